@@ -1,0 +1,45 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(CLI11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(SQLite3 3.37 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(spdlog REQUIRED)
+find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
+pkg_check_modules(SECCOMP REQUIRED libseccomp>=2.5)
+
+carrel_layer(base)
+carrel_layer(core USES base)
+carrel_layer(wire USES core)
+carrel_layer(guest USES wire)
+carrel_layer(launcher USES wire LIBRARIES ${SECCOMP_LIBRARIES})
+carrel_layer(loop USES wire LIBRARIES Boost::headers Threads::Threads)
+carrel_layer(store USES loop LIBRARIES SQLite::SQLite3)
+carrel_layer(providers USES loop)
+carrel_layer(conversations USES providers store)
+carrel_layer(api USES conversations)
+carrel_layer(daemon USES api)
+carrel_layer(cli USES wire LIBRARIES CLI11::CLI11)
+
+configure_file(base/version.h.in ${PROJECT_BINARY_DIR}/generated/base/version.h)
+target_include_directories(carrel_base PUBLIC ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(carrel_core SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE})
+target_compile_definitions(carrel_core PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
+target_link_libraries(carrel_loop PRIVATE spdlog::spdlog)
+
+carrel_program(carrel cli STATIC)
+carrel_program(carreld daemon)
+carrel_program(carrel-launcher launcher STATIC)
+
+if(CARREL_SANITIZE)
+  # The guest must be static, which the address sanitizer cannot be. It gets its own copy of the code
+  # that it uses, with undefined behaviour made a trap.
+  file(GLOB guest_sources CONFIGURE_DEPENDS base/*.cpp guest/*.cpp wire/*.cpp)
+  add_executable(carrel-guest ${guest_sources} core/command.cpp core/environment.cpp
+                              core/quantity.cpp)
+  target_include_directories(carrel-guest PRIVATE . ${PROJECT_BINARY_DIR}/generated)
+  target_compile_options(carrel-guest PRIVATE -fsanitize=undefined
+                                              -fsanitize-undefined-trap-on-error)
+  target_link_options(carrel-guest PRIVATE -static)
+else()
+  carrel_program(carrel-guest guest STATIC)
+endif()

@@ -1,0 +1,108 @@
+#include <boost/json/serialize.hpp>
+
+#include "api/cli/door.h"
+#include "api/mcp/stdio.h"
+#include "api/shapes.h"
+#include "base/text.h"
+
+namespace carrel::api {
+namespace {
+
+using wire::Frame;
+using wire::Kind;
+using wire::Stream;
+
+constexpr size_t kBufferedOutput = size_t{1} << 20U;
+
+// The guest's channel closes only when the client's does. That ends a command whose caller has
+// gone, and tells the guest when a pipe that it handed over has been read out.
+Task<> forward_input(std::shared_ptr<Channel> client, std::shared_ptr<Channel> guest) {
+  client->when_over([guest] { guest->close(); });
+  for (;;) {
+    Result<Frame> frame = co_await client->next();
+    if (!frame) co_return;
+    if (frame->kind == Kind::data) {
+      co_await guest->write(Stream::in, frame->payload);
+    } else {
+      guest->send(frame->kind, Stream::in, std::move(frame->payload));
+    }
+  }
+}
+
+Task<> forward_output(Channel* client, Frame* frame) {
+  if (frame->kind == Kind::handoff) {
+    client->send(Kind::handoff, frame->stream, "", std::move(frame->descriptor));
+  } else {
+    co_await client->write(frame->stream, frame->payload);
+  }
+}
+
+Task<> buffer_output(CommandOutput* output, const Frame* frame) {
+  output->of(frame->stream).append(frame->payload);
+  co_return;
+}
+
+// Joins the client's streams to a call in the guest. With `buffer`, output goes there instead.
+Task<Result<Exit>> relay(const Caller& caller, const std::shared_ptr<Channel>& guest,
+                         CommandOutput* buffer) {
+  caller.door->loop.spawn(forward_input(caller.client, guest));
+  return follow(guest, [client = caller.client, buffer](Frame& frame) {
+    return buffer != nullptr ? buffer_output(buffer, &frame) : forward_output(client.get(), &frame);
+  });
+}
+
+// A caller that left while its sandbox was being made must not have its call started.
+Task<Result<std::shared_ptr<Sandbox>>> acquire(Caller caller, Target target) {
+  auto sandbox = co_await caller.door->conversations.acquire(std::move(target));
+  if (caller.client->over()) co_return fail(Code::io_error, "the caller has gone");
+  co_return sandbox;
+}
+
+Reply copy(Caller caller, Target target, wire::GuestCall request) {
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
+  const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
+  CARREL_CO_CHECK(check_file_call(exit));
+  co_return wire::Finish{};
+}
+
+}  // namespace
+
+Reply serve(Caller caller, wire::ExecCall call) {
+  CARREL_CO_CHECK(check_command(call.command));
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(call.target)));
+  CommandOutput output(kBufferedOutput);
+  CommandOutput* buffer = call.json ? &output : nullptr;
+  const auto guest = sandbox->execute(call.command, !call.json);
+  CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
+  if (call.json) {
+    if (exit.not_executed) output.err.append(concat("carrel: ", exit.not_executed->message, "\n"));
+    const std::string line =
+        json::serialize(result_json(exit, output, sandbox->generation())) + "\n";
+    co_await caller.client->write(Stream::out, line);
+  }
+  const int status = exit.network_denied && !exit.timed_out ? kStatusDenied : exit_code(exit);
+  co_return wire::Finish{static_cast<uint8_t>(status),
+                         exit_remarks(exit, call.command, sandbox->environment().limits)};
+}
+
+Reply serve(Caller caller, wire::CopyInCall call) {
+  CARREL_CO_CHECK(check_path(call.destination));
+  const wire::GuestCall request = wire::UnpackTree{call.destination, call.source_name};
+  co_return co_await copy(caller, std::move(call.target), request);
+}
+
+Reply serve(Caller caller, wire::CopyOutCall call) {
+  CARREL_CO_CHECK(check_path(call.source));
+  // A mistyped id must not make a conversation, only to find nothing in it.
+  CARREL_CO_CHECK(co_await caller.door->conversations.find(call.target.conversation.value_or("")));
+  const wire::GuestCall request = wire::PackTree{call.source};
+  co_return co_await copy(caller, std::move(call.target), request);
+}
+
+Reply serve(Caller caller, wire::McpCall call) {
+  CARREL_CO_CHECK(co_await mcp::serve_stdio(&caller.door->loop, &caller.door->conversations,
+                                            caller.client, std::move(call.target)));
+  co_return wire::Finish{};
+}
+
+}  // namespace carrel::api

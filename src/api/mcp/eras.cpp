@@ -1,0 +1,84 @@
+#include "api/mcp/eras.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "base/version.h"
+
+namespace carrel::api::mcp {
+namespace {
+
+// Newest first.
+constexpr auto kHandshakeVersions =
+    std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
+constexpr std::string_view kStatelessVersion = "2026-07-28";
+
+constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
+constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
+constexpr std::string_view kServerInfoKey = "io.modelcontextprotocol/serverInfo";
+
+json::object server_info() { return {{"name", "carrel"}, {"version", kVersion}}; }
+
+json::object capabilities() {
+  json::object offered;
+  offered["tools"].emplace_object();
+  return offered;
+}
+
+json::array stateless_versions() {
+  json::array versions;
+  versions.emplace_back(kStatelessVersion);
+  return versions;
+}
+
+}  // namespace
+
+RpcResult<Era> EraTracker::classify(const Request& request) {
+  if (request.method == "initialize") {
+    initialized_ = true;
+    return Era::handshake;
+  }
+  const json::object* meta = object_at(&request.params, "_meta");
+  const bool stateless = request.method == "server/discover" ||
+                         (meta != nullptr && meta->contains(kVersionKey)) ||
+                         (spoke_stateless_ && !initialized_);
+  if (!stateless) return Era::handshake;
+  const json::string* version = string_at(meta, kVersionKey);
+  if (version != nullptr && *version != kStatelessVersion) {
+    return std::unexpected(RpcError{
+        kUnsupportedVersion, concat("the protocol version ", quote(*version), " is not supported"),
+        json::object{{"supported", stateless_versions()}, {"requested", *version}}});
+  }
+  if (version == nullptr || object_at(meta, kCapabilitiesKey) == nullptr) {
+    return rpc_fail(kInvalidParams,
+                    concat("params._meta needs ", kVersionKey, " and ", kCapabilitiesKey));
+  }
+  spoke_stateless_ = true;
+  return Era::stateless;
+}
+
+RpcResult<> initialize_result(const json::object& params) {
+  const json::string* asked = string_at(&params, "protocolVersion");
+  if (asked == nullptr) return rpc_fail(kInvalidParams, "initialize needs a protocolVersion");
+  const auto* known = std::ranges::find(kHandshakeVersions, std::string_view(*asked));
+  return json::object{
+      {"protocolVersion", known != kHandshakeVersions.end() ? *known : kHandshakeVersions.front()},
+      {"capabilities", capabilities()},
+      {"serverInfo", server_info()}};
+}
+
+json::object discover_result() {
+  return {{"supportedVersions", stateless_versions()}, {"capabilities", capabilities()}};
+}
+
+void mark_stateless(json::object& result, std::string_view method) {
+  result["resultType"] = "complete";
+  result["_meta"].emplace_object()[kServerInfoKey] = server_info();
+  if (method != "server/discover" && method != "tools/list") return;
+  // Descriptions follow the environment, which can get a new revision at any time.
+  result["ttlMs"] = 0;
+  result["cacheScope"] = "private";
+}
+
+}  // namespace carrel::api::mcp

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "api/mcp/rpc.h"
+
+// MCP has two eras. Up to 2025-11-25 a client starts with `initialize`; from 2026-07-28 there is no
+// handshake, and every request names its version. One connection may use both.
+namespace carrel::api::mcp {
+
+enum class Era : uint8_t { handshake, stateless };
+
+class EraTracker {
+ public:
+  RpcResult<Era> classify(const Request& request);
+
+ private:
+  bool initialized_ = false;
+  bool spoke_stateless_ = false;
+};
+
+RpcResult<> initialize_result(const json::object& params);
+json::object discover_result();
+
+// Adds what the stateless era wants in every result.
+void mark_stateless(json::object& result, std::string_view method);
+
+}  // namespace carrel::api::mcp

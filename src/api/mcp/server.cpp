@@ -1,0 +1,143 @@
+#include "api/mcp/server.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "base/scope.h"
+#include "base/text.h"
+
+namespace carrel::api::mcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::unexpected<RpcError> internal(const Error& error) {
+  return rpc_fail(kInternalError, error_text(error));
+}
+
+json::value progress_message(const json::value& token, int64_t seconds, uint64_t output_bytes) {
+  return notification("notifications/progress",
+                      {{"progressToken", token},
+                       {"progress", seconds},
+                       {"message", concat("running for ", seconds, " s, with ", output_bytes,
+                                          " bytes of output so far")}});
+}
+
+}  // namespace
+
+Server::Server(Loop& loop, Conversations& conversations, Target target, Notify notify)
+    : loop_(loop), workspace_(loop, conversations, std::move(target)), notify_(std::move(notify)) {}
+
+Task<std::optional<json::value>> Server::handle(json::value message) {
+  if (!message.is_array() || message.get_array().empty())
+    co_return co_await handle_one(std::move(message));
+  // Only version 2025-03-26 has batches, and it requires servers to take them.
+  json::array responses;
+  for (json::value& each : message.get_array()) {
+    std::optional<json::value> response = co_await handle_one(std::move(each));
+    if (response) responses.push_back(std::move(*response));
+  }
+  if (responses.empty()) co_return std::nullopt;
+  co_return json::value(std::move(responses));
+}
+
+Task<std::optional<json::value>> Server::handle_one(json::value message) {
+  if (closed_ || is_response(message)) co_return std::nullopt;
+  const json::value id = id_of(message);
+  RpcResult<Request> request = parse_request(std::move(message));
+  if (!request) co_return error_response(id, request.error());
+  if (id.is_null()) {
+    take_notification(*request);
+    co_return std::nullopt;
+  }
+  const RpcResult<Era> era = eras_.classify(*request);
+  if (!era) co_return error_response(id, era.error());
+
+  const std::string key = json::serialize(id);
+  const auto state = std::make_shared<CallState>(loop_);
+  if (!open_.emplace(key, state).second) {
+    co_return error_response(
+        id, rpc_fail(kInvalidRequest, "a request with this id is still open").error());
+  }
+  const AtExit forget([&] { open_.erase(key); });
+  const std::string method = request->method;
+  RpcResult<> result = co_await dispatch(std::move(*request), *era, state);
+  if (state->cancelled) co_return std::nullopt;
+  if (!result) co_return error_response(id, result.error());
+  if (*era == Era::stateless) mark_stateless(*result, method);
+  co_return result_response(id, std::move(*result));
+}
+
+void Server::take_notification(const Request& request) {
+  const json::value* id = request.params.if_contains("requestId");
+  if (request.method != "notifications/cancelled" || id == nullptr) return;
+  // Some clients also cancel requests that have finished.
+  if (const auto found = open_.find(json::serialize(*id)); found != open_.end())
+    found->second->cancel();
+}
+
+void Server::cancel_all() {
+  closed_ = true;
+  for (const auto& [id, state] : open_) state->cancel();
+}
+
+Task<RpcResult<>> Server::dispatch(Request request, Era era, std::shared_ptr<CallState> state) {
+  if (request.method == "tools/call")
+    co_return co_await call_tool(std::move(request.params), state);
+  if (request.method == "tools/list") co_return co_await list_tools();
+  if (request.method == "initialize") co_return initialize_result(request.params);
+  if (request.method == "server/discover") co_return discover_result();
+  if (request.method == "ping" && era == Era::handshake) co_return json::object();
+  co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
+}
+
+Task<RpcResult<>> Server::list_tools() {
+  const Result<SandboxFacts> facts = co_await workspace_.facts();
+  if (!facts) co_return internal(facts.error());
+  json::object result;
+  result["tools"] = offered_tools_json(*facts);
+  co_return result;
+}
+
+Task<RpcResult<>> Server::call_tool(json::object params, std::shared_ptr<CallState> state) {
+  const json::string* name = string_at(&params, "name");
+  if (name == nullptr) co_return rpc_fail(kInvalidParams, "tools/call needs a name");
+  const Result<SandboxFacts> facts = co_await workspace_.facts();
+  if (!facts) co_return tool_result_json(std::unexpected(facts.error()), {});
+  const Result<const Tool*> tool = find_offered_tool(*name, *facts);
+  if (!tool) co_return rpc_fail(kInvalidParams, error_text(tool.error()));
+  Result<Arguments> arguments = Arguments::check(**tool, std::move(params["arguments"]));
+  if (!arguments) co_return tool_result_json(std::unexpected(arguments.error()), {});
+
+  const json::object* meta = object_at(&params, "_meta");
+  const json::value* token = meta != nullptr ? meta->if_contains("progressToken") : nullptr;
+  if (token != nullptr && is_request_id(*token)) {
+    state->reporting = true;
+    loop_.spawn(report_progress(*token, state));
+  }
+  ToolCall call{.workspace = &workspace_, .arguments = std::move(*arguments), .state = state};
+  Result<ToolResult> result = co_await (*tool)->run(std::move(call));
+  state->finished = true;
+  state->changed.notify();
+  // No progress may follow the response.
+  while (state->reporting) co_await state->changed.wait();
+  // A cancelled call gets no response, so the news must wait for the next one.
+  if (state->cancelled) co_return json::object();
+  co_return tool_result_json(std::move(result), workspace_.take_news());
+}
+
+Task<> Server::report_progress(json::value token, std::shared_ptr<CallState> state) {
+  const auto started = Clock::now();
+  for (int64_t reported = 0; !state->finished && !state->cancelled;) {
+    const int64_t seconds = (Clock::now() - started) / 1s;
+    if (seconds > reported) {
+      reported = seconds;
+      co_await notify_(progress_message(token, seconds, state->output_bytes));
+    } else {
+      co_await state->changed.wait_until(started + ((reported + 1) * 1s));
+    }
+  }
+  state->reporting = false;
+  state->changed.notify();
+}
+
+}  // namespace carrel::api::mcp

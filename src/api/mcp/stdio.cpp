@@ -1,0 +1,118 @@
+#include "api/mcp/stdio.h"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "api/mcp/line_reader.h"
+#include "api/mcp/server.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+namespace carrel::api::mcp {
+namespace {
+
+constexpr size_t kDeepestJson = 128;
+constexpr size_t kMostOpenRequests = 256;
+
+json::value id_from(std::string_view text) {
+  json::error_code error;
+  json::value id = json::parse(text, error);
+  return is_request_id(id) ? id : json::value();
+}
+
+// The message, or the error to send back.
+std::expected<json::value, json::value> parse_line(const Line& line) {
+  if (line.too_large) {
+    return std::unexpected(error_response(
+        id_from(line.id), {kInvalidRequest, "too_large: the message is over the limit of 32 MiB"}));
+  }
+  json::error_code error;
+  json::parse_options options;
+  options.max_depth = kDeepestJson;
+  json::value message = json::parse(line.text, error, {}, options);
+  if (!error) return message;
+  IdFinder finder;
+  finder.feed(line.text);
+  const RpcError failure =
+      error == json::error::too_deep
+          ? RpcError{kInvalidRequest, "too_large: the message is nested beyond the limit of 128"}
+          : RpcError{kParseError, concat("the line is not JSON in UTF-8: ", error.message())};
+  return std::unexpected(error_response(id_from(finder.id()), failure));
+}
+
+class Connection {
+ public:
+  Connection(Loop& loop, Conversations& conversations, std::shared_ptr<Channel> client,
+             Target target)
+      : loop_(loop),
+        client_(std::move(client)),
+        server_(loop, conversations, std::move(target),
+                [this](json::value message) { return send(std::move(message)); }),
+        writing_(loop),
+        changed_(loop) {}
+
+  static Task<> run(std::shared_ptr<Connection> self) {
+    self->client_->when_over([weak = std::weak_ptr(self)] {
+      if (const auto alive = weak.lock()) alive->server_.cancel_all();
+    });
+    LineReader reader;
+    for (bool open = true; open;) {
+      const Result<wire::Frame> frame = co_await self->client_->next();
+      if (!frame) break;
+      open = frame->kind != wire::Kind::eof;
+      const std::vector<Line> lines = open ? reader.feed(frame->payload) : reader.finish();
+      for (const Line& line : lines) co_await self->take(&line);
+    }
+    while (self->open_requests_ > 0) co_await self->changed_.wait();
+  }
+
+ private:
+  Task<> take(const Line* line) {
+    auto message = parse_line(*line);
+    if (!message) {
+      co_await send(std::move(message.error()));
+      co_return;
+    }
+    // A client that sends without reading waits here. Its notifications pass, so it can cancel.
+    const bool is_notification = message->is_object() && !message->get_object().contains("id");
+    while (!is_notification && open_requests_ >= kMostOpenRequests) co_await changed_.wait();
+    if (client_->over()) co_return;
+    ++open_requests_;
+    loop_.spawn(answer(std::move(*message)));
+  }
+
+  Task<> answer(json::value message) {
+    const AtExit done([this] {
+      --open_requests_;
+      changed_.notify();
+    });
+    std::optional<json::value> response = co_await server_.handle(std::move(message));
+    if (response) co_await send(std::move(*response));
+  }
+
+  Task<> send(json::value message) {
+    const std::string line = json::serialize(message) + "\n";
+    const Mutex::Lock lock = co_await writing_.lock();
+    co_await client_->write(wire::Stream::out, line);
+  }
+
+  Loop& loop_;
+  std::shared_ptr<Channel> client_;
+  Server server_;
+  Mutex writing_;
+  Event changed_;
+  size_t open_requests_ = 0;
+};
+
+}  // namespace
+
+Task<Result<>> serve_stdio(Loop* loop, Conversations* conversations,
+                           std::shared_ptr<Channel> client, Target target) {
+  CARREL_CO_CHECK(co_await conversations->describe(target));
+  auto connection =
+      std::make_shared<Connection>(*loop, *conversations, std::move(client), std::move(target));
+  co_await Connection::run(std::move(connection));
+  co_return Result<>();
+}
+
+}  // namespace carrel::api::mcp

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "conversations/conversations.h"
+
+namespace carrel::api::mcp {
+
+// Serves MCP on a channel's input and output, a message to a line. Returns when the input has ended
+// and every request has been answered, or when the client has gone. A bad target is refused first.
+Task<Result<>> serve_stdio(Loop* loop, Conversations* conversations,
+                           std::shared_ptr<Channel> client, Target target);
+
+}  // namespace carrel::api::mcp

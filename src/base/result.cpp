@@ -1,0 +1,65 @@
+#include "base/result.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace carrel {
+
+std::string_view code_name(Code code) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"invalid_request", "invalid_environment", "unknown_provider", "unenforceable", "forbidden",
+       "not_found", "unknown_tool", "too_large", "environment_mismatch", "image_unavailable",
+       "at_capacity", "provider_unavailable", "daemon_unavailable", "version_mismatch",
+       "sandbox_lost", "io_error", "protocol_error"});
+  static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
+  return kNames.at(static_cast<size_t>(code));
+}
+
+bool is_retryable(Code code) {
+  return code == Code::at_capacity || code == Code::provider_unavailable ||
+         code == Code::daemon_unavailable;
+}
+
+std::unexpected<Error> fail(Code code, std::string message, std::string hint) {
+  return std::unexpected(Error{code, std::move(message), std::move(hint)});
+}
+
+std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject, int number) {
+  std::string message = concat("cannot ", action);
+  if (!subject.empty()) message += concat(" ", quote(subject));
+  const char* reason = strerrordesc_np(number);
+  message += concat(": ", reason != nullptr ? reason : "unknown error");
+  switch (number) {
+    case ENOENT:
+    case ENOTDIR:
+      return fail(Code::not_found, message, "check the path");
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return fail(Code::forbidden, message, "check its owner and mode");
+    case ENOSPC:
+    case EDQUOT:
+      return fail(Code::io_error, message, "free some space and try again");
+    case EMFILE:
+      return fail(Code::io_error, message, "raise the limit on open files (ulimit -n)");
+    default:
+      return fail(Code::io_error, message);
+  }
+}
+
+std::string error_lines(const Error& error) {
+  std::string lines =
+      concat("carrel: ", code_name(error.code), ": ", printable(error.message), "\n");
+  if (!error.hint.empty()) lines += concat("carrel: hint: ", printable(error.hint), "\n");
+  return lines;
+}
+
+std::string error_json(const Error& error) {
+  return concat(R"({"error":{"code":")", code_name(error.code), R"(","message":)",
+                json_string(error.message), R"(,"hint":)", json_string(error.hint),
+                R"(,"retryable":)", is_retryable(error.code) ? "true" : "false", "}}");
+}
+
+}  // namespace carrel

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace carrel {
+
+// Joins text and numbers. Stands in for fmt, which the static programs do not link.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string out;
+  const auto add = [&out]<class T>(const T& part) {
+    if constexpr (std::integral<T>) {
+      out += std::to_string(part);
+    } else {
+      out += part;
+    }
+  };
+  (add(parts), ...);
+  return out;
+}
+
+bool is_utf8(std::string_view bytes);
+
+// Replaces each maximal invalid sequence with one U+FFFD, as Unicode recommends.
+std::string to_utf8(std::string_view bytes);
+
+// The nearest position at or before `position` that does not cut a character in two.
+size_t character_boundary(std::string_view bytes, size_t position);
+
+// C0 and C1 controls, and DEL.
+bool has_control_character(std::string_view text);
+
+// Text that is safe on one line of a terminal or a log: controls and bad bytes become \xNN.
+std::string printable(std::string_view bytes);
+
+// printable(), in quotes, and shortened if it is very long.
+std::string quote(std::string_view bytes);
+
+// One word for a POSIX shell.
+std::string shell_word(std::string_view text);
+
+std::string json_string(std::string_view bytes);
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+// Empty pieces are left out.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+template <class Range>
+std::string join(const Range& pieces, std::string_view separator) {
+  std::string out;
+  bool first = true;
+  for (const auto& piece : pieces) {
+    if (!std::exchange(first, false)) out += separator;
+    out += piece;
+  }
+  return out;
+}
+
+std::optional<uint64_t> parse_unsigned(std::string_view digits);
+
+// The number that follows `key` at the start of a line, as in /proc and cgroup files.
+std::optional<uint64_t> keyed_number(std::string_view text, std::string_view key);
+
+// The candidate that takes the fewest edits to reach.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+// Sixteen hex digits that are the same in every release. For naming things, not for trust.
+std::string stable_hash(std::string_view bytes);
+
+}  // namespace carrel

@@ -1,0 +1,85 @@
+#include "cli/call.h"
+
+#include <poll.h>
+
+#include "base/text.h"
+#include "cli/daemon_control.h"
+#include "cli/terminal.h"
+#include "wire/codec.h"
+#include "wire/transport.h"
+
+namespace carrel::cli {
+
+Result<Call> Call::open(const wire::DaemonCall& request) {
+  CARREL_TRY(const Home home, local_home());
+  CARREL_TRY(Fd socket, connect_or_start(home));
+  return open(std::move(socket), request);
+}
+
+Result<Call> Call::open(Fd socket, const wire::DaemonCall& request) {
+  const std::string encoded = wire::encode(request);
+  if (encoded.size() > wire::kLargestRequest / 2) {
+    return fail(Code::too_large, "the arguments are over the limit of 4 MiB",
+                "pass them on standard input or in a file");
+  }
+  Call call;
+  call.socket_ = std::move(socket);
+  call.channel_ = call.session_.open(encoded);
+  return call;
+}
+
+Result<short> Call::flush() {
+  CARREL_CHECK(wire::flush(socket_.get(), session_));
+  return session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN;
+}
+
+Result<> Call::receive() {
+  CARREL_TRY(const bool open, wire::receive(socket_.get(), session_));
+  closed_ = !open;
+  return {};
+}
+
+Result<std::optional<wire::Frame>> Call::take() {
+  auto frame = session_.next();
+  if (!frame && frame.error().code == Code::version_mismatch) {
+    return fail(Code::version_mismatch, concat("the running daemon is ", frame.error().message),
+                "nothing was run; `carrel stop` ends it, keeping all files, and the next command "
+                "starts this version");
+  }
+  if (!frame) return frame;
+  if (frame->has_value() && (*frame)->kind == wire::Kind::failure) {
+    CARREL_TRY(Error error, wire::decode<Error>((*frame)->payload));
+    return std::unexpected(std::move(error));
+  }
+  if (!frame->has_value() && closed_) {
+    return fail(Code::sandbox_lost, "the daemon stopped during the call",
+                "the call may have run in part; conversations keep their files");
+  }
+  return frame;
+}
+
+Result<> Call::wait() {
+  CARREL_CHECK(check_interruption());
+  CARREL_TRY(const short events, flush());
+  pollfd watched{.fd = socket_.get(), .events = events, .revents = 0};
+  if (::poll(&watched, 1, -1) < 0 && errno != EINTR) return fail_errno("wait for the daemon");
+  return receive();
+}
+
+Result<wire::Frame> Call::next() {
+  for (;;) {
+    CARREL_TRY(std::optional<wire::Frame> frame, take());
+    if (frame) return std::move(*frame);
+    CARREL_CHECK(wait());
+  }
+}
+
+void Call::send(wire::Kind kind, std::string payload) {
+  session_.send({.kind = kind, .channel = channel_, .payload = std::move(payload)});
+}
+
+void Call::consumed(const wire::Frame& frame) {
+  session_.consumed(channel_, frame.stream, frame.payload.size());
+}
+
+}  // namespace carrel::cli

@@ -1,0 +1,168 @@
+// CLI11's Formatter.hpp needs App.hpp first.
+// clang-format off
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+// clang-format on
+
+#include "base/text.h"
+#include "cli/commands.h"
+
+namespace carrel::cli {
+namespace {
+
+struct Flag {
+  unsigned group;
+  std::string_view names;
+  std::string_view value;
+  std::variant<bool Options::*, std::optional<std::string> Options::*,
+               std::vector<std::string> Options::*>
+      member;
+  // Empty for an option that is known only so that it can be refused with its reason.
+  std::string_view help;
+};
+
+constexpr auto kFlags = std::to_array<Flag>({
+    {kTakesSandbox, "-c,--conversation", "ID", &Options::conversation,
+     "Use this conversation's sandbox, made on first use"},
+    {kTakesEnvironment, "-e,--environment", "FILE|NAME", &Options::environment,
+     "An environment file, or a stored one's name (default: $CARREL_ENV)"},
+    {kTakesSandbox, "--interactive", "", &Options::interactive,
+     "Say that a person can be asked (nothing asks in this version)"},
+    {kTakesSandbox, "--mount", "SRC:DST", &Options::mounts, ""},
+    {kTakesSandbox, "--allow", "HOST", &Options::allowed_hosts, ""},
+    {kTakesProcess, "--cwd", "PATH", &Options::directory,
+     "The working directory (default: /workspace)"},
+    {kTakesProcess, "--env", "NAME=VALUE", &Options::variables, "Set a variable; may be repeated"},
+    {kTakesProcess, "--user", "user|root", &Options::user, "Who runs it (default: user)"},
+    {kTakesExec, "--timeout", "DURATION", &Options::timeout,
+     "End it, and all that it started, after this long: 30s, 1h30m"},
+    {kTakesExec, "-t,--tty", "", &Options::terminal, "Give it a terminal"},
+    {kTakesExec, "--fail-on-denial", "", &Options::fail_on_denial,
+     "Exit 123 if a connection to the outside was refused"},
+    {kTakesServe, "--pool", "N", &Options::pool,
+     "Blank sandboxes to keep ready; 0 for none (default: $CARREL_POOL, or 2)"},
+    {kTakesServe, "--max-sandboxes", "N", &Options::most_sandboxes,
+     "The most at once (default: $CARREL_MAX_SANDBOXES, or no limit)"},
+    {kTakesServe, "--listen", "HOST:PORT", &Options::listen, ""},
+    {kTakesServe, "--database", "URL", &Options::database, ""},
+    {kTakesJson, "--json", "", &Options::json, "Print JSON, for errors too"},
+});
+
+class Formatter final : public CLI::Formatter {
+ public:
+  explicit Formatter(const Subcommand& command) : command_(command) { column_width(32); }
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return concat("\nUsage: carrel ", command_.name, " [OPTIONS] ", command_.operands, "\n");
+  }
+  std::string make_positionals(const CLI::App* /*app*/) const override { return {}; }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_expected_min() == 0 ? "" : " " + option->get_type_name();
+  }
+
+ private:
+  const Subcommand& command_;
+};
+
+void declare(CLI::App& app, const Flag& flag, Options& options) {
+  const std::string names(flag.names);
+  const std::string help(flag.help);
+  CLI::Option* option = std::visit(
+      Cases{[&](bool Options::* member) { return app.add_flag(names, options.*member, help); },
+            [&](auto member) {
+              const auto store = [&options, member](const CLI::results_t& values) {
+                if constexpr (requires { (options.*member).size(); }) {
+                  options.*member = values;
+                } else {
+                  options.*member = values.front();
+                }
+                return true;
+              };
+              CLI::Option* added =
+                  app.add_option(names, store, help)->type_name(std::string(flag.value));
+              return requires { (options.*member).size(); } ? added->take_all() : added;
+            }},
+      flag.member);
+  if (help.empty()) option->group("");
+}
+
+std::unexpected<Error> bad_usage(const Subcommand& command, std::string message,
+                                 std::string_view hint = {}) {
+  return fail(Code::invalid_request, std::move(message),
+              concat(hint, "see `carrel help ", command.name, "`"));
+}
+
+std::unexpected<Error> unknown_option(const Subcommand& command, std::string_view word) {
+  std::vector<std::string_view> known{"--help"};
+  for (const Flag& flag : kFlags) {
+    if ((flag.group & command.takes) != 0 && !flag.help.empty())
+      known.push_back(split(flag.names, ',').back());
+  }
+  const std::string_view name = word.substr(0, word.find('='));
+  return bad_usage(
+      command, concat(command.name, " has no option ", quote(name)),
+      name.starts_with("--") ? concat("the nearest is ", nearest(name, known), "; ") : "");
+}
+
+Result<Job> parse_into(Options& options, const Subcommand& command,
+                       std::vector<std::string> words) {
+  const auto separator = std::ranges::find(words, "--");
+  const std::vector<std::string> after(separator == words.end() ? separator : separator + 1,
+                                       words.end());
+  const bool has_separator = separator != words.end();
+  words.erase(separator, words.end());
+
+  CLI::App app{std::string(command.summary), "carrel"};
+  for (const Flag& flag : kFlags) {
+    if ((flag.group & command.takes) != 0) declare(app, flag, options);
+  }
+  // Without "--", the first word that is no option starts the program's own command line.
+  app.allow_extras()->prefix_command(command.runs_a_program && !has_separator);
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    app.formatter(std::make_shared<Formatter>(command));
+    return Job([text = concat(app.help(), command.details)]() -> Result<int> {
+      CARREL_CHECK(print(text));
+      return 0;
+    });
+  } catch (const CLI::ParseError& error) {
+    return bad_usage(command, printable(error.what()));
+  }
+
+  options.operands = app.remaining();
+  for (const std::string& word : options.operands) {
+    if (word.starts_with('-') && word != "-") return unknown_option(command, word);
+    if (command.runs_a_program) break;
+  }
+  // In `carrel exec git log -- file`, it is not clear whose separator that is.
+  if (command.runs_a_program && has_separator && !options.operands.empty()) {
+    return bad_usage(command, concat(quote(options.operands.front()), " comes before --"),
+                     "put the whole command after the first --; ");
+  }
+  options.operands.insert(options.operands.end(), after.begin(), after.end());
+  if (options.operands.size() > command.most_operands) {
+    return bad_usage(
+        command, concat("unexpected argument ", quote(options.operands[command.most_operands])));
+  }
+  if (options.operands.size() < command.least_operands) {
+    return bad_usage(command, concat(command.name, " needs ", command.operands));
+  }
+  return command.prepare(options);
+}
+
+}  // namespace
+
+Parsed parse(const Subcommand& command, std::vector<std::string> words) {
+  // Known before parsing, so that a mistake on the command line is reported as JSON too.
+  const auto own_words = std::ranges::subrange(words.begin(), std::ranges::find(words, "--"));
+  const bool mentions_json =
+      (command.takes & kTakesJson) != 0 && std::ranges::count(own_words, "--json") > 0;
+  Options options;
+  Result<Job> job = parse_into(options, command, std::move(words));
+  const bool json = job ? options.json : mentions_json;
+  return {std::move(job), json};
+}
+
+}  // namespace carrel::cli

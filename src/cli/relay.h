@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/call.h"
+
+namespace carrel::cli {
+
+struct RelayOptions {
+  bool send_input = false;
+  // Put our terminal in raw mode, and pass on changes of its size.
+  bool terminal = false;
+  // End when nobody reads our output any more, even if there is nothing to write.
+  bool end_with_reader = false;
+};
+
+// Joins the call to our standard streams until it is answered, and returns its exit status.
+Result<int> relay(Call& call, const RelayOptions& options);
+
+// A reader that has gone ends us with the status of SIGPIPE, silently, as it would any filter.
+Result<> write_output(int fd, std::string_view bytes);
+
+}  // namespace carrel::cli

@@ -1,0 +1,50 @@
+#include "cli/target.h"
+
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "core/conversation.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<EnvironmentChoice> choose_environment(const std::string& given) {
+  struct stat status{};
+  const bool found = ::stat(given.c_str(), &status) == 0;
+  // A file named "default" in a cloned repository must not be loaded by those who ask for the
+  // default.
+  const bool is_file = found && !S_ISDIR(status.st_mode) && given != kDefaultEnvironment;
+  if (!is_file && is_environment_name(given)) return given;
+  auto text = read_file(given, kLargestEnvironmentFile);
+  if (!text) {
+    if (text.error().code == Code::too_large) return environment_file_too_large(given);
+    return fail(Code::invalid_environment, text.error().message,
+                "-e takes the path of a TOML file, or a stored environment's name");
+  }
+  CARREL_TRY(std::string path, absolute_path(given));
+  return EnvironmentFile{std::move(path), std::move(*text)};
+}
+
+}  // namespace
+
+std::unexpected<Error> not_supported(std::string_view what, std::string hint) {
+  return fail(Code::invalid_request, concat(what, " is not supported in this version"),
+              std::move(hint));
+}
+
+Result<Target> choose_target(const Options& options, std::optional<std::string> conversation) {
+  if (!options.mounts.empty()) return not_supported("--mount", "copy files in with `carrel cp`");
+  if (!options.allowed_hosts.empty())
+    return not_supported("--allow", "sandboxes have no network; leave it out");
+  if (conversation) CARREL_CHECK(ConversationId::parse(*conversation));
+  Target target{.conversation = std::move(conversation)};
+  const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");
+  if (given) {
+    CARREL_TRY(target.environment, choose_environment(*given));
+  }
+  return target;
+}
+
+}  // namespace carrel::cli

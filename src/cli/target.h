@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/commands.h"
+
+namespace carrel::cli {
+
+// Reads the environment file, if one is named. The daemon checks its content.
+Result<Target> choose_target(const Options& options, std::optional<std::string> conversation);
+
+std::unexpected<Error> not_supported(std::string_view what, std::string hint);
+
+}  // namespace carrel::cli

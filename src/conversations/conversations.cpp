@@ -1,0 +1,223 @@
+#include "conversations/conversations.h"
+
+#include "base/scope.h"
+#include "base/text.h"
+
+namespace carrel {
+namespace {
+
+std::unexpected<Error> no_such_conversation(const std::string& id) {
+  return fail(Code::not_found, concat("there is no conversation ", quote(id)),
+              "`carrel ls` lists them");
+}
+
+std::unexpected<Error> stopping() {
+  return fail(Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again");
+}
+
+}  // namespace
+
+// Sole use of one conversation. Callers that race take turns, so the second finds the first's
+// sandbox.
+class Conversations::Turn {
+ public:
+  Turn(Conversations& owner, std::string id, std::shared_ptr<Slot> slot, Mutex::Lock lock)
+      : owner_(&owner), id_(std::move(id)), slot_(std::move(slot)), lock_(std::move(lock)) {}
+  Turn(Turn&&) = default;
+  Turn& operator=(Turn&&) = delete;
+  ~Turn() {
+    lock_.reset();
+    // The two are ours and the map's: nobody is waiting for a turn.
+    if (slot_ && !slot_->sandbox && slot_.use_count() == 2) owner_->slots_.erase(id_);
+  }
+
+  Slot& slot() const { return *slot_; }
+  const Conversation* stored() const { return slot_->stored ? &*slot_->stored : nullptr; }
+
+ private:
+  Conversations* owner_;
+  std::string id_;
+  std::shared_ptr<Slot> slot_;
+  Mutex::Lock lock_;
+};
+
+Conversations::Conversations(Loop& loop, store::Store& store, Provider& provider,
+                             size_t most_sandboxes)
+    : loop_(loop),
+      store_(store),
+      provider_(provider),
+      most_sandboxes_(most_sandboxes),
+      environments_(store) {}
+
+Task<Result<Conversations::Turn>> Conversations::take_turn(std::string id) {
+  CARREL_CO_CHECK(ConversationId::parse(id));
+  std::shared_ptr<Slot>& entry = slots_[id];
+  if (!entry) entry = std::make_shared<Slot>(loop_);
+  std::shared_ptr<Slot> slot = entry;
+  Mutex::Lock lock = co_await slot->mutex.lock();
+  Turn turn(*this, id, std::move(slot), std::move(lock));
+  if (!turn.slot().stored) {
+    CARREL_CO_TRY(turn.slot().stored, co_await store_.find_conversation(id));
+  }
+  co_return turn;
+}
+
+Task<Result<ChosenEnvironment>> Conversations::choose(EnvironmentChoice choice,
+                                                      const Conversation* existing) {
+  std::string fallback =
+      existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
+  CARREL_CO_TRY(ChosenEnvironment chosen,
+                co_await environments_.resolve(std::move(choice), fallback));
+  if (existing != nullptr && chosen.environment->name != existing->environment) {
+    co_return fail(Code::environment_mismatch,
+                   concat("the conversation ", quote(existing->id), " began in the environment ",
+                          quote(existing->environment), ", not ", quote(chosen.environment->name)),
+                   "leave out -e (and CARREL_ENV), or use another conversation");
+  }
+  CARREL_CO_CHECK(provider_.check(*chosen.environment));
+  co_return chosen;
+}
+
+Task<Result<std::shared_ptr<Sandbox>>> Conversations::start(
+    std::shared_ptr<const Environment> environment, Keep keep, std::string disk,
+    int64_t generation) {
+  if (closed_) co_return stopping();
+  if (most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_) {
+    co_return fail(Code::at_capacity,
+                   concat("the limit of ", most_sandboxes_, " sandboxes is reached"),
+                   "remove a conversation, or raise --max-sandboxes (CARREL_MAX_SANDBOXES)");
+  }
+  ++starting_;
+  const AtExit started([this] { --starting_; });
+  CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(keep, std::move(disk)));
+  CARREL_CO_TRY(std::unique_ptr<Sandbox> made,
+                co_await Sandbox::connect(loop_, std::move(machine), generation));
+  Result<> ready = co_await made->adopt(std::move(environment));
+  if (ready && closed_) ready = stopping();
+  if (!ready) {
+    // The next attempt must not mount this disk while this sandbox still has it.
+    co_await made->end("it could not be set up");
+    co_return std::unexpected(ready.error());
+  }
+  sandboxes_.insert(made.get());
+  co_return std::shared_ptr<Sandbox>(made.release(), [this](Sandbox* sandbox) {
+    sandboxes_.erase(sandbox);
+    delete sandbox;
+  });
+}
+
+Task<Result<>> Conversations::wake(Slot* slot, std::string id, ChosenEnvironment chosen) {
+  if (const auto dead = std::exchange(slot->sandbox, nullptr)) co_await dead->end("it had ended");
+  const Environment& environment = *chosen.environment;
+  Conversation next = slot->stored.value_or(Conversation{.id = std::move(id),
+                                                         .environment = environment.name,
+                                                         .provider = environment.provider,
+                                                         .image = environment.image,
+                                                         .created_ms = unix_milliseconds()});
+  ++next.generation;
+  CARREL_CO_TRY(auto sandbox,
+                co_await start(chosen.environment, Keep::keep, next.disk, next.generation));
+  // The row comes after the sandbox and before any command, so a failure of either leaves nothing.
+  next.disk = sandbox->disk();
+  Result<> saved = co_await store_.save(next, chosen.revision);
+  if (saved) {
+    sandbox->machine_->keep_disk();
+    slot->stored = std::move(next);
+    environments_.remember(chosen);
+    if (closed_) saved = stopping();
+  }
+  if (!saved) {
+    co_await sandbox->end("it could not be recorded");
+    co_return saved;
+  }
+  slot->sandbox = std::move(sandbox);
+  co_return Result<>();
+}
+
+Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
+  if (!target.conversation) {
+    CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), nullptr));
+    co_return co_await start(chosen.environment, Keep::discard, "", 1);
+  }
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
+  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
+  const std::shared_ptr<Sandbox> running = turn.slot().sandbox;
+  if (!running || !running->alive()) {
+    CARREL_CO_CHECK(co_await wake(&turn.slot(), *target.conversation, chosen));
+    co_return turn.slot().sandbox;
+  }
+  CARREL_CO_CHECK(co_await running->adopt(chosen.environment));
+  if (chosen.revision) {
+    CARREL_CO_CHECK(co_await store_.save(*turn.stored(), chosen.revision));
+    environments_.remember(chosen);
+  }
+  co_return running;
+}
+
+Task<Result<SandboxFacts>> Conversations::describe(Target target) {
+  SandboxFacts facts{.conversation = target.conversation, .traits = provider_.traits()};
+  std::optional<Conversation> stored;
+  if (target.conversation) {
+    CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
+    stored = turn.slot().stored;
+  }
+  const Conversation* existing = stored ? &*stored : nullptr;
+  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), existing));
+  facts.environment = *chosen.environment;
+  if (stored) {
+    facts.state = state_of(stored->id);
+    facts.generation = stored->generation;
+  }
+  co_return facts;
+}
+
+ConversationState Conversations::state_of(const std::string& id) const {
+  const auto found = slots_.find(id);
+  const bool running =
+      found != slots_.end() && found->second->sandbox && found->second->sandbox->alive();
+  return running ? ConversationState::running : ConversationState::asleep;
+}
+
+Task<Result<ConversationView>> Conversations::find(std::string id) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(id));
+  if (turn.stored() == nullptr) co_return no_such_conversation(id);
+  co_return ConversationView{*turn.stored(), state_of(id)};
+}
+
+Task<Result<std::vector<ConversationView>>> Conversations::list() {
+  CARREL_CO_TRY(const std::vector<Conversation> all, co_await store_.list_conversations());
+  std::vector<ConversationView> views;
+  views.reserve(all.size());
+  for (const Conversation& each : all) views.push_back({each, state_of(each.id)});
+  co_return views;
+}
+
+Task<Result<>> Conversations::remove(std::string id) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(id));
+  if (turn.stored() == nullptr) co_return no_such_conversation(id);
+  if (const auto sandbox = std::exchange(turn.slot().sandbox, nullptr)) {
+    co_await sandbox->end("its conversation was removed");
+  }
+  // Files first: a row without files is a clear error that rm cures, while files without a row
+  // stay.
+  CARREL_CO_CHECK(co_await provider_.remove_disk(turn.stored()->disk));
+  CARREL_CO_CHECK(co_await store_.delete_conversation(id));
+  turn.slot().stored.reset();
+  co_return Result<>();
+}
+
+size_t Conversations::live() const {
+  return static_cast<size_t>(std::ranges::count_if(sandboxes_, &Sandbox::alive));
+}
+
+void Conversations::check_pulses() {
+  for (const Sandbox* sandbox : sandboxes_) sandbox->link_->check_pulse();
+}
+
+void Conversations::close() {
+  closed_ = true;
+  for (const Sandbox* sandbox : sandboxes_) sandbox->link_->end("the daemon was stopped");
+  for (const auto& [id, slot] : slots_) slot->sandbox.reset();
+}
+
+}  // namespace carrel

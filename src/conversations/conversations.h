@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "conversations/environments.h"
+#include "conversations/sandbox.h"
+
+namespace carrel {
+
+struct ConversationView {
+  Conversation stored;
+  ConversationState state = ConversationState::empty;
+};
+
+// The only way to a sandbox, for every door.
+class Conversations {
+ public:
+  // Zero for `most_sandboxes` means no limit.
+  Conversations(Loop& loop, store::Store& store, Provider& provider, size_t most_sandboxes);
+
+  // Checks the whole target, and only then finds, wakes or makes its sandbox. One without a
+  // conversation lasts until the caller drops it.
+  Task<Result<std::shared_ptr<Sandbox>>> acquire(Target target);
+
+  // Makes the same checks as acquire(), and says what it would give, without allocating anything.
+  Task<Result<SandboxFacts>> describe(Target target);
+
+  Task<Result<ConversationView>> find(std::string id);
+  Task<Result<std::vector<ConversationView>>> list();
+  // Ends its processes, and deletes its files and its row.
+  Task<Result<>> remove(std::string id);
+
+  // Sandboxes that callers have, not those in a pool.
+  size_t live() const;
+  Provider& provider() { return provider_; }
+
+  // Call this at a steady interval, to end sandboxes whose guests hang.
+  void check_pulses();
+  // Ends every sandbox, and refuses new ones.
+  void close();
+
+ private:
+  // A conversation that is in use or has a sandbox. Whoever changes it holds its mutex.
+  struct Slot {
+    explicit Slot(Loop& loop) : mutex(loop) {}
+    Mutex mutex;
+    std::optional<Conversation> stored;
+    std::shared_ptr<Sandbox> sandbox;
+  };
+  class Turn;
+
+  Task<Result<Turn>> take_turn(std::string id);
+  Task<Result<ChosenEnvironment>> choose(EnvironmentChoice choice, const Conversation* existing);
+  Task<Result<std::shared_ptr<Sandbox>>> start(std::shared_ptr<const Environment> environment,
+                                               Keep keep, std::string disk, int64_t generation);
+  Task<Result<>> wake(Slot* slot, std::string id, ChosenEnvironment chosen);
+  ConversationState state_of(const std::string& id) const;
+
+  Loop& loop_;
+  store::Store& store_;
+  Provider& provider_;
+  size_t most_sandboxes_;
+  Environments environments_;
+  std::map<std::string, std::shared_ptr<Slot>> slots_;
+  std::set<Sandbox*> sandboxes_;
+  size_t starting_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace carrel

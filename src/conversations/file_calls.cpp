@@ -1,0 +1,59 @@
+#include "conversations/file_calls.h"
+
+#include "base/text.h"
+#include "core/quantity.h"
+
+namespace carrel {
+namespace {
+
+Task<Result<>> write_unlocked(std::shared_ptr<Sandbox> sandbox, std::string path,
+                              std::string content) {
+  const auto call = sandbox->call(wire::WriteFile{std::move(path), content.size()});
+  // If this stops early, the reply says why.
+  co_await call->write(wire::Stream::in, content);
+  call->send(wire::Kind::eof, wire::Stream::in);
+  const Result<Exit> exit = co_await follow(call, nullptr);
+  co_return check_file_call(exit);
+}
+
+}  // namespace
+
+Task<Result<>> read_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
+                                 std::function<bool(std::string_view)> take) {
+  const auto call = sandbox->call(wire::ReadFile{std::move(path)});
+  for (;;) {
+    CARREL_CO_TRY(const wire::Frame frame, co_await call->next());
+    if (frame.kind == wire::Kind::result)
+      co_return check_file_call(wire::decode<Exit>(frame.payload));
+    if (frame.kind == wire::Kind::data && !take(frame.payload)) co_return Result<>();
+  }
+}
+
+Task<Result<>> write_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
+                                  std::string content) {
+  const Mutex::Lock lock = co_await sandbox->edits().lock();
+  co_return co_await write_unlocked(sandbox, std::move(path), std::move(content));
+}
+
+Task<Result<size_t>> edit_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
+                                       Edit edit) {
+  const Mutex::Lock lock = co_await sandbox->edits().lock();
+  std::string content;
+  const auto take = [&content](std::string_view bytes) {
+    content += bytes;
+    return content.size() <= kLargestEditedFile;
+  };
+  CARREL_CO_CHECK(co_await read_sandbox_file(sandbox, path, take));
+  if (content.size() > kLargestEditedFile) {
+    co_return fail(Code::too_large,
+                   concat(quote(path), " is over the limit of ", format_size(kLargestEditedFile)),
+                   "use bash, with sed or a script");
+  }
+  CARREL_CO_TRY(Edited edited,
+                replace_text(content, std::move(edit.old_text), std::move(edit.new_text),
+                             edit.replace_all, kLargestEditedFile));
+  CARREL_CO_CHECK(co_await write_unlocked(sandbox, std::move(path), std::move(edited.content)));
+  co_return edited.replacements;
+}
+
+}  // namespace carrel

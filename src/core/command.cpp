@@ -1,0 +1,110 @@
+#include "core/command.h"
+
+#include <climits>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "core/quantity.h"
+
+namespace carrel {
+
+Result<User> parse_user(std::string_view name) {
+  if (name == "user" || name == "1000") return User::user;
+  if (name == "root" || name == "0") return User::root;
+  return fail(Code::invalid_request, concat("there is no user ", quote(name), " in a sandbox"),
+              "use 'user' or 'root'");
+}
+
+Result<> check_path(std::string_view path) {
+  if (path.empty()) return fail(Code::invalid_request, "the path is empty", "give a path");
+  if (path.find('\0') != std::string_view::npos) {
+    return fail(Code::invalid_request, concat("the path ", quote(path), " has a NUL character"),
+                "no file name can hold one; remove it");
+  }
+  if (path.size() >= PATH_MAX) {
+    return fail(Code::too_large, "the path is over the limit of 4095 bytes", "use a shorter one");
+  }
+  return {};
+}
+
+Result<> check_command(const Command& command) {
+  if (command.argv.empty() || command.argv.front().empty()) {
+    return fail(Code::invalid_request, "there is no command to run",
+                "put it after --, as in: carrel exec -- ls -l");
+  }
+  for (const std::string& argument : command.argv) {
+    if (argument.find('\0') != std::string::npos) {
+      return fail(Code::invalid_request, "the command has a NUL character",
+                  R"(no argument can hold one; have printf '\0' produce it)");
+    }
+    if (argument.size() > kLongestArgument) {
+      return fail(Code::too_large, "an argument is over the limit of 128 KiB",
+                  "pass it on standard input or in a file");
+    }
+  }
+  for (const std::string_view variable : command.variables) {
+    const size_t equals = variable.find('=');
+    if (equals == std::string_view::npos) {
+      return fail(Code::invalid_request, concat("the variable ", quote(variable), " has no value"),
+                  "write NAME=VALUE; nothing is taken from your own environment");
+    }
+    CARREL_CHECK(check_variable(variable.substr(0, equals), variable.substr(equals + 1)));
+  }
+  return check_path(command.directory);
+}
+
+std::vector<std::string> command_variables(const Command& command, const Environment& environment) {
+  const bool root = command.user == User::root;
+  Variables merged{
+      {"HOME", root ? "/root" : "/home/user"},
+      {"USER", root ? "root" : "user"},
+      {"LOGNAME", root ? "root" : "user"},
+      {"LANG", "C.UTF-8"},
+      {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+      {"SHELL", "/bin/bash"},
+  };
+  if (command.terminal) merged["TERM"] = "xterm-256color";
+  for (const auto& [name, value] : environment.variables) merged[name] = value;
+  for (const std::string& variable : command.variables) {
+    const size_t equals = variable.find('=');
+    merged[variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  std::vector<std::string> variables;
+  variables.reserve(merged.size());
+  for (const auto& [name, value] : merged) variables.push_back(concat(name, "=", value));
+  return variables;
+}
+
+int exit_code(const Exit& exit) {
+  if (exit.timed_out) return kStatusTimedOut;
+  return exit.signal != 0 ? 128 + exit.signal : exit.code;
+}
+
+std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
+                                      const Limits& limits) {
+  std::vector<std::string> remarks;
+  if (exit.not_executed) {
+    remarks.push_back(concat(code_name(exit.not_executed->code), ": ", exit.not_executed->message));
+    if (!exit.not_executed->hint.empty()) remarks.push_back("hint: " + exit.not_executed->hint);
+  }
+  if (exit.timed_out) {
+    const std::chrono::milliseconds limit(command.timeout_ms);
+    remarks.push_back(concat("timed_out: the command and all that it started were ended after ",
+                             format_duration(limit)));
+  } else if (exit.signal != 0) {
+    remarks.push_back(concat("the command was ended by ", signal_name(exit.signal)));
+  }
+  if (exit.oom_killed) {
+    remarks.push_back(concat(
+        "oom_killed: the sandbox ran out of memory and the kernel killed a process",
+        limits.memory_bytes ? concat(" (limits.memory is ", format_size(*limits.memory_bytes), ")")
+                            : ""));
+  }
+  if (exit.network_denied) {
+    remarks.emplace_back(
+        "blocked: network: a program tried to reach an address outside the sandbox");
+  }
+  return remarks;
+}
+
+}  // namespace carrel

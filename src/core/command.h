@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "core/environment.h"
+
+namespace carrel {
+
+inline constexpr std::string_view kWorkspace = "/workspace";
+inline constexpr uint32_t kUserId = 1000;
+// MAX_ARG_STRLEN, less the terminator.
+inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
+
+enum class User : uint8_t { user, root, last = root };
+Result<User> parse_user(std::string_view name);
+
+struct TerminalSize {
+  uint16_t rows = 24;
+  uint16_t columns = 80;
+  CARREL_FIELDS(rows, columns)
+};
+
+// A command as a caller asks for it, at any door.
+struct Command {
+  std::vector<std::string> argv;
+  std::string directory{kWorkspace};
+  std::vector<std::string> variables;  // NAME=VALUE
+  User user = User::user;
+  uint64_t timeout_ms = 0;  // zero: none
+  std::optional<TerminalSize> terminal;
+  bool has_input = false;
+  // Ask bash, which argv must start, for its final working directory.
+  bool report_directory = false;
+  // Look for connections that the boundary refused while the command ran.
+  bool watch_denials = false;
+  CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, report_directory,
+                watch_denials)
+};
+
+Result<> check_command(const Command& command);
+Result<> check_path(std::string_view path);
+
+// The whole environment of a command. Nothing in it comes from the host.
+std::vector<std::string> command_variables(const Command& command, const Environment& environment);
+
+// How a command or a file call ended.
+struct Exit {
+  uint8_t code = 0;
+  uint8_t signal = 0;
+  bool timed_out = false;
+  bool oom_killed = false;
+  bool network_denied = false;
+  uint64_t duration_ms = 0;
+  // Empty unless it was asked for and the shell told it.
+  std::string directory;
+  // Why the program could not be executed, with code 126 or 127.
+  std::optional<Error> not_executed;
+  CARREL_FIELDS(code, signal, timed_out, oom_killed, network_denied, duration_ms, directory,
+                not_executed)
+};
+
+inline constexpr int kStatusDenied = 123;
+inline constexpr int kStatusTimedOut = 124;
+inline constexpr int kStatusRefused = 125;
+inline constexpr int kStatusNotExecutable = 126;
+inline constexpr int kStatusNotFound = 127;
+
+// The command's own status as a shell reports it, or 124 after a timeout.
+int exit_code(const Exit& exit);
+
+// What a caller must be told beyond the status, one sentence each.
+std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
+                                      const Limits& limits);
+
+}  // namespace carrel

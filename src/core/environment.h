@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "base/result.h"
+
+namespace carrel {
+
+inline constexpr std::string_view kDefaultEnvironment = "default";
+inline constexpr std::string_view kHostImage = "host";
+inline constexpr std::string_view kLocalProvider = "local";
+inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
+
+struct Limits {
+  std::optional<uint64_t> memory_bytes;
+  std::optional<uint64_t> processes;
+  std::optional<uint64_t> cpu_millis;  // thousandths of one CPU
+  bool operator==(const Limits&) const = default;
+};
+
+// "1.5" for 1500.
+std::string format_cpus(uint64_t cpu_millis);
+
+using Variables = std::map<std::string, std::string>;
+
+struct Environment {
+  std::string name{kDefaultEnvironment};
+  std::string image{kHostImage};
+  std::string provider{kLocalProvider};
+  Variables variables;
+  Limits limits;
+  bool shell_tools = true;
+};
+
+struct EnvironmentFile {
+  std::string path;  // absolute
+  std::string text;
+  bool operator==(const EnvironmentFile&) const = default;
+  CARREL_FIELDS(path, text)
+};
+
+// What a caller said with -e: nothing, a stored environment's name, or a file.
+using EnvironmentChoice = std::variant<std::monostate, std::string, EnvironmentFile>;
+
+// The sandbox that a caller asks for. Without a conversation it is thrown away after use.
+struct Target {
+  std::optional<std::string> conversation;
+  EnvironmentChoice environment;
+  CARREL_FIELDS(conversation, environment)
+};
+
+bool is_environment_name(std::string_view name);
+Result<> check_variable(std::string_view name, std::string_view value);
+std::unexpected<Error> environment_file_too_large(std::string_view path);
+
+// Defined in environment_file.cpp, the only file that includes the TOML parser.
+Result<Environment> parse_environment(const EnvironmentFile& file);
+
+}  // namespace carrel

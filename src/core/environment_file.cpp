@@ -1,0 +1,257 @@
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "core/environment.h"
+#include "core/quantity.h"
+
+namespace carrel {
+namespace {
+
+// Below this the kernel kills even a shell as it starts.
+constexpr uint64_t kLeastMemory = 4ULL << 20U;
+constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
+
+using Reader = Result<> (*)(const toml::node&, Environment&);
+
+std::unexpected<Error> invalid(std::string message, std::string hint) {
+  return fail(Code::invalid_environment, std::move(message), std::move(hint));
+}
+
+Result<std::string> text_of(const toml::node& node, std::string_view example) {
+  if (const auto* text = node.as_string()) return text->get();
+  return invalid("expected text in quotes", concat("for example: ", example));
+}
+
+// A number, bare or in quotes.
+std::optional<double> number_of(const toml::node& node) {
+  if (const auto* text = node.as_string()) {
+    const std::string digits(trim(text->get()));
+    if (digits.empty() || digits.find_first_not_of("0123456789.") != std::string::npos ||
+        digits == "." || std::ranges::count(digits, '.') > 1) {
+      return std::nullopt;
+    }
+    return std::strtod(digits.c_str(), nullptr);
+  }
+  return node.is_number() ? node.value<double>() : std::nullopt;
+}
+
+Result<> read_name(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.name, text_of(node, R"(name = "support")"));
+  if (!is_environment_name(environment.name)) {
+    return invalid(concat(quote(environment.name), " is not an environment name"),
+                   "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first");
+  }
+  if (environment.name == kDefaultEnvironment) {
+    return invalid("'default' is the built-in environment, which a file cannot replace",
+                   "choose another name, or leave the key out");
+  }
+  return {};
+}
+
+Result<> read_image(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.image, text_of(node, R"(image = "host")"));
+  if (environment.image == kHostImage) return {};
+  return fail(Code::image_unavailable, concat("there is no image ", quote(environment.image)),
+              R"(this version has one image: image = "host")");
+}
+
+Result<> read_provider(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.provider, text_of(node, R"(provider = "local")"));
+  if (environment.provider == kLocalProvider) return {};
+  return fail(Code::unknown_provider, concat("there is no provider ", quote(environment.provider)),
+              R"(this version has one provider: provider = "local")");
+}
+
+Result<> read_variable(std::string_view name, const toml::node& node, Environment& environment) {
+  CARREL_TRY(std::string value, text_of(node, concat(printable(name), R"( = "1")")));
+  CARREL_CHECK(check_variable(name, value));
+  if (value.find("${secret:") != std::string::npos) {
+    return invalid("a secret cannot be put into a sandbox's variables",
+                   "remove the reference; everything in env is readable inside the sandbox");
+  }
+  environment.variables.emplace(name, std::move(value));
+  return {};
+}
+
+Result<> read_memory(const toml::node& node, Environment& environment) {
+  constexpr std::string_view kExample = R"(memory = "2GiB")";
+  CARREL_TRY(const std::string text,
+             node.is_integer() ? concat(node.as_integer()->get()) : text_of(node, kExample));
+  CARREL_TRY(const uint64_t bytes, parse_size(text));
+  if (bytes < kLeastMemory) {
+    return invalid(concat(format_size(bytes), " is too little to start a program"),
+                   concat("give at least 4MiB, with its unit; for example: ", kExample));
+  }
+  environment.limits.memory_bytes = bytes;
+  return {};
+}
+
+Result<> read_processes(const toml::node& node, Environment& environment) {
+  const double count = number_of(node).value_or(0);
+  if (count < 1 || count > kMostProcesses || count != std::floor(count)) {
+    return invalid(concat("expected a whole number from 1 to ", kMostProcesses),
+                   "for example: processes = 1024");
+  }
+  environment.limits.processes = static_cast<uint64_t>(count);
+  return {};
+}
+
+Result<> read_cpus(const toml::node& node, Environment& environment) {
+  const double cpus = number_of(node).value_or(0);
+  if (std::isnan(cpus) || cpus < 0.01 || cpus > 8192) {
+    return invalid("expected a number from 0.01 to 8192", "for example: cpus = 2, or cpus = 0.5");
+  }
+  environment.limits.cpu_millis = static_cast<uint64_t>(std::llround(cpus * 1000));
+  return {};
+}
+
+Result<> read_shell(const toml::node& node, Environment& environment) {
+  if (!node.is_boolean()) {
+    return invalid("expected true or false, without quotes", "for example: shell = false");
+  }
+  environment.shell_tools = node.as_boolean()->get();
+  return {};
+}
+
+Result<> not_built(const toml::node& /*node*/, Environment& /*environment*/) {
+  return invalid("this version of Carrel does not support the key",
+                 "remove it; Carrel refuses a setting that it would not act on");
+}
+
+struct Key {
+  std::string_view table;
+  std::string_view name;
+  Reader read;  // null for a table of further keys
+};
+
+constexpr auto kKeys = std::to_array<Key>({
+    {"", "name", read_name},           {"", "image", read_image},
+    {"", "provider", read_provider},   {"", "env", nullptr},
+    {"", "limits", nullptr},           {"", "tools", nullptr},
+    {"limits", "memory", read_memory}, {"limits", "processes", read_processes},
+    {"limits", "cpus", read_cpus},     {"tools", "shell", read_shell},
+    {"", "lifetime", not_built},       {"", "mounts", not_built},
+    {"", "network", not_built},        {"", "boundary", not_built},
+    {"", "bundles", not_built},        {"", "bundle_store", not_built},
+    {"", "harness", not_built},        {"", "model", not_built},
+    {"", "providers", not_built},      {"limits", "disk", not_built},
+    {"tools", "grants", not_built},    {"tools", "optional", not_built},
+    {"tools", "ask", not_built},       {"tools", "expose", not_built},
+    {"tools", "mcp", not_built},       {"tools", "http", not_built},
+    {"tools", "client", not_built},
+});
+
+std::string dotted(std::string_view table, std::string_view name) {
+  return table.empty() ? std::string(name) : concat(table, ".", name);
+}
+
+std::string hint_for_unknown(std::string_view table, std::string_view name) {
+  std::vector<std::string_view> siblings;
+  for (const Key& key : kKeys) {
+    if (key.table == table) siblings.push_back(key.name);
+    if (key.table == table || key.name != name) continue;
+    return key.table.empty()
+               ? concat(quote(name), " belongs at the top of the file, before any [table]")
+               : concat("did you mean ", quote(dotted(key.table, name)), "? It belongs under [",
+                        key.table, "]");
+  }
+  return concat("did you mean ", quote(dotted(table, nearest(name, siblings))), "?");
+}
+
+class FileReader {
+ public:
+  explicit FileReader(std::string_view path) : path_(path) {}
+
+  Result<> read_table(const toml::table& table, std::string_view table_name,
+                      Environment& environment) const {
+    // The parser sorts keys by name, but people expect to hear about the first fault in the file.
+    std::vector<std::pair<const toml::key*, const toml::node*>> entries;
+    for (const auto& [key, node] : table) entries.emplace_back(&key, &node);
+    std::ranges::sort(entries, {}, [](const auto& entry) { return entry.first->source().begin; });
+    for (const auto& [key, node] : entries) {
+      CARREL_CHECK(read_entry(table_name, *key, *node, environment));
+    }
+    return {};
+  }
+
+  std::unexpected<Error> at_line(size_t line, Error error) const {
+    if (error.code == Code::invalid_request) error.code = Code::invalid_environment;
+    error.message = concat(printable(path_), ":", line, ": ", error.message);
+    return std::unexpected(std::move(error));
+  }
+
+ private:
+  Result<> read_entry(std::string_view table, const toml::key& key, const toml::node& node,
+                      Environment& environment) const {
+    const size_t line = key.source().begin.line;
+    const std::string name = dotted(table, key.str());
+    const auto* known = std::ranges::find_if(
+        kKeys, [&](const Key& each) { return each.table == table && each.name == key.str(); });
+    Result<> read;
+    if (table == "env") {
+      read = read_variable(key.str(), node, environment);
+    } else if (known == kKeys.end()) {
+      return at_line(line, {Code::invalid_environment, concat("unknown key ", quote(name)),
+                            hint_for_unknown(table, key.str())});
+    } else if (known->read != nullptr) {
+      read = known->read(node, environment);
+    } else if (const auto* inner = node.as_table()) {
+      return read_table(*inner, known->name, environment);
+    } else {
+      read = invalid("expected a table", concat("write [", name, "] and put its keys below it"));
+    }
+    if (read) return {};
+    read.error().message = concat(printable(name), ": ", read.error().message);
+    return at_line(line, std::move(read.error()));
+  }
+
+  std::string_view path_;
+};
+
+// The file's stem for people, and a hash of its path so that two files never collide.
+std::string name_from_path(const std::string& path) {
+  const std::string file = name_of(path);
+  const std::string stem = file.substr(0, std::min<size_t>(file.rfind('.'), 40));
+  return concat(is_environment_name(stem) ? stem : "file", "-", stable_hash(path).substr(0, 12));
+}
+
+}  // namespace
+
+Result<Environment> parse_environment(const EnvironmentFile& file) {
+  if (file.text.size() > kLargestEnvironmentFile) return environment_file_too_large(file.path);
+  const FileReader reader(file.path);
+  if (file.text.starts_with("\xFF\xFE") || file.text.starts_with("\xFE\xFF")) {
+    return reader.at_line(
+        1, {Code::invalid_environment, "the file is UTF-16", "save it as UTF-8, which TOML needs"});
+  }
+  // The parser recurses once for each part of a dotted key and sets no limit of its own.
+  size_t line_number = 1;
+  size_t dots = 0;
+  for (const char letter : file.text) {
+    line_number += size_t{letter == '\n'};
+    dots = letter == '\n' ? 0 : dots + size_t{letter == '.'};
+    if (dots > 1000) {
+      return reader.at_line(line_number, {Code::too_large, "over the limit of 1000 dots on a line",
+                                          "split the value over several lines"});
+    }
+  }
+  const toml::parse_result parsed = toml::parse(file.text);
+  if (!parsed) {
+    return reader.at_line(
+        parsed.error().source().begin.line,
+        {Code::invalid_environment, printable(parsed.error().description()),
+         is_utf8(file.text) ? R"(the file must be TOML: key = "value", with straight quotes)"
+                            : "save the file as UTF-8, which TOML needs"});
+  }
+  Environment environment;
+  environment.name = name_from_path(file.path);
+  CARREL_CHECK(reader.read_table(parsed.table(), "", environment));
+  return environment;
+}
+
+}  // namespace carrel

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/fd.h"
+#include "core/command.h"
+
+namespace carrel::guest {
+
+// What turns a child of the guest into a workload: the cgroups, the ids and the capabilities. The
+// guest itself stays outside the cgroups, which is why no limit can kill or starve it.
+class Confinement {
+ public:
+  // Takes over the descriptors that the launcher left.
+  static Result<Confinement> adopt();
+
+  // Picks up cgroups that the launcher has sent, and moves running processes into them. Once that
+  // has failed, it keeps failing: nothing may start outside its limits.
+  Result<> take_new_groups();
+
+  // For the child, right after fork.
+  Result<> enter(User user) const;
+
+  // The id that the user's files have, as the guest sees them.
+  uid_t id_of(User user) const;
+  uint64_t oom_kills() const;
+  int null_device() const { return null_device_.get(); }
+
+ private:
+  Result<> move_running_processes() const;
+
+  Fd control_;
+  Fd root_namespace_;
+  Fd null_device_;
+  std::vector<Fd> join_files_;
+  Fd oom_counter_;
+  std::optional<Error> broken_;
+};
+
+}  // namespace carrel::guest

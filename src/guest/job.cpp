@@ -1,0 +1,213 @@
+#include "guest/job.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <memory>
+
+#include "base/files.h"
+#include "guest/network.h"
+#include "guest/shell_directory.h"
+#include "wire/codec.h"
+
+namespace carrel::guest {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Kind;
+using wire::Stream;
+
+// Past this, a stream is worth the system calls of a handoff.
+constexpr uint64_t kHandoffAfter = 256 << 10U;
+// A terminal cannot say how much it holds; its buffers are well under this.
+constexpr size_t kMostInTerminal = 1 << 20U;
+
+}  // namespace
+
+Job::Job(wire::Session& session, uint32_t channel, Confinement& confinement, Child child)
+    : session_(&session),
+      confinement_(&confinement),
+      channel_(channel),
+      child_(std::move(child)),
+      outputs_{{{.pipe = std::move(child_.out), .stream = Stream::out},
+                {.pipe = std::move(child_.err), .stream = Stream::err}}} {}
+
+Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
+                       Confinement& confinement) {
+  CARREL_CHECK(confinement.take_new_groups());
+  const auto* execute = std::get_if<wire::Execute>(&call);
+  std::optional<uint64_t> refusals;
+  if (execute != nullptr && execute->command.watch_denials) {
+    CARREL_TRY(refusals, refused_connections());
+  }
+  const uint64_t oom_kills = confinement.oom_kills();
+  const auto started = Clock::now();
+  CARREL_TRY(Child child, spawn(call, confinement));
+
+  Job job(session, channel, confinement, std::move(child));
+  job.started_ = started;
+  job.oom_kills_before_ = oom_kills;
+  job.refusals_before_ = refusals;
+  if (execute != nullptr) {
+    job.is_command_ = true;
+    job.allow_handoff_ = execute->allow_handoff && !job.child_.has_terminal;
+    if (const uint64_t limit = execute->command.timeout_ms) {
+      job.deadline_ = started + std::chrono::milliseconds(limit);
+    }
+  }
+  return job;
+}
+
+size_t Job::readable(const Output& output) const {
+  if (output.finished()) return 0;
+  return std::min({session_->room(channel_, output.stream), wire::kLargestData,
+                   output.remaining.value_or(SIZE_MAX)});
+}
+
+void Job::watch(Watches& watches) const {
+  if (replied_) return;
+  if (!input_.empty()) watches.add(child_.in.get(), POLLOUT);
+  for (const Output& output : outputs_) {
+    if (readable(output) == 0) continue;
+    watches.add(output.pipe.get(), POLLIN);
+    if (ended_) watches.wake_by(Clock::now());
+  }
+  if (deadline_) watches.wake_by(*deadline_);
+  if (!dying_.empty()) watches.wake_by(Clock::now() + 1ms);
+}
+
+void Job::advance(const Watches& watches) {
+  if (replied_) return;
+  write_input();
+  for (Output& output : outputs_) {
+    if (ended_ || watches.ready(output.pipe.get())) relay(output);
+  }
+  if (deadline_ && Clock::now() >= *deadline_) {
+    deadline_.reset();
+    exit_.timed_out = true;
+    dying_ = kill_command(child_.pid);
+    wait_for_dying_until_ = Clock::now() + 5s;
+  }
+  std::erase_if(dying_, [this](pid_t pid) {
+    return ::kill(pid, 0) != 0 || Clock::now() >= wait_for_dying_until_;
+  });
+  if (ended_ && dying_.empty() && std::ranges::all_of(outputs_, &Output::finished)) reply();
+}
+
+void Job::relay(Output& output) {
+  const size_t wanted = readable(output);
+  if (wanted == 0) return;
+  const auto buffer = std::make_unique_for_overwrite<char[]>(wanted);
+  const ssize_t count = ::read(output.pipe.get(), buffer.get(), wanted);
+  if (count < 0 && errno == EAGAIN) {
+    if (ended_) output.remaining = 0;
+    return;
+  }
+  if (count <= 0) {
+    output.pipe.reset();
+    return;
+  }
+  session_->send_data(channel_, output.stream, {buffer.get(), static_cast<size_t>(count)});
+  output.relayed += static_cast<size_t>(count);
+  if (output.remaining) *output.remaining -= static_cast<size_t>(count);
+  if (!allow_handoff_ || ended_ || output.relayed < kHandoffAfter) return;
+  Fd copy(::fcntl(output.pipe.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return;
+  ::fcntl(copy.get(), F_SETPIPE_SZ, 1 << 20U);
+  output.handed_off = true;
+  session_->send({.kind = Kind::handoff,
+                  .channel = channel_,
+                  .stream = output.stream,
+                  .descriptor = std::move(copy)});
+}
+
+void Job::receive(const wire::Frame& frame) {
+  if (frame.kind == Kind::data && child_.in) {
+    input_ += frame.payload;
+    input_within_line_ = !frame.payload.ends_with('\n');
+  } else if (frame.kind == Kind::eof) {
+    input_ended_ = true;
+    // A terminal has no end of its own. Ctrl-D ends an open line, and then the input.
+    if (child_.has_terminal) input_.append(input_within_line_ ? 2 : 1, '\x04');
+  } else if (frame.kind == Kind::resize && child_.has_terminal) {
+    if (const auto size = wire::decode<TerminalSize>(frame.payload)) {
+      resize_terminal(outputs_[0].pipe.get(), *size);
+    }
+  }
+}
+
+void Job::write_input() {
+  if (!input_.empty()) {
+    const ssize_t count = ::write(child_.in.get(), input_.data(), input_.size());
+    if (count > 0) {
+      input_.erase(0, static_cast<size_t>(count));
+      if (!input_ended_) session_->consumed(channel_, Stream::in, static_cast<size_t>(count));
+    } else if (errno != EAGAIN) {
+      // Nobody reads any more. Without credit, the caller stops reading its own input too.
+      input_.clear();
+      child_.in.reset();
+    }
+  }
+  if (input_ended_ && input_.empty()) child_.in.reset();
+}
+
+void Job::notice_exit(pid_t pid, int status) {
+  if (ended_ || pid != child_.pid) return;
+  ended_ = true;
+  deadline_.reset();
+  exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
+  exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+  exit_.duration_ms = static_cast<uint64_t>((Clock::now() - started_) / 1ms);
+  exit_.oom_killed = was_killed_for_memory();
+  exit_.network_denied = refusals_before_ && refused_connections() != *refusals_before_;
+  if (!child_.directory_file.empty()) exit_.directory = take_directory(child_.directory_file);
+  input_.clear();
+  child_.in.reset();
+  // A background child may hold the pipes for ever, so only what is in them now is the output.
+  for (Output& output : outputs_) {
+    int waiting = 0;
+    if (output.pipe) ::ioctl(output.pipe.get(), FIONREAD, &waiting);
+    output.remaining = child_.has_terminal ? kMostInTerminal : static_cast<size_t>(waiting);
+  }
+}
+
+void Job::notice_overlap(Job& other) {
+  if (!ended_) overlapped_ = other.overlapped_ = true;
+}
+
+// The kernel counts kills for the whole sandbox. When other calls ran at the same time, a kill is
+// put down to this one only if it ended as a victim, or as a victim's shell, does.
+bool Job::was_killed_for_memory() const {
+  if (confinement_->oom_kills() <= oom_kills_before_) return false;
+  return !overlapped_ || (!exit_.timed_out && exit_code(exit_) == 128 + SIGKILL);
+}
+
+void Job::reply() {
+  replied_ = true;
+  std::optional<Error> problem = read_report(child_);
+  const bool about_program = exit_.code == kStatusNotFound || exit_.code == kStatusNotExecutable;
+  if (problem && !about_program) {
+    session_->send({.kind = Kind::failure, .channel = channel_, .payload = wire::encode(*problem)});
+    return;
+  }
+  exit_.not_executed = std::move(problem);
+  session_->send({.kind = Kind::result, .channel = channel_, .payload = wire::encode(exit_)});
+}
+
+std::vector<Fd> Job::abandon() {
+  std::vector<Fd> pipes;
+  // A file call is not killed: it sees its pipes close, and removes what it had half written.
+  if (!is_command_) return pipes;
+  if (!ended_) {
+    kill_command(child_.pid);
+    if (!child_.directory_file.empty()) take_directory(child_.directory_file);
+  }
+  for (Output& output : outputs_) {
+    if (output.pipe) pipes.push_back(std::move(output.pipe));
+  }
+  return pipes;
+}
+
+}  // namespace carrel::guest

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "guest/confinement.h"
+#include "guest/processes.h"
+#include "guest/spawn.h"
+#include "guest/watches.h"
+#include "wire/guest_calls.h"
+#include "wire/session.h"
+
+namespace carrel::guest {
+
+// One call: a child process, the relay of its streams, and its reply.
+class Job {
+ public:
+  static Result<Job> start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
+                           Confinement& confinement);
+
+  uint32_t channel() const { return channel_; }
+
+  void watch(Watches& watches) const;
+  void advance(const Watches& watches);
+  void receive(const wire::Frame& frame);
+  void notice_exit(pid_t pid, int status);
+  void notice_overlap(Job& other);
+
+  // The caller has gone. Ends a command that still runs, and returns the output pipes that others
+  // may still hold.
+  std::vector<Fd> abandon();
+
+ private:
+  struct Output {
+    Fd pipe;
+    wire::Stream stream = wire::Stream::out;
+    uint64_t relayed = 0;
+    bool handed_off = false;
+    // Set when the child has ended: what it had written by then, and is still to be sent.
+    std::optional<size_t> remaining;
+    bool finished() const { return !pipe || handed_off || remaining == size_t{0}; }
+  };
+
+  Job(wire::Session& session, uint32_t channel, Confinement& confinement, Child child);
+
+  size_t readable(const Output& output) const;
+  void relay(Output& output);
+  void write_input();
+  void reply();
+  bool was_killed_for_memory() const;
+
+  wire::Session* session_;
+  Confinement* confinement_;
+  uint32_t channel_;
+  Child child_;
+  std::array<Output, 2> outputs_;
+  std::string input_;
+  bool input_ended_ = false;
+  bool input_within_line_ = false;
+  bool is_command_ = false;
+  bool allow_handoff_ = false;
+  bool overlapped_ = false;
+  bool ended_ = false;
+  bool replied_ = false;
+  Clock::time_point started_;
+  std::optional<Clock::time_point> deadline_;
+  // Killed at the deadline. The reply waits for them, so that the next command cannot see them.
+  std::vector<pid_t> dying_;
+  Clock::time_point wait_for_dying_until_;
+  uint64_t oom_kills_before_ = 0;
+  std::optional<uint64_t> refusals_before_;
+  Exit exit_;
+};
+
+}  // namespace carrel::guest

@@ -1,0 +1,116 @@
+#include "guest/server.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <list>
+
+#include "base/files.h"
+#include "guest/job.h"
+#include "wire/codec.h"
+#include "wire/launcher_calls.h"
+#include "wire/transport.h"
+
+namespace carrel::guest {
+namespace {
+
+using wire::Kind;
+
+class Server {
+ public:
+  Server(Fd children, Confinement confinement)
+      : children_(std::move(children)), confinement_(std::move(confinement)) {}
+
+  Result<> run() {
+    for (;;) {
+      CARREL_CHECK(wire::flush(wire::kGuestStream, session_));
+      watches_.clear();
+      watches_.add(wire::kGuestStream, session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN);
+      watches_.add(children_.get(), POLLIN);
+      for (const Job& job : jobs_) job.watch(watches_);
+      for (const Fd& pipe : leftovers_) watches_.add(pipe.get(), POLLIN);
+      CARREL_CHECK(watches_.wait());
+
+      if (watches_.ready(children_.get())) reap();
+      std::erase_if(leftovers_, [&](const Fd& pipe) {
+        return watches_.ready(pipe.get()) && !discard_some(pipe);
+      });
+      if (watches_.ready(wire::kGuestStream)) {
+        CARREL_TRY(const bool open, wire::receive(wire::kGuestStream, session_));
+        if (!open) return {};
+        CARREL_CHECK(take_frames());
+      }
+      for (Job& job : jobs_) job.advance(watches_);
+    }
+  }
+
+ private:
+  // False once every writer has gone.
+  static bool discard_some(const Fd& pipe) {
+    std::array<char, 16384> buffer;
+    const ssize_t count = ::read(pipe.get(), buffer.data(), buffer.size());
+    return count > 0 || (count < 0 && errno == EAGAIN);
+  }
+
+  // Orphans become ours, so this also keeps zombies from piling up.
+  void reap() {
+    drain(children_.get());
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+      if (WIFSTOPPED(status)) {
+        release_tracee(pid, WSTOPSIG(status));
+        continue;
+      }
+      for (Job& job : jobs_) job.notice_exit(pid, status);
+    }
+  }
+
+  Result<> take_frames() {
+    for (;;) {
+      CARREL_TRY(const std::optional<wire::Frame> frame, session_.next());
+      if (!frame) return {};
+      if (frame->kind == Kind::open) {
+        CARREL_TRY(const auto call, wire::decode<wire::GuestCall>(frame->payload));
+        start(frame->channel, call);
+        continue;
+      }
+      const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
+      if (job == jobs_.end()) continue;
+      if (frame->kind != Kind::close) {
+        job->receive(*frame);
+        continue;
+      }
+      // A background process that wrote to a closed pipe would die of SIGPIPE, so we keep reading.
+      for (Fd& pipe : job->abandon()) leftovers_.push_back(std::move(pipe));
+      jobs_.erase(job);
+    }
+  }
+
+  void start(uint32_t channel, const wire::GuestCall& call) {
+    auto job = Job::start(session_, channel, call, confinement_);
+    if (!job) {
+      session_.send(
+          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(job.error())});
+      return;
+    }
+    for (Job& other : jobs_) other.notice_overlap(*job);
+    jobs_.push_back(std::move(*job));
+  }
+
+  Fd children_;
+  Confinement confinement_;
+  wire::Session session_{wire::Role::callee};
+  std::list<Job> jobs_;
+  std::vector<Fd> leftovers_;
+  Watches watches_;
+};
+
+}  // namespace
+
+Result<> serve() {
+  CARREL_TRY(Confinement confinement, Confinement::adopt());
+  CARREL_TRY(Fd children, watch_children());
+  return Server(std::move(children), std::move(confinement)).run();
+}
+
+}  // namespace carrel::guest

@@ -1,0 +1,182 @@
+#include "guest/spawn.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <termios.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "guest/file_calls.h"
+#include "guest/shell_directory.h"
+#include "wire/codec.h"
+
+namespace carrel::guest {
+namespace {
+
+constexpr int kReportDescriptor = 3;
+
+// The child's standard input, output and error.
+using Ends = std::array<Fd, 3>;
+
+Result<> connect_pipe(Fd& ours, Fd& theirs, bool child_reads) {
+  CARREL_TRY(Pipe pipe, make_pipe());
+  // Opening /dev/stdout checks the pipe's mode, and the pipe is ours, not the workload's.
+  ::fchmod(pipe.read.get(), 0666);
+  ours = std::move(child_reads ? pipe.write : pipe.read);
+  theirs = std::move(child_reads ? pipe.read : pipe.write);
+  set_nonblocking(ours.get());
+  return {};
+}
+
+Result<Ends> connect_pipes(Child& child, bool has_input) {
+  Ends ends;
+  if (has_input) CARREL_CHECK(connect_pipe(child.in, ends[0], true));
+  CARREL_CHECK(connect_pipe(child.out, ends[1], false));
+  CARREL_CHECK(connect_pipe(child.err, ends[2], false));
+  return ends;
+}
+
+Result<Ends> connect_terminal(Child& child, const Command& command,
+                              const Confinement& confinement) {
+  // Not /dev/ptmx, which is a link that a workload could point elsewhere.
+  CARREL_TRY(child.out, open_path("/dev/pts/ptmx", O_RDWR | O_NONBLOCK));
+  const int unlocked = 0;
+  ::ioctl(child.out.get(), TIOCSPTLCK, &unlocked);
+  Ends ends;
+  for (Fd& end : ends) {
+    end.reset(::ioctl(child.out.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+    if (!end) return fail_errno("open a terminal");
+  }
+  child.in.reset(::fcntl(child.out.get(), F_DUPFD_CLOEXEC, 0));
+  const uid_t owner = confinement.id_of(command.user);
+  termios settings{};
+  if (!child.in || ::fchown(ends[0].get(), owner, owner) != 0 ||
+      ::tcgetattr(ends[0].get(), &settings) != 0) {
+    return fail_errno("set up a terminal");
+  }
+  settings.c_iflag |= IUTF8;
+  ::tcsetattr(ends[0].get(), TCSANOW, &settings);
+  resize_terminal(child.out.get(), command.terminal.value_or(TerminalSize{}));
+  child.has_terminal = true;
+  return ends;
+}
+
+[[noreturn]] void give_up(int report, const Error& error, int status = kStatusRefused) {
+  // One write under PIPE_BUF never blocks, so the guest need not read until we have ended.
+  const Error short_enough{error.code, error.message.substr(0, 3000), error.hint.substr(0, 1000)};
+  write_fully(report, wire::encode(short_enough));
+  ::_exit(status);
+}
+
+// A workload may remove the workspace, which must not leave every later command with nowhere to
+// run.
+void restore_workspace() {
+  const std::string workspace(kWorkspace);
+  if (!exists(workspace) && ::mkdir(workspace.c_str(), 0755) == 0) {
+    [[maybe_unused]] const int result = ::lchown(workspace.c_str(), kUserId, kUserId);
+  }
+}
+
+[[noreturn]] void execute(const Command& command, const std::string& directory_file) {
+  if (::chdir(command.directory.c_str()) != 0) {
+    Error error = fail_errno("enter the working directory", command.directory).error();
+    error.hint = "nothing was run; name a folder that exists inside the sandbox";
+    give_up(kReportDescriptor, error);
+  }
+  if (command.terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) {
+    give_up(kReportDescriptor, fail_errno("take the terminal").error());
+  }
+  std::vector<std::string> variables = command.variables;
+  if (!directory_file.empty()) ask_for_directory(directory_file, variables);
+  std::vector<char*> variable_pointers = c_strings(variables);
+  const std::vector<char*> argv = c_strings(command.argv);
+  // execvp searches the PATH of `environ`.
+  environ = variable_pointers.data();
+  std::signal(SIGPIPE, SIG_DFL);
+  const sigset_t none{};
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
+  ::execvp(argv[0], argv.data());
+
+  const int number = errno;
+  const std::string& program = command.argv.front();
+  Error error = fail_errno("run", program, number).error();
+  const bool missing = number == ENOENT || number == ENOTDIR;
+  if (!missing) {
+    error.hint = "it must be a program with its execute bit set (chmod +x)";
+  } else if (program.contains('/') && exists(program)) {
+    error.hint = "the file exists, so its interpreter (the #! line) is what is missing";
+  } else if (program.contains(' ')) {
+    error.hint = "for a shell command line, use: -- bash -c 'COMMAND'";
+  } else {
+    error.hint = "the sandbox has the programs under the host's /usr, and its own files";
+  }
+  give_up(kReportDescriptor, error, missing ? kStatusNotFound : kStatusNotExecutable);
+}
+
+[[noreturn]] void run_child(const wire::GuestCall& call, const Confinement& confinement,
+                            const std::array<int, 4>& descriptors, const Child& child) {
+  const auto* execution = std::get_if<wire::Execute>(&call);
+  ::setsid();
+  restore_workspace();
+  if (auto entered = confinement.enter(execution != nullptr ? execution->command.user : User::user);
+      !entered) {
+    give_up(descriptors[3], entered.error());
+  }
+  if (auto arranged = arrange_descriptors(descriptors); !arranged) {
+    give_up(descriptors[3], arranged.error());
+  }
+  if (execution != nullptr) execute(execution->command, child.directory_file);
+  if (auto done = perform_file_call(call); !done) give_up(kReportDescriptor, done.error());
+  ::_exit(0);
+}
+
+}  // namespace
+
+Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement) {
+  const auto* execution = std::get_if<wire::Execute>(&call);
+  if (execution != nullptr) CARREL_CHECK(check_command(execution->command));
+  Child child;
+  CARREL_TRY(const Ends ends,
+             execution != nullptr && execution->command.terminal
+                 ? connect_terminal(child, execution->command, confinement)
+                 : connect_pipes(child, execution == nullptr || execution->command.has_input));
+  CARREL_TRY(Pipe report, make_pipe());
+  if (execution != nullptr && execution->command.report_directory) {
+    child.directory_file = new_directory_file();
+  }
+  // The cgroup namespace marks the command's descendants (see processes.h).
+  child.pid = fork_with(CLONE_NEWCGROUP);
+  if (child.pid < 0) return fail_errno("start a process");
+  if (child.pid == 0) {
+    run_child(call, confinement,
+              {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(), ends[2].get(),
+               report.write.get()},
+              child);
+  }
+  child.report = std::move(report.read);
+  set_nonblocking(child.report.get());
+  return child;
+}
+
+std::optional<Error> read_report(const Child& child) {
+  std::array<char, PIPE_BUF> buffer;
+  const ssize_t count = ::read(child.report.get(), buffer.data(), buffer.size());
+  if (count <= 0) return std::nullopt;
+  auto error = wire::decode<Error>({buffer.data(), static_cast<size_t>(count)});
+  return error ? *error : error.error();
+}
+
+void resize_terminal(int terminal, TerminalSize size) {
+  const winsize window{.ws_row = size.rows, .ws_col = size.columns, .ws_xpixel = 0, .ws_ypixel = 0};
+  ::ioctl(terminal, TIOCSWINSZ, &window);
+}
+
+}  // namespace carrel::guest

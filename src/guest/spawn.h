@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "guest/confinement.h"
+#include "wire/guest_calls.h"
+
+namespace carrel::guest {
+
+// Our ends of a child's streams. All are non-blocking.
+struct Child {
+  pid_t pid = 0;
+  Fd in;
+  Fd out;
+  Fd err;
+  // Holds an Error if the child could not do what was asked.
+  Fd report;
+  bool has_terminal = false;
+  std::string directory_file;
+};
+
+Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement);
+
+// Call this once the child has ended.
+std::optional<Error> read_report(const Child& child);
+
+void resize_terminal(int terminal, TerminalSize size);
+
+}  // namespace carrel::guest

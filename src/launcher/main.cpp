@@ -1,0 +1,25 @@
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "launcher/launcher.h"
+#include "wire/launcher_calls.h"
+
+int main() {
+  using namespace carrel;
+  if (::fchdir(wire::kLauncherFolder) != 0) {
+    write_fully(STDERR_FILENO, concat("carrel-launcher ", kVersion,
+                                      " is started by the daemon. Use `carrel` instead.\n"));
+    return 2;
+  }
+  ::close(wire::kLauncherFolder);
+  // Plans state their modes exactly.
+  ::umask(0);
+  reset_signals();
+  const Result<> served = launcher::serve();
+  if (!served)
+    write_fully(STDERR_FILENO, concat("carrel-launcher: ", served.error().message, "\n"));
+  return served ? 0 : 1;
+}

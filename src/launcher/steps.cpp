@@ -1,0 +1,175 @@
+#include "launcher/steps.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include "base/capabilities.h"
+#include "base/files.h"
+#include "base/scope.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "core/command.h"
+#include "wire/launcher_calls.h"
+
+namespace carrel::launcher {
+namespace {
+
+// A user namespace can only be made by a process, so a short-lived one is made for the purpose.
+Result<Fd> make_user_namespace(std::string_view id_map, bool deny_setgroups) {
+  // It shares our memory, which spares copying it, and touches nothing but its own stack.
+  alignas(16) std::array<char, 4096> stack;
+  const auto wait_to_be_killed = [](void*) -> int {
+    for (;;) ::syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
+  };
+  const pid_t pid = ::clone(wait_to_be_killed, stack.data() + stack.size(),
+                            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | SIGCHLD, nullptr);
+  if (pid < 0) return fail_errno("make a user namespace");
+  const AtExit end_it([pid] {
+    ::kill(pid, SIGKILL);
+    ::waitpid(pid, nullptr, 0);
+  });
+  CARREL_CHECK(write_id_maps(pid, id_map, id_map, deny_setgroups));
+  return open_path(concat("/proc/", pid, "/ns/user"), O_RDONLY);
+}
+
+// Each overload returns false with errno set.
+class Performer {
+ public:
+  explicit Performer(const Filter& filter) : filter_(filter) {}
+
+  bool operator()(const step::MakeFolder& s) const { return ::mkdir(s.path.c_str(), s.mode) == 0; }
+  bool operator()(const step::SetOwner& s) const {
+    return ::lchown(s.path.c_str(), s.uid, s.gid) == 0;
+  }
+  bool operator()(const step::MakeLink& s) const {
+    return ::symlink(s.target.c_str(), s.path.c_str()) == 0;
+  }
+  bool operator()(const step::MakeFile& s) const {
+    return ::mknod(s.path.c_str(), S_IFREG | 0444, 0) == 0;
+  }
+  bool operator()(const step::MoveAside& s) const {
+    return ::rename(s.from.c_str(), s.to.c_str()) == 0 || errno == ENOENT;
+  }
+  bool operator()(const step::WriteSetting& s) const {
+    return write_setting(s.path, s.value).has_value();
+  }
+  bool operator()(const step::Mount& s) const {
+    return ::mount(s.type.c_str(), s.target.c_str(), s.type.c_str(), s.flags, s.options.c_str()) ==
+           0;
+  }
+
+  bool operator()(const step::Bind& s) const {
+    if (::mount(s.source.c_str(), s.target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0) {
+      return false;
+    }
+    // Private, or a later mount on the host would show up inside, and writable.
+    mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                          .propagation = MS_PRIVATE};
+    return !s.read_only || ::mount_setattr(AT_FDCWD, s.target.c_str(), AT_RECURSIVE, &attributes,
+                                           sizeof attributes) == 0;
+  }
+
+  bool operator()(const step::BindShifted& s) const {
+    const auto ids = make_user_namespace(s.id_map, false);
+    if (!ids) return false;
+    const Fd tree(::open_tree(AT_FDCWD, s.source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+    mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                          .propagation = MS_PRIVATE,
+                          .userns_fd = static_cast<uint64_t>(ids->get())};
+    return tree &&
+           ::mount_setattr(tree.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes) == 0 &&
+           ::move_mount(tree.get(), "", AT_FDCWD, s.target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0;
+  }
+
+  bool operator()(const step::Unshare& s) const {
+    return ::unshare(static_cast<int>(s.namespaces)) == 0;
+  }
+  bool operator()(const step::SetHostname& s) const {
+    return ::sethostname(s.name.data(), s.name.size()) == 0 && ::setdomainname("(none)", 6) == 0;
+  }
+
+  bool operator()(const step::RaiseLoopback& /*step*/) const {
+    const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    ifreq request{};
+    std::memcpy(request.ifr_name, "lo", 3);
+    request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+    return socket && ::ioctl(socket.get(), SIOCSIFFLAGS, &request) == 0;
+  }
+
+  bool operator()(const step::BecomeRoot& /*step*/) const {
+    // Raw calls: glibc's would consult a list of threads that a raw clone has left stale.
+    return ::syscall(SYS_setgroups, 0, nullptr) == 0 && ::syscall(SYS_setresgid, 0, 0, 0) == 0 &&
+           ::syscall(SYS_setresuid, 0, 0, 0) == 0;
+  }
+
+  bool operator()(const step::EnterRoot& s) const {
+    // With both arguments the same, the old root ends up on top of the new (pivot_root(2)).
+    return ::chdir(s.path.c_str()) == 0 && ::syscall(SYS_pivot_root, ".", ".") == 0 &&
+           ::umount2(".", MNT_DETACH) == 0 && ::chdir("/") == 0;
+  }
+
+  bool operator()(const step::MakeRootNamespace& /*step*/) const {
+    auto nested = make_user_namespace(concat("0 ", kUserId, " 1"), true);
+    return nested && ::dup2(nested->release(), wire::kGuestRootNamespace) >= 0 &&
+           ::fcntl(wire::kGuestRootNamespace, F_SETFD, 0) == 0;
+  }
+
+  bool operator()(const step::Confine& /*step*/) const {
+    // The session is new so that no terminal is ours. The keyring that we inherited stays out of
+    // reach, because the filter has none of the key calls.
+    return ::setsid() >= 0 && limit_capabilities_to(kGuestCapabilities) &&
+           keep_capabilities_across_exec(kGuestCapabilities) && load_filter(filter_);
+  }
+
+  bool operator()(const step::RunGuest& s) const {
+    // Last, because a change of ids clears it. If the launcher has died already, the guest will
+    // find its stream closed.
+    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) return false;
+    const std::vector<std::string> argv{"carrel-guest"};
+    ::execve(s.path.c_str(), c_strings(argv).data(), c_strings({}).data());
+    return false;
+  }
+
+ private:
+  const Filter& filter_;
+};
+
+}  // namespace
+
+Result<> perform_all(std::span<const Step> steps, const Filter& filter) {
+  for (const Step& step : steps) {
+    if (std::visit(Performer(filter), step)) continue;
+    const int number = errno;
+    return fail_errno(describe(step), {}, number);
+  }
+  return {};
+}
+
+Result<> perform_in_own_namespace(std::span<const Step> steps) {
+  if (::unshare(CLONE_NEWNS) != 0 ||
+      ::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
+    return fail_errno("make a mount namespace");
+  }
+  return perform_all(steps, {});
+}
+
+Result<> write_id_maps(pid_t pid, std::string_view uid_map, std::string_view gid_map,
+                       bool deny_setgroups) {
+  if (deny_setgroups) CARREL_CHECK(write_setting(concat("/proc/", pid, "/setgroups"), "deny"));
+  CARREL_CHECK(write_setting(concat("/proc/", pid, "/uid_map"), uid_map));
+  return write_setting(concat("/proc/", pid, "/gid_map"), gid_map);
+}
+
+}  // namespace carrel::launcher

@@ -1,0 +1,104 @@
+#include "providers/local/disks.h"
+
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "core/plan.h"
+#include "loop/log.h"
+
+namespace carrel::local {
+namespace {
+
+std::vector<std::string> names_in(const std::string& folder) {
+  return list_directory(folder).value_or(std::vector<std::string>());
+}
+
+bool is_blank(const std::string& disk) {
+  return std::ranges::all_of(std::array{layout::kRootLayer, layout::kUsrLayer}, [&](auto layer) {
+    const auto names = list_directory(resolve_against(disk, layer));
+    return names ? names->empty() : names.error().code == Code::not_found;
+  });
+}
+
+}  // namespace
+
+std::string Disks::path(std::string_view kind, std::string_view name) const {
+  return concat(folder_, "/", kind, "/", name);
+}
+
+Result<> Disks::prepare(const HostIds& ids) const {
+  CARREL_CHECK(make_directories(folder_, 0700));
+  // No other user of the host may pass: a sandbox can make set-uid files. Under a root daemon the
+  // sandbox's own root must, while it is being set up.
+  if (::chown(folder_.c_str(), ::geteuid(), ids.host_gid(0)) != 0 ||
+      ::chmod(folder_.c_str(), ids.whole_range ? 0710 : 0700) != 0) {
+    return fail_errno("set the owner and mode of", folder_);
+  }
+  for (const std::string_view name :
+       {layout::kDisks, layout::kScratch, layout::kImages, layout::kShiftedUsr, layout::kNewRoot}) {
+    const std::string inner = resolve_against(folder_, name);
+    CARREL_CHECK(make_directories(inner, 0711));
+    if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
+  }
+  return {};
+}
+
+void Disks::sweep(const std::set<std::string>& disks_in_use) {
+  for (const std::string& name : names_in(path(layout::kScratch, ""))) discard_scratch(name);
+  for (const std::string& name : names_in(path(layout::kDisks, ""))) {
+    if (disks_in_use.contains(name)) continue;
+    // A lost or restored database must not cost anyone their files.
+    if (is_blank(path(layout::kDisks, name))) {
+      discard_blank(name);
+    } else {
+      log_error(concat("no conversation owns the files in ", path(layout::kDisks, name), "; kept"));
+    }
+  }
+}
+
+void Disks::sweep_images(const std::string& image_in_use) {
+  for (const std::string& name : names_in(path(layout::kImages, ""))) {
+    if (name == image_in_use) continue;
+    // Moved first: a half-deleted image under its own name could be taken for a whole one.
+    const std::string doomed = path(layout::kScratch, random_id());
+    if (::rename(path(layout::kImages, name).c_str(), doomed.c_str()) == 0) discard(doomed);
+  }
+}
+
+Task<Result<>> Disks::require(std::string disk) {
+  const std::string folder = path(layout::kDisks, disk);
+  const auto job = [&] { return exists(resolve_against(folder, layout::kRootLayer)); };
+  const bool present = co_await quick_.run(job);
+  if (present) co_return Result<>();
+  co_return fail(Code::not_found,
+                 concat("the conversation's files are missing from ", quote(folder)),
+                 "put them back, or start afresh with `carrel rm`");
+}
+
+Task<Result<>> Disks::remove(std::string disk) {
+  const std::string folder = path(layout::kDisks, disk);
+  const std::string doomed = path(layout::kScratch, random_id());
+  const auto job = [&]() -> Result<> {
+    if (::rename(folder.c_str(), doomed.c_str()) == 0 || errno == ENOENT) return {};
+    return fail_errno("remove", folder);
+  };
+  CARREL_CO_CHECK(co_await quick_.run(job));
+  discard(doomed);
+  co_return Result<>();
+}
+
+void Disks::discard_scratch(const std::string& sandbox) {
+  discard(path(layout::kScratch, sandbox));
+}
+
+void Disks::discard_blank(const std::string& disk) { discard(path(layout::kDisks, disk)); }
+
+void Disks::discard(std::string tree) {
+  janitor_.post([tree = std::move(tree)] {
+    if (auto removed = remove_tree(tree); !removed)
+      log_error(concat(tree, ": ", removed.error().message));
+  });
+}
+
+}  // namespace carrel::local

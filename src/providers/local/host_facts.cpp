@@ -1,0 +1,68 @@
+#include "providers/local/host_facts.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace carrel::local {
+namespace {
+
+std::string setting(const std::string& path) {
+  return std::string(trim(read_file(path).value_or("")));
+}
+
+// Overlayfs accepts an id-mapped lower layer from Linux 5.19 on.
+bool overlay_takes_shifted_layers() {
+  utsname names{};
+  ::uname(&names);
+  const auto parts = split(names.release, '.');
+  if (parts.size() < 2) return false;
+  const std::string_view minor = parts[1].substr(0, parts[1].find_first_not_of("0123456789"));
+  return std::pair(parse_unsigned(parts[0]).value_or(0), parse_unsigned(minor).value_or(0)) >=
+         std::pair<uint64_t, uint64_t>(5, 19);
+}
+
+}  // namespace
+
+Result<MachineFacts> gather_host_facts(const std::string& folder) {
+  MachineFacts facts;
+  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
+  CARREL_TRY(facts.ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+
+  for (const std::string_view name : kSystemFolders) {
+    struct stat status{};
+    if (::lstat(std::string(name).c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
+      facts.system_folders.emplace_back(name);
+    }
+  }
+  CARREL_TRY(const std::string home, absolute_path(parent_of(folder)));
+  const auto holds_home = [&](std::string_view shared) { return is_within(home, shared); };
+  if (holds_home("/usr") || std::ranges::any_of(facts.system_folders, holds_home)) {
+    return fail(Code::unenforceable,
+                concat("every sandbox could read the state folder ", quote(home)),
+                "set CARREL_HOME to a folder outside /usr, /bin and /lib");
+  }
+
+  CARREL_TRY(const std::string mountinfo, read_file("/proc/self/mountinfo"));
+  const auto beneath_usr = [](const MountEntry& mount) { return mount.point.starts_with("/usr/"); };
+  if (std::ranges::any_of(parse_mountinfo(mountinfo), beneath_usr)) {
+    facts.usr = UsrAccess::read_only;
+  } else if (facts.ids.whole_range && overlay_takes_shifted_layers()) {
+    facts.usr = UsrAccess::writable;
+  }
+  facts.has_key_list = exists("/proc/keys");
+  facts.oom_score_adj =
+      static_cast<uint32_t>(parse_unsigned(setting("/proc/self/oom_score_adj")).value_or(0));
+  return facts;
+}
+
+NamespaceSettings read_namespace_settings() {
+  return {.apparmor_restricts =
+              setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
+          .unprivileged_clone_off = setting("/proc/sys/kernel/unprivileged_userns_clone") == "0",
+          .none_allowed = setting("/proc/sys/user/max_user_namespaces") == "0"};
+}
+
+}  // namespace carrel::local

@@ -1,0 +1,62 @@
+#include "providers/local/launcher_client.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/files.h"
+
+namespace carrel::local {
+
+Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker& worker,
+                                                              const std::string& folder, int lock) {
+  // If the launcher is killed, its guests become ours, and we can tell when they are gone.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const auto spawn = [&]() -> Result<Fd> {
+    CARREL_TRY(const std::string program, sibling_program("carrel-launcher"));
+    CARREL_TRY(const Fd directory, open_path(folder, O_PATH | O_DIRECTORY));
+    CARREL_TRY(SocketPair stream, make_socket_pair(SOCK_STREAM));
+    static_assert(wire::kLauncherStream == 0 && wire::kLauncherFolder == 3 &&
+                  wire::kLauncherLock == 4);
+    const std::array descriptors{stream.theirs.get(), STDERR_FILENO, STDERR_FILENO, directory.get(),
+                                 lock};
+    CARREL_CHECK(spawn_program({program}, {}, descriptors));
+    return std::move(stream.ours);
+  };
+  Result<Fd> stream = spawn();
+  if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
+
+  auto client = std::make_shared<LauncherClient>(loop);
+  client->link_ = Link::start(
+      loop, std::move(*stream),
+      {.when_lost = {Code::provider_unavailable, "the launcher ended", "try again"},
+       .on_end = [&loop, &worker, client](const Error&) { loop.spawn(reap(client, &worker)); }});
+  return client;
+}
+
+Task<> LauncherClient::reap(std::shared_ptr<LauncherClient> self, Worker* worker) {
+  // The launcher, and guests that it orphaned, are the only children that the daemon has.
+  const auto job = [] {
+    while (::waitpid(-1, nullptr, 0) > 0 || errno == EINTR) {
+    }
+    return true;
+  };
+  self->gone_ = co_await worker->run(job);
+  self->changed_.notify();
+}
+
+std::shared_ptr<Channel> LauncherClient::call(const wire::LauncherCall& request, Fd descriptor) {
+  return link_->open(wire::encode(request), std::move(descriptor));
+}
+
+Task<Result<std::string>> LauncherClient::ask(wire::LauncherCall request) {
+  const std::shared_ptr<Channel> channel = call(request);
+  co_return co_await channel->reply();
+}
+
+Task<> LauncherClient::gone() {
+  while (!gone_) co_await changed_.wait();
+}
+
+}  // namespace carrel::local

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "loop/link.h"
+#include "wire/launcher_calls.h"
+
+namespace carrel::local {
+
+// One launcher process, from its start to its end.
+class LauncherClient {
+ public:
+  static Result<std::shared_ptr<LauncherClient>> start(Loop& loop, Worker& worker,
+                                                       const std::string& folder, int lock);
+  explicit LauncherClient(Loop& loop) : changed_(loop) {}
+
+  std::shared_ptr<Channel> call(const wire::LauncherCall& request, Fd descriptor = {});
+  Task<Result<std::string>> ask(wire::LauncherCall request);
+
+  bool alive() const { return !link_->ended(); }
+  void stop() { link_->end("the daemon is stopping"); }
+  // Returns when the launcher and all its sandboxes have ended.
+  Task<> gone();
+
+ private:
+  static Task<> reap(std::shared_ptr<LauncherClient> self, Worker* worker);
+
+  std::shared_ptr<Link> link_;
+  Event changed_;
+  bool gone_ = false;
+};
+
+}  // namespace carrel::local

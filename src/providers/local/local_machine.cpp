@@ -1,0 +1,88 @@
+#include "providers/local/local_machine.h"
+
+#include <sys/socket.h>
+
+namespace carrel::local {
+
+// Outlives the LocalMachine, until the launcher has reaped the guest.
+struct LocalMachine::Life {
+  Context context;
+  Placement placement;
+  std::shared_ptr<Channel> launch;
+  Event changed;
+  std::optional<Result<std::string>> outcome;
+  bool released = false;
+  bool disk_kept = false;
+};
+
+Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
+                                                           const Placement& placement) {
+  auto stream = make_socket_pair(SOCK_STREAM);
+  if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
+  Loop& loop = context.loop;
+  auto channel =
+      context.launcher->call(plan_sandbox(placement, context.facts), std::move(stream->theirs));
+  auto life =
+      std::make_shared<Life>(std::move(context), placement, std::move(channel), Event(loop));
+  loop.spawn(clean_up_after(life));
+  return std::make_unique<LocalMachine>(std::move(life), std::move(stream->ours));
+}
+
+Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
+  Result<std::string> outcome = co_await life->launch->reply();
+  life->launch->close();
+  if (!life->context.launcher->alive()) co_await life->context.launcher->gone();
+  life->outcome = std::move(outcome);
+  life->changed.notify();
+  const Placement& placement = life->placement;
+  if (placement.keep == Keep::discard || !placement.existing_disk.empty()) {
+    life->context.disks.discard_scratch(placement.sandbox);
+  }
+  // While a caller holds the machine, it may yet record the disk as a conversation's.
+  while (!life->released) co_await life->changed.wait();
+  if (placement.keep == Keep::keep && placement.existing_disk.empty() && !life->disk_kept) {
+    life->context.disks.discard_blank(placement.sandbox);
+  }
+}
+
+LocalMachine::~LocalMachine() {
+  LocalMachine::end();
+  life_->released = true;
+  life_->changed.notify();
+}
+
+bool LocalMachine::alive() const { return !life_->launch->over(); }
+
+bool LocalMachine::passes_descriptors() const { return life_->context.pass_descriptors; }
+
+std::string LocalMachine::disk() const {
+  const Placement& placement = life_->placement;
+  return placement.existing_disk.empty() ? placement.sandbox : placement.existing_disk;
+}
+
+void LocalMachine::keep_disk() { life_->disk_kept = true; }
+
+Task<Result<>> LocalMachine::enforce(Limits limits) {
+  CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->placement.sandbox, enforced_,
+                                                           limits, life_->context.facts.cgroups));
+  const auto applied = co_await life_->context.launcher->ask(plan);
+  if (!applied) {
+    // Some of it may have taken effect, and must be lifted by the next change that leaves it out.
+    if (!enforced_.memory_bytes) enforced_.memory_bytes = limits.memory_bytes;
+    if (!enforced_.processes) enforced_.processes = limits.processes;
+    if (!enforced_.cpu_millis) enforced_.cpu_millis = limits.cpu_millis;
+    co_return std::unexpected(applied.error());
+  }
+  enforced_ = limits;
+  co_return Result<>();
+}
+
+void LocalMachine::end() { life_->launch->send(wire::Kind::eof, wire::Stream::in); }
+
+Task<Result<std::string>> LocalMachine::ended() {
+  const std::shared_ptr<Life> life = life_;
+  while (!life->outcome) co_await life->changed.wait();
+  co_return *life->outcome;
+}
+
+}  // namespace carrel::local

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "providers/local/disks.h"
+#include "providers/local/launcher_client.h"
+#include "providers/provider.h"
+
+namespace carrel::local {
+
+class LocalMachine final : public Machine {
+ public:
+  struct Context {
+    Loop& loop;
+    std::shared_ptr<LauncherClient> launcher;
+    Disks& disks;
+    const MachineFacts& facts;
+    bool pass_descriptors;
+  };
+
+  // Returns at once. A plan that fails shows as a closed stream, and ended() has the reason.
+  static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement);
+
+  struct Life;
+  LocalMachine(std::shared_ptr<Life> life, Fd stream)
+      : life_(std::move(life)), stream_(std::move(stream)) {}
+  ~LocalMachine() override;
+
+  bool alive() const;
+
+  Fd take_stream() override { return std::move(stream_); }
+  bool passes_descriptors() const override;
+  std::string disk() const override;
+  void keep_disk() override;
+  Task<Result<>> enforce(Limits limits) override;
+  void end() override;
+  Task<Result<std::string>> ended() override;
+
+ private:
+  static Task<> clean_up_after(std::shared_ptr<Life> life);
+
+  std::shared_ptr<Life> life_;
+  Fd stream_;
+  Limits enforced_;
+};
+
+}  // namespace carrel::local

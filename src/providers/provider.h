@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/description.h"
+#include "core/diagnosis.h"
+#include "core/plan.h"
+#include "loop/loop.h"
+
+namespace carrel {
+
+// A place where a guest runs. Destroying the object ends it, without making the caller wait.
+class Machine {
+ public:
+  Machine() = default;
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  virtual ~Machine() = default;
+
+  // The one byte stream to the guest. It can be taken once.
+  virtual Fd take_stream() = 0;
+  virtual bool passes_descriptors() const = 0;
+
+  // The name under which a later machine can have these files.
+  virtual std::string disk() const = 0;
+  // Until this is called, the files of a blank machine go when it ends.
+  virtual void keep_disk() = 0;
+
+  // Holds for processes that run already too.
+  virtual Task<Result<>> enforce(Limits limits) = 0;
+
+  virtual void end() = 0;
+  // Returns once no process of it is left: how it ended, or an error if it never started.
+  virtual Task<Result<std::string>> ended() = 0;
+};
+
+// Anything that yields machines.
+class Provider {
+ public:
+  Provider() = default;
+  Provider(const Provider&) = delete;
+  Provider& operator=(const Provider&) = delete;
+  virtual ~Provider() = default;
+
+  // Whether all that the environment asks for can be enforced. Allocates nothing.
+  virtual Result<> check(const Environment& environment) const = 0;
+  virtual SandboxTraits traits() const = 0;
+
+  // With an empty `disk`, a blank machine.
+  virtual Task<Result<std::unique_ptr<Machine>>> start(Keep keep, std::string disk) = 0;
+
+  // The disk's machine must have ended.
+  virtual Task<Result<>> remove_disk(std::string disk) = 0;
+
+  virtual Task<std::vector<Finding>> diagnose() = 0;
+  // Blank machines that are waiting for a caller.
+  virtual size_t pooled() const = 0;
+};
+
+}  // namespace carrel

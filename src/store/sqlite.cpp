@@ -1,0 +1,112 @@
+#include "store/sqlite.h"
+
+#include <fcntl.h>
+#include <sqlite3.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace carrel::store {
+namespace {
+
+// The usual file layer, except that it leaves a path as it is given. The usual one resolves links,
+// which would turn a short path through /proc/self/fd back into the long one.
+const char* literal_paths() {
+  static sqlite3_vfs layer = [] {
+    sqlite3_vfs copy = *sqlite3_vfs_find(nullptr);
+    copy.zName = "literal-paths";
+    copy.xFullPathname = [](sqlite3_vfs*, const char* path, int size, char* out) {
+      sqlite3_snprintf(size, out, "%s", path);
+      return SQLITE_OK;
+    };
+    return copy;
+  }();
+  sqlite3_vfs_register(&layer, 0);
+  return layer.zName;
+}
+
+}  // namespace
+
+int64_t Row::number(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string Row::text(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  if (bytes == nullptr) return {};
+  return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Sqlite::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
+
+Result<Sqlite> Sqlite::open(const std::string& path) {
+  Sqlite database;
+  database.path_ = path;
+  // SQLite would make the file readable by all, and refuses a path of over 512 bytes.
+  CARREL_TRY(database.folder_, open_path(parent_of(path), O_PATH | O_DIRECTORY));
+  CARREL_CHECK(open_at(database.folder_.get(), name_of(path), O_RDWR | O_CREAT, 0600));
+  sqlite3* handle = nullptr;
+  const int status =
+      sqlite3_open_v2(concat("/proc/self/fd/", database.folder_.get(), "/", name_of(path)).c_str(),
+                      &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, literal_paths());
+  database.handle_.reset(handle);
+  if (status != SQLITE_OK) return database.last_error();
+  sqlite3_busy_timeout(handle, 5000);
+  return database;
+}
+
+std::unexpected<Error> Sqlite::last_error() const {
+  const int code = sqlite3_errcode(handle_.get());
+  std::string hint;
+  if (code == SQLITE_FULL) hint = "free some space and try again";
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+    hint = "restore it from a backup; the conversations' files were not touched";
+  }
+  return fail(Code::io_error,
+              concat("the database ", quote(path_), ": ", sqlite3_errmsg(handle_.get())),
+              std::move(hint));
+}
+
+Result<> Sqlite::script(const std::string& sql) {
+  if (sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
+    return last_error();
+  }
+  return {};
+}
+
+Result<> Sqlite::query(std::string_view sql, std::initializer_list<Value> values,
+                       const std::function<void(const Row&)>& on_row) {
+  sqlite3_stmt* raw = nullptr;
+  if (sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &raw, nullptr) !=
+      SQLITE_OK) {
+    return last_error();
+  }
+  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement(raw, sqlite3_finalize);
+  int index = 0;
+  for (const Value& value : values) {
+    ++index;
+    const int bound =
+        std::visit(Cases{[&](int64_t number) { return sqlite3_bind_int64(raw, index, number); },
+                         [&](std::string_view text) {
+                           // A null pointer would bind NULL.
+                           return sqlite3_bind_text64(raw, index, text.empty() ? "" : text.data(),
+                                                      text.size(), SQLITE_STATIC, SQLITE_UTF8);
+                         }},
+                   value);
+    if (bound != SQLITE_OK) return last_error();
+  }
+  int status = 0;
+  while ((status = sqlite3_step(raw)) == SQLITE_ROW) {
+    if (on_row) on_row(Row(raw));
+  }
+  if (status != SQLITE_DONE) return last_error();
+  return {};
+}
+
+Result<> Sqlite::transaction(const std::function<Result<>()>& work) {
+  CARREL_CHECK(script("BEGIN IMMEDIATE"));
+  Result<> outcome = work();
+  if (outcome) outcome = script("COMMIT");
+  if (!outcome) sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+  return outcome;
+}
+
+}  // namespace carrel::store

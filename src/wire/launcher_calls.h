@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/plan.h"
+
+namespace carrel::wire {
+
+// Steps for the launcher itself, in a mount namespace of its own that sandboxes start from.
+struct Prepare {
+  std::vector<Step> steps;
+  CARREL_FIELDS(steps)
+};
+
+// Tries each kernel feature by itself. Answered with a list of Feature.
+struct Probe {
+  CARREL_FIELDS()
+};
+struct Feature {
+  std::string name;
+  std::string problem;  // empty if it works
+  CARREL_FIELDS(name, problem)
+};
+
+// A Plan comes with the guest's end of its stream attached. The reply is sent when the sandbox has
+// ended and holds a sentence on how; `eof` asks for that end.
+using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe>;
+
+// The descriptors that the launcher starts with.
+inline constexpr int kLauncherStream = 0;
+inline constexpr int kLauncherFolder = 3;
+inline constexpr int kLauncherLock = 4;
+
+// The descriptors that a guest starts with. Only the stream exists on every provider.
+inline constexpr int kGuestStream = 0;
+inline constexpr int kGuestControl = 3;
+inline constexpr int kGuestRootNamespace = 4;
+
+// From the launcher to a guest, on the control socket. The join files are attached, followed by the
+// OOM counter if there is one.
+struct JoinGroups {
+  bool has_oom_counter = false;
+  CARREL_FIELDS(has_oom_counter)
+};
+
+}  // namespace carrel::wire
