@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <csignal>
@@ -88,6 +89,9 @@ int run(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   carrel::cli::occupy_standard_descriptors();
+  // Under a umask that shuts out the owner, we could not use the state folder that we had just
+  // made.
+  ::umask(::umask(0) & 077U);
   carrel::cli::exit_on_termination_signals();
   return carrel::cli::run({argv + 1, argv + argc});
 }

@@ -7,7 +7,6 @@
 
 #include <array>
 #include <csignal>
-#include <memory>
 
 #include "base/files.h"
 #include "base/system.h"
@@ -60,13 +59,13 @@ class Output {
     }
     // This also finds out, and reports, whatever made splice fail.
     const size_t size = std::min(most, wire::kLargestData);
-    const auto buffer = std::make_unique_for_overwrite<char[]>(size);
-    const ssize_t count = ::read(source_.get(), buffer.get(), size);
+    std::array<char, wire::kLargestData> buffer;
+    const ssize_t count = ::read(source_.get(), buffer.data(), size);
     if (count < 0 && errno != EAGAIN && errno != EINTR)
       return fail_errno("read the command's output");
     if (count == 0) source_.reset();
     if (count <= 0) return 0;
-    CARREL_CHECK(write({buffer.get(), static_cast<size_t>(count)}));
+    CARREL_CHECK(write({buffer.data(), static_cast<size_t>(count)}));
     return static_cast<size_t>(count);
   }
 
@@ -145,10 +144,10 @@ class Relay {
 
   Result<> forward_input() {
     const size_t size = std::min(call_.room(), wire::kLargestData);
-    const auto buffer = std::make_unique_for_overwrite<char[]>(size);
-    const ssize_t count = ::read(STDIN_FILENO, buffer.get(), size);
+    std::array<char, wire::kLargestData> buffer;
+    const ssize_t count = ::read(STDIN_FILENO, buffer.data(), size);
     if (count > 0) {
-      call_.send_input({buffer.get(), static_cast<size_t>(count)});
+      call_.send_input({buffer.data(), static_cast<size_t>(count)});
     } else if (count == 0 || errno == EBADF) {  // nohup leaves standard input open for writing only
       input_open_ = false;
       call_.send(Kind::eof);

@@ -132,7 +132,7 @@ class Planner {
   }
 
   void add_guest() {
-    const std::string guest = "/run/carrel/guest";
+    const std::string guest = "/run/carrel/carrel-guest";
     add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,size=64m"});
     add(step::MakeFolder{in_root("/run/lock"), 01777});
     add(step::MakeFolder{in_root("/run/carrel"), 01777});

@@ -37,12 +37,15 @@ std::string with_crlf(std::string_view text) {
 
 }  // namespace
 
+Result<> check_old_text(std::string_view old_text) {
+  if (!old_text.empty()) return {};
+  return fail(Code::invalid_request, "old_text is empty",
+              "give the text to replace, or use write_file to replace the whole file");
+}
+
 Result<Edited> replace_text(std::string_view content, std::string old_text, std::string new_text,
                             bool replace_all, size_t largest_result) {
-  if (old_text.empty()) {
-    return fail(Code::invalid_request, "old_text is empty",
-                "give the text to replace, or use write_file to replace the whole file");
-  }
+  CARREL_CHECK(check_old_text(old_text));
   // A caller who writes \r means the exact bytes, perhaps to change the line ends.
   if ((old_text + new_text).find('\r') == kNowhere && ends_every_line_with_crlf(content)) {
     old_text = with_crlf(old_text);

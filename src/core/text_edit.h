@@ -13,6 +13,8 @@ struct Edited {
   size_t replacements = 0;
 };
 
+Result<> check_old_text(std::string_view old_text);
+
 // Replaces the one occurrence of `old_text`, or all of them. The rest keeps its exact bytes. In a
 // file with CRLF line ends, text given with LF matches, and is written with CRLF.
 Result<Edited> replace_text(std::string_view content, std::string old_text, std::string new_text,

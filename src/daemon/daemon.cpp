@@ -98,7 +98,7 @@ class Daemon {
     while (!stopping_) {
       Fd connection(::accept4(listener_->get(), nullptr, nullptr, SOCK_CLOEXEC));
       if (connection) {
-        if (is_our_user(connection)) adopt(std::move(connection));
+        adopt(std::move(connection));
       } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         log_error(fail_errno("accept a caller").error().message);
         co_await changed_.wait_until(Clock::now() + 200ms);
@@ -108,6 +108,7 @@ class Daemon {
   }
 
   void adopt(Fd connection) {
+    if (!is_our_user(connection)) return;
     const uint64_t key = ++clients_seen_;
     clients_[key] = Link::start(
         loop_, std::move(connection),

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <memory>
 
 #include "base/files.h"
 #include "guest/network.h"
@@ -99,8 +98,8 @@ void Job::advance(const Watches& watches) {
 void Job::relay(Output& output) {
   const size_t wanted = readable(output);
   if (wanted == 0) return;
-  const auto buffer = std::make_unique_for_overwrite<char[]>(wanted);
-  const ssize_t count = ::read(output.pipe.get(), buffer.get(), wanted);
+  std::array<char, wire::kLargestData> buffer;
+  const ssize_t count = ::read(output.pipe.get(), buffer.data(), wanted);
   if (count < 0 && errno == EAGAIN) {
     if (ended_) output.remaining = 0;
     return;
@@ -109,7 +108,7 @@ void Job::relay(Output& output) {
     output.pipe.reset();
     return;
   }
-  session_->send_data(channel_, output.stream, {buffer.get(), static_cast<size_t>(count)});
+  session_->send_data(channel_, output.stream, {buffer.data(), static_cast<size_t>(count)});
   output.relayed += static_cast<size_t>(count);
   if (output.remaining) *output.remaining -= static_cast<size_t>(count);
   if (!allow_handoff_ || ended_ || output.relayed < kHandoffAfter) return;

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 #include <array>
@@ -68,13 +69,6 @@ Result<Ends> connect_terminal(Child& child, const Command& command,
   return ends;
 }
 
-[[noreturn]] void give_up(int report, const Error& error, int status = kStatusRefused) {
-  // One write under PIPE_BUF never blocks, so the guest need not read until we have ended.
-  const Error short_enough{error.code, error.message.substr(0, 3000), error.hint.substr(0, 1000)};
-  write_fully(report, wire::encode(short_enough));
-  ::_exit(status);
-}
-
 // A workload may remove the workspace, which must not leave every later command with nowhere to
 // run.
 void restore_workspace() {
@@ -84,31 +78,24 @@ void restore_workspace() {
   }
 }
 
-[[noreturn]] void execute(const Command& command, const std::string& directory_file) {
-  if (::chdir(command.directory.c_str()) != 0) {
-    Error error = fail_errno("enter the working directory", command.directory).error();
-    error.hint = "nothing was run; name a folder that exists inside the sandbox";
-    give_up(kReportDescriptor, error);
-  }
-  if (command.terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) {
-    give_up(kReportDescriptor, fail_errno("take the terminal").error());
-  }
-  std::vector<std::string> variables = command.variables;
-  if (!directory_file.empty()) ask_for_directory(directory_file, variables);
-  std::vector<char*> variable_pointers = c_strings(variables);
-  const std::vector<char*> argv = c_strings(command.argv);
-  // execvp searches the PATH of `environ`.
-  environ = variable_pointers.data();
-  std::signal(SIGPIPE, SIG_DFL);
-  const sigset_t none{};
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
-  ::execvp(argv[0], argv.data());
+// All that the child works with. It belongs to the parent's frame, because a child that shares our
+// memory and then execs could free nothing of its own.
+struct Launch {
+  const wire::GuestCall& call;
+  const Confinement& confinement;
+  const std::string& directory_file;
+  // Standard input, output and error, and the report.
+  std::array<int, 4> descriptors;
+  int failure_status = kStatusRefused;
+  std::vector<std::string> variables;
+  std::vector<char*> variable_pointers;
+  std::vector<char*> argv;
+};
 
-  const int number = errno;
-  const std::string& program = command.argv.front();
+Error not_executed(const std::string& program, int number, Launch& launch) {
   Error error = fail_errno("run", program, number).error();
   const bool missing = number == ENOENT || number == ENOTDIR;
+  launch.failure_status = missing ? kStatusNotFound : kStatusNotExecutable;
   if (!missing) {
     error.hint = "it must be a program with its execute bit set (chmod +x)";
   } else if (program.contains('/') && exists(program)) {
@@ -118,24 +105,77 @@ void restore_workspace() {
   } else {
     error.hint = "the sandbox has the programs under the host's /usr, and its own files";
   }
-  give_up(kReportDescriptor, error, missing ? kStatusNotFound : kStatusNotExecutable);
+  return error;
 }
 
-[[noreturn]] void run_child(const wire::GuestCall& call, const Confinement& confinement,
-                            const std::array<int, 4>& descriptors, const Child& child) {
-  const auto* execution = std::get_if<wire::Execute>(&call);
+// Returns only if the program could not be started.
+Error execute(const Command& command, Launch& launch) {
+  if (::chdir(command.directory.c_str()) != 0) {
+    Error error = fail_errno("enter the working directory", command.directory).error();
+    error.hint = "nothing was run; name a folder that exists inside the sandbox";
+    return error;
+  }
+  if (command.terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) {
+    return fail_errno("take the terminal").error();
+  }
+  launch.variables = command.variables;
+  if (!launch.directory_file.empty()) ask_for_directory(launch.directory_file, launch.variables);
+  launch.variable_pointers = c_strings(launch.variables);
+  launch.argv = c_strings(command.argv);
+  // execvp searches the PATH of `environ`.
+  environ = launch.variable_pointers.data();
+  std::signal(SIGPIPE, SIG_DFL);
+  const sigset_t none{};
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
+  ::execvp(launch.argv[0], launch.argv.data());
+  return not_executed(command.argv.front(), errno, launch);
+}
+
+Result<> do_work(Launch& launch) {
+  const auto* execution = std::get_if<wire::Execute>(&launch.call);
   ::setsid();
   restore_workspace();
-  if (auto entered = confinement.enter(execution != nullptr ? execution->command.user : User::user);
-      !entered) {
-    give_up(descriptors[3], entered.error());
+  CARREL_CHECK(
+      launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+  CARREL_CHECK(arrange_descriptors(launch.descriptors));
+  launch.descriptors.back() = kReportDescriptor;
+  if (execution == nullptr) return perform_file_call(launch.call);
+  return std::unexpected(execute(execution->command, launch));
+}
+
+int run_child(void* argument) {
+  Launch& launch = *static_cast<Launch*>(argument);
+  Result<> done = do_work(launch);
+  if (done) return 0;
+  // One write under PIPE_BUF never blocks, so the guest need not read until we have ended.
+  Error& error = done.error();
+  error.message.resize(std::min<size_t>(error.message.size(), 3000));
+  write_fully(launch.descriptors.back(), wire::encode(error));
+  return launch.failure_status;
+}
+
+bool has_children() {
+  siginfo_t ignored{};
+  return ::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+Result<pid_t> start_child(Launch& launch) {
+  // Large, because execvp copies argv to the stack to run a script. Untouched pages cost nothing.
+  alignas(16) static std::array<char, size_t{8} << 20U> stack;
+  // The cgroup namespace marks the command's descendants (see processes.h).
+  int flags = CLONE_NEWCGROUP | SIGCHLD;
+  // Lending the child our memory is much quicker than copying it, but we then wait for its exec.
+  // That is safe only if no other process could stop it first, and no limit could stall it.
+  if (std::holds_alternative<wire::Execute>(launch.call) && !launch.confinement.has_limits() &&
+      !has_children()) {
+    flags |= CLONE_VM | CLONE_VFORK;
   }
-  if (auto arranged = arrange_descriptors(descriptors); !arranged) {
-    give_up(descriptors[3], arranged.error());
-  }
-  if (execution != nullptr) execute(execution->command, child.directory_file);
-  if (auto done = perform_file_call(call); !done) give_up(kReportDescriptor, done.error());
-  ::_exit(0);
+  char** const own_variables = environ;
+  const pid_t pid = ::clone(run_child, stack.data() + stack.size(), flags, &launch);
+  environ = own_variables;
+  if (pid < 0) return fail_errno("start a process");
+  return pid;
 }
 
 }  // namespace
@@ -152,15 +192,12 @@ Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement)
   if (execution != nullptr && execution->command.report_directory) {
     child.directory_file = new_directory_file();
   }
-  // The cgroup namespace marks the command's descendants (see processes.h).
-  child.pid = fork_with(CLONE_NEWCGROUP);
-  if (child.pid < 0) return fail_errno("start a process");
-  if (child.pid == 0) {
-    run_child(call, confinement,
-              {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(), ends[2].get(),
-               report.write.get()},
-              child);
-  }
+  Launch launch{.call = call,
+                .confinement = confinement,
+                .directory_file = child.directory_file,
+                .descriptors = {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(),
+                                ends[2].get(), report.write.get()}};
+  CARREL_TRY(child.pid, start_child(launch));
   child.report = std::move(report.read);
   set_nonblocking(child.report.get());
   return child;

@@ -1,23 +1,20 @@
 #include "wire/transport.h"
 
-#include <memory>
-
 #include "base/system.h"
 
 namespace carrel::wire {
 
 Result<bool> receive(int socket, Session& session) {
-  // On the heap, and never cleared: only the pages that a read fills are ever touched.
-  constexpr size_t kSize = kHeaderSize + kLargestData;
-  const auto buffer = std::make_unique_for_overwrite<char[]>(kSize);
+  // Never cleared: only the pages that a read fills are ever touched.
+  std::array<char, kHeaderSize + kLargestData> buffer;
   std::vector<Fd> descriptors;
-  const ssize_t count = receive_with_descriptors(socket, {buffer.get(), kSize}, descriptors);
+  const ssize_t count = receive_with_descriptors(socket, buffer, descriptors);
   if (count < 0) {
     if (errno == EAGAIN || errno == EINTR) return true;
     if (errno == ECONNRESET) return false;
     return fail_errno("read from the peer");
   }
-  session.feed({buffer.get(), static_cast<size_t>(count)}, std::move(descriptors));
+  session.feed({buffer.data(), static_cast<size_t>(count)}, std::move(descriptors));
   return count > 0;
 }
 

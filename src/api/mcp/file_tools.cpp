@@ -124,6 +124,7 @@ Task<Result<ToolResult>> write(ToolCall call) {
 }
 
 Task<Result<ToolResult>> edit(ToolCall call) {
+  CARREL_CO_CHECK(check_old_text(call.arguments.text("old_text")));
   CARREL_CO_TRY(const Located file, co_await locate(&call));
   Edit change{call.arguments.text("old_text"), call.arguments.text("new_text"),
               call.arguments.flag("replace_all")};

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "measure.h"
+
+namespace carrel::bench {
+
+// A Carrel with a state folder and a daemon of its own.
+class Install {
+ public:
+  Install(std::string program, std::vector<std::string> settings);
+  Install(const Install&) = delete;
+  Install& operator=(const Install&) = delete;
+  ~Install();
+
+  Program carrel(std::vector<std::string> arguments) const;
+  pid_t daemon() const;
+
+ private:
+  std::string program_;
+  std::string home_;
+  std::vector<std::string> variables_;
+};
+
+// A `carrel mcp` that has been greeted.
+class McpSession {
+ public:
+  explicit McpSession(const Install& install);
+  McpSession(const McpSession&) = delete;
+  McpSession& operator=(const McpSession&) = delete;
+  ~McpSession();
+
+  void run_true();
+
+ private:
+  std::string request(std::string_view method, std::string_view params);
+
+  pid_t pid_ = 0;
+  Fd requests_;
+  Fd responses_;
+  int last_id_ = 0;
+};
+
+}  // namespace carrel::bench

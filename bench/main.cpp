@@ -1,0 +1,176 @@
+#include <fcntl.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "install.h"
+
+namespace carrel::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kGibibyte = 1ULL << 30U;
+
+Program on_host(std::vector<std::string> argv) {
+  return {std::move(argv),
+          {"LANG=C.UTF-8", "PATH=/usr/bin:/bin", "HOME=/nonexistent", "SHELL=/bin/bash"}};
+}
+
+Program bubblewrap() {
+  return on_host({"/usr/bin/bwrap", "--unshare-all", "--ro-bind", "/usr",    "/usr",  "--symlink",
+                  "usr/bin",        "/bin",          "--symlink", "usr/lib", "/lib",  "--symlink",
+                  "usr/lib64",      "/lib64",        "--proc",    "/proc",   "--dev", "/dev",
+                  "--tmpfs",        "/tmp",          "true"});
+}
+
+std::function<void()> running(Program program) {
+  return [program = std::move(program)] { run(program); };
+}
+
+void report(const char* work, const char* peer, Medians medians, double target) {
+  const double ratio = medians.ours_ms / medians.peer_ms;
+  std::printf("%-34s %8.3f ms  %-13s %8.3f ms  ratio %.2f", work, medians.ours_ms, peer,
+              medians.peer_ms, ratio);
+  if (target > 0) std::printf("  (target %.1f: %s)", target, ratio <= target ? "met" : "MISSED");
+  std::printf("\n");
+}
+
+void fresh(const std::string& program) {
+  const Install install(program, {});
+  report("fresh sandbox", "bubblewrap",
+         compare(running(install.carrel({"exec", "--", "true"})), running(bubblewrap()), 200, 20ms),
+         0.6);
+}
+
+void unpooled(const std::string& program) {
+  const Install install(program, {"CARREL_POOL=0"});
+  report("fresh sandbox, no pool", "bubblewrap",
+         compare(running(install.carrel({"exec", "--", "true"})), running(bubblewrap()), 200, 20ms),
+         1.5);
+}
+
+void live(const std::string& program) {
+  const Install install(program, {});
+  report("command in a live sandbox", "true",
+         compare(running(install.carrel({"exec", "-c", "live", "--", "true"})),
+                 running(on_host({"/usr/bin/true"})), 1000, 0ms),
+         3);
+}
+
+void mcp(const std::string& program) {
+  const Install install(program, {});
+  McpSession session(install);
+  report("MCP bash call", "bash -c true",
+         compare([&] { session.run_true(); }, running(on_host({"/bin/bash", "-c", "true"})), 1000,
+                 0ms),
+         1.6);
+}
+
+// Returns the writer's peak memory in KiB, taken just before the end.
+uint64_t read_gibibyte(const Program& writer) {
+  Pipe pipe = must(make_pipe());
+  const pid_t pid = start(writer, -1, pipe.write.get());
+  pipe.write.reset();
+  std::string buffer(128 << 10U, '\0');
+  uint64_t total = 0;
+  uint64_t peak = 0;
+  while (const size_t count = must(read_some(pipe.read.get(), buffer.data(), buffer.size()))) {
+    total += count;
+    if (peak == 0 && total > kGibibyte - (16U << 20U)) peak = kibibytes(pid, "status", "VmHWM:");
+  }
+  finish(pid);
+  if (total != kGibibyte) throw std::runtime_error("bytes went missing");
+  return peak;
+}
+
+void stream_with(const std::string& program, const char* work, const char* setting, double target) {
+  const Install install(program, {setting});
+  const std::string size = concat(kGibibyte);
+  const Program inside = install.carrel({"exec", "--", "head", "-c", size, "/dev/zero"});
+  const Program outside = on_host({"/usr/bin/head", "-c", size, "/dev/zero"});
+  const pid_t daemon = install.daemon();
+  const uint64_t before = kibibytes(daemon, "status", "VmHWM:");
+  uint64_t cli = 0;
+  report(work, "plain pipe",
+         compare([&] { cli = read_gibibyte(inside); }, [&] { read_gibibyte(outside); }, 5, 20ms),
+         target);
+  std::printf("  peak memory: the CLI %lu KiB; the daemon grew by %lu KiB\n", cli,
+              std::max(before, kibibytes(daemon, "status", "VmHWM:")) - before);
+}
+
+void stream(const std::string& program) {
+  stream_with(program, "1 GiB through stdout", "CARREL_PASS_DESCRIPTORS=1", 2);
+  stream_with(program, "the same, in frames only", "CARREL_PASS_DESCRIPTORS=0", 0);
+}
+
+void idle(const std::string& program) {
+  constexpr int kSandboxes = 50;
+  const Install install(program, {"CARREL_POOL=0"});
+  const auto total = [daemon = install.daemon()] {
+    std::this_thread::sleep_for(200ms);
+    uint64_t sum = 0;
+    for (const pid_t pid : with_descendants(daemon)) sum += kibibytes(pid, "smaps_rollup", "Pss:");
+    return sum;
+  };
+  const uint64_t before = total();
+  for (int i = 0; i < kSandboxes; ++i)
+    run(install.carrel({"exec", "-c", concat("idle-", i), "--", "true"}));
+  const uint64_t each = (total() - before) / kSandboxes;
+  std::printf("%-34s %8lu KiB proportional set size, mean of %d  (target 1024: %s)\n",
+              "idle sandbox", each, kSandboxes, each <= 1024 ? "met" : "MISSED");
+}
+
+void burst(const std::string& program) {
+  constexpr int kStarts = 200;
+  const Install install(program, {});
+  const auto many = [](Program one) {
+    return [one = std::move(one)] {
+      for (int i = 0; i < kStarts; ++i) run(one);
+    };
+  };
+  const Medians medians =
+      compare(many(install.carrel({"exec", "--", "true"})), many(bubblewrap()), 5, 500ms);
+  std::printf("%-34s %8.0f /s  %-13s %8.0f /s\n", "back-to-back starts",
+              kStarts * 1000 / medians.ours_ms, "bubblewrap", kStarts * 1000 / medians.peer_ms);
+}
+
+struct Row {
+  std::string_view name;
+  void (*measure)(const std::string& program);
+};
+constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
+                                           {"unpooled", unpooled},
+                                           {"live", live},
+                                           {"mcp", mcp},
+                                           {"stream", stream},
+                                           {"idle", idle},
+                                           {"burst", burst}});
+
+}  // namespace
+}  // namespace carrel::bench
+
+int main(int argc, char** argv) try {
+  using carrel::bench::kRows;
+  using carrel::bench::Row;
+  const std::vector<std::string_view> wanted(argv + std::min(argc, 2), argv + argc);
+  const auto is_row = [](std::string_view name) {
+    return std::ranges::count(kRows, name, &Row::name) > 0;
+  };
+  if (argc < 2 || !std::ranges::all_of(wanted, is_row)) {
+    std::fputs(
+        "usage: carrel-bench PATH_TO_CARREL [fresh|unpooled|live|mcp|stream|idle|burst]...\n",
+        stderr);
+    return 2;
+  }
+  for (const Row& row : kRows) {
+    if (wanted.empty() || std::ranges::count(wanted, row.name) > 0) row.measure(argv[1]);
+    std::fflush(stdout);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "carrel-bench: %s\n", error.what());
+  return 1;
+}

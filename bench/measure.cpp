@@ -1,0 +1,97 @@
+#include "measure.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <thread>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace carrel::bench {
+namespace {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace
+
+pid_t start(const Program& program, int input, int output) {
+  static const Fd nothing = must(open_path("/dev/null", O_RDWR));
+  // Not spawn_program(): its extra work would be added to both sides and flatter every ratio.
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input < 0 ? nothing.get() : input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output < 0 ? nothing.get() : output, STDOUT_FILENO);
+  pid_t pid = 0;
+  const int error =
+      posix_spawn(&pid, program.argv[0].c_str(), &actions, nullptr, c_strings(program.argv).data(),
+                  c_strings(program.variables).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw std::runtime_error(fail_errno("start", program.argv[0], error).error().message);
+  return pid;
+}
+
+void finish(pid_t pid) {
+  int status = 0;
+  if (::waitpid(pid, &status, 0) != pid || status != 0)
+    throw std::runtime_error("a measured program failed");
+}
+
+void run(const Program& program) { finish(start(program)); }
+
+std::string output_of(const Program& program) {
+  Pipe pipe = must(make_pipe());
+  const pid_t pid = start(program, -1, pipe.write.get());
+  pipe.write.reset();
+  std::string output = must(read_to_end(pipe.read.get(), 1 << 20U));
+  finish(pid);
+  return output;
+}
+
+Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
+                std::chrono::milliseconds gap) {
+  const auto timed = [gap](const std::function<void()>& work) {
+    std::this_thread::sleep_for(gap);
+    const auto started = Clock::now();
+    work();
+    return std::chrono::duration<double, std::milli>(Clock::now() - started).count();
+  };
+  std::vector<double> our_times;
+  std::vector<double> peer_times;
+  const int warm_up = std::max(1, rounds / 20);
+  for (int round = -warm_up; round < rounds; ++round) {
+    const double our_time = timed(ours);
+    const double peer_time = timed(peer);
+    if (round < 0) continue;
+    our_times.push_back(our_time);
+    peer_times.push_back(peer_time);
+  }
+  return {median(our_times), median(peer_times)};
+}
+
+uint64_t kibibytes(pid_t pid, std::string_view file, std::string_view key) {
+  std::string text = must(read_file(concat("/proc/", pid, "/", file)));
+  for (size_t at = text.find(" kB"); at != std::string::npos; at = text.find(" kB", at))
+    text.erase(at, 3);
+  const auto value = keyed_number(text, key);
+  if (!value) throw std::runtime_error(concat("no ", key, " in ", file));
+  return *value;
+}
+
+std::vector<pid_t> with_descendants(pid_t pid) {
+  std::vector<pid_t> all{pid};
+  for (size_t next = 0; next < all.size(); ++next) {
+    const std::string children =
+        must(read_file(concat("/proc/", all[next], "/task/", all[next], "/children")));
+    for (const std::string_view child : split(children, ' '))
+      all.push_back(std::stoi(std::string(child)));
+  }
+  return all;
+}
+
+}  // namespace carrel::bench

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/system.h"
+
+// A run that fails throws, so no figure ever comes from one.
+namespace carrel::bench {
+
+template <class T>
+T must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+struct Program {
+  std::vector<std::string> argv;
+  std::vector<std::string> variables;
+};
+
+// A descriptor of -1 stands for /dev/null.
+pid_t start(const Program& program, int input = -1, int output = -1);
+void finish(pid_t pid);
+void run(const Program& program);
+std::string output_of(const Program& program);
+
+struct Medians {
+  double ours_ms = 0;
+  double peer_ms = 0;
+};
+
+// Takes turns between the two, so that both meet the same machine.
+Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
+                std::chrono::milliseconds gap);
+
+// A field of a file such as /proc/PID/status.
+uint64_t kibibytes(pid_t pid, std::string_view file, std::string_view key);
+std::vector<pid_t> with_descendants(pid_t pid);
+
+}  // namespace carrel::bench

@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# Shared by ./dev and the scripts beside this one, which run at the top of the checkout.
+
+BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
+  libspdlog-dev libsqlite3-dev libtomlplusplus-dev)
+TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+  say "$*"
+  exit 1
+}
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+need_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "there is no apt-get here, so make sure that you have the equivalents of: $*"
+    return
+  fi
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  "${as_root[@]}" apt-get -qq update
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_packages() {
+  # The default Boost of Debian 12 and Ubuntu 22.04 is too old; later releases have a new enough one.
+  local boost=libboost-dev
+  if grep -Eq '^VERSION_CODENAME=(bookworm|jammy)$' /etc/os-release; then boost=libboost1.81-dev; fi
+  need_packages "${BUILD_PACKAGES[@]}" "$boost" "$@"
+}
+
+need_node_modules() {
+  command -v npm >/dev/null || need_packages nodejs npm
+  if ! cmp -s package-lock.json node_modules/.installed-lock; then
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+    cp package-lock.json node_modules/.installed-lock
+  fi
+}
+
+configure() {
+  cmake --preset "$@" --log-level=WARNING >/dev/null
+}
+
+build_programs() {
+  need_build_packages
+  [[ -f build/release/build.ninja ]] || configure release
+  cmake --build build/release --parallel "$(nproc)" \
+    --target carrel carreld carrel-launcher carrel-guest >&2
+}
+
+# With the tests and the benchmark.
+configure_everything() {
+  need_build_packages "${TEST_PACKAGES[@]}"
+  configure "$1" -DCARREL_DEVELOPER=ON
+}
+
+build_everything() {
+  configure_everything "$1"
+  cmake --build "build/$1" --parallel "$(nproc)" >&2
+}
+
+make_package() {
+  need_packages dpkg-dev file
+  build_programs
+  rm -f build/release/carrel_*.deb
+  (umask 022 && cd build/release && cpack >/dev/null)
+  ls build/release/carrel_*.deb
+}
+
+# Copies a build's programs to $STAGE, where any user can run them. The checkout may be in a home
+# folder that others cannot enter.
+stage_programs() {
+  if [[ -z ${STAGE:-} ]]; then
+    STAGE=$(mktemp -d /var/tmp/carrel-stage-XXXXXX)
+    chmod 755 "$STAGE"
+    trap 'rm -rf "$STAGE"' EXIT
+  fi
+  install -m 755 "build/$1"/bin/* "$STAGE"
+}

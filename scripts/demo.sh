@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Shows the main job, in a state folder of its own. Usage: demo.sh FOLDER_WITH_CARREL
+set -euo pipefail
+PATH=$1:$PATH
+unset CARREL_URL CARREL_ENV
+CARREL_HOME=$(mktemp -d /var/tmp/carrel-demo-XXXXXX)
+export CARREL_HOME
+trap 'carrel stop; chmod -R u+rwX "$CARREL_HOME"; rm -rf "$CARREL_HOME"' EXIT
+
+heading() { printf '\n# %s\n' "$*"; }
+
+show() {
+  echo "\$ $1"
+  eval "$1"
+}
+
+must_fail() {
+  if show "$1"; then
+    echo "demo: that should have failed" >&2
+    exit 1
+  fi
+}
+
+carrel doctor >/dev/null || carrel doctor
+
+heading "Write a program in the conversation 'first', then compile and run it there."
+show "carrel exec -c first -- tee primes.c >/dev/null" <<'EOF'
+#include <stdio.h>
+
+int main(void) {
+  int count = 0;
+  for (int n = 2; n < 100000; n++) {
+    int divisor = 2;
+    while (divisor * divisor <= n && n % divisor != 0) divisor++;
+    count += divisor * divisor > n;
+  }
+  printf("%d primes below 100000\n", count);
+}
+EOF
+exec </dev/null
+show "carrel exec -c first -- bash -c 'gcc -O2 primes.c -o primes && ./primes'"
+
+heading "It is still there on the next call, even after the daemon has stopped."
+show "carrel stop"
+show "carrel exec -c first -- ./primes"
+
+heading "Another conversation cannot see it, and neither can see this machine's files."
+must_fail "carrel exec -c second -- ls primes"
+must_fail "carrel exec -c first -- ls $CARREL_HOME"
+
+heading "An agent reaches the same sandbox over MCP."
+cat >"$CARREL_HOME/requests" <<'EOF'
+{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"bash","arguments":{"command":"./primes"}}}
+EOF
+tail -n 1 "$CARREL_HOME/requests"
+show "carrel mcp -c first | tail -n 1" <"$CARREL_HOME/requests"
+
+heading "Both conversations:"
+show "carrel ls"
+
+heading "To give your agent a sandbox, run ./dev install, and then:"
+echo "claude mcp add carrel -- carrel mcp -c my-project"

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: lint.sh [--fix]
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+need_packages clang-format-19 clang-tidy-19 shellcheck
+need_node_modules
+mapfile -t sources < <(find src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.c' | sort)
+
+if [[ ${1:-} == --fix ]]; then
+  clang-format-19 -i "${sources[@]}"
+  npx prettier --log-level warn --write '**/*.mjs'
+  exit
+fi
+
+say "clang-format, shellcheck, prettier, ESLint"
+clang-format-19 --dry-run --Werror "${sources[@]}"
+shellcheck dev .ci/run scripts/*.sh tests/vm/* deploy/debian/*
+npx prettier --log-level warn --check '**/*.mjs'
+npx eslint --max-warnings 0 .
+
+say "clang-tidy"
+configure_everything release
+# Largest first, so that the last one to finish does not leave the other CPUs idle.
+find src tests bench -name '*.cpp' -printf '%s %p\n' | sort -rn | cut -d ' ' -f 2 |
+  xargs -P "$(nproc)" -n 1 scripts/tidy.sh

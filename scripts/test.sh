@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Runs the unit and end-to-end tests on each build. Usage: test.sh [END_TO_END_FILE...]
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+
+passed=0
+failed=0
+skipped=0
+
+# tally STATUS PASSED FAILED SKIPPED
+tally() {
+  passed=$((passed + $2))
+  skipped=$((skipped + $4))
+  # A runner that crashed, or found nothing to run, has failed without saying so.
+  if (($3 == 0 && ($1 != 0 || $2 + $4 == 0))); then failed=$((failed + 1)); fi
+  failed=$((failed + $3))
+}
+
+# The number that follows a pattern in a report, or 0.
+count() { sed -nE "s/^$1 ([0-9]+).*/\1/p" "$2" | tail -n 1 | grep . || echo 0; }
+
+run_unit_tests() {
+  local report=build/$1/unit.log status=0
+  RC_PARAMS=${RC_PARAMS:-seed=20260101} "build/$1/tools/carrel-unit-tests" 2>&1 |
+    tee "$report" | grep -Ev '^(\[ RUN|\[ +OK|\[-|$)' || status=$?
+  tally "$status" "$(count '\[  PASSED  \]' "$report")" "$(count '\[  FAILED  \]' "$report")" 0
+}
+
+run_end_to_end_tests() {
+  local build=$1 report=build/$1/e2e.tap status=0
+  shift
+  stage_programs "$build"
+  : >"$report"
+  CARREL_TEST_PROGRAMS=$STAGE node --test --test-concurrency=2 \
+    --test-reporter=spec --test-reporter-destination=stdout \
+    --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null || status=$?
+  tally "$status" "$(count '# pass' "$report")" \
+    "$(($(count '# fail' "$report") + $(count '# cancelled' "$report")))" \
+    "$(count '# skipped' "$report")"
+}
+
+need_packages git make python3 tmux procps
+need_node_modules
+# The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
+[[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm
+
+build_everything release
+if (($# > 0)); then
+  run_end_to_end_tests release "$@"
+else
+  make_package >/dev/null
+  run_unit_tests release
+  run_end_to_end_tests release tests/e2e/*.test.mjs tests/package/*.test.mjs
+  build_everything sanitize
+  run_unit_tests sanitize
+  run_end_to_end_tests sanitize tests/e2e/*.test.mjs
+fi
+
+if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi
+echo "$passed passed, $failed failed"
+((failed == 0))

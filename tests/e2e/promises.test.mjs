@@ -1,0 +1,179 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+
+import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
+import { connect } from "./support/mcp.mjs";
+import { children, daemonPid } from "./support/processes.mjs";
+
+asEachUser("the promises", (test) => {
+  test("promise 1: refuse before allocating", async (install) => {
+    install.env.CARREL_POOL = "0";
+    await install.json("ls");
+    const [launcher] = children(await daemonPid(install));
+    const touched = () =>
+      ["disks", "scratch"].map((kind) => fs.statSync(`${install.home}/sandboxes/${kind}`).mtimeMs);
+    const before = touched();
+    const named = (text) => ["-e", install.write("env.toml", `name = "refused"\n${text}`)];
+    for (const [flags, code] of [
+      [() => named("colour = 1"), "invalid_environment"],
+      [() => named('limits.memory = "lots"'), "invalid_environment"],
+      [() => named('provider = "cloud"'), "unknown_provider"],
+      [() => named('image = "ubuntu"'), "image_unavailable"],
+      [() => ["-e", "missing.toml"], "invalid_environment"],
+      [() => ["--user", "admin"], "invalid_request"],
+      [() => ["--timeout", "soon"], "invalid_request"],
+      [() => ["--env", "NO_VALUE"], "invalid_request"],
+      [() => ["--tiemout", "1s"], "invalid_request"],
+    ]) {
+      assertRefused(await install.bash("true", "-c", "new", ...flags()), 125, code);
+    }
+    assertRefused(await install.bash("true", "-c", "a\nb"), 125, "invalid_request");
+    assertRefused(await install.run(["cp", "missing", "new:/workspace"]), 1, "not_found");
+    assertRefused(await install.run(["cp", "new:/workspace", "."]), 1, "not_found");
+
+    const mcp = await connect(install, ["-c", "new"]);
+    await mcp.tools();
+    await mcp.call("workspace_status");
+    await assert.rejects(mcp.call("bahs", { command: "true" }), /unknown_tool/);
+    for (const [tool, given] of [
+      ["bash", {}],
+      ["bash", { command: "a\0b" }],
+      ["write_file", { path: "", content: "" }],
+      ["edit_file", { path: "a", old_text: "", new_text: "b" }],
+    ]) {
+      assert.match((await mcp.call(tool, given)).text, /^invalid_request/);
+    }
+
+    assert.deepEqual(await install.json("ls"), []);
+    assert.deepEqual(children(launcher), []);
+    assert.deepEqual(touched(), before);
+    assertRefused(await install.bash("true", "-e", "refused"), 125, "invalid_environment");
+  });
+
+  test("promise 2: unknown means no", async (install) => {
+    for (const [text, code, pattern] of [
+      ["\n[limits]\nmemroy = 1", "invalid_environment", /env\.toml:3: .*'limits\.memory'/s],
+      ['network.allow = ["example.com"]', "invalid_environment", /does not support/],
+      ['limits.disk = "1GiB"', "invalid_environment", /does not support/],
+      ['provider = "e2b"', "unknown_provider", /'e2b'/],
+    ]) {
+      const flags = ["-e", install.write("env.toml", text)];
+      const result = await install.bash("echo ran", ...flags);
+      assertRefused(result, 125, code, pattern);
+      assert.equal(result.stdout, "");
+      assertRefused(await install.run(["mcp", ...flags]), 1, code, pattern);
+    }
+    for (const flag of ["--mount=.:/workspace", "--allow=example.com"]) {
+      assertRefused(await install.bash("true", flag), 125, "invalid_request", /not supported/);
+    }
+
+    // Whether this daemon has a cgroup depends on the machine. Either way the limit is not skipped.
+    const flags = ["-e", install.write("env.toml", 'limits.memory = "32MiB"')];
+    const result = await install.result("python3 -c 'print(len(b\"x\" * 2**28))'", ...flags);
+    assert.ok(result.oom_killed || result.error.code === "unenforceable", JSON.stringify(result));
+  });
+
+  test("promise 4: one conversation, one machine", async (install) => {
+    const race = async () => {
+      const script = "echo x >>racers; readlink /proc/self/ns/pid";
+      const racers = Array.from({ length: 20 }, () => install.output(script, "-c", "a"));
+      assert.equal(new Set(await Promise.all(racers)).size, 1);
+    };
+    await race();
+    await install.run(["stop"]);
+    await race();
+    assert.equal(await install.output("wc -l <racers", "-c", "a"), "40\n");
+    assert.equal((await install.json("show", "a")).generation, 2);
+
+    const mcp = await connect(install, ["-c", "a"]);
+    await mcp.call("write_file", { path: "/tmp/mcp", content: "mcp\n" });
+    await install.run(["cp", install.write("cp", "cp\n"), "a:/tmp/"]);
+    await install.run(["shell", "-c", "a"], { input: "echo shell >/tmp/shell" });
+    await install.output("echo terminal >/tmp/terminal", "-c", "a", "-t");
+    const all = "cp\nmcp\nshell\nterminal\n";
+    assert.equal(await install.output("cat /tmp/*", "-c", "a"), all);
+    assert.equal((await mcp.bash("cat /tmp/*")).stdout, all);
+
+    const places = "/workspace /home/user /tmp /var/tmp /dev/shm /run/lock /etc /usr";
+    const plant = `for p in ${places}; do touch $p/planted; done; sleep 600 >/dev/null & ipcmk -M 64`;
+    await install.output(plant, "-c", "a", "--user", "root");
+    const look = `for p in ${places}; do ls $p; done | grep -c planted; pgrep -c sleep; ipcs -m | grep -c ^0x; :`;
+    assert.equal(await install.output(look, "-c", "a"), "8\n1\n1\n");
+    for (const flags of [["-c", "b"], ["-c", "A"], ["-c", "a "], []]) {
+      assert.equal(await install.output(look, ...flags), "0\n0\n0\n");
+    }
+  });
+
+  test("promise 8: descriptions are true", async (install) => {
+    const afterReconnecting = async (flags, said, notSaid) => {
+      const first = await connect(install, flags);
+      for (const tool of Object.values(await first.tools())) {
+        assert.match(tool.description, said);
+        assert.doesNotMatch(tool.description, notSaid);
+      }
+      assert.match((await first.tools()).bash.description, /'host'.*no network except loopback/);
+      assert.equal((await first.bash("tail -n +3 /proc/net/dev | grep -vc ' lo:'")).stdout, "0\n");
+      await first.call("write_file", { path: "note", content: "kept" });
+      await first.client.close();
+      return (await connect(install, flags)).call("read_file", { path: "note" });
+    };
+    const persist = /persist across turns/;
+    const discarded = /discarded with the connection/;
+    assert.equal((await afterReconnecting(["-c", "chat"], persist, discarded)).text, "kept");
+    assert.match(
+      (await afterReconnecting([], discarded, persist)).text,
+      /new and empty.*not_found/s,
+    );
+
+    const flags = ["-c", "other", "-e", install.write("env.toml", 'name = "mine"')];
+    const mcp = await connect(install, flags);
+    const status = async () => {
+      const { state, generation, environment, tools } = (await mcp.call("workspace_status"))
+        .structuredContent;
+      return [state, generation, environment, tools.length];
+    };
+    assert.deepEqual(await status(), ["empty", 0, "mine", 5]);
+    await mcp.bash("true");
+    assert.deepEqual(await status(), ["running", 1, "mine", 5]);
+    install.write("env.toml", 'name = "mine"\ntools.shell = false');
+    await install.output("true", ...flags);
+    assert.deepEqual(await status(), ["running", 1, "mine", 1]);
+  });
+});
+
+testAs(ORDINARY, "promise 3: no fallback", async (install) => {
+  const evidence = install.path("ran-on-host");
+  const elsewhere = await install.run(["exec", "--", "touch", evidence], {
+    env: { CARREL_URL: "http://127.0.0.1:9" },
+  });
+  assertRefused(elsewhere, 125, "invalid_request", /CARREL_URL/);
+
+  // A machine that allows no user namespaces, made as one that allows no further ones.
+  const forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"';
+  const argv = [
+    ...install.user.prefix,
+    "unshare",
+    "-Ur",
+    "sh",
+    "-c",
+    forbid,
+    "sh",
+    install.program,
+    "serve",
+  ];
+  await watch(install.spawn(argv)).printed("listening on");
+
+  for (const flags of [[], ["-c", "chat"]]) {
+    assertRefused(await install.bash(`touch ${evidence}`, ...flags), 125, "provider_unavailable");
+  }
+  const mcp = await connect(install, ["-c", "chat"]);
+  const result = await mcp.call("bash", { command: `touch ${evidence}` });
+  assert.equal(result.isError, true);
+  assert.equal(result.structuredContent.error.code, "provider_unavailable");
+  assert.equal(fs.existsSync(evidence), false);
+  assert.deepEqual(await install.json("ls"), []);
+
+  const doctor = await install.run(["doctor"]);
+  assert.equal(doctor.status, 1);
+  assert.match(doctor.stdout, /failed +user namespaces.*fix: .*max_user_namespaces/s);
+});

@@ -1,0 +1,33 @@
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+
+const IDENTITY = { name: "carrel-tests", version: "1" };
+const current = (options) => [new Client(IDENTITY, options), StdioClientTransport];
+
+export const CLIENTS = {
+  "the version 1 SDK": () => [new OlderClient(IDENTITY), OlderTransport],
+  "the handshake era": () => current(),
+  "the stateless era": () => current({ versionNegotiation: { mode: { pin: "2026-07-28" } } }),
+  "automatic negotiation": () => current({ versionNegotiation: { mode: "auto" } }),
+};
+
+/** Connects the official client to `carrel mcp ...flags`. */
+export async function connect(install, flags = [], kind = "the handshake era") {
+  const [client, Transport] = CLIENTS[kind]();
+  const [command, ...args] = install.argv(["mcp", ...flags]);
+  await client.connect(new Transport({ command, args, env: install.env, stderr: "ignore" }));
+  install.cleanUps.push(() => client.close());
+  const call = async (name, given = {}, ...options) => {
+    const result = await client.callTool({ name, arguments: given }, ...options);
+    return { ...result, text: result.content.map((block) => block.text ?? "").join("\n") };
+  };
+  return {
+    client,
+    call,
+    bash: async (script, more) =>
+      (await call("bash", { command: script, ...more })).structuredContent,
+    tools: async () => Object.fromEntries((await client.listTools()).tools.map((t) => [t.name, t])),
+  };
+}
