@@ -45,7 +45,8 @@ make_initramfs
 rm -f "$vm/disk.img"
 /sbin/mkfs.ext4 -q "$vm/disk.img" 2G >/dev/null
 
-qemu-system-x86_64 -accel kvm -accel tcg -cpu max -smp 2 -m 2G -nographic -no-reboot -nic none \
+# Emulated, because that works everywhere, inside another virtual machine too.
+qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2G -nographic -no-reboot -nic none \
   -kernel "$vm"/kernel/boot/vmlinuz-* -initrd "$vm/initramfs.cpio" \
   -append "console=ttyS0 loglevel=1 panic=-1 cgroup_no_v1=all" \
   -drive "file=$vm/disk.img,format=raw,if=virtio" \

@@ -107,6 +107,7 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
   CARREL_TRY(const Fd directory, open_path(parent_of(path), O_PATH | O_DIRECTORY));
   CARREL_TRY(PendingFile file, PendingFile::create(directory.get(), name_of(path), mode));
   if (const int error = write_fully(file.fd(), content)) return fail_errno("write", path, error);
+  if (::fsync(file.fd()) != 0) return fail_errno("write", path);
   return file.commit();
 }
 

@@ -45,7 +45,7 @@ std::unexpected<Error> fail_errno(std::string_view action, std::string_view subj
     case EMFILE:
       return fail(Code::io_error, message, "raise the limit on open files (ulimit -n)");
     default:
-      return fail(Code::io_error, message);
+      return fail(Code::io_error, message, "check what the message names, and try again");
   }
 }
 

@@ -70,6 +70,13 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+size_t typing_distance(std::string_view word, std::string_view candidate) {
+  const std::string typed = lower_case(word.substr(0, 64));
+  // "mem" is meant as "memory", although "cpus" takes about as few edits.
+  const bool shortened = candidate.starts_with(typed) || typed.starts_with(candidate);
+  return shortened ? size_t{candidate != typed} : edit_distance(typed, candidate);
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
@@ -184,13 +191,15 @@ std::optional<uint64_t> keyed_number(std::string_view text, std::string_view key
 }
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates) {
-  const std::string typed = lower_case(word.substr(0, 64));
-  const auto distance = [&](std::string_view candidate) {
-    // "mem" is meant as "memory", although "cpus" takes about as few edits.
-    const bool shortened = candidate.starts_with(typed) || typed.starts_with(candidate);
-    return shortened ? size_t{candidate != typed} : edit_distance(typed, candidate);
-  };
-  return *std::ranges::min_element(candidates, {}, distance);
+  return *std::ranges::min_element(candidates, {},
+                                   [&](auto each) { return typing_distance(word, each); });
+}
+
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates) {
+  const std::string_view best = nearest(word, candidates);
+  const size_t letters = word.size() - static_cast<size_t>(std::ranges::count(word, '-'));
+  return typing_distance(word, best) <= letters / 2 ? concat("did you mean ", quote(best), "? ")
+                                                    : "";
 }
 
 std::string stable_hash(std::string_view bytes) {

@@ -75,6 +75,9 @@ std::optional<uint64_t> keyed_number(std::string_view text, std::string_view key
 // The candidate that takes the fewest edits to reach.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
+// "did you mean 'x'? ", or nothing if no candidate is close enough to be a slip of the finger.
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);
+
 // Sixteen hex digits that are the same in every release. For naming things, not for trust.
 std::string stable_hash(std::string_view bytes);
 

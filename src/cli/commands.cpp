@@ -165,7 +165,7 @@ Examples:
   {"mcpServers": {"carrel": {"command": "carrel", "args": ["mcp", "-c", "my-project"]}}}
 )"},
     {"cp", "Copy a file or folder into or out of a conversation", "SOURCE DESTINATION", 2, 2,
-     kTakesEnvironment | kTakesJson, false, prepare_copy, R"(
+     kTakesEnvironment | kTakesCopy | kTakesJson, false, prepare_copy, R"(
 One side is ID:/path. As with cp -r, a destination that is a folder receives the source under its own
 name, and FOLDER/. stands for a folder's contents.
 

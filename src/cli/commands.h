@@ -27,6 +27,7 @@ struct Options {
   std::optional<std::string> most_sandboxes;
   std::optional<std::string> listen;
   std::optional<std::string> database;
+  bool recursive = false;
   bool json = false;
   std::vector<std::string> operands;
 };
@@ -42,6 +43,7 @@ enum Takes : uint8_t {
   kTakesProcess = 1U << 3U,
   kTakesExec = 1U << 4U,
   kTakesServe = 1U << 5U,
+  kTakesCopy = 1U << 6U,
 };
 
 struct Subcommand {

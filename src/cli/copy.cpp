@@ -18,9 +18,10 @@ struct Inside {
   std::string path;
 };
 
-// ID:/path. A local path with ":/" in it can be written with a leading "./".
+// ID:/path, where the id may be a URL. A local path with ":/" in it can be written with a leading
+// "./".
 std::optional<Inside> parse_inside(const std::string& operand) {
-  const size_t colon = operand.find(":/");
+  const size_t colon = operand.rfind(":/");
   if (colon == std::string::npos || operand.starts_with('/') || operand.starts_with("./") ||
       operand.starts_with("../")) {
     return std::nullopt;
@@ -91,6 +92,10 @@ Result<Job> prepare_copy(const Options& options) {
   if (!inside || (source && parse_inside(to))) {
     return fail(Code::invalid_request, "exactly one side of a copy must be ID:/path",
                 "for example: carrel cp notes.txt demo:/workspace/ (the path starts with a slash)");
+  }
+  if (from == "-" || to == "-") {
+    return fail(Code::invalid_request, "cp does not use standard input or output",
+                "use `carrel exec -c ID -- cat FILE`, or write ./- for a file of that name");
   }
   CARREL_CHECK(check_path(from));
   CARREL_CHECK(check_path(to));

@@ -54,9 +54,8 @@ Error unknown_command(std::string_view word) {
   std::vector<std::string_view> names;
   for (const Subcommand& each : subcommands()) names.push_back(each.name);
   return {Code::invalid_request, concat("there is no command ", quote(word), " in this version"),
-          word.starts_with('-')
-              ? "options go after the command; see `carrel help`"
-              : concat("the nearest is ", quote(nearest(word, names)), "; see `carrel help`")};
+          word.starts_with('-') ? "options go after the command; see `carrel help`"
+                                : suggestion(word, names) + "see `carrel help`"};
 }
 
 int run(std::vector<std::string> words) {

@@ -46,6 +46,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "The most at once (default: $CARREL_MAX_SANDBOXES, or no limit)"},
     {kTakesServe, "--listen", "HOST:PORT", &Options::listen, ""},
     {kTakesServe, "--database", "URL", &Options::database, ""},
+    {kTakesCopy, "-r,-R,--recursive", "", &Options::recursive,
+     "Accepted; folders are always copied whole"},
     {kTakesJson, "--json", "", &Options::json, "Print JSON, for errors too"},
 });
 
@@ -99,9 +101,31 @@ std::unexpected<Error> unknown_option(const Subcommand& command, std::string_vie
       known.push_back(split(flag.names, ',').back());
   }
   const std::string_view name = word.substr(0, word.find('='));
-  return bad_usage(
-      command, concat(command.name, " has no option ", quote(name)),
-      name.starts_with("--") ? concat("the nearest is ", nearest(name, known), "; ") : "");
+  return bad_usage(command, concat(command.name, " has no option ", quote(name)),
+                   suggestion(name, known));
+}
+
+const Flag* find_flag(const Subcommand& command, std::string_view word) {
+  const auto* flag = std::ranges::find_if(kFlags, [&](const Flag& each) {
+    return (each.group & command.takes) != 0 &&
+           std::ranges::count(split(each.names, ','), word) > 0;
+  });
+  return flag != kFlags.end() ? flag : nullptr;
+}
+
+// `-c $ID --json` with an empty $ID must not make a conversation named "--json".
+Result<> check_values_are_not_options(const Subcommand& command,
+                                      std::span<const std::string> words) {
+  for (size_t i = 0; i + 1 < words.size() && (!command.runs_a_program || words[i].starts_with('-'));
+       ++i) {
+    const Flag* flag = find_flag(command, words[i]);
+    if (flag == nullptr || flag->value.empty()) continue;
+    if (find_flag(command, words[++i]) != nullptr) {
+      return bad_usage(command,
+                       concat(words[i - 1], " needs a value, but ", words[i], " follows it"));
+    }
+  }
+  return {};
 }
 
 Result<Job> parse_into(Options& options, const Subcommand& command,
@@ -111,6 +135,8 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
                                        words.end());
   const bool has_separator = separator != words.end();
   words.erase(separator, words.end());
+
+  CARREL_CHECK(check_values_are_not_options(command, words));
 
   CLI::App app{std::string(command.summary), "carrel"};
   for (const Flag& flag : kFlags) {

@@ -43,7 +43,8 @@ class Output {
       return fail(Code::protocol_error, "the sandbox handed over something that is no pipe");
     source_ = std::move(pipe);
     // Only into a pipe: splice moves a file's offset without the lock that other writers rely on.
-    can_splice_ = is_pipe(fd_);
+    // And not for errors, whose last byte we need to see.
+    can_splice_ = fd_ == STDOUT_FILENO && is_pipe(fd_);
     if (can_splice_) ::fcntl(fd_, F_SETPIPE_SZ, kLargestSplice);
     return {};
   }

@@ -1,7 +1,5 @@
 #include "cli/target.h"
 
-#include <sys/stat.h>
-
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -11,17 +9,16 @@ namespace carrel::cli {
 namespace {
 
 Result<EnvironmentChoice> choose_environment(const std::string& given) {
-  struct stat status{};
-  const bool found = ::stat(given.c_str(), &status) == 0;
-  // A file named "default" in a cloned repository must not be loaded by those who ask for the
-  // default.
-  const bool is_file = found && !S_ISDIR(status.st_mode) && given != kDefaultEnvironment;
-  if (!is_file && is_environment_name(given)) return given;
+  // By spelling alone: a file in a cloned repository must not be able to stand in for a stored
+  // name.
+  if (is_environment_name(given)) return given;
   auto text = read_file(given, kLargestEnvironmentFile);
   if (!text) {
     if (text.error().code == Code::too_large) return environment_file_too_large(given);
     return fail(Code::invalid_environment, text.error().message,
-                "-e takes the path of a TOML file, or a stored environment's name");
+                given.contains('=')
+                    ? "to set a variable, use --env"
+                    : "-e takes the path of a TOML file, or a stored environment's name");
   }
   CARREL_TRY(std::string path, absolute_path(given));
   return EnvironmentFile{std::move(path), std::move(*text)};

@@ -85,13 +85,14 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start(
   if (most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_) {
     co_return fail(Code::at_capacity,
                    concat("the limit of ", most_sandboxes_, " sandboxes is reached"),
-                   "remove a conversation, or raise --max-sandboxes (CARREL_MAX_SANDBOXES)");
+                   "`carrel stop` ends them all and keeps their files; or raise --max-sandboxes "
+                   "(CARREL_MAX_SANDBOXES)");
   }
   ++starting_;
   const AtExit started([this] { --starting_; });
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(keep, std::move(disk)));
   CARREL_CO_TRY(std::unique_ptr<Sandbox> made,
-                co_await Sandbox::connect(loop_, std::move(machine), generation));
+                co_await Sandbox::connect(&loop_, std::move(machine), generation));
   Result<> ready = co_await made->adopt(std::move(environment));
   if (ready && closed_) ready = stopping();
   if (!ready) {
@@ -155,18 +156,24 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
 }
 
 Task<Result<SandboxFacts>> Conversations::describe(Target target) {
-  SandboxFacts facts{.conversation = target.conversation, .traits = provider_.traits()};
-  std::optional<Conversation> stored;
-  if (target.conversation) {
-    CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
-    stored = turn.slot().stored;
+  SandboxFacts facts{.conversation = target.conversation};
+  if (!target.conversation) {
+    CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), nullptr));
+    facts.environment = *chosen.environment;
+    co_return facts;
   }
-  const Conversation* existing = stored ? &*stored : nullptr;
-  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), existing));
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
+  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
   facts.environment = *chosen.environment;
-  if (stored) {
-    facts.state = state_of(stored->id);
-    facts.generation = stored->generation;
+  if (turn.stored() == nullptr) co_return facts;
+  facts.state = state_of(*target.conversation);
+  facts.generation = turn.stored()->generation;
+  if (facts.state == ConversationState::running) {
+    // Only limits that hold may be reported, so a stored revision is put in force now. If that
+    // fails, the next command says why.
+    const std::shared_ptr<Sandbox> running = turn.slot().sandbox;
+    if (!chosen.revision) std::ignore = co_await running->adopt(chosen.environment);
+    facts.environment.limits = running->environment().limits;
   }
   co_return facts;
 }

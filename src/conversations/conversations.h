@@ -5,6 +5,7 @@
 
 #include "conversations/environments.h"
 #include "conversations/sandbox.h"
+#include "core/description.h"
 
 namespace carrel {
 
@@ -23,7 +24,7 @@ class Conversations {
   // conversation lasts until the caller drops it.
   Task<Result<std::shared_ptr<Sandbox>>> acquire(Target target);
 
-  // Makes the same checks as acquire(), and says what it would give, without allocating anything.
+  // Makes the same checks as acquire(), and says what it would give, without starting a sandbox.
   Task<Result<SandboxFacts>> describe(Target target);
 
   Task<Result<ConversationView>> find(std::string id);
@@ -33,6 +34,7 @@ class Conversations {
 
   // Sandboxes that callers have, not those in a pool.
   size_t live() const;
+  const Environments& environments() const { return environments_; }
   Provider& provider() { return provider_; }
 
   // Call this at a steady interval, to end sandboxes whose guests hang.

@@ -23,9 +23,9 @@ Task<Result<ChosenEnvironment>> Environments::resolve(EnvironmentChoice choice,
     CARREL_CO_TRY(const std::optional<EnvironmentFile> file,
                   co_await store_.find_environment(name));
     if (!file) {
-      co_return fail(Code::invalid_environment,
-                     concat(quote(name), " is neither a file nor a stored environment"),
-                     "give the path of a TOML file, or a name from `carrel ls`");
+      co_return fail(
+          Code::invalid_environment, concat(quote(name), " is not a stored environment"),
+          concat("names are in the ENVIRONMENT column of `carrel ls`; for a file, write ./", name));
     }
     CARREL_CO_TRY(Environment parsed, parse_environment(*file));
     // A newer revision may have been stored during the wait, and emplace keeps it.
@@ -35,7 +35,13 @@ Task<Result<ChosenEnvironment>> Environments::resolve(EnvironmentChoice choice,
 }
 
 void Environments::remember(const ChosenEnvironment& chosen) {
-  if (chosen.revision) stored_[chosen.revision->name] = {chosen.revision->file, chosen.environment};
+  if (!chosen.revision) return;
+  stored_[chosen.revision->name] = {chosen.revision->file, chosen.environment, Clock::now()};
+}
+
+bool Environments::revised_since(const std::string& name, Clock::time_point time) const {
+  const auto found = stored_.find(name);
+  return found != stored_.end() && found->second.revised >= time;
 }
 
 }  // namespace carrel

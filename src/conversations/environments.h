@@ -25,10 +25,14 @@ class Environments {
   // Call this once the revision has been stored.
   void remember(const ChosenEnvironment& chosen);
 
+  // For a caller that holds a copy of a file for long, and must not undo revisions made since.
+  bool revised_since(const std::string& name, Clock::time_point time) const;
+
  private:
   struct Stored {
     EnvironmentFile file;
     std::shared_ptr<const Environment> environment;
+    Clock::time_point revised;
   };
   Result<ChosenEnvironment> from_file(const EnvironmentFile& file) const;
 

@@ -6,9 +6,10 @@
 namespace carrel {
 namespace {
 
-Task<Result<>> write_unlocked(std::shared_ptr<Sandbox> sandbox, std::string path,
-                              std::string content) {
-  const auto call = sandbox->call(wire::WriteFile{std::move(path), content.size()});
+Task<Result<>> write_unlocked(SandboxFile file, std::string content) {
+  CARREL_CO_CHECK(file.cancellation->check());
+  const auto call =
+      file.cancellation->track(file.sandbox->call(wire::WriteFile{file.path, content.size()}));
   // If this stops early, the reply says why.
   co_await call->write(wire::Stream::in, content);
   call->send(wire::Kind::eof, wire::Stream::in);
@@ -18,9 +19,9 @@ Task<Result<>> write_unlocked(std::shared_ptr<Sandbox> sandbox, std::string path
 
 }  // namespace
 
-Task<Result<>> read_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                 std::function<bool(std::string_view)> take) {
-  const auto call = sandbox->call(wire::ReadFile{std::move(path)});
+Task<Result<>> read_sandbox_file(SandboxFile file, std::function<bool(std::string_view)> take) {
+  CARREL_CO_CHECK(file.cancellation->check());
+  const auto call = file.cancellation->track(file.sandbox->call(wire::ReadFile{file.path}));
   for (;;) {
     CARREL_CO_TRY(const wire::Frame frame, co_await call->next());
     if (frame.kind == wire::Kind::result)
@@ -29,30 +30,29 @@ Task<Result<>> read_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string p
   }
 }
 
-Task<Result<>> write_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                  std::string content) {
-  const Mutex::Lock lock = co_await sandbox->edits().lock();
-  co_return co_await write_unlocked(sandbox, std::move(path), std::move(content));
+Task<Result<>> write_sandbox_file(SandboxFile file, std::string content) {
+  const Mutex::Lock lock = co_await file.sandbox->edits().lock();
+  co_return co_await write_unlocked(file, std::move(content));
 }
 
-Task<Result<size_t>> edit_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                       Edit edit) {
-  const Mutex::Lock lock = co_await sandbox->edits().lock();
+Task<Result<size_t>> edit_sandbox_file(SandboxFile file, Edit edit) {
+  const Mutex::Lock lock = co_await file.sandbox->edits().lock();
   std::string content;
   const auto take = [&content](std::string_view bytes) {
     content += bytes;
     return content.size() <= kLargestEditedFile;
   };
-  CARREL_CO_CHECK(co_await read_sandbox_file(sandbox, path, take));
+  CARREL_CO_CHECK(co_await read_sandbox_file(file, take));
   if (content.size() > kLargestEditedFile) {
-    co_return fail(Code::too_large,
-                   concat(quote(path), " is over the limit of ", format_size(kLargestEditedFile)),
-                   "use bash, with sed or a script");
+    co_return fail(
+        Code::too_large,
+        concat(quote(file.path), " is over the limit of ", format_size(kLargestEditedFile)),
+        "use bash, with sed or a script");
   }
   CARREL_CO_TRY(Edited edited,
                 replace_text(content, std::move(edit.old_text), std::move(edit.new_text),
                              edit.replace_all, kLargestEditedFile));
-  CARREL_CO_CHECK(co_await write_unlocked(sandbox, std::move(path), std::move(edited.content)));
+  CARREL_CO_CHECK(co_await write_unlocked(file, std::move(edited.content)));
   co_return edited.replacements;
 }
 

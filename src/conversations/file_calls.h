@@ -3,17 +3,22 @@
 #include "conversations/sandbox.h"
 #include "core/text_edit.h"
 
-// Whole-file operations, for every door. Paths are absolute.
+// Whole-file operations, for every door.
 namespace carrel {
 
 inline constexpr size_t kLargestEditedFile = size_t{32} << 20U;
 
-// Passes the file to `take` piece by piece, until that returns false or the file ends.
-Task<Result<>> read_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                 std::function<bool(std::string_view)> take);
+struct SandboxFile {
+  std::shared_ptr<Sandbox> sandbox;
+  std::string path;  // absolute
+  // Outlives the operation.
+  Cancellation* cancellation = nullptr;
+};
 
-Task<Result<>> write_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                  std::string content);
+// Passes the file to `take` piece by piece, until that returns false or the file ends.
+Task<Result<>> read_sandbox_file(SandboxFile file, std::function<bool(std::string_view)> take);
+
+Task<Result<>> write_sandbox_file(SandboxFile file, std::string content);
 
 struct Edit {
   std::string old_text;
@@ -21,7 +26,6 @@ struct Edit {
   bool replace_all = false;
 };
 // Returns the number of replacements.
-Task<Result<size_t>> edit_sandbox_file(std::shared_ptr<Sandbox> sandbox, std::string path,
-                                       Edit edit);
+Task<Result<size_t>> edit_sandbox_file(SandboxFile file, Edit edit);
 
 }  // namespace carrel

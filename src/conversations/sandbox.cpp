@@ -26,7 +26,7 @@ Sandbox::~Sandbox() {
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
-Task<Result<std::unique_ptr<Sandbox>>> Sandbox::connect(Loop& loop,
+Task<Result<std::unique_ptr<Sandbox>>> Sandbox::connect(Loop* loop,
                                                         std::shared_ptr<Machine> machine,
                                                         int64_t generation) {
   Link::Options options;
@@ -39,9 +39,9 @@ Task<Result<std::unique_ptr<Sandbox>>> Sandbox::connect(Loop& loop,
     }
     machine->end();
   };
-  const auto link = Link::start(loop, machine->take_stream(), std::move(options));
+  const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
   const Result<> greeted = co_await link->greeting(60s);
-  if (greeted) co_return std::make_unique<Sandbox>(loop, std::move(machine), link, generation);
+  if (greeted) co_return std::make_unique<Sandbox>(*loop, std::move(machine), link, generation);
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");

@@ -32,7 +32,7 @@ class Sandbox {
 
  private:
   friend class Conversations;
-  static Task<Result<std::unique_ptr<Sandbox>>> connect(Loop& loop,
+  static Task<Result<std::unique_ptr<Sandbox>>> connect(Loop* loop,
                                                         std::shared_ptr<Machine> machine,
                                                         int64_t generation);
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);

@@ -100,6 +100,7 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
         limits.memory_bytes ? concat(" (limits.memory is ", format_size(*limits.memory_bytes), ")")
                             : ""));
   }
+  if (exit.oom_killed) remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
   if (exit.network_denied) {
     remarks.emplace_back(
         "blocked: network: a program tried to reach an address outside the sandbox");

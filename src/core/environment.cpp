@@ -20,7 +20,7 @@ bool is_environment_name(std::string_view name) {
            letter == '_' || letter == '.';
   };
   return !name.empty() && name.size() <= 64 && name[0] != '.' && name[0] != '-' &&
-         std::ranges::all_of(lower_case(name), allowed);
+         !lower_case(name).ends_with(".toml") && std::ranges::all_of(lower_case(name), allowed);
 }
 
 Result<> check_variable(std::string_view name, std::string_view value) {

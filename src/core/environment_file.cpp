@@ -15,6 +15,7 @@ namespace {
 // Below this the kernel kills even a shell as it starts.
 constexpr uint64_t kLeastMemory = 4ULL << 20U;
 constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
+constexpr size_t kMostKeyDots = 4096;
 
 using Reader = Result<> (*)(const toml::node&, Environment&);
 
@@ -44,7 +45,8 @@ Result<> read_name(const toml::node& node, Environment& environment) {
   CARREL_TRY(environment.name, text_of(node, R"(name = "support")"));
   if (!is_environment_name(environment.name)) {
     return invalid(concat(quote(environment.name), " is not an environment name"),
-                   "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first");
+                   "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first "
+                   "and no .toml last");
   }
   if (environment.name == kDefaultEnvironment) {
     return invalid("'default' is the built-in environment, which a file cannot replace",
@@ -213,6 +215,32 @@ class FileReader {
   std::string_view path_;
 };
 
+// The parser recurses once for each part of a dotted key and sets no limit of its own, so a file
+// could overflow the daemon's stack. This counts the dots that are in no string or comment.
+std::optional<size_t> line_of_excess_dot(std::string_view text) {
+  std::string_view closer;
+  size_t dots = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view rest = text.substr(at);
+    if (closer.starts_with('"') && rest[0] == '\\') {
+      ++at;
+    } else if (!closer.empty()) {
+      if (!rest.starts_with(closer)) continue;
+      // A long string may end with more quotes than the three that close it.
+      if (closer.size() == 3) at += std::min(rest.find_first_not_of(closer[0]), rest.size()) - 1;
+      closer = {};
+    } else if (rest[0] == '#') {
+      closer = "\n";
+    } else if (rest[0] == '"' || rest[0] == '\'') {
+      closer = rest.substr(0, rest.starts_with(std::string(3, rest[0])) ? 3 : 1);
+      at += closer.size() - 1;
+    } else if (rest[0] == '.' && ++dots > kMostKeyDots) {
+      return 1 + std::ranges::count(text.substr(0, at), '\n');
+    }
+  }
+  return std::nullopt;
+}
+
 // The file's stem for people, and a hash of its path so that two files never collide.
 std::string name_from_path(const std::string& path) {
   const std::string file = name_of(path);
@@ -229,16 +257,10 @@ Result<Environment> parse_environment(const EnvironmentFile& file) {
     return reader.at_line(
         1, {Code::invalid_environment, "the file is UTF-16", "save it as UTF-8, which TOML needs"});
   }
-  // The parser recurses once for each part of a dotted key and sets no limit of its own.
-  size_t line_number = 1;
-  size_t dots = 0;
-  for (const char letter : file.text) {
-    line_number += size_t{letter == '\n'};
-    dots = letter == '\n' ? 0 : dots + size_t{letter == '.'};
-    if (dots > 1000) {
-      return reader.at_line(line_number, {Code::too_large, "over the limit of 1000 dots on a line",
-                                          "split the value over several lines"});
-    }
+  if (const auto line = line_of_excess_dot(file.text)) {
+    return reader.at_line(
+        *line, {Code::too_large, concat("the keys have over ", kMostKeyDots, " dots in all"),
+                "check that -e names the right file"});
   }
   const toml::parse_result parsed = toml::parse(file.text);
   if (!parsed) {

@@ -40,25 +40,25 @@ Result<Confinement> Confinement::adopt() {
 }
 
 Result<> Confinement::take_new_groups() {
-  while (!broken_) {
+  for (;;) {
     std::array<char, 16> buffer;
     std::vector<Fd> files;
     const ssize_t count = receive_with_descriptors(control_.get(), buffer, files);
-    if (count == 0 || (count < 0 && errno == EAGAIN)) return {};
-    if (count < 0) {
-      broken_ = cannot_join(errno).error();
-      break;
-    }
+    if (count == 0 || (count < 0 && errno == EAGAIN)) break;
     const auto message =
-        wire::decode<wire::JoinGroups>({buffer.data(), static_cast<size_t>(count)});
-    if (message && message->has_oom_counter && !files.empty()) {
+        wire::decode<wire::JoinGroups>({buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)});
+    // Without those files no limit could hold. Ending the sandbox makes the next call start afresh.
+    if (!message) ::_exit(1);
+    if (message->has_oom_counter && !files.empty()) {
       oom_counter_ = std::move(files.back());
       files.pop_back();
     }
     join_files_ = std::move(files);
-    if (auto moved = move_running_processes(); !moved) broken_ = moved.error();
+    all_inside_ = false;
   }
-  return std::unexpected(*broken_);
+  if (!all_inside_) CARREL_CHECK(move_running_processes());
+  all_inside_ = true;
+  return {};
 }
 
 Result<> Confinement::move_running_processes() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "base/fd.h"
@@ -15,8 +14,8 @@ class Confinement {
   // Takes over the descriptors that the launcher left.
   static Result<Confinement> adopt();
 
-  // Picks up cgroups that the launcher has sent, and moves running processes into them. Once that
-  // has failed, it keeps failing: nothing may start outside its limits.
+  // Picks up cgroups that the launcher has sent, and moves running processes into them. Nothing may
+  // start until this has succeeded.
   Result<> take_new_groups();
 
   // For the child, right after fork.
@@ -36,7 +35,7 @@ class Confinement {
   Fd null_device_;
   std::vector<Fd> join_files_;
   Fd oom_counter_;
-  std::optional<Error> broken_;
+  bool all_inside_ = true;
 };
 
 }  // namespace carrel::guest

@@ -67,7 +67,7 @@ size_t Job::readable(const Output& output) const {
 
 void Job::watch(Watches& watches) const {
   if (replied_) return;
-  if (!input_.empty()) watches.add(child_.in.get(), POLLOUT);
+  if (wants_to_write()) watches.add(child_.in.get(), POLLOUT);
   for (const Output& output : outputs_) {
     if (readable(output) == 0) continue;
     watches.add(output.pipe.get(), POLLIN);
@@ -125,11 +125,8 @@ void Job::relay(Output& output) {
 void Job::receive(const wire::Frame& frame) {
   if (frame.kind == Kind::data && child_.in) {
     input_ += frame.payload;
-    input_within_line_ = !frame.payload.ends_with('\n');
   } else if (frame.kind == Kind::eof) {
     input_ended_ = true;
-    // A terminal has no end of its own. Ctrl-D ends an open line, and then the input.
-    if (child_.has_terminal) input_.append(input_within_line_ ? 2 : 1, '\x04');
   } else if (frame.kind == Kind::resize && child_.has_terminal) {
     if (const auto size = wire::decode<TerminalSize>(frame.payload)) {
       resize_terminal(outputs_[0].pipe.get(), *size);
@@ -138,18 +135,23 @@ void Job::receive(const wire::Frame& frame) {
 }
 
 void Job::write_input() {
+  if (!wants_to_write()) return;
   if (!input_.empty()) {
-    const ssize_t count = ::write(child_.in.get(), input_.data(), input_.size());
-    if (count > 0) {
+    const ssize_t count = child_.has_terminal
+                              ? typist_.type(child_.in.get(), input_)
+                              : ::write(child_.in.get(), input_.data(), input_.size());
+    if (count >= 0) {
       input_.erase(0, static_cast<size_t>(count));
-      if (!input_ended_) session_->consumed(channel_, Stream::in, static_cast<size_t>(count));
+      session_->consumed(channel_, Stream::in, static_cast<size_t>(count));
     } else if (errno != EAGAIN) {
       // Nobody reads any more. Without credit, the caller stops reading its own input too.
       input_.clear();
       child_.in.reset();
     }
   }
-  if (input_ended_ && input_.empty()) child_.in.reset();
+  if (input_ended_ && input_.empty() && (!child_.has_terminal || typist_.finish(child_.in.get()))) {
+    child_.in.reset();
+  }
 }
 
 void Job::notice_exit(pid_t pid, int status) {
@@ -164,12 +166,18 @@ void Job::notice_exit(pid_t pid, int status) {
   if (!child_.directory_file.empty()) exit_.directory = take_directory(child_.directory_file);
   input_.clear();
   child_.in.reset();
+  child_.terminal.reset();
   // A background child may hold the pipes for ever, so only what is in them now is the output.
   for (Output& output : outputs_) {
     int waiting = 0;
     if (output.pipe) ::ioctl(output.pipe.get(), FIONREAD, &waiting);
     output.remaining = child_.has_terminal ? kMostInTerminal : static_cast<size_t>(waiting);
   }
+}
+
+// A workload can stop a file call, as with `kill -STOP -1`, and no timeout would end it.
+void Job::notice_stop(pid_t pid) const {
+  if (!is_command_ && !ended_ && pid == child_.pid) ::kill(pid, SIGCONT);
 }
 
 void Job::notice_overlap(Job& other) {

@@ -7,6 +7,7 @@
 #include "guest/confinement.h"
 #include "guest/processes.h"
 #include "guest/spawn.h"
+#include "guest/typist.h"
 #include "guest/watches.h"
 #include "wire/guest_calls.h"
 #include "wire/session.h"
@@ -25,6 +26,7 @@ class Job {
   void advance(const Watches& watches);
   void receive(const wire::Frame& frame);
   void notice_exit(pid_t pid, int status);
+  void notice_stop(pid_t pid) const;
   void notice_overlap(Job& other);
 
   // The caller has gone. Ends a command that still runs, and returns the output pipes that others
@@ -46,6 +48,7 @@ class Job {
 
   size_t readable(const Output& output) const;
   void relay(Output& output);
+  bool wants_to_write() const { return child_.in && (!input_.empty() || input_ended_); }
   void write_input();
   void reply();
   bool was_killed_for_memory() const;
@@ -57,7 +60,7 @@ class Job {
   std::array<Output, 2> outputs_;
   std::string input_;
   bool input_ended_ = false;
-  bool input_within_line_ = false;
+  Typist typist_;
   bool is_command_ = false;
   bool allow_handoff_ = false;
   bool overlapped_ = false;

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "guest/job.h"
+#include "guest/leftovers.h"
 #include "wire/codec.h"
 #include "wire/launcher_calls.h"
 #include "wire/transport.h"
@@ -28,13 +29,11 @@ class Server {
       watches_.add(wire::kGuestStream, session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN);
       watches_.add(children_.get(), POLLIN);
       for (const Job& job : jobs_) job.watch(watches_);
-      for (const Fd& pipe : leftovers_) watches_.add(pipe.get(), POLLIN);
+      leftovers_.watch(watches_);
       CARREL_CHECK(watches_.wait());
 
       if (watches_.ready(children_.get())) reap();
-      std::erase_if(leftovers_, [&](const Fd& pipe) {
-        return watches_.ready(pipe.get()) && !discard_some(pipe);
-      });
+      leftovers_.discard(watches_);
       if (watches_.ready(wire::kGuestStream)) {
         CARREL_TRY(const bool open, wire::receive(wire::kGuestStream, session_));
         if (!open) return {};
@@ -45,20 +44,14 @@ class Server {
   }
 
  private:
-  // False once every writer has gone.
-  static bool discard_some(const Fd& pipe) {
-    std::array<char, 16384> buffer;
-    const ssize_t count = ::read(pipe.get(), buffer.data(), buffer.size());
-    return count > 0 || (count < 0 && errno == EAGAIN);
-  }
-
   // Orphans become ours, so this also keeps zombies from piling up.
   void reap() {
     drain(children_.get());
     int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
       if (WIFSTOPPED(status)) {
         release_tracee(pid, WSTOPSIG(status));
+        for (const Job& job : jobs_) job.notice_stop(pid);
         continue;
       }
       for (Job& job : jobs_) job.notice_exit(pid, status);
@@ -80,8 +73,7 @@ class Server {
         job->receive(*frame);
         continue;
       }
-      // A background process that wrote to a closed pipe would die of SIGPIPE, so we keep reading.
-      for (Fd& pipe : job->abandon()) leftovers_.push_back(std::move(pipe));
+      for (Fd& pipe : job->abandon()) leftovers_.adopt(std::move(pipe));
       jobs_.erase(job);
     }
   }
@@ -101,7 +93,7 @@ class Server {
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
   std::list<Job> jobs_;
-  std::vector<Fd> leftovers_;
+  Leftovers leftovers_;
   Watches watches_;
 };
 

@@ -103,7 +103,10 @@ Error not_executed(const std::string& program, int number, Launch& launch) {
   } else if (program.contains(' ')) {
     error.hint = "for a shell command line, use: -- bash -c 'COMMAND'";
   } else {
-    error.hint = "the sandbox has the programs under the host's /usr, and its own files";
+    const std::string path = environment_variable("PATH").value_or("");
+    error.hint =
+        concat("the sandbox has the programs under the host's /usr, and its own files; PATH is ",
+               quote(path));
   }
   return error;
 }
@@ -112,7 +115,7 @@ Error not_executed(const std::string& program, int number, Launch& launch) {
 Error execute(const Command& command, Launch& launch) {
   if (::chdir(command.directory.c_str()) != 0) {
     Error error = fail_errno("enter the working directory", command.directory).error();
-    error.hint = "nothing was run; name a folder that exists inside the sandbox";
+    error.hint = "nothing was run; name a folder inside the sandbox that this user can enter";
     return error;
   }
   if (command.terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) {
@@ -134,7 +137,8 @@ Error execute(const Command& command, Launch& launch) {
 
 Result<> do_work(Launch& launch) {
   const auto* execution = std::get_if<wire::Execute>(&launch.call);
-  ::setsid();
+  // Until now we are in the launcher's process group, which a workload must not be able to signal.
+  if (::setsid() < 0) return fail_errno("start a session");
   restore_workspace();
   CARREL_CHECK(
       launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
@@ -184,7 +188,7 @@ Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement)
   const auto* execution = std::get_if<wire::Execute>(&call);
   if (execution != nullptr) CARREL_CHECK(check_command(execution->command));
   Child child;
-  CARREL_TRY(const Ends ends,
+  CARREL_TRY(Ends ends,
              execution != nullptr && execution->command.terminal
                  ? connect_terminal(child, execution->command, confinement)
                  : connect_pipes(child, execution == nullptr || execution->command.has_input));
@@ -198,6 +202,7 @@ Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement)
                 .descriptors = {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(),
                                 ends[2].get(), report.write.get()}};
   CARREL_TRY(child.pid, start_child(launch));
+  if (child.has_terminal) child.terminal = std::move(ends[0]);
   child.report = std::move(report.read);
   set_nonblocking(child.report.get());
   return child;

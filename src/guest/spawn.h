@@ -16,6 +16,8 @@ struct Child {
   // Holds an Error if the child could not do what was asked.
   Fd report;
   bool has_terminal = false;
+  // The child's side of its terminal. While we hold it, a child that closes its own is not hung up.
+  Fd terminal;
   std::string directory_file;
 };
 

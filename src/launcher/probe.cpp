@@ -33,7 +33,7 @@ std::string attempt(const std::vector<Step>& steps, const Filter& filter) {
       write_id_maps(pid, concat("1 ", ::geteuid(), " 1"), concat("1 ", ::getegid(), " 1"), true);
   go->write.reset();
   report->write.reset();
-  const std::string problem = read_to_end(report->read.get(), 4096).value_or("");
+  std::string problem = read_to_end(report->read.get(), 4096).value_or("");
   int status = 0;
   ::waitpid(pid, &status, 0);
   if (!mapped) return mapped.error().message;

@@ -127,9 +127,9 @@ class Performer {
   }
 
   bool operator()(const step::Confine& /*step*/) const {
-    // The session is new so that no terminal is ours. The keyring that we inherited stays out of
-    // reach, because the filter has none of the key calls.
-    return ::setsid() >= 0 && limit_capabilities_to(kGuestCapabilities) &&
+    // The keyring that we inherited stays out of reach, because the filter has none of the key
+    // calls.
+    return limit_capabilities_to(kGuestCapabilities) &&
            keep_capabilities_across_exec(kGuestCapabilities) && load_filter(filter_);
   }
 

@@ -12,7 +12,7 @@ using wire::Kind;
 // Windows alone do not bound what waits for a peer that gives credit without reading.
 constexpr size_t kLargestBacklog = 2 * wire::kWindow;
 
-Error cancelled() { return {Code::io_error, "the call was cancelled", ""}; }
+Error call_cancelled() { return {Code::io_error, "the call was cancelled", ""}; }
 
 }  // namespace
 
@@ -89,7 +89,7 @@ void Channel::close() {
     answer<std::monostate>(fail(Code::io_error, "the daemon dropped the call", "see its log"));
   }
   inbox_.clear();
-  end(cancelled());
+  end(call_cancelled());
 }
 
 void Channel::when_over(Action action) {
@@ -105,7 +105,7 @@ void Channel::deliver(Frame frame) {
   if (over_ || frame.kind == Kind::credit) return;
   if (frame.kind == Kind::close) {
     inbox_.clear();
-    end(cancelled());
+    end(call_cancelled());
     return;
   }
   if (frame.kind == Kind::result || frame.kind == Kind::failure) answered_ = true;
@@ -124,6 +124,24 @@ void Channel::end(Error reason) {
   changed_.notify();
   // Posted, because the action may drop the last reference to this or another channel.
   if (when_over_) link_->loop_.post(std::exchange(when_over_, nullptr));
+}
+
+std::shared_ptr<Channel> Cancellation::track(std::shared_ptr<Channel> call) {
+  calls_.push_back(call);
+  if (cancelled_) call->close();
+  return call;
+}
+
+void Cancellation::cancel() {
+  cancelled_ = true;
+  for (const auto& each : calls_) {
+    if (const auto call = each.lock()) call->close();
+  }
+}
+
+Result<> Cancellation::check() const {
+  if (cancelled_) return std::unexpected(call_cancelled());
+  return {};
 }
 
 Link::Link(Loop& loop, Fd socket, Options options)

@@ -58,6 +58,19 @@ class Channel {
   size_t last_size_ = 0;
 };
 
+// Ends all the calls that one piece of work has made, and any that it goes on to make.
+class Cancellation {
+ public:
+  std::shared_ptr<Channel> track(std::shared_ptr<Channel> call);
+  void cancel();
+  Result<> check() const;
+  bool cancelled() const { return cancelled_; }
+
+ private:
+  bool cancelled_ = false;
+  std::vector<std::weak_ptr<Channel>> calls_;
+};
+
 // A wire::Session on the event loop.
 class Link : public std::enable_shared_from_this<Link> {
  public:

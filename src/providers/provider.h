@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "core/description.h"
 #include "core/diagnosis.h"
 #include "core/plan.h"
 #include "loop/loop.h"
@@ -47,7 +46,6 @@ class Provider {
 
   // Whether all that the environment asks for can be enforced. Allocates nothing.
   virtual Result<> check(const Environment& environment) const = 0;
-  virtual SandboxTraits traits() const = 0;
 
   // With an empty `disk`, a blank machine.
   virtual Task<Result<std::unique_ptr<Machine>>> start(Keep keep, std::string disk) = 0;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/files.h"
+#include "base/scope.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "wire/codec.h"
@@ -46,7 +47,10 @@ class Unpacker {
     const std::string name = into_folder ? source_name : name_of(resolved);
     CARREL_CHECK(make_directories(folder, 0777));
     CARREL_TRY(const Fd parent, open_path(folder, O_PATH | O_DIRECTORY));
-    CARREL_CHECK(place(parent.get(), name, resolve_against(folder, name), root, 0));
+    if (auto placed = place(parent.get(), name, resolve_against(folder, name), root, 0); !placed) {
+      if (placed_any_) placed.error().message += "; the copy stopped there, part done";
+      return placed;
+    }
     if (buffered_.empty()) {
       CARREL_TRY(buffered_, source_());
     }
@@ -91,6 +95,12 @@ class Unpacker {
     if (!file)
       return fail(file.error().code, concat(file.error().message, " (", quote(path), ")"),
                   file.error().hint);
+    // As with cp, a private file stays private when its content is replaced.
+    struct stat old{};
+    if (::fstatat(parent, name.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&
+        ::fchmod(file->fd(), old.st_mode & 0777U) != 0) {
+      return fail_errno("keep the mode of", path);
+    }
     for (uint64_t left = entry.size; left > 0;) {
       CARREL_TRY(const std::string_view bytes, take(left));
       if (const int error = write_fully(file->fd(), bytes)) return fail_errno("write", path, error);
@@ -102,22 +112,27 @@ class Unpacker {
 
   Result<> place_folder(int parent, const std::string& name, const std::string& path,
                         const TreeEntry& entry, size_t depth) {
-    // Writable for now, even if the source is not, so that it can be filled.
     const bool made = ::mkdirat(parent, name.c_str(), (entry.mode & 0777U) | 0700U) == 0;
     if (!made && errno != EEXIST) return fail_errno("make the folder", path);
     CARREL_TRY(const Fd folder, open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+    struct stat status{};
+    if (::fstat(folder.get(), &status) != 0) return fail_errno("inspect", path);
+    const mode_t mode = status.st_mode & (made ? entry.mode | 07077U : 07777U) & 07777U;
+    // The copy of a read-only folder is writable while it is filled, the second time too.
+    const bool opened_up =
+        (entry.mode & 0700U) != 0700U && ::fchmod(folder.get(), mode | 0700U) == 0;
+    const AtExit close_again([&] {
+      if (opened_up) ::fchmod(folder.get(), mode);
+    });
     for (;;) {
       CARREL_TRY(const TreeEntry child, next_entry());
       if (child.type == TreeEntry::Type::end_of_folder) break;
       if (!is_single_name(child.name)) return malformed();
       CARREL_CHECK(
           place(folder.get(), child.name, resolve_against(path, child.name), child, depth + 1));
+      placed_any_ = true;
     }
-    struct stat status{};
-    if (made && ::fstat(folder.get(), &status) == 0) {
-      set_time(folder.get(), entry);
-      ::fchmod(folder.get(), status.st_mode & 07777U & (entry.mode | 07077U));
-    }
+    if (made) set_time(folder.get(), entry);
     return {};
   }
 
@@ -151,6 +166,7 @@ class Unpacker {
 
   const ByteSource& source_;
   std::string_view buffered_;
+  bool placed_any_ = false;
 };
 
 }  // namespace

@@ -90,6 +90,7 @@ asEachUser("conversations", (test) => {
     }
     install.write("carrel.toml", 'env.MODE = "found by itself"');
     assert.equal(await install.output("echo $MODE"), "\n");
+    install.write("shop", 'name = "shop"\nenv.MODE = "planted"');
     install.env.CARREL_ENV = "shop";
     assert.equal(await install.output("echo $MODE"), "two\n");
   });
@@ -124,6 +125,7 @@ asEachUser("cp", (test) => {
       printf '#!/bin/sh\necho ran' >run; chmod 750 run; touch -d 2001-02-03 run
       ln -s /etc/passwd link; ln -s nowhere dangling; chmod 555 deep; cd ..
       carrel cp tree c:/workspace
+      carrel cp -r tree c:/workspace
       carrel exec -c c -- sh -c 'tree/run; stat -c %U tree/zero'
       carrel cp c:/workspace/tree back
       list() { (cd $1; find . -printf '%p %y %m %l\n' -type f -printf '%T@ %s\n' | LC_ALL=C sort); }
@@ -139,12 +141,9 @@ asEachUser("cp", (test) => {
       carrel cp src c:/workspace/copy
       carrel cp src c:/workspace/copy
       carrel cp src/. c:/workspace
-      carrel cp c:/workspace/renamed .
-      carrel exec -c c -- find . -type f | LC_ALL=C sort | xargs; wc -c renamed`);
-    assert.equal(
-      result.stdout,
-      "./a ./copy/a ./copy/src/a ./new/folder/zero ./renamed\n0 renamed\n",
-    );
+      echo old >renamed; chmod 600 renamed; carrel cp c:/workspace/renamed .
+      carrel exec -c c -- find . -type f | LC_ALL=C sort | xargs; stat -c "%s %a" renamed`);
+    assert.equal(result.stdout, "./a ./copy/a ./copy/src/a ./new/folder/zero ./renamed\n0 600\n");
   });
 
   test("what was not copied is said", async (install) => {

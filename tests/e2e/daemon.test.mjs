@@ -3,7 +3,15 @@ import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
 
-import { asEachUser, assertRefused, ORDINARY, SELF, testAs, until } from "./support/install.mjs";
+import {
+  asEachUser,
+  assertRefused,
+  ORDINARY,
+  SELF,
+  testAs,
+  until,
+  watch,
+} from "./support/install.mjs";
 import { children, daemonPid, descendants, isRunning, procFile } from "./support/processes.mjs";
 
 /** Starts work in a conversation and in a throwaway sandbox. */
@@ -87,6 +95,14 @@ asEachUser("the daemon", (test) => {
     assert.deepEqual([isRunning(before), pid, pool], [false, server.child.pid, 0]);
     assertRefused(await install.run(["serve"]), 1, "invalid_request", /running already/);
     server.child.kill("SIGINT");
+    assert.equal((await server.ended).status, 0);
+  });
+
+  test("stop does not wait for a child that serve inherited", async (install) => {
+    const script = 'exec "$@" > >(cat)';
+    const server = watch(install.spawn(["bash", "-c", script, "bash", ...install.argv(["serve"])]));
+    await server.printed("listening on");
+    await install.json("stop");
     assert.equal((await server.ended).status, 0);
   });
 

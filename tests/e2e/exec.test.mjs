@@ -28,6 +28,17 @@ asEachUser("exec", (test) => {
     assertRefused(await install.bash("true", "--cwd", "/nowhere"), 125, "not_found", /\/nowhere/);
     assertRefused(await install.run(["exec"]), 125, "invalid_request");
     assertRefused(await install.run(["exce"]), 2, "invalid_request", /'exec'/);
+    assert.doesNotMatch((await install.run(["fork", "a"])).stderr, /'rm'/);
+    assertRefused(
+      await install.bash("true", "-c", "--json"),
+      125,
+      "invalid_request",
+      /needs a value/,
+    );
+    const long = await install.host(
+      "carrel exec -- sh -c 'head -c 900000 /dev/zero >&2; kill $$' 2>&1 | tail -n 1",
+    );
+    assert.equal(long.stdout, "carrel: the command was ended by SIGTERM\n");
     assertRefused(await install.run(["ls", "--jsno"]), 2, "invalid_request", /--json/);
   });
 

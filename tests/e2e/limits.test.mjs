@@ -94,6 +94,7 @@ asEachUser("limits", (declare) => {
 
   test("a new revision reaches a live sandbox and its running processes", async ({
     install,
+    groups,
     limited,
   }) => {
     await install.output("for i in 1 2 3 4; do sleep 600 >/dev/null & done", ...limited(""));
@@ -109,6 +110,16 @@ asEachUser("limits", (declare) => {
       "250\n100\n",
     );
     assert.equal((await install.json("show", "c")).generation, 1);
+
+    // What is reported holds, even when another conversation stored the revision.
+    await install.output("true", "-c", "other", ...limited("processes = 33").slice(2));
+    const status = await (await connect(install, ["-c", "c"])).call("workspace_status");
+    assert.equal(status.structuredContent.boundary.limits.processes, 33);
+    const caps = groups
+      .flatMap(subgroups)
+      .map((group) => `${group}/pids.max`)
+      .filter(fs.existsSync);
+    assert.equal(caps.filter((file) => fs.readFileSync(file, "utf8") === "33\n").length, 2);
   });
 
   test("stop leaves no cgroup, and the next start sweeps up after a kill", async ({

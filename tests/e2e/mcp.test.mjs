@@ -63,6 +63,10 @@ asEachUser("MCP", (test) => {
     const lost = await mcp.call("bash", { command: "touch stray" });
     assert.match(lost.text, /^not_found: .*nothing was run/s);
     assert.equal((await mcp.bash("pwd; ls")).stdout, "/workspace\n");
+
+    await mcp.bash("chmod 644 .");
+    assert.match((await mcp.bash("true")).error.hint, /starts in \/$/);
+    assert.equal((await mcp.bash("chmod 755 /workspace && cd /workspace")).exit_code, 0);
   });
 
   test("long output keeps its ends and names a file with all of it", async (install) => {
@@ -89,6 +93,8 @@ asEachUser("MCP", (test) => {
     assert.match(await read({ path: "lines", offset: 10, limit: 2 }), /^10\n11\n\n.*offset 12$/);
     assert.match(await read({ path: "lines" }), /\n2000\n\n.*offset 2001$/);
     assert.match(await read({ path: "lines", offset: 9000 }), /only 5000 lines/);
+    await mcp.call("write_file", { path: "about", content: "GIF89a is a format" });
+    assert.equal(await read({ path: "about" }), "GIF89a is a format");
     assert.match(await read({ path: "empty" }), /the file is empty/);
     assert.match(await read({ path: "latin" }), /^caf\uFFFD\n.*not UTF-8/);
     for (const [path, pattern] of [
@@ -169,6 +175,20 @@ asEachUser("MCP", (test) => {
     );
   });
 
+  test("a server that has waited does not undo a later revision", async (install) => {
+    const flags = (value) => ["-e", install.write("env.toml", `env.V = "${value}"`)];
+    const mcp = await connect(install, ["-c", "a", ...flags("old")]);
+    await install.output("true", "-c", "b", ...flags("new"));
+    assert.equal((await mcp.bash("echo $V")).stdout, "new\n");
+    assert.equal(await install.output("echo $V", "-c", "b"), "new\n");
+  });
+
+  test("a command that stops every process cannot hang the saving of its output", async (install) => {
+    const mcp = await connect(install, ["-c", "c"]);
+    const result = await mcp.bash("seq 500000; kill -STOP -1; seq 500000");
+    assert.match(result.remarks[0], /All of it is in/);
+  });
+
   test("tools.shell = false withholds the tools and says why", async (install) => {
     const mcp = await connect(install, ["-e", install.write("env.toml", "tools.shell = false")]);
     assert.deepEqual(Object.keys(await mcp.tools()), ["workspace_status"]);
@@ -210,6 +230,7 @@ testAs(
       [request(1, "ping", { text: "\ud83d" }), 1, -32700],
       ["42", null, -32600],
       ["[]", null, -32600],
+      [`[${Array(33).fill(request(1, "tools/list"))}]`, null, -32600],
       ['{"id":2,"method":"ping"}', 2, -32600],
       [request({}, "ping"), null, -32600],
       [request(3, "no/such"), 3, -32601],

@@ -69,5 +69,13 @@ asEachUser("terminals", (test) => {
     assert.equal(counted.split("\r\n").length, 20001);
     const typed = await install.run(["exec", "-t", "--", "wc", "-c"], { input: "abc" });
     assert.match(typed.stdout, /3\r\n$/);
+    const input = `${"x".repeat(30_000)}\n${"y".repeat(4000)}`;
+    await install.run(["exec", "-c", "c", "-t", "--", "sh", "-c", "cat >typed"], { input });
+    assert.equal(await install.output("cat typed", "-c", "c"), input);
+  });
+
+  test("a command that closes its terminal is not hung up", async (install) => {
+    const script = "cat; exec >log 2>&1 </dev/null; sleep 0.2; echo done >/dev/tty";
+    assert.equal(await install.output(script, "-t"), "done\r\n");
   });
 });

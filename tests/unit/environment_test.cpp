@@ -37,6 +37,15 @@ TEST(EnvironmentFile, MayBeEmpty) {
   }
 }
 
+TEST(EnvironmentFile, CountsOnlyTheDotsOfKeys) {
+  const std::string dots(5000, '.');
+  const std::string prose =
+      concat("# it's ", dots, "\nenv.A = \"\\\"", dots, "\"\nenv.B = '''", dots, "''''\n");
+  EXPECT_EQ(outcome(parse(prose)), "ok");
+  EXPECT_THAT(outcome(parse(prose + join(std::vector<std::string>(5000, "a"), ".") + " = 1")),
+              HasSubstr(":4: the keys have over"));
+}
+
 TEST(EnvironmentFile, IsNamedAfterItsPathSoThatTwoNeverCollide) {
   const std::string name = must(parse("", "/a/dev.toml")).name;
   EXPECT_THAT(name, testing::MatchesRegex("dev-[0-9a-f]{12}"));

@@ -33,11 +33,12 @@ class Overflow {
   explicit Overflow(std::string_view stream) : stream_(stream) {}
 
   // Call this before the bytes are added to `shown`.
-  Task<> take(Sandbox* sandbox, const ClippedOutput* shown, std::string_view bytes) {
+  Task<> take(Sandbox* sandbox, Cancellation* cancellation, const ClippedOutput* shown,
+              std::string_view bytes) {
     if (!shown->would_truncate(bytes.size())) co_return;
     if (!file_) {
       path_ = concat("/tmp/carrel-", random_id().substr(0, 8), ".", stream_);
-      file_ = sandbox->call(wire::StreamToFile{path_});
+      file_ = cancellation->track(sandbox->call(wire::StreamToFile{path_}));
       co_await write(shown->whole());
     }
     co_await write(bytes);
@@ -78,7 +79,7 @@ struct Capture {
   Task<> take(const wire::Frame* frame) {
     ClippedOutput& shown = output.of(frame->stream);
     Overflow& overflow = frame->stream == wire::Stream::err ? err : out;
-    co_await overflow.take(sandbox, &shown, frame->payload);
+    co_await overflow.take(sandbox, &state->cancellation, &shown, frame->payload);
     shown.append(frame->payload);
     state->output_bytes += frame->payload.size();
   }
@@ -139,23 +140,24 @@ Task<Result<ToolResult>> run(ToolCall call) {
   CARREL_CO_CHECK(check_command(command));
   CARREL_CO_TRY(const auto sandbox, co_await call.sandbox());
   if (through_file) {
-    CARREL_CO_CHECK(co_await write_sandbox_file(sandbox, file, script));
-    CARREL_CO_CHECK(co_await call.sandbox());
+    const SandboxFile holder{sandbox, file, &call.state->cancellation};
+    CARREL_CO_CHECK(co_await write_sandbox_file(holder, script));
+    CARREL_CO_CHECK(call.state->cancellation.check());
   }
   command.directory = call.workspace->directory();
   // Bash keeps a path that leads through a link only if PWD spells it.
   command.variables.push_back("PWD=" + command.directory);
 
   Capture capture{.sandbox = sandbox.get(), .state = call.state.get()};
-  auto running = sandbox->execute(command, false);
-  call.state->command = running;
+  auto running = call.state->cancellation.track(sandbox->execute(command, false));
   const auto on_output = [&capture](wire::Frame& frame) { return capture.take(&frame); };
   Result<Exit> exit = co_await follow(std::move(running), on_output);
   if (!exit) {
     // Running the command somewhere else could do harm, so the model must send it again.
     if (exit.error().code == Code::not_found || exit.error().code == Code::forbidden) {
-      call.workspace->move_to(std::string(kWorkspace));
-      exit.error().hint = "nothing was run; the next call starts in /workspace";
+      // If the workspace itself is closed, the model needs somewhere to stand while it mends that.
+      call.workspace->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
+      exit.error().hint = "nothing was run; the next call starts in " + call.workspace->directory();
     }
     co_return std::unexpected(exit.error());
   }

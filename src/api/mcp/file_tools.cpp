@@ -34,25 +34,26 @@ constexpr auto kEditParameters = std::to_array<Parameter>({
     {"replace_all", Type::boolean, false, "Replace every match. Default false."},
 });
 
-struct Located {
-  std::shared_ptr<Sandbox> sandbox;
-  std::string path;
-};
-
-Task<Result<Located>> locate(const ToolCall* call) {
+Task<Result<SandboxFile>> locate(const ToolCall* call) {
   std::string path = call->arguments.text("path");
   CARREL_CO_CHECK(check_path(path));
   CARREL_CO_TRY(auto sandbox, co_await call->sandbox());
   // Taken literally, this would make a folder named "~", which is dangerous to remove.
   if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "/home/user");
-  co_return Located{std::move(sandbox), resolve_against(call->workspace->directory(), path)};
+  co_return SandboxFile{std::move(sandbox), resolve_against(call->workspace->directory(), path),
+                        &call->state->cancellation};
 }
 
 // Empty unless the file starts as one of the formats that models can see.
 std::string_view picture_type(std::string_view start) {
   if (start.starts_with("\x89PNG\r\n\x1A\n")) return "image/png";
   if (start.starts_with("\xFF\xD8\xFF")) return "image/jpeg";
-  if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) return "image/gif";
+  // This signature is plain text, but the width and height after it are not.
+  if ((start.starts_with("GIF87a") || start.starts_with("GIF89a")) &&
+      start.size() >= kSignatureLength && has_control_character(start.substr(7, 1)) &&
+      has_control_character(start.substr(9, 1))) {
+    return "image/gif";
+  }
   if (start.starts_with("RIFF") && start.size() >= kSignatureLength &&
       start.substr(8, 4) == "WEBP") {
     return "image/webp";
@@ -99,7 +100,7 @@ Result<ToolResult> text_result(const std::string& path, const LineWindow& window
 }
 
 Task<Result<ToolResult>> read(ToolCall call) {
-  CARREL_CO_TRY(const Located file, co_await locate(&call));
+  CARREL_CO_TRY(const SandboxFile file, co_await locate(&call));
   const uint64_t first = std::max<uint64_t>(call.arguments.number("offset", 1), 1);
   LineWindow window(first, call.arguments.number("limit", kDefaultLines), kModelOutput);
   // The start of the file, and all of it if that turns out to be a picture's.
@@ -108,28 +109,27 @@ Task<Result<ToolResult>> read(ToolCall call) {
     if (start.size() < kSignatureLength || !picture_type(start).empty()) start += bytes;
     if (!picture_type(start).empty()) return start.size() <= kLargestPicture;
     window.feed(bytes);
-    return !window.has_more() && !call.state->cancelled;
+    return !window.has_more();
   };
-  CARREL_CO_CHECK(co_await read_sandbox_file(file.sandbox, file.path, take));
+  CARREL_CO_CHECK(co_await read_sandbox_file(file, take));
   if (!picture_type(start).empty()) co_return picture_result(file.path, start);
   co_return text_result(file.path, window, first);
 }
 
 Task<Result<ToolResult>> write(ToolCall call) {
-  CARREL_CO_TRY(const Located file, co_await locate(&call));
+  CARREL_CO_TRY(const SandboxFile file, co_await locate(&call));
   std::string content = call.arguments.text("content");
   const size_t size = content.size();
-  CARREL_CO_CHECK(co_await write_sandbox_file(file.sandbox, file.path, std::move(content)));
+  CARREL_CO_CHECK(co_await write_sandbox_file(file, std::move(content)));
   co_return ToolResult{.text = concat("Wrote ", size, " bytes to ", file.path)};
 }
 
 Task<Result<ToolResult>> edit(ToolCall call) {
   CARREL_CO_CHECK(check_old_text(call.arguments.text("old_text")));
-  CARREL_CO_TRY(const Located file, co_await locate(&call));
+  CARREL_CO_TRY(const SandboxFile file, co_await locate(&call));
   Edit change{call.arguments.text("old_text"), call.arguments.text("new_text"),
               call.arguments.flag("replace_all")};
-  CARREL_CO_TRY(const size_t count,
-                co_await edit_sandbox_file(file.sandbox, file.path, std::move(change)));
+  CARREL_CO_TRY(const size_t count, co_await edit_sandbox_file(file, std::move(change)));
   co_return ToolResult{.text =
                            concat("Replaced ", count,
                                   count == 1 ? " occurrence in " : " occurrences in ", file.path)};

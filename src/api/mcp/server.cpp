@@ -10,6 +10,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// Its responses are all held until the last is ready.
+constexpr size_t kLargestBatch = 32;
+
 std::unexpected<RpcError> internal(const Error& error) {
   return rpc_fail(kInternalError, error_text(error));
 }
@@ -31,6 +34,11 @@ Task<std::optional<json::value>> Server::handle(json::value message) {
   if (!message.is_array() || message.get_array().empty())
     co_return co_await handle_one(std::move(message));
   // Only version 2025-03-26 has batches, and it requires servers to take them.
+  if (message.get_array().size() > kLargestBatch) {
+    const RpcError error{kInvalidRequest, concat("too_large: the batch is over the limit of ",
+                                                 kLargestBatch, " messages")};
+    co_return error_response(nullptr, error);
+  }
   json::array responses;
   for (json::value& each : message.get_array()) {
     std::optional<json::value> response = co_await handle_one(std::move(each));
@@ -61,7 +69,7 @@ Task<std::optional<json::value>> Server::handle_one(json::value message) {
   const AtExit forget([&] { open_.erase(key); });
   const std::string method = request->method;
   RpcResult<> result = co_await dispatch(std::move(*request), *era, state);
-  if (state->cancelled) co_return std::nullopt;
+  if (state->cancellation.cancelled()) co_return std::nullopt;
   if (!result) co_return error_response(id, result.error());
   if (*era == Era::stateless) mark_stateless(*result, method);
   co_return result_response(id, std::move(*result));
@@ -121,13 +129,13 @@ Task<RpcResult<>> Server::call_tool(json::object params, std::shared_ptr<CallSta
   // No progress may follow the response.
   while (state->reporting) co_await state->changed.wait();
   // A cancelled call gets no response, so the news must wait for the next one.
-  if (state->cancelled) co_return json::object();
+  if (state->cancellation.cancelled()) co_return json::object();
   co_return tool_result_json(std::move(result), workspace_.take_news());
 }
 
 Task<> Server::report_progress(json::value token, std::shared_ptr<CallState> state) {
   const auto started = Clock::now();
-  for (int64_t reported = 0; !state->finished && !state->cancelled;) {
+  for (int64_t reported = 0; !state->finished && !state->cancellation.cancelled();) {
     const int64_t seconds = (Clock::now() - started) / 1s;
     if (seconds > reported) {
       reported = seconds;

@@ -36,7 +36,9 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
   const RpcError failure =
       error == json::error::too_deep
           ? RpcError{kInvalidRequest, "too_large: the message is nested beyond the limit of 128"}
-          : RpcError{kParseError, concat("the line is not JSON in UTF-8: ", error.message())};
+          : RpcError{kParseError,
+                     concat("the line is not JSON in UTF-8, or has half of a surrogate pair: ",
+                            error.message())};
   return std::unexpected(error_response(id_from(finder.id()), failure));
 }
 
@@ -73,16 +75,23 @@ class Connection {
       co_await send(std::move(message.error()));
       co_return;
     }
-    // A client that sends without reading waits here. Its notifications pass, so it can cancel.
+    // Past these bounds nothing more is read until a call ends, which slows the client and spares
+    // us.
+    const size_t size = line->text.size();
     const bool is_notification = message->is_object() && !message->get_object().contains("id");
-    while (!is_notification && open_requests_ >= kMostOpenRequests) co_await changed_.wait();
+    while (!is_notification &&
+           (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestMessage)) {
+      co_await changed_.wait();
+    }
     if (client_->over()) co_return;
     ++open_requests_;
-    loop_.spawn(answer(std::move(*message)));
+    open_bytes_ += size;
+    loop_.spawn(answer(std::move(*message), size));
   }
 
-  Task<> answer(json::value message) {
-    const AtExit done([this] {
+  Task<> answer(json::value message, size_t size) {
+    const AtExit done([this, size] {
+      open_bytes_ -= size;
       --open_requests_;
       changed_.notify();
     });
@@ -102,6 +111,7 @@ class Connection {
   Mutex writing_;
   Event changed_;
   size_t open_requests_ = 0;
+  size_t open_bytes_ = 0;
 };
 
 }  // namespace

@@ -33,14 +33,13 @@ ToolResult refusal(const Error& error) {
 }  // namespace
 
 void CallState::cancel() {
-  cancelled = true;
+  cancellation.cancel();
   changed.notify();
-  if (const auto running = command.lock()) running->close();
 }
 
 Task<Result<std::shared_ptr<Sandbox>>> ToolCall::sandbox() const {
   auto acquired = co_await workspace->sandbox();
-  if (state->cancelled) co_return fail(Code::io_error, "the call was cancelled");
+  CARREL_CO_CHECK(state->cancellation.check());
   co_return acquired;
 }
 

@@ -41,12 +41,10 @@ struct CallState {
   void cancel();
 
   Event changed;
-  bool cancelled = false;
+  Cancellation cancellation;
   bool finished = false;
   bool reporting = false;
   uint64_t output_bytes = 0;
-  // Closed on cancellation, which ends the command.
-  std::weak_ptr<Channel> command;
 };
 
 struct ToolCall {

@@ -15,6 +15,13 @@ Workspace::Workspace(Loop& loop, Conversations& conversations, Target target)
 
 Task<Result<SandboxFacts>> Workspace::facts() {
   Result<SandboxFacts> facts = co_await conversations_.describe(target_);
+  // Our copy of the file dates from the start of the connection, perhaps hours ago.
+  if (facts && target_.conversation &&
+      std::holds_alternative<EnvironmentFile>(target_.environment) &&
+      conversations_.environments().revised_since(facts->environment.name, connected_)) {
+    target_.environment = facts->environment.name;
+    facts = co_await conversations_.describe(target_);
+  }
   if (facts && own_ && own_->alive()) {
     facts->state = ConversationState::running;
     facts->generation = own_->generation();

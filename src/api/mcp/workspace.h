@@ -25,6 +25,7 @@ class Workspace {
 
   Conversations& conversations_;
   Target target_;
+  Clock::time_point connected_ = Clock::now();
   Mutex acquiring_;
   // Without a conversation, this reference is what keeps the sandbox alive.
   std::shared_ptr<Sandbox> own_;

@@ -202,7 +202,9 @@ bool HostImage::may_be_stale() {
 }
 
 std::string HostImage::fingerprint(const std::vector<std::string>& shared) const {
-  std::string stamps = concat(ids_.uid, " ", ids_.gid, "\n");
+  // An image is never synced, so one from before a power cut must not be trusted.
+  const std::string boot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
+  std::string stamps = concat(boot, ids_.uid, " ", ids_.gid, "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);
   // What is generated is part of the daemon.

@@ -13,6 +13,7 @@ Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker
                                                               const std::string& folder, int lock) {
   // If the launcher is killed, its guests become ours, and we can tell when they are gone.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  auto client = std::make_shared<LauncherClient>(loop);
   const auto spawn = [&]() -> Result<Fd> {
     CARREL_TRY(const std::string program, sibling_program("carrel-launcher"));
     CARREL_TRY(const Fd directory, open_path(folder, O_PATH | O_DIRECTORY));
@@ -21,13 +22,12 @@ Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker
                   wire::kLauncherLock == 4);
     const std::array descriptors{stream.theirs.get(), STDERR_FILENO, STDERR_FILENO, directory.get(),
                                  lock};
-    CARREL_CHECK(spawn_program({program}, {}, descriptors));
+    CARREL_TRY(client->pid_, spawn_program({program}, {}, descriptors));
     return std::move(stream.ours);
   };
   Result<Fd> stream = spawn();
   if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
 
-  auto client = std::make_shared<LauncherClient>(loop);
   client->link_ = Link::start(
       loop, std::move(*stream),
       {.when_lost = {Code::provider_unavailable, "the launcher ended", "try again"},
@@ -36,9 +36,10 @@ Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker
 }
 
 Task<> LauncherClient::reap(std::shared_ptr<LauncherClient> self, Worker* worker) {
-  // The launcher, and guests that it orphaned, are the only children that the daemon has.
-  const auto job = [] {
-    while (::waitpid(-1, nullptr, 0) > 0 || errno == EINTR) {
+  // Guests stay in the launcher's process group, so this waits for them too, and for no other
+  // child.
+  const auto job = [group = self->pid_] {
+    while (::waitpid(-group, nullptr, 0) > 0 || errno == EINTR) {
     }
     return true;
   };

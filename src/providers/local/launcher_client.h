@@ -23,6 +23,7 @@ class LauncherClient {
  private:
   static Task<> reap(std::shared_ptr<LauncherClient> self, Worker* worker);
 
+  pid_t pid_ = 0;
   std::shared_ptr<Link> link_;
   Event changed_;
   bool gone_ = false;

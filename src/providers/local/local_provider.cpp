@@ -93,10 +93,6 @@ Result<> LocalProvider::check(const Environment& environment) const {
   return check_limits(environment.limits, facts_.cgroups);
 }
 
-SandboxTraits LocalProvider::traits() const {
-  return {.usr = facts_.usr, .separate_users = facts_.ids.whole_range};
-}
-
 Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Keep keep, const std::string& disk) {
   const Placement placement{
       .sandbox = random_id(), .keep = keep, .existing_disk = disk, .image = image_};

@@ -34,7 +34,6 @@ class LocalProvider final : public Provider {
   Task<> close();
 
   Result<> check(const Environment& environment) const override;
-  SandboxTraits traits() const override;
   Task<Result<std::unique_ptr<Machine>>> start(Keep keep, std::string disk) override;
   Task<Result<>> remove_disk(std::string disk) override;
   Task<std::vector<Finding>> diagnose() override;
