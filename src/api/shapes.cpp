@@ -27,6 +27,17 @@ json::object result_json(const Exit& exit, const CommandOutput& output, int64_t 
           {"notices", json::array()}};
 }
 
+json::array notices_json(const std::vector<Notice>& notices) {
+  json::array list;
+  for (const Notice& notice : notices) {
+    list.push_back(json::object{{"id", notice.id},
+                                {"reason", loss_name(notice.reason)},
+                                {"audience", audience_name(notice.audience)},
+                                {"text", notice.text}});
+  }
+  return list;
+}
+
 json::object conversation_json(const ConversationView& view) {
   return {{"id", view.stored.id},
           {"environment", view.stored.environment},

@@ -18,6 +18,7 @@ struct CommandOutput {
 };
 
 json::object result_json(const Exit& exit, const CommandOutput& output, int64_t generation);
+json::array notices_json(const std::vector<Notice>& notices);
 json::object conversation_json(const ConversationView& view);
 json::object limits_json(const Limits& limits);
 json::object finding_json(const Finding& finding);

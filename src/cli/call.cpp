@@ -47,6 +47,12 @@ Result<std::optional<wire::Frame>> Call::take() {
                 "starts this version");
   }
   if (!frame) return frame;
+  // Frames are taken in order, and a failed write of output ends us, so all before this has
+  // arrived.
+  if (frame->has_value() && (*frame)->kind == wire::Kind::tell) {
+    send(wire::Kind::told, wire::encode(write_own_lines((*frame)->payload)));
+    return take();
+  }
   if (frame->has_value() && (*frame)->kind == wire::Kind::failure) {
     CARREL_TRY(Error error, wire::decode<Error>((*frame)->payload));
     return std::unexpected(std::move(error));

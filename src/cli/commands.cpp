@@ -58,7 +58,9 @@ Result<Job> run_program(const Options& options, std::vector<std::string> argv, b
   command.watch_denials = options.fail_on_denial;
   CARREL_CHECK(check_command(command));
   CARREL_TRY(Target target, choose_target(options, options.conversation));
-  const RelayOptions how{.send_input = command.has_input, .terminal = terminal && !options.json};
+  const RelayOptions how{.send_input = command.has_input,
+                         .terminal = terminal && !options.json,
+                         .one_document = options.json};
   return call_daemon(wire::ExecCall{std::move(target), std::move(command), options.json}, how);
 }
 
@@ -88,6 +90,22 @@ Result<Job> prepare_show(const Options& options) {
 Result<Job> prepare_remove(const Options& options) {
   for (const std::string& id : options.operands) CARREL_CHECK(ConversationId::parse(id));
   return call_daemon(wire::RemoveCall{options.operands, options.json});
+}
+
+template <bool files_too>
+Result<Job> prepare_take_away(const Options& options) {
+  CARREL_CHECK(ConversationId::parse(options.operands.front()));
+  return call_daemon(wire::TakeAwayCall{options.operands.front(), files_too, options.json});
+}
+
+Result<Job> prepare_notices(const Options& options) {
+  CARREL_CHECK(ConversationId::parse(options.operands.front()));
+  std::vector<Audience> audiences{Audience::user, Audience::model};
+  if (options.audience) {
+    CARREL_TRY(const Audience only, parse_audience(*options.audience));
+    audiences = {only};
+  }
+  return call_daemon(wire::NoticesCall{options.operands.front(), audiences, options.json});
 }
 
 Result<Job> prepare_doctor(const Options& options) {
@@ -181,6 +199,23 @@ Example:
      prepare_show, R"(
 Example:
   carrel show build
+)"},
+    {"notices", "Show what a conversation has lost and not yet been told of", "ID", 1, 1,
+     kTakesAudience | kTakesJson, false, prepare_notices, R"(
+Reading consumes nothing: the next call still delivers them.
+
+Example:
+  carrel notices build --audience model
+)"},
+    {"sleep", "End a conversation's processes, and keep its files", "ID", 1, 1, kTakesJson, false,
+     prepare_take_away<false>, R"(
+Example:
+  carrel sleep build
+)"},
+    {"reset", "Delete a conversation's files, and keep the conversation", "ID", 1, 1, kTakesJson,
+     false, prepare_take_away<true>, R"(
+Example:
+  carrel reset build
 )"},
     {"rm", "Delete conversations, with their files", "ID...", 1, SIZE_MAX, kTakesJson, false,
      prepare_remove, R"(

@@ -27,6 +27,7 @@ struct Options {
   std::optional<std::string> most_sandboxes;
   std::optional<std::string> listen;
   std::optional<std::string> database;
+  std::optional<std::string> audience;
   bool recursive = false;
   bool json = false;
   std::vector<std::string> operands;
@@ -44,6 +45,7 @@ enum Takes : uint8_t {
   kTakesExec = 1U << 4U,
   kTakesServe = 1U << 5U,
   kTakesCopy = 1U << 6U,
+  kTakesAudience = 1U << 7U,
 };
 
 struct Subcommand {

@@ -43,11 +43,14 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesServe, "--pool", "N", &Options::pool,
      "Blank sandboxes to keep ready; 0 for none (default: $CARREL_POOL, or 2)"},
     {kTakesServe, "--max-sandboxes", "N", &Options::most_sandboxes,
-     "The most at once (default: $CARREL_MAX_SANDBOXES, or no limit)"},
+     "The most at once; idle ones sleep to make room (default: $CARREL_MAX_SANDBOXES, or no "
+     "limit)"},
     {kTakesServe, "--listen", "HOST:PORT", &Options::listen, ""},
     {kTakesServe, "--database", "URL", &Options::database, ""},
     {kTakesCopy, "-r,-R,--recursive", "", &Options::recursive,
      "Accepted; folders are always copied whole"},
+    {kTakesAudience, "--audience", "user|model", &Options::audience,
+     "Only this one's (default: both)"},
     {kTakesJson, "--json", "", &Options::json, "Print JSON, for errors too"},
 });
 

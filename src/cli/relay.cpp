@@ -33,9 +33,11 @@ class Output {
   int source() const { return source_.get(); }
 
   Result<> write(std::string_view bytes) {
+    used_ = true;
     within_line_ = !bytes.ends_with('\n');
     return write_output(fd_, bytes);
   }
+  bool used() const { return used_; }
   bool within_line() const { return within_line_; }
 
   Result<> take_over(Fd pipe) {
@@ -89,6 +91,7 @@ class Output {
   int fd_;
   Fd source_;
   bool can_splice_ = false;
+  bool used_ = false;
   bool within_line_ = false;
 };
 
@@ -113,6 +116,7 @@ class Relay {
     }
   }
 
+  bool printed() const { return out_.used(); }
   bool error_line_is_open() const { return err_.within_line(); }
 
  private:
@@ -203,8 +207,10 @@ Result<int> relay(Call& call, const RelayOptions& options) {
       lines += concat("carrel: ", printable(remark), "\n");
   }
   write_fully(STDERR_FILENO, lines);
-  if (!finish) return std::unexpected(finish.error());
-  return finish->status;
+  if (finish) return finish->status;
+  if (!options.one_document || !streams.printed()) return std::unexpected(finish.error());
+  write_fully(STDERR_FILENO, error_lines(finish.error()));
+  return kStatusRefused;
 }
 
 }  // namespace carrel::cli

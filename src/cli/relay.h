@@ -8,6 +8,8 @@ struct RelayOptions {
   bool send_input = false;
   // Put our terminal in raw mode, and pass on changes of its size.
   bool terminal = false;
+  // The output is one JSON document, so an error that follows it must not add another.
+  bool one_document = false;
   // End when nobody reads our output any more, even if there is nothing to write.
   bool end_with_reader = false;
 };

@@ -70,6 +70,13 @@ RawTerminal::RawTerminal() {
 
 RawTerminal::~RawTerminal() { restore_terminal(); }
 
+bool write_own_lines(std::string_view lines) {
+  const std::string_view ending = is_raw != 0 && ::isatty(STDERR_FILENO) != 0 ? "\r\n" : "\n";
+  return std::ranges::all_of(split(lines, '\n'), [&](std::string_view line) {
+    return write_fully(STDERR_FILENO, concat(line, ending)) == 0;
+  });
+}
+
 void exit_for_signal(int number) {
   restore_terminal();
   ::_exit(128 + number);

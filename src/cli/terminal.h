@@ -28,6 +28,9 @@ class RawTerminal {
   Fd resizes_;
 };
 
+// Writes to standard error, legibly on a raw terminal too. False if that failed.
+bool write_own_lines(std::string_view lines);
+
 // Restores the terminal and exits with 128 + the signal. The daemon sees the connection close, and
 // ends the command.
 [[noreturn]] void exit_for_signal(int number);

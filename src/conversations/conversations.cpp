@@ -2,6 +2,8 @@
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "conversations/turn.h"
+#include "loop/log.h"
 
 namespace carrel {
 namespace {
@@ -17,37 +19,14 @@ std::unexpected<Error> stopping() {
 
 }  // namespace
 
-// Sole use of one conversation. Callers that race take turns, so the second finds the first's
-// sandbox.
-class Conversations::Turn {
- public:
-  Turn(Conversations& owner, std::string id, std::shared_ptr<Slot> slot, Mutex::Lock lock)
-      : owner_(&owner), id_(std::move(id)), slot_(std::move(slot)), lock_(std::move(lock)) {}
-  Turn(Turn&&) = default;
-  Turn& operator=(Turn&&) = delete;
-  ~Turn() {
-    lock_.reset();
-    // The two are ours and the map's: nobody is waiting for a turn.
-    if (slot_ && !slot_->sandbox && slot_.use_count() == 2) owner_->slots_.erase(id_);
-  }
-
-  Slot& slot() const { return *slot_; }
-  const Conversation* stored() const { return slot_->stored ? &*slot_->stored : nullptr; }
-
- private:
-  Conversations* owner_;
-  std::string id_;
-  std::shared_ptr<Slot> slot_;
-  Mutex::Lock lock_;
-};
-
 Conversations::Conversations(Loop& loop, store::Store& store, Provider& provider,
                              size_t most_sandboxes)
     : loop_(loop),
       store_(store),
       provider_(provider),
       most_sandboxes_(most_sandboxes),
-      environments_(store) {}
+      environments_(store),
+      agenda_(loop) {}
 
 Task<Result<Conversations::Turn>> Conversations::take_turn(std::string id) {
   CARREL_CO_CHECK(ConversationId::parse(id));
@@ -56,10 +35,44 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(std::string id) {
   std::shared_ptr<Slot> slot = entry;
   Mutex::Lock lock = co_await slot->mutex.lock();
   Turn turn(*this, id, std::move(slot), std::move(lock));
-  if (!turn.slot().stored) {
-    CARREL_CO_TRY(turn.slot().stored, co_await store_.find_conversation(id));
+  std::optional<Conversation>& stored = turn.slot().stored;
+  if (!stored) {
+    CARREL_CO_TRY(stored, co_await store_.find_conversation(id));
+    // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the
+    // files.
+    if (stored && stored->awake) stored->last_active_ms = unix_milliseconds();
+  }
+  if (stored && stored->awake && !turn.slot().running()) {
+    const std::string cause =
+        closed_ ? "the daemon was stopped" : "it, or the daemon, ended unexpectedly";
+    // Not fatal, so that a conversation can be removed from a full disk. wake() insists on it.
+    const Result<> told = co_await put_to_sleep(&turn.slot(), cause);
+    if (!told) log_error(told.error().message);
   }
   co_return turn;
+}
+
+Task<Result<Conversations::Turn>> Conversations::take_turn_of_existing(std::string id) {
+  CARREL_CO_TRY(Turn turn, co_await take_turn(id));
+  if (turn.stored() == nullptr) co_return no_such_conversation(id);
+  co_return turn;
+}
+
+std::shared_ptr<Sandbox> Conversations::lend(const std::string& id) {
+  const std::shared_ptr<Slot>& slot = slots_.at(id);
+  ++slot->callers;
+  const auto give_back = [this, weak = std::weak_ptr(slot), sandbox = slot->sandbox](Sandbox*) {
+    const std::shared_ptr<Slot> same = weak.lock();
+    if (!same) return;
+    --same->callers;
+    if (!same->stored) return;
+    const Lifetime& lifetime = sandbox->environment().lifetime;
+    same->stored->last_active_ms = unix_milliseconds();
+    agenda_.look_by(same->stored->id,
+                    same->stored->last_active_ms +
+                        std::min(lifetime.sleep_after, lifetime.reset_after).count());
+  };
+  return {slot->sandbox.get(), give_back};
 }
 
 Task<Result<ChosenEnvironment>> Conversations::choose(EnvironmentChoice choice,
@@ -82,13 +95,7 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start(
     std::shared_ptr<const Environment> environment, Keep keep, std::string disk,
     int64_t generation) {
   if (closed_) co_return stopping();
-  if (most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_) {
-    co_return fail(Code::at_capacity,
-                   concat("the limit of ", most_sandboxes_, " sandboxes is reached"),
-                   "`carrel stop` ends them all and keeps their files; or raise --max-sandboxes "
-                   "(CARREL_MAX_SANDBOXES)");
-  }
-  ++starting_;
+  CARREL_CO_CHECK(co_await make_room());
   const AtExit started([this] { --starting_; });
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(keep, std::move(disk)));
   CARREL_CO_TRY(std::unique_ptr<Sandbox> made,
@@ -108,7 +115,7 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start(
 }
 
 Task<Result<>> Conversations::wake(Slot* slot, std::string id, ChosenEnvironment chosen) {
-  if (const auto dead = std::exchange(slot->sandbox, nullptr)) co_await dead->end("it had ended");
+  CARREL_CO_CHECK(co_await put_to_sleep(slot, "it ended unexpectedly"));
   const Environment& environment = *chosen.environment;
   Conversation next = slot->stored.value_or(Conversation{.id = std::move(id),
                                                          .environment = environment.name,
@@ -120,6 +127,8 @@ Task<Result<>> Conversations::wake(Slot* slot, std::string id, ChosenEnvironment
                 co_await start(chosen.environment, Keep::keep, next.disk, next.generation));
   // The row comes after the sandbox and before any command, so a failure of either leaves nothing.
   next.disk = sandbox->disk();
+  next.awake = true;
+  next.last_active_ms = unix_milliseconds();
   Result<> saved = co_await store_.save(next, chosen.revision);
   if (saved) {
     sandbox->machine_->keep_disk();
@@ -145,14 +154,14 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
   const std::shared_ptr<Sandbox> running = turn.slot().sandbox;
   if (!running || !running->alive()) {
     CARREL_CO_CHECK(co_await wake(&turn.slot(), *target.conversation, chosen));
-    co_return turn.slot().sandbox;
+    co_return lend(*target.conversation);
   }
   CARREL_CO_CHECK(co_await running->adopt(chosen.environment));
   if (chosen.revision) {
     CARREL_CO_CHECK(co_await store_.save(*turn.stored(), chosen.revision));
     environments_.remember(chosen);
   }
-  co_return running;
+  co_return lend(*target.conversation);
 }
 
 Task<Result<SandboxFacts>> Conversations::describe(Target target) {
@@ -166,7 +175,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Target target) {
   CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
   facts.environment = *chosen.environment;
   if (turn.stored() == nullptr) co_return facts;
-  facts.state = state_of(*target.conversation);
+  facts.state = state_of(*turn.stored());
   facts.generation = turn.stored()->generation;
   if (facts.state == ConversationState::running) {
     // Only limits that hold may be reported, so a stored revision is put in force now. If that
@@ -178,39 +187,23 @@ Task<Result<SandboxFacts>> Conversations::describe(Target target) {
   co_return facts;
 }
 
-ConversationState Conversations::state_of(const std::string& id) const {
-  const auto found = slots_.find(id);
-  const bool running =
-      found != slots_.end() && found->second->sandbox && found->second->sandbox->alive();
-  return running ? ConversationState::running : ConversationState::asleep;
+ConversationState Conversations::state_of(const Conversation& conversation) const {
+  const auto found = slots_.find(conversation.id);
+  if (found != slots_.end() && found->second->running()) return ConversationState::running;
+  return conversation.disk.empty() ? ConversationState::empty : ConversationState::asleep;
 }
 
 Task<Result<ConversationView>> Conversations::find(std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(id));
-  if (turn.stored() == nullptr) co_return no_such_conversation(id);
-  co_return ConversationView{*turn.stored(), state_of(id)};
+  CARREL_CO_TRY(const Turn turn, co_await take_turn_of_existing(std::move(id)));
+  co_return ConversationView{*turn.stored(), state_of(*turn.stored())};
 }
 
 Task<Result<std::vector<ConversationView>>> Conversations::list() {
   CARREL_CO_TRY(const std::vector<Conversation> all, co_await store_.list_conversations());
   std::vector<ConversationView> views;
   views.reserve(all.size());
-  for (const Conversation& each : all) views.push_back({each, state_of(each.id)});
+  for (const Conversation& each : all) views.push_back({each, state_of(each)});
   co_return views;
-}
-
-Task<Result<>> Conversations::remove(std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(id));
-  if (turn.stored() == nullptr) co_return no_such_conversation(id);
-  if (const auto sandbox = std::exchange(turn.slot().sandbox, nullptr)) {
-    co_await sandbox->end("its conversation was removed");
-  }
-  // Files first: a row without files is a clear error that rm cures, while files without a row
-  // stay.
-  CARREL_CO_CHECK(co_await provider_.remove_disk(turn.stored()->disk));
-  CARREL_CO_CHECK(co_await store_.delete_conversation(id));
-  turn.slot().stored.reset();
-  co_return Result<>();
 }
 
 size_t Conversations::live() const {
@@ -219,12 +212,6 @@ size_t Conversations::live() const {
 
 void Conversations::check_pulses() {
   for (const Sandbox* sandbox : sandboxes_) sandbox->link_->check_pulse();
-}
-
-void Conversations::close() {
-  closed_ = true;
-  for (const Sandbox* sandbox : sandboxes_) sandbox->link_->end("the daemon was stopped");
-  for (const auto& [id, slot] : slots_) slot->sandbox.reset();
 }
 
 }  // namespace carrel

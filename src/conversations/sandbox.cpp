@@ -30,9 +30,9 @@ Task<Result<std::unique_ptr<Sandbox>>> Sandbox::connect(Loop* loop,
                                                         std::shared_ptr<Machine> machine,
                                                         int64_t generation) {
   Link::Options options;
-  options.when_lost = {
-      Code::sandbox_lost, "the sandbox ended during the call",
-      "the call may have run in part; a conversation's files are kept unless it was removed"};
+  options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
+                       "the call may have run in part; a conversation's files are kept unless it "
+                       "was reset or removed"};
   options.on_end = [machine](const Error& cause) {
     if (cause.code == Code::protocol_error) {
       log_error(concat("ended the sandbox on disk ", machine->disk(), ": ", cause.message));
@@ -81,7 +81,8 @@ Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output
   for (;;) {
     CARREL_CO_TRY(wire::Frame frame, co_await call->next());
     if (frame.kind == wire::Kind::result) co_return wire::decode<Exit>(frame.payload);
-    if (on_output && frame.kind != wire::Kind::eof) co_await on_output(frame);
+    const bool is_output = frame.kind == wire::Kind::data || frame.kind == wire::Kind::handoff;
+    if (on_output && is_output) co_await on_output(frame);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "core/notice.h"
 
 namespace carrel {
 
@@ -29,11 +30,18 @@ struct Conversation {
   std::string environment;
   std::string provider;
   std::string image;
-  // The provider's name for the files.
+  // The provider's name for the files. Empty after a reset.
   std::string disk;
+  // The disk that the last reset gave up, so that a crash cannot leave it behind.
+  std::string discarded_disk;
   // How many sandboxes it has had.
   int64_t generation = 0;
   int64_t created_ms = 0;
+  int64_t last_active_ms = 0;
+  // It has, or had, a sandbox whose end no notice tells of yet.
+  bool awake = false;
+  // Not yet acknowledged, oldest first.
+  std::vector<Notice> notices;
 };
 
 }  // namespace carrel

@@ -23,8 +23,13 @@ std::string describe_lifetime(const SandboxFacts& facts) {
     return "The sandbox starts empty, and its files are discarded with the connection: do not "
            "count on them in a later session.";
   }
-  return "Files persist across turns, except in /tmp, /run and /dev/shm. Background processes keep "
-         "running between calls, but not across a restart of Carrel.";
+  const Lifetime& lifetime = facts.environment.lifetime;
+  return concat("Files persist across turns. After ",
+                format_duration(std::min(lifetime.sleep_after, lifetime.reset_after)),
+                " without a call, or a restart of Carrel, background processes end and /tmp is "
+                "emptied; after ",
+                format_duration(lifetime.reset_after),
+                " all files are deleted. You are told of either.");
 }
 
 std::string describe_boundary(const SandboxFacts& facts) {

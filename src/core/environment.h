@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -25,6 +26,12 @@ struct Limits {
 // "1.5" for 1500.
 std::string format_cpus(uint64_t cpu_millis);
 
+// Both count from the last use.
+struct Lifetime {
+  std::chrono::milliseconds sleep_after = std::chrono::minutes(15);
+  std::chrono::milliseconds reset_after = std::chrono::days(7);
+};
+
 using Variables = std::map<std::string, std::string>;
 
 struct Environment {
@@ -33,6 +40,7 @@ struct Environment {
   std::string provider{kLocalProvider};
   Variables variables;
   Limits limits;
+  Lifetime lifetime;
   bool shell_tools = true;
 };
 

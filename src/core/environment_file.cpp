@@ -112,6 +112,18 @@ Result<> read_cpus(const toml::node& node, Environment& environment) {
   return {};
 }
 
+template <std::chrono::milliseconds Lifetime::* member>
+Result<> read_lifetime(const toml::node& node, Environment& environment) {
+  CARREL_TRY(const std::string text, text_of(node, R"(sleep_after = "15m")"));
+  // Someone who writes "7" may mean days, and would lose their files in seconds.
+  if (trim(text).find_first_not_of("0123456789.") == std::string_view::npos) {
+    return invalid(concat(quote(text), " has no unit"),
+                   "add one of ms, s, m, h or d, as in 15m or 7d");
+  }
+  CARREL_TRY(environment.lifetime.*member, parse_duration(text));
+  return {};
+}
+
 Result<> read_shell(const toml::node& node, Environment& environment) {
   if (!node.is_boolean()) {
     return invalid("expected true or false, without quotes", "for example: shell = false");
@@ -132,19 +144,34 @@ struct Key {
 };
 
 constexpr auto kKeys = std::to_array<Key>({
-    {"", "name", read_name},           {"", "image", read_image},
-    {"", "provider", read_provider},   {"", "env", nullptr},
-    {"", "limits", nullptr},           {"", "tools", nullptr},
-    {"limits", "memory", read_memory}, {"limits", "processes", read_processes},
-    {"limits", "cpus", read_cpus},     {"tools", "shell", read_shell},
-    {"", "lifetime", not_built},       {"", "mounts", not_built},
-    {"", "network", not_built},        {"", "boundary", not_built},
-    {"", "bundles", not_built},        {"", "bundle_store", not_built},
-    {"", "harness", not_built},        {"", "model", not_built},
-    {"", "providers", not_built},      {"limits", "disk", not_built},
-    {"tools", "grants", not_built},    {"tools", "optional", not_built},
-    {"tools", "ask", not_built},       {"tools", "expose", not_built},
-    {"tools", "mcp", not_built},       {"tools", "http", not_built},
+    {"", "name", read_name},
+    {"", "image", read_image},
+    {"", "provider", read_provider},
+    {"", "env", nullptr},
+    {"", "limits", nullptr},
+    {"", "tools", nullptr},
+    {"limits", "memory", read_memory},
+    {"limits", "processes", read_processes},
+    {"limits", "cpus", read_cpus},
+    {"tools", "shell", read_shell},
+    {"", "lifetime", nullptr},
+    {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
+    {"lifetime", "reset_after", read_lifetime<&Lifetime::reset_after>},
+    {"", "mounts", not_built},
+    {"", "network", not_built},
+    {"", "boundary", not_built},
+    {"", "bundles", not_built},
+    {"", "bundle_store", not_built},
+    {"", "harness", not_built},
+    {"", "model", not_built},
+    {"", "providers", not_built},
+    {"limits", "disk", not_built},
+    {"tools", "grants", not_built},
+    {"tools", "optional", not_built},
+    {"tools", "ask", not_built},
+    {"tools", "expose", not_built},
+    {"tools", "mcp", not_built},
+    {"tools", "http", not_built},
     {"tools", "client", not_built},
 });
 

@@ -73,8 +73,12 @@ class Daemon {
   Task<Result<>> open() {
     CARREL_CO_TRY(const std::vector<Conversation> stored, co_await store_.list_conversations());
     std::set<std::string> disks;
-    for (const Conversation& each : stored) disks.insert(each.disk);
+    for (const Conversation& each : stored) {
+      disks.insert(each.disk);
+      disks.insert(each.discarded_disk);
+    }
     co_await provider_.open(std::move(disks));
+    co_await conversations_.open(stored);
     CARREL_CO_TRY(Fd socket, home_.listen());
     listener_ = std::make_unique<WatchedFd>(loop_, std::move(socket));
     co_return Result<>();
@@ -134,7 +138,7 @@ class Daemon {
       listener_->close();
     }
     // Sandboxes first, so that their callers hear why their calls ended.
-    conversations_.close();
+    co_await conversations_.close();
     co_await provider_.close();
     for (const auto& [key, client] : clients_) client->end("the daemon was stopped");
     loop_.forget_signals();

@@ -134,8 +134,8 @@ class Performer {
   }
 
   bool operator()(const step::RunGuest& s) const {
-    // Last, because a change of ids clears it. If the launcher has died already, the guest will
-    // find its stream closed.
+    // Last, because a change of ids clears it. If the launcher has died already, the daemon ends
+    // the guest, or has died too and so closed its stream.
     if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) return false;
     const std::vector<std::string> argv{"carrel-guest"};
     ::execve(s.path.c_str(), c_strings(argv).data(), c_strings({}).data());

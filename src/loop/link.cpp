@@ -17,7 +17,7 @@ Error call_cancelled() { return {Code::io_error, "the call was cancelled", ""}; 
 }  // namespace
 
 Channel::Channel(std::shared_ptr<Link> link, uint32_t id)
-    : link_(std::move(link)), id_(id), changed_(link_->loop_) {
+    : link_(std::move(link)), id_(id), changed_(link_->loop_), telling_(link_->loop_) {
   link_->channels_[id_] = this;
   if (link_->ended()) over_ = link_->lost();
 }
@@ -80,6 +80,14 @@ void Channel::send(Kind kind, wire::Stream stream, std::string payload, Fd descr
   link_->schedule_flush();
 }
 
+Task<bool> Channel::tell(std::string lines) {
+  const Mutex::Lock lock = co_await telling_.lock();
+  told_.reset();
+  send(Kind::tell, wire::Stream::err, std::move(lines));
+  while (!told_ && !over_ && !answered_) co_await changed_.wait();
+  co_return told_.value_or(false);
+}
+
 void Channel::close() {
   if (over_) return;
   if (link_->options_.role == wire::Role::caller) {
@@ -102,7 +110,8 @@ void Channel::when_over(Action action) {
 
 void Channel::deliver(Frame frame) {
   changed_.notify();
-  if (over_ || frame.kind == Kind::credit) return;
+  if (frame.kind == Kind::told) told_ = wire::decode<bool>(frame.payload).value_or(false);
+  if (over_ || frame.kind == Kind::credit || frame.kind == Kind::told) return;
   if (frame.kind == Kind::close) {
     inbox_.clear();
     end(call_cancelled());

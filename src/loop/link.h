@@ -31,6 +31,10 @@ class Channel {
 
   void send(wire::Kind kind, wire::Stream stream, std::string payload = {}, Fd descriptor = {});
 
+  // For a callee: sends lines for standard error, and returns whether the caller wrote them and all
+  // earlier output.
+  Task<bool> tell(std::string lines);
+
   template <class Reply>
   void answer(const Result<Reply>& outcome) {
     send(outcome ? wire::Kind::result : wire::Kind::failure, wire::Stream::in,
@@ -52,6 +56,8 @@ class Channel {
   std::deque<wire::Frame> inbox_;
   Event changed_;
   bool answered_ = false;
+  Mutex telling_;
+  std::optional<bool> told_;
   std::optional<Error> over_;
   Action when_over_;
   wire::Stream last_stream_ = wire::Stream::in;

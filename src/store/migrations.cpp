@@ -29,6 +29,23 @@ std::span<const std::string_view> migrations() {
         PRIMARY KEY (tenant, id)
       ) STRICT;
       )",
+      R"(
+      ALTER TABLE conversations ADD COLUMN discarded_disk TEXT NOT NULL DEFAULT '';
+      ALTER TABLE conversations ADD COLUMN last_active_ms INTEGER NOT NULL DEFAULT 0;
+      ALTER TABLE conversations ADD COLUMN awake INTEGER NOT NULL DEFAULT 1;
+      CREATE TABLE notices (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        reason INTEGER NOT NULL,
+        audience INTEGER NOT NULL,
+        text TEXT NOT NULL,
+        generation INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, position),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

@@ -10,7 +10,8 @@ namespace {
 constexpr std::string_view kTenant = "default";
 
 constexpr std::string_view kSelectConversations =
-    "SELECT id, environment, provider, image, disk, generation, created_ms FROM conversations ";
+    "SELECT id, environment, provider, image, disk, generation, created_ms, discarded_disk, "
+    "last_active_ms, awake FROM conversations ";
 
 Conversation conversation_from(const Row& row) {
   return {.id = row.text(0),
@@ -18,15 +19,43 @@ Conversation conversation_from(const Row& row) {
           .provider = row.text(2),
           .image = row.text(3),
           .disk = row.text(4),
+          .discarded_disk = row.text(7),
           .generation = row.number(5),
-          .created_ms = row.number(6)};
+          .created_ms = row.number(6),
+          .last_active_ms = row.number(8),
+          .awake = row.number(9) != 0};
+}
+
+Result<> read_notices(Sqlite& database, Conversation& conversation) {
+  return database.query(
+      "SELECT id, reason, audience, text, generation FROM notices "
+      "WHERE tenant = ? AND conversation = ? ORDER BY position",
+      {kTenant, conversation.id}, [&](const Row& row) {
+        conversation.notices.push_back({row.text(0), static_cast<Loss>(row.number(1)),
+                                        static_cast<Audience>(row.number(2)), row.text(3),
+                                        row.number(4)});
+      });
+}
+
+Result<> write_notices(Sqlite& database, const Conversation& conversation) {
+  CARREL_CHECK(database.query("DELETE FROM notices WHERE tenant = ? AND conversation = ?",
+                              {kTenant, conversation.id}));
+  int64_t position = 0;
+  for (const Notice& notice : conversation.notices) {
+    CARREL_CHECK(database.query(
+        "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        {kTenant, conversation.id, position++, notice.id, static_cast<int64_t>(notice.reason),
+         static_cast<int64_t>(notice.audience), notice.text, notice.generation}));
+  }
+  return {};
 }
 
 }  // namespace
 
 Result<Sqlite> Store::open_database(const std::string& path) {
   CARREL_TRY(Sqlite database, Sqlite::open(path));
-  CARREL_CHECK(database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
+  CARREL_CHECK(database.script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
   CARREL_CHECK(migrate(database, migrations()));
   return database;
 }
@@ -37,6 +66,7 @@ Task<Result<std::optional<Conversation>>> Store::find_conversation(std::string i
     CARREL_CHECK(database_.query(concat(kSelectConversations, "WHERE tenant = ? AND id = ?"),
                                  {kTenant, id},
                                  [&](const Row& row) { found = conversation_from(row); }));
+    if (found) CARREL_CHECK(read_notices(database_, *found));
     return found;
   };
   co_return co_await worker_.run(job);
@@ -78,9 +108,12 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
   const auto write = [&]() -> Result<> {
     const Conversation& c = conversation;
     CARREL_CHECK(database_.query(
-        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (tenant, id) DO UPDATE SET generation = excluded.generation",
-        {kTenant, c.id, c.environment, c.provider, c.image, c.disk, c.generation, c.created_ms}));
+        "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+        "ON CONFLICT (tenant, id) DO UPDATE SET "
+        "disk = ?6, generation = ?7, discarded_disk = ?9, last_active_ms = ?10, awake = ?11",
+        {kTenant, c.id, c.environment, c.provider, c.image, c.disk, c.generation, c.created_ms,
+         c.discarded_disk, c.last_active_ms, int64_t{c.awake}}));
+    CARREL_CHECK(write_notices(database_, c));
     if (!revision) return {};
     CARREL_TRY(const auto newest, newest_revision(revision->name));
     if (newest == revision->file) return {};

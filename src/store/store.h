@@ -23,14 +23,15 @@ class Store {
   Store(Loop& loop, Sqlite database) : database_(std::move(database)), worker_(loop) {}
 
   Task<Result<std::optional<Conversation>>> find_conversation(std::string id);
-  // In the order of their ids.
+  // In the order of their ids, and without their notices.
   Task<Result<std::vector<Conversation>>> list_conversations();
   Task<Result<>> delete_conversation(std::string id);
 
   // The newest revision.
   Task<Result<std::optional<EnvironmentFile>>> find_environment(std::string name);
 
-  // Stores both or neither. A revision that equals the newest one is not stored again.
+  // Stores the row, its notices and the revision, or none of them. A revision that equals the
+  // newest one is not stored again.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
 
  private:

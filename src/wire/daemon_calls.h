@@ -6,6 +6,7 @@
 
 #include "core/command.h"
 #include "core/environment.h"
+#include "core/notice.h"
 
 // What the CLI asks of the daemon. Each call is answered with a Finish or an Error.
 namespace carrel::wire {
@@ -45,6 +46,19 @@ struct RemoveCall {
   bool json = false;
   CARREL_FIELDS(conversations, json)
 };
+struct TakeAwayCall {
+  std::string conversation;
+  // Reset, and not only sleep.
+  bool files_too = false;
+  bool json = false;
+  CARREL_FIELDS(conversation, files_too, json)
+};
+struct NoticesCall {
+  std::string conversation;
+  std::vector<Audience> audiences;
+  bool json = false;
+  CARREL_FIELDS(conversation, audiences, json)
+};
 struct StatusCall {
   bool json = false;
   CARREL_FIELDS(json)
@@ -55,7 +69,7 @@ struct DoctorCall {
 };
 
 using DaemonCall = std::variant<ExecCall, CopyInCall, CopyOutCall, McpCall, ListCall, ShowCall,
-                                RemoveCall, StatusCall, DoctorCall>;
+                                RemoveCall, StatusCall, DoctorCall, TakeAwayCall, NoticesCall>;
 
 struct Finish {
   uint8_t status = 0;

@@ -34,7 +34,9 @@ enum class Kind : uint8_t {
   close,    // caller, last. Before the reply it cancels the work.
   ping,     // caller
   pong,     // callee
-  last = pong,
+  tell,     // callee: lines for standard error, perhaps none. One at a time on a channel.
+  told,     // caller: whether those, and all output before them, were written
+  last = told,
 };
 
 // The caller writes `in`; the callee writes `out` and `err`.

@@ -20,11 +20,13 @@ bool may_send(Role sender, Kind kind) {
     case Kind::resize:
     case Kind::close:
     case Kind::ping:
+    case Kind::told:
       return sender == Role::caller;
     case Kind::handoff:
     case Kind::result:
     case Kind::failure:
     case Kind::pong:
+    case Kind::tell:
       return sender == Role::callee;
     case Kind::hello:
     case Kind::data:
@@ -157,6 +159,10 @@ Result<> Session::admit_on(Channel& channel, const Frame& frame) const {
       flow.outstanding -= count;
       return {};
     }
+    case Kind::tell:
+      if (std::exchange(channel.owes_told, true))
+        return violation("a second request for a receipt");
+      return {};
     case Kind::result:
     case Kind::failure:
       channel.answered = true;
@@ -197,6 +203,7 @@ void Session::send(Frame frame) {
   const auto found = channels_.find(frame.channel);
   if (found == channels_.end() || found->second.answered) return;
   if (frame.kind == Kind::result || frame.kind == Kind::failure) found->second.answered = true;
+  if (frame.kind == Kind::told) found->second.owes_told = false;
   if ((frame.kind == Kind::eof || frame.kind == Kind::handoff) &&
       std::exchange(found->second.flow(frame.stream).ended, true)) {
     return;

@@ -106,15 +106,6 @@ asEachUser("conversations", (test) => {
     fs.renameSync(`${disk}-moved`, disk);
     assert.equal(await install.output("cat file", "-c", "c"), "precious\n");
   });
-
-  test("a full daemon runs nothing", async (install) => {
-    install.env.CARREL_MAX_SANDBOXES = "1";
-    await install.output("true");
-    await install.output("true", "-c", "first");
-    const { error } = await install.result("true", "-c", "second");
-    assert.deepEqual([error.code, error.retryable], ["at_capacity", true]);
-    assert.equal((await install.json("ls")).length, 1);
-  });
 });
 
 asEachUser("cp", (test) => {

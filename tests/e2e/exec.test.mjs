@@ -186,7 +186,7 @@ asEachUser("exec", (test) => {
     assert.match((await install.run(["--version"])).stdout, /^carrel \d+\.\d+\.\d+\n$/);
     const overview = (await install.run(["help"])).stdout;
     const names = [...overview.split("Examples:")[0].matchAll(/^ {2}(\w+) /gm)].map((m) => m[1]);
-    assert.equal(names.length, 11);
+    assert.equal(names.length, 14);
     for (const name of names) {
       const help = await install.run([name, "--help"]);
       assert.match(help.stdout, new RegExp(`Usage: carrel ${name} .*Example.*carrel ${name}`, "s"));

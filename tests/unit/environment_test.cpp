@@ -78,6 +78,8 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
       {"limits.processes = true", "whole number"},
       {"limits.cpus = nan", "from 0.01"},
       {"limits.cpus = '1,5'", "from 0.01"},
+      {"lifetime.reset_after = '7'", "has no unit"},
+      {"lifetime.sleep_after = 'never'", "is not a duration"},
       {"tools.shell = 'no'", "true or false"},
       {"env.PORT = 80", "expected text"},
       {"env.'A=B' = 'x'", "is not a variable name"},
@@ -96,10 +98,10 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
 
 TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
   for (const char* text :
-       {"[lifetime]", "[[mounts]]", "network.allow = []", "[boundary]", "[bundles]",
-        "[bundle_store]", "[harness]", "[model]", "[providers.x]", "limits.disk = '1G'",
-        "tools.grants = []", "tools.optional = []", "tools.ask = []", "tools.expose = 'direct'",
-        "[tools.mcp.a]", "[tools.http.a]", "[tools.client.a]"}) {
+       {"[[mounts]]", "network.allow = []", "[boundary]", "[bundles]", "[bundle_store]",
+        "[harness]", "[model]", "[providers.x]", "limits.disk = '1G'", "tools.grants = []",
+        "tools.optional = []", "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]",
+        "[tools.http.a]", "[tools.client.a]"}) {
     EXPECT_THAT(outcome(parse(text)), HasSubstr("does not support the key")) << text;
   }
 }

@@ -52,6 +52,7 @@ TEST(Session, RefusesEveryFrameThatBreaksARule) {
       {frame(Kind::data, 1, Stream::in, "x"), "closed stream"},
       {frame(Kind::data, 1, Stream::out), "wrong length"},
       {frame(Kind::eof, 1, Stream::out) + frame(Kind::eof, 1, Stream::out), "closed stream"},
+      {frame(Kind::tell, 1, Stream::err) + frame(Kind::tell, 1, Stream::err), "second request"},
       {frame(Kind::credit, 1, Stream::in, encode(1U)), "never got"},
       {frame(Kind::result, 1, Stream::in) + chunk, "after its reply"},
       {frame(Kind::handoff, 1, Stream::out), "descriptor out of place"},

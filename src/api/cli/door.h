@@ -31,6 +31,8 @@ Reply serve(Caller caller, wire::McpCall call);
 Reply serve(Caller caller, wire::ListCall call);
 Reply serve(Caller caller, wire::ShowCall call);
 Reply serve(Caller caller, wire::RemoveCall call);
+Reply serve(Caller caller, wire::TakeAwayCall call);
+Reply serve(Caller caller, wire::NoticesCall call);
 Reply serve(Caller caller, wire::StatusCall call);
 Reply serve(Caller caller, wire::DoctorCall call);
 

@@ -119,6 +119,33 @@ Reply serve(Caller caller, wire::RemoveCall call) {
   co_return co_await print(caller, render(call.json, report, nothing));
 }
 
+Reply serve(Caller caller, wire::TakeAwayCall call) {
+  Conversations& conversations = caller.door->conversations;
+  if (call.files_too) {
+    CARREL_CO_CHECK(co_await conversations.reset(call.conversation));
+  } else {
+    CARREL_CO_CHECK(co_await conversations.sleep(call.conversation));
+  }
+  if (!call.json) co_return wire::Finish{};
+  const wire::ShowCall show{call.conversation, true};
+  co_return co_await serve(caller, show);
+}
+
+Reply serve(Caller caller, wire::NoticesCall call) {
+  std::vector<Notice> all;
+  Table table;
+  for (const Audience audience : call.audiences) {
+    CARREL_CO_TRY(const auto notices,
+                  co_await caller.door->conversations.notices(call.conversation, audience));
+    for (const Notice& notice : notices) {
+      all.push_back(notice);
+      table.push_back({std::string(audience_name(audience)), std::string(loss_name(notice.reason)),
+                       notice.text});
+    }
+  }
+  co_return co_await print(caller, render(call.json, notices_json(all), table));
+}
+
 Reply serve(Caller caller, wire::StatusCall call) {
   return print(caller, render_status(*caller.door, call.json));
 }

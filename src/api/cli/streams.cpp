@@ -2,6 +2,7 @@
 
 #include "api/cli/door.h"
 #include "api/mcp/stdio.h"
+#include "api/notices.h"
 #include "api/shapes.h"
 #include "base/text.h"
 
@@ -51,11 +52,30 @@ Task<Result<Exit>> relay(const Caller& caller, const std::shared_ptr<Channel>& g
   });
 }
 
-// A caller that left while its sandbox was being made must not have its call started.
-Task<Result<std::shared_ptr<Sandbox>>> acquire(Caller caller, Target target) {
-  auto sandbox = co_await caller.door->conversations.acquire(std::move(target));
+// Unless `quietly`, what was lost is told now, before any output of the call.
+Task<Result<std::shared_ptr<Sandbox>>> acquire(Caller caller, Target target, bool quietly = false) {
+  Conversations* conversations = &caller.door->conversations;
+  CARREL_CO_TRY(auto sandbox, co_await conversations->acquire(target));
+  if (!quietly) {
+    const auto notices =
+        co_await pending_notices(conversations, target.conversation, Audience::user);
+    std::string lines;
+    for (const Notice& notice : notices) lines += concat("carrel: ", notice_line(notice), "\n");
+    co_await acknowledge_when_written(conversations, caller.client, target.conversation, notices,
+                                      lines);
+  }
+  // A caller that left in the meantime must not have its call started.
   if (caller.client->over()) co_return fail(Code::io_error, "the caller has gone");
   co_return sandbox;
+}
+
+Task<> send_result(Caller caller, std::optional<std::string> conversation, json::object result) {
+  Conversations* conversations = &caller.door->conversations;
+  const auto notices = co_await pending_notices(conversations, conversation, Audience::user);
+  result["notices"] = notices_json(notices);
+  const std::string line = json::serialize(result) + "\n";
+  co_await caller.client->write(Stream::out, line);
+  co_await acknowledge_when_written(conversations, caller.client, conversation, notices, "");
 }
 
 Reply copy(Caller caller, Target target, wire::GuestCall request) {
@@ -69,16 +89,15 @@ Reply copy(Caller caller, Target target, wire::GuestCall request) {
 
 Reply serve(Caller caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
-  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(call.target)));
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, call.json));
   CommandOutput output(kBufferedOutput);
   CommandOutput* buffer = call.json ? &output : nullptr;
   const auto guest = sandbox->execute(call.command, !call.json);
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
   if (call.json) {
     if (exit.not_executed) output.err.append(concat("carrel: ", exit.not_executed->message, "\n"));
-    const std::string line =
-        json::serialize(result_json(exit, output, sandbox->generation())) + "\n";
-    co_await caller.client->write(Stream::out, line);
+    co_await send_result(caller, call.target.conversation,
+                         result_json(exit, output, sandbox->generation()));
   }
   const int status = exit.network_denied && !exit.timed_out ? kStatusDenied : exit_code(exit);
   co_return wire::Finish{static_cast<uint8_t>(status),

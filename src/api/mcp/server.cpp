@@ -30,9 +30,9 @@ json::value progress_message(const json::value& token, int64_t seconds, uint64_t
 Server::Server(Loop& loop, Conversations& conversations, Target target, Notify notify)
     : loop_(loop), workspace_(loop, conversations, std::move(target)), notify_(std::move(notify)) {}
 
-Task<std::optional<json::value>> Server::handle(json::value message) {
+Task<std::optional<json::value>> Server::handle(json::value message, std::vector<Notice>* carried) {
   if (!message.is_array() || message.get_array().empty())
-    co_return co_await handle_one(std::move(message));
+    co_return co_await handle_one(std::move(message), carried);
   // Only version 2025-03-26 has batches, and it requires servers to take them.
   if (message.get_array().size() > kLargestBatch) {
     const RpcError error{kInvalidRequest, concat("too_large: the batch is over the limit of ",
@@ -41,14 +41,15 @@ Task<std::optional<json::value>> Server::handle(json::value message) {
   }
   json::array responses;
   for (json::value& each : message.get_array()) {
-    std::optional<json::value> response = co_await handle_one(std::move(each));
+    std::optional<json::value> response = co_await handle_one(std::move(each), carried);
     if (response) responses.push_back(std::move(*response));
   }
   if (responses.empty()) co_return std::nullopt;
   co_return json::value(std::move(responses));
 }
 
-Task<std::optional<json::value>> Server::handle_one(json::value message) {
+Task<std::optional<json::value>> Server::handle_one(json::value message,
+                                                    std::vector<Notice>* carried) {
   if (closed_ || is_response(message)) co_return std::nullopt;
   const json::value id = id_of(message);
   RpcResult<Request> request = parse_request(std::move(message));
@@ -70,6 +71,7 @@ Task<std::optional<json::value>> Server::handle_one(json::value message) {
   const std::string method = request->method;
   RpcResult<> result = co_await dispatch(std::move(*request), *era, state);
   if (state->cancellation.cancelled()) co_return std::nullopt;
+  carried->insert(carried->end(), state->notices.begin(), state->notices.end());
   if (!result) co_return error_response(id, result.error());
   if (*era == Era::stateless) mark_stateless(*result, method);
   co_return result_response(id, std::move(*result));
@@ -128,9 +130,14 @@ Task<RpcResult<>> Server::call_tool(json::object params, std::shared_ptr<CallSta
   state->changed.notify();
   // No progress may follow the response.
   while (state->reporting) co_await state->changed.wait();
+  const News news = co_await workspace_.take_news();
   // A cancelled call gets no response, so the news must wait for the next one.
-  if (state->cancellation.cancelled()) co_return json::object();
-  co_return tool_result_json(std::move(result), workspace_.take_news());
+  if (state->cancellation.cancelled()) {
+    workspace_.put_back(news);
+  } else {
+    state->notices = news.notices;
+  }
+  co_return tool_result_json(std::move(result), news);
 }
 
 Task<> Server::report_progress(json::value token, std::shared_ptr<CallState> state) {

@@ -14,12 +14,12 @@ class Server {
   Server(Loop& loop, Conversations& conversations, Target target, Notify notify);
 
   // Many of these may be under way at once. There is no response to a notification, or to a request
-  // that was cancelled.
-  Task<std::optional<json::value>> handle(json::value message);
+  // that was cancelled. The notices that the response carries are added to `carried`.
+  Task<std::optional<json::value>> handle(json::value message, std::vector<Notice>* carried);
   void cancel_all();
 
  private:
-  Task<std::optional<json::value>> handle_one(json::value message);
+  Task<std::optional<json::value>> handle_one(json::value message, std::vector<Notice>* carried);
   Task<RpcResult<>> dispatch(Request request, Era era, std::shared_ptr<CallState> state);
   Task<RpcResult<>> list_tools();
   Task<RpcResult<>> call_tool(json::object params, std::shared_ptr<CallState> state);

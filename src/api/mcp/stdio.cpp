@@ -5,6 +5,7 @@
 
 #include "api/mcp/line_reader.h"
 #include "api/mcp/server.h"
+#include "api/notices.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -47,6 +48,8 @@ class Connection {
   Connection(Loop& loop, Conversations& conversations, std::shared_ptr<Channel> client,
              Target target)
       : loop_(loop),
+        conversations_(conversations),
+        conversation_(target.conversation),
         client_(std::move(client)),
         server_(loop, conversations, std::move(target),
                 [this](json::value message) { return send(std::move(message)); }),
@@ -95,8 +98,11 @@ class Connection {
       --open_requests_;
       changed_.notify();
     });
-    std::optional<json::value> response = co_await server_.handle(std::move(message));
+    std::vector<Notice> carried;
+    std::optional<json::value> response = co_await server_.handle(std::move(message), &carried);
     if (response) co_await send(std::move(*response));
+    co_await acknowledge_when_written(&conversations_, client_, conversation_, std::move(carried),
+                                      "");
   }
 
   Task<> send(json::value message) {
@@ -106,6 +112,8 @@ class Connection {
   }
 
   Loop& loop_;
+  Conversations& conversations_;
+  std::optional<std::string> conversation_;
   std::shared_ptr<Channel> client_;
   Server server_;
   Mutex writing_;

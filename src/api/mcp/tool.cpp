@@ -2,6 +2,7 @@
 
 #include <boost/json/parse.hpp>
 
+#include "api/shapes.h"
 #include "base/text.h"
 
 namespace carrel::api::mcp {
@@ -81,7 +82,7 @@ std::string error_text(const Error& error) {
                 error.hint.empty() ? "" : "\nhint: ", error.hint);
 }
 
-json::object tool_result_json(Result<ToolResult> outcome, const std::vector<std::string>& news) {
+json::object tool_result_json(Result<ToolResult> outcome, const News& news) {
   ToolResult result = outcome ? std::move(*outcome) : refusal(outcome.error());
   json::array content;
   json::array remarks;
@@ -90,7 +91,9 @@ json::object tool_result_json(Result<ToolResult> outcome, const std::vector<std:
     content.push_back(text_block("carrel: " + join(sentences, "\ncarrel: ")));
     for (const std::string& sentence : sentences) remarks.emplace_back(to_utf8(sentence));
   };
-  add_remarks(news);
+  for (const Notice& notice : news.notices)
+    content.push_back(text_block("carrel: " + notice_line(notice)));
+  add_remarks(news.remarks);
   if (result.image) {
     content.push_back(json::object{
         {"type", "image"}, {"data", result.image->base64}, {"mimeType", result.image->media_type}});
@@ -101,6 +104,7 @@ json::object tool_result_json(Result<ToolResult> outcome, const std::vector<std:
   json::object shaped{{"content", std::move(content)}, {"isError", result.is_error}};
   if (result.structured) {
     // Some clients show the model the structured content alone.
+    if (!news.notices.empty()) (*result.structured)["notices"] = notices_json(news.notices);
     if (!remarks.empty()) (*result.structured)["remarks"] = std::move(remarks);
     shaped["structuredContent"] = std::move(*result.structured);
   }

@@ -45,6 +45,8 @@ struct CallState {
   bool finished = false;
   bool reporting = false;
   uint64_t output_bytes = 0;
+  // Those that the response carries.
+  std::vector<Notice> notices;
 };
 
 struct ToolCall {
@@ -91,7 +93,7 @@ json::array missing_tools_json(const SandboxFacts& facts);
 Result<const Tool*> find_offered_tool(std::string_view name, const SandboxFacts& facts);
 
 json::object input_schema(const Tool& tool);
-json::object tool_result_json(Result<ToolResult> outcome, const std::vector<std::string>& news);
+json::object tool_result_json(Result<ToolResult> outcome, const News& news);
 // "CODE: message", and the hint.
 std::string error_text(const Error& error);
 

@@ -1,12 +1,14 @@
 #include "api/mcp/workspace.h"
 
+#include "api/notices.h"
+
 namespace carrel::api::mcp {
 
 Workspace::Workspace(Loop& loop, Conversations& conversations, Target target)
     : conversations_(conversations), target_(std::move(target)), acquiring_(loop) {
   // The client may be resuming a transcript that describes the files of an earlier connection.
   if (!target_.conversation) {
-    news_.emplace_back(
+    remarks_.emplace_back(
         "This connection's sandbox is new and empty. Files, packages and processes from any "
         "earlier "
         "session are not here, whatever the transcript says.");
@@ -47,17 +49,42 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox() {
 void Workspace::notice_change(const Sandbox& sandbox) {
   if (!disk_.empty() && disk_ != sandbox.disk()) {
     directory_ = kWorkspace;
-    news_.emplace_back(
-        "The earlier sandbox is gone, and this one is new and empty. Earlier files and packages "
-        "are "
-        "gone whatever the transcript says: check before relying on them, and tell the user.");
-  } else if (!disk_.empty() && generation_ != sandbox.generation()) {
-    news_.emplace_back(
-        "The sandbox was restarted. Its files are kept, but background processes and the contents "
-        "of /tmp are gone: start again whatever you need.");
+    met_ = Lost{Loss::sandbox_reset, generation_};
+  } else if (!disk_.empty() && generation_ != sandbox.generation() && !met_) {
+    met_ = Lost{Loss::sandbox_restarted, generation_};
   }
   disk_ = sandbox.disk();
   generation_ = sandbox.generation();
+}
+
+Task<News> Workspace::take_news() {
+  const auto pending =
+      co_await pending_notices(&conversations_, target_.conversation, Audience::model);
+  News news;
+  for (const Notice& notice : pending) {
+    if (!delivered_.insert(notice.id).second) continue;
+    news.notices.push_back(notice);
+    const bool stands =
+        told_ && told_->loss == Loss::sandbox_reset && notice.reason != Loss::sandbox_reset;
+    if (!stands && notice.generation >= (met_ ? met_->generation : generation_)) {
+      told_ = Lost{notice.reason, notice.generation};
+    }
+  }
+  // No stored notice covers a throwaway or a removed conversation, or one that another session
+  // took.
+  if (const auto met = std::exchange(met_, std::nullopt)) {
+    const auto told = std::exchange(told_, std::nullopt);
+    if (!told || (told->loss != met->loss && told->loss != Loss::sandbox_reset)) {
+      remarks_.push_back(loss_text(met->loss, Audience::model, "the earlier sandbox is gone"));
+    }
+  }
+  news.remarks = std::exchange(remarks_, {});
+  co_return news;
+}
+
+void Workspace::put_back(const News& news) {
+  for (const Notice& notice : news.notices) delivered_.erase(notice.id);
+  remarks_.insert(remarks_.begin(), news.remarks.begin(), news.remarks.end());
 }
 
 }  // namespace carrel::api::mcp

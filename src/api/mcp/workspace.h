@@ -4,6 +4,14 @@
 
 namespace carrel::api::mcp {
 
+// What must lead a tool result.
+struct News {
+  // Stored, and to be acknowledged once they have been written.
+  std::vector<Notice> notices;
+  // What concerns this session alone.
+  std::vector<std::string> remarks;
+};
+
 // What one MCP session knows of its sandbox: which one it last used, where bash stands in it, and
 // what the model has yet to be told.
 class Workspace {
@@ -17,8 +25,9 @@ class Workspace {
   const std::string& directory() const { return directory_; }
   void move_to(std::string directory) { directory_ = std::move(directory); }
 
-  // Sentences that must lead the next tool result. Each is returned once.
-  std::vector<std::string> take_news() { return std::exchange(news_, {}); }
+  // Each piece is returned once.
+  Task<News> take_news();
+  void put_back(const News& news);
 
  private:
   void notice_change(const Sandbox& sandbox);
@@ -32,7 +41,15 @@ class Workspace {
   std::string disk_;
   int64_t generation_ = 0;
   std::string directory_{kWorkspace};
-  std::vector<std::string> news_;
+  std::vector<std::string> remarks_;
+  std::set<std::string> delivered_;
+  // A loss that this session has met, and the last one that a stored notice has told it of.
+  struct Lost {
+    Loss loss;
+    int64_t generation;
+  };
+  std::optional<Lost> met_;
+  std::optional<Lost> told_;
 };
 
 }  // namespace carrel::api::mcp

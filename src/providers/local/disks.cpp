@@ -73,7 +73,7 @@ Task<Result<>> Disks::require(std::string disk) {
   if (present) co_return Result<>();
   co_return fail(Code::not_found,
                  concat("the conversation's files are missing from ", quote(folder)),
-                 "put them back, or start afresh with `carrel rm`");
+                 "put them back, or start afresh with `carrel reset`");
 }
 
 Task<Result<>> Disks::remove(std::string disk) {

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <csignal>
+
 #include "base/files.h"
 
 namespace carrel::local {
@@ -39,6 +41,12 @@ Task<> LauncherClient::reap(std::shared_ptr<LauncherClient> self, Worker* worker
   // Guests stay in the launcher's process group, so this waits for them too, and for no other
   // child.
   const auto job = [group = self->pid_] {
+    // A guest that was still being set up when the launcher died has missed its parent-death
+    // signal. The launcher is left unreaped until then, so that the group's number is still ours.
+    siginfo_t ended{};
+    while (::waitid(P_PID, group, &ended, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+    }
+    ::kill(-group, SIGKILL);
     while (::waitpid(-group, nullptr, 0) > 0 || errno == EINTR) {
     }
     return true;

@@ -1,0 +1,29 @@
+#include "conversations/agenda.h"
+
+#include <algorithm>
+
+namespace carrel {
+
+void Agenda::look_by(const std::string& id, int64_t due_ms) {
+  const auto [entry, added] = due_.try_emplace(id, due_ms);
+  if (!added && entry->second <= due_ms) return;
+  order_.erase({std::exchange(entry->second, due_ms), id});
+  order_.emplace(due_ms, id);
+  if (order_.begin()->second == id) changed_.notify();
+}
+
+std::optional<std::string> Agenda::take_due(int64_t now_ms) {
+  if (order_.empty() || order_.begin()->first > now_ms) return std::nullopt;
+  std::string id = std::move(order_.extract(order_.begin()).value().second);
+  due_.erase(id);
+  return id;
+}
+
+Task<> Agenda::wait() {
+  // The timer's clock stands still while the machine is suspended, so it is not trusted for long.
+  int64_t wait_ms = 60'000;
+  if (!order_.empty()) wait_ms = std::min(wait_ms, order_.begin()->first - unix_milliseconds());
+  return changed_.wait_until(Clock::now() + std::chrono::milliseconds(wait_ms));
+}
+
+}  // namespace carrel

@@ -1,0 +1,54 @@
+#include "core/lifetime.h"
+
+#include "core/notice.h"
+#include "support.h"
+
+namespace carrel {
+namespace {
+
+using namespace std::chrono_literals;
+using enum ConversationState;
+using enum Deadline::Step;
+
+TEST(Reaper, ActsOnlyOnWhatIsIdle) {
+  struct Row {
+    const char* name;
+    Idleness idleness;
+    Lifetime lifetime;
+    int64_t now;
+    std::optional<Deadline> want;
+  };
+  const std::vector<Row> rows{
+      {"busy for ever", {running, true, 0}, {10ms, 50ms}, 999, std::nullopt},
+      {"nothing to lose", {empty, false, 0}, {10ms, 50ms}, 999, std::nullopt},
+      {"sleep first", {running, false, 100}, {10ms, 50ms}, 105, Deadline{sleep, 110}},
+      {"then reset, counted from the last use",
+       {asleep, false, 100},
+       {10ms, 50ms},
+       120,
+       Deadline{reset, 150}},
+      {"both overdue", {running, false, 100}, {10ms, 50ms}, 150, Deadline{reset, 150}},
+      {"reset is the shorter", {running, false, 100}, {50ms, 10ms}, 100, Deadline{reset, 110}},
+      {"the clock went back", {asleep, false, 100}, {10ms, 50ms}, 0, Deadline{reset, 150}},
+  };
+  for (const Row& row : rows)
+    EXPECT_EQ(next_deadline(row.idleness, row.lifetime, row.now), row.want) << row.name;
+}
+
+TEST(Notices, AResetReplacesARestartButNotTheReverse) {
+  const auto ids_after = [](std::initializer_list<Loss> losses) {
+    std::vector<Notice> pending;
+    int64_t count = 0;
+    for (const Loss loss : losses) pending = add_loss(pending, loss, "why", 1, concat(++count));
+    std::string ids;
+    for (const Notice& notice : pending) ids += notice.id + " ";
+    return ids;
+  };
+  EXPECT_EQ(ids_after({Loss::sandbox_restarted, Loss::sandbox_restarted}), "2-user 2-model ");
+  EXPECT_EQ(ids_after({Loss::sandbox_restarted, Loss::sandbox_reset}), "2-user 2-model ");
+  EXPECT_EQ(ids_after({Loss::sandbox_reset, Loss::sandbox_restarted}),
+            "1-user 1-model 2-user 2-model ");
+}
+
+}  // namespace
+}  // namespace carrel
