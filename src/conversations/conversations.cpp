@@ -66,7 +66,7 @@ std::shared_ptr<Sandbox> Conversations::lend(const std::string& id) {
     if (!same) return;
     --same->callers;
     if (!same->stored) return;
-    const Lifetime& lifetime = sandbox->environment().lifetime;
+    const Lifetime& lifetime = same->stored->lifetime;
     same->stored->last_active_ms = unix_milliseconds();
     agenda_.look_by(same->stored->id,
                     same->stored->last_active_ms +
@@ -128,6 +128,7 @@ Task<Result<>> Conversations::wake(Slot* slot, std::string id, ChosenEnvironment
   // The row comes after the sandbox and before any command, so a failure of either leaves nothing.
   next.disk = sandbox->disk();
   next.awake = true;
+  next.lifetime = environment.lifetime;
   next.last_active_ms = unix_milliseconds();
   Result<> saved = co_await store_.save(next, chosen.revision);
   if (saved) {
@@ -157,6 +158,7 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
     co_return lend(*target.conversation);
   }
   CARREL_CO_CHECK(co_await running->adopt(chosen.environment));
+  turn.slot().stored->lifetime = chosen.environment->lifetime;
   if (chosen.revision) {
     CARREL_CO_CHECK(co_await store_.save(*turn.stored(), chosen.revision));
     environments_.remember(chosen);

@@ -76,8 +76,10 @@ class Conversations {
 
   // In losses.cpp. A `cause` completes a notice's "because".
   Task<Result<>> store_change(Slot* slot, Conversation next);
+  Task<Result<>> remove_disk(std::string disk);
   Task<Result<>> put_to_sleep(Slot* slot, std::string cause);
   Task<Result<>> wipe(Slot* slot, std::string cause);
+  bool is_full() const { return most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_; }
   // On success, the caller has been added to `starting_`.
   Task<Result<>> make_room();
   Task<Result<>> reap(std::string id);

@@ -16,6 +16,11 @@ Task<Result<>> Conversations::store_change(Slot* slot, Conversation next) {
   co_return Result<>();
 }
 
+Task<Result<>> Conversations::remove_disk(std::string disk) {
+  if (disk.empty()) co_return Result<>();
+  co_return co_await provider_.remove_disk(std::move(disk));
+}
+
 // The row says `awake` until the notice is stored, so a crash at any point here leaves the loss to
 // be told by the next turn.
 Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
@@ -34,13 +39,16 @@ Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
 // The notice is stored before any file goes, and the row names the old disk until it has gone.
 Task<Result<>> Conversations::wipe(Slot* slot, std::string cause) {
   if (const auto sandbox = std::exchange(slot->sandbox, nullptr)) co_await sandbox->end(cause);
-  if (!slot->stored || slot->stored->disk.empty()) co_return Result<>();
+  if (!slot->stored) co_return Result<>();
+  // In case the last reset could not, since the row is about to forget that disk.
+  CARREL_CO_CHECK(co_await remove_disk(slot->stored->discarded_disk));
+  if (slot->stored->disk.empty()) co_return Result<>();
   Conversation next = *slot->stored;
   next.awake = false;
   next.discarded_disk = std::exchange(next.disk, "");
   next.notices = add_loss(next.notices, Loss::sandbox_reset, cause, next.generation, random_id());
   CARREL_CO_CHECK(co_await store_change(slot, next));
-  co_return co_await provider_.remove_disk(next.discarded_disk);
+  co_return co_await remove_disk(next.discarded_disk);
 }
 
 Task<Result<>> Conversations::sleep(std::string id) {
@@ -60,8 +68,8 @@ Task<Result<>> Conversations::remove(std::string id) {
   }
   // Files first: a row without files is a clear error that rm cures, while files without a row
   // stay.
-  if (!turn.stored()->disk.empty())
-    CARREL_CO_CHECK(co_await provider_.remove_disk(turn.stored()->disk));
+  CARREL_CO_CHECK(co_await remove_disk(turn.stored()->discarded_disk));
+  CARREL_CO_CHECK(co_await remove_disk(turn.stored()->disk));
   CARREL_CO_CHECK(co_await store_.delete_conversation(id));
   turn.slot().stored.reset();
   co_return Result<>();
@@ -84,7 +92,7 @@ Task<Result<>> Conversations::acknowledge(std::string id, std::vector<Notice> de
 }
 
 Task<Result<>> Conversations::make_room() {
-  while (most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_) {
+  while (is_full()) {
     const Conversation* idlest = nullptr;
     for (const auto& [id, slot] : slots_) {
       if (!slot->running() || slot->busy()) continue;
@@ -92,13 +100,15 @@ Task<Result<>> Conversations::make_room() {
         idlest = &*slot->stored;
     }
     if (idlest == nullptr) {
-      co_return fail(Code::at_capacity, concat("all ", most_sandboxes_, " sandboxes are busy"),
-                     "nothing was run; try again, or raise --max-sandboxes (CARREL_MAX_SANDBOXES)");
+      co_return fail(
+          Code::at_capacity,
+          concat("all ", most_sandboxes_, " sandboxes are busy, or belong to a caller without -c"),
+          "nothing was run; try again, or raise --max-sandboxes (CARREL_MAX_SANDBOXES)");
     }
     // Our caller may hold the turn of a conversation without a sandbox. Only one that has a sandbox
     // is ever waited for here, so the waits cannot form a circle.
     CARREL_CO_TRY(const Turn turn, co_await take_turn(idlest->id));
-    if (turn.slot().busy()) continue;
+    if (turn.slot().busy() || !is_full()) continue;
     CARREL_CO_CHECK(
         co_await put_to_sleep(&turn.slot(), "its place was needed for another sandbox"));
   }
@@ -113,7 +123,9 @@ Task<Result<>> Conversations::reap(std::string id) {
   const EnvironmentChoice its_own;
   CARREL_CO_TRY(const auto chosen,
                 co_await environments_.resolve(its_own, turn.stored()->environment));
-  const Lifetime lifetime = chosen.environment->lifetime;
+  // A revision that this conversation has not met yet may spare its files, but never doom them.
+  Lifetime lifetime = turn.stored()->lifetime;
+  lifetime.reset_after = std::max(lifetime.reset_after, chosen.environment->lifetime.reset_after);
   const Idleness idleness{state_of(*turn.stored()), turn.slot().busy(),
                           turn.stored()->last_active_ms};
   const int64_t now = unix_milliseconds();
@@ -150,9 +162,10 @@ Task<> Conversations::keep_reaping() {
 
 Task<> Conversations::open(std::vector<Conversation> stored) {
   for (const Conversation& each : stored) {
-    if (!each.discarded_disk.empty())
-      std::ignore = co_await provider_.remove_disk(each.discarded_disk);
-    if (!each.disk.empty()) agenda_.look_by(each.id, 0);
+    std::ignore = co_await remove_disk(each.discarded_disk);
+    if (each.disk.empty()) continue;
+    agenda_.look_by(each.id,
+                    each.awake ? 0 : each.last_active_ms + each.lifetime.reset_after.count());
   }
   // Before the first caller, who must not see a conversation that is past its deadline.
   co_await reap_all_due();

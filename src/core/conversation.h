@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "core/environment.h"
 #include "core/notice.h"
 
 namespace carrel {
@@ -38,6 +39,8 @@ struct Conversation {
   int64_t generation = 0;
   int64_t created_ms = 0;
   int64_t last_active_ms = 0;
+  // As it was at the last use.
+  Lifetime lifetime;
   // It has, or had, a sandbox whose end no notice tells of yet.
   bool awake = false;
   // Not yet acknowledged, oldest first.

@@ -26,7 +26,8 @@ std::string describe_lifetime(const SandboxFacts& facts) {
   const Lifetime& lifetime = facts.environment.lifetime;
   return concat("Files persist across turns. After ",
                 format_duration(std::min(lifetime.sleep_after, lifetime.reset_after)),
-                " without a call, or a restart of Carrel, background processes end and /tmp is "
+                " without a command or a file call, or a restart of Carrel, background processes "
+                "end and /tmp is "
                 "emptied; after ",
                 format_duration(lifetime.reset_after),
                 " all files are deleted. You are told of either.");

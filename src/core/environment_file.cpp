@@ -120,6 +120,10 @@ Result<> read_lifetime(const toml::node& node, Environment& environment) {
     return invalid(concat(quote(text), " has no unit"),
                    "add one of ms, s, m, h or d, as in 15m or 7d");
   }
+  if (text.contains('M') && !lower_case(text).contains("ms") && !lower_case(text).contains("min")) {
+    return invalid(concat(quote(text), " could mean minutes or months"),
+                   "write m for minutes, or use days, as in 210d");
+  }
   CARREL_TRY(environment.lifetime.*member, parse_duration(text));
   return {};
 }
@@ -300,6 +304,11 @@ Result<Environment> parse_environment(const EnvironmentFile& file) {
   Environment environment;
   environment.name = name_from_path(file.path);
   CARREL_CHECK(reader.read_table(parsed.table(), "", environment));
+  // Someone who asks only for a late sleep does not expect a reset before it.
+  if (Lifetime& lifetime = environment.lifetime;
+      !parsed.table()["lifetime"]["reset_after"] && lifetime.sleep_after >= lifetime.reset_after) {
+    lifetime.reset_after += lifetime.sleep_after;
+  }
   return environment;
 }
 

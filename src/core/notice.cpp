@@ -28,12 +28,14 @@ std::string loss_text(Loss loss, Audience audience, std::string_view cause) {
                : concat("The sandbox's processes were ended because ", cause,
                         ". Its files were kept, except those in /tmp, /run and /dev/shm.");
   }
+  // Either may be read long afterwards, and one after the other, so each speaks only of its moment.
   return loss == Loss::sandbox_reset
-             ? concat("The sandbox is new and empty, because ", cause,
+             ? concat("The sandbox was reset because ", cause,
                       ". Earlier files and packages are gone, whatever the transcript says: check "
                       "before relying on them, and tell the user.")
              : concat("The sandbox was restarted because ", cause,
-                      ". Files are kept, but background processes and the contents of /tmp are "
+                      ". The files that it had then were kept, but background processes and the "
+                      "contents of /tmp are "
                       "gone: start again whatever you need before relying on it.");
 }
 

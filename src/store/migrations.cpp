@@ -33,6 +33,8 @@ std::span<const std::string_view> migrations() {
       ALTER TABLE conversations ADD COLUMN discarded_disk TEXT NOT NULL DEFAULT '';
       ALTER TABLE conversations ADD COLUMN last_active_ms INTEGER NOT NULL DEFAULT 0;
       ALTER TABLE conversations ADD COLUMN awake INTEGER NOT NULL DEFAULT 1;
+      ALTER TABLE conversations ADD COLUMN sleep_after_ms INTEGER NOT NULL DEFAULT 900000;
+      ALTER TABLE conversations ADD COLUMN reset_after_ms INTEGER NOT NULL DEFAULT 604800000;
       CREATE TABLE notices (
         tenant TEXT NOT NULL,
         conversation TEXT NOT NULL,

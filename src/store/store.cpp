@@ -11,7 +11,7 @@ constexpr std::string_view kTenant = "default";
 
 constexpr std::string_view kSelectConversations =
     "SELECT id, environment, provider, image, disk, generation, created_ms, discarded_disk, "
-    "last_active_ms, awake FROM conversations ";
+    "last_active_ms, awake, sleep_after_ms, reset_after_ms FROM conversations ";
 
 Conversation conversation_from(const Row& row) {
   return {.id = row.text(0),
@@ -23,6 +23,8 @@ Conversation conversation_from(const Row& row) {
           .generation = row.number(5),
           .created_ms = row.number(6),
           .last_active_ms = row.number(8),
+          .lifetime = {std::chrono::milliseconds(row.number(10)),
+                       std::chrono::milliseconds(row.number(11))},
           .awake = row.number(9) != 0};
 }
 
@@ -108,11 +110,13 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
   const auto write = [&]() -> Result<> {
     const Conversation& c = conversation;
     CARREL_CHECK(database_.query(
-        "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+        "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) "
         "ON CONFLICT (tenant, id) DO UPDATE SET "
-        "disk = ?6, generation = ?7, discarded_disk = ?9, last_active_ms = ?10, awake = ?11",
+        "disk = ?6, generation = ?7, discarded_disk = ?9, last_active_ms = ?10, awake = ?11, "
+        "sleep_after_ms = ?12, reset_after_ms = ?13",
         {kTenant, c.id, c.environment, c.provider, c.image, c.disk, c.generation, c.created_ms,
-         c.discarded_disk, c.last_active_ms, int64_t{c.awake}}));
+         c.discarded_disk, c.last_active_ms, int64_t{c.awake}, c.lifetime.sleep_after.count(),
+         c.lifetime.reset_after.count()}));
     CARREL_CHECK(write_notices(database_, c));
     if (!revision) return {};
     CARREL_TRY(const auto newest, newest_revision(revision->name));

@@ -101,7 +101,7 @@ asEachUser("lifetimes", (test) => {
     assert.equal(await state(install, "busy"), "running");
     busy.child.stdin.end("\n");
     assert.equal((await busy.ended).status, 0);
-    await becomes(install, "empty", "busy");
+    await becomes(install, "asleep", "busy");
   });
 
   test("a deadline that passes while no daemon runs is kept", async (install) => {
@@ -119,6 +119,24 @@ asEachUser("lifetimes", (test) => {
       (await install.bash("ls file", "-c", "long")).stderr,
       /sandbox_restarted: .*daemon was stopped/,
     );
+  });
+
+  test("a shorter lifetime spares conversations that have not met it", async (install) => {
+    await install.output("touch file", "-c", "old", ...lifetime(install, 'reset_after = "30d"'));
+    await install.output("true", "-c", "c", ...lifetime(install, 'reset_after = "1ms"'));
+    await becomes(install, "empty");
+    await install.run(["stop"]);
+    assert.equal(await state(install, "old"), "asleep");
+  });
+
+  test("an old notice does not stand in for a later loss", async (install) => {
+    await install.output("true", "-c", "c");
+    await install.json("reset", "c");
+    const mcp = await connect(install, ["-c", "c"]);
+    assert.match((await mcp.call("workspace_status")).text, /sandbox_reset/);
+    await mcp.bash("touch file");
+    await install.json("rm", "c");
+    assert.match((await mcp.bash("ls")).remarks[0], /files and packages are gone/);
   });
 
   test("a call that races the reaper gets a whole sandbox, and is told which", async (install) => {

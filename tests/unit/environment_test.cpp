@@ -31,6 +31,12 @@ TEST(EnvironmentFile, ReadsEveryKeyHoweverTheFileWasSaved) {
   }
 }
 
+TEST(EnvironmentFile, ALateSleepPutsOffTheDefaultReset) {
+  EXPECT_EQ(must(parse("lifetime.sleep_after = '30d'")).lifetime.reset_after,
+            std::chrono::days(37));
+  EXPECT_EQ(must(parse("lifetime.sleep_after = '1d'")).lifetime.reset_after, std::chrono::days(7));
+}
+
 TEST(EnvironmentFile, MayBeEmpty) {
   for (const char* text : {"", "\xEF\xBB\xBF", "\r\n", "# nothing"}) {
     EXPECT_EQ(must(parse(text)).limits, Limits{}) << printable(text);
@@ -80,6 +86,7 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
       {"limits.cpus = '1,5'", "from 0.01"},
       {"lifetime.reset_after = '7'", "has no unit"},
       {"lifetime.sleep_after = 'never'", "is not a duration"},
+      {"lifetime.reset_after = '7M'", "minutes or months"},
       {"tools.shell = 'no'", "true or false"},
       {"env.PORT = 80", "expected text"},
       {"env.'A=B' = 'x'", "is not a variable name"},

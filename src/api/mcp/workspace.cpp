@@ -66,7 +66,8 @@ Task<News> Workspace::take_news() {
     news.notices.push_back(notice);
     const bool stands =
         told_ && told_->loss == Loss::sandbox_reset && notice.reason != Loss::sandbox_reset;
-    if (!stands && notice.generation >= (met_ ? met_->generation : generation_)) {
+    // A loss from before this session used any sandbox explains none that it meets later.
+    if (!stands && !disk_.empty() && notice.generation >= (met_ ? met_->generation : generation_)) {
       told_ = Lost{notice.reason, notice.generation};
     }
   }
