@@ -77,11 +77,7 @@ Result<Fd> Home::connect() const {
     Error refused = fail_errno("connect to", socket(), error).error();
     return fail(refused.code, refused.message, "set CARREL_HOME to a folder of your own");
   }
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return fail_errno("identify the daemon");
-  }
+  CARREL_TRY(const Peer peer, peer_of(connection));
   if (peer.uid != ::geteuid()) return not_yours(socket(), peer.uid);
   return connection;
 }
@@ -97,6 +93,15 @@ Result<Fd> Home::listen() const {
   }
   if (::listen(listener.get(), SOMAXCONN) != 0) return fail_errno("listen");
   return listener;
+}
+
+Result<Peer> peer_of(const Fd& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return fail_errno("identify the other end of the socket");
+  }
+  return Peer{peer.pid, peer.uid};
 }
 
 Result<Fd> lock_file(const std::string& path, int seconds) {

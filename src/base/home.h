@@ -39,6 +39,13 @@ class Home {
 inline constexpr std::string_view kStartedOnDemand = "on demand\n";
 inline constexpr std::string_view kStartedByServe = "serve\n";
 
+// The process at the other end of a connection. Its pid is 0 if it is in another PID namespace.
+struct Peer {
+  pid_t pid = 0;
+  uid_t uid = 0;
+};
+Result<Peer> peer_of(const Fd& connection);
+
 // Takes an exclusive flock, waiting up to `seconds` for its holder.
 Result<Fd> lock_file(const std::string& path, int seconds);
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -61,9 +60,8 @@ Result<> start_daemon(const Home& home) {
 }
 
 Result<pid_t> daemon_pid(const Fd& connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid == 0) {
+  CARREL_TRY(const Peer peer, peer_of(connection));
+  if (peer.pid == 0) {
     return fail(Code::forbidden, "the daemon runs in another PID namespace", "stop it from there");
   }
   return peer.pid;

@@ -66,11 +66,8 @@ std::shared_ptr<Sandbox> Conversations::lend(const std::string& id) {
     if (!same) return;
     --same->callers;
     if (!same->stored) return;
-    const Lifetime& lifetime = same->stored->lifetime;
     same->stored->last_active_ms = unix_milliseconds();
-    agenda_.look_by(same->stored->id,
-                    same->stored->last_active_ms +
-                        std::min(lifetime.sleep_after, lifetime.reset_after).count());
+    schedule(*same->stored, ConversationState::running);
   };
   return {slot->sandbox.get(), give_back};
 }
@@ -152,12 +149,11 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
   CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
-  const std::shared_ptr<Sandbox> running = turn.slot().sandbox;
-  if (!running || !running->alive()) {
+  if (!turn.slot().running()) {
     CARREL_CO_CHECK(co_await wake(&turn.slot(), *target.conversation, chosen));
     co_return lend(*target.conversation);
   }
-  CARREL_CO_CHECK(co_await running->adopt(chosen.environment));
+  CARREL_CO_CHECK(co_await turn.slot().sandbox->adopt(chosen.environment));
   turn.slot().stored->lifetime = chosen.environment->lifetime;
   if (chosen.revision) {
     CARREL_CO_CHECK(co_await store_.save(*turn.stored(), chosen.revision));

@@ -82,6 +82,8 @@ class Conversations {
   bool is_full() const { return most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_; }
   // On success, the caller has been added to `starting_`.
   Task<Result<>> make_room();
+  // Has the reaper look by the first deadline that it would have, if left idle in that state.
+  void schedule(const Conversation& conversation, ConversationState state);
   Task<Result<>> reap(std::string id);
   Task<> reap_all_due();
   Task<> keep_reaping();

@@ -117,6 +117,13 @@ Task<Result<>> Conversations::make_room() {
   co_return Result<>();
 }
 
+void Conversations::schedule(const Conversation& conversation, ConversationState state) {
+  const Idleness idle{.state = state, .last_active_ms = conversation.last_active_ms};
+  if (const auto deadline = next_deadline(idle, conversation.lifetime, idle.last_active_ms)) {
+    agenda_.look_by(conversation.id, deadline->due_ms);
+  }
+}
+
 Task<Result<>> Conversations::reap(std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(id));
   if (turn.stored() == nullptr) co_return Result<>();
@@ -163,9 +170,9 @@ Task<> Conversations::keep_reaping() {
 Task<> Conversations::open(std::vector<Conversation> stored) {
   for (const Conversation& each : stored) {
     std::ignore = co_await remove_disk(each.discarded_disk);
-    if (each.disk.empty()) continue;
-    agenda_.look_by(each.id,
-                    each.awake ? 0 : each.last_active_ms + each.lifetime.reset_after.count());
+    // One that a crash left awake needs a turn now, which stores its loss.
+    if (each.awake) agenda_.look_by(each.id, 0);
+    schedule(each, state_of(each));
   }
   // Before the first caller, who must not see a conversation that is past its deadline.
   co_await reap_all_due();

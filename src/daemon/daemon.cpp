@@ -32,10 +32,8 @@ Result<> check_state_format(const Home& home) {
 }
 
 bool is_our_user(const Fd& connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == ::geteuid();
+  const Result<Peer> peer = peer_of(connection);
+  return peer && peer->uid == ::geteuid();
 }
 
 class Daemon {

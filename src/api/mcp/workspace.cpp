@@ -64,18 +64,17 @@ Task<News> Workspace::take_news() {
   for (const Notice& notice : pending) {
     if (!delivered_.insert(notice.id).second) continue;
     news.notices.push_back(notice);
-    const bool stands =
-        told_ && told_->loss == Loss::sandbox_reset && notice.reason != Loss::sandbox_reset;
+    const bool stands = told_ == Loss::sandbox_reset && notice.reason != Loss::sandbox_reset;
     // A loss from before this session used any sandbox explains none that it meets later.
     if (!stands && !disk_.empty() && notice.generation >= (met_ ? met_->generation : generation_)) {
-      told_ = Lost{notice.reason, notice.generation};
+      told_ = notice.reason;
     }
   }
   // No stored notice covers a throwaway or a removed conversation, or one that another session
   // took.
   if (const auto met = std::exchange(met_, std::nullopt)) {
     const auto told = std::exchange(told_, std::nullopt);
-    if (!told || (told->loss != met->loss && told->loss != Loss::sandbox_reset)) {
+    if (told != met->loss && told != Loss::sandbox_reset) {
       remarks_.push_back(loss_text(met->loss, Audience::model, "the earlier sandbox is gone"));
     }
   }

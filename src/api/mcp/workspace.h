@@ -49,7 +49,7 @@ class Workspace {
     int64_t generation;
   };
   std::optional<Lost> met_;
-  std::optional<Lost> told_;
+  std::optional<Loss> told_;
 };
 
 }  // namespace carrel::api::mcp
