@@ -1,6 +1,6 @@
-# The four programs find each other in one folder, so only a link to the CLI goes on PATH.
+# The programs find each other in one folder, so only a link to the CLI goes on PATH.
 install(
-  TARGETS carrel carreld carrel-launcher carrel-guest
+  TARGETS carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect
   RUNTIME DESTINATION lib/carrel
   COMPONENT programs)
 file(CREATE_LINK ../lib/carrel/carrel ${PROJECT_BINARY_DIR}/carrel-link SYMBOLIC)

@@ -15,7 +15,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -fstack-protector-strong -ffunction-sections
                     -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(LINKER:--gc-sections LINKER:-z,relro LINKER:-z,now)
+add_link_options(LINKER:--as-needed LINKER:--gc-sections LINKER:-z,relro LINKER:-z,now)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 raises these falsely: in std::string, in std::optional, and in Asio's coroutine frames.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-mismatched-new-delete)

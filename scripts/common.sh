@@ -2,7 +2,8 @@
 # Shared by ./dev and the scripts beside this one, which run at the top of the checkout.
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
-  libspdlog-dev libsqlite3-dev libtomlplusplus-dev)
+  libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libcurl4-openssl-dev libssl-dev
+  libwslay-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 say() { echo "dev: $*" >&2; }
@@ -55,7 +56,7 @@ build_programs() {
   need_build_packages
   [[ -f build/release/build.ninja ]] || configure release
   cmake --build build/release --parallel "$(nproc)" \
-    --target carrel carreld carrel-launcher carrel-guest >&2
+    --target carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect >&2
 }
 
 # With the tests and the benchmark.

@@ -2,20 +2,27 @@
 
 namespace carrel::api {
 
-Task<std::vector<Notice>> pending_notices(Conversations* conversations,
-                                          std::optional<std::string> conversation,
-                                          Audience audience) {
-  if (!conversation) co_return std::vector<Notice>();
-  auto pending = co_await conversations->notices(*conversation, audience);
+Task<std::vector<Notice>> pending_notices(Mailbox mailbox, Audience audience) {
+  if (!mailbox.conversation) co_return std::vector<Notice>();
+  auto pending =
+      co_await mailbox.conversations->notices(mailbox.who, *mailbox.conversation, audience);
   co_return std::move(pending).value_or(std::vector<Notice>());
 }
 
-Task<> acknowledge_when_written(Conversations* conversations, std::shared_ptr<Channel> client,
-                                std::optional<std::string> conversation,
+Task<> acknowledge(Mailbox mailbox, std::vector<Notice> notices) {
+  if (!mailbox.conversation || notices.empty()) co_return;
+  std::vector<std::string> ids;
+  ids.reserve(notices.size());
+  for (const Notice& notice : notices) ids.push_back(notice.id);
+  std::ignore =
+      co_await mailbox.conversations->acknowledge(mailbox.who, *mailbox.conversation, ids);
+}
+
+Task<> acknowledge_when_written(Mailbox mailbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines) {
-  if (!conversation || notices.empty()) co_return;
+  if (notices.empty()) co_return;
   const bool written = co_await client->tell(std::move(lines));
-  if (written) std::ignore = co_await conversations->acknowledge(*conversation, std::move(notices));
+  if (written) co_await acknowledge(mailbox, std::move(notices));
 }
 
 }  // namespace carrel::api

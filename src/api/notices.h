@@ -4,15 +4,21 @@
 
 namespace carrel::api {
 
-// None for a throwaway sandbox, or a conversation that does not exist yet.
-Task<std::vector<Notice>> pending_notices(Conversations* conversations,
-                                          std::optional<std::string> conversation,
-                                          Audience audience);
+// One caller's view of one conversation's notices. A throwaway sandbox, or a conversation that
+// does not exist yet, has none.
+struct Mailbox {
+  Conversations* conversations = nullptr;
+  const Authority* who = nullptr;
+  std::optional<std::string> conversation;
+};
+
+Task<std::vector<Notice>> pending_notices(Mailbox mailbox, Audience audience);
+// For notices that have arrived. A failure just leaves them for next time.
+Task<> acknowledge(Mailbox mailbox, std::vector<Notice> notices);
 
 // Has the CLI write `lines` to its standard error, and acknowledges the notices only once it says
-// that they, and all output before them, were written. A failure just leaves them for next time.
-Task<> acknowledge_when_written(Conversations* conversations, std::shared_ptr<Channel> client,
-                                std::optional<std::string> conversation,
+// that they, and all output before them, were written.
+Task<> acknowledge_when_written(Mailbox mailbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines);
 
 }  // namespace carrel::api

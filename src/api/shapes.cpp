@@ -1,11 +1,29 @@
 #include "api/shapes.h"
 
 #include <boost/json/value.hpp>
-#include <ctime>
 
 #include "base/text.h"
 
 namespace carrel::api {
+
+namespace {
+
+json::value time_json(int64_t unix_ms) {
+  return unix_ms != 0 ? json::value(format_time(unix_ms)) : json::value();
+}
+json::value text_or_null(std::string_view text) {
+  return text.empty() ? json::value() : json::value(to_utf8(text));
+}
+// `host` follows the machine, and so has none.
+json::value digest_json(std::string_view digest) {
+  return text_or_null(digest == kHostImage ? "" : digest);
+}
+
+}  // namespace
+
+std::string not_executed_line(const Exit& exit) {
+  return exit.not_executed ? concat("carrel: ", exit.not_executed->message, "\n") : "";
+}
 
 json::object result_json(const Exit& exit, const CommandOutput& output, int64_t generation) {
   json::array denials;
@@ -27,15 +45,15 @@ json::object result_json(const Exit& exit, const CommandOutput& output, int64_t 
           {"notices", json::array()}};
 }
 
+json::object notice_json(const Notice& notice) {
+  return {{"id", notice.id},
+          {"reason", reason_name(notice.reason)},
+          {"audience", audience_name(notice.audience)},
+          {"text", notice.text}};
+}
+
 json::array notices_json(const std::vector<Notice>& notices) {
-  json::array list;
-  for (const Notice& notice : notices) {
-    list.push_back(json::object{{"id", notice.id},
-                                {"reason", loss_name(notice.reason)},
-                                {"audience", audience_name(notice.audience)},
-                                {"text", notice.text}});
-  }
-  return list;
+  return each_json(notices, notice_json);
 }
 
 json::object conversation_json(const ConversationView& view) {
@@ -44,13 +62,77 @@ json::object conversation_json(const ConversationView& view) {
           {"state", state_name(view.state)},
           {"generation", view.stored.generation},
           {"image", view.stored.image},
+          {"image_digest", digest_json(view.stored.image_digest)},
           {"node", to_utf8(host_name())},
           {"bundles", json::array()},
           {"created", format_time(view.stored.created_ms)}};
 }
 
+json::object event_json(const AuditEvent& event) {
+  json::object shown{
+      {"seq", event.seq}, {"time", format_time(event.time_ms)}, {"type", event.type}};
+  const Result<json::value> details = parse_json(event.details, "");
+  if (details && details->is_object())
+    shown.insert(details->get_object().begin(), details->get_object().end());
+  return shown;
+}
+
+json::object snapshot_json(const Snapshot& snapshot) {
+  return {{"name", snapshot.name},
+          {"image", snapshot.image},
+          {"image_digest", digest_json(snapshot.image_digest)},
+          {"generation", snapshot.generation},
+          {"created", format_time(snapshot.created_ms)}};
+}
+
+json::object environment_json(const EnvironmentView& view) {
+  const Environment& environment = *view.environment;
+  json::object variables;
+  for (const auto& [name, value] : environment.variables) variables[name] = value;
+  return {{"name", view.revision.name},
+          {"revision", view.revision.number},
+          {"updated", time_json(view.revision.created_ms)},
+          {"image", environment.image},
+          {"image_digest", digest_json(view.image ? view.image->digest : "")},
+          {"provider", environment.provider},
+          {"env", std::move(variables)},
+          {"limits", limits_json(environment.limits)},
+          {"lifetime", json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
+                                    {"reset_after_ms", environment.lifetime.reset_after.count()}}},
+          {"shell", environment.shell_tools},
+          {"problem", text_or_null(view.problem ? view.problem->message : "")},
+          {"source", text_or_null(view.revision.file.text)}};
+}
+
+json::object image_json(const NamedImage& image) {
+  std::vector<std::string> layers = image.image->layers;
+  layers.insert(layers.end(), image.image->usr_layers.begin(), image.image->usr_layers.end());
+  return {{"name", text_or_null(image.name)},
+          {"digest", digest_json(image.image->digest)},
+          {"size", image.image->size},
+          {"layers", array_of(layers)},
+          {"created", time_json(image.created_ms)}};
+}
+
+json::object token_json(const Token& token) {
+  const Scope& scope = token.scope;
+  return {{"id", token.id},
+          {"state", token_state_name(token_state(token, unix_milliseconds()))},
+          {"tenant", scope.tenant},
+          {"admin", scope.admin},
+          {"environments", array_of(scope.environments)},
+          {"conversation", text_or_null(scope.conversation.value_or(""))},
+          {"grants", array_of(scope.grants)},
+          {"created", format_time(token.created_ms)},
+          {"expires", time_json(token.expires_ms)}};
+}
+
 json::object limits_json(const Limits& limits) {
-  json::object shown{{"memory_bytes", nullptr}, {"processes", nullptr}, {"cpus", nullptr}};
+  json::object shown{{"memory_bytes", nullptr},
+                     {"processes", nullptr},
+                     {"cpus", nullptr},
+                     {"disk_bytes", nullptr}};
+  if (limits.disk_bytes) shown["disk_bytes"] = *limits.disk_bytes;
   if (limits.memory_bytes) shown["memory_bytes"] = *limits.memory_bytes;
   if (limits.processes) shown["processes"] = *limits.processes;
   if (limits.cpu_millis) shown["cpus"] = static_cast<double>(*limits.cpu_millis) / 1000;
@@ -62,14 +144,6 @@ json::object finding_json(const Finding& finding) {
           {"status", verdict_name(finding.verdict)},
           {"detail", to_utf8(finding.detail)},
           {"fix", to_utf8(finding.fix)}};
-}
-
-std::string format_time(int64_t unix_milliseconds) {
-  const time_t seconds = unix_milliseconds / 1000;
-  tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
 }
 
 }  // namespace carrel::api

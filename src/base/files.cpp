@@ -193,7 +193,17 @@ Result<> remove_tree(const std::string& path) {
   return {};
 }
 
+Result<> sync_file_system(const std::string& folder) {
+  CARREL_TRY(const Fd opened, open_path(folder, O_RDONLY | O_DIRECTORY));
+  if (::syncfs(opened.get()) != 0) return fail_errno("write to the disk that holds", folder);
+  return {};
+}
+
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::string path_of(int descriptor, std::string_view child) {
+  return concat("/proc/self/fd/", descriptor, child.empty() ? "" : "/", child);
+}
 
 std::string parent_of(std::string_view path) {
   path = without_trailing_slashes(path);

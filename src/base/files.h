@@ -42,10 +42,16 @@ Result<std::string> read_link(int directory, const std::string& path);
 // Removes a tree of any depth and any modes without following a link. A missing tree is no error.
 Result<> remove_tree(const std::string& path);
 
+// Waits until all that was written to the file system that holds `folder` is on disk.
+Result<> sync_file_system(const std::string& folder);
+
 bool exists(const std::string& path);
 
 // Zero for an empty descriptor.
 ino_t inode_of(const Fd& file);
+
+// A name under which a descriptor can be opened again, or a child of its folder reached.
+std::string path_of(int descriptor, std::string_view child = {});
 
 // Both ignore trailing slashes, as dirname(1) and basename(1) do.
 std::string parent_of(std::string_view path);

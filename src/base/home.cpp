@@ -24,7 +24,7 @@ int with_address(int socket, std::string path, int (*call)(int, const sockaddr*,
   if (path.size() >= sizeof address.sun_path) {
     folder.reset(::open(parent_of(path).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!folder) return errno;
-    path = concat("/proc/self/fd/", folder.get(), "/", name_of(path));
+    path = path_of(folder.get(), name_of(path));
   }
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;

@@ -8,18 +8,42 @@
 namespace carrel {
 
 std::string_view code_name(Code code) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"invalid_request", "invalid_environment", "unknown_provider", "unenforceable", "forbidden",
-       "not_found", "unknown_tool", "too_large", "environment_mismatch", "image_unavailable",
-       "at_capacity", "provider_unavailable", "daemon_unavailable", "version_mismatch",
-       "sandbox_lost", "io_error", "protocol_error"});
+  static constexpr auto kNames = std::to_array<std::string_view>({"invalid_request",
+                                                                  "invalid_environment",
+                                                                  "unknown_provider",
+                                                                  "unenforceable",
+                                                                  "forbidden",
+                                                                  "not_found",
+                                                                  "unknown_tool",
+                                                                  "too_large",
+                                                                  "environment_mismatch",
+                                                                  "image_unavailable",
+                                                                  "at_capacity",
+                                                                  "provider_unavailable",
+                                                                  "daemon_unavailable",
+                                                                  "version_mismatch",
+                                                                  "sandbox_lost",
+                                                                  "io_error",
+                                                                  "protocol_error",
+                                                                  "unauthenticated",
+                                                                  "not_granted",
+                                                                  "conflict",
+                                                                  "port_closed",
+                                                                  "too_slow"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }
 
+std::optional<Code> parse_code(std::string_view name) {
+  for (uint8_t number = 0; number <= std::to_underlying(Code::last); ++number) {
+    if (code_name(static_cast<Code>(number)) == name) return static_cast<Code>(number);
+  }
+  return std::nullopt;
+}
+
 bool is_retryable(Code code) {
   return code == Code::at_capacity || code == Code::provider_unavailable ||
-         code == Code::daemon_unavailable;
+         code == Code::daemon_unavailable || code == Code::too_slow;
 }
 
 std::unexpected<Error> fail(Code code, std::string message, std::string hint) {

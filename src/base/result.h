@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <optional>
 #include "base/fields.h"
 
 namespace carrel {
@@ -30,10 +31,16 @@ enum class Code : uint8_t {
   sandbox_lost,
   io_error,
   protocol_error,
-  last = protocol_error,
+  unauthenticated,
+  not_granted,
+  conflict,
+  port_closed,
+  too_slow,
+  last = too_slow,
 };
 
 std::string_view code_name(Code code);
+std::optional<Code> parse_code(std::string_view name);
 
 // True when nothing ran and the same request may succeed later.
 bool is_retryable(Code code);

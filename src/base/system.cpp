@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include <ctime>
 #include "base/files.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -215,6 +216,39 @@ Result<pid_t> spawn_program(const std::vector<std::string>& argv,
     return fail_errno("start", argv.front(), error);
   }
   return pid;
+}
+
+std::string format_time(int64_t unix_milliseconds) {
+  const time_t seconds = unix_milliseconds / 1000;
+  tm parts{};
+  ::gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+}
+
+std::vector<std::string> environment_variables(std::span<const char* const> names) {
+  std::vector<std::string> variables;
+  for (const char* name : names) {
+    if (const auto value = environment_variable(name))
+      variables.push_back(concat(name, "=", *value));
+  }
+  return variables;
+}
+
+std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or(""); }
+
+Result<SocketPair> make_bulk_socket_pair() {
+  CARREL_TRY(SocketPair pair, make_socket_pair(SOCK_STREAM));
+  const int size = 1 << 20U;
+  for (const Fd* end : {&pair.ours, &pair.theirs})
+    ::setsockopt(end->get(), SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+  return pair;
+}
+
+std::vector<std::string> own_variables() {
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  return variables;
 }
 
 }  // namespace carrel

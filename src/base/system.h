@@ -25,6 +25,8 @@ std::string random_id();
 std::optional<std::string> environment_variable(const char* name);
 
 std::string host_name();
+// Differs after every start of the machine.
+std::string boot_id();
 
 // "SIGTERM" for 15.
 std::string signal_name(int number);
@@ -40,6 +42,8 @@ struct SocketPair {
   Fd theirs;
 };
 Result<SocketPair> make_socket_pair(int type);
+// A stream with large buffers.
+Result<SocketPair> make_bulk_socket_pair();
 
 void set_nonblocking(int fd);
 
@@ -70,5 +74,12 @@ Result<std::string> sibling_program(std::string_view name);
 Result<pid_t> spawn_program(const std::vector<std::string>& argv,
                             const std::vector<std::string>& variables,
                             std::span<const int> descriptors);
+
+// "2026-01-31T09:30:00Z"
+std::string format_time(int64_t unix_milliseconds);
+// Our whole environment.
+std::vector<std::string> own_variables();
+// NAME=VALUE, for each of these that is set.
+std::vector<std::string> environment_variables(std::span<const char* const> names);
 
 }  // namespace carrel

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <numeric>
 
@@ -208,6 +209,32 @@ std::string stable_hash(std::string_view bytes) {
   std::string out;
   for (int i = 0; i < 8; ++i, hash >>= 8U) append_hex(out, static_cast<unsigned char>(hash));
   return out;
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string out;
+  for (const char byte : bytes) append_hex(out, static_cast<unsigned char>(byte));
+  return out;
+}
+
+std::optional<std::string> from_hex(std::string_view digits) {
+  if (digits.size() % 2 != 0 || digits.find_first_not_of(kHexDigits) != std::string_view::npos)
+    return std::nullopt;
+  std::string bytes;
+  for (size_t at = 0; at < digits.size(); at += 2) {
+    bytes +=
+        static_cast<char>((kHexDigits.find(digits[at]) << 4U) | kHexDigits.find(digits[at + 1]));
+  }
+  return bytes;
+}
+
+size_t unfinished_character(std::string_view bytes) {
+  for (size_t held = 1; held <= std::min<size_t>(3, bytes.size()); ++held) {
+    const auto leading_ones = static_cast<size_t>(
+        std::countl_one(static_cast<unsigned char>(bytes[bytes.size() - held])));
+    if (leading_ones != 1) return leading_ones > held && leading_ones <= 4 ? held : 0;
+  }
+  return 0;
 }
 
 }  // namespace carrel

@@ -36,6 +36,8 @@ std::string to_utf8(std::string_view bytes);
 // The nearest position at or before `position` that does not cut a character in two.
 size_t character_boundary(std::string_view bytes, size_t position);
 
+// How many bytes at the end are the start of a character whose rest has not come yet.
+size_t unfinished_character(std::string_view bytes);
 // C0 and C1 controls, and DEL.
 bool has_control_character(std::string_view text);
 
@@ -80,5 +82,9 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
 
 // Sixteen hex digits that are the same in every release. For naming things, not for trust.
 std::string stable_hash(std::string_view bytes);
+
+// Two digits a byte.
+std::string to_hex(std::string_view bytes);
+std::optional<std::string> from_hex(std::string_view digits);
 
 }  // namespace carrel

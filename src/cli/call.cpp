@@ -3,20 +3,19 @@
 #include <poll.h>
 
 #include "base/text.h"
-#include "cli/daemon_control.h"
+#include "cli/connection.h"
 #include "cli/terminal.h"
 #include "wire/codec.h"
 #include "wire/transport.h"
 
 namespace carrel::cli {
 
-Result<Call> Call::open(const wire::DaemonCall& request) {
-  CARREL_TRY(const Home home, local_home());
-  CARREL_TRY(Fd socket, connect_or_start(home));
-  return open(std::move(socket), request);
+Result<Call> Call::open(const wire::DaemonRequest& request, Fd attached) {
+  CARREL_TRY(Fd socket, connect_to_daemon());
+  return open(std::move(socket), request, std::move(attached));
 }
 
-Result<Call> Call::open(Fd socket, const wire::DaemonCall& request) {
+Result<Call> Call::open(Fd socket, const wire::DaemonRequest& request, Fd attached) {
   const std::string encoded = wire::encode(request);
   if (encoded.size() > wire::kLargestRequest / 2) {
     return fail(Code::too_large, "the arguments are over the limit of 4 MiB",
@@ -24,7 +23,7 @@ Result<Call> Call::open(Fd socket, const wire::DaemonCall& request) {
   }
   Call call;
   call.socket_ = std::move(socket);
-  call.channel_ = call.session_.open(encoded);
+  call.channel_ = call.session_.open(encoded, std::move(attached));
   return call;
 }
 
@@ -42,6 +41,10 @@ Result<> Call::receive() {
 Result<std::optional<wire::Frame>> Call::take() {
   auto frame = session_.next();
   if (!frame && frame.error().code == Code::version_mismatch) {
+    if (uses_server()) {
+      return fail(Code::version_mismatch, concat("the server is ", frame.error().message),
+                  "nothing was run; install the server's version here, or use the HTTP API");
+    }
     return fail(Code::version_mismatch, concat("the running daemon is ", frame.error().message),
                 "nothing was run; `carrel stop` ends it, keeping all files, and the next command "
                 "starts this version");
@@ -58,7 +61,9 @@ Result<std::optional<wire::Frame>> Call::take() {
     return std::unexpected(std::move(error));
   }
   if (!frame->has_value() && closed_) {
-    return fail(Code::sandbox_lost, "the daemon stopped during the call",
+    return fail(Code::sandbox_lost,
+                uses_server() ? "the connection to the server ended during the call"
+                              : "the daemon stopped during the call",
                 "the call may have run in part; conversations keep their files");
   }
   return frame;

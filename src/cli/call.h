@@ -8,9 +8,9 @@ namespace carrel::cli {
 // The CLI's one call to the daemon. Exiting cancels it.
 class Call {
  public:
-  // Starts the daemon if none is running.
-  static Result<Call> open(const wire::DaemonCall& request);
-  static Result<Call> open(Fd socket, const wire::DaemonCall& request);
+  // Starts the daemon if none is running. A server can be given no descriptor.
+  static Result<Call> open(const wire::DaemonRequest& request, Fd attached = {});
+  static Result<Call> open(Fd socket, const wire::DaemonRequest& request, Fd attached = {});
 
   // For a caller that polls: flush(), wait for socket(), receive(), and then take() until it is
   // empty.

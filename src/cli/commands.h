@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "cli/relay.h"
 #include "core/command.h"
 
 namespace carrel::cli {
@@ -27,6 +28,23 @@ struct Options {
   std::optional<std::string> most_sandboxes;
   std::optional<std::string> listen;
   std::optional<std::string> database;
+  std::vector<std::string> quotas;
+  std::optional<std::string> certificate;
+  std::optional<std::string> key;
+  std::optional<std::string> grace;
+  std::optional<std::string> log_format;
+
+  std::optional<std::string> tenant;
+  bool admin = false;
+  std::vector<std::string> environments;
+  std::vector<std::string> grants;
+  std::optional<std::string> expires;
+
+  std::optional<std::string> name;
+  std::optional<std::string> snapshot;
+  std::optional<std::string> largest;
+  bool insecure = false;
+  bool quiet = false;
   std::optional<std::string> audience;
   bool recursive = false;
   bool json = false;
@@ -37,7 +55,7 @@ struct Options {
 using Job = std::function<Result<int>()>;
 
 // The groups of options that a command can take.
-enum Takes : uint8_t {
+enum Takes : uint16_t {
   kTakesJson = 1U << 0U,
   kTakesEnvironment = 1U << 1U,
   kTakesSandbox = 1U << 2U,
@@ -46,9 +64,16 @@ enum Takes : uint8_t {
   kTakesServe = 1U << 5U,
   kTakesCopy = 1U << 6U,
   kTakesAudience = 1U << 7U,
+  kTakesToken = 1U << 8U,
+  kTakesName = 1U << 9U,
+  kTakesImage = 1U << 10U,
+  kTakesPull = 1U << 11U,
+  kTakesSnapshot = 1U << 12U,
+  kTakesPort = 1U << 13U,
 };
 
 struct Subcommand {
+  // One word, or two for a member of a group such as `image`.
   std::string_view name;
   std::string_view summary;
   std::string_view operands;
@@ -62,7 +87,19 @@ struct Subcommand {
   std::string_view details;
 };
 
-std::span<const Subcommand> subcommands();
+// Each is in the file of its name.
+std::span<const Subcommand> sandbox_commands();
+std::span<const Subcommand> conversation_commands();
+std::span<const Subcommand> content_commands();
+std::span<const Subcommand> daemon_commands();
+
+Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
+
+// For a call that takes nothing.
+template <class Request>
+Result<Job> prepare_plain(const Options& options) {
+  return call_daemon({Request{}, options.json});
+}
 
 struct Parsed {
   Result<Job> job;

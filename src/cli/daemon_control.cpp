@@ -12,7 +12,6 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "cli/target.h"
 #include "core/daemon_settings.h"
 #include "wire/codec.h"
 #include "wire/daemon_calls.h"
@@ -26,11 +25,10 @@ constexpr off_t kLargestLog = 8 << 20U;
 
 // The daemon outlives its first caller, and must not carry that caller's secrets around.
 std::vector<std::string> daemon_variables(const Home& home) {
-  std::vector<std::string> variables{"CARREL_HOME=" + home.path()};
-  for (const char* name : {kPoolVariable, kMaxSandboxesVariable, kPassDescriptorsVariable}) {
-    if (const auto value = environment_variable(name))
-      variables.push_back(concat(name, "=", *value));
-  }
+  std::vector<std::string> variables = environment_variables(kDaemonVariables);
+  for (std::string& each : environment_variables(kNetworkVariables))
+    variables.push_back(std::move(each));
+  variables.push_back("CARREL_HOME=" + home.path());
   return variables;
 }
 
@@ -42,21 +40,18 @@ Result<Fd> open_log(const Home& home) {
   return open_path(home.log(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600);
 }
 
-Result<> start_daemon(const Home& home) {
-  CARREL_TRY(const std::string program, sibling_program("carreld"));
+Result<> start_carreld(std::string_view mode, const std::vector<std::string>& variables,
+                       int output) {
   CARREL_TRY(const Fd nothing, open_path("/dev/null", O_RDONLY));
-  CARREL_TRY(const Fd log, open_log(home));
-  CARREL_TRY(Pipe report, make_pipe());
-  static_assert(wire::kDaemonStarter == 3);
   CARREL_TRY(const pid_t pid,
-             spawn_program({program, std::string(wire::kDaemonOnDemand)}, daemon_variables(home),
-                           std::array{nothing.get(), log.get(), log.get(), report.write.get()}));
-  report.write.reset();
+             start_and_await_report("carreld", mode, variables, nothing.get(), output));
   ::waitpid(pid, nullptr, 0);
-  CARREL_TRY(const std::string said, read_to_end(report.read.get(), wire::kLargestData));
-  if (said.empty()) return {};
-  CARREL_TRY(Error error, wire::decode<Error>(said));
-  return std::unexpected(std::move(error));
+  return {};
+}
+
+Result<> start_daemon(const Home& home) {
+  CARREL_TRY(const Fd log, open_log(home));
+  return start_carreld(wire::kDaemonOnDemand, daemon_variables(home), log.get());
 }
 
 Result<pid_t> daemon_pid(const Fd& connection) {
@@ -67,7 +62,7 @@ Result<pid_t> daemon_pid(const Fd& connection) {
   return peer.pid;
 }
 
-Result<> take_over_and_exec(const Home& home) {
+Result<> take_over_and_exec(const Home& home, std::vector<std::string> variables) {
   CARREL_TRY(const std::string program, sibling_program("carreld"));
   CARREL_CHECK(home.prepare());
   // Held until the new daemon listens, so that no command starts another in between.
@@ -78,9 +73,12 @@ Result<> take_over_and_exec(const Home& home) {
                 concat("`carrel serve` is running already for ", quote(home.path())),
                 "end it with `carrel stop`, or use another CARREL_HOME");
   }
+  for (std::string& each : daemon_variables(home)) variables.push_back(std::move(each));
+  // A port that is taken must not cost the running daemon its life.
+  CARREL_CHECK(start_carreld(wire::kDaemonRehearsal, variables, STDERR_FILENO));
   CARREL_CHECK(stop_daemon(home));
   const std::vector<std::string> argv{program, std::string(wire::kDaemonInFront)};
-  const std::vector<std::string> variables = daemon_variables(home);
+
   CARREL_CHECK(
       arrange_descriptors(std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, lock.release()}));
   ::execve(program.c_str(), c_strings(argv).data(), c_strings(variables).data());
@@ -89,11 +87,19 @@ Result<> take_over_and_exec(const Home& home) {
 
 }  // namespace
 
-Result<Home> local_home() {
-  if (environment_variable("CARREL_URL")) {
-    return not_supported("CARREL_URL", "unset it to use the local daemon");
-  }
-  return Home::locate();
+Result<pid_t> start_and_await_report(std::string_view program, std::string_view argument,
+                                     const std::vector<std::string>& variables, int input,
+                                     int output) {
+  CARREL_TRY(const std::string path, sibling_program(program));
+  CARREL_TRY(Pipe report, make_pipe());
+  static_assert(wire::kDaemonStarter == 3);
+  CARREL_TRY(const pid_t pid, spawn_program({path, std::string(argument)}, variables,
+                                            std::array{input, output, output, report.write.get()}));
+  report.write.reset();
+  CARREL_TRY(const std::string said, read_to_end(report.read.get(), 2 * wire::kLargestData));
+  if (said.empty()) return pid;
+  CARREL_TRY(Error error, wire::decode<Error>(said));
+  return std::unexpected(std::move(error));
 }
 
 Result<Fd> connect_or_start(const Home& home) {
@@ -127,6 +133,8 @@ Result<bool> stop_daemon(const Home& home) {
   return true;
 }
 
-Error become_daemon(const Home& home) { return take_over_and_exec(home).error(); }
+Error become_daemon(const Home& home, const std::vector<std::string>& settings) {
+  return take_over_and_exec(home, settings).error();
+}
 
 }  // namespace carrel::cli

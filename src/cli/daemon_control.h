@@ -1,12 +1,15 @@
 #pragma once
 
+#include <vector>
 #include "base/home.h"
 
 namespace carrel::cli {
 
-// Refuses when the caller asked for a server, since the local daemon would be the wrong place to
-// run.
-Result<Home> local_home();
+// Starts one of Carrel's programs as wire/daemon_calls.h describes, and waits until it has closed
+// its report or written an error there.
+Result<pid_t> start_and_await_report(std::string_view program, std::string_view argument,
+                                     const std::vector<std::string>& variables, int input,
+                                     int output);
 
 // However many commands race here, one daemon starts.
 Result<Fd> connect_or_start(const Home& home);
@@ -15,7 +18,8 @@ Result<Fd> connect_or_start(const Home& home);
 // so it works on a daemon of any version.
 Result<bool> stop_daemon(const Home& home);
 
-// Replaces this process with the daemon, and so returns only an error.
-Error become_daemon(const Home& home);
+// Replaces this process with the daemon, and so returns only an error. `settings` are variables for
+// it.
+Error become_daemon(const Home& home, const std::vector<std::string>& settings);
 
 }  // namespace carrel::cli

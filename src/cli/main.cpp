@@ -23,13 +23,30 @@ void occupy_standard_descriptors() {
   }
 }
 
-std::string overview() {
-  std::string text =
-      "Carrel gives every conversation with an AI agent its own Linux sandbox.\n\n"
-      "Usage: carrel COMMAND [OPTIONS]\n\nCommands:\n";
-  for (const Subcommand& each : subcommands()) {
-    text += concat("  ", each.name, std::string(9 - each.name.size(), ' '), each.summary, "\n");
+std::vector<Subcommand> subcommands() {
+  std::vector<Subcommand> all;
+  for (const auto group :
+       {sandbox_commands, conversation_commands, content_commands, daemon_commands}) {
+    std::ranges::copy(group(), std::back_inserter(all));
   }
+  return all;
+}
+
+// Those whose names start with this.
+std::string listing(std::string_view start) {
+  std::string text;
+  for (const Subcommand& each : subcommands()) {
+    if (each.name.starts_with(start))
+      text += concat("  ", each.name, std::string(18 - each.name.size(), ' '), each.summary, "\n");
+  }
+  return text;
+}
+
+std::string overview() {
+  const std::string text =
+      "Carrel gives every conversation with an AI agent its own Linux sandbox.\n\n"
+      "Usage: carrel COMMAND [OPTIONS]\n\nCommands:\n" +
+      listing("");
   return text +
          "\nExamples:\n"
          "  carrel exec -- python3 -c 'print(6 * 7)'      in a sandbox that is thrown away\n"
@@ -54,8 +71,14 @@ Error unknown_command(std::string_view word) {
   std::vector<std::string_view> names;
   for (const Subcommand& each : subcommands()) names.push_back(each.name);
   return {Code::invalid_request, concat("there is no command ", quote(word), " in this version"),
-          word.starts_with('-') ? "options go after the command; see `carrel help`"
-                                : suggestion(word, names) + "see `carrel help`"};
+          word.starts_with('-')
+              ? "options go after the command; see `carrel help`"
+              : concat(suggestion(word, names), "see `carrel help", word.contains(' ') ? " " : "",
+                       word.substr(0, word.contains(' ') ? word.find(' ') : 0), "`")};
+}
+
+bool asks_for_help(std::string_view word) {
+  return word == "help" || word == "--help" || word == "-h";
 }
 
 int run(std::vector<std::string> words) {
@@ -65,9 +88,23 @@ int run(std::vector<std::string> words) {
   }
   if (words[0] == "--version" || words[0] == "-V")
     return print_and_exit(concat("carrel ", kVersion, "\n"));
-  if (words[0] == "help" || words[0] == "--help" || words[0] == "-h") {
+  if (asks_for_help(words[0])) {
     if (words.size() == 1) return print_and_exit(overview());
-    words = {words[1], "--help"};
+    words.erase(words.begin());
+    words.resize(std::min<size_t>(words.size(), listing(words[0] + " ").empty() ? 1 : 2));
+    words.emplace_back("--help");
+  }
+  if (const std::string members = listing(words[0] + " "); !members.empty()) {
+    const std::string usage =
+        concat("Usage: carrel ", words[0], " COMMAND [OPTIONS]\n\nCommands:\n", members,
+               "\n`carrel help ", words[0], " COMMAND` shows its options and examples.\n");
+    if (words.size() == 1) {
+      write_fully(STDERR_FILENO, usage);
+      return kBadUsage;
+    }
+    if (asks_for_help(words[1])) return print_and_exit(usage);
+    words[1] = concat(words[0], " ", words[1]);
+    words.erase(words.begin());
   }
   const auto commands = subcommands();
   const auto command = std::ranges::find(commands, words[0], &Subcommand::name);

@@ -172,7 +172,8 @@ class Relay {
       if (frame->kind == Kind::handoff)
         CARREL_CHECK(output.take_over(std::move(frame->descriptor)));
       if (frame->kind != Kind::data) continue;
-      CARREL_CHECK(output.write(frame->payload));
+      const bool skips = options_.skip_first_byte && &output == &out_ && !out_.used();
+      CARREL_CHECK(output.write(std::string_view(frame->payload).substr(skips ? 1 : 0)));
       call_.consumed(*frame);
     }
   }

@@ -12,6 +12,8 @@ struct RelayOptions {
   bool one_document = false;
   // End when nobody reads our output any more, even if there is nothing to write.
   bool end_with_reader = false;
+  // It says that a port is connected, and is not the port's.
+  bool skip_first_byte = false;
 };
 
 // Joins the call to our standard streams until it is answered, and returns its exit status.

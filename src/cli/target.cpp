@@ -12,19 +12,23 @@ Result<EnvironmentChoice> choose_environment(const std::string& given) {
   // By spelling alone: a file in a cloned repository must not be able to stand in for a stored
   // name.
   if (is_environment_name(given)) return given;
+  return read_environment_file(given);
+}
+
+}  // namespace
+
+Result<EnvironmentFile> read_environment_file(const std::string& given) {
   auto text = read_file(given, kLargestEnvironmentFile);
   if (!text) {
     if (text.error().code == Code::too_large) return environment_file_too_large(given);
     return fail(Code::invalid_environment, text.error().message,
                 given.contains('=')
                     ? "to set a variable, use --env"
-                    : "-e takes the path of a TOML file, or a stored environment's name");
+                    : "give the path of a TOML file; -e also takes a stored environment's name");
   }
   CARREL_TRY(std::string path, absolute_path(given));
   return EnvironmentFile{std::move(path), std::move(*text)};
 }
-
-}  // namespace
 
 std::unexpected<Error> not_supported(std::string_view what, std::string hint) {
   return fail(Code::invalid_request, concat(what, " is not supported in this version"),

@@ -9,4 +9,6 @@ Result<Target> choose_target(const Options& options, std::optional<std::string> 
 
 std::unexpected<Error> not_supported(std::string_view what, std::string hint);
 
+Result<EnvironmentFile> read_environment_file(const std::string& given);
+
 }  // namespace carrel::cli

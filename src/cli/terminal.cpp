@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include <sys/socket.h>
 #include "base/files.h"
 #include "base/text.h"
 
@@ -19,11 +20,13 @@ termios saved_settings;
 volatile std::sig_atomic_t is_raw = 0;
 volatile std::sig_atomic_t defer_exit = 0;
 volatile std::sig_atomic_t deferred_signal = 0;
+volatile std::sig_atomic_t socket_to_end = -1;
 
 void on_termination_signal(int number) {
   // A second signal does not wait.
   if (defer_exit == 0 || deferred_signal != 0) exit_for_signal(number);
   deferred_signal = number;
+  ::shutdown(socket_to_end, SHUT_RDWR);
 }
 
 void restore_terminal() {
@@ -89,7 +92,10 @@ void exit_on_termination_signals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-Interruptible::Interruptible() { defer_exit = 1; }
+Interruptible::Interruptible(int socket) {
+  socket_to_end = socket;
+  defer_exit = 1;
+}
 
 Interruptible::~Interruptible() {
   defer_exit = 0;

@@ -40,7 +40,8 @@ void exit_on_termination_signals();
 // removed on the way out. The exit follows when it is destroyed.
 class Interruptible {
  public:
-  Interruptible();
+  // They also end `socket`, if there is one, so that no read of it goes on waiting.
+  explicit Interruptible(int socket);
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible();

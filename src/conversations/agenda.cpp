@@ -4,19 +4,19 @@
 
 namespace carrel {
 
-void Agenda::look_by(const std::string& id, int64_t due_ms) {
-  const auto [entry, added] = due_.try_emplace(id, due_ms);
+void Agenda::look_by(const ConversationKey& key, int64_t due_ms) {
+  const auto [entry, added] = due_.try_emplace(key, due_ms);
   if (!added && entry->second <= due_ms) return;
-  order_.erase({std::exchange(entry->second, due_ms), id});
-  order_.emplace(due_ms, id);
-  if (order_.begin()->second == id) changed_.notify();
+  order_.erase({std::exchange(entry->second, due_ms), key});
+  order_.emplace(due_ms, key);
+  if (order_.begin()->second == key) changed_.notify();
 }
 
-std::optional<std::string> Agenda::take_due(int64_t now_ms) {
+std::optional<ConversationKey> Agenda::take_due(int64_t now_ms) {
   if (order_.empty() || order_.begin()->first > now_ms) return std::nullopt;
-  std::string id = std::move(order_.extract(order_.begin()).value().second);
-  due_.erase(id);
-  return id;
+  ConversationKey key = std::move(order_.extract(order_.begin()).value().second);
+  due_.erase(key);
+  return key;
 }
 
 Task<> Agenda::wait() {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "core/conversation.h"
 #include "loop/loop.h"
 
 namespace carrel {
@@ -13,17 +14,17 @@ class Agenda {
  public:
   explicit Agenda(Loop& loop) : changed_(loop) {}
 
-  void look_by(const std::string& id, int64_t due_ms);
+  void look_by(const ConversationKey& key, int64_t due_ms);
   // Removes and returns an entry that is due.
-  std::optional<std::string> take_due(int64_t now_ms);
+  std::optional<ConversationKey> take_due(int64_t now_ms);
 
   // Returns when an entry may be due, or on interrupt().
   Task<> wait();
   void interrupt() { changed_.notify(); }
 
  private:
-  std::map<std::string, int64_t> due_;
-  std::set<std::pair<int64_t, std::string>> order_;
+  std::map<ConversationKey, int64_t> due_;
+  std::set<std::pair<int64_t, ConversationKey>> order_;
   Event changed_;
 };
 

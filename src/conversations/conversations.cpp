@@ -1,5 +1,7 @@
 #include "conversations/conversations.h"
 
+#include <algorithm>
+
 #include "base/scope.h"
 #include "base/text.h"
 #include "conversations/turn.h"
@@ -8,36 +10,48 @@
 namespace carrel {
 namespace {
 
-std::unexpected<Error> no_such_conversation(const std::string& id) {
-  return fail(Code::not_found, concat("there is no conversation ", quote(id)),
-              "`carrel ls` lists them");
-}
+constexpr Metric kStartTime{"carrel_sandbox_start_seconds",
+                            "Time until a sandbox is ready, blank or on stored files."};
 
 std::unexpected<Error> stopping() {
   return fail(Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again");
 }
 
+// Raises stale_image once for each newer digest, and takes it back if the name returns to the old.
+void note_newest_image(Conversation& conversation, const std::string& newest) {
+  if (newest == conversation.image_digest) {
+    conversation.stale_digest.clear();
+    std::erase_if(conversation.notices,
+                  [](const Notice& notice) { return notice.reason == Reason::stale_image; });
+  } else if (std::exchange(conversation.stale_digest, newest) != newest) {
+    conversation.notices =
+        add_notices(conversation.notices, image_moved_on(conversation.environment),
+                    conversation.generation, random_id());
+  }
+}
+
 }  // namespace
 
-Conversations::Conversations(Loop& loop, store::Store& store, Provider& provider,
-                             size_t most_sandboxes)
-    : loop_(loop),
-      store_(store),
-      provider_(provider),
-      most_sandboxes_(most_sandboxes),
-      environments_(store),
-      agenda_(loop) {}
+Conversations::Conversations(const Parts& parts, Capacity capacity)
+    : loop_(parts.loop),
+      store_(parts.store),
+      provider_(parts.provider),
+      environments_(parts.environments),
+      images_(parts.images),
+      journal_(parts.journal),
+      metrics_(parts.metrics),
+      capacity_(std::move(capacity)),
+      agenda_(parts.loop) {}
 
-Task<Result<Conversations::Turn>> Conversations::take_turn(std::string id) {
-  CARREL_CO_CHECK(ConversationId::parse(id));
-  std::shared_ptr<Slot>& entry = slots_[id];
+Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
+  std::shared_ptr<Slot>& entry = slots_[key];
   if (!entry) entry = std::make_shared<Slot>(loop_);
   std::shared_ptr<Slot> slot = entry;
   Mutex::Lock lock = co_await slot->mutex.lock();
-  Turn turn(*this, id, std::move(slot), std::move(lock));
+  Turn turn(*this, key, std::move(slot), std::move(lock));
   std::optional<Conversation>& stored = turn.slot().stored;
   if (!stored) {
-    CARREL_CO_TRY(stored, co_await store_.find_conversation(id));
+    CARREL_CO_TRY(stored, co_await store_.find_conversation(key));
     // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the
     // files.
     if (stored && stored->awake) stored->last_active_ms = unix_milliseconds();
@@ -52,16 +66,25 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(std::string id) {
   co_return turn;
 }
 
-Task<Result<Conversations::Turn>> Conversations::take_turn_of_existing(std::string id) {
-  CARREL_CO_TRY(Turn turn, co_await take_turn(id));
-  if (turn.stored() == nullptr) co_return no_such_conversation(id);
+Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id,
+                                                           bool must_exist) {
+  CARREL_CO_CHECK(ConversationId::parse(id));
+  CARREL_CO_CHECK(require_conversation(*who, id));
+  const ConversationKey key{who->scope.tenant, id};
+  CARREL_CO_TRY(Turn turn, co_await take_turn(key));
+  if (turn.stored() != nullptr) {
+    CARREL_CO_CHECK(require_environment(*who, turn.stored()->environment));
+  } else if (must_exist) {
+    co_return fail(Code::not_found, concat("there is no conversation ", quote(id)),
+                   "`carrel ls` lists them; over HTTP, PUT makes one");
+  }
   co_return turn;
 }
 
-std::shared_ptr<Sandbox> Conversations::lend(const std::string& id) {
-  const std::shared_ptr<Slot>& slot = slots_.at(id);
+std::shared_ptr<Sandbox> Conversations::lend(Who who, const Turn& turn) {
+  const std::shared_ptr<Slot>& slot = slots_.at(turn.key());
   ++slot->callers;
-  const auto give_back = [this, weak = std::weak_ptr(slot), sandbox = slot->sandbox](Sandbox*) {
+  const auto give_back = [this, weak = std::weak_ptr(slot)] {
     const std::shared_ptr<Slot> same = weak.lock();
     if (!same) return;
     --same->callers;
@@ -69,147 +92,251 @@ std::shared_ptr<Sandbox> Conversations::lend(const std::string& id) {
     same->stored->last_active_ms = unix_milliseconds();
     schedule(*same->stored, ConversationState::running);
   };
-  return {slot->sandbox.get(), give_back};
+  return std::make_shared<Sandbox>(slot->guest, journal_, turn.key(), asked_by(*who), give_back);
 }
 
-Task<Result<ChosenEnvironment>> Conversations::choose(EnvironmentChoice choice,
-                                                      const Conversation* existing) {
-  std::string fallback =
+Task<Result<Conversations::Makings>> Conversations::choose(Who who, EnvironmentChoice choice,
+                                                           const Conversation* existing) {
+  const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
-  CARREL_CO_TRY(ChosenEnvironment chosen,
-                co_await environments_.resolve(std::move(choice), fallback));
-  if (existing != nullptr && chosen.environment->name != existing->environment) {
+  Makings makings;
+  CARREL_CO_TRY(makings.chosen, co_await environments_.resolve(who, std::move(choice), fallback));
+  const Environment& environment = *makings.chosen.environment;
+  if (existing != nullptr && environment.name != existing->environment) {
     co_return fail(Code::environment_mismatch,
                    concat("the conversation ", quote(existing->id), " began in the environment ",
-                          quote(existing->environment), ", not ", quote(chosen.environment->name)),
+                          quote(existing->environment), ", not ", quote(environment.name)),
                    "leave out -e (and CARREL_ENV), or use another conversation");
   }
-  CARREL_CO_CHECK(provider_.check(*chosen.environment));
-  co_return chosen;
+  const bool pinned = existing != nullptr && !existing->disk.empty();
+  const auto newest = images_.find(environment.image);
+  // Removing a name takes nothing from those who are on that image.
+  if (!newest && (!pinned || (makings.chosen.revision && environment.image != existing->image))) {
+    co_return std::unexpected(newest.error());
+  }
+  CARREL_CO_TRY(makings.image, pinned ? images_.find(existing->image_digest) : newest);
+  makings.image_name = pinned ? existing->image : environment.image;
+  makings.newest_digest = newest.value_or(makings.image)->digest;
+  CARREL_CO_CHECK(provider_.check(environment, *makings.image));
+  co_return makings;
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::start(
-    std::shared_ptr<const Environment> environment, Keep keep, std::string disk,
-    int64_t generation) {
+Conversation Conversations::new_conversation(const ConversationKey& key,
+                                             const Environment& environment) {
+  return {.tenant = key.tenant,
+          .id = key.id,
+          .environment = environment.name,
+          .provider = environment.provider,
+          .image = environment.image,
+          .created_ms = unix_milliseconds(),
+          .last_active_ms = unix_milliseconds(),
+          .lifetime = environment.lifetime};
+}
+
+Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings,
+                                                          const Conversation* conversation,
+                                                          std::string tenant) {
   if (closed_) co_return stopping();
-  CARREL_CO_CHECK(co_await make_room());
-  const AtExit started([this] { --starting_; });
-  CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(keep, std::move(disk)));
-  CARREL_CO_TRY(std::unique_ptr<Sandbox> made,
-                co_await Sandbox::connect(&loop_, std::move(machine), generation));
-  Result<> ready = co_await made->adopt(std::move(environment));
+  CARREL_CO_CHECK(co_await make_room(tenant));
+  const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
+  const auto began = Clock::now();
+  const MachineSpec spec{.keep = conversation != nullptr ? Keep::keep : Keep::discard,
+                         .disk = conversation != nullptr ? conversation->disk : "",
+                         .image = makings->image,
+                         .disk_bytes = makings->chosen.environment->limits.disk_bytes};
+  const Guest::Origin origin{tenant, conversation != nullptr ? conversation->generation : 1,
+                             makings->image, makings->image_name, spec.disk_bytes};
+  CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
+  CARREL_CO_TRY(std::unique_ptr<Guest> made,
+                co_await Guest::connect(&loop_, std::move(machine), origin));
+  Result<> ready = co_await made->adopt(makings->chosen.environment);
   if (ready && closed_) ready = stopping();
   if (!ready) {
     // The next attempt must not mount this disk while this sandbox still has it.
     co_await made->end("it could not be set up");
     co_return std::unexpected(ready.error());
   }
-  sandboxes_.insert(made.get());
-  co_return std::shared_ptr<Sandbox>(made.release(), [this](Sandbox* sandbox) {
-    sandboxes_.erase(sandbox);
-    delete sandbox;
+  metrics_.observe(kStartTime, spec.disk.empty() ? R"(files="blank")" : R"(files="stored")",
+                   Clock::now() - began);
+  guests_.insert(made.get());
+  co_return std::shared_ptr<Guest>(made.release(), [this](Guest* guest) {
+    guests_.erase(guest);
+    delete guest;
   });
 }
 
-Task<Result<>> Conversations::wake(Slot* slot, std::string id, ChosenEnvironment chosen) {
+Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* makings) {
+  Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await put_to_sleep(slot, "it ended unexpectedly"));
-  const Environment& environment = *chosen.environment;
-  Conversation next = slot->stored.value_or(Conversation{.id = std::move(id),
-                                                         .environment = environment.name,
-                                                         .provider = environment.provider,
-                                                         .image = environment.image,
-                                                         .created_ms = unix_milliseconds()});
+  const Environment& environment = *makings->chosen.environment;
+  const bool is_new = !slot->stored;
+  Conversation next = slot->stored.value_or(new_conversation(turn->key(), environment));
   ++next.generation;
-  CARREL_CO_TRY(auto sandbox,
-                co_await start(chosen.environment, Keep::keep, next.disk, next.generation));
+  CARREL_CO_TRY(auto guest, co_await start(makings, &next, next.tenant));
   // The row comes after the sandbox and before any command, so a failure of either leaves nothing.
-  next.disk = sandbox->disk();
+  next.disk = guest->machine().disk();
+  next.image = makings->image_name;
+  next.image_digest = makings->image->digest;
   next.awake = true;
   next.lifetime = environment.lifetime;
   next.last_active_ms = unix_milliseconds();
-  Result<> saved = co_await store_.save(next, chosen.revision);
+  note_newest_image(next, makings->newest_digest);
+  Result<> saved = co_await store_change(slot, next, makings->chosen.revision);
   if (saved) {
-    sandbox->machine_->keep_disk();
-    slot->stored = std::move(next);
-    environments_.remember(chosen);
-    if (closed_) saved = stopping();
+    environments_.remember(makings->chosen);
+    saved = co_await guest->machine().keep_disk();
   }
+  if (saved && closed_) saved = stopping();
   if (!saved) {
-    co_await sandbox->end("it could not be recorded");
+    co_await guest->end("it could not be recorded");
     co_return saved;
   }
-  slot->sandbox = std::move(sandbox);
+  if (is_new)
+    journal_.record(turn->key(), "created", asked_by(*who).add("environment", environment.name));
+  journal_.record(
+      turn->key(), "started",
+      asked_by(*who).add("generation", next.generation).add("image", next.image_digest));
+  slot->guest = std::move(guest);
   co_return Result<>();
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Target target) {
-  if (!target.conversation) {
-    CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), nullptr));
-    co_return co_await start(chosen.environment, Keep::discard, "", 1);
-  }
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
-  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
-  if (!turn.slot().running()) {
-    CARREL_CO_CHECK(co_await wake(&turn.slot(), *target.conversation, chosen));
-    co_return lend(*target.conversation);
-  }
-  CARREL_CO_CHECK(co_await turn.slot().sandbox->adopt(chosen.environment));
-  turn.slot().stored->lifetime = chosen.environment->lifetime;
-  if (chosen.revision) {
-    CARREL_CO_CHECK(co_await store_.save(*turn.stored(), chosen.revision));
-    environments_.remember(chosen);
-  }
-  co_return lend(*target.conversation);
+Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
+  CARREL_CO_CHECK(co_await slot->guest->adopt(makings->chosen.environment));
+  slot->stored->lifetime = makings->chosen.environment->lifetime;
+  const Conversation& stored = *slot->stored;
+  const std::string& known =
+      stored.stale_digest.empty() ? stored.image_digest : stored.stale_digest;
+  if (!makings->chosen.revision && makings->newest_digest == known) co_return Result<>();
+  Conversation next = stored;
+  note_newest_image(next, makings->newest_digest);
+  CARREL_CO_CHECK(co_await store_change(slot, std::move(next), makings->chosen.revision));
+  environments_.remember(makings->chosen);
+  co_return Result<>();
 }
 
-Task<Result<SandboxFacts>> Conversations::describe(Target target) {
-  SandboxFacts facts{.conversation = target.conversation};
+Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target) {
   if (!target.conversation) {
-    CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), nullptr));
-    facts.environment = *chosen.environment;
-    co_return facts;
+    CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
+    CARREL_CO_CHECK(require_shell(*who));
+    CARREL_CO_TRY(const Makings makings,
+                  co_await choose(who, std::move(target.environment), nullptr));
+    CARREL_CO_TRY(auto guest, co_await start(&makings, nullptr, who->scope.tenant));
+    co_return std::make_shared<Sandbox>(std::move(guest), journal_,
+                                        ConversationKey{who->scope.tenant, ""}, Details(), nullptr);
   }
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(*target.conversation));
-  CARREL_CO_TRY(const auto chosen, co_await choose(std::move(target.environment), turn.stored()));
-  facts.environment = *chosen.environment;
-  if (turn.stored() == nullptr) co_return facts;
-  facts.state = state_of(*turn.stored());
-  facts.generation = turn.stored()->generation;
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
+  CARREL_CO_CHECK(require_shell(*who));
+  CARREL_CO_TRY(const Makings makings,
+                co_await choose(who, std::move(target.environment), turn.stored()));
+  Slot* slot = &turn.slot();
+  if (slot->running() &&
+      slot->guest->origin().disk_bytes != makings.chosen.environment->limits.disk_bytes) {
+    if (slot->busy()) {
+      co_return fail(Code::conflict,
+                     "limits.disk has changed, which takes a restart, and the sandbox is busy",
+                     "nothing was run; try again when its commands and terminals have ended, or "
+                     "use `carrel sleep`");
+    }
+    CARREL_CO_CHECK(co_await put_to_sleep(slot, "its disk limit was changed"));
+  }
+  if (slot->running()) {
+    CARREL_CO_CHECK(co_await refresh(slot, &makings));
+  } else {
+    CARREL_CO_CHECK(co_await wake(who, &turn, &makings));
+  }
+  co_return lend(who, turn);
+}
+
+Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target) {
+  std::optional<Turn> turn;
+  if (target.conversation) {
+    CARREL_CO_TRY(Turn taken, co_await take_turn(who, *target.conversation, target.must_exist));
+    turn.emplace(std::move(taken));
+  }
+  CARREL_CO_CHECK(require_conversation(*who, target.conversation));
+  const Conversation* stored = turn ? turn->stored() : nullptr;
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, std::move(target.environment), stored));
+  SandboxFacts facts{.conversation = target.conversation,
+                     .environment = *makings.chosen.environment,
+                     .image = makings.image,
+                     .shell_granted = require_shell(*who).has_value()};
+  facts.environment.image = makings.image_name;
+  if (stored == nullptr) co_return facts;
+  facts.state = view_of(*stored).state;
+  facts.generation = stored->generation;
   if (facts.state == ConversationState::running) {
     // Only limits that hold may be reported, so a stored revision is put in force now. If that
     // fails, the next command says why.
-    const std::shared_ptr<Sandbox> running = turn.slot().sandbox;
-    if (!chosen.revision) std::ignore = co_await running->adopt(chosen.environment);
+    const std::shared_ptr<Guest> running = turn->slot().guest;
+    if (!makings.chosen.revision) std::ignore = co_await running->adopt(makings.chosen.environment);
     facts.environment.limits = running->environment().limits;
+    facts.environment.limits.disk_bytes = running->origin().disk_bytes;
   }
   co_return facts;
 }
 
-ConversationState Conversations::state_of(const Conversation& conversation) const {
-  const auto found = slots_.find(conversation.id);
-  if (found != slots_.end() && found->second->running()) return ConversationState::running;
-  return conversation.disk.empty() ? ConversationState::empty : ConversationState::asleep;
+ConversationView Conversations::view_of(const Conversation& conversation) const {
+  const auto found = slots_.find(conversation.key());
+  if (found != slots_.end() && found->second->running())
+    return {conversation, ConversationState::running};
+  return {conversation,
+          conversation.disk.empty() ? ConversationState::empty : ConversationState::asleep};
 }
 
-Task<Result<ConversationView>> Conversations::find(std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn_of_existing(std::move(id)));
-  co_return ConversationView{*turn.stored(), state_of(*turn.stored())};
+Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
+                                                      EnvironmentChoice environment) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), false));
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, std::move(environment), turn.stored()));
+  const bool is_new = turn.stored() == nullptr;
+  if (is_new) {
+    const Conversation made = new_conversation(turn.key(), *makings.chosen.environment);
+    CARREL_CO_CHECK(co_await store_change(&turn.slot(), made, makings.chosen.revision));
+    environments_.remember(makings.chosen);
+    journal_.record(turn.key(), "created", asked_by(*who).add("environment", made.environment));
+  }
+  co_return Made{view_of(*turn.stored()), is_new};
 }
 
-Task<Result<std::vector<ConversationView>>> Conversations::list() {
-  CARREL_CO_TRY(const std::vector<Conversation> all, co_await store_.list_conversations());
+Task<Result<ConversationView>> Conversations::find(Who who, std::string id) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  co_return view_of(*turn.stored());
+}
+
+Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, std::string after,
+                                                                size_t limit) {
+  constexpr size_t kBatch = 1000;
   std::vector<ConversationView> views;
-  views.reserve(all.size());
-  for (const Conversation& each : all) views.push_back({each, state_of(each)});
+  ConversationKey position{who->scope.tenant, std::move(after)};
+  for (bool more = true; more && views.size() < limit;) {
+    CARREL_CO_TRY(const std::vector<Conversation> batch,
+                  co_await store_.list_conversations(position, kBatch));
+    more = batch.size() == kBatch;
+    for (const Conversation& each : batch) {
+      position.id = each.id;
+      const bool visible =
+          require_conversation(*who, each.id) && require_environment(*who, each.environment);
+      if (visible && views.size() < limit) views.push_back(view_of(each));
+    }
+  }
   co_return views;
 }
 
-size_t Conversations::live() const {
-  return static_cast<size_t>(std::ranges::count_if(sandboxes_, &Sandbox::alive));
+Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string id, int64_t after,
+                                                            size_t limit) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  // The trail quotes commands and paths.
+  CARREL_CO_CHECK(require_shell(*who));
+  co_return co_await journal_.read(turn.key(), after, static_cast<int64_t>(limit));
+}
+
+size_t Conversations::live(std::string_view tenant) const {
+  return static_cast<size_t>(std::ranges::count_if(guests_, [&](const Guest* guest) {
+    return guest->alive() && (tenant.empty() || guest->origin().tenant == tenant);
+  }));
 }
 
 void Conversations::check_pulses() {
-  for (const Sandbox* sandbox : sandboxes_) sandbox->link_->check_pulse();
+  for (const Guest* guest : guests_) guest->link().check_pulse();
 }
 
 }  // namespace carrel

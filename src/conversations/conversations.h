@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 
 #include "conversations/agenda.h"
 #include "conversations/environments.h"
 #include "conversations/sandbox.h"
+#include "core/daemon_settings.h"
 #include "core/description.h"
 
 namespace carrel {
@@ -15,35 +17,66 @@ struct ConversationView {
   ConversationState state = ConversationState::empty;
 };
 
-// The only way to a sandbox, for every door.
+// The only way to a sandbox, for every door. Each call checks the caller's authority itself, and
+// looks for ids in that caller's tenant alone. `who` must outlive the call.
 class Conversations {
  public:
-  // Zero for `most_sandboxes` means no limit.
-  Conversations(Loop& loop, store::Store& store, Provider& provider, size_t most_sandboxes);
+  struct Parts {
+    Loop& loop;
+    store::Store& store;
+    Provider& provider;
+    Environments& environments;
+    Images& images;
+    Journal& journal;
+    Metrics& metrics;
+  };
+  using Who = const Authority*;
+
+  Conversations(const Parts& parts, Capacity capacity);
 
   // Finishes what a crash left undone, and starts the reaper.
-  Task<> open(std::vector<Conversation> stored);
+  Task<Result<>> open();
 
   // Checks the whole target, and only then finds, wakes or makes its sandbox. One without a
   // conversation lasts until the caller drops it; one with a conversation is busy until then.
-  Task<Result<std::shared_ptr<Sandbox>>> acquire(Target target);
-
+  Task<Result<std::shared_ptr<Sandbox>>> acquire(Who who, Target target);
   // Makes the same checks as acquire(), and says what it would give, without starting a sandbox.
-  Task<Result<SandboxFacts>> describe(Target target);
+  Task<Result<SandboxFacts>> describe(Who who, Target target);
 
-  Task<Result<ConversationView>> find(std::string id);
-  Task<Result<std::vector<ConversationView>>> list();
-  Task<Result<>> sleep(std::string id);
-  Task<Result<>> reset(std::string id);
-  // Ends its processes, and deletes its files and its row.
-  Task<Result<>> remove(std::string id);
+  struct Made {
+    ConversationView view;
+    bool is_new = false;
+  };
+  // Starts no sandbox.
+  Task<Result<Made>> make(Who who, std::string id, EnvironmentChoice environment);
+  Task<Result<ConversationView>> find(Who who, std::string id);
+  // In the order of their ids. Fewer than `limit` means that there are no more.
+  Task<Result<std::vector<ConversationView>>> list(Who who, std::string after, size_t limit);
+  Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, int64_t after,
+                                               size_t limit);
 
-  // Reading consumes nothing.
-  Task<Result<std::vector<Notice>>> notices(std::string id, Audience audience);
-  Task<Result<>> acknowledge(std::string id, std::vector<Notice> delivered);
+  // In losses.cpp.
+  Task<Result<ConversationView>> sleep(Who who, std::string id);
+  Task<Result<ConversationView>> reset(Who who, std::string id);
+  // Ends its processes, and deletes its files, snapshots and history.
+  Task<Result<>> remove(Who who, std::string id);
+  // Reading consumes nothing. With no audience, both.
+  Task<Result<std::vector<Notice>>> notices(Who who, std::string id,
+                                            std::optional<Audience> audience);
+  // Ids that are no longer pending are ignored. Returns how many were.
+  Task<Result<size_t>> acknowledge(Who who, std::string id, std::vector<std::string> notices);
 
-  // Sandboxes that callers have, not those in a pool.
-  size_t live() const;
+  // In copies.cpp. A running sandbox stands still while its files are copied.
+  Task<Result<Snapshot>> snapshot(Who who, std::string id, std::optional<std::string> name);
+  Task<Result<std::vector<Snapshot>>> snapshots(Who who, std::string id);
+  Task<Result<ConversationView>> restore(Who who, std::string id, std::string snapshot);
+  Task<Result<>> remove_snapshot(Who who, std::string id, std::string snapshot);
+  Task<Result<ConversationView>> fork(Who who, std::string id, std::string copy,
+                                      std::optional<std::string> snapshot);
+  Task<Result<NamedImage>> commit(Who who, std::string id, std::string name);
+
+  // Sandboxes that callers have, not those in a pool. With no tenant, everyone's.
+  size_t live(std::string_view tenant = {}) const;
   const Environments& environments() const { return environments_; }
   Provider& provider() { return provider_; }
 
@@ -58,45 +91,75 @@ class Conversations {
     explicit Slot(Loop& loop) : mutex(loop) {}
     Mutex mutex;
     std::optional<Conversation> stored;
-    std::shared_ptr<Sandbox> sandbox;
+    std::shared_ptr<Guest> guest;
     size_t callers = 0;
-    bool running() const { return sandbox && sandbox->alive(); }
-    bool busy() const { return sandbox && callers > 0; }
+
+    bool running() const { return guest && guest->alive(); }
+    bool busy() const { return guest && callers > 0; }
   };
   class Turn;
 
-  Task<Result<Turn>> take_turn(std::string id);
-  Task<Result<Turn>> take_turn_of_existing(std::string id);
-  std::shared_ptr<Sandbox> lend(const std::string& id);
-  Task<Result<ChosenEnvironment>> choose(EnvironmentChoice choice, const Conversation* existing);
-  Task<Result<std::shared_ptr<Sandbox>>> start(std::shared_ptr<const Environment> environment,
-                                               Keep keep, std::string disk, int64_t generation);
-  Task<Result<>> wake(Slot* slot, std::string id, ChosenEnvironment chosen);
-  ConversationState state_of(const Conversation& conversation) const;
+  // What a call's sandbox is, or would be, made from.
+  struct Makings {
+    ChosenEnvironment chosen;
+    std::shared_ptr<const Image> image;
+    std::string image_name;
+    // That of the environment's image, which a conversation with files may be behind.
+    std::string newest_digest;
+  };
+
+  Task<Result<Turn>> take_turn(ConversationKey key);
+  Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
+  std::shared_ptr<Sandbox> lend(Who who, const Turn& turn);
+  Task<Result<Makings>> choose(Who who, EnvironmentChoice choice, const Conversation* existing);
+  static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
+  Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings,
+                                             const Conversation* conversation, std::string tenant);
+  Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
+  Task<Result<>> refresh(Slot* slot, const Makings* makings);
+  ConversationView view_of(const Conversation& conversation) const;
 
   // In losses.cpp. A `cause` completes a notice's "because".
-  Task<Result<>> store_change(Slot* slot, Conversation next);
+  Task<Result<>> store_change(Slot* slot, Conversation next,
+                              std::optional<store::NewRevision> revision = {});
   Task<Result<>> remove_disk(std::string disk);
   Task<Result<>> put_to_sleep(Slot* slot, std::string cause);
-  Task<Result<>> wipe(Slot* slot, std::string cause);
-  bool is_full() const { return most_sandboxes_ > 0 && live() + starting_ >= most_sandboxes_; }
+  // With a `replacement`, which is a draft, it gets those files and not none.
+  Task<Result<>> wipe(Slot* slot, std::string cause, Tidings tidings,
+                      const Snapshot* replacement = nullptr);
+
+  // In reaper.cpp.
+  bool is_full(std::string_view tenant, size_t most) const;
   // On success, the caller has been added to `starting_`.
-  Task<Result<>> make_room();
+  Task<Result<>> make_room(std::string tenant);
   // Has the reaper look by the first deadline that it would have, if left idle in that state.
   void schedule(const Conversation& conversation, ConversationState state);
-  Task<Result<>> reap(std::string id);
+  Task<Result<>> reap(ConversationKey key);
   Task<> reap_all_due();
   Task<> keep_reaping();
+
+  // In copies.cpp.
+  class Stillness;
+  Task<Result<Stillness>> hold_still(Who who, const Turn* turn);
+  Task<Result<>> release_and_sync(const Stillness* still);
+  Task<Result<Snapshot>> find_snapshot(ConversationKey key, std::string name);
+  // Of the snapshot, or else of its files as they are. The result's disk is a draft, safely on
+  // disk.
+  Task<Result<Snapshot>> draft_copy(Who who, const Turn* turn, std::optional<std::string> snapshot);
 
   Loop& loop_;
   store::Store& store_;
   Provider& provider_;
-  size_t most_sandboxes_;
-  Environments environments_;
+  Environments& environments_;
+  Images& images_;
+  Journal& journal_;
+  Metrics& metrics_;
+  Capacity capacity_;
   Agenda agenda_;
-  std::map<std::string, std::shared_ptr<Slot>> slots_;
-  std::set<Sandbox*> sandboxes_;
-  size_t starting_ = 0;
+  std::map<ConversationKey, std::shared_ptr<Slot>> slots_;
+  std::set<Guest*> guests_;
+  // A tenant for each sandbox that has its place and is not running yet.
+  std::multiset<std::string, std::less<>> starting_;
   bool closed_ = false;
 };
 

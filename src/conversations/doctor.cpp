@@ -14,12 +14,14 @@ constexpr auto kLimitTrials = std::to_array<Trial>({
     {"limits.memory", "limits.memory = '64MiB'"},
     {"limits.processes", "limits.processes = 16"},
     {"limits.cpus", "limits.cpus = 0.1"},
+    {"limits.disk", "limits.disk = '16MiB'"},
 });
 
 Task<Result<>> run_bash(Conversations* conversations, std::string_view environment) {
+  const Authority owner = owner_authority();
   Target target;
   target.environment = EnvironmentFile{"/doctor.toml", std::string(environment)};
-  CARREL_CO_TRY(const auto sandbox, co_await conversations->acquire(target));
+  CARREL_CO_TRY(const auto sandbox, co_await conversations->acquire(&owner, target));
   Command command;
   command.argv = {"bash", "-c", ": >file"};
   command.timeout_ms = 30'000;

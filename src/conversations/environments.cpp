@@ -1,35 +1,52 @@
 #include "conversations/environments.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace carrel {
+namespace {
+
+constexpr std::string_view kStoreEnvironments =
+    "use an environment file, or change stored environments";
+
+store::Revision built_in() { return {.name = std::string(kDefaultEnvironment)}; }
+
+std::unexpected<Error> not_stored(Code code, const std::string& name) {
+  return fail(code, concat(quote(name), " is not a stored environment"),
+              concat("`carrel env ls` lists them; for a file, write ./", name));
+}
+
+}  // namespace
 
 Result<ChosenEnvironment> Environments::from_file(const EnvironmentFile& file) const {
   for (const auto& [name, stored] : stored_) {
-    if (stored.file == file) return ChosenEnvironment{.environment = stored.environment};
+    if (!file.path.empty() && stored.file == file)
+      return ChosenEnvironment{.environment = stored.environment};
   }
   CARREL_TRY(Environment parsed, parse_environment(file));
   store::NewRevision revision{.name = parsed.name, .file = file};
   return ChosenEnvironment{std::make_shared<Environment>(std::move(parsed)), std::move(revision)};
 }
 
-Task<Result<ChosenEnvironment>> Environments::resolve(EnvironmentChoice choice,
+Task<Result<ChosenEnvironment>> Environments::resolve(const Authority* who,
+                                                      EnvironmentChoice choice,
                                                       std::string fallback) {
-  if (const auto* file = std::get_if<EnvironmentFile>(&choice)) co_return from_file(*file);
+  if (const auto* file = std::get_if<EnvironmentFile>(&choice)) {
+    CARREL_CO_CHECK(require_admin(*who, kStoreEnvironments));
+    co_return from_file(*file);
+  }
   const auto* named = std::get_if<std::string>(&choice);
   const std::string& name = named != nullptr ? *named : fallback;
-  if (name == kDefaultEnvironment) co_return ChosenEnvironment{.environment = default_};
+  CARREL_CO_CHECK(require_environment(*who, name));
   if (!stored_.contains(name)) {
-    CARREL_CO_TRY(const std::optional<EnvironmentFile> file,
-                  co_await store_.find_environment(name));
-    if (!file) {
-      co_return fail(
-          Code::invalid_environment, concat(quote(name), " is not a stored environment"),
-          concat("names are in the ENVIRONMENT column of `carrel ls`; for a file, write ./", name));
-    }
-    CARREL_CO_TRY(Environment parsed, parse_environment(*file));
+    const Mutex::Lock lock = co_await changing_.lock();
+    CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+    if (!revision && name != kDefaultEnvironment)
+      co_return not_stored(Code::invalid_environment, name);
+    CARREL_CO_TRY(Environment parsed, parse_environment(revision.value_or(built_in()).file, name));
     // A newer revision may have been stored during the wait, and emplace keeps it.
-    stored_.emplace(name, Stored{*file, std::make_shared<Environment>(std::move(parsed))});
+    stored_.emplace(name, Stored{.environment = std::make_shared<Environment>(std::move(parsed))});
   }
   co_return ChosenEnvironment{.environment = stored_.at(name).environment};
 }
@@ -42,6 +59,81 @@ void Environments::remember(const ChosenEnvironment& chosen) {
 bool Environments::revised_since(const std::string& name, Clock::time_point time) const {
   const auto found = stored_.find(name);
   return found != stored_.end() && found->second.revised >= time;
+}
+
+EnvironmentView Environments::view_of(const Authority& who, store::Revision revision) const {
+  EnvironmentView view{.revision = std::move(revision)};
+  const auto examine = [&]() -> Result<> {
+    CARREL_TRY(Environment parsed, parse_environment(view.revision.file, view.revision.name));
+    view.environment = std::make_shared<Environment>(std::move(parsed));
+    view.revision.name = view.environment->name;
+    CARREL_TRY(view.image, images_.find(view.environment->image));
+    return provider_.check(*view.environment, *view.image);
+  };
+  if (const Result<> usable = examine(); !usable) view.problem = usable.error();
+  if (!view.environment)
+    view.environment = std::make_shared<Environment>(Environment{.name = view.revision.name});
+  if (!who.scope.admin) view.revision.file = {};
+  return view;
+}
+
+Result<EnvironmentView> Environments::check(const Authority& who, const EnvironmentFile& file,
+                                            const std::string& name) const {
+  CARREL_CHECK(require_admin(who, kStoreEnvironments));
+  if (!name.empty()) CARREL_CHECK(check_environment_name(name));
+  EnvironmentView view = view_of(who, {.name = name, .file = file});
+  if (view.problem) return std::unexpected(*view.problem);
+  return view;
+}
+
+Task<Result<EnvironmentView>> Environments::apply(const Authority* who, EnvironmentFile file,
+                                                  std::string name) {
+  CARREL_CO_TRY(const EnvironmentView usable, check(*who, file, name));
+  const store::NewRevision revision{usable.environment->name, std::move(file)};
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_CHECK(co_await store_.save_environment(revision));
+  stored_[revision.name] = {{}, usable.environment, Clock::now()};
+  co_return co_await find(who, revision.name);
+}
+
+Task<Result<EnvironmentView>> Environments::find(const Authority* who, std::string name) {
+  CARREL_CO_CHECK(require_environment(*who, name));
+  CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+  if (!revision && name != kDefaultEnvironment) co_return not_stored(Code::not_found, name);
+  co_return view_of(*who, revision.value_or(built_in()));
+}
+
+Task<Result<std::vector<EnvironmentView>>> Environments::list(const Authority* who) {
+  CARREL_CO_TRY(std::vector<store::Revision> revisions, co_await store_.list_environments());
+  if (std::ranges::count(revisions, kDefaultEnvironment, &store::Revision::name) == 0)
+    revisions.push_back(built_in());
+  std::ranges::sort(revisions, {}, &store::Revision::name);
+  std::vector<EnvironmentView> views;
+  for (store::Revision& each : revisions) {
+    if (require_environment(*who, each.name)) views.push_back(view_of(*who, std::move(each)));
+  }
+  co_return views;
+}
+
+Task<Result<>> Environments::remove(const Authority* who, std::string name) {
+  CARREL_CO_CHECK(require_admin(*who, kStoreEnvironments));
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_CHECK(co_await find(who, name));
+  const bool is_default = name == kDefaultEnvironment;
+  // From here on, callers wait for the lock. One who has it already may be making a conversation.
+  const auto cached = stored_.find(name);
+  const bool held =
+      !is_default && cached != stored_.end() && cached->second.environment.use_count() > 1;
+  int64_t conversations = 0;
+  if (!held) {
+    stored_.erase(name);
+    CARREL_CO_TRY(conversations, co_await store_.delete_environment(name, is_default));
+  }
+  if (!held && conversations == 0) co_return Result<>();
+  co_return fail(Code::conflict,
+                 concat("the environment ", quote(name), " is in use by ",
+                        held ? "a running sandbox" : concat(conversations, " conversation(s)")),
+                 "remove its conversations first, in every tenant");
 }
 
 }  // namespace carrel

@@ -8,10 +8,13 @@ namespace {
 
 Task<Result<>> write_unlocked(SandboxFile file, std::string content) {
   CARREL_CO_CHECK(file.cancellation->check());
-  const auto call =
-      file.cancellation->track(file.sandbox->call(wire::WriteFile{file.path, content.size()}));
+  const auto call = file.cancellation->track(file.sandbox->call(wire::WriteFile{file.path}));
   // If this stops early, the reply says why.
+  const std::string start = content.empty() ? "" : wire::encode(uint64_t{content.size()});
+  const std::string end = wire::encode(uint64_t{0});
+  co_await call->write(wire::Stream::in, start);
   co_await call->write(wire::Stream::in, content);
+  co_await call->write(wire::Stream::in, end);
   call->send(wire::Kind::eof, wire::Stream::in);
   const Result<Exit> exit = co_await follow(call, nullptr);
   co_return check_file_call(exit);

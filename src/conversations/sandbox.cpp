@@ -1,80 +1,134 @@
 #include "conversations/sandbox.h"
 
+#include "base/scope.h"
 #include "base/text.h"
-#include "loop/log.h"
+#include "net/socket.h"
 
 namespace carrel {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr size_t kLongestRecordedCommand = 4096;
 
-// Lets the caller get its reply and exit before the teardown competes with it for a CPU.
-constexpr auto kTeardownDelay = 2ms;
+struct Deed {
+  std::string_view type;
+  Details details;
+};
+
+std::string command_line(const Command& command) {
+  std::vector<std::string> words;
+  for (const std::string& word : command.argv) {
+    words.push_back(shell_word(std::string_view(word).substr(0, kLongestRecordedCommand)));
+  }
+  const bool is_script = command.in_shell && command.argv.size() > 1;
+  const std::string line = is_script ? command.argv.back() : join(words, " ");
+  if (line.size() <= kLongestRecordedCommand) return line;
+  return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
+}
+
+// Variables, input and output stay out of the trail: they are where secrets are.
+Deed deed_of(const wire::GuestCall& request) {
+  const auto on_file = [](std::string_view action, const std::string& path) {
+    return Deed{"file", Details().add("action", action).add("path", path)};
+  };
+  return std::visit(
+      Cases{[](const wire::Execute& call) {
+              return Deed{"command",
+                          Details()
+                              .add("command", command_line(call.command))
+                              .add("user", call.command.user == User::root ? "root" : "user")
+                              .add("terminal", call.command.terminal.has_value())};
+            },
+            [&](const wire::ReadFile& call) { return on_file("read", call.path); },
+            [&](const wire::PackTree& call) { return on_file("read", call.path); },
+            [&](const wire::WriteFile& call) { return on_file("write", call.path); },
+            [&](const wire::StreamToFile& call) { return on_file("write", call.path); },
+            [&](const wire::UnpackTree& call) { return on_file("write", call.destination); },
+            [&](const wire::RemoveFile& call) { return on_file("remove", call.path); },
+            [](const wire::ConnectPort& call) {
+              return Deed{"port", Details().add("port", call.port)};
+            },
+            [](const wire::Freeze&) { return Deed{"freeze", {}}; }},
+      request);
+}
+
+Details ending_of(const std::string& call, const Result<std::string_view>& reply) {
+  const Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
+  Details details;
+  details.add("call", call);
+  if (!exit) return details.add("error", exit.error().message);
+  return details.add("exit_code", exit_code(*exit))
+      .add("timed_out", exit->timed_out)
+      .add("oom_killed", exit->oom_killed)
+      .add("duration_ms", exit->duration_ms);
+}
+
+Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
+  for (bool open = true; open;) {
+    open = co_await socket->fill();
+    const std::string_view bytes = socket->unread();
+    if (open) open = co_await call->write(wire::Stream::in, bytes);
+    socket->consume(bytes.size());
+  }
+  call->send(wire::Kind::eof, wire::Stream::in);
+}
+
+Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame) {
+  const bool written = co_await socket->write(frame->payload);
+  if (!written) call->close();
+}
 
 }  // namespace
 
-Sandbox::Sandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-                 int64_t generation)
-    : loop_(loop),
-      machine_(std::move(machine)),
-      link_(std::move(link)),
-      generation_(generation),
-      environment_(std::make_shared<Environment>()),
-      edits_(loop) {}
+Sandbox::Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key,
+                 Details caller, Action on_release)
+    : guest_(std::move(guest)),
+      journal_(journal),
+      key_(std::move(key)),
+      caller_(std::move(caller)),
+      on_release_(std::move(on_release)) {}
 
 Sandbox::~Sandbox() {
-  loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
-}
-
-Task<Result<std::unique_ptr<Sandbox>>> Sandbox::connect(Loop* loop,
-                                                        std::shared_ptr<Machine> machine,
-                                                        int64_t generation) {
-  Link::Options options;
-  options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
-                       "the call may have run in part; a conversation's files are kept unless it "
-                       "was reset or removed"};
-  options.on_end = [machine](const Error& cause) {
-    if (cause.code == Code::protocol_error) {
-      log_error(concat("ended the sandbox on disk ", machine->disk(), ": ", cause.message));
-    }
-    machine->end();
-  };
-  const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
-  const Result<> greeted = co_await link->greeting(60s);
-  if (greeted) co_return std::make_unique<Sandbox>(*loop, std::move(machine), link, generation);
-  if (greeted.error().code == Code::version_mismatch) {
-    co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
-                   "install all of Carrel's programs from one release, then run `carrel stop`");
-  }
-  CARREL_CO_TRY(const std::string ending, co_await machine->ended());
-  co_return fail(Code::provider_unavailable,
-                 concat("the sandbox did not start: ", greeted.error().message, ", and ", ending),
-                 "run `carrel doctor` for the cause and the fix");
-}
-
-Task<Result<>> Sandbox::adopt(std::shared_ptr<const Environment> environment) {
-  if (limits_in_doubt_ || environment->limits != environment_->limits) {
-    // A change that fails half way leaves neither the old limits nor the new.
-    limits_in_doubt_ = true;
-    CARREL_CO_CHECK(co_await machine_->enforce(environment->limits));
-    limits_in_doubt_ = false;
-  }
-  environment_ = std::move(environment);
-  co_return Result<>();
-}
-
-Task<> Sandbox::end(std::string cause) {
-  link_->end(cause);
-  std::ignore = co_await machine_->ended();
+  if (on_release_) on_release_();
 }
 
 std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
-  command.variables = command_variables(command, *environment_);
-  return call(wire::Execute{std::move(command), allow_handoff && machine_->passes_descriptors()});
+  const Image& image = *origin().image;
+  if (command.in_shell) command.argv.front() = image.shell();
+  command.variables = command_variables(command, environment(), image);
+  return call(
+      wire::Execute{std::move(command), allow_handoff && guest_->machine().passes_descriptors()});
 }
 
-std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request) {
-  return link_->open(wire::encode(request));
+std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket) {
+  std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
+  Deed deed = deed_of(request);
+  const std::string id = random_id();
+  journal_.record(key_, deed.type, deed.details.add("call", id).append(caller_));
+  channel->observe([&journal = journal_, key = key_, id,
+                    is_command = std::holds_alternative<wire::Execute>(request)](
+                       const Result<std::string_view>& reply) {
+    if (is_command || !reply) journal.record(key, "exit", ending_of(id, reply));
+  });
+  return channel;
+}
+
+Task<Result<>> Sandbox::call_through(wire::GuestCall request, Fd socket,
+                                     Cancellation* cancellation) {
+  CARREL_CO_CHECK(cancellation->check());
+  if (guest_->machine().passes_descriptors()) {
+    const auto direct = cancellation->track(call(request, std::move(socket)));
+    const Result<Exit> exit = co_await follow(direct, nullptr);
+    co_return check_file_call(exit);
+  }
+  const auto channel = cancellation->track(call(request));
+  const auto stream = std::make_shared<net::Socket>(loop(), std::move(socket));
+  const AtExit close_stream([&] { stream->close(); });
+  loop().spawn(carry_input(stream, channel));
+  const auto on_output = [&](wire::Frame& frame) {
+    return carry_output(stream.get(), channel.get(), &frame);
+  };
+  const Result<Exit> exit = co_await follow(channel, on_output);
+  co_return check_file_call(exit);
 }
 
 Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output) {

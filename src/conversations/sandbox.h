@@ -2,49 +2,43 @@
 
 #include <memory>
 
-#include "core/command.h"
-#include "loop/link.h"
-#include "providers/provider.h"
-#include "wire/guest_calls.h"
+#include "conversations/guest.h"
+#include "conversations/journal.h"
 
 namespace carrel {
 
-// A running guest, on any provider. Only Conversations makes these.
+// One caller's use of a guest. All that is done through it goes into the audit trail, under that
+// caller's name. Only Conversations makes these.
 class Sandbox {
  public:
-  Sandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-          int64_t generation);
+  Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key, Details caller,
+          Action on_release);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
-  std::shared_ptr<Channel> call(const wire::GuestCall& request);
+  std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
+  // A call whose bytes travel through `socket`: straight from the guest where the provider passes
+  // descriptors, and otherwise by way of the daemon.
+  Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
 
-  bool alive() const { return !link_->ended(); }
-  int64_t generation() const { return generation_; }
-  std::string disk() const { return machine_->disk(); }
-  const Environment& environment() const { return *environment_; }
-
+  bool alive() const { return guest_->alive(); }
+  int64_t generation() const { return guest_->origin().generation; }
+  std::string disk() const { return guest_->machine().disk(); }
+  const Environment& environment() const { return guest_->environment(); }
+  const Guest::Origin& origin() const { return guest_->origin(); }
+  Loop& loop() const { return guest_->loop(); }
   // Held from the reading of a file to its writing, so that edits made at once all take effect.
-  Mutex& edits() { return edits_; }
+  Mutex& edits() { return guest_->edits(); }
 
  private:
-  friend class Conversations;
-  static Task<Result<std::unique_ptr<Sandbox>>> connect(Loop* loop,
-                                                        std::shared_ptr<Machine> machine,
-                                                        int64_t generation);
-  Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
-  Task<> end(std::string cause);
-
-  Loop& loop_;
-  std::shared_ptr<Machine> machine_;
-  std::shared_ptr<Link> link_;
-  int64_t generation_;
-  std::shared_ptr<const Environment> environment_;
-  bool limits_in_doubt_ = false;
-  Mutex edits_;
+  std::shared_ptr<Guest> guest_;
+  Journal& journal_;
+  ConversationKey key_;
+  Details caller_;
+  Action on_release_;
 };
 
 // Reads a call's frames to the end, passing output to `on_output`, which may make the call wait.

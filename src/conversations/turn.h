@@ -8,22 +8,23 @@ namespace carrel {
 // a whole sandbox or none.
 class Conversations::Turn {
  public:
-  Turn(Conversations& owner, std::string id, std::shared_ptr<Slot> slot, Mutex::Lock lock)
-      : owner_(&owner), id_(std::move(id)), slot_(std::move(slot)), lock_(std::move(lock)) {}
+  Turn(Conversations& owner, ConversationKey key, std::shared_ptr<Slot> slot, Mutex::Lock lock)
+      : owner_(&owner), key_(std::move(key)), slot_(std::move(slot)), lock_(std::move(lock)) {}
   Turn(Turn&&) = default;
   Turn& operator=(Turn&&) = delete;
   ~Turn() {
     lock_.reset();
     // The two are ours and the map's: nobody is waiting for a turn.
-    if (slot_ && !slot_->sandbox && slot_.use_count() == 2) owner_->slots_.erase(id_);
+    if (slot_ && !slot_->guest && slot_.use_count() == 2) owner_->slots_.erase(key_);
   }
 
+  const ConversationKey& key() const { return key_; }
   Slot& slot() const { return *slot_; }
   const Conversation* stored() const { return slot_->stored ? &*slot_->stored : nullptr; }
 
  private:
   Conversations* owner_;
-  std::string id_;
+  ConversationKey key_;
   std::shared_ptr<Slot> slot_;
   Mutex::Lock lock_;
 };

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "core/quantity.h"
@@ -25,6 +26,19 @@ Result<> check_path(std::string_view path) {
     return fail(Code::too_large, "the path is over the limit of 4095 bytes", "use a shorter one");
   }
   return {};
+}
+
+Result<std::string> sandbox_path(std::string_view path) {
+  CARREL_CHECK(check_path(path));
+  return resolve_against(kWorkspace, path);
+}
+
+Command shell_command(std::optional<std::string> script) {
+  Command command;
+  command.argv = {"bash"};
+  if (script) command.argv.insert(command.argv.end(), {"-c", "--", std::move(*script)});
+  command.in_shell = true;
+  return command;
 }
 
 Result<> check_command(const Command& command) {
@@ -53,22 +67,28 @@ Result<> check_command(const Command& command) {
   return check_path(command.directory);
 }
 
-std::vector<std::string> command_variables(const Command& command, const Environment& environment) {
-  const bool root = command.user == User::root;
+std::vector<std::string> command_variables(const Command& command, const Environment& environment,
+                                           const Image& image) {
   Variables merged{
-      {"HOME", root ? "/root" : "/home/user"},
-      {"USER", root ? "root" : "user"},
-      {"LOGNAME", root ? "root" : "user"},
       {"LANG", "C.UTF-8"},
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-      {"SHELL", "/bin/bash"},
+      {"SHELL", concat("/bin/", image.shell())},
   };
+  const auto take = [&merged](const std::vector<std::string>& assignments) {
+    for (const std::string& assignment : assignments) {
+      const size_t equals = assignment.find('=');
+      merged[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+    }
+  };
+  take(image.variables);
+  // What an image says of these is about its own user, who is not the one that runs here.
+  const bool root = command.user == User::root;
+  merged["HOME"] = root ? "/root" : "/home/user";
+  merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
   for (const auto& [name, value] : environment.variables) merged[name] = value;
-  for (const std::string& variable : command.variables) {
-    const size_t equals = variable.find('=');
-    merged[variable.substr(0, equals)] = variable.substr(equals + 1);
-  }
+  take(command.variables);
+
   std::vector<std::string> variables;
   variables.reserve(merged.size());
   for (const auto& [name, value] : merged) variables.push_back(concat(name, "=", value));

@@ -33,19 +33,27 @@ struct Command {
   uint64_t timeout_ms = 0;  // zero: none
   std::optional<TerminalSize> terminal;
   bool has_input = false;
-  // Ask bash, which argv must start, for its final working directory.
+  // argv starts with a shell, for which the image's own is put.
+  bool in_shell = false;
+  // Ask that shell, whose script is the last argument, for its final working directory.
   bool report_directory = false;
   // Look for connections that the boundary refused while the command ran.
   bool watch_denials = false;
-  CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, report_directory,
-                watch_denials)
+  CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
+                report_directory, watch_denials)
 };
+
+// A script for the sandbox's shell, or that shell by itself.
+Command shell_command(std::optional<std::string> script);
 
 Result<> check_command(const Command& command);
 Result<> check_path(std::string_view path);
+// A path in a sandbox, made absolute against the workspace.
+Result<std::string> sandbox_path(std::string_view path);
 
 // The whole environment of a command. Nothing in it comes from the host.
-std::vector<std::string> command_variables(const Command& command, const Environment& environment);
+std::vector<std::string> command_variables(const Command& command, const Environment& environment,
+                                           const Image& image);
 
 // How a command or a file call ended.
 struct Exit {

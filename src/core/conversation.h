@@ -5,7 +5,9 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "core/authority.h"
 #include "core/environment.h"
+#include "core/image.h"
 #include "core/notice.h"
 
 namespace carrel {
@@ -22,15 +24,27 @@ class ConversationId {
   std::string text_;
 };
 
+// Ids are private to a tenant.
+struct ConversationKey {
+  std::string tenant;
+  std::string id;
+  auto operator<=>(const ConversationKey&) const = default;
+};
+
 enum class ConversationState : uint8_t { empty, running, asleep };
 std::string_view state_name(ConversationState state);
 
 // What is stored about a conversation.
 struct Conversation {
+  std::string tenant;
   std::string id;
   std::string environment;
   std::string provider;
+  // The image that its files were made on: as the environment named it, and its digest.
   std::string image;
+  std::string image_digest;
+  // The newer digest that a stale_image notice has been raised for.
+  std::string stale_digest;
   // The provider's name for the files. Empty after a reset.
   std::string disk;
   // The disk that the last reset gave up, so that a crash cannot leave it behind.
@@ -45,6 +59,28 @@ struct Conversation {
   bool awake = false;
   // Not yet acknowledged, oldest first.
   std::vector<Notice> notices;
+
+  ConversationKey key() const { return {tenant, id}; }
+};
+
+// A copy of a conversation's files, which lasts as long as the conversation.
+struct Snapshot {
+  std::string name;
+  std::string disk;
+  std::string image;
+  std::string image_digest;
+  int64_t generation = 0;
+  int64_t created_ms = 0;
+};
+
+// One entry in a conversation's audit trail.
+struct AuditEvent {
+  // From 1, within the conversation.
+  int64_t seq = 0;
+  int64_t time_ms = 0;
+  std::string type;
+  // A JSON object.
+  std::string details;
 };
 
 }  // namespace carrel

@@ -1,25 +1,86 @@
 #include "core/daemon_settings.h"
 
 #include "base/text.h"
+#include "core/authority.h"
+#include "core/quantity.h"
 
 namespace carrel {
+namespace {
+
+constexpr uint64_t kMostSandboxes = 1'000'000;
+
+Result<uint64_t> whole_number(std::string_view setting, std::string_view text, uint64_t least,
+                              uint64_t most) {
+  const auto value = parse_unsigned(trim(text));
+  if (value && *value >= least && *value <= most) return *value;
+  return fail(Code::invalid_request, concat(setting, " is ", quote(text)),
+              concat("give a whole number from ", least, " to ", most));
+}
+
+// "10", or "10,acme=50".
+Result<> read_quotas(std::string_view text, Capacity& capacity) {
+  const std::string setting = concat("a quota in ", kTenantQuotaVariable, " (or --tenant-quota)");
+  for (const std::string_view quota : split(text, ',')) {
+    const size_t equals = quota.find('=');
+    CARREL_TRY(const uint64_t most,
+               whole_number(setting, quota.substr(equals + 1), 1, kMostSandboxes));
+    if (equals == std::string_view::npos) {
+      capacity.for_each_tenant = most;
+      continue;
+    }
+    const std::string tenant(trim(quota.substr(0, equals)));
+    CARREL_CHECK(check_tenant(tenant));
+    capacity.for_named_tenants[tenant] = most;
+  }
+  return {};
+}
+
+Result<> read_serving(const VariableLookup& lookup, DaemonSettings& settings) {
+  if (const auto address = lookup(kListenVariable)) {
+    CARREL_TRY(settings.listen, parse_listen_address(*address));
+  }
+  settings.tls_certificate = lookup(kTlsCertificateVariable).value_or("");
+  settings.tls_key = lookup(kTlsKeyVariable).value_or("");
+  if (settings.tls_certificate.empty() != settings.tls_key.empty() ||
+      (!settings.tls_key.empty() && !settings.listen)) {
+    return fail(Code::invalid_request, "TLS needs all of --listen, --tls-cert and --tls-key",
+                "add what is missing; both files are PEM");
+  }
+  if (const auto grace = lookup(kGraceVariable)) {
+    CARREL_TRY(settings.grace,
+               *grace == "0" ? std::chrono::milliseconds(0) : parse_duration(*grace));
+  }
+  return {};
+}
+
+}  // namespace
+
+size_t Capacity::for_tenant(const std::string& tenant) const {
+  const auto found = for_named_tenants.find(tenant);
+  return found != for_named_tenants.end() ? found->second : for_each_tenant;
+}
 
 Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup) {
   const auto number = [&](const char* name, std::string_view flag, uint64_t least, uint64_t most,
                           uint64_t otherwise) -> Result<uint64_t> {
     const std::optional<std::string> text = lookup(name);
-    if (!text) return otherwise;
-    const auto value = parse_unsigned(trim(*text));
-    if (value && *value >= least && *value <= most) return *value;
-    return fail(Code::invalid_request, concat(name, flag, " is ", quote(*text)),
-                concat("give a whole number from ", least, " to ", most));
+    return text ? whole_number(concat(name, flag), *text, least, most) : otherwise;
   };
   DaemonSettings settings;
   CARREL_TRY(settings.pool_size, number(kPoolVariable, " (or --pool)", 0, 256, settings.pool_size));
-  CARREL_TRY(settings.most_sandboxes,
-             number(kMaxSandboxesVariable, " (or --max-sandboxes)", 1, 1'000'000, 0));
+  CARREL_TRY(settings.capacity.in_all,
+             number(kMaxSandboxesVariable, " (or --max-sandboxes)", 1, kMostSandboxes, 0));
+  CARREL_CHECK(read_quotas(lookup(kTenantQuotaVariable).value_or(""), settings.capacity));
   CARREL_TRY(const uint64_t pass, number(kPassDescriptorsVariable, "", 0, 1, 1));
   settings.pass_descriptors = pass == 1;
+  const std::string format = lookup(kLogFormatVariable).value_or("text");
+  if (format != "text" && format != "json") {
+    return fail(Code::invalid_request,
+                concat(kLogFormatVariable, " (or --log-format) is ", quote(format)),
+                "use text or json");
+  }
+  settings.json_logs = format == "json";
+  CARREL_CHECK(read_serving(lookup, settings));
   return settings;
 }
 

@@ -1,24 +1,57 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
+#include <chrono>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "base/result.h"
+#include "core/address.h"
 
 namespace carrel {
 
-struct DaemonSettings {
-  size_t pool_size = 2;
-  size_t most_sandboxes = 0;  // no limit
-  bool pass_descriptors = true;
+// How many sandboxes may be live at once. Zero means no limit.
+struct Capacity {
+  size_t in_all = 0;
+  size_t for_each_tenant = 0;
+  std::map<std::string, size_t> for_named_tenants;
+
+  size_t for_tenant(const std::string& tenant) const;
 };
 
+struct DaemonSettings {
+  size_t pool_size = 2;
+  Capacity capacity;
+  bool pass_descriptors = true;
+  bool json_logs = false;
+  std::optional<Address> listen;
+  // Both or neither.
+  std::string tls_certificate;
+  std::string tls_key;
+  // How long a stopping daemon waits for HTTP requests that are under way.
+  std::chrono::milliseconds grace = std::chrono::seconds(10);
+};
+
+// The CLI passes settings to the daemon as variables.
 inline constexpr const char* kPoolVariable = "CARREL_POOL";
 inline constexpr const char* kMaxSandboxesVariable = "CARREL_MAX_SANDBOXES";
+inline constexpr const char* kTenantQuotaVariable = "CARREL_TENANT_QUOTA";
 inline constexpr const char* kPassDescriptorsVariable = "CARREL_PASS_DESCRIPTORS";
+inline constexpr const char* kLogFormatVariable = "CARREL_LOG_FORMAT";
+inline constexpr std::array kDaemonVariables{kPoolVariable, kMaxSandboxesVariable,
+                                             kTenantQuotaVariable, kPassDescriptorsVariable,
+                                             kLogFormatVariable};
+// These come only from the flags of `serve`, so that no stray variable opens a port.
+inline constexpr const char* kListenVariable = "CARREL_SERVE_LISTEN";
+inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
+inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
+inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
+// What tells a program how to reach other hosts, and whom to trust.
+inline constexpr std::array kNetworkVariables{"HTTPS_PROXY", "https_proxy", "http_proxy",
+                                              "NO_PROXY",    "no_proxy",    "SSL_CERT_FILE",
+                                              "SSL_CERT_DIR"};
 
 using VariableLookup = std::function<std::optional<std::string>(const char*)>;
 Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup);

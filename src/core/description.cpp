@@ -13,6 +13,7 @@ std::string describe_limits(const Limits& limits) {
   if (limits.memory_bytes) parts.push_back(concat(format_size(*limits.memory_bytes), " of memory"));
   if (limits.processes) parts.push_back(concat(*limits.processes, " processes and threads"));
   if (limits.cpu_millis) parts.push_back(concat(format_cpus(*limits.cpu_millis), " CPUs"));
+  if (limits.disk_bytes) parts.push_back(concat(format_size(*limits.disk_bytes), " of disk"));
   return parts.empty() ? "" : concat(" Limits: ", join(parts, ", "), ".");
 }
 
@@ -34,11 +35,14 @@ std::string describe_lifetime(const SandboxFacts& facts) {
 }
 
 std::string describe_boundary(const SandboxFacts& facts) {
-  return concat("The image is ", quote(facts.environment.image),
-                ": the programs of the host's /usr, but none of the user's files or variables. "
-                "Nothing of the host is mounted for writing. There is no network except loopback, "
-                "so nothing can be downloaded. Commands run as 'user', without sudo.",
-                describe_limits(facts.environment.limits));
+  return concat(
+      "The image is ", quote(facts.environment.image),
+      facts.image->on_host ? ": the programs of the host's /usr, but" : ": its own programs, and",
+      " none of the user's files or variables. ",
+      facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",
+      "Nothing of the host is mounted for writing. There is no network except loopback, "
+      "so nothing can be downloaded. Commands run as 'user', without sudo.",
+      describe_limits(facts.environment.limits));
 }
 
 }  // namespace carrel

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include <memory>
 #include "core/conversation.h"
 #include "core/environment.h"
 
@@ -13,7 +14,11 @@ struct SandboxFacts {
   std::optional<std::string> conversation;
   ConversationState state = ConversationState::empty;
   int64_t generation = 0;
+  // Its image is the name of the one in use, which may be older than the environment's own.
   Environment environment;
+  std::shared_ptr<const Image> image = std::make_shared<Image>();
+  // False for a token that lacks the grant.
+  bool shell_granted = true;
 };
 
 std::string describe_lifetime(const SandboxFacts& facts);

@@ -14,13 +14,23 @@ std::string format_cpus(uint64_t cpu_millis) {
   return text;
 }
 
-bool is_environment_name(std::string_view name) {
+bool is_plain_name(std::string_view name) {
   const auto allowed = [](char letter) {
     return (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') || letter == '-' ||
            letter == '_' || letter == '.';
   };
   return !name.empty() && name.size() <= 64 && name[0] != '.' && name[0] != '-' &&
-         !lower_case(name).ends_with(".toml") && std::ranges::all_of(lower_case(name), allowed);
+         std::ranges::all_of(lower_case(name), allowed);
+}
+
+bool is_environment_name(std::string_view name) {
+  return is_plain_name(name) && !lower_case(name).ends_with(".toml");
+}
+
+Result<> check_environment_name(std::string_view name) {
+  if (is_environment_name(name)) return {};
+  return fail(Code::invalid_request, concat(quote(name), " is not an environment name"),
+              concat(kPlainNameRule, " and no .toml last"));
 }
 
 Result<> check_variable(std::string_view name, std::string_view value) {

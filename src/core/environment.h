@@ -8,11 +8,11 @@
 #include <variant>
 
 #include "base/result.h"
+#include "core/image.h"
 
 namespace carrel {
 
 inline constexpr std::string_view kDefaultEnvironment = "default";
-inline constexpr std::string_view kHostImage = "host";
 inline constexpr std::string_view kLocalProvider = "local";
 inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
 
@@ -20,6 +20,7 @@ struct Limits {
   std::optional<uint64_t> memory_bytes;
   std::optional<uint64_t> processes;
   std::optional<uint64_t> cpu_millis;  // thousandths of one CPU
+  std::optional<uint64_t> disk_bytes;
   bool operator==(const Limits&) const = default;
 };
 
@@ -45,7 +46,8 @@ struct Environment {
 };
 
 struct EnvironmentFile {
-  std::string path;  // absolute
+  // Absolute, or empty for one that did not come from a file.
+  std::string path;
   std::string text;
   bool operator==(const EnvironmentFile&) const = default;
   CARREL_FIELDS(path, text)
@@ -58,14 +60,22 @@ using EnvironmentChoice = std::variant<std::monostate, std::string, EnvironmentF
 struct Target {
   std::optional<std::string> conversation;
   EnvironmentChoice environment;
-  CARREL_FIELDS(conversation, environment)
+  // Otherwise it is made on first use.
+  bool must_exist = false;
+  CARREL_FIELDS(conversation, environment, must_exist)
 };
 
+// For environments, tenants and snapshots.
+inline constexpr std::string_view kPlainNameRule =
+    "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first";
+bool is_plain_name(std::string_view name);
+Result<> check_environment_name(std::string_view name);
 bool is_environment_name(std::string_view name);
 Result<> check_variable(std::string_view name, std::string_view value);
 std::unexpected<Error> environment_file_too_large(std::string_view path);
 
 // Defined in environment_file.cpp, the only file that includes the TOML parser.
-Result<Environment> parse_environment(const EnvironmentFile& file);
+// With `stored_as`, that is its name, and the file may not say otherwise.
+Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as = {});
 
 }  // namespace carrel

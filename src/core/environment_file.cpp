@@ -14,6 +14,8 @@ namespace {
 
 // Below this the kernel kills even a shell as it starts.
 constexpr uint64_t kLeastMemory = 4ULL << 20U;
+// A file system needs room for its own records.
+constexpr uint64_t kLeastDisk = 8ULL << 20U;
 constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
 constexpr size_t kMostKeyDots = 4096;
 
@@ -42,24 +44,27 @@ std::optional<double> number_of(const toml::node& node) {
 }
 
 Result<> read_name(const toml::node& node, Environment& environment) {
-  CARREL_TRY(environment.name, text_of(node, R"(name = "support")"));
-  if (!is_environment_name(environment.name)) {
-    return invalid(concat(quote(environment.name), " is not an environment name"),
-                   "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first "
-                   "and no .toml last");
+  CARREL_TRY(std::string name, text_of(node, R"(name = "support")"));
+  CARREL_CHECK(check_environment_name(name));
+  if (!environment.name.empty() && name != environment.name) {
+    return invalid(concat(quote(name), " is not ", quote(environment.name),
+                          ", the name that it is being stored under"),
+                   "make the two agree, or leave the key out");
   }
-  if (environment.name == kDefaultEnvironment) {
-    return invalid("'default' is the built-in environment, which a file cannot replace",
-                   "choose another name, or leave the key out");
+  if (environment.name.empty() && name == kDefaultEnvironment) {
+    return invalid("'default' is the built-in environment, which a file cannot replace by itself",
+                   "choose another name, or use: carrel env apply FILE --name default");
   }
+  environment.name = std::move(name);
   return {};
 }
 
 Result<> read_image(const toml::node& node, Environment& environment) {
   CARREL_TRY(environment.image, text_of(node, R"(image = "host")"));
-  if (environment.image == kHostImage) return {};
-  return fail(Code::image_unavailable, concat("there is no image ", quote(environment.image)),
-              R"(this version has one image: image = "host")");
+  if (is_digest(environment.image)) return {};
+  CARREL_TRY(const ImageReference reference, parse_image_reference(environment.image));
+  environment.image = reference.name();
+  return {};
 }
 
 Result<> read_provider(const toml::node& node, Environment& environment) {
@@ -80,16 +85,23 @@ Result<> read_variable(std::string_view name, const toml::node& node, Environmen
   return {};
 }
 
-Result<> read_memory(const toml::node& node, Environment& environment) {
-  constexpr std::string_view kExample = R"(memory = "2GiB")";
+Result<uint64_t> size_of(const toml::node& node, uint64_t least, std::string_view example) {
   CARREL_TRY(const std::string text,
-             node.is_integer() ? concat(node.as_integer()->get()) : text_of(node, kExample));
+             node.is_integer() ? concat(node.as_integer()->get()) : text_of(node, example));
   CARREL_TRY(const uint64_t bytes, parse_size(text));
-  if (bytes < kLeastMemory) {
-    return invalid(concat(format_size(bytes), " is too little to start a program"),
-                   concat("give at least 4MiB, with its unit; for example: ", kExample));
-  }
-  environment.limits.memory_bytes = bytes;
+  if (bytes >= least) return bytes;
+  return invalid(
+      concat(format_size(bytes), " is too little to start a program"),
+      concat("give at least ", format_size(least), ", with its unit; for example: ", example));
+}
+
+Result<> read_memory(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.limits.memory_bytes, size_of(node, kLeastMemory, R"(memory = "2GiB")"));
+  return {};
+}
+
+Result<> read_disk(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.limits.disk_bytes, size_of(node, kLeastDisk, R"(disk = "10GiB")"));
   return {};
 }
 
@@ -157,6 +169,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"limits", "memory", read_memory},
     {"limits", "processes", read_processes},
     {"limits", "cpus", read_cpus},
+    {"limits", "disk", read_disk},
     {"tools", "shell", read_shell},
     {"", "lifetime", nullptr},
     {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
@@ -169,7 +182,6 @@ constexpr auto kKeys = std::to_array<Key>({
     {"", "harness", not_built},
     {"", "model", not_built},
     {"", "providers", not_built},
-    {"limits", "disk", not_built},
     {"tools", "grants", not_built},
     {"tools", "optional", not_built},
     {"tools", "ask", not_built},
@@ -214,7 +226,7 @@ class FileReader {
 
   std::unexpected<Error> at_line(size_t line, Error error) const {
     if (error.code == Code::invalid_request) error.code = Code::invalid_environment;
-    error.message = concat(printable(path_), ":", line, ": ", error.message);
+    if (!path_.empty()) error.message = concat(printable(path_), ":", line, ": ", error.message);
     return std::unexpected(std::move(error));
   }
 
@@ -281,7 +293,7 @@ std::string name_from_path(const std::string& path) {
 
 }  // namespace
 
-Result<Environment> parse_environment(const EnvironmentFile& file) {
+Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as) {
   if (file.text.size() > kLargestEnvironmentFile) return environment_file_too_large(file.path);
   const FileReader reader(file.path);
   if (file.text.starts_with("\xFF\xFE") || file.text.starts_with("\xFE\xFF")) {
@@ -302,8 +314,9 @@ Result<Environment> parse_environment(const EnvironmentFile& file) {
                             : "save the file as UTF-8, which TOML needs"});
   }
   Environment environment;
-  environment.name = name_from_path(file.path);
+  environment.name = stored_as;
   CARREL_CHECK(reader.read_table(parsed.table(), "", environment));
+  if (environment.name.empty()) environment.name = name_from_path(file.path);
   // Someone who asks only for a late sleep does not expect a reset before it.
   if (Lifetime& lifetime = environment.lifetime;
       !parsed.table()["lifetime"]["reset_after"] && lifetime.sleep_after >= lifetime.reset_after) {

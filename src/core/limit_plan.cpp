@@ -81,6 +81,20 @@ Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups) {
   return check_limit("cpus", limits.cpu_millis.has_value(), cgroups.cpu);
 }
 
+Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine) {
+  if (limits.disk_bytes && !machine.volume_problem.empty()) {
+    return fail(Code::unenforceable,
+                concat("limits.disk cannot be enforced: ", machine.volume_problem),
+                "remove the limit, or run the daemon as root, with loop devices and e2fsprogs");
+  }
+  if (!image.usr_layers.empty() && machine.usr == UsrAccess::read_only) {
+    return fail(Code::image_unavailable,
+                "the image changes the host's /usr, which other mounts make read-only here",
+                "use an image that does not start from 'host'");
+  }
+  return check_limits(limits, machine.cgroups);
+}
+
 Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
                               const Limits& wanted, const CgroupFacts& cgroups) {
   CARREL_CHECK(check_limits(wanted, cgroups));

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.h"
 #include "base/result.h"
 
 namespace carrel {
@@ -21,6 +22,7 @@ struct HostIds {
   bool whole_range = false;
   uint32_t uid = 0;
   uint32_t gid = 0;
+  CARREL_FIELDS(whole_range, uid, gid)
 
   uint32_t host_uid(uint32_t inside) const { return whole_range ? uid + inside : uid; }
   uint32_t host_gid(uint32_t inside) const { return whole_range ? gid + inside : gid; }
@@ -70,6 +72,8 @@ struct MachineFacts {
   // The daemon's own, which only a privileged process could lower.
   uint32_t oom_score_adj = 0;
   CgroupFacts cgroups;
+  // Why a disk cannot have a file system of its own, which a limit needs. Empty if it can.
+  std::string volume_problem;
 };
 
 struct MountEntry {

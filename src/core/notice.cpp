@@ -16,46 +16,81 @@ Result<Audience> parse_audience(std::string_view name) {
               "use 'user' or 'model'");
 }
 
-std::string_view loss_name(Loss loss) {
-  return loss == Loss::sandbox_reset ? "sandbox_reset" : "sandbox_restarted";
-}
-
-std::string loss_text(Loss loss, Audience audience, std::string_view cause) {
-  if (audience == Audience::user) {
-    return loss == Loss::sandbox_reset
-               ? concat("The sandbox was reset because ", cause,
-                        ". Its files and installed packages were deleted.")
-               : concat("The sandbox's processes were ended because ", cause,
-                        ". Its files were kept, except those in /tmp, /run and /dev/shm.");
+std::string_view reason_name(Reason reason) {
+  switch (reason) {
+    case Reason::sandbox_restarted:
+      return "sandbox_restarted";
+    case Reason::sandbox_reset:
+      return "sandbox_reset";
+    case Reason::stale_image:
+      return "stale_image";
   }
-  // Either may be read long afterwards, and one after the other, so each speaks only of its moment.
-  return loss == Loss::sandbox_reset
-             ? concat("The sandbox was reset because ", cause,
-                      ". Earlier files and packages are gone, whatever the transcript says: check "
-                      "before relying on them, and tell the user.")
-             : concat("The sandbox was restarted because ", cause,
-                      ". The files that it had then were kept, but background processes and the "
-                      "contents of /tmp are "
-                      "gone: start again whatever you need before relying on it.");
+  std::unreachable();
 }
 
-std::vector<Notice> add_loss(std::vector<Notice> pending, Loss loss, std::string_view cause,
-                             int64_t generation, std::string_view unique) {
-  std::erase_if(pending, [loss](const Notice& older) {
-    return older.reason == loss || loss == Loss::sandbox_reset;
+Tidings restarted_because(std::string_view cause) {
+  return {
+      Reason::sandbox_restarted,
+      concat("The sandbox's processes were ended because ", cause,
+             ". Its files were kept, except those in /tmp, /run and /dev/shm."),
+      concat("The sandbox was restarted because ", cause,
+             ". The files that it had then were kept, but background processes and the contents "
+             "of /tmp are gone: start again whatever you need before relying on it.")};
+}
+
+Tidings reset_because(std::string_view cause) {
+  return {
+      Reason::sandbox_reset,
+      concat("The sandbox was reset because ", cause,
+             ". Its files and installed packages were deleted."),
+      concat("The sandbox was reset because ", cause,
+             ". Earlier files and packages are gone, whatever the transcript says: check before "
+             "relying on them, and tell the user.")};
+}
+
+Tidings restored_to(std::string_view snapshot) {
+  return {Reason::sandbox_reset,
+          concat("The sandbox was put back to the snapshot ", quote(snapshot),
+                 ". Its processes were ended, and later changes to its files were deleted."),
+          concat("The sandbox was put back to the snapshot ", quote(snapshot),
+                 ". Processes, and files and packages from after it, are gone, whatever the "
+                 "transcript says: check before relying on them, and tell the user.")};
+}
+
+Tidings forked_from(std::string_view conversation) {
+  return {Reason::sandbox_restarted,
+          concat("The sandbox is a copy of that of ", quote(conversation),
+                 ". It got the files, except those in /tmp, /run and /dev/shm, and no processes."),
+          "The sandbox is a copy of another. It got the files, but no background processes and "
+          "nothing in /tmp: start again whatever you need before relying on it."};
+}
+
+Tidings image_moved_on(std::string_view environment) {
+  return {Reason::stale_image,
+          concat("The environment ", quote(environment),
+                 " has another image now. This conversation stays on the earlier one, on which its "
+                 "files were made, until it is reset."),
+          "The environment has another image now, but this sandbox stays on the earlier one until "
+          "it is reset: do not assume that what the newer image has is here."};
+}
+
+std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
+                                int64_t generation, std::string_view unique) {
+  std::erase_if(pending, [&](const Notice& older) {
+    return older.reason == tidings.reason || tidings.reason == Reason::sandbox_reset;
   });
   for (const Audience audience : {Audience::user, Audience::model}) {
     pending.push_back({.id = concat(unique, "-", audience_name(audience)),
-                       .reason = loss,
+                       .reason = tidings.reason,
                        .audience = audience,
-                       .text = loss_text(loss, audience, cause),
+                       .text = audience == Audience::user ? tidings.for_user : tidings.for_model,
                        .generation = generation});
   }
   return pending;
 }
 
 std::string notice_line(const Notice& notice) {
-  return concat("notice: ", loss_name(notice.reason), ": ", notice.text);
+  return concat("notice: ", reason_name(notice.reason), ": ", notice.text);
 }
 
 }  // namespace carrel

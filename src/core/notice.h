@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/result.h"
@@ -11,28 +10,40 @@ namespace carrel {
 
 // The numbers are stored: add new members at the end.
 enum class Audience : uint8_t { user, model, last = model };
-enum class Loss : uint8_t { sandbox_restarted, sandbox_reset };
+enum class Reason : uint8_t { sandbox_restarted, sandbox_reset, stale_image };
 
 std::string_view audience_name(Audience audience);
 Result<Audience> parse_audience(std::string_view name);
-std::string_view loss_name(Loss loss);
+std::string_view reason_name(Reason reason);
 
 struct Notice {
   std::string id;
-  Loss reason = Loss::sandbox_restarted;
+  Reason reason = Reason::sandbox_restarted;
   Audience audience = Audience::user;
   std::string text;
   // The last sandbox that had what was lost.
   int64_t generation = 0;
 };
 
-// The user's wording says what happened, and the model's what to do. `cause` follows "because".
-std::string loss_text(Loss loss, Audience audience, std::string_view cause);
+// The user's wording says what happened, and the model's what to do. Either may be read long
+// afterwards, and one after another, so each speaks only of its own moment.
+struct Tidings {
+  Reason reason = Reason::sandbox_restarted;
+  std::string for_user;
+  std::string for_model;
+};
 
-// What is pending after another loss. A newer notice replaces an older one of its kind, and a reset
-// replaces a restart. Its ids are new, so a late acknowledgement of the old cannot swallow it.
-std::vector<Notice> add_loss(std::vector<Notice> pending, Loss loss, std::string_view cause,
-                             int64_t generation, std::string_view unique);
+// A `cause` follows "because".
+Tidings restarted_because(std::string_view cause);
+Tidings reset_because(std::string_view cause);
+Tidings restored_to(std::string_view snapshot);
+Tidings forked_from(std::string_view conversation);
+Tidings image_moved_on(std::string_view environment);
+
+// What is pending after more tidings. A newer notice replaces an older one of its kind, and a reset
+// replaces all. Its ids are new, so a late acknowledgement of the old cannot swallow it.
+std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
+                                int64_t generation, std::string_view unique);
 
 // "notice: REASON: text"
 std::string notice_line(const Notice& notice);

@@ -24,11 +24,8 @@ class Planner {
       : placement_(placement),
         machine_(machine),
         scratch_(concat(layout::kScratch, "/", placement.sandbox)),
-        disk_(placement.keep == Keep::discard
-                  ? scratch_
-                  : concat(layout::kDisks, "/",
-                           waking() ? placement.existing_disk : placement.sandbox)),
-        image_(concat(layout::kImages, "/", placement.image)) {}
+        disk_(disk_folder()),
+        image_(concat(layout::kImages, "/", placement.host_image)) {}
 
   Plan plan() && {
     plan_.sandbox = placement_.sandbox;
@@ -43,6 +40,11 @@ class Planner {
 
  private:
   bool waking() const { return !placement_.existing_disk.empty(); }
+  std::string disk_folder() const {
+    if (placement_.on_volume) return scratch_ + "/mounted";
+    if (placement_.keep == Keep::discard) return scratch_;
+    return concat(layout::kDisks, "/", waking() ? placement_.existing_disk : placement_.sandbox);
+  }
   void add(Step step) { plan_.inside.push_back(std::move(step)); }
 
   void add_namespaces() {
@@ -68,6 +70,12 @@ class Planner {
   }
 
   void add_folders() {
+    if (placement_.on_volume) {
+      add_folder(scratch_);
+      add_folder(disk_);
+      add(step::AttachVolume{disk_});
+      return;
+    }
     if (waking()) {
       // /tmp is on disk, where it does not count as memory, so it has to be emptied by hand.
       add_folder(scratch_);
@@ -75,28 +83,41 @@ class Planner {
       return;
     }
     add_folder(disk_);
-    for (const std::string_view layer : {layout::kRootLayer, layout::kUsrLayer}) {
+    for (const std::string_view layer : layout::kWritableLayers) {
       add_folder(concat(disk_, "/", layer));
-      add_folder(concat(disk_, "/", layer, ".work"));
+      add_folder(concat(disk_, "/", layer, layout::kWorkSuffix));
     }
   }
 
   void add_overlay(std::string target, std::string_view lower, std::string_view layer) {
     // Unmounting an overlay syncs the whole file system beneath it, unless it is volatile.
-    add(step::Mount{
-        "overlay", std::move(target), kPlainFiles,
-        concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_, "/", layer,
-               ".work,userxattr,index=off", placement_.keep == Keep::discard ? ",volatile" : "")});
+    add(step::Mount{"overlay", std::move(target), kPlainFiles,
+                    concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_,
+                           "/", layer, layout::kWorkSuffix, ",userxattr,index=off",
+                           placement_.keep == Keep::discard ? ",volatile" : "")});
+  }
+
+  // Overlayfs wants the highest first.
+  static std::string stack(const std::vector<std::string>& layers, std::string_view lowest) {
+    std::vector<std::string> folders;
+    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+      folders.push_back(concat(layout::kLayers, "/", *layer));
+    }
+    if (!lowest.empty()) folders.emplace_back(lowest);
+    return join(folders, ":");
   }
 
   void add_layers() {
-    add_overlay(in_root(""), concat(image_, "/", layout::kImageRoot), layout::kRootLayer);
+    const Image& image = placement_.image;
+    const std::string host_root = image.on_host ? concat(image_, "/", layout::kImageRoot) : "";
+    add_overlay(in_root(""), stack(image.layers, host_root), layout::kRootLayer);
+    if (!image.on_host) return;
     if (machine_.usr == UsrAccess::read_only) {
       add(step::Bind{"/usr", in_root("/usr"), true});
     } else {
-      add_overlay(in_root("/usr"),
-                  machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr",
-                  layout::kUsrLayer);
+      const std::string_view usr =
+          machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr";
+      add_overlay(in_root("/usr"), stack(image.usr_layers, usr), layout::kUsrLayer);
     }
     for (const std::string& folder : machine_.system_folders) {
       add(step::Bind{folder, in_root(folder), true});
@@ -176,6 +197,7 @@ std::string describe(const Step& step) {
           [](const Mount& s) { return concat("mount ", s.type, " on ", s.target); },
           [](const Bind& s) { return concat("bind ", s.source, " to ", s.target); },
           [](const BindShifted& s) { return concat("make an id-mapped mount of ", s.source); },
+          [](const AttachVolume& s) { return concat("attach the disk at ", s.target); },
           [](const Unshare&) { return concat("make namespaces"); },
           [](const SetHostname&) { return concat("set the host name"); },
           [](const RaiseLoopback&) { return concat("bring up the loopback interface"); },

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include <array>
 #include "base/result.h"
 #include "core/environment.h"
 #include "core/machine.h"
@@ -68,6 +69,11 @@ struct BindShifted {
   std::string id_map;
   CARREL_FIELDS(source, target, id_map)
 };
+// Attaches the mount that the daemon has sent ahead on the guest's stream.
+struct AttachVolume {
+  std::string target;
+  CARREL_FIELDS(target)
+};
 struct Unshare {
   uint64_t namespaces = 0;
   CARREL_FIELDS(namespaces)
@@ -107,7 +113,7 @@ using Step =
     std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile, step::MoveAside,
                  step::WriteSetting, step::Mount, step::Bind, step::BindShifted, step::Unshare,
                  step::SetHostname, step::RaiseLoopback, step::BecomeRoot, step::EnterRoot,
-                 step::MakeRootNamespace, step::Confine, step::RunGuest>;
+                 step::MakeRootNamespace, step::Confine, step::RunGuest, step::AttachVolume>;
 
 // Completes "cannot …".
 std::string describe(const Step& step);
@@ -133,8 +139,11 @@ struct Placement {
   Keep keep = Keep::discard;
   // The files of an earlier sandbox. Empty for a blank one, whose disk is named after it.
   std::string existing_disk;
-  // The generated part of the image, as a folder name.
-  std::string image;
+  // The generated part of `host`, as a folder name. Every image takes its guest from there.
+  std::string host_image;
+  Image image;
+  // The disk is a file system of its own, which the daemon has made ready.
+  bool on_volume = false;
 };
 
 // The folders of the local provider.
@@ -142,12 +151,21 @@ namespace layout {
 inline constexpr std::string_view kDisks = "disks";
 inline constexpr std::string_view kScratch = "scratch";
 inline constexpr std::string_view kImages = "images";
+inline constexpr std::string_view kLayers = "layers";
 inline constexpr std::string_view kShiftedUsr = "usr";
 inline constexpr std::string_view kNewRoot = "root";
 // Within a disk: the writable layers.
 inline constexpr std::string_view kRootLayer = "root";
 inline constexpr std::string_view kUsrLayer = "usr";
-// Within an image.
+inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
+inline constexpr std::string_view kWorkSuffix = ".work";
+// Beside each of an image's layers: its size, and until it is safe from a power cut, the boot's id.
+inline constexpr std::string_view kSizeSuffix = ".size";
+inline constexpr std::string_view kUnsyncedSuffix = ".unsynced";
+// Within a disk, under a limit and in place of the layers: the file that holds a file system with
+// them.
+inline constexpr std::string_view kVolume = "volume";
+// Within the generated part of `host`.
 inline constexpr std::string_view kImageRoot = "root";
 inline constexpr std::string_view kImageGuest = "guest";
 }  // namespace layout
@@ -171,6 +189,8 @@ struct LimitPlan {
   CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file)
 };
 
+// Whether the machine can enforce the limits, and mount the image.
+Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine);
 Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups);
 Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
                               const Limits& wanted, const CgroupFacts& cgroups);

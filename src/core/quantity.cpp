@@ -130,4 +130,12 @@ std::string format_duration(std::chrono::milliseconds duration) {
   return format_exactly(static_cast<uint64_t>(duration.count()), kTimeUnits, "");
 }
 
+std::string approximate_size(uint64_t bytes) {
+  if (bytes < 1024) return concat(bytes, "B");
+  size_t unit = 0;
+  for (; bytes >= uint64_t{1024} * 1024 && unit < 3; ++unit) bytes /= 1024;
+  return concat(bytes / 1024, ".", bytes % 1024 * 10 / 1024,
+                std::string_view("KMGT").substr(unit, 1), "iB");
+}
+
 }  // namespace carrel

@@ -19,4 +19,7 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text);
 std::string format_size(uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);
 
+// For people: "3.4MiB".
+std::string approximate_size(uint64_t bytes);
+
 }  // namespace carrel

@@ -1,13 +1,11 @@
 #include "daemon/daemon.h"
 
-#include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "api/cli/door.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "core/daemon_settings.h"
+#include "daemon/entrances.h"
 #include "loop/log.h"
 #include "providers/local/local_provider.h"
 
@@ -31,54 +29,57 @@ Result<> check_state_format(const Home& home) {
               "use the Carrel that wrote it, or another CARREL_HOME");
 }
 
-bool is_our_user(const Fd& connection) {
-  const Result<Peer> peer = peer_of(connection);
-  return peer && peer->uid == ::geteuid();
-}
-
 class Daemon {
  public:
-  Daemon(Home home, const DaemonSettings& settings, Fd lock, store::Sqlite database)
+  using OnListening = std::function<void(const std::string&)>;
+
+  Daemon(Home home, const DaemonSettings& settings, Fd lock, store::Sqlite database,
+         std::optional<Port> port)
       : home_(std::move(home)),
+        grace_(settings.grace),
         lock_(std::move(lock)),
+        port_(std::move(port)),
         store_(loop_, std::move(database)),
         provider_(loop_, {.folder = home_.sandboxes(),
                           .lock = lock_.get(),
                           .pool_size = settings.pool_size,
                           .pass_descriptors = settings.pass_descriptors}),
-        conversations_(loop_, store_, provider_, settings.most_sandboxes),
-        door_{loop_, conversations_, home_.path()},
-        changed_(loop_) {}
+        images_(loop_, store_, home_.sandboxes(),
+                [this](const Image& image) { provider_.forget(image); }),
+        conversations_({loop_, store_, provider_, environments_, images_, journal_, metrics_},
+                       settings.capacity),
+        services_{loop_,    conversations_, environments_, images_,           tokens_,
+                  journal_, metrics_,       home_.path(),  [this] { stop(); }} {}
 
-  Result<> run(const std::function<void(const Home&)>& on_listening) {
-    loop_.on_termination_signal([this] { stop(); });
+  Result<> run(const OnListening& on_listening) {
+    loop_.on_termination_signal([this] {
+      if (stopping_) http_.hurry();
+      stop();
+    });
     loop_.run(live(&on_listening));
     return outcome_;
   }
 
  private:
-  Task<> live(const std::function<void(const Home&)>* on_listening) {
+  Task<> live(const OnListening* on_listening) {
+    const std::string address = port_ ? port_->url() : "unix:" + home_.socket();
     outcome_ = co_await open();
     if (outcome_) {
       log_info(concat("version ", kVersion, " started, pid ", ::getpid()));
-      loop_.spawn(accept_clients());
-      (*on_listening)(home_);
+      (*on_listening)(address);
       co_await keep_watch();
     }
     co_await close();
   }
 
   Task<Result<>> open() {
-    CARREL_CO_TRY(const std::vector<Conversation> stored, co_await store_.list_conversations());
-    std::set<std::string> disks;
-    for (const Conversation& each : stored) {
-      disks.insert(each.disk);
-      disks.insert(each.discarded_disk);
-    }
+    CARREL_CO_TRY(std::set<std::string> disks, co_await store_.disks_in_use());
     co_await provider_.open(std::move(disks));
-    co_await conversations_.open(stored);
+    CARREL_CO_CHECK(co_await images_.open());
+    CARREL_CO_CHECK(co_await tokens_.open());
+    CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_TRY(Fd socket, home_.listen());
-    listener_ = std::make_unique<WatchedFd>(loop_, std::move(socket));
+    entrances_.open(std::move(socket), std::move(port_));
     co_return Result<>();
   }
 
@@ -96,34 +97,6 @@ class Daemon {
     return ::fstat(lock_.get(), &status) != 0 || status.st_nlink > 0;
   }
 
-  Task<> accept_clients() {
-    while (!stopping_) {
-      Fd connection(::accept4(listener_->get(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (connection) {
-        adopt(std::move(connection));
-      } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        log_error(fail_errno("accept a caller").error().message);
-        co_await changed_.wait_until(Clock::now() + 200ms);
-      }
-      if (!stopping_) co_await listener_->readable();
-    }
-  }
-
-  void adopt(Fd connection) {
-    if (!is_our_user(connection)) return;
-    const uint64_t key = ++clients_seen_;
-    clients_[key] = Link::start(
-        loop_, std::move(connection),
-        {.role = wire::Role::callee,
-         .when_lost = {Code::io_error, "the caller has gone", ""},
-         .on_call =
-             [this](std::shared_ptr<Channel> client, std::string request) {
-               loop_.spawn(api::serve_call(&door_, std::move(client), std::move(request)));
-             },
-         .on_end = [this,
-                    key](const Error&) { loop_.post([this, key] { clients_.erase(key); }); }});
-  }
-
   void stop() {
     stopping_ = true;
     changed_.notify();
@@ -131,37 +104,48 @@ class Daemon {
 
   Task<> close() {
     stop();
-    if (listener_) {
-      if (holds_home()) ::unlink(home_.socket().c_str());
-      listener_->close();
-    }
+    if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
+    entrances_.close();
+    co_await http_.drain(Clock::now() + grace_);
+    images_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
     co_await provider_.close();
-    for (const auto& [key, client] : clients_) client->end("the daemon was stopped");
+    co_await http_.close();
+    cli_.close();
+    journal_.flush();
     loop_.forget_signals();
     log_info("stopped");
   }
 
   Loop loop_;
   Home home_;
+  std::chrono::milliseconds grace_;
   Fd lock_;
+  std::optional<Port> port_;
   store::Store store_;
+  Metrics metrics_;
+  Journal journal_{loop_, store_, metrics_};
   local::LocalProvider provider_;
+  Images images_;
+  Environments environments_{loop_, store_, images_, provider_};
   Conversations conversations_;
-  api::Door door_;
-  Event changed_;
-  std::unique_ptr<WatchedFd> listener_;
-  std::map<uint64_t, std::shared_ptr<Link>> clients_;
-  uint64_t clients_seen_ = 0;
+  Tokens tokens_{store_};
+  api::Services services_;
+  api::CliDoor cli_{services_};
+  api::http::Server http_{services_, cli_};
+  Entrances entrances_{loop_, cli_, http_};
+  Event changed_{loop_};
   bool stopping_ = false;
   Result<> outcome_;
 };
 
 }  // namespace
 
-Result<> run_daemon(bool on_demand, const std::function<void(const Home&)>& on_listening) {
+Result<> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
   CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  if (settings.json_logs) log_as_json();
+  CARREL_TRY(std::optional<Port> port, open_port(settings));
   CARREL_TRY(Home home, Home::locate());
   CARREL_CHECK(home.prepare());
   // So that we keep no file system of the first caller's busy.
@@ -171,7 +155,14 @@ Result<> run_daemon(bool on_demand, const std::function<void(const Home&)>& on_l
   write_fully(lock.get(), on_demand ? kStartedOnDemand : kStartedByServe);
   CARREL_CHECK(check_state_format(home));
   CARREL_TRY(store::Sqlite database, store::Store::open_database(home.database()));
-  return Daemon(std::move(home), settings, std::move(lock), std::move(database)).run(on_listening);
+  return Daemon(std::move(home), settings, std::move(lock), std::move(database), std::move(port))
+      .run(on_listening);
+}
+
+Result<> rehearse_daemon() {
+  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  CARREL_CHECK(open_port(settings));
+  return {};
 }
 
 }  // namespace carrel

@@ -31,9 +31,9 @@ int run(bool on_demand) {
   raise_open_file_limit();
 
   Fd starter(wire::kDaemonStarter);
-  const Result<> outcome = run_daemon(on_demand, [&](const Home& home) {
+  const Result<> outcome = run_daemon(on_demand, [&](const std::string& address) {
     starter.reset();
-    if (!on_demand) write_fully(STDOUT_FILENO, concat("listening on unix:", home.socket(), "\n"));
+    if (!on_demand) write_fully(STDOUT_FILENO, concat("listening on ", address, "\n"));
   });
   if (outcome) return 0;
   if (on_demand && starter) write_fully(starter.get(), wire::encode(outcome.error()));
@@ -49,6 +49,11 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc == 2 ? argv[1] : "";
   if (mode == wire::kDaemonOnDemand || mode == wire::kDaemonInFront)
     return run(mode == wire::kDaemonOnDemand);
+  if (mode == wire::kDaemonRehearsal) {
+    const Result<> outcome = rehearse_daemon();
+    if (!outcome) write_fully(wire::kDaemonStarter, wire::encode(outcome.error()));
+    return 0;
+  }
   const bool asked = mode == "--version";
   write_fully(
       asked ? STDOUT_FILENO : STDERR_FILENO,

@@ -27,12 +27,18 @@ class Confinement {
   uint64_t oom_kills() const;
   int null_device() const { return null_device_.get(); }
 
+  // While the other end of this pipe is open the sandbox is frozen, and new calls must wait. -1 if
+  // it never was.
+  int gate() const { return gate_.get(); }
+  void set_gate(Fd pipe) { gate_ = std::move(pipe); }
+
  private:
   Result<> move_running_processes() const;
 
   Fd control_;
   Fd root_namespace_;
   Fd null_device_;
+  Fd gate_;
   std::vector<Fd> join_files_;
   Fd oom_counter_;
   bool all_inside_ = true;

@@ -34,7 +34,7 @@ Job::Job(wire::Session& session, uint32_t channel, Confinement& confinement, Chi
                 {.pipe = std::move(child_.err), .stream = Stream::err}}} {}
 
 Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
-                       Confinement& confinement) {
+                       Fd socket, Confinement& confinement) {
   CARREL_CHECK(confinement.take_new_groups());
   const auto* execute = std::get_if<wire::Execute>(&call);
   std::optional<uint64_t> refusals;
@@ -43,10 +43,11 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   }
   const uint64_t oom_kills = confinement.oom_kills();
   const auto started = Clock::now();
-  CARREL_TRY(Child child, spawn(call, confinement));
+  CARREL_TRY(Child child, spawn(call, std::move(socket), confinement));
 
   Job job(session, channel, confinement, std::move(child));
   job.started_ = started;
+  job.is_freezer_ = std::holds_alternative<wire::Freeze>(call);
   job.oom_kills_before_ = oom_kills;
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
@@ -205,6 +206,8 @@ void Job::reply() {
 
 std::vector<Fd> Job::abandon() {
   std::vector<Fd> pipes;
+  // Closing its input is not enough: a child that it holds may have a copy of our end.
+  if (is_freezer_) write_fully(child_.in.get(), "r");
   // A file call is not killed: it sees its pipes close, and removes what it had half written.
   if (!is_command_) return pipes;
   if (!ended_) {

@@ -18,7 +18,7 @@ namespace carrel::guest {
 class Job {
  public:
   static Result<Job> start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
-                           Confinement& confinement);
+                           Fd socket, Confinement& confinement);
 
   uint32_t channel() const { return channel_; }
 
@@ -62,6 +62,7 @@ class Job {
   bool input_ended_ = false;
   Typist typist_;
   bool is_command_ = false;
+  bool is_freezer_ = false;
   bool allow_handoff_ = false;
   bool overlapped_ = false;
   bool ended_ = false;

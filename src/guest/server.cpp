@@ -60,11 +60,11 @@ class Server {
 
   Result<> take_frames() {
     for (;;) {
-      CARREL_TRY(const std::optional<wire::Frame> frame, session_.next());
+      CARREL_TRY(std::optional<wire::Frame> frame, session_.next());
       if (!frame) return {};
       if (frame->kind == Kind::open) {
         CARREL_TRY(const auto call, wire::decode<wire::GuestCall>(frame->payload));
-        start(frame->channel, call);
+        start(frame->channel, call, std::move(frame->descriptor));
         continue;
       }
       const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
@@ -78,8 +78,8 @@ class Server {
     }
   }
 
-  void start(uint32_t channel, const wire::GuestCall& call) {
-    auto job = Job::start(session_, channel, call, confinement_);
+  void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
+    auto job = Job::start(session_, channel, call, std::move(socket), confinement_);
     if (!job) {
       session_.send(
           {.kind = Kind::failure, .channel = channel, .payload = wire::encode(job.error())});

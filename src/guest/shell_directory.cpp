@@ -16,7 +16,13 @@ namespace carrel::guest {
 
 std::string new_directory_file() { return "/run/carrel/shell-" + random_id(); }
 
-void ask_for_directory(const std::string& file, std::vector<std::string>& variables) {
+void ask_for_directory(const std::string& file, std::vector<std::string>& arguments,
+                       std::vector<std::string>& variables) {
+  if (arguments.front() != "bash") {
+    // On the script's first line, so that its messages keep their line numbers.
+    arguments.back().insert(0, concat("trap '{ pwd >|", file, " || :; } 2>/dev/null' EXIT; "));
+    return;
+  }
   constexpr std::string_view kKey = "BASH_ENV=";
   // The braces keep the trap out of the output of `set -x`, and `|| :` out of the way of `set -e`.
   std::string script = concat("trap '{ builtin pwd >|", file, " || :; } 2>/dev/null' EXIT\n");

@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 
+#include <poll.h>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -22,6 +23,7 @@ namespace carrel::guest {
 namespace {
 
 constexpr int kReportDescriptor = 3;
+constexpr int kGateDescriptor = 4;
 
 // The child's standard input, output and error.
 using Ends = std::array<Fd, 3>;
@@ -41,6 +43,15 @@ Result<Ends> connect_pipes(Child& child, bool has_input) {
   if (has_input) CARREL_CHECK(connect_pipe(child.in, ends[0], true));
   CARREL_CHECK(connect_pipe(child.out, ends[1], false));
   CARREL_CHECK(connect_pipe(child.err, ends[2], false));
+  return ends;
+}
+
+Result<Ends> connect_socket(Fd socket) {
+  Ends ends;
+  for (Fd& end : ends) {
+    end.reset(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+    if (!end) return fail_errno("take a socket");
+  }
   return ends;
 }
 
@@ -84,11 +95,12 @@ struct Launch {
   const wire::GuestCall& call;
   const Confinement& confinement;
   const std::string& directory_file;
-  // Standard input, output and error, and the report.
-  std::array<int, 4> descriptors;
+  // Standard input, output and error, the report, and perhaps the gate.
+  std::vector<int> descriptors;
   int failure_status = kStatusRefused;
   std::vector<std::string> variables;
   std::vector<char*> variable_pointers;
+  std::vector<std::string> arguments;
   std::vector<char*> argv;
 };
 
@@ -104,9 +116,10 @@ Error not_executed(const std::string& program, int number, Launch& launch) {
     error.hint = "for a shell command line, use: -- bash -c 'COMMAND'";
   } else {
     const std::string path = environment_variable("PATH").value_or("");
-    error.hint =
-        concat("the sandbox has the programs under the host's /usr, and its own files; PATH is ",
-               quote(path));
+    error.hint = concat(
+        "the sandbox has only its image's programs (for 'host', those under /usr) and its own "
+        "files; PATH is ",
+        quote(path));
   }
   return error;
 }
@@ -122,9 +135,11 @@ Error execute(const Command& command, Launch& launch) {
     return fail_errno("take the terminal").error();
   }
   launch.variables = command.variables;
-  if (!launch.directory_file.empty()) ask_for_directory(launch.directory_file, launch.variables);
+  launch.arguments = command.argv;
+  if (!launch.directory_file.empty())
+    ask_for_directory(launch.directory_file, launch.arguments, launch.variables);
   launch.variable_pointers = c_strings(launch.variables);
-  launch.argv = c_strings(command.argv);
+  launch.argv = c_strings(launch.arguments);
   // execvp searches the PATH of `environ`.
   environ = launch.variable_pointers.data();
   std::signal(SIGPIPE, SIG_DFL);
@@ -140,10 +155,19 @@ Result<> do_work(Launch& launch) {
   // Until now we are in the launcher's process group, which a workload must not be able to signal.
   if (::setsid() < 0) return fail_errno("start a session");
   restore_workspace();
-  CARREL_CHECK(
-      launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+  // The freezer must be able to hold root's processes, and no limit may slow it.
+  if (!std::holds_alternative<wire::Freeze>(launch.call)) {
+    CARREL_CHECK(
+        launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+  }
   CARREL_CHECK(arrange_descriptors(launch.descriptors));
-  launch.descriptors.back() = kReportDescriptor;
+  launch.descriptors[kReportDescriptor] = kReportDescriptor;
+  if (launch.descriptors.size() > kGateDescriptor) {
+    const Fd gate(kGateDescriptor);
+    pollfd hangup{.fd = gate.get(), .events = 0, .revents = 0};
+    while (::poll(&hangup, 1, -1) < 0 && errno == EINTR) {
+    }
+  }
   if (execution == nullptr) return perform_file_call(launch.call);
   return std::unexpected(execute(execution->command, launch));
 }
@@ -155,7 +179,7 @@ int run_child(void* argument) {
   // One write under PIPE_BUF never blocks, so the guest need not read until we have ended.
   Error& error = done.error();
   error.message.resize(std::min<size_t>(error.message.size(), 3000));
-  write_fully(launch.descriptors.back(), wire::encode(error));
+  write_fully(launch.descriptors[kReportDescriptor], wire::encode(error));
   return launch.failure_status;
 }
 
@@ -175,21 +199,22 @@ Result<pid_t> start_child(Launch& launch) {
       !has_children()) {
     flags |= CLONE_VM | CLONE_VFORK;
   }
-  char** const own_variables = environ;
+  char** const saved_environ = environ;
   const pid_t pid = ::clone(run_child, stack.data() + stack.size(), flags, &launch);
-  environ = own_variables;
+  environ = saved_environ;
   if (pid < 0) return fail_errno("start a process");
   return pid;
 }
 
 }  // namespace
 
-Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement) {
+Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement) {
   const auto* execution = std::get_if<wire::Execute>(&call);
   if (execution != nullptr) CARREL_CHECK(check_command(execution->command));
   Child child;
   CARREL_TRY(Ends ends,
-             execution != nullptr && execution->command.terminal
+             execution == nullptr && socket ? connect_socket(std::move(socket))
+             : execution != nullptr && execution->command.terminal
                  ? connect_terminal(child, execution->command, confinement)
                  : connect_pipes(child, execution == nullptr || execution->command.has_input));
   CARREL_TRY(Pipe report, make_pipe());
@@ -201,7 +226,15 @@ Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement)
                 .directory_file = child.directory_file,
                 .descriptors = {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(),
                                 ends[2].get(), report.write.get()}};
+  if (confinement.gate() >= 0) launch.descriptors.push_back(confinement.gate());
+  Fd gate;
+  if (std::holds_alternative<wire::Freeze>(call)) {
+    // Only the freezer holds the other end of its report.
+    gate.reset(::fcntl(report.read.get(), F_DUPFD_CLOEXEC, 0));
+    if (!gate) return fail_errno("freeze the sandbox");
+  }
   CARREL_TRY(child.pid, start_child(launch));
+  if (gate) confinement.set_gate(std::move(gate));
   if (child.has_terminal) child.terminal = std::move(ends[0]);
   child.report = std::move(report.read);
   set_nonblocking(child.report.get());

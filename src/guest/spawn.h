@@ -21,7 +21,8 @@ struct Child {
   std::string directory_file;
 };
 
-Result<Child> spawn(const wire::GuestCall& call, const Confinement& confinement);
+// `socket`, if there is one, is the standard input and output of a call that is no command.
+Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement);
 
 // Call this once the child has ended.
 std::optional<Error> read_report(const Child& child);

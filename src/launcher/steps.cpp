@@ -93,6 +93,15 @@ class Performer {
            ::move_mount(tree.get(), "", AT_FDCWD, s.target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0;
   }
 
+  bool operator()(const step::AttachVolume& s) const {
+    std::array<char, 1> carrier{};
+    std::vector<Fd> mounts;
+    return receive_with_descriptors(wire::kGuestStream, carrier, mounts) == 1 &&
+           mounts.size() == 1 &&
+           ::move_mount(mounts[0].get(), "", AT_FDCWD, s.target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) ==
+               0;
+  }
+
   bool operator()(const step::Unshare& s) const {
     return ::unshare(static_cast<int>(s.namespaces)) == 0;
   }

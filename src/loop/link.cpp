@@ -118,10 +118,18 @@ void Channel::deliver(Frame frame) {
     return;
   }
   if (frame.kind == Kind::result || frame.kind == Kind::failure) answered_ = true;
+  if (observer_ && frame.kind == Kind::result) std::exchange(observer_, nullptr)(frame.payload);
+  if (observer_ && frame.kind == Kind::failure) {
+    std::exchange(observer_,
+                  nullptr)(std::unexpected(wire::decode<Error>(frame.payload).value_or(Error())));
+  }
   Frame* last = inbox_.empty() ? nullptr : &inbox_.back();
   if (last != nullptr && last->kind == Kind::data && frame.kind == Kind::data &&
       last->stream == frame.stream && last->payload.size() < wire::kLargestData) {
     last->payload += frame.payload;
+  } else if (last != nullptr && last->kind == Kind::resize && frame.kind == Kind::resize) {
+    // No window limits these, and only the newest matters.
+    *last = std::move(frame);
   } else {
     inbox_.push_back(std::move(frame));
   }
@@ -129,6 +137,7 @@ void Channel::deliver(Frame frame) {
 
 void Channel::end(Error reason) {
   if (over_) return;
+  if (observer_) std::exchange(observer_, nullptr)(std::unexpected(reason));
   over_ = std::move(reason);
   changed_.notify();
   // Posted, because the action may drop the last reference to this or another channel.
@@ -136,16 +145,20 @@ void Channel::end(Error reason) {
 }
 
 std::shared_ptr<Channel> Cancellation::track(std::shared_ptr<Channel> call) {
-  calls_.push_back(call);
-  if (cancelled_) call->close();
+  when_cancelled([weak = std::weak_ptr(call)] {
+    if (const auto open = weak.lock()) open->close();
+  });
   return call;
+}
+
+void Cancellation::when_cancelled(Action action) {
+  if (cancelled_) return action();
+  actions_.push_back(std::move(action));
 }
 
 void Cancellation::cancel() {
   cancelled_ = true;
-  for (const auto& each : calls_) {
-    if (const auto call = each.lock()) call->close();
-  }
+  for (Action& action : std::exchange(actions_, {})) action();
 }
 
 Result<> Cancellation::check() const {
@@ -192,8 +205,8 @@ Result<> Link::read_once() {
 
 void Link::dispatch(Frame frame) {
   if (frame.kind == Kind::open) {
-    options_.on_call(std::make_shared<Channel>(shared_from_this(), frame.channel),
-                     std::move(frame.payload));
+    auto channel = std::make_shared<Channel>(shared_from_this(), frame.channel);
+    options_.on_call(std::move(channel), std::move(frame));
   } else if (const auto found = channels_.find(frame.channel); found != channels_.end()) {
     found->second->deliver(std::move(frame));
   }
@@ -216,6 +229,12 @@ std::shared_ptr<Channel> Link::open(std::string_view request, Fd descriptor) {
   const uint32_t id = session_.open(ended() ? "" : request, ended() ? Fd() : std::move(descriptor));
   schedule_flush();
   return std::make_shared<Channel>(shared_from_this(), id);
+}
+
+void Link::refuse_all(const Error& error) {
+  for (const auto& [id, channel] : channels_)
+    channel->answer<std::monostate>(std::unexpected(error));
+  end_with(error);
 }
 
 void Link::check_pulse() {

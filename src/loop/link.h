@@ -45,6 +45,10 @@ class Channel {
   bool over() const { return over_.has_value(); }
   // Runs when either side has closed the channel or the link has ended; at once, if that is so now.
   void when_over(Action action);
+  // For a caller: `observer` is shown the reply as it arrives, or why there will be none.
+  void observe(std::function<void(const Result<std::string_view>&)> observer) {
+    observer_ = std::move(observer);
+  }
 
  private:
   friend class Link;
@@ -60,6 +64,7 @@ class Channel {
   std::optional<bool> told_;
   std::optional<Error> over_;
   Action when_over_;
+  std::function<void(const Result<std::string_view>&)> observer_;
   wire::Stream last_stream_ = wire::Stream::in;
   size_t last_size_ = 0;
 };
@@ -68,13 +73,15 @@ class Channel {
 class Cancellation {
  public:
   std::shared_ptr<Channel> track(std::shared_ptr<Channel> call);
+  // Runs at once, if it has been cancelled already. It may run after what it was for has ended.
+  void when_cancelled(Action action);
   void cancel();
   Result<> check() const;
   bool cancelled() const { return cancelled_; }
 
  private:
   bool cancelled_ = false;
-  std::vector<std::weak_ptr<Channel>> calls_;
+  std::vector<Action> actions_;
 };
 
 // A wire::Session on the event loop.
@@ -85,7 +92,7 @@ class Link : public std::enable_shared_from_this<Link> {
     // What open calls fail with when the link ends. The cause is added to the message.
     Error when_lost;
     // For a callee: gets each new call, with its request.
-    std::function<void(std::shared_ptr<Channel>, std::string)> on_call;
+    std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
     std::function<void(const Error& cause)> on_end;
   };
 
@@ -102,6 +109,8 @@ class Link : public std::enable_shared_from_this<Link> {
   void check_pulse();
 
   void end(const std::string& cause) { end_with({Code::io_error, cause, ""}); }
+  // For a callee: answers every open call with this, and ends.
+  void refuse_all(const Error& error);
   bool ended() const { return cause_.has_value(); }
 
  private:

@@ -10,6 +10,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "base/scope.h"
 #include "loop/log.h"
 
 namespace carrel {
@@ -35,6 +36,7 @@ void log_exception(const std::exception_ptr& thrown) {
 struct Loop::State {
   asio::io_context context{1};
   std::optional<asio::signal_set> signals;
+  bool signals_forgotten = false;
 };
 
 Loop::Loop() : state_(std::make_unique<State>()) {}
@@ -57,15 +59,20 @@ void Loop::after(Clock::duration delay, Action action) {
   timer->async_wait([timer, action = std::move(action)](error_code) mutable { action(); });
 }
 
+Task<> Loop::yield() { co_await asio::post(state_->context, asio::use_awaitable); }
+
 void Loop::on_termination_signal(std::function<void()> action) {
-  state_->signals.emplace(state_->context, SIGTERM, SIGINT, SIGHUP)
-      .async_wait([action = std::move(action)](error_code error, int) {
-        if (!error) action();
-      });
+  if (!state_->signals) state_->signals.emplace(state_->context, SIGTERM, SIGINT, SIGHUP);
+  state_->signals->async_wait([this, action = std::move(action)](error_code error, int) {
+    if (error || state_->signals_forgotten) return;
+    on_termination_signal(action);
+    action();
+  });
 }
 
 // The handlers stay installed, so that a second signal cannot cut the clean-up short.
 void Loop::forget_signals() {
+  state_->signals_forgotten = true;
   if (state_->signals) state_->signals->cancel();
 }
 
@@ -107,6 +114,27 @@ void Mutex::Unlock::operator()(Mutex* mutex) const {
   mutex->turn_changed_.notify();
 }
 
+struct SideTask::State {
+  Event changed;
+  bool finished = false;
+};
+
+SideTask::SideTask(Loop& loop, Task<> task) : state_(std::make_shared<State>(Event(loop))) {
+  loop.spawn(run(state_, std::move(task)));
+}
+
+Task<> SideTask::run(std::shared_ptr<State> state, Task<> task) {
+  const AtExit finish([&] {
+    state->finished = true;
+    state->changed.notify();
+  });
+  co_await std::move(task);
+}
+
+Task<> SideTask::join() const {
+  while (!state_->finished) co_await state_->changed.wait();
+}
+
 struct WatchedFd::State {
   asio::posix::stream_descriptor descriptor;
 };
@@ -127,8 +155,10 @@ Task<> WatchedFd::writable() {
                                          kWithoutThrowing);
 }
 
-void WatchedFd::close() {
-  if (state_->descriptor.is_open()) ::close(state_->descriptor.release());
+void WatchedFd::close() { release(); }
+
+Fd WatchedFd::release() {
+  return Fd(state_->descriptor.is_open() ? state_->descriptor.release() : -1);
 }
 
 struct Worker::State {

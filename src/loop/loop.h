@@ -55,12 +55,16 @@ class Loop {
   void run(Task<> main);
 
   // The loop owns the task: it waits for it before run() returns, and logs an exception from it.
+  // The task runs up to its first wait before this returns.
   void spawn(Task<> task);
   // Safe from any thread.
   void post(Action action);
   void after(Clock::duration delay, Action action);
 
-  // Calls `action` on SIGTERM, SIGINT or SIGHUP, until forget_signals().
+  // Lets all else that is ready run first.
+  Task<> yield();
+
+  // Calls `action` on each SIGTERM, SIGINT or SIGHUP, until forget_signals().
   void on_termination_signal(std::function<void()> action);
   void forget_signals();
 
@@ -88,6 +92,18 @@ class Mutex {
   Event turn_changed_;
 };
 
+// A task that runs beside its caller, who must join it before anything that it uses has gone.
+class SideTask {
+ public:
+  SideTask(Loop& loop, Task<> task);
+  Task<> join() const;
+
+ private:
+  struct State;
+  static Task<> run(std::shared_ptr<State> state, Task<> task);
+  std::shared_ptr<State> state_;
+};
+
 // A descriptor that coroutines can wait on. Closing it wakes them.
 class WatchedFd {
  public:
@@ -100,6 +116,7 @@ class WatchedFd {
   Task<> readable();
   Task<> writable();
   void close();
+  Fd release();
 
  private:
   struct State;

@@ -26,7 +26,7 @@ class Machine {
   // The name under which a later machine can have these files.
   virtual std::string disk() const = 0;
   // Until this is called, the files of a blank machine go when it ends.
-  virtual void keep_disk() = 0;
+  virtual Task<Result<>> keep_disk() = 0;
 
   // Holds for processes that run already too.
   virtual Task<Result<>> enforce(Limits limits) = 0;
@@ -34,6 +34,14 @@ class Machine {
   virtual void end() = 0;
   // Returns once no process of it is left: how it ended, or an error if it never started.
   virtual Task<Result<std::string>> ended() = 0;
+};
+
+struct MachineSpec {
+  Keep keep = Keep::discard;
+  // Empty for a blank machine.
+  std::string disk;
+  std::shared_ptr<const Image> image;
+  std::optional<uint64_t> disk_bytes;
 };
 
 // Anything that yields machines.
@@ -45,10 +53,18 @@ class Provider {
   virtual ~Provider() = default;
 
   // Whether all that the environment asks for can be enforced. Allocates nothing.
-  virtual Result<> check(const Environment& environment) const = 0;
+  virtual Result<> check(const Environment& environment, const Image& image) const = 0;
 
-  // With an empty `disk`, a blank machine.
-  virtual Task<Result<std::unique_ptr<Machine>>> start(Keep keep, std::string disk) = 0;
+  virtual Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) = 0;
+
+  // The folder of a disk's layers, to copy from.
+  virtual Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) = 0;
+  // Returns a new disk's name. It is a draft, which no crash leaves behind unless the database
+  // names it.
+  virtual Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) = 0;
+  virtual Task<Result<>> sync_disks() = 0;
+  virtual Task<Result<>> keep_draft(std::string disk) = 0;
+  virtual void discard_draft(const std::string& disk) = 0;
 
   // The disk's machine must have ended.
   virtual Task<Result<>> remove_disk(std::string disk) = 0;

@@ -48,6 +48,62 @@ std::span<const std::string_view> migrations() {
         FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
       ) STRICT;
       )",
+      R"(
+      ALTER TABLE conversations ADD COLUMN image_digest TEXT NOT NULL DEFAULT 'host';
+      ALTER TABLE conversations ADD COLUMN stale_digest TEXT NOT NULL DEFAULT '';
+      CREATE TABLE snapshots (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        name TEXT NOT NULL,
+        disk TEXT NOT NULL,
+        image TEXT NOT NULL,
+        image_digest TEXT NOT NULL,
+        generation INTEGER NOT NULL,
+        created_ms INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, name),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      CREATE TABLE events (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        time_ms INTEGER NOT NULL,
+        type TEXT NOT NULL,
+        details TEXT NOT NULL,
+        PRIMARY KEY (tenant, conversation, seq),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      CREATE TABLE images (
+        digest TEXT PRIMARY KEY,
+        on_host INTEGER NOT NULL,
+        has_bash INTEGER NOT NULL,
+        size INTEGER NOT NULL
+      ) STRICT;
+      CREATE TABLE image_parts (
+        digest TEXT NOT NULL REFERENCES images ON DELETE CASCADE,
+        list INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (digest, list, position)
+      ) STRICT;
+      CREATE TABLE image_names (
+        name TEXT PRIMARY KEY,
+        digest TEXT NOT NULL REFERENCES images,
+        created_ms INTEGER NOT NULL
+      ) STRICT;
+      CREATE TABLE tokens (
+        id TEXT PRIMARY KEY,
+        hash TEXT NOT NULL,
+        tenant TEXT NOT NULL,
+        admin INTEGER NOT NULL,
+        environments TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        grants TEXT NOT NULL,
+        created_ms INTEGER NOT NULL,
+        expires_ms INTEGER NOT NULL,
+        revoked_ms INTEGER NOT NULL
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

@@ -45,8 +45,8 @@ Result<Sqlite> Sqlite::open(const std::string& path) {
   CARREL_CHECK(open_at(database.folder_.get(), name_of(path), O_RDWR | O_CREAT, 0600));
   sqlite3* handle = nullptr;
   const int status =
-      sqlite3_open_v2(concat("/proc/self/fd/", database.folder_.get(), "/", name_of(path)).c_str(),
-                      &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, literal_paths());
+      sqlite3_open_v2(path_of(database.folder_.get(), name_of(path)).c_str(), &handle,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, literal_paths());
   database.handle_.reset(handle);
   if (status != SQLITE_OK) return database.last_error();
   sqlite3_busy_timeout(handle, 5000);

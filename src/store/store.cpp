@@ -6,34 +6,40 @@
 namespace carrel::store {
 namespace {
 
-// The local socket is the only door, and it is this tenant's.
-constexpr std::string_view kTenant = "default";
+constexpr std::string_view kColumns =
+    "tenant, id, environment, provider, image, image_digest, stale_digest, disk, discarded_disk, "
+    "generation, created_ms, last_active_ms, sleep_after_ms, reset_after_ms, awake";
 
-constexpr std::string_view kSelectConversations =
-    "SELECT id, environment, provider, image, disk, generation, created_ms, discarded_disk, "
-    "last_active_ms, awake, sleep_after_ms, reset_after_ms FROM conversations ";
-
-Conversation conversation_from(const Row& row) {
-  return {.id = row.text(0),
-          .environment = row.text(1),
-          .provider = row.text(2),
-          .image = row.text(3),
-          .disk = row.text(4),
-          .discarded_disk = row.text(7),
-          .generation = row.number(5),
-          .created_ms = row.number(6),
-          .last_active_ms = row.number(8),
-          .lifetime = {std::chrono::milliseconds(row.number(10)),
-                       std::chrono::milliseconds(row.number(11))},
-          .awake = row.number(9) != 0};
+Result<std::vector<Conversation>> select_conversations(
+    Sqlite& database, std::string_view clause, std::initializer_list<Sqlite::Value> values) {
+  std::vector<Conversation> found;
+  CARREL_CHECK(database.query(
+      concat("SELECT ", kColumns, " FROM conversations ", clause), values, [&](const Row& row) {
+        found.push_back({.tenant = row.text(0),
+                         .id = row.text(1),
+                         .environment = row.text(2),
+                         .provider = row.text(3),
+                         .image = row.text(4),
+                         .image_digest = row.text(5),
+                         .stale_digest = row.text(6),
+                         .disk = row.text(7),
+                         .discarded_disk = row.text(8),
+                         .generation = row.number(9),
+                         .created_ms = row.number(10),
+                         .last_active_ms = row.number(11),
+                         .lifetime = {std::chrono::milliseconds(row.number(12)),
+                                      std::chrono::milliseconds(row.number(13))},
+                         .awake = row.number(14) != 0});
+      }));
+  return found;
 }
 
 Result<> read_notices(Sqlite& database, Conversation& conversation) {
   return database.query(
       "SELECT id, reason, audience, text, generation FROM notices "
       "WHERE tenant = ? AND conversation = ? ORDER BY position",
-      {kTenant, conversation.id}, [&](const Row& row) {
-        conversation.notices.push_back({row.text(0), static_cast<Loss>(row.number(1)),
+      {conversation.tenant, conversation.id}, [&](const Row& row) {
+        conversation.notices.push_back({row.text(0), static_cast<Reason>(row.number(1)),
                                         static_cast<Audience>(row.number(2)), row.text(3),
                                         row.number(4)});
       });
@@ -41,13 +47,14 @@ Result<> read_notices(Sqlite& database, Conversation& conversation) {
 
 Result<> write_notices(Sqlite& database, const Conversation& conversation) {
   CARREL_CHECK(database.query("DELETE FROM notices WHERE tenant = ? AND conversation = ?",
-                              {kTenant, conversation.id}));
+                              {conversation.tenant, conversation.id}));
   int64_t position = 0;
   for (const Notice& notice : conversation.notices) {
-    CARREL_CHECK(database.query(
-        "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        {kTenant, conversation.id, position++, notice.id, static_cast<int64_t>(notice.reason),
-         static_cast<int64_t>(notice.audience), notice.text, notice.generation}));
+    CARREL_CHECK(
+        database.query("INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                       {conversation.tenant, conversation.id, position++, notice.id,
+                        static_cast<int64_t>(notice.reason), static_cast<int64_t>(notice.audience),
+                        notice.text, notice.generation}));
   }
   return {};
 }
@@ -62,47 +69,28 @@ Result<Sqlite> Store::open_database(const std::string& path) {
   return database;
 }
 
-Task<Result<std::optional<Conversation>>> Store::find_conversation(std::string id) {
+Task<Result<std::optional<Conversation>>> Store::find_conversation(ConversationKey key) {
   const auto job = [&]() -> Result<std::optional<Conversation>> {
-    std::optional<Conversation> found;
-    CARREL_CHECK(database_.query(concat(kSelectConversations, "WHERE tenant = ? AND id = ?"),
-                                 {kTenant, id},
-                                 [&](const Row& row) { found = conversation_from(row); }));
-    if (found) CARREL_CHECK(read_notices(database_, *found));
-    return found;
+    CARREL_TRY(auto found, select_conversations(database_, "WHERE tenant = ? AND id = ?",
+                                                {key.tenant, key.id}));
+    if (found.empty()) return std::nullopt;
+    CARREL_CHECK(read_notices(database_, found.front()));
+    return std::move(found.front());
   };
   co_return co_await worker_.run(job);
 }
 
-Task<Result<std::vector<Conversation>>> Store::list_conversations() {
-  const auto job = [&]() -> Result<std::vector<Conversation>> {
-    std::vector<Conversation> all;
-    CARREL_CHECK(database_.query(concat(kSelectConversations, "WHERE tenant = ? ORDER BY id"),
-                                 {kTenant},
-                                 [&](const Row& row) { all.push_back(conversation_from(row)); }));
-    return all;
-  };
+Task<Result<std::vector<Conversation>>> Store::all_conversations() {
+  const auto job = [&] { return select_conversations(database_, "", {}); };
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> Store::delete_conversation(std::string id) {
+Task<Result<std::vector<Conversation>>> Store::list_conversations(ConversationKey after,
+                                                                  int64_t limit) {
   const auto job = [&] {
-    return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?", {kTenant, id});
+    return select_conversations(database_, "WHERE tenant = ? AND id > ? ORDER BY id LIMIT ?",
+                                {after.tenant, after.id, limit});
   };
-  co_return co_await worker_.run(job);
-}
-
-Result<std::optional<EnvironmentFile>> Store::newest_revision(const std::string& name) {
-  std::optional<EnvironmentFile> found;
-  CARREL_CHECK(database_.query(
-      "SELECT path, source FROM environment_revisions WHERE name = ? ORDER BY revision DESC LIMIT "
-      "1",
-      {name}, [&](const Row& row) { found = {.path = row.text(0), .text = row.text(1)}; }));
-  return found;
-}
-
-Task<Result<std::optional<EnvironmentFile>>> Store::find_environment(std::string name) {
-  const auto job = [&] { return newest_revision(name); };
   co_return co_await worker_.run(job);
 }
 
@@ -110,23 +98,39 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
   const auto write = [&]() -> Result<> {
     const Conversation& c = conversation;
     CARREL_CHECK(database_.query(
-        "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) "
-        "ON CONFLICT (tenant, id) DO UPDATE SET "
-        "disk = ?6, generation = ?7, discarded_disk = ?9, last_active_ms = ?10, awake = ?11, "
-        "sleep_after_ms = ?12, reset_after_ms = ?13",
-        {kTenant, c.id, c.environment, c.provider, c.image, c.disk, c.generation, c.created_ms,
-         c.discarded_disk, c.last_active_ms, int64_t{c.awake}, c.lifetime.sleep_after.count(),
-         c.lifetime.reset_after.count()}));
+        concat("INSERT INTO conversations (", kColumns,
+               ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) "
+               "ON CONFLICT (tenant, id) DO UPDATE SET image = ?5, image_digest = ?6, stale_digest "
+               "= ?7, "
+               "disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
+               "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15"),
+        {c.tenant, c.id, c.environment, c.provider, c.image, c.image_digest, c.stale_digest, c.disk,
+         c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
+         c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake}}));
     CARREL_CHECK(write_notices(database_, c));
-    if (!revision) return {};
-    CARREL_TRY(const auto newest, newest_revision(revision->name));
-    if (newest == revision->file) return {};
-    return database_.query(
-        "INSERT INTO environment_revisions SELECT ?1, coalesce(max(revision), 0) + 1, ?2, ?3, ?4 "
-        "FROM environment_revisions WHERE name = ?1",
-        {revision->name, revision->file.path, revision->file.text, unix_milliseconds()});
+    return revision ? add_revision(*revision) : Result<>();
   };
   const auto job = [&] { return database_.transaction(write); };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> Store::delete_conversation(ConversationKey key) {
+  const auto job = [&] {
+    return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",
+                           {key.tenant, key.id});
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<std::set<std::string>>> Store::disks_in_use() {
+  const auto job = [&]() -> Result<std::set<std::string>> {
+    std::set<std::string> disks;
+    CARREL_CHECK(
+        database_.query("SELECT disk FROM conversations UNION SELECT discarded_disk FROM "
+                        "conversations UNION SELECT disk FROM snapshots",
+                        {}, [&](const Row& row) { disks.insert(row.text(0)); }));
+    return disks;
+  };
   co_return co_await worker_.run(job);
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "core/conversation.h"
-#include "core/environment.h"
 #include "loop/loop.h"
 #include "store/sqlite.h"
 
@@ -15,27 +16,81 @@ struct NewRevision {
   EnvironmentFile file;
 };
 
-// All that the daemon keeps in its database. The work happens on a thread of its own.
+struct Revision {
+  std::string name;
+  EnvironmentFile file;
+  int64_t number = 0;
+  int64_t created_ms = 0;
+};
+
+struct ImageName {
+  std::string name;
+  std::string digest;
+  int64_t created_ms = 0;
+};
+
+struct StoredImages {
+  std::vector<Image> images;
+  std::vector<ImageName> names;
+};
+
+struct NewEvent {
+  ConversationKey conversation;
+  AuditEvent event;
+};
+
+// All that the daemon keeps in its database. The work happens on a thread of its own, in the order
+// of asking. Each group of calls has a source file.
 class Store {
  public:
   // Opens and migrates. This one call blocks.
   static Result<Sqlite> open_database(const std::string& path);
+
   Store(Loop& loop, Sqlite database) : database_(std::move(database)), worker_(loop) {}
 
-  Task<Result<std::optional<Conversation>>> find_conversation(std::string id);
-  // In the order of their ids, and without their notices.
-  Task<Result<std::vector<Conversation>>> list_conversations();
-  Task<Result<>> delete_conversation(std::string id);
-
-  // The newest revision.
-  Task<Result<std::optional<EnvironmentFile>>> find_environment(std::string name);
-
-  // Stores the row, its notices and the revision, or none of them. A revision that equals the
-  // newest one is not stored again.
+  Task<Result<std::optional<Conversation>>> find_conversation(ConversationKey key);
+  // These two leave out the notices. A tenant's come in the order of their ids.
+  Task<Result<std::vector<Conversation>>> all_conversations();
+  Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit);
+  // Stores the row, its notices and the revision, or none of them.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
+  // With its notices, snapshots and events.
+  Task<Result<>> delete_conversation(ConversationKey key);
+  // Those that any conversation or snapshot names.
+  Task<Result<std::set<std::string>>> disks_in_use();
+
+  // Oldest first.
+  Task<Result<std::vector<Snapshot>>> list_snapshots(ConversationKey key);
+  Task<Result<>> add_snapshot(ConversationKey key, Snapshot snapshot);
+  Task<Result<>> delete_snapshot(ConversationKey key, std::string name);
+
+  // Returns at once, and does not wait for the disk even then. Events get their numbers here.
+  void append_events(std::vector<NewEvent> events);
+  Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, int64_t after,
+                                                    int64_t limit);
+
+  // The newest revision of one, or of each by name.
+  Task<Result<std::optional<Revision>>> find_environment(std::string name);
+  Task<Result<std::vector<Revision>>> list_environments();
+  // A revision that equals the newest one is not stored again.
+  Task<Result<>> save_environment(NewRevision revision);
+  // Unless forced, deletes nothing if conversations have it, and returns how many do.
+  Task<Result<int64_t>> delete_environment(std::string name, bool force);
+
+  Task<Result<StoredImages>> load_images();
+  // A name is made, or moved.
+  Task<Result<>> save_image(Image image, std::optional<ImageName> name);
+  Task<Result<>> delete_image_name(std::string name);
+  // False if a name, a conversation or a snapshot still has it.
+  Task<Result<bool>> delete_unused_image(std::string digest);
+
+  Task<Result<std::vector<Token>>> load_tokens();
+  Task<Result<>> save_token(Token token);
+  Task<Result<>> delete_tokens(std::vector<std::string> ids);
 
  private:
-  Result<std::optional<EnvironmentFile>> newest_revision(const std::string& name);
+  Result<std::vector<Revision>> newest_revisions(const std::string& only);
+  Result<> add_revision(const NewRevision& revision);
 
   Sqlite database_;
   Worker worker_;

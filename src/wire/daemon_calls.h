@@ -4,9 +4,10 @@
 #include <variant>
 #include <vector>
 
+#include "core/authority.h"
 #include "core/command.h"
-#include "core/environment.h"
 #include "core/notice.h"
+#include "wire/content_calls.h"
 
 // What the CLI asks of the daemon. Each call is answered with a Finish or an Error.
 namespace carrel::wire {
@@ -14,9 +15,10 @@ namespace carrel::wire {
 struct ExecCall {
   Target target;
   Command command;
-  bool json = false;
-  CARREL_FIELDS(target, command, json)
+  CARREL_FIELDS(target, command)
 };
+// These two may come with a socket attached, which then carries the tree. The stream `err` ends
+// when the sandbox has it.
 struct CopyInCall {
   Target target;
   std::string destination;
@@ -32,44 +34,137 @@ struct McpCall {
   Target target;
   CARREL_FIELDS(target)
 };
+// One connection. With port 0, only the checks are made.
+struct PortCall {
+  std::string conversation;
+  uint16_t port = 0;
+  CARREL_FIELDS(conversation, port)
+};
+
 struct ListCall {
-  bool json = false;
-  CARREL_FIELDS(json)
+  CARREL_FIELDS()
 };
 struct ShowCall {
   std::string conversation;
-  bool json = false;
-  CARREL_FIELDS(conversation, json)
+  CARREL_FIELDS(conversation)
 };
 struct RemoveCall {
   std::vector<std::string> conversations;
-  bool json = false;
-  CARREL_FIELDS(conversations, json)
+  CARREL_FIELDS(conversations)
 };
 struct TakeAwayCall {
   std::string conversation;
   // Reset, and not only sleep.
   bool files_too = false;
-  bool json = false;
-  CARREL_FIELDS(conversation, files_too, json)
+  CARREL_FIELDS(conversation, files_too)
 };
 struct NoticesCall {
   std::string conversation;
-  std::vector<Audience> audiences;
-  bool json = false;
-  CARREL_FIELDS(conversation, audiences, json)
+  std::optional<Audience> audience;
+  CARREL_FIELDS(conversation, audience)
 };
-struct StatusCall {
-  bool json = false;
-  CARREL_FIELDS(json)
+struct EventsCall {
+  std::string conversation;
+  CARREL_FIELDS(conversation)
 };
-struct DoctorCall {
-  bool json = false;
-  CARREL_FIELDS(json)
+struct ForkCall {
+  std::string conversation;
+  std::string copy;
+  std::optional<std::string> snapshot;
+  CARREL_FIELDS(conversation, copy, snapshot)
+};
+struct SnapshotCall {
+  enum class Action : uint8_t { create, list, restore, remove, last = remove };
+  Action action = Action::list;
+  std::string conversation;
+  std::optional<std::string> name;
+  CARREL_FIELDS(action, conversation, name)
 };
 
-using DaemonCall = std::variant<ExecCall, CopyInCall, CopyOutCall, McpCall, ListCall, ShowCall,
-                                RemoveCall, StatusCall, DoctorCall, TakeAwayCall, NoticesCall>;
+struct ApplyEnvironmentCall {
+  EnvironmentChoice environment;
+  std::string name;
+  bool only_check = false;
+  CARREL_FIELDS(environment, name, only_check)
+};
+struct ListEnvironmentsCall {
+  CARREL_FIELDS()
+};
+struct RemoveEnvironmentCall {
+  std::string name;
+  CARREL_FIELDS(name)
+};
+
+// How a long call shows its progress on the stream `err`.
+enum class Meter : uint8_t { none, lines, bar, last = bar };
+
+struct PullImageCall {
+  PullImage pull;
+  // The caller's proxy and trust settings, which count only on the local socket.
+  std::vector<std::string> variables;
+  Meter meter = Meter::none;
+  CARREL_FIELDS(pull, variables, meter)
+};
+// The archive is the attached descriptor, or else the stream `in`.
+struct ImportImageCall {
+  ImportImage import;
+  Meter meter = Meter::none;
+  CARREL_FIELDS(import, meter)
+};
+struct CommitImageCall {
+  std::string conversation;
+  std::string name;
+  CARREL_FIELDS(conversation, name)
+};
+struct ListImagesCall {
+  CARREL_FIELDS()
+};
+struct RemoveImageCall {
+  std::string name;
+  CARREL_FIELDS(name)
+};
+struct CollectCall {
+  CARREL_FIELDS()
+};
+
+struct CreateTokenCall {
+  Scope scope;
+  // Zero for never.
+  uint64_t expires_in_ms = 0;
+  CARREL_FIELDS(scope, expires_in_ms)
+};
+struct ListTokensCall {
+  CARREL_FIELDS()
+};
+struct RevokeTokenCall {
+  std::string id;
+  CARREL_FIELDS(id)
+};
+
+struct StatusCall {
+  CARREL_FIELDS()
+};
+struct DoctorCall {
+  CARREL_FIELDS()
+};
+// For a server. The local daemon is stopped with a signal.
+struct StopCall {
+  CARREL_FIELDS()
+};
+
+using DaemonCall =
+    std::variant<ExecCall, CopyInCall, CopyOutCall, McpCall, PortCall, ListCall, ShowCall,
+                 RemoveCall, TakeAwayCall, NoticesCall, EventsCall, ForkCall, SnapshotCall,
+                 ApplyEnvironmentCall, ListEnvironmentsCall, RemoveEnvironmentCall, PullImageCall,
+                 ImportImageCall, CommitImageCall, ListImagesCall, RemoveImageCall, CollectCall,
+                 CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall,
+                 StopCall>;
+
+struct DaemonRequest {
+  DaemonCall call;
+  bool json = false;
+  CARREL_FIELDS(call, json)
+};
 
 struct Finish {
   uint8_t status = 0;
@@ -82,6 +177,15 @@ struct Finish {
 // once it listens. On demand that is a pipe, which takes an Error if the start fails.
 inline constexpr std::string_view kDaemonOnDemand = "--on-demand";
 inline constexpr std::string_view kDaemonInFront = "--in-front";
+// Only tries the address and the TLS files, and reports in the same way.
+inline constexpr std::string_view kDaemonRehearsal = "--rehearse";
 inline constexpr int kDaemonStarter = 3;
+
+// To reach a server, the CLI starts carrel-connect in that way too, with its stream as input. The
+// stream then travels in a WebSocket, to this route.
+inline constexpr std::string_view kTunnel = "--tunnel";
+inline constexpr std::string_view kCliRoute = "/v1/cli";
+inline constexpr const char* kUrlVariable = "CARREL_URL";
+inline constexpr const char* kTokenVariable = "CARREL_TOKEN";
 
 }  // namespace carrel::wire

@@ -5,7 +5,8 @@
 
 #include "core/command.h"
 
-// What the daemon asks of a guest. Each call is answered with an Exit or an Error.
+// What the daemon asks of a guest. Each call is answered with an Exit or an Error. A call that
+// comes with a socket attached uses that in place of the streams `in` and `out`.
 namespace carrel::wire {
 
 // `command.variables` is the whole environment here.
@@ -19,18 +20,25 @@ struct Execute {
 // File calls run as `user`, under the sandbox's limits. Their paths are absolute.
 struct ReadFile {
   std::string path;
-  CARREL_FIELDS(path)
+  // Send the size first, in 64 bits, and then exactly that much.
+  bool sized = false;
+  CARREL_FIELDS(path, sized)
 };
-// Makes parent folders. The old content stays unless exactly `size` bytes arrive.
+// The content comes in pieces, each after its 64-bit size. The old content stays unless a size of
+// zero ends them. Makes parent folders.
 struct WriteFile {
   std::string path;
-  uint64_t size = 0;
-  CARREL_FIELDS(path, size)
+  CARREL_FIELDS(path)
 };
 // Makes a new file and fills it as bytes arrive.
 struct StreamToFile {
   std::string path;
   CARREL_FIELDS(path)
+};
+struct RemoveFile {
+  std::string path;
+  bool recursive = false;
+  CARREL_FIELDS(path, recursive)
 };
 // These two speak the format of wire/tree.h.
 struct PackTree {
@@ -43,6 +51,19 @@ struct UnpackTree {
   CARREL_FIELDS(destination, source_name)
 };
 
-using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree>;
+// Sends one byte once it is connected to the port on loopback, and then relays both ways.
+struct ConnectPort {
+  uint16_t port = 0;
+  CARREL_FIELDS(port)
+};
+
+// Sends one byte once every process stands still, and lets them go on when it gets one back. Calls
+// that arrive meanwhile wait.
+struct Freeze {
+  CARREL_FIELDS()
+};
+
+using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
+                               RemoveFile, ConnectPort, Freeze>;
 
 }  // namespace carrel::wire

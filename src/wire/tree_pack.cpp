@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/bulk.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "wire/codec.h"
@@ -13,7 +14,7 @@ namespace {
 
 class Packer {
  public:
-  explicit Packer(const ByteSink& sink) : sink_(sink) {}
+  Packer(const ByteSink& sink, const Bypass& bypass) : sink_(sink), bypass_(bypass) {}
 
   Result<> pack_root(const std::string& path) {
     CARREL_CHECK(pack(AT_FDCWD, path, path, 0));
@@ -82,8 +83,13 @@ class Packer {
       return put_bytes(*content);
     }
     CARREL_CHECK(put(entry));
+    uint64_t sent = 0;
+    if (bypass_) {
+      CARREL_CHECK(flush());
+      CARREL_TRY(sent, bypass_(file.get(), entry.size, path));
+    }
     std::string buffer(kLargestData, '\0');
-    for (uint64_t left = entry.size; left > 0;) {
+    for (uint64_t left = entry.size - sent; left > 0;) {
       CARREL_TRY(const size_t count,
                  read_some(file.get(), buffer.data(), std::min<uint64_t>(left, buffer.size())));
       if (count == 0) {
@@ -118,6 +124,7 @@ class Packer {
   }
 
   const ByteSink& sink_;
+  const Bypass& bypass_;
   std::string pending_;
   bool sent_any_ = false;
   size_t skipped_ = 0;
@@ -126,8 +133,20 @@ class Packer {
 
 }  // namespace
 
-Result<> pack_tree(const std::string& path, const ByteSink& sink) {
-  return Packer(sink).pack_root(path);
+Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass) {
+  return Packer(sink, bypass).pack_root(path);
+}
+
+Result<> pack_tree_to(const std::string& path, int stream) {
+  return pack_tree(
+      path,
+      [stream](std::string_view bytes) -> Result<> {
+        if (const int error = write_fully(stream, bytes)) return fail_errno("send", {}, error);
+        return {};
+      },
+      [stream](int file, uint64_t size, std::string_view name) {
+        return send_from_file(file, stream, size, name);
+      });
 }
 
 std::string tree_name(std::string_view path) {

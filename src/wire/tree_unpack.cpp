@@ -3,11 +3,13 @@
 
 #include <array>
 
+#include "base/bulk.h"
 #include "base/files.h"
 #include "base/scope.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "wire/codec.h"
+#include "wire/frame.h"
 #include "wire/tree.h"
 #include "wire/tree_entry.h"
 
@@ -31,7 +33,7 @@ void set_time(int fd, const TreeEntry& entry) {
 
 class Unpacker {
  public:
-  explicit Unpacker(const ByteSource& source) : source_(source) {}
+  Unpacker(const ByteSource& source, const Bypass& bypass) : source_(source), bypass_(bypass) {}
 
   Result<> unpack_root(const std::string& destination, const std::string& source_name) {
     CARREL_TRY(const TreeEntry root, next_entry());
@@ -102,6 +104,11 @@ class Unpacker {
       return fail_errno("keep the mode of", path);
     }
     for (uint64_t left = entry.size; left > 0;) {
+      if (bypass_ && buffered_.empty() && left > kLargestData) {
+        CARREL_TRY(const uint64_t moved, bypass_(file->fd(), left, path));
+        left -= moved;
+        if (moved > 0) continue;
+      }
       CARREL_TRY(const std::string_view bytes, take(left));
       if (const int error = write_fully(file->fd(), bytes)) return fail_errno("write", path, error);
       left -= bytes.size();
@@ -165,6 +172,7 @@ class Unpacker {
   }
 
   const ByteSource& source_;
+  const Bypass& bypass_;
   std::string_view buffered_;
   bool placed_any_ = false;
 };
@@ -172,8 +180,22 @@ class Unpacker {
 }  // namespace
 
 Result<> unpack_tree(const std::string& destination, const std::string& source_name,
-                     const ByteSource& source) {
-  return Unpacker(source).unpack_root(destination, source_name);
+                     const ByteSource& source, const Bypass& bypass) {
+  return Unpacker(source, bypass).unpack_root(destination, source_name);
+}
+
+Result<> unpack_tree_from(const std::string& destination, const std::string& source_name,
+                          int stream) {
+  std::string buffer(kLargestData, '\0');
+  return unpack_tree(
+      destination, source_name,
+      [&]() -> Result<std::string_view> {
+        CARREL_TRY(const size_t count, read_some(stream, buffer.data(), buffer.size()));
+        return std::string_view(buffer.data(), count);
+      },
+      [stream](int file, uint64_t size, std::string_view path) {
+        return receive_into_file(stream, file, size, path);
+      });
 }
 
 }  // namespace carrel::wire

@@ -117,7 +117,7 @@ TEST(CommandVariables, TheCallerOverridesTheFileWhichOverridesTheDefaults) {
   Environment environment;
   environment.variables = {{"LANG", "C"}, {"A", "file"}};
   const Command command{.variables = {"A=first", "A=x=y"}, .user = User::root};
-  EXPECT_THAT(command_variables(command, environment),
+  EXPECT_THAT(command_variables(command, environment, Image()),
               testing::IsSupersetOf({"A=x=y", "LANG=C", "HOME=/root"}));
 }
 

@@ -36,17 +36,18 @@ TEST(Reaper, ActsOnlyOnWhatIsIdle) {
 }
 
 TEST(Notices, AResetReplacesARestartButNotTheReverse) {
-  const auto ids_after = [](std::initializer_list<Loss> losses) {
+  const auto ids_after = [](std::initializer_list<Reason> losses) {
     std::vector<Notice> pending;
     int64_t count = 0;
-    for (const Loss loss : losses) pending = add_loss(pending, loss, "why", 1, concat(++count));
+    for (const Reason loss : losses)
+      pending = add_notices(pending, {.reason = loss}, 1, concat(++count));
     std::string ids;
     for (const Notice& notice : pending) ids += notice.id + " ";
     return ids;
   };
-  EXPECT_EQ(ids_after({Loss::sandbox_restarted, Loss::sandbox_restarted}), "2-user 2-model ");
-  EXPECT_EQ(ids_after({Loss::sandbox_restarted, Loss::sandbox_reset}), "2-user 2-model ");
-  EXPECT_EQ(ids_after({Loss::sandbox_reset, Loss::sandbox_restarted}),
+  EXPECT_EQ(ids_after({Reason::sandbox_restarted, Reason::sandbox_restarted}), "2-user 2-model ");
+  EXPECT_EQ(ids_after({Reason::sandbox_restarted, Reason::sandbox_reset}), "2-user 2-model ");
+  EXPECT_EQ(ids_after({Reason::sandbox_reset, Reason::sandbox_restarted}),
             "1-user 1-model 2-user 2-model ");
 }
 

@@ -1,17 +1,56 @@
 #include "api/cli/door.h"
 
-namespace carrel::api {
+#include "api/cli/calls.h"
 
-Task<> serve_call(const Door* door, std::shared_ptr<Channel> client, std::string request) {
-  Result<wire::DaemonCall> call = wire::decode<wire::DaemonCall>(request);
-  if (!call) {
-    client->answer<wire::Finish>(std::unexpected(call.error()));
+namespace carrel::api {
+namespace {
+
+// The CLI makes one.
+constexpr long kMostOpenCalls = 16;
+
+Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::string encoded) {
+  caller.who = who.get();
+  Result<wire::DaemonRequest> request = wire::decode<wire::DaemonRequest>(encoded);
+  if (!request) {
+    caller.client->answer<wire::Finish>(std::unexpected(request.error()));
     co_return;
   }
+  caller.json = request->json;
+  caller.client->when_over([weak = std::weak_ptr(caller.cancellation)] {
+    if (const auto cancellation = weak.lock()) cancellation->cancel();
+  });
   Reply reply =
-      std::visit([&](auto& each) { return serve({door, client}, std::move(each)); }, *call);
+      std::visit([&](auto& each) { return serve(&caller, std::move(each)); }, request->call);
   const Result<wire::Finish> outcome = co_await std::move(reply);
-  client->answer(outcome);
+  caller.client->answer(outcome);
+}
+
+}  // namespace
+
+std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, bool is_local) {
+  const uint64_t key = ++links_seen_;
+  const auto on_call = [this, is_local, shared = std::make_shared<const Authority>(std::move(who))](
+                           std::shared_ptr<Channel> client, wire::Frame request) {
+    // Each open call holds one of these.
+    if (shared.use_count() > kMostOpenCalls) return;
+    Caller caller{.services = &services_,
+                  .client = std::move(client),
+                  .is_local = is_local,
+                  .attached = std::move(request.descriptor)};
+    services_.loop.spawn(serve_call(std::move(caller), shared, std::move(request.payload)));
+  };
+  const auto on_end = [this, key](const Error&) {
+    services_.loop.post([this, key] { links_.erase(key); });
+  };
+  return links_[key] = Link::start(services_.loop, std::move(stream),
+                                   {.role = wire::Role::callee,
+                                    .when_lost = {Code::io_error, "the caller has gone", ""},
+                                    .on_call = on_call,
+                                    .on_end = on_end});
+}
+
+void CliDoor::close() {
+  for (const auto& [key, link] : links_) link->end("the daemon was stopped");
 }
 
 }  // namespace carrel::api

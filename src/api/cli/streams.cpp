@@ -1,8 +1,5 @@
-#include <boost/json/serialize.hpp>
-
-#include "api/cli/door.h"
+#include "api/cli/calls.h"
 #include "api/mcp/stdio.h"
-#include "api/notices.h"
 #include "api/shapes.h"
 #include "base/text.h"
 
@@ -12,8 +9,6 @@ namespace {
 using wire::Frame;
 using wire::Kind;
 using wire::Stream;
-
-constexpr size_t kBufferedOutput = size_t{1} << 20U;
 
 // The guest's channel closes only when the client's does. That ends a command whose caller has
 // gone, and tells the guest when a pipe that it handed over has been read out.
@@ -44,58 +39,64 @@ Task<> buffer_output(CommandOutput* output, const Frame* frame) {
 }
 
 // Joins the client's streams to a call in the guest. With `buffer`, output goes there instead.
-Task<Result<Exit>> relay(const Caller& caller, const std::shared_ptr<Channel>& guest,
+Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& guest,
                          CommandOutput* buffer) {
-  caller.door->loop.spawn(forward_input(caller.client, guest));
-  return follow(guest, [client = caller.client, buffer](Frame& frame) {
+  caller->services->loop.spawn(forward_input(caller->client, guest));
+  return follow(guest, [client = caller->client, buffer](Frame& frame) {
     return buffer != nullptr ? buffer_output(buffer, &frame) : forward_output(client.get(), &frame);
   });
 }
 
 // Unless `quietly`, what was lost is told now, before any output of the call.
-Task<Result<std::shared_ptr<Sandbox>>> acquire(Caller caller, Target target, bool quietly = false) {
-  Conversations* conversations = &caller.door->conversations;
-  CARREL_CO_TRY(auto sandbox, co_await conversations->acquire(target));
+Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target target,
+                                               bool quietly = false) {
+  CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
   if (!quietly) {
-    const auto notices =
-        co_await pending_notices(conversations, target.conversation, Audience::user);
+    const Mailbox mailbox = caller->mailbox(target.conversation);
+    const auto notices = co_await pending_notices(mailbox, Audience::user);
     std::string lines;
     for (const Notice& notice : notices) lines += concat("carrel: ", notice_line(notice), "\n");
-    co_await acknowledge_when_written(conversations, caller.client, target.conversation, notices,
-                                      lines);
+    co_await acknowledge_when_written(mailbox, caller->client, notices, lines);
   }
   // A caller that left in the meantime must not have its call started.
-  if (caller.client->over()) co_return fail(Code::io_error, "the caller has gone");
+  if (caller->client->over()) co_return fail(Code::io_error, "the caller has gone");
   co_return sandbox;
 }
 
-Task<> send_result(Caller caller, std::optional<std::string> conversation, json::object result) {
-  Conversations* conversations = &caller.door->conversations;
-  const auto notices = co_await pending_notices(conversations, conversation, Audience::user);
+Task<> send_result(const Caller* caller, std::optional<std::string> conversation,
+                   json::object result) {
+  const Mailbox mailbox = caller->mailbox(std::move(conversation));
+  const auto notices = co_await pending_notices(mailbox, Audience::user);
   result["notices"] = notices_json(notices);
   const std::string line = json::serialize(result) + "\n";
-  co_await caller.client->write(Stream::out, line);
-  co_await acknowledge_when_written(conversations, caller.client, conversation, notices, "");
+  co_await caller->client->write(Stream::out, line);
+  co_await acknowledge_when_written(mailbox, caller->client, notices, "");
 }
 
-Reply copy(Caller caller, Target target, wire::GuestCall request) {
+Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
-  const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
-  CARREL_CO_CHECK(check_file_call(exit));
+  if (caller->attached) {
+    caller->client->send(Kind::eof, Stream::err);
+    CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
+                                                   caller->cancellation.get()));
+  } else {
+    const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
+    CARREL_CO_CHECK(check_file_call(exit));
+  }
   co_return wire::Finish{};
 }
 
 }  // namespace
 
-Reply serve(Caller caller, wire::ExecCall call) {
+Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
-  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, call.json));
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
   CommandOutput output(kBufferedOutput);
-  CommandOutput* buffer = call.json ? &output : nullptr;
-  const auto guest = sandbox->execute(call.command, !call.json);
+  CommandOutput* buffer = caller->json ? &output : nullptr;
+  const auto guest = sandbox->execute(call.command, caller->is_local && !caller->json);
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
-  if (call.json) {
-    if (exit.not_executed) output.err.append(concat("carrel: ", exit.not_executed->message, "\n"));
+  if (caller->json) {
+    output.err.append(not_executed_line(exit));
     co_await send_result(caller, call.target.conversation,
                          result_json(exit, output, sandbox->generation()));
   }
@@ -104,23 +105,34 @@ Reply serve(Caller caller, wire::ExecCall call) {
                          exit_remarks(exit, call.command, sandbox->environment().limits)};
 }
 
-Reply serve(Caller caller, wire::CopyInCall call) {
+Reply serve(Caller* caller, wire::CopyInCall call) {
   CARREL_CO_CHECK(check_path(call.destination));
   const wire::GuestCall request = wire::UnpackTree{call.destination, call.source_name};
-  co_return co_await copy(caller, std::move(call.target), request);
+  co_return co_await stream_call(caller, std::move(call.target), request);
 }
 
-Reply serve(Caller caller, wire::CopyOutCall call) {
+Reply serve(Caller* caller, wire::CopyOutCall call) {
   CARREL_CO_CHECK(check_path(call.source));
   // A mistyped id must not make a conversation, only to find nothing in it.
-  CARREL_CO_CHECK(co_await caller.door->conversations.find(call.target.conversation.value_or("")));
+  call.target.must_exist = true;
   const wire::GuestCall request = wire::PackTree{call.source};
-  co_return co_await copy(caller, std::move(call.target), request);
+  co_return co_await stream_call(caller, std::move(call.target), request);
 }
 
-Reply serve(Caller caller, wire::McpCall call) {
-  CARREL_CO_CHECK(co_await mcp::serve_stdio(&caller.door->loop, &caller.door->conversations,
-                                            caller.client, std::move(call.target)));
+Reply serve(Caller* caller, wire::PortCall call) {
+  const Target target{.conversation = call.conversation, .must_exist = true};
+  if (call.port == 0) {
+    CARREL_CO_CHECK(co_await caller->conversations().describe(caller->who, target));
+    CARREL_CO_CHECK(require_shell(*caller->who));
+    co_return wire::Finish{};
+  }
+  const wire::GuestCall request = wire::ConnectPort{call.port};
+  co_return co_await stream_call(caller, target, request);
+}
+
+Reply serve(Caller* caller, wire::McpCall call) {
+  CARREL_CO_CHECK(co_await mcp::serve_stdio(caller->services, caller->who, caller->client,
+                                            std::move(call.target)));
   co_return wire::Finish{};
 }
 

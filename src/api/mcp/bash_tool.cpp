@@ -19,7 +19,8 @@ constexpr auto kParameters = std::to_array<Parameter>({
 
 std::string describe(const SandboxFacts& facts) {
   return concat(
-      "Runs a command with bash in a Linux sandbox, which is not the user's machine. The working "
+      "Runs a command with ", facts.image->shell(),
+      " in a Linux sandbox, which is not the user's machine. The working "
       "directory starts at /workspace and carries over between calls; variables and functions do "
       "not. There is no standard input or terminal. The call returns when the shell exits, and a "
       "process started with & runs on. Long output keeps its head and tail, and the result names a "
@@ -91,9 +92,8 @@ struct Capture {
   Overflow err{"stderr"};
 };
 
-Command shell_command(std::string script, uint64_t timeout_ms) {
-  Command command;
-  command.argv = {"bash", "-c", "--", std::move(script)};
+Command tracked_command(std::string script, uint64_t timeout_ms) {
+  Command command = shell_command(std::move(script));
   command.timeout_ms = timeout_ms;
   command.report_directory = true;
   return command;
@@ -131,12 +131,13 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
 
 Task<Result<ToolResult>> run(ToolCall call) {
   const std::string script = call.arguments.text("command");
-  // The kernel takes no argument longer than this, and models do write long here-documents.
-  const bool through_file = script.size() > kLongestArgument && !script.contains('\0');
+  // The kernel limits an argument, the guest may add a trap to it, and models do write long
+  // here-documents.
+  const bool through_file = script.size() > kLongestArgument - 256 && !script.contains('\0');
   const std::string file = through_file ? concat("/tmp/carrel-", random_id(), ".sh") : "";
-  Command command =
-      shell_command(through_file ? concat("eval \"$(cat ", file, "; rm -f ", file, ")\"") : script,
-                    call.arguments.number("timeout_ms", kDefaultTimeoutMs));
+  Command command = tracked_command(
+      through_file ? concat("eval \"$(cat ", file, "; rm -f ", file, ")\"") : script,
+      call.arguments.number("timeout_ms", kDefaultTimeoutMs));
   CARREL_CO_CHECK(check_command(command));
   CARREL_CO_TRY(const auto sandbox, co_await call.sandbox());
   if (through_file) {

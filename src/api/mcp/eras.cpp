@@ -12,7 +12,6 @@ namespace {
 // Newest first.
 constexpr auto kHandshakeVersions =
     std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
-constexpr std::string_view kStatelessVersion = "2026-07-28";
 
 constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
 constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
@@ -44,17 +43,32 @@ RpcResult<Era> EraTracker::classify(const Request& request) {
                          (meta != nullptr && meta->contains(kVersionKey)) ||
                          (spoke_stateless_ && !initialized_);
   if (!stateless) return Era::handshake;
-  const json::string* version = string_at(meta, kVersionKey);
-  if (version != nullptr && *version != kStatelessVersion) {
-    return std::unexpected(RpcError{
-        kUnsupportedVersion, concat("the protocol version ", quote(*version), " is not supported"),
-        json::object{{"supported", stateless_versions()}, {"requested", *version}}});
-  }
-  if (version == nullptr || object_at(meta, kCapabilitiesKey) == nullptr) {
+  CARREL_CHECK(check_stateless(&request.params));
+  spoke_stateless_ = true;
+  return Era::stateless;
+}
+
+bool is_handshake_version(std::string_view version) {
+  return std::ranges::count(kHandshakeVersions, version) > 0;
+}
+
+std::string stated_version(const json::object* params) {
+  return text_at(object_at(params, "_meta"), kVersionKey);
+}
+
+RpcError unsupported_version(std::string_view version) {
+  return {kUnsupportedVersion, concat("the protocol version ", quote(version), " is not supported"),
+          json::object{{"supported", stateless_versions()}, {"requested", to_utf8(version)}}};
+}
+
+RpcResult<Era> check_stateless(const json::object* params) {
+  const std::string version = stated_version(params);
+  if (!version.empty() && version != kStatelessVersion)
+    return std::unexpected(unsupported_version(version));
+  if (version.empty() || object_at(object_at(params, "_meta"), kCapabilitiesKey) == nullptr) {
     return rpc_fail(kInvalidParams,
                     concat("params._meta needs ", kVersionKey, " and ", kCapabilitiesKey));
   }
-  spoke_stateless_ = true;
   return Era::stateless;
 }
 

@@ -8,6 +8,14 @@ namespace carrel::api::mcp {
 
 enum class Era : uint8_t { handshake, stateless };
 
+inline constexpr std::string_view kStatelessVersion = "2026-07-28";
+bool is_handshake_version(std::string_view version);
+// The one in a request's _meta; empty if there is none.
+std::string stated_version(const json::object* params);
+RpcError unsupported_version(std::string_view version);
+// Whether the _meta has all that the stateless era wants.
+RpcResult<Era> check_stateless(const json::object* params);
+
 class EraTracker {
  public:
   RpcResult<Era> classify(const Request& request);

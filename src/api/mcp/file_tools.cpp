@@ -1,10 +1,10 @@
-#include <boost/beast/core/detail/base64.hpp>
 
 #include "api/mcp/tool.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "conversations/file_calls.h"
 #include "core/quantity.h"
+#include "crypto/crypto.h"
 
 namespace carrel::api::mcp {
 namespace {
@@ -68,11 +68,8 @@ Result<ToolResult> picture_result(const std::string& path, const std::string& co
         concat("the picture ", quote(path), " is over the limit of ", format_size(kLargestPicture)),
         "make a smaller copy with bash, and read that");
   }
-  namespace base64 = boost::beast::detail::base64;
-  std::string encoded(base64::encoded_size(content.size()), '\0');
-  base64::encode(encoded.data(), content.data(), content.size());
   return ToolResult{.image =
-                        ToolResult::Image{std::string(picture_type(content)), std::move(encoded)}};
+                        ToolResult::Image{std::string(picture_type(content)), to_base64(content)}};
 }
 
 Result<ToolResult> text_result(const std::string& path, const LineWindow& window, uint64_t first) {

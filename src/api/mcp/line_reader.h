@@ -3,10 +3,9 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "json/json.h"
 
 namespace carrel::api::mcp {
-
-inline constexpr size_t kLargestMessage = size_t{32} << 20U;
 
 // Finds the top-level "id" of a message that cannot be parsed or kept, in constant memory. Without
 // it the error would match no request, and the client would wait for its own timeout.
@@ -36,7 +35,7 @@ struct Line {
 // Cuts a stream into messages, one to a line.
 class LineReader {
  public:
-  explicit LineReader(size_t limit = kLargestMessage) : limit_(limit) {}
+  explicit LineReader(size_t limit = kLargestJson) : limit_(limit) {}
 
   std::vector<Line> feed(std::string_view bytes);
   // A last line needs no newline.

@@ -45,16 +45,6 @@ RpcResult<Request> parse_request(json::value message) {
   return request;
 }
 
-const json::object* object_at(const json::object* object, std::string_view key) {
-  const json::value* member = object != nullptr ? object->if_contains(key) : nullptr;
-  return member != nullptr ? member->if_object() : nullptr;
-}
-
-const json::string* string_at(const json::object* object, std::string_view key) {
-  const json::value* member = object != nullptr ? object->if_contains(key) : nullptr;
-  return member != nullptr ? member->if_string() : nullptr;
-}
-
 json::value result_response(const json::value& id, json::object result) {
   return json::object{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
 }

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <boost/json/value.hpp>
 #include <expected>
 #include <string>
+#include "json/json.h"
 
 // JSON-RPC 2.0, as MCP uses it.
 namespace carrel::api::mcp {
-
-namespace json = boost::json;
 
 inline constexpr int kParseError = -32700;
 inline constexpr int kInvalidRequest = -32600;
@@ -37,10 +35,6 @@ bool is_request_id(const json::value& id);
 json::value id_of(const json::value& message);
 bool is_response(const json::value& message);
 RpcResult<Request> parse_request(json::value message);
-
-// Null if `object` is null, or the member is missing or of another type.
-const json::object* object_at(const json::object* object, std::string_view key);
-const json::string* string_at(const json::object* object, std::string_view key);
 
 json::value result_response(const json::value& id, json::object result);
 json::value error_response(const json::value& id, const RpcError& error);

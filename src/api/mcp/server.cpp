@@ -2,6 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 
+#include <algorithm>
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -27,12 +28,9 @@ json::value progress_message(const json::value& token, int64_t seconds, uint64_t
 
 }  // namespace
 
-Server::Server(Loop& loop, Conversations& conversations, Target target, Notify notify)
-    : loop_(loop), workspace_(loop, conversations, std::move(target)), notify_(std::move(notify)) {}
-
-Task<std::optional<json::value>> Server::handle(json::value message, std::vector<Notice>* carried) {
+Task<std::optional<json::value>> Server::handle(json::value message, Sender* sender) {
   if (!message.is_array() || message.get_array().empty())
-    co_return co_await handle_one(std::move(message), carried);
+    co_return co_await handle_one(std::move(message), sender);
   // Only version 2025-03-26 has batches, and it requires servers to take them.
   if (message.get_array().size() > kLargestBatch) {
     const RpcError error{kInvalidRequest, concat("too_large: the batch is over the limit of ",
@@ -41,15 +39,14 @@ Task<std::optional<json::value>> Server::handle(json::value message, std::vector
   }
   json::array responses;
   for (json::value& each : message.get_array()) {
-    std::optional<json::value> response = co_await handle_one(std::move(each), carried);
+    std::optional<json::value> response = co_await handle_one(std::move(each), sender);
     if (response) responses.push_back(std::move(*response));
   }
   if (responses.empty()) co_return std::nullopt;
   co_return json::value(std::move(responses));
 }
 
-Task<std::optional<json::value>> Server::handle_one(json::value message,
-                                                    std::vector<Notice>* carried) {
+Task<std::optional<json::value>> Server::handle_one(json::value message, Sender* sender) {
   if (closed_ || is_response(message)) co_return std::nullopt;
   const json::value id = id_of(message);
   RpcResult<Request> request = parse_request(std::move(message));
@@ -68,10 +65,12 @@ Task<std::optional<json::value>> Server::handle_one(json::value message,
         id, rpc_fail(kInvalidRequest, "a request with this id is still open").error());
   }
   const AtExit forget([&] { open_.erase(key); });
+  if (sender->cancellation != nullptr)
+    sender->cancellation->when_cancelled([state] { state->cancel(); });
   const std::string method = request->method;
-  RpcResult<> result = co_await dispatch(std::move(*request), *era, state);
+  RpcResult<> result = co_await dispatch(std::move(*request), *era, sender, state);
   if (state->cancellation.cancelled()) co_return std::nullopt;
-  carried->insert(carried->end(), state->notices.begin(), state->notices.end());
+
   if (!result) co_return error_response(id, result.error());
   if (*era == Era::stateless) mark_stateless(*result, method);
   co_return result_response(id, std::move(*result));
@@ -90,63 +89,75 @@ void Server::cancel_all() {
   for (const auto& [id, state] : open_) state->cancel();
 }
 
-Task<RpcResult<>> Server::dispatch(Request request, Era era, std::shared_ptr<CallState> state) {
+Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
+                                   std::shared_ptr<CallState> state) {
   if (request.method == "tools/call")
-    co_return co_await call_tool(std::move(request.params), state);
-  if (request.method == "tools/list") co_return co_await list_tools();
+    co_return co_await call_tool(std::move(request.params), sender, state);
+  if (request.method == "tools/list") co_return co_await list_tools(sender->who);
   if (request.method == "initialize") co_return initialize_result(request.params);
   if (request.method == "server/discover") co_return discover_result();
   if (request.method == "ping" && era == Era::handshake) co_return json::object();
   co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
 }
 
-Task<RpcResult<>> Server::list_tools() {
-  const Result<SandboxFacts> facts = co_await workspace_.facts();
+Task<RpcResult<>> Server::list_tools(const Authority* who) {
+  const Result<SandboxFacts> facts = co_await workspace_->facts(who);
   if (!facts) co_return internal(facts.error());
   json::object result;
   result["tools"] = offered_tools_json(*facts);
   co_return result;
 }
 
-Task<RpcResult<>> Server::call_tool(json::object params, std::shared_ptr<CallState> state) {
+Task<RpcResult<>> Server::call_tool(json::object params, Sender* sender,
+                                    std::shared_ptr<CallState> state) {
   const json::string* name = string_at(&params, "name");
   if (name == nullptr) co_return rpc_fail(kInvalidParams, "tools/call needs a name");
-  const Result<SandboxFacts> facts = co_await workspace_.facts();
+  const Result<SandboxFacts> facts = co_await workspace_->facts(sender->who);
   if (!facts) co_return tool_result_json(std::unexpected(facts.error()), {});
   const Result<const Tool*> tool = find_offered_tool(*name, *facts);
+  if (!tool && tool.error().code == Code::not_granted)
+    co_return tool_result_json(std::unexpected(tool.error()), {});
   if (!tool) co_return rpc_fail(kInvalidParams, error_text(tool.error()));
-  Result<Arguments> arguments = Arguments::check(**tool, std::move(params["arguments"]));
+  // Discovery must work whatever comes with it, and some clients cannot call without an argument.
+  if ((*tool)->parameters.empty()) params.erase("arguments");
+  Result<Arguments> arguments =
+      Arguments::check((*tool)->name, (*tool)->parameters, std::move(params["arguments"]));
   if (!arguments) co_return tool_result_json(std::unexpected(arguments.error()), {});
 
   const json::object* meta = object_at(&params, "_meta");
   const json::value* token = meta != nullptr ? meta->if_contains("progressToken") : nullptr;
   if (token != nullptr && is_request_id(*token)) {
     state->reporting = true;
-    loop_.spawn(report_progress(*token, state));
+    loop_.spawn(report_progress(*token, sender, state));
   }
-  ToolCall call{.workspace = &workspace_, .arguments = std::move(*arguments), .state = state};
+  ToolCall call{.workspace = workspace_.get(),
+                .who = sender->who,
+                .arguments = std::move(*arguments),
+                .state = state};
   Result<ToolResult> result = co_await (*tool)->run(std::move(call));
   state->finished = true;
   state->changed.notify();
   // No progress may follow the response.
   while (state->reporting) co_await state->changed.wait();
-  const News news = co_await workspace_.take_news();
+  const News news = co_await workspace_->take_news(sender->who);
   // A cancelled call gets no response, so the news must wait for the next one.
   if (state->cancellation.cancelled()) {
-    workspace_.put_back(news);
+    workspace_->put_back(news);
   } else {
-    state->notices = news.notices;
+    std::ranges::copy(news.notices, std::back_inserter(sender->carried.notices));
+    std::ranges::copy(news.remarks, std::back_inserter(sender->carried.remarks));
   }
   co_return tool_result_json(std::move(result), news);
 }
 
-Task<> Server::report_progress(json::value token, std::shared_ptr<CallState> state) {
+Task<> Server::report_progress(json::value token, const Sender* sender,
+                               std::shared_ptr<CallState> state) {
   const auto started = Clock::now();
   for (int64_t reported = 0; !state->finished && !state->cancellation.cancelled();) {
     const int64_t seconds = (Clock::now() - started) / 1s;
     if (seconds > reported) {
       reported = seconds;
-      co_await notify_(progress_message(token, seconds, state->output_bytes));
+      co_await sender->notify(progress_message(token, seconds, state->output_bytes));
     } else {
       co_await state->changed.wait_until(started + ((reported + 1) * 1s));
     }

@@ -33,7 +33,7 @@ json::object status_json(const SandboxFacts& facts, const std::string& directory
 }
 
 Task<Result<ToolResult>> run(ToolCall call) {
-  CARREL_CO_TRY(const SandboxFacts facts, co_await call.workspace->facts());
+  CARREL_CO_TRY(const SandboxFacts facts, co_await call.workspace->facts(call.who));
   json::object status = status_json(facts, call.workspace->directory());
   co_return ToolResult{.text = json::serialize(status), .structured = std::move(status)};
 }

@@ -12,7 +12,6 @@
 namespace carrel::api::mcp {
 namespace {
 
-constexpr size_t kDeepestJson = 128;
 constexpr size_t kMostOpenRequests = 256;
 
 json::value id_from(std::string_view text) {
@@ -27,34 +26,28 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
     return std::unexpected(error_response(
         id_from(line.id), {kInvalidRequest, "too_large: the message is over the limit of 32 MiB"}));
   }
-  json::error_code error;
-  json::parse_options options;
-  options.max_depth = kDeepestJson;
-  json::value message = json::parse(line.text, error, {}, options);
-  if (!error) return message;
+  Result<json::value> message = parse_json(line.text, "the message");
+  if (message) return std::move(*message);
   IdFinder finder;
   finder.feed(line.text);
-  const RpcError failure =
-      error == json::error::too_deep
-          ? RpcError{kInvalidRequest, "too_large: the message is nested beyond the limit of 128"}
-          : RpcError{kParseError,
-                     concat("the line is not JSON in UTF-8, or has half of a surrogate pair: ",
-                            error.message())};
+  const Error& error = message.error();
+  const RpcError failure = error.code == Code::too_large
+                               ? RpcError{kInvalidRequest, "too_large: " + error.message}
+                               : RpcError{kParseError, error.message};
   return std::unexpected(error_response(id_from(finder.id()), failure));
 }
 
 class Connection {
  public:
-  Connection(Loop& loop, Conversations& conversations, std::shared_ptr<Channel> client,
+  Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
              Target target)
-      : loop_(loop),
-        conversations_(conversations),
-        conversation_(target.conversation),
+      : loop_(services.loop),
+        mailbox_{&services.conversations, who, target.conversation},
         client_(std::move(client)),
-        server_(loop, conversations, std::move(target),
-                [this](json::value message) { return send(std::move(message)); }),
-        writing_(loop),
-        changed_(loop) {}
+        server_(loop_,
+                std::make_shared<Workspace>(loop_, services.conversations, std::move(target))),
+        writing_(loop_),
+        changed_(loop_) {}
 
   static Task<> run(std::shared_ptr<Connection> self) {
     self->client_->when_over([weak = std::weak_ptr(self)] {
@@ -83,7 +76,7 @@ class Connection {
     const size_t size = line->text.size();
     const bool is_notification = message->is_object() && !message->get_object().contains("id");
     while (!is_notification &&
-           (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestMessage)) {
+           (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestJson)) {
       co_await changed_.wait();
     }
     if (client_->over()) co_return;
@@ -98,11 +91,11 @@ class Connection {
       --open_requests_;
       changed_.notify();
     });
-    std::vector<Notice> carried;
-    std::optional<json::value> response = co_await server_.handle(std::move(message), &carried);
+    Sender sender{.who = mailbox_.who,
+                  .notify = [this](json::value progress) { return send(std::move(progress)); }};
+    std::optional<json::value> response = co_await server_.handle(std::move(message), &sender);
     if (response) co_await send(std::move(*response));
-    co_await acknowledge_when_written(&conversations_, client_, conversation_, std::move(carried),
-                                      "");
+    co_await acknowledge_when_written(mailbox_, client_, sender.carried.notices, "");
   }
 
   Task<> send(json::value message) {
@@ -112,8 +105,7 @@ class Connection {
   }
 
   Loop& loop_;
-  Conversations& conversations_;
-  std::optional<std::string> conversation_;
+  Mailbox mailbox_;
   std::shared_ptr<Channel> client_;
   Server server_;
   Mutex writing_;
@@ -124,11 +116,11 @@ class Connection {
 
 }  // namespace
 
-Task<Result<>> serve_stdio(Loop* loop, Conversations* conversations,
+Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Target target) {
-  CARREL_CO_CHECK(co_await conversations->describe(target));
+  CARREL_CO_CHECK(co_await services->conversations.describe(who, target));
   auto connection =
-      std::make_shared<Connection>(*loop, *conversations, std::move(client), std::move(target));
+      std::make_shared<Connection>(*services, who, std::move(client), std::move(target));
   co_await Connection::run(std::move(connection));
   co_return Result<>();
 }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "api/services.h"
 #include "conversations/conversations.h"
 
 namespace carrel::api::mcp {
 
 // Serves MCP on a channel's input and output, a message to a line. Returns when the input has ended
 // and every request has been answered, or when the client has gone. A bad target is refused first.
-Task<Result<>> serve_stdio(Loop* loop, Conversations* conversations,
+Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Target target);
 
 }  // namespace carrel::api::mcp

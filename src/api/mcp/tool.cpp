@@ -16,9 +16,9 @@ std::span<const Tool> all_tools() {
 
 // Empty for a tool that is offered.
 std::string_view why_missing(const Tool& tool, const SandboxFacts& facts) {
-  return tool.needs_shell && !facts.environment.shell_tools
-             ? "the environment sets tools.shell = false"
-             : "";
+  if (!tool.needs_shell) return "";
+  if (!facts.environment.shell_tools) return "the environment sets tools.shell = false";
+  return facts.shell_granted ? "" : "this token lacks the grant 'shell'";
 }
 
 json::object text_block(std::string_view text) {
@@ -39,7 +39,7 @@ void CallState::cancel() {
 }
 
 Task<Result<std::shared_ptr<Sandbox>>> ToolCall::sandbox() const {
-  auto acquired = co_await workspace->sandbox();
+  auto acquired = co_await workspace->sandbox(who);
   CARREL_CO_CHECK(state->cancellation.check());
   co_return acquired;
 }
@@ -51,7 +51,7 @@ json::array offered_tools_json(const SandboxFacts& facts) {
     offered.push_back(json::object{
         {"name", tool.name},
         {"description", tool.describe(facts)},
-        {"inputSchema", input_schema(tool)},
+        {"inputSchema", object_schema(tool.parameters)},
         {"annotations", json::object{{"readOnlyHint", tool.read_only}, {"openWorldHint", false}}}});
   }
   return offered;
@@ -72,7 +72,8 @@ Result<const Tool*> find_offered_tool(std::string_view name, const SandboxFacts&
     if (tool.name != name) continue;
     const std::string_view reason = why_missing(tool, facts);
     if (reason.empty()) return &tool;
-    return fail(Code::unknown_tool, concat(quote(name), " is not offered: ", reason), hint);
+    return fail(facts.environment.shell_tools ? Code::not_granted : Code::unknown_tool,
+                concat(quote(name), " is not offered: ", reason), hint);
   }
   return fail(Code::unknown_tool, concat("there is no tool ", quote(name)), hint);
 }

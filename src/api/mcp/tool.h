@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "api/arguments.h"
 #include "api/mcp/rpc.h"
 #include "api/mcp/workspace.h"
 
@@ -9,31 +10,6 @@ namespace carrel::api::mcp {
 
 // The most of one stream, or of one file, that a result shows a model.
 inline constexpr size_t kModelOutput = size_t{64} << 10U;
-
-// One row gives both the schema that the model sees and the check of its arguments.
-struct Parameter {
-  enum class Type : uint8_t { string, integer, boolean };
-  std::string_view name;
-  Type type = Type::string;
-  bool required = false;
-  std::string_view description;
-  int64_t minimum = 0;
-  int64_t maximum = INT32_MAX;
-};
-
-struct Tool;
-
-class Arguments {
- public:
-  static Result<Arguments> check(const Tool& tool, json::value given);
-
-  std::string text(std::string_view name) const;
-  uint64_t number(std::string_view name, uint64_t otherwise) const;
-  bool flag(std::string_view name) const;
-
- private:
-  json::object values_;
-};
 
 // What a running call shares with the session.
 struct CallState {
@@ -45,12 +21,11 @@ struct CallState {
   bool finished = false;
   bool reporting = false;
   uint64_t output_bytes = 0;
-  // Those that the response carries.
-  std::vector<Notice> notices;
 };
 
 struct ToolCall {
   Workspace* workspace = nullptr;
+  const Authority* who = nullptr;
   Arguments arguments;
   std::shared_ptr<CallState> state;
 
@@ -73,9 +48,9 @@ struct ToolResult {
 
 struct Tool {
   std::string_view name;
-  std::span<const Parameter> parameters;
+  Parameters parameters;
   bool read_only = false;
-  // Withheld by tools.shell = false.
+  // Withheld by tools.shell = false, and from a token without that grant.
   bool needs_shell = true;
   std::string (*describe)(const SandboxFacts&) = nullptr;
   Task<Result<ToolResult>> (*run)(ToolCall) = nullptr;
@@ -92,7 +67,6 @@ json::array offered_tools_json(const SandboxFacts& facts);
 json::array missing_tools_json(const SandboxFacts& facts);
 Result<const Tool*> find_offered_tool(std::string_view name, const SandboxFacts& facts);
 
-json::object input_schema(const Tool& tool);
 json::object tool_result_json(Result<ToolResult> outcome, const News& news);
 // "CODE: message", and the hint.
 std::string error_text(const Error& error);

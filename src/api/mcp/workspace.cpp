@@ -15,27 +15,28 @@ Workspace::Workspace(Loop& loop, Conversations& conversations, Target target)
   }
 }
 
-Task<Result<SandboxFacts>> Workspace::facts() {
-  Result<SandboxFacts> facts = co_await conversations_.describe(target_);
+Task<Result<SandboxFacts>> Workspace::facts(const Authority* who) {
+  Result<SandboxFacts> facts = co_await conversations_.describe(who, target_);
   // Our copy of the file dates from the start of the connection, perhaps hours ago.
   if (facts && target_.conversation &&
       std::holds_alternative<EnvironmentFile>(target_.environment) &&
       conversations_.environments().revised_since(facts->environment.name, connected_)) {
     target_.environment = facts->environment.name;
-    facts = co_await conversations_.describe(target_);
+    facts = co_await conversations_.describe(who, target_);
   }
   if (facts && own_ && own_->alive()) {
     facts->state = ConversationState::running;
     facts->generation = own_->generation();
     facts->environment = own_->environment();
+    facts->image = own_->origin().image;
   }
   co_return facts;
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox() {
+Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who) {
   const Mutex::Lock lock = co_await acquiring_.lock();
   if (own_ && own_->alive()) co_return own_;
-  CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox, co_await conversations_.acquire(target_));
+  CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox, co_await conversations_.acquire(who, target_));
   notice_change(*sandbox);
   if (target_.conversation) {
     // Our copy of the file is stored now. Sending it again would undo later revisions.
@@ -49,22 +50,23 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox() {
 void Workspace::notice_change(const Sandbox& sandbox) {
   if (!disk_.empty() && disk_ != sandbox.disk()) {
     directory_ = kWorkspace;
-    met_ = Lost{Loss::sandbox_reset, generation_};
+    met_ = Lost{Reason::sandbox_reset, generation_};
   } else if (!disk_.empty() && generation_ != sandbox.generation() && !met_) {
-    met_ = Lost{Loss::sandbox_restarted, generation_};
+    met_ = Lost{Reason::sandbox_restarted, generation_};
   }
   disk_ = sandbox.disk();
   generation_ = sandbox.generation();
 }
 
-Task<News> Workspace::take_news() {
-  const auto pending =
-      co_await pending_notices(&conversations_, target_.conversation, Audience::model);
+Task<News> Workspace::take_news(const Authority* who) {
+  const Mailbox mailbox{&conversations_, who, target_.conversation};
+  const auto pending = co_await pending_notices(mailbox, Audience::model);
   News news;
   for (const Notice& notice : pending) {
     if (!delivered_.insert(notice.id).second) continue;
     news.notices.push_back(notice);
-    const bool stands = told_ == Loss::sandbox_reset && notice.reason != Loss::sandbox_reset;
+    if (notice.reason == Reason::stale_image) continue;
+    const bool stands = told_ == Reason::sandbox_reset && notice.reason != Reason::sandbox_reset;
     // A loss from before this session used any sandbox explains none that it meets later.
     if (!stands && !disk_.empty() && notice.generation >= (met_ ? met_->generation : generation_)) {
       told_ = notice.reason;
@@ -74,8 +76,9 @@ Task<News> Workspace::take_news() {
   // took.
   if (const auto met = std::exchange(met_, std::nullopt)) {
     const auto told = std::exchange(told_, std::nullopt);
-    if (told != met->loss && told != Loss::sandbox_reset) {
-      remarks_.push_back(loss_text(met->loss, Audience::model, "the earlier sandbox is gone"));
+    if (told != met->loss && told != Reason::sandbox_reset) {
+      const auto because = met->loss == Reason::sandbox_reset ? reset_because : restarted_because;
+      remarks_.push_back(because("the earlier sandbox is gone").for_model);
     }
   }
   news.remarks = std::exchange(remarks_, {});

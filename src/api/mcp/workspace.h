@@ -19,14 +19,14 @@ class Workspace {
   Workspace(Loop& loop, Conversations& conversations, Target target);
 
   // Starts no sandbox.
-  Task<Result<SandboxFacts>> facts();
-  Task<Result<std::shared_ptr<Sandbox>>> sandbox();
+  Task<Result<SandboxFacts>> facts(const Authority* who);
+  Task<Result<std::shared_ptr<Sandbox>>> sandbox(const Authority* who);
 
   const std::string& directory() const { return directory_; }
   void move_to(std::string directory) { directory_ = std::move(directory); }
 
   // Each piece is returned once.
-  Task<News> take_news();
+  Task<News> take_news(const Authority* who);
   void put_back(const News& news);
 
  private:
@@ -45,11 +45,11 @@ class Workspace {
   std::set<std::string> delivered_;
   // A loss that this session has met, and the last one that a stored notice has told it of.
   struct Lost {
-    Loss loss;
+    Reason loss;
     int64_t generation;
   };
   std::optional<Lost> met_;
-  std::optional<Loss> told_;
+  std::optional<Reason> told_;
 };
 
 }  // namespace carrel::api::mcp

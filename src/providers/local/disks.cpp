@@ -14,8 +14,11 @@ std::vector<std::string> names_in(const std::string& folder) {
   return list_directory(folder).value_or(std::vector<std::string>());
 }
 
+constexpr std::string_view kDraftPrefix = "draft-";
+
 bool is_blank(const std::string& disk) {
-  return std::ranges::all_of(std::array{layout::kRootLayer, layout::kUsrLayer}, [&](auto layer) {
+  if (exists(resolve_against(disk, layout::kVolume))) return false;
+  return std::ranges::all_of(layout::kWritableLayers, [&](auto layer) {
     const auto names = list_directory(resolve_against(disk, layer));
     return names ? names->empty() : names.error().code == Code::not_found;
   });
@@ -27,7 +30,12 @@ std::string Disks::path(std::string_view kind, std::string_view name) const {
   return concat(folder_, "/", kind, "/", name);
 }
 
-Result<> Disks::prepare(const HostIds& ids) const {
+std::string Disks::draft_path(std::string_view disk) const {
+  return path(layout::kScratch, concat(kDraftPrefix, disk));
+}
+
+Result<> Disks::prepare(const HostIds& ids) {
+  ids_ = ids;
   CARREL_CHECK(make_directories(folder_, 0700));
   // No other user of the host may pass: a sandbox can make set-uid files. Under a root daemon the
   // sandbox's own root must, while it is being set up.
@@ -35,8 +43,8 @@ Result<> Disks::prepare(const HostIds& ids) const {
       ::chmod(folder_.c_str(), ids.whole_range ? 0710 : 0700) != 0) {
     return fail_errno("set the owner and mode of", folder_);
   }
-  for (const std::string_view name :
-       {layout::kDisks, layout::kScratch, layout::kImages, layout::kShiftedUsr, layout::kNewRoot}) {
+  for (const std::string_view name : {layout::kDisks, layout::kScratch, layout::kImages,
+                                      layout::kLayers, layout::kShiftedUsr, layout::kNewRoot}) {
     const std::string inner = resolve_against(folder_, name);
     CARREL_CHECK(make_directories(inner, 0711));
     if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
@@ -45,7 +53,14 @@ Result<> Disks::prepare(const HostIds& ids) const {
 }
 
 void Disks::sweep(const std::set<std::string>& disks_in_use) {
-  for (const std::string& name : names_in(path(layout::kScratch, ""))) discard_scratch(name);
+  for (const std::string& name : names_in(path(layout::kScratch, ""))) {
+    const std::string disk = name.starts_with(kDraftPrefix) ? name.substr(kDraftPrefix.size()) : "";
+    if (disk.empty() || !disks_in_use.contains(disk)) {
+      discard_scratch(name);
+    } else if (::rename(draft_path(disk).c_str(), path(layout::kDisks, disk).c_str()) != 0) {
+      log_error(fail_errno("move into place", draft_path(disk)).error().message);
+    }
+  }
   for (const std::string& name : names_in(path(layout::kDisks, ""))) {
     if (disks_in_use.contains(name)) continue;
     // A lost or restored database must not cost anyone their files.
@@ -66,15 +81,45 @@ void Disks::sweep_images(const std::string& image_in_use) {
   }
 }
 
-Task<Result<>> Disks::require(std::string disk) {
+Task<Result<uint64_t>> Disks::inspect(std::string disk) {
   const std::string folder = path(layout::kDisks, disk);
-  const auto job = [&] { return exists(resolve_against(folder, layout::kRootLayer)); };
-  const bool present = co_await quick_.run(job);
-  if (present) co_return Result<>();
-  co_return fail(Code::not_found,
-                 concat("the conversation's files are missing from ", quote(folder)),
-                 "put them back, or start afresh with `carrel reset`");
+  const auto job = [&]() -> Result<uint64_t> {
+    if (exists(resolve_against(folder, layout::kRootLayer))) return 0;
+    struct stat volume{};
+    if (::stat(resolve_against(folder, layout::kVolume).c_str(), &volume) == 0 &&
+        volume.st_size > 0)
+      return volume.st_size;
+    return fail(Code::not_found,
+                concat("the conversation's files are missing from ", quote(folder)),
+                "put them back, or start afresh with `carrel reset`");
+  };
+  co_return co_await quick_.run(job);
 }
+
+Task<Result<>> Disks::require_layers(const Image* image) {
+  const auto is_there = [&](const std::string& layer) {
+    return exists(path(layout::kLayers, layer));
+  };
+  const auto job = [&] {
+    return std::ranges::all_of(image->layers, is_there) &&
+           std::ranges::all_of(image->usr_layers, is_there);
+  };
+  const bool whole = co_await quick_.run(job);
+  if (whole) co_return Result<>();
+  co_return fail(Code::image_unavailable,
+                 concat("the image ", short_digest(image->digest), " has lost a layer"),
+                 "pull or import it again; conversations that are on it keep their files");
+}
+
+Task<Result<>> Disks::keep_draft(std::string disk) {
+  const auto job = [&]() -> Result<> {
+    if (::rename(draft_path(disk).c_str(), path(layout::kDisks, disk).c_str()) == 0) return {};
+    return fail_errno("move into place", draft_path(disk));
+  };
+  co_return co_await quick_.run(job);
+}
+
+void Disks::discard_draft(const std::string& disk) { discard(draft_path(disk)); }
 
 Task<Result<>> Disks::remove(std::string disk) {
   const std::string folder = path(layout::kDisks, disk);

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "providers/local/volume.h"
 
 namespace carrel::local {
 namespace {
@@ -52,6 +53,7 @@ Result<MachineFacts> gather_host_facts(const std::string& folder) {
   } else if (facts.ids.whole_range && overlay_takes_shifted_layers()) {
     facts.usr = UsrAccess::writable;
   }
+  facts.volume_problem = find_volume_problem(facts.ids);
   facts.has_key_list = exists("/proc/keys");
   facts.oom_score_adj =
       static_cast<uint32_t>(parse_unsigned(setting("/proc/self/oom_score_adj")).value_or(0));

@@ -68,14 +68,8 @@ constexpr auto kGenerated = std::to_array<Pair>({
      "user:x:1000:1000:user:/home/user:/bin/bash\n"
      "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
     {"/etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
-    {"/etc/hostname", "carrel\n"},
-    // git makes up a committer's address only for a host name with a domain.
-    {"/etc/hosts",
-     "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 carrel.localdomain carrel\n"},
     {"/etc/nsswitch.conf",
      "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
-    // An address with no route, so that a look-up fails at once and counts as a refused connection.
-    {"/etc/resolv.conf", "nameserver 192.0.2.53\noptions attempts:1 timeout:1\n"},
     {"/etc/profile", "[ -z \"$BASH\" ] || [ -z \"$PS1\" ] || . /etc/bash.bashrc\n"},
     {"/etc/bash.bashrc", "[ -z \"$PS1\" ] || PS1='\\u@\\h:\\w\\$ '\n"},
 });
@@ -167,6 +161,7 @@ Result<> build_root(const TreeBuilder& tree, const std::vector<std::string>& sha
   }
   for (const auto& [path, target] : kLinks) CARREL_CHECK(tree.link(path, target));
   for (const auto& [path, content] : kGenerated) CARREL_CHECK(tree.file(path, content));
+  for (const auto& [path, content] : kNetworkFiles) CARREL_CHECK(tree.file(path, content));
   for (const std::string& path : shared) CARREL_CHECK(tree.share(path));
   return {};
 }
@@ -203,8 +198,8 @@ bool HostImage::may_be_stale() {
 
 std::string HostImage::fingerprint(const std::vector<std::string>& shared) const {
   // An image is never synced, so one from before a power cut must not be trusted.
-  const std::string boot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
-  std::string stamps = concat(boot, ids_.uid, " ", ids_.gid, "\n");
+
+  std::string stamps = concat(boot_id(), ids_.uid, " ", ids_.gid, "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);
   // What is generated is part of the daemon.

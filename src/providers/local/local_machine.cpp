@@ -10,20 +10,25 @@ struct LocalMachine::Life {
   Placement placement;
   std::shared_ptr<Channel> launch;
   Event changed;
+  std::shared_ptr<Fd> volume;
   std::optional<Result<std::string>> outcome;
   bool released = false;
   bool disk_kept = false;
 };
 
 Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
-                                                           const Placement& placement) {
+                                                           const Placement& placement,
+                                                           std::shared_ptr<Fd> volume) {
   auto stream = make_socket_pair(SOCK_STREAM);
   if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
+  if (volume && send_with_descriptors(stream->ours.get(), "v", std::array{volume->get()}) != 1) {
+    return fail_errno("pass a disk to its sandbox");
+  }
   Loop& loop = context.loop;
   auto channel =
       context.launcher->call(plan_sandbox(placement, context.facts), std::move(stream->theirs));
-  auto life =
-      std::make_shared<Life>(std::move(context), placement, std::move(channel), Event(loop));
+  auto life = std::make_shared<Life>(std::move(context), placement, std::move(channel), Event(loop),
+                                     std::move(volume));
   loop.spawn(clean_up_after(life));
   return std::make_unique<LocalMachine>(std::move(life), std::move(stream->ours));
 }
@@ -32,15 +37,19 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   Result<std::string> outcome = co_await life->launch->reply();
   life->launch->close();
   if (!life->context.launcher->alive()) co_await life->context.launcher->gone();
+  life->volume.reset();
   life->outcome = std::move(outcome);
   life->changed.notify();
   const Placement& placement = life->placement;
-  if (placement.keep == Keep::discard || !placement.existing_disk.empty()) {
+  if (placement.keep == Keep::discard || placement.on_volume || !placement.existing_disk.empty()) {
     life->context.disks.discard_scratch(placement.sandbox);
   }
   // While a caller holds the machine, it may yet record the disk as a conversation's.
   while (!life->released) co_await life->changed.wait();
-  if (placement.keep == Keep::keep && placement.existing_disk.empty() && !life->disk_kept) {
+  if (!placement.existing_disk.empty() || life->disk_kept) co_return;
+  if (placement.on_volume) {
+    life->context.disks.discard_draft(placement.sandbox);
+  } else if (placement.keep == Keep::keep) {
     life->context.disks.discard_blank(placement.sandbox);
   }
 }
@@ -60,7 +69,12 @@ std::string LocalMachine::disk() const {
   return placement.existing_disk.empty() ? placement.sandbox : placement.existing_disk;
 }
 
-void LocalMachine::keep_disk() { life_->disk_kept = true; }
+Task<Result<>> LocalMachine::keep_disk() {
+  life_->disk_kept = true;
+  const Placement& placement = life_->placement;
+  if (!placement.on_volume || !placement.existing_disk.empty()) co_return Result<>();
+  co_return co_await life_->context.disks.keep_draft(placement.sandbox);
+}
 
 Task<Result<>> LocalMachine::enforce(Limits limits) {
   CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->placement.sandbox, enforced_,

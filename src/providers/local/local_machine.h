@@ -17,7 +17,8 @@ class LocalMachine final : public Machine {
   };
 
   // Returns at once. A plan that fails shows as a closed stream, and ended() has the reason.
-  static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement);
+  static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement,
+                                                      std::shared_ptr<Fd> volume);
 
   struct Life;
   LocalMachine(std::shared_ptr<Life> life, Fd stream)
@@ -29,7 +30,7 @@ class LocalMachine final : public Machine {
   Fd take_stream() override { return std::move(stream_); }
   bool passes_descriptors() const override;
   std::string disk() const override;
-  void keep_disk() override;
+  Task<Result<>> keep_disk() override;
   Task<Result<>> enforce(Limits limits) override;
   void end() override;
   Task<Result<std::string>> ended() override;

@@ -5,19 +5,16 @@
 #include "providers/local/host_facts.h"
 
 namespace carrel::local {
-namespace {
-
-// Long enough for a short command to finish before the refill competes with it for a CPU.
-constexpr auto kRefillDelay = std::chrono::milliseconds(3);
-
-}  // namespace
 
 LocalProvider::LocalProvider(Loop& loop, Settings settings)
     : loop_(loop),
       settings_(std::move(settings)),
       worker_(loop),
       disks_(loop, settings_.folder),
-      getting_ready_(loop) {}
+      getting_ready_(loop),
+      pools_(loop, settings_.pool_size, [this](Keep keep, const Image& image) {
+        return launch({.sandbox = random_id(), .keep = keep, .image = image}, nullptr);
+      }) {}
 
 Result<> LocalProvider::survey(const std::set<std::string>& disks_in_use) {
   CARREL_TRY(facts_, gather_host_facts(settings_.folder));
@@ -39,13 +36,14 @@ Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
     opened = co_await make_ready();
   }
   if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
-  schedule_refill(Keep::discard);
+  // Asking is what fills a pool.
+  pools_.take(Keep::discard, Image());
 }
 
 Task<> LocalProvider::close() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
   unusable_ = Error{Code::daemon_unavailable, "the daemon is stopping", "try again"};
-  for (Pool& each : pools_) each.blanks.clear();
+  pools_.clear();
   if (launcher_) {
     launcher_->stop();
     co_await launcher_->gone();
@@ -74,74 +72,57 @@ Task<Result<>> LocalProvider::make_ready() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
   if (unusable_) co_return std::unexpected(*unusable_);
   if (!launcher_ || !launcher_->alive()) {
-    for (Pool& each : pools_) each.blanks.clear();
+    pools_.clear();
     CARREL_CO_CHECK(co_await start_launcher());
   }
   if (host_image_ && host_image_->may_be_stale()) {
     const auto job = [&] { return host_image_->generate(); };
     CARREL_CO_TRY(const std::string image, co_await worker_.run(job));
-    if (std::exchange(image_, image) != image) {
-      for (Pool& each : pools_) each.blanks.clear();
-    }
+    if (std::exchange(image_, image) != image) pools_.clear();
   }
   co_return Result<>();
 }
 
-Result<> LocalProvider::check(const Environment& environment) const {
+Result<> LocalProvider::check(const Environment& environment, const Image& image) const {
   // That no sandbox can be had at all is start()'s to report, and the more useful thing to hear.
   if (unusable_) return {};
-  return check_limits(environment.limits, facts_.cgroups);
+  return check_machine(environment.limits, image, facts_);
 }
 
-Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Keep keep, const std::string& disk) {
-  const Placement placement{
-      .sandbox = random_id(), .keep = keep, .existing_disk = disk, .image = image_};
+Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
+                                                            std::shared_ptr<Fd> volume) {
+  if (unusable_) return std::unexpected(*unusable_);
+  if (!launcher_ || !launcher_->alive())
+    return fail(Code::provider_unavailable, "the launcher ended", "try again");
+  placement.host_image = image_;
+  placement.on_volume = volume != nullptr;
   return LocalMachine::launch({.loop = loop_,
                                .launcher = launcher_,
                                .disks = disks_,
                                .facts = facts_,
                                .pass_descriptors = settings_.pass_descriptors},
-                              placement);
+                              placement, std::move(volume));
 }
 
-Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Keep keep, std::string disk) {
-  if (!disk.empty()) CARREL_CO_CHECK(co_await disks_.require(disk));
+Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
-  if (disk.empty()) {
-    auto& blanks = pool(keep).blanks;
-    std::erase_if(blanks, [](const auto& blank) { return !blank->alive(); });
-    schedule_refill(keep);
-    if (!blanks.empty()) {
-      std::unique_ptr<Machine> blank = std::move(blanks.front());
-      blanks.pop_front();
-      co_return blank;
-    }
+  if (spec.disk.empty() && !spec.disk_bytes) {
+    if (auto blank = pools_.take(spec.keep, *spec.image)) co_return blank;
   }
-  co_return launch(keep, disk);
-}
-
-void LocalProvider::schedule_refill(Keep keep) {
-  if (settings_.pool_size == 0 || std::exchange(pool(keep).refill_due, true)) return;
-  loop_.after(kRefillDelay, [this, keep] { refill(keep); });
-}
-
-// Only a taken blank causes a refill, so a machine on which launches fail is not kept busy trying.
-void LocalProvider::refill(Keep keep) {
-  pool(keep).refill_due = false;
-  if (unusable_ || !launcher_ || !launcher_->alive()) return;
-  while (pool(keep).blanks.size() < settings_.pool_size) {
-    auto blank = launch(keep, "");
-    if (!blank) return;
-    pool(keep).blanks.push_back(std::move(*blank));
+  if (!spec.image->layers.empty())
+    CARREL_CO_CHECK(co_await disks_.require_layers(spec.image.get()));
+  const std::string name = random_id();
+  std::shared_ptr<Fd> volume;
+  if (!spec.disk.empty()) {
+    CARREL_CO_TRY(volume, co_await disks_.make_ready(spec.disk, spec.disk_bytes));
+  } else if (spec.disk_bytes) {
+    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *spec.disk_bytes));
   }
-}
-
-size_t LocalProvider::pooled() const {
-  size_t count = 0;
-  for (const Pool& each : pools_) {
-    count += static_cast<size_t>(std::ranges::count_if(each.blanks, &LocalMachine::alive));
-  }
-  return count;
+  auto machine =
+      launch({.sandbox = name, .keep = spec.keep, .existing_disk = spec.disk, .image = *spec.image},
+             std::move(volume));
+  if (!machine) disks_.discard_draft(name);
+  co_return machine;
 }
 
 Task<Result<>> LocalProvider::remove_disk(std::string disk) {

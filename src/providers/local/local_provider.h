@@ -1,13 +1,11 @@
 #pragma once
 
-#include <array>
-#include <deque>
-
 #include "providers/local/cgroups.h"
 #include "providers/local/disks.h"
 #include "providers/local/host_image.h"
 #include "providers/local/launcher_client.h"
 #include "providers/local/local_machine.h"
+#include "providers/local/pools.h"
 #include "providers/provider.h"
 
 namespace carrel::local {
@@ -33,25 +31,31 @@ class LocalProvider final : public Provider {
   // Ends every machine, and returns when no process or cgroup is left.
   Task<> close();
 
-  Result<> check(const Environment& environment) const override;
-  Task<Result<std::unique_ptr<Machine>>> start(Keep keep, std::string disk) override;
+  // Ends the blank machines that are on it.
+  void forget(const Image& image) { pools_.forget(image); }
+
+  Result<> check(const Environment& environment, const Image& image) const override;
+  Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
+  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
+    return disks_.open(std::move(disk));
+  }
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
+    return disks_.draft_copy(std::move(source));
+  }
+  Task<Result<>> sync_disks() override { return disks_.sync(); }
+  Task<Result<>> keep_draft(std::string disk) override {
+    return disks_.keep_draft(std::move(disk));
+  }
+  void discard_draft(const std::string& disk) override { disks_.discard_draft(disk); }
   Task<Result<>> remove_disk(std::string disk) override;
   Task<std::vector<Finding>> diagnose() override;
-  size_t pooled() const override;
+  size_t pooled() const override { return pools_.waiting(); }
 
  private:
-  struct Pool {
-    std::deque<std::unique_ptr<LocalMachine>> blanks;
-    bool refill_due = false;
-  };
-
   Result<> survey(const std::set<std::string>& disks_in_use);
   Task<Result<>> make_ready();
   Task<Result<>> start_launcher();
-  Result<std::unique_ptr<LocalMachine>> launch(Keep keep, const std::string& disk);
-  Pool& pool(Keep keep) { return pools_.at(static_cast<size_t>(keep)); }
-  void schedule_refill(Keep keep);
-  void refill(Keep keep);
+  Result<std::unique_ptr<LocalMachine>> launch(Placement placement, std::shared_ptr<Fd> volume);
 
   Loop& loop_;
   Settings settings_;
@@ -64,7 +68,7 @@ class LocalProvider final : public Provider {
   std::string image_;
   std::shared_ptr<LauncherClient> launcher_;
   Mutex getting_ready_;
-  std::array<Pool, 2> pools_;
+  Pools pools_;
 };
 
 }  // namespace carrel::local

@@ -91,6 +91,8 @@ export class Install {
     this.program = path.join(PROGRAMS, "carrel");
     this.env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", CARREL_HOME: this.path("home") };
     this.cleanUps = [];
+    /** Functions that return what a daemon in the foreground has logged. */
+    this.logs = [];
   }
 
   get home() {
@@ -172,7 +174,8 @@ export class Install {
     const stopped = await this.run(["stop"], { env: { CARREL_URL: "" } });
     for (const cleanUp of this.cleanUps.reverse()) await cleanUp();
     const logFile = path.join(this.home, "daemon.log");
-    const log = fs.existsSync(logFile) ? fs.readFileSync(logFile, "utf8") : "";
+    const stored = fs.existsSync(logFile) ? fs.readFileSync(logFile, "utf8") : "";
+    const log = stored + this.logs.map((read) => read()).join("");
     execFileSync("sh", ["-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', this.folder]);
     assert.equal(stopped.status, 0, stopped.stderr);
     assert.doesNotMatch(log, /Sanitizer|runtime error|Assertion|terminate called|a task failed/);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "store/store.h"
+
+namespace carrel {
+
+struct NewToken {
+  Token stored;
+  // Known only at this moment.
+  std::string secret;
+};
+
+// The tokens that callers over TCP must show. All are kept in memory, so that a caller without one
+// cannot make the database work.
+class Tokens {
+ public:
+  explicit Tokens(store::Store& store) : store_(store) {}
+
+  Task<Result<>> open();
+
+  Result<Authority> authenticate(std::string_view secret) const;
+  // Whether the token behind an authority still holds. For work that lasts.
+  Result<> recheck(const Authority& who) const;
+  // `action` runs after each revocation.
+  void when_revoked(std::function<void()> action) { when_revoked_ = std::move(action); }
+
+  // With a lifetime of zero, it never expires.
+  Task<Result<NewToken>> create(const Authority* who, Scope scope, uint64_t lifetime_ms);
+  // In the order of their ids.
+  Result<std::vector<Token>> list(const Authority& who) const;
+  // Takes the id, or the token itself.
+  Task<Result<Token>> revoke(const Authority* who, std::string id);
+  // Forgets those that have expired or were revoked, and returns how many.
+  Task<Result<size_t>> collect();
+
+ private:
+  const Token* find_by_secret(std::string_view secret) const;
+
+  store::Store& store_;
+  std::map<std::string, Token> tokens_;
+  std::function<void()> when_revoked_;
+};
+
+}  // namespace carrel

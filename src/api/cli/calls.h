@@ -1,0 +1,64 @@
+#pragma once
+
+#include "api/notices.h"
+#include "api/services.h"
+#include "wire/daemon_calls.h"
+
+// One function for each of wire/daemon_calls.h.
+namespace carrel::api {
+
+struct Caller {
+  const Services* services = nullptr;
+  std::shared_ptr<Channel> client;
+  const Authority* who = nullptr;
+  bool json = false;
+  bool is_local = false;
+  Fd attached;
+  // Cancelled when the client has gone.
+  std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
+
+  Conversations& conversations() const { return services->conversations; }
+  Mailbox mailbox(std::optional<std::string> conversation) const {
+    return {&conversations(), who, std::move(conversation)};
+  }
+};
+
+using Reply = Task<Result<wire::Finish>>;
+
+// In streams.cpp.
+Reply serve(Caller* caller, wire::ExecCall call);
+Reply serve(Caller* caller, wire::CopyInCall call);
+Reply serve(Caller* caller, wire::CopyOutCall call);
+Reply serve(Caller* caller, wire::McpCall call);
+Reply serve(Caller* caller, wire::PortCall call);
+
+// In conversation_calls.cpp.
+Reply serve(Caller* caller, wire::ListCall call);
+Reply serve(Caller* caller, wire::ShowCall call);
+Reply serve(Caller* caller, wire::RemoveCall call);
+Reply serve(Caller* caller, wire::TakeAwayCall call);
+Reply serve(Caller* caller, wire::NoticesCall call);
+Reply serve(Caller* caller, wire::EventsCall call);
+Reply serve(Caller* caller, wire::ForkCall call);
+Reply serve(Caller* caller, wire::SnapshotCall call);
+
+// In image_calls.cpp.
+Reply serve(Caller* caller, wire::PullImageCall call);
+Reply serve(Caller* caller, wire::ImportImageCall call);
+Reply serve(Caller* caller, wire::CommitImageCall call);
+Reply serve(Caller* caller, wire::ListImagesCall call);
+Reply serve(Caller* caller, wire::RemoveImageCall call);
+Reply serve(Caller* caller, wire::CollectCall call);
+
+// In operator_calls.cpp.
+Reply serve(Caller* caller, wire::ApplyEnvironmentCall call);
+Reply serve(Caller* caller, wire::ListEnvironmentsCall call);
+Reply serve(Caller* caller, wire::RemoveEnvironmentCall call);
+Reply serve(Caller* caller, wire::CreateTokenCall call);
+Reply serve(Caller* caller, wire::ListTokensCall call);
+Reply serve(Caller* caller, wire::RevokeTokenCall call);
+Reply serve(Caller* caller, wire::StatusCall call);
+Reply serve(Caller* caller, wire::DoctorCall call);
+Reply serve(Caller* caller, wire::StopCall call);
+
+}  // namespace carrel::api

@@ -1,0 +1,151 @@
+#include <algorithm>
+
+#include "api/cli/report.h"
+#include "api/shapes.h"
+#include "base/text.h"
+#include "core/daemon_settings.h"
+#include "core/quantity.h"
+#include "net/socket.h"
+
+namespace carrel::api {
+namespace {
+
+// Shows a job's progress on the client's standard error: a line for each step, which on a terminal
+// is a bar while the step lasts.
+class ProgressMeter {
+ public:
+  ProgressMeter(Channel& client, wire::Meter kind) : client_(client), kind_(kind) {}
+
+  Task<> show(wire::Progress progress) {
+    std::string text = progress.step != step_ ? end_step() : "";
+    const bool is_new = std::exchange(step_, progress.step) != progress.step;
+    if (kind_ == wire::Meter::lines && is_new) text = concat("carrel: ", printable(step_), "\n");
+    if (kind_ == wire::Meter::bar)
+      text += concat(kFreshLine, "carrel: ", printable(step_), bar(progress));
+    co_await client_.write(wire::Stream::err, text);
+  }
+
+  Task<> finish() {
+    const std::string text = end_step();
+    co_await client_.write(wire::Stream::err, text);
+  }
+
+ private:
+  static constexpr std::string_view kFreshLine = "\r\x1B[K";
+  static constexpr size_t kWidth = 20;
+
+  std::string end_step() const {
+    return kind_ == wire::Meter::bar && !step_.empty()
+               ? concat(kFreshLine, "carrel: ", printable(step_), "\n")
+               : "";
+  }
+
+  static std::string bar(const wire::Progress& progress) {
+    if (progress.total == 0) return progress.done == 0 ? "" : " " + approximate_size(progress.done);
+    const size_t filled = std::min(progress.done, progress.total) * kWidth / progress.total;
+    return concat(" [", std::string(filled, '='), std::string(kWidth - filled, ' '), "] ",
+                  approximate_size(progress.done), " of ", approximate_size(progress.total));
+  }
+
+  Channel& client_;
+  wire::Meter kind_;
+  std::string step_;
+};
+
+Reply report_image(const Caller* caller, const NamedImage& image) {
+  return report_word(caller, image_json(image), image.image->digest);
+}
+
+Reply add(Caller* caller, ContentJob job, wire::Meter kind) {
+  CARREL_CO_TRY(const std::string name, Images::check_addition(*caller->who, job.call));
+  ProgressMeter meter(*caller->client, kind);
+  job.on_progress = [&meter](wire::Progress progress) { return meter.show(std::move(progress)); };
+  job.cancellation = caller->cancellation.get();
+  auto adding = caller->services->images.add(name, std::move(job));
+  const Result<NamedImage> image = co_await std::move(adding);
+  co_await meter.finish();
+  CARREL_CO_CHECK(image);
+  co_return co_await report_image(caller, *image);
+}
+
+// If the client goes, the job is cancelled before it could take that for the end of the archive.
+Task<> feed(std::shared_ptr<Channel> client, std::shared_ptr<net::Socket> job) {
+  for (bool open = true; open;) {
+    const Result<wire::Frame> frame = co_await client->next();
+    if (!frame) co_return;
+    open = frame->kind != wire::Kind::eof;
+    if (frame->kind == wire::Kind::data) open = co_await job->write(frame->payload);
+  }
+  job->end_output();
+}
+
+Reply report_images(const Caller* caller, const std::vector<NamedImage>& images) {
+  Table table{{"NAME", "DIGEST", "SIZE", "CREATED"}};
+  for (const auto& [name, image, created_ms] : images) {
+    const bool is_host = image->digest == kHostImage;
+    table.push_back({name.empty() ? "-" : name, is_host ? "-" : short_digest(image->digest),
+                     is_host ? "-" : approximate_size(image->size),
+                     created_ms == 0 ? "-" : format_time(created_ms)});
+  }
+  return report(caller, each_json(images, image_json), table);
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::PullImageCall call) {
+  ContentJob job{.call = std::move(call.pull),
+                 .variables = environment_variables(kNetworkVariables)};
+  // Of a name that is there twice, the first counts.
+  if (caller->is_local)
+    job.variables.insert(job.variables.begin(), call.variables.begin(), call.variables.end());
+  return add(caller, std::move(job), call.meter);
+}
+
+Reply serve(Caller* caller, wire::ImportImageCall call) {
+  ContentJob job{.call = call.import, .input = std::make_shared<Fd>(std::move(caller->attached))};
+  std::shared_ptr<net::Socket> stream;
+  if (!*job.input) {
+    CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
+    *job.input = std::move(pair.theirs);
+    stream = std::make_shared<net::Socket>(caller->services->loop, std::move(pair.ours));
+    caller->services->loop.spawn(feed(caller->client, stream));
+  }
+  Reply reply = add(caller, std::move(job), call.meter);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::CommitImageCall call) {
+  CARREL_CO_TRY(const NamedImage image,
+                co_await caller->conversations().commit(caller->who, call.conversation, call.name));
+  co_return co_await report_image(caller, image);
+}
+
+Reply serve(Caller* caller, wire::ListImagesCall /*call*/) {
+  CARREL_CO_TRY(const auto images, caller->services->images.list(*caller->who));
+  co_return co_await report_images(caller, images);
+}
+
+Reply serve(Caller* caller, wire::RemoveImageCall call) {
+  CARREL_CO_TRY(const bool gone, co_await caller->services->images.remove(caller->who, call.name));
+  wire::Finish finish;
+  if (!gone)
+    finish.remarks.emplace_back(
+        "the name is gone, but its image is still in use; `carrel gc` removes it once it is not");
+  Reply reply = report_removed(caller, {call.name}, finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::CollectCall /*call*/) {
+  CARREL_CO_TRY(const json::object collected,
+                co_await collect_garbage(caller->services, caller->who));
+  wire::Finish finish;
+  if (collected.at("layers_spared").as_bool())
+    finish.remarks.emplace_back(
+        "an image is being added, so no layer was removed; run gc again later");
+  Table table = table_of(collected);
+  table.pop_back();
+  Reply reply = report(caller, collected, table, finish);
+  co_return co_await std::move(reply);
+}
+
+}  // namespace carrel::api

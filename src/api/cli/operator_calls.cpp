@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "api/cli/report.h"
+#include "api/shapes.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "conversations/doctor.h"
+#include "core/quantity.h"
+
+namespace carrel::api {
+namespace {
+
+Reply report_check(const Caller* caller, const EnvironmentView& view) {
+  const Environment& environment = *view.environment;
+  const SandboxFacts facts{.conversation = "", .environment = environment, .image = view.image};
+  std::vector<std::string> names;
+  for (const auto& [name, value] : environment.variables) names.push_back(name);
+  return report(
+      caller, environment_json(view),
+      {{"name", environment.name},
+       {"image", environment.image == kHostImage
+                     ? environment.image
+                     : concat(environment.image, " (", short_digest(view.image->digest), ")")},
+       {"provider", environment.provider},
+       {"variables", names.empty() ? "-" : join(names, ", ")},
+       {"sleep_after", format_duration(environment.lifetime.sleep_after)},
+       {"reset_after", format_duration(environment.lifetime.reset_after)},
+       {"shell tools", environment.shell_tools ? "offered" : "withheld"},
+       {"boundary", describe_boundary(facts)}});
+}
+
+Reply report_environments(const Caller* caller, const std::vector<EnvironmentView>& views) {
+  const json::array list = each_json(views, environment_json);
+  return report(caller, list,
+                columns_of(list, {"name", "revision", "image", "updated", "problem"}));
+}
+
+Reply report_tokens(const Caller* caller, std::vector<Token> tokens) {
+  std::ranges::stable_sort(tokens, {}, &Token::created_ms);
+  const json::array list = each_json(tokens, token_json);
+  return report(caller, list,
+                columns_of(list, {"id", "state", "tenant", "admin", "environments", "conversation",
+                                  "grants", "expires"}));
+}
+
+Reply report_findings(const Caller* caller, const std::vector<Finding>& findings) {
+  Table table;
+  for (const Finding& finding : findings) {
+    table.push_back({std::string(verdict_name(finding.verdict)), finding.name});
+    if (finding.verdict == Finding::Verdict::ok) continue;
+    table.push_back({"", "  " + finding.detail});
+    if (!finding.fix.empty()) table.push_back({"", "  fix: " + finding.fix});
+  }
+  const bool failed = std::ranges::count(findings, Finding::Verdict::failed, &Finding::verdict) > 0;
+  return report(caller, each_json(findings, finding_json), table, {.status = uint8_t{failed}});
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
+  Environments& environments = caller->services->environments;
+  const auto* file = std::get_if<EnvironmentFile>(&call.environment);
+  if (file == nullptr) {
+    const auto* named = std::get_if<std::string>(&call.environment);
+    const std::string name = named != nullptr ? *named : std::string(kDefaultEnvironment);
+    CARREL_CO_TRY(const EnvironmentView stored, co_await environments.find(caller->who, name));
+    if (stored.problem) co_return std::unexpected(*stored.problem);
+    co_return co_await report_check(caller, stored);
+  }
+  if (call.only_check) {
+    CARREL_CO_TRY(const EnvironmentView checked,
+                  environments.check(*caller->who, *file, call.name));
+    co_return co_await report_check(caller, checked);
+  }
+  CARREL_CO_TRY(const EnvironmentView view,
+                co_await environments.apply(caller->who, *file, call.name));
+  co_return co_await report_word(caller, environment_json(view), view.revision.name);
+}
+
+Reply serve(Caller* caller, wire::ListEnvironmentsCall /*call*/) {
+  CARREL_CO_TRY(const auto views, co_await caller->services->environments.list(caller->who));
+  co_return co_await report_environments(caller, views);
+}
+
+Reply serve(Caller* caller, wire::RemoveEnvironmentCall call) {
+  CARREL_CO_CHECK(co_await caller->services->environments.remove(caller->who, call.name));
+  Reply reply = report_removed(caller, {call.name});
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::CreateTokenCall call) {
+  CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
+                                         caller->who, call.scope, call.expires_in_ms));
+  json::object shown = token_json(made.stored);
+  shown["token"] = made.secret;
+  co_return co_await report_word(caller, shown, made.secret);
+}
+
+Reply serve(Caller* caller, wire::ListTokensCall /*call*/) {
+  CARREL_CO_TRY(const auto tokens, caller->services->tokens.list(*caller->who));
+  co_return co_await report_tokens(caller, tokens);
+}
+
+Reply serve(Caller* caller, wire::RevokeTokenCall call) {
+  CARREL_CO_TRY(const Token token, co_await caller->services->tokens.revoke(caller->who, call.id));
+  Reply reply = report(caller, token_json(token));
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::StatusCall /*call*/) {
+  const Scope& scope = caller->who->scope;
+  json::object status{{"running", true},
+                      {"pid", ::getpid()},
+                      {"node", to_utf8(host_name())},
+                      {"version", kVersion},
+                      {"home", to_utf8(caller->services->home)},
+                      {"sandboxes", caller->conversations().live(scope.admin ? "" : scope.tenant)},
+                      {"pool", caller->conversations().provider().pooled()},
+                      {"tenant", scope.tenant}};
+  if (!scope.admin) status["pid"] = status["home"] = status["pool"] = nullptr;
+  return report(caller, status, table_of(status));
+}
+
+Reply serve(Caller* caller, wire::DoctorCall /*call*/) {
+  CARREL_CO_CHECK(require_admin(*caller->who, "examine the server's machine"));
+  const std::vector<Finding> findings = co_await run_doctor(&caller->conversations());
+  co_return co_await report_findings(caller, findings);
+}
+
+Reply serve(Caller* caller, wire::StopCall /*call*/) {
+  CARREL_CO_CHECK(require_admin(*caller->who, "stop the server"));
+  json::object stopped;
+  stopped["stopped"] = true;
+  Reply reply = report(caller, stopped);
+  const Result<wire::Finish> finish = co_await std::move(reply);
+  caller->client->answer(finish);
+  caller->services->stop();
+  co_return finish;
+}
+
+}  // namespace carrel::api

@@ -1,0 +1,205 @@
+#include "api/http/dispatch.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "loop/log.h"
+
+namespace carrel::api::http {
+namespace {
+
+constexpr Metric kRequests{"carrel_http_requests_total", "HTTP requests, by route and status."};
+constexpr Metric kRequestTime{"carrel_http_request_seconds",
+                              "Time to serve an HTTP request that has an end of its own."};
+
+using Captures = std::map<std::string_view, std::string>;
+
+// What the path has in the pattern's places, still percent-encoded.
+std::optional<Captures> match(std::string_view pattern, std::string_view path) {
+  Captures captures;
+  for (const std::string_view part : split(pattern, '/')) {
+    if (!path.starts_with('/')) return std::nullopt;
+    path.remove_prefix(1);
+    const bool takes_rest = part.ends_with("...}");
+    const std::string_view segment = path.substr(0, takes_rest ? path.size() : path.find('/'));
+    path.remove_prefix(segment.size());
+    if (!part.starts_with('{')) {
+      if (segment != part) return std::nullopt;
+      continue;
+    }
+    if (segment.empty() && !takes_rest) return std::nullopt;
+    captures[part.substr(1, part.size() - (takes_rest ? 5 : 2))] = segment;
+  }
+  return path.empty() ? std::optional(captures) : std::nullopt;
+}
+
+std::unexpected<Error> bad_escape() {
+  return fail(Code::invalid_request, "the URL has a % that two hex digits do not follow",
+              "write a % itself as %25");
+}
+
+Result<Arguments> read_query(const Route& route, std::string_view text) {
+  json::object given;
+  for (const std::string_view pair : split(text, '&')) {
+    const size_t equals = std::min(pair.find('='), pair.size());
+    const auto name = net::percent_decode(pair.substr(0, equals), true);
+    const auto value = net::percent_decode(pair.substr(std::min(equals + 1, pair.size())), true);
+    if (!name || !value) return bad_escape();
+    if (given.contains(*name))
+      return fail(Code::invalid_request, concat("the query has ", quote(*name), " twice"),
+                  "give it once");
+    json::value& slot = given[*name] = *value;
+    const auto parameter = std::ranges::find(route.query, *name, &Parameter::name);
+    const auto type = parameter != route.query.end() ? parameter->type : Parameter::Type::string;
+    if (const auto number = parse_unsigned(*value); number && type == Parameter::Type::integer)
+      slot = *number;
+    if (type == Parameter::Type::boolean && (value == "true" || value == "false"))
+      slot = value == "true";
+  }
+  return Arguments::check("the query", route.query, std::move(given));
+}
+
+std::string_view token_of(const net::Head& head) {
+  const std::string_view header = head.header("authorization");
+  if (lower_case(header.substr(0, 7)) == "bearer ") return trim(header.substr(7));
+  for (const std::string_view protocol : split(head.header("sec-websocket-protocol"), ',')) {
+    if (trim(protocol).starts_with(kBearerProtocol))
+      return trim(protocol).substr(kBearerProtocol.size());
+  }
+  return {};
+}
+
+// A token counts on the local socket too, so that a proxy in front of it can narrow.
+Result<> authenticate(Exchange& exchange) {
+  const std::string_view token = token_of(exchange.head());
+  if (token.empty() && exchange.authority) return {};
+  exchange.authority.reset();
+  if (token.empty()) {
+    return fail(Code::unauthenticated, "the request has no token",
+                "send the header `Authorization: Bearer TOKEN`; `carrel token create` makes one");
+  }
+  CARREL_TRY(exchange.authority, exchange.services().tokens.authenticate(token));
+  return {};
+}
+
+class Dispatcher {
+ public:
+  explicit Dispatcher(Exchange& exchange) : exchange_(exchange) {
+    const std::string_view target = exchange.head().target;
+    path_ = target.substr(0, target.find('?'));
+    query_ = target.substr(std::min(path_.size() + 1, target.size()));
+    const std::string& method = exchange.head().method;
+    for (const Route& each : all_routes()) {
+      auto captures = match(each.path, path_);
+      if (!captures) continue;
+      other_methods_.push_back(each.method);
+      if (each.method != method && each.method != "*" &&
+          (each.method != "GET" || method != "HEAD" || !each.streams.empty()))
+        continue;
+      route_ = &each;
+      exchange.path = std::move(*captures);
+      break;
+    }
+  }
+
+  Task<> run() {
+    const auto began = Clock::now();
+    const Result<> outcome = co_await handle();
+    co_await exchange_.finish(outcome);
+    record(outcome, Clock::now() - began);
+  }
+
+ private:
+  std::unexpected<Error> no_route() const {
+    if (other_methods_.empty()) {
+      return fail(Code::not_found, concat("there is no route ", quote(path_)),
+                  "see /openapi.json; an id with a / in it needs %2F");
+    }
+    exchange_.refuse_method(join(other_methods_, ", "));
+    return fail(Code::invalid_request,
+                concat("this route does not take ", quote(exchange_.head().method)),
+                "use " + join(other_methods_, " or "));
+  }
+
+  // In this order, so that a caller learns nothing about what it may not see, and is refused before
+  // its body is read.
+  Handled handle() {
+    if (route_ == nullptr || route_->needs != Needs::nothing)
+      CARREL_CO_CHECK(authenticate(exchange_));
+    if (route_ == nullptr) co_return no_route();
+    const bool passes_through = route_->method == "*";
+    for (auto& [name, value] : exchange_.path) {
+      if (passes_through && name == "path") continue;
+      const auto decoded = net::percent_decode(value, false);
+      if (!decoded) co_return bad_escape();
+      value = *decoded;
+    }
+    if (exchange_.path.contains("id") && !route_->makes_conversation) {
+      CARREL_CO_CHECK(co_await exchange_.conversations().find(exchange_.who(), exchange_.id()));
+    }
+    if (route_->needs == Needs::admin)
+      CARREL_CO_CHECK(require_admin(*exchange_.who(), "use this route"));
+    if (route_->needs == Needs::shell) CARREL_CO_CHECK(require_shell(*exchange_.who()));
+    if (!passes_through && route_->needs != Needs::nothing) {
+      CARREL_CO_TRY(exchange_.query, read_query(*route_, query_));
+    }
+    if (route_->takes.empty() && route_->needs != Needs::nothing) {
+      CARREL_CO_TRY(json::value body, co_await exchange_.read_json());
+      CARREL_CO_TRY(exchange_.body, Arguments::check("the body", route_->fields, std::move(body)));
+    }
+    if (exchange_.interruption()) co_return std::unexpected(*exchange_.interruption());
+    co_return co_await route_->handle(&exchange_);
+  }
+
+  // The path and the query stay out of the log, since they may hold anything.
+  void record(const Result<>& outcome, Clock::duration taken) const {
+    const std::string_view operation = route_ != nullptr ? route_->operation : "none";
+    // The number that servers log for a client that left before its answer.
+    const bool left = !outcome && exchange_.cancellation.cancelled() && !exchange_.interruption();
+    const int status = left && exchange_.status() >= 400 ? 499 : exchange_.status();
+    Metrics& metrics = exchange_.services().metrics;
+    metrics.count(kRequests, concat("route=\"", operation, "\",status=\"", status, "\""));
+    if (!exchange_.is_lasting && status != 101)
+      metrics.observe(kRequestTime, concat("route=\"", operation, "\""), taken);
+    if (outcome && (operation == "health" || operation == "metrics")) return;
+    Details details;
+    details.add("route", operation)
+        .add("status", status)
+        .add("microseconds", taken / std::chrono::microseconds(1));
+    if (const auto& who = exchange_.authority) {
+      details.add("tenant", who->scope.tenant).append(asked_by(*who));
+      if (exchange_.path.contains("id")) details.add("conversation", exchange_.id().substr(0, 200));
+    }
+    if (!outcome)
+      details.add("error", code_name(exchange_.interruption().value_or(outcome.error()).code));
+    if (!outcome && status >= 500) details.add("reason", outcome.error().message);
+    log_info("request", details);
+  }
+
+  Exchange& exchange_;
+  std::string_view path_;
+  std::string_view query_;
+  const Route* route_ = nullptr;
+  std::vector<std::string_view> other_methods_;
+};
+
+}  // namespace
+
+const std::vector<Route>& all_routes() {
+  static const std::vector<Route> routes = [] {
+    std::vector<Route> all;
+    for (const auto group : {sandbox_routes, conversation_routes, terminal_routes, port_routes,
+                             mcp_routes, operator_routes, service_routes}) {
+      std::ranges::copy(group(), std::back_inserter(all));
+    }
+    return all;
+  }();
+  return routes;
+}
+
+Task<> dispatch(Exchange* exchange) {
+  Dispatcher dispatcher(*exchange);
+  co_await dispatcher.run();
+}
+
+}  // namespace carrel::api::http

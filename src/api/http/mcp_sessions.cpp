@@ -1,0 +1,61 @@
+#include "api/http/mcp_sessions.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "crypto/crypto.h"
+
+namespace carrel::api::http {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostForOneConversation = 64;
+constexpr auto kLongestIdle = 24h;
+
+}  // namespace
+
+void McpSessions::add(const ConversationKey& conversation, const std::string& id) {
+  const auto now = Clock::now();
+  if (now - pruned_ > 10min) {
+    pruned_ = now;
+    for (auto& [key, sessions] : sessions_) {
+      std::erase_if(sessions,
+                    [&](const auto& each) { return now - each.second.used > kLongestIdle; });
+    }
+    std::erase_if(sessions_, [](const auto& each) { return each.second.empty(); });
+  }
+  Sessions& sessions = sessions_[conversation];
+  if (sessions.size() >= kMostForOneConversation) {
+    sessions.erase(
+        std::ranges::min_element(sessions, {}, [](const auto& each) { return each.second.used; }));
+  }
+  const Target target{.conversation = conversation.id, .must_exist = true};
+  Session& session = sessions[id] = {.workspace = std::make_shared<mcp::Workspace>(
+                                         services_.loop, services_.conversations, target),
+                                     .used = now};
+  if (!id.empty())
+    session.server = std::make_shared<mcp::Server>(services_.loop, session.workspace);
+}
+
+std::string McpSessions::open(const ConversationKey& conversation) {
+  std::string id = to_hex(random_bytes(16));
+  add(conversation, id);
+  return id;
+}
+
+std::optional<McpSessions::Session> McpSessions::find(const ConversationKey& conversation,
+                                                      const std::string& id) {
+  if (id.empty() && !sessions_[conversation].contains(id)) add(conversation, id);
+  const auto found = sessions_[conversation].find(id);
+  if (found == sessions_[conversation].end()) return std::nullopt;
+  found->second.used = Clock::now();
+  return found->second;
+}
+
+void McpSessions::close(const ConversationKey& conversation, const std::string& id) {
+  const auto closed = sessions_[conversation].extract(id);
+  if (closed && closed.mapped().server) closed.mapped().server->cancel_all();
+}
+
+}  // namespace carrel::api::http

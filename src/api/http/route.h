@@ -1,0 +1,47 @@
+#pragma once
+
+#include "api/http/exchange.h"
+
+namespace carrel::api::http {
+
+using Handled = Task<Result<>>;
+
+// What a caller must have. A path's {id} must also name a conversation that the caller can see.
+enum class Needs : uint8_t { nothing, token, shell, admin };
+
+// One row serves the route, checks its arguments and describes it in OpenAPI.
+struct Route {
+  // "*" for any.
+  std::string_view method;
+  // {name} is one segment, and {name...} all the rest.
+  std::string_view path;
+  std::string_view operation;
+  std::string_view summary;
+  Needs needs = Needs::token;
+  bool makes_conversation = false;
+  Parameters query;
+  // The members of a JSON body.
+  Parameters fields;
+  // Or the media types of a body that the handler reads itself, with spaces between.
+  std::string_view takes;
+  // Statuses of success, with spaces between.
+  std::string_view statuses = "200";
+  // A schema of schemas.cpp, or a media type. With `streams`, that is the schema of each event.
+  std::string_view gives;
+  std::string_view streams;
+  Handled (*handle)(Exchange*) = nullptr;
+};
+
+// Each is in the file of its name.
+std::vector<Route> conversation_routes();
+std::vector<Route> sandbox_routes();
+std::vector<Route> terminal_routes();
+std::vector<Route> port_routes();
+std::vector<Route> mcp_routes();
+std::vector<Route> operator_routes();
+std::vector<Route> service_routes();
+
+const std::vector<Route>& all_routes();
+std::string openapi_document();
+
+}  // namespace carrel::api::http

@@ -1,0 +1,118 @@
+#include "api/http/schemas.h"
+
+#include "base/text.h"
+
+namespace carrel::api::http {
+namespace {
+
+// Members are NAME:TYPE. A type is one of JSON's, a schema's name, [TYPE], {TYPE} for a map, or
+// (a|b) for one of those words; with ? it may be null. "+Name" has all of that schema's members,
+// and
+// "..." says that there are others.
+struct Shape {
+  std::string_view name;
+  std::string_view members;
+};
+
+constexpr auto kShapes = std::to_array<Shape>({
+    {"Error", "error:ErrorDetail"},
+    {"ErrorDetail", "code:string message:string hint:string retryable:boolean"},
+    {"Health", "status:(ok)"},
+    {"Conversation",
+     "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
+     "image_digest:string? node:string bundles:[Bundle] created:string"},
+    {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
+    {"ConversationList", "conversations:[Conversation] next_cursor:string?"},
+    {"Result",
+     "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean stdout:string "
+     "stderr:string "
+     "truncated:boolean duration_ms:integer generation:integer denials:[Denial] notices:[Notice]"},
+    {"Denial", "kind:(network|path|tool) target:string resolved:boolean quiet:boolean"},
+    {"OutputEvent", "type:(stdout|stderr) data:string"},
+    {"ResultEvent", "type:(result) +Result"},
+    {"ErrorEvent", "type:(error) +Error"},
+    {"WrittenFile", "path:string size:integer"},
+    {"Notice", "id:string reason:string audience:(user|model) text:string"},
+    {"NoticeList", "notices:[Notice]"},
+    {"Acknowledged", "acknowledged:integer"},
+    {"Event", "seq:integer time:string type:string ..."},
+    {"EventList", "events:[Event] next_cursor:string?"},
+    {"Snapshot", "name:string image:string image_digest:string? generation:integer created:string"},
+    {"SnapshotList", "snapshots:[Snapshot] next_cursor:string?"},
+    {"Environment",
+     "name:string revision:integer updated:string? image:string image_digest:string? "
+     "provider:string env:{string} "
+     "limits:Limits lifetime:Lifetime shell:boolean problem:string? source:string?"},
+    {"Limits", "memory_bytes:integer? processes:integer? cpus:number? disk_bytes:integer?"},
+    {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer"},
+    {"EnvironmentList", "environments:[Environment] next_cursor:string?"},
+    {"Image", "name:string? digest:string? size:integer layers:[string] created:string?"},
+    {"ImageList", "images:[Image] next_cursor:string?"},
+    {"Collected",
+     "images:integer layers:integer bytes:integer tokens:integer layers_spared:boolean"},
+    {"Token",
+     "id:string state:(active|expired|revoked) tenant:string admin:boolean environments:[string] "
+     "conversation:string? grants:[string] created:string expires:string?"},
+    {"NewToken", "+Token token:string"},
+    {"TokenList", "tokens:[Token] next_cursor:string?"},
+    {"JsonRpc", "jsonrpc:(2.0) ..."},
+});
+
+json::object type_schema(std::string_view type) {
+  const std::string_view inner = type.substr(1, type.size() - 2);
+  json::object schema;
+  if (type.ends_with('?')) {
+    schema["type"] = array_of({std::string(type.substr(0, type.size() - 1)), "null"});
+  } else if (type.starts_with('[')) {
+    schema = {{"type", "array"}, {"items", type_schema(inner)}};
+  } else if (type.starts_with('{')) {
+    schema = {{"type", "object"}, {"additionalProperties", type_schema(inner)}};
+  } else if (type.starts_with('(')) {
+    const std::vector<std::string_view> words = split(inner, '|');
+    schema = {{"type", "string"}, {"enum", array_of({words.begin(), words.end()})}};
+  } else if (type[0] >= 'A' && type[0] <= 'Z') {
+    schema = schema_reference(type);
+  } else {
+    schema["type"] = type;
+  }
+  return schema;
+}
+
+}  // namespace
+
+json::object schema_reference(std::string_view name) {
+  json::object reference;
+  reference["$ref"] = concat("#/components/schemas/", name);
+  return reference;
+}
+
+json::object response_schemas() {
+  json::object schemas;
+  for (const Shape& shape : kShapes) {
+    json::object schema;
+    json::object properties;
+    for (const std::string_view member : split(shape.members, ' ')) {
+      if (member == "...") {
+        schema["additionalProperties"] = true;
+      } else if (member.starts_with('+')) {
+        const json::object& inherited = schemas.at(member.substr(1)).at("properties").as_object();
+        properties.insert(inherited.begin(), inherited.end());
+      } else {
+        properties[member.substr(0, member.find(':'))] =
+            type_schema(member.substr(member.find(':') + 1));
+      }
+    }
+    json::array required;
+    for (const auto& property : properties) required.emplace_back(property.key());
+    schema["type"] = "object";
+    schema["required"] = std::move(required);
+    schema["properties"] = std::move(properties);
+    schemas[shape.name] = std::move(schema);
+  }
+  json::array& events = schemas["CommandEvent"].emplace_object()["oneOf"].emplace_array();
+  for (const std::string_view name : {"OutputEvent", "ResultEvent", "ErrorEvent"})
+    events.push_back(schema_reference(name));
+  return schemas;
+}
+
+}  // namespace carrel::api::http

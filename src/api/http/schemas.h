@@ -1,0 +1,11 @@
+#pragma once
+
+#include "json/json.h"
+
+namespace carrel::api::http {
+
+// The components.schemas of the OpenAPI document.
+json::object response_schemas();
+json::object schema_reference(std::string_view name);
+
+}  // namespace carrel::api::http

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+
+#include "api/http/exchange.h"
+#include "api/http/mcp_sessions.h"
+
+namespace carrel::api::http {
+
+// HTTP connections, from their first byte to their end.
+class Server {
+ public:
+  Server(const Services& services, CliDoor& cli);
+
+  // `tls`, if set, outlives the server.
+  void adopt_remote(Fd connection, const net::Tls* tls);
+  // One whose peer is known to be the daemon's own user.
+  void adopt_local(Fd connection);
+
+  // Ends idle connections, and returns once the requests that are under way have been answered, or
+  // at the deadline, or on hurry().
+  Task<> drain(Clock::time_point deadline);
+  void hurry();
+  // Returns when every connection has ended.
+  Task<> close();
+
+ private:
+  struct Connection {
+    std::shared_ptr<net::Socket> socket;
+    bool is_local = false;
+    // Until it has shown a token, it may be dropped to make room.
+    bool is_stranger = true;
+    bool hung_up = false;
+    Exchange* exchange = nullptr;
+    std::optional<Clock::time_point> end_by;
+  };
+
+  void adopt(Fd fd, bool is_local, const net::Tls* tls);
+  void make_room_for_stranger();
+  Task<> serve(uint64_t number, const net::Tls* tls);
+  Task<bool> serve_one(Connection* connection);
+  static void interrupt(Connection& connection, const Error& reason);
+  void recheck_tokens();
+  Task<> keep_time();
+  Task<> watch_hangups();
+
+  const Services& services_;
+  McpSessions mcp_;
+  Worker parser_;
+  Shared shared_;
+  // By the order of their arrival.
+  std::map<uint64_t, Connection> connections_;
+  uint64_t arrivals_ = 0;
+  size_t most_strangers_;
+  // An epoll set that reports only hang-ups, which nobody is reading for while a command runs.
+  WatchedFd hangups_;
+  Event changed_;
+  Event clock_;
+  bool clock_runs_ = false;
+  bool draining_ = false;
+  bool hurried_ = false;
+};
+
+}  // namespace carrel::api::http

@@ -1,0 +1,18 @@
+#include "api/services.h"
+
+namespace carrel::api {
+
+Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who) {
+  CARREL_CO_CHECK(require_admin(*who, "collect garbage"));
+  CARREL_CO_TRY(const Collected content, co_await services->images.collect());
+  CARREL_CO_TRY(const size_t tokens, co_await services->tokens.collect());
+  json::object report;
+  report["images"] = content.images;
+  report["layers"] = content.layers;
+  report["bytes"] = content.bytes;
+  report["tokens"] = tokens;
+  report["layers_spared"] = content.layers_spared;
+  co_return report;
+}
+
+}  // namespace carrel::api

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "access/tokens.h"
+#include "conversations/conversations.h"
+#include "json/json.h"
+
+namespace carrel::api {
+
+// What every door translates onto.
+struct Services {
+  Loop& loop;
+  Conversations& conversations;
+  Environments& environments;
+  Images& images;
+  Tokens& tokens;
+  Journal& journal;
+  Metrics& metrics;
+  std::string home;
+  std::function<void()> stop;
+};
+
+// Deletes images that nothing has, their layers, and dead tokens. Returns the report.
+Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who);
+
+}  // namespace carrel::api

@@ -1,0 +1,30 @@
+#include "base/details.h"
+
+namespace carrel {
+
+Details& Details::put(std::string_view key, std::string json) {
+  members_.emplace_back(key, std::move(json));
+  return *this;
+}
+
+Details& Details::append(const Details& more) {
+  members_.insert(members_.end(), more.members_.begin(), more.members_.end());
+  return *this;
+}
+
+std::string Details::json() const {
+  std::string text = "{";
+  for (const auto& [key, value] : members_) {
+    text += concat(text.size() > 1 ? "," : "", json_string(key), ":", value);
+  }
+  return text + "}";
+}
+
+std::string Details::words() const {
+  std::string text;
+  for (const auto& [key, value] : members_)
+    text += concat(text.empty() ? "" : " ", key, "=", value);
+  return text;
+}
+
+}  // namespace carrel

@@ -1,0 +1,137 @@
+// The commands that run the daemon, and let others in.
+#include <algorithm>
+#include "base/files.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/connection.h"
+#include "cli/daemon_control.h"
+#include "cli/target.h"
+#include "core/daemon_settings.h"
+#include "core/quantity.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<Job> prepare_status(const Options& options) {
+  if (uses_server()) return prepare_plain<wire::StatusCall>(options);
+  return [json = options.json]() -> Result<int> {
+    CARREL_TRY(const Home home, Home::locate());
+    CARREL_TRY(Fd socket, home.connect());
+    if (socket) {
+      CARREL_TRY(Call call, Call::open(std::move(socket), {wire::StatusCall{}, json}));
+      return relay(call, {});
+    }
+    CARREL_CHECK(print(json ? concat(R"({"running":false,"pid":null,"node":)",
+                                     json_string(host_name()), R"(,"home":)",
+                                     json_string(home.path()), R"(,"sandboxes":0,"pool":0})", "\n")
+                            : "The daemon is not running. It starts when a command needs it.\n"));
+    return 0;
+  };
+}
+
+Result<Job> prepare_stop(const Options& options) {
+  if (uses_server()) return prepare_plain<wire::StopCall>(options);
+  return [json = options.json]() -> Result<int> {
+    CARREL_TRY(const Home home, Home::locate());
+    CARREL_TRY(const bool stopped, stop_daemon(home));
+    if (json) CARREL_CHECK(print(concat(R"({"stopped":)", stopped ? "true" : "false", "}\n")));
+    return 0;
+  };
+}
+
+Result<Job> prepare_serve(const Options& options) {
+  if (options.database)
+    return not_supported("--database", "this version keeps its state in SQLite");
+  std::map<std::string, std::string> flags;
+  const auto take = [&flags](const char* name, const std::optional<std::string>& value) {
+    if (value) flags[name] = *value;
+  };
+  take(kPoolVariable, options.pool);
+  take(kMaxSandboxesVariable, options.most_sandboxes);
+  take(kLogFormatVariable, options.log_format);
+  take(kListenVariable, options.listen);
+  take(kTlsCertificateVariable, options.certificate);
+  take(kTlsKeyVariable, options.key);
+  take(kGraceVariable, options.grace);
+  if (!options.quotas.empty()) take(kTenantQuotaVariable, join(options.quotas, ","));
+  CARREL_CHECK(read_daemon_settings([&](const char* name) -> std::optional<std::string> {
+    if (flags.contains(name)) return flags[name];
+    return std::ranges::count(kDaemonVariables, std::string_view(name)) > 0
+               ? environment_variable(name)
+               : std::nullopt;
+  }));
+  return [flags]() -> Result<int> {
+    CARREL_TRY(const Home home, Home::locate());
+    std::vector<std::string> settings;
+    settings.reserve(flags.size());
+    for (const auto& [name, value] : flags) settings.push_back(concat(name, "=", value));
+    return std::unexpected(become_daemon(home, settings));
+  };
+}
+
+Result<Job> prepare_create_token(const Options& options) {
+  wire::CreateTokenCall call{{options.tenant.value_or(std::string(kDefaultTenant)), options.admin,
+                              options.environments, options.conversation, options.grants}};
+  CARREL_CHECK(check_scope(call.scope));
+  if (options.expires) {
+    CARREL_TRY(const auto lifetime, parse_duration(*options.expires));
+    call.expires_in_ms = static_cast<uint64_t>(lifetime.count());
+  }
+  return call_daemon({call, options.json});
+}
+
+Result<Job> prepare_revoke_token(const Options& options) {
+  return call_daemon({wire::RevokeTokenCall{options.operands.front()}, options.json});
+}
+
+constexpr auto kCommands = std::to_array<Subcommand>({
+    {"token create", "Make a token for the HTTP API, and print it once", "", 0, 0,
+     kTakesToken | kTakesJson, false, prepare_create_token, R"(
+Examples:
+  carrel token create --admin
+  carrel token create --tenant acme --environment 'support-*' --expires 90d
+  carrel token create --tenant acme --conversation chat-7 --expires 1h
+)"},
+    {"token ls", "List tokens, without their secrets", "", 0, 0, kTakesJson, false,
+     prepare_plain<wire::ListTokensCall>, R"(
+Example:
+  carrel token ls
+)"},
+    {"token revoke", "Revoke a token, and end all that it has open", "ID|TOKEN", 1, 1, kTakesJson,
+     false, prepare_revoke_token, R"(
+Example:
+  carrel token revoke 5f0c2a9d41b7e683
+)"},
+    {"status", "Show whether the daemon runs, without starting it", "", 0, 0, kTakesJson, false,
+     prepare_status, R"(
+Example:
+  carrel status --json
+)"},
+    {"stop", "Stop the daemon and every sandbox; conversations keep their files", "", 0, 0,
+     kTakesJson, false, prepare_stop, R"(
+Example:
+  carrel stop
+)"},
+    {"serve", "Run the daemon in the foreground", "", 0, 0, kTakesServe, false, prepare_serve, R"(
+It takes over from a daemon that a command started.
+
+Examples:
+  carrel serve --listen 127.0.0.1:8080
+  carrel serve --listen 0.0.0.0:8443 --tls-cert chain.pem --tls-key key.pem --tenant-quota 20
+  systemd-run --user --scope -p Delegate=yes carrel serve    with a cgroup, for [limits]
+)"},
+    {"doctor", "Try each kernel feature, and say how to fix what is missing", "", 0, 0, kTakesJson,
+     false, prepare_plain<wire::DoctorCall>, R"(
+Exits 1 if no sandbox can be made. What is only "limited" does not fail it.
+
+Example:
+  carrel doctor
+)"},
+});
+
+}  // namespace
+
+std::span<const Subcommand> daemon_commands() { return kCommands; }
+
+}  // namespace carrel::cli

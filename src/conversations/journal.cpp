@@ -1,0 +1,49 @@
+#include "conversations/journal.h"
+
+namespace carrel {
+namespace {
+
+constexpr auto kBatchDelay = std::chrono::milliseconds(25);
+constexpr Metric kEvents{"carrel_events_total",
+                         "Commands, file calls, wakes, notices and other events, by type."};
+
+}  // namespace
+
+void Journal::record(const ConversationKey& key, std::string_view type, const Details& details) {
+  metrics_.count(kEvents, concat("type=\"", type, "\""));
+  if (key.id.empty()) return;
+  if (pending_.empty()) loop_.after(kBatchDelay, [this] { flush(); });
+  pending_.push_back(
+      {key,
+       {.time_ms = unix_milliseconds(), .type = std::string(type), .details = details.json()}});
+}
+
+void Journal::flush() {
+  if (pending_.empty()) return;
+  for (const store::NewEvent& each : pending_) {
+    const auto found = followers_.find(each.conversation);
+    if (const auto changed = found != followers_.end() ? found->second.lock() : nullptr)
+      changed->notify();
+  }
+  ++batches_;
+  store_.append_events(std::exchange(pending_, {}));
+}
+
+Task<Result<std::vector<AuditEvent>>> Journal::read(ConversationKey key, int64_t after,
+                                                    int64_t limit) {
+  flush();
+  return store_.list_events(std::move(key), after, limit);
+}
+
+std::shared_ptr<Event> Journal::follow(const ConversationKey& key) {
+  std::erase_if(followers_, [](const auto& each) { return each.second.expired(); });
+  std::shared_ptr<Event> changed = followers_[key].lock();
+  if (!changed) followers_[key] = changed = std::make_shared<Event>(loop_);
+  return changed;
+}
+
+Details asked_by(const Authority& who) {
+  return Details().add("by", who.token.empty() ? "owner" : who.token);
+}
+
+}  // namespace carrel

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "base/details.h"
+#include "loop/metrics.h"
+#include "store/store.h"
+
+namespace carrel {
+
+// Each conversation's audit trail. Events are stored in batches, so that no call waits for one, and
+// a crash can lose those of its last moment.
+class Journal {
+ public:
+  Journal(Loop& loop, store::Store& store, Metrics& metrics)
+      : loop_(loop), store_(store), metrics_(metrics) {}
+
+  // `type` is a literal. With no conversation's id, the event is only counted.
+  void record(const ConversationKey& key, std::string_view type, const Details& details);
+  void flush();
+  // How many it has sent to the store.
+  uint64_t batches() const { return batches_; }
+
+  Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, int64_t after, int64_t limit);
+  // It is notified of each batch that has events of that conversation, for as long as it is held.
+  std::shared_ptr<Event> follow(const ConversationKey& key);
+
+ private:
+  Loop& loop_;
+  store::Store& store_;
+  Metrics& metrics_;
+  std::vector<store::NewEvent> pending_;
+  uint64_t batches_ = 0;
+  std::map<ConversationKey, std::weak_ptr<Event>> followers_;
+};
+
+// Who asked: the token's id, or "owner".
+Details asked_by(const Authority& who);
+
+}  // namespace carrel

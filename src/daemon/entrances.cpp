@@ -1,0 +1,87 @@
+#include "daemon/entrances.h"
+
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "loop/log.h"
+
+namespace carrel {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_our_user(const Fd& connection) {
+  const Result<Peer> peer = peer_of(connection);
+  return peer && peer->uid == ::geteuid();
+}
+
+}  // namespace
+
+std::string Port::url() const {
+  return concat(tls ? "https://" : "http://", listener.address.text());
+}
+
+Result<std::optional<Port>> open_port(const DaemonSettings& settings) {
+  if (!settings.listen) return std::nullopt;
+  Port port;
+  if (!settings.tls_key.empty()) {
+    CARREL_TRY(port.tls, net::Tls::for_server(settings.tls_certificate, settings.tls_key));
+  }
+  CARREL_TRY(port.listener, net::listen_on(*settings.listen));
+  return port;
+}
+
+void Entrances::open(Fd local, std::optional<Port> port) {
+  const auto listen = [this](Fd socket, bool is_local) {
+    set_nonblocking(socket.get());
+    listeners_.push_back(std::make_unique<WatchedFd>(loop_, std::move(socket)));
+    loop_.spawn(accept_from(listeners_.back().get(), is_local));
+  };
+  listen(std::move(local), true);
+  if (!port) return;
+  tls_ = port->tls;
+  listen(std::move(port->listener.socket), false);
+}
+
+Task<> Entrances::accept_from(WatchedFd* listener, bool is_local) {
+  while (!closed_) {
+    Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (connection && !is_local) {
+      http_.adopt_remote(std::move(connection), tls_ ? &*tls_ : nullptr);
+    } else if (connection) {
+      if (is_our_user(connection)) loop_.spawn(sort_local(std::move(connection)));
+    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+      log_error(fail_errno("accept a caller").error().message);
+      co_await closing_.wait_until(Clock::now() + 200ms);
+    }
+    if (!closed_) co_await listener->readable();
+  }
+}
+
+// HTTP starts with a capital letter, and the CLI with the low byte of a short length.
+Task<> Entrances::sort_local(Fd connection) {
+  char first = 0;
+  while (!closed_ && ::recv(connection.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+         errno == EAGAIN) {
+    WatchedFd waiting(loop_, std::move(connection));
+    unsorted_.insert(&waiting);
+    co_await waiting.readable();
+    unsorted_.erase(&waiting);
+    connection = waiting.release();
+  }
+  if (closed_) co_return;
+  if (first >= 'A' && first <= 'Z') {
+    http_.adopt_local(std::move(connection));
+  } else {
+    cli_.adopt(std::move(connection), owner_authority(), true);
+  }
+}
+
+void Entrances::close() {
+  closed_ = true;
+  closing_.notify();
+  for (const auto& listener : listeners_) listener->close();
+  for (WatchedFd* waiting : unsorted_) waiting->close();
+}
+
+}  // namespace carrel

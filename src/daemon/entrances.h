@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+
+#include "api/cli/door.h"
+#include "api/http/server.h"
+#include "base/home.h"
+#include "core/daemon_settings.h"
+#include "net/tcp.h"
+
+namespace carrel {
+
+// The TCP port of `serve --listen`.
+struct Port {
+  net::Listener listener;
+  std::optional<net::Tls> tls;
+
+  std::string url() const;
+};
+// Nothing if the settings ask for none.
+Result<std::optional<Port>> open_port(const DaemonSettings& settings);
+
+// Accepts connections, and hands each to its door.
+class Entrances {
+ public:
+  Entrances(Loop& loop, api::CliDoor& cli, api::http::Server& http)
+      : loop_(loop), cli_(cli), http_(http), closing_(loop) {}
+
+  void open(Fd local, std::optional<Port> port);
+  void close();
+
+ private:
+  Task<> accept_from(WatchedFd* listener, bool is_local);
+  Task<> sort_local(Fd connection);
+
+  Loop& loop_;
+  api::CliDoor& cli_;
+  api::http::Server& http_;
+  std::optional<net::Tls> tls_;
+  std::vector<std::unique_ptr<WatchedFd>> listeners_;
+  // Local connections that have not said anything yet.
+  std::set<WatchedFd*> unsorted_;
+  Event closing_;
+  bool closed_ = false;
+};
+
+}  // namespace carrel

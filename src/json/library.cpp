@@ -1,0 +1,2 @@
+// Boost.JSON is compiled here once, so that no program needs a Boost library at run time.
+#include <boost/json/src.hpp>

@@ -1,0 +1,80 @@
+#include "net/tcp.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <cstring>
+#include <functional>
+#include <memory>
+
+#include "base/text.h"
+
+namespace carrel::net {
+namespace {
+
+void set_option(const Fd& socket, int level, int name, int value) {
+  ::setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// The first of the host's addresses for which `use` succeeds, or why the last one failed.
+std::expected<Fd, std::string> first_usable(
+    const Address& address, const std::function<bool(const Fd&, const addrinfo&)>& use) {
+  const addrinfo hints{
+      .ai_flags = AI_NUMERICSERV, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int status =
+          ::getaddrinfo(address.host.c_str(), concat(address.port).c_str(), &hints, &found)) {
+    return std::unexpected(::gai_strerror(status));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, ::freeaddrinfo);
+  int error = 0;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    Fd socket(::socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (socket && use(socket, *each)) return socket;
+    error = errno == EINPROGRESS ? ETIMEDOUT : errno;
+  }
+  return std::unexpected(::strerrordesc_np(error));
+}
+
+}  // namespace
+
+Result<Listener> listen_on(const Address& address) {
+  auto socket = first_usable(address, [](const Fd& fresh, const addrinfo& place) {
+    set_option(fresh, SOL_SOCKET, SO_REUSEADDR, 1);
+    return ::bind(fresh.get(), place.ai_addr, place.ai_addrlen) == 0 &&
+           ::listen(fresh.get(), SOMAXCONN) == 0;
+  });
+  if (!socket) {
+    return fail(Code::invalid_request,
+                concat("cannot listen on ", address.text(), ": ", socket.error()),
+                "choose an address of this machine and a free port; port 0 picks one");
+  }
+  // The port is at the same place for both families.
+  sockaddr_in6 bound{};
+  socklen_t size = sizeof bound;
+  if (::getsockname(socket->get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
+    return fail_errno("find the port");
+  return Listener{std::move(*socket), {address.host, ntohs(bound.sin6_port)}};
+}
+
+Result<Fd> connect_to(const Address& address) {
+  auto socket = first_usable(address, [](const Fd& fresh, const addrinfo& place) {
+    const timeval patience{.tv_sec = 20, .tv_usec = 0};
+    ::setsockopt(fresh.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    return ::connect(fresh.get(), place.ai_addr, place.ai_addrlen) == 0;
+  });
+  if (!socket) return fail(Code::io_error, socket.error());
+  tune_connection(*socket);
+  return std::move(*socket);
+}
+
+void tune_connection(const Fd& socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 6);
+}
+
+}  // namespace carrel::net

@@ -1,0 +1,77 @@
+// A conversation's snapshots and events.
+#include "loop/log.h"
+#include "store/store.h"
+
+namespace carrel::store {
+
+Task<Result<std::vector<Snapshot>>> Store::list_snapshots(ConversationKey key) {
+  const auto job = [&]() -> Result<std::vector<Snapshot>> {
+    std::vector<Snapshot> found;
+    CARREL_CHECK(database_.query(
+        "SELECT name, disk, image, image_digest, generation, created_ms FROM snapshots "
+        "WHERE tenant = ? AND conversation = ? ORDER BY created_ms, name",
+        {key.tenant, key.id}, [&](const Row& row) {
+          found.push_back(
+              {row.text(0), row.text(1), row.text(2), row.text(3), row.number(4), row.number(5)});
+        }));
+    return found;
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> Store::add_snapshot(ConversationKey key, Snapshot snapshot) {
+  const auto job = [&] {
+    return database_.query("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                           {key.tenant, key.id, snapshot.name, snapshot.disk, snapshot.image,
+                            snapshot.image_digest, snapshot.generation, snapshot.created_ms});
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> Store::delete_snapshot(ConversationKey key, std::string name) {
+  const auto job = [&] {
+    return database_.query(
+        "DELETE FROM snapshots WHERE tenant = ? AND conversation = ? AND name = ?",
+        {key.tenant, key.id, name});
+  };
+  co_return co_await worker_.run(job);
+}
+
+void Store::append_events(std::vector<NewEvent> events) {
+  worker_.post([this, events = std::move(events)] {
+    const auto write = [&]() -> Result<> {
+      for (const auto& [key, event] : events) {
+        // From the conversation's row, so that an event which outlived it is dropped.
+        CARREL_CHECK(database_.query(
+            "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events "
+            "WHERE tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5 "
+            "FROM conversations WHERE tenant = ?1 AND id = ?2",
+            {key.tenant, key.id, event.time_ms, event.type, event.details}));
+      }
+      return {};
+    };
+    // Waiting for the disk here would make every wake wait behind it.
+    Result<> written = database_.script("PRAGMA synchronous = NORMAL");
+    if (written) written = database_.transaction(write);
+    if (const Result<> restored = database_.script("PRAGMA synchronous = FULL"); !restored)
+      written = restored;
+    if (!written) log_error(concat("lost ", events.size(), " events: ", written.error().message));
+  });
+}
+
+Task<Result<std::vector<AuditEvent>>> Store::list_events(ConversationKey key, int64_t after,
+                                                         int64_t limit) {
+  const auto job = [&]() -> Result<std::vector<AuditEvent>> {
+    std::vector<AuditEvent> found;
+    CARREL_CHECK(
+        database_.query("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND "
+                        "conversation = ? AND seq > ? ORDER BY seq LIMIT ?",
+                        {key.tenant, key.id, after, limit}, [&](const Row& row) {
+                          found.push_back({row.number(0), row.number(1), row.text(2), row.text(3)});
+                        }));
+    return found;
+  };
+  co_return co_await worker_.run(job);
+}
+
+}  // namespace carrel::store

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "core/image.h"
+#include "core/machine.h"
+
+// What the daemon asks of carrel-content, which does one call and exits. It works in a draft folder
+// under scratch/, and moves layers out of it only when the whole image is good.
+namespace carrel::wire {
+
+struct Login {
+  std::string user;
+  std::string password;
+  CARREL_FIELDS(user, password)
+};
+
+struct PullImage {
+  std::string reference;
+  std::optional<Login> login;
+  bool plain_http = false;
+  uint64_t largest = kDefaultLargestImage;
+  CARREL_FIELDS(reference, login, plain_http, largest)
+};
+
+// The input is an archive, or a folder in the format of wire/tree.h.
+struct ImportImage {
+  // Picks the image, if the archive holds several.
+  std::string name;
+  bool is_folder = false;
+  uint64_t largest = kDefaultLargestImage;
+  CARREL_FIELDS(name, is_folder, largest)
+};
+
+// For these two, the input is the folder that holds a disk's layers.
+struct CommitImage {
+  Image parent;
+  CARREL_FIELDS(parent)
+};
+// Makes the draft folder a disk.
+struct CopyDisk {
+  CARREL_FIELDS()
+};
+
+using ContentCall = std::variant<PullImage, ImportImage, CommitImage, CopyDisk>;
+
+struct ContentRequest {
+  ContentCall call;
+  HostIds ids;
+  std::string draft;
+  CARREL_FIELDS(call, ids, draft)
+};
+
+struct Progress {
+  std::string step;
+  uint64_t done = 0;
+  // Zero if it is not known.
+  uint64_t total = 0;
+  CARREL_FIELDS(step, done, total)
+};
+
+// Each is one packet. The last is an Error or an Image, which for CopyDisk means nothing.
+using ContentReport = std::variant<Progress, Error, Image>;
+inline constexpr size_t kLargestReport = size_t{160} << 10U;
+
+// The descriptors that carrel-content starts with. Its one argument is the daemon's version.
+inline constexpr int kContentInput = 0;
+inline constexpr int kContentReports = 1;
+inline constexpr int kContentRequest = 3;
+inline constexpr int kContentWorkingFolder = 4;
+
+// With this argument and a registry, it prints the encoded Result of looking in Docker's
+// credential file, for the CLI.
+inline constexpr std::string_view kFindLogin = "--find-login";
+using FoundLogin = std::variant<std::optional<Login>, Error>;
+
+}  // namespace carrel::wire
