@@ -7,18 +7,21 @@ source scripts/common.sh
 need_packages clang-format-19 clang-tidy-19 shellcheck
 need_node_modules
 mapfile -t sources < <(find src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.c' | sort)
+# Generated types stay as their generator wrote them, since a test compares the two.
+scripts=('**/*.mjs' 'examples/*/src/*.ts' '!**/carrel-api.d.ts')
 
 if [[ ${1:-} == --fix ]]; then
   clang-format-19 -i "${sources[@]}"
-  npx prettier --log-level warn --write '**/*.mjs'
+  npx prettier --log-level warn --write "${scripts[@]}"
   exit
 fi
 
-say "clang-format, shellcheck, prettier, ESLint"
+say "clang-format, shellcheck, prettier, ESLint, tsc"
 clang-format-19 --dry-run --Werror "${sources[@]}"
 shellcheck dev .ci/run scripts/*.sh tests/vm/* deploy/debian/*
-npx prettier --log-level warn --check '**/*.mjs'
+npx prettier --log-level warn --check "${scripts[@]}"
 npx eslint --max-warnings 0 .
+npx tsc --project examples/chat-backend --noEmit
 
 say "clang-tidy"
 configure_everything release

@@ -40,11 +40,13 @@ run_end_to_end_tests() {
     "$(count '# skipped' "$report")"
 }
 
-need_packages git make python3 tmux procps
+need_packages git make python3 tmux procps skopeo docker-registry apache2-utils busybox-static zstd \
+  e2fsprogs curl openssl sqlite3
 need_node_modules
 # The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
 [[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm
 
+npx tsc --project examples/chat-backend
 build_everything release
 if (($# > 0)); then
   run_end_to_end_tests release "$@"
