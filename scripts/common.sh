@@ -33,6 +33,16 @@ need_packages() {
     apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# For a server whose package would start it as a service. Its programs go on PATH.
+need_unpacked() {
+  local folder=$PWD/build/unpacked
+  PATH=$PATH:$folder/usr/bin
+  ! command -v "$1" >/dev/null || return 0
+  say "unpacking $1"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get -qq download "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
+}
+
 need_build_packages() {
   # The default Boost of Debian 12 and Ubuntu 22.04 is too old; later releases have a new enough one.
   local boost=libboost-dev

@@ -40,8 +40,9 @@ run_end_to_end_tests() {
     "$(count '# skipped' "$report")"
 }
 
-need_packages git make python3 tmux procps skopeo docker-registry apache2-utils busybox-static zstd \
-  e2fsprogs curl openssl sqlite3
+need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
+  xz-utils e2fsprogs curl openssl
+need_unpacked docker-registry
 need_node_modules
 # The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
 [[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm

@@ -13,6 +13,8 @@ constexpr size_t kIdBytes = 8;
 constexpr size_t kSecretBytes = 24;
 constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
 
+std::string caller_name(const Authority& who) { return who.token.empty() ? "owner" : who.token; }
+
 Result<> check_active(const Token* token) {
   const TokenState state =
       token != nullptr ? token_state(*token, unix_milliseconds()) : TokenState::revoked;
@@ -73,7 +75,7 @@ Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_
                                .add("id", token.id)
                                .add("tenant", token.scope.tenant)
                                .add("admin", token.scope.admin)
-                               .add("by", who->token));
+                               .add("by", caller_name(*who)));
   co_return made;
 }
 
@@ -96,7 +98,7 @@ Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
   const Token token = found->second;
   // In memory first, so that it holds even on a full disk.
   if (when_revoked_) when_revoked_();
-  log_info("revoked a token", Details().add("id", id).add("by", who->token));
+  log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));
   const Result<> saved = co_await store_.save_token(token);
   if (!saved) {
     co_return fail(saved.error().code,

@@ -117,7 +117,11 @@ Result<Image> Builder::finish(std::string digest, std::vector<std::string> varia
   }
   image_.digest = std::move(digest);
   image_.variables = std::move(variables);
-  image_.has_bash = has_bash(stack_);
+  const std::string shell = find_shell(stack_);
+  image_.has_bash = shell.ends_with("bash");
+  // First, so that the image's own Env outranks it.
+  if (parent_of(shell) != "/bin")
+    image_.variables.insert(image_.variables.begin(), "SHELL=" + shell);
   CARREL_CHECK(new_layers_.publish());
   return image_;
 }

@@ -36,7 +36,7 @@ Result<bool> stack_has_bash(const Work& work, const Image& parent) {
     CARREL_TRY(Fd opened, open_path(folder, O_RDONLY | O_DIRECTORY));
     stack.push(std::move(opened));
   }
-  return has_bash(stack);
+  return find_shell(stack).ends_with("bash");
 }
 
 }  // namespace

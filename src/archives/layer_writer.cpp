@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "archives/layer_path.h"
 #include "archives/reader.h"
 #include "archives/tar_stream.h"
@@ -224,7 +225,9 @@ class LayerWriter {
 
   // After all entries, because a whiteout applies to lower layers only, wherever it stands. One
   // that hides nothing is left out, since overlayfs would list it.
-  Result<> hide_what_was_removed() const {
+  Result<> hide_what_was_removed() {
+    // A folder before what it holds.
+    std::ranges::sort(removed_);
     for (const std::string& path : removed_) {
       const auto found = stack_.find(path);
       if (!found) continue;

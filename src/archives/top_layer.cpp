@@ -12,6 +12,8 @@
 namespace carrel::archives {
 namespace {
 
+constexpr int kMostLinks = 40;
+
 struct Folder {
   std::string_view path;
   mode_t mode = 0755;
@@ -29,8 +31,29 @@ constexpr auto kFolders = std::to_array<Folder>({
     {kWorkspace.substr(1), 0755, kUserId},
 });
 
+// As Stack::find, but through links, which cannot lead out of the image.
+std::optional<Stack::Found> follow(const Stack& stack, std::string_view path, int hops = 0) {
+  std::vector<std::string_view> walked;
+  const std::vector<std::string_view> parts = split(path, '/');
+  for (auto part = parts.begin(); part != parts.end(); ++part) {
+    if (*part == ".." && !walked.empty()) walked.pop_back();
+    if (*part == "." || *part == "..") continue;
+    walked.push_back(*part);
+    const auto found = stack.find(join(walked, "/"));
+    if (!found || !S_ISLNK(found->status.st_mode)) continue;
+    const auto target = read_link(found->file.get(), "");
+    if (!target || hops == kMostLinks) return std::nullopt;
+    walked.pop_back();
+    return follow(stack,
+                  concat(resolve_against(join(walked, "/"), *target), "/",
+                         join(std::span(part + 1, parts.end()), "/")),
+                  hops + 1);
+  }
+  return stack.find(join(walked, "/"));
+}
+
 std::string text_of(const Stack& stack, std::string_view path) {
-  const auto found = stack.find(path);
+  const auto found = follow(stack, path);
   if (!found || !S_ISREG(found->status.st_mode)) return {};
   return read_file(path_of(found->file.get()), size_t{4} << 20U).value_or("");
 }
@@ -60,12 +83,16 @@ Result<> write_file(const Work& work, const Stack& stack, std::string_view path,
 
 }  // namespace
 
-bool has_bash(const Stack& stack) {
-  return stack.find("bin/bash") || stack.find("usr/bin/bash") || stack.find("usr/local/bin/bash");
+std::string find_shell(const Stack& stack) {
+  for (const char* path :
+       {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh", "/usr/bin/sh"}) {
+    if (follow(stack, path)) return path;
+  }
+  return "/bin/sh";
 }
 
 Result<> write_top_layer(const Work& work, const Stack& stack) {
-  const std::string shell = has_bash(stack) ? "/bin/bash" : "/bin/sh";
+  const std::string shell = find_shell(stack);
   const std::string users =
       with_user(text_of(stack, "etc/passwd"), "root:x:0:0:root:/root:" + shell,
                 "user:x:1000:1000:user:/home/user:" + shell);

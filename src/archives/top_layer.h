@@ -12,6 +12,7 @@ inline constexpr std::string_view kTopLayerVersion = "top 1";
 // image: places to mount on, the workspace, `user`, and the names of loopback.
 Result<> write_top_layer(const Work& work, const Stack& stack);
 
-bool has_bash(const Stack& stack);
+// The path of bash, or else of sh.
+std::string find_shell(const Stack& stack);
 
 }  // namespace carrel::archives

@@ -73,7 +73,14 @@ Task<Result<Snapshot>> Conversations::draft_copy(Who who, const Turn* turn,
   Stillness still;
   if (snapshot) {
     CARREL_CO_TRY(copy, co_await find_snapshot(turn->key(), *snapshot));
-    CARREL_CO_TRY(still.files, co_await provider_.open_disk(copy.disk));
+    auto files = co_await provider_.open_disk(copy.disk);
+    if (!files && files.error().code == Code::not_found) {
+      co_return fail(Code::not_found,
+                     concat("the snapshot ", quote(*snapshot),
+                            " has lost its files, as when its removal is cut short"),
+                     "the conversation is unchanged; finish with `carrel snapshot rm`");
+    }
+    CARREL_CO_TRY(still.files, std::move(files));
   } else {
     CARREL_CO_TRY(still, co_await hold_still(who, turn));
   }
@@ -89,6 +96,7 @@ Task<Result<Snapshot>> Conversations::draft_copy(Who who, const Turn* turn,
 Task<Result<Snapshot>> Conversations::snapshot(Who who, std::string id,
                                                std::optional<std::string> name) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   if (name && !is_plain_name(*name)) {
     co_return fail(Code::invalid_request, concat(quote(*name), " is not a snapshot's name"),
                    std::string(kPlainNameRule));
@@ -122,6 +130,7 @@ Task<Result<std::vector<Snapshot>>> Conversations::snapshots(Who who, std::strin
 Task<Result<ConversationView>> Conversations::restore(Who who, std::string id,
                                                       std::string snapshot) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot copy, co_await draft_copy(who, &turn, snapshot));
   const Tidings tidings = restored_to(snapshot);
   const Result<> replaced =
@@ -135,6 +144,7 @@ Task<Result<ConversationView>> Conversations::restore(Who who, std::string id,
 
 Task<Result<>> Conversations::remove_snapshot(Who who, std::string id, std::string snapshot) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot found, co_await find_snapshot(turn.key(), snapshot));
   CARREL_CO_CHECK(co_await remove_disk(found.disk));
   journal_.record(turn.key(), "snapshot",
@@ -147,6 +157,7 @@ Task<Result<>> Conversations::remove_snapshot(Who who, std::string id, std::stri
 Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std::string copy,
                                                    std::optional<std::string> snapshot) {
   CARREL_CO_CHECK(co_await find(who, id));
+  CARREL_CO_CHECK(require_shell(*who));
   {
     CARREL_CO_TRY(const Turn early, co_await take_turn(who, copy, false));
     if (early.stored() != nullptr) co_return exists_already(copy);
@@ -173,7 +184,10 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
       made.notices = add_notices(made.notices, snapshot ? restored_to(*snapshot) : forked_from(id),
                                  0, random_id());
     }
-    for (Notice& notice : made.notices) notice.generation = 0;
+    for (Notice& notice : made.notices) {
+      notice.id = concat(random_id(), "-", audience_name(notice.audience));
+      notice.generation = 0;
+    }
     journal_.record(source.key(), "fork", asked_by(*who).add("copy", copy));
   }
   AtExit discard([&] {

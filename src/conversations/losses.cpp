@@ -40,8 +40,10 @@ Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
   next.awake = false;
   if (was_busy) next.last_active_ms = unix_milliseconds();
   next.notices = add_notices(next.notices, restarted_because(cause), next.generation, random_id());
-  agenda_.look_by(next.key(), unix_milliseconds());
-  co_return co_await store_change(slot, std::move(next));
+  Result<> stored = co_await store_change(slot, next);
+  // On a full disk, trying again at once would keep the daemon busy with nothing else.
+  agenda_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));
+  co_return stored;
 }
 
 // The notice is stored before any file goes, and the row names the old disk until it has gone.
@@ -71,6 +73,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
 
 Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   journal_.record(turn.key(), "sleep", asked_by(*who));
   CARREL_CO_CHECK(co_await put_to_sleep(&turn.slot(), "someone put it to sleep"));
   co_return view_of(*turn.stored());
@@ -78,6 +81,7 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
 
 Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   journal_.record(turn.key(), "reset", asked_by(*who));
   const std::string cause = "someone asked for a reset";
   const Tidings tidings = reset_because(cause);
@@ -87,6 +91,7 @@ Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
 
 Task<Result<>> Conversations::remove(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
   if (const auto guest = std::exchange(turn.slot().guest, nullptr))
     co_await guest->end("its conversation was removed");
   // Files first: a row without files is a clear error that rm cures, while files without a row

@@ -28,10 +28,14 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
     // A tenant at its quota makes room among its own.
     const bool at_quota = is_full(tenant, quota);
     const Conversation* idlest = nullptr;
+    std::pair<bool, int64_t> best;
     for (const auto& [key, slot] : slots_) {
       if (!slot->running() || slot->busy() || (at_quota && key.tenant != tenant)) continue;
-      if (idlest == nullptr || slot->stored->last_active_ms < idlest->last_active_ms)
-        idlest = &*slot->stored;
+      // One whose turn is taken may be in the middle of a long copy, and so comes last.
+      const std::pair rank(slot.use_count() > 1, slot->stored->last_active_ms);
+      if (idlest != nullptr && rank >= best) continue;
+      idlest = &*slot->stored;
+      best = rank;
     }
     if (idlest == nullptr) {
       metrics_.count(kRefusals, at_quota ? R"(limit="tenant")" : R"(limit="daemon")");
@@ -64,6 +68,11 @@ void Conversations::schedule(const Conversation& conversation, ConversationState
 }
 
 Task<Result<>> Conversations::reap(ConversationKey key) {
+  // Waiting for a turn that a long copy has would hold up every other deadline.
+  if (const auto slot = slots_.find(key); slot != slots_.end() && slot->second.use_count() > 1) {
+    agenda_.look_by(key, unix_milliseconds() + 20);
+    co_return Result<>();
+  }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
   if (turn.stored() == nullptr) co_return Result<>();
   const Authority owner = owner_authority();

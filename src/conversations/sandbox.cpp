@@ -16,11 +16,12 @@ struct Deed {
 
 std::string command_line(const Command& command) {
   std::vector<std::string> words;
+  words.reserve(command.argv.size());
   for (const std::string& word : command.argv) {
     words.push_back(shell_word(std::string_view(word).substr(0, kLongestRecordedCommand)));
   }
   const bool is_script = command.in_shell && command.argv.size() > 1;
-  const std::string line = is_script ? command.argv.back() : join(words, " ");
+  std::string line = is_script ? command.argv.back() : join(words, " ");
   if (line.size() <= kLongestRecordedCommand) return line;
   return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
 }

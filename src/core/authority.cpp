@@ -100,7 +100,8 @@ Result<> require_shell(const Authority& who) {
   if (who.scope.grants.empty() || matches_any(who.scope.grants, std::string(kShellGrant)))
     return {};
   return fail(Code::not_granted, "this token lacks the grant 'shell'",
-              "commands, files, terminals and ports need a token made with --grant shell, or with "
+              "whatever reads or changes a sandbox's files or processes needs a token made with "
+              "--grant shell, or with "
               "no --grant");
 }
 

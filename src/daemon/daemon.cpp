@@ -104,9 +104,11 @@ class Daemon {
 
   Task<> close() {
     stop();
+    // The local socket stays open meanwhile, so that `status` and `stop` still find us.
+    entrances_.close_port();
+    co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
-    co_await http_.drain(Clock::now() + grace_);
     images_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();

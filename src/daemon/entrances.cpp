@@ -40,11 +40,15 @@ void Entrances::open(Fd local, std::optional<Port> port) {
   listen(std::move(local), true);
   if (!port) return;
   tls_ = port->tls;
+  if (!tls_ && !is_loopback(port->listener.address.host)) {
+    log_info(
+        "tokens will cross the network as plain text, unless a proxy adds TLS; see --tls-cert");
+  }
   listen(std::move(port->listener.socket), false);
 }
 
 Task<> Entrances::accept_from(WatchedFd* listener, bool is_local) {
-  while (!closed_) {
+  while (listener->get() >= 0) {
     Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (connection && !is_local) {
       http_.adopt_remote(std::move(connection), tls_ ? &*tls_ : nullptr);
@@ -54,7 +58,8 @@ Task<> Entrances::accept_from(WatchedFd* listener, bool is_local) {
       log_error(fail_errno("accept a caller").error().message);
       co_await closing_.wait_until(Clock::now() + 200ms);
     }
-    if (!closed_) co_await listener->readable();
+    connection.reset();
+    if (listener->get() >= 0) co_await listener->readable();
   }
 }
 
@@ -75,6 +80,10 @@ Task<> Entrances::sort_local(Fd connection) {
   } else {
     cli_.adopt(std::move(connection), owner_authority(), true);
   }
+}
+
+void Entrances::close_port() {
+  if (listeners_.size() > 1) listeners_.back()->close();
 }
 
 void Entrances::close() {

@@ -27,6 +27,7 @@ class Entrances {
       : loop_(loop), cli_(cli), http_(http), closing_(loop) {}
 
   void open(Fd local, std::optional<Port> port);
+  void close_port();
   void close();
 
  private:
@@ -37,6 +38,7 @@ class Entrances {
   api::CliDoor& cli_;
   api::http::Server& http_;
   std::optional<net::Tls> tls_;
+  // The local one comes first.
   std::vector<std::unique_ptr<WatchedFd>> listeners_;
   // Local connections that have not said anything yet.
   std::set<WatchedFd*> unsorted_;

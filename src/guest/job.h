@@ -28,6 +28,10 @@ class Job {
   void notice_exit(pid_t pid, int status);
   void notice_stop(pid_t pid) const;
   void notice_overlap(Job& other);
+  bool freezes() const { return is_freezer_ && !ended_; }
+  void postpone_deadline(Clock::duration frozen) {
+    if (deadline_) *deadline_ += frozen;
+  }
 
   // The caller has gone. Ends a command that still runs, and returns the output pipes that others
   // may still hold.

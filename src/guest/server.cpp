@@ -30,7 +30,12 @@ class Server {
       watches_.add(children_.get(), POLLIN);
       for (const Job& job : jobs_) job.watch(watches_);
       leftovers_.watch(watches_);
+      const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
+      // A command must not time out for being held still.
+      if (std::ranges::any_of(jobs_, &Job::freezes)) {
+        for (Job& job : jobs_) job.postpone_deadline(Clock::now() - waiting_since);
+      }
 
       if (watches_.ready(children_.get())) reap();
       leftovers_.discard(watches_);

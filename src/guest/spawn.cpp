@@ -101,6 +101,7 @@ struct Launch {
   std::vector<std::string> variables;
   std::vector<char*> variable_pointers;
   std::vector<std::string> arguments;
+  std::string shell;
   std::vector<char*> argv;
 };
 
@@ -147,6 +148,12 @@ Error execute(const Command& command, Launch& launch) {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
   ::execvp(launch.argv[0], launch.argv.data());
+  // A PATH without the shell's folder must not cost the sandbox its shell.
+  for (const char* folder : {"/bin/", "/usr/bin/", "/usr/local/bin/"}) {
+    if (!command.in_shell || errno != ENOENT) break;
+    launch.shell = folder + command.argv.front();
+    ::execv(launch.shell.c_str(), launch.argv.data());
+  }
   return not_executed(command.argv.front(), errno, launch);
 }
 

@@ -12,6 +12,9 @@ using wire::Kind;
 // Windows alone do not bound what waits for a peer that gives credit without reading.
 constexpr size_t kLargestBacklog = 2 * wire::kWindow;
 
+// The CLI makes one.
+constexpr size_t kMostCallsOfOneCaller = 16;
+
 Error call_cancelled() { return {Code::io_error, "the call was cancelled", ""}; }
 
 }  // namespace
@@ -197,6 +200,11 @@ Result<> Link::read_once() {
     CARREL_TRY(std::optional<Frame> frame, session_.next());
     if (!frame) break;
     dispatch(std::move(*frame));
+  }
+  // Windows do not cover pongs and refusals, and a caller over a tunnel is not trusted.
+  if (options_.role == wire::Role::callee && (session_.backlog() > 8 * kLargestBacklog ||
+                                              session_.open_channels() > kMostCallsOfOneCaller)) {
+    return fail(Code::protocol_error, "it sent more than it waited for");
   }
   changed_.notify();
   if (!open) return fail(Code::io_error, "its connection closed");

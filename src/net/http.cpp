@@ -122,6 +122,8 @@ std::unexpected<Error> HttpReader::cut_short(std::string_view part) const {
 
 Task<Result<>> HttpReader::read_head() {
   for (size_t size = 0; !parser_->has_head;) {
+    // Some clients send an empty line after a body.
+    for (; size < 8 && socket_.unread().starts_with("\r\n"); size += 2) socket_.consume(2);
     error_code error;
     const size_t used = socket_.unread().empty() ? 0 : parser_->feed(socket_.unread(), error);
     socket_.consume(used);
@@ -135,7 +137,7 @@ Task<Result<>> HttpReader::read_head() {
     if (parser_->has_head) break;
     // The parser would wait for a line's end that may never come.
     const std::string_view start = socket_.unread();
-    if (size == 0 && !start.empty() &&
+    if (size < 8 && !start.empty() && start != "\r" &&
         (start[0] < 'A' || start[0] > 'Z' || start.contains("\n\n"))) {
       co_return malformed("it does not start with a method, or its lines do not end in CRLF");
     }

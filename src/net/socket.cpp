@@ -153,7 +153,8 @@ Task<uint64_t> Socket::pass_to(Socket* other, uint64_t most) {
     if (unread().empty() && !tls_ && !other->tls_ && most != UINT64_MAX &&
         most - passed > kSplicedPiece) {
       const uint64_t spliced = co_await splice_to(other, most - passed);
-      if (spliced != UINT64_MAX) co_return passed + spliced;
+      passed += spliced;
+      if (passed == most) break;
     }
     const bool open = co_await fill_to(1);
     const std::string_view bytes = unread().substr(0, most - passed);
@@ -165,13 +166,14 @@ Task<uint64_t> Socket::pass_to(Socket* other, uint64_t most) {
   co_return passed;
 }
 
-// UINT64_MAX if there is no pipe to be had.
+// It may stop anywhere. Plain reads and writes go on from there, and find out if either side ended.
 Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
   const Result<Pipe> pipe = make_pipe();
-  if (!pipe) co_return UINT64_MAX;
+  if (!pipe) co_return 0;
   ::fcntl(pipe->write.get(), F_SETPIPE_SZ, kSplicedPiece);
   uint64_t passed = 0;
-  while (passed < most && !input_ended_) {
+  // An urgent byte stops splice for good, although the socket is readable.
+  for (int fruitless = 0; passed < most && !input_ended_ && fruitless < 2;) {
     const Attempt taken =
         plain_attempt(::splice(get(), nullptr, pipe->write.get(), nullptr,
                                std::min(most - passed, kSplicedPiece), SPLICE_F_NONBLOCK),
@@ -185,6 +187,7 @@ Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
       const bool open = co_await other->wait_for(put.next);
       if (!open) co_return passed;
     }
+    fruitless = taken.count == 0 ? fruitless + 1 : 0;
     const bool open = co_await wait_for(taken.next);
     if (!open) break;
   }
@@ -225,6 +228,12 @@ void Socket::end_input() {
 void Socket::close() {
   closed_ = true;
   fd_.close();
+}
+
+void Socket::abort() {
+  const ::linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  close();
 }
 
 Task<> Socket::linger() {

@@ -41,6 +41,8 @@ class Socket {
   // Makes a read that waits, and every later one, find the end.
   void end_input();
   void close();
+  // With a reset, for a stream that has no other way to show that it is not whole.
+  void abort();
   // Ends the output, and discards input until the peer closes too: to close with bytes unread
   // would reset the connection, and could cost the peer our last words. The caller must set a
   // limit.

@@ -65,6 +65,7 @@ Result<> Session::check_header(const Header& header) const {
   if (header.reserved != 0 || !may_send(peer, header.kind)) return violation("a forbidden frame");
   size_t largest = kLargestData;
   if (header.kind == Kind::hello) largest = kLargestHello;
+  if (header.kind == Kind::resize) largest = kLargestHello;
   if (header.kind == Kind::open) largest = kLargestRequest;
   if (header.length > largest) return violation("an oversized frame");
   const bool needs_descriptor = header.kind == Kind::handoff;

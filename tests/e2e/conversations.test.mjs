@@ -40,6 +40,7 @@ asEachUser("conversations", (test) => {
       generation: 1,
       image: "host",
       node: os.hostname(),
+      image_digest: null,
       bundles: [],
     });
     assert.match(

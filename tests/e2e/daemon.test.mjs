@@ -84,7 +84,13 @@ asEachUser("the daemon", (test) => {
   test("serve takes over from a daemon that a command started, but not from another serve", async (install) => {
     await install.output("echo kept >file", "-c", "c");
     const before = await daemonPid(install);
-    for (const flag of ["--pool=many", "--listen=127.0.0.1:0"]) {
+    for (const flag of [
+      "--pool=many",
+      "--listen=nowhere",
+      "--tls-key=key.pem",
+      "--tenant-quota=a=0",
+      "--database=x",
+    ]) {
       assertRefused(await install.run(["serve", flag]), 2, "invalid_request");
     }
     assert.ok(isRunning(before));

@@ -185,10 +185,12 @@ asEachUser("exec", (test) => {
   test("every command has help with an example", async (install) => {
     assert.match((await install.run(["--version"])).stdout, /^carrel \d+\.\d+\.\d+\n$/);
     const overview = (await install.run(["help"])).stdout;
-    const names = [...overview.split("Examples:")[0].matchAll(/^ {2}(\w+) /gm)].map((m) => m[1]);
-    assert.equal(names.length, 14);
+    const names = [...overview.split("Examples:")[0].matchAll(/^ {2}(\w+(?: \w+)?) {2}/gm)].map(
+      (m) => m[1],
+    );
+    assert.equal(names.length, 34);
     for (const name of names) {
-      const help = await install.run([name, "--help"]);
+      const help = await install.run([...name.split(" "), "--help"]);
       assert.match(help.stdout, new RegExp(`Usage: carrel ${name} .*Example.*carrel ${name}`, "s"));
     }
     assert.equal(fs.existsSync(install.home), false);

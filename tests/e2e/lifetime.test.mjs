@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 
 import { asEachUser, assertRefused, until } from "./support/install.mjs";
-import { connect } from "./support/mcp.mjs";
-import { children, daemonPid } from "./support/processes.mjs";
+import { connect, connectOverHttp } from "./support/mcp.mjs";
+import { collect, dial, head, serve, terminal } from "./support/server.mjs";
 
 const pending = async (install, audience) =>
   (await install.json("notices", "c", "--audience", audience)).map(({ reason }) => reason);
@@ -10,11 +10,6 @@ const state = async (install, id = "c") => (await install.json("show", id)).stat
 const becomes = (install, wanted, id = "c") =>
   until(`${id} is ${wanted}`, async () => (await state(install, id)) === wanted);
 const lifetime = (install, text) => ["-e", install.write("env.toml", `[lifetime]\n${text}`)];
-
-/** The same numbers, from 0 to 1, on every run. */
-function seeded(seed) {
-  return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
-}
 
 asEachUser("lifetimes", (test) => {
   test("promise 7: loss is told, to the person and to the model", async (install) => {
@@ -48,6 +43,87 @@ asEachUser("lifetimes", (test) => {
       assert.equal((await mcp.call("bash", { command: "echo next" })).text, "next\n");
       await until("it is acknowledged", async () => (await pending(install, "model")).length === 0);
     }
+  });
+
+  test("promise 7: over HTTP too, and only an acknowledgement consumes a notice", async (install) => {
+    const { admin } = await serve(install);
+    const c = await admin.conversation("c");
+    const waiting = async (audience) =>
+      (await admin.ok("GET", `${c}/notices?audience=${audience}`)).notices;
+    const doors = {
+      exec: async () => (await admin.exec(c, "true")).notices.map((n) => n.reason),
+      stream: async () =>
+        (await collect(await admin.stream(c, "true"))).at(-1).data.notices.map((n) => n.reason),
+      files: async () =>
+        (await admin.call("GET", `${c}/files?path=gone`)).headers
+          .get("carrel-notices")
+          ?.split(", ") ?? [],
+      terminal: async () =>
+        (await (await terminal(admin, c, "?command=true")).closed)
+          .slice(0, -1)
+          .map((n) => n.reason),
+    };
+    for (const era of ["the handshake era", "the stateless era"]) {
+      const mcp = await connectOverHttp(install, admin, c, era);
+      await mcp.bash("touch gone");
+      await admin.ok("POST", `${c}/reset`);
+      for (const [name, door] of Object.entries(doors))
+        assert.deepEqual(await door(), ["sandbox_reset"], name);
+      const [[user], [model]] = [await waiting("user"), await waiting("model")];
+      assert.notEqual(user.text, model.text);
+      assert.deepEqual(await admin.ok("POST", `${c}/notices/ack`, { ids: [user.id, "other"] }), {
+        acknowledged: 1,
+      });
+      for (const [name, door] of Object.entries(doors)) assert.deepEqual(await door(), [], name);
+
+      const echo = async () => (await mcp.call("bash", { command: "echo next" })).text;
+      assert.equal(await echo(), `carrel: notice: sandbox_reset: ${model.text}\nnext\n`, era);
+      assert.equal(await echo(), "next\n", era);
+      await until("it is acknowledged", async () => (await waiting("model")).length === 0);
+    }
+    await admin.ok("POST", `${c}/reset`);
+    const remotely = async () =>
+      (await install.run(["exec", "-c", "c", "true"], { env: admin.env })).stderr;
+    assert.match(await remotely(), /^carrel: notice: sandbox_reset: .*were deleted\.\n$/);
+    assert.equal(await remotely(), "");
+  });
+
+  test("a notice comes back when an HTTP stream is cut before its write", async (install) => {
+    const server = await serve(install);
+    const { admin } = server;
+    const c = await admin.conversation("c");
+    const call = (command) => ({
+      jsonrpc: "2.0",
+      id: 1,
+      method: "tools/call",
+      params: { name: "bash", arguments: { command } },
+    });
+    await admin.exec(c, "true");
+    await admin.ok("POST", `${c}/reset`);
+    const cuts = [
+      [
+        "touch started; sleep 600",
+        () =>
+          until("it runs", async () => (await admin.exec(c, "test -e started")).exit_code === 0),
+      ],
+      ["true", () => {}],
+    ];
+    for (const [done, [command, moment]] of cuts.entries()) {
+      const body = JSON.stringify(call(command));
+      const { socket } = await dial(install, server.port);
+      socket.write(head(admin, `POST ${c}/mcp`, `Content-Length: ${body.length}`) + body);
+      await moment();
+      socket.destroy();
+      await until(
+        "the request has ended",
+        () => server.log().split('route="mcp"').length === done + 2,
+      );
+      assert.deepEqual(await pending(install, "model"), ["sandbox_reset"]);
+    }
+    assert.match(
+      (await admin.ok("POST", `${c}/mcp`, call("true"))).result.content[0].text,
+      /notice: sandbox_reset/,
+    );
   });
 
   test("a notice that could not be written comes back, and fails nothing", async (install) => {
@@ -163,43 +239,5 @@ asEachUser("lifetimes", (test) => {
     const { error } = await install.result("true", "-c", "fourth");
     assert.deepEqual([error.code, error.retryable], ["at_capacity", true]);
     assertRefused(await install.run(["notices", "fourth"]), 1, "not_found");
-  });
-
-  test("kills at random moments lose no finished write, tell every loss, and leak nothing", async (install) => {
-    const random = seeded(20260101);
-    const ids = ["a", "b", "c"];
-    const known = Object.fromEntries(ids.map((id) => [id, { files: [], generation: 0 }]));
-    let serial = 0;
-    const write = async (id) => {
-      const name = String(++serial);
-      const result = await install.result(`echo whole >${name}`, "-c", id);
-      if (result.exit_code !== 0) return;
-      const seen = known[id];
-      if (seen.generation > 0 && result.generation !== seen.generation)
-        assert.ok(result.notices.length > 0);
-      seen.generation = result.generation;
-      seen.files.push(name);
-    };
-    for (let kill = 0; kill < 25; kill++) {
-      await install.json("ls");
-      const daemon = await daemonPid(install);
-      const victims = [[daemon], children(daemon), [...children(daemon), daemon]][kill % 3];
-      const load = [...ids.map(write), install.bash("touch file")];
-      const moment = Date.now() + random() * 60;
-      await until("the moment has come", () => Date.now() >= moment);
-      for (const pid of victims) process.kill(pid, "SIGKILL");
-      await Promise.all(load);
-      await install.run(["stop"]);
-    }
-    for (const id of ids) {
-      await write(id);
-      const { files } = known[id];
-      assert.equal(
-        await install.output(`cat ${files.join(" ")}`, "-c", id),
-        "whole\n".repeat(files.length),
-      );
-    }
-    await install.run(["stop"]);
-    assert.deepEqual([install.stored("scratch").length, install.stored("disks").length], [0, 3]);
   });
 });

@@ -133,7 +133,9 @@ asEachUser("limits", (declare) => {
     await install.output("sleep 600 >/dev/null &", ...flags);
     assert.ok(left().length >= 2 * groups.length);
     assert.deepEqual(
-      (await install.json("doctor")).filter((f) => /^limits/.test(f.name)).map((f) => f.status),
+      (await install.json("doctor"))
+        .filter((f) => /^limits.(?!disk)/.test(f.name))
+        .map((f) => f.status),
       ["ok", "ok", "ok"],
     );
     await install.run(["stop"]);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 
 import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
+import { closedPort } from "./support/server.mjs";
 import { connect } from "./support/mcp.mjs";
 import { children, daemonPid } from "./support/processes.mjs";
 
@@ -54,7 +55,7 @@ asEachUser("the promises", (test) => {
     for (const [text, code, pattern] of [
       ["\n[limits]\nmemroy = 1", "invalid_environment", /env\.toml:3: .*'limits\.memory'/s],
       ['network.allow = ["example.com"]', "invalid_environment", /does not support/],
-      ['limits.disk = "1GiB"', "invalid_environment", /does not support/],
+      ['tools.ask = ["x"]', "invalid_environment", /does not support/],
       ['provider = "e2b"', "unknown_provider", /'e2b'/],
     ]) {
       const flags = ["-e", install.write("env.toml", text)];
@@ -144,9 +145,9 @@ asEachUser("the promises", (test) => {
 testAs(ORDINARY, "promise 3: no fallback", async (install) => {
   const evidence = install.path("ran-on-host");
   const elsewhere = await install.run(["exec", "--", "touch", evidence], {
-    env: { CARREL_URL: "http://127.0.0.1:9" },
+    env: { CARREL_URL: `http://127.0.0.1:${await closedPort()}`, CARREL_TOKEN: "made-up" },
   });
-  assertRefused(elsewhere, 125, "invalid_request", /CARREL_URL/);
+  assertRefused(elsewhere, 125, "daemon_unavailable", /CARREL_URL/);
 
   // A machine that allows no user namespaces, made as one that allows no further ones.
   const forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"';

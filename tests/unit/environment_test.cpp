@@ -70,7 +70,8 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
       {"[limits]\nname = 'x'", "belongs at the top of the file"},
       {"provider = 'docker'",
        "unknown_provider: /work/env.toml:1: provider: there is no provider 'docker'"},
-      {"image = 'ubuntu'", "image_unavailable"},
+      {"image = 'Ubuntu'", "lower-case"},
+      {"limits.disk = '1M'", "at least 8MiB"},
       {"name = 'default'", "built-in"},
       {"name = 'a/b'", "is not an environment name"},
       {"name = 3", "expected text"},
@@ -106,9 +107,9 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
 TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
   for (const char* text :
        {"[[mounts]]", "network.allow = []", "[boundary]", "[bundles]", "[bundle_store]",
-        "[harness]", "[model]", "[providers.x]", "limits.disk = '1G'", "tools.grants = []",
-        "tools.optional = []", "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]",
-        "[tools.http.a]", "[tools.client.a]"}) {
+        "[harness]", "[model]", "[providers.x]", "tools.grants = []", "tools.optional = []",
+        "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]", "[tools.http.a]",
+        "[tools.client.a]"}) {
     EXPECT_THAT(outcome(parse(text)), HasSubstr("does not support the key")) << text;
   }
 }

@@ -5,10 +5,15 @@
 namespace carrel::api {
 namespace {
 
-// The CLI makes one.
-constexpr long kMostOpenCalls = 16;
+bool has_no_end(const wire::DaemonCall& call) {
+  const auto* exec = std::get_if<wire::ExecCall>(&call);
+  return exec != nullptr ? exec->command.terminal.has_value()
+                         : std::holds_alternative<wire::McpCall>(call) ||
+                               std::holds_alternative<wire::PortCall>(call);
+}
 
-Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::string encoded) {
+Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::string encoded,
+                  std::function<void()> on_lasting) {
   caller.who = who.get();
   Result<wire::DaemonRequest> request = wire::decode<wire::DaemonRequest>(encoded);
   if (!request) {
@@ -16,6 +21,7 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
     co_return;
   }
   caller.json = request->json;
+  if (on_lasting && has_no_end(request->call)) on_lasting();
   caller.client->when_over([weak = std::weak_ptr(caller.cancellation)] {
     if (const auto cancellation = weak.lock()) cancellation->cancel();
   });
@@ -27,17 +33,18 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
 
 }  // namespace
 
-std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, bool is_local) {
+std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, bool is_local,
+                                     std::function<void()> on_lasting) {
   const uint64_t key = ++links_seen_;
-  const auto on_call = [this, is_local, shared = std::make_shared<const Authority>(std::move(who))](
+  const auto on_call = [this, is_local, on_lasting,
+                        shared = std::make_shared<const Authority>(std::move(who))](
                            std::shared_ptr<Channel> client, wire::Frame request) {
-    // Each open call holds one of these.
-    if (shared.use_count() > kMostOpenCalls) return;
     Caller caller{.services = &services_,
                   .client = std::move(client),
                   .is_local = is_local,
                   .attached = std::move(request.descriptor)};
-    services_.loop.spawn(serve_call(std::move(caller), shared, std::move(request.payload)));
+    services_.loop.spawn(
+        serve_call(std::move(caller), shared, std::move(request.payload), on_lasting));
   };
   const auto on_end = [this, key](const Error&) {
     services_.loop.post([this, key] { links_.erase(key); });

@@ -12,7 +12,9 @@ class CliDoor {
   explicit CliDoor(const Services& services) : services_(services) {}
 
   // Serves the calls that come on this stream. Only a local one can carry descriptors.
-  std::shared_ptr<Link> adopt(Fd stream, Authority who, bool is_local);
+  // `on_lasting` is told of a call that has no end of its own, such as a terminal.
+  std::shared_ptr<Link> adopt(Fd stream, Authority who, bool is_local,
+                              std::function<void()> on_lasting = {});
   void close();
 
  private:

@@ -131,6 +131,14 @@ Reply serve(Caller* caller, wire::RemoveImageCall call) {
   if (!gone)
     finish.remarks.emplace_back(
         "the name is gone, but its image is still in use; `carrel gc` removes it once it is not");
+  CARREL_CO_TRY(const auto environments, co_await caller->services->environments.list(caller->who));
+  CARREL_CO_TRY(const ImageReference reference, parse_image_reference(call.name));
+  for (const EnvironmentView& view : environments) {
+    if (view.environment->image != reference.name()) continue;
+    finish.remarks.push_back(
+        concat("the environment ", quote(view.revision.name),
+               " names it, and can start no new conversation until it is back"));
+  }
   Reply reply = report_removed(caller, {call.name}, finish);
   co_return co_await std::move(reply);
 }

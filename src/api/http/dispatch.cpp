@@ -72,7 +72,12 @@ std::string_view token_of(const net::Head& head) {
 // A token counts on the local socket too, so that a proxy in front of it can narrow.
 Result<> authenticate(Exchange& exchange) {
   const std::string_view token = token_of(exchange.head());
-  if (token.empty() && exchange.authority) return {};
+  // A token that is empty or misspelt must not pass for none, and so for the owner.
+  const bool offers_one = std::ranges::any_of(exchange.head().headers, [](const auto& header) {
+    return header.first == "authorization" ||
+           (header.first == "sec-websocket-protocol" && header.second.contains(kBearerProtocol));
+  });
+  if (!offers_one && exchange.authority) return {};
   exchange.authority.reset();
   if (token.empty()) {
     return fail(Code::unauthenticated, "the request has no token",

@@ -226,6 +226,11 @@ void Exchange::interrupt(Error reason) {
 }
 
 Task<> Exchange::finish(Result<> outcome) {
+  if (!outcome && cancellation.cancelled() && socket_->peer_has_closed()) {
+    outcome = fail(Code::invalid_request,
+                   "the client closed its side of the connection, which cancels the request",
+                   "keep it open until the response has come");
+  }
   const Error error = outcome ? Error() : interruption_.value_or(outcome.error());
   if (phase_ == Phase::unanswered) {
     const int status = status_ != 0 ? status_ : http_status(error.code);

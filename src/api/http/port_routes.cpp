@@ -137,7 +137,13 @@ Handled preview(Exchange* x) {
   const std::string head = inward_head(x->head(), parts, port);
   co_await inside->write(head);
   const SideTask body(x->services().loop, send_body(x, inside));
-  const Result<> outcome = co_await pass_response(x, inside, &parts, &body);
+  Result<> outcome = co_await pass_response(x, inside, &parts, &body);
+  if (outcome && x->status() != 101) {
+    // The end of the connection may be all that marks the end of the body.
+    Result<> whole = x->cancellation.check();
+    if (whole && inside->peer_has_closed()) whole = co_await transfer.outcome();
+    if (!whole) x->socket()->abort();
+  }
   inside->close();
   co_await body.join();
   co_return outcome;

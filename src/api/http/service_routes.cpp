@@ -1,6 +1,7 @@
 // Routes about the server itself.
 #include "api/cli/door.h"
 #include "api/http/route.h"
+#include "base/scope.h"
 #include "wire/daemon_calls.h"
 
 namespace carrel::api::http {
@@ -31,13 +32,13 @@ Handled metrics(Exchange* x) {
 Handled tunnel(Exchange* x) {
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
   CARREL_CO_TRY(const auto client, co_await x->upgrade());
-  const std::weak_ptr<Link> weak = x->shared().cli.adopt(std::move(pair.theirs), *x->who(), false);
-  x->cancellation.when_cancelled([x, weak] {
-    const auto link = weak.lock();
-    if (link)
-      link->refuse_all(
-          x->interruption().value_or(Error{Code::io_error, "the caller has gone", ""}));
-  });
+  const auto link = x->shared().cli.adopt(std::move(pair.theirs), *x->who(), false,
+                                          [x] { x->is_lasting = true; });
+  const auto end_calls = [x, link] {
+    link->refuse_all(x->interruption().value_or(Error{Code::io_error, "the caller has gone", ""}));
+  };
+  x->cancellation.when_cancelled(end_calls);
+  const AtExit end_with_us(end_calls);
   Loop& loop = x->services().loop;
   co_await net::bridge(&loop, client, std::make_shared<net::Socket>(loop, std::move(pair.ours)));
   co_return Result<>();

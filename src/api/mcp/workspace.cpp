@@ -40,7 +40,8 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who) 
   notice_change(*sandbox);
   if (target_.conversation) {
     // Our copy of the file is stored now. Sending it again would undo later revisions.
-    target_.environment = sandbox->environment().name;
+    if (std::holds_alternative<EnvironmentFile>(target_.environment))
+      target_.environment = sandbox->environment().name;
   } else {
     own_ = sandbox;
   }

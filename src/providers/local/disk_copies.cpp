@@ -12,11 +12,30 @@
 
 namespace carrel::local {
 
-std::shared_ptr<Fd> Disks::share_mount(const std::string& disk, Fd mount) {
-  // The last close unmounts, which waits for the disk.
-  std::shared_ptr<Fd> shared(new Fd(std::move(mount)), [this](Fd* last) {
-    mounter_.post([held = std::unique_ptr<Fd>(last)] { held->reset(); });
+namespace {
+
+// For work whose length a sandbox decides, and which no other may have to wait behind.
+template <class Job>
+Task<std::invoke_result_t<Job>> on_own_thread(Loop* loop, Job job) {
+  Worker thread(*loop);
+  co_return co_await thread.run(job);
+}
+
+Task<> unmount(Loop* loop, std::unique_ptr<Volume> volume) {
+  const auto job = [&] {
+    unmount_volume(std::move(*volume));
+    return true;
+  };
+  co_await on_own_thread(loop, job);
+}
+
+}  // namespace
+
+std::shared_ptr<Fd> Disks::share_mount(const std::string& disk, Volume volume) {
+  const std::shared_ptr<Volume> owner(new Volume(std::move(volume)), [this](Volume* last) {
+    loop_.spawn(unmount(&loop_, std::unique_ptr<Volume>(last)));
   });
+  std::shared_ptr<Fd> shared(owner, &owner->mount);
   std::erase_if(mounts_, [](const auto& each) { return each.second.expired(); });
   mounts_[disk] = shared;
   return shared;
@@ -26,7 +45,7 @@ Task<Result<std::shared_ptr<Fd>>> Disks::mount(std::string disk) {
   const auto job = [&] {
     return mount_volume(resolve_against(path(layout::kDisks, disk), layout::kVolume));
   };
-  CARREL_CO_TRY(Fd mounted, co_await mounter_.run(job));
+  CARREL_CO_TRY(Volume mounted, co_await on_own_thread(&loop_, job));
   co_return share_mount(disk, std::move(mounted));
 }
 
@@ -42,14 +61,14 @@ Task<Result<std::shared_ptr<Fd>>> Disks::open(std::string disk) {
 }
 
 Task<Result<std::shared_ptr<Fd>>> Disks::draft_volume(std::string disk, uint64_t limit) {
-  const auto job = [&]() -> Result<Fd> {
+  const auto job = [&]() -> Result<Volume> {
     CARREL_CHECK(make_directories(draft_path(disk), 0700));
-    CARREL_TRY(Fd mounted,
+    CARREL_TRY(Volume mounted,
                create_volume(resolve_against(draft_path(disk), layout::kVolume), limit));
-    CARREL_CHECK(make_volume_ready(mounted, ids_));
+    CARREL_CHECK(make_volume_ready(mounted.mount, ids_));
     return mounted;
   };
-  Result<Fd> mounted = co_await mounter_.run(job);
+  Result<Volume> mounted = co_await on_own_thread(&loop_, job);
   if (mounted) co_return share_mount(disk, std::move(*mounted));
   discard_draft(disk);
   co_return std::unexpected(mounted.error());
@@ -69,10 +88,13 @@ Task<Result<>> Disks::fill_draft(std::shared_ptr<Fd> source, std::string draft,
         Code::unenforceable,
         concat("the conversation's files cannot be put under limits.disk = ", format_size(*limit),
                ": ", copied.error().message),
-        "they are unchanged; raise the limit and remove some, or reset the conversation");
+        "they are unchanged; put the limit back and remove some, or reset the conversation");
   }
-  const auto job = [&] { return sync_file_system(path_of(volume->get())); };
-  co_return co_await syncer_.run(job);
+  const auto job = [&] {
+    restore_spares(*volume);
+    return sync_file_system(path_of(volume->get()));
+  };
+  co_return co_await on_own_thread(&loop_, job);
 }
 
 Task<Result<std::string>> Disks::draft_copy(std::shared_ptr<Fd> source) {
@@ -83,9 +105,17 @@ Task<Result<std::string>> Disks::draft_copy(std::shared_ptr<Fd> source) {
   co_return std::unexpected(filled.error());
 }
 
+Task<> Disks::finish_start(std::shared_ptr<Fd> volume) {
+  const auto job = [&] {
+    restore_spares(*volume);
+    return true;
+  };
+  co_await on_own_thread(&loop_, job);
+}
+
 Task<Result<>> Disks::sync() {
   const auto job = [&] { return sync_file_system(folder_); };
-  co_return co_await syncer_.run(job);
+  co_return co_await on_own_thread(&loop_, job);
 }
 
 Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
@@ -113,7 +143,7 @@ Task<Result<std::shared_ptr<Fd>>> Disks::make_ready(std::string disk,
   // Always afresh, because a mount can be attached only once.
   CARREL_CO_TRY(const std::shared_ptr<Fd> volume, co_await mount(disk));
   const auto job = [&] { return make_volume_ready(*volume, ids_); };
-  CARREL_CO_CHECK(co_await mounter_.run(job));
+  CARREL_CO_CHECK(co_await on_own_thread(&loop_, job));
   co_return volume;
 }
 

@@ -6,6 +6,7 @@
 
 #include "content/job.h"
 #include "core/machine.h"
+#include "providers/local/volume.h"
 
 namespace carrel::local {
 
@@ -17,12 +18,7 @@ namespace carrel::local {
 class Disks {
  public:
   Disks(Loop& loop, std::string folder)
-      : loop_(loop),
-        folder_(std::move(folder)),
-        quick_(loop),
-        janitor_(loop),
-        syncer_(loop),
-        mounter_(loop) {}
+      : loop_(loop), folder_(std::move(folder)), quick_(loop), janitor_(loop) {}
 
   // These three block, and are for start-up.
   Result<> prepare(const HostIds& ids);
@@ -35,6 +31,9 @@ class Disks {
   // first moved to a disk that has the new one. Returns the volume, or null without a limit.
   Task<Result<std::shared_ptr<Fd>>> make_ready(std::string disk, std::optional<uint64_t> limit);
   Task<Result<std::shared_ptr<Fd>>> draft_volume(std::string disk, uint64_t limit);
+
+  // For a volume whose sandbox has started.
+  Task<> finish_start(std::shared_ptr<Fd> volume);
 
   // The folder that holds its layers.
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk);
@@ -55,7 +54,7 @@ class Disks {
   // The size of its volume, or zero for plain folders. Fails if the disk's files are missing, which
   // must not pass for an empty workspace.
   Task<Result<uint64_t>> inspect(std::string disk);
-  std::shared_ptr<Fd> share_mount(const std::string& disk, Fd mount);
+  std::shared_ptr<Fd> share_mount(const std::string& disk, Volume volume);
   Task<Result<std::shared_ptr<Fd>>> mount(std::string disk);
   Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft,
                             std::optional<uint64_t> limit);
@@ -65,11 +64,9 @@ class Disks {
   std::string folder_;
   HostIds ids_;
   std::map<std::string, std::weak_ptr<Fd>> mounts_;
-  // Apart, so that no caller waits behind another's deletion, sync or mount.
+  // Two threads, so that no caller waits behind the deletion of a large tree.
   Worker quick_;
   Worker janitor_;
-  Worker syncer_;
-  Worker mounter_;
 };
 
 }  // namespace carrel::local

@@ -72,6 +72,7 @@ std::string LocalMachine::disk() const {
 Task<Result<>> LocalMachine::keep_disk() {
   life_->disk_kept = true;
   const Placement& placement = life_->placement;
+  if (life_->volume) co_await life_->context.disks.finish_start(life_->volume);
   if (!placement.on_volume || !placement.existing_disk.empty()) co_return Result<>();
   co_return co_await life_->context.disks.keep_draft(placement.sandbox);
 }

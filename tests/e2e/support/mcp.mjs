@@ -1,7 +1,8 @@
-import { Client } from "@modelcontextprotocol/client";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport as OlderHttpTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 const IDENTITY = { name: "carrel-tests", version: "1" };
 const current = (options) => [new Client(IDENTITY, options), StdioClientTransport];
@@ -18,6 +19,22 @@ export async function connect(install, flags = [], kind = "the handshake era") {
   const [client, Transport] = CLIENTS[kind]();
   const [command, ...args] = install.argv(["mcp", ...flags]);
   await client.connect(new Transport({ command, args, env: install.env, stderr: "ignore" }));
+  return conveniences(install, client);
+}
+
+/** Connects it to a conversation's route, with the token of `caller`. */
+export async function connectOverHttp(install, caller, path, kind = "the handshake era") {
+  const [client] = CLIENTS[kind]();
+  const Transport = client instanceof Client ? StreamableHTTPClientTransport : OlderHttpTransport;
+  await client.connect(
+    new Transport(new URL(`${caller.url}${path}/mcp`), {
+      requestInit: { headers: caller.headers },
+    }),
+  );
+  return conveniences(install, client);
+}
+
+function conveniences(install, client) {
   install.cleanUps.push(() => client.close());
   const call = async (name, given = {}, ...options) => {
     const result = await client.callTool({ name, arguments: given }, ...options);

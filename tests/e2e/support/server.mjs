@@ -1,4 +1,8 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
+
+import { WebSocket } from "ws";
 
 import { until } from "./install.mjs";
 
@@ -116,5 +120,60 @@ export async function serve(install, ...flags) {
     as,
     admin: await as("--admin"),
     log: () => log,
+  };
+}
+
+/** A port of loopback that was ours a moment ago, and on which nothing listens. */
+export async function closedPort() {
+  const listener = net.createServer().listen(0, "127.0.0.1");
+  await once(listener, "listening");
+  const { port } = listener.address();
+  await once(listener.close(), "close");
+  return port;
+}
+
+/** A bare connection. `closed` resolves with all that the server sent. */
+export async function dial(install, port) {
+  const socket = net.connect(port, "127.0.0.1").on("error", () => {});
+  install.cleanUps.push(() => socket.destroy());
+  let text = "";
+  socket.on("data", (chunk) => (text += chunk));
+  const closed = new Promise((resolve) => socket.on("close", () => resolve(text)));
+  await once(socket, "connect");
+  return {
+    socket,
+    closed,
+    received: (wanted) => until(`${wanted} came`, () => text.includes(wanted)),
+  };
+}
+
+/** The start of a request, for `dial`. */
+export function head(client, line, ...headers) {
+  return [
+    `${line} HTTP/1.1`,
+    "Host: x",
+    `Authorization: Bearer ${client.token}`,
+    ...headers,
+    "",
+    "",
+  ].join("\r\n");
+}
+
+/** Opens a terminal. `closed` resolves with its text messages. */
+export async function terminal(client, path, query = "", protocols) {
+  const url = `${client.url.replace("http", "ws")}${path}/terminal${query}`;
+  const socket = new WebSocket(url, protocols, protocols ? {} : { headers: client.headers });
+  const messages = [];
+  let screen = "";
+  socket.on("message", (data, binary) =>
+    binary ? (screen += data) : messages.push(JSON.parse(data)),
+  );
+  const closed = new Promise((resolve) => socket.on("close", () => resolve(messages)));
+  await once(socket, "open");
+  return {
+    socket,
+    closed,
+    type: (keys) => socket.send(Buffer.from(keys)),
+    shows: (wanted) => until(`the terminal shows ${wanted}`, () => screen.includes(wanted)),
   };
 }

@@ -1,0 +1,50 @@
+#include "store/migrations.h"
+#include "store/store.h"
+#include "support.h"
+
+namespace carrel {
+namespace {
+
+struct Opened {
+  std::optional<Conversation> conversation;
+  std::optional<store::Revision> environment;
+};
+
+Task<> read_all(store::Store* store, Opened* opened) {
+  const ConversationKey key{"default", "chat"};
+  auto conversation = co_await store->find_conversation(key);
+  opened->conversation = must(std::move(conversation));
+  auto environment = co_await store->find_environment("support");
+  opened->environment = must(std::move(environment));
+}
+
+TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
+  const TemporaryFolder base;
+  {
+    auto old = must(store::Sqlite::open(base / "carrel.db"));
+    must(store::migrate(old, store::migrations().first(2)));
+    must(old.script(R"(
+      INSERT INTO conversations VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 3, 10, 'older', 20, 1, 30, 40);
+      INSERT INTO notices VALUES ('default', 'chat', 0, 'n-model', 1, 1, 'gone', 2);
+      INSERT INTO environment_revisions VALUES ('support', 1, '/a.toml', '', 1), ('support', 2, '/a.toml', 'env.A = "1"', 2))"));
+  }
+  Loop loop;
+  store::Store store(loop, must(store::Store::open_database(base / "carrel.db")));
+  Opened opened;
+  loop.run(read_all(&store, &opened));
+
+  const Conversation& c = opened.conversation.value();
+  EXPECT_EQ(join(std::array{c.environment, c.image, c.image_digest, c.stale_digest, c.disk,
+                            c.discarded_disk},
+                 ","),
+            "support,host,host,,disk,older");
+  EXPECT_EQ(concat(c.generation, " ", c.created_ms, " ", c.last_active_ms, " ", c.awake, " ",
+                   c.lifetime.sleep_after.count(), " ", c.lifetime.reset_after.count()),
+            "3 10 20 1 30 40");
+  EXPECT_EQ(notice_line(c.notices.at(0)), "notice: sandbox_reset: gone");
+  EXPECT_EQ(c.notices.at(0).audience, Audience::model);
+  EXPECT_EQ(opened.environment.value().file.text, R"(env.A = "1")");
+}
+
+}  // namespace
+}  // namespace carrel
