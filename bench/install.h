@@ -14,6 +14,7 @@ class Install {
 
   Program carrel(std::vector<std::string> arguments) const;
   pid_t daemon() const;
+  const std::string& home() const { return home_; }
 
  private:
   std::string program_;

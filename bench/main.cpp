@@ -5,10 +5,9 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "install.h"
+#include "rows.h"
 
 namespace carrel::bench {
-namespace {
 
 using namespace std::chrono_literals;
 
@@ -37,6 +36,8 @@ void report(const char* work, const char* peer, Medians medians, double target) 
   if (target > 0) std::printf("  (target %.1f: %s)", target, ratio <= target ? "met" : "MISSED");
   std::printf("\n");
 }
+
+namespace {
 
 void fresh(const std::string& program) {
   const Install install(program, {});
@@ -147,7 +148,11 @@ constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
                                            {"mcp", mcp},
                                            {"stream", stream},
                                            {"idle", idle},
-                                           {"burst", burst}});
+                                           {"burst", burst},
+                                           {"http", http},
+                                           {"wake", wake},
+                                           {"image", image},
+                                           {"files", files}});
 
 }  // namespace
 }  // namespace carrel::bench
@@ -161,7 +166,8 @@ int main(int argc, char** argv) try {
   };
   if (argc < 2 || !std::ranges::all_of(wanted, is_row)) {
     std::fputs(
-        "usage: carrel-bench PATH_TO_CARREL [fresh|unpooled|live|mcp|stream|idle|burst]...\n",
+        "usage: carrel-bench PATH_TO_CARREL "
+        "[fresh|unpooled|live|mcp|stream|idle|burst|http|wake|image|files]...\n",
         stderr);
     return 2;
   }

@@ -54,8 +54,9 @@ std::string output_of(const Program& program) {
 }
 
 Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
-                std::chrono::milliseconds gap) {
-  const auto timed = [gap](const std::function<void()>& work) {
+                std::chrono::milliseconds gap, const std::function<void()>& prepare) {
+  const auto timed = [&](const std::function<void()>& work) {
+    if (prepare) prepare();
     std::this_thread::sleep_for(gap);
     const auto started = Clock::now();
     work();

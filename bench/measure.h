@@ -32,9 +32,10 @@ struct Medians {
   double peer_ms = 0;
 };
 
-// Takes turns between the two, so that both meet the same machine.
+// Takes turns between the two, so that both meet the same machine. `prepare` runs, untimed, before
+// each.
 Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
-                std::chrono::milliseconds gap);
+                std::chrono::milliseconds gap, const std::function<void()>& prepare = {});
 
 // A field of a file such as /proc/PID/status.
 uint64_t kibibytes(pid_t pid, std::string_view file, std::string_view key);

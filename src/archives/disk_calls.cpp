@@ -29,6 +29,7 @@ Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha25
 Result<bool> stack_has_bash(const Work& work, const Image& parent) {
   Stack stack;
   std::vector<std::string> folders;
+  folders.reserve(parent.layers.size() + 1);
   for (const std::string& layer : parent.layers)
     folders.push_back(concat(layout::kLayers, "/", layer));
   folders.push_back(work.draft(layout::kRootLayer));

@@ -18,6 +18,7 @@ namespace {
 // On loopback alone, since whoever can connect reaches the sandbox without a token.
 Result<Fd> listen_locally(uint16_t& port) {
   Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!listener) return fail_errno("make a socket");
   const int on = 1;
   ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);

@@ -53,12 +53,12 @@ Task<> Entrances::accept_from(WatchedFd* listener, bool is_local) {
     if (connection && !is_local) {
       http_.adopt_remote(std::move(connection), tls_ ? &*tls_ : nullptr);
     } else if (connection) {
-      if (is_our_user(connection)) loop_.spawn(sort_local(std::move(connection)));
+      if (is_our_user(connection)) loop_.spawn(sort_local(std::exchange(connection, {})));
+      connection.reset();
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
       log_error(fail_errno("accept a caller").error().message);
       co_await closing_.wait_until(Clock::now() + 200ms);
     }
-    connection.reset();
     if (listener->get() >= 0) co_await listener->readable();
   }
 }

@@ -18,7 +18,8 @@ namespace {
 template <class Address>
 Fd connect_to(int family, const Address& address) {
   Fd socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+  if (socket &&
+      ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
     socket.reset();
   return socket;
 }

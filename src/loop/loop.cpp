@@ -10,7 +10,6 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
-#include "base/scope.h"
 #include "loop/log.h"
 
 namespace carrel {
@@ -124,11 +123,13 @@ SideTask::SideTask(Loop& loop, Task<> task) : state_(std::make_shared<State>(Eve
 }
 
 Task<> SideTask::run(std::shared_ptr<State> state, Task<> task) {
-  const AtExit finish([&] {
-    state->finished = true;
-    state->changed.notify();
-  });
-  co_await std::move(task);
+  try {
+    co_await std::move(task);
+  } catch (...) {
+    log_exception(std::current_exception());
+  }
+  state->finished = true;
+  state->changed.notify();
 }
 
 Task<> SideTask::join() const {

@@ -203,7 +203,10 @@ testAs(
 );
 
 testAs(ROOT, "a sandbox that has used up its disk's inodes still wakes", async (install) => {
-  await install.output("i=0; while true 2>&- >f$i; do i=$((i + 1)); done", ...limited(install, "8MiB"));
+  await install.output(
+    "i=0; while true 2>&- >f$i; do i=$((i + 1)); done",
+    ...limited(install, "8MiB"),
+  );
   await install.json("sleep", "c");
   await install.output("while true 2>&- >g$((++i)); do :; done", "-c", "c");
   await install.json("sleep", "c");
@@ -262,19 +265,32 @@ function onSmallDisk(install) {
   return small;
 }
 
-testAs(ROOT, "a limited disk has its space while it runs, and gives back the rest when it sleeps", async (install) => {
-  const small = onSmallDisk(install);
-  const free = () => fs.statfsSync(small).bavail * fs.statfsSync(small).bsize;
-  assertRefused(await install.bash("true", ...limited(install, "1GiB")), 125, "io_error", /set aside/);
-  await install.output("true", ...limited(install, "8MiB"));
-  await install.host(`cat /dev/zero >${small}/filler`);
-  const sum = await install.output("head -c 7M /dev/urandom >big; md5sum big; sync big", "-c", "c");
-  await install.host(`rm ${small}/filler`);
-  const running = free();
-  await install.json("sleep", "c");
-  await until("the space is back", () => free() > running + (24 << 20));
-  assert.equal(await install.output("md5sum big", "-c", "c"), sum);
-});
+testAs(
+  ROOT,
+  "a limited disk has its space while it runs, and gives back the rest when it sleeps",
+  async (install) => {
+    const small = onSmallDisk(install);
+    const free = () => fs.statfsSync(small).bavail * fs.statfsSync(small).bsize;
+    assertRefused(
+      await install.bash("true", ...limited(install, "1GiB")),
+      125,
+      "io_error",
+      /set aside/,
+    );
+    await install.output("true", ...limited(install, "8MiB"));
+    await install.host(`cat /dev/zero >${small}/filler`);
+    const sum = await install.output(
+      "head -c 7M /dev/urandom >big; md5sum big; sync big",
+      "-c",
+      "c",
+    );
+    await install.host(`rm ${small}/filler`);
+    const running = free();
+    await install.json("sleep", "c");
+    await until("the space is back", () => free() > running + (24 << 20));
+    assert.equal(await install.output("md5sum big", "-c", "c"), sum);
+  },
+);
 
 testAs(ROOT, "a full disk is a clear error that loses nothing stored", async (install) => {
   const small = onSmallDisk(install);

@@ -451,7 +451,10 @@ test("MCP works with each client, in each era", async ({ install, api, c }) => {
   await api.ok("DELETE", c);
   await api.ok("PUT", "/v1/environments/other", "");
   await api.conversation("c", { environment: "other" });
-  assert.match((await mcp.call("bash", { command: "pwd" })).text, /files and packages are gone.*\n\/workspace\n$/);
+  assert.match(
+    (await mcp.call("bash", { command: "pwd" })).text,
+    /files and packages are gone.*\n\/workspace\n$/,
+  );
 
   const post = (message, headers) => api.call("POST", `${c}/mcp`, message, { headers });
   const _meta = {

@@ -12,7 +12,13 @@ import { assertError, collect, dial, head, serve, terminal } from "./support/ser
 
 const test = (name, body) => testAs(ORDINARY, name, body);
 
-const refuses = (server) => until("it takes no new request", () => server.admin.fetch("GET", "/healthz").then(() => false, () => true));
+const refuses = (server) =>
+  until("it takes no new request", () =>
+    server.admin.fetch("GET", "/healthz").then(
+      () => false,
+      () => true,
+    ),
+  );
 
 test("oversized and malformed requests are refused at the limits", async (install) => {
   const server = await serve(install);
@@ -61,20 +67,29 @@ test("oversized and malformed requests are refused at the limits", async (instal
   const inner = head(api, `DELETE ${c}`);
   const refused = await raw(head(api, "POST /v1/none", `Content-Length: ${inner.length}`) + inner);
   assert.deepEqual(refused.match(/HTTP\/1.1 \d+/g), ["HTTP/1.1 404"]);
-  assert.equal((await raw(`${head(api, `GET ${c}`)}\r\n${padded(1000)}`)).match(/HTTP\/1.1 200/g).length, 2);
+  assert.equal(
+    (await raw(`${head(api, `GET ${c}`)}\r\n${padded(1000)}`)).match(/HTTP\/1.1 200/g).length,
+    2,
+  );
 });
 
 test("a tunnel that only sends is closed, and an urgent byte stalls no upload", async (install) => {
   const server = await serve(install);
   const api = server.admin;
-  const tunnel = new WebSocket(`${server.url}/v1/cli`, { headers: api.headers }).on("error", () => {});
+  const tunnel = new WebSocket(`${server.url}/v1/cli`, { headers: api.headers }).on(
+    "error",
+    () => {},
+  );
   const [greeting] = await once(tunnel, "message");
   tunnel.pause();
   tunnel.send(greeting);
   const ping = 10;
   const pings = Buffer.alloc(12 << 16, Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, ping, 0, 0, 0]));
   for (let sent = 0; sent < 40; sent++) tunnel.send(pings);
-  await until("all is sent", () => tunnel.bufferedAmount === 0 || tunnel.readyState !== tunnel.OPEN);
+  await until(
+    "all is sent",
+    () => tunnel.bufferedAmount === 0 || tunnel.readyState !== tunnel.OPEN,
+  );
   tunnel.resume();
   await until("it is closed", () => tunnel.readyState === tunnel.CLOSED);
 

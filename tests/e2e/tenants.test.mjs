@@ -154,7 +154,12 @@ test("promise 9: authority comes from the server", async (install) => {
   assert.equal((await mcp.bash("cat file")).error.code, "not_granted");
 
   // On the local socket, only a request that offers no token at all is the owner's.
-  for (const [header, code] of [["Accept: */*", "200"], [`Authorization: Bearer ${acme.token}`, "403"], ["Authorization: Bearer", "401"], [`Authorization: Token ${acme.token}`, "401"]]) {
+  for (const [header, code] of [
+    ["Accept: */*", "200"],
+    [`Authorization: Bearer ${acme.token}`, "403"],
+    ["Authorization: Bearer", "401"],
+    [`Authorization: Token ${acme.token}`, "401"],
+  ]) {
     const curl = `curl -so /dev/null -w '%{http_code}' -H '${header}' --unix-socket "$CARREL_HOME/daemon.sock" http://carrel/v1/tokens`;
     assert.equal((await install.host(curl)).stdout, code, header);
   }
@@ -166,7 +171,15 @@ test("promise 9: authority comes from the server", async (install) => {
     [narrow, "exec -c c true", 125, "not_granted"],
     [narrow, "exec true", 125, "not_granted"],
     [narrow, "cp c:/workspace/file .", 1, "not_granted"],
-    ...["port c 0:80", "rm c", "reset c", "sleep c", "fork c d", "snapshot create c", "events c"].map((each) => [narrow, each, 1, "not_granted"]),
+    ...[
+      "port c 0:80",
+      "rm c",
+      "reset c",
+      "sleep c",
+      "fork c d",
+      "snapshot create c",
+      "events c",
+    ].map((each) => [narrow, each, 1, "not_granted"]),
     [tied, "exec true", 125, "forbidden"],
     [tied, "exec -c other true", 125, "forbidden"],
     [tied, "fork c other", 1, "forbidden"],

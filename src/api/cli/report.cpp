@@ -74,7 +74,7 @@ Reply report(const Caller* caller, const json::value& value, const Table& table,
 }
 
 Reply report_word(const Caller* caller, const json::value& value, std::string word) {
-  return report(caller, value, Table(1, std::vector(1, std::move(word))));
+  return report(caller, value, Table(1, std::vector(1, word)));
 }
 
 Reply report_removed(const Caller* caller, const std::vector<std::string>& names,

@@ -63,10 +63,8 @@ Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target targ
   co_return sandbox;
 }
 
-Task<> send_result(const Caller* caller, std::optional<std::string> conversation,
+Task<> send_result(const Caller* caller, Mailbox mailbox, std::vector<Notice> notices,
                    json::object result) {
-  const Mailbox mailbox = caller->mailbox(std::move(conversation));
-  const auto notices = co_await pending_notices(mailbox, Audience::user);
   result["notices"] = notices_json(notices);
   const std::string line = json::serialize(result) + "\n";
   co_await caller->client->write(Stream::out, line);
@@ -91,13 +89,17 @@ Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
 Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
+  const Mailbox mailbox = caller->mailbox(call.target.conversation);
+  // Read first, so that a result never carries the end of the very sandbox that it came from.
+  std::vector<Notice> notices;
+  if (caller->json) notices = co_await pending_notices(mailbox, Audience::user);
   CommandOutput output(kBufferedOutput);
   CommandOutput* buffer = caller->json ? &output : nullptr;
   const auto guest = sandbox->execute(call.command, caller->is_local && !caller->json);
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
   if (caller->json) {
     output.err.append(not_executed_line(exit));
-    co_await send_result(caller, call.target.conversation,
+    co_await send_result(caller, mailbox, notices,
                          result_json(exit, output, sandbox->generation()));
   }
   const int status = exit.network_denied && !exit.timed_out ? kStatusDenied : exit_code(exit);

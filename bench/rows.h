@@ -1,0 +1,19 @@
+#pragma once
+
+#include "install.h"
+
+namespace carrel::bench {
+
+Program on_host(std::vector<std::string> argv);
+Program bubblewrap();
+std::function<void()> running(Program program);
+// With a target of 0, there is none.
+void report(const char* work, const char* peer, Medians medians, double target);
+
+// In server_rows.cpp. Each takes the path of the CLI.
+void http(const std::string& program);
+void wake(const std::string& program);
+void image(const std::string& program);
+void files(const std::string& program);
+
+}  // namespace carrel::bench
