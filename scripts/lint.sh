@@ -26,5 +26,6 @@ npx tsc --project examples/chat-backend --noEmit
 say "clang-tidy"
 configure_everything release
 # Largest first, so that the last one to finish does not leave the other CPUs idle.
-find src tests bench -name '*.cpp' -printf '%s %p\n' | sort -rn | cut -d ' ' -f 2 |
-  xargs -P "$(nproc)" -n 1 scripts/tidy.sh
+find src tests bench -name '*.cpp' -printf '%s %h\n' |
+  awk '{ size[$2] += $1 } END { for (folder in size) print size[folder], folder }' |
+  sort -rn | cut -d ' ' -f 2 | xargs -P "$(nproc)" -n 1 scripts/tidy.sh

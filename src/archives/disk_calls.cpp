@@ -26,7 +26,7 @@ Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha25
                      .hash = hash});
 }
 
-Result<bool> stack_has_bash(const Work& work, const Image& parent) {
+Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
   Stack stack;
   std::vector<std::string> folders;
   folders.reserve(parent.layers.size() + 1);
@@ -37,7 +37,7 @@ Result<bool> stack_has_bash(const Work& work, const Image& parent) {
     CARREL_TRY(Fd opened, open_path(folder, O_RDONLY | O_DIRECTORY));
     stack.push(std::move(opened));
   }
-  return find_shell(stack).ends_with("bash");
+  return find_shell(stack);
 }
 
 }  // namespace
@@ -67,7 +67,9 @@ Result<Image> perform(Work& work, const wire::CommitImage& call) {
     added.add(work.draft(layer), layer_name(image.digest), size);
   }
   if (!image.on_host) {
-    CARREL_TRY(image.has_bash, stack_has_bash(work, call.parent));
+    CARREL_TRY(const std::string shell, shell_of_stack(work, call.parent));
+    if (std::exchange(image.has_bash, shell.ends_with("bash")) != image.has_bash)
+      image.variables.push_back("SHELL=" + shell);
   }
   CARREL_CHECK(added.publish());
   return image;

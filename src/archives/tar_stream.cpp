@@ -12,7 +12,7 @@
 namespace carrel::archives {
 namespace {
 
-constexpr size_t kPiece = size_t{256} << 10U;
+constexpr size_t kTarPiece = size_t{256} << 10U;
 constexpr size_t kMostWaiting = 32;
 
 }  // namespace
@@ -58,7 +58,7 @@ TarStream::~TarStream() {
 }
 
 Result<std::string> TarStream::produce(Shared& shared) {
-  std::string buffer(kPiece, '\0');
+  std::string buffer(kTarPiece, '\0');
   const auto read = [&]() -> Result<std::string_view> {
     // A sender that has gone quiet must not keep the caller from reporting a fault.
     pollfd input{.fd = shared.input, .events = POLLIN, .revents = 0};

@@ -14,14 +14,14 @@ namespace {
 
 constexpr int kMostLinks = 40;
 
-struct Folder {
+struct NeededFolder {
   std::string_view path;
   mode_t mode = 0755;
   uint32_t owner = 0;
 };
 
 // Real folders, whatever the image has there, so that no link can redirect a mount.
-constexpr auto kFolders = std::to_array<Folder>({
+constexpr auto kFolders = std::to_array<NeededFolder>({
     {"dev"},
     {"proc"},
     {"run"},
@@ -98,7 +98,7 @@ Result<> write_top_layer(const Work& work, const Stack& stack) {
                 "user:x:1000:1000:user:/home/user:" + shell);
   const std::string groups = with_user(text_of(stack, "etc/group"), "root:x:0:", "user:x:1000:");
   for (const char* path : {"etc", "home", "root"}) CARREL_CHECK(mirror_folder(work, stack, path));
-  for (const Folder& folder : kFolders) {
+  for (const NeededFolder& folder : kFolders) {
     const std::string path(folder.path);
     if (::mkdirat(stack.top(), path.c_str(), folder.mode) != 0)
       return fail_errno("make the folder", path);

@@ -128,7 +128,7 @@ Result<Job> prepare_commit(const Options& options) {
       {wire::CommitImageCall{options.operands[0], options.operands[1]}, options.json});
 }
 
-constexpr auto kCommands = std::to_array<Subcommand>({
+constexpr auto kContentCommands = std::to_array<Subcommand>({
     {"env apply", "Store an environment file, or a new revision of it", "FILE", 1, 1,
      kTakesName | kTakesJson, false, prepare_apply, R"(
 Prints its name, which -e and the HTTP API then take.
@@ -191,6 +191,6 @@ Example:
 
 }  // namespace
 
-std::span<const Subcommand> content_commands() { return kCommands; }
+std::span<const Subcommand> content_commands() { return kContentCommands; }
 
 }  // namespace carrel::cli

@@ -51,7 +51,7 @@ Result<Job> prepare_snapshot(const Options& options) {
   return about(options, call);
 }
 
-constexpr auto kCommands = std::to_array<Subcommand>({
+constexpr auto kConversationCommands = std::to_array<Subcommand>({
     {"ls", "List conversations", "", 0, 0, kTakesJson, false, prepare_plain<wire::ListCall>, R"(
 Example:
   carrel ls --json
@@ -119,6 +119,6 @@ Example:
 
 }  // namespace
 
-std::span<const Subcommand> conversation_commands() { return kCommands; }
+std::span<const Subcommand> conversation_commands() { return kConversationCommands; }
 
 }  // namespace carrel::cli

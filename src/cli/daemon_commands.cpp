@@ -85,7 +85,7 @@ Result<Job> prepare_revoke_token(const Options& options) {
   return call_daemon({wire::RevokeTokenCall{options.operands.front()}, options.json});
 }
 
-constexpr auto kCommands = std::to_array<Subcommand>({
+constexpr auto kDaemonCommands = std::to_array<Subcommand>({
     {"token create", "Make a token for the HTTP API, and print it once", "", 0, 0,
      kTakesToken | kTakesJson, false, prepare_create_token, R"(
 Examples:
@@ -132,6 +132,6 @@ Example:
 
 }  // namespace
 
-std::span<const Subcommand> daemon_commands() { return kCommands; }
+std::span<const Subcommand> daemon_commands() { return kDaemonCommands; }
 
 }  // namespace carrel::cli

@@ -62,7 +62,7 @@ Result<Job> prepare_mcp(const Options& options) {
 
 constexpr unsigned kSandbox = kTakesSandbox | kTakesEnvironment;
 
-constexpr auto kCommands = std::to_array<Subcommand>({
+constexpr auto kSandboxCommands = std::to_array<Subcommand>({
     {"exec", "Run a command in a sandbox", "-- COMMAND...", 1, SIZE_MAX,
      kSandbox | kTakesProcess | kTakesExec | kTakesJson, true, prepare_exec, R"(
 Without -c, the sandbox is thrown away afterwards. Input and output stream byte for byte.
@@ -111,6 +111,6 @@ Examples:
 
 }  // namespace
 
-std::span<const Subcommand> sandbox_commands() { return kCommands; }
+std::span<const Subcommand> sandbox_commands() { return kSandboxCommands; }
 
 }  // namespace carrel::cli

@@ -126,7 +126,9 @@ Task<Result<size_t>> Conversations::acknowledge(Who who, std::string id,
   const size_t count = std::erase_if(next.notices, [&](const Notice& notice) {
     return std::ranges::count(notices, notice.id) > 0;
   });
-  if (count > 0) CARREL_CO_CHECK(co_await store_change(&turn.slot(), std::move(next)));
+  if (count == 0) co_return count;
+  CARREL_CO_CHECK(co_await store_.drop_notices(next));
+  turn.slot().stored->notices = std::move(next.notices);
   co_return count;
 }
 

@@ -51,10 +51,7 @@ void Store::append_events(std::vector<NewEvent> events) {
       return {};
     };
     // Waiting for the disk here would make every wake wait behind it.
-    Result<> written = database_.script("PRAGMA synchronous = NORMAL");
-    if (written) written = database_.transaction(write);
-    if (const Result<> restored = database_.script("PRAGMA synchronous = FULL"); !restored)
-      written = restored;
+    const Result<> written = write_unsynced(write);
     if (!written) log_error(concat("lost ", events.size(), " events: ", written.error().message));
   });
 }

@@ -114,6 +114,20 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
   co_return co_await worker_.run(job);
 }
 
+Result<> Store::write_unsynced(const std::function<Result<>()>& write) {
+  CARREL_CHECK(database_.script("PRAGMA synchronous = NORMAL"));
+  Result<> written = database_.transaction(write);
+  CARREL_CHECK(database_.script("PRAGMA synchronous = FULL"));
+  return written;
+}
+
+Task<Result<>> Store::drop_notices(Conversation remaining) {
+  const auto job = [&] {
+    return write_unsynced([&] { return write_notices(database_, remaining); });
+  };
+  co_return co_await worker_.run(job);
+}
+
 Task<Result<>> Store::delete_conversation(ConversationKey key) {
   const auto job = [&] {
     return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",

@@ -54,6 +54,8 @@ class Store {
   Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit);
   // Stores the row, its notices and the revision, or none of them.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
+  // Stores its notices alone. A power cut may bring back those that this took away.
+  Task<Result<>> drop_notices(Conversation remaining);
   // With its notices, snapshots and events.
   Task<Result<>> delete_conversation(ConversationKey key);
   // Those that any conversation or snapshot names.
@@ -91,6 +93,8 @@ class Store {
  private:
   Result<std::vector<Revision>> newest_revisions(const std::string& only);
   Result<> add_revision(const NewRevision& revision);
+  // A transaction that survives a crash of ours, and does not wait for the disk.
+  Result<> write_unsynced(const std::function<Result<>()>& write);
 
   Sqlite database_;
   Worker worker_;

@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostForOneConversation = 64;
-constexpr auto kLongestIdle = 24h;
+constexpr auto kLongestUnusedSession = 24h;
 
 }  // namespace
 
@@ -20,8 +20,9 @@ void McpSessions::add(const ConversationKey& conversation, const std::string& id
   if (now - pruned_ > 10min) {
     pruned_ = now;
     for (auto& [key, sessions] : sessions_) {
-      std::erase_if(sessions,
-                    [&](const auto& each) { return now - each.second.used > kLongestIdle; });
+      std::erase_if(sessions, [&](const auto& each) {
+        return now - each.second.used > kLongestUnusedSession;
+      });
     }
     std::erase_if(sessions_, [](const auto& each) { return each.second.empty(); });
   }

@@ -17,7 +17,7 @@ constexpr auto kParameters = std::to_array<Parameter>({
      "Milliseconds after which the command, and all that it started, is ended. Default 120000.", 1},
 });
 
-std::string describe(const SandboxFacts& facts) {
+std::string describe_bash(const SandboxFacts& facts) {
   return concat(
       "Runs a command with ", facts.image->shell(),
       " in a Linux sandbox, which is not the user's machine. The working "
@@ -129,7 +129,7 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
   return result;
 }
 
-Task<Result<ToolResult>> run(ToolCall call) {
+Task<Result<ToolResult>> run_bash(ToolCall call) {
   const std::string script = call.arguments.text("command");
   // The kernel limits an argument, the guest may add a trap to it, and models do write long
   // here-documents.
@@ -171,7 +171,7 @@ Task<Result<ToolResult>> run(ToolCall call) {
 }  // namespace
 
 Tool bash_tool() {
-  return {.name = "bash", .parameters = kParameters, .describe = describe, .run = run};
+  return {.name = "bash", .parameters = kParameters, .describe = describe_bash, .run = run_bash};
 }
 
 }  // namespace carrel::api::mcp

@@ -7,7 +7,7 @@
 namespace carrel::api::mcp {
 namespace {
 
-std::string describe(const SandboxFacts& facts) {
+std::string describe_status(const SandboxFacts& facts) {
   return "Reports on the sandbox: its state, lifetime, limits and boundary, the tools that you "
          "have, "
          "and any that are missing, with the reason. It changes nothing. " +
@@ -32,7 +32,7 @@ json::object status_json(const SandboxFacts& facts, const std::string& directory
           {"missing_tools", missing_tools_json(facts)}};
 }
 
-Task<Result<ToolResult>> run(ToolCall call) {
+Task<Result<ToolResult>> report_status(ToolCall call) {
   CARREL_CO_TRY(const SandboxFacts facts, co_await call.workspace->facts(call.who));
   json::object status = status_json(facts, call.workspace->directory());
   co_return ToolResult{.text = json::serialize(status), .structured = std::move(status)};
@@ -44,8 +44,8 @@ Tool workspace_status_tool() {
   return {.name = "workspace_status",
           .read_only = true,
           .needs_shell = false,
-          .describe = describe,
-          .run = run};
+          .describe = describe_status,
+          .run = report_status};
 }
 
 }  // namespace carrel::api::mcp
