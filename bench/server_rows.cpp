@@ -112,7 +112,7 @@ void wake(const std::string& program) {
 
 void image(const std::string& program) {
   const Install install(program, {});
-  const std::string home = install.home();
+  const std::string& home = install.home();
   // Many small files, some large ones, and the host's own `true`, so that both sides run the same.
   run(script(install,
              "tar -C / -chf root.tar --hard-dereference usr/bin/true $(ldd /usr/bin/true | grep -o "

@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libcurl4-openssl-dev libssl-dev
-  libwslay-dev zlib1g-dev)
+  libidn2-dev libwslay-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 say() { echo "dev: $*" >&2; }
@@ -33,11 +33,10 @@ need_packages() {
     apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# For a server whose package would start it as a service. Its programs go on PATH.
+# For a server whose package would start it as a service. Its programs are staged with ours.
 need_unpacked() {
   local folder=$PWD/build/unpacked
-  PATH=$PATH:$folder/usr/bin
-  ! command -v "$1" >/dev/null || return 0
+  [[ ! -x /usr/bin/$1 && ! -x $folder/usr/bin/$1 ]] || return 0
   say "unpacking $1"
   mkdir -p "$folder"
   (cd "$folder" && apt-get -qq download "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
@@ -97,4 +96,5 @@ stage_programs() {
     trap 'rm -rf "$STAGE"' EXIT
   fi
   install -m 755 "build/$1"/bin/* "$STAGE"
+  if [[ -d build/unpacked ]]; then install -m 755 build/unpacked/usr/bin/* "$STAGE"; fi
 }

@@ -43,6 +43,7 @@ run_end_to_end_tests() {
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
   xz-utils e2fsprogs curl openssl
 need_unpacked docker-registry
+compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
 need_node_modules
 # The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
 [[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "access/tokens.h"
+#include "conversations/approvals.h"
 #include "conversations/conversations.h"
 #include "json/json.h"
 
@@ -13,6 +14,8 @@ struct Services {
   Environments& environments;
   Images& images;
   Tokens& tokens;
+  Secrets& secrets;
+  Approvals& approvals;
   Journal& journal;
   Metrics& metrics;
   std::string home;

@@ -26,12 +26,6 @@ std::string not_executed_line(const Exit& exit) {
 }
 
 json::object result_json(const Exit& exit, const CommandOutput& output, int64_t generation) {
-  json::array denials;
-  if (exit.network_denied) {
-    // The kernel counts refusals, and does not keep their addresses.
-    denials.push_back(
-        json::object{{"kind", "network"}, {"target", "*"}, {"resolved", false}, {"quiet", false}});
-  }
   return {{"exit_code", exit_code(exit)},
           {"signal", exit.signal != 0 ? json::value(signal_name(exit.signal)) : json::value()},
           {"timed_out", exit.timed_out},
@@ -41,7 +35,8 @@ json::object result_json(const Exit& exit, const CommandOutput& output, int64_t 
           {"truncated", output.out.truncated() || output.err.truncated()},
           {"duration_ms", exit.duration_ms},
           {"generation", generation},
-          {"denials", std::move(denials)},
+          {"denials", denials_json(exit.denials)},
+          {"unlisted_denials", exit.denials.unlisted},
           {"notices", json::array()}};
 }
 
@@ -89,19 +84,24 @@ json::object environment_json(const EnvironmentView& view) {
   const Environment& environment = *view.environment;
   json::object variables;
   for (const auto& [name, value] : environment.variables) variables[name] = value;
-  return {{"name", view.revision.name},
-          {"revision", view.revision.number},
-          {"updated", time_json(view.revision.created_ms)},
-          {"image", environment.image},
-          {"image_digest", digest_json(view.image ? view.image->digest : "")},
-          {"provider", environment.provider},
-          {"env", std::move(variables)},
-          {"limits", limits_json(environment.limits)},
-          {"lifetime", json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
-                                    {"reset_after_ms", environment.lifetime.reset_after.count()}}},
-          {"shell", environment.shell_tools},
-          {"problem", text_or_null(view.problem ? view.problem->message : "")},
-          {"source", text_or_null(view.revision.file.text)}};
+  return {
+      {"name", view.revision.name},
+      {"revision", view.revision.number},
+      {"updated", time_json(view.revision.created_ms)},
+      {"image", environment.image},
+      {"image_digest", digest_json(view.image ? view.image->digest : "")},
+      {"provider", environment.provider},
+      {"env", std::move(variables)},
+      {"limits", limits_json(environment.limits)},
+      {"lifetime", json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
+                                {"reset_after_ms", environment.lifetime.reset_after.count()}}},
+      {"mounts", mounts_json(environment.boundary.mounts)},
+      {"network", network_json(environment.boundary.network)},
+      {"warnings", each_json(view.warnings,
+                             [](const std::string& text) { return json::string(to_utf8(text)); })},
+      {"shell", environment.shell_tools},
+      {"problem", text_or_null(view.problem ? view.problem->message : "")},
+      {"source", text_or_null(view.revision.file.text)}};
 }
 
 json::object image_json(const NamedImage& image) {
@@ -125,6 +125,58 @@ json::object token_json(const Token& token) {
           {"grants", array_of(scope.grants)},
           {"created", format_time(token.created_ms)},
           {"expires", time_json(token.expires_ms)}};
+}
+
+json::array denials_json(const Denials& denials, bool with_remedies) {
+  return each_json(denials.listed, [&](const Denial& denial) {
+    json::object shown{{"kind", denial_kind_name(denial.kind)},
+                       {"target", to_utf8(denial.target)},
+                       {"resolved", denial.resolved},
+                       {"quiet", denial.quiet}};
+    if (with_remedies) shown["remedy"] = to_utf8(denial.remedy);
+    return shown;
+  });
+}
+
+json::object approval_json(const Approval& approval) {
+  return {{"id", approval.id},
+          {"status", approval.status_name()},
+          {"tenant", approval.conversation.tenant},
+          {"conversation", text_or_null(approval.conversation.id)},
+          {"environment", approval.environment},
+          {"kind", denial_kind_name(approval.wanted.denial_kind())},
+          {"target", to_utf8(approval.wanted.target)},
+          {"reason", to_utf8(approval.reason)},
+          {"cause", text_or_null(approval.cause)},
+          {"created", format_time(approval.created_ms)},
+          {"expires", format_time(approval.expires_ms)}};
+}
+
+json::object secret_json(const SecretView& secret) {
+  return {{"name", secret.name},
+          {"updated", format_time(secret.updated_ms)},
+          {"readable", secret.readable}};
+}
+
+json::array mounts_json(const std::vector<HostMount>& mounts) {
+  return each_json(mounts, [](const HostMount& mount) {
+    json::object shown{{"target", to_utf8(mount.target)}, {"mode", mount.writable ? "rw" : "ro"}};
+    for (const std::string_view list : {"protect", "hide", "approved"}) shown[list].emplace_array();
+    for (const Guard& guard : mount.guards)
+      shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));
+    for (const std::string& path : mount.openings)
+      shown["approved"].as_array().emplace_back(to_utf8(path));
+    return shown;
+  });
+}
+
+json::object network_json(const Network& network) {
+  const auto injection = [](const Injection& each) {
+    return json::object{{"host", each.host.text()}, {"header", each.header}};
+  };
+  return {{"allow", each_json(network.allow,
+                              [](const HostRule& rule) { return json::string(rule.text()); })},
+          {"inject", each_json(network.inject, injection)}};
 }
 
 json::object limits_json(const Limits& limits) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "conversations/approvals.h"
 #include "conversations/conversations.h"
 #include "core/clipped_output.h"
 #include "core/diagnosis.h"
@@ -31,6 +32,12 @@ json::object snapshot_json(const Snapshot& snapshot);
 json::object environment_json(const EnvironmentView& view);
 json::object image_json(const NamedImage& image);
 json::object token_json(const Token& token);
+json::array denials_json(const Denials& denials, bool with_remedies = false);
+json::object approval_json(const Approval& approval);
+json::object secret_json(const SecretView& secret);
+// Without the sources of mounts, or the values of headers.
+json::array mounts_json(const std::vector<HostMount>& mounts);
+json::object network_json(const Network& network);
 json::object limits_json(const Limits& limits);
 json::object finding_json(const Finding& finding);
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/masking.h"
 #include "base/text.h"
 
 namespace carrel {
@@ -14,7 +15,9 @@ namespace carrel {
 // its place in either.
 class Details {
  public:
-  Details& add(std::string_view key, std::string_view text) { return put(key, json_string(text)); }
+  Details& add(std::string_view key, std::string_view text) {
+    return put(key, json_string(masked(text)));
+  }
   template <std::integral Number>
   Details& add(std::string_view key, Number number) {
     if constexpr (std::same_as<Number, bool>) {

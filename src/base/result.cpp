@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/masking.h"
 #include "base/text.h"
 
 namespace carrel {
@@ -82,7 +83,7 @@ std::string error_lines(const Error& error) {
 
 std::string error_json(const Error& error) {
   return concat(R"({"error":{"code":")", code_name(error.code), R"(","message":)",
-                json_string(error.message), R"(,"hint":)", json_string(error.hint),
+                json_string(masked(error.message)), R"(,"hint":)", json_string(masked(error.hint)),
                 R"(,"retryable":)", is_retryable(error.code) ? "true" : "false", "}}");
 }
 

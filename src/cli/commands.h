@@ -90,6 +90,7 @@ struct Subcommand {
 // Each is in the file of its name.
 std::span<const Subcommand> sandbox_commands();
 std::span<const Subcommand> conversation_commands();
+std::span<const Subcommand> boundary_commands();
 std::span<const Subcommand> content_commands();
 std::span<const Subcommand> daemon_commands();
 

@@ -42,7 +42,8 @@ Result<Job> prepare_stop(const Options& options) {
 
 Result<Job> prepare_serve(const Options& options) {
   if (options.database)
-    return not_supported("--database", "this version keeps its state in SQLite");
+    return fail(Code::invalid_request, "--database is not supported in this version",
+                "this version keeps its state in SQLite");
   std::map<std::string, std::string> flags;
   const auto take = [&flags](const char* name, const std::optional<std::string>& value) {
     if (value) flags[name] = *value;

@@ -25,8 +25,8 @@ void occupy_standard_descriptors() {
 
 std::vector<Subcommand> subcommands() {
   std::vector<Subcommand> all;
-  for (const auto group :
-       {sandbox_commands, conversation_commands, content_commands, daemon_commands}) {
+  for (const auto group : {sandbox_commands, conversation_commands, boundary_commands,
+                           content_commands, daemon_commands}) {
     std::ranges::copy(group(), std::back_inserter(all));
   }
   return all;
@@ -123,6 +123,7 @@ int run(std::vector<std::string> words) {
 }  // namespace
 }  // namespace carrel::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
 int main(int argc, char** argv) {
   carrel::cli::occupy_standard_descriptors();
   // Under a umask that shuts out the owner, we could not use the state folder that we had just

@@ -84,11 +84,12 @@ Examples:
 )"},
     {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0, kSandbox,
      false, prepare_mcp, R"(
-The tools are bash, read_file, write_file, edit_file and workspace_status. With -c, files persist.
+The tools are bash, read_file, write_file, edit_file, workspace_status and request_access.
+With -c, files persist.
 Without it, they are discarded with the connection.
 
 Examples:
-  claude mcp add carrel -- carrel mcp -c my-project
+  claude mcp add carrel -- carrel mcp -c my-project --mount .:/workspace:rw --allow registry.npmjs.org
   {"mcpServers": {"carrel": {"command": "carrel", "args": ["mcp", "-c", "my-project"]}}}
 )"},
     {"cp", "Copy a file or folder into or out of a conversation", "SOURCE DESTINATION", 2, 2,

@@ -3,10 +3,32 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "cli/connection.h"
 #include "core/conversation.h"
 
 namespace carrel::cli {
 namespace {
+
+Result<Addition> mount_from(const std::string& flag) {
+  CARREL_TRY(HostMount mount, parse_mount_flag(flag));
+  if (uses_server() && !mount.source.starts_with('/'))
+    return fail(Code::invalid_request,
+                concat("the source ", quote(mount.source),
+                       " is relative, and a server mounts its own files, not this machine's"),
+                "give an absolute path on the server, or use `carrel cp`");
+  // An MCP client's settings go through no shell.
+  if (const auto home = environment_variable("HOME");
+      home && (mount.source + "/").starts_with("~/"))
+    mount.source.replace(0, 1, *home);
+  if (!mount.source.starts_with('/')) {
+    CARREL_TRY(const std::string here, absolute_path("."));
+    mount.source = resolve_against(here, mount.source);
+  }
+  // Links stay as they are, for the daemon to judge, and ".." may follow one.
+  if (std::ranges::count(split(mount.source, '/'), "..") == 0)
+    mount.source = plain_path(mount.source);
+  return Addition{Addition::Kind::mount, mount.target, mount.source, mount.writable};
+}
 
 Result<EnvironmentChoice> choose_environment(const std::string& given) {
   // By spelling alone: a file in a cloned repository must not be able to stand in for a stored
@@ -30,17 +52,14 @@ Result<EnvironmentFile> read_environment_file(const std::string& given) {
   return EnvironmentFile{std::move(path), std::move(*text)};
 }
 
-std::unexpected<Error> not_supported(std::string_view what, std::string hint) {
-  return fail(Code::invalid_request, concat(what, " is not supported in this version"),
-              std::move(hint));
-}
-
 Result<Target> choose_target(const Options& options, std::optional<std::string> conversation) {
-  if (!options.mounts.empty()) return not_supported("--mount", "copy files in with `carrel cp`");
-  if (!options.allowed_hosts.empty())
-    return not_supported("--allow", "sandboxes have no network; leave it out");
   if (conversation) CARREL_CHECK(ConversationId::parse(*conversation));
-  Target target{.conversation = std::move(conversation)};
+  Target target{.conversation = std::move(conversation), .interactive = options.interactive};
+  for (const std::string& flag : options.mounts) {
+    CARREL_TRY(target.additions.emplace_back(), mount_from(flag));
+  }
+  for (const std::string& host : options.allowed_hosts)
+    target.additions.push_back({Addition::Kind::host, host});
   const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");
   if (given) {
     CARREL_TRY(target.environment, choose_environment(*given));

@@ -7,8 +7,6 @@ namespace carrel::cli {
 // Reads the environment file, if one is named. The daemon checks its content.
 Result<Target> choose_target(const Options& options, std::optional<std::string> conversation);
 
-std::unexpected<Error> not_supported(std::string_view what, std::string hint);
-
 Result<EnvironmentFile> read_environment_file(const std::string& given);
 
 }  // namespace carrel::cli

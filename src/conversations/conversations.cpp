@@ -40,8 +40,12 @@ Conversations::Conversations(const Parts& parts, Capacity capacity)
       images_(parts.images),
       journal_(parts.journal),
       metrics_(parts.metrics),
+      outside_(parts.outside),
       capacity_(std::move(capacity)),
-      agenda_(parts.loop) {}
+      agenda_(parts.loop) {
+  environments_.on_revision(
+      [this](std::shared_ptr<const Environment> revision) { return spread(std::move(revision)); });
+}
 
 Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
   std::shared_ptr<Slot>& entry = slots_[key];
@@ -95,12 +99,14 @@ std::shared_ptr<Sandbox> Conversations::lend(Who who, const Turn& turn) {
   return std::make_shared<Sandbox>(slot->guest, journal_, turn.key(), asked_by(*who), give_back);
 }
 
-Task<Result<Conversations::Makings>> Conversations::choose(Who who, EnvironmentChoice choice,
+Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target target,
                                                            const Conversation* existing) {
+  if (!target.additions.empty()) CARREL_CO_CHECK(require_admin(*who, "use --mount or --allow"));
   const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
   Makings makings;
-  CARREL_CO_TRY(makings.chosen, co_await environments_.resolve(who, std::move(choice), fallback));
+  CARREL_CO_TRY(makings.chosen,
+                co_await environments_.resolve(who, std::move(target.environment), fallback));
   const Environment& environment = *makings.chosen.environment;
   if (existing != nullptr && environment.name != existing->environment) {
     co_return fail(Code::environment_mismatch,
@@ -118,6 +124,11 @@ Task<Result<Conversations::Makings>> Conversations::choose(Who who, EnvironmentC
   makings.image_name = pinned ? existing->image : environment.image;
   makings.newest_digest = newest.value_or(makings.image)->digest;
   CARREL_CO_CHECK(provider_.check(environment, *makings.image));
+  CARREL_CO_TRY(makings.additions,
+                with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
+                               target.additions));
+  CARREL_CO_TRY(makings.boundary, widened(environment.boundary, makings.additions));
+  CARREL_CO_CHECK(outside_.secrets().check(makings.boundary.network));
   co_return makings;
 }
 
@@ -137,6 +148,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                                                           const Conversation* conversation,
                                                           std::string tenant) {
   if (closed_) co_return stopping();
+  CARREL_CO_TRY(const Warden::Sources sources, co_await locate(&makings->boundary));
   CARREL_CO_CHECK(co_await make_room(tenant));
   const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
   const auto began = Clock::now();
@@ -147,9 +159,13 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   const Guest::Origin origin{tenant, conversation != nullptr ? conversation->generation : 1,
                              makings->image, makings->image_name, spec.disk_bytes};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
+  const Warden::Parts keepers{
+      outside_, journal_, {tenant, conversation != nullptr ? conversation->id : ""}};
   CARREL_CO_TRY(std::unique_ptr<Guest> made,
-                co_await Guest::connect(&loop_, std::move(machine), origin));
+                co_await Guest::connect(&loop_, std::move(machine), origin, keepers));
   Result<> ready = co_await made->adopt(makings->chosen.environment);
+  if (ready)
+    ready = co_await made->warden().adopt(makings->chosen.environment, makings->additions, sources);
   if (ready && closed_) ready = stopping();
   if (!ready) {
     // The next attempt must not mount this disk while this sandbox still has it.
@@ -178,12 +194,15 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   next.image = makings->image_name;
   next.image_digest = makings->image->digest;
   next.awake = true;
+  next.additions = makings->additions;
+  std::erase_if(next.notices,
+                [](const Notice& notice) { return notice.reason == Reason::stale_tools; });
   next.lifetime = environment.lifetime;
   next.last_active_ms = unix_milliseconds();
   note_newest_image(next, makings->newest_digest);
   Result<> saved = co_await store_change(slot, next, makings->chosen.revision);
   if (saved) {
-    environments_.remember(makings->chosen);
+    co_await environments_.remember(makings->chosen);
     saved = co_await guest->machine().keep_disk();
   }
   if (saved && closed_) saved = stopping();
@@ -200,54 +219,75 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   co_return Result<>();
 }
 
+// Puts a running sandbox to sleep if it cannot take what is asked for.
+Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
+  if (!slot->running()) co_return Result<>();
+  const Environment& environment = *makings->chosen.environment;
+  const bool same_disk = slot->guest->origin().disk_bytes == environment.limits.disk_bytes;
+  if (same_disk && slot->guest->warden().can_adopt(environment.boundary, makings->additions))
+    co_return Result<>();
+  if (slot->busy()) {
+    co_return fail(Code::conflict,
+                   concat(same_disk ? "a mount" : "limits.disk",
+                          " has changed, which takes a restart, and the sandbox is busy"),
+                   "nothing was run; try again when its commands and terminals have ended, or use "
+                   "`carrel sleep`");
+  }
+  CARREL_CO_CHECK(co_await locate(&makings->boundary));
+  const std::string cause =
+      same_disk ? "one of its mounts was replaced" : "its disk limit was changed";
+  co_return co_await put_to_sleep(slot, cause);
+}
+
 Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
-  CARREL_CO_CHECK(co_await slot->guest->adopt(makings->chosen.environment));
+  const std::shared_ptr<Guest> guest = slot->guest;
+  const bool has_more = makings->additions != slot->stored->additions;
+  Warden::Sources sources;
+  if (has_more || makings->chosen.revision) {
+    CARREL_CO_TRY(sources, co_await locate(&makings->boundary));
+  }
+  CARREL_CO_CHECK(co_await guest->adopt(makings->chosen.environment));
+  CARREL_CO_CHECK(
+      co_await guest->warden().adopt(makings->chosen.environment, makings->additions, sources));
   slot->stored->lifetime = makings->chosen.environment->lifetime;
   const Conversation& stored = *slot->stored;
   const std::string& known =
       stored.stale_digest.empty() ? stored.image_digest : stored.stale_digest;
-  if (!makings->chosen.revision && makings->newest_digest == known) co_return Result<>();
-  Conversation next = stored;
-  note_newest_image(next, makings->newest_digest);
-  CARREL_CO_CHECK(co_await store_change(slot, std::move(next), makings->chosen.revision));
-  environments_.remember(makings->chosen);
-  co_return Result<>();
+  if (has_more || makings->chosen.revision || makings->newest_digest != known) {
+    Conversation next = stored;
+    next.additions = makings->additions;
+    note_newest_image(next, makings->newest_digest);
+    CARREL_CO_CHECK(co_await store_change(slot, std::move(next), makings->chosen.revision));
+    co_await environments_.remember(makings->chosen);
+  }
+  co_return co_await tell_of_other_mounts(slot);
 }
 
 Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target) {
   if (!target.conversation) {
     CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
     CARREL_CO_CHECK(require_shell(*who));
-    CARREL_CO_TRY(const Makings makings,
-                  co_await choose(who, std::move(target.environment), nullptr));
+    CARREL_CO_TRY(const Makings makings, co_await choose(who, target, nullptr));
     CARREL_CO_TRY(auto guest, co_await start(&makings, nullptr, who->scope.tenant));
+    CARREL_CO_CHECK(co_await catch_up(guest, &makings));
     co_return std::make_shared<Sandbox>(std::move(guest), journal_,
                                         ConversationKey{who->scope.tenant, ""}, Details(), nullptr);
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
   CARREL_CO_CHECK(require_shell(*who));
-  CARREL_CO_TRY(const Makings makings,
-                co_await choose(who, std::move(target.environment), turn.stored()));
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn.stored()));
   Slot* slot = &turn.slot();
-  if (slot->running() &&
-      slot->guest->origin().disk_bytes != makings.chosen.environment->limits.disk_bytes) {
-    if (slot->busy()) {
-      co_return fail(Code::conflict,
-                     "limits.disk has changed, which takes a restart, and the sandbox is busy",
-                     "nothing was run; try again when its commands and terminals have ended, or "
-                     "use `carrel sleep`");
-    }
-    CARREL_CO_CHECK(co_await put_to_sleep(slot, "its disk limit was changed"));
-  }
+  CARREL_CO_CHECK(co_await make_way(slot, &makings));
   if (slot->running()) {
     CARREL_CO_CHECK(co_await refresh(slot, &makings));
   } else {
     CARREL_CO_CHECK(co_await wake(who, &turn, &makings));
   }
+  CARREL_CO_CHECK(co_await catch_up(slot->guest, &makings));
   co_return lend(who, turn);
 }
 
-Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target) {
+Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, bool look_at_sources) {
   std::optional<Turn> turn;
   if (target.conversation) {
     CARREL_CO_TRY(Turn taken, co_await take_turn(who, *target.conversation, target.must_exist));
@@ -255,12 +295,14 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target) {
   }
   CARREL_CO_CHECK(require_conversation(*who, target.conversation));
   const Conversation* stored = turn ? turn->stored() : nullptr;
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, std::move(target.environment), stored));
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, stored));
   SandboxFacts facts{.conversation = target.conversation,
                      .environment = *makings.chosen.environment,
                      .image = makings.image,
                      .shell_granted = require_shell(*who).has_value()};
   facts.environment.image = makings.image_name;
+  facts.environment.boundary = makings.boundary;
+  if (look_at_sources) CARREL_CO_CHECK(co_await locate(&makings.boundary));
   if (stored == nullptr) co_return facts;
   facts.state = view_of(*stored).state;
   facts.generation = stored->generation;
@@ -271,6 +313,9 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target) {
     if (!makings.chosen.revision) std::ignore = co_await running->adopt(makings.chosen.environment);
     facts.environment.limits = running->environment().limits;
     facts.environment.limits.disk_bytes = running->origin().disk_bytes;
+    // Otherwise the next call brings what is described, before it runs anything.
+    if (makings.additions == stored->additions)
+      facts.environment.boundary.mounts = running->warden().in_force().mounts;
   }
   co_return facts;
 }
@@ -286,12 +331,13 @@ ConversationView Conversations::view_of(const Conversation& conversation) const 
 Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
                                                       EnvironmentChoice environment) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), false));
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, std::move(environment), turn.stored()));
+  const Target target{.environment = std::move(environment)};
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn.stored()));
   const bool is_new = turn.stored() == nullptr;
   if (is_new) {
     const Conversation made = new_conversation(turn.key(), *makings.chosen.environment);
     CARREL_CO_CHECK(co_await store_change(&turn.slot(), made, makings.chosen.revision));
-    environments_.remember(makings.chosen);
+    co_await environments_.remember(makings.chosen);
     journal_.record(turn.key(), "created", asked_by(*who).add("environment", made.environment));
   }
   co_return Made{view_of(*turn.stored()), is_new};
@@ -336,7 +382,10 @@ size_t Conversations::live(std::string_view tenant) const {
 }
 
 void Conversations::check_pulses() {
-  for (const Guest* guest : guests_) guest->link().check_pulse();
+  for (const Guest* guest : guests_) {
+    guest->link().check_pulse();
+    guest->warden().check_time();
+  }
 }
 
 }  // namespace carrel

@@ -29,6 +29,7 @@ class Conversations {
     Images& images;
     Journal& journal;
     Metrics& metrics;
+    Outside& outside;
   };
   using Who = const Authority*;
 
@@ -41,7 +42,8 @@ class Conversations {
   // conversation lasts until the caller drops it; one with a conversation is busy until then.
   Task<Result<std::shared_ptr<Sandbox>>> acquire(Who who, Target target);
   // Makes the same checks as acquire(), and says what it would give, without starting a sandbox.
-  Task<Result<SandboxFacts>> describe(Who who, Target target);
+  // Only with `look_at_sources` does it make sure that those of the mounts are there.
+  Task<Result<SandboxFacts>> describe(Who who, Target target, bool look_at_sources = false);
 
   struct Made {
     ConversationView view;
@@ -65,6 +67,12 @@ class Conversations {
                                             std::optional<Audience> audience);
   // Ids that are no longer pending are ignored. Returns how many were.
   Task<Result<size_t>> acknowledge(Who who, std::string id, std::vector<std::string> notices);
+
+  // In widening.cpp. widen() checks no authority: it is for Approvals.
+  Task<Result<>> widen(std::shared_ptr<Sandbox> sandbox, Addition approved);
+  Task<Result<Denials>> denials(Who who, std::string id);
+  // Puts a revision's network rules in force in every sandbox of its environment.
+  Task<> spread(std::shared_ptr<const Environment> revision);
 
   // In copies.cpp. A running sandbox stands still while its files are copied.
   Task<Result<Snapshot>> snapshot(Who who, std::string id, std::optional<std::string> name);
@@ -106,16 +114,20 @@ class Conversations {
     std::string image_name;
     // That of the environment's image, which a conversation with files may be behind.
     std::string newest_digest;
+    // The conversation's own, and those of this call.
+    std::vector<Addition> additions;
+    Boundary boundary;
   };
 
   Task<Result<Turn>> take_turn(ConversationKey key);
   Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
   std::shared_ptr<Sandbox> lend(Who who, const Turn& turn);
-  Task<Result<Makings>> choose(Who who, EnvironmentChoice choice, const Conversation* existing);
+  Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing);
   static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
   Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings,
                                              const Conversation* conversation, std::string tenant);
   Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
+  Task<Result<>> make_way(Slot* slot, const Makings* makings);
   Task<Result<>> refresh(Slot* slot, const Makings* makings);
   ConversationView view_of(const Conversation& conversation) const;
 
@@ -127,6 +139,12 @@ class Conversations {
   // With a `replacement`, which is a draft, it gets those files and not none.
   Task<Result<>> wipe(Slot* slot, std::string cause, Tidings tidings,
                       const Snapshot* replacement = nullptr);
+
+  // In widening.cpp.
+  Task<Result<Warden::Sources>> locate(const Boundary* boundary);
+  // A revision may have been stored since the call chose its own.
+  Task<Result<>> catch_up(std::shared_ptr<Guest> guest, const Makings* makings);
+  Task<Result<>> tell_of_other_mounts(Slot* slot);
 
   // In reaper.cpp.
   bool is_full(std::string_view tenant, size_t most) const;
@@ -154,6 +172,7 @@ class Conversations {
   Images& images_;
   Journal& journal_;
   Metrics& metrics_;
+  Outside& outside_;
   Capacity capacity_;
   Agenda agenda_;
   std::map<ConversationKey, std::shared_ptr<Slot>> slots_;

@@ -175,6 +175,9 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
     made = new_conversation(key, *chosen.environment);
     // The copy may carry on the same transcript, so it must hear what its source has not yet heard.
     made.notices = source.stored()->notices;
+    // An approval was for one conversation.
+    made.additions = source.stored()->additions;
+    std::erase_if(made.additions, [](const Addition& each) { return each.is_approval(); });
     if (snapshot || !source.stored()->disk.empty()) {
       CARREL_CO_TRY(const Snapshot files, co_await draft_copy(who, &source, snapshot));
       image = images_.find(files.image_digest);

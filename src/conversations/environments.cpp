@@ -51,9 +51,15 @@ Task<Result<ChosenEnvironment>> Environments::resolve(const Authority* who,
   co_return ChosenEnvironment{.environment = stored_.at(name).environment};
 }
 
-void Environments::remember(const ChosenEnvironment& chosen) {
-  if (!chosen.revision) return;
+Task<> Environments::remember(ChosenEnvironment chosen) {
+  if (!chosen.revision) co_return;
   stored_[chosen.revision->name] = {chosen.revision->file, chosen.environment, Clock::now()};
+  co_await follower_(chosen.environment);
+}
+
+std::shared_ptr<const Environment> Environments::newest(const std::string& name) const {
+  const auto found = stored_.find(name);
+  return found != stored_.end() ? found->second.environment : nullptr;
 }
 
 bool Environments::revised_since(const std::string& name, Clock::time_point time) const {
@@ -61,38 +67,49 @@ bool Environments::revised_since(const std::string& name, Clock::time_point time
   return found != stored_.end() && found->second.revised >= time;
 }
 
-EnvironmentView Environments::view_of(const Authority& who, store::Revision revision) const {
+Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revision revision) {
   EnvironmentView view{.revision = std::move(revision)};
   const auto examine = [&]() -> Result<> {
     CARREL_TRY(Environment parsed, parse_environment(view.revision.file, view.revision.name));
     view.environment = std::make_shared<Environment>(std::move(parsed));
     view.revision.name = view.environment->name;
     CARREL_TRY(view.image, images_.find(view.environment->image));
+    CARREL_CHECK(secrets_.check(view.environment->boundary.network));
     return provider_.check(*view.environment, *view.image);
   };
   if (const Result<> usable = examine(); !usable) view.problem = usable.error();
   if (!view.environment)
     view.environment = std::make_shared<Environment>(Environment{.name = view.revision.name});
-  if (!who.scope.admin) view.revision.file = {};
-  return view;
+  if (!who->scope.admin) {
+    view.revision.file = {};
+    co_return view;
+  }
+  const auto sources = co_await provider_.locate(&view.environment->boundary);
+  if (!sources && !view.problem) view.problem = sources.error();
+  view.warnings = network_warnings(view.environment->boundary.network);
+  for (const MountSource& source : sources.value_or(std::vector<MountSource>()))
+    view.warnings.insert(view.warnings.end(), source.warnings.begin(), source.warnings.end());
+  co_return view;
 }
 
-Result<EnvironmentView> Environments::check(const Authority& who, const EnvironmentFile& file,
-                                            const std::string& name) const {
-  CARREL_CHECK(require_admin(who, kStoreEnvironments));
-  if (!name.empty()) CARREL_CHECK(check_environment_name(name));
-  EnvironmentView view = view_of(who, {.name = name, .file = file});
-  if (view.problem) return std::unexpected(*view.problem);
-  return view;
+Task<Result<EnvironmentView>> Environments::check(const Authority* who, EnvironmentFile file,
+                                                  std::string name) {
+  CARREL_CO_CHECK(require_admin(*who, kStoreEnvironments));
+  if (!name.empty()) CARREL_CO_CHECK(check_environment_name(name));
+  const store::Revision revision{.name = name, .file = file};
+  EnvironmentView view = co_await view_of(who, revision);
+  if (view.problem) co_return std::unexpected(*view.problem);
+  co_return view;
 }
 
 Task<Result<EnvironmentView>> Environments::apply(const Authority* who, EnvironmentFile file,
                                                   std::string name) {
-  CARREL_CO_TRY(const EnvironmentView usable, check(*who, file, name));
+  CARREL_CO_TRY(const EnvironmentView usable, co_await check(who, file, name));
   const store::NewRevision revision{usable.environment->name, std::move(file)};
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_CHECK(co_await store_.save_environment(revision));
   stored_[revision.name] = {{}, usable.environment, Clock::now()};
+  co_await follower_(usable.environment);
   co_return co_await find(who, revision.name);
 }
 
@@ -100,7 +117,8 @@ Task<Result<EnvironmentView>> Environments::find(const Authority* who, std::stri
   CARREL_CO_CHECK(require_environment(*who, name));
   CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
   if (!revision && name != kDefaultEnvironment) co_return not_stored(Code::not_found, name);
-  co_return view_of(*who, revision.value_or(built_in()));
+  const store::Revision newest = revision.value_or(built_in());
+  co_return co_await view_of(who, newest);
 }
 
 Task<Result<std::vector<EnvironmentView>>> Environments::list(const Authority* who) {
@@ -110,7 +128,9 @@ Task<Result<std::vector<EnvironmentView>>> Environments::list(const Authority* w
   std::ranges::sort(revisions, {}, &store::Revision::name);
   std::vector<EnvironmentView> views;
   for (store::Revision& each : revisions) {
-    if (require_environment(*who, each.name)) views.push_back(view_of(*who, std::move(each)));
+    if (!require_environment(*who, each.name)) continue;
+    EnvironmentView view = co_await view_of(who, each);
+    views.push_back(std::move(view));
   }
   co_return views;
 }
@@ -129,6 +149,7 @@ Task<Result<>> Environments::remove(const Authority* who, std::string name) {
     stored_.erase(name);
     CARREL_CO_TRY(conversations, co_await store_.delete_environment(name, is_default));
   }
+  if (is_default) co_await follower_(std::make_shared<Environment>());
   if (!held && conversations == 0) co_return Result<>();
   co_return fail(Code::conflict,
                  concat("the environment ", quote(name), " is in use by ",

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "content/images.h"
+#include "egress/secrets.h"
 #include "providers/provider.h"
 #include "store/store.h"
 
@@ -24,26 +25,33 @@ struct EnvironmentView {
   // Why no sandbox can be made from it now.
   std::optional<Error> problem;
   std::shared_ptr<const Image> image;
+  // Of risky choices. Only for an admin, since they name paths of the host.
+  std::vector<std::string> warnings;
 };
 
 // Stored environments, and the turning of a name or a file into one. They are cached, so the call
 // to a live sandbox needs neither the database nor the parser.
 class Environments {
  public:
-  Environments(Loop& loop, store::Store& store, const Images& images, const Provider& provider)
-      : store_(store), images_(images), provider_(provider), changing_(loop) {}
+  Environments(Loop& loop, store::Store& store, const Images& images, Provider& provider,
+               const Secrets& secrets)
+      : store_(store), images_(images), provider_(provider), secrets_(secrets), changing_(loop) {}
 
   // `fallback` is the name to use when the caller chose nothing.
   Task<Result<ChosenEnvironment>> resolve(const Authority* who, EnvironmentChoice choice,
                                           std::string fallback);
   // Call this once the revision has been stored.
-  void remember(const ChosenEnvironment& chosen);
+  Task<> remember(ChosenEnvironment chosen);
+  // Null if none is cached.
+  std::shared_ptr<const Environment> newest(const std::string& name) const;
+  // Whoever stores a revision waits for this.
+  using Follower = std::function<Task<>(std::shared_ptr<const Environment>)>;
+  void on_revision(Follower follower) { follower_ = std::move(follower); }
   // For a caller that holds a copy of a file for long, and must not undo revisions made since.
   bool revised_since(const std::string& name, Clock::time_point time) const;
 
   // Refuses what could not make a sandbox. With no `name`, the file gives it.
-  Result<EnvironmentView> check(const Authority& who, const EnvironmentFile& file,
-                                const std::string& name) const;
+  Task<Result<EnvironmentView>> check(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> apply(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> find(const Authority* who, std::string name);
   // Those that the caller may use, by name.
@@ -60,11 +68,13 @@ class Environments {
   };
 
   Result<ChosenEnvironment> from_file(const EnvironmentFile& file) const;
-  EnvironmentView view_of(const Authority& who, store::Revision revision) const;
+  Task<EnvironmentView> view_of(const Authority* who, store::Revision revision);
 
   store::Store& store_;
   const Images& images_;
-  const Provider& provider_;
+  Provider& provider_;
+  const Secrets& secrets_;
+  Follower follower_;
   std::map<std::string, Stored> stored_;
   Mutex changing_;
 };

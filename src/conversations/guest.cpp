@@ -14,10 +14,11 @@ constexpr auto kTeardownDelay = 2ms;
 }  // namespace
 
 Guest::Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-             Origin origin)
+             Origin origin, const Warden::Parts& keepers)
     : loop_(loop),
       machine_(std::move(machine)),
       link_(std::move(link)),
+      warden_(Warden::start(keepers, machine_, link_)),
       origin_(std::move(origin)),
       environment_(std::make_shared<Environment>()),
       edits_(loop) {}
@@ -27,7 +28,7 @@ Guest::~Guest() {
 }
 
 Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<Machine> machine,
-                                                    Origin origin) {
+                                                    Origin origin, Warden::Parts keepers) {
   Link::Options options;
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
@@ -41,7 +42,7 @@ Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<
   const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
   const Result<> greeted = co_await link->greeting(60s);
   if (greeted)
-    co_return std::make_unique<Guest>(*loop, std::move(machine), link, std::move(origin));
+    co_return std::make_unique<Guest>(*loop, std::move(machine), link, std::move(origin), keepers);
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");

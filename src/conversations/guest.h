@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "conversations/warden.h"
 #include "loop/link.h"
 #include "providers/provider.h"
 #include "wire/guest_calls.h"
@@ -21,13 +22,14 @@ class Guest {
   };
 
   static Task<Result<std::unique_ptr<Guest>>> connect(Loop* loop, std::shared_ptr<Machine> machine,
-                                                      Origin origin);
-  Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link, Origin origin);
+                                                      Origin origin, Warden::Parts keepers);
+  Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link, Origin origin,
+        const Warden::Parts& keepers);
   Guest(const Guest&) = delete;
   Guest& operator=(const Guest&) = delete;
   ~Guest();
 
-  // Puts a revision's limits and variables in force.
+  // Puts a revision's limits and variables in force. Its boundary is the warden's.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
   Task<> end(std::string cause);
 
@@ -35,6 +37,7 @@ class Guest {
   const Origin& origin() const { return origin_; }
   const Environment& environment() const { return *environment_; }
   Machine& machine() const { return *machine_; }
+  Warden& warden() const { return *warden_; }
   Link& link() const { return *link_; }
   Loop& loop() const { return loop_; }
   Mutex& edits() { return edits_; }
@@ -43,6 +46,7 @@ class Guest {
   Loop& loop_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
+  std::shared_ptr<Warden> warden_;
   Origin origin_;
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;

@@ -14,7 +14,9 @@ struct Deed {
   Details details;
 };
 
-std::string command_line(const Command& command) {
+// Masked first, because quoting or cutting a secret would make it something else.
+std::string command_line(Command command) {
+  for (std::string& word : command.argv) word = masked(word);
   std::vector<std::string> words;
   words.reserve(command.argv.size());
   for (const std::string& word : command.argv) {
@@ -52,7 +54,7 @@ Deed deed_of(const wire::GuestCall& request) {
       request);
 }
 
-Details ending_of(const std::string& call, const Result<std::string_view>& reply) {
+Details ending_of(const std::string& call, const Result<std::string>& reply) {
   const Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
   Details details;
   details.add("call", call);
@@ -61,6 +63,24 @@ Details ending_of(const std::string& call, const Result<std::string_view>& reply
       .add("timed_out", exit->timed_out)
       .add("oom_killed", exit->oom_killed)
       .add("duration_ms", exit->duration_ms);
+}
+
+// Whatever denials the guest put into its reply give way to the ledger's.
+void add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t channel) {
+  Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
+  if (exit && exit->network_denied)
+    ledger.record(
+        channel,
+        {.target = "*",
+         .remedy = "the kernel refused a packet for the outside, and only TCP leaves a sandbox"});
+  Denials denials = ledger.end(channel);
+  if (exit) {
+    exit->denials = std::move(denials);
+    reply = wire::encode(*exit);
+  } else if (!reply && !denials.listed.empty() && reply.error().code == Code::forbidden) {
+    const Denial& denial = denials.listed.back();
+    reply.error().hint = concat("blocked: path ", denial.target, ": ", denial.remedy);
+  }
 }
 
 Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
@@ -105,9 +125,11 @@ std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket
   Deed deed = deed_of(request);
   const std::string id = random_id();
   journal_.record(key_, deed.type, deed.details.add("call", id).append(caller_));
-  channel->observe([&journal = journal_, key = key_, id,
-                    is_command = std::holds_alternative<wire::Execute>(request)](
-                       const Result<std::string_view>& reply) {
+  const bool is_command = std::holds_alternative<wire::Execute>(request);
+  warden().ledger().begin(channel->id(), id, is_command);
+  channel->observe([&journal = journal_, key = key_, id, is_command, number = channel->id(),
+                    warden = warden().shared_from_this()](Result<std::string>& reply) {
+    add_denials(reply, warden->ledger(), number);
     if (is_command || !reply) journal.record(key, "exit", ending_of(id, reply));
   });
   return channel;

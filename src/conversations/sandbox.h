@@ -24,6 +24,8 @@ class Sandbox {
   // descriptors, and otherwise by way of the daemon.
   Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
 
+  const ConversationKey& key() const { return key_; }
+  Warden& warden() const { return guest_->warden(); }
   bool alive() const { return guest_->alive(); }
   int64_t generation() const { return guest_->origin().generation; }
   std::string disk() const { return guest_->machine().disk(); }

@@ -1,5 +1,6 @@
 #include "core/command.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "base/files.h"
@@ -86,6 +87,12 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   merged["HOME"] = root ? "/root" : "/home/user";
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
+  if (!environment.boundary.network.inject.empty()) {
+    for (const char* name :
+         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"})
+      merged[name] = kTrustFile;
+    merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
+  }
   for (const auto& [name, value] : environment.variables) merged[name] = value;
   take(command.variables);
 
@@ -121,10 +128,7 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
                             : ""));
   }
   if (exit.oom_killed) remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
-  if (exit.network_denied) {
-    remarks.emplace_back(
-        "blocked: network: a program tried to reach an address outside the sandbox");
-  }
+  std::ranges::move(exit.denials.remarks(), std::back_inserter(remarks));
   return remarks;
 }
 

@@ -11,6 +11,9 @@
 namespace carrel {
 
 inline constexpr std::string_view kWorkspace = "/workspace";
+// Where the guest puts the install's certificate authority: alone, and with the image's own.
+inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
+inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
 inline constexpr uint32_t kUserId = 1000;
 // MAX_ARG_STRLEN, less the terminator.
 inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
@@ -37,7 +40,7 @@ struct Command {
   bool in_shell = false;
   // Ask that shell, whose script is the last argument, for its final working directory.
   bool report_directory = false;
-  // Look for connections that the boundary refused while the command ran.
+  // Also ask the kernel whether it refused packets that nothing else saw.
   bool watch_denials = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
                 report_directory, watch_denials)
@@ -61,14 +64,17 @@ struct Exit {
   uint8_t signal = 0;
   bool timed_out = false;
   bool oom_killed = false;
+  // The kernel refused packets, and does not say where they were to go.
   bool network_denied = false;
   uint64_t duration_ms = 0;
   // Empty unless it was asked for and the shell told it.
   std::string directory;
   // Why the program could not be executed, with code 126 or 127.
   std::optional<Error> not_executed;
+  // Filled in by the daemon.
+  Denials denials;
   CARREL_FIELDS(code, signal, timed_out, oom_killed, network_denied, duration_ms, directory,
-                not_executed)
+                not_executed, denials)
 };
 
 inline constexpr int kStatusDenied = 123;

@@ -6,6 +6,7 @@
 
 #include "base/result.h"
 #include "core/authority.h"
+#include "core/boundary.h"
 #include "core/environment.h"
 #include "core/image.h"
 #include "core/notice.h"
@@ -59,6 +60,7 @@ struct Conversation {
   bool awake = false;
   // Not yet acknowledged, oldest first.
   std::vector<Notice> notices;
+  std::vector<Addition> additions;
 
   ConversationKey key() const { return {tenant, id}; }
 };

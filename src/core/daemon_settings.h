@@ -49,9 +49,9 @@ inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
 inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
 inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
 // What tells a program how to reach other hosts, and whom to trust.
-inline constexpr std::array kNetworkVariables{"HTTPS_PROXY", "https_proxy", "http_proxy",
-                                              "NO_PROXY",    "no_proxy",    "SSL_CERT_FILE",
-                                              "SSL_CERT_DIR"};
+inline constexpr std::array kNetworkVariables{
+    "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",
+    "ALL_PROXY",   "NO_PROXY",    "no_proxy",   "SSL_CERT_FILE", "SSL_CERT_DIR"};
 
 using VariableLookup = std::function<std::optional<std::string>(const char*)>;
 Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/quantity.h"
+#include "core/zones.h"
 
 namespace carrel {
 namespace {
@@ -15,6 +16,49 @@ std::string describe_limits(const Limits& limits) {
   if (limits.cpu_millis) parts.push_back(concat(format_cpus(*limits.cpu_millis), " CPUs"));
   if (limits.disk_bytes) parts.push_back(concat(format_size(*limits.disk_bytes), " of disk"));
   return parts.empty() ? "" : concat(" Limits: ", join(parts, ", "), ".");
+}
+
+// A description goes to the model in every turn.
+std::string first_few(std::vector<std::string> items) {
+  constexpr size_t kMostNamed = 20;
+  if (items.size() <= kMostNamed) return join(items, ", ");
+  return concat(join(std::span(items).first(kMostNamed), ", "), " and ", items.size() - kMostNamed,
+                " more");
+}
+
+std::string describe_mounts(const std::vector<HostMount>& mounts) {
+  if (mounts.empty()) return "Nothing of the host is mounted for writing. ";
+  std::array<std::vector<std::string>, 3> paths;
+  for (const Zone& zone : zones_of(mounts))
+    paths.at(zone.access == Access::writable ? 0
+             : zone.access == Access::hidden ? 2
+                                             : 1)
+        .push_back(quote(zone.path));
+  constexpr std::array kHeadings{"The user's real files, where changes last beyond the sandbox: ",
+                                 "The user's files, read-only: ", "Hidden: "};
+  std::string text;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!paths.at(i).empty()) text += concat(kHeadings.at(i), first_few(paths.at(i)), ". ");
+  }
+  return text;
+}
+
+std::string describe_network(const Network& network) {
+  if (network.allow.empty())
+    return "There is no network except loopback, so nothing can be downloaded. ";
+  std::vector<std::string> hosts;
+  hosts.reserve(network.allow.size());
+  for (const HostRule& rule : network.allow) hosts.push_back(rule.text());
+  std::string text =
+      concat("The network is TCP to these hosts alone, on ports 80 and 443 unless one is given: ",
+             first_few(hosts), ". ");
+  hosts.clear();
+  for (const Injection& each : network.inject)
+    hosts.push_back(concat(each.header, " for ", each.host.text()));
+  if (!hosts.empty())
+    text += concat("These headers are added outside the sandbox, so you need no credential: ",
+                   first_few(hosts), ". ");
+  return text;
 }
 
 }  // namespace
@@ -38,10 +82,13 @@ std::string describe_boundary(const SandboxFacts& facts) {
   return concat(
       "The image is ", quote(facts.environment.image),
       facts.image->on_host ? ": the programs of the host's /usr, but" : ": its own programs, and",
-      " none of the user's files or variables. ",
+      facts.environment.boundary.mounts.empty() ? " none of the user's files or variables. "
+                                                : " of the user's files only what is mounted. ",
       facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",
-      "Nothing of the host is mounted for writing. There is no network except loopback, "
-      "so nothing can be downloaded. Commands run as 'user', without sudo.",
+      describe_mounts(facts.environment.boundary.mounts),
+      describe_network(facts.environment.boundary.network),
+      "What the boundary denies is reported with the result, and request_access asks a person to "
+      "widen it. Commands run as 'user', without sudo.",
       describe_limits(facts.environment.limits));
 }
 

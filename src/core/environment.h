@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "base/result.h"
+#include "core/boundary.h"
 #include "core/image.h"
 
 namespace carrel {
@@ -42,6 +43,7 @@ struct Environment {
   Variables variables;
   Limits limits;
   Lifetime lifetime;
+  Boundary boundary;
   bool shell_tools = true;
 };
 
@@ -62,7 +64,11 @@ struct Target {
   EnvironmentChoice environment;
   // Otherwise it is made on first use.
   bool must_exist = false;
-  CARREL_FIELDS(conversation, environment, must_exist)
+  // From --mount and --allow.
+  std::vector<Addition> additions;
+  // A person can be asked to widen the boundary.
+  bool interactive = false;
+  CARREL_FIELDS(conversation, environment, must_exist, additions, interactive)
 };
 
 // For environments, tenants and snapshots.
@@ -74,7 +80,7 @@ bool is_environment_name(std::string_view name);
 Result<> check_variable(std::string_view name, std::string_view value);
 std::unexpected<Error> environment_file_too_large(std::string_view path);
 
-// Defined in environment_file.cpp, the only file that includes the TOML parser.
+// Defined in environment_file.cpp, apart from the rest because it needs the TOML parser.
 // With `stored_as`, that is its name, and the file may not say otherwise.
 Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as = {});
 

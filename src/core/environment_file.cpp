@@ -1,5 +1,3 @@
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,19 +5,11 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "core/environment.h"
+#include "core/environment_keys.h"
 #include "core/quantity.h"
 
 namespace carrel {
-namespace {
-
-// Below this the kernel kills even a shell as it starts.
-constexpr uint64_t kLeastMemory = 4ULL << 20U;
-// A file system needs room for its own records.
-constexpr uint64_t kLeastDisk = 8ULL << 20U;
-constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
-constexpr size_t kMostKeyDots = 4096;
-
-using Reader = Result<> (*)(const toml::node&, Environment&);
+namespace keys {
 
 std::unexpected<Error> invalid(std::string message, std::string hint) {
   return fail(Code::invalid_environment, std::move(message), std::move(hint));
@@ -29,6 +19,33 @@ Result<std::string> text_of(const toml::node& node, std::string_view example) {
   if (const auto* text = node.as_string()) return text->get();
   return invalid("expected text in quotes", concat("for example: ", example));
 }
+
+Result<std::chrono::milliseconds> duration_of(const toml::node& node, std::string_view example) {
+  CARREL_TRY(const std::string text, text_of(node, example));
+  // Someone who writes "7" may mean days, and would lose their files in seconds.
+  if (trim(text).find_first_not_of("0123456789.") == std::string_view::npos) {
+    return invalid(concat(quote(text), " has no unit"),
+                   "add one of ms, s, m, h or d, as in 15m or 7d");
+  }
+  if (text.contains('M') && !lower_case(text).contains("ms") && !lower_case(text).contains("min")) {
+    return invalid(concat(quote(text), " could mean minutes or months"),
+                   "write m for minutes, or use days, as in 210d");
+  }
+  return parse_duration(text);
+}
+
+}  // namespace keys
+
+namespace {
+
+using namespace keys;
+
+// Below this the kernel kills even a shell as it starts.
+constexpr uint64_t kLeastMemory = 4ULL << 20U;
+// A file system needs room for its own records.
+constexpr uint64_t kLeastDisk = 8ULL << 20U;
+constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
+constexpr size_t kMostKeyDots = 4096;
 
 // A number, bare or in quotes.
 std::optional<double> number_of(const toml::node& node) {
@@ -126,17 +143,7 @@ Result<> read_cpus(const toml::node& node, Environment& environment) {
 
 template <std::chrono::milliseconds Lifetime::* member>
 Result<> read_lifetime(const toml::node& node, Environment& environment) {
-  CARREL_TRY(const std::string text, text_of(node, R"(sleep_after = "15m")"));
-  // Someone who writes "7" may mean days, and would lose their files in seconds.
-  if (trim(text).find_first_not_of("0123456789.") == std::string_view::npos) {
-    return invalid(concat(quote(text), " has no unit"),
-                   "add one of ms, s, m, h or d, as in 15m or 7d");
-  }
-  if (text.contains('M') && !lower_case(text).contains("ms") && !lower_case(text).contains("min")) {
-    return invalid(concat(quote(text), " could mean minutes or months"),
-                   "write m for minutes, or use days, as in 210d");
-  }
-  CARREL_TRY(environment.lifetime.*member, parse_duration(text));
+  CARREL_TRY(environment.lifetime.*member, duration_of(node, R"(sleep_after = "15m")"));
   return {};
 }
 
@@ -153,12 +160,6 @@ Result<> not_built(const toml::node& /*node*/, Environment& /*environment*/) {
                  "remove it; Carrel refuses a setting that it would not act on");
 }
 
-struct Key {
-  std::string_view table;
-  std::string_view name;
-  Reader read;  // null for a table of further keys
-};
-
 constexpr auto kKeys = std::to_array<Key>({
     {"", "name", read_name},
     {"", "image", read_image},
@@ -174,9 +175,6 @@ constexpr auto kKeys = std::to_array<Key>({
     {"", "lifetime", nullptr},
     {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
     {"lifetime", "reset_after", read_lifetime<&Lifetime::reset_after>},
-    {"", "mounts", not_built},
-    {"", "network", not_built},
-    {"", "boundary", not_built},
     {"", "bundles", not_built},
     {"", "bundle_store", not_built},
     {"", "harness", not_built},
@@ -191,13 +189,22 @@ constexpr auto kKeys = std::to_array<Key>({
     {"tools", "client", not_built},
 });
 
+const std::vector<Key>& all_keys() {
+  static const std::vector<Key> all = [] {
+    std::vector<Key> joined(kKeys.begin(), kKeys.end());
+    std::ranges::copy(boundary_keys(), std::back_inserter(joined));
+    return joined;
+  }();
+  return all;
+}
+
 std::string dotted(std::string_view table, std::string_view name) {
   return table.empty() ? std::string(name) : concat(table, ".", name);
 }
 
 std::string hint_for_unknown(std::string_view table, std::string_view name) {
   std::vector<std::string_view> siblings;
-  for (const Key& key : kKeys) {
+  for (const Key& key : all_keys()) {
     if (key.table == table) siblings.push_back(key.name);
     if (key.table == table || key.name != name) continue;
     return key.table.empty()
@@ -231,18 +238,37 @@ class FileReader {
   }
 
  private:
+  Result<> read_tables(const toml::array& list, const Key& key, Environment& environment) const {
+    const std::string name = dotted(key.table, key.name);
+    for (const toml::node& entry : list) {
+      CARREL_CHECK(key.read(entry, environment));
+      CARREL_CHECK(read_table(*entry.as_table(), name, environment));
+      Result<> whole = key.finish(entry, environment);
+      if (whole) continue;
+      whole.error().message = concat(name, ": ", whole.error().message);
+      return at_line(entry.source().begin.line, std::move(whole.error()));
+    }
+    return {};
+  }
+
   Result<> read_entry(std::string_view table, const toml::key& key, const toml::node& node,
                       Environment& environment) const {
     const size_t line = key.source().begin.line;
     const std::string name = dotted(table, key.str());
-    const auto* known = std::ranges::find_if(
-        kKeys, [&](const Key& each) { return each.table == table && each.name == key.str(); });
+    const auto known = std::ranges::find_if(
+        all_keys(), [&](const Key& each) { return each.table == table && each.name == key.str(); });
     Result<> read;
     if (table == "env") {
       read = read_variable(key.str(), node, environment);
-    } else if (known == kKeys.end()) {
+    } else if (known == all_keys().end()) {
       return at_line(line, {Code::invalid_environment, concat("unknown key ", quote(name)),
                             hint_for_unknown(table, key.str())});
+    } else if (known->finish != nullptr) {
+      const auto* list = node.as_array();
+      if (list != nullptr && (list->empty() || list->is_array_of_tables()))
+        return read_tables(*list, *known, environment);
+      read = invalid("expected a list of tables",
+                     concat("write [[", name, "]], with two brackets, above each entry"));
     } else if (known->read != nullptr) {
       read = known->read(node, environment);
     } else if (const auto* inner = node.as_table()) {
@@ -315,6 +341,7 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   }
   Environment environment;
   environment.name = stored_as;
+  if (file.path.starts_with('/')) environment.boundary.file = file.path;
   CARREL_CHECK(reader.read_table(parsed.table(), "", environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
   // Someone who asks only for a late sleep does not expect a reset before it.

@@ -22,8 +22,8 @@ inline constexpr auto kNetworkFiles = std::to_array<std::pair<std::string_view, 
     // git makes up a committer's address only for a host name with a domain.
     {"/etc/hosts",
      "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 carrel.localdomain carrel\n"},
-    // An address with no route, so that a look-up fails at once and counts as a refused connection.
-    {"/etc/resolv.conf", "nameserver 192.0.2.53\noptions attempts:1 timeout:1\n"},
+    // The guest answers there.
+    {"/etc/resolv.conf", "nameserver 127.0.0.53\n"},
 });
 
 // The files that a sandbox starts with. As it is constructed, this is the image `host`.

@@ -24,6 +24,8 @@ std::string_view reason_name(Reason reason) {
       return "sandbox_reset";
     case Reason::stale_image:
       return "stale_image";
+    case Reason::stale_tools:
+      return "stale_tools";
   }
   std::unreachable();
 }
@@ -72,6 +74,15 @@ Tidings image_moved_on(std::string_view environment) {
                  "files were made, until it is reset."),
           "The environment has another image now, but this sandbox stays on the earlier one until "
           "it is reset: do not assume that what the newer image has is here."};
+}
+
+Tidings mounts_moved_on(std::string_view environment) {
+  return {Reason::stale_tools,
+          concat("The environment ", quote(environment),
+                 " has other mounts now. The running sandbox keeps the earlier ones, with what "
+                 "they protect and hide, until it sleeps (`carrel sleep`)."),
+          "The environment has other mounts now, but this sandbox keeps the earlier ones until it "
+          "is restarted: workspace_status shows those that it has."};
 }
 
 std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,

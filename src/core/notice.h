@@ -10,7 +10,7 @@ namespace carrel {
 
 // The numbers are stored: add new members at the end.
 enum class Audience : uint8_t { user, model, last = model };
-enum class Reason : uint8_t { sandbox_restarted, sandbox_reset, stale_image };
+enum class Reason : uint8_t { sandbox_restarted, sandbox_reset, stale_image, stale_tools };
 
 std::string_view audience_name(Audience audience);
 Result<Audience> parse_audience(std::string_view name);
@@ -39,6 +39,7 @@ Tidings reset_because(std::string_view cause);
 Tidings restored_to(std::string_view snapshot);
 Tidings forked_from(std::string_view conversation);
 Tidings image_moved_on(std::string_view environment);
+Tidings mounts_moved_on(std::string_view environment);
 
 // What is pending after more tidings. A newer notice replaces an older one of its kind, and a reset
 // replaces all. Its ids are new, so a late acknowledgement of the old cannot swallow it.

@@ -23,6 +23,33 @@ unsigned char* writable(std::string& bytes) {
   return reinterpret_cast<unsigned char*>(bytes.data());
 }
 
+constexpr size_t kNonceBytes = 12;
+constexpr int kTagBytes = 16;
+
+// Makes the tag when sealing, and otherwise checks it.
+std::optional<std::string> run_cipher(bool sealing, std::string_view key, std::string_view nonce,
+                                      std::string_view input, std::string_view label,
+                                      std::string& tag) {
+  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> context(EVP_CIPHER_CTX_new(),
+                                                                           EVP_CIPHER_CTX_free);
+  insist(key.size() == kSealingKeyBytes ? 1 : 0);
+  insist(EVP_CipherInit_ex(context.get(), EVP_aes_256_gcm(), nullptr, raw(key), raw(nonce),
+                           sealing ? 1 : 0));
+  std::string output(input.size(), '\0');
+  int count = 0;
+  insist(
+      EVP_CipherUpdate(context.get(), nullptr, &count, raw(label), static_cast<int>(label.size())));
+  insist(EVP_CipherUpdate(context.get(), writable(output), &count, raw(input),
+                          static_cast<int>(input.size())));
+  if (!sealing)
+    insist(EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_GCM_SET_TAG, kTagBytes, tag.data()));
+  if (EVP_CipherFinal_ex(context.get(), writable(output) + output.size(), &count) != 1)
+    return std::nullopt;
+  if (sealing)
+    insist(EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_GCM_GET_TAG, kTagBytes, tag.data()));
+  return output;
+}
+
 }  // namespace
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
@@ -55,6 +82,22 @@ std::string random_bytes(size_t count) {
   std::string bytes(count, '\0');
   insist(RAND_bytes(writable(bytes), static_cast<int>(count)));
   return bytes;
+}
+
+std::string seal(std::string_view key, std::string_view plain, std::string_view label) {
+  const std::string nonce = random_bytes(kNonceBytes);
+  std::string tag(kTagBytes, '\0');
+  const std::string hidden = run_cipher(true, key, nonce, plain, label, tag).value();
+  return nonce + tag + hidden;
+}
+
+std::optional<std::string> unseal(std::string_view key, std::string_view sealed,
+                                  std::string_view label) {
+  if (key.size() != kSealingKeyBytes || sealed.size() < kNonceBytes + kTagBytes)
+    return std::nullopt;
+  std::string tag(sealed.substr(kNonceBytes, kTagBytes));
+  return run_cipher(false, key, sealed.substr(0, kNonceBytes),
+                    sealed.substr(kNonceBytes + kTagBytes), label, tag);
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -25,6 +25,13 @@ std::string digest_of(std::string_view bytes);
 std::string sha1_of(std::string_view bytes);
 std::string random_bytes(size_t count);
 
+// AES-256-GCM. The label is not stored, and must be the same to unseal. Nothing comes of a wrong
+// key or label, or of altered bytes.
+inline constexpr size_t kSealingKeyBytes = 32;
+std::string seal(std::string_view key, std::string_view plain, std::string_view label);
+std::optional<std::string> unseal(std::string_view key, std::string_view sealed,
+                                  std::string_view label);
+
 std::string to_base64(std::string_view bytes);
 // Padding is optional, and line breaks are skipped.
 std::optional<std::string> from_base64(std::string_view text);

@@ -46,10 +46,12 @@ class Daemon {
                           .pass_descriptors = settings.pass_descriptors}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
-        conversations_({loop_, store_, provider_, environments_, images_, journal_, metrics_},
-                       settings.capacity),
-        services_{loop_,    conversations_, environments_, images_,           tokens_,
-                  journal_, metrics_,       home_.path(),  [this] { stop(); }} {}
+        conversations_(
+            {loop_, store_, provider_, environments_, images_, journal_, metrics_, outside_},
+            settings.capacity),
+        services_{loop_,    conversations_, environments_,     images_,
+                  tokens_,  secrets_,       approvals_,        journal_,
+                  metrics_, home_.path(),   [this] { stop(); }} {}
 
   Result<> run(const OnListening& on_listening) {
     loop_.on_termination_signal([this] {
@@ -77,7 +79,9 @@ class Daemon {
     co_await provider_.open(std::move(disks));
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
+    CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
+    loop_.spawn(approvals_.keep_watch());
     CARREL_CO_TRY(Fd socket, home_.listen());
     entrances_.open(std::move(socket), std::move(port_));
     co_return Result<>();
@@ -106,6 +110,8 @@ class Daemon {
     stop();
     // The local socket stays open meanwhile, so that `status` and `stop` still find us.
     entrances_.close_port();
+    // Or the calls that wait for them would use up the grace.
+    approvals_.close();
     co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
@@ -130,8 +136,11 @@ class Daemon {
   Journal journal_{loop_, store_, metrics_};
   local::LocalProvider provider_;
   Images images_;
-  Environments environments_{loop_, store_, images_, provider_};
+  Secrets secrets_{loop_, store_, home_.secret_key()};
+  Outside outside_{loop_, secrets_};
+  Environments environments_{loop_, store_, images_, provider_, secrets_};
   Conversations conversations_;
+  Approvals approvals_{loop_, conversations_, journal_};
   Tokens tokens_{store_};
   api::Services services_;
   api::CliDoor cli_{services_};

@@ -109,6 +109,19 @@ Result<> write_in_place(const std::string& path) {
   return {};
 }
 
+// Call this right after `access` has failed. Only an attempt counts as a denial, so it makes one.
+std::unexpected<Error> refused_write(const std::string& path) {
+  const int number = errno;
+  if (number == EROFS) std::ignore = open_path(path, O_WRONLY | O_CREAT | O_NONBLOCK, 0666);
+  return fail_errno("write", path, number);
+}
+
+bool is_mount_point(const std::string& path) {
+  struct statx status{};
+  return ::statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
 Result<> perform(const wire::WriteFile& call) {
   if (call.path.ends_with('/')) {
     return fail(Code::invalid_request, concat(quote(call.path), " names a folder"),
@@ -119,14 +132,18 @@ Result<> perform(const wire::WriteFile& call) {
   struct stat status{};
   const bool replacing = ::stat(path.c_str(), &status) == 0;
   if (replacing) {
+    // A hidden file looks like a device.
+    if (S_ISCHR(status.st_mode) && is_mount_point(path))
+      CARREL_CHECK(open_path(path, O_WRONLY | O_NONBLOCK | O_NOCTTY));
     CARREL_CHECK(require_regular(status, call.path));
-    if (::access(path.c_str(), W_OK) != 0) return fail_errno("write", call.path);
-    if (status.st_nlink > 1 || status.st_uid != ::getuid() || ::access(folder.c_str(), W_OK) != 0) {
+    if (::access(path.c_str(), W_OK) != 0) return refused_write(call.path);
+    if (is_mount_point(path) || status.st_nlink > 1 || status.st_uid != ::getuid() ||
+        ::access(folder.c_str(), W_OK) != 0) {
       return write_in_place(call.path);
     }
   }
   CARREL_CHECK(make_directories(folder, 0777));
-  if (::access(folder.c_str(), W_OK) != 0) return fail_errno("write", call.path);
+  if (::access(folder.c_str(), W_OK) != 0) return refused_write(call.path);
   CARREL_TRY(const Fd parent, open_path(folder, O_PATH | O_DIRECTORY));
   CARREL_TRY(PendingFile file, PendingFile::create(parent.get(), name_of(path), 0666));
   if (replacing && ::fchmod(file.fd(), status.st_mode & 07777U) != 0) {

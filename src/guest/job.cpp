@@ -34,7 +34,7 @@ Job::Job(wire::Session& session, uint32_t channel, Confinement& confinement, Chi
                 {.pipe = std::move(child_.err), .stream = Stream::err}}} {}
 
 Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
-                       Fd socket, Confinement& confinement) {
+                       Fd socket, Confinement& confinement, const BeWatched& be_watched) {
   CARREL_CHECK(confinement.take_new_groups());
   const auto* execute = std::get_if<wire::Execute>(&call);
   std::optional<uint64_t> refusals;
@@ -43,7 +43,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   }
   const uint64_t oom_kills = confinement.oom_kills();
   const auto started = Clock::now();
-  CARREL_TRY(Child child, spawn(call, std::move(socket), confinement));
+  CARREL_TRY(Child child, spawn(call, std::move(socket), confinement, be_watched));
 
   Job job(session, channel, confinement, std::move(child));
   job.started_ = started;

@@ -18,7 +18,7 @@ namespace carrel::guest {
 class Job {
  public:
   static Result<Job> start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
-                           Fd socket, Confinement& confinement);
+                           Fd socket, Confinement& confinement, const BeWatched& be_watched);
 
   uint32_t channel() const { return channel_; }
 

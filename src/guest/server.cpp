@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "guest/job.h"
 #include "guest/leftovers.h"
+#include "guest/sentry.h"
 #include "wire/codec.h"
 #include "wire/launcher_calls.h"
 #include "wire/transport.h"
@@ -19,8 +20,10 @@ using wire::Kind;
 
 class Server {
  public:
-  Server(Fd children, Confinement confinement)
-      : children_(std::move(children)), confinement_(std::move(confinement)) {}
+  Server(Fd children, Confinement confinement, Sentry::Sockets sockets)
+      : children_(std::move(children)),
+        confinement_(std::move(confinement)),
+        sentry_(session_, std::move(sockets)) {}
 
   Result<> run() {
     for (;;) {
@@ -30,6 +33,7 @@ class Server {
       watches_.add(children_.get(), POLLIN);
       for (const Job& job : jobs_) job.watch(watches_);
       leftovers_.watch(watches_);
+      sentry_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
       // A command must not time out for being held still.
@@ -37,6 +41,8 @@ class Server {
         for (Job& job : jobs_) job.postpone_deadline(Clock::now() - waiting_since);
       }
 
+      // First, so that a denial is told before the end of its command.
+      sentry_.advance(watches_);
       if (watches_.ready(children_.get())) reap();
       leftovers_.discard(watches_);
       if (watches_.ready(wire::kGuestStream)) {
@@ -67,6 +73,10 @@ class Server {
     for (;;) {
       CARREL_TRY(std::optional<wire::Frame> frame, session_.next());
       if (!frame) return {};
+      if (frame->kind == Kind::note) {
+        CARREL_CHECK(sentry_.take_note(frame->payload));
+        continue;
+      }
       if (frame->kind == Kind::open) {
         CARREL_TRY(const auto call, wire::decode<wire::GuestCall>(frame->payload));
         start(frame->channel, call, std::move(frame->descriptor));
@@ -84,7 +94,11 @@ class Server {
   }
 
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
-    auto job = Job::start(session_, channel, call, std::move(socket), confinement_);
+    sentry_.check_guards();
+    const auto be_watched = [&] {
+      return sentry_.watch_child(channel, std::holds_alternative<wire::Execute>(call));
+    };
+    auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
     if (!job) {
       session_.send(
           {.kind = Kind::failure, .channel = channel, .payload = wire::encode(job.error())});
@@ -97,6 +111,7 @@ class Server {
   Fd children_;
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
+  Sentry sentry_;
   std::list<Job> jobs_;
   Leftovers leftovers_;
   Watches watches_;
@@ -107,7 +122,8 @@ class Server {
 Result<> serve() {
   CARREL_TRY(Confinement confinement, Confinement::adopt());
   CARREL_TRY(Fd children, watch_children());
-  return Server(std::move(children), std::move(confinement)).run();
+  CARREL_TRY(Sentry::Sockets sockets, Sentry::open_sockets());
+  return Server(std::move(children), std::move(confinement), std::move(sockets)).run();
 }
 
 }  // namespace carrel::guest

@@ -94,6 +94,7 @@ void restore_workspace() {
 struct Launch {
   const wire::GuestCall& call;
   const Confinement& confinement;
+  const BeWatched& be_watched;
   const std::string& directory_file;
   // Standard input, output and error, the report, and perhaps the gate.
   std::vector<int> descriptors;
@@ -166,6 +167,8 @@ Result<> do_work(Launch& launch) {
   if (!std::holds_alternative<wire::Freeze>(launch.call)) {
     CARREL_CHECK(
         launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+    // From here to its exec a command must make no watched call: the guest may be waiting for it.
+    if (!std::holds_alternative<wire::ConnectPort>(launch.call)) CARREL_CHECK(launch.be_watched());
   }
   CARREL_CHECK(arrange_descriptors(launch.descriptors));
   launch.descriptors[kReportDescriptor] = kReportDescriptor;
@@ -215,7 +218,8 @@ Result<pid_t> start_child(Launch& launch) {
 
 }  // namespace
 
-Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement) {
+Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement,
+                    const BeWatched& be_watched) {
   const auto* execution = std::get_if<wire::Execute>(&call);
   if (execution != nullptr) CARREL_CHECK(check_command(execution->command));
   Child child;
@@ -230,6 +234,7 @@ Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confine
   }
   Launch launch{.call = call,
                 .confinement = confinement,
+                .be_watched = be_watched,
                 .directory_file = child.directory_file,
                 .descriptors = {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(),
                                 ends[2].get(), report.write.get()}};

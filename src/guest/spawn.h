@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include <optional>
 
 #include "guest/confinement.h"
@@ -21,8 +23,12 @@ struct Child {
   std::string directory_file;
 };
 
+// The child calls this once it is confined.
+using BeWatched = std::function<Result<>()>;
+
 // `socket`, if there is one, is the standard input and output of a call that is no command.
-Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement);
+Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement,
+                    const BeWatched& be_watched);
 
 // Call this once the child has ended.
 std::optional<Error> read_report(const Child& child);

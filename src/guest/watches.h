@@ -34,6 +34,11 @@ class Watches {
     return {};
   }
 
+  int events(int fd) const {
+    const auto found = std::ranges::find(watched_, fd, &pollfd::fd);
+    return found != watched_.end() ? found->revents : 0;
+  }
+
   bool ready(int fd) const {
     return std::ranges::any_of(watched_,
                                [fd](pollfd one) { return one.fd == fd && one.revents != 0; });

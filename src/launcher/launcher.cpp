@@ -9,6 +9,7 @@
 #include "base/scope.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "launcher/mounter.h"
 #include "launcher/probe.h"
 #include "launcher/sandbox_process.h"
 #include "launcher/steps.h"
@@ -31,10 +32,11 @@ class Launcher {
     for (;;) {
       CARREL_CHECK(wire::flush(wire::kLauncherStream, session_));
       const short events = session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN;
-      std::array<pollfd, 2> watched{{{.fd = wire::kLauncherStream, .events = events, .revents = 0},
-                                     {.fd = children_.get(), .events = POLLIN, .revents = 0}}};
+      std::vector<pollfd> watched{{wire::kLauncherStream, events, 0}, {children_.get(), POLLIN, 0}};
+      for (const auto& [channel, report] : mountings_) watched.push_back({report.get(), POLLIN, 0});
       if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR)
         return fail_errno("wait");
+      finish_mountings(std::span(watched).subspan(2));
       if (watched[1].revents != 0) reap(WNOHANG);
       if (watched[0].revents == 0) continue;
       CARREL_TRY(const bool open, wire::receive(wire::kLauncherStream, session_));
@@ -73,6 +75,23 @@ class Launcher {
     reply(request.channel, fail(Code::provider_unavailable, "the sandbox has ended", "try again"));
   }
 
+  void answer(const wire::Frame& request, const MountPlan& plan) {
+    Result<Fd> report = fail(Code::provider_unavailable, "the sandbox has ended", "try again");
+    for (const auto& [channel, sandbox] : sandboxes_) {
+      if (sandbox.name() == plan.sandbox) report = mounter_.start(plan, sandbox.pid());
+    }
+    if (!report) return reply(request.channel, std::unexpected(report.error()));
+    mountings_.emplace(request.channel, std::move(*report));
+  }
+
+  void finish_mountings(std::span<const pollfd> reports) {
+    auto mounting = mountings_.begin();
+    for (const pollfd& report : reports) {
+      if (report.revents != 0) reply_empty(mounting->first, Mounter::outcome(mounting->second));
+      mounting = report.revents != 0 ? mountings_.erase(mounting) : std::next(mounting);
+    }
+  }
+
   void answer(const wire::Frame& request, const wire::Prepare& prepare) {
     reply_empty(request.channel, perform_in_own_namespace(prepare.steps));
   }
@@ -95,7 +114,9 @@ class Launcher {
   void reap(int options) {
     drain(children_.get());
     int status = 0;
-    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, options)) > 0;) {
+    // Not for a mounter, which may hang on its source.
+    for (pid_t pid = 0;
+         (options != 0 || !channels_.empty()) && (pid = ::waitpid(-1, &status, options)) > 0;) {
       const auto channel = channels_.extract(pid);
       if (channel.empty()) continue;
       reply(channel.mapped(), sandboxes_.extract(channel.mapped()).mapped().finish(status));
@@ -112,6 +133,8 @@ class Launcher {
   wire::Session session_{wire::Role::callee};
   std::map<uint32_t, SandboxProcess> sandboxes_;
   std::map<pid_t, uint32_t> channels_;
+  Mounter mounter_;
+  std::map<uint32_t, Fd> mountings_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "launcher/launcher.h"
 #include "wire/launcher_calls.h"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
 int main() {
   using namespace carrel;
   if (::fchdir(wire::kLauncherFolder) != 0) {

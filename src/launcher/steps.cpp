@@ -26,24 +26,6 @@
 namespace carrel::launcher {
 namespace {
 
-// A user namespace can only be made by a process, so a short-lived one is made for the purpose.
-Result<Fd> make_user_namespace(std::string_view id_map, bool deny_setgroups) {
-  // It shares our memory, which spares copying it, and touches nothing but its own stack.
-  alignas(16) std::array<char, 4096> stack;
-  const auto wait_to_be_killed = [](void*) -> int {
-    for (;;) ::syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
-  };
-  const pid_t pid = ::clone(wait_to_be_killed, stack.data() + stack.size(),
-                            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | SIGCHLD, nullptr);
-  if (pid < 0) return fail_errno("make a user namespace");
-  const AtExit end_it([pid] {
-    ::kill(pid, SIGKILL);
-    ::waitpid(pid, nullptr, 0);
-  });
-  CARREL_CHECK(write_id_maps(pid, id_map, id_map, deny_setgroups));
-  return open_path(concat("/proc/", pid, "/ns/user"), O_RDONLY);
-}
-
 // Each overload returns false with errno set.
 class Performer {
  public:
@@ -82,7 +64,7 @@ class Performer {
   }
 
   bool operator()(const step::BindShifted& s) const {
-    const auto ids = make_user_namespace(s.id_map, false);
+    const auto ids = make_user_namespace(s.id_map, s.id_map, false);
     if (!ids) return false;
     const Fd tree(::open_tree(AT_FDCWD, s.source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
     mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
@@ -130,7 +112,8 @@ class Performer {
   }
 
   bool operator()(const step::MakeRootNamespace& /*step*/) const {
-    auto nested = make_user_namespace(concat("0 ", kUserId, " 1"), true);
+    const std::string id_map = concat("0 ", kUserId, " 1");
+    auto nested = make_user_namespace(id_map, id_map, true);
     return nested && ::dup2(nested->release(), wire::kGuestRootNamespace) >= 0 &&
            ::fcntl(wire::kGuestRootNamespace, F_SETFD, 0) == 0;
   }
@@ -156,6 +139,25 @@ class Performer {
 };
 
 }  // namespace
+
+// A user namespace can only be made by a process, so a short-lived one is made for the purpose.
+Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_map,
+                               bool deny_setgroups) {
+  // It shares our memory, which spares copying it, and touches nothing but its own stack.
+  alignas(16) std::array<char, 4096> stack;
+  const auto wait_to_be_killed = [](void*) -> int {
+    for (;;) ::syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
+  };
+  const pid_t pid = ::clone(wait_to_be_killed, stack.data() + stack.size(),
+                            CLONE_NEWUSER | CLONE_VM | CLONE_FILES | SIGCHLD, nullptr);
+  if (pid < 0) return fail_errno("make a user namespace");
+  const AtExit end_it([pid] {
+    ::kill(pid, SIGKILL);
+    ::waitpid(pid, nullptr, 0);
+  });
+  CARREL_CHECK(write_id_maps(pid, uid_map, gid_map, deny_setgroups));
+  return open_path(concat("/proc/", pid, "/ns/user"), O_RDONLY);
+}
 
 Result<> perform_all(std::span<const Step> steps, const Filter& filter) {
   for (const Step& step : steps) {

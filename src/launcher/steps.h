@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "base/fd.h"
 #include "core/plan.h"
 #include "launcher/filter.h"
 
@@ -15,6 +16,8 @@ Result<> perform_all(std::span<const Step> steps, const Filter& filter);
 // The same, after leaving the host's mount namespace for one that follows it but never changes it.
 Result<> perform_in_own_namespace(std::span<const Step> steps);
 
+Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_map,
+                               bool deny_setgroups);
 Result<> write_id_maps(pid_t pid, std::string_view uid_map, std::string_view gid_map,
                        bool deny_setgroups);
 

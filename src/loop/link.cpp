@@ -25,6 +25,7 @@ Channel::Channel(std::shared_ptr<Link> link, uint32_t id)
   if (link_->ended()) over_ = link_->lost();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 Channel::~Channel() {
   when_over_ = nullptr;
   close();
@@ -121,11 +122,8 @@ void Channel::deliver(Frame frame) {
     return;
   }
   if (frame.kind == Kind::result || frame.kind == Kind::failure) answered_ = true;
-  if (observer_ && frame.kind == Kind::result) std::exchange(observer_, nullptr)(frame.payload);
-  if (observer_ && frame.kind == Kind::failure) {
-    std::exchange(observer_,
-                  nullptr)(std::unexpected(wire::decode<Error>(frame.payload).value_or(Error())));
-  }
+  if (observer_ && (frame.kind == Kind::result || frame.kind == Kind::failure))
+    show_to_observer(frame);
   Frame* last = inbox_.empty() ? nullptr : &inbox_.back();
   if (last != nullptr && last->kind == Kind::data && frame.kind == Kind::data &&
       last->stream == frame.stream && last->payload.size() < wire::kLargestData) {
@@ -138,9 +136,22 @@ void Channel::deliver(Frame frame) {
   }
 }
 
+void Channel::show_to_observer(Frame& reply) {
+  Result<std::string> outcome = reply.payload;
+  if (reply.kind == Kind::failure) {
+    const Result<Error> error = wire::decode<Error>(reply.payload);
+    outcome = std::unexpected(error ? *error : error.error());
+  }
+  std::exchange(observer_, nullptr)(outcome);
+  reply.payload = outcome ? std::move(*outcome) : wire::encode(outcome.error());
+}
+
 void Channel::end(Error reason) {
   if (over_) return;
-  if (observer_) std::exchange(observer_, nullptr)(std::unexpected(reason));
+  if (observer_) {
+    Result<std::string> outcome = std::unexpected(reason);
+    std::exchange(observer_, nullptr)(outcome);
+  }
   over_ = std::move(reason);
   changed_.notify();
   // Posted, because the action may drop the last reference to this or another channel.
@@ -215,6 +226,9 @@ void Link::dispatch(Frame frame) {
   if (frame.kind == Kind::open) {
     auto channel = std::make_shared<Channel>(shared_from_this(), frame.channel);
     options_.on_call(std::move(channel), std::move(frame));
+  } else if (frame.kind == Kind::note) {
+    // A copy, because the handler may end the link.
+    if (const auto handler = on_note_) handler(std::move(frame));
   } else if (const auto found = channels_.find(frame.channel); found != channels_.end()) {
     found->second->deliver(std::move(frame));
   }
@@ -237,6 +251,20 @@ std::shared_ptr<Channel> Link::open(std::string_view request, Fd descriptor) {
   const uint32_t id = session_.open(ended() ? "" : request, ended() ? Fd() : std::move(descriptor));
   schedule_flush();
   return std::make_shared<Channel>(shared_from_this(), id);
+}
+
+void Link::on_note(std::function<void(Frame)> handler, Action after_last) {
+  if (ended()) return after_last();
+  on_note_ = std::move(handler);
+  after_last_note_ = std::move(after_last);
+}
+
+void Link::note(std::string_view payload) {
+  if (session_.backlog() > 2 * wire::kLargestRequest + 8 * kLargestBacklog)
+    end("it stopped reading");
+  if (ended()) return;
+  session_.note(payload);
+  schedule_flush();
 }
 
 void Link::refuse_all(const Error& error) {
@@ -296,6 +324,9 @@ void Link::end_with(Error cause) {
   changed_.notify();
   for (const auto& [id, channel] : channels_) channel->end(lost());
   options_.on_call = nullptr;
+  on_note_ = nullptr;
+  // Posted, because a note that is being sent or handled may be what ended the link.
+  if (after_last_note_) loop_.post(std::exchange(after_last_note_, nullptr));
   if (const auto on_end = std::exchange(options_.on_end, nullptr)) on_end(*cause_);
 }
 

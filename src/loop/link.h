@@ -42,17 +42,19 @@ class Channel {
   }
 
   void close();
+  uint32_t id() const { return id_; }
   bool over() const { return over_.has_value(); }
   // Runs when either side has closed the channel or the link has ended; at once, if that is so now.
   void when_over(Action action);
-  // For a caller: `observer` is shown the reply as it arrives, or why there will be none.
-  void observe(std::function<void(const Result<std::string_view>&)> observer) {
-    observer_ = std::move(observer);
-  }
+  // For a caller: `observer` is shown the reply as it arrives, and may amend it, or is shown why
+  // there will be none.
+  using Observer = std::function<void(Result<std::string>&)>;
+  void observe(Observer observer) { observer_ = std::move(observer); }
 
  private:
   friend class Link;
   void deliver(wire::Frame frame);
+  void show_to_observer(wire::Frame& reply);
   void end(Error reason);
 
   std::shared_ptr<Link> link_;
@@ -64,7 +66,7 @@ class Channel {
   std::optional<bool> told_;
   std::optional<Error> over_;
   Action when_over_;
-  std::function<void(const Result<std::string_view>&)> observer_;
+  Observer observer_;
   wire::Stream last_stream_ = wire::Stream::in;
   size_t last_size_ = 0;
 };
@@ -105,6 +107,10 @@ class Link : public std::enable_shared_from_this<Link> {
 
   std::shared_ptr<Channel> open(std::string_view request, Fd descriptor = {});
 
+  void note(std::string_view payload);
+  // Until this is called, notes are dropped. `after_last` runs when the link ends, or now if it
+  // has.
+  void on_note(std::function<void(wire::Frame)> handler, Action after_last);
   // Call this at a steady interval. It ends a link that has calls open and ignores its pings.
   void check_pulse();
 
@@ -127,6 +133,8 @@ class Link : public std::enable_shared_from_this<Link> {
   Loop& loop_;
   WatchedFd socket_;
   Options options_;
+  std::function<void(wire::Frame)> on_note_;
+  Action after_last_note_;
   wire::Session session_;
   std::map<uint32_t, Channel*> channels_;
   Event changed_;

@@ -35,7 +35,7 @@ void log(spdlog::level::level_enum level, std::string_view text, const Details& 
     line = Details().add("message", text).append(details).json().substr(1);
   } else {
     const std::string words = details.words();
-    line = printable(concat(text, words.empty() ? "" : " ", words));
+    line = printable(concat(masked(text), words.empty() ? "" : " ", words));
   }
   the_log().logger->log(level, spdlog::string_view_t(line));
 }

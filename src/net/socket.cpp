@@ -51,8 +51,12 @@ Socket::Attempt Socket::try_read() {
     ::ERR_clear_error();
     const int status = ::SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count);
     attempt = tls_attempt(status, count);
+    if (attempt.next == Next::stop && (::SSL_get_shutdown(tls_.get()) & SSL_RECEIVED_SHUTDOWN) == 0)
+      broken_ = true;
   } else {
-    attempt = plain_attempt(::read(fd_.get(), buffer.data(), buffer.size()), Next::wait_to_read);
+    const ssize_t count = ::read(fd_.get(), buffer.data(), buffer.size());
+    attempt = plain_attempt(count, Next::wait_to_read);
+    if (count < 0 && attempt.next == Next::stop) broken_ = true;
   }
   input_.append(buffer.data(), attempt.count);
   return attempt;
@@ -60,9 +64,12 @@ Socket::Attempt Socket::try_read() {
 
 Socket::Attempt Socket::try_write(std::string_view bytes) {
   if (closed_) return {};
-  if (!tls_)
-    return plain_attempt(::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL),
-                         Next::wait_to_write);
+  if (!tls_) {
+    const ssize_t sent = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    // The kernel reports a reset only once, and a read would then find a clean end.
+    if (sent < 0 && errno == ECONNRESET) broken_ = true;
+    return plain_attempt(sent, Next::wait_to_write);
+  }
   size_t count = 0;
   ::ERR_clear_error();
   const int status = ::SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count);
@@ -194,6 +201,55 @@ Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
   co_return passed;
 }
 
+Task<bool> Socket::stream_to(Socket* other) {
+  for (;;) {
+    const bool open = co_await fill_to(1);
+    if (!open) co_return !broken_ && !closed_;
+    const size_t size = unread().size();
+    bool passed = co_await other->write(unread());
+    consume(size);
+    if (passed && size >= kPiece && !tls_ && !other->tls_)
+      passed = co_await splice_arrived_to(other);
+    if (!passed) co_return false;
+  }
+}
+
+Task<bool> Socket::splice_arrived_to(Socket* other) {
+  const Result<Pipe> pipe = make_pipe();
+  if (!pipe) co_return true;
+  ::fcntl(pipe->write.get(), F_SETPIPE_SZ, kSplicedPiece / 4);
+  for (;;) {
+    ssize_t left =
+        ::splice(get(), nullptr, pipe->write.get(), nullptr, kSplicedPiece, SPLICE_F_NONBLOCK);
+    if (left < 0 && errno != EAGAIN) broken_ = true;
+    if (left <= 0) co_return true;
+    while (left > 0) {
+      const Attempt put = plain_attempt(
+          ::splice(pipe->read.get(), nullptr, other->get(), nullptr, left, SPLICE_F_NONBLOCK),
+          Next::wait_to_write);
+      if (put.next == Next::stop && errno == ECONNRESET) other->broken_ = true;
+      left -= static_cast<ssize_t>(put.count);
+      const bool open = co_await other->wait_for(put.next);
+      if (!open) co_return false;
+    }
+  }
+}
+
+std::string Socket::peek(size_t most) const {
+  std::string bytes(most, '\0');
+  bytes.resize(std::max<ssize_t>(0, ::recv(get(), bytes.data(), most, MSG_PEEK)));
+  return bytes;
+}
+
+Task<int> Socket::connected() {
+  pollfd state{.fd = get(), .events = POLLOUT, .revents = 0};
+  while (!closed_ && ::poll(&state, 1, 0) == 0) co_await fd_.writable();
+  int error = ECONNRESET;
+  socklen_t size = sizeof error;
+  ::getsockopt(get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  co_return error;
+}
+
 Task<bool> Socket::delivered() {
   Event never(loop_);
   for (auto pause = 1ms; pause < 4s && !closed_; pause *= 2) {
@@ -228,6 +284,7 @@ void Socket::end_input() {
 void Socket::close() {
   closed_ = true;
   fd_.close();
+  if (when_closed_) std::exchange(when_closed_, nullptr)();
 }
 
 void Socket::abort() {

@@ -17,6 +17,8 @@ class Socket {
  public:
   Socket(Loop& loop, Fd fd);
 
+  // For one that is still connecting. Returns an errno value, or zero.
+  Task<int> connected();
   Task<Result<>> accept_tls(const Tls* tls);
   // Verifies that the certificate is for `host`.
   Task<Result<>> connect_tls(const Tls* tls, std::string host);
@@ -33,6 +35,13 @@ class Socket {
   Task<bool> write(std::string_view bytes);
   // Returns how many bytes went, which is less than `most` if either side ended.
   Task<uint64_t> pass_to(Socket* other, uint64_t most);
+  // Passes on all the rest. False unless the stream ended cleanly, and all of it went.
+  Task<bool> stream_to(Socket* other);
+  // The first bytes that have arrived, which are left to be read.
+  std::string peek(size_t most) const;
+  // Whether the input ended with an error, such as a reset.
+  bool broken() const { return broken_; }
+  void when_closed(Action action) { when_closed_ = std::move(action); }
   // Waits until the peer's machine has acknowledged all that was written. False if it never does.
   Task<bool> delivered();
 
@@ -70,6 +79,8 @@ class Socket {
   Task<bool> wait_for(Next next);
   Task<Result<>> shake_hands();
   Task<uint64_t> splice_to(Socket* other, uint64_t most);
+  // Stops when nothing more has arrived. False if bytes were lost.
+  Task<bool> splice_arrived_to(Socket* other);
 
   Loop& loop_;
   WatchedFd fd_;
@@ -78,6 +89,8 @@ class Socket {
   size_t taken_ = 0;
   bool closed_ = false;
   bool input_ended_ = false;
+  bool broken_ = false;
+  Action when_closed_;
   unsigned calls_since_wait_ = 0;
   std::optional<Clock::duration> idle_limit_;
   std::optional<Clock::time_point> limit_;

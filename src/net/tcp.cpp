@@ -69,6 +69,44 @@ Result<Fd> connect_to(const Address& address) {
   return std::move(*socket);
 }
 
+Result<std::vector<IpAddress>> look_up(const std::string& host) {
+  const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int status = ::getaddrinfo(host.c_str(), nullptr, &hints, &found))
+    return fail(Code::io_error,
+                concat("cannot look up ", quote(host), ": ", ::gai_strerror(status)));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, ::freeaddrinfo);
+  std::vector<IpAddress> addresses;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    if (each->ai_family == AF_INET) {
+      addresses.push_back(IpAddress::from_v4(
+          ntohl(reinterpret_cast<const sockaddr_in*>(each->ai_addr)->sin_addr.s_addr)));
+    } else {
+      std::memcpy(addresses.emplace_back().bytes.data(),
+                  &reinterpret_cast<const sockaddr_in6*>(each->ai_addr)->sin6_addr,
+                  sizeof(in6_addr));
+    }
+  }
+  return addresses;
+}
+
+Fd start_connecting(const IpAddress& address, uint16_t port, int retries) {
+  const sockaddr_in four{AF_INET, htons(port), {htonl(address.v4())}};
+  sockaddr_in6 six{AF_INET6, htons(port)};
+  std::memcpy(&six.sin6_addr, address.bytes.data(), address.bytes.size());
+  Fd socket(::socket(address.is_v4() ? AF_INET : AF_INET6,
+                     SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) return socket;
+  tune_connection(socket);
+  set_option(socket, IPPROTO_TCP, TCP_SYNCNT, retries);
+  const int status =
+      address.is_v4()
+          ? ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&four), sizeof four)
+          : ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&six), sizeof six);
+  if (status != 0 && errno != EINPROGRESS) socket.reset();
+  return socket;
+}
+
 void tune_connection(const Fd& socket) {
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <vector>
+
 #include "base/fd.h"
 #include "core/address.h"
+#include "core/ip_address.h"
 
 // These look names up, and so block.
 namespace carrel::net {
@@ -14,6 +17,12 @@ struct Listener {
 
 Result<Listener> listen_on(const Address& address);
 Result<Fd> connect_to(const Address& address);
+// Never empty.
+Result<std::vector<IpAddress>> look_up(const std::string& host);
+
+// Does not wait: Socket::connected() does. It gives up when it has asked again so many times.
+// Nothing, with errno set, if it fails at once.
+Fd start_connecting(const IpAddress& address, uint16_t port, int retries);
 
 // No delay for small writes, and probes that find a peer which vanished without a word.
 void tune_connection(const Fd& socket);

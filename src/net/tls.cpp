@@ -24,8 +24,7 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
 Result<Tls> Tls::for_server(const std::string& certificate, const std::string& key) {
   CARREL_CHECK(read_file(certificate));
   CARREL_CHECK(read_file(key));
-  Tls tls;
-  CARREL_TRY(tls.context_, make_context(::TLS_server_method()));
+  CARREL_TRY(Tls tls, for_server());
   // Or OpenSSL would ask on the terminal.
   ::SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
   if (::SSL_CTX_use_certificate_chain_file(tls.get(), certificate.c_str()) != 1) {
@@ -39,6 +38,12 @@ Result<Tls> Tls::for_server(const std::string& certificate, const std::string& k
                 concat("cannot use the key ", quote(key), ": ", take_tls_error()),
                 "give the certificate's own key, as PEM without a passphrase");
   }
+  return tls;
+}
+
+Result<Tls> Tls::for_server() {
+  Tls tls;
+  CARREL_TRY(tls.context_, make_context(::TLS_server_method()));
   return tls;
 }
 

@@ -14,6 +14,8 @@ class Tls {
  public:
   // Both files are PEM. The first may hold a chain.
   static Result<Tls> for_server(const std::string& certificate, const std::string& key);
+  // Without a certificate yet.
+  static Result<Tls> for_server();
   // Trusts the system's authorities, or those of SSL_CERT_FILE and SSL_CERT_DIR.
   static Result<Tls> for_client();
 

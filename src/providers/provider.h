@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/diagnosis.h"
+#include "core/mount_plan.h"
 #include "core/plan.h"
 #include "loop/loop.h"
 
@@ -31,6 +32,9 @@ class Machine {
   // Holds for processes that run already too.
   virtual Task<Result<>> enforce(Limits limits) = 0;
 
+  // Its guest must have greeted.
+  virtual Task<Result<>> mount(MountPlan plan) = 0;
+
   virtual void end() = 0;
   // Returns once no process of it is left: how it ended, or an error if it never started.
   virtual Task<Result<std::string>> ended() = 0;
@@ -54,6 +58,9 @@ class Provider {
 
   // Whether all that the environment asks for can be enforced. Allocates nothing.
   virtual Result<> check(const Environment& environment, const Image& image) const = 0;
+
+  // The source of each mount, in their order.
+  virtual Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) = 0;
 
   virtual Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) = 0;
 

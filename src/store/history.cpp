@@ -56,6 +56,29 @@ void Store::append_events(std::vector<NewEvent> events) {
   });
 }
 
+Task<Result<Denials>> Store::list_denials(ConversationKey key) {
+  constexpr int64_t kMostRead = 1000;
+  const auto job = [&]() -> Result<Denials> {
+    Denials denials;
+    const auto take = [&](const Row& row) {
+      const DenialKind kind = parse_denial_kind(row.text(1)).value_or(DenialKind::network);
+      if (row.text(0) == "widened") return denials.resolve(kind, row.text(2));
+      denials.add(
+          {.kind = kind, .target = row.text(2), .quiet = row.number(3) != 0, .remedy = row.text(4)},
+          kMostRead);
+    };
+    CARREL_CHECK(database_.query(
+        "SELECT type, json_extract(details, '$.kind'), json_extract(details, '$.target'), "
+        "json_extract(details, '$.quiet'), coalesce(json_extract(details, '$.remedy'), '') FROM "
+        "(SELECT * FROM events "
+        "WHERE tenant = ? AND conversation = ? AND type IN ('denial', 'widened') ORDER BY seq DESC "
+        "LIMIT ?) ORDER BY seq",
+        {key.tenant, key.id, kMostRead}, take));
+    return denials;
+  };
+  co_return co_await worker_.run(job);
+}
+
 Task<Result<std::vector<AuditEvent>>> Store::list_events(ConversationKey key, int64_t after,
                                                          int64_t limit) {
   const auto job = [&]() -> Result<std::vector<AuditEvent>> {

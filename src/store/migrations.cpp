@@ -104,6 +104,24 @@ std::span<const std::string_view> migrations() {
         revoked_ms INTEGER NOT NULL
       ) STRICT;
       )",
+      R"(
+      CREATE TABLE additions (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        kind INTEGER NOT NULL,
+        target TEXT NOT NULL,
+        source TEXT NOT NULL,
+        writable INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, position),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      CREATE TABLE secrets (
+        name TEXT PRIMARY KEY,
+        sealed TEXT NOT NULL,
+        updated_ms INTEGER NOT NULL
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

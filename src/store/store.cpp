@@ -59,6 +59,31 @@ Result<> write_notices(Sqlite& database, const Conversation& conversation) {
   return {};
 }
 
+Result<> read_additions(Sqlite& database, Conversation& conversation) {
+  return database.query(
+      "SELECT kind, target, source, writable FROM additions WHERE tenant = ? AND conversation = ? "
+      "ORDER BY position",
+      {conversation.tenant, conversation.id}, [&](const Row& row) {
+        conversation.additions.push_back({static_cast<Addition::Kind>(row.number(0)), row.text(1),
+                                          row.text(2), row.number(3) != 0});
+      });
+}
+
+Result<> write_additions(Sqlite& database, const Conversation& conversation) {
+  // None is ever taken away without another in its place.
+  if (conversation.additions.empty()) return {};
+  CARREL_CHECK(database.query("DELETE FROM additions WHERE tenant = ? AND conversation = ?",
+                              {conversation.tenant, conversation.id}));
+  int64_t position = 0;
+  for (const Addition& each : conversation.additions) {
+    CARREL_CHECK(database.query(
+        "INSERT INTO additions VALUES (?, ?, ?, ?, ?, ?, ?)",
+        {conversation.tenant, conversation.id, position++, static_cast<int64_t>(each.kind),
+         each.target, each.source, int64_t{each.writable}}));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Sqlite> Store::open_database(const std::string& path) {
@@ -75,6 +100,7 @@ Task<Result<std::optional<Conversation>>> Store::find_conversation(ConversationK
                                                 {key.tenant, key.id}));
     if (found.empty()) return std::nullopt;
     CARREL_CHECK(read_notices(database_, found.front()));
+    CARREL_CHECK(read_additions(database_, found.front()));
     return std::move(found.front());
   };
   co_return co_await worker_.run(job);
@@ -108,6 +134,7 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
          c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
          c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake}}));
     CARREL_CHECK(write_notices(database_, c));
+    CARREL_CHECK(write_additions(database_, c));
     return revision ? add_revision(*revision) : Result<>();
   };
   const auto job = [&] { return database_.transaction(write); };

@@ -34,6 +34,12 @@ struct StoredImages {
   std::vector<ImageName> names;
 };
 
+struct SealedSecret {
+  std::string name;
+  std::string sealed;
+  int64_t updated_ms = 0;
+};
+
 struct NewEvent {
   ConversationKey conversation;
   AuditEvent event;
@@ -49,7 +55,7 @@ class Store {
   Store(Loop& loop, Sqlite database) : database_(std::move(database)), worker_(loop) {}
 
   Task<Result<std::optional<Conversation>>> find_conversation(ConversationKey key);
-  // These two leave out the notices. A tenant's come in the order of their ids.
+  // These two leave out the notices and additions. A tenant's come in the order of their ids.
   Task<Result<std::vector<Conversation>>> all_conversations();
   Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit);
   // Stores the row, its notices and the revision, or none of them.
@@ -71,6 +77,9 @@ class Store {
   Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, int64_t after,
                                                     int64_t limit);
 
+  // Folded from the newest events that tell of denials and approvals.
+  Task<Result<Denials>> list_denials(ConversationKey key);
+
   // The newest revision of one, or of each by name.
   Task<Result<std::optional<Revision>>> find_environment(std::string name);
   Task<Result<std::vector<Revision>>> list_environments();
@@ -85,6 +94,10 @@ class Store {
   Task<Result<>> delete_image_name(std::string name);
   // False if a name, a conversation or a snapshot still has it.
   Task<Result<bool>> delete_unused_image(std::string digest);
+
+  Task<Result<std::vector<SealedSecret>>> load_secrets();
+  Task<Result<>> save_secret(SealedSecret secret);
+  Task<Result<>> delete_secret(std::string name);
 
   Task<Result<std::vector<Token>>> load_tokens();
   Task<Result<>> save_token(Token token);

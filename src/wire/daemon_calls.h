@@ -141,6 +141,31 @@ struct RevokeTokenCall {
   CARREL_FIELDS(id)
 };
 
+struct SetSecretCall {
+  std::string name;
+  std::string value;
+  CARREL_FIELDS(name, value)
+};
+struct ListSecretsCall {
+  CARREL_FIELDS()
+};
+struct RemoveSecretCall {
+  std::string name;
+  CARREL_FIELDS(name)
+};
+struct DenialsCall {
+  std::string conversation;
+  CARREL_FIELDS(conversation)
+};
+struct ListApprovalsCall {
+  CARREL_FIELDS()
+};
+struct DecideCall {
+  std::string id;
+  bool approve = false;
+  CARREL_FIELDS(id, approve)
+};
+
 struct StatusCall {
   CARREL_FIELDS()
 };
@@ -157,8 +182,9 @@ using DaemonCall =
                  RemoveCall, TakeAwayCall, NoticesCall, EventsCall, ForkCall, SnapshotCall,
                  ApplyEnvironmentCall, ListEnvironmentsCall, RemoveEnvironmentCall, PullImageCall,
                  ImportImageCall, CommitImageCall, ListImagesCall, RemoveImageCall, CollectCall,
-                 CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall,
-                 StopCall>;
+                 CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall, StopCall,
+                 SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
+                 DecideCall>;
 
 struct DaemonRequest {
   DaemonCall call;

@@ -36,7 +36,8 @@ enum class Kind : uint8_t {
   pong,     // callee
   tell,     // callee: lines for standard error, perhaps none. One at a time on a channel.
   told,     // caller: whether those, and all output before them, were written
-  last = told,
+  note,     // both, on no channel: see notes.h
+  last = note,
 };
 
 // The caller writes `in`; the callee writes `out` and `err`.

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/mount_plan.h"
 #include "core/plan.h"
 
 namespace carrel::wire {
@@ -26,7 +27,7 @@ struct Feature {
 
 // A Plan comes with the guest's end of its stream attached. The reply is sent when the sandbox has
 // ended and holds a sentence on how; `eof` asks for that end.
-using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe>;
+using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan>;
 
 // The descriptors that the launcher starts with.
 inline constexpr int kLauncherStream = 0;

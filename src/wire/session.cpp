@@ -32,6 +32,7 @@ bool may_send(Role sender, Kind kind) {
     case Kind::data:
     case Kind::eof:
     case Kind::credit:
+    case Kind::note:
       return true;
   }
   return false;
@@ -66,10 +67,12 @@ Result<> Session::check_header(const Header& header) const {
   size_t largest = kLargestData;
   if (header.kind == Kind::hello) largest = kLargestHello;
   if (header.kind == Kind::resize) largest = kLargestHello;
-  if (header.kind == Kind::open) largest = kLargestRequest;
+  if (header.kind == Kind::open || (header.kind == Kind::note && peer == Role::caller))
+    largest = kLargestRequest;
   if (header.length > largest) return violation("an oversized frame");
   const bool needs_descriptor = header.kind == Kind::handoff;
-  if (header.kind != Kind::open && header.has_descriptor != needs_descriptor) {
+  if (header.kind != Kind::open && header.kind != Kind::note &&
+      header.has_descriptor != needs_descriptor) {
     return violation("a descriptor out of place");
   }
   return {};
@@ -120,6 +123,7 @@ Result<bool> Session::admit(const Frame& frame) {
   }
   if (frame.kind == Kind::ping) queue(Kind::pong, 0, Stream::in, {});
   if (frame.kind == Kind::ping || frame.kind == Kind::pong) return false;
+  if (frame.kind == Kind::note) return true;
   if (frame.kind == Kind::open) {
     if (frame.channel <= last_channel_) return violation("a channel number that was used before");
     last_channel_ = frame.channel;
@@ -181,6 +185,10 @@ uint32_t Session::open(std::string_view request, Fd descriptor) {
 
 void Session::close(uint32_t channel) {
   if (channels_.erase(channel) > 0) queue(Kind::close, channel, Stream::in, {});
+}
+
+void Session::note(std::string_view payload, Fd descriptor) {
+  queue(Kind::note, 0, Stream::in, payload, std::move(descriptor));
 }
 
 void Session::ping() { queue(Kind::ping, 0, Stream::in, {}); }

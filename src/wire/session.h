@@ -30,6 +30,7 @@ class Session {
   uint32_t open(std::string_view request, Fd descriptor = {});
   void close(uint32_t channel);
   void ping();
+  void note(std::string_view payload, Fd descriptor = {});
 
   // How many bytes the peer will take on a stream now.
   size_t room(uint32_t channel, Stream stream) const;

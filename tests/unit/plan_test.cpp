@@ -52,7 +52,7 @@ TEST(HostIds, NeverIncludeTheHostsRoot) {
 
 TEST(Plan, IsolatesOnEveryMachine) {
   for (const MachineFacts& machine : every_machine()) {
-    const Plan plan = plan_sandbox({.sandbox = "s", .image = "i"}, machine);
+    const Plan plan = plan_sandbox({.sandbox = "s", .host_image = "i"}, machine);
     EXPECT_EQ(plan.namespaces | steps_of<step::Unshare>(plan.early).at(0).namespaces,
               uint64_t{CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
                        CLONE_NEWUTS | CLONE_NEWCGROUP});

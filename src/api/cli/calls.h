@@ -50,6 +50,14 @@ Reply serve(Caller* caller, wire::ListImagesCall call);
 Reply serve(Caller* caller, wire::RemoveImageCall call);
 Reply serve(Caller* caller, wire::CollectCall call);
 
+// In boundary_calls.cpp.
+Reply serve(Caller* caller, wire::SetSecretCall call);
+Reply serve(Caller* caller, wire::ListSecretsCall call);
+Reply serve(Caller* caller, wire::RemoveSecretCall call);
+Reply serve(Caller* caller, wire::DenialsCall call);
+Reply serve(Caller* caller, wire::ListApprovalsCall call);
+Reply serve(Caller* caller, wire::DecideCall call);
+
 // In operator_calls.cpp.
 Reply serve(Caller* caller, wire::ApplyEnvironmentCall call);
 Reply serve(Caller* caller, wire::ListEnvironmentsCall call);

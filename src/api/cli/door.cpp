@@ -27,7 +27,11 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
   });
   Reply reply =
       std::visit([&](auto& each) { return serve(&caller, std::move(each)); }, request->call);
-  const Result<wire::Finish> outcome = co_await std::move(reply);
+  Result<wire::Finish> outcome = co_await std::move(reply);
+  if (!outcome) outcome.error() = masked(outcome.error());
+  if (outcome) {
+    for (std::string& remark : outcome->remarks) remark = masked(remark);
+  }
   caller.client->answer(outcome);
 }
 

@@ -10,23 +10,64 @@
 namespace carrel::api {
 namespace {
 
+Table boundary_rows(const Boundary& boundary, bool with_sources) {
+  Table rows;
+  for (const HostMount& mount : boundary.mounts) {
+    rows.push_back(
+        {mount.writable ? "writes" : "reads",
+         with_sources ? concat(mount.target, " (", plain_path(mount.source), ")") : mount.target});
+    for (const Guard& guard : mount.guards) {
+      if (guard.hides || mount.writable)
+        rows.push_back({guard.hides ? "  hidden" : "  protected", guard.path});
+    }
+  }
+  if (boundary.mounts.empty()) rows.push_back({"reads, writes", "only its own files"});
+  const Network& network = boundary.network;
+  for (const HostRule& rule : network.allow) {
+    const auto mapped = network.hosts.find(rule.host);
+    rows.push_back(
+        {"reaches",
+         concat(rule.text(), rule.port == 0 ? ", ports 80 and 443" : "",
+                with_sources && mapped != network.hosts.end() ? ", at " + mapped->second : "")});
+  }
+  if (network.allow.empty()) rows.push_back({"reaches", "nothing but its own loopback"});
+  for (const Injection& each : network.inject)
+    rows.push_back({"injects", concat(each.header, " for ", each.host.text())});
+  for (const HostRule& rule : boundary.quiet.hosts) rows.push_back({"quiet", rule.text()});
+  for (const std::string& glob : boundary.quiet.paths) rows.push_back({"quiet", glob});
+  return rows;
+}
+
+wire::Finish with_warnings(const EnvironmentView& view) {
+  wire::Finish finish;
+  for (const std::string& warning : view.warnings) finish.remarks.push_back("warning: " + warning);
+  return finish;
+}
+
 Reply report_check(const Caller* caller, const EnvironmentView& view) {
   const Environment& environment = *view.environment;
   const SandboxFacts facts{.conversation = "", .environment = environment, .image = view.image};
   std::vector<std::string> names;
   for (const auto& [name, value] : environment.variables) names.push_back(name);
-  return report(
-      caller, environment_json(view),
-      {{"name", environment.name},
-       {"image", environment.image == kHostImage
-                     ? environment.image
-                     : concat(environment.image, " (", short_digest(view.image->digest), ")")},
-       {"provider", environment.provider},
-       {"variables", names.empty() ? "-" : join(names, ", ")},
-       {"sleep_after", format_duration(environment.lifetime.sleep_after)},
-       {"reset_after", format_duration(environment.lifetime.reset_after)},
-       {"shell tools", environment.shell_tools ? "offered" : "withheld"},
-       {"boundary", describe_boundary(facts)}});
+  Table rows{
+      {"name", environment.name},
+      {"image", environment.image == kHostImage
+                    ? environment.image
+                    : concat(environment.image, " (", short_digest(view.image->digest), ")")},
+      {"provider", environment.provider},
+      {"variables", names.empty() ? "-" : join(names, ", ")},
+      {"sleep_after", format_duration(environment.lifetime.sleep_after)},
+      {"reset_after", format_duration(environment.lifetime.reset_after)},
+      {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
+  std::ranges::move(boundary_rows(environment.boundary, caller->who->scope.admin),
+                    std::back_inserter(rows));
+  rows.push_back({"boundary", describe_boundary(facts)});
+  return report(caller, environment_json(view), rows, with_warnings(view));
+}
+
+Reply report_applied(const Caller* caller, const EnvironmentView& view) {
+  return report(caller, environment_json(view), Table(1, std::vector(1, view.revision.name)),
+                with_warnings(view));
 }
 
 Reply report_environments(const Caller* caller, const std::vector<EnvironmentView>& views) {
@@ -69,12 +110,12 @@ Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
   }
   if (call.only_check) {
     CARREL_CO_TRY(const EnvironmentView checked,
-                  environments.check(*caller->who, *file, call.name));
+                  co_await environments.check(caller->who, *file, call.name));
     co_return co_await report_check(caller, checked);
   }
   CARREL_CO_TRY(const EnvironmentView view,
                 co_await environments.apply(caller->who, *file, call.name));
-  co_return co_await report_word(caller, environment_json(view), view.revision.name);
+  co_return co_await report_applied(caller, view);
 }
 
 Reply serve(Caller* caller, wire::ListEnvironmentsCall /*call*/) {

@@ -102,7 +102,9 @@ Reply serve(Caller* caller, wire::ExecCall call) {
     co_await send_result(caller, mailbox, notices,
                          result_json(exit, output, sandbox->generation()));
   }
-  const int status = exit.network_denied && !exit.timed_out ? kStatusDenied : exit_code(exit);
+  const int status = call.command.watch_denials && exit.denials.blocks() && !exit.timed_out
+                         ? kStatusDenied
+                         : exit_code(exit);
   co_return wire::Finish{static_cast<uint8_t>(status),
                          exit_remarks(exit, call.command, sandbox->environment().limits)};
 }

@@ -80,6 +80,11 @@ Result<McpSessions::Session> session_of(const Exchange& x, const std::string& id
               "send initialize again; the conversation and its files are still there");
 }
 
+constexpr auto kMcpQuery =
+    std::to_array<Parameter>({{"interactive", Parameter::Type::boolean, false,
+                               "Let requests for access wait in /v1/approvals. Otherwise they are "
+                               "denied at once, unless an admin's client offers elicitation."}});
+
 Handled post(Exchange* x) {
   CARREL_CO_CHECK(check_origin(x->head()));
   Result<json::value> message = co_await x->read_json();
@@ -104,7 +109,9 @@ Handled post(Exchange* x) {
   mcp::Sender sender{
       .who = x->who(),
       .notify = [x](json::value progress) { return send_progress(x, std::move(progress)); },
-      .cancellation = &x->cancellation};
+      .cancellation = &x->cancellation,
+      .takes_requests = !id.empty() && x->wants_events(),
+      .interactive = x->query.flag("interactive")};
   const std::optional<json::value> response =
       co_await session.server->handle(std::move(*message), &sender);
   Result<> sent = x->cancellation.check();
@@ -140,6 +147,7 @@ std::vector<Route> mcp_routes() {
        .path = kPath,
        .operation = "mcp",
        .summary = "MCP over streamable HTTP, with a handshake or stateless.",
+       .query = kMcpQuery,
        .takes = kJsonType,
        .statuses = "200 202",
        .gives = "JsonRpc",

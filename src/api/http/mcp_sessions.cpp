@@ -32,9 +32,8 @@ void McpSessions::add(const ConversationKey& conversation, const std::string& id
         std::ranges::min_element(sessions, {}, [](const auto& each) { return each.second.used; }));
   }
   const Target target{.conversation = conversation.id, .must_exist = true};
-  Session& session = sessions[id] = {.workspace = std::make_shared<mcp::Workspace>(
-                                         services_.loop, services_.conversations, target),
-                                     .used = now};
+  Session& session = sessions[id] = {
+      .workspace = std::make_shared<mcp::Workspace>(services_, target), .used = now};
   if (!id.empty())
     session.server = std::make_shared<mcp::Server>(services_.loop, session.workspace);
 }

@@ -26,8 +26,21 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Result",
      "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean stdout:string "
      "stderr:string "
-     "truncated:boolean duration_ms:integer generation:integer denials:[Denial] notices:[Notice]"},
+     "truncated:boolean duration_ms:integer generation:integer denials:[Denial] "
+     "unlisted_denials:integer notices:[Notice]"},
     {"Denial", "kind:(network|path|tool) target:string resolved:boolean quiet:boolean"},
+    {"StoredDenial", "+Denial remedy:string"},
+    {"DenialList", "denials:[StoredDenial]"},
+    {"Approval",
+     "id:string status:(pending|approved|denied) tenant:string conversation:string? "
+     "environment:string kind:(network|path|tool) target:string reason:string cause:string? "
+     "created:string expires:string"},
+    {"ApprovalList", "approvals:[Approval] next_cursor:string?"},
+    {"Secret", "name:string updated:string readable:boolean"},
+    {"SecretList", "secrets:[Secret] next_cursor:string?"},
+    {"Mount", "target:string mode:(ro|rw) protect:[string] hide:[string] approved:[string]"},
+    {"Network", "allow:[string] inject:[Injection]"},
+    {"Injection", "host:string header:string"},
     {"OutputEvent", "type:(stdout|stderr) data:string"},
     {"ResultEvent", "type:(result) +Result"},
     {"ErrorEvent", "type:(error) +Error"},
@@ -42,7 +55,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Environment",
      "name:string revision:integer updated:string? image:string image_digest:string? "
      "provider:string env:{string} "
-     "limits:Limits lifetime:Lifetime shell:boolean problem:string? source:string?"},
+     "limits:Limits lifetime:Lifetime mounts:[Mount] network:Network warnings:[string] "
+     "shell:boolean problem:string? source:string?"},
     {"Limits", "memory_bytes:integer? processes:integer? cpus:number? disk_bytes:integer?"},
     {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer"},
     {"EnvironmentList", "environments:[Environment] next_cursor:string?"},

@@ -56,6 +56,15 @@ std::string stated_version(const json::object* params) {
   return text_at(object_at(params, "_meta"), kVersionKey);
 }
 
+const json::object* stated_capabilities(const json::object* params) {
+  return object_at(object_at(params, "_meta"), kCapabilitiesKey);
+}
+
+bool offers_forms(const json::object* capabilities) {
+  const json::object* modes = object_at(capabilities, "elicitation");
+  return modes != nullptr && (modes->contains("form") || !modes->contains("url"));
+}
+
 RpcError unsupported_version(std::string_view version) {
   return {kUnsupportedVersion, concat("the protocol version ", quote(version), " is not supported"),
           json::object{{"supported", stateless_versions()}, {"requested", to_utf8(version)}}};
@@ -65,7 +74,7 @@ RpcResult<Era> check_stateless(const json::object* params) {
   const std::string version = stated_version(params);
   if (!version.empty() && version != kStatelessVersion)
     return std::unexpected(unsupported_version(version));
-  if (version.empty() || object_at(object_at(params, "_meta"), kCapabilitiesKey) == nullptr) {
+  if (version.empty() || stated_capabilities(params) == nullptr) {
     return rpc_fail(kInvalidParams,
                     concat("params._meta needs ", kVersionKey, " and ", kCapabilitiesKey));
   }
@@ -87,7 +96,7 @@ json::object discover_result() {
 }
 
 void mark_stateless(json::object& result, std::string_view method) {
-  result["resultType"] = "complete";
+  result.emplace("resultType", "complete");
   result["_meta"].emplace_object()[kServerInfoKey] = server_info();
   if (method != "server/discover" && method != "tools/list") return;
   // Descriptions follow the environment, which can get a new revision at any time.

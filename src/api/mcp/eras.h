@@ -12,6 +12,9 @@ inline constexpr std::string_view kStatelessVersion = "2026-07-28";
 bool is_handshake_version(std::string_view version);
 // The one in a request's _meta; empty if there is none.
 std::string stated_version(const json::object* params);
+const json::object* stated_capabilities(const json::object* params);
+// Whether a client with these capabilities can show its user a form.
+bool offers_forms(const json::object* capabilities);
 RpcError unsupported_version(std::string_view version);
 // Whether the _meta has all that the stateless era wants.
 RpcResult<Era> check_stateless(const json::object* params);

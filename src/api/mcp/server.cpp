@@ -47,6 +47,7 @@ Task<std::optional<json::value>> Server::handle(json::value message, Sender* sen
 }
 
 Task<std::optional<json::value>> Server::handle_one(json::value message, Sender* sender) {
+  if (is_response(message)) take_response(message);
   if (closed_ || is_response(message)) co_return std::nullopt;
   const json::value id = id_of(message);
   RpcResult<Request> request = parse_request(std::move(message));
@@ -84,6 +85,50 @@ void Server::take_notification(const Request& request) {
     found->second->cancel();
 }
 
+Elicitation Server::elicitation_for(const json::object& params, Era era,
+                                    const Sender& sender) const {
+  if (era == Era::stateless)
+    return offers_forms(stated_capabilities(&params)) ? Elicitation::in_result : Elicitation::none;
+  return client_elicits_ && sender.takes_requests ? Elicitation::by_request : Elicitation::none;
+}
+
+Task<std::optional<json::object>> Server::elicit(json::object question, const Sender* sender,
+                                                 Cancellation* withdrawn) {
+  const std::string id = "carrel-" + random_id();
+  const auto asked = questions_[id] = std::make_shared<Question>(Event(loop_));
+  const AtExit forget([&] { questions_.erase(id); });
+  withdrawn->when_cancelled([asked] {
+    asked->is_open = false;
+    asked->changed.notify();
+  });
+  json::value request = notification("elicitation/create", std::move(question));
+  request.as_object()["id"] = id;
+  co_await sender->notify(request);
+  while (asked->is_open) co_await asked->changed.wait();
+  if (!withdrawn->cancelled()) co_return asked->answer;
+  json::object about;
+  about["requestId"] = id;
+  const json::value withdrawal = notification("notifications/cancelled", std::move(about));
+  co_await sender->notify(withdrawal);
+  co_return std::nullopt;
+}
+
+void Server::take_response(const json::value& message) {
+  const auto found = questions_.find(text_at(message.if_object(), "id"));
+  if (found == questions_.end() || !std::exchange(found->second->is_open, false)) return;
+  if (const json::object* result = object_at(message.if_object(), "result"))
+    found->second->answer = *result;
+  found->second->changed.notify();
+}
+
+void Server::stop_asking() {
+  client_elicits_ = false;
+  for (const auto& [id, question] : questions_) {
+    question->is_open = false;
+    question->changed.notify();
+  }
+}
+
 void Server::cancel_all() {
   closed_ = true;
   for (const auto& [id, state] : open_) state->cancel();
@@ -92,9 +137,12 @@ void Server::cancel_all() {
 Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
                                    std::shared_ptr<CallState> state) {
   if (request.method == "tools/call")
-    co_return co_await call_tool(std::move(request.params), sender, state);
+    co_return co_await call_tool(std::move(request.params), era, sender, state);
   if (request.method == "tools/list") co_return co_await list_tools(sender->who);
-  if (request.method == "initialize") co_return initialize_result(request.params);
+  if (request.method == "initialize") {
+    client_elicits_ = offers_forms(object_at(&request.params, "capabilities"));
+    co_return initialize_result(request.params);
+  }
   if (request.method == "server/discover") co_return discover_result();
   if (request.method == "ping" && era == Era::handshake) co_return json::object();
   co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
@@ -108,7 +156,7 @@ Task<RpcResult<>> Server::list_tools(const Authority* who) {
   co_return result;
 }
 
-Task<RpcResult<>> Server::call_tool(json::object params, Sender* sender,
+Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender,
                                     std::shared_ptr<CallState> state) {
   const json::string* name = string_at(&params, "name");
   if (name == nullptr) co_return rpc_fail(kInvalidParams, "tools/call needs a name");
@@ -134,11 +182,18 @@ Task<RpcResult<>> Server::call_tool(json::object params, Sender* sender,
                 .who = sender->who,
                 .arguments = std::move(*arguments),
                 .state = state};
+  call.interactive = sender->interactive;
+  call.elicitation = elicitation_for(params, era, *sender);
+  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
+    return elicit(std::move(question), sender, withdrawn);
+  };
+  call.params = std::move(params);
   Result<ToolResult> result = co_await (*tool)->run(std::move(call));
   state->finished = true;
   state->changed.notify();
   // No progress may follow the response.
   while (state->reporting) co_await state->changed.wait();
+  if (result && result->interim) co_return std::move(*result->interim);
   const News news = co_await workspace_->take_news(sender->who);
   // A cancelled call gets no response, so the news must wait for the next one.
   if (state->cancellation.cancelled()) {

@@ -15,6 +15,9 @@ struct Sender {
   Cancellation* cancellation = nullptr;
   // What the response carries. It counts as told only once that has arrived.
   News carried;
+  // Whether notify() reaches the client, and its answer can find this session.
+  bool takes_requests = true;
+  bool interactive = false;
 };
 
 // One client's MCP session, whatever carries its messages.
@@ -27,22 +30,35 @@ class Server {
   // that was cancelled.
   Task<std::optional<json::value>> handle(json::value message, Sender* sender);
   void cancel_all();
+  // The client can send nothing more, so no question of ours will be answered.
+  void stop_asking();
 
  private:
   Task<std::optional<json::value>> handle_one(json::value message, Sender* sender);
   Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
                              std::shared_ptr<CallState> state);
   Task<RpcResult<>> list_tools(const Authority* who);
-  Task<RpcResult<>> call_tool(json::object params, Sender* sender,
+  Task<RpcResult<>> call_tool(json::object params, Era era, Sender* sender,
                               std::shared_ptr<CallState> state);
   static Task<> report_progress(json::value token, const Sender* sender,
                                 std::shared_ptr<CallState> state);
+  Elicitation elicitation_for(const json::object& params, Era era, const Sender& sender) const;
+  Task<std::optional<json::object>> elicit(json::object question, const Sender* sender,
+                                           Cancellation* withdrawn);
+  void take_response(const json::value& message);
   void take_notification(const Request& request);
 
   Loop& loop_;
   std::shared_ptr<Workspace> workspace_;
   EraTracker eras_;
   bool closed_ = false;
+  bool client_elicits_ = false;
+  struct Question {
+    Event changed;
+    bool is_open = true;
+    std::optional<json::object> answer;
+  };
+  std::map<std::string, std::shared_ptr<Question>> questions_;
   // By the id's JSON text.
   std::map<std::string, std::shared_ptr<CallState>> open_;
 };

@@ -15,21 +15,24 @@ std::string describe_status(const SandboxFacts& facts) {
 }
 
 json::object status_json(const SandboxFacts& facts, const std::string& directory) {
-  return {{"conversation", facts.conversation ? json::value(*facts.conversation) : json::value()},
-          {"state", state_name(facts.state)},
-          {"generation", facts.generation},
-          {"environment", facts.environment.name},
-          {"image", facts.environment.image},
-          {"provider", facts.environment.provider},
-          {"cwd", to_utf8(directory)},
-          {"persistent", facts.conversation.has_value()},
-          {"lifetime", describe_lifetime(facts)},
-          {"boundary", json::object{{"summary", describe_boundary(facts)},
-                                    {"network", "none"},
-                                    {"mounts", json::array()},
-                                    {"limits", limits_json(facts.environment.limits)}}},
-          {"tools", offered_tools_json(facts)},
-          {"missing_tools", missing_tools_json(facts)}};
+  const Boundary& boundary = facts.environment.boundary;
+  return {
+      {"conversation", facts.conversation ? json::value(*facts.conversation) : json::value()},
+      {"state", state_name(facts.state)},
+      {"generation", facts.generation},
+      {"environment", facts.environment.name},
+      {"image", facts.environment.image},
+      {"provider", facts.environment.provider},
+      {"cwd", to_utf8(directory)},
+      {"persistent", facts.conversation.has_value()},
+      {"lifetime", describe_lifetime(facts)},
+      {"boundary", json::object{{"summary", describe_boundary(facts)},
+                                {"network", boundary.network.allow.empty() ? "none" : "allow_list"},
+                                {"hosts", network_json(boundary.network)},
+                                {"mounts", mounts_json(boundary.mounts)},
+                                {"limits", limits_json(facts.environment.limits)}}},
+      {"tools", offered_tools_json(facts)},
+      {"missing_tools", missing_tools_json(facts)}};
 }
 
 Task<Result<ToolResult>> report_status(ToolCall call) {

@@ -44,8 +44,7 @@ class Connection {
       : loop_(services.loop),
         mailbox_{&services.conversations, who, target.conversation},
         client_(std::move(client)),
-        server_(loop_,
-                std::make_shared<Workspace>(loop_, services.conversations, std::move(target))),
+        server_(loop_, std::make_shared<Workspace>(services, std::move(target))),
         writing_(loop_),
         changed_(loop_) {}
 
@@ -61,6 +60,7 @@ class Connection {
       const std::vector<Line> lines = open ? reader.feed(frame->payload) : reader.finish();
       for (const Line& line : lines) co_await self->take(&line);
     }
+    self->server_.stop_asking();
     while (self->open_requests_ > 0) co_await self->changed_.wait();
   }
 
@@ -74,7 +74,8 @@ class Connection {
     // Past these bounds nothing more is read until a call ends, which slows the client and spares
     // us.
     const size_t size = line->text.size();
-    const bool is_notification = message->is_object() && !message->get_object().contains("id");
+    const bool is_notification =
+        (message->is_object() && !message->get_object().contains("id")) || is_response(*message);
     while (!is_notification &&
            (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestJson)) {
       co_await changed_.wait();
@@ -118,7 +119,7 @@ class Connection {
 
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Target target) {
-  CARREL_CO_CHECK(co_await services->conversations.describe(who, target));
+  CARREL_CO_CHECK(co_await services->conversations.describe(who, target, true));
   auto connection =
       std::make_shared<Connection>(*services, who, std::move(client), std::move(target));
   co_await Connection::run(std::move(connection));

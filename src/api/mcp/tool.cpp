@@ -9,8 +9,8 @@ namespace carrel::api::mcp {
 namespace {
 
 std::span<const Tool> all_tools() {
-  static const std::array tools{bash_tool(), read_file_tool(), write_file_tool(), edit_file_tool(),
-                                workspace_status_tool()};
+  static const std::array tools{bash_tool(),      read_file_tool(),        write_file_tool(),
+                                edit_file_tool(), workspace_status_tool(), request_access_tool()};
   return tools;
 }
 
@@ -52,7 +52,10 @@ json::array offered_tools_json(const SandboxFacts& facts) {
         {"name", tool.name},
         {"description", tool.describe(facts)},
         {"inputSchema", object_schema(tool.parameters)},
-        {"annotations", json::object{{"readOnlyHint", tool.read_only}, {"openWorldHint", false}}}});
+        {"annotations",
+         json::object{{"readOnlyHint", tool.read_only},
+                      {"openWorldHint",
+                       tool.needs_shell && !facts.environment.boundary.network.allow.empty()}}}});
   }
   return offered;
 }
@@ -79,8 +82,8 @@ Result<const Tool*> find_offered_tool(std::string_view name, const SandboxFacts&
 }
 
 std::string error_text(const Error& error) {
-  return concat(code_name(error.code), ": ", error.message,
-                error.hint.empty() ? "" : "\nhint: ", error.hint);
+  return masked(concat(code_name(error.code), ": ", error.message,
+                       error.hint.empty() ? "" : "\nhint: ", error.hint));
 }
 
 json::object tool_result_json(Result<ToolResult> outcome, const News& news) {

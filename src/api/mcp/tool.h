@@ -23,12 +23,24 @@ struct CallState {
   uint64_t output_bytes = 0;
 };
 
+// How the client can put a question to its user: by a request of ours, or by a result that it
+// answers with the same call again.
+enum class Elicitation : uint8_t { none, by_request, in_result };
+
 struct ToolCall {
   Workspace* workspace = nullptr;
   const Authority* who = nullptr;
   Arguments arguments;
   std::shared_ptr<CallState> state;
+  // Those of the request, less the arguments.
+  json::object params;
+  bool interactive = false;
+  Elicitation elicitation = Elicitation::none;
+  // Nothing if the client failed to ask, or the question was withdrawn.
+  std::function<Task<std::optional<json::object>>(json::object question, Cancellation* withdrawn)>
+      elicit;
 
+  bool is_interactive() const { return interactive || workspace->target().interactive; }
   // Fails if the call was cancelled in the meantime.
   Task<Result<std::shared_ptr<Sandbox>>> sandbox() const;
 };
@@ -44,6 +56,8 @@ struct ToolResult {
   std::vector<std::string> remarks;
   std::optional<json::object> structured;
   bool is_error = false;
+  // If set, the call is not over, and this is the whole result.
+  std::optional<json::object> interim;
 };
 
 struct Tool {
@@ -61,6 +75,7 @@ Tool read_file_tool();
 Tool write_file_tool();
 Tool edit_file_tool();
 Tool workspace_status_tool();
+Tool request_access_tool();
 
 // These three share one rule, so a tool is listed exactly when it can be called.
 json::array offered_tools_json(const SandboxFacts& facts);

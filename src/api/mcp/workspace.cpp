@@ -4,8 +4,11 @@
 
 namespace carrel::api::mcp {
 
-Workspace::Workspace(Loop& loop, Conversations& conversations, Target target)
-    : conversations_(conversations), target_(std::move(target)), acquiring_(loop) {
+Workspace::Workspace(const Services& services, Target target)
+    : services_(services),
+      conversations_(services.conversations),
+      target_(std::move(target)),
+      acquiring_(services.loop) {
   // The client may be resuming a transcript that describes the files of an earlier connection.
   if (!target_.conversation) {
     remarks_.emplace_back(
@@ -28,6 +31,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who) {
     facts->state = ConversationState::running;
     facts->generation = own_->generation();
     facts->environment = own_->environment();
+    facts->environment.boundary = own_->warden().in_force();
     facts->image = own_->origin().image;
   }
   co_return facts;
@@ -39,7 +43,9 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who) 
   CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox, co_await conversations_.acquire(who, target_));
   notice_change(*sandbox);
   if (target_.conversation) {
-    // Our copy of the file is stored now. Sending it again would undo later revisions.
+    // Our flags and our copy of the file are stored now. Sending them again would undo later
+    // changes.
+    target_.additions.clear();
     if (std::holds_alternative<EnvironmentFile>(target_.environment))
       target_.environment = sandbox->environment().name;
   } else {
@@ -66,7 +72,7 @@ Task<News> Workspace::take_news(const Authority* who) {
   for (const Notice& notice : pending) {
     if (!delivered_.insert(notice.id).second) continue;
     news.notices.push_back(notice);
-    if (notice.reason == Reason::stale_image) continue;
+    if (notice.reason == Reason::stale_image || notice.reason == Reason::stale_tools) continue;
     const bool stands = told_ == Reason::sandbox_reset && notice.reason != Reason::sandbox_reset;
     // A loss from before this session used any sandbox explains none that it meets later.
     if (!stands && !disk_.empty() && notice.generation >= (met_ ? met_->generation : generation_)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/services.h"
 #include "conversations/conversations.h"
 
 namespace carrel::api::mcp {
@@ -16,7 +17,11 @@ struct News {
 // what the model has yet to be told.
 class Workspace {
  public:
-  Workspace(Loop& loop, Conversations& conversations, Target target);
+  Workspace(const Services& services, Target target);
+
+  Loop& loop() const { return services_.loop; }
+  Approvals& approvals() const { return services_.approvals; }
+  const Target& target() const { return target_; }
 
   // Starts no sandbox.
   Task<Result<SandboxFacts>> facts(const Authority* who);
@@ -32,6 +37,7 @@ class Workspace {
  private:
   void notice_change(const Sandbox& sandbox);
 
+  const Services& services_;
   Conversations& conversations_;
   Target target_;
   Clock::time_point connected_ = Clock::now();

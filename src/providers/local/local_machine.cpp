@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "base/text.h"
+
 namespace carrel::local {
 
 // Outlives the LocalMachine, until the launcher has reaped the guest.
@@ -90,6 +92,21 @@ Task<Result<>> LocalMachine::enforce(Limits limits) {
   }
   enforced_ = limits;
   co_return Result<>();
+}
+
+Task<Result<>> LocalMachine::mount(MountPlan plan) {
+  plan.sandbox = life_->placement.sandbox;
+  plan.ids = life_->context.facts.ids;
+  const wire::LauncherCall call = plan;
+  const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
+  const Result<std::string> mounted = co_await launcher->ask(call);
+  if (mounted) co_return Result<>();
+  Error error = mounted.error();
+  error.message = concat("the mount at ", quote(plan.target), ": ", error.message);
+  // Those two would say that the conversation, or the caller's right to it, is missing.
+  if (error.code == Code::not_found || error.code == Code::forbidden)
+    error.code = Code::unenforceable;
+  co_return std::unexpected(error);
 }
 
 void LocalMachine::end() { life_->launch->send(wire::Kind::eof, wire::Stream::in); }

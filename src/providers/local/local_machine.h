@@ -32,6 +32,7 @@ class LocalMachine final : public Machine {
   std::string disk() const override;
   Task<Result<>> keep_disk() override;
   Task<Result<>> enforce(Limits limits) override;
+  Task<Result<>> mount(MountPlan plan) override;
   void end() override;
   Task<Result<std::string>> ended() override;
 

@@ -1,8 +1,10 @@
 #include "providers/local/local_provider.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "loop/log.h"
 #include "providers/local/host_facts.h"
+#include "providers/local/mount_sources.h"
 
 namespace carrel::local {
 
@@ -87,6 +89,12 @@ Result<> LocalProvider::check(const Environment& environment, const Image& image
   // That no sandbox can be had at all is start()'s to report, and the more useful thing to hear.
   if (unusable_) return {};
   return check_machine(environment.limits, image, facts_);
+}
+
+Task<Result<std::vector<MountSource>>> LocalProvider::locate(const Boundary* boundary) {
+  if (boundary->mounts.empty()) co_return std::vector<MountSource>();
+  const auto job = [&] { return locate_sources(*boundary, parent_of(settings_.folder)); };
+  co_return co_await locator_.run(job);
 }
 
 Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,

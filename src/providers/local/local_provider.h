@@ -35,6 +35,7 @@ class LocalProvider final : public Provider {
   void forget(const Image& image) { pools_.forget(image); }
 
   Result<> check(const Environment& environment, const Image& image) const override;
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
   Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
     return disks_.open(std::move(disk));
@@ -60,6 +61,8 @@ class LocalProvider final : public Provider {
   Loop& loop_;
   Settings settings_;
   Worker worker_;
+  // Apart, because a source may be on a file system that hangs.
+  Worker locator_{loop_};
   Disks disks_;
   MachineFacts facts_;
   std::optional<Error> unusable_;

@@ -6,7 +6,7 @@ import http from "node:http";
 import { buffer } from "node:stream/consumers";
 
 import { onHost } from "./images.mjs";
-import { until } from "./install.mjs";
+import { PROGRAMS, until } from "./install.mjs";
 
 export const USER = "ada";
 export const PASSWORD = "open:sésame";
@@ -32,6 +32,7 @@ export async function startRegistry(install, { auth, tls } = {}) {
   };
   const path = install.write("registry.yml", JSON.stringify(settings));
   const child = install.spawn([...install.user.prefix, "docker-registry", "serve", path], {
+    env: { PATH: `${PROGRAMS}:${install.env.PATH}` },
     stdio: ["ignore", "ignore", "pipe"],
   });
   let log = "";

@@ -1,0 +1,64 @@
+#include "api/cli/report.h"
+#include "api/shapes.h"
+#include "base/masking.h"
+#include "base/text.h"
+
+namespace carrel::api {
+namespace {
+
+Reply report_secrets(const Caller* caller, const std::vector<SecretView>& secrets) {
+  const json::array list = each_json(secrets, secret_json);
+  return report(caller, list, columns_of(list, {"name", "updated", "readable"}));
+}
+
+Reply report_denials(const Caller* caller, const Denials& denials) {
+  const json::array list = denials_json(denials, true);
+  return report(caller, list, columns_of(list, {"kind", "target", "resolved", "quiet", "remedy"}));
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::SetSecretCall call) {
+  CARREL_CO_TRY(const SecretView secret,
+                co_await caller->services->secrets.set(caller->who, call.name, call.value));
+  wire::Finish finish;
+  if (trim(call.value).size() < kShortestMasked)
+    finish.remarks.push_back(concat("warning: a secret of under ", kShortestMasked,
+                                    " bytes is not masked in logs and events"));
+  Reply reply = report(caller, secret_json(secret), {}, finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::ListSecretsCall /*call*/) {
+  CARREL_CO_TRY(const auto secrets, caller->services->secrets.list(*caller->who));
+  co_return co_await report_secrets(caller, secrets);
+}
+
+Reply serve(Caller* caller, wire::RemoveSecretCall call) {
+  CARREL_CO_CHECK(co_await caller->services->secrets.remove(caller->who, call.name));
+  Reply reply = report_removed(caller, {call.name});
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::DenialsCall call) {
+  CARREL_CO_TRY(const Denials denials,
+                co_await caller->conversations().denials(caller->who, call.conversation));
+  co_return co_await report_denials(caller, denials);
+}
+
+Reply serve(Caller* caller, wire::ListApprovalsCall /*call*/) {
+  const json::array list = each_json(caller->services->approvals.list(*caller->who), approval_json);
+  return report(
+      caller, list,
+      columns_of(list, {"id", "tenant", "conversation", "kind", "target", "expires", "reason"}));
+}
+
+Reply serve(Caller* caller, wire::DecideCall call) {
+  CARREL_CO_TRY(const Approval decided,
+                co_await caller->services->approvals.decide(caller->who, call.id, call.approve));
+  const json::object shown = approval_json(decided);
+  co_return co_await report_word(caller, shown,
+                                 concat(decided.status_name(), ": ", decided.wanted.target));
+}
+
+}  // namespace carrel::api

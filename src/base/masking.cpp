@@ -1,0 +1,43 @@
+#include "base/masking.h"
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+namespace carrel {
+namespace {
+
+struct Masks {
+  std::mutex mutex;
+  // Longest first, since one may hold another.
+  std::vector<std::string> secrets;
+};
+
+Masks& the_masks() {
+  static Masks masks;
+  return masks;
+}
+
+}  // namespace
+
+void mask_from_now_on(std::string_view secret) {
+  Masks& masks = the_masks();
+  const std::scoped_lock lock(masks.mutex);
+  if (secret.size() < kShortestMasked || std::ranges::count(masks.secrets, secret) > 0) return;
+  masks.secrets.emplace_back(secret);
+  std::ranges::sort(masks.secrets, std::greater(), &std::string::size);
+}
+
+std::string masked(std::string_view text) {
+  constexpr std::string_view kMask = "[secret]";
+  std::string shown(text);
+  Masks& masks = the_masks();
+  const std::scoped_lock lock(masks.mutex);
+  for (const std::string& secret : masks.secrets) {
+    for (size_t at = 0; (at = shown.find(secret, at)) != std::string::npos; at += kMask.size())
+      shown.replace(at, secret.size(), kMask);
+  }
+  return shown;
+}
+
+}  // namespace carrel

@@ -1,0 +1,188 @@
+#include "conversations/approvals.h"
+
+#include <algorithm>
+
+#include "base/masking.h"
+#include "base/text.h"
+
+namespace carrel {
+namespace {
+
+using Status = Approval::Status;
+
+constexpr size_t kLongestReason = 2000;
+constexpr size_t kMostPendingForOne = 16;
+constexpr size_t kMostRemembered = 1024;
+
+bool may_see(const Authority& who, const Approval& approval) {
+  const std::string& id = approval.conversation.id;
+  return who.scope.admin ||
+         (who.scope.tenant == approval.conversation.tenant && require_shell(who) &&
+          require_conversation(who, id.empty() ? std::nullopt : std::optional(id)) &&
+          require_environment(who, approval.environment));
+}
+
+std::unexpected<Error> no_such_request(const std::string& id) {
+  return fail(Code::not_found, concat("there is no request ", quote(id)),
+              "`carrel approvals` lists those that wait");
+}
+
+}  // namespace
+
+std::string_view Approval::status_name() const {
+  return status == Status::pending ? "pending" : status == Status::approved ? "approved" : "denied";
+}
+
+Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
+                                                           std::shared_ptr<Sandbox> sandbox,
+                                                           const Asked& asked) {
+  if (asked.reason.size() > kLongestReason)
+    return fail(Code::too_large,
+                concat("the reason is over the limit of ", kLongestReason, " bytes"),
+                "say it in a sentence or two");
+  Warden& warden = sandbox->warden();
+  CARREL_TRY(std::optional<Addition> wanted,
+             widening_for(warden.in_force(), asked.kind, asked.target));
+  if (!wanted) return nullptr;
+  if (warden.ledger().wanted_folder(wanted->target)) wanted->target += "/";
+  const auto is_pending_here = [&](const auto& other) {
+    return other->sandbox && &other->sandbox->warden() == &warden;
+  };
+  const bool has_too_many =
+      std::cmp_greater_equal(std::ranges::count_if(entries_, is_pending_here), kMostPendingForOne);
+
+  const auto made = std::make_shared<Entry>();
+  made->id = random_id();
+  made->conversation = sandbox->key();
+  made->environment = sandbox->environment().name;
+  made->wanted = std::move(*wanted);
+  made->reason = masked(asked.reason);
+  made->created_ms = unix_milliseconds();
+  made->expires_ms = made->created_ms + warden.in_force().approval_timeout.count();
+  made->sandbox = std::move(sandbox);
+  if (!asked.can_ask || closed_) {
+    deny(*made, "there is nobody to ask", asked_by(*who));
+  } else if (has_too_many) {
+    deny(*made, "too many requests are waiting already", asked_by(*who));
+  } else {
+    if (entries_.size() >= kMostRemembered)
+      std::erase_if(entries_, [](const auto& old) { return old->status != Status::pending; });
+    entries_.push_back(made);
+    record(*made, asked_by(*who));
+    changed_.notify();
+  }
+  return made;
+}
+
+void Approvals::record(const Entry& entry, const Details& by) {
+  Details details;
+  details.add("id", entry.id)
+      .add("status", entry.status_name())
+      .add("kind", denial_kind_name(entry.wanted.denial_kind()))
+      .add("target", entry.wanted.target)
+      .add("reason", entry.reason);
+  if (!entry.cause.empty()) details.add("cause", entry.cause);
+  journal_.record(entry.conversation, "approval", details.append(by));
+}
+
+void Approvals::settle(Entry& entry, Status status, const Details& by) {
+  entry.status = status;
+  record(entry, by);
+  entry.sandbox.reset();
+  changed_.notify();
+}
+
+void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
+  if (entry.status != Status::pending || entry.being_approved) return;
+  entry.cause = std::move(cause);
+  const DenialKind kind = entry.wanted.denial_kind();
+  entry.denial = Denial{
+      .kind = kind,
+      .target = kind == DenialKind::path ? plain_path(entry.wanted.target) : entry.wanted.target,
+      .remedy = "a request for it was denied, because " + entry.cause};
+  entry.sandbox->warden().ledger().record_refusal(*entry.denial, entry.id);
+  settle(entry, Status::denied, by);
+}
+
+void Approvals::withdraw(const std::string& id, std::string cause) {
+  if (const auto found = entry(owner_authority(), id)) deny(*found, std::move(cause));
+}
+
+Task<> Approvals::wait(std::shared_ptr<const Approval> approval, Cancellation* cancellation) {
+  cancellation->when_cancelled(
+      [this, id = approval->id] { withdraw(id, "the agent stopped waiting"); });
+  while (approval->status == Status::pending) co_await changed_.wait();
+}
+
+std::shared_ptr<Approvals::Entry> Approvals::entry(const Authority& who,
+                                                   const std::string& id) const {
+  const auto found = std::ranges::find(entries_, id, &Entry::id);
+  return found != entries_.end() && may_see(who, **found) ? *found : nullptr;
+}
+
+std::vector<Approval> Approvals::list(const Authority& who) const {
+  std::vector<Approval> pending;
+  for (const auto& each : entries_) {
+    if (each->status == Status::pending && may_see(who, *each))
+      pending.push_back(static_cast<const Approval&>(*each));
+  }
+  return pending;
+}
+
+Result<std::shared_ptr<const Approval>> Approvals::find(const Authority& who,
+                                                        const std::string& id) const {
+  if (auto found = entry(who, id)) return found;
+  return no_such_request(id);
+}
+
+Task<Result<Approval>> Approvals::decide(Who who, std::string id, bool approve) {
+  const std::shared_ptr<Entry> found = entry(*who, id);
+  if (!found) co_return no_such_request(id);
+  if (approve) CARREL_CO_CHECK(require_admin(*who, "approve a request"));
+  while (found->being_approved) co_await changed_.wait();
+  const Approval& shown = *found;
+  if (found->status == (approve ? Status::approved : Status::denied)) co_return shown;
+  if (found->status != Status::pending) {
+    co_return fail(
+        Code::conflict,
+        concat("the request was ", found->status_name(), " already",
+               found->cause.empty() ? "" : ", because ", found->cause),
+        approve ? "the agent can ask again" : "an approval lasts as long as its conversation");
+  }
+  if (!approve) {
+    deny(*found, "a person said no", asked_by(*who));
+    co_return shown;
+  }
+  found->being_approved = true;
+  const Result<> widened = co_await conversations_.widen(found->sandbox, found->wanted);
+  found->being_approved = false;
+  if (!widened) {
+    deny(*found, "it could not be granted: " + widened.error().message, asked_by(*who));
+    co_return std::unexpected(widened.error());
+  }
+  found->sandbox->warden().ledger().record_approval(found->wanted,
+                                                    asked_by(*who).add("approval", id));
+  settle(*found, Status::approved, asked_by(*who));
+  co_return shown;
+}
+
+Task<> Approvals::keep_watch() {
+  while (!closed_) {
+    bool any_pending = false;
+    for (const auto& each : entries_) {
+      if (each->sandbox && !each->sandbox->alive()) deny(*each, "its sandbox ended");
+      if (unix_milliseconds() >= each->expires_ms) deny(*each, "nobody answered in time");
+      any_pending = any_pending || each->status == Status::pending;
+    }
+    const auto soon = Clock::now() + std::chrono::milliseconds(100);
+    co_await changed_.wait_until(any_pending ? std::optional(soon) : std::nullopt);
+  }
+}
+
+void Approvals::close() {
+  closed_ = true;
+  for (const auto& each : entries_) deny(*each, "the daemon was stopped");
+  changed_.notify();
+}
+
+}  // namespace carrel

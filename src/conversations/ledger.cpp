@@ -1,0 +1,97 @@
+#include "conversations/ledger.h"
+
+#include <climits>
+
+#include "base/masking.h"
+#include "base/text.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostInOneCall = 64;
+constexpr size_t kMostFolders = 1024;
+
+}  // namespace
+
+void Ledger::begin(uint32_t channel, std::string id, bool is_command) {
+  sum_up(std::exchange(between_, {}));
+  open_[channel] = {std::move(id), is_command};
+}
+
+Denials Ledger::end(uint32_t channel) {
+  auto entry = open_.extract(channel);
+  if (entry.empty()) return {};
+  sum_up(entry.mapped());
+  return std::move(entry.mapped().denials);
+}
+
+void Ledger::sum_up(const Tally& tally) {
+  const uint64_t failures = tally.failure_count - tally.failures.size();
+  if (tally.denials.unlisted == 0 && failures == 0) return;
+  journal_.record(key_, "unlisted",
+                  Details()
+                      .add("call", tally.id)
+                      .add("denials", tally.denials.unlisted)
+                      .add("failed_connections", failures));
+}
+
+std::vector<Ledger::Tally*> Ledger::tallies_for(uint32_t origin) {
+  if (open_.contains(origin)) return {&open_.at(origin)};
+  std::vector<Tally*> running;
+  for (auto& [channel, tally] : open_) {
+    if (tally.is_command) running.push_back(&tally);
+  }
+  if (running.empty()) running.push_back(&between_);
+  return running;
+}
+
+void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
+  denial.target = masked(std::string_view(denial.target).substr(0, PATH_MAX));
+  denial.remedy = masked(std::string_view(denial.remedy).substr(0, PATH_MAX));
+  if (folders_.size() >= kMostFolders) folders_.clear();
+  folders_.erase(denial.target);
+  if (is_folder) folders_.insert(denial.target);
+  for (Tally* tally : tallies_for(origin)) {
+    if (tally->denials.add(denial, kMostInOneCall)) write(denial, tally->id);
+  }
+}
+
+void Ledger::write(const Denial& denial, const std::string& call) {
+  journal_.record(key_, "denial",
+                  Details()
+                      .add("kind", denial_kind_name(denial.kind))
+                      .add("target", denial.target)
+                      .add("quiet", denial.quiet)
+                      .add("remedy", denial.remedy)
+                      .add("call", call));
+}
+
+void Ledger::record_failure(uint32_t origin, const Address& place, const Error& error) {
+  Tally& tally = *tallies_for(origin).front();
+  ++tally.failure_count;
+  if (tally.failures.size() >= kMostInOneCall ||
+      !tally.failures.insert(place.text() + error.message).second)
+    return;
+  journal_.record(key_, "connection_failed",
+                  Details()
+                      .add("target", place.text())
+                      .add("error", error.message)
+                      .add("hint", error.hint)
+                      .add("call", tally.id));
+  tally.denials.failures.push_back(
+      masked(concat("the connection to ", place.text(), " was allowed, and failed: ", error.message,
+                    error.hint.empty() ? "" : "; ", error.hint)));
+}
+
+void Ledger::record_approval(const Addition& approved, const Details& details) {
+  between_.denials.resolve(approved.denial_kind(), approved.target);
+  for (auto& [channel, tally] : open_)
+    tally.denials.resolve(approved.denial_kind(), approved.target);
+  journal_.record(key_, "widened",
+                  Details()
+                      .add("kind", denial_kind_name(approved.denial_kind()))
+                      .add("target", approved.target)
+                      .append(details));
+}
+
+}  // namespace carrel

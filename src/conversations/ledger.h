@@ -1,0 +1,52 @@
+#pragma once
+
+#include <set>
+
+#include "conversations/journal.h"
+
+namespace carrel {
+
+// One sandbox's denials: each goes into the audit trail, and into the results of the calls during
+// which it happened.
+class Ledger {
+ public:
+  Ledger(Journal& journal, ConversationKey key) : journal_(journal), key_(std::move(key)) {}
+
+  // `id` names the call in the trail.
+  void begin(uint32_t channel, std::string id, bool is_command);
+  Denials end(uint32_t channel);
+
+  // A denial is that of the call whose process met it. If that has ended, or is not known, it is
+  // that of every command that runs now.
+  void record(uint32_t origin, Denial denial, bool is_folder = false);
+  // For a connection that was allowed. It is no denial.
+  void record_failure(uint32_t origin, const Address& place, const Error& error);
+  // For a request that was denied, which is no command's.
+  void record_refusal(const Denial& denial, const std::string& request) { write(denial, request); }
+  void record_approval(const Addition& approved, const Details& details);
+
+  // Whether the last denial there was of making a folder.
+  bool wanted_folder(const std::string& path) const { return folders_.contains(path); }
+
+ private:
+  struct Tally {
+    std::string id;
+    bool is_command = false;
+    Denials denials;
+    std::set<std::string> failures;
+    uint64_t failure_count = 0;
+  };
+
+  std::vector<Tally*> tallies_for(uint32_t origin);
+  void write(const Denial& denial, const std::string& call);
+  void sum_up(const Tally& tally);
+
+  Journal& journal_;
+  ConversationKey key_;
+  std::map<uint32_t, Tally> open_;
+  // Of background processes, since the last call began.
+  Tally between_;
+  std::set<std::string> folders_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,145 @@
+#include "conversations/warden.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "loop/log.h"
+
+namespace carrel {
+
+Warden::Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link)
+    : outside_(parts.outside),
+      machine_(std::move(machine)),
+      link_(std::move(link)),
+      ledger_(parts.journal, parts.key),
+      changing_(parts.outside.loop()) {
+  egress_ = std::make_shared<Egress>(
+      outside_, Egress::Hooks{[this](const wire::Dialled& dialled) {
+                                link_->note(wire::encode(wire::DaemonNote(dialled)));
+                              },
+                              [this](uint32_t call, Denial denial) {
+                                ledger_.record(call, std::move(denial));
+                              },
+                              [this](uint32_t call, const Address& place, const Error& error) {
+                                ledger_.record_failure(call, place, error);
+                              }});
+}
+
+std::shared_ptr<Warden> Warden::start(const Parts& parts, std::shared_ptr<Machine> machine,
+                                      std::shared_ptr<Link> link) {
+  auto warden = std::make_shared<Warden>(parts, std::move(machine), link);
+  // The link holds it until it ends.
+  link->on_note([warden](wire::Frame frame) { warden->take_note(std::move(frame)); },
+                [warden] { warden->egress_->close(); });
+  return warden;
+}
+
+Result<Boundary> Warden::wanted_for(Boundary declared, std::span<const Addition> additions) const {
+  if (first_mounts_) declared.mounts = *first_mounts_;
+  return widened(std::move(declared), additions);
+}
+
+bool Warden::can_adopt(const Boundary& declared, std::span<const Addition> additions) const {
+  if (std::ranges::equal(additions, additions_)) return true;
+  const auto is_kept = [&](const Addition& each) {
+    return each.kind != Addition::Kind::mount || std::ranges::count(additions, each) > 0;
+  };
+  return std::ranges::all_of(additions_, is_kept) && wanted_for(declared, additions);
+}
+
+bool Warden::falls_behind(const Boundary& declared) {
+  const bool is_behind = first_mounts_ != declared.mounts;
+  if (!is_behind) told_of_.reset();
+  return is_behind && std::exchange(told_of_, declared.mounts) != declared.mounts;
+}
+
+Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
+                             std::optional<std::vector<Addition>> additions, Sources sources) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  if (!environment) environment = environment_;
+  if (!additions) additions = additions_;
+  if (environment == environment_ && *additions == additions_) co_return Result<>();
+  CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, *additions));
+  if (!wanted.network.inject.empty()) CARREL_CO_CHECK(co_await outside_.certificates().prepare());
+  for (auto& [target, source] : sources) {
+    if (std::ranges::count(in_force_->mounts, target, &HostMount::target) == 0)
+      sources_[target] = std::move(source);
+  }
+  for (HostMount& mount : wanted.mounts) mount = located(mount, sources_.at(mount.target));
+  Boundary reached = *in_force_;
+  const Result<> mounted = co_await mount_all(&wanted, &reached);
+  // What did get mounted must be described and watched, whatever failed after it.
+  put_in_force(mounted ? std::move(wanted) : std::move(reached));
+  CARREL_CO_CHECK(mounted);
+  if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
+  environment_ = std::move(environment);
+  additions_ = std::move(*additions);
+  co_return Result<>();
+}
+
+Task<Result<>> Warden::mount_all(const Boundary* wanted, Boundary* reached) {
+  for (const HostMount& mount : wanted->mounts) {
+    const auto found = std::ranges::find(reached->mounts, mount.target, &HostMount::target);
+    HostMount* before = found != reached->mounts.end() ? &*found : nullptr;
+    if (before != nullptr && *before == mount) continue;
+    const MountPlan plan = plan_mount(before, mount, sources_.at(mount.target));
+    CARREL_CO_CHECK(co_await machine_->mount(plan));
+    (before != nullptr ? *before : reached->mounts.emplace_back()) = mount;
+  }
+  co_return Result<>();
+}
+
+void Warden::put_in_force(Boundary boundary) {
+  if (boundary == *in_force_ || link_->ended()) return;
+  in_force_ = std::make_shared<Boundary>(std::move(boundary));
+  egress_->adopt(in_force_);
+  const Network& network = in_force_->network;
+  const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
+                          network.inject.empty() ? "" : outside_.certificates().authority()};
+  link_->note(wire::encode(wire::DaemonNote(rules)));
+}
+
+void Warden::take(const wire::HostDenied& denied) {
+  using How = wire::HostDenied::How;
+  Denial denial = host_denial(*in_force_, {denied.host, denied.port});
+  if (denied.how != How::connection) denial.remedy = "it is UDP, and only TCP leaves a sandbox";
+  if (denied.how == How::probe) denial.quiet = true;
+  ledger_.record(denied.call, std::move(denial));
+}
+
+void Warden::take_note(wire::Frame frame) {
+  const auto note = wire::decode<wire::GuestNote>(frame.payload);
+  if (!note) return link_->end("it sent a malformed note");
+  std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
+                   [&](const wire::PathDenied& denied) {
+                     Denial denial = path_denial(*in_force_, denied.path);
+                     if (denied.is_hidden) denial.quiet = true;
+                     ledger_.record(denied.call, std::move(denial), denied.is_folder);
+                   },
+                   [&](const wire::Dial& dial) { egress_->dial(dial); },
+                   [&](const wire::Joined& joined) {
+                     egress_->join(joined.id, std::move(frame.descriptor));
+                   },
+                   [&](const wire::GuardMissing&) {
+                     if (!std::exchange(restoring_, true))
+                       outside_.loop().spawn(restore_guards(shared_from_this()));
+                   }},
+             *note);
+}
+
+Task<> Warden::restore_guards(std::shared_ptr<Warden> self) {
+  Mutex::Lock lock = co_await self->changing_.lock();
+  const std::shared_ptr<const Boundary> boundary = self->in_force_;
+  for (const HostMount& mount : boundary->mounts) {
+    const MountPlan plan = plan_mount(&mount, mount, self->sources_.at(mount.target));
+    if (plan.guards.empty()) continue;
+    const Result<> restored = co_await self->machine_->mount(plan);
+    if (!restored && !self->link_->ended())
+      log_error("could not guard a path again: " + restored.error().message);
+  }
+  lock.reset();
+  // Each takes a process, so a guest that keeps asking must not get one for every note.
+  self->outside_.loop().after(std::chrono::milliseconds(50), [self] { self->restoring_ = false; });
+}
+
+}  // namespace carrel

@@ -1,0 +1,78 @@
+// The part of Conversations that puts a boundary in force, and changes it.
+#include "base/text.h"
+#include "conversations/conversations.h"
+#include "conversations/turn.h"
+#include "loop/log.h"
+
+namespace carrel {
+
+Task<Result<Warden::Sources>> Conversations::locate(const Boundary* boundary) {
+  CARREL_CO_TRY(std::vector<MountSource> found, co_await provider_.locate(boundary));
+  Warden::Sources sources;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i].refusal) co_return std::unexpected(*found[i].refusal);
+    sources[boundary->mounts[i].target] = std::move(found[i]);
+  }
+  co_return sources;
+}
+
+Task<Result<>> Conversations::tell_of_other_mounts(Slot* slot) {
+  const Environment& environment = slot->guest->environment();
+  if (!slot->guest->warden().falls_behind(environment.boundary)) co_return Result<>();
+  Conversation next = *slot->stored;
+  next.notices =
+      add_notices(next.notices, mounts_moved_on(environment.name), next.generation, random_id());
+  co_return co_await store_change(slot, std::move(next));
+}
+
+Task<Result<>> Conversations::catch_up(std::shared_ptr<Guest> guest, const Makings* makings) {
+  const auto newest = environments_.newest(makings->chosen.environment->name);
+  if (makings->chosen.revision || !newest || newest == makings->chosen.environment)
+    co_return Result<>();
+  co_return co_await guest->warden().adopt(newest, std::nullopt, Warden::Sources());
+}
+
+Task<> Conversations::spread(std::shared_ptr<const Environment> revision) {
+  std::vector<std::shared_ptr<Warden>> wardens;
+  for (const Guest* guest : guests_) {
+    if (guest->alive() && guest->environment().name == revision->name)
+      wardens.push_back(guest->warden().shared_from_this());
+  }
+  for (const auto& warden : wardens) {
+    const Result<> adopted = co_await warden->adopt(revision, std::nullopt, Warden::Sources());
+    // It must not go on under rules that have been withdrawn.
+    if (!adopted)
+      warden->end("its new rules could not be put in force: " + adopted.error().message);
+  }
+}
+
+Task<Result<>> Conversations::widen(std::shared_ptr<Sandbox> sandbox, Addition approved) {
+  const std::vector more(1, approved);
+  const std::shared_ptr<Warden> warden = sandbox->warden().shared_from_this();
+  std::optional<Turn> turn;
+  if (!sandbox->key().id.empty()) {
+    CARREL_CO_TRY(Turn taken, co_await take_turn(sandbox->key()));
+    turn.emplace(std::move(taken));
+  }
+  if (!sandbox->alive())
+    co_return fail(Code::sandbox_lost, "the sandbox that asked has ended",
+                   "the agent can ask again");
+  CARREL_CO_TRY(const std::vector<Addition> additions, with_additions(warden->additions(), more));
+  CARREL_CO_CHECK(co_await warden->adopt(nullptr, additions, Warden::Sources()));
+  if (!turn) co_return Result<>();
+  Conversation next = *turn->stored();
+  next.additions = additions;
+  const Result<> stored = co_await store_change(&turn->slot(), std::move(next));
+  // It must not keep what it is about to be told it did not get.
+  if (!stored) warden->end("an approval could not be recorded");
+  co_return stored;
+}
+
+Task<Result<Denials>> Conversations::denials(Who who, std::string id) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  journal_.flush();
+  co_return co_await store_.list_denials(turn.key());
+}
+
+}  // namespace carrel

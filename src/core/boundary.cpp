@@ -1,0 +1,182 @@
+#include "core/boundary.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/command.h"
+#include "core/machine.h"
+#include "core/zones.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostAdditions = 1024;
+
+bool matches_glob(std::string_view glob, const std::vector<std::string_view>& parts) {
+  // For each count of leading parts, whether the glob so far can stand for them.
+  std::vector<bool> reached(parts.size() + 1, !glob.starts_with('/'));
+  reached[0] = true;
+  for (const std::string_view piece : split(glob, '/')) {
+    std::vector<bool> next(reached.size(), false);
+    next[0] = piece == "**" && reached[0];
+    for (size_t i = 1; i < next.size(); ++i) {
+      next[i] = piece == "**"
+                    ? reached[i] || next[i - 1]
+                    : reached[i - 1] && ::fnmatch(std::string(piece).c_str(),
+                                                  std::string(parts[i - 1]).c_str(), 0) == 0;
+    }
+    reached = std::move(next);
+  }
+  return reached.back();
+}
+
+void open_within(HostMount& mount, const std::string& approved) {
+  const std::string path = path_within(plain_path(approved), mount.target);
+  if (std::erase(mount.guards, Guard{path, true}) > 0) return;
+  std::erase(mount.guards, Guard{path, false});
+  if (path.empty()) mount.writable = true;
+  const auto is_above = [&](const Guard& guard) { return is_within(path, guard.path); };
+  if (!mount.writable || std::ranges::any_of(mount.guards, is_above))
+    mount.openings.push_back(concat(path, approved.ends_with('/') ? "/" : ""));
+}
+
+Result<std::optional<Addition>> host_widening(const Network& network, std::string_view target) {
+  CARREL_TRY(const HostRule rule, parse_allowed_host(target));
+  if (rule.is_pattern())
+    return fail(Code::invalid_request, "a request is for one host, and not a pattern",
+                "ask for each host that you need");
+  const auto is_allowed = [&](uint16_t port) {
+    return allows(network.allow, {rule.host, rule.port != 0 ? rule.port : port});
+  };
+  if (is_allowed(80) && is_allowed(443)) return std::nullopt;
+  return Addition{Addition::Kind::approved_host, rule.text()};
+}
+
+Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
+                                              std::string_view target) {
+  CARREL_TRY(const std::string absolute, sandbox_path(target));
+  const std::string path = plain_path(absolute);
+  const std::vector<Zone> zones = zones_of(mounts);
+  const Zone* zone = zone_at(zones, path);
+  if (zone == nullptr) {
+    return fail(Code::invalid_request,
+                concat(quote(path), " is in no mount, so the boundary denies nothing there"),
+                "only the user can bring in more of their machine, with --mount or [[mounts]]");
+  }
+  if (zone->access == Access::writable) return std::nullopt;
+  if (zone->fixed) {
+    return fail(Code::forbidden, concat(quote(path), " is Carrel's own, and no approval opens it"),
+                "ask the user to make the change");
+  }
+  if (zone->access == Access::hidden && zone->path != path)
+    return fail(Code::invalid_request, concat(quote(path), " is in a hidden folder"),
+                concat("ask for ", quote(zone->path)));
+  const auto mount = std::ranges::find_if(
+      mounts, [&](const HostMount& each) { return is_within(path, each.target); });
+  return Addition{Addition::Kind::approved_path, concat(path, target.ends_with('/') ? "/" : ""),
+                  mount->source};
+}
+
+}  // namespace
+
+bool Quiet::covers_path(std::string_view path) const {
+  const auto parts = split(path, '/');
+  return std::ranges::any_of(paths,
+                             [&](const std::string& glob) { return matches_glob(glob, parts); });
+}
+
+bool Quiet::covers_place(const Address& place) const {
+  return std::ranges::any_of(hosts, [&](const HostRule& rule) {
+    return place.port == 0 ? rule.covers_host(place.host) : rule.covers(place);
+  });
+}
+
+Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
+                                             std::span<const Addition> more) {
+  std::vector<HostMount> together;
+  for (Addition addition : more) {
+    if (addition.kind == Addition::Kind::host) {
+      CARREL_TRY(const HostRule rule, parse_allowed_host(addition.target));
+      addition.target = rule.text();
+    } else if (addition.kind == Addition::Kind::mount) {
+      CARREL_TRY(addition.target, parse_mount_target(addition.target));
+      together.push_back({.target = addition.target});
+    }
+    if (std::ranges::count(earlier, addition) > 0) continue;
+    if (addition.kind == Addition::Kind::mount) {
+      std::erase_if(earlier, [&](const Addition& old) {
+        return old.kind == Addition::Kind::approved_path ? is_within(old.target, addition.target)
+                                                         : old.target == addition.target;
+      });
+    }
+    earlier.push_back(std::move(addition));
+  }
+  CARREL_CHECK(check_mounts(together));
+  if (earlier.size() <= kMostAdditions) return earlier;
+  return fail(
+      Code::too_large,
+      concat("a conversation takes at most ", kMostAdditions, " mounts, hosts and approvals"),
+      "put them in its environment");
+}
+
+Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions) {
+  for (const Addition& addition : additions) {
+    if (addition.denial_kind() == DenialKind::network) {
+      CARREL_TRY(boundary.network.allow.emplace_back(), parse_allowed_host(addition.target));
+    } else if (addition.kind == Addition::Kind::mount) {
+      boundary.mounts.push_back({addition.source, addition.target, addition.writable});
+    } else {
+      for (HostMount& mount : boundary.mounts) {
+        if (mount.source == addition.source && is_within(addition.target, mount.target))
+          open_within(mount, addition.target);
+      }
+    }
+  }
+  CARREL_CHECK(check_mounts(boundary.mounts));
+  return boundary;
+}
+
+Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKind kind,
+                                             std::string_view target) {
+  return kind == DenialKind::network ? host_widening(in_force.network, target)
+                                     : path_widening(in_force.mounts, target);
+}
+
+Denial host_denial(const Boundary& boundary, const Address& place) {
+  const std::string target = HostRule{place.host, place.port}.text();
+  const bool is_web = place.port == 80 || place.port == 443;
+  return {.kind = DenialKind::network,
+          .target = target,
+          .quiet = boundary.quiet.covers_place(place),
+          .remedy = concat("to allow it, add to [network]: allow = [",
+                           json_string(is_web ? place.host : target), "]")};
+}
+
+Denial path_denial(const Boundary& boundary, const std::string& path) {
+  Denial denial{.kind = DenialKind::path,
+                .target = path,
+                .quiet = boundary.quiet.covers_path(path),
+                .remedy = "a link leads there from a path that its mount protects or hides"};
+  const auto mount = std::ranges::find_if(
+      boundary.mounts, [&](const HostMount& each) { return is_within(path, each.target); });
+  if (mount == boundary.mounts.end()) return denial;
+  const std::vector<Zone> zones = zones_of({&*mount, 1});
+  const Zone& zone = *zone_at(zones, path);
+  const std::string of_mount = concat("the mount at ", printable(mount->target));
+  const std::string guarded = json_string(path_within(zone.path, mount->target));
+  if (zone.fixed) {
+    denial.remedy = "it is the environment's file, or Carrel's state, which no setting opens";
+  } else if (zone.access == Access::hidden) {
+    denial.remedy = concat("to allow it, take ", guarded, " out of `hide` for ", of_mount);
+  } else if (!mount->writable) {
+    denial.remedy = concat("to allow it, give ", of_mount, R"( mode = "rw" (with --mount, :rw))");
+  } else if (zone.access == Access::guarded) {
+    denial.remedy = concat("to allow it, give ", of_mount, " a `protect` without ", guarded,
+                           ", such as protect = []");
+  }
+  return denial;
+}
+
+}  // namespace carrel

@@ -1,0 +1,80 @@
+#include "core/denial.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/machine.h"
+#include "core/mounts.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostRemarks = 10;
+
+bool approval_covers(std::string_view approved, const Denial& denial) {
+  if (denial.kind == DenialKind::path)
+    return is_within(plain_path(denial.target), plain_path(approved));
+  // A look-up knows no port, and an approval without one is for the web's two.
+  const std::string_view host = approved.substr(0, approved.rfind(':'));
+  return denial.target == approved || denial.target == host ||
+         denial.target == concat(approved, ":80") || denial.target == concat(approved, ":443");
+}
+
+}  // namespace
+
+std::string_view denial_kind_name(DenialKind kind) {
+  return kind == DenialKind::network ? "network" : "path";
+}
+
+Result<DenialKind> parse_denial_kind(std::string_view name) {
+  for (const DenialKind kind : {DenialKind::network, DenialKind::path}) {
+    if (name == denial_kind_name(kind)) return kind;
+  }
+  return fail(Code::invalid_request, concat("there is no kind ", quote(name)),
+              "use 'network' or 'path'");
+}
+
+bool Denials::add(const Denial& denial, size_t limit) {
+  size_t alike = 0;
+  for (Denial& known : listed) {
+    if (known.quiet != denial.quiet) continue;
+    ++alike;
+    if (known.kind != denial.kind || known.target != denial.target) continue;
+    known.count += denial.count;
+    return std::exchange(known.resolved, false);
+  }
+  if (alike >= limit) {
+    unlisted += denial.count;
+    return false;
+  }
+  listed.push_back(denial);
+  return true;
+}
+
+void Denials::resolve(DenialKind kind, std::string_view target) {
+  for (Denial& denial : listed) {
+    if (denial.kind == kind && approval_covers(target, denial)) denial.resolved = true;
+  }
+}
+
+bool Denials::blocks() const { return std::ranges::any_of(listed, &Denial::blocks); }
+
+std::vector<std::string> Denials::remarks() const {
+  std::vector<std::string> lines;
+  uint64_t more = unlisted;
+  for (const Denial& denial : listed) {
+    if (!denial.blocks()) continue;
+    if (lines.size() == kMostRemarks) {
+      more += denial.count;
+    } else {
+      lines.push_back(concat("blocked: ", denial_kind_name(denial.kind), " ",
+                             printable(denial.target), ": ", denial.remedy));
+    }
+  }
+  if (more > 0 && !lines.empty()) lines.push_back(concat("blocked: and ", more, " more attempts"));
+  std::ranges::copy_n(failures.begin(), std::min<ptrdiff_t>(std::ssize(failures), 3),
+                      std::back_inserter(lines));
+  return lines;
+}
+
+}  // namespace carrel

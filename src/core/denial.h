@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace carrel {
+
+enum class DenialKind : uint8_t { network, path, last = path };
+
+std::string_view denial_kind_name(DenialKind kind);
+Result<DenialKind> parse_denial_kind(std::string_view name);
+
+struct Denial {
+  DenialKind kind = DenialKind::network;
+  // A name that was looked up, HOST:PORT, or a path in the sandbox.
+  std::string target;
+  bool quiet = false;
+  bool resolved = false;
+  // The cause, and what would allow it.
+  std::string remedy;
+  uint64_t count = 1;
+  CARREL_FIELDS(kind, target, quiet, resolved, remedy, count)
+
+  bool blocks() const { return !quiet && !resolved; }
+};
+
+// Repeats fold into one. Beyond a limit, which quiet denials have apart so that they can crowd out
+// no other, new targets are only counted.
+struct Denials {
+  std::vector<Denial> listed;
+  uint64_t unlisted = 0;
+  // No denials: a sentence for each connection that was allowed, and did not work.
+  std::vector<std::string> failures;
+  CARREL_FIELDS(listed, unlisted, failures)
+
+  // True if its target is new, and listed.
+  bool add(const Denial& denial, size_t limit);
+  // `target` is that of an approval.
+  void resolve(DenialKind kind, std::string_view target);
+  bool blocks() const;
+  // "blocked: …", for the first few that block, and then the first few failures.
+  std::vector<std::string> remarks() const;
+};
+
+}  // namespace carrel

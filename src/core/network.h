@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "core/address.h"
+
+namespace carrel {
+
+struct IpAddress;
+
+struct HostRule {
+  // A name in lower-case ASCII without a final dot, "*.NAME", "*", or an address.
+  std::string host;
+  // Zero if none was given.
+  uint16_t port = 0;
+  bool operator==(const HostRule&) const = default;
+  CARREL_FIELDS(host, port)
+
+  std::string text() const;
+  bool is_pattern() const { return host.starts_with('*'); }
+  bool covers_host(std::string_view name) const;
+  // Without a port, any.
+  bool covers(const Address& place) const;
+};
+
+// In host_names.cpp, the only file that needs libidn2.
+Result<HostRule> parse_host_rule(std::string_view text);
+Result<HostRule> parse_allowed_host(std::string_view text);
+
+// A rule without a port allows 80 and 443.
+bool allows(std::span<const HostRule> allow, const Address& place);
+bool allows_lookup(std::span<const HostRule> allow, std::string_view name);
+
+struct Injection {
+  HostRule host;
+  std::string header;
+  // With its references to secrets.
+  std::string value;
+  bool operator==(const Injection&) const = default;
+};
+
+Result<> check_injected_header(std::string_view name);
+
+struct Network {
+  std::vector<HostRule> allow;
+  // From a name to the address, or the name, that the daemon connects to.
+  std::map<std::string, std::string> hosts;
+  std::vector<Injection> inject;
+  bool operator==(const Network&) const = default;
+};
+
+// Of risky or idle settings, a sentence each.
+std::vector<std::string> network_warnings(const Network& network);
+
+// Whether an allowed place may be reached at an address that the system's resolver gave for it.
+bool may_connect(const Network& network, const Address& place, const IpAddress& address);
+
+// Whether the list in NO_PROXY names the host.
+bool bypasses_proxy(std::string_view no_proxy, const Address& place);
+
+}  // namespace carrel

@@ -1,0 +1,229 @@
+#include "egress/egress.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "egress/injector.h"
+#include "net/tcp.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostConnections = 512;
+constexpr auto kProxyPatience = std::chrono::seconds(30);
+
+std::optional<std::string> mapping_of(const Network& network, const std::string& host) {
+  const auto found = network.hosts.find(host);
+  return found != network.hosts.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::vector<Injection> injections_for(const Network& network, const Address& place) {
+  std::vector<Injection> found;
+  std::ranges::copy_if(network.inject, std::back_inserter(found),
+                       [&](const Injection& each) { return each.host.covers(place); });
+  return found;
+}
+
+}  // namespace
+
+struct Egress::Connection {
+  uint32_t id = 0;
+  uint32_t call = 0;
+  Address place;
+  Event changed;
+  // Where the system's resolver led.
+  std::optional<IpAddress> resolved;
+  Ends ends;
+  bool joined = false;
+  bool is_cut = false;
+
+  void cut() {
+    is_cut = true;
+    ends.cut();
+  }
+};
+
+void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
+  const Network& before = boundary_->network;
+  const Network& now = boundary->network;
+  for (const auto& [id, connection] : connections_) {
+    const Address& place = connection->place;
+    if (!allows(now.allow, place) ||
+        (connection->resolved && !may_connect(now, place, *connection->resolved))) {
+      if (!connection->is_cut) hooks_.denied(connection->call, host_denial(*boundary, place));
+      connection->cut();
+    } else if (mapping_of(now, place.host) != mapping_of(before, place.host) ||
+               injections_for(now, place).empty() != injections_for(before, place).empty()) {
+      connection->cut();
+    }
+  }
+  boundary_ = std::move(boundary);
+}
+
+void Egress::dial(const wire::Dial& dial) {
+  const auto connection = std::make_shared<Connection>(
+      dial.id, dial.call, Address{dial.host, dial.port}, Event(outside_.loop()));
+  // The guest is not trusted to spell a name as the rules do.
+  const auto spelled = parse_host_rule(connection->place.text());
+  int error = 0;
+  if (!spelled || spelled->host != dial.host || spelled->is_pattern() ||
+      !allows(boundary_->network.allow, connection->place)) {
+    hooks_.denied(dial.call, host_denial(*boundary_, connection->place));
+    error = ENETUNREACH;
+  } else if (connections_.size() >= kMostConnections ||
+             !connections_.emplace(dial.id, connection).second) {
+    error = report(
+        *connection,
+        {Code::at_capacity,
+         concat("the sandbox has ", kMostConnections, " connections open already"), "close some"},
+        EADDRNOTAVAIL);
+  }
+  if (error != 0) return hooks_.answer({dial.id, static_cast<uint8_t>(error)});
+  outside_.loop().spawn(serve(shared_from_this(), connection));
+}
+
+void Egress::join(uint32_t id, Fd socket) {
+  const auto found = connections_.find(id);
+  const bool is_awaited =
+      found != connections_.end() && !std::exchange(found->second->joined, true);
+  // Reading anything but a socket could block the loop.
+  int type = 0;
+  socklen_t size = sizeof type;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM) {
+    net::tune_connection(socket);
+    const auto inside = std::make_shared<net::Socket>(outside_.loop(), std::move(socket));
+    if (!is_awaited || found->second->is_cut) inside->abort();
+    if (is_awaited) found->second->ends.inside = inside;
+  } else if (is_awaited) {
+    found->second->cut();
+  }
+  if (is_awaited) found->second->changed.notify();
+}
+
+Task<> Egress::serve(std::shared_ptr<Egress> self, std::shared_ptr<Connection> connection) {
+  const AtExit forget([&] { self->connections_.erase(connection->id); });
+  int error = co_await self->reach(connection.get());
+  if (self->closed_) co_return;
+  if (connection->is_cut && error == 0) error = ECONNRESET;
+  self->hooks_.answer({connection->id, static_cast<uint8_t>(error)});
+  while (!connection->joined && !self->closed_) co_await connection->changed.wait();
+  if (error != 0) connection->cut();
+  if (!connection->is_cut) co_await self->carry(connection.get());
+}
+
+Task<> Egress::carry(Connection* connection) {
+  const auto injections = [this, connection] {
+    return injections_for(boundary_->network, connection->place);
+  };
+  if (injections().empty()) co_return co_await relay_both_ways(&outside_.loop(), &connection->ends);
+  Injector injector(outside_, connection->ends, connection->place, injections);
+  const Result<> carried = co_await injector.run();
+  if (!carried) report(*connection, carried.error(), 0);
+}
+
+int Egress::report(const Connection& connection, const Error& error, int number) const {
+  if (!closed_ && !connection.is_cut) hooks_.failed(connection.call, connection.place, error);
+  return number;
+}
+
+int Egress::deny_private(const Connection& connection, const IpAddress& address) const {
+  Denial denial = host_denial(*boundary_, connection.place);
+  denial.remedy =
+      concat("it leads to a private address; to allow that, add to [network]: hosts = { ",
+             json_string(connection.place.host), " = ", json_string(address.text()), " }");
+  if (!closed_) hooks_.denied(connection.call, std::move(denial));
+  return ENETUNREACH;
+}
+
+Task<int> Egress::reach(Connection* connection) {
+  const Address& place = connection->place;
+  const auto mapped = mapping_of(boundary_->network, place.host);
+  const auto found = co_await lookups_.addresses_of(mapped.value_or(place.host));
+  std::vector<IpAddress> addresses = found.value_or(std::vector<IpAddress>());
+  if (!mapped)
+    std::erase_if(addresses, [&](const IpAddress& each) {
+      return !may_connect(boundary_->network, place, each);
+    });
+  if (found && addresses.empty()) co_return deny_private(*connection, found->front());
+  if (!mapped && found) connection->resolved = addresses.front();
+
+  // What the operator has named as near is reached directly. Behind a proxy, the machine may be
+  // unable to look up anything else.
+  if (!mapped && std::ranges::all_of(addresses, &IpAddress::is_public)) {
+    const auto proxy = outside_.proxy_for(place);
+    if (!proxy) co_return report(*connection, proxy.error(), EHOSTUNREACH);
+    if (*proxy) co_return co_await connect_through(connection, **proxy);
+  }
+  if (!found) co_return report(*connection, found.error(), EHOSTUNREACH);
+  co_return co_await connect_to_any(connection, addresses, place.port);
+}
+
+Task<int> Egress::connect_to_any(Connection* connection, std::vector<IpAddress> addresses,
+                                 uint16_t port) {
+  int error = ECONNRESET;
+  for (const IpAddress& address : addresses) {
+    if (connection->is_cut) break;
+    // An address that does not answer must leave time for the next.
+    Fd started = net::start_connecting(address, port, &address == &addresses.back() ? 4 : 1);
+    error = errno;
+    if (!started) continue;
+    const auto socket = connection->ends.outside =
+        std::make_shared<net::Socket>(outside_.loop(), std::move(started));
+    error = co_await socket->connected();
+    if (error == 0) co_return 0;
+  }
+  const std::string_view whom = port == connection->place.port ? "it" : "the upstream proxy";
+  co_return report(
+      *connection,
+      {Code::io_error, concat("cannot connect to ", whom, ": ", ::strerrordesc_np(error)), ""},
+      error);
+}
+
+Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
+  const auto addresses = co_await lookups_.addresses_of(proxy.address.host);
+  if (!addresses) co_return report(*connection, addresses.error(), EHOSTUNREACH);
+  const int error = co_await connect_to_any(connection, *addresses, proxy.address.port);
+  if (error != 0) co_return EHOSTUNREACH;
+  net::Socket* socket = connection->ends.outside.get();
+  net::Headers headers;
+  headers.emplace_back("Host", connection->place.text());
+  if (!proxy.authorization.empty())
+    headers.emplace_back("Proxy-Authorization", proxy.authorization);
+  const std::string request =
+      net::format_head(concat("CONNECT ", connection->place.text(), " HTTP/1.1"), headers);
+  socket->limit_waits(std::nullopt, Clock::now() + kProxyPatience);
+  co_await socket->write(request);
+  net::HttpReader reader(*socket, net::HttpReader::Kind::response);
+  const Result<> read = co_await reader.read_head();
+  socket->limit_waits(std::nullopt, std::nullopt);
+  if (read && reader.head().status / 100 == 2) co_return 0;
+  const Error refusal{
+      Code::io_error,
+      read ? concat("the upstream proxy answered CONNECT with ", reader.head().status)
+           : "the upstream proxy did not answer CONNECT",
+      "check the daemon's https_proxy, http_proxy and no_proxy"};
+  co_return report(*connection, refusal, ECONNREFUSED);
+}
+
+void Egress::check_time() {
+  for (const auto& [id, connection] : connections_) {
+    for (const auto& end : {connection->ends.inside, connection->ends.outside}) {
+      if (end) end->check_time(Clock::now());
+    }
+  }
+}
+
+void Egress::close() {
+  closed_ = true;
+  lookups_.close();
+  for (const auto& [id, connection] : connections_) {
+    connection->cut();
+    connection->changed.notify();
+  }
+}
+
+}  // namespace carrel

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "core/boundary.h"
+#include "egress/outside.h"
+#include "wire/notes.h"
+
+namespace carrel {
+
+// One sandbox's connections to the outside. This is what enforces its network rules: the sandbox
+// has no route, and reaches only what is connected for it here.
+class Egress : public std::enable_shared_from_this<Egress> {
+ public:
+  // None is called after close().
+  struct Hooks {
+    std::function<void(const wire::Dialled&)> answer;
+    std::function<void(uint32_t call, Denial)> denied;
+    // For what was allowed, and did not work.
+    std::function<void(uint32_t call, const Address& place, const Error&)> failed;
+  };
+
+  Egress(Outside& outside, Hooks hooks)
+      : outside_(outside), hooks_(std::move(hooks)), lookups_(outside.loop()) {}
+
+  // Cuts the open connections that it would not allow, or would lead elsewhere.
+  void adopt(std::shared_ptr<const Boundary> boundary);
+  void dial(const wire::Dial& dial);
+  void join(uint32_t id, Fd socket);
+
+  // Call this at a steady interval.
+  void check_time();
+  void close();
+
+ private:
+  struct Connection;
+
+  static Task<> serve(std::shared_ptr<Egress> self, std::shared_ptr<Connection> connection);
+  // These return an errno value, or zero.
+  Task<int> reach(Connection* connection);
+  Task<int> connect_to_any(Connection* connection, std::vector<IpAddress> addresses, uint16_t port);
+  Task<int> connect_through(Connection* connection, UpstreamProxy proxy);
+  int report(const Connection& connection, const Error& error, int number) const;
+  int deny_private(const Connection& connection, const IpAddress& address) const;
+  Task<> carry(Connection* connection);
+
+  Outside& outside_;
+  Hooks hooks_;
+  std::shared_ptr<const Boundary> boundary_ = std::make_shared<Boundary>();
+  Lookups lookups_;
+  std::map<uint32_t, std::shared_ptr<Connection>> connections_;
+  bool closed_ = false;
+};
+
+}  // namespace carrel

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "egress/outside.h"
+#include "egress/relay.h"
+#include "net/http.h"
+
+namespace carrel {
+
+// Relays one connection to a host that gets headers. HTTP is read request by request, inside TLS
+// too. Any other protocol passes as it is, and gets nothing.
+class Injector {
+ public:
+  // `injections` is asked again for each request, so a change of rule or secret holds at once.
+  Injector(Outside& outside, const Ends& ends, Address place,
+           std::function<std::vector<Injection>()> injections)
+      : outside_(outside),
+        ends_(ends),
+        place_(std::move(place)),
+        injections_(std::move(injections)) {}
+
+  // Fails if it cut the connection short itself.
+  Task<Result<>> run();
+
+ private:
+  Task<bool> inside_speaks_first();
+  Task<Result<>> start_tls();
+  Task<> pass_responses();
+  Task<Result<>> pass_requests();
+  Task<Result<>> pass_request_body(net::HttpReader* reader);
+  Result<> check_request(const net::Head& head) const;
+  Result<std::string> rewritten(const net::Head& head, bool is_last);
+  Task<> refuse(int status, Error error);
+
+  Outside& outside_;
+  const Ends& ends_;
+  Address place_;
+  std::function<std::vector<Injection>()> injections_;
+  // Those that this connection has carried.
+  std::vector<std::string> secrets_;
+  bool forwarded_ = false;
+};
+
+// Overwrites each secret in the next bytes of a stream, keeping their length. `tail` holds the
+// bytes before, so that one which is split loses at least its second part.
+void blank_out(std::span<const std::string> secrets, std::string& tail, std::string& bytes);
+
+}  // namespace carrel

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "net/socket.h"
+
+namespace carrel {
+
+// The two ends of one connection.
+struct Ends {
+  std::shared_ptr<net::Socket> inside;
+  std::shared_ptr<net::Socket> outside;
+
+  // With a reset, so that neither side takes what it got for the whole.
+  void cut() const;
+};
+
+// Each passes on a clean end as one, and cuts both for anything else.
+Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to);
+Task<> relay_both_ways(Loop* loop, const Ends* ends);
+
+}  // namespace carrel

@@ -1,0 +1,128 @@
+#include "egress/secrets.h"
+
+#include <fcntl.h>
+
+#include "base/files.h"
+#include "base/masking.h"
+#include "base/text.h"
+#include "core/secret_text.h"
+#include "crypto/crypto.h"
+#include "loop/log.h"
+
+namespace carrel {
+namespace {
+
+constexpr std::string_view kManageSecrets = "set, list or remove secrets";
+
+// Empty if there is none yet.
+Result<std::string> read_key(const std::string& file) {
+  if (!exists(file)) return "";
+  CARREL_TRY(const std::string text, read_file(file, 4096));
+  const auto key = from_hex(trim(text));
+  if (key && key->size() == kSealingKeyBytes) return *key;
+  return fail(Code::io_error, concat(quote(file), " does not hold a key"),
+              "restore it from a backup; or remove it, and set each secret again");
+}
+
+Result<std::string> find_or_make_key(const std::string& file) {
+  CARREL_TRY(std::string key, read_key(file));
+  if (!key.empty()) return key;
+  key = random_bytes(kSealingKeyBytes);
+  CARREL_CHECK(replace_file(file, to_hex(key) + "\n", 0600));
+  // Its name must be on disk before anything that is sealed with it.
+  CARREL_TRY(const Fd folder, open_path(parent_of(file), O_RDONLY | O_DIRECTORY));
+  if (::fsync(folder.get()) != 0) return fail_errno("write", file);
+  return key;
+}
+
+}  // namespace
+
+Task<Result<>> Secrets::open() {
+  CARREL_CO_TRY(const std::vector<store::SealedSecret> stored, co_await store_.load_secrets());
+  if (stored.empty()) co_return Result<>();
+  // Not fatal: whatever needs no secret must still work.
+  key_ = read_key(key_file_).value_or("");
+  for (const store::SealedSecret& each : stored) {
+    const auto value = unseal(key_, from_base64(each.sealed).value_or(""), each.name);
+    if (value) mask_from_now_on(*value);
+    if (!value)
+      log_error(concat("the secret ", quote(each.name), " cannot be read with ", quote(key_file_)));
+    entries_[each.name] = {value, each.updated_ms};
+  }
+  co_return Result<>();
+}
+
+Task<Result<>> Secrets::keep(std::string name, std::string value) {
+  mask_from_now_on(value);
+  const Mutex::Lock lock = co_await changing_.lock();
+  const auto job = [&] { return find_or_make_key(key_file_); };
+  CARREL_CO_TRY(key_, co_await worker_.run(job));
+  const store::SealedSecret sealed{name, to_base64(seal(key_, value, name)), unix_milliseconds()};
+  CARREL_CO_CHECK(co_await store_.save_secret(sealed));
+  entries_[name] = {std::move(value), sealed.updated_ms};
+  co_return Result<>();
+}
+
+Task<Result<SecretView>> Secrets::set(const Authority* who, std::string name, std::string value) {
+  CARREL_CO_CHECK(require_admin(*who, kManageSecrets));
+  CARREL_CO_CHECK(check_secret_name(name));
+  if (value.ends_with('\n')) value.resize(value.size() - (value.ends_with("\r\n") ? 2 : 1));
+  CARREL_CO_CHECK(check_secret_value(value));
+  CARREL_CO_CHECK(co_await keep(name, std::move(value)));
+  co_return SecretView{name, entries_.at(name).updated_ms};
+}
+
+Result<std::vector<SecretView>> Secrets::list(const Authority& who) const {
+  CARREL_CHECK(require_admin(who, kManageSecrets));
+  std::vector<SecretView> views;
+  for (const auto& [name, entry] : entries_) {
+    if (is_plain_name(name)) views.push_back({name, entry.updated_ms, entry.value.has_value()});
+  }
+  return views;
+}
+
+Task<Result<>> Secrets::remove(const Authority* who, std::string name) {
+  CARREL_CO_CHECK(require_admin(*who, kManageSecrets));
+  CARREL_CO_CHECK(check_secret_name(name));
+  const Mutex::Lock lock = co_await changing_.lock();
+  if (!entries_.contains(name))
+    co_return fail(Code::not_found, concat("there is no secret ", quote(name)),
+                   "`carrel secret ls` lists them");
+  CARREL_CO_CHECK(co_await store_.delete_secret(name));
+  entries_.erase(name);
+  co_return Result<>();
+}
+
+std::optional<std::string> Secrets::find_own(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found != entries_.end() ? found->second.value : std::nullopt;
+}
+
+Result<std::string> Secrets::expand(const Injection& injection,
+                                    std::vector<std::string>* used) const {
+  return expand_secrets(injection.value, [&](const std::string& name) -> Result<std::string> {
+    const auto value = find_own(name);
+    const std::string fix = concat("pipe its value into: carrel secret set ", name);
+    if (!entries_.contains(name))
+      return fail(Code::invalid_environment,
+                  concat("network.inject: there is no secret ", quote(name)), fix);
+    if (!value)
+      return fail(
+          Code::invalid_environment,
+          concat("network.inject: the key that sealed the secret ", quote(name), " is gone"), fix);
+    if (has_control_character(*value))
+      return fail(Code::invalid_environment,
+                  concat("network.inject: the secret ", quote(name),
+                         " has a line break or a control character, which no header can hold"),
+                  fix);
+    if (used != nullptr) used->push_back(*value);
+    return *value;
+  });
+}
+
+Result<> Secrets::check(const Network& network) const {
+  for (const Injection& injection : network.inject) CARREL_CHECK(expand(injection));
+  return {};
+}
+
+}  // namespace carrel

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "guest/resolver.h"
+#include "guest/waiting_call.h"
+#include "guest/watches.h"
+
+namespace carrel::guest {
+
+// Takes a program's connection to the outside, for which the sandbox has no route, to the daemon.
+// The program's socket is connected over loopback, and the daemon is handed the other end. No
+// socket of the host's ever enters the sandbox.
+class Dialler {
+ public:
+  Dialler(wire::Session& session, Resolver& resolver) : session_(session), resolver_(resolver) {}
+
+  // For connect and sendto.
+  void consider(const WaitingCall& waiting, std::span<const HostRule> allow);
+  void conclude(const wire::Dialled& dialled);
+
+  void watch(Watches& watches) const;
+  void advance();
+
+ private:
+  // The program waits, so that it can be told if the host does not answer.
+  struct Held {
+    WaitingCall waiting;
+    Fd socket;
+    Clock::time_point until;
+  };
+
+  void dial(const WaitingCall& waiting, Fd socket, const Address& place);
+
+  wire::Session& session_;
+  Resolver& resolver_;
+  std::map<uint32_t, Held> held_;
+  uint32_t last_id_ = 0;
+};
+
+}  // namespace carrel::guest
