@@ -16,4 +16,9 @@ void wake(const std::string& program);
 void image(const std::string& program);
 void files(const std::string& program);
 
+// In boundary_rows.cpp.
+void bounded(const std::string& program);
+void egress(const std::string& program);
+void mounted(const std::string& program);
+
 }  // namespace carrel::bench

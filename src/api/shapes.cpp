@@ -146,6 +146,7 @@ json::object approval_json(const Approval& approval) {
           {"environment", approval.environment},
           {"kind", denial_kind_name(approval.wanted.denial_kind())},
           {"target", to_utf8(approval.wanted.target)},
+          {"caveat", text_or_null(approval.caveat)},
           {"reason", to_utf8(approval.reason)},
           {"cause", text_or_null(approval.cause)},
           {"created", format_time(approval.created_ms)},

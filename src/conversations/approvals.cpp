@@ -22,6 +22,22 @@ bool may_see(const Authority& who, const Approval& approval) {
           require_environment(who, approval.environment));
 }
 
+std::string caveat_for(const Boundary& boundary, const Addition& wanted) {
+  if (wanted.kind == Addition::Kind::approved_path)
+    return "If it is missing from a read-only folder, it is made, empty.";
+  const HostRule rule = parse_host_rule(wanted.target).value_or(HostRule());
+  std::vector<std::string> headers;
+  for (const Injection& each : boundary.network.inject) {
+    const auto covers = [&](uint16_t port) {
+      return each.host.covers({rule.host, rule.port != 0 ? rule.port : port});
+    };
+    if (covers(80) || covers(443)) headers.push_back(each.header);
+  }
+  return headers.empty()
+             ? ""
+             : concat("Requests there will carry the injected ", join(headers, " and "), ".");
+}
+
 std::unexpected<Error> no_such_request(const std::string& id) {
   return fail(Code::not_found, concat("there is no request ", quote(id)),
               "`carrel approvals` lists those that wait");
@@ -40,6 +56,9 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
     return fail(Code::too_large,
                 concat("the reason is over the limit of ", kLongestReason, " bytes"),
                 "say it in a sentence or two");
+  if (masked(asked.target) != asked.target)
+    return fail(Code::invalid_request, "the target holds a secret",
+                "name the host or the path alone");
   Warden& warden = sandbox->warden();
   CARREL_TRY(std::optional<Addition> wanted,
              widening_for(warden.in_force(), asked.kind, asked.target));
@@ -56,6 +75,7 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
   made->conversation = sandbox->key();
   made->environment = sandbox->environment().name;
   made->wanted = std::move(*wanted);
+  made->caveat = caveat_for(warden.in_force(), made->wanted);
   made->reason = masked(asked.reason);
   made->created_ms = unix_milliseconds();
   made->expires_ms = made->created_ms + warden.in_force().approval_timeout.count();
@@ -99,7 +119,8 @@ void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
   entry.denial = Denial{
       .kind = kind,
       .target = kind == DenialKind::path ? plain_path(entry.wanted.target) : entry.wanted.target,
-      .remedy = "a request for it was denied, because " + entry.cause};
+      .remedy = "a request for it was denied, because " + entry.cause,
+      .was_requested = true};
   entry.sandbox->warden().ledger().record_refusal(*entry.denial, entry.id);
   settle(entry, Status::denied, by);
 }
@@ -160,8 +181,8 @@ Task<Result<Approval>> Approvals::decide(Who who, std::string id, bool approve) 
     deny(*found, "it could not be granted: " + widened.error().message, asked_by(*who));
     co_return std::unexpected(widened.error());
   }
-  found->sandbox->warden().ledger().record_approval(found->wanted,
-                                                    asked_by(*who).add("approval", id));
+  found->sandbox->warden().ledger().record_approval(
+      found->wanted, found->sandbox->warden().in_force(), asked_by(*who).add("approval", id));
   settle(*found, Status::approved, asked_by(*who));
   co_return shown;
 }

@@ -13,6 +13,8 @@ struct Approval {
   ConversationKey conversation;
   std::string environment;
   Addition wanted;
+  // What else an approval would bring about; perhaps nothing.
+  std::string caveat;
   // The agent's own words.
   std::string reason;
   int64_t created_ms = 0;

@@ -62,7 +62,8 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) 
   }
   if (stored && stored->awake && !turn.slot().running()) {
     const std::string cause =
-        closed_ ? "the daemon was stopped" : "it, or the daemon, ended unexpectedly";
+        closed_ ? "the daemon was stopped"
+                : turn.slot().cause_of_end("it, or the daemon, ended unexpectedly");
     // Not fatal, so that a conversation can be removed from a full disk. wake() insists on it.
     const Result<> told = co_await put_to_sleep(&turn.slot(), cause);
     if (!told) log_error(told.error().message);
@@ -148,7 +149,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                                                           const Conversation* conversation,
                                                           std::string tenant) {
   if (closed_) co_return stopping();
-  CARREL_CO_TRY(const Warden::Sources sources, co_await locate(&makings->boundary));
+  CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await make_room(tenant));
   const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
   const auto began = Clock::now();
@@ -160,12 +161,13 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                              makings->image, makings->image_name, spec.disk_bytes};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
   const Warden::Parts keepers{
-      outside_, journal_, {tenant, conversation != nullptr ? conversation->id : ""}};
+      outside_, provider_, journal_, {tenant, conversation != nullptr ? conversation->id : ""}};
   CARREL_CO_TRY(std::unique_ptr<Guest> made,
                 co_await Guest::connect(&loop_, std::move(machine), origin, keepers));
   Result<> ready = co_await made->adopt(makings->chosen.environment);
   if (ready)
-    ready = co_await made->warden().adopt(makings->chosen.environment, makings->additions, sources);
+    ready =
+        co_await made->warden().adopt(makings->chosen.environment, makings->additions, &sources);
   if (ready && closed_) ready = stopping();
   if (!ready) {
     // The next attempt must not mount this disk while this sandbox still has it.
@@ -183,7 +185,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
 
 Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* makings) {
   Slot* slot = &turn->slot();
-  CARREL_CO_CHECK(co_await put_to_sleep(slot, "it ended unexpectedly"));
+  CARREL_CO_CHECK(co_await put_to_sleep(slot, slot->cause_of_end("it ended unexpectedly")));
   const Environment& environment = *makings->chosen.environment;
   const bool is_new = !slot->stored;
   Conversation next = slot->stored.value_or(new_conversation(turn->key(), environment));
@@ -233,7 +235,7 @@ Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
                    "nothing was run; try again when its commands and terminals have ended, or use "
                    "`carrel sleep`");
   }
-  CARREL_CO_CHECK(co_await locate(&makings->boundary));
+  CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings->boundary));
   const std::string cause =
       same_disk ? "one of its mounts was replaced" : "its disk limit was changed";
   co_return co_await put_to_sleep(slot, cause);
@@ -242,13 +244,10 @@ Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
 Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
   const std::shared_ptr<Guest> guest = slot->guest;
   const bool has_more = makings->additions != slot->stored->additions;
-  Warden::Sources sources;
-  if (has_more || makings->chosen.revision) {
-    CARREL_CO_TRY(sources, co_await locate(&makings->boundary));
-  }
+  if (makings->chosen.revision)
+    CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await guest->adopt(makings->chosen.environment));
-  CARREL_CO_CHECK(
-      co_await guest->warden().adopt(makings->chosen.environment, makings->additions, sources));
+  CARREL_CO_CHECK(co_await guest->warden().adopt(makings->chosen.environment, makings->additions));
   slot->stored->lifetime = makings->chosen.environment->lifetime;
   const Conversation& stored = *slot->stored;
   const std::string& known =
@@ -279,10 +278,11 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target ta
   Slot* slot = &turn.slot();
   CARREL_CO_CHECK(co_await make_way(slot, &makings));
   if (slot->running()) {
-    CARREL_CO_CHECK(co_await refresh(slot, &makings));
-  } else {
-    CARREL_CO_CHECK(co_await wake(who, &turn, &makings));
+    const Result<> refreshed = co_await refresh(slot, &makings);
+    if (!refreshed && (slot->running() || !is_retryable(refreshed.error().code)))
+      co_return std::unexpected(refreshed.error());
   }
+  if (!slot->running()) CARREL_CO_CHECK(co_await wake(who, &turn, &makings));
   CARREL_CO_CHECK(co_await catch_up(slot->guest, &makings));
   co_return lend(who, turn);
 }
@@ -302,7 +302,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, bool 
                      .shell_granted = require_shell(*who).has_value()};
   facts.environment.image = makings.image_name;
   facts.environment.boundary = makings.boundary;
-  if (look_at_sources) CARREL_CO_CHECK(co_await locate(&makings.boundary));
+  if (look_at_sources) CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings.boundary));
   if (stored == nullptr) co_return facts;
   facts.state = view_of(*stored).state;
   facts.generation = stored->generation;
@@ -382,10 +382,7 @@ size_t Conversations::live(std::string_view tenant) const {
 }
 
 void Conversations::check_pulses() {
-  for (const Guest* guest : guests_) {
-    guest->link().check_pulse();
-    guest->warden().check_time();
-  }
+  for (const Guest* guest : guests_) guest->link().check_pulse();
 }
 
 }  // namespace carrel

@@ -103,6 +103,10 @@ class Conversations {
     size_t callers = 0;
 
     bool running() const { return guest && guest->alive(); }
+    std::string cause_of_end(std::string_view otherwise) const {
+      return guest ? guest->warden().ended_because().value_or(std::string(otherwise))
+                   : std::string(otherwise);
+    }
     bool busy() const { return guest && callers > 0; }
   };
   class Turn;
@@ -141,7 +145,6 @@ class Conversations {
                       const Snapshot* replacement = nullptr);
 
   // In widening.cpp.
-  Task<Result<Warden::Sources>> locate(const Boundary* boundary);
   // A revision may have been stored since the call chose its own.
   Task<Result<>> catch_up(std::shared_ptr<Guest> guest, const Makings* makings);
   Task<Result<>> tell_of_other_mounts(Slot* slot);

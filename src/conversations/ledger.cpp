@@ -4,6 +4,8 @@
 
 #include "base/masking.h"
 #include "base/text.h"
+#include "core/machine.h"
+#include "core/zones.h"
 
 namespace carrel {
 namespace {
@@ -62,6 +64,7 @@ void Ledger::write(const Denial& denial, const std::string& call) {
                       .add("kind", denial_kind_name(denial.kind))
                       .add("target", denial.target)
                       .add("quiet", denial.quiet)
+                      .add("requested", denial.was_requested)
                       .add("remedy", denial.remedy)
                       .add("call", call));
 }
@@ -83,14 +86,22 @@ void Ledger::record_failure(uint32_t origin, const Address& place, const Error& 
                     error.hint.empty() ? "" : "; ", error.hint)));
 }
 
-void Ledger::record_approval(const Addition& approved, const Details& details) {
-  between_.denials.resolve(approved.denial_kind(), approved.target);
-  for (auto& [channel, tally] : open_)
-    tally.denials.resolve(approved.denial_kind(), approved.target);
+void Ledger::record_approval(const Addition& approved, const Boundary& after,
+                             const Details& details) {
+  const DenialKind kind = approved.denial_kind();
+  std::vector<std::string> still_shut;
+  for (const Zone& zone : kind == DenialKind::path ? zones_of(after.mounts) : std::vector<Zone>()) {
+    if (zone.access != Access::writable && !zone.is_mount &&
+        is_within(zone.path, plain_path(approved.target)))
+      still_shut.push_back(zone.path);
+  }
+  between_.denials.resolve(kind, approved.target, still_shut);
+  for (auto& [channel, tally] : open_) tally.denials.resolve(kind, approved.target, still_shut);
   journal_.record(key_, "widened",
                   Details()
-                      .add("kind", denial_kind_name(approved.denial_kind()))
+                      .add("kind", denial_kind_name(kind))
                       .add("target", approved.target)
+                      .add("except", join(still_shut, "\n"))
                       .append(details));
 }
 

@@ -23,7 +23,7 @@ class Ledger {
   void record_failure(uint32_t origin, const Address& place, const Error& error);
   // For a request that was denied, which is no command's.
   void record_refusal(const Denial& denial, const std::string& request) { write(denial, request); }
-  void record_approval(const Addition& approved, const Details& details);
+  void record_approval(const Addition& approved, const Boundary& after, const Details& details);
 
   // Whether the last denial there was of making a folder.
   bool wanted_folder(const std::string& path) const { return folders_.contains(path); }

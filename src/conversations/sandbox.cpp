@@ -115,7 +115,7 @@ Sandbox::~Sandbox() {
 std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
   const Image& image = *origin().image;
   if (command.in_shell) command.argv.front() = image.shell();
-  command.variables = command_variables(command, environment(), image);
+  command.variables = command_variables(command, environment(), image, warden().in_force());
   return call(
       wire::Execute{std::move(command), allow_handoff && guest_->machine().passes_descriptors()});
 }

@@ -7,8 +7,18 @@
 
 namespace carrel {
 
+Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider,
+                                                      const Boundary* boundary) {
+  CARREL_CO_TRY(std::vector<MountSource> sources, co_await provider->locate(boundary));
+  for (const MountSource& source : sources) {
+    if (source.refusal) co_return std::unexpected(*source.refusal);
+  }
+  co_return sources;
+}
+
 Warden::Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link)
     : outside_(parts.outside),
+      provider_(parts.provider),
       machine_(std::move(machine)),
       link_(std::move(link)),
       ledger_(parts.journal, parts.key),
@@ -54,38 +64,84 @@ bool Warden::falls_behind(const Boundary& declared) {
 }
 
 Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
-                             std::optional<std::vector<Addition>> additions, Sources sources) {
+                             std::optional<std::vector<Addition>> additions,
+                             const std::vector<MountSource>* located) {
   const Mutex::Lock lock = co_await changing_.lock();
   if (!environment) environment = environment_;
   if (!additions) additions = additions_;
-  if (environment == environment_ && *additions == additions_) co_return Result<>();
-  CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, *additions));
+  if (environment == environment_ && *additions == additions_ && in_force_->mounts.empty())
+    co_return Result<>();
+  co_return co_await change(std::move(environment), std::move(*additions), located);
+}
+
+Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  std::vector<MountSource> known;
+  CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
+  for (const HostMount& mount : wanted.mounts) known.push_back(sources_.at(mount.target));
+  co_return co_await change(std::move(environment), additions_, &known);
+}
+
+Task<Result<>> Warden::approve(Addition approved) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_TRY(std::vector<Addition> additions, with_additions(additions_, {&approved, 1}));
+  co_return co_await change(environment_, std::move(additions), nullptr, &approved);
+}
+
+Task<Result<>> Warden::change(std::shared_ptr<const Environment> environment,
+                              std::vector<Addition> additions,
+                              const std::vector<MountSource>* found, const Addition* approved) {
+  CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, additions));
   if (!wanted.network.inject.empty()) CARREL_CO_CHECK(co_await outside_.certificates().prepare());
-  for (auto& [target, source] : sources) {
-    if (std::ranges::count(in_force_->mounts, target, &HostMount::target) == 0)
-      sources_[target] = std::move(source);
+  std::vector<MountSource> sources;
+  if (found != nullptr) {
+    sources = *found;
+  } else {
+    CARREL_CO_TRY(sources, co_await locate_for_use(&provider_, &wanted));
   }
-  for (HostMount& mount : wanted.mounts) mount = located(mount, sources_.at(mount.target));
-  Boundary reached = *in_force_;
-  const Result<> mounted = co_await mount_all(&wanted, &reached);
-  // What did get mounted must be described and watched, whatever failed after it.
-  put_in_force(mounted ? std::move(wanted) : std::move(reached));
-  CARREL_CO_CHECK(mounted);
+  std::vector<HostMount> reached = in_force_->mounts;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    HostMount& mount = wanted.mounts[i];
+    // An approval makes what is missing.
+    if (approved != nullptr && is_within(approved->target, mount.target))
+      std::erase(sources[i].missing, path_within(approved->target, mount.target));
+    mount = located(mount, sources[i]);
+    const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
+    // It must not go on with a part of what was refused.
+    if (!mounted && reached != in_force_->mounts) end("only some of its mounts could be made");
+    CARREL_CO_CHECK(mounted);
+  }
+  put_in_force(std::move(wanted));
   if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
   environment_ = std::move(environment);
-  additions_ = std::move(*additions);
+  additions_ = std::move(additions);
   co_return Result<>();
 }
 
-Task<Result<>> Warden::mount_all(const Boundary* wanted, Boundary* reached) {
-  for (const HostMount& mount : wanted->mounts) {
-    const auto found = std::ranges::find(reached->mounts, mount.target, &HostMount::target);
-    HostMount* before = found != reached->mounts.end() ? &*found : nullptr;
-    if (before != nullptr && *before == mount) continue;
-    const MountPlan plan = plan_mount(before, mount, sources_.at(mount.target));
-    CARREL_CO_CHECK(co_await machine_->mount(plan));
-    (before != nullptr ? *before : reached->mounts.emplace_back()) = mount;
+Task<Result<>> Warden::bring_about(HostMount mount, const MountSource* source,
+                                   std::vector<HostMount>* reached) {
+  const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
+  HostMount* before = found != reached->end() ? &*found : nullptr;
+  const MountSource earlier = before != nullptr ? sources_.at(mount.target) : *source;
+  const bool replaced = earlier.identity != source->identity;
+  if (before != nullptr && *before == mount && !replaced &&
+      earlier.guarded_identity == source->guarded_identity)
+    co_return Result<>();
+  // A process that stands in the earlier folder would find it without its guards.
+  if (replaced && earlier.is_folder && !earlier.guarded_identity.empty()) {
+    end("the source of a mount was replaced");
+    co_return fail(Code::provider_unavailable,
+                   concat("the source of the mount at ", quote(mount.target),
+                          " was replaced, so the sandbox was ended"),
+                   "nothing was run; try again");
   }
+  MountPlan plan = plan_mount(replaced ? nullptr : before, mount, *source);
+  plan.detach_first = replaced;
+  const Result<> mounted = co_await machine_->mount(plan);
+  if (!mounted && replaced) end("the source of a mount was replaced");
+  CARREL_CO_CHECK(mounted);
+  sources_[mount.target] = *source;
+  (before != nullptr ? *before : reached->emplace_back()) = std::move(mount);
   co_return Result<>();
 }
 

@@ -7,25 +7,32 @@
 
 namespace carrel {
 
+// Fails for a source that is missing, or that no sandbox may have.
+Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider, const Boundary* boundary);
+
 // Keeps one sandbox's boundary: its mounts, its connections and its denials.
 class Warden : public std::enable_shared_from_this<Warden> {
  public:
   struct Parts {
     Outside& outside;
+    Provider& provider;
     Journal& journal;
     ConversationKey key;
   };
-  // By target.
-  using Sources = std::map<std::string, MountSource>;
 
   static std::shared_ptr<Warden> start(const Parts& parts, std::shared_ptr<Machine> machine,
                                        std::shared_ptr<Link> link);
   Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link);
 
-  // The environment's mounts count only the first time. `sources` must have those that are new.
-  // Without an environment, or additions, it keeps those that it has.
+  // The environment's mounts count only the first time. Without an environment, or additions, it
+  // keeps those that it has. It also follows what the host has done to the sources since the last
+  // time, so every call starts with this. `located` spares it looking at them.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment,
-                       std::optional<std::vector<Addition>> additions, Sources sources);
+                       std::optional<std::vector<Addition>> additions,
+                       const std::vector<MountSource>* located = nullptr);
+  // Puts the environment's network rules in force, whatever has become of the sources.
+  Task<Result<>> follow(std::shared_ptr<const Environment> environment);
+  Task<Result<>> approve(Addition approved);
   // False if that would take the place of a mount that it has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
   // True once for each other set of mounts that an environment has.
@@ -36,18 +43,24 @@ class Warden : public std::enable_shared_from_this<Warden> {
   const std::vector<Addition>& additions() const { return additions_; }
   Ledger& ledger() { return ledger_; }
 
-  void check_time() { egress_->check_time(); }
-  void end(const std::string& cause) { link_->end(cause); }
+  void end(const std::string& cause) { link_->end(ended_because_.emplace(cause)); }
+  const std::optional<std::string>& ended_because() const { return ended_because_; }
 
  private:
   Result<Boundary> wanted_for(Boundary declared, std::span<const Addition> additions) const;
-  Task<Result<>> mount_all(const Boundary* wanted, Boundary* reached);
+  // For the holder of `changing_`.
+  Task<Result<>> change(std::shared_ptr<const Environment> environment,
+                        std::vector<Addition> additions, const std::vector<MountSource>* found,
+                        const Addition* approved = nullptr);
+  Task<Result<>> bring_about(HostMount mount, const MountSource* source,
+                             std::vector<HostMount>* reached);
   void put_in_force(Boundary boundary);
   void take_note(wire::Frame frame);
   void take(const wire::HostDenied& denied);
   static Task<> restore_guards(std::shared_ptr<Warden> self);
 
   Outside& outside_;
+  Provider& provider_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
   Ledger ledger_;
@@ -56,9 +69,11 @@ class Warden : public std::enable_shared_from_this<Warden> {
   std::vector<Addition> additions_;
   std::optional<std::vector<HostMount>> first_mounts_;
   std::optional<std::vector<HostMount>> told_of_;
-  Sources sources_;
+  // By target.
+  std::map<std::string, MountSource> sources_;
   std::shared_ptr<const Boundary> in_force_ = std::make_shared<Boundary>();
   Mutex changing_;
+  std::optional<std::string> ended_because_;
   bool restoring_ = false;
 };
 

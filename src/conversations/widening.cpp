@@ -6,16 +6,6 @@
 
 namespace carrel {
 
-Task<Result<Warden::Sources>> Conversations::locate(const Boundary* boundary) {
-  CARREL_CO_TRY(std::vector<MountSource> found, co_await provider_.locate(boundary));
-  Warden::Sources sources;
-  for (size_t i = 0; i < found.size(); ++i) {
-    if (found[i].refusal) co_return std::unexpected(*found[i].refusal);
-    sources[boundary->mounts[i].target] = std::move(found[i]);
-  }
-  co_return sources;
-}
-
 Task<Result<>> Conversations::tell_of_other_mounts(Slot* slot) {
   const Environment& environment = slot->guest->environment();
   if (!slot->guest->warden().falls_behind(environment.boundary)) co_return Result<>();
@@ -29,7 +19,7 @@ Task<Result<>> Conversations::catch_up(std::shared_ptr<Guest> guest, const Makin
   const auto newest = environments_.newest(makings->chosen.environment->name);
   if (makings->chosen.revision || !newest || newest == makings->chosen.environment)
     co_return Result<>();
-  co_return co_await guest->warden().adopt(newest, std::nullopt, Warden::Sources());
+  co_return co_await guest->warden().follow(newest);
 }
 
 Task<> Conversations::spread(std::shared_ptr<const Environment> revision) {
@@ -39,7 +29,7 @@ Task<> Conversations::spread(std::shared_ptr<const Environment> revision) {
       wardens.push_back(guest->warden().shared_from_this());
   }
   for (const auto& warden : wardens) {
-    const Result<> adopted = co_await warden->adopt(revision, std::nullopt, Warden::Sources());
+    const Result<> adopted = co_await warden->follow(revision);
     // It must not go on under rules that have been withdrawn.
     if (!adopted)
       warden->end("its new rules could not be put in force: " + adopted.error().message);
@@ -47,7 +37,6 @@ Task<> Conversations::spread(std::shared_ptr<const Environment> revision) {
 }
 
 Task<Result<>> Conversations::widen(std::shared_ptr<Sandbox> sandbox, Addition approved) {
-  const std::vector more(1, approved);
   const std::shared_ptr<Warden> warden = sandbox->warden().shared_from_this();
   std::optional<Turn> turn;
   if (!sandbox->key().id.empty()) {
@@ -57,11 +46,10 @@ Task<Result<>> Conversations::widen(std::shared_ptr<Sandbox> sandbox, Addition a
   if (!sandbox->alive())
     co_return fail(Code::sandbox_lost, "the sandbox that asked has ended",
                    "the agent can ask again");
-  CARREL_CO_TRY(const std::vector<Addition> additions, with_additions(warden->additions(), more));
-  CARREL_CO_CHECK(co_await warden->adopt(nullptr, additions, Warden::Sources()));
+  CARREL_CO_CHECK(co_await warden->approve(approved));
   if (!turn) co_return Result<>();
   Conversation next = *turn->stored();
-  next.additions = additions;
+  next.additions = warden->additions();
   const Result<> stored = co_await store_change(&turn->slot(), std::move(next));
   // It must not keep what it is about to be told it did not get.
   if (!stored) warden->end("an approval could not be recorded");

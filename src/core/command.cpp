@@ -69,7 +69,7 @@ Result<> check_command(const Command& command) {
 }
 
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
-                                           const Image& image) {
+                                           const Image& image, const Boundary& boundary) {
   Variables merged{
       {"LANG", "C.UTF-8"},
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
@@ -87,7 +87,10 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   merged["HOME"] = root ? "/root" : "/home/user";
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
-  if (!environment.boundary.network.inject.empty()) {
+  // Or `git status` would try to refresh its index, and be denied.
+  if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0)
+    merged["GIT_OPTIONAL_LOCKS"] = "0";
+  if (!boundary.network.inject.empty()) {
     for (const char* name :
          {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"})
       merged[name] = kTrustFile;

@@ -56,7 +56,7 @@ Result<std::string> sandbox_path(std::string_view path);
 
 // The whole environment of a command. Nothing in it comes from the host.
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
-                                           const Image& image);
+                                           const Image& image, const Boundary& boundary = {});
 
 // How a command or a file call ended.
 struct Exit {

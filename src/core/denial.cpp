@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/address.h"
 #include "core/machine.h"
 #include "core/mounts.h"
 
@@ -16,8 +17,9 @@ bool approval_covers(std::string_view approved, const Denial& denial) {
     return is_within(plain_path(denial.target), plain_path(approved));
   // A look-up knows no port, and an approval without one is for the web's two.
   const std::string_view host = approved.substr(0, approved.rfind(':'));
-  return denial.target == approved || denial.target == host ||
-         denial.target == concat(approved, ":80") || denial.target == concat(approved, ":443");
+  return denial.target == approved || (denial.target == host && !denial.was_requested) ||
+         denial.target == Address{std::string(approved), 80}.text() ||
+         denial.target == Address{std::string(approved), 443}.text();
 }
 
 }  // namespace
@@ -41,27 +43,35 @@ bool Denials::add(const Denial& denial, size_t limit) {
     ++alike;
     if (known.kind != denial.kind || known.target != denial.target) continue;
     known.count += denial.count;
+    known.was_requested = known.was_requested || denial.was_requested;
     return std::exchange(known.resolved, false);
   }
   if (alike >= limit) {
     unlisted += denial.count;
+    unlisted_block = unlisted_block || !denial.quiet;
     return false;
   }
   listed.push_back(denial);
   return true;
 }
 
-void Denials::resolve(DenialKind kind, std::string_view target) {
+void Denials::resolve(DenialKind kind, std::string_view target,
+                      std::span<const std::string> still_shut) {
   for (Denial& denial : listed) {
-    if (denial.kind == kind && approval_covers(target, denial)) denial.resolved = true;
+    const auto holds_it = [&](const std::string& path) { return is_within(denial.target, path); };
+    if (denial.kind == kind && approval_covers(target, denial) &&
+        std::ranges::none_of(still_shut, holds_it))
+      denial.resolved = true;
   }
 }
 
-bool Denials::blocks() const { return std::ranges::any_of(listed, &Denial::blocks); }
+bool Denials::blocks() const {
+  return unlisted_block || std::ranges::any_of(listed, &Denial::blocks);
+}
 
 std::vector<std::string> Denials::remarks() const {
   std::vector<std::string> lines;
-  uint64_t more = unlisted;
+  uint64_t more = unlisted_block ? unlisted : 0;
   for (const Denial& denial : listed) {
     if (!denial.blocks()) continue;
     if (lines.size() == kMostRemarks) {
@@ -71,7 +81,7 @@ std::vector<std::string> Denials::remarks() const {
                              printable(denial.target), ": ", denial.remedy));
     }
   }
-  if (more > 0 && !lines.empty()) lines.push_back(concat("blocked: and ", more, " more attempts"));
+  if (more > 0) lines.push_back(concat("blocked: and ", more, " more attempts"));
   std::ranges::copy_n(failures.begin(), std::min<ptrdiff_t>(std::ssize(failures), 3),
                       std::back_inserter(lines));
   return lines;

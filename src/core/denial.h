@@ -22,7 +22,9 @@ struct Denial {
   // The cause, and what would allow it.
   std::string remedy;
   uint64_t count = 1;
-  CARREL_FIELDS(kind, target, quiet, resolved, remedy, count)
+  // A request for access was denied, so a target without a port means the web's two.
+  bool was_requested = false;
+  CARREL_FIELDS(kind, target, quiet, resolved, remedy, count, was_requested)
 
   bool blocks() const { return !quiet && !resolved; }
 };
@@ -32,14 +34,16 @@ struct Denial {
 struct Denials {
   std::vector<Denial> listed;
   uint64_t unlisted = 0;
+  bool unlisted_block = false;
   // No denials: a sentence for each connection that was allowed, and did not work.
   std::vector<std::string> failures;
-  CARREL_FIELDS(listed, unlisted, failures)
+  CARREL_FIELDS(listed, unlisted, unlisted_block, failures)
 
   // True if its target is new, and listed.
   bool add(const Denial& denial, size_t limit);
-  // `target` is that of an approval.
-  void resolve(DenialKind kind, std::string_view target);
+  // `target` is that of an approval, and `still_shut` the paths beneath it that stay guarded.
+  void resolve(DenialKind kind, std::string_view target,
+               std::span<const std::string> still_shut = {});
   bool blocks() const;
   // "blocked: …", for the first few that block, and then the first few failures.
   std::vector<std::string> remarks() const;

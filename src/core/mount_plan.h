@@ -17,12 +17,14 @@ struct MountPlan {
   bool writable = false;
   // Otherwise the mount is there, and only what is within it changes.
   bool attach = false;
+  // The one that is there is of a source that the host has replaced.
+  bool detach_first = false;
   std::vector<Guard> lifted;
   std::vector<std::string> openings;
   // Those that hold already are left as they are.
   std::vector<Guard> guards;
-  CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, lifted,
-                openings, guards)
+  CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, detach_first,
+                lifted, openings, guards)
 };
 
 // Both mounts are located. `before` is null for a new one. The sandbox and its ids are left out.

@@ -17,6 +17,7 @@ constexpr size_t kMostGuards = 256;
 std::vector<Guard> default_guards() { return {{".git/hooks"}, {".git/config"}}; }
 
 HostMount located(HostMount mount, const MountSource& source) {
+  for (const std::string& gone : source.missing) std::erase(mount.openings, gone);
   if (!source.is_folder) mount.guards.clear();
   mount.guards.insert(mount.guards.end(), source.guards.begin(), source.guards.end());
   return mount;
@@ -106,6 +107,11 @@ Result<> check_mounts(std::span<const HostMount> mounts) {
                   concat("a mount protects and hides at most ", kMostGuards, " paths"),
                   "name a folder that holds several");
     for (const HostMount& other : mounts.first(i)) {
+      if (one.target == other.target)
+        return fail(Code::invalid_request,
+                    concat("two mounts overlap: both have the target ", quote(one.target)),
+                    "choose another target; --mount adds to the environment's mounts, and replaces "
+                    "none of them");
       if (!is_within(one.target, other.target) && !is_within(other.target, one.target)) continue;
       return fail(
           Code::invalid_request,

@@ -40,12 +40,17 @@ struct MountSource {
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<Guard> guards;
+  // Of the mount's openings.
+  std::vector<std::string> missing;
+  // These change when the host replaces the source, and when it makes or replaces a guarded path.
+  std::string identity;
+  std::string guarded_identity;
   std::vector<std::string> warnings;
   // Why it cannot be mounted, although it can be described.
   std::optional<Error> refusal;
 };
 
-// The mount as it is attached: with Carrel's own guards.
+// The mount as it is attached: with Carrel's own guards, and without openings that are missing.
 HostMount located(HostMount mount, const MountSource& source);
 
 // Without ".", ".." and repeated or final slashes. It must be absolute.

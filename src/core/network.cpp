@@ -78,9 +78,13 @@ std::vector<std::string> network_warnings(const Network& network) {
   return warnings;
 }
 
-bool may_connect(const Network& network, const Address& place, const IpAddress& address) {
-  if (address.is_public() || (place.host == "localhost" && address.is_local())) return true;
-  return allows(network.allow, {address.text(), place.port});
+bool may_connect(const Network& network, const Address& place, const IpAddress& address,
+                 bool is_own) {
+  if ((address.is_public() && !is_own) || (place.host == "localhost" && address.is_local()))
+    return true;
+  return std::ranges::any_of(network.allow, [&](const HostRule& rule) {
+    return !rule.is_pattern() && allows({&rule, 1}, {address.text(), place.port});
+  });
 }
 
 bool bypasses_proxy(std::string_view no_proxy, const Address& place) {

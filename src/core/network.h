@@ -57,7 +57,9 @@ struct Network {
 std::vector<std::string> network_warnings(const Network& network);
 
 // Whether an allowed place may be reached at an address that the system's resolver gave for it.
-bool may_connect(const Network& network, const Address& place, const IpAddress& address);
+// The machine's own count as private.
+bool may_connect(const Network& network, const Address& place, const IpAddress& address,
+                 bool is_own);
 
 // Whether the list in NO_PROXY names the host.
 bool bypasses_proxy(std::string_view no_proxy, const Address& place);

@@ -10,6 +10,7 @@ bool would_change(Act act, const Place& place) {
   using enum Place::Holds;
   switch (act) {
     case Act::read:
+    case Act::link_to:
       return false;
     case Act::write:
       return place.holds == file;
@@ -31,7 +32,9 @@ bool would_change(Act act, const Place& place) {
 
 // Whether it would give other content to what lies beneath the place.
 bool would_displace(Act act, const Place& place) {
-  if (act == Act::make_folder || act == Act::change) return false;
+  // Other folders on the way have other uses. A repository that was half made is only litter.
+  if (act == Act::change || (act == Act::make_folder && !place.path.ends_with("/.git")))
+    return false;
   return would_change(act, place) && (act != Act::remove || place.holds != Place::Holds::folder);
 }
 
@@ -43,7 +46,8 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
     const auto within = [&](const std::string& path) {
       return plain_path(concat(mount.target, "/", path));
     };
-    zones.push_back({mount.target, mount.writable ? Access::writable : Access::read_only});
+    zones.push_back(
+        {mount.target, mount.writable ? Access::writable : Access::read_only, false, true});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});
     for (const Guard& guard : mount.guards) {
@@ -69,6 +73,8 @@ const Zone* zone_at(std::span<const Zone> zones, std::string_view path) {
 
 std::optional<Refusal> judge(std::span<const Zone> zones, Act act, const Place& place) {
   const Zone* zone = zone_at(zones, place.path);
+  if (act == Act::link_to && zone != nullptr && zone->access != Access::writable && place.exists())
+    return Refusal{EXDEV};
   if (zone != nullptr && zone->access == Access::hidden) {
     const bool is_there = place.existing >= zone->path.size();
     const bool is_made_already = place.exists() && (act == Act::create || act == Act::make_folder);

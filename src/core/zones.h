@@ -13,7 +13,9 @@ struct Zone {
   std::string path;
   Access access = Access::writable;
   bool fixed = false;
-  CARREL_FIELDS(path, access, fixed)
+  // The others follow the mount that they are in.
+  bool is_mount = false;
+  CARREL_FIELDS(path, access, fixed, is_mount)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);
@@ -31,7 +33,8 @@ enum class Act : uint8_t {
   change,
   remove,
   move_away,
-  replace
+  replace,
+  link_to
 };
 
 // A path with its links followed, and what is there.
@@ -48,7 +51,7 @@ struct Place {
 struct Refusal {
   // An errno value.
   int error = 0;
-  // Null if this is no denial, and only keeps the zones where they are.
+  // Null if this is no denial, and only what the kernel says of any mount.
   const Zone* zone = nullptr;
   std::string target;
 };

@@ -91,6 +91,7 @@ class Daemon {
     while (!stopping_) {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
       conversations_.check_pulses();
+      outside_.check_time();
       // With its folder deleted, nobody could reach this daemon again, not even to stop it.
       if (!holds_home()) stop();
     }
@@ -119,6 +120,7 @@ class Daemon {
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
     co_await provider_.close();
+    outside_.close();
     co_await http_.close();
     cli_.close();
     journal_.flush();

@@ -94,6 +94,8 @@ Task<Result<>> Certificates::prepare() {
   }
   const auto job = [] { return net::Tls::for_client(); };
   CARREL_CO_TRY(client_, co_await worker_.run(job));
+  // Whether a stream was cut is for the program to judge.
+  ::SSL_CTX_clear_options(client_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   const Buffer buffer(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
   auto signer = std::make_shared<Signer>();
   signer->certificate.reset(::PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr),

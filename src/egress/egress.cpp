@@ -14,6 +14,7 @@ namespace carrel {
 namespace {
 
 constexpr size_t kMostConnections = 512;
+constexpr auto kDrainTime = std::chrono::seconds(60);
 constexpr auto kProxyPatience = std::chrono::seconds(30);
 
 std::optional<std::string> mapping_of(const Network& network, const std::string& host) {
@@ -38,6 +39,8 @@ struct Egress::Connection {
   // Where the system's resolver led.
   std::optional<IpAddress> resolved;
   Ends ends;
+  // It stays on this machine, or its private network.
+  bool is_near = false;
   bool joined = false;
   bool is_cut = false;
 
@@ -47,13 +50,21 @@ struct Egress::Connection {
   }
 };
 
+Egress::Egress(Outside& outside, Hooks hooks)
+    : outside_(outside), hooks_(std::move(hooks)), lookups_(outside.loop()) {
+  outside_.users().insert(this);
+}
+
+Egress::~Egress() { outside_.users().erase(this); }
+
 void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
   const Network& before = boundary_->network;
   const Network& now = boundary->network;
   for (const auto& [id, connection] : connections_) {
     const Address& place = connection->place;
     if (!allows(now.allow, place) ||
-        (connection->resolved && !may_connect(now, place, *connection->resolved))) {
+        (connection->resolved &&
+         !may_connect(now, place, *connection->resolved, outside_.is_own(*connection->resolved)))) {
       if (!connection->is_cut) hooks_.denied(connection->call, host_denial(*boundary, place));
       connection->cut();
     } else if (mapping_of(now, place.host) != mapping_of(before, place.host) ||
@@ -107,9 +118,8 @@ void Egress::join(uint32_t id, Fd socket) {
 Task<> Egress::serve(std::shared_ptr<Egress> self, std::shared_ptr<Connection> connection) {
   const AtExit forget([&] { self->connections_.erase(connection->id); });
   int error = co_await self->reach(connection.get());
-  if (self->closed_) co_return;
   if (connection->is_cut && error == 0) error = ECONNRESET;
-  self->hooks_.answer({connection->id, static_cast<uint8_t>(error)});
+  if (!self->closed_) self->hooks_.answer({connection->id, static_cast<uint8_t>(error)});
   while (!connection->joined && !self->closed_) co_await connection->changed.wait();
   if (error != 0) connection->cut();
   if (!connection->is_cut) co_await self->carry(connection.get());
@@ -120,7 +130,10 @@ Task<> Egress::carry(Connection* connection) {
     return injections_for(boundary_->network, connection->place);
   };
   if (injections().empty()) co_return co_await relay_both_ways(&outside_.loop(), &connection->ends);
-  Injector injector(outside_, connection->ends, connection->place, injections);
+  // Otherwise the program could choose to send the credential in the clear to any port.
+  const uint16_t port = connection->place.port;
+  Injector injector(outside_, connection->ends, connection->place,
+                    port == 80 || (connection->is_near && port != 443), injections);
   const Result<> carried = co_await injector.run();
   if (!carried) report(*connection, carried.error(), 0);
 }
@@ -146,7 +159,7 @@ Task<int> Egress::reach(Connection* connection) {
   std::vector<IpAddress> addresses = found.value_or(std::vector<IpAddress>());
   if (!mapped)
     std::erase_if(addresses, [&](const IpAddress& each) {
-      return !may_connect(boundary_->network, place, each);
+      return !may_connect(boundary_->network, place, each, outside_.is_own(each));
     });
   if (found && addresses.empty()) co_return deny_private(*connection, found->front());
   if (!mapped && found) connection->resolved = addresses.front();
@@ -174,6 +187,7 @@ Task<int> Egress::connect_to_any(Connection* connection, std::vector<IpAddress> 
     const auto socket = connection->ends.outside =
         std::make_shared<net::Socket>(outside_.loop(), std::move(started));
     error = co_await socket->connected();
+    connection->is_near = !address.is_public();
     if (error == 0) co_return 0;
   }
   const std::string_view whom = port == connection->place.port ? "it" : "the upstream proxy";
@@ -188,6 +202,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
   if (!addresses) co_return report(*connection, addresses.error(), EHOSTUNREACH);
   const int error = co_await connect_to_any(connection, *addresses, proxy.address.port);
   if (error != 0) co_return EHOSTUNREACH;
+  connection->is_near = false;
   net::Socket* socket = connection->ends.outside.get();
   net::Headers headers;
   headers.emplace_back("Host", connection->place.text());
@@ -210,18 +225,27 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
 }
 
 void Egress::check_time() {
+  if (Clock::now() >= drain_until_) cut_all();
   for (const auto& [id, connection] : connections_) {
     for (const auto& end : {connection->ends.inside, connection->ends.outside}) {
       if (end) end->check_time(Clock::now());
     }
+    // The program has closed it, and the host never does. Keep-alive probes find that out.
+    if (connection->ends.inside && connection->ends.inside->is_dead()) connection->cut();
   }
 }
 
+void Egress::cut_all() {
+  close();
+  for (const auto& [id, connection] : connections_) connection->cut();
+}
+
 void Egress::close() {
-  closed_ = true;
+  if (std::exchange(closed_, true)) return;
+  drain_until_ = Clock::now() + kDrainTime;
   lookups_.close();
   for (const auto& [id, connection] : connections_) {
-    connection->cut();
+    if (!connection->joined) connection->cut();
     connection->changed.notify();
   }
 }

@@ -18,17 +18,20 @@ class Egress : public std::enable_shared_from_this<Egress> {
     std::function<void(uint32_t call, const Address& place, const Error&)> failed;
   };
 
-  Egress(Outside& outside, Hooks hooks)
-      : outside_(outside), hooks_(std::move(hooks)), lookups_(outside.loop()) {}
+  Egress(Outside& outside, Hooks hooks);
+  Egress(const Egress&) = delete;
+  Egress& operator=(const Egress&) = delete;
+  ~Egress();
 
   // Cuts the open connections that it would not allow, or would lead elsewhere.
   void adopt(std::shared_ptr<const Boundary> boundary);
   void dial(const wire::Dial& dial);
   void join(uint32_t id, Fd socket);
 
-  // Call this at a steady interval.
-  void check_time();
+  // The sandbox has ended. What its programs had sent still gets a while to arrive.
   void close();
+  void cut_all();
+  void check_time();
 
  private:
   struct Connection;
@@ -48,6 +51,7 @@ class Egress : public std::enable_shared_from_this<Egress> {
   Lookups lookups_;
   std::map<uint32_t, std::shared_ptr<Connection>> connections_;
   bool closed_ = false;
+  Clock::time_point drain_until_ = Clock::time_point::max();
 };
 
 }  // namespace carrel

@@ -17,21 +17,12 @@ bool starts_like_http(std::string_view bytes) {
   return end == std::string_view::npos || (end >= 3 && bytes[end] == ' ');
 }
 
-}  // namespace
-
-void blank_out(std::span<const std::string> secrets, std::string& tail, std::string& bytes) {
-  const std::string seen = tail + bytes;
-  size_t longest = 0;
-  for (const std::string& secret : secrets) {
-    if (secret.size() < kShortestMasked) continue;
-    longest = std::max(longest, secret.size());
-    for (size_t at = 0; (at = seen.find(secret, at)) != std::string::npos; ++at) {
-      for (size_t i = std::max(at, tail.size()); i < at + secret.size(); ++i)
-        bytes[i - tail.size()] = '*';
-    }
-  }
-  tail = seen.substr(seen.size() - std::min(longest, seen.size()));
+Task<> fill_and_tell(net::Socket* socket, std::optional<bool>* open, Event* changed) {
+  *open = co_await socket->fill_to(1);
+  changed->notify();
 }
+
+}  // namespace
 
 Task<bool> Injector::inside_speaks_first() {
   // It may have come with a proxy's answer.
@@ -88,6 +79,7 @@ Task<Result<>> Injector::run() {
   if (inside_first) first = ends_.inside->peek(16);
   if (!first.empty() && first[0] == kTlsHandshake) {
     CARREL_CO_CHECK(co_await start_tls());
+    has_tls_ = true;
     const bool spoke = co_await ends_.inside->fill_to(1);
     first = spoke ? ends_.inside->unread().substr(0, 16) : "";
   }
@@ -112,24 +104,41 @@ Task<Result<>> Injector::run() {
   co_return passed;
 }
 
+// What is held back may be the end of a response that its reader is waiting for.
+Task<bool> Injector::await_more(EchoFilter* filter) {
+  if (!filter->holds_back()) co_return co_await ends_.outside->fill_to(1);
+  std::optional<bool> open;
+  Event changed(outside_.loop());
+  const SideTask filling(outside_.loop(), fill_and_tell(ends_.outside.get(), &open, &changed));
+  if (!open) co_await changed.wait_until(Clock::now() + std::chrono::seconds(1));
+  const std::string held = open.value_or(false) ? "" : filter->release();
+  co_await ends_.inside->write(held);
+  co_await filling.join();
+  co_return open.value_or(false);
+}
+
 Task<> Injector::pass_responses() {
-  std::string tail;
+  EchoFilter filter;
   for (bool open = true; open;) {
-    open = co_await ends_.outside->fill_to(1);
-    std::string bytes(ends_.outside->unread());
-    ends_.outside->consume(bytes.size());
-    blank_out(secrets_, tail, bytes);
+    open = co_await await_more(&filter);
+    const std::string bytes = filter.pass(secrets_, ends_.outside->unread());
+    ends_.outside->consume(ends_.outside->unread().size());
     const bool written = co_await ends_.inside->write(bytes);
     if (!written) ends_.cut();
   }
   // Closed by us, and the program is being told why.
   if (ends_.outside->get() < 0) co_return;
-  if (!ends_.outside->broken()) co_return ends_.inside->end_output();
+  if (!ends_.outside->broken()) co_return ends_.inside->end_output_like(*ends_.outside);
   co_await ends_.inside->delivered();
   ends_.cut();
 }
 
 Result<> Injector::check_request(const net::Head& head) const {
+  if (!has_tls_ && !allows_plain_text_)
+    return fail(
+        Code::forbidden,
+        concat("the credential for ", place_.text(), " would cross the network unencrypted"),
+        "use https");
   const auto named = parse_host_rule(head.header("host"));
   const bool is_ours =
       named && named->host == place_.host && (named->port == 0 || named->port == place_.port);

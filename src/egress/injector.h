@@ -1,5 +1,6 @@
 #pragma once
 
+#include "egress/echo_filter.h"
 #include "egress/outside.h"
 #include "egress/relay.h"
 #include "net/http.h"
@@ -11,11 +12,12 @@ namespace carrel {
 class Injector {
  public:
   // `injections` is asked again for each request, so a change of rule or secret holds at once.
-  Injector(Outside& outside, const Ends& ends, Address place,
+  Injector(Outside& outside, const Ends& ends, Address place, bool allows_plain_text,
            std::function<std::vector<Injection>()> injections)
       : outside_(outside),
         ends_(ends),
         place_(std::move(place)),
+        allows_plain_text_(allows_plain_text),
         injections_(std::move(injections)) {}
 
   // Fails if it cut the connection short itself.
@@ -25,6 +27,7 @@ class Injector {
   Task<bool> inside_speaks_first();
   Task<Result<>> start_tls();
   Task<> pass_responses();
+  Task<bool> await_more(EchoFilter* filter);
   Task<Result<>> pass_requests();
   Task<Result<>> pass_request_body(net::HttpReader* reader);
   Result<> check_request(const net::Head& head) const;
@@ -34,14 +37,12 @@ class Injector {
   Outside& outside_;
   const Ends& ends_;
   Address place_;
+  bool allows_plain_text_;
+  bool has_tls_ = false;
   std::function<std::vector<Injection>()> injections_;
   // Those that this connection has carried.
   std::vector<std::string> secrets_;
   bool forwarded_ = false;
 };
-
-// Overwrites each secret in the next bytes of a stream, keeping their length. `tail` holds the
-// bytes before, so that one which is split loses at least its second part.
-void blank_out(std::span<const std::string> secrets, std::string& tail, std::string& bytes);
 
 }  // namespace carrel

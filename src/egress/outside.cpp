@@ -1,8 +1,11 @@
 #include "egress/outside.h"
 
+#include <algorithm>
+
 #include "base/masking.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
+#include "egress/egress.h"
 #include "net/http.h"
 #include "net/tcp.h"
 
@@ -54,6 +57,22 @@ Outside::Outside(Loop& loop, Secrets& secrets)
 Result<std::optional<UpstreamProxy>> Outside::proxy_for(const Address& place) const {
   if (bypasses_proxy(no_proxy_, place)) return std::nullopt;
   return place.port == 80 ? web_proxy_ : proxy_;
+}
+
+bool Outside::is_own(const IpAddress& address) {
+  if (Clock::now() >= own_until_) {
+    own_ = net::own_addresses();
+    own_until_ = Clock::now() + 10s;
+  }
+  return std::ranges::count(own_, address) > 0;
+}
+
+void Outside::check_time() {
+  for (Egress* each : users_) each->check_time();
+}
+
+void Outside::close() {
+  for (Egress* each : users_) each->cut_all();
 }
 
 Task<Result<std::vector<IpAddress>>> Lookups::addresses_of(std::string host) {

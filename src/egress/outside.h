@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "core/ip_address.h"
 #include "egress/certificates.h"
 
@@ -11,6 +13,8 @@ struct UpstreamProxy {
   // For Proxy-Authorization; empty if its URL has no login.
   std::string authorization;
 };
+
+class Egress;
 
 // What the connections of all sandboxes share.
 class Outside {
@@ -24,6 +28,16 @@ class Outside {
   // Nothing if the way is direct. A proxy that cannot be used is an error, and is never gone round.
   Result<std::optional<UpstreamProxy>> proxy_for(const Address& place) const;
 
+  // Whether it is one of this machine's, where a service may trust whatever comes from within.
+  bool is_own(const IpAddress& address);
+
+  // Each is here for as long as it exists.
+  std::set<Egress*>& users() { return users_; }
+  // Call this at a steady interval.
+  void check_time();
+  // Cuts every connection.
+  void close();
+
  private:
   Loop& loop_;
   Secrets& secrets_;
@@ -31,6 +45,9 @@ class Outside {
   Result<std::optional<UpstreamProxy>> web_proxy_;
   Result<std::optional<UpstreamProxy>> proxy_;
   std::string no_proxy_;
+  std::vector<IpAddress> own_;
+  Clock::time_point own_until_;
+  std::set<Egress*> users_;
 };
 
 // One sandbox's look-ups. They have a thread of their own, so that slow ones delay no other

@@ -10,7 +10,7 @@ void Ends::cut() const {
 Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to) {
   const bool whole = co_await from->stream_to(to);
   if (whole) {
-    to->end_output();
+    to->end_output_like(*from);
   } else if (from->broken()) {
     // What came before the reset may be the other side's reason for it.
     co_await to->delivered();

@@ -112,7 +112,8 @@ Result<> write_in_place(const std::string& path) {
 // Call this right after `access` has failed. Only an attempt counts as a denial, so it makes one.
 std::unexpected<Error> refused_write(const std::string& path) {
   const int number = errno;
-  if (number == EROFS) std::ignore = open_path(path, O_WRONLY | O_CREAT | O_NONBLOCK, 0666);
+  if (number == EROFS || number == EACCES)
+    std::ignore = open_path(path, O_WRONLY | O_CREAT | O_NONBLOCK, 0666);
   return fail_errno("write", path, number);
 }
 

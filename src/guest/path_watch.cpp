@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "core/machine.h"
 #include "guest/watched_calls.h"
 #include "wire/codec.h"
 
@@ -21,12 +22,10 @@ class Walk {
  public:
   explicit Walk(pid_t thread) : self_(concat("/proc/", thread)) {}
 
-  std::optional<Place> to(int folder, const std::string& path, bool follows) {
+  std::optional<Place> to(const std::string& path, bool follows, std::string start = {}) {
     if (!path.starts_with('/')) {
-      auto start =
-          read_link(AT_FDCWD, folder == AT_FDCWD ? self_ + "/cwd" : concat(self_, "/fd/", folder));
-      if (!start || !start->starts_with('/')) return std::nullopt;
-      stand_at(std::move(*start));
+      if (!start.starts_with('/')) return std::nullopt;
+      stand_at(std::move(start));
     }
     push(path);
     for (int links = 0; !ahead_.empty();) {
@@ -92,8 +91,9 @@ class Walk {
 // Nothing for an open that neither reads nor writes.
 std::optional<PathArgument> first_argument(const WaitingCall& waiting, const PathCall& call) {
   PathArgument argument = call.first;
-  if (call.at_flags >= 0)
-    argument.follows = (waiting.argument(call.at_flags) & AT_SYMLINK_NOFOLLOW) == 0;
+  if (call.at_flags >= 0 &&
+      (waiting.argument(call.at_flags) & (AT_SYMLINK_NOFOLLOW | AT_SYMLINK_FOLLOW)) != 0)
+    argument.follows = !argument.follows;
   if (call.open_flags < 0) return argument;
   uint64_t flags = waiting.argument(call.open_flags);
   if (call.number == SYS_openat2)
@@ -111,26 +111,54 @@ std::optional<PathArgument> first_argument(const WaitingCall& waiting, const Pat
   return argument;
 }
 
+std::string folder_of(const WaitingCall& waiting, int index) {
+  const int number = index >= 0 ? static_cast<int>(waiting.argument(index)) : AT_FDCWD;
+  const auto link = read_link(
+      AT_FDCWD,
+      concat("/proc/", waiting.thread(), number == AT_FDCWD ? "/cwd" : concat("/fd/", number)));
+  if (link || number == AT_FDCWD) return link.value_or("");
+  // With one host id, that list is closed to us for a process that is not dumpable.
+  const Fd copy = waiting.copy_descriptor(index);
+  return read_link(AT_FDCWD, path_of(copy.get())).value_or("");
+}
+
 std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& argument) {
   const auto path = waiting.read_path(argument.path);
   if (!path || path->empty()) return std::nullopt;
-  const int folder =
-      argument.folder >= 0 ? static_cast<int>(waiting.argument(argument.folder)) : AT_FDCWD;
-  return Walk(waiting.thread()).to(folder, *path, argument.follows);
+  return Walk(waiting.thread())
+      .to(*path, argument.follows,
+          path->starts_with('/') ? "" : folder_of(waiting, argument.folder));
 }
 
 }  // namespace
 
 void PathWatch::adopt(const std::vector<Zone>& zones) {
   zones_.clear();
-  // A link is guarded, and so is what it leads to.
+  spellings_.clear();
+  const auto real = [](const Zone& zone, bool follows) {
+    Zone found = zone;
+    if (const auto place = Walk(::getpid()).to(zone.path, follows)) found.path = place->path;
+    return found;
+  };
+  std::string mount;
   for (const Zone& zone : zones) {
-    for (const bool follows : {false, true}) {
-      const auto place = Walk(::getpid()).to(AT_FDCWD, zone.path, follows);
-      const std::string& path = place ? place->path : zone.path;
-      if (!follows || path != zones_.back().path) zones_.push_back({path, zone.access, zone.fixed});
-    }
+    const Zone followed = real(zone, true);
+    if (zone.is_mount) mount = followed.path;
+    if (zone.is_mount && mount != zone.path) spellings_[mount] = zone.path;
+    // A link is guarded, and so is what it leads to within its mount.
+    const Zone itself = real(zone, false);
+    if (itself.path != followed.path && is_within(itself.path, mount)) zones_.push_back(itself);
+    if (is_within(followed.path, mount)) zones_.push_back(followed);
   }
+}
+
+std::string PathWatch::as_target(std::string path) const {
+  // A file call writes beside its file first, and so needs the folder.
+  if (name_of(path).starts_with(".carrel-")) path = parent_of(path);
+  for (const auto& [real, declared] : spellings_) {
+    if (is_within(path, real)) return declared + path.substr(real.size());
+  }
+  return path;
 }
 
 void PathWatch::consider(const WaitingCall& waiting) {
@@ -139,13 +167,14 @@ void PathWatch::consider(const WaitingCall& waiting) {
   const auto place = argument ? place_of(waiting, *argument) : std::nullopt;
   if (!place) return waiting.let_through();
   auto refusal = judge(zones_, argument->act, *place);
-  if (!refusal && call->second.path >= 0 && place->exists()) {
-    if (const auto renamed = place_of(waiting, call->second))
-      refusal = judge(zones_, call->second.act, *renamed);
+  if ((!refusal || refusal->error == EXDEV) && call->second.path >= 0 && place->exists()) {
+    const auto named = place_of(waiting, call->second);
+    if (auto there = named ? judge(zones_, call->second.act, *named) : std::nullopt)
+      refusal = std::move(there);
   }
   if (!refusal) return waiting.let_through();
   if (refusal->zone != nullptr) {
-    const wire::PathDenied denied{waiting.call(), refusal->target,
+    const wire::PathDenied denied{waiting.call(), as_target(refusal->target),
                                   refusal->zone->access == Access::hidden,
                                   argument->act == Act::make_folder};
     session_.note(wire::encode(wire::GuestNote(denied)));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "guest/waiting_call.h"
 #include "wire/notes.h"
 #include "wire/session.h"
@@ -16,12 +18,17 @@ class PathWatch {
   const std::vector<Zone>& zones() const { return zones_; }
 
   void consider(const WaitingCall& waiting);
+
+ private:
+  std::string as_target(std::string path) const;
   // Asks for a mount on each guarded path that exists and has none.
   void check_guards();
 
- private:
   wire::Session& session_;
+  // Without links.
   std::vector<Zone> zones_;
+  // The targets of mounts that were reached through a link, by where they are.
+  std::map<std::string, std::string> spellings_;
 };
 
 }  // namespace carrel::guest

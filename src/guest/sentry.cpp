@@ -52,6 +52,7 @@ Result<> Sentry::take_note(std::string_view payload) {
 void Sentry::adopt(wire::Rules rules) {
   allow_ = std::move(rules.allow);
   paths_.adopt(rules.zones);
+  is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
   if (rules.authority.empty() || rules.authority == authority_) return;
   // Only a workload that has filled /run can make this fail, and its handshakes then say so.
   if (replace_file(std::string(kAuthorityFile), rules.authority, 0644) &&
@@ -65,6 +66,12 @@ Result<> Sentry::watch_child(uint32_t call, bool is_command) const {
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
   if (!is_command && !denies_paths) return {};
+  if (is_blind_ && (denies_paths || !allow_.empty())) {
+    return fail(Code::unenforceable,
+                "kernel.yama.ptrace_scope is 3, so a command's system calls cannot be read",
+                "nothing was run; mounts and network rules need a value of 2 or less, which takes "
+                "a reboot");
+  }
   const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
   const Fd listener = watch_own_calls(hides          ? Watching::reads_too
                                       : denies_paths ? Watching::writes

@@ -18,7 +18,6 @@ class Sentry {
   Sentry(wire::Session& session, Sockets sockets);
 
   Result<> take_note(std::string_view payload);
-  void check_guards() { paths_.check_guards(); }
 
   // For the child of a call, before it does anything for the caller.
   Result<> watch_child(uint32_t call, bool is_command) const;
@@ -35,6 +34,7 @@ class Sentry {
   std::vector<std::shared_ptr<Listener>> listeners_;
   std::vector<HostRule> allow_;
   std::string authority_;
+  bool is_blind_ = false;
   Resolver resolver_;
   Dialler dialler_{session_, resolver_};
   PathWatch paths_{session_};

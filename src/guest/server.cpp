@@ -94,7 +94,6 @@ class Server {
   }
 
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
-    sentry_.check_guards();
     const auto be_watched = [&] {
       return sentry_.watch_child(channel, std::holds_alternative<wire::Execute>(call));
     };

@@ -136,10 +136,6 @@ Error execute(const Command& command, Launch& launch) {
   if (command.terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) {
     return fail_errno("take the terminal").error();
   }
-  launch.variables = command.variables;
-  launch.arguments = command.argv;
-  if (!launch.directory_file.empty())
-    ask_for_directory(launch.directory_file, launch.arguments, launch.variables);
   launch.variable_pointers = c_strings(launch.variables);
   launch.argv = c_strings(launch.arguments);
   // execvp searches the PATH of `environ`.
@@ -167,6 +163,12 @@ Result<> do_work(Launch& launch) {
   if (!std::holds_alternative<wire::Freeze>(launch.call)) {
     CARREL_CHECK(
         launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+    if (execution != nullptr) {
+      launch.variables = execution->command.variables;
+      launch.arguments = execution->command.argv;
+      if (!launch.directory_file.empty())
+        ask_for_directory(launch.directory_file, launch.arguments, launch.variables);
+    }
     // From here to its exec a command must make no watched call: the guest may be waiting for it.
     if (!std::holds_alternative<wire::ConnectPort>(launch.call)) CARREL_CHECK(launch.be_watched());
   }

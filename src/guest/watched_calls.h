@@ -21,9 +21,9 @@ struct PathArgument {
 struct PathCall {
   long number = 0;
   PathArgument first;
-  // The new name, for a rename.
+  // The new name, for a rename or a link.
   PathArgument second;
-  // The index of flags that may say not to follow a link.
+  // The index of flags that may say whether to follow a link.
   int at_flags = -1;
   // The index of the flags of an open, which decide its act.
   int open_flags = -1;

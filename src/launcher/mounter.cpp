@@ -66,6 +66,8 @@ class Change {
       CARREL_CHECK(enter(CLONE_NEWUSER));
       CARREL_CHECK(perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {}));
     }
+    if (plan_.detach_first && ::umount2(plan_.target.c_str(), MNT_DETACH) != 0)
+      return fail_errno("detach the earlier source");
     if (plan_.attach) {
       CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_)));
       return attach_tree(whole_, place);

@@ -52,7 +52,9 @@ Socket::Attempt Socket::try_read() {
     const int status = ::SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count);
     attempt = tls_attempt(status, count);
     if (attempt.next == Next::stop && (::SSL_get_shutdown(tls_.get()) & SSL_RECEIVED_SHUTDOWN) == 0)
-      broken_ = true;
+      (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING || lacked_alert_
+           ? lacked_alert_
+           : broken_) = true;
   } else {
     const ssize_t count = ::read(fd_.get(), buffer.data(), buffer.size());
     attempt = plain_attempt(count, Next::wait_to_read);
@@ -64,16 +66,18 @@ Socket::Attempt Socket::try_read() {
 
 Socket::Attempt Socket::try_write(std::string_view bytes) {
   if (closed_) return {};
-  if (!tls_) {
-    const ssize_t sent = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    // The kernel reports a reset only once, and a read would then find a clean end.
-    if (sent < 0 && errno == ECONNRESET) broken_ = true;
-    return plain_attempt(sent, Next::wait_to_write);
-  }
+  if (!tls_)
+    return after_writing(plain_attempt(::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL),
+                                       Next::wait_to_write));
   size_t count = 0;
   ::ERR_clear_error();
   const int status = ::SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count);
-  return tls_attempt(status, count);
+  return after_writing(tls_attempt(status, count));
+}
+
+Socket::Attempt Socket::after_writing(Attempt attempt) {
+  if (attempt.next == Next::stop && errno != EPIPE) broken_ = true;
+  return attempt;
 }
 
 Task<bool> Socket::wait_for(Next next) {
@@ -224,10 +228,9 @@ Task<bool> Socket::splice_arrived_to(Socket* other) {
     if (left < 0 && errno != EAGAIN) broken_ = true;
     if (left <= 0) co_return true;
     while (left > 0) {
-      const Attempt put = plain_attempt(
+      const Attempt put = other->after_writing(plain_attempt(
           ::splice(pipe->read.get(), nullptr, other->get(), nullptr, left, SPLICE_F_NONBLOCK),
-          Next::wait_to_write);
-      if (put.next == Next::stop && errno == ECONNRESET) other->broken_ = true;
+          Next::wait_to_write));
       left -= static_cast<ssize_t>(put.count);
       const bool open = co_await other->wait_for(put.next);
       if (!open) co_return false;
@@ -268,6 +271,18 @@ Task<bool> Socket::delivered() {
 bool Socket::peer_has_closed() const {
   pollfd state{.fd = get(), .events = POLLRDHUP, .revents = 0};
   return closed_ || ::poll(&state, 1, 0) > 0;
+}
+
+bool Socket::is_dead() const {
+  pollfd state{.fd = get(), .events = 0, .revents = 0};
+  int waiting = 0;
+  return ::poll(&state, 1, 0) > 0 && (state.revents & POLLERR) != 0 &&
+         ::ioctl(get(), FIONREAD, &waiting) == 0 && waiting == 0;
+}
+
+void Socket::end_output_like(const Socket& source) {
+  if (!source.lacked_alert_) return end_output();
+  ::shutdown(get(), SHUT_WR);
 }
 
 void Socket::end_output() {

@@ -41,6 +41,10 @@ class Socket {
   std::string peek(size_t most) const;
   // Whether the input ended with an error, such as a reset.
   bool broken() const { return broken_; }
+  // Whether the peer's socket is known to be gone, with nothing of its left to read.
+  bool is_dead() const;
+  // Ends the output as the input of `source` ended: with TLS's closing alert only if that had one.
+  void end_output_like(const Socket& source);
   void when_closed(Action action) { when_closed_ = std::move(action); }
   // Waits until the peer's machine has acknowledged all that was written. False if it never does.
   Task<bool> delivered();
@@ -73,6 +77,8 @@ class Socket {
 
   Attempt plain_attempt(ssize_t count, Next when_blocked) const;
   Attempt tls_attempt(int status, size_t count) const;
+  // The kernel reports a failure only once, and a read would then find a clean end.
+  Attempt after_writing(Attempt attempt);
   Attempt try_read();
   Attempt try_write(std::string_view bytes);
   // False for `stop`.
@@ -90,6 +96,7 @@ class Socket {
   bool closed_ = false;
   bool input_ended_ = false;
   bool broken_ = false;
+  bool lacked_alert_ = false;
   Action when_closed_;
   unsigned calls_since_wait_ = 0;
   std::optional<Clock::duration> idle_limit_;

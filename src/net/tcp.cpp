@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <ifaddrs.h>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -35,6 +36,16 @@ std::expected<Fd, std::string> first_usable(
     error = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
   return std::unexpected(::strerrordesc_np(error));
+}
+
+void add_address(std::vector<IpAddress>& addresses, const sockaddr* address) {
+  if (address->sa_family == AF_INET) {
+    addresses.push_back(
+        IpAddress::from_v4(ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr)));
+  } else if (address->sa_family == AF_INET6) {
+    std::memcpy(addresses.emplace_back().bytes.data(),
+                &reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, sizeof(in6_addr));
+  }
 }
 
 }  // namespace
@@ -77,16 +88,19 @@ Result<std::vector<IpAddress>> look_up(const std::string& host) {
                 concat("cannot look up ", quote(host), ": ", ::gai_strerror(status)));
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, ::freeaddrinfo);
   std::vector<IpAddress> addresses;
-  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    if (each->ai_family == AF_INET) {
-      addresses.push_back(IpAddress::from_v4(
-          ntohl(reinterpret_cast<const sockaddr_in*>(each->ai_addr)->sin_addr.s_addr)));
-    } else {
-      std::memcpy(addresses.emplace_back().bytes.data(),
-                  &reinterpret_cast<const sockaddr_in6*>(each->ai_addr)->sin6_addr,
-                  sizeof(in6_addr));
-    }
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next)
+    add_address(addresses, each->ai_addr);
+  return addresses;
+}
+
+std::vector<IpAddress> own_addresses() {
+  std::vector<IpAddress> addresses;
+  ifaddrs* found = nullptr;
+  if (::getifaddrs(&found) != 0) return addresses;
+  for (const ifaddrs* each = found; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr != nullptr) add_address(addresses, each->ifa_addr);
   }
+  ::freeifaddrs(found);
   return addresses;
 }
 

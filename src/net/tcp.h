@@ -20,6 +20,8 @@ Result<Fd> connect_to(const Address& address);
 // Never empty.
 Result<std::vector<IpAddress>> look_up(const std::string& host);
 
+std::vector<IpAddress> own_addresses();
+
 // Does not wait: Socket::connected() does. It gives up when it has asked again so many times.
 // Nothing, with errno set, if it fails at once.
 Fd start_connecting(const IpAddress& address, uint16_t port, int retries);

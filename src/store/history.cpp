@@ -62,17 +62,25 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
     Denials denials;
     const auto take = [&](const Row& row) {
       const DenialKind kind = parse_denial_kind(row.text(1)).value_or(DenialKind::network);
-      if (row.text(0) == "widened") return denials.resolve(kind, row.text(2));
-      denials.add(
-          {.kind = kind, .target = row.text(2), .quiet = row.number(3) != 0, .remedy = row.text(4)},
-          kMostRead);
+      const std::string words = row.text(4);
+      const auto lines = split(words, '\n');
+      if (row.text(0) == "widened")
+        return denials.resolve(kind, row.text(2),
+                               std::vector<std::string>(lines.begin(), lines.end()));
+      denials.add({.kind = kind,
+                   .target = row.text(2),
+                   .quiet = row.number(3) != 0,
+                   .remedy = words,
+                   .was_requested = row.number(5) != 0},
+                  kMostRead);
     };
     CARREL_CHECK(database_.query(
         "SELECT type, json_extract(details, '$.kind'), json_extract(details, '$.target'), "
-        "json_extract(details, '$.quiet'), coalesce(json_extract(details, '$.remedy'), '') FROM "
-        "(SELECT * FROM events "
-        "WHERE tenant = ? AND conversation = ? AND type IN ('denial', 'widened') ORDER BY seq DESC "
-        "LIMIT ?) ORDER BY seq",
+        "json_extract(details, '$.quiet'), coalesce(json_extract(details, '$.remedy'), "
+        "json_extract(details, '$.except')), "
+        "json_extract(details, '$.requested') FROM (SELECT * FROM events WHERE tenant = ? AND "
+        "conversation = ? "
+        "AND type IN ('denial', 'widened') ORDER BY seq DESC LIMIT ?) ORDER BY seq",
         {key.tenant, key.id, kMostRead}, take));
     return denials;
   };

@@ -516,6 +516,21 @@ test("every JSON response has exactly the members that the OpenAPI document give
     listTokens: [],
     collectGarbage: [],
     mcp: [{ jsonrpc: "2.0", id: 1, method: "ping" }],
+    putSecret: [{ value: "a long value" }],
+    listSecrets: [],
+    listApprovals: [],
+    getApproval: [],
+    deny: [],
+    approve: [],
+    listDenials: [],
+  };
+  const waiting = async () => (await api.ok("GET", "/v1/approvals")).approvals[0]?.id;
+  const asked = [];
+  const pendingRequest = async () => {
+    const params = { name: "request_access", arguments: { kind: "network", target: "a.test", reason: "" } };
+    if (!(await waiting()))
+      asked.push(api.ok("POST", `${c}/mcp?interactive=true`, { jsonrpc: "2.0", id: 1, method: "tools/call", params }));
+    return until("a request waits", waiting);
   };
   const operations = Object.entries(document.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, rest]) => ({ path, method, ...rest })),
@@ -523,14 +538,16 @@ test("every JSON response has exactly the members that the OpenAPI document give
   const schemaOf = (response) => response.content?.["application/json"]?.schema;
   for (const [name, [body, query = ""]] of Object.entries(requests)) {
     const { path, method, responses } = operations.find(({ operationId }) => operationId === name);
+    const approval = path.includes("approvals") ? await pendingRequest() : "";
     const reply = await api.call(
       method.toUpperCase(),
-      path.replace("{id}", "c").replace("{name}", "n") + query,
+      path.replace("{id}", "c").replace("{name}", "n").replace("{approval}", approval) + query,
       body,
     );
     assert.ok(responses[reply.status], `${name}: ${JSON.stringify(reply.body)}`);
     check(name, schemaOf(responses[reply.status]), reply.body);
   }
+  await Promise.all(asked);
   const described = operations
     .filter(({ responses }) => schemaOf(Object.values(responses)[0])?.$ref)
     .map(({ operationId }) => operationId);

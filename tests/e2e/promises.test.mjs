@@ -54,7 +54,7 @@ asEachUser("the promises", (test) => {
   test("promise 2: unknown means no", async (install) => {
     for (const [text, code, pattern] of [
       ["\n[limits]\nmemroy = 1", "invalid_environment", /env\.toml:3: .*'limits\.memory'/s],
-      ['network.allow = ["example.com"]', "invalid_environment", /does not support/],
+      ['network.alow = ["example.com"]', "invalid_environment", /'network\.allow'/],
       ['tools.ask = ["x"]', "invalid_environment", /does not support/],
       ['provider = "e2b"', "unknown_provider", /'e2b'/],
     ]) {
@@ -64,11 +64,8 @@ asEachUser("the promises", (test) => {
       assert.equal(result.stdout, "");
       assertRefused(await install.run(["mcp", ...flags]), 1, code, pattern);
     }
-    for (const flag of ["--mount=.:/workspace", "--allow=example.com"]) {
-      assertRefused(await install.bash("true", flag), 125, "invalid_request", /not supported/);
-    }
-
-    // Whether this daemon has a cgroup depends on the machine. Either way the limit is not skipped.
+    
+// Whether this daemon has a cgroup depends on the machine. Either way the limit is not skipped.
     const flags = ["-e", install.write("env.toml", 'limits.memory = "32MiB"')];
     const result = await install.result("python3 -c 'print(len(b\"x\" * 2**28))'", ...flags);
     assert.ok(result.oom_killed || result.error.code === "unenforceable", JSON.stringify(result));

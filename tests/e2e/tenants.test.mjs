@@ -19,11 +19,11 @@ const test = (name, body) => testAs(ORDINARY, name, body);
 // Written out, so that a route which the server guards less than this, or a new one, fails the test.
 const OPEN = "health openapi";
 const ADMIN = `putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
-  collectGarbage listTokens createToken revokeToken`;
+  collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve`;
 const SHELL = `exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
-  deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot`;
+  deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials`;
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
-  mcp endMcpSession listEnvironments getEnvironment metrics cli`;
+  mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny`;
 const has = (list, name) => list.split(/\s+/).includes(name);
 
 test("every route, with no token, a wrong tenant, a narrowed token and a revoked one", async (install) => {
@@ -52,7 +52,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
   for (const [pattern, methods] of Object.entries(paths)) {
     for (const [method, { operationId: name }] of Object.entries(methods)) {
       tried.push(name);
-      const values = { id: "c", name: "support", port: "80", path: "x", token: acme.id };
+      const values = { id: "c", name: "support", port: "80", path: "x", token: acme.id, approval: "a" };
       const path =
         pattern.replace(/{(\w+)}/g, (_, key) => values[key]) +
         (/files$/.test(pattern) ? "?path=file" : "");

@@ -71,7 +71,7 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
       {"provider = 'docker'",
        "unknown_provider: /work/env.toml:1: provider: there is no provider 'docker'"},
       {"image = 'Ubuntu'", "lower-case"},
-      {"limits.disk = '1M'", "at least 8MiB"},
+      {"limits.disk = '1M'", "at least 8 MiB"},
       {"name = 'default'", "built-in"},
       {"name = 'a/b'", "is not an environment name"},
       {"name = 3", "expected text"},
@@ -106,10 +106,9 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
 
 TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
   for (const char* text :
-       {"[[mounts]]", "network.allow = []", "[boundary]", "[bundles]", "[bundle_store]",
-        "[harness]", "[model]", "[providers.x]", "tools.grants = []", "tools.optional = []",
-        "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]", "[tools.http.a]",
-        "[tools.client.a]"}) {
+       {"[bundles]", "[bundle_store]", "[harness]", "[model]", "[providers.x]", "tools.grants = []",
+        "tools.optional = []", "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]",
+        "[tools.http.a]", "[tools.client.a]"}) {
     EXPECT_THAT(outcome(parse(text)), HasSubstr("does not support the key")) << text;
   }
 }

@@ -48,9 +48,9 @@ Reply serve(Caller* caller, wire::DenialsCall call) {
 
 Reply serve(Caller* caller, wire::ListApprovalsCall /*call*/) {
   const json::array list = each_json(caller->services->approvals.list(*caller->who), approval_json);
-  return report(
-      caller, list,
-      columns_of(list, {"id", "tenant", "conversation", "kind", "target", "expires", "reason"}));
+  return report(caller, list,
+                columns_of(list, {"id", "tenant", "conversation", "kind", "target", "expires",
+                                  "caveat", "reason"}));
 }
 
 Reply serve(Caller* caller, wire::DecideCall call) {

@@ -33,7 +33,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"DenialList", "denials:[StoredDenial]"},
     {"Approval",
      "id:string status:(pending|approved|denied) tenant:string conversation:string? "
-     "environment:string kind:(network|path|tool) target:string reason:string cause:string? "
+     "environment:string kind:(network|path|tool) target:string caveat:string? reason:string "
+     "cause:string? "
      "created:string expires:string"},
     {"ApprovalList", "approvals:[Approval] next_cursor:string?"},
     {"Secret", "name:string updated:string readable:boolean"},

@@ -15,11 +15,12 @@ constexpr auto kAccessParameters = std::to_array<Parameter>({
 
 constexpr std::string_view kQuestionKey = "approval";
 
-std::string describe_access(const SandboxFacts& /*facts*/) {
+std::string describe_access(const SandboxFacts& facts) {
   return "Asks a person to let this sandbox reach one host, or to open one read-only, protected or "
          "hidden path of a mount, and waits for the answer. If it is approved, try again at once. "
          "With nobody to ask it is denied. After a denial, do not look for another way: say what "
-         "you could not do.";
+         "you could not do. " +
+         describe_lifetime(facts);
 }
 
 json::object question_about(const Approval& approval) {
@@ -30,8 +31,9 @@ json::object question_about(const Approval& approval) {
   return {{"message",
            concat("The agent asks ",
                   is_host ? "to connect, from the machine that runs Carrel, to " : "for access to ",
-                  quote(approval.wanted.target),
-                  ", for the rest of this conversation. Its own words: ", quote(approval.reason))},
+                  quote(approval.wanted.target), ", for the rest of this conversation. ",
+                  approval.caveat, approval.caveat.empty() ? "" : " ",
+                  "The agent's own words: ", quote(approval.reason))},
           {"requestedSchema", std::move(schema)}};
 }
 
@@ -109,7 +111,10 @@ Task<Result<ToolResult>> request_access(ToolCall call) {
   Approvals& approvals = call.workspace->approvals();
   CARREL_CO_TRY(const auto approval, approvals.request(call.who, std::move(sandbox), asked));
   if (!approval)
-    co_return ToolResult{.text = "The boundary allows that already, so nobody was asked."};
+    co_return ToolResult{
+        .text =
+            "The boundary allows that already, so nobody was asked. A name that leads to a private "
+            "address is still denied, until the user names that address in [network] hosts."};
   if (approval->status != Approval::Status::pending) co_return outcome_of(*approval);
   if (elicits && call.elicitation == Elicitation::in_result) co_return input_required(*approval);
 

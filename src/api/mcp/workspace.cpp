@@ -39,6 +39,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who) {
 
 Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who) {
   const Mutex::Lock lock = co_await acquiring_.lock();
+  if (own_ && own_->alive()) CARREL_CO_CHECK(co_await own_->warden().adopt(nullptr, std::nullopt));
   if (own_ && own_->alive()) co_return own_;
   CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox, co_await conversations_.acquire(who, target_));
   notice_change(*sandbox);

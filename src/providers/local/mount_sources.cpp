@@ -87,6 +87,16 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
     source.warnings.push_back(
         concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
   }
+  // A mount keeps its source's inode from being used again.
+  source.identity = concat(status.st_dev, " ", status.st_ino);
+  for (const Guard& guard : located(mount, source).guards) {
+    if (::stat(resolve_against(source.path, guard.path).c_str(), &status) == 0)
+      source.guarded_identity +=
+          concat(status.st_ino, " ", status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec, "\n");
+  }
+  for (const std::string& path : mount.openings) {
+    if (!exists(resolve_against(source.path, path))) source.missing.push_back(path);
+  }
   warn_of_risks(source, mount);
   return source;
 }

@@ -2,6 +2,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { StreamableHTTPClientTransport as OlderHttpTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 const IDENTITY = { name: "carrel-tests", version: "1" };
@@ -14,17 +15,27 @@ export const CLIENTS = {
   "automatic negotiation": () => current({ versionNegotiation: { mode: "auto" } }),
 };
 
-/** Connects the official client to `carrel mcp ...flags`. */
-export async function connect(install, flags = [], kind = "the handshake era") {
+/** With `elicit`, the client offers elicitation, and that answers for its user. */
+function newClient(kind, elicit) {
   const [client, Transport] = CLIENTS[kind]();
+  if (elicit) {
+    client.registerCapabilities({ elicitation: {} });
+    client.setRequestHandler(client instanceof Client ? "elicitation/create" : ElicitRequestSchema, elicit);
+  }
+  return [client, Transport];
+}
+
+/** Connects the official client to `carrel mcp ...flags`. */
+export async function connect(install, flags = [], kind = "the handshake era", elicit) {
+  const [client, Transport] = newClient(kind, elicit);
   const [command, ...args] = install.argv(["mcp", ...flags]);
-  await client.connect(new Transport({ command, args, env: install.env, stderr: "ignore" }));
+  await client.connect(new Transport({ command, args, env: install.env, cwd: install.folder, stderr: "ignore" }));
   return conveniences(install, client);
 }
 
 /** Connects it to a conversation's route, with the token of `caller`. */
-export async function connectOverHttp(install, caller, path, kind = "the handshake era") {
-  const [client] = CLIENTS[kind]();
+export async function connectOverHttp(install, caller, path, kind = "the handshake era", elicit) {
+  const [client] = newClient(kind, elicit);
   const Transport = client instanceof Client ? StreamableHTTPClientTransport : OlderHttpTransport;
   await client.connect(
     new Transport(new URL(`${caller.url}${path}/mcp`), {
