@@ -33,7 +33,7 @@ void report(const char* work, const char* peer, Medians medians, double target) 
   const double ratio = medians.ours_ms / medians.peer_ms;
   std::printf("%-34s %8.3f ms  %-13s %8.3f ms  ratio %.2f", work, medians.ours_ms, peer,
               medians.peer_ms, ratio);
-  if (target > 0) std::printf("  (target %.1f: %s)", target, ratio <= target ? "met" : "MISSED");
+  if (target > 0) std::printf("  (target %g: %s)", target, ratio <= target ? "met" : "MISSED");
   std::printf("\n");
 }
 

@@ -15,7 +15,7 @@ Task<> acknowledge(Mailbox mailbox, std::vector<Notice> notices) {
   ids.reserve(notices.size());
   for (const Notice& notice : notices) ids.push_back(notice.id);
   std::ignore =
-      co_await mailbox.conversations->acknowledge(mailbox.who, *mailbox.conversation, ids);
+      co_await mailbox.conversations->acknowledge(mailbox.who, *mailbox.conversation, ids, false);
 }
 
 Task<> acknowledge_when_written(Mailbox mailbox, std::shared_ptr<Channel> client,

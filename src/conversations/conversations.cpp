@@ -146,12 +146,12 @@ Conversation Conversations::new_conversation(const ConversationKey& key,
 }
 
 Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings,
-                                                          const Conversation* conversation,
-                                                          std::string tenant) {
+                                                          const Conversation* conversation, std::string tenant, std::function<void()> on_launch) {
   if (closed_) co_return stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await make_room(tenant));
   const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
+  if (on_launch) on_launch();
   const auto began = Clock::now();
   const MachineSpec spec{.keep = conversation != nullptr ? Keep::keep : Keep::discard,
                          .disk = conversation != nullptr ? conversation->disk : "",
@@ -183,6 +183,10 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   });
 }
 
+Task<> Conversations::store_aside(Slot* slot, Conversation next, Result<>* stored) {
+  *stored = co_await store_change(slot, std::move(next));
+}
+
 Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* makings) {
   Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await put_to_sleep(slot, slot->cause_of_end("it ended unexpectedly")));
@@ -190,9 +194,6 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   const bool is_new = !slot->stored;
   Conversation next = slot->stored.value_or(new_conversation(turn->key(), environment));
   ++next.generation;
-  CARREL_CO_TRY(auto guest, co_await start(makings, &next, next.tenant));
-  // The row comes after the sandbox and before any command, so a failure of either leaves nothing.
-  next.disk = guest->machine().disk();
   next.image = makings->image_name;
   next.image_digest = makings->image->digest;
   next.awake = true;
@@ -202,7 +203,21 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   next.lifetime = environment.lifetime;
   next.last_active_ms = unix_milliseconds();
   note_newest_image(next, makings->newest_digest);
-  Result<> saved = co_await store_change(slot, next, makings->chosen.revision);
+
+  // The row is stored before any command. If it changes nothing that a failed start would have to
+  // keep from others, the wait for the disk can pass while the sandbox starts.
+  const std::optional<Conversation> earlier = slot->stored;
+  Result<> saved;
+  std::optional<SideTask> saving;
+  std::function<void()> save_meanwhile;
+  if (!next.disk.empty() && !makings->chosen.revision && next.additions == earlier->additions)
+    save_meanwhile = [&] { saving.emplace(loop_, store_aside(slot, next, &saved)); };
+  auto started = co_await start(makings, &next, next.tenant, save_meanwhile);
+  if (saving) co_await saving->join();
+  if (saving && saved && !started) std::ignore = co_await store_change(slot, *earlier);
+  CARREL_CO_TRY(auto guest, std::move(started));
+  next.disk = guest->machine().disk();
+  if (!saving) saved = co_await store_change(slot, next, makings->chosen.revision);
   if (saved) {
     co_await environments_.remember(makings->chosen);
     saved = co_await guest->machine().keep_disk();

@@ -120,14 +120,15 @@ Task<Result<std::vector<Notice>>> Conversations::notices(Who who, std::string id
 }
 
 Task<Result<size_t>> Conversations::acknowledge(Who who, std::string id,
-                                                std::vector<std::string> notices) {
+                                                std::vector<std::string> notices, bool wait) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   Conversation next = *turn.stored();
   const size_t count = std::erase_if(next.notices, [&](const Notice& notice) {
     return std::ranges::count(notices, notice.id) > 0;
   });
   if (count == 0) co_return count;
-  CARREL_CO_CHECK(co_await store_.drop_notices(next));
+  if (wait) CARREL_CO_CHECK(co_await store_.drop_notices(next));
+ if (!wait) store_.drop_notices_soon(next);
   turn.slot().stored->notices = std::move(next.notices);
   co_return count;
 }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <climits>
 #include <csignal>
 
 #include "base/files.h"

@@ -155,6 +155,10 @@ Task<Result<>> Store::drop_notices(Conversation remaining) {
   co_return co_await worker_.run(job);
 }
 
+void Store::drop_notices_soon(Conversation remaining) {
+  worker_.post([this, remaining = std::move(remaining)] { std::ignore = write_unsynced([&] { return write_notices(database_, remaining); }); });
+}
+
 Task<Result<>> Store::delete_conversation(ConversationKey key) {
   const auto job = [&] {
     return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",

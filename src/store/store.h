@@ -62,6 +62,7 @@ class Store {
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
   // Stores its notices alone. A power cut may bring back those that this took away.
   Task<Result<>> drop_notices(Conversation remaining);
+  void drop_notices_soon(Conversation remaining);
   // With its notices, snapshots and events.
   Task<Result<>> delete_conversation(ConversationKey key);
   // Those that any conversation or snapshot names.

@@ -4,7 +4,7 @@ import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect } from "./support/mcp.mjs";
 import { guestWithSleeper } from "./support/processes.mjs";
 
-const TOOLS = ["bash", "read_file", "write_file", "edit_file", "workspace_status"];
+const TOOLS = ["bash", "read_file", "write_file", "edit_file", "workspace_status", "request_access"];
 const noSleepLeft = (install) =>
   until(
     "no sleep is left",
@@ -196,7 +196,7 @@ asEachUser("MCP", (test) => {
     const { missing_tools } = (await mcp.call("workspace_status")).structuredContent;
     assert.deepEqual(
       missing_tools.map(({ name }) => name),
-      TOOLS.slice(0, 4),
+      TOOLS.toSpliced(4, 1),
     );
   });
 });

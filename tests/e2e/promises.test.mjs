@@ -130,9 +130,9 @@ asEachUser("the promises", (test) => {
         .structuredContent;
       return [state, generation, environment, tools.length];
     };
-    assert.deepEqual(await status(), ["empty", 0, "mine", 5]);
+    assert.deepEqual(await status(), ["empty", 0, "mine", 6]);
     await mcp.bash("true");
-    assert.deepEqual(await status(), ["running", 1, "mine", 5]);
+    assert.deepEqual(await status(), ["running", 1, "mine", 6]);
     install.write("env.toml", 'name = "mine"\ntools.shell = false');
     await install.output("true", ...flags);
     assert.deepEqual(await status(), ["running", 1, "mine", 1]);

@@ -290,7 +290,13 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assert.deepEqual([piped.status, piped.bytes.equals(bytes), piped.stderr], [3, true, "set\n"]);
   assert.equal((await install.run(["shell", "-c", "c"], { input: "exit 4" })).status, 4);
   assert.equal((await (await connect(install, ["-c", "c"])).bash("echo $A")).stdout, "set\n");
+  assert.equal((await install.run(["secret", "set", "s"], { input: "a long value" })).status, 0);
+  for (const answer of ["approve", "deny"]) assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
   const lines = [
+    "secret ls",
+    "secret rm s",
+    "approvals",
+    "denials c",
     "cp tree c:/workspace",
     "cp c:/workspace/tree back",
     "ls",
@@ -327,12 +333,12 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assertRefused(await install.bash("true"), 125, "daemon_unavailable");
   assert.equal(fs.existsSync(install.path("unused")), false);
 
-  // Three of the rest ran above, and `port` and `image pull` have tests of their own.
+  // Most of the rest ran above, and `port` and `image pull` have tests of their own.
   const names = (await install.run(["help"])).stdout
     .split("Examples:")[0]
     .match(/(?<=^ {2})\w+( \w+)?/gm);
   assert.deepEqual(
     names.filter((name) => !lines.some((line) => line.startsWith(name))),
-    ["exec", "shell", "mcp", "port", "image pull", "serve"],
+    ["exec", "shell", "mcp", "port", "approve", "deny", "secret set", "image pull", "serve"],
   );
 });
