@@ -152,7 +152,10 @@ constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
                                            {"http", http},
                                            {"wake", wake},
                                            {"image", image},
-                                           {"files", files}, {"bounded", bounded}, {"egress", egress}, {"mounted", mounted}});
+                                           {"files", files},
+                                           {"bounded", bounded},
+                                           {"egress", egress},
+                                           {"mounted", mounted}});
 
 }  // namespace
 }  // namespace carrel::bench
@@ -167,7 +170,8 @@ int main(int argc, char** argv) try {
   if (argc < 2 || !std::ranges::all_of(wanted, is_row)) {
     std::fputs(
         "usage: carrel-bench PATH_TO_CARREL "
-        "[fresh|unpooled|live|mcp|stream|idle|burst|http|wake|image|files|bounded|egress|mounted]...\n",
+        "[fresh|unpooled|live|mcp|stream|idle|burst|http|wake|image|files|bounded|egress|mounted].."
+        ".\n",
         stderr);
     return 2;
   }

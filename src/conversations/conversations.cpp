@@ -146,7 +146,9 @@ Conversation Conversations::new_conversation(const ConversationKey& key,
 }
 
 Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings,
-                                                          const Conversation* conversation, std::string tenant, std::function<void()> on_launch) {
+                                                          const Conversation* conversation,
+                                                          std::string tenant,
+                                                          std::function<void()> on_launch) {
   if (closed_) co_return stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await make_room(tenant));

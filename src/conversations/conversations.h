@@ -67,7 +67,8 @@ class Conversations {
                                             std::optional<Audience> audience);
   // Ids that are no longer pending are ignored. Returns how many were. Without `wait`, a failure
   // to store it only brings them back later.
-  Task<Result<size_t>> acknowledge(Who who, std::string id, std::vector<std::string> notices, bool wait = true);
+  Task<Result<size_t>> acknowledge(Who who, std::string id, std::vector<std::string> notices,
+                                   bool wait = true);
 
   // In widening.cpp. widen() checks no authority: it is for Approvals.
   Task<Result<>> widen(std::shared_ptr<Sandbox> sandbox, Addition approved);
@@ -130,7 +131,8 @@ class Conversations {
   Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing);
   static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
   Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings,
-                                             const Conversation* conversation, std::string tenant, std::function<void()> on_launch = {});
+                                             const Conversation* conversation, std::string tenant,
+                                             std::function<void()> on_launch = {});
   Task<> store_aside(Slot* slot, Conversation next, Result<>* stored);
   Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
   Task<Result<>> make_way(Slot* slot, const Makings* makings);

@@ -128,7 +128,7 @@ Task<Result<size_t>> Conversations::acknowledge(Who who, std::string id,
   });
   if (count == 0) co_return count;
   if (wait) CARREL_CO_CHECK(co_await store_.drop_notices(next));
- if (!wait) store_.drop_notices_soon(next);
+  if (!wait) store_.drop_notices_soon(next);
   turn.slot().stored->notices = std::move(next.notices);
   co_return count;
 }

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
 #include <linux/openat2.h>
+#include <algorithm>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -123,25 +123,30 @@ std::string folder_of(const WaitingCall& waiting, int index) {
   return read_link(AT_FDCWD, path_of(copy.get())).value_or("");
 }
 
-// The usual case, for one look-up in place of one for each name: as it is spelled, the path is clear
-// of all that is denied, and it has no link.
+// The usual case, for one look-up in place of one for each name: as it is spelled, the path is
+// clear of all that is denied, and it has no link.
 bool is_plainly_free(std::span<const Zone> zones, const std::string& spelled) {
   const std::string path = plain_path(spelled);
   const auto is_near = [&](const Zone& zone) {
-    return is_within(zone.path, path) || (zone.access != Access::writable && is_within(path, zone.path));
+    return is_within(zone.path, path) ||
+           (zone.access != Access::writable && is_within(path, zone.path));
   };
   if (spelled.contains("..") || std::ranges::any_of(zones, is_near)) return false;
   const open_how how{.flags = O_PATH | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
-  const Fd found(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  const Fd found(
+      static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
   return found || errno == ENOENT;
 }
 
 // With `zones`, nothing for a path that none of them bears on.
-std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& argument, std::span<const Zone> zones) {
+std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& argument,
+                              std::span<const Zone> zones) {
   const auto path = waiting.read_path(argument.path);
   if (!path || path->empty()) return std::nullopt;
   const bool is_absolute = path->starts_with('/');
-  const std::string start = is_absolute ? read_link(AT_FDCWD, concat("/proc/", waiting.thread(), "/root")).value_or("/") : folder_of(waiting, argument.folder);
+  const std::string start =
+      is_absolute ? read_link(AT_FDCWD, concat("/proc/", waiting.thread(), "/root")).value_or("/")
+                  : folder_of(waiting, argument.folder);
   if (!zones.empty() && is_plainly_free(zones, concat(start, "/", *path))) return std::nullopt;
   return Walk(waiting.thread()).to(*path, argument.follows, start);
 }
@@ -182,7 +187,9 @@ void PathWatch::consider(const WaitingCall& waiting) {
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // A second path counts only if the first exists, so that one must be looked at in full.
   const bool has_second = call != nullptr && call->second.path >= 0;
-  const auto place = argument ? place_of(waiting, *argument, has_second ? std::span<const Zone>() : zones_) : std::nullopt;
+  const auto place =
+      argument ? place_of(waiting, *argument, has_second ? std::span<const Zone>() : zones_)
+               : std::nullopt;
   if (!place) return waiting.let_through();
   auto refusal = judge(zones_, argument->act, *place);
   if ((!refusal || refusal->error == EXDEV) && has_second && place->exists()) {

@@ -156,7 +156,9 @@ Task<Result<>> Store::drop_notices(Conversation remaining) {
 }
 
 void Store::drop_notices_soon(Conversation remaining) {
-  worker_.post([this, remaining = std::move(remaining)] { std::ignore = write_unsynced([&] { return write_notices(database_, remaining); }); });
+  worker_.post([this, remaining = std::move(remaining)] {
+    std::ignore = write_unsynced([&] { return write_notices(database_, remaining); });
+  });
 }
 
 Task<Result<>> Store::delete_conversation(ConversationKey key) {

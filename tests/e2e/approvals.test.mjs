@@ -7,7 +7,8 @@ import { asEachUser, assertRefused, ORDINARY, testAs, until } from "./support/in
 import { CLIENTS, connect, connectOverHttp } from "./support/mcp.mjs";
 import { assertError, serve } from "./support/server.mjs";
 
-const ask = (mcp, kind, target) => mcp.call("request_access", { kind, target, reason: "To finish the task." });
+const ask = (mcp, kind, target) =>
+  mcp.call("request_access", { kind, target, reason: "To finish the task." });
 const stored = async (install, id = "c") => denied({ denials: await install.json("denials", id) });
 
 /** Makes a request, and answers it with `carrel approve` or `carrel deny`. */
@@ -26,18 +27,28 @@ asEachUser("denials and approvals", (test) => {
   test("promise 10: blocked stays blocked", async (install) => {
     const { port } = await website(install);
     await onHost(install, "mkdir ref");
-    const flags = ["-c", "c", ...environment(install, mount("ref", "/ref"), network(`app.test:${port}`))];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(install, mount("ref", "/ref"), network(`app.test:${port}`)),
+    ];
     const script = `echo x >/ref/x; echo x >x; curl -s other.test:${port}; curl -s app.test:${port}`;
     const result = await install.result(script, ...flags);
     assert.deepEqual([result.exit_code, denied(result)], [0, ["/ref/x", "other.test"]]);
     const plain = await install.bash(script, ...flags);
     assert.equal(plain.status, 0);
-    assert.match(plain.stderr, /^carrel: blocked: path \/ref\/x: .*mode = "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]$/m);
+    assert.match(
+      plain.stderr,
+      /^carrel: blocked: path \/ref\/x: .*mode = "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]$/m,
+    );
     assert.equal((await install.bash(script, ...flags, "--fail-on-denial")).status, 123);
     assert.equal((await install.bash("echo x >x", ...flags, "--fail-on-denial")).status, 0);
     const events = await install.json("events", "c");
     const denial = events.find(({ type }) => type === "denial");
-    assert.equal(events.find(({ type, call }) => type === "command" && call === denial.call).command, `'bash' '-c' '${script}'`);
+    assert.equal(
+      events.find(({ type, call }) => type === "command" && call === denial.call).command,
+      `'bash' '-c' '${script}'`,
+    );
 
     const alone = await ask(await connect(install, ["-c", "c"]), "network", "db.test:5432");
     assert.deepEqual([alone.isError, denied(alone.structuredContent)], [true, ["db.test:5432"]]);
@@ -49,21 +60,37 @@ asEachUser("denials and approvals", (test) => {
 
     await answered(install, mcp, "approve", "path", "/ref/x");
     await answered(install, mcp, "approve", "network", `other.test:${port}`);
-    assert.deepEqual(await stored(install), ["/ref/x resolved", "other.test resolved", "db.test:5432"]);
+    assert.deepEqual(await stored(install), [
+      "/ref/x resolved",
+      "other.test resolved",
+      "db.test:5432",
+    ]);
     const retried = await mcp.bash(script);
-    assert.deepEqual([retried.stdout, retried.denials, retried.generation], ["served\nserved\n", [], 1]);
+    assert.deepEqual(
+      [retried.stdout, retried.denials, retried.generation],
+      ["served\nserved\n", [], 1],
+    );
     assert.equal(fs.readFileSync(install.path("ref/x"), "utf8"), "x\n");
 
     // It covers that target, in that conversation, for good.
     await install.run(["stop"]);
-    assert.deepEqual(denied(await install.result(`${script}; touch /ref/z`, "-c", "c")), ["/ref/z"]);
+    assert.deepEqual(denied(await install.result(`${script}; touch /ref/z`, "-c", "c")), [
+      "/ref/z",
+    ]);
     await install.json("fork", "c", "copy");
     assert.deepEqual(denied(await install.result(script, "-c", "copy")), ["/ref/x", "other.test"]);
   });
 
   test("an approval opens a protected, hidden or read-only path, and no other", async (install) => {
-    await onHost(install, "git init -q repo; echo token >repo/.env; git init -q ref; mkdir ref/d; echo k >ref/d/key");
-    const flags = environment(install, mount("repo", "/workspace", 'mode = "rw"\nhide = [".env"]'), mount("ref", "/ref", 'hide = ["d/key"]'));
+    await onHost(
+      install,
+      "git init -q repo; echo token >repo/.env; git init -q ref; mkdir ref/d; echo k >ref/d/key",
+    );
+    const flags = environment(
+      install,
+      mount("repo", "/workspace", 'mode = "rw"\nhide = [".env"]'),
+      mount("ref", "/ref", 'hide = ["d/key"]'),
+    );
     const mcp = await connect(install, [...flags, "--interactive"]);
     for (const [target, script, still] of [
       [".git/config", "git config user.name Agent", "touch .git/hooks/a"],
@@ -74,21 +101,33 @@ asEachUser("denials and approvals", (test) => {
       ["/ref", "touch /ref/other", "touch /ref/.git/hooks/a"],
     ]) {
       assert.equal((await mcp.bash(script)).denials.length, 1, script);
-      assert.equal((await answered(install, mcp, "approve", "path", target)).isError, false, target);
+      assert.equal(
+        (await answered(install, mcp, "approve", "path", target)).isError,
+        false,
+        target,
+      );
       const retried = await mcp.bash(script);
       assert.deepEqual([script, retried.stderr, retried.denials], [script, "", []]);
       assert.equal((await mcp.bash(still)).denials.length, 1, still);
     }
     assert.equal((await mcp.bash("stat -c %F /ref/d/key")).stdout, "character special file\n");
     assert.match((await ask(mcp, "path", "/ref/other")).text, /allows that already/);
-    for (const [kind, target] of [["path", "/etc"], ["network", "*.test"], ["network", "https://a.test/"], ["file", "a"]])
+    for (const [kind, target] of [
+      ["path", "/etc"],
+      ["network", "*.test"],
+      ["network", "https://a.test/"],
+      ["file", "a"],
+    ])
       assert.match((await ask(mcp, kind, target)).text, /^invalid_request/);
   });
 
   test("an approval resolves only what it opens", async (install) => {
     await onHost(install, "git init -q ref");
     const mcp = await connect(install, ["-c", "c", "--mount", "ref:/ref", "--interactive"]);
-    assert.deepEqual(denied(await mcp.bash("git -C /ref status; touch /ref/a /ref/.git/config")), ["/ref/a", "/ref/.git/config"]);
+    assert.deepEqual(denied(await mcp.bash("git -C /ref status; touch /ref/a /ref/.git/config")), [
+      "/ref/a",
+      "/ref/.git/config",
+    ]);
     await answered(install, mcp, "deny", "network", "db.test");
     await answered(install, mcp, "approve", "network", "db.test:5432");
     await answered(install, mcp, "approve", "path", "/ref/gone");
@@ -97,12 +136,20 @@ asEachUser("denials and approvals", (test) => {
     await answered(install, mcp, "approve", "path", "/ref/gone");
     assert.equal((await mcp.bash("touch /ref/gone")).exit_code, 0);
     await answered(install, mcp, "approve", "path", "/ref");
-    assert.deepEqual(await stored(install), ["/ref/a resolved", "/ref/.git/config", "db.test", "/ref/gone resolved"]);
+    assert.deepEqual(await stored(install), [
+      "/ref/a resolved",
+      "/ref/.git/config",
+      "db.test",
+      "/ref/gone resolved",
+    ]);
   });
 
   test("approvals that are given at once all hold", async (install) => {
     await onHost(install, "mkdir ref");
-    const mcp = await connect(install, ["--mount", "ref:/ref"], undefined, () => ({ action: "accept", content: { approve: true } }));
+    const mcp = await connect(install, ["--mount", "ref:/ref"], undefined, () => ({
+      action: "accept",
+      content: { approve: true },
+    }));
     const paths = [..."abcdef"].map((name) => `/ref/${name}`);
     await Promise.all(paths.map((path) => ask(mcp, "path", path)));
     assert.deepEqual((await mcp.bash(`touch ${paths.join(" ")}`)).denials, []);
@@ -110,15 +157,42 @@ asEachUser("denials and approvals", (test) => {
 
   test("a denial goes to the command that met it, or else to those that run", async (install) => {
     await onHost(install, "mkdir ref");
-    const flags = ["-c", "c", ...environment(install, mount("ref", "/ref"), '[boundary]\nquiet = ["**/__pycache__/**", "telemetry.test"]')];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(
+        install,
+        mount("ref", "/ref"),
+        '[boundary]\nquiet = ["**/__pycache__/**", "telemetry.test"]',
+      ),
+    ];
     await install.output("mkfifo go done", ...flags);
-    const bystander = install.start(["exec", ...flags, "--fail-on-denial", "--", "bash", "-c", "echo up; cat go"]);
+    const bystander = install.start([
+      "exec",
+      ...flags,
+      "--fail-on-denial",
+      "--",
+      "bash",
+      "-c",
+      "echo up; cat go",
+    ]);
     await bystander.printed("up");
-    const met = await install.result("touch /ref/a /ref/a; getent hosts other.test telemetry.test; mkdir /ref/__pycache__; : >go", ...flags);
-    assert.deepEqual(denied(met), ["/ref/a", "other.test", "telemetry.test quiet", "/ref/__pycache__ quiet"]);
+    const met = await install.result(
+      "touch /ref/a /ref/a; getent hosts other.test telemetry.test; mkdir /ref/__pycache__; : >go",
+      ...flags,
+    );
+    assert.deepEqual(denied(met), [
+      "/ref/a",
+      "other.test",
+      "telemetry.test quiet",
+      "/ref/__pycache__ quiet",
+    ]);
     assert.equal((await bystander.ended).status, 0);
 
-    assert.deepEqual((await install.result("(cat go; touch /ref/b; : >done) >/dev/null 2>&1 &", ...flags)).denials, []);
+    assert.deepEqual(
+      (await install.result("(cat go; touch /ref/b; : >done) >/dev/null 2>&1 &", ...flags)).denials,
+      [],
+    );
     assert.deepEqual(denied(await install.result(": >go; cat done", ...flags)), ["/ref/b"]);
   });
 });
@@ -136,11 +210,21 @@ for (const kind of Object.keys(CLIENTS)) {
       assert.match(params.message, /app\.test:\d+.*own words: 'To finish the task\.'/);
       return answers.shift();
     };
-    for (const mcp of [await connect(install, ["-e", "e"], kind, elicit), await connectOverHttp(install, server.admin, path, kind, elicit)]) {
-      answers.push({ action: "decline" }, { action: "accept", content: { approve: false } }, { action: "accept", content: { approve: true } });
+    for (const mcp of [
+      await connect(install, ["-e", "e"], kind, elicit),
+      await connectOverHttp(install, server.admin, path, kind, elicit),
+    ]) {
+      answers.push(
+        { action: "decline" },
+        { action: "accept", content: { approve: false } },
+        { action: "accept", content: { approve: true } },
+      );
       for (const status of ["denied", "denied", "approved"]) {
         assert.equal((await mcp.bash(`curl -s app.test:${port}`)).stdout, "");
-        assert.equal((await ask(mcp, "network", `app.test:${port}`)).structuredContent.status, status);
+        assert.equal(
+          (await ask(mcp, "network", `app.test:${port}`)).structuredContent.status,
+          status,
+        );
       }
       assert.equal((await mcp.bash(`curl -s app.test:${port}`)).stdout, "served\n");
     }
@@ -152,16 +236,31 @@ test("only an admin widens a boundary", async (install) => {
   const [acme, rival] = [await server.as("--tenant", "acme"), await server.as("--tenant", "rival")];
   const path = await acme.conversation("c");
   for (const flag of ["--allow=app.test", `--mount=${install.folder}:/a`])
-    assertRefused(await install.run(["exec", "-c", "c", flag, "--", "true"], { env: acme.env }), 125, "forbidden");
+    assertRefused(
+      await install.run(["exec", "-c", "c", flag, "--", "true"], { env: acme.env }),
+      125,
+      "forbidden",
+    );
   const agree = () => ({ action: "accept", content: { approve: true } });
   for (const kind of ["the handshake era", "the stateless era"]) {
     const own = await connectOverHttp(install, acme, path, kind, agree);
     assert.match((await ask(own, "network", "app.test")).text, /nobody to ask/);
   }
 
-  const params = { name: "request_access", arguments: { kind: "network", target: "app.test", reason: "" } };
-  const asking = acme.ok("POST", `${path}/mcp?interactive=true`, { jsonrpc: "2.0", id: 1, method: "tools/call", params });
-  const { id } = await until("it waits", async () => (await acme.ok("GET", "/v1/approvals")).approvals[0]);
+  const params = {
+    name: "request_access",
+    arguments: { kind: "network", target: "app.test", reason: "" },
+  };
+  const asking = acme.ok("POST", `${path}/mcp?interactive=true`, {
+    jsonrpc: "2.0",
+    id: 1,
+    method: "tools/call",
+    params,
+  });
+  const { id } = await until(
+    "it waits",
+    async () => (await acme.ok("GET", "/v1/approvals")).approvals[0],
+  );
   assert.deepEqual((await rival.ok("GET", "/v1/approvals")).approvals, []);
   assertError(await rival.call("GET", `/v1/approvals/${id}`), 404, "not_found");
   assertError(await rival.call("POST", `/v1/approvals/${id}/deny`), 404, "not_found");
@@ -174,7 +273,10 @@ test("only an admin widens a boundary", async (install) => {
 });
 
 test("a request that nobody answers is denied", async (install) => {
-  const brief = await connect(install, [...environment(install, '[boundary]\napproval_timeout = "50ms"'), "--interactive"]);
+  const brief = await connect(install, [
+    ...environment(install, '[boundary]\napproval_timeout = "50ms"'),
+    "--interactive",
+  ]);
   assert.match((await ask(brief, "network", "app.test")).text, /nobody answered in time/);
   const asking = ask(await connect(install, ["-c", "c", "--interactive"]), "network", "app.test");
   const { id } = await until("it waits", async () => (await install.json("approvals"))[0]);
@@ -186,10 +288,25 @@ test("a request that nobody answers is denied", async (install) => {
 
 test("env check says what an environment may do, and warns, starting nothing", async (install) => {
   await onHost(install, "mkdir -p ref project/.ssh");
-  const [, file] = environment(install, mount("ref", "/ref"), mount("project/.ssh", "/keys", 'mode = "rw"'), mount("/home", "/homes"), network("*", "app.test:22"));
+  const [, file] = environment(
+    install,
+    mount("ref", "/ref"),
+    mount("project/.ssh", "/keys", 'mode = "rw"'),
+    mount("/home", "/homes"),
+    network("*", "app.test:22"),
+  );
   const { status, stdout, stderr } = await install.run(["env", "check", file]);
   assert.equal(status, 0);
-  assert.match(stdout, /^reads +\/ref \(.*\nwrites +\/keys \(.*\n {2}protected +\.git\/hooks\n.*^reaches +app\.test:22, at 127\.0\.0\.1$/ms);
-  for (const warning of [/'\*' lets the sandbox send/, /home folder/, /credentials/, /has no '\.git\/hooks'/]) assert.match(stderr, warning);
+  assert.match(
+    stdout,
+    /^reads +\/ref \(.*\nwrites +\/keys \(.*\n {2}protected +\.git\/hooks\n.*^reaches +app\.test:22, at 127\.0\.0\.1$/ms,
+  );
+  for (const warning of [
+    /'\*' lets the sandbox send/,
+    /home folder/,
+    /credentials/,
+    /has no '\.git\/hooks'/,
+  ])
+    assert.match(stderr, warning);
   assert.deepEqual([(await install.json("status")).sandboxes, await install.json("ls")], [0, []]);
 });

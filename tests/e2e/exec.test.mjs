@@ -55,7 +55,7 @@ asEachUser("exec", (test) => {
       truncated: false,
       generation: 1,
       denials: [],
- unlisted_denials: 0,
+      unlisted_denials: 0,
       notices: [],
     });
     const long = await install.result("seq 1000000");

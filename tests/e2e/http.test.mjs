@@ -527,9 +527,19 @@ test("every JSON response has exactly the members that the OpenAPI document give
   const waiting = async () => (await api.ok("GET", "/v1/approvals")).approvals[0]?.id;
   const asked = [];
   const pendingRequest = async () => {
-    const params = { name: "request_access", arguments: { kind: "network", target: "a.test", reason: "" } };
+    const params = {
+      name: "request_access",
+      arguments: { kind: "network", target: "a.test", reason: "" },
+    };
     if (!(await waiting()))
-      asked.push(api.ok("POST", `${c}/mcp?interactive=true`, { jsonrpc: "2.0", id: 1, method: "tools/call", params }));
+      asked.push(
+        api.ok("POST", `${c}/mcp?interactive=true`, {
+          jsonrpc: "2.0",
+          id: 1,
+          method: "tools/call",
+          params,
+        }),
+      );
     return until("a request waits", waiting);
   };
   const operations = Object.entries(document.paths).flatMap(([path, methods]) =>

@@ -4,7 +4,14 @@ import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect } from "./support/mcp.mjs";
 import { guestWithSleeper } from "./support/processes.mjs";
 
-const TOOLS = ["bash", "read_file", "write_file", "edit_file", "workspace_status", "request_access"];
+const TOOLS = [
+  "bash",
+  "read_file",
+  "write_file",
+  "edit_file",
+  "workspace_status",
+  "request_access",
+];
 const noSleepLeft = (install) =>
   until(
     "no sleep is left",

@@ -10,7 +10,8 @@ const RW = 'mode = "rw"';
 const REPOSITORY = `git init -q repo; echo a >repo/a; echo token >repo/.env; mkdir repo/keys; echo k >repo/keys/k
   mkdir -p ref/sub; echo r >ref/r`;
 const read = (install, name) => fs.readFileSync(install.path(name), "utf8");
-const mountedAs = (install, path, ...flags) => install.output(`findmnt -no OPTIONS ${path} | tail -1 | cut -d, -f1`, ...flags);
+const mountedAs = (install, path, ...flags) =>
+  install.output(`findmnt -no OPTIONS ${path} | tail -1 | cut -d, -f1`, ...flags);
 
 asEachUser("mounts", (test) => {
   test("what is written belongs to the source's owner, and nothing else appears", async (install) => {
@@ -18,7 +19,9 @@ asEachUser("mounts", (test) => {
     const flags = ["-c", "c", "--mount", "empty:/workspace:rw"];
     assert.equal(await install.output("ls -A", ...flags), "");
     assert.deepEqual(fs.readdirSync(install.path("empty")), []);
-    assert.deepEqual(denied(await install.result("git init", "-c", "c")), ["/workspace/.git/hooks"]);
+    assert.deepEqual(denied(await install.result("git init", "-c", "c")), [
+      "/workspace/.git/hooks",
+    ]);
     await install.output("mkdir d; echo x >d/f; git init -q d; git -C d status", "-c", "c");
     const { uid, gid } = fs.statSync(install.path("empty/d/f"));
     assert.deepEqual([uid, gid], [install.user.uid, install.user.gid]);
@@ -30,11 +33,21 @@ asEachUser("mounts", (test) => {
 
   test("a single file can be mounted, and written through every door", async (install) => {
     await onHost(install, "echo one >'a b:c'; echo fixed >fixed");
-    const mcp = await connect(install, ["--mount", "a b:c:/etc/new/file:rw", "--mount", "fixed:/fixed"]);
+    const mcp = await connect(install, [
+      "--mount",
+      "a b:c:/etc/new/file:rw",
+      "--mount",
+      "fixed:/fixed",
+    ]);
     await mcp.call("edit_file", { path: "/etc/new/file", old_text: "one", new_text: "two" });
-    assert.deepEqual(denied(await mcp.bash("echo three >>/etc/new/file; echo x >/fixed")), ["/fixed"]);
+    assert.deepEqual(denied(await mcp.bash("echo three >>/etc/new/file; echo x >/fixed")), [
+      "/fixed",
+    ]);
     assert.equal(read(install, "a b:c"), "two\nthree\n");
-    assert.match((await mcp.call("write_file", { path: "/fixed", content: "" })).text, /blocked: path \/fixed/);
+    assert.match(
+      (await mcp.call("write_file", { path: "/fixed", content: "" })).text,
+      /blocked: path \/fixed/,
+    );
     assert.equal(read(install, "fixed"), "fixed\n");
   });
 
@@ -54,12 +67,14 @@ asEachUser("mounts", (test) => {
       ["ln -s /ref/new link; echo >link", "/ref/new"],
       ["exec 3</ref; echo >/dev/fd/3/y", "/ref/y"],
       ["python3 -c 'import os; os.truncate(\"/ref/r\", 0)'", "/ref/r"],
-      ["node -e 'require(\"fs\").writeFile(\"/ref/n\", \"\", () => {})'", "/ref/n"],
+      ['node -e \'require("fs").writeFile("/ref/n", "", () => {})\'', "/ref/n"],
     ]) {
       const result = await install.result(`(${script}) 2>/dev/null; true`, ...flags);
       assert.deepEqual([script, result.exit_code, denied(result)], [script, 0, [target]]);
     }
-    assert.deepEqual(denied(await install.result("touch /ref/x", ...flags, "--user", "root")), ["/ref/x"]);
+    assert.deepEqual(denied(await install.result("touch /ref/x", ...flags, "--user", "root")), [
+      "/ref/x",
+    ]);
     assert.equal(await mountedAs(install, "/ref", ...flags), "ro\n");
     assert.equal(await onHost(install, "find ref | sort; cat ref/r"), "ref\nref/r\nref/sub\nr\n");
   });
@@ -93,12 +108,21 @@ asEachUser("mounts", (test) => {
     }
     assert.notEqual((await install.bash("ln .git/config hard", ...flags)).status, 0);
     assert.equal(await onHost(install, "cat repo/.git/config; ls repo/.git/hooks"), before);
-    for (const path of [".git/hooks", ".git/config"]) assert.equal(await mountedAs(install, path, ...flags), "ro\n");
+    for (const path of [".git/hooks", ".git/config"])
+      assert.equal(await mountedAs(install, path, ...flags), "ro\n");
 
     // The host's git replaces the file, which takes our mount with it.
     await onHost(install, "git -C repo config user.name Host");
     assert.equal(await mountedAs(install, ".git/config", ...flags), "ro\n");
-    const waiting = install.start(["exec", ...flags, "--json", "--", "bash", "-c", "touch up; read; ln .git/config .git/hard; echo x >>.git/config"]);
+    const waiting = install.start([
+      "exec",
+      ...flags,
+      "--json",
+      "--",
+      "bash",
+      "-c",
+      "touch up; read; ln .git/config .git/hard; echo x >>.git/config",
+    ]);
     await until("it runs", () => fs.existsSync(install.path("repo/up")));
     await onHost(install, "git -C repo config user.name Again");
     waiting.child.stdin.end("\n");
@@ -108,29 +132,56 @@ asEachUser("mounts", (test) => {
 
   test("a source that the host replaces is followed, and one that is gone is told", async (install) => {
     await onHost(install, `${REPOSITORY}; echo one >file`);
-    const flags = ["-c", "c", "--mount", "file:/file:rw", "--mount", "ref:/ref", "--mount", "repo:/repo:rw"];
+    const flags = [
+      "-c",
+      "c",
+      "--mount",
+      "file:/file:rw",
+      "--mount",
+      "ref:/ref",
+      "--mount",
+      "repo:/repo:rw",
+    ];
     await install.output("true", ...flags);
     await onHost(install, "sed -i s/one/two/ file; rm -r ref; mkdir ref; echo new >ref/r");
     const live = await install.result("cat /file /ref/r; echo three >/file", ...flags);
-    assert.deepEqual([live.stdout, live.generation, read(install, "file")], ["two\nnew\n", 1, "three\n"]);
+    assert.deepEqual(
+      [live.stdout, live.generation, read(install, "file")],
+      ["two\nnew\n", 1, "three\n"],
+    );
     await onHost(install, "mv repo old; mkdir repo");
     const restarted = await install.result("ls -A /repo", ...flags);
     assert.equal(restarted.stdout, "");
     assert.match(restarted.notices[0].text, /source of a mount was replaced/);
     await onHost(install, "rm file");
-    assertRefused(await install.bash("true", "-c", "c"), 125, "invalid_environment", /No such file/);
+    assertRefused(
+      await install.bash("true", "-c", "c"),
+      125,
+      "invalid_environment",
+      /No such file/,
+    );
   });
 
   test("nothing stays of a request whose second mount fails", async (install) => {
     await onHost(install, REPOSITORY);
     await install.output("true", "-c", "c");
-    assertRefused(await install.bash("true", "-c", "c", "--mount", "ref:/a", "--mount", "ref/r:/workspace"), 125, "invalid_request");
+    assertRefused(
+      await install.bash("true", "-c", "c", "--mount", "ref:/a", "--mount", "ref/r:/workspace"),
+      125,
+      "invalid_request",
+    );
     assert.equal(await install.output("ls -A /a", "-c", "c"), "");
   });
 
   test("a protected path cannot be made, nor changed where it is a link", async (install) => {
-    await onHost(install, "mkdir -p project/real; ln -s real project/linked; ln -s /tmp project/out; touch project/real/f");
-    const flags = environment(install, mount("project", "/workspace", `${RW}\nprotect = [".envrc", "a/b", "linked", "out"]`));
+    await onHost(
+      install,
+      "mkdir -p project/real; ln -s real project/linked; ln -s /tmp project/out; touch project/real/f",
+    );
+    const flags = environment(
+      install,
+      mount("project", "/workspace", `${RW}\nprotect = [".envrc", "a/b", "linked", "out"]`),
+    );
     await install.output("touch /tmp/free", ...flags);
     for (const script of [
       "echo x >.envrc",
@@ -146,16 +197,26 @@ asEachUser("mounts", (test) => {
     }
     const copy = await install.run(["cp", ...flags, install.write(".envrc", ""), "c:/workspace/"]);
     assertRefused(copy, 1, "forbidden", /blocked: path \/workspace\/\.envrc/);
-    assert.equal(await onHost(install, "ls -A project project/a"), "project:\na\nlinked\nout\nreal\nt\n\nproject/a:\n");
+    assert.equal(
+      await onHost(install, "ls -A project project/a"),
+      "project:\na\nlinked\nout\nreal\nt\n\nproject/a:\n",
+    );
   });
 
   test("what is hidden cannot be read, and trying is a quiet denial", async (install) => {
     await onHost(install, REPOSITORY);
-    const flags = environment(install, mount("repo", "/workspace", `${RW}\nhide = [".env", "keys", "absent"]`));
+    const flags = environment(
+      install,
+      mount("repo", "/workspace", `${RW}\nhide = [".env", "keys", "absent"]`),
+    );
     for (const user of ["user", "root"]) {
-      const script = "cat .env keys/k absent; ln -s /workspace/.env /tmp/l; cat /tmp/l; grep -r token --exclude-dir=.git --exclude-dir=keys; true";
+      const script =
+        "cat .env keys/k absent; ln -s /workspace/.env /tmp/l; cat /tmp/l; grep -r token --exclude-dir=.git --exclude-dir=keys; true";
       const result = await install.result(script, ...flags, "--user", user);
-      assert.deepEqual([result.stdout, denied(result)], ["", ["/workspace/.env quiet", "/workspace/keys/k quiet"]]);
+      assert.deepEqual(
+        [result.stdout, denied(result)],
+        ["", ["/workspace/.env quiet", "/workspace/keys/k quiet"]],
+      );
     }
     const plain = await install.bash("cat .env 2>&-; true", ...flags, "--fail-on-denial");
     assert.deepEqual([plain.status, plain.stderr], [0, ""]);
@@ -167,21 +228,44 @@ asEachUser("mounts", (test) => {
 
   test("the environment's file is protected, and Carrel's state is hidden", async (install) => {
     const flags = environment(install, mount(".", "/workspace", `${RW}\nprotect = []`));
-    const result = await install.result("echo >>env.toml; ls home; test -e home/daemon.sock || touch other", ...flags);
-    assert.deepEqual([result.exit_code, denied(result)], [0, ["/workspace/env.toml", "/workspace/home quiet"]]);
+    const result = await install.result(
+      "echo >>env.toml; ls home; test -e home/daemon.sock || touch other",
+      ...flags,
+    );
+    assert.deepEqual(
+      [result.exit_code, denied(result)],
+      [0, ["/workspace/env.toml", "/workspace/home quiet"]],
+    );
     assert.ok(fs.existsSync(install.path("other")));
-    assert.match((await install.run(["env", "check", flags[1]])).stderr, /^carrel: warning: .*Carrel's own state/m);
+    assert.match(
+      (await install.run(["env", "check", flags[1]])).stderr,
+      /^carrel: warning: .*Carrel's own state/m,
+    );
     assertRefused(await install.bash("true", "--mount", "home:/state"), 125, "unenforceable");
   });
 
   test("--mount reaches a live sandbox, and a changed file waits for the next", async (install) => {
     await onHost(install, REPOSITORY);
     await install.output("sleep 600 >/dev/null &", "-c", "c", ...environment(install));
-    assert.equal(await install.output("cat /ref/r; pgrep -c sleep", "-c", "c", "--mount", "ref:/ref"), "r\n1\n");
-    const changed = await install.result("ls /repo", "-c", "c", ...environment(install, mount("repo", "/repo")));
-    assert.deepEqual([changed.exit_code, changed.notices.map(({ reason }) => reason)], [2, ["stale_tools"]]);
+    assert.equal(
+      await install.output("cat /ref/r; pgrep -c sleep", "-c", "c", "--mount", "ref:/ref"),
+      "r\n1\n",
+    );
+    const changed = await install.result(
+      "ls /repo",
+      "-c",
+      "c",
+      ...environment(install, mount("repo", "/repo")),
+    );
+    assert.deepEqual(
+      [changed.exit_code, changed.notices.map(({ reason }) => reason)],
+      [2, ["stale_tools"]],
+    );
     const mcp = await connect(install, ["-c", "c"]);
-    const targets = async () => (await mcp.call("workspace_status")).structuredContent.boundary.mounts.map(({ target }) => target);
+    const targets = async () =>
+      (await mcp.call("workspace_status")).structuredContent.boundary.mounts.map(
+        ({ target }) => target,
+      );
     assert.deepEqual(await targets(), ["/ref"]);
     await install.json("sleep", "c");
     assert.equal(await install.output("cat /repo/a /ref/r", "-c", "c"), "a\nr\n");
@@ -215,9 +299,13 @@ asEachUser("mounts", (test) => {
   });
 });
 
-testAs(SELF.uid === 0 && SELF, "a root daemon writes as whoever owns the source", async (install) => {
-  await onHost(install, "git init -q repo; chown -R 61235:61236 repo; chmod 700 repo");
-  await install.output("touch new; git status", "--mount", "repo:/workspace:rw");
-  const { uid, gid } = fs.statSync(install.path("repo/new"));
-  assert.deepEqual([uid, gid], [61235, 61236]);
-});
+testAs(
+  SELF.uid === 0 && SELF,
+  "a root daemon writes as whoever owns the source",
+  async (install) => {
+    await onHost(install, "git init -q repo; chown -R 61235:61236 repo; chmod 700 repo");
+    await install.output("touch new; git status", "--mount", "repo:/workspace:rw");
+    const { uid, gid } = fs.statSync(install.path("repo/new"));
+    assert.deepEqual([uid, gid], [61235, 61236]);
+  },
+);

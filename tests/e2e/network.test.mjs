@@ -25,9 +25,19 @@ async function forge(install) {
      git clone -q --bare . ../project.git; git -C ../project.git update-server-info`,
   );
   const site = await website(install, ({ url, headers }, response) => {
-    const version = { name: "tiny", version: "1.0.0", dist: { tarball: `http://${headers.host}/tiny.tgz` } };
+    const version = {
+      name: "tiny",
+      version: "1.0.0",
+      dist: { tarball: `http://${headers.host}/tiny.tgz` },
+    };
     if (url === "/tiny")
-      return response.end(JSON.stringify({ name: "tiny", "dist-tags": { latest: "1.0.0" }, versions: { "1.0.0": version } }));
+      return response.end(
+        JSON.stringify({
+          name: "tiny",
+          "dist-tags": { latest: "1.0.0" },
+          versions: { "1.0.0": version },
+        }),
+      );
     const path = install.path(`site${url === "/" ? "/index.html" : url.split("?")[0]}`);
     fs.readFile(path, (error, bytes) => response.writeHead(error ? 404 : 200).end(bytes));
   });
@@ -40,12 +50,26 @@ async function postgres(install) {
   fs.mkdirSync(folder);
   fs.chmodSync(install.folder, 0o755);
   const programs = `/usr/lib/postgresql/${fs.readdirSync("/usr/lib/postgresql").sort().at(-1)}/bin`;
-  const user = SELF.uid === 0 ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] : [];
+  const user =
+    SELF.uid === 0 ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] : [];
   if (SELF.uid === 0) fs.chownSync(folder, 65534, 65534);
-  const made = await watch(install.spawn([...user, `${programs}/initdb`, "-N", "-U", "test", "-A", "trust", folder])).ended;
+  const made = await watch(
+    install.spawn([...user, `${programs}/initdb`, "-N", "-U", "test", "-A", "trust", folder]),
+  ).ended;
   assert.equal(made.status, 0, made.stderr);
   const port = await closedPort();
-  const server = install.spawn([...user, `${programs}/postgres`, "-D", folder, "-p", port, "-h", "127.0.0.1", "-k", ""]);
+  const server = install.spawn([
+    ...user,
+    `${programs}/postgres`,
+    "-D",
+    folder,
+    "-p",
+    port,
+    "-h",
+    "127.0.0.1",
+    "-k",
+    "",
+  ]);
   let log = "";
   server.stderr.on("data", (chunk) => (log += chunk));
   install.cleanUps.push(() => server.kill("SIGINT") && once(server, "close"));
@@ -58,20 +82,39 @@ asEachUser("the network", (test) => {
     const [port, database] = await Promise.all([forge(install), postgres(install)]);
     install.write("fetch.c", probe("fetch.c"));
     await onHost(install, "gcc -static -o fetch fetch.c 2>/dev/null");
-    const flags = ["-c", "c", ...environment(install, mount("fetch", "/fetch"), network(`app.test:${port}`, `app.test:${database.port}`))];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(
+        install,
+        mount("fetch", "/fetch"),
+        network(`app.test:${port}`, `app.test:${database.port}`),
+      ),
+    ];
     assert.equal(await install.output("env | grep -ci proxy; true", ...flags), "0\n");
     for (const [script, printed] of [
       [`curl -sS http://HOST:${port}/`, /^served/],
       [`git clone -q http://HOST:${port}/project.git && ls project`, /main\.c/],
-      [`cd $(mktemp -d); npm install --no-audit --no-update-notifier --fetch-retries 0 --registry http://HOST:${port} tiny && node node_modules/tiny`, /tiny\n$/],
-      [`node -e 'fetch("http://HOST:${port}/").then((r) => r.text()).then(console.log)'`, /^served/],
-      [`python3 -c 'import urllib.request as u; print(u.urlopen("http://HOST:${port}/").read())'`, /served/],
+      [
+        `cd $(mktemp -d); npm install --no-audit --no-update-notifier --fetch-retries 0 --registry http://HOST:${port} tiny && node node_modules/tiny`,
+        /tiny\n$/,
+      ],
+      [
+        `node -e 'fetch("http://HOST:${port}/").then((r) => r.text()).then(console.log)'`,
+        /^served/,
+      ],
+      [
+        `python3 -c 'import urllib.request as u; print(u.urlopen("http://HOST:${port}/").read())'`,
+        /served/,
+      ],
       [`/fetch HOST ${port}`, /served/],
       [`${database.psql} -h HOST -p ${database.port} -U test -Atc 'select 6 * 7' postgres`, /^42/],
     ]) {
       const refused = await install.result(script.replace("HOST", "other.test"), ...flags);
       assert.notEqual(refused.exit_code, 0, script);
-      assert.deepEqual(refused.denials, [{ kind: "network", target: "other.test", resolved: false, quiet: false }]);
+      assert.deepEqual(refused.denials, [
+        { kind: "network", target: "other.test", resolved: false, quiet: false },
+      ]);
       const allowed = await install.result(script.replace("HOST", "APP.test."), ...flags);
       assert.deepEqual([allowed.exit_code, allowed.denials], [0, []], allowed.stderr);
       assert.match(allowed.stdout, printed);
@@ -81,14 +124,24 @@ asEachUser("the network", (test) => {
   test("an ordinary job in a writable mount meets no denial", async (install) => {
     const port = await forge(install);
     await onHost(install, "git init -q outer");
-    const flags = [...environment(install, network(`app.test:${port}`)), "--mount", "outer:/workspace:rw"];
+    const flags = [
+      ...environment(install, network(`app.test:${port}`)),
+      "--mount",
+      "outer:/workspace:rw",
+    ];
     const job = `set -e; git clone -q http://app.test:${port}/project.git; cd project
       npm install --no-audit --registry http://app.test:${port} tiny; make test
       git add -A; git commit -qm built; cd ..; echo project >.gitignore; git add -A; git commit -qm outer
       git switch -qc topic; git stash -q; git gc -q`;
     const result = await install.result(job, ...flags, "--fail-on-denial");
     assert.deepEqual([result.exit_code, result.denials], [0, []], result.stderr);
-    assert.equal(await onHost(install, "git -C outer log --format=%s; git -C outer/project log -1 --format=%s"), "outer\nbuilt\n");
+    assert.equal(
+      await onHost(
+        install,
+        "git -C outer log --format=%s; git -C outer/project log -1 --format=%s",
+      ),
+      "outer\nbuilt\n",
+    );
   });
 
   test("a rule holds for its port alone, and the sandbox keeps its own", async (install) => {
@@ -99,7 +152,10 @@ asEachUser("the network", (test) => {
       curl -s --retry 100 --retry-delay 1 --retry-connrefused 127.0.0.1:${port} | grep -c '<title>'
       echo x >/dev/udp/app.test/${port}; python3 -c 'import socket as s; s.socket(type=s.SOCK_DGRAM).sendto(b"", ("app.test", 9))'`;
     const result = await install.result(script, ...flags);
-    assert.deepEqual([result.stdout, denied(result)], ["served\nserved\n1\n", [`app.test:${shut.port}`, "app.test:9"]]);
+    assert.deepEqual(
+      [result.stdout, denied(result)],
+      ["served\nserved\n1\n", [`app.test:${shut.port}`, "app.test:9"]],
+    );
     assert.equal(shut.requests.length, 1);
   });
 
@@ -125,22 +181,41 @@ print(cut.recv(9)); cut.send(b"x")
 for attempt in (lambda: cut.recv(9), lambda: dial(${ports[2]})):
     try: attempt()
     except OSError as error: print(type(error).__name__)`;
-    const result = await install.run(["exec", "--fail-on-denial", ...flags, "--", "python3", "-c", script], { input: bytes });
-    assert.deepEqual([result.status, result.stdout], [0, `${sum}\nb'part'\nConnectionResetError\nConnectionRefusedError\n`]);
-    assert.match(result.stderr, /^carrel: the connection to app\.test:\d+ was allowed, and failed: .*refused/);
+    const result = await install.run(
+      ["exec", "--fail-on-denial", ...flags, "--", "python3", "-c", script],
+      { input: bytes },
+    );
+    assert.deepEqual(
+      [result.status, result.stdout],
+      [0, `${sum}\nb'part'\nConnectionResetError\nConnectionRefusedError\n`],
+    );
+    assert.match(
+      result.stderr,
+      /^carrel: the connection to app\.test:\d+ was allowed, and failed: .*refused/,
+    );
   });
 
   test("what a command sent still arrives after its sandbox has gone", async (install) => {
     let accepted;
-    const port = await listening(install, net.createServer({ pauseOnConnect: true }, (socket) => (accepted = socket)));
-    await install.output(`head -c 1000000 /dev/zero >/dev/tcp/app.test/${port}`, ...environment(install, network(`app.test:${port}`)));
+    const port = await listening(
+      install,
+      net.createServer({ pauseOnConnect: true }, (socket) => (accepted = socket)),
+    );
+    await install.output(
+      `head -c 1000000 /dev/zero >/dev/tcp/app.test/${port}`,
+      ...environment(install, network(`app.test:${port}`)),
+    );
     await until("it has gone", async () => (await install.json("status")).sandboxes === 0);
     assert.equal((await buffer(accepted)).length, 1_000_000);
   });
 
   test("rules change at once, for open connections too", async (install) => {
-    const port = await listening(install, net.createServer((socket) => socket.write("hello\n")));
-    const apply = (...allow) => install.json("env", "apply", install.write("e.toml", network(...allow)), "--name", "e");
+    const port = await listening(
+      install,
+      net.createServer((socket) => socket.write("hello\n")),
+    );
+    const apply = (...allow) =>
+      install.json("env", "apply", install.write("e.toml", network(...allow)), "--name", "e");
     await apply();
     const script = `echo waiting; until exec 3<>/dev/tcp/app.test/${port}; do sleep 0.05; done 2>/dev/null; cat <&3; echo cut $?`;
     const running = install.start(["exec", "-e", "e", "--", "bash", "-c", script]);
@@ -159,15 +234,25 @@ for attempt in (lambda: cut.recv(9), lambda: dial(${ports[2]})):
     await install.output("true", "-c", "c", ...flags, "--allow", `App.Test.:${port}`);
     await install.run(["stop"]);
     assert.equal(await install.output(`curl -s app.test:${port}`, "-c", "c"), "served\n");
-    assert.deepEqual(denied(await install.result(`curl -s app.test:${port}`, "-c", "d", ...flags)), ["app.test"]);
+    assert.deepEqual(
+      denied(await install.result(`curl -s app.test:${port}`, "-c", "d", ...flags)),
+      ["app.test"],
+    );
     const url = await install.bash("true", "-c", "e", "--allow", "https://user:word@app.test/path");
     assertRefused(url, 125, "invalid_request", /write "app\.test"/);
-    assert.deepEqual((await install.json("ls")).map(({ id }) => id), ["c", "d"]);
+    assert.deepEqual(
+      (await install.json("ls")).map(({ id }) => id),
+      ["c", "d"],
+    );
   });
 
   test("floods are capped and counted, and malformed queries harm nothing", async (install) => {
     const port = await listening(install, net.createServer());
-    const flags = ["-c", "c", ...environment(install, network(`app.test:${port}`), '[boundary]\nquiet = ["*.noise.test"]')];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(install, network(`app.test:${port}`), '[boundary]\nquiet = ["*.noise.test"]'),
+    ];
     const script = `
 import random, socket
 random.seed(1)
@@ -180,29 +265,43 @@ try:
     while len(held) < 600: held.append(socket.create_connection(("app.test", ${port})))
 except OSError: print(len(held))`;
     const result = await install.result(`python3 -c '${script}'`, ...flags);
-    assert.deepEqual([result.stdout, result.denials.length, denied(result).at(-1), result.unlisted_denials], ["512\n", 65, "other.test", 436]);
+    assert.deepEqual(
+      [result.stdout, result.denials.length, denied(result).at(-1), result.unlisted_denials],
+      ["512\n", 65, "other.test", 436],
+    );
     const events = await install.json("events", "c");
     assert.equal(events.filter(({ type }) => type === "denial").length, 65);
     assert.equal(events.find(({ type }) => type === "unlisted").denials, 436);
   });
 });
 
-testAs(SELF.uid === 0 && SELF, "the operator's proxy is used, and a private address is denied", async (install) => {
-  install.write("proxy.py", probe("proxy.py"));
-  install.write("hosts", "127.0.0.1 localhost inner.test\n");
-  install.write("env.toml", 'network.allow = ["*.test:22"]');
-  // In namespaces of its own, where no look-up and no connection can leave.
-  install.write(
-    "inside.sh",
-    `busybox ip link set lo up; mount --bind hosts /etc/hosts
+testAs(
+  SELF.uid === 0 && SELF,
+  "the operator's proxy is used, and a private address is denied",
+  async (install) => {
+    install.write("proxy.py", probe("proxy.py"));
+    install.write("hosts", "127.0.0.1 localhost inner.test\n");
+    install.write("env.toml", 'network.allow = ["*.test:22"]');
+    // In namespaces of its own, where no look-up and no connection can leave.
+    install.write(
+      "inside.sh",
+      `busybox ip link set lo up; mount --bind hosts /etc/hosts
      exec 3< <(exec python3 proxy.py); trap "kill $!; carrel stop" EXIT; read -r <&3
      export https_proxy=http://name:pass%40word@127.0.0.1:3128 no_proxy=direct.test
      for host in far refused direct inner; do carrel exec -e env.toml -- bash -c "cat </dev/tcp/$host.test/22"; done`,
-  );
-  const { stdout, stderr } = await install.host("unshare --net --mount bash inside.sh");
-  const login = Buffer.from("name:pass@word").toString("base64");
-  assert.equal(stdout, `CONNECT far.test:22 HTTP/1.1\r\nHost: far.test:22\r\nProxy-Authorization: Basic ${login}\r\n\r\n`, stderr);
-  assert.match(stderr, /refused\.test:22 was allowed, and failed: .* answered CONNECT with 403/);
-  assert.match(stderr, /direct\.test:22 was allowed, and failed: cannot look up/);
-  assert.match(stderr, /^carrel: blocked: network inner\.test:22: .*hosts = { "inner\.test" = "127\.0\.0\.1" }/m);
-});
+    );
+    const { stdout, stderr } = await install.host("unshare --net --mount bash inside.sh");
+    const login = Buffer.from("name:pass@word").toString("base64");
+    assert.equal(
+      stdout,
+      `CONNECT far.test:22 HTTP/1.1\r\nHost: far.test:22\r\nProxy-Authorization: Basic ${login}\r\n\r\n`,
+      stderr,
+    );
+    assert.match(stderr, /refused\.test:22 was allowed, and failed: .* answered CONNECT with 403/);
+    assert.match(stderr, /direct\.test:22 was allowed, and failed: cannot look up/);
+    assert.match(
+      stderr,
+      /^carrel: blocked: network inner\.test:22: .*hosts = { "inner\.test" = "127\.0\.0\.1" }/m,
+    );
+  },
+);

@@ -64,8 +64,8 @@ asEachUser("the promises", (test) => {
       assert.equal(result.stdout, "");
       assertRefused(await install.run(["mcp", ...flags]), 1, code, pattern);
     }
-    
-// Whether this daemon has a cgroup depends on the machine. Either way the limit is not skipped.
+
+    // Whether this daemon has a cgroup depends on the machine. Either way the limit is not skipped.
     const flags = ["-e", install.write("env.toml", 'limits.memory = "32MiB"')];
     const result = await install.result("python3 -c 'print(len(b\"x\" * 2**28))'", ...flags);
     assert.ok(result.oom_killed || result.error.code === "unenforceable", JSON.stringify(result));

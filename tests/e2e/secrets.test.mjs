@@ -5,12 +5,19 @@ import net from "node:net";
 
 import { WebSocketServer } from "ws";
 
-import { environment, listening, network, trustedCertificate, website } from "./support/boundary.mjs";
+import {
+  environment,
+  listening,
+  network,
+  trustedCertificate,
+  website,
+} from "./support/boundary.mjs";
 import { asEachUser, assertRefused, SELF } from "./support/install.mjs";
 import { descendants } from "./support/processes.mjs";
 
 const SECRET = `sk-${randomUUID()}`;
-const INJECT = '[[network.inject]]\nhost = "api.test"\nheader = "Authorization"\nvalue = "Bearer ${secret:api}"\n';
+const INJECT =
+  '[[network.inject]]\nhost = "api.test"\nheader = "Authorization"\nvalue = "Bearer ${secret:api}"\n';
 
 async function setSecret(install, value = SECRET) {
   const result = await install.run(["secret", "set", "api"], { input: `${value}\n` });
@@ -34,7 +41,11 @@ function memoryOf(pid) {
 asEachUser("secrets", (test) => {
   test("promise 12: secrets stay outside", async (install) => {
     const tls = await trustedCertificate(install, "api.test");
-    const site = await website(install, ({ headers }, response) => response.end(`${headers.authorization}\n`), tls);
+    const site = await website(
+      install,
+      ({ headers }, response) => response.end(`${headers.authorization}\n`),
+      tls,
+    );
     await setSecret(install);
     const flags = ["-c", "c", ...environment(install, network(`api.test:${site.port}`), INJECT)];
     const url = `https://api.test:${site.port}/`;
@@ -51,11 +62,22 @@ asEachUser("secrets", (test) => {
 
     const keeper = `import os, time, urllib.request as u; kept = u.urlopen("${url}").read(); os.fork() and os._exit(0); time.sleep(600)`;
     await install.output(`python3 -c '${keeper}' >/dev/null`, ...flags);
-    const dump = await install.bash("env; cat /proc/*/environ; find / -xdev -type f -not -path '/usr/*' -exec cat {} +; cat /run/carrel/*.pem", ...flags, "--user", "root");
-    assert.ok(dump.bytes.includes(blanked) && !dump.bytes.includes(SECRET) && !dump.bytes.includes("PRIVATE KEY"));
+    const dump = await install.bash(
+      "env; cat /proc/*/environ; find / -xdev -type f -not -path '/usr/*' -exec cat {} +; cat /run/carrel/*.pem",
+      ...flags,
+      "--user",
+      "root",
+    );
+    assert.ok(
+      dump.bytes.includes(blanked) &&
+        !dump.bytes.includes(SECRET) &&
+        !dump.bytes.includes("PRIVATE KEY"),
+    );
     if (SELF.uid === 0) {
       const { pid } = await install.json("status");
-      const inside = descendants(pid).filter((each) => fs.readlinkSync(`/proc/${each}/ns/pid`) !== fs.readlinkSync("/proc/self/ns/pid"));
+      const inside = descendants(pid).filter(
+        (each) => fs.readlinkSync(`/proc/${each}/ns/pid`) !== fs.readlinkSync("/proc/self/ns/pid"),
+      );
       const memory = Buffer.concat(inside.map(memoryOf));
       assert.ok(memory.includes(blanked) && !memory.includes(SECRET));
     }
@@ -63,10 +85,19 @@ asEachUser("secrets", (test) => {
     // Someone pastes it where it does not belong.
     const pasted = await install.bash(`curl ${SECRET}.test`, ...flags, "--cwd", `/${SECRET}`);
     assertRefused(pasted, 125, "not_found", /\[secret\]/);
-    assert.match((await install.bash(`curl -s ${SECRET}.test`, ...flags)).stderr, /blocked: network \[secret\]\.test/);
-    assert.deepEqual((await install.json("secret", "ls")).map(({ name }) => name), ["api"]);
+    assert.match(
+      (await install.bash(`curl -s ${SECRET}.test`, ...flags)).stderr,
+      /blocked: network \[secret\]\.test/,
+    );
+    assert.deepEqual(
+      (await install.json("secret", "ls")).map(({ name }) => name),
+      ["api"],
+    );
     await install.run(["stop"]);
-    assert.equal((await install.host(`grep -rlsF -D skip -e ${SECRET} -e 'PRIVATE KEY-----' home`)).stdout, "");
+    assert.equal(
+      (await install.host(`grep -rlsF -D skip -e ${SECRET} -e 'PRIVATE KEY-----' home`)).stdout,
+      "",
+    );
     assert.equal(fs.statSync(`${install.home}/secret.key`).mode & 0o777, 0o600);
     assert.equal(await install.output(`curl -sS ${url}`, ...flags), blanked);
   });
@@ -74,24 +105,55 @@ asEachUser("secrets", (test) => {
   test("the header goes to its host, and nowhere else", async (install) => {
     const tls = await trustedCertificate(install, "api.test", "other.test");
     const other = await website(install);
-    const redirect = ({ url }, response) => response.writeHead(url === "/away" ? 302 : 200, { location: `http://other.test:${other.port}/` }).end();
-    const [secure, plain] = [await website(install, redirect, tls), await website(install, redirect)];
+    const redirect = ({ url }, response) =>
+      response
+        .writeHead(url === "/away" ? 302 : 200, { location: `http://other.test:${other.port}/` })
+        .end();
+    const [secure, plain] = [
+      await website(install, redirect, tls),
+      await website(install, redirect),
+    ];
     await setSecret(install);
-    const allow = [`api.test:${secure.port}`, `api.test:${plain.port}`, `other.test:${other.port}`, `other.test:${secure.port}`];
+    const allow = [
+      `api.test:${secure.port}`,
+      `api.test:${plain.port}`,
+      `other.test:${other.port}`,
+      `other.test:${secure.port}`,
+    ];
     const flags = ["-c", "c", ...environment(install, network(...allow), INJECT)];
-    const status = (options) => install.output(`curl -s -o /dev/null -w '%{http_code}' ${options}; true`, ...flags);
-    for (const [site, url] of [[secure, `https://api.test:${secure.port}`], [plain, `http://api.test:${plain.port}`]]) {
+    const status = (options) =>
+      install.output(`curl -s -o /dev/null -w '%{http_code}' ${options}; true`, ...flags);
+    for (const [site, url] of [
+      [secure, `https://api.test:${secure.port}`],
+      [plain, `http://api.test:${plain.port}`],
+    ]) {
       assert.equal(await status(`-L ${url}/away`), "200");
-      assert.deepEqual([credentials(site), credentials(other)], [[`Bearer ${SECRET}`], [undefined]]);
-      for (const options of ["-H 'Host: other.test'", "--request-target http://other.test/", "-X TRACE"])
+      assert.deepEqual(
+        [credentials(site), credentials(other)],
+        [[`Bearer ${SECRET}`], [undefined]],
+      );
+      for (const options of [
+        "-H 'Host: other.test'",
+        "--request-target http://other.test/",
+        "-X TRACE",
+      ])
         assert.equal(await status(`${options} ${url}`), "421");
       await install.output(`curl -s ${url} --next -H 'Host: other.test' ${url}; true`, ...flags);
-      await install.output(`printf streamed | curl -sS -T - ${url}/up --next -d posted ${url}`, ...flags);
-      assert.deepEqual(site.requests.map(({ body }) => body), ["", "streamed", "posted"]);
+      await install.output(
+        `printf streamed | curl -sS -T - ${url}/up --next -d posted ${url}`,
+        ...flags,
+      );
+      assert.deepEqual(
+        site.requests.map(({ body }) => body),
+        ["", "streamed", "posted"],
+      );
       assert.deepEqual(credentials(site), Array(3).fill(`Bearer ${SECRET}`));
     }
     // Another host's TLS is its own.
-    assert.match(await install.output(`curl -skv https://other.test:${secure.port} 2>&1`, ...flags), /issuer: CN=test\n/);
+    assert.match(
+      await install.output(`curl -skv https://other.test:${secure.port} 2>&1`, ...flags),
+      /issuer: CN=test\n/,
+    );
     assert.deepEqual(credentials(secure), [undefined]);
   });
 
@@ -99,7 +161,10 @@ asEachUser("secrets", (test) => {
     const site = await website(install, undefined, await trustedCertificate(install, "other.test"));
     await setSecret(install);
     const flags = environment(install, network(`api.test:${site.port}`), INJECT);
-    const result = await install.bash(`curl -s -w '%{http_code}' https://api.test:${site.port}`, ...flags);
+    const result = await install.bash(
+      `curl -s -w '%{http_code}' https://api.test:${site.port}`,
+      ...flags,
+    );
     assert.match(result.stdout, /hostname mismatch.*502$/s);
     assert.match(result.stderr, /was allowed, and failed: TLS with api\.test/);
     assert.deepEqual(site.requests, []);
@@ -108,11 +173,20 @@ asEachUser("secrets", (test) => {
   test("WebSocket and other protocols pass, and malformed ones end only their connection", async (install) => {
     const site = await website(install);
     new WebSocketServer({ server: site.server }).on("connection", (socket, { headers }) =>
-      socket.on("message", (text) => socket.send(`${text} ${headers.authorization === `Bearer ${SECRET}`}`)),
+      socket.on("message", (text) =>
+        socket.send(`${text} ${headers.authorization === `Bearer ${SECRET}`}`),
+      ),
     );
-    const greeter = await listening(install, net.createServer((socket) => socket.end("SSH-2.0-test\n")));
+    const greeter = await listening(
+      install,
+      net.createServer((socket) => socket.end("SSH-2.0-test\n")),
+    );
     await setSecret(install);
-    const flags = environment(install, network(`api.test:${site.port}`, `api.test:${greeter}`), INJECT);
+    const flags = environment(
+      install,
+      network(`api.test:${site.port}`, `api.test:${greeter}`),
+      INJECT,
+    );
     const script = String.raw`
       for bytes in '\x16\x03\x01\x00\x05hello' 'GET / HTTP/9\r\n\r\n' 'POST / HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n'; do
         exec 3<>/dev/tcp/api.test/${site.port}; printf "$bytes" >&3; cat <&3 2>&1 | grep -ac ' 400 '
@@ -126,12 +200,18 @@ asEachUser("secrets", (test) => {
   test("a secret that is missing, or unfit, is refused before anything runs", async (install) => {
     const site = await website(install);
     const flags = ["-c", "c", ...environment(install, network(`api.test:${site.port}`), INJECT)];
-    const refused = async (pattern) => assertRefused(await install.bash("true", ...flags), 125, "invalid_environment", pattern);
+    const refused = async (pattern) =>
+      assertRefused(await install.bash("true", ...flags), 125, "invalid_environment", pattern);
     await refused(/no secret 'api'.*carrel secret set api/s);
     await setSecret(install, "two\nlines");
     await refused(/line break/);
     assert.deepEqual(await install.json("ls"), []);
-    assertRefused(await install.run(["secret", "set", "api"], { input: "\n" }), 1, "invalid_request", /empty/);
+    assertRefused(
+      await install.run(["secret", "set", "api"], { input: "\n" }),
+      1,
+      "invalid_request",
+      /empty/,
+    );
     const inArguments = await install.run(["secret", "set", "api", SECRET]);
     assertRefused(inArguments, 2, "invalid_request", /pipe it in/);
     assert.ok(!inArguments.stderr.includes(SECRET));

@@ -291,7 +291,8 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assert.equal((await install.run(["shell", "-c", "c"], { input: "exit 4" })).status, 4);
   assert.equal((await (await connect(install, ["-c", "c"])).bash("echo $A")).stdout, "set\n");
   assert.equal((await install.run(["secret", "set", "s"], { input: "a long value" })).status, 0);
-  for (const answer of ["approve", "deny"]) assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
+  for (const answer of ["approve", "deny"])
+    assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
   const lines = [
     "secret ls",
     "secret rm s",

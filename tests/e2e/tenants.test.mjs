@@ -52,7 +52,14 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
   for (const [pattern, methods] of Object.entries(paths)) {
     for (const [method, { operationId: name }] of Object.entries(methods)) {
       tried.push(name);
-      const values = { id: "c", name: "support", port: "80", path: "x", token: acme.id, approval: "a" };
+      const values = {
+        id: "c",
+        name: "support",
+        port: "80",
+        path: "x",
+        token: acme.id,
+        approval: "a",
+      };
       const path =
         pattern.replace(/{(\w+)}/g, (_, key) => values[key]) +
         (/files$/.test(pattern) ? "?path=file" : "");

@@ -39,7 +39,10 @@ export async function trustedCertificate(install, ...names) {
        -addext subjectAltName=${names.map((name) => `DNS:${name}`)} -keyout key.pem -out cert.pem`,
   );
   install.env.SSL_CERT_FILE = install.path("cert.pem");
-  return { cert: fs.readFileSync(install.path("cert.pem")), key: fs.readFileSync(install.path("key.pem")) };
+  return {
+    cert: fs.readFileSync(install.path("cert.pem")),
+    key: fs.readFileSync(install.path("key.pem")),
+  };
 }
 
 /** Every name that a test uses leads to loopback, so that the daemon looks none up. */
@@ -57,4 +60,7 @@ export const environment = (install, ...parts) => ["-e", install.write("env.toml
 
 /** The denials of a result, each as its target and what else is true of it. */
 export const denied = ({ denials }) =>
-  denials.map(({ target, quiet, resolved }) => target + (quiet ? " quiet" : "") + (resolved ? " resolved" : ""));
+  denials.map(
+    ({ target, quiet, resolved }) =>
+      target + (quiet ? " quiet" : "") + (resolved ? " resolved" : ""),
+  );

@@ -20,7 +20,10 @@ function newClient(kind, elicit) {
   const [client, Transport] = CLIENTS[kind]();
   if (elicit) {
     client.registerCapabilities({ elicitation: {} });
-    client.setRequestHandler(client instanceof Client ? "elicitation/create" : ElicitRequestSchema, elicit);
+    client.setRequestHandler(
+      client instanceof Client ? "elicitation/create" : ElicitRequestSchema,
+      elicit,
+    );
   }
   return [client, Transport];
 }
@@ -29,7 +32,9 @@ function newClient(kind, elicit) {
 export async function connect(install, flags = [], kind = "the handshake era", elicit) {
   const [client, Transport] = newClient(kind, elicit);
   const [command, ...args] = install.argv(["mcp", ...flags]);
-  await client.connect(new Transport({ command, args, env: install.env, cwd: install.folder, stderr: "ignore" }));
+  await client.connect(
+    new Transport({ command, args, env: install.env, cwd: install.folder, stderr: "ignore" }),
+  );
   return conveniences(install, client);
 }
 
