@@ -20,8 +20,8 @@ class Website {
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
     auto* any = reinterpret_cast<sockaddr*>(&address);
-    if (::bind(listener_.get(), any, size) != 0 || ::listen(listener_.get(), 64) != 0 ||
-        ::getsockname(listener_.get(), any, &size) != 0)
+    if (!listener_ || ::bind(listener_.get(), any, size) != 0 ||
+        ::listen(listener_.get(), 64) != 0 || ::getsockname(listener_.get(), any, &size) != 0)
       throw std::runtime_error("cannot listen");
     port_ = ntohs(address.sin_port);
     std::signal(SIGPIPE, SIG_IGN);

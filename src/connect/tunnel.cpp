@@ -113,7 +113,7 @@ class Tunnel {
       return fail(*code, text_at(error, "message"), text_at(error, "hint"));
     }
     return unreachable(concat("it answered ", status, ", and not as Carrel does"),
-                       "check CARREL_URL, and that any proxy passes WebSockets");
+                       "check CARREL_URL, which has no /v1, and that any proxy passes WebSockets");
   }
 
   Loop loop_;

@@ -4,6 +4,7 @@
 
 #include "base/masking.h"
 #include "base/text.h"
+#include "core/zones.h"
 
 namespace carrel {
 namespace {
@@ -23,8 +24,14 @@ bool may_see(const Authority& who, const Approval& approval) {
 }
 
 std::string caveat_for(const Boundary& boundary, const Addition& wanted) {
-  if (wanted.kind == Addition::Kind::approved_path)
-    return "If it is missing from a read-only folder, it is made, empty.";
+  if (wanted.kind == Addition::Kind::approved_path) {
+    const std::vector<Zone> zones = zones_of(boundary.mounts);
+    const Zone* zone = zone_at(zones, plain_path(wanted.target));
+    if (zone != nullptr && zone->access == Access::hidden)
+      return "It is hidden now, and the agent could then read it.";
+    return "The agent could then change it. If it is missing from a read-only folder, it is made, "
+           "empty.";
+  }
   const HostRule rule = parse_host_rule(wanted.target).value_or(HostRule());
   std::vector<std::string> headers;
   for (const Injection& each : boundary.network.inject) {
@@ -70,7 +77,7 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
   const bool has_too_many =
       std::cmp_greater_equal(std::ranges::count_if(entries_, is_pending_here), kMostPendingForOne);
 
-  const auto made = std::make_shared<Entry>();
+  auto made = std::make_shared<Entry>();
   made->id = random_id();
   made->conversation = sandbox->key();
   made->environment = sandbox->environment().name;

@@ -151,6 +151,7 @@ class Conversations {
   // In widening.cpp.
   // A revision may have been stored since the call chose its own.
   Task<Result<>> catch_up(std::shared_ptr<Guest> guest, const Makings* makings);
+  Task<Tidings> mind_mounts(const Conversation* conversation, Tidings tidings);
   Task<Result<>> tell_of_other_mounts(Slot* slot);
 
   // In reaper.cpp.

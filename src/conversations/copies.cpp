@@ -184,8 +184,9 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
       made.disk = files.disk;
       made.image = files.image;
       made.image_digest = files.image_digest;
-      made.notices = add_notices(made.notices, snapshot ? restored_to(*snapshot) : forked_from(id),
-                                 0, random_id());
+      Tidings tidings = snapshot ? restored_to(*snapshot) : forked_from(id);
+      if (snapshot) tidings = co_await mind_mounts(&made, tidings);
+      made.notices = add_notices(made.notices, tidings, 0, random_id());
     }
     for (Notice& notice : made.notices) {
       notice.id = concat(random_id(), "-", audience_name(notice.audience));

@@ -14,7 +14,7 @@ store::Revision built_in() { return {.name = std::string(kDefaultEnvironment)}; 
 
 std::unexpected<Error> not_stored(Code code, const std::string& name) {
   return fail(code, concat(quote(name), " is not a stored environment"),
-              concat("`carrel env ls` lists them; for a file, write ./", name));
+              concat("`carrel env ls` lists them; on the command line, a file is ./", name));
 }
 
 }  // namespace

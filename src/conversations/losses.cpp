@@ -54,6 +54,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
   // In case the last reset could not, since the row is about to forget that disk.
   CARREL_CO_CHECK(co_await remove_disk(slot->stored->discarded_disk));
   if (slot->stored->disk.empty() && replacement == nullptr) co_return Result<>();
+  tidings = co_await mind_mounts(&*slot->stored, tidings);
   Conversation next = *slot->stored;
   next.awake = false;
   next.discarded_disk = std::exchange(next.disk, "");

@@ -39,13 +39,13 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
     }
     if (idlest == nullptr) {
       metrics_.count(kRefusals, at_quota ? R"(limit="tenant")" : R"(limit="daemon")");
-      co_return fail(
-          Code::at_capacity,
-          concat("all ", at_quota ? quota : capacity_.in_all, " sandboxes",
-                 at_quota ? " of this tenant" : "", " are busy, or belong to a caller without -c"),
-          concat("nothing was run; try again, or raise ",
-                 at_quota ? "--tenant-quota (CARREL_TENANT_QUOTA)"
-                          : "--max-sandboxes (CARREL_MAX_SANDBOXES)"));
+      co_return fail(Code::at_capacity,
+                     concat("all ", at_quota ? quota : capacity_.in_all, " sandboxes",
+                            at_quota ? " of this tenant" : "",
+                            " are busy, or have no conversation to sleep in"),
+                     concat("nothing was run; try again, or raise ",
+                            at_quota ? "--tenant-quota (CARREL_TENANT_QUOTA)"
+                                     : "--max-sandboxes (CARREL_MAX_SANDBOXES)"));
     }
     // Our caller may hold the turn of a conversation without a sandbox. Only one that has a sandbox
     // is ever waited for here, so the waits cannot form a circle.

@@ -78,6 +78,7 @@ Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
   const Mutex::Lock lock = co_await changing_.lock();
   std::vector<MountSource> known;
   CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
+  known.reserve(wanted.mounts.size());
   for (const HostMount& mount : wanted.mounts) known.push_back(sources_.at(mount.target));
   co_return co_await change(std::move(environment), additions_, &known);
 }

@@ -1,10 +1,22 @@
 // The part of Conversations that puts a boundary in force, and changes it.
+#include <algorithm>
+
 #include "base/text.h"
 #include "conversations/conversations.h"
 #include "conversations/turn.h"
 #include "loop/log.h"
 
 namespace carrel {
+
+Task<Tidings> Conversations::mind_mounts(const Conversation* conversation, Tidings tidings) {
+  const Authority owner = owner_authority();
+  const EnvironmentChoice its_own;
+  const auto chosen = co_await environments_.resolve(&owner, its_own, conversation->environment);
+  const bool has_mounts =
+      (chosen && !chosen->environment->boundary.mounts.empty()) ||
+      std::ranges::count(conversation->additions, Addition::Kind::mount, &Addition::kind) > 0;
+  co_return has_mounts ? beside_mounts(std::move(tidings)) : tidings;
+}
 
 Task<Result<>> Conversations::tell_of_other_mounts(Slot* slot) {
   const Environment& environment = slot->guest->environment();

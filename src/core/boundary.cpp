@@ -83,8 +83,13 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
 
 bool Quiet::covers_path(std::string_view path) const {
   const auto parts = split(path, '/');
+  // "*.pyc" and "__pycache__" are spelled as hosts are.
+  const auto names_it = [&](const HostRule& rule) {
+    return rule.host != "*" && matches_glob(rule.text() + "/**", parts);
+  };
   return std::ranges::any_of(paths,
-                             [&](const std::string& glob) { return matches_glob(glob, parts); });
+                             [&](const std::string& glob) { return matches_glob(glob, parts); }) ||
+         std::ranges::any_of(hosts, names_it);
 }
 
 bool Quiet::covers_place(const Address& place) const {
@@ -151,7 +156,10 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
           .target = target,
           .quiet = boundary.quiet.covers_place(place),
           .remedy = concat("to allow it, add to [network]: allow = [",
-                           json_string(is_web ? place.host : target), "]")};
+                           json_string(is_web ? place.host : target), "]",
+                           place.port == 0 ? concat(", or ", json_string(target + ":PORT"),
+                                                    " for a port other than 80 and 443")
+                                           : "")};
 }
 
 Denial path_denial(const Boundary& boundary, const std::string& path) {
@@ -173,8 +181,13 @@ Denial path_denial(const Boundary& boundary, const std::string& path) {
   } else if (!mount->writable) {
     denial.remedy = concat("to allow it, give ", of_mount, R"( mode = "rw" (with --mount, :rw))");
   } else if (zone.access == Access::guarded) {
-    denial.remedy = concat("to allow it, give ", of_mount, " a `protect` without ", guarded,
-                           ", such as protect = []");
+    std::vector<std::string> others;
+    for (const Guard& guard : mount->guards) {
+      if (!guard.hides && !guard.fixed && json_string(guard.path) != guarded)
+        others.push_back(json_string(guard.path));
+    }
+    denial.remedy = concat("to allow it, give ", of_mount, " protect = [", join(others, ", "),
+                           "], without ", guarded);
   }
   return denial;
 }

@@ -64,9 +64,13 @@ std::string describe_network(const Network& network) {
 }  // namespace
 
 std::string describe_lifetime(const SandboxFacts& facts) {
+  const std::string_view of_mounts =
+      facts.environment.boundary.mounts.empty() ? "" : " None of that applies to what is mounted.";
   if (!facts.conversation) {
-    return "The sandbox starts empty, and its files are discarded with the connection: do not "
-           "count on them in a later session.";
+    return concat(
+        "The sandbox starts empty, and its files are discarded with the connection: do not count "
+        "on them in a later session.",
+        of_mounts);
   }
   const Lifetime& lifetime = facts.environment.lifetime;
   return concat("Files persist across turns. After ",
@@ -75,7 +79,7 @@ std::string describe_lifetime(const SandboxFacts& facts) {
                 "end and /tmp is "
                 "emptied; after ",
                 format_duration(lifetime.reset_after),
-                " all files are deleted. You are told of either.");
+                " all files are deleted. You are told of either.", of_mounts);
 }
 
 std::string describe_boundary(const SandboxFacts& facts) {

@@ -13,11 +13,12 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
                  .attach = before == nullptr};
   // A mount cannot become writable in place, so a writable one goes on top.
   if (before != nullptr && !before->writable && wanted.writable) plan.attach = true;
+  const HostMount bare{.guards = {}};
+  const HostMount& kept = before == nullptr || plan.attach ? bare : *before;
   for (const std::string& path : wanted.openings) {
-    if (plan.attach || std::ranges::count(before->openings, path) == 0)
-      plan.openings.push_back(path);
+    if (std::ranges::count(kept.openings, path) == 0) plan.openings.push_back(path);
   }
-  for (const Guard& guard : plan.attach ? wanted.guards : before->guards) {
+  for (const Guard& guard : kept.guards) {
     if (std::ranges::count(wanted.guards, guard) == 0) plan.lifted.push_back(guard);
   }
   for (const Guard& guard : wanted.guards) {

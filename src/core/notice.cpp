@@ -1,5 +1,7 @@
 #include "core/notice.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace carrel {
@@ -56,7 +58,14 @@ Tidings restored_to(std::string_view snapshot) {
                  ". Its processes were ended, and later changes to its files were deleted."),
           concat("The sandbox was put back to the snapshot ", quote(snapshot),
                  ". Processes, and files and packages from after it, are gone, whatever the "
-                 "transcript says: check before relying on them, and tell the user.")};
+                 "transcript says: check before relying on them, and tell the user."),
+          true};
+}
+
+Tidings beside_mounts(Tidings tidings) {
+  tidings.for_user += kMountsStay;
+  tidings.for_model += kMountsStay;
+  return tidings;
 }
 
 Tidings forked_from(std::string_view conversation) {
@@ -87,6 +96,16 @@ Tidings mounts_moved_on(std::string_view environment) {
 
 std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
                                 int64_t generation, std::string_view unique) {
+  const auto text_for = [&, earlier = pending](Audience audience) {
+    const auto is_untold_loss = [&](const Notice& older) {
+      return older.audience == audience && older.reason == Reason::sandbox_reset;
+    };
+    return concat(audience == Audience::user ? tidings.for_user : tidings.for_model,
+                  tidings.is_partial && std::ranges::any_of(earlier, is_untold_loss)
+                      ? " It had been reset or put back before that too, so older files may be "
+                        "missing as well."
+                      : "");
+  };
   std::erase_if(pending, [&](const Notice& older) {
     return older.reason == tidings.reason || tidings.reason == Reason::sandbox_reset;
   });
@@ -94,7 +113,7 @@ std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidi
     pending.push_back({.id = concat(unique, "-", audience_name(audience)),
                        .reason = tidings.reason,
                        .audience = audience,
-                       .text = audience == Audience::user ? tidings.for_user : tidings.for_model,
+                       .text = text_for(audience),
                        .generation = generation});
   }
   return pending;

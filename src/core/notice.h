@@ -31,6 +31,8 @@ struct Tidings {
   Reason reason = Reason::sandbox_restarted;
   std::string for_user;
   std::string for_model;
+  // It tells of the loss of only some files.
+  bool is_partial = false;
 };
 
 // A `cause` follows "because".
@@ -40,6 +42,12 @@ Tidings restored_to(std::string_view snapshot);
 Tidings forked_from(std::string_view conversation);
 Tidings image_moved_on(std::string_view environment);
 Tidings mounts_moved_on(std::string_view environment);
+
+// Whatever is said of lost files must not be taken to cover these.
+inline constexpr std::string_view kMountsStay =
+    " Mounted folders and files are not affected: every change that was made to them is still "
+    "there.";
+Tidings beside_mounts(Tidings tidings);
 
 // What is pending after more tidings. A newer notice replaces an older one of its kind, and a reset
 // replaces all. Its ids are new, so a late acknowledgement of the old cannot swallow it.

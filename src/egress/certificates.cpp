@@ -30,7 +30,7 @@ Key new_key() { return {::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), ::
 // With no issuer, it signs itself.
 Result<Certificate> certify(const Key& key, const std::string& name, long days,
                             const Extensions& extensions, X509* issuer, const Key& issuer_key) {
-  const Certificate made(::X509_new(), ::X509_free);
+  Certificate made(::X509_new(), ::X509_free);
   X509* const it = made.get();
   if (it == nullptr || !key) return cannot_certify();
   if (issuer == nullptr) issuer = it;

@@ -21,6 +21,7 @@ constexpr size_t kMostAskers = 1024;
 
 Result<Fd> Resolver::listen() {
   Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) return fail_errno("start the resolver");
   // So that a name server in the sandbox can still take the port on every address.
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/bulk.h"
 #include "base/files.h"
@@ -42,6 +43,10 @@ class Packer {
       entry.link_target = std::move(*target);
       return put(entry);
     }
+    // A hidden file looks like /dev/null, and only an attempt to open it says what it is.
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3) &&
+        !Fd(::openat(parent, name.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)))
+      return skip(fail_errno("read", path).error());
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
       return skip({Code::invalid_request, concat(quote(path), " is a socket, pipe or device"),
                    "only files, folders and links can be copied"});

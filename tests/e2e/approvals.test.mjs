@@ -39,7 +39,7 @@ asEachUser("denials and approvals", (test) => {
     assert.equal(plain.status, 0);
     assert.match(
       plain.stderr,
-      /^carrel: blocked: path \/ref\/x: .*mode = "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]$/m,
+      /^carrel: blocked: path \/ref\/x: .*mode = "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]/m,
     );
     assert.equal((await install.bash(script, ...flags, "--fail-on-denial")).status, 123);
     assert.equal((await install.bash("echo x >x", ...flags, "--fail-on-denial")).status, 0);

@@ -449,7 +449,13 @@ test("MCP works with each client, in each era", async ({ install, api, c }) => {
   );
 
   await api.ok("DELETE", c);
-  await api.ok("PUT", "/v1/environments/other", "");
+  assertError(
+    await api.call("PUT", "/v1/environments/other", ""),
+    400,
+    "invalid_environment",
+    /empty/,
+  );
+  await api.ok("PUT", "/v1/environments/other", {});
   await api.conversation("c", { environment: "other" });
   assert.match(
     (await mcp.call("bash", { command: "pwd" })).text,

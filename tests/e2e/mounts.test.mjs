@@ -27,7 +27,14 @@ asEachUser("mounts", (test) => {
     assert.deepEqual([uid, gid], [install.user.uid, install.user.gid]);
     await install.run(["stop"]);
     assert.equal(await install.output("cat d/f", "-c", "c"), "x\n");
-    for (const command of ["reset", "rm"]) await install.json(command, "c");
+    await install.json("reset", "c");
+    for (const { text } of await install.json("notices", "c"))
+      assert.match(text, /Mounted .* still there/);
+    assert.match(
+      (await (await connect(install, flags.slice(2))).call("bash", { command: "true" })).text,
+      /new and empty.*Mounted .* still there/,
+    );
+    await install.json("rm", "c");
     assert.deepEqual(fs.readdirSync(install.path("empty")), ["d"]);
   });
 
@@ -223,6 +230,8 @@ asEachUser("mounts", (test) => {
     const mcp = await connect(install, flags);
     for (const [tool, more] of [["read_file"], ["write_file", { content: "" }]])
       assert.match((await mcp.call(tool, { path: ".env", ...more })).text, /^forbidden.*`hide`/ms);
+    await install.output("true", "-c", "c", ...flags);
+    assertRefused(await install.run(["cp", "c:/workspace/.env", "out"]), 1, "forbidden");
     assert.equal(read(install, "repo/.env"), "token\n");
   });
 

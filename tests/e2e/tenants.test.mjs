@@ -28,7 +28,7 @@ const has = (list, name) => list.split(/\s+/).includes(name);
 
 test("every route, with no token, a wrong tenant, a narrowed token and a revoked one", async (install) => {
   const server = await serve(install);
-  await server.admin.ok("PUT", "/v1/environments/support", "");
+  await server.admin.ok("PUT", "/v1/environments/support", {});
   const scope = ["--tenant", "acme", "--environment", "support"];
   const acme = await server.as(...scope);
   const c = await acme.conversation("c", { environment: "support" });

@@ -145,12 +145,12 @@ TEST(Zones, DenyOnlyWhatWouldOtherwiseHappen) {
 TEST(Quiet, MatchesHostsAndPaths) {
   const Quiet quiet = boundary_of(
                           "boundary.quiet = ['**/__pycache__/**', '/ref/*.lock', "
-                          "'.git/index.lock', 'Stats.test', 'a.test:22']")
+                          "'.git/index.lock', 'Stats.test', '*.pyc', 'a.test:22']")
                           .quiet;
-  for (const char* path :
-       {"/a/__pycache__", "/a/b/__pycache__/c.pyc", "/ref/.a.lock", "/a/.git/index.lock"})
+  for (const char* path : {"/a/__pycache__", "/a/b/__pycache__/c.pyc", "/ref/.a.lock",
+                           "/a/.git/index.lock", "/a/b.pyc"})
     EXPECT_TRUE(quiet.covers_path(path)) << path;
-  for (const char* path : {"/a/__pycache__x", "/ref/d/a.lock", "/x/ref/a.lock", "/stats.test"})
+  for (const char* path : {"/a/__pycache__x", "/ref/d/a.lock", "/x/ref/a.lock", "/a.test"})
     EXPECT_FALSE(quiet.covers_path(path)) << path;
   EXPECT_TRUE(quiet.covers_place({"stats.test", 9}));
   EXPECT_FALSE(quiet.covers_place({"a.test", 80}));

@@ -51,5 +51,14 @@ TEST(Notices, AResetReplacesARestartButNotTheReverse) {
             "1-user 1-model 2-user 2-model ");
 }
 
+TEST(Notices, ARestoreDoesNotHideAnUntoldReset) {
+  const auto after = [](std::vector<Notice> pending) {
+    return add_notices(std::move(pending), restored_to("s"), 1, "b").back().text;
+  };
+  EXPECT_THAT(after(add_notices({}, reset_because("x"), 1, "a")),
+              HasSubstr("older files may be missing"));
+  EXPECT_EQ(after({}), restored_to("s").for_model);
+}
+
 }  // namespace
 }  // namespace carrel

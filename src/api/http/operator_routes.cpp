@@ -34,6 +34,10 @@ Handled put_environment(Exchange* x) {
   // No TOML file starts with a brace, and curl calls whatever it sends a form.
   const std::string_view start =
       trim(std::string_view(file.text).substr(file.text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  // As when curl cannot read its file. It would lift every limit.
+  if (start.empty())
+    co_return fail(Code::invalid_environment, "the body is empty",
+                   "send the file, as with curl -T FILE; or {} for the defaults");
   if (x->head().lists("content-type", kJsonType) || start.starts_with('{')) {
     file.path.clear();
     CARREL_CO_TRY(file.text, environment_as_toml(file.text));

@@ -186,8 +186,10 @@ Handled read_file(Exchange* x) {
 
 Handled write_file(Exchange* x) {
   CARREL_CO_TRY(const std::string path, sandbox_path(x->query.text("path")));
-  if (!x->head().header("content-encoding").empty() || !x->head().header("content-range").empty()) {
-    co_return fail(Code::invalid_request, "an upload takes no Content-Encoding or Content-Range",
+  if (!x->head().header("content-encoding").empty() || !x->head().header("content-range").empty() ||
+      x->head().lists("content-type", "multipart/form-data")) {
+    co_return fail(Code::invalid_request,
+                   "an upload takes no form, Content-Encoding or Content-Range",
                    "send the whole file's own bytes");
   }
   const wire::GuestCall request = wire::WriteFile{path};

@@ -34,6 +34,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who) {
     facts->environment.boundary = own_->warden().in_force();
     facts->image = own_->origin().image;
   }
+  if (facts) has_mounts_ = !facts->environment.boundary.mounts.empty();
   co_return facts;
 }
 
@@ -90,6 +91,10 @@ Task<News> Workspace::take_news(const Authority* who) {
     }
   }
   news.remarks = std::exchange(remarks_, {});
+  // Each is about files that are gone.
+  for (std::string& remark : news.remarks) {
+    if (has_mounts_ && !remark.ends_with(kMountsStay)) remark += kMountsStay;
+  }
   co_return news;
 }
 

@@ -48,6 +48,7 @@ class Workspace {
   int64_t generation_ = 0;
   std::string directory_{kWorkspace};
   std::vector<std::string> remarks_;
+  bool has_mounts_ = false;
   std::set<std::string> delivered_;
   // A loss that this session has met, and the last one that a stored notice has told it of.
   struct Lost {

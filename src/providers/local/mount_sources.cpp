@@ -38,6 +38,11 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
         "holds the machine's settings or sockets, and a socket works through a read-only mount "
         "too");
   if (!mount.writable) return;
+  const auto guards_hooks = [](const Guard& guard) { return is_within(".git/hooks", guard.path); };
+  if (exists(source.path + "/.git/hooks") && std::ranges::none_of(mount.guards, guards_hooks))
+    warn(
+        "is a repository whose hooks, which run on the host, are not protected: a `protect` list "
+        "replaces the default one");
   if (source.uid == 0)
     warn(
         "belongs to root, and so will all that the sandbox writes there, set-user-id programs too: "
