@@ -93,18 +93,18 @@ void egress(const std::string& program) {
       concat("[network]\nallow = ['app.test:", site.port(), "']\nhosts.'app.test' = '127.0.0.1'\n"),
       0600));
   run(install.carrel({"exec", "-c", "c", "-e", file, "--", "true"}));
-  const auto both = [&](const std::string& before_host, const std::string& after_port, int rounds) {
+  const auto both = [&](const std::string& before_host, const std::string& after_port) {
     const auto text = [&](std::string_view host) {
       return concat(before_host, host, ":", site.port(), after_port, " >/dev/null");
     };
     return compare(
         running(install.carrel({"exec", "-c", "c", "--", "sh", "-ec", text("app.test")})),
-        running(on_host({"/bin/sh", "-ec", text("127.0.0.1")})), rounds, 20ms);
+        running(on_host({"/bin/sh", "-ec", text("127.0.0.1")})), 9, 20ms);
   };
-  report("1 GiB download", "direct", both("curl -fsS ", "/large", 9), 2);
+  report("1 GiB download", "direct", both("curl -fsS ", "/large"), 2);
   report("50 short requests, a curl each", "direct",
-         both("for i in $(seq 50); do curl -fsS ", "; done", 9), 2);
-  report("500 short requests, one curl", "direct", both("curl -fsS ", "/[1-500]", 9), 2);
+         both("for i in $(seq 50); do curl -fsS ", "; done"), 2);
+  report("500 short requests, one curl", "direct", both("curl -fsS ", "/[1-500]"), 2);
 }
 
 void mounted(const std::string& program) {

@@ -47,13 +47,8 @@ Result<Job> prepare_set_secret(const Options& options) {
   };
 }
 
-Result<Job> prepare_remove_secret(const Options& options) {
-  return call_daemon({wire::RemoveSecretCall{options.operands.front()}, options.json});
-}
-
 Result<Job> prepare_denials(const Options& options) {
-  CARREL_CHECK(ConversationId::parse(options.operands.front()));
-  return call_daemon({wire::DenialsCall{options.operands.front()}, options.json});
+  return about(options, wire::DenialsCall{options.operands.front()});
 }
 
 template <bool approve>
@@ -95,7 +90,8 @@ Example:
 Example:
   carrel secret ls
 )"},
-    {"secret rm", "Delete a secret", "NAME", 1, 1, kTakesJson, false, prepare_remove_secret, R"(
+    {"secret rm", "Delete a secret", "NAME", 1, 1, kTakesJson, false,
+     prepare_named<wire::RemoveSecretCall>, R"(
 Example:
   carrel secret rm github
 )"},

@@ -102,6 +102,15 @@ Result<Job> prepare_plain(const Options& options) {
   return call_daemon({Request{}, options.json});
 }
 
+// For a call that takes one name.
+template <class Request>
+Result<Job> prepare_named(const Options& options) {
+  return call_daemon({Request{options.operands.front()}, options.json});
+}
+
+// For a call whose first operand is a conversation.
+Result<Job> about(const Options& options, wire::DaemonCall call);
+
 struct Parsed {
   Result<Job> job;
   bool json = false;

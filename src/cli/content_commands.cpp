@@ -35,11 +35,6 @@ Result<Job> prepare_check(const Options& options) {
        options.json});
 }
 
-template <class Request>
-Result<Job> prepare_named(const Options& options) {
-  return call_daemon({Request{options.operands.front()}, options.json});
-}
-
 wire::Meter meter_for(const Options& options) {
   if (options.json || options.quiet) return wire::Meter::none;
   return ::isatty(STDERR_FILENO) != 0 ? wire::Meter::bar : wire::Meter::lines;

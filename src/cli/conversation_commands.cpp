@@ -3,13 +3,13 @@
 #include "core/conversation.h"
 
 namespace carrel::cli {
-namespace {
 
-// For a call whose first operand is a conversation.
 Result<Job> about(const Options& options, wire::DaemonCall call) {
   CARREL_CHECK(ConversationId::parse(options.operands.front()));
   return call_daemon({std::move(call), options.json});
 }
+
+namespace {
 
 Result<Job> prepare_show(const Options& options) {
   return about(options, wire::ShowCall{options.operands.front()});

@@ -15,15 +15,16 @@ struct Deed {
 };
 
 // Masked first, because quoting or cutting a secret would make it something else.
-std::string command_line(Command command) {
-  for (std::string& word : command.argv) word = masked(word);
+std::string command_line(const Command& command) {
   std::vector<std::string> words;
   words.reserve(command.argv.size());
-  for (const std::string& word : command.argv) {
-    words.push_back(shell_word(std::string_view(word).substr(0, kLongestRecordedCommand)));
+  for (const std::string& word : command.argv) words.push_back(masked(word));
+  const bool is_script = command.in_shell && words.size() > 1;
+  if (!is_script) {
+    for (std::string& word : words)
+      word = shell_word(std::string_view(word).substr(0, kLongestRecordedCommand));
   }
-  const bool is_script = command.in_shell && command.argv.size() > 1;
-  std::string line = is_script ? command.argv.back() : join(words, " ");
+  std::string line = is_script ? std::move(words.back()) : join(words, " ");
   if (line.size() <= kLongestRecordedCommand) return line;
   return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
 }
@@ -54,8 +55,7 @@ Deed deed_of(const wire::GuestCall& request) {
       request);
 }
 
-Details ending_of(const std::string& call, const Result<std::string>& reply) {
-  const Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
+Details ending_of(const std::string& call, const Result<Exit>& exit) {
   Details details;
   details.add("call", call);
   if (!exit) return details.add("error", exit.error().message);
@@ -66,7 +66,7 @@ Details ending_of(const std::string& call, const Result<std::string>& reply) {
 }
 
 // Whatever denials the guest put into its reply give way to the ledger's.
-void add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t channel) {
+Result<Exit> add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t channel) {
   Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
   if (exit && exit->network_denied)
     ledger.record(
@@ -81,6 +81,7 @@ void add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t channel) {
     const Denial& denial = denials.listed.back();
     reply.error().hint = concat("blocked: path ", denial.target, ": ", denial.remedy);
   }
+  return exit;
 }
 
 Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
@@ -129,8 +130,8 @@ std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket
   warden().ledger().begin(channel->id(), id, is_command);
   channel->observe([&journal = journal_, key = key_, id, is_command, number = channel->id(),
                     warden = warden().shared_from_this()](Result<std::string>& reply) {
-    add_denials(reply, warden->ledger(), number);
-    if (is_command || !reply) journal.record(key, "exit", ending_of(id, reply));
+    const Result<Exit> exit = add_denials(reply, warden->ledger(), number);
+    if (is_command || !reply) journal.record(key, "exit", ending_of(id, exit));
   });
   return channel;
 }

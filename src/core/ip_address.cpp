@@ -16,13 +16,26 @@ constexpr std::string_view kSpecialV4 =
     "203.0.113.0/24 224.0.0.0/3";
 constexpr std::string_view kSpecialV6 = "2001::/23 2001:db8::/32 2002::/16 3fff::/20";
 
-bool is_in_any(const IpAddress& address, std::string_view blocks) {
-  return std::ranges::any_of(split(blocks, ' '), [&](std::string_view block) {
+struct AddressBlock {
+  IpAddress first;
+  size_t bits = 0;
+};
+
+std::vector<AddressBlock> parse_blocks(std::string_view text) {
+  std::vector<AddressBlock> blocks;
+  for (const std::string_view block : split(text, ' ')) {
     const size_t slash = block.find('/');
     const IpAddress first = IpAddress::parse(block.substr(0, slash)).value();
     const size_t bits = parse_unsigned(block.substr(slash + 1)).value() + (first.is_v4() ? 96 : 0);
-    for (size_t bit = 0; bit < bits; ++bit) {
-      if (((address.bytes[bit / 8] ^ first.bytes[bit / 8]) & (0x80U >> (bit % 8))) != 0)
+    blocks.push_back({first, bits});
+  }
+  return blocks;
+}
+
+bool is_in_any(const IpAddress& address, const std::vector<AddressBlock>& blocks) {
+  return std::ranges::any_of(blocks, [&](const AddressBlock& block) {
+    for (size_t bit = 0; bit < block.bits; ++bit) {
+      if (((address.bytes[bit / 8] ^ block.first.bytes[bit / 8]) & (0x80U >> (bit % 8))) != 0)
         return false;
     }
     return true;
@@ -69,9 +82,13 @@ bool IpAddress::is_local() const {
 }
 
 bool IpAddress::is_public() const {
-  if (is_v4()) return !is_in_any(*this, kSpecialV4);
-  if (is_in_any(*this, "64:ff9b::/96")) return from_v4(v4()).is_public();
-  return is_in_any(*this, "2000::/3") && !is_in_any(*this, kSpecialV6);
+  static const auto special_v4 = parse_blocks(kSpecialV4);
+  static const auto special_v6 = parse_blocks(kSpecialV6);
+  static const auto translated_v4 = parse_blocks("64:ff9b::/96");
+  static const auto global_v6 = parse_blocks("2000::/3");
+  if (is_v4()) return !is_in_any(*this, special_v4);
+  if (is_in_any(*this, translated_v4)) return from_v4(v4()).is_public();
+  return is_in_any(*this, global_v6) && !is_in_any(*this, special_v6);
 }
 
 }  // namespace carrel

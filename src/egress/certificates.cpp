@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/ip_address.h"
 #include "crypto/crypto.h"
+#include "loop/own_thread.h"
 
 namespace carrel {
 namespace {
@@ -93,7 +94,7 @@ Task<Result<>> Certificates::prepare() {
     CARREL_CO_CHECK(co_await secrets_.keep(kAuthoritySecret, pem));
   }
   const auto job = [] { return net::Tls::for_client(); };
-  CARREL_CO_TRY(client_, co_await worker_.run(job));
+  CARREL_CO_TRY(client_, co_await on_own_thread(&loop_, job));
   // Whether a stream was cut is for the program to judge.
   ::SSL_CTX_clear_options(client_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   const Buffer buffer(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);

@@ -9,7 +9,7 @@ namespace carrel {
 // of a host that gets a header.
 class Certificates {
  public:
-  Certificates(Loop& loop, Secrets& secrets) : secrets_(secrets), preparing_(loop), worker_(loop) {}
+  Certificates(Loop& loop, Secrets& secrets) : loop_(loop), secrets_(secrets), preparing_(loop) {}
 
   // Makes the authority on first use. The rest needs this to have succeeded.
   Task<Result<>> prepare();
@@ -28,13 +28,13 @@ class Certificates {
     int64_t time_ms = 0;
   };
 
+  Loop& loop_;
   Secrets& secrets_;
   Mutex preparing_;
   std::shared_ptr<Signer> signer_;
   std::string authority_;
   net::Tls client_;
   std::map<std::string, Issued> issued_;
-  Worker worker_;
 };
 
 }  // namespace carrel

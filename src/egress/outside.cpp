@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "crypto/crypto.h"
 #include "egress/egress.h"
+#include "loop/own_thread.h"
 #include "net/http.h"
 #include "net/tcp.h"
 
@@ -84,9 +85,8 @@ Task<Result<std::vector<IpAddress>>> Lookups::addresses_of(std::string host) {
   const Mutex::Lock lock = co_await turn_.lock();
   if (closed_) co_return fail(Code::io_error, "the sandbox has ended");
   if (is_known()) co_return found_.at(host).addresses;
-  Worker worker(loop_);
   const auto job = [&] { return net::look_up(host); };
-  Result<std::vector<IpAddress>> addresses = co_await worker.run(job);
+  Result<std::vector<IpAddress>> addresses = co_await on_own_thread(&loop_, job);
   if (found_.size() >= kMostFound) found_.clear();
   found_.insert_or_assign(host, Found{addresses, Clock::now() + (addresses ? 10s : 1s)});
   co_return addresses;

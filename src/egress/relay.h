@@ -13,8 +13,7 @@ struct Ends {
   void cut() const;
 };
 
-// Each passes on a clean end as one, and cuts both for anything else.
-Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to);
+// In each direction, passes on a clean end as one, and cuts both for anything else.
 Task<> relay_both_ways(Loop* loop, const Ends* ends);
 
 }  // namespace carrel

@@ -8,6 +8,7 @@
 #include "core/secret_text.h"
 #include "crypto/crypto.h"
 #include "loop/log.h"
+#include "loop/own_thread.h"
 
 namespace carrel {
 namespace {
@@ -41,9 +42,9 @@ Task<Result<>> Secrets::open() {
   CARREL_CO_TRY(const std::vector<store::SealedSecret> stored, co_await store_.load_secrets());
   if (stored.empty()) co_return Result<>();
   // Not fatal: whatever needs no secret must still work.
-  key_ = read_key(key_file_).value_or("");
+  const std::string key = read_key(key_file_).value_or("");
   for (const store::SealedSecret& each : stored) {
-    const auto value = unseal(key_, from_base64(each.sealed).value_or(""), each.name);
+    const auto value = unseal(key, from_base64(each.sealed).value_or(""), each.name);
     if (value) mask_from_now_on(*value);
     if (!value)
       log_error(concat("the secret ", quote(each.name), " cannot be read with ", quote(key_file_)));
@@ -56,8 +57,8 @@ Task<Result<>> Secrets::keep(std::string name, std::string value) {
   mask_from_now_on(value);
   const Mutex::Lock lock = co_await changing_.lock();
   const auto job = [&] { return find_or_make_key(key_file_); };
-  CARREL_CO_TRY(key_, co_await worker_.run(job));
-  const store::SealedSecret sealed{name, to_base64(seal(key_, value, name)), unix_milliseconds()};
+  CARREL_CO_TRY(const std::string key, co_await on_own_thread(&loop_, job));
+  const store::SealedSecret sealed{name, to_base64(seal(key, value, name)), unix_milliseconds()};
   CARREL_CO_CHECK(co_await store_.save_secret(sealed));
   entries_[name] = {std::move(value), sealed.updated_ms};
   co_return Result<>();

@@ -18,7 +18,7 @@ struct SecretView {
 class Secrets {
  public:
   Secrets(Loop& loop, store::Store& store, std::string key_file)
-      : store_(store), key_file_(std::move(key_file)), changing_(loop), worker_(loop) {}
+      : loop_(loop), store_(store), key_file_(std::move(key_file)), changing_(loop) {}
 
   Task<Result<>> open();
 
@@ -41,12 +41,11 @@ class Secrets {
     int64_t updated_ms = 0;
   };
 
+  Loop& loop_;
   store::Store& store_;
   std::string key_file_;
-  std::string key_;
   std::map<std::string, Entry> entries_;
   Mutex changing_;
-  Worker worker_;
 };
 
 }  // namespace carrel

@@ -51,10 +51,12 @@ Socket::Attempt Socket::try_read() {
     ::ERR_clear_error();
     const int status = ::SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count);
     attempt = tls_attempt(status, count);
-    if (attempt.next == Next::stop && (::SSL_get_shutdown(tls_.get()) & SSL_RECEIVED_SHUTDOWN) == 0)
-      (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING || lacked_alert_
-           ? lacked_alert_
-           : broken_) = true;
+    if (attempt.next == Next::stop &&
+        (::SSL_get_shutdown(tls_.get()) & SSL_RECEIVED_SHUTDOWN) == 0) {
+      if (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
+        lacked_alert_ = true;
+      if (!lacked_alert_) broken_ = true;
+    }
   } else {
     const ssize_t count = ::read(fd_.get(), buffer.data(), buffer.size());
     attempt = plain_attempt(count, Next::wait_to_read);

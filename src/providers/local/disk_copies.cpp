@@ -7,19 +7,13 @@
 #include "base/text.h"
 #include "core/plan.h"
 #include "core/quantity.h"
+#include "loop/own_thread.h"
 #include "providers/local/disks.h"
 #include "providers/local/volume.h"
 
 namespace carrel::local {
 
 namespace {
-
-// For work whose length a sandbox decides, and which no other may have to wait behind.
-template <class Job>
-Task<std::invoke_result_t<Job>> on_own_thread(Loop* loop, Job job) {
-  Worker thread(*loop);
-  co_return co_await thread.run(job);
-}
 
 Task<> unmount(Loop* loop, std::unique_ptr<Volume> volume) {
   const auto job = [&] {
