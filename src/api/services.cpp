@@ -1,4 +1,5 @@
 #include "api/services.h"
+#include "api/bundle_calls.h"
 
 namespace carrel::api {
 
@@ -6,9 +7,11 @@ Task<Result<json::object>> collect_garbage(const Services* services, const Autho
   CARREL_CO_CHECK(require_admin(*who, "collect garbage"));
   CARREL_CO_TRY(const Collected content, co_await services->images.collect());
   CARREL_CO_TRY(const size_t tokens, co_await services->tokens.collect());
+  CARREL_CO_TRY(const size_t bundles, co_await collect_bundles(services, who));
   json::object report;
   report["images"] = content.images;
   report["layers"] = content.layers;
+  report["bundles"] = bundles;
   report["bytes"] = content.bytes;
   report["tokens"] = tokens;
   report["layers_spared"] = content.layers_spared;

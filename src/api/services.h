@@ -4,6 +4,7 @@
 #include "conversations/approvals.h"
 #include "conversations/conversations.h"
 #include "json/json.h"
+#include "tools/gateway.h"
 
 namespace carrel::api {
 
@@ -13,16 +14,18 @@ struct Services {
   Conversations& conversations;
   Environments& environments;
   Images& images;
+  Bundles& bundles;
   Tokens& tokens;
   Secrets& secrets;
   Approvals& approvals;
+  tools::Gateway& gateway;
   Journal& journal;
   Metrics& metrics;
   std::string home;
   std::function<void()> stop;
 };
 
-// Deletes images that nothing has, their layers, and dead tokens. Returns the report.
+// Deletes images and bundles that nothing has, their layers, and dead tokens. Returns the report.
 Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who);
 
 }  // namespace carrel::api

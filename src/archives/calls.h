@@ -10,4 +10,11 @@ Result<Image> perform(Work& work, const wire::ImportImage& call);
 Result<Image> perform(Work& work, const wire::CommitImage& call);
 Result<Image> perform(Work& work, const wire::CopyDisk& call);
 
+Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::PackBundle& call);
+
+Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
+                                      std::string_view message);
+
 }  // namespace carrel::archives

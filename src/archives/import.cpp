@@ -23,10 +23,8 @@ class Folder final : public Blobs {
 
   // `docker save` links a layer that it has twice, so links are followed, but only within.
   Result<Fd> open(const std::string& path) const {
-    open_how how{};
-    how.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-    how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
-    Fd file(static_cast<int>(::syscall(SYS_openat2, root_, path.c_str(), &how, sizeof how)));
+    Fd file =
+        open_resolved(root_, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
     struct stat status{};
     if (file && ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode)) return file;
     return damaged(concat("the archive lacks the file ", quote(path)));

@@ -27,7 +27,7 @@ Result<> gain_power_over_own_files(const HostIds& ids) {
   return write_setting("/proc/self/gid_map", concat(ids.gid, " ", ids.gid, " 1"));
 }
 
-Result<Image> serve() {
+Result<wire::ContentReport> serve() {
   CARREL_TRY(const std::string encoded, read_to_end(wire::kContentRequest, SIZE_MAX));
   CARREL_TRY(const auto request, wire::decode<wire::ContentRequest>(encoded));
   if (::fchdir(wire::kContentWorkingFolder) != 0) return fail_errno("enter the state folder");
@@ -35,25 +35,32 @@ Result<Image> serve() {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::umask(0);
   Work work(request.ids, request.draft);
-  return std::visit([&](const auto& call) { return perform(work, call); }, request.call);
+  return std::visit(
+      [&](const auto& call) -> Result<wire::ContentReport> { return perform(work, call); },
+      request.call);
+}
+
+template <class Answer, class Outcome>
+int print_answer(const Outcome& outcome) {
+  return write_fully(STDOUT_FILENO, wire::encode(outcome ? Answer(*outcome) : outcome.error())) == 0
+             ? 0
+             : 1;
 }
 
 int run(const std::vector<std::string>& words) {
-  if (words.size() == 2 && words[0] == wire::kFindLogin) {
-    const auto login = find_login(words[1]);
-    return write_fully(STDOUT_FILENO,
-                       wire::encode(login ? wire::FoundLogin(*login) : login.error())) == 0
-               ? 0
-               : 1;
-  }
+  if (words.size() == 2 && words[0] == wire::kFindLogin)
+    return print_answer<wire::FoundLogin>(find_login(words[1]));
+  if (words.size() == 3 && (words[0] == wire::kSign || words[0] == wire::kSignWithOwnKey))
+    return print_answer<wire::Signed>(
+        sign_with(words[1], words[0] == wire::kSignWithOwnKey, words[2]));
   if (words.size() != 1 || words[0] != kVersion) {
     write_fully(STDERR_FILENO,
                 concat("carrel-content ", kVersion,
                        " is started by a daemon of the same version. Use `carrel image`.\n"));
     return 2;
   }
-  const Result<Image> image = serve();
-  report(image ? wire::ContentReport(*image) : image.error());
+  const Result<wire::ContentReport> outcome = serve();
+  report(outcome ? *outcome : outcome.error());
   return 0;
 }
 

@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -53,6 +55,12 @@ Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mod
   Fd file(::openat(directory, path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode));
   if (!file) return fail_errno("open", path);
   return file;
+}
+
+Fd open_resolved(int directory, const std::string& path, int flags, uint64_t resolve) {
+  const open_how how{
+      .flags = static_cast<uint64_t>(flags | O_CLOEXEC), .mode = 0, .resolve = resolve};
+  return Fd(static_cast<int>(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how)));
 }
 
 Result<Fd> open_path(const std::string& path, int flags, mode_t mode) {

@@ -14,6 +14,8 @@ namespace carrel {
 // Every descriptor is opened close-on-exec.
 Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 Result<Fd> open_path(const std::string& path, int flags, mode_t mode = 0);
+// openat2(2), with RESOLVE_ flags. Empty, with errno set, if it fails.
+Fd open_resolved(int directory, const std::string& path, int flags, uint64_t resolve);
 
 // Blocks until there is at least one byte, even if `fd` is non-blocking. Zero means the end.
 Result<size_t> read_some(int fd, char* buffer, size_t size);

@@ -22,6 +22,7 @@ class Home {
   std::string log() const { return path_ + "/daemon.log"; }
   std::string database() const { return path_ + "/carrel.db"; }
   std::string secret_key() const { return path_ + "/secret.key"; }
+  std::string signing_key() const { return path_ + "/signing.pem"; }
   std::string format_file() const { return path_ + "/format"; }
   std::string sandboxes() const { return path_ + "/sandboxes"; }
   // Held by the daemon for its whole life. Its content says how the daemon was started.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <vector>
+#include "base/text.h"
 
 namespace carrel {
 namespace {
@@ -25,6 +26,10 @@ void mask_from_now_on(std::string_view secret) {
   const std::scoped_lock lock(masks.mutex);
   if (secret.size() < kShortestMasked || std::ranges::count(masks.secrets, secret) > 0) return;
   masks.secrets.emplace_back(secret);
+  // A tool that prints its settings, or a request that it got, most often does so as JSON.
+  const std::string escaped = json_string(secret);
+  if (escaped.size() != secret.size() + 2)
+    masks.secrets.push_back(escaped.substr(1, escaped.size() - 2));
   std::ranges::sort(masks.secrets, std::greater(), &std::string::size);
 }
 

@@ -30,7 +30,11 @@ std::string_view code_name(Code code) {
                                                                   "not_granted",
                                                                   "conflict",
                                                                   "port_closed",
-                                                                  "too_slow"});
+                                                                  "too_slow",
+                                                                  "tool_unavailable",
+                                                                  "tool_failed",
+                                                                  "timed_out",
+                                                                  "tool_undeliverable"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }
@@ -44,7 +48,8 @@ std::optional<Code> parse_code(std::string_view name) {
 
 bool is_retryable(Code code) {
   return code == Code::at_capacity || code == Code::provider_unavailable ||
-         code == Code::daemon_unavailable || code == Code::too_slow;
+         code == Code::daemon_unavailable || code == Code::too_slow ||
+         code == Code::tool_unavailable;
 }
 
 std::unexpected<Error> fail(Code code, std::string message, std::string hint) {

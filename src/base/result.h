@@ -36,7 +36,11 @@ enum class Code : uint8_t {
   conflict,
   port_closed,
   too_slow,
-  last = too_slow,
+  tool_unavailable,
+  tool_failed,
+  timed_out,
+  tool_undeliverable,
+  last = tool_undeliverable,
 };
 
 std::string_view code_name(Code code);

@@ -69,8 +69,8 @@ REASON is the agent's own words.
 Example:
   carrel approvals
 )"},
-    {"approve", "Allow a request's target, in that conversation", "REQUEST", 1, 1, kTakesJson,
-     false, prepare_decision<true>, R"(
+    {"approve", "Allow a request's target in that conversation, or one call of a tool", "REQUEST",
+     1, 1, kTakesJson, false, prepare_decision<true>, R"(
 Example:
   carrel approve 5f0c2a9d41b7e683
 )"},
@@ -80,7 +80,8 @@ Example:
 )"},
     {"secret set", "Store a secret from standard input", "NAME", 1, SIZE_MAX, kTakesJson, false,
      prepare_set_secret, R"(
-One final line break is dropped. An environment refers to it as ${secret:NAME}, in [[network.inject]].
+One final line break is dropped. An environment refers to it as ${secret:NAME}, in [[network.inject]],
+in a tool's headers, or in the variables of a server on the host.
 
 Example:
   printf %s "$GITHUB_TOKEN" | carrel secret set github

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/connection.h"
 
 namespace carrel::cli {
 
@@ -7,6 +8,15 @@ Job call_daemon(wire::DaemonRequest request, RelayOptions how) {
     CARREL_TRY(Call call, Call::open(request));
     return relay(call, how);
   };
+}
+
+Result<int> call_with_input(const wire::DaemonRequest& request, Fd input) {
+  if (uses_server()) {
+    if (::dup2(input.get(), STDIN_FILENO) < 0) return fail_errno("read the input");
+    return call_daemon(request, {.send_input = true})();
+  }
+  CARREL_TRY(Call call, Call::open(request, std::move(input)));
+  return relay(call, {});
 }
 
 Result<> print(std::string_view text) { return write_output(STDOUT_FILENO, text); }

@@ -42,6 +42,7 @@ struct Options {
 
   std::optional<std::string> name;
   std::optional<std::string> snapshot;
+  std::optional<std::string> tag;
   std::optional<std::string> largest;
   bool insecure = false;
   bool quiet = false;
@@ -55,7 +56,7 @@ struct Options {
 using Job = std::function<Result<int>()>;
 
 // The groups of options that a command can take.
-enum Takes : uint16_t {
+enum Takes : uint32_t {
   kTakesJson = 1U << 0U,
   kTakesEnvironment = 1U << 1U,
   kTakesSandbox = 1U << 2U,
@@ -70,6 +71,8 @@ enum Takes : uint16_t {
   kTakesPull = 1U << 11U,
   kTakesSnapshot = 1U << 12U,
   kTakesPort = 1U << 13U,
+  kTakesTag = 1U << 14U,
+  kTakesSigning = 1U << 15U,
 };
 
 struct Subcommand {
@@ -92,9 +95,12 @@ std::span<const Subcommand> sandbox_commands();
 std::span<const Subcommand> conversation_commands();
 std::span<const Subcommand> boundary_commands();
 std::span<const Subcommand> content_commands();
+std::span<const Subcommand> tool_commands();
 std::span<const Subcommand> daemon_commands();
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
+// The daemon gets the descriptor itself, and a server what can be read from it.
+Result<int> call_with_input(const wire::DaemonRequest& request, Fd input);
 
 // For a call that takes nothing.
 template <class Request>

@@ -1,13 +1,13 @@
 // Environments and images.
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
+#include "cli/content_program.h"
 #include "cli/target.h"
 #include "core/conversation.h"
 #include "core/daemon_settings.h"
@@ -46,17 +46,7 @@ Result<uint64_t> largest_image(const Options& options) {
 
 // Looked up here, so that a server gets this registry's login and no other.
 Result<std::optional<wire::Login>> find_login(const std::string& registry) {
-  CARREL_TRY(const std::string program, sibling_program("carrel-content"));
-  CARREL_TRY(Pipe answer, make_pipe());
-  CARREL_TRY(const pid_t pid,
-             spawn_program({program, std::string(wire::kFindLogin), registry}, own_variables(),
-                           std::array{STDIN_FILENO, answer.write.get(), STDERR_FILENO}));
-  answer.write.reset();
-  CARREL_TRY(const std::string said, read_to_end(answer.read.get(), wire::kLargestRequest));
-  ::waitpid(pid, nullptr, 0);
-  CARREL_TRY(wire::FoundLogin found, wire::decode<wire::FoundLogin>(said));
-  if (auto* error = std::get_if<Error>(&found)) return std::unexpected(std::move(*error));
-  return std::get<0>(std::move(found));
+  return ask_content_program<std::optional<wire::Login>>({std::string(wire::kFindLogin), registry});
 }
 
 Result<Job> prepare_pull(const Options& options) {
@@ -99,12 +89,7 @@ Result<int> import_from(const std::string& path, wire::ImportImageCall call, boo
   if (call.import.is_folder) {
     CARREL_TRY(input, stream_layout(path));
   }
-  if (uses_server()) {
-    if (::dup2(input.get(), STDIN_FILENO) < 0) return fail_errno("read", path);
-    return call_daemon({call, json}, {.send_input = true})();
-  }
-  CARREL_TRY(Call opened, Call::open({call, json}, std::move(input)));
-  return relay(opened, {});
+  return call_with_input({call, json}, std::move(input));
 }
 
 Result<Job> prepare_import(const Options& options) {
@@ -177,8 +162,8 @@ Example:
 Example:
   carrel image rm base
 )"},
-    {"gc", "Delete images and layers that nothing uses, and dead tokens", "", 0, 0, kTakesJson,
-     false, prepare_plain<wire::CollectCall>, R"(
+    {"gc", "Delete images, layers and bundles that nothing uses, and dead tokens", "", 0, 0,
+     kTakesJson, false, prepare_plain<wire::CollectCall>, R"(
 Example:
   carrel gc
 )"},

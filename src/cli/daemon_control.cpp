@@ -28,6 +28,8 @@ std::vector<std::string> daemon_variables(const Home& home) {
   std::vector<std::string> variables = environment_variables(kDaemonVariables);
   for (std::string& each : environment_variables(kNetworkVariables))
     variables.push_back(std::move(each));
+  for (std::string& each : environment_variables(kHostVariables))
+    variables.push_back(std::move(each));
   variables.push_back("CARREL_HOME=" + home.path());
   return variables;
 }

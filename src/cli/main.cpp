@@ -26,7 +26,7 @@ void occupy_standard_descriptors() {
 std::vector<Subcommand> subcommands() {
   std::vector<Subcommand> all;
   for (const auto group : {sandbox_commands, conversation_commands, boundary_commands,
-                           content_commands, daemon_commands}) {
+                           content_commands, tool_commands, daemon_commands}) {
     std::ranges::copy(group(), std::back_inserter(all));
   }
   return all;

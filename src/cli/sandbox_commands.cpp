@@ -84,9 +84,9 @@ Examples:
 )"},
     {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0, kSandbox,
      false, prepare_mcp, R"(
-The tools are bash, read_file, write_file, edit_file, workspace_status and request_access.
-With -c, files persist.
-Without it, they are discarded with the connection.
+The tools are bash, read_file, write_file, edit_file, workspace_status, workspace_tool and
+request_access, and those that the environment declares. With -c, files persist. Without it,
+they are discarded with the connection.
 
 Examples:
   claude mcp add carrel -- carrel mcp -c my-project --mount .:/workspace:rw --allow registry.npmjs.org

@@ -3,30 +3,21 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "loop/child.h"
 #include "wire/codec.h"
 
 namespace carrel {
 namespace {
 
-struct Process {
-  Process(Loop& loop, pid_t started, Fd socket)
-      : pid(started),
-        handle(loop, Fd(static_cast<int>(::syscall(SYS_pidfd_open, started, 0)))),
-        reports(loop, std::move(socket)) {}
+struct Process : Child {
+  Process(Loop& loop, pid_t pid, Fd socket) : Child(loop, pid), reports(loop, std::move(socket)) {}
 
-  void kill() const { ::syscall(SYS_pidfd_send_signal, handle.get(), SIGKILL, nullptr, 0); }
-
-  pid_t pid;
-  WatchedFd handle;
   WatchedFd reports;
 };
 
@@ -52,7 +43,8 @@ Result<std::shared_ptr<Process>> start(Loop& loop, const ContentJob& job, const 
   return std::make_shared<Process>(loop, pid, std::move(reports.ours));
 }
 
-Task<Result<Image>> follow_reports(Process* process, const ContentJob* job) {
+template <class Outcome>
+Task<Result<Outcome>> follow_reports(Process* process, const ContentJob* job) {
   std::string packet(wire::kLargestReport, '\0');
   for (;;) {
     const ssize_t size = ::recv(process->reports.get(), packet.data(), packet.size(), MSG_DONTWAIT);
@@ -68,15 +60,16 @@ Task<Result<Image>> follow_reports(Process* process, const ContentJob* job) {
     CARREL_CO_TRY(wire::ContentReport report,
                   wire::decode<wire::ContentReport>({packet.data(), static_cast<size_t>(size)}));
     if (auto* error = std::get_if<Error>(&report)) co_return std::unexpected(std::move(*error));
-    if (auto* image = std::get_if<Image>(&report)) co_return std::move(*image);
+    if (auto* outcome = std::get_if<Outcome>(&report)) co_return std::move(*outcome);
     if (job->on_progress) co_await job->on_progress(std::get<wire::Progress>(report));
   }
 }
 
 }  // namespace
 
-Task<Result<Image>> run_content_job(Loop* loop, ContentJob job, std::string folder,
-                                    std::string draft) {
+template <class Outcome>
+Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string folder,
+                                      std::string draft) {
   CARREL_CO_TRY(const std::shared_ptr<Process> process, start(*loop, job, folder, draft));
   // So that whoever writes the input finds out when it is no longer read.
   job.input.reset();
@@ -85,11 +78,15 @@ Task<Result<Image>> run_content_job(Loop* loop, ContentJob job, std::string fold
       if (const auto running = weak.lock()) running->kill();
     });
   }
-  Result<Image> outcome = co_await follow_reports(process.get(), &job);
+  Result<Outcome> outcome = co_await follow_reports<Outcome>(process.get(), &job);
   process->kill();
-  while (::waitpid(process->pid, nullptr, WNOHANG) == 0) co_await process->handle.readable();
+  co_await process->wait();
   if (!outcome && job.cancellation != nullptr) CARREL_CO_CHECK(job.cancellation->check());
   co_return outcome;
 }
+
+template Task<Result<Image>> run_content_job(Loop*, ContentJob, std::string, std::string);
+template Task<Result<wire::StoredBundle>> run_content_job(Loop*, ContentJob, std::string,
+                                                          std::string);
 
 }  // namespace carrel

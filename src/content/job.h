@@ -18,7 +18,8 @@ struct ContentJob {
 };
 
 // Returns when the process has ended. `draft` starts at `folder`, and is the caller's to delete.
-Task<Result<Image>> run_content_job(Loop* loop, ContentJob job, std::string folder,
-                                    std::string draft);
+template <class Outcome = Image>
+Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string folder,
+                                      std::string draft);
 
 }  // namespace carrel

@@ -12,13 +12,17 @@ namespace {
 using Status = Approval::Status;
 
 constexpr size_t kLongestReason = 2000;
+// A person must be able to read all that they approve.
+constexpr size_t kLongestArguments = 65536;
 constexpr size_t kMostPendingForOne = 16;
 constexpr size_t kMostRemembered = 1024;
 
 bool may_see(const Authority& who, const Approval& approval) {
   const std::string& id = approval.conversation.id;
   return who.scope.admin ||
-         (who.scope.tenant == approval.conversation.tenant && require_shell(who) &&
+         (who.scope.tenant == approval.conversation.tenant &&
+          has_grant(who, approval.kind == DenialKind::tool ? approval.target
+                                                           : std::string(kShellGrant)) &&
           require_conversation(who, id.empty() ? std::nullopt : std::optional(id)) &&
           require_environment(who, approval.environment));
 }
@@ -56,6 +60,17 @@ std::string_view Approval::status_name() const {
   return status == Status::pending ? "pending" : status == Status::approved ? "approved" : "denied";
 }
 
+std::string Approval::question() const {
+  if (kind == DenialKind::tool)
+    return concat("The agent asks to call the tool ", quote(target),
+                  " once, with these arguments: ", printable(masked(arguments)));
+  return concat("The agent asks ",
+                kind == DenialKind::network ? "to connect, from the machine that runs Carrel, to "
+                                            : "for access to ",
+                quote(target), ", for the rest of this conversation. ", caveat,
+                caveat.empty() ? "" : " ", "The agent's own words: ", quote(reason));
+}
+
 Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
                                                            std::shared_ptr<Sandbox> sandbox,
                                                            const Asked& asked) {
@@ -71,25 +86,46 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
              widening_for(warden.in_force(), asked.kind, asked.target));
   if (!wanted) return nullptr;
   if (warden.ledger().wanted_folder(wanted->target)) wanted->target += "/";
-  const auto is_pending_here = [&](const auto& other) {
-    return other->sandbox && &other->sandbox->warden() == &warden;
-  };
-  const bool has_too_many =
-      std::cmp_greater_equal(std::ranges::count_if(entries_, is_pending_here), kMostPendingForOne);
-
   auto made = std::make_shared<Entry>();
-  made->id = random_id();
   made->conversation = sandbox->key();
   made->environment = sandbox->environment().name;
+  made->kind = wanted->denial_kind();
+  made->target = wanted->target;
   made->wanted = std::move(*wanted);
   made->caveat = caveat_for(warden.in_force(), made->wanted);
   made->reason = masked(asked.reason);
-  made->created_ms = unix_milliseconds();
-  made->expires_ms = made->created_ms + warden.in_force().approval_timeout.count();
   made->sandbox = std::move(sandbox);
-  if (!asked.can_ask || closed_) {
+  return enter(who, std::move(made), warden.in_force().approval_timeout, asked.can_ask);
+}
+
+Result<std::shared_ptr<const Approval>> Approvals::request(Who who, const AskedCall& asked) {
+  if (asked.arguments.size() > kLongestArguments)
+    return fail(Code::too_large,
+                "the arguments of a call that needs an approval are over the limit of 64 KiB",
+                "send less at once");
+  auto made = std::make_shared<Entry>();
+  made->conversation = asked.conversation;
+  made->environment = asked.environment.name;
+  made->kind = DenialKind::tool;
+  made->target = asked.tool;
+  made->arguments = asked.arguments;
+  return enter(who, std::move(made), asked.environment.boundary.approval_timeout, asked.can_ask);
+}
+
+std::shared_ptr<Approvals::Entry> Approvals::enter(Who who, std::shared_ptr<Entry> made,
+                                                   std::chrono::milliseconds patience,
+                                                   bool can_ask) {
+  const auto is_pending_here = [&](const auto& other) {
+    if (other->status != Status::pending || other->conversation != made->conversation) return false;
+    return !other->sandbox || !made->sandbox || other->sandbox->guest() == made->sandbox->guest();
+  };
+  made->id = random_id();
+  made->created_ms = unix_milliseconds();
+  made->expires_ms = made->created_ms + patience.count();
+  if (!can_ask || closed_) {
     deny(*made, "there is nobody to ask", asked_by(*who));
-  } else if (has_too_many) {
+  } else if (std::cmp_greater_equal(std::ranges::count_if(entries_, is_pending_here),
+                                    kMostPendingForOne)) {
     deny(*made, "too many requests are waiting already", asked_by(*who));
   } else {
     if (entries_.size() >= kMostRemembered)
@@ -101,13 +137,21 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
   return made;
 }
 
+bool Approvals::spend(const std::string& id) {
+  const auto found = entry(owner_authority(), id);
+  return found && found->status == Status::approved && !std::exchange(found->spent, true);
+}
+
 void Approvals::record(const Entry& entry, const Details& by) {
   Details details;
   details.add("id", entry.id)
       .add("status", entry.status_name())
-      .add("kind", denial_kind_name(entry.wanted.denial_kind()))
-      .add("target", entry.wanted.target)
+      .add("kind", denial_kind_name(entry.kind))
+      .add("target", entry.target)
       .add("reason", entry.reason);
+  if (entry.kind == DenialKind::tool) details.add("arguments", entry.arguments);
+  if (entry.status != Status::pending)
+    details.add("duration_ms", unix_milliseconds() - entry.created_ms);
   if (!entry.cause.empty()) details.add("cause", entry.cause);
   journal_.record(entry.conversation, "approval", details.append(by));
 }
@@ -122,13 +166,15 @@ void Approvals::settle(Entry& entry, Status status, const Details& by) {
 void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
   if (entry.status != Status::pending || entry.being_approved) return;
   entry.cause = std::move(cause);
-  const DenialKind kind = entry.wanted.denial_kind();
+
   entry.denial = Denial{
-      .kind = kind,
-      .target = kind == DenialKind::path ? plain_path(entry.wanted.target) : entry.wanted.target,
-      .remedy = "a request for it was denied, because " + entry.cause,
+      .kind = entry.kind,
+      .target = entry.kind == DenialKind::path ? plain_path(entry.target) : entry.target,
+      .remedy = concat(entry.kind == DenialKind::tool ? "each call needs an approval, and this one"
+                                                      : "a request for it",
+                       " was denied, because ", entry.cause),
       .was_requested = true};
-  entry.sandbox->warden().ledger().record_refusal(*entry.denial, entry.id);
+  record_denial(journal_, entry.conversation, *entry.denial, entry.id);
   settle(entry, Status::denied, by);
 }
 
@@ -179,6 +225,10 @@ Task<Result<Approval>> Approvals::decide(Who who, std::string id, bool approve) 
   }
   if (!approve) {
     deny(*found, "a person said no", asked_by(*who));
+    co_return shown;
+  }
+  if (found->kind == DenialKind::tool) {
+    settle(*found, Status::approved, asked_by(*who));
     co_return shown;
   }
   found->being_approved = true;

@@ -12,7 +12,11 @@ struct Approval {
   std::string id;
   ConversationKey conversation;
   std::string environment;
-  Addition wanted;
+  DenialKind kind = DenialKind::network;
+  // A host, a path or a tool's name.
+  std::string target;
+  // A tool's, as JSON. The approval is for one call with exactly these.
+  std::string arguments;
   // What else an approval would bring about; perhaps nothing.
   std::string caveat;
   // The agent's own words.
@@ -26,10 +30,12 @@ struct Approval {
   std::optional<Denial> denial;
 
   std::string_view status_name() const;
+  // For the person who decides.
+  std::string question() const;
 };
 
-// Requests to widen a boundary, and their answers. A request lives only as long as the daemon, as
-// its asker does; what was asked and decided is in the conversation's trail.
+// Requests to widen a boundary or to call a tool, and their answers. A request lives only as long
+// as the daemon, as its asker does; what was asked and decided is in the conversation's trail.
 class Approvals {
  public:
   using Who = const Authority*;
@@ -47,6 +53,16 @@ class Approvals {
   // Null if the boundary allows it already. The sandbox is busy until the request is settled.
   Result<std::shared_ptr<const Approval>> request(Who who, std::shared_ptr<Sandbox> sandbox,
                                                   const Asked& asked);
+  struct AskedCall {
+    ConversationKey conversation;
+    const Environment& environment;
+    std::string tool;
+    std::string arguments;
+    bool can_ask = false;
+  };
+  Result<std::shared_ptr<const Approval>> request(Who who, const AskedCall& asked);
+  // True once for a call that was approved.
+  bool spend(const std::string& id);
   // Returns when it is no longer pending. Cancelling denies it.
   Task<> wait(std::shared_ptr<const Approval> approval, Cancellation* cancellation);
 
@@ -66,10 +82,15 @@ class Approvals {
 
  private:
   struct Entry : Approval {
+    // Neither is set for a tool.
+    Addition wanted;
     std::shared_ptr<Sandbox> sandbox;
     bool being_approved = false;
+    bool spent = false;
   };
 
+  std::shared_ptr<Entry> enter(Who who, std::shared_ptr<Entry> made,
+                               std::chrono::milliseconds patience, bool can_ask);
   std::shared_ptr<Entry> entry(const Authority& who, const std::string& id) const;
   void deny(Entry& entry, std::string cause, const Details& by = {});
   void settle(Entry& entry, Approval::Status status, const Details& by);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "content/bundles.h"
 #include "conversations/agenda.h"
 #include "conversations/environments.h"
 #include "conversations/sandbox.h"
@@ -17,6 +18,17 @@ struct ConversationView {
   ConversationState state = ConversationState::empty;
 };
 
+// A program in a sandbox that has connected for its tools.
+struct ShimVisit {
+  std::shared_ptr<Channel> channel;
+  wire::ShimKind kind = wire::ShimKind::mcp;
+  std::weak_ptr<Guest> guest;
+  ConversationKey key;
+  // The channel of the command that it came from, and who ran that.
+  uint32_t origin = 0;
+  std::optional<Principal> principal;
+};
+
 // The only way to a sandbox, for every door. Each call checks the caller's authority itself, and
 // looks for ids in that caller's tenant alone. `who` must outlive the call.
 class Conversations {
@@ -27,6 +39,7 @@ class Conversations {
     Provider& provider;
     Environments& environments;
     Images& images;
+    Bundles& bundles;
     Journal& journal;
     Metrics& metrics;
     Outside& outside;
@@ -40,10 +53,37 @@ class Conversations {
 
   // Checks the whole target, and only then finds, wakes or makes its sandbox. One without a
   // conversation lasts until the caller drops it; one with a conversation is busy until then.
-  Task<Result<std::shared_ptr<Sandbox>>> acquire(Who who, Target target);
+  enum class Use : uint8_t {
+    shell,
+    // For a tool, whose own grant the gateway has checked.
+    tool,
+  };
+  Task<Result<std::shared_ptr<Sandbox>>> acquire(Who who, Target target, Use use = Use::shell);
+  // Undoes an acquire() for a request that was then refused, if the sandbox was started for that
+  // and has served nobody else.
+  Task<> take_back(std::shared_ptr<Sandbox> sandbox);
   // Makes the same checks as acquire(), and says what it would give, without starting a sandbox.
-  // Only with `look_at_sources` does it make sure that those of the mounts are there.
-  Task<Result<SandboxFacts>> describe(Who who, Target target, bool look_at_sources = false);
+  enum class Look : uint8_t {
+    no_further,
+    // Makes sure that the sources of the mounts are there.
+    at_sources,
+    at_bundles,
+  };
+  Task<Result<SandboxFacts>> describe(Who who, Target target, Look look = Look::no_further);
+
+  // In equipping.cpp. For those who have a guest from an earlier acquire(), or are inside it.
+  static SandboxFacts describe(const Authority& who, const Guest& guest,
+                               const ConversationKey& key);
+  std::shared_ptr<Sandbox> revisit(Principal principal, const ConversationKey& key,
+                                   std::shared_ptr<Guest> guest);
+  struct Listener {
+    std::function<void(const Environment&)> revised;
+    std::function<void(const ConversationKey&, const ResolvedBundles&)> woken;
+    // It was reset or removed, or someone put it to sleep.
+    std::function<void(const ConversationKey&, bool is_removed)> stopped;
+  };
+  void listen(Listener listener) { listener_ = std::move(listener); }
+  void on_shim(std::function<Task<>(ShimVisit)> serve) { serve_shim_ = std::move(serve); }
 
   struct Made {
     ConversationView view;
@@ -103,6 +143,11 @@ class Conversations {
     std::optional<Conversation> stored;
     std::shared_ptr<Guest> guest;
     size_t callers = 0;
+    // While the guest has been lent only once: the row before its start, if there was one.
+    struct Before {
+      std::optional<Conversation> stored;
+    };
+    std::unique_ptr<Before> before_start;
 
     bool running() const { return guest && guest->alive(); }
     std::string cause_of_end(std::string_view otherwise) const {
@@ -127,22 +172,33 @@ class Conversations {
 
   Task<Result<Turn>> take_turn(ConversationKey key);
   Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
-  std::shared_ptr<Sandbox> lend(Who who, const Turn& turn);
+
   Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing);
   static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
-  Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings,
+  ConversationView view_of(const Conversation& conversation) const;
+
+  // In waking.cpp.
+  Task<Result<std::shared_ptr<Sandbox>>> start_throwaway(Principal principal,
+                                                         const Makings* makings);
+  Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings, ResolvedBundles bundles,
                                              const Conversation* conversation, std::string tenant,
                                              std::function<void()> on_launch = {});
   Task<> store_aside(Slot* slot, Conversation next, Result<>* stored);
   Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
   Task<Result<>> make_way(Slot* slot, const Makings* makings);
   Task<Result<>> refresh(Slot* slot, const Makings* makings);
-  ConversationView view_of(const Conversation& conversation) const;
+
+  // In equipping.cpp.
+  Task<Result<ResolvedBundles>> bundles_for(const Makings* makings);
+  Task<Result<>> tell_of_other_setup(Slot* slot);
+  void answer_shims(const std::shared_ptr<Guest>& guest, ConversationKey key);
+  Task<> serve_shim(ShimVisit visit);
 
   // In losses.cpp. A `cause` completes a notice's "because".
   Task<Result<>> store_change(Slot* slot, Conversation next,
                               std::optional<store::NewRevision> revision = {});
   Task<Result<>> remove_disk(std::string disk);
+  Task<Result<>> erase(const Turn* turn, Details by);
   Task<Result<>> put_to_sleep(Slot* slot, std::string cause);
   // With a `replacement`, which is a draft, it gets those files and not none.
   Task<Result<>> wipe(Slot* slot, std::string cause, Tidings tidings,
@@ -152,7 +208,6 @@ class Conversations {
   // A revision may have been stored since the call chose its own.
   Task<Result<>> catch_up(std::shared_ptr<Guest> guest, const Makings* makings);
   Task<Tidings> mind_mounts(const Conversation* conversation, Tidings tidings);
-  Task<Result<>> tell_of_other_mounts(Slot* slot);
 
   // In reaper.cpp.
   bool is_full(std::string_view tenant, size_t most) const;
@@ -178,11 +233,14 @@ class Conversations {
   Provider& provider_;
   Environments& environments_;
   Images& images_;
+  Bundles& bundles_;
   Journal& journal_;
   Metrics& metrics_;
   Outside& outside_;
   Capacity capacity_;
   Agenda agenda_;
+  Listener listener_;
+  std::function<Task<>(ShimVisit)> serve_shim_;
   std::map<ConversationKey, std::shared_ptr<Slot>> slots_;
   std::set<Guest*> guests_;
   // A tenant for each sandbox that has its place and is not running yet.

@@ -46,7 +46,7 @@ Task<Result<Conversations::Stillness>> Conversations::hold_still(Who who, const 
   Stillness still;
   CARREL_CO_TRY(still.files, co_await provider_.open_disk(turn->stored()->disk));
   if (!turn->slot().guest) co_return still;
-  still.sandbox = lend(who, *turn);
+  still.sandbox = revisit({*who}, turn->key(), turn->slot().guest);
   still.freezer = still.sandbox->call(wire::Freeze{});
   CARREL_CO_TRY(const wire::Frame frame, co_await still.freezer->next());
   if (frame.kind != wire::Kind::data) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/text.h"
+#include "json/schema.h"
 
 namespace carrel {
 namespace {
@@ -11,6 +13,40 @@ constexpr std::string_view kStoreEnvironments =
     "use an environment file, or change stored environments";
 
 store::Revision built_in() { return {.name = std::string(kDefaultEnvironment)}; }
+
+// With the schemas, which the core takes as text.
+Result<Environment> parse_whole(const EnvironmentFile& file, std::string_view stored_as = {}) {
+  CARREL_TRY(Environment parsed, parse_environment(file, stored_as));
+  for (const DeclaredTool& tool : parsed.tools->tools) {
+    const Result<Schema> schema = Schema::parse(tool.input_schema);
+    if (schema) continue;
+    return fail(Code::invalid_environment,
+                concat(printable(file.path), file.path.empty() ? "" : ": ", "the input_schema of ",
+                       quote(tool.name), ": ", schema.error().message),
+                schema.error().hint);
+  }
+  return parsed;
+}
+
+// What runs on the host must not be the agent's to rewrite.
+std::vector<std::string> server_warnings(const Environment& environment,
+                                         std::span<const MountSource> sources) {
+  std::vector<std::string> warnings;
+  for (const ToolServer& server : environment.tools->servers) {
+    for (size_t i = 0; server.on_host && i < sources.size(); ++i) {
+      const auto is_there = [&](const std::string& word) {
+        return is_within(plain_path(resolve_against(server.directory, word)), sources[i].path);
+      };
+      const HostMount& mount = environment.boundary.mounts[i];
+      if (!mount.writable || std::ranges::none_of(server.command, is_there)) continue;
+      warnings.push_back(concat(
+          "the server ", quote(server.key),
+          " runs on the host, and its folder or command lies in the writable mount at ",
+          quote(mount.target), ": if its code is there, the agent can change what the host runs"));
+    }
+  }
+  return warnings;
+}
 
 std::unexpected<Error> not_stored(Code code, const std::string& name) {
   return fail(code, concat(quote(name), " is not a stored environment"),
@@ -24,7 +60,7 @@ Result<ChosenEnvironment> Environments::from_file(const EnvironmentFile& file) c
     if (!file.path.empty() && stored.file == file)
       return ChosenEnvironment{.environment = stored.environment};
   }
-  CARREL_TRY(Environment parsed, parse_environment(file));
+  CARREL_TRY(Environment parsed, parse_whole(file));
   store::NewRevision revision{.name = parsed.name, .file = file};
   return ChosenEnvironment{std::make_shared<Environment>(std::move(parsed)), std::move(revision)};
 }
@@ -70,11 +106,13 @@ bool Environments::revised_since(const std::string& name, Clock::time_point time
 Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revision revision) {
   EnvironmentView view{.revision = std::move(revision)};
   const auto examine = [&]() -> Result<> {
-    CARREL_TRY(Environment parsed, parse_environment(view.revision.file, view.revision.name));
+    CARREL_TRY(Environment parsed, parse_whole(view.revision.file, view.revision.name));
     view.environment = std::make_shared<Environment>(std::move(parsed));
     view.revision.name = view.environment->name;
     CARREL_TRY(view.image, images_.find(view.environment->image));
     CARREL_CHECK(secrets_.check(view.environment->boundary.network));
+    CARREL_CHECK(secrets_.check(*view.environment->tools));
+    CARREL_CHECK(check_bundle_places(*view.environment->tools, view.environment->boundary.mounts));
     return provider_.check(*view.environment, *view.image);
   };
   if (const Result<> usable = examine(); !usable) view.problem = usable.error();
@@ -87,9 +125,23 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
   const auto sources = co_await provider_.locate(&view.environment->boundary);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
+  if (sources)
+    std::ranges::move(server_warnings(*view.environment, *sources),
+                      std::back_inserter(view.warnings));
   for (const MountSource& source : sources.value_or(std::vector<MountSource>()))
     view.warnings.insert(view.warnings.end(), source.warnings.begin(), source.warnings.end());
   co_return view;
+}
+
+Task<Result<>> Environments::examine_bundles(EnvironmentView* view) {
+  view->bundles = co_await bundles_.resolve(view->environment->tools, Bundles::Purpose::start);
+  for (const BundleState& each : view->bundles->all()) {
+    if (!each.reason.empty())
+      view->warnings.push_back(concat("the bundle ", quote(each.key),
+                                      each.content ? ": " : " would not be mounted now, because ",
+                                      each.reason));
+  }
+  co_return check_declared_names(*view->environment->tools, *view->bundles);
 }
 
 Task<Result<EnvironmentView>> Environments::check(const Authority* who, EnvironmentFile file,
@@ -99,6 +151,7 @@ Task<Result<EnvironmentView>> Environments::check(const Authority* who, Environm
   const store::Revision revision{.name = name, .file = file};
   EnvironmentView view = co_await view_of(who, revision);
   if (view.problem) co_return std::unexpected(*view.problem);
+  CARREL_CO_CHECK(co_await examine_bundles(&view));
   co_return view;
 }
 
@@ -110,7 +163,9 @@ Task<Result<EnvironmentView>> Environments::apply(const Authority* who, Environm
   CARREL_CO_CHECK(co_await store_.save_environment(revision));
   stored_[revision.name] = {{}, usable.environment, Clock::now()};
   co_await follower_(usable.environment);
-  co_return co_await find(who, revision.name);
+  Result<EnvironmentView> stored = co_await find(who, revision.name);
+  if (stored) stored->warnings = usable.warnings;
+  co_return stored;
 }
 
 Task<Result<EnvironmentView>> Environments::find(const Authority* who, std::string name) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "content/bundles.h"
 #include "content/images.h"
 #include "egress/secrets.h"
 #include "providers/provider.h"
@@ -27,15 +28,22 @@ struct EnvironmentView {
   std::shared_ptr<const Image> image;
   // Of risky choices. Only for an admin, since they name paths of the host.
   std::vector<std::string> warnings;
+  // Set by examine_bundles().
+  std::optional<ResolvedBundles> bundles;
 };
 
 // Stored environments, and the turning of a name or a file into one. They are cached, so the call
 // to a live sandbox needs neither the database nor the parser.
 class Environments {
  public:
-  Environments(Loop& loop, store::Store& store, const Images& images, Provider& provider,
-               const Secrets& secrets)
-      : store_(store), images_(images), provider_(provider), secrets_(secrets), changing_(loop) {}
+  Environments(Loop& loop, store::Store& store, const Images& images, Bundles& bundles,
+               Provider& provider, const Secrets& secrets)
+      : store_(store),
+        images_(images),
+        bundles_(bundles),
+        provider_(provider),
+        secrets_(secrets),
+        changing_(loop) {}
 
   // `fallback` is the name to use when the caller chose nothing.
   Task<Result<ChosenEnvironment>> resolve(const Authority* who, EnvironmentChoice choice,
@@ -54,6 +62,8 @@ class Environments {
   Task<Result<EnvironmentView>> check(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> apply(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> find(const Authority* who, std::string name);
+  // Asks the store. A bundle that cannot be had now is only a warning.
+  Task<Result<>> examine_bundles(EnvironmentView* view);
   // Those that the caller may use, by name.
   Task<Result<std::vector<EnvironmentView>>> list(const Authority* who);
   // Refuses one that is in use. Removing `default` brings back the built-in one.
@@ -72,6 +82,7 @@ class Environments {
 
   store::Store& store_;
   const Images& images_;
+  Bundles& bundles_;
   Provider& provider_;
   const Secrets& secrets_;
   Follower follower_;

@@ -1,5 +1,6 @@
 #include "conversations/guest.h"
 
+#include <algorithm>
 #include "base/text.h"
 #include "loop/log.h"
 
@@ -65,6 +66,20 @@ Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
   }
   environment_ = std::move(environment);
   co_return Result<>();
+}
+
+uint32_t Guest::number_of(const Principal& principal) {
+  const auto found = std::ranges::find_if(principals_, [&](const Principal& known) {
+    return known.who.token == principal.who.token && known.interactive == principal.interactive;
+  });
+  const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
+  if (found == principals_.end()) principals_.push_back(principal);
+  return number;
+}
+
+std::optional<Principal> Guest::principal(uint32_t number) const {
+  if (number == 0 || number > principals_.size()) return std::nullopt;
+  return principals_[number - 1];
 }
 
 Task<> Guest::end(std::string cause) {

@@ -3,11 +3,19 @@
 #include <memory>
 
 #include "conversations/warden.h"
+#include "core/authority.h"
 #include "loop/link.h"
 #include "providers/provider.h"
 #include "wire/guest_calls.h"
 
 namespace carrel {
+
+// On whose behalf a sandbox is used. What a command of theirs asks of the tools is theirs too.
+struct Principal {
+  Authority who;
+  // A person can be asked.
+  bool interactive = false;
+};
 
 // A running guest, on any provider. Callers reach one only through a Sandbox.
 class Guest {
@@ -19,6 +27,7 @@ class Guest {
     std::shared_ptr<const Image> image;
     std::string image_name;
     std::optional<uint64_t> disk_bytes;
+    ResolvedBundles bundles;
   };
 
   static Task<Result<std::unique_ptr<Guest>>> connect(Loop* loop, std::shared_ptr<Machine> machine,
@@ -42,6 +51,16 @@ class Guest {
   Loop& loop() const { return loop_; }
   Mutex& edits() { return edits_; }
 
+  // The guest is given these numbers in place of any credential. None is zero.
+  uint32_t number_of(const Principal& principal);
+  std::optional<Principal> principal(uint32_t number) const;
+
+  // How it differed from its environment when that was last told.
+  std::string told_difference;
+  size_t open_shims = 0;
+  // What the tools keep for as long as a sandbox without a conversation lasts.
+  std::shared_ptr<void> tool_state;
+
  private:
   Loop& loop_;
   std::shared_ptr<Machine> machine_;
@@ -51,6 +70,7 @@ class Guest {
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;
   Mutex edits_;
+  std::vector<Principal> principals_;
 };
 
 }  // namespace carrel

@@ -27,6 +27,14 @@ Denials Ledger::end(uint32_t channel) {
   return std::move(entry.mapped().denials);
 }
 
+Denials Ledger::take(uint32_t channel) {
+  const auto found = open_.find(channel);
+  if (found == open_.end()) return {};
+  Tally& tally = found->second;
+  sum_up(tally);
+  return std::exchange(tally, {tally.id, tally.is_command}).denials;
+}
+
 void Ledger::sum_up(const Tally& tally) {
   const uint64_t failures = tally.failure_count - tally.failures.size();
   if (tally.denials.unlisted == 0 && failures == 0) return;
@@ -54,19 +62,29 @@ void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
   folders_.erase(denial.target);
   if (is_folder) folders_.insert(denial.target);
   for (Tally* tally : tallies_for(origin)) {
-    if (tally->denials.add(denial, kMostInOneCall)) write(denial, tally->id);
+    if (tally->denials.add(denial, kMostInOneCall))
+      record_denial(journal_, key_, denial, tally->id);
   }
 }
 
-void Ledger::write(const Denial& denial, const std::string& call) {
-  journal_.record(key_, "denial",
-                  Details()
-                      .add("kind", denial_kind_name(denial.kind))
-                      .add("target", denial.target)
-                      .add("quiet", denial.quiet)
-                      .add("requested", denial.was_requested)
-                      .add("remedy", denial.remedy)
-                      .add("call", call));
+void Ledger::add_refusal(uint32_t origin, const Denial& denial) {
+  for (Tally* tally : tallies_for(origin)) tally->denials.add(denial, kMostInOneCall);
+}
+
+void Ledger::resolve_tool(const std::string& name) {
+  for (auto& [channel, tally] : open_) tally.denials.resolve(DenialKind::tool, name);
+}
+
+void record_denial(Journal& journal, const ConversationKey& key, const Denial& denial,
+                   const std::string& call) {
+  journal.record(key, "denial",
+                 Details()
+                     .add("kind", denial_kind_name(denial.kind))
+                     .add("target", denial.target)
+                     .add("quiet", denial.quiet)
+                     .add("requested", denial.was_requested)
+                     .add("remedy", denial.remedy)
+                     .add("call", call));
 }
 
 void Ledger::record_failure(uint32_t origin, const Address& place, const Error& error) {

@@ -6,6 +6,10 @@
 
 namespace carrel {
 
+// `call` names the command, the file call or the request that met it.
+void record_denial(Journal& journal, const ConversationKey& key, const Denial& denial,
+                   const std::string& call);
+
 // One sandbox's denials: each goes into the audit trail, and into the results of the calls during
 // which it happened.
 class Ledger {
@@ -15,14 +19,18 @@ class Ledger {
   // `id` names the call in the trail.
   void begin(uint32_t channel, std::string id, bool is_command);
   Denials end(uint32_t channel);
+  // For a call that goes on: those since the last time.
+  Denials take(uint32_t channel);
 
   // A denial is that of the call whose process met it. If that has ended, or is not known, it is
   // that of every command that runs now.
   void record(uint32_t origin, Denial denial, bool is_folder = false);
   // For a connection that was allowed. It is no denial.
   void record_failure(uint32_t origin, const Address& place, const Error& error);
-  // For a request that was denied, which is no command's.
-  void record_refusal(const Denial& denial, const std::string& request) { write(denial, request); }
+  // For a request that was denied and is in the trail already: it counts for the command that made
+  // it.
+  void add_refusal(uint32_t origin, const Denial& denial);
+  void resolve_tool(const std::string& name);
   void record_approval(const Addition& approved, const Boundary& after, const Details& details);
 
   // Whether the last denial there was of making a folder.
@@ -38,7 +46,7 @@ class Ledger {
   };
 
   std::vector<Tally*> tallies_for(uint32_t origin);
-  void write(const Denial& denial, const std::string& call);
+
   void sum_up(const Tally& tally);
 
   Journal& journal_;

@@ -51,6 +51,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
                                    const Snapshot* replacement) {
   if (const auto guest = std::exchange(slot->guest, nullptr)) co_await guest->end(cause);
   if (!slot->stored) co_return Result<>();
+  listener_.stopped(slot->stored->key(), false);
   // In case the last reset could not, since the row is about to forget that disk.
   CARREL_CO_CHECK(co_await remove_disk(slot->stored->discarded_disk));
   if (slot->stored->disk.empty() && replacement == nullptr) co_return Result<>();
@@ -59,6 +60,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
   next.awake = false;
   next.discarded_disk = std::exchange(next.disk, "");
   next.image_digest = next.stale_digest = "";
+  next.bundles.clear();
   next.notices = add_notices(next.notices, tidings, next.generation, random_id());
   if (replacement != nullptr) {
     next.disk = replacement->disk;
@@ -76,6 +78,7 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
   journal_.record(turn.key(), "sleep", asked_by(*who));
+  listener_.stopped(turn.key(), false);
   CARREL_CO_CHECK(co_await put_to_sleep(&turn.slot(), "someone put it to sleep"));
   co_return view_of(*turn.stored());
 }
@@ -95,19 +98,24 @@ Task<Result<>> Conversations::remove(Who who, std::string id) {
   CARREL_CO_CHECK(require_shell(*who));
   if (const auto guest = std::exchange(turn.slot().guest, nullptr))
     co_await guest->end("its conversation was removed");
+  co_return co_await erase(&turn, asked_by(*who));
+}
+
+Task<Result<>> Conversations::erase(const Turn* turn, Details by) {
+  listener_.stopped(turn->key(), true);
   // Files first: a row without files is a clear error that rm cures, while files without a row
   // stay.
-  CARREL_CO_TRY(const std::vector<Snapshot> snapshots, co_await store_.list_snapshots(turn.key()));
+  CARREL_CO_TRY(const std::vector<Snapshot> snapshots, co_await store_.list_snapshots(turn->key()));
   for (const Snapshot& each : snapshots) CARREL_CO_CHECK(co_await remove_disk(each.disk));
-  CARREL_CO_CHECK(co_await remove_disk(turn.stored()->discarded_disk));
-  CARREL_CO_CHECK(co_await remove_disk(turn.stored()->disk));
+  CARREL_CO_CHECK(co_await remove_disk(turn->stored()->discarded_disk));
+  CARREL_CO_CHECK(co_await remove_disk(turn->stored()->disk));
   // Flushed now, so that followers are woken, and a new conversation of this id starts clean.
-  journal_.record(turn.key(), "removed", asked_by(*who));
+  journal_.record(turn->key(), "removed", by);
   journal_.flush();
-  CARREL_CO_CHECK(co_await store_.delete_conversation(turn.key()));
+  CARREL_CO_CHECK(co_await store_.delete_conversation(turn->key()));
   log_info("removed a conversation",
-           asked_by(*who).add("tenant", turn.key().tenant).add("conversation", turn.key().id));
-  turn.slot().stored.reset();
+           by.add("tenant", turn->key().tenant).add("conversation", turn->key().id));
+  turn->slot().stored.reset();
   co_return Result<>();
 }
 

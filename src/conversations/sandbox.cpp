@@ -51,7 +51,8 @@ Deed deed_of(const wire::GuestCall& request) {
             [](const wire::ConnectPort& call) {
               return Deed{"port", Details().add("port", call.port)};
             },
-            [](const wire::Freeze&) { return Deed{"freeze", {}}; }},
+            [](const wire::Freeze&) { return Deed{"freeze", {}}; },
+            [](const wire::AcceptShim&) { return Deed{"shim", {}}; }},
       request);
 }
 
@@ -102,32 +103,48 @@ Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame
 }  // namespace
 
 Sandbox::Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key,
-                 Details caller, Action on_release)
+                 Principal principal, Action on_release)
     : guest_(std::move(guest)),
       journal_(journal),
       key_(std::move(key)),
-      caller_(std::move(caller)),
+      principal_(std::move(principal)),
       on_release_(std::move(on_release)) {}
 
 Sandbox::~Sandbox() {
   if (on_release_) on_release_();
 }
 
-std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
+wire::Execute Sandbox::execution_of(Command command) const {
   const Image& image = *origin().image;
   if (command.in_shell) command.argv.front() = image.shell();
-  command.variables = command_variables(command, environment(), image, warden().in_force());
-  return call(
-      wire::Execute{std::move(command), allow_handoff && guest_->machine().passes_descriptors()});
+  command.variables =
+      command_variables(command, environment(), image, warden().in_force(), origin().bundles.all());
+  return {std::move(command)};
+}
+
+std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
+  wire::Execute execution = execution_of(std::move(command));
+  execution.allow_handoff = allow_handoff && guest_->machine().passes_descriptors();
+  execution.caller = guest_->number_of(principal_);
+  return open(std::move(execution), {}, true);
+}
+
+std::shared_ptr<Channel> Sandbox::start_server(Command command) {
+  return open(execution_of(std::move(command)), {}, false);
 }
 
 std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket) {
+  return open(request, std::move(socket), false);
+}
+
+std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket,
+                                       bool shares_denials) {
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
   Deed deed = deed_of(request);
   const std::string id = random_id();
-  journal_.record(key_, deed.type, deed.details.add("call", id).append(caller_));
+  journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
-  warden().ledger().begin(channel->id(), id, is_command);
+  warden().ledger().begin(channel->id(), id, shares_denials);
   channel->observe([&journal = journal_, key = key_, id, is_command, number = channel->id(),
                     warden = warden().shared_from_this()](Result<std::string>& reply) {
     const Result<Exit> exit = add_denials(reply, warden->ledger(), number);

@@ -11,7 +11,7 @@ namespace carrel {
 // caller's name. Only Conversations makes these.
 class Sandbox {
  public:
-  Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key, Details caller,
+  Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key, Principal principal,
           Action on_release);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
@@ -19,12 +19,16 @@ class Sandbox {
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
+  // For a program that outlasts this use, and serves later callers too. So it has nobody's
+  // authority, and no denials but its own.
+  std::shared_ptr<Channel> start_server(Command command);
   std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
   // A call whose bytes travel through `socket`: straight from the guest where the provider passes
   // descriptors, and otherwise by way of the daemon.
   Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
 
   const ConversationKey& key() const { return key_; }
+  const std::shared_ptr<Guest>& guest() const { return guest_; }
   Warden& warden() const { return guest_->warden(); }
   bool alive() const { return guest_->alive(); }
   int64_t generation() const { return guest_->origin().generation; }
@@ -36,10 +40,13 @@ class Sandbox {
   Mutex& edits() { return guest_->edits(); }
 
  private:
+  wire::Execute execution_of(Command command) const;
+  std::shared_ptr<Channel> open(const wire::GuestCall& request, Fd socket, bool shares_denials);
+
   std::shared_ptr<Guest> guest_;
   Journal& journal_;
   ConversationKey key_;
-  Details caller_;
+  Principal principal_;
   Action on_release_;
 };
 

@@ -57,12 +57,6 @@ bool Warden::can_adopt(const Boundary& declared, std::span<const Addition> addit
   return std::ranges::all_of(additions_, is_kept) && wanted_for(declared, additions);
 }
 
-bool Warden::falls_behind(const Boundary& declared) {
-  const bool is_behind = first_mounts_ != declared.mounts;
-  if (!is_behind) told_of_.reset();
-  return is_behind && std::exchange(told_of_, declared.mounts) != declared.mounts;
-}
-
 Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
                              std::optional<std::vector<Addition>> additions,
                              const std::vector<MountSource>* located) {
@@ -176,6 +170,9 @@ void Warden::take_note(wire::Frame frame) {
                    [&](const wire::Dial& dial) { egress_->dial(dial); },
                    [&](const wire::Joined& joined) {
                      egress_->join(joined.id, std::move(frame.descriptor));
+                   },
+                   [&](const wire::ShimWaiting& waiting) {
+                     if (when_called_) when_called_(waiting);
                    },
                    [&](const wire::GuardMissing&) {
                      if (!std::exchange(restoring_, true))

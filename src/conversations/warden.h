@@ -35,9 +35,15 @@ class Warden : public std::enable_shared_from_this<Warden> {
   Task<Result<>> approve(Addition approved);
   // False if that would take the place of a mount that it has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
-  // True once for each other set of mounts that an environment has.
-  bool falls_behind(const Boundary& declared);
+  bool began_with(const std::vector<HostMount>& declared) const {
+    return first_mounts_ == declared;
+  }
+  void when_called(std::function<void(const wire::ShimWaiting&)> action) {
+    when_called_ = std::move(action);
+  }
 
+  // The newest revision that is in force.
+  const std::shared_ptr<const Environment>& environment() const { return environment_; }
   // With located mounts.
   const Boundary& in_force() const { return *in_force_; }
   const std::vector<Addition>& additions() const { return additions_; }
@@ -68,7 +74,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   std::shared_ptr<const Environment> environment_;
   std::vector<Addition> additions_;
   std::optional<std::vector<HostMount>> first_mounts_;
-  std::optional<std::vector<HostMount>> told_of_;
+  std::function<void(const wire::ShimWaiting&)> when_called_;
   // By target.
   std::map<std::string, MountSource> sources_;
   std::shared_ptr<const Boundary> in_force_ = std::make_shared<Boundary>();

@@ -18,15 +18,6 @@ Task<Tidings> Conversations::mind_mounts(const Conversation* conversation, Tidin
   co_return has_mounts ? beside_mounts(std::move(tidings)) : tidings;
 }
 
-Task<Result<>> Conversations::tell_of_other_mounts(Slot* slot) {
-  const Environment& environment = slot->guest->environment();
-  if (!slot->guest->warden().falls_behind(environment.boundary)) co_return Result<>();
-  Conversation next = *slot->stored;
-  next.notices =
-      add_notices(next.notices, mounts_moved_on(environment.name), next.generation, random_id());
-  co_return co_await store_change(slot, std::move(next));
-}
-
 Task<Result<>> Conversations::catch_up(std::shared_ptr<Guest> guest, const Makings* makings) {
   const auto newest = environments_.newest(makings->chosen.environment->name);
   if (makings->chosen.revision || !newest || newest == makings->chosen.environment)
@@ -46,6 +37,7 @@ Task<> Conversations::spread(std::shared_ptr<const Environment> revision) {
     if (!adopted)
       warden->end("its new rules could not be put in force: " + adopted.error().message);
   }
+  listener_.revised(*revision);
 }
 
 Task<Result<>> Conversations::widen(std::shared_ptr<Sandbox> sandbox, Addition approved) {

@@ -55,6 +55,19 @@ Result<ServerUrl> parse_server_url(std::string_view text) {
   return ServerUrl{*address, scheme == "https", std::string(prefix)};
 }
 
+Result<WebUrl> parse_web_url(std::string_view text) {
+  const size_t scheme_end = std::min(text.find("://"), text.size());
+  const size_t host_end = std::min(text.find_first_of("/?", scheme_end + 3), text.size());
+  const auto server = parse_server_url(text.substr(0, host_end));
+  const std::string_view target = text.substr(host_end);
+  if (!server || target.find_first_of(" #") != kNone || has_control_character(target)) {
+    // Not quoted, because it may hold a password.
+    return fail(Code::invalid_request, "it is not a URL of the form http[s]://HOST[:PORT][/PATH]",
+                "write a space as %20, and put a login in a header");
+  }
+  return WebUrl{*server, server->tls, concat(target.starts_with('/') ? "" : "/", target)};
+}
+
 Result<uint16_t> parse_port(std::string_view text) {
   const uint64_t port = parse_unsigned(text).value_or(0);
   if (port >= 1 && port <= UINT16_MAX) return static_cast<uint16_t>(port);

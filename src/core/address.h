@@ -22,10 +22,18 @@ struct ServerUrl : Address {
   std::string prefix;
 };
 
+struct WebUrl : Address {
+  bool tls = false;
+  // The path and the query.
+  std::string target;
+};
+
 // With no host it is loopback, and port 0 asks for any.
 Result<Address> parse_listen_address(std::string_view text);
 // http[s]://HOST[:PORT][/PATH]
 Result<ServerUrl> parse_server_url(std::string_view text);
+// The same, with any path and query.
+Result<WebUrl> parse_web_url(std::string_view text);
 // From 1 to 65535.
 Result<uint16_t> parse_port(std::string_view text);
 

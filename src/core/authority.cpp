@@ -1,23 +1,16 @@
 #include "core/authority.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "base/text.h"
 #include "core/conversation.h"
 #include "core/environment.h"
+#include "core/tool_settings.h"
 
 namespace carrel {
 namespace {
 
 constexpr size_t kMostGlobs = 256;
-
-bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
-  return std::ranges::any_of(globs, [&](const std::string& glob) {
-    return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-  });
-}
 
 Result<> check_globs(const std::vector<std::string>& globs, std::string_view kind) {
   if (globs.size() > kMostGlobs) {
@@ -96,9 +89,22 @@ Result<> require_environment(const Authority& who, const std::string& name) {
                      "; for others, make a token with --environment"));
 }
 
+bool has_grant(const Authority& who, const std::string& name) {
+  return who.scope.grants.empty() || matches_any(who.scope.grants, name);
+}
+
+Result<> require_bundle_store(const Authority& who) {
+  const Scope& scope = who.scope;
+  const bool is_whole = scope.tenant == kDefaultTenant && scope.environments.empty() &&
+                        scope.grants.empty() && !scope.conversation;
+  // By its exact name, since '*' is given to mean "all of your environment's tools".
+  if (scope.admin || is_whole || std::ranges::count(scope.grants, kBundleStoreGrant) > 0) return {};
+  return fail(Code::forbidden, "this token may not read the bundle store",
+              "use one from `carrel token create --grant bundle_store`");
+}
+
 Result<> require_shell(const Authority& who) {
-  if (who.scope.grants.empty() || matches_any(who.scope.grants, std::string(kShellGrant)))
-    return {};
+  if (has_grant(who, std::string(kShellGrant))) return {};
   return fail(Code::not_granted, "this token lacks the grant 'shell'",
               "whatever reads or changes a sandbox's files or processes needs a token made with "
               "--grant shell, or with "

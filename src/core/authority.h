@@ -14,6 +14,7 @@ namespace carrel {
 
 inline constexpr std::string_view kDefaultTenant = "default";
 inline constexpr std::string_view kShellGrant = "shell";
+inline constexpr std::string_view kBundleStoreGrant = "bundle_store";
 
 struct Scope {
   std::string tenant{kDefaultTenant};
@@ -57,6 +58,9 @@ Result<> require_admin(const Authority& who, std::string_view action);
 // No conversation stands for a sandbox that is thrown away.
 Result<> require_conversation(const Authority& who, const std::optional<std::string>& id);
 Result<> require_environment(const Authority& who, const std::string& name);
+// Whether the token leaves that tool to its caller. The environment must grant it too.
+bool has_grant(const Authority& who, const std::string& name);
+Result<> require_bundle_store(const Authority& who);
 // For commands, files, terminals and ports.
 Result<> require_shell(const Authority& who);
 

@@ -1,34 +1,11 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "core/command.h"
-#include "core/environment_keys.h"
 #include "core/secret_text.h"
+#include "core/toml_keys.h"
 
 namespace carrel::keys {
 namespace {
-
-constexpr size_t kLongestList = 4096;
-
-Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_view example) {
-  const auto* list = node.as_array();
-  if (list == nullptr) return invalid("expected a list", concat("for example: ", example));
-  if (list->size() > kLongestList)
-    return fail(Code::too_large, concat("the list is over the limit of ", kLongestList, " entries"),
-                "use patterns, or fewer entries");
-  std::vector<std::string> texts;
-  for (const toml::node& item : *list) {
-    CARREL_TRY(texts.emplace_back(), text_of(item, example));
-  }
-  return texts;
-}
-
-Result<> require_keys(const toml::node& table, std::string_view names, std::string_view example) {
-  for (const std::string_view name : split(names, ' ')) {
-    if (!table.as_table()->contains(name))
-      return invalid(concat("the entry has no ", quote(name)), concat("for example: ", example));
-  }
-  return {};
-}
 
 Result<> start_mount(const toml::node& /*node*/, Environment& environment) {
   environment.boundary.mounts.emplace_back();
@@ -147,7 +124,7 @@ Result<> read_injected_value(const toml::node& node, Environment& environment) {
   if (has_control_character(value))
     return invalid("a header cannot hold a line break or a control character",
                    "write it on one line");
-  CARREL_CHECK(expand_secrets(value, [](const std::string& name) { return name; }));
+  CARREL_CHECK(check_secret_references(value));
   environment.boundary.network.inject.back().value = value;
   return {};
 }

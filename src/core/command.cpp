@@ -69,7 +69,8 @@ Result<> check_command(const Command& command) {
 }
 
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
-                                           const Image& image, const Boundary& boundary) {
+                                           const Image& image, const Boundary& boundary,
+                                           std::span<const BundleState> bundles) {
   Variables merged{
       {"LANG", "C.UTF-8"},
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
@@ -97,6 +98,11 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
   }
   for (const auto& [name, value] : environment.variables) merged[name] = value;
+  std::string first;
+  for (const BundleState& each : bundles) {
+    if (each.content && each.content->has_programs) first += concat(each.folder(), "/bin:");
+  }
+  merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
   take(command.variables);
 
   std::vector<std::string> variables;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "core/bundle.h"
 #include "core/environment.h"
 
 namespace carrel {
@@ -14,6 +15,8 @@ inline constexpr std::string_view kWorkspace = "/workspace";
 // Where the guest puts the install's certificate authority: alone, and with the image's own.
 inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
 inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
+// Holds carrel-guest, for scripts that call tools.
+inline constexpr std::string_view kOwnPrograms = "/run/carrel/bin";
 inline constexpr uint32_t kUserId = 1000;
 // MAX_ARG_STRLEN, less the terminator.
 inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
@@ -56,7 +59,8 @@ Result<std::string> sandbox_path(std::string_view path);
 
 // The whole environment of a command. Nothing in it comes from the host.
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
-                                           const Image& image, const Boundary& boundary = {});
+                                           const Image& image, const Boundary& boundary = {},
+                                           std::span<const BundleState> bundles = {});
 
 // How a command or a file call ended.
 struct Exit {

@@ -28,4 +28,11 @@ std::string_view state_name(ConversationState state) {
   std::unreachable();
 }
 
+std::vector<BundleRecord> record_of(const ResolvedBundles& bundles) {
+  std::vector<BundleRecord> records;
+  for (const BundleState& each : bundles.all())
+    records.push_back({each.key, each.content ? each.content->digest : "", each.reason});
+  return records;
+}
+
 }  // namespace carrel

@@ -35,6 +35,16 @@ struct ConversationKey {
 enum class ConversationState : uint8_t { empty, running, asleep };
 std::string_view state_name(ConversationState state);
 
+// What one entry of [bundles] came to when a sandbox was made.
+struct BundleRecord {
+  std::string name;
+  // Empty if it was not mounted.
+  std::string digest;
+  std::string reason;
+};
+
+std::vector<BundleRecord> record_of(const ResolvedBundles& bundles);
+
 // What is stored about a conversation.
 struct Conversation {
   std::string tenant;
@@ -61,6 +71,8 @@ struct Conversation {
   // Not yet acknowledged, oldest first.
   std::vector<Notice> notices;
   std::vector<Addition> additions;
+  // Those of its last sandbox, until a reset.
+  std::vector<BundleRecord> bundles;
 
   ConversationKey key() const { return {tenant, id}; }
 };

@@ -48,6 +48,9 @@ inline constexpr const char* kListenVariable = "CARREL_SERVE_LISTEN";
 inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
 inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
 inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
+// What an MCP server on the host needs to find its programs and its files.
+inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
+
 // What tells a program how to reach other hosts, and whom to trust.
 inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "base/text.h"
 #include "core/address.h"
 #include "core/machine.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr size_t kMostRemarks = 10;
 
 bool approval_covers(std::string_view approved, const Denial& denial) {
+  if (denial.kind == DenialKind::tool) return denial.target == approved;
   if (denial.kind == DenialKind::path)
     return is_within(plain_path(denial.target), plain_path(approved));
   // A look-up knows no port, and an approval without one is for the web's two.
@@ -25,11 +27,12 @@ bool approval_covers(std::string_view approved, const Denial& denial) {
 }  // namespace
 
 std::string_view denial_kind_name(DenialKind kind) {
-  return kind == DenialKind::network ? "network" : "path";
+  constexpr std::array kNames{"network", "path", "tool"};
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 Result<DenialKind> parse_denial_kind(std::string_view name) {
-  for (const DenialKind kind : {DenialKind::network, DenialKind::path}) {
+  for (const DenialKind kind : {DenialKind::network, DenialKind::path, DenialKind::tool}) {
     if (name == denial_kind_name(kind)) return kind;
   }
   return fail(Code::invalid_request, concat("there is no kind ", quote(name)),

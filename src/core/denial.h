@@ -8,14 +8,14 @@
 
 namespace carrel {
 
-enum class DenialKind : uint8_t { network, path, last = path };
+enum class DenialKind : uint8_t { network, path, tool, last = tool };
 
 std::string_view denial_kind_name(DenialKind kind);
 Result<DenialKind> parse_denial_kind(std::string_view name);
 
 struct Denial {
   DenialKind kind = DenialKind::network;
-  // A name that was looked up, HOST:PORT, or a path in the sandbox.
+  // A name that was looked up, HOST:PORT, a path in the sandbox, or a tool's name.
   std::string target;
   bool quiet = false;
   bool resolved = false;

@@ -43,6 +43,16 @@ std::string describe_mounts(const std::vector<HostMount>& mounts) {
   return text;
 }
 
+std::string describe_bundles(const std::optional<ResolvedBundles>& bundles) {
+  std::vector<std::string> folders;
+  for (const BundleState& each : bundles ? bundles->all() : std::span<const BundleState>()) {
+    if (each.content) folders.push_back(each.folder());
+  }
+  if (folders.empty()) return "";
+  return concat("Bundles of tools, read-only and with their bin/ on PATH: ", first_few(folders),
+                ". ");
+}
+
 std::string describe_network(const Network& network) {
   if (network.allow.empty())
     return "There is no network except loopback, so nothing can be downloaded. ";
@@ -89,7 +99,7 @@ std::string describe_boundary(const SandboxFacts& facts) {
       facts.environment.boundary.mounts.empty() ? " none of the user's files or variables. "
                                                 : " of the user's files only what is mounted. ",
       facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",
-      describe_mounts(facts.environment.boundary.mounts),
+      describe_mounts(facts.environment.boundary.mounts), describe_bundles(facts.bundles),
       describe_network(facts.environment.boundary.network),
       "What the boundary denies is reported with the result, and request_access asks a person to "
       "widen it. Commands run as 'user', without sudo.",

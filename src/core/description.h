@@ -14,11 +14,15 @@ struct SandboxFacts {
   std::optional<std::string> conversation;
   ConversationState state = ConversationState::empty;
   int64_t generation = 0;
+  // Whether the conversation has been made.
+  bool exists = false;
   // Its image is the name of the one in use, which may be older than the environment's own.
   Environment environment;
   std::shared_ptr<const Image> image = std::make_shared<Image>();
   // False for a token that lacks the grant.
   bool shell_granted = true;
+  // Those that are mounted, or would be. Unset if there is no sandbox and nobody has asked.
+  std::optional<ResolvedBundles> bundles;
 };
 
 std::string describe_lifetime(const SandboxFacts& facts);

@@ -7,9 +7,11 @@
 #include <string>
 #include <variant>
 
+#include <memory>
 #include "base/result.h"
 #include "core/boundary.h"
 #include "core/image.h"
+#include "core/tool_settings.h"
 
 namespace carrel {
 
@@ -45,6 +47,8 @@ struct Environment {
   Lifetime lifetime;
   Boundary boundary;
   bool shell_tools = true;
+  // Never changed once it is parsed, so that copies can share it.
+  std::shared_ptr<ToolSettings> tools = std::make_shared<ToolSettings>();
 };
 
 struct EnvironmentFile {

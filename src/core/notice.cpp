@@ -28,6 +28,8 @@ std::string_view reason_name(Reason reason) {
       return "stale_image";
     case Reason::stale_tools:
       return "stale_tools";
+    case Reason::tool_unavailable:
+      return "tool_unavailable";
   }
   std::unreachable();
 }
@@ -85,13 +87,35 @@ Tidings image_moved_on(std::string_view environment) {
           "it is reset: do not assume that what the newer image has is here."};
 }
 
-Tidings mounts_moved_on(std::string_view environment) {
+Tidings setup_moved_on(std::string_view environment, bool mounts,
+                       const std::vector<std::string>& bundles) {
+  const std::string what = concat(mounts ? "mounts" : "", mounts && !bundles.empty() ? " and " : "",
+                                  bundles.empty() ? "" : "bundles");
   return {Reason::stale_tools,
-          concat("The environment ", quote(environment),
-                 " has other mounts now. The running sandbox keeps the earlier ones, with what "
-                 "they protect and hide, until it sleeps (`carrel sleep`)."),
-          "The environment has other mounts now, but this sandbox keeps the earlier ones until it "
-          "is restarted: workspace_status shows those that it has."};
+          concat("The environment ", quote(environment), " has other ", what, " now",
+                 bundles.empty() ? "" : concat(" (", join(bundles, "; "), ")"),
+                 ". The running sandbox keeps the earlier ones",
+                 mounts ? ", with what they protect and hide," : "",
+                 " until it sleeps (`carrel sleep`)."),
+          concat("The environment has other ", what,
+                 " now, but this sandbox keeps the earlier ones until it "
+                 "is restarted: workspace_status shows those that it has.")};
+}
+
+std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles) {
+  Tidings tidings{.reason = Reason::tool_unavailable};
+  for (const BundleState& each : bundles.all()) {
+    if (each.content) continue;
+    tidings.for_user +=
+        concat("The bundle ", quote(each.key), " is not mounted, because ", each.reason, ". ");
+    tidings.for_model += concat("The tools ", each.key, "_* and the programs of ", each.folder(),
+                                " are not in this sandbox, because ", each.reason, ". ");
+  }
+  if (tidings.for_user.empty()) return std::nullopt;
+  tidings.for_user +=
+      "The next sandbox tries again; for a conversation, that is after `carrel sleep`.";
+  tidings.for_model += "Do not count on them or imitate them: if you need one, tell the user.";
+  return tidings;
 }
 
 std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,

@@ -5,12 +5,19 @@
 #include <vector>
 
 #include "base/result.h"
+#include "core/bundle.h"
 
 namespace carrel {
 
 // The numbers are stored: add new members at the end.
 enum class Audience : uint8_t { user, model, last = model };
-enum class Reason : uint8_t { sandbox_restarted, sandbox_reset, stale_image, stale_tools };
+enum class Reason : uint8_t {
+  sandbox_restarted,
+  sandbox_reset,
+  stale_image,
+  stale_tools,
+  tool_unavailable
+};
 
 std::string_view audience_name(Audience audience);
 Result<Audience> parse_audience(std::string_view name);
@@ -41,7 +48,11 @@ Tidings reset_because(std::string_view cause);
 Tidings restored_to(std::string_view snapshot);
 Tidings forked_from(std::string_view conversation);
 Tidings image_moved_on(std::string_view environment);
-Tidings mounts_moved_on(std::string_view environment);
+// `bundles` is what bundle_changes() gives.
+Tidings setup_moved_on(std::string_view environment, bool mounts,
+                       const std::vector<std::string>& bundles);
+// Nothing if every one is there.
+std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles);
 
 // Whatever is said of lost files must not be taken to cover these.
 inline constexpr std::string_view kMountsStay =

@@ -3,6 +3,7 @@
 #include <linux/mount.h>
 #include <sched.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "core/command.h"
 
@@ -152,6 +153,21 @@ class Planner {
     add(step::MakeLink{in_root("/dev/stderr"), "/proc/self/fd/2"});
   }
 
+  // A link in the sandbox's files could lead anywhere on the host until the root has changed, so
+  // each bundle waits in /run until then.
+  void enter_with_bundles() {
+    const auto waiting = [](const BundleMount& bundle) {
+      return "/run/carrel/.bundle-" + name_of(bundle.target);
+    };
+    for (const BundleMount& bundle : placement_.bundles) {
+      add(step::MakeFolder{in_root(waiting(bundle)), 0755});
+      add(step::Bind{concat(layout::kBundles, "/", bundle.folder), in_root(waiting(bundle)), true});
+    }
+    add(step::EnterRoot{in_root("")});
+    for (const BundleMount& bundle : placement_.bundles)
+      add(step::MoveMount{waiting(bundle), bundle.target});
+  }
+
   void add_guest() {
     const std::string guest = "/run/carrel/carrel-guest";
     add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,size=64m"});
@@ -160,7 +176,9 @@ class Planner {
     add(step::MakeFile{in_root(guest)});
     // Read-only, or a workload could reach the shared file through /proc/self/exe and change it.
     add(step::Bind{concat(image_, "/", layout::kImageGuest), in_root(guest), true});
-    add(step::EnterRoot{in_root("")});
+    add(step::MakeFolder{in_root(kOwnPrograms), 0755});
+    add(step::MakeLink{in_root(concat(kOwnPrograms, "/carrel-guest")), guest});
+    enter_with_bundles();
     if (!machine_.ids.whole_range) add(step::MakeRootNamespace{});
     add(step::Confine{});
     add(step::RunGuest{guest});
@@ -178,6 +196,14 @@ class Planner {
 
 std::vector<Step> plan_shifted_usr(const HostIds& ids) {
   return {step::BindShifted{"/usr", std::string(layout::kShiftedUsr), id_map(ids, ids.uid)}};
+}
+
+std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles) {
+  std::vector<BundleMount> mounts;
+  for (const BundleState& each : bundles.all()) {
+    if (each.content) mounts.push_back({bundle_folder(each.content->digest), each.folder()});
+  }
+  return mounts;
 }
 
 Plan plan_sandbox(const Placement& placement, const MachineFacts& machine) {
@@ -198,6 +224,7 @@ std::string describe(const Step& step) {
           [](const Bind& s) { return concat("bind ", s.source, " to ", s.target); },
           [](const BindShifted& s) { return concat("make an id-mapped mount of ", s.source); },
           [](const AttachVolume& s) { return concat("attach the disk at ", s.target); },
+          [](const MoveMount& s) { return concat("put a bundle at ", s.target); },
           [](const Unshare&) { return concat("make namespaces"); },
           [](const SetHostname&) { return concat("set the host name"); },
           [](const RaiseLoopback&) { return concat("bring up the loopback interface"); },

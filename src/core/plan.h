@@ -7,6 +7,7 @@
 
 #include <array>
 #include "base/result.h"
+#include "core/bundle.h"
 #include "core/environment.h"
 #include "core/machine.h"
 
@@ -94,6 +95,13 @@ struct EnterRoot {
   std::string path;
   CARREL_FIELDS(path)
 };
+// Within the new root. Makes the target and its parents, and moves aside whatever is there and is
+// no folder, since the files are the workload's.
+struct MoveMount {
+  std::string source;
+  std::string target;
+  CARREL_FIELDS(source, target)
+};
 // With one host id, `--user root` needs a nested user namespace in which that id is 0.
 struct MakeRootNamespace {
   CARREL_FIELDS()
@@ -109,11 +117,11 @@ struct RunGuest {
 
 }  // namespace step
 
-using Step =
-    std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile, step::MoveAside,
-                 step::WriteSetting, step::Mount, step::Bind, step::BindShifted, step::Unshare,
-                 step::SetHostname, step::RaiseLoopback, step::BecomeRoot, step::EnterRoot,
-                 step::MakeRootNamespace, step::Confine, step::RunGuest, step::AttachVolume>;
+using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile,
+                          step::MoveAside, step::WriteSetting, step::Mount, step::Bind,
+                          step::BindShifted, step::Unshare, step::SetHostname, step::RaiseLoopback,
+                          step::BecomeRoot, step::EnterRoot, step::MakeRootNamespace, step::Confine,
+                          step::RunGuest, step::AttachVolume, step::MoveMount>;
 
 // Completes "cannot …".
 std::string describe(const Step& step);
@@ -134,6 +142,15 @@ struct Plan {
 
 enum class Keep : uint8_t { discard, keep };
 
+struct BundleMount {
+  // Under bundles/.
+  std::string folder;
+  std::string target;
+  bool operator==(const BundleMount&) const = default;
+};
+
+std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles);
+
 struct Placement {
   std::string sandbox;
   Keep keep = Keep::discard;
@@ -142,6 +159,7 @@ struct Placement {
   // The generated part of `host`, as a folder name. Every image takes its guest from there.
   std::string host_image;
   Image image;
+  std::vector<BundleMount> bundles;
   // The disk is a file system of its own, which the daemon has made ready.
   bool on_volume = false;
 };
@@ -152,6 +170,7 @@ inline constexpr std::string_view kDisks = "disks";
 inline constexpr std::string_view kScratch = "scratch";
 inline constexpr std::string_view kImages = "images";
 inline constexpr std::string_view kLayers = "layers";
+inline constexpr std::string_view kBundles = "bundles";
 inline constexpr std::string_view kShiftedUsr = "usr";
 inline constexpr std::string_view kNewRoot = "root";
 // Within a disk: the writable layers.

@@ -44,4 +44,9 @@ Result<std::string> expand_secrets(
   return concat(expanded, text);
 }
 
+Result<> check_secret_references(std::string_view text) {
+  CARREL_CHECK(expand_secrets(text, [](const std::string& name) { return name; }));
+  return {};
+}
+
 }  // namespace carrel

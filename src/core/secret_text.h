@@ -18,4 +18,6 @@ Result<std::string> expand_secrets(
     std::string_view text,
     const std::function<Result<std::string>(const std::string& name)>& lookup);
 
+Result<> check_secret_references(std::string_view text);
+
 }  // namespace carrel

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "api/shim.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -46,12 +47,15 @@ class Daemon {
                           .pass_descriptors = settings.pass_descriptors}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
-        conversations_(
-            {loop_, store_, provider_, environments_, images_, journal_, metrics_, outside_},
-            settings.capacity),
-        services_{loop_,    conversations_, environments_,     images_,
-                  tokens_,  secrets_,       approvals_,        journal_,
-                  metrics_, home_.path(),   [this] { stop(); }} {}
+        conversations_({loop_, store_, provider_, environments_, images_, bundles_, journal_,
+                        metrics_, outside_},
+                       settings.capacity),
+        services_{loop_,    conversations_, environments_,     images_,  bundles_,
+                  tokens_,  secrets_,       approvals_,        gateway_, journal_,
+                  metrics_, home_.path(),   [this] { stop(); }} {
+    conversations_.on_shim(
+        [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
+  }
 
   Result<> run(const OnListening& on_listening) {
     loop_.on_termination_signal([this] {
@@ -78,6 +82,7 @@ class Daemon {
     CARREL_CO_TRY(std::set<std::string> disks, co_await store_.disks_in_use());
     co_await provider_.open(std::move(disks));
     CARREL_CO_CHECK(co_await images_.open());
+    CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
@@ -92,6 +97,8 @@ class Daemon {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
       conversations_.check_pulses();
       outside_.check_time();
+      web_.drop_idle();
+      gateway_.check_time();
       // With its folder deleted, nobody could reach this daemon again, not even to stop it.
       if (!holds_home()) stop();
     }
@@ -117,6 +124,8 @@ class Daemon {
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
     images_.close();
+    bundles_.close();
+    gateway_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
     co_await provider_.close();
@@ -140,10 +149,15 @@ class Daemon {
   Images images_;
   Secrets secrets_{loop_, store_, home_.secret_key()};
   Outside outside_{loop_, secrets_};
-  Environments environments_{loop_, store_, images_, provider_, secrets_};
+  Web web_{outside_};
+  Bundles bundles_{outside_, web_, store_, home_.sandboxes(),
+                   [this](const Bundle& bundle) { provider_.forget(bundle); }};
+  Environments environments_{loop_, store_, images_, bundles_, provider_, secrets_};
   Conversations conversations_;
   Approvals approvals_{loop_, conversations_, journal_};
   Tokens tokens_{store_};
+  tools::Gateway gateway_{
+      {loop_, conversations_, approvals_, tokens_, secrets_, web_, journal_, metrics_}};
   api::Services services_;
   api::CliDoor cli_{services_};
   api::http::Server http_{services_, cli_};

@@ -204,24 +204,10 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
   if (error != 0) co_return EHOSTUNREACH;
   connection->is_near = false;
   net::Socket* socket = connection->ends.outside.get();
-  net::Headers headers;
-  headers.emplace_back("Host", connection->place.text());
-  if (!proxy.authorization.empty())
-    headers.emplace_back("Proxy-Authorization", proxy.authorization);
-  const std::string request =
-      net::format_head(concat("CONNECT ", connection->place.text(), " HTTP/1.1"), headers);
   socket->limit_waits(std::nullopt, Clock::now() + kProxyPatience);
-  co_await socket->write(request);
-  net::HttpReader reader(*socket, net::HttpReader::Kind::response);
-  const Result<> read = co_await reader.read_head();
+  const Result<> opened = co_await open_tunnel(socket, connection->place, proxy);
   socket->limit_waits(std::nullopt, std::nullopt);
-  if (read && reader.head().status / 100 == 2) co_return 0;
-  const Error refusal{
-      Code::io_error,
-      read ? concat("the upstream proxy answered CONNECT with ", reader.head().status)
-           : "the upstream proxy did not answer CONNECT",
-      "check the daemon's https_proxy, http_proxy and no_proxy"};
-  co_return report(*connection, refusal, ECONNREFUSED);
+  co_return opened ? 0 : report(*connection, opened.error(), ECONNREFUSED);
 }
 
 void Egress::check_time() {

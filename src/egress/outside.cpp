@@ -46,6 +46,23 @@ Result<std::optional<UpstreamProxy>> parse_proxy(std::string_view text) {
 
 }  // namespace
 
+Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy proxy) {
+  net::Headers headers;
+  headers.emplace_back("Host", place.text());
+  if (!proxy.authorization.empty())
+    headers.emplace_back("Proxy-Authorization", proxy.authorization);
+  const std::string request =
+      net::format_head(concat("CONNECT ", place.text(), " HTTP/1.1"), headers);
+  co_await socket->write(request);
+  net::HttpReader reader(*socket, net::HttpReader::Kind::response);
+  const Result<> read = co_await reader.read_head();
+  if (read && reader.head().status / 100 == 2) co_return Result<>();
+  co_return fail(Code::io_error,
+                 read ? concat("the upstream proxy answered CONNECT with ", reader.head().status)
+                      : "the upstream proxy did not answer CONNECT",
+                 "check the daemon's https_proxy, http_proxy and no_proxy");
+}
+
 Outside::Outside(Loop& loop, Secrets& secrets)
     : loop_(loop),
       secrets_(secrets),

@@ -4,6 +4,7 @@
 
 #include "core/ip_address.h"
 #include "egress/certificates.h"
+#include "net/socket.h"
 
 namespace carrel {
 
@@ -13,6 +14,9 @@ struct UpstreamProxy {
   // For Proxy-Authorization; empty if its URL has no login.
   std::string authorization;
 };
+
+// Asks the proxy at the other end of `socket` to connect it to a place.
+Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy proxy);
 
 class Egress;
 

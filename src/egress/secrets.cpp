@@ -99,26 +99,50 @@ std::optional<std::string> Secrets::find_own(const std::string& name) const {
   return found != entries_.end() ? found->second.value : std::nullopt;
 }
 
+Result<std::string> Secrets::expand_text(std::string_view text, std::string_view place,
+                                         std::vector<std::string>* used) const {
+  return expand_secrets(text, [&](const std::string& name) -> Result<std::string> {
+    const auto value = find_own(name);
+    if (value && used != nullptr) used->push_back(*value);
+    if (value) return *value;
+    return fail(Code::invalid_environment,
+                entries_.contains(name)
+                    ? concat(place, ": the key that sealed the secret ", quote(name), " is gone")
+                    : concat(place, ": there is no secret ", quote(name)),
+                concat("pipe its value into: carrel secret set ", name));
+  });
+}
+
+Result<std::string> Secrets::expand_header(std::string_view text, std::string_view place,
+                                           std::vector<std::string>* used) const {
+  return expand_secrets(text, [&](const std::string& name) -> Result<std::string> {
+    CARREL_TRY(std::string value, expand_text(concat("${secret:", name, "}"), place, used));
+    if (!has_control_character(value)) return value;
+    return fail(Code::invalid_environment,
+                concat(place, ": the secret ", quote(name),
+                       " has a line break or a control character, which no header can hold"),
+                concat("pipe its value into: carrel secret set ", name));
+  });
+}
+
 Result<std::string> Secrets::expand(const Injection& injection,
                                     std::vector<std::string>* used) const {
-  return expand_secrets(injection.value, [&](const std::string& name) -> Result<std::string> {
-    const auto value = find_own(name);
-    const std::string fix = concat("pipe its value into: carrel secret set ", name);
-    if (!entries_.contains(name))
-      return fail(Code::invalid_environment,
-                  concat("network.inject: there is no secret ", quote(name)), fix);
-    if (!value)
-      return fail(
-          Code::invalid_environment,
-          concat("network.inject: the key that sealed the secret ", quote(name), " is gone"), fix);
-    if (has_control_character(*value))
-      return fail(Code::invalid_environment,
-                  concat("network.inject: the secret ", quote(name),
-                         " has a line break or a control character, which no header can hold"),
-                  fix);
-    if (used != nullptr) used->push_back(*value);
-    return *value;
-  });
+  return expand_header(injection.value, "network.inject", used);
+}
+
+Result<> Secrets::check(const ToolSettings& tools) const {
+  CARREL_CHECK(expand_header(tools.store.token, "bundle_store.token"));
+  for (const ToolServer& server : tools.servers) {
+    const std::string place = "tools.mcp." + server.key;
+    for (const auto& [name, value] : server.variables) CARREL_CHECK(expand_text(value, place));
+    for (const auto& [name, value] : server.endpoint.headers)
+      CARREL_CHECK(expand_header(value, place));
+  }
+  for (const DeclaredTool& tool : tools.tools) {
+    for (const auto& [name, value] : tool.endpoint.headers)
+      CARREL_CHECK(expand_header(value, "tools.http." + tool.name));
+  }
+  return {};
 }
 
 Result<> Secrets::check(const Network& network) const {

@@ -26,10 +26,16 @@ class Secrets {
   Result<std::vector<SecretView>> list(const Authority& who) const;
   Task<Result<>> remove(const Authority* who, std::string name);
 
-  // The header's value, with its secrets put in. `used` gets each of those.
+  // The text with its secrets put in. `place` names the setting in an error, and `used` gets each
+  // secret.
+  Result<std::string> expand_text(std::string_view text, std::string_view place,
+                                  std::vector<std::string>* used = nullptr) const;
+  Result<std::string> expand_header(std::string_view text, std::string_view place,
+                                    std::vector<std::string>* used = nullptr) const;
   Result<std::string> expand(const Injection& injection,
                              std::vector<std::string>* used = nullptr) const;
   Result<> check(const Network& network) const;
+  Result<> check(const ToolSettings& tools) const;
 
   // For the daemon's own secrets, whose names are not plain ones.
   std::optional<std::string> find_own(const std::string& name) const;

@@ -187,8 +187,8 @@ Result<> perform(const wire::ConnectPort& call) { return relay_port(call.port); 
 
 Result<> perform(const wire::Freeze& /*call*/) { return hold_still(); }
 
-Result<> perform(const wire::Execute& /*call*/) {
-  return fail(Code::protocol_error, "a command is not a file call");
+Result<> perform(const auto& /*other*/) {
+  return fail(Code::protocol_error, "it is not a file call");
 }
 
 }  // namespace

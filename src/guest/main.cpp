@@ -3,19 +3,14 @@
 
 #include <csignal>
 
-#include "base/files.h"
-#include "base/text.h"
-#include "base/version.h"
 #include "guest/server.h"
+#include "guest/shim.h"
 
-int main() {
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
+int main(int argc, char** argv) {
   using namespace carrel;
   // As anything but PID 1 of its own namespace, the guest would act on the machine that it runs on.
-  if (::getpid() != 1) {
-    write_fully(STDERR_FILENO, concat("carrel-guest ", kVersion,
-                                      " runs inside a sandbox. Use `carrel` instead.\n"));
-    return 2;
-  }
+  if (::getpid() != 1 || argc > 1) return guest::run_shim({argv + 1, argv + argc});
   // Keeps a workload with our uid away from our memory and descriptors.
   if (::prctl(PR_SET_DUMPABLE, 0) != 0) return 1;
   ::umask(022);

@@ -132,9 +132,7 @@ bool is_plainly_free(std::span<const Zone> zones, const std::string& spelled) {
            (zone.access != Access::writable && is_within(path, zone.path));
   };
   if (spelled.contains("..") || std::ranges::any_of(zones, is_near)) return false;
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
-  const Fd found(
-      static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  const Fd found = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
   return found || errno == ENOENT;
 }
 

@@ -69,7 +69,12 @@ struct Direction {
 Result<> relay_port(uint16_t port) {
   CARREL_TRY(const Fd server, connect_to_loopback(port));
   if (const int error = write_fully(STDOUT_FILENO, "c")) return fail_errno("send", {}, error);
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, server.get()}) set_nonblocking(fd);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) set_nonblocking(fd);
+  return relay_standard_streams(server);
+}
+
+Result<> relay_standard_streams(const Fd& server) {
+  set_nonblocking(server.get());
   Direction up{STDIN_FILENO, server.get()};
   Direction down{server.get(), STDOUT_FILENO};
   while (!down.ended) {

@@ -6,6 +6,7 @@
 #include <list>
 
 #include "base/files.h"
+#include "guest/hatch.h"
 #include "guest/job.h"
 #include "guest/leftovers.h"
 #include "guest/sentry.h"
@@ -20,10 +21,11 @@ using wire::Kind;
 
 class Server {
  public:
-  Server(Fd children, Confinement confinement, Sentry::Sockets sockets)
+  Server(Fd children, Confinement confinement, Sentry::Sockets sockets, Hatch::Sockets hatch)
       : children_(std::move(children)),
         confinement_(std::move(confinement)),
-        sentry_(session_, std::move(sockets)) {}
+        sentry_(session_, std::move(sockets)),
+        hatch_(session_, std::move(hatch)) {}
 
   Result<> run() {
     for (;;) {
@@ -34,6 +36,7 @@ class Server {
       for (const Job& job : jobs_) job.watch(watches_);
       leftovers_.watch(watches_);
       sentry_.watch(watches_);
+      hatch_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
       // A command must not time out for being held still.
@@ -51,6 +54,7 @@ class Server {
         CARREL_CHECK(take_frames());
       }
       for (Job& job : jobs_) job.advance(watches_);
+      hatch_.advance(watches_);
     }
   }
 
@@ -82,6 +86,7 @@ class Server {
         start(frame->channel, call, std::move(frame->descriptor));
         continue;
       }
+      if (hatch_.receive(*frame)) continue;
       const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
       if (job == jobs_.end()) continue;
       if (frame->kind != Kind::close) {
@@ -94,8 +99,13 @@ class Server {
   }
 
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
+    if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
+      return hatch_.accept(channel, *shim);
+    const auto* execution = std::get_if<wire::Execute>(&call);
+    hatch_.read_roll();
     const auto be_watched = [&] {
-      return sentry_.watch_child(channel, std::holds_alternative<wire::Execute>(call));
+      if (execution != nullptr) hatch_.enrol(channel, execution->caller);
+      return sentry_.watch_child(channel, execution != nullptr);
     };
     auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
     if (!job) {
@@ -111,6 +121,7 @@ class Server {
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
   Sentry sentry_;
+  Hatch hatch_;
   std::list<Job> jobs_;
   Leftovers leftovers_;
   Watches watches_;
@@ -122,7 +133,9 @@ Result<> serve() {
   CARREL_TRY(Confinement confinement, Confinement::adopt());
   CARREL_TRY(Fd children, watch_children());
   CARREL_TRY(Sentry::Sockets sockets, Sentry::open_sockets());
-  return Server(std::move(children), std::move(confinement), std::move(sockets)).run();
+  CARREL_TRY(Hatch::Sockets hatch, Hatch::open_sockets());
+  return Server(std::move(children), std::move(confinement), std::move(sockets), std::move(hatch))
+      .run();
 }
 
 }  // namespace carrel::guest

@@ -42,11 +42,8 @@ void ask_for_directory(const std::string& file, std::vector<std::string>& argume
 
 std::string take_directory(const std::string& file) {
   // The workload could have left a link or a FIFO there, and we are more privileged than it is.
-  open_how how{};
-  how.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY;
-  how.resolve = RESOLVE_NO_SYMLINKS;
-  const Fd opened(
-      static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, file.c_str(), &how, sizeof how)));
+  const Fd opened =
+      open_resolved(AT_FDCWD, file, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
   ::unlink(file.c_str());
   std::array<char, PATH_MAX> buffer;
   const ssize_t count = opened ? ::pread(opened.get(), buffer.data(), buffer.size(), 0) : 0;

@@ -1,5 +1,6 @@
 #include "json/json.h"
 
+#include "base/masking.h"
 #include "base/text.h"
 
 namespace carrel {
@@ -63,6 +64,18 @@ json::array array_of(const std::vector<std::string>& texts) {
   json::array items;
   for (const std::string& text : texts) items.emplace_back(to_utf8(text));
   return items;
+}
+
+void mask_strings(json::value& value) {
+  if (json::string* text = value.if_string()) *text = masked(*text);
+  if (json::array* items = value.if_array()) std::ranges::for_each(*items, mask_strings);
+  if (!value.is_object()) return;
+  json::object shown;
+  for (auto& member : value.get_object()) {
+    mask_strings(member.value());
+    shown[masked(member.key())] = std::move(member.value());
+  }
+  value = std::move(shown);
 }
 
 }  // namespace carrel

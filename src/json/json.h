@@ -25,4 +25,7 @@ std::vector<std::string> texts_at(const json::object* object, std::string_view k
 
 json::array array_of(const std::vector<std::string>& texts);
 
+// Passes each string through masked().
+void mask_strings(json::value& value);
+
 }  // namespace carrel

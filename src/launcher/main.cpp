@@ -4,12 +4,15 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "launcher/keeper.h"
 #include "launcher/launcher.h"
 #include "wire/launcher_calls.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
-int main() {
+int main(int argc, char** argv) {
   using namespace carrel;
+  if (argc > 3 && argv[1] == wire::kKeepServer)
+    return launcher::keep_server(argv[2], {argv + 3, argv + argc});
   if (::fchdir(wire::kLauncherFolder) != 0) {
     write_fully(STDERR_FILENO, concat("carrel-launcher ", kVersion,
                                       " is started by the daemon. Use `carrel` instead.\n"));

@@ -4,14 +4,12 @@
 #include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
+#include "base/files.h"
 
 namespace carrel::launcher {
 
 Result<Fd> open_place(int folder, const std::string& path, uint64_t resolve, int flags) {
-  const open_how how{
-      .flags = static_cast<uint64_t>(O_PATH | O_CLOEXEC | flags), .mode = 0, .resolve = resolve};
-  Fd place(static_cast<int>(
-      ::syscall(SYS_openat2, folder, path.empty() ? "." : path.c_str(), &how, sizeof how)));
+  Fd place = open_resolved(folder, path.empty() ? "." : path, O_PATH | flags, resolve);
   if (!place) return fail_errno("open", path);
   return place;
 }

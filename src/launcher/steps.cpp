@@ -26,6 +26,16 @@
 namespace carrel::launcher {
 namespace {
 
+bool force_folder(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return true;
+  if (!force_folder(parent_of(path))) return false;
+  if (::lstat(path.c_str(), &status) == 0 &&
+      ::rename(path.c_str(), concat(path, ".moved-", random_id()).c_str()) != 0)
+    return false;
+  return ::mkdir(path.c_str(), 0755) == 0;
+}
+
 // Each overload returns false with errno set.
 class Performer {
  public:
@@ -82,6 +92,12 @@ class Performer {
            mounts.size() == 1 &&
            ::move_mount(mounts[0].get(), "", AT_FDCWD, s.target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) ==
                0;
+  }
+
+  bool operator()(const step::MoveMount& s) const {
+    return force_folder(s.target) &&
+           ::mount(s.source.c_str(), s.target.c_str(), nullptr, MS_MOVE, nullptr) == 0 &&
+           ::rmdir(s.source.c_str()) == 0;
   }
 
   bool operator()(const step::Unshare& s) const {

@@ -75,6 +75,21 @@ void Loop::forget_signals() {
   if (state_->signals) state_->signals->cancel();
 }
 
+struct Timer::State {
+  asio::steady_timer timer;
+  Action action;
+};
+
+Timer::Timer(Loop& loop, Clock::duration delay, Action action)
+    : state_(
+          std::make_shared<State>(asio::steady_timer(loop.context(), delay), std::move(action))) {
+  state_->timer.async_wait([weak = std::weak_ptr(state_)](error_code) {
+    if (const auto state = weak.lock()) state->action();
+  });
+}
+
+Timer::~Timer() = default;
+
 struct Event::Waiter {
   Action resume;
   void wake(Loop& loop) {

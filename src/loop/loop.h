@@ -21,7 +21,8 @@ class io_context;
 // stays in loop.cpp, because every file that includes it takes seconds longer to compile.
 //
 // g++ 12 destroys some temporaries of a co_await expression twice. Give an aggregate, or a lambda
-// that captures by value, a name before passing it to a coroutine.
+// that captures by value, a name before passing it to a coroutine. It also runs both arms of a ?:
+// that is awaited.
 namespace carrel {
 
 template <class T = void>
@@ -73,6 +74,19 @@ class Loop {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+// Runs an action after a delay, unless it is destroyed first.
+class Timer {
+ public:
+  Timer(Loop& loop, Clock::duration delay, Action action);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 class Mutex {

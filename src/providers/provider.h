@@ -45,6 +45,7 @@ struct MachineSpec {
   // Empty for a blank machine.
   std::string disk;
   std::shared_ptr<const Image> image;
+  ResolvedBundles bundles;
   std::optional<uint64_t> disk_bytes;
 };
 

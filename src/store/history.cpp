@@ -64,7 +64,7 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
       const DenialKind kind = parse_denial_kind(row.text(1)).value_or(DenialKind::network);
       const std::string words = row.text(4);
       const auto lines = split(words, '\n');
-      if (row.text(0) == "widened")
+      if (row.text(0) != "denial")
         return denials.resolve(kind, row.text(2),
                                std::vector<std::string>(lines.begin(), lines.end()));
       denials.add({.kind = kind,
@@ -80,7 +80,10 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
         "json_extract(details, '$.except')), "
         "json_extract(details, '$.requested') FROM (SELECT * FROM events WHERE tenant = ? AND "
         "conversation = ? "
-        "AND type IN ('denial', 'widened') ORDER BY seq DESC LIMIT ?) ORDER BY seq",
+        "AND (type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, "
+        "'$.kind') = 'tool' "
+        "AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) ORDER BY "
+        "seq",
         {key.tenant, key.id, kMostRead}, take));
     return denials;
   };

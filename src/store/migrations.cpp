@@ -122,6 +122,26 @@ std::span<const std::string_view> migrations() {
         updated_ms INTEGER NOT NULL
       ) STRICT;
       )",
+      R"(
+      ALTER TABLE conversations ADD COLUMN bundles TEXT NOT NULL DEFAULT '';
+      CREATE TABLE bundles (
+        store TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        name TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        created_ms INTEGER NOT NULL,
+        signatures TEXT NOT NULL,
+        PRIMARY KEY (store, digest)
+      ) STRICT;
+      CREATE TABLE bundle_tags (
+        store TEXT NOT NULL,
+        name TEXT NOT NULL,
+        tag TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        PRIMARY KEY (store, name, tag),
+        FOREIGN KEY (store, digest) REFERENCES bundles ON DELETE CASCADE
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

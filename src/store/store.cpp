@@ -8,7 +8,25 @@ namespace {
 
 constexpr std::string_view kColumns =
     "tenant, id, environment, provider, image, image_digest, stale_digest, disk, discarded_disk, "
-    "generation, created_ms, last_active_ms, sleep_after_ms, reset_after_ms, awake";
+    "generation, created_ms, last_active_ms, sleep_after_ms, reset_after_ms, awake, bundles";
+
+// A line for each: its name, its digest or "-", and the reason, which is printable.
+std::string bundles_column(const std::vector<BundleRecord>& records) {
+  std::string text;
+  for (const BundleRecord& each : records)
+    text += concat(each.name, " ", each.digest.empty() ? "-" : each.digest, " ", each.reason, "\n");
+  return text;
+}
+
+std::vector<BundleRecord> bundles_from(std::string_view column) {
+  std::vector<BundleRecord> records;
+  for (const std::string_view line : split(column, '\n')) {
+    const auto words = split(line, ' ');
+    records.push_back({std::string(words.at(0)), std::string(words.at(1) == "-" ? "" : words[1]),
+                       std::string(line.substr(words[0].size() + words[1].size() + 2))});
+  }
+  return records;
+}
 
 Result<std::vector<Conversation>> select_conversations(
     Sqlite& database, std::string_view clause, std::initializer_list<Sqlite::Value> values) {
@@ -29,7 +47,8 @@ Result<std::vector<Conversation>> select_conversations(
                          .last_active_ms = row.number(11),
                          .lifetime = {std::chrono::milliseconds(row.number(12)),
                                       std::chrono::milliseconds(row.number(13))},
-                         .awake = row.number(14) != 0});
+                         .awake = row.number(14) != 0,
+                         .bundles = bundles_from(row.text(15))});
       }));
   return found;
 }
@@ -125,14 +144,15 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
     const Conversation& c = conversation;
     CARREL_CHECK(database_.query(
         concat("INSERT INTO conversations (", kColumns,
-               ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) "
+               ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16) "
                "ON CONFLICT (tenant, id) DO UPDATE SET image = ?5, image_digest = ?6, stale_digest "
                "= ?7, "
                "disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
-               "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15"),
+               "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15, bundles = ?16"),
         {c.tenant, c.id, c.environment, c.provider, c.image, c.image_digest, c.stale_digest, c.disk,
          c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
-         c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake}}));
+         c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake},
+         bundles_column(c.bundles)}));
     CARREL_CHECK(write_notices(database_, c));
     CARREL_CHECK(write_additions(database_, c));
     return revision ? add_revision(*revision) : Result<>();

@@ -34,6 +34,30 @@ struct StoredImages {
   std::vector<ImageName> names;
 };
 
+// One build of a bundle, as one store has it.
+struct BundleBuild {
+  // Its URL; empty for the daemon's own.
+  std::string store;
+  std::string digest;
+  std::string name;
+  uint64_t size = 0;
+  int64_t created_ms = 0;
+  // As in a store's file. All have been verified.
+  std::string signatures;
+};
+
+struct BundleTag {
+  std::string store;
+  std::string name;
+  std::string tag;
+  std::string digest;
+};
+
+struct StoredBundles {
+  std::vector<BundleBuild> builds;
+  std::vector<BundleTag> tags;
+};
+
 struct SealedSecret {
   std::string name;
   std::string sealed;
@@ -95,6 +119,13 @@ class Store {
   Task<Result<>> delete_image_name(std::string name);
   // False if a name, a conversation or a snapshot still has it.
   Task<Result<bool>> delete_unused_image(std::string digest);
+
+  Task<Result<StoredBundles>> load_bundles();
+  // The tag, unless it is empty, is made or moved.
+  Task<Result<>> save_bundle(BundleBuild build, std::string tag);
+  Task<Result<>> delete_bundle_tag(BundleTag tag);
+  // With its tags.
+  Task<Result<>> delete_bundle(std::string store, std::string digest);
 
   Task<Result<std::vector<SealedSecret>>> load_secrets();
   Task<Result<>> save_secret(SealedSecret secret);

@@ -44,7 +44,37 @@ struct CopyDisk {
   CARREL_FIELDS()
 };
 
-using ContentCall = std::variant<PullImage, ImportImage, CommitImage, CopyDisk>;
+// It comes from the URL, or else is the input: a tar, or a folder in the format of wire/tree.h.
+struct AddBundle {
+  bool is_folder = false;
+  // If set, it must have these.
+  std::string name;
+  std::string digest;
+  std::string url;
+  std::string token;
+  CARREL_FIELDS(is_folder, name, digest, url, token)
+};
+
+// Fails unless its stored files have that digest.
+struct CheckBundle {
+  std::string digest;
+  CARREL_FIELDS(digest)
+};
+
+// Puts its archive beside its folder.
+struct PackBundle {
+  std::string digest;
+  CARREL_FIELDS(digest)
+};
+
+struct StoredBundle {
+  std::string digest;
+  uint64_t size = 0;
+  CARREL_FIELDS(digest, size)
+};
+
+using ContentCall =
+    std::variant<PullImage, ImportImage, CommitImage, CopyDisk, AddBundle, CheckBundle, PackBundle>;
 
 struct ContentRequest {
   ContentCall call;
@@ -61,8 +91,9 @@ struct Progress {
   CARREL_FIELDS(step, done, total)
 };
 
-// Each is one packet. The last is an Error or an Image, which for CopyDisk means nothing.
-using ContentReport = std::variant<Progress, Error, Image>;
+// Each is one packet. The last is an Error, a StoredBundle or an Image, which for CopyDisk means
+// nothing.
+using ContentReport = std::variant<Progress, Error, Image, StoredBundle>;
 inline constexpr size_t kLargestReport = size_t{160} << 10U;
 
 // The descriptors that carrel-content starts with. Its one argument is the daemon's version.
@@ -75,5 +106,18 @@ inline constexpr int kContentWorkingFolder = 4;
 // credential file, for the CLI.
 inline constexpr std::string_view kFindLogin = "--find-login";
 using FoundLogin = std::variant<std::optional<Login>, Error>;
+
+// With one of these, a key's file and a message, it prints an encoded Signed, for the CLI. The
+// second makes the key if there is none.
+inline constexpr std::string_view kSign = "--sign";
+inline constexpr std::string_view kSignWithOwnKey = "--sign-with-own-key";
+
+struct MadeSignature {
+  std::string key;
+  std::string value;
+  CARREL_FIELDS(key, value)
+};
+
+using Signed = std::variant<MadeSignature, Error>;
 
 }  // namespace carrel::wire

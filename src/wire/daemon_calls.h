@@ -8,6 +8,7 @@
 #include "core/command.h"
 #include "core/notice.h"
 #include "wire/content_calls.h"
+#include "wire/shim.h"
 
 // What the CLI asks of the daemon. Each call is answered with a Finish or an Error.
 namespace carrel::wire {
@@ -123,6 +124,33 @@ struct RemoveImageCall {
   std::string name;
   CARREL_FIELDS(name)
 };
+// The folder, in the format of wire/tree.h, is the attached descriptor or else the stream `in`.
+struct PushBundleCall {
+  std::string tag;
+  CARREL_FIELDS(tag)
+};
+struct SignBundleCall {
+  std::string reference;
+  MadeSignature signature;
+  CARREL_FIELDS(reference, signature)
+};
+struct ListBundlesCall {
+  CARREL_FIELDS()
+};
+struct RemoveBundleCall {
+  std::string reference;
+  CARREL_FIELDS(reference)
+};
+// By its path beneath the store's URL.
+struct StoreFileCall {
+  std::string path;
+  CARREL_FIELDS(path)
+};
+struct ToolsCall {
+  Target target;
+  ToolCommand command;
+  CARREL_FIELDS(target, command)
+};
 struct CollectCall {
   CARREL_FIELDS()
 };
@@ -184,7 +212,8 @@ using DaemonCall =
                  ImportImageCall, CommitImageCall, ListImagesCall, RemoveImageCall, CollectCall,
                  CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall, StopCall,
                  SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
-                 DecideCall>;
+                 DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall, RemoveBundleCall,
+                 StoreFileCall, ToolsCall>;
 
 struct DaemonRequest {
   DaemonCall call;

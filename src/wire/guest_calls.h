@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "core/command.h"
+#include "wire/shim.h"
 
 // What the daemon asks of a guest. Each call is answered with an Exit or an Error. A call that
 // comes with a socket attached uses that in place of the streams `in` and `out`.
@@ -14,7 +15,9 @@ struct Execute {
   Command command;
   // Whether the stream carries descriptors, so that a busy pipe may be handed over.
   bool allow_handoff = false;
-  CARREL_FIELDS(command, allow_handoff)
+  // The daemon's number for whoever runs it, which comes back with its calls for tools.
+  uint32_t caller = 0;
+  CARREL_FIELDS(command, allow_handoff, caller)
 };
 
 // File calls run as `user`, under the sandbox's limits. Their paths are absolute.
@@ -63,7 +66,14 @@ struct Freeze {
   CARREL_FIELDS()
 };
 
+// Answers a ShimWaiting. The streams are then the connection's, and the reply, which is empty, says
+// that it has ended.
+struct AcceptShim {
+  uint32_t id = 0;
+  CARREL_FIELDS(id)
+};
+
 using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
-                               RemoveFile, ConnectPort, Freeze>;
+                               RemoveFile, ConnectPort, Freeze, AcceptShim>;
 
 }  // namespace carrel::wire

@@ -34,6 +34,10 @@ inline constexpr int kLauncherStream = 0;
 inline constexpr int kLauncherFolder = 3;
 inline constexpr int kLauncherLock = 4;
 
+// With this argument, a folder and a command, it keeps an MCP server on the host.
+inline constexpr std::string_view kKeepServer = "--keep";
+inline constexpr int kKeeperLifeline = 3;
+
 // The descriptors that a guest starts with. Only the stream exists on every provider.
 inline constexpr int kGuestStream = 0;
 inline constexpr int kGuestControl = 3;

@@ -4,6 +4,7 @@
 
 #include "core/network.h"
 #include "core/zones.h"
+#include "wire/shim.h"
 
 namespace carrel::wire {
 
@@ -67,6 +68,15 @@ struct GuardMissing {
   CARREL_FIELDS()
 };
 
-using GuestNote = std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing>;
+// A program calls for tools. `caller` is that of its command's Execute, or zero.
+struct ShimWaiting {
+  uint32_t id = 0;
+  ShimKind kind = ShimKind::mcp;
+  uint32_t call = 0;
+  uint32_t caller = 0;
+  CARREL_FIELDS(id, kind, call, caller)
+};
+
+using GuestNote = std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting>;
 
 }  // namespace carrel::wire

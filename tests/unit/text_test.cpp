@@ -1,8 +1,8 @@
-#include "api/mcp/line_reader.h"
 #include "core/clipped_output.h"
 #include "core/conversation.h"
 #include "core/quantity.h"
 #include "core/text_edit.h"
+#include "json/line_reader.h"
 #include "support.h"
 
 namespace carrel {
@@ -127,7 +127,7 @@ TEST(LineWindow, SaysWhereToGoOn) {
 }
 
 TEST(LineReader, FindsTheIdOfAMessageThatItCannotKeep) {
-  api::mcp::LineReader reader(30);
+  LineReader reader(30);
   EXPECT_TRUE(reader.feed(R"({"params":{"id":1,"text":"a \"id\":2, }"},)").empty());
   const auto lines = reader.feed(" \"id\" : \"x,y\"}\r\n\r\n{}\n");
   ASSERT_EQ(lines.size(), 2U);

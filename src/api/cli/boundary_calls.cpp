@@ -1,7 +1,7 @@
 #include "api/cli/report.h"
-#include "api/shapes.h"
 #include "base/masking.h"
 #include "base/text.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api {
 namespace {
@@ -50,7 +50,7 @@ Reply serve(Caller* caller, wire::ListApprovalsCall /*call*/) {
   const json::array list = each_json(caller->services->approvals.list(*caller->who), approval_json);
   return report(caller, list,
                 columns_of(list, {"id", "tenant", "conversation", "kind", "target", "expires",
-                                  "caveat", "reason"}));
+                                  "caveat", "reason", "arguments"}));
 }
 
 Reply serve(Caller* caller, wire::DecideCall call) {
@@ -58,7 +58,7 @@ Reply serve(Caller* caller, wire::DecideCall call) {
                 co_await caller->services->approvals.decide(caller->who, call.id, call.approve));
   const json::object shown = approval_json(decided);
   co_return co_await report_word(caller, shown,
-                                 concat(decided.status_name(), ": ", decided.wanted.target));
+                                 concat(decided.status_name(), ": ", decided.target));
 }
 
 }  // namespace carrel::api

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/notices.h"
 #include "api/services.h"
+#include "conversations/mailbox.h"
 #include "wire/daemon_calls.h"
 
 // One function for each of wire/daemon_calls.h.
@@ -43,12 +43,22 @@ Reply serve(Caller* caller, wire::ForkCall call);
 Reply serve(Caller* caller, wire::SnapshotCall call);
 
 // In image_calls.cpp.
+// For a content job: the attached descriptor, or else one that yields the stream `in`.
+Result<std::shared_ptr<Fd>> input_of(Caller* caller);
 Reply serve(Caller* caller, wire::PullImageCall call);
 Reply serve(Caller* caller, wire::ImportImageCall call);
 Reply serve(Caller* caller, wire::CommitImageCall call);
 Reply serve(Caller* caller, wire::ListImagesCall call);
 Reply serve(Caller* caller, wire::RemoveImageCall call);
 Reply serve(Caller* caller, wire::CollectCall call);
+
+// In tool_calls.cpp.
+Reply serve(Caller* caller, wire::PushBundleCall call);
+Reply serve(Caller* caller, wire::SignBundleCall call);
+Reply serve(Caller* caller, wire::ListBundlesCall call);
+Reply serve(Caller* caller, wire::RemoveBundleCall call);
+Reply serve(Caller* caller, wire::StoreFileCall call);
+Reply serve(Caller* caller, wire::ToolsCall call);
 
 // In boundary_calls.cpp.
 Reply serve(Caller* caller, wire::SetSecretCall call);

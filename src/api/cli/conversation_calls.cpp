@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "api/cli/report.h"
-#include "api/shapes.h"
 #include "base/text.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api {
 namespace {
@@ -22,7 +22,12 @@ std::string event_line(const AuditEvent& event) {
 Reply report_conversation(const Caller* caller, const ConversationView& view,
                           bool as_table = false) {
   const json::object shown = conversation_json(view);
-  return report(caller, shown, as_table ? table_of(shown) : Table());
+  Table table = table_of(shown);
+  for (const BundleRecord& each : view.stored.bundles)
+    table.push_back(
+        {"bundle", concat(each.name, " ", each.digest.empty() ? "not mounted" : each.digest,
+                          each.reason.empty() ? "" : ": ", each.reason)});
+  return report(caller, shown, as_table ? table : Table());
 }
 
 Reply report_list(const Caller* caller, const std::vector<ConversationView>& views) {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "api/cli/report.h"
-#include "api/shapes.h"
 #include "base/text.h"
 #include "core/daemon_settings.h"
 #include "core/quantity.h"
 #include "net/socket.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api {
 namespace {
@@ -69,10 +69,11 @@ Reply add(Caller* caller, ContentJob job, wire::Meter kind) {
 }
 
 // If the client goes, the job is cancelled before it could take that for the end of the archive.
-Task<> feed(std::shared_ptr<Channel> client, std::shared_ptr<net::Socket> job) {
+Task<> feed(std::shared_ptr<Channel> client, std::shared_ptr<net::Socket> job,
+            std::shared_ptr<Cancellation> cancellation) {
   for (bool open = true; open;) {
     const Result<wire::Frame> frame = co_await client->next();
-    if (!frame) co_return;
+    if (!frame) co_return cancellation->cancel();
     open = frame->kind != wire::Kind::eof;
     if (frame->kind == wire::Kind::data) open = co_await job->write(frame->payload);
   }
@@ -101,15 +102,18 @@ Reply serve(Caller* caller, wire::PullImageCall call) {
   return add(caller, std::move(job), call.meter);
 }
 
+Result<std::shared_ptr<Fd>> input_of(Caller* caller) {
+  if (caller->attached) return std::make_shared<Fd>(std::move(caller->attached));
+  CARREL_TRY(SocketPair pair, make_bulk_socket_pair());
+  Loop& loop = caller->services->loop;
+  loop.spawn(feed(caller->client, std::make_shared<net::Socket>(loop, std::move(pair.ours)),
+                  caller->cancellation));
+  return std::make_shared<Fd>(std::move(pair.theirs));
+}
+
 Reply serve(Caller* caller, wire::ImportImageCall call) {
-  ContentJob job{.call = call.import, .input = std::make_shared<Fd>(std::move(caller->attached))};
-  std::shared_ptr<net::Socket> stream;
-  if (!*job.input) {
-    CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
-    *job.input = std::move(pair.theirs);
-    stream = std::make_shared<net::Socket>(caller->services->loop, std::move(pair.ours));
-    caller->services->loop.spawn(feed(caller->client, stream));
-  }
+  ContentJob job{.call = call.import};
+  CARREL_CO_TRY(job.input, input_of(caller));
   Reply reply = add(caller, std::move(job), call.meter);
   co_return co_await std::move(reply);
 }

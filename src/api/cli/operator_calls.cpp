@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "api/cli/report.h"
-#include "api/shapes.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "conversations/doctor.h"
 #include "core/quantity.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api {
 namespace {
@@ -38,6 +38,33 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
   return rows;
 }
 
+Table tool_rows(const EnvironmentView& view, bool with_places) {
+  const ToolSettings& settings = *view.environment->tools;
+  Table rows;
+  for (const BundleState& each : view.bundles->all())
+    rows.push_back(
+        {"bundle", concat(each.folder(), ": ", each.reference.text(), " (",
+                          each.content ? short_digest(each.content->digest) : "missing", ")")});
+  for (const ToolServer& server : settings.servers) {
+    const std::string_view place = server.in_sandbox() ? "in the sandbox"
+                                   : server.on_host    ? "on the host, outside the boundary"
+                                                       : "over HTTP";
+    rows.push_back(
+        {"MCP server",
+         concat(server.key, ", ", place,
+                with_places ? concat(": ", server.endpoint.url, join(server.command, " ")) : "")});
+  }
+  for (const DeclaredTool& tool : settings.tools)
+    rows.push_back(
+        {tool.kind == DeclaredTool::Kind::http ? "HTTP tool" : "client tool",
+         concat(tool.name,
+                with_places && !tool.endpoint.url.empty() ? ": " + tool.endpoint.url : "")});
+  if (!rows.empty())
+    rows.push_back({"grants", settings.grants.empty() ? "none" : join(settings.grants, ", ")});
+  if (!settings.ask.empty()) rows.push_back({"asks before", join(settings.ask, ", ")});
+  return rows;
+}
+
 wire::Finish with_warnings(const EnvironmentView& view) {
   wire::Finish finish;
   for (const std::string& warning : view.warnings) finish.remarks.push_back("warning: " + warning);
@@ -46,7 +73,8 @@ wire::Finish with_warnings(const EnvironmentView& view) {
 
 Reply report_check(const Caller* caller, const EnvironmentView& view) {
   const Environment& environment = *view.environment;
-  const SandboxFacts facts{.conversation = "", .environment = environment, .image = view.image};
+  const SandboxFacts facts{
+      .conversation = "", .environment = environment, .image = view.image, .bundles = view.bundles};
   std::vector<std::string> names;
   for (const auto& [name, value] : environment.variables) names.push_back(name);
   Table rows{
@@ -61,6 +89,7 @@ Reply report_check(const Caller* caller, const EnvironmentView& view) {
       {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
   std::ranges::move(boundary_rows(environment.boundary, caller->who->scope.admin),
                     std::back_inserter(rows));
+  std::ranges::move(tool_rows(view, caller->who->scope.admin), std::back_inserter(rows));
   rows.push_back({"boundary", describe_boundary(facts)});
   return report(caller, environment_json(view), rows, with_warnings(view));
 }
@@ -104,8 +133,9 @@ Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
   if (file == nullptr) {
     const auto* named = std::get_if<std::string>(&call.environment);
     const std::string name = named != nullptr ? *named : std::string(kDefaultEnvironment);
-    CARREL_CO_TRY(const EnvironmentView stored, co_await environments.find(caller->who, name));
+    CARREL_CO_TRY(EnvironmentView stored, co_await environments.find(caller->who, name));
     if (stored.problem) co_return std::unexpected(*stored.problem);
+    CARREL_CO_CHECK(co_await environments.examine_bundles(&stored));
     co_return co_await report_check(caller, stored);
   }
   if (call.only_check) {
@@ -134,7 +164,15 @@ Reply serve(Caller* caller, wire::CreateTokenCall call) {
                                          caller->who, call.scope, call.expires_in_ms));
   json::object shown = token_json(made.stored);
   shown["token"] = made.secret;
-  co_return co_await report_word(caller, shown, made.secret);
+  wire::Finish finish;
+  for (const std::string& grant : call.scope.grants) {
+    if (is_builtin_tool(grant))
+      finish.remarks.push_back(
+          concat("warning: the grant ", quote(grant),
+                 " does nothing: `shell` covers the built-in tools that need one"));
+  }
+  Reply reply = report(caller, shown, Table(1, std::vector(1, made.secret)), finish);
+  co_return co_await std::move(reply);
 }
 
 Reply serve(Caller* caller, wire::ListTokensCall /*call*/) {

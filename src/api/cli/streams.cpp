@@ -1,7 +1,7 @@
 #include "api/cli/calls.h"
 #include "api/mcp/stdio.h"
-#include "api/shapes.h"
 #include "base/text.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api {
 namespace {
@@ -47,16 +47,20 @@ Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& g
   });
 }
 
+Task<std::vector<Notice>> notices_for(const Caller* caller, const Sandbox* sandbox) {
+  if (sandbox->key().id.empty()) co_return unstored_notices(*sandbox, Audience::user);
+  const Mailbox mailbox = caller->mailbox(sandbox->key().id);
+  co_return co_await pending_notices(mailbox, Audience::user);
+}
+
 // Unless `quietly`, what was lost is told now, before any output of the call.
 Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target target,
                                                bool quietly = false) {
   CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
   if (!quietly) {
+    const auto notices = co_await notices_for(caller, sandbox.get());
     const Mailbox mailbox = caller->mailbox(target.conversation);
-    const auto notices = co_await pending_notices(mailbox, Audience::user);
-    std::string lines;
-    for (const Notice& notice : notices) lines += concat("carrel: ", notice_line(notice), "\n");
-    co_await acknowledge_when_written(mailbox, caller->client, notices, lines);
+    co_await tell_notices(mailbox, caller->client, notices);
   }
   // A caller that left in the meantime must not have its call started.
   if (caller->client->over()) co_return fail(Code::io_error, "the caller has gone");
@@ -92,7 +96,7 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   const Mailbox mailbox = caller->mailbox(call.target.conversation);
   // Read first, so that a result never carries the end of the very sandbox that it came from.
   std::vector<Notice> notices;
-  if (caller->json) notices = co_await pending_notices(mailbox, Audience::user);
+  if (caller->json) notices = co_await notices_for(caller, sandbox.get());
   CommandOutput output(kBufferedOutput);
   CommandOutput* buffer = caller->json ? &output : nullptr;
   const auto guest = sandbox->execute(call.command, caller->is_local && !caller->json);

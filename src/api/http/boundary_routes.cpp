@@ -1,6 +1,6 @@
 // Secrets, denials and approvals.
 #include "api/http/paging.h"
-#include "api/shapes.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api::http {
 namespace {

@@ -1,6 +1,6 @@
 #include "api/http/paging.h"
-#include "api/shapes.h"
 #include "base/text.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api::http {
 namespace {

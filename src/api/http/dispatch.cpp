@@ -193,8 +193,9 @@ class Dispatcher {
 const std::vector<Route>& all_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all;
-    for (const auto group : {sandbox_routes, conversation_routes, terminal_routes, port_routes,
-                             mcp_routes, boundary_routes, operator_routes, service_routes}) {
+    for (const auto group :
+         {sandbox_routes, conversation_routes, terminal_routes, port_routes, mcp_routes,
+          tool_routes, boundary_routes, operator_routes, service_routes}) {
       std::ranges::copy(group(), std::back_inserter(all));
     }
     return all;

@@ -24,6 +24,7 @@ int http_status(Code code) {
     case Code::invalid_environment:
     case Code::unknown_provider:
     case Code::unenforceable:
+    case Code::tool_undeliverable:
       return 400;
     case Code::unauthenticated:
       return 401;
@@ -47,11 +48,15 @@ int http_status(Code code) {
     case Code::sandbox_lost:
     case Code::protocol_error:
     case Code::port_closed:
+    case Code::tool_failed:
       return 502;
     case Code::at_capacity:
     case Code::provider_unavailable:
     case Code::daemon_unavailable:
+    case Code::tool_unavailable:
       return 503;
+    case Code::timed_out:
+      return 504;
   }
   std::unreachable();
 }

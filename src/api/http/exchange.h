@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "api/arguments.h"
 #include "api/services.h"
+#include "json/arguments.h"
 #include "net/http.h"
 #include "net/websocket.h"
 

@@ -1,8 +1,8 @@
 // MCP's streamable HTTP transport, in both eras.
 #include "api/http/mcp_sessions.h"
 #include "api/http/route.h"
-#include "api/notices.h"
 #include "base/text.h"
+#include "conversations/mailbox.h"
 #include "core/address.h"
 #include "crypto/crypto.h"
 
@@ -20,17 +20,18 @@ Result<> check_origin(const net::Head& head) {
               "call it from a server, which sends no Origin");
 }
 
-// A value that is not plain ASCII travels as =?base64?…?=
 std::string mirrored(const net::Head& head, std::string_view name) {
   const std::string_view value = head.header(name);
-  constexpr std::string_view kStart = "=?base64?";
-  if (value.size() < kStart.size() + 2 || !value.starts_with(kStart) || !value.ends_with("?="))
+  using mcp_words::kEncodedEnd;
+  using mcp_words::kEncodedStart;
+  const size_t marks = kEncodedStart.size() + kEncodedEnd.size();
+  if (value.size() < marks || !value.starts_with(kEncodedStart) || !value.ends_with(kEncodedEnd))
     return std::string(value);
-  return from_base64(value.substr(kStart.size(), value.size() - kStart.size() - 2)).value_or("");
+  return from_base64(value.substr(kEncodedStart.size(), value.size() - marks)).value_or("");
 }
 
 // Proxies route by the headers, so in the stateless era they must say what the body says.
-mcp::RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value& message) {
+RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value& message) {
   const json::object* params = object_at(message.if_object(), "params");
   const std::string stated = mcp::stated_version(params);
   const std::string_view version = head.header("mcp-protocol-version");
@@ -40,10 +41,10 @@ mcp::RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value&
       return mcp::Era::handshake;
     return std::unexpected(mcp::unsupported_version(version));
   }
-  if (mcp::id_of(message).is_null()) return mcp::Era::stateless;
+  if (id_of(message).is_null()) return mcp::Era::stateless;
   const auto mismatch = [](std::string_view header) {
-    return mcp::rpc_fail(kHeaderMismatch,
-                         concat("the header ", header, " is missing, or differs from the body"));
+    return rpc_fail(kHeaderMismatch,
+                    concat("the header ", header, " is missing, or differs from the body"));
   };
   if (!stated.empty() && version != stated) return mismatch("MCP-Protocol-Version");
   CARREL_CHECK(mcp::check_stateless(params));
@@ -56,8 +57,8 @@ mcp::RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value&
 int status_of(const json::value& response, mcp::Era era) {
   const json::object* error = object_at(response.if_object(), "error");
   const int64_t code = error != nullptr ? error->at("code").as_int64() : 0;
-  if (code == mcp::kMethodNotFound && era == mcp::Era::stateless) return 404;
-  return code == mcp::kInvalidRequest ? 400 : 200;
+  if (code == kMethodNotFound && era == mcp::Era::stateless) return 404;
+  return code == kInvalidRequest ? 400 : 200;
 }
 
 // The response is plain JSON, unless there is progress to report first.
@@ -90,11 +91,11 @@ Handled post(Exchange* x) {
   Result<json::value> message = co_await x->read_json();
   if (!message && message.error().code != Code::invalid_request)
     co_return std::unexpected(message.error());
-  const auto era = message ? check_headers(x->head(), *message)
-                           : mcp::rpc_fail(mcp::kParseError, message.error().message);
+  const auto era =
+      message ? check_headers(x->head(), *message) : rpc_fail(kParseError, message.error().message);
   if (!era) {
     const json::value refusal =
-        mcp::error_response(message ? mcp::id_of(*message) : json::value(), era.error());
+        error_response(message ? id_of(*message) : json::value(), era.error());
     co_return co_await x->reply(refusal, 400);
   }
   std::string id(*era == mcp::Era::handshake ? x->head().header("mcp-session-id") : "");
@@ -106,6 +107,7 @@ Handled post(Exchange* x) {
   if (!session.server)
     session.server = std::make_shared<mcp::Server>(x->services().loop, session.workspace);
 
+  if (text_at(message->if_object(), "method") == "subscriptions/listen") x->is_lasting = true;
   mcp::Sender sender{
       .who = x->who(),
       .notify = [x](json::value progress) { return send_progress(x, std::move(progress)); },
@@ -123,8 +125,26 @@ Handled post(Exchange* x) {
   if (arrived) arrived = co_await x->socket()->delivered();
   const Mailbox mailbox{&x->conversations(), x->who(), x->id()};
   if (arrived) co_await acknowledge(mailbox, sender.carried.notices);
-  if (!arrived) session.workspace->put_back(sender.carried);
+  if (!arrived) session.workspace->news().put_back(sender.carried);
   co_return sent;
+}
+
+Handled follow_session(Exchange* x) {
+  CARREL_CO_CHECK(check_origin(x->head()));
+  const std::string id(x->head().header("mcp-session-id"));
+  if (id.empty() || !x->wants_events()) {
+    x->refuse_method("POST, DELETE");
+    co_return fail(Code::invalid_request, "GET opens the stream of a session",
+                   "send Mcp-Session-Id and `Accept: text/event-stream`, or use POST");
+  }
+  CARREL_CO_TRY(const McpSessions::Session session, session_of(*x, id));
+  x->is_lasting = true;
+  CARREL_CO_CHECK(co_await x->begin_events());
+  const mcp::Sender sender{.who = x->who(), .notify = [x](json::value message) {
+                             return send_progress(x, std::move(message));
+                           }};
+  co_await session.server->announce_changes(&sender, &x->cancellation);
+  co_return Result<>();
 }
 
 Handled end_session(Exchange* x) {
@@ -153,10 +173,19 @@ std::vector<Route> mcp_routes() {
        .gives = "JsonRpc",
        .streams = "JsonRpc",
        .handle = post},
+      {.method = "GET",
+       .path = kPath,
+       .operation = "followMcpSession",
+       .summary = "Hear when the tools of the session that Mcp-Session-Id names have changed.",
+       .query = kMcpQuery,
+       .gives = "JsonRpc",
+       .streams = "JsonRpc",
+       .handle = follow_session},
       {.method = "DELETE",
        .path = kPath,
        .operation = "endMcpSession",
        .summary = "End the session that Mcp-Session-Id names.",
+       .query = kMcpQuery,
        .statuses = "204",
        .handle = end_session},
   };

@@ -33,7 +33,8 @@ void McpSessions::add(const ConversationKey& conversation, const std::string& id
   }
   const Target target{.conversation = conversation.id, .must_exist = true};
   Session& session = sessions[id] = {
-      .workspace = std::make_shared<mcp::Workspace>(services_, target), .used = now};
+      .workspace = std::make_shared<tools::Workspace>(services_.gateway, target, tools::Door::mcp),
+      .used = now};
   if (!id.empty())
     session.server = std::make_shared<mcp::Server>(services_.loop, session.workspace);
 }

@@ -12,7 +12,7 @@ namespace carrel::api::http {
 class McpSessions {
  public:
   struct Session {
-    std::shared_ptr<mcp::Workspace> workspace;
+    std::shared_ptr<tools::Workspace> workspace;
     // Null for the one that a conversation's clients without a session share, whose request ids
     // could collide.
     std::shared_ptr<mcp::Server> server;

@@ -1,9 +1,10 @@
 // Environments, images and tokens.
 #include "api/http/paging.h"
+#include "api/http/upload.h"
 #include "api/json_environment.h"
-#include "api/shapes.h"
 #include "base/text.h"
 #include "core/daemon_settings.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api::http {
 namespace {
@@ -84,15 +85,6 @@ Handled pull_image(Exchange* x) {
   co_return co_await x->reply(image_json(image));
 }
 
-Task<> send_archive(Exchange* x, net::Socket* job, Result<uint64_t>* sent) {
-  const Exchange::Framing plain;
-  *sent = co_await x->pass_body_to(job, plain);
-  if (*sent) job->end_output();
-  // A job that has closed its end has a reason of its own to give.
-  if (!*sent && job->peer_has_closed()) *sent = 0;
-  if (!*sent) x->cancellation.cancel();
-}
-
 constexpr std::array kImportQuery{kLargest};
 
 Handled import_image(Exchange* x) {
@@ -100,16 +92,10 @@ Handled import_image(Exchange* x) {
       .call = wire::ImportImage{.name = x->path.at("name"),
                                 .largest = x->query.number("max_size", kDefaultLargestImage)}};
   CARREL_CO_TRY(const std::string name, Images::check_addition(*x->who(), job.call));
-  CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
-  job.input = std::make_shared<Fd>(std::move(pair.theirs));
-  net::Socket stream(x->services().loop, std::move(pair.ours));
-  Result<uint64_t> sent;
-  const SideTask sending(x->services().loop, send_archive(x, &stream, &sent));
+  CARREL_CO_TRY(const auto upload, Upload::start(*x, job));
   auto adding = add_image(x, name, std::move(job));
   const Result<NamedImage> image = co_await std::move(adding);
-  stream.close();
-  co_await sending.join();
-  CARREL_CO_CHECK(sent);
+  CARREL_CO_CHECK(co_await upload->finish());
   CARREL_CO_CHECK(image);
   co_return co_await x->reply(image_json(*image));
 }
@@ -252,7 +238,7 @@ std::vector<Route> operator_routes() {
       {.method = "POST",
        .path = "/v1/gc",
        .operation = "collectGarbage",
-       .summary = "Delete unused images and layers, and dead tokens.",
+       .summary = "Delete unused images, layers and bundles, and dead tokens.",
        .needs = Needs::admin,
        .gives = "Collected",
        .handle = collect},

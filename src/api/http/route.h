@@ -38,6 +38,7 @@ std::vector<Route> sandbox_routes();
 std::vector<Route> terminal_routes();
 std::vector<Route> port_routes();
 std::vector<Route> mcp_routes();
+std::vector<Route> tool_routes();
 std::vector<Route> boundary_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> service_routes();

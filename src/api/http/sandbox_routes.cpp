@@ -1,10 +1,10 @@
 // Commands and files. Each shows the user's pending notices, and consumes none.
 #include "api/http/route.h"
-#include "api/notices.h"
-#include "api/shapes.h"
 #include "base/text.h"
+#include "conversations/mailbox.h"
 #include "conversations/transfer.h"
 #include "crypto/crypto.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api::http {
 namespace {

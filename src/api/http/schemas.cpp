@@ -22,6 +22,18 @@ constexpr auto kShapes = std::to_array<Shape>({
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
      "image_digest:string? node:string bundles:[Bundle] created:string"},
     {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
+    {"StoredBundle",
+     "name:string tag:string? digest:string size:integer signers:[string] store:string? "
+     "created:string"},
+    {"StoredBundleList", "bundles:[StoredBundle] next_cursor:string?"},
+    {"Tool",
+     "name:string kind:(builtin|bundle|mcp|http|client) ask:boolean description:string "
+     "inputSchema:JsonSchema ..."},
+    {"JsonSchema", "type:(object) ..."},
+    {"MissingTool", "name:string reason:string"},
+    {"ToolList", "tools:[Tool] missing_tools:[MissingTool] warnings:[string]"},
+    {"ContentBlock", "type:string ..."},
+    {"ToolResult", "content:[ContentBlock] isError:boolean ..."},
     {"ConversationList", "conversations:[Conversation] next_cursor:string?"},
     {"Result",
      "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean stdout:string "
@@ -33,7 +45,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"DenialList", "denials:[StoredDenial]"},
     {"Approval",
      "id:string status:(pending|approved|denied) tenant:string conversation:string? "
-     "environment:string kind:(network|path|tool) target:string caveat:string? reason:string "
+     "environment:string kind:(network|path|tool) target:string arguments:string? caveat:string? "
+     "reason:string "
      "cause:string? "
      "created:string expires:string"},
     {"ApprovalList", "approvals:[Approval] next_cursor:string?"},
@@ -57,14 +70,15 @@ constexpr auto kShapes = std::to_array<Shape>({
      "name:string revision:integer updated:string? image:string image_digest:string? "
      "provider:string env:{string} "
      "limits:Limits lifetime:Lifetime mounts:[Mount] network:Network warnings:[string] "
-     "shell:boolean problem:string? source:string?"},
+     "shell:boolean bundles:{string} problem:string? source:string?"},
     {"Limits", "memory_bytes:integer? processes:integer? cpus:number? disk_bytes:integer?"},
     {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer"},
     {"EnvironmentList", "environments:[Environment] next_cursor:string?"},
     {"Image", "name:string? digest:string? size:integer layers:[string] created:string?"},
     {"ImageList", "images:[Image] next_cursor:string?"},
     {"Collected",
-     "images:integer layers:integer bytes:integer tokens:integer layers_spared:boolean"},
+     "images:integer layers:integer bundles:integer bytes:integer tokens:integer "
+     "layers_spared:boolean"},
     {"Token",
      "id:string state:(active|expired|revoked) tenant:string admin:boolean environments:[string] "
      "conversation:string? grants:[string] created:string expires:string?"},

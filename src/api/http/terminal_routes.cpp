@@ -1,7 +1,7 @@
 #include "api/http/route.h"
-#include "api/notices.h"
-#include "api/shapes.h"
 #include "base/text.h"
+#include "conversations/mailbox.h"
+#include "shapes/shapes.h"
 
 namespace carrel::api::http {
 namespace {

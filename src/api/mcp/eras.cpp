@@ -9,19 +9,11 @@
 namespace carrel::api::mcp {
 namespace {
 
-// Newest first.
-constexpr auto kHandshakeVersions =
-    std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
-
-constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
-constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
-constexpr std::string_view kServerInfoKey = "io.modelcontextprotocol/serverInfo";
-
 json::object server_info() { return {{"name", "carrel"}, {"version", kVersion}}; }
 
 json::object capabilities() {
   json::object offered;
-  offered["tools"].emplace_object();
+  offered["tools"].emplace_object()["listChanged"] = true;
   return offered;
 }
 
@@ -46,10 +38,6 @@ RpcResult<Era> EraTracker::classify(const Request& request) {
   CARREL_CHECK(check_stateless(&request.params));
   spoke_stateless_ = true;
   return Era::stateless;
-}
-
-bool is_handshake_version(std::string_view version) {
-  return std::ranges::count(kHandshakeVersions, version) > 0;
 }
 
 std::string stated_version(const json::object* params) {
@@ -97,7 +85,8 @@ json::object discover_result() {
 
 void mark_stateless(json::object& result, std::string_view method) {
   result.emplace("resultType", "complete");
-  result["_meta"].emplace_object()[kServerInfoKey] = server_info();
+  if (!result.contains("_meta")) result["_meta"].emplace_object();
+  result["_meta"].get_object()[kServerInfoKey] = server_info();
   if (method != "server/discover" && method != "tools/list") return;
   // Descriptions follow the environment, which can get a new revision at any time.
   result["ttlMs"] = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "api/mcp/rpc.h"
+#include "json/mcp.h"
+#include "json/rpc.h"
 
 // MCP has two eras. Up to 2025-11-25 a client starts with `initialize`; from 2026-07-28 there is no
 // handshake, and every request names its version. One connection may use both.
@@ -8,8 +9,8 @@ namespace carrel::api::mcp {
 
 enum class Era : uint8_t { handshake, stateless };
 
-inline constexpr std::string_view kStatelessVersion = "2026-07-28";
-bool is_handshake_version(std::string_view version);
+using namespace mcp_words;
+
 // The one in a request's _meta; empty if there is none.
 std::string stated_version(const json::object* params);
 const json::object* stated_capabilities(const json::object* params);
@@ -22,6 +23,7 @@ RpcResult<Era> check_stateless(const json::object* params);
 class EraTracker {
  public:
   RpcResult<Era> classify(const Request& request);
+  bool initialized() const { return initialized_; }
 
  private:
   bool initialized_ = false;

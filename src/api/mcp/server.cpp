@@ -5,11 +5,17 @@
 #include <algorithm>
 #include "base/scope.h"
 #include "base/text.h"
+#include "tools/calls.h"
+#include "tools/result.h"
+#include "tools/survey.h"
 
 namespace carrel::api::mcp {
 namespace {
 
 using namespace std::chrono_literals;
+using tools::CallState;
+using tools::Elicitation;
+using tools::error_text;
 
 // Its responses are all held until the last is ready.
 constexpr size_t kLargestBatch = 32;
@@ -24,6 +30,25 @@ json::value progress_message(const json::value& token, int64_t seconds, uint64_t
                        {"progress", seconds},
                        {"message", concat("running for ", seconds, " s, with ", output_bytes,
                                           " bytes of output so far")}});
+}
+
+// Progress must rise, also from what we reported while the call waited for its turn.
+std::optional<json::value> relayed_progress(const json::value& token, json::object report,
+                                            int64_t offset, std::optional<double>& last) {
+  if (!report["progress"].is_number()) return std::nullopt;
+  json::object params;
+  params["progressToken"] = token;
+  for (const std::string_view key : {"progress", "total"}) {
+    if (report[key].is_number())
+      params[key] =
+          offset == 0 ? report[key] : report[key].to_number<double>() + static_cast<double>(offset);
+  }
+  if (const json::string* message = string_at(&report, "message"))
+    params["message"] = masked(*message);
+  const auto progress = params["progress"].to_number<double>();
+  if (last && progress <= *last) return std::nullopt;
+  last = progress;
+  return notification("notifications/progress", std::move(params));
 }
 
 }  // namespace
@@ -123,6 +148,8 @@ void Server::take_response(const json::value& message) {
 
 void Server::stop_asking() {
   client_elicits_ = false;
+  input_ended_ = true;
+  workspace_->list_changed().notify();
   for (const auto& [id, question] : questions_) {
     question->is_open = false;
     question->changed.notify();
@@ -131,6 +158,7 @@ void Server::stop_asking() {
 
 void Server::cancel_all() {
   closed_ = true;
+  workspace_->list_changed().notify();
   for (const auto& [id, state] : open_) state->cancel();
 }
 
@@ -138,7 +166,9 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
                                    std::shared_ptr<CallState> state) {
   if (request.method == "tools/call")
     co_return co_await call_tool(std::move(request.params), era, sender, state);
-  if (request.method == "tools/list") co_return co_await list_tools(sender->who);
+  if (request.method == "tools/list") co_return co_await list_tools(sender, state);
+  if (request.method == "subscriptions/listen" && era == Era::stateless)
+    co_return co_await listen(std::move(request), sender, &state->cancellation);
   if (request.method == "initialize") {
     client_elicits_ = offers_forms(object_at(&request.params, "capabilities"));
     co_return initialize_result(request.params);
@@ -148,56 +178,78 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
   co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
 }
 
-Task<RpcResult<>> Server::list_tools(const Authority* who) {
-  const Result<SandboxFacts> facts = co_await workspace_->facts(who);
-  if (!facts) co_return internal(facts.error());
+void Server::wake_when(Cancellation& cancellation) {
+  cancellation.when_cancelled([weak = std::weak_ptr(workspace_)] {
+    if (const auto workspace = weak.lock()) workspace->list_changed().notify();
+  });
+}
+
+Task<bool> Server::next_change(uint64_t* seen, Cancellation* until) {
+  while (!until->cancelled() && !closed_ && !input_ended_) {
+    if (std::exchange(*seen, workspace_->list_changes()) != workspace_->list_changes())
+      co_return true;
+    co_await workspace_->list_changed().wait();
+  }
+  co_return false;
+}
+
+Task<> Server::announce_changes(const Sender* sender, Cancellation* until) {
+  wake_when(*until);
+  const json::value message = notification(kListChanged, {});
+  for (;;) {
+    const bool changed = co_await next_change(&announced_, until);
+    if (!changed) co_return;
+    if (eras_.initialized()) co_await sender->notify(message);
+  }
+}
+
+Task<RpcResult<>> Server::listen(Request request, const Sender* sender, Cancellation* until) {
+  const json::object* asked = object_at(&request.params, "notifications");
+  if (asked == nullptr)
+    co_return rpc_fail(kInvalidParams, "subscriptions/listen needs notifications");
+  const bool wants_changes =
+      asked->contains("toolsListChanged") && asked->at("toolsListChanged") == true;
+  json::object marked;
+  marked["_meta"].emplace_object()[kSubscriptionKey] = request.id;
+  json::object agreed = marked;
+  json::object& kinds = agreed["notifications"].emplace_object();
+  if (wants_changes) kinds["toolsListChanged"] = true;
+  uint64_t seen = workspace_->list_changes();
+  wake_when(*until);
+  json::value message = notification("notifications/subscriptions/acknowledged", std::move(agreed));
+  for (bool goes_on = true; goes_on;) {
+    if (!message.is_null()) co_await sender->notify(message);
+    goes_on = co_await next_change(&seen, until);
+    message = wants_changes ? notification(kListChanged, marked) : json::value();
+  }
+  co_return marked;
+}
+
+tools::ToolCall Server::request_from(const Sender& sender, std::shared_ptr<CallState> state) const {
+  return {.workspace = workspace_.get(),
+          .who = sender.who,
+          .state = std::move(state),
+          .interactive = sender.interactive};
+}
+
+// On one page, because some clients ask for no second.
+Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallState> state) {
+  tools::ToolCall call = request_from(*sender, std::move(state));
+  const Result<tools::Catalogue> catalogue = co_await tools::survey(&call);
+  if (!catalogue) co_return internal(catalogue.error());
   json::object result;
-  result["tools"] = offered_tools_json(*facts);
+  result["tools"] = listed_json(*catalogue);
   co_return result;
 }
 
-Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender,
-                                    std::shared_ptr<CallState> state) {
-  const json::string* name = string_at(&params, "name");
-  if (name == nullptr) co_return rpc_fail(kInvalidParams, "tools/call needs a name");
-  const Result<SandboxFacts> facts = co_await workspace_->facts(sender->who);
-  if (!facts) co_return tool_result_json(std::unexpected(facts.error()), {});
-  const Result<const Tool*> tool = find_offered_tool(*name, *facts);
-  if (!tool && tool.error().code == Code::not_granted)
-    co_return tool_result_json(std::unexpected(tool.error()), {});
-  if (!tool) co_return rpc_fail(kInvalidParams, error_text(tool.error()));
-  // Discovery must work whatever comes with it, and some clients cannot call without an argument.
-  if ((*tool)->parameters.empty()) params.erase("arguments");
-  Result<Arguments> arguments =
-      Arguments::check((*tool)->name, (*tool)->parameters, std::move(params["arguments"]));
-  if (!arguments) co_return tool_result_json(std::unexpected(arguments.error()), {});
-
-  const json::object* meta = object_at(&params, "_meta");
-  const json::value* token = meta != nullptr ? meta->if_contains("progressToken") : nullptr;
-  if (token != nullptr && is_request_id(*token)) {
-    state->reporting = true;
-    loop_.spawn(report_progress(*token, sender, state));
-  }
-  ToolCall call{.workspace = workspace_.get(),
-                .who = sender->who,
-                .arguments = std::move(*arguments),
-                .state = state};
-  call.interactive = sender->interactive;
-  call.elicitation = elicitation_for(params, era, *sender);
-  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
-    return elicit(std::move(question), sender, withdrawn);
-  };
-  call.params = std::move(params);
-  Result<ToolResult> result = co_await (*tool)->run(std::move(call));
-  state->finished = true;
-  state->changed.notify();
-  // No progress may follow the response.
-  while (state->reporting) co_await state->changed.wait();
-  if (result && result->interim) co_return std::move(*result->interim);
-  const News news = co_await workspace_->take_news(sender->who);
-  // A cancelled call gets no response, so the news must wait for the next one.
+Task<json::object> Server::with_news(tools::ToolResult result, Sender* sender,
+                                     const CallState* state) {
+  tools::News news = co_await workspace_->take_news(sender->who);
   if (state->cancellation.cancelled()) {
-    workspace_->put_back(news);
+    // A cancelled call gets no response, so the news must wait for the next one.
+    workspace_->news().put_back(news);
+  } else if (result.structured && result.is_foreign) {
+    news = workspace_->news().glimpse(news);
   } else {
     std::ranges::copy(news.notices, std::back_inserter(sender->carried.notices));
     std::ranges::copy(news.remarks, std::back_inserter(sender->carried.remarks));
@@ -205,17 +257,61 @@ Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender
   co_return tool_result_json(std::move(result), news);
 }
 
+Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender,
+                                    std::shared_ptr<CallState> state) {
+  if (string_at(&params, "name") == nullptr)
+    co_return rpc_fail(kInvalidParams, "tools/call needs a name");
+  const std::string name = text_at(&params, "name");
+  json::value arguments = std::move(params["arguments"]);
+  const json::object* meta = object_at(&params, "_meta");
+  const json::value* token = meta != nullptr ? meta->if_contains("progressToken") : nullptr;
+  if (token != nullptr && is_request_id(*token)) {
+    state->reporting = true;
+    loop_.spawn(report_progress(*token, sender, state));
+  }
+  tools::ToolCall call = request_from(*sender, state);
+  call.elicitation = elicitation_for(params, era, *sender);
+  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
+    return elicit(std::move(question), sender, withdrawn);
+  };
+  call.params = std::move(params);
+  tools::CallOutcome outcome = co_await tools::call_tool(&call, name, std::move(arguments));
+  state->finished = true;
+  state->changed.notify();
+  // No progress may follow the response.
+  while (state->reporting) co_await state->changed.wait();
+
+  if (outcome.is_unlisted) co_return rpc_fail(kInvalidParams, error_text(outcome.result.error()));
+  const bool is_refused = outcome.is_refusal && !outcome.result;
+  tools::ToolResult result =
+      outcome.result ? std::move(*outcome.result) : tools::error_result(outcome.result.error());
+  if (result.interim) co_return std::move(*result.interim);
+  // A client checks even an error against the tool's schema.
+  if (outcome.has_output_schema && !result.is_foreign) result.structured.reset();
+  if (is_refused) co_return tool_result_json(std::move(result), {});
+  auto shaping = with_news(std::move(result), sender, state.get());
+  co_return co_await std::move(shaping);
+}
+
 Task<> Server::report_progress(json::value token, const Sender* sender,
                                std::shared_ptr<CallState> state) {
   const auto started = Clock::now();
-  for (int64_t reported = 0; !state->finished && !state->cancellation.cancelled();) {
+  std::optional<double> last;
+  for (int64_t reported = 0; !state->cancellation.cancelled();) {
     const int64_t seconds = (Clock::now() - started) / 1s;
-    if (seconds > reported) {
-      reported = seconds;
-      co_await sender->notify(progress_message(token, seconds, state->output_bytes));
+    std::optional<json::value> message;
+    if (!state->progress.empty()) {
+      message = relayed_progress(token, std::move(state->progress.front()), reported, last);
+      state->progress.pop_front();
+    } else if (state->finished) {
+      break;
+    } else if (seconds > reported && !state->is_with_server) {
+      last = reported = seconds;
+      message = progress_message(token, seconds, state->output_bytes);
     } else {
-      co_await state->changed.wait_until(started + ((reported + 1) * 1s));
+      co_await state->changed.wait_until(started + ((seconds + 1) * 1s));
     }
+    if (message) co_await sender->notify(*message);
   }
   state->reporting = false;
   state->changed.notify();

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "api/mcp/eras.h"
-#include "api/mcp/tool.h"
+#include "tools/tool.h"
 
 namespace carrel::api::mcp {
 
@@ -14,7 +14,7 @@ struct Sender {
   // If set, it cancels the message's calls.
   Cancellation* cancellation = nullptr;
   // What the response carries. It counts as told only once that has arrived.
-  News carried;
+  tools::News carried;
   // Whether notify() reaches the client, and its answer can find this session.
   bool takes_requests = true;
   bool interactive = false;
@@ -23,7 +23,7 @@ struct Sender {
 // One client's MCP session, whatever carries its messages.
 class Server {
  public:
-  Server(Loop& loop, std::shared_ptr<Workspace> workspace)
+  Server(Loop& loop, std::shared_ptr<tools::Workspace> workspace)
       : loop_(loop), workspace_(std::move(workspace)) {}
 
   // Many of these may be under way at once. There is no response to a notification, or to a request
@@ -32,27 +32,39 @@ class Server {
   void cancel_all();
   // The client can send nothing more, so no question of ours will be answered.
   void stop_asking();
+  // For the handshake era: says whenever the list of tools changes, until `until` is cancelled.
+  Task<> announce_changes(const Sender* sender, Cancellation* until);
 
  private:
   Task<std::optional<json::value>> handle_one(json::value message, Sender* sender);
   Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
-                             std::shared_ptr<CallState> state);
-  Task<RpcResult<>> list_tools(const Authority* who);
+                             std::shared_ptr<tools::CallState> state);
+  tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
+  Task<RpcResult<>> list_tools(const Sender* sender, std::shared_ptr<tools::CallState> state);
+  Task<RpcResult<>> listen(Request request, const Sender* sender, Cancellation* until);
+  // False if the wait has ended for another reason.
+  Task<bool> next_change(uint64_t* seen, Cancellation* until);
+  void wake_when(Cancellation& cancellation);
+  Task<json::object> with_news(tools::ToolResult result, Sender* sender,
+                               const tools::CallState* state);
   Task<RpcResult<>> call_tool(json::object params, Era era, Sender* sender,
-                              std::shared_ptr<CallState> state);
+                              std::shared_ptr<tools::CallState> state);
   static Task<> report_progress(json::value token, const Sender* sender,
-                                std::shared_ptr<CallState> state);
-  Elicitation elicitation_for(const json::object& params, Era era, const Sender& sender) const;
+                                std::shared_ptr<tools::CallState> state);
+  tools::Elicitation elicitation_for(const json::object& params, Era era,
+                                     const Sender& sender) const;
   Task<std::optional<json::object>> elicit(json::object question, const Sender* sender,
                                            Cancellation* withdrawn);
   void take_response(const json::value& message);
   void take_notification(const Request& request);
 
   Loop& loop_;
-  std::shared_ptr<Workspace> workspace_;
+  std::shared_ptr<tools::Workspace> workspace_;
   EraTracker eras_;
   bool closed_ = false;
   bool client_elicits_ = false;
+  bool input_ended_ = false;
+  uint64_t announced_ = 0;
   struct Question {
     Event changed;
     bool is_open = true;
@@ -60,7 +72,7 @@ class Server {
   };
   std::map<std::string, std::shared_ptr<Question>> questions_;
   // By the id's JSON text.
-  std::map<std::string, std::shared_ptr<CallState>> open_;
+  std::map<std::string, std::shared_ptr<tools::CallState>> open_;
 };
 
 }  // namespace carrel::api::mcp

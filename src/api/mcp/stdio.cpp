@@ -3,11 +3,11 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "api/mcp/line_reader.h"
 #include "api/mcp/server.h"
-#include "api/notices.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "conversations/mailbox.h"
+#include "json/line_reader.h"
 
 namespace carrel::api::mcp {
 namespace {
@@ -40,11 +40,12 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
 class Connection {
  public:
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
-             Target target)
+             std::shared_ptr<tools::Workspace> workspace)
       : loop_(services.loop),
-        mailbox_{&services.conversations, who, target.conversation},
+        mailbox_{&services.conversations, who, workspace->target().conversation},
         client_(std::move(client)),
-        server_(loop_, std::make_shared<Workspace>(services, std::move(target))),
+        workspace_(std::move(workspace)),
+        server_(loop_, workspace_),
         writing_(loop_),
         changed_(loop_) {}
 
@@ -52,19 +53,45 @@ class Connection {
     self->client_->when_over([weak = std::weak_ptr(self)] {
       if (const auto alive = weak.lock()) alive->server_.cancel_all();
     });
+    const Sender sender = self->sender();
+    Cancellation never;
+    const SideTask announcing(self->loop_, self->server_.announce_changes(&sender, &never));
     LineReader reader;
+    bool is_there = true;
     for (bool open = true; open;) {
       const Result<wire::Frame> frame = co_await self->client_->next();
-      if (!frame) break;
+      is_there = frame && frame->kind != wire::Kind::result;
+      if (!is_there) break;
       open = frame->kind != wire::Kind::eof;
       const std::vector<Line> lines = open ? reader.feed(frame->payload) : reader.finish();
       for (const Line& line : lines) co_await self->take(&line);
     }
+    if (!is_there) self->server_.cancel_all();
+    std::optional<SideTask> watching;
+    if (is_there && self->is_inside()) watching.emplace(self->loop_, self->cancel_when_gone());
     self->server_.stop_asking();
     while (self->open_requests_ > 0) co_await self->changed_.wait();
+    co_await announcing.join();
+    if (!watching) co_return;
+    self->client_->send(wire::Kind::eof, wire::Stream::in);
+    co_await watching->join();
   }
 
  private:
+  // The CLI calls the daemon, whereas the daemon calls a guest. So the streams are the other way
+  // round, and a reply says that the program has gone.
+  bool is_inside() const { return tools::is_inside(workspace_->door()); }
+
+  Task<> cancel_when_gone() {
+    std::ignore = co_await client_->reply();
+    server_.cancel_all();
+  }
+
+  Sender sender() {
+    return {.who = mailbox_.who,
+            .notify = [this](json::value message) { return send(std::move(message)); }};
+  }
+
   Task<> take(const Line* line) {
     auto message = parse_line(*line);
     if (!message) {
@@ -92,22 +119,23 @@ class Connection {
       --open_requests_;
       changed_.notify();
     });
-    Sender sender{.who = mailbox_.who,
-                  .notify = [this](json::value progress) { return send(std::move(progress)); }};
-    std::optional<json::value> response = co_await server_.handle(std::move(message), &sender);
+    Sender from = sender();
+    std::optional<json::value> response = co_await server_.handle(std::move(message), &from);
     if (response) co_await send(std::move(*response));
-    co_await acknowledge_when_written(mailbox_, client_, sender.carried.notices, "");
+    co_await acknowledge_when_written(mailbox_, client_, from.carried.notices, "");
+    co_await tell_notices(mailbox_, client_, workspace_->news().take_for_user());
   }
 
   Task<> send(json::value message) {
     const std::string line = json::serialize(message) + "\n";
     const Mutex::Lock lock = co_await writing_.lock();
-    co_await client_->write(wire::Stream::out, line);
+    co_await client_->write(is_inside() ? wire::Stream::in : wire::Stream::out, line);
   }
 
   Loop& loop_;
   Mailbox mailbox_;
   std::shared_ptr<Channel> client_;
+  std::shared_ptr<tools::Workspace> workspace_;
   Server server_;
   Mutex writing_;
   Event changed_;
@@ -119,11 +147,19 @@ class Connection {
 
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Target target) {
-  CARREL_CO_CHECK(co_await services->conversations.describe(who, target, true));
-  auto connection =
-      std::make_shared<Connection>(*services, who, std::move(client), std::move(target));
+  CARREL_CO_CHECK(
+      co_await services->conversations.describe(who, target, Conversations::Look::at_sources));
+  auto connection = std::make_shared<Connection>(
+      *services, who, std::move(client),
+      std::make_shared<tools::Workspace>(services->gateway, std::move(target), tools::Door::mcp));
   co_await Connection::run(std::move(connection));
   co_return Result<>();
+}
+
+Task<> serve_inside(const Services* services, const ShimVisit* visit) {
+  return Connection::run(
+      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel,
+                                   std::make_shared<tools::Workspace>(services->gateway, *visit)));
 }
 
 }  // namespace carrel::api::mcp

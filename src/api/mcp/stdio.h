@@ -10,4 +10,7 @@ namespace carrel::api::mcp {
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Target target);
 
+// The same for the shim.
+Task<> serve_inside(const Services* services, const ShimVisit* visit);
+
 }  // namespace carrel::api::mcp

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "core/bundle.h"
 #include "core/plan.h"
 #include "loop/log.h"
 
@@ -16,11 +17,20 @@ std::vector<std::string> names_in(const std::string& folder) {
 
 constexpr std::string_view kDraftPrefix = "draft-";
 
+// Apart from the empty folders that bundles are mounted on, which `path` leads to or is one of.
+bool holds_nothing(const std::string& layer, const std::string& path) {
+  const auto names = list_directory(layer + path);
+  if (!names) return names.error().code == Code::not_found && path.empty();
+  return std::ranges::all_of(*names, [&](const std::string& name) {
+    const std::string inner = concat(path, "/", name);
+    return (path == kBundleRoot || is_within(kBundleRoot, inner)) && holds_nothing(layer, inner);
+  });
+}
+
 bool is_blank(const std::string& disk) {
   if (exists(resolve_against(disk, layout::kVolume))) return false;
   return std::ranges::all_of(layout::kWritableLayers, [&](auto layer) {
-    const auto names = list_directory(resolve_against(disk, layer));
-    return names ? names->empty() : names.error().code == Code::not_found;
+    return holds_nothing(resolve_against(disk, layer), "");
   });
 }
 
@@ -43,8 +53,9 @@ Result<> Disks::prepare(const HostIds& ids) {
       ::chmod(folder_.c_str(), ids.whole_range ? 0710 : 0700) != 0) {
     return fail_errno("set the owner and mode of", folder_);
   }
-  for (const std::string_view name : {layout::kDisks, layout::kScratch, layout::kImages,
-                                      layout::kLayers, layout::kShiftedUsr, layout::kNewRoot}) {
+  for (const std::string_view name :
+       {layout::kDisks, layout::kScratch, layout::kImages, layout::kLayers, layout::kBundles,
+        layout::kShiftedUsr, layout::kNewRoot}) {
     const std::string inner = resolve_against(folder_, name);
     CARREL_CHECK(make_directories(inner, 0711));
     if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);

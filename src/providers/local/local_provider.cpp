@@ -14,8 +14,9 @@ LocalProvider::LocalProvider(Loop& loop, Settings settings)
       worker_(loop),
       disks_(loop, settings_.folder),
       getting_ready_(loop),
-      pools_(loop, settings_.pool_size, [this](Keep keep, const Image& image) {
-        return launch({.sandbox = random_id(), .keep = keep, .image = image}, nullptr);
+      pools_(loop, settings_.pool_size, [this](Keep keep, const Image& image, const auto& bundles) {
+        return launch({.sandbox = random_id(), .keep = keep, .image = image, .bundles = bundles},
+                      nullptr);
       }) {}
 
 Result<> LocalProvider::survey(const std::set<std::string>& disks_in_use) {
@@ -39,7 +40,7 @@ Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
   }
   if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
   // Asking is what fills a pool.
-  pools_.take(Keep::discard, Image());
+  pools_.take(Keep::discard, Image(), {});
 }
 
 Task<> LocalProvider::close() {
@@ -114,8 +115,9 @@ Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
 
 Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
+  const std::vector<BundleMount> bundles = plan_bundles(spec.bundles);
   if (spec.disk.empty() && !spec.disk_bytes) {
-    if (auto blank = pools_.take(spec.keep, *spec.image)) co_return blank;
+    if (auto blank = pools_.take(spec.keep, *spec.image, bundles)) co_return blank;
   }
   if (!spec.image->layers.empty())
     CARREL_CO_CHECK(co_await disks_.require_layers(spec.image.get()));
@@ -126,9 +128,12 @@ Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
   } else if (spec.disk_bytes) {
     CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *spec.disk_bytes));
   }
-  auto machine =
-      launch({.sandbox = name, .keep = spec.keep, .existing_disk = spec.disk, .image = *spec.image},
-             std::move(volume));
+  auto machine = launch({.sandbox = name,
+                         .keep = spec.keep,
+                         .existing_disk = spec.disk,
+                         .image = *spec.image,
+                         .bundles = bundles},
+                        std::move(volume));
   if (!machine) disks_.discard_draft(name);
   co_return machine;
 }

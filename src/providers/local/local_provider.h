@@ -33,6 +33,7 @@ class LocalProvider final : public Provider {
 
   // Ends the blank machines that are on it.
   void forget(const Image& image) { pools_.forget(image); }
+  void forget(const Bundle& bundle) { pools_.forget(bundle); }
 
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;

@@ -11,15 +11,16 @@ constexpr size_t kMostPools = 8;
 
 }  // namespace
 
-std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image) {
+std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image,
+                                          const std::vector<BundleMount>& bundles) {
   if (size_ == 0) return nullptr;
   const auto found = std::ranges::find_if(pools_, [&](const auto& pool) {
-    return pool->keep == keep && pool->image.digest == image.digest;
+    return pool->keep == keep && pool->image.digest == image.digest && pool->bundles == bundles;
   });
   if (found != pools_.end()) {
     pools_.splice(pools_.begin(), pools_, found);
   } else {
-    pools_.push_front(std::make_shared<Pool>(keep, image));
+    pools_.push_front(std::make_shared<Pool>(keep, image, bundles));
     if (pools_.size() > kMostPools) pools_.pop_back();
   }
   Pool& pool = *pools_.front();
@@ -39,7 +40,7 @@ std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image) {
 void Pools::refill(Pool& pool) const {
   pool.refill_due = false;
   while (pool.blanks.size() < size_) {
-    auto blank = launch_(pool.keep, pool.image);
+    auto blank = launch_(pool.keep, pool.image, pool.bundles);
     if (!blank) return;
     pool.blanks.push_back(std::move(*blank));
   }
@@ -47,6 +48,12 @@ void Pools::refill(Pool& pool) const {
 
 void Pools::forget(const Image& image) {
   std::erase_if(pools_, [&](const auto& pool) { return pool->image.digest == image.digest; });
+}
+
+void Pools::forget(const Bundle& bundle) {
+  std::erase_if(pools_, [folder = bundle_folder(bundle.digest)](const auto& pool) {
+    return std::ranges::count(pool->bundles, folder, &BundleMount::folder) > 0;
+  });
 }
 
 size_t Pools::waiting() const {

@@ -1,0 +1,71 @@
+#include "api/shim.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "api/mcp/stdio.h"
+#include "api/tool_commands.h"
+#include "tools/result.h"
+
+namespace carrel::api {
+namespace {
+
+std::unexpected<Error> nobody_behind() {
+  return fail(Code::unauthenticated,
+              "this program belongs to no caller's command, and so has no tools",
+              "an MCP server in the sandbox serves every caller, and cannot call tools itself");
+}
+
+Task<Result<wire::ToolCommand>> read_command(Channel* channel) {
+  for (std::string bytes;;) {
+    CARREL_CO_TRY(const wire::Frame frame, co_await channel->next());
+    if (frame.kind != wire::Kind::data) co_return wire::decode<wire::ToolCommand>(bytes);
+    if (bytes.append(frame.payload).size() > kLargestJson + wire::kLargestData)
+      co_return fail(Code::too_large, "the arguments are over the limit of 32 MiB",
+                     "pass a file's path in place of its content");
+  }
+}
+
+Task<> cancel_when_gone(std::shared_ptr<Channel> channel, std::shared_ptr<tools::CallState> state) {
+  std::ignore = co_await channel->reply();
+  state->cancel();
+}
+
+Task<> serve_script(const Services* services, const ShimVisit* visit) {
+  const Result<wire::ToolCommand> command = co_await read_command(visit->channel.get());
+  if (!command && command.error().code != Code::too_large) co_return;
+  tools::Workspace workspace(services->gateway, *visit);
+  tools::ToolCall call{.workspace = &workspace,
+                       .state = std::make_shared<tools::CallState>(services->loop)};
+  const SideTask watching(services->loop, cancel_when_gone(visit->channel, call.state));
+  Result<wire::ToolReport> report = command ? nobody_behind() : std::unexpected(command.error());
+  if (command && visit->principal) {
+    call.who = &visit->principal->who;
+    report = co_await run_tool_command(&call, *command);
+  }
+  call.held.reset();
+  if (!report) {
+    const Error error = masked(report.error());
+    report = wire::ToolReport{1, command && command->json ? error_json(error) + "\n" : "",
+                              error_lines(error)};
+  }
+  const std::string bytes = wire::encode(*report);
+  co_await visit->channel->write(wire::Stream::in, bytes);
+  visit->channel->send(wire::Kind::eof, wire::Stream::in);
+  co_await watching.join();
+}
+
+}  // namespace
+
+Task<> serve_shim(const Services* services, ShimVisit visit) {
+  if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
+  if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);
+  const std::string line =
+      json::serialize(
+          error_response(nullptr, {kInvalidRequest, tools::error_text(nobody_behind().error())})) +
+      "\n";
+  co_await visit.channel->write(wire::Stream::in, line);
+  visit.channel->send(wire::Kind::eof, wire::Stream::in);
+  std::ignore = co_await visit.channel->reply();
+}
+
+}  // namespace carrel::api

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/toml_keys.h"
+#include "core/tool_settings.h"
+
+namespace carrel::keys {
+
+// The values that describe a tool, in an environment file and in bundle.toml alike.
+Result<std::vector<std::string>> command_of(const toml::node& node);
+// As JSON. Whether it is a sound schema is for the json layer to say.
+Result<std::string> schema_of(const toml::node& node);
+Result<std::chrono::milliseconds> timeout_of(const toml::node& node);
+Result<Templates> variables_of(const toml::node& node);
+bool holds_secret(const Templates& templates);
+
+}  // namespace carrel::keys

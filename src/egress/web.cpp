@@ -1,0 +1,194 @@
+#include "egress/web.h"
+
+#include <sys/socket.h>
+#include <cstring>
+#include "base/text.h"
+#include "base/version.h"
+#include "core/quantity.h"
+#include "loop/own_thread.h"
+#include "loop/time_limit.h"
+#include "net/tcp.h"
+
+namespace carrel {
+
+namespace {
+
+// Servers close a kept connection after a few seconds. A request that crossed that would be lost
+// with no way to tell whether it ran.
+constexpr auto kLongestIdle = std::chrono::seconds(1);
+constexpr int kMostRedirects = 5;
+constexpr size_t kMostHosts = 256;
+
+using Addresses = Result<std::vector<IpAddress>>;
+
+Task<> find_addresses(std::shared_ptr<Lookups> lookups, std::string host,
+                      std::shared_ptr<Promise<Addresses>> found) {
+  found->give(co_await lookups->addresses_of(std::move(host)));
+}
+
+std::string host_header(const WebUrl& url) {
+  const std::string place = url.text();
+  return url.port == (url.tls ? 443 : 80) ? place.substr(0, place.rfind(':')) : place;
+}
+
+std::string origin_of(const WebUrl& url) {
+  return concat(url.tls ? "https://" : "http://", host_header(url));
+}
+
+std::unexpected<Error> broken_response(std::string_view what) {
+  return fail(Code::io_error, concat("the connection ended ", what));
+}
+
+}  // namespace
+
+WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket)
+    : web_(web), origin_(std::move(origin)), socket_(std::move(socket)) {}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
+WebResponse::~WebResponse() {
+  if (whole_ && !cut_ && head().keep_alive && !ends_with_connection() && socket_->unread().empty())
+    web_.idle_.emplace(origin_, Web::Idle{socket_, Clock::now()});
+}
+
+bool WebResponse::ends_with_connection() const {
+  return !head().chunked && !head().content_length && status() != 204 && status() != 304;
+}
+
+Task<Result<std::string_view>> WebResponse::read() {
+  if (!ends_with_connection()) {
+    const Result<std::string_view> piece = co_await reader_->read_body();
+    if (!piece) co_return broken_response("in the middle of the response");
+    whole_ = reader_->finished();
+    co_return piece;
+  }
+  if (socket_->unread().empty()) co_await socket_->fill();
+  const std::string_view piece = socket_->unread();
+  if (piece.empty() && (cut_ || socket_->broken()))
+    co_return broken_response("in the middle of the response");
+  socket_->consume(piece.size());
+  co_return piece;
+}
+
+Task<Result<std::string>> WebResponse::read_all(size_t limit) {
+  for (std::string body;;) {
+    CARREL_CO_TRY(const std::string_view piece, co_await read());
+    if (piece.empty()) co_return body;
+    if (body.append(piece).size() > limit)
+      co_return fail(Code::too_large,
+                     concat("the response is over the limit of ", format_size(limit)));
+  }
+}
+
+void Web::drop_idle() {
+  std::erase_if(idle_, [now = Clock::now()](const auto& each) {
+    return now - each.second.since > kLongestIdle;
+  });
+}
+
+std::shared_ptr<net::Socket> Web::take_idle(const std::string& origin) {
+  drop_idle();
+  for (auto found = idle_.find(origin); found != idle_.end(); found = idle_.find(origin)) {
+    std::shared_ptr<net::Socket> socket = idle_.extract(found).mapped().socket;
+    char next = 0;
+    if (::recv(socket->get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
+      return socket;
+  }
+  return nullptr;
+}
+
+// Beside the caller, since nothing can interrupt the system's resolver.
+Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
+  if (lookups_.size() >= kMostHosts) lookups_.clear();
+  std::shared_ptr<Lookups>& lookups = lookups_[host];
+  if (!lookups) lookups = std::make_shared<Lookups>(outside_.loop());
+  const auto found = std::make_shared<Promise<Addresses>>(outside_.loop());
+  outside_.loop().spawn(find_addresses(lookups, host, found));
+  co_await found->wait(cancellation);
+  CARREL_CO_CHECK(cancellation->check());
+  co_return *found->value();
+}
+
+Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
+                            Cancellation* cancellation) {
+  Addresses addresses = co_await look_up(url.host, cancellation);
+  std::optional<UpstreamProxy> proxy;
+  if (!is_loopback(url.host) &&
+      (!addresses || std::ranges::all_of(*addresses, &IpAddress::is_public))) {
+    CARREL_CO_TRY(proxy, outside_.proxy_for(url));
+  }
+  if (proxy) addresses = co_await look_up(proxy->address.host, cancellation);
+  CARREL_CO_CHECK(addresses);
+  const Address place = proxy ? proxy->address : static_cast<const Address&>(url);
+  int error = 0;
+  for (const IpAddress& address : *addresses) {
+    CARREL_CO_CHECK(cancellation->check());
+    Fd started = net::start_connecting(address, place.port, &address == &addresses->back() ? 4 : 1);
+    error = errno;
+    if (!started) continue;
+    response->socket_ = std::make_shared<net::Socket>(outside_.loop(), std::move(started));
+    error = co_await response->socket_->connected();
+    if (error == 0) break;
+  }
+  if (error != 0)
+    co_return fail(Code::io_error,
+                   concat("cannot connect to ", place.text(), ": ", ::strerrordesc_np(error)));
+  if (proxy) CARREL_CO_CHECK(co_await open_tunnel(response->socket_.get(), url, *proxy));
+  if (!url.tls) co_return Result<>();
+  if (const Mutex::Lock lock = co_await preparing_.lock(); !tls_) {
+    CARREL_CO_TRY(tls_, co_await on_own_thread(&outside_.loop(), net::Tls::for_client));
+  }
+  co_return co_await response->socket_->connect_tls(&*tls_, url.host);
+}
+
+Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* request,
+                                                          Cancellation* cancellation) {
+  CARREL_CO_TRY(const WebUrl url, parse_web_url(request->url));
+  const std::string origin = origin_of(url);
+  const auto response = std::make_shared<WebResponse>(*this, origin, take_idle(origin));
+  cancellation->when_cancelled([weak = std::weak_ptr(response)] {
+    const auto open = weak.lock();
+    if (open) open->cut_ = true;
+    if (open && open->socket_) open->socket_->close();
+  });
+  Result<> connected;
+  if (!response->socket_) connected = co_await connect(url, response, cancellation);
+  if (connected) connected = cancellation->check();
+  if (!connected) co_return fail(Code::tool_unavailable, connected.error().message);
+
+  net::Headers headers = request->headers;
+  headers.emplace_back("host", host_header(url));
+  if (std::ranges::count(headers, "user-agent", &net::Headers::value_type::first) == 0)
+    headers.emplace_back("user-agent", concat("carrel/", kVersion));
+  if (request->method == "POST" || !request->body.empty())
+    headers.emplace_back("content-length", concat(request->body.size()));
+  const std::string message =
+      net::format_head(concat(request->method, " ", url.target, " HTTP/1.1"), headers) +
+      request->body;
+  // A server may refuse before it has read everything, and its answer says more than our failure.
+  co_await response->socket_->write(message);
+  for (bool is_interim = true; is_interim; is_interim = response->status() < 200) {
+    response->reader_.emplace(*response->socket_, net::HttpReader::Kind::response);
+    const Result<> read = co_await response->reader_->read_head();
+    if (!read) co_return broken_response("without an HTTP response");
+  }
+  response->whole_ = response->reader_->finished();
+  co_return response;
+}
+
+Task<Result<std::shared_ptr<WebResponse>>> Web::send(WebRequest request,
+                                                     Cancellation* cancellation) {
+  for (int hops = 0;; ++hops) {
+    CARREL_CO_TRY(auto response, co_await send_once(&request, cancellation));
+    const std::string_view location = response->head().header("location");
+    if (request.method != "GET" || response->status() / 100 != 3 || location.empty() ||
+        hops == kMostRedirects)
+      co_return response;
+    const std::string& origin = response->origin_;
+    request.url = concat(location.starts_with('/') ? origin : "", location);
+    const auto next = parse_web_url(request.url);
+    if (!next || (origin.starts_with("https:") && !next->tls)) co_return response;
+    if (origin_of(*next) != origin) request.headers.clear();
+  }
+}
+
+}  // namespace carrel

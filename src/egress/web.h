@@ -1,0 +1,79 @@
+#pragma once
+
+#include "egress/outside.h"
+#include "loop/link.h"
+#include "net/http.h"
+
+namespace carrel {
+
+struct WebRequest {
+  std::string method = "GET";
+  std::string url;
+  net::Headers headers;
+  std::string body;
+};
+
+class Web;
+
+// A response whose head has arrived. Destroying it before its end closes the connection.
+class WebResponse {
+ public:
+  WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket);
+  WebResponse(const WebResponse&) = delete;
+  WebResponse& operator=(const WebResponse&) = delete;
+  ~WebResponse();
+
+  const net::Head& head() const { return reader_->head(); }
+  int status() const { return head().status; }
+  // The next part of the body, valid until the next call. Empty at the end.
+  Task<Result<std::string_view>> read();
+  Task<Result<std::string>> read_all(size_t limit);
+
+ private:
+  friend class Web;
+
+  bool ends_with_connection() const;
+
+  Web& web_;
+  std::string origin_;
+  std::shared_ptr<net::Socket> socket_;
+  std::optional<net::HttpReader> reader_;
+  bool whole_ = false;
+  bool cut_ = false;
+};
+
+// The daemon's own requests, to places that an operator has named. None is ever sent twice, which
+// is why this is not libcurl: that repeats a request when a kept connection turns out to be dead.
+class Web {
+ public:
+  explicit Web(Outside& outside) : outside_(outside), preparing_(outside.loop()) {}
+
+  // An error is retryable if nothing was sent. `cancellation` also ends the reading of the body.
+  // Only a GET follows redirects, and its headers stay with their first host.
+  Task<Result<std::shared_ptr<WebResponse>>> send(WebRequest request, Cancellation* cancellation);
+
+  // Call this at a steady interval.
+  void drop_idle();
+
+ private:
+  friend class WebResponse;
+  struct Idle {
+    std::shared_ptr<net::Socket> socket;
+    Clock::time_point since;
+  };
+
+  Task<Result<std::shared_ptr<WebResponse>>> send_once(const WebRequest* request,
+                                                       Cancellation* cancellation);
+  std::shared_ptr<net::Socket> take_idle(const std::string& origin);
+  Task<Result<std::vector<IpAddress>>> look_up(std::string host, Cancellation* cancellation);
+  Task<Result<>> connect(WebUrl url, std::shared_ptr<WebResponse> response,
+                         Cancellation* cancellation);
+
+  Outside& outside_;
+  Mutex preparing_;
+  std::optional<net::Tls> tls_;
+  std::map<std::string, std::shared_ptr<Lookups>> lookups_;
+  std::multimap<std::string, Idle> idle_;
+};
+
+}  // namespace carrel

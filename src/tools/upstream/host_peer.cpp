@@ -1,0 +1,115 @@
+#include <fcntl.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "core/daemon_settings.h"
+#include "loop/child.h"
+#include "tools/upstream/peers.h"
+#include "tools/upstream/stdio_peer.h"
+#include "wire/launcher_calls.h"
+
+namespace carrel::tools {
+namespace {
+
+class HostPeer final : public StdioPeer {
+ public:
+  struct Ends {
+    Fd input;
+    Fd output;
+    Fd errors;
+    Fd lifeline;
+  };
+
+  HostPeer(Loop& loop, std::string key, pid_t keeper, Ends ends)
+      : StdioPeer(loop, std::move(key)),
+        keeper_(loop, keeper),
+        input_(loop, std::move(ends.input)),
+        output_pipe_(loop, std::move(ends.output)),
+        errors_(loop, std::move(ends.errors)),
+        lifeline_(std::move(ends.lifeline)) {
+    for (const WatchedFd* pipe : {&input_, &output_pipe_, &errors_}) set_nonblocking(pipe->get());
+  }
+
+  static Task<> live(std::shared_ptr<HostPeer> self) {
+    self->loop().spawn(keep_writing(self));
+    const SideTask output(self->loop(), self->read_from(&self->output_pipe_));
+    const SideTask errors(self->loop(), self->read_from(&self->errors_));
+    const int status = co_await self->keeper_.wait();
+    // A process that has left the group may hold the pipes open, so what they hold now is all.
+    const Timer cut(self->loop(), std::chrono::milliseconds(200), [&] { self->release(); });
+    co_await output.join();
+    co_await errors.join();
+    self->process_ended(concat("exited with status ", status));
+  }
+
+ private:
+  Task<> read_from(WatchedFd* pipe) {
+    std::string buffer(wire::kLargestData, '\0');
+    while (pipe->get() >= 0) {
+      const ssize_t count = ::read(pipe->get(), buffer.data(), buffer.size());
+      if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) break;
+      const std::string_view bytes(buffer.data(), std::max<ssize_t>(count, 0));
+      if (count > 0 && pipe == &errors_) co_await take_errors(bytes);
+      if (count > 0 && pipe != &errors_) co_await take_output(bytes);
+      if (pipe->get() >= 0) co_await pipe->readable();
+    }
+    // Without its output it can answer nothing more.
+    if (pipe == &output_pipe_) lifeline_.reset();
+  }
+
+  Task<bool> write(std::string_view bytes) override {
+    while (!bytes.empty() && input_.get() >= 0) {
+      const ssize_t count = ::write(input_.get(), bytes.data(), bytes.size());
+      if (count < 0 && errno != EAGAIN && errno != EINTR) break;
+      if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
+      if (count < 0) co_await input_.writable();
+    }
+    if (!bytes.empty()) lifeline_.reset();
+    co_return bytes.empty();
+  }
+
+  void release() override {
+    for (WatchedFd* pipe : {&input_, &output_pipe_, &errors_}) pipe->close();
+    lifeline_.reset();
+  }
+
+  Child keeper_;
+  WatchedFd input_;
+  WatchedFd output_pipe_;
+  WatchedFd errors_;
+  Fd lifeline_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
+                                        const Secrets& secrets) {
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : server.variables) {
+    CARREL_TRY(const std::string expanded, secrets.expand_text(value, "tools.mcp." + server.key));
+    variables.push_back(concat(name, "=", expanded));
+  }
+  for (std::string& ours : environment_variables(kHostVariables)) {
+    if (!server.variables.contains(ours.substr(0, ours.find('='))))
+      variables.push_back(std::move(ours));
+  }
+  CARREL_TRY(const std::string keeper, sibling_program("carrel-launcher"));
+  std::vector<std::string> argv{keeper, std::string(wire::kKeepServer), server.directory};
+  argv.insert(argv.end(), server.command.begin(), server.command.end());
+  CARREL_TRY(Pipe input, make_pipe());
+  CARREL_TRY(Pipe output, make_pipe());
+  CARREL_TRY(Pipe errors, make_pipe());
+  CARREL_TRY(Pipe lifeline, make_pipe());
+  static_assert(wire::kKeeperLifeline == 3);
+  CARREL_TRY(const pid_t pid, spawn_program(argv, variables,
+                                            std::array{input.read.get(), output.write.get(),
+                                                       errors.write.get(), lifeline.read.get()}));
+  const auto peer =
+      std::make_shared<HostPeer>(loop, server.key, pid,
+                                 HostPeer::Ends{std::move(input.write), std::move(output.read),
+                                                std::move(errors.read), std::move(lifeline.write)});
+  loop.spawn(HostPeer::live(peer));
+  return peer;
+}
+
+}  // namespace carrel::tools

@@ -1,0 +1,72 @@
+#include "tools/upstream/stdio_peer.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "base/masking.h"
+#include "base/text.h"
+
+namespace carrel::tools {
+namespace {
+
+constexpr size_t kKeptErrors = size_t{128} << 10U;
+constexpr size_t kShownErrors = 600;
+
+}  // namespace
+
+void StdioPeer::transmit(std::shared_ptr<Outgoing> outgoing) {
+  if (unsent_.size() > 2 * kLargestJson)
+    return end({Code::tool_failed, "stopped reading its input", ""});
+  unsent_ += json::serialize(outgoing->message);
+  unsent_ += '\n';
+  queued_.notify();
+  if (!outgoing->message.contains("id")) outgoing->answer->give(json::object());
+}
+
+void StdioPeer::hang_up() {
+  queued_.notify();
+  release();
+}
+
+Task<> StdioPeer::keep_writing(std::shared_ptr<StdioPeer> self) {
+  for (bool open = true; open && !self->ending();) {
+    const std::string lines = std::exchange(self->unsent_, {});
+    if (lines.empty()) {
+      co_await self->queued_.wait();
+    } else {
+      open = co_await self->write(lines);
+    }
+  }
+}
+
+Task<> StdioPeer::take_output(std::string_view bytes) {
+  const auto began = Clock::now();
+  for (const Line& line : output_.feed(bytes)) {
+    if (line.too_large)
+      take_unreadable(line.id,
+                      {Code::too_large, "gave an answer that is over the limit of 32 MiB", ""});
+    if (!line.too_large) take_text(line.text);
+  }
+  return pace(began, bytes.size());
+}
+
+Task<> StdioPeer::take_errors(std::string_view bytes) {
+  const auto began = Clock::now();
+  if (!trim(bytes).empty()) log_line("an MCP server wrote to standard error", trim(bytes));
+  last_errors_ += bytes;
+  if (last_errors_.size() > 2 * kKeptErrors)
+    last_errors_.erase(0, last_errors_.size() - kKeptErrors);
+  return pace(began, bytes.size());
+}
+
+void StdioPeer::process_ended(std::string how) {
+  // Masked before it is cut, which could leave a part of a secret.
+  const std::string errors = masked(trim(last_errors_));
+  std::vector<std::string_view> lines =
+      split(std::string_view(errors).substr(
+                character_boundary(errors, errors.size() - std::min(errors.size(), kShownErrors))),
+            '\n');
+  for (std::string_view& line : lines) line = trim(line);
+  end({Code::tool_failed, std::move(how), printable(join(lines, " | "))});
+}
+
+}  // namespace carrel::tools

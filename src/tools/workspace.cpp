@@ -1,0 +1,187 @@
+#include "tools/workspace.h"
+
+#include "conversations/mailbox.h"
+
+namespace carrel::tools {
+namespace {
+
+std::unexpected<Error> sandbox_has_ended() {
+  return fail(Code::sandbox_lost, "the sandbox has ended");
+}
+
+}  // namespace
+
+Workspace::Workspace(Gateway& gateway, Target target, Door door)
+    : gateway_(gateway),
+      conversations_(gateway.parts().conversations),
+      target_(std::move(target)),
+      door_(door),
+      acquiring_(gateway.parts().loop),
+      list_changed_(gateway.parts().loop) {
+  gateway_.workspaces().insert(this);
+  if (door_ == Door::mcp && !target_.conversation) news_.start_empty();
+}
+
+Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
+    : Workspace(gateway, {.must_exist = true},
+                visit.kind == wire::ShimKind::mcp ? Door::shim : Door::script) {
+  if (!visit.key.id.empty()) target_.conversation = visit.key.id;
+  target_.interactive = visit.principal && visit.principal->interactive;
+  around_ = visit.guest;
+  origin_ = visit.origin;
+}
+
+Workspace::~Workspace() { gateway_.workspaces().erase(this); }
+
+std::shared_ptr<Guest> Workspace::own_guest() const {
+  const std::shared_ptr<Guest> guest = own_ ? own_->guest() : around_.lock();
+  return guest && guest->alive() ? guest : nullptr;
+}
+
+Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations::Look look) {
+  Result<SandboxFacts> facts = sandbox_has_ended();
+  if (const std::shared_ptr<Guest> guest = own_guest()) {
+    facts = Conversations::describe(*who, *guest, key(*who));
+  } else if (!is_inside(door_)) {
+    facts = co_await conversations_.describe(who, target_, look);
+  }
+  // Our copy of the file dates from the start of the connection, perhaps hours ago.
+  if (facts && target_.conversation &&
+      std::holds_alternative<EnvironmentFile>(target_.environment) &&
+      conversations_.environments().revised_since(facts->environment.name, connected_)) {
+    target_.environment = facts->environment.name;
+    facts = co_await conversations_.describe(who, target_, look);
+  }
+  if (facts) news_.mind_mounts(!facts->environment.boundary.mounts.empty());
+  if (facts) has_trail_ = facts->exists;
+  co_return facts;
+}
+
+SandboxFacts Workspace::with_sandbox(SandboxFacts facts, const Sandbox& sandbox) {
+  facts.state = ConversationState::running;
+  facts.generation = sandbox.generation();
+  facts.exists = facts.conversation.has_value();
+  facts.bundles = sandbox.origin().bundles;
+  return facts;
+}
+
+Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who, bool interactive) {
+  const Mutex::Lock lock = co_await acquiring_.lock();
+  if (const auto guest = own_guest())
+    CARREL_CO_CHECK(co_await guest->warden().adopt(nullptr, std::nullopt));
+  ++own_uses_;
+  if (auto guest = own_guest())
+    co_return conversations_.revisit({*who, interactive}, key(*who), std::move(guest));
+  if (is_inside(door_)) co_return sandbox_has_ended();
+  Target target = target_;
+  target.interactive = interactive;
+  CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox,
+                co_await conversations_.acquire(who, target, Conversations::Use::tool));
+  meet(*who, *sandbox);
+  if (target_.conversation) {
+    // Our flags and our copy of the file are stored now. Sending them again would undo later
+    // changes.
+    additions_given_ = std::exchange(target_.additions, {});
+    if (std::holds_alternative<EnvironmentFile>(target_.environment))
+      target_.environment = sandbox->environment().name;
+    has_trail_ = true;
+    co_return sandbox;
+  }
+  own_ = std::move(sandbox);
+  own_uses_ = 1;
+  if (!own_servers_) own_servers_ = gateway_.new_servers();
+  own_->guest()->tool_state = own_servers_;
+  co_return conversations_.revisit({*who, interactive}, key(*who), own_->guest());
+}
+
+void Workspace::meet(const Authority& who, const Sandbox& sandbox) {
+  if (disk_ == sandbox.disk() && generation_ == sandbox.generation()) return;
+  ++starts_;
+  if (!disk_.empty())
+    news_.meet_loss(disk_ != sandbox.disk() ? Reason::sandbox_reset : Reason::sandbox_restarted);
+  if (disk_ != sandbox.disk()) directory_ = kWorkspace;
+  disk_ = sandbox.disk();
+  generation_ = sandbox.generation();
+  news_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),
+                    unstored_notices(sandbox, Audience::user));
+  consider(key(who), sandbox.origin().bundles);
+}
+
+Task<> Workspace::take_back(std::shared_ptr<Sandbox> sandbox) {
+  const Mutex::Lock lock = co_await acquiring_.lock();
+  if (target_.conversation) {
+    co_await conversations_.take_back(sandbox);
+  } else if (own_ && own_->guest() == sandbox->guest() && own_uses_ == 1) {
+    own_.reset();
+  }
+  if (sandbox->alive() && (target_.conversation || own_)) co_return;
+  target_.additions = additions_given_;
+  if (starts_ == 1) disk_.clear();
+}
+
+Task<Result<>> Workspace::make_conversation(const Authority* who, const SandboxFacts* facts) {
+  if (!target_.conversation || facts->exists) co_return Result<>();
+  CARREL_CO_CHECK(co_await conversations_.make(who, *target_.conversation, target_.environment));
+  has_trail_ = true;
+  co_return Result<>();
+}
+
+std::shared_ptr<Servers> Workspace::servers(const Authority& who, const SandboxFacts& facts) {
+  std::shared_ptr<Servers> servers;
+  if (target_.conversation) {
+    servers = gateway_.servers_of(key(who), facts.environment.name);
+  } else if (const std::shared_ptr<Guest> guest = around_.lock()) {
+    if (!guest->tool_state) guest->tool_state = gateway_.new_servers();
+    servers = std::static_pointer_cast<Servers>(guest->tool_state);
+  } else {
+    if (!own_servers_) own_servers_ = gateway_.new_servers();
+    servers = own_servers_;
+  }
+  last_servers_ = servers;
+  return servers;
+}
+
+void Workspace::count_decision(const Approval& approval) const {
+  const std::shared_ptr<Guest> guest = around_.lock();
+  if (!guest) return;
+  Ledger& ledger = guest->warden().ledger();
+  if (approval.denial) ledger.add_refusal(origin_, *approval.denial);
+  if (!approval.denial && approval.kind == DenialKind::tool) ledger.resolve_tool(approval.target);
+}
+
+// Stored notices are for the model that the conversation's caller has, and no program inside can
+// show that it is that one.
+Task<News> Workspace::take_news(const Authority* who) {
+  if (is_inside(door_)) co_return News();
+  const Mailbox mailbox{&conversations_, who, target_.conversation};
+  const std::vector<Notice> pending = co_await pending_notices(mailbox, Audience::model);
+  co_return news_.take(pending);
+}
+
+void Workspace::remember_listing(const Authority& who, const SandboxFacts& facts) {
+  listed_ = {key(who), facts.environment.name, facts.environment.tools,
+             facts.environment.shell_tools, facts.bundles->fingerprint()};
+}
+
+void Workspace::count_list_change() {
+  if (!std::exchange(listed_, std::nullopt)) return;
+  ++list_changes_;
+  list_changed_.notify();
+}
+
+void Workspace::consider(const Environment& revision) {
+  if (listed_ && listed_->environment == revision.name &&
+      (*listed_->settings != *revision.tools || listed_->has_shell != revision.shell_tools))
+    count_list_change();
+}
+
+void Workspace::consider(const ConversationKey& woken, const ResolvedBundles& bundles) {
+  if (listed_ && listed_->key == woken && listed_->bundles != bundles.fingerprint())
+    count_list_change();
+}
+
+void Workspace::consider(const Servers* changed) {
+  if (last_servers_.lock().get() == changed) count_list_change();
+}
+
+}  // namespace carrel::tools
