@@ -6,6 +6,8 @@ import fs from "node:fs";
 import Ajv from "ajv/dist/2020.js";
 import { WebSocket } from "ws";
 
+import { entriesOf, newKey, push, versioned } from "./support/bundles.mjs";
+import { tar } from "./support/images.mjs";
 import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connectOverHttp } from "./support/mcp.mjs";
 import { peakKibibytes } from "./support/processes.mjs";
@@ -496,11 +498,22 @@ test("every JSON response has exactly the members that the OpenAPI document give
   const check = (name, schema, value) =>
     assert.ok(ajv.validate(`api${schema.$ref}`, value), `${name}: ${ajv.errorsText()}`);
   await install.host("mkdir -p root/bin; tar -C root -cf root.tar .");
+  const bundle = versioned("app", "one");
+  const { key, over } = newKey();
+  const signature = over("app", await push(install, bundle));
+  await api.ok("PUT", "/v1/environments/equipped", { bundles: { app: "app", absent: "absent" } });
+  await api.ok("DELETE", c);
+  await api.conversation("c", { environment: "equipped" });
   const requests = {
     health: [],
     putConversation: [],
     exec: [{ command: "true" }],
     writeFile: ["x", "?path=x"],
+    pushBundle: [tar(entriesOf(bundle))],
+    signBundle: [{ key, signature }],
+    listBundles: [],
+    listTools: [],
+    callTool: [{}],
     createSnapshot: [{ name: "n" }],
     listSnapshots: [],
     restoreSnapshot: [],
@@ -555,9 +568,10 @@ test("every JSON response has exactly the members that the OpenAPI document give
   for (const [name, [body, query = ""]] of Object.entries(requests)) {
     const { path, method, responses } = operations.find(({ operationId }) => operationId === name);
     const approval = path.includes("approvals") ? await pendingRequest() : "";
+    const values = { id: "c", name: "n", bundle: "app", tool: "app_version", approval };
     const reply = await api.call(
       method.toUpperCase(),
-      path.replace("{id}", "c").replace("{name}", "n").replace("{approval}", approval) + query,
+      path.replace(/{(\w+)}/g, (_, word) => values[word]) + query,
       body,
     );
     assert.ok(responses[reply.status], `${name}: ${JSON.stringify(reply.body)}`);

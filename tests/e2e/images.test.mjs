@@ -98,7 +98,7 @@ asOneUser("importing an image", (test) => {
         'echo "$PATH,$ODD,$MINE"; cat /version',
         ...on(install, "app"),
       );
-      assert.equal(said, "/opt/bin:/bin,a=b c,image\none", source);
+      assert.equal(said, "/opt/bin:/bin:/run/carrel/bin,a=b c,image\none", source);
       stored.push(storedLayers(install));
     }
     assert.deepEqual(stored, [stored[0], stored[0], stored[0]]);
@@ -331,7 +331,7 @@ asOneUser("an image of an unusual shape", (test) => {
   test("has a shell, even if its PATH leaves it out", async (install) => {
     await importImage(install, "app", layoutOf([BASE], { Env: ["PATH=/app"] }).tar());
     const result = await install.run(["shell", ...on(install, "app")], { input: "echo $PATH" });
-    assert.equal(result.stdout, "/app\n", result.stderr);
+    assert.equal(result.stdout, "/app:/run/carrel/bin\n", result.stderr);
   });
 
   test("keeps its users when /etc/passwd is a link", async (install) => {

@@ -10,6 +10,7 @@ const TOOLS = [
   "write_file",
   "edit_file",
   "workspace_status",
+  "workspace_tool",
   "request_access",
 ];
 const noSleepLeft = (install) =>
@@ -198,12 +199,12 @@ asEachUser("MCP", (test) => {
 
   test("tools.shell = false withholds the tools and says why", async (install) => {
     const mcp = await connect(install, ["-e", install.write("env.toml", "tools.shell = false")]);
-    assert.deepEqual(Object.keys(await mcp.tools()), ["workspace_status"]);
+    assert.deepEqual(Object.keys(await mcp.tools()), ["workspace_status", "workspace_tool"]);
     await assert.rejects(mcp.call("bash", { command: "true" }), /tools\.shell = false/);
     const { missing_tools } = (await mcp.call("workspace_status")).structuredContent;
     assert.deepEqual(
       missing_tools.map(({ name }) => name),
-      TOOLS.toSpliced(4, 1),
+      TOOLS.toSpliced(4, 2),
     );
   });
 });

@@ -5,6 +5,7 @@ import fs from "node:fs";
 
 import { WebSocket } from "ws";
 
+import { newKey, versioned, writeBundle } from "./support/bundles.mjs";
 import { assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { daemonPid } from "./support/processes.mjs";
@@ -323,6 +324,13 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     "token create",
     "token ls",
     `token revoke ${(await server.as()).id}`,
+    `bundle push ${writeBundle(install, versioned("app", "one"))}`,
+    `bundle sign app --key ${install.write("key.pem", newKey().pem)}`,
+    "bundle export app store",
+    "bundle ls",
+    "bundle rm app",
+    "tools",
+    "tools call workspace_status",
     "gc",
     "doctor",
     "status",

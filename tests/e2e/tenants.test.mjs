@@ -19,11 +19,14 @@ const test = (name, body) => testAs(ORDINARY, name, body);
 // Written out, so that a route which the server guards less than this, or a new one, fails the test.
 const OPEN = "health openapi";
 const ADMIN = `putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
-  collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve`;
+  collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
+  listBundles pushBundle deleteBundle signBundle`;
 const SHELL = `exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials`;
+const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
-  mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny`;
+  mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny
+  followMcpSession listTools callTool`;
 const has = (list, name) => list.split(/\s+/).includes(name);
 
 test("every route, with no token, a wrong tenant, a narrowed token and a revoked one", async (install) => {
@@ -59,6 +62,10 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
         path: "x",
         token: acme.id,
         approval: "a",
+        tool: "workspace_status",
+        bundle: "app",
+        folder: "tags",
+        file: "latest",
       };
       const path =
         pattern.replace(/{(\w+)}/g, (_, key) => values[key]) +
@@ -80,9 +87,10 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
       if (pattern.includes("{id}")) await expect(narrowed, 403, "forbidden");
       if (has(ADMIN, name) || name === "metrics") await expect([acme], 403, "forbidden");
       if (has(SHELL, name)) await expect([toolsOnly], 403, "not_granted");
+      if (has(STORE, name)) await expect([acme, toolsOnly], 403, "forbidden");
     }
   }
-  assert.deepEqual(tried.sort(), [OPEN, ADMIN, SHELL, ANY].join(" ").split(/\s+/).sort());
+  assert.deepEqual(tried.sort(), [OPEN, ADMIN, SHELL, STORE, ANY].join(" ").split(/\s+/).sort());
   assert.deepEqual(await acme.ok("GET", `${c}/events`), trail);
   assert.equal(await acme.ok("GET", `${c}/files?path=file`), "private\n");
   for (const client of [...others, ...narrowed])
@@ -151,7 +159,7 @@ test("promise 9: authority comes from the server", async (install) => {
 
   // Discovery needs no grant, and widens nothing.
   const mcp = await connectOverHttp(install, narrow, c);
-  assert.deepEqual(Object.keys(await mcp.tools()), ["workspace_status"]);
+  assert.deepEqual(Object.keys(await mcp.tools()), ["workspace_status", "workspace_tool"]);
   const status = (await mcp.call("workspace_status", { grants: ["*"], tenant: "rival" }))
     .structuredContent;
   assert.deepEqual(status.missing_tools[0], {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 
+import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { ORDINARY, PROGRAMS, testAs } from "../e2e/support/install.mjs";
 import { connect } from "../e2e/support/mcp.mjs";
 
@@ -15,6 +16,10 @@ testAs(ORDINARY, "an ordinary user runs the main job from the unpacked .deb", as
   await mcp.call("write_file", { path: "a.c", content: "int main(void) { return 42; }" });
   await mcp.bash("gcc a.c");
   assert.equal((await install.bash("./a.out", "-c", "c")).status, 42);
+
+  await push(install, versioned("app", "one"));
+  const flags = await environment(install, "e", 'bundles.app = "app"');
+  assert.equal(await install.output("carrel-guest tools call app_version {}", ...flags), "one\n");
 });
 
 testAs(ORDINARY, "the demo shows its work", async (install) => {

@@ -288,12 +288,116 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /** Hear when the tools of the session that Mcp-Session-Id names have changed. */
+        get: operations["followMcpSession"];
         put?: never;
         /** MCP over streamable HTTP, with a handshake or stateless. */
         post: operations["mcp"];
         /** End the session that Mcp-Session-Id names. */
         delete: operations["endMcpSession"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/tools": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the tools that this token has there, and those that are missing. */
+        get: operations["listTools"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/tools/{tool}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Call a tool. The body is its arguments. */
+        post: operations["callTool"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/bundles": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the store's bundles, and the cached ones of other stores. */
+        get: operations["listBundles"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/bundles/{bundle}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Store a tar of a bundle's files as NAME or NAME:TAG. */
+        put: operations["pushBundle"];
+        post?: never;
+        /** Remove a tag, or a build by its digest. Running sandboxes keep it. */
+        delete: operations["deleteBundle"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/bundles/{bundle}/signatures": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Add a signature to a build. */
+        post: operations["signBundle"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/bundles/{bundle}/{folder}/{file}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a file of the store, as another Carrel does. A narrowed token needs the grant bundle_store. */
+        get: operations["readBundleStore"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -517,7 +621,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Delete unused images and layers, and dead tokens. */
+        /** Delete unused images, layers and bundles, and dead tokens. */
         post: operations["collectGarbage"];
         delete?: never;
         options?: never;
@@ -663,6 +767,55 @@ export interface components {
             mounted: boolean;
             reason: string | null;
         };
+        StoredBundle: {
+            name: string;
+            tag: string | null;
+            digest: string;
+            size: number;
+            signers: string[];
+            store: string | null;
+            created: string;
+        };
+        StoredBundleList: {
+            bundles: components["schemas"]["StoredBundle"][];
+            next_cursor: string | null;
+        };
+        Tool: {
+            name: string;
+            /** @enum {string} */
+            kind: "builtin" | "bundle" | "mcp" | "http" | "client";
+            ask: boolean;
+            description: string;
+            inputSchema: components["schemas"]["JsonSchema"];
+        } & {
+            [key: string]: unknown;
+        };
+        JsonSchema: {
+            /** @enum {string} */
+            type: "object";
+        } & {
+            [key: string]: unknown;
+        };
+        MissingTool: {
+            name: string;
+            reason: string;
+        };
+        ToolList: {
+            tools: components["schemas"]["Tool"][];
+            missing_tools: components["schemas"]["MissingTool"][];
+            warnings: string[];
+        };
+        ContentBlock: {
+            type: string;
+        } & {
+            [key: string]: unknown;
+        };
+        ToolResult: {
+            content: components["schemas"]["ContentBlock"][];
+            isError: boolean;
+        } & {
+            [key: string]: unknown;
+        };
         ConversationList: {
             conversations: components["schemas"]["Conversation"][];
             next_cursor: string | null;
@@ -709,6 +862,7 @@ export interface components {
             /** @enum {string} */
             kind: "network" | "path" | "tool";
             target: string;
+            arguments: string | null;
             caveat: string | null;
             reason: string;
             cause: string | null;
@@ -825,6 +979,9 @@ export interface components {
             network: components["schemas"]["Network"];
             warnings: string[];
             shell: boolean;
+            bundles: {
+                [key: string]: string;
+            };
             problem: string | null;
             source: string | null;
         };
@@ -856,6 +1013,7 @@ export interface components {
         Collected: {
             images: number;
             layers: number;
+            bundles: number;
             bytes: number;
             tokens: number;
             layers_spared: boolean;
@@ -1659,6 +1817,41 @@ export interface operations {
             };
         };
     };
+    followMcpSession: {
+        parameters: {
+            query?: {
+                /** @description Let requests for access wait in /v1/approvals. Otherwise they are denied at once, unless an admin's client offers elicitation. */
+                interactive?: boolean;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JsonRpc"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     mcp: {
         parameters: {
             query?: {
@@ -1709,7 +1902,10 @@ export interface operations {
     };
     endMcpSession: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Let requests for access wait in /v1/approvals. Otherwise they are denied at once, unless an admin's client offers elicitation. */
+                interactive?: boolean;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1724,6 +1920,249 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listTools: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ToolList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    callTool: {
+        parameters: {
+            query?: {
+                /** @description Let a call that needs an approval wait in /v1/approvals. Otherwise it is denied at once. */
+                interactive?: boolean;
+            };
+            header?: never;
+            path: {
+                id: string;
+                tool: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ToolResult"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listBundles: {
+        parameters: {
+            query?: {
+                /** @description The most items to return. Default 100. */
+                limit?: number;
+                /** @description The next_cursor of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredBundleList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    pushBundle: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                bundle: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredBundle"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    deleteBundle: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                bundle: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    signBundle: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                bundle: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description `ed25519:` and the public key, in hex. */
+                    key: string;
+                    /** @description In hex, over the lines `carrel bundle 1`, the name and the digest. */
+                    signature: string;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredBundle"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    readBundleStore: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                bundle: string;
+                folder: string;
+                file: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
             };
             /** @description A refusal or a failure */
             default: {
