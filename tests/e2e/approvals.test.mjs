@@ -6,6 +6,7 @@ import { onHost } from "./support/images.mjs";
 import { asEachUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect, connectOverHttp } from "./support/mcp.mjs";
 import { assertError, serve } from "./support/server.mjs";
+import { connectInside, ERAS, httpTool, table } from "./support/upstream.mjs";
 
 const ask = (mcp, kind, target) =>
   mcp.call("request_access", { kind, target, reason: "To finish the task." });
@@ -270,6 +271,24 @@ test("only an admin widens a boundary", async (install) => {
   assert.equal((await asking).result.isError, false);
   assertError(await acme.call("POST", `/v1/approvals/${id}/deny`), 409, "conflict");
   assert.deepEqual(denied(await acme.ok("GET", `${path}/denials`)), ["app.test resolved"]);
+});
+
+test("a program in the sandbox cannot approve its own requests", async (install) => {
+  const { port, requests } = await website(install);
+  const flags = environment(
+    install,
+    network(),
+    table("tools", { ask: ["drop"] }),
+    httpTool("drop", port),
+  );
+  const agree = () => ({ action: "accept", content: { approve: true } });
+  const outcomes = [];
+  for (const era of ERAS) {
+    const mcp = await connectInside(install, flags, era, {}, agree);
+    for (const { text } of [await mcp.call("drop"), await ask(mcp, "network", `app.test:${port}`)])
+      outcomes.push(/nobody to ask/.test(text) ? "denied" : text);
+  }
+  assert.deepEqual([outcomes, requests.length], [Array(4).fill("denied"), 0]);
 });
 
 test("a request that nobody answers is denied", async (install) => {

@@ -9,6 +9,7 @@ import { fileURLToPath } from "node:url";
 
 import { ORDINARY, testAs, watch } from "./support/install.mjs";
 import { serve } from "./support/server.mjs";
+import { scripted } from "./support/upstream.mjs";
 
 const RUNNER = import.meta.resolve("@modelcontextprotocol/conformance/dist/index.js");
 
@@ -59,6 +60,28 @@ const INAPPLICABLE = {
   "json-schema-2020-12": needsTool("json_schema_2020_12_tool"),
   // The runner stops without a verdict when the refusal of its tool is plain JSON.
   "server-sse-polling": { ...needsTool("test_reconnection"), evidence: /not applicable/ },
+};
+
+const text = { type: "text", text: "Some text." };
+const image = { type: "image", mimeType: "image/png", data: "iVBORw0KGgo=" };
+const audio = { type: "audio", mimeType: "audio/wav", data: "UklGRg==" };
+const resource = {
+  type: "resource",
+  resource: { uri: "test://note", mimeType: "text/plain", text: "A note." },
+};
+
+/** Tools that a server with the key "test" can give the runner, by the scenario that needs each. */
+const FIXTURES = {
+  "tools-call-simple-text": { name: "simple_text", result: { content: [text] } },
+  "tools-call-image": { name: "image_content", result: { content: [image] } },
+  "tools-call-audio": { name: "audio_content", result: { content: [audio] } },
+  "tools-call-embedded-resource": { name: "embedded_resource", result: { content: [resource] } },
+  "tools-call-mixed-content": {
+    name: "multiple_content_types",
+    result: { content: [text, image, resource] },
+  },
+  "tools-call-error": { name: "error_handling", result: { content: [text], isError: true } },
+  "tools-call-with-progress": { name: "tool_with_progress", steps: [0, 50, 100] },
 };
 
 // The runner imports fs.globSync, which Node 20 lacks, but calls it for no scenario.
@@ -141,6 +164,21 @@ describe("the MCP conformance runner", () => {
     });
     assert.deepEqual(Object.keys(result.capabilities), ["tools"], "more scenarios may apply now");
   });
+
+  testAs(
+    ORDINARY,
+    "passes those of tool calls, with its tools behind the gateway",
+    async (install) => {
+      const { admin } = await serve(install);
+      const tools = Object.values(FIXTURES).map((tool) => ({ ...tool, description: "A fixture." }));
+      const file = install.write("env.toml", `name = "e"\n${scripted(install, "test", { tools })}`);
+      await install.json("env", "apply", file);
+      const route = `${await admin.conversation("c", { environment: "e" })}/mcp`;
+      const results = await runScenarios(install, (await proxyWithToken(install, admin)) + route);
+      for (const name of [...APPLICABLE, ...Object.keys(FIXTURES)])
+        assert.ok(passed(results[name]), `${name}: ${JSON.stringify(results[name], null, 2)}`);
+    },
+  );
 
   it("has each scenario in the docs, with the reason if it does not apply", () => {
     const page = fs.readFileSync(new URL("../../docs/mcp-conformance.md", import.meta.url), "utf8");

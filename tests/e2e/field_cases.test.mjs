@@ -1,8 +1,11 @@
 // Faults that users have met in other sandboxes, each tried at both doors.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 
-import { asEachUser, until } from "./support/install.mjs";
+import { environment } from "./support/boundary.mjs";
+import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
+import { declared, said, scripted, statusOf } from "./support/upstream.mjs";
 
 /** The results of a script through `exec --json` and through MCP, in the conversation "c". */
 async function atBothDoors(install, script, timeoutMs) {
@@ -82,4 +85,35 @@ asEachUser("field cases", (test) => {
     assert.deepEqual([result.exit_code, result.denials], [1, []]);
     assert.equal(result.stdout, "sandbox/notes: Permission denied\n");
   });
+});
+
+testAs(ORDINARY, "an MCP server that logs on standard output still serves", async (install) => {
+  const flags = environment(
+    install,
+    ...["host", "sandbox"].map((run_in) =>
+      scripted(install, run_in, { banner: "booting v1" }, { run_in }),
+    ),
+  );
+  const mcp = await connect(install, flags);
+  for (const key of ["host", "sandbox"]) {
+    assert.equal(await said(mcp, `${key}_echo`, { a: 1 }), '{"a":1}');
+    const log = fs.readFileSync(`${install.home}/daemon.log`, "utf8");
+    assert.match(log, new RegExp(`skipped.*${key}.*booting v1`));
+  }
+});
+
+testAs(ORDINARY, "a paged list is whole, and a repeated cursor ends it", async (install) => {
+  const pages = { tools: ["a", "b", "c"], pageSize: 2 };
+  const flags = environment(
+    install,
+    scripted(install, "paged", pages),
+    scripted(install, "loop", { ...pages, loops: true }),
+  );
+  const mcp = await connect(install, flags);
+  const all = ["loop_a", "loop_b", "loop_c", "paged_a", "paged_b", "paged_c"];
+  assert.deepEqual(await declared(mcp), all);
+  assert.deepEqual([await said(mcp, "paged_c"), await said(mcp, "loop_c")], ["ran c", "ran c"]);
+  assert.match((await statusOf(mcp)).warnings.join("\n"), /^.*'loop' repeated a cursor.*$/);
+  const { stderr } = await install.run(["tools", ...flags]);
+  assert.match(stderr, /^carrel: warning: .*'loop' repeated a cursor.*\n$/);
 });

@@ -1,10 +1,24 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
+import { environment, website } from "./support/boundary.mjs";
 import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
 import { closedPort } from "./support/server.mjs";
 import { connect } from "./support/mcp.mjs";
 import { children, daemonPid } from "./support/processes.mjs";
+import {
+  assertFailed,
+  connectInside,
+  declared,
+  httpTool,
+  missing,
+  said,
+  scripted,
+  statusOf,
+  table,
+} from "./support/upstream.mjs";
+
+const client = (name, more) => table(`tools.client.${name}`, { description: "Asks.", ...more });
 
 asEachUser("the promises", (test) => {
   test("promise 1: refuse before allocating", async (install) => {
@@ -20,6 +34,10 @@ asEachUser("the promises", (test) => {
       [() => named('limits.memory = "lots"'), "invalid_environment"],
       [() => named('provider = "cloud"'), "unknown_provider"],
       [() => named('image = "ubuntu"'), "image_unavailable"],
+      [() => named(client("a", { input_schema: { type: "text" } })), "invalid_environment"],
+      [() => named(client("bash")), "invalid_environment"],
+      [() => named(client("a") + httpTool("a", 1)), "invalid_environment"],
+      [() => named('tools.grants = ["workspace_status"]'), "invalid_environment"],
       [() => ["-e", "missing.toml"], "invalid_environment"],
       [() => ["--user", "admin"], "invalid_request"],
       [() => ["--timeout", "soon"], "invalid_request"],
@@ -55,7 +73,9 @@ asEachUser("the promises", (test) => {
     for (const [text, code, pattern] of [
       ["\n[limits]\nmemroy = 1", "invalid_environment", /env\.toml:3: .*'limits\.memory'/s],
       ['network.alow = ["example.com"]', "invalid_environment", /'network\.allow'/],
-      ['tools.ask = ["x"]', "invalid_environment", /does not support/],
+      ['tools.ask = ["x"]', "invalid_environment", /'x' matches no tool/],
+      ['tools.grpc.x = { url = "x" }', "invalid_environment", /'tools\.grpc'/],
+      ['harness.name = "claude"', "invalid_environment", /does not support/],
       ['provider = "e2b"', "unknown_provider", /'e2b'/],
     ]) {
       const flags = ["-e", install.write("env.toml", text)];
@@ -102,12 +122,69 @@ asEachUser("the promises", (test) => {
     }
   });
 
+  test("promise 6: offered means callable", async (install) => {
+    const { port } = await website(install);
+    fs.mkdirSync(install.path("kept"));
+    install.write(
+      "kept/bundle.toml",
+      'name = "kept"\n[[tools]]\nname = "run"\ndescription = "Runs."\ncommand = ["echo", "ran"]',
+    );
+    await install.json("bundle", "push", "kept");
+    const tools = ["run", { name: "unsound", inputSchema: { type: "array" } }];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(
+        install,
+        table("bundles", { kept: "kept", lost: "lost" }),
+        httpTool("web", port),
+        client("connect"),
+        scripted(install, "host", { tools }),
+        scripted(install, "inside", { tools: ["run"] }, { run_in: "sandbox" }),
+        table("tools.mcp.down", { url: `http://127.0.0.1:${await closedPort()}/` }),
+      ),
+    ];
+    const absences = [
+      ["connect", "connect", "tool_undeliverable", /application answers it/],
+      ["down_*", "down_run", "tool_unavailable", /down or out of reach/],
+      ["host_unsound", "host_unsound", "tool_unavailable", /schema/],
+      ["lost_*", "lost_run", "tool_unavailable", /'lost' is not mounted, because ./],
+    ];
+    for (const mcp of [await connect(install, flags), await connectInside(install, flags)]) {
+      const offered = await declared(mcp);
+      assert.deepEqual(offered, ["host_run", "inside_run", "kept_run", "web"]);
+      for (const name of offered) assert.match(await said(mcp, name), /^(ran|served)/);
+      assert.deepEqual(
+        (await statusOf(mcp)).tools.map(({ name }) => name),
+        Object.keys(await mcp.tools()),
+      );
+      const reasons = await missing(mcp);
+      assert.deepEqual(
+        Object.keys(reasons).sort(),
+        absences.map(([name]) => name),
+      );
+      for (const [name, tool, code, reason] of absences) {
+        assert.match(reasons[name], reason);
+        assertFailed(await mcp.call(tool), code, reason);
+      }
+    }
+    const events = await install.json("events", "c");
+    const delivered = events.filter(({ type }) => type === "tool_call").map(({ tool }) => tool);
+    assert.deepEqual([...new Set(delivered)], ["host_run", "inside_run", "kept_run", "web"]);
+
+    const store = table("bundle_store", { url: `http://127.0.0.1:${await closedPort()}/` });
+    const far = environment(install, table("bundles", { far: "far" }), store);
+    const shell = await install.run(["shell", "-c", "d", ...far], { input: "echo opened" });
+    assert.deepEqual([shell.status, shell.stdout], [0, "opened\n"]);
+    assert.match(shell.stderr, /^carrel: notice: tool_unavailable: .*'far'/m);
+  });
+
   test("promise 8: descriptions are true", async (install) => {
-    const afterReconnecting = async (flags, said, notSaid) => {
+    const afterReconnecting = async (flags, claim, opposite) => {
       const first = await connect(install, flags);
       for (const tool of Object.values(await first.tools())) {
-        assert.match(tool.description, said);
-        assert.doesNotMatch(tool.description, notSaid);
+        assert.match(tool.description, claim);
+        assert.doesNotMatch(tool.description, opposite);
       }
       assert.match((await first.tools()).bash.description, /'host'.*no network except loopback/);
       assert.equal((await first.bash("tail -n +3 /proc/net/dev | grep -vc ' lo:'")).stdout, "0\n");
@@ -126,16 +203,15 @@ asEachUser("the promises", (test) => {
     const flags = ["-c", "other", "-e", install.write("env.toml", 'name = "mine"')];
     const mcp = await connect(install, flags);
     const status = async () => {
-      const { state, generation, environment, tools } = (await mcp.call("workspace_status"))
-        .structuredContent;
-      return [state, generation, environment, tools.length];
+      const now = await statusOf(mcp);
+      return [now.state, now.generation, now.environment, now.tools.length];
     };
-    assert.deepEqual(await status(), ["empty", 0, "mine", 6]);
+    assert.deepEqual(await status(), ["empty", 0, "mine", 7]);
     await mcp.bash("true");
-    assert.deepEqual(await status(), ["running", 1, "mine", 6]);
+    assert.deepEqual(await status(), ["running", 1, "mine", 7]);
     install.write("env.toml", 'name = "mine"\ntools.shell = false');
     await install.output("true", ...flags);
-    assert.deepEqual(await status(), ["running", 1, "mine", 1]);
+    assert.deepEqual(await status(), ["running", 1, "mine", 2]);
   });
 });
 
