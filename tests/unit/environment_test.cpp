@@ -1,3 +1,4 @@
+#include "core/bundle.h"
 #include "core/command.h"
 #include "core/daemon_settings.h"
 #include "support.h"
@@ -105,10 +106,7 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
 }
 
 TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
-  for (const char* text :
-       {"[bundles]", "[bundle_store]", "[harness]", "[model]", "[providers.x]", "tools.grants = []",
-        "tools.optional = []", "tools.ask = []", "tools.expose = 'direct'", "[tools.mcp.a]",
-        "[tools.http.a]", "[tools.client.a]"}) {
+  for (const char* text : {"[harness]", "[model]", "[providers.x]"}) {
     EXPECT_THAT(outcome(parse(text)), HasSubstr("does not support the key")) << text;
   }
 }
@@ -119,6 +117,19 @@ TEST(CommandVariables, TheCallerOverridesTheFileWhichOverridesTheDefaults) {
   const Command command{.variables = {"A=first", "A=x=y"}, .user = User::root};
   EXPECT_THAT(command_variables(command, environment, Image()),
               testing::IsSupersetOf({"A=x=y", "LANG=C", "HOME=/root"}));
+}
+
+TEST(CommandVariables, BundlesWithProgramsLeadThePathAndOursEndIt) {
+  Environment environment;
+  environment.variables = {{"PATH", "/mine"}};
+  const std::vector<BundleState> bundles{
+      {.key = "data", .content = std::make_shared<Bundle>()},
+      {.key = "lint", .content = std::make_shared<Bundle>(Bundle{.has_programs = true})},
+      {.key = "missing"}};
+  EXPECT_THAT(command_variables({}, environment, Image(), {}, bundles),
+              testing::Contains("PATH=/opt/tools/lint/bin:/mine:/run/carrel/bin"));
+  EXPECT_THAT(command_variables({.variables = {"PATH=/own"}}, environment, Image(), {}, bundles),
+              testing::Contains("PATH=/own"));
 }
 
 TEST(ExitCode, ASignalOrATimeoutIsNeverSuccess) {

@@ -4,6 +4,7 @@
 // clang-format on
 
 #include "core/quantity.h"
+#include "core/tool_settings.h"
 #include "wire/codec.h"
 #include "wire/guest_calls.h"
 #include "wire/session.h"
@@ -32,6 +33,27 @@ RC_GTEST_PROP(Properties, AMessageDecodesWholeOrNotAtAll,
   RC_ASSERT(command.timeout_ms == limit);
   RC_ASSERT(!decode<GuestCall>(bytes.substr(0, *rc::gen::inRange<size_t>(0, bytes.size()))));
   RC_ASSERT(!decode<GuestCall>(bytes + "x"));
+}
+
+RC_GTEST_PROP(Properties, AnOfferedNameSuitsAModelAndKeepsItsKey, (const std::string& name)) {
+  const std::string key(*rc::gen::inRange<size_t>(1, kLongestToolKey + 1), 'k');
+  const std::string offered = offered_name(key, name);
+  RC_ASSERT(testing::Value(offered, testing::MatchesRegex("[A-Za-z0-9_-]{1,48}")));
+  RC_ASSERT(!offered.contains('\0'));
+  RC_ASSERT(offered.starts_with(key + "_"));
+  RC_ASSERT(offered_name(key, offered.substr(key.size() + 1)) == offered);
+}
+
+RC_GTEST_PROP(Properties, AGlobReachesTheKeyOfEveryToolThatItMatches,
+              (const std::string& choices)) {
+  constexpr std::array kPieces{"a", "b", "_", "*", "?", "[ab]", "\\a", "ab_"};
+  std::array<std::string, 1> glob;
+  for (const char choice : choices.substr(0, 4))
+    glob[0] += kPieces.at(static_cast<uint8_t>(choice) % kPieces.size());
+  for (const char* key : {"a", "ab", "a_b"}) {
+    for (const char* name : {"a", "b", "ab"})
+      RC_ASSERT(reaches_key(glob[0], key) || !matches_any(glob, offered_name(key, name)));
+  }
 }
 
 void move_bytes(Session& from, Session& to, size_t most) {

@@ -8,6 +8,7 @@ namespace {
 struct Opened {
   std::optional<Conversation> conversation;
   std::optional<store::Revision> environment;
+  store::StoredBundles bundles;
 };
 
 Task<> read_all(store::Store* store, Opened* opened) {
@@ -16,6 +17,8 @@ Task<> read_all(store::Store* store, Opened* opened) {
   opened->conversation = must(std::move(conversation));
   auto environment = co_await store->find_environment("support");
   opened->environment = must(std::move(environment));
+  auto bundles = co_await store->load_bundles();
+  opened->bundles = must(std::move(bundles));
 }
 
 TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
@@ -43,6 +46,8 @@ TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
             "3 10 20 1 30 40");
   EXPECT_EQ(notice_line(c.notices.at(0)), "notice: sandbox_reset: gone");
   EXPECT_EQ(c.notices.at(0).audience, Audience::model);
+  EXPECT_TRUE(c.bundles.empty());
+  EXPECT_TRUE(opened.bundles.builds.empty());
   EXPECT_EQ(opened.environment.value().file.text, R"(env.A = "1")");
 }
 
