@@ -33,14 +33,19 @@ pid_t Install::daemon() const {
   return static_cast<pid_t>(keyed_number(output_of(carrel({"status"})), "pid").value_or(0));
 }
 
-McpSession::McpSession(const Install& install) {
+McpSession::McpSession(const Program& server) {
   Pipe in = must(make_pipe());
   Pipe out = must(make_pipe());
-  pid_ = start(install.carrel({"mcp", "-c", "mcp"}), in.read.get(), out.write.get());
+  pid_ = start(server, in.read.get(), out.write.get());
   requests_ = std::move(in.write);
   responses_ = std::move(out.read);
   out.write.reset();
-  request("initialize", R"({"protocolVersion":"2025-11-25","capabilities":{}})");
+  request("initialize",
+          R"({"protocolVersion":"2025-11-25","capabilities":{},)"
+          R"("clientInfo":{"name":"carrel-bench","version":"1"}})",
+          "serverInfo");
+  write_fully(requests_.get(), R"({"jsonrpc":"2.0","method":"notifications/initialized"})"
+                               "\n");
 }
 
 McpSession::~McpSession() {
@@ -48,26 +53,29 @@ McpSession::~McpSession() {
   ::waitpid(pid_, nullptr, 0);
 }
 
-void McpSession::run_true() {
-  // With a progress token, as the real clients send.
-  const std::string response =
-      request("tools/call",
-              R"({"name":"bash","arguments":{"command":"true"},"_meta":{"progressToken":1}})");
-  if (!response.contains(R"("exit_code":0)"))
-    throw std::runtime_error("the call failed: " + response);
-}
-
-std::string McpSession::request(std::string_view method, std::string_view params) {
+std::string McpSession::request(std::string_view method, std::string_view params,
+                                std::string_view wanted) {
   write_fully(requests_.get(), concat(R"({"jsonrpc":"2.0","id":)", ++last_id_, R"(,"method":")",
                                       method, R"(","params":)", params, "}\n"));
-  std::string response;
-  std::array<char, 4096> buffer;
-  while (!response.ends_with('\n')) {
-    const size_t count = must(read_some(responses_.get(), buffer.data(), buffer.size()));
-    if (count == 0) throw std::runtime_error("carrel mcp ended");
-    response.append(buffer.data(), count);
-  }
+  std::string response = next_line();
+  while (response.contains(R"("method":"notifications/)")) response = next_line();
+  if (!response.contains(wanted)) throw std::runtime_error("the request failed: " + response);
   return response;
+}
+
+std::string McpSession::next_line() {
+  std::array<char, 65536> buffer;
+  size_t searched = 0;
+  size_t end = 0;
+  while ((end = unread_.find('\n', searched)) == std::string::npos) {
+    searched = unread_.size();
+    const size_t count = must(read_some(responses_.get(), buffer.data(), buffer.size()));
+    if (count == 0) throw std::runtime_error("the MCP server ended");
+    unread_.append(buffer.data(), count);
+  }
+  std::string line = std::exchange(unread_, unread_.substr(end + 1));
+  line.resize(end);
+  return line;
 }
 
 }  // namespace carrel::bench

@@ -22,22 +22,24 @@ class Install {
   std::vector<std::string> variables_;
 };
 
-// A `carrel mcp` that has been greeted.
+// A stdio MCP server that has been greeted.
 class McpSession {
  public:
-  explicit McpSession(const Install& install);
+  explicit McpSession(const Program& server);
   McpSession(const McpSession&) = delete;
   McpSession& operator=(const McpSession&) = delete;
   ~McpSession();
 
-  void run_true();
+  // Returns the response, which must contain `wanted`.
+  std::string request(std::string_view method, std::string_view params, std::string_view wanted);
 
  private:
-  std::string request(std::string_view method, std::string_view params);
+  std::string next_line();
 
   pid_t pid_ = 0;
   Fd requests_;
   Fd responses_;
+  std::string unread_;
   int last_id_ = 0;
 };
 

@@ -63,11 +63,15 @@ void live(const std::string& program) {
 
 void mcp(const std::string& program) {
   const Install install(program, {});
-  McpSession session(install);
+  McpSession session(install.carrel({"mcp", "-c", "mcp"}));
+  const auto run_true = [&] {
+    // With a progress token, as the real clients send.
+    session.request("tools/call",
+                    R"({"name":"bash","arguments":{"command":"true"},"_meta":{"progressToken":1}})",
+                    R"("exit_code":0)");
+  };
   report("MCP bash call", "bash -c true",
-         compare([&] { session.run_true(); }, running(on_host({"/bin/bash", "-c", "true"})), 1000,
-                 0ms),
-         1.6);
+         compare(run_true, running(on_host({"/bin/bash", "-c", "true"})), 1000, 0ms), 1.6);
 }
 
 // Returns the writer's peak memory in KiB, taken just before the end.
@@ -155,7 +159,10 @@ constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
                                            {"files", files},
                                            {"bounded", bounded},
                                            {"egress", egress},
-                                           {"mounted", mounted}});
+                                           {"mounted", mounted},
+                                           {"gateway", gateway},
+                                           {"bundles", bundles},
+                                           {"listing", listing}});
 
 }  // namespace
 }  // namespace carrel::bench
@@ -168,11 +175,9 @@ int main(int argc, char** argv) try {
     return std::ranges::count(kRows, name, &Row::name) > 0;
   };
   if (argc < 2 || !std::ranges::all_of(wanted, is_row)) {
-    std::fputs(
-        "usage: carrel-bench PATH_TO_CARREL "
-        "[fresh|unpooled|live|mcp|stream|idle|burst|http|wake|image|files|bounded|egress|mounted].."
-        ".\n",
-        stderr);
+    std::fputs("usage: carrel-bench PATH_TO_CARREL [ROW...]\nrows:", stderr);
+    for (const Row& row : kRows) std::fputs(carrel::concat(" ", row.name).c_str(), stderr);
+    std::fputs("\n", stderr);
     return 2;
   }
   for (const Row& row : kRows) {

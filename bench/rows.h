@@ -21,4 +21,9 @@ void bounded(const std::string& program);
 void egress(const std::string& program);
 void mounted(const std::string& program);
 
+// In tool_rows.cpp.
+void gateway(const std::string& program);
+void bundles(const std::string& program);
+void listing(const std::string& program);
+
 }  // namespace carrel::bench
