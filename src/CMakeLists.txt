@@ -34,11 +34,13 @@ carrel_layer(providers USES content)
 carrel_layer(conversations USES providers)
 carrel_layer(shapes USES conversations)
 carrel_layer(tools USES shapes access)
-carrel_layer(api USES tools)
+carrel_layer(turns USES tools)
+carrel_layer(api USES turns)
 carrel_layer(daemon USES api)
 carrel_layer(cli USES wire LIBRARIES CLI11::CLI11)
 
 configure_file(base/version.h.in ${PROJECT_BINARY_DIR}/generated/base/version.h)
+carrel_embed_harnesses(${PROJECT_BINARY_DIR}/generated/harness_files.inc)
 target_include_directories(carrel_base PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(carrel_core SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE})
 target_compile_definitions(carrel_core PRIVATE TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
@@ -54,7 +56,7 @@ if(CARREL_SANITIZE)
   # The guest must be static, which the address sanitizer cannot be. It gets its own copy of the code
   # that it uses, with undefined behaviour made a trap.
   file(GLOB guest_sources CONFIGURE_DEPENDS base/*.cpp guest/*.cpp wire/*.cpp)
-  set(core_sources address bundle command denial dns environment image ip_address machine mounts network quantity
+  set(core_sources address agent_settings bundle command denial dns environment image ip_address machine mounts network quantity
                    tool_settings zones)
   list(TRANSFORM core_sources REPLACE ".+" "core/\\0.cpp")
   add_executable(carrel-guest ${guest_sources} ${core_sources})

@@ -5,6 +5,7 @@
 #include "conversations/conversations.h"
 #include "json/json.h"
 #include "tools/gateway.h"
+#include "turns/turns.h"
 
 namespace carrel::api {
 
@@ -19,6 +20,7 @@ struct Services {
   Secrets& secrets;
   Approvals& approvals;
   tools::Gateway& gateway;
+  turns::Turns& turns;
   Journal& journal;
   Metrics& metrics;
   std::string home;

@@ -57,6 +57,7 @@ Task<> serve_script(const Services* services, const ShimVisit* visit) {
 }  // namespace
 
 Task<> serve_shim(const Services* services, ShimVisit visit) {
+  if (visit.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(visit);
   if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
   if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);
   const std::string line =

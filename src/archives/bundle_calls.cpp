@@ -4,6 +4,7 @@
 #include "archives/bundle_tree.h"
 #include "archives/calls.h"
 #include "archives/http_client.h"
+#include "archives/packages.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "core/plan.h"
@@ -45,7 +46,12 @@ Result<Fd> download_bundle(const Work& work, const wire::AddBundle& call) {
   return file;
 }
 
-Result<> fill_bundle(const Work& work, const wire::AddBundle& call, const Fd& root) {
+Result<> fill_bundle(Work& work, const wire::AddBundle& call, const Fd& root) {
+  if (!call.packages.empty()) {
+    CARREL_CHECK(install_packages(work, call.packages, root));
+    return replace_file(concat(work.draft(kBundleDraft), "/", kBundleManifest),
+                        concat("name = \"", call.name, "\"\n"), 0644);
+  }
   if (call.is_folder) {
     CARREL_CHECK(wire::unpack_tree_from(work.draft(kBundleDraft), ".", wire::kContentInput));
     return {};
@@ -54,7 +60,9 @@ Result<> fill_bundle(const Work& work, const wire::AddBundle& call, const Fd& ro
   if (!call.url.empty()) {
     CARREL_TRY(downloaded, download_bundle(work, call));
   }
-  Result<> unpacked = unpack_bundle(downloaded ? downloaded.get() : wire::kContentInput, root);
+  std::string buffer(size_t{256} << 10U, '\0');
+  Result<> unpacked =
+      unpack_bundle(source_of(downloaded ? downloaded.get() : wire::kContentInput, buffer), root);
   // The readers of archives take everything for an image.
   if (!unpacked &&
       (unpacked.error().hint.contains("image") || unpacked.error().hint.contains("docker")))

@@ -137,11 +137,13 @@ Result<Fd> enter_folders(const Fd& root, std::string_view path) {
 }
 
 Result<> unpack_bundle_entry(Reader& reader, archive_entry* entry, const Fd& root,
-                             BundleSize& size) {
+                             const Placing& place, BundleSize& size) {
   const char* given = ::archive_entry_pathname(entry);
   const std::string_view name = given != nullptr ? given : "";
-  const Result<std::string> path = clean_layer_path(name);
+  Result<std::string> path = clean_layer_path(name);
   if (!path || name.starts_with('/')) return escapes(name);
+  if (place) path = place(*path);
+  if (place && path->empty()) return {};
   const auto length = static_cast<uint64_t>(::archive_entry_size(entry));
   CARREL_CHECK(size.add(length));
   const auto type =
@@ -151,6 +153,8 @@ Result<> unpack_bundle_entry(Reader& reader, archive_entry* entry, const Fd& roo
   CARREL_TRY(const Fd folder,
              enter_folders(root, type == AE_IFDIR ? *path : parent_of("/" + *path)));
   if (type == AE_IFDIR) return {};
+  // Of two entries with one name the later counts, as with tar.
+  ::unlinkat(folder.get(), name_of(*path).c_str(), 0);
   if (type == AE_IFLNK) {
     const char* target = ::archive_entry_symlink(entry);
     if (::symlinkat(target != nullptr ? target : "", folder.get(), name_of(*path).c_str()) == 0)
@@ -187,19 +191,22 @@ Result<wire::StoredBundle> survey_bundle(const Work& work, const Fd& root, bool 
   return wire::StoredBundle{hash.digest(), size.bytes()};
 }
 
-Result<> unpack_bundle(int archive, const Fd& root) {
-  std::string buffer(size_t{256} << 10U, '\0');
-  CARREL_TRY(Source source, decompress([&]() -> Result<std::string_view> {
-               CARREL_TRY(const size_t count, read_some(archive, buffer.data(), buffer.size()));
-               return std::string_view(buffer.data(), count);
-             }));
+Source source_of(int file, std::string& buffer) {
+  return [file, &buffer]() -> Result<std::string_view> {
+    CARREL_TRY(const size_t count, read_some(file, buffer.data(), buffer.size()));
+    return std::string_view(buffer.data(), count);
+  };
+}
+
+Result<> unpack_bundle(Source archive, const Fd& root, const Placing& place) {
+  CARREL_TRY(Source source, decompress(std::move(archive)));
   Reader reader(std::move(source));
   ::archive_read_support_format_tar(reader.get());
   CARREL_CHECK(reader.open());
   for (BundleSize size;;) {
     CARREL_TRY(archive_entry* const entry, reader.next_entry());
     if (entry == nullptr) return {};
-    CARREL_CHECK(unpack_bundle_entry(reader, entry, root, size));
+    CARREL_CHECK(unpack_bundle_entry(reader, entry, root, place, size));
   }
 }
 

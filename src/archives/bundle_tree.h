@@ -1,5 +1,6 @@
 #pragma once
 
+#include "archives/decompress.h"
 #include "archives/work.h"
 
 namespace carrel::archives {
@@ -11,8 +12,12 @@ namespace carrel::archives {
 // digest leaves out is first made the same as in every other copy.
 Result<wire::StoredBundle> survey_bundle(const Work& work, const Fd& root, bool settle);
 
-// Takes a tar, perhaps compressed, of files, folders and links alone.
-Result<> unpack_bundle(int archive, const Fd& root);
+// Takes a tar, perhaps compressed, of files, folders and links alone. `place` gives an entry's path
+// in the bundle, or nothing to leave it out.
+using Placing = std::function<std::string(const std::string& path)>;
+Result<> unpack_bundle(Source archive, const Fd& root, const Placing& place = {});
+// Reads into `buffer`, which must outlive it.
+Source source_of(int file, std::string& buffer);
 // Writes a tar in gzip.
 Result<> pack_bundle(const Fd& root, int archive);
 

@@ -34,7 +34,14 @@ std::string_view code_name(Code code) {
                                                                   "tool_unavailable",
                                                                   "tool_failed",
                                                                   "timed_out",
-                                                                  "tool_undeliverable"});
+                                                                  "tool_undeliverable",
+                                                                  "unknown_harness",
+                                                                  "turn_in_progress",
+                                                                  "tools_not_delivered",
+                                                                  "harness_failed",
+                                                                  "budget_exceeded",
+                                                                  "model_refused",
+                                                                  "model_error"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }
@@ -47,9 +54,10 @@ std::optional<Code> parse_code(std::string_view name) {
 }
 
 bool is_retryable(Code code) {
-  return code == Code::at_capacity || code == Code::provider_unavailable ||
-         code == Code::daemon_unavailable || code == Code::too_slow ||
-         code == Code::tool_unavailable;
+  return code == Code::turn_in_progress || code == Code::tools_not_delivered ||
+         code == Code::harness_failed || code == Code::at_capacity ||
+         code == Code::provider_unavailable || code == Code::daemon_unavailable ||
+         code == Code::too_slow || code == Code::tool_unavailable;
 }
 
 std::unexpected<Error> fail(Code code, std::string message, std::string hint) {

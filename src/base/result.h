@@ -40,13 +40,20 @@ enum class Code : uint8_t {
   tool_failed,
   timed_out,
   tool_undeliverable,
-  last = tool_undeliverable,
+  unknown_harness,
+  turn_in_progress,
+  tools_not_delivered,
+  harness_failed,
+  budget_exceeded,
+  model_refused,
+  model_error,
+  last = model_error,
 };
 
 std::string_view code_name(Code code);
 std::optional<Code> parse_code(std::string_view name);
 
-// True when nothing ran and the same request may succeed later.
+// True when the same request may succeed later. Unless it is a turn that failed, nothing ran.
 bool is_retryable(Code code);
 
 struct Error {

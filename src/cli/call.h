@@ -29,6 +29,7 @@ class Call {
   void send_input(std::string_view bytes) { session_.send_data(channel_, wire::Stream::in, bytes); }
   void send(wire::Kind kind, std::string payload = {});
   void consumed(const wire::Frame& frame);
+  void ping() { session_.ping(); }
 
  private:
   Fd socket_;

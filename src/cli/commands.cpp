@@ -19,6 +19,11 @@ Result<int> call_with_input(const wire::DaemonRequest& request, Fd input) {
   return relay(call, {});
 }
 
+wire::Meter meter_for(const Options& options) {
+  if (options.json || options.quiet) return wire::Meter::none;
+  return ::isatty(STDERR_FILENO) != 0 ? wire::Meter::bar : wire::Meter::lines;
+}
+
 Result<> print(std::string_view text) { return write_output(STDOUT_FILENO, text); }
 
 }  // namespace carrel::cli

@@ -43,6 +43,9 @@ struct Options {
   std::optional<std::string> name;
   std::optional<std::string> snapshot;
   std::optional<std::string> tag;
+  std::optional<std::string> harness;
+  std::optional<std::string> model;
+  std::optional<std::string> max_tokens;
   std::optional<std::string> largest;
   bool insecure = false;
   bool quiet = false;
@@ -73,6 +76,8 @@ enum Takes : uint32_t {
   kTakesPort = 1U << 13U,
   kTakesTag = 1U << 14U,
   kTakesSigning = 1U << 15U,
+  kTakesTurn = 1U << 16U,
+  kTakesQuiet = 1U << 17U,
 };
 
 struct Subcommand {
@@ -88,6 +93,8 @@ struct Subcommand {
   // An error from this is bad usage.
   Result<Job> (*prepare)(const Options&) = nullptr;
   std::string_view details;
+  // For a command with exit statuses of its own: reports an error, and returns one.
+  int (*report)(const Error&, bool as_json) = nullptr;
 };
 
 // Each is in the file of its name.
@@ -96,11 +103,14 @@ std::span<const Subcommand> conversation_commands();
 std::span<const Subcommand> boundary_commands();
 std::span<const Subcommand> content_commands();
 std::span<const Subcommand> tool_commands();
+std::span<const Subcommand> turn_commands();
 std::span<const Subcommand> daemon_commands();
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
 // The daemon gets the descriptor itself, and a server what can be read from it.
 Result<int> call_with_input(const wire::DaemonRequest& request, Fd input);
+
+wire::Meter meter_for(const Options& options);
 
 // For a call that takes nothing.
 template <class Request>

@@ -35,11 +35,6 @@ Result<Job> prepare_check(const Options& options) {
        options.json});
 }
 
-wire::Meter meter_for(const Options& options) {
-  if (options.json || options.quiet) return wire::Meter::none;
-  return ::isatty(STDERR_FILENO) != 0 ? wire::Meter::bar : wire::Meter::lines;
-}
-
 Result<uint64_t> largest_image(const Options& options) {
   return options.largest ? parse_size(*options.largest) : kDefaultLargestImage;
 }

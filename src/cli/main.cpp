@@ -25,8 +25,8 @@ void occupy_standard_descriptors() {
 
 std::vector<Subcommand> subcommands() {
   std::vector<Subcommand> all;
-  for (const auto group : {sandbox_commands, conversation_commands, boundary_commands,
-                           content_commands, tool_commands, daemon_commands}) {
+  for (const auto group : {sandbox_commands, turn_commands, conversation_commands,
+                           boundary_commands, content_commands, tool_commands, daemon_commands}) {
     std::ranges::copy(group(), std::back_inserter(all));
   }
   return all;
@@ -112,12 +112,13 @@ int run(std::vector<std::string> words) {
 
   words.erase(words.begin());
   const Parsed parsed = parse(*command, std::move(words));
-  if (!parsed.job)
-    return report(parsed.job.error(), parsed.json,
-                  command->runs_a_program ? kStatusRefused : kBadUsage);
-  const Result<int> status = (*parsed.job)();
-  return status ? *status
-                : report(status.error(), parsed.json, command->runs_a_program ? kStatusRefused : 1);
+  const Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
+  if (status) return *status;
+  if (command->report != nullptr) return command->report(status.error(), parsed.json);
+  return report(status.error(), parsed.json,
+                command->runs_a_program ? kStatusRefused
+                : parsed.job            ? 1
+                                        : kBadUsage);
 }
 
 }  // namespace

@@ -42,6 +42,14 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesExec, "-t,--tty", "", &Options::terminal, "Give it a terminal"},
     {kTakesExec, "--fail-on-denial", "", &Options::fail_on_denial,
      "Exit 123 if the boundary denied it a host or a path"},
+    {kTakesTurn, "--harness", "NAME", &Options::harness,
+     "claude, codex, opencode, pi or gemini (default: the environment's)"},
+    {kTakesTurn, "--model", "NAME", &Options::model,
+     "The model to ask for (default: the environment's, or the harness's)"},
+    {kTakesTurn, "--timeout", "DURATION", &Options::timeout,
+     "End the turn, and all that it started, after this long (default: budget.time, or 1h)"},
+    {kTakesTurn, "--max-tokens", "N", &Options::max_tokens,
+     "End it once the model has read and written this many (default: budget.tokens, or no limit)"},
     {kTakesServe, "--pool", "N", &Options::pool,
      "Blank sandboxes to keep ready; 0 for none (default: $CARREL_POOL, or 2)"},
     {kTakesServe, "--max-sandboxes", "N", &Options::most_sandboxes,
@@ -77,7 +85,7 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Allow plain HTTP to a registry that is not on loopback"},
     {kTakesImage, "--max-size", "SIZE", &Options::largest,
      "Refuse an image that unpacks to more (default: 32GiB)"},
-    {kTakesImage, "-q,--quiet", "", &Options::quiet, "Show no progress"},
+    {kTakesImage | kTakesQuiet, "-q,--quiet", "", &Options::quiet, "Show no progress"},
     {kTakesSnapshot, "--snapshot", "NAME", &Options::snapshot,
      "Copy this snapshot, and not the files as they are now"},
     {kTakesPort, "-c,--conversation", "ID", &Options::conversation, "The same as giving ID first"},
@@ -197,7 +205,9 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
 
   options.operands = app.remaining();
   for (const std::string& word : options.operands) {
-    if (word.starts_with('-') && word != "-") return unknown_option(command, word);
+    // No option holds a space, and a prompt may start as a list does.
+    if (word.starts_with('-') && word != "-" && !word.starts_with("- "))
+      return unknown_option(command, word);
     if (command.runs_a_program) break;
   }
   // In `carrel exec git log -- file`, it is not clear whose separator that is.

@@ -106,6 +106,7 @@ class Relay {
   Result<wire::Finish> run() {
     std::optional<RawTerminal> raw;
     if (options_.terminal) resizes_ = raw.emplace().resizes();
+    if (options_.is_turn) interruptions_ = catch_first_interruption();
     for (;;) {
       CARREL_CHECK(wait());
       CARREL_TRY(std::optional<wire::Finish> finish, take_frames());
@@ -125,16 +126,26 @@ class Relay {
     // Reading the terminal from the background would stop us, though the command may want no input.
     const bool in_background = input_open_ && input_is_terminal_ && is_in_background();
     const bool wants_input = input_open_ && call_.room() > 0 && !in_background;
-    std::array<pollfd, 6> watched{{{call_.socket(), events, 0},
+    std::array<pollfd, 7> watched{{{call_.socket(), events, 0},
                                    {wants_input ? STDIN_FILENO : -1, POLLIN, 0},
                                    {out_.source(), POLLIN, 0},
                                    {err_.source(), POLLIN, 0},
                                    {resizes_, POLLIN, 0},
-                                   {options_.end_with_reader ? STDOUT_FILENO : -1, 0, 0}}};
-    if (::poll(watched.data(), watched.size(), in_background ? 200 : -1) < 0 && errno != EINTR) {
+                                   {options_.end_with_reader ? STDOUT_FILENO : -1, 0, 0},
+                                   {interruptions_.get(), POLLIN, 0}}};
+    if (::poll(watched.data(), watched.size(),
+               in_background      ? 200
+               : options_.is_turn ? 1000
+                                  : -1) < 0 &&
+        errno != EINTR) {
       return fail_errno("wait");
     }
-    const auto& [socket, input, out, err, resize, reader] = watched;
+    const auto& [socket, input, out, err, resize, reader, interruption] = watched;
+    if (options_.is_turn) CARREL_CHECK(check_pulse(socket.revents != 0));
+    if (interruption.revents != 0) {
+      call_.send_input(wire::kInterruption);
+      stop_catching_interruptions(std::move(interruptions_));
+    }
     if (reader.revents != 0) exit_for_signal(SIGPIPE);
     if (socket.revents != 0) CARREL_CHECK(call_.receive());
     if (resize.revents != 0) {
@@ -147,6 +158,19 @@ class Relay {
     return {};
   }
 
+  // Counted in rounds of waiting, so that time in which we were stopped ourselves is not.
+  Result<> check_pulse(bool was_heard) {
+    constexpr int kRoundsBetweenPings = 5;
+    constexpr int kMostSilentRounds = 60;
+    if (was_heard) silent_rounds_ = 0;
+    if (was_heard || Clock::now() - round_began_ < std::chrono::seconds(1)) return {};
+    round_began_ = Clock::now();
+    if (++silent_rounds_ % kRoundsBetweenPings == 0) call_.ping();
+    if (silent_rounds_ < kMostSilentRounds) return {};
+    return fail(Code::sandbox_lost, "the daemon has not answered for a minute",
+                "the turn may have run in part; `carrel turns` shows what is stored");
+  }
+
   Result<> forward_input() {
     const size_t size = std::min(call_.room(), wire::kLargestData);
     std::array<char, wire::kLargestData> buffer;
@@ -155,7 +179,7 @@ class Relay {
       call_.send_input({buffer.data(), static_cast<size_t>(count)});
     } else if (count == 0 || errno == EBADF) {  // nohup leaves standard input open for writing only
       input_open_ = false;
-      call_.send(Kind::eof);
+      if (!options_.is_turn) call_.send(Kind::eof);
     } else if (errno != EAGAIN && errno != EINTR) {
       // The command must not take a broken input for a whole one.
       return fail_errno("read standard input");
@@ -183,6 +207,9 @@ class Relay {
   bool input_open_;
   bool input_is_terminal_;
   int resizes_ = -1;
+  Fd interruptions_;
+  int silent_rounds_ = 0;
+  Clock::time_point round_began_ = Clock::now();
   Output out_{STDOUT_FILENO};
   Output err_{STDERR_FILENO};
 };

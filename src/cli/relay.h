@@ -14,6 +14,9 @@ struct RelayOptions {
   bool end_with_reader = false;
   // It says that a port is connected, and is not the port's.
   bool skip_first_byte = false;
+  // An interruption goes to the daemon, which answers it with the outcome; and a daemon that has
+  // gone silent is an error.
+  bool is_turn = false;
 };
 
 // Joins the call to our standard streams until it is answered, and returns its exit status.

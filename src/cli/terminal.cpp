@@ -10,6 +10,7 @@
 
 #include <sys/socket.h>
 #include "base/files.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace carrel::cli {
@@ -27,6 +28,13 @@ void on_termination_signal(int number) {
   if (defer_exit == 0 || deferred_signal != 0) exit_for_signal(number);
   deferred_signal = number;
   ::shutdown(socket_to_end, SHUT_RDWR);
+}
+
+sigset_t interrupting_signals() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM}) ::sigaddset(&signals, number);
+  return signals;
 }
 
 void restore_terminal() {
@@ -90,6 +98,19 @@ void exit_on_termination_signals() {
   if (std::signal(SIGHUP, on_termination_signal) == SIG_IGN)
     std::signal(SIGHUP, SIG_IGN);  // under nohup
   std::signal(SIGPIPE, SIG_IGN);
+}
+
+Fd catch_first_interruption() {
+  const sigset_t signals = interrupting_signals();
+  Fd caught(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (caught) ::sigprocmask(SIG_BLOCK, &signals, nullptr);
+  return caught;
+}
+
+void stop_catching_interruptions(Fd caught) {
+  drain(caught.get());
+  const sigset_t signals = interrupting_signals();
+  ::sigprocmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
 Interruptible::Interruptible(int socket) {

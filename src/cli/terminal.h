@@ -35,6 +35,9 @@ bool write_own_lines(std::string_view lines);
 // ends the command.
 [[noreturn]] void exit_for_signal(int number);
 void exit_on_termination_signals();
+// Until the second call, SIGINT and SIGTERM only make the descriptor readable.
+Fd catch_first_interruption();
+void stop_catching_interruptions(Fd caught);
 
 // While it lives, those signals only make check_interruption() fail, so that a half-written file is
 // removed on the way out. The exit follows when it is destroyed.

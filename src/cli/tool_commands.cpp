@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/home.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/connection.h"

@@ -116,8 +116,7 @@ std::shared_ptr<Approvals::Entry> Approvals::enter(Who who, std::shared_ptr<Entr
                                                    std::chrono::milliseconds patience,
                                                    bool can_ask) {
   const auto is_pending_here = [&](const auto& other) {
-    if (other->status != Status::pending || other->conversation != made->conversation) return false;
-    return !other->sandbox || !made->sandbox || other->sandbox->guest() == made->sandbox->guest();
+    return other->status == Status::pending && other->conversation == made->conversation;
   };
   made->id = random_id();
   made->created_ms = unix_milliseconds();
@@ -153,7 +152,7 @@ void Approvals::record(const Entry& entry, const Details& by) {
   if (entry.status != Status::pending)
     details.add("duration_ms", unix_milliseconds() - entry.created_ms);
   if (!entry.cause.empty()) details.add("cause", entry.cause);
-  journal_.record(entry.conversation, "approval", details.append(by));
+  journal_.record_shared(entry.conversation, "approval", details.append(by));
 }
 
 void Approvals::settle(Entry& entry, Status status, const Details& by) {
@@ -174,7 +173,7 @@ void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
                                                       : "a request for it",
                        " was denied, because ", entry.cause),
       .was_requested = true};
-  record_denial(journal_, entry.conversation, *entry.denial, entry.id);
+  journal_.record_shared(entry.conversation, "denial", denial_details(*entry.denial, entry.id));
   settle(entry, Status::denied, by);
 }
 

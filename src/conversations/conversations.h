@@ -179,9 +179,9 @@ class Conversations {
 
   // In waking.cpp.
   Task<Result<std::shared_ptr<Sandbox>>> start_throwaway(Principal principal,
-                                                         const Makings* makings);
+                                                         const Makings* makings, std::string label);
   Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings, ResolvedBundles bundles,
-                                             const Conversation* conversation, std::string tenant,
+                                             const Conversation* conversation, ConversationKey key,
                                              std::function<void()> on_launch = {});
   Task<> store_aside(Slot* slot, Conversation next, Result<>* stored);
   Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);

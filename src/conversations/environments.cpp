@@ -112,6 +112,8 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
     CARREL_TRY(view.image, images_.find(view.environment->image));
     CARREL_CHECK(secrets_.check(view.environment->boundary.network));
     CARREL_CHECK(secrets_.check(*view.environment->tools));
+    if (const auto& model = view.environment->agent.model)
+      CARREL_CHECK(secrets_.expand_header(model->key.value_or(""), "model.key"));
     CARREL_CHECK(check_bundle_places(*view.environment->tools, view.environment->boundary.mounts));
     return provider_.check(*view.environment, *view.image);
   };
@@ -125,6 +127,11 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
   const auto sources = co_await provider_.locate(&view.environment->boundary);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
+  if (const auto& model = view.environment->agent.model;
+      model && !model->key.value_or("").empty() && !model->key->contains("${secret:"))
+    view.warnings.emplace_back(
+        "model.key is written in the file, which a sandbox can read if it is in a mount; use "
+        "${secret:NAME}");
   if (sources)
     std::ranges::move(server_warnings(*view.environment, *sources),
                       std::back_inserter(view.warnings));

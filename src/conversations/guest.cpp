@@ -70,7 +70,8 @@ Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
 
 uint32_t Guest::number_of(const Principal& principal) {
   const auto found = std::ranges::find_if(principals_, [&](const Principal& known) {
-    return known.who.token == principal.who.token && known.interactive == principal.interactive;
+    return known.who.token == principal.who.token && known.interactive == principal.interactive &&
+           known.is_agent == principal.is_agent;
   });
   const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
   if (found == principals_.end()) principals_.push_back(principal);

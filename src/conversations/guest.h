@@ -15,6 +15,8 @@ struct Principal {
   Authority who;
   // A person can be asked.
   bool interactive = false;
+  // A harness, or what runs for one.
+  bool is_agent = false;
 };
 
 // A running guest, on any provider. Callers reach one only through a Sandbox.
@@ -58,6 +60,8 @@ class Guest {
   // How it differed from its environment when that was last told.
   std::string told_difference;
   size_t open_shims = 0;
+  // By the folder that each has been attached at.
+  std::map<std::string, std::shared_ptr<const Bundle>> harnesses;
   // What the tools keep for as long as a sandbox without a conversation lasts.
   std::shared_ptr<void> tool_state;
 

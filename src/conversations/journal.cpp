@@ -10,12 +10,29 @@ constexpr Metric kEvents{"carrel_events_total",
 }  // namespace
 
 void Journal::record(const ConversationKey& key, std::string_view type, const Details& details) {
-  metrics_.count(kEvents, concat("type=\"", type, "\""));
+  record_of_turn(key, "",
+                 {.time_ms = unix_milliseconds(),
+                  .type = std::string(type),
+                  .details = key.id.empty() ? "" : details.json()});
+}
+
+void Journal::record_shared(const ConversationKey& key, std::string_view type,
+                            const Details& details) {
+  const auto found = taps_.find(key);
+  found != taps_.end() ? found->second(type, details) : record(key, type, details);
+}
+
+void Journal::tap(const ConversationKey& key, Tap tap) {
+  taps_.erase(key);
+  if (tap) taps_.emplace(key, std::move(tap));
+}
+
+void Journal::record_of_turn(const ConversationKey& key, const std::string& turn,
+                             AuditEvent event) {
+  metrics_.count(kEvents, concat("type=\"", event.type, "\""));
   if (key.id.empty()) return;
   if (pending_.empty()) loop_.after(kBatchDelay, [this] { flush(); });
-  pending_.push_back(
-      {key,
-       {.time_ms = unix_milliseconds(), .type = std::string(type), .details = details.json()}});
+  pending_.push_back({key, std::move(event), turn});
 }
 
 void Journal::flush() {

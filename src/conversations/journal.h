@@ -17,6 +17,12 @@ class Journal {
 
   // `type` is a literal. With no conversation's id, the event is only counted.
   void record(const ConversationKey& key, std::string_view type, const Details& details);
+  // The same, for one that is also a turn's if one is under way.
+  void record_shared(const ConversationKey& key, std::string_view type, const Details& details);
+  // While it is set, it gets those events, and must pass them on to the next call.
+  using Tap = std::function<void(std::string_view type, const Details&)>;
+  void tap(const ConversationKey& key, Tap tap);
+  void record_of_turn(const ConversationKey& key, const std::string& turn, AuditEvent event);
   void flush();
   // How many it has sent to the store.
   uint64_t batches() const { return batches_; }
@@ -31,6 +37,7 @@ class Journal {
   Metrics& metrics_;
   std::vector<store::NewEvent> pending_;
   uint64_t batches_ = 0;
+  std::map<ConversationKey, Tap> taps_;
   std::map<ConversationKey, std::weak_ptr<Event>> followers_;
 };
 

@@ -15,9 +15,9 @@ constexpr size_t kMostFolders = 1024;
 
 }  // namespace
 
-void Ledger::begin(uint32_t channel, std::string id, bool is_command) {
+void Ledger::begin(uint32_t channel, std::string id, bool is_command, bool apart) {
   sum_up(std::exchange(between_, {}));
-  open_[channel] = {std::move(id), is_command};
+  open_[channel] = {std::move(id), is_command, apart};
 }
 
 Denials Ledger::end(uint32_t channel) {
@@ -32,17 +32,18 @@ Denials Ledger::take(uint32_t channel) {
   if (found == open_.end()) return {};
   Tally& tally = found->second;
   sum_up(tally);
-  return std::exchange(tally, {tally.id, tally.is_command}).denials;
+  return std::exchange(tally, {tally.id, tally.is_command, tally.apart}).denials;
 }
 
 void Ledger::sum_up(const Tally& tally) {
   const uint64_t failures = tally.failure_count - tally.failures.size();
   if (tally.denials.unlisted == 0 && failures == 0) return;
-  journal_.record(key_, "unlisted",
-                  Details()
-                      .add("call", tally.id)
-                      .add("denials", tally.denials.unlisted)
-                      .add("failed_connections", failures));
+  write(tally, "unlisted",
+        Details()
+            .add("call", tally.id)
+            .add("denials", tally.denials.unlisted)
+            .add("blocks", tally.denials.unlisted_block)
+            .add("failed_connections", failures));
 }
 
 std::vector<Ledger::Tally*> Ledger::tallies_for(uint32_t origin) {
@@ -63,7 +64,7 @@ void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
   if (is_folder) folders_.insert(denial.target);
   for (Tally* tally : tallies_for(origin)) {
     if (tally->denials.add(denial, kMostInOneCall))
-      record_denial(journal_, key_, denial, tally->id);
+      write(*tally, "denial", denial_details(denial, tally->id));
   }
 }
 
@@ -75,16 +76,18 @@ void Ledger::resolve_tool(const std::string& name) {
   for (auto& [channel, tally] : open_) tally.denials.resolve(DenialKind::tool, name);
 }
 
-void record_denial(Journal& journal, const ConversationKey& key, const Denial& denial,
-                   const std::string& call) {
-  journal.record(key, "denial",
-                 Details()
-                     .add("kind", denial_kind_name(denial.kind))
-                     .add("target", denial.target)
-                     .add("quiet", denial.quiet)
-                     .add("requested", denial.was_requested)
-                     .add("remedy", denial.remedy)
-                     .add("call", call));
+void Ledger::write(const Tally& tally, std::string_view type, const Details& details) {
+  tally.apart ? journal_.record(key_, type, details) : journal_.record_shared(key_, type, details);
+}
+
+Details denial_details(const Denial& denial, const std::string& call) {
+  return Details()
+      .add("kind", denial_kind_name(denial.kind))
+      .add("target", denial.target)
+      .add("quiet", denial.quiet)
+      .add("requested", denial.was_requested)
+      .add("remedy", denial.remedy)
+      .add("call", call);
 }
 
 void Ledger::record_failure(uint32_t origin, const Address& place, const Error& error) {
@@ -93,12 +96,12 @@ void Ledger::record_failure(uint32_t origin, const Address& place, const Error& 
   if (tally.failures.size() >= kMostInOneCall ||
       !tally.failures.insert(place.text() + error.message).second)
     return;
-  journal_.record(key_, "connection_failed",
-                  Details()
-                      .add("target", place.text())
-                      .add("error", error.message)
-                      .add("hint", error.hint)
-                      .add("call", tally.id));
+  write(tally, "connection_failed",
+        Details()
+            .add("target", place.text())
+            .add("error", error.message)
+            .add("hint", error.hint)
+            .add("call", tally.id));
   tally.denials.failures.push_back(
       masked(concat("the connection to ", place.text(), " was allowed, and failed: ", error.message,
                     error.hint.empty() ? "" : "; ", error.hint)));
@@ -115,12 +118,12 @@ void Ledger::record_approval(const Addition& approved, const Boundary& after,
   }
   between_.denials.resolve(kind, approved.target, still_shut);
   for (auto& [channel, tally] : open_) tally.denials.resolve(kind, approved.target, still_shut);
-  journal_.record(key_, "widened",
-                  Details()
-                      .add("kind", denial_kind_name(kind))
-                      .add("target", approved.target)
-                      .add("except", join(still_shut, "\n"))
-                      .append(details));
+  journal_.record_shared(key_, "widened",
+                         Details()
+                             .add("kind", denial_kind_name(kind))
+                             .add("target", approved.target)
+                             .add("except", join(still_shut, "\n"))
+                             .append(details));
 }
 
 }  // namespace carrel

@@ -7,8 +7,7 @@
 namespace carrel {
 
 // `call` names the command, the file call or the request that met it.
-void record_denial(Journal& journal, const ConversationKey& key, const Denial& denial,
-                   const std::string& call);
+Details denial_details(const Denial& denial, const std::string& call);
 
 // One sandbox's denials: each goes into the audit trail, and into the results of the calls during
 // which it happened.
@@ -16,8 +15,8 @@ class Ledger {
  public:
   Ledger(Journal& journal, ConversationKey key) : journal_(journal), key_(std::move(key)) {}
 
-  // `id` names the call in the trail.
-  void begin(uint32_t channel, std::string id, bool is_command);
+  // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
+  void begin(uint32_t channel, std::string id, bool is_command, bool apart);
   Denials end(uint32_t channel);
   // For a call that goes on: those since the last time.
   Denials take(uint32_t channel);
@@ -40,6 +39,7 @@ class Ledger {
   struct Tally {
     std::string id;
     bool is_command = false;
+    bool apart = false;
     Denials denials;
     std::set<std::string> failures;
     uint64_t failure_count = 0;
@@ -47,6 +47,7 @@ class Ledger {
 
   std::vector<Tally*> tallies_for(uint32_t origin);
 
+  void write(const Tally& tally, std::string_view type, const Details& details);
   void sum_up(const Tally& tally);
 
   Journal& journal_;

@@ -52,7 +52,8 @@ Deed deed_of(const wire::GuestCall& request) {
               return Deed{"port", Details().add("port", call.port)};
             },
             [](const wire::Freeze&) { return Deed{"freeze", {}}; },
-            [](const wire::AcceptShim&) { return Deed{"shim", {}}; }},
+            [](const wire::AcceptShim&) { return Deed{"shim", {}}; },
+            [](const wire::OpenModelPort&) { return Deed{"shim", {}}; }},
       request);
 }
 
@@ -142,13 +143,16 @@ std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
   Deed deed = deed_of(request);
   const std::string id = random_id();
-  journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
+  if (is_recorded_)
+    journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
-  warden().ledger().begin(channel->id(), id, shares_denials);
-  channel->observe([&journal = journal_, key = key_, id, is_command, number = channel->id(),
+  const bool is_server = is_command && !shares_denials;
+  warden().ledger().begin(channel->id(), id, shares_denials, !principal_.is_agent && !is_server);
+  channel->observe([&journal = journal_, key = key_, id, is_command, is_recorded = is_recorded_,
+                    number = channel->id(),
                     warden = warden().shared_from_this()](Result<std::string>& reply) {
     const Result<Exit> exit = add_denials(reply, warden->ledger(), number);
-    if (is_command || !reply) journal.record(key, "exit", ending_of(id, exit));
+    if (is_recorded && (is_command || !reply)) journal.record(key, "exit", ending_of(id, exit));
   });
   return channel;
 }

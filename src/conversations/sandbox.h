@@ -22,6 +22,8 @@ class Sandbox {
   // For a program that outlasts this use, and serves later callers too. So it has nobody's
   // authority, and no denials but its own.
   std::shared_ptr<Channel> start_server(Command command);
+  // Keeps what follows out of the trail: Carrel's own housekeeping.
+  void go_unrecorded() { is_recorded_ = false; }
   std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
   // A call whose bytes travel through `socket`: straight from the guest where the provider passes
   // descriptors, and otherwise by way of the daemon.
@@ -47,6 +49,7 @@ class Sandbox {
   Journal& journal_;
   ConversationKey key_;
   Principal principal_;
+  bool is_recorded_ = true;
   Action on_release_;
 };
 

@@ -34,8 +34,9 @@ void note_newest_image(Conversation& conversation, const std::string& newest) {
 Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings,
                                                           ResolvedBundles bundles,
                                                           const Conversation* conversation,
-                                                          std::string tenant,
+                                                          ConversationKey key,
                                                           std::function<void()> on_launch) {
+  const std::string& tenant = key.tenant;
   if (closed_) co_return stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await make_room(tenant));
@@ -52,8 +53,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
       makings->image,  makings->image_name,
       spec.disk_bytes, bundles};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
-  const Warden::Parts keepers{
-      outside_, provider_, journal_, {tenant, conversation != nullptr ? conversation->id : ""}};
+  const Warden::Parts keepers{outside_, provider_, journal_, key};
   CARREL_CO_TRY(std::unique_ptr<Guest> made,
                 co_await Guest::connect(&loop_, std::move(machine), origin, keepers));
   Result<> ready = co_await made->adopt(makings->chosen.environment);
@@ -111,7 +111,7 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   std::function<void()> save_meanwhile;
   if (!next.disk.empty() && !makings->chosen.revision && next.additions == earlier->additions)
     save_meanwhile = [&] { saving.emplace(loop_, store_aside(slot, next, &saved)); };
-  auto started = co_await start(makings, bundles, &next, next.tenant, save_meanwhile);
+  auto started = co_await start(makings, bundles, &next, turn->key(), save_meanwhile);
   if (saving) co_await saving->join();
   if (saving && saved && !started) std::ignore = co_await store_change(slot, *earlier);
   CARREL_CO_TRY(auto guest, std::move(started));
@@ -186,10 +186,12 @@ Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
 }
 
 Task<Result<std::shared_ptr<Sandbox>>> Conversations::start_throwaway(Principal principal,
-                                                                      const Makings* makings) {
-  const ConversationKey key{principal.who.scope.tenant, ""};
+                                                                      const Makings* makings,
+                                                                      std::string label) {
+  const ConversationKey key{principal.who.scope.tenant, "",
+                            label.empty() ? random_id() : std::move(label)};
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await bundles_for(makings));
-  CARREL_CO_TRY(const auto guest, co_await start(makings, bundles, nullptr, key.tenant));
+  CARREL_CO_TRY(const auto guest, co_await start(makings, bundles, nullptr, key));
   CARREL_CO_CHECK(co_await catch_up(guest, makings));
   // A tool that a leftover process has called must not keep it going.
   const auto end_with_owner = [weak = std::weak_ptr(guest)] {
@@ -199,12 +201,12 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start_throwaway(Principal 
 }
 
 Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target, Use use) {
-  const Principal principal{*who, target.interactive};
+  const Principal principal{*who, target.interactive, target.for_agent};
   if (!target.conversation) {
     CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
     if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
     CARREL_CO_TRY(const Makings makings, co_await choose(who, target, nullptr));
-    co_return co_await start_throwaway(principal, &makings);
+    co_return co_await start_throwaway(principal, &makings, target.label);
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
   if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));

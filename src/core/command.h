@@ -45,8 +45,10 @@ struct Command {
   bool report_directory = false;
   // Also ask the kernel whether it refused packets that nothing else saw.
   bool watch_denials = false;
+  // When it exits, all that it started is ended too.
+  bool leaves_nothing = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
-                report_directory, watch_denials)
+                report_directory, watch_denials, leaves_nothing)
 };
 
 // A script for the sandbox's shell, or that shell by itself.

@@ -29,6 +29,9 @@ class ConversationId {
 struct ConversationKey {
   std::string tenant;
   std::string id;
+  // With no id, it tells one sandbox that is thrown away from another.
+  std::string label;
+
   auto operator<=>(const ConversationKey&) const = default;
 };
 

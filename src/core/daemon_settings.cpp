@@ -1,5 +1,6 @@
 #include "core/daemon_settings.h"
 
+#include "base/system.h"
 #include "base/text.h"
 #include "core/authority.h"
 #include "core/quantity.h"
@@ -82,6 +83,12 @@ Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup) {
   settings.json_logs = format == "json";
   CARREL_CHECK(read_serving(lookup, settings));
   return settings;
+}
+
+std::vector<std::string> download_variables() {
+  std::vector<const char*> names(kNetworkVariables.begin(), kNetworkVariables.end());
+  names.insert(names.end(), {kNpmMirrorVariables[0], kNpmMirrorVariables[1], kCondaMirrorVariable});
+  return environment_variables(names);
 }
 
 }  // namespace carrel

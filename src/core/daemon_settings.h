@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "base/result.h"
 #include "core/address.h"
 
@@ -55,6 +56,12 @@ inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",
     "ALL_PROXY",   "NO_PROXY",    "no_proxy",   "SSL_CERT_FILE", "SSL_CERT_DIR"};
+
+// Where `harness install` finds its packages, if not at their public homes.
+inline constexpr std::array kNpmMirrorVariables{"NPM_CONFIG_REGISTRY", "npm_config_registry"};
+inline constexpr const char* kCondaMirrorVariable = "CARREL_CONDA_FORGE";
+// Of those and the network's, NAME=VALUE for each that is set here.
+std::vector<std::string> download_variables();
 
 using VariableLookup = std::function<std::optional<std::string>(const char*)>;
 Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup);

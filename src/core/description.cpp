@@ -77,10 +77,9 @@ std::string describe_lifetime(const SandboxFacts& facts) {
   const std::string_view of_mounts =
       facts.environment.boundary.mounts.empty() ? "" : " None of that applies to what is mounted.";
   if (!facts.conversation) {
-    return concat(
-        "The sandbox starts empty, and its files are discarded with the connection: do not count "
-        "on them in a later session.",
-        of_mounts);
+    return concat("The sandbox starts empty, and its files are discarded with the ",
+                  facts.for_turn ? "turn" : "connection",
+                  ": do not count on them in a later session.", of_mounts);
   }
   const Lifetime& lifetime = facts.environment.lifetime;
   return concat("Files persist across turns. After ",
@@ -101,8 +100,9 @@ std::string describe_boundary(const SandboxFacts& facts) {
       facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",
       describe_mounts(facts.environment.boundary.mounts), describe_bundles(facts.bundles),
       describe_network(facts.environment.boundary.network),
-      "What the boundary denies is reported with the result, and request_access asks a person to "
-      "widen it. Commands run as 'user', without sudo.",
+      facts.for_turn ? "What the boundary denies is recorded"
+                     : "What the boundary denies is reported with the result",
+      ", and request_access asks a person to widen it. Commands run as 'user', without sudo.",
       describe_limits(facts.environment.limits));
 }
 

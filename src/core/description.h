@@ -21,6 +21,8 @@ struct SandboxFacts {
   std::shared_ptr<const Image> image = std::make_shared<Image>();
   // False for a token that lacks the grant.
   bool shell_granted = true;
+  // For a harness, whose shell is its own.
+  bool for_turn = false;
   // Those that are mounted, or would be. Unset if there is no sandbox and nobody has asked.
   std::optional<ResolvedBundles> bundles;
 };

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include "base/result.h"
+#include "core/agent_settings.h"
 #include "core/boundary.h"
 #include "core/image.h"
 #include "core/tool_settings.h"
@@ -49,6 +50,7 @@ struct Environment {
   bool shell_tools = true;
   // Never changed once it is parsed, so that copies can share it.
   std::shared_ptr<ToolSettings> tools = std::make_shared<ToolSettings>();
+  AgentSettings agent;
 };
 
 struct EnvironmentFile {
@@ -73,6 +75,10 @@ struct Target {
   // A person can be asked to widen the boundary.
   bool interactive = false;
   CARREL_FIELDS(conversation, environment, must_exist, additions, interactive)
+
+  // Only the daemon sets these. The first tells apart those that have no conversation.
+  std::string label;
+  bool for_agent = false;
 };
 
 // For environments, tenants and snapshots.

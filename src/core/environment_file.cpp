@@ -147,8 +147,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"", "lifetime", nullptr},
     {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
     {"lifetime", "reset_after", read_lifetime<&Lifetime::reset_after>},
-    {"", "harness", not_built},
-    {"", "model", not_built},
+
     {"", "providers", not_built},
 });
 
@@ -157,6 +156,7 @@ const std::vector<Key>& all_keys() {
     std::vector<Key> joined(kKeys.begin(), kKeys.end());
     std::ranges::copy(boundary_keys(), std::back_inserter(joined));
     std::ranges::copy(tool_keys(), std::back_inserter(joined));
+    std::ranges::copy(agent_keys(), std::back_inserter(joined));
     return joined;
   }();
   return all;

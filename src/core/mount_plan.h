@@ -23,8 +23,10 @@ struct MountPlan {
   std::vector<std::string> openings;
   // Those that hold already are left as they are.
   std::vector<Guard> guards;
+  // Its files have the sandbox's ids already.
+  bool keeps_owners = false;
   CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, detach_first,
-                lifted, openings, guards)
+                lifted, openings, guards, keeps_owners)
 };
 
 // Both mounts are located. `before` is null for a new one. The sandbox and its ids are left out.

@@ -37,6 +37,8 @@ Result<> require_keys(const toml::node& table, std::string_view names, std::stri
 std::span<const Key> boundary_keys();
 // Those of [bundles], [bundle_store] and [tools].
 std::span<const Key> tool_keys();
+// Those of [harness], [model] and [budget].
+std::span<const Key> agent_keys();
 // For what only the whole file can show.
 Result<> check_tools_together(std::string_view path, const toml::table& file,
                               const Environment& environment);

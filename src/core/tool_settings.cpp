@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <algorithm>
+#include <functional>
 #include "base/text.h"
 #include "core/environment.h"
 

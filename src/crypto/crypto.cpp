@@ -52,19 +52,24 @@ std::optional<std::string> run_cipher(bool sealing, std::string_view key, std::s
 
 }  // namespace
 
-Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  insist(EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr));
+Hash::Hash(const std::string& algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  insist(EVP_DigestInit_ex(context_.get(), algorithm == "sha512" ? EVP_sha512() : EVP_sha256(),
+                           nullptr));
 }
 
-void Sha256::add(std::string_view bytes) {
+void Hash::add(std::string_view bytes) {
   insist(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
 }
 
-std::string Sha256::digest() {
-  std::string sum(32, '\0');
-  insist(EVP_DigestFinal_ex(context_.get(), writable(sum), nullptr));
-  return "sha256:" + to_hex(sum);
+std::string Hash::bytes() {
+  std::string sum(EVP_MAX_MD_SIZE, '\0');
+  unsigned size = 0;
+  insist(EVP_DigestFinal_ex(context_.get(), writable(sum), &size));
+  sum.resize(size);
+  return sum;
 }
+
+std::string Sha256::digest() { return "sha256:" + to_hex(bytes()); }
 
 std::string digest_of(std::string_view bytes) {
   Sha256 hash;

@@ -9,15 +9,25 @@ struct evp_md_ctx_st;
 
 namespace carrel {
 
-class Sha256 {
+class Hash {
  public:
-  Sha256();
+  // "sha256" or "sha512".
+  explicit Hash(const std::string& algorithm);
+
   void add(std::string_view bytes);
-  // "sha256:" and the hex digits. Nothing may be added afterwards.
-  std::string digest();
+  // Nothing may be added afterwards.
+  std::string bytes();
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+class Sha256 : public Hash {
+ public:
+  Sha256() : Hash("sha256") {}
+
+  // "sha256:" and the hex digits.
+  std::string digest();
 };
 
 std::string digest_of(std::string_view bytes);

@@ -50,9 +50,9 @@ class Daemon {
         conversations_({loop_, store_, provider_, environments_, images_, bundles_, journal_,
                         metrics_, outside_},
                        settings.capacity),
-        services_{loop_,    conversations_, environments_,     images_,  bundles_,
-                  tokens_,  secrets_,       approvals_,        gateway_, journal_,
-                  metrics_, home_.path(),   [this] { stop(); }} {
+        services_{loop_,    conversations_, environments_, images_,           bundles_,
+                  tokens_,  secrets_,       approvals_,    gateway_,          turns_,
+                  journal_, metrics_,       home_.path(),  [this] { stop(); }} {
     conversations_.on_shim(
         [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
   }
@@ -86,6 +86,7 @@ class Daemon {
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
+    CARREL_CO_CHECK(co_await turns_.open());
     loop_.spawn(approvals_.keep_watch());
     CARREL_CO_TRY(Fd socket, home_.listen());
     entrances_.open(std::move(socket), std::move(port_));
@@ -99,6 +100,7 @@ class Daemon {
       outside_.check_time();
       web_.drop_idle();
       gateway_.check_time();
+      turns_.check_time();
       // With its folder deleted, nobody could reach this daemon again, not even to stop it.
       if (!holds_home()) stop();
     }
@@ -123,6 +125,7 @@ class Daemon {
     co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
+    co_await turns_.close();
     images_.close();
     bundles_.close();
     gateway_.close();
@@ -158,6 +161,7 @@ class Daemon {
   Tokens tokens_{store_};
   tools::Gateway gateway_{
       {loop_, conversations_, approvals_, tokens_, secrets_, web_, journal_, metrics_}};
+  turns::Turns turns_{gateway_, bundles_, store_};
   api::Services services_;
   api::CliDoor cli_{services_};
   api::http::Server http_{services_, cli_};

@@ -1,5 +1,7 @@
 #include "guest/hatch.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -45,6 +47,23 @@ Result<Hatch::Sockets> Hatch::open_sockets() {
   CARREL_TRY(sockets.listeners[1], open_hatch_socket(wire::ShimKind::command, true));
   CARREL_TRY(sockets.roll, make_socket_pair(SOCK_SEQPACKET));
   return sockets;
+}
+
+Result<uint16_t> Hatch::open_model_port() {
+  Fd& listener = sockets_.listeners.at(std::to_underlying(wire::ShimKind::model));
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  auto* place = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (!listener) {
+    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const int on = 1;
+    if (!socket || ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+        ::bind(socket.get(), place, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0)
+      return fail_errno("open the way to the model");
+    listener = std::move(socket);
+  }
+  ::getsockname(listener.get(), place, &size);
+  return ntohs(address.sin_port);
 }
 
 void Hatch::enrol(uint32_t call, uint32_t caller) const {
@@ -96,7 +115,7 @@ bool Hatch::receive(const wire::Frame& frame) {
 
 void Hatch::watch(Watches& watches) const {
   for (const Fd& listener : sockets_.listeners) {
-    if (visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
+    if (listener && visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
   }
   for (const Visit& visit : visits_) {
     if (visit.channel == 0) continue;
@@ -133,9 +152,10 @@ void Hatch::advance(const Watches& watches) {
   for (Visit& visit : visits_) {
     if (visit.channel != 0 && visit.socket) relay(visit, watches.events(visit.socket.get()));
   }
-  for (const wire::ShimKind kind : {wire::ShimKind::mcp, wire::ShimKind::command}) {
-    if (visits_.size() < wire::kMostShims &&
-        watches.ready(sockets_.listeners.at(std::to_underlying(kind)).get()))
+  for (const wire::ShimKind kind :
+       {wire::ShimKind::mcp, wire::ShimKind::command, wire::ShimKind::model}) {
+    const Fd& listener = sockets_.listeners.at(std::to_underlying(kind));
+    if (listener && visits_.size() < wire::kMostShims && watches.ready(listener.get()))
       take_visitor(kind);
   }
 }

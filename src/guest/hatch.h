@@ -13,7 +13,8 @@ namespace carrel::guest {
 class Hatch {
  public:
   struct Sockets {
-    std::array<Fd, 2> listeners;
+    // By their kind.
+    std::array<Fd, 3> listeners;
     // Each command says through these which cgroup namespace is its own.
     SocketPair roll;
   };
@@ -27,6 +28,7 @@ class Hatch {
   // Call this before each command, so that the roll never fills.
   void read_roll();
 
+  Result<uint16_t> open_model_port();
   void accept(uint32_t channel, const wire::AcceptShim& call);
   // False if the frame is for no channel of ours.
   bool receive(const wire::Frame& frame);

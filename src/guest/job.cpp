@@ -52,6 +52,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
     job.is_command_ = true;
+    if (execute->command.leaves_nothing) job.mark_ = open_mark(job.child_.pid);
     job.allow_handoff_ = execute->allow_handoff && !job.child_.has_terminal;
     if (const uint64_t limit = execute->command.timeout_ms) {
       job.deadline_ = started + std::chrono::milliseconds(limit);
@@ -159,6 +160,7 @@ void Job::notice_exit(pid_t pid, int status) {
   if (ended_ || pid != child_.pid) return;
   ended_ = true;
   deadline_.reset();
+  if (mark_) kill_descendants(pid, *std::exchange(mark_, std::nullopt));
   exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
   exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
   exit_.duration_ms = static_cast<uint64_t>((Clock::now() - started_) / 1ms);

@@ -66,6 +66,8 @@ class Job {
   bool input_ended_ = false;
   Typist typist_;
   bool is_command_ = false;
+  // Held only for a command that must leave nothing behind.
+  std::optional<Fd> mark_;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;
   bool overlapped_ = false;

@@ -22,6 +22,18 @@ std::vector<pid_t> numbered_entries(const std::string& directory) {
 }
 
 // A process whose first thread has ended shows its namespaces only through the others.
+}  // namespace
+
+std::vector<pid_t> list_workloads() {
+  std::vector<pid_t> processes = numbered_entries("/proc");
+  std::erase(processes, 1);
+  return processes;
+}
+
+std::vector<pid_t> list_threads(pid_t process) {
+  return numbered_entries(concat("/proc/", process, "/task"));
+}
+
 Fd open_mark(pid_t process) {
   if (auto mark = open_path(concat("/proc/", process, "/ns/cgroup"), O_RDONLY)) {
     return std::move(*mark);
@@ -35,25 +47,18 @@ Fd open_mark(pid_t process) {
   return {};
 }
 
-}  // namespace
-
-std::vector<pid_t> list_workloads() {
-  std::vector<pid_t> processes = numbered_entries("/proc");
-  std::erase(processes, 1);
-  return processes;
-}
-
-std::vector<pid_t> list_threads(pid_t process) {
-  return numbered_entries(concat("/proc/", process, "/task"));
-}
-
 std::vector<pid_t> kill_command(pid_t command) {
   // Held open so that its number cannot pass to another namespace while we look.
   const Fd mark = open_mark(command);
-  const ino_t wanted = inode_of(mark);
+
   // The whole group at once, which no fork can outrun; the search is for those that left it.
   ::kill(-command, SIGKILL);
   ::kill(command, SIGKILL);
+  return kill_descendants(command, mark);
+}
+
+std::vector<pid_t> kill_descendants(pid_t command, const Fd& mark) {
+  const ino_t wanted = inode_of(mark);
   std::set<pid_t> killed{command};
   // A process may fork and exit between a listing and its turn, so one quiet round proves little.
   for (int quiet_rounds = 0; quiet_rounds < 3;) {

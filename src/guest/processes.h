@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <vector>
+#include "base/fd.h"
 
 namespace carrel::guest {
 
@@ -16,6 +17,9 @@ std::vector<pid_t> list_threads(pid_t process);
 // in a cgroup namespace of its own, which is inherited, needs no cgroup, and takes CAP_SYS_ADMIN to
 // leave. Whatever is in that namespace came from the command.
 std::vector<pid_t> kill_command(pid_t command);
+// The same for one that has just been reaped, with the mark that was opened while it ran.
+Fd open_mark(pid_t process);
+std::vector<pid_t> kill_descendants(pid_t command, const Fd& mark);
 
 // A child can make us its tracer with PTRACE_TRACEME, and would then stay stopped for ever.
 void release_tracee(pid_t pid, int stop_signal);

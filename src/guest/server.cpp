@@ -101,6 +101,12 @@ class Server {
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
     if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
       return hatch_.accept(channel, *shim);
+    if (std::holds_alternative<wire::OpenModelPort>(call)) {
+      const Result<uint16_t> port = hatch_.open_model_port();
+      return session_.send({.kind = port ? Kind::result : Kind::failure,
+                            .channel = channel,
+                            .payload = port ? wire::encode(*port) : wire::encode(port.error())});
+    }
     const auto* execution = std::get_if<wire::Execute>(&call);
     hatch_.read_roll();
     const auto be_watched = [&] {

@@ -22,6 +22,8 @@ bool fits(const Parameter& parameter, const json::value& value) {
     }
     case Type::string_list:
       return value.is_array() && std::ranges::all_of(value.get_array(), &json::value::is_string);
+    case Type::any:
+      return true;
     case Type::object:
       return value.is_object();
     case Type::string_map:
@@ -38,7 +40,8 @@ std::string expectation(const Parameter& parameter) {
                               "a boolean",
                               "an array of strings",
                               "an object whose values are strings",
-                              "an object"};
+                              "an object",
+                              "anything"};
   return concat(kKinds.at(static_cast<size_t>(parameter.type)),
                 parameter.type == Type::integer
                     ? concat(" from ", parameter.minimum, " to ", parameter.maximum)
@@ -48,7 +51,7 @@ std::string expectation(const Parameter& parameter) {
 }  // namespace
 
 json::object value_schema(const Parameter& parameter) {
-  constexpr std::array kNames{"string", "integer", "boolean", "array", "object", "object"};
+  constexpr std::array kNames{"string", "integer", "boolean", "array", "object", "object", ""};
   json::object schema{{"type", kNames.at(static_cast<size_t>(parameter.type))},
                       {"description", parameter.description}};
   if (parameter.type == Type::integer) {
@@ -56,6 +59,7 @@ json::object value_schema(const Parameter& parameter) {
     schema["maximum"] = parameter.maximum;
   }
   if (parameter.type == Type::string_list) schema["items"].emplace_object()["type"] = "string";
+  if (parameter.type == Type::any) schema.erase("type");
   if (parameter.type == Type::object) schema["additionalProperties"] = true;
   if (parameter.type == Type::string_map)
     schema["additionalProperties"].emplace_object()["type"] = "string";

@@ -9,7 +9,7 @@ namespace carrel {
 
 // One row gives both the schema that a caller sees and the check of what it sends.
 struct Parameter {
-  enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object };
+  enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object, any };
 
   std::string_view name;
   Type type = Type::string;
@@ -34,6 +34,7 @@ class Arguments {
   std::optional<std::string> optional_text(std::string_view name) const;
   uint64_t number(std::string_view name, uint64_t otherwise) const;
   bool flag(std::string_view name) const;
+  json::value value(std::string_view name) const { return has(name) ? values_.at(name) : nullptr; }
   std::vector<std::string> list(std::string_view name) const { return texts_at(&values_, name); }
   std::vector<std::pair<std::string, std::string>> pairs(std::string_view name) const;
 

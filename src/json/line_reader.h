@@ -40,6 +40,8 @@ class LineReader {
   std::vector<Line> feed(std::string_view bytes);
   // A last line needs no newline.
   std::vector<Line> finish() { return feed("\n"); }
+  // Whether the line that has not ended yet is too large already.
+  bool is_overlong() const { return line_.too_large; }
 
  private:
   size_t limit_;

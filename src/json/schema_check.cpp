@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <set>
 #include "base/text.h"
@@ -42,12 +43,12 @@ bool has_type(const json::value& value, std::string_view type) {
 
 std::string shown(const json::value& value) {
   constexpr size_t kLongest = 300;
-  std::string text =
-      value.is_double() ? concat(std::to_string(value.get_double())) : json::serialize(value);
-  if (value.is_double() && text.contains('.')) {
-    text.erase(text.find_last_not_of('0') + 1);
-    if (text.ends_with('.')) text.pop_back();
-  }
+  std::array<char, 32> digits{};
+  const std::string text =
+      value.is_double()
+          ? std::string(digits.data(),
+                        std::to_chars(digits.begin(), digits.end(), value.get_double()).ptr)
+          : json::serialize(value);
   return text.size() <= kLongest ? text : text.substr(0, character_boundary(text, kLongest)) + "…";
 }
 

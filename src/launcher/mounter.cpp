@@ -175,7 +175,7 @@ class Change {
 
 Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
   Fd* id_map = nullptr;
-  if (plan.ids.whole_range) {
+  if (plan.ids.whole_range && !plan.keeps_owners) {
     id_map = &id_maps_[{plan.owner_uid, plan.owner_gid}];
     if (!*id_map) {
       CARREL_TRY(*id_map,

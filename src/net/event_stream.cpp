@@ -17,6 +17,8 @@ Result<std::vector<std::string>> EventStreamReader::feed(std::string_view bytes)
     if (end == std::string_view::npos) break;
     after_return_ = bytes[end] == '\r';
     bytes.remove_prefix(end + 1);
+    if (std::exchange(is_first_line_, false) && line_.starts_with("\xEF\xBB\xBF"))
+      line_.erase(0, 3);
     if (line_.starts_with("data:")) {
       if (!data_.empty()) data_ += '\n';
       data_.append(line_, line_.starts_with("data: ") ? 6 : 5);

@@ -18,6 +18,7 @@ class EventStreamReader {
   std::string line_;
   std::string data_;
   bool after_return_ = false;
+  bool is_first_line_ = true;
 };
 
 }  // namespace carrel::net

@@ -35,6 +35,8 @@ class Machine {
   // Its guest must have greeted.
   virtual Task<Result<>> mount(MountPlan plan) = 0;
 
+  // Read-only, for a bundle that is not the environment's: a harness.
+  virtual Task<Result<>> attach(std::string digest, std::string target) = 0;
   virtual void end() = 0;
   // Returns once no process of it is left: how it ended, or an error if it never started.
   virtual Task<Result<std::string>> ended() = 0;

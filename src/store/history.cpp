@@ -40,13 +40,13 @@ Task<Result<>> Store::delete_snapshot(ConversationKey key, std::string name) {
 void Store::append_events(std::vector<NewEvent> events) {
   worker_.post([this, events = std::move(events)] {
     const auto write = [&]() -> Result<> {
-      for (const auto& [key, event] : events) {
+      for (const auto& [key, event, turn] : events) {
         // From the conversation's row, so that an event which outlived it is dropped.
         CARREL_CHECK(database_.query(
             "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events "
-            "WHERE tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5 "
+            "WHERE tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5, nullif(?6, '') "
             "FROM conversations WHERE tenant = ?1 AND id = ?2",
-            {key.tenant, key.id, event.time_ms, event.type, event.details}));
+            {key.tenant, key.id, event.time_ms, event.type, event.details, turn}));
       }
       return {};
     };

@@ -142,6 +142,33 @@ std::span<const std::string_view> migrations() {
         FOREIGN KEY (store, digest) REFERENCES bundles ON DELETE CASCADE
       ) STRICT;
       )",
+      R"(
+      ALTER TABLE events ADD COLUMN turn TEXT;
+      CREATE INDEX events_of_turns ON events (tenant, conversation, turn, seq) WHERE turn IS NOT NULL;
+      CREATE TABLE turns (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        id TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        harness TEXT NOT NULL,
+        state INTEGER NOT NULL,
+        created_ms INTEGER NOT NULL,
+        heartbeat_ms INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, id),
+        UNIQUE (tenant, conversation, number),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      CREATE INDEX open_turns ON turns (state) WHERE state = 0;
+      CREATE TABLE activations (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        id TEXT NOT NULL,
+        turn TEXT NOT NULL,
+        after_seq INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, id),
+        FOREIGN KEY (tenant, conversation, turn) REFERENCES turns ON DELETE CASCADE
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

@@ -67,6 +67,29 @@ struct SealedSecret {
 struct NewEvent {
   ConversationKey conversation;
   AuditEvent event;
+  // Empty unless it is a turn's.
+  std::string turn;
+};
+
+// What a turn has come to is computed from its events. This is only what finds them.
+struct StoredTurn {
+  // The numbers are stored.
+  enum class State : uint8_t { open, paused, ended };
+
+  ConversationKey conversation;
+  std::string id;
+  std::string harness;
+  State state = State::open;
+  int64_t created_ms = 0;
+  int64_t heartbeat_ms = 0;
+};
+
+// A request that began or resumed a turn, by the id that its caller gave it.
+struct Activation {
+  std::string id;
+  std::string turn;
+  // How many events the turn had before it.
+  int64_t after = 0;
 };
 
 // All that the daemon keeps in its database. The work happens on a thread of its own, in the order
@@ -104,6 +127,17 @@ class Store {
 
   // Folded from the newest events that tell of denials and approvals.
   Task<Result<Denials>> list_denials(ConversationKey key);
+
+  // Waits for the disk, and so makes the events before it safe too.
+  Task<Result<>> save_turn(StoredTurn turn, std::optional<Activation> activation);
+  void record_heartbeat(StoredTurn turn);
+  Task<Result<std::optional<StoredTurn>>> find_turn(ConversationKey key, std::string id);
+  // Newest first.
+  Task<Result<std::vector<StoredTurn>>> list_turns(ConversationKey key, int64_t limit);
+  Task<Result<std::vector<StoredTurn>>> open_turns();
+  Task<Result<std::optional<Activation>>> find_activation(ConversationKey key, std::string id);
+  // Numbered from 1, within the turn.
+  Task<Result<std::vector<AuditEvent>>> list_turn_events(ConversationKey key, std::string turn);
 
   // The newest revision of one, or of each by name.
   Task<Result<std::optional<Revision>>> find_environment(std::string name);

@@ -8,9 +8,11 @@ namespace {
 
 constexpr std::string_view kQuestionKey = "approval";
 
-// Only an admin may approve, so nobody else's client is asked.
+// Only an admin may approve, so nobody else's client is asked. And a client inside the sandbox is
+// the agent itself, whoever ran it.
 bool elicits(const ToolCall& call) {
-  return call.who->scope.admin && call.elicitation != Elicitation::none;
+  return call.who->scope.admin && !is_inside(call.workspace->door()) &&
+         call.elicitation != Elicitation::none;
 }
 
 json::object question_about(const Approval& approval) {
@@ -61,10 +63,12 @@ Task<std::optional<ToolResult>> await_decision(ToolCall* call,
                                                std::shared_ptr<const Approval> approval) {
   const bool is_resumed = text_at(&call->params, "requestState") == approval->id;
   const json::object* answer =
-      is_resumed ? object_at(object_at(&call->params, "inputResponses"), kQuestionKey) : nullptr;
+      is_resumed && elicits(*call)
+          ? object_at(object_at(&call->params, "inputResponses"), kQuestionKey)
+          : nullptr;
   const bool is_pending = approval->status == Approval::Status::pending;
-  if (is_pending && answer == nullptr &&
-      (is_resumed || (elicits(*call) && call->elicitation == Elicitation::in_result)))
+  if (is_pending && answer == nullptr && elicits(*call) &&
+      (is_resumed || call->elicitation == Elicitation::in_result))
     co_return input_required(*approval);
   if (answer != nullptr) co_await take_answer(call, approval->id, answer);
   Cancellation settled;

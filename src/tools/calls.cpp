@@ -3,7 +3,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/text.h"
-#include "core/secret_text.h"
+#include "core/last_words.h"
 #include "loop/log.h"
 #include "tools/asking.h"
 #include "tools/result.h"
@@ -17,13 +17,7 @@ constexpr size_t kLongestRecorded = 2048;
 constexpr Metric kToolCalls{"carrel_tool_calls_total",
                             "Calls through the gateway, by the tool's kind and the result."};
 
-// Masked first, because cutting a secret would make it something else.
-std::string excerpt(std::string_view text) {
-  const std::string safe = masked(text.substr(0, kLongestRecorded + kLargestSecret));
-  return safe.size() <= kLongestRecorded
-             ? safe
-             : safe.substr(0, character_boundary(safe, kLongestRecorded)) + "…";
-}
+std::string recorded(std::string_view text) { return excerpt(text, kLongestRecorded); }
 
 // One call, on its way.
 class Passage {
@@ -59,12 +53,15 @@ class Passage {
 
  private:
   Error with_way_on(Error error) const {
-    const std::string way =
-        serves_model(workspace_.door())
-            ? "call the separate workspace_status tool with {} to see the tools that you have, "
-              "with their schemas"
-            : concat("`", is_inside(workspace_.door()) ? "carrel-guest" : "carrel",
-                     " tools --json` lists the tools, with their schemas");
+    const Door door = workspace_.door();
+    std::string way =
+        "call the separate workspace_status tool with {} to see the tools that you have, with "
+        "their schemas";
+    if (!serves_model(door))
+      way = concat(door == Door::http ? "GET …/tools"
+                   : is_inside(door)  ? "`carrel-guest tools --json`"
+                                      : "`carrel tools --json`",
+                   " lists the tools, with their schemas");
     error.hint = concat(error.hint, error.hint.empty() ? "" : "; ", way);
     return error;
   }
@@ -164,14 +161,15 @@ class Passage {
   Task<Result<ToolResult>> run() {
     if (const auto* const* builtin = std::get_if<const Builtin*>(&offer_->source))
       return (*builtin)->run(&call_);
-    record("tool_call", about().add("arguments", excerpt(json::serialize(arguments_))));
+    record("tool_call", about().add("arguments", recorded(json::serialize(arguments_))));
     if (const auto* served = std::get_if<Offer::Served>(&offer_->source))
       return run_server_tool(&call_, *served, std::move(arguments_));
     const Offer::Declared& declared = std::get<Offer::Declared>(offer_->source);
     if (declared.bundle != nullptr) return run_bundle_tool(&call_, declared, std::move(arguments_));
     if (declared.tool->kind == DeclaredTool::Kind::http)
       return run_http_tool(&call_, declared.tool, std::move(arguments_));
-    return call_.answer_client_tool(id_, name_, std::move(arguments_), &call_.state->cancellation);
+    return workspace_.attendant().answer(id_, name_, std::move(arguments_),
+                                         &call_.state->cancellation);
   }
 
   std::string_view kind() const { return offer_ != nullptr ? offer_->kind() : "none"; }
@@ -179,7 +177,7 @@ class Passage {
   Details about() const {
     return Details()
         .add("call", id_)
-        .add("tool", excerpt(name_))
+        .add("tool", recorded(name_))
         .add("kind", kind())
         .add("via", door_name(workspace_.door()))
         .append(asked_by(*call_.who));
@@ -188,7 +186,9 @@ class Passage {
   // What has no conversation has no trail, so the log takes what would leave no other trace.
   void record(std::string_view type, const Details& details) const {
     const ConversationKey key = workspace_.key(*call_.who);
-    workspace_.parts().journal.record(key, type, details);
+    Journal& journal = workspace_.parts().journal;
+    workspace_.target().for_agent ? journal.record_shared(key, type, details)
+                                  : journal.record(key, type, details);
     if (!workspace_.has_trail() && kind() != "builtin")
       log_info(type, Details().add("tenant", key.tenant).append(details));
   }
@@ -205,9 +205,9 @@ class Passage {
             .add("duration_ms", (Clock::now() - began_) / std::chrono::milliseconds(1));
     if (!result)
       details.add("code", code_name(result.error().code))
-          .add("error", excerpt(result.error().message));
+          .add("error", recorded(result.error().message));
     if (result && !outcome.is_refusal && !offer_->is_builtin())
-      details.add("output", excerpt(plain_text(*result)));
+      details.add("output", recorded(plain_text(*result)));
     workspace_.parts().metrics.count(kToolCalls,
                                      concat("kind=\"", kind(), "\",result=\"", word, "\""));
     record("tool_result", details);

@@ -52,7 +52,7 @@ class Decision {
 
   void take_builtin(const Builtin& tool) {
     const std::string name(tool.name);
-    const bool inside = is_inside(viewpoint_.door);
+    const bool inside = has_own_shell(viewpoint_.door);
     if ((viewpoint_.only && *viewpoint_.only != name) || (inside && !tool.serves_inside)) return;
     if (tool.needs_shell && !inside && !facts_.environment.shell_tools) {
       catalogue_.missing.push_back(
@@ -111,6 +111,10 @@ class Decision {
              "two servers have a tool of this name, so the names collide; give one another key");
       } else if (!served.front().tool->flaw.empty()) {
         lack(name, served.front().tool->flaw);
+        // Nobody has declared it, unless they named it. Otherwise one such tool would fail every
+        // turn.
+        if (std::ranges::count(settings_.grants, name) == 0)
+          catalogue_.missing.back().is_optional = true;
       } else {
         offer(name, served.front());
       }
@@ -165,7 +169,7 @@ class Decision {
 }  // namespace
 
 std::string_view door_name(Door door) {
-  constexpr std::array kNames{"mcp", "shim", "script", "command"};
+  constexpr std::array kNames{"mcp", "shim", "script", "command", "http", "turn"};
   return kNames.at(std::to_underlying(door));
 }
 

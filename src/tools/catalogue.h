@@ -13,12 +13,16 @@ enum class Door : uint8_t {
   // These two are from inside the sandbox.
   shim,
   script,
-  // `carrel tools`, and its routes.
+  // `carrel tools`.
   command,
+  http,
+  // What a turn gives its harness, as the daemon sees it beforehand.
+  turn,
 };
 std::string_view door_name(Door door);
 inline bool is_inside(Door door) { return door == Door::shim || door == Door::script; }
 inline bool serves_model(Door door) { return door == Door::mcp || door == Door::shim; }
+inline bool has_own_shell(Door door) { return is_inside(door) || door == Door::turn; }
 
 // A tool that can be called. Its pointers last as long as its catalogue.
 struct Offer {

@@ -45,7 +45,7 @@ Task<Result<SandboxFacts>> facts_for(ToolCall* call, const Viewpoint* viewpoint)
 Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) {
   CARREL_CO_CHECK(call->workspace->parts().tokens.recheck(*call->who));
   const Viewpoint viewpoint{*call->who, call->workspace->door(),
-                            call->answer_client_tool != nullptr, std::move(only)};
+                            call->workspace->attendant().answer != nullptr, std::move(only)};
   Stock stock;
   CARREL_CO_TRY(stock.facts, co_await facts_for(call, &viewpoint));
   const std::shared_ptr<const ToolSettings> settings = stock.facts.environment.tools;

@@ -71,10 +71,6 @@ struct ToolCall {
   // Nothing if the client failed to ask, or the question was withdrawn.
   std::function<Task<std::optional<json::object>>(json::object question, Cancellation* withdrawn)>
       elicit;
-  // Unset if the caller cannot answer client tools.
-  std::function<Task<Result<ToolResult>>(std::string call, std::string tool, json::value arguments,
-                                         Cancellation*)>
-      answer_client_tool;
 
   // The gateway fills these in. The first is for a built-in tool.
   Arguments arguments;

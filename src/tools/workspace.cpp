@@ -19,6 +19,7 @@ Workspace::Workspace(Gateway& gateway, Target target, Door door)
       acquiring_(gateway.parts().loop),
       list_changed_(gateway.parts().loop) {
   gateway_.workspaces().insert(this);
+  if (!target_.conversation && target_.label.empty()) target_.label = random_id();
   if (door_ == Door::mcp && !target_.conversation) news_.start_empty();
 }
 
@@ -26,7 +27,9 @@ Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
     : Workspace(gateway, {.must_exist = true},
                 visit.kind == wire::ShimKind::mcp ? Door::shim : Door::script) {
   if (!visit.key.id.empty()) target_.conversation = visit.key.id;
+  target_.label = visit.key.label;
   target_.interactive = visit.principal && visit.principal->interactive;
+  target_.for_agent = visit.principal && visit.principal->is_agent;
   around_ = visit.guest;
   origin_ = visit.origin;
 }
@@ -71,7 +74,8 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who, 
     CARREL_CO_CHECK(co_await guest->warden().adopt(nullptr, std::nullopt));
   ++own_uses_;
   if (auto guest = own_guest())
-    co_return conversations_.revisit({*who, interactive}, key(*who), std::move(guest));
+    co_return conversations_.revisit({*who, interactive, target_.for_agent}, key(*who),
+                                     std::move(guest));
   if (is_inside(door_)) co_return sandbox_has_ended();
   Target target = target_;
   target.interactive = interactive;
@@ -91,7 +95,8 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who, 
   own_uses_ = 1;
   if (!own_servers_) own_servers_ = gateway_.new_servers();
   own_->guest()->tool_state = own_servers_;
-  co_return conversations_.revisit({*who, interactive}, key(*who), own_->guest());
+  co_return conversations_.revisit({*who, interactive, target_.for_agent}, key(*who),
+                                   own_->guest());
 }
 
 void Workspace::meet(const Authority& who, const Sandbox& sandbox) {

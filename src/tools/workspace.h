@@ -6,6 +6,18 @@
 
 namespace carrel::tools {
 
+struct ToolResult;
+
+// What a turn adds to its harness's sessions.
+struct Attendant {
+  // Told when the tools have been given out as MCP lists them.
+  std::function<void()> on_listed;
+  // Unset if nobody can answer client tools.
+  std::function<Task<Result<ToolResult>>(std::string call, std::string tool, json::value arguments,
+                                         Cancellation*)>
+      answer;
+};
+
 // One session's view of the gateway: which sandbox is its own, where bash stands in that, what it
 // was last told that it has, and what the model has yet to hear.
 class Workspace {
@@ -20,8 +32,9 @@ class Workspace {
   const Gateway::Parts& parts() const { return gateway_.parts(); }
   const Target& target() const { return target_; }
   Door door() const { return door_; }
+  Attendant& attendant() { return attendant_; }
   ConversationKey key(const Authority& who) const {
-    return {who.scope.tenant, target_.conversation.value_or("")};
+    return {who.scope.tenant, target_.conversation.value_or(""), target_.label};
   }
   // Whether its conversation was there at the last look.
   bool has_trail() const { return has_trail_; }
@@ -77,6 +90,7 @@ class Workspace {
   // Those of the target that the last sandbox took.
   std::vector<Addition> additions_given_;
   Door door_;
+  Attendant attendant_;
   Clock::time_point connected_ = Clock::now();
   Mutex acquiring_;
   // Without a conversation, this reference is what keeps the sandbox alive.

@@ -44,7 +44,20 @@ struct CopyDisk {
   CARREL_FIELDS()
 };
 
-// It comes from the URL, or else is the input: a tar, or a folder in the format of wire/tree.h.
+// An npm tarball, or a .conda file.
+struct Package {
+  std::string url;
+  // ALGORITHM-BASE64, as npm writes it.
+  std::string integrity;
+  // Where in the bundle it goes.
+  std::string folder;
+  // Globs over the files of a .conda that are wanted.
+  std::vector<std::string> keep;
+  CARREL_FIELDS(url, integrity, folder, keep)
+};
+
+// It is made of the packages, or comes from the URL, or else is the input: a tar, or a folder in
+// the format of wire/tree.h.
 struct AddBundle {
   bool is_folder = false;
   // If set, it must have these.
@@ -52,7 +65,8 @@ struct AddBundle {
   std::string digest;
   std::string url;
   std::string token;
-  CARREL_FIELDS(is_folder, name, digest, url, token)
+  std::vector<Package> packages;
+  CARREL_FIELDS(is_folder, name, digest, url, token, packages)
 };
 
 // Fails unless its stored files have that digest.

@@ -151,6 +151,46 @@ struct ToolsCall {
   ToolCommand command;
   CARREL_FIELDS(target, command)
 };
+// The stream `in` carries what a person types in answer to a request, and kInterruption.
+struct TurnCall {
+  Target target;
+  // A prompt; or for an activation, a request as JSON.
+  std::string text;
+  bool is_activation = false;
+  std::string harness;
+  std::string model;
+  uint64_t timeout_ms = 0;
+  uint64_t max_tokens = 0;
+  // The usual keys and URLs of model APIs.
+  std::vector<std::string> variables;
+  // The target's came from CARREL_ENV, if from anywhere.
+  bool environment_is_default = false;
+  bool takes_answers = false;
+  bool prints_to_terminal = false;
+  CARREL_FIELDS(target, text, is_activation, harness, model, timeout_ms, max_tokens, variables,
+                environment_is_default, takes_answers, prints_to_terminal)
+};
+inline constexpr std::string_view kInterruption = "\x03";
+struct ListTurnsCall {
+  std::string conversation;
+  CARREL_FIELDS(conversation)
+};
+struct CancelTurnCall {
+  std::string conversation;
+  // Empty for the latest.
+  std::string turn;
+  CARREL_FIELDS(conversation, turn)
+};
+struct InstallHarnessCall {
+  std::string name;
+  // The caller's mirrors, proxy and trust settings, which count only on the local socket.
+  std::vector<std::string> variables;
+  Meter meter = Meter::none;
+  CARREL_FIELDS(name, variables, meter)
+};
+struct ListHarnessesCall {
+  CARREL_FIELDS()
+};
 struct CollectCall {
   CARREL_FIELDS()
 };
@@ -213,7 +253,8 @@ using DaemonCall =
                  CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall, StopCall,
                  SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
                  DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall, RemoveBundleCall,
-                 StoreFileCall, ToolsCall>;
+                 StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
+                 InstallHarnessCall, ListHarnessesCall>;
 
 struct DaemonRequest {
   DaemonCall call;

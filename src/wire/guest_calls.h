@@ -73,7 +73,13 @@ struct AcceptShim {
   CARREL_FIELDS(id)
 };
 
+// Has the guest listen on loopback for requests to the model, for the rest of its life. The reply
+// is the port, in 16 bits.
+struct OpenModelPort {
+  CARREL_FIELDS()
+};
+
 using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
-                               RemoveFile, ConnectPort, Freeze, AcceptShim>;
+                               RemoveFile, ConnectPort, Freeze, AcceptShim, OpenModelPort>;
 
 }  // namespace carrel::wire

@@ -9,7 +9,13 @@ namespace carrel::wire {
 
 // How a program in a sandbox reaches its tools. It connects to one of the guest's abstract sockets,
 // and the guest relays the connection over its stream.
-enum class ShimKind : uint8_t { mcp, command, last = command };
+enum class ShimKind : uint8_t {
+  mcp,
+  command,
+  // HTTP, on a port of loopback.
+  model,
+  last = model,
+};
 
 inline std::string_view shim_socket(ShimKind kind) {
   return kind == ShimKind::mcp ? "carrel-mcp" : "carrel-tools";

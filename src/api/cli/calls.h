@@ -60,6 +60,13 @@ Reply serve(Caller* caller, wire::RemoveBundleCall call);
 Reply serve(Caller* caller, wire::StoreFileCall call);
 Reply serve(Caller* caller, wire::ToolsCall call);
 
+// In turn_calls.cpp.
+Reply serve(Caller* caller, wire::TurnCall call);
+Reply serve(Caller* caller, wire::ListTurnsCall call);
+Reply serve(Caller* caller, wire::CancelTurnCall call);
+Reply serve(Caller* caller, wire::InstallHarnessCall call);
+Reply serve(Caller* caller, wire::ListHarnessesCall call);
+
 // In boundary_calls.cpp.
 Reply serve(Caller* caller, wire::SetSecretCall call);
 Reply serve(Caller* caller, wire::ListSecretsCall call);

@@ -65,6 +65,26 @@ Table tool_rows(const EnvironmentView& view, bool with_places) {
   return rows;
 }
 
+Table agent_rows(const AgentSettings& agent, bool with_places) {
+  Table rows;
+  if (!agent.harness.empty())
+    rows.push_back({"harness", agent.command.empty() ? agent.harness : join(agent.command, " ")});
+  if (const auto& model = agent.model) {
+    rows.push_back(
+        {"model", concat(model->name.empty() ? "the harness's default" : model->name,
+                         model->api ? concat(", API ", customs_of(*model->api).name) : "",
+                         with_places && !model->url.empty() ? ", at " + model->url : "",
+                         model->key ? "" : ", with the caller's key")});
+  }
+  if (!rows.empty())
+    rows.push_back(
+        {"budget",
+         concat(format_duration(agent.budget.time),
+                agent.budget.tokens == 0 ? "" : concat(" and ", agent.budget.tokens, " tokens"),
+                " a turn")});
+  return rows;
+}
+
 wire::Finish with_warnings(const EnvironmentView& view) {
   wire::Finish finish;
   for (const std::string& warning : view.warnings) finish.remarks.push_back("warning: " + warning);
@@ -90,6 +110,8 @@ Reply report_check(const Caller* caller, const EnvironmentView& view) {
   std::ranges::move(boundary_rows(environment.boundary, caller->who->scope.admin),
                     std::back_inserter(rows));
   std::ranges::move(tool_rows(view, caller->who->scope.admin), std::back_inserter(rows));
+  std::ranges::move(agent_rows(environment.agent, caller->who->scope.admin),
+                    std::back_inserter(rows));
   rows.push_back({"boundary", describe_boundary(facts)});
   return report(caller, environment_json(view), rows, with_warnings(view));
 }

@@ -2,6 +2,7 @@
 #include "api/cli/report.h"
 #include "api/tool_commands.h"
 #include "base/text.h"
+#include "core/quantity.h"
 #include "shapes/shapes.h"
 
 namespace carrel::api {
@@ -37,6 +38,8 @@ Reply serve(Caller* caller, wire::SignBundleCall call) {
                                            caller->who, reference, signature));
   json::object shown = bundle_json(view);
   shown["key"] = signature.key;
+  // What is signed is a build, whatever tag led to it.
+  shown.erase("tag");
   co_return co_await report_word(caller, shown, signature.key);
 }
 

@@ -195,7 +195,7 @@ const std::vector<Route>& all_routes() {
     std::vector<Route> all;
     for (const auto group :
          {sandbox_routes, conversation_routes, terminal_routes, port_routes, mcp_routes,
-          tool_routes, boundary_routes, operator_routes, service_routes}) {
+          tool_routes, turn_routes, boundary_routes, operator_routes, service_routes}) {
       std::ranges::copy(group(), std::back_inserter(all));
     }
     return all;

@@ -25,6 +25,8 @@ int http_status(Code code) {
     case Code::unknown_provider:
     case Code::unenforceable:
     case Code::tool_undeliverable:
+    case Code::unknown_harness:
+    case Code::budget_exceeded:
       return 400;
     case Code::unauthenticated:
       return 401;
@@ -40,6 +42,7 @@ int http_status(Code code) {
     case Code::image_unavailable:
     case Code::version_mismatch:
     case Code::conflict:
+    case Code::turn_in_progress:
       return 409;
     case Code::too_large:
       return 413;
@@ -49,6 +52,10 @@ int http_status(Code code) {
     case Code::protocol_error:
     case Code::port_closed:
     case Code::tool_failed:
+    case Code::tools_not_delivered:
+    case Code::harness_failed:
+    case Code::model_refused:
+    case Code::model_error:
       return 502;
     case Code::at_capacity:
     case Code::provider_unavailable:

@@ -178,7 +178,6 @@ std::vector<Route> mcp_routes() {
        .operation = "followMcpSession",
        .summary = "Hear when the tools of the session that Mcp-Session-Id names have changed.",
        .query = kMcpQuery,
-       .gives = "JsonRpc",
        .streams = "JsonRpc",
        .handle = follow_session},
       {.method = "DELETE",

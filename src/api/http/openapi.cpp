@@ -59,8 +59,8 @@ json::object responses_of(const Route& route) {
     json::object& response = child(responses, status);
     response["description"] =
         net::status_line(static_cast<int>(*parse_unsigned(status))).substr(sizeof "HTTP/1.1 200");
-    if (route.gives.empty() || status == "202") continue;
-    add_content(response, route.gives);
+    if (status == "202") continue;
+    if (!route.gives.empty()) add_content(response, route.gives);
     if (route.streams.empty()) continue;
     // Generated clients take the schema for the body's type, and the body of a stream is no object.
     child(child(response, "content"), kEventsType)["x-event-schema"] =

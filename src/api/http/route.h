@@ -39,6 +39,7 @@ std::vector<Route> terminal_routes();
 std::vector<Route> port_routes();
 std::vector<Route> mcp_routes();
 std::vector<Route> tool_routes();
+std::vector<Route> turn_routes();
 std::vector<Route> boundary_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> service_routes();

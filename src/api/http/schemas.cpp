@@ -64,6 +64,20 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Acknowledged", "acknowledged:integer"},
     {"Event", "seq:integer time:string type:string ..."},
     {"EventList", "events:[Event] next_cursor:string?"},
+    {"Outcome",
+     "seq:integer time:string type:(outcome) turn:string "
+     "status:(running|completed|blocked|paused|cancelled|retryable_failure|fatal_failure) "
+     "reason:string? text:string denials:[Denial] missing_tools:[MissingTool] "
+     "pending:[PendingCall] notices:[Notice] usage:Usage error:ErrorDetail?"},
+    {"PendingCall", "call:string tool:string arguments:ToolArguments"},
+    {"ToolArguments", "..."},
+    {"Usage", "input_tokens:integer output_tokens:integer requests:integer estimated:boolean"},
+    {"Turn", "+Outcome harness:string created:string heartbeat:string"},
+    {"NumberedTurn", "+Turn number:integer"},
+    {"TurnList", "turns:[NumberedTurn] next_cursor:string?"},
+    {"Harness",
+     "name:string title:string installed:boolean apis:[string] packages:[string] digest:string?"},
+    {"HarnessList", "harnesses:[Harness] next_cursor:string?"},
     {"Snapshot", "name:string image:string image_digest:string? generation:integer created:string"},
     {"SnapshotList", "snapshots:[Snapshot] next_cursor:string?"},
     {"Environment",
@@ -90,7 +104,11 @@ constexpr auto kShapes = std::to_array<Shape>({
 json::object type_schema(std::string_view type) {
   const std::string_view inner = type.substr(1, type.size() - 2);
   json::object schema;
-  if (type.ends_with('?')) {
+  if (type.ends_with('?') && type[0] >= 'A' && type[0] <= 'Z') {
+    json::array& choices = schema["oneOf"].emplace_array();
+    choices.push_back(schema_reference(type.substr(0, type.size() - 1)));
+    choices.push_back(type_schema("null"));
+  } else if (type.ends_with('?')) {
     schema["type"] = array_of({std::string(type.substr(0, type.size() - 1)), "null"});
   } else if (type.starts_with('[')) {
     schema = {{"type", "array"}, {"items", type_schema(inner)}};

@@ -72,7 +72,7 @@ tools::ToolCall request_of(Exchange* x, tools::Workspace* workspace) {
 }
 
 Handled list_tools(Exchange* x) {
-  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::command);
+  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::http);
   tools::ToolCall call = request_of(x, &workspace);
   CARREL_CO_TRY(const tools::Catalogue catalogue, co_await tools::survey(&call));
   json::object body;
@@ -89,7 +89,7 @@ constexpr auto kCallQuery = std::to_array<Parameter>({
 
 Handled call_named_tool(Exchange* x) {
   CARREL_CO_TRY(json::value arguments, co_await x->read_json());
-  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::command);
+  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::http);
   tools::ToolCall call = request_of(x, &workspace);
   tools::CallOutcome outcome =
       co_await tools::call_tool(&call, x->path.at("tool"), std::move(arguments));

@@ -157,9 +157,10 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
 }
 
 Task<> serve_inside(const Services* services, const ShimVisit* visit) {
+  const auto workspace = std::make_shared<tools::Workspace>(services->gateway, *visit);
+  workspace->attendant() = services->turns.attendant_for(*visit);
   return Connection::run(
-      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel,
-                                   std::make_shared<tools::Workspace>(services->gateway, *visit)));
+      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel, workspace));
 }
 
 }  // namespace carrel::api::mcp

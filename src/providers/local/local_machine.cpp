@@ -109,6 +109,14 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   co_return std::unexpected(error);
 }
 
+Task<Result<>> LocalMachine::attach(std::string digest, std::string target) {
+  // The launcher stands in the provider's folder.
+  return mount({.source = concat(layout::kBundles, "/", bundle_folder(digest)),
+                .target = std::move(target),
+                .attach = true,
+                .keeps_owners = true});
+}
+
 void LocalMachine::end() { life_->launch->send(wire::Kind::eof, wire::Stream::in); }
 
 Task<Result<std::string>> LocalMachine::ended() {

@@ -33,6 +33,7 @@ class LocalMachine final : public Machine {
   Task<Result<>> keep_disk() override;
   Task<Result<>> enforce(Limits limits) override;
   Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<>> attach(std::string digest, std::string target) override;
   void end() override;
   Task<Result<std::string>> ended() override;
 

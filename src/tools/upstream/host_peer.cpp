@@ -43,6 +43,12 @@ class HostPeer final : public StdioPeer {
   }
 
  private:
+  // Not at once, or our signal would take the place of the status that it is about to exit with.
+  void end_soon() {
+    if (!last_moment_)
+      last_moment_.emplace(loop(), std::chrono::milliseconds(500), [this] { lifeline_.reset(); });
+  }
+
   Task<> read_from(WatchedFd* pipe) {
     std::string buffer(wire::kLargestData, '\0');
     while (pipe->get() >= 0) {
@@ -54,7 +60,7 @@ class HostPeer final : public StdioPeer {
       if (pipe->get() >= 0) co_await pipe->readable();
     }
     // Without its output it can answer nothing more.
-    if (pipe == &output_pipe_) lifeline_.reset();
+    if (pipe == &output_pipe_) end_soon();
   }
 
   Task<bool> write(std::string_view bytes) override {
@@ -64,7 +70,7 @@ class HostPeer final : public StdioPeer {
       if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
       if (count < 0) co_await input_.writable();
     }
-    if (!bytes.empty()) lifeline_.reset();
+    if (!bytes.empty()) end_soon();
     co_return bytes.empty();
   }
 
@@ -78,6 +84,7 @@ class HostPeer final : public StdioPeer {
   WatchedFd output_pipe_;
   WatchedFd errors_;
   Fd lifeline_;
+  std::optional<Timer> last_moment_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "core/last_words.h"
 #include "json/line_reader.h"
 #include "json/mcp.h"
 #include "loop/log.h"
@@ -16,15 +17,10 @@ using namespace mcp_words;
 
 constexpr size_t kMostLoggedLines = 100;
 constexpr size_t kLongestQuotation = 1000;
-constexpr auto kWorkBetweenPauses = std::chrono::milliseconds(10);
 
 json::object client_info() { return {{"name", "carrel"}, {"version", kVersion}}; }
 
-std::string quotation(std::string_view text) {
-  const std::string safe = masked(text.substr(0, size_t{1} << 17U));
-  return printable(
-      safe.substr(0, character_boundary(safe, std::min(safe.size(), kLongestQuotation))));
-}
+std::string quotation(std::string_view text) { return printable(excerpt(text, kLongestQuotation)); }
 
 Result<json::object> result_in(json::object response) {
   if (json::value* result = response.if_contains("result");
@@ -146,7 +142,7 @@ void Peer::end(Error cause) {
     outgoing->answer->give(fail(Code::tool_failed, ending_->message, ending_->hint));
     outgoing->abandoned.cancel();
   }
-  pause_.notify();
+  pacer_.end();
   hang_up();
 }
 
@@ -188,7 +184,7 @@ void Peer::take(json::value message) {
   if (method.empty()) {
     Outgoing* asked = request_named(members.if_contains("id"));
     if (asked != nullptr) asked->answer->give(std::move(members));
-    if (asked != nullptr) work_ = {};
+    if (asked != nullptr) pacer_.forgive();
   } else if (const json::value id = id_of(message); !id.is_null()) {
     // We declare no capability, so a ping is all that it may ask.
     const json::value response =
@@ -202,13 +198,6 @@ void Peer::take(json::value message) {
     const Outgoing* asked = request_named(params->if_contains("progressToken"));
     if (asked != nullptr && asked->on_progress) asked->on_progress(*params);
   }
-}
-
-Task<> Peer::pace(Clock::time_point began, size_t bytes) {
-  // A nanosecond a byte stands for the reading, which is not timed.
-  work_ += Clock::now() - began + std::chrono::nanoseconds(bytes);
-  if (work_ < kWorkBetweenPauses || ending_) co_return;
-  co_await pause_.wait_until(Clock::now() + (4 * std::exchange(work_, {})));
 }
 
 }  // namespace carrel::tools

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "json/rpc.h"
+#include "loop/pacer.h"
 #include "loop/time_limit.h"
 #include "net/http.h"
 
@@ -19,7 +20,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
     net::Headers headers;
   };
 
-  Peer(Loop& loop, std::string key) : loop_(loop), key_(std::move(key)), pause_(loop) {}
+  Peer(Loop& loop, std::string key) : loop_(loop), key_(std::move(key)), pacer_(loop) {}
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
   virtual ~Peer() = default;
@@ -58,8 +59,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
   void take_text(std::string_view text);
   void take_unreadable(std::string_view id, const Error& why);
   void log_line(std::string_view what, std::string_view text);
-  // A reader calls this after each piece. It slows a server that floods, and spares the loop.
-  Task<> pace(Clock::time_point began, size_t bytes);
+  Task<> pace(Clock::time_point began, size_t bytes) { return pacer_.pace(began, bytes); }
   std::shared_ptr<Outgoing> prepare(json::object message);
   void subscribe();
 
@@ -84,8 +84,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
   std::optional<Error> ending_;
   std::function<void()> on_list_changed_;
   size_t lines_logged_ = 0;
-  Clock::duration work_{};
-  Event pause_;
+  Pacer pacer_;
 };
 
 }  // namespace carrel::tools

@@ -8,7 +8,6 @@
 namespace carrel::tools {
 namespace {
 
-constexpr size_t kKeptErrors = size_t{128} << 10U;
 constexpr size_t kShownErrors = 600;
 
 }  // namespace
@@ -52,21 +51,12 @@ Task<> StdioPeer::take_output(std::string_view bytes) {
 Task<> StdioPeer::take_errors(std::string_view bytes) {
   const auto began = Clock::now();
   if (!trim(bytes).empty()) log_line("an MCP server wrote to standard error", trim(bytes));
-  last_errors_ += bytes;
-  if (last_errors_.size() > 2 * kKeptErrors)
-    last_errors_.erase(0, last_errors_.size() - kKeptErrors);
+  last_errors_.append(bytes);
   return pace(began, bytes.size());
 }
 
 void StdioPeer::process_ended(std::string how) {
-  // Masked before it is cut, which could leave a part of a secret.
-  const std::string errors = masked(trim(last_errors_));
-  std::vector<std::string_view> lines =
-      split(std::string_view(errors).substr(
-                character_boundary(errors, errors.size() - std::min(errors.size(), kShownErrors))),
-            '\n');
-  for (std::string_view& line : lines) line = trim(line);
-  end({Code::tool_failed, std::move(how), printable(join(lines, " | "))});
+  end({Code::tool_failed, std::move(how), last_errors_.text(kShownErrors)});
 }
 
 }  // namespace carrel::tools

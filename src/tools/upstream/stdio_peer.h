@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/last_words.h"
 #include "json/line_reader.h"
 #include "tools/upstream/peer.h"
 
@@ -26,7 +27,7 @@ class StdioPeer : public Peer {
   void hang_up() final;
 
   LineReader output_;
-  std::string last_errors_;
+  LastWords last_errors_;
   // Callers never wait for the pipe, so a server that does not read holds up no timeout.
   std::string unsent_;
   Event queued_;

@@ -1,0 +1,13 @@
+# Puts the files of harnesses/ into the daemon, so that an install is its programs alone.
+function(carrel_embed_harnesses output)
+  set(folder ${PROJECT_SOURCE_DIR}/harnesses)
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.json)
+  set(text "")
+  foreach(name IN LISTS names)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${name})
+    file(READ ${folder}/${name} content)
+    string(APPEND text "{\"${name}\", R\"carrel(${content})carrel\"},\n")
+  endforeach()
+  file(WRITE ${output}.new "${text}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()

@@ -1,0 +1,89 @@
+#include "api/cli/narrator.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "base/text.h"
+#include "core/last_words.h"
+
+namespace carrel::api {
+namespace {
+
+constexpr size_t kLongestLine = 160;
+
+std::string line(std::string_view text) { return concat("carrel: ", printable(text), "\n"); }
+
+std::string gist(std::string_view text) {
+  std::vector<std::string_view> lines = split(text, '\n');
+  for (std::string_view& each : lines) each = trim(each);
+  return excerpt(join(lines, " "), kLongestLine);
+}
+
+std::string call_gist(const json::object& event) {
+  const std::string tool = text_at(&event, "tool");
+  const std::string arguments = text_at(&event, "arguments");
+  const Result<json::value> parsed = parse_json(arguments, "");
+  const std::string command = parsed ? text_at(parsed->if_object(), "command") : "";
+  if (text_at(&event, "kind") != "harness") return gist(concat(tool, " ", arguments));
+  return gist(command.empty() || tool.contains(command) ? tool : command);
+}
+
+}  // namespace
+
+std::string printable_lines(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\n\t"), text.size());
+    shown += printable(text.substr(0, end));
+    shown += text.substr(end, 1);
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return shown;
+}
+
+std::string Narrator::aside() {
+  const std::string words = std::exchange(words_, {});
+  return trim(words).empty() ? "" : line("agent: " + gist(words));
+}
+
+std::string Narrator::ending(const json::object& outcome) {
+  std::string lines;
+  if (const json::object* error = object_at(&outcome, "error"))
+    lines = error_lines({parse_code(text_at(error, "code")).value_or(Code::harness_failed),
+                         text_at(error, "message"), text_at(error, "hint")});
+  const json::object& usage = outcome.at("usage").as_object();
+  const std::string reason = text_at(&outcome, "reason");
+  const auto count = [&](std::string_view key) { return json::serialize(usage.at(key)); };
+  return lines + line(concat(text_at(&outcome, "status"), reason.empty() ? "" : ": ", reason,
+                             usage.at("requests") == 0
+                                 ? ""
+                                 : concat(" (", usage.at("estimated") == true ? "about " : "",
+                                          count("input_tokens"), " tokens in, ",
+                                          count("output_tokens"), " out)")));
+}
+
+std::string Narrator::tell(const json::object& event) {
+  const std::string type = text_at(&event, "type");
+  const auto at = [&](std::string_view key) { return text_at(&event, key); };
+  if (type == "text") {
+    const std::string earlier =
+        std::exchange(message_, event.at("message")) != event.at("message") ? aside() : "";
+    if (words_.size() < 4 * kLongestLine) words_ += at("text");
+    return earlier;
+  }
+  if (type == "account") words_.clear();
+  if (type == "tool_call") return aside() + line("tool: " + call_gist(event));
+  if (type == "tool_result" && at("result") != "ok" && at("result") != "denied")
+    return line(concat("  ", at("result"), ": ", gist(at("error") + at("output"))));
+  if (type == "notice") return line(concat("notice: ", at("reason"), ": ", at("text")));
+  if (type == "missing_tool") return line(concat("missing tool ", at("name"), ": ", at("reason")));
+  if (type == "denial" && event.at("quiet") != true)
+    return line(concat("blocked: ", at("kind"), " ", at("target"), ": ", at("remedy")));
+  if (type == "approval" && at("status") == "approved")
+    return line(concat("approved: ", at("kind"), " ", at("target")));
+  if (type == "connection_failed")
+    return line(
+        concat("the connection to ", at("target"), " was allowed, and failed: ", at("error")));
+  return type == "outcome" ? ending(event) : "";
+}
+
+}  // namespace carrel::api

@@ -1,0 +1,35 @@
+#include "core/agent_settings.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace carrel {
+
+Result<ModelApi> parse_model_api(std::string_view name) {
+  const auto* found = std::ranges::find(kModelApis, name, &ApiCustoms::name);
+  if (found != kModelApis.end()) return found->api;
+  return fail(Code::invalid_environment, concat("there is no model API ", quote(name)),
+              "use anthropic, openai or gemini");
+}
+
+Result<> check_model_name(std::string_view name) {
+  const auto fits = [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ||
+           std::string_view("-_.:/@[]").contains(letter);
+  };
+  if (!name.empty() && name.size() <= 200 && !name.starts_with('-') &&
+      std::ranges::all_of(lower_case(name), fits))
+    return {};
+  return fail(Code::invalid_request, concat(quote(name), " is not a model's name"),
+              "use letters, digits and - _ . : / @ [ ]");
+}
+
+Result<> check_harness_name(std::string_view name) {
+  if (std::ranges::count(kHarnessNames, name) > 0) return {};
+  return fail(Code::unknown_harness, concat("there is no harness ", quote(name)),
+              concat(suggestion(name, kHarnessNames), "use one of ", join(kHarnessNames, ", "),
+                     "; for any other ACP agent, set [harness] command"));
+}
+
+}  // namespace carrel

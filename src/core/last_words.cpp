@@ -1,0 +1,29 @@
+#include "core/last_words.h"
+
+#include "base/masking.h"
+#include "base/text.h"
+#include "core/secret_text.h"
+
+namespace carrel {
+
+void LastWords::append(std::string_view bytes) {
+  constexpr size_t kKept = 2 * kLargestSecret;
+  kept_ += bytes;
+  if (kept_.size() > 2 * kKept) kept_.erase(0, kept_.size() - kKept);
+}
+
+std::string LastWords::text(size_t most) const {
+  const std::string safe = masked(trim(kept_));
+  std::vector<std::string_view> lines = split(std::string_view(safe).substr(character_boundary(
+                                                  safe, safe.size() - std::min(safe.size(), most))),
+                                              '\n');
+  for (std::string_view& line : lines) line = trim(line);
+  return printable(join(lines, " | "));
+}
+
+std::string excerpt(std::string_view text, size_t most) {
+  const std::string safe = masked(text.substr(0, most + kLargestSecret));
+  return safe.size() <= most ? safe : safe.substr(0, character_boundary(safe, most)) + "…";
+}
+
+}  // namespace carrel

@@ -1,0 +1,195 @@
+#include "base/text.h"
+#include "turns/harnesses.h"
+#include "turns/turns.h"
+
+namespace carrel::turns {
+
+// The part of Turns that begins one, or has a paused one go on.
+namespace {
+
+Task<Result<tools::ToolResult>> never_called(std::string /*call*/, std::string /*tool*/,
+                                             json::value /*arguments*/,
+                                             Cancellation* /*cancellation*/) {
+  co_return fail(Code::tool_unavailable, "a turn's own view of the tools only lists them");
+}
+
+std::optional<store::Activation> activation_of(const TurnRequest& request, const TurnLog& log) {
+  if (request.activation_id.empty()) return std::nullopt;
+  return store::Activation{request.activation_id, log.row().id, std::ssize(log.events())};
+}
+
+std::unexpected<Error> in_progress(const TurnLog& log, bool is_paused) {
+  return fail(
+      Code::turn_in_progress,
+      concat("the turn ", log.row().id,
+             is_paused ? " is paused, and waits for a client tool's result" : " is under way"),
+      concat(is_paused ? "resume it" : "wait for it", ", or end it with `carrel cancel`"));
+}
+
+Result<> check_resumable(const TurnLog* log, const std::string& call) {
+  // What could not go on with a result can be given it again.
+  if (log != nullptr && (log->outcome().is_pending(call) ||
+                         (log->outcome().was_answered(call) &&
+                          log->outcome().status() == TurnStatus::retryable_failure)))
+    return {};
+  if (log != nullptr && log->outcome().was_answered(call))
+    return fail(Code::conflict, concat("the call ", quote(call), " has been answered already"),
+                "send an activation_id, so that a request can be repeated");
+  return fail(Code::not_found, concat("no call ", quote(call), " is pending"),
+              "the latest outcome's `pending` lists those that are");
+}
+
+}  // namespace
+
+Task<Result<std::optional<Following>>> Turns::repeat(Desk* desk, ConversationKey key,
+                                                     std::string activation) {
+  CARREL_CO_TRY(const auto earlier, co_await store_.find_activation(key, activation));
+  if (!earlier) co_return std::nullopt;
+  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(desk, key, earlier->turn));
+  if (!log) co_return std::nullopt;
+  const auto before = static_cast<size_t>(earlier->after);
+  for (size_t i = before; i < log->events().size(); ++i) {
+    const json::object& event = log->events()[i];
+    if (text_at(&event, "type") != "outcome") continue;
+    if (text_at(&event, "status") == turn_status_name(TurnStatus::retryable_failure))
+      co_return std::nullopt;
+    co_return Following{log, i, false, i};
+  }
+  co_return Following{log, before, false};
+}
+
+Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
+                                        std::unique_ptr<tools::Workspace> workspace) {
+  const bool can_pause = request->can_pause && request->target.conversation;
+  if (can_pause) workspace->attendant().answer = never_called;
+  CARREL_CO_TRY(const SandboxFacts facts,
+                co_await workspace->facts(who, Conversations::Look::at_sources));
+  const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
+  GateFacts gate{*request, facts.environment, who->scope.admin,
+                 carriage_of(facts.environment.provider), declared.missing};
+  for (const Profile& profile : profiles()) {
+    if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
+  }
+  CARREL_CO_TRY(Plan plan, pass_gate(gate));
+  if (plan.model) {
+    CARREL_CO_TRY(const std::string key,
+                  plan.model->is_callers_key
+                      ? plan.model->key
+                      : services().secrets.expand_header(plan.model->key, "model.key"));
+    mask_from_now_on(key);
+  }
+  if (closed_)
+    co_return fail(Code::daemon_unavailable, "the daemon is stopping",
+                   "nothing was run; try again");
+  CARREL_CO_CHECK(co_await workspace->make_conversation(who, &facts));
+  co_return Turn::Charge{*who, std::move(plan), std::move(workspace)};
+}
+
+void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log,
+                  Turn::Charge charge, std::optional<std::string> prompt,
+                  std::string instructions) {
+  const Turn::Parts parts{gateway_, bundles_, [this](const TurnLog* current, std::string after) {
+                            return recall(current, std::move(after));
+                          }};
+  const auto turn = desk->turn =
+      std::make_shared<Turn>(parts, desk, std::move(log), std::move(charge));
+  if (closed_)
+    turn->fail_with(
+        Error{Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again"});
+  services().loop.spawn(Turn::run(turn, std::move(prompt), std::move(instructions)));
+}
+
+Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* charge,
+                                     const TurnRequest* request) {
+  const store::StoredTurn row{.conversation = charge->workspace->key(charge->who),
+                              .id = random_id(),
+                              .created_ms = unix_milliseconds()};
+  const auto log = std::make_shared<TurnLog>(log_parts(), row);
+  const std::optional<store::Activation> activation = activation_of(*request, *log);
+  json::object opening = members_of(asked_by(charge->who));
+  opening["harness"] = charge->plan.harness;
+  opening["prompt"] = *request->prompt;
+  if (!request->instructions.empty()) opening["instructions"] = request->instructions;
+  if (activation) opening["activation_id"] = activation->id;
+  log->add("turn", std::move(opening));
+  CARREL_CO_CHECK(co_await log->open(charge->plan.harness, activation));
+  drive(desk, log, std::move(*charge), request->prompt, request->instructions);
+  co_return Following{log, 0};
+}
+
+Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log,
+                                      Turn::Charge* charge, const TurnRequest* request) {
+  // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
+  co_await log->concluded();
+  const std::shared_ptr<Turn> waiting = desk->turn;
+  const bool is_live = waiting && waiting->can_resume(*charge);
+  if (waiting && !is_live) {
+    waiting->let_go();
+    co_await waiting->ended();
+  }
+  const TurnRequest::Resume& answer = *request->resume;
+  const Following following{log, log->events().size()};
+  const std::optional<store::Activation> activation = activation_of(*request, *log);
+  json::object event = members_of(asked_by(charge->who));
+  event["call"] = answer.call;
+  event["result"] = answer.result;
+  event["is_error"] = answer.is_error;
+  event["live"] = is_live;
+  log->add("resume", std::move(event));
+  auto opening = log->open(charge->plan.harness, activation);
+  if (is_live) waiting->resume(answer, charge->plan);
+  const Result<> opened = co_await std::move(opening);
+  if (is_live && !opened) waiting->fail_with(opened.error());
+  if (is_live) co_return following;
+  CARREL_CO_CHECK(opened);
+  if (log->outcome().has_pending()) {
+    co_await log->conclude();
+  } else {
+    drive(desk, log, std::move(*charge), std::nullopt,
+          text_at(&log->events().front(), "instructions"));
+  }
+  co_return following;
+}
+
+Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
+  CARREL_CO_CHECK(check_request(request));
+  CARREL_CO_CHECK(require_conversation(*who, request.target.conversation));
+  request.target.for_agent = true;
+  if (request.resume) request.target.must_exist = true;
+  auto workspace = std::make_unique<tools::Workspace>(gateway_, request.target, tools::Door::turn);
+  const ConversationKey key = workspace->key(*who);
+  const std::shared_ptr<Desk> desk = desk_of(key);
+  const Mutex::Lock lock = co_await desk->mutex.lock();
+  Result<ConversationKey> known = fail(Code::not_found, "");
+  if (request.target.conversation) known = co_await check_access(who, key.id);
+  if (!known && (known.error().code != Code::not_found || request.target.must_exist))
+    co_return std::unexpected(known.error());
+  CARREL_CO_CHECK(require_shell(*who));
+
+  if (known && !request.activation_id.empty()) {
+    CARREL_CO_TRY(const std::optional<Following> repeated,
+                  co_await repeat(desk.get(), key, request.activation_id));
+    if (repeated) co_return *repeated;
+  }
+  if (desk->turn && (!desk->turn->is_paused() || !request.resume))
+    co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
+  std::shared_ptr<TurnLog> latest;
+  if (known) {
+    CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));
+    if (request.resume ||
+        (!rows.empty() && rows.front().state != store::StoredTurn::State::ended)) {
+      CARREL_CO_TRY(latest, co_await load(desk.get(), key, ""));
+    }
+  }
+  if (!request.resume && latest && latest->outcome().has_pending())
+    co_return in_progress(*latest, true);
+  if (request.resume) CARREL_CO_CHECK(check_resumable(latest.get(), request.resume->call));
+  if (request.resume && request.harness.empty()) request.harness = latest->row().harness;
+
+  auto admitting = admit(who, &request, std::move(workspace));
+  CARREL_CO_TRY(Turn::Charge charge, co_await std::move(admitting));
+  if (request.resume) co_return co_await resume(desk, latest, &charge, &request);
+  co_return co_await begin(desk, &charge, &request);
+}
+
+}  // namespace carrel::turns

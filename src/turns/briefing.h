@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+
+#include "core/notice.h"
+#include "tools/catalogue.h"
+
+namespace carrel::turns {
+
+// What Carrel says to the model. It goes with one prompt, and into no stored instructions.
+
+struct Briefing {
+  std::string turn;
+  std::vector<Notice> notices;
+  // What a new process of the harness does not remember, as transcript_of() gives it.
+  std::string earlier;
+  // An earlier process was ended in this sandbox, with all that it had started.
+  bool was_restarted = false;
+  std::string instructions;
+};
+std::string briefing_text(const Briefing& briefing, const tools::Catalogue& catalogue);
+// What only this turn's briefing has.
+std::string briefing_mark(std::string_view turn);
+
+// Empty for a turn that never reached a harness.
+std::string transcript_of(const std::deque<json::object>& events);
+// In place of a prompt, for a process that did not make the call which has been answered.
+std::string continuation_prompt();
+std::string account_prompt(const Denials& denials);
+// A client tool's result, as the model reads it.
+std::string result_text(const json::value& result);
+
+}  // namespace carrel::turns

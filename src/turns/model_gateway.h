@@ -1,0 +1,15 @@
+#pragma once
+
+#include "conversations/conversations.h"
+#include "egress/web.h"
+#include "turns/turn.h"
+
+namespace carrel::turns {
+
+// Serves one connection that a program in a sandbox has made to its model: checks the placeholder,
+// adds the real key, and passes each piece of the answer on as it arrives. `current` gives the turn
+// that is under way there, or null.
+Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
+                              std::function<std::shared_ptr<Turn>()> current);
+
+}  // namespace carrel::turns

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <set>
+
+#include "core/denial.h"
+#include "core/turn_status.h"
+#include "json/json.h"
+
+namespace carrel::turns {
+
+struct Usage {
+  uint64_t input_tokens = 0;
+  uint64_t output_tokens = 0;
+  uint64_t requests = 0;
+  // The model did not say, for some request, so its bytes were counted.
+  bool estimated = false;
+
+  uint64_t tokens() const { return input_tokens + output_tokens; }
+};
+
+struct Failure {
+  Error error;
+  bool retryable = false;
+};
+
+// The one function from a turn's events to its outcome, as they happen and as they are read back.
+// It knows nothing but what it is given, and ignores events of other types.
+class Outcome {
+ public:
+  void take(const json::object& event);
+
+  TurnStatus status() const;
+  // Why the work did not end well, denials aside.
+  std::optional<Failure> failure() const;
+  // All but the `type` and the `turn`.
+  json::object members() const;
+
+  const Denials& denials() const { return denials_; }
+  const Usage& usage() const { return usage_; }
+  // Whether the model's last answer was an error.
+  bool model_is_failing() const { return model_failure_.has_value(); }
+  bool is_pending(std::string_view call) const;
+  bool was_answered(const std::string& call) const { return answered_.contains(call); }
+  bool has_pending() const { return !pending_.empty(); }
+
+ private:
+  void take_denial(std::string_view type, const json::object& event);
+  void take_model_request(const json::object& event);
+  void take_text(const json::object& event);
+  void take_resume(const json::object& event);
+  std::optional<Failure> failure_of_stop() const;
+
+  Denials denials_;
+  Usage usage_;
+  json::array missing_;
+  json::array notices_;
+  json::array pending_;
+  std::set<std::string> answered_;
+  std::string text_;
+  json::value message_;
+  // Set once the agent has been asked what stayed blocked.
+  std::optional<std::string> account_;
+  bool delivered_ = false;
+  bool cancelled_ = false;
+  std::optional<std::string> stop_;
+  std::optional<Failure> failure_;
+  std::optional<Failure> model_failure_;
+};
+
+// For a `failure` or a `model_request` event.
+json::object failure_json(const Failure& failure);
+
+}  // namespace carrel::turns

@@ -1,0 +1,153 @@
+#pragma once
+
+#include "content/bundles.h"
+#include "tools/tool.h"
+#include "turns/agent.h"
+#include "turns/briefing.h"
+#include "turns/updates.h"
+
+namespace carrel::turns {
+
+struct ModelRequest {
+  // Otherwise it only counts tokens, or lists models.
+  bool generates = false;
+  json::value body;
+  std::vector<std::string> tools;
+};
+
+struct ModelReport {
+  // Zero if there was no answer.
+  int status = 0;
+  unsigned attempts = 0;
+  Usage usage;
+  std::optional<Failure> failure;
+  // The harness, or the turn's end, cut it short.
+  bool is_abandoned = false;
+  Clock::duration duration{};
+};
+
+class Turn;
+
+// What one conversation has of turns at one moment.
+struct Desk {
+  explicit Desk(Loop& loop) : mutex(loop) {}
+
+  // Held to begin, resume, cancel or settle a turn.
+  Mutex mutex;
+  // One that runs, or is paused with its harness alive.
+  std::shared_ptr<Turn> turn;
+  std::shared_ptr<Agent> agent;
+};
+
+// Drives one turn with one process of a harness. It only adds events: what they come to is for
+// Outcome to say.
+class Turn : public std::enable_shared_from_this<Turn> {
+ public:
+  struct Parts {
+    tools::Gateway& gateway;
+    Bundles& bundles;
+    // The record of the turns after that one, and before this one.
+    std::function<Task<std::string>(const TurnLog* current, std::string after)> recall;
+  };
+  // Who has begun or resumed it, and with what.
+  struct Charge {
+    Authority who;
+    Plan plan;
+    std::unique_ptr<tools::Workspace> workspace;
+  };
+
+  Turn(Parts parts, std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log, Charge charge);
+  // With no prompt, it goes on from a pause that an earlier process made.
+  static Task<> run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
+                    std::string instructions);
+
+  const std::shared_ptr<TurnLog>& log() const { return log_; }
+  void cancel(const Details& by);
+  void fail_with(const Error& error) { fail_with(Failure{error, is_retryable(error.code)}); }
+  // Call this at a steady interval.
+  void check_pulse();
+  Task<> ended();
+
+  // In pausing.cpp.
+  bool is_paused() const { return is_paused_; }
+  bool takes_client_tools() const {
+    return charge_.workspace && charge_.workspace->attendant().answer != nullptr;
+  }
+  Task<Result<tools::ToolResult>> await_client(std::string call, std::string tool,
+                                               json::value arguments, Cancellation* cancellation);
+  // Whether the harness that waits can go on for that caller.
+  bool can_resume(const Charge& charge) const;
+  // The event must have been added.
+  void resume(const TurnRequest::Resume& answer, const Plan& plan);
+  // Ends the harness of a paused turn, which stays paused.
+  void let_go();
+
+  // In model_watch.cpp, for the model gateway.
+  std::string placeholder() const;
+  ModelApi api() const { return charge_.plan.model->api; }
+  // Waits while the turn is paused. After a success, take_report() must follow.
+  Task<Result<ModelAccess>> admit(const ModelRequest* request, Cancellation* gone);
+  Cancellation& model_cutoff() { return model_cutoff_; }
+  void take_acceptance(const ModelRequest& request);
+  void take_usage_so_far(const Usage& usage);
+  void take_report(const ModelRequest& request, const ModelReport& report);
+
+ private:
+  const tools::Gateway::Parts& services() const { return parts_.gateway.parts(); }
+  const ConversationKey& key() const { return log_->row().conversation; }
+  bool is_stopped() const { return stop_->cancellation.cancelled(); }
+  void fail_with(const Failure& failure);
+  void start_budget();
+  std::shared_ptr<Sandbox> housekeeper() const;
+
+  Task<Result<>> work(std::optional<std::string> prompt, std::string instructions);
+  Task<Result<tools::Catalogue>> gather_tools();
+  Task<> gather_notices(Briefing* briefing);
+  Task<Result<>> find_agent(const tools::Catalogue* catalogue, Briefing* briefing, bool forgets);
+  // Returns why the harness stopped.
+  Task<Result<std::string>> converse(std::vector<std::string> texts);
+  Task<> let_model_settle();
+  Task<> ask_for_account();
+  Task<> finish();
+
+  // In pausing.cpp.
+  Task<> pause();
+  // In model_watch.cpp.
+  Result<> check_delivery(const ModelRequest& request);
+  void note_delivery();
+  void acknowledge_notices(const std::function<bool(const Notice&)>& were_carried);
+
+  Parts parts_;
+  std::shared_ptr<Desk> desk_;
+  std::shared_ptr<TurnLog> log_;
+  Charge charge_;
+  std::shared_ptr<tools::CallState> stop_;
+  Event changed_;
+  std::optional<Timer> time_limit_;
+  // Null while it is paused.
+  std::shared_ptr<Sandbox> sandbox_;
+  std::shared_ptr<Agent> agent_;
+  std::optional<UpdateReader> updates_;
+  AcpLink::Answer answer_;
+  bool has_ended_ = false;
+  // It was stopped from outside, so its commands may still run.
+  bool cut_short_ = false;
+
+  std::vector<std::string> listed_;
+  bool is_delivered_ = false;
+  // The model's, until a request has carried them.
+  std::vector<Notice> unacknowledged_;
+  uint64_t tokens_before_ = 0;
+  size_t model_requests_ = 0;
+  unsigned model_failures_ = 0;
+  Cancellation model_cutoff_;
+  bool gives_account_ = false;
+
+  std::map<std::string, std::shared_ptr<Promise<tools::ToolResult>>> client_calls_;
+  bool is_paused_ = false;
+  bool owes_outcome_ = false;
+  // It was paused, and its harness has gone.
+  bool is_let_go_ = false;
+};
+
+}  // namespace carrel::turns

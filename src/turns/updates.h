@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "turns/turn_log.h"
+
+namespace carrel::turns {
+
+// Turns what a harness reports over ACP into events.
+class UpdateReader {
+ public:
+  // The gateway records calls of `gateway_tools` itself. A harness's titles for them start with
+  // `prefix`.
+  UpdateReader(TurnLog& log, std::string prefix, std::vector<std::string> gateway_tools)
+      : log_(log),
+        prefix_(std::move(prefix)),
+        gateway_tools_(std::move(gateway_tools)),
+        message_(log.events().size()) {}
+
+  void take(const json::object& update);
+  // What the agent says next is a new message.
+  void end_message() { message_ = std::max<uint64_t>(message_ + 1, log_.events().size()); }
+
+ private:
+  struct Call {
+    std::string title;
+    std::string arguments;
+    std::string output;
+    bool is_announced = false;
+    Clock::time_point began = Clock::now();
+  };
+
+  void take_call(const json::object& update);
+  bool is_gateways(std::string_view title) const;
+
+  TurnLog& log_;
+  std::string prefix_;
+  std::vector<std::string> gateway_tools_;
+  uint64_t message_;
+  std::map<std::string, Call> calls_;
+};
+
+}  // namespace carrel::turns
