@@ -183,8 +183,10 @@ describe("the MCP conformance runner", () => {
   it("has each scenario in the docs, with the reason if it does not apply", () => {
     const page = fs.readFileSync(new URL("../../docs/mcp-conformance.md", import.meta.url), "utf8");
     const rows = [
-      ...APPLICABLE.map((name) => `| \`${name}\` | `),
-      ...Object.entries(INAPPLICABLE).map(([name, { reason }]) => `| \`${name}\` | ${reason}`),
+      ...[...APPLICABLE, ...Object.keys(FIXTURES)].map((name) => `| \`${name}\` | `),
+      ...Object.entries(INAPPLICABLE)
+        .filter(([name]) => !(name in FIXTURES))
+        .map(([name, { reason }]) => `| \`${name}\` | ${reason}`),
     ];
     assert.deepEqual(
       rows.filter((row) => !page.includes(row)),
