@@ -2,6 +2,7 @@
 # Shows the main job, in a state folder of its own. Usage: demo.sh FOLDER_WITH_CARREL
 set -euo pipefail
 PATH=$1:$PATH
+examples=$(readlink -f "$(dirname "$0")/../examples")
 unset CARREL_URL CARREL_ENV
 CARREL_HOME=$(mktemp -d /var/tmp/carrel-demo-XXXXXX)
 export CARREL_HOME
@@ -15,7 +16,9 @@ show() {
 }
 
 must_fail() {
-  if show "$1"; then
+  status=0
+  show "$1" || status=$?
+  if ((status == 0)); then
     echo "demo: that should have failed" >&2
     exit 1
   fi
@@ -56,7 +59,12 @@ EOF
 tail -n 1 "$CARREL_HOME/requests"
 show "carrel mcp -c first | tail -n 1" <"$CARREL_HOME/requests"
 
-heading "Both conversations:"
+heading "An agent's turn in which a write is denied. The agent is a script: no model is asked."
+cd "$examples/scripted-agent"
+must_fail "carrel run -c third -e agent.toml 'Raise the version to 1.1.'"
+echo "The agent ended its turn as usual, but carrel run exited with status $status."
+
+heading "All three conversations:"
 show "carrel ls"
 
 heading "To give your agent a sandbox, run ./dev install, and then:"

@@ -209,7 +209,8 @@ asOneUser("the daemon's bundle store", (test) => {
   test("is added to a database of version 4, whose conversations go on", async (install) => {
     await install.output("echo kept >a", "-c", "c");
     await install.run(["stop"]);
-    const undo = `DROP TABLE bundle_tags; DROP TABLE bundles;
+    const undo = `DROP TABLE activations; DROP TABLE turns; DROP INDEX events_of_turns;
+      ALTER TABLE events DROP COLUMN turn; DROP TABLE bundle_tags; DROP TABLE bundles;
       ALTER TABLE conversations DROP COLUMN bundles; PRAGMA user_version = 4;`;
     await onHost(
       install,
@@ -376,6 +377,15 @@ asOneUser("a remote bundle store", (test) => {
       'bundle_store.timeout = "200ms"',
     );
     await assertBothLearn(install, flags, /did not deliver within 200ms/);
+  });
+
+  test("that has refused a bundle does not give it back by going down", async (install) => {
+    const { store, flags } = await published(install);
+    await install.output("app-version", ...flags);
+    store.refuses = true;
+    await assertNotMounted(install, flags, /answered 401/);
+    store.stop();
+    await assertNotMounted(install, flags, /down or out of reach/);
   });
 
   test("that fails is replaced by the cached copy, after a restart too", async (install) => {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 
+import { activate, agent, CONNECT, connecting, steps } from "./support/agent.mjs";
 import { COUNTER, environment, ownNames, push, versioned } from "./support/bundles.mjs";
 import { ORDINARY, testAs } from "./support/install.mjs";
 import { connect, connectOverHttp } from "./support/mcp.mjs";
@@ -13,8 +14,8 @@ async function succeeds(running) {
   assert.equal(result.status, 0, result.stdout + result.stderr);
 }
 
-async function callOnce(connecting, tool, given) {
-  const mcp = await connecting;
+async function callOnce(connection, tool, given) {
+  const mcp = await connection;
   const result = await mcp.call(tool, given);
   assert.ok(!result.isError, result.text);
   await mcp.client.close();
@@ -35,6 +36,9 @@ const COMMAND_DOORS = {
   mcp: ({ install, id }) => callOnce(connect(install, ["-c", id]), "bash", { command: "true" }),
   cp: ({ install, id }) => succeeds(install.run(["cp", "equipped.toml", `${id}:/workspace`])),
   tools: ({ install, id }) => succeeds(install.run(["tools", "-c", id, "call", "app_version"])),
+  run: ({ install, id }) => succeeds(install.run(["run", "-c", id, steps()])),
+  activate: ({ install, id }) =>
+    succeeds(activate(install, [], { conversation: id, prompt: steps() })),
   async port({ install, id }) {
     const forward = install.start(["port", id, "0:8000"]);
     const [line] = await once(forward.child.stdout, "data");
@@ -64,6 +68,13 @@ const OPERATION_DOORS = {
   // The environment has a server in the sandbox, which has to be asked.
   listTools: ({ api, id }) => api.ok("GET", `${pathOf(id)}/tools`),
   callTool: ({ api, id }) => api.ok("POST", `${pathOf(id)}/tools/app_version`, {}),
+  activateTurn: ({ api, id }) => api.ok("POST", `${pathOf(id)}/turns`, { prompt: steps() }),
+  async answerCall({ api, id }) {
+    const prompt = steps(connecting("mail"));
+    const { pending } = await api.ok("POST", `${pathOf(id)}/turns`, { prompt });
+    await api.ok("POST", `${pathOf(id)}/sleep`);
+    await api.ok("POST", `${pathOf(id)}/calls/${pending[0].call}/result`, { result: "connected" });
+  },
   async fork({ api, id, unused }) {
     await api.ok("POST", `${pathOf(id)}/fork`, { id: unused });
     await api.exec(pathOf(unused), "true");
@@ -83,7 +94,7 @@ const DOORS = [
 
 const COMMANDS_THAT_WAKE_NOTHING = `
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
-  status, stop, serve, doctor,
+  status, stop, serve, doctor, turns, cancel, harness install, harness ls,
   snapshot create, snapshot ls, snapshot restore, snapshot rm,
   secret set, secret ls, secret rm, env apply, env check, env ls, env rm,
   image pull, image import, image commit, image ls, image rm,
@@ -93,7 +104,8 @@ const COMMANDS_THAT_WAKE_NOTHING = `
 const OPERATIONS_THAT_WAKE_NOTHING = `
   putConversation, getConversation, deleteConversation, sleep, reset, commitImage,
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
-  listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession`;
+  listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
+  listTurns, getTurn, cancelTurn`;
 
 testAs(
   ORDINARY,
@@ -104,7 +116,14 @@ testAs(
       { name: "app", digest: await push(install, versioned("app", "one")) },
       { name: "counter", digest: await push(install, COUNTER) },
     ].map((each) => ({ ...each, mounted: true, reason: null }));
-    await environment(install, "equipped", 'bundles = { app = "app", counter = "counter" }');
+    await environment(
+      install,
+      "equipped",
+      'bundles = { app = "app", counter = "counter" }',
+      'tools.optional = ["connect"]',
+      agent(install),
+      CONNECT,
+    );
 
     const moments = {
       async "when new"() {
@@ -142,8 +161,8 @@ testAs(
         );
         const { tools, missing_tools } = await api.ok("GET", `${path}/tools`);
         assert.deepEqual(
-          [ownNames(tools), missing_tools],
-          [["app_version", "counter_count"], []],
+          [ownNames(tools), missing_tools.map(({ name }) => name)],
+          [["app_version", "counter_count"], ["connect"]],
           where,
         );
         assert.deepEqual(tools, (firstTools ??= tools), where);

@@ -6,6 +6,7 @@ import fs from "node:fs";
 import Ajv from "ajv/dist/2020.js";
 import { WebSocket } from "ws";
 
+import { agent, CONNECT, connecting, steps } from "./support/agent.mjs";
 import { entriesOf, newKey, push, versioned } from "./support/bundles.mjs";
 import { tar } from "./support/images.mjs";
 import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
@@ -501,7 +502,12 @@ test("every JSON response has exactly the members that the OpenAPI document give
   const bundle = versioned("app", "one");
   const { key, over } = newKey();
   const signature = over("app", await push(install, bundle));
-  await api.ok("PUT", "/v1/environments/equipped", { bundles: { app: "app", absent: "absent" } });
+  const equipment = 'bundles = { app = "app", absent = "absent" }\ntools.optional = ["absent_*"]\n';
+  await install.json(
+    "env",
+    "apply",
+    install.write("e.toml", `name = "equipped"\n${equipment}${agent(install)}${CONNECT}`),
+  );
   await api.ok("DELETE", c);
   await api.conversation("c", { environment: "equipped" });
   const requests = {
@@ -514,6 +520,12 @@ test("every JSON response has exactly the members that the OpenAPI document give
     listBundles: [],
     listTools: [],
     callTool: [{}],
+    activateTurn: [{ prompt: steps(["sh", "touch /opt/agent.py"], connecting("mail")) }],
+    getTurn: [],
+    answerCall: [{ result: "connected" }],
+    cancelTurn: [],
+    listTurns: [],
+    listHarnesses: [],
     createSnapshot: [{ name: "n" }],
     listSnapshots: [],
     restoreSnapshot: [],
@@ -565,10 +577,11 @@ test("every JSON response has exactly the members that the OpenAPI document give
     Object.entries(methods).map(([method, rest]) => ({ path, method, ...rest })),
   );
   const schemaOf = (response) => response.content?.["application/json"]?.schema;
+  const paused = {};
   for (const [name, [body, query = ""]] of Object.entries(requests)) {
     const { path, method, responses } = operations.find(({ operationId }) => operationId === name);
     const approval = path.includes("approvals") ? await pendingRequest() : "";
-    const values = { id: "c", name: "n", bundle: "app", tool: "app_version", approval };
+    const values = { id: "c", name: "n", bundle: "app", tool: "app_version", approval, ...paused };
     const reply = await api.call(
       method.toUpperCase(),
       path.replace(/{(\w+)}/g, (_, word) => values[word]) + query,
@@ -576,6 +589,8 @@ test("every JSON response has exactly the members that the OpenAPI document give
     );
     assert.ok(responses[reply.status], `${name}: ${JSON.stringify(reply.body)}`);
     check(name, schemaOf(responses[reply.status]), reply.body);
+    if (name === "activateTurn")
+      Object.assign(paused, { turn: reply.body.turn, call: reply.body.pending[0].call });
   }
   await Promise.all(asked);
   const described = operations
@@ -583,7 +598,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     .map(({ operationId }) => operationId);
   assert.deepEqual(
     described.filter((name) => !requests[name]),
-    ["pullImage"],
+    ["installHarness", "pullImage"],
   );
   for (const more of [{}, { cwd: "/none" }]) {
     for (const { data } of await collect(await api.stream(c, "echo out; echo err >&2", more)))

@@ -1,9 +1,19 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
+import {
+  activate,
+  agent,
+  CONNECT,
+  connecting,
+  modelAt,
+  scriptedModel,
+  startActivation,
+  steps,
+} from "./support/agent.mjs";
 import { environment, website } from "./support/boundary.mjs";
 import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
-import { closedPort } from "./support/server.mjs";
+import { closedPort, collect, eventsOf, serve } from "./support/server.mjs";
 import { connect } from "./support/mcp.mjs";
 import { children, daemonPid } from "./support/processes.mjs";
 import {
@@ -75,7 +85,7 @@ asEachUser("the promises", (test) => {
       ['network.alow = ["example.com"]', "invalid_environment", /'network\.allow'/],
       ['tools.ask = ["x"]', "invalid_environment", /'x' matches no tool/],
       ['tools.grpc.x = { url = "x" }', "invalid_environment", /'tools\.grpc'/],
-      ['harness.name = "claude"', "invalid_environment", /does not support/],
+      ['providers.builder.kind = "ssh"', "invalid_environment", /does not support/],
       ['provider = "e2b"', "unknown_provider", /'e2b'/],
     ]) {
       const flags = ["-e", install.write("env.toml", text)];
@@ -250,4 +260,64 @@ testAs(ORDINARY, "promise 3: no fallback", async (install) => {
   const doctor = await install.run(["doctor"]);
   assert.equal(doctor.status, 1);
   assert.match(doctor.stdout, /failed +user namespaces.*fix: .*max_user_namespaces/s);
+});
+
+testAs(ORDINARY, "promise 11: live equals stored", async (install) => {
+  const model = await scriptedModel(install);
+  const flags = environment(install, agent(install), modelAt(model.url), CONNECT);
+  const live = [];
+  const turn = async (...each) =>
+    live.push((await activate(install, flags, { prompt: steps(...each) })).events);
+  await turn(["say", 'A "naïve"\0 😀\n'], ["sh", "ls /"], ["model", {}]);
+  await turn(["sh", "touch /opt/agent.py"], ["sh", "touch a"]);
+  await turn(["complain", "out of luck"], ["die", 1]);
+  model.script([{ status: 401 }]);
+  await turn(["model", {}]);
+  await install.json("reset", "c");
+  const prompt = steps(["say", "Waiting."], ["wait", "/tmp/never"]);
+  const waiting = startActivation(install, flags, { prompt });
+  await waiting.printed('"text":"Waiting.');
+  await install.json("cancel", "c");
+  live.push((await waiting.ended).events);
+  await turn(connecting("mail"));
+  const resume = { call: live.at(-1).at(-1).pending[0].call, result: { share: 0.1 } };
+  live.at(-1).push(...(await activate(install, flags, { resume })).events);
+  await turn(connecting("chat"));
+  const outcomes = live.map((events) => events.at(-1));
+  assert.deepEqual(
+    outcomes.map(({ status }) => status),
+    [
+      "completed",
+      "blocked",
+      "retryable_failure",
+      "fatal_failure",
+      "cancelled",
+      "completed",
+      "paused",
+    ],
+  );
+
+  await install.run(["stop"]);
+  const { admin } = await serve(install);
+  const listed = await install.json("turns", "c");
+  const trail = await install.json("events", "c");
+  const withoutSeq = (events) => events.map((event) => ({ ...event, seq: 0 }));
+  for (const [index, outcome] of outcomes.entries()) {
+    const path = `/v1/conversations/c/turns/${outcome.turn}`;
+    const headers = { accept: "text/event-stream" };
+    const stored = await collect(eventsOf(await admin.fetch("GET", path, undefined, { headers })));
+    assert.deepEqual(
+      stored.map(({ data }) => data),
+      live[index],
+    );
+    assert.deepEqual(
+      withoutSeq(trail.filter((event) => event.turn === outcome.turn)),
+      withoutSeq(live[index]),
+    );
+    // These two are computed anew from the stored events.
+    for (const computed of [listed[index], await admin.ok("GET", path)]) {
+      const { harness, created, heartbeat } = computed;
+      assert.deepEqual(computed, { ...outcome, harness, created, heartbeat });
+    }
+  }
 });

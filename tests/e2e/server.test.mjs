@@ -5,6 +5,7 @@ import fs from "node:fs";
 
 import { WebSocket } from "ws";
 
+import { activate, agent, steps } from "./support/agent.mjs";
 import { newKey, versioned, writeBundle } from "./support/bundles.mjs";
 import { assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
@@ -282,7 +283,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   const bytes = randomBytes(3 << 20);
   await install.host("mkdir -p tree/bin; tar -C tree -cf root.tar .");
   install.write("tree/big", bytes);
-  const file = install.write("env.toml", 'name = "e"\nenv.A = "set"');
+  const file = install.write("env.toml", `name = "e"\nenv.A = "set"\n${agent(install)}`);
 
   const piped = await install.run(
     ["exec", "-c", "c", "-e", file, "--", "sh", "-c", "cat; echo $A >&2; exit 3"],
@@ -294,7 +295,12 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assert.equal((await install.run(["secret", "set", "s"], { input: "a long value" })).status, 0);
   for (const answer of ["approve", "deny"])
     assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
+  assert.equal((await activate(install, [], { prompt: steps(["stop", "refusal"]) })).status, 2);
   const lines = [
+    `run -c c ${steps()}`,
+    "turns c",
+    "cancel c",
+    "harness ls",
     "secret ls",
     "secret rm s",
     "approvals",
@@ -342,12 +348,24 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assertRefused(await install.bash("true"), 125, "daemon_unavailable");
   assert.equal(fs.existsSync(install.path("unused")), false);
 
-  // Most of the rest ran above, and `port` and `image pull` have tests of their own.
+  // Most of the rest ran above, and `port`, `harness install` and `image pull` have tests of their own.
   const names = (await install.run(["help"])).stdout
     .split("Examples:")[0]
     .match(/(?<=^ {2})\w+( \w+)?/gm);
   assert.deepEqual(
     names.filter((name) => !lines.some((line) => line.startsWith(name))),
-    ["exec", "shell", "mcp", "port", "approve", "deny", "secret set", "image pull", "serve"],
+    [
+      "exec",
+      "shell",
+      "mcp",
+      "port",
+      "activate",
+      "harness install",
+      "approve",
+      "deny",
+      "secret set",
+      "image pull",
+      "serve",
+    ],
   );
 });

@@ -20,13 +20,14 @@ const test = (name, body) => testAs(ORDINARY, name, body);
 const OPEN = "health openapi";
 const ADMIN = `putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
-  listBundles pushBundle deleteBundle signBundle`;
+  listBundles pushBundle deleteBundle signBundle installHarness`;
 const SHELL = `exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
-  deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials`;
+  deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
+  activateTurn listTurns getTurn cancelTurn answerCall`;
 const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
   mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny
-  followMcpSession listTools callTool`;
+  followMcpSession listTools callTool listHarnesses`;
 const has = (list, name) => list.split(/\s+/).includes(name);
 
 test("every route, with no token, a wrong tenant, a narrowed token and a revoked one", async (install) => {
@@ -62,6 +63,8 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
         path: "x",
         token: acme.id,
         approval: "a",
+        turn: "t",
+        call: "c",
         tool: "workspace_status",
         bundle: "app",
         folder: "tags",

@@ -403,6 +403,109 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/turns": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the turns, oldest first. */
+        get: operations["listTurns"];
+        put?: never;
+        /** Run a turn, or resume one. Gives its outcome, or its events with the outcome last. */
+        post: operations["activateTurn"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/turns/{turn}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a turn's outcome as it stands, or its events as a stream that Last-Event-ID resumes. */
+        get: operations["getTurn"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/turns/{turn}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End a turn that runs or is paused, with its commands. */
+        post: operations["cancelTurn"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/calls/{call}/result": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a client tool's result, so that its turn goes on. */
+        post: operations["answerCall"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/harnesses": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the harnesses, and whether each is installed. */
+        get: operations["listHarnesses"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/harnesses/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Download a harness's pinned packages, unless it is installed. */
+        put: operations["installHarness"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/secrets": {
         parameters: {
             query?: never;
@@ -950,6 +1053,94 @@ export interface components {
         };
         EventList: {
             events: components["schemas"]["Event"][];
+            next_cursor: string | null;
+        };
+        Outcome: {
+            seq: number;
+            time: string;
+            /** @enum {string} */
+            type: "outcome";
+            turn: string;
+            /** @enum {string} */
+            status: "running" | "completed" | "blocked" | "paused" | "cancelled" | "retryable_failure" | "fatal_failure";
+            reason: string | null;
+            text: string;
+            denials: components["schemas"]["Denial"][];
+            missing_tools: components["schemas"]["MissingTool"][];
+            pending: components["schemas"]["PendingCall"][];
+            notices: components["schemas"]["Notice"][];
+            usage: components["schemas"]["Usage"];
+            error: components["schemas"]["ErrorDetail"] | null;
+        };
+        PendingCall: {
+            call: string;
+            tool: string;
+            arguments: components["schemas"]["ToolArguments"];
+        };
+        ToolArguments: {
+            [key: string]: unknown;
+        };
+        Usage: {
+            input_tokens: number;
+            output_tokens: number;
+            requests: number;
+            estimated: boolean;
+        };
+        Turn: {
+            seq: number;
+            time: string;
+            /** @enum {string} */
+            type: "outcome";
+            turn: string;
+            /** @enum {string} */
+            status: "running" | "completed" | "blocked" | "paused" | "cancelled" | "retryable_failure" | "fatal_failure";
+            reason: string | null;
+            text: string;
+            denials: components["schemas"]["Denial"][];
+            missing_tools: components["schemas"]["MissingTool"][];
+            pending: components["schemas"]["PendingCall"][];
+            notices: components["schemas"]["Notice"][];
+            usage: components["schemas"]["Usage"];
+            error: components["schemas"]["ErrorDetail"] | null;
+            harness: string;
+            created: string;
+            heartbeat: string;
+        };
+        NumberedTurn: {
+            seq: number;
+            time: string;
+            /** @enum {string} */
+            type: "outcome";
+            turn: string;
+            /** @enum {string} */
+            status: "running" | "completed" | "blocked" | "paused" | "cancelled" | "retryable_failure" | "fatal_failure";
+            reason: string | null;
+            text: string;
+            denials: components["schemas"]["Denial"][];
+            missing_tools: components["schemas"]["MissingTool"][];
+            pending: components["schemas"]["PendingCall"][];
+            notices: components["schemas"]["Notice"][];
+            usage: components["schemas"]["Usage"];
+            error: components["schemas"]["ErrorDetail"] | null;
+            harness: string;
+            created: string;
+            heartbeat: string;
+            number: number;
+        };
+        TurnList: {
+            turns: components["schemas"]["NumberedTurn"][];
+            next_cursor: string | null;
+        };
+        Harness: {
+            name: string;
+            title: string;
+            installed: boolean;
+            apis: string[];
+            packages: string[];
+            digest: string | null;
+        };
+        HarnessList: {
+            harnesses: components["schemas"]["Harness"][];
             next_cursor: string | null;
         };
         Snapshot: {
@@ -1837,7 +2028,6 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["JsonRpc"];
                     "text/event-stream": string;
                 };
             };
@@ -2162,6 +2352,283 @@ export interface operations {
                 };
                 content: {
                     "application/octet-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listTurns: {
+        parameters: {
+            query?: {
+                /** @description The most items to return. Default 100. */
+                limit?: number;
+                /** @description The next_cursor of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    activateTurn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": {
+                    /** @description Its id. Over HTTP, the path gives it. */
+                    conversation?: string;
+                    /** @description A stored environment's name. */
+                    environment?: string;
+                    /** @description What the user says. Give this or resume. */
+                    prompt?: string;
+                    /** @description The answer to a pending call: `call`, `result`, and perhaps `is_error`. */
+                    resume?: {
+                        [key: string]: unknown;
+                    };
+                    /** @description For this turn only. */
+                    instructions?: string;
+                    /** @description Sent again, it gives the stored outcome and runs nothing, unless that was retryable. */
+                    activation_id?: string;
+                    /** @description In place of the environment's. */
+                    harness?: string;
+                    /** @description In place of model.name. If the environment has a [model], only an admin may. */
+                    model?: string;
+                    /** @description Let requests wait for an approval. Otherwise they are denied at once. */
+                    interactive?: boolean;
+                    /** @description In place of budget.time. Only an admin may raise it. */
+                    timeout_ms?: number;
+                    /** @description In place of budget.tokens. Only an admin may raise it. */
+                    max_tokens?: number;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Outcome"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getTurn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                turn: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Turn"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    cancelTurn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                turn: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Outcome"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    answerCall: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                call: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description Text, or any other JSON value but null. */
+                    result: unknown;
+                    /** @description The tool failed, and the result says how. */
+                    is_error?: boolean;
+                    /** @description Sent again, it gives the stored outcome and runs nothing, unless that was retryable. */
+                    activation_id?: string;
+                    /** @description Let requests wait for an approval. Otherwise they are denied at once. */
+                    interactive?: boolean;
+                    /** @description In place of budget.time. Only an admin may raise it. */
+                    timeout_ms?: number;
+                    /** @description In place of budget.tokens. Only an admin may raise it. */
+                    max_tokens?: number;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Outcome"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listHarnesses: {
+        parameters: {
+            query?: {
+                /** @description The most items to return. Default 100. */
+                limit?: number;
+                /** @description The next_cursor of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HarnessList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    installHarness: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Harness"];
                 };
             };
             /** @description A refusal or a failure */
