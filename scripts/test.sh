@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the unit and end-to-end tests on each build. Usage: test.sh [END_TO_END_FILE...]
+# Runs the unit and end-to-end tests on each build.
+# Usage: test.sh [END_TO_END_FILE...]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
@@ -40,6 +41,18 @@ run_end_to_end_tests() {
     "$(count '# skipped' "$report")"
 }
 
+# Downloads what these test files install, so that the tests themselves need only loopback.
+need_harness_packages() {
+  local file harnesses=()
+  for file in "$@"; do
+    [[ $(realpath -m "$file") == "$(realpath tests/harness)"/* ]] || continue
+    file=$(basename "$file" .test.mjs)
+    # The files that are not named after a harness use Pi.
+    if [[ -d harnesses/$file ]]; then harnesses+=("$file"); else harnesses+=(pi); fi
+  done
+  if ((${#harnesses[@]} > 0)); then node scripts/fetch-harnesses.mjs "${harnesses[@]}"; fi
+}
+
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
   xz-utils e2fsprogs curl openssl
 need_unpacked docker-registry
@@ -51,14 +64,17 @@ need_node_modules
 npx tsc --project examples/chat-backend
 build_everything release
 if (($# > 0)); then
+  need_harness_packages "$@"
   run_end_to_end_tests release "$@"
 else
+  harness_tests=(tests/harness/{claude,codex,pi,install}.test.mjs)
+  need_harness_packages "${harness_tests[@]}"
   make_package >/dev/null
   run_unit_tests release
-  run_end_to_end_tests release tests/e2e/*.test.mjs tests/package/*.test.mjs
+  run_end_to_end_tests release tests/e2e/*.test.mjs tests/package/*.test.mjs "${harness_tests[@]}"
   build_everything sanitize
   run_unit_tests sanitize
-  run_end_to_end_tests sanitize tests/e2e/*.test.mjs
+  run_end_to_end_tests sanitize tests/e2e/*.test.mjs tests/harness/short.test.mjs
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

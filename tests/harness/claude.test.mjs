@@ -1,0 +1,3 @@
+import { describeHarness } from "./support/scenarios.mjs";
+
+describeHarness("claude");
