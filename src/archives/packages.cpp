@@ -10,6 +10,7 @@
 #include "archives/reader.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "core/bundle.h"
 #include "core/quantity.h"
 #include "core/tool_settings.h"
 #include "crypto/crypto.h"
