@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(carrel-unit-tests ${sources})
 carrel_join_folders(carrel-unit-tests ${sources})
 target_link_libraries(carrel-unit-tests PRIVATE carrel_api carrel_archives GTest::gmock GTest::gtest_main ${RAPIDCHECK})
+target_compile_definitions(carrel-unit-tests PRIVATE CARREL_HARNESSES="${PROJECT_SOURCE_DIR}/harnesses")
 # Optimising the tests' own code only makes the build slower.
 target_compile_options(carrel-unit-tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 set_target_properties(carrel-unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY

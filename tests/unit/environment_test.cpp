@@ -106,9 +106,7 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
 }
 
 TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
-  for (const char* text : {"[harness]", "[model]", "[providers.x]"}) {
-    EXPECT_THAT(outcome(parse(text)), HasSubstr("does not support the key")) << text;
-  }
+  EXPECT_THAT(outcome(parse("[providers.x]")), HasSubstr("does not support the key"));
 }
 
 TEST(CommandVariables, TheCallerOverridesTheFileWhichOverridesTheDefaults) {

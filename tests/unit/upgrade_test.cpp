@@ -51,5 +51,33 @@ TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
   EXPECT_EQ(opened.environment.value().file.text, R"(env.A = "1")");
 }
 
+int64_t rows_in(store::Sqlite& database, std::string_view source) {
+  int64_t count = 0;
+  must(database.query(concat("SELECT count(*) FROM ", source), {},
+                      [&](const store::Row& row) { count = row.number(0); }));
+  return count;
+}
+
+TEST(Upgrade, ADatabaseOfVersion5KeepsItsEventsAndGainsTurns) {
+  const TemporaryFolder base;
+  {
+    auto old = must(store::Sqlite::open(base / "carrel.db"));
+    must(store::migrate(old, store::migrations().first(5)));
+    must(old.script(R"(
+      INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
+      VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10);
+      INSERT INTO events VALUES ('default', 'chat', 1, 20, 'denial', '{}'))"));
+  }
+  auto database = must(store::Store::open_database(base / "carrel.db"));
+  EXPECT_EQ(rows_in(database, "events WHERE type = 'denial' AND turn IS NULL"), 1);
+  must(database.script(R"(
+    INSERT INTO turns VALUES ('default', 'chat', 't1', 1, 'pi', 0, 30, 30);
+    INSERT INTO activations VALUES ('default', 'chat', 'job-1', 't1', 0))"));
+  EXPECT_FALSE(database.script("INSERT INTO activations VALUES ('default', 'chat', 'b', 't2', 0)"));
+  must(database.script("DELETE FROM conversations"));
+  for (const char* table : {"events", "turns", "activations"})
+    EXPECT_EQ(rows_in(database, table), 0) << table;
+}
+
 }  // namespace
 }  // namespace carrel

@@ -1,0 +1,159 @@
+#include "core/environment.h"
+#include "support.h"
+#include "turns/profile.h"
+
+namespace carrel::turns {
+namespace {
+
+using testing::ContainsRegex;
+using testing::Not;
+
+Result<AgentSettings> agent_of(std::string text) {
+  CARREL_TRY(const Environment environment, parse_environment({"/work/env.toml", std::move(text)}));
+  return environment.agent;
+}
+
+TEST(AgentKeys, AreAllRead) {
+  const AgentSettings agent = must(agent_of(R"(
+    harness.command = ["agent", "--acp"]
+    budget = { time = "30m", tokens = 2_000 }
+    [model]
+    api = "openai"
+    url = "http://127.0.0.1:8000/v1"
+    key = "${secret:model}"
+    name = "org/Model-1.5:8b"
+    retries = 0)"));
+  const ModelSettings& model = agent.model.value();
+  EXPECT_EQ(concat(agent.harness, ": ", join(agent.command, " ")), "command: agent --acp");
+  EXPECT_EQ(concat(customs_of(model.api.value()).name, " ", model.url, " ", model.key.value(), " ",
+                   model.name, " ", model.retries),
+            "openai http://127.0.0.1:8000/v1 ${secret:model} org/Model-1.5:8b 0");
+  EXPECT_EQ(concat(agent.budget.time.count(), " ", agent.budget.tokens), "1800000 2000");
+}
+
+TEST(AgentKeys, HaveDefaults) {
+  const AgentSettings agent = must(agent_of("harness.name = 'pi'"));
+  EXPECT_FALSE(agent.model);
+  EXPECT_EQ(concat(agent.budget.time.count(), " ", agent.budget.tokens), "3600000 0");
+  const ModelSettings keyless =
+      must(agent_of("model = { api = 'openai', key = '' }")).model.value();
+  EXPECT_TRUE(keyless.key.has_value());
+  EXPECT_EQ(keyless.retries, 3U);
+}
+
+TEST(AgentKeys, NameTheCauseAndTheFix) {
+  const std::vector<std::pair<std::string, std::string>> rows{
+      {"[harness]", "either a name or a command"},
+      {"harness = { name = 'pi', command = ['a'] }", "either a name or a command"},
+      {"harness.name = 'command'", "either a name or a command"},
+      {"harness.name = 'cladue'", "did you mean 'claude'?"},
+      {"model.api = 'mistral'", "use anthropic, openai or gemini"},
+      {"model.key = 'k'", "'api'"},
+      {"model.url = 'https://a.test'", "'api'"},
+      {"model.url = 'https://a.test/${secret:k}'", "can hold no secret"},
+      {R"(model.key = "a\nb")", "write it on one line"},
+      {R"(model.name = 'a"b')", "is not a model's name"},
+      {"model.name = '$(a)'", "is not a model's name"},
+      {"model.name = '--yolo'", "is not a model's name"},
+      {"model.retries = -1", "from 0 to 20"},
+      {"model.retries = 21", "from 0 to 20"},
+      {"budget.tokens = 0", "above zero"},
+      {"budget.tokens = '100'", "without quotes"},
+      {"budget.token = 100", "did you mean 'budget.tokens'?"},
+      {"budget.time = 30", R"(time = "30m")"},
+  };
+  for (const auto& [text, want] : rows) {
+    EXPECT_THAT(outcome(agent_of("\n" + text)), HasSubstr(want)) << text;
+    EXPECT_THAT(outcome(agent_of("\n" + text)), HasSubstr("env.toml:2: ")) << text;
+  }
+}
+
+const Places kPlaces{"http://127.0.0.1:9", "the-key", "the-model", "/the-bundle", "/the-state"};
+
+std::string spelled_out(const Launch& launch) {
+  std::string all = concat(join(launch.argv, "\n"), "\n", join(launch.variables, "\n"), "\n",
+                           json::serialize(launch.session_meta), launch.opening_prompt);
+  for (const auto& [path, content] : launch.files) all += concat("\n", path, "\n", content);
+  return all;
+}
+
+TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
+  ASSERT_EQ(profiles().size(), kHarnessNames.size());
+  for (const Profile& profile : profiles()) {
+    std::set<std::string> launches;
+    for (const ModelApi api : profile.apis) {
+      SCOPED_TRACE(concat(profile.name, " on ", customs_of(api).name));
+      const Launch launch = launch_of(profile, api, kPlaces);
+      const std::string all = spelled_out(launch);
+      EXPECT_TRUE(launches.insert(all).second);
+      EXPECT_THAT(all, Not(ContainsRegex("[{][a-z_]+[}]")));
+      for (const std::string& place : {kPlaces.url, kPlaces.key, kPlaces.model, kPlaces.bundle})
+        EXPECT_THAT(all, HasSubstr(place));
+      // It gets the shim in one way, and only one.
+      EXPECT_NE(all.contains(kShimProgram), launch.mcp_in_session);
+      for (const auto& [path, content] : launch.files) {
+        EXPECT_THAT(path, testing::StartsWith("/the-state/"));
+        EXPECT_TRUE(!path.ends_with(".json") || parse_json(content, path).has_value()) << path;
+      }
+    }
+    EXPECT_FALSE(launches.empty()) << profile.name;
+  }
+}
+
+TEST(Profiles, ACommandGetsTheUsualVariablesOfItsApi) {
+  const std::vector<std::string> command{"agent", "{key}"};
+  EXPECT_EQ(launch_of(command, ModelApi::openai, kPlaces).argv, command);
+  EXPECT_EQ(join(launch_of(command, ModelApi::openai, kPlaces).variables, " "),
+            "OPENAI_BASE_URL=http://127.0.0.1:9/v1 OPENAI_API_KEY=the-key CARREL_MODEL=the-model");
+  EXPECT_TRUE(launch_of(command, std::nullopt, kPlaces).variables.empty());
+}
+
+// Those that need Node have none on some processors.
+std::vector<wire::Package> pinned_for(const Profile& profile, const Variables& variables) {
+  const auto lookup = [&](const char* name) -> std::optional<std::string> {
+    if (variables.contains(name)) return variables.at(name);
+    return std::nullopt;
+  };
+  const auto packages = packages_of(profile, lookup);
+  if (!packages && packages.error().message.contains("pins none")) return {};
+  EXPECT_FALSE(must(packages).empty()) << profile.name;
+  return must(packages);
+}
+
+TEST(Profiles, PackagesComeFromThePublicRegistriesWithAHash) {
+  for (const Profile& profile : profiles()) {
+    for (const wire::Package& package : pinned_for(profile, {})) {
+      EXPECT_THAT(package.url, testing::StartsWith(package.folder == "node"
+                                                       ? "https://conda.anaconda.org/conda-forge/"
+                                                       : "https://registry.npmjs.org/"));
+      EXPECT_THAT(package.integrity, ContainsRegex("^sha(256|512)-[A-Za-z0-9+/]{43}"))
+          << package.url;
+    }
+    for (const std::string& version : pinned_versions(profile))
+      EXPECT_THAT(version, ContainsRegex("@[0-9]+[.][0-9]+[.][0-9]+$"));
+  }
+}
+
+// The entries for other platforms too, which no install here would read.
+TEST(Profiles, LockfilesNameNoOtherRegistry) {
+  for (const std::string_view name : kHarnessNames) {
+    const std::string path = concat(CARREL_HARNESSES, "/", name, "/package-lock.json");
+    const json::value lock = must(parse_json(must(read_file(path)), path));
+    for (const auto& [place, locked] : lock.at("packages").as_object()) {
+      if (place.empty()) continue;
+      EXPECT_THAT(text_at(locked.if_object(), "resolved"),
+                  testing::StartsWith("https://registry.npmjs.org/"))
+          << path;
+    }
+  }
+}
+
+TEST(Profiles, MirrorsTakeThePlaceOfBothRegistries) {
+  const Variables mirrors{{"npm_config_registry", "https://m.test/npm/"},
+                          {"CARREL_CONDA_FORGE", "https://m.test/conda"}};
+  for (const wire::Package& package : pinned_for(*find_profile("codex"), mirrors))
+    EXPECT_THAT(package.url, ContainsRegex("^https://m.test/(npm/[^/]|conda/linux-)"));
+}
+
+}  // namespace
+}  // namespace carrel::turns

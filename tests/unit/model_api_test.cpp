@@ -1,0 +1,168 @@
+#include "turns/model_api.h"
+
+#include "support.h"
+
+namespace carrel::turns {
+namespace {
+
+TEST(ModelRoutes, TheKeyServesOnlyGeneratingAndLookingUp) {
+  using enum ModelApi;
+  struct Route {
+    ModelApi api;
+    const char* method;
+    const char* path;
+    std::optional<Errand> want;
+  };
+  for (const Route& row : std::to_array<Route>({
+           {anthropic, "POST", "/v1/messages", Errand::generate},
+           {anthropic, "POST", "/v1/messages/count_tokens", Errand::look_up},
+           {anthropic, "GET", "/v1/models/claude-sonnet-4-6", Errand::look_up},
+           {openai, "POST", "/v1/responses", Errand::generate},
+           {openai, "POST", "/v1/responses/compact", Errand::generate},
+           {openai, "POST", "/v1/chat/completions", Errand::generate},
+           {openai, "GET", "/v1/models", Errand::look_up},
+           {gemini, "POST", "/v1beta/models/gemini-2.5-pro:streamGenerateContent",
+            Errand::generate},
+           {gemini, "POST", "/v1/models/m:generateContent", Errand::generate},
+           {gemini, "POST", "/v1beta/models/m:countTokens", Errand::look_up},
+           {anthropic, "GET", "/v1/messages"},
+           {anthropic, "POST", "/v1/messages/batches"},
+           {anthropic, "POST", "/v1/responses"},
+           {openai, "POST", "/v1/files"},
+           {openai, "GET", "/v1/responses/resp_1"},
+           {openai, "DELETE", "/v1/models/tuned"},
+           {openai, "GET", "/v1/models/../files"},
+           {openai, "GET", "/v1/models/%2e%2e/files"},
+           {openai, "GET", "/v1/models//files"},
+           {gemini, "POST", "/v1beta/models/m:batchGenerateContent"},
+           {gemini, "POST", "/v1beta/files#/models/m:generateContent"},
+           {gemini, "GET", ""},
+       }))
+    EXPECT_EQ(errand_of(row.api, row.method, row.path), row.want) << row.method << " " << row.path;
+}
+
+TEST(ModelRoutes, ABaseWithAVersionReplacesTheTargets) {
+  for (const auto& [base, target, want] : std::to_array<std::array<const char*, 3>>({
+           {"https://a.test", "/v1/messages?beta=true", "https://a.test/v1/messages?beta=true"},
+           {"https://a.test/", "/v1/messages", "https://a.test/v1/messages"},
+           {"https://a.test/v1/", "/v1/responses", "https://a.test/v1/responses"},
+           {"https://a.test/anthropic", "/v1/messages", "https://a.test/anthropic/v1/messages"},
+           {"https://a.test/api/v4", "/v1/responses", "https://a.test/api/v4/responses"},
+           {"https://a.test/v1beta/openai", "/v1/models", "https://a.test/v1beta/openai/models"},
+           {"https://a.test/vendor", "/v1/models", "https://a.test/vendor/v1/models"},
+           {"http://v1.test:8000", "/v1/models", "http://v1.test:8000/v1/models"},
+       }))
+    EXPECT_EQ(upstream_url(base, target), want);
+}
+
+TEST(ModelRequests, ToolsAreFoundUnderEachHarnesssPrefix) {
+  const std::vector<std::string> wanted{"lint_Check-all", "check"};
+  for (
+      const char* body : {
+          R"({"tools":[{"name":"Bash"},{"name":"mcp__carrel__lint_Check-all"}]})",
+          R"({"tools":[{"type":"namespace","name":"mcp__carrel","tools":[{"name":"lint_check_all"}]}]})",
+          R"({"input":[{"type":"additional_tools","tools":[{"name":"lint_Check-all"}]}]})",
+          R"({"tools":[{"type":"function","function":{"name":"carrel_lint_Check-all"}}]})",
+          R"({"tools":[{"functionDeclarations":[{"name":"mcp_carrel_lint_Check-all"}]}]})",
+          R"({"tools":[{"name":"carrel_lint_Check-all"},{"name":"mcp__other__check"}]})",
+          R"({"tools":[{"name":"carrel_lint_Check-all"},{"name":"carrel_spell_check"}]})",
+      })
+    EXPECT_EQ(join(tools_left_out(wanted, tools_offered(must(parse_json(body, "")))), " "), "check")
+        << body;
+  for (const char* body : {"[]", R"({"tools":7})", R"({"input":[{"name":"check"},3]})"})
+    EXPECT_TRUE(tools_offered(must(parse_json(body, ""))).empty()) << body;
+}
+
+TEST(ModelRequests, ANoticeIsCarriedOnlyBesideItsMark) {
+  EXPECT_TRUE(carries(must(parse_json(R"({"a":[1,{"b":"<t2> gone"}]})", "")), "<t2>", "gone"));
+  EXPECT_FALSE(carries(must(parse_json(R"(["<t1> gone","<t2>"])", "")), "<t2>", "gone"));
+}
+
+std::string told_of(const Failure& failure) {
+  return concat(code_name(failure.error.code), failure.retryable ? " passing" : " lasting");
+}
+
+TEST(ModelAnswers, ARefusalSaysWhatTheServerSaid) {
+  for (const int status : {408, 429, 500, 529})
+    EXPECT_EQ(told_of(refusal_by_model(status, "")), "model_error passing") << status;
+  for (const int status : {302, 400, 401, 404, 501})
+    EXPECT_EQ(told_of(refusal_by_model(status, "")), "model_error lasting") << status;
+  for (const char* body :
+       {R"({"error":{"message":"bad key"}})", R"([{"error":{"message":"bad key"}}])", "bad key\n"})
+    EXPECT_EQ(refusal_by_model(401, body).error.message,
+              "the model answered with status 401: bad key");
+}
+
+// Of an answer to a request of 400 bytes, which arrives in pieces of `cut`.
+std::string reading_of(bool is_stream, std::string_view bytes, size_t cut) {
+  AnswerReader reader(is_stream, 400);
+  for (size_t at = 0; at < bytes.size(); at += cut) reader.feed(bytes.substr(at, cut));
+  reader.finish();
+  if (reader.failure()) return told_of(*reader.failure());
+  const Usage usage = reader.usage();
+  return concat(reader.is_whole() ? "whole " : "broken ", usage.input_tokens, "+",
+                usage.output_tokens, usage.estimated ? " estimated" : "");
+}
+
+TEST(ModelAnswers, AStreamReadsTheSameHoweverItIsCut) {
+  const std::string opening =
+      R"({"type":"message_start","message":{"stop_reason":null,"usage":)"
+      R"({"input_tokens":3,"cache_read_input_tokens":4,"output_tokens":1}}})";
+  const std::string words = R"({"choices":[{"delta":{"content":"twelve €s."}}],"usage":null})";
+  const std::vector<std::pair<std::vector<std::string>, std::string>> rows{
+      {{opening, R"({"type":"message_delta","delta":{},"usage":{"output_tokens":9}})",
+        R"({"type":"message_stop"})"},
+       "whole 7+9"},
+      {{opening}, "broken 7+1 estimated"},
+      {{opening, R"({"type":"message_delta","delta":{"stop_reason":"refusal"}})"},
+       "model_refused lasting"},
+      {{opening, R"({"type":"error","error":{"type":"overloaded_error","message":"m"}})"},
+       "model_error passing"},
+      {{R"({"type":"response.created","response":{"usage":null,"error":null}})",
+        R"({"type":"response.completed","response":{"usage":{"input_tokens":7,"output_tokens":9}}})"},
+       "whole 7+9"},
+      {{R"({"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}})"},
+       "model_error lasting"},
+      {{R"({"type":"response.incomplete","response":{"incomplete_details":{"reason":"content_filter"}}})"},
+       "model_refused lasting"},
+      {{R"({"type":"error","code":"insufficient_quota","message":"m"})"}, "model_error lasting"},
+      {{words, R"({"choices":[],"usage":{"prompt_tokens":7,"completion_tokens":9}})", "[DONE]"},
+       "whole 7+9"},
+      {{words, "[DONE]"}, "whole 100+3 estimated"},
+      {{words, "{junk"}, "broken 100+3 estimated"},
+      {{R"({"usage":{"prompt_tokens":-7,"completion_tokens":1.5}})", "[DONE]"},
+       "whole 100+0 estimated"},
+      {{R"({"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":2}})",
+        R"({"candidates":[{"finishReason":"STOP"}],"usageMetadata":)"
+        R"({"promptTokenCount":7,"candidatesTokenCount":5,"thoughtsTokenCount":4}})"},
+       "whole 7+9"},
+      {{R"({"candidates":[{"finishReason":"SAFETY"}]})"}, "model_refused lasting"},
+      {{R"({"promptFeedback":{"blockReason":"OTHER"}})"}, "model_refused lasting"},
+  };
+  for (const auto& [events, want] : rows) {
+    for (const char* gap : {"\n\n", "\r\n\r\n: alive\r\nevent: any\r\n"}) {
+      const std::string bytes = "data: " + join(events, concat(gap, "data: "));
+      for (size_t cut = 1; cut <= bytes.size(); ++cut)
+        ASSERT_EQ(reading_of(true, bytes, cut), want) << bytes << " in pieces of " << cut;
+    }
+  }
+}
+
+TEST(ModelAnswers, SoDoesAPlainAnswer) {
+  const std::vector<std::pair<std::string, std::string>> rows{
+      {R"({"stop_reason":"end_turn","usage":{"input_tokens":7,"output_tokens":9}})", "whole 7+9"},
+      {R"({"error":null,"usage":{"input_tokens":7,"output_tokens":9}})", "whole 7+9"},
+      {R"({"choices":[{}],"usage":{"prompt_tokens":7,"completion_tokens":9}})", "whole 7+9"},
+      {R"([{},{"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":9}}])", "whole 7+9"},
+      {R"({"error":{"status":"UNAVAILABLE","message":"m"}})", "model_error passing"},
+      {R"({"usage":{"input_tokens":7)", "broken 100+0 estimated"},
+      {"<html>Sign in</html>", "broken 100+0 estimated"},
+  };
+  for (const auto& [bytes, want] : rows) {
+    for (size_t cut = 1; cut <= bytes.size(); ++cut)
+      ASSERT_EQ(reading_of(false, bytes, cut), want) << bytes << " in pieces of " << cut;
+  }
+}
+
+}  // namespace
+}  // namespace carrel::turns
