@@ -162,7 +162,9 @@ constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
                                            {"mounted", mounted},
                                            {"gateway", gateway},
                                            {"bundles", bundles},
-                                           {"listing", listing}});
+                                           {"listing", listing},
+                                           {"turns", turns},
+                                           {"chunks", chunks}});
 
 }  // namespace
 }  // namespace carrel::bench

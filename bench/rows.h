@@ -26,4 +26,8 @@ void gateway(const std::string& program);
 void bundles(const std::string& program);
 void listing(const std::string& program);
 
+// In turn_rows.cpp.
+void turns(const std::string& program);
+void chunks(const std::string& program);
+
 }  // namespace carrel::bench
