@@ -6,7 +6,7 @@ project(
   LANGUAGES CXX)
 
 option(CARREL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
-option(CARREL_JOIN_FOLDERS "Compile each folder as one file: quicker from cold" OFF)
+option(CARREL_JOIN_FOLDERS "Compile base, core and wire as one file each too: quicker from cold" OFF)
 option(CARREL_DEVELOPER "Build the tests and the benchmark" OFF)
 
 set(CMAKE_CXX_STANDARD 23)

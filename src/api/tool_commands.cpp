@@ -48,8 +48,7 @@ wire::ToolReport list_report(const tools::Catalogue& catalogue, bool as_json) {
 }
 
 wire::ToolReport call_report(tools::ToolResult result, bool as_json) {
-  wire::ToolReport report{uint8_t{result.is_error || result.denials.blocks()}, "",
-                          own_lines(result.remarks)};
+  wire::ToolReport report{uint8_t{result.is_error}, "", own_lines(result.remarks)};
   report.out =
       as_json ? json::serialize(tool_result_json(std::move(result), {})) : plain_text(result);
   if (!report.out.empty() && !report.out.ends_with('\n')) report.out += '\n';

@@ -28,8 +28,11 @@ void mask_from_now_on(std::string_view secret) {
   masks.secrets.emplace_back(secret);
   // A tool that prints its settings, or a request that it got, most often does so as JSON.
   const std::string escaped = json_string(secret);
-  if (escaped.size() != secret.size() + 2)
-    masks.secrets.push_back(escaped.substr(1, escaped.size() - 2));
+  std::string inner = escaped.substr(1, escaped.size() - 2);
+  if (inner != secret) masks.secrets.push_back(inner);
+  for (size_t at = 0; (at = inner.find('/', at)) != std::string::npos; at += 2)
+    inner.insert(at, 1, '\\');
+  if (inner.contains('/')) masks.secrets.push_back(inner);
   std::ranges::sort(masks.secrets, std::greater(), &std::string::size);
 }
 

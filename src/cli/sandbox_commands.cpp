@@ -1,8 +1,13 @@
 // The commands that use a sandbox.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include "base/files.h"
 #include "base/system.h"
 #include "cli/commands.h"
+#include "cli/connection.h"
 #include "cli/copy.h"
 #include "cli/port.h"
 #include "cli/target.h"
@@ -54,10 +59,37 @@ Result<Job> prepare_shell(const Options& options) {
   return run_program(options, shell_command(std::nullopt), ::isatty(STDIN_FILENO) != 0);
 }
 
+// The daemon makes it non-blocking. So a pipe, which others may share, is opened anew.
+Fd stream_for_daemon(int number, int access) {
+  struct stat status{};
+  if (::fstat(number, &status) != 0) return {};
+  if (S_ISSOCK(status.st_mode)) return Fd(::fcntl(number, F_DUPFD_CLOEXEC, 0));
+  if (!S_ISFIFO(status.st_mode)) return {};
+  Fd anew = open_path(path_of(number), access | O_NONBLOCK).value_or(Fd());
+  // One whose other end had gone before that would never show it to the new descriptor.
+  pollfd state{number, 0, 0};
+  return ::poll(&state, 1, 0) == 0 ? std::move(anew) : Fd();
+}
+
+// Nothing if they cannot be passed.
+Fd parcel_of_streams() {
+  const Fd input = stream_for_daemon(STDIN_FILENO, O_RDONLY);
+  const Fd output = stream_for_daemon(STDOUT_FILENO, O_WRONLY);
+  Result<SocketPair> pair = make_socket_pair(SOCK_STREAM);
+  if (uses_server() || !input || !output || !pair ||
+      send_with_descriptors(pair->ours.get(), "s", std::array{input.get(), output.get()}) != 1)
+    return {};
+  return std::move(pair->theirs);
+}
+
 Result<Job> prepare_mcp(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
-  return call_daemon({wire::McpCall{std::move(target)}},
-                     {.send_input = true, .end_with_reader = true});
+  return [target]() -> Result<int> {
+    Fd parcel = parcel_of_streams();
+    const RelayOptions how{.send_input = !parcel, .end_with_reader = true};
+    CARREL_TRY(Call call, Call::open({wire::McpCall{target}}, std::move(parcel)));
+    return relay(call, how);
+  };
 }
 
 constexpr unsigned kSandbox = kTakesSandbox | kTakesEnvironment;

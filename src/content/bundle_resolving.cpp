@@ -86,8 +86,8 @@ Task<Result<std::string>> Bundles::fetch(const BundleStore* store, BundleReferen
   if (!reference.tag.empty()) {
     const Result<std::string> text =
         co_await fetch_text(store, bundle_files::tag(reference), cancellation);
-    if (!text && text.error().code == Code::not_found && known(store->url, reference) != nullptr) {
-      // What has been withdrawn must not come back when the store is down.
+    if (!text && !is_retryable(text.error().code) && known(store->url, reference) != nullptr) {
+      // What has been withdrawn or refused must not come back when the store is down.
       const Mutex::Lock lock = co_await changing_.lock();
       CARREL_CO_CHECK(co_await drop_tag(store->url, reference));
     }

@@ -104,8 +104,15 @@ Result<BundleView> Bundles::find(const Authority& who, const BundleReference& re
   CARREL_CHECK(require_bundle_store(who));
   if (const store::BundleBuild* build = known("", reference))
     return view_of_build(*build, reference.tag);
+  std::vector<std::string> tags;
+  for (auto each = tags_.lower_bound({"", reference.name, ""});
+       each != tags_.end() && std::get<0>(each->first).empty() &&
+       std::get<1>(each->first) == reference.name;
+       ++each)
+    tags.push_back(concat(reference.name, ":", std::get<2>(each->first)));
   return fail(Code::not_found, concat("there is no bundle ", quote(reference.text())),
-              "`carrel bundle ls` lists them");
+              tags.empty() || tags.size() > 8 ? "`carrel bundle ls` lists them"
+                                              : "there is " + join(tags, ", "));
 }
 
 Result<std::vector<BundleView>> Bundles::list(const Authority& who) const {

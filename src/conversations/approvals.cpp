@@ -5,6 +5,7 @@
 #include "base/masking.h"
 #include "base/text.h"
 #include "core/zones.h"
+#include "crypto/crypto.h"
 
 namespace carrel {
 namespace {
@@ -58,6 +59,10 @@ std::unexpected<Error> no_such_request(const std::string& id) {
 
 std::string_view Approval::status_name() const {
   return status == Status::pending ? "pending" : status == Status::approved ? "approved" : "denied";
+}
+
+std::string Approval::subject() const {
+  return kind == DenialKind::tool ? digest_of(arguments) : "";
 }
 
 std::string Approval::question() const {
@@ -148,7 +153,8 @@ void Approvals::record(const Entry& entry, const Details& by) {
       .add("kind", denial_kind_name(entry.kind))
       .add("target", entry.target)
       .add("reason", entry.reason);
-  if (entry.kind == DenialKind::tool) details.add("arguments", entry.arguments);
+  if (entry.kind == DenialKind::tool)
+    details.add("arguments", entry.arguments).add("subject", entry.subject());
   if (entry.status != Status::pending)
     details.add("duration_ms", unix_milliseconds() - entry.created_ms);
   if (!entry.cause.empty()) details.add("cause", entry.cause);
@@ -172,7 +178,8 @@ void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
       .remedy = concat(entry.kind == DenialKind::tool ? "each call needs an approval, and this one"
                                                       : "a request for it",
                        " was denied, because ", entry.cause),
-      .was_requested = true};
+      .was_requested = true,
+      .subject = entry.subject()};
   journal_.record_shared(entry.conversation, "denial", denial_details(*entry.denial, entry.id));
   settle(entry, Status::denied, by);
 }

@@ -32,6 +32,8 @@ struct Approval {
   std::string_view status_name() const;
   // For the person who decides.
   std::string question() const;
+  // See Denial.
+  std::string subject() const;
 };
 
 // Requests to widen a boundary or to call a tool, and their answers. A request lives only as long

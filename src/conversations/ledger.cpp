@@ -72,8 +72,8 @@ void Ledger::add_refusal(uint32_t origin, const Denial& denial) {
   for (Tally* tally : tallies_for(origin)) tally->denials.add(denial, kMostInOneCall);
 }
 
-void Ledger::resolve_tool(const std::string& name) {
-  for (auto& [channel, tally] : open_) tally.denials.resolve(DenialKind::tool, name);
+void Ledger::resolve_call(const std::string& tool, const std::string& subject) {
+  for (auto& [channel, tally] : open_) tally.denials.resolve_call(tool, subject);
 }
 
 void Ledger::write(const Tally& tally, std::string_view type, const Details& details) {
@@ -81,13 +81,14 @@ void Ledger::write(const Tally& tally, std::string_view type, const Details& det
 }
 
 Details denial_details(const Denial& denial, const std::string& call) {
-  return Details()
-      .add("kind", denial_kind_name(denial.kind))
+  Details details;
+  details.add("kind", denial_kind_name(denial.kind))
       .add("target", denial.target)
       .add("quiet", denial.quiet)
       .add("requested", denial.was_requested)
       .add("remedy", denial.remedy)
       .add("call", call);
+  return denial.subject.empty() ? details : details.add("subject", denial.subject);
 }
 
 void Ledger::record_failure(uint32_t origin, const Address& place, const Error& error) {

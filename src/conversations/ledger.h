@@ -29,7 +29,7 @@ class Ledger {
   // For a request that was denied and is in the trail already: it counts for the command that made
   // it.
   void add_refusal(uint32_t origin, const Denial& denial);
-  void resolve_tool(const std::string& name);
+  void resolve_call(const std::string& tool, const std::string& subject);
   void record_approval(const Addition& approved, const Boundary& after, const Details& details);
 
   // Whether the last denial there was of making a folder.

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMostRemarks = 10;
 
 bool approval_covers(std::string_view approved, const Denial& denial) {
-  if (denial.kind == DenialKind::tool) return denial.target == approved;
+  if (denial.kind == DenialKind::tool) return false;
   if (denial.kind == DenialKind::path)
     return is_within(plain_path(denial.target), plain_path(approved));
   // A look-up knows no port, and an approval without one is for the web's two.
@@ -44,7 +44,9 @@ bool Denials::add(const Denial& denial, size_t limit) {
   for (Denial& known : listed) {
     if (known.quiet != denial.quiet) continue;
     ++alike;
-    if (known.kind != denial.kind || known.target != denial.target) continue;
+    if (known.kind != denial.kind || known.target != denial.target ||
+        known.subject != denial.subject)
+      continue;
     known.count += denial.count;
     known.was_requested = known.was_requested || denial.was_requested;
     return std::exchange(known.resolved, false);
@@ -64,6 +66,13 @@ void Denials::resolve(DenialKind kind, std::string_view target,
     const auto holds_it = [&](const std::string& path) { return is_within(denial.target, path); };
     if (denial.kind == kind && approval_covers(target, denial) &&
         std::ranges::none_of(still_shut, holds_it))
+      denial.resolved = true;
+  }
+}
+
+void Denials::resolve_call(std::string_view tool, std::string_view subject) {
+  for (Denial& denial : listed) {
+    if (denial.kind == DenialKind::tool && denial.target == tool && denial.subject == subject)
       denial.resolved = true;
   }
 }

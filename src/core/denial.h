@@ -24,7 +24,9 @@ struct Denial {
   uint64_t count = 1;
   // A request for access was denied, so a target without a port means the web's two.
   bool was_requested = false;
-  CARREL_FIELDS(kind, target, quiet, resolved, remedy, count, was_requested)
+  // For a tool, a hash of the call's arguments: to approve another call does not resolve this one.
+  std::string subject;
+  CARREL_FIELDS(kind, target, quiet, resolved, remedy, count, was_requested, subject)
 
   bool blocks() const { return !quiet && !resolved; }
 };
@@ -44,6 +46,7 @@ struct Denials {
   // `target` is that of an approval, and `still_shut` the paths beneath it that stay guarded.
   void resolve(DenialKind kind, std::string_view target,
                std::span<const std::string> still_shut = {});
+  void resolve_call(std::string_view tool, std::string_view subject);
   bool blocks() const;
   // "blocked: …", for the first few that block, and then the first few failures.
   std::vector<std::string> remarks() const;

@@ -118,6 +118,15 @@ std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles) {
   return tidings;
 }
 
+Tidings server_missing(std::string_view tools, std::string_view reason) {
+  return {Reason::tool_unavailable,
+          concat("The tools ", tools, " are not offered: ", printable(reason),
+                 ". The next listing tries again."),
+          concat("The tools ", tools, " are not in your list: ", printable(reason),
+                 ". Do not imitate them: workspace_status tries again, and if you need one, tell "
+                 "the user.")};
+}
+
 std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
                                 int64_t generation, std::string_view unique) {
   const auto text_for = [&, earlier = pending](Audience audience) {

@@ -54,6 +54,7 @@ Tidings setup_moved_on(std::string_view environment, bool mounts,
 // Nothing if every one is there.
 std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles);
 
+Tidings server_missing(std::string_view tools, std::string_view reason);
 // Whatever is said of lost files must not be taken to cover these.
 inline constexpr std::string_view kMountsStay =
     " Mounted folders and files are not affected: every change that was made to them is still "

@@ -20,6 +20,10 @@ TurnStatus parse_turn_status(std::string_view name) {
   return status;
 }
 
+bool is_worth_another_turn(Code code) {
+  return is_retryable(code) || code == Code::timed_out || code == Code::sandbox_lost;
+}
+
 int activate_status(TurnStatus status) {
   constexpr std::array kStatuses{4, 0, 3, 5, kTurnInterrupted, 4, 2};
   return kStatuses.at(std::to_underlying(status));

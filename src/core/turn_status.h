@@ -17,6 +17,8 @@ enum class TurnStatus : uint8_t {
 };
 std::string_view turn_status_name(TurnStatus status);
 TurnStatus parse_turn_status(std::string_view name);
+// Whether a turn that failed so may go better if it is run again.
+bool is_worth_another_turn(Code code);
 
 inline constexpr int kTurnRefused = 2;
 inline constexpr int kTurnInterrupted = 130;

@@ -64,6 +64,7 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
       const DenialKind kind = parse_denial_kind(row.text(1)).value_or(DenialKind::network);
       const std::string words = row.text(4);
       const auto lines = split(words, '\n');
+      if (row.text(0) == "approval") return denials.resolve_call(row.text(2), row.text(6));
       if (row.text(0) != "denial")
         return denials.resolve(kind, row.text(2),
                                std::vector<std::string>(lines.begin(), lines.end()));
@@ -71,14 +72,16 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
                    .target = row.text(2),
                    .quiet = row.number(3) != 0,
                    .remedy = words,
-                   .was_requested = row.number(5) != 0},
+                   .was_requested = row.number(5) != 0,
+                   .subject = row.text(6)},
                   kMostRead);
     };
     CARREL_CHECK(database_.query(
         "SELECT type, json_extract(details, '$.kind'), json_extract(details, '$.target'), "
         "json_extract(details, '$.quiet'), coalesce(json_extract(details, '$.remedy'), "
         "json_extract(details, '$.except')), "
-        "json_extract(details, '$.requested') FROM (SELECT * FROM events WHERE tenant = ? AND "
+        "json_extract(details, '$.requested'), json_extract(details, '$.subject') FROM (SELECT * "
+        "FROM events WHERE tenant = ? AND "
         "conversation = ? "
         "AND (type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, "
         "'$.kind') = 'tool' "

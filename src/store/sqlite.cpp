@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 
 #include "base/files.h"
+#include "base/scope.h"
 #include "base/text.h"
 
 namespace carrel::store {
@@ -72,14 +73,23 @@ Result<> Sqlite::script(const std::string& sql) {
   return {};
 }
 
+void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
 Result<> Sqlite::query(std::string_view sql, std::initializer_list<Value> values,
                        const std::function<void(const Row&)>& on_row) {
-  sqlite3_stmt* raw = nullptr;
-  if (sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &raw, nullptr) !=
-      SQLITE_OK) {
+  // Out of the map while it is in use, in case `on_row` runs the same again.
+  const auto known = prepared_.find(sql);
+  auto statement = known != prepared_.end() ? std::move(known->second) : nullptr;
+  sqlite3_stmt* raw = statement.get();
+  if (raw == nullptr && sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()),
+                                           &raw, nullptr) != SQLITE_OK)
     return last_error();
-  }
-  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement(raw, sqlite3_finalize);
+  if (!statement) statement.reset(raw);
+  const AtExit keep([&] {
+    sqlite3_reset(raw);
+    sqlite3_clear_bindings(raw);
+    (known != prepared_.end() ? known->second : prepared_[std::string(sql)]) = std::move(statement);
+  });
   int index = 0;
   for (const Value& value : values) {
     ++index;

@@ -7,6 +7,7 @@
 #include <string>
 #include <variant>
 
+#include <map>
 #include "base/fd.h"
 #include "base/result.h"
 
@@ -42,12 +43,15 @@ class Sqlite {
  private:
   struct Close {
     void operator()(sqlite3* handle) const;
+    void operator()(sqlite3_stmt* statement) const;
   };
   std::unexpected<Error> last_error() const;
 
   std::string path_;
   Fd folder_;
   std::unique_ptr<sqlite3, Close> handle_;
+  // By their text. Preparing an insert takes longer than running it.
+  std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>, std::less<>> prepared_;
 };
 
 }  // namespace carrel::store

@@ -78,7 +78,7 @@ Task<std::optional<ToolResult>> await_decision(ToolCall* call,
   co_await call->workspace->parts().approvals.wait(approval, &call->state->cancellation);
   settled.cancel();
   if (asking) co_await asking->join();
-  call->workspace->count_decision(*approval);
+  if (!approval->denial) call->workspace->count_approval(*approval);
   co_return std::nullopt;
 }
 

@@ -40,6 +40,10 @@ class Passage {
     } else {
       outcome.result = co_await run();
     }
+    if (outcome.result) {
+      workspace_.count_denials(outcome.result->denials);
+      outcome.result->is_error = outcome.result->is_error || outcome.result->denials.blocks();
+    }
     const auto* served = offer_ != nullptr ? std::get_if<Offer::Served>(&offer_->source) : nullptr;
     outcome.has_output_schema =
         !is_nested_ && served != nullptr && served->tool->details.contains("outputSchema");

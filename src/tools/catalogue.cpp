@@ -46,8 +46,36 @@ class Decision {
     catalogue_.missing.push_back({std::move(name), std::move(reason), code, is_optional});
   }
 
-  void offer(const std::string& name, decltype(Offer::source) source) {
-    catalogue_.offered.push_back({name, std::move(source), matches_any(settings_.ask, name)});
+  void offer(const std::string& name, decltype(Offer::source) source, std::string_view key) {
+    catalogue_.offered.push_back(
+        {name, std::move(source), matches_any(settings_.ask, name) || in_doubt_.contains(key)});
+  }
+
+  // The bundle or the server that a name or a glob is meant for: that with the longest key.
+  std::string_view key_behind(const std::string& glob) const {
+    if (std::ranges::any_of(settings_.tools, [&](const DeclaredTool& tool) {
+          return matches_any({&glob, 1}, tool.name);
+        }))
+      return "";
+    std::string_view longest;
+    const auto consider = [&](const std::string& key) {
+      if (glob.starts_with(key + "_") && key.size() > longest.size()) longest = key;
+    };
+    for (const auto& [key, reference] : settings_.bundles) consider(key);
+    for (const ToolServer& server : settings_.servers) consider(server.key);
+    return longest;
+  }
+
+  // After a slip in `ask`, the tool that was meant must not run unasked, and it could be any.
+  void mind_slips(const std::string& key,
+                  const std::function<bool(const std::string& glob)>& is_met) {
+    for (const std::string& glob : settings_.ask) {
+      if (key_behind(glob) != key || is_met(glob)) continue;
+      in_doubt_.insert(key);
+      catalogue_.warnings.push_back(concat("tools.ask has ", quote(glob),
+                                           ", which matches no tool, so every tool of ", quote(key),
+                                           " needs an approval"));
+    }
   }
 
   void take_builtin(const Builtin& tool) {
@@ -76,7 +104,21 @@ class Decision {
     if (declared.tool->kind == DeclaredTool::Kind::client && !viewpoint_.answers_client_tools)
       return lack(name, "the caller's application answers it, and this caller cannot",
                   Code::tool_undeliverable);
-    offer(name, declared);
+    if (const auto found = catalogue_.stock.unusable.find(name);
+        found != catalogue_.stock.unusable.end())
+      return lack(name, found->second);
+    offer(name, declared, declared.bundle != nullptr ? std::string_view(declared.bundle->key) : "");
+  }
+
+  bool declares(const std::string& key, const std::string& glob) const {
+    const auto matches = [&](const DeclaredTool& tool) {
+      return matches_any({&glob, 1}, offered_name(key, tool.name));
+    };
+    return facts_.bundles &&
+           std::ranges::any_of(facts_.bundles->all(), [&](const BundleState& each) {
+             return each.key == key && each.content &&
+                    std::ranges::any_of(each.content->manifest.tools, matches);
+           });
   }
 
   void take_bundle(const BundleState& bundle) {
@@ -85,6 +127,8 @@ class Decision {
     if (!bundle.content)
       return lack(whole_source(bundle.key), concat("the bundle ", quote(bundle.key),
                                                    " is not mounted, because ", bundle.reason));
+    if (!bundle.content->manifest.server)
+      mind_slips(bundle.key, [&](const std::string& glob) { return declares(bundle.key, glob); });
     for (const DeclaredTool& tool : bundle.content->manifest.tools)
       take_declared(offered_name(bundle.key, tool.name), {&tool, &bundle});
   }
@@ -116,7 +160,7 @@ class Decision {
         if (std::ranges::count(settings_.grants, name) == 0)
           catalogue_.missing.back().is_optional = true;
       } else {
-        offer(name, served.front());
+        offer(name, served.front(), served.front().upstream->server().key);
       }
     }
   }
@@ -134,6 +178,11 @@ class Decision {
                          ", there are more tools than the limit of ", kMostTools),
                   Code::too_large);
     const auto& tools = (*listing)->tools;
+    mind_slips(settings.key, [&](const std::string& glob) {
+      return declares(settings.key, glob) || std::ranges::any_of(tools, [&](const auto& each) {
+               return matches_any({&glob, 1}, each.first);
+             });
+    });
     const auto [first, last] = viewpoint_.only ? tools.equal_range(*viewpoint_.only)
                                                : std::pair(tools.begin(), tools.end());
     for (const auto& [name, tool] : std::ranges::subrange(first, last)) {
@@ -142,7 +191,7 @@ class Decision {
     std::ranges::copy((*listing)->warnings, std::back_inserter(catalogue_.warnings));
   }
 
-  // A slip in `ask` would otherwise let the real tool run unasked, and nobody would know.
+  // What a file names is declared, although nothing has it.
   void note_unmet_names() {
     std::set<std::string> accounted;
     for (const Offer& each : catalogue_.offered) accounted.insert(each.name);
@@ -163,6 +212,7 @@ class Decision {
   const ToolSettings& settings_;
   const Viewpoint& viewpoint_;
   std::set<std::string> taken_;
+  std::set<std::string, std::less<>> in_doubt_;
   size_t declared_ = 0;
 };
 

@@ -65,6 +65,8 @@ struct Stock {
 
   SandboxFacts facts;
   std::vector<Server> servers;
+  // Declared tools that cannot be called now, by name, with the reason.
+  std::map<std::string, std::string> unusable;
 };
 
 struct Catalogue {

@@ -1,6 +1,7 @@
 #include "tools/newsdesk.h"
 
 #include <utility>
+#include "base/system.h"
 
 namespace carrel::tools {
 
@@ -17,13 +18,29 @@ void Newsdesk::meet_loss(Reason loss) {
 void Newsdesk::use_sandbox(int64_t generation, std::vector<Notice> for_model,
                            std::vector<Notice> for_user) {
   generation_ = generation;
-  unstored_ = std::move(for_model);
-  for_user_ = std::move(for_user);
+  unstored_.insert(unstored_.end(), for_model.begin(), for_model.end());
+  for_user_.insert(for_user_.end(), for_user.begin(), for_user.end());
 }
 
-News Newsdesk::take(const std::vector<Notice>& pending) {
+void Newsdesk::miss_servers(const std::map<std::string, std::string>& missing) {
+  std::erase_if(missed_, [&](const std::string& name) { return !missing.contains(name); });
+  // What has come back is no news any more.
+  for (std::vector<Notice>* notices : {&unstored_, &for_user_})
+    std::erase_if(*notices, [&](const Notice& notice) {
+      return notice.id.contains('*') &&
+             !missed_.contains(notice.id.substr(0, notice.id.find('*') + 1));
+    });
+  for (const auto& [name, reason] : missing) {
+    if (!missed_.insert(name).second) continue;
+    for (Notice& notice : add_notices({}, server_missing(name, reason), 0, name + random_id()))
+      (notice.audience == Audience::model ? unstored_ : for_user_).push_back(std::move(notice));
+  }
+}
+
+News Newsdesk::take(std::vector<Notice> pending) {
   News news;
-  for (const Notice& notice : pending.empty() ? unstored_ : pending) {
+  pending.insert(pending.end(), unstored_.begin(), unstored_.end());
+  for (const Notice& notice : pending) {
     if (!delivered_.insert(notice.id).second) continue;
     news.notices.push_back(notice);
     if (notice.reason != Reason::sandbox_reset && notice.reason != Reason::sandbox_restarted)

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 
+#include <map>
 #include "core/notice.h"
 
 namespace carrel::tools {
@@ -25,8 +26,10 @@ class Newsdesk {
   void meet_loss(Reason loss);
   // With the notices that are stored nowhere.
   void use_sandbox(int64_t generation, std::vector<Notice> for_model, std::vector<Notice> for_user);
+  // Those that a listing has left out, as KEY_* with the reason. Each is told once while it lasts.
+  void miss_servers(const std::map<std::string, std::string>& missing);
 
-  News take(const std::vector<Notice>& pending);
+  News take(std::vector<Notice> pending);
   void put_back(const News& news);
   // For a result of which the model may be shown only a part that is not ours. The news stays to be
   // told again, and this returns what has not led such a result before.
@@ -43,6 +46,7 @@ class Newsdesk {
   std::vector<std::string> remarks_;
   std::vector<Notice> unstored_;
   std::vector<Notice> for_user_;
+  std::set<std::string> missed_;
   bool has_mounts_ = false;
   std::set<std::string> delivered_;
   std::set<std::string> glimpsed_;

@@ -40,6 +40,8 @@ class Product {
     }
     result.text = text_.text();
     if (text_.truncated()) {
+      // A script would take the part for the whole.
+      result.is_error = limit_ != kModelOutput;
       result.remarks.push_back(
           concat("the result had ", text_.total(), " bytes, so only its head and tail are shown"));
     } else if (auto value = parse_json(result.text, ""); value && value->is_object()) {
@@ -60,6 +62,15 @@ Task<> send_arguments(std::shared_ptr<Channel> running, std::string text) {
 }
 
 Task<> nothing_to_wait_for() { co_return; }
+
+// JSON can spell any letter as an escape, which only parsing undoes.
+std::string masked_body(const std::string& body) {
+  const Result<json::value> given = parse_json(body, "");
+  if (!given) return masked(body);
+  json::value safe = *given;
+  mask_strings(safe);
+  return masked(safe == *given ? body : json::serialize(safe));
+}
 
 // A client would refuse the whole result for one such block.
 bool is_sound_block(const json::value& block) {
@@ -196,7 +207,7 @@ Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
                    std::string(kMayHaveRun));
 
   Product product(call->workspace->door());
-  product.append(picture_type(*body).empty() ? masked(*body) : *body);
+  product.append(picture_type(*body).empty() ? masked_body(*body) : *body);
   ToolResult result = product.result();
   if (const int status = (*response)->status(); status / 100 != 2) {
     result.is_error = true;

@@ -49,6 +49,12 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
   Stock stock;
   CARREL_CO_TRY(stock.facts, co_await facts_for(call, &viewpoint));
   const std::shared_ptr<const ToolSettings> settings = stock.facts.environment.tools;
+  for (const DeclaredTool& tool : settings->tools) {
+    if (tool.endpoint.headers.empty() || (viewpoint.only && tool.name != *viewpoint.only)) continue;
+    const auto headers =
+        expand_headers(tool.endpoint, call->workspace->parts().secrets, "tools.http." + tool.name);
+    if (!headers) stock.unusable[tool.name] = headers.error().message;
+  }
   const auto matters = [&](const ToolServer& server) {
     return is_of_interest(*settings, viewpoint, server.key);
   };

@@ -146,12 +146,16 @@ std::shared_ptr<Servers> Workspace::servers(const Authority& who, const SandboxF
   return servers;
 }
 
-void Workspace::count_decision(const Approval& approval) const {
+void Workspace::count_denials(const Denials& denials) const {
   const std::shared_ptr<Guest> guest = around_.lock();
-  if (!guest) return;
-  Ledger& ledger = guest->warden().ledger();
-  if (approval.denial) ledger.add_refusal(origin_, *approval.denial);
-  if (!approval.denial && approval.kind == DenialKind::tool) ledger.resolve_tool(approval.target);
+  for (const Denial& denial : denials.listed) {
+    if (guest) guest->warden().ledger().add_refusal(origin_, denial);
+  }
+}
+
+void Workspace::count_approval(const Approval& approval) const {
+  if (const std::shared_ptr<Guest> guest = around_.lock())
+    guest->warden().ledger().resolve_call(approval.target, approval.subject());
 }
 
 // Stored notices are for the model that the conversation's caller has, and no program inside can
@@ -161,6 +165,20 @@ Task<News> Workspace::take_news(const Authority* who) {
   const Mailbox mailbox{&conversations_, who, target_.conversation};
   const std::vector<Notice> pending = co_await pending_notices(mailbox, Audience::model);
   co_return news_.take(pending);
+}
+
+void Workspace::tell_of_missing(const Catalogue& catalogue) {
+  const SandboxFacts& facts = catalogue.facts();
+  std::map<std::string, std::string> missing;
+  for (const Absence& each : catalogue.missing) {
+    // A bundle that is not mounted has a notice of its own.
+    const auto is_its = [&](const BundleState& bundle) {
+      return !bundle.content && each.name == bundle.key + "_*";
+    };
+    if (each.name.ends_with("_*") && std::ranges::none_of(facts.bundles->all(), is_its))
+      missing[each.name] = each.reason;
+  }
+  if (door_ == Door::mcp) news_.miss_servers(missing);
 }
 
 void Workspace::remember_listing(const Authority& who, const SandboxFacts& facts) {

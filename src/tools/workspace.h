@@ -55,13 +55,16 @@ class Workspace {
 
   std::shared_ptr<Servers> servers(const Authority& who, const SandboxFacts& facts);
   bool has_servers() const { return !last_servers_.expired(); }
-  // Inside the sandbox, a denied request is a denial of the command that made it.
-  void count_decision(const Approval& approval) const;
+  // Inside the sandbox, what a call is denied is a denial of the command that made it.
+  void count_denials(const Denials& denials) const;
+  void count_approval(const Approval& approval) const;
 
   // Each piece is returned once, unless it is put back.
   Task<News> take_news(const Authority* who);
   Newsdesk& news() { return news_; }
 
+  // A list has no place for what it leaves out, so that is told with the next result.
+  void tell_of_missing(const Catalogue& catalogue);
   void remember_listing(const Authority& who, const SandboxFacts& facts);
   // Each counts a change, if the last listing no longer holds after it.
   void consider(const Environment& revision);

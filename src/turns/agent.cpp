@@ -142,8 +142,10 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
   json::object params = session_params(*launch);
   const json::object* abilities = object_at(&said, "agentCapabilities");
   const std::vector<std::string_view> lines = split(bookmark, '\n');
-  if (lines.size() == 2 && is_utf8(bookmark) && abilities != nullptr &&
-      abilities->contains("loadSession") && abilities->at("loadSession") == true) {
+  // One from another image came with a commit, and is another conversation's.
+  if (lines.size() == 3 && lines[2] == start->sandbox->origin().image->digest &&
+      is_utf8(bookmark) && abilities != nullptr && abilities->contains("loadSession") &&
+      abilities->at("loadSession") == true) {
     params["sessionId"] = session_ = lines[0];
     const Result<json::object> loaded = co_await ask("session/load", params, cancellation);
     if (loaded) co_return std::string(lines[1]);
@@ -180,8 +182,9 @@ Task<Result<std::string>> Agent::start(const Start* start, Cancellation* cancell
 Task<Result<>> Agent::leave_bookmark(std::shared_ptr<Sandbox> sandbox, std::string turn) {
   sandbox->go_unrecorded();
   const TimeLimit limit(sandbox->loop(), 10s, nullptr);
-  const SandboxFile file{std::move(sandbox), bookmark_path(state_), limit.get()};
-  const std::string text = turn.empty() ? "" : concat(session_, "\n", turn, "\n");
+  const SandboxFile file{sandbox, bookmark_path(state_), limit.get()};
+  const std::string text =
+      turn.empty() ? "" : concat(session_, "\n", turn, "\n", sandbox->origin().image->digest, "\n");
   co_return co_await write_sandbox_file(file, text);
 }
 

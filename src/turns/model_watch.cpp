@@ -89,6 +89,7 @@ void Turn::take_acceptance(const ModelRequest& request) {
   if (!request.generates || !is_delivered_ ||
       (charge_.plan.profile != nullptr && request.tools.empty()))
     return;
+  if (updates_) updates_->doubt_words(false);
   const std::string mark = briefing_mark(log_->row().id);
   acknowledge_notices(
       [&](const Notice& notice) { return carries(request.body, mark, notice.text); });
@@ -124,6 +125,7 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
   log_->add("model_request", std::move(event));
   take_usage_so_far({});
   if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
+  if (is_main && report.failure && updates_) updates_->doubt_words(true);
   // A request that is too long is one that a harness can mend, by shortening its history.
   if (!is_main || report.is_abandoned || report.status == 400 || report.status == 413) return;
   model_failures_ = report.failure ? model_failures_ + 1 : 0;

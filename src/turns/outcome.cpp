@@ -73,7 +73,8 @@ void Outcome::take_denial(std::string_view type, const json::object& event) {
                   .target = target,
                   .quiet = flag_at(event, "quiet"),
                   .remedy = text_at(&event, "remedy"),
-                  .was_requested = flag_at(event, "requested")},
+                  .was_requested = flag_at(event, "requested"),
+                  .subject = text_at(&event, "subject")},
                  kMostListedDenials);
   } else if (type == "unlisted") {
     denials_.unlisted += count_at(event, "denials");
@@ -84,7 +85,7 @@ void Outcome::take_denial(std::string_view type, const json::object& event) {
     denials_.resolve(kind, target, std::vector<std::string>(still_shut.begin(), still_shut.end()));
   } else if (type == "approval" && kind == DenialKind::tool &&
              text_at(&event, "status") == "approved") {
-    denials_.resolve(kind, target);
+    denials_.resolve_call(target, text_at(&event, "subject"));
   }
 }
 

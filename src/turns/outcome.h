@@ -37,8 +37,7 @@ class Outcome {
 
   const Denials& denials() const { return denials_; }
   const Usage& usage() const { return usage_; }
-  // Whether the model's last answer was an error.
-  bool model_is_failing() const { return model_failure_.has_value(); }
+
   bool is_pending(std::string_view call) const;
   bool was_answered(const std::string& call) const { return answered_.contains(call); }
   bool has_pending() const { return !pending_.empty(); }

@@ -63,7 +63,9 @@ class Turn : public std::enable_shared_from_this<Turn> {
 
   const std::shared_ptr<TurnLog>& log() const { return log_; }
   void cancel(const Details& by);
-  void fail_with(const Error& error) { fail_with(Failure{error, is_retryable(error.code)}); }
+  void fail_with(const Error& error) {
+    fail_with(Failure{error, is_worth_another_turn(error.code)});
+  }
   // Call this at a steady interval.
   void check_pulse();
   Task<> ended();

@@ -41,8 +41,7 @@ void UpdateReader::take(const json::object& update) {
   if (kind == "tool_call") end_message();
   if (kind == "tool_call" || kind == "tool_call_update") return take_call(update);
   const std::string words = text_at(object_at(&update, "content"), "text");
-  // Several pass off a model's error as its words.
-  if (words.empty() || log_.outcome().model_is_failing()) return;
+  if (words.empty() || doubts_words_) return;
   if (kind == "agent_message_chunk") log_.add_words("text", words, message_);
   if (kind == "agent_thought_chunk") log_.add_words("thought", words, message_);
 }
@@ -62,8 +61,10 @@ void UpdateReader::take_call(const json::object& update) {
   const std::string status = text_at(&update, "status");
   json::object about{{"call", id}, {"tool", call.title}, {"kind", "harness"}};
   // Some give the arguments only in a later update.
-  if ((!call.arguments.empty() || (!status.empty() && status != "pending")) &&
-      !std::exchange(call.is_announced, true)) {
+  const bool is_known = status == "pending"
+                            ? string_at(object_at(&update, "rawInput"), "command") != nullptr
+                            : !status.empty() || !call.arguments.empty();
+  if (is_known && !std::exchange(call.is_announced, true)) {
     json::object announced = about;
     announced["arguments"] = call.arguments;
     log_.add("tool_call", std::move(announced));

@@ -18,6 +18,8 @@ class UpdateReader {
         message_(log.events().size()) {}
 
   void take(const json::object& update);
+  // Several harnesses pass off a model's error as its words.
+  void doubt_words(bool doubts) { doubts_words_ = doubts; }
   // What the agent says next is a new message.
   void end_message() { message_ = std::max<uint64_t>(message_ + 1, log_.events().size()); }
 
@@ -37,6 +39,7 @@ class UpdateReader {
   std::string prefix_;
   std::vector<std::string> gateway_tools_;
   uint64_t message_;
+  bool doubts_words_ = false;
   std::map<std::string, Call> calls_;
 };
 

@@ -31,6 +31,7 @@ struct CopyOutCall {
   std::string source;
   CARREL_FIELDS(target, source)
 };
+// It may come with a socket attached, in which the CLI's standard input and output wait.
 struct McpCall {
   Target target;
   CARREL_FIELDS(target)

@@ -6,6 +6,7 @@ import Ajv from "ajv";
 import Ajv2020 from "ajv/dist/2020.js";
 
 import { denied, environment, website } from "./support/boundary.mjs";
+import { push, toolEntry } from "./support/bundles.mjs";
 import { assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect, connectOverHttp } from "./support/mcp.mjs";
 import { assertError, closedPort, serve } from "./support/server.mjs";
@@ -79,6 +80,38 @@ describe("HTTP tools", () => {
     const inside = await mcp.bash(`carrel-guest tools call find '{"id": "7"}'; env`);
     assert.match(inside.stdout, /"found":true/);
     assert.ok(!JSON.stringify([result, inside, await statusOf(mcp)]).includes(SECRET));
+  });
+
+  test("a secret is masked however JSON spells it, and a tool without its secret is missing", async (install) => {
+    const secret = "made/up+key/for-tests";
+    const spellings = [secret.replaceAll("/", "\\/"), `\\u006d${secret.slice(1)}`];
+    const { port } = await website(install, (_, response) =>
+      response.end(`{"sent": ["${spellings.join('", "')}"]}`),
+    );
+    await install.run(["secret", "set", "key"], { input: secret });
+    const flags = environment(
+      install,
+      httpTool("find", port, { headers: { "X-Key": "${secret:key}" } }),
+    );
+    const mcp = await connect(install, ["-c", "c", ...flags]);
+    const result = await mcp.call("find");
+    assert.deepEqual(result.structuredContent, { sent: ["[secret]", "[secret]"] });
+    assert.doesNotMatch(JSON.stringify([result, await install.json("events", "c")]), /for-tests/);
+    await install.json("secret", "rm", "key");
+    assert.deepEqual(await declared(mcp), []);
+    assert.match((await missing(mcp)).find, /'key'/);
+  });
+
+  test("a result that is cut is a failure for a script", async (install) => {
+    const { port } = await website(install, (_, response) => response.end("x".repeat(2 << 20)));
+    const result = await install.run([
+      "tools",
+      ...environment(install, httpTool("big", port)),
+      "call",
+      "big",
+    ]);
+    assert.equal(result.status, 1);
+    assert.match(result.stderr, /only its head and tail/);
   });
 
   test("each way to fail is told apart, and no request is repeated", async (install) => {
@@ -269,6 +302,64 @@ describe("tools that ask", () => {
     assert.equal((await install.bash(script, ...flags, "--fail-on-denial")).status, 123);
     assert.deepEqual((await install.result("carrel-guest tools call get", ...flags)).denials, []);
     assert.deepEqual(served(), ["/get"]);
+  });
+
+  test("only the approval of the same arguments resolves a denied call", async (install) => {
+    const flags = environment(
+      install,
+      table("tools", { ask: ["drop"] }),
+      (await shop(install)).tools,
+    );
+    for (const [second, status] of [
+      ["2", 123],
+      ["1", 0],
+    ]) {
+      const script = `for id in 1 ${second}; do carrel-guest call drop '{"id": "'$id'"}'; done`;
+      const ended = install.bash(
+        script,
+        "-c",
+        second,
+        "--interactive",
+        "--fail-on-denial",
+        ...flags,
+      );
+      for (const answer of ["deny", "approve"])
+        await install.json(answer, (await nextRequest(install)).id);
+      assert.equal((await ended).status, status);
+      assert.deepEqual(
+        (await install.json("denials", second)).map(({ resolved }) => resolved),
+        [status === 0],
+      );
+    }
+  });
+
+  test("after a slip in the list, every tool of that server asks", async (install) => {
+    for (const slip of ["s_ecoh", "s_ecoh*"]) {
+      const flags = environment(
+        install,
+        table("tools", { ask: [slip] }),
+        scripted(install, "s"),
+        scripted(install, "s_2"),
+      );
+      assert.match(
+        (await install.run(["tools", ...flags, "call", "s_echo"])).stderr,
+        /blocked: tool s_echo/,
+      );
+      assert.equal((await install.run(["tools", ...flags, "call", "s_2_echo"])).status, 0);
+      assert.match(
+        (await install.run(["tools", ...flags])).stderr,
+        /warning: tools\.ask has 's_ecoh/,
+      );
+    }
+  });
+
+  test("what a tool is denied is denied to the script that called it", async (install) => {
+    await push(install, {
+      "bundle.toml": `name = "far"\n${toolEntry("go", ["bash", "-c", ": 2>/dev/null </dev/tcp/far.test/80; true"])}`,
+    });
+    const flags = environment(install, 'bundles.far = "far"\n');
+    const result = await install.result("carrel-guest call far_go; echo $?", ...flags);
+    assert.deepEqual([result.stdout, denied(result)], ["1\n", ["far.test"]]);
   });
 
   test("`carrel approve` lets one call through, if it is still granted", async (install) => {
@@ -509,7 +600,7 @@ describe("the audit trail, and `carrel tools`", () => {
       /^bash +builtin +offered /m,
       /^get +http +offered +The tool get/m,
       /^drop +http +asks /m,
-      /^s_echo +mcp +offered/m,
+      /^s_echo +mcp +asks/m,
       /^connect +- +missing +the caller's application answers it/m,
       /^s_typo +- +missing +tools\.ask names it/m,
     ])
@@ -521,7 +612,7 @@ describe("the audit trail, and `carrel tools`", () => {
       ["connect", "s_typo"],
     );
 
-    assert.equal((await run(["call", "s_echo", "-"], { input: '{"a": 1}' })).stdout, '{"a":1}\n');
+    assert.equal((await run(["call", "get", "-"], { input: '{"a": 1}' })).stdout, "/get\n");
     assert.deepEqual(await install.json("tools", ...flags, "call", "get"), {
       content: [{ type: "text", text: "/get" }],
       isError: false,

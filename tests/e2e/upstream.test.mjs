@@ -269,6 +269,19 @@ describe("what passes through the gateway", () => {
     }
   });
 
+  test("a host server is started anew when its secret changes", async (install) => {
+    await install.run(["secret", "set", "key"], { input: "one" });
+    const mcp = await connect(
+      install,
+      environment(install, scripted(install, "s", {}, { env: { KEY: "${secret:key}" } })),
+    );
+    assert.equal(await said(mcp, "s_variable", { name: "KEY" }), "one");
+    await install.run(["secret", "set", "key"], { input: "two" });
+    assert.equal(await said(mcp, "s_variable", { name: "KEY" }), "two");
+    await install.json("secret", "rm", "key");
+    assertFailed(await mcp.call("s_variable", { name: "KEY" }), "tool_unavailable", /'key'/);
+  });
+
   test("a host server gets its secret and none of the daemon's variables", async (install) => {
     install.env.PRIVATE = "the daemon's";
     await install.run(["secret", "set", "key"], { input: "made-up-key-for-tests" });
@@ -378,6 +391,48 @@ describe("an MCP server that misbehaves", () => {
     await install.json("sleep", "c");
     assertFailed(await flooding, "tool_failed", /the server 'bad'/);
     assert.ok(log().match(/chatter/g).length <= 100);
+  });
+
+  test("one that a list leaves out is told once, to the model and to the person", async (install) => {
+    const flags = environment(
+      install,
+      table("tools.mcp.gone", { command: ["false"], run_in: "host" }),
+    );
+    const mcp = await connect(install, flags);
+    for (const count of [1, 0]) {
+      await mcp.tools();
+      const { text } = await mcp.call("bash", { command: "true" });
+      assert.equal(
+        text.match(/notice: tool_unavailable: The tools gone_\* .*status 1/g)?.length ?? 0,
+        count,
+      );
+    }
+    const input = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n';
+    assert.match(
+      (await install.run(["mcp", ...flags], { input })).stderr,
+      /^carrel: notice: tool_unavailable: The tools gone_/,
+    );
+  });
+
+  test("status 400 after a call is not said to mean that nothing ran", async (install) => {
+    const results = {
+      initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} } },
+      "tools/list": { tools: [{ name: "pay", inputSchema: { type: "object" } }] },
+    };
+    const { port, requests } = await website(install, (_, response) => {
+      const { id, method } = JSON.parse(requests.at(-1).body || "{}");
+      const outcome =
+        method === "tools/call"
+          ? { error: { code: -32603, message: "half paid" } }
+          : { result: results[method] };
+      response.writeHead(outcome.error ? 400 : 200, { "mcp-session-id": "1" });
+      response.end(id ? JSON.stringify({ jsonrpc: "2.0", id, ...outcome }) : "");
+    });
+    const mcp = await connect(
+      install,
+      environment(install, table("tools.mcp.s", { url: `http://127.0.0.1:${port}/` })),
+    );
+    assertFailed(await mcp.call("s_pay"), "tool_failed", /half paid.*may have run/s);
   });
 
   test("one that is absent, down or no MCP server is missing, with the reason", async (install) => {

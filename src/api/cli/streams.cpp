@@ -140,7 +140,7 @@ Reply serve(Caller* caller, wire::PortCall call) {
 
 Reply serve(Caller* caller, wire::McpCall call) {
   CARREL_CO_CHECK(co_await mcp::serve_stdio(caller->services, caller->who, caller->client,
-                                            std::move(call.target)));
+                                            std::move(caller->attached), std::move(call.target)));
   co_return wire::Finish{};
 }
 

@@ -239,6 +239,7 @@ Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallS
   if (!catalogue) co_return internal(catalogue.error());
   json::object result;
   result["tools"] = listed_json(*catalogue);
+  workspace_->tell_of_missing(*catalogue);
   if (const auto& on_listed = workspace_->attendant().on_listed) on_listed();
   co_return result;
 }

@@ -3,6 +3,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "api/mcp/carrier.h"
 #include "api/mcp/server.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -40,10 +41,11 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
 class Connection {
  public:
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
-             std::shared_ptr<tools::Workspace> workspace)
+             std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::Workspace> workspace)
       : loop_(services.loop),
         mailbox_{&services.conversations, who, workspace->target().conversation},
         client_(std::move(client)),
+        carrier_(std::move(carrier)),
         workspace_(std::move(workspace)),
         server_(loop_, workspace_),
         writing_(loop_),
@@ -51,7 +53,9 @@ class Connection {
 
   static Task<> run(std::shared_ptr<Connection> self) {
     self->client_->when_over([weak = std::weak_ptr(self)] {
-      if (const auto alive = weak.lock()) alive->server_.cancel_all();
+      const auto alive = weak.lock();
+      if (alive) alive->server_.cancel_all();
+      if (alive) alive->carrier_->close();
     });
     const Sender sender = self->sender();
     Cancellation never;
@@ -59,11 +63,11 @@ class Connection {
     LineReader reader;
     bool is_there = true;
     for (bool open = true; open;) {
-      const Result<wire::Frame> frame = co_await self->client_->next();
-      is_there = frame && frame->kind != wire::Kind::result;
+      const std::optional<std::string_view> piece = co_await self->carrier_->read();
+      is_there = piece.has_value();
       if (!is_there) break;
-      open = frame->kind != wire::Kind::eof;
-      const std::vector<Line> lines = open ? reader.feed(frame->payload) : reader.finish();
+      open = !piece->empty();
+      const std::vector<Line> lines = open ? reader.feed(*piece) : reader.finish();
       for (const Line& line : lines) co_await self->take(&line);
     }
     if (!is_there) self->server_.cancel_all();
@@ -78,8 +82,6 @@ class Connection {
   }
 
  private:
-  // The CLI calls the daemon, whereas the daemon calls a guest. So the streams are the other way
-  // round, and a reply says that the program has gone.
   bool is_inside() const { return tools::is_inside(workspace_->door()); }
 
   Task<> cancel_when_gone() {
@@ -122,35 +124,42 @@ class Connection {
     Sender from = sender();
     std::optional<json::value> response = co_await server_.handle(std::move(message), &from);
     if (response) co_await send(std::move(*response));
-    co_await acknowledge_when_written(mailbox_, client_, from.carried.notices, "");
-    co_await tell_notices(mailbox_, client_, workspace_->news().take_for_user());
+    if (!is_broken_ && !from.carried.notices.empty())
+      co_await acknowledge_when_written(mailbox_, client_, from.carried.notices, "");
+    const std::vector<Notice> for_user = workspace_->news().take_for_user();
+    if (!for_user.empty()) co_await tell_notices(mailbox_, client_, for_user);
   }
 
   Task<> send(json::value message) {
     const std::string line = json::serialize(message) + "\n";
     const Mutex::Lock lock = co_await writing_.lock();
-    co_await client_->write(is_inside() ? wire::Stream::in : wire::Stream::out, line);
+    const bool written = co_await carrier_->write(line);
+    is_broken_ = is_broken_ || !written;
   }
 
   Loop& loop_;
   Mailbox mailbox_;
   std::shared_ptr<Channel> client_;
+  std::unique_ptr<Carrier> carrier_;
   std::shared_ptr<tools::Workspace> workspace_;
   Server server_;
   Mutex writing_;
   Event changed_;
   size_t open_requests_ = 0;
   size_t open_bytes_ = 0;
+  bool is_broken_ = false;
 };
 
 }  // namespace
 
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
-                           std::shared_ptr<Channel> client, Target target) {
+                           std::shared_ptr<Channel> client, Fd streams, Target target) {
   CARREL_CO_CHECK(
       co_await services->conversations.describe(who, target, Conversations::Look::at_sources));
+  CARREL_CO_TRY(auto carrier, streams ? direct_carrier(services->loop, streams)
+                                      : channel_carrier(client, wire::Stream::out));
   auto connection = std::make_shared<Connection>(
-      *services, who, std::move(client),
+      *services, who, std::move(client), std::move(carrier),
       std::make_shared<tools::Workspace>(services->gateway, std::move(target), tools::Door::mcp));
   co_await Connection::run(std::move(connection));
   co_return Result<>();
@@ -160,7 +169,8 @@ Task<> serve_inside(const Services* services, const ShimVisit* visit) {
   const auto workspace = std::make_shared<tools::Workspace>(services->gateway, *visit);
   workspace->attendant() = services->turns.attendant_for(*visit);
   return Connection::run(
-      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel, workspace));
+      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel,
+                                   channel_carrier(visit->channel, wire::Stream::in), workspace));
 }
 
 }  // namespace carrel::api::mcp

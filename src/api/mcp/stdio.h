@@ -5,10 +5,11 @@
 
 namespace carrel::api::mcp {
 
-// Serves MCP on a channel's input and output, a message to a line. Returns when the input has ended
-// and every request has been answered, or when the client has gone. A bad target is refused first.
+// Serves MCP on a channel's input and output, or on the `streams` that came with it, a message to a
+// line. Returns when the input has ended and every request has been answered, or when the client
+// has gone. A bad target is refused first.
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
-                           std::shared_ptr<Channel> client, Target target);
+                           std::shared_ptr<Channel> client, Fd streams, Target target);
 
 // The same for the shim.
 Task<> serve_inside(const Services* services, const ShimVisit* visit);

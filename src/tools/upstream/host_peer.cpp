@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "core/daemon_settings.h"
 #include "loop/child.h"
+#include "loop/pipes.h"
 #include "tools/upstream/peers.h"
 #include "tools/upstream/stdio_peer.h"
 #include "wire/launcher_calls.h"
@@ -50,28 +51,20 @@ class HostPeer final : public StdioPeer {
   }
 
   Task<> read_from(WatchedFd* pipe) {
-    std::string buffer(wire::kLargestData, '\0');
-    while (pipe->get() >= 0) {
-      const ssize_t count = ::read(pipe->get(), buffer.data(), buffer.size());
-      if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) break;
-      const std::string_view bytes(buffer.data(), std::max<ssize_t>(count, 0));
-      if (count > 0 && pipe == &errors_) co_await take_errors(bytes);
-      if (count > 0 && pipe != &errors_) co_await take_output(bytes);
-      if (pipe->get() >= 0) co_await pipe->readable();
+    for (std::string buffer;;) {
+      const std::string_view bytes = co_await read_piece(pipe, &buffer);
+      if (bytes.empty()) break;
+      if (pipe == &errors_) co_await take_errors(bytes);
+      if (pipe != &errors_) co_await take_output(bytes);
     }
     // Without its output it can answer nothing more.
     if (pipe == &output_pipe_) end_soon();
   }
 
   Task<bool> write(std::string_view bytes) override {
-    while (!bytes.empty() && input_.get() >= 0) {
-      const ssize_t count = ::write(input_.get(), bytes.data(), bytes.size());
-      if (count < 0 && errno != EAGAIN && errno != EINTR) break;
-      if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
-      if (count < 0) co_await input_.writable();
-    }
-    if (!bytes.empty()) end_soon();
-    co_return bytes.empty();
+    const bool written = co_await write_all(&input_, bytes);
+    if (!written) end_soon();
+    co_return written;
   }
 
   void release() override {
@@ -89,13 +82,18 @@ class HostPeer final : public StdioPeer {
 
 }  // namespace
 
-Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
-                                        const Secrets& secrets) {
+Result<std::vector<std::string>> expand_variables(const ToolServer& server,
+                                                  const Secrets& secrets) {
   std::vector<std::string> variables;
   for (const auto& [name, value] : server.variables) {
     CARREL_TRY(const std::string expanded, secrets.expand_text(value, "tools.mcp." + server.key));
     variables.push_back(concat(name, "=", expanded));
   }
+  return variables;
+}
+
+Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
+                                        std::vector<std::string> variables) {
   for (std::string& ours : environment_variables(kHostVariables)) {
     if (!server.variables.contains(ours.substr(0, ours.find('='))))
       variables.push_back(std::move(ours));

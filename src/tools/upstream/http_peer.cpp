@@ -125,10 +125,13 @@ class HttpPeer final : public Peer {
     const Result<std::string> body = co_await response->read_all(size_t{1} << 20U);
     Result<json::value> said = parse_json(body.value_or(""), "");
     const bool is_rpc_error = said && object_at(said->if_object(), "error") != nullptr;
-    // The specification says 404, and the reference server says 400.
-    if (!session_.empty() && (status == 404 || status == 400) && !is_stream(*outgoing)) {
-      const Error forgotten{Code::tool_unavailable, "no longer knows this conversation's session",
-                            ""};
+    // The specification says 404. The reference server says 400, as one could also after acting.
+    const bool names_session = lower_case(body.value_or("")).contains("session");
+    const bool answers_call = is_rpc_error && !id_of(*said).is_null() && !names_session;
+    if (!session_.empty() && !is_stream(*outgoing) &&
+        (status == 404 ? !answers_call : status == 400 && names_session)) {
+      const Error forgotten{status == 404 ? Code::tool_unavailable : Code::tool_failed,
+                            "no longer knows this conversation's session", ""};
       outgoing->answer->give(std::unexpected(forgotten));
       session_.clear();
       end(forgotten);

@@ -10,7 +10,9 @@ namespace carrel::tools {
 // The three places where a server can be. Each is in the file of its name.
 
 Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
-                                        const Secrets& secrets);
+                                        std::vector<std::string> variables);
+// NAME=VALUE, with the secrets as they are now.
+Result<std::vector<std::string>> expand_variables(const ToolServer& server, const Secrets& secrets);
 // `channel` is set to that of its command.
 std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, Sandbox& sandbox, uint32_t& channel);
 std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,

@@ -83,7 +83,8 @@ Result<> Upstream::connect(Sandbox* sandbox) {
   if (commons_.closed) return fail(Code::daemon_unavailable, "the daemon is stopping");
   if (server_.on_host) {
     CARREL_CHECK(make_room_on_host());
-    CARREL_TRY(peer_, host_peer(commons_.loop, server_, commons_.secrets));
+    CARREL_TRY(variables_, expand_variables(server_, commons_.secrets));
+    CARREL_TRY(peer_, host_peer(commons_.loop, server_, variables_));
   } else if (server_.in_sandbox()) {
     peer_ = sandbox_peer(server_, *sandbox, channel_);
   } else {
@@ -149,6 +150,9 @@ void Upstream::prepare(const Wish& wish) {
   used_ = Clock::now();
   longest_idle_ = wish.longest_idle;
   notice_ending();
+  if (server_.on_host && peer_ && calls_ == 0 &&
+      expand_variables(server_, commons_.secrets) != variables_)
+    stop("was stopped, because a secret of its has changed");
   if (attempt_ || (!peer_ && Clock::now() < not_before_)) return;
   if (!peer_ || listing_in_doubt_ || (wish.need == Need::list && !peer_->is_heard()))
     begin(wish.sandbox, server_.timeout);

@@ -77,6 +77,8 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   std::function<void()> on_change_;
   std::shared_ptr<Peer> peer_;
   uint32_t channel_ = 0;
+  // Those that it was started with, on the host.
+  std::vector<std::string> variables_;
   std::optional<Attempt> attempt_;
   std::shared_ptr<const Listing> listing_;
   bool listing_in_doubt_ = true;

@@ -104,10 +104,12 @@ export const ownNames = (tools) =>
 export class PlainStore {
   requests = [];
   hangs = false;
+  refuses = false;
   #port = 0;
   #server = http.createServer((request, response) => {
     this.requests.push(request.url);
     if (this.hangs) return;
+    if (this.refuses) return void response.writeHead(401).end();
     fs.readFile(path.join(this.folder, request.url), (error, bytes) =>
       response.writeHead(error ? 404 : 200).end(bytes),
     );
