@@ -25,6 +25,18 @@ Conversations::Conversations(const Parts& parts, Capacity capacity)
       [this](std::shared_ptr<const Environment> revision) { return spread(std::move(revision)); });
 }
 
+void Conversations::put_away(const ConversationKey& key, Slot& slot) {
+  constexpr size_t kMostRecent = 256;
+  if (!slot.stored) return void(slots_.erase(key));
+  if (!std::exchange(slot.is_recent, true)) recent_.push_back(key);
+  if (recent_.size() <= kMostRecent) return;
+  const auto oldest = slots_.find(recent_.front());
+  recent_.pop_front();
+  if (oldest == slots_.end()) return;
+  oldest->second->is_recent = false;
+  if (!oldest->second->guest && oldest->second.use_count() == 1) slots_.erase(oldest);
+}
+
 Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
   std::shared_ptr<Slot>& entry = slots_[key];
   if (!entry) entry = std::make_shared<Slot>(loop_);

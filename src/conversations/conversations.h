@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include <deque>
 #include "content/bundles.h"
 #include "conversations/agenda.h"
 #include "conversations/environments.h"
@@ -143,6 +144,7 @@ class Conversations {
     std::optional<Conversation> stored;
     std::shared_ptr<Guest> guest;
     size_t callers = 0;
+    bool is_recent = false;
     // While the guest has been lent only once: the row before its start, if there was one.
     struct Before {
       std::optional<Conversation> stored;
@@ -170,6 +172,8 @@ class Conversations {
     Boundary boundary;
   };
 
+  // For one that has no sandbox. The latest stay in memory, for callers whose tools need none.
+  void put_away(const ConversationKey& key, Slot& slot);
   Task<Result<Turn>> take_turn(ConversationKey key);
   Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
 
@@ -242,6 +246,7 @@ class Conversations {
   Listener listener_;
   std::function<Task<>(ShimVisit)> serve_shim_;
   std::map<ConversationKey, std::shared_ptr<Slot>> slots_;
+  std::deque<ConversationKey> recent_;
   std::set<Guest*> guests_;
   // A tenant for each sandbox that has its place and is not running yet.
   std::multiset<std::string, std::less<>> starting_;

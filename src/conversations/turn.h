@@ -12,10 +12,11 @@ class Conversations::Turn {
       : owner_(&owner), key_(std::move(key)), slot_(std::move(slot)), lock_(std::move(lock)) {}
   Turn(Turn&&) = default;
   Turn& operator=(Turn&&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
   ~Turn() {
     lock_.reset();
     // The two are ours and the map's: nobody is waiting for a turn.
-    if (slot_ && !slot_->guest && slot_.use_count() == 2) owner_->slots_.erase(key_);
+    if (slot_ && !slot_->guest && slot_.use_count() == 2) owner_->put_away(key_, *slot_);
   }
 
   const ConversationKey& key() const { return key_; }

@@ -1,4 +1,3 @@
-#include "core/address.h"
 #include "core/secret_text.h"
 #include "core/toml_keys.h"
 #include "core/tool_values.h"
@@ -44,14 +43,16 @@ Result<> read_model_url(const toml::node& node, Environment& environment) {
   const std::string& url = model_of(environment).url;
   if (url.contains("${"))
     return invalid("a URL is shown in errors, and so can hold no secret", "put it in key");
-  CARREL_CHECK(parse_server_url(url));
-  return {};
+  return check_model_url(url);
 }
 
 Result<> read_model_key(const toml::node& node, Environment& environment) {
   CARREL_TRY(const std::string key, text_of(node, R"(key = "${secret:anthropic}")"));
   if (has_control_character(key))
     return invalid("a key cannot hold a line break or a control character", "write it on one line");
+  if (key.starts_with('$') && !key.starts_with("${"))
+    return invalid("no variable is expanded here",
+                   R"(store the key with `carrel secret set NAME`, and write "${secret:NAME}")");
   model_of(environment).key = key;
   return check_secret_references(key);
 }

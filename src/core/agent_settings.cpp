@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/address.h"
 
 namespace carrel {
 
@@ -23,6 +24,21 @@ Result<> check_model_name(std::string_view name) {
     return {};
   return fail(Code::invalid_request, concat(quote(name), " is not a model's name"),
               "use letters, digits and - _ . : / @ [ ]");
+}
+
+Result<> check_model_url(std::string_view url) {
+  const Result<ServerUrl> parsed = parse_server_url(url);
+  if (!parsed || url.find_first_of("?#") != std::string_view::npos)
+    return fail(Code::invalid_request,
+                "the model's URL is not of the form http[s]://HOST[:PORT][/PATH]",
+                "leave out any login and query; for example: https://api.anthropic.com");
+  for (const std::string_view route : {"/messages", "/responses", "/chat/completions"}) {
+    if (parsed->prefix.ends_with(route))
+      return fail(Code::invalid_request,
+                  "the model's URL names one route, and must be the API's base",
+                  concat("leave out ", route));
+  }
+  return {};
 }
 
 Result<> check_harness_name(std::string_view name) {

@@ -33,6 +33,8 @@ inline const ApiCustoms& customs_of(ModelApi api) {
 Result<ModelApi> parse_model_api(std::string_view name);
 // It is put into harnesses' settings files, in several syntaxes.
 Result<> check_model_name(std::string_view name);
+// For a base, to which a route is added. The error does not quote it, since it may hold a password.
+Result<> check_model_url(std::string_view url);
 
 // Those that have a profile in harnesses/.
 inline constexpr std::array<std::string_view, 5> kHarnessNames{"claude", "codex", "opencode", "pi",

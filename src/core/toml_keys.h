@@ -85,7 +85,8 @@ class FileReader {
     const auto elsewhere = std::ranges::find(keys_, name, &KeyOf<Target>::name);
     if (elsewhere != keys_.end() && elsewhere->table.empty())
       return concat(quote(name), " belongs at the top of the file, before any [table]");
-    if (elsewhere != keys_.end() && !kind.contains('.') && !elsewhere->table.contains('.')) {
+    if (elsewhere != keys_.end() && std::ranges::count(siblings, concat(name, "s")) == 0 &&
+        !kind.contains('.') && !elsewhere->table.contains('.')) {
       return concat("did you mean ", quote(dotted(elsewhere->table, name)), "? It belongs under [",
                     elsewhere->table, "]");
     }

@@ -1,5 +1,7 @@
 #include "json/json.h"
 
+#include <array>
+#include <boost/json/parser.hpp>
 #include "base/masking.h"
 #include "base/text.h"
 
@@ -18,16 +20,18 @@ Result<json::value> parse_json(std::string_view text, std::string_view what) {
   json::error_code error;
   json::parse_options options;
   options.max_depth = kDeepestJson;
-  json::value value = json::parse(text, error, {}, options);
-  if (!error) return value;
+  std::array<unsigned char, 4096> stack;
+  json::parser parser({}, options, stack.data(), stack.size());
+  const size_t read = parser.write(text, error);
+  if (!error) return parser.release();
   if (error == json::error::too_deep) {
     return fail(Code::too_large, concat(what, " is nested beyond the limit of ", kDeepestJson),
                 "flatten it");
   }
-  return fail(
-      Code::invalid_request,
-      concat(what, " is not JSON in UTF-8, or has half of a surrogate pair: ", error.message()),
-      "use double quotes, and no comments or trailing commas");
+  return fail(Code::invalid_request,
+              concat(what, " is not JSON in UTF-8, or has half of a surrogate pair: ",
+                     error.message(), " near byte ", read),
+              "use double quotes, and no comments or trailing commas");
 }
 
 const json::object* object_at(const json::object* object, std::string_view key) {

@@ -140,9 +140,9 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
     if (!facts.is_admin)
       return fail(Code::forbidden, "only an admin may name the model's URL",
                   concat("unset ", customs.url_variable));
-    if (!parse_server_url(url))
-      return fail(Code::invalid_request, concat(customs.url_variable, " is not a URL"),
-                  concat("unset it, or give one such as ", customs.url));
+    if (const Result<> sound = check_model_url(url); !sound)
+      return fail(Code::invalid_request, concat(customs.url_variable, ": ", sound.error().message),
+                  sound.error().hint);
     access.url = url;
   }
   return access;
