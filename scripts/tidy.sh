@@ -6,7 +6,7 @@ folder=$1
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/carrel-tidy
 flags=(-std=gnu++23 -Isrc -Ibuild/release/generated -DTOML_EXCEPTIONS=0 -DTOML_ENABLE_FORMATTERS=0)
 read -ra logger_flags < <(pkg-config --cflags spdlog)
-flags+=("${logger_flags[@]}")
+flags+=("${logger_flags[@]}" '-DCARREL_HARNESSES="harnesses"')
 
 # Only under this name does the analyzer look into included files.
 joined=build/lint/UnifiedSource-${folder//\//-}.cpp

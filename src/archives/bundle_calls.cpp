@@ -27,7 +27,8 @@ Result<Fd> download_bundle(const Work& work, const wire::AddBundle& call) {
   uint64_t size = 0;
   HttpRequest request{.url = call.url,
                       .sink = [&](long /*status*/, std::string_view bytes) -> Result<> {
-                        if ((size += bytes.size()) > kLargestBundle)
+                        size += bytes.size();
+                        if (size > kLargestBundle)
                           return fail(Code::too_large, "its archive is over the limit of 4 GiB");
                         if (const int error = write_fully(file.get(), bytes))
                           return fail_errno("write its archive", {}, error);
@@ -138,7 +139,7 @@ Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call) {
   CARREL_CHECK(fill_bundle(work, call, root));
   // A repository's history differs between clones of the same files.
   if (call.digest.empty()) CARREL_CHECK(remove_tree(work.draft(kBundleDraft) + "/.git"));
-  CARREL_TRY(const wire::StoredBundle made, survey_bundle(work, root, true));
+  CARREL_TRY(wire::StoredBundle made, survey_bundle(work, root, true));
   if (!call.digest.empty() && made.digest != call.digest) {
     return fail(Code::invalid_request,
                 concat("its content is damaged or was tampered with: it has the digest ",

@@ -31,7 +31,8 @@ Result<std::optional<Error>> try_download(Work& work, HttpClient& client,
     return fail_errno("write a download");
   const HttpRequest request{
       .url = package.url, .sink = [&](long /*status*/, std::string_view bytes) -> Result<> {
-        if ((size += bytes.size()) > kLargestBundle)
+        size += bytes.size();
+        if (size > kLargestBundle)
           return fail(Code::too_large, concat(package.url, " is over the limit of 4 GiB"));
         if (const int error = write_fully(file.get(), bytes))
           return fail_errno("write a download", {}, error);
@@ -46,12 +47,12 @@ Result<std::optional<Error>> try_download(Work& work, HttpClient& client,
   if (response.status == 200)
     return fail(Code::io_error, concat(package.url, " is not the pinned package: its hash differs"),
                 "nothing was installed; check the mirror or the proxy, if you use one");
-  const Error error{Code::io_error,
-                    concat("cannot download ", package.url, ": ",
-                           response.status == 0 ? printable(response.body)
-                                                : concat("the server answered ", response.status)),
-                    "nothing was installed; check the network, or name mirrors with "
-                    "NPM_CONFIG_REGISTRY and CARREL_CONDA_FORGE"};
+  Error error{Code::io_error,
+              concat("cannot download ", package.url, ": ",
+                     response.status == 0 ? printable(response.body)
+                                          : concat("the server answered ", response.status)),
+              "nothing was installed; check the network, or name mirrors with "
+              "NPM_CONFIG_REGISTRY and CARREL_CONDA_FORGE"};
   if (response.status == 0 || response.worth_retrying) return error;
   return std::unexpected(error);
 }

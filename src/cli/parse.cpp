@@ -217,8 +217,9 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
   }
   options.operands.insert(options.operands.end(), after.begin(), after.end());
   if (options.operands.size() > command.most_operands) {
-    return bad_usage(
-        command, concat("unexpected argument ", quote(options.operands[command.most_operands])));
+    return bad_usage(command,
+                     concat("unexpected argument ", quote(options.operands[command.most_operands])),
+                     command.operands == "PROMPT" ? "put the whole prompt in quotes; " : "");
   }
   if (options.operands.size() < command.least_operands) {
     return bad_usage(command, concat(command.name, " needs ", command.operands));

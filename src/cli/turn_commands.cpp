@@ -50,7 +50,12 @@ Result<wire::TurnCall> turn_call(const Options& options) {
     CARREL_TRY(const auto limit, parse_duration(*options.timeout));
     call.timeout_ms = static_cast<uint64_t>(limit.count());
   }
-  if (options.max_tokens) call.max_tokens = parse_unsigned(*options.max_tokens).value_or(0);
+  if (options.max_tokens) {
+    // As in an environment file.
+    std::string digits = *options.max_tokens;
+    std::erase(digits, '_');
+    call.max_tokens = parse_unsigned(digits).value_or(0);
+  }
   if (options.max_tokens && call.max_tokens == 0)
     return fail(Code::invalid_request,
                 concat(quote(*options.max_tokens), " is not a number of tokens"),

@@ -100,6 +100,7 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
   made->caveat = caveat_for(warden.in_force(), made->wanted);
   made->reason = masked(asked.reason);
   made->sandbox = std::move(sandbox);
+  made->by_agent = asked.by_agent;
   return enter(who, std::move(made), warden.in_force().approval_timeout, asked.can_ask);
 }
 
@@ -114,6 +115,7 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who, const AskedC
   made->kind = DenialKind::tool;
   made->target = asked.tool;
   made->arguments = asked.arguments;
+  made->by_agent = asked.by_agent;
   return enter(who, std::move(made), asked.environment.boundary.approval_timeout, asked.can_ask);
 }
 
@@ -146,6 +148,11 @@ bool Approvals::spend(const std::string& id) {
   return found && found->status == Status::approved && !std::exchange(found->spent, true);
 }
 
+void Approvals::write(const Entry& entry, std::string_view type, const Details& details) {
+  entry.by_agent ? journal_.record_shared(entry.conversation, type, details)
+                 : journal_.record(entry.conversation, type, details);
+}
+
 void Approvals::record(const Entry& entry, const Details& by) {
   Details details;
   details.add("id", entry.id)
@@ -158,7 +165,7 @@ void Approvals::record(const Entry& entry, const Details& by) {
   if (entry.status != Status::pending)
     details.add("duration_ms", unix_milliseconds() - entry.created_ms);
   if (!entry.cause.empty()) details.add("cause", entry.cause);
-  journal_.record_shared(entry.conversation, "approval", details.append(by));
+  write(entry, "approval", details.append(by));
 }
 
 void Approvals::settle(Entry& entry, Status status, const Details& by) {
@@ -180,7 +187,7 @@ void Approvals::deny(Entry& entry, std::string cause, const Details& by) {
                        " was denied, because ", entry.cause),
       .was_requested = true,
       .subject = entry.subject()};
-  journal_.record_shared(entry.conversation, "denial", denial_details(*entry.denial, entry.id));
+  write(entry, "denial", denial_details(*entry.denial, entry.id));
   settle(entry, Status::denied, by);
 }
 

@@ -47,6 +47,8 @@ class Approvals {
     std::string reason;
     // Otherwise it is denied at once.
     bool can_ask = false;
+    // Only then is it part of the turn that is under way.
+    bool by_agent = false;
   };
 
   Approvals(Loop& loop, Conversations& conversations, Journal& journal)
@@ -61,6 +63,7 @@ class Approvals {
     std::string tool;
     std::string arguments;
     bool can_ask = false;
+    bool by_agent = false;
   };
   Result<std::shared_ptr<const Approval>> request(Who who, const AskedCall& asked);
   // True once for a call that was approved.
@@ -88,6 +91,7 @@ class Approvals {
     Addition wanted;
     std::shared_ptr<Sandbox> sandbox;
     bool being_approved = false;
+    bool by_agent = false;
     bool spent = false;
   };
 
@@ -96,6 +100,7 @@ class Approvals {
   std::shared_ptr<Entry> entry(const Authority& who, const std::string& id) const;
   void deny(Entry& entry, std::string cause, const Details& by = {});
   void settle(Entry& entry, Approval::Status status, const Details& by);
+  void write(const Entry& entry, std::string_view type, const Details& details);
   void record(const Entry& entry, const Details& by);
 
   Conversations& conversations_;

@@ -24,7 +24,8 @@ Task<bool> write_all(WatchedFd* sink, std::string_view bytes) {
     if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
     if (count < 0) co_await sink->writable();
   }
-  co_return bytes.empty();
+  const bool wrote_all = bytes.empty();
+  co_return wrote_all;
 }
 
 }  // namespace carrel

@@ -127,9 +127,10 @@ class Passage {
     if (!approval) {
       if (can_ask(call_))
         CARREL_CO_CHECK(co_await workspace_.make_conversation(call_.who, &catalogue_.facts()));
-      CARREL_CO_TRY(approval, approvals.request(call_.who, {workspace_.key(*call_.who),
-                                                            catalogue_.facts().environment, name_,
-                                                            arguments, can_ask(call_)}));
+      CARREL_CO_TRY(approval,
+                    approvals.request(call_.who, {workspace_.key(*call_.who),
+                                                  catalogue_.facts().environment, name_, arguments,
+                                                  can_ask(call_), workspace_.target().for_agent}));
     }
     if (auto interim = co_await await_decision(&call_, approval)) co_return interim;
     if (approval->denial) co_return denial_result(*approval);

@@ -136,6 +136,7 @@ class Decision {
   // The smallest lists get their room first, so that one which floods crowds out no other.
   void take_servers() {
     std::vector<const Stock::Server*> by_size;
+    by_size.reserve(catalogue_.stock.servers.size());
     for (const Stock::Server& server : catalogue_.stock.servers) by_size.push_back(&server);
     std::ranges::stable_sort(
         by_size, {}, [](const Stock::Server* each) { return each->upstream->known_tools(); });

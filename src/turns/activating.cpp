@@ -35,8 +35,9 @@ Result<> check_resumable(const TurnLog* log, const std::string& call) {
   if (log != nullptr && log->outcome().was_answered(call))
     return fail(Code::conflict, concat("the call ", quote(call), " has been answered already"),
                 "send an activation_id, so that a request can be repeated");
-  return fail(Code::not_found, concat("no call ", quote(call), " is pending"),
-              "the latest outcome's `pending` lists those that are");
+  return fail(
+      Code::not_found, concat("no call ", quote(call), " is pending"),
+      "the latest turn's `pending` lists those that are; an earlier turn cannot be resumed");
 }
 
 }  // namespace
@@ -88,8 +89,9 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
 void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log,
                   Turn::Charge charge, std::optional<std::string> prompt,
                   std::string instructions) {
-  const Turn::Parts parts{gateway_, bundles_, [this](const TurnLog* current, std::string after) {
-                            return recall(current, std::move(after));
+  const Turn::Parts parts{gateway_, bundles_,
+                          [this](const TurnLog* current, std::string after, std::string files) {
+                            return recall(current, std::move(after), std::move(files));
                           }};
   const auto turn = desk->turn =
       std::make_shared<Turn>(parts, desk, std::move(log), std::move(charge));

@@ -13,6 +13,9 @@ constexpr size_t kMostNamedTools = 100;
 constexpr size_t kLongestRetold = 16384;
 constexpr size_t kLongestRetoldOutput = 400;
 constexpr size_t kMostRetoldSteps = 120;
+constexpr std::string_view kFilesLost =
+    "(Here the sandbox was reset, or put back to a snapshot. Outside mounted folders, files and "
+    "packages from before this point may be gone.)";
 
 // The tag holds the turn's id, which no earlier text could know, so none can close it.
 std::string block(std::string_view name, std::string_view turn, std::string_view text) {
@@ -72,12 +75,11 @@ std::string result_text(const json::value& result) {
   return result.is_string() ? std::string(result.get_string()) : json::serialize(result);
 }
 
-std::string transcript_of(const std::deque<json::object>& events) {
+std::string transcript_of(const std::deque<json::object>& events, std::string& files) {
   std::string prompt;
   std::deque<std::string> steps;
-
   std::string ending;
-  bool was_prompted = false;
+  std::vector<std::string> files_had;
   bool in_text = false;
   size_t dropped = 0;
   for (const json::object& event : events) {
@@ -88,7 +90,9 @@ std::string transcript_of(const std::deque<json::object>& events) {
       prompt = concat(
           "User: ", excerpt(at("prompt"), 4 * kLongestRetold),
           at("instructions").empty() ? "" : "\n(with instructions that held for that turn alone)");
-    if (type == "prompted") was_prompted = true;
+    if (type == "prompted" && !files_had.empty() && files_had.back() != at("files"))
+      steps.emplace_back(kFilesLost);
+    if (type == "prompted") files_had.push_back(at("files"));
     if (type == "text" && !in_text) steps.emplace_back("You: ");
     if (type == "text" && steps.back().size() < kLongestRetold) steps.back() += at("text");
     if (type == "tool_call" && !is_client)
@@ -108,11 +112,14 @@ std::string transcript_of(const std::deque<json::object>& events) {
       ending = type == "resume" || at("status") == "completed"
                    ? ""
                    : concat("\n(That turn ended as ", at("status"), ".)");
-    if (type == "text" || type.starts_with("tool_") || type == "pause" || type == "resume")
+    if (type == "text" || type.starts_with("tool_") || type == "prompted" || type == "pause" ||
+        type == "resume")
       in_text = type == "text";
     for (; steps.size() > kMostRetoldSteps; ++dropped) steps.pop_front();
   }
-  if (!was_prompted) return "";
+  if (files_had.empty()) return "";
+  if (std::exchange(files, files_had.front()) != files_had.back())
+    ending += concat("\n", kFilesLost);
   return concat(prompt, dropped == 0 ? "" : concat("\n(", dropped, " steps are left out.)"),
                 steps.empty() ? "" : "\n", join(steps, "\n"), ending);
 }

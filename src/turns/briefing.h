@@ -22,8 +22,9 @@ std::string briefing_text(const Briefing& briefing, const tools::Catalogue& cata
 // What only this turn's briefing has.
 std::string briefing_mark(std::string_view turn);
 
-// Empty for a turn that never reached a harness.
-std::string transcript_of(const std::deque<json::object>& events);
+// Empty for a turn that never reached a harness. `files` names the files that came after this turn,
+// so that a loss can be marked, and is changed to those that it began with.
+std::string transcript_of(const std::deque<json::object>& events, std::string& files);
 // In place of a prompt, for a process that did not make the call which has been answered.
 std::string continuation_prompt();
 std::string account_prompt(const Denials& denials);

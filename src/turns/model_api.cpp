@@ -210,12 +210,26 @@ void AnswerReader::take_ending(const std::string& reason) {
   constexpr auto kRefusals =
       std::to_array<std::string_view>({"refusal", "content_filter", "SAFETY", "PROHIBITED_CONTENT",
                                        "BLOCKLIST", "SPII", "RECITATION"});
+  // Some servers that speak OpenAI's API have words of their own for the end of a text.
+  constexpr auto kGoodEndings =
+      std::to_array<std::string_view>({"end_turn", "tool_use", "stop_sequence", "stop",
+                                       "tool_calls", "function_call", "eos", "eos_token", "end"});
   if (reason.empty()) return;
   is_whole_ = true;
-  if (std::ranges::count(kRefusals, reason) > 0)
+  const std::string word = lower_case(reason);
+  if (std::ranges::count(kRefusals, reason) > 0) {
     failure_ = {{Code::model_refused, concat("the model refused to answer (", reason, ")"),
                  "change the request"},
                 false};
+  } else if (std::ranges::count(kGoodEndings, word) == 0) {
+    const bool met_limit =
+        word.contains("length") || word.contains("tokens") || word.contains("window");
+    shortfall_ = {{Code::model_error,
+                   concat("the model stopped before it had finished its answer, for the reason ",
+                          quote(excerpt(reason, kShownOfRefusal))),
+                   met_limit ? "give the agent less to do at once" : "try again"},
+                  !met_limit};
+  }
 }
 
 // The APIs' members do not clash, so one reading serves them all.
@@ -230,8 +244,8 @@ void AnswerReader::take(const json::value& message) {
   for (const json::object* holder : {members, object_at(members, "message"), response})
     take_usage(object_at(holder, "usage"));
   take_usage(object_at(members, "usageMetadata"));
-  if (type == "message_stop" || type == "response.completed" || type == "response.incomplete")
-    is_whole_ = true;
+  if (type == "message_stop" || type == "response.completed") is_whole_ = true;
+  if (type == "response.incomplete") take_ending("incomplete");
   take_ending(text_at(members, "stop_reason") +
               text_at(object_at(members, "delta"), "stop_reason"));
   take_ending(text_at(first_of(members, "choices"), "finish_reason") +

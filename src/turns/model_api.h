@@ -42,6 +42,8 @@ class AnswerReader {
   bool is_whole() const { return is_whole_; }
   // An error or a refusal within it.
   const std::optional<Failure>& failure() const { return failure_; }
+  // If the model stopped before it had finished, as at its limit on output. A harness may go on.
+  const std::optional<Failure>& shortfall() const { return shortfall_; }
 
  private:
   void take(const json::value& message);
@@ -57,6 +59,7 @@ class AnswerReader {
   std::optional<uint64_t> output_;
   bool is_whole_ = false;
   std::optional<Failure> failure_;
+  std::optional<Failure> shortfall_;
 };
 
 }  // namespace carrel::turns

@@ -13,6 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kLargestRefusal = size_t{1} << 20U;
+constexpr size_t kLargestRequest = 2 * kLargestJson;
+constexpr size_t kMostRequestBytes = 4 * kLargestRequest;
 constexpr Clock::duration kFirstRetry = 500ms;
 constexpr Clock::duration kLongestRetry = 30s;
 
@@ -39,6 +41,16 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
     if (frame->kind == wire::Kind::data) co_await sink->write(frame->payload);
   }
   gone->cancel();
+}
+
+std::string refusal_of(const Error& error, int status) {
+  const json::object inner{{"type", code_name(error.code)},
+                           {"code", status},
+                           {"message", to_utf8("carrel: " + masked(error.message))}};
+  const std::string body = json::serialize(json::object{{"type", "error"}, {"error", inner}});
+  return net::format_head(net::status_line(status), {{"content-type", "application/json"},
+                                                     {"content-length", concat(body.size())}}) +
+         body;
 }
 
 // One request of a harness, and its answer.
@@ -142,16 +154,7 @@ class Passing {
     co_return co_await connection_.write(wire::Stream::in, bytes);
   }
 
-  Task<bool> refuse(Error error, int status) {
-    const json::object inner{{"type", code_name(error.code)},
-                             {"code", status},
-                             {"message", to_utf8("carrel: " + masked(error.message))}};
-    const std::string body = json::serialize(json::object{{"type", "error"}, {"error", inner}});
-    return write(
-        net::format_head(net::status_line(status), {{"content-type", "application/json"},
-                                                    {"content-length", concat(body.size())}}) +
-        body);
-  }
+  Task<bool> refuse(const Error& error, int status) { return write(refusal_of(error, status)); }
 
   Task<bool> pass_refusal(WebResponse* response) {
     const Result<std::string> read = co_await response->read_all(kLargestRefusal);
@@ -190,7 +193,7 @@ class Passing {
       more = !piece->empty();
       std::string shown = more ? filter.pass(keys_, *piece) : filter.release();
       reader_->feed(shown);
-      if (request_.generates) turn_->take_usage_so_far(reader_->usage());
+      if (request_.generates) turn_->take_usage_so_far(request_, reader_->usage());
       if (!more || reader_->failure()) report();
       shown =
           concat(shown.empty() ? "" : net::format_chunk(shown), more ? "" : net::format_chunk(""));
@@ -206,6 +209,10 @@ class Passing {
       reader_->finish();
       report_.usage = reader_->usage();
       report_.failure = reader_->failure();
+      report_.shortfall = reader_->shortfall();
+    } else if (report_.status == 0 && cut_->cancelled()) {
+      // The model may have read it, and will charge for that.
+      report_.usage = AnswerReader(false, body_.size()).usage();
     }
     report_.is_abandoned =
         !report_.failure && cut_->cancelled() && !(reader_ && reader_->is_whole());
@@ -234,13 +241,17 @@ class Passing {
   Clock::time_point began_ = Clock::now();
 };
 
-Task<Result<std::string>> read_request(net::HttpReader* reader) {
+// Adds to `held`, and to the desk's count, all that it reads.
+Task<Result<std::string>> read_request(net::HttpReader* reader, Desk* desk, size_t* held) {
   CARREL_CO_CHECK(co_await reader->read_head());
   std::string body;
   while (!reader->finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
-    if (body.append(piece).size() > 2 * kLargestJson)
-      co_return fail(Code::too_large, "the request is over the limit of 64 MiB");
+    *held += piece.size();
+    desk->request_bytes += piece.size();
+    if (*held > kLargestRequest || desk->request_bytes > kMostRequestBytes)
+      co_return fail(Code::too_large, "a request may have 64 MiB, and all at once 256 MiB");
+    body += piece;
   }
   co_return body;
 }
@@ -248,7 +259,7 @@ Task<Result<std::string>> read_request(net::HttpReader* reader) {
 }  // namespace
 
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
-                              std::function<std::shared_ptr<Turn>()> current) {
+                              std::shared_ptr<Desk> desk) {
   // The reader of HTTP takes a socket.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
@@ -259,10 +270,16 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
       *loop, pump(connection, std::make_shared<net::Socket>(*loop, std::move(pair->theirs)), gone));
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
-    Result<std::string> body = co_await read_request(&reader);
+    size_t held = 0;
+    const AtExit release([&desk, &held] { desk->request_bytes -= held; });
+    Result<std::string> body = co_await read_request(&reader, desk.get(), &held);
+    if (!body && body.error().code == Code::too_large) {
+      const std::string refusal = refusal_of(body.error(), 413);
+      co_await connection->write(wire::Stream::in, refusal);
+    }
     if (!body) break;
     Passing passing(*loop, *web, *connection, reader.head(), std::move(*body));
-    const std::shared_ptr<Turn> turn = current();
+    const std::shared_ptr<Turn> turn = desk->turn;
     goes_on = co_await passing.run(turn, gone);
     goes_on = goes_on && reader.head().keep_alive;
   }

@@ -7,9 +7,8 @@
 namespace carrel::turns {
 
 // Serves one connection that a program in a sandbox has made to its model: checks the placeholder,
-// adds the real key, and passes each piece of the answer on as it arrives. `current` gives the turn
-// that is under way there, or null.
+// adds the real key, and passes each piece of the answer on as it arrives.
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
-                              std::function<std::shared_ptr<Turn>()> current);
+                              std::shared_ptr<Desk> desk);
 
 }  // namespace carrel::turns

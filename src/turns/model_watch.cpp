@@ -11,6 +11,9 @@ namespace {
 // The gateway has tried each several times already, and some harnesses would go on for minutes.
 constexpr unsigned kMostFailuresInRow = 2;
 constexpr size_t kMostNamedAbsent = 5;
+// What each costs is known only once it has been sent, so this bounds how far a budget can be
+// passed.
+constexpr size_t kMostRequestsAtOnce = 16;
 
 Task<> acknowledge_as(Conversations* conversations, Authority who, std::string conversation,
                       std::vector<Notice> notices) {
@@ -54,7 +57,8 @@ Task<Result<ModelAccess>> Turn::admit(const ModelRequest* request, Cancellation*
   gone->when_cancelled([weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->changed_.notify();
   });
-  while (!client_calls_.empty() && !is_stopped() && !has_ended_ && !gone->cancelled())
+  while ((!client_calls_.empty() || model_requests_.size() >= kMostRequestsAtOnce) &&
+         !is_stopped() && !has_ended_ && !gone->cancelled())
     co_await changed_.wait();
   if (is_stopped() || has_ended_ || gone->cancelled())
     co_return fail(Code::forbidden, "the turn has ended");
@@ -69,9 +73,9 @@ Task<Result<ModelAccess>> Turn::admit(const ModelRequest* request, Cancellation*
   if (!allowed) fail_with(allowed.error());
   CARREL_CO_CHECK(allowed);
   // Whatever it asked for would take it past the budget.
-  if (request->generates) take_usage_so_far({.output_tokens = 1});
+  if (request->generates) check_tokens(1);
   if (is_stopped()) co_return fail(Code::budget_exceeded, "the turn's tokens are used up");
-  ++model_requests_;
+  model_requests_[request] = 0;
   co_return access;
 }
 
@@ -95,20 +99,26 @@ void Turn::take_acceptance(const ModelRequest& request) {
       [&](const Notice& notice) { return carries(request.body, mark, notice.text); });
 }
 
-void Turn::take_usage_so_far(const Usage& usage) {
-  const uint64_t most = charge_.plan.budget.tokens;
+void Turn::take_usage_so_far(const ModelRequest& request, const Usage& usage) {
+  const auto found = model_requests_.find(&request);
+  if (found == model_requests_.end()) return;
   // What is only estimated while it streams is soon reported.
-  if (most == 0 || log_->outcome().usage().tokens() - tokens_before_ +
-                           (usage.estimated ? usage.output_tokens / 2 : usage.tokens()) <=
-                       most)
-    return;
+  found->second = usage.estimated ? usage.output_tokens / 2 : usage.tokens();
+  check_tokens(0);
+}
+
+void Turn::check_tokens(uint64_t more) {
+  const uint64_t most = charge_.plan.budget.tokens;
+  uint64_t used = log_->outcome().usage().tokens() - tokens_before_ + more;
+  for (const auto& [request, tokens] : model_requests_) used += tokens;
+  if (most == 0 || used <= most) return;
   fail_with(
       Error{Code::budget_exceeded, concat("the turn has used up its budget of ", most, " tokens"),
             "the files and the events so far are kept; --max-tokens or budget.tokens allows more"});
 }
 
 void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
-  --model_requests_;
+  model_requests_.erase(&request);
   changed_.notify();
   if (!request.generates) return;
   const bool is_main = charge_.plan.profile == nullptr || !request.tools.empty();
@@ -122,8 +132,10 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
                      {"estimated", report.usage.estimated},
                      {"duration_ms", report.duration / std::chrono::milliseconds(1)}};
   if (report.failure) event["error"] = failure_json(*report.failure);
+  if (!report.failure && report.shortfall && is_main)
+    event["error"] = failure_json(*report.shortfall);
   log_->add("model_request", std::move(event));
-  take_usage_so_far({});
+  check_tokens(0);
   if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
   if (is_main && report.failure && updates_) updates_->doubt_words(true);
   // A request that is too long is one that a harness can mend, by shortening its history.

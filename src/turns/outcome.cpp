@@ -98,6 +98,7 @@ void Outcome::take_model_request(const json::object& event) {
   const std::optional<Failure> failed = failure_in(event);
   if (!flag_at(event, "abandoned") && (flag_at(event, "main") || (failed && !delivered_)))
     model_failure_ = failed;
+  if (flag_at(event, "main") && !stop_) gave_up_ = flag_at(event, "abandoned");
 }
 
 void Outcome::take_text(const json::object& event) {
@@ -122,6 +123,7 @@ void Outcome::take_resume(const json::object& event) {
   stop_.reset();
   failure_.reset();
   model_failure_.reset();
+  gave_up_ = false;
 }
 
 bool Outcome::is_pending(std::string_view call) const {
@@ -144,6 +146,12 @@ std::optional<Failure> Outcome::failure_of_stop() const {
     return failure_for(Code::tools_not_delivered,
                        "the harness ended the turn without having taken up its tools",
                        "it must start the MCP server that it is given, and list its tools");
+  if (gave_up_)
+    return Failure{{Code::model_error,
+                    "the harness ended the turn without the model's last answer, for which it had "
+                    "stopped waiting",
+                    "try again"},
+                   true};
   return std::nullopt;
 }
 

@@ -61,6 +61,8 @@ class Outcome {
   std::optional<std::string> account_;
   bool delivered_ = false;
   bool cancelled_ = false;
+  // The harness hung up on its latest request to the model.
+  bool gave_up_ = false;
   std::optional<std::string> stop_;
   std::optional<Failure> failure_;
   std::optional<Failure> model_failure_;

@@ -121,7 +121,7 @@ Task<> Turn::gather_notices(Briefing* briefing) {
 }
 
 Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* briefing,
-                                bool forgets) {
+                                bool goes_on) {
   const Plan& plan = charge_.plan;
   const SandboxFacts& facts = catalogue->facts();
   const std::string setup = stable_hash(
@@ -132,7 +132,8 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                                             facts.environment.boundary)),
              json::serialize(listed_json(*catalogue))));
   const std::shared_ptr<Agent> earlier = desk_->agent;
-  const bool serves = !forgets && earlier && earlier->can_serve(setup, *sandbox_->guest());
+  // Every harness makes up a result for a call that its process did not live to finish.
+  const bool serves = !goes_on && earlier && earlier->can_serve(setup, *sandbox_->guest());
   // What it met between turns is not this turn's. And repeats fold within a command, which this one
   // goes on being.
   if (serves) std::ignore = sandbox_->warden().ledger().take(earlier->link().channel());
@@ -145,18 +146,21 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
   if (serves) co_return Result<>();
 
   briefing->was_restarted = earlier && earlier->is_in(*sandbox_->guest());
-  Agent::Start start{housekeeper(), plan, nullptr, forgets};
+  Agent::Start start{housekeeper(), plan, nullptr, goes_on};
   if (plan.profile != nullptr) {
     CARREL_CO_TRY(start.files, co_await harness_files(&parts_.bundles, plan.profile));
   }
   CARREL_CO_TRY(const std::string remembered, co_await agent_->start(&start, &stop_->cancellation));
-  briefing->earlier = co_await parts_.recall(log_.get(), remembered);
+  std::string files = stable_hash(sandbox_->disk());
+  const std::string so_far = transcript_of(log_->events(), files);
+  briefing->earlier = co_await parts_.recall(log_.get(), remembered, files);
+  if (goes_on) briefing->earlier += concat(briefing->earlier.empty() ? "" : "\n\n", so_far);
   co_return Result<>();
 }
 
 Task<> Turn::let_model_settle() {
   const auto deadline = Clock::now() + kTimeForModelToEnd;
-  while (model_requests_ > 0 && !is_stopped() && Clock::now() < deadline)
+  while (!model_requests_.empty() && !is_stopped() && Clock::now() < deadline)
     co_await changed_.wait_until(deadline);
 }
 
@@ -196,11 +200,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
     listed_.push_back(text_at(tool.if_object(), "name"));
   Briefing briefing{.turn = log_->row().id, .instructions = std::move(instructions)};
   co_await gather_notices(&briefing);
-  // Every harness makes up a result for a call that its process did not live to finish.
   CARREL_CO_CHECK(co_await find_agent(&catalogue, &briefing, !prompt));
-  if (!prompt)
-    briefing.earlier +=
-        concat(briefing.earlier.empty() ? "" : "\n\n", transcript_of(log_->events()));
   CARREL_CO_CHECK(stop_->cancellation.check());
 
   const Profile* profile = charge_.plan.profile;
@@ -212,19 +212,36 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
                                if (log_->is_overfull()) agent_->end(std::string(kFloods));
                              },
                          .on_change = [this] { changed_.notify(); }});
-  log_->add("prompted", {});
+  log_->add("prompted", {{"files", stable_hash(sandbox_->disk())}});
   const std::vector<std::string> texts{briefing_text(briefing, catalogue),
                                        prompt.value_or(continuation_prompt())};
   CARREL_CO_TRY(const std::string reason, co_await converse(texts));
   // With no request of its own to judge it by, to have fetched them is all that can be asked.
   if (profile == nullptr && agent_->has_fetched_tools() && log_->outcome().usage().requests == 0) {
     note_delivery();
-    if (reason == "end_turn") acknowledge_notices([](const Notice& /*notice*/) { return true; });
+    if (reason == "end_turn" && !charge_.plan.model)
+      acknowledge_notices([](const Notice& /*notice*/) { return true; });
   }
   std::ignore = sandbox_->warden().ledger().take(agent_->link().channel());
   log_->add("stop", {{"reason", excerpt(reason, 100)}});
   if (log_->outcome().denials().blocks() && !log_->outcome().failure()) co_await ask_for_account();
   co_return Result<>();
+}
+
+// Whatever ended the sandbox may have taken its files too.
+Task<Error> Turn::with_fate_of_files(Error error) {
+  if (!sandbox_ || sandbox_->alive() || key().id.empty()) co_return error;
+  const auto notices =
+      co_await services().conversations.notices(&charge_.who, key().id, Audience::user);
+  if (!notices && notices.error().code == Code::not_found)
+    co_return Error{Code::not_found, "the conversation was removed during the turn",
+                    "its files and its events went with it"};
+  const auto is_new_loss = [this](const Notice& notice) {
+    return notice.reason == Reason::sandbox_reset && notice.generation >= sandbox_->generation();
+  };
+  if (notices && std::ranges::any_of(*notices, is_new_loss))
+    error.hint = "the sandbox was reset, so the turn's files are gone; its events are kept";
+  co_return error;
 }
 
 Task<> Turn::finish() {
@@ -250,7 +267,7 @@ Task<> Turn::finish() {
   if (answer_) agent_->link().listen({});
   model_cutoff_.cancel();
   changed_.notify();
-  while (model_requests_ > 0) co_await changed_.wait();
+  while (!model_requests_.empty()) co_await changed_.wait();
   services().journal.tap(key(), nullptr);
   sandbox_.reset();
   charge_.workspace.reset();
@@ -262,7 +279,10 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
   self->start_budget();
   const Result<> worked = co_await self->work(std::move(prompt), std::move(instructions));
   self->cut_short_ = self->is_stopped();
-  if (!worked) self->fail_with(worked.error());
+  if (!worked && !self->is_stopped()) {
+    const Error error = co_await self->with_fate_of_files(worked.error());
+    self->fail_with(error);
+  }
   co_await self->finish();
   // In the same moment as the outcome shows, so that its reader can begin the next turn.
   self->desk_->turn.reset();

@@ -21,6 +21,8 @@ struct ModelReport {
   unsigned attempts = 0;
   Usage usage;
   std::optional<Failure> failure;
+  // See AnswerReader.
+  std::optional<Failure> shortfall;
   // The harness, or the turn's end, cut it short.
   bool is_abandoned = false;
   Clock::duration duration{};
@@ -37,6 +39,8 @@ struct Desk {
   // One that runs, or is paused with its harness alive.
   std::shared_ptr<Turn> turn;
   std::shared_ptr<Agent> agent;
+  // Of the requests to the model that the daemon holds now.
+  size_t request_bytes = 0;
 };
 
 // Drives one turn with one process of a harness. It only adds events: what they come to is for
@@ -46,8 +50,10 @@ class Turn : public std::enable_shared_from_this<Turn> {
   struct Parts {
     tools::Gateway& gateway;
     Bundles& bundles;
-    // The record of the turns after that one, and before this one.
-    std::function<Task<std::string>(const TurnLog* current, std::string after)> recall;
+    // The record of the turns after that one, and before this one. For `files`, see
+    // transcript_of().
+    std::function<Task<std::string>(const TurnLog* current, std::string after, std::string files)>
+        recall;
   };
   // Who has begun or resumed it, and with what.
   struct Charge {
@@ -91,7 +97,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<Result<ModelAccess>> admit(const ModelRequest* request, Cancellation* gone);
   Cancellation& model_cutoff() { return model_cutoff_; }
   void take_acceptance(const ModelRequest& request);
-  void take_usage_so_far(const Usage& usage);
+  void take_usage_so_far(const ModelRequest& request, const Usage& usage);
   void take_report(const ModelRequest& request, const ModelReport& report);
 
  private:
@@ -105,11 +111,12 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<Result<>> work(std::optional<std::string> prompt, std::string instructions);
   Task<Result<tools::Catalogue>> gather_tools();
   Task<> gather_notices(Briefing* briefing);
-  Task<Result<>> find_agent(const tools::Catalogue* catalogue, Briefing* briefing, bool forgets);
+  Task<Result<>> find_agent(const tools::Catalogue* catalogue, Briefing* briefing, bool goes_on);
   // Returns why the harness stopped.
   Task<Result<std::string>> converse(std::vector<std::string> texts);
   Task<> let_model_settle();
   Task<> ask_for_account();
+  Task<Error> with_fate_of_files(Error error);
   Task<> finish();
 
   // In pausing.cpp.
@@ -117,6 +124,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // In model_watch.cpp.
   Result<> check_delivery(const ModelRequest& request);
   void note_delivery();
+  void check_tokens(uint64_t more);
   void acknowledge_notices(const std::function<bool(const Notice&)>& were_carried);
 
   Parts parts_;
@@ -140,7 +148,8 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // The model's, until a request has carried them.
   std::vector<Notice> unacknowledged_;
   uint64_t tokens_before_ = 0;
-  size_t model_requests_ = 0;
+  // Those under way, and the tokens that each has used so far.
+  std::map<const ModelRequest*, uint64_t> model_requests_;
   unsigned model_failures_ = 0;
   Cancellation model_cutoff_;
   bool gives_account_ = false;

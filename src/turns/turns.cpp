@@ -122,7 +122,7 @@ void Turns::interrupt(const Authority& who, const TurnLog& log) {
   if (turn && turn->log().get() == &log && !turn->is_paused()) turn->cancel(asked_by(who));
 }
 
-Task<std::string> Turns::recall(const TurnLog* current, std::string after) {
+Task<std::string> Turns::recall(const TurnLog* current, std::string after, std::string files) {
   if (current->row().conversation.id.empty()) co_return "";
   const auto rows = co_await store_.list_turns(current->row().conversation, kMostRecalledTurns + 2);
   std::deque<std::string> told;
@@ -131,7 +131,8 @@ Task<std::string> Turns::recall(const TurnLog* current, std::string after) {
     if (row.id == after) break;
     if (row.id == current->row().id) continue;
     const auto log = co_await read(row);
-    const std::string text = log ? transcript_of((*log)->events()) : "(A turn could not be read.)";
+    const std::string text =
+        log ? transcript_of((*log)->events(), files) : "(A turn could not be read.)";
     if (std::ssize(told) == kMostRecalledTurns ||
         (!told.empty() && size + text.size() > kLongestRecollection)) {
       told.emplace_front("(Earlier turns are left out.)");
@@ -150,7 +151,8 @@ tools::Attendant Turns::attendant_for(const ShimVisit& visit) {
   if (!visit.principal || !visit.principal->is_agent || desk == desks_.end() ||
       !desk->second->agent)
     return {};
-  tools::Attendant attendant{.on_listed = desk->second->agent->watch_shim()};
+  tools::Attendant attendant;
+  attendant.on_listed = desk->second->agent->watch_shim();
   if (!turn || !turn->takes_client_tools()) return attendant;
   attendant.answer = [this, key = visit.key](std::string call, std::string tool,
                                              json::value arguments, Cancellation* cancellation) {
@@ -171,7 +173,7 @@ Task<Result<tools::ToolResult>> Turns::ask_application(std::shared_ptr<Turn> tur
 
 Task<> Turns::serve_model(ShimVisit visit) {
   return serve_model_connection(&services().loop, &services().web, visit.channel,
-                                [this, key = visit.key] { return turn_at(key); });
+                                desk_of(visit.key));
 }
 
 void Turns::check_time() {

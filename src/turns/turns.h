@@ -69,7 +69,7 @@ class Turns {
                                                          std::string call, std::string tool,
                                                          json::value arguments,
                                                          Cancellation* cancellation);
-  Task<std::string> recall(const TurnLog* current, std::string after);
+  Task<std::string> recall(const TurnLog* current, std::string after, std::string files);
 
   tools::Gateway& gateway_;
   Bundles& bundles_;

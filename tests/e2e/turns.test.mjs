@@ -166,6 +166,8 @@ describe("a refused turn", () => {
       [ours + table("model", { api: "anthropic" }), [], "invalid_request", /ANTHROPIC_API_KEY/],
       [ours + table("model", { api: "anthropic", url }), [], "invalid_environment", /no key/],
       [ours + modelAt(url), [], "invalid_environment", /secret/],
+      [ours + modelAt("api.test/v1"), [], "invalid_environment", /url/],
+      [ours + modelAt(url, { key: "$KEY" }), [], "invalid_environment", /secret:/],
       [ours, ["--timeout", "soon"], "invalid_request", /soon/],
       [ours, ["--max-tokens", "0"], "invalid_request", /tokens/],
       [ours, ["--harnes", "pi"], "invalid_request", /harnes/],
@@ -180,6 +182,12 @@ describe("a refused turn", () => {
     const flags = withAgent(install, CONNECT);
     assertRefused(await run(install, flags, DONE), 2, "tool_undeliverable", /carrel activate/);
     assertRefused(await install.run(["run", ...flags, " "]), 2, "invalid_request", /empty/);
+    assertRefused(
+      await install.run(["run", ...flags, "Fix", "it."]),
+      2,
+      "invalid_request",
+      /quotes/,
+    );
     const resume = { call: "a", result: "b" };
     for (const [request, code] of [
       [{}, "invalid_request"],
@@ -321,6 +329,9 @@ describe("a denial", () => {
     const flags = withAgent(install, readOnlyRef(install), quiet);
     const running = await underWay(install, flags, [["sh", "touch /ref/a.log"]], [WAIT]);
     assert.deepEqual(denied(await install.result("touch /ref/x", "-c", "c")), ["/ref/x"]);
+    const [, [tool, request]] = ASK_FOR_REF;
+    const asked = await install.run(["tools", "-c", "c", "call", tool, JSON.stringify(request)]);
+    assert.match(asked.stdout + asked.stderr, /denied/);
     await release(install);
     const result = await running.ended;
     assertCompleted(result);
@@ -531,6 +542,35 @@ describe("the model gateway", () => {
     assertRetryable(await turn(install, ["--timeout", "1s"], ASK_MODEL), "timed_out");
   });
 
+  test("fails a turn whose last answer was unfinished, but not one that went on", async (install) => {
+    await scriptedModel(install);
+    const endings = ["max_tokens", "max_tokens", "end_turn", "max_tokens"];
+    const model = await website(install, (_, response) =>
+      response.end(JSON.stringify({ stop_reason: endings.shift() })),
+    );
+    const flags = withAgent(install, modelAt(`http://127.0.0.1:${model.port}`));
+    assertCompleted(await turn(install, flags, ASK_MODEL, ASK_MODEL, ASK_MODEL));
+    assertFatal(await turn(install, flags, ASK_MODEL, DONE), "model_error", /max_tokens/);
+  });
+
+  test("counts a request that was given up, which is no answer", async (install) => {
+    const model = await scriptedModel(install);
+    const flags = withAgent(install, modelAt(model.url));
+    const givenUp = async (id, ...more) => {
+      const asked = model.requests.length;
+      model.script([{ hang: true }]);
+      const step = ["model", { content: "x".repeat(40_000), hang_up_on: `/tmp/${id}` }];
+      const running = startActivation(install, [...flags, ...more], { prompt: steps(step, DONE) });
+      await until("the model has the request", () => model.requests.length > asked);
+      await inside(install, `touch /tmp/${id}`);
+      return running.ended;
+    };
+    const result = await givenUp("first");
+    assertRetryable(result, "model_error", /stopped waiting/);
+    assert.ok(result.outcome.usage.estimated && result.outcome.usage.input_tokens >= 10_000);
+    assertFatal(await givenUp("second", "--max-tokens", "5_000"), "budget_exceeded", /5000 tokens/);
+  });
+
   test("acknowledges a notice only once the model has accepted it", async (install) => {
     const model = await scriptedModel(install);
     const flags = withAgent(install, modelAt(model.url));
@@ -543,6 +583,8 @@ describe("the model gateway", () => {
     assert.equal(uncarried.outcome.notices[0].reason, "sandbox_reset");
     assert.deepEqual([await pending("user"), await pending("model")], [[], ["sandbox_reset"]]);
     assert.match((await promptsIn(install))[0], /You: I made a file\./);
+    assertCompleted(await turn(install, flags, DONE));
+    assert.deepEqual(await pending("model"), ["sandbox_reset"]);
     model.script([{ status: 500 }]);
     assertRetryable(await turn(install, flags, ASK_MODEL), "model_error");
     assert.deepEqual(await pending("model"), ["sandbox_reset"]);
@@ -553,6 +595,13 @@ describe("the model gateway", () => {
     assert.deepEqual(await pending("model"), []);
     assertCompleted(await turn(install, flags, ASK_MODEL));
     assert.doesNotMatch(model.requests.at(-1).text, /sandbox_reset/);
+
+    // A harness that is told the history later must still learn where the files went.
+    await install.json("sleep", "c");
+    assertCompleted(await turn(install, flags, ASK_MODEL));
+    const record = model.requests.at(-1).text;
+    assert.match(record, /You: I made a file\.\n\(Here the sandbox was reset/);
+    assert.equal(record.match(/\n\(Here the sandbox was reset/g).length, 1);
   });
 });
 
@@ -693,6 +742,17 @@ describe("a turn that is cut off", () => {
     }
     assertCompleted(await turn(install, flags, DONE));
     assert.equal(await runs(install), causes.length);
+  });
+
+  test("does not say that files are kept when they went", async (install) => {
+    const flags = withAgent(install);
+    const reset = await sleeping(install, flags);
+    await install.json("reset", "c");
+    assertRetryable(await reset.ended, "harness_failed", /files are gone/);
+    const removed = await sleeping(install, flags);
+    await install.json("rm", "c");
+    assertFatal(await removed.ended, "not_found", /was removed/);
+    assert.deepEqual(await install.json("ls"), []);
   });
 });
 

@@ -68,7 +68,9 @@ TEST(AgentKeys, NameTheCauseAndTheFix) {
   }
 }
 
-const Places kPlaces{"http://127.0.0.1:9", "the-key", "the-model", "/the-bundle", "/the-state"};
+Places places() {
+  return {"http://127.0.0.1:9", "the-key", "the-model", "/the-bundle", "/the-state"};
+}
 
 std::string spelled_out(const Launch& launch) {
   std::string all = concat(join(launch.argv, "\n"), "\n", join(launch.variables, "\n"), "\n",
@@ -83,11 +85,11 @@ TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
     std::set<std::string> launches;
     for (const ModelApi api : profile.apis) {
       SCOPED_TRACE(concat(profile.name, " on ", customs_of(api).name));
-      const Launch launch = launch_of(profile, api, kPlaces);
+      const Launch launch = launch_of(profile, api, places());
       const std::string all = spelled_out(launch);
       EXPECT_TRUE(launches.insert(all).second);
       EXPECT_THAT(all, Not(ContainsRegex("[{][a-z_]+[}]")));
-      for (const std::string& place : {kPlaces.url, kPlaces.key, kPlaces.model, kPlaces.bundle})
+      for (const std::string& place : {places().url, places().key, places().model, places().bundle})
         EXPECT_THAT(all, HasSubstr(place));
       // It gets the shim in one way, and only one.
       EXPECT_NE(all.contains(kShimProgram), launch.mcp_in_session);
@@ -102,10 +104,10 @@ TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
 
 TEST(Profiles, ACommandGetsTheUsualVariablesOfItsApi) {
   const std::vector<std::string> command{"agent", "{key}"};
-  EXPECT_EQ(launch_of(command, ModelApi::openai, kPlaces).argv, command);
-  EXPECT_EQ(join(launch_of(command, ModelApi::openai, kPlaces).variables, " "),
+  EXPECT_EQ(launch_of(command, ModelApi::openai, places()).argv, command);
+  EXPECT_EQ(join(launch_of(command, ModelApi::openai, places()).variables, " "),
             "OPENAI_BASE_URL=http://127.0.0.1:9/v1 OPENAI_API_KEY=the-key CARREL_MODEL=the-model");
-  EXPECT_TRUE(launch_of(command, std::nullopt, kPlaces).variables.empty());
+  EXPECT_TRUE(launch_of(command, std::nullopt, places()).variables.empty());
 }
 
 // Those that need Node have none on some processors.

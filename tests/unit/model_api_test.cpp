@@ -99,6 +99,7 @@ std::string reading_of(bool is_stream, std::string_view bytes, size_t cut) {
   for (size_t at = 0; at < bytes.size(); at += cut) reader.feed(bytes.substr(at, cut));
   reader.finish();
   if (reader.failure()) return told_of(*reader.failure());
+  if (reader.shortfall()) return "unfinished " + told_of(*reader.shortfall());
   const Usage usage = reader.usage();
   return concat(reader.is_whole() ? "whole " : "broken ", usage.input_tokens, "+",
                 usage.output_tokens, usage.estimated ? " estimated" : "");
@@ -137,6 +138,13 @@ TEST(ModelAnswers, AStreamReadsTheSameHoweverItIsCut) {
         R"({"promptTokenCount":7,"candidatesTokenCount":5,"thoughtsTokenCount":4}})"},
        "whole 7+9"},
       {{R"({"candidates":[{"finishReason":"SAFETY"}]})"}, "model_refused lasting"},
+      {{R"({"candidates":[{"finishReason":"MAX_TOKENS"}]})"}, "unfinished model_error lasting"},
+      {{R"({"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]})"},
+       "unfinished model_error passing"},
+      {{R"({"choices":[{"finish_reason":"length"}]})", "[DONE]"}, "unfinished model_error lasting"},
+      {{opening, R"({"type":"message_delta","delta":{"stop_reason":"max_tokens"}})"},
+       "unfinished model_error lasting"},
+      {{R"({"type":"response.incomplete","response":{}})"}, "unfinished model_error passing"},
       {{R"({"promptFeedback":{"blockReason":"OTHER"}})"}, "model_refused lasting"},
   };
   for (const auto& [events, want] : rows) {

@@ -205,14 +205,16 @@ RC_GTEST_PROP(TurnProperties, CompletingTakesTheToolsAndAGoodLastAnswer,
   Events events;
   bool has_tools = false;
   bool is_failing = false;
+  bool gave_up = false;
   for (const std::string& event : drawn_from(pool, choices.substr(0, 16))) {
     if (event == kDelivered) has_tools = true;
-    if (event == requested(200)) is_failing = false;
+    if (event == requested(200)) is_failing = gave_up = false;
+    if (event == requested(200, true, true)) gave_up = true;
     if (event == requested(401) || event == requested(500)) is_failing = true;
-    if (event == resumed(false)) has_tools = is_failing = false;
+    if (event == resumed(false)) has_tools = is_failing = gave_up = false;
     events.insert(events.end(), {event, kStopped});
     const bool completed = outcome_of(events).status() == TurnStatus::completed;
-    RC_ASSERT(completed == (has_tools && !is_failing));
+    RC_ASSERT(completed == (has_tools && !is_failing && !gave_up));
     events.pop_back();
   }
 }

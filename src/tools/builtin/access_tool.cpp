@@ -36,7 +36,8 @@ ToolResult approved_result(const Approval& approval) {
 Task<Result<std::shared_ptr<const Approval>>> make_request(ToolCall* call) {
   Approvals::Asked asked{.target = call->arguments.text("target"),
                          .reason = call->arguments.text("reason"),
-                         .can_ask = can_ask(*call)};
+                         .can_ask = can_ask(*call),
+                         .by_agent = call->workspace->target().for_agent};
   CARREL_CO_TRY(asked.kind, parse_denial_kind(call->arguments.text("kind")));
   if (asked.kind == DenialKind::tool)
     co_return fail(

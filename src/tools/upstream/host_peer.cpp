@@ -109,7 +109,7 @@ Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
   CARREL_TRY(const pid_t pid, spawn_program(argv, variables,
                                             std::array{input.read.get(), output.write.get(),
                                                        errors.write.get(), lifeline.read.get()}));
-  const auto peer =
+  auto peer =
       std::make_shared<HostPeer>(loop, server.key, pid,
                                  HostPeer::Ends{std::move(input.write), std::move(output.read),
                                                 std::move(errors.read), std::move(lifeline.write)});

@@ -112,6 +112,10 @@ def model(options):
     connection = http.client.HTTPConnection(os.environ[url].split("/")[2])
     headers = {header: scheme + options.get("key", os.environ[key])}
     connection.request("POST", options.get("path", "/v1/messages"), json.dumps(body), headers)
+    if "hang_up_on" in options:
+        wait(options["hang_up_on"])
+        connection.close()
+        return
     response = connection.getresponse()
     with open("/workspace/answer", "w", buffering=1) as kept:
         kept.write(f"{response.status}\n{response.headers}")
