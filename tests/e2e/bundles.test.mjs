@@ -113,7 +113,7 @@ asOneUser("the daemon's bundle store", (test) => {
     await install.json("bundle", "rm", `app@${three}`);
     assert.deepEqual(await listed(install), [["app", "1", one]]);
     assert.deepEqual(install.stored("bundles"), [hexOf(one)]);
-    assertRefused(await install.run(["bundle", "rm", "app"]), 1, "not_found", /bundle ls/);
+    assertRefused(await install.run(["bundle", "rm", "app"]), 1, "not_found", /there is app:1/);
 
     const flags = await environment(install, "e", 'bundles.app = "app:1"');
     await install.output("true", "-c", "c", ...flags);

@@ -23,8 +23,12 @@ testAs(ORDINARY, "an ordinary user runs the main job from the unpacked .deb", as
 });
 
 testAs(ORDINARY, "the demo shows its work", async (install) => {
-  const demo = install.write("demo.sh", fs.readFileSync("scripts/demo.sh"));
+  for (const folder of ["scripts", "examples/scripted-agent"])
+    fs.cpSync(folder, install.path(folder), { recursive: true });
+  const demo = install.path("scripts/demo.sh");
   const result = await install.host(`bash ${demo} ${PROGRAMS}`);
   assert.equal(result.status, 0, result.stderr);
   assert.equal(result.stdout.match(/^9592 primes|"stdout":"9592 primes/gm).length, 3);
+  assert.match(result.stderr, /permission_required/);
+  assert.match(result.stdout, /carrel run exited with status 1/);
 });
