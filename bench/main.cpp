@@ -146,25 +146,12 @@ struct Row {
   std::string_view name;
   void (*measure)(const std::string& program);
 };
-constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
-                                           {"unpooled", unpooled},
-                                           {"live", live},
-                                           {"mcp", mcp},
-                                           {"stream", stream},
-                                           {"idle", idle},
-                                           {"burst", burst},
-                                           {"http", http},
-                                           {"wake", wake},
-                                           {"image", image},
-                                           {"files", files},
-                                           {"bounded", bounded},
-                                           {"egress", egress},
-                                           {"mounted", mounted},
-                                           {"gateway", gateway},
-                                           {"bundles", bundles},
-                                           {"listing", listing},
-                                           {"turns", turns},
-                                           {"chunks", chunks}});
+constexpr auto kRows = std::to_array<Row>(
+    {{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},       {"mcp", mcp},
+     {"stream", stream},   {"idle", idle},         {"burst", burst},     {"http", http},
+     {"wake", wake},       {"image", image},       {"files", files},     {"bounded", bounded},
+     {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
+     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b}});
 
 }  // namespace
 }  // namespace carrel::bench

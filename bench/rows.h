@@ -30,4 +30,7 @@ void listing(const std::string& program);
 void turns(const std::string& program);
 void chunks(const std::string& program);
 
+// In e2b_rows.cpp.
+void e2b(const std::string& program);
+
 }  // namespace carrel::bench

@@ -57,6 +57,24 @@ need_node_modules() {
   fi
 }
 
+# Sets NEW_NODE to a Node for the E2B SDK, which needs 22.19: this one, or else the harnesses' own.
+need_new_node() {
+  local package folder=$PWD/build/node
+  NEW_NODE=$(node -p process.execPath)
+  node -e 'const [major, minor] = process.versions.node.split("."); process.exit(major * 100 + +minor < 2219 ? 1 : 0)' && return
+  NEW_NODE=$folder/bin/node
+  ! cmp -s harnesses/node.json "$folder/pins.json" || return 0
+  need_packages curl libarchive-tools zstd
+  node scripts/fetch-harnesses.mjs node
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  for package in $(node -e 'import("./tests/harness/support/packages.mjs").then(
+    ({ nodePackages }) => nodePackages().forEach(({ file }) => console.log(file)))'); do
+    bsdtar -xOf "$package" 'pkg-*.tar.zst' | bsdtar -xf - -C "$folder" --exclude include
+  done
+  cp harnesses/node.json "$folder/pins.json"
+}
+
 configure() {
   cmake --preset "$@" --log-level=WARNING >/dev/null
 }

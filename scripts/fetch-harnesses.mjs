@@ -1,11 +1,11 @@
 // Downloads the packages that these harnesses pin into the tests' cache, unless they are there.
-// The tests themselves reach only loopback. Usage: node fetch-harnesses.mjs HARNESS...
+// The tests themselves reach only loopback. Usage: node fetch-harnesses.mjs HARNESS...|node
 import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { promisify } from "node:util";
 
-import { hasPinnedHash, packagesOf } from "../tests/harness/support/packages.mjs";
+import { hasPinnedHash, nodePackages, packagesOf } from "../tests/harness/support/packages.mjs";
 
 const DOWNLOADS_AT_ONCE = 4;
 
@@ -32,7 +32,9 @@ async function downloadAll(queue) {
   }
 }
 
-const pins = process.argv.slice(2).flatMap(packagesOf);
+const pins = process.argv
+  .slice(2)
+  .flatMap((name) => (name === "node" ? nodePackages() : packagesOf(name)));
 const distinct = new Map(pins.map((pinned) => [pinned.file, pinned]));
 const wanted = [...distinct.values()].filter((pinned) => !hasPinnedHash(pinned, pinned.file));
 if (wanted.length > 0) {

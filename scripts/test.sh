@@ -28,17 +28,30 @@ run_unit_tests() {
   tally "$status" "$(count '\[  PASSED  \]' "$report")" "$(count '\[  FAILED  \]' "$report")" 0
 }
 
-run_end_to_end_tests() {
-  local build=$1 report=build/$1/e2e.tap status=0
-  shift
+# run_with NODE BUILD FILE...
+run_with() {
+  local node=$1 build=$2 report=build/$2/e2e.tap status=0
+  shift 2
+  (($# > 0)) || return 0
   stage_programs "$build"
   : >"$report"
-  CARREL_TEST_PROGRAMS=$STAGE node --test --test-concurrency=2 \
+  CARREL_TEST_PROGRAMS=$STAGE "$node" --test --test-concurrency=2 \
     --test-reporter=spec --test-reporter-destination=stdout \
     --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null || status=$?
   tally "$status" "$(count '# pass' "$report")" \
     "$(($(count '# fail' "$report") + $(count '# cancelled' "$report")))" \
     "$(count '# skipped' "$report")"
+}
+
+run_end_to_end_tests() {
+  local build=$1 file sdk_tests=() others=()
+  shift
+  for file in "$@"; do
+    if [[ $(realpath -m "$file") == "$(realpath tests/e2b)"/* ]]; then sdk_tests+=("$file"); else others+=("$file"); fi
+  done
+  if ((${#sdk_tests[@]} > 0)); then need_new_node; fi
+  run_with node "$build" "${others[@]}"
+  run_with "${NEW_NODE:-}" "$build" "${sdk_tests[@]}"
 }
 
 # Downloads what these test files install, so that the tests themselves need only loopback.
@@ -71,10 +84,10 @@ else
   need_harness_packages "${harness_tests[@]}"
   make_package >/dev/null
   run_unit_tests release
-  run_end_to_end_tests release tests/e2e/*.test.mjs tests/package/*.test.mjs "${harness_tests[@]}"
+  run_end_to_end_tests release tests/{e2e,e2b,package}/*.test.mjs "${harness_tests[@]}"
   build_everything sanitize
   run_unit_tests sanitize
-  run_end_to_end_tests sanitize tests/e2e/*.test.mjs tests/harness/short.test.mjs
+  run_end_to_end_tests sanitize tests/{e2e,e2b}/*.test.mjs tests/harness/short.test.mjs
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

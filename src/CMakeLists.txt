@@ -35,7 +35,7 @@ carrel_layer(conversations USES providers)
 carrel_layer(shapes USES conversations)
 carrel_layer(tools USES shapes access)
 carrel_layer(turns USES tools)
-carrel_layer(api USES turns)
+carrel_layer(api USES turns LIBRARIES ZLIB::ZLIB)
 carrel_layer(daemon USES api)
 carrel_layer(cli USES wire LIBRARIES CLI11::CLI11)
 

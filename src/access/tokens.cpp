@@ -9,6 +9,7 @@ namespace {
 
 // A token is "carrel_ID_SECRET". The prefix lets scanners find one that has leaked.
 constexpr std::string_view kPrefix = "carrel_";
+constexpr std::string_view kE2bPrefix = "e2b_";
 constexpr size_t kIdBytes = 8;
 constexpr size_t kSecretBytes = 24;
 constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
@@ -27,6 +28,11 @@ Result<> check_active(const Token* token) {
 
 }  // namespace
 
+std::string e2b_spelling(std::string_view secret) {
+  secret.remove_prefix(kPrefix.size());
+  return concat(kE2bPrefix, secret.substr(0, 2 * kIdBytes), secret.substr((2 * kIdBytes) + 1));
+}
+
 Task<Result<>> Tokens::open() {
   CARREL_CO_TRY(const std::vector<Token> stored, co_await store_.load_tokens());
   for (const Token& token : stored) tokens_[token.id] = token;
@@ -34,6 +40,11 @@ Task<Result<>> Tokens::open() {
 }
 
 const Token* Tokens::find_by_secret(std::string_view secret) const {
+  if (secret.starts_with(kE2bPrefix) && secret.size() > kE2bPrefix.size() + (2 * kIdBytes)) {
+    secret.remove_prefix(kE2bPrefix.size());
+    return find_by_secret(
+        concat(kPrefix, secret.substr(0, 2 * kIdBytes), "_", secret.substr(2 * kIdBytes)));
+  }
   if (!secret.starts_with(kPrefix)) return nullptr;
   const auto found = tokens_.find(std::string(secret.substr(kPrefix.size(), 2 * kIdBytes)));
   // The secret is random, so a quick hash is enough, and the time that this takes reveals only
@@ -48,10 +59,18 @@ Result<Authority> Tokens::authenticate(std::string_view secret) const {
   return Authority{token->scope, token->id};
 }
 
+Result<Authority> Tokens::authority_of(const std::string& id) const {
+  CARREL_CHECK(check_active(find(id)));
+  return Authority{find(id)->scope, id};
+}
+
+const Token* Tokens::find(const std::string& id) const {
+  const auto found = tokens_.find(id);
+  return found != tokens_.end() ? &found->second : nullptr;
+}
+
 Result<> Tokens::recheck(const Authority& who) const {
-  if (who.token.empty()) return {};
-  const auto found = tokens_.find(who.token);
-  return check_active(found != tokens_.end() ? &found->second : nullptr);
+  return who.token.empty() ? Result<>() : check_active(find(who.token));
 }
 
 Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_t lifetime_ms) {

@@ -12,6 +12,9 @@ struct NewToken {
   std::string secret;
 };
 
+// The same token as E2B's SDKs want it: "e2b_" and hex digits. Every door takes both spellings.
+std::string e2b_spelling(std::string_view secret);
+
 // The tokens that callers over TCP must show. All are kept in memory, so that a caller without one
 // cannot make the database work.
 class Tokens {
@@ -21,6 +24,8 @@ class Tokens {
   Task<Result<>> open();
 
   Result<Authority> authenticate(std::string_view secret) const;
+  // For a caller who has proved in another way that the token with this id is theirs.
+  Result<Authority> authority_of(const std::string& id) const;
   // Whether the token behind an authority still holds. For work that lasts.
   Result<> recheck(const Authority& who) const;
   // `action` runs after each revocation.
@@ -36,6 +41,7 @@ class Tokens {
   Task<Result<size_t>> collect();
 
  private:
+  const Token* find(const std::string& id) const;
   const Token* find_by_secret(std::string_view secret) const;
 
   store::Store& store_;

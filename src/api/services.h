@@ -2,6 +2,7 @@
 
 #include "access/tokens.h"
 #include "conversations/approvals.h"
+#include "conversations/bookings.h"
 #include "conversations/conversations.h"
 #include "json/json.h"
 #include "tools/gateway.h"
@@ -13,6 +14,7 @@ namespace carrel::api {
 struct Services {
   Loop& loop;
   Conversations& conversations;
+  Bookings& bookings;
   Environments& environments;
   Images& images;
   Bundles& bundles;
@@ -24,6 +26,9 @@ struct Services {
   Journal& journal;
   Metrics& metrics;
   std::string home;
+  // Both may be empty: where it listens, and beneath which name sandboxes' ports are.
+  std::string url;
+  std::string domain;
   std::function<void()> stop;
 };
 

@@ -18,6 +18,9 @@ inline constexpr uint64_t kRootCapabilities =
     capability_set(CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_SETGID,
                    CAP_SETUID, CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_SYS_CHROOT);
 
+// What lets a file call pass over owners and modes, as root does.
+inline constexpr uint64_t kFileCapabilities = capability_set(CAP_DAC_OVERRIDE, CAP_FOWNER);
+
 // The guest also marks and finds processes. Having more than any workload is one of the things
 // that keeps a workload from tracing it, or changing its scheduling.
 inline constexpr uint64_t kGuestCapabilities =

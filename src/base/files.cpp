@@ -253,6 +253,10 @@ Result<PendingFile> PendingFile::create(int directory, const std::string& name, 
   return PendingFile(directory, name, std::move(temporary), std::move(file));
 }
 
+bool is_pending_name(std::string_view name) {
+  return name.size() == 24 && name.starts_with(".carrel-") && from_hex(name.substr(8));
+}
+
 PendingFile::~PendingFile() {
   if (file_) ::unlinkat(directory_, temporary_.c_str(), 0);
 }

@@ -84,5 +84,7 @@ class PendingFile {
   std::string temporary_;
   Fd file_;
 };
+// Whether a PendingFile could have this name until it is whole.
+bool is_pending_name(std::string_view name);
 
 }  // namespace carrel

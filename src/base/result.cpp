@@ -64,6 +64,10 @@ std::unexpected<Error> fail(Code code, std::string message, std::string hint) {
   return std::unexpected(Error{code, std::move(message), std::move(hint)});
 }
 
+constexpr const char* kFreeSomeSpace = "free some space and try again";
+
+bool is_out_of_space(const Error& error) { return error.hint == kFreeSomeSpace; }
+
 std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject, int number) {
   std::string message = concat("cannot ", action);
   if (!subject.empty()) message += concat(" ", quote(subject));
@@ -79,7 +83,7 @@ std::unexpected<Error> fail_errno(std::string_view action, std::string_view subj
       return fail(Code::forbidden, message, "check its owner and mode");
     case ENOSPC:
     case EDQUOT:
-      return fail(Code::io_error, message, "free some space and try again");
+      return fail(Code::io_error, message, kFreeSomeSpace);
     case EMFILE:
       return fail(Code::io_error, message, "raise the limit on open files (ulimit -n)");
     default:

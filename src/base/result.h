@@ -73,6 +73,9 @@ std::unexpected<Error> fail(Code code, std::string message, std::string hint = {
 std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject = {},
                                   int number = errno);
 
+// Whether fail_errno() made it for a full disk, which has no code of its own.
+bool is_out_of_space(const Error& error);
+
 // "carrel: CODE: message" and the hint, as lines for standard error.
 std::string error_lines(const Error& error);
 

@@ -32,6 +32,7 @@ struct Options {
   std::optional<std::string> certificate;
   std::optional<std::string> key;
   std::optional<std::string> grace;
+  std::optional<std::string> domain;
   std::optional<std::string> log_format;
 
   std::optional<std::string> tenant;

@@ -55,6 +55,7 @@ Result<Job> prepare_serve(const Options& options) {
   take(kTlsCertificateVariable, options.certificate);
   take(kTlsKeyVariable, options.key);
   take(kGraceVariable, options.grace);
+  take(kDomainVariable, options.domain);
   if (!options.quotas.empty()) take(kTenantQuotaVariable, join(options.quotas, ","));
   CARREL_CHECK(read_daemon_settings([&](const char* name) -> std::optional<std::string> {
     if (flags.contains(name)) return flags[name];
@@ -71,7 +72,7 @@ Result<Job> prepare_serve(const Options& options) {
   };
 }
 
-Result<Job> prepare_create_token(const Options& options) {
+Result<wire::CreateTokenCall> token_asked_for(const Options& options) {
   wire::CreateTokenCall call{{options.tenant.value_or(std::string(kDefaultTenant)), options.admin,
                               options.environments, options.conversation, options.grants}};
   CARREL_CHECK(check_scope(call.scope));
@@ -79,7 +80,25 @@ Result<Job> prepare_create_token(const Options& options) {
     CARREL_TRY(const auto lifetime, parse_duration(*options.expires));
     call.expires_in_ms = static_cast<uint64_t>(lifetime.count());
   }
+  return call;
+}
+
+Result<Job> prepare_create_token(const Options& options) {
+  CARREL_TRY(const wire::CreateTokenCall call, token_asked_for(options));
   return call_daemon({call, options.json});
+}
+
+Result<Job> prepare_e2b_variables(const Options& options) {
+  CARREL_TRY(const wire::CreateTokenCall token, token_asked_for(options));
+  const wire::E2bVariablesCall call{token, environment_variable(wire::kUrlVariable).value_or("")};
+  if (uses_server()) return call_daemon({call, options.json});
+  return [request = wire::DaemonRequest{call, options.json}]() -> Result<int> {
+    CARREL_TRY(const Home home, Home::locate());
+    CARREL_TRY(Fd socket, home.connect());
+    if (!socket) return not_listening();
+    CARREL_TRY(Call open, Call::open(std::move(socket), request));
+    return relay(open, {});
+  };
 }
 
 Result<Job> prepare_revoke_token(const Options& options) {
@@ -104,6 +123,15 @@ Example:
 Example:
   carrel token revoke 5f0c2a9d41b7e683
 )"},
+    {"e2b env", "Make a key for the E2B SDKs, and print the variables that lead them here", "", 0,
+     0, kTakesToken | kTakesJson, false, prepare_e2b_variables,
+     R"help(
+The key is an ordinary token. The server must be running, with `carrel serve --listen`.
+
+Examples:
+  eval "$(carrel e2b env)"
+  carrel e2b env --tenant acme --environment 'support-*' --expires 90d
+)help"},
     {"status", "Show whether the daemon runs, without starting it", "", 0, 0, kTakesJson, false,
      prepare_status, R"(
 Example:

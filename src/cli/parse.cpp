@@ -62,6 +62,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesServe, "--tls-cert", "FILE", &Options::certificate,
      "Serve https, with this certificate and its chain"},
     {kTakesServe, "--tls-key", "FILE", &Options::key, "The certificate's key"},
+    {kTakesServe, "--domain", "NAME[:PORT]", &Options::domain,
+     "E2B sandboxes' ports are PORT-ID.NAME (default: the host that the SDK called)"},
     {kTakesServe, "--grace", "DURATION", &Options::grace,
      "How long a stop waits for HTTP requests (default: 10s)"},
     {kTakesServe, "--log-format", "text|json", &Options::log_format,

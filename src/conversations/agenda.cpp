@@ -12,6 +12,10 @@ void Agenda::look_by(const ConversationKey& key, int64_t due_ms) {
   if (order_.begin()->second == key) changed_.notify();
 }
 
+void Agenda::forget(const ConversationKey& key) {
+  if (const auto entry = due_.extract(key)) order_.erase({entry.mapped(), key});
+}
+
 std::optional<ConversationKey> Agenda::take_due(int64_t now_ms) {
   if (order_.empty() || order_.begin()->first > now_ms) return std::nullopt;
   ConversationKey key = std::move(order_.extract(order_.begin()).value().second);

@@ -15,6 +15,7 @@ class Agenda {
   explicit Agenda(Loop& loop) : changed_(loop) {}
 
   void look_by(const ConversationKey& key, int64_t due_ms);
+  void forget(const ConversationKey& key);
   // Removes and returns an entry that is due.
   std::optional<ConversationKey> take_due(int64_t now_ms);
 

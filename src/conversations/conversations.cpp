@@ -46,6 +46,7 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) 
   std::optional<Conversation>& stored = turn.slot().stored;
   if (!stored) {
     CARREL_CO_TRY(stored, co_await store_.find_conversation(key));
+    if (stored) stored->booking = booking_of(key);
     // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the
     // files.
     if (stored && stored->awake) stored->last_active_ms = unix_milliseconds();
@@ -77,7 +78,8 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string 
 }
 
 Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target target,
-                                                           const Conversation* existing) {
+                                                           const Conversation* existing,
+                                                           std::shared_ptr<const Booking> booking) {
   if (!target.additions.empty()) CARREL_CO_CHECK(require_admin(*who, "use --mount or --allow"));
   const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
@@ -92,19 +94,26 @@ Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target targe
                    "leave out -e (and CARREL_ENV), or use another conversation");
   }
   const bool pinned = existing != nullptr && !existing->disk.empty();
-  const auto newest = images_.find(environment.image);
+  if (existing != nullptr) booking = existing->booking;
+  if (booking && booking->is_unreadable) co_return unreadable_booking();
+  makings.booking = booking;
+  const std::string& image =
+      booking && !booking->image.empty() ? booking->image : environment.image;
+  const auto newest = images_.find(image);
   // Removing a name takes nothing from those who are on that image.
-  if (!newest && (!pinned || (makings.chosen.revision && environment.image != existing->image))) {
+  if (!newest && (!pinned || (makings.chosen.revision && image != existing->image))) {
     co_return std::unexpected(newest.error());
   }
   CARREL_CO_TRY(makings.image, pinned ? images_.find(existing->image_digest) : newest);
-  makings.image_name = pinned ? existing->image : environment.image;
+  makings.image_name = pinned ? existing->image : image;
   makings.newest_digest = newest.value_or(makings.image)->digest;
   CARREL_CO_CHECK(provider_.check(environment, *makings.image));
   CARREL_CO_TRY(makings.additions,
                 with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
                                target.additions));
-  CARREL_CO_TRY(makings.boundary, widened(environment.boundary, makings.additions));
+  Boundary declared = environment.boundary;
+  if (booking) declared.network = narrowed(std::move(declared.network), booking->narrowing);
+  CARREL_CO_TRY(makings.boundary, widened(std::move(declared), makings.additions));
   CARREL_CO_CHECK(outside_.secrets().check(makings.boundary.network));
   CARREL_CO_CHECK(check_bundle_places(*environment.tools, makings.boundary.mounts));
   co_return makings;
@@ -164,11 +173,12 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
 }
 
 ConversationView Conversations::view_of(const Conversation& conversation) const {
+  ConversationView view{conversation, conversation.disk.empty() ? ConversationState::empty
+                                                                : ConversationState::asleep};
+  view.stored.booking = booking_of(conversation.key());
   const auto found = slots_.find(conversation.key());
-  if (found != slots_.end() && found->second->running())
-    return {conversation, ConversationState::running};
-  return {conversation,
-          conversation.disk.empty() ? ConversationState::empty : ConversationState::asleep};
+  if (found != slots_.end() && found->second->running()) view.state = ConversationState::running;
+  return view;
 }
 
 Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,

@@ -19,6 +19,12 @@ struct ConversationView {
   ConversationState state = ConversationState::empty;
 };
 
+struct Booked {
+  ConversationKey key;
+  std::string environment;
+  std::shared_ptr<const Booking> booking;
+};
+
 // A program in a sandbox that has connected for its tools.
 struct ShimVisit {
   std::shared_ptr<Channel> channel;
@@ -123,7 +129,8 @@ class Conversations {
   Task<Result<ConversationView>> restore(Who who, std::string id, std::string snapshot);
   Task<Result<>> remove_snapshot(Who who, std::string id, std::string snapshot);
   Task<Result<ConversationView>> fork(Who who, std::string id, std::string copy,
-                                      std::optional<std::string> snapshot);
+                                      std::optional<std::string> snapshot,
+                                      std::shared_ptr<const Booking> booking = nullptr);
   Task<Result<NamedImage>> commit(Who who, std::string id, std::string name);
 
   // Sandboxes that callers have, not those in a pool. With no tenant, everyone's.
@@ -137,6 +144,8 @@ class Conversations {
   Task<> close();
 
  private:
+  friend class Bookings;
+
   // A conversation that is in use or has a sandbox. Whoever changes it holds its mutex.
   struct Slot {
     explicit Slot(Loop& loop) : mutex(loop) {}
@@ -157,6 +166,9 @@ class Conversations {
                    : std::string(otherwise);
     }
     bool busy() const { return guest && callers > 0; }
+    bool is_booked_to_run() const {
+      return stored && stored->booking && stored->booking->state == Booking::State::running;
+    }
   };
   class Turn;
 
@@ -170,6 +182,7 @@ class Conversations {
     // The conversation's own, and those of this call.
     std::vector<Addition> additions;
     Boundary boundary;
+    std::shared_ptr<const Booking> booking;
   };
 
   // For one that has no sandbox. The latest stay in memory, for callers whose tools need none.
@@ -177,7 +190,9 @@ class Conversations {
   Task<Result<Turn>> take_turn(ConversationKey key);
   Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
 
-  Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing);
+  // `booking` is for one that does not exist yet.
+  Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing,
+                               std::shared_ptr<const Booking> booking = nullptr);
   static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
   ConversationView view_of(const Conversation& conversation) const;
 
@@ -191,6 +206,19 @@ class Conversations {
   Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
   Task<Result<>> make_way(Slot* slot, const Makings* makings);
   Task<Result<>> refresh(Slot* slot, const Makings* makings);
+  // Leaves it with a running sandbox that has all that the target asks for.
+  Task<Result<std::unique_ptr<Slot::Before>>> bring_up(Who who, const Turn* turn, Target target,
+                                                       Use use);
+
+  // In pausing.cpp.
+  std::shared_ptr<const Booking> booking_of(const ConversationKey& key) const;
+  Task<Result<>> store_booking(Slot* slot, Booking booking);
+  // Its processes go on when the channel is written to, or closed.
+  Task<Result<std::shared_ptr<Channel>>> freeze(Who who, const Turn* turn);
+  Task<Result<>> pause(Who who, const Turn* turn, bool keeps_processes);
+  // `booking` is what resumed() gives.
+  Task<Result<>> resume(Who who, const Turn* turn, Booking booking);
+  Task<Result<>> end_term(const Turn* turn);
 
   // In equipping.cpp.
   Task<Result<ResolvedBundles>> bundles_for(const Makings* makings);
@@ -247,6 +275,8 @@ class Conversations {
   std::function<Task<>(ShimVisit)> serve_shim_;
   std::map<ConversationKey, std::shared_ptr<Slot>> slots_;
   std::deque<ConversationKey> recent_;
+  // All of them, by their ids, which no two tenants share.
+  std::map<std::string, Booked> booked_;
   std::set<Guest*> guests_;
   // A tenant for each sandbox that has its place and is not running yet.
   std::multiset<std::string, std::less<>> starting_;

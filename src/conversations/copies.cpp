@@ -28,7 +28,7 @@ std::unexpected<Error> exists_already(const std::string& id) {
 class Conversations::Stillness {
  public:
   std::shared_ptr<Fd> files;
-  // These two are null if it is asleep.
+  // These two are null if it is asleep, or paused.
   std::shared_ptr<Sandbox> sandbox;
   std::shared_ptr<Channel> freezer;
 
@@ -45,14 +45,9 @@ Task<Result<Conversations::Stillness>> Conversations::hold_still(Who who, const 
   if (turn->stored()->disk.empty()) co_return has_no_files(turn->key().id);
   Stillness still;
   CARREL_CO_TRY(still.files, co_await provider_.open_disk(turn->stored()->disk));
-  if (!turn->slot().guest) co_return still;
+  if (!turn->slot().guest || turn->slot().guest->freezer) co_return still;
   still.sandbox = revisit({*who}, turn->key(), turn->slot().guest);
-  still.freezer = still.sandbox->call(wire::Freeze{});
-  CARREL_CO_TRY(const wire::Frame frame, co_await still.freezer->next());
-  if (frame.kind != wire::Kind::data) {
-    co_return fail(Code::io_error, "the sandbox's processes could not be held still",
-                   "nothing was copied; try again");
-  }
+  CARREL_CO_TRY(still.freezer, co_await freeze(who, turn));
   co_return still;
 }
 
@@ -155,7 +150,8 @@ Task<Result<>> Conversations::remove_snapshot(Who who, std::string id, std::stri
 // The two turns are taken one after the other, so that forks in both directions cannot wait for
 // each other.
 Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std::string copy,
-                                                   std::optional<std::string> snapshot) {
+                                                   std::optional<std::string> snapshot,
+                                                   std::shared_ptr<const Booking> booking) {
   CARREL_CO_CHECK(co_await find(who, id));
   CARREL_CO_CHECK(require_shell(*who));
   {
@@ -173,6 +169,7 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
     CARREL_CO_TRY(chosen,
                   co_await environments_.resolve(who, its_own, source.stored()->environment));
     made = new_conversation(key, *chosen.environment);
+    made.booking = std::move(booking);
     // The copy may carry on the same transcript, so it must hear what its source has not yet heard.
     made.notices = source.stored()->notices;
     // An approval was for one conversation.

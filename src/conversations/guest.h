@@ -62,6 +62,11 @@ class Guest {
   size_t open_shims = 0;
   // By the folder that each has been attached at.
   std::map<std::string, std::shared_ptr<const Bundle>> harnesses;
+  // While it is paused.
+  std::shared_ptr<Channel> freezer;
+  std::function<void()> when_paused;
+  // The E2B door's commands and watchers.
+  std::shared_ptr<void> door_state;
   // What the tools keep for as long as a sandbox without a conversation lasts.
   std::shared_ptr<void> tool_state;
 

@@ -8,6 +8,17 @@
 
 namespace carrel {
 
+namespace {
+
+void note_loss(Conversation& conversation, const Tidings& tidings) {
+  conversation.notices =
+      add_notices(conversation.notices, tidings, conversation.generation, random_id());
+  if (conversation.booking)
+    conversation.booking = std::make_shared<Booking>(after_loss(*conversation.booking, tidings));
+}
+
+}  // namespace
+
 Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
                                            std::optional<store::NewRevision> revision) {
   CARREL_CO_CHECK(co_await store_.save(next, std::move(revision)));
@@ -21,6 +32,10 @@ Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
   // A call may have ended during the wait.
   if (slot->stored)
     next.last_active_ms = std::max(next.last_active_ms, slot->stored->last_active_ms);
+  if (next.booking) {
+    booked_[next.id] = {next.key(), next.environment, next.booking};
+    schedule(next, ConversationState::asleep);
+  }
   slot->stored = std::move(next);
   co_return Result<>();
 }
@@ -39,7 +54,7 @@ Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
   Conversation next = *slot->stored;
   next.awake = false;
   if (was_busy) next.last_active_ms = unix_milliseconds();
-  next.notices = add_notices(next.notices, restarted_because(cause), next.generation, random_id());
+  note_loss(next, restarted_because(cause));
   Result<> stored = co_await store_change(slot, next);
   // On a full disk, trying again at once would keep the daemon busy with nothing else.
   agenda_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));
@@ -61,7 +76,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
   next.discarded_disk = std::exchange(next.disk, "");
   next.image_digest = next.stale_digest = "";
   next.bundles.clear();
-  next.notices = add_notices(next.notices, tidings, next.generation, random_id());
+  note_loss(next, tidings);
   if (replacement != nullptr) {
     next.disk = replacement->disk;
     next.image = replacement->image;
@@ -115,6 +130,8 @@ Task<Result<>> Conversations::erase(const Turn* turn, Details by) {
   CARREL_CO_CHECK(co_await store_.delete_conversation(turn->key()));
   log_info("removed a conversation",
            by.add("tenant", turn->key().tenant).add("conversation", turn->key().id));
+  if (turn->stored()->booking) booked_.erase(turn->key().id);
+  agenda_.forget(turn->key());
   turn->slot().stored.reset();
   co_return Result<>();
 }

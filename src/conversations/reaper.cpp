@@ -30,7 +30,9 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
     const Conversation* idlest = nullptr;
     std::pair<bool, int64_t> best;
     for (const auto& [key, slot] : slots_) {
-      if (!slot->running() || slot->busy() || (at_quota && key.tenant != tenant)) continue;
+      if (!slot->running() || slot->busy() || slot->is_booked_to_run() ||
+          (at_quota && key.tenant != tenant))
+        continue;
       // One whose turn is taken may be in the middle of a long copy, and so comes last.
       const std::pair rank(slot.use_count() > 1, slot->stored->last_active_ms);
       if (idlest != nullptr && rank >= best) continue;
@@ -42,7 +44,7 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
       co_return fail(Code::at_capacity,
                      concat("all ", at_quota ? quota : capacity_.in_all, " sandboxes",
                             at_quota ? " of this tenant" : "",
-                            " are busy, or have no conversation to sleep in"),
+                            " are busy, are booked to run, or have no conversation to sleep in"),
                      concat("nothing was run; try again, or raise ",
                             at_quota ? "--tenant-quota (CARREL_TENANT_QUOTA)"
                                      : "--max-sandboxes (CARREL_MAX_SANDBOXES)"));
@@ -61,6 +63,9 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
 }
 
 void Conversations::schedule(const Conversation& conversation, ConversationState state) {
+  const auto booking = booking_of(conversation.key());
+  if (booking && booking->state == Booking::State::running)
+    return agenda_.look_by(conversation.key(), booking->end_ms);
   const Idleness idle{.state = state, .last_active_ms = conversation.last_active_ms};
   if (const auto deadline = next_deadline(idle, conversation.lifetime, idle.last_active_ms)) {
     agenda_.look_by(conversation.key(), deadline->due_ms);
@@ -75,6 +80,13 @@ Task<Result<>> Conversations::reap(ConversationKey key) {
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
   if (turn.stored() == nullptr) co_return Result<>();
+  const std::shared_ptr<const Booking> booking = turn.stored()->booking;
+  if (booking && !booking->is_paused()) {
+    if (booking->state == Booking::State::snapshot) co_return Result<>();
+    if (booking->end_ms <= unix_milliseconds()) co_return co_await end_term(&turn);
+    agenda_.look_by(key, booking->end_ms);
+    co_return Result<>();
+  }
   const Authority owner = owner_authority();
   const EnvironmentChoice its_own;
   CARREL_CO_TRY(const auto chosen,
@@ -82,8 +94,11 @@ Task<Result<>> Conversations::reap(ConversationKey key) {
   // A revision that this conversation has not met yet may spare its files, but never doom them.
   Lifetime lifetime = turn.stored()->lifetime;
   lifetime.reset_after = std::max(lifetime.reset_after, chosen.environment->lifetime.reset_after);
-  const Idleness idleness{view_of(*turn.stored()).state, turn.slot().busy(),
-                          turn.stored()->last_active_ms};
+  Idleness idleness{view_of(*turn.stored()).state, turn.slot().busy(),
+                    turn.stored()->last_active_ms};
+  // A paused one keeps its processes for as long as its files.
+  if (booking && idleness.state == ConversationState::running)
+    idleness = {ConversationState::asleep, false, idleness.last_active_ms};
   const int64_t now = unix_milliseconds();
   const std::optional<Deadline> deadline = next_deadline(idleness, lifetime, now);
   if (!deadline) co_return Result<>();

@@ -1,5 +1,6 @@
 #include "conversations/sandbox.h"
 
+#include <algorithm>
 #include "base/scope.h"
 #include "base/text.h"
 #include "net/socket.h"
@@ -10,6 +11,7 @@ namespace {
 constexpr size_t kLongestRecordedCommand = 4096;
 
 struct Deed {
+  // Empty for one that is not recorded as it starts.
   std::string_view type;
   Details details;
 };
@@ -19,7 +21,7 @@ std::string command_line(const Command& command) {
   std::vector<std::string> words;
   words.reserve(command.argv.size());
   for (const std::string& word : command.argv) words.push_back(masked(word));
-  const bool is_script = command.in_shell && words.size() > 1;
+  const bool is_script = command.in_shell && std::ranges::count(words, "-c") > 0;
   if (!is_script) {
     for (std::string& word : words)
       word = shell_word(std::string_view(word).substr(0, kLongestRecordedCommand));
@@ -51,6 +53,21 @@ Deed deed_of(const wire::GuestCall& request) {
             [](const wire::ConnectPort& call) {
               return Deed{"port", Details().add("port", call.port)};
             },
+            [](const wire::WriteFiles&) { return Deed{}; },
+            [&](const wire::DescribeFiles& call) {
+              return on_file(call.depth > 0 ? "list" : "stat", call.path);
+            },
+            [&](const wire::MakeFolder& call) { return on_file("make_folder", call.path); },
+            [&](const wire::MoveFile& call) {
+              Deed deed = on_file("move", call.path);
+              deed.details.add("destination", call.destination);
+              return deed;
+            },
+            [&](const wire::WatchFolder& call) { return on_file("watch", call.path); },
+            [](const wire::SignalCommand& call) {
+              return Deed{"signal", Details().add("signal", signal_name(call.signal))};
+            },
+            [](const wire::MeasureUsage&) { return Deed{}; },
             [](const wire::Freeze&) { return Deed{"freeze", {}}; },
             [](const wire::AcceptShim&) { return Deed{"shim", {}}; },
             [](const wire::OpenModelPort&) { return Deed{"shim", {}}; }},
@@ -130,6 +147,19 @@ std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
   return open(std::move(execution), {}, true);
 }
 
+std::shared_ptr<Channel> Sandbox::start_detached(Command command) {
+  wire::Execute execution = execution_of(std::move(command));
+  execution.caller = guest_->number_of(principal_);
+  execution.tells_start = true;
+  return open(std::move(execution), {}, true);
+}
+
+void Sandbox::record_written(const std::string& path) {
+  journal_.record(
+      key_, "file",
+      Details().add("action", "write").add("path", path).append(asked_by(principal_.who)));
+}
+
 std::shared_ptr<Channel> Sandbox::start_server(Command command) {
   return open(execution_of(std::move(command)), {}, false);
 }
@@ -143,7 +173,7 @@ std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
   Deed deed = deed_of(request);
   const std::string id = random_id();
-  if (is_recorded_)
+  if (is_recorded_ && !deed.type.empty())
     journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
   const bool is_server = is_command && !shares_denials;

@@ -19,6 +19,10 @@ class Sandbox {
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
+  // For one that its caller finds again by its process id, which comes in a `started` frame.
+  std::shared_ptr<Channel> start_detached(Command command);
+  // For each file of a wire::WriteFiles, whose paths come only with its input.
+  void record_written(const std::string& path);
   // For a program that outlasts this use, and serves later callers too. So it has nobody's
   // authority, and no denials but its own.
   std::shared_ptr<Channel> start_server(Command command);

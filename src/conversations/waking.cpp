@@ -12,6 +12,9 @@ namespace {
 constexpr Metric kStartTime{"carrel_sandbox_start_seconds",
                             "Time until a sandbox is ready, blank or on stored files."};
 
+// For a booking that a call resumes by itself.
+constexpr int64_t kShortestResumedTermMs = 300'000;
+
 std::unexpected<Error> stopping() {
   return fail(Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again");
 }
@@ -53,7 +56,8 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
       makings->image,  makings->image_name,
       spec.disk_bytes, bundles};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
-  const Warden::Parts keepers{outside_, provider_, journal_, key};
+  const Warden::Parts keepers{outside_, provider_, journal_, key,
+                              makings->booking ? makings->booking->narrowing : Narrowing()};
   CARREL_CO_TRY(std::unique_ptr<Guest> made,
                 co_await Guest::connect(&loop_, std::move(machine), origin, keepers));
   Result<> ready = co_await made->adopt(makings->chosen.environment);
@@ -89,6 +93,7 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   const bool is_new = !slot->stored;
   Conversation next = slot->stored.value_or(new_conversation(turn->key(), environment));
   ++next.generation;
+  if (is_new) next.booking = makings->booking;
   next.image = makings->image_name;
   next.image_digest = makings->image->digest;
   next.awake = true;
@@ -200,18 +205,12 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start_throwaway(Principal 
   co_return std::make_shared<Sandbox>(guest, journal_, key, std::move(principal), end_with_owner);
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target, Use use) {
-  const Principal principal{*who, target.interactive, target.for_agent};
-  if (!target.conversation) {
-    CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
-    if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
-    CARREL_CO_TRY(const Makings makings, co_await choose(who, target, nullptr));
-    co_return co_await start_throwaway(principal, &makings, target.label);
-  }
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
-  if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn.stored()));
-  Slot* slot = &turn.slot();
+Task<Result<std::unique_ptr<Conversations::Slot::Before>>> Conversations::bring_up(Who who,
+                                                                                   const Turn* turn,
+                                                                                   Target target,
+                                                                                   Use use) {
+  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn->stored()));
+  Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await make_way(slot, &makings));
   if (slot->running()) {
     const Result<> refreshed = co_await refresh(slot, &makings);
@@ -222,9 +221,32 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target ta
   if (!slot->running()) {
     if (use == Use::tool && !(slot->stored && slot->stored->awake))
       before = std::make_unique<Slot::Before>(slot->stored);
-    CARREL_CO_CHECK(co_await wake(who, &turn, &makings));
+    CARREL_CO_CHECK(co_await wake(who, turn, &makings));
   }
   CARREL_CO_CHECK(co_await catch_up(slot->guest, &makings));
+  co_return before;
+}
+
+Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target, Use use) {
+  const Principal principal{*who, target.interactive, target.for_agent};
+  if (!target.conversation) {
+    CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
+    if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
+    CARREL_CO_TRY(const Makings makings, co_await choose(who, target, nullptr));
+    co_return co_await start_throwaway(principal, &makings, target.label);
+  }
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
+  if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
+  const auto booking = turn.stored() != nullptr ? turn.stored()->booking : nullptr;
+  if (booking) CARREL_CO_CHECK(check_usable(*booking, turn.key().id));
+  CARREL_CO_TRY(auto before, co_await bring_up(who, &turn, target, use));
+  Slot* slot = &turn.slot();
+  if (booking && booking->is_paused()) {
+    const int64_t term_ms = std::max(booking->term_ms, kShortestResumedTermMs);
+    CARREL_CO_CHECK(
+        co_await resume(who, &turn, resumed(*slot->stored->booking, unix_milliseconds(), term_ms)));
+    before.reset();
+  }
   std::shared_ptr<Sandbox> sandbox = revisit(principal, turn.key(), slot->guest);
   slot->before_start = std::move(before);
   co_return sandbox;

@@ -22,6 +22,7 @@ Warden::Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared
       machine_(std::move(machine)),
       link_(std::move(link)),
       ledger_(parts.journal, parts.key),
+      narrowing_(parts.narrowing),
       changing_(parts.outside.loop()) {
   egress_ = std::make_shared<Egress>(
       outside_, Egress::Hooks{[this](const wire::Dialled& dialled) {
@@ -46,6 +47,7 @@ std::shared_ptr<Warden> Warden::start(const Parts& parts, std::shared_ptr<Machin
 
 Result<Boundary> Warden::wanted_for(Boundary declared, std::span<const Addition> additions) const {
   if (first_mounts_) declared.mounts = *first_mounts_;
+  declared.network = narrowed(std::move(declared.network), narrowing_);
   return widened(std::move(declared), additions);
 }
 
@@ -70,6 +72,16 @@ Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
 
 Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
   const Mutex::Lock lock = co_await changing_.lock();
+  co_return co_await renew_rules(std::move(environment));
+}
+
+Task<Result<>> Warden::narrow(Narrowing narrowing) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  narrowing_ = std::move(narrowing);
+  co_return co_await renew_rules(environment_);
+}
+
+Task<Result<>> Warden::renew_rules(std::shared_ptr<const Environment> environment) {
   std::vector<MountSource> known;
   CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
   known.reserve(wanted.mounts.size());

@@ -18,6 +18,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
     Provider& provider;
     Journal& journal;
     ConversationKey key;
+    Narrowing narrowing;
   };
 
   static std::shared_ptr<Warden> start(const Parts& parts, std::shared_ptr<Machine> machine,
@@ -33,6 +34,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   // Puts the environment's network rules in force, whatever has become of the sources.
   Task<Result<>> follow(std::shared_ptr<const Environment> environment);
   Task<Result<>> approve(Addition approved);
+  Task<Result<>> narrow(Narrowing narrowing);
   // False if that would take the place of a mount that it has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
   bool began_with(const std::vector<HostMount>& declared) const {
@@ -54,7 +56,8 @@ class Warden : public std::enable_shared_from_this<Warden> {
 
  private:
   Result<Boundary> wanted_for(Boundary declared, std::span<const Addition> additions) const;
-  // For the holder of `changing_`.
+  // These two are for the holder of `changing_`.
+  Task<Result<>> renew_rules(std::shared_ptr<const Environment> environment);
   Task<Result<>> change(std::shared_ptr<const Environment> environment,
                         std::vector<Addition> additions, const std::vector<MountSource>* found,
                         const Addition* approved = nullptr);
@@ -73,6 +76,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   std::shared_ptr<Egress> egress_;
   std::shared_ptr<const Environment> environment_;
   std::vector<Addition> additions_;
+  Narrowing narrowing_;
   std::optional<std::vector<HostMount>> first_mounts_;
   std::function<void(const wire::ShimWaiting&)> when_called_;
   // By target.

@@ -130,6 +130,8 @@ Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions)
   for (const Addition& addition : additions) {
     if (addition.denial_kind() == DenialKind::network) {
       CARREL_TRY(boundary.network.allow.emplace_back(), parse_allowed_host(addition.target));
+      if (!boundary.network.shut.empty())
+        boundary.network.spared_hosts.push_back(boundary.network.allow.back());
     } else if (addition.kind == Addition::Kind::mount) {
       boundary.mounts.push_back({addition.source, addition.target, addition.writable});
     } else {
@@ -152,6 +154,15 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
 Denial host_denial(const Boundary& boundary, const Address& place) {
   const std::string target = HostRule{place.host, place.port}.text();
   const bool is_web = place.port == 80 || place.port == 443;
+  const std::vector<HostRule>& wider = boundary.network.allowed_by_environment;
+  if (place.port == 0 ? allows_lookup(wider, place.host) : allows(wider, place)) {
+    return {.kind = DenialKind::network,
+            .target = target,
+            .quiet = boundary.quiet.covers_place(place),
+            .remedy =
+                "the environment allows it, but this sandbox's own network rules do not; change "
+                "them with updateNetwork"};
+  }
   return {.kind = DenialKind::network,
           .target = target,
           .quiet = boundary.quiet.covers_place(place),

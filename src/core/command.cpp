@@ -17,6 +17,8 @@ Result<User> parse_user(std::string_view name) {
               "use 'user' or 'root'");
 }
 
+std::string_view home_of(User user) { return user == User::root ? "/root" : "/home/user"; }
+
 Result<> check_path(std::string_view path) {
   if (path.empty()) return fail(Code::invalid_request, "the path is empty", "give a path");
   if (path.find('\0') != std::string_view::npos) {
@@ -85,7 +87,7 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   take(image.variables);
   // What an image says of these is about its own user, who is not the one that runs here.
   const bool root = command.user == User::root;
-  merged["HOME"] = root ? "/root" : "/home/user";
+  merged["HOME"] = home_of(command.user);
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
   // Or `git status` would try to refresh its index, and be denied.
@@ -98,12 +100,14 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
   }
   for (const auto& [name, value] : environment.variables) merged[name] = value;
-  std::string first;
+  std::string first = command.may_sudo ? concat(kSudoFolder, ":") : "";
   for (const BundleState& each : bundles) {
     if (each.content && each.content->has_programs) first += concat(each.folder(), "/bin:");
   }
   merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
   take(command.variables);
+  // The host image's profile is Carrel's own, and leaves PATH alone.
+  if (command.keeps_path && !image.on_host) merged[std::string(kSavedPath)] = merged["PATH"];
 
   std::vector<std::string> variables;
   variables.reserve(merged.size());

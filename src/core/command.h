@@ -17,12 +17,17 @@ inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
 inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
 // Holds carrel-guest, for scripts that call tools.
 inline constexpr std::string_view kOwnPrograms = "/run/carrel/bin";
+// Holds it again as `sudo`. It comes early in the PATH of commands that may use that.
+inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
+// A copy of PATH, from which a login shell gets back what its image's /etc/profile has dropped.
+inline constexpr std::string_view kSavedPath = "CARREL_PATH";
 inline constexpr uint32_t kUserId = 1000;
 // MAX_ARG_STRLEN, less the terminator.
 inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
 
 enum class User : uint8_t { user, root, last = root };
 Result<User> parse_user(std::string_view name);
+std::string_view home_of(User user);
 
 struct TerminalSize {
   uint16_t rows = 24;
@@ -47,8 +52,11 @@ struct Command {
   bool watch_denials = false;
   // When it exits, all that it started is ended too.
   bool leaves_nothing = false;
+  bool may_sudo = false;
+  // It may start a login shell, which must find the same programs.
+  bool keeps_path = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
-                report_directory, watch_denials, leaves_nothing)
+                report_directory, watch_denials, leaves_nothing, may_sudo, keeps_path)
 };
 
 // A script for the sandbox's shell, or that shell by itself.

@@ -4,8 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include <memory>
 #include "base/result.h"
 #include "core/authority.h"
+#include "core/booking.h"
 #include "core/boundary.h"
 #include "core/environment.h"
 #include "core/image.h"
@@ -76,6 +78,8 @@ struct Conversation {
   std::vector<Addition> additions;
   // Those of its last sandbox, until a reset.
   std::vector<BundleRecord> bundles;
+  // Null for most.
+  std::shared_ptr<const Booking> booking;
 
   ConversationKey key() const { return {tenant, id}; }
 };

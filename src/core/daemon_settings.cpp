@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "core/authority.h"
+#include "core/ip_address.h"
 #include "core/quantity.h"
 
 namespace carrel {
@@ -47,6 +48,14 @@ Result<> read_serving(const VariableLookup& lookup, DaemonSettings& settings) {
     return fail(Code::invalid_request, "TLS needs all of --listen, --tls-cert and --tls-key",
                 "add what is missing; both files are PEM");
   }
+  if (const auto domain = lookup(kDomainVariable)) {
+    const auto url = parse_server_url("http://" + *domain);
+    if (!url || domain->contains('/') || IpAddress::parse(url->host) || !settings.listen) {
+      return fail(Code::invalid_request, concat("--domain is ", quote(*domain)),
+                  "give it with --listen, as NAME or NAME:PORT, where *.NAME leads to this server");
+    }
+    settings.domain = lower_case(*domain);
+  }
   if (const auto grace = lookup(kGraceVariable)) {
     CARREL_TRY(settings.grace,
                *grace == "0" ? std::chrono::milliseconds(0) : parse_duration(*grace));
@@ -83,6 +92,12 @@ Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup) {
   settings.json_logs = format == "json";
   CARREL_CHECK(read_serving(lookup, settings));
   return settings;
+}
+
+std::unexpected<Error> not_listening() {
+  return fail(Code::conflict,
+              "no server is listening on a port, so the SDKs would have nowhere to go",
+              "start one with `carrel serve --listen 127.0.0.1:8080`, or set CARREL_URL");
 }
 
 std::vector<std::string> download_variables() {

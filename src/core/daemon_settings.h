@@ -31,6 +31,8 @@ struct DaemonSettings {
   // Both or neither.
   std::string tls_certificate;
   std::string tls_key;
+  // NAME[:PORT], beneath which each port of an E2B sandbox has a host name.
+  std::string domain;
   // How long a stopping daemon waits for HTTP requests that are under way.
   std::chrono::milliseconds grace = std::chrono::seconds(10);
 };
@@ -49,6 +51,7 @@ inline constexpr const char* kListenVariable = "CARREL_SERVE_LISTEN";
 inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
 inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
 inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
+inline constexpr const char* kDomainVariable = "CARREL_SERVE_DOMAIN";
 // What an MCP server on the host needs to find its programs and its files.
 inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 
@@ -62,6 +65,8 @@ inline constexpr std::array kNpmMirrorVariables{"NPM_CONFIG_REGISTRY", "npm_conf
 inline constexpr const char* kCondaMirrorVariable = "CARREL_CONDA_FORGE";
 // Of those and the network's, NAME=VALUE for each that is set here.
 std::vector<std::string> download_variables();
+
+std::unexpected<Error> not_listening();
 
 using VariableLookup = std::function<std::optional<std::string>(const char*)>;
 Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup);

@@ -39,6 +39,13 @@ struct Lifetime {
 
 using Variables = std::map<std::string, std::string>;
 
+struct NamedText {
+  std::string name;
+  std::string value;
+  bool operator==(const NamedText&) const = default;
+  CARREL_FIELDS(name, value)
+};
+
 struct Environment {
   std::string name{kDefaultEnvironment};
   std::string image{kHostImage};

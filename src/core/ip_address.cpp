@@ -16,30 +16,15 @@ constexpr std::string_view kSpecialV4 =
     "203.0.113.0/24 224.0.0.0/3";
 constexpr std::string_view kSpecialV6 = "2001::/23 2001:db8::/32 2002::/16 3fff::/20";
 
-struct AddressBlock {
-  IpAddress first;
-  size_t bits = 0;
-};
-
-std::vector<AddressBlock> parse_blocks(std::string_view text) {
-  std::vector<AddressBlock> blocks;
-  for (const std::string_view block : split(text, ' ')) {
-    const size_t slash = block.find('/');
-    const IpAddress first = IpAddress::parse(block.substr(0, slash)).value();
-    const size_t bits = parse_unsigned(block.substr(slash + 1)).value() + (first.is_v4() ? 96 : 0);
-    blocks.push_back({first, bits});
-  }
+std::vector<IpRange> parse_blocks(std::string_view text) {
+  std::vector<IpRange> blocks;
+  for (const std::string_view block : split(text, ' '))
+    blocks.push_back(IpRange::parse(block).value());
   return blocks;
 }
 
-bool is_in_any(const IpAddress& address, const std::vector<AddressBlock>& blocks) {
-  return std::ranges::any_of(blocks, [&](const AddressBlock& block) {
-    for (size_t bit = 0; bit < block.bits; ++bit) {
-      if (((address.bytes[bit / 8] ^ block.first.bytes[bit / 8]) & (0x80U >> (bit % 8))) != 0)
-        return false;
-    }
-    return true;
-  });
+bool is_in_any(const IpAddress& address, const std::vector<IpRange>& blocks) {
+  return std::ranges::any_of(blocks, [&](const IpRange& block) { return block.contains(address); });
 }
 
 }  // namespace
@@ -89,6 +74,24 @@ bool IpAddress::is_public() const {
   if (is_v4()) return !is_in_any(*this, special_v4);
   if (is_in_any(*this, translated_v4)) return from_v4(v4()).is_public();
   return is_in_any(*this, global_v6) && !is_in_any(*this, special_v6);
+}
+
+std::optional<IpRange> IpRange::parse(std::string_view text) {
+  const size_t slash = text.find('/');
+  const auto first = IpAddress::parse(text.substr(0, slash));
+  if (!first) return std::nullopt;
+  if (slash == std::string_view::npos) return IpRange{*first, 128};
+  const size_t implied = text.contains(':') ? 0 : 96;
+  const auto bits = parse_unsigned(text.substr(slash + 1));
+  if (!bits || *bits > 128 - implied) return std::nullopt;
+  return IpRange{*first, *bits == 0 ? 0 : implied + *bits};
+}
+
+bool IpRange::contains(const IpAddress& address) const {
+  for (size_t bit = 0; bit < bits; ++bit) {
+    if (((address.bytes[bit / 8] ^ first.bytes[bit / 8]) & (0x80U >> (bit % 8))) != 0) return false;
+  }
+  return true;
 }
 
 }  // namespace carrel

@@ -29,4 +29,16 @@ struct IpAddress {
   bool operator==(const IpAddress&) const = default;
 };
 
+struct IpRange {
+  IpAddress first;
+  // Of the 128, that its addresses have in common.
+  size_t bits = 0;
+
+  // An address, alone or with /BITS. 0.0.0.0/0 is all addresses, of both kinds.
+  static std::optional<IpRange> parse(std::string_view text);
+  bool contains(const IpAddress& address) const;
+  bool is_everything() const { return bits == 0; }
+  bool operator==(const IpRange&) const = default;
+};
+
 }  // namespace carrel

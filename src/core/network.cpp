@@ -87,6 +87,16 @@ bool may_connect(const Network& network, const Address& place, const IpAddress& 
   });
 }
 
+bool is_shut(const Network& network, const Address& place,
+             const std::optional<IpAddress>& address) {
+  const auto covers = [&](const HostRule& rule) { return rule.covers(place); };
+  if (network.shut.empty() || std::ranges::any_of(network.spared_hosts, covers)) return false;
+  if (!address) return true;
+  const auto has_it = [&](const IpRange& range) { return range.contains(*address); };
+  return std::ranges::any_of(network.shut, has_it) &&
+         std::ranges::none_of(network.spared_ranges, has_it);
+}
+
 bool bypasses_proxy(std::string_view no_proxy, const Address& place) {
   return std::ranges::any_of(split(no_proxy, ','), [&](std::string_view given) {
     std::string entry = lower_case(trim(given));

@@ -7,10 +7,9 @@
 
 #include "base/result.h"
 #include "core/address.h"
+#include "core/ip_address.h"
 
 namespace carrel {
-
-struct IpAddress;
 
 struct HostRule {
   // A name in lower-case ASCII without a final dot, "*.NAME", "*", or an address.
@@ -38,8 +37,9 @@ bool allows_lookup(std::span<const HostRule> allow, std::string_view name);
 struct Injection {
   HostRule host;
   std::string header;
-  // With its references to secrets.
+  // With its references to secrets, unless it is literal.
   std::string value;
+  bool is_literal = false;
   bool operator==(const Injection&) const = default;
 };
 
@@ -50,6 +50,14 @@ struct Network {
   // From a name to the address, or the name, that the daemon connects to.
   std::map<std::string, std::string> hosts;
   std::vector<Injection> inject;
+
+  // These come from a Narrowing. An address that is shut is denied, unless it or its host is
+  // spared.
+  std::vector<IpRange> shut;
+  std::vector<IpRange> spared_ranges;
+  std::vector<HostRule> spared_hosts;
+  std::vector<HostRule> allowed_by_environment;
+
   bool operator==(const Network&) const = default;
 };
 
@@ -60,6 +68,9 @@ std::vector<std::string> network_warnings(const Network& network);
 // The machine's own count as private.
 bool may_connect(const Network& network, const Address& place, const IpAddress& address,
                  bool is_own);
+
+// With no address, because only a proxy can find it, whether it could be.
+bool is_shut(const Network& network, const Address& place, const std::optional<IpAddress>& address);
 
 // Whether the list in NO_PROXY names the host.
 bool bypasses_proxy(std::string_view no_proxy, const Address& place);

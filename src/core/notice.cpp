@@ -152,6 +152,12 @@ std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidi
   return pending;
 }
 
+void drop_user_notices(std::vector<Notice>& pending, Reason reason) {
+  std::erase_if(pending, [&](const Notice& each) {
+    return each.audience == Audience::user && each.reason == reason;
+  });
+}
+
 std::string notice_line(const Notice& notice) {
   return concat("notice: ", reason_name(notice.reason), ": ", notice.text);
 }

@@ -66,6 +66,8 @@ Tidings beside_mounts(Tidings tidings);
 std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
                                 int64_t generation, std::string_view unique);
 
+void drop_user_notices(std::vector<Notice>& pending, Reason reason);
+
 // "notice: REASON: text"
 std::string notice_line(const Notice& notice);
 

@@ -178,6 +178,8 @@ class Planner {
     add(step::Bind{concat(image_, "/", layout::kImageGuest), in_root(guest), true});
     add(step::MakeFolder{in_root(kOwnPrograms), 0755});
     add(step::MakeLink{in_root(concat(kOwnPrograms, "/carrel-guest")), guest});
+    add(step::MakeFolder{in_root(kSudoFolder), 0755});
+    add(step::MakeLink{in_root(concat(kSudoFolder, "/sudo")), guest});
     enter_with_bundles();
     if (!machine_.ids.whole_range) add(step::MakeRootNamespace{});
     add(step::Confine{});

@@ -6,6 +6,8 @@
 #include <array>
 #include <stdexcept>
 
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
 #include "base/text.h"
 
 namespace carrel {
@@ -125,6 +127,19 @@ std::optional<std::string> from_base64(std::string_view text) {
     return std::nullopt;
   bytes.resize(size);
   return bytes;
+}
+
+std::string keyed_hash(std::string_view key, std::string_view bytes) {
+  std::string hash(32, '\0');
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+           reinterpret_cast<unsigned char*>(hash.data()), nullptr) == nullptr)
+    throw std::runtime_error("OpenSSL could not compute an HMAC");
+  return hash;
+}
+
+bool same_secret(std::string_view one, std::string_view other) {
+  return one.size() == other.size() && CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;
 }
 
 }  // namespace carrel

@@ -35,6 +35,11 @@ std::string digest_of(std::string_view bytes);
 std::string sha1_of(std::string_view bytes);
 std::string random_bytes(size_t count);
 
+// HMAC-SHA256, as raw bytes.
+std::string keyed_hash(std::string_view key, std::string_view bytes);
+// Takes the same time wherever they differ.
+bool same_secret(std::string_view one, std::string_view other);
+
 // AES-256-GCM. The label is not stored, and must be the same to unseal. Nothing comes of a wrong
 // key or label, or of altered bytes.
 inline constexpr size_t kSealingKeyBytes = 32;

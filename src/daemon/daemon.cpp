@@ -50,9 +50,11 @@ class Daemon {
         conversations_({loop_, store_, provider_, environments_, images_, bundles_, journal_,
                         metrics_, outside_},
                        settings.capacity),
-        services_{loop_,    conversations_, environments_, images_,           bundles_,
-                  tokens_,  secrets_,       approvals_,    gateway_,          turns_,
-                  journal_, metrics_,       home_.path(),  [this] { stop(); }} {
+        services_{
+            loop_,           conversations_,    bookings_, environments_, images_,
+            bundles_,        tokens_,           secrets_,  approvals_,    gateway_,
+            turns_,          journal_,          metrics_,  home_.path(),  port_ ? port_->url() : "",
+            settings.domain, [this] { stop(); }} {
     conversations_.on_shim(
         [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
   }
@@ -85,6 +87,7 @@ class Daemon {
     CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
+    CARREL_CO_CHECK(co_await bookings_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_CHECK(co_await turns_.open());
     loop_.spawn(approvals_.keep_watch());
@@ -157,6 +160,7 @@ class Daemon {
                    [this](const Bundle& bundle) { provider_.forget(bundle); }};
   Environments environments_{loop_, store_, images_, bundles_, provider_, secrets_};
   Conversations conversations_;
+  Bookings bookings_{loop_, store_, conversations_, secrets_};
   Approvals approvals_{loop_, conversations_, journal_};
   Tokens tokens_{store_};
   tools::Gateway gateway_{

@@ -38,12 +38,19 @@ struct Egress::Connection {
   Event changed;
   // Where the system's resolver led.
   std::optional<IpAddress> resolved;
+  // All that it may have been made to. None if only a proxy knows.
+  std::vector<IpAddress> addresses;
   Ends ends;
   // It stays on this machine, or its private network.
   bool is_near = false;
   bool joined = false;
   bool is_cut = false;
 
+  bool is_shut_by(const Network& network) const {
+    const auto is_it = [&](const IpAddress& each) { return is_shut(network, place, each); };
+    return addresses.empty() ? is_shut(network, place, std::nullopt)
+                             : std::ranges::any_of(addresses, is_it);
+  }
   void cut() {
     is_cut = true;
     ends.cut();
@@ -62,7 +69,7 @@ void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
   const Network& now = boundary->network;
   for (const auto& [id, connection] : connections_) {
     const Address& place = connection->place;
-    if (!allows(now.allow, place) ||
+    if (!allows(now.allow, place) || connection->is_shut_by(now) ||
         (connection->resolved &&
          !may_connect(now, place, *connection->resolved, outside_.is_own(*connection->resolved)))) {
       if (!connection->is_cut) hooks_.denied(connection->call, host_denial(*boundary, place));
@@ -163,6 +170,11 @@ Task<int> Egress::reach(Connection* connection) {
     });
   if (found && addresses.empty()) co_return deny_private(*connection, found->front());
   if (!mapped && found) connection->resolved = addresses.front();
+  connection->addresses = addresses;
+  if (connection->is_shut_by(boundary_->network)) {
+    if (!closed_) hooks_.denied(connection->call, host_denial(*boundary_, place));
+    co_return ENETUNREACH;
+  }
 
   // What the operator has named as near is reached directly. Behind a proxy, the machine may be
   // unable to look up anything else.

@@ -127,6 +127,7 @@ Result<std::string> Secrets::expand_header(std::string_view text, std::string_vi
 
 Result<std::string> Secrets::expand(const Injection& injection,
                                     std::vector<std::string>* used) const {
+  if (injection.is_literal) return injection.value;
   return expand_header(injection.value, "network.inject", used);
 }
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <set>
 
+#include <poll.h>
 #include "base/capabilities.h"
 #include "base/files.h"
 #include "base/system.h"
@@ -81,17 +82,19 @@ Result<> Confinement::move_running_processes() const {
   return {};
 }
 
-Result<> Confinement::enter(User user) const {
+Result<> Confinement::enter(wire::Actor actor) const {
   for (const Fd& file : join_files_) {
     if (const int error = write_fully(file.get(), "0")) return cannot_join(error);
   }
-  if (user == User::root) {
+  if (actor == wire::Actor::root) {
     if (root_namespace_ && ::setns(root_namespace_.get(), CLONE_NEWUSER) != 0) {
       return fail_errno("become root of the sandbox");
     }
     CARREL_CHECK(limit_capabilities_to(kRootCapabilities));
     return set_capabilities(kRootCapabilities, 0);
   }
+  const uint64_t kept = actor == wire::Actor::unhindered_user ? kFileCapabilities : 0;
+  if (kept != 0 && ::prctl(PR_SET_KEEPCAPS, 1) != 0) return fail_errno("keep capabilities");
   // Raw calls: glibc's would consult a list of threads that a raw clone has left stale.
   if (!root_namespace_ && (::syscall(SYS_setresgid, kUserId, kUserId, kUserId) != 0 ||
                            ::syscall(SYS_setresuid, kUserId, kUserId, kUserId) != 0)) {
@@ -99,7 +102,7 @@ Result<> Confinement::enter(User user) const {
   }
   // A change of ids takes this from fs.suid_dumpable, and we still hold the guest's descriptors.
   ::prctl(PR_SET_DUMPABLE, 0);
-  return set_capabilities(0, 0);
+  return set_capabilities(kept, 0);
 }
 
 uid_t Confinement::id_of(User user) const {
@@ -112,6 +115,12 @@ uint64_t Confinement::oom_kills() const {
   const ssize_t count = ::pread(oom_counter_.get(), buffer.data(), buffer.size(), 0);
   if (count <= 0) return 0;
   return keyed_number({buffer.data(), static_cast<size_t>(count)}, "oom_kill ").value_or(0);
+}
+
+void wait_at_gate(const Fd& gate) {
+  pollfd hangup{.fd = gate.get(), .events = 0, .revents = 0};
+  while (::poll(&hangup, 1, -1) < 0 && errno == EINTR) {
+  }
 }
 
 }  // namespace carrel::guest

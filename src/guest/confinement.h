@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "core/command.h"
+#include "wire/guest_calls.h"
 
 namespace carrel::guest {
 
@@ -19,7 +20,7 @@ class Confinement {
   Result<> take_new_groups();
 
   // For the child, right after fork.
-  Result<> enter(User user) const;
+  Result<> enter(wire::Actor actor) const;
 
   // The id that the user's files have, as the guest sees them.
   uid_t id_of(User user) const;
@@ -43,5 +44,8 @@ class Confinement {
   Fd oom_counter_;
   bool all_inside_ = true;
 };
+
+// Returns once the sandbox is not frozen.
+void wait_at_gate(const Fd& gate);
 
 }  // namespace carrel::guest

@@ -86,8 +86,8 @@ Result<> hold_still() {
     settled = freezer.sweep() ? settled + 1 : 0;
     if (settled > 0) continue;
     if (Clock::now() > deadline) {
-      return fail(Code::io_error, "the sandbox's processes would not stand still for a copy",
-                  "nothing was copied; try again, or put the conversation to sleep first");
+      return fail(Code::io_error, "the sandbox's processes would not stand still",
+                  "nothing has changed; try again, or put the conversation to sleep first");
     }
     std::this_thread::sleep_for(200us);
   }

@@ -26,9 +26,12 @@ uint64_t mark_of(std::string_view process) {
 
 }  // namespace
 
-// An abstract name belongs to the sandbox's network namespace, and no workload can remove it.
 Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen) {
-  const std::string_view name = wire::shim_socket(kind);
+  return open_abstract_socket(wire::shim_socket(kind), to_listen);
+}
+
+// An abstract name belongs to the sandbox's network namespace, and no workload can remove it.
+Result<Fd> open_abstract_socket(std::string_view name, bool to_listen) {
   sockaddr_un address{.sun_family = AF_UNIX};
   name.copy(&address.sun_path[1], name.size());
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
@@ -66,8 +69,15 @@ Result<uint16_t> Hatch::open_model_port() {
   return ntohs(address.sin_port);
 }
 
-void Hatch::enrol(uint32_t call, uint32_t caller) const {
-  write_fully(sockets_.roll.theirs.get(), wire::encode(Origin{mark_of("self"), call, caller}));
+void Hatch::enrol(uint32_t call, const wire::Execute& execution) const {
+  const Origin origin{mark_of("self"), call, execution.caller, execution.command.may_sudo};
+  write_fully(sockets_.roll.theirs.get(), wire::encode(origin));
+}
+
+Hatch::Origin Hatch::origin_of(uint64_t mark) {
+  read_roll();
+  const auto found = origins_.find(mark);
+  return found != origins_.end() ? found->second : Origin();
 }
 
 void Hatch::read_roll() {
@@ -79,8 +89,9 @@ void Hatch::read_roll() {
     std::erase_if(origins_, [&](const auto& each) { return !alive.contains(each.first); });
   }
   std::array<char, sizeof(Origin)> entry{};
-  while (::recv(sockets_.roll.ours.get(), entry.data(), entry.size(), MSG_DONTWAIT) > 0) {
-    const auto origin = wire::decode<Origin>({entry.data(), entry.size()});
+  for (ssize_t size = 0;
+       (size = ::recv(sockets_.roll.ours.get(), entry.data(), entry.size(), MSG_DONTWAIT)) > 0;) {
+    const auto origin = wire::decode<Origin>({entry.data(), static_cast<size_t>(size)});
     if (origin && origin->mark != 0) origins_[origin->mark] = *origin;
   }
 }
@@ -91,9 +102,7 @@ void Hatch::take_visitor(wire::ShimKind kind) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-  read_roll();
-  const auto found = origins_.find(mark_of(concat(peer.pid)));
-  const Origin origin = found != origins_.end() ? found->second : Origin();
+  const Origin origin = origin_of(mark_of(concat(peer.pid)));
   visits_.push_back({.socket = std::move(socket), .id = ++last_id_});
   session_.note(
       wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));

@@ -18,13 +18,24 @@ class Hatch {
     // Each command says through these which cgroup namespace is its own.
     SocketPair roll;
   };
+  // What is known of a command, by its cgroup namespace.
+  struct Origin {
+    uint64_t mark = 0;
+    uint32_t call = 0;
+    uint32_t caller = 0;
+    bool may_sudo = false;
+    CARREL_FIELDS(mark, call, caller, may_sudo)
+  };
+
   static Result<Sockets> open_sockets();
 
   Hatch(wire::Session& session, Sockets sockets)
       : session_(session), sockets_(std::move(sockets)) {}
 
   // For the child of a command, before its system calls are watched.
-  void enrol(uint32_t call, uint32_t caller) const;
+  void enrol(uint32_t call, const wire::Execute& execution) const;
+  // All zero for a mark that is no command's.
+  Origin origin_of(uint64_t mark);
   // Call this before each command, so that the roll never fills.
   void read_roll();
 
@@ -37,12 +48,6 @@ class Hatch {
   void advance(const Watches& watches);
 
  private:
-  struct Origin {
-    uint64_t mark = 0;
-    uint32_t call = 0;
-    uint32_t caller = 0;
-    CARREL_FIELDS(mark, call, caller)
-  };
   struct Visit {
     Fd socket;
     uint32_t id = 0;
@@ -65,5 +70,6 @@ class Hatch {
 
 // For both ends.
 Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen);
+Result<Fd> open_abstract_socket(std::string_view name, bool to_listen);
 
 }  // namespace carrel::guest

@@ -52,6 +52,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
     job.is_command_ = true;
+    job.owes_start_ = execute->tells_start;
     if (execute->command.leaves_nothing) job.mark_ = open_mark(job.child_.pid);
     job.allow_handoff_ = execute->allow_handoff && !job.child_.has_terminal;
     if (const uint64_t limit = execute->command.timeout_ms) {
@@ -70,6 +71,7 @@ size_t Job::readable(const Output& output) const {
 void Job::watch(Watches& watches) const {
   if (replied_) return;
   if (wants_to_write()) watches.add(child_.in.get(), POLLOUT);
+  if (owes_start_) watches.add(child_.report.get(), POLLIN);
   for (const Output& output : outputs_) {
     if (readable(output) == 0) continue;
     watches.add(output.pipe.get(), POLLIN);
@@ -81,6 +83,7 @@ void Job::watch(Watches& watches) const {
 
 void Job::advance(const Watches& watches) {
   if (replied_) return;
+  if (owes_start_) tell_start();
   write_input();
   for (Output& output : outputs_) {
     if (ended_ || watches.ready(output.pipe.get())) relay(output);
@@ -88,13 +91,35 @@ void Job::advance(const Watches& watches) {
   if (deadline_ && Clock::now() >= *deadline_) {
     deadline_.reset();
     exit_.timed_out = true;
-    dying_ = kill_command(child_.pid);
-    wait_for_dying_until_ = Clock::now() + 5s;
+    kill_all();
   }
   std::erase_if(dying_, [this](pid_t pid) {
     return ::kill(pid, 0) != 0 || Clock::now() >= wait_for_dying_until_;
   });
   if (ended_ && dying_.empty() && std::ranges::all_of(outputs_, &Output::finished)) reply();
+}
+
+void Job::kill_all() {
+  dying_ = kill_command(child_.pid);
+  wait_for_dying_until_ = Clock::now() + 5s;
+}
+
+bool Job::signal(int number) {
+  if (!is_command_ || ended_) return false;
+  if (number == SIGKILL) kill_all();
+  if (number != SIGKILL) ::kill(child_.pid, number);
+  return true;
+}
+
+// The report closes on exec, and has something in it only if that was never reached.
+void Job::tell_start() {
+  pollfd report{.fd = child_.report.get(), .events = POLLIN, .revents = 0};
+  if (::poll(&report, 1, 0) <= 0) return;
+  owes_start_ = false;
+  if ((report.revents & POLLIN) != 0) return;
+  session_->send({.kind = Kind::started,
+                  .channel = channel_,
+                  .payload = wire::encode(static_cast<uint32_t>(child_.pid))});
 }
 
 void Job::relay(Output& output) {

@@ -25,6 +25,8 @@ class Job {
   void watch(Watches& watches) const;
   void advance(const Watches& watches);
   void receive(const wire::Frame& frame);
+  // False if it is no command that still runs.
+  bool signal(int number);
   void notice_exit(pid_t pid, int status);
   void notice_stop(pid_t pid) const;
   void notice_overlap(Job& other);
@@ -54,6 +56,8 @@ class Job {
   void relay(Output& output);
   bool wants_to_write() const { return child_.in && (!input_.empty() || input_ended_); }
   void write_input();
+  void kill_all();
+  void tell_start();
   void reply();
   bool was_killed_for_memory() const;
 
@@ -70,12 +74,14 @@ class Job {
   std::optional<Fd> mark_;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;
+  bool owes_start_ = false;
   bool overlapped_ = false;
   bool ended_ = false;
   bool replied_ = false;
   Clock::time_point started_;
   std::optional<Clock::time_point> deadline_;
-  // Killed at the deadline. The reply waits for them, so that the next command cannot see them.
+  // Killed at the deadline, or on request. The reply waits for them, so that the next command
+  // cannot see them.
   std::vector<pid_t> dying_;
   Clock::time_point wait_for_dying_until_;
   uint64_t oom_kills_before_ = 0;

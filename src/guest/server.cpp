@@ -6,6 +6,7 @@
 #include <list>
 
 #include "base/files.h"
+#include "guest/elevator.h"
 #include "guest/hatch.h"
 #include "guest/job.h"
 #include "guest/leftovers.h"
@@ -37,6 +38,7 @@ class Server {
       leftovers_.watch(watches_);
       sentry_.watch(watches_);
       hatch_.watch(watches_);
+      elevator_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
       // A command must not time out for being held still.
@@ -55,6 +57,7 @@ class Server {
       }
       for (Job& job : jobs_) job.advance(watches_);
       hatch_.advance(watches_);
+      elevator_.advance(watches_);
     }
   }
 
@@ -70,6 +73,7 @@ class Server {
         continue;
       }
       for (Job& job : jobs_) job.notice_exit(pid, status);
+      elevator_.notice_exit(pid);
     }
   }
 
@@ -98,9 +102,20 @@ class Server {
     }
   }
 
+  void send_signal(uint32_t channel, const wire::SignalCommand& call) {
+    const auto job = std::ranges::find(jobs_, call.call, &Job::channel);
+    if (job != jobs_.end() && job->signal(call.signal))
+      return session_.send(
+          {.kind = Kind::result, .channel = channel, .payload = wire::encode(Exit())});
+    const Error ended{Code::not_found, "the command has ended", ""};
+    session_.send({.kind = Kind::failure, .channel = channel, .payload = wire::encode(ended)});
+  }
+
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
     if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
       return hatch_.accept(channel, *shim);
+    if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
+      return send_signal(channel, *signal);
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
       const Result<uint16_t> port = hatch_.open_model_port();
       return session_.send({.kind = port ? Kind::result : Kind::failure,
@@ -108,9 +123,10 @@ class Server {
                             .payload = port ? wire::encode(*port) : wire::encode(port.error())});
     }
     const auto* execution = std::get_if<wire::Execute>(&call);
+    if (execution != nullptr && execution->command.may_sudo) elevator_.open();
     hatch_.read_roll();
     const auto be_watched = [&] {
-      if (execution != nullptr) hatch_.enrol(channel, execution->caller);
+      if (execution != nullptr) hatch_.enrol(channel, *execution);
       return sentry_.watch_child(channel, execution != nullptr);
     };
     auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
@@ -128,6 +144,7 @@ class Server {
   wire::Session session_{wire::Role::callee};
   Sentry sentry_;
   Hatch hatch_;
+  Elevator elevator_{confinement_, sentry_, hatch_};
   std::list<Job> jobs_;
   Leftovers leftovers_;
   Watches watches_;

@@ -12,6 +12,7 @@
 #include <csignal>
 
 #include <poll.h>
+#include <algorithm>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -89,6 +90,29 @@ void restore_workspace() {
   }
 }
 
+// The profiles of Debian and Alpine set PATH afresh, which would lose the bundles' programs.
+void provide_for_login(const Command& command) {
+  const auto is_saved_path = [](const std::string& each) {
+    return each.starts_with(concat(kSavedPath, "="));
+  };
+  if (!command.keeps_path || std::ranges::none_of(command.variables, is_saved_path)) return;
+  const auto script =
+      open_path("/etc/profile.d/00-carrel-path.sh", O_WRONLY | O_CREAT | O_EXCL, 0644);
+  if (script) write_fully(script->get(), concat("PATH=${", kSavedPath, ":-$PATH}\n"));
+}
+
+wire::Actor actor_of(const wire::GuestCall& call) {
+  return std::visit(Cases{[](const wire::Execute& each) {
+                            return each.command.user == User::root ? wire::Actor::root
+                                                                   : wire::Actor::user;
+                          },
+                          [](const auto& each) {
+                            if constexpr (requires { each.actor; }) return each.actor;
+                            return wire::Actor::user;
+                          }},
+                    call);
+}
+
 // All that the child works with. It belongs to the parent's frame, because a child that shares our
 // memory and then execs could free nothing of its own.
 struct Launch {
@@ -159,10 +183,10 @@ Result<> do_work(Launch& launch) {
   // Until now we are in the launcher's process group, which a workload must not be able to signal.
   if (::setsid() < 0) return fail_errno("start a session");
   restore_workspace();
+  if (execution != nullptr) provide_for_login(execution->command);
   // The freezer must be able to hold root's processes, and no limit may slow it.
   if (!std::holds_alternative<wire::Freeze>(launch.call)) {
-    CARREL_CHECK(
-        launch.confinement.enter(execution != nullptr ? execution->command.user : User::user));
+    CARREL_CHECK(launch.confinement.enter(actor_of(launch.call)));
     if (execution != nullptr) {
       launch.variables = execution->command.variables;
       launch.arguments = execution->command.argv;
@@ -174,12 +198,7 @@ Result<> do_work(Launch& launch) {
   }
   CARREL_CHECK(arrange_descriptors(launch.descriptors));
   launch.descriptors[kReportDescriptor] = kReportDescriptor;
-  if (launch.descriptors.size() > kGateDescriptor) {
-    const Fd gate(kGateDescriptor);
-    pollfd hangup{.fd = gate.get(), .events = 0, .revents = 0};
-    while (::poll(&hangup, 1, -1) < 0 && errno == EINTR) {
-    }
-  }
+  if (launch.descriptors.size() > kGateDescriptor) wait_at_gate(Fd(kGateDescriptor));
   if (execution == nullptr) return perform_file_call(launch.call);
   return std::unexpected(execute(execution->command, launch));
 }

@@ -112,6 +112,7 @@ void add_conditional_rules(Rules& rules) {
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
   rules.allow("clone", {masked(0, kNamespaces, 0)});
   rules.allow("setns", {equals(1, CLONE_NEWUSER)});
+  rules.allow("setns", {equals(1, CLONE_NEWCGROUP)});
 
   // No other families: AF_VSOCK, for one, leads out of any network namespace.
   for (const int family : {AF_UNIX, AF_INET, AF_INET6})

@@ -70,6 +70,13 @@ json::object bundle_json(const BundleView& view) {
           {"created", format_time(view.build.created_ms)}};
 }
 
+static json::value booking_json(const Booking* booking) {
+  if (booking == nullptr) return nullptr;
+  json::object shown{{"state", booking_state_name(*booking)}, {"ends", nullptr}};
+  if (booking->state == Booking::State::running) shown["ends"] = format_time(booking->end_ms);
+  return shown;
+}
+
 json::object conversation_json(const ConversationView& view) {
   return {{"id", view.stored.id},
           {"environment", view.stored.environment},
@@ -79,6 +86,7 @@ json::object conversation_json(const ConversationView& view) {
           {"image_digest", digest_json(view.stored.image_digest)},
           {"node", to_utf8(host_name())},
           {"bundles", bundle_records_json(view.stored.bundles)},
+          {"booking", booking_json(view.stored.booking.get())},
           {"created", format_time(view.stored.created_ms)}};
 }
 

@@ -169,6 +169,37 @@ std::span<const std::string_view> migrations() {
         FOREIGN KEY (tenant, conversation, turn) REFERENCES turns ON DELETE CASCADE
       ) STRICT;
       )",
+      R"(
+      CREATE TABLE bookings (
+        tenant TEXT NOT NULL,
+        conversation TEXT PRIMARY KEY,
+        state INTEGER NOT NULL,
+        at_end INTEGER NOT NULL,
+        resumes_on_use INTEGER NOT NULL,
+        started_ms INTEGER NOT NULL,
+        end_ms INTEGER NOT NULL,
+        term_ms INTEGER NOT NULL,
+        template TEXT NOT NULL,
+        image TEXT NOT NULL,
+        source TEXT NOT NULL,
+        public_ports INTEGER NOT NULL,
+        host_mask TEXT NOT NULL,
+        request_key TEXT NOT NULL,
+        request_hash TEXT NOT NULL,
+        untold_loss TEXT NOT NULL,
+        lost_files INTEGER NOT NULL,
+        sealed TEXT NOT NULL,
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT, WITHOUT ROWID;
+      CREATE TABLE booking_parts (
+        conversation TEXT NOT NULL REFERENCES bookings ON DELETE CASCADE,
+        position INTEGER NOT NULL,
+        list INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (conversation, position)
+      ) STRICT, WITHOUT ROWID;
+      )",
   });
   return kMigrations;
 }

@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "base/text.h"
+#include "store/bookings.h"
 #include "store/migrations.h"
 
 namespace carrel::store {
@@ -155,6 +156,7 @@ Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision>
          bundles_column(c.bundles)}));
     CARREL_CHECK(write_notices(database_, c));
     CARREL_CHECK(write_additions(database_, c));
+    CARREL_CHECK(write_booking(database_, c));
     return revision ? add_revision(*revision) : Result<>();
   };
   const auto job = [&] { return database_.transaction(write); };

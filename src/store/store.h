@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "core/conversation.h"
 #include "loop/loop.h"
 #include "store/sqlite.h"
@@ -64,6 +65,13 @@ struct SealedSecret {
   int64_t updated_ms = 0;
 };
 
+struct StoredBooking {
+  std::string tenant;
+  std::string environment;
+  // Still sealed.
+  Booking booking;
+};
+
 struct NewEvent {
   ConversationKey conversation;
   AuditEvent event;
@@ -105,7 +113,9 @@ class Store {
   // These two leave out the notices and additions. A tenant's come in the order of their ids.
   Task<Result<std::vector<Conversation>>> all_conversations();
   Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit);
-  // Stores the row, its notices and the revision, or none of them.
+  // The calls above leave out bookings. These are by their conversations' ids.
+  Task<Result<std::map<std::string, StoredBooking>>> load_bookings();
+  // Stores the row, its notices, its booking and the revision, or none of them.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
   // Stores its notices alone. A power cut may bring back those that this took away.
   Task<Result<>> drop_notices(Conversation remaining);

@@ -202,6 +202,13 @@ struct CreateTokenCall {
   uint64_t expires_in_ms = 0;
   CARREL_FIELDS(scope, expires_in_ms)
 };
+struct E2bVariablesCall {
+  CreateTokenCall token;
+  // As the caller reaches the server; empty on the local socket.
+  std::string url;
+  CARREL_FIELDS(token, url)
+};
+
 struct ListTokensCall {
   CARREL_FIELDS()
 };
@@ -255,7 +262,7 @@ using DaemonCall =
                  SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
                  DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall, RemoveBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
-                 InstallHarnessCall, ListHarnessesCall>;
+                 InstallHarnessCall, ListHarnessesCall, E2bVariablesCall>;
 
 struct DaemonRequest {
   DaemonCall call;

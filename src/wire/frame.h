@@ -37,7 +37,8 @@ enum class Kind : uint8_t {
   tell,     // callee: lines for standard error, perhaps none. One at a time on a channel.
   told,     // caller: whether those, and all output before them, were written
   note,     // both, on no channel: see notes.h
-  last = note,
+  started,  // callee, once and only if asked: the id of the process, which has reached its program
+  last = started,
 };
 
 // The caller writes `in`; the callee writes `out` and `err`.

@@ -17,15 +17,33 @@ struct Execute {
   bool allow_handoff = false;
   // The daemon's number for whoever runs it, which comes back with its calls for tools.
   uint32_t caller = 0;
-  CARREL_FIELDS(command, allow_handoff, caller)
+  bool tells_start = false;
+  CARREL_FIELDS(command, allow_handoff, caller, tells_start)
 };
 
-// File calls run as `user`, under the sandbox's limits. Their paths are absolute.
+// For the command of another call. SIGKILL ends all that it started too.
+struct SignalCommand {
+  uint32_t call = 0;
+  uint8_t signal = 0;
+  CARREL_FIELDS(call, signal)
+};
+
+enum class Actor : uint8_t {
+  user,
+  // Owners and modes do not hinder it, and what it makes is still the user's.
+  unhindered_user,
+  root,
+  last = root,
+};
+
+// File calls run as `user`, unless they have an actor, under the sandbox's limits. Their paths are
+// absolute.
 struct ReadFile {
   std::string path;
   // Send the size first, in 64 bits, and then exactly that much.
   bool sized = false;
-  CARREL_FIELDS(path, sized)
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, sized, actor)
 };
 // The content comes in pieces, each after its 64-bit size. The old content stays unless a size of
 // zero ends them. Makes parent folders.
@@ -33,6 +51,15 @@ struct WriteFile {
   std::string path;
   CARREL_FIELDS(path)
 };
+// For each file, its path as one piece and then its content as for WriteFile. No file changes
+// unless a size of zero ends the list.
+struct WriteFiles {
+  // Every file gets these in place of those that it had.
+  std::vector<NamedText> labels;
+  Actor actor = Actor::user;
+  CARREL_FIELDS(labels, actor)
+};
+
 // Makes a new file and fills it as bytes arrive.
 struct StreamToFile {
   std::string path;
@@ -41,8 +68,46 @@ struct StreamToFile {
 struct RemoveFile {
   std::string path;
   bool recursive = false;
-  CARREL_FIELDS(path, recursive)
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, recursive, actor)
 };
+// The next five send the records of wire/file_records.h. With a depth, this one sends what is in
+// the folder and not the folder itself: depth first, by name, and through no link.
+struct DescribeFiles {
+  std::string path;
+  uint32_t depth = 0;
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, depth, actor)
+};
+
+// With its parents. One that exists is a conflict.
+struct MakeFolder {
+  std::string path;
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, actor)
+};
+
+// Makes parent folders.
+struct MoveFile {
+  std::string path;
+  std::string destination;
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, destination, actor)
+};
+
+// Lasts until its input ends.
+struct WatchFolder {
+  std::string path;
+  bool recursive = false;
+  bool with_facts = false;
+  Actor actor = Actor::user;
+  CARREL_FIELDS(path, recursive, with_facts, actor)
+};
+
+struct MeasureUsage {
+  CARREL_FIELDS()
+};
+
 // These two speak the format of wire/tree.h.
 struct PackTree {
   std::string path;
@@ -79,7 +144,9 @@ struct OpenModelPort {
   CARREL_FIELDS()
 };
 
-using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
-                               RemoveFile, ConnectPort, Freeze, AcceptShim, OpenModelPort>;
+using GuestCall =
+    std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree, RemoveFile,
+                 ConnectPort, Freeze, AcceptShim, OpenModelPort, SignalCommand, WriteFiles,
+                 DescribeFiles, MakeFolder, MoveFile, WatchFolder, MeasureUsage>;
 
 }  // namespace carrel::wire

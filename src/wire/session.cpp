@@ -27,6 +27,7 @@ bool may_send(Role sender, Kind kind) {
     case Kind::failure:
     case Kind::pong:
     case Kind::tell:
+    case Kind::started:
       return sender == Role::callee;
     case Kind::hello:
     case Kind::data:
@@ -167,6 +168,9 @@ Result<> Session::admit_on(Channel& channel, const Frame& frame) const {
     case Kind::tell:
       if (std::exchange(channel.owes_told, true))
         return violation("a second request for a receipt");
+      return {};
+    case Kind::started:
+      if (std::exchange(channel.started, true)) return violation("a second start");
       return {};
     case Kind::result:
     case Kind::failure:

@@ -36,8 +36,8 @@ class Session {
   size_t room(uint32_t channel, Stream stream) const;
   // `bytes` must fit in room().
   void send_data(uint32_t channel, Stream stream, std::string_view bytes);
-  // For eof, resize, handoff, tell, told, result and failure. Does nothing on a channel that has
-  // ended.
+  // For eof, resize, handoff, tell, told, started, result and failure. Does nothing on a channel
+  // that has ended.
   void send(Frame frame);
   // Says that received bytes have been passed on, so that the peer may send more.
   void consumed(uint32_t channel, Stream stream, size_t count);
@@ -62,6 +62,7 @@ class Session {
     std::array<Flow, 3> flows;
     bool answered = false;
     bool owes_told = false;
+    bool started = false;
     Flow& flow(Stream stream) { return flows.at(static_cast<size_t>(stream)); }
   };
   struct Segment {

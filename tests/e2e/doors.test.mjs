@@ -99,7 +99,7 @@ const COMMANDS_THAT_WAKE_NOTHING = `
   secret set, secret ls, secret rm, env apply, env check, env ls, env rm,
   image pull, image import, image commit, image ls, image rm,
   bundle push, bundle sign, bundle export, bundle ls, bundle rm,
-  token create, token ls, token revoke`;
+  token create, token ls, token revoke, e2b env`;
 
 const OPERATIONS_THAT_WAKE_NOTHING = `
   putConversation, getConversation, deleteConversation, sleep, reset, commitImage,

@@ -79,5 +79,24 @@ TEST(Upgrade, ADatabaseOfVersion5KeepsItsEventsAndGainsTurns) {
     EXPECT_EQ(rows_in(database, table), 0) << table;
 }
 
+TEST(Upgrade, ADatabaseOfVersion6KeepsItsConversationsAndGainsBookings) {
+  const TemporaryFolder base;
+  {
+    auto old = must(store::Sqlite::open(base / "carrel.db"));
+    must(store::migrate(old, store::migrations().first(6)));
+    must(old.script(R"(
+      INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
+      VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10))"));
+  }
+  auto database = must(store::Store::open_database(base / "carrel.db"));
+  EXPECT_EQ(rows_in(database, "conversations WHERE disk = 'disk'"), 1);
+  must(database.script(R"(
+    INSERT INTO bookings VALUES ('default', 'chat', 0, 0, 0, 1, 2, 1, 'base', '', '', 1, '', '', '', '', 0, '');
+    INSERT INTO booking_parts VALUES ('chat', 0, 0, 'job', '7');
+    DELETE FROM conversations)"));
+  for (const char* table : {"bookings", "booking_parts"})
+    EXPECT_EQ(rows_in(database, table), 0) << table;
+}
+
 }  // namespace
 }  // namespace carrel

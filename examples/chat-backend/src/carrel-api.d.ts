@@ -862,7 +862,13 @@ export interface components {
             image_digest: string | null;
             node: string;
             bundles: components["schemas"]["Bundle"][];
+            booking: components["schemas"]["Booking"] | null;
             created: string;
+        };
+        Booking: {
+            /** @enum {string} */
+            state: "running" | "paused" | "snapshot";
+            ends: string | null;
         };
         Bundle: {
             name: string;

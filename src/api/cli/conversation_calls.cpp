@@ -23,6 +23,12 @@ Reply report_conversation(const Caller* caller, const ConversationView& view,
                           bool as_table = false) {
   const json::object shown = conversation_json(view);
   Table table = table_of(shown);
+  std::erase_if(table, [](const auto& row) { return row.front() == "booking"; });
+  if (const json::object* booking = object_at(&shown, "booking")) {
+    const std::string ends = text_at(booking, "ends");
+    table.push_back(
+        {"booking", concat(text_at(booking, "state"), ends.empty() ? "" : " until ", ends)});
+  }
   for (const BundleRecord& each : view.stored.bundles)
     table.push_back(
         {"bundle", concat(each.name, " ", each.digest.empty() ? "not mounted" : each.digest,
@@ -32,8 +38,13 @@ Reply report_conversation(const Caller* caller, const ConversationView& view,
 
 Reply report_list(const Caller* caller, const std::vector<ConversationView>& views) {
   const json::array list = each_json(views, conversation_json);
-  return report(caller, list,
-                columns_of(list, {"id", "state", "environment", "generation", "created"}));
+  Table table = columns_of(list, {"id", "state", "environment", "generation", "created"});
+  for (size_t i = 0; i < views.size(); ++i) {
+    const auto& booking = views[i].stored.booking;
+    if (booking && booking->state != Booking::State::running)
+      table.at(i + 1).at(1) = booking_state_name(*booking);
+  }
+  return report(caller, list, table);
 }
 
 Reply report_notices(const Caller* caller, const std::vector<Notice>& notices) {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "conversations/doctor.h"
+#include "core/daemon_settings.h"
 #include "core/quantity.h"
 #include "shapes/shapes.h"
 
@@ -194,6 +195,32 @@ Reply serve(Caller* caller, wire::CreateTokenCall call) {
                  " does nothing: `shell` covers the built-in tools that need one"));
   }
   Reply reply = report(caller, shown, Table(1, std::vector(1, made.secret)), finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::E2bVariablesCall call) {
+  const std::string& given = call.url.empty() ? caller->services->url : call.url;
+  if (given.empty()) co_return not_listening();
+  CARREL_CO_TRY(ServerUrl server, parse_server_url(given));
+  wire::Finish finish;
+  if (server.host == "0.0.0.0" || server.host == "::") {
+    server.host = "localhost";
+    finish.remarks.emplace_back("on another machine, put this one's name in place of localhost");
+  }
+  const Authority holder{call.token.scope};
+  CARREL_CO_CHECK(require_shell(holder));
+  CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
+                                         caller->who, call.token.scope, call.token.expires_in_ms));
+  const std::string url = concat(server.tls ? "https://" : "http://", server.text(), server.prefix);
+  json::object variables;
+  variables["E2B_API_URL"] = url;
+  variables["E2B_SANDBOX_URL"] = url;
+  variables["E2B_API_KEY"] = e2b_spelling(made.secret);
+  Table lines;
+  for (const auto& [name, value] : variables)
+    lines.emplace_back(
+        1, concat("export ", std::string_view(name), "=", shell_word(value.as_string())));
+  Reply reply = report(caller, variables, lines, finish);
   co_return co_await std::move(reply);
 }
 

@@ -2,62 +2,12 @@
 
 #include <algorithm>
 
+#include "api/http/routing.h"
 #include "base/text.h"
 #include "loop/log.h"
 
 namespace carrel::api::http {
 namespace {
-
-constexpr Metric kRequests{"carrel_http_requests_total", "HTTP requests, by route and status."};
-constexpr Metric kRequestTime{"carrel_http_request_seconds",
-                              "Time to serve an HTTP request that has an end of its own."};
-
-using Captures = std::map<std::string_view, std::string>;
-
-// What the path has in the pattern's places, still percent-encoded.
-std::optional<Captures> match(std::string_view pattern, std::string_view path) {
-  Captures captures;
-  for (const std::string_view part : split(pattern, '/')) {
-    if (!path.starts_with('/')) return std::nullopt;
-    path.remove_prefix(1);
-    const bool takes_rest = part.ends_with("...}");
-    const std::string_view segment = path.substr(0, takes_rest ? path.size() : path.find('/'));
-    path.remove_prefix(segment.size());
-    if (!part.starts_with('{')) {
-      if (segment != part) return std::nullopt;
-      continue;
-    }
-    if (segment.empty() && !takes_rest) return std::nullopt;
-    captures[part.substr(1, part.size() - (takes_rest ? 5 : 2))] = segment;
-  }
-  return path.empty() ? std::optional(captures) : std::nullopt;
-}
-
-std::unexpected<Error> bad_escape() {
-  return fail(Code::invalid_request, "the URL has a % that two hex digits do not follow",
-              "write a % itself as %25");
-}
-
-Result<Arguments> read_query(const Route& route, std::string_view text) {
-  json::object given;
-  for (const std::string_view pair : split(text, '&')) {
-    const size_t equals = std::min(pair.find('='), pair.size());
-    const auto name = net::percent_decode(pair.substr(0, equals), true);
-    const auto value = net::percent_decode(pair.substr(std::min(equals + 1, pair.size())), true);
-    if (!name || !value) return bad_escape();
-    if (given.contains(*name))
-      return fail(Code::invalid_request, concat("the query has ", quote(*name), " twice"),
-                  "give it once");
-    json::value& slot = given[*name] = *value;
-    const auto parameter = std::ranges::find(route.query, *name, &Parameter::name);
-    const auto type = parameter != route.query.end() ? parameter->type : Parameter::Type::string;
-    if (const auto number = parse_unsigned(*value); number && type == Parameter::Type::integer)
-      slot = *number;
-    if (type == Parameter::Type::boolean && (value == "true" || value == "false"))
-      slot = value == "true";
-  }
-  return Arguments::check("the query", route.query, std::move(given));
-}
 
 std::string_view token_of(const net::Head& head) {
   const std::string_view header = head.header("authorization");
@@ -111,7 +61,8 @@ class Dispatcher {
     const auto began = Clock::now();
     const Result<> outcome = co_await handle();
     co_await exchange_.finish(outcome);
-    record(outcome, Clock::now() - began);
+    record_request(exchange_, route_ != nullptr ? route_->operation : "none", outcome,
+                   Clock::now() - began);
   }
 
  private:
@@ -146,7 +97,7 @@ class Dispatcher {
       CARREL_CO_CHECK(require_admin(*exchange_.who(), "use this route"));
     if (route_->needs == Needs::shell) CARREL_CO_CHECK(require_shell(*exchange_.who()));
     if (!passes_through && route_->needs != Needs::nothing) {
-      CARREL_CO_TRY(exchange_.query, read_query(*route_, query_));
+      CARREL_CO_TRY(exchange_.query, read_query(route_->query, query_));
     }
     if (route_->takes.empty() && route_->needs != Needs::nothing) {
       CARREL_CO_TRY(json::value body, co_await exchange_.read_json());
@@ -154,31 +105,6 @@ class Dispatcher {
     }
     if (exchange_.interruption()) co_return std::unexpected(*exchange_.interruption());
     co_return co_await route_->handle(&exchange_);
-  }
-
-  // The path and the query stay out of the log, since they may hold anything.
-  void record(const Result<>& outcome, Clock::duration taken) const {
-    const std::string_view operation = route_ != nullptr ? route_->operation : "none";
-    // The number that servers log for a client that left before its answer.
-    const bool left = !outcome && exchange_.cancellation.cancelled() && !exchange_.interruption();
-    const int status = left && exchange_.status() >= 400 ? 499 : exchange_.status();
-    Metrics& metrics = exchange_.services().metrics;
-    metrics.count(kRequests, concat("route=\"", operation, "\",status=\"", status, "\""));
-    if (!exchange_.is_lasting && status != 101)
-      metrics.observe(kRequestTime, concat("route=\"", operation, "\""), taken);
-    if (outcome && (operation == "health" || operation == "metrics")) return;
-    Details details;
-    details.add("route", operation)
-        .add("status", status)
-        .add("microseconds", taken / std::chrono::microseconds(1));
-    if (const auto& who = exchange_.authority) {
-      details.add("tenant", who->scope.tenant).append(asked_by(*who));
-      if (exchange_.path.contains("id")) details.add("conversation", exchange_.id().substr(0, 200));
-    }
-    if (!outcome)
-      details.add("error", code_name(exchange_.interruption().value_or(outcome.error()).code));
-    if (!outcome && status >= 500) details.add("reason", outcome.error().message);
-    log_info("request", details);
   }
 
   Exchange& exchange_;

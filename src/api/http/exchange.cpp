@@ -76,7 +76,8 @@ Exchange::Exchange(const Shared& shared, std::shared_ptr<net::Socket> socket)
       phase_changed_(shared.services.loop) {}
 
 Task<> Exchange::invite_body() {
-  if (!reader_.finished() && head().lists("expect", "100-continue"))
+  if (!std::exchange(invited_, true) && !reader_.finished() &&
+      head().lists("expect", "100-continue"))
     co_await socket_->write("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
@@ -128,6 +129,12 @@ Task<Result<uint64_t>> Exchange::pass_body_to(net::Socket* other, Framing framin
   }
   if (!open) co_return fail(Code::io_error, "the body was not taken");
   co_return total;
+}
+
+Task<Result<std::string_view>> Exchange::read_piece(bool patient) {
+  co_await invite_body();
+  if (!patient) socket_->limit_waits(kLongestPauseInBody, std::nullopt);
+  co_return co_await reader_.read_body();
 }
 
 std::string Exchange::start_response(int status, std::string_view type,
@@ -194,6 +201,15 @@ Task<Result<>> Exchange::send_event(std::string_view name, const json::value& da
                                     std::string_view id) {
   return write_piece(concat(id.empty() ? "" : concat("id: ", id, "\n"), "event: ", name,
                             "\ndata: ", json::serialize(data), "\n\n"));
+}
+
+Task<Result<>> Exchange::send_piece(std::string_view type, std::string_view bytes, bool is_last) {
+  if (!is_answered()) add_header("X-Accel-Buffering", "no");
+  std::string text = is_answered() ? "" : start_response(200, type, std::nullopt);
+  if (!head().is_http_1_1) return write(text.append(bytes));
+  if (!bytes.empty()) text += net::format_chunk(bytes);
+  if (is_last) text += net::format_chunk("");
+  return write(std::move(text));
 }
 
 Result<> Exchange::check_upgrade() const {

@@ -66,6 +66,10 @@ class Exchange {
   };
   Task<Result<uint64_t>> pass_body_to(net::Socket* other, Framing framing);
 
+  // The next part of the body, valid until the next call. Empty at the end. A body that may rest
+  // for any time is `patient`.
+  Task<Result<std::string_view>> read_piece(bool patient = false);
+
   // For the response, an error included.
   void add_header(std::string name, std::string value) {
     headers_.emplace_back(std::move(name), std::move(value));
@@ -82,6 +86,10 @@ class Exchange {
   bool sends_events() const { return phase_ == Phase::events; }
   Task<Result<>> send_event(std::string_view name, const json::value& data,
                             std::string_view id = {});
+
+  // For a stream in the handler's own format. The first piece brings the head with it.
+  Task<Result<>> send_piece(std::string_view type, std::string_view bytes, bool is_last);
+  bool is_answered() const { return phase_ != Phase::unanswered; }
 
   Result<> check_upgrade() const;
   Task<Result<std::shared_ptr<net::WebSocket>>> upgrade();
@@ -117,6 +125,7 @@ class Exchange {
   Phase phase_ = Phase::unanswered;
   int status_ = 0;
   bool keep_alive_ = true;
+  bool invited_ = false;
   std::optional<Error> interruption_;
   Mutex writing_;
   Event phase_changed_;

@@ -1,4 +1,5 @@
 // Commands and files. Each shows the user's pending notices, and consumes none.
+#include "api/http/download.h"
 #include "api/http/route.h"
 #include "base/text.h"
 #include "conversations/mailbox.h"
@@ -173,15 +174,7 @@ Handled read_file(Exchange* x) {
   CARREL_CO_TRY(const std::string path, sandbox_path(x->query.text("path")));
   const wire::GuestCall request = wire::ReadFile{path, true};
   CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
-  net::Socket* stream = transfer.stream().get();
-  const bool opened = co_await stream->fill_to(sizeof(uint64_t));
-  if (!opened) co_return co_await transfer.failure();
-  CARREL_CO_TRY(const uint64_t size,
-                wire::decode<uint64_t>(stream->unread().substr(0, sizeof(uint64_t))));
-  stream->consume(sizeof size);
-  CARREL_CO_CHECK(co_await x->reply_from(stream, size));
-  if (x->head().method != "HEAD") std::ignore = co_await transfer.outcome();
-  co_return Result<>();
+  co_return co_await reply_with_file(x, &transfer);
 }
 
 Handled write_file(Exchange* x) {

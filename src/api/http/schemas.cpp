@@ -20,7 +20,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Health", "status:(ok)"},
     {"Conversation",
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
-     "image_digest:string? node:string bundles:[Bundle] created:string"},
+     "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string"},
+    {"Booking", "state:(running|paused|snapshot) ends:string?"},
     {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
     {"StoredBundle",
      "name:string tag:string? digest:string size:integer signers:[string] store:string? "

@@ -115,7 +115,11 @@ Task<bool> Server::serve_one(Connection* connection) {
   }
   if (connection->is_local) exchange.authority = owner_authority();
   if (connection->hung_up) exchange.cancellation.cancel();
-  co_await dispatch(&exchange);
+  if (e2b::Door::takes(exchange.head())) {
+    co_await e2b_.serve(&exchange);
+  } else {
+    co_await dispatch(&exchange);
+  }
   if (exchange.authority) connection->is_stranger = false;
   co_return exchange.keeps_connection();
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "api/e2b/door.h"
 #include "api/http/exchange.h"
 #include "api/http/mcp_sessions.h"
 
@@ -48,6 +49,7 @@ class Server {
   McpSessions mcp_;
   Worker parser_;
   Shared shared_;
+  e2b::Door e2b_;
   // By the order of their arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;

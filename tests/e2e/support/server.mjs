@@ -97,7 +97,8 @@ export class Client {
 
 /** Runs `carrel serve ...flags` on a free port of loopback. */
 export async function serve(install, ...flags) {
-  const running = install.start(["serve", "--listen", "127.0.0.1:0", ...flags]);
+  const place = flags.includes("--listen") ? [] : ["--listen", "127.0.0.1:0"];
+  const running = install.start(["serve", ...place, ...flags]);
   let printed = "";
   let log = "";
   running.child.stdout.on("data", (chunk) => (printed += chunk));

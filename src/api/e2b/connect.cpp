@@ -1,0 +1,111 @@
+#include "api/e2b/connect.h"
+#include "base/text.h"
+#include "core/quantity.h"
+
+namespace carrel::api::e2b {
+namespace {
+
+constexpr size_t kEnvelopeHead = 5;
+
+}  // namespace
+
+std::string envelope(std::string_view json, bool is_last) {
+  std::string bytes(1, is_last ? '\2' : '\0');
+  for (const unsigned shift : {24U, 16U, 8U, 0U}) bytes += static_cast<char>(json.size() >> shift);
+  return bytes.append(json);
+}
+
+void MessageReader::feed(std::string_view bytes) {
+  pending_.erase(0, std::exchange(taken_, 0));
+  pending_ += bytes;
+}
+
+Result<std::optional<json::value>> MessageReader::next() {
+  const std::string_view rest = std::string_view(pending_).substr(taken_);
+  if (rest.size() < kEnvelopeHead) return std::nullopt;
+  if (rest.front() != 0) {
+    return fail(Code::invalid_request, "a message is compressed, or has no envelope",
+                "put a zero byte and its 32-bit big-endian length before each");
+  }
+  size_t size = 0;
+  for (const char byte : rest.substr(1, 4)) size = (size << 8U) | static_cast<unsigned char>(byte);
+  if (size > kLargestMessage) {
+    return fail(Code::too_large,
+                concat("a message is over the limit of ", format_size(kLargestMessage)),
+                "send input in smaller pieces, and large content as a file");
+  }
+  if (rest.size() < kEnvelopeHead + size) return std::nullopt;
+  taken_ += kEnvelopeHead + size;
+  CARREL_TRY(json::value message, parse_json(rest.substr(kEnvelopeHead, size), "a message"));
+  return std::optional<json::value>(std::in_place, std::move(message));
+}
+
+Result<> MessageReader::finish() const {
+  if (taken_ == pending_.size()) return {};
+  return fail(Code::invalid_request, "the last message was cut short",
+              "nothing was done with it; send it whole");
+}
+
+Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,
+                                                      MessageReader* reader, bool patient) {
+  for (;;) {
+    CARREL_CO_TRY(auto message, reader->next());
+    if (message) co_return message;
+    CARREL_CO_TRY(const std::string_view piece, co_await exchange->read_piece(patient));
+    if (piece.empty()) break;
+    reader->feed(piece);
+  }
+  CARREL_CO_CHECK(reader->finish());
+  co_return std::optional<json::value>();
+}
+
+Result<Pace> pace_of(const net::Head& head) {
+  const auto number_in = [&](std::string_view name) -> Result<std::optional<uint64_t>> {
+    const std::string_view text = head.header(name);
+    if (text.empty()) return std::nullopt;
+    // As many digits as the protocol allows.
+    if (const auto number = parse_unsigned(text); number && text.size() <= 10) return number;
+    return fail(Code::invalid_request, concat("the header ", name, " is ", quote(text)),
+                "give a whole number");
+  };
+  Pace pace;
+  CARREL_TRY(const auto timeout, number_in("connect-timeout-ms"));
+  CARREL_TRY(const auto keepalive, number_in("keepalive-ping-interval"));
+  if (timeout.value_or(0) > 0) pace.timeout.emplace(*timeout);
+  if (keepalive.value_or(0) > 0)
+    pace.keepalive = std::chrono::seconds(std::min<uint64_t>(*keepalive, 3600));
+  return pace;
+}
+
+ResponseStream::ResponseStream(http::Exchange& exchange, Pace pace, std::shared_ptr<Event> changed)
+    : exchange_(exchange), pace_(pace), changed_(std::move(changed)) {
+  exchange.cancellation.when_cancelled([changed = changed_] { changed->notify(); });
+}
+
+Result<> ResponseStream::check() const {
+  if (pace_.timeout && Clock::now() >= began_ + *pace_.timeout)
+    return fail(Code::timed_out,
+                concat("the stream has reached its timeout of ", format_duration(*pace_.timeout)));
+  return exchange_.cancellation.check();
+}
+
+Task<Result<>> ResponseStream::send(std::string envelopes) {
+  CARREL_CO_CHECK(check());
+  last_sent_ = Clock::now();
+  co_return co_await exchange_.send_piece(kStreamType, envelopes, false);
+}
+
+Task<Result<>> ResponseStream::end(std::string envelopes) {
+  return exchange_.send_piece(kStreamType, envelopes.append(envelope("{}", true)), true);
+}
+
+Task<Result<>> ResponseStream::wait(std::string_view keepalive) {
+  CARREL_CO_CHECK(check());
+  Clock::time_point until = (exchange_.is_answered() ? last_sent_ : Clock::now()) + pace_.keepalive;
+  if (Clock::now() >= until) co_return co_await send(envelope(keepalive));
+  if (pace_.timeout) until = std::min(until, began_ + *pace_.timeout);
+  co_await changed_->wait_until(until);
+  co_return Result<>();
+}
+
+}  // namespace carrel::api::e2b

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include "conversations/sandbox.h"
+#include "json/json.h"
+
+namespace carrel::api::e2b {
+
+// A command that goes on whether or not anyone listens. Output that nobody listens to is dropped.
+class Process {
+ public:
+  // While it lives, it gets the output as the Connect protocol's messages. One that falls behind
+  // holds up the command, as the reader of a pipe would.
+  class Listener {
+   public:
+    explicit Listener(std::shared_ptr<Process> process);
+    Listener(const Listener&) = delete;
+    Listener& operator=(const Listener&) = delete;
+    ~Listener();
+
+    std::string take();
+
+   private:
+    std::shared_ptr<Process> process_;
+    std::list<std::string>::iterator inbox_;
+  };
+
+  // `listed` is its entry in a listing, less the id.
+  static std::shared_ptr<Process> start(Sandbox& sandbox, const Command& command,
+                                        json::object listed);
+  Process(Sandbox& sandbox, const Command& command, json::object listed);
+
+  // Unset until it has reached its program, which it may never.
+  const std::optional<uint32_t>& pid() const { return pid_; }
+  const std::optional<Result<Exit>>& ending() const { return ending_; }
+  // Whether it runs, or ended so recently that a caller may still come for the result.
+  bool is_remembered() const;
+  const json::object& listed() const { return listed_; }
+  bool has_terminal() const { return has_terminal_; }
+  uint32_t call() const { return call_->id(); }
+  const std::shared_ptr<Event>& changed() const { return changed_; }
+
+  // Carrel's own lines, where its errors go.
+  std::string remarks_message(const std::vector<std::string>& remarks) const;
+
+  Task<Result<>> write(std::string bytes);
+  Task<Result<>> close_input();
+  void resize(TerminalSize size);
+
+ private:
+  static Task<> follow(std::shared_ptr<Process> self);
+  std::string output_message(wire::Stream stream, std::string_view bytes) const;
+
+  std::shared_ptr<Channel> call_;
+  json::object listed_;
+  bool has_terminal_;
+  bool takes_input_;
+  std::optional<uint32_t> pid_;
+  std::optional<Result<Exit>> ending_;
+  Clock::time_point ended_;
+  std::list<std::string> inboxes_;
+  std::shared_ptr<Event> changed_;
+  Mutex writing_;
+};
+
+}  // namespace carrel::api::e2b

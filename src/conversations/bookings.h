@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+#include "conversations/conversations.h"
+#include "egress/secrets.h"
+
+namespace carrel {
+
+// What callers can do with booked conversations. Conversations keeps the terms, at every door.
+class Bookings {
+ public:
+  using Who = const Authority*;
+
+  Bookings(Loop& loop, store::Store& store, Conversations& conversations, Secrets& secrets)
+      : store_(store), conversations_(conversations), secrets_(secrets), making_key_(loop) {}
+
+  // Call this after Secrets::open(), and before Conversations::open().
+  Task<Result<>> open();
+
+  // These two check no authority: they are for finding out whose pass a caller shows.
+  std::optional<Booked> find(const std::string& id) const;
+  const std::map<std::string, Booked>& all() const { return conversations_.booked_; }
+  // Newest first.
+  std::vector<Booked> list(const Authority& who, bool snapshots) const;
+  // Notices a sandbox that has died. Snapshots are not found.
+  Task<Result<Booked>> examine(Who who, std::string id);
+
+  // A pass stands for one token in one sandbox, so it ends when that token does.
+  enum class Pass : uint8_t { commands, ports };
+  std::string pass_for(const std::string& id, const std::string& token, Pass kind) const;
+  // The id of the token, if the pass is genuine.
+  std::optional<std::string> holder_of(const std::string& id, std::string_view pass,
+                                       Pass kind) const;
+
+  // Both return a running sandbox, or leave nothing. The second starts with the files of `source`.
+  Task<Result<Booked>> book(Who who, std::string environment, Booking booking);
+  Task<Result<Booked>> book_copy(Who who, Booked source, Booking booking);
+  // One with a name takes the place of any other that has it.
+  Task<Result<Booked>> snapshot(Who who, std::string id, std::string name);
+
+  // Resumes it if it is paused, and gives the caller passes. It stays as it is if there is a loss
+  // to tell first. `afresh` gives up the processes of a paused one.
+  Task<Result<Booked>> rejoin(Who who, std::string id, int64_t term_ms, bool afresh);
+  // The loss is the booking's own text, which has been delivered.
+  Task<Result<>> acknowledge_loss(Who who, std::string id, std::string loss);
+
+  Task<Result<>> end_after(Who who, std::string id, int64_t term_ms);
+  // False if it was paused already.
+  Task<Result<bool>> pause(Who who, std::string id, bool keeps_processes);
+  Task<Result<>> narrow(Who who, std::string id, Narrowing narrowing);
+  // Wakes and resumes nothing. Null if it has no processes.
+  Task<Result<std::shared_ptr<Sandbox>>> peek(Who who, std::string id);
+
+ private:
+  using Turn = Conversations::Turn;
+
+  Task<Result<Turn>> take_turn(Who who, std::string id);
+  Task<Result<>> make_key();
+  // Checks it against its environment, and makes it ready to store.
+  Task<Result<>> settle(Who who, std::string environment, Booking* booking);
+  Task<Result<Booked>> copy(Who who, Booked source, Booking booking);
+
+  store::Store& store_;
+  Conversations& conversations_;
+  Secrets& secrets_;
+  // Empty until the first booking is made.
+  std::string key_;
+  Mutex making_key_;
+};
+
+std::unexpected<Error> no_such_sandbox(std::string_view id);
+
+}  // namespace carrel
