@@ -58,6 +58,7 @@ need_node_modules() {
 }
 
 # Sets NEW_NODE to a Node for the E2B SDK, which needs 22.19: this one, or else the harnesses' own.
+# shellcheck disable=SC2034  # It is for the caller.
 need_new_node() {
   local package folder=$PWD/build/node
   NEW_NODE=$(node -p process.execPath)
