@@ -22,8 +22,9 @@ void e2b(const std::string& program) {
   const double wrapped_ms =
       compare(running(bubblewrap()), [] {}, kRounds, std::chrono::milliseconds(10)).ours_ms;
   report("E2B create, command and kill", "stub + bwrap",
-         {calls.ours_ms, calls.peer_ms + wrapped_ms}, 1.5);
+         {calls.ours_ms, calls.peer_ms + wrapped_ms}, 0);
   std::printf("  the stub takes %.3f ms, and bubblewrap %.3f ms\n", calls.peer_ms, wrapped_ms);
+  report("  less one run of bubblewrap", "stub", {calls.ours_ms - wrapped_ms, calls.peer_ms}, 1.5);
   std::printf("  1 GiB in and out: the daemon's peak memory grew by %lu KiB\n", growth);
 }
 

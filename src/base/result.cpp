@@ -84,6 +84,9 @@ std::unexpected<Error> fail_errno(std::string_view action, std::string_view subj
     case ENOSPC:
     case EDQUOT:
       return fail(Code::io_error, message, kFreeSomeSpace);
+    case EOVERFLOW:
+      return fail(Code::io_error, message,
+                  "in a mount, only `user` can make files, and not the sandbox's root");
     case EMFILE:
       return fail(Code::io_error, message, "raise the limit on open files (ulimit -n)");
     default:

@@ -1,5 +1,6 @@
 // The commands that run the daemon, and let others in.
 #include <algorithm>
+#include <thread>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -95,6 +96,11 @@ Result<Job> prepare_e2b_variables(const Options& options) {
   return [request = wire::DaemonRequest{call, options.json}]() -> Result<int> {
     CARREL_TRY(const Home home, Home::locate());
     CARREL_TRY(Fd socket, home.connect());
+    // It may have been started in the background by the line before.
+    for (int tries = 0; !socket && tries < 100; ++tries) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      CARREL_TRY(socket, home.connect());
+    }
     if (!socket) return not_listening();
     CARREL_TRY(Call open, Call::open(std::move(socket), request));
     return relay(open, {});

@@ -10,7 +10,7 @@ namespace carrel {
 namespace {
 
 constexpr const char* kBookingSecret = ".bookings";
-constexpr size_t kMostHolders = 32;
+constexpr size_t kHeaviestTenant = size_t{64} << 20U;
 constexpr size_t kTokenIdDigits = 16;
 
 // This is stored, as the protocol encodes it.
@@ -45,12 +45,6 @@ void unseal_booking(Booking& booking, const std::string& key) {
     booking.narrowing.inject.push_back({host, line.name, line.value, true});
 }
 
-void add_holder(Booking& booking, const Authority& who) {
-  if (std::ranges::count(booking.holders, who.token) > 0) return;
-  if (booking.holders.size() >= kMostHolders) booking.holders.erase(booking.holders.begin());
-  booking.holders.push_back(who.token);
-}
-
 Result<> check_term(int64_t term_ms, const Lifetime& lifetime) {
   if (term_ms <= lifetime.reset_after.count()) return {};
   return fail(Code::invalid_request,
@@ -64,11 +58,6 @@ Booked booked_from(const Conversation& stored) {
 }
 
 }  // namespace
-
-std::unexpected<Error> no_such_sandbox(std::string_view id) {
-  return fail(Code::not_found, concat("there is no sandbox ", quote(id)),
-              "it may have been killed, or have reached its timeout");
-}
 
 Task<Result<>> Bookings::open() {
   key_ = secrets_.find_own(kBookingSecret).value_or("");
@@ -135,6 +124,25 @@ Task<Result<Booked>> Bookings::examine(Who who, std::string id) {
   co_return booked_from(*turn.stored());
 }
 
+Task<Result<std::string>> Bookings::fingerprint(std::string request) {
+  CARREL_CO_CHECK(co_await make_key());
+  co_return to_hex(keyed_hash(key_, "request " + request));
+}
+
+// Those that are paused, and snapshots, count against no quota of live sandboxes.
+Result<> Bookings::check_room(const std::string& tenant, const Booking& booking,
+                              const std::string& replaced) const {
+  size_t weight = booking.weight();
+  for (const auto& [id, each] : all()) {
+    if (each.key.tenant == tenant && id != replaced) weight += each.booking->weight();
+  }
+  if (weight <= kHeaviestTenant) return {};
+  return fail(Code::too_large,
+              concat("the tenant's sandboxes and snapshots are at the limit of ",
+                     format_size(kHeaviestTenant), " for their variables, metadata and rules"),
+              "kill paused sandboxes, or delete snapshots");
+}
+
 Task<Result<>> Bookings::settle(Who who, std::string environment, Booking* booking) {
   CARREL_CO_CHECK(require_shell(*who));
   const EnvironmentChoice named = environment;
@@ -145,23 +153,27 @@ Task<Result<>> Bookings::settle(Who who, std::string environment, Booking* booki
   seal_booking(*booking, key_);
   booking->started_ms = unix_milliseconds();
   booking->end_ms = booking->started_ms + booking->term_ms;
-  booking->holders = {who->token};
+  booking->narrowing.needs_network = false;
+  booking->holders = {{who->token}};
+  booking->untold_loss.clear();
+  CARREL_CO_CHECK(check_room(who->scope.tenant, *booking));
   co_return Result<>();
 }
 
 Task<Result<Booked>> Bookings::book(Who who, std::string environment, Booking booking) {
   CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
   CARREL_CO_CHECK(co_await settle(who, environment, &booking));
-  const std::string id = booking_id(random_bytes(10), false);
-  CARREL_CO_TRY(const Turn turn, co_await conversations_.take_turn(who, id, false));
+  const ConversationKey key{who->scope.tenant, booking_id(random_bytes(10), false)};
+  CARREL_CO_TRY(const Turn turn, co_await conversations_.take_turn(key));
   const Target target{.environment = std::move(environment)};
   const auto terms = std::make_shared<const Booking>(std::move(booking));
   CARREL_CO_TRY(const auto makings, co_await conversations_.choose(who, target, nullptr, terms));
-  const Result<> woken = co_await conversations_.wake(who, &turn, &makings);
+  Result<> woken = co_await conversations_.wake(who, &turn, &makings);
+  if (woken) woken = co_await conversations_.catch_up(turn.slot().guest, &makings);
   const Details by = asked_by(*who);
-  if (!woken && turn.stored() != nullptr) std::ignore = co_await conversations_.erase(&turn, by);
+  if (!woken && turn.stored() != nullptr)
+    std::ignore = co_await conversations_.end_and_erase(&turn, "it could not be set up", by);
   CARREL_CO_CHECK(woken);
-  CARREL_CO_CHECK(co_await conversations_.catch_up(turn.slot().guest, &makings));
   co_return booked_from(*turn.stored());
 }
 
@@ -209,34 +221,28 @@ Task<Result<Booked>> Bookings::rejoin(Who who, std::string id, int64_t term_ms, 
   CARREL_CO_CHECK(check_term(term_ms, turn.stored()->lifetime));
   CARREL_CO_CHECK(co_await make_key());
   const auto terms = [&]() -> const Booking& { return *turn.stored()->booking; };
-  const bool gives_up = afresh && (terms().is_paused() || !terms().untold_loss.empty());
-  if (gives_up) CARREL_CO_CHECK(co_await conversations_.pause(who, &turn, false));
   const auto has_news = [&] {
-    return !terms().untold_loss.empty() && (!gives_up || terms().has_lost_files);
+    const std::string& loss = terms().loss_for(who->token);
+    return !loss.empty() && (!afresh || is_loss_of_files(loss));
   };
   if (has_news()) co_return booked_from(*turn.stored());
+  const bool gives_up = afresh && (terms().is_paused() || !terms().loss_for(who->token).empty());
+  if (afresh && terms().is_paused())
+    CARREL_CO_CHECK(co_await conversations_.pause(who, &turn, false));
   // First, so that one which cannot be woken does not get a deadline that would remove it.
   const Target target{.conversation = id};
   CARREL_CO_CHECK(co_await conversations_.bring_up(who, &turn, target, Conversations::Use::shell));
   if (has_news()) co_return booked_from(*turn.stored());
-  Booking next = resumed(terms(), unix_milliseconds(), term_ms);
-  next.untold_loss.clear();
-  add_holder(next, *who);
-  CARREL_CO_CHECK(co_await conversations_.resume(who, &turn, std::move(next)));
+  Booking next = after_telling(resumed(terms(), unix_milliseconds(), term_ms), who->token);
+  CARREL_CO_CHECK(co_await conversations_.resume(who, &turn, std::move(next), gives_up));
   co_return booked_from(*slot->stored);
 }
 
 Task<Result<>> Bookings::acknowledge_loss(Who who, std::string id, std::string loss) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
-  if (turn.stored()->booking->untold_loss != loss) co_return Result<>();
-  Conversation next = *turn.stored();
-  Booking told = *next.booking;
-  told.untold_loss.clear();
-  told.has_lost_files = false;
-  next.booking = std::make_shared<Booking>(std::move(told));
-  drop_user_notices(next.notices, Reason::sandbox_restarted);
-  drop_user_notices(next.notices, Reason::sandbox_reset);
-  co_return co_await conversations_.store_change(&turn.slot(), std::move(next));
+  const Booking& booking = *turn.stored()->booking;
+  if (booking.loss_for(who->token) != loss) co_return Result<>();
+  co_return co_await conversations_.store_booking(&turn.slot(), after_telling(booking, who->token));
 }
 
 Task<Result<>> Bookings::end_after(Who who, std::string id, int64_t term_ms) {
@@ -265,16 +271,21 @@ Task<Result<>> Bookings::narrow(Who who, std::string id, Narrowing narrowing) {
   CARREL_CO_CHECK(check_narrowing(narrowing, makings.chosen.environment->boundary.network));
   CARREL_CO_CHECK(co_await make_key());
   Booking next = *turn.stored()->booking;
+  narrowing.needs_network = false;
   next.narrowing = narrowing;
   seal_booking(next, key_);
-  CARREL_CO_CHECK(co_await conversations_.store_booking(&turn.slot(), std::move(next)));
+  CARREL_CO_CHECK(check_room(turn.key().tenant, next, id));
+  Conversation changed = *turn.stored();
+  changed.booking = std::make_shared<Booking>(std::move(next));
+  if (!narrowing.shut.empty()) changed.additions = without_hosts(changed.additions);
+  CARREL_CO_CHECK(co_await conversations_.store_change(&turn.slot(), std::move(changed)));
   conversations_.journal_.record(turn.key(), "narrowed",
                                  asked_by(*who)
                                      .add("denied", join(narrowing.shut, " "))
                                      .add("allowed", join(narrowing.spared, " ")));
   if (!turn.slot().running()) co_return Result<>();
   const std::shared_ptr<Warden> warden = turn.slot().guest->warden().shared_from_this();
-  const Result<> adopted = co_await warden->narrow(std::move(narrowing));
+  const Result<> adopted = co_await warden->narrow(std::move(narrowing), turn.stored()->additions);
   // It must not go on under rules that have been withdrawn.
   if (!adopted) warden->end("its new rules could not be put in force: " + adopted.error().message);
   co_return adopted;

@@ -33,6 +33,8 @@ class Bookings {
   // The id of the token, if the pass is genuine.
   std::optional<std::string> holder_of(const std::string& id, std::string_view pass,
                                        Pass kind) const;
+  // For what is stored about a request, which may have held secrets.
+  Task<Result<std::string>> fingerprint(std::string request);
 
   // Both return a running sandbox, or leave nothing. The second starts with the files of `source`.
   Task<Result<Booked>> book(Who who, std::string environment, Booking booking);
@@ -43,7 +45,8 @@ class Bookings {
   // Resumes it if it is paused, and gives the caller passes. It stays as it is if there is a loss
   // to tell first. `afresh` gives up the processes of a paused one.
   Task<Result<Booked>> rejoin(Who who, std::string id, int64_t term_ms, bool afresh);
-  // The loss is the booking's own text, which has been delivered.
+  // The loss is what loss_for() gave, and has been delivered. It may be empty. The caller becomes
+  // a holder. The notice stays, since an SDK may swallow the error.
   Task<Result<>> acknowledge_loss(Who who, std::string id, std::string loss);
 
   Task<Result<>> end_after(Who who, std::string id, int64_t term_ms);
@@ -58,6 +61,8 @@ class Bookings {
 
   Task<Result<Turn>> take_turn(Who who, std::string id);
   Task<Result<>> make_key();
+  Result<> check_room(const std::string& tenant, const Booking& booking,
+                      const std::string& replaced = {}) const;
   // Checks it against its environment, and makes it ready to store.
   Task<Result<>> settle(Who who, std::string environment, Booking* booking);
   Task<Result<Booked>> copy(Who who, Booked source, Booking booking);
@@ -69,7 +74,5 @@ class Bookings {
   std::string key_;
   Mutex making_key_;
 };
-
-std::unexpected<Error> no_such_sandbox(std::string_view id);
 
 }  // namespace carrel

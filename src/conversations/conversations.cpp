@@ -70,6 +70,9 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string 
   CARREL_CO_TRY(Turn turn, co_await take_turn(key));
   if (turn.stored() != nullptr) {
     CARREL_CO_CHECK(require_environment(*who, turn.stored()->environment));
+  } else if (is_reserved_id(id)) {
+    // It must not come back empty, and without the rules that it had.
+    co_return no_such_sandbox(id);
   } else if (must_exist) {
     co_return fail(Code::not_found, concat("there is no conversation ", quote(id)),
                    "`carrel ls` lists them; over HTTP, PUT makes one");
@@ -154,6 +157,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
   if (stored == nullptr) co_return facts;
   facts.state = view_of(*stored).state;
   facts.generation = stored->generation;
+  facts.booking = stored->booking;
   facts.exists = true;
   if (facts.state == ConversationState::running) {
     // Only limits that hold may be reported, so a stored revision is put in force now. If that

@@ -79,8 +79,7 @@ class Conversations {
   Task<Result<SandboxFacts>> describe(Who who, Target target, Look look = Look::no_further);
 
   // In equipping.cpp. For those who have a guest from an earlier acquire(), or are inside it.
-  static SandboxFacts describe(const Authority& who, const Guest& guest,
-                               const ConversationKey& key);
+  SandboxFacts describe(const Authority& who, const Guest& guest, const ConversationKey& key) const;
   std::shared_ptr<Sandbox> revisit(Principal principal, const ConversationKey& key,
                                    std::shared_ptr<Guest> guest);
   struct Listener {
@@ -166,8 +165,9 @@ class Conversations {
                    : std::string(otherwise);
     }
     bool busy() const { return guest && callers > 0; }
-    bool is_booked_to_run() const {
-      return stored && stored->booking && stored->booking->state == Booking::State::running;
+    bool can_give_up_place() const {
+      return running() && !busy() &&
+             !(stored->booking && stored->booking->state == Booking::State::running);
     }
   };
   class Turn;
@@ -216,8 +216,8 @@ class Conversations {
   // Its processes go on when the channel is written to, or closed.
   Task<Result<std::shared_ptr<Channel>>> freeze(Who who, const Turn* turn);
   Task<Result<>> pause(Who who, const Turn* turn, bool keeps_processes);
-  // `booking` is what resumed() gives.
-  Task<Result<>> resume(Who who, const Turn* turn, Booking booking);
+  // `booking` is what resumed() gives. With `afresh`, the caller expects no processes.
+  Task<Result<>> resume(Who who, const Turn* turn, Booking booking, bool afresh = false);
   Task<Result<>> end_term(const Turn* turn);
 
   // In equipping.cpp.
@@ -231,6 +231,7 @@ class Conversations {
                               std::optional<store::NewRevision> revision = {});
   Task<Result<>> remove_disk(std::string disk);
   Task<Result<>> erase(const Turn* turn, Details by);
+  Task<Result<>> end_and_erase(const Turn* turn, std::string cause, Details by);
   Task<Result<>> put_to_sleep(Slot* slot, std::string cause);
   // With a `replacement`, which is a draft, it gets those files and not none.
   Task<Result<>> wipe(Slot* slot, std::string cause, Tidings tidings,

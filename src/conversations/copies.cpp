@@ -154,7 +154,7 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
                                                    std::shared_ptr<const Booking> booking) {
   CARREL_CO_CHECK(co_await find(who, id));
   CARREL_CO_CHECK(require_shell(*who));
-  {
+  if (!booking) {
     CARREL_CO_TRY(const Turn early, co_await take_turn(who, copy, false));
     if (early.stored() != nullptr) co_return exists_already(copy);
   }
@@ -175,13 +175,19 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
     // An approval was for one conversation.
     made.additions = source.stored()->additions;
     std::erase_if(made.additions, [](const Addition& each) { return each.is_approval(); });
+    if (made.booking && !made.booking->narrowing.shut.empty())
+      made.additions = without_hosts(made.additions);
     if (snapshot || !source.stored()->disk.empty()) {
       CARREL_CO_TRY(const Snapshot files, co_await draft_copy(who, &source, snapshot));
       image = images_.find(files.image_digest);
       made.disk = files.disk;
       made.image = files.image;
       made.image_digest = files.image_digest;
-      Tidings tidings = snapshot ? restored_to(*snapshot) : forked_from(id);
+      const auto& terms = source.stored()->booking;
+      const bool has_name =
+          terms && terms->state == Booking::State::snapshot && !terms->template_name.empty();
+      Tidings tidings =
+          snapshot ? restored_to(*snapshot) : forked_from(has_name ? terms->template_name : id);
       if (snapshot) tidings = co_await mind_mounts(&made, tidings);
       made.notices = add_notices(made.notices, tidings, 0, random_id());
     }

@@ -38,14 +38,15 @@ Task<Result<>> Conversations::tell_of_other_setup(Slot* slot) {
 }
 
 SandboxFacts Conversations::describe(const Authority& who, const Guest& guest,
-                                     const ConversationKey& key) {
+                                     const ConversationKey& key) const {
   SandboxFacts facts{.state = ConversationState::running,
                      .generation = guest.origin().generation,
                      .exists = !key.id.empty(),
                      .environment = *guest.warden().environment(),
                      .image = guest.origin().image,
                      .shell_granted = require_shell(who).has_value(),
-                     .bundles = guest.origin().bundles};
+                     .bundles = guest.origin().bundles,
+                     .booking = booking_of(key)};
   if (facts.exists) facts.conversation = key.id;
   facts.environment.image = guest.origin().image_name;
   facts.environment.limits = guest.environment().limits;

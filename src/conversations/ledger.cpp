@@ -63,8 +63,9 @@ void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
   folders_.erase(denial.target);
   if (is_folder) folders_.insert(denial.target);
   for (Tally* tally : tallies_for(origin)) {
-    if (tally->denials.add(denial, kMostInOneCall))
-      write(*tally, "denial", denial_details(denial, tally->id));
+    if (!tally->denials.add(denial, kMostInOneCall)) continue;
+    write(*tally, "denial", denial_details(denial, tally->id));
+    if (tally->tell) tally->tell(denial);
   }
 }
 

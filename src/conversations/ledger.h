@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <functional>
 #include "conversations/journal.h"
 
 namespace carrel {
@@ -18,6 +19,10 @@ class Ledger {
   // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
   void begin(uint32_t channel, std::string id, bool is_command, bool apart);
   Denials end(uint32_t channel);
+  // `tell` gets each new denial of that call as it happens.
+  void follow(uint32_t channel, std::function<void(const Denial&)> tell) {
+    open_.at(channel).tell = std::move(tell);
+  }
   // For a call that goes on: those since the last time.
   Denials take(uint32_t channel);
 
@@ -43,6 +48,7 @@ class Ledger {
     Denials denials;
     std::set<std::string> failures;
     uint64_t failure_count = 0;
+    std::function<void(const Denial&)> tell;
   };
 
   std::vector<Tally*> tallies_for(uint32_t origin);

@@ -111,9 +111,12 @@ Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
 Task<Result<>> Conversations::remove(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
-  if (const auto guest = std::exchange(turn.slot().guest, nullptr))
-    co_await guest->end("its conversation was removed");
-  co_return co_await erase(&turn, asked_by(*who));
+  co_return co_await end_and_erase(&turn, "its conversation was removed", asked_by(*who));
+}
+
+Task<Result<>> Conversations::end_and_erase(const Turn* turn, std::string cause, Details by) {
+  if (const auto guest = std::exchange(turn->slot().guest, nullptr)) co_await guest->end(cause);
+  co_return co_await erase(turn, std::move(by));
 }
 
 Task<Result<>> Conversations::erase(const Turn* turn, Details by) {

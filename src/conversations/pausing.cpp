@@ -45,13 +45,14 @@ Task<Result<>> Conversations::pause(Who who, const Turn* turn, bool keeps_proces
   co_return co_await put_to_sleep(slot, "it was paused without them");
 }
 
-Task<Result<>> Conversations::resume(Who who, const Turn* turn, Booking booking) {
+Task<Result<>> Conversations::resume(Who who, const Turn* turn, Booking booking, bool afresh) {
   Slot* slot = &turn->slot();
   const Booking::State before = slot->stored->booking->state;
   Conversation next = *slot->stored;
   next.booking = std::make_shared<Booking>(std::move(booking));
   // That loss was asked for.
-  if (before == Booking::State::stopped) drop_user_notices(next.notices, Reason::sandbox_restarted);
+  if (before == Booking::State::stopped || afresh)
+    drop_user_notices(next.notices, Reason::sandbox_restarted);
   CARREL_CO_CHECK(co_await store_change(slot, std::move(next)));
   if (before != Booking::State::running) journal_.record(turn->key(), "resumed", asked_by(*who));
   const auto freezer = slot->guest ? std::exchange(slot->guest->freezer, nullptr) : nullptr;
@@ -65,10 +66,8 @@ Task<Result<>> Conversations::end_term(const Turn* turn) {
   const Authority owner = owner_authority();
   if (action != Booking::AtEnd::remove)
     co_return co_await pause(&owner, turn, action == Booking::AtEnd::pause);
-  if (const auto guest = std::exchange(turn->slot().guest, nullptr))
-    co_await guest->end("it reached its timeout");
   const Details by = Details().add("by", "its timeout");
-  co_return co_await erase(turn, by);
+  co_return co_await end_and_erase(turn, "it reached its timeout, and was deleted", by);
 }
 
 }  // namespace carrel

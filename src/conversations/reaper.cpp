@@ -30,9 +30,7 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
     const Conversation* idlest = nullptr;
     std::pair<bool, int64_t> best;
     for (const auto& [key, slot] : slots_) {
-      if (!slot->running() || slot->busy() || slot->is_booked_to_run() ||
-          (at_quota && key.tenant != tenant))
-        continue;
+      if (!slot->can_give_up_place() || (at_quota && key.tenant != tenant)) continue;
       // One whose turn is taken may be in the middle of a long copy, and so comes last.
       const std::pair rank(slot.use_count() > 1, slot->stored->last_active_ms);
       if (idlest != nullptr && rank >= best) continue;
@@ -53,7 +51,7 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
     // is ever waited for here, so the waits cannot form a circle.
     const ConversationKey key = idlest->key();
     CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
-    if (turn.slot().busy() || !lacks_room()) continue;
+    if (!turn.slot().can_give_up_place() || !lacks_room()) continue;
     CARREL_CO_CHECK(
         co_await put_to_sleep(&turn.slot(), "its place was needed for another sandbox"));
   }

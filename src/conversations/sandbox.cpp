@@ -150,7 +150,10 @@ std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
 std::shared_ptr<Channel> Sandbox::start_detached(Command command) {
   wire::Execute execution = execution_of(std::move(command));
   execution.caller = guest_->number_of(principal_);
-  execution.tells_start = true;
+  execution.is_detached = true;
+  // So that a handle from before a restart is most unlikely to name a command from after it.
+  if (generation() > 1)
+    execution.lowest_pid = static_cast<uint32_t>(1000 + (generation() * 7919 % 29000));
   return open(std::move(execution), {}, true);
 }
 

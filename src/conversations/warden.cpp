@@ -75,9 +75,10 @@ Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
   co_return co_await renew_rules(std::move(environment));
 }
 
-Task<Result<>> Warden::narrow(Narrowing narrowing) {
+Task<Result<>> Warden::narrow(Narrowing narrowing, std::vector<Addition> additions) {
   const Mutex::Lock lock = co_await changing_.lock();
   narrowing_ = std::move(narrowing);
+  additions_ = std::move(additions);
   co_return co_await renew_rules(environment_);
 }
 

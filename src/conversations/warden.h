@@ -34,7 +34,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   // Puts the environment's network rules in force, whatever has become of the sources.
   Task<Result<>> follow(std::shared_ptr<const Environment> environment);
   Task<Result<>> approve(Addition approved);
-  Task<Result<>> narrow(Narrowing narrowing);
+  Task<Result<>> narrow(Narrowing narrowing, std::vector<Addition> additions);
   // False if that would take the place of a mount that it has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
   bool began_with(const std::vector<HostMount>& declared) const {

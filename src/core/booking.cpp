@@ -4,6 +4,19 @@
 
 namespace carrel {
 
+const std::string& Booking::loss_for(const std::string& token) const {
+  const auto holder = std::ranges::find(holders, token, &NamedText::name);
+  return holder != holders.end() ? holder->value : untold_loss;
+}
+
+size_t Booking::weight() const {
+  size_t bytes =
+      4096 + (2 * sealed.size()) + (256 * (narrowing.shut.size() + narrowing.spared.size()));
+  for (const auto& [name, value] : metadata)
+    bytes += sizeof(NamedText) + name.size() + value.size();
+  return bytes;
+}
+
 std::string_view booking_state_name(const Booking& booking) {
   if (booking.state == Booking::State::snapshot) return "snapshot";
   return booking.is_paused() ? "paused" : "running";
@@ -15,6 +28,11 @@ std::string booking_id(std::string_view entropy, bool is_snapshot) {
 
 bool is_booking_id(std::string_view text) {
   return text.size() == 23 && text.starts_with("sbx") && from_hex(text.substr(3));
+}
+
+bool is_reserved_id(std::string_view text) {
+  return is_booking_id(text) ||
+         (text.starts_with("snap") && is_booking_id(concat("sbx", text.substr(4))));
 }
 
 Result<> check_usable(const Booking& booking, const std::string& id) {
@@ -29,17 +47,37 @@ Result<> check_usable(const Booking& booking, const std::string& id) {
               "`carrel fork`");
 }
 
+std::unexpected<Error> no_such_sandbox(std::string_view id) {
+  return fail(Code::not_found, concat("there is no sandbox ", quote(id)),
+              "it may have been killed, or have reached its timeout");
+}
+
 std::unexpected<Error> unreadable_booking() {
   return fail(Code::conflict, "the key that sealed the sandbox's variables and headers is gone",
               "restore secret.key from a backup, or get its files with `carrel fork`");
 }
 
+bool is_loss_of_files(std::string_view loss) {
+  return loss.starts_with(reason_name(Reason::sandbox_reset));
+}
+
 Booking after_loss(Booking booking, const Tidings& tidings) {
-  const bool of_files = tidings.reason == Reason::sandbox_reset;
-  if (!of_files && (booking.has_lost_files || booking.state == Booking::State::stopped))
-    return booking;
-  booking.untold_loss = concat(reason_name(tidings.reason), ": ", tidings.for_user);
-  booking.has_lost_files = of_files;
+  const std::string loss = concat(reason_name(tidings.reason), ": ", tidings.for_user);
+  if (!is_loss_of_files(loss) && booking.state == Booking::State::stopped) return booking;
+  const auto add_to = [&](std::string& untold) {
+    if (is_loss_of_files(loss) || !is_loss_of_files(untold)) untold = loss;
+  };
+  add_to(booking.untold_loss);
+  for (NamedText& holder : booking.holders) add_to(holder.value);
+  return booking;
+}
+
+Booking after_telling(Booking booking, const std::string& token) {
+  constexpr size_t kMostHolders = 32;
+  std::erase_if(booking.holders, [&](const NamedText& holder) { return holder.name == token; });
+  if (booking.holders.size() >= kMostHolders) booking.holders.erase(booking.holders.begin());
+  booking.holders.push_back({token});
+  booking.untold_loss.clear();
   return booking;
 }
 

@@ -45,22 +45,24 @@ struct Booking {
   // The Host that servers in the sandbox are shown, unless it is empty.
   std::string host_mask;
 
-  // The ids of the tokens that have been given a pass to it, oldest first.
-  std::vector<std::string> holders;
+  // The tokens that have been given a pass to it, oldest first: each one's id, and a loss that it
+  // has not heard of. That is apart from the notices, which any door may acknowledge.
+  std::vector<NamedText> holders;
+  // For any other token, until one has heard of it.
+  std::string untold_loss;
   // The key under which its making may be repeated, and a hash of that request.
   std::string request_key;
   std::string request_hash;
-
-  // A loss that its holders have not heard of. It is apart from the notices, which any door may
-  // acknowledge.
-  std::string untold_loss;
-  bool has_lost_files = false;
 
   // The variables and the injected headers are stored only in this form.
   std::string sealed;
   bool is_unreadable = false;
 
   bool is_paused() const { return state == State::paused || state == State::stopped; }
+  // Empty if there is none.
+  const std::string& loss_for(const std::string& token) const;
+  // About how much of the daemon's memory it takes.
+  size_t weight() const;
 };
 
 // "running", "paused" or "snapshot".
@@ -69,11 +71,17 @@ std::string_view booking_state_name(const Booking& booking);
 // Random, since whoever knows it can reach the sandbox's public ports. `entropy` is ten bytes.
 std::string booking_id(std::string_view entropy, bool is_snapshot);
 bool is_booking_id(std::string_view text);
+// That, or a snapshot's. No other conversation is given such an id.
+bool is_reserved_id(std::string_view text);
 
 // Whether a call may have its sandbox, resuming it if need be.
 Result<> check_usable(const Booking& booking, const std::string& id);
 std::unexpected<Error> unreadable_booking();
+std::unexpected<Error> no_such_sandbox(std::string_view id);
 Booking after_loss(Booking booking, const Tidings& tidings);
+bool is_loss_of_files(std::string_view loss);
+// Makes it a holder if it is none.
+Booking after_telling(Booking booking, const std::string& token);
 // Its deadline is never brought forward.
 Booking resumed(Booking booking, int64_t now_ms, int64_t term_ms);
 

@@ -48,7 +48,8 @@ Result<std::optional<Addition>> host_widening(const Network& network, std::strin
     return fail(Code::invalid_request, "a request is for one host, and not a pattern",
                 "ask for each host that you need");
   const auto is_allowed = [&](uint16_t port) {
-    return allows(network.allow, {rule.host, rule.port != 0 ? rule.port : port});
+    const Address place{rule.host, rule.port != 0 ? rule.port : port};
+    return allows(network.allow, place) && !is_shut(network, place, std::nullopt);
   };
   if (is_allowed(80) && is_allowed(443)) return std::nullopt;
   return Addition{Addition::Kind::approved_host, rule.text()};
@@ -124,6 +125,12 @@ Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
       Code::too_large,
       concat("a conversation takes at most ", kMostAdditions, " mounts, hosts and approvals"),
       "put them in its environment");
+}
+
+std::vector<Addition> without_hosts(std::vector<Addition> additions) {
+  std::erase_if(additions,
+                [](const Addition& each) { return each.denial_kind() == DenialKind::network; });
+  return additions;
 }
 
 Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions) {

@@ -54,6 +54,8 @@ struct Addition {
 // A mount takes the place of an earlier one with its target, and of the approvals within that.
 Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
                                              std::span<const Addition> more);
+// A narrowing that shuts anything takes back the hosts that were added before it.
+std::vector<Addition> without_hosts(std::vector<Addition> additions);
 Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions);
 
 // What approving a request would add. Nothing if the boundary allows it already.

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "core/quantity.h"
 #include "core/zones.h"
@@ -80,6 +81,15 @@ std::string describe_lifetime(const SandboxFacts& facts) {
     return concat("The sandbox starts empty, and its files are discarded with the ",
                   facts.for_turn ? "turn" : "connection",
                   ": do not count on them in a later session.", of_mounts);
+  }
+  if (const auto& booking = facts.booking; booking && booking->state == Booking::State::running) {
+    return concat("The sandbox runs until ", format_time(booking->end_ms),
+                  ", unless its owner changes that time. Then ",
+                  booking->at_end == Booking::AtEnd::remove ? "it is deleted with all its files"
+                                                            : "it is paused, and keeps its files",
+                  ". A restart of Carrel ends background processes and empties /tmp, and you are "
+                  "told of that.",
+                  of_mounts);
   }
   const Lifetime& lifetime = facts.environment.lifetime;
   return concat("Files persist across turns. After ",

@@ -25,6 +25,7 @@ struct SandboxFacts {
   bool for_turn = false;
   // Those that are mounted, or would be. Unset if there is no sandbox and nobody has asked.
   std::optional<ResolvedBundles> bundles;
+  std::shared_ptr<const Booking> booking;
 };
 
 std::string describe_lifetime(const SandboxFacts& facts);

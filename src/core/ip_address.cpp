@@ -88,6 +88,7 @@ std::optional<IpRange> IpRange::parse(std::string_view text) {
 }
 
 bool IpRange::contains(const IpAddress& address) const {
+  if (address.is_v4() != first.is_v4()) return is_everything();
   for (size_t bit = 0; bit < bits; ++bit) {
     if (((address.bytes[bit / 8] ^ first.bytes[bit / 8]) & (0x80U >> (bit % 8))) != 0) return false;
   }

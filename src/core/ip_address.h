@@ -37,7 +37,7 @@ struct IpRange {
   // An address, alone or with /BITS. 0.0.0.0/0 is all addresses, of both kinds.
   static std::optional<IpRange> parse(std::string_view text);
   bool contains(const IpAddress& address) const;
-  bool is_everything() const { return bits == 0; }
+  bool is_everything() const { return bits == 0 && first.is_v4(); }
   bool operator==(const IpRange&) const = default;
 };
 

@@ -79,6 +79,7 @@ Result<> check_narrowing(const Narrowing& narrowing, const Network& network) {
     return fail(Code::too_large,
                 concat("a sandbox takes at most ", kMostNarrowingRules, " network rules"),
                 "use ranges and patterns");
+  if (narrowing.needs_network && network.allow.empty()) return would_widen("*");
   for (const std::string& text : narrowing.shut) {
     if (!IpRange::parse(text))
       return fail(Code::invalid_request,

@@ -15,6 +15,8 @@ struct Narrowing {
   std::vector<std::string> spared;
   // Their values are taken as they are.
   std::vector<Injection> inject;
+  // Its maker has said that it needs a network. That is checked, and not stored.
+  bool needs_network = false;
   bool operator==(const Narrowing&) const = default;
 };
 

@@ -75,12 +75,16 @@ bool may_write(const std::string& path) {
   return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
+bool is_being_run(const std::string& path) {
+  return !Fd(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC)) && errno == ETXTBSY;
+}
+
 // New content for a file, which stays as it was until commit().
 class StagedWrite {
  public:
-  // With no labels, the file's own are left to chance, as when an editor saves it.
-  StagedWrite(std::string named, const std::vector<NamedText>* labels)
-      : named_(std::move(named)), labels_(labels) {}
+  // One of a `batch` is written in place where it can be, for programs that have it open.
+  StagedWrite(std::string named, const wire::WriteFiles* batch)
+      : named_(std::move(named)), batch_(batch) {}
 
   Result<> receive() {
     if (named_.ends_with('/'))
@@ -97,7 +101,7 @@ class StagedWrite {
       CARREL_CHECK(require_regular(status, named_));
       if (!may_write(path)) return refused_write(named_);
       if (is_mount_point(path) || status.st_nlink > 1 || status.st_uid != ::getuid() ||
-          !may_write(folder))
+          !may_write(folder) || (batch_ != nullptr && !is_being_run(path)))
         return spool();
     }
     CARREL_CHECK(make_directories(folder, 0777));
@@ -105,17 +109,23 @@ class StagedWrite {
     CARREL_TRY(parent_, open_path(folder, O_PATH | O_DIRECTORY));
     CARREL_TRY(PendingFile made, PendingFile::create(parent_.get(), name_of(path), 0666));
     const int file = pending_.emplace(std::move(made)).fd();
-    if (labels_ != nullptr && !labels_->empty())
-      CARREL_CHECK(replace_labels(file, *labels_, named_));
+    if (batch_ != nullptr && !batch_->labels.empty())
+      CARREL_CHECK(replace_labels(file, batch_->labels, named_));
     if (replacing && ::fchmod(file, status.st_mode & 07777U) != 0)
       return fail_errno("keep the mode of", named_);
     CARREL_CHECK(receive_content(file, named_));
     return {};
   }
 
+  // A later file of the batch may have made a folder in its place.
+  Result<> check_place() const {
+    struct stat status{};
+    return ::stat(named_.c_str(), &status) == 0 ? require_regular(status, named_) : Result<>();
+  }
+
   Result<> commit() {
     if (pending_) return pending_->commit();
-    if (labels_ != nullptr) CARREL_CHECK(replace_labels(target_.get(), *labels_, named_));
+    if (batch_ != nullptr) CARREL_CHECK(replace_labels(target_.get(), batch_->labels, named_));
     ::lseek(spool_.get(), 0, SEEK_SET);
     CARREL_CHECK(send_from_file(spool_.get(), target_.get(), size_, named_));
     if (::ftruncate(target_.get(), static_cast<off_t>(size_)) != 0)
@@ -132,14 +142,15 @@ class StagedWrite {
     CARREL_TRY(size_, receive_content(spool_.get(), named_));
     CARREL_TRY(target_, open_path(named_, O_WRONLY | O_NONBLOCK));
     // Claim the space first, so that a full disk leaves the old content alone.
-    if (::fallocate(target_.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size_)) != 0 &&
+    if (size_ > 0 &&
+        ::fallocate(target_.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size_)) != 0 &&
         (errno == ENOSPC || errno == EDQUOT))
       return fail_errno("write", named_);
     return {};
   }
 
   std::string named_;
-  const std::vector<NamedText>* labels_;
+  const wire::WriteFiles* batch_;
   Fd parent_;
   std::optional<PendingFile> pending_;
   Fd spool_;
@@ -189,8 +200,9 @@ Result<> write_files(const wire::WriteFiles& call) {
   for (;;) {
     CARREL_TRY(std::string path, next_path());
     if (path.empty()) break;
-    CARREL_CHECK(all.emplace_back(std::move(path), &call.labels).receive());
+    CARREL_CHECK(all.emplace_back(std::move(path), &call).receive());
   }
+  for (const StagedWrite& each : all) CARREL_CHECK(each.check_place());
   size_t done = 0;
   for (StagedWrite& each : all) {
     Result<> committed = each.commit();

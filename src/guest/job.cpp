@@ -52,8 +52,10 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
     job.is_command_ = true;
-    job.owes_start_ = execute->tells_start;
-    if (execute->command.leaves_nothing) job.mark_ = open_mark(job.child_.pid);
+    job.owes_start_ = execute->is_detached;
+    job.awaits_output_ = execute->is_detached && !job.child_.has_terminal;
+    job.leaves_nothing_ = execute->command.leaves_nothing;
+    if (job.leaves_nothing_ || job.awaits_output_) job.mark_ = open_mark(job.child_.pid);
     job.allow_handoff_ = execute->allow_handoff && !job.child_.has_terminal;
     if (const uint64_t limit = execute->command.timeout_ms) {
       job.deadline_ = started + std::chrono::milliseconds(limit);
@@ -75,7 +77,7 @@ void Job::watch(Watches& watches) const {
   for (const Output& output : outputs_) {
     if (readable(output) == 0) continue;
     watches.add(output.pipe.get(), POLLIN);
-    if (ended_) watches.wake_by(Clock::now());
+    if (output.remaining) watches.wake_by(Clock::now());
   }
   if (deadline_) watches.wake_by(*deadline_);
   if (!dying_.empty()) watches.wake_by(Clock::now() + 1ms);
@@ -89,7 +91,6 @@ void Job::advance(const Watches& watches) {
     if (ended_ || watches.ready(output.pipe.get())) relay(output);
   }
   if (deadline_ && Clock::now() >= *deadline_) {
-    deadline_.reset();
     exit_.timed_out = true;
     kill_all();
   }
@@ -100,14 +101,21 @@ void Job::advance(const Watches& watches) {
 }
 
 void Job::kill_all() {
-  dying_ = kill_command(child_.pid);
+  dying_ = ended_ ? kill_descendants(child_.pid, mark_) : kill_command(child_.pid);
+  deadline_.reset();
+  awaits_output_ = false;
+  if (ended_) {
+    exit_.code = 0;
+    exit_.signal = SIGKILL;
+    cut_output();
+  }
   wait_for_dying_until_ = Clock::now() + 5s;
 }
 
 bool Job::signal(int number) {
-  if (!is_command_ || ended_) return false;
+  if (!is_command_ || replied_ || (ended_ && !awaits_output_)) return false;
   if (number == SIGKILL) kill_all();
-  if (number != SIGKILL) ::kill(child_.pid, number);
+  if (number != SIGKILL) ::kill(ended_ ? -child_.pid : child_.pid, number);
   return true;
 }
 
@@ -128,7 +136,7 @@ void Job::relay(Output& output) {
   std::array<char, wire::kLargestData> buffer;
   const ssize_t count = ::read(output.pipe.get(), buffer.data(), wanted);
   if (count < 0 && errno == EAGAIN) {
-    if (ended_) output.remaining = 0;
+    if (output.remaining) output.remaining = 0;
     return;
   }
   if (count <= 0) {
@@ -184,8 +192,8 @@ void Job::write_input() {
 void Job::notice_exit(pid_t pid, int status) {
   if (ended_ || pid != child_.pid) return;
   ended_ = true;
-  deadline_.reset();
-  if (mark_) kill_descendants(pid, *std::exchange(mark_, std::nullopt));
+  if (!awaits_output_) deadline_.reset();
+  if (leaves_nothing_) kill_descendants(pid, mark_);
   exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
   exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
   exit_.duration_ms = static_cast<uint64_t>((Clock::now() - started_) / 1ms);
@@ -195,7 +203,11 @@ void Job::notice_exit(pid_t pid, int status) {
   input_.clear();
   child_.in.reset();
   child_.terminal.reset();
-  // A background child may hold the pipes for ever, so only what is in them now is the output.
+  if (!awaits_output_) cut_output();
+}
+
+// A background child may hold the pipes for ever, so only what is in them now is the output.
+void Job::cut_output() {
   for (Output& output : outputs_) {
     int waiting = 0;
     if (output.pipe) ::ioctl(output.pipe.get(), FIONREAD, &waiting);

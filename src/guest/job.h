@@ -58,6 +58,7 @@ class Job {
   void write_input();
   void kill_all();
   void tell_start();
+  void cut_output();
   void reply();
   bool was_killed_for_memory() const;
 
@@ -70,11 +71,14 @@ class Job {
   bool input_ended_ = false;
   Typist typist_;
   bool is_command_ = false;
-  // Held only for a command that must leave nothing behind.
-  std::optional<Fd> mark_;
+  // Held only for a command whose children may have to be found after its end.
+  Fd mark_;
+  bool leaves_nothing_ = false;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;
   bool owes_start_ = false;
+  // After its own end too, for as long as a child holds its output.
+  bool awaits_output_ = false;
   bool overlapped_ = false;
   bool ended_ = false;
   bool replied_ = false;

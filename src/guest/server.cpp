@@ -6,6 +6,7 @@
 #include <list>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "guest/elevator.h"
 #include "guest/hatch.h"
 #include "guest/job.h"
@@ -124,6 +125,8 @@ class Server {
     }
     const auto* execution = std::get_if<wire::Execute>(&call);
     if (execution != nullptr && execution->command.may_sudo) elevator_.open();
+    if (execution != nullptr && execution->lowest_pid != 0 && !std::exchange(pids_moved_, true))
+      std::ignore = write_setting("/proc/sys/kernel/ns_last_pid", concat(execution->lowest_pid));
     hatch_.read_roll();
     const auto be_watched = [&] {
       if (execution != nullptr) hatch_.enrol(channel, *execution);
@@ -148,6 +151,7 @@ class Server {
   std::list<Job> jobs_;
   Leftovers leftovers_;
   Watches watches_;
+  bool pids_moved_ = false;
 };
 
 }  // namespace

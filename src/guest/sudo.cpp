@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <algorithm>
 #include <array>
@@ -101,6 +102,7 @@ Result<SudoRequest> request_for(const SudoOptions& options) {
     request.argv.insert(request.argv.end(), options.command.begin(), options.command.end());
   }
   if (options.login) request.directory = account.home;
+  request.mask = ::umask(0) | 022U;
   std::vector<std::string> given = own_variables();
   given.insert(given.end(),
                {"HOME=" + account.home, "USER=" + account.name, "LOGNAME=" + account.name,
@@ -175,6 +177,7 @@ int execute_for_sudo(const SudoRequest& request) {
                     1);
   if (!request.directory.empty() && ::chdir(request.directory.c_str()) != 0)
     complain(fail_errno("enter", request.directory).error().message, 0);
+  ::umask(request.mask);
   std::vector<char*> variables = c_strings(request.variables);
   char** const own = std::exchange(environ, variables.data());
   ::execvp(request.argv.front().c_str(), c_strings(request.argv).data());

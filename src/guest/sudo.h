@@ -22,7 +22,8 @@ struct SudoRequest {
   uint32_t group = 0;
   // Empty to stay in the caller's.
   std::string directory;
-  CARREL_FIELDS(argv, variables, user, group, directory)
+  uint32_t mask = 0;
+  CARREL_FIELDS(argv, variables, user, group, directory, mask)
 };
 
 struct SudoReply {

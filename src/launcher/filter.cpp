@@ -120,6 +120,9 @@ void add_conditional_rules(Rules& rules) {
   for (const int protocol : {NETLINK_ROUTE, NETLINK_SOCK_DIAG}) {
     rules.allow("socket", {masked(0, kInt, AF_NETLINK), masked(2, kInt, protocol)});
   }
+  // What a kernel without auditing says. On any other refusal, useradd and PAM give up.
+  rules.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
+            {masked(0, kInt, AF_NETLINK), masked(2, kInt, NETLINK_AUDIT)});
   rules.allow("socketpair", {masked(0, kInt, AF_UNIX)});
 
   for (const uint64_t persona : {uint64_t{PER_LINUX}, uint64_t{ADDR_NO_RANDOMIZE}, kInt}) {

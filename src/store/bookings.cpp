@@ -16,11 +16,11 @@ Result<> write_booking(Sqlite& database, const Conversation& conversation) {
   const std::string& id = conversation.id;
   CARREL_CHECK(database.query("DELETE FROM bookings WHERE conversation = ?", {id}));
   CARREL_CHECK(database.query(
-      "INSERT INTO bookings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO bookings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       {conversation.tenant, id, static_cast<int64_t>(b.state), static_cast<int64_t>(b.at_end),
        int64_t{b.resumes_on_use}, b.started_ms, b.end_ms, b.term_ms, b.template_name, b.image,
        b.source, int64_t{b.has_public_ports}, b.host_mask, b.request_key, b.request_hash,
-       b.untold_loss, int64_t{b.has_lost_files}, b.sealed}));
+       b.untold_loss, b.sealed}));
   int64_t position = 0;
   const auto add = [&](BookingList list, std::string_view name, std::string_view value = {}) {
     return database.query("INSERT INTO booking_parts VALUES (?, ?, ?, ?, ?)",
@@ -30,7 +30,7 @@ Result<> write_booking(Sqlite& database, const Conversation& conversation) {
     CARREL_CHECK(add(BookingList::metadata, name, value));
   for (const std::string& each : b.narrowing.shut) CARREL_CHECK(add(BookingList::shut, each));
   for (const std::string& each : b.narrowing.spared) CARREL_CHECK(add(BookingList::spared, each));
-  for (const std::string& each : b.holders) CARREL_CHECK(add(BookingList::holders, each));
+  for (const auto& [token, loss] : b.holders) CARREL_CHECK(add(BookingList::holders, token, loss));
   return {};
 }
 
@@ -38,7 +38,7 @@ Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
   std::map<std::string, StoredBooking> all;
   const auto take_booking = [&](const Row& row) {
     all[row.text(1)] = {.tenant = row.text(0),
-                        .environment = row.text(18),
+                        .environment = row.text(17),
                         .booking = {.state = static_cast<Booking::State>(row.number(2)),
                                     .at_end = static_cast<Booking::AtEnd>(row.number(3)),
                                     .resumes_on_use = row.number(4) != 0,
@@ -50,11 +50,10 @@ Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
                                     .source = row.text(10),
                                     .has_public_ports = row.number(11) != 0,
                                     .host_mask = row.text(12),
+                                    .untold_loss = row.text(15),
                                     .request_key = row.text(13),
                                     .request_hash = row.text(14),
-                                    .untold_loss = row.text(15),
-                                    .has_lost_files = row.number(16) != 0,
-                                    .sealed = row.text(17)}};
+                                    .sealed = row.text(16)}};
   };
   const auto take_part = [&](const Row& row) {
     Booking& booking = all[row.text(0)].booking;
@@ -62,14 +61,14 @@ Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
     if (list == BookingList::metadata) booking.metadata.push_back({row.text(2), row.text(3)});
     if (list == BookingList::shut) booking.narrowing.shut.push_back(row.text(2));
     if (list == BookingList::spared) booking.narrowing.spared.push_back(row.text(2));
-    if (list == BookingList::holders) booking.holders.push_back(row.text(2));
+    if (list == BookingList::holders) booking.holders.push_back({row.text(2), row.text(3)});
   };
   const auto job = [&]() -> Result<> {
     CARREL_CHECK(database_.query(
         "SELECT b.tenant, conversation, state, at_end, resumes_on_use, started_ms, end_ms, "
         "term_ms, "
         "template, b.image, source, public_ports, host_mask, request_key, request_hash, "
-        "untold_loss, lost_files, sealed, environment FROM bookings b "
+        "untold_loss, sealed, environment FROM bookings b "
         "JOIN conversations c ON c.tenant = b.tenant AND c.id = b.conversation",
         {}, take_booking));
     return database_.query(

@@ -187,7 +187,6 @@ std::span<const std::string_view> migrations() {
         request_key TEXT NOT NULL,
         request_hash TEXT NOT NULL,
         untold_loss TEXT NOT NULL,
-        lost_files INTEGER NOT NULL,
         sealed TEXT NOT NULL,
         FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
       ) STRICT, WITHOUT ROWID;

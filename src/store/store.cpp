@@ -90,8 +90,8 @@ Result<> read_additions(Sqlite& database, Conversation& conversation) {
 }
 
 Result<> write_additions(Sqlite& database, const Conversation& conversation) {
-  // None is ever taken away without another in its place.
-  if (conversation.additions.empty()) return {};
+  // Only a booking's narrowing takes one away without another in its place.
+  if (conversation.additions.empty() && !conversation.booking) return {};
   CARREL_CHECK(database.query("DELETE FROM additions WHERE tenant = ? AND conversation = ?",
                               {conversation.tenant, conversation.id}));
   int64_t position = 0;

@@ -44,7 +44,7 @@ std::shared_ptr<Guest> Workspace::own_guest() const {
 Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations::Look look) {
   Result<SandboxFacts> facts = sandbox_has_ended();
   if (const std::shared_ptr<Guest> guest = own_guest()) {
-    facts = Conversations::describe(*who, *guest, key(*who));
+    facts = conversations_.describe(*who, *guest, key(*who));
   } else if (!is_inside(door_)) {
     facts = co_await conversations_.describe(who, target_, look);
   }

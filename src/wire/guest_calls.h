@@ -17,8 +17,11 @@ struct Execute {
   bool allow_handoff = false;
   // The daemon's number for whoever runs it, which comes back with its calls for tools.
   uint32_t caller = 0;
-  bool tells_start = false;
-  CARREL_FIELDS(command, allow_handoff, caller, tells_start)
+  // Its start is told, and unless it has a terminal, it lasts until its output is closed.
+  bool is_detached = false;
+  // Where the sandbox's process ids go on from, the first time that this is not zero.
+  uint32_t lowest_pid = 0;
+  CARREL_FIELDS(command, allow_handoff, caller, is_detached, lowest_pid)
 };
 
 // For the command of another call. SIGKILL ends all that it started too.

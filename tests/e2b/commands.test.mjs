@@ -136,6 +136,55 @@ withEachSdk("commands", (test) => {
     assert.equal(await commands.kill(sleeper.pid), false);
   });
 
+  test("a command lasts until its output is closed", async (rig) => {
+    const sandbox = await rig.create();
+    assert.equal(await output(sandbox, "exec > >(sleep 0.1; tee log); echo one"), "one\n");
+    await sandbox.commands.run("sleep 908 &>/dev/null &");
+    await rig.refused(
+      sandbox.commands.run("setsid sleep 909 &", { timeoutMs: 300 }),
+      "TimeoutError",
+    );
+    const holder = await sandbox.commands.run("sleep 909 & echo left", BACKGROUND);
+    await until("it has left", () => holder.stdout);
+    assert.equal(await holder.kill(), true);
+    await rig.refused(holder.wait(), "CommandExitError", /signal: killed/);
+    await until("both have gone", async () => !(await isRunning(sandbox, "sleep 909")));
+    assert.ok(await isRunning(sandbox, "sleep 908"));
+  });
+
+  test("output that nobody heard waits for the next listener, or its loss is told", async (rig) => {
+    const { commands } = await rig.create();
+    const unheard = async (script) => {
+      const handle = await commands.run(`read go; ${script}`, { ...BACKGROUND, stdin: true });
+      await handle.disconnect();
+      await until(
+        "the server has seen that",
+        () => rig.server.log().match(/e2bStart.*io_error/g)?.length > ended,
+      );
+      await commands.sendStdin(handle.pid, "\n");
+      await until("it has ended", async () => (await commands.list()).length === 0);
+      ended++;
+      return (await commands.connect(handle.pid)).wait();
+    };
+    let ended = 0;
+    const short = await unheard("echo out; echo err >&2");
+    assert.deepEqual([short.stdout, short.stderr], ["out\n", "err\n"]);
+    const long = await unheard("seq 200000");
+    assert.match(long.stderr, /^carrel: output was dropped here/);
+    assert.ok(long.stdout.endsWith("\n200000\n"));
+  });
+
+  test("a denial is told as it happens, and once", async (rig) => {
+    const { commands } = await rig.create();
+    const waiting = await commands.run("curl -s a.test; curl -s a.test; read go", {
+      ...BACKGROUND,
+      stdin: true,
+    });
+    await until("it is told", () => waiting.stderr);
+    await waiting.sendStdin("\n");
+    assert.match((await waiting.wait()).stderr, /^carrel: blocked: network a.test: [^\n]*\n$/);
+  });
+
   test("a timeout ends the command, and a listener's own does not", async (rig) => {
     const sandbox = await rig.create();
     await rig.refused(sandbox.commands.run("sleep 903; :", { timeoutMs: 300 }), "TimeoutError");
@@ -194,6 +243,12 @@ withEachSdk("commands", (test) => {
       await output(sandbox, "sudo -i pwd; sudo -u user id -u; sudo sudo id -u; sudo -v"),
       "/root\n1000\n0\n",
     );
+    assert.equal(await output(sandbox, "umask 077; sudo sh -c umask"), "0077\n");
+    if (rig.install.isRoot)
+      assert.equal(
+        await output(sandbox, "sudo useradd -u 1500 other; sudo -u other id -u"),
+        "1500\n",
+      );
     const capabilities = "grep -E '^(Cap(Eff|Prm|Bnd)|NoNewPrivs|Seccomp):' /proc/self/status";
     assert.equal(
       await output(sandbox, `sudo ${capabilities}`),

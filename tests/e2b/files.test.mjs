@@ -133,11 +133,29 @@ withEachSdk("files", (test) => {
   test("an upload of several files changes all of them or none", async (rig) => {
     const sandbox = await rig.create();
     await sandbox.files.write("kept", "old");
-    for (const last of ["/home", "./kept"]) {
+    for (const last of ["/home", "./kept", "added/", "n".repeat(256)]) {
       const batch = ["kept", "added", last].map((path) => ({ path, data: "new" }));
       await rig.refused(sandbox.files.write(batch), "InvalidArgumentError");
       assert.equal(await output(sandbox, "ls -A; cat kept"), "kept\nold");
     }
+    const nested = ["kept", "a", "a/b"].map((path) => ({ path, data: "new" }));
+    await rig.refused(sandbox.files.write(nested), "InvalidArgumentError", /is a folder/);
+    assert.equal(await output(sandbox, "find -type f; cat kept"), "./kept\nold");
+  });
+
+  test("a program that has a file open goes on with the new content", async (rig) => {
+    const sandbox = await rig.create();
+    const script = "cp /usr/bin/cat own; echo old >log; echo ready; exec ./own >>log";
+    const writer = await sandbox.commands.run(script, { background: true, stdin: true });
+    await until("it runs", async () => (await output(sandbox, "pgrep -cx own || :")) === "1\n");
+    await sandbox.files.write([
+      { path: "log", data: "" },
+      { path: "own", data: "replaced" },
+    ]);
+    await writer.sendStdin("later");
+    await writer.closeStdin();
+    await writer.wait();
+    assert.equal(await output(sandbox, "cat log own"), "laterreplaced");
   });
 
   test("a watcher sees each change, by its own name", async (rig) => {
@@ -163,20 +181,13 @@ withEachSdk("files", (test) => {
       "the deepest is seen",
       () => deep.lines().includes("write new/er/d") && flat.lines().includes("create new"),
     );
-    const shared = [
-      "create a",
-      "write a",
-      "write a",
-      "chmod a",
-      "rename a",
-      "create b",
-      "remove b",
-    ];
-    assert.deepEqual(flat.lines(), [...shared, "create new"]);
+    const shared = ["create a", "write a", "chmod a", "rename a", "create b", "remove b"];
+    assert.deepEqual([...new Set(flat.lines())], [...shared, "create new"]);
+    assert.ok(flat.lines().lastIndexOf("write a") > 1);
     assert.deepEqual(
       [...new Set(deep.lines())],
       [
-        ...new Set(shared),
+        ...shared,
         "create old/c",
         "create new",
         "create new/er",
@@ -210,6 +221,10 @@ withEachSdk("files", (test) => {
     );
     const url = await sandbox.downloadUrl("a b+c", { useSignatureExpiration: 600 });
     assert.equal(await (await fetch(url)).text(), "one");
+    assert.equal(
+      (await fetch(url, { method: "OPTIONS" })).headers.get("access-control-allow-origin"),
+      "*",
+    );
 
     const changed = (name, value) => {
       const copy = new URL(url);

@@ -3,7 +3,8 @@ import fs from "node:fs";
 
 import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { importImage, rootOf } from "../e2e/support/images.mjs";
-import { until } from "../e2e/support/install.mjs";
+import { assertRefused, until } from "../e2e/support/install.mjs";
+import { connect } from "../e2e/support/mcp.mjs";
 import { guestWithSleeper } from "../e2e/support/processes.mjs";
 import { everyItem, output, withCurrentSdk, withEachSdk } from "./support/sdk.mjs";
 
@@ -193,7 +194,7 @@ withEachSdk("lifetime", (test) => {
 
   test("a pause without memory keeps the files alone, and that is no news", async (rig) => {
     const sandbox = await rig.create();
-    await sandbox.commands.run("echo kept >a; sleep 900 &");
+    await sandbox.commands.run("echo kept >a; sleep 900 &>/dev/null &");
     assert.equal(await sandbox.pause(withoutMemory(rig)), true);
     assert.equal((await rig.install.json("status")).sandboxes, 0);
     await sandbox.connect();
@@ -208,7 +209,8 @@ withEachSdk("lifetime", (test) => {
         (lifecycle) => rig.create("drowsy", { lifecycle }),
       ),
     );
-    for (const each of [paused, resuming, staying]) await each.commands.run("sleep 900 &");
+    for (const each of [paused, resuming, staying])
+      await each.commands.run("sleep 900 &>/dev/null &");
     for (const each of [killed, paused, resuming]) await each.setTimeout(1000);
     await until("they have ended", async () => {
       const states = (await rig.install.json("ls")).map(({ booking }) => booking.state);
@@ -230,7 +232,7 @@ withEachSdk("lifetime", (test) => {
       await rig.create({ lifecycle: { onTimeout: "pause", autoResume: true } }),
     ];
     for (const each of [paused, running, resuming])
-      await each.commands.run("echo kept >a; sleep 900 &");
+      await each.commands.run("echo kept >a; sleep 900 &>/dev/null &");
     await paused.pause();
     await resuming.pause();
     await rig.restart("SIGKILL");
@@ -246,10 +248,9 @@ withEachSdk("lifetime", (test) => {
     await rig.refused(resuming.files.read("a"), "SandboxError", lost);
     for (const each of [paused, running, resuming]) {
       const result = await each.commands.run("ls; cat a; pgrep -c sleep; :");
-      assert.deepEqual(
-        [result.stdout, result.stderr, await each.isRunning()],
-        ["a\nkept\n0\n", "", true],
-      );
+      assert.deepEqual([result.stdout, await each.isRunning()], ["a\nkept\n0\n", true]);
+      // In case the SDK has swallowed the error, as some of its git calls do.
+      if (each !== running) assert.match(result.stderr, lost);
     }
     assert.deepEqual(
       [await output(paused, "echo $KEY"), (await paused.getInfo()).metadata],
@@ -269,7 +270,7 @@ withEachSdk("lifetime", (test) => {
     const { Sandbox } = rig.sdk;
     const source = await rig.create({ envs: { A: "a", B: "b" }, metadata: { job: "7" } });
     await source.files.write("a", "one", { metadata: { k: "v" } });
-    await source.commands.run("sleep 900 &");
+    await source.commands.run("sleep 900 &>/dev/null &");
     const plain = await source.createSnapshot();
     await source.createSnapshot({ name: "ready" });
     await source.files.write("a", "two");
@@ -343,6 +344,7 @@ withEachSdk("lifetime", (test) => {
       ...(rig.isCurrent
         ? [
             [{ network: { httpsPorts: [8443] } }, /httpsPorts/],
+            [{ allowInternetAccess: true }, /^403: .*only narrow/],
             [{ network: { dnsServers: ["192.0.2.1"] } }, /dnsServers/],
           ]
         : [[{ secure: false }, /without an access token/]]),
@@ -459,6 +461,8 @@ withCurrentSdk("lifetime", (test) => {
 
   test("an idempotency key makes one sandbox", async (rig) => {
     const first = await rig.create({ idempotencyKey: "job-7" });
+    const repeated = await rig.create({ idempotencyKey: "job-7", ...(await rig.key()) });
+    assert.equal((await fetch(await repeated.downloadUrl("/etc/passwd"))).status, 200);
     await rig.restart();
     assert.equal((await rig.create({ idempotencyKey: "job-7" })).sandboxId, first.sandboxId);
     await rig.refused(
@@ -480,7 +484,7 @@ withCurrentSdk("lifetime", (test) => {
       /snapshots of memory/,
     );
     for (const meanwhile of [() => {}, () => rig.restart()]) {
-      await sandbox.commands.run("sleep 900 &");
+      await sandbox.commands.run("sleep 900 &>/dev/null &");
       await sandbox.pause();
       await meanwhile();
       await sandbox.connect({ onResume: "reboot" });
@@ -490,6 +494,51 @@ withCurrentSdk("lifetime", (test) => {
     await sandbox.pause();
     await rig.install.json("reset", sandbox.sandboxId);
     await rig.refused(sandbox.connect({ onResume: "reboot" }), "SandboxError", /sandbox_reset/);
+    await sandbox.connect();
+    await rig.install.json("reset", sandbox.sandboxId);
+    await rig.refused(sandbox.connect({ onResume: "reboot" }), "SandboxError", /sandbox_reset/);
+    assert.equal(await stateOf(rig, sandbox), "running");
+  });
+
+  test("each key hears of a loss, and no handle from before it names a newer command", async (rig) => {
+    const sandbox = await rig.create();
+    const colleague = await rig.sdk.Sandbox.connect(sandbox.sandboxId, await rig.key());
+    const earlier = await sandbox.commands.run("sleep 900", LASTING);
+    await rig.install.json("sleep", sandbox.sandboxId);
+    for (const each of [colleague, sandbox]) {
+      assert.equal(await each.isRunning(), false);
+      await rig.refused(each.files.exists("a"), "SandboxError", /sandbox_restarted/);
+      assert.equal(await each.isRunning(), true);
+    }
+    const later = await sandbox.commands.run("sleep 900", LASTING);
+    assert.deepEqual([await earlier.kill(), await later.kill()], [false, true]);
+  });
+
+  test("other doors are told when it ends, and cannot bring it back", async (rig) => {
+    const { install } = rig;
+    const sandbox = await rig.create();
+    const mcp = await connect(install, ["-c", sandbox.sandboxId]);
+    const { description } = (await mcp.client.listTools()).tools.find(
+      ({ name }) => name === "bash",
+    );
+    const ends = (await install.json("show", sandbox.sandboxId)).booking.ends;
+    assert.match(description, new RegExp(`runs until ${ends}.* Then it is deleted`));
+    await sandbox.kill();
+    assert.match((await mcp.call("bash", { command: "true" })).text, /there is no sandbox/);
+    assertRefused(await install.bash("true", "-c", sandbox.sandboxId), 125, "not_found", /timeout/);
+    assert.deepEqual(await rig.conversations(), []);
+  });
+
+  test("a tenant's snapshots cannot fill the daemon's memory", async (rig) => {
+    const envs = Object.fromEntries(
+      Array.from({ length: 9 }, (_, i) => [`A${i}`, "x".repeat(110_000)]),
+    );
+    const sandbox = await rig.create({ envs });
+    const takeMany = async () => {
+      for (let i = 0; i < 40; i++) await sandbox.createSnapshot();
+    };
+    await rig.refused(takeMany(), "SandboxError", /^413: .*delete snapshots/);
+    await rig.create({ envs, ...(await rig.key("--tenant", "other")) });
   });
 
   test("a sandbox that dies is told of, to the command and to the next call", async (rig) => {
@@ -530,6 +579,18 @@ withCurrentSdk("lifetime", (test) => {
       );
       await second.kill();
       assert.equal(await output(await first.connect(), "echo back"), "back\n");
+
+      // Whichever comes first has the place, and keeps it.
+      for (let i = 0; i < 10; i++) {
+        await first.pause();
+        const [resumed, made] = await Promise.allSettled([
+          first.connect({ retries: 0 }),
+          rig.create({ retries: 0 }),
+        ]);
+        assert.notEqual(resumed.status, made.status);
+        await made.value?.kill();
+        await first.connect({ onResume: "reboot" });
+      }
     },
     "--max-sandboxes",
     "1",

@@ -211,6 +211,22 @@ withCurrentSdk("the network", (test) => {
     assert.deepEqual((await sandbox.getInfo()).network.rules, rules("app.test"));
   });
 
+  test("a narrowing takes back the hosts that were added before it", async (rig) => {
+    const { site, reached } = await withSites(rig);
+    const sandbox = await rig.create("open", { allowInternetAccess: false });
+    await rig.install.output("true", "-c", sandbox.sandboxId, "--allow", `other.test:${site.port}`);
+    assert.deepEqual(
+      [await reached(sandbox), (await sandbox.getInfo()).allowInternetAccess],
+      ["other", true],
+    );
+    const { snapshotId } = await sandbox.createSnapshot();
+    assert.equal(await reached(await rig.create(snapshotId, { allowInternetAccess: false })), "");
+    await sandbox.updateNetwork({ allowInternetAccess: false });
+    assert.equal(await reached(sandbox), "");
+    await rig.restart();
+    assert.equal(await reached(await sandbox.connect({ onResume: "reboot" })), "");
+  });
+
   test("a narrowing cuts the connections that it shuts", async (rig) => {
     const site = await website(rig.install, (_, response) => response.write("begun\n"));
     await environment(rig.install, "open", network(`app.test:${site.port}`));

@@ -204,10 +204,13 @@ for i in range(20000 + int(open("/proc/sys/fs/inotify/max_queued_events").read()
         part("kept", "new") + part("added", "new".repeat(100)),
       ].join("\r\n"),
     );
-    await until("both are staged", async () => (await output(sandbox, "ls -A | wc -l")) === "3\n");
+    await until(
+      "the second is staged",
+      async () => (await output(sandbox, "ls -A | wc -l")) === "2\n",
+    );
     socket.destroy();
     await until(
-      "they have gone",
+      "it has gone",
       async () => (await output(sandbox, "ls -A; cat kept")) === "kept\nold",
     );
   });

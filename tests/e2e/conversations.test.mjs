@@ -42,6 +42,7 @@ asEachUser("conversations", (test) => {
       node: os.hostname(),
       image_digest: null,
       bundles: [],
+      booking: null,
     });
     assert.match(
       (await install.run(["ls"])).stdout,

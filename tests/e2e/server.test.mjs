@@ -329,6 +329,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     "env rm e",
     "token create",
     "token ls",
+    "e2b env",
     `token revoke ${(await server.as()).id}`,
     `bundle push ${writeBundle(install, versioned("app", "one"))}`,
     `bundle sign app --key ${install.write("key.pem", newKey().pem)}`,

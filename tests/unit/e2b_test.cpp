@@ -165,7 +165,9 @@ TEST(Narrowing, ShutsAddressesUnlessTheyOrTheirHostsAreSpared) {
       {"8.0.0.0/8", "", {"8.8.8.8", 443}, "8.8.8.8", false},
       {"8.0.0.0/8", "", {"a.example.com", 443}, "9.9.9.9", true},
       {"8.0.0.0/8", "a.example.com", {"a.example.com", 443}, "8.8.8.8", true},
-      {"2600::/16", "", {"a.example.com", 443}, "2600::1", false}};
+      {"2600::/16", "", {"a.example.com", 443}, "2600::1", false},
+      {"::/0", "", {"a.example.com", 443}, "2600::1", false},
+      {"::/0", "", {"a.example.com", 443}, "8.8.8.8", true}};
   const Network environment = allowing("* db.example.com:5432");
   for (const auto& [shut, spared, place, address, is_open] : cases) {
     const Narrowing narrowing = narrowing_of(shut, spared);
@@ -208,8 +210,14 @@ TEST(Bookings, KeepTheWorstLossUntilItIsTold) {
   EXPECT_THAT(after_loss({}, restart).untold_loss, HasSubstr("sandbox_restarted: "));
   EXPECT_EQ(after_loss(reset, restart).untold_loss, reset.untold_loss);
   EXPECT_EQ(after_loss({.state = Booking::State::stopped}, restart).untold_loss, "");
-  EXPECT_TRUE(
-      after_loss({.state = Booking::State::stopped}, reset_because("it was idle")).has_lost_files);
+  EXPECT_TRUE(is_loss_of_files(
+      after_loss({.state = Booking::State::stopped}, reset_because("it was idle")).untold_loss));
+
+  const Booking shared{.holders = {{"told"}, {"away"}}};
+  const Booking later = after_loss(
+      after_telling(after_loss(shared, reset_because("someone asked")), "told"), restart);
+  EXPECT_THAT(later.loss_for("told"), HasSubstr("sandbox_restarted: "));
+  EXPECT_THAT(later.loss_for("away"), HasSubstr("sandbox_reset: "));
 }
 
 }  // namespace

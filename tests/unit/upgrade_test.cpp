@@ -91,7 +91,7 @@ TEST(Upgrade, ADatabaseOfVersion6KeepsItsConversationsAndGainsBookings) {
   auto database = must(store::Store::open_database(base / "carrel.db"));
   EXPECT_EQ(rows_in(database, "conversations WHERE disk = 'disk'"), 1);
   must(database.script(R"(
-    INSERT INTO bookings VALUES ('default', 'chat', 0, 0, 0, 1, 2, 1, 'base', '', '', 1, '', '', '', '', 0, '');
+    INSERT INTO bookings VALUES ('default', 'chat', 0, 0, 0, 1, 2, 1, 'base', '', '', 1, '', '', '', '', '');
     INSERT INTO booking_parts VALUES ('chat', 0, 0, 'job', '7');
     DELETE FROM conversations)"));
   for (const char* table : {"bookings", "booking_parts"})

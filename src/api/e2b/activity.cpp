@@ -18,7 +18,7 @@ std::shared_ptr<Activity> Activity::of(Guest& guest) {
 }
 
 void Activity::add(std::shared_ptr<Process> process) {
-  constexpr size_t kMostRemembered = 256;
+  constexpr size_t kMostRemembered = 64;
   size_t excess = processes_.size() - std::min(processes_.size(), kMostRemembered);
   std::erase_if(processes_, [&](const std::shared_ptr<Process>& each) {
     if (!each->ending() || (excess == 0 && each->is_remembered())) return false;

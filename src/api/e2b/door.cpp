@@ -177,10 +177,12 @@ class Visit {
         CARREL_CO_CHECK(co_await request_.bookings().examine(request_.who(), request_.id));
         was_found_ = true;
       }
+    } else if (style_ == Style::open) {
+      co_return co_await route->handle(&request_);
     } else if (request_.query.has("signature") && head.header("x-access-token").empty()) {
       exchange_.add_header("Access-Control-Allow-Origin", "*");
       CARREL_CO_CHECK(admit_by_signature(request_));
-    } else if (route->path != "/health") {
+    } else {
       CARREL_CO_CHECK(admit_by_access_token(request_));
     }
     // The signature covers the query's user, and no header.

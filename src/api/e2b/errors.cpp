@@ -13,7 +13,10 @@ std::string message_of(const Error& error) {
       : error.code == Code::port_closed ? "The sandbox is running but port is not open: "
                                         : "";
   const std::string_view gap = error.hint.empty() ? "" : error.message.ends_with('.') ? " " : "; ";
-  return to_utf8(masked(concat(lead, error.message, gap, error.hint)));
+  // The rest of a lost call's hint is about conversations that outlast their sandboxes.
+  const size_t kept =
+      error.code == Code::sandbox_lost ? error.hint.find("; a conversation") : std::string::npos;
+  return to_utf8(masked(concat(lead, error.message, gap, error.hint.substr(0, kept))));
 }
 
 int status_of(const Error& error) {
@@ -73,7 +76,8 @@ Task<Result<>> reply_with_status(http::Exchange* exchange, int status, const Err
 
 Task<Result<>> reply_with_error(http::Exchange* exchange, Style style, Error error) {
   const int status = status_of(error);
-  const bool is_connect = style != Style::control && style != Style::plain;
+  const bool is_connect =
+      style == Style::unary || style == Style::stream_out || style == Style::stream_in;
   if (!exchange->is_answered() && (!is_connect || status == 502))
     return reply_with_status(exchange, status, error);
   const ConnectCode code = connect_code(error);

@@ -6,7 +6,6 @@
 #include "api/e2b/terms.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "crypto/crypto.h"
 
 namespace carrel::api::e2b {
 namespace {
@@ -31,7 +30,7 @@ Task<Result<Booked>> book(Request* r, Booking terms) {
   if (!found.snapshot)
     co_return co_await r->bookings().book(r->who(), found.environment, std::move(terms));
   const Booking& snapshot = *found.snapshot->booking;
-  if (snapshot.has_lost_files)
+  if (is_loss_of_files(snapshot.untold_loss))
     co_return fail(Code::conflict, "the snapshot has lost its files: " + snapshot.untold_loss,
                    "delete it, and take another");
   for (const NamedText& each : snapshot.variables) {
@@ -63,18 +62,21 @@ Result<std::optional<Booked>> made_before(const Request& r, const Booking& terms
 
 Handled create(Request* r) {
   const net::Head& head = r->exchange.head();
-  CARREL_CO_TRY(
-      Booking terms,
-      read_terms(r->body, head.target.starts_with("/v2/") ? kUsualSeconds : kOlderUsualSeconds));
+  const bool is_older = !head.target.starts_with("/v2/");
+  CARREL_CO_TRY(Booking terms, read_terms(r->body, is_older ? kOlderUsualSeconds : kUsualSeconds));
+  // The SDKs that use that route say so whether or not they were asked to.
+  if (is_older) terms.narrowing.needs_network = false;
   terms.request_key = head.header("idempotency-key");
   if (!terms.request_key.empty()) {
-    Sha256 hash;
+    std::string asked;
     for (const Parameter& field : new_sandbox_fields())
-      hash.add(json::serialize(r->body.value(field.name)) + "\n");
-    terms.request_hash = hash.digest();
+      asked += json::serialize(r->body.value(field.name)) + "\n";
+    CARREL_CO_TRY(terms.request_hash, co_await r->bookings().fingerprint(std::move(asked)));
   }
   CARREL_CO_TRY(std::optional<Booked> booked, made_before(*r, terms));
-  if (!booked) {
+  if (booked) {
+    CARREL_CO_CHECK(co_await r->bookings().acknowledge_loss(r->who(), booked->key.id, ""));
+  } else {
     const std::string claim = concat(r->who()->scope.tenant, " ", terms.request_key);
     r->creating.insert(claim);
     const AtExit done([&] { r->creating.erase(claim); });
@@ -141,13 +143,20 @@ Handled fork(Request* r) {
   terms.request_key = terms.request_hash = "";
   CARREL_CO_TRY(terms.term_ms, read_term_ms(r->body, kUsualSeconds));
   json::array copies;
+  std::vector<std::string> made;
   while (copies.size() < r->body.number("count", 1) && !r->exchange.cancellation.cancelled()) {
     const Result<Booked> copy = co_await r->bookings().book_copy(r->who(), source, terms);
     if (copies.empty()) CARREL_CO_CHECK(copy);
     json::object& entry = copies.emplace_back(json::object()).get_object();
+    if (copy) made.push_back(copy->key.id);
     if (copy) entry["sandbox"] = sandbox_json(*r, *copy);
     if (!copy) entry["error"] = error_body(copy.error());
   }
+  if (r->exchange.cancellation.cancelled()) {
+    for (const std::string& id : made)
+      std::ignore = co_await r->exchange.conversations().remove(r->who(), id);
+  }
+  CARREL_CO_CHECK(r->exchange.cancellation.check());
   co_return co_await r->exchange.reply(copies, 201);
 }
 

@@ -149,13 +149,15 @@ Handled list_running(Request* r) {
 
 Handled show_sandbox(Request* r) {
   CARREL_CO_TRY(const Booked booked, co_await r->bookings().examine(r->who(), r->id));
+  const Target target{.conversation = r->id, .must_exist = true};
+  const Result<SandboxFacts> facts =
+      co_await r->exchange.conversations().describe(r->who(), target);
   CARREL_CO_TRY(const auto environment, co_await environment_of(r, &booked));
   const Booking& booking = *booked.booking;
   json::object shown = listed_json(booked, environment->limits);
   const json::object passes = sandbox_json(*r, booked);
   shown.insert(passes.begin(), passes.end());
-  shown["allowInternetAccess"] =
-      !narrowed(environment->boundary.network, booking.narrowing).allow.empty();
+  if (facts) shown["allowInternetAccess"] = !facts->environment.boundary.network.allow.empty();
   shown["network"] = network_json(booking);
   json::object& lifecycle = shown["lifecycle"].emplace_object();
   lifecycle["onTimeout"] = booking.at_end == Booking::AtEnd::remove ? "kill" : "pause";
@@ -220,7 +222,10 @@ Handled show_health(Request* r) {
   const Result<Booked> booked = co_await r->bookings().examine(&owner, r->id);
   if (!booked && booked.error().code != Code::not_found)
     co_return fail(Code::io_error, "the sandbox's state cannot be read");
-  if (!booked || booked->booking->is_paused() || !booked->booking->untold_loss.empty())
+  const auto holder = r->bookings().holder_of(r->id, r->exchange.head().header("x-access-token"),
+                                              Bookings::Pass::commands);
+  if (!booked || booked->booking->is_paused() ||
+      !booked->booking->loss_for(holder.value_or("")).empty())
     co_return not_running("it is gone or paused, or has lost its processes",
                           "Sandbox.connect says which");
   co_return co_await r->exchange.reply_empty();
@@ -252,7 +257,7 @@ std::vector<Route> listing_routes() {
       {.method = "GET",
        .path = "/health",
        .operation = "e2bHealth",
-       .style = Style::plain,
+       .style = Style::open,
        .handle = show_health},
   };
 }

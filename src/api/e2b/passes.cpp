@@ -51,7 +51,7 @@ Result<> admit_by_signature(Request& r) {
       r.query.text("path"),
       r.exchange.head().method == "POST" ? ":write:" : ":read:", r.query.text("username"), ":");
   const auto signer_in = [&](const Booked& booked) -> const std::string* {
-    for (const std::string& token : booked.booking->holders) {
+    for (const auto& [token, loss] : booked.booking->holders) {
       Sha256 hash;
       hash.add(concat(before, r.bookings().pass_for(booked.key.id, token, Pass::commands),
                       expiry ? ":" + *expiry : ""));
@@ -79,7 +79,7 @@ Result<> admit_to_port(Request& r) {
   CARREL_TRY(const Booked booked, require_booked(r));
   r.is_third_party = true;
   if (booked.booking->has_public_ports) {
-    for (const std::string& token : booked.booking->holders) {
+    for (const auto& [token, loss] : booked.booking->holders) {
       if (admit_as(r, token)) return {};
     }
     return fail(Code::forbidden, "every key that has used this sandbox has expired or was revoked",

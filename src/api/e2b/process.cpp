@@ -7,11 +7,19 @@
 namespace carrel::api::e2b {
 
 Process::Listener::Listener(std::shared_ptr<Process> process)
-    : process_(std::move(process)), inbox_(process_->inboxes_.emplace(process_->inboxes_.end())) {}
+    : process_(std::move(process)), inbox_(process_->inboxes_.emplace(process_->inboxes_.end())) {
+  if (std::exchange(process_->has_dropped_, false))
+    *inbox_ = process_->remarks_message(
+        {"output was dropped here, while nobody was connected to the command"});
+  *inbox_ += join(std::exchange(process_->unheard_, {}), "");
+  process_->unheard_bytes_ = 0;
+}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 Process::Listener::~Listener() {
+  std::string untaken = std::move(*inbox_);
   process_->inboxes_.erase(inbox_);
+  if (process_->inboxes_.empty()) process_->publish(std::move(untaken));
   process_->changed_->notify();
 }
 
@@ -32,12 +40,19 @@ std::shared_ptr<Process> Process::start(Sandbox& sandbox, const Command& command
                                         json::object listed) {
   auto process = std::make_shared<Process>(sandbox, command, std::move(listed));
   process->call_->when_over([changed = process->changed_] { changed->notify(); });
+  sandbox.warden().ledger().follow(
+      process->call(), [weak = std::weak_ptr(process)](const Denial& denial) {
+        const auto same = weak.lock();
+        if (!same) return;
+        same->told_denials_.insert(denial.target);
+        same->publish(same->remarks_message(Denials{{denial}}.remarks()));
+      });
   sandbox.loop().spawn(follow(process));
   return process;
 }
 
 bool Process::is_remembered() const {
-  return !ending_ || Clock::now() < ended_ + std::chrono::seconds(30);
+  return !ending_ || !unheard_.empty() || Clock::now() < ended_ + std::chrono::seconds(30);
 }
 
 std::string Process::output_message(wire::Stream stream, std::string_view bytes) const {
@@ -54,6 +69,25 @@ std::string Process::remarks_message(const std::vector<std::string>& remarks) co
   return lines.empty() ? "" : output_message(wire::Stream::err, lines);
 }
 
+Denials Process::untold(Denials all) const {
+  std::erase_if(all.listed,
+                [&](const Denial& each) { return told_denials_.contains(each.target); });
+  return all;
+}
+
+void Process::publish(std::string message) {
+  // Room for any one frame, in base64.
+  constexpr size_t kMostUnheard = size_t{192} << 10U;
+  for (std::string& inbox : inboxes_) inbox += message;
+  changed_->notify();
+  if (!inboxes_.empty() || message.empty()) return;
+  unheard_bytes_ += unheard_.emplace_back(std::move(message)).size();
+  for (; unheard_bytes_ > kMostUnheard; unheard_.pop_front()) {
+    unheard_bytes_ -= unheard_.front().size();
+    has_dropped_ = true;
+  }
+}
+
 Task<> Process::follow(std::shared_ptr<Process> self) {
   const auto is_full = [](const std::string& inbox) { return inbox.size() >= wire::kWindow / 2; };
   while (!self->ending_) {
@@ -66,13 +100,13 @@ Task<> Process::follow(std::shared_ptr<Process> self) {
       self->ending_ = wire::decode<Exit>(frame->payload);
     } else if (frame->kind == wire::Kind::started) {
       self->pid_ = wire::decode<uint32_t>(frame->payload).value_or(0);
-    } else if (frame->kind == wire::Kind::data && self->pid_ && !self->inboxes_.empty()) {
-      const std::string message = self->output_message(frame->stream, frame->payload);
-      for (std::string& inbox : self->inboxes_) inbox += message;
+    } else if (frame->kind == wire::Kind::data && self->pid_) {
+      self->publish(self->output_message(frame->stream, frame->payload));
     }
     self->changed_->notify();
   }
   self->ended_ = Clock::now();
+  self->listed_.erase("config");
   self->call_->close();
 }
 

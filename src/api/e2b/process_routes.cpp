@@ -121,6 +121,7 @@ Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std
     Exit rest = *exit;
     rest.timed_out = false;
     rest.signal = 0;
+    rest.denials = process->untold(std::move(rest.denials));
     unsent += process->remarks_message(exit_remarks(rest, {}, r->sandbox->environment().limits));
   }
   if (exit && !(exit->timed_out && timeout))
@@ -151,7 +152,7 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
         co_await acknowledge(mailbox, notices);
       }
     }
-    unsent += listener.take();
+    if (announced) unsent += listener.take();
     if (process->ending())
       co_return co_await tell_end(r, &stream, process.get(), std::move(unsent), timeout);
     if (unsent.empty()) {

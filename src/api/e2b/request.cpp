@@ -1,4 +1,6 @@
 #include "api/e2b/request.h"
+#include <algorithm>
+#include <climits>
 #include "base/files.h"
 #include "base/text.h"
 #include "core/mounts.h"
@@ -24,9 +26,10 @@ Result<> never_missing(Result<> outcome) {
 }
 
 Result<> Request::check_no_loss(const Booking& booking) {
-  if (booking.untold_loss.empty() || is_third_party) return {};
-  loss_being_told = booking.untold_loss;
-  return fail(Code::conflict, booking.untold_loss,
+  if (is_third_party) return {};
+  loss_being_told = booking.loss_for(who()->token);
+  if (loss_being_told.empty()) return {};
+  return fail(Code::conflict, loss_being_told,
               "This call did nothing; repeat it to go on with what is left");
 }
 
@@ -50,6 +53,10 @@ Result<std::string> Request::path_of(std::string_view given) const {
   if (given == "~" || given.starts_with("~/")) return path_of(concat(".", given.substr(1)));
   const std::string path = resolve_against(home_of(user), given);
   CARREL_CHECK(check_path(path));
+  if (std::ranges::any_of(split(path, '/'),
+                          [](std::string_view name) { return name.size() > NAME_MAX; }))
+    return fail(Code::invalid_request, "a name in the path is over the limit of 255 bytes",
+                "use a shorter one");
   return plain_path(path);
 }
 

@@ -15,6 +15,8 @@ using http::Handled;
 enum class Style : uint8_t {
   // With an API key.
   control,
+  // For anyone.
+  open,
   // The others need a sandbox's access token.
   plain,
   // The Connect protocol: a message each way, a stream of them out, or a stream of them in.

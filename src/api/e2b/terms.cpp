@@ -12,13 +12,13 @@ constexpr size_t kLargestMetadata = size_t{64} << 10U;
 constexpr size_t kLargestVariables = size_t{1} << 20U;
 
 constexpr Parameter kInternet{"allow_internet_access", Type::boolean, false,
-                              "False denies every address."};
+                              "false denies every address"};
 
 constexpr auto kNewSandbox = std::to_array<Parameter>({
-    {"templateID", Type::string, true, "`base`, an environment, an image or a snapshot."},
+    {"templateID", Type::string, true, "name `base`, an environment, an image or a snapshot"},
     kTimeout,
-    {"metadata", Type::string_map, false, "Names and values to find it by."},
-    {"envVars", Type::string_map, false, "Variables for its commands."},
+    {"metadata", Type::string_map, false, "write each value as a string"},
+    {"envVars", Type::string_map, false, "write each value as a string"},
     kInternet,
     {"autoPause", Type::boolean},
     {"autoPauseMemory", Type::boolean},
@@ -121,6 +121,7 @@ Result<Narrowing> read_narrowing(const Arguments& network, const Arguments& body
     return not_offered("dnsServers",
                        "the daemon looks names up; `hosts` under [network] can lead one elsewhere");
   Narrowing narrowing{network.list("denyOut"), network.list("allowOut")};
+  narrowing.needs_network = body.flag(kInternet.name);
   if (is_off(body, kInternet.name) && std::ranges::count(narrowing.shut, kEveryAddress) == 0)
     narrowing.shut.emplace_back(kEveryAddress);
   if (narrowing.shut.empty() && !narrowing.spared.empty()) {

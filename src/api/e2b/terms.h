@@ -7,7 +7,7 @@ namespace carrel::api::e2b {
 // From the control plane's bodies to a booking's terms. Whatever Carrel cannot honour is refused.
 
 inline constexpr Parameter kTimeout{"timeout", Parameter::Type::integer, false,
-                                    "Seconds from now."};
+                                    "give it in seconds"};
 
 Parameters new_sandbox_fields();
 Parameters network_fields();

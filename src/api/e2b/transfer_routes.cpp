@@ -98,6 +98,9 @@ class Upload {
     if (given.empty())
       return fail(Code::invalid_request, "a file has no path",
                   "give it in the query, or as the part's filename");
+    if (given.ends_with('/'))
+      return fail(Code::invalid_request, concat(quote(given), " names a folder"),
+                  "add a file name");
     CARREL_TRY(std::string path, request_.path_of(given));
     if (!seen_.insert(path).second)
       return fail(Code::invalid_request, concat("the upload has ", quote(path), " twice"),
@@ -173,11 +176,20 @@ Handled upload(Request* r) {
   co_return co_await r->exchange.reply(list);
 }
 
+// For a page that uses a signed URL. No header that carries a token is allowed.
+Handled allow_pages(Request* r) {
+  r->exchange.add_header("Access-Control-Allow-Origin", "*");
+  r->exchange.add_header("Access-Control-Allow-Methods", "GET, POST");
+  r->exchange.add_header("Access-Control-Allow-Headers", "Content-Type, Content-Encoding");
+  return r->exchange.reply_empty();
+}
+
 }  // namespace
 
 std::vector<Route> transfer_routes() {
   return {{"GET", "/files", "e2bDownload", Style::plain, kTransferQuery, {}, download},
-          {"POST", "/files", "e2bUpload", Style::plain, kTransferQuery, {}, upload}};
+          {"POST", "/files", "e2bUpload", Style::plain, kTransferQuery, {}, upload},
+          {"OPTIONS", "/files", "e2bPreflight", Style::open, kTransferQuery, {}, allow_pages}};
 }
 
 }  // namespace carrel::api::e2b
