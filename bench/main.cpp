@@ -151,7 +151,8 @@ constexpr auto kRows = std::to_array<Row>(
      {"stream", stream},   {"idle", idle},         {"burst", burst},     {"http", http},
      {"wake", wake},       {"image", image},       {"files", files},     {"bounded", bounded},
      {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
-     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b}});
+     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b},
+     {"ssh", ssh}});
 
 }  // namespace
 }  // namespace carrel::bench

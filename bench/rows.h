@@ -33,4 +33,7 @@ void chunks(const std::string& program);
 // In e2b_rows.cpp.
 void e2b(const std::string& program);
 
+// In ssh_rows.cpp.
+void ssh(const std::string& program);
+
 }  // namespace carrel::bench

@@ -1,6 +1,6 @@
 # The programs find each other in one folder, so only a link to the CLI goes on PATH.
 install(
-  TARGETS carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect
+  TARGETS carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect carrel-host
   RUNTIME DESTINATION lib/carrel
   COMPONENT programs)
 file(CREATE_LINK ../lib/carrel/carrel ${PROJECT_BINARY_DIR}/carrel-link SYMBOLIC)

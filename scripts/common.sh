@@ -34,12 +34,21 @@ need_packages() {
 }
 
 # For a server whose package would start it as a service. Its programs are staged with ours.
+# need_unpacked PACKAGE PROGRAM_PATH
 need_unpacked() {
   local folder=$PWD/build/unpacked
-  [[ ! -x /usr/bin/$1 && ! -x $folder/usr/bin/$1 ]] || return 0
+  [[ ! -x $2 && ! -x $folder/bin/${2##*/} ]] || return 0
   say "unpacking $1"
-  mkdir -p "$folder"
+  mkdir -p "$folder/bin"
+  # A machine that has every other package may have no lists yet.
+  apt-cache show "$1" &>/dev/null || apt-get -qq update
   (cd "$folder" && apt-get -qq download "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
+  cp "$folder$2" "$folder/bin"
+}
+
+need_sshd() {
+  need_packages openssh-client libwrap0
+  need_unpacked openssh-server /usr/sbin/sshd
 }
 
 need_build_packages() {
@@ -84,7 +93,7 @@ build_programs() {
   need_build_packages
   [[ -f build/release/build.ninja ]] || configure release
   cmake --build build/release --parallel "$(nproc)" \
-    --target carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect >&2
+    --target carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect carrel-host >&2
 }
 
 # With the tests and the benchmark.
@@ -115,5 +124,5 @@ stage_programs() {
     trap 'rm -rf "$STAGE"' EXIT
   fi
   install -m 755 "build/$1"/bin/* "$STAGE"
-  if [[ -d build/unpacked ]]; then install -m 755 build/unpacked/usr/bin/* "$STAGE"; fi
+  if [[ -d build/unpacked/bin ]]; then install -m 755 build/unpacked/bin/* "$STAGE"; fi
 }

@@ -68,7 +68,8 @@ need_harness_packages() {
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
   xz-utils e2fsprogs curl openssl
-need_unpacked docker-registry
+need_unpacked docker-registry /usr/bin/docker-registry
+need_sshd
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
 need_node_modules
 # The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.

@@ -30,6 +30,8 @@ std::vector<std::string> daemon_variables(const Home& home) {
     variables.push_back(std::move(each));
   for (std::string& each : environment_variables(kHostVariables))
     variables.push_back(std::move(each));
+  for (std::string& each : environment_variables(kSshVariables))
+    variables.push_back(std::move(each));
   variables.push_back("CARREL_HOME=" + home.path());
   return variables;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include "content/job.h"
 #include "core/bundle.h"
+#include "loop/content_job.h"
 #include "store/store.h"
 
 namespace carrel {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "content/job.h"
+#include "loop/content_job.h"
 #include "store/store.h"
 
 namespace carrel {

@@ -117,6 +117,9 @@ Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target targe
   Boundary declared = environment.boundary;
   if (booking) declared.network = narrowed(std::move(declared.network), booking->narrowing);
   CARREL_CO_TRY(makings.boundary, widened(std::move(declared), makings.additions));
+  if (!makings.additions.empty())
+    CARREL_CO_CHECK(
+        check_abilities(environment, makings.boundary, makings.image->digest == kHostImage));
   CARREL_CO_CHECK(outside_.secrets().check(makings.boundary.network));
   CARREL_CO_CHECK(check_bundle_places(*environment.tools, makings.boundary.mounts));
   co_return makings;

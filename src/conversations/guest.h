@@ -30,6 +30,7 @@ class Guest {
     std::string image_name;
     std::optional<uint64_t> disk_bytes;
     ResolvedBundles bundles;
+    std::optional<ProviderSettings> remote;
   };
 
   static Task<Result<std::unique_ptr<Guest>>> connect(Loop* loop, std::shared_ptr<Machine> machine,

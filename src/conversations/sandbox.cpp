@@ -68,6 +68,7 @@ Deed deed_of(const wire::GuestCall& request) {
               return Deed{"signal", Details().add("signal", signal_name(call.signal))};
             },
             [](const wire::MeasureUsage&) { return Deed{}; },
+            [](const wire::CarryConnection&) { return Deed{}; },
             [](const wire::Freeze&) { return Deed{"freeze", {}}; },
             [](const wire::AcceptShim&) { return Deed{"shim", {}}; },
             [](const wire::OpenModelPort&) { return Deed{"shim", {}}; }},

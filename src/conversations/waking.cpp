@@ -50,11 +50,15 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                          .disk = conversation != nullptr ? conversation->disk : "",
                          .image = makings->image,
                          .bundles = bundles,
-                         .disk_bytes = makings->chosen.environment->limits.disk_bytes};
-  const Guest::Origin origin{
-      tenant,          conversation != nullptr ? conversation->generation : 1,
-      makings->image,  makings->image_name,
-      spec.disk_bytes, bundles};
+                         .limits = makings->chosen.environment->limits,
+                         .remote = makings->chosen.environment->remote()};
+  const Guest::Origin origin{tenant,
+                             conversation != nullptr ? conversation->generation : 1,
+                             makings->image,
+                             makings->image_name,
+                             spec.limits.disk_bytes,
+                             bundles,
+                             spec.remote};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
   const Warden::Parts keepers{outside_, provider_, journal_, key,
                               makings->booking ? makings->booking->narrowing : Narrowing()};
@@ -119,6 +123,14 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   auto started = co_await start(makings, bundles, &next, turn->key(), save_meanwhile);
   if (saving) co_await saving->join();
   if (saving && saved && !started) std::ignore = co_await store_change(slot, *earlier);
+  // Nobody here can put those files back, as the operator could with the daemon's own.
+  if (!started && started.error().code == Code::not_found && environment.remote() &&
+      !next.disk.empty()) {
+    const std::string cause = "its machine no longer had its files";
+    const Tidings tidings = reset_because(cause);
+    CARREL_CO_CHECK(co_await wipe(slot, cause, tidings));
+    co_return co_await wake(who, turn, makings);
+  }
   CARREL_CO_TRY(auto guest, std::move(started));
   next.disk = guest->machine().disk();
   if (!saving) saved = co_await store_change(slot, next, makings->chosen.revision);
@@ -153,20 +165,22 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
 Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
   if (!slot->running()) co_return Result<>();
   const Environment& environment = *makings->chosen.environment;
-  const bool same_disk = slot->guest->origin().disk_bytes == environment.limits.disk_bytes;
-  if (same_disk && slot->guest->warden().can_adopt(environment.boundary, makings->additions))
-    co_return Result<>();
+  const Guest::Origin& origin = slot->guest->origin();
+  const std::string_view change =
+      origin.remote != environment.remote()                ? "its provider was changed"
+      : origin.disk_bytes != environment.limits.disk_bytes ? "its disk limit was changed"
+      : !slot->guest->warden().can_adopt(environment.boundary, makings->additions)
+          ? "one of its mounts was replaced"
+          : "";
+  if (change.empty()) co_return Result<>();
   if (slot->busy()) {
     co_return fail(Code::conflict,
-                   concat(same_disk ? "a mount" : "limits.disk",
-                          " has changed, which takes a restart, and the sandbox is busy"),
+                   concat("the sandbox is busy, and needs a restart because ", change),
                    "nothing was run; try again when its commands and terminals have ended, or use "
                    "`carrel sleep`");
   }
   CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings->boundary));
-  const std::string cause =
-      same_disk ? "one of its mounts was replaced" : "its disk limit was changed";
-  co_return co_await put_to_sleep(slot, cause);
+  co_return co_await put_to_sleep(slot, std::string(change));
 }
 
 Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "conversations/conduit.h"
 #include "loop/log.h"
 
 namespace carrel {
@@ -159,7 +160,8 @@ void Warden::put_in_force(Boundary boundary) {
   egress_->adopt(in_force_);
   const Network& network = in_force_->network;
   const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
-                          network.inject.empty() ? "" : outside_.certificates().authority()};
+                          network.inject.empty() ? "" : outside_.certificates().authority(),
+                          !machine_->passes_descriptors()};
   link_->note(wire::encode(wire::DaemonNote(rules)));
 }
 
@@ -169,6 +171,19 @@ void Warden::take(const wire::HostDenied& denied) {
   if (denied.how != How::connection) denial.remedy = "it is UDP, and only TCP leaves a sandbox";
   if (denied.how == How::probe) denial.quiet = true;
   ledger_.record(denied.call, std::move(denial));
+}
+
+Fd Warden::conduit_for(uint32_t dial) {
+  // They can outlast the connections that the egress counts, for as long as the guest likes.
+  constexpr size_t kMostConduits = 1024;
+  const wire::GuestCall request = wire::CarryConnection{dial};
+  std::shared_ptr<Channel> call = link_->open(wire::encode(request));
+  if (conduits_ >= kMostConduits) return {};
+  ++conduits_;
+  Result<Fd> socket = open_conduit(outside_.loop(), std::move(call),
+                                   [self = shared_from_this()] { --self->conduits_; });
+  if (!socket) --conduits_;
+  return std::move(socket).value_or(Fd());
 }
 
 void Warden::take_note(wire::Frame frame) {
@@ -182,7 +197,8 @@ void Warden::take_note(wire::Frame frame) {
                    },
                    [&](const wire::Dial& dial) { egress_->dial(dial); },
                    [&](const wire::Joined& joined) {
-                     egress_->join(joined.id, std::move(frame.descriptor));
+                     egress_->join(joined.id, joined.is_held ? conduit_for(joined.id)
+                                                             : std::move(frame.descriptor));
                    },
                    [&](const wire::ShimWaiting& waiting) {
                      if (when_called_) when_called_(waiting);

@@ -64,6 +64,8 @@ class Warden : public std::enable_shared_from_this<Warden> {
   Task<Result<>> bring_about(HostMount mount, const MountSource* source,
                              std::vector<HostMount>* reached);
   void put_in_force(Boundary boundary);
+  // Empty if the connection cannot be carried.
+  Fd conduit_for(uint32_t dial);
   void take_note(wire::Frame frame);
   void take(const wire::HostDenied& denied);
   static Task<> restore_guards(std::shared_ptr<Warden> self);
@@ -85,6 +87,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   Mutex changing_;
   std::optional<std::string> ended_because_;
   bool restoring_ = false;
+  size_t conduits_ = 0;
 };
 
 }  // namespace carrel

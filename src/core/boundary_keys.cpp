@@ -86,7 +86,7 @@ Result<> read_hosts(const toml::node& node, Environment& environment) {
   return {};
 }
 
-// The one provider always enforces, so there is nothing for `false` to accept.
+// Every provider enforces, so there is nothing for `false` to accept.
 Result<> read_enforce(const toml::node& node, Environment& /*environment*/) {
   if (node.is_boolean()) return {};
   return invalid("expected true or false, without quotes", "for example: enforce = true");

@@ -55,6 +55,8 @@ inline constexpr const char* kDomainVariable = "CARREL_SERVE_DOMAIN";
 // What an MCP server on the host needs to find its programs and its files.
 inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 
+// What ssh needs besides, to find its keys.
+inline constexpr std::array kSshVariables{"SSH_AUTH_SOCK"};
 // What tells a program how to reach other hosts, and whom to trust.
 inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",

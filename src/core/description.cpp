@@ -104,7 +104,9 @@ std::string describe_lifetime(const SandboxFacts& facts) {
 std::string describe_boundary(const SandboxFacts& facts) {
   return concat(
       "The image is ", quote(facts.environment.image),
-      facts.image->on_host ? ": the programs of the host's /usr, but" : ": its own programs, and",
+      facts.environment.remote() ? ": the programs of another machine's /usr, and"
+      : facts.image->on_host     ? ": the programs of the host's /usr, but"
+                                 : ": its own programs, and",
       facts.environment.boundary.mounts.empty() ? " none of the user's files or variables. "
                                                 : " of the user's files only what is mounted. ",
       facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",

@@ -56,4 +56,13 @@ std::unexpected<Error> environment_file_too_large(std::string_view path) {
               "check that -e names the right file");
 }
 
+std::optional<ProviderSettings> Environment::remote() const {
+  const auto found = std::ranges::find(providers, provider, &ProviderSettings::key);
+  return found != providers.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::string Environment::provider_kind() const {
+  return remote().value_or(ProviderSettings{.kind = provider}).kind;
+}
+
 }  // namespace carrel

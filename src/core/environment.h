@@ -12,6 +12,7 @@
 #include "core/agent_settings.h"
 #include "core/boundary.h"
 #include "core/image.h"
+#include "core/providers.h"
 #include "core/tool_settings.h"
 
 namespace carrel {
@@ -26,6 +27,7 @@ struct Limits {
   std::optional<uint64_t> cpu_millis;  // thousandths of one CPU
   std::optional<uint64_t> disk_bytes;
   bool operator==(const Limits&) const = default;
+  CARREL_FIELDS(memory_bytes, processes, cpu_millis, disk_bytes)
 };
 
 // "1.5" for 1500.
@@ -58,6 +60,11 @@ struct Environment {
   // Never changed once it is parsed, so that copies can share it.
   std::shared_ptr<ToolSettings> tools = std::make_shared<ToolSettings>();
   AgentSettings agent;
+  std::vector<ProviderSettings> providers;
+
+  // Nothing for the local one.
+  std::optional<ProviderSettings> remote() const;
+  std::string provider_kind() const;
 };
 
 struct EnvironmentFile {

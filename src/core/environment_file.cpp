@@ -58,9 +58,7 @@ Result<> read_image(const toml::node& node, Environment& environment) {
 
 Result<> read_provider(const toml::node& node, Environment& environment) {
   CARREL_TRY(environment.provider, text_of(node, R"(provider = "local")"));
-  if (environment.provider == kLocalProvider) return {};
-  return fail(Code::unknown_provider, concat("there is no provider ", quote(environment.provider)),
-              R"(this version has one provider: provider = "local")");
+  return {};
 }
 
 Result<> read_variable(std::string_view name, const toml::node& node, Environment& environment) {
@@ -127,11 +125,6 @@ Result<> read_shell(const toml::node& node, Environment& environment) {
   return {};
 }
 
-Result<> not_built(const toml::node& /*node*/, Environment& /*environment*/) {
-  return invalid("this version of Carrel does not support the key",
-                 "remove it; Carrel refuses a setting that it would not act on");
-}
-
 constexpr auto kKeys = std::to_array<Key>({
     {"", "name", read_name},
     {"", "image", read_image},
@@ -148,7 +141,6 @@ constexpr auto kKeys = std::to_array<Key>({
     {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
     {"lifetime", "reset_after", read_lifetime<&Lifetime::reset_after>},
 
-    {"", "providers", not_built},
 });
 
 const std::vector<Key>& all_keys() {
@@ -157,6 +149,7 @@ const std::vector<Key>& all_keys() {
     std::ranges::copy(boundary_keys(), std::back_inserter(joined));
     std::ranges::copy(tool_keys(), std::back_inserter(joined));
     std::ranges::copy(agent_keys(), std::back_inserter(joined));
+    std::ranges::copy(provider_keys(), std::back_inserter(joined));
     return joined;
   }();
   return all;
@@ -178,6 +171,7 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   environment.name = stored_as;
   if (file.path.starts_with('/')) environment.boundary.file = file.path;
   CARREL_CHECK(FileReader<Environment>(file.path, all_keys(), environment).read_table(table));
+  CARREL_CHECK(check_provider_choice(file.path, table, environment));
   CARREL_CHECK(check_tools_together(file.path, table, environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
   // Someone who asks only for a late sleep does not expect a reset before it.

@@ -39,7 +39,11 @@ std::span<const Key> boundary_keys();
 std::span<const Key> tool_keys();
 // Those of [harness], [model] and [budget].
 std::span<const Key> agent_keys();
-// For what only the whole file can show.
+// Those of [providers].
+std::span<const Key> provider_keys();
+// These two are for what only the whole file can show.
+Result<> check_provider_choice(std::string_view path, const toml::table& file,
+                               const Environment& environment);
 Result<> check_tools_together(std::string_view path, const toml::table& file,
                               const Environment& environment);
 

@@ -8,7 +8,7 @@
 #include "base/version.h"
 #include "daemon/entrances.h"
 #include "loop/log.h"
-#include "providers/local/local_provider.h"
+#include "remote/providers.h"
 
 namespace carrel {
 namespace {
@@ -45,9 +45,12 @@ class Daemon {
                           .lock = lock_.get(),
                           .pool_size = settings.pool_size,
                           .pass_descriptors = settings.pass_descriptors}),
+        sites_(
+            loop_, store_,
+            {home_.path(), concat(home_.sandboxes(), "/", layout::kBundles), settings.pool_size}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
-        conversations_({loop_, store_, provider_, environments_, images_, bundles_, journal_,
+        conversations_({loop_, store_, providers_, environments_, images_, bundles_, journal_,
                         metrics_, outside_},
                        settings.capacity),
         services_{
@@ -82,6 +85,7 @@ class Daemon {
 
   Task<Result<>> open() {
     CARREL_CO_TRY(std::set<std::string> disks, co_await store_.disks_in_use());
+    CARREL_CO_CHECK(co_await sites_.open(&disks));
     co_await provider_.open(std::move(disks));
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await bundles_.open());
@@ -100,6 +104,7 @@ class Daemon {
     while (!stopping_) {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
       conversations_.check_pulses();
+      sites_.check_time();
       outside_.check_time();
       web_.drop_idle();
       gateway_.check_time();
@@ -128,12 +133,14 @@ class Daemon {
     co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
+    sites_.interrupt();
     co_await turns_.close();
     images_.close();
     bundles_.close();
     gateway_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
+    sites_.close();
     co_await provider_.close();
     outside_.close();
     co_await http_.close();
@@ -152,13 +159,15 @@ class Daemon {
   Metrics metrics_;
   Journal journal_{loop_, store_, metrics_};
   local::LocalProvider provider_;
+  remote::Sites sites_;
+  Providers providers_{provider_, sites_};
   Images images_;
   Secrets secrets_{loop_, store_, home_.secret_key()};
   Outside outside_{loop_, secrets_};
   Web web_{outside_};
   Bundles bundles_{outside_, web_, store_, home_.sandboxes(),
                    [this](const Bundle& bundle) { provider_.forget(bundle); }};
-  Environments environments_{loop_, store_, images_, bundles_, provider_, secrets_};
+  Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};
   Conversations conversations_;
   Bookings bookings_{loop_, store_, conversations_, secrets_};
   Approvals approvals_{loop_, conversations_, journal_};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "guest/conduits.h"
 #include "guest/resolver.h"
 #include "guest/waiting_call.h"
 #include "guest/watches.h"
@@ -16,6 +17,8 @@ class Dialler {
   // For connect and sendto.
   void consider(const WaitingCall& waiting, std::span<const HostRule> allow);
   void conclude(const wire::Dialled& dialled);
+  // From then on, they get the far ends in place of the daemon.
+  void carry_through(Conduits& conduits) { conduits_ = &conduits; }
 
   void watch(Watches& watches) const;
   void advance();
@@ -32,6 +35,7 @@ class Dialler {
 
   wire::Session& session_;
   Resolver& resolver_;
+  Conduits* conduits_ = nullptr;
   std::map<uint32_t, Held> held_;
   uint32_t last_id_ = 0;
 };

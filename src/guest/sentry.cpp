@@ -36,8 +36,9 @@ Result<Sentry::Sockets> Sentry::open_sockets() {
   return Sockets{std::move(resolver), std::move(listeners)};
 }
 
-Sentry::Sentry(wire::Session& session, Sockets sockets)
+Sentry::Sentry(wire::Session& session, Conduits& conduits, Sockets sockets)
     : session_(session),
+      conduits_(conduits),
       handover_(std::move(sockets.listeners)),
       resolver_(session, std::move(sockets.resolver)) {}
 
@@ -51,6 +52,7 @@ Result<> Sentry::take_note(std::string_view payload) {
 
 void Sentry::adopt(wire::Rules rules) {
   allow_ = std::move(rules.allow);
+  if (rules.is_framed) dialler_.carry_through(conduits_);
   paths_.adopt(rules.zones);
   is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
   if (rules.authority.empty() || rules.authority == authority_) return;
@@ -102,7 +104,7 @@ void Sentry::watch(Watches& watches) const {
   watches.add(handover_.ours.get(), POLLIN);
   dialler_.watch(watches);
   // A flood waits for the daemon, so that nothing of it is lost or piles up.
-  if (session_.backlog() > 4 * wire::kWindow) return;
+  if (session_.backlog() > 2 * wire::kWindow) return;
   watches.add(resolver_.socket(), POLLIN);
   for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
 }

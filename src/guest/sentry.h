@@ -15,7 +15,7 @@ class Sentry {
   };
   static Result<Sockets> open_sockets();
 
-  Sentry(wire::Session& session, Sockets sockets);
+  Sentry(wire::Session& session, Conduits& conduits, Sockets sockets);
 
   Result<> take_note(std::string_view payload);
 
@@ -30,6 +30,7 @@ class Sentry {
   void take_listeners();
 
   wire::Session& session_;
+  Conduits& conduits_;
   SocketPair handover_;
   std::vector<std::shared_ptr<Listener>> listeners_;
   std::vector<HostRule> allow_;

@@ -26,7 +26,7 @@ class Server {
   Server(Fd children, Confinement confinement, Sentry::Sockets sockets, Hatch::Sockets hatch)
       : children_(std::move(children)),
         confinement_(std::move(confinement)),
-        sentry_(session_, std::move(sockets)),
+        sentry_(session_, conduits_, std::move(sockets)),
         hatch_(session_, std::move(hatch)) {}
 
   Result<> run() {
@@ -40,6 +40,7 @@ class Server {
       sentry_.watch(watches_);
       hatch_.watch(watches_);
       elevator_.watch(watches_);
+      conduits_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
       // A command must not time out for being held still.
@@ -59,6 +60,7 @@ class Server {
       for (Job& job : jobs_) job.advance(watches_);
       hatch_.advance(watches_);
       elevator_.advance(watches_);
+      conduits_.advance(watches_);
     }
   }
 
@@ -91,7 +93,7 @@ class Server {
         start(frame->channel, call, std::move(frame->descriptor));
         continue;
       }
-      if (hatch_.receive(*frame)) continue;
+      if (hatch_.receive(*frame) || conduits_.receive(*frame)) continue;
       const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
       if (job == jobs_.end()) continue;
       if (frame->kind != Kind::close) {
@@ -115,6 +117,8 @@ class Server {
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
     if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
       return hatch_.accept(channel, *shim);
+    if (const auto* carry = std::get_if<wire::CarryConnection>(&call))
+      return conduits_.accept(channel, *carry);
     if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
       return send_signal(channel, *signal);
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
@@ -145,6 +149,7 @@ class Server {
   Fd children_;
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
+  Conduits conduits_{session_};
   Sentry sentry_;
   Hatch hatch_;
   Elevator elevator_{confinement_, sentry_, hatch_};

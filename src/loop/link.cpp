@@ -206,6 +206,7 @@ Task<> Link::read_frames(std::shared_ptr<Link> self) {
 
 Result<> Link::read_once() {
   CARREL_TRY(const bool open, wire::receive(socket_.get(), session_));
+  if (options_.trusts_caller) last_heard_ = Clock::now();
   unanswered_pings_ = 0;
   while (!ended()) {
     CARREL_TRY(std::optional<Frame> frame, session_.next());
@@ -213,8 +214,9 @@ Result<> Link::read_once() {
     dispatch(std::move(*frame));
   }
   // Windows do not cover pongs and refusals, and a caller over a tunnel is not trusted.
-  if (options_.role == wire::Role::callee && (session_.backlog() > 8 * kLargestBacklog ||
-                                              session_.open_channels() > kMostCallsOfOneCaller)) {
+  if (options_.role == wire::Role::callee && !options_.trusts_caller &&
+      (session_.backlog() > 8 * kLargestBacklog ||
+       session_.open_channels() > kMostCallsOfOneCaller)) {
     return fail(Code::protocol_error, "it sent more than it waited for");
   }
   changed_.notify();

@@ -91,6 +91,8 @@ class Link : public std::enable_shared_from_this<Link> {
  public:
   struct Options {
     wire::Role role = wire::Role::caller;
+    // For a callee whose caller may have any number of calls open.
+    bool trusts_caller = false;
     // What open calls fail with when the link ends. The cause is added to the message.
     Error when_lost;
     // For a callee: gets each new call, with its request.
@@ -118,6 +120,8 @@ class Link : public std::enable_shared_from_this<Link> {
   // For a callee: answers every open call with this, and ends.
   void refuse_all(const Error& error);
   bool ended() const { return cause_.has_value(); }
+  // Kept only for a caller that is trusted.
+  Clock::time_point last_heard() const { return last_heard_; }
 
  private:
   friend class Channel;
@@ -140,6 +144,7 @@ class Link : public std::enable_shared_from_this<Link> {
   Event changed_;
   bool flushing_ = false;
   int unanswered_pings_ = 0;
+  Clock::time_point last_heard_ = Clock::now();
   std::optional<Error> cause_;
 };
 

@@ -48,7 +48,9 @@ struct MachineSpec {
   std::string disk;
   std::shared_ptr<const Image> image;
   ResolvedBundles bundles;
-  std::optional<uint64_t> disk_bytes;
+  Limits limits;
+  // Unset for the local provider.
+  std::optional<ProviderSettings> remote;
 };
 
 // Anything that yields machines.

@@ -199,6 +199,19 @@ std::span<const std::string_view> migrations() {
         PRIMARY KEY (conversation, position)
       ) STRICT, WITHOUT ROWID;
       )",
+      R"(
+      CREATE TABLE sites (
+        id TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
+        host TEXT NOT NULL,
+        options TEXT NOT NULL
+      ) STRICT;
+      CREATE TABLE remote_disks (
+        disk TEXT PRIMARY KEY,
+        site TEXT NOT NULL REFERENCES sites ON DELETE CASCADE,
+        doomed INTEGER NOT NULL
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

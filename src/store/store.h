@@ -72,6 +72,14 @@ struct StoredBooking {
   Booking booking;
 };
 
+// The places on other machines where this install keeps sandboxes.
+struct StoredSites {
+  // The last settings that led to each.
+  std::map<std::string, ProviderSettings> sites;
+  // Whether each is to be deleted.
+  std::map<std::string, bool> disks;
+};
+
 struct NewEvent {
   ConversationKey conversation;
   AuditEvent event;
@@ -170,6 +178,13 @@ class Store {
   Task<Result<>> delete_bundle_tag(BundleTag tag);
   // With its tags.
   Task<Result<>> delete_bundle(std::string store, std::string digest);
+
+  Task<Result<StoredSites>> load_sites();
+  Task<Result<>> save_site(std::string id, ProviderSettings settings);
+  // With its disks.
+  Task<Result<>> delete_site(std::string id);
+  Task<Result<>> save_remote_disk(std::string site, std::string disk, bool is_doomed);
+  Task<Result<>> delete_remote_disk(std::string disk);
 
   Task<Result<std::vector<SealedSecret>>> load_secrets();
   Task<Result<>> save_secret(SealedSecret secret);

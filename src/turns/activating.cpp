@@ -67,7 +67,7 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
                 co_await workspace->facts(who, Conversations::Look::at_sources));
   const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
   GateFacts gate{*request, facts.environment, who->scope.admin,
-                 carriage_of(facts.environment.provider), declared.missing};
+                 abilities_of(facts.environment.provider_kind()), declared.missing};
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
   }

@@ -73,12 +73,12 @@ Result<std::optional<ModelApi>> choose_api(const GateFacts& facts, const Plan& p
 }
 
 Result<> check_delivery(const GateFacts& facts, const Plan& plan, bool has_model) {
-  const Carriage& carriage = *facts.carriage;
+  const Abilities& abilities = *facts.abilities;
   const std::string_view uncarried =
-      !carriage.tools                                      ? "tools"
-      : has_model && !carriage.model_requests              ? "requests to the model"
-      : plan.profile != nullptr && !carriage.harness_files ? "a harness's files"
-                                                           : "";
+      !abilities.tools                                      ? "tools"
+      : has_model && !abilities.model_requests              ? "requests to the model"
+      : plan.profile != nullptr && !abilities.harness_files ? "a harness's files"
+                                                            : "";
   if (!uncarried.empty())
     return fail(Code::tool_undeliverable,
                 concat("the provider ", quote(facts.environment.provider),
@@ -150,12 +150,6 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
 
 }  // namespace
 
-std::optional<Carriage> carriage_of(std::string_view provider) {
-  if (provider == kLocalProvider)
-    return Carriage{.tools = true, .model_requests = true, .harness_files = true};
-  return std::nullopt;
-}
-
 Result<Plan> pass_gate(const GateFacts& facts) {
   CARREL_CHECK(check_request(facts.request));
   Plan plan;
@@ -163,7 +157,7 @@ Result<Plan> pass_gate(const GateFacts& facts) {
   if (!facts.request.model.empty() && facts.environment.agent.model && !facts.is_admin)
     return fail(Code::forbidden, "only an admin may choose another model than the environment's",
                 "leave it out");
-  if (!facts.carriage)
+  if (!facts.abilities)
     return fail(Code::unknown_provider,
                 concat("there is no provider ", quote(facts.environment.provider)),
                 R"(use provider = "local")");

@@ -12,14 +12,6 @@ namespace carrel::turns {
 inline constexpr std::string_view kHarnessPrograms = "/run/carrel/harness";
 inline constexpr std::string_view kHarnessState = "/home/user/.carrel/harness";
 
-// What a provider has been shown to carry into a sandbox. A new one starts with nothing.
-struct Carriage {
-  bool tools = false;
-  bool model_requests = false;
-  bool harness_files = false;
-};
-std::optional<Carriage> carriage_of(std::string_view provider);
-
 struct ModelAccess {
   ModelApi api = ModelApi::anthropic;
   std::string url;
@@ -45,7 +37,7 @@ struct GateFacts {
   // With the conversation's own mounts.
   const Environment& environment;
   bool is_admin = false;
-  std::optional<Carriage> carriage;
+  std::optional<Abilities> abilities;
   // As the gateway decides them for this caller.
   std::span<const tools::Absence> missing;
   std::set<std::string> installed;

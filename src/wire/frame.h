@@ -12,8 +12,9 @@ namespace carrel::wire {
 inline constexpr uint32_t kProtocolVersion = 3;
 inline constexpr std::string_view kMagic = "carrel";
 
-// The most unacknowledged bytes on one stream of one channel.
-inline constexpr size_t kWindow = size_t{512} << 10U;
+// The most unacknowledged bytes on one stream of one channel. It is ssh's own, so that a long round
+// trip slows a transfer no more than it does scp.
+inline constexpr size_t kWindow = size_t{2} << 20U;
 inline constexpr size_t kLargestData = size_t{64} << 10U;
 // A request carries argv, variables and perhaps an environment file.
 inline constexpr size_t kLargestRequest = size_t{8} << 20U;

@@ -147,9 +147,16 @@ struct OpenModelPort {
   CARREL_FIELDS()
 };
 
+// Answers a Joined that is held. The streams are then the connection's. Closing the call, like an
+// error in place of its empty reply, stands for a reset.
+struct CarryConnection {
+  uint32_t dial = 0;
+  CARREL_FIELDS(dial)
+};
+
 using GuestCall =
     std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree, RemoveFile,
                  ConnectPort, Freeze, AcceptShim, OpenModelPort, SignalCommand, WriteFiles,
-                 DescribeFiles, MakeFolder, MoveFile, WatchFolder, MeasureUsage>;
+                 DescribeFiles, MakeFolder, MoveFile, WatchFolder, MeasureUsage, CarryConnection>;
 
 }  // namespace carrel::wire

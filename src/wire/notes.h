@@ -19,7 +19,9 @@ struct Rules {
   std::vector<Zone> zones;
   // As PEM, for programs to trust. Empty if no header is injected.
   std::string authority;
-  CARREL_FIELDS(allow, zones, authority)
+  // The stream passes no sockets, so connections must travel in frames.
+  bool is_framed = false;
+  CARREL_FIELDS(allow, zones, authority, is_framed)
 };
 
 // Answers a Dial with an errno value, or zero.
@@ -60,7 +62,9 @@ struct Dial {
 // Follows each Dial, with the far end of the program's connection attached if there is one.
 struct Joined {
   uint32_t id = 0;
-  CARREL_FIELDS(id)
+  // It waits for a CarryConnection instead.
+  bool is_held = false;
+  CARREL_FIELDS(id, is_held)
 };
 
 // The host has made or replaced a guarded path, so that no mount covers it.

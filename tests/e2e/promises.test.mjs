@@ -85,7 +85,7 @@ asEachUser("the promises", (test) => {
       ['network.alow = ["example.com"]', "invalid_environment", /'network\.allow'/],
       ['tools.ask = ["x"]', "invalid_environment", /'x' matches no tool/],
       ['tools.grpc.x = { url = "x" }', "invalid_environment", /'tools\.grpc'/],
-      ['providers.builder.kind = "ssh"', "invalid_environment", /does not support/],
+      ['providers.builder.kind = "cloud"', "unknown_provider", /of the kind 'cloud'/],
       ['provider = "e2b"', "unknown_provider", /'e2b'/],
     ]) {
       const flags = ["-e", install.write("env.toml", text)];

@@ -105,10 +105,6 @@ TEST(EnvironmentFile, NamesTheLineTheCauseAndTheFix) {
     EXPECT_THAT(outcome(parse(text)), HasSubstr(want)) << quote(text);
 }
 
-TEST(EnvironmentFile, RefusesKeysThatItWouldNotActOn) {
-  EXPECT_THAT(outcome(parse("[providers.x]")), HasSubstr("does not support the key"));
-}
-
 TEST(CommandVariables, TheCallerOverridesTheFileWhichOverridesTheDefaults) {
   Environment environment;
   environment.variables = {{"LANG", "C"}, {"A", "file"}};

@@ -14,14 +14,14 @@ struct Attempt {
   Environment environment = must(parse_environment(
       {"/work/env.toml", "harness.name = 'claude'\nmodel.api = 'anthropic'\nbudget.tokens = 100"}));
   bool is_admin = false;
-  std::optional<Carriage> carriage = carriage_of(kLocalProvider);
+  std::optional<Abilities> abilities = abilities_of(kLocalProvider);
   std::vector<tools::Absence> missing;
   std::set<std::string> installed{"claude", "pi"};
 
   ModelSettings& model() { return environment.agent.model.value(); }
   void mount_at(const char* target) { environment.boundary.mounts.push_back({"/data", target}); }
   Result<Plan> pass() const {
-    return pass_gate({request, environment, is_admin, carriage, missing, installed});
+    return pass_gate({request, environment, is_admin, abilities, missing, installed});
   }
 };
 
@@ -35,11 +35,11 @@ constexpr auto kFaults = std::to_array<Fault>({
     {"invalid_request: the prompt is empty", [](Attempt& a) { a.request.prompt = " \n"; }},
     {"forbidden: only an admin may raise", [](Attempt& a) { a.request.max_tokens = 101; }},
     {"forbidden: only an admin may choose", [](Attempt& a) { a.request.model = "other"; }},
-    {"unknown_provider: ", [](Attempt& a) { a.carriage = carriage_of("elsewhere"); }},
+    {"unknown_provider: ", [](Attempt& a) { a.abilities = abilities_of("elsewhere"); }},
     {"unknown_harness: there is no harness", [](Attempt& a) { a.request.harness = "clod"; }},
     {"invalid_environment: Claude Code cannot speak",
      [](Attempt& a) { a.model().api = ModelApi::gemini; }},
-    {"tool_undeliverable: the provider", [](Attempt& a) { a.carriage = Carriage(); }},
+    {"tool_undeliverable: the provider", [](Attempt& a) { a.abilities = Abilities(); }},
     {"tool_undeliverable: the client tool",
      [](Attempt& a) { a.missing.push_back({"connect", "", Code::tool_undeliverable}); }},
     {"invalid_environment: the mount at", [](Attempt& a) { a.mount_at("/home/user"); }},
@@ -78,8 +78,8 @@ TEST(Gate, RefusesWhatItMustAndNoMore) {
             [](Attempt& a) { a.missing.push_back({"c", "", Code::tool_undeliverable, true}); }},
            // Whether a server answers is known only when the turn runs.
            {"ok", [](Attempt& a) { a.missing.push_back({"tasks_*", "it is down"}); }},
-           {"tool_undeliverable", [](Attempt& a) { a.carriage->model_requests = false; }},
-           {"tool_undeliverable", [](Attempt& a) { a.carriage->harness_files = false; }},
+           {"tool_undeliverable", [](Attempt& a) { a.abilities->model_requests = false; }},
+           {"tool_undeliverable", [](Attempt& a) { a.abilities->harness_files = false; }},
            {"unknown_harness: no harness", [](Attempt& a) { a.environment.agent.harness = ""; }},
            {"unknown_harness", [](Attempt& a) { a.request.harness = "command"; }},
            {"invalid_request", [](Attempt& a) { a.request.activation_id = "no-conversation"; }},
@@ -128,7 +128,7 @@ TEST(Gate, WithNoModelTheCallersKeyChoosesTheApi) {
 }
 
 TEST(Gate, ACommandNeedsNoInstallAndGetsNoModelUnasked) {
-  Attempt attempt{.carriage = Carriage{.tools = true}, .installed = {}};
+  Attempt attempt{.abilities = Abilities{.tools = true}, .installed = {}};
   attempt.environment.agent = {.harness = "command", .command = {"agent", "--acp"}};
   const Plan plan = must(attempt.pass());
   EXPECT_EQ(join(plan.command, " "), "agent --acp");

@@ -66,6 +66,16 @@ Table tool_rows(const EnvironmentView& view, bool with_places) {
   return rows;
 }
 
+Table provider_rows(const Environment& environment, bool with_places) {
+  const std::optional<ProviderSettings> remote = environment.remote();
+  if (!remote) return {};
+  const Abilities abilities = abilities_of(remote->kind).value_or(Abilities());
+  return {{"runs on", concat(with_places ? remote->host : "another machine", ", through ",
+                             remote->kind, "; it was not contacted")},
+          {"  has", join(ability_names(abilities, true), "; ")},
+          {"  lacks", join(ability_names(abilities, false), "; ")}};
+}
+
 Table agent_rows(const AgentSettings& agent, bool with_places) {
   Table rows;
   if (!agent.harness.empty())
@@ -108,6 +118,7 @@ Reply report_check(const Caller* caller, const EnvironmentView& view) {
       {"sleep_after", format_duration(environment.lifetime.sleep_after)},
       {"reset_after", format_duration(environment.lifetime.reset_after)},
       {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
+  std::ranges::move(provider_rows(environment, caller->who->scope.admin), std::back_inserter(rows));
   std::ranges::move(boundary_rows(environment.boundary, caller->who->scope.admin),
                     std::back_inserter(rows));
   std::ranges::move(tool_rows(view, caller->who->scope.admin), std::back_inserter(rows));

@@ -89,7 +89,9 @@ void Process::publish(std::string message) {
 }
 
 Task<> Process::follow(std::shared_ptr<Process> self) {
-  const auto is_full = [](const std::string& inbox) { return inbox.size() >= wire::kWindow / 2; };
+  const auto is_full = [](const std::string& inbox) {
+    return inbox.size() >= 4 * wire::kLargestData;
+  };
   while (!self->ending_) {
     while (std::ranges::any_of(self->inboxes_, is_full) && !self->call_->over())
       co_await self->changed_->wait();

@@ -38,7 +38,7 @@ Watcher::~Watcher() { state_->call->close(); }
 
 Task<> Watcher::follow(std::shared_ptr<State> state) {
   while (!state->failure) {
-    while (state->held_bytes >= wire::kWindow / 2 && !state->call->over())
+    while (state->held_bytes >= 4 * wire::kLargestData && !state->call->over())
       co_await state->changed->wait();
     const Result<wire::Frame> frame = co_await state->call->next();
     const Result<> taken = frame ? state->take(*frame) : std::unexpected(frame.error());

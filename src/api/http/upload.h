@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/http/exchange.h"
-#include "content/job.h"
+#include "loop/content_job.h"
 
 namespace carrel::api::http {
 

@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
-#include "content/job.h"
 #include "core/machine.h"
+#include "loop/content_job.h"
 #include "providers/local/volume.h"
 
 namespace carrel::local {

@@ -114,25 +114,29 @@ Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
 }
 
 Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
+  return start(
+      Order{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles), spec.limits.disk_bytes});
+}
+
+Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Order order) {
   CARREL_CO_CHECK(co_await make_ready());
-  const std::vector<BundleMount> bundles = plan_bundles(spec.bundles);
-  if (spec.disk.empty() && !spec.disk_bytes) {
-    if (auto blank = pools_.take(spec.keep, *spec.image, bundles)) co_return blank;
+  if (order.disk.empty() && !order.disk_bytes) {
+    if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) co_return blank;
   }
-  if (!spec.image->layers.empty())
-    CARREL_CO_CHECK(co_await disks_.require_layers(spec.image.get()));
+  if (!order.image->layers.empty())
+    CARREL_CO_CHECK(co_await disks_.require_layers(order.image.get()));
   const std::string name = random_id();
   std::shared_ptr<Fd> volume;
-  if (!spec.disk.empty()) {
-    CARREL_CO_TRY(volume, co_await disks_.make_ready(spec.disk, spec.disk_bytes));
-  } else if (spec.disk_bytes) {
-    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *spec.disk_bytes));
+  if (!order.disk.empty()) {
+    CARREL_CO_TRY(volume, co_await disks_.make_ready(order.disk, order.disk_bytes));
+  } else if (order.disk_bytes) {
+    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *order.disk_bytes));
   }
   auto machine = launch({.sandbox = name,
-                         .keep = spec.keep,
-                         .existing_disk = spec.disk,
-                         .image = *spec.image,
-                         .bundles = bundles},
+                         .keep = order.keep,
+                         .existing_disk = order.disk,
+                         .image = *order.image,
+                         .bundles = order.bundles},
                         std::move(volume));
   if (!machine) disks_.discard_draft(name);
   co_return machine;

@@ -20,6 +20,15 @@ struct Settings {
   bool pass_descriptors = true;
 };
 
+// A MachineSpec, as it is once its bundles are in the provider's folder.
+struct Order {
+  Keep keep = Keep::discard;
+  std::string disk;
+  std::shared_ptr<const Image> image;
+  std::vector<BundleMount> bundles;
+  std::optional<uint64_t> disk_bytes;
+};
+
 // Sandboxes on this machine's kernel.
 class LocalProvider final : public Provider {
  public:
@@ -38,6 +47,7 @@ class LocalProvider final : public Provider {
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
+  Task<Result<std::unique_ptr<Machine>>> start(Order order);
   Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
     return disks_.open(std::move(disk));
   }

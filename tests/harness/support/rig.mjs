@@ -132,8 +132,10 @@ class Rig {
     assert.equal((await install.host("mkdir reference")).status, 0);
   }
 
-  #environment(id, ...parts) {
+  /** `setting` chooses another machine, which has no mounts. */
+  #environment(id, parts, setting = "") {
     const text = [
+      setting,
       table("harness", { name: this.harness }),
       table("bundles", { lint: "lint" }),
       scripted(
@@ -142,7 +144,7 @@ class Rig {
         { tools: [UPSTREAM_TOOL] },
         { env: { BOARD: "board-of-tasks" } },
       ),
-      mount("reference", "/reference"),
+      setting ? "" : mount("reference", "/reference"),
       ...parts,
     ];
     return ["-e", this.install.write(`${id}.toml`, text.join(""))];
@@ -150,15 +152,23 @@ class Rig {
 
   /** A conversation whose environment names the model, with its key as a secret. */
   conversation(id, ...parts) {
+    return this.conversationWith("", id, ...parts);
+  }
+
+  conversationWith(setting, id, ...parts) {
     const model = { api: this.api, url: this.model.url, key: "${secret:model}", retries: 0 };
-    return new Conversation(this, id, this.#environment(id, table("model", model), ...parts));
+    return new Conversation(
+      this,
+      id,
+      this.#environment(id, [table("model", model), ...parts], setting),
+    );
   }
 
   /** One with no [model], whose caller has the usual variables. */
   conversationWithCallersKey(id, ...parts) {
     const { key, url } = APIS[this.api];
     const env = { [key]: KEY, [url]: this.model.url };
-    return new Conversation(this, id, this.#environment(id, ...parts), env);
+    return new Conversation(this, id, this.#environment(id, parts), env);
   }
 
   /** The harness must still be running, so that its variables can be read. */
@@ -196,6 +206,6 @@ export function sharedRig(harness, user) {
   before(() => obstacle || rig.open(user), { timeout: TIMEOUT_MS });
   after(() => rig.install?.close());
   const test = (name, body) =>
-    it(name, { timeout: TIMEOUT_MS }, (t) => (obstacle ? cannotRun(t, obstacle) : body()));
+    it(name, { timeout: TIMEOUT_MS }, (t) => (obstacle ? cannotRun(t, obstacle) : body(t)));
   return { rig, test };
 }

@@ -5,7 +5,9 @@ import fs from "node:fs";
 import { describe } from "node:test";
 
 import { mount } from "../../e2e/support/boundary.mjs";
-import { ORDINARY, SELF, until } from "../../e2e/support/install.mjs";
+import { cannotRun, PROGRAMS, ORDINARY, SELF, until } from "../../e2e/support/install.mjs";
+import { ROOT } from "../../e2e/support/providers.mjs";
+import { OtherMachine } from "../../e2e/support/sshd.mjs";
 import { daemonPid, descendants, procFile } from "../../e2e/support/processes.mjs";
 import { table } from "../../e2e/support/upstream.mjs";
 import { assertCarries, assertCompleted, assertEnded, blockers, sharedRig } from "./rig.mjs";
@@ -225,6 +227,23 @@ function declareFailures(test, rig, chat) {
   });
 }
 
+function declareOverSsh(test, rig) {
+  test("over ssh, with no route back, it calls the host's tools and pauses on a client's", async (t) => {
+    if (!ROOT) return cannotRun(t, "it needs root");
+    const machine = await OtherMachine.start(PROGRAMS, "worker");
+    t.after(() => machine.close());
+    const chat = rig.conversationWith(machine.setting(), "elsewhere", CLIENT_TOOL);
+    await doOrdinaryTurn(chat);
+    const call = await pauseFor(chat, "mail");
+    const turn = await chat.activate({ resume: { call, result: "grant-9" } }, { say: "Linked." });
+    assertCompleted(turn, "Linked.");
+    assert.match(turn.requests[0].toolResults.at(-1), /grant-9/);
+    await rig.assertKeyStayedOutside(chat);
+    assert.equal(machine.stored("bundles").length, 2);
+    await rig.install.json("rm", chat.id);
+  });
+}
+
 /** The short scenario: two turns in a git repository, with the key of the caller's shell. */
 export function describeRepositoryTurns(harness) {
   describe(`${harness} in a mounted repository, as a user`, () => {
@@ -259,6 +278,7 @@ export function describeHarness(harness) {
     declareDenials(test, chat);
     declarePauses(test, rig, chat);
     declareFailures(test, rig, chat);
+    declareOverSsh(test, rig);
   });
   describeRepositoryTurns(harness);
 }

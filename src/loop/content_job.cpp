@@ -1,4 +1,4 @@
-#include "content/job.h"
+#include "loop/content_job.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+#include "base/result.h"
+
+namespace carrel {
+
+struct Boundary;
+struct Environment;
+
+// One table of [providers].
+struct ProviderSettings {
+  std::string key;
+  std::string kind;
+  // As ssh takes it.
+  std::string host;
+  std::vector<std::string> options;
+  auto operator<=>(const ProviderSettings&) const = default;
+};
+
+// What a kind of provider has been shown to do. A new one starts with nothing.
+struct Abilities {
+  std::string_view kind;
+  bool tools = false;
+  bool model_requests = false;
+  bool harness_files = false;
+  bool network_rules = false;
+  bool limits = false;
+  bool disk_limit = false;
+  bool mounts = false;
+  bool images = false;
+  bool copies = false;
+};
+
+inline constexpr std::string_view kSshProvider = "ssh";
+// No file and no option changes these.
+inline constexpr auto kFixedSshSettings = std::to_array<std::string_view>(
+    {"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no",
+     "ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes", "ControlPath=none",
+     "RemoteCommand=none", "RequestTTY=no"});
+
+std::span<const Abilities> all_abilities();
+std::optional<Abilities> abilities_of(std::string_view kind);
+// Those that it has, or those that it lacks, in words.
+std::vector<std::string_view> ability_names(const Abilities& abilities, bool has);
+// In Markdown, for the manual.
+std::string abilities_table();
+
+// Refuses what its provider could not enforce. `boundary` has the conversation's own additions.
+Result<> check_abilities(const Environment& environment, const Boundary& boundary,
+                         bool is_host_image);
+std::unexpected<Error> lacks_ability(std::string_view kind, bool Abilities::* ability);
+
+std::unexpected<Error> files_elsewhere(std::string_view place);
+
+}  // namespace carrel
