@@ -12,6 +12,10 @@ constexpr std::string_view kPrefix = "carrel_";
 constexpr std::string_view kE2bPrefix = "e2b_";
 constexpr size_t kIdBytes = 8;
 constexpr size_t kSecretBytes = 24;
+// Before the hash of a sign-in code, so that no secret authenticates as it.
+constexpr std::string_view kCodeMark = "code:";
+constexpr uint64_t kCodeLifetimeMs = 120'000;
+constexpr uint64_t kSessionLifetimeMs = 12ULL * 3600 * 1000;
 constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
 
 std::string caller_name(const Authority& who) { return who.token.empty() ? "owner" : who.token; }
@@ -73,6 +77,57 @@ Result<> Tokens::recheck(const Authority& who) const {
   return who.token.empty() ? Result<>() : check_active(find(who.token));
 }
 
+Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms,
+                                    std::string_view hash_prefix) {
+  NewToken made;
+  Token& token = made.stored;
+  token.id = to_hex(random_bytes(kIdBytes));
+  made.secret =
+      concat(hash_prefix.empty() ? kPrefix : "", token.id, "_", to_hex(random_bytes(kSecretBytes)));
+  token.hash = concat(hash_prefix, digest_of(made.secret));
+  token.scope = std::move(scope);
+  token.created_ms = unix_milliseconds();
+  if (lifetime_ms > 0) token.expires_ms = token.created_ms + static_cast<int64_t>(lifetime_ms);
+  CARREL_CO_CHECK(co_await store_.save_token(token));
+  tokens_[token.id] = token;
+  co_return made;
+}
+
+Task<Result<NewToken>> Tokens::invite(const Authority* who, Scope scope) {
+  CARREL_CO_CHECK(require_admin(*who, "make a link to the console"));
+  CARREL_CO_CHECK(check_scope(scope));
+  co_return co_await make(std::move(scope), kCodeLifetimeMs, kCodeMark);
+}
+
+Task<Result<NewToken>> Tokens::redeem(std::string code) {
+  const auto refusal =
+      fail(Code::unauthenticated, "the link has been used, has expired, or is not this server's",
+           "run `carrel console` for another");
+  const Token* found = find(code.substr(0, 2 * kIdBytes));
+  if (!check_active(found) || found->hash != concat(kCodeMark, digest_of(code))) co_return refusal;
+  const Token invitation = tokens_.extract(found->id).mapped();
+  const std::vector<std::string> ids{invitation.id};
+  CARREL_CO_TRY(const size_t deleted, co_await store_.delete_tokens(ids));
+  if (deleted == 0) co_return refusal;
+  CARREL_CO_TRY(NewToken made, co_await make(invitation.scope, kSessionLifetimeMs, ""));
+  log_info("signed in to the console", Details()
+                                           .add("id", made.stored.id)
+                                           .add("tenant", invitation.scope.tenant)
+                                           .add("admin", invitation.scope.admin));
+  co_return made;
+}
+
+Result<Token> Tokens::own(const Authority& who) const {
+  if (const Token* token = find(who.token)) return *token;
+  return fail(Code::invalid_request, "this is for a caller with a token",
+              "make one with `carrel token create`");
+}
+
+Result<std::string> Tokens::sign(const std::string& id, std::string_view bytes) const {
+  CARREL_CHECK(check_active(find(id)));
+  return keyed_hash(find(id)->hash, bytes);
+}
+
 Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_t lifetime_ms) {
   CARREL_CO_CHECK(require_admin(*who, "make tokens"));
   CARREL_CO_CHECK(check_scope(scope));
@@ -80,16 +135,8 @@ Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_
     co_return fail(Code::invalid_request, "a token cannot expire after more than 3650 days",
                    "leave the time out for one that never does");
   }
-  NewToken made;
-  Token& token = made.stored;
-  token.id = to_hex(random_bytes(kIdBytes));
-  made.secret = concat(kPrefix, token.id, "_", to_hex(random_bytes(kSecretBytes)));
-  token.hash = digest_of(made.secret);
-  token.scope = std::move(scope);
-  token.created_ms = unix_milliseconds();
-  if (lifetime_ms > 0) token.expires_ms = token.created_ms + static_cast<int64_t>(lifetime_ms);
-  CARREL_CO_CHECK(co_await store_.save_token(token));
-  tokens_[token.id] = token;
+  CARREL_CO_TRY(NewToken made, co_await make(std::move(scope), lifetime_ms, ""));
+  const Token& token = made.stored;
   log_info("made a token", Details()
                                .add("id", token.id)
                                .add("tenant", token.scope.tenant)
@@ -102,12 +149,14 @@ Result<std::vector<Token>> Tokens::list(const Authority& who) const {
   CARREL_CHECK(require_admin(who, "list tokens"));
   std::vector<Token> all;
   all.reserve(tokens_.size());
-  for (const auto& [id, token] : tokens_) all.push_back(token);
+  for (const auto& [id, token] : tokens_) {
+    if (!token.hash.starts_with(kCodeMark)) all.push_back(token);
+  }
   return all;
 }
 
 Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
-  CARREL_CO_CHECK(require_admin(*who, "revoke tokens"));
+  if (id != who->token) CARREL_CO_CHECK(require_admin(*who, "revoke tokens"));
   if (const Token* shown = find_by_secret(id)) id = shown->id;
   const auto found = tokens_.find(id);
   // The id is not quoted, in case it is a mistyped secret.

@@ -33,6 +33,13 @@ class Tokens {
 
   // With a lifetime of zero, it never expires.
   Task<Result<NewToken>> create(const Authority* who, Scope scope, uint64_t lifetime_ms);
+  // A code that redeem() takes once, within minutes, for a token with that scope. It is no token.
+  Task<Result<NewToken>> invite(const Authority* who, Scope scope);
+  Task<Result<NewToken>> redeem(std::string code);
+  // The caller's own. The owner of the local socket has none.
+  Result<Token> own(const Authority& who) const;
+  // Proof that the server has vouched for `bytes` on behalf of that token.
+  Result<std::string> sign(const std::string& id, std::string_view bytes) const;
   // In the order of their ids.
   Result<std::vector<Token>> list(const Authority& who) const;
   // Takes the id, or the token itself.
@@ -41,6 +48,7 @@ class Tokens {
   Task<Result<size_t>> collect();
 
  private:
+  Task<Result<NewToken>> make(Scope scope, uint64_t lifetime_ms, std::string_view hash_prefix);
   const Token* find(const std::string& id) const;
   const Token* find_by_secret(std::string_view secret) const;
 

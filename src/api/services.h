@@ -30,6 +30,8 @@ struct Services {
   std::string url;
   std::string domain;
   std::function<void()> stop;
+  // The URL of a port that it listens on. If there is none, this opens one on loopback.
+  std::function<Result<std::string>()> find_port;
 };
 
 // Deletes images and bundles that nothing has, their layers, and dead tokens. Returns the report.

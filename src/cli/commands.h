@@ -50,6 +50,7 @@ struct Options {
   std::optional<std::string> largest;
   bool insecure = false;
   bool quiet = false;
+  bool no_open = false;
   std::optional<std::string> audience;
   bool recursive = false;
   bool json = false;
@@ -79,6 +80,7 @@ enum Takes : uint32_t {
   kTakesSigning = 1U << 15U,
   kTakesTurn = 1U << 16U,
   kTakesQuiet = 1U << 17U,
+  kTakesConsole = 1U << 18U,
 };
 
 struct Subcommand {

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "cli/browser.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/daemon_control.h"
@@ -107,6 +108,21 @@ Result<Job> prepare_e2b_variables(const Options& options) {
   };
 }
 
+Result<Job> prepare_console(const Options& options) {
+  const wire::ConsoleCall call{
+      {options.tenant.value_or(std::string(kDefaultTenant)), !options.tenant},
+      environment_variable(wire::kUrlVariable).value_or("")};
+  CARREL_CHECK(check_scope(call.scope));
+  if (options.no_open || options.json || !has_browser()) return call_daemon({call, options.json});
+  return [call]() -> Result<int> {
+    CARREL_TRY(Call open, Call::open({call, false}));
+    std::string link;
+    CARREL_TRY(const int status, relay(open, {.copy_of_output = &link}));
+    if (status == 0) CARREL_CHECK(open_in_browser(trim(link)));
+    return status;
+  };
+}
+
 Result<Job> prepare_revoke_token(const Options& options) {
   return call_daemon({wire::RevokeTokenCall{options.operands.front()}, options.json});
 }
@@ -138,6 +154,14 @@ Examples:
   eval "$(carrel e2b env)"
   carrel e2b env --tenant acme --environment 'support-*' --expires 90d
 )help"},
+    {"console", "Open the web console, already signed in", "", 0, 0, kTakesConsole | kTakesJson,
+     false, prepare_console, R"(
+The link works once, within two minutes. A daemon that has no port opens one on loopback.
+
+Examples:
+  carrel console
+  carrel console --tenant acme --no-open
+)"},
     {"status", "Show whether the daemon runs, without starting it", "", 0, 0, kTakesJson, false,
      prepare_status, R"(
 Example:

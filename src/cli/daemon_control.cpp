@@ -26,12 +26,7 @@ constexpr off_t kLargestLog = 8 << 20U;
 // The daemon outlives its first caller, and must not carry that caller's secrets around.
 std::vector<std::string> daemon_variables(const Home& home) {
   std::vector<std::string> variables = environment_variables(kDaemonVariables);
-  for (std::string& each : environment_variables(kNetworkVariables))
-    variables.push_back(std::move(each));
-  for (std::string& each : environment_variables(kHostVariables))
-    variables.push_back(std::move(each));
-  for (std::string& each : environment_variables(kSshVariables))
-    variables.push_back(std::move(each));
+  for (std::string& each : provider_variables()) variables.push_back(std::move(each));
   variables.push_back("CARREL_HOME=" + home.path());
   return variables;
 }

@@ -198,6 +198,8 @@ class Relay {
       if (frame->kind != Kind::data) continue;
       const bool skips = options_.skip_first_byte && &output == &out_ && !out_.used();
       CARREL_CHECK(output.write(std::string_view(frame->payload).substr(skips ? 1 : 0)));
+      if (options_.copy_of_output != nullptr && &output == &out_)
+        *options_.copy_of_output += frame->payload;
       call_.consumed(*frame);
     }
   }

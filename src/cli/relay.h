@@ -17,6 +17,7 @@ struct RelayOptions {
   // An interruption goes to the daemon, which answers it with the outcome; and a daemon that has
   // gone silent is an error.
   bool is_turn = false;
+  std::string* copy_of_output = nullptr;
 };
 
 // Joins the call to our standard streams until it is answered, and returns its exit status.

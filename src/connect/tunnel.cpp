@@ -79,24 +79,17 @@ class Tunnel {
 
   Task<Result<>> upgrade(std::string token) {
     const std::string key = to_base64(random_bytes(16));
+    net::Headers headers = net::websocket_request_headers(key);
+    headers.insert(headers.begin(), {{"Host", url_.text()}, {"Authorization", "Bearer " + token}});
     const std::string request =
-        net::format_head(concat("GET ", url_.prefix, wire::kCliRoute, " HTTP/1.1"),
-                         {{"Host", url_.text()},
-                          {"Authorization", "Bearer " + token},
-                          {"Connection", "Upgrade"},
-                          {"Upgrade", "websocket"},
-                          {"Sec-WebSocket-Version", "13"},
-                          {"Sec-WebSocket-Key", key}});
+        net::format_head(concat("GET ", url_.prefix, wire::kCliRoute, " HTTP/1.1"), headers);
     co_await server_->write(request);
     net::HttpReader response(*server_, net::HttpReader::Kind::response);
     const Result<> read = co_await response.read_head();
     if (!read)
       co_return unreachable(read.error().message,
                             "check whether CARREL_URL should say http or https");
-    if (response.head().status == 101 &&
-        response.head().header("sec-websocket-accept") == net::websocket_accept(key)) {
-      co_return Result<>();
-    }
+    if (net::accepts_websocket(response.head(), key)) co_return Result<>();
     std::string body;
     while (body.size() < net::kLargestHead) {
       const Result<std::string_view> piece = co_await response.read_body();

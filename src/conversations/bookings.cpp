@@ -291,11 +291,4 @@ Task<Result<>> Bookings::narrow(Who who, std::string id, Narrowing narrowing) {
   co_return adopted;
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Bookings::peek(Who who, std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
-  if (!turn.slot().running()) co_return nullptr;
-  co_return std::make_shared<Sandbox>(turn.slot().guest, conversations_.journal_, turn.key(),
-                                      Principal{*who}, nullptr);
-}
-
 }  // namespace carrel

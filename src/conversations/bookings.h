@@ -53,8 +53,6 @@ class Bookings {
   // False if it was paused already.
   Task<Result<bool>> pause(Who who, std::string id, bool keeps_processes);
   Task<Result<>> narrow(Who who, std::string id, Narrowing narrowing);
-  // Wakes and resumes nothing. Null if it has no processes.
-  Task<Result<std::shared_ptr<Sandbox>>> peek(Who who, std::string id);
 
  private:
   using Turn = Conversations::Turn;

@@ -117,7 +117,9 @@ Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target targe
   Boundary declared = environment.boundary;
   if (booking) declared.network = narrowed(std::move(declared.network), booking->narrowing);
   CARREL_CO_TRY(makings.boundary, widened(std::move(declared), makings.additions));
-  if (!makings.additions.empty())
+  if (target.relies_on_denials && !makings.boundary.network.observes_denials())
+    co_return denials_unobserved();
+  if (!makings.additions.empty() || booking)
     CARREL_CO_CHECK(
         check_abilities(environment, makings.boundary, makings.image->digest == kHostImage));
   CARREL_CO_CHECK(outside_.secrets().check(makings.boundary.network));
@@ -184,7 +186,10 @@ ConversationView Conversations::view_of(const Conversation& conversation) const 
                                                                 : ConversationState::asleep};
   view.stored.booking = booking_of(conversation.key());
   const auto found = slots_.find(conversation.key());
-  if (found != slots_.end() && found->second->running()) view.state = ConversationState::running;
+  if (found == slots_.end() || !found->second->running()) return view;
+  view.state = ConversationState::running;
+  // Uses are stored only when a sandbox ends.
+  if (const auto& held = found->second->stored) view.stored.last_active_ms = held->last_active_ms;
   return view;
 }
 
@@ -208,31 +213,47 @@ Task<Result<ConversationView>> Conversations::find(Who who, std::string id) {
   co_return view_of(*turn.stored());
 }
 
-Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, std::string after,
-                                                                size_t limit) {
+Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing listing) {
   constexpr size_t kBatch = 1000;
+  if (listing.in_all_tenants)
+    CARREL_CO_CHECK(require_admin(*who, "list every tenant's conversations"));
+  if (!listing.in_all_tenants) listing.after.tenant = who->scope.tenant;
+  const auto is_wanted = [&](const Conversation& each) {
+    return require_conversation(*who, each.id) && require_environment(*who, each.environment) &&
+           each.id.contains(listing.part_of_id) &&
+           (listing.environment.empty() || each.environment == listing.environment);
+  };
   std::vector<ConversationView> views;
-  ConversationKey position{who->scope.tenant, std::move(after)};
-  for (bool more = true; more && views.size() < limit;) {
+  for (size_t wanted = std::min(listing.limit, kBatch); views.size() < listing.limit;
+       wanted = kBatch) {
     CARREL_CO_TRY(const std::vector<Conversation> batch,
-                  co_await store_.list_conversations(position, kBatch));
-    more = batch.size() == kBatch;
+                  co_await store_.list_conversations(listing.after, static_cast<int64_t>(wanted),
+                                                     listing.in_all_tenants));
     for (const Conversation& each : batch) {
-      position.id = each.id;
-      const bool visible =
-          require_conversation(*who, each.id) && require_environment(*who, each.environment);
-      if (visible && views.size() < limit) views.push_back(view_of(each));
+      if (!is_wanted(each) || views.size() == listing.limit) continue;
+      ConversationView view = view_of(each);
+      if (listing.state.empty() || listing.state == state_name(view.state))
+        views.push_back(std::move(view));
     }
+    if (batch.size() < wanted) break;
+    listing.after = batch.back().key();
   }
   co_return views;
 }
 
-Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string id, int64_t after,
-                                                            size_t limit) {
+Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string id,
+                                                            EventRange range) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   // The trail quotes commands and paths.
   CARREL_CO_CHECK(require_shell(*who));
-  co_return co_await journal_.read(turn.key(), after, static_cast<int64_t>(limit));
+  co_return co_await journal_.read(turn.key(), range);
+}
+
+Task<Result<std::shared_ptr<Sandbox>>> Conversations::peek(Who who, std::string id) {
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  if (!turn.slot().running()) co_return nullptr;
+  co_return std::make_shared<Sandbox>(turn.slot().guest, journal_, turn.key(), Principal{*who},
+                                      nullptr);
 }
 
 size_t Conversations::live(std::string_view tenant) const {

@@ -14,6 +14,9 @@
 
 namespace carrel {
 
+inline constexpr Metric kStartTime{"carrel_sandbox_start_seconds",
+                                   "Time until a sandbox is ready, blank or on stored files."};
+
 struct ConversationView {
   Conversation stored;
   ConversationState state = ConversationState::empty;
@@ -98,10 +101,21 @@ class Conversations {
   // Starts no sandbox.
   Task<Result<Made>> make(Who who, std::string id, EnvironmentChoice environment);
   Task<Result<ConversationView>> find(Who who, std::string id);
+  struct Listing {
+    // Its tenant counts only with `in_all_tenants`, which is for an admin.
+    ConversationKey after;
+    size_t limit = SIZE_MAX;
+    bool in_all_tenants = false;
+    // Each of these is empty for any.
+    std::string state;
+    std::string environment;
+    std::string part_of_id;
+  };
   // In the order of their ids. Fewer than `limit` means that there are no more.
-  Task<Result<std::vector<ConversationView>>> list(Who who, std::string after, size_t limit);
-  Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, int64_t after,
-                                               size_t limit);
+  Task<Result<std::vector<ConversationView>>> list(Who who, Listing listing);
+  Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, EventRange range);
+  // Null unless it is running. This is no use of it, and keeps it from no sleep.
+  Task<Result<std::shared_ptr<Sandbox>>> peek(Who who, std::string id);
 
   // In losses.cpp.
   Task<Result<ConversationView>> sleep(Who who, std::string id);
@@ -136,6 +150,7 @@ class Conversations {
   size_t live(std::string_view tenant = {}) const;
   const Environments& environments() const { return environments_; }
   Provider& provider() { return provider_; }
+  const Capacity& capacity() const { return capacity_; }
 
   // Call this at a steady interval, to end sandboxes whose guests hang.
   void check_pulses();

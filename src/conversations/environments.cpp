@@ -114,6 +114,9 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
     CARREL_CHECK(secrets_.check(*view.environment->tools));
     if (const auto& model = view.environment->agent.model)
       CARREL_CHECK(secrets_.expand_header(model->key.value_or(""), "model.key"));
+    if (const auto remote = view.environment->remote())
+      CARREL_CHECK(
+          secrets_.expand_header(remote->api_key, concat("providers.", remote->key, ".key")));
     CARREL_CHECK(check_bundle_places(*view.environment->tools, view.environment->boundary.mounts));
     return provider_.check(*view.environment, *view.image);
   };

@@ -46,10 +46,14 @@ void Journal::flush() {
   store_.append_events(std::exchange(pending_, {}));
 }
 
-Task<Result<std::vector<AuditEvent>>> Journal::read(ConversationKey key, int64_t after,
-                                                    int64_t limit) {
+Task<Result<std::vector<AuditEvent>>> Journal::read(ConversationKey key, EventRange range) {
   flush();
-  return store_.list_events(std::move(key), after, limit);
+  return store_.list_events(std::move(key), range);
+}
+
+Task<Result<std::vector<store::OutcomeCount>>> Journal::count_outcomes(int64_t since_ms) {
+  flush();
+  return store_.count_outcomes(since_ms);
 }
 
 std::shared_ptr<Event> Journal::follow(const ConversationKey& key) {

@@ -27,7 +27,8 @@ class Journal {
   // How many it has sent to the store.
   uint64_t batches() const { return batches_; }
 
-  Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, int64_t after, int64_t limit);
+  Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, EventRange range);
+  Task<Result<std::vector<store::OutcomeCount>>> count_outcomes(int64_t since_ms);
   // It is notified of each batch that has events of that conversation, for as long as it is held.
   std::shared_ptr<Event> follow(const ConversationKey& key);
 

@@ -54,7 +54,7 @@ Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
   Conversation next = *slot->stored;
   next.awake = false;
   if (was_busy) next.last_active_ms = unix_milliseconds();
-  note_loss(next, restarted_because(cause));
+  note_loss(next, restarted_because(cause, is_rented_disk(next.disk)));
   Result<> stored = co_await store_change(slot, next);
   // On a full disk, trying again at once would keep the daemon busy with nothing else.
   agenda_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));

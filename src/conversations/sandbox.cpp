@@ -86,7 +86,8 @@ Details ending_of(const std::string& call, const Result<Exit>& exit) {
 }
 
 // Whatever denials the guest put into its reply give way to the ledger's.
-Result<Exit> add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t channel) {
+Result<Exit> add_denials(Result<std::string>& reply, Warden& warden, uint32_t channel) {
+  Ledger& ledger = warden.ledger();
   Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
   if (exit && exit->network_denied)
     ledger.record(
@@ -94,6 +95,7 @@ Result<Exit> add_denials(Result<std::string>& reply, Ledger& ledger, uint32_t ch
         {.target = "*",
          .remedy = "the kernel refused a packet for the outside, and only TCP leaves a sandbox"});
   Denials denials = ledger.end(channel);
+  denials.unobserved = !warden.in_force().network.observes_denials();
   if (exit) {
     exit->denials = std::move(denials);
     reply = wire::encode(*exit);
@@ -185,7 +187,7 @@ std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket
   channel->observe([&journal = journal_, key = key_, id, is_command, is_recorded = is_recorded_,
                     number = channel->id(),
                     warden = warden().shared_from_this()](Result<std::string>& reply) {
-    const Result<Exit> exit = add_denials(reply, warden->ledger(), number);
+    const Result<Exit> exit = add_denials(reply, *warden, number);
     if (is_recorded && (is_command || !reply)) journal.record(key, "exit", ending_of(id, exit));
   });
   return channel;

@@ -9,9 +9,6 @@
 namespace carrel {
 namespace {
 
-constexpr Metric kStartTime{"carrel_sandbox_start_seconds",
-                            "Time until a sandbox is ready, blank or on stored files."};
-
 // For a booking that a call resumes by itself.
 constexpr int64_t kShortestResumedTermMs = 300'000;
 

@@ -101,6 +101,16 @@ Task<Result<>> Warden::change(std::shared_ptr<const Environment> environment,
                               std::vector<Addition> additions,
                               const std::vector<MountSource>* found, const Addition* approved) {
   CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, additions));
+  if (first_mounts_) {
+    // A machine keeps the network that it was started with.
+    const Network::Keeping asked =
+        std::exchange(wanted.network.keeping, in_force_->network.keeping);
+    if (wanted.network.keeping == Network::Keeping::open && asked != Network::Keeping::open) {
+      end("its environment no longer accepts an open network");
+      co_return fail(Code::provider_unavailable, "the sandbox had an open network, and was ended",
+                     "nothing was run; try again");
+    }
+  }
   if (!wanted.network.inject.empty()) CARREL_CO_CHECK(co_await outside_.certificates().prepare());
   std::vector<MountSource> sources;
   if (found != nullptr) {

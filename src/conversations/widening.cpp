@@ -64,7 +64,9 @@ Task<Result<Denials>> Conversations::denials(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
   journal_.flush();
-  co_return co_await store_.list_denials(turn.key());
+  CARREL_CO_TRY(Denials denials, co_await store_.list_denials(turn.key()));
+  denials.unobserved = turn.stored() != nullptr && is_rented_disk(turn.stored()->disk);
+  co_return denials;
 }
 
 }  // namespace carrel

@@ -47,14 +47,8 @@ Result<> read_model_url(const toml::node& node, Environment& environment) {
 }
 
 Result<> read_model_key(const toml::node& node, Environment& environment) {
-  CARREL_TRY(const std::string key, text_of(node, R"(key = "${secret:anthropic}")"));
-  if (has_control_character(key))
-    return invalid("a key cannot hold a line break or a control character", "write it on one line");
-  if (key.starts_with('$') && !key.starts_with("${"))
-    return invalid("no variable is expanded here",
-                   R"(store the key with `carrel secret set NAME`, and write "${secret:NAME}")");
-  model_of(environment).key = key;
-  return check_secret_references(key);
+  CARREL_TRY(model_of(environment).key, key_of(node, R"(key = "${secret:anthropic}")"));
+  return {};
 }
 
 Result<> read_model_name(const toml::node& node, Environment& environment) {

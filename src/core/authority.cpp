@@ -111,4 +111,11 @@ Result<> require_shell(const Authority& who) {
               "no --grant");
 }
 
+Result<> enter_tenant(Authority& who, const std::string& tenant) {
+  if (tenant != who.scope.tenant) CARREL_CHECK(require_admin(who, "act in another tenant"));
+  CARREL_CHECK(check_tenant(tenant));
+  who.scope.tenant = tenant;
+  return {};
+}
+
 }  // namespace carrel

@@ -64,4 +64,7 @@ Result<> require_bundle_store(const Authority& who);
 // For commands, files, terminals and ports.
 Result<> require_shell(const Authority& who);
 
+// An admin, who could make a token for any tenant, may also act in any.
+Result<> enter_tenant(Authority& who, const std::string& tenant);
+
 }  // namespace carrel

@@ -47,6 +47,10 @@ Result<std::optional<Addition>> host_widening(const Network& network, std::strin
   if (rule.is_pattern())
     return fail(Code::invalid_request, "a request is for one host, and not a pattern",
                 "ask for each host that you need");
+  if (network.keeping == Network::Keeping::open) return std::nullopt;
+  if (network.keeping == Network::Keeping::shut)
+    return fail(Code::unenforceable, "this sandbox's provider cannot open its network to one host",
+                "only the user can open all of it, with enforce = false in [network]");
   const auto is_allowed = [&](uint16_t port) {
     const Address place{rule.host, rule.port != 0 ? rule.port : port};
     return allows(network.allow, place) && !is_shut(network, place, std::nullopt);

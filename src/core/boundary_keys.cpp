@@ -86,8 +86,8 @@ Result<> read_hosts(const toml::node& node, Environment& environment) {
   return {};
 }
 
-// Every provider enforces, so there is nothing for `false` to accept.
-Result<> read_enforce(const toml::node& node, Environment& /*environment*/) {
+Result<> read_enforce(const toml::node& node, Environment& environment) {
+  environment.boundary.network.enforce = node.value_exact<bool>().value_or(true);
   if (node.is_boolean()) return {};
   return invalid("expected true or false, without quotes", "for example: enforce = true");
 }

@@ -107,7 +107,8 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
   take(command.variables);
   // The host image's profile is Carrel's own, and leaves PATH alone.
-  if (command.keeps_path && !image.on_host) merged[std::string(kSavedPath)] = merged["PATH"];
+  if (command.keeps_path && (!image.on_host || environment.is_rented()))
+    merged[std::string(kSavedPath)] = merged["PATH"];
 
   std::vector<std::string> variables;
   variables.reserve(merged.size());

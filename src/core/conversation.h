@@ -104,4 +104,11 @@ struct AuditEvent {
   std::string details;
 };
 
+struct EventRange {
+  // It starts next to this number. Zero is before the first, in either direction.
+  int64_t beyond = 0;
+  int64_t limit = 0;
+  bool is_backwards = false;
+};
+
 }  // namespace carrel

@@ -106,4 +106,11 @@ std::vector<std::string> download_variables() {
   return environment_variables(names);
 }
 
+std::vector<std::string> provider_variables() {
+  std::vector<const char*> names(kHostVariables.begin(), kHostVariables.end());
+  names.insert(names.end(), kProviderVariables.begin(), kProviderVariables.end());
+  names.insert(names.end(), kNetworkVariables.begin(), kNetworkVariables.end());
+  return environment_variables(names);
+}
+
 }  // namespace carrel

@@ -55,8 +55,10 @@ inline constexpr const char* kDomainVariable = "CARREL_SERVE_DOMAIN";
 // What an MCP server on the host needs to find its programs and its files.
 inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 
-// What ssh needs besides, to find its keys.
-inline constexpr std::array kSshVariables{"SSH_AUTH_SOCK"};
+// What ssh needs besides to find its keys, and a provider's commands their engine or cluster.
+inline constexpr std::array kProviderVariables{"SSH_AUTH_SOCK",  "DOCKER_HOST",    "DOCKER_CONTEXT",
+                                               "DOCKER_CONFIG",  "CONTAINER_HOST", "KUBECONFIG",
+                                               "XDG_RUNTIME_DIR"};
 // What tells a program how to reach other hosts, and whom to trust.
 inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",
@@ -67,6 +69,8 @@ inline constexpr std::array kNpmMirrorVariables{"NPM_CONFIG_REGISTRY", "npm_conf
 inline constexpr const char* kCondaMirrorVariable = "CARREL_CONDA_FORGE";
 // Of those and the network's, NAME=VALUE for each that is set here.
 std::vector<std::string> download_variables();
+// The same for all that a provider's programs get.
+std::vector<std::string> provider_variables();
 
 std::unexpected<Error> not_listening();
 

@@ -39,7 +39,9 @@ struct Denials {
   bool unlisted_block = false;
   // No denials: a sentence for each connection that was allowed, and did not work.
   std::vector<std::string> failures;
-  CARREL_FIELDS(listed, unlisted, unlisted_block, failures)
+  // The provider's network may have denied more than is here.
+  bool unobserved = false;
+  CARREL_FIELDS(listed, unlisted, unlisted_block, failures, unobserved)
 
   // True if its target is new, and listed.
   bool add(const Denial& denial, size_t limit);
@@ -51,5 +53,8 @@ struct Denials {
   // "blocked: …", for the first few that block, and then the first few failures.
   std::vector<std::string> remarks() const;
 };
+
+inline constexpr std::string_view kUnobservedRemark =
+    "note: this provider cannot observe what its network denies, so none of that is listed";
 
 }  // namespace carrel

@@ -55,6 +55,8 @@ std::string describe_bundles(const std::optional<ResolvedBundles>& bundles) {
 }
 
 std::string describe_network(const Network& network) {
+  if (network.keeping == Network::Keeping::open)
+    return "The network is the machine's own, and Carrel does not restrict it. ";
   if (network.allow.empty())
     return "There is no network except loopback, so nothing can be downloaded. ";
   std::vector<std::string> hosts;
@@ -87,21 +89,29 @@ std::string describe_lifetime(const SandboxFacts& facts) {
                   ", unless its owner changes that time. Then ",
                   booking->at_end == Booking::AtEnd::remove ? "it is deleted with all its files"
                                                             : "it is paused, and keeps its files",
-                  ". A restart of Carrel ends background processes and empties /tmp, and you are "
-                  "told of that.",
-                  of_mounts);
+                  ". A restart of Carrel ends background processes and ",
+                  facts.environment.is_rented() ? "may empty" : "empties",
+                  " /tmp, and you are told of that.", of_mounts);
   }
   const Lifetime& lifetime = facts.environment.lifetime;
   return concat("Files persist across turns. After ",
                 format_duration(std::min(lifetime.sleep_after, lifetime.reset_after)),
                 " without a command or a file call, or a restart of Carrel, background processes "
-                "end and /tmp is "
-                "emptied; after ",
+                "end and /tmp ",
+                facts.environment.is_rented() ? "may be" : "is", " emptied; after ",
                 format_duration(lifetime.reset_after),
                 " all files are deleted. You are told of either.", of_mounts);
 }
 
 std::string describe_boundary(const SandboxFacts& facts) {
+  if (facts.environment.is_rented()) {
+    return concat(
+        "The sandbox is a machine of its own, with that machine's programs, and none of the user's "
+        "files or variables. ",
+        describe_bundles(facts.bundles), describe_network(facts.environment.boundary.network),
+        "Carrel cannot see what the machine's network denies, so that is not reported, and nobody "
+        "can be asked to widen it. Commands run as 'user', without sudo.");
+  }
   return concat(
       "The image is ", quote(facts.environment.image),
       facts.environment.remote() ? ": the programs of another machine's /usr, and"

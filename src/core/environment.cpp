@@ -61,6 +61,11 @@ std::optional<ProviderSettings> Environment::remote() const {
   return found != providers.end() ? std::optional(*found) : std::nullopt;
 }
 
+bool Environment::is_rented() const {
+  const std::optional<ProviderSettings> settings = remote();
+  return settings && settings->rents();
+}
+
 std::string Environment::provider_kind() const {
   return remote().value_or(ProviderSettings{.kind = provider}).kind;
 }

@@ -65,6 +65,8 @@ struct Environment {
   // Nothing for the local one.
   std::optional<ProviderSettings> remote() const;
   std::string provider_kind() const;
+  // Each of its sandboxes is a whole machine, which the provider makes.
+  bool is_rented() const;
 };
 
 struct EnvironmentFile {
@@ -93,6 +95,7 @@ struct Target {
   // Only the daemon sets these. The first tells apart those that have no conversation.
   std::string label;
   bool for_agent = false;
+  bool relies_on_denials = false;
 };
 
 // For environments, tenants and snapshots.

@@ -171,7 +171,7 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   environment.name = stored_as;
   if (file.path.starts_with('/')) environment.boundary.file = file.path;
   CARREL_CHECK(FileReader<Environment>(file.path, all_keys(), environment).read_table(table));
-  CARREL_CHECK(check_provider_choice(file.path, table, environment));
+  CARREL_CHECK(settle_provider(file.path, table, environment));
   CARREL_CHECK(check_tools_together(file.path, table, environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
   // Someone who asks only for a late sleep does not expect a reset before it.

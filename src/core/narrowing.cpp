@@ -79,6 +79,12 @@ Result<> check_narrowing(const Narrowing& narrowing, const Network& network) {
     return fail(Code::too_large,
                 concat("a sandbox takes at most ", kMostNarrowingRules, " network rules"),
                 "use ranges and patterns");
+  if (network.keeping == Network::Keeping::open) {
+    if (narrowing.shut.empty() && narrowing.inject.empty()) return {};
+    return fail(Code::unenforceable,
+                "the sandbox's environment has an open network, which its provider cannot narrow",
+                "leave the rules out, or use another environment");
+  }
   if (narrowing.needs_network && network.allow.empty()) return would_widen("*");
   for (const std::string& text : narrowing.shut) {
     if (!IpRange::parse(text))
@@ -103,6 +109,7 @@ Network narrowed(Network network, const Narrowing& narrowing) {
   // First, because of two values for one header the last holds.
   network.inject.insert(network.inject.begin(), narrowing.inject.begin(), narrowing.inject.end());
   if (narrowing.shut.empty()) return network;
+  network.is_narrowed = true;
   network.allowed_by_environment = network.allow;
   for (const std::string& text : narrowing.shut) {
     if (const auto range = IpRange::parse(text)) network.shut.push_back(*range);

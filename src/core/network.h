@@ -50,6 +50,12 @@ struct Network {
   // From a name to the address, or the name, that the daemon connects to.
   std::map<std::string, std::string> hosts;
   std::vector<Injection> inject;
+  // False accepts an open network, from a provider that cannot follow the rules.
+  bool enforce = true;
+  // What comes of that with the environment's provider. Only Carrel's own rules record denials.
+  enum class Keeping : uint8_t { by_rules, shut, open };
+  Keeping keeping = Keeping::by_rules;
+  bool observes_denials() const { return keeping == Keeping::by_rules; }
 
   // These come from a Narrowing. An address that is shut is denied, unless it or its host is
   // spared.
@@ -57,6 +63,7 @@ struct Network {
   std::vector<IpRange> spared_ranges;
   std::vector<HostRule> spared_hosts;
   std::vector<HostRule> allowed_by_environment;
+  bool is_narrowed = false;
 
   bool operator==(const Network&) const = default;
 };

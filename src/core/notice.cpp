@@ -34,14 +34,15 @@ std::string_view reason_name(Reason reason) {
   std::unreachable();
 }
 
-Tidings restarted_because(std::string_view cause) {
+Tidings restarted_because(std::string_view cause, bool is_rented) {
   return {
       Reason::sandbox_restarted,
-      concat("The sandbox's processes were ended because ", cause,
-             ". Its files were kept, except those in /tmp, /run and /dev/shm."),
+      concat("The sandbox's processes were ended because ", cause, ". Its files were kept, except ",
+             is_rented ? "perhaps " : "", "those in /tmp, /run and /dev/shm."),
       concat("The sandbox was restarted because ", cause,
-             ". The files that it had then were kept, but background processes and the contents "
-             "of /tmp are gone: start again whatever you need before relying on it.")};
+             ". The files that it had then were kept, but background processes and ",
+             is_rented ? "perhaps " : "",
+             "the contents of /tmp are gone: start again whatever you need before relying on it.")};
 }
 
 Tidings reset_because(std::string_view cause) {

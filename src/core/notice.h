@@ -43,7 +43,8 @@ struct Tidings {
 };
 
 // A `cause` follows "because".
-Tidings restarted_because(std::string_view cause);
+// What becomes of a rented machine's /tmp is up to its vendor.
+Tidings restarted_because(std::string_view cause, bool is_rented = false);
 Tidings reset_because(std::string_view cause);
 Tidings restored_to(std::string_view snapshot);
 Tidings forked_from(std::string_view conversation);

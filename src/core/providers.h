@@ -20,7 +20,29 @@ struct ProviderSettings {
   // As ssh takes it.
   std::string host;
   std::vector<std::string> options;
+
+  std::string url;
+  std::string sandbox_url;
+  // With its references to secrets.
+  std::string api_key;
+  // E2B's template, or Daytona's snapshot.
+  std::string image;
+
+  // Each is for `sh -c`, and runs in `folder`.
+  std::string create;
+  std::string connect;
+  std::string stop;
+  std::string destroy;
+  std::string folder;
+
+  // Its machines may have whatever network they come with.
+  bool is_open = false;
   auto operator<=>(const ProviderSettings&) const = default;
+
+  // It makes a whole machine for each sandbox.
+  bool rents() const;
+  // For messages.
+  std::string place() const;
 };
 
 // What a kind of provider has been shown to do. A new one starts with nothing.
@@ -29,6 +51,7 @@ struct Abilities {
   bool tools = false;
   bool model_requests = false;
   bool harness_files = false;
+  bool shut_network = false;
   bool network_rules = false;
   bool limits = false;
   bool disk_limit = false;
@@ -38,6 +61,13 @@ struct Abilities {
 };
 
 inline constexpr std::string_view kSshProvider = "ssh";
+inline constexpr std::string_view kCommandProvider = "command";
+inline constexpr std::string_view kE2bProvider = "e2b";
+inline constexpr std::string_view kDaytonaProvider = "daytona";
+// The disk of a rented machine goes by this, a colon and the machine's name.
+inline constexpr std::string_view kRentedSite = "rented";
+bool is_rented_disk(std::string_view disk);
+
 // No file and no option changes these.
 inline constexpr auto kFixedSshSettings = std::to_array<std::string_view>(
     {"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no",
@@ -54,8 +84,9 @@ std::string abilities_table();
 // Refuses what its provider could not enforce. `boundary` has the conversation's own additions.
 Result<> check_abilities(const Environment& environment, const Boundary& boundary,
                          bool is_host_image);
-std::unexpected<Error> lacks_ability(std::string_view kind, bool Abilities::* ability);
 
+// For a caller that would take a lack of denials as proof that there were none.
+std::unexpected<Error> denials_unobserved();
 std::unexpected<Error> files_elsewhere(std::string_view place);
 
 }  // namespace carrel

@@ -1,6 +1,7 @@
 #include "core/toml_keys.h"
 
 #include "core/quantity.h"
+#include "core/secret_text.h"
 
 namespace carrel::keys {
 namespace {
@@ -70,6 +71,17 @@ Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_vi
     CARREL_TRY(texts.emplace_back(), text_of(item, example));
   }
   return texts;
+}
+
+Result<std::string> key_of(const toml::node& node, std::string_view example) {
+  CARREL_TRY(std::string key, text_of(node, example));
+  if (has_control_character(key))
+    return invalid("a key cannot hold a line break or a control character", "write it on one line");
+  if (key.starts_with('$') && !key.starts_with("${"))
+    return invalid("no variable is expanded here",
+                   R"(store the key with `carrel secret set NAME`, and write "${secret:NAME}")");
+  CARREL_CHECK(check_secret_references(key));
+  return key;
 }
 
 Result<> require_keys(const toml::node& table, std::string_view names, std::string_view example) {

@@ -30,6 +30,8 @@ std::unexpected<Error> invalid(std::string message, std::string hint);
 Result<std::string> text_of(const toml::node& node, std::string_view example);
 Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_view example);
 Result<std::chrono::milliseconds> duration_of(const toml::node& node, std::string_view example);
+// A credential, which may refer to secrets.
+Result<std::string> key_of(const toml::node& node, std::string_view example);
 // `names` has spaces between them.
 Result<> require_keys(const toml::node& table, std::string_view names, std::string_view example);
 
@@ -42,8 +44,7 @@ std::span<const Key> agent_keys();
 // Those of [providers].
 std::span<const Key> provider_keys();
 // These two are for what only the whole file can show.
-Result<> check_provider_choice(std::string_view path, const toml::table& file,
-                               const Environment& environment);
+Result<> settle_provider(std::string_view path, const toml::table& file, Environment& environment);
 Result<> check_tools_together(std::string_view path, const toml::table& file,
                               const Environment& environment);
 

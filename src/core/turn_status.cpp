@@ -37,11 +37,12 @@ int run_status(TurnStatus status) {
 std::string unstarted_outcome_json(const Error& error) {
   const TurnStatus status =
       is_retryable(error.code) ? TurnStatus::retryable_failure : TurnStatus::fatal_failure;
-  return concat(R"({"type":"outcome","turn":null,"status":")", turn_status_name(status),
-                R"(","reason":")", code_name(error.code),
-                R"(","text":"","denials":[],"missing_tools":[],"pending":[],"notices":[],)"
-                R"("usage":{"input_tokens":0,"output_tokens":0,"requests":0,"estimated":false},)",
-                std::string_view(error_json(error)).substr(1));
+  return concat(
+      R"({"type":"outcome","turn":null,"status":")", turn_status_name(status), R"(","reason":")",
+      code_name(error.code),
+      R"(","text":"","denials":[],"denials_observed":true,"missing_tools":[],"pending":[],"notices":[],)"
+      R"("usage":{"input_tokens":0,"output_tokens":0,"requests":0,"estimated":false},)",
+      std::string_view(error_json(error)).substr(1));
 }
 
 }  // namespace carrel

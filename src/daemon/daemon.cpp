@@ -45,19 +45,30 @@ class Daemon {
                           .lock = lock_.get(),
                           .pool_size = settings.pool_size,
                           .pass_descriptors = settings.pass_descriptors}),
-        sites_(
-            loop_, store_,
-            {home_.path(), concat(home_.sandboxes(), "/", layout::kBundles), settings.pool_size}),
+        sites_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
         conversations_({loop_, store_, providers_, environments_, images_, bundles_, journal_,
                         metrics_, outside_},
                        settings.capacity),
-        services_{
-            loop_,           conversations_,    bookings_, environments_, images_,
-            bundles_,        tokens_,           secrets_,  approvals_,    gateway_,
-            turns_,          journal_,          metrics_,  home_.path(),  port_ ? port_->url() : "",
-            settings.domain, [this] { stop(); }} {
+        services_{loop_,
+                  conversations_,
+                  bookings_,
+                  environments_,
+                  images_,
+                  bundles_,
+                  tokens_,
+                  secrets_,
+                  approvals_,
+                  gateway_,
+                  turns_,
+                  journal_,
+                  metrics_,
+                  home_.path(),
+                  port_ ? port_->url() : "",
+                  settings.domain,
+                  [this] { stop(); },
+                  [this] { return entrances_.find_port(); }} {
     conversations_.on_shim(
         [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
   }
@@ -84,13 +95,14 @@ class Daemon {
   }
 
   Task<Result<>> open() {
-    CARREL_CO_TRY(std::set<std::string> disks, co_await store_.disks_in_use());
+    CARREL_CO_TRY(const std::set<std::string> disks, co_await store_.disks_in_use());
     CARREL_CO_CHECK(co_await sites_.open(&disks));
-    co_await provider_.open(std::move(disks));
+    co_await provider_.open(disks);
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
+    CARREL_CO_CHECK(co_await rentals_.open(&disks));
     CARREL_CO_CHECK(co_await bookings_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_CHECK(co_await turns_.open());
@@ -105,6 +117,7 @@ class Daemon {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
       conversations_.check_pulses();
       sites_.check_time();
+      rentals_.check_pulses();
       outside_.check_time();
       web_.drop_idle();
       gateway_.check_time();
@@ -113,6 +126,8 @@ class Daemon {
       if (!holds_home()) stop();
     }
   }
+
+  std::string bundle_folder() const { return concat(home_.sandboxes(), "/", layout::kBundles); }
 
   bool holds_home() const {
     struct stat status{};
@@ -134,6 +149,7 @@ class Daemon {
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
     entrances_.close();
     sites_.interrupt();
+    rentals_.interrupt();
     co_await turns_.close();
     images_.close();
     bundles_.close();
@@ -141,6 +157,7 @@ class Daemon {
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
     sites_.close();
+    co_await rentals_.close();
     co_await provider_.close();
     outside_.close();
     co_await http_.close();
@@ -159,12 +176,14 @@ class Daemon {
   Metrics metrics_;
   Journal journal_{loop_, store_, metrics_};
   local::LocalProvider provider_;
+  remote::InstallName install_{loop_, home_.path()};
   remote::Sites sites_;
-  Providers providers_{provider_, sites_};
   Images images_;
   Secrets secrets_{loop_, store_, home_.secret_key()};
   Outside outside_{loop_, secrets_};
   Web web_{outside_};
+  remote::Rentals rentals_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
+  Providers providers_{provider_, sites_, rentals_};
   Bundles bundles_{outside_, web_, store_, home_.sandboxes(),
                    [this](const Bundle& bundle) { provider_.forget(bundle); }};
   Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};

@@ -31,15 +31,28 @@ Result<std::optional<Port>> open_port(const DaemonSettings& settings) {
   return port;
 }
 
+void Entrances::listen(Fd socket, bool is_local) {
+  set_nonblocking(socket.get());
+  listeners_.push_back(std::make_unique<WatchedFd>(loop_, std::move(socket)));
+  loop_.spawn(accept_from(listeners_.back().get(), is_local));
+}
+
+Result<std::string> Entrances::find_port() {
+  if (!url_.empty()) return url_;
+  if (closed_) return fail(Code::daemon_unavailable, "the daemon is stopping", "try again");
+  Port port;
+  CARREL_TRY(port.listener, net::listen_on({"127.0.0.1", 0}));
+  url_ = port.url();
+  log_info("listening on " + url_);
+  listen(std::move(port.listener.socket), false);
+  return url_;
+}
+
 void Entrances::open(Fd local, std::optional<Port> port) {
-  const auto listen = [this](Fd socket, bool is_local) {
-    set_nonblocking(socket.get());
-    listeners_.push_back(std::make_unique<WatchedFd>(loop_, std::move(socket)));
-    loop_.spawn(accept_from(listeners_.back().get(), is_local));
-  };
   listen(std::move(local), true);
   if (!port) return;
   tls_ = port->tls;
+  url_ = port->url();
   if (!tls_ && !is_loopback(port->listener.address.host)) {
     log_info(
         "tokens will cross the network as plain text, unless a proxy adds TLS; see --tls-cert");

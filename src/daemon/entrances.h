@@ -28,9 +28,12 @@ class Entrances {
 
   void open(Fd local, std::optional<Port> port);
   void close_port();
+  // Its URL. If there is none, this opens one on loopback.
+  Result<std::string> find_port();
   void close();
 
  private:
+  void listen(Fd socket, bool is_local);
   Task<> accept_from(WatchedFd* listener, bool is_local);
   Task<> sort_local(Fd connection);
 
@@ -38,6 +41,7 @@ class Entrances {
   api::CliDoor& cli_;
   api::http::Server& http_;
   std::optional<net::Tls> tls_;
+  std::string url_;
   // The local one comes first.
   std::vector<std::unique_ptr<WatchedFd>> listeners_;
   // Local connections that have not said anything yet.

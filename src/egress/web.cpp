@@ -46,7 +46,8 @@ WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Sock
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 WebResponse::~WebResponse() {
-  if (whole_ && !cut_ && head().keep_alive && !ends_with_connection() && socket_->unread().empty())
+  if (whole_ && !cut_ && status() != 101 && head().keep_alive && !ends_with_connection() &&
+      socket_->unread().empty())
     web_.idle_.emplace(origin_, Web::Idle{socket_, Clock::now()});
 }
 
@@ -166,7 +167,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
       request->body;
   // A server may refuse before it has read everything, and its answer says more than our failure.
   co_await response->socket_->write(message);
-  for (bool is_interim = true; is_interim; is_interim = response->status() < 200) {
+  for (bool is_interim = true; is_interim;
+       is_interim = response->status() < 200 && response->status() != 101) {
     response->reader_.emplace(*response->socket_, net::HttpReader::Kind::response);
     const Result<> read = co_await response->reader_->read_head();
     if (!read) co_return broken_response("without an HTTP response");

@@ -28,6 +28,11 @@ class WebResponse {
   // The next part of the body, valid until the next call. Empty at the end.
   Task<Result<std::string_view>> read();
   Task<Result<std::string>> read_all(size_t limit);
+  // After an upgrade.
+  std::shared_ptr<net::Socket> take_socket() {
+    cut_ = true;
+    return std::exchange(socket_, nullptr);
+  }
 
  private:
   friend class Web;

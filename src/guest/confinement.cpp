@@ -14,6 +14,7 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "guest/bare.h"
 #include "guest/processes.h"
 #include "wire/codec.h"
 #include "wire/launcher_calls.h"
@@ -86,6 +87,11 @@ Result<> Confinement::enter(wire::Actor actor) const {
   for (const Fd& file : join_files_) {
     if (const int error = write_fully(file.get(), "0")) return cannot_join(error);
   }
+  if (is_bare() && actor == wire::Actor::root) return {};
+  // The launcher does both elsewhere. Vendors' images give this user a sudo that asks nothing.
+  if (is_bare() &&
+      (::syscall(SYS_setgroups, 0, nullptr) != 0 || ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0))
+    return fail_errno("become the sandbox's user");
   if (actor == wire::Actor::root) {
     if (root_namespace_ && ::setns(root_namespace_.get(), CLONE_NEWUSER) != 0) {
       return fail_errno("become root of the sandbox");

@@ -86,7 +86,7 @@ void reply_to(int caller, const SudoReply& reply) {
 
 void Elevator::open() {
   // Only a workload that has taken the name can make this fail, and sudo then reaches that.
-  if (!listener_) listener_ = open_abstract_socket(kSudoSocket, true).value_or(Fd());
+  if (!listener_) listener_ = open_guest_socket(kSudoSocket, true).value_or(Fd());
 }
 
 void Elevator::watch(Watches& watches) const {
@@ -94,9 +94,9 @@ void Elevator::watch(Watches& watches) const {
 }
 
 // In the child, which reads nothing from the caller until it is a workload like any other.
-Result<> Elevator::attend(const Fd& caller, const Fd& mark, uint32_t call) const {
-  if (::setsid() < 0 || ::setns(mark.get(), CLONE_NEWCGROUP) != 0)
-    return fail_errno("join the caller's command");
+Result<> Elevator::attend(const Fd& caller, const Mark& mark, uint32_t call) const {
+  if (::setsid() < 0) return fail_errno("start a session");
+  CARREL_CHECK(take_on(mark));
   CARREL_CHECK(confinement_.enter(wire::Actor::root));
   CARREL_CHECK(sentry_.watch_child(call, true));
   const int nothing = confinement_.null_device();
@@ -116,8 +116,8 @@ void Elevator::advance(const Watches& watches) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!caller || ::getsockopt(caller.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-  const Fd mark = open_mark(peer.pid);
-  const Hatch::Origin origin = hatch_.origin_of(inode_of(mark));
+  const Mark mark = open_mark(peer.pid);
+  const Hatch::Origin origin = hatch_.origin_of(mark.id);
   if (!origin.may_sudo) return reply_to(caller.get(), {.problem = std::string(kNoSudo)});
   const pid_t pid = fork_with(0);
   if (pid < 0)

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "guest/confinement.h"
 #include "guest/hatch.h"
+#include "guest/processes.h"
 #include "guest/sentry.h"
 #include "guest/watches.h"
 
@@ -25,7 +26,7 @@ class Elevator {
   void notice_exit(pid_t pid) { attendants_.erase(pid); }
 
  private:
-  Result<> attend(const Fd& caller, const Fd& mark, uint32_t call) const;
+  Result<> attend(const Fd& caller, const Mark& mark, uint32_t call) const;
 
   const Confinement& confinement_;
   const Sentry& sentry_;

@@ -8,8 +8,10 @@
 #include <set>
 #include "base/files.h"
 #include "base/text.h"
+#include "guest/bare.h"
 #include "guest/processes.h"
 #include "wire/codec.h"
+#include "wire/launcher_calls.h"
 #include "wire/notes.h"
 
 namespace carrel::guest {
@@ -18,23 +20,24 @@ namespace {
 
 constexpr size_t kMostOrigins = 4096;
 
-// That of its cgroup namespace (see processes.h). Zero if the process has gone.
-uint64_t mark_of(std::string_view process) {
-  struct stat status{};
-  return ::stat(concat("/proc/", process, "/ns/cgroup").c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
 }  // namespace
 
 Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen) {
-  return open_abstract_socket(wire::shim_socket(kind), to_listen);
+  return open_guest_socket(wire::shim_socket(kind), to_listen);
 }
 
-// An abstract name belongs to the sandbox's network namespace, and no workload can remove it.
-Result<Fd> open_abstract_socket(std::string_view name, bool to_listen) {
+// An abstract name belongs to the sandbox's network namespace, and no workload can remove it. A
+// rented machine may share that namespace with others, so there it is a file in a folder of root's.
+Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
+  const std::string path = is_bare() ? concat(wire::kRentedFolder, "/sockets/", name)
+                                     : concat(std::string(1, '\0'), name);
+  if (is_bare() && to_listen) ::unlink(path.c_str());
+  const AtExit open_to_all([&] {
+    if (is_bare() && to_listen) ::chmod(path.c_str(), 0666);
+  });
   sockaddr_un address{.sun_family = AF_UNIX};
-  name.copy(&address.sun_path[1], name.size());
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  path.copy(&address.sun_path[0], path.size());
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
   const auto* place = reinterpret_cast<const sockaddr*>(&address);
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (to_listen ? SOCK_NONBLOCK : 0), 0));
   if (socket &&
@@ -70,7 +73,7 @@ Result<uint16_t> Hatch::open_model_port() {
 }
 
 void Hatch::enrol(uint32_t call, const wire::Execute& execution) const {
-  const Origin origin{mark_of("self"), call, execution.caller, execution.command.may_sudo};
+  const Origin origin{own_mark(), call, execution.caller, execution.command.may_sudo};
   write_fully(sockets_.roll.theirs.get(), wire::encode(origin));
 }
 
@@ -85,7 +88,7 @@ void Hatch::read_roll() {
   // older. This is for a machine on which others take those marks.
   if (origins_.size() >= kMostOrigins) {
     std::set<uint64_t> alive;
-    for (const pid_t process : list_workloads()) alive.insert(mark_of(concat(process)));
+    for (const pid_t process : list_workloads()) alive.insert(open_mark(process).id);
     std::erase_if(origins_, [&](const auto& each) { return !alive.contains(each.first); });
   }
   std::array<char, sizeof(Origin)> entry{};
@@ -102,7 +105,7 @@ void Hatch::take_visitor(wire::ShimKind kind) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-  const Origin origin = origin_of(mark_of(concat(peer.pid)));
+  const Origin origin = origin_of(open_mark(peer.pid).id);
   visits_.push_back({.socket = std::move(socket), .id = ++last_id_});
   session_.note(
       wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));

@@ -15,10 +15,10 @@ class Hatch {
   struct Sockets {
     // By their kind.
     std::array<Fd, 3> listeners;
-    // Each command says through these which cgroup namespace is its own.
+    // Each command says through these which mark is its own.
     SocketPair roll;
   };
-  // What is known of a command, by its cgroup namespace.
+  // What is known of a command, by its mark.
   struct Origin {
     uint64_t mark = 0;
     uint32_t call = 0;
@@ -70,6 +70,6 @@ class Hatch {
 
 // For both ends.
 Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen);
-Result<Fd> open_abstract_socket(std::string_view name, bool to_listen);
+Result<Fd> open_guest_socket(std::string_view name, bool to_listen);
 
 }  // namespace carrel::guest

@@ -72,7 +72,7 @@ class Job {
   Typist typist_;
   bool is_command_ = false;
   // Held only for a command whose children may have to be found after its end.
-  Fd mark_;
+  Mark mark_;
   bool leaves_nothing_ = false;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;

@@ -4,19 +4,30 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/lineage.h"
+#include "guest/bare.h"
 #include "guest/server.h"
 #include "guest/shim.h"
 #include "guest/sudo.h"
+#include "wire/launcher_calls.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
 int main(int argc, char** argv) {
   using namespace carrel;
   if (argc > 0 && name_of(argv[0]) == "sudo") return guest::run_sudo({argv + 1, argv + argc});
-  // As anything but PID 1 of its own namespace, the guest would act on the machine that it runs on.
-  if (::getpid() != 1 || argc > 1) return guest::run_shim({argv + 1, argv + argc});
+  // Anywhere but as PID 1 of its own namespace, or on a machine that was made for it, the guest
+  // would act on what is someone else's.
+  const bool serves_bare = argc == 2 && argv[1] == wire::kServeBare && guest::is_bare();
+  if (!serves_bare && (::getpid() != 1 || argc > 1))
+    return guest::run_shim({argv + 1, argv + argc});
+  guest::guest_pid();
+  if (serves_bare && ::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return 1;
   // Keeps a workload with our uid away from our memory and descriptors.
   if (::prctl(PR_SET_DUMPABLE, 0) != 0) return 1;
   ::umask(022);
   std::signal(SIGPIPE, SIG_IGN);
-  return guest::serve() ? 0 : 1;
+  const Result<> served = guest::serve();
+  // The end of a namespace's first process would see to this.
+  if (serves_bare) end_all_workloads();
+  return served ? 0 : 1;
 }

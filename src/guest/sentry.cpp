@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "core/command.h"
+#include "guest/bare.h"
 #include "guest/watched_calls.h"
 #include "wire/codec.h"
 
@@ -31,7 +32,8 @@ std::string trusted_by_image() {
 }  // namespace
 
 Result<Sentry::Sockets> Sentry::open_sockets() {
-  CARREL_TRY(Fd resolver, Resolver::listen());
+  // A rented machine has its own network, and no mounts: there is nothing to watch.
+  CARREL_TRY(Fd resolver, is_bare() ? Fd() : Resolver::listen());
   CARREL_TRY(SocketPair listeners, make_socket_pair(SOCK_SEQPACKET));
   return Sockets{std::move(resolver), std::move(listeners)};
 }
@@ -67,7 +69,7 @@ Result<> Sentry::watch_child(uint32_t call, bool is_command) const {
   const std::vector<Zone>& zones = paths_.zones();
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
-  if (!is_command && !denies_paths) return {};
+  if (is_bare() || (!is_command && !denies_paths)) return {};
   if (is_blind_ && (denies_paths || !allow_.empty())) {
     return fail(Code::unenforceable,
                 "kernel.yama.ptrace_scope is 3, so a command's system calls cannot be read",

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "guest/bare.h"
 #include "guest/elevator.h"
 #include "guest/hatch.h"
 #include "guest/job.h"
@@ -129,7 +130,8 @@ class Server {
     }
     const auto* execution = std::get_if<wire::Execute>(&call);
     if (execution != nullptr && execution->command.may_sudo) elevator_.open();
-    if (execution != nullptr && execution->lowest_pid != 0 && !std::exchange(pids_moved_, true))
+    if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
+        !std::exchange(pids_moved_, true))
       std::ignore = write_setting("/proc/sys/kernel/ns_last_pid", concat(execution->lowest_pid));
     hatch_.read_roll();
     const auto be_watched = [&] {

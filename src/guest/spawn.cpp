@@ -16,7 +16,9 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "guest/bare.h"
 #include "guest/file_calls.h"
+#include "guest/processes.h"
 #include "guest/shell_directory.h"
 #include "wire/codec.h"
 
@@ -58,8 +60,8 @@ Result<Ends> connect_socket(Fd socket) {
 
 Result<Ends> connect_terminal(Child& child, const Command& command,
                               const Confinement& confinement) {
-  // Not /dev/ptmx, which is a link that a workload could point elsewhere.
-  CARREL_TRY(child.out, open_path("/dev/pts/ptmx", O_RDWR | O_NONBLOCK));
+  // In a sandbox of Carrel's making, /dev/ptmx is a link that a workload could point elsewhere.
+  CARREL_TRY(child.out, open_path(is_bare() ? "/dev/ptmx" : "/dev/pts/ptmx", O_RDWR | O_NONBLOCK));
   const int unlocked = 0;
   ::ioctl(child.out.get(), TIOCSPTLCK, &unlocked);
   Ends ends;
@@ -180,6 +182,7 @@ Error execute(const Command& command, Launch& launch) {
 
 Result<> do_work(Launch& launch) {
   const auto* execution = std::get_if<wire::Execute>(&launch.call);
+  keep_mark();
   // Until now we are in the launcher's process group, which a workload must not be able to signal.
   if (::setsid() < 0) return fail_errno("start a session");
   restore_workspace();
@@ -222,8 +225,7 @@ bool has_children() {
 Result<pid_t> start_child(Launch& launch) {
   // Large, because execvp copies argv to the stack to run a script. Untouched pages cost nothing.
   alignas(16) static std::array<char, size_t{8} << 20U> stack;
-  // The cgroup namespace marks the command's descendants (see processes.h).
-  int flags = CLONE_NEWCGROUP | SIGCHLD;
+  int flags = SIGCHLD;
   // Lending the child our memory is much quicker than copying it, but we then wait for its exec.
   // That is safe only if no other process could stop it first, and no limit could stall it.
   if (std::holds_alternative<wire::Execute>(launch.call) && !launch.confinement.has_limits() &&
@@ -231,7 +233,7 @@ Result<pid_t> start_child(Launch& launch) {
     flags |= CLONE_VM | CLONE_VFORK;
   }
   char** const saved_environ = environ;
-  const pid_t pid = ::clone(run_child, stack.data() + stack.size(), flags, &launch);
+  const pid_t pid = clone_marked(run_child, stack.data() + stack.size(), flags, &launch);
   environ = saved_environ;
   if (pid < 0) return fail_errno("start a process");
   return pid;

@@ -136,7 +136,7 @@ Result<int> ask_guest(const SudoRequest& request) {
   CARREL_TRY(const Fd here, open_path(".", O_PATH | O_DIRECTORY));
   const Fd signals = catch_signals();
   std::signal(SIGPIPE, SIG_IGN);
-  const Result<Fd> socket = open_abstract_socket(kSudoSocket, false);
+  const Result<Fd> socket = open_guest_socket(kSudoSocket, false);
   if (!socket) return fail(Code::forbidden, std::string(kNoSudo));
   // If it has refused already, its reply says why.
   send_with_descriptors(socket->get(), "s",

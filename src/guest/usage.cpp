@@ -3,6 +3,7 @@
 #include <unistd.h>
 #include "base/files.h"
 #include "base/text.h"
+#include "guest/bare.h"
 #include "guest/processes.h"
 
 namespace carrel::guest {
@@ -15,7 +16,7 @@ uint64_t ticks_of(pid_t process) {
   const std::string text = read_file(concat("/proc/", process, "/stat")).value_or("");
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
   uint64_t ticks = 0;
-  for (size_t i = process == 1 ? kChildrensTimes : kOwnTimes;
+  for (size_t i = process == guest_pid() ? kChildrensTimes : kOwnTimes;
        i < kChildrensTimes + 2 && i < fields.size(); ++i)
     ticks += parse_unsigned(fields[i]).value_or(0);
   return ticks;
@@ -32,7 +33,7 @@ uint64_t bytes_at(std::string_view status, std::string_view key) {
 
 Result<wire::Usage> measure_usage() {
   wire::Usage usage;
-  uint64_t ticks = ticks_of(1);
+  uint64_t ticks = ticks_of(guest_pid());
   for (const pid_t process : list_workloads()) {
     if (process == ::getpid()) continue;
     ticks += ticks_of(process);

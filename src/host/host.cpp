@@ -4,8 +4,10 @@
 #include "base/home.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "host/bare_machine.h"
 #include "loop/own_thread.h"
 #include "loop/pipes.h"
+#include "wire/launcher_calls.h"
 #include "wire/tree.h"
 
 namespace carrel::host {
@@ -52,7 +54,7 @@ Task<> Host::serve(Fd stream) {
   while (!link_->ended()) {
     co_await changed_.wait_until(Clock::now() + kTicketInterval);
     if (Clock::now() > link_->last_heard() + kLongestSilence) link_->end("the daemon fell silent");
-    if (provider_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
+    if (in_charge_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
       link_->end("the site was taken over");
   }
   while (open_calls_ > 0) co_await changed_.wait();
@@ -65,7 +67,7 @@ Task<> Host::answer(Call call, std::string request) {
   Result<std::string> reply = fail(Code::protocol_error, "the call is malformed, or out of turn");
   // The first two come before the site is ours, and the others after.
   const Result<wire::HostCall> decoded = wire::decode<wire::HostCall>(request);
-  if (decoded && provider_.has_value() == (decoded->index() > 1)) {
+  if (decoded && in_charge_ == (decoded->index() > 1)) {
     Reply performing = std::visit([&](const auto& each) { return perform(call, each); }, *decoded);
     reply = co_await std::move(performing);
   }
@@ -84,15 +86,30 @@ Result<std::shared_ptr<Machine>> Host::machine(uint32_t id) const {
   return fail(Code::provider_unavailable, "the sandbox has ended", "try again");
 }
 
-Host::Reply Host::perform(Call /*call*/, wire::IdentifySite /*request*/) {
-  const auto job = [&]() -> Result<std::string> {
-    CARREL_CHECK(Home(folder_).prepare());
-    CARREL_TRY(const Fd naming, lock_file(folder_ + "/site.lock", 10));
-    if (!exists(folder_ + "/site"))
-      CARREL_CHECK(replace_file(folder_ + "/site", random_id(), 0600));
-    return read_file(folder_ + "/site", 64);
-  };
-  co_return co_await on_own_thread(&loop_, job);
+Result<std::string> Host::identify(const wire::IdentifySite& request) const {
+  const std::string file = folder_ + "/site";
+  const bool is_rented = !request.name.empty();
+  if (!is_rented) CARREL_CHECK(Home(folder_).prepare());
+  CARREL_TRY(const Fd naming, lock_file(file + ".lock", 10));
+  if (!exists(file) && is_rented && !request.is_new)
+    return fail(Code::not_found, "its machine is a blank one");
+  if (!exists(file)) CARREL_CHECK(replace_file(file, is_rented ? request.name : random_id(), 0600));
+  CARREL_TRY(std::string name, read_file(file, 64));
+  if (!is_rented) return name;
+  if (name != request.name)
+    return fail(Code::conflict, "it leads to a machine that was made for another sandbox",
+                concat("each sandbox needs a machine of its own, from an image without ", folder_));
+  for (const std::string& each :
+       {path(layout::kBundles), path(layout::kScratch), folder_ + "/sockets"})
+    CARREL_CHECK(make_directories(each, 0755));
+  return name;
+}
+
+Host::Reply Host::perform(Call /*call*/, wire::IdentifySite request) {
+  const auto job = [&] { return identify(request); };
+  CARREL_CO_TRY(std::string name, co_await on_own_thread(&loop_, job));
+  rented_as_ = request.name;
+  co_return name;
 }
 
 Result<> Host::claim() {
@@ -128,11 +145,14 @@ std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) con
 Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
   const auto claiming = [&] { return claim(); };
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, claiming));
-  provider_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
-                                           .lock = lock_.get(),
-                                           .pool_size = request.pool_size});
-  const std::set<std::string> disks(request.disks.begin(), request.disks.end());
-  co_await provider_->open(disks);
+  in_charge_ = true;
+  if (rented_as_.empty()) {
+    provider_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
+                                             .lock = lock_.get(),
+                                             .pool_size = request.pool_size});
+    const std::set<std::string> disks(request.disks.begin(), request.disks.end());
+    co_await provider_->open(disks);
+  }
   const auto tidying = [&] { return tidy(request.bundles); };
   co_return wire::encode(co_await on_own_thread(&loop_, tidying));
 }
@@ -160,14 +180,21 @@ Host::Reply Host::perform(Call call, wire::PutBundle request) {
   co_return nothing_or(co_await on_own_thread(&loop_, job));
 }
 
-Host::Reply Host::perform(Call call, wire::StartMachine request) {
-  if (!request.disk.empty()) CARREL_CO_CHECK(check_name(request.disk));
-  CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
+Task<Result<std::unique_ptr<Machine>>> Host::start_machine(wire::StartMachine request) {
   local::Order order{.keep = request.keeps_disk ? Keep::keep : Keep::discard,
                      .disk = request.disk,
                      .image = std::make_shared<Image>()};
   for (const auto& [folder, target] : request.bundles) order.bundles.push_back({folder, target});
-  CARREL_CO_TRY(const std::shared_ptr<Machine> started, co_await provider_->start(order));
+  if (!provider_)
+    co_return co_await BareMachine::start(&loop_, rented_as_, path(layout::kBundles),
+                                          order.bundles);
+  if (!request.disk.empty()) CARREL_CO_CHECK(check_name(request.disk));
+  CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
+  co_return co_await provider_->start(order);
+}
+
+Host::Reply Host::perform(Call call, wire::StartMachine request) {
+  CARREL_CO_TRY(const std::shared_ptr<Machine> started, co_await start_machine(std::move(request)));
   machines_[call->id()] = started;
   const AtExit forget([&] { machines_.erase(call->id()); });
 
@@ -194,7 +221,7 @@ Host::Reply Host::perform(Call /*call*/, wire::KeepDisk request) {
 
 Host::Reply Host::perform(Call /*call*/, wire::EnforceLimits request) {
   CARREL_CO_TRY(const auto found, machine(request.machine));
-  CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
+  if (provider_) CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
   co_return nothing_or(co_await found->enforce(request.limits));
 }
 
@@ -209,6 +236,7 @@ Host::Reply Host::perform(Call /*call*/, wire::EndMachine request) {
 }
 
 Host::Reply Host::perform(Call /*call*/, wire::RemoveDisk request) {
+  if (!provider_) co_return fail(Code::protocol_error, "a rented machine goes as a whole");
   CARREL_CO_CHECK(check_name(request.disk));
   // The daemon may have given up on a machine that is still ending.
   for (const auto& [id, each] : std::map(machines_)) {

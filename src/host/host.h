@@ -10,8 +10,8 @@
 
 namespace carrel::host {
 
-// Serves the local provider to a daemon on another machine. Every sandbox ends with the link, so
-// none runs on unwatched.
+// Serves the local provider, or all of a rented machine, to a daemon elsewhere. Every sandbox ends
+// with the link, so none runs on unwatched.
 class Host {
  public:
   // `folder` is this install's on this machine.
@@ -37,7 +37,9 @@ class Host {
 
   Result<std::shared_ptr<Machine>> machine(uint32_t id) const;
   std::string path(std::string_view kind, std::string_view name = {}) const;
-  // These two block.
+  Task<Result<std::unique_ptr<Machine>>> start_machine(wire::StartMachine request);
+  // These block.
+  Result<std::string> identify(const wire::IdentifySite& request) const;
   Result<> claim();
   std::vector<std::string> tidy(const std::vector<std::string>& bundles) const;
 
@@ -46,6 +48,9 @@ class Host {
   // A newer host writes its own in place of this, which is how it asks for the site.
   std::string ticket_;
   Fd lock_;
+  bool in_charge_ = false;
+  // Exactly one of these two is set while we are in charge.
+  std::string rented_as_;
   std::optional<local::LocalProvider> provider_;
   std::shared_ptr<Link> link_;
   std::map<uint32_t, std::shared_ptr<Machine>> machines_;

@@ -56,6 +56,18 @@ std::string Metrics::text() const {
   return text;
 }
 
+std::vector<Metrics::Bucket> Metrics::buckets(const Metric& metric) const {
+  std::vector<Bucket> all(kBoundsInSeconds.size() + 1);
+  for (size_t i = 0; i < kBoundsInSeconds.size(); ++i) all[i].up_to_seconds = kBoundsInSeconds[i];
+  if (!families_.contains(metric.name)) return all;
+  for (const auto& [labels, series] : families_.at(metric.name).series) {
+    for (size_t i = 0; i < all.size(); ++i)
+      all[i].count += (i < series.within.size() ? series.within[i] : series.count) -
+                      (i > 0 ? series.within[i - 1] : 0);
+  }
+  return all;
+}
+
 std::string Metrics::gauge_text(const Metric& metric, uint64_t value) {
   return concat(heading(metric.name, metric.help, "gauge"), metric.name, " ", value, "\n");
 }

@@ -21,6 +21,13 @@ class Metrics {
   void observe(const Metric& metric, const std::string& labels, Clock::duration taken);
 
   std::string text() const;
+  struct Bucket {
+    // Nothing for the last.
+    std::optional<double> up_to_seconds;
+    uint64_t count = 0;
+  };
+  // Over all labels. Each observation is in one bucket.
+  std::vector<Bucket> buckets(const Metric& metric) const;
   static std::string gauge_text(const Metric& metric, uint64_t value);
 
  private:

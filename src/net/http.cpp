@@ -223,4 +223,14 @@ std::optional<std::string> percent_decode(std::string_view text, bool plus_is_sp
   return decoded;
 }
 
+std::string percent_encode(std::string_view text) {
+  std::string encoded;
+  for (const char& each : text) {
+    const bool is_plain = std::isalnum(static_cast<unsigned char>(each)) != 0 ||
+                          std::string_view("-._~").contains(each);
+    encoded += is_plain ? std::string(1, each) : "%" + to_hex({&each, 1});
+  }
+  return encoded;
+}
+
 }  // namespace carrel::net

@@ -75,5 +75,6 @@ std::string format_chunk(std::string_view bytes);
 
 // Nothing for a malformed escape.
 std::optional<std::string> percent_decode(std::string_view text, bool plus_is_space);
+std::string percent_encode(std::string_view text);
 
 }  // namespace carrel::net

@@ -28,6 +28,17 @@ std::string websocket_accept(std::string_view key) {
   return to_base64(sha1_of(concat(key, "258EAFA5-E914-47DA-95CA-C5AB0DC85B11")));
 }
 
+Headers websocket_request_headers(const std::string& key) {
+  return {{"Connection", "Upgrade"},
+          {"Upgrade", "websocket"},
+          {"Sec-WebSocket-Version", "13"},
+          {"Sec-WebSocket-Key", key}};
+}
+
+bool accepts_websocket(const Head& response, std::string_view key) {
+  return response.status == 101 && response.header("sec-websocket-accept") == websocket_accept(key);
+}
+
 WebSocket::WebSocket(Loop& loop, std::shared_ptr<Socket> socket, Side side)
     : socket_(std::move(socket)), writing_(loop) {
   // wslay does no I/O here: it reads what the socket has buffered, and writes to a string.

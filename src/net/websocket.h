@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "net/http.h"
 #include "net/socket.h"
 
 struct wslay_event_context;
@@ -13,6 +14,9 @@ inline constexpr size_t kLargestWebSocketMessage = size_t{1} << 20U;
 
 // The value of Sec-WebSocket-Accept for a Sec-WebSocket-Key.
 std::string websocket_accept(std::string_view key);
+// For a client.
+Headers websocket_request_headers(const std::string& key);
+bool accepts_websocket(const Head& response, std::string_view key);
 
 // A connection after its handshake. One task may receive while others send.
 class WebSocket {

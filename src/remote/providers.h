@@ -1,6 +1,7 @@
 #pragma once
 
 #include "providers/local/local_provider.h"
+#include "remote/rentals.h"
 #include "remote/sites.h"
 
 namespace carrel {
@@ -9,7 +10,8 @@ namespace carrel {
 // one is ever made up for by another.
 class Providers final : public Provider {
  public:
-  Providers(local::LocalProvider& local, remote::Sites& sites) : local_(local), sites_(sites) {}
+  Providers(local::LocalProvider& local, remote::Sites& sites, remote::Rentals& rentals)
+      : local_(local), sites_(sites), rentals_(rentals) {}
 
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
@@ -34,6 +36,7 @@ class Providers final : public Provider {
  private:
   local::LocalProvider& local_;
   remote::Sites& sites_;
+  remote::Rentals& rentals_;
 };
 
 }  // namespace carrel

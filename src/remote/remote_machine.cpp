@@ -1,5 +1,6 @@
 #include "remote/remote_machine.h"
 #include "base/text.h"
+#include "core/plan.h"
 #include "loop/pipes.h"
 
 namespace carrel::remote {
@@ -19,6 +20,7 @@ struct RemoteMachine::Life {
   std::string disk;
   std::shared_ptr<Channel> ending;
   std::optional<Result<std::string>> outcome;
+  Action when_ended;
 };
 
 DiskName split_disk_name(std::string_view disk) {
@@ -29,7 +31,18 @@ DiskName split_disk_name(std::string_view disk) {
 
 Task<Result<std::unique_ptr<RemoteMachine>>> RemoteMachine::start(Loop* loop,
                                                                   std::shared_ptr<Site> site,
-                                                                  wire::StartMachine request) {
+                                                                  const MachineSpec* spec) {
+  wire::StartMachine request{
+      spec->keep == Keep::keep, split_disk_name(spec->disk).name, {}, spec->limits};
+  for (const BundleMount& each : plan_bundles(spec->bundles)) {
+    Result<> sent = co_await site->send_bundle(each.folder);
+    if (!sent)
+      co_return fail(
+          Code::provider_unavailable,
+          concat("the bundle for ", each.target, " could not be sent: ", sent.error().message),
+          sent.error().hint);
+    request.bundles.push_back({each.folder, each.target});
+  }
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
   set_nonblocking(pair.theirs.get());
   const auto life =
@@ -54,6 +67,7 @@ Task<> RemoteMachine::receive(std::shared_ptr<Life> life) {
   life->guest.close();
   life->call->close();
   life->changed.notify();
+  if (life->when_ended) std::exchange(life->when_ended, nullptr)();
 }
 
 Task<> RemoteMachine::transmit(std::shared_ptr<Life> life) {
@@ -69,6 +83,11 @@ Task<> RemoteMachine::transmit(std::shared_ptr<Life> life) {
 RemoteMachine::~RemoteMachine() {
   RemoteMachine::end();
   if (unless_kept_) unless_kept_();
+}
+
+void RemoteMachine::when_ended(Action action) {
+  if (life_->guest.get() < 0) return action();
+  life_->when_ended = std::move(action);
 }
 
 std::string RemoteMachine::disk() const { return life_->disk; }
@@ -89,7 +108,8 @@ Task<Result<>> RemoteMachine::enforce(Limits limits) {
 }
 
 Task<Result<>> RemoteMachine::mount(MountPlan /*plan*/) {
-  co_return lacks_ability(kSshProvider, &Abilities::mounts);
+  co_return fail(Code::unenforceable, "a sandbox on another machine has no mounts",
+                 "move files with `carrel cp`");
 }
 
 Task<Result<>> RemoteMachine::attach(std::string digest, std::string target) {

@@ -8,7 +8,7 @@ namespace carrel::remote {
 class RemoteMachine final : public Machine {
  public:
   static Task<Result<std::unique_ptr<RemoteMachine>>> start(Loop* loop, std::shared_ptr<Site> site,
-                                                            wire::StartMachine request);
+                                                            const MachineSpec* spec);
 
   struct Life;
   RemoteMachine(std::shared_ptr<Life> life, Fd stream)
@@ -17,6 +17,8 @@ class RemoteMachine final : public Machine {
 
   // For when it is destroyed, if keep_disk() never came.
   void unless_kept(Action action) { unless_kept_ = std::move(action); }
+  // For when none of its processes is left, or its site is lost.
+  void when_ended(Action action);
 
   Fd take_stream() override { return std::move(stream_); }
   bool passes_descriptors() const override { return false; }

@@ -4,15 +4,16 @@
 #include "loop/log.h"
 #include "loop/own_thread.h"
 #include "loop/pipes.h"
+#include "wire/launcher_calls.h"
 #include "wire/tree.h"
 
 namespace carrel::remote {
 namespace {
 
-Task<> see_off(std::shared_ptr<Ssh> ssh, std::string host, std::string cause) {
-  const std::string said = co_await ssh->end();
+Task<> see_off(std::shared_ptr<Shell> shell, std::string place, std::string cause) {
+  const Shell::Parting parting = co_await shell->end();
   log_info("a connection to a provider ended",
-           Details().add("host", host).add("cause", cause).add("last_words", said));
+           Details().add("host", place).add("cause", cause).add("last_words", parting.said));
 }
 
 Task<> send_tree(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> source) {
@@ -28,22 +29,19 @@ Task<> send_tree(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> sourc
 
 }  // namespace
 
-Site::Site(Loop& loop, std::shared_ptr<Ssh> ssh, std::string bundles)
-    : loop_(loop), ssh_(std::move(ssh)), own_bundles_(std::move(bundles)) {}
+Site::Site(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles)
+    : loop_(loop), shell_(std::move(shell)), own_bundles_(std::move(bundles)) {}
 
-Task<Result<std::shared_ptr<Site>>> Site::connect(Loop* loop, ProviderSettings settings,
-                                                  std::string install, std::string bundles,
-                                                  Cancellation* cancellation) {
-  CARREL_CO_TRY(const auto ssh,
-                co_await Ssh::connect(loop, settings, std::move(install), cancellation));
-  auto site = std::make_shared<Site>(*loop, ssh, std::move(bundles));
+Task<Result<std::shared_ptr<Site>>> Site::open(Loop* loop, std::shared_ptr<Shell> shell, Way way,
+                                               Cancellation* cancellation) {
+  auto site = std::make_shared<Site>(*loop, shell, way.bundles);
   Link::Options options;
   options.when_lost = {Code::provider_unavailable, "the connection ended",
                        "nothing was run; try again"};
-  options.on_end = [loop, ssh, host = settings.host](const Error& cause) {
-    loop->spawn(see_off(ssh, host, cause.message));
+  options.on_end = [loop, shell, place = way.place](const Error& cause) {
+    loop->spawn(see_off(shell, place, cause.message));
   };
-  site->link_ = Link::start(*loop, ssh->take_stream(), std::move(options));
+  site->link_ = Link::start(*loop, shell->take_stream(), std::move(options));
   cancellation->when_cancelled([weak = std::weak_ptr(site)] {
     if (const auto same = weak.lock(); same && !same->in_touch_)
       same->end("the daemon is stopping");
@@ -53,23 +51,32 @@ Task<Result<std::shared_ptr<Site>>> Site::connect(Loop* loop, ProviderSettings s
     co_return fail(Code::version_mismatch, "its carrel-host is " + greeted.error().message,
                    "install all of Carrel's programs from one release, then run `carrel stop`");
   if (!greeted) {
-    const std::string said = co_await ssh->end();
+    const Shell::Parting parting = co_await shell->end();
     co_return fail(
         Code::provider_unavailable,
-        concat("carrel-host did not start there: ",
-               said.empty() ? greeted.error().message : printable(trim(said))),
-        "the account needs a ~/.local/state, or an $XDG_STATE_HOME, from which programs may run");
+        concat("carrel-host did not start there: ", greeted.error().message, parting.reason()),
+        way.identity.name.empty()
+            ? "the account needs a ~/.local/state, or an $XDG_STATE_HOME, from which programs may "
+              "run"
+            : concat("programs must be able to run from ", wire::kRentedFolder,
+                     ", and the stream must carry every byte as it is"));
   }
   const Timer patience(*loop, std::chrono::seconds(30),
                        [&site] { site->end("it did not answer in time"); });
-  const wire::HostCall identify = wire::IdentifySite{};
+  const wire::HostCall identify = way.identity;
   Result<std::string> id = co_await site->ask(identify);
   if (id && (id->size() != 16 || !from_hex(*id)))
     id = fail(Code::provider_unavailable, "its file `site` is damaged",
               "restore it, or remove the folder that it is in");
   if (!id) site->end(id.error().message);
   CARREL_CO_TRY(site->id_, std::move(id));
+  if (!way.identity.name.empty()) site->id_ = kRentedSite;
   co_return site;
+}
+
+Task<> Site::close(std::string cause) {
+  end(cause);
+  co_await shell_->end();
 }
 
 Task<Result<std::string>> Site::ask(wire::HostCall request) {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 #include "providers/provider.h"
-#include "remote/ssh.h"
+#include "remote/shell.h"
 #include "wire/host_calls.h"
 
 namespace carrel::remote {
@@ -13,11 +13,17 @@ namespace carrel::remote {
 // them all.
 class Site : public std::enable_shared_from_this<Site> {
  public:
-  // `bundles` is the folder of our own.
-  static Task<Result<std::shared_ptr<Site>>> connect(Loop* loop, ProviderSettings settings,
-                                                     std::string install, std::string bundles,
-                                                     Cancellation* cancellation);
-  Site(Loop& loop, std::shared_ptr<Ssh> ssh, std::string bundles);
+  struct Way {
+    // For the log.
+    std::string place;
+    wire::IdentifySite identity;
+    // The folder of our own.
+    std::string bundles;
+  };
+  // `shell` has become carrel-host.
+  static Task<Result<std::shared_ptr<Site>>> open(Loop* loop, std::shared_ptr<Shell> shell, Way way,
+                                                  Cancellation* cancellation);
+  Site(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
 
   const std::string& id() const { return id_; }
   bool alive() const { return !link_->ended(); }
@@ -32,10 +38,12 @@ class Site : public std::enable_shared_from_this<Site> {
 
   void check_pulse() { link_->check_pulse(); }
   void end(const std::string& cause) { link_->end(cause); }
+  // Returns once its carrier has gone.
+  Task<> close(std::string cause);
 
  private:
   Loop& loop_;
-  std::shared_ptr<Ssh> ssh_;
+  std::shared_ptr<Shell> shell_;
   std::string own_bundles_;
   std::shared_ptr<Link> link_;
   std::shared_ptr<Channel> in_touch_;

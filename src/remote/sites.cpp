@@ -5,6 +5,7 @@
 #include "loop/log.h"
 #include "loop/own_thread.h"
 #include "remote/remote_machine.h"
+#include "remote/ssh.h"
 
 namespace carrel::remote {
 namespace {
@@ -56,21 +57,6 @@ Task<> Sites::sweep(std::string site) {
   next_sweep_[site] = Clock::now() + kSweepInterval;
 }
 
-Task<Result<std::string>> Sites::install_id() {
-  const Mutex::Lock lock = co_await naming_.lock();
-  const auto job = [file = settings_.home + "/install"]() -> Result<std::string> {
-    if (!exists(file)) CARREL_CHECK(replace_file(file, random_id() + "\n", 0600));
-    CARREL_TRY(const std::string text, read_file(file, 64));
-    if (trim(text).size() == 16 && from_hex(trim(text))) return std::string(trim(text));
-    return fail(Code::io_error, concat(quote(file), " is damaged"),
-                "restore it from a backup: it names this install's folders on other machines");
-  };
-  if (install_.empty()) {
-    CARREL_CO_TRY(install_, co_await on_own_thread(&loop_, job));
-  }
-  co_return install_;
-}
-
 Task<Result<>> Sites::record(std::string site, ProviderSettings settings) {
   for (const auto& [other, way] : std::map(stored_.sites)) {
     if (other == site || way != settings) continue;
@@ -88,9 +74,10 @@ Task<Result<>> Sites::record(std::string site, ProviderSettings settings) {
 }
 
 Task<Result<std::shared_ptr<Site>>> Sites::connect(ProviderSettings settings) {
-  CARREL_CO_TRY(const std::string install, co_await install_id());
-  CARREL_CO_TRY(const auto site,
-                co_await Site::connect(&loop_, settings, install, settings_.bundles, &stopping_));
+  CARREL_CO_TRY(const std::string install, co_await install_.get());
+  CARREL_CO_TRY(const auto shell, co_await connect_ssh(&loop_, settings, install, &stopping_));
+  const Site::Way way{settings.host, {}, settings_.bundles};
+  CARREL_CO_TRY(const auto site, co_await Site::open(&loop_, shell, way, &stopping_));
   const Mutex::Lock lock = co_await taking_charge_.lock();
   Result<> ready = co_await record(site->id(), settings);
   std::shared_ptr<Site>& current = connected_.try_emplace(site->id(), site).first->second;
@@ -142,17 +129,7 @@ Task<Result<std::unique_ptr<Machine>>> Sites::start_at(std::shared_ptr<Site> sit
       co_return fail(Code::not_found, "its machine no longer has its files");
     co_return files_elsewhere(stored_.sites.at(disk.site).host);
   }
-  wire::StartMachine request{spec->keep == Keep::keep, disk.name, {}, spec->limits};
-  for (const BundleMount& each : plan_bundles(spec->bundles)) {
-    Result<> sent = co_await site->send_bundle(each.folder);
-    if (!sent)
-      co_return fail(
-          Code::provider_unavailable,
-          concat("the bundle for ", each.target, " could not be sent: ", sent.error().message),
-          sent.error().hint);
-    request.bundles.push_back({each.folder, each.target});
-  }
-  CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, site, request));
+  CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, site, spec));
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;
   // Until this is stored the disk is blank, and the site itself sweeps those up.
   const std::string made = machine->disk();
@@ -171,8 +148,6 @@ Task<Result<std::unique_ptr<Machine>>> Sites::start(MachineSpec spec) {
   Error error = site ? machine.error() : site.error();
   if (error.code == Code::io_error || error.code == Code::forbidden)
     error.code = Code::provider_unavailable;
-  error.message =
-      concat("the provider ", quote(settings.key), " (", settings.host, "): ", error.message);
   co_return std::unexpected(error);
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include "remote/install_name.h"
 #include "remote/site.h"
 #include "store/store.h"
 
@@ -13,17 +14,15 @@ namespace carrel::remote {
 class Sites {
  public:
   struct Settings {
-    // The state folder.
-    std::string home;
     std::string bundles;
     size_t pool_size = 0;
   };
 
-  Sites(Loop& loop, store::Store& store, Settings settings)
+  Sites(Loop& loop, store::Store& store, InstallName& install, Settings settings)
       : loop_(loop),
         store_(store),
+        install_(install),
         settings_(std::move(settings)),
-        naming_(loop),
         taking_charge_(loop) {}
 
   // Waits for no other machine.
@@ -50,7 +49,6 @@ class Sites {
     Error failure;
   };
 
-  Task<Result<std::string>> install_id();
   Task<Result<std::shared_ptr<Site>>> reach(ProviderSettings settings);
   Task<Result<std::shared_ptr<Site>>> connect(ProviderSettings settings);
   // If the same settings led to another site before, that one is no more.
@@ -64,9 +62,8 @@ class Sites {
 
   Loop& loop_;
   store::Store& store_;
+  InstallName& install_;
   Settings settings_;
-  std::string install_;
-  Mutex naming_;
   store::StoredSites stored_;
   // Several may lead to one site, which has one connection.
   std::map<ProviderSettings, Route> routes_;

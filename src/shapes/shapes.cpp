@@ -37,6 +37,7 @@ json::object result_json(const Exit& exit, const CommandOutput& output, int64_t 
           {"generation", generation},
           {"denials", denials_json(exit.denials)},
           {"unlisted_denials", exit.denials.unlisted},
+          {"denials_observed", !exit.denials.unobserved},
           {"notices", json::array()}};
 }
 
@@ -78,16 +79,19 @@ static json::value booking_json(const Booking* booking) {
 }
 
 json::object conversation_json(const ConversationView& view) {
-  return {{"id", view.stored.id},
-          {"environment", view.stored.environment},
-          {"state", state_name(view.state)},
-          {"generation", view.stored.generation},
-          {"image", view.stored.image},
-          {"image_digest", digest_json(view.stored.image_digest)},
-          {"node", to_utf8(host_name())},
-          {"bundles", bundle_records_json(view.stored.bundles)},
-          {"booking", booking_json(view.stored.booking.get())},
-          {"created", format_time(view.stored.created_ms)}};
+  return {
+      {"id", view.stored.id},
+      {"environment", view.stored.environment},
+      {"state", state_name(view.state)},
+      {"generation", view.stored.generation},
+      {"image", view.stored.image},
+      {"image_digest", digest_json(view.stored.image_digest)},
+      {"node", to_utf8(host_name())},
+      {"bundles", bundle_records_json(view.stored.bundles)},
+      {"booking", booking_json(view.stored.booking.get())},
+      {"created", format_time(view.stored.created_ms)},
+      {"tenant", view.stored.tenant},
+      {"last_active", format_time(std::max(view.stored.last_active_ms, view.stored.created_ms))}};
 }
 
 json::object event_json(const AuditEvent& event) {

@@ -93,19 +93,34 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
   co_return co_await worker_.run(job);
 }
 
-Task<Result<std::vector<AuditEvent>>> Store::list_events(ConversationKey key, int64_t after,
-                                                         int64_t limit) {
+Task<Result<std::vector<AuditEvent>>> Store::list_events(ConversationKey key, EventRange range) {
   const auto job = [&]() -> Result<std::vector<AuditEvent>> {
     std::vector<AuditEvent> found;
-    CARREL_CHECK(
-        database_.query("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND "
-                        "conversation = ? AND seq > ? ORDER BY seq LIMIT ?",
-                        {key.tenant, key.id, after, limit}, [&](const Row& row) {
-                          found.push_back({row.number(0), row.number(1), row.text(2), row.text(3)});
-                        }));
+    CARREL_CHECK(database_.query(
+        concat("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND conversation = "
+               "? AND seq ",
+               range.is_backwards ? "< ? ORDER BY seq DESC" : "> ? ORDER BY seq", " LIMIT ?"),
+        {key.tenant, key.id, range.is_backwards && range.beyond == 0 ? INT64_MAX : range.beyond,
+         range.limit},
+        [&](const Row& row) {
+          found.push_back({row.number(0), row.number(1), row.text(2), row.text(3)});
+        }));
     return found;
   };
   co_return co_await worker_.run(job);
+}
+
+Task<Result<std::vector<OutcomeCount>>> Store::count_outcomes(int64_t since_ms) {
+  std::vector<OutcomeCount> counts;
+  const auto job = [&] {
+    return database_.query(
+        "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
+        "events WHERE type = 'outcome' AND time_ms >= ? GROUP BY 1, 2 ORDER BY 1, 2",
+        {since_ms},
+        [&](const Row& row) { counts.push_back({row.number(0), row.text(1), row.number(2)}); });
+  };
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return counts;
 }
 
 }  // namespace carrel::store

@@ -211,6 +211,21 @@ std::span<const std::string_view> migrations() {
         site TEXT NOT NULL REFERENCES sites ON DELETE CASCADE,
         doomed INTEGER NOT NULL
       ) STRICT;
+      CREATE TABLE rentals (
+        name TEXT PRIMARY KEY,
+        install TEXT NOT NULL,
+        id TEXT NOT NULL,
+        running INTEGER NOT NULL,
+        doubt_until_ms INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        url TEXT NOT NULL,
+        api_key TEXT NOT NULL,
+        connect TEXT NOT NULL,
+        stop TEXT NOT NULL,
+        destroy TEXT NOT NULL,
+        folder TEXT NOT NULL
+      ) STRICT;
+      CREATE INDEX IF NOT EXISTS outcomes ON events (time_ms) WHERE type = 'outcome';
       )",
   });
   return kMigrations;

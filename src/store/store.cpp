@@ -132,9 +132,13 @@ Task<Result<std::vector<Conversation>>> Store::all_conversations() {
 }
 
 Task<Result<std::vector<Conversation>>> Store::list_conversations(ConversationKey after,
-                                                                  int64_t limit) {
+                                                                  int64_t limit,
+                                                                  bool in_all_tenants) {
   const auto job = [&] {
-    return select_conversations(database_, "WHERE tenant = ? AND id > ? ORDER BY id LIMIT ?",
+    return select_conversations(database_,
+                                in_all_tenants
+                                    ? "WHERE (tenant, id) > (?, ?) ORDER BY tenant, id LIMIT ?"
+                                    : "WHERE tenant = ? AND id > ? ORDER BY id LIMIT ?",
                                 {after.tenant, after.id, limit});
   };
   co_return co_await worker_.run(job);

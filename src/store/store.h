@@ -72,12 +72,32 @@ struct StoredBooking {
   Booking booking;
 };
 
+// A machine that a provider was asked to make, and that is not known to be destroyed.
+struct Rental {
+  std::string name;
+  std::string install;
+  // The last that led to it. Only what it takes to stop and destroy it is stored.
+  ProviderSettings settings;
+  // The vendor's own name for it, once that is known.
+  std::string id;
+  bool is_running = false;
+  // Until then, a request to make it that got no answer may still take effect.
+  int64_t doubt_until_ms = 0;
+  bool operator==(const Rental&) const = default;
+};
+
 // The places on other machines where this install keeps sandboxes.
 struct StoredSites {
   // The last settings that led to each.
   std::map<std::string, ProviderSettings> sites;
   // Whether each is to be deleted.
   std::map<std::string, bool> disks;
+};
+
+struct OutcomeCount {
+  int64_t hour_ms = 0;
+  std::string status;
+  int64_t count = 0;
 };
 
 struct NewEvent {
@@ -120,7 +140,8 @@ class Store {
   Task<Result<std::optional<Conversation>>> find_conversation(ConversationKey key);
   // These two leave out the notices and additions. A tenant's come in the order of their ids.
   Task<Result<std::vector<Conversation>>> all_conversations();
-  Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit);
+  Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit,
+                                                             bool in_all_tenants);
   // The calls above leave out bookings. These are by their conversations' ids.
   Task<Result<std::map<std::string, StoredBooking>>> load_bookings();
   // Stores the row, its notices, its booking and the revision, or none of them.
@@ -140,8 +161,9 @@ class Store {
 
   // Returns at once, and does not wait for the disk even then. Events get their numbers here.
   void append_events(std::vector<NewEvent> events);
-  Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, int64_t after,
-                                                    int64_t limit);
+  Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, EventRange range);
+  // Of all turns that have ended, or paused, since then.
+  Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms);
 
   // Folded from the newest events that tell of denials and approvals.
   Task<Result<Denials>> list_denials(ConversationKey key);
@@ -186,13 +208,18 @@ class Store {
   Task<Result<>> save_remote_disk(std::string site, std::string disk, bool is_doomed);
   Task<Result<>> delete_remote_disk(std::string disk);
 
+  Task<Result<std::vector<Rental>>> load_rentals();
+  Task<Result<>> save_rental(Rental rental);
+  Task<Result<>> delete_rental(std::string name);
+
   Task<Result<std::vector<SealedSecret>>> load_secrets();
   Task<Result<>> save_secret(SealedSecret secret);
   Task<Result<>> delete_secret(std::string name);
 
   Task<Result<std::vector<Token>>> load_tokens();
   Task<Result<>> save_token(Token token);
-  Task<Result<>> delete_tokens(std::vector<std::string> ids);
+  // Returns how many there were.
+  Task<Result<size_t>> delete_tokens(std::vector<std::string> ids);
 
  private:
   Result<std::vector<Revision>> newest_revisions(const std::string& only);

@@ -42,14 +42,17 @@ Task<Result<>> Store::save_token(Token token) {
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> Store::delete_tokens(std::vector<std::string> ids) {
+Task<Result<size_t>> Store::delete_tokens(std::vector<std::string> ids) {
+  size_t deleted = 0;
   const auto write = [&]() -> Result<> {
     for (const std::string& id : ids)
-      CARREL_CHECK(database_.query("DELETE FROM tokens WHERE id = ?", {id}));
+      CARREL_CHECK(database_.query("DELETE FROM tokens WHERE id = ? RETURNING 1", {id},
+                                   [&](const Row&) { ++deleted; }));
     return {};
   };
   const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return deleted;
 }
 
 }  // namespace carrel::store

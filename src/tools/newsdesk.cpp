@@ -55,8 +55,11 @@ News Newsdesk::take(std::vector<Notice> pending) {
   if (const auto met = std::exchange(met_, std::nullopt)) {
     const auto told = std::exchange(told_, std::nullopt);
     if (told != met->loss && told != Reason::sandbox_reset) {
-      const auto because = met->loss == Reason::sandbox_reset ? reset_because : restarted_because;
-      remarks_.push_back(because("the earlier sandbox is gone").for_model);
+      constexpr std::string_view kCause = "the earlier sandbox is gone";
+      remarks_.push_back((met->loss == Reason::sandbox_reset
+                              ? reset_because(kCause)
+                              : restarted_because(kCause, is_rented_))
+                             .for_model);
     }
   }
   news.remarks = std::exchange(remarks_, {});

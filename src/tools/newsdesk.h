@@ -22,6 +22,7 @@ class Newsdesk {
   // The client may be resuming a transcript that describes the files of an earlier connection.
   void start_empty();
   void mind_mounts(bool has_mounts) { has_mounts_ = has_mounts; }
+  void mind_provider(bool is_rented) { is_rented_ = is_rented; }
   // The session finds that the sandbox which it last used has gone.
   void meet_loss(Reason loss);
   // With the notices that are stored nowhere.
@@ -48,6 +49,7 @@ class Newsdesk {
   std::vector<Notice> for_user_;
   std::set<std::string> missed_;
   bool has_mounts_ = false;
+  bool is_rented_ = false;
   std::set<std::string> delivered_;
   std::set<std::string> glimpsed_;
   // A loss that this session has met, and the last one that a stored notice has told it of.

@@ -56,6 +56,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations:
     facts = co_await conversations_.describe(who, target_, look);
   }
   if (facts) news_.mind_mounts(!facts->environment.boundary.mounts.empty());
+  if (facts) news_.mind_provider(facts->environment.is_rented());
   if (facts) has_trail_ = facts->exists;
   co_return facts;
 }

@@ -55,6 +55,7 @@ void Outcome::take(const json::object& event) {
   if (type == "missing_tool") missing_.push_back(picked(event, {"name", "reason"}));
   if (type == "notice") notices_.push_back(picked(event, {"id", "reason", "audience", "text"}));
   if (type == "pause") pending_.push_back(picked(event, {"call", "tool", "arguments"}));
+  if (type == "denials_unobserved") denials_.unobserved = true;
   if (type == "tools_delivered") delivered_ = true;
   if (type == "stop") stop_ = text_at(&event, "reason");
   if (type == "account") account_.emplace();
@@ -189,6 +190,7 @@ json::object Outcome::members() const {
           {"reason", std::move(reason)},
           {"text", text},
           {"denials", denials_json(denials_)},
+          {"denials_observed", !denials_.unobserved},
           {"missing_tools", missing_},
           {"pending", pending_},
           {"notices", notices_},

@@ -85,6 +85,8 @@ Task<Result<tools::Catalogue>> Turn::gather_tools() {
   const auto is_needed = [](const tools::Absence& each) { return !each.is_optional; };
   if (std::ranges::none_of(catalogue.missing, is_needed)) {
     CARREL_CO_TRY(sandbox_, co_await call.sandbox());
+    if (!sandbox_->warden().in_force().network.observes_denials())
+      log_->add("denials_unobserved", {});
     // All that the model is told must be of the sandbox as it now runs.
     CARREL_CO_TRY(catalogue, co_await tools::survey(&call));
   }

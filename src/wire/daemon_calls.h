@@ -209,6 +209,12 @@ struct E2bVariablesCall {
   CARREL_FIELDS(token, url)
 };
 
+struct ConsoleCall {
+  Scope scope;
+  // As the caller reaches the server; empty on the local socket.
+  std::string url;
+  CARREL_FIELDS(scope, url)
+};
 struct ListTokensCall {
   CARREL_FIELDS()
 };
@@ -262,7 +268,7 @@ using DaemonCall =
                  SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
                  DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall, RemoveBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
-                 InstallHarnessCall, ListHarnessesCall, E2bVariablesCall>;
+                 InstallHarnessCall, ListHarnessesCall, E2bVariablesCall, ConsoleCall>;
 
 struct DaemonRequest {
   DaemonCall call;

@@ -13,7 +13,10 @@ namespace carrel::wire {
 
 // The reply is the id of the site: the folder in which this install keeps its sandboxes there.
 struct IdentifySite {
-  CARREL_FIELDS()
+  // Given for a rented machine, which is one sandbox. Only a new one may lack this name so far.
+  std::string name;
+  bool is_new = false;
+  CARREL_FIELDS(name, is_new)
 };
 
 // Ends whichever carrel-host has the site, and sweeps up after it. It comes before any call below.

@@ -43,6 +43,10 @@ inline constexpr int kGuestStream = 0;
 inline constexpr int kGuestControl = 3;
 inline constexpr int kGuestRootNamespace = 4;
 
+// On a rented machine: all that Carrel keeps there, and the guest's one argument.
+inline constexpr std::string_view kRentedFolder = "/var/lib/carrel-host";
+inline constexpr std::string_view kServeBare = "--serve-bare";
+
 // From the launcher to a guest, on the control socket. The join files are attached, followed by the
 // OOM counter if there is one.
 struct JoinGroups {

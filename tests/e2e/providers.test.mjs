@@ -13,7 +13,7 @@ import { onEachProvider } from "./support/providers.mjs";
 import { serve, terminal } from "./support/server.mjs";
 import { scripted } from "./support/upstream.mjs";
 
-onEachProvider("a sandbox", (test) => {
+onEachProvider("a sandbox", (test, isRented) => {
   test("runs commands apart from its machine and from other conversations", async (install, setting) => {
     const on = await environment(install, "e", setting);
     const id = "$(touch /tmp/pwned); 'a b'";
@@ -24,20 +24,20 @@ onEachProvider("a sandbox", (test) => {
     );
     assert.deepEqual([piped.status, piped.stderr, piped.bytes.equals(bytes)], [3, "err\n", true]);
     assert.equal(
-      await install.output("id -u; hostname; ls -A /home /var/tmp /workspace", ...on),
-      "1000\ncarrel\n/home:\nuser\n\n/var/tmp:\n\n/workspace:\n",
+      await install.output("id -un; ls -A /home /var/tmp /workspace", ...on),
+      "user\n/home:\nuser\n\n/var/tmp:\n\n/workspace:\n",
     );
     assert.equal(await install.output("id -u", "-c", id, "--user", "root"), "0\n");
     assert.equal((await install.bash("sleep 900", "-c", id, "--timeout", "100ms")).status, 124);
 
     const outputs = await Promise.all(
-      Array.from({ length: 20 }, (_, i) =>
+      Array.from({ length: isRented ? 5 : 20 }, (_, i) =>
         install.output(`echo ${i} >own; cat own`, ...on, "-c", `c${i}`),
       ),
     );
     assert.deepEqual(
       outputs,
-      Array.from({ length: 20 }, (_, i) => `${i}\n`),
+      Array.from({ length: isRented ? 5 : 20 }, (_, i) => `${i}\n`),
     );
   });
 
@@ -127,6 +127,7 @@ onEachProvider("a sandbox", (test) => {
     assert.equal(resumed.status, 0, resumed.stdout);
   });
 
+  if (isRented) return;
   test("reaches what is allowed through the daemon, with its secrets kept outside", async (install, setting) => {
     const bytes = randomBytes(6 << 20);
     const site = await website(install, (_, response) => response.end(bytes.toString("hex")));

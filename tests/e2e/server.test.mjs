@@ -87,7 +87,8 @@ test("a tunnel that only sends is closed, and an urgent byte stalls no upload", 
   tunnel.send(greeting);
   const ping = 10;
   const pings = Buffer.alloc(12 << 16, Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, ping, 0, 0, 0]));
-  for (let sent = 0; sent < 40; sent++) tunnel.send(pings);
+  // The answers must be more than the kernel buffers, which may be 36 MiB.
+  for (let sent = 0; sent < 100; sent++) tunnel.send(pings);
   await until(
     "all is sent",
     () => tunnel.bufferedAmount === 0 || tunnel.readyState !== tunnel.OPEN,

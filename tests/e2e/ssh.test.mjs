@@ -72,7 +72,7 @@ describe("the ssh provider", { concurrency: 2 }, () => {
     machine.isDown = true;
     await refused(
       "provider_unavailable",
-      /the provider 'other' \(worker@127.0.0.1\): ssh ended: .*Connection/,
+      /the provider 'other' \(worker@127.0.0.1\): the connection ended: .*Connection/,
     );
     machine.isDown = false;
     const stranger = await environment(

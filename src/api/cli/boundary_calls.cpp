@@ -13,7 +13,10 @@ Reply report_secrets(const Caller* caller, const std::vector<SecretView>& secret
 
 Reply report_denials(const Caller* caller, const Denials& denials) {
   const json::array list = denials_json(denials, true);
-  return report(caller, list, columns_of(list, {"kind", "target", "resolved", "quiet", "remedy"}));
+  wire::Finish finish;
+  if (denials.unobserved) finish.remarks.emplace_back(kUnobservedRemark);
+  return report(caller, list, columns_of(list, {"kind", "target", "resolved", "quiet", "remedy"}),
+                finish);
 }
 
 }  // namespace

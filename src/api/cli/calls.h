@@ -81,6 +81,7 @@ Reply serve(Caller* caller, wire::ListEnvironmentsCall call);
 Reply serve(Caller* caller, wire::RemoveEnvironmentCall call);
 Reply serve(Caller* caller, wire::CreateTokenCall call);
 Reply serve(Caller* caller, wire::E2bVariablesCall call);
+Reply serve(Caller* caller, wire::ConsoleCall call);
 Reply serve(Caller* caller, wire::ListTokensCall call);
 Reply serve(Caller* caller, wire::RevokeTokenCall call);
 Reply serve(Caller* caller, wire::StatusCall call);

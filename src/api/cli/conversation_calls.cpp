@@ -61,7 +61,8 @@ Reply report_snapshots(const Caller* caller, const std::vector<Snapshot>& snapsh
 }  // namespace
 
 Reply serve(Caller* caller, wire::ListCall /*call*/) {
-  CARREL_CO_TRY(const auto views, co_await caller->conversations().list(caller->who, "", SIZE_MAX));
+  const Conversations::Listing all;
+  CARREL_CO_TRY(const auto views, co_await caller->conversations().list(caller->who, all));
   co_return co_await report_list(caller, views);
 }
 
@@ -102,8 +103,9 @@ Reply serve(Caller* caller, wire::NoticesCall call) {
 Reply serve(Caller* caller, wire::EventsCall call) {
   int64_t after = 0;
   for (bool more = true; more && !caller->client->over();) {
-    CARREL_CO_TRY(const auto events, co_await caller->conversations().events(
-                                         caller->who, call.conversation, after, kEventsAtOnce));
+    const EventRange range{after, kEventsAtOnce};
+    CARREL_CO_TRY(const auto events,
+                  co_await caller->conversations().events(caller->who, call.conversation, range));
     more = events.size() == kEventsAtOnce;
     std::string text = caller->json && after == 0 ? "[" : "";
     for (const AuditEvent& event : events) {

@@ -3,6 +3,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/text.h"
+#include "core/denial.h"
 #include "core/last_words.h"
 
 namespace carrel::api {
@@ -75,6 +76,7 @@ std::string Narrator::tell(const json::object& event) {
   if (type == "tool_result" && at("result") != "ok" && at("result") != "denied")
     return line(concat("  ", at("result"), ": ", gist(at("error") + at("output"))));
   if (type == "notice") return line(concat("notice: ", at("reason"), ": ", at("text")));
+  if (type == "denials_unobserved") return line(std::string(kUnobservedRemark));
   if (type == "missing_tool") return line(concat("missing tool ", at("name"), ": ", at("reason")));
   if (type == "denial" && event.at("quiet") != true)
     return line(concat("blocked: ", at("kind"), " ", at("target"), ": ", at("remedy")));

@@ -1,99 +1,25 @@
 #include <algorithm>
 
 #include "api/cli/report.h"
+#include "api/http/console_files.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "conversations/doctor.h"
 #include "core/daemon_settings.h"
 #include "core/quantity.h"
 #include "shapes/shapes.h"
+#include "shapes/summary.h"
 
 namespace carrel::api {
 namespace {
 
-Table boundary_rows(const Boundary& boundary, bool with_sources) {
-  Table rows;
-  for (const HostMount& mount : boundary.mounts) {
-    rows.push_back(
-        {mount.writable ? "writes" : "reads",
-         with_sources ? concat(mount.target, " (", plain_path(mount.source), ")") : mount.target});
-    for (const Guard& guard : mount.guards) {
-      if (guard.hides || mount.writable)
-        rows.push_back({guard.hides ? "  hidden" : "  protected", guard.path});
-    }
+Result<std::string> url_for_client(const std::string& given, wire::Finish& finish) {
+  CARREL_TRY(ServerUrl server, parse_server_url(given));
+  if (server.host == "0.0.0.0" || server.host == "::") {
+    server.host = "localhost";
+    finish.remarks.emplace_back("on another machine, put this one's name in place of localhost");
   }
-  if (boundary.mounts.empty()) rows.push_back({"reads, writes", "only its own files"});
-  const Network& network = boundary.network;
-  for (const HostRule& rule : network.allow) {
-    const auto mapped = network.hosts.find(rule.host);
-    rows.push_back(
-        {"reaches",
-         concat(rule.text(), rule.port == 0 ? ", ports 80 and 443" : "",
-                with_sources && mapped != network.hosts.end() ? ", at " + mapped->second : "")});
-  }
-  if (network.allow.empty()) rows.push_back({"reaches", "nothing but its own loopback"});
-  for (const Injection& each : network.inject)
-    rows.push_back({"injects", concat(each.header, " for ", each.host.text())});
-  for (const HostRule& rule : boundary.quiet.hosts) rows.push_back({"quiet", rule.text()});
-  for (const std::string& glob : boundary.quiet.paths) rows.push_back({"quiet", glob});
-  return rows;
-}
-
-Table tool_rows(const EnvironmentView& view, bool with_places) {
-  const ToolSettings& settings = *view.environment->tools;
-  Table rows;
-  for (const BundleState& each : view.bundles->all())
-    rows.push_back(
-        {"bundle", concat(each.folder(), ": ", each.reference.text(), " (",
-                          each.content ? short_digest(each.content->digest) : "missing", ")")});
-  for (const ToolServer& server : settings.servers) {
-    const std::string_view place = server.in_sandbox() ? "in the sandbox"
-                                   : server.on_host    ? "on the host, outside the boundary"
-                                                       : "over HTTP";
-    rows.push_back(
-        {"MCP server",
-         concat(server.key, ", ", place,
-                with_places ? concat(": ", server.endpoint.url, join(server.command, " ")) : "")});
-  }
-  for (const DeclaredTool& tool : settings.tools)
-    rows.push_back(
-        {tool.kind == DeclaredTool::Kind::http ? "HTTP tool" : "client tool",
-         concat(tool.name,
-                with_places && !tool.endpoint.url.empty() ? ": " + tool.endpoint.url : "")});
-  if (!rows.empty())
-    rows.push_back({"grants", settings.grants.empty() ? "none" : join(settings.grants, ", ")});
-  if (!settings.ask.empty()) rows.push_back({"asks before", join(settings.ask, ", ")});
-  return rows;
-}
-
-Table provider_rows(const Environment& environment, bool with_places) {
-  const std::optional<ProviderSettings> remote = environment.remote();
-  if (!remote) return {};
-  const Abilities abilities = abilities_of(remote->kind).value_or(Abilities());
-  return {{"runs on", concat(with_places ? remote->host : "another machine", ", through ",
-                             remote->kind, "; it was not contacted")},
-          {"  has", join(ability_names(abilities, true), "; ")},
-          {"  lacks", join(ability_names(abilities, false), "; ")}};
-}
-
-Table agent_rows(const AgentSettings& agent, bool with_places) {
-  Table rows;
-  if (!agent.harness.empty())
-    rows.push_back({"harness", agent.command.empty() ? agent.harness : join(agent.command, " ")});
-  if (const auto& model = agent.model) {
-    rows.push_back(
-        {"model", concat(model->name.empty() ? "the harness's default" : model->name,
-                         model->api ? concat(", API ", customs_of(*model->api).name) : "",
-                         with_places && !model->url.empty() ? ", at " + model->url : "",
-                         model->key ? "" : ", with the caller's key")});
-  }
-  if (!rows.empty())
-    rows.push_back(
-        {"budget",
-         concat(format_duration(agent.budget.time),
-                agent.budget.tokens == 0 ? "" : concat(" and ", agent.budget.tokens, " tokens"),
-                " a turn")});
-  return rows;
+  return concat(server.tls ? "https://" : "http://", server.text(), server.prefix);
 }
 
 wire::Finish with_warnings(const EnvironmentView& view) {
@@ -103,29 +29,8 @@ wire::Finish with_warnings(const EnvironmentView& view) {
 }
 
 Reply report_check(const Caller* caller, const EnvironmentView& view) {
-  const Environment& environment = *view.environment;
-  const SandboxFacts facts{
-      .conversation = "", .environment = environment, .image = view.image, .bundles = view.bundles};
-  std::vector<std::string> names;
-  for (const auto& [name, value] : environment.variables) names.push_back(name);
-  Table rows{
-      {"name", environment.name},
-      {"image", environment.image == kHostImage
-                    ? environment.image
-                    : concat(environment.image, " (", short_digest(view.image->digest), ")")},
-      {"provider", environment.provider},
-      {"variables", names.empty() ? "-" : join(names, ", ")},
-      {"sleep_after", format_duration(environment.lifetime.sleep_after)},
-      {"reset_after", format_duration(environment.lifetime.reset_after)},
-      {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
-  std::ranges::move(provider_rows(environment, caller->who->scope.admin), std::back_inserter(rows));
-  std::ranges::move(boundary_rows(environment.boundary, caller->who->scope.admin),
-                    std::back_inserter(rows));
-  std::ranges::move(tool_rows(view, caller->who->scope.admin), std::back_inserter(rows));
-  std::ranges::move(agent_rows(environment.agent, caller->who->scope.admin),
-                    std::back_inserter(rows));
-  rows.push_back({"boundary", describe_boundary(facts)});
-  return report(caller, environment_json(view), rows, with_warnings(view));
+  return report(caller, environment_json(view), environment_summary(view, caller->who->scope.admin),
+                with_warnings(view));
 }
 
 Reply report_applied(const Caller* caller, const EnvironmentView& view) {
@@ -212,17 +117,13 @@ Reply serve(Caller* caller, wire::CreateTokenCall call) {
 Reply serve(Caller* caller, wire::E2bVariablesCall call) {
   const std::string& given = call.url.empty() ? caller->services->url : call.url;
   if (given.empty()) co_return not_listening();
-  CARREL_CO_TRY(ServerUrl server, parse_server_url(given));
   wire::Finish finish;
-  if (server.host == "0.0.0.0" || server.host == "::") {
-    server.host = "localhost";
-    finish.remarks.emplace_back("on another machine, put this one's name in place of localhost");
-  }
+  CARREL_CO_TRY(const std::string url, url_for_client(given, finish));
   const Authority holder{call.token.scope};
   CARREL_CO_CHECK(require_shell(holder));
   CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
                                          caller->who, call.token.scope, call.token.expires_in_ms));
-  const std::string url = concat(server.tls ? "https://" : "http://", server.text(), server.prefix);
+
   json::object variables;
   variables["E2B_API_URL"] = url;
   variables["E2B_SANDBOX_URL"] = url;
@@ -232,6 +133,22 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
     lines.emplace_back(
         1, concat("export ", std::string_view(name), "=", shell_word(value.as_string())));
   Reply reply = report(caller, variables, lines, finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::ConsoleCall call) {
+  CARREL_CO_CHECK(http::console_folder());
+  CARREL_CO_TRY(const NewToken code,
+                co_await caller->services->tokens.invite(caller->who, call.scope));
+  CARREL_CO_TRY(const std::string given,
+                call.url.empty() ? caller->services->find_port() : call.url);
+  wire::Finish finish;
+  CARREL_CO_TRY(const std::string server, url_for_client(given, finish));
+  const std::string url = concat(server, "/console/#code=", code.secret);
+  json::object shown;
+  shown["url"] = url;
+  shown["expires"] = format_time(code.stored.expires_ms);
+  Reply reply = report(caller, shown, Table(1, std::vector(1, url)), finish);
   co_return co_await std::move(reply);
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "api/cli/calls.h"
+#include "shapes/summary.h"
 
 namespace carrel::api {
-
-using Table = std::vector<std::vector<std::string>>;
 
 std::string format_table(const Table& rows);
 // The keys and plain values of an object, one to a line.

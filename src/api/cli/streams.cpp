@@ -92,6 +92,7 @@ Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
 
 Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
+  call.target.relies_on_denials = call.command.watch_denials;
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
   const Mailbox mailbox = caller->mailbox(call.target.conversation);
   // Read first, so that a result never carries the end of the very sandbox that it came from.

@@ -1,18 +1,12 @@
 #include "api/e2b/connect.h"
 #include "base/text.h"
 #include "core/quantity.h"
+#include "net/envelope.h"
 
 namespace carrel::api::e2b {
-namespace {
-
-constexpr size_t kEnvelopeHead = 5;
-
-}  // namespace
 
 std::string envelope(std::string_view json, bool is_last) {
-  std::string bytes(1, is_last ? '\2' : '\0');
-  for (const unsigned shift : {24U, 16U, 8U, 0U}) bytes += static_cast<char>(json.size() >> shift);
-  return bytes.append(json);
+  return net::envelope(is_last ? 2 : 0, json);
 }
 
 void MessageReader::feed(std::string_view bytes) {
@@ -22,21 +16,22 @@ void MessageReader::feed(std::string_view bytes) {
 
 Result<std::optional<json::value>> MessageReader::next() {
   const std::string_view rest = std::string_view(pending_).substr(taken_);
-  if (rest.size() < kEnvelopeHead) return std::nullopt;
-  if (rest.front() != 0) {
+  const std::optional<net::EnvelopeHead> head = net::read_envelope_head(rest);
+  if (!head) return std::nullopt;
+  if (head->flags != 0) {
     return fail(Code::invalid_request, "a message is compressed, or has no envelope",
                 "put a zero byte and its 32-bit big-endian length before each");
   }
-  size_t size = 0;
-  for (const char byte : rest.substr(1, 4)) size = (size << 8U) | static_cast<unsigned char>(byte);
+  const size_t size = head->size;
   if (size > kLargestMessage) {
     return fail(Code::too_large,
                 concat("a message is over the limit of ", format_size(kLargestMessage)),
                 "send input in smaller pieces, and large content as a file");
   }
-  if (rest.size() < kEnvelopeHead + size) return std::nullopt;
-  taken_ += kEnvelopeHead + size;
-  CARREL_TRY(json::value message, parse_json(rest.substr(kEnvelopeHead, size), "a message"));
+  if (rest.size() < net::kEnvelopeHeadSize + size) return std::nullopt;
+  taken_ += net::kEnvelopeHeadSize + size;
+  CARREL_TRY(json::value message,
+             parse_json(rest.substr(net::kEnvelopeHeadSize, size), "a message"));
   return std::optional<json::value>(std::in_place, std::move(message));
 }
 

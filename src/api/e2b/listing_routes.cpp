@@ -201,7 +201,7 @@ json::object sample_json(const Sample& sample, const Limits& limits) {
 
 Handled show_metrics(Request* r) {
   CARREL_CO_TRY(const Booked booked, co_await r->bookings().examine(r->who(), r->id));
-  CARREL_CO_TRY(r->sandbox, co_await r->bookings().peek(r->who(), r->id));
+  CARREL_CO_TRY(r->sandbox, co_await r->services().conversations.peek(r->who(), r->id));
   json::array list;
   if (!r->sandbox) co_return co_await r->exchange.reply(list);
   r->activity = Activity::of(*r->sandbox->guest());

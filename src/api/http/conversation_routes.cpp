@@ -7,13 +7,39 @@ namespace {
 
 using Type = Parameter::Type;
 
-constexpr size_t kEventsAtOnce = 500;
+constexpr int64_t kEventsAtOnce = 500;
+
+constexpr auto kListQuery = std::to_array<Parameter>({
+    kPaging[0],
+    kPaging[1],
+    {"state", Type::string, false, "`empty`, `running` or `asleep`."},
+    {"environment", Type::string, false, "Its name."},
+    {"search", Type::string, false, "A part of the id."},
+    {"all_tenants", Type::boolean, false, "For an admin: every tenant's, by tenant and id."},
+    kTenantParameter,
+});
 
 Handled list(Exchange* x) {
   CARREL_CO_TRY(const Page page, page_asked(*x));
-  CARREL_CO_TRY(const auto views,
-                co_await x->conversations().list(x->who(), page.after, page.limit + 1));
-  const KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
+  Conversations::Listing listing{{"", page.after},
+                                 page.limit + 1,
+                                 x->query.flag("all_tenants"),
+                                 x->query.text("state"),
+                                 x->query.text("environment"),
+                                 x->query.text("search")};
+  if (std::ranges::count(std::array{"", "empty", "running", "asleep"}, listing.state) == 0)
+    co_return fail(Code::invalid_request, concat(quote(listing.state), " is no state"),
+                   "use empty, running or asleep");
+  KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
+  if (listing.in_all_tenants) {
+    // No tenant's name has a space, and all of its characters sort after one.
+    key = [](const json::object& item) {
+      return text_at(&item, "tenant") + " " + text_at(&item, "id");
+    };
+    const size_t space = page.after.find(' ');
+    listing.after = {page.after.substr(0, space), page.after.substr(space + 1)};
+  }
+  CARREL_CO_TRY(const auto views, co_await x->conversations().list(x->who(), listing));
   co_return co_await reply_page(x, "conversations", each_json(views, conversation_json), key);
 }
 
@@ -118,8 +144,8 @@ Handled follow_events(Exchange* x, int64_t after) {
   CARREL_CO_CHECK(co_await x->begin_events());
   for (;;) {
     const uint64_t batches = x->services().journal.batches();
-    CARREL_CO_TRY(const auto events,
-                  co_await x->conversations().events(x->who(), x->id(), after, kEventsAtOnce));
+    const EventRange range{after, kEventsAtOnce};
+    CARREL_CO_TRY(const auto events, co_await x->conversations().events(x->who(), x->id(), range));
     for (const AuditEvent& event : events) {
       CARREL_CO_CHECK(x->cancellation.check());
       CARREL_CO_CHECK(co_await x->send_event(event.type, event_json(event), concat(event.seq)));
@@ -127,10 +153,16 @@ Handled follow_events(Exchange* x, int64_t after) {
     }
     CARREL_CO_CHECK(x->cancellation.check());
     // A batch that came during the reading has notified nobody.
-    if (events.size() < kEventsAtOnce && batches == x->services().journal.batches())
+    if (std::ssize(events) < kEventsAtOnce && batches == x->services().journal.batches())
       co_await changed->wait();
   }
 }
+
+constexpr auto kEventsQuery = std::to_array<Parameter>(
+    {kPaging[0],
+     kPaging[1],
+     {"order", Type::string, false,
+      "`oldest` (the default) or `newest` first. A stream is always oldest first."}});
 
 Handled list_events(Exchange* x) {
   CARREL_CO_TRY(const Page page, page_asked(*x));
@@ -143,15 +175,20 @@ Handled list_events(Exchange* x) {
                    "the cursor or Last-Event-ID is not one that this server gave",
                    "pass it on as it is");
   }
+  const std::string order = x->query.optional_text("order").value_or("oldest");
+  if (order != "oldest" && (order != "newest" || x->wants_events()))
+    co_return fail(Code::invalid_request, concat("events cannot come in the order ", quote(order)),
+                   "use `oldest`, or `newest` for a page");
   if (x->wants_events()) co_return co_await follow_events(x, static_cast<int64_t>(*after));
-  CARREL_CO_TRY(const auto events,
-                co_await x->conversations().events(x->who(), x->id(), static_cast<int64_t>(*after),
-                                                   page.limit + 1));
-  const KeyOf key = [](const json::object& item) {
-    const std::string digits = concat(item.at("seq").as_int64());
-    return std::string(19 - digits.size(), '0') + digits;
-  };
-  co_return co_await reply_page(x, "events", each_json(events, event_json), key);
+  const EventRange range{static_cast<int64_t>(*after), static_cast<int64_t>(page.limit) + 1,
+                         order == "newest"};
+  CARREL_CO_TRY(auto events, co_await x->conversations().events(x->who(), x->id(), range));
+  const bool has_more = events.size() > page.limit;
+  if (has_more) events.pop_back();
+  json::object body;
+  body["events"] = each_json(events, event_json);
+  body["next_cursor"] = has_more ? json::value(to_hex(concat(events.back().seq))) : json::value();
+  co_return co_await x->reply(body);
 }
 
 }  // namespace
@@ -162,7 +199,7 @@ std::vector<Route> conversation_routes() {
        .path = "/v1/conversations",
        .operation = "listConversations",
        .summary = "List the tenant's conversations that this token may use, by id.",
-       .query = kPaging,
+       .query = kListQuery,
        .gives = "ConversationList",
        .handle = list},
       {.method = "PUT",
@@ -259,7 +296,7 @@ std::vector<Route> conversation_routes() {
        .operation = "listEvents",
        .summary = "Read the audit trail, or follow it as a stream that Last-Event-ID resumes.",
        .needs = Needs::shell,
-       .query = kPaging,
+       .query = kEventsQuery,
        .gives = "EventList",
        .streams = "Event",
        .handle = list_events},

@@ -90,15 +90,18 @@ class Dispatcher {
       if (!decoded) co_return bad_escape();
       value = *decoded;
     }
+    Result<Arguments> query;
+    if (!passes_through && route_->needs != Needs::nothing)
+      query = read_query(route_->whole_query(), query_);
+    if (query && query->has("tenant"))
+      CARREL_CO_CHECK(enter_tenant(exchange_.authority.value(), query->text("tenant")));
     if (exchange_.path.contains("id") && !route_->makes_conversation) {
       CARREL_CO_CHECK(co_await exchange_.conversations().find(exchange_.who(), exchange_.id()));
     }
     if (route_->needs == Needs::admin)
       CARREL_CO_CHECK(require_admin(*exchange_.who(), "use this route"));
     if (route_->needs == Needs::shell) CARREL_CO_CHECK(require_shell(*exchange_.who()));
-    if (!passes_through && route_->needs != Needs::nothing) {
-      CARREL_CO_TRY(exchange_.query, read_query(route_->query, query_));
-    }
+    CARREL_CO_TRY(exchange_.query, std::move(query));
     if (route_->takes.empty() && route_->needs != Needs::nothing) {
       CARREL_CO_TRY(json::value body, co_await exchange_.read_json());
       CARREL_CO_TRY(exchange_.body, Arguments::check("the body", route_->fields, std::move(body)));
@@ -116,12 +119,18 @@ class Dispatcher {
 
 }  // namespace
 
+std::vector<Parameter> Route::whole_query() const {
+  std::vector<Parameter> all(query.begin(), query.end());
+  if (method != "*" && path.contains("{id}")) all.push_back(kTenantParameter);
+  return all;
+}
+
 const std::vector<Route>& all_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all;
-    for (const auto group :
-         {sandbox_routes, conversation_routes, terminal_routes, port_routes, mcp_routes,
-          tool_routes, turn_routes, boundary_routes, operator_routes, service_routes}) {
+    for (const auto group : {sandbox_routes, conversation_routes, terminal_routes, port_routes,
+                             mcp_routes, tool_routes, turn_routes, boundary_routes, operator_routes,
+                             service_routes, inspection_routes, console_routes}) {
       std::ranges::copy(group(), std::back_inserter(all));
     }
     return all;

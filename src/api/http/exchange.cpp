@@ -147,7 +147,8 @@ std::string Exchange::start_response(int status, std::string_view type,
   if (size && status != 204) add_header("Content-Length", concat(*size));
   if (!size && head().is_http_1_1) add_header("Transfer-Encoding", "chunked");
   if (!keep_alive_) add_header("Connection", "close");
-  add_header("Cache-Control", "no-store");
+  if (std::ranges::count(headers_, "Cache-Control", &net::Headers::value_type::first) == 0)
+    add_header("Cache-Control", "no-store");
   add_header("X-Content-Type-Options", "nosniff");
   return net::format_head(net::status_line(status), headers_);
 }

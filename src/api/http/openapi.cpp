@@ -43,7 +43,7 @@ json::array parameters_of(const Route& route) {
     child(parameter, "schema")["type"] = "string";
     parameters.push_back(std::move(parameter));
   }
-  for (const Parameter& each : route.query) {
+  for (const Parameter& each : route.whole_query()) {
     parameters.push_back(json::object{{"name", each.name},
                                       {"in", "query"},
                                       {"required", each.required},

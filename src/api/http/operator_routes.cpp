@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "core/daemon_settings.h"
 #include "shapes/shapes.h"
+#include "shapes/summary.h"
 
 namespace carrel::api::http {
 namespace {
@@ -28,7 +29,7 @@ Handled get_environment(Exchange* x) {
   co_return co_await x->reply(environment_json(view));
 }
 
-Handled put_environment(Exchange* x) {
+Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
   const std::string& name = x->path.at("name");
   EnvironmentFile file{.path = name + ".toml"};
   CARREL_CO_TRY(file.text, co_await x->read_text(kLargestEnvironmentFile, "the environment"));
@@ -43,8 +44,25 @@ Handled put_environment(Exchange* x) {
     file.path.clear();
     CARREL_CO_TRY(file.text, environment_as_toml(file.text));
   }
-  CARREL_CO_TRY(const auto view, co_await x->services().environments.apply(x->who(), file, name));
+  co_return file;
+}
+
+Handled put_environment(Exchange* x) {
+  CARREL_CO_TRY(const EnvironmentFile file, co_await read_environment(x));
+  CARREL_CO_TRY(const auto view,
+                co_await x->services().environments.apply(x->who(), file, x->path.at("name")));
   co_return co_await x->reply(environment_json(view));
+}
+
+Handled check_environment(Exchange* x) {
+  CARREL_CO_TRY(const EnvironmentFile file, co_await read_environment(x));
+  CARREL_CO_TRY(const auto view,
+                co_await x->services().environments.check(x->who(), file, x->path.at("name")));
+  json::object body;
+  json::array& rows = body["summary"].emplace_array();
+  for (const auto& row : environment_summary(view, true)) rows.emplace_back(array_of(row));
+  body["warnings"] = array_of(view.warnings);
+  co_return co_await x->reply(body);
 }
 
 Handled remove_environment(Exchange* x) {
@@ -188,6 +206,14 @@ std::vector<Route> operator_routes() {
        .takes = "application/toml application/json",
        .gives = "Environment",
        .handle = put_environment},
+      {.method = "POST",
+       .path = "/v1/environments/{name}/check",
+       .operation = "checkEnvironment",
+       .summary = "Say what an environment would allow, and store nothing.",
+       .needs = Needs::admin,
+       .takes = "application/toml application/json",
+       .gives = "EnvironmentCheck",
+       .handle = check_environment},
       {.method = "DELETE",
        .path = kEnvironment,
        .operation = "deleteEnvironment",

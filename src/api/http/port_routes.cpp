@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "conversations/transfer.h"
 #include "core/address.h"
+#include "core/quantity.h"
+#include "crypto/crypto.h"
 
 namespace carrel::api::http {
 namespace {
@@ -17,7 +19,7 @@ constexpr std::string_view kKeptFromSandbox =
 constexpr std::string_view kKeptFromCaller =
     "set-cookie clear-site-data strict-transport-security alt-svc service-worker-allowed nel "
     "report-to "
-    "access-control-allow-credentials cache-control";
+    "access-control-allow-credentials cache-control referrer-policy";
 // Without allow-same-origin, a browser gives the page an origin that is no other's.
 constexpr std::string_view kOwnOrigin =
     "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
@@ -60,6 +62,8 @@ void confine_response(net::Headers& headers, const Preview& preview) {
 
   headers.emplace_back("content-security-policy", kOwnOrigin);
   headers.emplace_back("cache-control", "no-store");
+  // The path may hold a pass.
+  headers.emplace_back("referrer-policy", "no-referrer");
 }
 
 Handled preview(Exchange* x) {
@@ -70,6 +74,57 @@ Handled preview(Exchange* x) {
   const Forwarding how{parts.target, inward_headers(x->head(), parts, port),
                        [&parts](net::Headers& headers) { confine_response(headers, parts); }};
   co_return co_await forward(x, std::move(sandbox), port, &how);
+}
+
+// A browser can give a frame no header, so the path itself is the proof.
+struct PreviewPass {
+  std::string token;
+  std::string tenant;
+  std::string conversation;
+  uint16_t port = 0;
+  uint64_t expires_ms = 0;
+  CARREL_FIELDS(token, tenant, conversation, port, expires_ms)
+};
+
+constexpr uint64_t kPassLifetimeMs = 3'600'000;
+constexpr auto kPassFields = std::to_array<Parameter>(
+    {{"port", Parameter::Type::integer, true, "On the sandbox's loopback.", 1, 65535}});
+
+Handled make_pass(Exchange* x) {
+  CARREL_CO_TRY(const Token token, x->services().tokens.own(*x->who()));
+  const PreviewPass pass{token.id, x->who()->scope.tenant, x->id(),
+                         static_cast<uint16_t>(x->body.number("port", 0)),
+                         static_cast<uint64_t>(unix_milliseconds()) + kPassLifetimeMs};
+  const std::string bytes = wire::encode(pass);
+  CARREL_CO_TRY(const std::string proof, x->services().tokens.sign(token.id, bytes));
+  json::object body;
+  body["url"] = concat("/preview/", to_hex(bytes), ".", to_hex(proof), "/");
+  body["expires"] = format_time(static_cast<int64_t>(pass.expires_ms));
+  co_return co_await x->reply(body, 201);
+}
+
+Result<PreviewPass> check_pass(const Tokens& tokens, std::string_view text) {
+  const size_t dot = text.find('.');
+  const std::string bytes = from_hex(text.substr(0, dot)).value_or("");
+  Result<PreviewPass> pass = wire::decode<PreviewPass>(bytes);
+  const Result<std::string> proof = tokens.sign(pass ? pass->token : "", bytes);
+  if (proof && same_secret(to_hex(*proof), text.substr(dot + 1)) &&
+      std::cmp_less(unix_milliseconds(), pass->expires_ms))
+    return pass;
+  return fail(Code::unauthenticated, "the link to this preview has expired, or was altered",
+              "open the preview again");
+}
+
+Handled preview_with_pass(Exchange* x) {
+  x->authority.reset();
+
+  CARREL_CO_TRY(const PreviewPass pass, check_pass(x->services().tokens, x->path.at("pass")));
+  CARREL_CO_TRY(Authority who, x->services().tokens.authority_of(pass.token));
+  CARREL_CO_CHECK(enter_tenant(who, pass.tenant));
+  x->authority = std::move(who);
+  x->path["id"] = pass.conversation;
+  x->path["port"] = concat(pass.port);
+  co_return co_await preview(x);
 }
 
 }  // namespace
@@ -89,7 +144,27 @@ std::vector<Route> port_routes() {
   Route deeper = root;
   deeper.path = "/v1/conversations/{id}/ports/{port}/{path...}";
   deeper.operation = "previewPortPath";
-  return {root, deeper};
+  return {
+      root,
+      deeper,
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/previews",
+       .operation = "createPreview",
+       .summary =
+           "Make a link to one port, which needs no token for an hour, or until this token ends.",
+       .needs = Needs::shell,
+       .fields = kPassFields,
+       .statuses = "201",
+       .gives = "Preview",
+       .handle = make_pass},
+      {.method = "*",
+       .path = "/preview/{pass}/{path...}",
+       .operation = "previewWithPass",
+       .summary = "As previewPort, by such a link.",
+       .needs = Needs::nothing,
+       .takes = "*/*",
+       .gives = "*/*",
+       .handle = preview_with_pass}};
 }
 
 }  // namespace carrel::api::http

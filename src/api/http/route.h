@@ -9,6 +9,10 @@ using Handled = Task<Result<>>;
 // What a caller must have. A path's {id} must also name a conversation that the caller can see.
 enum class Needs : uint8_t { nothing, token, shell, admin };
 
+inline constexpr Parameter kTenantParameter{
+    "tenant", Parameter::Type::string, false,
+    "For an admin: act in this tenant, and not the token's own."};
+
 // One row serves the route, checks its arguments and describes it in OpenAPI.
 struct Route {
   // "*" for any.
@@ -30,6 +34,9 @@ struct Route {
   std::string_view gives;
   std::string_view streams;
   Handled (*handle)(Exchange*) = nullptr;
+
+  // With `tenant`, for a route about one conversation.
+  std::vector<Parameter> whole_query() const;
 };
 
 // Each is in the file of its name.
@@ -43,6 +50,8 @@ std::vector<Route> turn_routes();
 std::vector<Route> boundary_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> service_routes();
+std::vector<Route> inspection_routes();
+std::vector<Route> console_routes();
 
 const std::vector<Route>& all_routes();
 std::string openapi_document();

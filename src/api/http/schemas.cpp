@@ -20,7 +20,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Health", "status:(ok)"},
     {"Conversation",
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
-     "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string"},
+     "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string "
+     "tenant:string last_active:string"},
     {"Booking", "state:(running|paused|snapshot) ends:string?"},
     {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
     {"StoredBundle",
@@ -40,10 +41,10 @@ constexpr auto kShapes = std::to_array<Shape>({
      "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean stdout:string "
      "stderr:string "
      "truncated:boolean duration_ms:integer generation:integer denials:[Denial] "
-     "unlisted_denials:integer notices:[Notice]"},
+     "unlisted_denials:integer denials_observed:boolean notices:[Notice]"},
     {"Denial", "kind:(network|path|tool) target:string resolved:boolean quiet:boolean"},
     {"StoredDenial", "+Denial remedy:string"},
-    {"DenialList", "denials:[StoredDenial]"},
+    {"DenialList", "denials:[StoredDenial] denials_observed:boolean"},
     {"Approval",
      "id:string status:(pending|approved|denied) tenant:string conversation:string? "
      "environment:string kind:(network|path|tool) target:string arguments:string? caveat:string? "
@@ -68,7 +69,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Outcome",
      "seq:integer time:string type:(outcome) turn:string "
      "status:(running|completed|blocked|paused|cancelled|retryable_failure|fatal_failure) "
-     "reason:string? text:string denials:[Denial] missing_tools:[MissingTool] "
+     "reason:string? text:string denials:[Denial] denials_observed:boolean "
+     "missing_tools:[MissingTool] "
      "pending:[PendingCall] notices:[Notice] usage:Usage error:ErrorDetail?"},
     {"PendingCall", "call:string tool:string arguments:ToolArguments"},
     {"ToolArguments", "..."},
@@ -99,6 +101,17 @@ constexpr auto kShapes = std::to_array<Shape>({
      "conversation:string? grants:[string] created:string expires:string?"},
     {"NewToken", "+Token token:string"},
     {"TokenList", "tokens:[Token] next_cursor:string?"},
+    {"Folder", "path:string entries:[FolderEntry]"},
+    {"FolderEntry", "name:string type:(file|folder|link|other) size:integer modified:string"},
+    {"SandboxUsage", "running:boolean memory_bytes:integer? cpu_ms:integer?"},
+    {"Preview", "url:string expires:string"},
+    {"EnvironmentCheck", "summary:[[string]] warnings:[string]"},
+    {"Overview", "nodes:[Node] pooled:integer starts:Starts outcomes:[OutcomeCount]"},
+    {"Node",
+     "name:string state:(ready|draining|lost) version:string sandboxes:integer capacity:integer?"},
+    {"Starts", "count:integer buckets:[Bucket]"},
+    {"Bucket", "up_to_ms:number? count:integer"},
+    {"OutcomeCount", "hour:string status:string count:integer"},
     {"JsonRpc", "jsonrpc:(2.0) ..."},
 });
 

@@ -2,6 +2,7 @@ import { describe } from "node:test";
 
 import { PROGRAMS, SELF, testAs, until } from "./install.mjs";
 import { OtherMachine } from "./sshd.mjs";
+import { VENDORS } from "./vendors.mjs";
 
 export const ROOT = SELF.uid === 0 ? SELF : null;
 
@@ -14,7 +15,10 @@ export async function otherMachine(install, account = "worker") {
   return machine;
 }
 
-/** Declares tests as `body(install, setting)`, where `setting` starts an environment file. */
+/**
+ * Declares tests as `body(install, setting)`, where `setting` starts an environment file. `declare`
+ * is also told whether each sandbox is a whole machine.
+ */
 export function onEachProvider(title, declare) {
   describe(`${title}, on local`, () =>
     declare((name, body) => testAs(ROOT, name, (install) => body(install, ""))));
@@ -25,5 +29,10 @@ export function onEachProvider(title, declare) {
           body(install, (await otherMachine(install, account)).setting()),
         ),
       ));
+  }
+  for (const [kind, start] of Object.entries(VENDORS)) {
+    const test = (name, body) =>
+      testAs(ROOT, name, async (install) => body(install, (await start(install)).setting()));
+    describe(`${title}, on ${kind}`, () => declare(test, true));
   }
 }

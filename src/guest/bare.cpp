@@ -1,0 +1,22 @@
+#include "guest/bare.h"
+#include <fcntl.h>
+#include <unistd.h>
+#include "base/files.h"
+#include "base/text.h"
+#include "wire/launcher_calls.h"
+
+namespace carrel::guest {
+
+bool is_bare() {
+  static const bool kIsBare = read_link(AT_FDCWD, "/proc/self/exe")
+                                  .value_or("")
+                                  .starts_with(concat(wire::kRentedFolder, "/programs/"));
+  return kIsBare;
+}
+
+pid_t guest_pid() {
+  static const pid_t kPid = ::getpid();
+  return kPid;
+}
+
+}  // namespace carrel::guest
