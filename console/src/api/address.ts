@@ -1,0 +1,23 @@
+import { ApiError } from "./client";
+
+/** Names a conversation. Only an admin gives the tenant. */
+export interface Address {
+  id: string;
+  tenant?: string;
+}
+
+/** The parameters of a route beneath /v1/conversations/{id}. */
+export function paramsOf<const Query extends object = object, Path extends object = object>(
+  { id, tenant }: Address,
+  query?: Query,
+  path?: Path,
+) {
+  // Browsers resolve these segments even when they are escaped, and would call another route.
+  if (id === "." || id === "..")
+    throw new ApiError({
+      code: "invalid_request",
+      message: `a browser cannot address a conversation named "${id}"`,
+      hint: "use the carrel command for it",
+    });
+  return { path: { id, ...(path as Path) }, query: { tenant, ...(query as Query) } };
+}

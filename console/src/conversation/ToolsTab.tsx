@@ -1,0 +1,99 @@
+import { useQuery } from "@tanstack/react-query";
+
+import { type Address, paramsOf } from "../api/address";
+import { api, dataOf } from "../api/client";
+import { ON_REQUEST } from "../api/queryClient";
+import type { Conversation } from "../api/types";
+import { formatClock, shortDigest } from "../lib/format";
+import { Badge } from "../ui/Badge";
+import { Empty } from "../ui/Empty";
+import { Exact } from "../ui/Exact";
+import { Loaded } from "../ui/Loaded";
+import { Table } from "../ui/Table";
+import { WakeGate } from "./WakeGate";
+
+export function ToolsTab(props: { address: Address; conversation: Conversation }) {
+  return (
+    <div className="pane">
+      <Table
+        label="Bundles"
+        rows={props.conversation.bundles}
+        keyOf={({ name }) => name}
+        columns={[
+          { title: "Bundle", cell: ({ name }) => <Exact>{name}</Exact> },
+          {
+            title: "State",
+            cell: ({ mounted }) =>
+              mounted ? <Badge tone="good">mounted</Badge> : <Badge tone="warn">not mounted</Badge>,
+          },
+          { title: "Build", cell: ({ digest }) => (digest ? shortDigest(digest) : "–") },
+          { title: "Reason", cell: ({ reason }) => reason ?? "–" },
+        ]}
+      />
+      <WakeGate address={props.address} purpose="list its tools">
+        <Tools address={props.address} />
+      </WakeGate>
+    </div>
+  );
+}
+
+function Tools({ address }: { address: Address }) {
+  const listing = useQuery({
+    ...ON_REQUEST,
+    queryKey: ["tools", address],
+    queryFn: ({ signal }) =>
+      dataOf(api.GET("/v1/conversations/{id}/tools", { params: paramsOf(address), signal })),
+  });
+  return (
+    <>
+      <div className="row end">
+        {listing.data && <span className="muted">As of {formatClock(listing.dataUpdatedAt)}</span>}
+        <button onClick={() => void listing.refetch()}>Refresh</button>
+      </div>
+      <Loaded query={listing}>
+        {({ tools, missing_tools, warnings }) => (
+          <>
+            {warnings.map((warning, index) => (
+              <p key={index} className="note warn words">
+                {warning}
+              </p>
+            ))}
+            <Table
+              label="Missing tools"
+              rows={missing_tools}
+              keyOf={({ name }) => name}
+              columns={[
+                { title: "Missing tool", cell: ({ name }) => <Exact>{name}</Exact> },
+                { title: "Reason", cell: ({ reason }) => <span className="words">{reason}</span> },
+              ]}
+            />
+            <Table
+              label="Offered tools"
+              rows={tools}
+              keyOf={({ name }) => name}
+              columns={[
+                {
+                  title: "Offered tool",
+                  cell: ({ name }) => <code className="whole">{name}</code>,
+                },
+                {
+                  title: "Kind",
+                  cell: ({ kind, ask }) => (
+                    <>
+                      <Badge>{kind}</Badge> {ask && <Badge tone="info">asks first</Badge>}
+                    </>
+                  ),
+                },
+                {
+                  title: "Description",
+                  cell: ({ description }) => <span className="words muted">{description}</span>,
+                },
+              ]}
+              empty={<Empty title="No tool is offered." command="carrel env apply agent.toml" />}
+            />
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,25 @@
+import { api } from "../api/client";
+import { setCredential } from "../api/credential";
+import { Checkbox } from "../ui/Field";
+import { DialogButton } from "../ui/FormDialog";
+import { useSession } from "./session";
+import { cameFromLink } from "./signInLink";
+
+async function signOut(form: FormData) {
+  if (form.has("revoke")) await api.DELETE("/v1/session");
+  setCredential({ state: "signed-out" });
+}
+
+export function SignOut() {
+  const { id } = useSession();
+  // A pasted token may be one that a product runs on, so only a link's is revoked by default.
+  return (
+    <DialogButton label="Sign out" title="Sign out?" submit="Sign out" action={signOut}>
+      <p>
+        This tab forgets the token <code>{id}</code>. Revoking it also ends the turns and terminals
+        that it began, wherever it is used.
+      </p>
+      <Checkbox label="Revoke the token" name="revoke" defaultChecked={cameFromLink(id)} />
+    </DialogButton>
+  );
+}

@@ -1,0 +1,57 @@
+import { FitAddon } from "@xterm/addon-fit";
+import { Terminal } from "@xterm/xterm";
+import "@xterm/xterm/css/xterm.css";
+import { useEffect, useEffectEvent, useRef } from "react";
+
+import type { Address } from "../api/address";
+import { attachShell, type ShellListener } from "./attachShell";
+import "./stylesUnderPolicy";
+
+export default function TerminalView(props: { address: Address } & ShellListener) {
+  const { address } = props;
+  const frame = useRef<HTMLDivElement>(null);
+  const onNotice = useEffectEvent(props.onNotice);
+  const onEnd = useEffectEvent(props.onEnd);
+
+  useEffect(() => {
+    const element = frame.current!;
+    const { fontFamily, backgroundColor } = getComputedStyle(element);
+    const terminal = new Terminal({
+      fontFamily,
+      fontSize: 13,
+      scrollback: 5000,
+      minimumContrastRatio: 4.5,
+      theme: { background: backgroundColor, foreground: "#e3e6e8" },
+      // A program's output is text, so a link in it leads nowhere.
+      linkHandler: { activate: () => {} },
+    });
+    const fit = new FitAddon();
+    terminal.loadAddon(fit);
+    terminal.open(element.firstElementChild as HTMLElement);
+    terminal.attachCustomKeyEventHandler((event) => {
+      if (event.key !== "Escape" || !event.shiftKey) return true;
+      event.preventDefault();
+      document.querySelector<HTMLElement>(".tabs [aria-current]")?.focus();
+      return false;
+    });
+    fit.fit();
+    terminal.focus();
+    const observer = new ResizeObserver(() => element.offsetWidth > 0 && fit.fit());
+    observer.observe(element);
+    const detach = attachShell(terminal, address, {
+      onNotice: (text) => onNotice(text),
+      onEnd: (why) => onEnd(why),
+    });
+    return () => {
+      observer.disconnect();
+      detach();
+      terminal.dispose();
+    };
+  }, [address]);
+
+  return (
+    <div className="terminal-frame" ref={frame}>
+      <div />
+    </div>
+  );
+}

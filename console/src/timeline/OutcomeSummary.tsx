@@ -1,0 +1,43 @@
+import type { Outcome } from "../api/types";
+import { DenialState, UNOBSERVED } from "../conversation/DenialState";
+import { counted } from "../lib/format";
+import { Status } from "../ui/Badge";
+import { Exact } from "../ui/Exact";
+
+function usageOf({ input_tokens, output_tokens, requests, estimated }: Outcome["usage"]) {
+  const tokens = counted(input_tokens + output_tokens, "token");
+  return `${estimated ? "about " : ""}${tokens} in ${counted(requests, "request")}`;
+}
+
+export function OutcomeSummary({ outcome }: { outcome: Outcome }) {
+  return (
+    <>
+      <p>
+        <Status of={outcome.status} /> {outcome.reason && <code>{outcome.reason}</code>}{" "}
+        {outcome.usage.requests > 0 && <small>{usageOf(outcome.usage)}</small>}
+      </p>
+      {outcome.error && (
+        <>
+          <p className="words">{outcome.error.message}</p>
+          <p className="words muted">Hint: {outcome.error.hint}</p>
+        </>
+      )}
+      {outcome.denials.map((denial, index) => (
+        <p key={index}>
+          Denied: {denial.kind} <Exact>{denial.target}</Exact> <DenialState of={denial} />
+        </p>
+      ))}
+      {outcome.missing_tools.map(({ name, reason }) => (
+        <p key={name} className="words">
+          Missing tool <Exact>{name}</Exact>: {reason}
+        </p>
+      ))}
+      {outcome.pending.map(({ call, tool }) => (
+        <p key={call}>
+          Needs the result of <Exact>{tool}</Exact>
+        </p>
+      ))}
+      {outcome.denials_observed === false && <p>{UNOBSERVED}</p>}
+    </>
+  );
+}

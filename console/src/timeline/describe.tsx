@@ -1,0 +1,143 @@
+import type { ReactNode } from "react";
+
+import type { Outcome, TrailEvent } from "../api/types";
+import { UNOBSERVED } from "../conversation/DenialState";
+import { Badge, Status, type Tone, toneOf } from "../ui/Badge";
+import { Exact } from "../ui/Exact";
+import { CallSummary, ToolCallSummary } from "./CallSummary";
+import { type Entry, textOf } from "./entries";
+import { OutcomeSummary } from "./OutcomeSummary";
+
+interface Description {
+  label: string;
+  tone?: Tone;
+  body: ReactNode;
+}
+
+const ENVELOPE = ["seq", "time", "type", "turn", "by", "call"];
+
+function membersOf(event: TrailEvent) {
+  return Object.keys(event)
+    .filter((member) => !ENVELOPE.includes(member) && textOf(event, member) !== "")
+    .map((member) => `${member.replaceAll("_", " ")}: ${textOf(event, member)}`)
+    .join(" · ");
+}
+
+const PLAINLY: Record<string, string> = {
+  sleep: "The sandbox was put to sleep.",
+  reset: "The sandbox was reset.",
+  cancel: "Someone cancelled the turn.",
+  account: "The agent was asked what stayed blocked.",
+};
+
+const aside = (text: string) => text && <p className="words muted">{text}</p>;
+
+export function describe({ first, last, text }: Entry): Description {
+  const member = (name: string) => textOf(first, name);
+  const target = (
+    <>
+      {member("kind")} <Exact>{member("target")}</Exact>
+    </>
+  );
+  switch (first.type) {
+    case "turn":
+      return { label: "Prompt", tone: "plain", body: <p className="words">{member("prompt")}</p> };
+    case "text":
+      return { label: "Agent says", body: <p className="words">{text?.trim()}</p> };
+    case "thought":
+      return { label: "Agent thinks", body: aside(text?.trim() ?? "") };
+    case "outcome":
+      return {
+        label: "Outcome",
+        tone: toneOf(member("status")),
+        body: <OutcomeSummary outcome={first as unknown as Outcome} />,
+      };
+    case "command":
+      return {
+        label: first.terminal ? "Terminal" : "Command",
+        body: <CallSummary what={member("command")} exit={last} />,
+      };
+    case "file": {
+      const what = [member("action"), member("path"), member("destination")].join(" ").trim();
+      return { label: "File", body: <CallSummary what={what} exit={last} /> };
+    }
+    case "port":
+      return { label: "Port", body: <CallSummary what={member("port")} exit={last} /> };
+    case "exit":
+      return { label: "Call ended", body: <CallSummary what={member("call")} exit={first} /> };
+    case "tool_call":
+      return { label: "Tool", body: <ToolCallSummary call={first} result={last} /> };
+    case "tool_result":
+      return { label: "Tool", body: <ToolCallSummary call={first} result={first} /> };
+    case "denial":
+      return {
+        label: "Denial",
+        body: (
+          <>
+            <p>
+              {target}{" "}
+              {first.quiet ? <Badge>denied quietly</Badge> : <Badge tone="warn">denied</Badge>}
+            </p>
+            {aside(member("remedy"))}
+          </>
+        ),
+      };
+    case "approval":
+      return {
+        label: "Request",
+        body: (
+          <>
+            <p>
+              {target} <Status of={textOf(last ?? first, "status")} />
+            </p>
+            {first.reason ? aside(`In the agent's words: “${member("reason")}”`) : null}
+            {aside(textOf(last ?? first, "cause"))}
+          </>
+        ),
+      };
+    case "widened":
+      return {
+        label: "Allowed",
+        body: (
+          <>
+            <p>{target}</p>
+            {first.except ? aside(`Except: ${member("except")}`) : null}
+          </>
+        ),
+      };
+    case "notice":
+      return {
+        label: "Notice",
+        tone: "info",
+        body: (
+          <p className="words">
+            <code>{member("reason")}</code> {member("text")}
+          </p>
+        ),
+      };
+    case "missing_tool":
+      return {
+        label: "Missing tool",
+        tone: first.optional ? undefined : "warn",
+        body: (
+          <p className="words">
+            <Exact>{member("name")}</Exact> {member("reason")}
+          </p>
+        ),
+      };
+    case "pause":
+      return { label: "Paused", body: aside(`for the result of ${member("tool")}`) };
+    case "resume":
+      return {
+        label: "Resumed",
+        body: aside(`with the ${first.is_error ? "error" : "result"}: ${member("result")}`),
+      };
+    case "denials_unobserved":
+      return { label: "Unobserved", body: aside(UNOBSERVED) };
+    default:
+      return {
+        label: first.type.replaceAll("_", " "),
+        body: aside(membersOf(first) || (PLAINLY[first.type] ?? "")),
+      };
+  }
+}
