@@ -17,7 +17,7 @@ export function PendingNotices({ address }: { address: Address }) {
   });
   return pending.data?.notices.map(({ id, reason, text }) => (
     <p key={id} className="note info words" role="status">
-      <strong>Pending notice</strong> <code>{reason}</code> {text}
+      <strong>Pending notice</strong> <code>{reason}</code>: {text}
     </p>
   ));
 }

@@ -43,7 +43,7 @@ export function Plot({ title, points, spanMs, leastTop, format, absence, live }:
       <svg viewBox={`-2 -2 ${WIDTH + 4} ${HEIGHT + 4}`} preserveAspectRatio="none" aria-hidden>
         <path d={path.join("")} />
       </svg>
-      {peak > 0 && <small>Peak {format(peak)}</small>}
+      <small>Peak {points.some(({ value }) => value !== null) ? format(peak) : "–"}</small>
     </figure>
   );
 }

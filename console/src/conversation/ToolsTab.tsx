@@ -26,7 +26,11 @@ export function ToolsTab(props: { address: Address; conversation: Conversation }
             cell: ({ mounted }) =>
               mounted ? <Badge tone="good">mounted</Badge> : <Badge tone="warn">not mounted</Badge>,
           },
-          { title: "Build", cell: ({ digest }) => (digest ? shortDigest(digest) : "–") },
+          {
+            title: "Build",
+            cell: ({ digest }) =>
+              digest ? <code className="whole">{shortDigest(digest)}</code> : "–",
+          },
           { title: "Reason", cell: ({ reason }) => reason ?? "–" },
         ]}
       />
@@ -34,6 +38,21 @@ export function ToolsTab(props: { address: Address; conversation: Conversation }
         <Tools address={props.address} />
       </WakeGate>
     </div>
+  );
+}
+
+function Description({ text }: { text: string }) {
+  const [, firstSentence, rest] = /^(.*?\.)\s+(\S.*)$/s.exec(text) ?? [text, text];
+  return (
+    <>
+      <span className="words">{firstSentence}</span>
+      {rest && (
+        <details>
+          <summary>More</summary>
+          <p className="words muted">{rest}</p>
+        </details>
+      )}
+    </>
   );
 }
 
@@ -86,7 +105,7 @@ function Tools({ address }: { address: Address }) {
                 },
                 {
                   title: "Description",
-                  cell: ({ description }) => <span className="words muted">{description}</span>,
+                  cell: ({ description }) => <Description text={description} />,
                 },
               ]}
               empty={<Empty title="No tool is offered." command="carrel env apply agent.toml" />}

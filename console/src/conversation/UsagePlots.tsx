@@ -5,7 +5,10 @@ import { api, dataOf, promptly } from "../api/client";
 import { formatBytes } from "../lib/format";
 import { Plot, type Point } from "./Plot";
 
-const SPAN_MS = 120_000;
+const SHORTEST_SPAN_MS = 10_000;
+const LONGEST_SPAN_MS = 300_000;
+// CPU time comes in ticks, which over a shorter step would draw spikes that never were.
+const SHORTEST_CPU_STEP_MS = 1000;
 const MEBIBYTE = 2 ** 20;
 
 interface Sample {
@@ -16,12 +19,12 @@ interface Sample {
 }
 
 function cpuPercentages(samples: Sample[]): Point[] {
-  return samples.map(({ time, cpu_ms }, index) => {
-    const before = samples[index - 1];
+  return samples.map(({ time, cpu_ms }) => {
+    const before = samples.findLast((sample) => time - sample.time >= SHORTEST_CPU_STEP_MS);
     // A new sandbox counts from nothing again.
     if (cpu_ms === null || !before || before.cpu_ms === null || cpu_ms < before.cpu_ms)
       return { time, value: null };
-    return { time, value: (100 * (cpu_ms - before.cpu_ms)) / Math.max(time - before.time, 1) };
+    return { time, value: (100 * (cpu_ms - before.cpu_ms)) / (time - before.time) };
   });
 }
 
@@ -37,11 +40,16 @@ export function UsagePlots({ address }: { address: Address }) {
       );
       const time = Date.now();
       const earlier = client.getQueryData<Sample[]>(queryKey) ?? [];
-      return [...earlier.filter((sample) => time - sample.time < SPAN_MS), { time, ...usage }];
+      return [
+        ...earlier.filter((sample) => time - sample.time < LONGEST_SPAN_MS),
+        { time, ...usage },
+      ];
     },
   });
   const absence = error ? "unknown" : samples.at(-1)?.running === false ? "not running" : "–";
-  const shared = { spanMs: SPAN_MS, absence, live: !error };
+  const measuredMs = (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
+  const spanMs = Math.max(SHORTEST_SPAN_MS, measuredMs);
+  const shared = { spanMs, absence, live: !error };
   return (
     <div className="card stack">
       <Plot
@@ -58,7 +66,9 @@ export function UsagePlots({ address }: { address: Address }) {
         leastTop={100}
         format={(percent) => `${Math.round(percent)}%`}
       />
-      <small>Up to 2 minutes, while this page is open. 100% is one CPU.</small>
+      <small>
+        The last {Math.round(spanMs / 1000)} s, measured while this page is open. 100% is one CPU.
+      </small>
     </div>
   );
 }

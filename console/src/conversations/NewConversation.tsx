@@ -32,7 +32,7 @@ export function NewConversation() {
       <Field label="Id" name="id" required help="Its sandbox starts at its first use." />
       <label className="field">
         Environment
-        <select name="environment" defaultValue="default">
+        <select key={environments?.length} name="environment" defaultValue="default">
           {environments?.map(({ name }) => (
             <option key={name}>{name}</option>
           ))}

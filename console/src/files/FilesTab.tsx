@@ -62,17 +62,14 @@ function Folder({ address, path, onOpen }: Props) {
     mutationFn: (name: string) => download(address, childOf(path, name)),
   });
 
-  async function open({ name, type }: FolderEntry) {
-    const child = childOf(path, name);
-    const leadsToFolder = type === "link" && (await listFolder(address, child).catch(() => false));
-    onOpen({ path: child, isFile: type !== "folder" && !leadsToFolder });
-  }
+  const open = ({ name, type }: FolderEntry) =>
+    onOpen({ path: childOf(path, name), isFile: type !== "folder" });
 
   const nameCell = (entry: FolderEntry) =>
     entry.type === "other" ? (
       <Exact>{entry.name}</Exact>
     ) : (
-      <button className="link" onClick={() => void open(entry)}>
+      <button className="link" onClick={() => open(entry)}>
         <Exact>{entry.type === "folder" ? `${entry.name}/` : entry.name}</Exact>
       </button>
     );

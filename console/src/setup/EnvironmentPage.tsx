@@ -24,6 +24,8 @@ allow = []
 sleep_after = "15m"
 `;
 
+const BUILT_IN = "# The built-in environment sets nothing. Saving replaces it.\n";
+
 const fetchEnvironment = (name: string) =>
   dataOf(api.GET("/v1/environments/{name}", { params: { path: { name } } }));
 
@@ -61,14 +63,14 @@ function Stored({ name }: { name: string }) {
 function Editing({ opened }: { opened?: Environment }) {
   const [stored, setStored] = useState(opened);
   const [name, setName] = useState(opened?.name ?? "");
-  const [source, setSource] = useState(opened ? (opened.source ?? "") : TEMPLATE);
+  const [source, setSource] = useState(opened ? (opened.source ?? BUILT_IN) : TEMPLATE);
   const check = useEnvironmentCheck(name, source);
   const save = useMutation({
     mutationFn: () => store(name, source, stored?.revision ?? 0),
     onSuccess: setStored,
   });
   const showStored = () => !opened && replaceWith(hrefOf("environment", { name }));
-  const changed = !stored || source !== (stored.source ?? "");
+  const changed = !stored || source !== (stored.source ?? BUILT_IN);
   return (
     <form
       className="stack"

@@ -86,10 +86,12 @@ export function ImagesPage() {
               { title: "Created", cell: ({ created }) => <RelativeTime of={created} /> },
             ]}
             actions={({ name, digest }) => name && digest && <Remove name={name} />}
-            empty={<Empty title="No images yet." command="carrel image pull python:3.13-slim" />}
           />
         )}
       </Loaded>
+      {images.data?.every(({ digest }) => !digest) && (
+        <Empty title="No image is stored yet." command="carrel image pull python:3.13-slim" />
+      )}
     </>
   );
 }

@@ -3,11 +3,10 @@ import type { Terminal } from "@xterm/xterm";
 import type { Address } from "../api/address";
 import { currentToken } from "../api/credential";
 import type { ErrorDetail } from "../api/types";
+import { pacedWriter } from "./pacedWriter";
 
 // The daemon takes messages of up to 1 MiB, and a paste can be larger.
 const LARGEST_MESSAGE = 2 ** 16;
-// A browser cannot slow a WebSocket down, and xterm.js throws once 50 MB wait to be drawn.
-const MOST_UNDRAWN = 2 ** 25;
 
 export interface ShellListener {
   onNotice: (text: string) => void;
@@ -31,7 +30,9 @@ export function attachShell(terminal: Terminal, address: Address, listener: Shel
   const socket = new WebSocket(urlOf(address, terminal), ["carrel", `bearer.${currentToken()}`]);
   socket.binaryType = "arraybuffer";
   let ending = "The terminal could not be opened.";
-  let undrawn = 0;
+  const draw = pacedWriter(terminal, () =>
+    listener.onNotice("Some output was skipped, since it came faster than this page can draw."),
+  );
   const early: (string | Uint8Array<ArrayBuffer>)[] = [];
 
   function send(message: (typeof early)[number]) {
@@ -42,14 +43,6 @@ export function attachShell(terminal: Terminal, address: Address, listener: Shel
   function sendKeys(bytes: Uint8Array<ArrayBuffer>) {
     for (let at = 0; at < bytes.length; at += LARGEST_MESSAGE)
       send(bytes.subarray(at, at + LARGEST_MESSAGE));
-  }
-
-  function draw(bytes: Uint8Array) {
-    undrawn += bytes.length;
-    terminal.write(bytes, () => (undrawn -= bytes.length));
-    if (undrawn < MOST_UNDRAWN) return;
-    ending = "The shell was ended, since it printed faster than this page can draw.";
-    socket.close();
   }
 
   function read(message: Message) {

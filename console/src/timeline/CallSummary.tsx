@@ -7,10 +7,11 @@ import { textOf } from "./entries";
 // Not "running": after a crash, the event that ends a call can be missing.
 const NO_RESULT = <Badge>no result yet</Badge>;
 
-function exitBadge(exit: TrailEvent) {
+function exitBadge(exit: TrailEvent, isCommand: boolean) {
   if (exit.error) return <Badge tone="bad">failed</Badge>;
   if (exit.timed_out) return <Badge tone="bad">timed out</Badge>;
   if (exit.oom_killed) return <Badge tone="bad">out of memory</Badge>;
+  if (!isCommand && exit.exit_code === 0) return <Badge tone="good">done</Badge>;
   return (
     <Badge tone={exit.exit_code === 0 ? "good" : "bad"}>exit {textOf(exit, "exit_code")}</Badge>
   );
@@ -20,11 +21,18 @@ function Duration({ of }: { of?: TrailEvent }) {
   return typeof of?.duration_ms === "number" && <small>{formatDuration(of.duration_ms)}</small>;
 }
 
-export function CallSummary({ what, exit }: { what: string; exit?: TrailEvent }) {
+interface CallProps {
+  what: string;
+  exit?: TrailEvent;
+  isCommand?: boolean;
+}
+
+export function CallSummary({ what, exit, isCommand = false }: CallProps) {
   return (
     <>
       <p>
-        <Exact lines>{what}</Exact> {exit ? exitBadge(exit) : NO_RESULT} <Duration of={exit} />
+        <Exact lines>{what}</Exact> {exit ? exitBadge(exit, isCommand) : NO_RESULT}{" "}
+        <Duration of={exit} />
       </p>
       {!!exit?.error && <p className="words muted">{textOf(exit, "error")}</p>}
     </>

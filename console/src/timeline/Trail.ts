@@ -1,10 +1,13 @@
 import { type Address, paramsOf } from "../api/address";
 import { api, dataOf, hasCode, promptly } from "../api/client";
 import type { TrailEvent } from "../api/types";
+import { foldIntoEntries } from "./entries";
 import { followEvents } from "./eventStream";
 
 const PAGE_SIZE = 100;
 const EARLIER_PAGE_SIZE = 500;
+const SCREENFUL = 30;
+const MOST_UNASKED = 5000;
 const MOST_FOLLOWED = 20_000;
 const RETRY_MS = 1000;
 const REDRAW_MS = 50;
@@ -50,10 +53,10 @@ export class Trail {
     };
   };
 
-  async loadEarlier() {
+  async loadEarlier(signal?: AbortSignal) {
     const cursor = this.#state.earlierCursor;
     if (!cursor) return;
-    const page = await this.#page({ limit: EARLIER_PAGE_SIZE, cursor });
+    const page = await this.#page({ limit: EARLIER_PAGE_SIZE, cursor }, signal);
     if (cursor !== this.#state.earlierCursor) return;
     this.#set({ ...page, events: [...page.events, ...(this.#state.events ?? [])] });
   }
@@ -66,6 +69,13 @@ export class Trail {
       }),
     );
     return { events: events.toReversed(), earlierCursor: next_cursor };
+  }
+
+  /** A message comes in many small pieces, so a page of events can be less than one entry. */
+  async #fillScreen(signal: AbortSignal) {
+    const wantsMore = ({ events = [], earlierCursor }: TrailState) =>
+      earlierCursor && events.length < MOST_UNASKED && foldIntoEntries(events).length < SCREENFUL;
+    while (wantsMore(this.#state)) await this.loadEarlier(promptly(signal));
   }
 
   async #keepFollowing(signal: AbortSignal) {
@@ -85,6 +95,7 @@ export class Trail {
     if (!this.#state.events || this.#followed > MOST_FOLLOWED) {
       this.#set(await this.#page({ limit: PAGE_SIZE }, promptly(signal)));
       this.#followed = 0;
+      await this.#fillScreen(signal);
     }
     // Starting afresh from the newest page bounds the memory of a tab that stays open for days.
     const full = new AbortController();

@@ -55,7 +55,7 @@ export function describe({ first, last, text }: Entry): Description {
     case "command":
       return {
         label: first.terminal ? "Terminal" : "Command",
-        body: <CallSummary what={member("command")} exit={last} />,
+        body: <CallSummary what={member("command")} exit={last} isCommand />,
       };
     case "file": {
       const what = [member("action"), member("path"), member("destination")].join(" ").trim();
@@ -64,7 +64,10 @@ export function describe({ first, last, text }: Entry): Description {
     case "port":
       return { label: "Port", body: <CallSummary what={member("port")} exit={last} /> };
     case "exit":
-      return { label: "Call ended", body: <CallSummary what={member("call")} exit={first} /> };
+      return {
+        label: "Call ended",
+        body: <CallSummary what={member("call")} exit={first} isCommand />,
+      };
     case "tool_call":
       return { label: "Tool", body: <ToolCallSummary call={first} result={last} /> };
     case "tool_result":
@@ -111,7 +114,7 @@ export function describe({ first, last, text }: Entry): Description {
         tone: "info",
         body: (
           <p className="words">
-            <code>{member("reason")}</code> {member("text")}
+            <code>{member("reason")}</code>: {member("text")}
           </p>
         ),
       };
@@ -121,7 +124,7 @@ export function describe({ first, last, text }: Entry): Description {
         tone: first.optional ? undefined : "warn",
         body: (
           <p className="words">
-            <Exact>{member("name")}</Exact> {member("reason")}
+            <Exact>{member("name")}</Exact>: {member("reason")}
           </p>
         ),
       };

@@ -44,13 +44,15 @@ export function TurnPanel({ address, events, hasEarlier }: Props) {
             ))}
         </>
       )}
-      <PromptForm address={address} interactive={interactive} waiting={open}>
-        <Checkbox
-          label="Let it ask for access"
-          checked={interactive}
-          onChange={({ target }) => setInteractive(target.checked)}
-        />
-      </PromptForm>
+      <div hidden={turn?.status === "paused"}>
+        <PromptForm address={address} interactive={interactive} waiting={open}>
+          <Checkbox
+            label="Let it ask for access"
+            checked={interactive}
+            onChange={({ target }) => setInteractive(target.checked)}
+          />
+        </PromptForm>
+      </div>
     </section>
   );
 }

@@ -17,21 +17,22 @@ interface Props {
 export function FormDialog(props: Props & { onClose: () => void }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
-  const close = () => dialog.current?.close();
   const action = useMutation({ mutationFn: props.action });
   useEffect(() => dialog.current?.showModal(), []);
+  useEffect(() => {
+    if (action.isSuccess) dialog.current?.close();
+  }, [action.isSuccess]);
+  // It stays open until the action has ended, or a failure would be shown to nobody.
+  const onClose = () => (action.isPending ? dialog.current?.showModal() : props.onClose());
   return createPortal(
-    <dialog ref={dialog} aria-labelledby={titleId} onClose={props.onClose}>
-      <form
-        className="stack"
-        onSubmit={onSubmitted((form) => action.mutate(form, { onSuccess: close }))}
-      >
+    <dialog ref={dialog} aria-labelledby={titleId} onClose={onClose}>
+      <form className="stack" onSubmit={onSubmitted(action.mutate)}>
         <h2 id={titleId}>{props.title}</h2>
         {props.children}
         <ErrorNote error={action.error} />
         <div className="row end">
-          <button type="button" onClick={close}>
-            {action.isPending ? "Close, and let it finish" : "Cancel"}
+          <button type="button" disabled={action.isPending} onClick={() => dialog.current?.close()}>
+            Cancel
           </button>
           <button className={props.danger ? "danger" : "primary"} disabled={action.isPending}>
             {action.isPending ? "Working…" : props.submit}

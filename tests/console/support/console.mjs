@@ -69,6 +69,13 @@ export class Tab {
     await this.press("Send");
   }
 
+  /** Replaces the editor's text. */
+  async edit(source) {
+    await this.page.locator(".cm-content").press("Control+a");
+    await this.page.keyboard.press("Backspace");
+    await this.page.keyboard.insertText(source);
+  }
+
   async type(line) {
     await this.page.locator(".xterm-helper-textarea").focus();
     await this.page.keyboard.insertText(line);

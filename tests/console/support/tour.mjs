@@ -75,7 +75,7 @@ export async function tour(tab, look) {
   await tab.link("coding").click();
   await page.locator(".cm-content").waitFor();
   await stop("environment", "reaches");
-  await page.locator(".cm-content").fill('image = "host"\nimgae = 1');
+  await tab.edit('image = "host"\nimgae = 1');
   await stop("environment-error", "Line 2");
   await follow("Images", "Digest");
   await follow("Bundles", "Signed by");

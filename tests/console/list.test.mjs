@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { describe } from "node:test";
+import { isDeepStrictEqual } from "node:util";
+
+import { until } from "../e2e/support/install.mjs";
+import { inBrowser } from "./support/console.mjs";
+
+const test = inBrowser();
+
+const lists = (tab, ...ids) =>
+  until(`the list is ${ids}`, async () =>
+    isDeepStrictEqual(await tab.page.locator("td a").allInnerTexts(), ids),
+  );
+
+describe("the console's list", () => {
+  test("is live, and narrows by id, state, environment and tenant", async (tab) => {
+    const { admin } = tab.server;
+    await admin.ok("PUT", "/v1/environments/other", {});
+    await tab.signIn();
+    await tab.shows("carrel exec -c my-project");
+    await (await tab.server.as("--tenant", "acme")).conversation("theirs");
+    await admin.exec(await admin.conversation("busy"), "true");
+    await admin.conversation("idle", { environment: "other" });
+    await lists(tab, "theirs", "busy", "idle");
+
+    await tab.field("Search ids").pressSequentially("dl");
+    await lists(tab, "idle");
+    await tab.field("Search ids").clear();
+    await tab.field("State").selectOption("running");
+    await lists(tab, "busy");
+    await tab.field("State").selectOption("");
+    await tab.field("Environment").selectOption("other");
+    await lists(tab, "idle");
+    await tab.field("Environment").selectOption("");
+    await tab.field("Tenant").fill("acme");
+    await lists(tab, "theirs");
+  });
+
+  test("pages", async (tab) => {
+    const ids = Array.from({ length: 52 }, (_, index) => `c${100 + index}`);
+    await Promise.all(ids.map((id) => tab.server.admin.conversation(id)));
+    await tab.signIn();
+    await lists(tab, ...ids.slice(0, 50));
+    await tab.press("Next");
+    await lists(tab, ...ids.slice(50));
+    await tab.press("Previous");
+    await lists(tab, ...ids.slice(0, 50));
+  });
+
+  test("forks and removes in the row's own tenant, and only once confirmed", async (tab) => {
+    const acme = await tab.server.as("--tenant", "acme");
+    const idsOf = async (client) =>
+      (await client.ok("GET", "/v1/conversations")).conversations.map(({ id }) => id);
+    await tab.server.admin.conversation("c");
+    await acme.exec(await acme.conversation("c"), "echo theirs >f");
+    await tab.signIn();
+    await tab.press("Fork c", tab.row("acme"));
+    await tab.confirm("Fork", { "Id of the copy": "copy" });
+    assert.equal((await acme.exec("/v1/conversations/copy", "cat f")).stdout, "theirs\n");
+
+    await tab.link("Conversations").click();
+    await tab.press("Remove c", tab.row("acme"));
+    await tab.confirm("Cancel");
+    assert.deepEqual(await idsOf(acme), ["c", "copy"]);
+    await tab.press("Remove c", tab.row("acme"));
+    await tab.confirm("Remove");
+    assert.deepEqual([await idsOf(acme), await idsOf(tab.server.admin)], [["copy"], ["c"]]);
+  });
+});

@@ -1,0 +1,117 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import { describe } from "node:test";
+import { fileURLToPath } from "node:url";
+
+import { entriesOf, versioned } from "../e2e/support/bundles.mjs";
+import { BUSYBOX, tar } from "../e2e/support/images.mjs";
+import { ORDINARY, testAs } from "../e2e/support/install.mjs";
+import { Client, serve } from "../e2e/support/server.mjs";
+import { asFile, inBrowser } from "./support/console.mjs";
+import { runTurn, withAgent } from "./support/scene.mjs";
+
+const test = inBrowser();
+
+const inCheckout = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
+
+describe("the console's setup", () => {
+  test("marks an environment's error at its line, and saves over no other edit", async (tab) => {
+    const { admin } = tab.server;
+    const scripts = [];
+    tab.page.on("request", (request) => scripts.push(request.url()));
+    await tab.signIn();
+    await tab.link("Environments").click();
+    await tab.row("built in").waitFor();
+    assert.doesNotMatch(scripts.join(), /TomlEditor|TerminalView/);
+    await tab.link("New environment").click();
+    await tab.field("Name").fill("web");
+    await tab.edit("[network]\nalow = []\n# The end");
+    assert.match(scripts.join(), /TomlEditor/);
+    await tab.shows("Line 2: unknown key");
+    const marked = await tab.page.locator(".cm-lintRange-error").allInnerTexts();
+    assert.equal(marked.join(""), "alow = []");
+
+    const source = '[network]\nallow = ["app.test"]';
+    await tab.edit(source);
+    await tab.shows("app.test, ports 80 and 443");
+    assert.equal((await admin.call("GET", "/v1/environments/web")).status, 404);
+    await tab.press("Save");
+    await tab.heading("Environment web").waitFor();
+    assert.equal((await admin.ok("GET", "/v1/environments/web")).source, source);
+
+    await admin.ok("PUT", "/v1/environments/web", "# Someone else's");
+    await tab.edit("# Mine");
+    await tab.press("Save");
+    await tab.shows("web is stored as revision 2");
+    assert.equal((await admin.ok("GET", "/v1/environments/web")).source, "# Someone else's");
+  });
+
+  test("stores a secret that it never shows, and shows a token once", async (tab) => {
+    await tab.signIn();
+    await tab.link("Secrets").click();
+    await tab.press("New secret");
+    await tab.confirm("Store", { Name: "api", Value: "made-up-value" });
+    await tab.row("${secret:api}").waitFor();
+    assert.ok(!(await tab.page.content()).includes("made-up-value"));
+    await tab.press("Delete api");
+    await tab.confirm("Delete");
+    await tab.shows("carrel secret set NAME");
+
+    await tab.link("Tokens").click();
+    await tab.press("New token");
+    await tab.confirm("Create", { Tenant: "acme", Grants: "shell, lint_*" });
+    const made = new Client(tab.server.url, await tab.page.getByText(/^carrel_/).innerText());
+    const { id, tenant, admin, grants } = await made.ok("GET", "/v1/session");
+    assert.deepEqual([tenant, admin, grants], ["acme", false, ["shell", "lint_*"]]);
+    await tab.press("Hide it");
+    await tab.press(`Revoke ${id}`);
+    await tab.confirm("Revoke");
+    assert.ok(!(await tab.page.content()).includes(made.token));
+    assert.equal((await made.call("GET", "/v1/session")).status, 401);
+  });
+
+  test("adds and removes images and bundles", async (tab) => {
+    await tab.signIn();
+    for (const [page, add, name, entries, none] of [
+      ["Images", "Import", "base:1", BUSYBOX, "No image is stored yet."],
+      ["Bundles", "Push", "lint:1", entriesOf(versioned("lint", "1")), "No bundles yet."],
+    ]) {
+      await tab.link(page).click();
+      await tab.press(add);
+      await tab.confirm(add, { Name: name, Archive: asFile("a.tar", tar(entries)) });
+      await tab.press(`Remove ${name}`);
+      await tab.confirm("Remove");
+      await tab.shows(none);
+    }
+  });
+
+  test("counts nodes, starts and outcomes in the overview", async (tab) => {
+    const path = await withAgent(tab, "c");
+    await runTurn(tab.server.admin, path, ["say", "Done."]);
+    await runTurn(tab.server.admin, path, ["say", "Done."]);
+    await runTurn(tab.server.admin, path, ["sh", "curl -s db.test"]);
+    await tab.signIn();
+    await tab.link("Overview").click();
+    await tab.row("ready").waitFor();
+    await tab.shows(/^1 start on the node/);
+    const legend = await tab.page.locator(".legend li").allInnerTexts();
+    assert.deepEqual(legend, ["1 blocked", "2 completed"]);
+  });
+
+  testAs(ORDINARY, "has the types that the OpenAPI document generates", async (install) => {
+    const { url } = await serve(install);
+    const output = install.path("carrel-api.d.ts");
+    const generator = inCheckout("node_modules/.bin/openapi-typescript");
+    execFileSync(process.execPath, [generator, `${url}/openapi.json`, "--output", output], {
+      env: {},
+    });
+    assert.ok(
+      fs
+        .readFileSync(output)
+        .equals(fs.readFileSync(inCheckout("console/src/api/carrel-api.d.ts"))),
+      "the console's types are out of date. Start `build/release/bin/carrel serve --listen " +
+        "127.0.0.1:8700`, and run: CARREL_URL=http://127.0.0.1:8700 npm run generate -w console",
+    );
+  });
+});
