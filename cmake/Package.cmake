@@ -9,6 +9,11 @@ install(
   DESTINATION bin
   RENAME carrel
   COMPONENT programs)
+# Made by scripts/console.sh.
+install(
+  DIRECTORY ${PROJECT_SOURCE_DIR}/build/console/
+  DESTINATION lib/carrel/console
+  COMPONENT programs)
 
 install(FILES README.md DESTINATION share/doc/carrel)
 install(DIRECTORY docs DESTINATION share/doc/carrel)

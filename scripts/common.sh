@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libcurl4-openssl-dev libssl-dev
-  libidn2-dev libre2-dev libwslay-dev zlib1g-dev)
+  libidn2-dev libpq-dev libre2-dev libwslay-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 say() { echo "dev: $*" >&2; }
@@ -44,6 +44,29 @@ need_unpacked() {
   apt-cache show "$1" &>/dev/null || apt-get -qq update
   (cd "$folder" && apt-get -qq download "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
   cp "$folder$2" "$folder/bin"
+}
+
+# Prints the folder of programs from conda-forge, or nothing if there is no micromamba to get them.
+# need_conda NAME PACKAGE...
+need_conda() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/carrel-conda/$1
+  shift
+  if [[ ! -e $folder/complete ]]; then
+    command -v micromamba >/dev/null || return 0
+    say "installing $*"
+    rm -rf "$folder"
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 || return
+    touch "$folder/complete"
+  fi
+  echo "$folder/bin"
+}
+
+need_cluster_servers() {
+  local folder
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
+  need_packages nftables busybox-static curl
+  folder=$(need_conda seaweedfs seaweedfs=4.18)
+  export CARREL_TEST_WEED=${folder:+$folder/weed}
 }
 
 need_sshd() {
@@ -89,11 +112,19 @@ configure() {
   cmake --preset "$@" --log-level=WARNING >/dev/null
 }
 
+# The daemon looks for it beside itself.
+build_console() {
+  need_node_modules
+  scripts/console.sh build >&2
+  ln -sfn ../../console "build/$1/bin/console"
+}
+
 build_programs() {
   need_build_packages
   [[ -f build/release/build.ninja ]] || configure release
   cmake --build build/release --parallel "$(nproc)" \
     --target carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect carrel-host >&2
+  build_console release
 }
 
 # With the tests and the benchmark.
@@ -105,6 +136,7 @@ configure_everything() {
 build_everything() {
   configure_everything "$1"
   cmake --build "build/$1" --parallel "$(nproc)" >&2
+  build_console "$1"
 }
 
 make_package() {
@@ -123,6 +155,8 @@ stage_programs() {
     chmod 755 "$STAGE"
     trap 'rm -rf "$STAGE"' EXIT
   fi
-  install -m 755 "build/$1"/bin/* "$STAGE"
+  install -m 755 "build/$1"/bin/carrel* "$STAGE"
+  cp -R build/console "$STAGE"
+  chmod -R a+rX "$STAGE/console"
   if [[ -d build/unpacked/bin ]]; then install -m 755 build/unpacked/bin/* "$STAGE"; fi
 }

@@ -8,7 +8,7 @@ need_packages clang-format-19 clang-tidy-19 shellcheck
 need_node_modules
 mapfile -t sources < <(find src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.c' | sort)
 # Generated types stay as their generator wrote them, since a test compares the two.
-scripts=('**/*.mjs' 'examples/*/src/*.ts' '!**/carrel-api.d.ts')
+scripts=('**/*.mjs' 'examples/*/src/*.ts' 'console/src/**/*.{ts,tsx,css}' '!**/carrel-api.d.ts')
 
 if [[ ${1:-} == --fix ]]; then
   clang-format-19 -i "${sources[@]}"
@@ -22,6 +22,7 @@ shellcheck dev .ci/run scripts/*.sh examples/*/*.sh bench/*.sh tests/vm/* tests/
 npx prettier --log-level warn --check "${scripts[@]}"
 npx eslint --max-warnings 0 .
 npx tsc --project examples/chat-backend --noEmit
+scripts/console.sh lint
 
 say "clang-tidy"
 configure_everything release

@@ -5,7 +5,7 @@ set -euo pipefail
 folder=$1
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/carrel-tidy
 flags=(-std=gnu++23 -Isrc -Ibuild/release/generated -DTOML_EXCEPTIONS=0 -DTOML_ENABLE_FORMATTERS=0)
-read -ra logger_flags < <(pkg-config --cflags spdlog)
+read -ra logger_flags < <(pkg-config --cflags spdlog libpq)
 flags+=("${logger_flags[@]}" '-DCARREL_HARNESSES="harnesses"')
 
 # Only under this name does the analyzer look into included files.

@@ -37,9 +37,11 @@ std::string e2b_spelling(std::string_view secret) {
   return concat(kE2bPrefix, secret.substr(0, 2 * kIdBytes), secret.substr((2 * kIdBytes) + 1));
 }
 
-Task<Result<>> Tokens::open() {
-  CARREL_CO_TRY(const std::vector<Token> stored, co_await store_.load_tokens());
+Task<Result<>> Tokens::reload(std::string id) {
+  CARREL_CO_TRY(const std::vector<Token> stored, co_await store_.load_tokens(id));
+  id.empty() ? tokens_.clear() : void(tokens_.erase(id));
   for (const Token& token : stored) tokens_[token.id] = token;
+  if (when_revoked_) when_revoked_();
   co_return Result<>();
 }
 

@@ -21,7 +21,9 @@ class Tokens {
  public:
   explicit Tokens(store::Store& store) : store_(store) {}
 
-  Task<Result<>> open();
+  Task<Result<>> open() { return reload(""); }
+  // After another node has changed that one, or with no id, any.
+  Task<Result<>> reload(std::string id);
 
   Result<Authority> authenticate(std::string_view secret) const;
   // For a caller who has proved in another way that the token with this id is theirs.

@@ -25,6 +25,8 @@ struct Services {
   turns::Turns& turns;
   Journal& journal;
   Metrics& metrics;
+  cluster::Membership& membership;
+  cluster::Depot& depot;
   std::string home;
   // Both may be empty: where it listens, and beneath which name sandboxes' ports are.
   std::string url;

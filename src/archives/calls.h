@@ -13,6 +13,10 @@ Result<Image> perform(Work& work, const wire::CopyDisk& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::PackBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::RestoreTree& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::PutObject& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::DeleteObject& call);
 
 Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
                                       std::string_view message);

@@ -38,13 +38,28 @@ void configure(CURL* handle, const HttpRequest& request) {
   ::curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
   ::curl_easy_setopt(handle, CURLOPT_REDIR_PROTOCOLS_STR,
                      request.url.starts_with("https:") ? "https" : "http,https");
-  ::curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION, request.form ? 0L : 1L);
+  ::curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION,
+                     request.form || !request.method.empty() ? 0L : 1L);
   ::curl_easy_setopt(handle, CURLOPT_MAXREDIRS, 10L);
   ::curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 20L);
   ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 64L);
   ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 60L);
   ::curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 256L << 10U);
   if (request.form) ::curl_easy_setopt(handle, CURLOPT_COPYPOSTFIELDS, request.form->c_str());
+  if (!request.method.empty()) {
+    ::curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    ::curl_easy_setopt(handle, CURLOPT_AWS_SIGV4,
+                       concat("aws:amz:", request.aws_region, ":s3").c_str());
+    ::curl_easy_setopt(handle, CURLOPT_USERPWD, request.aws_login.c_str());
+    ::curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 5L);
+    ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 20L);
+  }
+  if (request.method == "PUT" || request.method == "POST") {
+    ::curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE,
+                       static_cast<curl_off_t>(request.body.size()));
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its size is set above.
+    ::curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+  }
   if (is_loopback_url(request.url)) ::curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
   // libcurl leaves these two to the curl program.
   if (const auto file = environment_variable("SSL_CERT_FILE"))
@@ -64,6 +79,8 @@ void read_response(CURL* handle, HttpResponse& response) {
   ::curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &url);
   if (url != nullptr) response.final_url = url;
   curl_header* header = nullptr;
+  if (::curl_easy_header(handle, "ETag", 0, CURLH_HEADER, -1, &header) == CURLHE_OK)
+    response.etag = header->value;
   if (::curl_easy_header(handle, "WWW-Authenticate", 0, CURLH_HEADER, -1, &header) == CURLHE_OK) {
     response.challenge = header->value;
   }

@@ -16,6 +16,11 @@ struct HttpRequest {
   std::optional<std::string> form;
   // Gets the body of a successful response, with its status. Without this, the body is returned.
   std::function<Result<>(long status, std::string_view bytes)> sink;
+  // These are for S3, and follow no redirect. The login is "KEY_ID:SECRET".
+  std::string method;
+  std::string_view body;
+  std::string aws_region;
+  std::string aws_login;
 };
 
 struct HttpResponse {
@@ -27,6 +32,7 @@ struct HttpResponse {
   bool speaks_no_tls = false;
   std::string final_url;
   std::string challenge;
+  std::string etag;
   int64_t retry_after_seconds = 0;
 };
 

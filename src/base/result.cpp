@@ -41,7 +41,9 @@ std::string_view code_name(Code code) {
                                                                   "harness_failed",
                                                                   "budget_exceeded",
                                                                   "model_refused",
-                                                                  "model_error"});
+                                                                  "model_error",
+                                                                  "node_unavailable",
+                                                                  "node_unavailable"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }
@@ -57,7 +59,8 @@ bool is_retryable(Code code) {
   return code == Code::turn_in_progress || code == Code::tools_not_delivered ||
          code == Code::harness_failed || code == Code::at_capacity ||
          code == Code::provider_unavailable || code == Code::daemon_unavailable ||
-         code == Code::too_slow || code == Code::tool_unavailable;
+         code == Code::too_slow || code == Code::tool_unavailable ||
+         code == Code::node_unavailable || code == Code::owned_elsewhere;
 }
 
 std::unexpected<Error> fail(Code code, std::string message, std::string hint) {

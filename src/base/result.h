@@ -47,7 +47,10 @@ enum class Code : uint8_t {
   budget_exceeded,
   model_refused,
   model_error,
-  last = model_error,
+  node_unavailable,
+  // See owned_by().
+  owned_elsewhere,
+  last = owned_elsewhere,
 };
 
 std::string_view code_name(Code code);

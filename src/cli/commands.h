@@ -28,6 +28,11 @@ struct Options {
   std::optional<std::string> most_sandboxes;
   std::optional<std::string> listen;
   std::optional<std::string> database;
+  std::optional<std::string> bucket;
+  std::optional<std::string> secret_key;
+  std::optional<std::string> node;
+  std::optional<std::string> node_address;
+  std::optional<std::string> lease;
   std::vector<std::string> quotas;
   std::optional<std::string> certificate;
   std::optional<std::string> key;
@@ -81,6 +86,7 @@ enum Takes : uint32_t {
   kTakesTurn = 1U << 16U,
   kTakesQuiet = 1U << 17U,
   kTakesConsole = 1U << 18U,
+  kTakesDatabase = 1U << 19U,
 };
 
 struct Subcommand {

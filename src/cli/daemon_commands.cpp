@@ -8,7 +8,8 @@
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/daemon_control.h"
-#include "cli/target.h"
+
+#include <fcntl.h>
 #include "core/daemon_settings.h"
 #include "core/quantity.h"
 
@@ -42,10 +43,43 @@ Result<Job> prepare_stop(const Options& options) {
   };
 }
 
+std::optional<std::string> database_of(const Options& options) {
+  return options.database ? options.database : environment_variable(kDatabaseVariable);
+}
+
+std::vector<std::string> credentials_for_cluster() {
+  std::vector<std::string> variables = environment_variables(kPostgresVariables);
+  std::ranges::move(environment_variables(kBucketVariables), std::back_inserter(variables));
+  return variables;
+}
+
+Result<Job> prepare_migrate(const Options& options) {
+  const std::string url = database_of(options).value_or("");
+  if (url.empty())
+    return fail(Code::invalid_request, "migrate needs the database's URL",
+                "give --database postgres://USER@HOST/NAME");
+  if (uses_server())
+    return fail(Code::invalid_request,
+                "migrate works on this machine's state folder, and CARREL_URL is set",
+                "unset it, on the server's machine");
+  return [url]() -> Result<int> {
+    CARREL_TRY(const Home home, Home::locate());
+    std::vector<std::string> settings = credentials_for_cluster();
+    settings.push_back(concat(kDatabaseVariable, "=", url));
+    CARREL_CHECK(move_to_cluster(home, settings));
+    CARREL_CHECK(
+        print("Moved. Start this node with `carrel serve --database URL`, and give other nodes its "
+              "secret.key.\n"));
+    return 0;
+  };
+}
+
+Result<Job> prepare_drain(const Options& options) {
+  return call_daemon(
+      {wire::DrainCall{options.operands.empty() ? "" : options.operands.front()}, options.json});
+}
+
 Result<Job> prepare_serve(const Options& options) {
-  if (options.database)
-    return fail(Code::invalid_request, "--database is not supported in this version",
-                "this version keeps its state in SQLite");
   std::map<std::string, std::string> flags;
   const auto take = [&flags](const char* name, const std::optional<std::string>& value) {
     if (value) flags[name] = *value;
@@ -58,6 +92,15 @@ Result<Job> prepare_serve(const Options& options) {
   take(kTlsKeyVariable, options.key);
   take(kGraceVariable, options.grace);
   take(kDomainVariable, options.domain);
+  take(kDatabaseVariable, database_of(options));
+  take(kBucketVariable, options.bucket);
+  take(kNodeNameVariable, options.node);
+  take(kNodeAddressVariable, options.node_address);
+  take(kLeaseVariable, options.lease);
+  // The daemon leaves this folder.
+  if (options.secret_key)
+    take(kSecretKeyVariable,
+         resolve_against(read_link(AT_FDCWD, "/proc/self/cwd").value_or("/"), *options.secret_key));
   if (!options.quotas.empty()) take(kTenantQuotaVariable, join(options.quotas, ","));
   CARREL_CHECK(read_daemon_settings([&](const char* name) -> std::optional<std::string> {
     if (flags.contains(name)) return flags[name];
@@ -67,8 +110,8 @@ Result<Job> prepare_serve(const Options& options) {
   }));
   return [flags]() -> Result<int> {
     CARREL_TRY(const Home home, Home::locate());
-    std::vector<std::string> settings;
-    settings.reserve(flags.size());
+    std::vector<std::string> settings =
+        flags.contains(kDatabaseVariable) ? credentials_for_cluster() : std::vector<std::string>();
     for (const auto& [name, value] : flags) settings.push_back(concat(name, "=", value));
     return std::unexpected(become_daemon(home, settings));
   };
@@ -179,6 +222,23 @@ Examples:
   carrel serve --listen 127.0.0.1:8080
   carrel serve --listen 0.0.0.0:8443 --tls-cert chain.pem --tls-key key.pem --tenant-quota 20
   systemd-run --user --scope -p Delegate=yes carrel serve    with a cgroup, for [limits]
+)"},
+    {"nodes", "List a cluster's nodes", "", 0, 0, kTakesJson, false,
+     prepare_plain<wire::ListNodesCall>, R"(
+Example:
+  carrel nodes
+)"},
+    {"drain", "Have a node save its conversations for the others, and stop", "[NODE]", 0, 1,
+     kTakesJson, false, prepare_drain, R"(
+Without a name, it is the node that is called. SIGTERM and `carrel stop` do the same.
+
+Example:
+  carrel drain worker-2
+)"},
+    {"migrate", "Stop the daemon, and move its SQLite database to a blank PostgreSQL one", "", 0, 0,
+     kTakesDatabase, false, prepare_migrate, R"(
+Example:
+  carrel migrate --database postgres://carrel@db.internal/carrel
 )"},
     {"doctor", "Try each kernel feature, and say how to fix what is missing", "", 0, 0, kTakesJson,
      false, prepare_plain<wire::DoctorCall>, R"(

@@ -136,4 +136,14 @@ Error become_daemon(const Home& home, const std::vector<std::string>& settings) 
   return take_over_and_exec(home, settings).error();
 }
 
+Result<> move_to_cluster(const Home& home, std::vector<std::string> settings) {
+  CARREL_CHECK(home.prepare());
+  // So that no command starts a daemon in between.
+  CARREL_TRY(const Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
+  for (std::string& each : daemon_variables(home)) settings.push_back(std::move(each));
+  CARREL_CHECK(start_carreld(wire::kDaemonRehearsal, settings, STDERR_FILENO));
+  CARREL_CHECK(stop_daemon(home));
+  return start_carreld(wire::kDaemonMove, settings, STDERR_FILENO);
+}
+
 }  // namespace carrel::cli

@@ -22,4 +22,7 @@ Result<bool> stop_daemon(const Home& home);
 // it.
 Error become_daemon(const Home& home, const std::vector<std::string>& settings);
 
+// Stops the daemon first.
+Result<> move_to_cluster(const Home& home, std::vector<std::string> settings);
+
 }  // namespace carrel::cli

@@ -71,6 +71,7 @@ Task<Result<BundleShelf::Held>> BundleShelf::add(ContentJob job) {
   const AtExit added([this] { --adding_; });
   lock.reset();
   CARREL_CO_TRY(const wire::StoredBundle stored, co_await run(std::move(job)));
+  if (depot_ != nullptr) depot_->owe(layout::kBundles, bundle_folder(stored.digest));
   const std::shared_ptr<Place> place = place_of(stored.digest);
   lock = co_await place->turn.lock();
   // The pointer that others hold is what shows that it is in use, so it is kept.
@@ -85,6 +86,8 @@ Task<Result<BundleShelf::Held>> BundleShelf::load(std::string digest) {
   if (place->content) co_return *place->content;
   const Mutex::Lock lock = co_await place->turn.lock();
   if (place->content) co_return *place->content;
+  if (depot_ != nullptr)
+    CARREL_CO_CHECK(co_await depot_->obtain(layout::kBundles, bundle_folder(digest)));
   const ContentJob job{.call = wire::CheckBundle{digest}};
   const Result<wire::StoredBundle> checked = co_await run(job);
   Result<Held> content = std::unexpected(checked ? Error() : checked.error());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include "cluster/depot.h"
 #include "core/bundle.h"
 #include "loop/content_job.h"
 #include "store/store.h"
@@ -18,6 +19,8 @@ class BundleShelf {
         forget_(std::move(forget)),
         sweeping_(loop),
         reader_(loop) {}
+
+  void share_through(cluster::Depot& depot) { depot_ = &depot; }
 
   using Held = std::shared_ptr<const Bundle>;
   Task<Result<Held>> add(ContentJob job);
@@ -44,6 +47,7 @@ class BundleShelf {
 
   Loop& loop_;
   std::string folder_;
+  cluster::Depot* depot_ = nullptr;
   std::function<void(const Bundle&)> forget_;
   std::map<std::string, std::shared_ptr<Place>> places_;
   std::multiset<Cancellation*> jobs_;

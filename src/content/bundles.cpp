@@ -37,7 +37,10 @@ Bundles::Bundles(Outside& outside, Web& web, store::Store& store, std::string fo
       changing_(outside.loop()) {}
 
 Task<Result<>> Bundles::open() {
+  const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const store::StoredBundles stored, co_await store_.load_bundles());
+  builds_.clear();
+  tags_.clear();
   for (const store::BundleBuild& each : stored.builds) builds_[{each.store, each.digest}] = each;
   for (const store::BundleTag& each : stored.tags)
     tags_[{each.store, each.name, each.tag}] = each.digest;

@@ -20,7 +20,9 @@ class Bundles {
   Bundles(Outside& outside, Web& web, store::Store& store, std::string folder,
           std::function<void(const Bundle&)> forget);
 
+  // Call it again after another node has changed any.
   Task<Result<>> open();
+  void share_through(cluster::Depot& depot) { shelf_.share_through(depot); }
   void close();
 
   // In bundle_resolving.cpp. The one function that says which bundles an environment gets. It puts

@@ -21,10 +21,38 @@ Images::Images(Loop& loop, store::Store& store, std::string folder,
   images_[std::string(kHostImage)] = std::make_shared<Image>();
 }
 
-Task<Result<>> Images::open() {
+Task<Result<>> Images::reload() {
+  const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const store::StoredImages stored, co_await store_.load_images());
-  for (const Image& image : stored.images) images_[image.digest] = std::make_shared<Image>(image);
+  std::erase_if(images_, [&](const auto& each) {
+    const bool goes = each.first != kHostImage && each.second.use_count() == 1 &&
+                      std::ranges::count(stored.images, each.first, &Image::digest) == 0;
+    if (goes) forget_(*each.second);
+    return goes;
+  });
+  for (const Image& image : stored.images) adopt(image);
+  names_.clear();
   for (const store::ImageName& name : stored.names) names_[name.name] = name;
+  co_return Result<>();
+}
+
+// The pointer that others hold is what shows that the image is in use, so it is kept.
+std::shared_ptr<const Image> Images::adopt(const Image& image) {
+  std::shared_ptr<const Image>& known = images_[image.digest];
+  if (!known || known->layers != image.layers) known = std::make_shared<Image>(image);
+  return known;
+}
+
+Task<Result<>> Images::obtain(std::shared_ptr<const Image> image) {
+  for (const auto* list : {&image->layers, &image->usr_layers}) {
+    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
+      CARREL_CO_CHECK(co_await depot_->obtain(layout::kLayers, list->at(i)));
+  }
+  co_return Result<>();
+}
+
+Task<Result<>> Images::open() {
+  CARREL_CO_CHECK(co_await reload());
   layers::drop_unsynced_from_earlier_boot(folder_);
   syncer_.post([this] { std::ignore = layers::sync(folder_); });
   co_return Result<>();
@@ -102,9 +130,11 @@ Task<Result<NamedImage>> Images::record(std::string name, Image image) {
   const Mutex::Lock lock = co_await changing_.lock();
   const store::ImageName stored{name, image.digest, unix_milliseconds()};
   CARREL_CO_CHECK(co_await store_.save_image(image, stored));
-  // The pointer that others hold is what shows that the image is in use, so it is kept.
-  std::shared_ptr<const Image>& known = images_[image.digest];
-  if (!known || known->layers != image.layers) known = std::make_shared<Image>(std::move(image));
+  const std::shared_ptr<const Image> known = adopt(image);
+  for (const auto* list : {&image.layers, &image.usr_layers}) {
+    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
+      depot_->owe(layout::kLayers, list->at(i));
+  }
   names_[name] = stored;
   syncer_.post([this] {
     if (const Result<> synced = layers::sync(folder_); !synced) log_error(synced.error().message);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cluster/depot.h"
 #include "loop/content_job.h"
 #include "store/store.h"
 
@@ -31,6 +32,11 @@ class Images {
          std::function<void(const Image&)> forget);
 
   Task<Result<>> open();
+  void share_through(cluster::Depot& depot) { depot_ = &depot; }
+  // After another node has changed any.
+  Task<Result<>> reload();
+  // Brings its layers to this node.
+  Task<Result<>> obtain(std::shared_ptr<const Image> image);
   // Ends the jobs that are running.
   void close();
 
@@ -55,11 +61,13 @@ class Images {
   Task<Result<Collected>> collect(std::optional<std::string> only_digest = std::nullopt);
 
  private:
+  std::shared_ptr<const Image> adopt(const Image& image);
   Task<Result<NamedImage>> record(std::string name, Image image);
 
   Loop& loop_;
   store::Store& store_;
   std::string folder_;
+  cluster::Depot* depot_ = nullptr;
   std::function<void(const Image&)> forget_;
   std::map<std::string, std::shared_ptr<const Image>> images_;
   std::map<std::string, store::ImageName> names_;

@@ -59,20 +59,61 @@ Booked booked_from(const Conversation& stored) {
 
 }  // namespace
 
+Booked Bookings::unsealed(const std::string& id, store::StoredBooking stored) const {
+  unseal_booking(stored.booking, key_);
+  return {{stored.tenant, id},
+          stored.environment,
+          std::make_shared<Booking>(std::move(stored.booking))};
+}
+
 Task<Result<>> Bookings::open() {
   key_ = secrets_.find_own(kBookingSecret).value_or("");
+  if (conversations_.membership_.is_shared()) std::ignore = co_await make_key();
+  conversations_.load_booking_ = [this](std::string id) { return load(std::move(id)); };
   CARREL_CO_TRY(auto stored, co_await store_.load_bookings());
+  for (auto& [id, each] : stored) conversations_.booked_[id] = unsealed(id, std::move(each));
+  co_return Result<>();
+}
+
+Task<Result<>> Bookings::load(std::string id) {
+  CARREL_CO_TRY(auto stored, co_await store_.find_booking(id));
+  elsewhere_.erase(id);
+  if (stored.contains(id)) conversations_.booked_[id] = unsealed(id, std::move(stored.at(id)));
+  co_return Result<>();
+}
+
+Task<Result<>> Bookings::survey(std::string tenant) {
+  if (!conversations_.membership_.is_shared()) co_return Result<>();
+  std::set<std::string> own;
+  for (const auto& [id, each] : all()) own.insert(id);
+  CARREL_CO_TRY(auto stored, co_await store_.load_shared_bookings(tenant));
+  std::erase_if(elsewhere_, [&](const auto& each) {
+    return tenant.empty() || each.second.key.tenant == tenant;
+  });
   for (auto& [id, each] : stored) {
-    unseal_booking(each.booking, key_);
-    conversations_.booked_[id] = {
-        {each.tenant, id}, each.environment, std::make_shared<Booking>(std::move(each.booking))};
+    if (!own.contains(id) && !all().contains(id)) elsewhere_[id] = unsealed(id, std::move(each));
   }
   co_return Result<>();
+}
+
+Task<Result<>> Bookings::locate(std::string id) {
+  if (!conversations_.membership_.is_shared() || !is_booking_id(id) || all().contains(id))
+    co_return Result<>();
+  CARREL_CO_TRY(const auto stored, co_await store_.find_booking(id));
+  if (!stored.contains(id)) co_return Result<>();
+  const ConversationKey key{stored.at(id).tenant, id};
+  const Conversations::Claim claim{.may_be_elsewhere = true};
+  const Result<Turn> turn = co_await conversations_.take_turn(key, claim);
+  co_return turn ? Result<>() : std::unexpected(turn.error());
 }
 
 Task<Result<>> Bookings::make_key() {
   const Mutex::Lock lock = co_await making_key_.lock();
   if (!key_.empty()) co_return Result<>();
+  if (conversations_.membership_.is_shared()) {
+    CARREL_CO_TRY(key_, secrets_.derive(kBookingSecret));
+    co_return Result<>();
+  }
   std::string key = to_hex(random_bytes(kSealingKeyBytes));
   CARREL_CO_CHECK(co_await secrets_.keep(kBookingSecret, key));
   key_ = std::move(key);
@@ -86,11 +127,13 @@ std::optional<Booked> Bookings::find(const std::string& id) const {
 
 std::vector<Booked> Bookings::list(const Authority& who, bool snapshots) const {
   std::vector<Booked> visible;
-  for (const auto& [id, each] : all()) {
-    if (each.key.tenant == who.scope.tenant &&
-        (each.booking->state == Booking::State::snapshot) == snapshots &&
-        require_conversation(who, id) && require_environment(who, each.environment))
-      visible.push_back(each);
+  for (const auto* known : {&all(), &elsewhere_}) {
+    for (const auto& [id, each] : *known) {
+      if (each.key.tenant == who.scope.tenant &&
+          (each.booking->state == Booking::State::snapshot) == snapshots &&
+          require_conversation(who, id) && require_environment(who, each.environment))
+        visible.push_back(each);
+    }
   }
   std::ranges::sort(visible, std::greater(), [](const Booked& each) {
     return std::tie(each.booking->started_ms, each.key.id);
@@ -164,7 +207,8 @@ Task<Result<Booked>> Bookings::book(Who who, std::string environment, Booking bo
   CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
   CARREL_CO_CHECK(co_await settle(who, environment, &booking));
   const ConversationKey key{who->scope.tenant, booking_id(random_bytes(10), false)};
-  CARREL_CO_TRY(const Turn turn, co_await conversations_.take_turn(key));
+  const Conversations::Claim here{.may_make = true};
+  CARREL_CO_TRY(const Turn turn, co_await conversations_.take_turn(key, here));
   const Target target{.environment = std::move(environment)};
   const auto terms = std::make_shared<const Booking>(std::move(booking));
   CARREL_CO_TRY(const auto makings, co_await conversations_.choose(who, target, nullptr, terms));
@@ -205,12 +249,13 @@ Task<Result<Booked>> Bookings::snapshot(Who who, std::string id, std::string nam
                       .source = id,
                       .variables = source.booking->variables};
   CARREL_CO_TRY(const Booked made, co_await copy(who, source, terms));
+  if (!name.empty()) std::ignore = co_await survey(who->scope.tenant);
   // The list has the newest first, so of two that are made at once, one stays.
   bool is_newest = true;
   for (const Booked& each : list(*who, true)) {
     if (name.empty() || each.booking->template_name != name || std::exchange(is_newest, false))
       continue;
-    std::ignore = co_await conversations_.remove(who, each.key.id);
+    std::ignore = co_await conversations_.remove_anywhere(who, each.key.id);
   }
   co_return made;
 }

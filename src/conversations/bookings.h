@@ -22,6 +22,12 @@ class Bookings {
   // These two check no authority: they are for finding out whose pass a caller shows.
   std::optional<Booked> find(const std::string& id) const;
   const std::map<std::string, Booked>& all() const { return conversations_.booked_; }
+  // In a cluster those two, and list(), know this node's own. After this, list() and `surveyed`
+  // also know the other nodes' of that tenant, or with none, of all.
+  Task<Result<>> survey(std::string tenant);
+  const std::map<std::string, Booked>& surveyed() const { return elsewhere_; }
+  // Fails with owned_by() if another node has it.
+  Task<Result<>> locate(std::string id);
   // Newest first.
   std::vector<Booked> list(const Authority& who, bool snapshots) const;
   // Notices a sandbox that has died. Snapshots are not found.
@@ -59,6 +65,8 @@ class Bookings {
 
   Task<Result<Turn>> take_turn(Who who, std::string id);
   Task<Result<>> make_key();
+  Booked unsealed(const std::string& id, store::StoredBooking stored) const;
+  Task<Result<>> load(std::string id);
   Result<> check_room(const std::string& tenant, const Booking& booking,
                       const std::string& replaced = {}) const;
   // Checks it against its environment, and makes it ready to store.
@@ -70,6 +78,7 @@ class Bookings {
   Secrets& secrets_;
   // Empty until the first booking is made.
   std::string key_;
+  std::map<std::string, Booked> elsewhere_;
   Mutex making_key_;
 };
 

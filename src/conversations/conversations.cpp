@@ -19,6 +19,8 @@ Conversations::Conversations(const Parts& parts, Capacity capacity)
       journal_(parts.journal),
       metrics_(parts.metrics),
       outside_(parts.outside),
+      membership_(parts.membership),
+      depot_(parts.depot),
       capacity_(std::move(capacity)),
       agenda_(parts.loop) {
   environments_.on_revision(
@@ -37,20 +39,32 @@ void Conversations::put_away(const ConversationKey& key, Slot& slot) {
   if (!oldest->second->guest && oldest->second.use_count() == 1) slots_.erase(oldest);
 }
 
-Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
+Task<Result<>> Conversations::load(ConversationKey key, Claim claim, Slot* slot) {
+  if (membership_.is_shared()) {
+    CARREL_CO_TRY(const bool is_ours, co_await make_ours(key, claim));
+    if (!is_ours) co_return Result<>();
+  }
+  CARREL_CO_TRY(std::optional<Conversation> found, co_await store_.find_conversation(key));
+  if (!found) co_return Result<>();
+  if (membership_.is_shared() && is_reserved_id(key.id) && !booking_of(key))
+    CARREL_CO_CHECK(co_await load_booking_(key.id));
+  found->booking = booking_of(key);
+  // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the files.
+  if (found->awake) found->last_active_ms = unix_milliseconds();
+  // It may have just come from another node.
+  if (membership_.is_shared()) schedule(*found, view_of(*found).state);
+  slot->stored = std::move(found);
+  co_return Result<>();
+}
+
+Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key, Claim claim) {
   std::shared_ptr<Slot>& entry = slots_[key];
   if (!entry) entry = std::make_shared<Slot>(loop_);
   std::shared_ptr<Slot> slot = entry;
   Mutex::Lock lock = co_await slot->mutex.lock();
   Turn turn(*this, key, std::move(slot), std::move(lock));
-  std::optional<Conversation>& stored = turn.slot().stored;
-  if (!stored) {
-    CARREL_CO_TRY(stored, co_await store_.find_conversation(key));
-    if (stored) stored->booking = booking_of(key);
-    // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the
-    // files.
-    if (stored && stored->awake) stored->last_active_ms = unix_milliseconds();
-  }
+  const std::optional<Conversation>& stored = turn.slot().stored;
+  if (!stored) CARREL_CO_CHECK(co_await load(key, claim, &turn.slot()));
   if (stored && stored->awake && !turn.slot().running()) {
     const std::string cause =
         closed_ ? "the daemon was stopped"
@@ -62,12 +76,16 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) 
   co_return turn;
 }
 
-Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id,
-                                                           bool must_exist) {
+Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id, Claim claim) {
   CARREL_CO_CHECK(ConversationId::parse(id));
   CARREL_CO_CHECK(require_conversation(*who, id));
   const ConversationKey key{who->scope.tenant, id};
-  CARREL_CO_TRY(Turn turn, co_await take_turn(key));
+  CARREL_CO_CHECK(membership_.check_lease());
+  const bool must_exist = !claim.may_make;
+  claim.may_make = claim.may_make && !is_reserved_id(id);
+  CARREL_CO_TRY(Turn turn, co_await take_turn(key, claim));
+  // The wait for the turn may have been long.
+  CARREL_CO_CHECK(membership_.check_lease());
   if (turn.stored() != nullptr) {
     CARREL_CO_CHECK(require_environment(*who, turn.stored()->environment));
   } else if (is_reserved_id(id)) {
@@ -78,6 +96,15 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string 
                    "`carrel ls` lists them; over HTTP, PUT makes one");
   }
   co_return turn;
+}
+
+Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
+  return take_turn(std::move(key), Claim());
+}
+
+Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id,
+                                                           bool must_exist) {
+  return take_turn(who, std::move(id), Claim{!must_exist, true});
 }
 
 Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target target,
@@ -185,6 +212,8 @@ ConversationView Conversations::view_of(const Conversation& conversation) const 
   ConversationView view{conversation, conversation.disk.empty() ? ConversationState::empty
                                                                 : ConversationState::asleep};
   view.stored.booking = booking_of(conversation.key());
+  if (view.stored.node.empty()) view.stored.node = membership_.self().name;
+  if (conversation.is_running_there) view.state = ConversationState::running;
   const auto found = slots_.find(conversation.key());
   if (found == slots_.end() || !found->second->running()) return view;
   view.state = ConversationState::running;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include <deque>
+#include "cluster/depot.h"
 #include "content/bundles.h"
 #include "conversations/agenda.h"
 #include "conversations/environments.h"
@@ -53,6 +54,8 @@ class Conversations {
     Journal& journal;
     Metrics& metrics;
     Outside& outside;
+    cluster::Membership& membership;
+    cluster::Depot& depot;
   };
   using Who = const Authority*;
 
@@ -146,6 +149,15 @@ class Conversations {
                                       std::shared_ptr<const Booking> booking = nullptr);
   Task<Result<NamedImage>> commit(Who who, std::string id, std::string name);
 
+  // In owning.cpp. Any call above fails with owned_by() if another node has the conversation.
+  Task<Result<>> remove_anywhere(Who who, std::string id);
+  // Call this after each renewal.
+  void renew_leases();
+  void when_unsaved(std::function<void()> action) { when_unsaved_ = std::move(action); }
+  // Uploads the files of sleeping conversations, and snapshots.
+  Task<Result<>> save_files();
+  Task<Result<>> tidy_after_takeovers();
+
   // Sandboxes that callers have, not those in a pool. With no tenant, everyone's.
   size_t live(std::string_view tenant = {}) const;
   const Environments& environments() const { return environments_; }
@@ -202,8 +214,29 @@ class Conversations {
 
   // For one that has no sandbox. The latest stay in memory, for callers whose tools need none.
   void put_away(const ConversationKey& key, Slot& slot);
+  // What a turn may do, in a cluster, to get a conversation that no running node has.
+  struct Claim {
+    bool may_make = false;
+    bool may_be_elsewhere = false;
+    // One who is about to reset or remove it, and so need not wait for its files.
+    Who giving_up = nullptr;
+  };
+  Task<Result<Turn>> take_turn(ConversationKey key, Claim claim);
   Task<Result<Turn>> take_turn(ConversationKey key);
+  Task<Result<Turn>> take_turn(Who who, std::string id, Claim claim);
   Task<Result<Turn>> take_turn(Who who, std::string id, bool must_exist = true);
+  Task<Result<>> load(ConversationKey key, Claim claim, Slot* slot);
+
+  // In owning.cpp. The first gives false if it does not exist, and may not be made.
+  Task<Result<bool>> make_ours(ConversationKey key, Claim claim);
+  Task<Result<Node>> choose_node(Claim claim);
+  Task<Result<>> take_from(Node owner, ConversationKey key, Claim claim);
+  void owe_copy(const ConversationKey& key);
+  // With the generation that last changed each.
+  Task<Result<std::map<std::string, int64_t>>> disks_at_rest(const Turn* turn);
+  // False if none was left to save.
+  Task<Result<bool>> save_one_disk(ConversationKey key);
+  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk);
 
   // `booking` is for one that does not exist yet.
   Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing,
@@ -285,6 +318,13 @@ class Conversations {
   Journal& journal_;
   Metrics& metrics_;
   Outside& outside_;
+  cluster::Membership& membership_;
+  cluster::Depot& depot_;
+  // Those whose files may be newer than the bucket's.
+  std::set<ConversationKey> unsaved_;
+  std::function<void()> when_unsaved_;
+  // Adds a booking that came from another node to `booked_`.
+  std::function<Task<Result<>>(std::string id)> load_booking_;
   Capacity capacity_;
   Agenda agenda_;
   Listener listener_;

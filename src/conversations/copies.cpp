@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "conversations/conversations.h"
 #include "conversations/turn.h"
+#include "core/plan.h"
 
 namespace carrel {
 namespace {
@@ -41,10 +42,15 @@ class Conversations::Stillness {
   }
 };
 
+Task<Result<std::shared_ptr<Fd>>> Conversations::open_disk(std::string disk) {
+  CARREL_CO_CHECK(co_await depot_.obtain(layout::kDisks, disk));
+  co_return co_await provider_.open_disk(std::move(disk));
+}
+
 Task<Result<Conversations::Stillness>> Conversations::hold_still(Who who, const Turn* turn) {
   if (turn->stored()->disk.empty()) co_return has_no_files(turn->key().id);
   Stillness still;
-  CARREL_CO_TRY(still.files, co_await provider_.open_disk(turn->stored()->disk));
+  CARREL_CO_TRY(still.files, co_await open_disk(turn->stored()->disk));
   if (!turn->slot().guest || turn->slot().guest->freezer) co_return still;
   still.sandbox = revisit({*who}, turn->key(), turn->slot().guest);
   CARREL_CO_TRY(still.freezer, co_await freeze(who, turn));
@@ -68,7 +74,7 @@ Task<Result<Snapshot>> Conversations::draft_copy(Who who, const Turn* turn,
   Stillness still;
   if (snapshot) {
     CARREL_CO_TRY(copy, co_await find_snapshot(turn->key(), *snapshot));
-    auto files = co_await provider_.open_disk(copy.disk);
+    auto files = co_await open_disk(copy.disk);
     if (!files && files.error().code == Code::not_found) {
       co_return fail(Code::not_found,
                      concat("the snapshot ", quote(*snapshot),
@@ -112,6 +118,7 @@ Task<Result<Snapshot>> Conversations::snapshot(Who who, std::string id,
   if (!saved) provider_.discard_draft(made.disk);
   CARREL_CO_CHECK(saved);
   CARREL_CO_CHECK(co_await provider_.keep_draft(made.disk));
+  owe_copy(turn.key());
   journal_.record(turn.key(), "snapshot",
                   asked_by(*who).add("action", "create").add("name", made.name));
   co_return made;
@@ -154,9 +161,13 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
                                                    std::shared_ptr<const Booking> booking) {
   CARREL_CO_CHECK(co_await find(who, id));
   CARREL_CO_CHECK(require_shell(*who));
+  // The copy starts where its source is.
+  const Claim here{.may_make = true};
   if (!booking) {
-    CARREL_CO_TRY(const Turn early, co_await take_turn(who, copy, false));
-    if (early.stored() != nullptr) co_return exists_already(copy);
+    const Result<Turn> early = co_await take_turn(who, copy, here);
+    if (is_elsewhere(early) || (early && early->stored() != nullptr))
+      co_return exists_already(copy);
+    if (!early) co_return std::unexpected(early.error());
   }
   const ConversationKey key{who->scope.tenant, copy};
   Conversation made;
@@ -200,8 +211,9 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
   AtExit discard([&] {
     if (!made.disk.empty()) provider_.discard_draft(made.disk);
   });
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
-  if (turn.stored() != nullptr) co_return exists_already(copy);
+  Result<Turn> taken = co_await take_turn(key, here);
+  if (is_elsewhere(taken) || (taken && taken->stored() != nullptr)) co_return exists_already(copy);
+  CARREL_CO_TRY(const Turn turn, std::move(taken));
   CARREL_CO_CHECK(co_await store_change(&turn.slot(), made));
   journal_.record(key, "created",
                   asked_by(*who).add("environment", made.environment).add("source", id));
@@ -214,6 +226,8 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
 Task<Result<NamedImage>> Conversations::commit(Who who, std::string id, std::string name) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_TRY(name, Images::check_addition(*who, wire::CommitImage{}, name));
+  if (const auto base = images_.find(turn.stored()->image_digest))
+    CARREL_CO_CHECK(co_await images_.obtain(*base));
   CARREL_CO_TRY(const Stillness still, co_await hold_still(who, &turn));
   CARREL_CO_TRY(const auto parent, images_.find(turn.stored()->image_digest));
   const ContentJob job{.call = wire::CommitImage{*parent}, .input = still.files};

@@ -93,6 +93,19 @@ Task<> Environments::remember(ChosenEnvironment chosen) {
   co_await follower_(chosen.environment);
 }
 
+Task<Result<>> Environments::reload(std::string name) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+  Result<Environment> parsed = parse_environment(revision.value_or(built_in()).file, name);
+  stored_.erase(name);
+  // One that only a newer node can read is refused at its next use here.
+  if (!parsed || (!revision && name != kDefaultEnvironment)) co_return Result<>();
+  const auto environment = std::make_shared<const Environment>(std::move(*parsed));
+  stored_[name] = {.environment = environment, .revised = Clock::now()};
+  co_await follower_(environment);
+  co_return Result<>();
+}
+
 std::shared_ptr<const Environment> Environments::newest(const std::string& name) const {
   const auto found = stored_.find(name);
   return found != stored_.end() ? found->second.environment : nullptr;
@@ -130,6 +143,11 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
   const auto sources = co_await provider_.locate(&view.environment->boundary);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
+  if (!view.environment->providers.empty() && !view.environment->remote())
+    view.warnings.push_back(
+        concat("it has [providers], and its sandboxes run on the daemon's own machine; to use one, "
+               "put provider = ",
+               json_string(view.environment->providers.front().key), " at the top"));
   if (const auto& model = view.environment->agent.model;
       model && !model->key.value_or("").empty() && !model->key->contains("${secret:"))
     view.warnings.emplace_back(

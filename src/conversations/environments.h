@@ -50,6 +50,8 @@ class Environments {
                                           std::string fallback);
   // Call this once the revision has been stored.
   Task<> remember(ChosenEnvironment chosen);
+  // After another node has stored a revision, or removed it.
+  Task<Result<>> reload(std::string name);
   // Null if none is cached.
   std::shared_ptr<const Environment> newest(const std::string& name) const;
   // Whoever stores a revision waits for this.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "base/text.h"
 #include "loop/log.h"
+#include "wire/notes.h"
 
 namespace carrel {
 namespace {
@@ -86,6 +87,14 @@ std::optional<Principal> Guest::principal(uint32_t number) const {
 Task<> Guest::end(std::string cause) {
   link_->end(cause);
   std::ignore = co_await machine_->ended();
+}
+
+void Guest::hold_until(Clock::time_point until) {
+  // One on another machine is never taken over, and ends with its link.
+  if (origin_.remote || until == Clock::time_point::max() || !alive()) return;
+  const wire::Lease lease{
+      static_cast<uint64_t>(until.time_since_epoch() / std::chrono::milliseconds(1))};
+  link_->note(wire::encode(wire::DaemonNote(lease)));
 }
 
 }  // namespace carrel

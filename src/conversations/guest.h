@@ -44,6 +44,8 @@ class Guest {
   // Puts a revision's limits and variables in force. Its boundary is the warden's.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
   Task<> end(std::string cause);
+  // Unless this is repeated, its processes stand still from then on.
+  void hold_until(Clock::time_point until);
 
   bool alive() const { return !link_->ended(); }
   const Origin& origin() const { return origin_; }

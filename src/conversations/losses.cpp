@@ -8,17 +8,6 @@
 
 namespace carrel {
 
-namespace {
-
-void note_loss(Conversation& conversation, const Tidings& tidings) {
-  conversation.notices =
-      add_notices(conversation.notices, tidings, conversation.generation, random_id());
-  if (conversation.booking)
-    conversation.booking = std::make_shared<Booking>(after_loss(*conversation.booking, tidings));
-}
-
-}  // namespace
-
 Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
                                            std::optional<store::NewRevision> revision) {
   CARREL_CO_CHECK(co_await store_.save(next, std::move(revision)));
@@ -37,11 +26,13 @@ Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
     schedule(next, ConversationState::asleep);
   }
   slot->stored = std::move(next);
+  if (!slot->stored->awake && !slot->stored->disk.empty()) owe_copy(slot->stored->key());
   co_return Result<>();
 }
 
 Task<Result<>> Conversations::remove_disk(std::string disk) {
   if (disk.empty()) co_return Result<>();
+  CARREL_CO_CHECK(co_await depot_.forget_disk(disk));
   co_return co_await provider_.remove_disk(std::move(disk));
 }
 
@@ -73,9 +64,8 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
   tidings = co_await mind_mounts(&*slot->stored, tidings);
   Conversation next = *slot->stored;
   next.awake = false;
-  next.discarded_disk = std::exchange(next.disk, "");
-  next.image_digest = next.stale_digest = "";
-  next.bundles.clear();
+  next.discarded_disk = next.disk;
+  forget_files(next);
   note_loss(next, tidings);
   if (replacement != nullptr) {
     next.disk = replacement->disk;
@@ -99,7 +89,8 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
 }
 
 Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  const Claim claim{false, true, who};
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
   journal_.record(turn.key(), "reset", asked_by(*who));
   const std::string cause = "someone asked for a reset";
@@ -109,7 +100,8 @@ Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
 }
 
 Task<Result<>> Conversations::remove(Who who, std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  const Claim claim{false, true, who};
+  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
   co_return co_await end_and_erase(&turn, "its conversation was removed", asked_by(*who));
 }

@@ -117,10 +117,11 @@ Task<> Conversations::reap_all_due() {
     const std::optional<ConversationKey> key = agenda_.take_due(unix_milliseconds());
     if (!key) break;
     const Result<> reaped = co_await reap(*key);
-    if (reaped) continue;
+    if (reaped || is_elsewhere(reaped)) continue;
     log_error("could not reap: " + reaped.error().message,
               Details().add("tenant", key->tenant).add("conversation", key->id));
-    agenda_.look_by(*key, unix_milliseconds() + 60'000);
+    agenda_.look_by(*key,
+                    unix_milliseconds() + (is_retryable(reaped.error().code) ? 2'000 : 60'000));
   }
 }
 
@@ -138,6 +139,7 @@ Task<Result<>> Conversations::open() {
     // One that a crash left awake needs a turn now, which stores its loss.
     if (each.awake) agenda_.look_by(each.key(), 0);
     schedule(each, view_of(each).state);
+    owe_copy(each.key());
   }
   // Before the first caller, who must not see a conversation that is past its deadline.
   co_await reap_all_due();

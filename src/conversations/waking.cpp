@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "conversations/turn.h"
+#include "core/plan.h"
 #include "loop/log.h"
 
 namespace carrel {
@@ -39,6 +40,12 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   const std::string& tenant = key.tenant;
   if (closed_) co_return stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
+  if (membership_.is_shared()) {
+    CARREL_CO_CHECK(membership_.check_lease());
+    CARREL_CO_CHECK(co_await images_.obtain(makings->image));
+    if (conversation != nullptr && !conversation->disk.empty())
+      CARREL_CO_CHECK(co_await depot_.obtain(layout::kDisks, conversation->disk));
+  }
   CARREL_CO_CHECK(co_await make_room(tenant));
   const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
   if (on_launch) on_launch();
@@ -74,6 +81,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   metrics_.observe(kStartTime, spec.disk.empty() ? R"(files="blank")" : R"(files="stored")",
                    Clock::now() - began);
   guests_.insert(made.get());
+  made->hold_until(membership_.good_until());
   const std::shared_ptr<Guest> guest(made.release(), [this](Guest* ended) {
     guests_.erase(ended);
     delete ended;

@@ -1,5 +1,6 @@
 #include "core/conversation.h"
 
+#include "base/system.h"
 #include "base/text.h"
 
 namespace carrel {
@@ -33,6 +34,18 @@ std::vector<BundleRecord> record_of(const ResolvedBundles& bundles) {
   for (const BundleState& each : bundles.all())
     records.push_back({each.key, each.content ? each.content->digest : "", each.reason});
   return records;
+}
+
+void note_loss(Conversation& conversation, const Tidings& tidings) {
+  conversation.notices =
+      add_notices(conversation.notices, tidings, conversation.generation, random_id());
+  if (conversation.booking)
+    conversation.booking = std::make_shared<Booking>(after_loss(*conversation.booking, tidings));
+}
+
+void forget_files(Conversation& conversation) {
+  conversation.disk = conversation.image_digest = conversation.stale_digest = "";
+  conversation.bundles.clear();
 }
 
 }  // namespace carrel

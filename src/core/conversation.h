@@ -81,8 +81,17 @@ struct Conversation {
   // Null for most.
   std::shared_ptr<const Booking> booking;
 
+  // Only in a list, and only in a cluster: its node's name, and whether that runs it now.
+  std::string node;
+  bool is_running_there = false;
+
   ConversationKey key() const { return {tenant, id}; }
 };
+
+// For both audiences, and for a booking's holders.
+void note_loss(Conversation& conversation, const Tidings& tidings);
+// With all that was said of them.
+void forget_files(Conversation& conversation);
 
 // A copy of a conversation's files, which lasts as long as the conversation.
 struct Snapshot {

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "core/authority.h"
+#include "core/environment.h"
 #include "core/ip_address.h"
 #include "core/quantity.h"
 
@@ -35,6 +36,44 @@ Result<> read_quotas(std::string_view text, Capacity& capacity) {
     capacity.for_named_tenants[tenant] = most;
   }
   return {};
+}
+
+Result<> read_clustering(const VariableLookup& lookup, DaemonSettings& settings) {
+  using namespace std::chrono_literals;
+  settings.database = lookup(kDatabaseVariable).value_or("");
+  settings.bucket = lookup(kBucketVariable).value_or("");
+  settings.secret_key = lookup(kSecretKeyVariable).value_or("");
+  settings.node_name = lookup(kNodeNameVariable).value_or("");
+  const auto is_given = [&](const char* name) { return lookup(name).has_value(); };
+  if (settings.database.empty() &&
+      std::ranges::any_of(
+          std::array{kDatabaseVariable, kBucketVariable, kNodeAddressVariable, kLeaseVariable},
+          is_given))
+    return fail(Code::invalid_request, "the database's URL is empty or missing",
+                "--bucket, --lease and --node-address are for a cluster; give --database "
+                "postgres://USER@HOST/NAME");
+  while (settings.bucket.ends_with('/')) settings.bucket.pop_back();
+  // It is not quoted, in case it has a login in it.
+  if (is_given(kBucketVariable) && !parse_server_url(settings.bucket))
+    return fail(Code::invalid_request,
+                "--bucket is no http or https URL, or has a login or a query",
+                "write https://HOST/BUCKET[/PREFIX], and put the credentials in AWS_ACCESS_KEY_ID "
+                "and AWS_SECRET_ACCESS_KEY");
+  if (is_given(kNodeNameVariable) && !is_plain_name(settings.node_name))
+    return fail(Code::invalid_request, concat("--node is ", quote(settings.node_name)),
+                std::string(kPlainNameRule));
+  if (const auto address = lookup(kNodeAddressVariable)) {
+    CARREL_TRY(settings.node_address, parse_listen_address(*address));
+    if (settings.node_address->host == "0.0.0.0" || settings.node_address->host == "::")
+      return fail(Code::invalid_request, concat("--node-address is ", quote(*address)),
+                  "give the one address at which other nodes reach this machine");
+  }
+  if (const auto lease = lookup(kLeaseVariable)) {
+    CARREL_TRY(settings.lease, parse_duration(*lease));
+  }
+  if (settings.lease >= 1s && settings.lease <= 10min) return {};
+  return fail(Code::invalid_request, concat("--lease is ", format_duration(settings.lease)),
+              "give from 1s to 10m");
 }
 
 Result<> read_serving(const VariableLookup& lookup, DaemonSettings& settings) {
@@ -91,6 +130,7 @@ Result<DaemonSettings> read_daemon_settings(const VariableLookup& lookup) {
   }
   settings.json_logs = format == "json";
   CARREL_CHECK(read_serving(lookup, settings));
+  CARREL_CHECK(read_clustering(lookup, settings));
   return settings;
 }
 
@@ -109,6 +149,7 @@ std::vector<std::string> download_variables() {
 std::vector<std::string> provider_variables() {
   std::vector<const char*> names(kHostVariables.begin(), kHostVariables.end());
   names.insert(names.end(), kProviderVariables.begin(), kProviderVariables.end());
+  names.insert(names.end(), kEngineVariables.begin(), kEngineVariables.end());
   names.insert(names.end(), kNetworkVariables.begin(), kNetworkVariables.end());
   return environment_variables(names);
 }

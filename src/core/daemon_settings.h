@@ -35,6 +35,14 @@ struct DaemonSettings {
   std::string domain;
   // How long a stopping daemon waits for HTTP requests that are under way.
   std::chrono::milliseconds grace = std::chrono::seconds(10);
+
+  // PostgreSQL's URL. The rest are for a cluster's node.
+  std::string database;
+  std::string bucket;
+  std::string secret_key;
+  std::string node_name;
+  std::optional<Address> node_address;
+  std::chrono::milliseconds lease = std::chrono::seconds(15);
 };
 
 // The CLI passes settings to the daemon as variables.
@@ -52,13 +60,25 @@ inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
 inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
 inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
 inline constexpr const char* kDomainVariable = "CARREL_SERVE_DOMAIN";
+inline constexpr const char* kBucketVariable = "CARREL_SERVE_BUCKET";
+inline constexpr const char* kSecretKeyVariable = "CARREL_SERVE_SECRET_KEY";
+inline constexpr const char* kNodeNameVariable = "CARREL_SERVE_NODE";
+inline constexpr const char* kNodeAddressVariable = "CARREL_SERVE_NODE_ADDRESS";
+inline constexpr const char* kLeaseVariable = "CARREL_SERVE_LEASE";
+// `serve` and `migrate` also take this one from their caller, so that no password need be on a
+// command line. With it, they pass on the next two lists.
+inline constexpr const char* kDatabaseVariable = "CARREL_DATABASE";
+inline constexpr std::array kPostgresVariables{"PGPASSWORD",    "PGPASSFILE", "PGSSLMODE",
+                                               "PGSSLROOTCERT", "PGSSLCERT",  "PGSSLKEY"};
+inline constexpr std::array kBucketVariables{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
+                                             "AWS_SESSION_TOKEN", "AWS_REGION"};
 // What an MCP server on the host needs to find its programs and its files.
 inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 
 // What ssh needs besides to find its keys, and a provider's commands their engine or cluster.
-inline constexpr std::array kProviderVariables{"SSH_AUTH_SOCK",  "DOCKER_HOST",    "DOCKER_CONTEXT",
-                                               "DOCKER_CONFIG",  "CONTAINER_HOST", "KUBECONFIG",
-                                               "XDG_RUNTIME_DIR"};
+inline constexpr std::array kProviderVariables{"SSH_AUTH_SOCK", "DOCKER_CONFIG", "XDG_RUNTIME_DIR"};
+inline constexpr std::array kEngineVariables{"DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST",
+                                             "KUBECONFIG"};
 // What tells a program how to reach other hosts, and whom to trust.
 inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",

@@ -59,6 +59,10 @@ Result<> read_provider_options(const toml::node& node, Environment& environment)
     if (value.empty() || has_control_character(value))
       return invalid(concat("the value of ", quote(flag), " is not one line of text"),
                      "correct it");
+    if ((letter == 'i' || letter == 'F') && !value.starts_with('/') && !value.starts_with('~') &&
+        value != "none")
+      return invalid(concat("the path ", quote(value), " is not absolute"),
+                     "write all of it, since the daemon runs ssh from /");
     const std::string setting = lower_case(trim(value));
     for (const std::string_view fixed : kFixedSshSettings) {
       const std::string name = lower_case(fixed.substr(0, fixed.find('=')));
@@ -80,8 +84,11 @@ Result<> read_provider_command(const toml::node& node, Environment& environment)
   std::string line;
   if (node.is_array()) {
     CARREL_TRY(const std::vector<std::string> words, texts_of(node, kExample));
-    if (std::ranges::any_of(words,
-                            [](const std::string& word) { return word.starts_with("$CARREL_"); }))
+    const auto has_variable = [](const std::string& word) {
+      return word.contains("$CARREL_") || word.contains("${CARREL_");
+    };
+    // After -c comes a script for a shell.
+    if (std::any_of(words.begin(), std::ranges::find(words, "-c"), has_variable))
       return invalid("no variable is expanded in a list",
                      concat("write one string, which a shell runs; for example: ", kExample));
     for (const std::string& word : words)

@@ -64,7 +64,7 @@ bool ProviderSettings::rents() const { return kind != kSshProvider; }
 
 std::string ProviderSettings::place() const {
   return kind == kSshProvider       ? host
-         : kind == kCommandProvider ? "the machines of its commands"
+         : kind == kCommandProvider ? concat("the machines of the commands in ", printable(folder))
                                     : url;
 }
 

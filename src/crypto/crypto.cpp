@@ -55,7 +55,10 @@ std::optional<std::string> run_cipher(bool sealing, std::string_view key, std::s
 }  // namespace
 
 Hash::Hash(const std::string& algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  insist(EVP_DigestInit_ex(context_.get(), algorithm == "sha512" ? EVP_sha512() : EVP_sha256(),
+  insist(EVP_DigestInit_ex(context_.get(),
+                           algorithm == "sha512" ? EVP_sha512()
+                           : algorithm == "md5"  ? EVP_md5()
+                                                 : EVP_sha256(),
                            nullptr));
 }
 

@@ -11,7 +11,7 @@ namespace carrel {
 
 class Hash {
  public:
-  // "sha256" or "sha512".
+  // "sha256" or "sha512"; or "md5", where a protocol wants that as a checksum.
   explicit Hash(const std::string& algorithm);
 
   void add(std::string_view bytes);

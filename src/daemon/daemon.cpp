@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "daemon/entrances.h"
+#include "daemon/housekeeper.h"
+#include "daemon/joining.h"
 #include "loop/log.h"
 #include "remote/providers.h"
 
@@ -34,13 +36,16 @@ class Daemon {
  public:
   using OnListening = std::function<void(const std::string&)>;
 
-  Daemon(Home home, const DaemonSettings& settings, Fd lock, store::Sqlite database,
+  Daemon(Home home, const DaemonSettings& settings, Fd lock, Footing footing,
          std::optional<Port> port)
       : home_(std::move(home)),
         grace_(settings.grace),
         lock_(std::move(lock)),
         port_(std::move(port)),
-        store_(loop_, std::move(database)),
+        port_for_nodes_(std::move(footing.port_for_nodes)),
+        store_(loop_, std::move(footing.database),
+               footing.admission ? footing.admission->node.id : ""),
+        membership_(loop_, store_, this_node(settings), std::move(footing.admission)),
         provider_(loop_, {.folder = home_.sandboxes(),
                           .lock = lock_.get(),
                           .pool_size = settings.pool_size,
@@ -48,8 +53,9 @@ class Daemon {
         sites_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
+        secrets_(loop_, store_, secret_key_file(home_, settings), membership_.is_shared()),
         conversations_({loop_, store_, providers_, environments_, images_, bundles_, journal_,
-                        metrics_, outside_},
+                        metrics_, outside_, membership_, depot_},
                        settings.capacity),
         services_{loop_,
                   conversations_,
@@ -64,6 +70,8 @@ class Daemon {
                   turns_,
                   journal_,
                   metrics_,
+                  membership_,
+                  depot_,
                   home_.path(),
                   port_ ? port_->url() : "",
                   settings.domain,
@@ -73,13 +81,16 @@ class Daemon {
         [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
   }
 
-  Result<> run(const OnListening& on_listening) {
+  Result<Ending> run(const OnListening& on_listening) {
+    if (port_) ending_.address = port_->listener.address.text();
     loop_.on_termination_signal([this] {
       if (stopping_) http_.hurry();
+      ending_.is_deposed = false;
       stop();
     });
     loop_.run(live(&on_listening));
-    return outcome_;
+    CARREL_CHECK(outcome_);
+    return ending_;
   }
 
  private:
@@ -94,7 +105,39 @@ class Daemon {
     co_await close();
   }
 
+  Task<Result<>> take_in(const store::Change& change) {
+    switch (change.topic) {
+      case store::Topic::token:
+        return tokens_.reload(change.name);
+      case store::Topic::secret:
+        return secrets_.open();
+      case store::Topic::environment:
+        return environments_.reload(change.name);
+      case store::Topic::images:
+        return images_.reload();
+      default:
+        return bundles_.open();
+    }
+  }
+
+  cluster::Membership::Listener cluster_listener() {
+    return {.count_sandboxes = [this] { return conversations_.live(); },
+            .renewed = [this] { conversations_.renew_leases(); },
+            .asked_to_drain = [this] { stop(); },
+            .deposed =
+                [this] {
+                  ending_.is_deposed = !stopping_ || ending_.is_deposed;
+                  is_deposed_ = true;
+                  http_.hurry();
+                  stop();
+                },
+            .changed = [this](const store::Change& change) { return take_in(change); }};
+  }
+
   Task<Result<>> open() {
+    images_.share_through(depot_);
+    bundles_.share_through(depot_);
+    CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
     CARREL_CO_TRY(const std::set<std::string> disks, co_await store_.disks_in_use());
     CARREL_CO_CHECK(co_await sites_.open(&disks));
     co_await provider_.open(disks);
@@ -106,9 +149,11 @@ class Daemon {
     CARREL_CO_CHECK(co_await bookings_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_CHECK(co_await turns_.open());
+    CARREL_CO_CHECK(co_await depot_.open());
+    housekeeper_.start();
     loop_.spawn(approvals_.keep_watch());
     CARREL_CO_TRY(Fd socket, home_.listen());
-    entrances_.open(std::move(socket), std::move(port_));
+    entrances_.open(std::move(socket), std::move(port_), std::move(port_for_nodes_));
     co_return Result<>();
   }
 
@@ -141,6 +186,7 @@ class Daemon {
 
   Task<> close() {
     stop();
+    membership_.begin_draining();
     // The local socket stays open meanwhile, so that `status` and `stop` still find us.
     entrances_.close_port();
     // Or the calls that wait for them would use up the grace.
@@ -156,6 +202,8 @@ class Daemon {
     gateway_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
+    co_await housekeeper_.stop();
+    if (outcome_ && !is_deposed_) outcome_ = co_await housekeeper_.save_everything();
     sites_.close();
     co_await rentals_.close();
     co_await provider_.close();
@@ -163,6 +211,9 @@ class Daemon {
     co_await http_.close();
     cli_.close();
     journal_.flush();
+    // Behind the last events, which the next owner's must follow.
+    if (membership_.is_shared()) std::ignore = co_await store_.list_nodes();
+    co_await membership_.leave();
     loop_.forget_signals();
     log_info("stopped");
   }
@@ -172,14 +223,17 @@ class Daemon {
   std::chrono::milliseconds grace_;
   Fd lock_;
   std::optional<Port> port_;
+  std::optional<Port> port_for_nodes_;
   store::Store store_;
+  cluster::Membership membership_;
+  cluster::Depot depot_{loop_, store_, membership_, home_.sandboxes()};
   Metrics metrics_;
   Journal journal_{loop_, store_, metrics_};
   local::LocalProvider provider_;
   remote::InstallName install_{loop_, home_.path()};
   remote::Sites sites_;
   Images images_;
-  Secrets secrets_{loop_, store_, home_.secret_key()};
+  Secrets secrets_;
   Outside outside_{loop_, secrets_};
   Web web_{outside_};
   remote::Rentals rentals_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
@@ -188,6 +242,7 @@ class Daemon {
                    [this](const Bundle& bundle) { provider_.forget(bundle); }};
   Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};
   Conversations conversations_;
+  Housekeeper housekeeper_{loop_, store_, membership_, depot_, conversations_};
   Bookings bookings_{loop_, store_, conversations_, secrets_};
   Approvals approvals_{loop_, conversations_, journal_};
   Tokens tokens_{store_};
@@ -200,12 +255,14 @@ class Daemon {
   Entrances entrances_{loop_, cli_, http_};
   Event changed_{loop_};
   bool stopping_ = false;
+  Ending ending_;
+  bool is_deposed_ = false;
   Result<> outcome_;
 };
 
 }  // namespace
 
-Result<> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
+Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
   CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
   if (settings.json_logs) log_as_json();
   CARREL_TRY(std::optional<Port> port, open_port(settings));
@@ -217,15 +274,22 @@ Result<> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
   if (::ftruncate(lock.get(), 0) != 0) return fail_errno("write", home.daemon_lock());
   write_fully(lock.get(), on_demand ? kStartedOnDemand : kStartedByServe);
   CARREL_CHECK(check_state_format(home));
-  CARREL_TRY(store::Sqlite database, store::Store::open_database(home.database()));
-  return Daemon(std::move(home), settings, std::move(lock), std::move(database), std::move(port))
+  CARREL_TRY(Footing footing, find_footing(home, settings));
+  return Daemon(std::move(home), settings, std::move(lock), std::move(footing), std::move(port))
       .run(on_listening);
 }
 
 Result<> rehearse_daemon() {
   CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
   CARREL_CHECK(open_port(settings));
-  return {};
+  return rehearse_joining(settings);
+}
+
+Result<> move_database() {
+  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  CARREL_TRY(const Home home, Home::locate());
+  CARREL_TRY(const Fd lock, lock_file(home.daemon_lock(), 60));
+  return move_to_cluster(home, settings);
 }
 
 }  // namespace carrel

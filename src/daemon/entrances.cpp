@@ -31,10 +31,10 @@ Result<std::optional<Port>> open_port(const DaemonSettings& settings) {
   return port;
 }
 
-void Entrances::listen(Fd socket, bool is_local) {
+void Entrances::listen(Fd socket, api::Origin origin) {
   set_nonblocking(socket.get());
   listeners_.push_back(std::make_unique<WatchedFd>(loop_, std::move(socket)));
-  loop_.spawn(accept_from(listeners_.back().get(), is_local));
+  loop_.spawn(accept_from(listeners_.back().get(), origin));
 }
 
 Result<std::string> Entrances::find_port() {
@@ -44,12 +44,16 @@ Result<std::string> Entrances::find_port() {
   CARREL_TRY(port.listener, net::listen_on({"127.0.0.1", 0}));
   url_ = port.url();
   log_info("listening on " + url_);
-  listen(std::move(port.listener.socket), false);
+  listen(std::move(port.listener.socket), api::Origin::remote);
   return url_;
 }
 
-void Entrances::open(Fd local, std::optional<Port> port) {
-  listen(std::move(local), true);
+void Entrances::open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes) {
+  listen(std::move(local), api::Origin::local);
+  if (port_for_nodes) {
+    tls_for_nodes_ = port_for_nodes->tls;
+    listen(std::move(port_for_nodes->listener.socket), api::Origin::node);
+  }
   if (!port) return;
   tls_ = port->tls;
   url_ = port->url();
@@ -57,14 +61,15 @@ void Entrances::open(Fd local, std::optional<Port> port) {
     log_info(
         "tokens will cross the network as plain text, unless a proxy adds TLS; see --tls-cert");
   }
-  listen(std::move(port->listener.socket), false);
+  listen(std::move(port->listener.socket), api::Origin::remote);
 }
 
-Task<> Entrances::accept_from(WatchedFd* listener, bool is_local) {
+Task<> Entrances::accept_from(WatchedFd* listener, api::Origin origin) {
   while (listener->get() >= 0) {
     Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (connection && !is_local) {
-      http_.adopt_remote(std::move(connection), tls_ ? &*tls_ : nullptr);
+    if (connection && origin != api::Origin::local) {
+      const std::optional<net::Tls>& tls = origin == api::Origin::node ? tls_for_nodes_ : tls_;
+      http_.adopt_remote(std::move(connection), tls ? &*tls : nullptr, origin);
     } else if (connection) {
       if (is_our_user(connection)) loop_.spawn(sort_local(std::exchange(connection, {})));
       connection.reset();
@@ -91,12 +96,12 @@ Task<> Entrances::sort_local(Fd connection) {
   if (first >= 'A' && first <= 'Z') {
     http_.adopt_local(std::move(connection));
   } else {
-    cli_.adopt(std::move(connection), owner_authority(), true);
+    cli_.adopt(std::move(connection), owner_authority(), api::Origin::local);
   }
 }
 
 void Entrances::close_port() {
-  if (listeners_.size() > 1) listeners_.back()->close();
+  for (size_t i = 1; i < listeners_.size(); ++i) listeners_[i]->close();
 }
 
 void Entrances::close() {

@@ -26,21 +26,22 @@ class Entrances {
   Entrances(Loop& loop, api::CliDoor& cli, api::http::Server& http)
       : loop_(loop), cli_(cli), http_(http), closing_(loop) {}
 
-  void open(Fd local, std::optional<Port> port);
+  void open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes);
   void close_port();
   // Its URL. If there is none, this opens one on loopback.
   Result<std::string> find_port();
   void close();
 
  private:
-  void listen(Fd socket, bool is_local);
-  Task<> accept_from(WatchedFd* listener, bool is_local);
+  void listen(Fd socket, api::Origin origin);
+  Task<> accept_from(WatchedFd* listener, api::Origin origin);
   Task<> sort_local(Fd connection);
 
   Loop& loop_;
   api::CliDoor& cli_;
   api::http::Server& http_;
   std::optional<net::Tls> tls_;
+  std::optional<net::Tls> tls_for_nodes_;
   std::string url_;
   // The local one comes first.
   std::vector<std::unique_ptr<WatchedFd>> listeners_;

@@ -3,10 +3,12 @@
 
 #include <csignal>
 
+#include <fcntl.h>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "core/daemon_settings.h"
 #include "daemon/daemon.h"
 #include "wire/codec.h"
 #include "wire/daemon_calls.h"
@@ -22,6 +24,19 @@ void raise_open_file_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// As the same process, and on the same port, so that no supervisor is needed.
+Error start_afresh(const Ending& ending) {
+  if (!ending.address.empty()) ::setenv(kListenVariable, ending.address.c_str(), 1);
+  const Result<std::string> program = sibling_program("carreld");
+  const Result<Fd> nothing = open_path("/dev/null", O_WRONLY);
+  if (!program || !nothing) return program ? nothing.error() : program.error();
+  const Result<> arranged =
+      arrange_descriptors(std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, nothing->get()});
+  const std::vector<std::string> argv{*program, std::string(wire::kDaemonInFront)};
+  if (arranged) ::execv(program->c_str(), c_strings(argv).data());
+  return fail_errno("start", *program).error();
+}
+
 int run(bool on_demand) {
   // A second fork, so that a client which kills its server's process tree does not reach us.
   if (on_demand && ::fork() > 0) ::_exit(0);
@@ -31,10 +46,11 @@ int run(bool on_demand) {
   raise_open_file_limit();
 
   Fd starter(wire::kDaemonStarter);
-  const Result<> outcome = run_daemon(on_demand, [&](const std::string& address) {
+  Result<Ending> outcome = run_daemon(on_demand, [&](const std::string& address) {
     starter.reset();
     if (!on_demand) write_fully(STDOUT_FILENO, concat("listening on ", address, "\n"));
   });
+  if (outcome && outcome->is_deposed) outcome = std::unexpected(start_afresh(*outcome));
   if (outcome) return 0;
   if (on_demand && starter) write_fully(starter.get(), wire::encode(outcome.error()));
   write_fully(STDERR_FILENO, error_lines(outcome.error()));
@@ -49,8 +65,9 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc == 2 ? argv[1] : "";
   if (mode == wire::kDaemonOnDemand || mode == wire::kDaemonInFront)
     return run(mode == wire::kDaemonOnDemand);
-  if (mode == wire::kDaemonRehearsal) {
-    const Result<> outcome = rehearse_daemon();
+  if (mode == wire::kDaemonRehearsal || mode == wire::kDaemonMove) {
+    ::umask(077);
+    const Result<> outcome = mode == wire::kDaemonMove ? move_database() : rehearse_daemon();
     if (!outcome) write_fully(wire::kDaemonStarter, wire::encode(outcome.error()));
     return 0;
   }

@@ -15,18 +15,8 @@ namespace {
 
 constexpr std::string_view kManageSecrets = "set, list or remove secrets";
 
-// Empty if there is none yet.
-Result<std::string> read_key(const std::string& file) {
-  if (!exists(file)) return "";
-  CARREL_TRY(const std::string text, read_file(file, 4096));
-  const auto key = from_hex(trim(text));
-  if (key && key->size() == kSealingKeyBytes) return *key;
-  return fail(Code::io_error, concat(quote(file), " does not hold a key"),
-              "restore it from a backup; or remove it, and set each secret again");
-}
-
 Result<std::string> find_or_make_key(const std::string& file) {
-  CARREL_TRY(std::string key, read_key(file));
+  CARREL_TRY(std::string key, read_secret_key(file));
   if (!key.empty()) return key;
   key = random_bytes(kSealingKeyBytes);
   CARREL_CHECK(replace_file(file, to_hex(key) + "\n", 0600));
@@ -36,13 +26,36 @@ Result<std::string> find_or_make_key(const std::string& file) {
   return key;
 }
 
+std::unexpected<Error> lacks_shared_key() {
+  return fail(
+      Code::conflict, "the cluster has no key for secrets, which E2B sandboxes need too",
+      "make one with `openssl rand -hex 32`, and give that file to every node with --secret-key");
+}
+
 }  // namespace
 
+Result<std::string> read_secret_key(const std::string& file) {
+  if (!exists(file)) return "";
+  CARREL_TRY(const std::string text, read_file(file, 4096));
+  const auto key = from_hex(trim(text));
+  if (key && key->size() == kSealingKeyBytes) return *key;
+  return fail(Code::io_error, concat(quote(file), " does not hold a key"),
+              "restore it from a backup; or remove it, and set each secret again");
+}
+
+Result<std::string> Secrets::derive(std::string_view name) const {
+  CARREL_TRY(const std::string key, read_secret_key(key_file_));
+  if (key.empty()) return lacks_shared_key();
+  return to_hex(keyed_hash(key, name));
+}
+
 Task<Result<>> Secrets::open() {
+  const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const std::vector<store::SealedSecret> stored, co_await store_.load_secrets());
+  entries_.clear();
   if (stored.empty()) co_return Result<>();
   // Not fatal: whatever needs no secret must still work.
-  const std::string key = read_key(key_file_).value_or("");
+  const std::string key = read_secret_key(key_file_).value_or("");
   for (const store::SealedSecret& each : stored) {
     const auto value = unseal(key, from_base64(each.sealed).value_or(""), each.name);
     if (value) mask_from_now_on(*value);
@@ -56,6 +69,7 @@ Task<Result<>> Secrets::open() {
 Task<Result<>> Secrets::keep(std::string name, std::string value) {
   mask_from_now_on(value);
   const Mutex::Lock lock = co_await changing_.lock();
+  if (is_shared_) CARREL_CO_CHECK(derive(name));
   const auto job = [&] { return find_or_make_key(key_file_); };
   CARREL_CO_TRY(const std::string key, co_await on_own_thread(&loop_, job));
   const store::SealedSecret sealed{name, to_base64(seal(key, value, name)), unix_milliseconds()};

@@ -14,12 +14,21 @@ struct SecretView {
   bool readable = true;
 };
 
+// Empty if there is no such file.
+Result<std::string> read_secret_key(const std::string& file);
+
 // Secrets, sealed in the database under a key that is in a file of its own. No call shows a value.
 class Secrets {
  public:
-  Secrets(Loop& loop, store::Store& store, std::string key_file)
-      : loop_(loop), store_(store), key_file_(std::move(key_file)), changing_(loop) {}
+  // A key that nodes share is the operator's to make.
+  Secrets(Loop& loop, store::Store& store, std::string key_file, bool is_shared = false)
+      : loop_(loop),
+        store_(store),
+        key_file_(std::move(key_file)),
+        is_shared_(is_shared),
+        changing_(loop) {}
 
+  // Call it again after another node has changed any.
   Task<Result<>> open();
 
   Task<Result<SecretView>> set(const Authority* who, std::string name, std::string value);
@@ -40,6 +49,8 @@ class Secrets {
   // For the daemon's own secrets, whose names are not plain ones.
   std::optional<std::string> find_own(const std::string& name) const;
   Task<Result<>> keep(std::string name, std::string value);
+  // One that is the same on every node, and so needs no storing.
+  Result<std::string> derive(std::string_view name) const;
 
  private:
   struct Entry {
@@ -50,6 +61,7 @@ class Secrets {
   Loop& loop_;
   store::Store& store_;
   std::string key_file_;
+  bool is_shared_;
   std::map<std::string, Entry> entries_;
   Mutex changing_;
 };

@@ -47,6 +47,7 @@ Sentry::Sentry(wire::Session& session, Conduits& conduits, Sockets sockets)
 Result<> Sentry::take_note(std::string_view payload) {
   CARREL_TRY(wire::DaemonNote note, wire::decode<wire::DaemonNote>(payload));
   std::visit(Cases{[this](wire::Rules& rules) { adopt(std::move(rules)); },
+                   [this](const wire::Lease& lease) { fence_.renew(lease); },
                    [this](const wire::Dialled& dialled) { dialler_.conclude(dialled); }},
              note);
   return {};
@@ -104,6 +105,7 @@ void Sentry::take_listeners() {
 
 void Sentry::watch(Watches& watches) const {
   watches.add(handover_.ours.get(), POLLIN);
+  fence_.watch(watches);
   dialler_.watch(watches);
   // A flood waits for the daemon, so that nothing of it is lost or piles up.
   if (session_.backlog() > 2 * wire::kWindow) return;
@@ -112,6 +114,7 @@ void Sentry::watch(Watches& watches) const {
 }
 
 void Sentry::advance(const Watches& watches) {
+  fence_.advance();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
     // Anything else means that its last process has ended.

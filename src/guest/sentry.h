@@ -1,6 +1,7 @@
 #pragma once
 
 #include "guest/dialler.h"
+#include "guest/fence.h"
 #include "guest/path_watch.h"
 
 namespace carrel::guest {
@@ -18,6 +19,7 @@ class Sentry {
   Sentry(wire::Session& session, Conduits& conduits, Sockets sockets);
 
   Result<> take_note(std::string_view payload);
+  const Fence& fence() const { return fence_; }
 
   // For the child of a call, before it does anything for the caller.
   Result<> watch_child(uint32_t call, bool is_command) const;
@@ -37,6 +39,7 @@ class Sentry {
   std::string authority_;
   bool is_blind_ = false;
   Resolver resolver_;
+  Fence fence_;
   Dialler dialler_{session_, resolver_};
   PathWatch paths_{session_};
 };

@@ -122,6 +122,12 @@ class Server {
       return conduits_.accept(channel, *carry);
     if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
       return send_signal(channel, *signal);
+    if (sentry_.fence().has_lapsed()) {
+      const Error lapsed{Code::node_unavailable, "the node's lease has run out",
+                         "nothing was run; try again"};
+      return session_.send(
+          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(lapsed)});
+    }
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
       const Result<uint16_t> port = hatch_.open_model_port();
       return session_.send({.kind = port ? Kind::result : Kind::failure,

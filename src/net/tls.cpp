@@ -19,6 +19,18 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
   return context;
 }
 
+unsigned give_shared_key(SSL* connection, const char* /*identity*/, unsigned char* place,
+                         unsigned room) {
+  const auto* key = static_cast<std::string*>(SSL_CTX_get_app_data(::SSL_get_SSL_CTX(connection)));
+  return static_cast<unsigned>(key->copy(reinterpret_cast<char*>(place), room));
+}
+
+unsigned offer_shared_key(SSL* connection, const char* /*hint*/, char* identity,
+                          unsigned identity_room, unsigned char* place, unsigned room) {
+  identity[std::string_view("carrel").copy(identity, identity_room)] = '\0';
+  return give_shared_key(connection, identity, place, room);
+}
+
 }  // namespace
 
 Result<Tls> Tls::for_server(const std::string& certificate, const std::string& key) {
@@ -52,6 +64,23 @@ Result<Tls> Tls::for_client() {
   CARREL_TRY(tls.context_, make_context(::TLS_client_method()));
   ::SSL_CTX_set_default_verify_paths(tls.get());
   ::SSL_CTX_set_verify(tls.get(), SSL_VERIFY_PEER, nullptr);
+  return tls;
+}
+
+Result<Tls> Tls::with_shared_key(std::string key, Side side) {
+  Tls tls;
+  CARREL_TRY(tls.context_,
+             make_context(side == Side::client ? ::TLS_client_method() : ::TLS_server_method()));
+  tls.shared_key_ = std::make_shared<std::string>(std::move(key));
+  SSL_CTX_set_app_data(tls.get(), tls.shared_key_.get());
+  SSL_CTX_set_min_proto_version(tls.get(), TLS1_3_VERSION);
+  // Such a key is bound to SHA-256.
+  ::SSL_CTX_set_ciphersuites(tls.get(), "TLS_AES_128_GCM_SHA256");
+  ::SSL_CTX_set_num_tickets(tls.get(), 0);
+  if (side == Side::server) ::SSL_CTX_set_psk_server_callback(tls.get(), give_shared_key);
+  if (side == Side::client) ::SSL_CTX_set_psk_client_callback(tls.get(), offer_shared_key);
+  // It trusts no authority, so a server that answers with a certificate instead is refused.
+  if (side == Side::client) ::SSL_CTX_set_verify(tls.get(), SSL_VERIFY_PEER, nullptr);
   return tls;
 }
 

@@ -18,11 +18,15 @@ class Tls {
   static Result<Tls> for_server();
   // Trusts the system's authorities, or those of SSL_CERT_FILE and SSL_CERT_DIR.
   static Result<Tls> for_client();
+  // TLS 1.3 with no certificate: each side proves that it has the key.
+  enum class Side : uint8_t { client, server };
+  static Result<Tls> with_shared_key(std::string key, Side side);
 
   ssl_ctx_st* get() const { return context_.get(); }
 
  private:
   std::shared_ptr<ssl_ctx_st> context_;
+  std::shared_ptr<std::string> shared_key_;
 };
 
 // Empties this thread's queue of OpenSSL errors, and returns the first.

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "core/daemon_settings.h"
+#include "loop/log.h"
 #include "remote/vendor.h"
 
 namespace carrel::remote {
@@ -16,13 +17,15 @@ class CommandVendor final : public Vendor {
   explicit CommandVendor(const VendorParts& parts) : loop_(parts.loop), rental_(parts.rental) {}
 
   Task<Made> create(bool /*keeps_files*/, Cancellation* cancellation) override {
-    const Result<> made = co_await run("create", rental_.settings.create, cancellation);
+    Result<> made = require_folder();
+    if (made) made = co_await run("create", rental_.settings.create, cancellation);
     if (made) co_return Made{std::string()};
     // What it had asked of others may still come about.
     co_return Made{std::unexpected(made.error()), made.error().code == Code::timed_out};
   }
 
   Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* /*cancellation*/) override {
+    CARREL_CO_CHECK(require_folder());
     co_return start("", rental_.settings.connect);
   }
 
@@ -43,11 +46,25 @@ class CommandVendor final : public Vendor {
     co_return co_await run("stop", rental_.settings.stop, cancellation);
   }
 
-  Task<Result<>> destroy(Cancellation* cancellation) override {
-    return run("destroy", rental_.settings.destroy, cancellation);
+  Task<Result<bool>> destroy(Cancellation* cancellation) override {
+    if (!require_folder())
+      log_error(
+          "a `destroy` command runs in /, since its folder is missing",
+          Details().add("machine", machine_name(rental_)).add("folder", rental_.settings.folder));
+    CARREL_CO_CHECK(co_await run("destroy", rental_.settings.destroy, cancellation));
+    co_return false;
   }
 
  private:
+  // From any other, a relative path would make a machine that is there seem gone.
+  Result<> require_folder() const {
+    if (exists(rental_.settings.folder)) return {};
+    return fail(
+        Code::provider_unavailable,
+        concat("its commands run in ", quote(rental_.settings.folder), ", which is missing"),
+        "put that folder back, or name the environment's file where it is now");
+  }
+
   Result<std::shared_ptr<Shell>> start(std::string_view redirection,
                                        const std::string& command) const {
     std::vector<std::string> variables = provider_variables();

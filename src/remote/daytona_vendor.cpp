@@ -61,17 +61,19 @@ class DaytonaVendor final : public Vendor {
     co_return co_await unless_in(states, path(), unless_gone(stopped), cancellation);
   }
 
-  Task<Result<>> destroy(Cancellation* cancellation) override {
+  Task<Result<bool>> destroy(Cancellation* cancellation) override {
     std::vector<std::string> ids{rental_.id};
     if (rental_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
+    bool was_there = false;
     for (const std::string& id : ids) {
       const std::string place = "/sandbox/" + id;
       const auto deleted = co_await api_.ask("DELETE", place, nullptr, cancellation);
       CARREL_CO_CHECK(co_await unless_in(kGone, place, unless_gone(deleted), cancellation));
+      was_there = was_there || deleted;
     }
-    co_return Result<>();
+    co_return was_there;
   }
 
  private:

@@ -71,15 +71,18 @@ class E2bVendor final : public Vendor {
     co_return !paused && paused.error().code == Code::conflict ? Result<>() : unless_gone(paused);
   }
 
-  Task<Result<>> destroy(Cancellation* cancellation) override {
+  Task<Result<bool>> destroy(Cancellation* cancellation) override {
     std::vector<std::string> ids{rental_.id};
     if (rental_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
-    for (const std::string& id : ids)
-      CARREL_CO_CHECK(
-          unless_gone(co_await api_.ask("DELETE", "/sandboxes/" + id, nullptr, cancellation)));
-    co_return Result<>();
+    bool was_there = false;
+    for (const std::string& id : ids) {
+      const auto deleted = co_await api_.ask("DELETE", "/sandboxes/" + id, nullptr, cancellation);
+      CARREL_CO_CHECK(unless_gone(deleted));
+      was_there = was_there || deleted;
+    }
+    co_return was_there;
   }
 
  private:

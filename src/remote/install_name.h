@@ -5,17 +5,19 @@
 
 namespace carrel::remote {
 
+// This blocks, and makes it if there is none.
+Result<std::string> read_install_name(const std::string& home);
+
 // What tells this install's folders and machines from another's. It is made at its first use.
 class InstallName {
  public:
-  InstallName(Loop& loop, const std::string& home)
-      : loop_(loop), file_(home + "/install"), naming_(loop) {}
+  InstallName(Loop& loop, std::string home) : loop_(loop), home_(std::move(home)), naming_(loop) {}
 
   Task<Result<std::string>> get();
 
  private:
   Loop& loop_;
-  std::string file_;
+  std::string home_;
   std::string name_;
   Mutex naming_;
 };

@@ -1,6 +1,8 @@
 #include "remote/rental.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "core/daemon_settings.h"
+#include "crypto/crypto.h"
 #include "loop/log.h"
 #include "remote/host_setup.h"
 #include "remote/remote_machine.h"
@@ -16,11 +18,13 @@ constexpr auto kExtensionInterval = 60s;
 constexpr auto kStopDelay = 500ms;
 constexpr Clock::duration kLongestPause = 30s;
 constexpr auto kLastChance = 10s;
+// For a machine that a changed key does not find, in case the earlier key comes back.
+constexpr auto kLongestDoubt = 7 * 24h;
 
 // Whether both would find the same machine by its name.
 bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
-  return std::tie(one.url, one.api_key, one.connect, one.folder) ==
-         std::tie(other.url, other.api_key, other.connect, other.folder);
+  return std::tie(one.kind, one.url, one.connect, one.folder) ==
+         std::tie(other.kind, other.url, other.connect, other.folder);
 }
 
 }  // namespace
@@ -36,6 +40,23 @@ Result<std::unique_ptr<Vendor>> Rental::vendor_with(const ProviderSettings& sett
   return settings.kind == kDaytonaProvider ? daytona_vendor(parts) : command_vendor(parts);
 }
 
+std::string Rental::account_of(const ProviderSettings& settings) const {
+  const Result<std::string> key = parts_.secrets.expand_header(settings.api_key, "");
+  if (!key) return "";
+  return to_hex(keyed_hash(row_.name, settings.kind == kCommandProvider
+                                          ? join(environment_variables(kEngineVariables), "\n")
+                                          : *key));
+}
+
+void Rental::learn_from(const ProviderSettings& settings) {
+  if (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account) return;
+  const bool differs = std::tie(settings.stop, settings.destroy, settings.api_key) !=
+                       std::tie(row_.settings.stop, row_.settings.destroy, row_.settings.api_key);
+  if (!differs) return;
+  row_.settings = settings;
+  if (!trouble_.empty()) make_due({});
+}
+
 Task<Result<>> Rental::save(store::Rental row) {
   if (row != row_) CARREL_CO_CHECK(co_await parts_.store.save_rental(row));
   row_ = std::move(row);
@@ -46,6 +67,7 @@ Task<Result<>> Rental::create(Keep keep, Cancellation* cancellation) {
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
   store::Rental intent = row_;
   intent.is_running = true;
+  intent.account = account_of(row_.settings);
   intent.doubt_until_ms = unix_milliseconds() + (2 * kLongestCreation / 1ms);
   CARREL_CO_CHECK(co_await save(intent));
   const Vendor::Made made = co_await vendor->create(keep == Keep::keep, cancellation);
@@ -78,8 +100,11 @@ Task<Result<>> Rental::connect(const MachineSpec* spec, Cancellation* cancellati
                                                          : ready.error());
   }
   const Site::Way way{machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
-  CARREL_CO_TRY(site_, co_await Site::open(&parts_.loop, shell, way, cancellation));
+  auto opened = co_await Site::open(&parts_.loop, shell, way, cancellation);
+  leads_astray_ = !opened && opened.error().code == Code::conflict;
+  CARREL_CO_TRY(site_, std::move(opened));
   next.settings = settings;
+  next.account = account_of(settings);
   co_return co_await save(next);
 }
 
@@ -91,8 +116,8 @@ Task<Result<std::unique_ptr<Machine>>> Rental::bring_up(const MachineSpec* spec,
   const Result<> connected = co_await connect(spec, cancellation);
   // Other settings may well not find a machine that is still there.
   if (!connected && connected.error().code == Code::not_found &&
-      !lead_alike(settings, row_.settings))
-    co_return files_elsewhere(row_.settings.place());
+      (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account))
+    co_return files_elsewhere(concat(row_.settings.place(), ", as its key or settings were then"));
   CARREL_CO_CHECK(connected);
 
   const std::shared_ptr<Site> site = site_;
@@ -158,18 +183,18 @@ void Rental::interrupt() {
   is_interrupted_ = true;
   if (starting_ != nullptr && site_) site_->end("the daemon is stopping");
   if (starting_ != nullptr) starting_->cancel();
+  // A chore that is under way must not hold up the stop for long.
+  if (working_ != nullptr && !grace_) {
+    grace_.emplace(parts_.loop, kLastChance, [this] {
+      if (working_ != nullptr) working_->cancel();
+    });
+  }
 }
 
 void Rental::close() {
   interrupt();
   is_closed_ = true;
   if (site_) site_->end("the daemon is stopping");
-  // A chore that is under way must not hold up the stop for long.
-  if (working_ != nullptr) {
-    grace_.emplace(parts_.loop, kLastChance, [this] {
-      if (working_ != nullptr) working_->cancel();
-    });
-  }
   changed_.notify();
 }
 
@@ -182,20 +207,31 @@ Rental::Chore Rental::next_chore() const {
 Task<Result<bool>> Rental::perform(Chore chore, Cancellation* cancellation) {
   const bool was_never_made =
       row_.id.empty() && !row_.is_running && row_.settings.kind != kCommandProvider;
-  if (chore == Chore::destroy && was_never_made) co_return true;
+  if (chore == Chore::destroy && (was_never_made || leads_astray_)) co_return true;
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
   if (chore == Chore::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
   if (chore == Chore::stop) {
-    CARREL_CO_CHECK(co_await vendor->stop(cancellation));
+    if (!leads_astray_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
     store::Rental next = row_;
     next.is_running = false;
     CARREL_CO_CHECK(co_await save(next));
   }
   if (chore != Chore::destroy) co_return false;
+  co_return co_await destroy(vendor.get(), cancellation);
+}
+
+Task<Result<bool>> Rental::destroy(Vendor* vendor, Cancellation* cancellation) {
   // One whose making was cut short may yet appear, so it is destroyed again until it cannot.
   const bool is_certain = unix_milliseconds() >= row_.doubt_until_ms;
-  CARREL_CO_CHECK(co_await vendor->destroy(cancellation));
-  co_return is_certain;
+  CARREL_CO_TRY(const bool was_there, co_await vendor->destroy(cancellation));
+  if (account_of(row_.settings) == row_.account)
+    co_return is_certain || (!row_.id.empty() && was_there);
+  if (was_there || (is_certain && row_.doubt_until_ms != 0)) co_return true;
+  store::Rental next = row_;
+  if (next.doubt_until_ms == 0) next.doubt_until_ms = unix_milliseconds() + (kLongestDoubt / 1ms);
+  CARREL_CO_CHECK(co_await save(next));
+  co_return fail(Code::provider_unavailable,
+                 "its key, or its engine, is not the one that last reached it");
 }
 
 Task<bool> Rental::tend() {
@@ -217,6 +253,7 @@ Task<bool> Rental::tend() {
     working_ = limit.get();
     Result<bool> is_over = co_await perform(chore, limit.get());
     working_ = nullptr;
+    grace_.reset();
     if (is_over.value_or(false)) {
       const Result<> forgotten = co_await parts_.store.delete_rental(row_.name);
       if (forgotten) co_return true;

@@ -31,6 +31,8 @@ class Rental : public std::enable_shared_from_this<Rental> {
   // after close().
   Task<bool> tend();
   void doom();
+  // Takes over corrections: how to stop and destroy it, and the name of its key.
+  void learn_from(const ProviderSettings& settings);
   bool is_doomed() const { return is_doomed_; }
 
   void check_pulse();
@@ -45,6 +47,9 @@ class Rental : public std::enable_shared_from_this<Rental> {
 
   Result<std::unique_ptr<Vendor>> vendor_with(const ProviderSettings& settings) const;
   Task<Result<>> save(store::Rental row);
+  // Empty if its key cannot be had.
+  std::string account_of(const ProviderSettings& settings) const;
+  Task<Result<bool>> destroy(Vendor* vendor, Cancellation* cancellation);
   Task<Result<>> create(Keep keep, Cancellation* cancellation);
   Task<Result<>> connect(const MachineSpec* spec, Cancellation* cancellation);
   Task<Result<std::unique_ptr<Machine>>> bring_up(const MachineSpec* spec,
@@ -70,6 +75,8 @@ class Rental : public std::enable_shared_from_this<Rental> {
   // Why the last chore failed.
   std::string trouble_;
   bool is_doomed_ = false;
+  // Its commands have led to the machine of another sandbox, which they must not stop or destroy.
+  bool leads_astray_ = false;
   bool is_interrupted_ = false;
   bool is_closed_ = false;
 };

@@ -25,7 +25,12 @@ Task<> Rentals::tend(std::string disk, std::shared_ptr<Rental> rental) {
 
 Task<Result<>> Rentals::open(const std::set<std::string>* disks_in_use) {
   CARREL_CO_TRY(const std::vector<store::Rental> rows, co_await parts_.store.load_rentals());
-  for (const store::Rental& row : rows) adopt(row, !disks_in_use->contains(disk_of(row)));
+  for (const store::Rental& row : rows) {
+    CARREL_CO_TRY(const std::string install, co_await install_.get());
+    // This is a copy of a state folder, and the machine is still the original's.
+    if (row.install != install) CARREL_CO_CHECK(co_await parts_.store.delete_rental(row.name));
+    if (row.install == install) adopt(row, !disks_in_use->contains(disk_of(row)));
+  }
   co_return Result<>();
 }
 
@@ -49,6 +54,7 @@ Task<Result<std::unique_ptr<Machine>>> Rentals::start(MachineSpec spec) {
   if (is_interrupted_)
     co_return fail(Code::daemon_unavailable, "the daemon is stopping",
                    "nothing was run; try again");
+  for (const auto& [disk, rental] : rentals_) rental->learn_from(spec.remote.value());
   if (!spec.disk.empty() && (!rentals_.contains(spec.disk) || rentals_.at(spec.disk)->is_doomed()))
     co_return fail(Code::not_found, "its machine was destroyed");
   const std::shared_ptr<Rental> rental =

@@ -47,7 +47,7 @@ std::string Shell::Parting::reason() const {
   const std::string text = masked(said);
   const auto lines = split(text, '\n');
   std::string last;
-  for (size_t i = lines.size() - std::min<size_t>(lines.size(), 2); i < lines.size(); ++i)
+  for (size_t i = lines.size() - std::min<size_t>(lines.size(), 4); i < lines.size(); ++i)
     last += concat(" ", trim(lines[i]));
   return last.empty() ? "" : ":" + printable(last);
 }

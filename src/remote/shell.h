@@ -16,7 +16,7 @@ class Shell : public std::enable_shared_from_this<Shell> {
     // The last that it and the far end wrote on standard error.
     std::string said;
 
-    // ": " and its last two lines, or nothing.
+    // ": " and its last few lines, or nothing.
     std::string reason() const;
   };
 

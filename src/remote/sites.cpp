@@ -58,8 +58,9 @@ Task<> Sites::sweep(std::string site) {
 }
 
 Task<Result<>> Sites::record(std::string site, ProviderSettings settings) {
+  const std::string place = co_await resolve_ssh_place(&loop_, settings);
   for (const auto& [other, way] : std::map(stored_.sites)) {
-    if (other == site || way != settings) continue;
+    if (other == site || way != settings || stored_.places[other] != place) continue;
     log_error("a provider's machine no longer has this install's folder",
               Details().add("host", way.host).add("site", other));
     CARREL_CO_CHECK(co_await store_.delete_site(other));
@@ -67,8 +68,11 @@ Task<Result<>> Sites::record(std::string site, ProviderSettings settings) {
     std::erase_if(stored_.disks,
                   [&](const auto& each) { return split_disk_name(each.first).site == other; });
   }
-  if (stored_.sites.contains(site) && stored_.sites.at(site) == settings) co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.save_site(site, settings));
+  if (stored_.sites.contains(site) && stored_.sites.at(site) == settings &&
+      stored_.places[site] == place)
+    co_return Result<>();
+  CARREL_CO_CHECK(co_await store_.save_site(site, settings, place));
+  stored_.places[site] = place;
   stored_.sites[site] = std::move(settings);
   co_return Result<>();
 }
@@ -127,7 +131,7 @@ Task<Result<std::unique_ptr<Machine>>> Sites::start_at(std::shared_ptr<Site> sit
   if (!spec->disk.empty() && disk.site != site->id()) {
     if (!stored_.sites.contains(disk.site))
       co_return fail(Code::not_found, "its machine no longer has its files");
-    co_return files_elsewhere(stored_.sites.at(disk.site).host);
+    co_return files_elsewhere(stored_.places[disk.site]);
   }
   CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, site, spec));
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;

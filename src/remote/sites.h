@@ -51,7 +51,7 @@ class Sites {
 
   Task<Result<std::shared_ptr<Site>>> reach(ProviderSettings settings);
   Task<Result<std::shared_ptr<Site>>> connect(ProviderSettings settings);
-  // If the same settings led to another site before, that one is no more.
+  // If the same settings, and the same place, led to another site before, that one is no more.
   Task<Result<>> record(std::string site, ProviderSettings settings);
   Task<Result<std::unique_ptr<Machine>>> start_at(std::shared_ptr<Site> site,
                                                   const MachineSpec* spec);

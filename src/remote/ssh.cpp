@@ -39,4 +39,20 @@ Task<Result<std::shared_ptr<Shell>>> connect_ssh(Loop* loop, ProviderSettings se
                  hint_for(parting.said));
 }
 
+Task<std::string> resolve_ssh_place(Loop* loop, ProviderSettings settings) {
+  std::vector<std::string> argv{"/usr/bin/env", "ssh", "-G"};
+  argv.insert(argv.end(), settings.options.begin(), settings.options.end());
+  argv.insert(argv.end(), {"--", settings.host});
+  const auto shell = Shell::run(*loop, argv, provider_variables());
+  if (!shell) co_return "";
+  std::string place;
+  for (const auto& [setting, after] :
+       {std::pair("user", "@"), std::pair("hostname", ":"), std::pair("port", "")}) {
+    const Result<std::string> value = co_await (*shell)->next_word(setting, kLongestStall);
+    place += value.value_or("") + after;
+  }
+  co_await (*shell)->end();
+  co_return place;
+}
+
 }  // namespace carrel::remote

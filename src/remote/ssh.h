@@ -11,4 +11,7 @@ namespace carrel::remote {
 Task<Result<std::shared_ptr<Shell>>> connect_ssh(Loop* loop, ProviderSettings settings,
                                                  std::string install, Cancellation* cancellation);
 
+// USER@HOST:PORT, as ssh's own settings have it now. This contacts nothing.
+Task<std::string> resolve_ssh_place(Loop* loop, ProviderSettings settings);
+
 }  // namespace carrel::remote

@@ -40,7 +40,8 @@ class Vendor {
   virtual Task<Result<>> extend(Cancellation* cancellation) = 0;
   virtual Task<Result<>> stop(Cancellation* cancellation) = 0;
   // Without an id, it finds the machine by its labels.
-  virtual Task<Result<>> destroy(Cancellation* cancellation) = 0;
+  // True if it knows that there was one.
+  virtual Task<Result<bool>> destroy(Cancellation* cancellation) = 0;
 };
 
 struct VendorParts {

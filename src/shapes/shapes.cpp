@@ -86,7 +86,7 @@ json::object conversation_json(const ConversationView& view) {
       {"generation", view.stored.generation},
       {"image", view.stored.image},
       {"image_digest", digest_json(view.stored.image_digest)},
-      {"node", to_utf8(host_name())},
+      {"node", view.stored.node},
       {"bundles", bundle_records_json(view.stored.bundles)},
       {"booking", booking_json(view.stored.booking.get())},
       {"created", format_time(view.stored.created_ms)},
@@ -232,6 +232,16 @@ json::object finding_json(const Finding& finding) {
           {"status", verdict_name(finding.verdict)},
           {"detail", to_utf8(finding.detail)},
           {"fix", to_utf8(finding.fix)}};
+}
+
+json::object node_json(const Node& node) {
+  return {{"name", node.name},
+          {"id", node.id.empty() ? json::value() : json::value(node.id)},
+          {"state", node.state_name()},
+          {"version", node.version},
+          {"address", node.address.empty() ? json::value() : json::value(node.address)},
+          {"sandboxes", node.sandboxes},
+          {"capacity", node.capacity > 0 ? json::value(node.capacity) : json::value()}};
 }
 
 }  // namespace carrel

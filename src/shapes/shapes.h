@@ -35,6 +35,7 @@ json::object environment_json(const EnvironmentView& view);
 json::object image_json(const NamedImage& image);
 json::object token_json(const Token& token);
 json::array denials_json(const Denials& denials, bool with_remedies = false);
+json::object node_json(const Node& node);
 json::object approval_json(const Approval& approval);
 json::object secret_json(const SecretView& secret);
 // Without the sources of mounts, or the values of headers.

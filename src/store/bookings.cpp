@@ -10,7 +10,7 @@ enum class BookingList : uint8_t { metadata, shut, spared, holders };
 
 }  // namespace
 
-Result<> write_booking(Sqlite& database, const Conversation& conversation) {
+Result<> write_booking(Database& database, const Conversation& conversation) {
   if (!conversation.booking) return {};
   const Booking& b = *conversation.booking;
   const std::string& id = conversation.id;
@@ -34,7 +34,9 @@ Result<> write_booking(Sqlite& database, const Conversation& conversation) {
   return {};
 }
 
-Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
+Result<std::map<std::string, StoredBooking>> read_bookings(Database& database,
+                                                           std::string_view condition,
+                                                           std::string_view value) {
   std::map<std::string, StoredBooking> all;
   const auto take_booking = [&](const Row& row) {
     all[row.text(1)] = {.tenant = row.text(0),
@@ -56,27 +58,47 @@ Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
                                     .sealed = row.text(16)}};
   };
   const auto take_part = [&](const Row& row) {
-    Booking& booking = all[row.text(0)].booking;
+    // Another node may have stored it between the two queries.
+    if (!all.contains(row.text(0))) return;
+    Booking& booking = all.at(row.text(0)).booking;
     const auto list = static_cast<BookingList>(row.number(1));
     if (list == BookingList::metadata) booking.metadata.push_back({row.text(2), row.text(3)});
     if (list == BookingList::shut) booking.narrowing.shut.push_back(row.text(2));
     if (list == BookingList::spared) booking.narrowing.spared.push_back(row.text(2));
     if (list == BookingList::holders) booking.holders.push_back({row.text(2), row.text(3)});
   };
-  const auto job = [&]() -> Result<> {
-    CARREL_CHECK(database_.query(
-        "SELECT b.tenant, conversation, state, at_end, resumes_on_use, started_ms, end_ms, "
-        "term_ms, "
-        "template, b.image, source, public_ports, host_mask, request_key, request_hash, "
-        "untold_loss, sealed, environment FROM bookings b "
-        "JOIN conversations c ON c.tenant = b.tenant AND c.id = b.conversation",
-        {}, take_booking));
-    return database_.query(
-        "SELECT conversation, list, name, value FROM booking_parts ORDER BY conversation, position",
-        {}, take_part);
+  CARREL_CHECK(database.query(
+      concat("SELECT b.tenant, conversation, state, at_end, resumes_on_use, started_ms, end_ms, "
+             "term_ms, template, b.image, source, public_ports, host_mask, request_key, "
+             "request_hash, untold_loss, sealed, environment FROM bookings b JOIN conversations c "
+             "ON c.tenant = b.tenant AND c.id = b.conversation WHERE ",
+             condition),
+      {value}, take_booking));
+  if (all.empty()) return all;
+  CARREL_CHECK(database.query(concat("SELECT b.conversation, list, name, value FROM booking_parts "
+                                     "p JOIN bookings b ON b.conversation = p.conversation WHERE ",
+                                     condition, " ORDER BY b.conversation, position"),
+                              {value}, take_part));
+  return all;
+}
+
+Task<Result<std::map<std::string, StoredBooking>>> Store::load_bookings() {
+  const auto job = [&] {
+    return read_bookings(database_, "?1 = '' AND " + only_own("b.tenant, b.conversation"), "");
   };
-  CARREL_CO_CHECK(co_await worker_.run(job));
-  co_return all;
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<std::map<std::string, StoredBooking>>> Store::load_shared_bookings(std::string tenant) {
+  const auto job = [&] {
+    return read_bookings(database_, tenant.empty() ? "?1 = ''" : "b.tenant = ?1", tenant);
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<std::map<std::string, StoredBooking>>> Store::find_booking(std::string id) {
+  const auto job = [&] { return read_bookings(database_, "b.conversation = ?1", id); };
+  co_return co_await worker_.run(job);
 }
 
 }  // namespace carrel::store

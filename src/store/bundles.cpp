@@ -14,7 +14,9 @@ Task<Result<StoredBundles>> Store::load_bundles() {
                         }));
     CARREL_CHECK(database_.query(
         "SELECT store, name, tag, digest FROM bundle_tags", {}, [&](const Row& row) {
-          stored.tags.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
+          // Another node may have stored its build since the query above.
+          if (std::ranges::count(stored.builds, row.text(3), &BundleBuild::digest) > 0)
+            stored.tags.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
         }));
     return stored;
   };
@@ -34,22 +36,24 @@ Task<Result<>> Store::save_bundle(BundleBuild build, std::string tag) {
         "SET digest = ?4",
         {build.store, build.name, tag, build.digest});
   };
-  const auto job = [&] { return database_.transaction(write); };
+  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<>> Store::delete_bundle_tag(BundleTag tag) {
-  const auto job = [&] {
+  const auto write = [&] {
     return database_.query("DELETE FROM bundle_tags WHERE store = ? AND name = ? AND tag = ?",
                            {tag.store, tag.name, tag.tag});
   };
+  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<>> Store::delete_bundle(std::string store, std::string digest) {
-  const auto job = [&] {
+  const auto write = [&] {
     return database_.query("DELETE FROM bundles WHERE store = ? AND digest = ?", {store, digest});
   };
+  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
   co_return co_await worker_.run(job);
 }
 

@@ -16,8 +16,11 @@ Result<std::vector<Revision>> Store::newest_revisions(const std::string& only) {
 }
 
 Result<> Store::add_revision(const NewRevision& revision) {
-  CARREL_TRY(const auto newest, newest_revisions(revision.name));
+  CARREL_TRY(auto newest, newest_revisions(revision.name));
   if (!newest.empty() && newest.front().file == revision.file) return {};
+  // Nodes take turns from here on, and one may have got in first.
+  CARREL_CHECK(note_change(Topic::environment, revision.name));
+  CARREL_TRY(newest, newest_revisions(revision.name));
   return database_.query("INSERT INTO environment_revisions VALUES (?, ?, ?, ?, ?)",
                          {revision.name, newest.empty() ? 1 : newest.front().number + 1,
                           revision.file.path, revision.file.text, unix_milliseconds()});
@@ -38,7 +41,7 @@ Task<Result<std::vector<Revision>>> Store::list_environments() {
 }
 
 Task<Result<>> Store::save_environment(NewRevision revision) {
-  const auto job = [&] { return add_revision(revision); };
+  const auto job = [&] { return database_.transaction([&] { return add_revision(revision); }); };
   co_return co_await worker_.run(job);
 }
 
@@ -48,7 +51,9 @@ Task<Result<int64_t>> Store::delete_environment(std::string name, bool force) {
     CARREL_CHECK(database_.query("SELECT count(*) FROM conversations WHERE environment = ?", {name},
                                  [&](const Row& row) { users = row.number(0); }));
     if (users > 0 && !force) return users;
-    CARREL_CHECK(database_.query("DELETE FROM environment_revisions WHERE name = ?", {name}));
+    CARREL_CHECK(write_shared(Topic::environment, name, [&] {
+      return database_.query("DELETE FROM environment_revisions WHERE name = ?", {name});
+    }));
     return 0;
   };
   co_return co_await worker_.run(job);

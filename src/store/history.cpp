@@ -37,17 +37,20 @@ Task<Result<>> Store::delete_snapshot(ConversationKey key, std::string name) {
   co_return co_await worker_.run(job);
 }
 
+// From the conversation's row, so that an event which outlived it is dropped.
+Result<> Store::insert_event(const NewEvent& event) {
+  return database_.query(
+      "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events WHERE "
+      "tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5, nullif(?6, '') FROM conversations WHERE "
+      "tenant = ?1 AND id = ?2",
+      {event.conversation.tenant, event.conversation.id, event.event.time_ms, event.event.type,
+       event.event.details, event.turn});
+}
+
 void Store::append_events(std::vector<NewEvent> events) {
   worker_.post([this, events = std::move(events)] {
     const auto write = [&]() -> Result<> {
-      for (const auto& [key, event, turn] : events) {
-        // From the conversation's row, so that an event which outlived it is dropped.
-        CARREL_CHECK(database_.query(
-            "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events "
-            "WHERE tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5, nullif(?6, '') "
-            "FROM conversations WHERE tenant = ?1 AND id = ?2",
-            {key.tenant, key.id, event.time_ms, event.type, event.details, turn}));
-      }
+      for (const NewEvent& each : events) CARREL_CHECK(insert_event(each));
       return {};
     };
     // Waiting for the disk here would make every wake wait behind it.
@@ -85,7 +88,8 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
         "conversation = ? "
         "AND (type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, "
         "'$.kind') = 'tool' "
-        "AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) ORDER BY "
+        "AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) AS newest "
+        "ORDER BY "
         "seq",
         {key.tenant, key.id, kMostRead}, take));
     return denials;

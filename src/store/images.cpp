@@ -9,7 +9,7 @@ namespace {
 // By the `list` column of image_parts.
 constexpr std::array kLists{&Image::layers, &Image::usr_layers, &Image::variables};
 
-Result<> write_image(Sqlite& database, const Image& image) {
+Result<> write_image(Database& database, const Image& image) {
   CARREL_CHECK(
       database.query("INSERT INTO images VALUES (?1, ?2, ?3, ?4) ON CONFLICT (digest) DO UPDATE "
                      "SET has_bash = ?3, size = ?4",
@@ -40,13 +40,16 @@ Task<Result<StoredImages>> Store::load_images() {
         }));
     CARREL_CHECK(database_.query(
         "SELECT digest, list, value FROM image_parts ORDER BY position", {}, [&](const Row& row) {
-          (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
+          // Another node may have stored it since the query above.
+          if (images.contains(row.text(0)))
+            (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
         }));
     StoredImages stored;
     for (auto& [digest, image] : images) stored.images.push_back(std::move(image));
     CARREL_CHECK(database_.query(
         "SELECT name, digest, created_ms FROM image_names", {}, [&](const Row& row) {
-          stored.names.push_back({row.text(0), row.text(1), row.number(2)});
+          if (images.contains(row.text(1)))
+            stored.names.push_back({row.text(0), row.text(1), row.number(2)});
         }));
     return stored;
   };
@@ -62,29 +65,31 @@ Task<Result<>> Store::save_image(Image image, std::optional<ImageName> name) {
         "created_ms = ?3",
         {name->name, name->digest, name->created_ms});
   };
-  const auto job = [&] { return database_.transaction(write); };
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<>> Store::delete_image_name(std::string name) {
-  const auto job = [&] {
+  const auto write = [&] {
     return database_.query("DELETE FROM image_names WHERE name = ?", {name});
   };
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<bool>> Store::delete_unused_image(std::string digest) {
-  const auto job = [&]() -> Result<bool> {
-    bool deleted = false;
-    CARREL_CHECK(database_.query(
+  bool deleted = false;
+  const auto write = [&] {
+    return database_.query(
         "DELETE FROM images WHERE digest = ?1 "
         "AND NOT EXISTS (SELECT 1 FROM image_names WHERE digest = ?1) "
         "AND NOT EXISTS (SELECT 1 FROM conversations WHERE image_digest = ?1) "
         "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = ?1) RETURNING 1",
-        {digest}, [&](const Row&) { deleted = true; }));
-    return deleted;
+        {digest}, [&](const Row&) { deleted = true; });
   };
-  co_return co_await worker_.run(job);
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return deleted;
 }
 
 }  // namespace carrel::store

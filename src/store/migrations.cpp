@@ -204,7 +204,9 @@ std::span<const std::string_view> migrations() {
         id TEXT PRIMARY KEY,
         kind TEXT NOT NULL,
         host TEXT NOT NULL,
-        options TEXT NOT NULL
+        options TEXT NOT NULL,
+        place TEXT NOT NULL,
+        node TEXT NOT NULL
       ) STRICT;
       CREATE TABLE remote_disks (
         disk TEXT PRIMARY KEY,
@@ -223,19 +225,69 @@ std::span<const std::string_view> migrations() {
         connect TEXT NOT NULL,
         stop TEXT NOT NULL,
         destroy TEXT NOT NULL,
-        folder TEXT NOT NULL
+        folder TEXT NOT NULL,
+        account TEXT NOT NULL
       ) STRICT;
       CREATE INDEX IF NOT EXISTS outcomes ON events (time_ms) WHERE type = 'outcome';
+      )",
+      R"(
+      CREATE TABLE cluster_facts (
+        id INTEGER PRIMARY KEY,
+        link_key TEXT NOT NULL,
+        key_check TEXT NOT NULL,
+        bucket TEXT NOT NULL,
+        whole_range INTEGER NOT NULL,
+        revision INTEGER NOT NULL
+      ) STRICT;
+      CREATE TABLE nodes (
+        id TEXT PRIMARY KEY,
+        epoch INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        address TEXT NOT NULL,
+        version TEXT NOT NULL,
+        state INTEGER NOT NULL,
+        lease_until_ms INTEGER NOT NULL,
+        sandboxes INTEGER NOT NULL,
+        capacity INTEGER NOT NULL,
+        UNIQUE (id, epoch)
+      ) STRICT;
+      CREATE TABLE owners (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        node TEXT NOT NULL,
+        next_look_ms INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (tenant, conversation)
+      ) STRICT;
+      CREATE INDEX owners_by_node ON owners (node);
+      CREATE TABLE changes (
+        seq INTEGER PRIMARY KEY,
+        node TEXT NOT NULL,
+        topic INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        time_ms INTEGER NOT NULL
+      ) STRICT;
+      CREATE TABLE saved_trees (
+        kind TEXT NOT NULL,
+        name TEXT NOT NULL,
+        object TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        generation INTEGER NOT NULL,
+        saved_ms INTEGER NOT NULL,
+        PRIMARY KEY (kind, name)
+      ) STRICT;
+      CREATE TABLE chores (
+        node TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        due_ms INTEGER NOT NULL,
+        PRIMARY KEY (node, subject)
+      ) STRICT;
       )",
   });
   return kMigrations;
 }
 
-Result<> migrate(Sqlite& database, std::span<const std::string_view> steps) {
-  size_t version = 0;
-  CARREL_CHECK(database.query("PRAGMA user_version", {}, [&](const Row& row) {
-    version = static_cast<size_t>(row.number(0));
-  }));
+Result<> migrate(Database& database, std::span<const std::string_view> steps) {
+  CARREL_TRY(size_t version, database.version());
   if (version > steps.size()) {
     return fail(Code::version_mismatch,
                 concat("the database has version ", version, ", and this Carrel knows only up to ",
@@ -243,9 +295,8 @@ Result<> migrate(Sqlite& database, std::span<const std::string_view> steps) {
                 "use the newer Carrel that wrote it, or another CARREL_HOME");
   }
   for (; version < steps.size(); ++version) {
-    CARREL_CHECK(database.transaction([&] {
-      return database.script(concat(steps[version], "; PRAGMA user_version = ", version + 1));
-    }));
+    CARREL_CHECK(
+        database.transaction([&] { return database.advance(steps[version], version + 1); }));
   }
   return {};
 }

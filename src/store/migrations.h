@@ -11,6 +11,6 @@ namespace carrel::store {
 std::span<const std::string_view> migrations();
 
 // Applies those that are missing, each in a transaction with its version. Refuses a newer database.
-Result<> migrate(Sqlite& database, std::span<const std::string_view> steps);
+Result<> migrate(Database& database, std::span<const std::string_view> steps);
 
 }  // namespace carrel::store

@@ -14,17 +14,19 @@ Task<Result<std::vector<SealedSecret>>> Store::load_secrets() {
 }
 
 Task<Result<>> Store::save_secret(SealedSecret secret) {
-  const auto job = [&] {
+  const auto write = [&] {
     return database_.query(
         "INSERT INTO secrets VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET sealed = ?2, "
         "updated_ms = ?3",
         {secret.name, secret.sealed, secret.updated_ms});
   };
+  const auto job = [&] { return write_shared(Topic::secret, secret.name, write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<>> Store::delete_secret(std::string name) {
-  const auto job = [&] { return database_.query("DELETE FROM secrets WHERE name = ?", {name}); };
+  const auto write = [&] { return database_.query("DELETE FROM secrets WHERE name = ?", {name}); };
+  const auto job = [&] { return write_shared(Topic::secret, name, write); };
   co_return co_await worker_.run(job);
 }
 

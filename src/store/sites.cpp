@@ -6,25 +6,28 @@ namespace carrel::store {
 Task<Result<StoredSites>> Store::load_sites() {
   StoredSites all;
   const auto job = [&]() -> Result<> {
-    CARREL_CHECK(
-        database_.query("SELECT id, kind, host, options FROM sites", {}, [&](const Row& row) {
-          const std::string options = row.text(3);
-          const std::vector<std::string_view> words = split(options, '\n');
-          all.sites[row.text(0)] = {"", row.text(1), row.text(2), {words.begin(), words.end()}};
-        }));
-    return database_.query("SELECT disk, doomed FROM remote_disks", {},
-                           [&](const Row& row) { all.disks[row.text(0)] = row.number(1) != 0; });
+    CARREL_CHECK(database_.query("SELECT id, kind, host, options, place FROM sites WHERE node = ?",
+                                 {node_}, [&](const Row& row) {
+                                   const std::string options = row.text(3);
+                                   const std::vector<std::string_view> words = split(options, '\n');
+                                   all.sites[row.text(0)] = {
+                                       "", row.text(1), row.text(2), {words.begin(), words.end()}};
+                                   all.places[row.text(0)] = row.text(4);
+                                 }));
+    return database_.query(
+        "SELECT disk, doomed FROM remote_disks JOIN sites ON id = site WHERE node = ?", {node_},
+        [&](const Row& row) { all.disks[row.text(0)] = row.number(1) != 0; });
   };
   CARREL_CO_CHECK(co_await worker_.run(job));
   co_return all;
 }
 
-Task<Result<>> Store::save_site(std::string id, ProviderSettings settings) {
+Task<Result<>> Store::save_site(std::string id, ProviderSettings settings, std::string place) {
   const auto job = [&] {
     return database_.query(
-        "INSERT INTO sites VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET kind = ?2, host "
-        "= ?3, options = ?4",
-        {id, settings.kind, settings.host, join(settings.options, "\n")});
+        "INSERT INTO sites VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET kind = "
+        "?2, host = ?3, options = ?4, place = ?5",
+        {id, settings.kind, settings.host, join(settings.options, "\n"), place, node_});
   };
   co_return co_await worker_.run(job);
 }

@@ -26,15 +26,22 @@ const char* literal_paths() {
   return layer.zName;
 }
 
+class SqliteRow final : public Row {
+ public:
+  explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
+
+  int64_t number(int column) const override { return sqlite3_column_int64(statement_, column); }
+  std::string text(int column) const override {
+    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+    if (bytes == nullptr) return {};
+    return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  }
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
 }  // namespace
-
-int64_t Row::number(int column) const { return sqlite3_column_int64(statement_, column); }
-
-std::string Row::text(int column) const {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  if (bytes == nullptr) return {};
-  return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
-}
 
 void Sqlite::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
 
@@ -75,8 +82,7 @@ Result<> Sqlite::script(const std::string& sql) {
 
 void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Result<> Sqlite::query(std::string_view sql, std::initializer_list<Value> values,
-                       const std::function<void(const Row&)>& on_row) {
+Result<> Sqlite::execute(std::string_view sql, std::span<const Value> values, const OnRow& on_row) {
   // Out of the map while it is in use, in case `on_row` runs the same again.
   const auto known = prepared_.find(sql);
   auto statement = known != prepared_.end() ? std::move(known->second) : nullptr;
@@ -105,13 +111,30 @@ Result<> Sqlite::query(std::string_view sql, std::initializer_list<Value> values
   }
   int status = 0;
   while ((status = sqlite3_step(raw)) == SQLITE_ROW) {
-    if (on_row) on_row(Row(raw));
+    if (on_row) on_row(SqliteRow(raw));
   }
   if (status != SQLITE_DONE) return last_error();
   return {};
 }
 
-Result<> Sqlite::transaction(const std::function<Result<>()>& work) {
+Result<size_t> Sqlite::version() {
+  size_t version = 0;
+  CARREL_CHECK(query("PRAGMA user_version", {},
+                     [&](const Row& row) { version = static_cast<size_t>(row.number(0)); }));
+  return version;
+}
+
+Result<> Sqlite::advance(std::string_view step, size_t version) {
+  return script(concat(step, "; PRAGMA user_version = ", version));
+}
+
+Result<> Sqlite::transact(const std::function<Result<>()>& work, Durability durability) {
+  if (durability == Durability::unsynced) {
+    CARREL_CHECK(script("PRAGMA synchronous = NORMAL"));
+    Result<> written = transaction(work);
+    CARREL_CHECK(script("PRAGMA synchronous = FULL"));
+    return written;
+  }
   CARREL_CHECK(script("BEGIN IMMEDIATE"));
   Result<> outcome = work();
   if (outcome) outcome = script("COMMIT");

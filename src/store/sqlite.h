@@ -10,35 +10,24 @@
 #include <map>
 #include "base/fd.h"
 #include "base/result.h"
+#include "store/database.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
 
 namespace carrel::store {
 
-class Row {
+class Sqlite final : public Database {
  public:
-  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
-  int64_t number(int column) const;
-  std::string text(int column) const;
-
- private:
-  sqlite3_stmt* statement_;
-};
-
-// One connection, for one thread at a time. Values reach SQL only as bound parameters.
-class Sqlite {
- public:
-  using Value = std::variant<int64_t, std::string_view>;
-
   static Result<Sqlite> open(const std::string& path);
 
   // Any number of statements, without parameters.
   Result<> script(const std::string& sql);
-  Result<> query(std::string_view sql, std::initializer_list<Value> values,
-                 const std::function<void(const Row&)>& on_row = {});
-  // Commits if `work` succeeds, and otherwise leaves no trace.
-  Result<> transaction(const std::function<Result<>()>& work);
+  Result<> execute(std::string_view sql, std::span<const Value> values,
+                   const OnRow& on_row) override;
+  Result<> transact(const std::function<Result<>()>& work, Durability durability) override;
+  Result<size_t> version() override;
+  Result<> advance(std::string_view step, size_t version) override;
 
  private:
   struct Close {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "store/bookings.h"
+#include "store/conversation_rows.h"
 #include "store/migrations.h"
 
 namespace carrel::store {
@@ -30,7 +31,7 @@ std::vector<BundleRecord> bundles_from(std::string_view column) {
 }
 
 Result<std::vector<Conversation>> select_conversations(
-    Sqlite& database, std::string_view clause, std::initializer_list<Sqlite::Value> values) {
+    Database& database, std::string_view clause, std::initializer_list<Database::Value> values) {
   std::vector<Conversation> found;
   CARREL_CHECK(database.query(
       concat("SELECT ", kColumns, " FROM conversations ", clause), values, [&](const Row& row) {
@@ -54,7 +55,7 @@ Result<std::vector<Conversation>> select_conversations(
   return found;
 }
 
-Result<> read_notices(Sqlite& database, Conversation& conversation) {
+Result<> read_notices(Database& database, Conversation& conversation) {
   return database.query(
       "SELECT id, reason, audience, text, generation FROM notices "
       "WHERE tenant = ? AND conversation = ? ORDER BY position",
@@ -65,7 +66,7 @@ Result<> read_notices(Sqlite& database, Conversation& conversation) {
       });
 }
 
-Result<> write_notices(Sqlite& database, const Conversation& conversation) {
+Result<> write_notices(Database& database, const Conversation& conversation) {
   CARREL_CHECK(database.query("DELETE FROM notices WHERE tenant = ? AND conversation = ?",
                               {conversation.tenant, conversation.id}));
   int64_t position = 0;
@@ -79,7 +80,7 @@ Result<> write_notices(Sqlite& database, const Conversation& conversation) {
   return {};
 }
 
-Result<> read_additions(Sqlite& database, Conversation& conversation) {
+Result<> read_additions(Database& database, Conversation& conversation) {
   return database.query(
       "SELECT kind, target, source, writable FROM additions WHERE tenant = ? AND conversation = ? "
       "ORDER BY position",
@@ -89,7 +90,7 @@ Result<> read_additions(Sqlite& database, Conversation& conversation) {
       });
 }
 
-Result<> write_additions(Sqlite& database, const Conversation& conversation) {
+Result<> write_additions(Database& database, const Conversation& conversation) {
   // Only a booking's narrowing takes one away without another in its place.
   if (conversation.additions.empty() && !conversation.booking) return {};
   CARREL_CHECK(database.query("DELETE FROM additions WHERE tenant = ? AND conversation = ?",
@@ -114,64 +115,82 @@ Result<Sqlite> Store::open_database(const std::string& path) {
   return database;
 }
 
+Result<std::optional<Conversation>> read_conversation(Database& database,
+                                                      const ConversationKey& key) {
+  CARREL_TRY(auto found,
+             select_conversations(database, "WHERE tenant = ? AND id = ?", {key.tenant, key.id}));
+  if (found.empty()) return std::nullopt;
+  CARREL_CHECK(read_notices(database, found.front()));
+  CARREL_CHECK(read_additions(database, found.front()));
+  return std::move(found.front());
+}
+
 Task<Result<std::optional<Conversation>>> Store::find_conversation(ConversationKey key) {
-  const auto job = [&]() -> Result<std::optional<Conversation>> {
-    CARREL_TRY(auto found, select_conversations(database_, "WHERE tenant = ? AND id = ?",
-                                                {key.tenant, key.id}));
-    if (found.empty()) return std::nullopt;
-    CARREL_CHECK(read_notices(database_, found.front()));
-    CARREL_CHECK(read_additions(database_, found.front()));
-    return std::move(found.front());
-  };
+  const auto job = [&] { return read_conversation(database_, key); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<std::vector<Conversation>>> Store::all_conversations() {
-  const auto job = [&] { return select_conversations(database_, "", {}); };
+  const auto job = [&] {
+    return select_conversations(database_, "WHERE " + only_own("tenant, id"), {});
+  };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<std::vector<Conversation>>> Store::list_conversations(ConversationKey after,
                                                                   int64_t limit,
                                                                   bool in_all_tenants) {
-  const auto job = [&] {
-    return select_conversations(database_,
-                                in_all_tenants
-                                    ? "WHERE (tenant, id) > (?, ?) ORDER BY tenant, id LIMIT ?"
-                                    : "WHERE tenant = ? AND id > ? ORDER BY id LIMIT ?",
-                                {after.tenant, after.id, limit});
+  const auto job = [&]() -> Result<std::vector<Conversation>> {
+    CARREL_TRY(auto found,
+               select_conversations(database_,
+                                    in_all_tenants
+                                        ? "WHERE (tenant, id) > (?, ?) ORDER BY tenant, id LIMIT ?"
+                                        : "WHERE tenant = ? AND id > ? ORDER BY id LIMIT ?",
+                                    {after.tenant, after.id, limit}));
+    if (node_.empty() || found.empty()) return found;
+    CARREL_CHECK(database_.query(
+        "SELECT tenant, conversation, name, (id <> ? AND lease_until_ms > carrel_now())::int FROM "
+        "owners JOIN nodes ON id = node WHERE (tenant, conversation) >= (?, ?) AND (tenant, "
+        "conversation) <= (?, ?)",
+        {node_, found.front().tenant, found.front().id, found.back().tenant, found.back().id},
+        [&](const Row& row) {
+          const ConversationKey key{row.text(0), row.text(1)};
+          const auto each = std::ranges::lower_bound(found, key, {}, &Conversation::key);
+          if (each == found.end() || each->key() != key) return;
+          each->node = row.text(2);
+          each->is_running_there = each->awake && row.number(3) != 0;
+        }));
+    return found;
   };
   co_return co_await worker_.run(job);
+}
+
+Result<> write_conversation(Database& database, const Conversation& conversation) {
+  const Conversation& c = conversation;
+  CARREL_CHECK(database.query(
+      concat("INSERT INTO conversations (", kColumns,
+             ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16) "
+             "ON CONFLICT (tenant, id) DO UPDATE SET image = ?5, image_digest = ?6, stale_digest "
+             "= ?7, "
+             "disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
+             "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15, bundles = ?16"),
+      {c.tenant, c.id, c.environment, c.provider, c.image, c.image_digest, c.stale_digest, c.disk,
+       c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
+       c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake},
+       bundles_column(c.bundles)}));
+  CARREL_CHECK(write_notices(database, c));
+  CARREL_CHECK(write_additions(database, c));
+  CARREL_CHECK(write_booking(database, c));
+  return {};
 }
 
 Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision> revision) {
   const auto write = [&]() -> Result<> {
-    const Conversation& c = conversation;
-    CARREL_CHECK(database_.query(
-        concat("INSERT INTO conversations (", kColumns,
-               ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16) "
-               "ON CONFLICT (tenant, id) DO UPDATE SET image = ?5, image_digest = ?6, stale_digest "
-               "= ?7, "
-               "disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
-               "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15, bundles = ?16"),
-        {c.tenant, c.id, c.environment, c.provider, c.image, c.image_digest, c.stale_digest, c.disk,
-         c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
-         c.lifetime.sleep_after.count(), c.lifetime.reset_after.count(), int64_t{c.awake},
-         bundles_column(c.bundles)}));
-    CARREL_CHECK(write_notices(database_, c));
-    CARREL_CHECK(write_additions(database_, c));
-    CARREL_CHECK(write_booking(database_, c));
+    CARREL_CHECK(write_conversation(database_, conversation));
     return revision ? add_revision(*revision) : Result<>();
   };
   const auto job = [&] { return database_.transaction(write); };
   co_return co_await worker_.run(job);
-}
-
-Result<> Store::write_unsynced(const std::function<Result<>()>& write) {
-  CARREL_CHECK(database_.script("PRAGMA synchronous = NORMAL"));
-  Result<> written = database_.transaction(write);
-  CARREL_CHECK(database_.script("PRAGMA synchronous = FULL"));
-  return written;
 }
 
 Task<Result<>> Store::drop_notices(Conversation remaining) {
@@ -188,20 +207,26 @@ void Store::drop_notices_soon(Conversation remaining) {
 }
 
 Task<Result<>> Store::delete_conversation(ConversationKey key) {
-  const auto job = [&] {
+  const auto write = [&]() -> Result<> {
+    if (!node_.empty())
+      CARREL_CHECK(database_.query("DELETE FROM owners WHERE tenant = ? AND conversation = ?",
+                                   {key.tenant, key.id}));
     return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",
                            {key.tenant, key.id});
   };
+  const auto job = [&] { return database_.transaction(write); };
   co_return co_await worker_.run(job);
 }
 
 Task<Result<std::set<std::string>>> Store::disks_in_use() {
   const auto job = [&]() -> Result<std::set<std::string>> {
     std::set<std::string> disks;
-    CARREL_CHECK(
-        database_.query("SELECT disk FROM conversations UNION SELECT discarded_disk FROM "
-                        "conversations UNION SELECT disk FROM snapshots",
-                        {}, [&](const Row& row) { disks.insert(row.text(0)); }));
+    CARREL_CHECK(database_.query(
+        concat("SELECT disk FROM conversations WHERE ", only_own("tenant, id"),
+               " UNION SELECT discarded_disk FROM conversations WHERE ", only_own("tenant, id"),
+               " UNION SELECT disk FROM snapshots WHERE ", only_own("tenant, conversation"),
+               " UNION SELECT subject FROM chores WHERE node = ?"),
+        {node_}, [&](const Row& row) { disks.insert(row.text(0)); }));
     return disks;
   };
   co_return co_await worker_.run(job);

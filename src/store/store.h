@@ -6,7 +6,9 @@
 #include <vector>
 
 #include <map>
+#include "base/text.h"
 #include "core/conversation.h"
+#include "core/nodes.h"
 #include "loop/loop.h"
 #include "store/sqlite.h"
 
@@ -83,6 +85,8 @@ struct Rental {
   bool is_running = false;
   // Until then, a request to make it that got no answer may still take effect.
   int64_t doubt_until_ms = 0;
+  // It tells the key, or the engine, that last reached it from any other.
+  std::string account;
   bool operator==(const Rental&) const = default;
 };
 
@@ -90,6 +94,8 @@ struct Rental {
 struct StoredSites {
   // The last settings that led to each.
   std::map<std::string, ProviderSettings> sites;
+  // What ssh made of those: the account, the host and the port.
+  std::map<std::string, std::string> places;
   // Whether each is to be deleted.
   std::map<std::string, bool> disks;
 };
@@ -128,6 +134,32 @@ struct Activation {
   int64_t after = 0;
 };
 
+// What every node keeps a copy of. The numbers are stored.
+enum class Topic : uint8_t { token, secret, environment, images, bundles };
+
+struct Change {
+  int64_t number = 0;
+  bool is_own = false;
+  Topic topic = Topic::token;
+  std::string name;
+};
+
+struct Takeover {
+  struct Verdict {
+    Conversation conversation;
+    // Otherwise the old node keeps them, should it come back, for whoever wants to salvage them.
+    bool old_files_may_go = false;
+    // With no type, there is none.
+    AuditEvent event;
+  };
+
+  ConversationKey key;
+  std::string from;
+  std::string to;
+  // It runs on the store's thread. An error undoes everything.
+  std::function<Result<Verdict>(Stranded)> decide;
+};
+
 // All that the daemon keeps in its database. The work happens on a thread of its own, in the order
 // of asking. Each group of calls has a source file.
 class Store {
@@ -135,7 +167,12 @@ class Store {
   // Opens and migrates. This one call blocks.
   static Result<Sqlite> open_database(const std::string& path);
 
-  Store(Loop& loop, Sqlite database) : database_(std::move(database)), worker_(loop) {}
+  // `node` is this one's id, in a cluster. Calls that load all of something then give its own
+  // share.
+  Store(Loop& loop, std::unique_ptr<Database> database, std::string node)
+      : owned_(std::move(database)), database_(*owned_), node_(std::move(node)), worker_(loop) {}
+  Store(Loop& loop, Sqlite database)
+      : Store(loop, std::make_unique<Sqlite>(std::move(database)), "") {}
 
   Task<Result<std::optional<Conversation>>> find_conversation(ConversationKey key);
   // These two leave out the notices and additions. A tenant's come in the order of their ids.
@@ -144,6 +181,9 @@ class Store {
                                                              bool in_all_tenants);
   // The calls above leave out bookings. These are by their conversations' ids.
   Task<Result<std::map<std::string, StoredBooking>>> load_bookings();
+  // These two are of every node. With no tenant, everyone's.
+  Task<Result<std::map<std::string, StoredBooking>>> load_shared_bookings(std::string tenant);
+  Task<Result<std::map<std::string, StoredBooking>>> find_booking(std::string id);
   // Stores the row, its notices, its booking and the revision, or none of them.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
   // Stores its notices alone. A power cut may bring back those that this took away.
@@ -202,7 +242,7 @@ class Store {
   Task<Result<>> delete_bundle(std::string store, std::string digest);
 
   Task<Result<StoredSites>> load_sites();
-  Task<Result<>> save_site(std::string id, ProviderSettings settings);
+  Task<Result<>> save_site(std::string id, ProviderSettings settings, std::string place);
   // With its disks.
   Task<Result<>> delete_site(std::string id);
   Task<Result<>> save_remote_disk(std::string site, std::string disk, bool is_doomed);
@@ -216,18 +256,53 @@ class Store {
   Task<Result<>> save_secret(SealedSecret secret);
   Task<Result<>> delete_secret(std::string name);
 
-  Task<Result<std::vector<Token>>> load_tokens();
+  Task<Result<std::vector<Token>>> load_tokens(std::string only = {});
   Task<Result<>> save_token(Token token);
   // Returns how many there were.
   Task<Result<size_t>> delete_tokens(std::vector<std::string> ids);
 
+  // The rest are for a cluster.
+  Task<Result<std::vector<Node>>> list_nodes();
+  Task<Result<>> ask_to_drain(std::string node);
+  // After -1, one that has only the number of the newest.
+  Task<Result<std::vector<Change>>> changes_after(int64_t number);
+  // Changes, and nodes that have been away, after a day.
+  Task<Result<>> forget_the_old();
+
+  Task<Result<std::optional<Node>>> find_owner(ConversationKey key);
+  // These two do nothing if another node was quicker, or the old one has its lease again.
+  Task<Result<>> claim(ConversationKey key, std::string node);
+  Task<Result<>> take_over(const Takeover* takeover);
+  // Some whose nodes have no lease, and which are due to be reset or ended.
+  Task<Result<std::vector<ConversationKey>>> claim_overdue(int64_t limit);
+
+  Task<Result<std::optional<SavedTree>>> find_saved_tree(std::string kind, std::string name);
+  // The object that it replaces, or that is dropped, is doomed.
+  Task<Result<>> save_tree(SavedTree tree);
+  Task<Result<>> drop_tree(std::string kind, std::string name);
+  Task<Result<>> drop_unused_trees();
+  Task<Result<>> doom_object(std::string object, int64_t delay_ms);
+  // With no node, doomed objects. Otherwise disks that have moved away from it.
+  Task<Result<std::vector<std::string>>> claim_chores(std::string node, int64_t limit);
+  Task<Result<>> finish_chore(std::string node, std::string subject);
+
  private:
   Result<std::vector<Revision>> newest_revisions(const std::string& only);
   Result<> add_revision(const NewRevision& revision);
-  // A transaction that survives a crash of ours, and does not wait for the disk.
-  Result<> write_unsynced(const std::function<Result<>()>& write);
+  Result<> insert_event(const NewEvent& event);
+  Result<> write_unsynced(const std::function<Result<>()>& write) {
+    return database_.transact(write, Database::Durability::unsynced);
+  }
+  // Within a transaction: has the other nodes load that again.
+  Result<> note_change(Topic topic, std::string_view name);
+  Result<> write_shared(Topic topic, std::string_view name, const std::function<Result<>()>& write);
+  // A condition on a tenant's column and an id's.
+  std::string only_own(std::string_view key_columns) const;
+  Result<> move_files(const Takeover& takeover, Conversation conversation, bool node_has_stopped);
 
-  Sqlite database_;
+  std::unique_ptr<Database> owned_;
+  Database& database_;
+  std::string node_;
   Worker worker_;
 };
 

@@ -11,13 +11,14 @@ std::vector<std::string> lines_of(const std::string& text) {
 
 }  // namespace
 
-Task<Result<std::vector<Token>>> Store::load_tokens() {
+Task<Result<std::vector<Token>>> Store::load_tokens(std::string only) {
   const auto job = [&]() -> Result<std::vector<Token>> {
     std::vector<Token> tokens;
     CARREL_CHECK(
-        database_.query("SELECT id, hash, tenant, admin, environments, conversation, grants, "
-                        "created_ms, expires_ms, revoked_ms FROM tokens",
-                        {}, [&](const Row& row) {
+        database_.query(concat("SELECT id, hash, tenant, admin, environments, conversation, "
+                               "grants, created_ms, expires_ms, revoked_ms FROM tokens WHERE id ",
+                               only.empty() ? "> ?" : "= ?"),
+                        {only}, [&](const Row& row) {
                           Scope scope{row.text(2), row.number(3) != 0, lines_of(row.text(4)),
                                       std::nullopt, lines_of(row.text(6))};
                           if (!row.text(5).empty()) scope.conversation = row.text(5);
@@ -30,7 +31,7 @@ Task<Result<std::vector<Token>>> Store::load_tokens() {
 }
 
 Task<Result<>> Store::save_token(Token token) {
-  const auto job = [&] {
+  const auto write = [&] {
     const Scope& scope = token.scope;
     return database_.query(
         "INSERT INTO tokens VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO "
@@ -39,6 +40,7 @@ Task<Result<>> Store::save_token(Token token) {
          scope.conversation.value_or(""), join(scope.grants, "\n"), token.created_ms,
          token.expires_ms, token.revoked_ms});
   };
+  const auto job = [&] { return write_shared(Topic::token, token.id, write); };
   co_return co_await worker_.run(job);
 }
 
@@ -50,7 +52,9 @@ Task<Result<size_t>> Store::delete_tokens(std::vector<std::string> ids) {
                                    [&](const Row&) { ++deleted; }));
     return {};
   };
-  const auto job = [&] { return database_.transaction(write); };
+  const auto job = [&] {
+    return write_shared(Topic::token, ids.size() == 1 ? ids.front() : "", write);
+  };
   CARREL_CO_CHECK(co_await worker_.run(job));
   co_return deleted;
 }

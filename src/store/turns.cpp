@@ -15,7 +15,7 @@ StoredTurn turn_from(const ConversationKey& key, const Row& row) {
           row.number(3), row.number(4)};
 }
 
-Result<> write_turn(Sqlite& database, const StoredTurn& turn) {
+Result<> write_turn(Database& database, const StoredTurn& turn) {
   // From the conversation's row, so that a turn which outlived it is dropped.
   return database.query(
       "INSERT INTO turns SELECT tenant, id, ?3, 1 + coalesce((SELECT max(number) FROM turns WHERE "
@@ -33,9 +33,11 @@ Task<Result<>> Store::save_turn(StoredTurn turn, std::optional<Activation> activ
   const auto write = [&]() -> Result<> {
     CARREL_CHECK(write_turn(database_, turn));
     if (!activation) return {};
-    return database_.query("INSERT OR REPLACE INTO activations VALUES (?, ?, ?, ?, ?)",
-                           {turn.conversation.tenant, turn.conversation.id, activation->id,
-                            activation->turn, activation->after});
+    return database_.query(
+        "INSERT INTO activations VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, conversation, "
+        "id) DO UPDATE SET turn = ?4, after_seq = ?5",
+        {turn.conversation.tenant, turn.conversation.id, activation->id, activation->turn,
+         activation->after});
   };
   const auto job = [&] { return database_.transaction(write); };
   co_return co_await worker_.run(job);
@@ -77,7 +79,8 @@ Task<Result<std::vector<StoredTurn>>> Store::open_turns() {
     std::vector<StoredTurn> found;
     CARREL_CHECK(database_.query(
         "SELECT id, harness, state, created_ms, heartbeat_ms, tenant, conversation FROM turns "
-        "WHERE state = 0",
+        "WHERE state = 0 AND " +
+            only_own("tenant, conversation"),
         {}, [&](const Row& row) { found.push_back(turn_from({row.text(5), row.text(6)}, row)); }));
     return found;
   };

@@ -6,6 +6,7 @@
 
 #include "core/image.h"
 #include "core/machine.h"
+#include "wire/tree_calls.h"
 
 // What the daemon asks of carrel-content, which does one call and exits. It works in a draft folder
 // under scratch/, and moves layers out of it only when the whole image is good.
@@ -81,6 +82,7 @@ struct PackBundle {
   CARREL_FIELDS(digest)
 };
 
+// Of a bundle, or of an archive.
 struct StoredBundle {
   std::string digest;
   uint64_t size = 0;
@@ -88,7 +90,8 @@ struct StoredBundle {
 };
 
 using ContentCall =
-    std::variant<PullImage, ImportImage, CommitImage, CopyDisk, AddBundle, CheckBundle, PackBundle>;
+    std::variant<PullImage, ImportImage, CommitImage, CopyDisk, AddBundle, CheckBundle, PackBundle,
+                 ArchiveTree, RestoreTree, PutObject, DeleteObject>;
 
 struct ContentRequest {
   ContentCall call;

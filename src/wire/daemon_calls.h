@@ -248,6 +248,15 @@ struct DecideCall {
   CARREL_FIELDS(id, approve)
 };
 
+struct ListNodesCall {
+  CARREL_FIELDS()
+};
+struct DrainCall {
+  // Empty for the one that is called.
+  std::string node;
+  CARREL_FIELDS(node)
+};
+
 struct StatusCall {
   CARREL_FIELDS()
 };
@@ -259,16 +268,15 @@ struct StopCall {
   CARREL_FIELDS()
 };
 
-using DaemonCall =
-    std::variant<ExecCall, CopyInCall, CopyOutCall, McpCall, PortCall, ListCall, ShowCall,
-                 RemoveCall, TakeAwayCall, NoticesCall, EventsCall, ForkCall, SnapshotCall,
-                 ApplyEnvironmentCall, ListEnvironmentsCall, RemoveEnvironmentCall, PullImageCall,
-                 ImportImageCall, CommitImageCall, ListImagesCall, RemoveImageCall, CollectCall,
-                 CreateTokenCall, ListTokensCall, RevokeTokenCall, StatusCall, DoctorCall, StopCall,
-                 SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall, ListApprovalsCall,
-                 DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall, RemoveBundleCall,
-                 StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
-                 InstallHarnessCall, ListHarnessesCall, E2bVariablesCall, ConsoleCall>;
+using DaemonCall = std::variant<
+    ExecCall, CopyInCall, CopyOutCall, McpCall, PortCall, ListCall, ShowCall, RemoveCall,
+    TakeAwayCall, NoticesCall, EventsCall, ForkCall, SnapshotCall, ApplyEnvironmentCall,
+    ListEnvironmentsCall, RemoveEnvironmentCall, PullImageCall, ImportImageCall, CommitImageCall,
+    ListImagesCall, RemoveImageCall, CollectCall, CreateTokenCall, ListTokensCall, RevokeTokenCall,
+    StatusCall, DoctorCall, StopCall, SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall,
+    ListApprovalsCall, DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall,
+    RemoveBundleCall, StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
+    InstallHarnessCall, ListHarnessesCall, E2bVariablesCall, ConsoleCall, ListNodesCall, DrainCall>;
 
 struct DaemonRequest {
   DaemonCall call;
@@ -289,6 +297,8 @@ inline constexpr std::string_view kDaemonOnDemand = "--on-demand";
 inline constexpr std::string_view kDaemonInFront = "--in-front";
 // Only tries the address and the TLS files, and reports in the same way.
 inline constexpr std::string_view kDaemonRehearsal = "--rehearse";
+// Only moves its database to a cluster's, and reports in the same way.
+inline constexpr std::string_view kDaemonMove = "--move";
 inline constexpr int kDaemonStarter = 3;
 
 // To reach a server, the CLI starts carrel-connect in that way too, with its stream as input. The

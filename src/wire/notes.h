@@ -31,7 +31,13 @@ struct Dialled {
   CARREL_FIELDS(id, error)
 };
 
-using DaemonNote = std::variant<Rules, Dialled>;
+// Only to a guest on the daemon's own machine, since it is by the clock that they share.
+struct Lease {
+  uint64_t until_ms = 0;
+  CARREL_FIELDS(until_ms)
+};
+
+using DaemonNote = std::variant<Rules, Dialled, Lease>;
 
 struct HostDenied {
   enum class How : uint8_t { connection, datagram, probe, last = probe };

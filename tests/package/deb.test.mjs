@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 
+import { launchChromium } from "../console/support/chromium.mjs";
+import { Tab } from "../console/support/console.mjs";
 import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { ORDINARY, PROGRAMS, testAs } from "../e2e/support/install.mjs";
 import { connect } from "../e2e/support/mcp.mjs";
@@ -20,6 +22,15 @@ testAs(ORDINARY, "an ordinary user runs the main job from the unpacked .deb", as
   await push(install, versioned("app", "one"));
   const flags = await environment(install, "e", 'bundles.app = "app"');
   assert.equal(await install.output("carrel-guest tools call app_version {}", ...flags), "one\n");
+
+  const browser = await launchChromium();
+  install.cleanUps.push(() => browser.close());
+  const tab = await Tab.open(browser, install, {
+    url: new URL((await install.json("console")).url).origin,
+  });
+  await tab.signIn();
+  await tab.link("c").waitFor();
+  assert.deepEqual(tab.faults, []);
 });
 
 testAs(ORDINARY, "the demo shows its work", async (install) => {

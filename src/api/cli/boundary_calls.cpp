@@ -1,3 +1,4 @@
+#include "api/all_approvals.h"
 #include "api/cli/report.h"
 #include "base/masking.h"
 #include "base/text.h"
@@ -50,18 +51,20 @@ Reply serve(Caller* caller, wire::DenialsCall call) {
 }
 
 Reply serve(Caller* caller, wire::ListApprovalsCall /*call*/) {
-  const json::array list = each_json(caller->services->approvals.list(*caller->who), approval_json);
-  return report(caller, list,
-                columns_of(list, {"id", "tenant", "conversation", "kind", "target", "expires",
-                                  "caveat", "reason", "arguments"}));
+  const ApprovalAsker asker{caller->services, caller->who};
+  CARREL_CO_TRY(const json::array list, co_await list_approvals_everywhere(asker));
+  Reply reply = report(caller, list,
+                       columns_of(list, {"id", "tenant", "conversation", "kind", "target",
+                                         "expires", "caveat", "reason", "arguments"}));
+  co_return co_await std::move(reply);
 }
 
 Reply serve(Caller* caller, wire::DecideCall call) {
-  CARREL_CO_TRY(const Approval decided,
-                co_await caller->services->approvals.decide(caller->who, call.id, call.approve));
-  const json::object shown = approval_json(decided);
-  co_return co_await report_word(caller, shown,
-                                 concat(decided.status_name(), ": ", decided.target));
+  const ApprovalAsker asker{caller->services, caller->who};
+  CARREL_CO_TRY(const json::object shown,
+                co_await settle_approval_anywhere(asker, call.id, call.approve));
+  co_return co_await report_word(
+      caller, shown, concat(text_at(&shown, "status"), ": ", text_at(&shown, "target")));
 }
 
 }  // namespace carrel::api

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/origin.h"
 #include "api/services.h"
 #include "conversations/mailbox.h"
 #include "wire/daemon_calls.h"
@@ -13,6 +14,7 @@ struct Caller {
   const Authority* who = nullptr;
   bool json = false;
   bool is_local = false;
+  bool is_node = false;
   Fd attached;
   // Cancelled when the client has gone.
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
@@ -74,6 +76,10 @@ Reply serve(Caller* caller, wire::RemoveSecretCall call);
 Reply serve(Caller* caller, wire::DenialsCall call);
 Reply serve(Caller* caller, wire::ListApprovalsCall call);
 Reply serve(Caller* caller, wire::DecideCall call);
+
+// In node_calls.cpp.
+Reply serve(Caller* caller, wire::ListNodesCall call);
+Reply serve(Caller* caller, wire::DrainCall call);
 
 // In operator_calls.cpp.
 Reply serve(Caller* caller, wire::ApplyEnvironmentCall call);

@@ -76,11 +76,13 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
   // One unknown id stops the whole request before anything is deleted.
   std::vector<std::string> ids;
   for (const std::string& id : call.conversations) {
-    CARREL_CO_CHECK(co_await caller->conversations().find(caller->who, id));
+    const auto found = co_await caller->conversations().find(caller->who, id);
+    if (!found && !is_elsewhere(found) && found.error().code != Code::node_unavailable)
+      co_return std::unexpected(found.error());
     if (std::ranges::count(ids, id) == 0) ids.push_back(id);
   }
   for (const std::string& id : ids)
-    CARREL_CO_CHECK(co_await caller->conversations().remove(caller->who, id));
+    CARREL_CO_CHECK(co_await caller->conversations().remove_anywhere(caller->who, id));
   Reply reply = report_removed(caller, ids);
   co_return co_await std::move(reply);
 }

@@ -1,6 +1,8 @@
 #include "api/cli/door.h"
 
+#include <fcntl.h>
 #include "api/cli/calls.h"
+#include "api/cli/relay.h"
 
 namespace carrel::api {
 namespace {
@@ -10,6 +12,25 @@ bool has_no_end(const wire::DaemonCall& call) {
   return exec != nullptr ? exec->command.terminal.has_value()
                          : std::holds_alternative<wire::McpCall>(call) ||
                                std::holds_alternative<wire::PortCall>(call);
+}
+
+Reply serve_here(Caller* caller, wire::DaemonCall call) {
+  return std::visit([&](auto& each) { return serve(caller, std::move(each)); }, call);
+}
+
+Reply serve_in_cluster(Caller* caller, wire::DaemonCall call, std::string encoded) {
+  if (!std::holds_alternative<wire::StatusCall>(call) &&
+      !std::holds_alternative<wire::StopCall>(call))
+    CARREL_CO_CHECK(co_await caller->services->membership.catch_up());
+  const bool is_mcp = std::holds_alternative<wire::McpCall>(call);
+  // That call takes its parcel before it knows whose the conversation is.
+  Fd spare(is_mcp ? ::fcntl(caller->attached.get(), F_DUPFD_CLOEXEC, 0) : -1);
+  Result<wire::Finish> outcome = co_await serve_here(caller, std::move(call));
+  if (!is_elsewhere(outcome)) co_return outcome;
+  if (caller->is_node)
+    co_return node_unavailable("the conversation has just moved to another node");
+  if (is_mcp) caller->attached = std::move(spare);
+  co_return co_await relay_to_node(caller, outcome.error().message, std::move(encoded), is_mcp);
 }
 
 Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::string encoded,
@@ -25,8 +46,9 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
   caller.client->when_over([weak = std::weak_ptr(caller.cancellation)] {
     if (const auto cancellation = weak.lock()) cancellation->cancel();
   });
-  Reply reply =
-      std::visit([&](auto& each) { return serve(&caller, std::move(each)); }, request->call);
+  Reply reply = caller.services->membership.is_shared()
+                    ? serve_in_cluster(&caller, std::move(request->call), std::move(encoded))
+                    : serve_here(&caller, std::move(request->call));
   Result<wire::Finish> outcome = co_await std::move(reply);
   if (!outcome) outcome.error() = masked(outcome.error());
   if (outcome) {
@@ -37,15 +59,16 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
 
 }  // namespace
 
-std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, bool is_local,
+std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, Origin origin,
                                      std::function<void()> on_lasting) {
   const uint64_t key = ++links_seen_;
-  const auto on_call = [this, is_local, on_lasting,
+  const auto on_call = [this, origin, on_lasting,
                         shared = std::make_shared<const Authority>(std::move(who))](
                            std::shared_ptr<Channel> client, wire::Frame request) {
     Caller caller{.services = &services_,
                   .client = std::move(client),
-                  .is_local = is_local,
+                  .is_local = origin == Origin::local,
+                  .is_node = origin == Origin::node,
                   .attached = std::move(request.descriptor)};
     services_.loop.spawn(
         serve_call(std::move(caller), shared, std::move(request.payload), on_lasting));

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "api/origin.h"
 #include "api/services.h"
 
 namespace carrel::api {
@@ -13,7 +14,7 @@ class CliDoor {
 
   // Serves the calls that come on this stream. Only a local one can carry descriptors.
   // `on_lasting` is told of a call that has no end of its own, such as a terminal.
-  std::shared_ptr<Link> adopt(Fd stream, Authority who, bool is_local,
+  std::shared_ptr<Link> adopt(Fd stream, Authority who, Origin origin,
                               std::function<void()> on_lasting = {});
   void close();
 

@@ -167,7 +167,7 @@ Reply serve(Caller* caller, wire::StatusCall /*call*/) {
   const Scope& scope = caller->who->scope;
   json::object status{{"running", true},
                       {"pid", ::getpid()},
-                      {"node", to_utf8(host_name())},
+                      {"node", caller->services->membership.self().name},
                       {"version", kVersion},
                       {"home", to_utf8(caller->services->home)},
                       {"sandboxes", caller->conversations().live(scope.admin ? "" : scope.tenant)},

@@ -77,8 +77,9 @@ Task<> send_result(const Caller* caller, Mailbox mailbox, std::vector<Notice> no
 
 Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
+  // Another node may be relaying for a caller that has attached one.
+  if (caller->attached || caller->is_node) caller->client->send(Kind::eof, Stream::err);
   if (caller->attached) {
-    caller->client->send(Kind::eof, Stream::err);
     CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
                                                    caller->cancellation.get()));
   } else {

@@ -3,6 +3,7 @@
 #include "api/e2b/connect.h"
 #include "api/e2b/errors.h"
 #include "api/e2b/passes.h"
+#include "api/http/relay.h"
 #include "api/http/routing.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
@@ -99,7 +100,8 @@ class Visit {
     const auto began = Clock::now();
     // Being on the local socket proves nothing here: a sandbox's ports and passes need a token.
     exchange_.authority.reset();
-    const Result<> outcome = co_await handle();
+    Result<> outcome = co_await handle();
+    if (is_elsewhere(outcome)) outcome = co_await http::relay_if_elsewhere(&exchange_, outcome);
     const bool is_stream = style_ == Style::stream_out || style_ == Style::stream_in;
     Result<> finished = outcome;
     if (!outcome && (!exchange_.is_answered() || is_stream))
@@ -127,6 +129,8 @@ class Visit {
     const net::Head& head = exchange_.head();
     const std::optional<Destination> destination = destination_of(head);
     if (destination) request_.id = destination->id;
+    CARREL_CO_CHECK(co_await request_.services().membership.catch_up());
+    CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
     if (destination && destination->port != kDaemonPort) {
       operation_ = "e2bPort";
       CARREL_CO_TRY(const uint16_t port, parse_port(destination->port));
@@ -174,14 +178,19 @@ class Visit {
       CARREL_CO_CHECK(admit_by_key(request_));
       if (exchange_.path.contains("id")) {
         request_.id = exchange_.id();
+        CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
         CARREL_CO_CHECK(co_await request_.bookings().examine(request_.who(), request_.id));
         was_found_ = true;
+      } else {
+        CARREL_CO_CHECK(co_await request_.bookings().survey(request_.who()->scope.tenant));
       }
     } else if (style_ == Style::open) {
       co_return co_await route->handle(&request_);
     } else if (request_.query.has("signature") && head.header("x-access-token").empty()) {
       exchange_.add_header("Access-Control-Allow-Origin", "*");
+      if (request_.id.empty()) CARREL_CO_CHECK(co_await request_.bookings().survey(""));
       CARREL_CO_CHECK(admit_by_signature(request_));
+      CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
     } else {
       CARREL_CO_CHECK(admit_by_access_token(request_));
     }

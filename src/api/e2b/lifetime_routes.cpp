@@ -27,6 +27,11 @@ bool keeps_processes(const Request& r) { return !r.body.has("memory") || r.body.
 Task<Result<Booked>> book(Request* r, Booking terms) {
   CARREL_CO_TRY(const Template found, co_await find_template(r, terms.template_name));
   terms.image = found.image;
+  if (!found.snapshot && r->services().membership.is_shared() &&
+      r->exchange.origin != Origin::node) {
+    CARREL_CO_TRY(const Node node, co_await r->services().membership.place());
+    if (node.id != r->services().membership.self().id) co_return owned_by(node);
+  }
   if (!found.snapshot)
     co_return co_await r->bookings().book(r->who(), found.environment, std::move(terms));
   const Booking& snapshot = *found.snapshot->booking;
@@ -75,6 +80,7 @@ Handled create(Request* r) {
   }
   CARREL_CO_TRY(std::optional<Booked> booked, made_before(*r, terms));
   if (booked) {
+    CARREL_CO_CHECK(co_await r->bookings().locate(booked->key.id));
     CARREL_CO_CHECK(co_await r->bookings().acknowledge_loss(r->who(), booked->key.id, ""));
   } else {
     const std::string claim = concat(r->who()->scope.tenant, " ", terms.request_key);

@@ -60,16 +60,18 @@ Result<> admit_by_signature(Request& r) {
     }
     return nullptr;
   };
-  for (const auto& [id, booked] : r.bookings().all()) {
-    const std::string* token =
-        is_booking_id(id) && (r.id.empty() || r.id == id) ? signer_in(booked) : nullptr;
-    if (token == nullptr) continue;
-    if (expiry &&
-        parse_unsigned(*expiry).value_or(0) < static_cast<uint64_t>(unix_milliseconds() / 1000))
-      return fail(Code::unauthenticated, "signature is already expired", "make another URL");
-    r.id = id;
-    r.is_third_party = true;
-    return admit_as(r, *token);
+  for (const auto* known : {&r.bookings().all(), &r.bookings().surveyed()}) {
+    for (const auto& [id, booked] : *known) {
+      const std::string* token =
+          is_booking_id(id) && (r.id.empty() || r.id == id) ? signer_in(booked) : nullptr;
+      if (token == nullptr) continue;
+      if (expiry &&
+          parse_unsigned(*expiry).value_or(0) < static_cast<uint64_t>(unix_milliseconds() / 1000))
+        return fail(Code::unauthenticated, "signature is already expired", "make another URL");
+      r.id = id;
+      r.is_third_party = true;
+      return admit_as(r, *token);
+    }
   }
   return fail(Code::unauthenticated, "invalid signature",
               "the URL was altered, or its sandbox is gone");

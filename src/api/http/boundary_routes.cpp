@@ -1,4 +1,5 @@
 // Secrets, denials and approvals.
+#include "api/all_approvals.h"
 #include "api/http/paging.h"
 #include "shapes/shapes.h"
 
@@ -33,25 +34,29 @@ Handled list_denials(Exchange* x) {
   co_return co_await x->reply(body);
 }
 
+ApprovalAsker asker_of(const Exchange& x) {
+  return {&x.services(), x.who(), x.origin == Origin::node};
+}
+
 Handled list_approvals(Exchange* x) {
   const KeyOf key = [](const json::object& item) {
     return text_at(&item, "created") + text_at(&item, "id");
   };
-  return reply_page(x, "approvals",
-                    each_json(x->services().approvals.list(*x->who()), approval_json), key);
+  CARREL_CO_TRY(json::array all, co_await list_approvals_everywhere(asker_of(*x)));
+  co_return co_await reply_page(x, "approvals", std::move(all), key);
 }
 
-Handled get_approval(Exchange* x) {
-  CARREL_CO_TRY(const auto approval,
-                x->services().approvals.find(*x->who(), x->path.at("approval")));
-  co_return co_await x->reply(approval_json(*approval));
+Handled reply_with_approval(Exchange* x, std::optional<bool> approve) {
+  CARREL_CO_TRY(const json::object shown,
+                co_await settle_approval_anywhere(asker_of(*x), x->path.at("approval"), approve));
+  co_return co_await x->reply(shown);
 }
+
+Handled get_approval(Exchange* x) { return reply_with_approval(x, std::nullopt); }
 
 template <bool approve>
 Handled decide(Exchange* x) {
-  CARREL_CO_TRY(const Approval decided,
-                co_await x->services().approvals.decide(x->who(), x->path.at("approval"), approve));
-  co_return co_await x->reply(approval_json(decided));
+  return reply_with_approval(x, approve);
 }
 
 }  // namespace

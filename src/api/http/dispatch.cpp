@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/http/relay.h"
 #include "api/http/routing.h"
 #include "base/text.h"
 #include "loop/log.h"
@@ -27,6 +28,12 @@ Result<> authenticate(Exchange& exchange) {
     return header.first == "authorization" ||
            (header.first == "sec-websocket-protocol" && header.second.contains(kBearerProtocol));
   });
+  if (const std::string_view as = exchange.head().header(cluster::kOnBehalfHeader);
+      !offers_one && exchange.origin == Origin::node && !as.empty()) {
+    CARREL_TRY(exchange.authority, as == cluster::kOnBehalfOfOwner
+                                       ? owner_authority()
+                                       : exchange.services().tokens.authority_of(std::string(as)));
+  }
   if (!offers_one && exchange.authority) return {};
   exchange.authority.reset();
   if (token.empty()) {
@@ -59,7 +66,8 @@ class Dispatcher {
 
   Task<> run() {
     const auto began = Clock::now();
-    const Result<> outcome = co_await handle();
+    Result<> outcome = co_await handle();
+    if (is_elsewhere(outcome)) outcome = co_await relay_if_elsewhere(&exchange_, outcome);
     co_await exchange_.finish(outcome);
     record_request(exchange_, route_ != nullptr ? route_->operation : "none", outcome,
                    Clock::now() - began);
@@ -80,6 +88,10 @@ class Dispatcher {
   // In this order, so that a caller learns nothing about what it may not see, and is refused before
   // its body is read.
   Handled handle() {
+    // What tells of this daemon alone must work without the database.
+    const bool is_own = route_ != nullptr && route_->method == "GET" &&
+                        (route_->needs == Needs::nothing || route_->operation == "metrics");
+    if (!is_own) CARREL_CO_CHECK(co_await exchange_.services().membership.catch_up());
     if (route_ == nullptr || route_->needs != Needs::nothing)
       CARREL_CO_CHECK(authenticate(exchange_));
     if (route_ == nullptr) co_return no_route();
@@ -96,7 +108,9 @@ class Dispatcher {
     if (query && query->has("tenant"))
       CARREL_CO_CHECK(enter_tenant(exchange_.authority.value(), query->text("tenant")));
     if (exchange_.path.contains("id") && !route_->makes_conversation) {
-      CARREL_CO_CHECK(co_await exchange_.conversations().find(exchange_.who(), exchange_.id()));
+      const auto found = co_await exchange_.conversations().find(exchange_.who(), exchange_.id());
+      if (!found && !(route_->gives_up_files && found.error().code == Code::node_unavailable))
+        co_return std::unexpected(found.error());
     }
     if (route_->needs == Needs::admin)
       CARREL_CO_CHECK(require_admin(*exchange_.who(), "use this route"));
@@ -130,7 +144,7 @@ const std::vector<Route>& all_routes() {
     std::vector<Route> all;
     for (const auto group : {sandbox_routes, conversation_routes, terminal_routes, port_routes,
                              mcp_routes, tool_routes, turn_routes, boundary_routes, operator_routes,
-                             service_routes, inspection_routes, console_routes}) {
+                             service_routes, inspection_routes, console_routes, node_routes}) {
       std::ranges::copy(group(), std::back_inserter(all));
     }
     return all;

@@ -61,6 +61,8 @@ int http_status(Code code) {
     case Code::provider_unavailable:
     case Code::daemon_unavailable:
     case Code::tool_unavailable:
+    case Code::node_unavailable:
+    case Code::owned_elsewhere:
       return 503;
     case Code::timed_out:
       return 504;
@@ -95,6 +97,7 @@ Task<Result<std::string>> Exchange::read_text(size_t limit, std::string_view wha
     if (text.append(piece).size() > limit) co_return too_large();
   }
   socket_->limit_waits(std::nullopt, std::nullopt);
+  if (services().membership.is_shared()) held_body_ = text;
   co_return text;
 }
 
@@ -151,6 +154,15 @@ std::string Exchange::start_response(int status, std::string_view type,
     add_header("Cache-Control", "no-store");
   add_header("X-Content-Type-Options", "nosniff");
   return net::format_head(net::status_line(status), headers_);
+}
+
+std::string Exchange::start_relayed(int status, net::Headers headers, bool is_framed) {
+  status_ = status;
+  phase_ = Phase::answered;
+  keep_alive_ =
+      keep_alive_ && is_framed && head().keep_alive && head().is_http_1_1 && reader_.finished();
+  if (!keep_alive_) headers.emplace_back("connection", status == 101 ? "Upgrade" : "close");
+  return net::format_head(net::status_line(status), headers);
 }
 
 Task<Result<>> Exchange::write(std::string bytes) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "api/origin.h"
 #include "api/services.h"
 #include "json/arguments.h"
 #include "net/http.h"
@@ -44,6 +45,7 @@ class Exchange {
   const std::shared_ptr<net::Socket>& socket() const { return socket_; }
 
   // The dispatcher fills these in, and checks them, before a handler runs.
+  Origin origin = Origin::remote;
   std::optional<Authority> authority;
   std::map<std::string_view, std::string> path;
   Arguments query;
@@ -69,6 +71,12 @@ class Exchange {
   // The next part of the body, valid until the next call. Empty at the end. A body that may rest
   // for any time is `patient`.
   Task<Result<std::string_view>> read_piece(bool patient = false);
+
+  bool has_read_body() const { return reader_.finished(); }
+  // In a cluster, what read_text() gave, in case the request turns out to be for another node.
+  const std::optional<std::string>& held_body() const { return held_body_; }
+  // Returns the head of another node's response. Unless its body `is_framed`, the connection ends.
+  std::string start_relayed(int status, net::Headers headers, bool is_framed);
 
   // For the response, an error included.
   void add_header(std::string name, std::string value) {
@@ -122,6 +130,7 @@ class Exchange {
   std::shared_ptr<net::Socket> socket_;
   net::HttpReader reader_;
   net::Headers headers_;
+  std::optional<std::string> held_body_;
   Phase phase_ = Phase::unanswered;
   int status_ = 0;
   bool keep_alive_ = true;

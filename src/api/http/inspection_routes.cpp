@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 #include "api/http/route.h"
 #include "base/files.h"
-#include "base/version.h"
+
 #include "conversations/records.h"
 #include "core/quantity.h"
 #include "shapes/shapes.h"
@@ -81,14 +81,9 @@ json::object outcome_count_json(const store::OutcomeCount& each) {
 Handled show_overview(Exchange* x) {
   CARREL_CO_TRY(const auto outcomes,
                 co_await x->services().journal.count_outcomes(unix_milliseconds() - kDayMs));
-  const size_t capacity = x->conversations().capacity().in_all;
+  CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
   json::object body;
-  body["nodes"].emplace_array().emplace_back(
-      json::object{{"name", to_utf8(host_name())},
-                   {"state", "ready"},
-                   {"version", kVersion},
-                   {"sandboxes", x->conversations().live()},
-                   {"capacity", capacity > 0 ? json::value(capacity) : json::value()}});
+  body["nodes"] = each_json(nodes, node_json);
   body["pooled"] = x->conversations().provider().pooled();
   body["starts"] = starts_json(x->services().metrics);
   body["outcomes"] = each_json(outcomes, outcome_count_json);

@@ -23,6 +23,8 @@ struct Route {
   std::string_view summary;
   Needs needs = Needs::token;
   bool makes_conversation = false;
+  // Then it need not wait for a node that has them.
+  bool gives_up_files = false;
   Parameters query;
   // The members of a JSON body.
   Parameters fields;
@@ -52,6 +54,7 @@ std::vector<Route> operator_routes();
 std::vector<Route> service_routes();
 std::vector<Route> inspection_routes();
 std::vector<Route> console_routes();
+std::vector<Route> node_routes();
 
 const std::vector<Route>& all_routes();
 std::string openapi_document();

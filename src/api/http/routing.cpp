@@ -67,7 +67,8 @@ void record_request(const Exchange& exchange, std::string_view operation, const 
   metrics.count(kRequests, concat("route=\"", operation, "\",status=\"", status, "\""));
   if (!exchange.is_lasting && status != 101)
     metrics.observe(kRequestTime, concat("route=\"", operation, "\""), taken);
-  if (outcome && (operation == "health" || operation == "metrics")) return;
+  if (outcome && (operation == "health" || operation == "readiness" || operation == "metrics"))
+    return;
   Details details;
   details.add("route", operation)
       .add("status", status)

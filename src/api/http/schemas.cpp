@@ -108,7 +108,9 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"EnvironmentCheck", "summary:[[string]] warnings:[string]"},
     {"Overview", "nodes:[Node] pooled:integer starts:Starts outcomes:[OutcomeCount]"},
     {"Node",
-     "name:string state:(ready|draining|lost) version:string sandboxes:integer capacity:integer?"},
+     "name:string id:string? state:(ready|draining|stopped|lost) version:string address:string? "
+     "sandboxes:integer capacity:integer?"},
+    {"NodeList", "nodes:[Node]"},
     {"Starts", "count:integer buckets:[Bucket]"},
     {"Bucket", "up_to_ms:number? count:integer"},
     {"OutcomeCount", "hour:string status:string count:integer"},

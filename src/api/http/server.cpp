@@ -43,13 +43,13 @@ Server::Server(const Services& services, CliDoor& cli)
   services.loop.spawn(watch_hangups());
 }
 
-void Server::adopt_remote(Fd connection, const net::Tls* tls) {
+void Server::adopt_remote(Fd connection, const net::Tls* tls, Origin origin) {
   net::tune_connection(connection);
   make_room_for_stranger();
-  adopt(std::move(connection), false, tls);
+  adopt(std::move(connection), origin, tls);
 }
 
-void Server::adopt_local(Fd connection) { adopt(std::move(connection), true, nullptr); }
+void Server::adopt_local(Fd connection) { adopt(std::move(connection), Origin::local, nullptr); }
 
 // Those who connect and say nothing must not use up the descriptors that callers need.
 void Server::make_room_for_stranger() {
@@ -63,13 +63,13 @@ void Server::make_room_for_stranger() {
   std::ranges::find_if(connections_, is_stranger)->second.socket->close();
 }
 
-void Server::adopt(Fd fd, bool is_local, const net::Tls* tls) {
+void Server::adopt(Fd fd, Origin origin, const net::Tls* tls) {
   const uint64_t number = ++arrivals_;
   epoll_event interest{.events = EPOLLRDHUP | EPOLLONESHOT, .data = {.u64 = number}};
   if (draining_ || ::epoll_ctl(hangups_.get(), EPOLL_CTL_ADD, fd.get(), &interest) != 0) return;
   connections_[number] = {.socket = std::make_shared<net::Socket>(services_.loop, std::move(fd)),
-                          .is_local = is_local,
-                          .is_stranger = !is_local};
+                          .origin = origin,
+                          .is_stranger = origin != Origin::local};
   services_.loop.spawn(serve(number, tls));
   if (!std::exchange(clock_runs_, true)) services_.loop.spawn(keep_time());
 }
@@ -87,6 +87,7 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
   if (tls != nullptr) {
     const Result<> secured = co_await socket.accept_tls(tls);
     if (!secured) co_return;
+    if (connection.origin == Origin::node) connection.is_stranger = false;
   }
   for (bool again = true; again && !draining_;) {
     const bool has_request = co_await socket.fill_to(1);
@@ -113,7 +114,8 @@ Task<bool> Server::serve_one(Connection* connection) {
     co_await exchange.finish(head);
     co_return false;
   }
-  if (connection->is_local) exchange.authority = owner_authority();
+  exchange.origin = connection->origin;
+  if (exchange.origin == Origin::local) exchange.authority = owner_authority();
   if (connection->hung_up) exchange.cancellation.cancel();
   if (e2b::Door::takes(exchange.head())) {
     co_await e2b_.serve(&exchange);

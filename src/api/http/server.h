@@ -14,7 +14,7 @@ class Server {
   Server(const Services& services, CliDoor& cli);
 
   // `tls`, if set, outlives the server.
-  void adopt_remote(Fd connection, const net::Tls* tls);
+  void adopt_remote(Fd connection, const net::Tls* tls, Origin origin);
   // One whose peer is known to be the daemon's own user.
   void adopt_local(Fd connection);
 
@@ -28,7 +28,7 @@ class Server {
  private:
   struct Connection {
     std::shared_ptr<net::Socket> socket;
-    bool is_local = false;
+    Origin origin = Origin::remote;
     // Until it has shown a token, it may be dropped to make room.
     bool is_stranger = true;
     bool hung_up = false;
@@ -36,7 +36,7 @@ class Server {
     std::optional<Clock::time_point> end_by;
   };
 
-  void adopt(Fd fd, bool is_local, const net::Tls* tls);
+  void adopt(Fd fd, Origin origin, const net::Tls* tls);
   void make_room_for_stranger();
   Task<> serve(uint64_t number, const net::Tls* tls);
   Task<bool> serve_one(Connection* connection);

@@ -10,6 +10,9 @@ namespace {
 constexpr Metric kLive{"carrel_sandboxes", "Live sandboxes, without the pool."};
 constexpr Metric kPooled{"carrel_pooled_sandboxes", "Blank sandboxes that wait for a caller."};
 
+constexpr Metric kLeased{"carrel_lease_held",
+                         "1 while this node has its lease, and so may run sandboxes."};
+
 Handled health(Exchange* x) { return x->reply_text("{\"status\":\"ok\"}\n", kJsonType); }
 
 Handled openapi(Exchange* x) {
@@ -23,16 +26,18 @@ Handled metrics(Exchange* x) {
   if (scope.tenant != kDefaultTenant || scope.conversation)
     CARREL_CO_CHECK(
         require_admin(*x->who(), "read metrics with a tenant's or a conversation's token"));
-  const std::string text = Metrics::gauge_text(kLive, x->conversations().live()) +
-                           Metrics::gauge_text(kPooled, x->conversations().provider().pooled()) +
-                           x->services().metrics.text();
+  const std::string text =
+      Metrics::gauge_text(kLive, x->conversations().live()) +
+      Metrics::gauge_text(kPooled, x->conversations().provider().pooled()) +
+      Metrics::gauge_text(kLeased, x->services().membership.check_lease() ? 1 : 0) +
+      x->services().metrics.text();
   co_return co_await x->reply_text(text, "text/plain; version=0.0.4; charset=utf-8");
 }
 
 Handled tunnel(Exchange* x) {
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
   CARREL_CO_TRY(const auto client, co_await x->upgrade());
-  const auto link = x->shared().cli.adopt(std::move(pair.theirs), *x->who(), false,
+  const auto link = x->shared().cli.adopt(std::move(pair.theirs), *x->who(), x->origin,
                                           [x] { x->is_lasting = true; });
   const auto end_calls = [x, link] {
     link->refuse_all(x->interruption().value_or(Error{Code::io_error, "the caller has gone", ""}));

@@ -1,5 +1,6 @@
 #include "api/mcp/carrier.h"
 
+#include <fcntl.h>
 #include "loop/pipes.h"
 
 namespace carrel::api::mcp {
@@ -68,6 +69,13 @@ Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel) {
                 "it may have too many files open");
   for (const Fd& each : streams) set_nonblocking(each.get());
   return std::make_unique<DirectCarrier>(loop, std::move(streams[0]), std::move(streams[1]));
+}
+
+Result<std::unique_ptr<Carrier>> socket_carrier(Loop& loop, Fd socket) {
+  set_nonblocking(socket.get());
+  Fd copy(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return fail_errno("take a socket");
+  return std::make_unique<DirectCarrier>(loop, std::move(socket), std::move(copy));
 }
 
 }  // namespace carrel::api::mcp

@@ -25,4 +25,7 @@ std::unique_ptr<Carrier> channel_carrier(std::shared_ptr<Channel> channel, wire:
 // through the CLI.
 Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel);
 
+// For both ways.
+Result<std::unique_ptr<Carrier>> socket_carrier(Loop& loop, Fd socket);
+
 }  // namespace carrel::api::mcp

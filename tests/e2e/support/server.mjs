@@ -4,6 +4,7 @@ import net from "node:net";
 
 import { WebSocket } from "ws";
 
+import { startSpread } from "../../cluster/support/spread.mjs";
 import { until } from "./install.mjs";
 
 /** The events of a text/event-stream response, as `{ id, event, data }`. */
@@ -96,7 +97,7 @@ export class Client {
 }
 
 /** Runs `carrel serve ...flags` on a free port of loopback. */
-export async function serve(install, ...flags) {
+export async function startServer(install, ...flags) {
   const place = flags.includes("--listen") ? [] : ["--listen", "127.0.0.1:0"];
   const running = install.start(["serve", ...place, ...flags]);
   let printed = "";
@@ -109,19 +110,20 @@ export async function serve(install, ...flags) {
     return printed.endsWith("\n");
   });
   const [, url] = printed.match(/^listening on (https?:\/\/127\.0\.0\.1:\d+)\n$/);
+  return { ...running, url, port: Number(new URL(url).port), log: () => log };
+}
+
+/** The same, with clients. Under `./dev test-cluster`, the server is three nodes. */
+export async function serve(install, ...flags) {
+  const server = await (process.env.CARREL_TEST_CLUSTER
+    ? startSpread(startServer, install, flags)
+    : startServer(install, ...flags));
   /** A client with a new token. `scope` is the flags of `token create`. */
   const as = async (...scope) => {
     const made = await install.json("token", "create", ...scope);
-    return Object.assign(new Client(url, made.token), { id: made.id });
+    return Object.assign(new Client(server.url, made.token), { id: made.id });
   };
-  return {
-    ...running,
-    url,
-    port: Number(new URL(url).port),
-    as,
-    admin: await as("--admin"),
-    log: () => log,
-  };
+  return { ...server, as, admin: await as("--admin") };
 }
 
 /** A port of loopback that was ours a moment ago, and on which nothing listens. */

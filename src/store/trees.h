@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/nodes.h"
+#include "store/database.h"
+
+namespace carrel::store {
+
+// For the store's own files.
+Result<std::optional<SavedTree>> read_saved_tree(Database& database, std::string_view kind,
+                                                 std::string_view name);
+// With no node, `subject` is an object for any to delete. Otherwise it is a disk of that node's.
+Result<> add_chore(Database& database, std::string_view node, std::string_view subject,
+                   int64_t delay_ms);
+
+}  // namespace carrel::store
