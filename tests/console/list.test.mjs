@@ -36,6 +36,21 @@ describe("the console's list", () => {
     await lists(tab, "theirs");
   });
 
+  test("says that a new conversation's id exists already", async (tab) => {
+    await tab.server.admin.ok("PUT", "/v1/environments/other", {});
+    await tab.server.admin.conversation("same");
+    await tab.server.admin.conversation("differs", { environment: "other" });
+    await tab.signIn();
+    await tab.press("New conversation");
+    for (const id of ["same", "differs"]) {
+      await tab.page.getByRole("dialog").getByLabel("Id").fill(id);
+      await tab.press("Create");
+      await tab.shows(`The conversation "${id}" exists already.`);
+    }
+    await tab.confirm("Create", { Id: "fresh" });
+    await tab.page.getByRole("heading", { name: "fresh" }).waitFor();
+  });
+
   test("pages", async (tab) => {
     const ids = Array.from({ length: 52 }, (_, index) => `c${100 + index}`);
     await Promise.all(ids.map((id) => tab.server.admin.conversation(id)));

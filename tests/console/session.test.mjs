@@ -36,6 +36,18 @@ describe("a session of the console", () => {
     assert.deepEqual([await tokenOf(tab), await statusWith(tab, token)], [null, 401]);
   });
 
+  test("outlasts a used link, and says whose it is", async (tab) => {
+    const used = await tab.signIn("--tenant", "acme");
+    await tab.signIn();
+    await tab.shows(/^Admin$/);
+    const token = await tokenOf(tab);
+    await tab.page.goto(used);
+    await tab.shows(/already used\. This tab is still signed in as an admin/);
+    await tab.press("Dismiss");
+    await tab.page.getByRole("alert").waitFor({ state: "detached" });
+    assert.equal(await tokenOf(tab), token);
+  });
+
   test("takes a pasted token, sees only its tenant, and ends when that is revoked", async (tab) => {
     const acme = await tab.server.as("--tenant", "acme");
     await acme.conversation("ours");

@@ -3,7 +3,11 @@ import { useSyncExternalStore } from "react";
 const STORAGE_KEY = "carrel.token";
 
 type Credential =
-  | { state: "signed-in"; token: string }
+  | {
+      state: "signed-in";
+      token: string;
+      /** Why a sign-in link did not replace it. */ keptBecause?: string;
+    }
   | { state: "signing-in" }
   | { state: "signed-out"; why?: string };
 

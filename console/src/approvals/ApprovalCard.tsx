@@ -7,6 +7,15 @@ import { Settlement } from "./Settlement";
 
 const WISHES = { network: "to reach", path: "for access to", tool: "to call" };
 
+function scopeOf({ kind, conversation }: Approval) {
+  if (kind === "tool") return "An approval is for this one call.";
+  const span = conversation === null ? "this sandbox's life" : "the conversation";
+  const opens = `An approval opens it for the rest of ${span}.`;
+  return kind === "network"
+    ? `The host is reached from the machine that runs Carrel. ${opens}`
+    : opens;
+}
+
 export function ApprovalCard({ approval, waits }: { approval: Approval; waits: boolean }) {
   const { conversation, tenant, environment } = approval;
   const addressOf = useAddressOf();
@@ -33,6 +42,7 @@ export function ApprovalCard({ approval, waits }: { approval: Approval; waits: b
           <Exact lines>{approval.arguments}</Exact>
         </pre>
       )}
+      <p>{scopeOf(approval)}</p>
       {approval.caveat && <p className="note warn words">{approval.caveat}</p>}
       {approval.reason && (
         <figure className="quote">

@@ -2,21 +2,40 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 
 import { approvalsQuery } from "../api/queries";
-import type { Conversation } from "../api/types";
+import type { Approval, Conversation, TrailEvent } from "../api/types";
 import { ApprovalCard } from "./ApprovalCard";
+import { usePlaces } from "./usePlaces";
 
 interface Props {
   conversation: Conversation;
-  /** A change of it is a reason not to wait for the next poll. */
-  newestApprovalSeq?: number;
+  /** Its `approval` events. A new one is a reason not to wait for the next poll. */
+  events: TrailEvent[];
 }
 
-export function WaitingRequests({ conversation: { id, tenant }, newestApprovalSeq }: Props) {
+export function WaitingRequests({ conversation: { id, tenant }, events }: Props) {
+  const newestApprovalSeq = events.at(-1)?.seq;
   const { data, refetch } = useQuery(approvalsQuery);
   useEffect(() => {
     if (newestApprovalSeq) void refetch();
   }, [newestApprovalSeq, refetch]);
-  return data
-    ?.filter((approval) => approval.conversation === id && approval.tenant === tenant)
-    .map((approval) => <ApprovalCard key={approval.id} approval={approval} waits />);
+  // Their times are in whole seconds, so the events tell the order within one.
+  const seqOf = (approval: Approval) =>
+    events.find((event) => event.id === approval.id)?.seq ?? Number.MAX_SAFE_INTEGER;
+  const { places, clearSettled } = usePlaces(
+    (data ?? [])
+      .filter((approval) => approval.conversation === id && approval.tenant === tenant)
+      .sort((a, b) => seqOf(a) - seqOf(b)),
+  );
+  return (
+    <>
+      {places.map((place) => (
+        <ApprovalCard key={place.approval.id} {...place} />
+      ))}
+      {places.some(({ waits }) => !waits) && (
+        <div className="row">
+          <button onClick={clearSettled}>Clear settled requests</button>
+        </div>
+      )}
+    </>
+  );
 }

@@ -11,10 +11,12 @@ import { ErrorNote } from "../ui/ErrorNote";
 const SERVE = "python3 -m http.server 8000";
 
 export function PortsTab(props: { address: Address; conversation: Conversation }) {
+  const { generation, state } = props.conversation;
+  // A sleep and a wake can both fall between two polls, and then only the generation tells.
   return (
     <div className="pane">
-      {props.conversation.state === "running" ? (
-        <Previewer address={props.address} />
+      {state === "running" ? (
+        <Previewer key={`${generation} ${state}`} address={props.address} />
       ) : (
         <Empty title="The sandbox is not running, so no server listens in it." command={SERVE}>
           <p>Start one in the terminal:</p>

@@ -13,7 +13,7 @@ const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each,
 
 function Totals({ overview: { nodes, pooled, outcomes } }: { overview: Overview }) {
   const ready = nodes.filter(({ state }) => state === "ready");
-  const heardFrom = nodes.filter(({ state }) => state !== "lost");
+  const heardFrom = nodes.filter(({ state }) => state === "ready" || state === "draining");
   const unlimited = ready.some(({ capacity }) => capacity === null);
   const totals = {
     "Nodes ready": `${ready.length} of ${nodes.length}`,
@@ -54,7 +54,7 @@ export function OverviewPage() {
             <Table
               label="Nodes"
               rows={overview.nodes}
-              keyOf={({ name }) => name}
+              keyOf={({ id, name }) => id ?? name}
               columns={[
                 { title: "Node", cell: ({ name }) => name },
                 { title: "State", cell: ({ state }) => <Status of={state} /> },

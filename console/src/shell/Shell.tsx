@@ -5,6 +5,7 @@ import { approvalsQuery } from "../api/queries";
 import { useRoute } from "../lib/route";
 import { CrashBoundary } from "../ui/CrashBoundary";
 import { Empty } from "../ui/Empty";
+import { KeptSession } from "./KeptSession";
 import { type Page, PAGES } from "./pages";
 import { useSession } from "./session";
 import { Sidebar } from "./Sidebar";
@@ -42,6 +43,7 @@ export function Shell() {
         onSkip={() => main.current?.focus()}
       />
       <main ref={main} tabIndex={-1}>
+        <KeptSession />
         <CrashBoundary key={route.page}>
           <Content page={page} />
         </CrashBoundary>

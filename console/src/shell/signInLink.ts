@@ -21,7 +21,11 @@ async function redeemLink() {
       ? "That sign-in link has expired or was already used."
       : `Signing in failed: ${(error as Error).message}.`;
     // Any site can link here, so a bad code must not end a session.
-    setCredential(earlier ? { state: "signed-in", token: earlier } : { state: "signed-out", why });
+    setCredential(
+      earlier
+        ? { state: "signed-in", token: earlier, keptBecause: why }
+        : { state: "signed-out", why },
+    );
   }
 }
 

@@ -39,6 +39,11 @@ export function TimelineTab(props: { address: Address; conversation: Conversatio
           onChange={({ target }) => setWithRoutine(target.checked)}
         />
       </div>
+      {/* Beneath the timeline, which gives way, a new card would take the place of the last. */}
+      <WaitingRequests
+        conversation={props.conversation}
+        events={events.filter(({ type }) => type === "approval")}
+      />
       {events.length === 0 ? (
         <Empty title="Nothing has happened here yet." command="carrel exec -c ID -- echo hello" />
       ) : (
@@ -48,10 +53,6 @@ export function TimelineTab(props: { address: Address; conversation: Conversatio
           loadEarlier={earlierCursor ? () => trail.loadEarlier() : undefined}
         />
       )}
-      <WaitingRequests
-        conversation={props.conversation}
-        newestApprovalSeq={events.findLast(({ type }) => type === "approval")?.seq}
-      />
       <TurnPanel address={props.address} events={events} hasEarlier={earlierCursor !== null} />
     </>
   );

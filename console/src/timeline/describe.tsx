@@ -1,12 +1,13 @@
 import type { ReactNode } from "react";
 
-import type { Outcome, TrailEvent } from "../api/types";
+import type { ErrorDetail, Outcome, TrailEvent } from "../api/types";
 import { UNOBSERVED } from "../conversation/DenialState";
 import { Badge, Status, type Tone, toneOf } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
 import { CallSummary, ToolCallSummary } from "./CallSummary";
 import { type Entry, textOf } from "./entries";
 import { OutcomeSummary } from "./OutcomeSummary";
+import { UnsettledRequest } from "./UnsettledRequest";
 
 interface Description {
   label: string;
@@ -52,6 +53,21 @@ export function describe({ first, last, text }: Entry): Description {
         tone: toneOf(member("status")),
         body: <OutcomeSummary outcome={first as unknown as Outcome} />,
       };
+    case "failure": {
+      const { code, message, hint } = first.error as ErrorDetail;
+      return {
+        label: "Failure",
+        tone: "bad",
+        body: (
+          <>
+            <p className="words">
+              <code>{code}</code>: {message}
+            </p>
+            {aside(hint && `Hint: ${hint}`)}
+          </>
+        ),
+      };
+    }
     case "command":
       return {
         label: first.terminal ? "Terminal" : "Command",
@@ -62,7 +78,17 @@ export function describe({ first, last, text }: Entry): Description {
       return { label: "File", body: <CallSummary what={what} exit={last} /> };
     }
     case "port":
-      return { label: "Port", body: <CallSummary what={member("port")} exit={last} /> };
+      // No result is owed for a connection, so none is shown as awaited.
+      return {
+        label: "Port",
+        body: last ? (
+          <CallSummary what={member("port")} exit={last} />
+        ) : (
+          <p>
+            <Exact>{member("port")}</Exact>
+          </p>
+        ),
+      };
     case "exit":
       return {
         label: "Call ended",
@@ -85,19 +111,26 @@ export function describe({ first, last, text }: Entry): Description {
           </>
         ),
       };
-    case "approval":
+    case "approval": {
+      const status = textOf(last ?? first, "status");
       return {
         label: "Request",
         body: (
           <>
             <p>
-              {target} <Status of={textOf(last ?? first, "status")} />
+              {target}{" "}
+              {status === "pending" ? (
+                <UnsettledRequest id={member("id")} />
+              ) : (
+                <Status of={status} />
+              )}
             </p>
             {first.reason ? aside(`In the agent's words: “${member("reason")}”`) : null}
             {aside(textOf(last ?? first, "cause"))}
           </>
         ),
       };
+    }
     case "widened":
       return {
         label: "Allowed",
