@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the unit and end-to-end tests on each build.
-# Usage: test.sh [END_TO_END_FILE...]
+# Usage: test.sh [END_TO_END_FILE...|--cluster]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
@@ -8,6 +8,8 @@ source scripts/common.sh
 passed=0
 failed=0
 skipped=0
+# What starts the runner.
+around=()
 
 # tally STATUS PASSED FAILED SKIPPED
 tally() {
@@ -35,7 +37,7 @@ run_with() {
   (($# > 0)) || return 0
   stage_programs "$build"
   : >"$report"
-  CARREL_TEST_PROGRAMS=$STAGE "$node" --test --test-concurrency=2 \
+  CARREL_TEST_PROGRAMS=$STAGE "${around[@]}" "$node" --test --test-concurrency=2 \
     --test-reporter=spec --test-reporter-destination=stdout \
     --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null || status=$?
   tally "$status" "$(count '# pass' "$report")" \
@@ -54,6 +56,17 @@ run_end_to_end_tests() {
   run_with "${NEW_NODE:-}" "$build" "${sdk_tests[@]}"
 }
 
+# Each server that these tests start is three nodes, which take turns with its requests.
+run_spread_tests() {
+  if [[ -z $CARREL_TEST_WEED ]]; then
+    say "the tests across nodes need SeaweedFS, from micromamba"
+    if [[ -n ${CI:-} ]]; then failed=$((failed + 1)); else skipped=$((skipped + 1)); fi
+    return
+  fi
+  local around=(node tests/cluster/support/run-spread.mjs)
+  run_end_to_end_tests "$@"
+}
+
 # Downloads what these test files install, so that the tests themselves need only loopback.
 need_harness_packages() {
   local file harnesses=()
@@ -67,17 +80,23 @@ need_harness_packages() {
 }
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
-  xz-utils e2fsprogs curl openssl
+  xz-utils e2fsprogs curl openssl chromium
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
-compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
+need_cluster_servers
 need_node_modules
 # The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
 [[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm
 
 npx tsc --project examples/chat-backend
 build_everything release
-if (($# > 0)); then
+if [[ ${1:-} == --cluster ]]; then
+  CARREL_TEST_KUBERNETES=$(need_conda kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd)
+  export CARREL_TEST_KUBERNETES CARREL_TEST_ROUNDS=${CARREL_TEST_ROUNDS:-5}
+  run_end_to_end_tests release tests/cluster/{.,long}/*.test.mjs
+  run_spread_tests release tests/e2e/{http,mcp,tenants,approvals,turns}.test.mjs \
+    tests/e2b/{commands,files,lifetime,network,wire}.test.mjs
+elif (($# > 0)); then
   need_harness_packages "$@"
   run_end_to_end_tests release "$@"
 else
@@ -85,10 +104,12 @@ else
   need_harness_packages "${harness_tests[@]}"
   make_package >/dev/null
   run_unit_tests release
-  run_end_to_end_tests release tests/{e2e,e2b,package}/*.test.mjs "${harness_tests[@]}"
+  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package}/*.test.mjs "${harness_tests[@]}"
+  run_spread_tests release tests/e2e/http.test.mjs
   build_everything sanitize
   run_unit_tests sanitize
-  run_end_to_end_tests sanitize tests/{e2e,e2b}/*.test.mjs tests/harness/short.test.mjs
+  run_end_to_end_tests sanitize tests/{e2e,e2b}/*.test.mjs tests/cluster/nodes.test.mjs \
+    tests/harness/short.test.mjs
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

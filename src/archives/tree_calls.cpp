@@ -166,8 +166,10 @@ Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call) {
   ::archive_write_add_filter_zstd(out.get());
   ::archive_write_set_format_pax(out.get());
   ::archive_write_set_bytes_in_last_block(out.get(), 1);
-  CARREL_CHECK(all_well(out.get(), ::archive_write_set_options(
-                                       out.get(), "hdrcharset=BINARY,zstd:compression-level=1")));
+  CARREL_CHECK(all_well(
+      out.get(),
+      ::archive_write_set_options(
+          out.get(), "hdrcharset=BINARY,xattrheader=LIBARCHIVE,zstd:compression-level=1")));
   CARREL_CHECK(all_well(out.get(), ::archive_write_open_fd(out.get(), file.get())));
   if (::fchdir(wire::kContentInput) != 0) return fail_errno("enter", "the folder to move");
   if (!call.is_disk) CARREL_CHECK(add_folder(out.get(), ".", ""));

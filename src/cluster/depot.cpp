@@ -114,6 +114,7 @@ Task<Result<>> Depot::obtain(std::string_view kind, std::string name) {
     const wire::RestoreTree call{is_disk, concat(membership_.bucket(), "/", saved->object),
                                  saved->digest};
     outcome = co_await restore(call, nullptr, place);
+    if (outcome && is_disk) std::ignore = co_await store_.release_original(name);
     if (outcome) co_return outcome;
     Error& error = outcome.error();
     error.message = concat("cannot get ", quote(saved->object), ": ", error.message);
@@ -169,6 +170,7 @@ Task<Result<SavedTree>> Depot::upload(Archive archive, std::string_view kind, st
 
 Task<Result<>> Depot::forget_disk(std::string disk) {
   if (!has_bucket()) co_return Result<>();
+  CARREL_CO_CHECK(co_await store_.release_original(disk));
   co_return co_await store_.drop_tree(std::string(layout::kDisks), std::move(disk));
 }
 

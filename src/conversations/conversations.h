@@ -156,6 +156,7 @@ class Conversations {
   void when_unsaved(std::function<void()> action) { when_unsaved_ = std::move(action); }
   // Uploads the files of sleeping conversations, and snapshots.
   Task<Result<>> save_files();
+  size_t unsaved() const { return unsaved_.size(); }
   Task<Result<>> tidy_after_takeovers();
 
   // Sandboxes that callers have, not those in a pool. With no tenant, everyone's.
@@ -231,6 +232,8 @@ class Conversations {
   Task<Result<bool>> make_ours(ConversationKey key, Claim claim);
   Task<Result<Node>> choose_node(Claim claim);
   Task<Result<>> take_from(Node owner, ConversationKey key, Claim claim);
+  // From the bucket, if they are not here.
+  Task<Result<>> fetch_files(Slot* slot);
   void owe_copy(const ConversationKey& key);
   // With the generation that last changed each.
   Task<Result<std::map<std::string, int64_t>>> disks_at_rest(const Turn* turn);

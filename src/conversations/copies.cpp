@@ -49,6 +49,7 @@ Task<Result<std::shared_ptr<Fd>>> Conversations::open_disk(std::string disk) {
 
 Task<Result<Conversations::Stillness>> Conversations::hold_still(Who who, const Turn* turn) {
   if (turn->stored()->disk.empty()) co_return has_no_files(turn->key().id);
+  CARREL_CO_CHECK(co_await fetch_files(&turn->slot()));
   Stillness still;
   CARREL_CO_TRY(still.files, co_await open_disk(turn->stored()->disk));
   if (!turn->slot().guest || turn->slot().guest->freezer) co_return still;
@@ -176,6 +177,8 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
   Result<std::shared_ptr<const Image>> image;
   {
     CARREL_CO_TRY(const Turn source, co_await take_turn(who, id));
+    // Before its notices are copied, since this may add one.
+    if (!snapshot) CARREL_CO_CHECK(co_await fetch_files(&source.slot()));
     const EnvironmentChoice its_own;
     CARREL_CO_TRY(chosen,
                   co_await environments_.resolve(who, its_own, source.stored()->environment));

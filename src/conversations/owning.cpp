@@ -23,17 +23,18 @@ Result<store::Takeover::Verdict> verdict_on(const Stranded& stranded, const Node
                             "start that node again, or give the files up with `carrel reset`");
   store::Takeover::Verdict verdict{stranded.conversation,
                                    rescue == Rescue::move || stranded.gives_up_files};
-  if (rescue == Rescue::move) return verdict;
+  if (rescue == Rescue::move && stranded.unsaved_snapshots.empty()) return verdict;
   Conversation& next = verdict.conversation;
-  const Tidings tidings =
-      stranded.saved
-          ? went_back_to(owner.name, stranded.saved->saved_ms)
-          : reset_because(concat("its node ", quote(owner.name), " was ", owner.state_name(),
-                                 ", and no copy of its files had been saved"));
+  const std::string cause = concat("its node ", quote(owner.name), " was ", owner.state_name());
+  const Tidings tidings = with_lost_snapshots(
+      rescue == Rescue::move ? restarted_because(cause)
+      : stranded.saved       ? went_back_to(stranded.saved->saved_ms, cause)
+                             : reset_because(cause + ", and no copy of its files had been saved"),
+      stranded.unsaved_snapshots);
   next.awake = false;
   // Its last use was not stored.
   next.last_active_ms = unix_milliseconds();
-  if (!stranded.saved) forget_files(next);
+  if (rescue == Rescue::start_blank) forget_files(next);
   note_loss(next, tidings);
   verdict.event = {.time_ms = unix_milliseconds(),
                    .type = "notice",
@@ -106,6 +107,21 @@ Task<Result<>> Conversations::remove_anywhere(Who who, std::string id) {
   CARREL_CO_CHECK(
       co_await membership_.peers().ask(removed.error().message, *who, "DELETE", target));
   co_return Result<>();
+}
+
+Task<Result<>> Conversations::fetch_files(Slot* slot) {
+  const std::string disk = slot->stored ? slot->stored->disk : "";
+  if (!depot_.has_bucket() || disk.empty() || depot_.is_here(layout::kDisks, disk))
+    co_return Result<>();
+  CARREL_CO_TRY(auto saved, co_await store_.find_saved_tree(std::string(layout::kDisks), disk));
+  if (saved && saved->generation < slot->stored->generation) {
+    Conversation next = *slot->stored;
+    note_loss(next, went_back_to(saved->saved_ms, "its node no longer had the newer ones"));
+    CARREL_CO_CHECK(co_await store_change(slot, next));
+    saved->generation = next.generation;
+    CARREL_CO_CHECK(co_await store_.save_tree(*saved));
+  }
+  co_return co_await depot_.obtain(layout::kDisks, disk);
 }
 
 void Conversations::renew_leases() {

@@ -43,8 +43,6 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   if (membership_.is_shared()) {
     CARREL_CO_CHECK(membership_.check_lease());
     CARREL_CO_CHECK(co_await images_.obtain(makings->image));
-    if (conversation != nullptr && !conversation->disk.empty())
-      CARREL_CO_CHECK(co_await depot_.obtain(layout::kDisks, conversation->disk));
   }
   CARREL_CO_CHECK(co_await make_room(tenant));
   const AtExit started([&] { starting_.erase(starting_.find(tenant)); });
@@ -97,6 +95,7 @@ Task<> Conversations::store_aside(Slot* slot, Conversation next, Result<>* store
 Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* makings) {
   Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await put_to_sleep(slot, slot->cause_of_end("it ended unexpectedly")));
+  if (depot_.has_bucket()) CARREL_CO_CHECK(co_await fetch_files(slot));
   const Environment& environment = *makings->chosen.environment;
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await bundles_for(makings));
   const bool is_new = !slot->stored;

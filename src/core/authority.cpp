@@ -112,7 +112,9 @@ Result<> require_shell(const Authority& who) {
 }
 
 Result<> enter_tenant(Authority& who, const std::string& tenant) {
-  if (tenant != who.scope.tenant) CARREL_CHECK(require_admin(who, "act in another tenant"));
+  if (tenant != who.scope.tenant && !who.scope.admin)
+    return fail(Code::invalid_request, "only an admin may name another tenant",
+                "leave `tenant` out");
   CARREL_CHECK(check_tenant(tenant));
   who.scope.tenant = tenant;
   return {};

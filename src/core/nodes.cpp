@@ -31,23 +31,30 @@ Rescue rescue_for(const Stranded& stranded) {
   // Files that a provider has outlast the node, and only that node can reach them.
   const bool may_come_back =
       stranded.node_has_stopped || !stranded.has_bucket || conversation.disk.contains(':');
-  if (may_come_back && !stranded.gives_up_files && (!is_whole || stranded.has_unsaved_snapshots))
+  if (may_come_back && !stranded.gives_up_files &&
+      (!is_whole || !stranded.unsaved_snapshots.empty()))
     return Rescue::wait;
   if (is_whole) return Rescue::move;
   return stranded.saved ? Rescue::go_back : Rescue::start_blank;
 }
 
-Tidings went_back_to(std::string_view node, int64_t saved_ms) {
-  return {
-      Reason::sandbox_reset,
-      concat("The node ", quote(node),
-             " was lost, with the sandbox's processes. Its files were put back to those saved at ",
-             format_time(saved_ms), "; later changes are gone."),
-      concat("The sandbox's machine was lost, and its files were put back to those saved at ",
-             format_time(saved_ms),
-             ". Processes, and files and packages from after that, are gone, whatever the "
-             "transcript says: check before relying on them, and tell the user."),
-      true};
+Tidings went_back_to(int64_t saved_ms, std::string_view cause) {
+  const std::string fact = concat("The sandbox's files were put back to those saved at ",
+                                  format_time(saved_ms), ", because ", cause, ". ");
+  return {Reason::sandbox_reset, fact + "Its processes, and later changes, are gone.",
+          fact +
+              "Processes, and files and packages from after that, are gone, whatever the "
+              "transcript says: check before relying on them, and tell the user.",
+          true};
+}
+
+Tidings with_lost_snapshots(Tidings tidings, std::span<const std::string> names) {
+  if (names.empty()) return tidings;
+  const std::string more =
+      concat(" These snapshots had not been saved, and are gone: ", join(names, ", "), ".");
+  tidings.for_user += more;
+  tidings.for_model += more;
+  return tidings;
 }
 
 std::unexpected<Error> owned_by(const Node& owner) {

@@ -48,7 +48,8 @@ struct SavedTree {
 struct Stranded {
   const Conversation& conversation;
   std::optional<SavedTree> saved;
-  bool has_unsaved_snapshots = false;
+  // By their names.
+  std::vector<std::string> unsaved_snapshots;
   // It stopped on request, and so is expected back.
   bool node_has_stopped = false;
   bool has_bucket = false;
@@ -58,7 +59,9 @@ struct Stranded {
 enum class Rescue : uint8_t { move, wait, go_back, start_blank };
 Rescue rescue_for(const Stranded& stranded);
 
-Tidings went_back_to(std::string_view node, int64_t saved_ms);
+// `cause` completes "because".
+Tidings went_back_to(int64_t saved_ms, std::string_view cause);
+Tidings with_lost_snapshots(Tidings tidings, std::span<const std::string> names);
 
 // It is no failure: the door sends the request to that address instead.
 std::unexpected<Error> owned_by(const Node& owner);

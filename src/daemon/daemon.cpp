@@ -76,7 +76,7 @@ class Daemon {
                   port_ ? port_->url() : "",
                   settings.domain,
                   [this] { stop(); },
-                  [this] { return entrances_.find_port(); }} {
+                  [this] { return entrances_.find_port(home_.path() + "/console-port"); }} {
     conversations_.on_shim(
         [this](ShimVisit visit) { return api::serve_shim(&services_, std::move(visit)); });
   }

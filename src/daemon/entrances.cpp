@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "loop/log.h"
 
@@ -37,11 +38,15 @@ void Entrances::listen(Fd socket, api::Origin origin) {
   loop_.spawn(accept_from(listeners_.back().get(), origin));
 }
 
-Result<std::string> Entrances::find_port() {
+Result<std::string> Entrances::find_port(const std::string& memo) {
   if (!url_.empty()) return url_;
   if (closed_) return fail(Code::daemon_unavailable, "the daemon is stopping", "try again");
   Port port;
-  CARREL_TRY(port.listener, net::listen_on({"127.0.0.1", 0}));
+  const auto earlier =
+      static_cast<uint16_t>(parse_unsigned(read_file(memo, 16).value_or("")).value_or(0));
+  Result<net::Listener> opened = net::listen_on({"127.0.0.1", earlier});
+  CARREL_TRY(port.listener, opened ? std::move(opened) : net::listen_on({"127.0.0.1", 0}));
+  std::ignore = replace_file(memo, concat(port.listener.address.port), 0600);
   url_ = port.url();
   log_info("listening on " + url_);
   listen(std::move(port.listener.socket), api::Origin::remote);

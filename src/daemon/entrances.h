@@ -28,8 +28,9 @@ class Entrances {
 
   void open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes);
   void close_port();
-  // Its URL. If there is none, this opens one on loopback.
-  Result<std::string> find_port();
+  // Its URL. If there is none, this opens one on loopback: if it can, the one in the file `memo`,
+  // so that a console that is open finds the next daemon.
+  Result<std::string> find_port(const std::string& memo);
   void close();
 
  private:

@@ -64,6 +64,19 @@ Result<> check_agreement(const store::ClusterFacts& ours, const store::ClusterFa
   return {};
 }
 
+// A node learns of the bucket when it starts.
+Result<> check_none_lacks_bucket(store::Database& database) {
+  std::vector<std::string> names;
+  CARREL_CHECK(
+      database.query("SELECT name FROM nodes, cluster_facts WHERE bucket = '' AND state <> 2", {},
+                     [&](const store::Row& row) { names.push_back(printable(row.text(0))); }));
+  if (names.empty()) return {};
+  return fail(
+      Code::conflict,
+      "the cluster has no bucket yet, and these nodes have not been stopped: " + join(names, ", "),
+      "stop every node with `carrel drain`, and then start the first with --bucket");
+}
+
 // Conversations that are still in SQLite, or in another cluster, must not seem to have gone.
 Result<> check_folder_may_join(const Home& home, const std::string& mark) {
   const std::string known = read_file(cluster_file(home), 4096).value_or("");
@@ -93,6 +106,7 @@ Result<Footing> join_cluster(const Home& home, const DaemonSettings& settings) {
   std::string mark;
   // So that a node which is refused leaves none of its settings behind.
   const auto agree = [&]() -> Result<> {
+    if (!ours.bucket.empty()) CARREL_CHECK(check_none_lacks_bucket(*database));
     CARREL_TRY(facts, store::settle_facts(*database, ours));
     mark = to_hex(keyed_hash(facts.link_key, "name"));
     CARREL_CHECK(check_folder_may_join(home, mark));

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <csignal>
 #include <optional>
+#include "base/fd.h"
 #include "guest/watches.h"
 #include "wire/notes.h"
 
@@ -11,22 +11,16 @@ namespace carrel::guest {
 // same conversation. It is the guest's work because the daemon may be what has stalled.
 class Fence {
  public:
-  void renew(const wire::Lease& lease) {
-    until_ = Clock::time_point(std::chrono::milliseconds(lease.until_ms));
-    if (!has_lapsed() && std::exchange(holds_, false)) ::kill(-1, SIGCONT);
-  }
+  void renew(const wire::Lease& lease);
   bool has_lapsed() const { return until_ && Clock::now() >= *until_; }
 
-  void watch(Watches& watches) const {
-    if (until_ && !holds_) watches.wake_by(*until_);
-  }
-  void advance() {
-    if (has_lapsed() && !std::exchange(holds_, true)) ::kill(-1, SIGSTOP);
-  }
+  void watch(Watches& watches) const;
+  void advance();
 
  private:
   std::optional<Clock::time_point> until_;
-  bool holds_ = false;
+  // Set while they are held. A byte on it lets them go.
+  Fd release_;
 };
 
 }  // namespace carrel::guest

@@ -127,8 +127,12 @@ Task<Result<>> HostSetup::complete(Shell* shell, Clock::duration patience) const
   CARREL_CO_CHECK(co_await shell->send("\n"));
   CARREL_CO_TRY(const std::string state, co_await shell->next_word(mark_, kLongestStall));
   for (size_t i = 0; state == "lacks" && i < programs_.size(); ++i) {
-    CARREL_CO_CHECK(co_await shell->send(programs_[i].value));
-    CARREL_CO_CHECK(co_await shell->next_word(mark_, kLongestStall));
+    Result<std::string> taken = fail(Code::provider_unavailable, "the connection ended");
+    const Result<> sent = co_await shell->send(programs_[i].value);
+    if (sent) taken = co_await shell->next_word(mark_, kLongestStall);
+    if (!taken)
+      co_return fail(Code::provider_unavailable,
+                     "Carrel's programs could not be put there: " + taken.error().message);
   }
   // `read` takes no more than its line, so the host's stream may follow at once.
   co_return co_await shell->send("\n");

@@ -259,6 +259,7 @@ std::span<const std::string_view> migrations() {
         PRIMARY KEY (tenant, conversation)
       ) STRICT;
       CREATE INDEX owners_by_node ON owners (node);
+      CREATE INDEX owners_to_look_at ON owners (next_look_ms) WHERE next_look_ms > 0;
       CREATE TABLE changes (
         seq INTEGER PRIMARY KEY,
         node TEXT NOT NULL,
@@ -279,8 +280,10 @@ std::span<const std::string_view> migrations() {
         node TEXT NOT NULL,
         subject TEXT NOT NULL,
         due_ms INTEGER NOT NULL,
+        awaits TEXT NOT NULL DEFAULT '',
         PRIMARY KEY (node, subject)
       ) STRICT;
+      CREATE INDEX chores_that_wait ON chores (awaits);
       )",
   });
   return kMigrations;

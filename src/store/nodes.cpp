@@ -26,11 +26,6 @@ Result<Epoch> enrol(Database& database, const Node& node, int64_t lease_ms) {
       "state = 0, lease_until_ms = carrel_now() + ?5, sandboxes = 0, capacity = ?6 RETURNING epoch",
       {node.id, node.name, node.address, node.version, lease_ms, node.capacity},
       [&](const Row& row) { epoch.number = row.number(0); }));
-  // What was claimed for it, and never made.
-  CARREL_CHECK(
-      database.query("DELETE FROM owners o WHERE node = ? AND NOT EXISTS (SELECT 1 FROM "
-                     "conversations WHERE tenant = o.tenant AND id = o.conversation)",
-                     {node.id}));
   return epoch;
 }
 
@@ -111,6 +106,12 @@ Task<Result<>> Store::forget_the_old() {
         "DELETE FROM changes WHERE seq IN (SELECT seq FROM changes WHERE time_ms < carrel_now() - "
         "86400000 AND seq < (SELECT revision FROM cluster_facts) FOR UPDATE SKIP LOCKED)",
         {}));
+    CARREL_CHECK(
+        database_.query("DELETE FROM owners WHERE (tenant, conversation) IN (SELECT tenant, "
+                        "conversation FROM owners o WHERE next_look_ms > 0 AND next_look_ms < "
+                        "carrel_now() AND NOT EXISTS (SELECT 1 FROM conversations WHERE tenant = "
+                        "o.tenant AND id = o.conversation) FOR UPDATE SKIP LOCKED)",
+                        {}));
     return database_.query(
         "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes n WHERE lease_until_ms < carrel_now() "
         "- 86400000 AND NOT EXISTS (SELECT 1 FROM owners WHERE node = n.id) FOR UPDATE SKIP "

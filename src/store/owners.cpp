@@ -12,13 +12,18 @@ namespace carrel::store {
 namespace {
 
 // A disk gets a new name when it moves, so that a folder which its old node still has can never
-// pass for it.
-Result<std::string> move_saved_disk(Database& database, const std::string& disk,
-                                    int64_t generation) {
+// pass for it. That folder goes once the saved copy has proved good, or after a week.
+Result<std::string> move_saved_disk(Database& database, const std::string& disk, int64_t generation,
+                                    std::string_view old_node) {
   std::string name = random_id();
   CARREL_CHECK(database.query(
       "UPDATE saved_trees SET name = ?, generation = ? WHERE kind = 'disks' AND name = ?",
       {name, generation, disk}));
+  CARREL_CHECK(database.query("UPDATE chores SET awaits = ? WHERE awaits = ?", {name, disk}));
+  if (!old_node.empty())
+    CARREL_CHECK(database.query(
+        "INSERT INTO chores VALUES (?, ?, carrel_now() + 604800000, ?) ON CONFLICT DO NOTHING",
+        {old_node, disk, name}));
   return name;
 }
 
@@ -45,11 +50,25 @@ Task<Result<std::optional<Node>>> Store::find_owner(ConversationKey key) {
 Task<Result<>> Store::claim(ConversationKey key, std::string node) {
   // The conversation's own row follows, and that waits for the disk.
   const auto write = [&] {
-    return database_.query("INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                           {key.tenant, key.id, node});
+    return database_.query(
+        "INSERT INTO owners VALUES (?, ?, ?, carrel_now() + 86400000) ON CONFLICT DO NOTHING",
+        {key.tenant, key.id, node});
   };
   const auto job = [&] { return database_.transact(write, Database::Durability::unsynced); };
   co_return co_await worker_.run(job);
+}
+
+// For a new conversation, since a claim that none has followed is forgotten after a day. From then
+// on, the epoch guards it.
+Result<> Store::confirm_owner(const ConversationKey& key) {
+  if (node_.empty()) return {};
+  bool is_ours = true;
+  CARREL_CHECK(database_.query(
+      "INSERT INTO owners AS old SELECT ?1, ?2, ?3, 0 WHERE NOT EXISTS (SELECT 1 FROM "
+      "conversations WHERE tenant = ?1 AND id = ?2) ON CONFLICT (tenant, conversation) DO UPDATE "
+      "SET next_look_ms = 0 RETURNING node",
+      {key.tenant, key.id, node_}, [&](const Row& row) { is_ours = row.text(0) == node_; }));
+  return is_ours ? Result<>() : node_unavailable("the conversation has moved to another node");
 }
 
 Result<> Store::move_files(const Takeover& takeover, Conversation conversation,
@@ -59,14 +78,15 @@ Result<> Store::move_files(const Takeover& takeover, Conversation conversation,
   if (bookings.contains(key.id))
     conversation.booking = std::make_shared<Booking>(bookings.at(key.id).booking);
   std::map<std::string, bool> snapshots;
-  CARREL_CHECK(database_.query(
-      "SELECT disk, (SELECT count(*) FROM saved_trees WHERE kind = 'disks' AND name = s.disk) FROM "
-      "snapshots s WHERE tenant = ? AND conversation = ?",
-      {key.tenant, key.id}, [&](const Row& row) { snapshots[row.text(0)] = row.number(1) != 0; }));
-  Stranded stranded{.conversation = conversation,
-                    .has_unsaved_snapshots = std::ranges::any_of(
-                        snapshots, [](const auto& each) { return !each.second; }),
-                    .node_has_stopped = node_has_stopped};
+  Stranded stranded{.conversation = conversation, .node_has_stopped = node_has_stopped};
+  const auto take_snapshot = [&](const Row& row) {
+    snapshots[row.text(0)] = row.number(2) != 0;
+    if (row.number(2) == 0) stranded.unsaved_snapshots.push_back(row.text(1));
+  };
+  CARREL_CHECK(
+      database_.query("SELECT disk, name, (SELECT count(*) FROM saved_trees t WHERE kind = 'disks' "
+                      "AND t.name = s.disk) FROM snapshots s WHERE tenant = ? AND conversation = ?",
+                      {key.tenant, key.id}, take_snapshot));
   CARREL_TRY(stranded.saved, read_saved_tree(database_, "disks", conversation.disk));
   CARREL_TRY(Takeover::Verdict verdict, takeover.decide(stranded));
 
@@ -75,16 +95,23 @@ Result<> Store::move_files(const Takeover& takeover, Conversation conversation,
   };
   Conversation& next = verdict.conversation;
   CARREL_CHECK(leave_to_old_node(std::exchange(next.discarded_disk, "")));
-  if (verdict.old_files_may_go) CARREL_CHECK(leave_to_old_node(conversation.disk));
+  if (next.disk.empty() && verdict.old_files_may_go)
+    CARREL_CHECK(leave_to_old_node(conversation.disk));
   if (!next.disk.empty()) {
-    CARREL_TRY(next.disk, move_saved_disk(database_, next.disk, next.generation));
+    CARREL_TRY(next.disk, move_saved_disk(database_, next.disk, next.generation,
+                                          verdict.old_files_may_go ? takeover.from : ""));
   }
   for (const auto& [disk, is_saved] : snapshots) {
-    if (is_saved || verdict.old_files_may_go) CARREL_CHECK(leave_to_old_node(disk));
-    CARREL_TRY(const std::string name, move_saved_disk(database_, disk, 0));
-    CARREL_CHECK(database_.query(
-        "UPDATE snapshots SET disk = ? WHERE tenant = ? AND conversation = ? AND disk = ?",
-        {name, key.tenant, key.id, disk}));
+    if (is_saved) {
+      CARREL_TRY(const std::string name, move_saved_disk(database_, disk, 0, takeover.from));
+      CARREL_CHECK(database_.query(
+          "UPDATE snapshots SET disk = ? WHERE tenant = ? AND conversation = ? AND disk = ?",
+          {name, key.tenant, key.id, disk}));
+    } else {
+      CARREL_CHECK(database_.query(
+          "DELETE FROM snapshots WHERE tenant = ? AND conversation = ? AND disk = ?",
+          {key.tenant, key.id, disk}));
+    }
   }
   CARREL_CHECK(write_conversation(database_, next));
   return verdict.event.type.empty() ? Result<>() : insert_event({key, verdict.event});

@@ -186,6 +186,7 @@ Result<> write_conversation(Database& database, const Conversation& conversation
 
 Task<Result<>> Store::save(Conversation conversation, std::optional<NewRevision> revision) {
   const auto write = [&]() -> Result<> {
+    CARREL_CHECK(confirm_owner(conversation.key()));
     CARREL_CHECK(write_conversation(database_, conversation));
     return revision ? add_revision(*revision) : Result<>();
   };
@@ -208,9 +209,12 @@ void Store::drop_notices_soon(Conversation remaining) {
 
 Task<Result<>> Store::delete_conversation(ConversationKey key) {
   const auto write = [&]() -> Result<> {
+    // It keeps its node for a day, so that sessions there can tell of the loss if it is made again.
     if (!node_.empty())
-      CARREL_CHECK(database_.query("DELETE FROM owners WHERE tenant = ? AND conversation = ?",
-                                   {key.tenant, key.id}));
+      CARREL_CHECK(
+          database_.query("UPDATE owners SET next_look_ms = carrel_now() + 86400000 WHERE tenant = "
+                          "? AND conversation = ?",
+                          {key.tenant, key.id}));
     return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",
                            {key.tenant, key.id});
   };

@@ -281,6 +281,8 @@ class Store {
   Task<Result<>> save_tree(SavedTree tree);
   Task<Result<>> drop_tree(std::string kind, std::string name);
   Task<Result<>> drop_unused_trees();
+  // It has been restored, or given up, so the node that it came from may delete its own.
+  Task<Result<>> release_original(std::string disk);
   Task<Result<>> doom_object(std::string object, int64_t delay_ms);
   // With no node, doomed objects. Otherwise disks that have moved away from it.
   Task<Result<std::vector<std::string>>> claim_chores(std::string node, int64_t limit);
@@ -298,6 +300,7 @@ class Store {
   Result<> write_shared(Topic topic, std::string_view name, const std::function<Result<>()>& write);
   // A condition on a tenant's column and an id's.
   std::string only_own(std::string_view key_columns) const;
+  Result<> confirm_owner(const ConversationKey& key);
   Result<> move_files(const Takeover& takeover, Conversation conversation, bool node_has_stopped);
 
   std::unique_ptr<Database> owned_;

@@ -65,6 +65,13 @@ Task<Result<>> Store::drop_tree(std::string kind, std::string name) {
   co_return co_await worker_.run(job);
 }
 
+Task<Result<>> Store::release_original(std::string disk) {
+  const auto job = [&] {
+    return database_.query("UPDATE chores SET due_ms = 0, awaits = '' WHERE awaits = ?", {disk});
+  };
+  co_return co_await worker_.run(job);
+}
+
 // Not the newest, whose image or bundle may be about to be stored.
 Task<Result<>> Store::drop_unused_trees() {
   const auto job = [&] {

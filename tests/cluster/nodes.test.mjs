@@ -4,12 +4,13 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
 import { after, before, describe, it } from "node:test";
+import { setTimeout as pause } from "node:timers/promises";
 import tls from "node:tls";
 import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { importImage, rootOf } from "../e2e/support/images.mjs";
 import { assertRefused, cannotRun, ORDINARY, SELF, until } from "../e2e/support/install.mjs";
 import { connect } from "../e2e/support/mcp.mjs";
-import { assertError, Client, terminal } from "../e2e/support/server.mjs";
+import { assertError, Client, collect, terminal } from "../e2e/support/server.mjs";
 import { Cluster, patiently } from "./support/cluster.mjs";
 import { NO_WEED, PASSWORD, Postgres, Seaweed } from "./support/servers.mjs";
 
@@ -72,8 +73,8 @@ describe("a cluster", { concurrency: 2 }, () => {
       assert.equal((await b.install.run(["cp", "out", "c:/workspace/again"])).status, 0);
       assert.equal(await b.install.output("cmp big again && app-version", "-c", "c"), "one\n");
       const mcp = await connect(b.install, ["-c", "c"]);
-assert.match((await mcp.call("app_version")).text, /^one$/m);
-assert.match(
+      assert.match((await mcp.call("app_version")).text, /^one$/m);
+      assert.match(
         (await b.install.run(["tools", "call", "-c", "c", "app_version", "{}"])).stdout,
         /one/,
       );
@@ -86,6 +87,15 @@ assert.match(
       const { id } = await until("it waits", async () => (await b.install.json("approvals"))[0]);
       assert.equal((await b.api.ok("POST", `/v1/approvals/${id}/approve`)).status, "approved");
       assert.equal((await asking).isError, false);
+
+      const brief = new Client(
+        b.server.url,
+        (await a.install.json("token", "create", "--expires", "2s")).token,
+      );
+      assert.match(
+        (await collect(await brief.stream(C, "sleep 600"))).at(-1).data.error.message,
+        /expired/,
+      );
 
       const [listed] = await b.install.json("ls");
       assert.deepEqual(
@@ -160,14 +170,20 @@ assert.match(
         nodes.map(async ({ install }) => (await install.json("status")).sandboxes),
       );
       assert.equal(counts[0] + counts[1] + counts[2], 9);
-      assert.ok(Math.max(...counts) < 9, `${counts}`);
+      const busiest = nodes[counts.indexOf(Math.max(...counts))];
+      let made = 0;
+      await until("it has heard of the others", async () => {
+        const { node } = await busiest.api.ok("PUT", `/v1/conversations/d${made}`);
+        await busiest.api.exec(`/v1/conversations/d${made++}`, "true");
+        return node !== busiest.name || pause(200);
+      });
     },
   );
 
   const FILES = `mkdir -p d/$(printf 'x%.0s' {1..200}){,/y}; echo deep >"$(printf 'd/\\377\\n')"; head -c 20M /dev/urandom >big
-    ln big hard; ln -s /nowhere soft; mkfifo pipe; truncate -s 200M holes; touch -d 2001-01-01 old; chmod 4711 old; mkdir shut; chmod 0 shut
+    ln big hard; ln -s /nowhere soft; mkfifo pipe; truncate -s 200M holes; touch -d 2001-01-01 old; chmod 4711 old; python3 -c 'import os; os.setxattr("big", "user.café", bytes(3000))'; mkdir shut; chmod 0 shut
     (for i in {1..30}; do n=$(printf 'n%.0s' {1..200}); mkdir $n; cd $n; done; echo bottom >file)`;
-  const FACTS = `find . /etc/opaque -mindepth 1 -printf '%p %y %m %U %n %l %T@\\n' 2>&- | sort | md5sum; md5sum big; du -m holes; stat -c %s holes; ls /etc/hosts /etc/passwd /etc/shells 2>&1; :`;
+  const FACTS = `find . /etc/opaque -mindepth 1 -printf '%p %y %m %U %n %l %T@\\n' 2>&- | sort | md5sum; md5sum big; python3 -c 'import os; print(os.listxattr("big"))'; du -m holes; stat -c %s holes; ls /etc/hosts /etc/passwd /etc/shells 2>&1; :`;
   for (const [who, user] of Object.entries({
     root: SELF.uid === 0 ? SELF : null,
     "a user": ORDINARY,
@@ -265,8 +281,11 @@ assert.match(
       await cluster.saved(1);
       const savedBy = Date.now();
       for (const id of ["c", "new"]) await a.install.output("touch unsaved", "-c", id);
-      const [, b] = await cluster.start(["b"]);
+      cluster.gate.shut();
+      await a.install.json("snapshot", "create", "new", "late");
       await a.signal("SIGKILL");
+      cluster.gate.isShut = false;
+      const [, b] = await cluster.start(["b"]);
       const early = await b.api.call("POST", `${C}/exec`, { command: "true" });
       assertError(early, 503, "node_unavailable");
 
@@ -282,7 +301,8 @@ assert.match(
       }
       const blank = await exec(b, "ls", "/v1/conversations/new");
       assert.deepEqual([blank.stdout, reasonsOf(blank)], ["", ["sandbox_reset"]]);
-      assert.match(blank.notices[0].text, /node 'a' was lost, and no copy/);
+      assert.match(blank.notices[0].text, /node 'a' was lost, and no copy.*are gone: late/);
+      assert.deepEqual(await b.install.json("snapshot", "ls", "new"), []);
     },
   );
 
@@ -344,6 +364,34 @@ assert.match(
       assert.equal(await b.install.output("ls", "-c", "c"), "");
     },
   );
+
+  test("a node that has lost its own files tells how old the bucket's are", {}, async (cluster) => {
+    const [a] = await cluster.start(["a"]);
+    await a.install.output("echo 1 >version", "-c", "c");
+    await a.install.json("sleep", "c");
+    await cluster.saved(1);
+    await a.install.output("echo 2 >version", "-c", "c");
+    await a.signal("SIGKILL");
+    const disk = cluster.sql("SELECT convert_from(disk, 'UTF8') FROM conversations");
+    fs.renameSync(`${a.install.home}/sandboxes/disks/${disk}`, a.install.path("lost"));
+    await a.start();
+    const next = await exec(a, "cat version");
+    assert.deepEqual([next.stdout, reasonsOf(next)], ["1\n", ["sandbox_reset"]]);
+  });
+
+  test("a bucket is added only while every node is stopped", {}, async (cluster) => {
+    const { bucket } = cluster;
+    cluster.bucket = null;
+    const [a] = await cluster.start(["a"]);
+    await a.install.output("touch kept", "-c", "c");
+    const b = cluster.add("b");
+    await assert.rejects(b.start("--bucket", bucket), /have not been stopped: a/);
+    await a.signal("SIGTERM");
+    await b.start("--bucket", bucket);
+    await a.start();
+    await a.signal("SIGTERM");
+    assert.equal((await exec(b, "ls")).stdout, "kept\n");
+  });
 
   test("one command moves an install over, whole", { bucket: false }, async (cluster) => {
     const node = cluster.add("a");
@@ -456,7 +504,7 @@ it(
     await until("it is not ready", async () => (await a.api.call("GET", "/readyz")).status === 503);
     assert.equal((await a.api.call("GET", "/healthz")).status, 200);
     await until("they stand still", async () =>
-      /^T/m.test((await a.install.host(`ps -o stat= -p "$(pgrep -d, -f '/seen/tick[s]')"`)).stdout),
+      /^t/m.test((await a.install.host(`ps -o stat= -p "$(pgrep -d, -f '/seen/tick[s]')"`)).stdout),
     );
     const ticks = () => fs.statSync(a.install.path("seen/ticks")).size;
     const held = ticks();

@@ -31,7 +31,8 @@ asEachUser("conversations", (test) => {
       listed.map(({ id }) => id),
       ids,
     );
-    const { created, ...first } = listed[0];
+    const { created, last_active, ...first } = listed[0];
+    assert.ok(last_active >= created);
     assert.ok(Math.abs(Date.parse(created) - Date.now()) < 3_600_000);
     assert.deepEqual(first, {
       id: ids[0],
@@ -43,6 +44,7 @@ asEachUser("conversations", (test) => {
       image_digest: null,
       bundles: [],
       booking: null,
+      tenant: "default",
     });
     assert.match(
       (await install.run(["ls"])).stdout,

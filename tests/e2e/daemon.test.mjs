@@ -89,7 +89,8 @@ asEachUser("the daemon", (test) => {
       "--listen=nowhere",
       "--tls-key=key.pem",
       "--tenant-quota=a=0",
-      "--database=x",
+      "--database=",
+      "--lease=5s",
     ]) {
       assertRefused(await install.run(["serve", flag]), 2, "invalid_request");
     }

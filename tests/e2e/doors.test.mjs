@@ -60,6 +60,7 @@ const OPERATION_DOORS = {
   writeFile: ({ api, id }) => api.ok("PUT", `${pathOf(id)}/files?path=/workspace/a`, "a"),
   deleteFile: async ({ api, id }) =>
     assertError(await api.call("DELETE", `${pathOf(id)}/files?path=/tmp/a`), 404, "not_found"),
+  listFolder: ({ api, id }) => api.ok("GET", `${pathOf(id)}/folder`),
   terminal: async ({ api, id }) => (await terminal(api, pathOf(id), "?command=true")).closed,
   previewPort: preview(""),
   previewPortPath: preview("/page"),
@@ -94,7 +95,7 @@ const DOORS = [
 
 const COMMANDS_THAT_WAKE_NOTHING = `
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
-  status, stop, serve, doctor, turns, cancel, harness install, harness ls,
+  console, nodes, drain, migrate, status, stop, serve, doctor, turns, cancel, harness install, harness ls,
   snapshot create, snapshot ls, snapshot restore, snapshot rm,
   secret set, secret ls, secret rm, env apply, env check, env ls, env rm,
   image pull, image import, image commit, image ls, image rm,
@@ -105,7 +106,7 @@ const OPERATIONS_THAT_WAKE_NOTHING = `
   putConversation, getConversation, deleteConversation, sleep, reset, commitImage,
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
   listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
-  listTurns, getTurn, cancelTurn`;
+  listTurns, getTurn, cancelTurn, getUsage, createPreview`;
 
 testAs(
   ORDINARY,

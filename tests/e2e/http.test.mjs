@@ -520,6 +520,9 @@ test("every JSON response has exactly the members that the OpenAPI document give
     listBundles: [],
     listTools: [],
     callTool: [{}],
+    listFolder: [undefined, "?path=/etc"],
+    getUsage: [],
+    createPreview: [{ port: 80 }],
     activateTurn: [{ prompt: steps(["sh", "touch /opt/agent.py"], connecting("mail")) }],
     getTurn: [],
     answerCall: [{ result: "connected" }],
@@ -554,6 +557,12 @@ test("every JSON response has exactly the members that the OpenAPI document give
     deny: [],
     approve: [],
     listDenials: [],
+    checkEnvironment: [{}],
+    getOverview: [],
+    signIn: [{ code: (await install.json("console")).url.split("=").at(-1) }],
+    getSession: [],
+    readiness: [],
+    listNodes: [],
   };
   const waiting = async () => (await api.ok("GET", "/v1/approvals")).approvals[0]?.id;
   const asked = [];
@@ -598,7 +607,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     .map(({ operationId }) => operationId);
   assert.deepEqual(
     described.filter((name) => !requests[name]),
-    ["installHarness", "pullImage"],
+    ["installHarness", "pullImage", "drainNode"],
   );
   for (const more of [{}, { cwd: "/none" }]) {
     for (const { data } of await collect(await api.stream(c, "echo out; echo err >&2", more)))

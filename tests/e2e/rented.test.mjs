@@ -228,16 +228,27 @@ onKinds(["command"], (test) => {
     assert.doesNotMatch(seen, /heron/);
   });
 
+  test("a mistake in `destroy` can be corrected afterwards", async (install, vendor) => {
+    const on = await environment(install, "typo", vendor.setting({ destroy: "dokcer rm" }));
+    await install.output("true", ...on, "-c", "c");
+    await install.json("rm", "c");
+    await until("doctor lists it", async () =>
+      /dokcer/.test((await install.run(["doctor"])).stdout),
+    );
+    await install.output("true", ...(await environment(install, "typo", vendor.setting())));
+    await settles(vendor);
+  });
+
   test("two conversations are never put on one machine", async (install, vendor) => {
     const shared = Object.entries(vendor.commands).map(([name, line]) => [
       name,
       `CARREL_MACHINE=one; ${line}`,
     ]);
-    const { create, connect } = Object.fromEntries(shared);
+    const { create, ...others } = Object.fromEntries(shared);
     const on = await environment(
       install,
       "shared",
-      vendor.setting({ create: `(${create}) || :`, connect }),
+      vendor.setting({ create: `(${create}) || :`, ...others }),
     );
     await install.output("touch private", ...on, "-c", "c");
     assertRefused(
@@ -246,6 +257,7 @@ onKinds(["command"], (test) => {
       "provider_unavailable",
       /made for another sandbox/,
     );
+    await install.json("stop");
     assert.equal(await install.output("ls", "-c", "c"), "private\n");
   });
 });
@@ -343,6 +355,23 @@ onKinds(["e2b", "daytona"], (test) => {
     vendor.front.before = () => false;
     await install.json("ls");
     await settles(vendor);
+  });
+});
+
+onKinds(["e2b"], (test) => {
+  test("neither another account's key nor a copy of the state folder costs a machine", async (install, vendor, on) => {
+    await install.output("touch kept", ...on, "-c", "c");
+    await install.json("stop");
+    const copy = new Install(ROOT);
+    install.cleanUps.push(() => copy.close());
+    await install.host(`cp -a home ${copy.home} && rm ${copy.home}/install`);
+    await copy.json("rm", "c");
+    await copy.json("stop");
+
+    await install.run(["secret", "set", "vendor"], { input: await vendor.keyOfAnother() });
+    assertRefused(await install.bash("true", "-c", "c"), 125, "environment_mismatch", /its key/);
+    await install.run(["secret", "set", "vendor"], { input: vendor.key });
+    assert.equal(await install.output("ls", "-c", "c"), "kept\n");
   });
 });
 

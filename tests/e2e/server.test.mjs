@@ -341,6 +341,8 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     "tools call workspace_status",
     "gc",
     "doctor",
+    "console",
+    "nodes",
     "status",
     "stop",
   ];
@@ -350,7 +352,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assertRefused(await install.bash("true"), 125, "daemon_unavailable");
   assert.equal(fs.existsSync(install.path("unused")), false);
 
-  // Most of the rest ran above, and `port`, `harness install` and `image pull` have tests of their own.
+  // Most of the rest ran above, and the others have tests of their own.
   const names = (await install.run(["help"])).stdout
     .split("Examples:")[0]
     .match(/(?<=^ {2})\w+( \w+)?/gm);
@@ -368,6 +370,8 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
       "secret set",
       "image pull",
       "serve",
+      "drain",
+      "migrate",
     ],
   );
 });

@@ -17,17 +17,21 @@ import {
 const test = (name, body) => testAs(ORDINARY, name, body);
 
 // Written out, so that a route which the server guards less than this, or a new one, fails the test.
-const OPEN = "health openapi";
-const ADMIN = `putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
+const OPEN = "health openapi readiness";
+// These take no token, or end the caller's own. tests/console has their tests.
+const CONSOLE = "findConsole getConsoleFile signIn signOut previewWithPass";
+const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
+  putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
   listBundles pushBundle deleteBundle signBundle installHarness`;
-const SHELL = `exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
+const SHELL = `createPreview listFolder getUsage
+  exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
   activateTurn listTurns getTurn cancelTurn answerCall`;
 const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
   mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny
-  followMcpSession listTools callTool listHarnesses`;
+  followMcpSession listTools callTool listHarnesses getSession`;
 const has = (list, name) => list.split(/\s+/).includes(name);
 
 test("every route, with no token, a wrong tenant, a narrowed token and a revoked one", async (install) => {
@@ -79,6 +83,9 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
           assert.deepEqual([name, reply.status, reply.body.error?.code], [name, status, code]);
         }
       };
+      if (name === "signOut" || name === "previewWithPass")
+        await expect(strangers, 401, "unauthenticated");
+      if (has(CONSOLE, name)) continue;
       if (has(OPEN, name)) {
         await expect(strangers, 200);
         continue;
@@ -88,12 +95,22 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
       if (pattern.includes("{id}") && name !== "putConversation")
         await expect(others, 404, "not_found");
       if (pattern.includes("{id}")) await expect(narrowed, 403, "forbidden");
+      if (pattern.includes("{id}") && !name.startsWith("previewPort")) {
+        const claimed = await others[0].call(
+          method.toUpperCase(),
+          `${path.split("?")[0]}?tenant=acme${path.includes("?") ? "&path=file" : ""}`,
+        );
+        assert.deepEqual([name, claimed.status], [name, 400]);
+      }
       if (has(ADMIN, name) || name === "metrics") await expect([acme], 403, "forbidden");
       if (has(SHELL, name)) await expect([toolsOnly], 403, "not_granted");
       if (has(STORE, name)) await expect([acme, toolsOnly], 403, "forbidden");
     }
   }
-  assert.deepEqual(tried.sort(), [OPEN, ADMIN, SHELL, STORE, ANY].join(" ").split(/\s+/).sort());
+  assert.deepEqual(
+    tried.sort(),
+    [OPEN, CONSOLE, ADMIN, SHELL, STORE, ANY].join(" ").split(/\s+/).sort(),
+  );
   assert.deepEqual(await acme.ok("GET", `${c}/events`), trail);
   assert.equal(await acme.ok("GET", `${c}/files?path=file`), "private\n");
   for (const client of [...others, ...narrowed])

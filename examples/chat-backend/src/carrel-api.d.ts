@@ -281,6 +281,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/previews": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a link to one port, which needs no token for an hour, or until this token ends. */
+        post: operations["createPreview"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/preview/{pass}/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** As previewPort, by such a link. */
+        get: operations["previewWithPass"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{id}/mcp": {
         parameters: {
             query?: never;
@@ -662,6 +696,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/environments/{name}/check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Say what an environment would allow, and store nothing. */
+        post: operations["checkEnvironment"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/images": {
         parameters: {
             query?: never;
@@ -835,6 +886,178 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/folder": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a folder, by name. This wakes the sandbox. */
+        get: operations["listFolder"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Measure its memory, and its CPU time so far. This wakes nothing, and is no use. */
+        get: operations["getUsage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/overview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the nodes, this one's start times, and a day's outcomes of turns. */
+        get: operations["getOverview"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/console": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Lead to the console. */
+        get: operations["findConsole"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/console/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The console's page and its files. */
+        get: operations["getConsoleFile"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/session": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the caller's own token. */
+        get: operations["getSession"];
+        put?: never;
+        /** Exchange a sign-in code, once, for a token that lasts 12 hours. */
+        post: operations["signIn"];
+        /** Revoke the caller's own token. */
+        delete: operations["signOut"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/readyz": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Say whether this node should get requests: it has its lease, and is not draining. */
+        get: operations["readiness"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/nodes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the nodes. */
+        get: operations["listNodes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/nodes/{node}/drain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Ask a node to save its conversations and stop. This does not wait for that. */
+        post: operations["drainNode"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/trees/{kind}/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** A layer or a bundle, for another node alone. It is not a public format. */
+        get: operations["getTree"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -864,6 +1087,8 @@ export interface components {
             bundles: components["schemas"]["Bundle"][];
             booking: components["schemas"]["Booking"] | null;
             created: string;
+            tenant: string;
+            last_active: string;
         };
         Booking: {
             /** @enum {string} */
@@ -941,6 +1166,7 @@ export interface components {
             generation: number;
             denials: components["schemas"]["Denial"][];
             unlisted_denials: number;
+            denials_observed: boolean;
             notices: components["schemas"]["Notice"][];
         };
         Denial: {
@@ -960,6 +1186,7 @@ export interface components {
         };
         DenialList: {
             denials: components["schemas"]["StoredDenial"][];
+            denials_observed: boolean;
         };
         Approval: {
             id: string;
@@ -1026,6 +1253,7 @@ export interface components {
             generation: number;
             denials: components["schemas"]["Denial"][];
             unlisted_denials: number;
+            denials_observed: boolean;
             notices: components["schemas"]["Notice"][];
         };
         ErrorEvent: {
@@ -1072,6 +1300,7 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            denials_observed: boolean;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1103,6 +1332,7 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            denials_observed: boolean;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1123,6 +1353,7 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            denials_observed: boolean;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1244,6 +1475,62 @@ export interface components {
             tokens: components["schemas"]["Token"][];
             next_cursor: string | null;
         };
+        Folder: {
+            path: string;
+            entries: components["schemas"]["FolderEntry"][];
+        };
+        FolderEntry: {
+            name: string;
+            /** @enum {string} */
+            type: "file" | "folder" | "link" | "other";
+            size: number;
+            modified: string;
+        };
+        SandboxUsage: {
+            running: boolean;
+            memory_bytes: number | null;
+            cpu_ms: number | null;
+        };
+        Preview: {
+            url: string;
+            expires: string;
+        };
+        EnvironmentCheck: {
+            summary: string[][];
+            warnings: string[];
+        };
+        Overview: {
+            nodes: components["schemas"]["Node"][];
+            pooled: number;
+            starts: components["schemas"]["Starts"];
+            outcomes: components["schemas"]["OutcomeCount"][];
+        };
+        Node: {
+            name: string;
+            id: string | null;
+            /** @enum {string} */
+            state: "ready" | "draining" | "stopped" | "lost";
+            version: string;
+            address: string | null;
+            sandboxes: number;
+            capacity: number | null;
+        };
+        NodeList: {
+            nodes: components["schemas"]["Node"][];
+        };
+        Starts: {
+            count: number;
+            buckets: components["schemas"]["Bucket"][];
+        };
+        Bucket: {
+            up_to_ms: number | null;
+            count: number;
+        };
+        OutcomeCount: {
+            hour: string;
+            status: string;
+            count: number;
+        };
         JsonRpc: {
             /** @enum {string} */
             jsonrpc: "2.0";
@@ -1262,7 +1549,10 @@ export type $defs = Record<string, never>;
 export interface operations {
     exec: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1320,6 +1610,8 @@ export interface operations {
             query: {
                 /** @description A path in the sandbox. A relative one starts at /workspace. */
                 path: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1354,6 +1646,8 @@ export interface operations {
             query: {
                 /** @description A path in the sandbox. A relative one starts at /workspace. */
                 path: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1394,6 +1688,8 @@ export interface operations {
                 path: string;
                 /** @description Remove a folder with all that it holds. */
                 recursive?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1428,6 +1724,16 @@ export interface operations {
                 limit?: number;
                 /** @description The next_cursor of the page before. */
                 cursor?: string;
+                /** @description `empty`, `running` or `asleep`. */
+                state?: string;
+                /** @description Its name. */
+                environment?: string;
+                /** @description A part of the id. */
+                search?: string;
+                /** @description For an admin: every tenant's, by tenant and id. */
+                all_tenants?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path?: never;
@@ -1457,7 +1763,10 @@ export interface operations {
     };
     getConversation: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1488,7 +1797,10 @@ export interface operations {
     };
     putConversation: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1535,7 +1847,10 @@ export interface operations {
     };
     deleteConversation: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1564,7 +1879,10 @@ export interface operations {
     };
     sleep: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1595,7 +1913,10 @@ export interface operations {
     };
     reset: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1626,7 +1947,10 @@ export interface operations {
     };
     fork: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1671,6 +1995,8 @@ export interface operations {
                 limit?: number;
                 /** @description The next_cursor of the page before. */
                 cursor?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1702,7 +2028,10 @@ export interface operations {
     };
     createSnapshot: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1740,7 +2069,10 @@ export interface operations {
     };
     restoreSnapshot: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1772,7 +2104,10 @@ export interface operations {
     };
     deleteSnapshot: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1805,6 +2140,8 @@ export interface operations {
             query?: {
                 /** @description `user` or `model`. Default: both. */
                 audience?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1836,7 +2173,10 @@ export interface operations {
     };
     acknowledgeNotices: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1879,6 +2219,10 @@ export interface operations {
                 limit?: number;
                 /** @description The next_cursor of the page before. */
                 cursor?: string;
+                /** @description `oldest` (the default) or `newest` first. A stream is always oldest first. */
+                order?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -1922,6 +2266,8 @@ export interface operations {
                 cwd?: string;
                 /** @description `user` (the default), or `root` of the sandbox. */
                 user?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2014,11 +2360,86 @@ export interface operations {
             };
         };
     };
+    createPreview: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description On the sandbox's loopback. */
+                    port: number;
+                };
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Preview"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    previewWithPass: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                pass: string;
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     followMcpSession: {
         parameters: {
             query?: {
                 /** @description Let requests for access wait in /v1/approvals. Otherwise they are denied at once, unless an admin's client offers elicitation. */
                 interactive?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2053,6 +2474,8 @@ export interface operations {
             query?: {
                 /** @description Let requests for access wait in /v1/approvals. Otherwise they are denied at once, unless an admin's client offers elicitation. */
                 interactive?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2101,6 +2524,8 @@ export interface operations {
             query?: {
                 /** @description Let requests for access wait in /v1/approvals. Otherwise they are denied at once, unless an admin's client offers elicitation. */
                 interactive?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2130,7 +2555,10 @@ export interface operations {
     };
     listTools: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2164,6 +2592,8 @@ export interface operations {
             query?: {
                 /** @description Let a call that needs an approval wait in /v1/approvals. Otherwise it is denied at once. */
                 interactive?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2378,6 +2808,8 @@ export interface operations {
                 limit?: number;
                 /** @description The next_cursor of the page before. */
                 cursor?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
             };
             header?: never;
             path: {
@@ -2409,7 +2841,10 @@ export interface operations {
     };
     activateTurn: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2470,7 +2905,10 @@ export interface operations {
     };
     getTurn: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2503,7 +2941,10 @@ export interface operations {
     };
     cancelTurn: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2535,7 +2976,10 @@ export interface operations {
     };
     answerCall: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2751,7 +3195,10 @@ export interface operations {
     };
     listDenials: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -3039,6 +3486,44 @@ export interface operations {
             };
         };
     };
+    checkEnvironment: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/toml": string;
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvironmentCheck"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     listImages: {
         parameters: {
             query?: {
@@ -3186,7 +3671,10 @@ export interface operations {
     };
     commitImage: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -3464,6 +3952,376 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listFolder: {
+        parameters: {
+            query?: {
+                /** @description Default /workspace, where a relative one starts. */
+                path?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Folder"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getUsage: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SandboxUsage"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getOverview: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Overview"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    findConsole: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Found */
+            302: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getConsoleFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    signIn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description From the link that `carrel console` prints. */
+                    code: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NewToken"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    signOut: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    readiness: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Health"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listNodes: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NodeList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    drainNode: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                node: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Node"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getTree: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                kind: string;
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
             };
             /** @description A refusal or a failure */
             default: {

@@ -116,6 +116,8 @@ class Exchange {
   const std::optional<Error>& interruption() const { return interruption_; }
   // It has no end of its own, so a server that is stopping does not wait for it.
   bool is_lasting = false;
+  // Another node serves it, and minds its token.
+  bool is_relayed = false;
 
  private:
   enum class Phase : uint8_t { unanswered, events, answered };

@@ -66,14 +66,18 @@ void confine_response(net::Headers& headers, const Preview& preview) {
   headers.emplace_back("referrer-policy", "no-referrer");
 }
 
-Handled preview(Exchange* x) {
-  CARREL_CO_TRY(const uint16_t port, parse_port(x->path.at("port")));
-  const Target target = x->target();
-  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+Handled pass_to_port(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port) {
   const Preview parts = split_target(*x);
   const Forwarding how{parts.target, inward_headers(x->head(), parts, port),
                        [&parts](net::Headers& headers) { confine_response(headers, parts); }};
   co_return co_await forward(x, std::move(sandbox), port, &how);
+}
+
+Handled preview(Exchange* x) {
+  CARREL_CO_TRY(const uint16_t port, parse_port(x->path.at("port")));
+  const Target target = x->target();
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  co_return co_await pass_to_port(x, std::move(sandbox), port);
 }
 
 // A browser can give a frame no header, so the path itself is the proof.
@@ -115,7 +119,7 @@ Result<PreviewPass> check_pass(const Tokens& tokens, std::string_view text) {
               "open the preview again");
 }
 
-Handled preview_with_pass(Exchange* x) {
+Handled follow_pass(Exchange* x) {
   x->authority.reset();
 
   CARREL_CO_TRY(const PreviewPass pass, check_pass(x->services().tokens, x->path.at("pass")));
@@ -123,8 +127,21 @@ Handled preview_with_pass(Exchange* x) {
   CARREL_CO_CHECK(enter_tenant(who, pass.tenant));
   x->authority = std::move(who);
   x->path["id"] = pass.conversation;
-  x->path["port"] = concat(pass.port);
-  co_return co_await preview(x);
+  // A page that is left open must not undo a sleep, and no server would outlast that anyway.
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
+  if (!sandbox)
+    co_return fail(Code::port_closed, "the sandbox is not running", "start its server again");
+  co_return co_await pass_to_port(x, std::move(sandbox), pass.port);
+}
+
+Handled preview_with_pass(Exchange* x) {
+  const Result<> outcome = co_await follow_pass(x);
+  if (outcome || is_elsewhere(outcome) || x->is_answered() ||
+      !x->head().lists("accept", "text/html"))
+    co_return outcome;
+  // A person reads this, in the frame.
+  co_return co_await x->reply_text(error_lines(outcome.error()), "text/plain; charset=utf-8",
+                                   http_status(outcome.error().code));
 }
 
 }  // namespace

@@ -100,6 +100,7 @@ Handled relay_if_elsewhere(Exchange* x, Result<> outcome) {
   cluster::Peers& peers = x->services().membership.peers();
   CARREL_CO_TRY(const auto node, co_await peers.connect(address));
   x->services().metrics.count(kRelayed, R"(door="http")");
+  x->is_relayed = true;
   x->is_lasting = head.lists("upgrade", "websocket") || (head.method == "GET" && x->wants_events());
   const auto in_use = std::make_shared<net::Socket*>(node.get());
   const AtExit done([&] { *in_use = nullptr; });

@@ -148,7 +148,9 @@ void Server::interrupt(Connection& connection, const Error& reason) {
 
 void Server::recheck_tokens() {
   for (auto& [number, connection] : connections_) {
-    if (connection.exchange == nullptr || !connection.exchange->authority) continue;
+    if (connection.exchange == nullptr || !connection.exchange->authority ||
+        connection.exchange->is_relayed)
+      continue;
     if (const Result<> holds = services_.tokens.recheck(*connection.exchange->authority); !holds)
       interrupt(connection, holds.error());
   }
@@ -175,7 +177,8 @@ Task<> Server::drain(Clock::time_point deadline) {
   }
   const auto is_under_way = [](const auto& each) {
     const Exchange* exchange = each.second.exchange;
-    return exchange != nullptr && exchange->authority && !exchange->is_lasting;
+    return exchange != nullptr && (exchange->authority || exchange->is_relayed) &&
+           !exchange->is_lasting;
   };
   while (!hurried_ && Clock::now() < deadline && std::ranges::any_of(connections_, is_under_way)) {
     co_await changed_.wait_until(deadline);

@@ -13,6 +13,9 @@ constexpr Metric kPooled{"carrel_pooled_sandboxes", "Blank sandboxes that wait f
 constexpr Metric kLeased{"carrel_lease_held",
                          "1 while this node has its lease, and so may run sandboxes."};
 
+constexpr Metric kUnsaved{"carrel_unsaved_conversations",
+                          "Those whose files wait for their upload to the bucket."};
+
 Handled health(Exchange* x) { return x->reply_text("{\"status\":\"ok\"}\n", kJsonType); }
 
 Handled openapi(Exchange* x) {
@@ -30,7 +33,7 @@ Handled metrics(Exchange* x) {
       Metrics::gauge_text(kLive, x->conversations().live()) +
       Metrics::gauge_text(kPooled, x->conversations().provider().pooled()) +
       Metrics::gauge_text(kLeased, x->services().membership.check_lease() ? 1 : 0) +
-      x->services().metrics.text();
+      Metrics::gauge_text(kUnsaved, x->conversations().unsaved()) + x->services().metrics.text();
   co_return co_await x->reply_text(text, "text/plain; version=0.0.4; charset=utf-8");
 }
 

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 import { until } from "../../e2e/support/install.mjs";
-import { children, descendants } from "../../e2e/support/processes.mjs";
+import { children, descendants, procFile } from "../../e2e/support/processes.mjs";
 import { Cluster } from "./cluster.mjs";
 import { Postgres, Seaweed } from "./servers.mjs";
 
@@ -86,6 +86,8 @@ const FAULTS = {
     const thaw = () => {
       for (const pid of children(node.server.child.pid).flatMap(descendants))
         try {
+          const holder = Number(/^TracerPid:\s+(\d+)/m.exec(procFile(pid, "status"))[1]);
+          if (holder > 0) process.kill(holder, "SIGKILL");
           process.kill(pid, "SIGCONT");
         } catch {
           // It has just ended.

@@ -26,6 +26,9 @@ class Rig {
     const variables = stdout.match(/^E2B_.*/gm).map((line) => line.split("="));
     assert.equal(variables.length, 3);
     Object.assign(process.env, Object.fromEntries(variables));
+    // In a cluster, the balancer's.
+    if (this.install.cluster)
+      process.env.E2B_API_URL = process.env.E2B_SANDBOX_URL = this.server.url;
     return this;
   }
 

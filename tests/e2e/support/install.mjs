@@ -31,7 +31,7 @@ export function cannotRun(t, reason) {
 export function testAs(user, name, body) {
   it(name, { timeout: 3 * PATIENCE_MS }, async (t) => {
     if (!user) return cannotRun(t, "it needs root");
-    const install = new Install(user);
+    const install = Object.assign(new Install(user), { testName: name });
     // A hook, so that it runs after a timeout too.
     t.after(() => install.close());
     await body(install, t);

@@ -4,7 +4,7 @@ import net from "node:net";
 
 import { WebSocket } from "ws";
 
-import { startSpread } from "../../cluster/support/spread.mjs";
+import { FOR_ONE_DAEMON, startSpread } from "../../cluster/support/spread.mjs";
 import { until } from "./install.mjs";
 
 /** The events of a text/event-stream response, as `{ id, event, data }`. */
@@ -115,7 +115,7 @@ export async function startServer(install, ...flags) {
 
 /** The same, with clients. Under `./dev test-cluster`, the server is three nodes. */
 export async function serve(install, ...flags) {
-  const server = await (process.env.CARREL_TEST_CLUSTER
+  const server = await (process.env.CARREL_TEST_CLUSTER && !FOR_ONE_DAEMON.test(install.testName)
     ? startSpread(startServer, install, flags)
     : startServer(install, ...flags));
   /** A client with a new token. `scope` is the flags of `token create`. */

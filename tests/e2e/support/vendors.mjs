@@ -147,6 +147,7 @@ export const VENDORS = {
           limitMinutes: Math.round((Date.parse(each.endAt) - Date.now()) / 60_000),
           labels: each.metadata,
         })),
+      keyOfAnother: async () => (await second.json("e2b", "env", "--tenant", "rival")).E2B_API_KEY,
       halt: (id) => second.run(["sleep", id]),
       erase: (id) => control("DELETE", `/sandboxes/${id}`),
     });
