@@ -260,8 +260,8 @@ describe("a cluster", { concurrency: 2 }, () => {
     });
     await until("they are busy", () => done > 40);
     assert.equal((await a.signal("SIGTERM")).status, 0);
-    const before = done;
-    await until("they go on", () => done > before + 40);
+    const earlier = done;
+    await until("they go on", () => done > earlier + 40);
     isOver = true;
     await Promise.all(clients);
     assert.deepEqual(

@@ -6,7 +6,7 @@ import { activate, steps } from "./support/agent.mjs";
 import { mount } from "./support/boundary.mjs";
 import { environment, push, versioned } from "./support/bundles.mjs";
 import { assertRefused, Install, testAs, until } from "./support/install.mjs";
-import { connect } from "./support/mcp.mjs";
+import { connect as connectMcp } from "./support/mcp.mjs";
 import { daemonPid } from "./support/processes.mjs";
 import { ROOT } from "./support/providers.mjs";
 import { isCreation, VENDORS } from "./support/vendors.mjs";
@@ -81,7 +81,7 @@ onKinds(Object.keys(VENDORS), (test, kind) => {
     const { outcome } = await activate(install, [], { prompt: steps() });
     assert.deepEqual([outcome.status, outcome.denials_observed], ["completed", false]);
     assert.match((await install.run(["denials", "c"])).stderr, /cannot observe/);
-    const { tools } = await (await connect(install, [...on, "-c", "c"])).client.listTools();
+    const { tools } = await (await connectMcp(install, [...on, "-c", "c"])).client.listTools();
     const { description } = tools.find(({ name }) => name === "bash");
     assert.match(description, kind === "command" ? /does not restrict/ : /no network except/);
     assert.match(description, /cannot see what the machine's network denies/);
