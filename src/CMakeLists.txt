@@ -63,7 +63,7 @@ if(CARREL_SANITIZE)
   # The guest must be static, which the address sanitizer cannot be. It gets its own copy of the code
   # that it uses, with undefined behaviour made a trap.
   file(GLOB guest_sources CONFIGURE_DEPENDS base/*.cpp guest/*.cpp wire/*.cpp)
-  set(core_sources address agent_settings bundle command denial dns environment image ip_address machine mounts network quantity
+  set(core_sources address agent_settings bundle command denial dns environment image ip_address machine mounts network providers quantity
                    tool_settings zones)
   list(TRANSFORM core_sources REPLACE ".+" "core/\\0.cpp")
   add_executable(carrel-guest ${guest_sources} ${core_sources})

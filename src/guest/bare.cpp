@@ -8,15 +8,15 @@
 namespace carrel::guest {
 
 bool is_bare() {
-  static const bool kIsBare = read_link(AT_FDCWD, "/proc/self/exe")
+  static const bool answer = read_link(AT_FDCWD, "/proc/self/exe")
                                   .value_or("")
                                   .starts_with(concat(wire::kRentedFolder, "/programs/"));
-  return kIsBare;
+  return answer;
 }
 
 pid_t guest_pid() {
-  static const pid_t kPid = ::getpid();
-  return kPid;
+  static const pid_t first_asker = ::getpid();
+  return first_asker;
 }
 
 }  // namespace carrel::guest
