@@ -9,8 +9,8 @@ namespace carrel::guest {
 
 bool is_bare() {
   static const bool answer = read_link(AT_FDCWD, "/proc/self/exe")
-                                  .value_or("")
-                                  .starts_with(concat(wire::kRentedFolder, "/programs/"));
+                                 .value_or("")
+                                 .starts_with(concat(wire::kRentedFolder, "/programs/"));
   return answer;
 }
 
