@@ -267,6 +267,19 @@ Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing
     if (batch.size() < wanted) break;
     listing.after = batch.back().key();
   }
+  // A node holds the bookings of its own conversations alone.
+  const auto lacks_booking = [](const ConversationView& view) {
+    return is_reserved_id(view.stored.id) && !view.stored.booking;
+  };
+  if (membership_.is_shared() && std::ranges::any_of(views, lacks_booking)) {
+    const std::string tenant = listing.in_all_tenants ? std::string() : who->scope.tenant;
+    CARREL_CO_TRY(const auto shared, co_await store_.load_shared_bookings(tenant));
+    for (ConversationView& view : views) {
+      const auto found = shared.find(view.stored.id);
+      if (lacks_booking(view) && found != shared.end())
+        view.stored.booking = std::make_shared<Booking>(found->second.booking);
+    }
+  }
   co_return views;
 }
 

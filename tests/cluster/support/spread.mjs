@@ -6,9 +6,12 @@ import net from "node:net";
 import { Install } from "../../e2e/support/install.mjs";
 import { CREDENTIALS, newDatabase } from "./servers.mjs";
 
-/** These are about one daemon: its SQLite file, its being started on demand, and its own quota. */
+/**
+ * These are about one daemon: its SQLite file, its being started on demand, its own quota and
+ * capacity, and creations under way on it.
+ */
 export const FOR_ONE_DAEMON =
-  /only its hash is stored|`e2b env` says what is missing|a tenant at its quota/;
+  /only its hash is stored|`e2b env` says what is missing|a tenant at its quota|only a paused sandbox gives up its place|an idempotency key makes one sandbox/;
 const REQUEST_LINE = /^[A-Z]+ \S+ HTTP\/1\.[01]\r\n/;
 
 /** It passes bytes on as they are, so that malformed requests stay so. */
