@@ -97,7 +97,7 @@ export class Postgres {
 export class Seaweed {
   folder = fs.mkdtempSync("/var/tmp/carrel-seaweed-");
 
-  static async open() {
+  static async open(attempts = 3) {
     const store = new Seaweed();
     const credentials = [
       { accessKey: CREDENTIALS.AWS_ACCESS_KEY_ID, secretKey: CREDENTIALS.AWS_SECRET_ACCESS_KEY },
@@ -128,7 +128,13 @@ export class Seaweed {
     });
     store.port = ports["s3.port"];
     store.url = `http://127.0.0.1:${store.port}/carrel`;
-    await until("SeaweedFS takes a bucket", () => store.call("PUT", "") !== null);
+    // It ends if something has taken one of its ports since they were chosen.
+    const hasEnded = () => attempts > 1 && store.child.exitCode !== null;
+    await until("SeaweedFS takes a bucket", () => hasEnded() || store.call("PUT", "") !== null);
+    if (hasEnded()) {
+      fs.rmSync(store.folder, { recursive: true });
+      return Seaweed.open(attempts - 1);
+    }
     await until("SeaweedFS takes an object", () => store.call("PUT", "/probe", "x") !== null);
     return store;
   }
