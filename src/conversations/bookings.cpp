@@ -107,6 +107,15 @@ Task<Result<>> Bookings::locate(std::string id) {
   co_return turn ? Result<>() : std::unexpected(turn.error());
 }
 
+Task<Result<>> Bookings::locate_request(std::string tenant, std::string request_key) {
+  if (!conversations_.membership_.is_shared()) co_return Result<>();
+  // No conversation has a space in its id, so this claims a node and nothing more.
+  const ConversationKey key{std::move(tenant), "request " + request_key};
+  const Conversations::Claim here{.may_make = true};
+  CARREL_CO_CHECK(co_await conversations_.take_turn(key, here));
+  co_return Result<>();
+}
+
 Task<Result<>> Bookings::make_key() {
   const Mutex::Lock lock = co_await making_key_.lock();
   if (!key_.empty()) co_return Result<>();

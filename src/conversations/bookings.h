@@ -28,6 +28,8 @@ class Bookings {
   const std::map<std::string, Booked>& surveyed() const { return elsewhere_; }
   // Fails with owned_by() if another node has it.
   Task<Result<>> locate(std::string id);
+  // Likewise for an idempotency key. All its requests go to one node, which sees those under way.
+  Task<Result<>> locate_request(std::string tenant, std::string request_key);
   // Newest first.
   std::vector<Booked> list(const Authority& who, bool snapshots) const;
   // Notices a sandbox that has died. Snapshots are not found.

@@ -79,6 +79,12 @@ Handled create(Request* r) {
     CARREL_CO_TRY(terms.request_hash, co_await r->bookings().fingerprint(std::move(asked)));
   }
   CARREL_CO_TRY(std::optional<Booked> booked, made_before(*r, terms));
+  if (!booked && !terms.request_key.empty()) {
+    CARREL_CO_CHECK(
+        co_await r->bookings().locate_request(r->who()->scope.tenant, terms.request_key));
+    // Another request may have begun meanwhile.
+    CARREL_CO_TRY(booked, made_before(*r, terms));
+  }
   if (booked) {
     CARREL_CO_CHECK(co_await r->bookings().locate(booked->key.id));
     CARREL_CO_CHECK(co_await r->bookings().acknowledge_loss(r->who(), booked->key.id, ""));

@@ -9,6 +9,7 @@ namespace {
 
 // One that is no larger goes in the same packet as its head.
 constexpr uint64_t kLargestHeldBody = uint64_t{64} << 10U;
+constexpr std::chrono::seconds kLongestWaitAfterAnswer{5};
 constexpr Metric kRelayed{"carrel_relayed_requests_total",
                           "Requests that were passed on to another node."};
 
@@ -114,8 +115,12 @@ Handled relay_if_elsewhere(Exchange* x, Result<> outcome) {
   std::optional<SideTask> sending;
   if (!sent_all) sending.emplace(x->services().loop, relay_body(x, node.get(), &sent_all));
   const Result<bool> is_reusable = co_await relay_response(x, node.get());
-  if (!sent_all) {
-    x->close_afterwards();
+  if (!sent_all) x->close_afterwards();
+  if (!sent_all && is_reusable) {
+    // Its input stays open, to be drained: closing on unread bytes would destroy the answer.
+    x->socket()->end_output();
+    x->socket()->limit_waits(std::nullopt, Clock::now() + kLongestWaitAfterAnswer);
+  } else if (!sent_all) {
     x->socket()->end_input();
   }
   if (!sent_all || !is_reusable.value_or(false)) node->close();

@@ -6,12 +6,9 @@ import net from "node:net";
 import { Install } from "../../e2e/support/install.mjs";
 import { CREDENTIALS, newDatabase } from "./servers.mjs";
 
-/**
- * These are about one daemon: its SQLite file, its being started on demand, its own quota and
- * capacity, and creations under way on it.
- */
+/** These are about one daemon: its SQLite file, its starting on demand, its quota and capacity. */
 export const FOR_ONE_DAEMON =
-  /only its hash is stored|`e2b env` says what is missing|a tenant at its quota|only a paused sandbox gives up its place|an idempotency key makes one sandbox/;
+  /only its hash is stored|`e2b env` says what is missing|a tenant at its quota|only a paused sandbox gives up its place/;
 const REQUEST_LINE = /^[A-Z]+ \S+ HTTP\/1\.[01]\r\n/;
 
 /** It passes bytes on as they are, so that malformed requests stay so. */
