@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the unit and end-to-end tests on each build.
-# Usage: test.sh [END_TO_END_FILE...|--cluster]
+# Usage: test.sh [END_TO_END_FILE...|--cluster|--sanitize]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
@@ -67,6 +67,13 @@ run_spread_tests() {
   run_end_to_end_tests "$@"
 }
 
+run_sanitized() {
+  need_harness_packages tests/harness/short.test.mjs
+  build_everything sanitize
+  run_unit_tests sanitize
+  run_end_to_end_tests sanitize "$@" tests/cluster/nodes.test.mjs tests/harness/short.test.mjs
+}
+
 # Downloads what these test files install, so that the tests themselves need only loopback.
 need_harness_packages() {
   local file harnesses=()
@@ -96,6 +103,8 @@ if [[ ${1:-} == --cluster ]]; then
   run_end_to_end_tests release tests/cluster/{.,long}/*.test.mjs
   run_spread_tests release tests/e2e/{http,mcp,tenants,approvals,turns}.test.mjs \
     tests/e2b/{commands,files,lifetime,network,wire}.test.mjs
+elif [[ ${1:-} == --sanitize ]]; then
+  run_sanitized tests/{e2e,e2b}/*.test.mjs
 elif (($# > 0)); then
   need_harness_packages "$@"
   run_end_to_end_tests release "$@"
@@ -106,10 +115,10 @@ else
   run_unit_tests release
   run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package}/*.test.mjs "${harness_tests[@]}"
   run_spread_tests release tests/e2e/http.test.mjs
-  build_everything sanitize
-  run_unit_tests sanitize
-  run_end_to_end_tests sanitize tests/{e2e,e2b}/*.test.mjs tests/cluster/nodes.test.mjs \
-    tests/harness/short.test.mjs
+  # Those that feed the parsers, or end a sandbox under a running call. All would take too long.
+  run_sanitized tests/e2b/wire.test.mjs \
+    tests/e2e/{approvals,bundles,conversations,daemon,exec,http,lifetime,mcp,network}.test.mjs \
+    tests/e2e/{recovery,rented,server,tenants,terminal,tools,turns,upstream}.test.mjs
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

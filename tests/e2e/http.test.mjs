@@ -120,13 +120,20 @@ asEachUser("HTTP", (declare) => {
     const leaving = new AbortController();
     const sleepers = async (count) =>
       (await api.exec(c, "pgrep -xc sleep")).stdout === `${count}\n`;
-    await api.stream(c, "setsid sleep 600 & sleep 600", {}, { signal: leaving.signal });
+    const left = await api.stream(
+      c,
+      "setsid sleep 600 & sleep 600",
+      {},
+      { signal: leaving.signal },
+    );
+    // fetch drops the connection of a response that is collected unread.
+    const streamed = assert.rejects(collect(left));
     const buffered = assert.rejects(
       api.call("POST", `${c}/exec`, { command: "sleep 600" }, { signal: leaving.signal }),
     );
     await until("they run", () => sleepers(3));
     leaving.abort();
-    await buffered;
+    await Promise.all([streamed, buffered]);
     await until("they have ended", () => sleepers(0));
 
     const cut = await api.stream(c, "sleep 600");
