@@ -1,0 +1,326 @@
+// Runs the examples of README.md and docs/, as the pages have them now. Each sh block needs an entry
+// in PLANS, which either runs it or says why it cannot be run.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { describe, it } from "node:test";
+import { gzipSync } from "node:zlib";
+
+import { agent, pendingApproval, steps } from "./support/agent.mjs";
+import { website } from "./support/boundary.mjs";
+import { BASE } from "./support/images.mjs";
+import { ORDINARY, testAs } from "./support/install.mjs";
+import { assertShows, blocksOf, blockWith, Help, PAGES, Reader, TOP } from "./support/manual.mjs";
+import { selfSigned } from "./support/registry.mjs";
+import { httpTool, table } from "./support/upstream.mjs";
+
+const test = (name, body) => testAs(ORDINARY, name, body);
+
+/**
+ * Runs the block that holds `words`. `before(reader)` sets up what the page assumes. `prints` is a
+ * pattern for all its output, and `after(reader, outputs)` checks the rest. Other options are those
+ * of `Reader.follow`.
+ */
+const run = (words, options) => ({ words, ...options });
+/** Its commands and flags are still looked up in `carrel help`. */
+const skip = (words, reason) => ({ words, reason });
+
+const BUILDS = "it builds Carrel";
+const DOWNLOADS = "it downloads from a public registry";
+const PUBLIC_HOST = "it names a public host";
+const CHANGES_MACHINE = "it needs sudo or systemd";
+
+const ANSWER_JSON = (_, response) => response.end('{"status": "shipped"}');
+
+/** The test's user may be unable to read the checkout. */
+async function copyExampleBundle(reader) {
+  await reader.type("mkdir -p examples/bundle/bin");
+  for (const name of ["examples/bundle/bundle.toml", "examples/bundle/bin/lint"]) {
+    const source = path.join(TOP, name);
+    reader.install.write(name, fs.readFileSync(source), fs.statSync(source).mode & 0o777);
+  }
+}
+
+async function storeSecrets(reader, environment) {
+  for (const [, name] of environment.matchAll(/\$\{secret:([\w.-]+)\}/g))
+    await reader.type(`printf made-up-for-tests | carrel secret set ${name}`);
+}
+
+async function applyAsDefault(reader, environment) {
+  reader.install.write("default.toml", environment);
+  await reader.type("carrel env apply default.toml --name default");
+}
+
+/** The daemon itself calls a `url` or a provider's `host`, so these must lead to our own server. */
+const onLoopback = (environment, port) =>
+  environment
+    .replace(/\b(url *= *["'])\w+:\/\/[^/"']+/g, `$1http://127.0.0.1:${port}`)
+    .replace(/\b(host *= *"\w+@)[^"]+/g, "$1127.0.0.1");
+
+const PLANS = {
+  "README.md": [
+    skip("./dev demo", BUILDS),
+    skip("carrel harness install", DOWNLOADS),
+    skip("claude mcp add", "it needs Claude Code"),
+    run("carrel shell", {
+      async before(reader) {
+        await reader.type("mkdir project");
+        reader.install.write("project/package.json", '{"scripts": {"test": "echo passed"}}');
+        // So that npm does not look for a newer npm.
+        reader.install.write("project/.npmrc", "update-notifier=false\n");
+        await reader.type(
+          "carrel exec -c my-project --mount project:/workspace:rw -- touch /tmp/report.pdf",
+        );
+      },
+      prints: /^passed$[^]*^42$/m,
+      after: (reader) => reader.type("test -f report.pdf"),
+    }),
+  ],
+
+  "docs/boundary.md": [skip("npm install", DOWNLOADS), skip("carrel secret set", PUBLIC_HOST)],
+
+  "docs/bundles.md": [
+    run("call lint_check", {
+      before: copyExampleBundle,
+      prints: /^sha256:[0-9a-f]{64}\na\.txt:1: trailing space\n.*"trailing space"/,
+    }),
+    run("--grant bundle_store", { prints: /^carrel_\w+\n$/ }),
+    run("bundle sign", {
+      prints: /^ed25519:[0-9a-f]{64}$/m,
+      after: (reader) => reader.type("ls store/v1/bundles/lint/{tags/1.2,sha256/*.{tar.gz,sig}}"),
+    }),
+  ],
+
+  "docs/cluster.md": [
+    skip("--bucket", "it needs PostgreSQL and Amazon's S3"),
+    skip("kubectl apply", "it needs Kubernetes"),
+  ],
+
+  "docs/console.md": [run("carrel console", { prints: /http:\/\/127\.0\.0\.1:\d+\/console\// })],
+
+  "docs/e2b.md": [
+    run("carrel serve"),
+    run("carrel e2b env", {
+      after: (reader) => reader.type("printenv E2B_API_URL E2B_SANDBOX_URL E2B_API_KEY"),
+    }),
+    run("open.toml"),
+  ],
+
+  "docs/harnesses.md": [skip("carrel harness install", DOWNLOADS), skip("npm install", DOWNLOADS)],
+
+  "docs/http.md": [
+    run("carrel serve"),
+    run("api()"),
+    run('"base64"'),
+    run("text/event-stream", {
+      after: (_, [events]) =>
+        assertShows(events, blockWith("docs/http.md", "text", "event: stdout").text),
+    }),
+    run("data.csv", { prints: /a,b\n$/ }),
+    run("http.server", { prints: /Directory listing[^]*data\.csv/ }),
+    run("tools/find_order", {
+      async before(reader) {
+        const { port } = await website(reader.install, ANSWER_JSON);
+        const asking = table("tools", { ask: ["refund"] }) + httpTool("refund", port);
+        await applyAsDefault(reader, asking + httpTool("find_order", port));
+      },
+    }),
+    run("notices/ack"),
+    run("/approve", {
+      async before(reader) {
+        await reader.type("ADMIN_TOKEN=$(carrel token create --admin)");
+        await reader.type(`api "$C/tools/refund?interactive=true" -d {} >refund.json &`);
+        await reader.type(`REQUEST=${(await pendingApproval(reader.install)).id}`);
+      },
+      prints: /"status":"pending".*"status":"approved"/s,
+      after: (reader) => reader.type("wait $! && grep shipped refund.json"),
+    }),
+    run("--unix-socket", { prints: /^\{"conversations":/ }),
+  ],
+
+  "docs/images.md": [
+    run("image import", {
+      before: ({ install }) => install.write("rootfs.tar.gz", gzipSync(BASE, { level: 1 })),
+      prints: /^sha256:[0-9a-f]{64}\ntools\nsha256:[0-9a-f]{64}\n$/,
+    }),
+    skip("image pull", DOWNLOADS),
+  ],
+
+  "docs/install.md": [
+    skip("./dev install", BUILDS),
+    skip("./dev package", BUILDS),
+    skip("systemd-run", CHANGES_MACHINE),
+    skip("apparmor_parser", CHANGES_MACHINE),
+  ],
+
+  "docs/lifetime.md": [
+    run("snapshot create", { after: (reader) => reader.type("carrel exec -c retry -- ls draft") }),
+  ],
+
+  "docs/mcp-conformance.md": [skip("./dev test", BUILDS)],
+
+  "docs/providers.md": [skip("builder.toml", "it needs another machine")],
+
+  "docs/server.md": [
+    run("--tls-cert", {
+      async before(reader) {
+        await selfSigned(reader.install);
+        await reader.type("cp certificate.pem chain.pem");
+      },
+      prints: /^listening on https:/,
+    }),
+    run("token create --admin", {
+      prints: /^(carrel_\w+\n){3}$/,
+      after: (reader, [admin]) => reader.replace("carrel_…", admin.trim()),
+    }),
+    // The page says that limits.disk needs root's daemon.
+    run("limits.toml", { refusal: "unenforceable" }),
+    run("CARREL_URL", { before: (reader) => reader.type("export SSL_CERT_FILE=$PWD/chain.pem") }),
+    run("--grant none", {
+      after: (reader, [token]) =>
+        reader.type(
+          `curl -fsS --cacert chain.pem -H "Authorization: Bearer ${token.trim()}" $CARREL_URL/metrics`,
+        ),
+    }),
+  ],
+
+  "docs/speed.md": [skip("bwrap", "it is the benchmark's peer, and has no command of Carrel's")],
+
+  "docs/tools.md": [
+    run("carrel mcp -e", {
+      async before(reader) {
+        const { install } = reader;
+        const { port } = await website(install, ANSWER_JSON);
+        const { text } = blockWith("docs/tools.md", "toml", 'name = "support"');
+        install.write("support.toml", onLoopback(text, port));
+        const server = new URL("support/upstream_scripted.mjs", import.meta.url);
+        install.write("scripted.mjs", fs.readFileSync(server));
+        install.write(
+          "tasks.js",
+          `process.argv[2] = '{"tools": ["list", "delete"]}'; import("./scripted.mjs");`,
+        );
+        await storeSecrets(reader, text);
+        await copyExampleBundle(reader);
+        await reader.type("carrel bundle push examples/bundle");
+      },
+      prints: /tasks_delete[^]*shipped/,
+    }),
+    run("carrel token create", { prints: /^carrel_\w+\n$/ }),
+    run("carrel approve", {
+      async waiting(reader) {
+        const { text } = blockWith("docs/tools.md", "sh", "carrel approve");
+        reader.replace(text.match(/approve (\w+)/)[1], (await pendingApproval(reader.install)).id);
+      },
+      prints: /ran delete[^]*tasks_delete.*"id": ?7/,
+    }),
+    run("carrel-guest", { inside: "app", prints: /lint_check[^]*"status": "shipped"/ }),
+  ],
+
+  "docs/turns.md": [
+    skip("export ANTHROPIC_API_KEY", DOWNLOADS),
+    run("job-17", {
+      before(reader) {
+        const { text } = blockWith("docs/tools.md", "toml", "[tools.client.");
+        reader.install.write("agent.toml", agent(reader.install) + text);
+        // The scripted agent takes its steps from the prompt.
+        const prompt = steps(["call", ["connect_account", {}]]);
+        reader.replace('"Connect my account."', JSON.stringify(prompt));
+      },
+    }),
+    run("resume:", { prints: /"status":"completed".*result: Connected\./ }),
+    run("$C/turns", {
+      async before(reader) {
+        await reader.follow(blockWith("docs/http.md", "sh", "carrel serve"));
+        await applyAsDefault(reader, agent(reader.install));
+        await reader.follow(blockWith("docs/http.md", "sh", "api()"));
+      },
+      prints: /"status":"completed"[^]*^event: outcome\n.*"status":"completed"/m,
+    }),
+    skip("outcome.json", DOWNLOADS),
+  ],
+};
+
+const ALL_BLOCKS = PAGES.flatMap(blocksOf);
+const blocksIn = (language) => ALL_BLOCKS.filter((block) => block.language === language);
+
+describe("the manual", { concurrency: 2 }, () => {
+  it("has no block that these tests would pass over", () => {
+    const languages = ["sh", "console", "toml", "text", "json", "js"];
+    const placeOf = ({ place }) => place;
+    const strange = ALL_BLOCKS.filter(({ language }) => !languages.includes(language));
+    assert.deepEqual(strange.map(placeOf), [], `a block's language must be one of ${languages}`);
+    const planned = Object.entries(PLANS).flatMap(([page, plan]) =>
+      plan.map(({ words }) => blockWith(page, "sh", words)),
+    );
+    assert.deepEqual(
+      planned.map(placeOf).sort(),
+      blocksIn("sh").map(placeOf).sort(),
+      "each sh block needs one entry in PLANS",
+    );
+  });
+
+  for (const [page, plan] of Object.entries(PLANS)) {
+    const runnable = plan.filter(({ reason }) => !reason);
+    if (runnable.length === 0) continue;
+    test(`${page} works when it is followed from the top`, async (install) => {
+      const reader = new Reader(install);
+      const entries = new Map(
+        runnable.map((entry) => [blockWith(page, "sh", entry.words).place, entry]),
+      );
+      for (const block of blocksOf(page).filter(({ place }) => entries.has(place))) {
+        const { before, prints, after, ...options } = entries.get(block.place);
+        await before?.(reader);
+        const outputs = await reader.follow(block, options);
+        if (prints) assert.match(outputs.join(""), prints);
+        await after?.(reader, outputs);
+      }
+    });
+  }
+
+  test("its examples and those of carrel help use only commands and flags that exist", async (install) => {
+    const help = await Help.read(install);
+    assert.deepEqual(
+      help.faults('X="$(carrel env list)"\ncat a |\n  carrel exec -c a \\\n --rm -- ls -l # -x\n'),
+      ["no command: carrel env list", "no flag: carrel exec --rm"],
+    );
+    const scripts = [
+      ...blocksIn("sh"),
+      ...blocksIn("console").map(({ place, text }) => ({
+        place,
+        text: text.match(/(?<=^\$ ).*/gm).join("\n"),
+      })),
+      ...[...help.pages.keys()].map((name) => ({
+        place: `carrel help ${name}`,
+        text: help.examples(name),
+      })),
+    ];
+    assert.deepEqual(
+      scripts.flatMap(({ place, text }) => help.faults(text).map((fault) => `${place}: ${fault}`)),
+      [],
+    );
+  });
+
+  test("its toml blocks are accepted", async (install) => {
+    const reader = new Reader(install);
+    const { port } = await website(install, (_, response) => response.writeHead(404).end());
+    const manifest = blockWith("docs/bundles.md", "toml", "[[tools]]");
+    await copyExampleBundle(reader);
+    install.write("examples/bundle/bundle.toml", manifest.text);
+    await reader.type("carrel bundle push examples/bundle");
+    const key = (await reader.type("carrel bundle sign lint")).trim();
+    // With its sources and secrets there, a file is checked to its end.
+    await reader.type("mkdir -p project/repo");
+
+    for (const { place, text } of blocksIn("toml")) {
+      if (place === manifest.place) continue;
+      await storeSecrets(reader, text);
+      const file = onLoopback(text, port).replaceAll("ed25519:…", key);
+      const checked = await install.run(["env", "check", install.write("project/env.toml", file)]);
+      const lacking = /^carrel: (image_unavailable: |unenforceable: .*\blimits?\b)/;
+      assert.ok(
+        checked.status === 0 || lacking.test(checked.stderr),
+        `${place}: ${checked.stderr}`,
+      );
+    }
+  });
+});
