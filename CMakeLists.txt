@@ -5,7 +5,7 @@ project(
   DESCRIPTION "A Linux sandbox for every conversation with an AI agent"
   LANGUAGES CXX)
 
-option(CARREL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+set(CARREL_SANITIZE "" CACHE STRING "The value for -fsanitize=, if any")
 option(CARREL_JOIN_FOLDERS "Compile base, core and wire as one file each too: quicker from cold" OFF)
 option(CARREL_DEVELOPER "Build the tests and the benchmark" OFF)
 
@@ -27,4 +27,7 @@ include(cmake/Package.cmake)
 if(CARREL_DEVELOPER)
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+if(CARREL_SANITIZE MATCHES fuzzer)
+  add_subdirectory(tests/fuzz)
 endif()

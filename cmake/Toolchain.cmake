@@ -26,7 +26,7 @@ if(CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\." AND CMAKE_CXX_COMPILER_ID STREQUA
 endif()
 
 if(CARREL_SANITIZE)
-  set(CARREL_SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
+  set(CARREL_SANITIZERS -fsanitize=${CARREL_SANITIZE} -fno-sanitize-recover=all)
 else()
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()

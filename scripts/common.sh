@@ -119,12 +119,14 @@ build_console() {
   ln -sfn ../../console "build/$1/bin/console"
 }
 
+# build_programs [PRESET]
 build_programs() {
-  need_build_packages
-  [[ -f build/release/build.ninja ]] || configure release
-  cmake --build build/release --parallel "$(nproc)" \
+  local preset=${1:-release}
+  if [[ $preset == release ]]; then need_build_packages; else need_build_packages "${TEST_PACKAGES[@]}"; fi
+  [[ -f build/$preset/build.ninja ]] || configure "$preset"
+  cmake --build "build/$preset" --parallel "$(nproc)" \
     --target carrel carreld carrel-launcher carrel-guest carrel-content carrel-connect carrel-host >&2
-  build_console release
+  build_console "$preset"
 }
 
 # With the tests and the benchmark.
@@ -142,9 +144,9 @@ build_everything() {
 make_package() {
   need_packages dpkg-dev file
   build_programs
-  rm -f build/release/carrel_*.deb
+  rm -f build/release/carrel_*.deb build/release/carrel-*.tar.gz
   (umask 022 && cd build/release && cpack >/dev/null)
-  ls build/release/carrel_*.deb
+  ls build/release/carrel_*.deb build/release/carrel-*.tar.gz
 }
 
 # Copies a build's programs to $STAGE, where any user can run them. The checkout may be in a home

@@ -18,7 +18,8 @@ fi
 
 say "clang-format, shellcheck, prettier, ESLint, tsc"
 clang-format-19 --dry-run --Werror "${sources[@]}"
-shellcheck dev .ci/run scripts/*.sh examples/*/*.sh bench/*.sh tests/vm/* tests/e2e/support/*.sh deploy/debian/*
+shellcheck dev .ci/run scripts/*.sh examples/*/*.sh bench/*.sh tests/vm/* tests/e2e/support/*.sh deploy/debian/* \
+  deploy/completions/*.bash
 npx prettier --log-level warn --check "${scripts[@]}"
 npx eslint --max-warnings 0 .
 npx tsc --project examples/chat-backend --noEmit

@@ -87,7 +87,7 @@ need_harness_packages() {
 }
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
-  xz-utils e2fsprogs curl openssl chromium
+  xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
@@ -113,7 +113,7 @@ else
   need_harness_packages "${harness_tests[@]}"
   make_package >/dev/null
   run_unit_tests release
-  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package}/*.test.mjs "${harness_tests[@]}"
+  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package,soak,stored}/*.test.mjs "${harness_tests[@]}"
   run_spread_tests release tests/e2e/http.test.mjs
   # Those that feed the parsers, or end a sandbox under a running call. All would take too long.
   run_sanitized tests/e2b/wire.test.mjs \

@@ -10,15 +10,13 @@ namespace {
 // A token is "carrel_ID_SECRET". The prefix lets scanners find one that has leaked.
 constexpr std::string_view kPrefix = "carrel_";
 constexpr std::string_view kE2bPrefix = "e2b_";
-constexpr size_t kIdBytes = 8;
+constexpr size_t kIdBytes = kTokenIdDigits / 2;
 constexpr size_t kSecretBytes = 24;
 // Before the hash of a sign-in code, so that no secret authenticates as it.
 constexpr std::string_view kCodeMark = "code:";
 constexpr uint64_t kCodeLifetimeMs = 120'000;
 constexpr uint64_t kSessionLifetimeMs = 12ULL * 3600 * 1000;
 constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
-
-std::string caller_name(const Authority& who) { return who.token.empty() ? "owner" : who.token; }
 
 Result<> check_active(const Token* token) {
   const TokenState state =

@@ -6,7 +6,6 @@
 #include "archives/bucket.h"
 #include "archives/calls.h"
 #include "base/files.h"
-#include "base/scope.h"
 #include "base/text.h"
 #include "core/plan.h"
 #include "crypto/crypto.h"

@@ -69,6 +69,10 @@ std::unexpected<Error> fail(Code code, std::string message, std::string hint) {
 
 constexpr const char* kFreeSomeSpace = "free some space and try again";
 
+std::unexpected<Error> daemon_stopping() {
+  return fail(Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again");
+}
+
 bool is_out_of_space(const Error& error) { return error.hint == kFreeSomeSpace; }
 
 std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject, int number) {

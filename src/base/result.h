@@ -76,6 +76,9 @@ std::unexpected<Error> fail(Code code, std::string message, std::string hint = {
 std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject = {},
                                   int number = errno);
 
+// For a call that came too late to be begun.
+std::unexpected<Error> daemon_stopping();
+
 // Whether fail_errno() made it for a full disk, which has no code of its own.
 bool is_out_of_space(const Error& error);
 

@@ -1,7 +1,19 @@
 #include "cli/commands.h"
+
+#include <algorithm>
+
 #include "cli/connection.h"
 
 namespace carrel::cli {
+
+std::vector<Subcommand> subcommands() {
+  std::vector<Subcommand> all;
+  for (const auto group : {sandbox_commands, turn_commands, conversation_commands,
+                           boundary_commands, content_commands, tool_commands, daemon_commands}) {
+    std::ranges::copy(group(), std::back_inserter(all));
+  }
+  return all;
+}
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how) {
   return [request = std::move(request), how]() -> Result<int> {

@@ -87,6 +87,7 @@ enum Takes : uint32_t {
   kTakesQuiet = 1U << 17U,
   kTakesConsole = 1U << 18U,
   kTakesDatabase = 1U << 19U,
+  kTakesIds = 1U << 20U,
 };
 
 struct Subcommand {
@@ -114,6 +115,7 @@ std::span<const Subcommand> content_commands();
 std::span<const Subcommand> tool_commands();
 std::span<const Subcommand> turn_commands();
 std::span<const Subcommand> daemon_commands();
+std::vector<Subcommand> subcommands();
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
 // The daemon gets the descriptor itself, and a server what can be read from it.

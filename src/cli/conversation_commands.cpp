@@ -11,6 +11,10 @@ Result<Job> about(const Options& options, wire::DaemonCall call) {
 
 namespace {
 
+Result<Job> prepare_list(const Options& options) {
+  return call_daemon({wire::ListCall{options.quiet}, options.json});
+}
+
 Result<Job> prepare_show(const Options& options) {
   return about(options, wire::ShowCall{options.operands.front()});
 }
@@ -52,7 +56,7 @@ Result<Job> prepare_snapshot(const Options& options) {
 }
 
 constexpr auto kConversationCommands = std::to_array<Subcommand>({
-    {"ls", "List conversations", "", 0, 0, kTakesJson, false, prepare_plain<wire::ListCall>, R"(
+    {"ls", "List conversations", "", 0, 0, kTakesIds | kTakesJson, false, prepare_list, R"(
 Example:
   carrel ls --json
 )"},

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/manual.h"
 #include "cli/terminal.h"
 
 namespace carrel::cli {
@@ -21,15 +23,6 @@ void occupy_standard_descriptors() {
   for (int number = 0; number < 3; ++number) {
     if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
   }
-}
-
-std::vector<Subcommand> subcommands() {
-  std::vector<Subcommand> all;
-  for (const auto group : {sandbox_commands, turn_commands, conversation_commands,
-                           boundary_commands, content_commands, tool_commands, daemon_commands}) {
-    std::ranges::copy(group(), std::back_inserter(all));
-  }
-  return all;
 }
 
 // Those whose names start with this.
@@ -88,6 +81,13 @@ int run(std::vector<std::string> words) {
   }
   if (words[0] == "--version" || words[0] == "-V")
     return print_and_exit(concat("carrel ", kVersion, "\n"));
+  // These two are for the completion scripts and the build.
+  if (words[0] == "__complete")
+    return print_and_exit(completions({words.begin() + 1, words.end()}));
+  if (words[0] == "__manual" && words.size() == 2) {
+    const Result<> written = write_manual(words[1]);
+    return written ? 0 : report(written.error(), false, 1);
+  }
   if (asks_for_help(words[0])) {
     if (words.size() == 1) return print_and_exit(overview());
     words.erase(words.begin());

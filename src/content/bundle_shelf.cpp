@@ -45,7 +45,7 @@ std::shared_ptr<BundleShelf::Place> BundleShelf::place_of(const std::string& dig
 }
 
 Task<Result<wire::StoredBundle>> BundleShelf::run(ContentJob job) {
-  if (closed_) co_return fail(Code::daemon_unavailable, "the daemon is stopping", "try again");
+  if (closed_) co_return daemon_stopping();
   Cancellation own;
   if (job.cancellation == nullptr) job.cancellation = &own;
   const auto entry = jobs_.insert(job.cancellation);

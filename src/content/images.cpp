@@ -106,7 +106,7 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
   {
     // Not while layers are being swept.
     const Mutex::Lock lock = co_await changing_.lock();
-    if (closed_) co_return fail(Code::daemon_unavailable, "the daemon is stopping", "try again");
+    if (closed_) co_return daemon_stopping();
     adding_.insert(cancellation);
   }
   const AtExit added([&] { adding_.erase(cancellation); });

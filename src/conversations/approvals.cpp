@@ -40,10 +40,8 @@ std::string caveat_for(const Boundary& boundary, const Addition& wanted) {
   const HostRule rule = parse_host_rule(wanted.target).value_or(HostRule());
   std::vector<std::string> headers;
   for (const Injection& each : boundary.network.inject) {
-    const auto covers = [&](uint16_t port) {
-      return each.host.covers({rule.host, rule.port != 0 ? rule.port : port});
-    };
-    if (covers(80) || covers(443)) headers.push_back(each.header);
+    const auto covers = [&](uint16_t port) { return each.host.covers({rule.host, port}); };
+    if (std::ranges::any_of(rule.ports(), covers)) headers.push_back(each.header);
   }
   return headers.empty()
              ? ""

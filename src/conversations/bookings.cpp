@@ -11,7 +11,6 @@ namespace {
 
 constexpr const char* kBookingSecret = ".bookings";
 constexpr size_t kHeaviestTenant = size_t{64} << 20U;
-constexpr size_t kTokenIdDigits = 16;
 
 // This is stored, as the protocol encodes it.
 struct Confidences {
@@ -134,13 +133,15 @@ std::optional<Booked> Bookings::find(const std::string& id) const {
   return found != all().end() ? std::optional(found->second) : std::nullopt;
 }
 
-std::vector<Booked> Bookings::list(const Authority& who, bool snapshots) const {
+std::vector<Booked> Bookings::list(const Authority& who, bool snapshots,
+                                   const std::function<bool(const Booked&)>& is_wanted) const {
   std::vector<Booked> visible;
   for (const auto* known : {&all(), &elsewhere_}) {
     for (const auto& [id, each] : *known) {
       if (each.key.tenant == who.scope.tenant &&
           (each.booking->state == Booking::State::snapshot) == snapshots &&
-          require_conversation(who, id) && require_environment(who, each.environment))
+          (!is_wanted || is_wanted(each)) && require_conversation(who, id) &&
+          require_environment(who, each.environment))
         visible.push_back(each);
     }
   }

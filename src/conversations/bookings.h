@@ -31,7 +31,8 @@ class Bookings {
   // Likewise for an idempotency key. All its requests go to one node, which sees those under way.
   Task<Result<>> locate_request(std::string tenant, std::string request_key);
   // Newest first.
-  std::vector<Booked> list(const Authority& who, bool snapshots) const;
+  std::vector<Booked> list(const Authority& who, bool snapshots,
+                           const std::function<bool(const Booked&)>& is_wanted = {}) const;
   // Notices a sandbox that has died. Snapshots are not found.
   Task<Result<Booked>> examine(Who who, std::string id);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/scope.h"
 #include "base/text.h"
 #include "conversations/turn.h"
 #include "loop/log.h"

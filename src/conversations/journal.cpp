@@ -63,8 +63,6 @@ std::shared_ptr<Event> Journal::follow(const ConversationKey& key) {
   return changed;
 }
 
-Details asked_by(const Authority& who) {
-  return Details().add("by", who.token.empty() ? "owner" : who.token);
-}
+Details asked_by(const Authority& who) { return Details().add("by", caller_name(who)); }
 
 }  // namespace carrel

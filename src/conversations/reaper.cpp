@@ -17,7 +17,8 @@ constexpr Metric kRefusals{"carrel_at_capacity_total",
 
 // With no tenant, the daemon as a whole.
 bool Conversations::is_full(std::string_view tenant, size_t most) const {
-  return most > 0 &&
+  // The second test spares counting them, until there are enough for that to matter.
+  return most > 0 && guests_.size() + starting_.size() >= most &&
          live(tenant) + (tenant.empty() ? starting_.size() : starting_.count(tenant)) >= most;
 }
 

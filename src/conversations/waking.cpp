@@ -13,10 +13,6 @@ namespace {
 // For a booking that a call resumes by itself.
 constexpr int64_t kShortestResumedTermMs = 300'000;
 
-std::unexpected<Error> stopping() {
-  return fail(Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again");
-}
-
 // Raises stale_image once for each newer digest, and takes it back if the name returns to the old.
 void note_newest_image(Conversation& conversation, const std::string& newest) {
   if (newest == conversation.image_digest) {
@@ -38,7 +34,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                                                           ConversationKey key,
                                                           std::function<void()> on_launch) {
   const std::string& tenant = key.tenant;
-  if (closed_) co_return stopping();
+  if (closed_) co_return daemon_stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
   if (membership_.is_shared()) {
     CARREL_CO_CHECK(membership_.check_lease());
@@ -70,7 +66,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
   if (ready)
     ready =
         co_await made->warden().adopt(makings->chosen.environment, makings->additions, &sources);
-  if (ready && closed_) ready = stopping();
+  if (ready && closed_) ready = daemon_stopping();
   if (!ready) {
     // The next attempt must not mount this disk while this sandbox still has it.
     co_await made->end("it could not be set up");
@@ -142,7 +138,7 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
     co_await environments_.remember(makings->chosen);
     saved = co_await guest->machine().keep_disk();
   }
-  if (saved && closed_) saved = stopping();
+  if (saved && closed_) saved = daemon_stopping();
   if (!saved) {
     co_await guest->end("it could not be recorded");
     co_return saved;

@@ -42,7 +42,7 @@ Result<ServerUrl> parse_server_url(std::string_view text) {
   const std::string scheme = lower_case(text.substr(0, scheme_end));
   const std::string_view rest = scheme_end == kNone ? "" : text.substr(scheme_end + 3);
   const size_t slash = std::min(rest.find('/'), rest.size());
-  const auto address = parse_address(rest.substr(0, slash), scheme == "https" ? 443 : 80);
+  const auto address = parse_address(rest.substr(0, slash), usual_port(scheme == "https"));
   std::string_view prefix = rest.substr(slash);
   if ((scheme != "http" && scheme != "https") || !address || address->host.empty() ||
       prefix.contains(' ') || has_control_character(prefix)) {

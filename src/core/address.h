@@ -7,6 +7,10 @@
 
 namespace carrel {
 
+inline constexpr uint16_t kHttpPort = 80;
+inline constexpr uint16_t kHttpsPort = 443;
+inline uint16_t usual_port(bool tls) { return tls ? kHttpsPort : kHttpPort; }
+
 struct Address {
   // Without brackets.
   std::string host;

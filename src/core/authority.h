@@ -46,6 +46,13 @@ struct Token {
   int64_t revoked_ms = 0;
 };
 
+inline constexpr size_t kTokenIdDigits = 16;
+
+// For trails and logs.
+inline std::string caller_name(const Authority& who) {
+  return who.token.empty() ? "owner" : who.token;
+}
+
 enum class TokenState : uint8_t { active, expired, revoked };
 TokenState token_state(const Token& token, int64_t now_ms);
 std::string_view token_state_name(TokenState state);

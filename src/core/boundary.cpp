@@ -52,10 +52,10 @@ Result<std::optional<Addition>> host_widening(const Network& network, std::strin
     return fail(Code::unenforceable, "this sandbox's provider cannot open its network to one host",
                 "only the user can open all of it, with enforce = false in [network]");
   const auto is_allowed = [&](uint16_t port) {
-    const Address place{rule.host, rule.port != 0 ? rule.port : port};
+    const Address place{rule.host, port};
     return allows(network.allow, place) && !is_shut(network, place, std::nullopt);
   };
-  if (is_allowed(80) && is_allowed(443)) return std::nullopt;
+  if (std::ranges::all_of(rule.ports(), is_allowed)) return std::nullopt;
   return Addition{Addition::Kind::approved_host, rule.text()};
 }
 
@@ -164,7 +164,7 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
 
 Denial host_denial(const Boundary& boundary, const Address& place) {
   const std::string target = HostRule{place.host, place.port}.text();
-  const bool is_web = place.port == 80 || place.port == 443;
+  const bool is_web = HostRule().allows_port(place.port);
   const std::vector<HostRule>& wider = boundary.network.allowed_by_environment;
   if (place.port == 0 ? allows_lookup(wider, place.host) : allows(wider, place)) {
     return {.kind = DenialKind::network,

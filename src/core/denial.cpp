@@ -7,6 +7,7 @@
 #include "core/address.h"
 #include "core/machine.h"
 #include "core/mounts.h"
+#include "core/network.h"
 
 namespace carrel {
 namespace {
@@ -20,8 +21,9 @@ bool approval_covers(std::string_view approved, const Denial& denial) {
   // A look-up knows no port, and an approval without one is for the web's two.
   const std::string_view host = approved.substr(0, approved.rfind(':'));
   return denial.target == approved || (denial.target == host && !denial.was_requested) ||
-         denial.target == Address{std::string(approved), 80}.text() ||
-         denial.target == Address{std::string(approved), 443}.text();
+         std::ranges::any_of(HostRule().ports(), [&](uint16_t port) {
+           return denial.target == Address{std::string(approved), port}.text();
+         });
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/text.h"
+
 namespace carrel {
 namespace {
 
@@ -54,6 +56,20 @@ Finding diagnose_feature(std::string_view name, std::string problem,
           .verdict = Finding::Verdict::failed,
           .detail = std::move(problem),
           .fix = std::string(fix_for(name, settings))};
+}
+
+Finding diagnose_room(std::span<const Ceiling> ceilings) {
+  constexpr uint64_t kPlenty = 2000;
+  Finding finding{.name = "room for sandboxes"};
+  const auto lowest = std::ranges::min_element(ceilings, {}, &Ceiling::sandboxes);
+  if (lowest == ceilings.end()) return finding;
+  finding.detail =
+      concat("about ", lowest->sandboxes(), " idle ones at once, memory aside: ", lowest->name,
+             " is ", lowest->limit);
+  if (lowest->sandboxes() >= kPlenty) return finding;
+  finding.verdict = Finding::Verdict::limited;
+  finding.fix = "for more, " + lowest->fix;
+  return finding;
 }
 
 Finding diagnose_users(const HostIds& ids) {

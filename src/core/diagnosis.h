@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -43,6 +45,21 @@ struct NamespaceSettings {
 // `problem` is empty for a feature that works.
 Finding diagnose_feature(std::string_view name, std::string problem,
                          const NamespaceSettings& settings);
+// A limit of the kernel's that live sandboxes count against.
+struct Ceiling {
+  std::string name;
+  uint64_t limit = 0;
+  // What an idle sandbox takes of it.
+  uint64_t each = 1;
+  // Says how to raise it.
+  std::string fix;
+
+  // Leaves some for the daemon itself, its pools and its callers.
+  uint64_t sandboxes() const { return (limit - std::min<uint64_t>(limit, 64)) / each; }
+};
+// Names the lowest.
+Finding diagnose_room(std::span<const Ceiling> ceilings);
+
 Finding diagnose_users(const HostIds& ids);
 Finding diagnose_usr(const MachineFacts& facts);
 

@@ -21,9 +21,8 @@ bool HostRule::covers(const Address& place) const {
 }
 
 bool allows(std::span<const HostRule> allow, const Address& place) {
-  const bool is_web = place.port == 80 || place.port == 443;
   return std::ranges::any_of(allow, [&](const HostRule& rule) {
-    return (rule.port != 0 || is_web) && rule.covers(place);
+    return rule.covers(place) && rule.allows_port(place.port);
   });
 }
 
@@ -72,9 +71,10 @@ std::vector<std::string> network_warnings(const Network& network) {
     };
     if (std::ranges::none_of(network.allow, is_for_it))
       warnings.push_back(about + " is for a host that is not in `allow`");
-    if (each.host.covers({each.host.host, 80}) && allows(network.allow, {each.host.host, 80}))
+    const Address plain{each.host.host, kHttpPort};
+    if (each.host.covers(plain) && allows(network.allow, plain))
       warnings.push_back(concat(about, " also goes to port 80, unencrypted: write host = ",
-                                json_string(HostRule{each.host.host, 443}.text())));
+                                json_string(HostRule{each.host.host, kHttpsPort}.text())));
     if (!each.value.contains("${secret:"))
       warnings.push_back(about + " has no ${secret:NAME}, so its value is stored in the clear");
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <string>
@@ -24,13 +25,17 @@ struct HostRule {
   bool covers_host(std::string_view name) const;
   // Without a port, any.
   bool covers(const Address& place) const;
+  // Those that it would allow: its own, or without one, the web's two.
+  std::vector<uint16_t> ports() const {
+    return port != 0 ? std::vector{port} : std::vector{kHttpPort, kHttpsPort};
+  }
+  bool allows_port(uint16_t wanted) const { return std::ranges::count(ports(), wanted) > 0; }
 };
 
 // In host_names.cpp, the only file that needs libidn2.
 Result<HostRule> parse_host_rule(std::string_view text);
 Result<HostRule> parse_allowed_host(std::string_view text);
 
-// A rule without a port allows 80 and 443.
 bool allows(std::span<const HostRule> allow, const Address& place);
 bool allows_lookup(std::span<const HostRule> allow, std::string_view name);
 

@@ -70,8 +70,6 @@ std::string ProviderSettings::place() const {
 
 bool is_rented_disk(std::string_view disk) { return disk.starts_with(concat(kRentedSite, ":")); }
 
-std::span<const Abilities> all_abilities() { return kAbilities; }
-
 std::optional<Abilities> abilities_of(std::string_view kind) {
   const auto* found = std::ranges::find(kAbilities, kind, &Abilities::kind);
   return found != kAbilities.end() ? std::optional(*found) : std::nullopt;

@@ -74,7 +74,6 @@ inline constexpr auto kFixedSshSettings = std::to_array<std::string_view>(
      "ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes", "ControlPath=none",
      "RemoteCommand=none", "RequestTTY=no"});
 
-std::span<const Abilities> all_abilities();
 std::optional<Abilities> abilities_of(std::string_view kind);
 // Those that it has, or those that it lacks, in words.
 std::vector<std::string_view> ability_names(const Abilities& abilities, bool has);

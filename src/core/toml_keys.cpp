@@ -1,5 +1,7 @@
 #include "core/toml_keys.h"
 
+#include <ranges>
+
 #include "core/quantity.h"
 #include "core/secret_text.h"
 
@@ -35,7 +37,26 @@ std::optional<size_t> line_of_excess_dot(std::string_view text) {
   return std::nullopt;
 }
 
+struct ParserGaveUp {};
+
+std::optional<toml::parse_result> try_parsing(std::string_view text) try {
+  return toml::parse(text);
+} catch (const ParserGaveUp&) {
+  return std::nullopt;
+}
+
+// The parser does not say where it gave up, so this looks for the shortest start on which it does.
+size_t line_given_up_at(std::string_view text) {
+  const auto sizes = std::views::iota(size_t{0}, text.size());
+  const auto size = std::ranges::partition_point(sizes, [&](size_t each) {
+    return try_parsing(text.substr(0, text.find('\n', each))).has_value();
+  });
+  return 1 + std::ranges::count(text.substr(0, *size), '\n');
+}
+
 }  // namespace
+
+void give_up_parsing() { throw ParserGaveUp(); }
 
 std::unexpected<Error> invalid(std::string message, std::string hint) {
   return fail(Code::invalid_environment, std::move(message), std::move(hint));
@@ -113,10 +134,11 @@ Result<toml::table> parse_toml(std::string_view path, std::string_view text) {
                    {Code::too_large, concat("the keys have over ", kMostKeyDots, " dots in all"),
                     "check that it is the right file"});
   }
-  toml::parse_result parsed = toml::parse(text);
-  if (parsed) return std::move(parsed).table();
-  return at_line(path, parsed.error().source().begin.line,
-                 {Code::invalid_environment, printable(parsed.error().description()),
+  std::optional<toml::parse_result> parsed = try_parsing(text);
+  if (parsed && *parsed) return std::move(*parsed).table();
+  return at_line(path, parsed ? parsed->error().source().begin.line : line_given_up_at(text),
+                 {Code::invalid_environment,
+                  parsed ? printable(parsed->error().description()) : "this line is malformed",
                   is_utf8(text) ? R"(the file must be TOML: key = "value", with straight quotes)"
                                 : "save the file as UTF-8, which TOML needs"});
 }

@@ -40,7 +40,7 @@ void Entrances::listen(Fd socket, api::Origin origin) {
 
 Result<std::string> Entrances::find_port(const std::string& memo) {
   if (!url_.empty()) return url_;
-  if (closed_) return fail(Code::daemon_unavailable, "the daemon is stopping", "try again");
+  if (closed_) return daemon_stopping();
   Port port;
   const auto earlier =
       static_cast<uint16_t>(parse_unsigned(read_file(memo, 16).value_or("")).value_or(0));

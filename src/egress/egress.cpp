@@ -140,7 +140,7 @@ Task<> Egress::carry(Connection* connection) {
   // Otherwise the program could choose to send the credential in the clear to any port.
   const uint16_t port = connection->place.port;
   Injector injector(outside_, connection->ends, connection->place,
-                    port == 80 || (connection->is_near && port != 443), injections);
+                    port == kHttpPort || (connection->is_near && port != kHttpsPort), injections);
   const Result<> carried = co_await injector.run();
   if (!carried) report(*connection, carried.error(), 0);
 }

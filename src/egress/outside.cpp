@@ -74,7 +74,7 @@ Outside::Outside(Loop& loop, Secrets& secrets)
 
 Result<std::optional<UpstreamProxy>> Outside::proxy_for(const Address& place) const {
   if (bypasses_proxy(no_proxy_, place)) return std::nullopt;
-  return place.port == 80 ? web_proxy_ : proxy_;
+  return place.port == kHttpPort ? web_proxy_ : proxy_;
 }
 
 bool Outside::is_own(const IpAddress& address) {

@@ -28,7 +28,7 @@ Task<> find_addresses(std::shared_ptr<Lookups> lookups, std::string host,
 
 std::string host_header(const WebUrl& url) {
   const std::string place = url.text();
-  return url.port == (url.tls ? 443 : 80) ? place.substr(0, place.rfind(':')) : place;
+  return url.port == usual_port(url.tls) ? place.substr(0, place.rfind(':')) : place;
 }
 
 std::string origin_of(const WebUrl& url) {

@@ -8,6 +8,9 @@
 namespace carrel {
 
 // One row gives both the schema that a caller sees and the check of what it sends.
+// What JavaScript can still count exactly.
+inline constexpr int64_t kLargestSafeInteger = (int64_t{1} << 53U) - 1;
+
 struct Parameter {
   enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object, any };
 

@@ -64,22 +64,26 @@ class Launcher {
   void answer(const wire::Frame& request, const Plan& plan) {
     auto sandbox = SandboxProcess::launch(plan, request.descriptor, filter_);
     if (!sandbox) return reply(request.channel, std::unexpected(sandbox.error()));
-    channels_[sandbox->pid()] = request.channel;
+    channels_[sandbox->pid()] = names_[plan.sandbox] = request.channel;
     sandboxes_.emplace(request.channel, std::move(*sandbox));
   }
 
+  Result<SandboxProcess*> find(const std::string& name) {
+    const auto found = names_.find(name);
+    if (found != names_.end()) return &sandboxes_.at(found->second);
+    return fail(Code::provider_unavailable, "the sandbox has ended", "try again");
+  }
+
   void answer(const wire::Frame& request, const LimitPlan& plan) {
-    for (auto& [channel, sandbox] : sandboxes_) {
-      if (sandbox.name() == plan.sandbox) return reply_empty(request.channel, sandbox.limit(plan));
-    }
-    reply(request.channel, fail(Code::provider_unavailable, "the sandbox has ended", "try again"));
+    const auto sandbox = find(plan.sandbox);
+    reply_empty(request.channel,
+                sandbox ? (*sandbox)->limit(plan) : std::unexpected(sandbox.error()));
   }
 
   void answer(const wire::Frame& request, const MountPlan& plan) {
-    Result<Fd> report = fail(Code::provider_unavailable, "the sandbox has ended", "try again");
-    for (const auto& [channel, sandbox] : sandboxes_) {
-      if (sandbox.name() == plan.sandbox) report = mounter_.start(plan, sandbox.pid());
-    }
+    const auto sandbox = find(plan.sandbox);
+    Result<Fd> report =
+        sandbox ? mounter_.start(plan, (*sandbox)->pid()) : std::unexpected(sandbox.error());
     if (!report) return reply(request.channel, std::unexpected(report.error()));
     mountings_.emplace(request.channel, std::move(*report));
   }
@@ -119,7 +123,9 @@ class Launcher {
          (options != 0 || !channels_.empty()) && (pid = ::waitpid(-1, &status, options)) > 0;) {
       const auto channel = channels_.extract(pid);
       if (channel.empty()) continue;
-      reply(channel.mapped(), sandboxes_.extract(channel.mapped()).mapped().finish(status));
+      const auto sandbox = sandboxes_.extract(channel.mapped());
+      names_.erase(sandbox.mapped().name());
+      reply(channel.mapped(), sandbox.mapped().finish(status));
     }
   }
 
@@ -133,6 +139,7 @@ class Launcher {
   wire::Session session_{wire::Role::callee};
   std::map<uint32_t, SandboxProcess> sandboxes_;
   std::map<pid_t, uint32_t> channels_;
+  std::map<std::string, uint32_t> names_;
   Mounter mounter_;
   std::map<uint32_t, Fd> mountings_;
 };

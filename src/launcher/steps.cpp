@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -58,8 +60,14 @@ class Performer {
     return write_setting(s.path, s.value).has_value();
   }
   bool operator()(const step::Mount& s) const {
-    return ::mount(s.type.c_str(), s.target.c_str(), s.type.c_str(), s.flags, s.options.c_str()) ==
-           0;
+    if (::mount(s.type.c_str(), s.target.c_str(), s.type.c_str(), s.flags, s.options.c_str()) != 0)
+      return false;
+    if (s.type != "overlay") return true;
+    // With no room for its work folder, overlayfs mounts read-only and tells only the kernel's log.
+    struct statfs mounted{};
+    if (::statfs(s.target.c_str(), &mounted) != 0) return false;
+    errno = ENOSPC;
+    return (mounted.f_flags & ST_RDONLY) == 0;
   }
 
   bool operator()(const step::Bind& s) const {

@@ -1,5 +1,6 @@
 #include "remote/envd_shell.h"
 #include "base/text.h"
+#include "core/quantity.h"
 #include "crypto/crypto.h"
 #include "loop/time_limit.h"
 #include "net/envelope.h"
@@ -10,34 +11,31 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kLargestEvent = size_t{8} << 20U;
-
 struct Envd {
   VendorApi api;
   std::shared_ptr<Shell> shell;
   net::Socket near_end;
   std::shared_ptr<WebResponse> events;
-  std::string unread;
+  net::EnvelopeReader unread;
   json::value pid;
 };
 
 // The member of `event`, or an error once there are no more.
 Task<Result<json::object>> next_event(Envd* envd) {
-  std::optional<net::EnvelopeHead> head;
+  std::optional<net::EnvelopeReader::Head> head;
+  std::optional<std::string_view> text;
   for (;;) {
-    head = net::read_envelope_head(envd->unread);
-    if (head && head->size > kLargestEvent)
-      co_return fail(Code::io_error, "it sent a message over 8 MiB");
-    if (head && envd->unread.size() >= net::kEnvelopeHeadSize + head->size) break;
+    head = envd->unread.head();
+    if (head && head->size > net::kLargestEnvelope)
+      co_return fail(Code::io_error,
+                     concat("it sent a message over ", format_size(net::kLargestEnvelope)));
+    text = envd->unread.take();
+    if (text) break;
     CARREL_CO_TRY(const std::string_view piece, co_await envd->events->read());
     if (piece.empty()) co_return fail(Code::io_error, "its stream was cut short");
-    envd->unread += piece;
+    envd->unread.feed(piece);
   }
-  CARREL_CO_TRY(
-      json::value message,
-      parse_json(std::string_view(envd->unread).substr(net::kEnvelopeHeadSize, head->size),
-                 "its message"));
-  envd->unread.erase(0, net::kEnvelopeHeadSize + head->size);
+  CARREL_CO_TRY(json::value message, parse_json(*text, "its message"));
   if (head->flags != 0) {
     const std::string said = text_at(object_at(message.if_object(), "error"), "message");
     co_return fail(Code::io_error, said.empty() ? "its stream ended" : printable(said));

@@ -1,5 +1,4 @@
 #include "remote/rental.h"
-#include "base/scope.h"
 #include "base/text.h"
 #include "core/daemon_settings.h"
 #include "crypto/crypto.h"
@@ -152,9 +151,7 @@ Task<Result<std::unique_ptr<Machine>>> Rental::start(const MachineSpec* spec) {
     co_return machine;
   }
   co_await release(self, !spec->disk.empty());
-  if (is_interrupted_)
-    co_return fail(Code::daemon_unavailable, "the daemon is stopping",
-                   "nothing was run; try again");
+  if (is_interrupted_) co_return daemon_stopping();
   co_return machine;
 }
 

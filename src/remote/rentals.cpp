@@ -51,9 +51,7 @@ Task<> Rentals::close() {
 
 Task<Result<std::unique_ptr<Machine>>> Rentals::start(MachineSpec spec) {
   CARREL_CO_TRY(const std::string install, co_await install_.get());
-  if (is_interrupted_)
-    co_return fail(Code::daemon_unavailable, "the daemon is stopping",
-                   "nothing was run; try again");
+  if (is_interrupted_) co_return daemon_stopping();
   for (const auto& [disk, rental] : rentals_) rental->learn_from(spec.remote.value());
   if (!spec.disk.empty() && (!rentals_.contains(spec.disk) || rentals_.at(spec.disk)->is_doomed()))
     co_return fail(Code::not_found, "its machine was destroyed");

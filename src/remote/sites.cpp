@@ -10,6 +10,17 @@
 namespace carrel::remote {
 namespace {
 
+std::vector<std::string> doomed_among(const std::map<std::string, bool>& disks) {
+  std::vector<std::string> names;
+  for (const auto& [name, is_doomed] : disks) {
+    if (is_doomed) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+namespace {
+
 constexpr auto kSweepInterval = std::chrono::seconds(30);
 
 // Its key is only a name within one environment.
@@ -35,9 +46,9 @@ void Sites::check_time() {
 }
 
 void Sites::check_sweeps() {
-  for (const auto& [disk, is_doomed] : std::map(stored_.disks)) {
+  for (const std::string& disk : doomed_among(stored_.disks)) {
     const std::string site = split_disk_name(disk).site;
-    if (!is_doomed || stopping_.cancelled() || Clock::now() < next_sweep_[site]) continue;
+    if (stopping_.cancelled() || Clock::now() < next_sweep_[site]) continue;
     next_sweep_[site] = Clock::time_point::max();
     loop_.spawn(sweep(site));
   }
@@ -110,9 +121,7 @@ Task<Result<std::shared_ptr<Site>>> Sites::reach(ProviderSettings settings) {
   const uint64_t before = route.attempts;
   const Mutex::Lock lock = co_await route.connecting.lock();
   if (route.site && route.site->alive()) co_return route.site;
-  if (stopping_.cancelled())
-    co_return fail(Code::daemon_unavailable, "the daemon is stopping",
-                   "nothing was run; try again");
+  if (stopping_.cancelled()) co_return daemon_stopping();
   if (route.attempts != before) co_return std::unexpected(route.failure);
   auto made = co_await connect(std::move(settings));
   if (made) route.site = *made;
@@ -168,9 +177,9 @@ Task<Result<>> Sites::remove_disk(std::string disk) {
 }
 
 Task<Result<>> Sites::delete_doomed(std::shared_ptr<Site> site) {
-  for (const auto& [disk, is_doomed] : std::map(stored_.disks)) {
+  for (const std::string& disk : doomed_among(stored_.disks)) {
     const DiskName parts = split_disk_name(disk);
-    if (!is_doomed || parts.site != site->id()) continue;
+    if (parts.site != site->id()) continue;
     const wire::HostCall request = wire::RemoveDisk{parts.name};
     const Result<std::string> removed = co_await site->ask(request);
     if (!site->alive()) CARREL_CO_CHECK(removed);

@@ -38,20 +38,24 @@ Gateway::Gateway(const Parts& parts)
   parts_.conversations.listen({
       .revised =
           [this](const Environment& revision) {
-            for (Workspace* each : workspaces_) each->consider(revision);
+            for (const auto& [id, each] : workspaces_) each->consider(revision);
           },
       .woken =
           [this](const ConversationKey& key, const ResolvedBundles& bundles) {
-            for (Workspace* each : workspaces_) each->consider(key, bundles);
+            const auto [first, last] = workspaces_.equal_range(key.id);
+            for (auto each = first; each != last; ++each) each->second->consider(key, bundles);
           },
-      .stopped = [this](const ConversationKey& key,
-                        bool is_removed) { stop_servers_of(key, is_removed); },
+      .stopped =
+          [this](const ConversationKey& key, bool is_removed) {
+            stop_servers_of(key, is_removed);
+            if (is_removed && when_removed_) when_removed_(key);
+          },
   });
 }
 
 std::shared_ptr<Servers> Gateway::new_servers() {
   return std::make_shared<Servers>(commons_, [this](const Servers* changed) {
-    for (Workspace* each : workspaces_) each->consider(changed);
+    for (const auto& [id, each] : workspaces_) each->consider(changed);
   });
 }
 

@@ -48,8 +48,12 @@ class Gateway {
 
   std::shared_ptr<Servers> servers_of(const ConversationKey& key, const std::string& environment);
   std::shared_ptr<Servers> new_servers();
-  // Each is here for as long as it exists.
-  std::set<Workspace*>& workspaces() { return workspaces_; }
+  // Each is here for as long as it exists, under its conversation's id.
+  using Workspaces = std::multimap<std::string, Workspace*>;
+  Workspaces& workspaces() { return workspaces_; }
+  void when_removed(std::function<void(const ConversationKey&)> action) {
+    when_removed_ = std::move(action);
+  }
 
   // Call this at a steady interval.
   void check_time();
@@ -61,7 +65,8 @@ class Gateway {
 
   Parts parts_;
   Upstream::Commons commons_;
-  std::set<Workspace*> workspaces_;
+  Workspaces workspaces_;
+  std::function<void(const ConversationKey&)> when_removed_;
   // By the environment too, since callers can differ on that until the conversation is made.
   std::map<std::pair<ConversationKey, std::string>, std::shared_ptr<Servers>> servers_;
 };

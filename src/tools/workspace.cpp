@@ -17,16 +17,17 @@ Workspace::Workspace(Gateway& gateway, Target target, Door door)
       target_(std::move(target)),
       door_(door),
       acquiring_(gateway.parts().loop),
-      list_changed_(gateway.parts().loop) {
-  gateway_.workspaces().insert(this);
+      list_changed_(gateway.parts().loop),
+      entry_(gateway_.workspaces().emplace(target_.conversation.value_or(""), this)) {
   if (!target_.conversation && target_.label.empty()) target_.label = random_id();
   if (door_ == Door::mcp && !target_.conversation) news_.start_empty();
 }
 
 Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
-    : Workspace(gateway, {.must_exist = true},
+    : Workspace(gateway,
+                {.conversation = visit.key.id.empty() ? std::nullopt : std::optional(visit.key.id),
+                 .must_exist = true},
                 visit.kind == wire::ShimKind::mcp ? Door::shim : Door::script) {
-  if (!visit.key.id.empty()) target_.conversation = visit.key.id;
   target_.label = visit.key.label;
   target_.interactive = visit.principal && visit.principal->interactive;
   target_.for_agent = visit.principal && visit.principal->is_agent;
@@ -34,7 +35,7 @@ Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
   origin_ = visit.origin;
 }
 
-Workspace::~Workspace() { gateway_.workspaces().erase(this); }
+Workspace::~Workspace() { gateway_.workspaces().erase(entry_); }
 
 std::shared_ptr<Guest> Workspace::own_guest() const {
   const std::shared_ptr<Guest> guest = own_ ? own_->guest() : around_.lock();

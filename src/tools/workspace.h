@@ -112,6 +112,7 @@ class Workspace {
   std::optional<Listed> listed_;
   uint64_t list_changes_ = 0;
   Event list_changed_;
+  Gateway::Workspaces::iterator entry_;
 };
 
 }  // namespace carrel::tools

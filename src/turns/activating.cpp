@@ -79,9 +79,7 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
                       : services().secrets.expand_header(plan.model->key, "model.key"));
     mask_from_now_on(key);
   }
-  if (closed_)
-    co_return fail(Code::daemon_unavailable, "the daemon is stopping",
-                   "nothing was run; try again");
+  if (closed_) co_return daemon_stopping();
   CARREL_CO_CHECK(co_await workspace->make_conversation(who, &facts));
   co_return Turn::Charge{*who, std::move(plan), std::move(workspace)};
 }
@@ -95,9 +93,7 @@ void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> lo
                           }};
   const auto turn = desk->turn =
       std::make_shared<Turn>(parts, desk, std::move(log), std::move(charge));
-  if (closed_)
-    turn->fail_with(
-        Error{Code::daemon_unavailable, "the daemon is stopping", "nothing was run; try again"});
+  if (closed_) turn->fail_with(daemon_stopping().error());
   services().loop.spawn(Turn::run(turn, std::move(prompt), std::move(instructions)));
 }
 

@@ -1,6 +1,5 @@
 #include "turns/agent.h"
 
-#include "base/scope.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "conversations/file_calls.h"

@@ -1,5 +1,4 @@
 #include <boost/json/serialize.hpp>
-#include "base/scope.h"
 #include "base/text.h"
 #include "turns/turn.h"
 

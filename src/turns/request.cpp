@@ -10,7 +10,6 @@ namespace {
 
 using Type = Parameter::Type;
 
-constexpr int64_t kLargestCount = (int64_t{1} << 53U) - 1;
 constexpr size_t kLongestActivationId = 200;
 
 constexpr Parameter kActivationId{
@@ -21,9 +20,12 @@ constexpr Parameter kInteractive{
     "Let requests wait for an approval. Otherwise they are denied at once."};
 constexpr Parameter kTimeout{"timeout_ms", Type::integer, false,
                              "In place of budget.time. Only an admin may raise it.", 1};
-constexpr Parameter kMaxTokens{
-    "max_tokens", Type::integer, false, "In place of budget.tokens. Only an admin may raise it.", 1,
-    kLargestCount};
+constexpr Parameter kMaxTokens{"max_tokens",
+                               Type::integer,
+                               false,
+                               "In place of budget.tokens. Only an admin may raise it.",
+                               1,
+                               kLargestSafeInteger};
 constexpr Parameter kResult{"result", Type::any, true, "Text, or any other JSON value but null."};
 constexpr Parameter kIsError{"is_error", Type::boolean, false,
                              "The tool failed, and the result says how."};

@@ -44,7 +44,8 @@ struct PortCall {
 };
 
 struct ListCall {
-  CARREL_FIELDS()
+  bool only_ids = false;
+  CARREL_FIELDS(only_ids)
 };
 struct ShowCall {
   std::string conversation;

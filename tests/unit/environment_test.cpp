@@ -53,6 +53,15 @@ TEST(EnvironmentFile, CountsOnlyTheDotsOfKeys) {
               HasSubstr(":4: the keys have over"));
 }
 
+TEST(EnvironmentFile, IsRefusedWithItsLineWhereTheParserWouldAssert) {
+  for (const char* line : {"[.limits]", "[[[mounts]]", "[=]", "[[\x13mounts]]"}) {
+    const auto parsed = parse(concat("name = 'a'\n\n", line, "\nimage = 'host'\n"));
+    ASSERT_FALSE(parsed) << line;
+    EXPECT_THAT(parsed.error().message, testing::StartsWith("/work/env.toml:3: ")) << line;
+    EXPECT_FALSE(parse_manifest(line)) << line;
+  }
+}
+
 TEST(EnvironmentFile, IsNamedAfterItsPathSoThatTwoNeverCollide) {
   const std::string name = must(parse("", "/a/dev.toml")).name;
   EXPECT_THAT(name, testing::MatchesRegex("dev-[0-9a-f]{12}"));

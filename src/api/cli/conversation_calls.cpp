@@ -60,10 +60,17 @@ Reply report_snapshots(const Caller* caller, const std::vector<Snapshot>& snapsh
 
 }  // namespace
 
-Reply serve(Caller* caller, wire::ListCall /*call*/) {
+Reply serve(Caller* caller, wire::ListCall call) {
   const Conversations::Listing all;
   CARREL_CO_TRY(const auto views, co_await caller->conversations().list(caller->who, all));
-  co_return co_await report_list(caller, views);
+  if (!call.only_ids) co_return co_await report_list(caller, views);
+  json::array ids;
+  Table table;
+  for (const ConversationView& each : views) {
+    ids.emplace_back(each.stored.id);
+    table.emplace_back().push_back(each.stored.id);
+  }
+  co_return co_await report(caller, ids, table);
 }
 
 Reply serve(Caller* caller, wire::ShowCall call) {

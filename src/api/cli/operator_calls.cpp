@@ -56,8 +56,7 @@ Reply report_findings(const Caller* caller, const std::vector<Finding>& findings
   Table table;
   for (const Finding& finding : findings) {
     table.push_back({std::string(verdict_name(finding.verdict)), finding.name});
-    if (finding.verdict == Finding::Verdict::ok) continue;
-    table.push_back({"", "  " + finding.detail});
+    if (!finding.detail.empty()) table.push_back({"", "  " + finding.detail});
     if (!finding.fix.empty()) table.push_back({"", "  fix: " + finding.fix});
   }
   const bool failed = std::ranges::count(findings, Finding::Verdict::failed, &Finding::verdict) > 0;

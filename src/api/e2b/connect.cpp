@@ -1,44 +1,11 @@
 #include "api/e2b/connect.h"
 #include "base/text.h"
 #include "core/quantity.h"
-#include "net/envelope.h"
 
 namespace carrel::api::e2b {
 
 std::string envelope(std::string_view json, bool is_last) {
   return net::envelope(is_last ? 2 : 0, json);
-}
-
-void MessageReader::feed(std::string_view bytes) {
-  pending_.erase(0, std::exchange(taken_, 0));
-  pending_ += bytes;
-}
-
-Result<std::optional<json::value>> MessageReader::next() {
-  const std::string_view rest = std::string_view(pending_).substr(taken_);
-  const std::optional<net::EnvelopeHead> head = net::read_envelope_head(rest);
-  if (!head) return std::nullopt;
-  if (head->flags != 0) {
-    return fail(Code::invalid_request, "a message is compressed, or has no envelope",
-                "put a zero byte and its 32-bit big-endian length before each");
-  }
-  const size_t size = head->size;
-  if (size > kLargestMessage) {
-    return fail(Code::too_large,
-                concat("a message is over the limit of ", format_size(kLargestMessage)),
-                "send input in smaller pieces, and large content as a file");
-  }
-  if (rest.size() < net::kEnvelopeHeadSize + size) return std::nullopt;
-  taken_ += net::kEnvelopeHeadSize + size;
-  CARREL_TRY(json::value message,
-             parse_json(rest.substr(net::kEnvelopeHeadSize, size), "a message"));
-  return std::optional<json::value>(std::in_place, std::move(message));
-}
-
-Result<> MessageReader::finish() const {
-  if (taken_ == pending_.size()) return {};
-  return fail(Code::invalid_request, "the last message was cut short",
-              "nothing was done with it; send it whole");
 }
 
 Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,

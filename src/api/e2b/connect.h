@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include "api/e2b/message_reader.h"
 #include "api/http/exchange.h"
 
 namespace carrel::api::e2b {
@@ -11,22 +12,8 @@ namespace carrel::api::e2b {
 // big-endian length, and a response ends with one that has the flag 2.
 
 inline constexpr std::string_view kStreamType = "application/connect+json";
-inline constexpr size_t kLargestMessage = size_t{8} << 20U;
 
 std::string envelope(std::string_view json, bool is_last = false);
-
-// Takes a stream in pieces of any size.
-class MessageReader {
- public:
-  void feed(std::string_view bytes);
-  // Nothing until a whole one has arrived.
-  Result<std::optional<json::value>> next();
-  Result<> finish() const;
-
- private:
-  std::string pending_;
-  size_t taken_ = 0;
-};
 
 // Nothing at the end of the body.
 Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,

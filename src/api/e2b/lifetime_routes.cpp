@@ -56,13 +56,12 @@ Result<std::optional<Booked>> made_before(const Request& r, const Booking& terms
   if (r.creating.contains(concat(r.who()->scope.tenant, " ", terms.request_key)))
     return fail(Code::conflict, "a request with this Idempotency-Key is under way",
                 "repeat it in a moment");
-  for (Booked& each : r.bookings().list(*r.who(), false)) {
-    if (each.booking->request_key != terms.request_key) continue;
-    if (each.booking->request_hash == terms.request_hash) return std::move(each);
-    return fail(Code::conflict, "this Idempotency-Key was used for another request",
-                "use a new one");
-  }
-  return std::nullopt;
+  const std::vector<Booked> made = r.bookings().list(*r.who(), false, [&](const Booked& each) {
+    return each.booking->request_key == terms.request_key;
+  });
+  if (made.empty()) return std::nullopt;
+  if (made.front().booking->request_hash == terms.request_hash) return made.front();
+  return fail(Code::conflict, "this Idempotency-Key was used for another request", "use a new one");
 }
 
 Handled create(Request* r) {

@@ -20,11 +20,10 @@ std::string snapshot_id(const Booked& snapshot) {
 
 std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
   const std::string whole = snapshot_name(*r.who(), name);
-  for (Booked& each : r.bookings().list(*r.who(), true)) {
-    if (each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole)
-      return std::move(each);
-  }
-  return std::nullopt;
+  const std::vector<Booked> found = r.bookings().list(*r.who(), true, [&](const Booked& each) {
+    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
+  });
+  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 Task<Result<Template>> find_template(const Request* r, std::string name) {

@@ -11,11 +11,27 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostForOneConversation = 64;
+constexpr size_t kMostRemoved = 256;
 constexpr auto kLongestUnusedSession = 24h;
 
 }  // namespace
 
+McpSessions::McpSessions(const Services& services) : services_(services) {
+  services_.gateway.when_removed([this](const ConversationKey& key) { note_removal(key); });
+}
+
+McpSessions::~McpSessions() { services_.gateway.when_removed({}); }
+
+void McpSessions::note_removal(const ConversationKey& conversation) {
+  if (!sessions_.contains(conversation) || std::ranges::count(removed_, conversation) > 0) return;
+  removed_.push_back(conversation);
+  if (removed_.size() <= kMostRemoved) return;
+  sessions_.erase(removed_.front());
+  removed_.pop_front();
+}
+
 void McpSessions::add(const ConversationKey& conversation, const std::string& id) {
+  std::erase(removed_, conversation);
   const auto now = Clock::now();
   if (now - pruned_ > 10min) {
     pruned_ = now;
@@ -48,14 +64,19 @@ std::string McpSessions::open(const ConversationKey& conversation) {
 std::optional<McpSessions::Session> McpSessions::find(const ConversationKey& conversation,
                                                       const std::string& id) {
   if (id.empty() && !sessions_[conversation].contains(id)) add(conversation, id);
-  const auto found = sessions_[conversation].find(id);
-  if (found == sessions_[conversation].end()) return std::nullopt;
-  found->second.used = Clock::now();
-  return found->second;
+  const auto known = sessions_.find(conversation);
+  if (known == sessions_.end() || !known->second.contains(id)) return std::nullopt;
+  std::erase(removed_, conversation);
+  Session& session = known->second.at(id);
+  session.used = Clock::now();
+  return session;
 }
 
 void McpSessions::close(const ConversationKey& conversation, const std::string& id) {
-  const auto closed = sessions_[conversation].extract(id);
+  const auto known = sessions_.find(conversation);
+  if (known == sessions_.end()) return;
+  const auto closed = known->second.extract(id);
+  if (known->second.empty()) sessions_.erase(known);
   if (closed && closed.mapped().server) closed.mapped().server->cancel_all();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "api/mcp/server.h"
@@ -19,7 +20,10 @@ class McpSessions {
     Clock::time_point used;
   };
 
-  explicit McpSessions(const Services& services) : services_(services) {}
+  explicit McpSessions(const Services& services);
+  McpSessions(const McpSessions&) = delete;
+  McpSessions& operator=(const McpSessions&) = delete;
+  ~McpSessions();
 
   // Returns the new id.
   std::string open(const ConversationKey& conversation);
@@ -30,9 +34,13 @@ class McpSessions {
  private:
   using Sessions = std::map<std::string, Session>;
   void add(const ConversationKey& conversation, const std::string& id);
+  void note_removal(const ConversationKey& conversation);
 
   const Services& services_;
   std::map<ConversationKey, Sessions> sessions_;
+  // The latest that were removed, and have not been used since. Their sessions stay, to tell of the
+  // loss if the id is made again.
+  std::deque<ConversationKey> removed_;
   Clock::time_point pruned_ = Clock::now();
 };
 

@@ -1,5 +1,6 @@
 #include "providers/local/host_facts.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -65,6 +66,47 @@ NamespaceSettings read_namespace_settings() {
               setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
           .unprivileged_clone_off = setting("/proc/sys/kernel/unprivileged_userns_clone") == "0",
           .none_allowed = setting("/proc/sys/user/max_user_namespaces") == "0"};
+}
+
+std::vector<Ceiling> read_ceilings(const HostIds& ids) {
+  std::vector<Ceiling> ceilings;
+  const auto add_file = [&](const std::string& path, Ceiling ceiling) {
+    const auto limit = parse_unsigned(setting(path));
+    ceiling.limit = limit.value_or(0);
+    if (limit) ceilings.push_back(std::move(ceiling));
+  };
+  const auto add_sysctl = [&](std::string_view group, const std::string& key, uint64_t each) {
+    const std::string name = concat(group, ".", key);
+    add_file(concat("/proc/sys/", group, "/", key),
+             {name, 0, each, concat("raise it with sysctl -w ", name, "=N")});
+  };
+  for (const std::string_view kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
+    // With one host id, root of the sandbox has a user namespace of its own.
+    const bool has_two = kind == "user" && !ids.whole_range;
+    add_sysctl("user", concat("max_", kind, "_namespaces"), has_two ? 2 : 1);
+  }
+  add_sysctl("kernel", "pid_max", 1);
+  add_sysctl("kernel", "threads-max", 1);
+
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    ceilings.push_back(
+        {"the daemon's limit on open files", limit.rlim_cur, 1,
+         "raise the hard limit (ulimit -Hn, or LimitNOFILE=) and run `carrel stop`"});
+  }
+  if (::getrlimit(RLIMIT_NPROC, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    ceilings.push_back({"the daemon's limit on processes", limit.rlim_cur, 1,
+                        "raise it (ulimit -u, or LimitNPROC=) and run `carrel stop`"});
+  }
+  const CgroupPlace own =
+      find_own_cgroup(Controller::pids, parse_mountinfo(setting("/proc/self/mountinfo")),
+                      setting("/proc/self/cgroup"));
+  for (std::string group = own.directory; !group.empty() && exists(group + "/cgroup.procs");
+       group = parent_of(group)) {
+    add_file(group + "/pids.max",
+             {group + "/pids.max", 0, 1, "raise it, as with systemd's TasksMax="});
+  }
+  return ceilings;
 }
 
 }  // namespace carrel::local

@@ -16,5 +16,6 @@ inline constexpr auto kSystemFolders =
 Result<MachineFacts> gather_host_facts(const std::string& folder);
 
 NamespaceSettings read_namespace_settings();
+std::vector<Ceiling> read_ceilings(const HostIds& ids);
 
 }  // namespace carrel::local

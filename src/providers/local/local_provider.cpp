@@ -45,7 +45,7 @@ Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
 
 Task<> LocalProvider::close() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
-  unusable_ = Error{Code::daemon_unavailable, "the daemon is stopping", "try again"};
+  unusable_ = daemon_stopping().error();
   pools_.clear();
   if (launcher_) {
     launcher_->stop();
@@ -167,6 +167,7 @@ Task<std::vector<Finding>> LocalProvider::diagnose() {
   }
   findings.push_back(diagnose_users(facts_.ids));
   findings.push_back(diagnose_usr(facts_));
+  findings.push_back(diagnose_room(read_ceilings(facts_.ids)));
   co_return findings;
 }
 

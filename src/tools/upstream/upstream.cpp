@@ -1,6 +1,5 @@
 #include "tools/upstream/upstream.h"
 
-#include "base/scope.h"
 #include "base/text.h"
 #include "core/quantity.h"
 #include "loop/log.h"
@@ -80,7 +79,7 @@ Result<> Upstream::make_room_on_host() {
 }
 
 Result<> Upstream::connect(Sandbox* sandbox) {
-  if (commons_.closed) return fail(Code::daemon_unavailable, "the daemon is stopping");
+  if (commons_.closed) return daemon_stopping();
   if (server_.on_host) {
     CARREL_CHECK(make_room_on_host());
     CARREL_TRY(variables_, expand_variables(server_, commons_.secrets));

@@ -52,11 +52,15 @@ export function delegate(install, t) {
   return groups;
 }
 
+/** A command line that joins the groups, and then becomes `argv`. */
+export function joining(groups, argv) {
+  const join = groups.map((group) => `echo $$ >'${group}/cgroup.procs' && `).join("");
+  return ["sh", "-c", `${join}exec "$@"`, "sh", ...argv];
+}
+
 /** Starts `carrel serve` as the only process in the groups. */
 export async function serveIn(install, groups) {
-  const join = groups.map((group) => `echo $$ >'${group}/cgroup.procs' && `).join("");
-  const argv = ["sh", "-c", `${join}exec "$@"`, "sh", ...install.argv(["serve"])];
-  const server = watch(install.spawn(argv));
+  const server = watch(install.spawn(joining(groups, install.argv(["serve"]))));
   install.cleanUps.push(async () => assert.doesNotMatch((await server.ended).stderr, /Sanitizer/));
   await server.printed("listening on");
   return server;

@@ -1,0 +1,145 @@
+// Makes, uses and removes conversations among faults, checks each answer against a model, and checks
+// that nothing is left. The seed fixes each caller's choices, though not how the callers interleave.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
+import { parseArgs } from "node:util";
+
+import { ORDINARY, SELF, until } from "../e2e/support/install.mjs";
+import { Doors } from "./doors.mjs";
+import { Saboteur } from "./saboteur.mjs";
+import { Site } from "./site.mjs";
+import { Worker } from "./worker.mjs";
+
+const WORKERS = 4;
+const PLANTS = ["lost-write", "untold-loss", "leak", "descriptor"];
+// The database's journal and free pages, and the allocator's slack. Every other count must be equal.
+const SLACK = { diskKiB: 4608, memoryKiB: 2048 };
+
+const { values: options } = parseArgs({
+  options: {
+    cycles: { type: "string", default: "100000" },
+    seed: { type: "string", default: "1" },
+    "fault-every": { type: "string", default: "100" },
+    as: { type: "string", default: "user" },
+    plant: { type: "string" },
+    sanitized: { type: "boolean" },
+  },
+});
+const [cycles, seed, faultEvery] = ["cycles", "seed", "fault-every"].map((name) => {
+  assert.match(options[name], /^[1-9]\d{0,8}$/, `--${name} takes a whole number above zero`);
+  return Number(options[name]);
+});
+assert.ok(["user", "root"].includes(options.as), "--as takes user or root");
+assert.ok([undefined, ...PLANTS].includes(options.plant), `--plant takes one of ${PLANTS}`);
+assert.equal(SELF.uid, 0, "the soak needs root, for its file system and its cgroups");
+
+function seeded(stream) {
+  let state = ((seed * 7919 + stream * 104729) % 2147483646) + 1;
+  const below = (bound) =>
+    Math.floor(((state = (state * 48271) % 2147483647) / 2147483647) * bound);
+  return { below, pick: (items) => items[below(items.length)] };
+}
+
+const counts = {};
+const tally = (what) => (counts[what] = (counts[what] ?? 0) + 1);
+const began = Date.now();
+const say = (text) => console.log(`${Math.round((Date.now() - began) / 1000)} s: ${text}`);
+
+async function runCycles(count, workers, saboteur, random) {
+  let begun = 0;
+  const work = async (worker) => {
+    while (begun++ < count) {
+      if (random.below(faultEvery) === 0) saboteur.strike();
+      await worker.cycle();
+      if (tally("cycles") % 10_000 === 0) say(`${counts.cycles} cycles`);
+    }
+    await worker.leave();
+  };
+  await Promise.all(workers.map(work));
+  await saboteur.rest();
+}
+
+/** Brings the daemon to one known state, with nobody connected and its pools full. */
+async function settle(site, doors) {
+  await site.install.output("true");
+  await site.install.output("true", "-c", "settle");
+  await site.install.json("rm", "settle");
+  doors.closeConnections();
+  await until("the pools have filled", async () => (await site.install.json("status")).pool === 4);
+}
+
+/** Teardown goes on behind the last answer, so a count may take a moment to come back. */
+async function requireReturn(start, measure) {
+  const slack = { ...SLACK, ...(options.sanitized && { memoryKiB: Infinity }) };
+  const excess = () =>
+    Object.entries(measure()).filter(([key, n]) => n > start[key] + (slack[key] ?? 0));
+  await until("all is given back", () => excess().length === 0).catch(() =>
+    assert.fail(`leak: ${excess().map(([key, n]) => `${key} went from ${start[key]} to ${n}`)}`),
+  );
+  say(`before ${JSON.stringify(start)}`);
+  say(`after  ${JSON.stringify(measure())}`);
+}
+
+/** The least of several looks, for the same reason. */
+async function leastOf(measure) {
+  let [least, unchanged] = [measure(), 0];
+  await until("the counts stand still", () => {
+    const next = Object.entries(measure()).map(([key, n]) => [key, Math.min(n, least[key])]);
+    unchanged = next.every(([key, n]) => n === least[key]) ? unchanged + 1 : 0;
+    least = Object.fromEntries(next);
+    return unchanged >= 20;
+  });
+  return least;
+}
+
+async function soak(site) {
+  const { install } = site;
+  await site.start();
+  const limits = install.write("limited.toml", 'limits = { memory = "64MiB", processes = 32 }');
+  await install.json("env", "apply", limits, "--name", "limited");
+  // Its key file would otherwise come with the first E2B sandbox.
+  await install.run(["secret", "set", "any"], { input: "made up" });
+  const doors = new Doors(site, (await install.json("token", "create", "--admin")).token);
+  await settle(site, doors);
+  await site.end("SIGTERM");
+  const untouched = site.traces();
+  await site.start();
+
+  const saboteur = new Saboteur(site, seeded(0));
+  const workers = Array.from({ length: WORKERS }, (_, index) => {
+    const parts = { doors, saboteur, tally, random: seeded(index + 1), plant: options.plant };
+    return new Worker(`w${index}`, parts);
+  });
+  const random = seeded(WORKERS + 1);
+  const run = (share) => runCycles(Math.ceil(cycles * share), workers, saboteur, random);
+
+  site.mayLoseDaemon = true;
+  await run(0.3);
+  // A new daemon would hide a leak, so the rest is on one. It first fills its caches.
+  site.mayLoseDaemon = false;
+  await run(0.1);
+  await settle(site, doors);
+  const warm = await leastOf(() => site.holdings());
+  if (options.plant === "descriptor")
+    await once(net.connect(`${install.home}/daemon.sock`).unref().resume(), "connect");
+  await run(0.6);
+  await settle(site, doors);
+  await requireReturn(warm, () => site.holdings());
+
+  assert.deepEqual(await install.json("ls"), [], "leak: conversations are left");
+  await site.end("SIGTERM");
+  await requireReturn(untouched, () => site.traces());
+  say(JSON.stringify({ ...counts, faults: saboteur.counts }));
+}
+
+const site = await Site.open(options.as === "root" ? SELF : ORDINARY);
+const trouble = new Promise((_, reject) => {
+  process.on("uncaughtException", reject).on("SIGINT", reject).on("SIGTERM", reject);
+});
+const failure = await Promise.race([soak(site), trouble]).catch((error) => error);
+console.log(
+  failure ? `FAILED after ${counts.cycles} cycles: ${failure.stack ?? failure}` : "clean",
+);
+site.abandon(Boolean(failure));
+process.exit(failure ? 1 : 0);

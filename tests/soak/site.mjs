@@ -1,0 +1,125 @@
+// The install under test: a small file system and cgroups of its own, and a server on them.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
+
+import { delegate, joining, subgroups } from "../e2e/support/cgroups.mjs";
+import { Install, until, watch } from "../e2e/support/install.mjs";
+import { descendants, isRunning, openFiles, procFile } from "../e2e/support/processes.mjs";
+import { closedPort } from "../e2e/support/server.mjs";
+
+const DISK_SIZE = "256M";
+const CRASH = /Sanitizer|runtime error|Assertion|terminate called|a task failed/;
+
+export class Site {
+  static async open(user) {
+    const site = new Site();
+    site.install = new Install(user);
+    site.groups = delegate(site.install, { skip: assert.fail });
+    site.port = await closedPort();
+    site.mountDisk();
+    return site;
+  }
+
+  /** The image is in memory, so that the many commits do not wait for a real disk. */
+  mountDisk() {
+    const { install } = this;
+    const image = path.join("/dev/shm", path.basename(install.folder));
+    this.disk = install.path("disk");
+    fs.mkdirSync(this.disk);
+    try {
+      execFileSync("/sbin/mkfs.ext4", ["-q", "-m0", "-N32768", image, DISK_SIZE]);
+      execFileSync("mount", ["-o", "loop", image, this.disk]);
+    } finally {
+      fs.rmSync(image, { force: true });
+    }
+    fs.chownSync(this.disk, install.user.uid, install.user.gid);
+    install.env.CARREL_HOME = path.join(this.disk, "home");
+  }
+
+  async start() {
+    const argv = this.install.argv(["serve", "--listen", `127.0.0.1:${this.port}`, "--grace", "0"]);
+    this.log = this.install.path("serve.log");
+    const log = fs.openSync(this.log, "w");
+    const stdio = ["ignore", "pipe", log];
+    const server = watch(this.install.spawn(joining(this.groups, argv), { stdio }));
+    fs.closeSync(log);
+    this.server = server;
+    this.isEnding = false;
+    server.ended.then(({ status }) => {
+      if (this.isAbandoned) return;
+      const said = fs.readFileSync(this.log, "utf8");
+      const trouble = said.slice(Math.max(said.search(CRASH) - 200, 0)).slice(0, 8000);
+      assert.doesNotMatch(said, CRASH, trouble);
+      assert.ok(this.isEnding, `the daemon ended by itself, ${status}: ${said.slice(-2000)}`);
+    });
+    await server.printed("listening on");
+  }
+
+  get daemon() {
+    return this.server.child.pid;
+  }
+
+  async end(signal) {
+    const family = descendants(this.daemon);
+    this.isEnding = true;
+    this.server.child.kill(signal);
+    const { status } = await this.server.ended;
+    if (signal === "SIGTERM") assert.equal(status, 0, "the daemon's status after SIGTERM");
+    await until("the daemon's processes have gone", () => !family.some(isRunning));
+  }
+
+  /** All at once, so that no caller meets the end as a fault. */
+  abandon(showsLog) {
+    this.isAbandoned = true;
+    if (showsLog && this.log) {
+      const lines = fs.readFileSync(this.log, "utf8").split("\n");
+      const notable = lines.filter((line) => !line.includes(" info: "));
+      console.log(`The daemon's log ends:\n${notable.slice(-6).join("\n")}`);
+    }
+    const script = `
+      for group; do find "$group" -name cgroup.procs -exec cat {} +; done | xargs -r kill -KILL
+      for group; do until find "$group" -depth -type d -exec rmdir {} +; do sleep 0.1; done; done
+      umount --lazy "$0/disk"; rm -rf "$0"`;
+    const argv = ["-c", script, this.install.folder, ...this.groups];
+    execFileSync("sh", argv, { stdio: "ignore", timeout: 30_000 });
+  }
+
+  /** Takes every free block. Returns a function that gives them back. */
+  fillDisk() {
+    const ballast = path.join(this.disk, "ballast");
+    // It fails, and keeps what it got.
+    spawnSync("fallocate", ["-l", DISK_SIZE, ballast]);
+    assert.ok(fs.statfsSync(this.disk).bavail < 1000, "the disk has filled");
+    return () => fs.rmSync(ballast);
+  }
+
+  /** What the install holds on the machine, whether or not its daemon runs. */
+  traces() {
+    const space = fs.statfsSync(this.disk);
+    return {
+      mounts: procFile("self", "mountinfo")
+        .split("\n")
+        .filter((line) => line.includes(this.install.folder)).length,
+      cgroups: this.groups.flatMap(subgroups).length,
+      disks: this.install.stored("disks").length,
+      scratch: this.install.stored("scratch").length,
+      files: space.files - space.ffree,
+      diskKiB: ((space.blocks - space.bfree) * space.bsize) / 1024,
+    };
+  }
+
+  /** The same, with what its processes hold. */
+  holdings() {
+    const family = [this.daemon, ...descendants(this.daemon)];
+    const sum = (measure) => family.reduce((total, pid) => total + measure(pid), 0);
+    return {
+      ...this.traces(),
+      processes: family.length,
+      descriptors: sum((pid) => openFiles(pid).length),
+      ownMounts: sum((pid) => procFile(pid, "mountinfo").split("\n").length),
+      memoryKiB: sum((pid) => Number(/^RssAnon:\s+(\d+)/m.exec(procFile(pid, "status"))?.[1] ?? 0)),
+    };
+  }
+}
