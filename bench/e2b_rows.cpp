@@ -15,7 +15,7 @@ void e2b(const std::string& program) {
   client.argv.insert(client.argv.begin(), {folder + "/new-node/bin/node",
                                            folder + "/bench/e2b_client.mjs", concat(kRounds)});
   std::istringstream said(output_of(client));
-  Medians calls;
+  Timings calls;
   uint64_t growth = 0;
   if (!(said >> calls.ours_ms >> calls.peer_ms >> growth))
     throw std::runtime_error("the client printed no figures");

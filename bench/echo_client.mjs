@@ -1,6 +1,6 @@
 // Usage: echo_client.mjs ROUNDS GATEWAY_COMMAND SERVER_COMMAND, each command being a line of shell.
 // Calls `echo` with the official client, through the gateway and directly in turn, and prints the
-// two medians in milliseconds.
+// two medians, and then the two 99th percentiles, in milliseconds.
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
@@ -27,5 +27,7 @@ for (let round = -rounds; round < rounds; round++) {
     if (result.content[0].text !== "Echo: hello") throw new Error(JSON.stringify(result));
   }
 }
-console.log(sides.map(({ times }) => times.sort((a, b) => a - b)[rounds >> 1]).join(" "));
+const at = (share) =>
+  sides.map(({ times }) => times.sort((a, b) => a - b)[Math.floor(rounds * share)]);
+console.log(...at(0.5), ...at(0.99));
 await Promise.all(sides.map(({ client }) => client.close()));

@@ -29,6 +29,12 @@ Program Install::carrel(std::vector<std::string> arguments) const {
   return {std::move(arguments), variables_};
 }
 
+void Install::store_environment(const std::string& name, std::string_view text) const {
+  const std::string file = concat(home_, "/", name, ".toml");
+  must(replace_file(file, text, 0600));
+  run(carrel({"env", "apply", file, "--name", name}));
+}
+
 pid_t Install::daemon() const {
   return static_cast<pid_t>(keyed_number(output_of(carrel({"status"})), "pid").value_or(0));
 }

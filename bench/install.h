@@ -13,6 +13,7 @@ class Install {
   ~Install();
 
   Program carrel(std::vector<std::string> arguments) const;
+  void store_environment(const std::string& name, std::string_view text) const;
   pid_t daemon() const;
   const std::string& home() const { return home_; }
 

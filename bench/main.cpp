@@ -1,7 +1,6 @@
 #include <fcntl.h>
 
 #include <cstdio>
-#include <thread>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -29,10 +28,12 @@ std::function<void()> running(Program program) {
   return [program = std::move(program)] { run(program); };
 }
 
-void report(const char* work, const char* peer, Medians medians, double target) {
-  const double ratio = medians.ours_ms / medians.peer_ms;
-  std::printf("%-34s %8.3f ms  %-13s %8.3f ms  ratio %.2f", work, medians.ours_ms, peer,
-              medians.peer_ms, ratio);
+void report(const char* work, const char* peer, Timings timings, double target) {
+  const double ratio = timings.ours_ms / timings.peer_ms;
+  std::printf("%-34s %8.3f ms  %-13s %8.3f ms  ratio %.2f", work, timings.ours_ms, peer,
+              timings.peer_ms, ratio);
+  if (timings.our_p99_ms > 0)
+    std::printf("  p99 %.2f and %.2f", timings.our_p99_ms, timings.peer_p99_ms);
   if (target > 0) std::printf("  (target %g: %s)", target, ratio <= target ? "met" : "MISSED");
   std::printf("\n");
 }
@@ -43,14 +44,14 @@ void fresh(const std::string& program) {
   const Install install(program, {});
   report("fresh sandbox", "bubblewrap",
          compare(running(install.carrel({"exec", "--", "true"})), running(bubblewrap()), 200, 20ms),
-         0.6);
+         0.45);
 }
 
 void unpooled(const std::string& program) {
   const Install install(program, {"CARREL_POOL=0"});
   report("fresh sandbox, no pool", "bubblewrap",
          compare(running(install.carrel({"exec", "--", "true"})), running(bubblewrap()), 200, 20ms),
-         1.5);
+         1.2);
 }
 
 void live(const std::string& program) {
@@ -58,7 +59,7 @@ void live(const std::string& program) {
   report("command in a live sandbox", "true",
          compare(running(install.carrel({"exec", "-c", "live", "--", "true"})),
                  running(on_host({"/usr/bin/true"})), 1000, 0ms),
-         3);
+         2.2);
 }
 
 void mcp(const std::string& program) {
@@ -111,23 +112,6 @@ void stream(const std::string& program) {
   stream_with(program, "the same, in frames only", "CARREL_PASS_DESCRIPTORS=0", 0);
 }
 
-void idle(const std::string& program) {
-  constexpr int kSandboxes = 50;
-  const Install install(program, {"CARREL_POOL=0"});
-  const auto total = [daemon = install.daemon()] {
-    std::this_thread::sleep_for(200ms);
-    uint64_t sum = 0;
-    for (const pid_t pid : with_descendants(daemon)) sum += kibibytes(pid, "smaps_rollup", "Pss:");
-    return sum;
-  };
-  const uint64_t before = total();
-  for (int i = 0; i < kSandboxes; ++i)
-    run(install.carrel({"exec", "-c", concat("idle-", i), "--", "true"}));
-  const uint64_t each = (total() - before) / kSandboxes;
-  std::printf("%-34s %8lu KiB proportional set size, mean of %d  (target 1024: %s)\n",
-              "idle sandbox", each, kSandboxes, each <= 1024 ? "met" : "MISSED");
-}
-
 void burst(const std::string& program) {
   constexpr int kStarts = 200;
   const Install install(program, {});
@@ -136,23 +120,25 @@ void burst(const std::string& program) {
       for (int i = 0; i < kStarts; ++i) run(one);
     };
   };
-  const Medians medians =
+  const Timings timings =
       compare(many(install.carrel({"exec", "--", "true"})), many(bubblewrap()), 5, 500ms);
   std::printf("%-34s %8.0f /s  %-13s %8.0f /s\n", "back-to-back starts",
-              kStarts * 1000 / medians.ours_ms, "bubblewrap", kStarts * 1000 / medians.peer_ms);
+              kStarts * 1000 / timings.ours_ms, "bubblewrap", kStarts * 1000 / timings.peer_ms);
 }
 
 struct Row {
   std::string_view name;
   void (*measure)(const std::string& program);
 };
-constexpr auto kRows = std::to_array<Row>(
-    {{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},       {"mcp", mcp},
-     {"stream", stream},   {"idle", idle},         {"burst", burst},     {"http", http},
-     {"wake", wake},       {"image", image},       {"files", files},     {"bounded", bounded},
-     {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
-     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b},
-     {"ssh", ssh}});
+constexpr auto kRows =
+    std::to_array<Row>({{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},
+                        {"mcp", mcp},         {"stream", stream},     {"density", density},
+                        {"burst", burst},     {"http", http},         {"wake", wake},
+                        {"image", image},     {"files", files},       {"bounded", bounded},
+                        {"egress", egress},   {"mounted", mounted},   {"gateway", gateway},
+                        {"bundles", bundles}, {"listing", listing},   {"turns", turns},
+                        {"chunks", chunks},   {"e2b", e2b},           {"ssh", ssh},
+                        {"peers", peers},     {"growth", growth},     {"neighbours", neighbours}});
 
 }  // namespace
 }  // namespace carrel::bench

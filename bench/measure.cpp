@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <sstream>
 #include <thread>
 
 #include "base/files.h"
@@ -12,9 +13,10 @@
 namespace carrel::bench {
 namespace {
 
-double median(std::vector<double> values) {
+double percentile(std::vector<double> values, size_t rank) {
+  if (rank > 50 && values.size() < 100) return 0;
   std::ranges::sort(values);
-  return values[values.size() / 2];
+  return values[(values.size() - 1) * rank / 100];
 }
 
 }  // namespace
@@ -48,12 +50,12 @@ std::string output_of(const Program& program) {
   Pipe pipe = must(make_pipe());
   const pid_t pid = start(program, -1, pipe.write.get());
   pipe.write.reset();
-  std::string output = must(read_to_end(pipe.read.get(), 1 << 20U));
+  std::string output = must(read_to_end(pipe.read.get(), 64 << 20U));
   finish(pid);
   return output;
 }
 
-Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
+Timings compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
                 std::chrono::milliseconds gap, const std::function<void()>& prepare) {
   const auto timed = [&](const std::function<void()>& work) {
     if (prepare) prepare();
@@ -72,11 +74,24 @@ Medians compare(const std::function<void()>& ours, const std::function<void()>& 
     our_times.push_back(our_time);
     peer_times.push_back(peer_time);
   }
-  return {median(our_times), median(peer_times)};
+  return {percentile(our_times, 50), percentile(peer_times, 50), percentile(our_times, 99),
+          percentile(peer_times, 99)};
+}
+
+Timings timings_printed_by(const Program& client) {
+  std::istringstream said(output_of(client));
+  Timings timings;
+  if (said >> timings.ours_ms >> timings.peer_ms >> timings.our_p99_ms >> timings.peer_p99_ms)
+    return timings;
+  throw std::runtime_error("the client printed no figures");
 }
 
 uint64_t kibibytes(pid_t pid, std::string_view file, std::string_view key) {
-  std::string text = must(read_file(concat("/proc/", pid, "/", file)));
+  return kibibytes(concat("/proc/", pid, "/", file), key);
+}
+
+uint64_t kibibytes(const std::string& file, std::string_view key) {
+  std::string text = must(read_file(file));
   for (size_t at = text.find(" kB"); at != std::string::npos; at = text.find(" kB", at))
     text.erase(at, 3);
   const auto value = keyed_number(text, key);

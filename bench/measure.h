@@ -27,18 +27,25 @@ void finish(pid_t pid);
 void run(const Program& program);
 std::string output_of(const Program& program);
 
-struct Medians {
+struct Timings {
   double ours_ms = 0;
   double peer_ms = 0;
+  // Zero where there are too few runs to tell.
+  double our_p99_ms = 0;
+  double peer_p99_ms = 0;
 };
 
 // Takes turns between the two, so that both meet the same machine. `prepare` runs, untimed, before
 // each.
-Medians compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
+Timings compare(const std::function<void()>& ours, const std::function<void()>& peer, int rounds,
                 std::chrono::milliseconds gap, const std::function<void()>& prepare = {});
+
+// For a client that does its own timing, and prints the four figures.
+Timings timings_printed_by(const Program& client);
 
 // A field of a file such as /proc/PID/status.
 uint64_t kibibytes(pid_t pid, std::string_view file, std::string_view key);
+uint64_t kibibytes(const std::string& file, std::string_view key);
 std::vector<pid_t> with_descendants(pid_t pid);
 
 }  // namespace carrel::bench

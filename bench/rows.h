@@ -8,7 +8,7 @@ Program on_host(std::vector<std::string> argv);
 Program bubblewrap();
 std::function<void()> running(Program program);
 // With a target of 0, there is none.
-void report(const char* work, const char* peer, Medians medians, double target);
+void report(const char* work, const char* peer, Timings timings, double target);
 
 // In server_rows.cpp. Each takes the path of the CLI.
 void http(const std::string& program);
@@ -32,6 +32,14 @@ void chunks(const std::string& program);
 
 // In e2b_rows.cpp.
 void e2b(const std::string& program);
+
+// In peer_rows.cpp.
+void peers(const std::string& program);
+
+// In load_rows.cpp.
+void density(const std::string& program);
+void growth(const std::string& program);
+void neighbours(const std::string& program);
 
 // In ssh_rows.cpp.
 void ssh(const std::string& program);

@@ -76,7 +76,7 @@ void over_ssh(const std::string& program, int round_trip_ms) {
     session.request("tools/call", R"({"name":"bash","arguments":{"command":"true"}})",
                     R"("exit_code":0)");
   };
-  const Medians late = compare(ours, call, 20, 0ms);
+  const Timings late = compare(ours, call, 20, 0ms);
   report("  with 50 ms of round trip added", "a round trip", {late.ours_ms, 50}, 2);
   report("  a tool call there", "a round trip", {late.peer_ms, 50}, 2);
   const std::string large = install.home() + "/large";

@@ -7,12 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void store_environment(const Install& install, const std::string& name, std::string_view text) {
-  const std::string file = concat(install.home(), "/", name, ".toml");
-  must(replace_file(file, text, 0600));
-  run(install.carrel({"env", "apply", file, "--name", name}));
-}
-
 // Returns its line for an environment file.
 std::string push_bundle(const Install& install, const std::string& name, int tools) {
   const std::string folder = concat(install.home(), "/source-", name);
@@ -41,10 +35,9 @@ void gateway_to(const std::string& program, const std::string& folder, bool outs
   const std::string node = folder + "/node";
   const std::string script =
       folder + "/node_modules/@modelcontextprotocol/server-everything/dist/index.js";
-  store_environment(
-      install, "echo",
-      concat("[tools.mcp.everything]\ncommand = [", json_string(node), ", ", json_string(script),
-             "]\nrun_in = '", outside ? "host" : "sandbox", "'\n"));
+  install.store_environment(
+      "echo", concat("[tools.mcp.everything]\ncommand = [", json_string(node), ", ",
+                     json_string(script), "]\nrun_in = '", outside ? "host" : "sandbox", "'\n"));
   Program ours = install.carrel({"mcp", "-c", "c", "-e", "echo"});
   if (!outside) ours.argv.push_back(concat("--mount=", folder, ":", folder));
   // It greets on standard error.
@@ -53,10 +46,10 @@ void gateway_to(const std::string& program, const std::string& folder, bool outs
 
   std::string through = "exec";
   for (const std::string& word : ours.argv) through += " " + shell_word(word);
-  const std::string said = output_of(
+  const Timings calls = timings_printed_by(
       {{node, folder + "/echo_client.mjs", concat(kRounds), through, direct}, ours.variables});
   report(outside ? "echo from a server on the host" : "echo from a server in the sandbox", "direct",
-         {std::stod(said), std::stod(said.substr(said.find(' ')))}, 2);
+         calls, 1.5);
 
   McpSession relayed(ours);
   McpSession peer(on_host({"/bin/sh", "-c", direct}));
@@ -79,8 +72,8 @@ void bundles_with(const std::string& program, const char* work, std::vector<std:
   const Install install(program, std::move(settings));
   std::string five;
   for (const char* name : {"a", "b", "c", "d", "e"}) five += push_bundle(install, name, 5);
-  store_environment(install, "five", five);
-  store_environment(install, "none", "");
+  install.store_environment("five", five);
+  install.store_environment("none", "");
   // A bundle that is not mounted fails no command, and would cost nothing.
   run(install.carrel({"exec", "-e", "five", "--", "sh", "-ec",
                       "for name in a b c d e; do /opt/tools/$name/bin/check; done"}));
@@ -104,8 +97,8 @@ void bundles(const std::string& program) {
 
 void listing(const std::string& program) {
   const Install install(program, {});
-  store_environment(install, "many", push_bundle(install, "many", 1000));
-  store_environment(install, "few", push_bundle(install, "few", 100));
+  install.store_environment("many", push_bundle(install, "many", 1000));
+  install.store_environment("few", push_bundle(install, "few", 100));
   McpSession many(install.carrel({"mcp", "-c", "many", "-e", "many"}));
   McpSession few(install.carrel({"mcp", "-c", "few", "-e", "few"}));
   report("listing 1,000 tools", "listing 100",

@@ -9,7 +9,7 @@ namespace carrel::bench {
 namespace {
 
 // Runs a script of this folder with an install of its own, and reads the pairs that it prints.
-std::vector<Medians> measured_by(const std::string& program, std::string_view script,
+std::vector<Timings> measured_by(const std::string& program, std::string_view script,
                                  const std::vector<std::string>& arguments) {
   std::vector<std::string> mirrors;
   for (const char* name : {"NPM_CONFIG_REGISTRY", "npm_config_registry", "CARREL_CONDA_FORGE"}) {
@@ -20,8 +20,8 @@ std::vector<Medians> measured_by(const std::string& program, std::string_view sc
   Program client = install.carrel(arguments);
   client.argv.insert(client.argv.begin(), {folder + "/node", concat(folder, "/bench/", script)});
   std::istringstream said(output_of(client));
-  std::vector<Medians> pairs;
-  for (Medians pair; said >> pair.ours_ms >> pair.peer_ms;) pairs.push_back(pair);
+  std::vector<Timings> pairs;
+  for (Timings pair; said >> pair.ours_ms >> pair.peer_ms;) pairs.push_back(pair);
   return pairs;
 }
 
@@ -29,14 +29,14 @@ std::vector<Medians> measured_by(const std::string& program, std::string_view sc
 
 void turns(const std::string& program) {
   for (const char* harness : {"claude", "codex", "pi"}) {
-    const std::vector<Medians> pairs = measured_by(program, "turn_client.mjs", {harness, "11"});
+    const std::vector<Timings> pairs = measured_by(program, "turn_client.mjs", {harness, "11"});
     report(concat("a turn of ", harness).c_str(), "no Carrel", pairs.at(0), 1.1);
     report("  the second, in a live sandbox", "no Carrel", pairs.at(1), 0);
   }
 }
 
 void chunks(const std::string& program) {
-  const Medians delays = measured_by(program, "chunk_client.mjs", {"9"}).at(0);
+  const Timings delays = measured_by(program, "chunk_client.mjs", {"9"}).at(0);
   report("a chunk through the model gateway", "direct", delays, 0);
   std::printf("  the gateway adds %.3f ms\n", delays.ours_ms - delays.peer_ms);
 }

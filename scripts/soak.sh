@@ -10,8 +10,17 @@ soak() {
   local build=$1 sanitized=()
   shift
   [[ $build == release ]] || sanitized=(--sanitized)
-  build_programs "$build"
-  stage_programs "$build"
+  if [[ $build == thread ]]; then
+    # Of the programs that the soak runs, only the daemon has threads.
+    build_programs release
+    stage_programs release
+    configure_everything thread
+    cmake --build build/thread --parallel "$(nproc)" --target carreld >&2
+    install -m 755 build/thread/bin/carreld "$STAGE"
+  else
+    build_programs "$build"
+    stage_programs "$build"
+  fi
   say "soaking the $build build: $*"
   CARREL_TEST_PROGRAMS=$STAGE node tests/soak/run.mjs "${sanitized[@]}" "$@"
 }

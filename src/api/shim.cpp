@@ -15,13 +15,14 @@ std::unexpected<Error> nobody_behind() {
               "an MCP server in the sandbox serves every caller, and cannot call tools itself");
 }
 
+static_assert(wire::kMostArgumentMebibytes << 20U == kLargestJson);
+
 Task<Result<wire::ToolCommand>> read_command(Channel* channel) {
   for (std::string bytes;;) {
     CARREL_CO_TRY(const wire::Frame frame, co_await channel->next());
     if (frame.kind != wire::Kind::data) co_return wire::decode<wire::ToolCommand>(bytes);
     if (bytes.append(frame.payload).size() > kLargestJson + wire::kLargestData)
-      co_return fail(Code::too_large, "the arguments are over the limit of 32 MiB",
-                     "pass a file's path in place of its content");
+      co_return wire::arguments_too_large(wire::kMostArgumentMebibytes);
   }
 }
 

@@ -17,7 +17,9 @@ Result<Call> Call::open(const wire::DaemonRequest& request, Fd attached) {
 
 Result<Call> Call::open(Fd socket, const wire::DaemonRequest& request, Fd attached) {
   const std::string encoded = wire::encode(request);
-  if (encoded.size() > wire::kLargestRequest / 2) {
+  // A command's request grows on its way to the guest.
+  const bool is_for_tool = std::holds_alternative<wire::ToolsCall>(request.call);
+  if (encoded.size() > wire::kLargestRequest / (is_for_tool ? 1 : 2)) {
     return fail(Code::too_large, "the arguments are over the limit of 4 MiB",
                 "pass them on standard input or in a file");
   }

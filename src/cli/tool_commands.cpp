@@ -20,7 +20,10 @@ namespace {
 
 Result<Job> prepare_tools(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
-  CARREL_TRY(wire::ToolCommand command, wire::parse_tool_command(options.operands, options.json));
+  // They travel in the request, beside any environment file.
+  constexpr size_t kMostMebibytes = (wire::kLargestRequest >> 20U) / 2;
+  CARREL_TRY(wire::ToolCommand command,
+             wire::parse_tool_command(options.operands, options.json, kMostMebibytes));
   return call_daemon({wire::ToolsCall{std::move(target), std::move(command)}, options.json});
 }
 

@@ -165,7 +165,9 @@ std::string name_from_path(const std::string& path) {
 }  // namespace
 
 Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as) {
-  if (file.text.size() > kLargestEnvironmentFile) return environment_file_too_large(file.path);
+  // One without a path came as JSON, of which one byte can take six in TOML.
+  const size_t largest = kLargestEnvironmentFile * (file.path.empty() ? 6 : 1);
+  if (file.text.size() > largest) return environment_file_too_large(file.path);
   CARREL_TRY(const toml::table table, parse_toml(file.path, file.text));
   Environment environment;
   environment.name = stored_as;

@@ -74,7 +74,8 @@ int run_shim(std::vector<std::string> words) {
     return wants_help ? 0 : kBadUsage;
   }
   if (name != "call") words.erase(words.begin());
-  const auto command = wire::parse_tool_command(std::move(words), as_json);
+  const auto command =
+      wire::parse_tool_command(std::move(words), as_json, wire::kMostArgumentMebibytes);
   if (!command) return report_error(command.error(), as_json, kBadUsage);
   const Result<int> status = name == "mcp" ? serve_mcp() : run_command(*command);
   return status ? *status : report_error(status.error(), as_json, 1);

@@ -1,8 +1,11 @@
 #include "launcher/sandbox_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -18,6 +21,8 @@
 namespace carrel::launcher {
 namespace {
 
+// Those that last as long as a sandbox are kept above those that a launch works with.
+constexpr int kFirstLastingDescriptor = 32;
 constexpr std::string_view kSeeDoctor = "run `carrel doctor` for the cause and the fix";
 
 std::unexpected<Error> unavailable(std::string_view cause) {
@@ -27,6 +32,10 @@ std::unexpected<Error> unavailable(std::string_view cause) {
 
 // The launcher has one thread, so unlike most cloned children this one may allocate.
 [[noreturn]] void become_guest(const Plan& plan, int stream, int control, const Filter& filter) {
+  // This copies only the descriptors below ours. A plain fork would copy every sandbox's.
+  if (::close_range(std::max(stream, control) + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0 ||
+      send_with_descriptors(control, "d", {}) != 1)
+    ::_exit(1);
   const auto set_up = [&]() -> Result<> {
     CARREL_TRY(Fd null, open_path("/dev/null", O_RDWR));
     const int nowhere = null.release();
@@ -44,6 +53,18 @@ std::unexpected<Error> unavailable(std::string_view cause) {
   ::_exit(1);
 }
 
+// Until then it shares ours, so we must not close those that it is to keep.
+Result<> await_own_descriptors(pid_t pid, const Fd& control) {
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  if (!process) return fail_errno("watch the new process");
+  std::array<pollfd, 2> either{{{control.get(), POLLIN, 0}, {process.get(), POLLIN, 0}}};
+  while (::poll(either.data(), either.size(), -1) < 0 && errno == EINTR) {
+  }
+  char done = 0;
+  if (::recv(control.get(), &done, 1, MSG_DONTWAIT) == 1) return {};
+  return fail(Code::io_error, "its first process ended at once");
+}
+
 Result<> prepare_from_outside(const Plan& plan, pid_t pid, const Filter& filter) {
   CARREL_CHECK(write_id_maps(pid, plan.uid_map, plan.gid_map, plan.deny_setgroups));
   return perform_all(plan.outside, filter);
@@ -57,12 +78,16 @@ Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream
   if (!control) return unavailable(control.error().message);
   SandboxProcess sandbox;
   sandbox.name_ = plan.sandbox;
-  sandbox.control_ = std::move(control->ours);
-  sandbox.pid_ = fork_with(plan.namespaces);
+  sandbox.control_.reset(::fcntl(control->ours.get(), F_DUPFD_CLOEXEC, kFirstLastingDescriptor));
+  if (!sandbox.control_) return unavailable(fail_errno("keep a socket").error().message);
+  sandbox.pid_ = fork_with(plan.namespaces | CLONE_FILES);
   if (sandbox.pid_ < 0) return unavailable(fail_errno("make a user namespace").error().message);
   if (sandbox.pid_ == 0) become_guest(plan, stream.get(), control->theirs.get(), filter);
 
-  if (const Result<> prepared = prepare_from_outside(plan, sandbox.pid_, filter); !prepared) {
+  Result<> prepared = prepare_from_outside(plan, sandbox.pid_, filter);
+  if (Result<> parted = await_own_descriptors(sandbox.pid_, sandbox.control_); !parted)
+    prepared = std::move(parted);
+  if (!prepared) {
     sandbox.kill();
     int status = 0;
     ::waitpid(sandbox.pid_, &status, 0);

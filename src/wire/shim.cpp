@@ -6,8 +6,14 @@
 
 namespace carrel::wire {
 
-Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json) {
-  constexpr size_t kLargestArguments = size_t{32} << 20U;
+std::unexpected<Error> arguments_too_large(size_t most_mebibytes) {
+  return fail(Code::too_large,
+              concat("the arguments are over the limit of ", most_mebibytes, " MiB"),
+              "pass a file's path in place of its content");
+}
+
+Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json,
+                                       size_t most_mebibytes) {
   ToolCommand command{.json = json};
   if (words.empty() || (words.size() == 1 && words[0] == "ls")) return command;
   if (words[0] != "call" || words.size() < 2 || words.size() > 3) {
@@ -18,7 +24,9 @@ Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json
   command.tool = words[1];
   if (words.size() == 3) command.arguments = words[2];
   if (command.arguments == "-") {
-    CARREL_TRY(command.arguments, read_to_end(STDIN_FILENO, kLargestArguments));
+    Result<std::string> input = read_to_end(STDIN_FILENO, most_mebibytes << 20U);
+    if (!input && input.error().code == Code::too_large) return arguments_too_large(most_mebibytes);
+    CARREL_TRY(command.arguments, std::move(input));
     // As when the program before us in a pipeline has failed.
     if (trim(command.arguments).empty())
       return fail(Code::invalid_request, "standard input is empty",

@@ -33,6 +33,9 @@ struct ToolCommand {
   CARREL_FIELDS(tool, arguments, json)
 };
 
+inline constexpr size_t kMostArgumentMebibytes = 32;
+std::unexpected<Error> arguments_too_large(size_t most_mebibytes);
+
 struct ToolReport {
   uint8_t status = 0;
   std::string out;
@@ -42,6 +45,7 @@ struct ToolReport {
 
 // From the words that follow the command's name: none, `ls`, or `call TOOL [ARGUMENTS]`. Arguments
 // of "-" are read from standard input.
-Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json);
+Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json,
+                                       size_t most_mebibytes);
 
 }  // namespace carrel::wire

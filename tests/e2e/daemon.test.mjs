@@ -152,6 +152,23 @@ asEachUser("the daemon", (test) => {
     assert.equal(status["separate users"], install.isRoot ? "ok" : "limited");
     assert.ok(findings.every((finding) => finding.status === "ok" || finding.fix));
   });
+
+  test("doctor names the kernel's ceiling on sandboxes, and is right about it", async (install) => {
+    const script = `ulimit -n 100; carrel doctor --json
+      for n in $(seq 100); do carrel exec -c c$n -- true </dev/null || break; done; echo $n`;
+    const { stdout, stderr } = await install.host(script);
+    const firstRefused = Number(stdout.trim().split("\n").at(-1));
+    const room = JSON.parse(stdout.slice(0, stdout.lastIndexOf("]") + 1)).find(
+      ({ name }) => name === "room for sandboxes",
+    );
+    assert.equal(room.status, "limited");
+    assert.match(room.fix, /ulimit -Hn/);
+    const [, promised] = room.detail.match(/^about (\d+) .* open files is 100$/);
+    assert.ok(promised > 0 && promised < firstRefused && firstRefused < 100, stdout);
+    assert.match(stderr, /Too many open files/);
+    await install.json("rm", "c1", "c2");
+    assert.equal(await install.output("echo again", "-c", "c3"), "again\n");
+  });
 });
 
 testAs(SELF, "a CLI that meets a daemon of another version says so", async (install) => {

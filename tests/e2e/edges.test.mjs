@@ -168,9 +168,12 @@ const cliDoor = (cli, flags) => ({
   list: async (rig) => JSON.parse(await rig[cli](["tools", ...flags, "--json"])),
 });
 
-const TOOL_DOORS = {
+const CLI_DOORS = {
   "carrel tools": cliDoor("cli", ["-c", "c"]),
   "carrel tools under CARREL_URL": cliDoor("remoteCli", ["-c", "c"]),
+};
+
+const MESSAGE_DOORS = {
   "carrel-guest tools": cliDoor("guestCli", []),
   HTTP: {
     depth: 0,
@@ -183,6 +186,8 @@ const TOOL_DOORS = {
   "MCP inside the sandbox": mcpDoor(overStdio("guestCli", [])),
   "MCP over HTTP": mcpDoor(overHttp(C)),
 };
+
+const TOOL_DOORS = { ...CLI_DOORS, ...MESSAGE_DOORS };
 
 const call = (rig, door, name, given = "{}") => door.send(rig, name, door.wrap(name, given));
 
@@ -209,6 +214,12 @@ const withDigestTool = (rig) =>
 function assertDigest(result, sent) {
   assert.equal(textOf(result).trim(), `${sha256(sent)}  -`);
 }
+
+const callOfSize = (door) => async (rig, size) => {
+  const given = (padding) => `{"text":"${padding}"}`;
+  const sent = given(paddingFor((padding) => door.wrap("b_run", given(padding)), size));
+  assertDigest(await call(rig, door, "b_run", sent), sent);
+};
 
 // The doors through which an environment comes. `load` makes the conversation "c" in it.
 
@@ -316,11 +327,7 @@ const LIMITS = [
     memory: MEMORY_FOR_32_MIB,
     prepare: withDigestTool,
     ways: {
-      ...mapValues(TOOL_DOORS, (door) => async (rig, size) => {
-        const given = (padding) => `{"text":"${padding}"}`;
-        const sent = given(paddingFor((padding) => door.wrap("b_run", given(padding)), size));
-        assertDigest(await call(rig, door, "b_run", sent), sent);
-      }),
+      ...mapValues(MESSAGE_DOORS, callOfSize),
       async "HTTP's exec, in chunks"(rig, size) {
         const make = (stdin) => `{"command":"mktemp -p . >&2; sha256sum","stdin":"${stdin}"}`;
         const stdin = paddingFor(make, size);
@@ -328,6 +335,13 @@ const LIMITS = [
         assert.equal(result.stdout, `${sha256(stdin)}  -\n`);
       },
     },
+  },
+  {
+    title: "4 MiB of arguments from the CLI",
+    limit: 4 * MiB,
+    named: /limit of 4 MiB/,
+    prepare: withDigestTool,
+    ways: mapValues(CLI_DOORS, callOfSize),
   },
   {
     title: "JSON that is 128 deep",
