@@ -2,16 +2,9 @@
 
 #include <algorithm>
 
-namespace carrel::keys {
-[[noreturn]] void give_up_parsing();
-}  // namespace carrel::keys
-
-// Some malformed files fail the parser's own assertions, which would end the daemon.
-#define TOML_ASSERT(holds) ((holds) ? void() : ::carrel::keys::give_up_parsing())
-#include <toml++/toml.h>
-
 #include "base/text.h"
 #include "core/environment.h"
+#include "core/toml_parser.h"
 
 namespace carrel::keys {
 

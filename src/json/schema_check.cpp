@@ -344,7 +344,7 @@ Result<> Schema::check(const json::value& arguments) const {
   if (const json::object* properties = object_at(document_.if_object(), "properties")) {
     for (const auto& member : *properties) names.push_back(member.key());
   }
-  return fail(Code::invalid_request, to_utf8(concat(field, " ", fault->text)),
+  return fail(Code::invalid_request, printable(concat(field, " ", fault->text)),
               names.empty()
                   ? ""
                   : concat("the tool takes: ", printable(join(names, ", ").substr(0, 1000))));

@@ -97,7 +97,8 @@ std::vector<std::string> schema_seeds() {
       R"("contains":{"enum":[2]},"minContains":1}},"dependentRequired":{"p":["q"]},)"
       R"("if":{"minProperties":2},"then":{"oneOf":[true,{"not":{}}]},"propertyNames":{"minLength":1}})"
       "\n"
-      R"({"p":[1,2],"q":0})"};
+      R"({"p":[1,2],"q":0})",
+      "{\"properties\":{\"a\":{\"enum\":[\"\x7F\"]}}}\n{\"a\":1}"};
 }
 
 void check_environments(std::string_view text) {
@@ -135,7 +136,7 @@ harness.name = "claude"
 model = { api = "anthropic", url = "https://a.test", key = "${secret:k}" }
 providers.far = { kind = "ssh", host = "u@h" }
 )",
-          "[[\x13mounts]]"};
+          "[[\x13mounts]]", "a=99\u01E2"};
 }
 
 constexpr auto kTextTargets = std::to_array<Target>({

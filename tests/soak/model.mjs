@@ -21,8 +21,8 @@ export class Model {
   /** Call this with every answer. */
   hear(what, audience, answer) {
     const { error, status, stdout, told } = answer;
-    this.history.push(`${what}: ${JSON.stringify({ error, status, stdout, told })}`);
-    if (this.history.length > 20) this.history.shift();
+    this.history.push(`${what}: ${JSON.stringify({ status, told, error, stdout })}`.slice(0, 400));
+    if (this.history.length > 12) this.history.shift();
     for (const reason of told ?? []) this.audience(audience).told.add(reason);
   }
 

@@ -62,6 +62,11 @@ TEST(EnvironmentFile, IsRefusedWithItsLineWhereTheParserWouldAssert) {
   }
 }
 
+TEST(EnvironmentFile, KeepsALetterThatFollowsAJoinedLine) {
+  EXPECT_EQ(must(parse("env.A = \"\"\"caf\\\n  \u00E9\"\"\"")).variables,
+            (Variables{{"A", "caf\u00E9"}}));
+}
+
 TEST(EnvironmentFile, IsNamedAfterItsPathSoThatTwoNeverCollide) {
   const std::string name = must(parse("", "/a/dev.toml")).name;
   EXPECT_THAT(name, testing::MatchesRegex("dev-[0-9a-f]{12}"));

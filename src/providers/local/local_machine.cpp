@@ -1,5 +1,7 @@
 #include "providers/local/local_machine.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
@@ -63,6 +65,20 @@ LocalMachine::~LocalMachine() {
 }
 
 bool LocalMachine::alive() const { return !life_->launch->over(); }
+
+Task<bool> LocalMachine::has_started() {
+  pollfd state{stream_.get(), POLLIN, 0};
+  if (::poll(&state, 1, 0) == 0) {
+    Fd copy(::fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0));
+    if (!copy) co_return true;
+    WatchedFd watched(life_->context.loop, std::move(copy));
+    // The wait for its greeting then tells of one that is stuck.
+    const Timer patience(life_->context.loop, std::chrono::seconds(1), [&] { watched.close(); });
+    co_await watched.readable();
+    ::poll(&state, 1, 0);
+  }
+  co_return (state.revents & (POLLHUP | POLLERR)) == 0;
+}
 
 bool LocalMachine::passes_descriptors() const { return life_->context.pass_descriptors; }
 

@@ -26,6 +26,8 @@ class LocalMachine final : public Machine {
   ~LocalMachine() override;
 
   bool alive() const;
+  // Waits until its guest has greeted or gone, and says whether it is there.
+  Task<bool> has_started();
 
   Fd take_stream() override { return std::move(stream_); }
   bool passes_descriptors() const override;

@@ -121,7 +121,12 @@ Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
 Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Order order) {
   CARREL_CO_CHECK(co_await make_ready());
   if (order.disk.empty() && !order.disk_bytes) {
-    if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) co_return blank;
+    if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) {
+      // What has ended it, such as a full disk, may be over, and so is no reason to refuse a
+      // caller.
+      const bool is_there = co_await blank->has_started();
+      if (is_there) co_return blank;
+    }
   }
   if (!order.image->layers.empty())
     CARREL_CO_CHECK(co_await disks_.require_layers(order.image.get()));
