@@ -81,8 +81,21 @@ need_build_packages() {
   need_packages "${BUILD_PACKAGES[@]}" "$boost" "$@"
 }
 
+# node_is_at_least MAJOR MINOR
+node_is_at_least() {
+  node -e 'const [major, minor] = process.versions.node.split(".");
+    process.exit(major * 100 + +minor < process.argv[1] ? 1 : 0)' $(($1 * 100 + $2))
+}
+
 need_node_modules() {
   command -v npm >/dev/null || need_packages nodejs npm
+  # Debian 12's is too old for the console's build, and for the tests.
+  if ! node_is_at_least 20 19; then
+    need_new_node
+    mkdir -p build/node/path
+    ln -sf ../bin/{node,npm,npx} build/node/path
+    PATH=$PWD/build/node/path:$PATH
+  fi
   if ! cmp -s package-lock.json node_modules/.installed-lock; then
     npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
     cp package-lock.json node_modules/.installed-lock
@@ -94,10 +107,10 @@ need_node_modules() {
 need_new_node() {
   local package folder=$PWD/build/node
   NEW_NODE=$(node -p process.execPath)
-  node -e 'const [major, minor] = process.versions.node.split("."); process.exit(major * 100 + +minor < 2219 ? 1 : 0)' && return
+  node_is_at_least 22 19 && return
   NEW_NODE=$folder/bin/node
   ! cmp -s harnesses/node.json "$folder/pins.json" || return 0
-  need_packages curl libarchive-tools zstd
+  need_packages ca-certificates curl libarchive-tools zstd
   node scripts/fetch-harnesses.mjs node
   rm -rf "$folder"
   mkdir -p "$folder"
