@@ -132,9 +132,9 @@ build_console() {
   ln -sfn ../../console "build/$1/bin/console"
 }
 
-# build_programs [PRESET]
+# build_programs PRESET
 build_programs() {
-  local preset=${1:-release}
+  local preset=$1
   if [[ $preset == release ]]; then need_build_packages; else need_build_packages "${TEST_PACKAGES[@]}"; fi
   [[ -f build/$preset/build.ninja ]] || configure "$preset"
   cmake --build "build/$preset" --parallel "$(nproc)" \
@@ -156,7 +156,7 @@ build_everything() {
 
 make_package() {
   need_packages dpkg-dev file
-  build_programs
+  build_programs release
   rm -f build/release/carrel_*.deb build/release/carrel-*.tar.gz
   (umask 022 && cd build/release && cpack >/dev/null)
   ls build/release/carrel_*.deb build/release/carrel-*.tar.gz

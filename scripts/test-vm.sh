@@ -8,7 +8,7 @@ source scripts/common.sh
 [[ $(uname -m) == x86_64 ]] || die "test-vm needs an x86-64 machine"
 need_packages qemu-system-x86 busybox-static cpio kmod e2fsprogs procps python3
 need_node_modules
-build_programs
+build_programs release
 vm=$PWD/build/vm
 files=("$@")
 ((${#files[@]} > 0)) || files=(tests/e2e/limits.test.mjs tests/e2e/isolation.test.mjs)
