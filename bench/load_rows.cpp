@@ -40,10 +40,12 @@ void fill(const Install& install, int scale) {
     run(in_live(install, concat("c", i)));
     run(install.carrel({"sleep", concat("c", i)}));
   }
+  run(in_live(install, "talk"));
   McpSession session(install.carrel({"mcp", "-c", "talk"}));
-  // Each is two events.
-  for (int i = 0; i < 500 * scale; ++i)
+  for (int i = 0; i < 1000 * scale; ++i)
     session.request("tools/call", R"({"name":"workspace_status","arguments":{}})", "content");
+  if (std::ranges::count(output_of(install.carrel({"events", "talk"})), '\n') < 1000 * scale)
+    throw std::runtime_error("the calls left too few events");
   run(in_live(install, "files",
               concat("mkdir tree; cd tree; seq ", 2000 * scale, " | xargs touch")));
 }
@@ -119,9 +121,9 @@ void growth(const std::string& program) {
            target);
   };
   both("a command, 1,000 conversations", {"exec", "-c", "c0", "--", "true"}, 500, 1.25);
-  both("a command, 10,000 events", {"exec", "-c", "talk", "--", "true"}, 100, 1.25);
   both("listing 1,000 conversations", {"ls", "--json"}, 100, 10);
   both("reading 10,000 events", {"events", "talk", "--json"}, 21, 10);
+  both("a command, 10,000 events", {"exec", "-c", "talk", "--", "true"}, 100, 1.25);
   const auto on_both = [&](const std::vector<std::string>& arguments) {
     return [&, arguments] {
       for (const Install* each : {&large, &small}) run(each->carrel(arguments));

@@ -1,5 +1,8 @@
 #include "cli/completion.h"
 
+#include <unistd.h>
+
+#include <csignal>
 #include <set>
 
 #include "base/home.h"
@@ -41,6 +44,8 @@ Candidates names_after(const std::string& start) {
   return names;
 }
 
+bool wants_value(const Flag* flag) { return flag != nullptr && !flag->value.empty(); }
+
 Candidates values_of(const Flag& flag) {
   if (flag.value == "ID") return conversation_ids().value_or(Candidates());
   // Capitals stand for what the user makes up.
@@ -53,10 +58,21 @@ Candidates arguments_of(const Subcommand& command, std::span<const std::string> 
                         std::string_view last) {
   size_t operands = 0;
   for (size_t i = 0; i < before.size(); ++i) {
-    const Flag* flag = find_flag(command, before[i]);
+    // In a group such as -tc, the last is the one that may want a value.
+    const bool is_group = before[i].size() > 2 && before[i][0] == '-' && before[i][1] != '-' &&
+                          !wants_value(find_flag(command, before[i].substr(0, 2)));
+    const Flag* flag =
+        find_flag(command, is_group ? std::string{'-', before[i].back()} : before[i]);
     if (before[i] == "--" || (command.runs_a_program && !before[i].starts_with('-'))) return {};
     if (!before[i].starts_with('-')) ++operands;
-    if (flag != nullptr && !flag->value.empty() && ++i == before.size()) return values_of(*flag);
+    if (wants_value(flag) && ++i == before.size()) return values_of(*flag);
+  }
+  if (const std::string_view name = last.substr(0, last.find('=')); name != last) {
+    const Flag* flag = find_flag(command, name);
+    Candidates joined;
+    for (const std::string& value : wants_value(flag) ? values_of(*flag) : Candidates())
+      joined.insert(concat(name, "=", value));
+    return joined;
   }
   if (last.starts_with('-')) {
     Candidates names{"--help"};
@@ -92,6 +108,9 @@ Candidates candidates_for(std::span<const std::string> before, std::string_view 
 
 std::string completions(std::vector<std::string> words) {
   if (words.empty()) return "";
+  // A daemon that hangs must not take the shell with it.
+  std::signal(SIGALRM, [](int) { ::_exit(1); });
+  ::alarm(2);
   const std::string last = std::move(words.back());
   words.pop_back();
   std::string lines;

@@ -49,7 +49,8 @@ std::optional<toml::parse_result> try_parsing(std::string_view text) try {
 size_t line_given_up_at(std::string_view text) {
   const auto sizes = std::views::iota(size_t{0}, text.size());
   const auto size = std::ranges::partition_point(sizes, [&](size_t each) {
-    return try_parsing(text.substr(0, text.find('\n', each))).has_value();
+    return try_parsing(text.substr(0, std::min(text.find('\n', each), text.size()) + 1))
+        .has_value();
   });
   return 1 + std::ranges::count(text.substr(0, *size), '\n');
 }

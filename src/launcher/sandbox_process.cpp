@@ -137,7 +137,8 @@ Result<std::string> SandboxProcess::finish(int status) const {
   // If the child left a message of ours unread, the first call reports that and nothing else.
   for (int attempt = 0; attempt < 2; ++attempt) {
     const ssize_t count = ::recv(control_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (count > 0) return unavailable(printable({buffer.data(), static_cast<size_t>(count)}));
+    // One byte is the word that await_own_descriptors() did not get to.
+    if (count > 1) return unavailable(printable({buffer.data(), static_cast<size_t>(count)}));
   }
   if (WIFSIGNALED(status)) return concat("it was ended by ", signal_name(WTERMSIG(status)));
   return concat("its guest exited with status ", WEXITSTATUS(status));

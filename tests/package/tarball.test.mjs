@@ -59,9 +59,9 @@ testAs(
 /** For each shell, a script that prints what it would offer at the end of $LINE. */
 const SHELLS = {
   bash: `source "$SHARE/bash-completion/completions/carrel"
-    COMP_LINE=$LINE COMP_POINT=\${#LINE} _carrel carrel
+    COMP_WORDBREAKS=" \\"'" COMP_LINE=$LINE COMP_POINT=\${#LINE} _carrel carrel
     for each in "\${COMPREPLY[@]}"; do eval "echo $each"; done`,
-  zsh: `words=(\${(z)LINE}); [[ $LINE == *' ' ]] && words+=(''); CURRENT=$#words
+  zsh: `words=(\${(z)LINE}); [[ $LINE == *' ' ]] && words+=(''); CURRENT=$#words PREFIX=$words[-1]
     compadd() { print -rl -- \${(P)2} }; _files() { }
     offer() { source $SHARE/zsh/site-functions/_carrel }; offer`,
   fish: `source $SHARE/fish/vendor_completions.d/carrel.fish; cd (mktemp -d -p .); complete --do-complete $LINE`,
@@ -87,6 +87,8 @@ testAs(
     await check("carrel help snapshot r", ["restore", "rm"]);
     await check("carrel exec -c x --t", ["--timeout", "--tty"]);
     await check("carrel exec --user ", ["root", "user"]);
+    await check("carrel exec --user=r", ["--user=root"]);
+    await check("carrel exec -tc 'a b' --ti", ["--timeout"]);
     await check("carrel exec -- ls --t", []);
     await check("carrel rm ", []);
     assert.equal((await install.json("status")).running, false);

@@ -12,6 +12,8 @@ export class Model {
     /** For each audience: the life that it last saw, and what it has been told since. */
     this.audiences = {};
     this.history = [];
+    /** The last one seen, unless its end has been asked for. */
+    this.life = null;
   }
 
   audience(name) {
@@ -24,6 +26,13 @@ export class Model {
     this.history.push(`${what}: ${JSON.stringify({ status, told, error, stdout })}`.slice(0, 400));
     if (this.history.length > 12) this.history.shift();
     for (const reason of told ?? []) this.audience(audience).told.add(reason);
+    this.require(this.mayBeReset || !told?.includes("sandbox_reset"), "false notice: a reset");
+  }
+
+  /** Call this before asking for either. */
+  expectEnd({ ofFiles }) {
+    this.life = null;
+    this.mayBeReset ||= ofFiles;
   }
 
   require(holds, breach) {
@@ -58,7 +67,8 @@ export class Model {
     return Boolean(answer.error) || answer.status === NO_SPACE;
   }
 
-  check(name, status, audienceName, answer) {
+  /** `hasMetFault` is about the time since the last check's probe began. */
+  check(name, status, audienceName, answer, hasMetFault) {
     this.require(answer.status === status, `false success: the status should be ${status}`);
     const lines = answer.stdout.trimEnd().split("\n");
     const seen = new Map(lines.map((line) => line.split("=")));
@@ -71,12 +81,13 @@ export class Model {
     }
     this.files = new Map([...seen].map(([file, content]) => [file, new Set([content])]));
 
+    this.require(hasMetFault || [null, life].includes(this.life), "needless loss: processes");
+    this.life = life;
     const audience = this.audience(audienceName);
     if (audience.isOwedReset)
       this.require(audience.told.has("sandbox_reset"), `untold loss: files, to ${audienceName}`);
-    if (audience.life !== null && audience.life !== life)
-      this.require(audience.told.size > 0, `untold loss: processes, to ${audienceName}`);
     const hasLost = audience.life !== null && audience.life !== life;
+    if (hasLost) this.require(audience.told.size > 0, `untold loss: processes, to ${audienceName}`);
     this.audiences[audienceName] = { life, told: new Set(), isOwedReset: false };
     return hasLost;
   }

@@ -46,9 +46,13 @@ export class Worker {
     for (;;) {
       const [name, status] = [this.newName(), this.random.pick([0, 0, 0, 1, 7])];
       const args = [model.id, model.probe(name, status)];
+      const { epoch } = this.saboteur;
       const answer = await this.call(model, door, "run", args, Model.wasCutShort);
       if (!answer) continue;
-      if (model.check(name, status, this.doors[door].audience, answer)) this.tally("losses told");
+      const hasMetFault = this.saboteur.excuses(model.epoch ?? epoch);
+      model.epoch = epoch;
+      if (model.check(name, status, this.doors[door].audience, answer, hasMetFault))
+        this.tally("losses told");
       return;
     }
   }
@@ -69,12 +73,14 @@ export class Worker {
   }
 
   async sleep(model, door) {
+    model.expectEnd({ ofFiles: false });
     await this.call(model, door, "sleep", [model.id]);
     // Someone else takes the notices.
     if (this.plant === "untold-loss") await this.doors.http.run(model.id, "true");
   }
 
   async reset(model, door) {
+    model.expectEnd({ ofFiles: true });
     await this.insist(model, door, "reset", [model.id]);
     model.reset();
   }

@@ -54,7 +54,7 @@ TEST(EnvironmentFile, CountsOnlyTheDotsOfKeys) {
 }
 
 TEST(EnvironmentFile, IsRefusedWithItsLineWhereTheParserWouldAssert) {
-  for (const char* line : {"[.limits]", "[[[mounts]]", "[=]", "[[\x13mounts]]"}) {
+  for (const char* line : {"[", "[.limits]", "[[[mounts]]", "[=]", "[[\x13mounts]]"}) {
     const auto parsed = parse(concat("name = 'a'\n\n", line, "\nimage = 'host'\n"));
     ASSERT_FALSE(parsed) << line;
     EXPECT_THAT(parsed.error().message, testing::StartsWith("/work/env.toml:3: ")) << line;
