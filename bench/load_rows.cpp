@@ -83,6 +83,7 @@ void density(const std::string& program) {
   const uint64_t cap = std::min(kMostKibibytes, kibibytes("/proc/meminfo", "MemAvailable:") / 2);
   int live = 1;
   uint64_t grown = 0;
+  const auto each_of = [&live](uint64_t sum) { return sum / std::max(live - 1, 1); };
   for (const int step : {250, 500, 1000, 2000}) {
     if (grown * 2 > cap) break;
     const int earlier = live;
@@ -91,12 +92,12 @@ void density(const std::string& program) {
     const std::chrono::duration<double, std::milli> took = Clock::now() - began;
     grown = std::max(used_kibibytes(), before) - before;
     std::printf("  %4d live: %6.2f ms for each new one; %4lu KiB each in all, %3lu in processes\n",
-                live, took.count() / (live - earlier), grown / (live - 1),
-                (process_kibibytes(crowded) - processes_before) / (live - 1));
+                live, took.count() / (live - earlier), each_of(grown),
+                each_of(process_kibibytes(crowded) - processes_before));
   }
   if (keyed_number(output_of(crowded.carrel({"status"})), "sandboxes") != live)
     throw std::runtime_error("not all the sandboxes are live");
-  const uint64_t each = grown / (live - 1);
+  const uint64_t each = each_of(grown);
   std::printf("%-34s %8lu KiB, the kernel's included  (target 2048: %s)\n", "idle sandbox", each,
               each <= 2048 ? "met" : "MISSED");
   report(concat("a command with ", live, " live").c_str(), "with one",
