@@ -4,7 +4,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { describe, it } from "node:test";
-import { setTimeout as pause } from "node:timers/promises";
+import { setImmediate as afterInput, setTimeout as pause } from "node:timers/promises";
 
 export const PROGRAMS = process.env.CARREL_TEST_PROGRAMS;
 if (!PROGRAMS) throw new Error("run these tests with: ./dev test [FILE]");
@@ -53,6 +53,8 @@ export async function until(what, condition) {
     if (value) return value;
     assert.ok(Date.now() < deadline, `gave up waiting until ${what}`);
     await pause(10);
+    // Two slow conditions could otherwise take turns in the timers, and starve the tests' servers.
+    await afterInput();
   }
 }
 
