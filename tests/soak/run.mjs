@@ -69,28 +69,38 @@ async function settle(site, doors) {
   await until("the pools have filled", async () => (await site.install.json("status")).pool === 4);
 }
 
-/** Teardown goes on behind the last answer, so a count may take a moment to come back. */
-async function requireReturn(start, measure) {
-  const slack = { ...SLACK, ...(options.sanitized && { memoryKiB: Infinity }) };
-  const excess = () =>
-    Object.entries(measure()).filter(([key, n]) => n > start[key] + (slack[key] ?? 0));
-  await until("all is given back", () => excess().length === 0).catch(() =>
-    assert.fail(`leak: ${excess().map(([key, n]) => `${key} went from ${start[key]} to ${n}`)}`),
-  );
-  say(`before ${JSON.stringify(start)}`);
-  say(`after  ${JSON.stringify(measure())}`);
+/** A reading that has held for many looks, since teardown and refilling go on behind the last answer. */
+async function steady(measure, isAwaited = () => true) {
+  let [last, unchanged] = [measure(), 0];
+  await until("the counts stand still", () => {
+    const next = measure();
+    const isSame = Object.keys(next).every((key) => key in SLACK || next[key] === last[key]);
+    unchanged = isSame && isAwaited(next) ? unchanged + 1 : 0;
+    last = next;
+    return unchanged >= 30;
+  });
+  return last;
 }
 
-/** The least of several looks, for the same reason. */
-async function leastOf(measure) {
-  let [least, unchanged] = [measure(), 0];
-  await until("the counts stand still", () => {
-    const next = Object.entries(measure()).map(([key, n]) => [key, Math.min(n, least[key])]);
-    unchanged = next.every(([key, n]) => n === least[key]) ? unchanged + 1 : 0;
-    least = Object.fromEntries(next);
-    return unchanged >= 20;
-  });
-  return least;
+async function requireReturn(start, measure) {
+  const slack = { ...SLACK, ...(options.sanitized && { memoryKiB: Infinity }) };
+  const excess = (counted) =>
+    Object.entries(counted)
+      .filter(([key, n]) => n > start[key] + (slack[key] ?? 0))
+      .map(([key, n]) => `${key} went from ${start[key]} to ${n}`);
+  const end = await steady(measure, (counted) => excess(counted).length === 0).catch((error) =>
+    assert.fail(`leak: ${excess(measure()).join(", ") || error.message}`),
+  );
+  say(`before ${JSON.stringify(start)}`);
+  say(`after  ${JSON.stringify(end)}`);
+}
+
+/** As the daemon's own user, because it hangs up on anyone else. */
+async function leaveConnectionOpen(install) {
+  process.seteuid(install.user.uid);
+  const connection = net.connect(`${install.home}/daemon.sock`);
+  process.seteuid(SELF.uid);
+  await once(connection.unref().resume(), "connect");
 }
 
 async function soak(site) {
@@ -120,9 +130,8 @@ async function soak(site) {
   site.mayLoseDaemon = false;
   await run(0.1);
   await settle(site, doors);
-  const warm = await leastOf(() => site.holdings());
-  if (options.plant === "descriptor")
-    await once(net.connect(`${install.home}/daemon.sock`).unref().resume(), "connect");
+  const warm = await steady(() => site.holdings());
+  if (options.plant === "descriptor") await leaveConnectionOpen(install);
   await run(0.6);
   await settle(site, doors);
   await requireReturn(warm, () => site.holdings());
