@@ -25,6 +25,10 @@ if(CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\." AND CMAKE_CXX_COMPILER_ID STREQUA
   add_compile_options(-Werror)
 endif()
 
+if(CARREL_SANITIZE STREQUAL "thread")
+  # The sanitizer does not see Asio's fences. That could make it report more, but never less.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+endif()
 if(CARREL_SANITIZE)
   set(CARREL_SANITIZERS -fsanitize=${CARREL_SANITIZE} -fno-sanitize-recover=all)
 else()
