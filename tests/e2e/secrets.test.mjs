@@ -187,12 +187,16 @@ asEachUser("secrets", (test) => {
       network(`api.test:${site.port}`, `api.test:${greeter}`),
       INJECT,
     );
+    // Debian 12's Node has no WebSocket client of its own.
+    const client = install.path("ws");
+    fs.cpSync(new URL(".", import.meta.resolve("ws")), client, { recursive: true });
+    flags.push("--mount", `${client}:/opt/ws`);
     const script = String.raw`
       for bytes in '\x16\x03\x01\x00\x05hello' 'GET / HTTP/9\r\n\r\n' 'POST / HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n'; do
         exec 3<>/dev/tcp/api.test/${site.port}; printf "$bytes" >&3; cat <&3 2>&1 | grep -ac ' 400 '
       done
       cat </dev/tcp/api.test/${greeter}
-      node --experimental-websocket -e 'const s = new WebSocket("ws://api.test:${site.port}"); s.onopen = () => s.send("hi"); s.onmessage = (m) => (console.log(m.data), s.close())'`;
+      node -e 'const s = new (require("/opt/ws"))("ws://api.test:${site.port}"); s.onopen = () => s.send("hi"); s.onmessage = (m) => (console.log(m.data), s.close())'`;
     assert.equal(await install.output(script, ...flags), "0\n1\n1\nSSH-2.0-test\nhi true\n");
     assert.deepEqual(site.requests, []);
   });
