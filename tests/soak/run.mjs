@@ -113,7 +113,7 @@ async function soak(site) {
   const doors = new Doors(site, (await install.json("token", "create", "--admin")).token);
   await settle(site, doors);
   await site.end("SIGTERM");
-  const untouched = site.traces();
+  const [untouched, firstNames] = [site.traces(), new Set(site.names())];
   await site.start();
 
   const saboteur = new Saboteur(site, seeded(0));
@@ -138,7 +138,11 @@ async function soak(site) {
 
   assert.deepEqual(await install.json("ls"), [], "leak: conversations are left");
   await site.end("SIGTERM");
-  await requireReturn(untouched, () => site.traces());
+  await requireReturn(untouched, () => site.traces()).catch((error) => {
+    const added = site.names().filter((name) => !firstNames.has(name));
+    say(`new on the disk: ${added.slice(0, 20).join(", ")}`);
+    throw error;
+  });
   say(JSON.stringify({ ...counts, faults: saboteur.counts }));
 }
 

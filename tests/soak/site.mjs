@@ -95,6 +95,10 @@ export class Site {
     return () => fs.rmSync(ballast);
   }
 
+  names() {
+    return fs.readdirSync(this.disk, { recursive: true });
+  }
+
   /** What the install holds on the machine, whether or not its daemon runs. */
   traces() {
     const space = fs.statfsSync(this.disk);
