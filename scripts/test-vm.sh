@@ -28,7 +28,7 @@ make_initramfs() {
   rm -rf "$root"
   mkdir -p "$root/modules" "$root/programs"
   cp /bin/busybox tests/vm/init "$root"
-  install -m 755 build/release/bin/* "$root/programs"
+  install -m 755 build/release/bin/carrel* "$root/programs"
   modprobe -a -d "$vm/kernel" -S "$release" --show-depends \
     virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do
