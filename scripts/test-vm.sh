@@ -35,8 +35,9 @@ make_initramfs() {
     cp "$module" "$root/modules"
     basename "$module" >>"$root/modules/order"
   done
-  printf 'cd %q && exec %q --test --test-concurrency=1 --test-reporter=spec %s\n' \
-    "$PWD" "$(command -v node)" "${files[*]@Q}" >"$root/tests"
+  pwd -P >"$root/checkout"
+  printf 'cd /run/checkout && exec %q --test --test-concurrency=1 --test-reporter=spec %s\n' \
+    "$(command -v node)" "${files[*]@Q}" >"$root/tests"
   (cd "$root" && find . | cpio --quiet -o -H newc) >"$vm/initramfs.cpio"
 }
 
