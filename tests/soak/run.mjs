@@ -69,17 +69,19 @@ async function settle(site, doors) {
   await until("the pools have filled", async () => (await site.install.json("status")).pool === 4);
 }
 
-/** A reading that has held for many looks, since teardown and refilling go on behind the last answer. */
+/** The least of each count by the time they stand still. Teardown goes on behind the last answer. */
 async function steady(measure, isAwaited = () => true) {
   let [last, unchanged] = [measure(), 0];
+  const least = { ...last };
   await until("the counts stand still", () => {
     const next = measure();
+    for (const [key, n] of Object.entries(next)) least[key] = Math.min(least[key], n);
     const isSame = Object.keys(next).every((key) => key in SLACK || next[key] === last[key]);
     unchanged = isSame && isAwaited(next) ? unchanged + 1 : 0;
     last = next;
     return unchanged >= 30;
   });
-  return last;
+  return least;
 }
 
 async function requireReturn(start, measure) {
@@ -88,11 +90,11 @@ async function requireReturn(start, measure) {
     Object.entries(counted)
       .filter(([key, n]) => n > start[key] + (slack[key] ?? 0))
       .map(([key, n]) => `${key} went from ${start[key]} to ${n}`);
-  const end = await steady(measure, (counted) => excess(counted).length === 0).catch((error) =>
+  await steady(measure, (counted) => excess(counted).length === 0).catch((error) =>
     assert.fail(`leak: ${excess(measure()).join(", ") || error.message}`),
   );
   say(`before ${JSON.stringify(start)}`);
-  say(`after  ${JSON.stringify(end)}`);
+  say(`after  ${JSON.stringify(measure())}`);
 }
 
 /** As the daemon's own user, because it hangs up on anyone else. */
