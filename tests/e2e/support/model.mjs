@@ -5,6 +5,7 @@
 //   { say: "text" }               answer and end the turn
 //   { shell: "command" }          call the shell tool on offer; `arguments` adds to its input
 //   { tool: "name", arguments }   call the offered tool whose name ends that way
+//   { together: [step, step] }    make several of those calls in one answer
 //   { status: 429 }               fail with the vendor's body for that status; `retryAfter` puts
 //                                 seconds in the header, and `retryIn` where the vendor puts them
 //   { fault: "cut_midway" }       fail in one of the ways in model/faults.mjs
@@ -94,6 +95,14 @@ function resolveStep(step, tools) {
   return { text: step.say, held: step.released ? step : undefined };
 }
 
+/** The text or the calls of an answer, whose `id` begins those of its calls. */
+function contentOf(step, tools, id) {
+  const parts = (step.together ?? [step]).map((part) => resolveStep(part, tools));
+  const words = parts.find(({ call }) => !call);
+  if (words) return { ...words, calls: [] };
+  return { calls: parts.map(({ call }, index) => ({ ...call, id: `${id}n${index}` })) };
+}
+
 async function readRequest(incoming, { api, fixed }, toollessIsSide) {
   const { method, url: path, headers } = incoming;
   const body = await readBody(incoming);
@@ -168,7 +177,7 @@ export async function startModel({
       model: request.model,
       think: step.think,
       usage: { ...USAGE, ...step.usage },
-      ...resolveStep(step, api.tools(request.body)),
+      ...contentOf(step, api.tools(request.body), id),
     });
     await (isFault(step) ? fail(reply, step) : reply.finish());
   }

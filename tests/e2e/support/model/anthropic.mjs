@@ -109,12 +109,11 @@ export const anthropic = {
       .map((block) => textOf(block.content)),
   wantsJson: (body) => Boolean(body.output_config?.format ?? body.output_format),
   whole(answer) {
-    const { id, model, think, call, usage } = answer;
+    const { id, model, think, calls, usage } = answer;
     const content = think ? [{ type: "thinking", thinking: think, signature: "c2ln" }] : [];
-    if (call) {
-      content.push({ type: "tool_use", id: `toolu_${id}`, name: call.name, input: call.arguments });
-    } else if (answer.text !== undefined) {
-      content.push({ type: "text", text: wholeText(answer) });
+    if (answer.text !== undefined) content.push({ type: "text", text: wholeText(answer) });
+    for (const { id: call, name, arguments: input } of calls) {
+      content.push({ type: "tool_use", id: `toolu_${call}`, name, input });
     }
     return {
       id: `msg_${id}`,
@@ -122,7 +121,7 @@ export const anthropic = {
       role: "assistant",
       model,
       content,
-      stop_reason: STOP_REASONS[answer.ending] ?? (call ? "tool_use" : "end_turn"),
+      stop_reason: STOP_REASONS[answer.ending] ?? (calls.length > 0 ? "tool_use" : "end_turn"),
       stop_sequence: null,
       usage: { input_tokens: usage.input, output_tokens: usage.output },
     };

@@ -76,15 +76,19 @@ export const chat = {
       .map((message) => textOf(message.content)),
   wantsJson: (body) => Boolean(body.response_format?.type?.startsWith("json")),
   whole(answer) {
-    const { id, model, think, call, usage } = answer;
+    const { id, model, think, calls, usage } = answer;
     const message = {
       role: "assistant",
-      content: call || answer.text === undefined ? null : wholeText(answer),
+      content: answer.text === undefined ? null : wholeText(answer),
     };
     if (think) message.reasoning_content = think;
-    if (call) {
+    for (const call of calls) {
       const target = { name: call.name, arguments: JSON.stringify(call.arguments) };
-      message.tool_calls = [{ id: `call_${id}`, type: "function", function: target }];
+      (message.tool_calls ??= []).push({
+        id: `call_${call.id}`,
+        type: "function",
+        function: target,
+      });
     }
     return {
       id: `chatcmpl-${id}`,
@@ -95,7 +99,8 @@ export const chat = {
         {
           index: 0,
           message,
-          finish_reason: FINISH_REASONS[answer.ending] ?? (call ? "tool_calls" : "stop"),
+          finish_reason:
+            FINISH_REASONS[answer.ending] ?? (calls.length > 0 ? "tool_calls" : "stop"),
         },
       ],
       usage: {
@@ -113,10 +118,9 @@ export const chat = {
     });
     yield chunk({ role: "assistant" });
     if (answer.think) yield chunk({ reasoning_content: answer.think });
-    if (answer.call) {
-      yield chunk({ tool_calls: [{ index: 0, ...choices[0].message.tool_calls[0] }] });
-    } else {
-      for await (const content of pieces(answer)) yield chunk({ content });
+    for await (const content of pieces(answer)) yield chunk({ content });
+    for (const [index, call] of list(choices[0].message.tool_calls).entries()) {
+      yield chunk({ tool_calls: [{ index, ...call }] });
     }
     yield chunk({}, choices[0].finish_reason);
     // As with the real API, a stream carries usage only on request.

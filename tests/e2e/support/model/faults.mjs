@@ -7,7 +7,7 @@ export const PARTIAL_TEXT = "This attempt stops in the mid";
 // Without a gap, a client reads the content and the fault together, and may never show the content.
 const GAP_MS = 200;
 
-const NO_CONTENT = { text: undefined, call: undefined };
+const NO_CONTENT = { text: undefined, calls: [] };
 const PROXY_PAGE =
   "<html><head><title>502 Bad Gateway</title></head><body>Bad Gateway</body></html>";
 

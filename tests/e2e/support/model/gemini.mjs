@@ -134,10 +134,10 @@ export const gemini = {
     };
   },
   whole(answer) {
-    const { think, call } = answer;
+    const { think, calls } = answer;
     const parts = think ? [{ text: think, thought: true }] : [];
-    if (call) parts.push({ functionCall: { name: call.name, args: call.arguments } });
-    else if (answer.text !== undefined) parts.push({ text: wholeText(answer) });
+    for (const { name, arguments: args } of calls) parts.push({ functionCall: { name, args } });
+    if (answer.text !== undefined) parts.push({ text: wholeText(answer) });
     return this.chunk(answer, parts, finishReasonOf(answer));
   },
   async *stream(answer) {

@@ -44,19 +44,20 @@ export const responses = {
       .map((item) => textOf(item.output)),
   wantsJson: (body) => Boolean(body.text?.format?.type?.startsWith("json")),
   whole(answer) {
-    const { id, model, think, call, usage } = answer;
+    const { id, model, think, calls, usage } = answer;
     const summary = [{ type: "summary_text", text: think }];
     const output = think ? [{ type: "reasoning", id: `rs_${id}`, summary }] : [];
-    if (call) {
+    for (const call of calls) {
       output.push({
         type: "function_call",
-        id: `fc_${id}`,
-        call_id: `call_${id}`,
-        status: "completed",
         ...call,
+        id: `fc_${call.id}`,
+        call_id: `call_${call.id}`,
+        status: "completed",
         arguments: JSON.stringify(call.arguments),
       });
-    } else if (answer.text !== undefined) {
+    }
+    if (answer.text !== undefined) {
       output.push({
         type: "message",
         id: `msg_${id}`,
