@@ -4,11 +4,11 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import fs from "node:fs";
-import { dirname } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { startModel } from "../tests/e2e/support/model.mjs";
+import { prepareLaunch, readProfile } from "../tests/harness/support/profile.mjs";
 import { listTools, median, openSession, startPeer } from "./rpc.mjs";
 
 const [program, harness, rounds] = process.argv.slice(2);
@@ -16,7 +16,7 @@ const home = process.env.CARREL_HOME;
 const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
 const carrel = async (...args) => (await promisify(execFile)(program, args)).stdout;
 
-const profile = JSON.parse(fs.readFileSync(beside(`../harnesses/${harness}/profile.json`)));
+const profile = readProfile(harness);
 const [api] = profile.apis;
 const { digest } = JSON.parse(await carrel("harness", "install", harness, "--json"));
 const model = await startModel();
@@ -71,13 +71,8 @@ function startBare(folder) {
     state: `${folder}/state`,
     shim: beside("canned_mcp.sh"),
   };
-  const { command, env, files } = JSON.parse(
-    JSON.stringify(profile).replace(/\{(\w+)\}/g, (whole, name) => places[name] ?? whole),
-  );
-  for (const [path, content] of Object.entries(files)) {
-    fs.mkdirSync(dirname(path), { recursive: true });
-    fs.writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content));
-  }
+  const conditions = api === "openai" ? [api, "chat"] : [api];
+  const { command, env, session_meta } = prepareLaunch(profile, conditions, places);
   const cwd = `${folder}/workspace`;
   const agent = startPeer(command, {
     cwd,
@@ -85,7 +80,7 @@ function startBare(folder) {
   });
   const server = { name: "carrel", command: places.shim, args: [], env: [] };
   const mcpServers = profile.mcp_in_session ? [server] : [];
-  return { agent, session: { cwd, mcpServers, _meta: profile.session_meta } };
+  return { agent, session: { cwd, mcpServers, _meta: session_meta } };
 }
 
 /** The times of a first turn, with the start, and of a second. */
