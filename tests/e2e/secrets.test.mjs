@@ -26,6 +26,8 @@ async function setSecret(install, value = SECRET) {
 
 const credentials = (site) => site.requests.splice(0).map(({ headers }) => headers.authorization);
 
+const mentionsOfKeys = (bytes) => bytes.toString("latin1").split("PRIVATE KEY").length - 1;
+
 function memoryOf(pid) {
   const memory = fs.openSync(`/proc/${pid}/mem`, "r");
   const regions = fs.readFileSync(`/proc/${pid}/maps`, "utf8").matchAll(/^(\w+)-(\w+) rw/gm);
@@ -68,11 +70,22 @@ asEachUser("secrets", (test) => {
       "--user",
       "root",
     );
-    assert.ok(
-      dump.bytes.includes(blanked) &&
-        !dump.bytes.includes(SECRET) &&
-        !dump.bytes.includes("PRIVATE KEY"),
+    assert.ok(dump.bytes.includes(blanked));
+    assert.ok(!dump.bytes.includes(SECRET));
+    assert.ok(!dump.bytes.includes("PRIVATE KEY-----"));
+    // Settings that come from the host may mention keys, as ImageMagick's table of file types does.
+    const mentioning = await install.output(
+      "grep -rlsF 'PRIVATE KEY' /etc; true",
+      ...flags,
+      "--user",
+      "root",
     );
+    const fromHost = mentioning
+      .split("\n")
+      .filter(Boolean)
+      .map((file) => fs.readFileSync(file));
+    assert.ok(fromHost.every((bytes) => dump.bytes.includes(bytes)));
+    assert.equal(mentionsOfKeys(dump.bytes), mentionsOfKeys(Buffer.concat(fromHost)));
     if (SELF.uid === 0) {
       const { pid } = await install.json("status");
       const inside = descendants(pid).filter(
