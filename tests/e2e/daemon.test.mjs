@@ -107,7 +107,10 @@ asEachUser("the daemon", (test) => {
 
   test("stop does not wait for a child that serve inherited", async (install) => {
     const script = 'exec "$@" > >(cat)';
-    const server = watch(install.spawn(["bash", "-c", script, "bash", ...install.argv(["serve"])]));
+    // With a socket as its input, bash would read the user's .bashrc.
+    const server = watch(
+      install.spawn(["bash", "--norc", "-c", script, "bash", ...install.argv(["serve"])]),
+    );
     await server.printed("listening on");
     await install.json("stop");
     assert.equal((await server.ended).status, 0);

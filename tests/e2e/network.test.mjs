@@ -6,6 +6,7 @@ import net from "node:net";
 import { buffer } from "node:stream/consumers";
 
 import { denied, environment, listening, mount, network, website } from "./support/boundary.mjs";
+import { postgresPrograms } from "./support/host.mjs";
 import { onHost } from "./support/images.mjs";
 import { asEachUser, assertRefused, SELF, testAs, until, watch } from "./support/install.mjs";
 import { closedPort } from "./support/server.mjs";
@@ -49,7 +50,7 @@ async function postgres(install) {
   const folder = install.path("postgres");
   fs.mkdirSync(folder);
   fs.chmodSync(install.folder, 0o755);
-  const programs = `/usr/lib/postgresql/${fs.readdirSync("/usr/lib/postgresql").sort().at(-1)}/bin`;
+  const programs = postgresPrograms();
   const user =
     SELF.uid === 0 ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] : [];
   if (SELF.uid === 0) fs.chownSync(folder, 65534, 65534);

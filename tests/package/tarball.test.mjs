@@ -56,6 +56,8 @@ testAs(
   },
 );
 
+const WITHOUT_SETTINGS = { bash: "--norc", zsh: "--no-rcs", fish: "--no-config" };
+
 /** For each shell, a script that prints what it would offer at the end of $LINE. */
 const SHELLS = {
   bash: `source "$SHARE/bash-completion/completions/carrel"
@@ -64,7 +66,8 @@ const SHELLS = {
   zsh: `words=(\${(z)LINE}); [[ $LINE == *' ' ]] && words+=(''); CURRENT=$#words PREFIX=$words[-1]
     compadd() { print -rl -- \${(P)2} }; _files() { }
     offer() { source $SHARE/zsh/site-functions/_carrel }; offer`,
-  fish: `source $SHARE/fish/vendor_completions.d/carrel.fish; cd (mktemp -d -p .); complete --do-complete $LINE`,
+  // An empty path, or fish would add the completions of a Carrel that is installed on the host.
+  fish: `set fish_complete_path; source $SHARE/fish/vendor_completions.d/carrel.fish; cd (mktemp -d -p .); complete --do-complete $LINE`,
 };
 
 testAs(
@@ -75,7 +78,9 @@ testAs(
     const check = async (LINE, wanted) => {
       for (const [shell, SCRIPT] of Object.entries(SHELLS)) {
         Object.assign(install.env, { SHARE, LINE, SCRIPT, HOME: install.folder });
-        const { stdout, stderr } = await install.host(`${shell} -c "$SCRIPT"`);
+        const { stdout, stderr } = await install.host(
+          `${shell} ${WITHOUT_SETTINGS[shell]} -c "$SCRIPT"`,
+        );
         assert.deepEqual(
           [stdout.split("\n").filter(Boolean).sort(), stderr],
           [wanted, ""],

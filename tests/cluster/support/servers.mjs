@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
+import { postgresPrograms } from "../../e2e/support/host.mjs";
 import { until } from "../../e2e/support/install.mjs";
 import { descendants } from "../../e2e/support/processes.mjs";
 
@@ -11,7 +12,6 @@ export const PASSWORD = "made-up-password";
 export const CREDENTIALS = { AWS_ACCESS_KEY_ID: "test", AWS_SECRET_ACCESS_KEY: "made-up-s3-key" };
 export const NO_WEED = process.env.CARREL_TEST_WEED ? "" : "it needs SeaweedFS, from micromamba";
 
-const POSTGRES = "/usr/lib/postgresql";
 const AS_SERVER =
   process.getuid() === 0
     ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -44,7 +44,7 @@ export function newDatabase(url) {
 
 export class Postgres {
   folder = fs.mkdtempSync("/var/tmp/carrel-postgres-");
-  #programs = `${POSTGRES}/${fs.readdirSync(POSTGRES).at(-1)}/bin`;
+  #programs = postgresPrograms();
 
   static async open(...settings) {
     const server = Object.assign(new Postgres(), { port: await freePort(), settings });
@@ -143,6 +143,8 @@ export class Seaweed {
   call(method, path, body) {
     const login = `${CREDENTIALS.AWS_ACCESS_KEY_ID}:${CREDENTIALS.AWS_SECRET_ACCESS_KEY}`;
     const flags = [
+      // First, or curl reads the user's .curlrc all the same.
+      "--disable",
       "-fs",
       "-m",
       "5",

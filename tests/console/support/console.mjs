@@ -13,7 +13,11 @@ export class Tab {
   faults = [];
 
   static async open(browser, install, server) {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
+    const context = await browser.newContext({
+      viewport: { width: 1280, height: 800 },
+      locale: "en-US",
+      timezoneId: "UTC",
+    });
     install.cleanUps.push(() => context.close());
     context.setDefaultTimeout(PATIENCE_MS);
     const page = await context.newPage();

@@ -6,6 +6,10 @@ import path from "node:path";
 import { describe, it } from "node:test";
 import { setImmediate as afterInput, setTimeout as pause } from "node:timers/promises";
 
+import { dropPersonalSettings } from "./host.mjs";
+
+dropPersonalSettings();
+
 export const PROGRAMS = process.env.CARREL_TEST_PROGRAMS;
 if (!PROGRAMS) throw new Error("run these tests with: ./dev test [FILE]");
 
@@ -91,7 +95,11 @@ export class Install {
     this.folder = fs.mkdtempSync("/var/tmp/carrel-test-");
     fs.chownSync(this.folder, user.uid, user.gid);
     this.program = path.join(PROGRAMS, "carrel");
-    this.env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", CARREL_HOME: this.path("home") };
+    this.env = {
+      PATH: "/usr/sbin:/usr/bin:/sbin:/bin",
+      CARREL_HOME: this.path("home"),
+      GIT_CONFIG_NOSYSTEM: "1",
+    };
     this.cleanUps = [];
     /** Functions that return what a daemon in the foreground has logged. */
     this.logs = [];

@@ -130,6 +130,8 @@ export class Reader {
 
   constructor(install) {
     this.install = install;
+    // Without one in HOME, curl reads that of the account.
+    install.write(".curlrc", "");
     this.#shell = this.#bash([], ["pipe", "pipe", "ignore"]);
     this.#statuses = readline.createInterface(this.#shell.stdout)[Symbol.asyncIterator]();
   }
