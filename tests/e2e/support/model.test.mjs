@@ -129,6 +129,20 @@ describe("the scripted model", () => {
     });
   }
 
+  it("a fault for a time ends by itself", async () => {
+    model.script([{ status: 529, forMs: 20 }, { say: "later" }]);
+    let got = await ask(APIS.anthropic);
+    assert.match(got, /^529 .*overloaded_error/);
+    while (got.startsWith("529")) got = await ask(APIS.anthropic);
+    assert.match(got, /^200 .*later/s);
+  });
+
+  it("OpenAI and Gemini name a wait in the body", async () => {
+    model.script([{ status: 429, retryIn: 12 }]);
+    assert.match(await ask(APIS.responses), /^429 .*try again in 12s/);
+    assert.match(await ask(APIS.gemini), /^429 .*"retryDelay":"12s"/);
+  });
+
   it("Messages needs its version and max_tokens", async () => {
     assert.match(await ask(APIS.anthropic, { headers: {} }), /^400 .*anthropic-version/);
     assert.match(
