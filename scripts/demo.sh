@@ -68,4 +68,5 @@ heading "All three conversations:"
 show "carrel ls"
 
 heading "To give your agent a sandbox, run ./dev install, and then:"
-echo "claude mcp add carrel -- carrel mcp -c my-project"
+echo "carrel harness install claude"
+echo "carrel run -c my-project --harness claude --mount .:/workspace:rw 'Make the tests pass.'"

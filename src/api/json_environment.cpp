@@ -26,7 +26,7 @@ std::vector<std::string> assignments(const json::object& object) {
 std::string toml_value(const json::value& value) {
   if (value.is_string()) return toml_string(value.get_string());
   if (value.is_object()) return concat("{ ", join(assignments(value.get_object()), ", "), " }");
-  if (!value.is_array()) return json::serialize(value);
+  if (!value.is_array()) return json_text(value);
   std::vector<std::string> items;
   for (const json::value& item : value.get_array()) items.push_back(toml_value(item));
   return concat("[", join(items, ", "), "]");
@@ -34,8 +34,8 @@ std::string toml_value(const json::value& value) {
 
 }  // namespace
 
-Result<std::string> environment_as_toml(std::string_view json_text) {
-  CARREL_TRY(const json::value value, parse_json(json_text, "the environment"));
+Result<std::string> environment_as_toml(std::string_view document) {
+  CARREL_TRY(const json::value value, parse_json(document, "the environment"));
   if (!value.is_object()) {
     return fail(Code::invalid_environment, "the environment is not a JSON object",
                 "give it the keys of an environment file");

@@ -6,6 +6,6 @@
 namespace carrel::api {
 
 // The same settings as TOML, so that one parser checks every environment. A null is left out.
-Result<std::string> environment_as_toml(std::string_view json_text);
+Result<std::string> environment_as_toml(std::string_view document);
 
 }  // namespace carrel::api

@@ -1,7 +1,5 @@
 #include "api/shim.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "api/mcp/stdio.h"
 #include "api/tool_commands.h"
 #include "tools/result.h"
@@ -62,7 +60,7 @@ Task<> serve_shim(const Services* services, ShimVisit visit) {
   if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
   if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);
   const std::string line =
-      json::serialize(
+      json_text(
           error_response(nullptr, {kInvalidRequest, tools::error_text(nobody_behind().error())})) +
       "\n";
   co_await visit.channel->write(wire::Stream::in, line);

@@ -1,7 +1,5 @@
 #include "api/tool_commands.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "api/cli/report.h"
 #include "base/text.h"
 #include "tools/calls.h"
@@ -43,14 +41,13 @@ wire::ToolReport list_report(const tools::Catalogue& catalogue, bool as_json) {
         json::object{{"name", each.name}, {"offered", false}, {"reason", to_utf8(each.reason)}});
     table.push_back({each.name, "-", "missing", each.reason});
   }
-  return {0, as_json ? json::serialize(all) + "\n" : format_table(table),
+  return {0, as_json ? json_text(all) + "\n" : format_table(table),
           own_lines(catalogue.warnings, "warning: ")};
 }
 
 wire::ToolReport call_report(tools::ToolResult result, bool as_json) {
   wire::ToolReport report{uint8_t{result.is_error}, "", own_lines(result.remarks)};
-  report.out =
-      as_json ? json::serialize(tool_result_json(std::move(result), {})) : plain_text(result);
+  report.out = as_json ? json_text(tool_result_json(std::move(result), {})) : plain_text(result);
   if (!report.out.empty() && !report.out.ends_with('\n')) report.out += '\n';
   return report;
 }
@@ -64,7 +61,7 @@ Task<Result<wire::ToolReport>> run_tool_command(tools::ToolCall* call, wire::Too
   }
   Result<json::value> arguments;
   if (!command.arguments.empty())
-    arguments = parse_json(command.arguments, "the text of the arguments");
+    arguments = parse_json(command.arguments, "the text of the arguments", {kWholeJson});
   if (!arguments)
     co_return fail(arguments.error().code, arguments.error().message,
                    R"(give one JSON object, such as '{"path": "a.txt"}')");

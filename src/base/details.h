@@ -15,9 +15,8 @@ namespace carrel {
 // its place in either.
 class Details {
  public:
-  Details& add(std::string_view key, std::string_view text) {
-    return put(key, json_string(masked(text)));
-  }
+  // Masks the text: as data under the keys that programs act on, and otherwise as free text.
+  Details& add(std::string_view key, std::string_view text);
   template <std::integral Number>
   Details& add(std::string_view key, Number number) {
     if constexpr (std::same_as<Number, bool>) {

@@ -43,7 +43,8 @@ std::string_view code_name(Code code) {
                                                                   "model_refused",
                                                                   "model_error",
                                                                   "node_unavailable",
-                                                                  "node_unavailable"});
+                                                                  "node_unavailable",
+                                                                  "check_failed"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }

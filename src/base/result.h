@@ -50,7 +50,8 @@ enum class Code : uint8_t {
   node_unavailable,
   // See owned_by().
   owned_elsewhere,
-  last = owned_elsewhere,
+  check_failed,
+  last = check_failed,
 };
 
 std::string_view code_name(Code code);

@@ -17,6 +17,7 @@ struct Options {
   std::optional<std::string> environment;
   std::vector<std::string> mounts;
   std::vector<std::string> allowed_hosts;
+  std::vector<std::string> quiet_denials;
   bool interactive = false;
   std::optional<std::string> timeout;
   std::optional<std::string> directory;
@@ -52,6 +53,8 @@ struct Options {
   std::optional<std::string> harness;
   std::optional<std::string> model;
   std::optional<std::string> max_tokens;
+  std::optional<std::string> check;
+  std::optional<std::string> check_retries;
   std::optional<std::string> largest;
   bool insecure = false;
   bool quiet = false;
@@ -88,6 +91,7 @@ enum Takes : uint32_t {
   kTakesConsole = 1U << 18U,
   kTakesDatabase = 1U << 19U,
   kTakesIds = 1U << 20U,
+  kTakesUser = 1U << 21U,
 };
 
 struct Subcommand {

@@ -44,7 +44,8 @@ std::string overview() {
          "\nExamples:\n"
          "  carrel exec -- python3 -c 'print(6 * 7)'      in a sandbox that is thrown away\n"
          "  carrel exec -c demo -- git init app           in one whose files are kept\n"
-         "  claude mcp add carrel -- carrel mcp -c demo   give that sandbox to an agent\n\n"
+         "  carrel mcp -c demo                            offer that sandbox to an agent, over "
+         "MCP\n\n"
          "`carrel help COMMAND` shows its options and examples. `carrel --version` shows the "
          "version.\n";
 }

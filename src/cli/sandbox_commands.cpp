@@ -25,7 +25,8 @@ bool input_is_empty() {
 }
 
 Result<Job> run_program(const Options& options, Command command, bool terminal) {
-  CARREL_TRY(command.directory, sandbox_path(options.directory.value_or(std::string(kWorkspace))));
+  CARREL_TRY(Target target, choose_target(options, options.conversation));
+  command.directory = target.directory;
   CARREL_TRY(command.user, parse_user(options.user.value_or("user")));
   if (options.timeout) {
     CARREL_TRY(const auto limit, parse_duration(*options.timeout));
@@ -39,12 +40,10 @@ Result<Job> run_program(const Options& options, Command command, bool terminal) 
       command.variables.push_back("TERM=" + *kind);
     }
   }
-  command.variables.insert(command.variables.end(), options.variables.begin(),
-                           options.variables.end());
+  std::ranges::move(std::exchange(target.variables, {}), std::back_inserter(command.variables));
   command.has_input = terminal || !input_is_empty();
   command.watch_denials = options.fail_on_denial;
   CARREL_CHECK(check_command(command));
-  CARREL_TRY(Target target, choose_target(options, options.conversation));
   const RelayOptions how{.send_input = command.has_input,
                          .terminal = terminal && !options.json,
                          .one_document = options.json};
@@ -96,7 +95,7 @@ constexpr unsigned kSandbox = kTakesSandbox | kTakesEnvironment;
 
 constexpr auto kSandboxCommands = std::to_array<Subcommand>({
     {"exec", "Run a command in a sandbox", "-- COMMAND...", 1, SIZE_MAX,
-     kSandbox | kTakesProcess | kTakesExec | kTakesJson, true, prepare_exec, R"(
+     kSandbox | kTakesProcess | kTakesUser | kTakesExec | kTakesJson, true, prepare_exec, R"(
 Without -c, the sandbox is thrown away afterwards. Input and output stream byte for byte.
 
 Exit status: the command's own, or 128+N for signal N. 123 denied, 124 timed out,
@@ -108,20 +107,21 @@ Examples:
   carrel exec -c build --timeout 5m --json -- make test
   tar c src | carrel exec -c build -- tar x
 )"},
-    {"shell", "Open a terminal in a sandbox", "", 0, 0, kSandbox | kTakesProcess, true,
+    {"shell", "Open a terminal in a sandbox", "", 0, 0, kSandbox | kTakesProcess | kTakesUser, true,
      prepare_shell, R"(
 Examples:
   carrel shell -c build
   carrel shell -c build --user root
 )"},
-    {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0, kSandbox,
-     false, prepare_mcp, R"(
+    {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0,
+     kSandbox | kTakesProcess, false, prepare_mcp, R"(
 The tools are bash, read_file, write_file, edit_file, workspace_status, workspace_tool and
 request_access, and those that the environment declares. With -c, files persist. Without it,
-they are discarded with the connection.
+they are discarded with the connection. A client's own tools still run on the host, unless you
+turn them off: for Claude Code, with --restricted --tools '' --strict-mcp-config.
 
 Examples:
-  claude mcp add carrel -- carrel mcp -c my-project --mount .:/workspace:rw --allow registry.npmjs.org
+  carrel mcp -c my-project --mount .:/workspace:rw --allow registry.npmjs.org
   {"mcpServers": {"carrel": {"command": "carrel", "args": ["mcp", "-c", "my-project"]}}}
 )"},
     {"cp", "Copy a file or folder into or out of a conversation", "SOURCE DESTINATION", 2, 2,

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/connection.h"
+#include "core/command.h"
 #include "core/conversation.h"
 
 namespace carrel::cli {
@@ -60,6 +61,11 @@ Result<Target> choose_target(const Options& options, std::optional<std::string> 
   }
   for (const std::string& host : options.allowed_hosts)
     target.additions.push_back({Addition::Kind::host, host});
+  for (const std::string& pattern : options.quiet_denials)
+    target.additions.push_back({Addition::Kind::quiet, pattern});
+  CARREL_TRY(target.directory, sandbox_path(options.directory.value_or(target.directory)));
+  target.variables = options.variables;
+  CARREL_CHECK(check_process_settings(target));
   const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");
   if (given) {
     CARREL_TRY(target.environment, choose_environment(*given));

@@ -32,7 +32,7 @@ Result<std::string> read_input(std::string_view what) {
 
 // A server would get the keys of every provider, although it needs one at most.
 std::vector<std::string> model_variables() {
-  std::vector<const char*> names;
+  std::vector<const char*> names{kBearerVariable};
   for (const ApiCustoms& each : kModelApis)
     names.insert(names.end(), {each.key_variable, each.url_variable});
   return uses_server() ? std::vector<std::string>() : environment_variables(names);
@@ -60,6 +60,14 @@ Result<wire::TurnCall> turn_call(const Options& options) {
     return fail(Code::invalid_request,
                 concat(quote(*options.max_tokens), " is not a number of tokens"),
                 "give a whole number above zero, such as 500000");
+  call.check = options.check;
+  if (options.check_retries) {
+    call.check_retries = parse_unsigned(*options.check_retries);
+    if (!call.check_retries)
+      return fail(Code::invalid_request,
+                  concat(quote(*options.check_retries), " is not a number of retries"),
+                  "give a whole number, such as 2");
+  }
   CARREL_TRY(call.target, choose_target(options, options.conversation));
   return call;
 }
@@ -119,20 +127,22 @@ Result<Job> prepare_install(const Options& options) {
        options.json});
 }
 
-constexpr unsigned kTurn = kTakesSandbox | kTakesEnvironment | kTakesTurn | kTakesJson;
+constexpr unsigned kTurn =
+    kTakesSandbox | kTakesEnvironment | kTakesProcess | kTakesTurn | kTakesJson;
 
 constexpr auto kTurnCommands = std::to_array<Subcommand>({
     {"run", "Have a coding agent do one turn in a sandbox", "PROMPT", 1, 1, kTurn, false,
      prepare_run, R"(
 The agent's last words go to standard output, and progress to standard error. A PROMPT of - is read from
-standard input. Without a [model], the key is that of ANTHROPIC_API_KEY, OPENAI_API_KEY or
-GEMINI_API_KEY; it never enters the sandbox. On a terminal, you are asked for approvals.
+standard input. Without a [model], the key is that of ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN,
+OPENAI_API_KEY or GEMINI_API_KEY; it never enters the sandbox. On a terminal, you are asked for approvals.
 
 Exit status: 0 completed, 1 blocked or failed, 2 refused, 130 interrupted.
 
 Examples:
   carrel harness install claude
   carrel run -c fix --harness claude --mount .:/workspace:rw 'Make the tests pass.'
+  carrel run -c fix --check 'npm test' --check-retries 2 'Make the tests pass.'
 )",
      report_run},
     {"activate", "Do one turn for a program: a JSON request in, JSON events out", "", 0, 0, kTurn,

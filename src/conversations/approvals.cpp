@@ -81,7 +81,7 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
     return fail(Code::too_large,
                 concat("the reason is over the limit of ", kLongestReason, " bytes"),
                 "say it in a sentence or two");
-  if (masked(asked.target) != asked.target)
+  if (masked_data(asked.target) != asked.target)
     return fail(Code::invalid_request, "the target holds a secret",
                 "name the host or the path alone");
   Warden& warden = sandbox->warden();

@@ -109,7 +109,8 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string 
 Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target target,
                                                            const Conversation* existing,
                                                            std::shared_ptr<const Booking> booking) {
-  if (!target.additions.empty()) CARREL_CO_CHECK(require_admin(*who, "use --mount or --allow"));
+  if (!target.additions.empty())
+    CARREL_CO_CHECK(require_admin(*who, "use --mount, --allow or --quiet-denial"));
   const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
   Makings makings;

@@ -37,7 +37,7 @@ struct ShimVisit {
   ConversationKey key;
   // The channel of the command that it came from, and who ran that.
   uint32_t origin = 0;
-  std::optional<Principal> principal;
+  std::shared_ptr<const Principal> principal;
 };
 
 // The only way to a sandbox, for every door. Each call checks the caller's authority itself, and

@@ -125,8 +125,11 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, store::Revisio
     CARREL_TRY(view.image, images_.find(view.environment->image));
     CARREL_CHECK(secrets_.check(view.environment->boundary.network));
     CARREL_CHECK(secrets_.check(*view.environment->tools));
-    if (const auto& model = view.environment->agent.model)
+    if (const auto& model = view.environment->agent.model) {
       CARREL_CHECK(secrets_.expand_header(model->key.value_or(""), "model.key"));
+      for (const auto& [name, value] : model->headers)
+        CARREL_CHECK(secrets_.expand_header(value, "model.headers"));
+    }
     if (const auto remote = view.environment->remote())
       CARREL_CHECK(
           secrets_.expand_header(remote->api_key, concat("providers.", remote->key, ".key")));

@@ -70,17 +70,23 @@ Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
 }
 
 uint32_t Guest::number_of(const Principal& principal) {
-  const auto found = std::ranges::find_if(principals_, [&](const Principal& known) {
-    return known.who.token == principal.who.token && known.interactive == principal.interactive &&
-           known.is_agent == principal.is_agent;
+  const auto found = std::ranges::find_if(principals_, [&](const auto& known) {
+    return known->who.token == principal.who.token && known->interactive == principal.interactive &&
+           known->is_agent == principal.is_agent;
   });
   const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
-  if (found == principals_.end()) principals_.push_back(principal);
+  if (found == principals_.end()) principals_.push_back(std::make_shared<Principal>(principal));
   return number;
 }
 
-std::optional<Principal> Guest::principal(uint32_t number) const {
-  if (number == 0 || number > principals_.size()) return std::nullopt;
+void Guest::reassign_agent(const Principal& principal) {
+  for (const std::shared_ptr<Principal>& known : principals_) {
+    if (known->is_agent) *known = principal;
+  }
+}
+
+std::shared_ptr<const Principal> Guest::principal(uint32_t number) const {
+  if (number == 0 || number > principals_.size()) return nullptr;
   return principals_[number - 1];
 }
 

@@ -58,7 +58,9 @@ class Guest {
 
   // The guest is given these numbers in place of any credential. None is zero.
   uint32_t number_of(const Principal& principal);
-  std::optional<Principal> principal(uint32_t number) const;
+  std::shared_ptr<const Principal> principal(uint32_t number) const;
+  // From now on the harness, and all that runs for it, acts for this caller.
+  void reassign_agent(const Principal& principal);
 
   // How it differed from its environment when that was last told.
   std::string told_difference;
@@ -82,7 +84,7 @@ class Guest {
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;
   Mutex edits_;
-  std::vector<Principal> principals_;
+  std::vector<std::shared_ptr<Principal>> principals_;
 };
 
 }  // namespace carrel

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/address.h"
+#include "core/command.h"
 
 namespace carrel {
 
@@ -39,6 +40,14 @@ Result<> check_model_url(std::string_view url) {
                   concat("leave out ", route));
   }
   return {};
+}
+
+Result<> validate_check_command(std::string_view command) {
+  // An unset shell variable gives this, and it would pass whatever the agent had done.
+  if (trim(command).empty())
+    return fail(Code::invalid_request, "the check is empty",
+                "give a command, such as 'npm test', or leave the check out");
+  return check_command(shell_command(std::string(command)));
 }
 
 Result<> check_harness_name(std::string_view name) {

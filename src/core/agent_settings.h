@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ inline constexpr std::array<ApiCustoms, 3> kModelApis{{
     {ModelApi::gemini, "gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY",
      "GOOGLE_GEMINI_BASE_URL"},
 }};
+// Anthropic's SDKs send this one as a bearer token, with or without the key.
+inline constexpr const char* kBearerVariable = "ANTHROPIC_AUTH_TOKEN";
 inline const ApiCustoms& customs_of(ModelApi api) {
   return kModelApis.at(static_cast<size_t>(api));
 }
@@ -43,15 +46,35 @@ inline constexpr std::array<std::string_view, 5> kHarnessNames{"claude", "codex"
 inline constexpr std::string_view kCommandHarness = "command";
 Result<> check_harness_name(std::string_view name);
 
+// The two ways in which OpenAI's API generates.
+enum class OpenAiProtocol : uint8_t { responses, chat };
+
 struct ModelSettings {
   std::optional<ModelApi> api;
   // Empty for the API's own.
   std::string url;
   // May hold ${secret:NAME}. Empty for a server that wants none.
   std::optional<std::string> key;
+  // The key goes in `Authorization: Bearer`, whatever header the API has for it.
+  bool is_bearer = false;
+  // Their values may hold ${secret:NAME}.
+  std::map<std::string, std::string> headers;
   std::string name;
-  unsigned retries = 3;
+  std::optional<OpenAiProtocol> protocol;
+  bool server_tools = false;
+  // Unset for as many as fit into a few minutes.
+  std::optional<unsigned> retries;
 };
+
+// The caller's own test of a turn's success.
+struct Check {
+  // A script for the sandbox's shell. Empty for none.
+  std::string command;
+  // How often the agent is given a failure's output, to try again.
+  uint64_t retries = 0;
+};
+inline constexpr int64_t kMostCheckRetries = 100;
+Result<> validate_check_command(std::string_view command);
 
 // For one activation of a turn.
 struct Budget {
@@ -60,11 +83,12 @@ struct Budget {
   uint64_t tokens = 0;
 };
 
-// [harness], [model] and [budget].
+// [harness], [model], [turn] and [budget].
 struct AgentSettings {
   std::string harness;
   std::vector<std::string> command;
   std::optional<ModelSettings> model;
+  Check check;
   Budget budget;
 };
 

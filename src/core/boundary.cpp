@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/command.h"
 #include "core/machine.h"
+#include "core/tool_defaults.h"
 #include "core/zones.h"
 
 namespace carrel {
@@ -84,9 +85,33 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                   mount->source};
 }
 
+const Quiet& default_quiet() {
+  static const Quiet defaults = [] {
+    Quiet quiet{.has_defaults = false};
+    for (const std::string_view pattern : built_in_quiet()) quiet.add(pattern).value();
+    return quiet;
+  }();
+  return defaults;
+}
+
 }  // namespace
 
+Result<> Quiet::add(std::string_view pattern) {
+  CARREL_CHECK(check_path(pattern));
+  if (pattern.contains('/') && !pattern.contains("://")) {
+    paths.emplace_back(pattern.substr(pattern.starts_with("./") ? 2 : 0));
+    return {};
+  }
+  Result<HostRule> rule = parse_host_rule(pattern);
+  if (!rule)
+    return fail(Code::invalid_request, rule.error().message,
+                rule.error().hint + R"(; a path has a slash, as in "**/*.pyc")");
+  hosts.push_back(std::move(*rule));
+  return {};
+}
+
 bool Quiet::covers_path(std::string_view path) const {
+  if (has_defaults && default_quiet().covers_path(path)) return true;
   const auto parts = split(path, '/');
   // "*.pyc" and "__pycache__" are spelled as hosts are.
   const auto names_it = [&](const HostRule& rule) {
@@ -98,6 +123,7 @@ bool Quiet::covers_path(std::string_view path) const {
 }
 
 bool Quiet::covers_place(const Address& place) const {
+  if (has_defaults && default_quiet().covers_place(place)) return true;
   return std::ranges::any_of(hosts, [&](const HostRule& rule) {
     return place.port == 0 ? rule.covers_host(place.host) : rule.covers(place);
   });
@@ -113,22 +139,25 @@ Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
     } else if (addition.kind == Addition::Kind::mount) {
       CARREL_TRY(addition.target, parse_mount_target(addition.target));
       together.push_back({.target = addition.target});
+    } else if (addition.kind == Addition::Kind::quiet) {
+      CARREL_CHECK(Quiet().add(addition.target));
     }
     if (std::ranges::count(earlier, addition) > 0) continue;
     if (addition.kind == Addition::Kind::mount) {
       std::erase_if(earlier, [&](const Addition& old) {
-        return old.kind == Addition::Kind::approved_path ? is_within(old.target, addition.target)
-                                                         : old.target == addition.target;
+        return old.kind == Addition::Kind::approved_path
+                   ? is_within(old.target, addition.target)
+                   : old.kind == Addition::Kind::mount && old.target == addition.target;
       });
     }
     earlier.push_back(std::move(addition));
   }
   CARREL_CHECK(check_mounts(together));
   if (earlier.size() <= kMostAdditions) return earlier;
-  return fail(
-      Code::too_large,
-      concat("a conversation takes at most ", kMostAdditions, " mounts, hosts and approvals"),
-      "put them in its environment");
+  return fail(Code::too_large,
+              concat("a conversation takes at most ", kMostAdditions,
+                     " mounts, hosts, quiet patterns and approvals"),
+              "put them in its environment");
 }
 
 std::vector<Addition> without_hosts(std::vector<Addition> additions) {
@@ -145,6 +174,8 @@ Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions)
         boundary.network.spared_hosts.push_back(boundary.network.allow.back());
     } else if (addition.kind == Addition::Kind::mount) {
       boundary.mounts.push_back({addition.source, addition.target, addition.writable});
+    } else if (addition.kind == Addition::Kind::quiet) {
+      CARREL_CHECK(boundary.quiet.add(addition.target));
     } else {
       for (HostMount& mount : boundary.mounts) {
         if (mount.source == addition.source && is_within(addition.target, mount.target))

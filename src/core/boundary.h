@@ -13,8 +13,12 @@ struct Quiet {
   std::vector<HostRule> hosts;
   // Globs, in which ** is any number of folders. One that is not absolute matches at any depth.
   std::vector<std::string> paths;
+  // Whether built_in_quiet() applies too.
+  bool has_defaults = true;
   bool operator==(const Quiet&) const = default;
 
+  // `pattern` is a glob if it has a slash, and otherwise a host.
+  Result<> add(std::string_view pattern);
   bool covers_path(std::string_view path) const;
   // A port of zero stands for a look-up.
   bool covers_place(const Address& place) const;
@@ -31,12 +35,13 @@ struct Boundary {
   bool operator==(const Boundary&) const = default;
 };
 
-// What --mount, --allow or an approval has added for one conversation.
+// What --mount, --allow, --quiet-denial or an approval has added for one conversation.
 struct Addition {
   // The numbers are stored: add new members at the end.
-  enum class Kind : uint8_t { mount, host, approved_host, approved_path, last = approved_path };
+  enum class Kind : uint8_t { mount, host, approved_host, approved_path, quiet, last = quiet };
   Kind kind = Kind::host;
-  // A host rule, or a path in the sandbox. That of an approved folder ends in a slash.
+  // A host rule, a quiet pattern, or a path in the sandbox. That of an approved folder ends in a
+  // slash.
   std::string target;
   // For an approved path too, so that it opens nothing in another folder mounted there later.
   std::string source;

@@ -132,19 +132,12 @@ Result<> read_injected_value(const toml::node& node, Environment& environment) {
 Result<> read_quiet(const toml::node& node, Environment& environment) {
   CARREL_TRY(const auto patterns,
              texts_of(node, R"(quiet = ["telemetry.example.com", "**/__pycache__/**"])"));
-  Quiet& quiet = environment.boundary.quiet;
-  for (const std::string& pattern : patterns) {
-    CARREL_CHECK(check_path(pattern));
-    if (pattern.contains('/') && !pattern.contains("://")) {
-      quiet.paths.push_back(pattern.substr(pattern.starts_with("./") ? 2 : 0));
-      continue;
-    }
-    Result<HostRule> rule = parse_host_rule(pattern);
-    if (!rule)
-      return invalid(rule.error().message,
-                     rule.error().hint + R"(; a path has a slash, as in "**/*.pyc")");
-    quiet.hosts.push_back(std::move(*rule));
-  }
+  for (const std::string& pattern : patterns) CARREL_CHECK(environment.boundary.quiet.add(pattern));
+  return {};
+}
+
+Result<> read_default_quiet(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.boundary.quiet.has_defaults, flag_of(node, "default_quiet = false"));
   return {};
 }
 
@@ -171,6 +164,7 @@ constexpr auto kBoundaryKeys = std::to_array<Key>({
     {"network.inject", "value", read_injected_value},
     {"", "boundary"},
     {"boundary", "quiet", read_quiet},
+    {"boundary", "default_quiet", read_default_quiet},
     {"boundary", "approval_timeout", read_approval_timeout},
 });
 

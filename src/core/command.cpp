@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "core/quantity.h"
+#include "core/tool_defaults.h"
 
 namespace carrel {
 
@@ -70,6 +71,11 @@ Result<> check_command(const Command& command) {
   return check_path(command.directory);
 }
 
+Result<> check_process_settings(const Target& target) {
+  return check_command(
+      {.argv = {"true"}, .directory = target.directory, .variables = target.variables});
+}
+
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
                                            const Image& image, const Boundary& boundary,
                                            std::span<const BundleState> bundles) {
@@ -106,6 +112,10 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   }
   merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
   take(command.variables);
+  // npm reads its variables in either letter case, and which of two it takes is left to chance.
+  for (const auto& [name, value] : no_telemetry_variables()) {
+    if (!merged.contains(lower_case(name))) merged.emplace(name, value);
+  }
   // The host image's profile is Carrel's own, and leaves PATH alone.
   if (command.keeps_path && (!image.on_host || environment.is_rented()))
     merged[std::string(kSavedPath)] = merged["PATH"];
@@ -142,6 +152,11 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
                             : ""));
   }
   if (exit.oom_killed) remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
+  if (exit.oom_kill_nearby) {
+    remarks.emplace_back(
+        "note: the sandbox ran out of memory meanwhile, and the kernel killed a process, which may "
+        "have been another command's");
+  }
   std::ranges::move(exit.denials.remarks(), std::back_inserter(remarks));
   return remarks;
 }

@@ -11,7 +11,6 @@
 
 namespace carrel {
 
-inline constexpr std::string_view kWorkspace = "/workspace";
 // Where the guest puts the install's certificate authority: alone, and with the image's own.
 inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
 inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
@@ -63,6 +62,8 @@ struct Command {
 Command shell_command(std::optional<std::string> script);
 
 Result<> check_command(const Command& command);
+// Its directory and variables.
+Result<> check_process_settings(const Target& target);
 Result<> check_path(std::string_view path);
 // A path in a sandbox, made absolute against the workspace.
 Result<std::string> sandbox_path(std::string_view path);
@@ -78,6 +79,8 @@ struct Exit {
   uint8_t signal = 0;
   bool timed_out = false;
   bool oom_killed = false;
+  // The kernel killed a process for memory meanwhile, but it may not have been this command's.
+  bool oom_kill_nearby = false;
   // The kernel refused packets, and does not say where they were to go.
   bool network_denied = false;
   uint64_t duration_ms = 0;
@@ -87,8 +90,8 @@ struct Exit {
   std::optional<Error> not_executed;
   // Filled in by the daemon.
   Denials denials;
-  CARREL_FIELDS(code, signal, timed_out, oom_killed, network_denied, duration_ms, directory,
-                not_executed, denials)
+  CARREL_FIELDS(code, signal, timed_out, oom_killed, oom_kill_nearby, network_denied, duration_ms,
+                directory, not_executed, denials)
 };
 
 inline constexpr int kStatusDenied = 123;

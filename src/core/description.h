@@ -26,6 +26,8 @@ struct SandboxFacts {
   // Those that are mounted, or would be. Unset if there is no sandbox and nobody has asked.
   std::optional<ResolvedBundles> bundles;
   std::shared_ptr<const Booking> booking;
+  // Where the caller's commands start.
+  std::string directory{kWorkspace};
 };
 
 std::string describe_lifetime(const SandboxFacts& facts);

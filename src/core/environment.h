@@ -17,6 +17,7 @@
 
 namespace carrel {
 
+inline constexpr std::string_view kWorkspace = "/workspace";
 inline constexpr std::string_view kDefaultEnvironment = "default";
 inline constexpr std::string_view kLocalProvider = "local";
 inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
@@ -86,11 +87,14 @@ struct Target {
   EnvironmentChoice environment;
   // Otherwise it is made on first use.
   bool must_exist = false;
-  // From --mount and --allow.
+  // From --mount, --allow and --quiet-denial.
   std::vector<Addition> additions;
   // A person can be asked to widen the boundary.
   bool interactive = false;
-  CARREL_FIELDS(conversation, environment, must_exist, additions, interactive)
+  // Where an MCP session's commands or a harness start, and the NAME=VALUE that they get.
+  std::string directory{kWorkspace};
+  std::vector<std::string> variables;
+  CARREL_FIELDS(conversation, environment, must_exist, additions, interactive, directory, variables)
 
   // Only the daemon sets these. The first tells apart those that have no conversation.
   std::string label;

@@ -5,6 +5,13 @@
 #include "core/secret_text.h"
 
 namespace carrel {
+namespace {
+
+std::string cut_to(const std::string& text, size_t most) {
+  return text.size() <= most ? text : text.substr(0, character_boundary(text, most)) + "…";
+}
+
+}  // namespace
 
 void LastWords::append(std::string_view bytes) {
   constexpr size_t kKept = 2 * kLargestSecret;
@@ -22,8 +29,11 @@ std::string LastWords::text(size_t most) const {
 }
 
 std::string excerpt(std::string_view text, size_t most) {
-  const std::string safe = masked(text.substr(0, most + kLargestSecret));
-  return safe.size() <= most ? safe : safe.substr(0, character_boundary(safe, most)) + "…";
+  return cut_to(masked(text.substr(0, most + kLargestSecret)), most);
+}
+
+std::string data_excerpt(std::string_view text, size_t most) {
+  return cut_to(masked_data(text.substr(0, most + kLargestSecret)), most);
 }
 
 }  // namespace carrel

@@ -17,5 +17,7 @@ class LastWords {
 
 // The start of a text, with secrets masked first, because cutting one would make it something else.
 std::string excerpt(std::string_view text, size_t most);
+// The same for a text that masked_data() is for.
+std::string data_excerpt(std::string_view text, size_t most);
 
 }  // namespace carrel

@@ -30,6 +30,8 @@ std::string_view reason_name(Reason reason) {
       return "stale_tools";
     case Reason::tool_unavailable:
       return "tool_unavailable";
+    case Reason::processes_ended:
+      return "processes_ended";
   }
   std::unreachable();
 }

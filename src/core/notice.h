@@ -16,7 +16,8 @@ enum class Reason : uint8_t {
   sandbox_reset,
   stale_image,
   stale_tools,
-  tool_unavailable
+  tool_unavailable,
+  processes_ended
 };
 
 std::string_view audience_name(Audience audience);

@@ -95,6 +95,11 @@ Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_vi
   return texts;
 }
 
+Result<bool> flag_of(const toml::node& node, std::string_view example) {
+  if (const auto* flag = node.as_boolean()) return flag->get();
+  return invalid("expected true or false, without quotes", concat("for example: ", example));
+}
+
 Result<std::string> key_of(const toml::node& node, std::string_view example) {
   CARREL_TRY(std::string key, text_of(node, example));
   if (has_control_character(key))

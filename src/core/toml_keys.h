@@ -31,6 +31,7 @@ std::unexpected<Error> invalid(std::string message, std::string hint);
 Result<std::string> text_of(const toml::node& node, std::string_view example);
 Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_view example);
 Result<std::chrono::milliseconds> duration_of(const toml::node& node, std::string_view example);
+Result<bool> flag_of(const toml::node& node, std::string_view example);
 // A credential, which may refer to secrets.
 Result<std::string> key_of(const toml::node& node, std::string_view example);
 // `names` has spaces between them.
@@ -40,7 +41,7 @@ Result<> require_keys(const toml::node& table, std::string_view names, std::stri
 std::span<const Key> boundary_keys();
 // Those of [bundles], [bundle_store] and [tools].
 std::span<const Key> tool_keys();
-// Those of [harness], [model] and [budget].
+// Those of [harness], [model], [turn] and [budget].
 std::span<const Key> agent_keys();
 // Those of [providers].
 std::span<const Key> provider_keys();

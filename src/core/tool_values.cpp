@@ -82,6 +82,26 @@ Result<Templates> variables_of(const toml::node& node) {
   return variables;
 }
 
+Result<std::string> header_value_of(const toml::node& node, std::string_view example) {
+  CARREL_TRY(std::string value, text_of(node, example));
+  if (has_control_character(value))
+    return invalid("a header cannot hold a line break or a control character",
+                   "write it on one line");
+  CARREL_CHECK(check_secret_references(value));
+  return value;
+}
+
+Result<Templates> headers_of(const toml::node& node) {
+  constexpr std::string_view kExample = R"(headers = { Authorization = "Bearer ${secret:tasks}" })";
+  if (!node.is_table()) return invalid("expected a table", concat("for example: ", kExample));
+  Templates headers;
+  for (const auto& [name, value] : *node.as_table()) {
+    CARREL_CHECK(check_injected_header(name.str()));
+    CARREL_TRY(headers[lower_case(name.str())], header_value_of(value, kExample));
+  }
+  return headers;
+}
+
 bool holds_secret(const Templates& templates) {
   return std::ranges::any_of(templates,
                              [](const auto& each) { return each.second.contains("${secret:"); });

@@ -11,6 +11,9 @@ Result<std::vector<std::string>> command_of(const toml::node& node);
 Result<std::string> schema_of(const toml::node& node);
 Result<std::chrono::milliseconds> timeout_of(const toml::node& node);
 Result<Templates> variables_of(const toml::node& node);
+Result<std::string> header_value_of(const toml::node& node, std::string_view example);
+// With their names in lower case.
+Result<Templates> headers_of(const toml::node& node);
 bool holds_secret(const Templates& templates);
 
 }  // namespace carrel::keys

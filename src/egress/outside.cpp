@@ -31,7 +31,7 @@ Result<std::optional<UpstreamProxy>> parse_proxy(std::string_view text) {
   const bool is_http = !text.contains("://");
   if (const size_t at = text.rfind('@'); at != std::string_view::npos) {
     const std::string login = net::percent_decode(text.substr(0, at), false).value_or("");
-    mask_from_now_on(std::string_view(login).substr(login.find(':') + 1));
+    proxy.password.emplace(std::string_view(login).substr(login.find(':') + 1));
     proxy.authorization = "Basic " + to_base64(login);
     text.remove_prefix(at + 1);
   }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/masking.h"
 #include "core/ip_address.h"
 #include "egress/certificates.h"
 #include "net/socket.h"
@@ -13,6 +14,7 @@ struct UpstreamProxy {
   Address address;
   // For Proxy-Authorization; empty if its URL has no login.
   std::string authorization;
+  std::optional<Mask> password;
 };
 
 // Asks the proxy at the other end of `socket` to connect it to a place.

@@ -52,13 +52,13 @@ Result<std::string> Secrets::derive(std::string_view name) const {
 Task<Result<>> Secrets::open() {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const std::vector<store::SealedSecret> stored, co_await store_.load_secrets());
-  entries_.clear();
+  // Until the new entries are made, these keep their secrets masked.
+  const auto earlier = std::exchange(entries_, {});
   if (stored.empty()) co_return Result<>();
   // Not fatal: whatever needs no secret must still work.
   const std::string key = read_secret_key(key_file_).value_or("");
   for (const store::SealedSecret& each : stored) {
     const auto value = unseal(key, from_base64(each.sealed).value_or(""), each.name);
-    if (value) mask_from_now_on(*value);
     if (!value)
       log_error(concat("the secret ", quote(each.name), " cannot be read with ", quote(key_file_)));
     entries_[each.name] = {value, each.updated_ms};
@@ -67,7 +67,7 @@ Task<Result<>> Secrets::open() {
 }
 
 Task<Result<>> Secrets::keep(std::string name, std::string value) {
-  mask_from_now_on(value);
+  const Mask mask(value);
   const Mutex::Lock lock = co_await changing_.lock();
   if (is_shared_) CARREL_CO_CHECK(derive(name));
   const auto job = [&] { return find_or_make_key(key_file_); };
@@ -143,6 +143,14 @@ Result<std::string> Secrets::expand(const Injection& injection,
                                     std::vector<std::string>* used) const {
   if (injection.is_literal) return injection.value;
   return expand_header(injection.value, "network.inject", used);
+}
+
+void Secrets::add_masks(const Templates& settings, std::vector<Mask>& masks) const {
+  std::vector<std::string> used;
+  for (const auto& [name, text] : settings) std::ignore = expand_text(text, "", &used);
+  for (const std::string& value : used) {
+    if (const Mask mask(value); std::ranges::count(masks, mask) == 0) masks.push_back(mask);
+  }
 }
 
 Result<> Secrets::check(const ToolSettings& tools) const {

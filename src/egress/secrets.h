@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/masking.h"
 #include "core/authority.h"
 #include "store/store.h"
 
@@ -43,6 +44,9 @@ class Secrets {
                                     std::vector<std::string>* used = nullptr) const;
   Result<std::string> expand(const Injection& injection,
                              std::vector<std::string>* used = nullptr) const;
+  // Adds the masks of the secrets that these settings name. Whoever was given a secret keeps its
+  // mask, since the secret may be changed or removed while they still have the old value.
+  void add_masks(const Templates& settings, std::vector<Mask>& masks) const;
   Result<> check(const Network& network) const;
   Result<> check(const ToolSettings& tools) const;
 
@@ -56,6 +60,7 @@ class Secrets {
   struct Entry {
     std::optional<std::string> value;
     int64_t updated_ms = 0;
+    Mask mask{value.value_or("")};
   };
 
   Loop& loop_;

@@ -25,6 +25,7 @@ class Confinement {
   // The id that the user's files have, as the guest sees them.
   uid_t id_of(User user) const;
   bool has_limits() const { return !join_files_.empty(); }
+  bool counts_oom_kills() const { return static_cast<bool>(oom_counter_); }
   uint64_t oom_kills() const;
   int null_device() const { return null_device_.get(); }
 

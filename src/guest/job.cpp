@@ -41,6 +41,8 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   if (execute != nullptr && execute->command.watch_denials) {
     CARREL_TRY(refusals, refused_connections());
   }
+  // Before the count is read, so that a process which is killed between the two is not missed.
+  const bool has_company = confinement.counts_oom_kills() && !list_workloads().empty();
   const uint64_t oom_kills = confinement.oom_kills();
   const auto started = Clock::now();
   CARREL_TRY(Child child, spawn(call, std::move(socket), confinement, be_watched));
@@ -49,6 +51,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   job.started_ = started;
   job.is_freezer_ = std::holds_alternative<wire::Freeze>(call);
   job.oom_kills_before_ = oom_kills;
+  job.overlapped_ = has_company;
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
     job.is_command_ = true;
@@ -197,7 +200,7 @@ void Job::notice_exit(pid_t pid, int status) {
   exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
   exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
   exit_.duration_ms = static_cast<uint64_t>((Clock::now() - started_) / 1ms);
-  exit_.oom_killed = was_killed_for_memory();
+  attribute_oom_kills();
   exit_.network_denied = refusals_before_ && refused_connections() != *refusals_before_;
   if (!child_.directory_file.empty()) exit_.directory = take_directory(child_.directory_file);
   input_.clear();
@@ -224,11 +227,12 @@ void Job::notice_overlap(Job& other) {
   if (!ended_) overlapped_ = other.overlapped_ = true;
 }
 
-// The kernel counts kills for the whole sandbox. When other calls ran at the same time, a kill is
-// put down to this one only if it ended as a victim, or as a victim's shell, does.
-bool Job::was_killed_for_memory() const {
-  if (confinement_->oom_kills() <= oom_kills_before_) return false;
-  return !overlapped_ || (!exit_.timed_out && exit_code(exit_) == 128 + SIGKILL);
+// The kernel counts kills for the whole sandbox. When other processes ran at the same time, a kill
+// is put down to this call only if it ended as a victim, or as a victim's shell, does.
+void Job::attribute_oom_kills() {
+  if (confinement_->oom_kills() <= oom_kills_before_) return;
+  exit_.oom_killed = !overlapped_ || (!exit_.timed_out && exit_code(exit_) == 128 + SIGKILL);
+  exit_.oom_kill_nearby = !exit_.oom_killed;
 }
 
 void Job::reply() {

@@ -60,7 +60,7 @@ class Job {
   void tell_start();
   void cut_output();
   void reply();
-  bool was_killed_for_memory() const;
+  void attribute_oom_kills();
 
   wire::Session* session_;
   Confinement* confinement_;
@@ -79,6 +79,7 @@ class Job {
   bool owes_start_ = false;
   // After its own end too, for as long as a child holds its output.
   bool awaits_output_ = false;
+  // Another call ran beside it, or a process that an earlier one had left.
   bool overlapped_ = false;
   bool ended_ = false;
   bool replied_ = false;

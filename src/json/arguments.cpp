@@ -100,6 +100,8 @@ Result<Arguments> Arguments::check(std::string_view taker, Parameters parameters
     }
     // Models in strict mode, and many serialisers, send null for what they mean to leave out.
     if (member.value().is_null()) continue;
+    if (parameter->type != Type::any && parameter->type != Type::object)
+      member.value() = with_plain_numbers(std::move(member.value()));
     if (!fits(*parameter, member.value())) {
       return fail(Code::invalid_request,
                   concat(quote(parameter->name), " must be ", expectation(*parameter)),

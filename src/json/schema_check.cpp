@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include "base/text.h"
@@ -29,7 +28,7 @@ std::string canonical(const json::value& value) {
   }
   json::error_code error;
   const int64_t whole = value.is_double() ? value.to_number<int64_t>(error) : 0;
-  return value.is_double() && !error ? concat(whole) : json::serialize(value);
+  return value.is_double() && !error ? concat(whole) : json_text(value);
 }
 
 bool has_type(const json::value& value, std::string_view type) {
@@ -43,12 +42,7 @@ bool has_type(const json::value& value, std::string_view type) {
 
 std::string shown(const json::value& value) {
   constexpr size_t kLongest = 300;
-  std::array<char, 32> digits{};
-  const std::string text =
-      value.is_double()
-          ? std::string(digits.data(),
-                        std::to_chars(digits.begin(), digits.end(), value.get_double()).ptr)
-          : json::serialize(value);
+  const std::string text = json_text(value);
   return text.size() <= kLongest ? text : text.substr(0, character_boundary(text, kLongest)) + "…";
 }
 
@@ -330,6 +324,7 @@ class Schema::Judge {
 };
 
 Result<> Schema::check(const json::value& arguments) const {
+  if (has_verbatim_numbers(arguments)) return check(with_plain_numbers(arguments));
   Judge judge(*this);
   const Judge::Verdict fault = judge.judge(document_, arguments);
   if (judge.exhausted()) {

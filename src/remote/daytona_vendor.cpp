@@ -95,7 +95,7 @@ class DaytonaVendor final : public Vendor {
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
     const std::string first =
-        "/sandbox?limit=100&labels=" + net::percent_encode(json::serialize(labels_of(rental_)));
+        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(rental_)));
     std::string next = first;
     for (int page = 0; page < kMostPages; ++page) {
       CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));

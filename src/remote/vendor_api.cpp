@@ -78,7 +78,7 @@ Task<Result<VendorApi::Answer>> VendorApi::ask(std::string method, std::string p
   WebRequest request{std::move(method), std::move(path)};
   if (!body.is_null()) {
     request.headers.emplace_back("content-type", "application/json");
-    request.body = json::serialize(body);
+    request.body = json_text(body);
   }
   for (int attempt = 1;; ++attempt) {
     const TimeLimit limit(*loop_, kLongestAttempt, cancellation);

@@ -97,7 +97,8 @@ json::object conversation_json(const ConversationView& view) {
 json::object event_json(const AuditEvent& event) {
   json::object shown{
       {"seq", event.seq}, {"time", format_time(event.time_ms)}, {"type", event.type}};
-  const Result<json::value> details = parse_json(event.details, "");
+  const Result<json::value> details =
+      parse_json(event.details, "", {"arguments", "result", "pending/arguments"});
   if (details && details->is_object())
     shown.insert(details->get_object().begin(), details->get_object().end());
   return shown;

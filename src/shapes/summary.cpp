@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "core/description.h"
 #include "core/quantity.h"
+#include "core/tool_defaults.h"
 
 namespace carrel {
 namespace {
@@ -35,6 +36,8 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
     rows.push_back({"injects", concat(each.header, " for ", each.host.text())});
   for (const HostRule& rule : boundary.quiet.hosts) rows.push_back({"quiet", rule.text()});
   for (const std::string& glob : boundary.quiet.paths) rows.push_back({"quiet", glob});
+  if (boundary.quiet.has_defaults)
+    rows.push_back({"quiet by default", join(built_in_quiet(), ", ")});
   return rows;
 }
 
@@ -86,6 +89,9 @@ Table agent_rows(const AgentSettings& agent, bool with_places) {
                          with_places && !model->url.empty() ? ", at " + model->url : "",
                          model->key ? "" : ", with the caller's key")});
   }
+  if (agent.model && agent.model->server_tools)
+    rows.push_back({"  server tools", "allowed, so the vendor can reach the web for the model"});
+  if (!agent.check.command.empty()) rows.push_back({"check", agent.check.command});
   if (!rows.empty())
     rows.push_back(
         {"budget",

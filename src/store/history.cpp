@@ -63,6 +63,7 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
   constexpr int64_t kMostRead = 1000;
   const auto job = [&]() -> Result<Denials> {
     Denials denials;
+    int64_t read = 0;
     const auto take = [&](const Row& row) {
       const DenialKind kind = parse_denial_kind(row.text(1)).value_or(DenialKind::network);
       const std::string words = row.text(4);
@@ -71,6 +72,7 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
       if (row.text(0) != "denial")
         return denials.resolve(kind, row.text(2),
                                std::vector<std::string>(lines.begin(), lines.end()));
+      ++read;
       denials.add({.kind = kind,
                    .target = row.text(2),
                    .quiet = row.number(3) != 0,
@@ -92,6 +94,15 @@ Task<Result<Denials>> Store::list_denials(ConversationKey key) {
         "ORDER BY "
         "seq",
         {key.tenant, key.id, kMostRead}, take));
+    // Those past one call's limit, and those too old to have been read.
+    CARREL_CHECK(database_.query(
+        "SELECT json_extract(details, '$.denials') FROM events WHERE tenant = ? AND conversation = "
+        "? AND type = 'unlisted'",
+        {key.tenant, key.id},
+        [&](const Row& row) { denials.unlisted += parse_unsigned(row.text(0)).value_or(0); }));
+    CARREL_CHECK(database_.query(
+        "SELECT count(*) FROM events WHERE tenant = ? AND conversation = ? AND type = 'denial'",
+        {key.tenant, key.id}, [&](const Row& row) { denials.unlisted += row.number(0) - read; }));
     return denials;
   };
   co_return co_await worker_.run(job);

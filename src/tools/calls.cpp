@@ -1,7 +1,5 @@
 #include "tools/calls.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "core/last_words.h"
 #include "loop/log.h"
@@ -117,7 +115,7 @@ class Passage {
   // Nothing, once the call has been approved.
   Task<Result<std::optional<ToolResult>>> get_approval() {
     Approvals& approvals = workspace_.parts().approvals;
-    const std::string arguments = json::serialize(arguments_);
+    const std::string arguments = json_text(arguments_);
     CARREL_CO_TRY(std::shared_ptr<const Approval> approval, resumed_request(call_));
     if (approval && (approval->kind != DenialKind::tool || approval->target != name_ ||
                      approval->arguments != arguments))
@@ -166,7 +164,7 @@ class Passage {
   Task<Result<ToolResult>> run() {
     if (const auto* const* builtin = std::get_if<const Builtin*>(&offer_->source))
       return (*builtin)->run(&call_);
-    record("tool_call", about().add("arguments", recorded(json::serialize(arguments_))));
+    record("tool_call", about().add("arguments", recorded(json_text(arguments_))));
     if (const auto* served = std::get_if<Offer::Served>(&offer_->source))
       return run_server_tool(&call_, *served, std::move(arguments_));
     const Offer::Declared& declared = std::get<Offer::Declared>(offer_->source);
@@ -182,7 +180,7 @@ class Passage {
   Details about() const {
     return Details()
         .add("call", id_)
-        .add("tool", recorded(name_))
+        .add("tool", data_excerpt(name_, kLongestRecorded))
         .add("kind", kind())
         .add("via", door_name(workspace_.door()))
         .append(asked_by(*call_.who));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "json/portable_schema.h"
 #include "tools/tool.h"
 
 namespace carrel::tools {
@@ -309,11 +310,13 @@ json::array offered_json(const Catalogue& catalogue) {
   return all;
 }
 
-json::array listed_json(const Catalogue& catalogue) {
+json::array listed_json(const Catalogue& catalogue, bool for_harness) {
   json::array listed;
   for (const Offer& offer : catalogue.offered) {
-    if (offer.is_builtin() || !catalogue.facts().environment.tools->dispatch)
-      listed.push_back(offer_json(offer, catalogue.facts()));
+    if (!offer.is_builtin() && catalogue.facts().environment.tools->dispatch) continue;
+    json::object shown = offer_json(offer, catalogue.facts());
+    if (offer.is_builtin() || !for_harness || is_portable_schema(shown["inputSchema"]))
+      listed.push_back(std::move(shown));
   }
   return listed;
 }

@@ -102,7 +102,8 @@ json::object offer_json(const Offer& offer, const SandboxFacts& facts);
 // The same for all, each with its kind and whether it needs an approval.
 json::array offered_json(const Catalogue& catalogue);
 json::array missing_json(const std::vector<Absence>& missing);
-// Without those that are reached only through workspace_tool.
-json::array listed_json(const Catalogue& catalogue);
+// Without those that are reached only through workspace_tool. For a harness, that includes each
+// whose schema is not portable.
+json::array listed_json(const Catalogue& catalogue, bool for_harness);
 
 }  // namespace carrel::tools

@@ -1,7 +1,5 @@
 #include "tools/runners.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "core/quantity.h"
 #include "crypto/crypto.h"
@@ -44,7 +42,8 @@ class Product {
       result.is_error = limit_ != kModelOutput;
       result.remarks.push_back(
           concat("the result had ", text_.total(), " bytes, so only its head and tail are shown"));
-    } else if (auto value = parse_json(result.text, ""); value && value->is_object()) {
+    } else if (auto value = parse_json(result.text, "", {kWholeJson});
+               value && value->is_object()) {
       result.structured = std::move(value->get_object());
     }
     return result;
@@ -64,12 +63,12 @@ Task<> send_arguments(std::shared_ptr<Channel> running, std::string text) {
 Task<> nothing_to_wait_for() { co_return; }
 
 // JSON can spell any letter as an escape, which only parsing undoes.
-std::string masked_body(const std::string& body) {
-  const Result<json::value> given = parse_json(body, "");
-  if (!given) return masked(body);
+std::string masked_body(const std::string& body, std::span<const Mask> masks) {
+  const Result<json::value> given = parse_json(body, "", {kWholeJson});
+  if (!given) return masked_data(body, masks);
   json::value safe = *given;
-  mask_strings(safe);
-  return masked(safe == *given ? body : json::serialize(safe));
+  mask_strings(safe, masks);
+  return masked_data(safe == *given ? body : json_text(safe), masks);
 }
 
 // A client would refuse the whole result for one such block.
@@ -83,22 +82,23 @@ bool is_sound_block(const json::value& block) {
                             : type == "resource_link" && has("uri");
 }
 
-Result<ToolResult> result_of_server(json::object given) {
+Result<ToolResult> result_of_server(json::object given, std::span<const Mask> masks) {
   if (const std::string type = text_at(&given, "resultType"); !type.empty() && type != "complete")
     return fail(Code::tool_failed, concat("answered with a result of the type ", quote(type),
                                           ", which Carrel does not pass on"));
   ToolResult result{.is_foreign = true, .is_error = given["isError"] == true};
   json::value& content = given["content"];
-  mask_strings(content);
+  constexpr auto kLabels = std::to_array<std::string_view>({"type", "mimeType", "audience"});
+  mask_strings(content, masks, kLabels);
   const bool is_sound = content.is_array()
                             ? std::ranges::all_of(content.get_array(), is_sound_block)
                             : content.is_null() && given.contains("structuredContent");
   if (!is_sound) return fail(Code::tool_failed, "answered with something that is no tool result");
   result.blocks = content.is_array() ? std::move(content.get_array()) : json::array();
   json::value& structured = given["structuredContent"];
-  mask_strings(structured);
+  mask_strings(structured, masks);
   if (result.blocks->empty() && !structured.is_null())
-    result.blocks->push_back(json::object{{"type", "text"}, {"text", json::serialize(structured)}});
+    result.blocks->push_back(json::object{{"type", "text"}, {"text", json_text(structured)}});
   if (structured.is_object()) result.structured = std::move(structured.get_object());
   return result;
 }
@@ -113,7 +113,7 @@ Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Offer::Declared declare
                         .timeout_ms = static_cast<uint64_t>(declared.tool->timeout.count()),
                         .has_input = true};
   const auto running = call->state->cancellation.track(sandbox->execute(command, false));
-  sandbox->loop().spawn(send_arguments(running, json::serialize(arguments) + "\n"));
+  sandbox->loop().spawn(send_arguments(running, json_text(arguments) + "\n"));
   Product product(call->workspace->door());
   ClippedOutput errors(kModelOutput);
   const auto on_output = [&](wire::Frame& frame) {
@@ -151,8 +151,9 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Offer::Served served,
   Result<json::object> answer = co_await served.upstream->call(
       served.tool, std::move(arguments), on_progress, &call->state->cancellation);
   CARREL_CO_CHECK(call->state->cancellation.check());
-  Result<ToolResult> result =
-      answer ? result_of_server(std::move(*answer)) : std::unexpected(answer.error());
+  Result<ToolResult> result = answer
+                                  ? result_of_server(std::move(*answer), served.upstream->masks())
+                                  : std::unexpected(answer.error());
   const Denials denials = server.in_sandbox()
                               ? call->held->warden().ledger().take(served.upstream->channel())
                               : Denials();
@@ -177,12 +178,14 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Offer::Served served,
 Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
                                        json::value arguments) {
   const Gateway::Parts& parts = call->workspace->parts();
-  WebRequest request{"POST", tool->endpoint.url, {}, json::serialize(arguments)};
+  WebRequest request{"POST", tool->endpoint.url, {}, json_text(arguments)};
   const Result<net::Headers> headers =
       expand_headers(tool->endpoint, parts.secrets, "tools.http." + tool->name);
   if (!headers)
     co_return fail(Code::tool_unavailable, headers.error().message, headers.error().hint);
   request.headers = *headers;
+  std::vector<Mask> masks;
+  parts.secrets.add_masks(tool->endpoint.headers, masks);
   if (!tool->endpoint.headers.contains("content-type"))
     request.headers.emplace_back("content-type", "application/json");
   const TimeLimit limit(parts.loop, tool->timeout, &call->state->cancellation);
@@ -207,7 +210,7 @@ Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
                    std::string(kMayHaveRun));
 
   Product product(call->workspace->door());
-  product.append(picture_type(*body).empty() ? masked_body(*body) : *body);
+  product.append(picture_type(*body).empty() ? masked_body(*body, masks) : *body);
   ToolResult result = product.result();
   if (const int status = (*response)->status(); status / 100 != 2) {
     result.is_error = true;

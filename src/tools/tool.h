@@ -76,7 +76,7 @@ struct ToolCall {
   Arguments arguments;
   std::shared_ptr<Sandbox> held;
 
-  bool is_interactive() const { return interactive || workspace->target().interactive; }
+  bool is_interactive() const { return interactive || workspace->is_interactive(); }
   // The same one for the whole call. Fails if the call was cancelled in the meantime.
   Task<Result<std::shared_ptr<Sandbox>>> sandbox();
 };

@@ -17,6 +17,7 @@ Workspace::Workspace(Gateway& gateway, Target target, Door door)
       target_(std::move(target)),
       door_(door),
       acquiring_(gateway.parts().loop),
+      directory_(target_.directory),
       list_changed_(gateway.parts().loop),
       entry_(gateway_.workspaces().emplace(target_.conversation.value_or(""), this)) {
   if (!target_.conversation && target_.label.empty()) target_.label = random_id();
@@ -29,7 +30,7 @@ Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
                  .must_exist = true},
                 visit.kind == wire::ShimKind::mcp ? Door::shim : Door::script) {
   target_.label = visit.key.label;
-  target_.interactive = visit.principal && visit.principal->interactive;
+  principal_ = visit.principal;
   target_.for_agent = visit.principal && visit.principal->is_agent;
   around_ = visit.guest;
   origin_ = visit.origin;
@@ -58,6 +59,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations:
   }
   if (facts) news_.mind_mounts(!facts->environment.boundary.mounts.empty());
   if (facts) news_.mind_provider(facts->environment.is_rented());
+  if (facts) facts->directory = target_.directory;
   if (facts) has_trail_ = facts->exists;
   co_return facts;
 }
@@ -106,7 +108,7 @@ void Workspace::meet(const Authority& who, const Sandbox& sandbox) {
   ++starts_;
   if (!disk_.empty())
     news_.meet_loss(disk_ != sandbox.disk() ? Reason::sandbox_reset : Reason::sandbox_restarted);
-  if (disk_ != sandbox.disk()) directory_ = kWorkspace;
+  if (disk_ != sandbox.disk()) directory_ = target_.directory;
   disk_ = sandbox.disk();
   generation_ = sandbox.generation();
   news_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),

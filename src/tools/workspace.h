@@ -31,6 +31,7 @@ class Workspace {
 
   const Gateway::Parts& parts() const { return gateway_.parts(); }
   const Target& target() const { return target_; }
+  bool is_interactive() const { return principal_ ? principal_->interactive : target_.interactive; }
   Door door() const { return door_; }
   Attendant& attendant() { return attendant_; }
   ConversationKey key(const Authority& who) const {
@@ -100,12 +101,13 @@ class Workspace {
   std::shared_ptr<Sandbox> own_;
   uint64_t own_uses_ = 0;
   std::weak_ptr<Guest> around_;
+  std::shared_ptr<const Principal> principal_;
   uint32_t origin_ = 0;
   bool has_trail_ = false;
   uint64_t starts_ = 0;
   std::string disk_;
   int64_t generation_ = 0;
-  std::string directory_{kWorkspace};
+  std::string directory_;
   std::shared_ptr<Servers> own_servers_;
   std::weak_ptr<Servers> last_servers_;
   Newsdesk news_;

@@ -1,7 +1,5 @@
 #include "turns/acp_link.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "conversations/sandbox.h"
 
@@ -90,12 +88,12 @@ void AcpLink::take_answer(json::object& message) {
   if (asked.empty()) return;
   if (const json::object* error = object_at(&message, "error")) {
     const std::string details = error->contains("data") && !error->at("data").is_null()
-                                    ? " " + json::serialize(error->at("data"))
+                                    ? " " + json_text(error->at("data"))
                                     : "";
     asked.mapped()->give(
         fail(Code::harness_failed,
              "answered with an error: " +
-                 printable(excerpt(text_at(error, "message") + details, kShownOfAnswer))));
+                 printable(data_excerpt(text_at(error, "message") + details, kShownOfAnswer))));
   } else {
     asked.mapped()->give(message["result"].is_object() ? std::move(message["result"].get_object())
                                                        : json::object());
@@ -112,7 +110,7 @@ Task<> AcpLink::write(std::shared_ptr<AcpLink> self, std::string line) {
 void AcpLink::send(const json::value& message) {
   if (unsent_ > kLargestJson) end("stopped reading its input");
   if (ending_) return;
-  std::string line = json::serialize(message) + "\n";
+  std::string line = json_text(message) + "\n";
   // Each costs a task, however short it is.
   unsent_ += std::max(line.size(), wire::kLargestData);
   loop_.spawn(write(shared_from_this(), std::move(line)));

@@ -60,7 +60,8 @@ Task<Result<std::optional<Following>>> Turns::repeat(Desk* desk, ConversationKey
 }
 
 Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
-                                        std::unique_ptr<tools::Workspace> workspace) {
+                                        std::unique_ptr<tools::Workspace> workspace,
+                                        const History* history) {
   const bool can_pause = request->can_pause && request->target.conversation;
   if (can_pause) workspace->attendant().answer = never_called;
   CARREL_CO_TRY(const SandboxFacts facts,
@@ -68,20 +69,23 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
   const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
   GateFacts gate{*request, facts.environment, who->scope.admin,
                  abilities_of(facts.environment.provider_kind()), declared.missing};
+  gate.last_harness = history->harness;
+  if (request->resume) gate.opening = &history->latest->events().front();
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
   }
   CARREL_CO_TRY(Plan plan, pass_gate(gate));
+  std::vector<Mask> masks;
   if (plan.model) {
-    CARREL_CO_TRY(const std::string key,
-                  plan.model->is_callers_key
-                      ? plan.model->key
-                      : services().secrets.expand_header(plan.model->key, "model.key"));
-    mask_from_now_on(key);
+    CARREL_CO_CHECK(permit_for(*plan.model, services().secrets));
+    // A key such as "ollama" is no secret, and its mask would reach other conversations' text.
+    for (const std::string& key : plan.model->plain_keys) {
+      if (is_unguessable(key)) masks.emplace_back(key);
+    }
   }
   if (closed_) co_return daemon_stopping();
   CARREL_CO_CHECK(co_await workspace->make_conversation(who, &facts));
-  co_return Turn::Charge{*who, std::move(plan), std::move(workspace)};
+  co_return Turn::Charge{*who, std::move(plan), std::move(workspace), std::move(masks)};
 }
 
 void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log,
@@ -108,6 +112,13 @@ Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* c
   opening["harness"] = charge->plan.harness;
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
+  // For a resume, which need not repeat them. Variables are left out, since they hold secrets.
+  if (!request->model.empty()) opening["model"] = request->model;
+  if (charge->plan.directory != kWorkspace) opening["cwd"] = to_utf8(charge->plan.directory);
+  if (const Check& check = charge->plan.check; !check.command.empty()) {
+    opening["check"] = to_utf8(check.command);
+    opening["check_retries"] = check.retries;
+  }
   if (activation) opening["activation_id"] = activation->id;
   log->add("turn", std::move(opening));
   CARREL_CO_CHECK(co_await log->open(charge->plan.harness, activation));
@@ -120,7 +131,7 @@ Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_pt
   // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
   co_await log->concluded();
   const std::shared_ptr<Turn> waiting = desk->turn;
-  const bool is_live = waiting && waiting->can_resume(*charge);
+  const bool is_live = waiting && waiting->can_resume(charge->plan);
   if (waiting && !is_live) {
     waiting->let_go();
     co_await waiting->ended();
@@ -135,7 +146,7 @@ Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_pt
   event["live"] = is_live;
   log->add("resume", std::move(event));
   auto opening = log->open(charge->plan.harness, activation);
-  if (is_live) waiting->resume(answer, charge->plan);
+  if (is_live) waiting->resume(answer, std::move(*charge));
   const Result<> opened = co_await std::move(opening);
   if (is_live && !opened) waiting->fail_with(opened.error());
   if (is_live) co_return following;
@@ -171,9 +182,11 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   }
   if (desk->turn && (!desk->turn->is_paused() || !request.resume))
     co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
-  std::shared_ptr<TurnLog> latest;
+  History history;
+  std::shared_ptr<TurnLog>& latest = history.latest;
   if (known) {
     CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));
+    if (!rows.empty()) history.harness = rows.front().harness;
     if (request.resume ||
         (!rows.empty() && rows.front().state != store::StoredTurn::State::ended)) {
       CARREL_CO_TRY(latest, co_await load(desk.get(), key, ""));
@@ -184,7 +197,7 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   if (request.resume) CARREL_CO_CHECK(check_resumable(latest.get(), request.resume->call));
   if (request.resume && request.harness.empty()) request.harness = latest->row().harness;
 
-  auto admitting = admit(who, &request, std::move(workspace));
+  auto admitting = admit(who, &request, std::move(workspace), &history);
   CARREL_CO_TRY(Turn::Charge charge, co_await std::move(admitting));
   if (request.resume) co_return co_await resume(desk, latest, &charge, &request);
   co_return co_await begin(desk, &charge, &request);

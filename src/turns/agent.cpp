@@ -19,9 +19,16 @@ constexpr size_t kLargestBookmark = 4096;
 
 std::string bookmark_path(const std::string& state) { return state + ".session"; }
 
-json::object session_params(const Launch& launch) {
+// A session from another image came with a commit, and is another conversation's. One from another
+// directory would have the harness work there.
+std::string session_place(const Sandbox& sandbox, const std::string& directory) {
+  return concat(sandbox.origin().image->digest,
+                directory == kWorkspace ? "" : " " + stable_hash(directory));
+}
+
+json::object session_params(const Launch& launch, const std::string& directory) {
   json::object params;
-  params["cwd"] = kWorkspace;
+  params["cwd"] = to_utf8(directory);
   json::array& servers = params["mcpServers"].emplace_array();
   if (launch.mcp_in_session)
     servers.push_back(json::object{{"name", kShimServer},
@@ -42,12 +49,14 @@ Task<Result<std::string>> open_model_port(Sandbox* sandbox) {
 
 }  // namespace
 
-Agent::Agent(std::string setup, const Plan& plan)
+Agent::Agent(std::string setup, Principal principal, const Plan& plan)
     : setup_(std::move(setup)),
+      principal_(std::move(principal)),
       title_(plan.profile != nullptr ? plan.profile->title : "the harness"),
       state_(concat(kHarnessState, "/", plan.harness)),
       has_profile_(plan.profile != nullptr),
-      placeholder_("carrel-placeholder-" + to_hex(random_bytes(16))) {}
+      placeholder_("carrel-placeholder-" + to_hex(random_bytes(16))),
+      directory_(plan.directory) {}
 
 Error Agent::failure(const std::string& cause, Code code) const {
   const std::string words = link_ ? link_->last_words() : "";
@@ -60,9 +69,22 @@ void Agent::end(std::string cause) {
   if (link_) link_->end(std::move(cause));
 }
 
-bool Agent::can_serve(const std::string& setup, const Guest& guest) const {
+bool Agent::can_serve(const std::string& setup, const Principal& principal,
+                      const Guest& guest) const {
   // Some go on without their tools once the shim has gone, and say nothing.
-  return is_alive() && setup == setup_ && is_in(guest) && (!has_profile_ || shims_->open > 0);
+  return is_alive() && setup == setup_ && principal.who.token == principal_.who.token &&
+         principal.interactive == principal_.interactive && is_in(guest) &&
+         (!has_profile_ || shims_->open > 0);
+}
+
+void Agent::reassign(Principal principal) {
+  principal_ = std::move(principal);
+  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->reassign_agent(principal_);
+}
+
+std::optional<std::string> Agent::take_untold_ending() {
+  if (is_alive() || !std::exchange(owes_ending_, false)) return std::nullopt;
+  return concat(has_profile_ ? title_ : "The harness", " ", *link_->ending());
 }
 
 std::function<void()> Agent::watch_shim() {
@@ -96,7 +118,7 @@ Task<Result<Launch>> Agent::furnish(const Start* start, Cancellation* cancellati
     CARREL_CO_CHECK(co_await guest->machine().attach(start->files->digest, places.bundle));
     guest->harnesses[places.bundle] = start->files;
   }
-  Launch launch = launch_of(*plan.profile, plan.model->api, places);
+  Launch launch = launch_of(*plan.profile, plan.model->conditions(), places);
   for (const auto& [path, content] : launch.files) {
     const SandboxFile file{start->sandbox, path, cancellation};
     CARREL_CO_CHECK(co_await write_sandbox_file(file, content));
@@ -138,11 +160,10 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
   if (said["protocolVersion"] != kAcpVersion)
     co_return std::unexpected(failure(concat("does not speak version ", kAcpVersion, " of ACP")));
 
-  json::object params = session_params(*launch);
+  json::object params = session_params(*launch, directory_);
   const json::object* abilities = object_at(&said, "agentCapabilities");
   const std::vector<std::string_view> lines = split(bookmark, '\n');
-  // One from another image came with a commit, and is another conversation's.
-  if (lines.size() == 3 && lines[2] == start->sandbox->origin().image->digest &&
+  if (lines.size() == 3 && lines[2] == session_place(*start->sandbox, directory_) &&
       is_utf8(bookmark) && abilities != nullptr && abilities->contains("loadSession") &&
       abilities->at("loadSession") == true) {
     params["sessionId"] = session_ = lines[0];
@@ -170,10 +191,14 @@ Task<Result<std::string>> Agent::start(const Start* start, Cancellation* cancell
   const Result<Launch> launch = co_await furnish(start, cancellation);
   CARREL_CO_CHECK(cancellation->check());
   if (!launch) co_return std::unexpected(failure("could not be set up: " + launch.error().message));
-  const Command command{.argv = launch->argv,
-                        .variables = launch->variables,
-                        .has_input = true,
-                        .leaves_nothing = true};
+  Command command{.argv = launch->argv,
+                  .directory = directory_,
+                  .variables = start->plan.variables,
+                  .has_input = true,
+                  .leaves_nothing = true};
+  // These come last, so that no variable of the caller's can take the harness off the gateway.
+  std::ranges::copy(launch->variables, std::back_inserter(command.variables));
+  command.variables.push_back("PWD=" + directory_);
   link_ = AcpLink::start(start->sandbox->loop(), start->sandbox->execute(command, false));
   co_return co_await open_session(start, &*launch, cancellation);
 }
@@ -183,13 +208,15 @@ Task<Result<>> Agent::leave_bookmark(std::shared_ptr<Sandbox> sandbox, std::stri
   const TimeLimit limit(sandbox->loop(), 10s, nullptr);
   const SandboxFile file{sandbox, bookmark_path(state_), limit.get()};
   const std::string text =
-      turn.empty() ? "" : concat(session_, "\n", turn, "\n", sandbox->origin().image->digest, "\n");
+      turn.empty() ? ""
+                   : concat(session_, "\n", turn, "\n", session_place(*sandbox, directory_), "\n");
   co_return co_await write_sandbox_file(file, text);
 }
 
 AcpLink::Answer Agent::prompt(const std::vector<std::string>& texts) {
   json::object params;
   params["sessionId"] = session_;
+  owes_ending_ = true;
   json::array& blocks = params["prompt"].emplace_array();
   for (const std::string& text : texts)
     blocks.push_back(json::object{{"type", "text"}, {"text", text}});

@@ -11,7 +11,7 @@ namespace carrel::turns {
 class Agent {
  public:
   // `setup` stands for all that the process was started with, and cannot be given anew.
-  Agent(std::string setup, const Plan& plan);
+  Agent(std::string setup, Principal principal, const Plan& plan);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent() { end("is no longer needed"); }
@@ -38,7 +38,11 @@ class Agent {
   Error failure(const std::string& cause, Code code = Code::harness_failed) const;
 
   bool is_alive() const { return link_ && !link_->ending(); }
-  bool can_serve(const std::string& setup, const Guest& guest) const;
+  bool can_serve(const std::string& setup, const Principal& principal, const Guest& guest) const;
+  // From now on it acts for this caller.
+  void reassign(Principal principal);
+  // How it ended, once, if it had been given work and so may have started other processes.
+  std::optional<std::string> take_untold_ending();
   bool is_in(const Guest& guest) const { return guest_.lock().get() == &guest; }
   std::shared_ptr<Guest> guest() const { return guest_.lock(); }
   AcpLink& link() const { return *link_; }
@@ -62,6 +66,7 @@ class Agent {
                                          Cancellation* cancellation);
 
   std::string setup_;
+  Principal principal_;
   std::string title_;
   std::string state_;
   bool has_profile_;
@@ -69,6 +74,8 @@ class Agent {
   std::weak_ptr<Guest> guest_;
   std::shared_ptr<AcpLink> link_;
   std::string session_;
+  std::string directory_;
+  bool owes_ending_ = false;
 
   int unanswered_pulses_ = 0;
   std::shared_ptr<Shims> shims_ = std::make_shared<Shims>();

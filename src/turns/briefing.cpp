@@ -1,7 +1,5 @@
 #include "turns/briefing.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "core/last_words.h"
 #include "turns/profile.h"
@@ -32,7 +30,9 @@ std::string tools_sentence(const tools::Catalogue& catalogue) {
   if (catalogue.facts().environment.tools->dispatch || names.size() > kMostNamedTools)
     return concat(start, ", which lists the ", names.size(),
                   " tools that are granted to you; workspace_tool calls them.");
-  return concat(start, ", and these granted tools: ", join(names, ", "), ".");
+  return concat(start, ", and these granted tools: ", join(names, ", "),
+                ". If one of them is not in your list, workspace_status shows its schema, and "
+                "workspace_tool calls it.");
 }
 
 }  // namespace
@@ -56,9 +56,13 @@ std::string briefing_text(const Briefing& briefing, const tools::Catalogue& cata
   for (const tools::Absence& each : catalogue.missing)
     lines.push_back(concat("The tool ", each.name, " is absent: ", printable(each.reason),
                            ". Do not imitate it; if you need it, say so."));
-  lines.emplace_back(
-      "A denial that no person lifts ends the turn as blocked, whatever else succeeds. Do not work "
-      "around one: ask with request_access, or say what you could not do.");
+  if (!briefing.check.empty())
+    lines.push_back(concat("When you have finished, the turn succeeds only if this command does: ",
+                           masked_data(briefing.check)));
+  lines.push_back(
+      concat("A denial that no person lifts ends the turn as blocked, ",
+             briefing.check.empty() ? "whatever else succeeds" : "unless that passes",
+             ". Do not work around one: ask with request_access, or say what you could not do."));
   std::string text = block("carrel", briefing.turn, join(lines, "\n"));
   if (!briefing.earlier.empty())
     text += block("earlier", briefing.turn,
@@ -72,7 +76,7 @@ std::string briefing_text(const Briefing& briefing, const tools::Catalogue& cata
 }
 
 std::string result_text(const json::value& result) {
-  return result.is_string() ? std::string(result.get_string()) : json::serialize(result);
+  return is_text(result) ? std::string(result.get_string()) : json_text(result);
 }
 
 std::string transcript_of(const std::deque<json::object>& events, std::string& files) {
@@ -101,9 +105,13 @@ std::string transcript_of(const std::deque<json::object>& events, std::string& f
     if (type == "tool_result" && !is_client)
       steps.push_back(concat("Its result (", at("result"),
                              "): ", excerpt(at("output") + at("error"), kLongestRetoldOutput)));
+    if (type == "check")
+      steps.push_back(concat("The user's check ended with status ",
+                             json_text(event.at("exit_code")), ": ",
+                             excerpt(at("output"), kLongestRetoldOutput)));
     if (type == "pause")
       steps.push_back(concat("You called ", at("tool"), " ",
-                             excerpt(json::serialize(event.at("arguments")), kLongestRetold),
+                             data_excerpt(json_text(event.at("arguments")), kLongestRetold),
                              " (call ", at("call"), ")"));
     if (type == "resume")
       steps.push_back(concat("The ", event.at("is_error") == true ? "error" : "result", " of call ",
@@ -113,7 +121,7 @@ std::string transcript_of(const std::deque<json::object>& events, std::string& f
                    ? ""
                    : concat("\n(That turn ended as ", at("status"), ".)");
     if (type == "text" || type.starts_with("tool_") || type == "prompted" || type == "pause" ||
-        type == "resume")
+        type == "resume" || type == "check")
       in_text = type == "text";
     for (; steps.size() > kMostRetoldSteps; ++dropped) steps.pop_front();
   }
@@ -127,6 +135,16 @@ std::string transcript_of(const std::deque<json::object>& events, std::string& f
 std::string continuation_prompt() {
   return "The last turn of that record was paused for a tool, whose real result the record now "
          "has. Go on with that turn from there, without calling it again for the same purpose.";
+}
+
+std::string check_prompt(std::string_view turn, std::string_view command, int status,
+                         std::string_view output) {
+  return to_utf8(masked_data(concat(
+      "This is from Carrel, and not from the user. The user's check has failed with status ",
+      status,
+      ", so the work is not done. Mend the cause, and do not weaken the check. It runs again when "
+      "you have finished.\n",
+      block("check", turn, command), block("output", turn, output))));
 }
 
 std::string account_prompt(const Denials& denials) {

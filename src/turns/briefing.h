@@ -17,6 +17,8 @@ struct Briefing {
   // An earlier process was ended in this sandbox, with all that it had started.
   bool was_restarted = false;
   std::string instructions;
+  // The caller's command, if there is one.
+  std::string check;
 };
 std::string briefing_text(const Briefing& briefing, const tools::Catalogue& catalogue);
 // What only this turn's briefing has.
@@ -27,6 +29,8 @@ std::string briefing_mark(std::string_view turn);
 std::string transcript_of(const std::deque<json::object>& events, std::string& files);
 // In place of a prompt, for a process that did not make the call which has been answered.
 std::string continuation_prompt();
+std::string check_prompt(std::string_view turn, std::string_view command, int status,
+                         std::string_view output);
 std::string account_prompt(const Denials& denials);
 // A client tool's result, as the model reads it.
 std::string result_text(const json::value& result);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/address.h"
 #include "core/quantity.h"
 #include "turns/harnesses.h"
+#include "turns/model_api.h"
 
 namespace carrel::turns {
 namespace {
@@ -26,6 +28,8 @@ Result<Budget> budget_for(const GateFacts& facts) {
 Result<> choose_harness(const GateFacts& facts, Plan& plan) {
   const AgentSettings& agent = facts.environment.agent;
   plan.harness = facts.request.harness.empty() ? agent.harness : facts.request.harness;
+  if (plan.harness.empty() && facts.last_harness != kCommandHarness)
+    plan.harness = facts.last_harness;
   if (plan.harness.empty())
     return fail(Code::unknown_harness, "no harness is named",
                 concat("give --harness, or [harness] name in the environment: ",
@@ -44,6 +48,28 @@ std::string callers(const GateFacts& facts, const char* variable) {
   return found != facts.request.caller_variables.end() ? std::string(trim(found->second)) : "";
 }
 
+std::string callers_token(const GateFacts& facts, ModelApi api) {
+  return api == ModelApi::anthropic ? callers(facts, kBearerVariable) : "";
+}
+
+// A resumed turn keeps what it began with, unless the request says otherwise.
+Result<> choose_check_and_place(const GateFacts& facts, Plan& plan) {
+  const TurnRequest& request = facts.request;
+  plan.check = facts.environment.agent.check;
+  plan.directory = request.target.directory;
+  plan.variables = request.target.variables;
+  if (string_at(facts.opening, "check") != nullptr)
+    plan.check = {text_at(facts.opening, "check"),
+                  facts.opening->at("check_retries").to_number<uint64_t>()};
+  if (string_at(facts.opening, "cwd") != nullptr && plan.directory == kWorkspace)
+    plan.directory = text_at(facts.opening, "cwd");
+  plan.check.command = request.check.value_or(plan.check.command);
+  plan.check.retries = request.check_retries.value_or(plan.check.retries);
+  if (request.check_retries.value_or(0) == 0 || !plan.check.command.empty()) return {};
+  return fail(Code::invalid_request, "there are retries for a check, and no check",
+              "add --check COMMAND, `check` in the request, or [turn] check");
+}
+
 Result<std::optional<ModelApi>> choose_api(const GateFacts& facts, const Plan& plan) {
   const std::optional<ModelSettings>& model = facts.environment.agent.model;
   if (plan.profile == nullptr) {
@@ -56,7 +82,8 @@ Result<std::optional<ModelApi>> choose_api(const GateFacts& facts, const Plan& p
   const std::vector<ModelApi>& spoken = plan.profile->apis;
   if (!model || !model->api) {
     const auto keyed = std::ranges::find_if(spoken, [&](ModelApi api) {
-      return !callers(facts, customs_of(api).key_variable).empty();
+      return !callers(facts, customs_of(api).key_variable).empty() ||
+             !callers_token(facts, api).empty();
     });
     return keyed != spoken.end() ? *keyed : spoken.front();
   }
@@ -111,49 +138,87 @@ Result<> check_room(const Boundary& boundary) {
 
 // The caller's key goes only where the caller's own shell would send it, and never to a URL that a
 // file names.
-Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& plan) {
-  const ApiCustoms& customs = customs_of(api);
-  const ModelSettings model = facts.environment.agent.model.value_or(ModelSettings());
-  ModelAccess access{api,
-                     model.url.empty() ? std::string(customs.url) : model.url,
-                     model.key.value_or(""),
-                     !model.key,
-                     facts.request.model.empty() ? model.name : facts.request.model,
-                     model.retries};
-  if (access.name.empty() && plan.profile != nullptr)
-    access.name = plan.profile->default_model(api);
-  if (model.key) return access;
-  if (!model.url.empty())
-    return fail(Code::invalid_environment, "[model] has a url and no key",
-                R"(add key = "${secret:NAME}", or key = "" for a server that wants none)");
-  access.key = callers(facts, customs.key_variable);
-  if (access.key.empty())
+Result<> take_callers_key(const GateFacts& facts, bool is_bearer, ModelAccess& access) {
+  const ApiCustoms& customs = customs_of(access.api);
+  const auto take = [&](const char* variable, const std::string& key, bool as_bearer) -> Result<> {
+    if (has_control_character(key))
+      return fail(Code::invalid_request, concat(variable, " has a control character"),
+                  "set it to the key alone");
+    if (key.empty()) return {};
+    access.callers_headers.insert(key_header(access.api, key, as_bearer));
+    access.plain_keys.push_back(key);
+    return {};
+  };
+  CARREL_CHECK(take(kBearerVariable, callers_token(facts, access.api), true));
+  CARREL_CHECK(take(customs.key_variable, callers(facts, customs.key_variable), is_bearer));
+  if (access.plain_keys.empty())
     return fail(Code::invalid_request,
                 concat("there is no key for the model API ", quote(customs.name)),
                 concat("export ", customs.key_variable,
+                       access.api == ModelApi::anthropic ? concat(" or ", kBearerVariable) : "",
                        "; or, as a server needs it, store one with `carrel secret set` and name it "
                        "in [model] key"));
-  if (has_control_character(access.key))
-    return fail(Code::invalid_request, concat(customs.key_variable, " has a control character"),
-                "set it to the key alone");
-  if (const std::string url = callers(facts, customs.url_variable); !url.empty()) {
-    if (!facts.is_admin)
-      return fail(Code::forbidden, "only an admin may name the model's URL",
-                  concat("unset ", customs.url_variable));
-    if (const Result<> sound = check_model_url(url); !sound)
-      return fail(Code::invalid_request, concat(customs.url_variable, ": ", sound.error().message),
-                  sound.error().hint);
-    access.url = url;
+  const std::string url = callers(facts, customs.url_variable);
+  if (url.empty()) return {};
+  if (!facts.is_admin)
+    return fail(Code::forbidden, "only an admin may name the model's URL",
+                concat("unset ", customs.url_variable));
+  if (const Result<> sound = check_model_url(url); !sound)
+    return fail(Code::invalid_request, concat(customs.url_variable, ": ", sound.error().message),
+                sound.error().hint);
+  access.url = url;
+  return {};
+}
+
+// OpenAI refuses its newer models' tools on Chat Completions, which is all that many others have.
+OpenAiProtocol protocol_at(std::string_view url) {
+  const std::string host = "." + lower_case(parse_server_url(url).value_or(ServerUrl()).host);
+  return host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com")
+             ? OpenAiProtocol::responses
+             : OpenAiProtocol::chat;
+}
+
+Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& plan) {
+  const ModelSettings model = facts.environment.agent.model.value_or(ModelSettings());
+  ModelAccess access{.api = api,
+                     .url = model.url.empty() ? std::string(customs_of(api).url) : model.url,
+                     .headers = model.headers,
+                     .name = facts.request.model,
+                     .server_tools = model.server_tools,
+                     .retries = model.retries};
+  if (access.name.empty()) access.name = text_at(facts.opening, "model");
+  if (access.name.empty()) access.name = model.name;
+  if (access.name.empty() && plan.profile != nullptr)
+    access.name = plan.profile->default_model(api);
+  if (!model.key && !model.url.empty())
+    return fail(Code::invalid_environment, "[model] has a url and no key",
+                R"(add key = "${secret:NAME}", or key = "" for a server that wants none)");
+  if (!model.key) {
+    CARREL_CHECK(take_callers_key(facts, model.is_bearer, access));
+  } else if (!model.key->empty()) {
+    access.headers.insert(key_header(api, *model.key, model.is_bearer));
+    if (!model.key->contains("${")) access.plain_keys.push_back(*model.key);
   }
+  access.protocol = model.protocol.value_or(protocol_at(access.url));
   return access;
 }
 
 }  // namespace
 
+std::vector<std::string_view> ModelAccess::conditions() const {
+  std::vector<std::string_view> held{customs_of(api).name};
+  if (api == ModelApi::openai)
+    held.emplace_back(protocol == OpenAiProtocol::responses ? "responses" : "chat");
+  if (!name.empty()) held.emplace_back("model");
+  if (server_tools) held.emplace_back("server_tools");
+  return held;
+}
+
 Result<Plan> pass_gate(const GateFacts& facts) {
   CARREL_CHECK(check_request(facts.request));
   Plan plan;
   CARREL_TRY(plan.budget, budget_for(facts));
+  CARREL_CHECK(choose_check_and_place(facts, plan));
   if (!facts.request.model.empty() && facts.environment.agent.model && !facts.is_admin)
     return fail(Code::forbidden, "only an admin may choose another model than the environment's",
                 "leave it out");

@@ -12,14 +12,23 @@ namespace carrel::turns {
 inline constexpr std::string_view kHarnessPrograms = "/run/carrel/harness";
 inline constexpr std::string_view kHarnessState = "/home/user/.carrel/harness";
 
+// The environment's [model], with all that it leaves open filled in.
 struct ModelAccess {
   ModelApi api = ModelApi::anthropic;
   std::string url;
-  // May hold ${secret:NAME}, unless it is the caller's.
-  std::string key;
-  bool is_callers_key = false;
+  // Those of the environment, its key included. They may hold ${secret:NAME}.
+  Templates headers;
+  // Those that carry a key from the caller's shell, which are sent as they are.
+  Templates callers_headers;
+  // Every key that is no stored secret.
+  std::vector<std::string> plain_keys;
   std::string name;
-  unsigned retries = 0;
+  OpenAiProtocol protocol = OpenAiProtocol::chat;
+  bool server_tools = false;
+  std::optional<unsigned> retries;
+
+  // Those that a profile's `when` can ask for, and that hold.
+  std::vector<std::string_view> conditions() const;
 };
 
 // All that a turn needs, once nothing stands against it.
@@ -30,6 +39,10 @@ struct Plan {
   std::vector<std::string> command;
   std::optional<ModelAccess> model;
   Budget budget;
+  Check check;
+  // Of the harness and the check.
+  std::string directory;
+  std::vector<std::string> variables;
 };
 
 struct GateFacts {
@@ -41,6 +54,10 @@ struct GateFacts {
   // As the gateway decides them for this caller.
   std::span<const tools::Absence> missing;
   std::set<std::string> installed;
+  // That of the conversation's latest turn, for when nothing else names one.
+  std::string last_harness;
+  // For a resume, the event with which its turn began.
+  const json::object* opening = nullptr;
 };
 
 // The one gate before anything is allocated. What no change to the machine could mend is reported

@@ -1,16 +1,13 @@
 #include "turns/model_api.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
-#include "core/last_words.h"
 #include "core/tool_settings.h"
 
 namespace carrel::turns {
 namespace {
-
-constexpr size_t kBytesInToken = 4;
-constexpr size_t kShownOfRefusal = 600;
 
 struct ModelRoute {
   ModelApi api;
@@ -27,6 +24,7 @@ constexpr auto kModelRoutes = std::to_array<ModelRoute>({
     {ModelApi::openai, "POST", "/v1/responses", Errand::generate},
     {ModelApi::openai, "POST", "/v1/responses/compact", Errand::generate},
     {ModelApi::openai, "POST", "/v1/chat/completions", Errand::generate},
+    {ModelApi::openai, "POST", "/v1/alpha/search", Errand::search_web},
     {ModelApi::openai, "GET", "/v1/models*", Errand::look_up},
     {ModelApi::gemini, "POST", "/v1*/models/*:streamGenerateContent", Errand::generate},
     {ModelApi::gemini, "POST", "/v1*/models/*:generateContent", Errand::generate},
@@ -52,36 +50,6 @@ std::string comparable(std::string_view name) {
   return plain;
 }
 
-std::optional<uint64_t> sum_of(const json::object* usage,
-                               std::initializer_list<std::string_view> keys) {
-  std::optional<uint64_t> sum;
-  for (const std::string_view key : keys) {
-    const json::value* count = usage->if_contains(key);
-    if (count != nullptr && count->is_int64() && count->get_int64() >= 0)
-      sum = sum.value_or(0) + std::min<uint64_t>(count->get_int64(), UINT32_MAX);
-  }
-  return sum;
-}
-
-size_t size_of_texts(const json::value& value) {
-  size_t size = value.is_string() ? value.get_string().size() : 0;
-  if (const json::array* list = value.if_array()) {
-    for (const json::value& each : *list) size += size_of_texts(each);
-  }
-  if (const json::object* members = value.if_object()) {
-    for (const auto& [key, member] : *members)
-      size += key == "id" || key == "model" || key == "type" || key == "object"
-                  ? 0
-                  : size_of_texts(member);
-  }
-  return size;
-}
-
-const json::object* first_of(const json::object* holder, std::string_view key) {
-  const json::array* list = array_at(holder, key);
-  return list != nullptr && !list->empty() ? list->front().if_object() : nullptr;
-}
-
 }  // namespace
 
 std::optional<Errand> errand_of(ModelApi api, std::string_view method, std::string_view path) {
@@ -97,19 +65,20 @@ std::optional<Errand> errand_of(ModelApi api, std::string_view method, std::stri
   return std::nullopt;
 }
 
-std::string upstream_url(std::string_view base, std::string_view target) {
+std::string upstream_url(ModelApi api, std::string_view base, std::string_view target) {
   while (base.ends_with('/')) base.remove_suffix(1);
-  const auto is_version = [](std::string_view part) {
-    return part.size() >= 2 && part[0] == 'v' && part[1] >= '0' && part[1] <= '9';
-  };
   const std::vector<std::string_view> parts = split(base, '/');
-  if (parts.size() > 2 && std::any_of(parts.begin() + 2, parts.end(), is_version))
+  const std::string_view last = parts.size() > 2 ? parts.back() : "";
+  const bool ends_in_version =
+      last.size() >= 2 && last[0] == 'v' && last[1] >= '0' && last[1] <= '9';
+  if (api == ModelApi::openai ? !last.empty() : ends_in_version)
     target.remove_prefix(target.find('/', 1));
   return concat(base, target);
 }
 
-std::pair<std::string, std::string> key_header(ModelApi api, const std::string& key) {
-  if (api == ModelApi::openai) return {"authorization", "Bearer " + key};
+std::pair<std::string, std::string> key_header(ModelApi api, const std::string& key,
+                                               bool is_bearer) {
+  if (api == ModelApi::openai || is_bearer) return {"authorization", "Bearer " + key};
   return {api == ModelApi::anthropic ? "x-api-key" : "x-goog-api-key", key};
 }
 
@@ -152,130 +121,6 @@ bool carries(const json::value& body, std::string_view mark, std::string_view te
   return body.is_object() && std::ranges::any_of(body.get_object(), [&](const auto& member) {
            return carries(member.value(), mark, text);
          });
-}
-
-bool is_passing_status(int status) {
-  return status == 408 || status == 429 || (status >= 500 && status != 501);
-}
-
-Failure refusal_by_model(int status, std::string_view body) {
-  const Result<json::value> parsed = parse_json(body, "");
-  const json::value* said = parsed ? &*parsed : nullptr;
-  if (said != nullptr && said->is_array() && !said->get_array().empty())
-    said = &said->get_array().front();
-  std::string words =
-      text_at(object_at(said != nullptr ? said->if_object() : nullptr, "error"), "message");
-  if (words.empty()) words = trim(body);
-  const bool is_passing = is_passing_status(status);
-  return {{Code::model_error,
-           concat("the model answered with status ", status, words.empty() ? "" : ": ",
-                  printable(excerpt(words, kShownOfRefusal))),
-           is_passing                       ? "try again later"
-           : status == 401 || status == 403 ? "check the key"
-                                            : "check the model's url and name"},
-          is_passing};
-}
-
-void AnswerReader::feed(std::string_view bytes) {
-  if (!is_stream_) {
-    if (body_.size() <= kLargestJson) body_ += bytes;
-    return;
-  }
-  for (const std::string& data : events_.feed(bytes).value_or(std::vector<std::string>())) {
-    if (trim(data) == "[DONE]") is_whole_ = true;
-    if (const Result<json::value> message = parse_json(to_utf8(data), "")) take(*message);
-  }
-}
-
-void AnswerReader::finish() {
-  if (is_stream_) return feed("\n\n");
-  const Result<json::value> message = parse_json(to_utf8(body_), "");
-  is_whole_ = message && message->is_structured();
-  if (is_whole_) take(*message);
-}
-
-void AnswerReader::take_usage(const json::object* usage) {
-  if (usage == nullptr) return;
-  const auto input =
-      sum_of(usage, {"input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens",
-                     "prompt_tokens", "promptTokenCount"});
-  const auto output = sum_of(
-      usage, {"output_tokens", "completion_tokens", "candidatesTokenCount", "thoughtsTokenCount"});
-  // Each report is a running total.
-  input_ = std::max(input_, input);
-  output_ = std::max(output_, output);
-}
-
-void AnswerReader::take_ending(const std::string& reason) {
-  constexpr auto kRefusals =
-      std::to_array<std::string_view>({"refusal", "content_filter", "SAFETY", "PROHIBITED_CONTENT",
-                                       "BLOCKLIST", "SPII", "RECITATION"});
-  // Some servers that speak OpenAI's API have words of their own for the end of a text.
-  constexpr auto kGoodEndings =
-      std::to_array<std::string_view>({"end_turn", "tool_use", "stop_sequence", "stop",
-                                       "tool_calls", "function_call", "eos", "eos_token", "end"});
-  if (reason.empty()) return;
-  is_whole_ = true;
-  const std::string word = lower_case(reason);
-  if (std::ranges::count(kRefusals, reason) > 0) {
-    failure_ = {{Code::model_refused, concat("the model refused to answer (", reason, ")"),
-                 "change the request"},
-                false};
-  } else if (std::ranges::count(kGoodEndings, word) == 0) {
-    const bool met_limit =
-        word.contains("length") || word.contains("tokens") || word.contains("window");
-    shortfall_ = {{Code::model_error,
-                   concat("the model stopped before it had finished its answer, for the reason ",
-                          quote(excerpt(reason, kShownOfRefusal))),
-                   met_limit ? "give the agent less to do at once" : "try again"},
-                  !met_limit};
-  }
-}
-
-// The APIs' members do not clash, so one reading serves them all.
-void AnswerReader::take(const json::value& message) {
-  if (const json::array* pieces = message.if_array()) {
-    for (const json::value& piece : *pieces) take(piece);
-  }
-  const json::object* members = message.if_object();
-  const json::object* response = object_at(members, "response");
-  const std::string type = text_at(members, "type");
-  text_size_ += size_of_texts(message);
-  for (const json::object* holder : {members, object_at(members, "message"), response})
-    take_usage(object_at(holder, "usage"));
-  take_usage(object_at(members, "usageMetadata"));
-  if (type == "message_stop" || type == "response.completed") is_whole_ = true;
-  if (type == "response.incomplete") take_ending("incomplete");
-  take_ending(text_at(members, "stop_reason") +
-              text_at(object_at(members, "delta"), "stop_reason"));
-  take_ending(text_at(first_of(members, "choices"), "finish_reason") +
-              text_at(first_of(members, "candidates"), "finishReason"));
-  take_ending(
-      text_at(object_at(response != nullptr ? response : members, "incomplete_details"), "reason"));
-  if (type == "response.refusal.done" ||
-      string_at(object_at(members, "promptFeedback"), "blockReason") != nullptr)
-    take_ending("refusal");
-  const json::object* error = object_at(response != nullptr ? response : members, "error");
-  if (error == nullptr && type == "error") error = members;
-  if (error == nullptr) return;
-  const std::string kind =
-      text_at(error, "type") + text_at(error, "code") + text_at(error, "status");
-  const bool is_passing = !lower_case(kind).contains("invalid") &&
-                          !kind.contains("context_length") && !kind.contains("quota");
-  failure_ = {{Code::model_error,
-               "the model broke off with an error: " +
-                   printable(excerpt(text_at(error, "message"), kShownOfRefusal)),
-               is_passing ? "try again later" : "change the request"},
-              is_passing};
-}
-
-// A server that reports none must not make a budget meaningless.
-Usage AnswerReader::usage() const {
-  const bool knows_output = output_ && is_whole_;
-  return {
-      input_.value_or(request_size_ / kBytesInToken),
-      knows_output ? *output_ : std::max<uint64_t>(output_.value_or(0), text_size_ / kBytesInToken),
-      1, !input_ || !knows_output};
 }
 
 }  // namespace carrel::turns

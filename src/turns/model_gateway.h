@@ -6,8 +6,7 @@
 
 namespace carrel::turns {
 
-// Serves one connection that a program in a sandbox has made to its model: checks the placeholder,
-// adds the real key, and passes each piece of the answer on as it arrives.
+// Serves one connection that a program in a sandbox has made to its model.
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
                               std::shared_ptr<Desk> desk);
 

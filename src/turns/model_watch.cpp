@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "conversations/mailbox.h"
+#include "core/last_words.h"
 #include "turns/model_api.h"
 #include "turns/turn.h"
 
@@ -8,8 +9,11 @@ namespace carrel::turns {
 // The part of Turn that judges its harness by what that asks of the model.
 namespace {
 
-// The gateway has tried each several times already, and some harnesses would go on for minutes.
+// With model.retries, the user has said how long to go on, and a harness would go on for minutes.
 constexpr unsigned kMostFailuresInRow = 2;
+// Some harnesses would try a wrong key for minutes too.
+constexpr unsigned kMostRefusalsAtStart = 3;
+constexpr size_t kMostDeniedServerTools = 64;
 constexpr size_t kMostNamedAbsent = 5;
 // What each costs is known only once it has been sent, so this bounds how far a budget can be
 // passed.
@@ -23,8 +27,38 @@ Task<> acknowledge_as(Conversations* conversations, Authority who, std::string c
 
 }  // namespace
 
+Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets) {
+  ModelPermit permit{access.url, access.callers_headers, access.plain_keys};
+  for (const auto& [name, value] : access.headers) {
+    CARREL_TRY(permit.headers[name], secrets.expand_header(value, "[model]", &permit.keys));
+  }
+  return permit;
+}
+
 std::string Turn::placeholder() const {
   return agent_ && charge_.plan.model && !has_ended_ ? agent_->placeholder() : "";
+}
+
+bool Turn::is_main(const net::Head& head, std::span<const std::string> tools) const {
+  if (charge_.plan.profile == nullptr) return true;
+  const json::object* marks = object_at(&charge_.plan.profile->data, "subagent");
+  return !tools.empty() && head.header(lower_case(text_at(marks, "header"))).empty() &&
+         std::ranges::count(tools, text_at(marks, "tool")) == 0;
+}
+
+void Turn::deny_server_tool(const std::string& name, bool blocks) {
+  const std::string target = data_excerpt(name, 100);
+  if ((!blocks && denied_server_tools_.size() >= kMostDeniedServerTools) ||
+      !denied_server_tools_.emplace(target, blocks).second)
+    return;
+  const Denial denial{.kind = DenialKind::tool,
+                      .target = target,
+                      .quiet = !blocks,
+                      .remedy =
+                          "the model's vendor would run it, outside the boundary; to allow "
+                          "it, add to [model]: server_tools = true"};
+  log_->add("denial", members_of(denial_details(denial, "")));
+  if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
 }
 
 void Turn::note_delivery() {
@@ -33,27 +67,31 @@ void Turn::note_delivery() {
 }
 
 // To have fetched them is not enough for the five: a setting in the workspace can still hide them.
+// A harness also drops a tool whose schema it dislikes, but workspace_tool reaches that one.
 Result<> Turn::check_delivery(const ModelRequest& request) {
-  const bool has_profile = charge_.plan.profile != nullptr;
-  if (is_delivered_ || !request.generates || (has_profile && request.tools.empty())) return {};
+  if (is_delivered_ || !request.is_main) return {};
   if (!agent_->has_fetched_tools())
     return std::unexpected(agent_->failure("called the model before it had fetched its tools",
                                            Code::tools_not_delivered));
-  std::vector<std::string> absent =
-      has_profile ? tools_left_out(listed_, request.tools) : std::vector<std::string>();
-  if (!absent.empty()) {
-    const size_t count = absent.size();
-    absent.resize(std::min(count, kMostNamedAbsent));
-    return std::unexpected(agent_->failure(
-        concat("left ", count,
-               " of its tools out of its request to the model: ", join(absent, ", ")),
-        Code::tools_not_delivered));
+  std::vector<std::string> absent = charge_.plan.profile != nullptr
+                                        ? tools_left_out(listed_, request.tools)
+                                        : std::vector<std::string>();
+  if (std::ranges::count(absent, kDispatchTool) + std::ranges::count(absent, kStatusTool) == 0) {
+    note_delivery();
+    return {};
   }
-  note_delivery();
-  return {};
+  const size_t count = absent.size();
+  absent.resize(std::min(count, kMostNamedAbsent));
+  Error error = agent_->failure(
+      concat("left ", count, " of its tools out of its request to the model: ", join(absent, ", ")),
+      Code::tools_not_delivered);
+  error.hint = "remove the harness's setting in the workspace that hides them";
+  // It has the tools, and would hide them again.
+  fail_with(Failure{error, false});
+  return std::unexpected(error);
 }
 
-Task<Result<ModelAccess>> Turn::admit(const ModelRequest* request, Cancellation* gone) {
+Task<Result<ModelPermit>> Turn::admit(const ModelRequest* request, Cancellation* gone) {
   gone->when_cancelled([weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->changed_.notify();
   });
@@ -62,21 +100,19 @@ Task<Result<ModelAccess>> Turn::admit(const ModelRequest* request, Cancellation*
     co_await changed_.wait();
   if (is_stopped() || has_ended_ || gone->cancelled())
     co_return fail(Code::forbidden, "the turn has ended");
-  ModelAccess access = *charge_.plan.model;
-  Result<> allowed = services().tokens.recheck(charge_.who);
-  if (allowed) allowed = check_delivery(*request);
-  if (allowed && !access.is_callers_key) {
-    const Result<std::string> key = services().secrets.expand_header(access.key, "model.key");
-    if (key) access.key = *key;
-    if (!key) allowed = std::unexpected(key.error());
-  }
-  if (!allowed) fail_with(allowed.error());
-  CARREL_CO_CHECK(allowed);
+  const auto decide = [&]() -> Result<ModelPermit> {
+    CARREL_CHECK(services().tokens.recheck(charge_.who));
+    CARREL_CHECK(check_delivery(*request));
+    return permit_for(model(), services().secrets);
+  };
+  Result<ModelPermit> permit = decide();
+  if (!permit) fail_with(permit.error());
+  if (!permit) co_return permit;
   // Whatever it asked for would take it past the budget.
   if (request->generates) check_tokens(1);
   if (is_stopped()) co_return fail(Code::budget_exceeded, "the turn's tokens are used up");
   model_requests_[request] = 0;
-  co_return access;
+  co_return permit;
 }
 
 void Turn::acknowledge_notices(const std::function<bool(const Notice&)>& were_carried) {
@@ -90,9 +126,7 @@ void Turn::acknowledge_notices(const std::function<bool(const Notice&)>& were_ca
 
 void Turn::take_acceptance(const ModelRequest& request) {
   // A request for a title may quote the prompt, and tells the agent nothing.
-  if (!request.generates || !is_delivered_ ||
-      (charge_.plan.profile != nullptr && request.tools.empty()))
-    return;
+  if (!request.is_main) return;
   if (updates_) updates_->doubt_words(false);
   const std::string mark = briefing_mark(log_->row().id);
   acknowledge_notices(
@@ -117,16 +151,34 @@ void Turn::check_tokens(uint64_t more) {
             "the files and the events so far are kept; --max-tokens or budget.tokens allows more"});
 }
 
+Clock::time_point Turn::take_fault(const Failure& fault, bool was_shown) {
+  if (!faults_) faults_ = {.since = Clock::now()};
+  faults_->latest = fault;
+  faults_->was_shown = faults_->was_shown || was_shown;
+  return faults_->since;
+}
+
+// After a tool's result, the others' models may have nothing to add. Google's only fail that way.
+bool Turn::takes_empty_answer() const {
+  return model_has_answered_ && model().api != ModelApi::gemini;
+}
+
+void Turn::announce_retry(const Failure& fault, unsigned attempt, std::chrono::milliseconds wait) {
+  log_->add("model_retry",
+            {{"attempt", attempt}, {"wait_ms", wait.count()}, {"error", failure_json(fault)}});
+}
+
 void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
   model_requests_.erase(&request);
   changed_.notify();
   if (!request.generates) return;
-  const bool is_main = charge_.plan.profile == nullptr || !request.tools.empty();
-  json::object event{{"api", customs_of(api()).name},
+  const bool is_main = request.is_main;
+  json::object event{{"api", customs_of(model().api).name},
                      {"status", report.status},
                      {"attempts", report.attempts},
                      {"main", is_main},
                      {"abandoned", report.is_abandoned},
+                     {"calls_tools", report.calls_tools},
                      {"input_tokens", report.usage.input_tokens},
                      {"output_tokens", report.usage.output_tokens},
                      {"estimated", report.usage.estimated},
@@ -137,11 +189,25 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
   log_->add("model_request", std::move(event));
   check_tokens(0);
   if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
-  if (is_main && report.failure && updates_) updates_->doubt_words(true);
+  if (!is_main || report.is_abandoned) return;
+  if (!report.failure) {
+    model_failures_ = 0;
+    if (report.shortfall) return;
+    model_has_answered_ = true;
+    return faults_.reset();
+  }
+  if (updates_) {
+    updates_->doubt_words(true);
+    // What the harness says after its own retry must not be joined to the answer that broke off.
+    updates_->end_message();
+  }
   // A request that is too long is one that a harness can mend, by shortening its history.
-  if (!is_main || report.is_abandoned || report.status == 400 || report.status == 413) return;
-  model_failures_ = report.failure ? model_failures_ + 1 : 0;
-  if (model_failures_ >= kMostFailuresInRow) fail_with(*report.failure);
+  if (report.status == 400 || report.status == 413) return;
+  ++model_failures_;
+  const bool is_hopeless = model().retries ? model_failures_ >= kMostFailuresInRow
+                                           : model_failures_ >= kMostRefusalsAtStart &&
+                                                 !model_has_answered_ && !report.failure->retryable;
+  if (is_hopeless) fail_with(*report.failure);
 }
 
 }  // namespace carrel::turns

@@ -52,6 +52,8 @@ void Outcome::take(const json::object& event) {
   if (type == "text") return take_text(event);
   if (type == "model_request") return take_model_request(event);
   if (type == "resume") return take_resume(event);
+  if (type == "check") return take_check(event);
+  if (type == "check_started") is_checking_ = true;
   if (type == "missing_tool") missing_.push_back(picked(event, {"name", "reason"}));
   if (type == "notice") notices_.push_back(picked(event, {"id", "reason", "audience", "text"}));
   if (type == "pause") pending_.push_back(picked(event, {"call", "tool", "arguments"}));
@@ -95,11 +97,23 @@ void Outcome::take_model_request(const json::object& event) {
   usage_.output_tokens += count_at(event, "output_tokens");
   ++usage_.requests;
   usage_.estimated = usage_.estimated || flag_at(event, "estimated");
-  // A title or a summary that goes well does not make up for an answer that did not.
+  // A title or a summary that goes well does not make up for an answer that did not. One that fails
+  // counts only if the agent's next answer never comes, as when its history could not be shortened.
   const std::optional<Failure> failed = failure_in(event);
-  if (!flag_at(event, "abandoned") && (flag_at(event, "main") || (failed && !delivered_)))
+  const bool is_main = flag_at(event, "main");
+  if (!flag_at(event, "abandoned") && (is_main || (failed && (!delivered_ || awaits_answer_))))
     model_failure_ = failed;
-  if (flag_at(event, "main") && !stop_) gave_up_ = flag_at(event, "abandoned");
+  if (is_main && !stop_) gave_up_ = flag_at(event, "abandoned");
+  if (is_main) awaits_answer_ = flag_at(event, "calls_tools");
+}
+
+void Outcome::take_check(const json::object& event) {
+  is_checking_ = false;
+  check_ = picked(event, {"exit_code", "output"});
+  if (check_->at("exit_code") != 0) ++failed_checks_;
+  if (!flag_at(event, "retried")) return;
+  stop_.reset();
+  awaits_answer_ = true;
 }
 
 void Outcome::take_text(const json::object& event) {
@@ -124,7 +138,7 @@ void Outcome::take_resume(const json::object& event) {
   stop_.reset();
   failure_.reset();
   model_failure_.reset();
-  gave_up_ = false;
+  gave_up_ = awaits_answer_ = is_checking_ = false;
 }
 
 bool Outcome::is_pending(std::string_view call) const {
@@ -156,7 +170,7 @@ std::optional<Failure> Outcome::failure_of_stop() const {
   return std::nullopt;
 }
 
-std::optional<Failure> Outcome::failure() const {
+std::optional<Failure> Outcome::failure_of_agent() const {
   // A harness that reports the model's error has not failed itself.
   if (failure_)
     return failure_->error.code == Code::harness_failed && model_failure_ ? model_failure_
@@ -164,13 +178,27 @@ std::optional<Failure> Outcome::failure() const {
   return stop_ ? failure_of_stop() : std::nullopt;
 }
 
+std::optional<Failure> Outcome::failure() const {
+  std::optional<Failure> failed = failure_of_agent();
+  if (failed || !stop_ || !check_ || check_->at("exit_code") == 0) return failed;
+  return failure_for(
+      Code::check_failed,
+      concat("the check ended with status ", json_text(check_->at("exit_code"))),
+      "its output is in the outcome's `check`; --check-retries gives it back to the agent");
+}
+
+// An approval that comes after the agent has given up does not do the work.
+bool Outcome::is_blocked() const {
+  const bool has_passed = check_ && check_->at("exit_code") == 0;
+  return !has_passed && (denials_.blocks() || account_);
+}
+
 TurnStatus Outcome::status() const {
   if (cancelled_) return TurnStatus::cancelled;
   if (!pending_.empty()) return TurnStatus::paused;
-  if (!stop_ && !failure_) return TurnStatus::running;
-  // Before any failure, since to try again would only meet the same denial. And an approval that
-  // comes after the agent has given up does not do the work.
-  if (denials_.blocks() || account_) return TurnStatus::blocked;
+  if ((!stop_ || is_checking_) && !failure_) return TurnStatus::running;
+  // Before any failure, since to try again would only meet the same denial.
+  if (is_blocked()) return TurnStatus::blocked;
   const std::optional<Failure> failed = failure();
   if (!failed) return TurnStatus::completed;
   return failed->retryable ? TurnStatus::retryable_failure : TurnStatus::fatal_failure;
@@ -190,7 +218,9 @@ json::object Outcome::members() const {
           {"reason", std::move(reason)},
           {"text", text},
           {"denials", denials_json(denials_)},
+          {"unlisted_denials", denials_.unlisted},
           {"denials_observed", !denials_.unobserved},
+          {"check", check_ ? json::value(*check_) : json::value()},
           {"missing_tools", missing_},
           {"pending", pending_},
           {"notices", notices_},

@@ -32,6 +32,12 @@ class Outcome {
   TurnStatus status() const;
   // Why the work did not end well, denials aside.
   std::optional<Failure> failure() const;
+  // The same, leaving out the caller's check.
+  std::optional<Failure> failure_of_agent() const;
+  // A denial is unresolved, and no check has shown that the work was done all the same.
+  bool is_blocked() const;
+  bool is_checking() const { return is_checking_; }
+  uint64_t failed_checks() const { return failed_checks_; }
   // All but the `type` and the `turn`.
   json::object members() const;
 
@@ -46,6 +52,7 @@ class Outcome {
   void take_denial(std::string_view type, const json::object& event);
   void take_model_request(const json::object& event);
   void take_text(const json::object& event);
+  void take_check(const json::object& event);
   void take_resume(const json::object& event);
   std::optional<Failure> failure_of_stop() const;
 
@@ -63,6 +70,12 @@ class Outcome {
   bool cancelled_ = false;
   // The harness hung up on its latest request to the model.
   bool gave_up_ = false;
+  // The agent's latest answer asked for a tool, or it has been given more to do since.
+  bool awaits_answer_ = false;
+  bool is_checking_ = false;
+  uint64_t failed_checks_ = 0;
+  // The latest, as the outcome shows it.
+  std::optional<json::object> check_;
   std::optional<std::string> stop_;
   std::optional<Failure> failure_;
   std::optional<Failure> model_failure_;

@@ -1,4 +1,3 @@
-#include <boost/json/serialize.hpp>
 #include "base/text.h"
 #include "turns/turn.h"
 
@@ -21,8 +20,7 @@ Task<Result<tools::ToolResult>> Turn::await_client(std::string call, std::string
   const std::shared_ptr<Turn> self = shared_from_this();
   if (gives_account_ || is_stopped() || has_ended_ || !answer_)
     co_return fail(Code::tool_unavailable, "the turn is ending, so nobody will answer");
-  if (client_calls_.size() >= kMostPending ||
-      json::serialize(arguments).size() > kLargestClientArguments)
+  if (client_calls_.size() >= kMostPending || json_text(arguments).size() > kLargestClientArguments)
     co_return fail(Code::too_large,
                    "at most 64 calls can wait for the application, each with 1 MiB of arguments");
   const auto result = client_calls_[call] =
@@ -60,30 +58,35 @@ void Turn::let_go() {
   if (agent_) agent_->end("was ended while its turn was paused");
 }
 
-bool Turn::can_resume(const Charge& charge) const {
-  const Plan& plan = charge_.plan;
-  const bool same_model = plan.model.has_value() == charge.plan.model.has_value() &&
-                          (!plan.model || (plan.model->api == charge.plan.model->api &&
-                                           plan.model->name == charge.plan.model->name));
+bool Turn::can_resume(const Plan& plan) const {
+  const Plan& own = charge_.plan;
+  const bool same_model = own.model.has_value() == plan.model.has_value() &&
+                          (!own.model || (own.model->conditions() == plan.model->conditions() &&
+                                          own.model->name == plan.model->name));
   return is_paused_ && !is_stopped() && agent_->is_alive() && agent_->guest() && same_model &&
-         plan.harness == charge.plan.harness && charge_.who.token == charge.who.token &&
-         charge_.workspace->target().interactive == charge.workspace->target().interactive;
+         own.harness == plan.harness;
 }
 
-void Turn::resume(const TurnRequest::Resume& answer, const Plan& plan) {
-  tools::ToolResult result{
-      .text = masked(result_text(answer.result)), .is_foreign = true, .is_error = answer.is_error};
+void Turn::resume(const TurnRequest::Resume& answer, Charge charge) {
+  const std::shared_ptr<Guest> guest = agent_->guest();
+  charge_.who = std::move(charge.who);
+  is_interactive_ = charge.workspace->target().interactive;
+  agent_->reassign(principal());
+  tools::ToolResult result{.text = masked_data(result_text(answer.result)),
+                           .is_foreign = true,
+                           .is_error = answer.is_error};
   if (auto waiting = client_calls_.extract(answer.call); !waiting.empty())
     waiting.mapped()->give(std::move(result));
   owes_outcome_ = !client_calls_.empty();
   changed_.notify();
-  const std::shared_ptr<Guest> guest = agent_->guest();
   if (owes_outcome_) return;
   is_paused_ = false;
-  charge_.plan = plan;
-  if (guest)
-    sandbox_ = services().conversations.revisit(
-        {charge_.who, charge_.workspace->target().interactive, true}, key(), guest);
+  // The process keeps the place and the variables that it was started with.
+  charge.plan.directory = std::move(charge_.plan.directory);
+  charge.plan.variables = std::move(charge_.plan.variables);
+  charge_.plan = std::move(charge.plan);
+  std::ranges::move(charge.masks, std::back_inserter(charge_.masks));
+  if (guest) sandbox_ = services().conversations.revisit(principal(), key(), guest);
   start_budget();
 }
 

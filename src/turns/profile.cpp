@@ -1,7 +1,6 @@
 #include "turns/profile.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 
 #include "base/text.h"
 #include "crypto/crypto.h"
@@ -89,6 +88,27 @@ std::string filled(std::string_view text, const Places& places) {
   return result;
 }
 
+// RFC 7396.
+void merge_patch(json::value& target, const json::value& patch) {
+  if (!patch.is_object()) return void(target = patch);
+  json::object& members = target.is_object() ? target.get_object() : target.emplace_object();
+  for (const auto& [key, value] : patch.get_object())
+    value.is_null() ? void(members.erase(key)) : merge_patch(members[key], value);
+}
+
+json::object patched(const json::object& data, std::span<const std::string_view> conditions) {
+  const auto holds = [&](std::string_view wanted) {
+    const bool is_negated = wanted.starts_with('!');
+    return (std::ranges::count(conditions, wanted.substr(is_negated ? 1 : 0)) > 0) != is_negated;
+  };
+  json::value result = data;
+  const json::array* patches = array_at(&data, "when");
+  for (const json::value& patch : patches != nullptr ? *patches : json::array()) {
+    if (std::ranges::all_of(texts_at(patch.if_object(), "if"), holds)) merge_patch(result, patch);
+  }
+  return std::move(result.get_object());
+}
+
 }  // namespace
 
 std::string Profile::default_model(ModelApi api) const {
@@ -153,8 +173,10 @@ Result<std::vector<wire::Package>> packages_of(const Profile& profile,
   return packages;
 }
 
-Launch launch_of(const Profile& profile, ModelApi api, const Places& places) {
-  const json::object* data = &profile.data;
+Launch launch_of(const Profile& profile, std::span<const std::string_view> conditions,
+                 const Places& places) {
+  const json::object chosen = patched(profile.data, conditions);
+  const json::object* data = &chosen;
   Launch launch{.mcp_in_session = data->at("mcp_in_session") == true,
                 .opening_prompt = text_at(data, "opening_prompt")};
   for (const std::string& word : texts_at(data, "command"))
@@ -162,15 +184,13 @@ Launch launch_of(const Profile& profile, ModelApi api, const Places& places) {
   for (const auto& [name, value] : data->at("env").as_object())
     launch.variables.push_back(
         concat(std::string_view(name), "=", filled(value.as_string(), places)));
-  for (const json::object* source :
-       {data, object_at(object_at(data, "by_api"), customs_of(api).name)}) {
-    const json::object* files = object_at(source, "files");
-    if (files == nullptr) continue;
+  const json::object& files = data->at("files").as_object();
+  for (const auto& [path, content] : files) {
+    const std::string text = content.is_object()  ? json_text(content)
+                             : content.is_array() ? join(texts_at(&files, path), "\n")
+                                                  : text_at(&files, path);
     // No value needs escaping in any of their syntaxes: see check_model_name().
-    for (const auto& [path, content] : *files)
-      launch.files[filled(path, places)] =
-          filled(content.is_string() ? std::string(content.get_string()) : json::serialize(content),
-                 places);
+    launch.files[filled(path, places)] = filled(text, places);
   }
   if (const json::object* meta = object_at(data, "session_meta")) launch.session_meta = *meta;
   return launch;

@@ -55,7 +55,9 @@ struct Launch {
   // Sent first in a new session. It reaches no model.
   std::string opening_prompt;
 };
-Launch launch_of(const Profile& profile, ModelApi api, const Places& places);
+// `conditions` are those of its `when` entries that hold.
+Launch launch_of(const Profile& profile, std::span<const std::string_view> conditions,
+                 const Places& places);
 // For any other ACP agent, which gets the API's usual variables.
 Launch launch_of(const std::vector<std::string>& command, std::optional<ModelApi> api,
                  const Places& places);

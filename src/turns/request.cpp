@@ -1,8 +1,7 @@
 #include "turns/request.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
+#include "core/command.h"
 #include "core/conversation.h"
 
 namespace carrel::turns {
@@ -41,6 +40,12 @@ constexpr auto kActivationFields = std::to_array<Parameter>({
     {"harness", Type::string, false, "In place of the environment's."},
     {"model", Type::string, false,
      "In place of model.name. If the environment has a [model], only an admin may."},
+    {"check", Type::string, false,
+     "A command that is run in the sandbox afterwards. The turn completes only if it passes."},
+    {"check_retries", Type::integer, false,
+     "How often a failed check's output goes back to the agent.", 0, kMostCheckRetries},
+    {"cwd", Type::string, false, "Where the harness and the check start. Default /workspace."},
+    {"env", Type::string_map, false, "Variables for the harness and the check."},
     kInteractive,
     kTimeout,
     kMaxTokens,
@@ -95,6 +100,15 @@ Result<> take_fields(const Arguments& fields, TurnRequest& request) {
   request.model = fields.optional_text("model").value_or(request.model);
   request.timeout_ms = fields.number("timeout_ms", request.timeout_ms);
   request.max_tokens = fields.number("max_tokens", request.max_tokens);
+  if (fields.has("check")) request.check = fields.text("check");
+  if (fields.has("check_retries")) request.check_retries = fields.number("check_retries", 0);
+  if (fields.has("cwd")) {
+    CARREL_TRY(target.directory, sandbox_path(fields.text("cwd")));
+  }
+  for (const auto& [name, value] : fields.pairs("env")) {
+    CARREL_CHECK(check_variable(name, value));
+    target.variables.push_back(concat(name, "=", value));
+  }
   target.interactive = target.interactive || fields.flag("interactive");
   return {};
 }
@@ -112,7 +126,7 @@ Result<> check_request(const TurnRequest& request) {
     return refuse("the prompt is not UTF-8",
                   "convert it, or copy the file into the sandbox and name it");
   const size_t size =
-      request.prompt ? request.prompt->size() : json::serialize(request.resume->result).size();
+      request.prompt ? request.prompt->size() : json_text(request.resume->result).size();
   if (size + request.instructions.size() > kLongestPrompt)
     return fail(Code::too_large,
                 concat("the ", request.prompt ? "prompt" : "result", " is over the limit of 1 MiB"),
@@ -128,6 +142,11 @@ Result<> check_request(const TurnRequest& request) {
   if (request.activation_id.size() > kLongestActivationId ||
       has_control_character(request.activation_id))
     return refuse("'activation_id' is not an id", "use 1 to 200 bytes without control characters");
+  if (request.check) CARREL_CHECK(validate_check_command(*request.check));
+  if (request.check_retries > uint64_t{kMostCheckRetries})
+    return refuse(concat("a check can be tried again at most ", kMostCheckRetries, " times"),
+                  "give a smaller number");
+  CARREL_CHECK(check_process_settings(request.target));
   return request.model.empty() ? Result<>() : check_model_name(request.model);
 }
 

@@ -26,6 +26,8 @@ struct TurnRequest {
   std::string model;
   uint64_t timeout_ms = 0;
   uint64_t max_tokens = 0;
+  std::optional<std::string> check;
+  std::optional<uint64_t> check_retries;
   // The caller can answer client tools.
   bool can_pause = true;
   // The usual keys and URLs of model APIs, from the caller's shell.

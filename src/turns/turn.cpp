@@ -1,7 +1,5 @@
 #include "turns/turn.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "conversations/mailbox.h"
 #include "core/quantity.h"
@@ -48,11 +46,20 @@ void Turn::start_budget() {
   const std::chrono::milliseconds time = charge_.plan.budget.time;
   tokens_before_ = log_->outcome().usage().tokens();
   time_limit_.emplace(services().loop, time, [this, time] {
+    if (faults_) {
+      Failure fault = faults_->latest;
+      fault.error.message +=
+          concat("; it was tried again until the turn's ", format_duration(time), " ran out");
+      return fail_with(fault);
+    }
     const std::string cause = concat("had not finished after ", format_duration(time),
                                      ", and was ended with all that it had started");
-    Error error = agent_ ? agent_->failure(cause, Code::timed_out)
-                         : Error{Code::timed_out,
-                                 concat("the turn could not begin within ", format_duration(time))};
+    Error error = log_->outcome().is_checking()
+                      ? Error{Code::timed_out, concat("the check had not finished when the turn's ",
+                                                      format_duration(time), " ran out")}
+                  : agent_ ? agent_->failure(cause, Code::timed_out)
+                           : Error{Code::timed_out, concat("the turn could not begin within ",
+                                                           format_duration(time))};
     error.hint = "the files and the events so far are kept; --timeout or budget.time allows more";
     fail_with(error);
   });
@@ -72,8 +79,20 @@ Task<> Turn::ended() {
 }
 
 std::shared_ptr<Sandbox> Turn::housekeeper() const {
-  return services().conversations.revisit(
-      {charge_.who, charge_.workspace->target().interactive, true}, key(), sandbox_->guest());
+  return services().conversations.revisit(principal(), key(), sandbox_->guest());
+}
+
+// The model is told by its next briefing. The end of a whole sandbox has a notice of its own.
+void Turn::tell_of_ended_processes(Agent& agent) {
+  const std::shared_ptr<Guest> guest = agent.guest();
+  if (key().id.empty() || !guest || !guest->alive()) return;
+  const std::optional<std::string> ending = agent.take_untold_ending();
+  if (!ending) return;
+  log_->add("notice", notice_json({.id = random_id(),
+                                   .reason = Reason::processes_ended,
+                                   .text = concat(*ending,
+                                                  ", so any processes that the agent had left "
+                                                  "running were ended. Files are kept.")}));
 }
 
 Task<Result<tools::Catalogue>> Turn::gather_tools() {
@@ -126,25 +145,29 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                                 bool goes_on) {
   const Plan& plan = charge_.plan;
   const SandboxFacts& facts = catalogue->facts();
-  const std::string setup = stable_hash(
-      concat(plan.harness, wire::encode(plan.command),
-             plan.model ? concat(customs_of(plan.model->api).name, plan.model->name) : "",
-             charge_.who.token, charge_.workspace->target().interactive ? "+" : "-",
-             wire::encode(command_variables({}, facts.environment, *facts.image,
-                                            facts.environment.boundary)),
-             json::serialize(listed_json(*catalogue))));
+  const std::string setup =
+      stable_hash(concat(plan.harness, wire::encode(plan.command),
+                         plan.model ? join(plan.model->conditions(), " ") + plan.model->name : "",
+                         wire::encode(plan.directory), wire::encode(plan.variables),
+                         wire::encode(command_variables({}, facts.environment, *facts.image,
+                                                        facts.environment.boundary)),
+                         json_text(listed_json(*catalogue, true))));
   const std::shared_ptr<Agent> earlier = desk_->agent;
   // Every harness makes up a result for a call that its process did not live to finish.
-  const bool serves = !goes_on && earlier && earlier->can_serve(setup, *sandbox_->guest());
+  const bool serves =
+      !goes_on && earlier && earlier->can_serve(setup, principal(), *sandbox_->guest());
   // What it met between turns is not this turn's. And repeats fold within a command, which this one
   // goes on being.
   if (serves) std::ignore = sandbox_->warden().ledger().take(earlier->link().channel());
-  if (!serves && earlier) earlier->end("was replaced");
+  if (!serves && earlier) {
+    earlier->end("was started anew for a turn with other settings or tools, or for another caller");
+    tell_of_ended_processes(*earlier);
+  }
   services().journal.tap(key(), [this](std::string_view type, const Details& details) {
     log_->add(type, members_of(details));
     if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
   });
-  agent_ = desk_->agent = serves ? earlier : std::make_shared<Agent>(setup, plan);
+  agent_ = desk_->agent = serves ? earlier : std::make_shared<Agent>(setup, principal(), plan);
   if (serves) co_return Result<>();
 
   briefing->was_restarted = earlier && earlier->is_in(*sandbox_->guest());
@@ -184,6 +207,20 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
   co_return text_at(&*said, "stopReason");
 }
 
+Task<Result<>> Turn::have_agent_work(std::vector<std::string> texts) {
+  CARREL_CO_TRY(const std::string reason, co_await converse(texts));
+  // With no request of its own to judge it by, to have fetched them is all that can be asked.
+  if (charge_.plan.profile == nullptr && agent_->has_fetched_tools() &&
+      log_->outcome().usage().requests == 0) {
+    note_delivery();
+    if (reason == "end_turn" && !charge_.plan.model)
+      acknowledge_notices([](const Notice& /*notice*/) { return true; });
+  }
+  std::ignore = sandbox_->warden().ledger().take(agent_->link().channel());
+  log_->add("stop", {{"reason", data_excerpt(reason, 100)}});
+  co_return Result<>();
+}
+
 Task<> Turn::ask_for_account() {
   gives_account_ = true;
   const std::vector<std::string> texts{account_prompt(log_->outcome().denials())};
@@ -198,9 +235,12 @@ Task<> Turn::ask_for_account() {
 
 Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instructions) {
   CARREL_CO_TRY(const tools::Catalogue catalogue, co_await gather_tools());
-  for (const json::value& tool : listed_json(catalogue))
+  for (const json::value& tool : listed_json(catalogue, true))
     listed_.push_back(text_at(tool.if_object(), "name"));
-  Briefing briefing{.turn = log_->row().id, .instructions = std::move(instructions)};
+  CARREL_CO_CHECK(co_await check_directory());
+  Briefing briefing{.turn = log_->row().id,
+                    .instructions = std::move(instructions),
+                    .check = charge_.plan.check.command};
   co_await gather_notices(&briefing);
   CARREL_CO_CHECK(co_await find_agent(&catalogue, &briefing, !prompt));
   CARREL_CO_CHECK(stop_->cancellation.check());
@@ -217,16 +257,10 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   log_->add("prompted", {{"files", stable_hash(sandbox_->disk())}});
   const std::vector<std::string> texts{briefing_text(briefing, catalogue),
                                        prompt.value_or(continuation_prompt())};
-  CARREL_CO_TRY(const std::string reason, co_await converse(texts));
-  // With no request of its own to judge it by, to have fetched them is all that can be asked.
-  if (profile == nullptr && agent_->has_fetched_tools() && log_->outcome().usage().requests == 0) {
-    note_delivery();
-    if (reason == "end_turn" && !charge_.plan.model)
-      acknowledge_notices([](const Notice& /*notice*/) { return true; });
-  }
-  std::ignore = sandbox_->warden().ledger().take(agent_->link().channel());
-  log_->add("stop", {{"reason", excerpt(reason, 100)}});
-  if (log_->outcome().denials().blocks() && !log_->outcome().failure()) co_await ask_for_account();
+  CARREL_CO_CHECK(co_await have_agent_work(texts));
+  CARREL_CO_CHECK(co_await run_checks());
+  if (log_->outcome().is_blocked() && !log_->outcome().failure_of_agent())
+    co_await ask_for_account();
   co_return Result<>();
 }
 
@@ -266,6 +300,7 @@ Task<> Turn::finish() {
   const bool may_stay =
       was_answered && !waits_for_client && !cut_short_ && is_delivered_ && !key().id.empty();
   if (agent_ && !may_stay) agent_->end("was ended with its turn");
+  if (agent_) tell_of_ended_processes(*agent_);
   if (answer_) agent_->link().listen({});
   model_cutoff_.cancel();
   changed_.notify();

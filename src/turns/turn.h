@@ -1,6 +1,8 @@
 #pragma once
 
 #include "content/bundles.h"
+#include "core/clipped_output.h"
+#include "net/http.h"
 #include "tools/tool.h"
 #include "turns/agent.h"
 #include "turns/briefing.h"
@@ -11,9 +13,20 @@ namespace carrel::turns {
 struct ModelRequest {
   // Otherwise it only counts tokens, or lists models.
   bool generates = false;
+  // It is the agent's own, and so can decide the turn. A subagent's is not, nor one for a title.
+  bool is_main = false;
   json::value body;
   std::vector<std::string> tools;
 };
+
+// Where an admitted request goes, and with what.
+struct ModelPermit {
+  std::string url;
+  Templates headers;
+  // The secrets that those hold.
+  std::vector<std::string> keys;
+};
+Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets);
 
 struct ModelReport {
   // Zero if there was no answer.
@@ -23,6 +36,7 @@ struct ModelReport {
   std::optional<Failure> failure;
   // See AnswerReader.
   std::optional<Failure> shortfall;
+  bool calls_tools = false;
   // The harness, or the turn's end, cut it short.
   bool is_abandoned = false;
   Clock::duration duration{};
@@ -60,6 +74,8 @@ class Turn : public std::enable_shared_from_this<Turn> {
     Authority who;
     Plan plan;
     std::unique_ptr<tools::Workspace> workspace;
+    // Of the caller's own key, which is masked for no longer than its turn.
+    std::vector<Mask> masks;
   };
 
   Turn(Parts parts, std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log, Charge charge);
@@ -83,21 +99,28 @@ class Turn : public std::enable_shared_from_this<Turn> {
   }
   Task<Result<tools::ToolResult>> await_client(std::string call, std::string tool,
                                                json::value arguments, Cancellation* cancellation);
-  // Whether the harness that waits can go on for that caller.
-  bool can_resume(const Charge& charge) const;
-  // The event must have been added.
-  void resume(const TurnRequest::Resume& answer, const Plan& plan);
+  // Whether the harness that waits can go on under that plan.
+  bool can_resume(const Plan& plan) const;
+  // The event must have been added. The turn goes on with the authority of the last to answer.
+  void resume(const TurnRequest::Resume& answer, Charge charge);
   // Ends the harness of a paused turn, which stays paused.
   void let_go();
 
   // In model_watch.cpp, for the model gateway.
   std::string placeholder() const;
-  ModelApi api() const { return charge_.plan.model->api; }
+  const ModelAccess& model() const { return *charge_.plan.model; }
+  bool is_main(const net::Head& head, std::span<const std::string> tools) const;
+  void deny_server_tool(const std::string& name, bool blocks);
   // Waits while the turn is paused. After a success, take_report() must follow.
-  Task<Result<ModelAccess>> admit(const ModelRequest* request, Cancellation* gone);
+  Task<Result<ModelPermit>> admit(const ModelRequest* request, Cancellation* gone);
   Cancellation& model_cutoff() { return model_cutoff_; }
   void take_acceptance(const ModelRequest& request);
   void take_usage_so_far(const ModelRequest& request, const Usage& usage);
+  // For a passing fault of a main request. Returns when this run of faults began.
+  Clock::time_point take_fault(const Failure& fault, bool was_shown);
+  bool has_shown_fault() const { return faults_ && faults_->was_shown; }
+  bool takes_empty_answer() const;
+  void announce_retry(const Failure& fault, unsigned attempt, std::chrono::milliseconds wait);
   void take_report(const ModelRequest& request, const ModelReport& report);
 
  private:
@@ -106,6 +129,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   bool is_stopped() const { return stop_->cancellation.cancelled(); }
   void fail_with(const Failure& failure);
   void start_budget();
+  Principal principal() const { return {charge_.who, is_interactive_, true}; }
   std::shared_ptr<Sandbox> housekeeper() const;
 
   Task<Result<>> work(std::optional<std::string> prompt, std::string instructions);
@@ -115,10 +139,17 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Returns why the harness stopped.
   Task<Result<std::string>> converse(std::vector<std::string> texts);
   Task<> let_model_settle();
+  // Prompts the agent, and records why it stopped.
+  Task<Result<>> have_agent_work(std::vector<std::string> texts);
   Task<> ask_for_account();
+  void tell_of_ended_processes(Agent& agent);
   Task<Error> with_fate_of_files(Error error);
   Task<> finish();
 
+  // In checking.cpp.
+  Task<Result<>> check_directory();
+  Task<Result<>> run_checks();
+  Task<Result<Exit>> run_script(std::string script, ClippedOutput* output);
   // In pausing.cpp.
   Task<> pause();
   // In model_watch.cpp.
@@ -131,6 +162,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   std::shared_ptr<Desk> desk_;
   std::shared_ptr<TurnLog> log_;
   Charge charge_;
+  bool is_interactive_ = charge_.workspace->target().interactive;
   std::shared_ptr<tools::CallState> stop_;
   Event changed_;
   std::optional<Timer> time_limit_;
@@ -150,7 +182,18 @@ class Turn : public std::enable_shared_from_this<Turn> {
   uint64_t tokens_before_ = 0;
   // Those under way, and the tokens that each has used so far.
   std::map<const ModelRequest*, uint64_t> model_requests_;
+  // Of main requests in a row, each of which the gateway has given up on.
   unsigned model_failures_ = 0;
+  bool model_has_answered_ = false;
+  // Passing faults of main requests, with no good answer between them.
+  struct Faults {
+    Clock::time_point since;
+    Failure latest;
+    // One came after part of its answer had gone to the harness.
+    bool was_shown = false;
+  };
+  std::optional<Faults> faults_;
+  std::set<std::pair<std::string, bool>> denied_server_tools_;
   Cancellation model_cutoff_;
   bool gives_account_ = false;
 

@@ -1,7 +1,5 @@
 #include "turns/turn_log.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "loop/log.h"
 #include "shapes/shapes.h"
@@ -12,6 +10,15 @@ namespace {
 constexpr auto kTimeToGatherWords = std::chrono::milliseconds(30);
 constexpr size_t kMostGathered = 65536;
 constexpr size_t kMostEvents = 200'000;
+
+// All else in an event is the model's own words, or is read by the outcome or by the caller's
+// program.
+void mask_free_text(json::object& event) {
+  for (const std::string_view key : {"prompt", "instructions", "output", "message", "hint"}) {
+    if (const json::string* text = string_at(&event, key)) event[key] = masked(*text);
+  }
+  if (object_at(&event, "error") != nullptr) mask_free_text(event["error"].get_object());
+}
 
 }  // namespace
 
@@ -50,8 +57,9 @@ void TurnLog::add(std::string_view type, json::object details) {
   json::value whole = json::object{{"turn", row_.id}};
   for (auto& member : details) whole.get_object()[member.key()] = std::move(member.value());
   mask_strings(whole);
+  mask_free_text(whole.get_object());
   const AuditEvent event{std::ssize(events_) + 1, unix_milliseconds(), std::string(type),
-                         json::serialize(whole)};
+                         json_text(whole)};
   parts_.journal.record_of_turn(row_.conversation, row_.id, event);
   keep(event);
 }

@@ -139,7 +139,7 @@ Task<std::string> Turns::recall(const TurnLog* current, std::string after, std::
       break;
     }
     size += text.size();
-    if (!text.empty()) told.push_front(excerpt(text, 2 * kLongestRecollection));
+    if (!text.empty()) told.push_front(data_excerpt(text, 2 * kLongestRecollection));
   }
   if (!rows) told.emplace_back("(The record could not be read.)");
   co_return join(told, "\n\n");

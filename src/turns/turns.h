@@ -47,6 +47,13 @@ class Turns {
   Task<> close();
 
  private:
+  // What a request needs to know of its conversation's latest turn.
+  struct History {
+    std::string harness;
+    // Null if that turn has ended, unless the request resumes it.
+    std::shared_ptr<TurnLog> latest;
+  };
+
   const tools::Gateway::Parts& services() const { return gateway_.parts(); }
   TurnLog::Parts log_parts() const { return {services().loop, services().journal, store_}; }
   std::shared_ptr<Desk> desk_of(const ConversationKey& key);
@@ -58,7 +65,8 @@ class Turns {
   Task<Result<std::optional<Following>>> repeat(Desk* desk, ConversationKey key,
                                                 std::string activation);
   Task<Result<Turn::Charge>> admit(Who who, const TurnRequest* request,
-                                   std::unique_ptr<tools::Workspace> workspace);
+                                   std::unique_ptr<tools::Workspace> workspace,
+                                   const History* history);
   Task<Result<Following>> begin(std::shared_ptr<Desk> desk, Turn::Charge* charge,
                                 const TurnRequest* request);
   Task<Result<Following>> resume(std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log,

@@ -1,7 +1,6 @@
 #include "turns/updates.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 
 #include "base/text.h"
 #include "core/last_words.h"
@@ -48,18 +47,18 @@ void UpdateReader::take(const json::object& update) {
 
 void UpdateReader::take_call(const json::object& update) {
   if (calls_.size() >= kMostOpenCalls) calls_.clear();
-  const std::string id = excerpt(text_at(&update, "toolCallId"), 200);
+  const std::string id = data_excerpt(text_at(&update, "toolCallId"), 200);
   if (text_at(&update, "sessionUpdate") != "tool_call" && !calls_.contains(id)) return;
   Call& call = calls_[id];
   if (const std::string title = text_at(&update, "title"); !title.empty() && !call.is_announced)
-    call.title = excerpt(title, kLongestReported);
+    call.title = data_excerpt(title, kLongestReported);
   if (const json::object* input = object_at(&update, "rawInput");
       input != nullptr && !input->empty())
-    call.arguments = excerpt(json::serialize(*input), kLongestReported);
+    call.arguments = excerpt(json_text(*input), kLongestReported);
   if (is_gateways(call.title)) return void(calls_.erase(id));
   gather_output(update, call.output);
   const std::string status = text_at(&update, "status");
-  json::object about{{"call", id}, {"tool", call.title}, {"kind", "harness"}};
+  json::object about{{"call", id}, {"tool", masked(call.title)}, {"kind", "harness"}};
   // Some give the arguments only in a later update.
   const bool is_known = status == "pending"
                             ? string_at(object_at(&update, "rawInput"), "command") != nullptr

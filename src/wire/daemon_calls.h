@@ -163,14 +163,16 @@ struct TurnCall {
   std::string model;
   uint64_t timeout_ms = 0;
   uint64_t max_tokens = 0;
+  std::optional<std::string> check;
+  std::optional<uint64_t> check_retries;
   // The usual keys and URLs of model APIs.
   std::vector<std::string> variables;
   // The target's came from CARREL_ENV, if from anywhere.
   bool environment_is_default = false;
   bool takes_answers = false;
   bool prints_to_terminal = false;
-  CARREL_FIELDS(target, text, is_activation, harness, model, timeout_ms, max_tokens, variables,
-                environment_is_default, takes_answers, prints_to_terminal)
+  CARREL_FIELDS(target, text, is_activation, harness, model, timeout_ms, max_tokens, check,
+                check_retries, variables, environment_is_default, takes_answers, prints_to_terminal)
 };
 inline constexpr std::string_view kInterruption = "\x03";
 struct ListTurnsCall {

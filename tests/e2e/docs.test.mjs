@@ -61,13 +61,11 @@ const PLANS = {
   "README.md": [
     skip("./dev demo", BUILDS),
     skip("carrel harness install", DOWNLOADS),
-    skip("claude mcp add", "it needs Claude Code"),
+    skip("claude --restricted", "tests/harness/profiles.test.mjs runs it"),
     run("carrel shell", {
       async before(reader) {
         await reader.type("mkdir project");
         reader.install.write("project/package.json", '{"scripts": {"test": "echo passed"}}');
-        // So that npm does not look for a newer npm.
-        reader.install.write("project/.npmrc", "update-notifier=false\n");
         await reader.type(
           "carrel exec -c my-project --mount project:/workspace:rw -- touch /tmp/report.pdf",
         );
@@ -218,6 +216,7 @@ const PLANS = {
 
   "docs/turns.md": [
     skip("export ANTHROPIC_API_KEY", DOWNLOADS),
+    skip("--check-retries", "it needs an installed harness"),
     run("job-17", {
       before(reader) {
         const { text } = blockWith("docs/tools.md", "toml", "[tools.client.");

@@ -126,7 +126,9 @@ asEachUser("a turn", (testBoth) => {
       for (const end of [({ child }) => child.kill("SIGINT"), () => install.json("cancel", "c")]) {
         const running = await sleeping(install, flags);
         await end(running);
-        assertEnded(await running.ended, 130, "cancelled");
+        const result = await running.ended;
+        assertEnded(result, 130, "cancelled");
+        assert.equal(result.outcome.notices.at(-1).reason, "processes_ended");
         await allEnd(running);
       }
       for (const [signal, status] of [
@@ -324,6 +326,16 @@ asEachUser("a denial in a turn", (testBoth) => {
 });
 
 describe("a denial", () => {
+  test("is counted if there are too many to list", async (install) => {
+    const flags = withAgent(install, readOnlyRef(install));
+    const result = await turn(install, flags, ["sh", "touch /ref/{1..100}"]);
+    assertBlocked(result);
+    const { denials, unlisted_denials: unlisted } = result.outcome;
+    assert.ok(unlisted >= 100 - denials.length && denials.length > 0);
+    const listed = await install.run(["denials", "c"]);
+    assert.match(listed.stderr, new RegExp(`and ${unlisted} more attempts`));
+  });
+
   test("does not block if it is quiet, or another caller's", async (install) => {
     const quiet = table("boundary", { quiet: ["/ref/*.log"] });
     const flags = withAgent(install, readOnlyRef(install), quiet);
@@ -700,6 +712,22 @@ describe("a client tool", () => {
     assert.equal(await inside(install, "ls"), "prompts\n", "a lost call got no result");
   });
 
+  test("passes numbers on as they were written, both ways", async (install) => {
+    const flags = withAgent(install, CONNECT);
+    const numbers = '{"price":10.10,"id":123456789012345678901234567890,"rate":1e-7}';
+    for (const interrupt of [() => {}, () => install.run(["stop"])]) {
+      const paused = await turn(install, flags, ["call", ["connect", { service: "a", sum: 0.1 }]]);
+      assert.match(paused.stdout.split("\n").at(-2), /"sum":0\.1}/);
+      await interrupt();
+      const { call } = paused.outcome.pending[0];
+      const input = `{"conversation":"c","resume":{"call":"${call}","result":${numbers}}}`;
+      const { status, stdout } = await install.run(["activate"], { input });
+      assert.equal(status, 0, stdout);
+      const { text } = JSON.parse(stdout.split("\n").at(-2));
+      assert.ok(`${text}${(await promptsIn(install)).at(-1)}`.includes(numbers), text);
+    }
+  });
+
   test("is given no result when its turn is cancelled", async (install) => {
     const flags = withAgent(install, CONNECT);
     for (const interrupt of [() => {}, () => install.run(["stop"])]) {
@@ -833,6 +861,25 @@ describe("turns over HTTP", () => {
     ]) {
       assertError(await api.call("POST", `${c}/turns`, { prompt: "a", ...more }), status, code);
     }
+  });
+
+  test("go on in the waiting harness for another token, with its authority", async (install) => {
+    const { server, api, c } = await start(install, CONNECT);
+    const background = ["sh", "sleep 600 >/dev/null 2>&1 &"];
+    const prompt = steps(background, connecting("mail"), WAIT, ["call", ["workspace_status", {}]]);
+    const { pending } = await api.ok("POST", `${c}/turns`, { prompt });
+    const other = await server.as();
+    const body = { result: "connected", interactive: true };
+    const path = `${c}/calls/${pending[0].call}/result`;
+    const response = await other.fetch("POST", path, body, { headers: STREAM });
+    await install.json("token", "revoke", api.id);
+    await other.exec(c, "touch /tmp/go");
+    const events = (await collect(eventsOf(response))).map(({ data }) => data);
+    const { status, text, notices } = events.at(-1);
+    assert.deepEqual([ofType(events, "resume")[0].live, status, notices], [true, "completed", []]);
+    assert.match(text, /^result: .*connected.*^result: /ms);
+    assert.equal(ofType(events, "tool_result")[0].result, "ok");
+    assert.equal((await other.exec(c, "pgrep -c sleep")).stdout, "1\n");
   });
 
   test("end when their token is revoked, and ask the model nothing more", async (install) => {

@@ -17,11 +17,12 @@ struct Attempt {
   std::optional<Abilities> abilities = abilities_of(kLocalProvider);
   std::vector<tools::Absence> missing;
   std::set<std::string> installed{"claude", "pi"};
+  std::string last_harness;
 
   ModelSettings& model() { return environment.agent.model.value(); }
   void mount_at(const char* target) { environment.boundary.mounts.push_back({"/data", target}); }
   Result<Plan> pass() const {
-    return pass_gate({request, environment, is_admin, abilities, missing, installed});
+    return pass_gate({request, environment, is_admin, abilities, missing, installed, last_harness});
   }
 };
 
@@ -111,8 +112,8 @@ TEST(Gate, TheEnvironmentsKeyNeverGoesToTheCallersUrl) {
   attempt.request.caller_variables["ANTHROPIC_BASE_URL"] = "https://own.test";
   const ModelAccess access = must(attempt.pass()).model.value();
   EXPECT_EQ(access.url, "https://api.anthropic.com");
-  EXPECT_EQ(access.key, "${secret:model}");
-  EXPECT_FALSE(access.is_callers_key);
+  EXPECT_EQ(access.headers, (Templates{{"x-api-key", "${secret:model}"}}));
+  EXPECT_TRUE(access.callers_headers.empty());
 }
 
 TEST(Gate, WithNoModelTheCallersKeyChoosesTheApi) {
@@ -122,9 +123,35 @@ TEST(Gate, WithNoModelTheCallersKeyChoosesTheApi) {
   attempt.request.caller_variables = {{"OPENAI_API_KEY", " "}, {"GEMINI_API_KEY", "key\r\n"}};
   const ModelAccess access = must(attempt.pass()).model.value();
   EXPECT_EQ(access.api, ModelApi::gemini);
-  EXPECT_EQ(access.key, "key");
-  EXPECT_TRUE(access.is_callers_key);
+  EXPECT_EQ(access.callers_headers, (Templates{{"x-goog-api-key", "key"}}));
+  EXPECT_TRUE(access.headers.empty());
   EXPECT_EQ(access.name, find_profile("pi")->default_model(ModelApi::gemini));
+}
+
+TEST(Gate, TheLastHarnessServesOnlyWhereNoneIsNamed) {
+  Attempt attempt{.last_harness = "pi"};
+  EXPECT_EQ(must(attempt.pass()).harness, "claude");
+  attempt.environment.agent.harness.clear();
+  EXPECT_EQ(must(attempt.pass()).harness, "pi");
+  attempt.request.harness = "claude";
+  EXPECT_EQ(must(attempt.pass()).harness, "claude");
+}
+
+TEST(Gate, OnlyOpenAiItselfGetsResponsesUnasked) {
+  for (const auto& [url, want] : std::to_array<std::array<const char*, 2>>({
+           {"", "openai responses"},
+           {"https://EU.api.openai.com/v1", "openai responses"},
+           {"https://own.openai.azure.com/openai/v1", "openai responses"},
+           {"https://api.openai.com.test/v1", "openai chat"},
+           {"http://127.0.0.1:11434/v1", "openai chat"},
+       })) {
+    Attempt attempt;
+    attempt.request.harness = "pi";
+    attempt.model() = {.api = ModelApi::openai, .url = url, .key = "", .name = "m"};
+    EXPECT_EQ(join(must(attempt.pass()).model.value().conditions(), " "), concat(want, " model"));
+    attempt.model().protocol = OpenAiProtocol::responses;
+    EXPECT_EQ(must(attempt.pass()).model.value().protocol, OpenAiProtocol::responses);
+  }
 }
 
 TEST(Gate, ACommandNeedsNoInstallAndGetsNoModelUnasked) {

@@ -26,7 +26,7 @@ TEST(AgentKeys, AreAllRead) {
   const ModelSettings& model = agent.model.value();
   EXPECT_EQ(concat(agent.harness, ": ", join(agent.command, " ")), "command: agent --acp");
   EXPECT_EQ(concat(customs_of(model.api.value()).name, " ", model.url, " ", model.key.value(), " ",
-                   model.name, " ", model.retries),
+                   model.name, " ", model.retries.value()),
             "openai http://127.0.0.1:8000/v1 ${secret:model} org/Model-1.5:8b 0");
   EXPECT_EQ(concat(agent.budget.time.count(), " ", agent.budget.tokens), "1800000 2000");
 }
@@ -38,7 +38,8 @@ TEST(AgentKeys, HaveDefaults) {
   const ModelSettings keyless =
       must(agent_of("model = { api = 'openai', key = '' }")).model.value();
   EXPECT_TRUE(keyless.key.has_value());
-  EXPECT_EQ(keyless.retries, 3U);
+  EXPECT_FALSE(keyless.retries);
+  EXPECT_FALSE(keyless.server_tools);
 }
 
 TEST(AgentKeys, NameTheCauseAndTheFix) {
@@ -57,6 +58,15 @@ TEST(AgentKeys, NameTheCauseAndTheFix) {
       {"model.name = '--yolo'", "is not a model's name"},
       {"model.retries = -1", "from 0 to 20"},
       {"model.retries = 21", "from 0 to 20"},
+      {"model.auth = 'basic'", R"(use "bearer")"},
+      {"model.headers = { a = 'b' }", "'api'"},
+      {"model.headers = { host = 'b' }", "where a request goes"},
+      {"model.protocol = 'completions'", R"(use "responses")"},
+      {"model = { api = 'gemini', protocol = 'chat' }", "leave protocol out"},
+      {"model.server_tools = 'true'", "without quotes"},
+      {"turn.check = ' '", "the check is empty"},
+      {"turn.check = ['npm', 'test']", R"(check = "npm test")"},
+      {"turn.check_retries = 101", "from 0 to 100"},
       {"budget.tokens = 0", "above zero"},
       {"budget.tokens = '100'", "without quotes"},
       {"budget.token = 100", "did you mean 'budget.tokens'?"},
@@ -74,7 +84,7 @@ Places places() {
 
 std::string spelled_out(const Launch& launch) {
   std::string all = concat(join(launch.argv, "\n"), "\n", join(launch.variables, "\n"), "\n",
-                           json::serialize(launch.session_meta), launch.opening_prompt);
+                           json_text(launch.session_meta), launch.opening_prompt);
   for (const auto& [path, content] : launch.files) all += concat("\n", path, "\n", content);
   return all;
 }
@@ -85,7 +95,9 @@ TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
     std::set<std::string> launches;
     for (const ModelApi api : profile.apis) {
       SCOPED_TRACE(concat(profile.name, " on ", customs_of(api).name));
-      const Launch launch = launch_of(profile, api, places());
+      std::vector<std::string_view> conditions{customs_of(api).name, "model"};
+      if (api == ModelApi::openai) conditions.emplace_back("chat");
+      const Launch launch = launch_of(profile, conditions, places());
       const std::string all = spelled_out(launch);
       EXPECT_TRUE(launches.insert(all).second);
       EXPECT_THAT(all, Not(ContainsRegex("[{][a-z_]+[}]")));
@@ -100,6 +112,22 @@ TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
     }
     EXPECT_FALSE(launches.empty()) << profile.name;
   }
+}
+
+TEST(Profiles, EachEntryWhoseConditionsHoldIsMergedInOrder) {
+  const Profile profile{.data = must(parse_json(R"({
+    "command": ["a"], "mcp_in_session": true, "env": {"A": "1", "B": "2"},
+    "files": {"f": {"x": {"y": 1, "z": 2}}, "g": ["one", "two"]},
+    "when": [{"if": ["openai", "!model"], "env": {"A": null}, "files": {"f": {"x": {"y": 3}}}},
+             {"if": ["openai", "chat"], "command": ["b"]},
+             {"if": [], "env": {"B": "4"}}]})",
+                                                ""))
+                                    .as_object()};
+  const auto launched = [&](std::vector<std::string_view> conditions) {
+    return spelled_out(launch_of(profile, conditions, places()));
+  };
+  EXPECT_EQ(launched({"openai"}), "a\nB=4\nnull\nf\n{\"x\":{\"y\":3,\"z\":2}}\ng\none\ntwo");
+  EXPECT_THAT(launched({"openai", "chat", "model"}), testing::StartsWith("b\nA=1\nB=4\n"));
 }
 
 TEST(Profiles, ACommandGetsTheUsualVariablesOfItsApi) {

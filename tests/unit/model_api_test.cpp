@@ -1,6 +1,9 @@
 #include "turns/model_api.h"
 
 #include "support.h"
+#include "turns/answer_reader.h"
+#include "turns/retry_policy.h"
+#include "turns/server_tools.h"
 
 namespace carrel::turns {
 namespace {
@@ -41,18 +44,107 @@ TEST(ModelRoutes, TheKeyServesOnlyGeneratingAndLookingUp) {
     EXPECT_EQ(errand_of(row.api, row.method, row.path), row.want) << row.method << " " << row.path;
 }
 
-TEST(ModelRoutes, ABaseWithAVersionReplacesTheTargets) {
-  for (const auto& [base, target, want] : std::to_array<std::array<const char*, 3>>({
-           {"https://a.test", "/v1/messages?beta=true", "https://a.test/v1/messages?beta=true"},
-           {"https://a.test/", "/v1/messages", "https://a.test/v1/messages"},
-           {"https://a.test/v1/", "/v1/responses", "https://a.test/v1/responses"},
-           {"https://a.test/anthropic", "/v1/messages", "https://a.test/anthropic/v1/messages"},
-           {"https://a.test/api/v4", "/v1/responses", "https://a.test/api/v4/responses"},
-           {"https://a.test/v1beta/openai", "/v1/models", "https://a.test/v1beta/openai/models"},
-           {"https://a.test/vendor", "/v1/models", "https://a.test/vendor/v1/models"},
-           {"http://v1.test:8000", "/v1/models", "http://v1.test:8000/v1/models"},
+TEST(ModelRoutes, ABaseIsJoinedAsItsSdkJoinsIt) {
+  for (const auto& [api, base, target, want] : std::to_array<std::array<const char*, 4>>({
+           {"anthropic", "", "/v1/messages?beta=true", "/v1/messages?beta=true"},
+           {"anthropic", "/", "/v1/messages", "/v1/messages"},
+           {"anthropic", "/v1", "/v1/messages", "/v1/messages"},
+           {"anthropic", "/anthropic", "/v1/messages", "/anthropic/v1/messages"},
+           {"anthropic", "/v1/a/g/anthropic", "/v1/messages", "/v1/a/g/anthropic/v1/messages"},
+           {"gemini", "/v1/a/g/google", "/v1beta/models", "/v1/a/g/google/v1beta/models"},
+           {"openai", "", "/v1/responses", "/v1/responses"},
+           {"openai", "/v1/", "/v1/responses", "/v1/responses"},
+           {"openai", "/api/v4", "/v1/responses", "/api/v4/responses"},
+           {"openai", "/v1beta/openai", "/v1/models", "/v1beta/openai/models"},
+           {"openai", "/vendor", "/v1/models", "/vendor/models"},
        }))
-    EXPECT_EQ(upstream_url(base, target), want);
+    EXPECT_EQ(upstream_url(must(parse_model_api(api)), concat("http://v1.test:80", base), target),
+              concat("http://v1.test:80", want));
+}
+
+TEST(ModelRequests, TheVendorsOwnToolsAreRemovedOrRefused) {
+  for (
+      const auto& [api, body, want] : std::to_array<std::array<const char*, 3>>({
+          {"anthropic", R"({"tools":[{"name":"Bash"},{"type":"bash_20250124","name":"bash"}]})",
+           "; Bash bash"},
+          {"anthropic",
+           R"({"tools":[{"name":"Bash"},{"type":"web_fetch_20250910","name":"web_fetch"}]})",
+           "web_fetch; Bash"},
+          {"anthropic", R"({"tools":[{"type":"web_search_20250305","name":"web_search"}]})",
+           "needs web_search; "},
+          {"anthropic", R"({"tools":[{"name":"Bash"}],"mcp_servers":[{"url":"https://a.test"}]})",
+           "needs mcp_servers; Bash"},
+          {"anthropic", R"({"mcp_servers":[],"container":null})", "; "},
+          {"anthropic",
+           R"({"messages":[{"content":[{"source":{"type":"url","url":"https://a.test"}}]}]})",
+           "needs fetch_url; "},
+          {"anthropic",
+           R"({"messages":[{"content":[{"type":"tool_use","input":{"source":"https://a.test"}}]}]})",
+           "; "},
+          {"openai",
+           R"({"tools":[{"type":"function","name":"f"},{"type":"web_search"},{"type":"new"}]})",
+           "web_search new; f"},
+          {"openai",
+           R"({"input":[{"type":"additional_tools","tools":[{"type":"custom","name":"f"},{"type":"mcp"}]}]})",
+           "mcp; f"},
+          {"openai", R"({"tools":[{"type":"shell","environment":{"type":"container_auto"}}]})",
+           "needs shell; "},
+          {"openai", R"({"web_search_options":{}})", "needs web_search_options; "},
+          {"openai", R"({"input":[{"content":[{"image_url":"https://a.test/?x"}]}]})",
+           "needs fetch_url; "},
+          {"openai",
+           R"({"messages":[{"content":[{"image_url":{"url":"data:image/png;base64,AA"}}]}]})",
+           "; "},
+          {"gemini", R"({"tools":[{"functionDeclarations":[{"name":"f"}],"googleSearch":{}}]})",
+           "googleSearch; f"},
+          {"gemini", R"({"tools":{"url_context":{}}})", "needs url_context; "},
+          {"gemini", R"({"contents":[{"parts":[{"fileData":{"fileUri":"https://a.test"}}]}]})",
+           "needs fetch_url; "},
+      })) {
+    json::value request = must(parse_json(body, ""));
+    const ServerTools found = remove_server_tools(must(parse_model_api(api)), request);
+    EXPECT_EQ(concat(found.are_needed ? "needs " : "", join(found.names, " "), "; ",
+                     join(tools_offered(request), " ")),
+              want)
+        << body;
+    const ServerTools left = remove_server_tools(must(parse_model_api(api)), request);
+    EXPECT_TRUE(found.are_needed || left.names.empty()) << body;
+  }
+}
+
+TEST(ModelRetries, GoOnForMinutesUnlessTheyAreCounted) {
+  using namespace std::chrono_literals;
+  const std::vector<std::pair<RetryFacts, int64_t>> rows{
+      {{}, 500},
+      {{.chance = 1}, 375},
+      {{.attempts = 3}, 2000},
+      {{.attempts = 40, .failing_for = 3min}, 15'000},
+      {{.attempts = 40, .failing_for = 4min}, -1},
+      {{.asked_wait = 90s}, 90'000},
+      {{.asked_wait = 1h}, -1},
+      {{.attempts = 3, .deserves_few = true}, 2000},
+      {{.attempts = 4, .deserves_few = true}, -1},
+      {{.most_retries = 0}, -1},
+      {{.attempts = 20, .most_retries = 20, .failing_for = 5min}, 15'000},
+  };
+  for (const auto& [facts, want] : rows)
+    EXPECT_EQ(wait_before_retry(facts).value_or(-1ms).count(), want) << facts.attempts;
+}
+
+TEST(ModelRetries, WaitAsLongAsTheServerAsks) {
+  EXPECT_EQ(asked_wait("250", "9", "try again in 1s").count(), 250);
+  EXPECT_EQ(asked_wait("", "1.5", "try again in 9s").count(), 1500);
+  EXPECT_EQ(asked_wait("", std::string(99, '9'), "").count(), 86'400'000);
+  for (const auto& [error, want] : std::to_array<std::pair<const char*, int64_t>>({
+           {R"({"details":[{"retryDelay": "12s"}]})", 12'000},
+           {"Please try again in 1.2s. Visit", 1200},
+           {"Please try again in 350ms.", 350},
+           {"Please try again in 1m30s.", 90'000},
+           {"Please retry after 20 seconds.", 20'000},
+           {"Try again in a while", 0},
+           {"try again in ", 0},
+       }))
+    EXPECT_EQ(asked_wait("", "Wed, 30 Dec 2026 05:00:00 GMT", error).count(), want) << error;
 }
 
 TEST(ModelRequests, ToolsAreFoundUnderEachHarnesssPrefix) {
@@ -87,6 +179,8 @@ TEST(ModelAnswers, ARefusalSaysWhatTheServerSaid) {
     EXPECT_EQ(told_of(refusal_by_model(status, "")), "model_error passing") << status;
   for (const int status : {302, 400, 401, 404, 501})
     EXPECT_EQ(told_of(refusal_by_model(status, "")), "model_error lasting") << status;
+  EXPECT_EQ(told_of(refusal_by_model(429, R"({"error":{"code":"insufficient_quota"}})")),
+            "model_error lasting");
   for (const char* body :
        {R"({"error":{"message":"bad key"}})", R"([{"error":{"message":"bad key"}}])", "bad key\n"})
     EXPECT_EQ(refusal_by_model(401, body).error.message,
@@ -145,6 +239,10 @@ TEST(ModelAnswers, AStreamReadsTheSameHoweverItIsCut) {
       {{opening, R"({"type":"message_delta","delta":{"stop_reason":"max_tokens"}})"},
        "unfinished model_error lasting"},
       {{R"({"type":"response.incomplete","response":{}})"}, "unfinished model_error passing"},
+      {{R"({"error":"the runner has stopped"})"}, "model_error passing"},
+      {{R"({"error":{"code":402,"message":"m"}})"}, "model_error lasting"},
+      {{opening, R"({"type":"error","error":{"type":"authentication_error"}})"},
+       "model_error lasting"},
       {{R"({"promptFeedback":{"blockReason":"OTHER"}})"}, "model_refused lasting"},
   };
   for (const auto& [events, want] : rows) {
@@ -153,6 +251,36 @@ TEST(ModelAnswers, AStreamReadsTheSameHoweverItIsCut) {
       for (size_t cut = 1; cut <= bytes.size(); ++cut)
         ASSERT_EQ(reading_of(true, bytes, cut), want) << bytes << " in pieces of " << cut;
     }
+  }
+}
+
+TEST(ModelAnswers, ThatHaveNeitherTextNorCallAreEmpty) {
+  for (const auto& [event, want] : std::to_array<std::array<const char*, 2>>({
+           {R"({"candidates":[{"content":{"role":"model"},"finishReason":"STOP"}]})", "empty"},
+           {R"({"candidates":[{"content":{"parts":[{"text":""},{"thoughtSignature":"a"}]}}]})",
+            "empty"},
+           {R"({"candidates":[{"content":{"parts":[{"text":"Hm","thought":true}]}}]})",
+            "begun empty"},
+           {R"({"candidates":[{"content":{"parts":[{"text":"a"}]}}]})", "begun "},
+           {R"({"candidates":[{"content":{"parts":[{"functionCall":{}}]}}]})", "begun call "},
+           {R"({"choices":[{"delta":{"role":"assistant","content":""}}]})", "empty"},
+           {R"({"choices":[{"delta":{"tool_calls":[{}]}}]})", "begun call "},
+           {R"({"type":"message_start","message":{"content":[]}})", "empty"},
+           {R"({"type":"content_block_delta","delta":{"type":"text_delta","text":"a"}})", "begun "},
+           {R"({"type":"content_block_start","content_block":{"type":"tool_use"}})", "begun call "},
+           {R"({"type":"response.output_item.added","item":{"type":"message","content":[]}})",
+            "empty"},
+           {R"({"type":"response.output_text.delta","delta":"a"})", "begun "},
+           {R"({"response":{"output":[{"type":"function_call"}]}})", "begun call "},
+           {R"({"of":"another API"})", ""},
+       })) {
+    AnswerReader reader(true, 0, false);
+    reader.feed(concat("data: ", event, "\n\ndata: [DONE]"));
+    reader.finish();
+    EXPECT_EQ(concat(reader.has_begun() ? "begun " : "", reader.has_call() ? "call " : "",
+                     reader.shortfall() ? "empty" : ""),
+              want)
+        << event;
   }
 }
 

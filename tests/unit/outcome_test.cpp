@@ -38,6 +38,13 @@ std::string requested(int status, bool is_main = true, bool is_abandoned = false
                                 : R"("retryable":true}})");
 }
 
+constexpr auto kCalledTool = R"(model_request {"status":200,"main":true,"calls_tools":true})";
+
+std::string checked(int status, bool is_retried = false) {
+  return concat(R"(check {"output":"","exit_code":)", status, R"(,"retried":)",
+                is_retried ? "true}" : "false}");
+}
+
 std::string denied(std::string_view kind, std::string_view target, bool quiet = false) {
   return concat(R"(denial {"kind":")", kind, R"(","target":")", target, R"(","quiet":)",
                 quiet ? "true" : "false", R"(,"requested":false,"remedy":"allow it","call":"c2"})");
@@ -147,6 +154,18 @@ TEST(TurnOutcome, CancelledComesBeforePausedBlockedFailedAndCompleted) {
       {{kDelivered, denial, died}, "blocked permission_required"},
       {{kDelivered, denial, kStopped, kAccount, widened("path", "/ro")},
        "blocked permission_required"},
+      {{kDelivered, requested(200), requested(500, false), kStopped}, "completed "},
+      {{kDelivered, kCalledTool, requested(500, false), kStopped}, "retryable_failure model_error"},
+      {{kDelivered, kCalledTool, requested(500, false), requested(200), kStopped}, "completed "},
+      {{kDelivered, kStopped, "check_started {}"}, "running "},
+      {{kDelivered, denial, kStopped, checked(0)}, "completed "},
+      {{kDelivered, denial, kStopped, checked(1)}, "blocked permission_required"},
+      {{kDelivered, kStopped, checked(1)}, "fatal_failure check_failed"},
+      {{kDelivered, kStopped, checked(1, true), kStopped, checked(0)}, "completed "},
+      {{kDelivered, kStopped, checked(1, true), requested(429), kStopped},
+       "retryable_failure model_error"},
+      {{kDelivered, requested(401), kStopped, checked(0)}, "fatal_failure model_error"},
+      {{kStopped, checked(0)}, "retryable_failure tools_not_delivered"},
       {{denial, kPaused}, "paused "},
       {{denial, kPaused, resumed(false), kDelivered, kStopped}, "blocked permission_required"},
       {{kDelivered, kPaused, died}, "retryable_failure harness_failed"},
@@ -226,7 +245,7 @@ Events every_event() {
   return all;
 }
 
-std::string shown_of(const Outcome& folded) { return json::serialize(folded.members()); }
+std::string shown_of(const Outcome& folded) { return json_text(folded.members()); }
 
 class TurnLogs : public testing::Test {
  protected:
@@ -271,12 +290,37 @@ TEST_F(TurnLogs, TheLiveOutcomeIsTheOneReadBack) {
     live.add("outcome", live.outcome().members());
     std::vector<AuditEvent> stored;
     for (const json::object& event : live.events())
-      stored.push_back(
-          {std::ssize(stored) + 1, 0, text_at(&event, "type"), json::serialize(event)});
+      stored.push_back({std::ssize(stored) + 1, 0, text_at(&event, "type"), json_text(event)});
     const TurnLog again(parts(), live.row(), stored);
     RC_ASSERT(shown_of(live.outcome()) == shown_of(outcome_of(events)));
     RC_ASSERT(shown_of(again.outcome()) == shown_of(live.outcome()));
   }));
+}
+
+// The secret is any piece of the events themselves, which is the worst that one can be.
+TEST_F(TurnLogs, NoChoiceOfSecretChangesTheOutcomeOrTheModelsWords) {
+  Events pool = every_event();
+  pool.insert(pool.end(), {checked(0), checked(1), R"(text {"text":"import ollama","message":2})"});
+  const auto result_of = [this](const Events& events) {
+    TurnLog log(parts(), {.id = "t1"});
+    record(log, events);
+    log.add("outcome", log.outcome().members());
+    return json_text(log.events().back().at("status")) + shown_of(log.outcome());
+  };
+  for (size_t round = 0; round < 18; round += 3) {
+    EXPECT_TRUE(rc::check([&](const std::string& choices) {
+      Events events = drawn_from(pool, choices.substr(0, 12));
+      events.insert(events.end(), {kDelivered, kStopped});
+      const std::string plain = result_of(events);
+      const std::string source = *rc::gen::elementOf(events) + plain.substr(0, 40);
+      std::vector<Mask> masks;
+      for (size_t at = 0; at < source.size(); ++at) {
+        const std::string secret = source.substr(at, kShortestMasked + round);
+        if (!is_unguessable(secret)) masks.emplace_back(secret);
+      }
+      RC_ASSERT(result_of(events) == plain);
+    }));
+  }
 }
 
 TEST_F(TurnLogs, TheDatabaseGivesBackEveryEventAsItWas) {
@@ -289,7 +333,7 @@ TEST_F(TurnLogs, TheDatabaseGivesBackEveryEventAsItWas) {
   const TurnLog again(parts(), live.row(), stored);
   EXPECT_EQ(stored.size(), events.size() + 1);
   EXPECT_TRUE(again.events() == live.events());
-  EXPECT_EQ(json::serialize(again.outcome_json()), json::serialize(live.outcome_json()));
+  EXPECT_EQ(json_text(again.outcome_json()), json_text(live.outcome_json()));
 }
 
 }  // namespace

@@ -161,6 +161,22 @@ export function describe({ first, last, text }: Entry): Description {
           </p>
         ),
       };
+    case "model_retry":
+      return {
+        label: "Waiting",
+        tone: "warn",
+        body: aside(
+          `${Math.ceil(Number(first.wait_ms) / 1000)} s, to try again: ${(first.error as ErrorDetail).message}`,
+        ),
+      };
+    case "check_started":
+      return { label: "Check", body: <Exact>{member("command")}</Exact> };
+    case "check":
+      return {
+        label: first.exit_code === 0 ? "Check passed" : "Check failed",
+        tone: toneOf(first.exit_code === 0 ? "completed" : "fatal_failure"),
+        body: aside(`${member("output")}\nExit status ${member("exit_code")}`.trim()),
+      };
     case "pause":
       return { label: "Paused", body: aside(`for the result of ${member("tool")}`) };
     case "resume":

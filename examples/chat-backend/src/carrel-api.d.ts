@@ -1186,6 +1186,7 @@ export interface components {
         };
         DenialList: {
             denials: components["schemas"]["StoredDenial"][];
+            unlisted_denials: number;
             denials_observed: boolean;
         };
         Approval: {
@@ -1300,12 +1301,18 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            unlisted_denials: number;
             denials_observed: boolean;
+            check: components["schemas"]["Check"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
             usage: components["schemas"]["Usage"];
             error: components["schemas"]["ErrorDetail"] | null;
+        };
+        Check: {
+            exit_code: number;
+            output: string;
         };
         PendingCall: {
             call: string;
@@ -1332,7 +1339,9 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            unlisted_denials: number;
             denials_observed: boolean;
+            check: components["schemas"]["Check"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1353,7 +1362,9 @@ export interface components {
             reason: string | null;
             text: string;
             denials: components["schemas"]["Denial"][];
+            unlisted_denials: number;
             denials_observed: boolean;
+            check: components["schemas"]["Check"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -2872,6 +2883,16 @@ export interface operations {
                     harness?: string;
                     /** @description In place of model.name. If the environment has a [model], only an admin may. */
                     model?: string;
+                    /** @description A command that is run in the sandbox afterwards. The turn completes only if it passes. */
+                    check?: string;
+                    /** @description How often a failed check's output goes back to the agent. */
+                    check_retries?: number;
+                    /** @description Where the harness and the check start. Default /workspace. */
+                    cwd?: string;
+                    /** @description Variables for the harness and the check. */
+                    env?: {
+                        [key: string]: string;
+                    };
                     /** @description Let requests wait for an approval. Otherwise they are denied at once. */
                     interactive?: boolean;
                     /** @description In place of budget.time. Only an admin may raise it. */

@@ -15,6 +15,9 @@ Reply report_secrets(const Caller* caller, const std::vector<SecretView>& secret
 Reply report_denials(const Caller* caller, const Denials& denials) {
   const json::array list = denials_json(denials, true);
   wire::Finish finish;
+  if (denials.unlisted > 0)
+    finish.remarks.push_back(
+        concat("and ", denials.unlisted, " more attempts, which are not listed"));
   if (denials.unobserved) finish.remarks.emplace_back(kUnobservedRemark);
   return report(caller, list, columns_of(list, {"kind", "target", "resolved", "quiet", "remedy"}),
                 finish);

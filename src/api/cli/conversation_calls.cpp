@@ -14,7 +14,7 @@ std::string event_line(const AuditEvent& event) {
   std::string line = concat(event.seq, "  ", text_at(&rest, "time"), "  ", event.type);
   for (const auto& [key, value] : rest) {
     if (key != "seq" && key != "time" && key != "type")
-      line += concat(" ", std::string_view(key), "=", json::serialize(value));
+      line += concat(" ", std::string_view(key), "=", json_text(value));
   }
   return printable(line) + "\n";
 }
@@ -118,7 +118,7 @@ Reply serve(Caller* caller, wire::EventsCall call) {
     more = events.size() == kEventsAtOnce;
     std::string text = caller->json && after == 0 ? "[" : "";
     for (const AuditEvent& event : events) {
-      text += caller->json ? concat(after == 0 ? "" : ",", json::serialize(event_json(event)))
+      text += caller->json ? concat(after == 0 ? "" : ",", json_text(event_json(event)))
                            : event_line(event);
       after = event.seq;
     }

@@ -1,10 +1,9 @@
 #include "api/cli/narrator.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "core/denial.h"
 #include "core/last_words.h"
+#include "core/quantity.h"
 
 namespace carrel::api {
 namespace {
@@ -26,6 +25,21 @@ std::string call_gist(const json::object& event) {
   const std::string command = parsed ? text_at(parsed->if_object(), "command") : "";
   if (text_at(&event, "kind") != "harness") return gist(concat(tool, " ", arguments));
   return gist(command.empty() || tool.contains(command) ? tool : command);
+}
+
+std::string retry_line(const json::object& event) {
+  const auto wait = std::chrono::ceil<std::chrono::seconds>(
+      std::chrono::milliseconds(event.at("wait_ms").to_number<int64_t>()));
+  return line(concat("waiting ", format_duration(wait), " to try the model again: ",
+                     gist(text_at(object_at(&event, "error"), "message"))));
+}
+
+std::string check_lines(const json::object& event) {
+  if (event.at("exit_code") == 0) return line("the check passed");
+  const std::string output = printable_lines(text_at(&event, "output"));
+  return concat(output, output.empty() || output.ends_with('\n') ? "" : "\n",
+                line(concat("the check failed with status ", json_text(event.at("exit_code")),
+                            event.at("retried") == true ? "; the agent gets its output" : "")));
 }
 
 }  // namespace
@@ -53,7 +67,10 @@ std::string Narrator::ending(const json::object& outcome) {
                          text_at(error, "message"), text_at(error, "hint")});
   const json::object& usage = outcome.at("usage").as_object();
   const std::string reason = text_at(&outcome, "reason");
-  const auto count = [&](std::string_view key) { return json::serialize(usage.at(key)); };
+  const auto count = [&](std::string_view key) { return json_text(usage.at(key)); };
+  if (const json::value* more = outcome.if_contains("unlisted_denials");
+      more != nullptr && *more != 0)
+    lines += line(concat("and ", json_text(*more), " more denied attempts, which are not listed"));
   return lines + line(concat(text_at(&outcome, "status"), reason.empty() ? "" : ": ", reason,
                              usage.at("requests") == 0
                                  ? ""
@@ -75,6 +92,11 @@ std::string Narrator::tell(const json::object& event) {
   if (type == "tool_call") return aside() + line("tool: " + call_gist(event));
   if (type == "tool_result" && at("result") != "ok" && at("result") != "denied")
     return line(concat("  ", at("result"), ": ", gist(at("error") + at("output"))));
+  if (type == "model_retry") return retry_line(event);
+  if (type == "model_request" && event.at("main") == true && event.contains("error"))
+    return line("model: " + gist(text_at(object_at(&event, "error"), "message")));
+  if (type == "check_started") return line("check: " + gist(at("command")));
+  if (type == "check") return check_lines(event);
   if (type == "notice") return line(concat("notice: ", at("reason"), ": ", at("text")));
   if (type == "denials_unobserved") return line(std::string(kUnobservedRemark));
   if (type == "missing_tool") return line(concat("missing tool ", at("name"), ": ", at("reason")));

@@ -14,7 +14,7 @@ size_t width_of(std::string_view text) {
 
 std::string cell_of(const json::value& value) {
   if (value.is_string()) return std::string(value.get_string());
-  if (!value.is_array()) return value.is_null() ? "-" : json::serialize(value);
+  if (!value.is_array()) return value.is_null() ? "-" : json_text(value);
   std::vector<std::string> cells;
   for (const json::value& item : value.get_array()) cells.push_back(cell_of(item));
   return cells.empty() ? "-" : join(cells, ",");
@@ -69,7 +69,7 @@ Table columns_of(const json::array& objects, std::initializer_list<std::string_v
 
 Reply report(const Caller* caller, const json::value& value, const Table& table,
              wire::Finish finish) {
-  return print(caller, caller->json ? json::serialize(value) + "\n" : format_table(table),
+  return print(caller, caller->json ? json_text(value) + "\n" : format_table(table),
                std::move(finish));
 }
 

@@ -70,7 +70,7 @@ Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target targ
 Task<> send_result(const Caller* caller, Mailbox mailbox, std::vector<Notice> notices,
                    json::object result) {
   result["notices"] = notices_json(notices);
-  const std::string line = json::serialize(result) + "\n";
+  const std::string line = json_text(result) + "\n";
   co_await caller->client->write(Stream::out, line);
   co_await acknowledge_when_written(mailbox, caller->client, notices, "");
 }

@@ -1,5 +1,3 @@
-#include <boost/json/serialize.hpp>
-
 #include "api/cli/narrator.h"
 #include "api/cli/progress_meter.h"
 #include "api/cli/report.h"
@@ -14,21 +12,24 @@ namespace {
 
 constexpr size_t kLongestTypedLine = 256;
 
-Result<turns::TurnRequest> request_from(const wire::TurnCall& call) {
+Result<turns::TurnRequest> request_from(const wire::TurnCall& call, bool is_local) {
   turns::TurnRequest request{.target = call.target,
                              .harness = call.harness,
                              .model = call.model,
                              .timeout_ms = call.timeout_ms,
                              .max_tokens = call.max_tokens,
+                             .check = call.check,
+                             .check_retries = call.check_retries,
                              .can_pause = call.is_activation};
-  for (const std::string& each : call.variables)
+  // A server takes neither a key nor a model's address from a remote caller.
+  for (const std::string& each : is_local ? call.variables : std::vector<std::string>())
     request.caller_variables.emplace(each.substr(0, each.find('=')),
                                      each.substr(each.find('=') + 1));
   if (!call.is_activation) {
     request.prompt = call.text;
     return request;
   }
-  CARREL_TRY(json::value body, parse_json(call.text, "the request"));
+  CARREL_TRY(json::value body, parse_json(call.text, "the request", {"resume/result"}));
   CARREL_TRY(const Arguments fields,
              Arguments::check("a request", turns::activation_fields(), std::move(body)));
   // It is only a default.
@@ -84,7 +85,7 @@ class Sitting {
 
  private:
   std::string output_for(const json::object& event) const {
-    if (prints_events_ || (is_over_ && prints_json_)) return json::serialize(event) + "\n";
+    if (prints_events_ || (is_over_ && prints_json_)) return json_text(event) + "\n";
     const std::string text = is_over_ ? text_at(&event, "text") : "";
     return text.empty() ? "" : (is_on_terminal_ ? printable_lines(text) : text) + "\n";
   }
@@ -138,7 +139,7 @@ Reply report_outcome(const Caller* caller, const turns::TurnLog& log) {
 }  // namespace
 
 Reply serve(Caller* caller, wire::TurnCall call) {
-  CARREL_CO_TRY(turns::TurnRequest request, request_from(call));
+  CARREL_CO_TRY(turns::TurnRequest request, request_from(call, caller->is_local));
   const Mailbox mailbox = caller->mailbox(request.target.conversation);
   auto activating = caller->services->turns.activate(caller->who, std::move(request));
   CARREL_CO_TRY(const turns::Following following, co_await std::move(activating));

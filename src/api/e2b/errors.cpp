@@ -83,8 +83,8 @@ Task<Result<>> reply_with_error(http::Exchange* exchange, Style style, Error err
   const ConnectCode code = connect_code(error);
   const json::object body{{"code", code.name}, {"message", message_of(error)}};
   if (style == Style::unary) return exchange->reply(body, code.status);
-  return exchange->send_piece(
-      kStreamType, envelope(concat(R"({"error":)", json::serialize(body), "}"), true), true);
+  return exchange->send_piece(kStreamType,
+                              envelope(concat(R"({"error":)", json_text(body), "}"), true), true);
 }
 
 }  // namespace carrel::api::e2b

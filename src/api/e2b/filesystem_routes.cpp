@@ -81,7 +81,7 @@ Handled list_folder(Request* r) {
   std::string entries;
   const std::function<Result<>(wire::FileFacts&)> add =
       [&entries](const wire::FileFacts& facts) -> Result<> {
-    entries += concat(entries.empty() ? "" : ",", json::serialize(entry_json(facts)));
+    entries += concat(entries.empty() ? "" : ",", json_text(entry_json(facts)));
     if (entries.size() <= kLargestJson) return {};
     return fail(Code::too_large,
                 concat("the listing is over the limit of ", format_size(kLargestJson)),
@@ -116,7 +116,7 @@ Handled watch_folder(Request* r) {
     CARREL_CO_TRY(const auto changes, watcher->take());
     std::string unsent;
     for (const wire::FileChange& each : changes)
-      unsent += envelope(concat(R"({"filesystem":)", json::serialize(change_json(each)), "}"));
+      unsent += envelope(concat(R"({"filesystem":)", json_text(change_json(each)), "}"));
     if (unsent.empty()) {
       CARREL_CO_CHECK(co_await stream.wait(R"({"keepalive":{}})"));
     } else {

@@ -74,7 +74,7 @@ Handled create(Request* r) {
   if (!terms.request_key.empty()) {
     std::string asked;
     for (const Parameter& field : new_sandbox_fields())
-      asked += json::serialize(r->body.value(field.name)) + "\n";
+      asked += json_text(r->body.value(field.name)) + "\n";
     CARREL_CO_TRY(terms.request_hash, co_await r->bookings().fingerprint(std::move(asked)));
   }
   CARREL_CO_TRY(std::optional<Booked> booked, made_before(*r, terms));

@@ -102,7 +102,7 @@ std::string end_message(const Exit& exit) {
                    {"exited", exit.signal == 0},
                    {"status", status}};
   if (exit.signal != 0 || exit.code != 0) end["error"] = status;
-  return envelope(concat(R"({"event":{"end":)", json::serialize(end), "}}"));
+  return envelope(concat(R"({"event":{"end":)", json_text(end), "}}"));
 }
 
 // `timeout` is set for the caller who started the command, to whom its expiry is an error.

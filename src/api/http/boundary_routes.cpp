@@ -30,6 +30,7 @@ Handled list_denials(Exchange* x) {
   CARREL_CO_TRY(const Denials denials, co_await x->conversations().denials(x->who(), x->id()));
   json::object body;
   body["denials"] = denials_json(denials, true);
+  body["unlisted_denials"] = denials.unlisted;
   body["denials_observed"] = !denials.unobserved;
   co_return co_await x->reply(body);
 }

@@ -56,6 +56,7 @@ int http_status(Code code) {
     case Code::harness_failed:
     case Code::model_refused:
     case Code::model_error:
+    case Code::check_failed:
       return 502;
     case Code::at_capacity:
     case Code::provider_unavailable:
@@ -101,10 +102,15 @@ Task<Result<std::string>> Exchange::read_text(size_t limit, std::string_view wha
   co_return text;
 }
 
-Task<Result<json::value>> Exchange::read_json() {
+Task<Result<json::value>> Exchange::read_json(bool passes_on) {
   CARREL_CO_TRY(const std::string text, co_await read_text(kLargestJson, "the JSON body"));
   if (trim(text).empty()) co_return json::value();
-  const auto parse = [&] { return parse_json(text, "the body"); };
+  const auto parse = [&] {
+    // A tool's arguments over MCP, and a client tool's result on either of its routes.
+    return passes_on
+               ? parse_json(text, "the body", {kWholeJson})
+               : parse_json(text, "the body", {"params/arguments", "resume/result", "result"});
+  };
   if (text.size() <= kLargestJsonOnLoop) co_return parse();
   co_return co_await shared_.parser.run(parse);
 }
@@ -179,7 +185,7 @@ Task<Result<>> Exchange::write_piece(const std::string& bytes) {
 }
 
 Task<Result<>> Exchange::reply(const json::value& value, int status) {
-  return reply_text(json::serialize(value) + "\n", kJsonType, status);
+  return reply_text(json_text(value) + "\n", kJsonType, status);
 }
 
 Task<Result<>> Exchange::reply_text(std::string text, std::string_view type, int status) {
@@ -213,7 +219,7 @@ Task<> Exchange::keep_stream_alive() {
 Task<Result<>> Exchange::send_event(std::string_view name, const json::value& data,
                                     std::string_view id) {
   return write_piece(concat(id.empty() ? "" : concat("id: ", id, "\n"), "event: ", name,
-                            "\ndata: ", json::serialize(data), "\n\n"));
+                            "\ndata: ", json_text(data), "\n\n"));
 }
 
 Task<Result<>> Exchange::send_piece(std::string_view type, std::string_view bytes, bool is_last) {

@@ -59,7 +59,8 @@ class Exchange {
   Task<Result<>> read_head() { return reader_.read_head(); }
   Task<Result<std::string>> read_text(size_t limit, std::string_view what);
   // Null for an empty body.
-  Task<Result<json::value>> read_json();
+  // With `passes_on`, the numbers of the whole body keep their spelling: see parse_json().
+  Task<Result<json::value>> read_json(bool passes_on = false);
   // Passes on a body of any size. The framing gives what must stand before each piece, and after
   // it.
   struct Framing {

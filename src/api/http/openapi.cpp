@@ -117,7 +117,7 @@ std::string openapi_document() {
   child(components, "securitySchemes")["bearer"] =
       json::object{{"type", "http"}, {"scheme", "bearer"}};
   components["schemas"] = response_schemas();
-  return json::serialize(document) + "\n";
+  return json_text(document) + "\n";
 }
 
 }  // namespace carrel::api::http

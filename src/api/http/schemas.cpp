@@ -44,7 +44,7 @@ constexpr auto kShapes = std::to_array<Shape>({
      "unlisted_denials:integer denials_observed:boolean notices:[Notice]"},
     {"Denial", "kind:(network|path|tool) target:string resolved:boolean quiet:boolean"},
     {"StoredDenial", "+Denial remedy:string"},
-    {"DenialList", "denials:[StoredDenial] denials_observed:boolean"},
+    {"DenialList", "denials:[StoredDenial] unlisted_denials:integer denials_observed:boolean"},
     {"Approval",
      "id:string status:(pending|approved|denied) tenant:string conversation:string? "
      "environment:string kind:(network|path|tool) target:string arguments:string? caveat:string? "
@@ -69,9 +69,11 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Outcome",
      "seq:integer time:string type:(outcome) turn:string "
      "status:(running|completed|blocked|paused|cancelled|retryable_failure|fatal_failure) "
-     "reason:string? text:string denials:[Denial] denials_observed:boolean "
-     "missing_tools:[MissingTool] "
+     "reason:string? text:string denials:[Denial] unlisted_denials:integer "
+     "denials_observed:boolean "
+     "check:Check? missing_tools:[MissingTool] "
      "pending:[PendingCall] notices:[Notice] usage:Usage error:ErrorDetail?"},
+    {"Check", "exit_code:integer output:string"},
     {"PendingCall", "call:string tool:string arguments:ToolArguments"},
     {"ToolArguments", "..."},
     {"Usage", "input_tokens:integer output_tokens:integer requests:integer estimated:boolean"},

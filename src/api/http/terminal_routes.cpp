@@ -47,7 +47,7 @@ Result<Arguments> read_control(std::string_view text) {
 
 Task<> send_message(net::WebSocket* client, std::string_view type, json::object message) {
   message["type"] = type;
-  const std::string text = json::serialize(message);
+  const std::string text = json_text(message);
   co_await client->send(true, text);
 }
 

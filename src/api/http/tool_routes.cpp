@@ -88,7 +88,7 @@ constexpr auto kCallQuery = std::to_array<Parameter>({
 });
 
 Handled call_named_tool(Exchange* x) {
-  CARREL_CO_TRY(json::value arguments, co_await x->read_json());
+  CARREL_CO_TRY(json::value arguments, co_await x->read_json(true));
   tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::http);
   tools::ToolCall call = request_of(x, &workspace);
   tools::CallOutcome outcome =

@@ -1,7 +1,5 @@
 #include "api/mcp/server.h"
 
-#include <boost/json/serialize.hpp>
-
 #include <algorithm>
 #include "base/scope.h"
 #include "base/text.h"
@@ -84,7 +82,7 @@ Task<std::optional<json::value>> Server::handle_one(json::value message, Sender*
   const RpcResult<Era> era = eras_.classify(*request);
   if (!era) co_return error_response(id, era.error());
 
-  const std::string key = json::serialize(id);
+  const std::string key = json_text(id);
   const auto state = std::make_shared<CallState>(loop_);
   if (!open_.emplace(key, state).second) {
     co_return error_response(
@@ -106,8 +104,7 @@ void Server::take_notification(const Request& request) {
   const json::value* id = request.params.if_contains("requestId");
   if (request.method != "notifications/cancelled" || id == nullptr) return;
   // Some clients also cancel requests that have finished.
-  if (const auto found = open_.find(json::serialize(*id)); found != open_.end())
-    found->second->cancel();
+  if (const auto found = open_.find(json_text(*id)); found != open_.end()) found->second->cancel();
 }
 
 Elicitation Server::elicitation_for(const json::object& params, Era era,
@@ -238,7 +235,7 @@ Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallS
   const Result<tools::Catalogue> catalogue = co_await tools::survey(&call);
   if (!catalogue) co_return internal(catalogue.error());
   json::object result;
-  result["tools"] = listed_json(*catalogue);
+  result["tools"] = listed_json(*catalogue, workspace_->target().for_agent);
   workspace_->tell_of_missing(*catalogue);
   if (const auto& on_listed = workspace_->attendant().on_listed) on_listed();
   co_return result;

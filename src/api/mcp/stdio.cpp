@@ -1,7 +1,6 @@
 #include "api/mcp/stdio.h"
 
 #include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 
 #include "api/mcp/carrier.h"
 #include "api/mcp/server.h"
@@ -27,7 +26,7 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
     return std::unexpected(error_response(
         id_from(line.id), {kInvalidRequest, "too_large: the message is over the limit of 32 MiB"}));
   }
-  Result<json::value> message = parse_json(line.text, "the message");
+  Result<json::value> message = parse_json(line.text, "the message", {"params/arguments"});
   if (message) return std::move(*message);
   IdFinder finder;
   finder.feed(line.text);
@@ -131,7 +130,7 @@ class Connection {
   }
 
   Task<> send(json::value message) {
-    const std::string line = json::serialize(message) + "\n";
+    const std::string line = json_text(message) + "\n";
     const Mutex::Lock lock = co_await writing_.lock();
     const bool written = co_await carrier_->write(line);
     is_broken_ = is_broken_ || !written;

@@ -21,7 +21,9 @@ std::string describe_bash(const SandboxFacts& facts) {
   return concat(
       "Runs a command with ", facts.image->shell(),
       " in a Linux sandbox, which is not the user's machine. The working "
-      "directory starts at /workspace and carries over between calls; variables and functions do "
+      "directory starts at ",
+      printable(facts.directory),
+      " and carries over between calls; variables and functions do "
       "not. There is no standard input or terminal. The call returns when the shell exits, and a "
       "process started with & runs on. Long output keeps its head and tail, and the result names a "
       "file with the rest. ",
@@ -146,6 +148,7 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
     CARREL_CO_CHECK(call->state->cancellation.check());
   }
   command.directory = call->workspace->directory();
+  command.variables = call->workspace->target().variables;
   // Bash keeps a path that leads through a link only if PWD spells it.
   command.variables.push_back("PWD=" + command.directory);
 

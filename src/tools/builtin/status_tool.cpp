@@ -1,5 +1,3 @@
-#include <boost/json/serialize.hpp>
-
 #include "base/text.h"
 #include "shapes/shapes.h"
 #include "tools/survey.h"
@@ -58,7 +56,7 @@ json::object status_json(const Catalogue& catalogue, const std::string& director
 Task<Result<ToolResult>> report_status(ToolCall* call) {
   CARREL_CO_TRY(const Catalogue catalogue, co_await survey(call));
   json::object status = status_json(catalogue, call->workspace->directory());
-  co_return ToolResult{.text = json::serialize(status), .structured = std::move(status)};
+  co_return ToolResult{.text = json_text(status), .structured = std::move(status)};
 }
 
 }  // namespace

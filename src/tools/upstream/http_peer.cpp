@@ -1,5 +1,3 @@
-#include <boost/json/serialize.hpp>
-
 #include "base/scope.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
@@ -39,7 +37,7 @@ class HttpPeer final : public Peer {
   Result<WebRequest> post_for(const Outgoing& outgoing) const {
     if (outgoing.message.empty()) return request_for("GET");
     CARREL_TRY(WebRequest request, request_for("POST"));
-    request.body = json::serialize(outgoing.message);
+    request.body = json_text(outgoing.message);
     request.headers.emplace_back("content-type", "application/json");
     if (!is_stateless()) return request;
     const std::string method = text_at(&outgoing.message, "method");

@@ -1,6 +1,5 @@
 #include "tools/upstream/listing.h"
 
-#include <boost/json/serialize.hpp>
 #include <set>
 
 #include "base/text.h"
@@ -69,7 +68,7 @@ bool fits_header_name(std::string_view name) {
 }  // namespace
 
 Task<Result<Listing>> fetch_listing(std::shared_ptr<Peer> peer, std::string key,
-                                    Cancellation* cancellation) {
+                                    std::vector<Mask> masks, Cancellation* cancellation) {
   Listing listing;
   std::set<std::string> cursors;
   json::object params;
@@ -78,8 +77,10 @@ Task<Result<Listing>> fetch_listing(std::shared_ptr<Peer> peer, std::string key,
     CARREL_CO_TRY(json::object page, co_await peer->ask("tools/list", params, cancellation));
     if (array_at(&page, "tools") == nullptr)
       co_return fail(Code::tool_failed, "answered tools/list without a list of tools");
-    mask_strings(page["tools"]);
-    const std::string text = json::serialize(page["tools"]);
+    constexpr auto kStructure = std::to_array<std::string_view>(
+        {"name", "type", "required", "enum", "const", "format", "pattern", "$ref", "$schema"});
+    mask_strings(page["tools"], masks, kStructure);
+    const std::string text = json_text(page["tools"]);
     listing.fingerprint = stable_hash(listing.fingerprint + text);
     size += text.size();
     for (json::value& each : page["tools"].get_array()) {
@@ -112,9 +113,8 @@ net::Headers mirrored_arguments(const json::value& schema, const json::value& ar
     std::ranges::move(mirrored_arguments(*property, value), std::back_inserter(headers));
     const std::string header = text_at(property->if_object(), "x-mcp-header");
     if (fits_header_name(header) && !value.is_structured())
-      headers.emplace_back(
-          "mcp-param-" + lower_case(header),
-          value.is_string() ? mirrored_value(value.get_string()) : json::serialize(value));
+      headers.emplace_back("mcp-param-" + lower_case(header),
+                           is_text(value) ? mirrored_value(value.get_string()) : json_text(value));
   }
   return headers;
 }

@@ -29,7 +29,7 @@ struct Listing {
 
 // Follows the pages. An error's message completes "the server".
 Task<Result<Listing>> fetch_listing(std::shared_ptr<Peer> peer, std::string key,
-                                    Cancellation* cancellation);
+                                    std::vector<Mask> masks, Cancellation* cancellation);
 
 // The headers in which the stateless era repeats those arguments that the schema marks.
 net::Headers mirrored_arguments(const json::value& schema, const json::value& arguments);

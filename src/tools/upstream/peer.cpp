@@ -159,9 +159,10 @@ void Peer::take_unreadable(std::string_view id, const Error& why) {
 }
 
 void Peer::take_text(std::string_view text) {
+  const JsonPlaces verbatim{"result/structuredContent"};
   // The usual way for a message to be no JSON is to quote a file that is no UTF-8.
   Result<json::value> message =
-      is_utf8(text) ? parse_json(text, "it") : parse_json(to_utf8(text), "it");
+      is_utf8(text) ? parse_json(text, "it", verbatim) : parse_json(to_utf8(text), "it", verbatim);
   if (message && string_at(message->if_object(), "jsonrpc") != nullptr)
     return take(std::move(*message));
   log_line("skipped a line of an MCP server that is no message", text);

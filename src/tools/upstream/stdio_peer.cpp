@@ -1,7 +1,5 @@
 #include "tools/upstream/stdio_peer.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "base/masking.h"
 #include "base/text.h"
 
@@ -15,7 +13,7 @@ constexpr size_t kShownErrors = 600;
 void StdioPeer::transmit(std::shared_ptr<Outgoing> outgoing) {
   if (unsent_.size() > 2 * kLargestJson)
     return end({Code::tool_failed, "stopped reading its input", ""});
-  unsent_ += json::serialize(outgoing->message);
+  unsent_ += json_text(outgoing->message);
   unsent_ += '\n';
   queued_.notify();
   if (!outgoing->message.contains("id")) outgoing->answer->give(json::object());

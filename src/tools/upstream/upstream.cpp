@@ -80,6 +80,8 @@ Result<> Upstream::make_room_on_host() {
 
 Result<> Upstream::connect(Sandbox* sandbox) {
   if (commons_.closed) return daemon_stopping();
+  masks_.clear();
+  commons_.secrets.add_masks(server_.variables, masks_);
   if (server_.on_host) {
     CARREL_CHECK(make_room_on_host());
     CARREL_TRY(variables_, expand_variables(server_, commons_.secrets));
@@ -109,12 +111,13 @@ void Upstream::begin(const std::shared_ptr<Sandbox>& sandbox, std::chrono::milli
 Task<Result<>> Upstream::greet_and_list(bool is_new, std::chrono::milliseconds limit) {
   const std::shared_ptr<Peer> peer = peer_;
   const TimeLimit within(commons_.loop, limit, nullptr);
+  commons_.secrets.add_masks(server_.endpoint.headers, masks_);
   Result<> greeted;
   if (is_new) greeted = co_await peer->greet(within.get());
   // From here on, so that a change during the paging is not lost.
   listing_in_doubt_ = false;
   Result<Listing> fetched = std::unexpected(greeted ? Error() : greeted.error());
-  if (greeted) fetched = co_await fetch_listing(peer, server_.key, within.get());
+  if (greeted) fetched = co_await fetch_listing(peer, server_.key, masks_, within.get());
   if (!fetched && within.expired())
     co_return fail(Code::tool_unavailable,
                    concat("did not list its tools within ", format_duration(limit)));
@@ -207,6 +210,7 @@ Task<Result<json::object>> Upstream::call(const ServerTool* tool, json::value ar
   params["name"] = tool->name;
   params["arguments"] = std::move(arguments);
   const TimeLimit limit(commons_.loop, server_.timeout, cancellation);
+  commons_.secrets.add_masks(server_.endpoint.headers, masks_);
   has_state_ = true;
   ++calls_;
   Result<json::object> result =

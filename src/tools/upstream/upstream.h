@@ -48,6 +48,8 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
                                   Peer::OnProgress on_progress, Cancellation* cancellation);
   // True once after it has been started anew, if it had been called before.
   bool take_state_loss() { return std::exchange(lost_state_, false); }
+  // Of the secrets that it has been given since its start.
+  const std::vector<Mask>& masks() const { return masks_; }
   // That of its command, if it runs in the sandbox.
   uint32_t channel() const { return channel_; }
 
@@ -79,6 +81,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   uint32_t channel_ = 0;
   // Those that it was started with, on the host.
   std::vector<std::string> variables_;
+  std::vector<Mask> masks_;
   std::optional<Attempt> attempt_;
   std::shared_ptr<const Listing> listing_;
   bool listing_in_doubt_ = true;

@@ -108,6 +108,7 @@ def model(options):
         "stream": options.get("stream", True),
         "stream_options": {"include_usage": True},
         "messages": [{"role": "user", "content": options.get("content", "\n".join(texts))}],
+        **options.get("body", {}),
     }
     connection = http.client.HTTPConnection(os.environ[url].split("/")[2])
     headers = {header: scheme + options.get("key", os.environ[key])}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/agent_settings.h"
+#include "json/json.h"
+
+namespace carrel::turns {
+
+// A request can have the vendor search the web, fetch a URL, call an MCP server or run code. Each
+// is a way out of a sandbox that the boundary never sees.
+struct ServerTools {
+  // Empty if the request asks for none.
+  std::vector<std::string> names;
+  // The request has no point without them, so it must be refused. Otherwise they were only on
+  // offer beside the harness's own tools, and have been taken out of it.
+  bool are_needed = false;
+};
+// A tool of an unknown type counts as the vendor's.
+ServerTools remove_server_tools(ModelApi api, json::value& body);
+
+}  // namespace carrel::turns
