@@ -75,20 +75,23 @@ bool is_unguessable(std::string_view value) {
   size_t digits = 0;
   // Changes between digits, small letters and capitals that do not start a word of camelCase.
   size_t changes = 0;
+  size_t inner_capitals = 0;
   size_t word = 0;
   size_t longest_word = 0;
   for (size_t at = 0; at < value.size(); ++at) {
     distinct.set(static_cast<unsigned char>(value[at]));
     digits += is_digit(at) ? 1 : 0;
     const bool starts_word = is_lower(at) && is_upper(at + 1);
+    inner_capitals += starts_word ? 1 : 0;
     if ((is_digit(at) && is_letter(at + 1)) || (is_letter(at) && is_digit(at + 1)) ||
         (starts_word && !(is_lower(at + 2) && is_lower(at + 3))))
       ++changes;
     longest_word = std::max(longest_word, is_letter(at) ? ++word : 0);
     if (!is_letter(at) || starts_word) word = 0;
   }
-  return distinct.count() >= 8 && ((value.size() >= 12 && changes >= 3) ||
-                                   (value.size() >= 20 && digits > 0) || longest_word > 20);
+  return distinct.count() >= 8 &&
+         ((value.size() >= 12 && changes >= 3) ||
+          (value.size() >= 20 && (digits > 0 || inner_capitals >= 4)) || longest_word > 20);
 }
 
 Mask::Mask(std::string_view secret) {

@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kLargestRefusal = size_t{1} << 20U;
 // An answer is held back no longer than this, or the harness might take the silence for a hang.
 constexpr auto kLongestHold = std::chrono::seconds(30);
+// An error can be followed by the event that explains it, but a server may never close the stream.
+constexpr auto kTimeAfterError = std::chrono::seconds(2);
 constexpr size_t kMostHeld = size_t{8} << 20U;
 
 bool is_key_header(std::string_view name) {
@@ -45,8 +47,15 @@ std::string chunk_if_any(std::string_view bytes) {
   return bytes.empty() ? "" : net::format_chunk(bytes);
 }
 
+void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effect) {
+  cause.when_cancelled([weak = std::weak_ptr(effect)] {
+    if (const auto same = weak.lock()) same->cancel();
+  });
+}
+
 // What one try has come to.
 struct Attempt {
+  std::shared_ptr<Cancellation> cut = std::make_shared<Cancellation>();
   int status = 0;
   std::optional<Failure> failure;
   std::optional<AnswerReader> reader;
@@ -76,11 +85,8 @@ class ModelExchange {
     if (!permit) co_return co_await refuse(permit.error());
     permit_ = std::move(*permit);
     std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable_keys_), is_unguessable);
-    for (Cancellation* cause : {given_.gone.get(), &turn_->model_cutoff()}) {
-      cause->when_cancelled([weak = std::weak_ptr(cut_)] {
-        if (const auto cut = weak.lock()) cut->cancel();
-      });
-    }
+    cancel_with(*given_.gone, cut_);
+    cancel_with(turn_->model_cutoff(), cut_);
     const AtExit always_report([this] { report(); });
     const WebRequest upstream = upstream_request();
     for (bool again = true; again;) {
@@ -151,7 +157,8 @@ class ModelExchange {
   Task<> try_once(const WebRequest* upstream) {
     attempt_ = {};
     ++report_.attempts;
-    const auto response = co_await given_.web.send(*upstream, cut_.get());
+    cancel_with(*cut_, attempt_.cut);
+    const auto response = co_await given_.web.send(*upstream, attempt_.cut.get());
     if (!response && cut_->cancelled()) {
       attempt_.is_broken = true;
     } else if (!response) {
@@ -197,14 +204,17 @@ class ModelExchange {
     const auto hold_until = Clock::now() + kLongestHold;
     EchoFilter filter;
     std::string bytes;
+    std::optional<Timer> after_error;
     for (;;) {
       const Result<std::string_view> piece = co_await response->read();
-      attempt_.is_broken = !piece;
+      attempt_.is_broken = !piece && !after_error;
       if (!piece || piece->empty()) break;
       reader.feed(*piece);
       bytes += filter.pass(unguessable_keys_, *piece);
       if (request_.generates) turn_->take_usage_so_far(request_, with_earlier(reader.usage()));
-      if (reader.failure()) break;
+      if (reader.failure() && !after_error)
+        after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
+      if (after_error && bytes.size() < kMostHeld) continue;
       if (!attempt_.is_shown && (holds_whole || !reader.has_begun()) && Clock::now() < hold_until &&
           bytes.size() < kMostHeld)
         continue;

@@ -127,7 +127,12 @@ void Turn::acknowledge_notices(const std::function<bool(const Notice&)>& were_ca
 void Turn::take_acceptance(const ModelRequest& request) {
   // A request for a title may quote the prompt, and tells the agent nothing.
   if (!request.is_main) return;
-  if (updates_) updates_->doubt_words(false);
+  if (updates_) {
+    updates_->doubt_words(false);
+    // The five join a new answer to one that broke off, or to a summary of their history.
+    if (charge_.plan.profile != nullptr && !std::exchange(answer_goes_on_, false))
+      updates_->end_message();
+  }
   const std::string mark = briefing_mark(log_->row().id);
   acknowledge_notices(
       [&](const Notice& notice) { return carries(request.body, mark, notice.text); });
@@ -192,15 +197,12 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
   if (!is_main || report.is_abandoned) return;
   if (!report.failure) {
     model_failures_ = 0;
+    answer_goes_on_ = report.shortfall && !report.shortfall->retryable;
     if (report.shortfall) return;
     model_has_answered_ = true;
     return faults_.reset();
   }
-  if (updates_) {
-    updates_->doubt_words(true);
-    // What the harness says after its own retry must not be joined to the answer that broke off.
-    updates_->end_message();
-  }
+  if (updates_) updates_->doubt_words(true);
   // A request that is too long is one that a harness can mend, by shortening its history.
   if (report.status == 400 || report.status == 413) return;
   ++model_failures_;

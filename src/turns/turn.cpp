@@ -246,8 +246,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   CARREL_CO_CHECK(stop_->cancellation.check());
 
   const Profile* profile = charge_.plan.profile;
-  updates_.emplace(*log_, profile != nullptr ? text_at(&profile->data, "mcp_title_prefix") : "",
-                   listed_);
+  updates_.emplace(*log_, profile != nullptr ? &profile->data : nullptr, listed_);
   agent_->link().listen({.on_update =
                              [this](const json::object& update) {
                                if (!is_stopped()) updates_->take(update);

@@ -185,6 +185,8 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Of main requests in a row, each of which the gateway has given up on.
   unsigned model_failures_ = 0;
   bool model_has_answered_ = false;
+  // The latest met the limit on its length, so the next one continues its message.
+  bool answer_goes_on_ = false;
   // Passing faults of main requests, with no good answer between them.
   struct Faults {
     Clock::time_point since;

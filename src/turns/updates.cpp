@@ -40,7 +40,8 @@ void UpdateReader::take(const json::object& update) {
   if (kind == "tool_call") end_message();
   if (kind == "tool_call" || kind == "tool_call_update") return take_call(update);
   const std::string words = text_at(object_at(&update, "content"), "text");
-  if (words.empty() || doubts_words_) return;
+  const bool is_note = has_had_error_ && std::ranges::count(retry_notes_, trim(words)) > 0;
+  if (words.empty() || doubts_words_ || is_note) return;
   if (kind == "agent_message_chunk") log_.add_words("text", words, message_);
   if (kind == "agent_thought_chunk") log_.add_words("thought", words, message_);
 }

@@ -10,16 +10,20 @@ namespace carrel::turns {
 class UpdateReader {
  public:
   // The gateway records calls of `gateway_tools` itself. A harness's titles for them start with
-  // `prefix`.
-  UpdateReader(TurnLog& log, std::string prefix, std::vector<std::string> gateway_tools)
+  // its profile's prefix. `profile` is null for a command.
+  UpdateReader(TurnLog& log, const json::object* profile, std::vector<std::string> gateway_tools)
       : log_(log),
-        prefix_(std::move(prefix)),
+        prefix_(text_at(profile, "mcp_title_prefix")),
+        retry_notes_(texts_at(profile, "retry_notes")),
         gateway_tools_(std::move(gateway_tools)),
         message_(log.events().size()) {}
 
   void take(const json::object& update);
   // Several harnesses pass off a model's error as its words.
-  void doubt_words(bool doubts) { doubts_words_ = doubts; }
+  void doubt_words(bool doubts) {
+    doubts_words_ = doubts;
+    has_had_error_ = has_had_error_ || doubts;
+  }
   // What the agent says next is a new message.
   void end_message() { message_ = std::max<uint64_t>(message_ + 1, log_.events().size()); }
 
@@ -37,9 +41,11 @@ class UpdateReader {
 
   TurnLog& log_;
   std::string prefix_;
+  std::vector<std::string> retry_notes_;
   std::vector<std::string> gateway_tools_;
   uint64_t message_;
   bool doubts_words_ = false;
+  bool has_had_error_ = false;
   std::map<std::string, Call> calls_;
 };
 
