@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { delegate, serveIn, subgroups } from "./support/cgroups.mjs";
 import { asEachUser, assertRefused, until, watch } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
-import { children, descendants, isRunning } from "./support/processes.mjs";
+import { children, descendants, isRunning, procFile } from "./support/processes.mjs";
 
 const allocate = (mebibytes) => `python3 -c 'print(len(b"x" * (${mebibytes} << 20)) >> 20)'`;
 
@@ -21,6 +21,10 @@ for child in children:
     os.waitpid(child, 0)
 print(len(children))'`;
 
+/** Whether only Carrel's own processes are left beneath a daemon. */
+const isIdle = (server) =>
+  descendants(server.child.pid).every((pid) => procFile(pid, "comm").startsWith("carrel"));
+
 asEachUser("limits", (declare) => {
   /** `limited(text)` gives the flags for the conversation "c" under those limits. */
   const test = (name, body) =>
@@ -35,6 +39,7 @@ asEachUser("limits", (declare) => {
   test("running out of memory kills the workload, is reported, and spares the guest", async ({
     install,
     limited,
+    server,
   }) => {
     const flags = limited('memory = "64MiB"');
     assert.equal(await install.output(allocate(16), ...flags), "16\n");
@@ -54,8 +59,39 @@ asEachUser("limits", (declare) => {
       ...flags,
     );
     assert.equal(filled.oom_killed, true);
+    // The shell is the larger, so it dies first. Until cat follows, any command could be the next.
+    await until("cat has been killed too", () => isIdle(server));
     const after = await install.result("head -c 100000000 /dev/zero >/tmp/large", ...flags);
     assert.deepEqual([after.exit_code, after.oom_killed, after.generation], [0, false, 1]);
+  });
+
+  test("a kill of what an earlier command left running is not put down to a later one", async ({
+    install,
+    limited,
+    server,
+  }) => {
+    const flags = limited('memory = "64MiB"');
+    // It takes its memory once "go" is opened, and holds "alive" open until it dies.
+    const leave = `rm -f go alive; mkfifo go alive
+      (exec 3>alive; : <go; exec ${allocate(256)}) >/dev/null 2>&1 &`;
+    const outlive = "exec 3<alive; : >go; read -u 3; echo outlived";
+    await install.output(leave, ...flags);
+    const later = await install.result(outlive, ...flags);
+    assert.deepEqual([later.exit_code, later.stdout, later.oom_killed], [0, "outlived\n", false]);
+
+    await install.output(leave, ...flags);
+    const told = await install.bash(outlive, ...flags);
+    assert.match(told.stderr, /^carrel: note: .*out of memory.*another command's\n$/);
+
+    await install.output(leave, ...flags);
+    const victim = await install.result(allocate(256), ...flags);
+    assert.deepEqual([victim.exit_code, victim.oom_killed], [137, true]);
+
+    // Once the others have gone, every kill is the command's own again.
+    await install.output(outlive, ...flags);
+    await until("no process is left", () => isIdle(server));
+    const alone = await install.result(`${allocate(256)}; true`, ...flags);
+    assert.deepEqual([alone.exit_code, alone.oom_killed], [0, true]);
   });
 
   test("the number of processes is capped, and a fork bomb can be ended", async ({
