@@ -1,13 +1,20 @@
 // Downloads the packages that these harnesses pin into the tests' cache, unless they are there.
-// The tests themselves reach only loopback. Usage: node fetch-harnesses.mjs HARNESS...|node
+// The tests themselves reach only loopback. `node` is the harnesses' Node alone, and `project` the
+// dependencies of tests/harness/project. Usage: node fetch-harnesses.mjs HARNESS|node|project...
 import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { promisify } from "node:util";
 
-import { hasPinnedHash, nodePackages, packagesOf } from "../tests/harness/support/packages.mjs";
+import {
+  hasPinnedHash,
+  nodePackages,
+  packagesOf,
+  projectPackages,
+} from "../tests/harness/support/packages.mjs";
 
 const DOWNLOADS_AT_ONCE = 4;
+const OTHER_PINS = { node: nodePackages, project: projectPackages };
 
 async function download(pinned) {
   const draft = `${pinned.file}.${process.pid}`;
@@ -32,9 +39,7 @@ async function downloadAll(queue) {
   }
 }
 
-const pins = process.argv
-  .slice(2)
-  .flatMap((name) => (name === "node" ? nodePackages() : packagesOf(name)));
+const pins = process.argv.slice(2).flatMap((name) => OTHER_PINS[name]?.() ?? packagesOf(name));
 const distinct = new Map(pins.map((pinned) => [pinned.file, pinned]));
 const wanted = [...distinct.values()].filter((pinned) => !hasPinnedHash(pinned, pinned.file));
 if (wanted.length > 0) {

@@ -1,4 +1,4 @@
-// The packages that the harnesses pin, and where the tests keep them.
+// The packages that the harnesses and the sample project pin, and where the tests keep them.
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import os from "node:os";
@@ -9,8 +9,8 @@ const CACHE = path.join(
   "carrel-harness-packages",
 );
 
-const readPins = (name) =>
-  JSON.parse(fs.readFileSync(new URL(`../../../harnesses/${name}`, import.meta.url)));
+const readPins = (file) =>
+  JSON.parse(fs.readFileSync(new URL(`../../../${file}`, import.meta.url)));
 
 /** `route` is its path on a mirror. `file` is its place in the cache, which its hash decides. */
 function describePackage(url, algorithm, hex) {
@@ -22,17 +22,21 @@ const fits = ({ os: systems = ["linux"], cpu = [process.arch], libc = ["glibc"] 
   systems.includes("linux") && cpu.includes(process.arch) && libc.includes("glibc");
 
 export const nodePackages = () =>
-  readPins("node.json")["linux-64"].map(({ url, sha256 }) =>
+  readPins("harnesses/node.json")["linux-64"].map(({ url, sha256 }) =>
     describePackage(url, "sha256", sha256),
   );
 
-export const npmPackages = (harness) =>
-  Object.values(readPins(`${harness}/package-lock.json`).packages)
+const lockedPackages = (folder) =>
+  Object.values(readPins(`${folder}/package-lock.json`).packages)
     .filter((entry) => entry.resolved && fits(entry))
     .map(({ resolved, integrity }) => {
       const [algorithm, base64] = integrity.split("-");
       return describePackage(resolved, algorithm, Buffer.from(base64, "base64").toString("hex"));
     });
+
+export const npmPackages = (harness) => lockedPackages(`harnesses/${harness}`);
+
+export const projectPackages = () => lockedPackages("tests/harness/project");
 
 export const packagesOf = (harness) => [...nodePackages(), ...npmPackages(harness)];
 
