@@ -80,11 +80,14 @@ class Conversation {
     Object.assign(this, { install, model, id, flags, env });
   }
 
-  /** Starts a command. `ended` adds the outcome, and the requests that the model got meanwhile. */
-  start(args, steps, input = "") {
+  /**
+   * Starts a command. `ended` adds the outcome, and the requests that the model got meanwhile.
+   * `byPrompt` has the subagents' steps.
+   */
+  start(args, steps, input = "", byPrompt = {}) {
     const { requests } = this.model;
     const earlier = requests.length;
-    this.model.script(steps);
+    this.model.script(steps, byPrompt);
     const running = this.install.start([...args, "-c", this.id, ...this.flags], { env: this.env });
     running.child.stdin.end(input);
     const ended = running.ended.then(({ status, stdout, stderr }) => ({
@@ -96,6 +99,7 @@ class Conversation {
         return JSON.parse(stdout.trimEnd().split("\n").at(-1));
       },
       requests: requests.slice(earlier).filter(({ isSide }) => !isSide),
+      sideRequests: requests.slice(earlier).filter(({ isSide }) => isSide),
     }));
     return { child: running.child, ended };
   }
@@ -156,12 +160,24 @@ class Rig {
   }
 
   conversationWith(setting, id, ...parts) {
-    const model = { api: this.api, url: this.model.url, key: "${secret:model}", retries: 0 };
-    return new Conversation(
-      this,
-      id,
-      this.#environment(id, [table("model", model), ...parts], setting),
-    );
+    return new Conversation(this, id, this.#environment(id, [this.#model(), ...parts], setting));
+  }
+
+  /** One whose [model] has these further keys. */
+  conversationWithModel(keys, id, ...parts) {
+    return new Conversation(this, id, this.#environment(id, [this.#model(keys), ...parts]));
+  }
+
+  #model(keys) {
+    const { api, model } = this;
+    return table("model", { api, url: model.url, key: "${secret:model}", retries: 0, ...keys });
+  }
+
+  /** The folder on the host that holds the installed harness. */
+  async bundle() {
+    const listed = await this.install.json("harness", "ls");
+    const { digest } = listed.find(({ name }) => name === this.harness);
+    return `${this.install.home}/sandboxes/bundles/${digest.replace("sha256:", "")}`;
   }
 
   /** One with no [model], whose caller has the usual variables. */

@@ -28,6 +28,8 @@ const CLIENT_TOOL =
     input_schema: { type: "object", properties: { service: { type: "string" } } },
   });
 
+const mainRequests = ({ model }) => model.requests.filter(({ isSide }) => !isSide);
+
 const occurrences = (text, part) => text.split(part).length - 1;
 
 async function doOrdinaryTurn(chat, ...moreSteps) {
@@ -45,7 +47,7 @@ async function doOrdinaryTurn(chat, ...moreSteps) {
   assert.match(bundle, /lint-4\.2/);
   assert.match(upstream, /board-of-tasks/);
   assert.equal(await chat.output("cat note.txt"), "herons: 42\n");
-  assert.equal(turn.outcome.usage.requests, turn.requests.length);
+  assert.equal(turn.outcome.usage.requests, turn.requests.length + turn.sideRequests.length);
 }
 
 /** The harness's own history has the first turn, and Carrel has not had to retell it. */
@@ -156,10 +158,10 @@ function declareReset(test, rig, chat) {
 function declarePauses(test, rig, chat) {
   test("a client tool pauses the turn, and its result goes to the waiting call", async () => {
     const call = await pauseFor(chat(), "mail");
-    const asked = rig.model.requests.at(-1);
+    const asked = mainRequests(rig).at(-1);
     const turn = await chat().activate({ resume: { call, result: "grant-1" } }, { say: "Linked." });
     assertCompleted(turn, "Linked.");
-    assert.equal(rig.model.requests.at(-2), asked);
+    assert.equal(mainRequests(rig).at(-2), asked);
     const [result, ...others] = turn.requests[0].toolResults.slice(asked.toolResults.length);
     assert.match(result, /grant-1/);
     assert.deepEqual(others, []);
@@ -171,12 +173,12 @@ function declarePauses(test, rig, chat) {
   ]) {
     test(`a paused turn goes on after a ${loss}, with no made-up result`, async () => {
       const call = await pauseFor(chat(), `service-${loss}`);
-      const asked = rig.model.requests.at(-1);
+      const asked = mainRequests(rig).at(-1);
       assert.equal((await rig.install.run(args)).status, 0);
       const result = `grant-after-${loss}`;
       const turn = await chat().activate({ resume: { call, result } }, { say: "Linked." });
       assertCompleted(turn, "Linked.");
-      assert.equal(rig.model.requests.at(-2), asked);
+      assert.equal(mainRequests(rig).at(-2), asked);
       const [request] = turn.requests;
       assertCarries(request, FIRST_ANSWER);
       assert.deepEqual(request.toolResults, []);
