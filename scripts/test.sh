@@ -76,24 +76,28 @@ run_sanitized() {
 
 # Downloads what these test files install, so that the tests themselves need only loopback.
 need_harness_packages() {
-  local file harnesses=()
+  local file chosen harnesses=()
+  read -ra chosen <<<"${CARREL_TEST_HARNESSES:-claude codex pi}"
   for file in "$@"; do
     [[ $(realpath -m "$file") == "$(realpath tests/harness)"/* ]] || continue
     file=$(basename "$file" .test.mjs)
-    # The files that are not named after a harness use Pi.
-    if [[ -d harnesses/$file ]]; then harnesses+=("$file"); else harnesses+=(pi); fi
+    case $file in
+      install | short) harnesses+=(pi) ;;
+      project) harnesses+=(project "${chosen[@]}") ;;
+      *) if [[ -d harnesses/$file ]]; then harnesses+=("$file"); else harnesses+=("${chosen[@]}"); fi ;;
+    esac
   done
   if ((${#harnesses[@]} > 0)); then node scripts/fetch-harnesses.mjs "${harnesses[@]}"; fi
 }
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
-  xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc
+  xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc python3-pip python3-pytest
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
 need_node_modules
-# The programs that tests run inside a sandbox must be in /usr, wherever this shell finds its own.
-[[ -x /usr/bin/npm || -x /usr/local/bin/npm ]] || need_packages nodejs npm
+# Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
+[[ -x /usr/bin/npm ]] || need_packages nodejs npm
 
 npx tsc --project examples/chat-backend
 build_everything release
@@ -109,11 +113,12 @@ elif (($# > 0)); then
   need_harness_packages "$@"
   run_end_to_end_tests release "$@"
 else
-  harness_tests=(tests/harness/{claude,codex,pi,install}.test.mjs)
+  harness_tests=(tests/harness/{claude,codex,pi,install,project,profiles,faults-short}.test.mjs)
   need_harness_packages "${harness_tests[@]}"
   make_package >/dev/null
   run_unit_tests release
-  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package,soak,stored}/*.test.mjs "${harness_tests[@]}"
+  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package,soak,stored}/*.test.mjs \
+    tests/e2e/support/model.test.mjs "${harness_tests[@]}"
   run_spread_tests release tests/e2e/http.test.mjs
   # Those that feed the parsers, or end a sandbox under a running call. All would take too long.
   run_sanitized tests/e2b/wire.test.mjs \

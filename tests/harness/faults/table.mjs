@@ -5,16 +5,19 @@ import { before, describe, it } from "node:test";
 import { cannotRun, SELF } from "../../e2e/support/install.mjs";
 import { PARTIAL_TEXT } from "../../e2e/support/model.mjs";
 import { sharedRig } from "../support/rig.mjs";
-import { FINAL_TEXT, rowsFor } from "./rows.mjs";
+import { FINAL_TEXT, HARNESSES, rowsFor } from "./rows.mjs";
 import { withCarrel, withoutCarrel } from "./sides.mjs";
 
 // Each row has two harnesses running, of a few hundred megabytes each.
-const ROWS_AT_ONCE = 10;
+const ROWS_AT_ONCE = 6;
 
-function assertRow(row, alone, carrel) {
+function assertRow(harness, row, alone, carrel) {
   const { status, reason, text } = carrel.outcome;
   const check = (holds, rule) =>
-    assert.ok(holds, `${rule}\n${JSON.stringify({ alone, carrel }, null, 2)}`);
+    assert.ok(
+      holds,
+      `${rule}\n${JSON.stringify({ harness, row: row.name, alone, carrel }, null, 2)}`,
+    );
   for (const side of [alone, carrel]) {
     check(side.metEveryFault, "the turn must get as far as its faults");
   }
@@ -38,9 +41,8 @@ function assertRow(row, alone, carrel) {
   }
 }
 
-/** `isChosen` picks some of the harness's rows. */
-export function describeFaults(harness, isChosen = () => true) {
-  describe(`${harness}, with a model that fails`, () => {
+function describeHarness(harness, rows) {
+  describe(harness, () => {
     if (process.arch !== "x64") {
       it("runs", (t) => cannotRun(t, "the harnesses' Node is pinned for x86-64 only"));
       return;
@@ -56,7 +58,7 @@ export function describeFaults(harness, isChosen = () => true) {
         bundle = `${rig.install.home}/sandboxes/bundles/${digest.replace("sha256:", "")}`;
       });
 
-      for (const row of rowsFor(harness).filter(isChosen)) {
+      for (const row of rows) {
         it(row.name, async (t) => {
           const [alone, carrel] = await Promise.all([
             withoutCarrel(rig.install, harness, bundle, row),
@@ -67,9 +69,20 @@ export function describeFaults(harness, isChosen = () => true) {
             `${harness}: ${row.name}: alone ${alone.finished ? "finished" : `unfinished (${alone.ending})`}` +
               ` after ${alone.requests} requests; with Carrel ${status}${reason ? ` (${reason})` : ""} after ${carrel.requests}`,
           );
-          assertRow(row, alone, carrel);
+          assertRow(harness, row, alone, carrel);
         });
       }
     });
+  });
+}
+
+/** `isChosen(row, harness)` picks some of the rows. */
+export function describeFaults(isChosen = () => true) {
+  const longestFirst = (a, b) => (b.minutes ?? 0) - (a.minutes ?? 0);
+  describe("with a model that fails", { concurrency: true }, () => {
+    for (const harness of HARNESSES) {
+      const rows = rowsFor(harness).filter((row) => isChosen(row, harness));
+      if (rows.length > 0) describeHarness(harness, rows.sort(longestFirst));
+    }
   });
 }
