@@ -11,7 +11,7 @@ import { projectPackages } from "./support/packages.mjs";
 import { mirror } from "./support/rig.mjs";
 
 const HARNESSES = (process.env.CARREL_TEST_HARNESSES ?? "claude codex pi").split(" ");
-const TIMEOUT_MS = 180_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
+const TIMEOUT_MS = 300_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
 const OBSTACLE = process.arch === "x64" ? "" : "the harnesses' Node is pinned for x86-64 only";
 const PROJECT = new URL("project/", import.meta.url);
 
@@ -34,11 +34,23 @@ function vendorVariables(harness, url) {
   return { OPENAI_API_KEY: key, OPENAI_BASE_URL: `${url}/v1` };
 }
 
-/** Codex would otherwise stop waiting for a command after ten seconds. */
-const shell = (harness, command) => ({
-  shell: command,
-  arguments: harness === "codex" ? { yield_time_ms: 30_000 } : {},
-});
+/** Has the model run these commands in turn and then answer. Returns a list that gets their outputs. */
+function scriptCommands(model, commands) {
+  const outputs = [];
+  const next = ({ toolResults }) => {
+    model.script([next]);
+    const latest = toolResults.at(-1) ?? "";
+    if (outputs.length > 0) outputs[outputs.length - 1] += latest;
+    // Codex stops waiting for a command after a few seconds, and must be asked for the rest.
+    const [, session] = latest.match(/^Process running with session ID (\d+)/m) ?? [];
+    if (session) return { tool: "write_stdin", arguments: { session_id: Number(session) } };
+    if (outputs.length < commands.length) return { shell: commands[outputs.push("") - 1] };
+    model.script([]);
+    return { say: ANSWER };
+  };
+  model.script([next]);
+  return outputs;
+}
 
 function withHarness(command, harness) {
   assert.match(command, / claude\b/);
@@ -110,15 +122,12 @@ class Machine {
       `sed -i 's/${BUG.replace("*", "[*]")}/${FIX}/' app.mjs && git status --short`,
       "npm test",
     ];
-    model.script([...commands.map((each) => shell(harness, each)), { say: ANSWER }]);
-    const earlier = model.requests.length;
+    const outputs = scriptCommands(model, commands);
     const command = `${withHarness(RUN_COMMAND, harness)} ${flags}`;
     const printed = await this.type(folder, command, vendorVariables(harness, model.url));
 
     assert.equal(printed, `${ANSWER}\n`);
-    const requests = model.requests.slice(earlier).filter(({ isSide }) => !isSide);
-    assert.equal(requests.length, commands.length + 1);
-    const [failing, status, passing] = requests.at(-1).toolResults.slice(first.length);
+    const [failing, status, passing] = outputs.slice(first.length);
     assert.match(failing, /1 passing.*2 failing/s);
     assert.match(status, /M app\.mjs/);
     assert.match(passing, /3 passing/);
