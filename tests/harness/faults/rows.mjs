@@ -4,7 +4,6 @@
 export const HARNESSES = (process.env.CARREL_TEST_HARNESSES ?? "claude codex pi").split(" ");
 
 export const PROMPT = "Do the work.";
-export const FINAL_TEXT = "The work is done.";
 export const WORK_FILE = "work.txt";
 
 /** Together these cover the four APIs. A server with a model of its own speaks Chat Completions. */
@@ -19,7 +18,7 @@ export const SETUPS = {
 // It appends, so that a command that ran twice shows.
 const write = (word) => ({ shell: `echo ${word} >> ${WORK_FILE}` });
 const WORK = write("parent");
-const FINAL = { say: FINAL_TEXT };
+const FINAL = { say: "The work is done." };
 
 /** `work` is the sorted lines of the work file after a good turn. */
 const row = (name, steps, more) => ({ name, steps, work: ["parent"], ...more });
@@ -77,7 +76,9 @@ const ROWS = [
   ),
   once("a stream that ends early", { fault: "ends_early" }),
   atFirst("an empty answer", { fault: "empty" }),
-  once("an empty answer", { fault: "empty" }),
+  once("an empty answer", { fault: "empty" }, GEMINI),
+  // The other vendors' models may have nothing to add after a tool's result, and that is no fault.
+  once("an empty answer", { fault: "empty" }, { apis: ["anthropic", "openai"], mayEndEmpty: true }),
   atFirst("a malformed call", { fault: "malformed_call" }, GEMINI),
   once("the output limit", { fault: "output_limit" }, { mayContinue: true }),
   once("a refusal", { fault: "refusal" }),
@@ -147,16 +148,19 @@ export function play(model, { steps: [first, ...rest], subagents }, onAsked) {
 }
 
 /** What the model saw of a turn, and whether the turn did all that the row's script asks. */
-export function judge({ steps, subagents = {}, work }, requests, written) {
+export function judge({ steps, subagents = {}, work, mayEndEmpty }, requests, written) {
   const asked = requests.filter(({ isSide }) => !isSide);
   const faults = [steps, ...Object.values(subagents)]
     .flat()
     .filter((step) => step.status ?? step.fault);
   const lines = written.split("\n").filter(Boolean).sort();
+  const last = asked.at(-1)?.step;
+  const endedWell = last === FINAL || Boolean(mayEndEmpty && last?.fault === "empty");
   return {
+    finalText: last?.say ?? "",
     requests: asked.length,
     refused: requests.flatMap(({ refused }) => refused ?? []),
     metEveryFault: faults.every((fault) => asked.some(({ step }) => step === fault)),
-    finished: asked.at(-1)?.step === FINAL && lines.join() === work.join(),
+    finished: endedWell && lines.join() === work.join(),
   };
 }

@@ -5,7 +5,7 @@ import { before, describe, it } from "node:test";
 import { cannotRun, SELF } from "../../e2e/support/install.mjs";
 import { PARTIAL_TEXT } from "../../e2e/support/model.mjs";
 import { sharedRig } from "../support/rig.mjs";
-import { FINAL_TEXT, HARNESSES, rowsFor } from "./rows.mjs";
+import { HARNESSES, rowsFor } from "./rows.mjs";
 import { withCarrel, withoutCarrel } from "./sides.mjs";
 
 // Each row has two harnesses running, of a few hundred megabytes each.
@@ -37,7 +37,7 @@ function assertRow(harness, row, alone, carrel) {
     );
     // An answer that reached the output limit has not failed, so its words may begin the message.
     const rest = row.mayContinue ? text.replace(PARTIAL_TEXT, "").trimStart() : text;
-    check(rest === FINAL_TEXT, "the text must be the model's final message");
+    check(rest === carrel.finalText, "the text must be the model's final message");
   }
 }
 
