@@ -180,7 +180,7 @@ const outputLimit = ({ body }) =>
 const PICTURE =
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
-/** For Pi and OpenCode, which send a picture only to a model that they know to take one. */
+/** For Pi and OpenCode, whose requests show what they know of a model: whether it takes pictures. */
 function declareModels(test, rig) {
   const responses = { protocol: "responses" };
   const openaiDefault = { pi: "gpt-6.2-sol", opencode: "gpt-6.1-sol" }[rig.harness];
@@ -205,7 +205,9 @@ function declareModels(test, rig) {
       assertCompleted(turn, "A heron.");
       const request = turn.requests.at(-1);
       assert.deepEqual([request.api, request.model], [api, name]);
-      assert.equal(request.text.includes(PICTURE.slice(0, 16)), isKnown);
+      // On Anthropic's API, OpenCode passes a tool's picture to any model.
+      const getsPicture = isKnown || (rig.harness === "opencode" && api === "anthropic");
+      assert.equal(request.text.includes(PICTURE.slice(0, 16)), getsPicture);
       if (isKnown) assert.ok(outputLimit(request) >= 32_000);
       // Through ACP, OpenCode would take the model's lowest effort.
       if (api === "responses") assert.doesNotMatch(`${request.body.reasoning?.effort}`, /none|low/);
