@@ -64,7 +64,7 @@ if(CARREL_SANITIZE)
   # that it uses, with undefined behaviour made a trap.
   file(GLOB guest_sources CONFIGURE_DEPENDS base/*.cpp guest/*.cpp wire/*.cpp)
   set(core_sources address agent_settings bundle command denial dns environment image ip_address machine mounts network providers quantity
-                   tool_settings zones)
+                   tool_defaults tool_settings zones)
   list(TRANSFORM core_sources REPLACE ".+" "core/\\0.cpp")
   add_executable(carrel-guest ${guest_sources} ${core_sources})
   carrel_join_folders(carrel-guest ${guest_sources} ${core_sources})

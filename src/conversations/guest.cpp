@@ -70,18 +70,16 @@ Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
 }
 
 uint32_t Guest::number_of(const Principal& principal) {
-  const auto found = std::ranges::find_if(principals_, [&](const auto& known) {
-    return known->who.token == principal.who.token && known->interactive == principal.interactive &&
-           known->is_agent == principal.is_agent;
-  });
+  const auto found = std::ranges::find_if(
+      principals_, [&](const auto& known) { return known->is_same(principal); });
   const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
   if (found == principals_.end()) principals_.push_back(std::make_shared<Principal>(principal));
   return number;
 }
 
-void Guest::reassign_agent(const Principal& principal) {
+void Guest::reassign(const Principal& from, const Principal& to) {
   for (const std::shared_ptr<Principal>& known : principals_) {
-    if (known->is_agent) *known = principal;
+    if (known->is_same(from)) *known = to;
   }
 }
 

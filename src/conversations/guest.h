@@ -17,6 +17,11 @@ struct Principal {
   bool interactive = false;
   // A harness, or what runs for one.
   bool is_agent = false;
+
+  bool is_same(const Principal& other) const {
+    return who.token == other.who.token && interactive == other.interactive &&
+           is_agent == other.is_agent;
+  }
 };
 
 // A running guest, on any provider. Callers reach one only through a Sandbox.
@@ -59,8 +64,8 @@ class Guest {
   // The guest is given these numbers in place of any credential. None is zero.
   uint32_t number_of(const Principal& principal);
   std::shared_ptr<const Principal> principal(uint32_t number) const;
-  // From now on the harness, and all that runs for it, acts for this caller.
-  void reassign_agent(const Principal& principal);
+  // From now on, all that runs for the one caller acts for the other.
+  void reassign(const Principal& from, const Principal& to);
 
   // How it differed from its environment when that was last told.
   std::string told_difference;

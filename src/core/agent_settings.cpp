@@ -32,7 +32,8 @@ Result<> check_model_url(std::string_view url) {
   if (!parsed || url.find_first_of("?#") != std::string_view::npos)
     return fail(Code::invalid_request,
                 "the model's URL is not of the form http[s]://HOST[:PORT][/PATH]",
-                "leave out any login and query; for example: https://api.anthropic.com");
+                "start it with http:// or https://, and leave out any login and query; for "
+                "example: https://api.anthropic.com");
   for (const std::string_view route : {"/messages", "/responses", "/chat/completions"}) {
     if (parsed->prefix.ends_with(route))
       return fail(Code::invalid_request,

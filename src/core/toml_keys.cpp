@@ -119,6 +119,26 @@ Result<> require_keys(const toml::node& table, std::string_view names, std::stri
   return {};
 }
 
+std::optional<std::string_view> meant_key(std::string_view table, std::string_view unknown,
+                                          std::span<const std::string_view> keys) {
+  constexpr auto kSynonyms = std::to_array<std::array<std::string_view, 2>>({
+      {"apikey", "key"},
+      {"baseurl", "url"},
+      {"checkretry", "check_retries"},
+      {"checkretries", "check_retries"},
+      {"retries", "check_retries"},
+      {"timeout", "time"},
+      {"maxtokens", "tokens"},
+  });
+  std::string word = lower_case(unknown);
+  std::erase_if(word, [](char letter) { return letter == '_' || letter == '-'; });
+  std::string_view meant = word == table ? "name" : "";
+  for (const auto& [synonym, key] : kSynonyms) {
+    if (word == synonym) meant = key;
+  }
+  return std::ranges::count(keys, meant) > 0 ? std::optional(meant) : std::nullopt;
+}
+
 std::string dotted(std::string_view table, std::string_view name) {
   return table.empty() ? std::string(name) : concat(table, ".", name);
 }

@@ -50,6 +50,9 @@ Result<> settle_provider(std::string_view path, const toml::table& file, Environ
 Result<> check_tools_together(std::string_view path, const toml::table& file,
                               const Environment& environment);
 
+// The key of a table that an unknown one is another word for, as api_key is for key.
+std::optional<std::string_view> meant_key(std::string_view table, std::string_view unknown,
+                                          std::span<const std::string_view> keys);
 std::string dotted(std::string_view table, std::string_view name);
 std::unexpected<Error> at_line(std::string_view path, size_t line, Error error);
 Result<toml::table> parse_toml(std::string_view path, std::string_view text);
@@ -89,6 +92,9 @@ class FileReader {
     for (const auto& key : keys_) {
       if (key.table == kind) siblings.push_back(key.name);
     }
+    label.remove_suffix(name.size());
+    if (const auto meant = meant_key(kind, name, siblings))
+      return concat("did you mean ", quote(concat(label, *meant)), "?");
     const auto elsewhere = std::ranges::find(keys_, name, &KeyOf<Target>::name);
     if (elsewhere != keys_.end() && elsewhere->table.empty())
       return concat(quote(name), " belongs at the top of the file, before any [table]");
@@ -97,7 +103,6 @@ class FileReader {
       return concat("did you mean ", quote(dotted(elsewhere->table, name)), "? It belongs under [",
                     elsewhere->table, "]");
     }
-    label.remove_suffix(name.size());
     return concat("did you mean ", quote(concat(label, nearest(name, siblings))), "?");
   }
 

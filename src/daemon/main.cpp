@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstring>
 
 #include <fcntl.h>
 #include "base/files.h"
@@ -24,6 +25,25 @@ void raise_open_file_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Nobody waits for a daemon that was started on demand, so only its log can show that it crashed.
+void log_crashes() {
+#ifndef __SANITIZE_ADDRESS__
+  // A stack of its own, since the crash may be that the usual one is full.
+  static std::array<char, size_t{64} << 10U> room;
+  const stack_t stack{.ss_sp = room.data(), .ss_flags = 0, .ss_size = room.size()};
+  ::sigaltstack(&stack, nullptr);
+  struct sigaction action{};
+  action.sa_flags = static_cast<int>(SA_ONSTACK | SA_RESETHAND);
+  action.sa_handler = [](int signal) {
+    for (const std::string_view part : {"carreld crashed: SIG", ::sigabbrev_np(signal), "\n"})
+      std::ignore = ::write(STDERR_FILENO, part.data(), part.size());
+    ::raise(signal);
+  };
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    ::sigaction(signal, &action, nullptr);
+#endif
+}
+
 // As the same process, and on the same port, so that no supervisor is needed.
 Error start_afresh(const Ending& ending) {
   if (!ending.address.empty()) ::setenv(kListenVariable, ending.address.c_str(), 1);
@@ -42,6 +62,7 @@ int run(bool on_demand) {
   if (on_demand && ::fork() > 0) ::_exit(0);
   reset_signals();
   std::signal(SIGPIPE, SIG_IGN);
+  log_crashes();
   ::umask(077);
   raise_open_file_limit();
 

@@ -87,11 +87,18 @@ Table agent_rows(const AgentSettings& agent, bool with_places) {
         {"model", concat(model->name.empty() ? "the harness's default" : model->name,
                          model->api ? concat(", API ", customs_of(*model->api).name) : "",
                          with_places && !model->url.empty() ? ", at " + model->url : "",
-                         model->key ? "" : ", with the caller's key")});
+                         model->key           ? ""
+                         : model->url.empty() ? ", with the caller's key"
+                                              : ", with no key, so every turn is refused")});
+    for (const auto& [name, value] : model->headers) rows.push_back({"  header", name});
   }
   if (agent.model && agent.model->server_tools)
     rows.push_back({"  server tools", "allowed, so the vendor can reach the web for the model"});
-  if (!agent.check.command.empty()) rows.push_back({"check", agent.check.command});
+  if (!agent.check.command.empty())
+    rows.push_back(
+        {"check",
+         concat(agent.check.command,
+                agent.check.retries == 0 ? "" : concat(" (", agent.check.retries, " retries)"))});
   if (!rows.empty())
     rows.push_back(
         {"budget",

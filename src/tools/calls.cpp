@@ -180,7 +180,8 @@ class Passage {
   Details about() const {
     return Details()
         .add("call", id_)
-        .add("tool", data_excerpt(name_, kLongestRecorded))
+        // A name that is no tool's is whatever the caller typed.
+        .add("tool", offer_ != nullptr ? name_ : recorded(name_))
         .add("kind", kind())
         .add("via", door_name(workspace_.door()))
         .append(asked_by(*call_.who));

@@ -69,7 +69,12 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
   const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
   GateFacts gate{*request, facts.environment, who->scope.admin,
                  abilities_of(facts.environment.provider_kind()), declared.missing};
-  gate.last_harness = history->harness;
+  if (history->row && request->harness.empty() && facts.environment.agent.harness.empty()) {
+    CARREL_CO_TRY(const std::shared_ptr<TurnLog> last, co_await read(*history->row));
+    gate.last_harness = history->row->harness;
+    if (!last->events().empty()) gate.last_model = text_at(&last->events().front(), "model");
+  }
+  gate.waiting_check = history->waiting_check;
   if (request->resume) gate.opening = &history->latest->events().front();
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
@@ -113,11 +118,12 @@ Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* c
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
   // For a resume, which need not repeat them. Variables are left out, since they hold secrets.
-  if (!request->model.empty()) opening["model"] = request->model;
+  if (charge->plan.is_model_chosen) opening["model"] = charge->plan.model->name;
   if (charge->plan.directory != kWorkspace) opening["cwd"] = to_utf8(charge->plan.directory);
   if (const Check& check = charge->plan.check; !check.command.empty()) {
     opening["check"] = to_utf8(check.command);
     opening["check_retries"] = check.retries;
+    if (masked(check.command) != check.command) opening["check_masked"] = true;
   }
   if (activation) opening["activation_id"] = activation->id;
   log->add("turn", std::move(opening));
@@ -183,10 +189,11 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   if (desk->turn && (!desk->turn->is_paused() || !request.resume))
     co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
   History history;
+  if (desk->turn) history.waiting_check = desk->turn->check().command;
   std::shared_ptr<TurnLog>& latest = history.latest;
   if (known) {
     CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));
-    if (!rows.empty()) history.harness = rows.front().harness;
+    if (!rows.empty()) history.row = rows.front();
     if (request.resume ||
         (!rows.empty() && rows.front().state != store::StoredTurn::State::ended)) {
       CARREL_CO_TRY(latest, co_await load(desk.get(), key, ""));

@@ -72,14 +72,13 @@ void Agent::end(std::string cause) {
 bool Agent::can_serve(const std::string& setup, const Principal& principal,
                       const Guest& guest) const {
   // Some go on without their tools once the shim has gone, and say nothing.
-  return is_alive() && setup == setup_ && principal.who.token == principal_.who.token &&
-         principal.interactive == principal_.interactive && is_in(guest) &&
+  return is_alive() && setup == setup_ && principal.is_same(principal_) && is_in(guest) &&
          (!has_profile_ || shims_->open > 0);
 }
 
 void Agent::reassign(Principal principal) {
+  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->reassign(principal_, principal);
   principal_ = std::move(principal);
-  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->reassign_agent(principal_);
 }
 
 std::optional<std::string> Agent::take_untold_ending() {

@@ -75,13 +75,18 @@ Failure refusal_by_model(int status, std::string_view body) {
   if (words.empty()) words = trim(body);
   // OpenAI gives an account without credit the status of a rate limit.
   const bool lacks_credit = status == 402 || kind_of(error).contains("insufficient_quota");
-  const bool is_passing = is_passing_status(status) && !lacks_credit;
+  // Google asks for a wait of seconds even when the quota is that of a day.
+  const bool is_daily_quota = status == 429 && body.contains("PerDay");
+  const bool is_passing = is_passing_status(status) && !lacks_credit && !is_daily_quota;
   return {{Code::model_error,
            concat("the model answered with status ", status, words.empty() ? "" : ": ",
                   printable(data_excerpt(words, kShownOfRefusal))),
-           is_passing                       ? "try again later"
-           : lacks_credit                   ? "add credit to the account"
-           : status == 401 || status == 403 ? "check the key"
+           is_passing       ? "try again later"
+           : lacks_credit   ? "add credit to the account"
+           : is_daily_quota ? "today's quota is used up; raise it, or use another model"
+           : status == 401 || status == 403 || words.contains("API key") ? "check the key"
+           : status == 400 || status == 413 ? "the same request would fail again; check the "
+                                              "model's name, or give the agent less at once"
                                             : "check the model's url and name"},
           is_passing};
 }
@@ -105,9 +110,12 @@ void AnswerReader::finish() {
     is_whole_ = true;
     take(*message);
   }
-  if (is_whole_ && has_known_shape_ && !has_result() && !may_be_empty_ && !shortfall_)
+  is_empty_ = is_whole_ && has_known_shape_ && !has_result() && !may_be_empty_ && !shortfall_;
+  if (is_empty_)
     shortfall_ = {{Code::model_error, "the model's answer was empty", "try again"}, true};
 }
+
+bool AnswerReader::is_foreign() const { return trim(body_).starts_with('<'); }
 
 void AnswerReader::take_blocks(const json::array* blocks) {
   if (blocks == nullptr) return;

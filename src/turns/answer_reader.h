@@ -28,6 +28,9 @@ class AnswerReader {
   bool has_begun() const { return has_thought_ || has_result(); }
   bool has_result() const { return has_text_ || has_call_; }
   bool has_call() const { return has_call_; }
+  // These two are known after finish(). The second is for a web page.
+  bool is_empty() const { return is_empty_; }
+  bool is_foreign() const;
   // Whether it says why the model stopped.
   bool has_ending() const { return has_ending_; }
   // An error or a refusal within it.
@@ -53,6 +56,7 @@ class AnswerReader {
   std::optional<uint64_t> input_;
   std::optional<uint64_t> output_;
   bool is_whole_ = false;
+  bool is_empty_ = false;
   bool has_ending_ = false;
   // It has the place where its API puts content, so that a lack of content means something.
   bool has_known_shape_ = false;

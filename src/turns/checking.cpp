@@ -12,6 +12,13 @@ Task<> keep_output(ClippedOutput* output, const wire::Frame* frame) {
   co_return;
 }
 
+// Otherwise `npm test | tail`, or a failed line before the last, would pass. Not every sh has
+// pipefail, and to ask for an unknown option ends a shell.
+std::string strict_script(const std::string& command) {
+  return concat("(set -o pipefail) 2>/dev/null && set -o pipefail; ",
+                trim(command).contains('\n') ? "set -e; " : "", command);
+}
+
 }  // namespace
 
 // As the agent, so that what it is denied is the turn's, and it can do nothing that the agent
@@ -39,12 +46,17 @@ Task<Result<>> Turn::check_directory() {
 }
 
 Task<Result<>> Turn::run_checks() {
-  // A resume can change the plan while the agent works.
-  while (!charge_.plan.check.command.empty() && !log_->outcome().failure_of_agent()) {
-    const Check check = charge_.plan.check;
+  const Check check = charge_.plan.check;
+  while (!check.command.empty() && !log_->outcome().failure_of_agent()) {
     log_->add("check_started", {{"command", to_utf8(check.command)}});
     ClippedOutput output(kLongestCheckOutput);
-    CARREL_CO_TRY(const Exit exit, co_await run_script(check.command, &output));
+    const Result<Exit> ran = co_await run_script(strict_script(check.command), &output);
+    // What it has printed shows which test hung.
+    if (const auto failure = log_->outcome().failure();
+        !ran && failure && failure->error.code == Code::timed_out)
+      log_->add("check",
+                {{"exit_code", kStatusTimedOut}, {"output", output.text()}, {"retried", false}});
+    CARREL_CO_TRY(const Exit exit, Result<Exit>(ran));
     const int status = exit_code(exit);
     std::string text = output.text();
     for (const std::string& remark : exit_remarks(exit, {}, sandbox_->environment().limits))

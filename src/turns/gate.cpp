@@ -52,19 +52,38 @@ std::string callers_token(const GateFacts& facts, ModelApi api) {
   return api == ModelApi::anthropic ? callers(facts, kBearerVariable) : "";
 }
 
-// A resumed turn keeps what it began with, unless the request says otherwise.
+// Whoever answers a client tool must not be able to replace the test that the turn began with.
+Result<Check> check_of_resumed(const GateFacts& facts) {
+  const std::optional<std::string>& given = facts.request.check;
+  Check check{text_at(facts.opening, "check")};
+  if (!check.command.empty())
+    check.retries = facts.opening->at("check_retries").to_number<uint64_t>();
+  if (facts.opening->contains("check_masked")) {
+    const std::string& declared = facts.environment.agent.check.command;
+    check.command = !facts.waiting_check.empty()        ? facts.waiting_check
+                    : masked(declared) == check.command ? declared
+                                                        : given.value_or("");
+    if (check.command.empty())
+      return fail(Code::invalid_request, "the turn's check holds a secret, and so was not stored",
+                  "give the same `check` again with this request");
+  }
+  if (given.value_or(check.command) == check.command) return check;
+  return fail(Code::invalid_request, "a resumed turn keeps the check that it began with",
+              "leave the check out, or cancel the turn and begin another");
+}
+
 Result<> choose_check_and_place(const GateFacts& facts, Plan& plan) {
   const TurnRequest& request = facts.request;
-  plan.check = facts.environment.agent.check;
   plan.directory = request.target.directory;
   plan.variables = request.target.variables;
-  if (string_at(facts.opening, "check") != nullptr)
-    plan.check = {text_at(facts.opening, "check"),
-                  facts.opening->at("check_retries").to_number<uint64_t>()};
-  if (string_at(facts.opening, "cwd") != nullptr && plan.directory == kWorkspace)
-    plan.directory = text_at(facts.opening, "cwd");
-  plan.check.command = request.check.value_or(plan.check.command);
-  plan.check.retries = request.check_retries.value_or(plan.check.retries);
+  if (string_at(facts.opening, "cwd") != nullptr) plan.directory = text_at(facts.opening, "cwd");
+  if (facts.opening != nullptr) {
+    CARREL_TRY(plan.check, check_of_resumed(facts));
+    return {};
+  }
+  const Check& declared = facts.environment.agent.check;
+  plan.check = {request.check.value_or(declared.command),
+                request.check_retries.value_or(declared.retries)};
   if (request.check_retries.value_or(0) == 0 || !plan.check.command.empty()) return {};
   return fail(Code::invalid_request, "there are retries for a check, and no check",
               "add --check COMMAND, `check` in the request, or [turn] check");
@@ -188,6 +207,7 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
                      .retries = model.retries};
   if (access.name.empty()) access.name = text_at(facts.opening, "model");
   if (access.name.empty()) access.name = model.name;
+  if (access.name.empty()) access.name = facts.last_model;
   if (access.name.empty() && plan.profile != nullptr)
     access.name = plan.profile->default_model(api);
   if (!model.key && !model.url.empty())
@@ -201,6 +221,26 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
   }
   access.protocol = model.protocol.value_or(protocol_at(access.url));
   return access;
+}
+
+Result<> check_variables(const Plan& plan) {
+  if (plan.variables.empty()) return {};
+  const Launch launch =
+      plan.profile != nullptr
+          ? launch_of(*plan.profile, plan.model->conditions(), {})
+          : launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt, {});
+  for (const std::string& given : plan.variables) {
+    const std::string name = given.substr(0, given.find('='));
+    if (name == "PATH" && (given.contains("$PATH") || given.contains("${PATH}")))
+      return fail(Code::invalid_request, "the variable PATH holds $PATH, which is not expanded",
+                  "spell out every folder; `carrel exec -- printenv PATH` shows the usual ones");
+    if (std::ranges::any_of(launch.variables,
+                            [&](const auto& own) { return own.starts_with(name + "="); }))
+      return fail(Code::invalid_request,
+                  concat("the variable ", quote(name), " is set for the harness by Carrel"),
+                  "leave it out; a command or the check can set it for itself");
+  }
+  return {};
 }
 
 }  // namespace
@@ -235,7 +275,10 @@ Result<Plan> pass_gate(const GateFacts& facts) {
                 install_hint(plan.harness));
   if (api) {
     CARREL_TRY(plan.model, access_to(*api, facts, plan));
+    plan.is_model_chosen = !facts.request.model.empty() ||
+                           (!facts.last_model.empty() && plan.model->name == facts.last_model);
   }
+  CARREL_CHECK(check_variables(plan));
   return plan;
 }
 

@@ -38,6 +38,8 @@ struct Plan {
   const Profile* profile = nullptr;
   std::vector<std::string> command;
   std::optional<ModelAccess> model;
+  // A caller named it, in this turn or in the one whose harness is remembered.
+  bool is_model_chosen = false;
   Budget budget;
   Check check;
   // Of the harness and the check.
@@ -56,8 +58,12 @@ struct GateFacts {
   std::set<std::string> installed;
   // That of the conversation's latest turn, for when nothing else names one.
   std::string last_harness;
+  // The model that was asked for with it, if the harness is remembered.
+  std::string last_model;
   // For a resume, the event with which its turn began.
   const json::object* opening = nullptr;
+  // The check of a paused turn whose harness still waits. Unlike the stored one, it is not masked.
+  std::string waiting_check;
 };
 
 // The one gate before anything is allocated. What no change to the machine could mend is reported

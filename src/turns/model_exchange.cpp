@@ -2,6 +2,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "core/quantity.h"
 #include "crypto/crypto.h"
 #include "egress/echo_filter.h"
 #include "turns/answer_reader.h"
@@ -30,6 +31,28 @@ bool is_of_one_hop(std::string_view name) {
        "te", "upgrade", "expect", "cookie", "set-cookie", "proxy-authorization", "location",
        "x-http-method-override"});
   return std::ranges::count(kNames, name) > 0;
+}
+
+int status_for(const Error& refusal) { return refusal.code == Code::invalid_request ? 400 : 403; }
+
+// OpenSSL has these words for a server that it distrusts, and for one that speaks no TLS.
+Failure failure_to_reach(const Error& error) {
+  const std::string& cause = error.message;
+  const bool is_distrusted = cause.contains("certificate") || cause.ends_with(" mismatch");
+  const bool lacks_tls = cause.contains("wrong version number");
+  return {
+      {Code::model_error, "the model could not be reached: " + cause,
+       is_distrusted ? "check the model's url, or name its authority in the daemon's SSL_CERT_FILE"
+       : lacks_tls   ? "that server speaks no TLS, so start the model's url with http://"
+                     : "check the model's url and the network"},
+      !is_distrusted && !lacks_tls};
+}
+
+std::string error_body(const Error& error, int status) {
+  const json::object inner{{"type", code_name(error.code)},
+                           {"code", status},
+                           {"message", to_utf8("carrel: " + masked(error.message))}};
+  return json_text(json::object{{"type", "error"}, {"error", inner}});
 }
 
 bool is_encoded(const WebResponse& response) {
@@ -65,6 +88,9 @@ struct Attempt {
   // The harness has had part of it, so it cannot be tried again here.
   bool is_shown = false;
   bool is_broken = false;
+
+  // It came whole and is of no use, as an empty answer or a web page is. Time seldom mends that.
+  bool is_useless() const { return reader && (!failure || reader->is_foreign()); }
 
   // Null if it went well, or if another try would go no better.
   const Failure* passing_fault() const {
@@ -116,26 +142,29 @@ class ModelExchange {
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
-    CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
-    CARREL_CHECK(keep_server_tools_out(*errand));
+    const Result<> read = read_body(*errand);
+    if (!read) turn_->take_refusal(read.error(), status_for(read.error()));
+    CARREL_CHECK(read);
     request_.generates = errand == Errand::generate;
     request_.tools = tools_offered(request_.body);
     request_.is_main = request_.generates && turn_->is_main(head, request_.tools);
     return {};
   }
 
-  Result<> keep_server_tools_out(Errand errand) {
+  Result<> read_body(Errand errand) {
+    CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
     // They leave our copy even where they may pass, so that a request for a search alone is no main
     // one.
     const ServerTools found = errand == Errand::search_web
                                   ? ServerTools{{"web_search"}, true}
                                   : remove_server_tools(turn_->model().api, request_.body);
-    if (found.names.empty() || turn_->model().server_tools) return {};
+    if (turn_->model().server_tools) return {};
     for (const std::string& name : found.names) turn_->deny_server_tool(name, found.are_needed);
     if (found.are_needed)
       return fail(Code::invalid_request,
                   concat("the sandbox's boundary denies the model vendor's own tools (",
                          join(found.names, ", "), "); only the user can allow them"));
+    // Always as it was read here, since a server may take another of two keys of the same name.
     given_.body = json_text(request_.body);
     return {};
   }
@@ -162,10 +191,7 @@ class ModelExchange {
     if (!response && cut_->cancelled()) {
       attempt_.is_broken = true;
     } else if (!response) {
-      fail_itself(
-          {{Code::model_error, "the model could not be reached: " + response.error().message,
-            "check the model's url and the network"},
-           true});
+      fail_itself(failure_to_reach(response.error()));
     } else if (attempt_.status = (*response)->status(); attempt_.status / 100 != 2) {
       co_await read_refusal(response->get());
     } else if (is_encoded(**response)) {
@@ -190,6 +216,10 @@ class ModelExchange {
     attempt_.failure = refusal_by_model(attempt_.status, body);
     attempt_.asked_wait = asked_wait(response->head().header("retry-after-ms"),
                                      response->head().header("retry-after"), body);
+    if (attempt_.failure->retryable && attempt_.asked_wait > kRetryPatience)
+      attempt_.failure->error.hint =
+          "try again in " +
+          format_duration(std::chrono::ceil<std::chrono::seconds>(attempt_.asked_wait));
     attempt_.unsent = concat(head_for(*response), chunk_if_any(overwritten(permit_.keys, body)),
                              net::format_chunk(""));
   }
@@ -197,9 +227,9 @@ class ModelExchange {
   // The start is held back until it has content, since many faults come before any. After a fault
   // that the harness had to see, the whole answer is, so that the harness need try only once more.
   Task<> pass_answer(WebResponse* response) {
-    AnswerReader& reader = attempt_.reader.emplace(
-        response->head().lists("content-type", "text/event-stream"), given_.body.size(),
-        !request_.is_main || turn_->takes_empty_answer());
+    AnswerReader& reader =
+        attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
+                                given_.body.size(), !request_.is_main);
     const bool holds_whole = request_.is_main && turn_->has_shown_fault();
     const auto hold_until = Clock::now() + kLongestHold;
     EchoFilter filter;
@@ -239,7 +269,17 @@ class ModelExchange {
           true};
     if (attempt_.failure) attempt_.asked_wait = asked_wait("", "", attempt_.failure->error.message);
     // A key that is a plain word may be in the model's own words. Anywhere else it is an echo.
-    if (!reader.has_begun() && !reader.has_ending()) rest = overwritten(permit_.keys, rest);
+    const bool is_lasting = attempt_.failure && !attempt_.failure->retryable &&
+                            attempt_.failure->error.code == Code::model_error;
+    if (is_lasting || (!reader.has_begun() && !reader.has_ending()))
+      rest = overwritten(permit_.keys, rest);
+    // Google's client asks again after an error, which comes as bare JSON, but not after a mere
+    // end.
+    if (turn_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
+        !reader.failure() && rest.empty()) {
+      rest = error_body(attempt_.failure->error, 503);
+      attempt_.is_broken = false;
+    }
     attempt_.unsent = concat(attempt_.is_shown ? "" : head_for(response), chunk_if_any(rest),
                              attempt_.is_broken ? "" : net::format_chunk(""));
   }
@@ -251,13 +291,17 @@ class ModelExchange {
     const Failure* fault = attempt_.passing_fault();
     if (fault == nullptr || cut_->cancelled()) co_return false;
     const auto now = Clock::now();
-    if (request_.is_main) failing_since_ = turn_->take_fault(*fault, attempt_.is_shown);
-    if (!failing_since_) failing_since_ = now;
+    // Another request's success starts a new run of faults, but must not give this one more time.
+    failing_since_ =
+        std::min(failing_since_, turn_->take_fault(request_, *fault, attempt_.is_shown));
+    if (attempt_.is_useless()) ++useless_answers_;
+    if (is_excused_empty() && useless_answers_ > 1) co_return false;
     const auto wait = wait_before_retry(
         {.attempts = report_.attempts,
          .most_retries = turn_->model().retries,
-         .deserves_few = (request_.tools.empty() && !request_.is_main) || !attempt_.failure,
-         .failing_for = std::chrono::ceil<std::chrono::milliseconds>(now - *failing_since_),
+         .minor_attempts =
+             request_.tools.empty() && !request_.is_main ? report_.attempts : useless_answers_,
+         .failing_for = std::chrono::ceil<std::chrono::milliseconds>(now - failing_since_),
          .asked_wait = attempt_.asked_wait,
          .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
     if (!wait || attempt_.is_shown) co_return false;
@@ -269,6 +313,10 @@ class ModelExchange {
     if (attempt_.reader && (attempt_.reader->has_begun() || attempt_.reader->has_ending()))
       report_.usage = with_earlier(attempt_.reader->usage());
     co_return true;
+  }
+
+  bool is_excused_empty() const {
+    return attempt_.reader && attempt_.reader->is_empty() && turn_->takes_empty_answer();
   }
 
   Usage with_earlier(const Usage& usage) const {
@@ -291,9 +339,7 @@ class ModelExchange {
     co_return co_await given_.connection.write(wire::Stream::in, bytes);
   }
 
-  Task<bool> refuse(const Error& error) {
-    return write(gateway_refusal(error, error.code == Code::invalid_request ? 400 : 403));
-  }
+  Task<bool> refuse(const Error& error) { return write(gateway_refusal(error, status_for(error))); }
 
   void report() {
     if (std::exchange(is_reported_, true)) return;
@@ -303,7 +349,7 @@ class ModelExchange {
     report_.is_abandoned = !report_.failure && cut_->cancelled() && !(reader && reader->is_whole());
     if (reader) {
       report_.usage = with_earlier(reader->usage());
-      report_.shortfall = reader->shortfall();
+      if (!is_excused_empty()) report_.shortfall = reader->shortfall();
       report_.calls_tools = reader->has_call();
       if (!attempt_.is_shown && !report_.failure && !report_.is_abandoned)
         turn_->take_acceptance(request_);
@@ -322,7 +368,8 @@ class ModelExchange {
   std::vector<std::string> unguessable_keys_;
   std::shared_ptr<Cancellation> cut_ = std::make_shared<Cancellation>();
   Attempt attempt_;
-  std::optional<Clock::time_point> failing_since_;
+  Clock::time_point failing_since_ = Clock::time_point::max();
+  unsigned useless_answers_ = 0;
   ModelReport report_;
   bool is_reported_ = false;
   Clock::time_point began_ = Clock::now();
@@ -336,10 +383,7 @@ Task<bool> exchange_with_model(HarnessRequest* request) {
 }
 
 std::string gateway_refusal(const Error& error, int status) {
-  const json::object inner{{"type", code_name(error.code)},
-                           {"code", status},
-                           {"message", to_utf8("carrel: " + masked(error.message))}};
-  const std::string body = json_text(json::object{{"type", "error"}, {"error", inner}});
+  const std::string body = error_body(error, status);
   return net::format_head(net::status_line(status), {{"content-type", "application/json"},
                                                      {"content-length", concat(body.size())}}) +
          body;

@@ -54,6 +54,8 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
     const AtExit release([&desk, &held] { desk->request_bytes -= held; });
     Result<std::string> body = co_await read_request(&reader, desk.get(), &held);
     if (!body && body.error().code == Code::too_large) {
+      if (desk->turn && !desk->turn->placeholder().empty())
+        desk->turn->take_refusal(body.error(), 413);
       const std::string refusal = gateway_refusal(body.error(), 413);
       co_await connection->write(wire::Stream::in, refusal);
     }

@@ -2,6 +2,7 @@
 #include "conversations/mailbox.h"
 #include "core/last_words.h"
 #include "turns/model_api.h"
+#include "turns/retry_policy.h"
 #include "turns/turn.h"
 
 namespace carrel::turns {
@@ -156,9 +157,11 @@ void Turn::check_tokens(uint64_t more) {
             "the files and the events so far are kept; --max-tokens or budget.tokens allows more"});
 }
 
-Clock::time_point Turn::take_fault(const Failure& fault, bool was_shown) {
+Clock::time_point Turn::take_fault(const ModelRequest& request, const Failure& fault,
+                                   bool was_shown) {
+  if (!request.is_main) return *(side_faults_since_ = side_faults_since_.value_or(Clock::now()));
   if (!faults_) faults_ = {.since = Clock::now()};
-  faults_->latest = fault;
+  latest_fault_ = fault;
   faults_->was_shown = faults_->was_shown || was_shown;
   return faults_->since;
 }
@@ -171,6 +174,15 @@ bool Turn::takes_empty_answer() const {
 void Turn::announce_retry(const Failure& fault, unsigned attempt, std::chrono::milliseconds wait) {
   log_->add("model_retry",
             {{"attempt", attempt}, {"wait_ms", wait.count()}, {"error", failure_json(fault)}});
+}
+
+// Some harnesses end their turn after an error as if all were well.
+void Turn::take_refusal(const Error& error, int status) {
+  if (is_stopped() || has_ended_) return;
+  if (updates_) updates_->doubt_words(true);
+  const Failure failure{
+      {Code::model_error, "the request was not passed to the model: " + error.message, error.hint}};
+  take_report({.generates = true}, {.status = status, .failure = failure});
 }
 
 void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
@@ -194,22 +206,28 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
   log_->add("model_request", std::move(event));
   check_tokens(0);
   if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
+  if (!is_main && !report.failure && !report.is_abandoned) side_faults_since_.reset();
   if (!is_main || report.is_abandoned) return;
   if (!report.failure) {
     model_failures_ = 0;
     answer_goes_on_ = report.shortfall && !report.shortfall->retryable;
     if (report.shortfall) return;
     model_has_answered_ = true;
+    latest_fault_.reset();
     return faults_.reset();
   }
+  latest_fault_ = report.failure;
   if (updates_) updates_->doubt_words(true);
   // A request that is too long is one that a harness can mend, by shortening its history.
   if (report.status == 400 || report.status == 413) return;
   ++model_failures_;
+  // No harness would have waited this long for a server that it has never reached.
+  const bool is_unreachable = report.status == 0 && !model_has_answered_ && faults_ &&
+                              Clock::now() - faults_->since > kRetryPatience * 9 / 10;
   const bool is_hopeless = model().retries ? model_failures_ >= kMostFailuresInRow
                                            : model_failures_ >= kMostRefusalsAtStart &&
                                                  !model_has_answered_ && !report.failure->retryable;
-  if (is_hopeless) fail_with(*report.failure);
+  if (is_hopeless || is_unreachable) fail_with(*report.failure);
 }
 
 }  // namespace carrel::turns

@@ -95,7 +95,8 @@ void Outcome::take_denial(std::string_view type, const json::object& event) {
 void Outcome::take_model_request(const json::object& event) {
   usage_.input_tokens += count_at(event, "input_tokens");
   usage_.output_tokens += count_at(event, "output_tokens");
-  ++usage_.requests;
+  // The gateway refused one that had no attempt.
+  if (!event.contains("attempts") || event.at("attempts") != 0) ++usage_.requests;
   usage_.estimated = usage_.estimated || flag_at(event, "estimated");
   // A title or a summary that goes well does not make up for an answer that did not. One that fails
   // counts only if the agent's next answer never comes, as when its history could not be shortened.
@@ -181,10 +182,11 @@ std::optional<Failure> Outcome::failure_of_agent() const {
 std::optional<Failure> Outcome::failure() const {
   std::optional<Failure> failed = failure_of_agent();
   if (failed || !stop_ || !check_ || check_->at("exit_code") == 0) return failed;
-  return failure_for(
-      Code::check_failed,
-      concat("the check ended with status ", json_text(check_->at("exit_code"))),
-      "its output is in the outcome's `check`; --check-retries gives it back to the agent");
+  return failure_for(Code::check_failed,
+                     concat("the check ended with status ", json_text(check_->at("exit_code"))),
+                     failed_checks_ > 1
+                         ? "the agent has had its retries; its changes are kept for another turn"
+                         : "--check-retries N gives its output back to the agent");
 }
 
 // An approval that comes after the agent has given up does not do the work.

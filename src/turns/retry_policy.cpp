@@ -50,7 +50,8 @@ milliseconds spelled_wait(std::string_view text) {
 }  // namespace
 
 std::optional<milliseconds> wait_before_retry(const RetryFacts& facts) {
-  if (facts.attempts > facts.most_retries.value_or(facts.deserves_few ? kFewRetries : UINT32_MAX))
+  if (facts.most_retries ? facts.attempts > *facts.most_retries
+                         : facts.minor_attempts > kFewRetries)
     return std::nullopt;
   const milliseconds back_off =
       std::min(kFirstBackOff * (1 << std::min(facts.attempts - 1, 10U)), kLongestBackOff);

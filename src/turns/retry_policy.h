@@ -16,8 +16,9 @@ struct RetryFacts {
   unsigned attempts = 1;
   // The environment's model.retries.
   std::optional<unsigned> most_retries;
-  // The turn does not hang on this request, or the model was paid for its useless answer.
-  bool deserves_few = false;
+  // Those of which only a few are worth making: the turn does not depend on the request, or the
+  // answer came whole and was of no use.
+  unsigned minor_attempts = 0;
   // Since the first of this run of faults, which may have begun with an earlier request.
   std::chrono::milliseconds failing_for{};
   std::chrono::milliseconds asked_wait{};

@@ -93,12 +93,13 @@ class Remover {
       if (key == "tools" || key == "args" || key == "response" || key == "schema" ||
           (key == "input" && text_at(&members, "type").ends_with("tool_use")))
         continue;
-      const bool names_file = key == "source" || key == "image_url" || key == "file_url" ||
+      const bool names_file = (key == "source" && value.is_object()) || key == "image_url" ||
+                              key == "file_url" || key == "video_url" || key == "audio_url" ||
                               key == "fileUri" || key == "file_uri";
       const std::string address = !names_file         ? ""
                                   : value.is_object() ? text_at(value.if_object(), "url")
                                                       : text_at(&members, key);
-      if (address.contains("://") && !address.starts_with("data:")) need(kFetchByUrl);
+      if (!address.empty() && !address.starts_with("data:")) need(kFetchByUrl);
       find_fetches(value);
     }
   }

@@ -46,8 +46,8 @@ void Turn::start_budget() {
   const std::chrono::milliseconds time = charge_.plan.budget.time;
   tokens_before_ = log_->outcome().usage().tokens();
   time_limit_.emplace(services().loop, time, [this, time] {
-    if (faults_) {
-      Failure fault = faults_->latest;
+    if (latest_fault_) {
+      Failure fault = *latest_fault_;
       fault.error.message +=
           concat("; it was tried again until the turn's ", format_duration(time), " ran out");
       return fail_with(fault);
@@ -299,7 +299,9 @@ Task<> Turn::finish() {
   const bool may_stay =
       was_answered && !waits_for_client && !cut_short_ && is_delivered_ && !key().id.empty();
   if (agent_ && !may_stay) agent_->end("was ended with its turn");
-  if (agent_) tell_of_ended_processes(*agent_);
+  // A paused turn's events end with its outcome, so there this is told when it goes on.
+  const bool concludes = !is_let_go_ || owes_outcome_;
+  if (agent_ && concludes) tell_of_ended_processes(*agent_);
   if (answer_) agent_->link().listen({});
   model_cutoff_.cancel();
   changed_.notify();
@@ -307,7 +309,7 @@ Task<> Turn::finish() {
   services().journal.tap(key(), nullptr);
   sandbox_.reset();
   charge_.workspace.reset();
-  if (!is_let_go_ || owes_outcome_) co_await log_->conclude();
+  if (concludes) co_await log_->conclude();
 }
 
 Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,

@@ -93,6 +93,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> ended();
 
   // In pausing.cpp.
+  const Check& check() const { return charge_.plan.check; }
   bool is_paused() const { return is_paused_; }
   bool takes_client_tools() const {
     return charge_.workspace && charge_.workspace->attendant().answer != nullptr;
@@ -116,11 +117,13 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Cancellation& model_cutoff() { return model_cutoff_; }
   void take_acceptance(const ModelRequest& request);
   void take_usage_so_far(const ModelRequest& request, const Usage& usage);
-  // For a passing fault of a main request. Returns when this run of faults began.
-  Clock::time_point take_fault(const Failure& fault, bool was_shown);
+  // For a passing fault. Returns when this run of faults began.
+  Clock::time_point take_fault(const ModelRequest& request, const Failure& fault, bool was_shown);
   bool has_shown_fault() const { return faults_ && faults_->was_shown; }
   bool takes_empty_answer() const;
   void announce_retry(const Failure& fault, unsigned attempt, std::chrono::milliseconds wait);
+  // For a request that the gateway itself has refused.
+  void take_refusal(const Error& error, int status);
   void take_report(const ModelRequest& request, const ModelReport& report);
 
  private:
@@ -190,11 +193,14 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Passing faults of main requests, with no good answer between them.
   struct Faults {
     Clock::time_point since;
-    Failure latest;
     // One came after part of its answer had gone to the harness.
     bool was_shown = false;
   };
   std::optional<Faults> faults_;
+  // The same for subagents and all other requests.
+  std::optional<Clock::time_point> side_faults_since_;
+  // Of any kind, unless a good answer has come since.
+  std::optional<Failure> latest_fault_;
   std::set<std::pair<std::string, bool>> denied_server_tools_;
   Cancellation model_cutoff_;
   bool gives_account_ = false;

@@ -14,7 +14,8 @@ constexpr size_t kMostEvents = 200'000;
 // All else in an event is the model's own words, or is read by the outcome or by the caller's
 // program.
 void mask_free_text(json::object& event) {
-  for (const std::string_view key : {"prompt", "instructions", "output", "message", "hint"}) {
+  for (const std::string_view key :
+       {"prompt", "instructions", "check", "command", "output", "message", "hint"}) {
     if (const json::string* text = string_at(&event, key)) event[key] = masked(*text);
   }
   if (object_at(&event, "error") != nullptr) mask_free_text(event["error"].get_object());

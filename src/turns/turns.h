@@ -49,9 +49,11 @@ class Turns {
  private:
   // What a request needs to know of its conversation's latest turn.
   struct History {
-    std::string harness;
+    std::optional<store::StoredTurn> row;
     // Null if that turn has ended, unless the request resumes it.
     std::shared_ptr<TurnLog> latest;
+    // See GateFacts.
+    std::string waiting_check;
   };
 
   const tools::Gateway::Parts& services() const { return gateway_.parts(); }

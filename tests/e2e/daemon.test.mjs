@@ -2,10 +2,12 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
+import { it } from "node:test";
 
 import {
   asEachUser,
   assertRefused,
+  Install,
   ORDINARY,
   SELF,
   testAs,
@@ -212,4 +214,13 @@ testAs(SELF.uid === 0 ? SELF : null, "another user cannot use the daemon", async
   install.user = SELF;
   assertRefused(viaCli, 125, "forbidden", /another user/);
   assert.equal(direct.stdout, "b''\n");
+});
+
+it("a daemon that crashes says so in its log, which fails any test", async () => {
+  const install = new Install(SELF);
+  await install.json("ls");
+  const pid = await daemonPid(install);
+  process.kill(pid, "SIGSEGV");
+  await until("it has ended", () => !isRunning(pid));
+  await assert.rejects(install.close(), ({ actual }) => /crashed: SIGSEGV|Sanitizer/.test(actual));
 });

@@ -1,5 +1,8 @@
 // The model gateway with default settings: passing faults, keys, and the vendor's own tools.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import fs from "node:fs";
+import { createServer } from "node:https";
 import { describe } from "node:test";
 
 import {
@@ -14,6 +17,7 @@ import {
 import { denied, environment, website } from "./support/boundary.mjs";
 import { ORDINARY, testAs } from "./support/install.mjs";
 import { PARTIAL_TEXT } from "./support/model.mjs";
+import { selfSigned } from "./support/registry.mjs";
 import { serve } from "./support/server.mjs";
 import { table } from "./support/upstream.mjs";
 
@@ -106,6 +110,28 @@ describe("a passing fault of the model", () => {
     const result = await turn(install, flags, GEMINI, GEMINI);
     assertEnded(result, 4, "retryable_failure", "model_error", /empty/);
     assert.equal(result.outcome.usage.input_tokens, 100 * model.requests.length);
+  });
+
+  test("can be an empty answer in mid-work, which is accepted the second time", async (install) => {
+    const model = await scriptedModel(install);
+    const flags = withAgent(install, defaultsAt(model.url));
+    model.script([FINE, { fault: "empty", times: 1 }, { say: "at last" }]);
+    assertEnded(await turn(install, flags, ASK, ASK), 0, "completed");
+    assert.match(await answer(install), /at last/);
+    model.script([FINE, { fault: "empty" }]);
+    const result = await turn(install, flags, ASK, ASK);
+    assertEnded(result, 0, "completed");
+    assert.equal(waits(result).length, 1);
+  });
+
+  test("is not what an untrusted certificate is", async (install) => {
+    await scriptedModel(install);
+    const { certificate, key } = await selfSigned(install);
+    const server = createServer({ cert: fs.readFileSync(certificate), key: fs.readFileSync(key) });
+    install.cleanUps.push(() => server.close());
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    const flags = withAgent(install, defaultsAt(`https://127.0.0.1:${server.address().port}`));
+    assertEnded(await turn(install, flags, ASK), 2, "fatal_failure", "model_error", /certificate/);
   });
 
   test("is not what a wrong key or an empty account is", async (install) => {
@@ -235,6 +261,8 @@ describe("the vendor's own tools", () => {
     const alone = await turn(install, flags, offering(SEARCH));
     assertEnded(alone, 3, "blocked", "permission_required");
     assert.match((await install.json("denials", "c")).at(-1).remedy, /server_tools = true/);
+    const checked = await turn(install, [...flags, "--check", "true"], offering(SEARCH));
+    assert.deepEqual([checked.outcome.error.code, checked.outcome.check], ["model_error", null]);
     assert.equal(model.requests.length, 1);
 
     const allowed = withAgent(install, modelAt(model.url, { server_tools: true }));

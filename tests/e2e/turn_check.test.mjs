@@ -60,6 +60,13 @@ describe("a turn's check", () => {
     assertEnded(asked, 0, "completed");
   });
 
+  test("fails with any part of a pipeline, and with any of its lines", async (install) => {
+    for (const check of ["false | tail -5", "false\ntrue"]) {
+      const result = await turn(install, [...withAgent(install), "--check", check], DONE);
+      assertEnded(result, 2, "fatal_failure", "check_failed");
+    }
+  });
+
   test("is blocked by what it is denied itself, and ends what it started", async (install) => {
     const check = "setsid sleep 600 >/dev/null 2>&1 & curl -s other.test";
     const result = await turn(install, [...withAgent(install), "--check", check], DONE);
@@ -100,7 +107,7 @@ describe("a turn's check", () => {
   });
 
   test("is within the time budget, and can be cancelled", async (install) => {
-    const flags = [...withAgent(install), "--check", "sleep 600"];
+    const flags = [...withAgent(install), "--check", "echo begun; sleep 600"];
     const running = startActivation(install, flags, { prompt: steps(DONE) });
     await running.printed("check_started");
     assert.equal((await install.json("turns", "c"))[0].status, "running");
@@ -108,6 +115,7 @@ describe("a turn's check", () => {
     assertEnded(await running.ended, 130, "cancelled");
     const late = await turn(install, [...flags, "--timeout", "3s"], DONE);
     assertEnded(late, 4, "retryable_failure", "timed_out", /the check had not finished/);
+    assert.deepEqual(late.outcome.check, { exit_code: 124, output: "begun\n" });
   });
 
   test("outlasts a pause and a restart, with its directory", async (install) => {
@@ -122,6 +130,32 @@ describe("a turn's check", () => {
       assertEnded(resumed, 2, "fatal_failure", "check_failed");
       assert.equal(resumed.outcome.check.output, "/home/user\n");
     }
+  });
+
+  test("cannot be replaced by a resume, and keeps its secrets out of events", async (install) => {
+    await install.run(["secret", "set", "db"], { input: "Summer2024" });
+    const flags = withAgent(install, CONNECT);
+    const check = "printf Summer2024 | wc -c";
+    const pause = async () => {
+      const paused = await activate(install, flags, { prompt: steps(connecting("mail")), check });
+      return { call: paused.outcome.pending[0].call, result: "ok" };
+    };
+    let resume = await pause();
+    const replaced = await activate(install, [], { resume, check: "true" });
+    assertEnded(replaced, 2, "fatal_failure", "invalid_request", /keeps the check/);
+    assert.equal((await activate(install, [], { resume })).outcome.check.output, "10\n");
+
+    resume = await pause();
+    await install.run(["stop"]);
+    assertEnded(
+      await activate(install, [], { resume }),
+      2,
+      "fatal_failure",
+      "invalid_request",
+      /again/,
+    );
+    assert.equal((await activate(install, [], { resume, check })).outcome.check.output, "10\n");
+    assert.doesNotMatch(JSON.stringify(await install.json("events", "c")), /Summer2024/);
   });
 
   test("is refused if it is empty, or if there are only retries", async (install) => {

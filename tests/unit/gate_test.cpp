@@ -18,11 +18,13 @@ struct Attempt {
   std::vector<tools::Absence> missing;
   std::set<std::string> installed{"claude", "pi"};
   std::string last_harness;
+  std::string last_model;
 
   ModelSettings& model() { return environment.agent.model.value(); }
   void mount_at(const char* target) { environment.boundary.mounts.push_back({"/data", target}); }
   Result<Plan> pass() const {
-    return pass_gate({request, environment, is_admin, abilities, missing, installed, last_harness});
+    return pass_gate(
+        {request, environment, is_admin, abilities, missing, installed, last_harness, last_model});
   }
 };
 
@@ -135,6 +137,27 @@ TEST(Gate, TheLastHarnessServesOnlyWhereNoneIsNamed) {
   EXPECT_EQ(must(attempt.pass()).harness, "pi");
   attempt.request.harness = "claude";
   EXPECT_EQ(must(attempt.pass()).harness, "claude");
+}
+
+TEST(Gate, TheLastModelComesWithItsHarness) {
+  Attempt attempt{.last_harness = "pi", .last_model = "small"};
+  attempt.environment.agent.harness.clear();
+  EXPECT_EQ(must(attempt.pass()).model.value().name, "small");
+  EXPECT_TRUE(must(attempt.pass()).is_model_chosen);
+  attempt.model().name = "declared";
+  EXPECT_EQ(must(attempt.pass()).model.value().name, "declared");
+}
+
+TEST(Gate, AVariableThatWouldNotHoldIsRefused) {
+  Attempt attempt;
+  for (const auto& [variable, want] : std::to_array<std::array<const char*, 2>>({
+           {"ANTHROPIC_API_KEY=a", "is set for the harness"},
+           {"PATH=/opt/bin:$PATH", "is not expanded"},
+           {"OPENAI_API_KEY=a", "ok"},
+       })) {
+    attempt.request.target.variables = {variable};
+    EXPECT_THAT(outcome(attempt.pass()), HasSubstr(want));
+  }
 }
 
 TEST(Gate, OnlyOpenAiItselfGetsResponsesUnasked) {

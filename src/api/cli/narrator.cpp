@@ -30,8 +30,12 @@ std::string call_gist(const json::object& event) {
 std::string retry_line(const json::object& event) {
   const auto wait = std::chrono::ceil<std::chrono::seconds>(
       std::chrono::milliseconds(event.at("wait_ms").to_number<int64_t>()));
+  const std::string hint = text_at(object_at(&event, "error"), "hint");
+  // Whoever has mistyped an address should not learn of it minutes later.
+  const bool shows_hint = event.at("attempt") == 1 && !hint.starts_with("try again");
   return line(concat("waiting ", format_duration(wait), " to try the model again: ",
-                     gist(text_at(object_at(&event, "error"), "message"))));
+                     gist(text_at(object_at(&event, "error"), "message")),
+                     shows_hint ? "; if that lasts, " + hint : ""));
 }
 
 std::string check_lines(const json::object& event) {
@@ -95,7 +99,7 @@ std::string Narrator::tell(const json::object& event) {
   if (type == "model_retry") return retry_line(event);
   if (type == "model_request" && event.at("main") == true && event.contains("error"))
     return line("model: " + gist(text_at(object_at(&event, "error"), "message")));
-  if (type == "check_started") return line("check: " + gist(at("command")));
+  if (type == "check_started") return line("check: " + excerpt(at("command"), kLongestLine));
   if (type == "check") return check_lines(event);
   if (type == "notice") return line(concat("notice: ", at("reason"), ": ", at("text")));
   if (type == "denials_unobserved") return line(std::string(kUnobservedRemark));

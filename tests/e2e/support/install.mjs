@@ -188,6 +188,9 @@ export class Install {
     const log = stored + this.logs.map((read) => read()).join("");
     execFileSync("sh", ["-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', this.folder]);
     assert.equal(stopped.status, 0, stopped.stderr);
-    assert.doesNotMatch(log, /Sanitizer|runtime error|Assertion|terminate called|a task failed/);
+    assert.doesNotMatch(
+      log,
+      /Sanitizer|runtime error|Assertion|terminate called|a task failed|carreld crashed/,
+    );
   }
 }
