@@ -235,6 +235,7 @@ class ModelExchange {
     EchoFilter filter;
     std::string bytes;
     std::optional<Timer> after_error;
+    std::optional<Clock::time_point> hold_call_until;
     for (;;) {
       const Result<std::string_view> piece = co_await response->read();
       attempt_.is_broken = !piece && !after_error;
@@ -244,7 +245,10 @@ class ModelExchange {
       if (request_.generates) turn_->take_usage_so_far(request_, with_earlier(reader.usage()));
       if (reader.failure() && !after_error)
         after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
-      if (after_error && bytes.size() < kMostHeld) continue;
+      if (reader.has_call() && !hold_call_until) hold_call_until = Clock::now() + kLongestHold;
+      // A harness may run a call as soon as it has it, and again if that answer then breaks off.
+      const bool holds_call = hold_call_until > Clock::now() && !reader.is_whole();
+      if ((after_error || holds_call) && bytes.size() < kMostHeld) continue;
       if (!attempt_.is_shown && (holds_whole || !reader.has_begun()) && Clock::now() < hold_until &&
           bytes.size() < kMostHeld)
         continue;
@@ -267,6 +271,7 @@ class ModelExchange {
           {Code::model_error, "the model's answer was cut short, or is not that of its API",
            "try again; if it happens again, check the model's url"},
           true};
+    if (attempt_.failure && !reader.failure() && reader.has_call()) rest.clear();
     if (attempt_.failure) attempt_.asked_wait = asked_wait("", "", attempt_.failure->error.message);
     // A key that is a plain word may be in the model's own words. Anywhere else it is an echo.
     const bool is_lasting = attempt_.failure && !attempt_.failure->retryable &&

@@ -42,6 +42,9 @@ void UpdateReader::take(const json::object& update) {
   const std::string words = text_at(object_at(&update, "content"), "text");
   const bool is_note = has_had_error_ && std::ranges::count(retry_notes_, trim(words)) > 0;
   if (words.empty() || doubts_words_ || is_note) return;
+  // Words from before a retry can arrive after the model's new answer has begun.
+  const std::string id = text_at(&update, "messageId");
+  if (std::exchange(message_id_, id) != id && has_had_error_) end_message();
   if (kind == "agent_message_chunk") log_.add_words("text", words, message_);
   if (kind == "agent_thought_chunk") log_.add_words("thought", words, message_);
 }

@@ -44,6 +44,8 @@ class UpdateReader {
   std::vector<std::string> retry_notes_;
   std::vector<std::string> gateway_tools_;
   uint64_t message_;
+  // The harness's own id for the message of its latest words, if it gives one.
+  std::string message_id_;
   bool doubts_words_ = false;
   bool has_had_error_ = false;
   std::map<std::string, Call> calls_;

@@ -90,6 +90,18 @@ describe("a passing fault of the model", () => {
     assert.ok(!(await answer(install)).includes(PARTIAL_TEXT));
   });
 
+  test("never lets a call of a broken answer through", async (install) => {
+    const model = await scriptedModel(install);
+    const ask = [
+      "model",
+      { body: { tools: [{ name: "Bash", input_schema: { type: "object" } }] } },
+    ];
+    model.script([{ fault: "cut_midway", shell: "first-try", times: 1 }, { shell: "second-try" }]);
+    const result = await turn(install, withAgent(install, defaultsAt(model.url)), ask);
+    assertEnded(result, 0, "completed");
+    assert.deepEqual((await answer(install)).match(/\w+-try/g), ["second-try"]);
+  });
+
   test("that outlasts the time budget is the model's error", async (install) => {
     const model = await scriptedModel(install);
     model.script([{ status: 529 }]);
