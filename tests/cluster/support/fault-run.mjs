@@ -7,6 +7,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { until } from "../../e2e/support/install.mjs";
 import { children, descendants, procFile } from "../../e2e/support/processes.mjs";
 import { Cluster } from "./cluster.mjs";
+import { staleWrites } from "./history.mjs";
 import { Postgres, Seaweed } from "./servers.mjs";
 
 const [seed, rounds, sabotage] = process.argv.slice(2);
@@ -154,6 +155,11 @@ const linesOf = (kind, id) =>
       fs.readFileSync(`${seen}/${name}`, "utf8").split("\n").filter(Boolean).map(Number),
     );
 
+// A node that wakes may learn that it has lost its rows before it writes one. Then it is stalled again.
+const MOST_STALLS = 6;
+const lacksStaleWrite = () =>
+  sabotage === "no-epoch" && histories.flatMap(staleWrites).length === 0;
+
 const faults = [];
 try {
   for (const [i, name] of ["a", "b", "c"].entries()) {
@@ -176,7 +182,7 @@ try {
   });
   for (const { id } of histories) await api.conversation(id);
   const workers = histories.map(work);
-  for (let round = 0; round < Number(rounds); round++) {
+  for (let round = 0; round < (lacksStaleWrite() ? MOST_STALLS : Number(rounds)); round++) {
     for (const left = sabotage ? ["stall"] : Object.keys(FAULTS); left.length > 0;) {
       const { node: owner } = await settle();
       const node = cluster.nodes.find(({ name }) => name === owner);

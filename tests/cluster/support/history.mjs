@@ -44,7 +44,7 @@ function untoldLosses({ calls }) {
 }
 
 /** `generations` has what the database said after each call that succeeded, and at the end. */
-function staleWrites({ generations }) {
+export function staleWrites({ generations }) {
   return generations.some((each, i) => each < generations[i - 1])
     ? ["an earlier owner overwrote its row"]
     : [];
