@@ -27,7 +27,6 @@ void raise_open_file_limit() {
 
 // Nobody waits for a daemon that was started on demand, so only its log can show that it crashed.
 void log_crashes() {
-#ifndef __SANITIZE_ADDRESS__
   // A stack of its own, since the crash may be that the usual one is full.
   static std::array<char, size_t{64} << 10U> room;
   const stack_t stack{.ss_sp = room.data(), .ss_flags = 0, .ss_size = room.size()};
@@ -41,7 +40,6 @@ void log_crashes() {
   };
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
     ::sigaction(signal, &action, nullptr);
-#endif
 }
 
 // As the same process, and on the same port, so that no supervisor is needed.

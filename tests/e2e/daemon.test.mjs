@@ -222,5 +222,5 @@ it("a daemon that crashes says so in its log, which fails any test", async () =>
   const pid = await daemonPid(install);
   process.kill(pid, "SIGSEGV");
   await until("it has ended", () => !isRunning(pid));
-  await assert.rejects(install.close(), ({ actual }) => /crashed: SIGSEGV|Sanitizer/.test(actual));
+  await assert.rejects(install.close(), ({ actual }) => /crashed: SIGSEGV/.test(actual));
 });
