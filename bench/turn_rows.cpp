@@ -29,7 +29,9 @@ std::vector<Timings> measured_by(const std::string& program, std::string_view sc
 
 void turns(const std::string& program) {
   for (const char* harness : {"claude", "codex", "pi"}) {
-    const std::vector<Timings> pairs = measured_by(program, "turn_client.mjs", {harness, "11"});
+    // Pi's ratio lies so near its target that fewer runs fall on either side by chance.
+    const char* runs = std::string_view(harness) == "pi" ? "31" : "11";
+    const std::vector<Timings> pairs = measured_by(program, "turn_client.mjs", {harness, runs});
     report(concat("a turn of ", harness).c_str(), "no Carrel", pairs.at(0), 1.1);
     report("  the second, in a live sandbox", "no Carrel", pairs.at(1), 0);
   }
