@@ -87,9 +87,8 @@ Result<> read_hosts(const toml::node& node, Environment& environment) {
 }
 
 Result<> read_enforce(const toml::node& node, Environment& environment) {
-  environment.boundary.network.enforce = node.value_exact<bool>().value_or(true);
-  if (node.is_boolean()) return {};
-  return invalid("expected true or false, without quotes", "for example: enforce = true");
+  CARREL_TRY(environment.boundary.network.enforce, flag_of(node, "enforce = true"));
+  return {};
 }
 
 Result<> start_injection(const toml::node& /*node*/, Environment& environment) {

@@ -118,10 +118,7 @@ Result<> read_lifetime(const toml::node& node, Environment& environment) {
 }
 
 Result<> read_shell(const toml::node& node, Environment& environment) {
-  if (!node.is_boolean()) {
-    return invalid("expected true or false, without quotes", "for example: shell = false");
-  }
-  environment.shell_tools = node.as_boolean()->get();
+  CARREL_TRY(environment.shell_tools, flag_of(node, "shell = false"));
   return {};
 }
 
