@@ -4,8 +4,8 @@ namespace carrel {
 
 Details& Details::add(std::string_view key, std::string_view text) {
   constexpr auto kDataKeys = std::to_array<std::string_view>(
-      {"action", "by", "call", "code", "except", "id", "kind", "reason", "result", "signal",
-       "status", "subject", "target", "tool", "user", "via"});
+      {"action", "by", "call", "code", "except", "id", "kind", "reason", "remedy", "result",
+       "signal", "status", "subject", "target", "tool", "user", "via"});
   const bool is_data = std::ranges::count(kDataKeys, key) > 0;
   return put(key, json_string(is_data ? masked_data(text) : masked(text)));
 }

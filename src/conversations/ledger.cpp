@@ -58,7 +58,7 @@ std::vector<Ledger::Tally*> Ledger::tallies_for(uint32_t origin) {
 
 void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
   denial.target = masked_data(std::string_view(denial.target).substr(0, PATH_MAX));
-  denial.remedy = masked(std::string_view(denial.remedy).substr(0, PATH_MAX));
+  denial.remedy = masked_data(std::string_view(denial.remedy).substr(0, PATH_MAX));
   if (folders_.size() >= kMostFolders) folders_.clear();
   folders_.erase(denial.target);
   if (is_folder) folders_.insert(denial.target);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "conversations/conduit.h"
+#include "core/tool_defaults.h"
 #include "loop/log.h"
 
 namespace carrel {
@@ -179,7 +180,9 @@ void Warden::take(const wire::HostDenied& denied) {
   using How = wire::HostDenied::How;
   Denial denial = host_denial(*in_force_, {denied.host, denied.port});
   if (denied.how != How::connection) denial.remedy = "it is UDP, and only TCP leaves a sandbox";
-  if (denied.how == How::probe) denial.quiet = true;
+  if (denied.how == How::probe ||
+      (in_force_->quiet.has_defaults && is_update_check(denied.program, denied.host)))
+    denial.quiet = true;
   ledger_.record(denied.call, std::move(denial));
 }
 

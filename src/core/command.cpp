@@ -97,8 +97,11 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
   // Or `git status` would try to refresh its index, and be denied.
-  if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0)
+  if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0) {
     merged["GIT_OPTIONAL_LOCKS"] = "0";
+    for (const auto& [name, path] : cache_variables())
+      merged.emplace(name, concat(home_of(command.user), path.substr(1)));
+  }
   if (!boundary.network.inject.empty()) {
     for (const char* name :
          {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"})

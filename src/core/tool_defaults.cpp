@@ -1,5 +1,6 @@
 #include "core/tool_defaults.h"
 
+#include <algorithm>
 #include <array>
 
 namespace carrel {
@@ -30,13 +31,21 @@ constexpr auto kNoTelemetry = std::to_array<std::pair<std::string_view, std::str
     {"YARN_ENABLE_TELEMETRY", "0"},
 });
 
-// Cargo's target/*/.cargo-lock and the caches of Ruff and mypy are not here, because those tools
-// can stop when they are denied.
+// Both tools stop when they cannot write their cache, and both tell projects apart within it.
+constexpr auto kCaches = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"MYPY_CACHE_DIR", "~/.cache/mypy"},
+    {"RUFF_CACHE_DIR", "~/.cache/ruff"},
+});
+
+// Cargo's target/*/.cargo-lock is not here, because Cargo stops when it is denied.
 constexpr auto kBuiltInQuiet = std::to_array<std::string_view>({
     "**/__pycache__/**",
     "**/.pytest_cache/**",
     "**/pytest-cache-files-*",
     "**/.hypothesis/**",
+    // Vitest's record of its last run.
+    "**/node_modules/.vite",
+    "**/node_modules/.vite/vitest/**",
     // Cargo's notes on the compiler, and the locks and the record of use in its home folder.
     "**/.rustc_info.json",
     "**/.package-cache",
@@ -57,5 +66,17 @@ std::span<const std::pair<std::string_view, std::string_view>> no_telemetry_vari
 }
 
 std::span<const std::string_view> built_in_quiet() { return kBuiltInQuiet; }
+
+bool is_update_check(std::string_view program, std::string_view host) {
+  // npm and Next.js rename their processes. An npm that runs a script installs nothing itself.
+  constexpr auto kScriptRunners =
+      std::to_array<std::string_view>({"npm run ", "npm test", "npm start"});
+  if (std::ranges::any_of(kScriptRunners, [&](auto start) { return program.starts_with(start); }))
+    return true;
+  if (program.starts_with("next-server ")) return host == "registry.npmjs.org";
+  return program.contains("/yarn") && host == "yarnpkg.com";
+}
+
+std::span<const std::pair<std::string_view, std::string_view>> cache_variables() { return kCaches; }
 
 }  // namespace carrel

@@ -13,4 +13,11 @@ std::span<const std::pair<std::string_view, std::string_view>> no_telemetry_vari
 // Entries in the syntax of `[boundary] quiet`, for denials after which a tool still does its work.
 std::span<const std::string_view> built_in_quiet();
 
+// Whether a look-up is a tool's check for its own update, of those that no variable switches off.
+// `program` is the command line of the process that asked, with spaces between its words.
+bool is_update_check(std::string_view program, std::string_view host);
+
+// Names and paths that move tools' caches out of a read-only project. Each path starts with ~.
+std::span<const std::pair<std::string_view, std::string_view>> cache_variables();
+
 }  // namespace carrel

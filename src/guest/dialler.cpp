@@ -104,7 +104,7 @@ void Dialler::consider(const WaitingCall& waiting, std::span<const HostRule> all
   if (!destination) return waiting.let_through();
   const auto& [address, port] = *destination;
   if (Resolver::listens_at(address, port)) {
-    resolver_.expect_query(waiting.copy_descriptor(0), waiting.call());
+    resolver_.expect_query(waiting.copy_descriptor(0), {waiting.call(), waiting.thread()});
     return waiting.let_through();
   }
   const std::string* name = resolver_.name_at(address);

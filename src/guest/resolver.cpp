@@ -1,8 +1,13 @@
 #include "guest/resolver.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
 #include "core/dns.h"
 #include "wire/codec.h"
 
@@ -16,6 +21,15 @@ constexpr uint16_t kResolverPort = 53;
 constexpr uint32_t kFirstStandIn = 0xC6120001;
 constexpr size_t kMostNames = 16384;
 constexpr size_t kMostAskers = 1024;
+
+std::string command_line_start(pid_t thread) {
+  std::array<char, 256> bytes;
+  const Fd file = open_path(concat("/proc/", thread, "/cmdline"), O_RDONLY).value_or(Fd());
+  std::string line(bytes.data(),
+                   std::max<ssize_t>(::read(file.get(), bytes.data(), bytes.size()), 0));
+  std::ranges::replace(line, '\0', ' ');
+  return line;
+}
 
 }  // namespace
 
@@ -35,14 +49,14 @@ bool Resolver::listens_at(const IpAddress& address, uint16_t port) {
   return port == kResolverPort && address == IpAddress::from_v4(kResolverAddress);
 }
 
-void Resolver::expect_query(const Fd& socket, uint32_t call) {
+void Resolver::expect_query(const Fd& socket, Asker asker) {
   sockaddr_in own{AF_INET};
   socklen_t size = sizeof own;
   // This fails for a socket that has a port already, which is as good.
   std::ignore = ::bind(socket.get(), reinterpret_cast<sockaddr*>(&own), size);
   if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&own), &size) != 0) return;
   if (askers_.size() == kMostAskers) askers_.clear();
-  askers_[own.sin_port] = call;
+  askers_[own.sin_port] = asker;
 }
 
 uint32_t Resolver::stand_in_for(const std::string& name) {
@@ -80,7 +94,9 @@ void Resolver::answer_one(std::span<const HostRule> allow) {
     // Programs make other queries in passing, such as for the name of an address, and carry on.
     if (question->type == dns::kTypeA || question->type == dns::kTypeAaaa) {
       const auto known = askers_.find(asker.sin_port);
-      const wire::HostDenied denied{known != askers_.end() ? known->second : 0, name};
+      const Asker from = known != askers_.end() ? known->second : Asker();
+      const wire::HostDenied denied{
+          .call = from.call, .host = name, .program = command_line_start(from.thread)};
       session_.note(wire::encode(wire::GuestNote(denied)));
     }
   }

@@ -20,8 +20,12 @@ class Resolver {
   int socket() const { return socket_.get(); }
   void answer_one(std::span<const HostRule> allow);
 
-  // Notes which call a socket belongs to, before it sends a query.
-  void expect_query(const Fd& socket, uint32_t call);
+  struct Asker {
+    uint32_t call = 0;
+    pid_t thread = 0;
+  };
+  // Notes whom a socket belongs to, before it sends a query.
+  void expect_query(const Fd& socket, Asker asker);
   // Null if the address stands for no name.
   const std::string* name_at(const IpAddress& address) const;
 
@@ -34,7 +38,7 @@ class Resolver {
   std::map<std::string, size_t> indexes_;
   size_t names_seen_ = 0;
   // By the port that a query comes from.
-  std::map<uint16_t, uint32_t> askers_;
+  std::map<uint16_t, Asker> askers_;
 };
 
 }  // namespace carrel::guest

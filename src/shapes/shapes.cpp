@@ -104,6 +104,20 @@ json::object event_json(const AuditEvent& event) {
   return shown;
 }
 
+json::object trail_event_json(const AuditEvent& event) {
+  const auto mask_places = [](json::object& members) {
+    for (const std::string_view key : {"target", "remedy", "except"}) {
+      if (const json::string* text = string_at(&members, key)) members[key] = masked(*text);
+    }
+  };
+  json::object shown = event_json(event);
+  mask_places(shown);
+  if (array_at(&shown, "denials") != nullptr) {
+    for (json::value& denial : shown["denials"].get_array()) mask_places(denial.as_object());
+  }
+  return shown;
+}
+
 json::object snapshot_json(const Snapshot& snapshot) {
   return {{"name", snapshot.name},
           {"image", snapshot.image},

@@ -29,7 +29,10 @@ json::array notices_json(const std::vector<Notice>& notices);
 json::array bundle_records_json(const std::vector<BundleRecord>& records);
 json::object bundle_json(const BundleView& view);
 json::object conversation_json(const ConversationView& view);
+// As it is stored, for decisions.
 json::object event_json(const AuditEvent& event);
+// For a reader of the trail, who must not find a stored password in a denied host or path.
+json::object trail_event_json(const AuditEvent& event);
 json::object snapshot_json(const Snapshot& snapshot);
 json::object environment_json(const EnvironmentView& view);
 json::object image_json(const NamedImage& image);

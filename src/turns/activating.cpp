@@ -74,7 +74,7 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
     gate.last_harness = history->row->harness;
     if (!last->events().empty()) gate.last_model = text_at(&last->events().front(), "model");
   }
-  gate.waiting_check = history->waiting_check;
+  gate.waiting = history->waiting;
   if (request->resume) gate.opening = &history->latest->events().front();
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
@@ -117,9 +117,11 @@ Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* c
   opening["harness"] = charge->plan.harness;
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
-  // For a resume, which need not repeat them. Variables are left out, since they hold secrets.
+  // For a resume, which need not repeat them. Of variables only the names, since they hold secrets.
   if (charge->plan.is_model_chosen) opening["model"] = charge->plan.model->name;
   if (charge->plan.directory != kWorkspace) opening["cwd"] = to_utf8(charge->plan.directory);
+  if (!charge->plan.variables.empty())
+    opening["env"] = array_of(variable_names(charge->plan.variables));
   if (const Check& check = charge->plan.check; !check.command.empty()) {
     opening["check"] = to_utf8(check.command);
     opening["check_retries"] = check.retries;
@@ -189,7 +191,7 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   if (desk->turn && (!desk->turn->is_paused() || !request.resume))
     co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
   History history;
-  if (desk->turn) history.waiting_check = desk->turn->check().command;
+  if (desk->turn) history.waiting = desk->turn->plan();
   std::shared_ptr<TurnLog>& latest = history.latest;
   if (known) {
     CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));

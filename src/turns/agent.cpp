@@ -104,7 +104,10 @@ std::function<void()> Agent::watch_shim() {
 
 Task<Result<Launch>> Agent::furnish(const Start* start, Cancellation* cancellation) {
   const Plan& plan = start->plan;
-  Places places{.key = placeholder_, .model = plan.model ? plan.model->name : "", .state = state_};
+  Places places{.key = placeholder_,
+                .model = plan.model ? plan.model->name : "",
+                .state = state_,
+                .directory = directory_};
   if (plan.model) {
     CARREL_CO_TRY(places.url, co_await open_model_port(start->sandbox.get()));
   }

@@ -60,7 +60,7 @@ Result<Check> check_of_resumed(const GateFacts& facts) {
     check.retries = facts.opening->at("check_retries").to_number<uint64_t>();
   if (facts.opening->contains("check_masked")) {
     const std::string& declared = facts.environment.agent.check.command;
-    check.command = !facts.waiting_check.empty()        ? facts.waiting_check
+    check.command = facts.waiting                       ? facts.waiting->check.command
                     : masked(declared) == check.command ? declared
                                                         : given.value_or("");
     if (check.command.empty())
@@ -72,13 +72,28 @@ Result<Check> check_of_resumed(const GateFacts& facts) {
               "leave the check out, or cancel the turn and begin another");
 }
 
+Result<std::vector<std::string>> variables_of_resumed(const GateFacts& facts) {
+  if (facts.waiting) return facts.waiting->variables;
+  std::vector<std::string> lacking = texts_at(facts.opening, "env");
+  const std::vector<std::string> given = variable_names(facts.request.target.variables);
+  std::erase_if(lacking,
+                [&](const std::string& name) { return std::ranges::count(given, name) > 0; });
+  if (lacking.empty()) return facts.request.target.variables;
+  return fail(
+      Code::invalid_request,
+      concat("the turn began with variables whose values are not stored: ", join(lacking, ", ")),
+      "give them again with this request, in `env` or with --env");
+}
+
 Result<> choose_check_and_place(const GateFacts& facts, Plan& plan) {
   const TurnRequest& request = facts.request;
   plan.directory = request.target.directory;
   plan.variables = request.target.variables;
-  if (string_at(facts.opening, "cwd") != nullptr) plan.directory = text_at(facts.opening, "cwd");
   if (facts.opening != nullptr) {
+    plan.directory =
+        facts.opening->contains("cwd") ? text_at(facts.opening, "cwd") : std::string(kWorkspace);
     CARREL_TRY(plan.check, check_of_resumed(facts));
+    CARREL_TRY(plan.variables, variables_of_resumed(facts));
     return {};
   }
   const Check& declared = facts.environment.agent.check;
@@ -252,6 +267,13 @@ std::vector<std::string_view> ModelAccess::conditions() const {
   if (!name.empty()) held.emplace_back("model");
   if (server_tools) held.emplace_back("server_tools");
   return held;
+}
+
+std::vector<std::string> variable_names(std::span<const std::string> variables) {
+  std::vector<std::string> names;
+  for (const std::string& each : variables)
+    names.push_back(to_utf8(each.substr(0, each.find('='))));
+  return names;
 }
 
 Result<Plan> pass_gate(const GateFacts& facts) {

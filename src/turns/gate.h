@@ -47,6 +47,9 @@ struct Plan {
   std::vector<std::string> variables;
 };
 
+// From a list of NAME=VALUE.
+std::vector<std::string> variable_names(std::span<const std::string> variables);
+
 struct GateFacts {
   const TurnRequest& request;
   // With the conversation's own mounts.
@@ -62,8 +65,8 @@ struct GateFacts {
   std::string last_model;
   // For a resume, the event with which its turn began.
   const json::object* opening = nullptr;
-  // The check of a paused turn whose harness still waits. Unlike the stored one, it is not masked.
-  std::string waiting_check;
+  // That of a paused turn whose harness still waits. It has the secrets that were not stored.
+  std::optional<Plan> waiting;
 };
 
 // The one gate before anything is allocated. What no change to the machine could mend is reported

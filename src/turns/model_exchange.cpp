@@ -5,6 +5,7 @@
 #include "core/quantity.h"
 #include "crypto/crypto.h"
 #include "egress/echo_filter.h"
+#include "turns/answer_hold.h"
 #include "turns/answer_reader.h"
 #include "turns/model_api.h"
 #include "turns/retry_policy.h"
@@ -14,11 +15,8 @@ namespace carrel::turns {
 namespace {
 
 constexpr size_t kLargestRefusal = size_t{1} << 20U;
-// An answer is held back no longer than this, or the harness might take the silence for a hang.
-constexpr auto kLongestHold = std::chrono::seconds(30);
 // An error can be followed by the event that explains it, but a server may never close the stream.
 constexpr auto kTimeAfterError = std::chrono::seconds(2);
-constexpr size_t kMostHeld = size_t{8} << 20U;
 
 bool is_key_header(std::string_view name) {
   return name == "authorization" || name == "x-api-key" || name == "x-goog-api-key";
@@ -70,6 +68,10 @@ std::string chunk_if_any(std::string_view bytes) {
   return bytes.empty() ? "" : net::format_chunk(bytes);
 }
 
+std::chrono::milliseconds time_since(Clock::time_point then) {
+  return std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - then);
+}
+
 void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effect) {
   cause.when_cancelled([weak = std::weak_ptr(effect)] {
     if (const auto same = weak.lock()) same->cancel();
@@ -87,6 +89,7 @@ struct Attempt {
   std::string unsent;
   // The harness has had part of it, so it cannot be tried again here.
   bool is_shown = false;
+  bool is_call_shown = false;
   bool is_broken = false;
 
   // It came whole and is of no use, as an empty answer or a web page is. Time seldom mends that.
@@ -155,9 +158,10 @@ class ModelExchange {
     CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
     // They leave our copy even where they may pass, so that a request for a search alone is no main
     // one.
-    const ServerTools found = errand == Errand::search_web
-                                  ? ServerTools{{"web_search"}, true}
-                                  : remove_server_tools(turn_->model().api, request_.body);
+    const ServerTools found =
+        errand == Errand::search_web
+            ? ServerTools{{"web_search"}, true}
+            : remove_server_tools(turn_->model().api, request_.body, turn_->model().name);
     if (turn_->model().server_tools) return {};
     for (const std::string& name : found.names) turn_->deny_server_tool(name, found.are_needed);
     if (found.are_needed)
@@ -224,18 +228,16 @@ class ModelExchange {
                              net::format_chunk(""));
   }
 
-  // The start is held back until it has content, since many faults come before any. After a fault
-  // that the harness had to see, the whole answer is, so that the harness need try only once more.
   Task<> pass_answer(WebResponse* response) {
     AnswerReader& reader =
         attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
                                 given_.body.size(), !request_.is_main);
-    const bool holds_whole = request_.is_main && turn_->has_shown_fault();
-    const auto hold_until = Clock::now() + kLongestHold;
+    const bool follows_shown_fault = request_.is_main && turn_->has_shown_fault();
+    const auto streaming_since = Clock::now();
+    auto silent_since = began_;
     EchoFilter filter;
     std::string bytes;
     std::optional<Timer> after_error;
-    std::optional<Clock::time_point> hold_call_until;
     for (;;) {
       const Result<std::string_view> piece = co_await response->read();
       attempt_.is_broken = !piece && !after_error;
@@ -245,13 +247,18 @@ class ModelExchange {
       if (request_.generates) turn_->take_usage_so_far(request_, with_earlier(reader.usage()));
       if (reader.failure() && !after_error)
         after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
-      if (reader.has_call() && !hold_call_until) hold_call_until = Clock::now() + kLongestHold;
-      // A harness may run a call as soon as it has it, and again if that answer then breaks off.
-      const bool holds_call = hold_call_until > Clock::now() && !reader.is_whole();
-      if ((after_error || holds_call) && bytes.size() < kMostHeld) continue;
-      if (!attempt_.is_shown && (holds_whole || !reader.has_begun()) && Clock::now() < hold_until &&
-          bytes.size() < kMostHeld)
+      if (should_hold({.is_shown = attempt_.is_shown,
+                       .has_content = reader.has_begun(),
+                       .has_call = reader.has_call(),
+                       .has_error = after_error.has_value(),
+                       .is_whole = reader.is_whole(),
+                       .follows_shown_fault = follows_shown_fault,
+                       .held_bytes = bytes.size(),
+                       .streaming_for = time_since(streaming_since),
+                       .silent_for = time_since(silent_since)}))
         continue;
+      silent_since = Clock::now();
+      attempt_.is_call_shown = reader.has_call();
       const bool is_first = !std::exchange(attempt_.is_shown, true);
       if (is_first) turn_->take_acceptance(request_);
       std::string shown =
@@ -306,7 +313,7 @@ class ModelExchange {
          .most_retries = turn_->model().retries,
          .minor_attempts =
              request_.tools.empty() && !request_.is_main ? report_.attempts : useless_answers_,
-         .failing_for = std::chrono::ceil<std::chrono::milliseconds>(now - failing_since_),
+         .failing_for = time_since(failing_since_),
          .asked_wait = attempt_.asked_wait,
          .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
     if (!wait || attempt_.is_shown) co_return false;
@@ -364,6 +371,13 @@ class ModelExchange {
     }
     report_.duration = Clock::now() - began_;
     turn_->take_report(request_, report_);
+    if (attempt_.is_call_shown && report_.failure && report_.failure->retryable) {
+      Failure failure = *report_.failure;
+      failure.error.message +=
+          "; the harness may have run a call of that answer, so it was stopped before it could run "
+          "it again";
+      turn_->fail_with(failure);
+    }
   }
 
   HarnessRequest& given_;

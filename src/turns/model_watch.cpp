@@ -168,7 +168,7 @@ Clock::time_point Turn::take_fault(const ModelRequest& request, const Failure& f
 
 // After a tool's result, the others' models may have nothing to add. Google's only fail that way.
 bool Turn::takes_empty_answer() const {
-  return model_has_answered_ && model().api != ModelApi::gemini;
+  return awaits_tool_result_ && model().api != ModelApi::gemini;
 }
 
 void Turn::announce_retry(const Failure& fault, unsigned attempt, std::chrono::milliseconds wait) {
@@ -213,6 +213,7 @@ void Turn::take_report(const ModelRequest& request, const ModelReport& report) {
     answer_goes_on_ = report.shortfall && !report.shortfall->retryable;
     if (report.shortfall) return;
     model_has_answered_ = true;
+    awaits_tool_result_ = report.calls_tools;
     latest_fault_.reset();
     return faults_.reset();
   }

@@ -81,9 +81,6 @@ void Turn::resume(const TurnRequest::Resume& answer, Charge charge) {
   changed_.notify();
   if (owes_outcome_) return;
   is_paused_ = false;
-  // The process keeps the place and the variables that it was started with.
-  charge.plan.directory = std::move(charge_.plan.directory);
-  charge.plan.variables = std::move(charge_.plan.variables);
   charge_.plan = std::move(charge.plan);
   std::ranges::move(charge.masks, std::back_inserter(charge_.masks));
   if (guest) sandbox_ = services().conversations.revisit(principal(), key(), guest);

@@ -88,6 +88,23 @@ std::string filled(std::string_view text, const Places& places) {
   return result;
 }
 
+// Repeats each entry of a list that holds {up}: for the `depth` folders above, and for this one.
+void expand_up(json::value& value, size_t depth) {
+  constexpr std::string_view kUp = "{up}";
+  if (value.is_object()) {
+    for (auto& member : value.get_object()) expand_up(member.value(), depth);
+  }
+  if (!value.is_array()) return;
+  for (json::value& entry : std::exchange(value.get_array(), {})) {
+    const std::string text = entry.is_string() ? std::string(entry.get_string()) : "";
+    const size_t at = text.find(kUp);
+    if (at == std::string::npos) value.get_array().push_back(std::move(entry));
+    for (size_t up = depth + 1; at != std::string::npos && up-- > 0;)
+      value.get_array().emplace_back(
+          std::string(text).replace(at, kUp.size(), join(std::vector<std::string>(up, "../"), "")));
+  }
+}
+
 // RFC 7396.
 void merge_patch(json::value& target, const json::value& patch) {
   if (!patch.is_object()) return void(target = patch);
@@ -175,8 +192,9 @@ Result<std::vector<wire::Package>> packages_of(const Profile& profile,
 
 Launch launch_of(const Profile& profile, std::span<const std::string_view> conditions,
                  const Places& places) {
-  const json::object chosen = patched(profile.data, conditions);
-  const json::object* data = &chosen;
+  json::value chosen = patched(profile.data, conditions);
+  expand_up(chosen, std::max<size_t>(split(places.directory, '/').size(), 1) - 1);
+  const json::object* data = chosen.if_object();
   Launch launch{.mcp_in_session = data->at("mcp_in_session") == true,
                 .opening_prompt = text_at(data, "opening_prompt")};
   for (const std::string& word : texts_at(data, "command"))

@@ -39,6 +39,8 @@ struct Places {
   std::string model;
   std::string bundle;
   std::string state;
+  // Where it works.
+  std::string directory;
 };
 
 inline constexpr std::string_view kShimProgram = "/run/carrel/bin/carrel-guest";

@@ -21,9 +21,20 @@ bool stays_inside(const json::object& tool) {
          std::ranges::any_of(kDatedTypes, [&](auto start) { return type.starts_with(start); });
 }
 
+// These search or run code with no tool in the request. A preset can stand for any of them.
+bool reaches_web(std::string_view model) {
+  constexpr auto kMarks = std::to_array<std::string_view>(
+      {"search", ":online", "sonar", "perplexity", "compound", "@preset"});
+  std::string name = lower_case(model);
+  // An owner's name, as in nousresearch/hermes-4, says nothing of its models.
+  if (const size_t owner = name.find("research/"); owner != std::string::npos)
+    name.erase(0, owner + sizeof "research");
+  return std::ranges::any_of(kMarks, [&](auto mark) { return name.contains(mark); });
+}
+
 class Remover {
  public:
-  explicit Remover(ModelApi api) : api_(api) {}
+  Remover(ModelApi api, std::string_view chosen_model) : api_(api), chosen_model_(chosen_model) {}
 
   ServerTools remove_from(json::object& body) {
     filter(body);
@@ -34,10 +45,19 @@ class Remover {
     }
     found_.are_needed = !found_.names.empty() && kept_ == 0;
     // A stored prompt or a cache can hold tools that the request does not show.
-    for (const std::string_view key : {"mcp_servers", "web_search_options", "container", "prompt",
-                                       "cachedContent", "cached_content"}) {
+    for (const std::string_view key :
+         {"mcp_servers", "web_search_options", "container", "prompt", "cachedContent",
+          "cached_content", "plugins", "preset", "search_parameters", "enable_search"}) {
       const json::value* setting = body.if_contains(key);
-      if (setting != nullptr && !setting->is_null() && *setting != json::array()) need(key);
+      if (setting != nullptr && !setting->is_null() && *setting != json::array() &&
+          *setting != false)
+        need(key);
+    }
+    // A router takes further models to fall back on.
+    std::vector<std::string> models = texts_at(&body, "models");
+    models.push_back(text_at(&body, "model"));
+    for (const std::string& model : models) {
+      if (model != chosen_model_ && reaches_web(model)) need(model);
     }
     find_fetches(body);
     return std::move(found_);
@@ -111,14 +131,16 @@ class Remover {
   }
 
   ModelApi api_;
+  std::string_view chosen_model_;
   ServerTools found_;
   size_t kept_ = 0;
 };
 
 }  // namespace
 
-ServerTools remove_server_tools(ModelApi api, json::value& body) {
-  return body.is_object() ? Remover(api).remove_from(body.get_object()) : ServerTools();
+ServerTools remove_server_tools(ModelApi api, json::value& body, std::string_view chosen_model) {
+  return body.is_object() ? Remover(api, chosen_model).remove_from(body.get_object())
+                          : ServerTools();
 }
 
 }  // namespace carrel::turns

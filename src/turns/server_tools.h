@@ -14,7 +14,9 @@ struct ServerTools {
   // offer beside the harness's own tools, and have been taken out of it.
   bool are_needed = false;
 };
-// A tool of an unknown type counts as the vendor's.
-ServerTools remove_server_tools(ModelApi api, json::value& body);
+// A tool of an unknown type counts as the vendor's. So does a model that searches by itself, unless
+// it is the one that the user chose.
+ServerTools remove_server_tools(ModelApi api, json::value& body,
+                                std::string_view chosen_model = {});
 
 }  // namespace carrel::turns

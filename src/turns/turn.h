@@ -85,6 +85,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
 
   const std::shared_ptr<TurnLog>& log() const { return log_; }
   void cancel(const Details& by);
+  void fail_with(const Failure& failure);
   void fail_with(const Error& error) {
     fail_with(Failure{error, is_worth_another_turn(error.code)});
   }
@@ -93,7 +94,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> ended();
 
   // In pausing.cpp.
-  const Check& check() const { return charge_.plan.check; }
+  const Plan& plan() const { return charge_.plan; }
   bool is_paused() const { return is_paused_; }
   bool takes_client_tools() const {
     return charge_.workspace && charge_.workspace->attendant().answer != nullptr;
@@ -130,7 +131,6 @@ class Turn : public std::enable_shared_from_this<Turn> {
   const tools::Gateway::Parts& services() const { return parts_.gateway.parts(); }
   const ConversationKey& key() const { return log_->row().conversation; }
   bool is_stopped() const { return stop_->cancellation.cancelled(); }
-  void fail_with(const Failure& failure);
   void start_budget();
   Principal principal() const { return {charge_.who, is_interactive_, true}; }
   std::shared_ptr<Sandbox> housekeeper() const;
@@ -188,6 +188,8 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Of main requests in a row, each of which the gateway has given up on.
   unsigned model_failures_ = 0;
   bool model_has_answered_ = false;
+  // The model's latest answer called a tool.
+  bool awaits_tool_result_ = false;
   // The latest met the limit on its length, so the next one continues its message.
   bool answer_goes_on_ = false;
   // Passing faults of main requests, with no good answer between them.

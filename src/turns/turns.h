@@ -53,7 +53,7 @@ class Turns {
     // Null if that turn has ended, unless the request resumes it.
     std::shared_ptr<TurnLog> latest;
     // See GateFacts.
-    std::string waiting_check;
+    std::optional<Plan> waiting;
   };
 
   const tools::Gateway::Parts& services() const { return gateway_.parts(); }

@@ -46,7 +46,9 @@ struct HostDenied {
   // Zero for a look-up.
   uint16_t port = 0;
   How how = How::connection;
-  CARREL_FIELDS(call, host, port, how)
+  // For a look-up, the start of the command line of the process that asked.
+  std::string program;
+  CARREL_FIELDS(call, host, port, how, program)
 };
 
 struct PathDenied {

@@ -124,16 +124,28 @@ describe("a passing fault of the model", () => {
     assert.equal(result.outcome.usage.input_tokens, 100 * model.requests.length);
   });
 
-  test("can be an empty answer in mid-work, which is accepted the second time", async (install) => {
+  test("can be an empty answer, which is accepted the second time only after a tool's result", async (install) => {
     const model = await scriptedModel(install);
     const flags = withAgent(install, defaultsAt(model.url));
-    model.script([FINE, { fault: "empty", times: 1 }, { say: "at last" }]);
-    assertEnded(await turn(install, flags, ASK, ASK), 0, "completed");
+    const call = [
+      "model",
+      { body: { tools: [{ name: "Bash", input_schema: { type: "object" } }] } },
+    ];
+    model.script([{ shell: "true" }, { fault: "empty", times: 1 }, { say: "at last" }]);
+    assertEnded(await turn(install, flags, call, ASK), 0, "completed");
     assert.match(await answer(install), /at last/);
-    model.script([FINE, { fault: "empty" }]);
-    const result = await turn(install, flags, ASK, ASK);
+    model.script([{ shell: "true" }, { fault: "empty" }]);
+    const result = await turn(install, flags, call, ASK);
     assertEnded(result, 0, "completed");
     assert.equal(waits(result).length, 1);
+    model.script([FINE, { fault: "empty" }]);
+    assertEnded(
+      await turn(install, flags, ASK, ASK),
+      4,
+      "retryable_failure",
+      "model_error",
+      /empty/,
+    );
   });
 
   test("is not what an untrusted certificate is", async (install) => {
@@ -204,6 +216,18 @@ describe("a key or a secret", () => {
     assert.deepEqual(
       commands.map(({ command }) => /: (.*?)'?$/.exec(command)[1]),
       ["[secret]", "postgres"],
+    );
+  });
+
+  test("is masked in the trail's hosts, while the caller gets a remedy that works", async (install) => {
+    await install.run(["secret", "set", "db"], { input: "hunter22" });
+    const { denials } = await install.result("getent hosts hunter22.test", "-c", "c");
+    assert.match(denials[0].remedy, /allow = \["hunter22\.test"\]/);
+    const events = await install.json("events", "c");
+    assert.equal(ofType(events, "denial")[0].target, "[secret].test");
+    assert.doesNotMatch(
+      JSON.stringify(events) + (await install.run(["events", "c"])).stdout,
+      /hunter22/,
     );
   });
 
@@ -280,5 +304,23 @@ describe("the vendor's own tools", () => {
     const allowed = withAgent(install, modelAt(model.url, { server_tools: true }));
     assertEnded(await turn(install, allowed, offering(SEARCH)), 0, "completed");
     assert.deepEqual(model.requests[1].body.tools, [SEARCH]);
+  });
+
+  test("include a model that searches by itself, unless the user chose it", async (install) => {
+    const model = await scriptedModel(install);
+    const flags = withAgent(install, modelAt(model.url));
+    const naming = (name) => ["model", { body: { model: name } }];
+    for (const name of ["claude-opus:online", "gpt-4o-search-preview", "perplexity/sonar"]) {
+      const result = await turn(install, flags, naming(name));
+      assertEnded(result, 3, "blocked", "permission_required");
+      assert.deepEqual(denied(result.outcome), [name]);
+    }
+    assert.equal(model.requests.length, 0);
+    assertEnded(await turn(install, flags, naming("nousresearch/hermes-4")), 0, "completed");
+    assertEnded(
+      await turn(install, [...flags, "--model", "sonar"], naming("sonar")),
+      0,
+      "completed",
+    );
   });
 });

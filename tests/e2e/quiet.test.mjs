@@ -51,6 +51,14 @@ asEachUser("tools with no network", (test) => {
     }
   });
 
+  test("npm's update check is quiet under a task runner that drops the variables", async (install) => {
+    const flags = await npmProject(install);
+    const script = "env -i PATH=$PATH HOME=$HOME npm test --registry https://registry.npmjs.org";
+    assert.deepEqual(denied(await install.result(script, ...flags)), ["registry.npmjs.org quiet"]);
+    const strict = await install.result(script, ...flags, ...environment(install, NO_DEFAULTS));
+    assert.deepEqual(denied(strict), ["registry.npmjs.org"]);
+  });
+
   test("pip lists its packages with no denial, and is told not to look for an update", async (install) => {
     const result = await install.result(`${PYTHON} -m pip list && ${PYTHON} -m pip config list`);
     assert.deepEqual([result.exit_code, denied(result)], [0, []], result.stderr);

@@ -193,6 +193,27 @@ describe("--cwd and --env", () => {
     assertRefused(await run(install, ["--env", "STAGE"], DONE), 2, "invalid_request", /NAME=VALUE/);
   });
 
+  test("are not lost when a paused turn goes on in a new session", async (install) => {
+    const flags = withAgent(install, CONNECT);
+    const request = {
+      prompt: steps(connecting("mail")),
+      check: "echo $STAGE",
+      env: { STAGE: "a b" },
+    };
+    const { pending } = (await activate(install, flags, request)).outcome;
+    const resume = { call: pending[0].call, result: "ok" };
+    await install.run(["stop"]);
+    assertEnded(
+      await activate(install, [], { resume }),
+      2,
+      "fatal_failure",
+      "invalid_request",
+      /STAGE/,
+    );
+    const resumed = await activate(install, [], { resume, env: request.env });
+    assert.equal(resumed.outcome.check.output, "a b\n");
+  });
+
   test("reach an MCP session's shell and files, and its description", async (install) => {
     await install.output("mkdir app", "-c", "c");
     const { client, call } = await connect(install, ["-c", "c", ...PLACE]);

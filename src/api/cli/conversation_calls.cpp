@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kEventsAtOnce = 1000;
 
 std::string event_line(const AuditEvent& event) {
-  json::object rest = event_json(event);
+  json::object rest = trail_event_json(event);
   std::string line = concat(event.seq, "  ", text_at(&rest, "time"), "  ", event.type);
   for (const auto& [key, value] : rest) {
     if (key != "seq" && key != "time" && key != "type")
@@ -118,7 +118,7 @@ Reply serve(Caller* caller, wire::EventsCall call) {
     more = events.size() == kEventsAtOnce;
     std::string text = caller->json && after == 0 ? "[" : "";
     for (const AuditEvent& event : events) {
-      text += caller->json ? concat(after == 0 ? "" : ",", json_text(event_json(event)))
+      text += caller->json ? concat(after == 0 ? "" : ",", json_text(trail_event_json(event)))
                            : event_line(event);
       after = event.seq;
     }

@@ -148,7 +148,8 @@ Handled follow_events(Exchange* x, int64_t after) {
     CARREL_CO_TRY(const auto events, co_await x->conversations().events(x->who(), x->id(), range));
     for (const AuditEvent& event : events) {
       CARREL_CO_CHECK(x->cancellation.check());
-      CARREL_CO_CHECK(co_await x->send_event(event.type, event_json(event), concat(event.seq)));
+      CARREL_CO_CHECK(
+          co_await x->send_event(event.type, trail_event_json(event), concat(event.seq)));
       after = event.seq;
     }
     CARREL_CO_CHECK(x->cancellation.check());
@@ -186,7 +187,7 @@ Handled list_events(Exchange* x) {
   const bool has_more = events.size() > page.limit;
   if (has_more) events.pop_back();
   json::object body;
-  body["events"] = each_json(events, event_json);
+  body["events"] = each_json(events, trail_event_json);
   body["next_cursor"] = has_more ? json::value(to_hex(concat(events.back().seq))) : json::value();
   co_return co_await x->reply(body);
 }

@@ -34,7 +34,10 @@ export function prepareLaunch({ when = [], ...profile }, conditions, places) {
   const holds = (word) => holding.includes(word.replace(/^!/, "")) !== word.startsWith("!");
   const chosen = when.filter((entry) => entry.if.every(holds)).reduce(patched, profile);
   const launch = JSON.parse(
-    JSON.stringify(chosen).replace(/\{(\w+)\}/g, (whole, name) => places[name] ?? whole),
+    JSON.stringify(chosen).replace(
+      /\{(\w+)\}/g,
+      (whole, name) => ({ up: "", ...places })[name] ?? whole,
+    ),
   );
   for (const [path, content] of Object.entries(launch.files)) {
     fs.mkdirSync(dirname(path), { recursive: true });

@@ -99,22 +99,24 @@ function declareDefaults(test, rig, traits) {
   const { instructions, defaultModel, otherModel, later, search, delegate } = traits;
   let chat, request;
 
-  test("with --cwd it works in that folder, and reads the instructions there", async () => {
+  test("with --cwd it works in that folder, and reads the instructions there and above", async () => {
     const tools = Object.entries(UNUSUAL_TOOLS).map(([name, [inputSchema]]) => ({
       name,
       inputSchema,
     }));
     chat = rig.conversation("defaults", scripted(rig.install, "odd", { tools }));
     await chat.output(
-      `mkdir ~/app && echo 'Herons stand still.' > ~/app/${instructions}`,
+      `mkdir -p ~/repo/app && cd ~/repo && git init -q && echo 'Egrets wade.' > ${instructions} &&
+       echo 'Herons stand still.' > app/${instructions}`,
       ...chat.flags,
     );
-    chat.flags.push("--cwd", "/home/user/app");
+    chat.flags.push("--cwd", "/home/user/repo/app");
     const turn = await chat.run("Where are you?", { shell: 'echo "in $PWD."' }, { say: "Here." });
     assertCompleted(turn, "Here.");
     request = turn.requests.at(-1);
-    assert.match(request.toolResults[0], /in \/home\/user\/app\./);
+    assert.match(request.toolResults[0], /in \/home\/user\/repo\/app\./);
     assertCarries(turn.requests[0], "Herons stand still.");
+    assertCarries(turn.requests[0], "Egrets wade.");
   });
 
   test(`with no model named, it asks for ${defaultModel}`, () =>
