@@ -6,7 +6,6 @@ project(
   LANGUAGES CXX)
 
 set(CARREL_SANITIZE "" CACHE STRING "The value for -fsanitize=, if any")
-option(CARREL_JOIN_FOLDERS "Compile base, core and wire as one file each too: quicker from cold" OFF)
 option(CARREL_DEVELOPER "Build the tests and the benchmark" OFF)
 
 set(CMAKE_CXX_STANDARD 23)

@@ -2,8 +2,8 @@
 
 #include <sys/wait.h>
 
-#include "base/files.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
 
 namespace carrel::bench {
 

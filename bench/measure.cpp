@@ -7,8 +7,8 @@
 #include <sstream>
 #include <thread>
 
-#include "base/files.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
 
 namespace carrel::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/system.h"
+#include "lib/base/system.h"
 
 // A run that fails throws, so no figure ever comes from one.
 namespace carrel::bench {

@@ -1,8 +1,8 @@
 // A fresh sandbox, beside other ways to get one.
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
 #include "rows.h"
 
 namespace carrel::bench {

@@ -1,9 +1,9 @@
 #include <unistd.h>
 #include <cstdio>
-#include "base/files.h"
-#include "base/system.h"
-#include "base/text.h"
 #include "install.h"
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
 #include "rows.h"
 
 namespace carrel::bench {

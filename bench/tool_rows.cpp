@@ -1,5 +1,5 @@
-#include "base/files.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
 #include "rows.h"
 
 namespace carrel::bench {

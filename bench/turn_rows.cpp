@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <sstream>
 
-#include "base/files.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
 #include "rows.h"
 
 namespace carrel::bench {

@@ -1,7 +1,7 @@
 #include "cluster/membership.h"
 
-#include "base/text.h"
-#include "loop/log.h"
+#include "lib/async/log.h"
+#include "lib/base/text.h"
 
 namespace carrel::cluster {
 
@@ -13,8 +13,7 @@ constexpr size_t kNodesCompared = 2;
 
 }  // namespace
 
-Membership::Membership(Loop& loop, store::Store& store, Node alone,
-                       std::optional<Admission> admission)
+Membership::Membership(Loop& loop, db::Store& store, Node alone, std::optional<Admission> admission)
     : loop_(loop),
       store_(store),
       self_(admission ? admission->node : std::move(alone)),
@@ -49,7 +48,7 @@ Task<Result<>> Membership::renew_once(int64_t lease_ms) {
   self_.sandboxes = static_cast<int64_t>(listener_.count_sandboxes());
   const Node self = self_;
   const auto renewing = [&] {
-    return store::renew(*admission.connection, admission.epoch, self, lease_ms);
+    return db::renew(*admission.connection, admission.epoch, self, lease_ms);
   };
   CARREL_CO_TRY(const auto state, co_await renewer_.value().run(renewing));
   if (!state) {
@@ -65,7 +64,7 @@ Task<Result<>> Membership::renew_once(int64_t lease_ms) {
   listener_.renewed();
   if (state == Node::State::draining && self_.state == Node::State::ready)
     listener_.asked_to_drain();
-  const auto listing = [&] { return store::select_nodes(*admission.connection, "", {}); };
+  const auto listing = [&] { return db::select_nodes(*admission.connection, "", {}); };
   CARREL_CO_TRY(known_, co_await renewer_.value().run(listing));
   peers_.check(known_);
   co_return Result<>();
@@ -103,11 +102,10 @@ Task<> Membership::leave() {
 
 Task<Result<>> Membership::catch_up() {
   if (!is_shared()) co_return Result<>();
-  CARREL_CO_TRY(const std::vector<store::Change> changes,
-                co_await store_.changes_after(last_change_));
+  CARREL_CO_TRY(const std::vector<db::Change> changes, co_await store_.changes_after(last_change_));
   if (changes.empty()) co_return Result<>();
   const Mutex::Lock lock = co_await catching_up_.lock();
-  for (const store::Change& change : changes) {
+  for (const db::Change& change : changes) {
     if (change.number <= last_change_) continue;
     // It was away for longer than changes are kept.
     if (change.number > last_change_ + 1) listener_.deposed();

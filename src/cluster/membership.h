@@ -2,21 +2,21 @@
 
 #include <random>
 #include "cluster/peers.h"
-#include "net/tcp.h"
-#include "store/nodes.h"
-#include "store/store.h"
+#include "db/nodes.h"
+#include "db/store.h"
+#include "lib/net/tcp.h"
 
 namespace carrel::cluster {
 
 // What a daemon has once it has joined.
 struct Admission {
   Node node;
-  store::Epoch epoch;
+  db::Epoch epoch;
   std::chrono::milliseconds lease{};
   // When the lease was asked for, which is before the database began to count it.
   Clock::time_point asked;
   // For the lease alone, so that no other work can make it late.
-  std::unique_ptr<store::Postgres> connection;
+  std::unique_ptr<db::Postgres> connection;
   std::string bucket;
   net::Tls as_client;
 };
@@ -25,7 +25,7 @@ struct Admission {
 // is in no cluster is the only node, and holds its lease for ever.
 class Membership {
  public:
-  Membership(Loop& loop, store::Store& store, Node alone, std::optional<Admission> admission);
+  Membership(Loop& loop, db::Store& store, Node alone, std::optional<Admission> admission);
 
   struct Listener {
     std::function<size_t()> count_sandboxes;
@@ -33,7 +33,7 @@ class Membership {
     std::function<void()> asked_to_drain;
     // Another node has taken it for lost. Nothing that it holds in memory is true any more.
     std::function<void()> deposed;
-    std::function<Task<Result<>>(store::Change)> changed;
+    std::function<Task<Result<>>(db::Change)> changed;
   };
   // Call this before anything shared is loaded.
   Task<Result<>> open(Listener listener);
@@ -69,7 +69,7 @@ class Membership {
   Task<Result<>> renew_once(int64_t lease_ms);
 
   Loop& loop_;
-  store::Store& store_;
+  db::Store& store_;
   Node self_;
   std::optional<Admission> admission_;
   Peers peers_;

@@ -1,9 +1,9 @@
 #include "cluster/peers.h"
 
 #include <sys/socket.h>
-#include "base/text.h"
-#include "loop/own_thread.h"
-#include "net/tcp.h"
+#include "lib/async/own_thread.h"
+#include "lib/base/text.h"
+#include "lib/net/tcp.h"
 
 namespace carrel::cluster {
 

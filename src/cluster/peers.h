@@ -1,12 +1,12 @@
 #pragma once
 
 #include <map>
-#include "core/authority.h"
-#include "core/nodes.h"
-#include "json/json.h"
-#include "net/http.h"
-#include "net/socket.h"
-#include "net/tls.h"
+#include "lib/json/json.h"
+#include "lib/net/http.h"
+#include "lib/net/socket.h"
+#include "lib/net/tls.h"
+#include "model/conversation/nodes.h"
+#include "model/policy/authority.h"
 
 namespace carrel::cluster {
 

@@ -4,10 +4,10 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include "base/text.h"
-#include "core/ip_address.h"
-#include "crypto/crypto.h"
-#include "loop/own_thread.h"
+#include "lib/address/ip_address.h"
+#include "lib/async/own_thread.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
 
 namespace carrel {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "egress/secrets.h"
-#include "net/tls.h"
+#include "lib/net/tls.h"
 
 namespace carrel {
 

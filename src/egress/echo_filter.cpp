@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/masking.h"
+#include "lib/base/masking.h"
 
 namespace carrel {
 namespace {

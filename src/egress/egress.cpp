@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/scope.h"
-#include "base/text.h"
 #include "egress/injector.h"
-#include "net/tcp.h"
+#include "lib/base/scope.h"
+#include "lib/base/text.h"
+#include "lib/net/tcp.h"
 
 namespace carrel {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/boundary.h"
-#include "egress/outside.h"
-#include "wire/notes.h"
+#include "egress/egress_context.h"
+#include "model/policy/boundary.h"
+#include "protocol/notes.h"
 
 namespace carrel {
 

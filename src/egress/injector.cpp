@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/masking.h"
-#include "base/text.h"
+#include "lib/base/masking.h"
+#include "lib/base/text.h"
 
 namespace carrel {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "egress/echo_filter.h"
-#include "egress/outside.h"
+#include "egress/egress_context.h"
 #include "egress/relay.h"
-#include "net/http.h"
+#include "lib/net/http.h"
 
 namespace carrel {
 

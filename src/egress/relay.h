@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/socket.h"
+#include "lib/net/socket.h"
 
 namespace carrel {
 

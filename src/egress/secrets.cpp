@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 
-#include "base/files.h"
-#include "base/masking.h"
-#include "base/text.h"
-#include "core/secret_text.h"
-#include "crypto/crypto.h"
-#include "loop/log.h"
-#include "loop/own_thread.h"
+#include "lib/async/log.h"
+#include "lib/async/own_thread.h"
+#include "lib/base/files.h"
+#include "lib/base/masking.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "model/environment/secret_text.h"
 
 namespace carrel {
 namespace {
@@ -51,13 +51,13 @@ Result<std::string> Secrets::derive(std::string_view name) const {
 
 Task<Result<>> Secrets::open() {
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_TRY(const std::vector<store::SealedSecret> stored, co_await store_.load_secrets());
+  CARREL_CO_TRY(const std::vector<db::SealedSecret> stored, co_await store_.load_secrets());
   // Until the new entries are made, these keep their secrets masked.
   const auto earlier = std::exchange(entries_, {});
   if (stored.empty()) co_return Result<>();
   // Not fatal: whatever needs no secret must still work.
   const std::string key = read_secret_key(key_file_).value_or("");
-  for (const store::SealedSecret& each : stored) {
+  for (const db::SealedSecret& each : stored) {
     const auto value = unseal(key, from_base64(each.sealed).value_or(""), each.name);
     if (!value)
       log_error(concat("the secret ", quote(each.name), " cannot be read with ", quote(key_file_)));
@@ -72,7 +72,7 @@ Task<Result<>> Secrets::keep(std::string name, std::string value) {
   if (is_shared_) CARREL_CO_CHECK(derive(name));
   const auto job = [&] { return find_or_make_key(key_file_); };
   CARREL_CO_TRY(const std::string key, co_await on_own_thread(&loop_, job));
-  const store::SealedSecret sealed{name, to_base64(seal(key, value, name)), unix_milliseconds()};
+  const db::SealedSecret sealed{name, to_base64(seal(key, value, name)), unix_milliseconds()};
   CARREL_CO_CHECK(co_await store_.save_secret(sealed));
   entries_[name] = {std::move(value), sealed.updated_ms};
   co_return Result<>();

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "base/masking.h"
-#include "core/authority.h"
-#include "store/store.h"
+#include "db/store.h"
+#include "lib/base/masking.h"
+#include "model/policy/authority.h"
 
 namespace carrel {
 
@@ -22,7 +22,7 @@ Result<std::string> read_secret_key(const std::string& file);
 class Secrets {
  public:
   // A key that nodes share is the operator's to make.
-  Secrets(Loop& loop, store::Store& store, std::string key_file, bool is_shared = false)
+  Secrets(Loop& loop, db::Store& store, std::string key_file, bool is_shared = false)
       : loop_(loop),
         store_(store),
         key_file_(std::move(key_file)),
@@ -64,7 +64,7 @@ class Secrets {
   };
 
   Loop& loop_;
-  store::Store& store_;
+  db::Store& store_;
   std::string key_file_;
   bool is_shared_;
   std::map<std::string, Entry> entries_;

@@ -2,12 +2,12 @@
 
 #include <sys/socket.h>
 #include <cstring>
-#include "base/text.h"
-#include "base/version.h"
-#include "core/quantity.h"
-#include "loop/own_thread.h"
-#include "loop/time_limit.h"
-#include "net/tcp.h"
+#include "ipc/time_limit.h"
+#include "lib/async/own_thread.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "lib/net/tcp.h"
 
 namespace carrel {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "egress/outside.h"
-#include "loop/link.h"
-#include "net/http.h"
+#include "egress/egress_context.h"
+#include "ipc/link.h"
+#include "lib/net/http.h"
 
 namespace carrel {
 

@@ -1,7 +1,8 @@
 # Single files of the upper layers, which would take many minutes to build whole.
-set(parsers api/e2b/form api/e2b/message_reader archives/layer_path archives/work net/event_stream)
+set(parsers frontends/e2b/form frontends/e2b/message_reader programs/content/layer_path
+            programs/content/work lib/net/event_stream)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 add_executable(carrel-fuzz main.cpp stream_targets.cpp text_targets.cpp ${parsers})
 target_include_directories(carrel-fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(carrel-fuzz PRIVATE carrel_wire carrel_json)
+target_link_libraries(carrel-fuzz PRIVATE carrel_protocol carrel_json)
 target_link_options(carrel-fuzz PRIVATE -fsanitize=fuzzer)

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "base/files.h"
-#include "base/system.h"
+#include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "target.h"
 
 namespace {

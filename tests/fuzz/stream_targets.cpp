@@ -1,14 +1,14 @@
 // Parsers that take a stream in pieces. Where the pieces are cut must never change what they read.
-#include "api/e2b/form.h"
-#include "api/e2b/message_reader.h"
-#include "json/line_reader.h"
-#include "net/event_stream.h"
+#include "frontends/e2b/form.h"
+#include "frontends/e2b/message_reader.h"
+#include "lib/json/line_reader.h"
+#include "lib/net/event_stream.h"
+#include "protocol/codec.h"
+#include "protocol/file_records.h"
+#include "protocol/guest_calls.h"
+#include "protocol/notes.h"
+#include "protocol/session.h"
 #include "target.h"
-#include "wire/codec.h"
-#include "wire/file_records.h"
-#include "wire/guest_calls.h"
-#include "wire/notes.h"
-#include "wire/session.h"
 
 namespace carrel::fuzz {
 namespace {
@@ -100,7 +100,7 @@ std::vector<std::string> frame_seeds() {
 }
 
 Reading read_connect(const Pieces& pieces) {
-  api::e2b::MessageReader reader;
+  frontends::e2b::MessageReader reader;
   Reading reading;
   for (const std::string_view piece : pieces) {
     reader.feed(piece);
@@ -173,7 +173,7 @@ Reading read_form(const Pieces& pieces) {
     reading.items.at(reading.items.size() - 1) += bytes;
   };
   auto reader =
-      api::e2b::FormReader::for_type("multipart/form-data; boundary=b", {begin_file, add});
+      frontends::e2b::FormReader::for_type("multipart/form-data; boundary=b", {begin_file, add});
   for (const std::string_view piece : pieces) {
     if (!is_accepted(reader->feed(piece))) return {{}, true};
   }

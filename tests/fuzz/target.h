@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
-#include "base/text.h"
+#include "lib/base/result.h"
+#include "lib/base/text.h"
 
 // Each target gives one parser any bytes at all, and checks what must hold whatever they are.
 namespace carrel::fuzz {

@@ -1,11 +1,11 @@
 // Parsers that take one whole text or packet.
 #include <filesystem>
 
-#include "archives/layer_path.h"
-#include "core/dns.h"
-#include "core/environment.h"
-#include "core/quantity.h"
-#include "json/schema.h"
+#include "lib/base/quantity.h"
+#include "lib/json/schema.h"
+#include "model/environment/environment.h"
+#include "model/policy/dns.h"
+#include "programs/content/layer_path.h"
 #include "target.h"
 
 namespace carrel::fuzz {

@@ -1,4 +1,4 @@
-#include "turns/answer_hold.h"
+#include "services/turns/model/answer_hold.h"
 
 #include <gtest/gtest.h>
 

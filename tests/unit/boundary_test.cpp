@@ -1,13 +1,13 @@
-#include "core/boundary.h"
+#include "model/policy/boundary.h"
 
 #include <rapidcheck.h>
 
-#include "core/dns.h"
-#include "core/environment.h"
-#include "core/ip_address.h"
-#include "core/zones.h"
-#include "crypto/crypto.h"
 #include "egress/echo_filter.h"
+#include "lib/address/ip_address.h"
+#include "lib/crypto/crypto.h"
+#include "model/environment/environment.h"
+#include "model/policy/dns.h"
+#include "model/policy/zones.h"
 #include "support.h"
 
 namespace carrel {

@@ -1,6 +1,6 @@
-#include "content/bundles.h"
-#include "core/notice.h"
-#include "providers/provider.h"
+#include "backends/interface/provider.h"
+#include "model/conversation/notice.h"
+#include "storage/bundles.h"
 #include "support.h"
 
 namespace carrel {
@@ -32,7 +32,7 @@ Task<> resolve_into(Bundles* bundles, std::shared_ptr<const ToolSettings> settin
 ResolvedBundles resolved_from(std::string text) {
   const TemporaryFolder base;
   Loop loop;
-  store::Store store(loop, must(store::Store::open_database(base / "carrel.db")));
+  db::Store store(loop, must(db::Store::open_database(base / "carrel.db")));
   Secrets secrets(loop, store, base / "key");
   Outside outside(loop, secrets);
   Web web(outside);

@@ -1,5 +1,5 @@
-#include "core/nodes.h"
-#include "store/postgres.h"
+#include "db/postgres.h"
+#include "model/conversation/nodes.h"
 #include "support.h"
 
 namespace carrel {
@@ -55,9 +55,9 @@ TEST(Placement, PrefersRoomAndThenTheFewestSandboxes) {
 }
 
 TEST(PostgresDialect, NumbersParametersAndKeepsTextAsBytes) {
-  EXPECT_EQ(store::with_numbered_parameters("a = ? AND b = ?"), "a = $1 AND b = $2");
-  EXPECT_EQ(store::with_numbered_parameters("a = ?12 OR b = ?1"), "a = $12 OR b = $1");
-  EXPECT_EQ(store::with_postgres_types("(a TEXT, b INTEGER) STRICT, WITHOUT ROWID;"),
+  EXPECT_EQ(db::with_numbered_parameters("a = ? AND b = ?"), "a = $1 AND b = $2");
+  EXPECT_EQ(db::with_numbered_parameters("a = ?12 OR b = ?1"), "a = $12 OR b = $1");
+  EXPECT_EQ(db::with_postgres_types("(a TEXT, b INTEGER) STRICT, WITHOUT ROWID;"),
             "(a BYTEA, b BIGINT);");
 }
 

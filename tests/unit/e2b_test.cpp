@@ -3,16 +3,16 @@
 #include <rapidcheck/gtest.h>
 // clang-format on
 #include <zlib.h>
-#include "api/e2b/connect.h"
-#include "api/e2b/form.h"
-#include "api/e2b/gunzip.h"
-#include "api/e2b/shapes.h"
-#include "core/booking.h"
+#include "frontends/e2b/connect.h"
+#include "frontends/e2b/form.h"
+#include "frontends/e2b/gunzip.h"
+#include "frontends/e2b/shapes.h"
+#include "model/conversation/booking.h"
 
 namespace carrel {
 namespace {
 
-using namespace api::e2b;
+using namespace frontends::e2b;
 
 // At lengths that `cuts` decides.
 std::vector<std::string_view> in_pieces(std::string_view bytes, const std::vector<uint8_t>& cuts) {

@@ -1,6 +1,6 @@
-#include "core/bundle.h"
-#include "core/command.h"
-#include "core/daemon_settings.h"
+#include "model/config/daemon_settings.h"
+#include "model/environment/bundle.h"
+#include "model/environment/command.h"
 #include "support.h"
 
 namespace carrel {

@@ -3,7 +3,7 @@
 #include <rapidcheck/gtest.h>
 // clang-format on
 
-#include "net/event_stream.h"
+#include "lib/net/event_stream.h"
 
 namespace carrel {
 namespace {

@@ -1,11 +1,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "store/migrations.h"
+#include "db/migrations.h"
+#include "protocol/codec.h"
+#include "protocol/tree.h"
+#include "protocol/tree_entry.h"
 #include "support.h"
-#include "wire/codec.h"
-#include "wire/tree.h"
-#include "wire/tree_entry.h"
 
 namespace carrel {
 namespace {
@@ -79,29 +79,29 @@ TEST(RemoveTree, CopesWithDepthAndModesAndFollowsNoLink) {
   EXPECT_TRUE(exists(base / "outside/kept"));
 }
 
-int64_t number(store::Sqlite& database, std::string_view sql) {
+int64_t number(db::Sqlite& database, std::string_view sql) {
   int64_t value = -1;
-  must(database.query(sql, {}, [&](const store::Row& row) { value = row.number(0); }));
+  must(database.query(sql, {}, [&](const db::Row& row) { value = row.number(0); }));
   return value;
 }
 
 TEST(Migrations, ApplyOnlyWhatIsMissingAndAllOrNothing) {
   const TemporaryFolder base;
-  auto database = must(store::Sqlite::open(base / "test.db"));
+  auto database = must(db::Sqlite::open(base / "test.db"));
   std::vector<std::string_view> steps{"CREATE TABLE t (a); INSERT INTO t VALUES (1)"};
-  must(store::migrate(database, steps));
+  must(db::migrate(database, steps));
   steps.emplace_back("INSERT INTO t VALUES (2)");
   steps.emplace_back("DELETE FROM t; this is not SQL");
-  EXPECT_FALSE(store::migrate(database, steps));
+  EXPECT_FALSE(db::migrate(database, steps));
   EXPECT_EQ(number(database, "SELECT sum(a) FROM t"), 3);
   EXPECT_EQ(number(database, "PRAGMA user_version"), 2);
 }
 
 TEST(Migrations, RefuseANewerDatabase) {
   const TemporaryFolder base;
-  auto database = must(store::Sqlite::open(base / "test.db"));
+  auto database = must(db::Sqlite::open(base / "test.db"));
   must(database.script("PRAGMA user_version = 999"));
-  EXPECT_THAT(outcome(store::migrate(database, store::migrations())), HasSubstr("has version 999"));
+  EXPECT_THAT(outcome(db::migrate(database, db::migrations())), HasSubstr("has version 999"));
 }
 
 }  // namespace

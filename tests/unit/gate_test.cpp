@@ -1,4 +1,4 @@
-#include "turns/gate.h"
+#include "services/turns/gate.h"
 
 #include "support.h"
 

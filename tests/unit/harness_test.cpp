@@ -1,6 +1,6 @@
-#include "core/environment.h"
+#include "model/environment/environment.h"
+#include "services/turns/harness/profile.h"
 #include "support.h"
-#include "turns/profile.h"
 
 namespace carrel::turns {
 namespace {

@@ -6,9 +6,9 @@
 #include <bit>
 #include <cmath>
 
-#include "json/arguments.h"
-#include "json/portable_schema.h"
-#include "json/schema.h"
+#include "lib/json/arguments.h"
+#include "lib/json/portable_schema.h"
+#include "lib/json/schema.h"
 
 namespace carrel {
 namespace {

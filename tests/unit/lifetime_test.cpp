@@ -1,6 +1,6 @@
-#include "core/lifetime.h"
+#include "model/conversation/lifetime.h"
 
-#include "core/notice.h"
+#include "model/conversation/notice.h"
 #include "support.h"
 
 namespace carrel {

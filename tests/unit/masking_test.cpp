@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "base/details.h"
-#include "crypto/crypto.h"
+#include "lib/base/details.h"
+#include "lib/crypto/crypto.h"
 
 namespace carrel {
 namespace {

@@ -1,9 +1,9 @@
-#include "turns/model_api.h"
+#include "services/turns/model/model_api.h"
 
+#include "services/turns/model/answer_reader.h"
+#include "services/turns/model/retry_policy.h"
+#include "services/turns/model/server_tools.h"
 #include "support.h"
-#include "turns/answer_reader.h"
-#include "turns/retry_policy.h"
-#include "turns/server_tools.h"
 
 namespace carrel::turns {
 namespace {

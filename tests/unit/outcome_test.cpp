@@ -3,7 +3,7 @@
 #include <rapidcheck/gtest.h>
 // clang-format on
 
-#include "turns/turn_log.h"
+#include "services/turns/turn_log.h"
 
 namespace carrel::turns {
 namespace {
@@ -267,8 +267,8 @@ class TurnLogs : public testing::Test {
     *stored = must(std::move(found));
   }
 
-  store::Sqlite with_conversation() const {
-    auto database = must(store::Store::open_database(base_ / "carrel.db"));
+  db::Sqlite with_conversation() const {
+    auto database = must(db::Store::open_database(base_ / "carrel.db"));
     must(database.script(R"(
       INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
       VALUES ('default', 'chat', 'default', 'local', 'host', '', 1, 1))"));
@@ -278,7 +278,7 @@ class TurnLogs : public testing::Test {
   TemporaryFolder base_;
   Loop loop_;
   Metrics metrics_;
-  store::Store store_{loop_, with_conversation()};
+  db::Store store_{loop_, with_conversation()};
   Journal journal_{loop_, store_, metrics_};
 };
 

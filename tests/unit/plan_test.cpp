@@ -1,8 +1,8 @@
-#include "core/plan.h"
+#include "model/plan/plan.h"
 
 #include <sched.h>
 
-#include "core/diagnosis.h"
+#include "model/plan/diagnosis.h"
 #include "support.h"
 
 namespace carrel {

@@ -3,11 +3,11 @@
 #include <rapidcheck/gtest.h>
 // clang-format on
 
-#include "core/quantity.h"
-#include "core/tool_settings.h"
-#include "wire/codec.h"
-#include "wire/guest_calls.h"
-#include "wire/session.h"
+#include "lib/base/quantity.h"
+#include "model/environment/tool_settings.h"
+#include "protocol/codec.h"
+#include "protocol/guest_calls.h"
+#include "protocol/session.h"
 
 namespace carrel::wire {
 namespace {

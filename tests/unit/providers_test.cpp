@@ -1,4 +1,4 @@
-#include "core/environment.h"
+#include "model/environment/environment.h"
 #include "support.h"
 
 namespace carrel {

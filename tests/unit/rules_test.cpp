@@ -1,10 +1,10 @@
-#include "core/authority.h"
+#include "model/policy/authority.h"
 
-#include "archives/layer_path.h"
-#include "core/address.h"
-#include "core/daemon_settings.h"
-#include "core/image.h"
-#include "crypto/crypto.h"
+#include "lib/address/address.h"
+#include "lib/crypto/crypto.h"
+#include "model/config/daemon_settings.h"
+#include "model/environment/image.h"
+#include "programs/content/layer_path.h"
 #include "support.h"
 
 namespace carrel {

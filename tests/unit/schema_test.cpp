@@ -1,4 +1,4 @@
-#include "json/schema.h"
+#include "lib/json/schema.h"
 
 #include "support.h"
 

@@ -1,8 +1,8 @@
-#include "wire/session.h"
+#include "protocol/session.h"
 
-#include "base/version.h"
+#include "lib/base/version.h"
+#include "protocol/codec.h"
 #include "support.h"
-#include "wire/codec.h"
 
 namespace carrel::wire {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <stdexcept>
 
-#include "base/files.h"
-#include "base/system.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
 
 namespace carrel {
 

@@ -1,8 +1,8 @@
-#include "core/clipped_output.h"
-#include "core/conversation.h"
-#include "core/quantity.h"
-#include "core/text_edit.h"
-#include "json/line_reader.h"
+#include "lib/base/quantity.h"
+#include "lib/json/line_reader.h"
+#include "model/conversation/conversation.h"
+#include "model/text/clipped_output.h"
+#include "model/text/text_edit.h"
 #include "support.h"
 
 namespace carrel {

@@ -1,5 +1,5 @@
-#include "core/bundle.h"
-#include "core/environment.h"
+#include "model/environment/bundle.h"
+#include "model/environment/environment.h"
 #include "support.h"
 
 namespace carrel {

@@ -1,5 +1,5 @@
-#include "store/migrations.h"
-#include "store/store.h"
+#include "db/migrations.h"
+#include "db/store.h"
 #include "support.h"
 
 namespace carrel {
@@ -7,11 +7,11 @@ namespace {
 
 struct Opened {
   std::optional<Conversation> conversation;
-  std::optional<store::Revision> environment;
-  store::StoredBundles bundles;
+  std::optional<db::Revision> environment;
+  db::StoredBundles bundles;
 };
 
-Task<> read_all(store::Store* store, Opened* opened) {
+Task<> read_all(db::Store* store, Opened* opened) {
   const ConversationKey key{"default", "chat"};
   auto conversation = co_await store->find_conversation(key);
   opened->conversation = must(std::move(conversation));
@@ -24,15 +24,15 @@ Task<> read_all(store::Store* store, Opened* opened) {
 TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
   const TemporaryFolder base;
   {
-    auto old = must(store::Sqlite::open(base / "carrel.db"));
-    must(store::migrate(old, store::migrations().first(2)));
+    auto old = must(db::Sqlite::open(base / "carrel.db"));
+    must(db::migrate(old, db::migrations().first(2)));
     must(old.script(R"(
       INSERT INTO conversations VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 3, 10, 'older', 20, 1, 30, 40);
       INSERT INTO notices VALUES ('default', 'chat', 0, 'n-model', 1, 1, 'gone', 2);
       INSERT INTO environment_revisions VALUES ('support', 1, '/a.toml', '', 1), ('support', 2, '/a.toml', 'env.A = "1"', 2))"));
   }
   Loop loop;
-  store::Store store(loop, must(store::Store::open_database(base / "carrel.db")));
+  db::Store store(loop, must(db::Store::open_database(base / "carrel.db")));
   Opened opened;
   loop.run(read_all(&store, &opened));
 
@@ -51,24 +51,24 @@ TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
   EXPECT_EQ(opened.environment.value().file.text, R"(env.A = "1")");
 }
 
-int64_t rows_in(store::Sqlite& database, std::string_view source) {
+int64_t rows_in(db::Sqlite& database, std::string_view source) {
   int64_t count = 0;
   must(database.query(concat("SELECT count(*) FROM ", source), {},
-                      [&](const store::Row& row) { count = row.number(0); }));
+                      [&](const db::Row& row) { count = row.number(0); }));
   return count;
 }
 
 TEST(Upgrade, ADatabaseOfVersion5KeepsItsEventsAndGainsTurns) {
   const TemporaryFolder base;
   {
-    auto old = must(store::Sqlite::open(base / "carrel.db"));
-    must(store::migrate(old, store::migrations().first(5)));
+    auto old = must(db::Sqlite::open(base / "carrel.db"));
+    must(db::migrate(old, db::migrations().first(5)));
     must(old.script(R"(
       INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
       VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10);
       INSERT INTO events VALUES ('default', 'chat', 1, 20, 'denial', '{}'))"));
   }
-  auto database = must(store::Store::open_database(base / "carrel.db"));
+  auto database = must(db::Store::open_database(base / "carrel.db"));
   EXPECT_EQ(rows_in(database, "events WHERE type = 'denial' AND turn IS NULL"), 1);
   must(database.script(R"(
     INSERT INTO turns VALUES ('default', 'chat', 't1', 1, 'pi', 0, 30, 30);
@@ -82,13 +82,13 @@ TEST(Upgrade, ADatabaseOfVersion5KeepsItsEventsAndGainsTurns) {
 TEST(Upgrade, ADatabaseOfVersion6KeepsItsConversationsAndGainsBookings) {
   const TemporaryFolder base;
   {
-    auto old = must(store::Sqlite::open(base / "carrel.db"));
-    must(store::migrate(old, store::migrations().first(6)));
+    auto old = must(db::Sqlite::open(base / "carrel.db"));
+    must(db::migrate(old, db::migrations().first(6)));
     must(old.script(R"(
       INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
       VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10))"));
   }
-  auto database = must(store::Store::open_database(base / "carrel.db"));
+  auto database = must(db::Store::open_database(base / "carrel.db"));
   EXPECT_EQ(rows_in(database, "conversations WHERE disk = 'disk'"), 1);
   must(database.script(R"(
     INSERT INTO bookings VALUES ('default', 'chat', 0, 0, 0, 1, 2, 1, 'base', '', '', 1, '', '', '', '', '');

@@ -1,0 +1,160 @@
+#include "backends/namespaces/disks.h"
+
+#include <sys/stat.h>
+
+#include "lib/async/log.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/environment/bundle.h"
+#include "model/plan/plan.h"
+
+namespace carrel::local {
+namespace {
+
+std::vector<std::string> names_in(const std::string& folder) {
+  return list_directory(folder).value_or(std::vector<std::string>());
+}
+
+constexpr std::string_view kDraftPrefix = "draft-";
+
+// Apart from the empty folders that bundles are mounted on, which `path` leads to or is one of.
+bool holds_nothing(const std::string& layer, const std::string& path) {
+  const auto names = list_directory(layer + path);
+  if (!names) return names.error().code == Code::not_found && path.empty();
+  return std::ranges::all_of(*names, [&](const std::string& name) {
+    const std::string inner = concat(path, "/", name);
+    return (path == kBundleRoot || is_within(kBundleRoot, inner)) && holds_nothing(layer, inner);
+  });
+}
+
+bool is_blank(const std::string& disk) {
+  if (exists(resolve_against(disk, layout::kVolume))) return false;
+  return std::ranges::all_of(layout::kWritableLayers, [&](auto layer) {
+    return holds_nothing(resolve_against(disk, layer), "");
+  });
+}
+
+}  // namespace
+
+std::string Disks::path(std::string_view kind, std::string_view name) const {
+  return concat(folder_, "/", kind, "/", name);
+}
+
+std::string Disks::draft_path(std::string_view disk) const {
+  return path(layout::kScratch, concat(kDraftPrefix, disk));
+}
+
+Result<> Disks::prepare(const HostIds& ids) {
+  ids_ = ids;
+  CARREL_CHECK(make_directories(folder_, 0700));
+  // No other user of the host may pass: a sandbox can make set-uid files. Under a root daemon the
+  // sandbox's own root must, while it is being set up.
+  if (::chown(folder_.c_str(), ::geteuid(), ids.host_gid(0)) != 0 ||
+      ::chmod(folder_.c_str(), ids.whole_range ? 0710 : 0700) != 0) {
+    return fail_errno("set the owner and mode of", folder_);
+  }
+  for (const std::string_view name :
+       {layout::kDisks, layout::kScratch, layout::kImages, layout::kLayers, layout::kBundles,
+        layout::kShiftedUsr, layout::kNewRoot}) {
+    const std::string inner = resolve_against(folder_, name);
+    CARREL_CHECK(make_directories(inner, 0711));
+    if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
+  }
+  return {};
+}
+
+void Disks::sweep(const std::set<std::string>& disks_in_use) {
+  for (const std::string& name : names_in(path(layout::kScratch, ""))) {
+    const std::string disk = name.starts_with(kDraftPrefix) ? name.substr(kDraftPrefix.size()) : "";
+    if (disk.empty() || !disks_in_use.contains(disk)) {
+      discard_scratch(name);
+    } else if (::rename(draft_path(disk).c_str(), path(layout::kDisks, disk).c_str()) != 0) {
+      log_error(fail_errno("move into place", draft_path(disk)).error().message);
+    }
+  }
+  for (const std::string& name : names_in(path(layout::kDisks, ""))) {
+    if (disks_in_use.contains(name)) continue;
+    // A lost or restored database must not cost anyone their files.
+    if (is_blank(path(layout::kDisks, name))) {
+      discard_blank(name);
+    } else {
+      log_error(concat("no conversation owns the files in ", path(layout::kDisks, name), "; kept"));
+    }
+  }
+}
+
+void Disks::sweep_images(const std::string& image_in_use) {
+  for (const std::string& name : names_in(path(layout::kImages, ""))) {
+    if (name == image_in_use) continue;
+    // Moved first: a half-deleted image under its own name could be taken for a whole one.
+    const std::string doomed = path(layout::kScratch, random_id());
+    if (::rename(path(layout::kImages, name).c_str(), doomed.c_str()) == 0) discard(doomed);
+  }
+}
+
+Task<Result<uint64_t>> Disks::inspect(std::string disk) {
+  const std::string folder = path(layout::kDisks, disk);
+  const auto job = [&]() -> Result<uint64_t> {
+    if (exists(resolve_against(folder, layout::kRootLayer))) return 0;
+    struct stat volume{};
+    if (::stat(resolve_against(folder, layout::kVolume).c_str(), &volume) == 0 &&
+        volume.st_size > 0)
+      return volume.st_size;
+    return fail(Code::not_found,
+                concat("the conversation's files are missing from ", quote(folder)),
+                "put them back, or start afresh with `carrel reset`");
+  };
+  co_return co_await quick_.run(job);
+}
+
+Task<Result<>> Disks::require_layers(const Image* image) {
+  const auto is_there = [&](const std::string& layer) {
+    return exists(path(layout::kLayers, layer));
+  };
+  const auto job = [&] {
+    return std::ranges::all_of(image->layers, is_there) &&
+           std::ranges::all_of(image->usr_layers, is_there);
+  };
+  const bool whole = co_await quick_.run(job);
+  if (whole) co_return Result<>();
+  co_return fail(Code::image_unavailable,
+                 concat("the image ", short_digest(image->digest), " has lost a layer"),
+                 "pull or import it again; conversations that are on it keep their files");
+}
+
+Task<Result<>> Disks::keep_draft(std::string disk) {
+  const auto job = [&]() -> Result<> {
+    if (::rename(draft_path(disk).c_str(), path(layout::kDisks, disk).c_str()) == 0) return {};
+    return fail_errno("move into place", draft_path(disk));
+  };
+  co_return co_await quick_.run(job);
+}
+
+void Disks::discard_draft(const std::string& disk) { discard(draft_path(disk)); }
+
+Task<Result<>> Disks::remove(std::string disk) {
+  const std::string folder = path(layout::kDisks, disk);
+  const std::string doomed = path(layout::kScratch, random_id());
+  const auto job = [&]() -> Result<> {
+    if (::rename(folder.c_str(), doomed.c_str()) == 0 || errno == ENOENT) return {};
+    return fail_errno("remove", folder);
+  };
+  CARREL_CO_CHECK(co_await quick_.run(job));
+  discard(doomed);
+  co_return Result<>();
+}
+
+void Disks::discard_scratch(const std::string& sandbox) {
+  discard(path(layout::kScratch, sandbox));
+}
+
+void Disks::discard_blank(const std::string& disk) { discard(path(layout::kDisks, disk)); }
+
+void Disks::discard(std::string tree) {
+  janitor_.post([tree = std::move(tree)] {
+    if (auto removed = remove_tree(tree); !removed)
+      log_error(concat(tree, ": ", removed.error().message));
+  });
+}
+
+}  // namespace carrel::local

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "backends/namespaces/volume.h"
+#include "ipc/content_job.h"
+#include "model/plan/machine.h"
+
+namespace carrel::local {
+
+// The folders that hold sandboxes' files. Whatever is under scratch/ may be deleted once its
+// sandbox has ended, so a deletion that a crash cut short is finished by the next sweep.
+//
+// A copy, or a new volume, waits there as a draft until the database names it. If a crash comes
+// between that and keep_draft(), the sweep moves it into place.
+class Disks {
+ public:
+  Disks(Loop& loop, std::string folder)
+      : loop_(loop), folder_(std::move(folder)), quick_(loop), janitor_(loop) {}
+
+  // These three block, and are for start-up.
+  Result<> prepare(const HostIds& ids);
+  void sweep(const std::set<std::string>& disks_in_use);
+  void sweep_images(const std::string& image_in_use);
+
+  Task<Result<>> require_layers(const Image* image);
+
+  // For a sandbox that is about to start on a stored disk. If its limit has changed, the files are
+  // first moved to a disk that has the new one. Returns the volume, or null without a limit.
+  Task<Result<std::shared_ptr<Fd>>> make_ready(std::string disk, std::optional<uint64_t> limit);
+  Task<Result<std::shared_ptr<Fd>>> draft_volume(std::string disk, uint64_t limit);
+
+  // For a volume whose sandbox has started.
+  Task<> finish_start(std::shared_ptr<Fd> volume);
+
+  // The folder that holds its layers.
+  Task<Result<std::shared_ptr<Fd>>> open(std::string disk);
+  // Returns the name of a new draft.
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source);
+  Task<Result<>> sync();
+  Task<Result<>> keep_draft(std::string disk);
+  void discard_draft(const std::string& disk);
+
+  Task<Result<>> remove(std::string disk);
+  void discard_scratch(const std::string& sandbox);
+  void discard_blank(const std::string& disk);
+
+ private:
+  std::string path(std::string_view kind, std::string_view name) const;
+  std::string draft_path(std::string_view disk) const;
+  void discard(std::string tree);
+  // The size of its volume, or zero for plain folders. Fails if the disk's files are missing, which
+  // must not pass for an empty workspace.
+  Task<Result<uint64_t>> inspect(std::string disk);
+  std::shared_ptr<Fd> share_mount(const std::string& disk, Volume volume);
+  Task<Result<std::shared_ptr<Fd>>> mount(std::string disk);
+  Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft,
+                            std::optional<uint64_t> limit);
+  Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
+
+  Loop& loop_;
+  std::string folder_;
+  HostIds ids_;
+  std::map<std::string, std::weak_ptr<Fd>> mounts_;
+  // Two threads, so that no caller waits behind the deletion of a large tree.
+  Worker quick_;
+  Worker janitor_;
+};
+
+}  // namespace carrel::local

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "lib/base/fd.h"
+#include "model/plan/machine.h"
+
+namespace carrel::local {
+
+// The part of the `host` image that is not /usr: the top-level folders, a generated /etc, and a
+// copy of the guest. It is made again, under a new name, when what it was made from changes.
+class HostImage {
+ public:
+  static Result<HostImage> open(const std::string& folder, const MachineFacts& facts);
+
+  // Cheap enough to ask before every sandbox.
+  bool may_be_stale();
+
+  // Returns the name of a folder under images/ that matches the host now. Blocks.
+  Result<std::string> generate();
+
+ private:
+  std::string fingerprint(const std::vector<std::string>& shared) const;
+
+  std::string folder_;
+  HostIds ids_;
+  // Kept open, so that an upgrade on disk cannot give this daemon a guest of another version.
+  Fd guest_;
+  Fd changes_;
+  bool stale_ = true;
+};
+
+}  // namespace carrel::local

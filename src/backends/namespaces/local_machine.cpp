@@ -1,0 +1,144 @@
+#include "backends/namespaces/local_machine.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "lib/base/text.h"
+
+namespace carrel::local {
+
+// Outlives the LocalMachine, until the launcher has reaped the guest.
+struct LocalMachine::Life {
+  Context context;
+  Placement placement;
+  std::shared_ptr<Channel> launch;
+  Event changed;
+  std::shared_ptr<Fd> volume;
+  std::optional<Result<std::string>> outcome;
+  bool released = false;
+  bool disk_kept = false;
+};
+
+Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
+                                                           const Placement& placement,
+                                                           std::shared_ptr<Fd> volume) {
+  auto stream = make_socket_pair(SOCK_STREAM);
+  if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
+  if (volume && send_with_descriptors(stream->ours.get(), "v", std::array{volume->get()}) != 1) {
+    return fail_errno("pass a disk to its sandbox");
+  }
+  Loop& loop = context.loop;
+  auto channel =
+      context.launcher->call(plan_sandbox(placement, context.facts), std::move(stream->theirs));
+  auto life = std::make_shared<Life>(std::move(context), placement, std::move(channel), Event(loop),
+                                     std::move(volume));
+  loop.spawn(clean_up_after(life));
+  return std::make_unique<LocalMachine>(std::move(life), std::move(stream->ours));
+}
+
+Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
+  Result<std::string> outcome = co_await life->launch->reply();
+  life->launch->close();
+  if (!life->context.launcher->alive()) co_await life->context.launcher->gone();
+  life->volume.reset();
+  life->outcome = std::move(outcome);
+  life->changed.notify();
+  const Placement& placement = life->placement;
+  if (placement.keep == Keep::discard || placement.on_volume || !placement.existing_disk.empty()) {
+    life->context.disks.discard_scratch(placement.sandbox);
+  }
+  // While a caller holds the machine, it may yet record the disk as a conversation's.
+  while (!life->released) co_await life->changed.wait();
+  if (!placement.existing_disk.empty() || life->disk_kept) co_return;
+  if (placement.on_volume) {
+    life->context.disks.discard_draft(placement.sandbox);
+  } else if (placement.keep == Keep::keep) {
+    life->context.disks.discard_blank(placement.sandbox);
+  }
+}
+
+LocalMachine::~LocalMachine() {
+  LocalMachine::end();
+  life_->released = true;
+  life_->changed.notify();
+}
+
+bool LocalMachine::alive() const { return !life_->launch->over(); }
+
+Task<bool> LocalMachine::has_started() {
+  pollfd state{stream_.get(), POLLIN, 0};
+  if (::poll(&state, 1, 0) == 0) {
+    Fd copy(::fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0));
+    if (!copy) co_return true;
+    WatchedFd watched(life_->context.loop, std::move(copy));
+    // The wait for its greeting then tells of one that is stuck.
+    const Timer patience(life_->context.loop, std::chrono::seconds(1), [&] { watched.close(); });
+    co_await watched.readable();
+    ::poll(&state, 1, 0);
+  }
+  co_return (state.revents & (POLLHUP | POLLERR)) == 0;
+}
+
+bool LocalMachine::passes_descriptors() const { return life_->context.pass_descriptors; }
+
+std::string LocalMachine::disk() const {
+  const Placement& placement = life_->placement;
+  return placement.existing_disk.empty() ? placement.sandbox : placement.existing_disk;
+}
+
+Task<Result<>> LocalMachine::keep_disk() {
+  life_->disk_kept = true;
+  const Placement& placement = life_->placement;
+  if (life_->volume) co_await life_->context.disks.finish_start(life_->volume);
+  if (!placement.on_volume || !placement.existing_disk.empty()) co_return Result<>();
+  co_return co_await life_->context.disks.keep_draft(placement.sandbox);
+}
+
+Task<Result<>> LocalMachine::enforce(Limits limits) {
+  CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->placement.sandbox, enforced_,
+                                                           limits, life_->context.facts.cgroups));
+  const auto applied = co_await life_->context.launcher->ask(plan);
+  if (!applied) {
+    // Some of it may have taken effect, and must be lifted by the next change that leaves it out.
+    if (!enforced_.memory_bytes) enforced_.memory_bytes = limits.memory_bytes;
+    if (!enforced_.processes) enforced_.processes = limits.processes;
+    if (!enforced_.cpu_millis) enforced_.cpu_millis = limits.cpu_millis;
+    co_return std::unexpected(applied.error());
+  }
+  enforced_ = limits;
+  co_return Result<>();
+}
+
+Task<Result<>> LocalMachine::mount(MountPlan plan) {
+  plan.sandbox = life_->placement.sandbox;
+  plan.ids = life_->context.facts.ids;
+  const wire::LauncherCall call = plan;
+  const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
+  const Result<std::string> mounted = co_await launcher->ask(call);
+  if (mounted) co_return Result<>();
+  Error error = mounted.error();
+  error.message = concat("the mount at ", quote(plan.target), ": ", error.message);
+  // Those two would say that the conversation, or the caller's right to it, is missing.
+  if (error.code == Code::not_found || error.code == Code::forbidden)
+    error.code = Code::unenforceable;
+  co_return std::unexpected(error);
+}
+
+Task<Result<>> LocalMachine::attach(std::string digest, std::string target) {
+  // The launcher stands in the provider's folder.
+  return mount({.source = concat(layout::kBundles, "/", bundle_folder(digest)),
+                .target = std::move(target),
+                .attach = true,
+                .keeps_owners = true});
+}
+
+void LocalMachine::end() { life_->launch->send(wire::Kind::eof, wire::Stream::in); }
+
+Task<Result<std::string>> LocalMachine::ended() {
+  const std::shared_ptr<Life> life = life_;
+  while (!life->outcome) co_await life->changed.wait();
+  co_return *life->outcome;
+}
+
+}  // namespace carrel::local

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backends/interface/provider.h"
+#include "backends/namespaces/disks.h"
+#include "backends/namespaces/launcher_client.h"
+
+namespace carrel::local {
+
+class LocalMachine final : public Machine {
+ public:
+  struct Context {
+    Loop& loop;
+    std::shared_ptr<LauncherClient> launcher;
+    Disks& disks;
+    const MachineFacts& facts;
+    bool pass_descriptors;
+  };
+
+  // Returns at once. A plan that fails shows as a closed stream, and ended() has the reason.
+  static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement,
+                                                      std::shared_ptr<Fd> volume);
+
+  struct Life;
+  LocalMachine(std::shared_ptr<Life> life, Fd stream)
+      : life_(std::move(life)), stream_(std::move(stream)) {}
+  ~LocalMachine() override;
+
+  bool alive() const;
+  // Waits until its guest has greeted or gone, and says whether it is there.
+  Task<bool> has_started();
+
+  Fd take_stream() override { return std::move(stream_); }
+  bool passes_descriptors() const override;
+  std::string disk() const override;
+  Task<Result<>> keep_disk() override;
+  Task<Result<>> enforce(Limits limits) override;
+  Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<>> attach(std::string digest, std::string target) override;
+  void end() override;
+  Task<Result<std::string>> ended() override;
+
+ private:
+  static Task<> clean_up_after(std::shared_ptr<Life> life);
+
+  std::shared_ptr<Life> life_;
+  Fd stream_;
+  Limits enforced_;
+};
+
+}  // namespace carrel::local

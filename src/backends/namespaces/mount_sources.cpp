@@ -1,0 +1,155 @@
+#include "backends/namespaces/mount_sources.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/plan/machine.h"
+
+namespace carrel::local {
+namespace {
+
+std::string own_home() {
+  std::array<char, 4096> buffer;
+  passwd entry{};
+  passwd* found = nullptr;
+  ::getpwuid_r(::geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_dir : "/root";
+}
+
+void warn_of_risks(MountSource& source, const HostMount& mount) {
+  const auto warn = [&](std::string_view risk) {
+    source.warnings.push_back(concat(quote(source.path), " ", risk));
+  };
+  static const std::string home = own_home();
+  if (is_within(home, source.path) || source.path == "/home" || parent_of(source.path) == "/home")
+    warn("is, or holds, a home folder, with its keys and tokens: mount the project alone");
+  for (const std::string_view name : {".ssh", ".aws", ".gnupg", ".kube", ".docker"}) {
+    if (std::ranges::count(split(source.path, '/'), name) > 0)
+      warn("is where credentials are kept: use [[network.inject]]");
+  }
+  if (is_within("/etc", source.path) || is_within(source.path, "/run") ||
+      is_within("/tmp", source.path))
+    warn(
+        "holds the machine's settings or sockets, and a socket works through a read-only mount "
+        "too");
+  if (!mount.writable) return;
+  const auto guards_hooks = [](const Guard& guard) { return is_within(".git/hooks", guard.path); };
+  if (exists(source.path + "/.git/hooks") && std::ranges::none_of(mount.guards, guards_hooks))
+    warn(
+        "is a repository whose hooks, which run on the host, are not protected: a `protect` list "
+        "replaces the default one");
+  if (source.uid == 0)
+    warn(
+        "belongs to root, and so will all that the sandbox writes there, set-user-id programs too: "
+        "give it another owner");
+  for (const Guard& guard : source.is_folder ? mount.guards : std::vector<Guard>()) {
+    if (!exists(resolve_against(source.path, guard.path)))
+      warn(concat("has no ", quote(guard.path),
+                  ": making it is denied, but only a path that exists is guarded by the kernel "
+                  "against a hostile program"));
+  }
+}
+
+Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
+                               const std::string& state) {
+  struct stat status{};
+  if (::stat(mount.source.c_str(), &status) != 0) {
+    return fail(Code::invalid_environment, fail_errno("mount", mount.source).error().message,
+                concat("the source must exist on the machine that runs Carrel; make it, or give ",
+                       quote(mount.target), " another"));
+  }
+  MountSource source{
+      .is_folder = S_ISDIR(status.st_mode), .uid = status.st_uid, .gid = status.st_gid};
+  CARREL_TRY(source.path, absolute_path(mount.source));
+  if (!source.is_folder &&
+      (!S_ISREG(status.st_mode) || std::ranges::count(mount.guards, true, &Guard::hides) > 0)) {
+    return fail(Code::invalid_environment,
+                concat(quote(mount.source), S_ISREG(status.st_mode)
+                                                ? " is a file, so nothing in it can be hidden"
+                                                : " is a socket, pipe or device"),
+                "mount a folder, or a plain file without `hide`");
+  }
+  if (::faccessat(AT_FDCWD, source.path.c_str(), source.is_folder ? R_OK | X_OK : R_OK,
+                  AT_EACCESS) != 0)
+    return fail(Code::invalid_environment, fail_errno("mount", mount.source).error().message,
+                "let the user who runs Carrel read it");
+  if (!file.empty() && is_within(file, source.path))
+    source.guards.push_back({path_within(file, source.path), false, true});
+  // Its socket would give the sandbox the owner's power over Carrel.
+  if (is_within(source.path, state)) {
+    source.refusal =
+        Error{Code::unenforceable,
+              concat(quote(source.path), " is Carrel's own state, which no sandbox may have"),
+              "mount another folder"};
+    source.warnings.push_back(source.refusal->message + ": every command will be refused");
+  } else if (is_within(state, source.path)) {
+    source.guards.push_back({path_within(state, source.path), true, true});
+    source.warnings.push_back(
+        concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
+  }
+  // A mount keeps its source's inode from being used again.
+  source.identity = concat(status.st_dev, " ", status.st_ino);
+  for (const Guard& guard : located(mount, source).guards) {
+    if (::stat(resolve_against(source.path, guard.path).c_str(), &status) == 0)
+      source.guarded_identity +=
+          concat(status.st_ino, " ", status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec, "\n");
+  }
+  for (const std::string& path : mount.openings) {
+    if (!exists(resolve_against(source.path, path))) source.missing.push_back(path);
+  }
+  warn_of_risks(source, mount);
+  return source;
+}
+
+// A sandbox could point such a link at any folder of the host, and get that at its next start.
+Result<> check_links(const HostMount& mount, const std::vector<std::string>& writable) {
+  std::string reached = "/";
+  std::vector<std::string> ahead;
+  const auto push = [&](std::string_view path) {
+    if (path.starts_with('/')) reached = "/";
+    const auto names = split(path, '/');
+    ahead.insert(ahead.end(), names.rbegin(), names.rend());
+  };
+  push(mount.source);
+  for (int links = 0; !ahead.empty() && links <= 40;) {
+    const std::string next = plain_path(resolve_against(reached, ahead.back()));
+    ahead.pop_back();
+    const auto target = read_link(AT_FDCWD, next);
+    if (!target) {
+      reached = next;
+      continue;
+    }
+    if (std::ranges::any_of(writable,
+                            [&](const std::string& folder) { return is_within(next, folder); })) {
+      return fail(Code::invalid_environment,
+                  concat("the source ", quote(mount.source), " leads through the link ",
+                         quote(next), ", which the sandbox can change"),
+                  "check where it leads, and give that path as the source");
+    }
+    ++links;
+    push(*target);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<MountSource>> locate_sources(const Boundary& boundary,
+                                                const std::string& state) {
+  CARREL_TRY(const std::string real_state, absolute_path(state));
+  std::vector<MountSource> sources;
+  std::vector<std::string> writable;
+  for (const HostMount& mount : boundary.mounts) {
+    CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary.file, real_state));
+    if (mount.writable || !mount.openings.empty()) writable.push_back(sources.back().path);
+  }
+  for (const HostMount& mount : boundary.mounts) CARREL_CHECK(check_links(mount, writable));
+  return sources;
+}
+
+}  // namespace carrel::local

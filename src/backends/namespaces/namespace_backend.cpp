@@ -1,0 +1,179 @@
+#include "backends/namespaces/namespace_backend.h"
+
+#include "backends/namespaces/host_facts.h"
+#include "backends/namespaces/mount_sources.h"
+#include "lib/async/log.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::local {
+
+LocalProvider::LocalProvider(Loop& loop, Settings settings)
+    : loop_(loop),
+      settings_(std::move(settings)),
+      worker_(loop),
+      disks_(loop, settings_.folder),
+      getting_ready_(loop),
+      pools_(loop, settings_.pool_size, [this](Keep keep, const Image& image, const auto& bundles) {
+        return launch({.sandbox = random_id(), .keep = keep, .image = image, .bundles = bundles},
+                      nullptr);
+      }) {}
+
+Result<> LocalProvider::survey(const std::set<std::string>& disks_in_use) {
+  CARREL_TRY(facts_, gather_host_facts(settings_.folder));
+  CARREL_CHECK(disks_.prepare(facts_.ids));
+  disks_.sweep(disks_in_use);
+  facts_.cgroups = cgroups_.emplace(settings_.folder).facts();
+  CARREL_TRY(host_image_, HostImage::open(settings_.folder, facts_));
+  CARREL_TRY(image_, host_image_->generate());
+  disks_.sweep_images(image_);
+  return {};
+}
+
+Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
+  const auto job = [&] { return survey(disks_in_use); };
+  Result<> opened = co_await worker_.run(job);
+  if (!opened) {
+    unusable_ = opened.error();
+  } else {
+    opened = co_await make_ready();
+  }
+  if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
+  // Asking is what fills a pool.
+  pools_.take(Keep::discard, Image(), {});
+}
+
+Task<> LocalProvider::close() {
+  const Mutex::Lock lock = co_await getting_ready_.lock();
+  unusable_ = daemon_stopping().error();
+  pools_.clear();
+  if (launcher_) {
+    launcher_->stop();
+    co_await launcher_->gone();
+  }
+  cgroups_.reset();
+}
+
+Task<Result<>> LocalProvider::start_launcher() {
+  if (launcher_) {
+    co_await launcher_->gone();
+    log_error("the launcher ended, and its sandboxes with it; starting another");
+    if (cgroups_) cgroups_->remove_sandbox_groups();
+  }
+  CARREL_CO_TRY(launcher_, LauncherClient::start(loop_, worker_, settings_.folder, settings_.lock));
+  if (facts_.usr != UsrAccess::writable) co_return Result<>();
+  const wire::LauncherCall prepare = wire::Prepare{plan_shifted_usr(facts_.ids)};
+  const auto prepared = co_await launcher_->ask(prepare);
+  if (!prepared && launcher_->alive()) {
+    log_info(concat("/usr will be writable only at its top: ", prepared.error().message));
+    facts_.usr = UsrAccess::writable_at_top;
+  }
+  co_return Result<>();
+}
+
+Task<Result<>> LocalProvider::make_ready() {
+  const Mutex::Lock lock = co_await getting_ready_.lock();
+  if (unusable_) co_return std::unexpected(*unusable_);
+  if (!launcher_ || !launcher_->alive()) {
+    pools_.clear();
+    CARREL_CO_CHECK(co_await start_launcher());
+  }
+  if (host_image_ && host_image_->may_be_stale()) {
+    const auto job = [&] { return host_image_->generate(); };
+    CARREL_CO_TRY(const std::string image, co_await worker_.run(job));
+    if (std::exchange(image_, image) != image) pools_.clear();
+  }
+  co_return Result<>();
+}
+
+Result<> LocalProvider::check(const Environment& environment, const Image& image) const {
+  // That no sandbox can be had at all is start()'s to report, and the more useful thing to hear.
+  if (unusable_) return {};
+  return check_machine(environment.limits, image, facts_);
+}
+
+Task<Result<std::vector<MountSource>>> LocalProvider::locate(const Boundary* boundary) {
+  if (boundary->mounts.empty()) co_return std::vector<MountSource>();
+  const auto job = [&] { return locate_sources(*boundary, parent_of(settings_.folder)); };
+  co_return co_await locator_.run(job);
+}
+
+Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
+                                                            std::shared_ptr<Fd> volume) {
+  if (unusable_) return std::unexpected(*unusable_);
+  if (!launcher_ || !launcher_->alive())
+    return fail(Code::provider_unavailable, "the launcher ended", "try again");
+  placement.host_image = image_;
+  placement.on_volume = volume != nullptr;
+  return LocalMachine::launch({.loop = loop_,
+                               .launcher = launcher_,
+                               .disks = disks_,
+                               .facts = facts_,
+                               .pass_descriptors = settings_.pass_descriptors},
+                              placement, std::move(volume));
+}
+
+Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
+  return start(
+      Order{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles), spec.limits.disk_bytes});
+}
+
+Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Order order) {
+  CARREL_CO_CHECK(co_await make_ready());
+  if (order.disk.empty() && !order.disk_bytes) {
+    if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) {
+      // What has ended it, such as a full disk, may be over, and so is no reason to refuse a
+      // caller.
+      const bool is_there = co_await blank->has_started();
+      if (is_there) co_return blank;
+    }
+  }
+  if (!order.image->layers.empty())
+    CARREL_CO_CHECK(co_await disks_.require_layers(order.image.get()));
+  const std::string name = random_id();
+  std::shared_ptr<Fd> volume;
+  if (!order.disk.empty()) {
+    CARREL_CO_TRY(volume, co_await disks_.make_ready(order.disk, order.disk_bytes));
+  } else if (order.disk_bytes) {
+    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *order.disk_bytes));
+  }
+  auto machine = launch({.sandbox = name,
+                         .keep = order.keep,
+                         .existing_disk = order.disk,
+                         .image = *order.image,
+                         .bundles = order.bundles},
+                        std::move(volume));
+  if (!machine) disks_.discard_draft(name);
+  co_return machine;
+}
+
+Task<Result<>> LocalProvider::remove_disk(std::string disk) {
+  return disks_.remove(std::move(disk));
+}
+
+Task<std::vector<Finding>> LocalProvider::diagnose() {
+  std::vector<Finding> findings;
+  Result<std::string> reply;
+  if (const Result<> ready = co_await make_ready(); !ready) {
+    reply = std::unexpected(ready.error());
+  } else {
+    const wire::LauncherCall probe = wire::Probe{};
+    reply = co_await launcher_->ask(probe);
+  }
+  if (!reply) {
+    findings.push_back(
+        {"launcher", Finding::Verdict::failed, reply.error().message, reply.error().hint});
+    co_return findings;
+  }
+  const NamespaceSettings settings = read_namespace_settings();
+  for (wire::Feature& feature :
+       wire::decode<std::vector<wire::Feature>>(*reply).value_or(std::vector<wire::Feature>())) {
+    findings.push_back(diagnose_feature(feature.name, std::move(feature.problem), settings));
+  }
+  findings.push_back(diagnose_users(facts_.ids));
+  findings.push_back(diagnose_usr(facts_));
+  findings.push_back(diagnose_room(read_ceilings(facts_.ids)));
+  co_return findings;
+}
+
+}  // namespace carrel::local

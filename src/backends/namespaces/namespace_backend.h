@@ -1,0 +1,88 @@
+#pragma once
+
+#include "backends/interface/provider.h"
+#include "backends/namespaces/cgroups.h"
+#include "backends/namespaces/disks.h"
+#include "backends/namespaces/host_image.h"
+#include "backends/namespaces/launcher_client.h"
+#include "backends/namespaces/local_machine.h"
+#include "backends/namespaces/pools.h"
+
+namespace carrel::local {
+
+struct Settings {
+  // An absolute path.
+  std::string folder;
+  // The daemon's lock. The launcher shares it, so a new daemon waits until the old sandboxes are
+  // gone.
+  int lock = -1;
+  size_t pool_size = 0;
+  bool pass_descriptors = true;
+};
+
+// A MachineSpec, as it is once its bundles are in the provider's folder.
+struct Order {
+  Keep keep = Keep::discard;
+  std::string disk;
+  std::shared_ptr<const Image> image;
+  std::vector<BundleMount> bundles;
+  std::optional<uint64_t> disk_bytes;
+};
+
+// Sandboxes on this machine's kernel.
+class LocalProvider final : public Provider {
+ public:
+  LocalProvider(Loop& loop, Settings settings);
+
+  // Sweeps up after an earlier daemon and starts the launcher. A failure is kept as the answer to
+  // every request, because the daemon must still be there to explain it.
+  Task<> open(std::set<std::string> disks_in_use);
+  // Ends every machine, and returns when no process or cgroup is left.
+  Task<> close();
+
+  // Ends the blank machines that are on it.
+  void forget(const Image& image) { pools_.forget(image); }
+  void forget(const Bundle& bundle) { pools_.forget(bundle); }
+
+  Result<> check(const Environment& environment, const Image& image) const override;
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
+  Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
+  Task<Result<std::unique_ptr<Machine>>> start(Order order);
+  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
+    return disks_.open(std::move(disk));
+  }
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
+    return disks_.draft_copy(std::move(source));
+  }
+  Task<Result<>> sync_disks() override { return disks_.sync(); }
+  Task<Result<>> keep_draft(std::string disk) override {
+    return disks_.keep_draft(std::move(disk));
+  }
+  void discard_draft(const std::string& disk) override { disks_.discard_draft(disk); }
+  Task<Result<>> remove_disk(std::string disk) override;
+  Task<std::vector<Finding>> diagnose() override;
+  size_t pooled() const override { return pools_.waiting(); }
+
+ private:
+  Result<> survey(const std::set<std::string>& disks_in_use);
+  Task<Result<>> make_ready();
+  Task<Result<>> start_launcher();
+  Result<std::unique_ptr<LocalMachine>> launch(Placement placement, std::shared_ptr<Fd> volume);
+
+  Loop& loop_;
+  Settings settings_;
+  Worker worker_;
+  // Apart, because a source may be on a file system that hangs.
+  Worker locator_{loop_};
+  Disks disks_;
+  MachineFacts facts_;
+  std::optional<Error> unusable_;
+  std::optional<Cgroups> cgroups_;
+  std::optional<HostImage> host_image_;
+  std::string image_;
+  std::shared_ptr<LauncherClient> launcher_;
+  Mutex getting_ready_;
+  Pools pools_;
+};
+
+}  // namespace carrel::local

@@ -1,0 +1,57 @@
+#include "backends/remote/backend_router.h"
+#include "backends/remote/remote_machine.h"
+
+namespace carrel {
+namespace {
+
+bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).site.empty(); }
+
+}  // namespace
+
+Result<> Providers::check(const Environment& environment, const Image& image) const {
+  CARREL_CHECK(check_abilities(environment, environment.boundary, image.digest == kHostImage));
+  // What another machine can limit is known only once it has been reached.
+  return environment.remote() ? Result<>() : local_.check(environment, image);
+}
+
+Task<Result<std::unique_ptr<Machine>>> Providers::start(MachineSpec spec) {
+  const bool rents = spec.remote && spec.remote->rents();
+  if (!spec.disk.empty() &&
+      (is_remote(spec.disk) != spec.remote.has_value() || is_rented_disk(spec.disk) != rents))
+    co_return files_elsewhere(is_remote(spec.disk) ? "another machine"
+                                                   : "the daemon's own machine");
+  if (!spec.remote) co_return co_await local_.start(std::move(spec));
+  const std::string name =
+      concat("the provider ", quote(spec.remote->key), " (",
+             spec.remote->kind == kCommandProvider ? "command" : spec.remote->place(), "): ");
+  auto starting = rents ? rentals_.start(std::move(spec)) : sites_.start(std::move(spec));
+  auto machine = co_await std::move(starting);
+  if (!machine) machine.error().message.insert(0, name);
+  co_return machine;
+}
+
+Task<Result<>> Providers::remove_disk(std::string disk) {
+  if (is_rented_disk(disk)) {
+    rentals_.remove_disk(disk);
+    co_return Result<>();
+  }
+  if (is_remote(disk)) co_return co_await sites_.remove_disk(std::move(disk));
+  co_return co_await local_.remove_disk(std::move(disk));
+}
+
+Task<Result<std::shared_ptr<Fd>>> Providers::open_disk(std::string disk) {
+  if (is_remote(disk))
+    co_return fail(Code::unenforceable,
+                   "a sandbox on another machine does not have snapshots, forks and commits",
+                   R"(move files with `carrel cp`, or use provider = "local")");
+  co_return co_await local_.open_disk(std::move(disk));
+}
+
+Task<std::vector<Finding>> Providers::diagnose() {
+  std::vector<Finding> findings = co_await local_.diagnose();
+  std::ranges::move(sites_.diagnose(), std::back_inserter(findings));
+  std::ranges::move(rentals_.diagnose(), std::back_inserter(findings));
+  co_return findings;
+}
+
+}  // namespace carrel

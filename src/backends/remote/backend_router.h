@@ -1,0 +1,42 @@
+#pragma once
+
+#include "backends/namespaces/namespace_backend.h"
+#include "backends/remote/cloud/cloud_machines.h"
+#include "backends/remote/ssh/ssh_hosts.h"
+
+namespace carrel {
+
+// Leads each call to the provider that its environment names, or that has its disk. No failure of
+// one is ever made up for by another.
+class Providers final : public Provider {
+ public:
+  Providers(local::LocalProvider& local, remote::Sites& sites, remote::Rentals& rentals)
+      : local_(local), sites_(sites), rentals_(rentals) {}
+
+  Result<> check(const Environment& environment, const Image& image) const override;
+  Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
+  Task<Result<>> remove_disk(std::string disk) override;
+  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override;
+  Task<std::vector<Finding>> diagnose() override;
+
+  // Only the local provider has mounts and copies.
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override {
+    return local_.locate(boundary);
+  }
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
+    return local_.draft_copy(std::move(source));
+  }
+  Task<Result<>> sync_disks() override { return local_.sync_disks(); }
+  Task<Result<>> keep_draft(std::string disk) override {
+    return local_.keep_draft(std::move(disk));
+  }
+  void discard_draft(const std::string& disk) override { local_.discard_draft(disk); }
+  size_t pooled() const override { return local_.pooled(); }
+
+ private:
+  local::LocalProvider& local_;
+  remote::Sites& sites_;
+  remote::Rentals& rentals_;
+};
+
+}  // namespace carrel

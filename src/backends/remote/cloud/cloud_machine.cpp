@@ -1,0 +1,279 @@
+#include "backends/remote/cloud/cloud_machine.h"
+#include "backends/remote/host_setup.h"
+#include "backends/remote/remote_machine.h"
+#include "lib/async/log.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "model/config/daemon_settings.h"
+
+namespace carrel::remote {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kExtensionInterval = 60s;
+// So that a reset, or a wake that follows at once, need not wait for a stop.
+constexpr auto kStopDelay = 500ms;
+constexpr Clock::duration kLongestPause = 30s;
+constexpr auto kLastChance = 10s;
+// For a machine that a changed key does not find, in case the earlier key comes back.
+constexpr auto kLongestDoubt = 7 * 24h;
+
+// Whether both would find the same machine by its name.
+bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
+  return std::tie(one.kind, one.url, one.connect, one.folder) ==
+         std::tie(other.kind, other.url, other.connect, other.folder);
+}
+
+}  // namespace
+
+Rental::Rental(const RentalParts& parts, db::Rental row)
+    : parts_(parts), row_(std::move(row)), dealing_(parts.loop), changed_(parts.loop) {}
+
+Result<std::unique_ptr<Vendor>> Rental::vendor_with(const ProviderSettings& settings) const {
+  CARREL_TRY(std::string key, parts_.secrets.expand_header(settings.api_key, "its `key`"));
+  VendorParts parts{parts_.loop, parts_.web, row_, std::move(key)};
+  parts.rental.settings = settings;
+  if (settings.kind == kE2bProvider) return e2b_vendor(parts);
+  return settings.kind == kDaytonaProvider ? daytona_vendor(parts) : command_vendor(parts);
+}
+
+std::string Rental::account_of(const ProviderSettings& settings) const {
+  const Result<std::string> key = parts_.secrets.expand_header(settings.api_key, "");
+  if (!key) return "";
+  return to_hex(keyed_hash(row_.name, settings.kind == kCommandProvider
+                                          ? join(environment_variables(kEngineVariables), "\n")
+                                          : *key));
+}
+
+void Rental::learn_from(const ProviderSettings& settings) {
+  if (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account) return;
+  const bool differs = std::tie(settings.stop, settings.destroy, settings.api_key) !=
+                       std::tie(row_.settings.stop, row_.settings.destroy, row_.settings.api_key);
+  if (!differs) return;
+  row_.settings = settings;
+  if (!trouble_.empty()) make_due({});
+}
+
+Task<Result<>> Rental::save(db::Rental row) {
+  if (row != row_) CARREL_CO_CHECK(co_await parts_.store.save_rental(row));
+  row_ = std::move(row);
+  co_return Result<>();
+}
+
+Task<Result<>> Rental::create(Keep keep, Cancellation* cancellation) {
+  CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
+  db::Rental intent = row_;
+  intent.is_running = true;
+  intent.account = account_of(row_.settings);
+  intent.doubt_until_ms = unix_milliseconds() + (2 * kLongestCreation / 1ms);
+  CARREL_CO_CHECK(co_await save(intent));
+  const Vendor::Made made = co_await vendor->create(keep == Keep::keep, cancellation);
+  if (made.id || !made.is_in_doubt) intent.doubt_until_ms = 0;
+  intent.id = made.id.value_or("");
+  // A command that fails may have made a part of it, but a service that refuses has made nothing.
+  intent.is_running = made.id || made.is_in_doubt || row_.settings.kind == kCommandProvider;
+  CARREL_CO_CHECK(co_await save(intent));
+  CARREL_CO_CHECK(made.id);
+  log_info("made a machine", Details().add("machine", machine_name(row_)).add("id", row_.id));
+  co_return Result<>();
+}
+
+Task<Result<>> Rental::connect(const MachineSpec* spec, Cancellation* cancellation) {
+  const ProviderSettings& settings = spec->remote.value();
+  CARREL_CO_TRY(const auto vendor, vendor_with(settings));
+  CARREL_CO_TRY(const HostSetup setup, co_await HostSetup::for_rental(&parts_.loop));
+  db::Rental next = row_;
+  next.is_running = true;
+  CARREL_CO_CHECK(co_await save(next));
+
+  CARREL_CO_TRY(const auto shell, co_await vendor->connect(cancellation));
+  shell->interrupt_on(cancellation);
+  const std::string script = setup.script() + "\n";
+  Result<> ready = co_await shell->send(script);
+  if (ready) ready = co_await setup.complete(shell.get(), kLongestCreation);
+  if (!ready) {
+    const Shell::Parting parting = co_await shell->end();
+    co_return std::unexpected(ready.error().hint.empty() ? vendor->explain(ready.error(), parting)
+                                                         : ready.error());
+  }
+  const Site::Way way{machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
+  auto opened = co_await Site::open(&parts_.loop, shell, way, cancellation);
+  leads_astray_ = !opened && opened.error().code == Code::conflict;
+  CARREL_CO_TRY(site_, std::move(opened));
+  next.settings = settings;
+  next.account = account_of(settings);
+  co_return co_await save(next);
+}
+
+Task<Result<std::unique_ptr<Machine>>> Rental::bring_up(const MachineSpec* spec,
+                                                        Cancellation* cancellation) {
+  const ProviderSettings& settings = spec->remote.value();
+  if (settings.kind != row_.settings.kind) co_return files_elsewhere(row_.settings.place());
+  if (spec->disk.empty()) CARREL_CO_CHECK(co_await create(spec->keep, cancellation));
+  const Result<> connected = co_await connect(spec, cancellation);
+  // Other settings may well not find a machine that is still there.
+  if (!connected && connected.error().code == Code::not_found &&
+      (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account))
+    co_return files_elsewhere(concat(row_.settings.place(), ", as its key or settings were then"));
+  CARREL_CO_CHECK(connected);
+
+  const std::shared_ptr<Site> site = site_;
+  Result<> ready = co_await site->take_charge({}, 0);
+  Result<std::unique_ptr<RemoteMachine>> started;
+  if (ready) started = co_await RemoteMachine::start(&parts_.loop, site, spec);
+  if (ready && !started) ready = std::unexpected(started.error());
+  // The machine has just shown that it is there.
+  if (!ready && ready.error().code == Code::not_found)
+    ready.error().code = Code::provider_unavailable;
+  CARREL_CO_CHECK(ready);
+  const auto self = shared_from_this();
+  const bool keeps_files = spec->keep == Keep::keep;
+  if (spec->disk.empty()) (*started)->unless_kept([self] { self->doom(); });
+  (*started)->when_ended(
+      [self, keeps_files] { self->parts_.loop.spawn(release(self, keeps_files)); });
+  co_return std::move(*started);
+}
+
+Task<Result<std::unique_ptr<Machine>>> Rental::start(const MachineSpec* spec) {
+  const auto self = shared_from_this();
+  while (site_) co_await changed_.wait();
+  const Mutex::Lock lock = co_await dealing_.lock();
+  const TimeLimit limit(parts_.loop, 3 * kLongestCreation, nullptr);
+  Result<std::unique_ptr<Machine>> machine = fail(Code::daemon_unavailable, "");
+  starting_ = limit.get();
+  if (!is_interrupted_) machine = co_await bring_up(spec, limit.get());
+  starting_ = nullptr;
+  if (machine) {
+    trouble_.clear();
+    make_due(kExtensionInterval);
+    co_return machine;
+  }
+  co_await release(self, !spec->disk.empty());
+  if (is_interrupted_) co_return daemon_stopping();
+  co_return machine;
+}
+
+Task<> Rental::release(std::shared_ptr<Rental> self, bool keeps_files) {
+  if (const std::shared_ptr<Site> site = self->site_) co_await site->close("its sandbox has ended");
+  self->site_.reset();
+  self->is_doomed_ = self->is_doomed_ || !keeps_files;
+  self->make_due(self->is_doomed_ ? 0ms : kStopDelay);
+}
+
+void Rental::make_due(Clock::duration delay) {
+  due_ = Clock::now() + delay;
+  pause_ = {};
+  changed_.notify();
+}
+
+void Rental::doom() {
+  if (!std::exchange(is_doomed_, true)) make_due({});
+}
+
+void Rental::check_pulse() {
+  if (site_) site_->check_pulse();
+}
+
+void Rental::interrupt() {
+  is_interrupted_ = true;
+  if (starting_ != nullptr && site_) site_->end("the daemon is stopping");
+  if (starting_ != nullptr) starting_->cancel();
+  // A chore that is under way must not hold up the stop for long.
+  if (working_ != nullptr && !grace_) {
+    grace_.emplace(parts_.loop, kLastChance, [this] {
+      if (working_ != nullptr) working_->cancel();
+    });
+  }
+}
+
+void Rental::close() {
+  interrupt();
+  is_closed_ = true;
+  if (site_) site_->end("the daemon is stopping");
+  changed_.notify();
+}
+
+Rental::Chore Rental::next_chore() const {
+  if (site_) return site_->alive() ? Chore::extend : Chore::none;
+  if (is_doomed_) return Chore::destroy;
+  return row_.is_running ? Chore::stop : Chore::none;
+}
+
+Task<Result<bool>> Rental::perform(Chore chore, Cancellation* cancellation) {
+  const bool was_never_made =
+      row_.id.empty() && !row_.is_running && row_.settings.kind != kCommandProvider;
+  if (chore == Chore::destroy && (was_never_made || leads_astray_)) co_return true;
+  CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
+  if (chore == Chore::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
+  if (chore == Chore::stop) {
+    if (!leads_astray_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
+    db::Rental next = row_;
+    next.is_running = false;
+    CARREL_CO_CHECK(co_await save(next));
+  }
+  if (chore != Chore::destroy) co_return false;
+  co_return co_await destroy(vendor.get(), cancellation);
+}
+
+Task<Result<bool>> Rental::destroy(Vendor* vendor, Cancellation* cancellation) {
+  // One whose making was cut short may yet appear, so it is destroyed again until it cannot.
+  const bool is_certain = unix_milliseconds() >= row_.doubt_until_ms;
+  CARREL_CO_TRY(const bool was_there, co_await vendor->destroy(cancellation));
+  if (account_of(row_.settings) == row_.account)
+    co_return is_certain || (!row_.id.empty() && was_there);
+  if (was_there || (is_certain && row_.doubt_until_ms != 0)) co_return true;
+  db::Rental next = row_;
+  if (next.doubt_until_ms == 0) next.doubt_until_ms = unix_milliseconds() + (kLongestDoubt / 1ms);
+  CARREL_CO_CHECK(co_await save(next));
+  co_return fail(Code::provider_unavailable,
+                 "its key, or its engine, is not the one that last reached it");
+}
+
+Task<bool> Rental::tend() {
+  for (bool is_last = false; !is_last;) {
+    const bool is_due = is_closed_ ? !site_ : next_chore() != Chore::none && Clock::now() >= due_;
+    if (!is_due) {
+      const bool has_deadline = !is_closed_ && next_chore() != Chore::none;
+      co_await changed_.wait_until(has_deadline ? std::optional(due_) : std::nullopt);
+      continue;
+    }
+    const Mutex::Lock lock = co_await dealing_.lock();
+    const Chore chore = next_chore();
+    is_last = is_closed_ && !site_;
+    if (chore == Chore::none || (!is_last && Clock::now() < due_)) continue;
+
+    const TimeLimit limit(parts_.loop, is_last ? Clock::duration(kLastChance) : kLongestCreation,
+                          nullptr);
+    const Clock::time_point was_due = due_;
+    working_ = limit.get();
+    Result<bool> is_over = co_await perform(chore, limit.get());
+    working_ = nullptr;
+    grace_.reset();
+    if (is_over.value_or(false)) {
+      const Result<> forgotten = co_await parts_.store.delete_rental(row_.name);
+      if (forgotten) co_return true;
+      is_over = std::unexpected(forgotten.error());
+    }
+    const std::string trouble = is_over ? "" : is_over.error().message;
+    if (std::exchange(trouble_, trouble) != trouble && !is_over)
+      log_error("a provider could not tend a machine: " + trouble,
+                Details().add("machine", machine_name(row_)));
+    if (due_ != was_due) continue;
+    pause_ = std::clamp<Clock::duration>(2 * pause_, 250ms, kLongestPause);
+    due_ = Clock::now() + (chore == Chore::extend && is_over ? kExtensionInterval : pause_);
+  }
+  co_return false;
+}
+
+std::optional<Finding> Rental::diagnose() const {
+  if (trouble_.empty() || next_chore() == Chore::none) return std::nullopt;
+  constexpr std::array kDeeds{"", "kept running", "stopped", "destroyed"};
+  return Finding{"machine " + machine_name(row_), Finding::Verdict::limited,
+                 concat("it could not be ", kDeeds.at(std::to_underlying(next_chore())), " at ",
+                        row_.settings.place(), ": ", trouble_),
+                 "it may still cost money; the daemon tries every 30 seconds"};
+}
+
+}  // namespace carrel::remote

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include "backends/remote/cloud/cloud_machine.h"
+#include "backends/remote/install_name.h"
+
+namespace carrel::remote {
+
+// The machines that providers have made for this install's sandboxes.
+class Rentals {
+ public:
+  Rentals(RentalParts parts, InstallName& install)
+      : parts_(std::move(parts)), install_(install), changed_(parts_.loop) {}
+
+  // Begins to stop and destroy what the last daemon left, and waits for none of that.
+  Task<Result<>> open(const std::set<std::string>* disks_in_use);
+  // Call this at a steady interval.
+  void check_pulses();
+  void interrupt();
+  Task<> close();
+
+  // Fails with not_found only if the disk is gone for good.
+  Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec);
+  void remove_disk(const std::string& disk);
+  std::vector<Finding> diagnose() const;
+
+ private:
+  std::shared_ptr<Rental> adopt(const db::Rental& row, bool is_doomed);
+  Task<> tend(std::string disk, std::shared_ptr<Rental> rental);
+
+  RentalParts parts_;
+  InstallName& install_;
+  // By the name that each has as a disk.
+  std::map<std::string, std::shared_ptr<Rental>> rentals_;
+  Event changed_;
+  bool is_interrupted_ = false;
+};
+
+}  // namespace carrel::remote

@@ -1,0 +1,178 @@
+#include "backends/remote/cloud/toolbox_shell.h"
+#include "lib/base/text.h"
+
+namespace carrel::remote {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_one_of(std::string_view state, std::string_view states) {
+  return concat(" ", states, " ").contains(concat(" ", state, " "));
+}
+
+constexpr std::string_view kResting = "stopped archived paused";
+constexpr std::string_view kBroken = "error build_failed";
+constexpr std::string_view kGone = "destroyed destroying";
+
+bool blocks_network(const VendorApi::Answer& sandbox) {
+  return sandbox.object() != nullptr && sandbox.object()->contains("networkBlockAll") &&
+         sandbox.object()->at("networkBlockAll") == true;
+}
+
+class DaytonaVendor final : public Vendor {
+ public:
+  explicit DaytonaVendor(const VendorParts& parts)
+      : rental_(parts.rental),
+        credentials_{{"authorization", "Bearer " + parts.key}},
+        api_(parts.loop, parts.web, rental_.settings.url, credentials_) {}
+
+  Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
+    json::object body{{"name", machine_name(rental_)},
+                      {"labels", labels_of(rental_)},
+                      {"public", false},
+                      {"autoStopInterval", kRentalTerm.count()},
+                      {"autoDeleteInterval", keeps_files ? -1 : 0}};
+    if (!rental_.settings.image.empty()) body["snapshot"] = rental_.settings.image;
+    if (!rental_.settings.is_open) body["networkBlockAll"] = true;
+    const auto made = co_await api_.ask("POST", "/sandbox", std::move(body), cancellation,
+                                        VendorApi::Repeat::only_if_refused);
+    if (!made) co_return Made{std::unexpected(made.error()), made.error().code == Code::io_error};
+    co_return Made{checked_id(text_at(made->object(), "id")), true};
+  }
+
+  Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) override {
+    CARREL_CO_TRY(const VendorApi::Answer sandbox, co_await wake(cancellation));
+    Result<std::shared_ptr<Shell>> shell = co_await enter(&sandbox, cancellation);
+    // Only the answer above may cost a conversation its files.
+    if (!shell && shell.error().code == Code::not_found)
+      shell.error().code = Code::provider_unavailable;
+    co_return shell;
+  }
+
+  Task<Result<>> extend(Cancellation* cancellation) override {
+    const json::value nothing = json::object();
+    co_return unless_gone(co_await api_.ask("POST", path("/last-activity"), nothing, cancellation));
+  }
+
+  Task<Result<>> stop(Cancellation* cancellation) override {
+    const auto stopped = co_await api_.ask("POST", path("/stop"), nullptr, cancellation);
+    const std::string states = concat(kResting, " stopping archiving ", kBroken, " ", kGone);
+    co_return co_await unless_in(states, path(), unless_gone(stopped), cancellation);
+  }
+
+  Task<Result<bool>> destroy(Cancellation* cancellation) override {
+    std::vector<std::string> ids{rental_.id};
+    if (rental_.id.empty()) {
+      CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
+    }
+    bool was_there = false;
+    for (const std::string& id : ids) {
+      const std::string place = "/sandbox/" + id;
+      const auto deleted = co_await api_.ask("DELETE", place, nullptr, cancellation);
+      CARREL_CO_CHECK(co_await unless_in(kGone, place, unless_gone(deleted), cancellation));
+      was_there = was_there || deleted;
+    }
+    co_return was_there;
+  }
+
+ private:
+  std::string path(std::string_view rest = {}) const {
+    return concat("/sandbox/", rental_.id, rest);
+  }
+
+  // It refuses to bring about a state that the sandbox is in already.
+  Task<Result<>> unless_in(std::string_view states, std::string place, Result<> outcome,
+                           Cancellation* cancellation) const {
+    if (outcome ||
+        (outcome.error().code != Code::conflict && outcome.error().code != Code::invalid_request))
+      co_return outcome;
+    const auto found = co_await api_.ask("GET", std::move(place), nullptr, cancellation);
+    if (!found) co_return unless_gone(found);
+    co_return is_one_of(text_at(found->object(), "state"), states) ? Result<>() : outcome;
+  }
+
+  Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
+    std::vector<std::string> ids;
+    const std::string first =
+        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(rental_)));
+    std::string next = first;
+    for (int page = 0; page < kMostPages; ++page) {
+      CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
+      // Older servers answer with the whole list.
+      const json::array* items =
+          listed.body.is_array() ? listed.body.if_array() : array_at(listed.object(), "items");
+      if (items == nullptr) break;
+      for (const json::value& each : *items) {
+        if (!is_labelled_as(object_at(each.if_object(), "labels"), rental_)) continue;
+        CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "id")));
+      }
+      const std::string cursor = text_at(listed.object(), "nextCursor");
+      if (cursor.empty()) co_return ids;
+      next = concat(first, "&cursor=", net::percent_encode(cursor));
+    }
+    co_return fail(Code::io_error, "its list of sandboxes is malformed, or has no end");
+  }
+
+  // It lasts until the sandbox has started, or it is cancelled.
+  Task<Result<VendorApi::Answer>> wake(Cancellation* cancellation) const {
+    bool has_asked = false;
+    for (auto pause = 25ms;; pause = std::min(pause * 2, 2000ms)) {
+      CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
+      const std::string state = text_at(found.object(), "state");
+      if (state == "started") co_return found;
+      if (is_one_of(state, kGone)) co_return fail(Code::not_found, "its sandbox was destroyed");
+      if (state.empty() || is_one_of(state, kBroken))
+        co_return fail(Code::provider_unavailable,
+                       concat("its sandbox is in the state ", quote(state), ": ",
+                              printable(text_at(found.object(), "errorReason"))),
+                       "recover it there, or give its files up with `carrel reset`");
+      if (is_one_of(state, kResting) && !has_asked) {
+        const auto asked = co_await api_.ask("POST", path("/start"), nullptr, cancellation);
+        if (!asked && asked.error().code != Code::conflict) CARREL_CO_CHECK(unless_gone(asked));
+        has_asked = asked.has_value();
+      }
+      const bool goes_on = co_await rest(&api_.loop(), pause, cancellation);
+      if (!goes_on)
+        co_return fail(Code::provider_unavailable, concat("its sandbox is still ", quote(state)),
+                       "try again");
+    }
+  }
+
+  Task<Result<std::shared_ptr<Shell>>> enter(const VendorApi::Answer* sandbox,
+                                             Cancellation* cancellation) const {
+    // By what the service reports, since an older one ignores fields that it does not know.
+    const bool wants_shut = !rental_.settings.is_open;
+    if (blocks_network(*sandbox) != wants_shut) {
+      const json::value rules{{"networkBlockAll", wants_shut}};
+      const auto changed =
+          co_await api_.ask("POST", path("/network-settings"), rules, cancellation);
+      if (!wants_shut || (!changed && changed.error().code != Code::not_found))
+        CARREL_CO_CHECK(changed);
+      CARREL_CO_TRY(const auto after, co_await api_.ask("GET", path(), nullptr, cancellation));
+      if (wants_shut && !blocks_network(after)) co_return network_left_open();
+    }
+    std::string proxy = text_at(sandbox->object(), "toolboxProxyUrl");
+    if (proxy.empty()) {
+      CARREL_CO_TRY(const auto told,
+                    co_await api_.ask("GET", path("/toolbox-proxy-url"), nullptr, cancellation));
+      proxy = text_at(told.object(), "url");
+    }
+    CARREL_CO_TRY(
+        const VendorApi toolbox,
+        api_.at(concat(proxy, proxy.ends_with('/') ? "" : "/", rental_.id), credentials_));
+    co_return co_await open_toolbox_shell(toolbox, cancellation);
+  }
+
+  db::Rental rental_;
+  net::Headers credentials_;
+  VendorApi api_;
+};
+
+}  // namespace
+
+std::unique_ptr<Vendor> daytona_vendor(const VendorParts& parts) {
+  return std::make_unique<DaytonaVendor>(parts);
+}
+
+}  // namespace carrel::remote

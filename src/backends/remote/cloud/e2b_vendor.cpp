@@ -1,0 +1,157 @@
+#include <algorithm>
+#include "backends/remote/cloud/envd_shell.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "model/policy/narrowing.h"
+
+namespace carrel::remote {
+
+namespace {
+
+constexpr int64_t kTermSeconds = std::chrono::seconds(kRentalTerm).count();
+constexpr std::string_view kEnvdPort = "49983";
+
+bool is_shut(const json::object* sandbox) {
+  const json::object* network = object_at(sandbox, "network");
+  const json::value* allowed =
+      sandbox != nullptr ? sandbox->if_contains("allowInternetAccess") : nullptr;
+  return ((allowed != nullptr && *allowed == false) ||
+          std::ranges::count(texts_at(network, "denyOut"), kEveryAddress) > 0) &&
+         texts_at(network, "allowOut").empty();
+}
+
+// It uses the routes that E2B's older and newer servers both have.
+class E2bVendor final : public Vendor {
+ public:
+  explicit E2bVendor(const VendorParts& parts)
+      : rental_(parts.rental),
+        api_(parts.loop, parts.web, rental_.settings.url, {{"x-api-key", parts.key}}) {}
+
+  Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
+    json::object network{{"allowPublicTraffic", false}};
+    if (!rental_.settings.is_open) network["denyOut"] = json::array({json::value(kEveryAddress)});
+    const json::value body{
+        {"templateID", rental_.settings.image.empty() ? "base" : rental_.settings.image},
+        {"timeout", kTermSeconds},
+        {"autoPause", keeps_files},
+        {"secure", true},
+        {"metadata", labels_of(rental_)},
+        {"network", network}};
+    const auto made = co_await api_.ask("POST", "/sandboxes", body, cancellation,
+                                        VendorApi::Repeat::only_if_refused);
+    if (!made) co_return Made{std::unexpected(made.error()), made.error().code == Code::io_error};
+    co_return Made{checked_id(text_at(made->object(), "sandboxID")), true};
+  }
+
+  Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) override {
+    const json::value term{{"timeout", kTermSeconds}};
+    auto woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
+    // It is in the middle of a pause.
+    for (int i = 0; i < 30 && !woken && woken.error().code == Code::conflict; ++i) {
+      co_await rest(&api_.loop(), std::chrono::milliseconds(100 * i), cancellation);
+      woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
+    }
+    CARREL_CO_CHECK(woken);
+    Result<std::shared_ptr<Shell>> shell = co_await enter(woken->object(), cancellation);
+    // Only the answer above may cost a conversation its files.
+    if (!shell && shell.error().code == Code::not_found)
+      shell.error().code = Code::provider_unavailable;
+    co_return shell;
+  }
+
+  Task<Result<>> extend(Cancellation* cancellation) override {
+    const json::value term{{"timeout", kTermSeconds}};
+    co_return unless_gone(co_await api_.ask("POST", path("/timeout"), term, cancellation));
+  }
+
+  Task<Result<>> stop(Cancellation* cancellation) override {
+    const json::value nothing = json::object();
+    const auto paused = co_await api_.ask("POST", path("/pause"), nothing, cancellation);
+    // That says that it is paused already.
+    co_return !paused && paused.error().code == Code::conflict ? Result<>() : unless_gone(paused);
+  }
+
+  Task<Result<bool>> destroy(Cancellation* cancellation) override {
+    std::vector<std::string> ids{rental_.id};
+    if (rental_.id.empty()) {
+      CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
+    }
+    bool was_there = false;
+    for (const std::string& id : ids) {
+      const auto deleted = co_await api_.ask("DELETE", "/sandboxes/" + id, nullptr, cancellation);
+      CARREL_CO_CHECK(unless_gone(deleted));
+      was_there = was_there || deleted;
+    }
+    co_return was_there;
+  }
+
+ private:
+  std::string path(std::string_view rest = {}) const {
+    return concat("/sandboxes/", rental_.id, rest);
+  }
+
+  Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
+    std::vector<std::string> ids;
+    const std::string first = "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + rental_.name;
+    std::string next = first;
+    for (int page = 0; page < kMostPages; ++page) {
+      CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
+      if (!listed.body.is_array()) break;
+      for (const json::value& each : listed.body.get_array()) {
+        if (!is_labelled_as(object_at(each.if_object(), "metadata"), rental_)) continue;
+        CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "sandboxID")));
+      }
+      const std::string_view token = listed.head.header("x-next-token");
+      if (token.empty()) co_return ids;
+      next = concat(first, "&nextToken=", net::percent_encode(token));
+    }
+    co_return fail(Code::io_error, "its list of sandboxes is malformed, or has no end");
+  }
+
+  // By what the service reports, since an older one ignores fields that it does not know.
+  Task<Result<>> settle_network(Cancellation* cancellation) const {
+    const bool wants_shut = !rental_.settings.is_open;
+    CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
+    if (is_shut(found.object()) == wants_shut) co_return Result<>();
+    json::value rules = json::object();
+    if (wants_shut) rules.get_object()["denyOut"] = json::array({json::value(kEveryAddress)});
+    const auto changed = co_await api_.ask("PUT", path("/network"), rules, cancellation);
+    if (!wants_shut || (!changed && changed.error().code != Code::not_found))
+      CARREL_CO_CHECK(changed);
+    CARREL_CO_TRY(found, co_await api_.ask("GET", path(), nullptr, cancellation));
+    co_return wants_shut && !is_shut(found.object()) ? network_left_open() : Result<>();
+  }
+
+  std::string envd_url(const json::object* sandbox) const {
+    const ProviderSettings& settings = rental_.settings;
+    if (!settings.sandbox_url.empty()) return settings.sandbox_url;
+    constexpr std::string_view kUsual = "https://api.";
+    if (!settings.url.starts_with(kUsual)) return settings.url;
+    const std::string domain = text_at(sandbox, "domain");
+    return concat("https://", kEnvdPort, "-", rental_.id, ".",
+                  domain.empty() ? settings.url.substr(kUsual.size()) : domain);
+  }
+
+  Task<Result<std::shared_ptr<Shell>>> enter(const json::object* sandbox,
+                                             Cancellation* cancellation) const {
+    CARREL_CO_CHECK(co_await settle_network(cancellation));
+    const net::Headers headers{{"e2b-sandbox-id", rental_.id},
+                               {"e2b-sandbox-port", std::string(kEnvdPort)},
+                               {"x-access-token", text_at(sandbox, "envdAccessToken")},
+                               {"authorization", "Basic " + to_base64("root:")},
+                               {"connect-protocol-version", "1"}};
+    CARREL_CO_TRY(const VendorApi envd, api_.at(envd_url(sandbox), headers));
+    co_return co_await open_envd_shell(envd, cancellation);
+  }
+
+  db::Rental rental_;
+  VendorApi api_;
+};
+
+}  // namespace
+
+std::unique_ptr<Vendor> e2b_vendor(const VendorParts& parts) {
+  return std::make_unique<E2bVendor>(parts);
+}
+
+}  // namespace carrel::remote

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include "backends/remote/ssh/ssh_host.h"
+
+namespace carrel::remote {
+
+class RemoteMachine final : public Machine {
+ public:
+  static Task<Result<std::unique_ptr<RemoteMachine>>> start(Loop* loop, std::shared_ptr<Site> site,
+                                                            const MachineSpec* spec);
+
+  struct Life;
+  RemoteMachine(std::shared_ptr<Life> life, Fd stream)
+      : life_(std::move(life)), stream_(std::move(stream)) {}
+  ~RemoteMachine() override;
+
+  // For when it is destroyed, if keep_disk() never came.
+  void unless_kept(Action action) { unless_kept_ = std::move(action); }
+  // For when none of its processes is left, or its site is lost.
+  void when_ended(Action action);
+
+  Fd take_stream() override { return std::move(stream_); }
+  bool passes_descriptors() const override { return false; }
+  std::string disk() const override;
+  Task<Result<>> keep_disk() override;
+  Task<Result<>> enforce(Limits limits) override;
+  Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<>> attach(std::string digest, std::string target) override;
+  void end() override;
+  Task<Result<std::string>> ended() override;
+
+ private:
+  static Task<> receive(std::shared_ptr<Life> life);
+  static Task<> transmit(std::shared_ptr<Life> life);
+  Task<Result<>> ask(wire::HostCall request) const;
+
+  std::shared_ptr<Life> life_;
+  Fd stream_;
+  Action unless_kept_;
+};
+
+// A disk on a site goes by "SITE:NAME" here.
+struct DiskName {
+  std::string site;
+  std::string name;
+};
+// With no site for one of the local provider's.
+DiskName split_disk_name(std::string_view disk);
+
+}  // namespace carrel::remote

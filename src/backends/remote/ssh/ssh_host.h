@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include "backends/interface/provider.h"
+#include "backends/remote/shell.h"
+#include "protocol/host_calls.h"
+
+namespace carrel::remote {
+
+// A connection to the place where this install keeps its sandboxes on another machine. It carries
+// them all.
+class Site : public std::enable_shared_from_this<Site> {
+ public:
+  struct Way {
+    // For the log.
+    std::string place;
+    wire::IdentifySite identity;
+    // The folder of our own.
+    std::string bundles;
+  };
+  // `shell` has become carrel-host.
+  static Task<Result<std::shared_ptr<Site>>> open(Loop* loop, std::shared_ptr<Shell> shell, Way way,
+                                                  Cancellation* cancellation);
+  Site(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
+
+  const std::string& id() const { return id_; }
+  bool alive() const { return !link_->ended(); }
+  Task<Result<>> take_charge(std::vector<std::string> disks, size_t pool_size);
+
+  std::shared_ptr<Channel> call(const wire::HostCall& request) {
+    return link_->open(wire::encode(request));
+  }
+  Task<Result<std::string>> ask(wire::HostCall request);
+  // Does nothing if the site has it.
+  Task<Result<>> send_bundle(std::string folder);
+
+  void check_pulse() { link_->check_pulse(); }
+  void end(const std::string& cause) { link_->end(cause); }
+  // Returns once its carrier has gone.
+  Task<> close(std::string cause);
+
+ private:
+  Loop& loop_;
+  std::shared_ptr<Shell> shell_;
+  std::string own_bundles_;
+  std::shared_ptr<Link> link_;
+  std::shared_ptr<Channel> in_touch_;
+  std::string id_;
+  std::set<std::string> bundles_;
+  std::map<std::string, Mutex> sending_;
+};
+
+}  // namespace carrel::remote

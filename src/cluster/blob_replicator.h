@@ -1,0 +1,64 @@
+#pragma once
+
+#include <set>
+#include "cluster/membership.h"
+#include "ipc/content_job.h"
+
+namespace carrel::cluster {
+
+inline constexpr std::string_view kTreeRoute = "/v1/trees";
+inline constexpr std::string_view kTreeDigestHeader = "carrel-digest";
+
+struct Archive {
+  std::shared_ptr<Fd> file;
+  std::string digest;
+  int64_t made_ms = 0;
+};
+
+// Brings disks, layers and bundles from where the cluster has them, and puts them in its bucket.
+// Each is a folder, named by a *kind* (one of plan.h's layout) and a name. In no cluster, all of
+// this does nothing.
+class Depot {
+ public:
+  // `folder` is the local provider's.
+  Depot(Loop& loop, db::Store& store, Membership& membership, std::string folder)
+      : loop_(loop), store_(store), membership_(membership), folder_(std::move(folder)) {}
+
+  bool has_bucket() const { return !membership_.bucket().empty(); }
+  // Owes the bucket every layer and bundle that is here.
+  Task<Result<>> open();
+  // Does nothing if it is here, or if nobody has it.
+  Task<Result<>> obtain(std::string_view kind, std::string name);
+  bool is_here(std::string_view kind, std::string_view name) const;
+
+  Task<Result<Archive>> pack(std::shared_ptr<Fd> folder, bool is_disk);
+  // A layer or a bundle of this node's.
+  Task<Result<Archive>> pack(std::string kind, std::string name);
+  // The object is deleted again in a day, unless the result is stored.
+  Task<Result<SavedTree>> upload(Archive archive, std::string_view kind, std::string name);
+  Task<Result<>> forget_disk(std::string disk);
+
+  // For a layer or a bundle. Until it is uploaded, other nodes get it from this one.
+  void owe(std::string_view kind, std::string name);
+  Task<Result<>> upload_what_is_owed();
+  Task<Result<>> delete_doomed_objects();
+  Task<Result<>> collect();
+
+ private:
+  std::string path_of_tree(std::string_view kind, std::string_view name) const;
+  Task<Result<>> restore(wire::RestoreTree call, std::shared_ptr<Fd> input, std::string place);
+  Task<Result<>> fetch_from(Node node, std::string_view kind, std::string name);
+  Task<> clear(std::string draft);
+
+  Loop& loop_;
+  db::Store& store_;
+  Membership& membership_;
+  std::string folder_;
+  std::map<std::string, std::shared_ptr<Mutex>> obtaining_;
+  std::set<std::pair<std::string, std::string>> owed_;
+};
+
+// Writes to it, and deletes that again.
+Task<Result<>> check_bucket(Loop* loop, std::string bucket);
+
+}  // namespace carrel::cluster

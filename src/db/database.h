@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <variant>
+#include "lib/base/result.h"
+
+namespace carrel::db {
+
+class Row {
+ public:
+  Row() = default;
+  Row(const Row&) = delete;
+  Row& operator=(const Row&) = delete;
+  virtual ~Row() = default;
+
+  // NULL is zero, or empty.
+  virtual int64_t number(int column) const = 0;
+  virtual std::string text(int column) const = 0;
+};
+
+// One connection, for one thread at a time. Statements are written for SQLite, in the part of its
+// language that PostgreSQL shares. Values reach them only as bound parameters.
+class Database {
+ public:
+  using Value = std::variant<int64_t, std::string_view>;
+  using OnRow = std::function<void(const Row&)>;
+  // Either way it survives a crash of ours.
+  enum class Durability : uint8_t { on_disk, unsynced };
+
+  Database() = default;
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  virtual ~Database() = default;
+
+  Result<> query(std::string_view sql, std::initializer_list<Value> values,
+                 const OnRow& on_row = {}) {
+    return execute(sql, values, on_row);
+  }
+  virtual Result<> execute(std::string_view sql, std::span<const Value> values,
+                           const OnRow& on_row) = 0;
+  // Commits if `work` succeeds, and otherwise leaves no trace.
+  Result<> transaction(const std::function<Result<>()>& work) {
+    return transact(work, Durability::on_disk);
+  }
+  virtual Result<> transact(const std::function<Result<>()>& work, Durability durability) = 0;
+
+  virtual Result<size_t> version() = 0;
+  // Runs a migration's statements, within a transaction.
+  virtual Result<> advance(std::string_view step, size_t version) = 0;
+
+ protected:
+  Database(Database&&) = default;
+  Database& operator=(Database&&) = default;
+};
+
+}  // namespace carrel::db

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "db/database.h"
+#include "model/conversation/nodes.h"
+
+namespace carrel::db {
+
+// Copies every row of a SQLite database into a blank PostgreSQL one, or none. `node` gets all the
+// conversations.
+Result<> copy_install(Database& from, Database& to, const Node& node);
+
+}  // namespace carrel::db

@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "frontends/cli/report.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends {
+namespace {
+
+constexpr size_t kEventsAtOnce = 1000;
+
+std::string event_line(const AuditEvent& event) {
+  json::object rest = trail_event_json(event);
+  std::string line = concat(event.seq, "  ", text_at(&rest, "time"), "  ", event.type);
+  for (const auto& [key, value] : rest) {
+    if (key != "seq" && key != "time" && key != "type")
+      line += concat(" ", std::string_view(key), "=", json_text(value));
+  }
+  return printable(line) + "\n";
+}
+
+Reply report_conversation(const Caller* caller, const ConversationView& view,
+                          bool as_table = false) {
+  const json::object shown = conversation_json(view);
+  Table table = table_of(shown);
+  std::erase_if(table, [](const auto& row) { return row.front() == "booking"; });
+  if (const json::object* booking = object_at(&shown, "booking")) {
+    const std::string ends = text_at(booking, "ends");
+    table.push_back(
+        {"booking", concat(text_at(booking, "state"), ends.empty() ? "" : " until ", ends)});
+  }
+  for (const BundleRecord& each : view.stored.bundles)
+    table.push_back(
+        {"bundle", concat(each.name, " ", each.digest.empty() ? "not mounted" : each.digest,
+                          each.reason.empty() ? "" : ": ", each.reason)});
+  return report(caller, shown, as_table ? table : Table());
+}
+
+Reply report_list(const Caller* caller, const std::vector<ConversationView>& views) {
+  const json::array list = each_json(views, conversation_json);
+  Table table = columns_of(list, {"id", "state", "environment", "generation", "created"});
+  for (size_t i = 0; i < views.size(); ++i) {
+    const auto& booking = views[i].stored.booking;
+    if (booking && booking->state != Booking::State::running)
+      table.at(i + 1).at(1) = booking_state_name(*booking);
+  }
+  return report(caller, list, table);
+}
+
+Reply report_notices(const Caller* caller, const std::vector<Notice>& notices) {
+  Table table = columns_of(notices_json(notices), {"audience", "reason", "text"});
+  table.erase(table.begin());
+  return report(caller, notices_json(notices), table);
+}
+
+Reply report_snapshots(const Caller* caller, const std::vector<Snapshot>& snapshots) {
+  const json::array list = each_json(snapshots, snapshot_json);
+  return report(caller, list, columns_of(list, {"name", "image", "generation", "created"}));
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::ListCall call) {
+  const Conversations::Listing all;
+  CARREL_CO_TRY(const auto views, co_await caller->conversations().list(caller->who, all));
+  if (!call.only_ids) co_return co_await report_list(caller, views);
+  json::array ids;
+  Table table;
+  for (const ConversationView& each : views) {
+    ids.emplace_back(each.stored.id);
+    table.emplace_back().push_back(each.stored.id);
+  }
+  co_return co_await report(caller, ids, table);
+}
+
+Reply serve(Caller* caller, wire::ShowCall call) {
+  CARREL_CO_TRY(const auto view,
+                co_await caller->conversations().find(caller->who, call.conversation));
+  co_return co_await report_conversation(caller, view, true);
+}
+
+Reply serve(Caller* caller, wire::RemoveCall call) {
+  // One unknown id stops the whole request before anything is deleted.
+  std::vector<std::string> ids;
+  for (const std::string& id : call.conversations) {
+    const auto found = co_await caller->conversations().find(caller->who, id);
+    if (!found && !is_elsewhere(found) && found.error().code != Code::node_unavailable)
+      co_return std::unexpected(found.error());
+    if (std::ranges::count(ids, id) == 0) ids.push_back(id);
+  }
+  for (const std::string& id : ids)
+    CARREL_CO_CHECK(co_await caller->conversations().remove_anywhere(caller->who, id));
+  Reply reply = report_removed(caller, ids);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::TakeAwayCall call) {
+  const auto take_away = call.files_too ? &Conversations::reset : &Conversations::sleep;
+  auto taking = (caller->conversations().*take_away)(caller->who, call.conversation);
+  CARREL_CO_TRY(const ConversationView view, co_await std::move(taking));
+  co_return co_await report_conversation(caller, view);
+}
+
+Reply serve(Caller* caller, wire::NoticesCall call) {
+  CARREL_CO_TRY(auto notices, co_await caller->conversations().notices(
+                                  caller->who, call.conversation, call.audience));
+  std::ranges::stable_sort(notices, {}, &Notice::audience);
+  co_return co_await report_notices(caller, notices);
+}
+
+// A part at a time, since a trail has no limit.
+Reply serve(Caller* caller, wire::EventsCall call) {
+  int64_t after = 0;
+  for (bool more = true; more && !caller->client->over();) {
+    const EventRange range{after, kEventsAtOnce};
+    CARREL_CO_TRY(const auto events,
+                  co_await caller->conversations().events(caller->who, call.conversation, range));
+    more = events.size() == kEventsAtOnce;
+    std::string text = caller->json && after == 0 ? "[" : "";
+    for (const AuditEvent& event : events) {
+      text += caller->json ? concat(after == 0 ? "" : ",", json_text(trail_event_json(event)))
+                           : event_line(event);
+      after = event.seq;
+    }
+    if (caller->json && !more) text += "]\n";
+    co_await caller->client->write(wire::Stream::out, text);
+  }
+  co_return wire::Finish{};
+}
+
+Reply serve(Caller* caller, wire::ForkCall call) {
+  CARREL_CO_TRY(const auto view, co_await caller->conversations().fork(
+                                     caller->who, call.conversation, call.copy, call.snapshot));
+  co_return co_await report_conversation(caller, view);
+}
+
+Reply serve(Caller* caller, wire::SnapshotCall call) {
+  using Action = wire::SnapshotCall::Action;
+  Conversations& conversations = caller->conversations();
+  const std::string name = call.name.value_or("");
+  if (call.action == Action::list) {
+    CARREL_CO_TRY(const auto snapshots,
+                  co_await conversations.snapshots(caller->who, call.conversation));
+    co_return co_await report_snapshots(caller, snapshots);
+  }
+  if (call.action == Action::restore) {
+    CARREL_CO_TRY(const auto view,
+                  co_await conversations.restore(caller->who, call.conversation, name));
+    co_return co_await report_conversation(caller, view);
+  }
+  if (call.action == Action::remove) {
+    CARREL_CO_CHECK(co_await conversations.remove_snapshot(caller->who, call.conversation, name));
+    Reply reply = report_removed(caller, {name});
+    co_return co_await std::move(reply);
+  }
+  CARREL_CO_TRY(const Snapshot made,
+                co_await conversations.snapshot(caller->who, call.conversation, call.name));
+  co_return co_await report_word(caller, snapshot_json(made), made.name);
+}
+
+}  // namespace carrel::frontends

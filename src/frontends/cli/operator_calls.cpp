@@ -1,0 +1,196 @@
+#include <algorithm>
+
+#include "frontends/cli/report.h"
+#include "frontends/http/console_files.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "model/config/daemon_settings.h"
+#include "services/conversations/doctor.h"
+#include "services/views/summary.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends {
+namespace {
+
+Result<std::string> url_for_client(const std::string& given, wire::Finish& finish) {
+  CARREL_TRY(ServerUrl server, parse_server_url(given));
+  if (server.host == "0.0.0.0" || server.host == "::") {
+    server.host = "localhost";
+    finish.remarks.emplace_back("on another machine, put this one's name in place of localhost");
+  }
+  return concat(server.tls ? "https://" : "http://", server.text(), server.prefix);
+}
+
+wire::Finish with_warnings(const EnvironmentView& view) {
+  wire::Finish finish;
+  for (const std::string& warning : view.warnings) finish.remarks.push_back("warning: " + warning);
+  return finish;
+}
+
+Reply report_check(const Caller* caller, const EnvironmentView& view) {
+  return report(caller, environment_json(view), environment_summary(view, caller->who->scope.admin),
+                with_warnings(view));
+}
+
+Reply report_applied(const Caller* caller, const EnvironmentView& view) {
+  return report(caller, environment_json(view), Table(1, std::vector(1, view.revision.name)),
+                with_warnings(view));
+}
+
+Reply report_environments(const Caller* caller, const std::vector<EnvironmentView>& views) {
+  const json::array list = each_json(views, environment_json);
+  return report(caller, list,
+                columns_of(list, {"name", "revision", "image", "updated", "problem"}));
+}
+
+Reply report_tokens(const Caller* caller, std::vector<Token> tokens) {
+  std::ranges::stable_sort(tokens, {}, &Token::created_ms);
+  const json::array list = each_json(tokens, token_json);
+  return report(caller, list,
+                columns_of(list, {"id", "state", "tenant", "admin", "environments", "conversation",
+                                  "grants", "expires"}));
+}
+
+Reply report_findings(const Caller* caller, const std::vector<Finding>& findings) {
+  Table table;
+  for (const Finding& finding : findings) {
+    table.push_back({std::string(verdict_name(finding.verdict)), finding.name});
+    if (!finding.detail.empty()) table.push_back({"", "  " + finding.detail});
+    if (!finding.fix.empty()) table.push_back({"", "  fix: " + finding.fix});
+  }
+  const bool failed = std::ranges::count(findings, Finding::Verdict::failed, &Finding::verdict) > 0;
+  return report(caller, each_json(findings, finding_json), table, {.status = uint8_t{failed}});
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
+  Environments& environments = caller->services->environments;
+  const auto* file = std::get_if<EnvironmentFile>(&call.environment);
+  if (file == nullptr) {
+    const auto* named = std::get_if<std::string>(&call.environment);
+    const std::string name = named != nullptr ? *named : std::string(kDefaultEnvironment);
+    CARREL_CO_TRY(EnvironmentView stored, co_await environments.find(caller->who, name));
+    if (stored.problem) co_return std::unexpected(*stored.problem);
+    CARREL_CO_CHECK(co_await environments.examine_bundles(&stored));
+    co_return co_await report_check(caller, stored);
+  }
+  if (call.only_check) {
+    CARREL_CO_TRY(const EnvironmentView checked,
+                  co_await environments.check(caller->who, *file, call.name));
+    co_return co_await report_check(caller, checked);
+  }
+  CARREL_CO_TRY(const EnvironmentView view,
+                co_await environments.apply(caller->who, *file, call.name));
+  co_return co_await report_applied(caller, view);
+}
+
+Reply serve(Caller* caller, wire::ListEnvironmentsCall /*call*/) {
+  CARREL_CO_TRY(const auto views, co_await caller->services->environments.list(caller->who));
+  co_return co_await report_environments(caller, views);
+}
+
+Reply serve(Caller* caller, wire::RemoveEnvironmentCall call) {
+  CARREL_CO_CHECK(co_await caller->services->environments.remove(caller->who, call.name));
+  Reply reply = report_removed(caller, {call.name});
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::CreateTokenCall call) {
+  CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
+                                         caller->who, call.scope, call.expires_in_ms));
+  json::object shown = token_json(made.stored);
+  shown["token"] = made.secret;
+  wire::Finish finish;
+  for (const std::string& grant : call.scope.grants) {
+    if (is_builtin_tool(grant))
+      finish.remarks.push_back(
+          concat("warning: the grant ", quote(grant),
+                 " does nothing: `shell` covers the built-in tools that need one"));
+  }
+  Reply reply = report(caller, shown, Table(1, std::vector(1, made.secret)), finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::E2bVariablesCall call) {
+  const std::string& given = call.url.empty() ? caller->services->url : call.url;
+  if (given.empty()) co_return not_listening();
+  wire::Finish finish;
+  CARREL_CO_TRY(const std::string url, url_for_client(given, finish));
+  const Authority holder{call.token.scope};
+  CARREL_CO_CHECK(require_shell(holder));
+  CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
+                                         caller->who, call.token.scope, call.token.expires_in_ms));
+
+  json::object variables;
+  variables["E2B_API_URL"] = url;
+  variables["E2B_SANDBOX_URL"] = url;
+  variables["E2B_API_KEY"] = e2b_spelling(made.secret);
+  Table lines;
+  for (const auto& [name, value] : variables)
+    lines.emplace_back(
+        1, concat("export ", std::string_view(name), "=", shell_word(value.as_string())));
+  Reply reply = report(caller, variables, lines, finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::ConsoleCall call) {
+  CARREL_CO_CHECK(http::console_folder());
+  CARREL_CO_TRY(const NewToken code,
+                co_await caller->services->tokens.invite(caller->who, call.scope));
+  CARREL_CO_TRY(const std::string given,
+                call.url.empty() ? caller->services->find_port() : call.url);
+  wire::Finish finish;
+  CARREL_CO_TRY(const std::string server, url_for_client(given, finish));
+  const std::string url = concat(server, "/console/#code=", code.secret);
+  json::object shown;
+  shown["url"] = url;
+  shown["expires"] = format_time(code.stored.expires_ms);
+  Reply reply = report(caller, shown, Table(1, std::vector(1, url)), finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::ListTokensCall /*call*/) {
+  CARREL_CO_TRY(const auto tokens, caller->services->tokens.list(*caller->who));
+  co_return co_await report_tokens(caller, tokens);
+}
+
+Reply serve(Caller* caller, wire::RevokeTokenCall call) {
+  CARREL_CO_TRY(const Token token, co_await caller->services->tokens.revoke(caller->who, call.id));
+  Reply reply = report(caller, token_json(token));
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::StatusCall /*call*/) {
+  const Scope& scope = caller->who->scope;
+  json::object status{{"running", true},
+                      {"pid", ::getpid()},
+                      {"node", caller->services->membership.self().name},
+                      {"version", kVersion},
+                      {"home", to_utf8(caller->services->home)},
+                      {"sandboxes", caller->conversations().live(scope.admin ? "" : scope.tenant)},
+                      {"pool", caller->conversations().provider().pooled()},
+                      {"tenant", scope.tenant}};
+  if (!scope.admin) status["pid"] = status["home"] = status["pool"] = nullptr;
+  return report(caller, status, table_of(status));
+}
+
+Reply serve(Caller* caller, wire::DoctorCall /*call*/) {
+  CARREL_CO_CHECK(require_admin(*caller->who, "examine the server's machine"));
+  const std::vector<Finding> findings = co_await run_doctor(&caller->conversations());
+  co_return co_await report_findings(caller, findings);
+}
+
+Reply serve(Caller* caller, wire::StopCall /*call*/) {
+  CARREL_CO_CHECK(require_admin(*caller->who, "stop the server"));
+  json::object stopped;
+  stopped["stopped"] = true;
+  Reply reply = report(caller, stopped);
+  const Result<wire::Finish> finish = co_await std::move(reply);
+  caller->client->answer(finish);
+  caller->services->stop();
+  co_return finish;
+}
+
+}  // namespace carrel::frontends

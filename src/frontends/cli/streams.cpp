@@ -1,0 +1,149 @@
+#include "frontends/cli/calls.h"
+#include "frontends/mcp/stdio.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends {
+namespace {
+
+using wire::Frame;
+using wire::Kind;
+using wire::Stream;
+
+// The guest's channel closes only when the client's does. That ends a command whose caller has
+// gone, and tells the guest when a pipe that it handed over has been read out.
+Task<> forward_input(std::shared_ptr<Channel> client, std::shared_ptr<Channel> guest) {
+  client->when_over([guest] { guest->close(); });
+  for (;;) {
+    Result<Frame> frame = co_await client->next();
+    if (!frame) co_return;
+    if (frame->kind == Kind::data) {
+      co_await guest->write(Stream::in, frame->payload);
+    } else {
+      guest->send(frame->kind, Stream::in, std::move(frame->payload));
+    }
+  }
+}
+
+Task<> forward_output(Channel* client, Frame* frame) {
+  if (frame->kind == Kind::handoff) {
+    client->send(Kind::handoff, frame->stream, "", std::move(frame->descriptor));
+  } else {
+    co_await client->write(frame->stream, frame->payload);
+  }
+}
+
+Task<> buffer_output(CommandOutput* output, const Frame* frame) {
+  output->of(frame->stream).append(frame->payload);
+  co_return;
+}
+
+// Joins the client's streams to a call in the guest. With `buffer`, output goes there instead.
+Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& guest,
+                         CommandOutput* buffer) {
+  caller->services->loop.spawn(forward_input(caller->client, guest));
+  return follow(guest, [client = caller->client, buffer](Frame& frame) {
+    return buffer != nullptr ? buffer_output(buffer, &frame) : forward_output(client.get(), &frame);
+  });
+}
+
+Task<std::vector<Notice>> notices_for(const Caller* caller, const Sandbox* sandbox) {
+  if (sandbox->key().id.empty()) co_return unstored_notices(*sandbox, Audience::user);
+  const Mailbox mailbox = caller->mailbox(sandbox->key().id);
+  co_return co_await pending_notices(mailbox, Audience::user);
+}
+
+// Unless `quietly`, what was lost is told now, before any output of the call.
+Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target target,
+                                               bool quietly = false) {
+  CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
+  if (!quietly) {
+    const auto notices = co_await notices_for(caller, sandbox.get());
+    const Mailbox mailbox = caller->mailbox(target.conversation);
+    co_await tell_notices(mailbox, caller->client, notices);
+  }
+  // A caller that left in the meantime must not have its call started.
+  if (caller->client->over()) co_return fail(Code::io_error, "the caller has gone");
+  co_return sandbox;
+}
+
+Task<> send_result(const Caller* caller, Mailbox mailbox, std::vector<Notice> notices,
+                   json::object result) {
+  result["notices"] = notices_json(notices);
+  const std::string line = json_text(result) + "\n";
+  co_await caller->client->write(Stream::out, line);
+  co_await acknowledge_when_written(mailbox, caller->client, notices, "");
+}
+
+Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
+  // Another node may be relaying for a caller that has attached one.
+  if (caller->attached || caller->is_node) caller->client->send(Kind::eof, Stream::err);
+  if (caller->attached) {
+    CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
+                                                   caller->cancellation.get()));
+  } else {
+    const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
+    CARREL_CO_CHECK(check_file_call(exit));
+  }
+  co_return wire::Finish{};
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::ExecCall call) {
+  CARREL_CO_CHECK(check_command(call.command));
+  call.target.relies_on_denials = call.command.watch_denials;
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
+  const Mailbox mailbox = caller->mailbox(call.target.conversation);
+  // Read first, so that a result never carries the end of the very sandbox that it came from.
+  std::vector<Notice> notices;
+  if (caller->json) notices = co_await notices_for(caller, sandbox.get());
+  CommandOutput output(kBufferedOutput);
+  CommandOutput* buffer = caller->json ? &output : nullptr;
+  const auto guest = sandbox->execute(call.command, caller->is_local && !caller->json);
+  CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
+  if (caller->json) {
+    output.err.append(not_executed_line(exit));
+    co_await send_result(caller, mailbox, notices,
+                         result_json(exit, output, sandbox->generation()));
+  }
+  const int status = call.command.watch_denials && exit.denials.blocks() && !exit.timed_out
+                         ? kStatusDenied
+                         : exit_code(exit);
+  co_return wire::Finish{static_cast<uint8_t>(status),
+                         exit_remarks(exit, call.command, sandbox->environment().limits)};
+}
+
+Reply serve(Caller* caller, wire::CopyInCall call) {
+  CARREL_CO_CHECK(check_path(call.destination));
+  const wire::GuestCall request = wire::UnpackTree{call.destination, call.source_name};
+  co_return co_await stream_call(caller, std::move(call.target), request);
+}
+
+Reply serve(Caller* caller, wire::CopyOutCall call) {
+  CARREL_CO_CHECK(check_path(call.source));
+  // A mistyped id must not make a conversation, only to find nothing in it.
+  call.target.must_exist = true;
+  const wire::GuestCall request = wire::PackTree{call.source};
+  co_return co_await stream_call(caller, std::move(call.target), request);
+}
+
+Reply serve(Caller* caller, wire::PortCall call) {
+  const Target target{.conversation = call.conversation, .must_exist = true};
+  if (call.port == 0) {
+    CARREL_CO_CHECK(co_await caller->conversations().describe(caller->who, target));
+    CARREL_CO_CHECK(require_shell(*caller->who));
+    co_return wire::Finish{};
+  }
+  const wire::GuestCall request = wire::ConnectPort{call.port};
+  co_return co_await stream_call(caller, target, request);
+}
+
+Reply serve(Caller* caller, wire::McpCall call) {
+  CARREL_CO_CHECK(co_await mcp::serve_stdio(caller->services, caller->who, caller->client,
+                                            std::move(caller->attached), std::move(call.target)));
+  co_return wire::Finish{};
+}
+
+}  // namespace carrel::frontends

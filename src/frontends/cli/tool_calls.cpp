@@ -1,0 +1,92 @@
+#include "frontends/cli/report.h"
+#include "frontends/common/bundle_calls.h"
+#include "frontends/common/tool_commands.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends {
+
+// Bundles and tools.
+namespace {
+
+Reply report_bundles(const Caller* caller, const std::vector<BundleView>& views) {
+  Table table{{"NAME", "TAG", "DIGEST", "SIZE", "SIGNATURES", "CREATED", "CACHED FROM"}};
+  for (const auto& [build, tag, signers] : views) {
+    table.push_back({build.name, tag.empty() ? "-" : tag, short_digest(build.digest),
+                     approximate_size(build.size), concat(signers.size()),
+                     format_time(build.created_ms), build.store.empty() ? "-" : build.store});
+  }
+  return report(caller, each_json(views, bundle_json), table);
+}
+
+}  // namespace
+
+Reply serve(Caller* caller, wire::PushBundleCall call) {
+  ContentJob job{.call = wire::AddBundle{.is_folder = true},
+                 .cancellation = caller->cancellation.get()};
+  CARREL_CO_TRY(job.input, input_of(caller));
+  auto pushing = caller->services->bundles.push(caller->who, std::move(job), call.tag);
+  CARREL_CO_TRY(const BundleView view, co_await std::move(pushing));
+  co_return co_await report_word(caller, bundle_json(view), view.build.digest);
+}
+
+Reply serve(Caller* caller, wire::SignBundleCall call) {
+  CARREL_CO_TRY(const BundleReference reference, parse_bundle_reference(call.reference));
+  const Signature signature{call.signature.key, call.signature.value};
+  CARREL_CO_TRY(const BundleView view, co_await caller->services->bundles.add_signature(
+                                           caller->who, reference, signature));
+  json::object shown = bundle_json(view);
+  shown["key"] = signature.key;
+  // What is signed is a build, whatever tag led to it.
+  shown.erase("tag");
+  co_return co_await report_word(caller, shown, signature.key);
+}
+
+Reply serve(Caller* caller, wire::ListBundlesCall /*call*/) {
+  CARREL_CO_TRY(const auto views, caller->services->bundles.list(*caller->who));
+  co_return co_await report_bundles(caller, views);
+}
+
+Reply serve(Caller* caller, wire::RemoveBundleCall call) {
+  wire::Finish finish;
+  CARREL_CO_TRY(finish.remarks,
+                co_await remove_bundle(caller->services, caller->who, call.reference));
+  Reply reply = report_removed(caller, {call.reference}, finish);
+  co_return co_await std::move(reply);
+}
+
+Reply serve(Caller* caller, wire::StoreFileCall call) {
+  CARREL_CO_TRY(const StoreFile file,
+                co_await open_store_file(caller->services, caller->who, call.path));
+  for (uint64_t sent = 0; sent < file.size;) {
+    bool goes_on = co_await file.stream->fill();
+    const std::string_view bytes = file.stream->unread();
+    if (goes_on) goes_on = co_await caller->client->write(wire::Stream::out, bytes);
+    if (!goes_on) co_return fail(Code::io_error, "the file was cut short", "try again");
+    sent += bytes.size();
+    file.stream->consume(bytes.size());
+  }
+  co_return wire::Finish{};
+}
+
+Reply serve(Caller* caller, wire::ToolsCall call) {
+  tools::Workspace workspace(caller->services->gateway, call.target, tools::Door::command);
+  tools::ToolCall request{.workspace = &workspace,
+                          .who = caller->who,
+                          .state = std::make_shared<tools::CallState>(caller->services->loop),
+                          .is_patient = true};
+  caller->cancellation->when_cancelled([state = request.state] { state->cancel(); });
+  const Result<wire::ToolReport> outcome = co_await run_tool_command(&request, call.command);
+  const Mailbox mailbox = caller->mailbox(call.target.conversation);
+  std::vector<Notice> notices = workspace.news().take_for_user();
+  if (call.command.tool && mailbox.conversation)
+    notices = co_await pending_notices(mailbox, Audience::user);
+  co_await tell_notices(mailbox, caller->client, notices);
+  CARREL_CO_CHECK(outcome);
+  co_await caller->client->write(wire::Stream::out, outcome->out);
+  co_await caller->client->write(wire::Stream::err, outcome->err);
+  co_return wire::Finish{outcome->status};
+}
+
+}  // namespace carrel::frontends

@@ -1,0 +1,22 @@
+#include "frontends/common/services.h"
+#include "frontends/common/bundle_calls.h"
+
+namespace carrel::frontends {
+
+Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who) {
+  CARREL_CO_CHECK(require_admin(*who, "collect garbage"));
+  CARREL_CO_TRY(const Collected content, co_await services->images.collect());
+  CARREL_CO_TRY(const size_t tokens, co_await services->tokens.collect());
+  CARREL_CO_TRY(const size_t bundles, co_await collect_bundles(services, who));
+  CARREL_CO_CHECK(co_await services->depot.collect());
+  json::object report;
+  report["images"] = content.images;
+  report["layers"] = content.layers;
+  report["bundles"] = bundles;
+  report["bytes"] = content.bytes;
+  report["tokens"] = tokens;
+  report["layers_spared"] = content.layers_spared;
+  co_return report;
+}
+
+}  // namespace carrel::frontends

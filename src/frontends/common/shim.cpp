@@ -1,0 +1,71 @@
+#include "frontends/common/shim.h"
+
+#include "frontends/common/tool_commands.h"
+#include "frontends/mcp/stdio.h"
+#include "services/tools/result.h"
+
+namespace carrel::frontends {
+namespace {
+
+std::unexpected<Error> nobody_behind() {
+  return fail(Code::unauthenticated,
+              "this program belongs to no caller's command, and so has no tools",
+              "an MCP server in the sandbox serves every caller, and cannot call tools itself");
+}
+
+static_assert(wire::kMostArgumentMebibytes << 20U == kLargestJson);
+
+Task<Result<wire::ToolCommand>> read_command(Channel* channel) {
+  for (std::string bytes;;) {
+    CARREL_CO_TRY(const wire::Frame frame, co_await channel->next());
+    if (frame.kind != wire::Kind::data) co_return wire::decode<wire::ToolCommand>(bytes);
+    if (bytes.append(frame.payload).size() > kLargestJson + wire::kLargestData)
+      co_return wire::arguments_too_large(wire::kMostArgumentMebibytes);
+  }
+}
+
+Task<> cancel_when_gone(std::shared_ptr<Channel> channel, std::shared_ptr<tools::CallState> state) {
+  std::ignore = co_await channel->reply();
+  state->cancel();
+}
+
+Task<> serve_script(const Services* services, const ShimVisit* visit) {
+  const Result<wire::ToolCommand> command = co_await read_command(visit->channel.get());
+  if (!command && command.error().code != Code::too_large) co_return;
+  tools::Workspace workspace(services->gateway, *visit);
+  tools::ToolCall call{.workspace = &workspace,
+                       .state = std::make_shared<tools::CallState>(services->loop)};
+  const SideTask watching(services->loop, cancel_when_gone(visit->channel, call.state));
+  Result<wire::ToolReport> report = command ? nobody_behind() : std::unexpected(command.error());
+  if (command && visit->principal) {
+    call.who = &visit->principal->who;
+    report = co_await run_tool_command(&call, *command);
+  }
+  call.held.reset();
+  if (!report) {
+    const Error error = masked(report.error());
+    report = wire::ToolReport{1, command && command->json ? error_json(error) + "\n" : "",
+                              error_lines(error)};
+  }
+  const std::string bytes = wire::encode(*report);
+  co_await visit->channel->write(wire::Stream::in, bytes);
+  visit->channel->send(wire::Kind::eof, wire::Stream::in);
+  co_await watching.join();
+}
+
+}  // namespace
+
+Task<> serve_shim(const Services* services, ShimVisit visit) {
+  if (visit.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(visit);
+  if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
+  if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);
+  const std::string line =
+      json_text(
+          error_response(nullptr, {kInvalidRequest, tools::error_text(nobody_behind().error())})) +
+      "\n";
+  co_await visit.channel->write(wire::Stream::in, line);
+  visit.channel->send(wire::Kind::eof, wire::Stream::in);
+  std::ignore = co_await visit.channel->reply();
+}
+
+}  // namespace carrel::frontends

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "frontends/common/services.h"
+
+namespace carrel::frontends {
+
+// The door for programs inside a sandbox. Their authority is that of whoever ran their command.
+Task<> serve_shim(const Services* services, ShimVisit visit);
+
+}  // namespace carrel::frontends

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include "frontends/http/exchange.h"
+
+namespace carrel::frontends::e2b {
+
+// The E2B API: its control plane, the routes of the daemon that it has in each sandbox, and the
+// sandboxes' ports.
+class Door {
+ public:
+  static bool takes(const net::Head& head);
+  Task<> serve(http::Exchange* exchange);
+
+ private:
+  // The idempotency keys of the creations that are under way, each after its tenant.
+  std::set<std::string> creating_;
+};
+
+}  // namespace carrel::frontends::e2b

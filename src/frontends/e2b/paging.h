@@ -1,0 +1,15 @@
+#pragma once
+
+#include "frontends/e2b/request.h"
+
+namespace carrel::frontends::e2b {
+
+inline constexpr Parameter kLimit{
+    "limit", Parameter::Type::integer, false, "The most on a page.", 1, 100};
+inline constexpr Parameter kNextToken{"nextToken", Parameter::Type::string, false,
+                                      "The X-Next-Token of the page before."};
+
+// Takes them newest first. The token is a position and no count, so removals make it skip nothing.
+Result<std::vector<Booked>> page_of(Request& r, std::vector<Booked> all, bool oldest_first = false);
+
+}  // namespace carrel::frontends::e2b

@@ -1,0 +1,28 @@
+// A sandbox's ports. Each has a host name, and so an origin, of its own, which is why a request
+// keeps its cookies and its credentials.
+#include "frontends/e2b/request.h"
+#include "frontends/http/forwarding.h"
+#include "lib/base/text.h"
+
+namespace carrel::frontends::e2b {
+
+Handled serve_port(Request* r, uint16_t port) {
+  CARREL_CO_CHECK(co_await r->enter());
+  const net::Head& head = r->exchange.head();
+  http::Forwarding how{
+      head.target,
+      http::without(head.headers, "e2b-sandbox-id e2b-sandbox-port e2b-traffic-access-token"),
+      [](net::Headers& /*unchanged*/) {}};
+  std::string mask = r->bookings().find(r->id).value().booking->host_mask;
+  if (!mask.empty()) {
+    constexpr std::string_view kPlace = "${PORT}";
+    for (size_t at = 0; (at = mask.find(kPlace)) != std::string::npos;)
+      mask.replace(at, kPlace.size(), concat(port));
+    how.headers = http::without(how.headers, "host x-forwarded-host");
+    how.headers.emplace_back("host", mask);
+    how.headers.emplace_back("x-forwarded-host", head.header("host"));
+  }
+  co_return co_await http::forward(&r->exchange, r->sandbox, port, &how);
+}
+
+}  // namespace carrel::frontends::e2b

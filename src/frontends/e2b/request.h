@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+#include "frontends/e2b/activity.h"
+#include "frontends/http/route.h"
+
+namespace carrel::frontends::e2b {
+
+using http::Handled;
+
+// How a route's caller is known, what its body is, and what its errors look like.
+enum class Style : uint8_t {
+  // With an API key.
+  control,
+  // For anyone.
+  open,
+  // The others need a sandbox's access token.
+  plain,
+  // The Connect protocol: a message each way, a stream of them out, or a stream of them in.
+  unary,
+  stream_out,
+  stream_in,
+};
+
+struct Request {
+  Request(http::Exchange& served, std::set<std::string>& under_way)
+      : exchange(served), creating(under_way) {}
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  ~Request();
+
+  const Authority* who() const { return exchange.who(); }
+  const Services& services() const { return exchange.services(); }
+  Bookings& bookings() const { return exchange.services().bookings; }
+
+  // Sets `sandbox` and `activity`. Fails if it is paused or gone, and once for each loss.
+  Task<Result<>> enter();
+  // The loss counts as told once this error has been written.
+  Result<> check_no_loss(const Booking& booking);
+  // Absolute. One that is relative, or starts with ~, starts at the user's home.
+  Result<std::string> path_of(std::string_view given) const;
+  wire::Actor actor() const {
+    return user == User::root ? wire::Actor::root : wire::Actor::unhindered_user;
+  }
+
+  http::Exchange& exchange;
+  std::set<std::string>& creating;
+  // Of the sandbox.
+  std::string id;
+  Arguments query;
+  Arguments body;
+  User user = User::user;
+  // It has no pass, only a URL that was signed with one, or a public port's address.
+  bool is_third_party = false;
+  std::shared_ptr<Sandbox> sandbox;
+  std::shared_ptr<Activity> activity;
+  std::string loss_being_told;
+};
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  std::string_view operation;
+  Style style = Style::control;
+  Parameters query;
+  Parameters fields;
+  Handled (*handle)(Request*) = nullptr;
+};
+
+// Each is in the file of its name.
+std::vector<Route> lifetime_routes();
+std::vector<Route> listing_routes();
+std::vector<Route> snapshot_routes();
+std::vector<Route> process_routes();
+std::vector<Route> transfer_routes();
+std::vector<Route> filesystem_routes();
+Handled serve_port(Request* r, uint16_t port);
+
+// `why` follows the words by which the SDKs know a sandbox that is not running.
+std::unexpected<Error> not_running(std::string why, std::string hint = {});
+// For something of E2B's that Carrel does not do.
+std::unexpected<Error> not_offered(std::string_view what, std::string instead);
+
+// For a call that makes what it names, and so can only have found a file where a folder belongs.
+Result<> never_missing(Result<> outcome);
+
+}  // namespace carrel::frontends::e2b

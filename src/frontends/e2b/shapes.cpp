@@ -1,0 +1,107 @@
+#include "frontends/e2b/shapes.h"
+#include <sys/stat.h>
+#include <ctime>
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::frontends::e2b {
+namespace {
+
+// It is always given, because without one the SDKs would make up addresses at E2B's own service.
+std::string domain_for(const Request& r) {
+  if (!r.services().domain.empty()) return r.services().domain;
+  const std::string_view host = r.exchange.head().header("host");
+  const auto called = parse_server_url(concat("http://", host));
+  if (!called) return "localhost";
+  return is_loopback(called->host) ? concat("localhost:", called->port) : std::string(host);
+}
+
+std::string permissions_of(uint32_t mode) {
+  std::string text(1, S_ISDIR(mode)    ? 'd'
+                      : S_ISLNK(mode)  ? 'l'
+                      : S_ISFIFO(mode) ? 'p'
+                      : S_ISSOCK(mode) ? 's'
+                      : S_ISCHR(mode)  ? 'c'
+                                       : '-');
+  for (unsigned bit = 0; bit < 9; ++bit)
+    text += (mode & (0400U >> bit)) != 0 ? "rwx"[bit % 3] : '-';
+  return text;
+}
+
+}  // namespace
+
+std::string precise_time(int64_t unix_milliseconds) {
+  // The last that has a year of four digits, without which the SDKs refuse a whole listing.
+  const int64_t time = std::clamp<int64_t>(unix_milliseconds, 0, 253'402'300'799'999);
+  const std::string seconds = format_time(time);
+  return concat(seconds.substr(0, seconds.size() - 1), ".", concat(1000 + (time % 1000)).substr(1),
+                "Z");
+}
+
+std::optional<int64_t> parse_time(std::string_view text) {
+  const std::string whole(text);
+  std::tm parts{};
+  const char* rest = ::strptime(whole.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return std::nullopt;
+  int64_t milliseconds = 0;
+  if (*rest == '.') {
+    for (int64_t worth = 100; std::isdigit(static_cast<unsigned char>(*++rest)) != 0; worth /= 10)
+      milliseconds += worth * (*rest - '0');
+  }
+  std::tm zone{};
+  rest = ::strptime(rest, "%z", &zone);
+  if (rest != whole.c_str() + whole.size()) return std::nullopt;
+  return ((::timegm(&parts) - zone.tm_gmtoff) * 1000) + milliseconds;
+}
+
+json::object pairs_json(const std::vector<NamedText>& pairs) {
+  json::object shown;
+  for (const auto& [name, value] : pairs) shown[to_utf8(name)] = to_utf8(value);
+  return shown;
+}
+
+json::object sandbox_json(const Request& r, const Booked& booked) {
+  const auto pass = [&](Bookings::Pass kind) {
+    return r.bookings().pass_for(booked.key.id, r.who()->token, kind);
+  };
+  json::object shown{{"sandboxID", booked.key.id},
+                     {"templateID", booked.booking->template_name},
+                     {"alias", booked.booking->template_name},
+                     {"clientID", "carrel"},
+                     {"envdVersion", kDaemonVersion},
+                     {"envdAccessToken", pass(Bookings::Pass::commands)},
+                     {"domain", to_utf8(domain_for(r))}};
+  if (!booked.booking->has_public_ports) shown["trafficAccessToken"] = pass(Bookings::Pass::ports);
+  return shown;
+}
+
+json::object entry_json(const wire::FileFacts& facts) {
+  // Pipes, sockets and devices count as files, because the SDKs drop what has no type.
+  json::object shown{{"name", to_utf8(facts.path == "/" ? "/" : name_of(facts.path))},
+                     {"path", to_utf8(facts.path)},
+                     {"type", S_ISDIR(facts.mode)   ? "FILE_TYPE_DIRECTORY"
+                              : S_ISLNK(facts.mode) ? "FILE_TYPE_SYMLINK"
+                                                    : "FILE_TYPE_FILE"},
+                     {"size", concat(facts.size)},
+                     {"mode", facts.mode & 0777U},
+                     {"permissions", permissions_of(facts.mode)},
+                     {"owner", to_utf8(facts.owner)},
+                     {"group", to_utf8(facts.group)},
+                     {"modifiedTime", precise_time(static_cast<int64_t>(facts.modified_ms))}};
+  if (facts.link_target) {
+    shown["symlinkTarget"] = to_utf8(*facts.link_target);
+    shown["isSymlink"] = true;
+  }
+  if (!facts.labels.empty()) shown["metadata"] = pairs_json(facts.labels);
+  return shown;
+}
+
+json::object change_json(const wire::FileChange& change) {
+  constexpr std::array kTypes{"UNSPECIFIED", "CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"};
+  json::object shown{{"name", to_utf8(change.path)},
+                     {"type", concat("EVENT_TYPE_", kTypes.at(std::to_underlying(change.what)))}};
+  if (change.facts) shown["entry"] = entry_json(*change.facts);
+  return shown;
+}
+
+}  // namespace carrel::frontends::e2b

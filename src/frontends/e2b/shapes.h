@@ -1,0 +1,22 @@
+#pragma once
+
+#include "frontends/e2b/request.h"
+#include "protocol/file_records.h"
+
+namespace carrel::frontends::e2b {
+
+// The version of E2B's daemon whose features the door has. The SDKs choose theirs by it.
+inline constexpr std::string_view kDaemonVersion = "0.6.13";
+
+// "2026-01-31T09:30:00.250Z"
+std::string precise_time(int64_t unix_milliseconds);
+// RFC 3339.
+std::optional<int64_t> parse_time(std::string_view text);
+
+json::object pairs_json(const std::vector<NamedText>& pairs);
+// With the caller's passes.
+json::object sandbox_json(const Request& r, const Booked& booked);
+json::object entry_json(const wire::FileFacts& facts);
+json::object change_json(const wire::FileChange& change);
+
+}  // namespace carrel::frontends::e2b

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "frontends/e2b/request.h"
+
+namespace carrel::frontends::e2b {
+
+// From the control plane's bodies to a booking's terms. Whatever Carrel cannot honour is refused.
+
+inline constexpr Parameter kTimeout{"timeout", Parameter::Type::integer, false,
+                                    "give it in seconds"};
+
+Parameters new_sandbox_fields();
+Parameters network_fields();
+
+// Less what depends on the template.
+Result<Booking> read_terms(const Arguments& body, uint64_t usual_seconds);
+Result<Narrowing> read_narrowing(const Arguments& network, const Arguments& body);
+Result<int64_t> read_term_ms(const Arguments& body, uint64_t usual_seconds);
+
+}  // namespace carrel::frontends::e2b

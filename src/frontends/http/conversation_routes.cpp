@@ -1,0 +1,309 @@
+#include "frontends/http/paging.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends::http {
+namespace {
+
+using Type = Parameter::Type;
+
+constexpr int64_t kEventsAtOnce = 500;
+
+constexpr auto kListQuery = std::to_array<Parameter>({
+    kPaging[0],
+    kPaging[1],
+    {"state", Type::string, false, "`empty`, `running` or `asleep`."},
+    {"environment", Type::string, false, "Its name."},
+    {"search", Type::string, false, "A part of the id."},
+    {"all_tenants", Type::boolean, false, "For an admin: every tenant's, by tenant and id."},
+    kTenantParameter,
+});
+
+Handled list(Exchange* x) {
+  CARREL_CO_TRY(const Page page, page_asked(*x));
+  Conversations::Listing listing{{"", page.after},
+                                 page.limit + 1,
+                                 x->query.flag("all_tenants"),
+                                 x->query.text("state"),
+                                 x->query.text("environment"),
+                                 x->query.text("search")};
+  if (std::ranges::count(std::array{"", "empty", "running", "asleep"}, listing.state) == 0)
+    co_return fail(Code::invalid_request, concat(quote(listing.state), " is no state"),
+                   "use empty, running or asleep");
+  KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
+  if (listing.in_all_tenants) {
+    // No tenant's name has a space, and all of its characters sort after one.
+    key = [](const json::object& item) {
+      return text_at(&item, "tenant") + " " + text_at(&item, "id");
+    };
+    const size_t space = page.after.find(' ');
+    listing.after = {page.after.substr(0, space), page.after.substr(space + 1)};
+  }
+  CARREL_CO_TRY(const auto views, co_await x->conversations().list(x->who(), listing));
+  co_return co_await reply_page(x, "conversations", each_json(views, conversation_json), key);
+}
+
+constexpr auto kMakeFields = std::to_array<Parameter>({
+    {"environment", Type::string, false,
+     "A stored environment's name. A new conversation's default is `default`."},
+});
+
+Handled make(Exchange* x) {
+  EnvironmentChoice environment;
+  if (x->body.has("environment")) environment = x->body.text("environment");
+  CARREL_CO_TRY(const auto made, co_await x->conversations().make(x->who(), x->id(), environment));
+  co_return co_await x->reply(conversation_json(made.view), made.is_new ? 201 : 200);
+}
+
+template <Task<Result<ConversationView>> (Conversations::*act)(const Authority*, std::string)>
+Handled show_after(Exchange* x) {
+  auto acting = (x->conversations().*act)(x->who(), x->id());
+  CARREL_CO_TRY(const ConversationView view, co_await std::move(acting));
+  co_return co_await x->reply(conversation_json(view));
+}
+
+Handled remove(Exchange* x) {
+  CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id()));
+  co_return co_await x->reply_empty();
+}
+
+constexpr auto kForkFields = std::to_array<Parameter>({
+    {"id", Type::string, true, "The new conversation's id."},
+    {"snapshot", Type::string, false, "Copy this snapshot, and not the files as they are now."},
+});
+
+Handled fork(Exchange* x) {
+  CARREL_CO_TRY(const auto view,
+                co_await x->conversations().fork(x->who(), x->id(), x->body.text("id"),
+                                                 x->body.optional_text("snapshot")));
+  co_return co_await x->reply(conversation_json(view), 201);
+}
+
+constexpr auto kSnapshotFields =
+    std::to_array<Parameter>({{"name", Type::string, false, "By default, one is made up."}});
+
+Handled create_snapshot(Exchange* x) {
+  CARREL_CO_TRY(const Snapshot made, co_await x->conversations().snapshot(
+                                         x->who(), x->id(), x->body.optional_text("name")));
+  co_return co_await x->reply(snapshot_json(made), 201);
+}
+
+Handled list_snapshots(Exchange* x) {
+  CARREL_CO_TRY(const auto all, co_await x->conversations().snapshots(x->who(), x->id()));
+  const KeyOf key = [](const json::object& item) {
+    return text_at(&item, "created") + text_at(&item, "name");
+  };
+  co_return co_await reply_page(x, "snapshots", each_json(all, snapshot_json), key);
+}
+
+Handled restore(Exchange* x) {
+  CARREL_CO_TRY(const auto view,
+                co_await x->conversations().restore(x->who(), x->id(), x->path.at("name")));
+  co_return co_await x->reply(conversation_json(view));
+}
+
+Handled remove_snapshot(Exchange* x) {
+  CARREL_CO_CHECK(
+      co_await x->conversations().remove_snapshot(x->who(), x->id(), x->path.at("name")));
+  co_return co_await x->reply_empty();
+}
+
+constexpr auto kNoticesQuery = std::to_array<Parameter>(
+    {{"audience", Type::string, false, "`user` or `model`. Default: both."}});
+
+Handled list_notices(Exchange* x) {
+  std::optional<Audience> audience;
+  if (x->query.has("audience")) {
+    CARREL_CO_TRY(audience, parse_audience(x->query.text("audience")));
+  }
+  CARREL_CO_TRY(const auto notices,
+                co_await x->conversations().notices(x->who(), x->id(), audience));
+  json::object body;
+  body["notices"] = notices_json(notices);
+  co_return co_await x->reply(body);
+}
+
+constexpr auto kAcknowledgeFields = std::to_array<Parameter>({
+    {"ids", Type::string_list, true,
+     "The notices that were delivered. Those that are no longer pending are ignored."},
+});
+
+Handled acknowledge(Exchange* x) {
+  CARREL_CO_TRY(const size_t count,
+                co_await x->conversations().acknowledge(x->who(), x->id(), x->body.list("ids")));
+  json::object body;
+  body["acknowledged"] = count;
+  co_return co_await x->reply(body);
+}
+
+Handled follow_events(Exchange* x, int64_t after) {
+  x->is_lasting = true;
+  const std::shared_ptr<Event> changed =
+      x->services().journal.follow({x->who()->scope.tenant, x->id()});
+  x->cancellation.when_cancelled([changed] { changed->notify(); });
+  CARREL_CO_CHECK(co_await x->begin_events());
+  for (;;) {
+    const uint64_t batches = x->services().journal.batches();
+    const EventRange range{after, kEventsAtOnce};
+    CARREL_CO_TRY(const auto events, co_await x->conversations().events(x->who(), x->id(), range));
+    for (const AuditEvent& event : events) {
+      CARREL_CO_CHECK(x->cancellation.check());
+      CARREL_CO_CHECK(
+          co_await x->send_event(event.type, trail_event_json(event), concat(event.seq)));
+      after = event.seq;
+    }
+    CARREL_CO_CHECK(x->cancellation.check());
+    // A batch that came during the reading has notified nobody.
+    if (std::ssize(events) < kEventsAtOnce && batches == x->services().journal.batches())
+      co_await changed->wait();
+  }
+}
+
+constexpr auto kEventsQuery = std::to_array<Parameter>(
+    {kPaging[0],
+     kPaging[1],
+     {"order", Type::string, false,
+      "`oldest` (the default) or `newest` first. A stream is always oldest first."}});
+
+Handled list_events(Exchange* x) {
+  CARREL_CO_TRY(const Page page, page_asked(*x));
+  const std::string_view resumed = x->head().header("last-event-id");
+  const auto after = parse_unsigned(!resumed.empty()     ? resumed
+                                    : page.after.empty() ? "0"
+                                                         : std::string_view(page.after));
+  if (!after || *after > INT64_MAX) {
+    co_return fail(Code::invalid_request,
+                   "the cursor or Last-Event-ID is not one that this server gave",
+                   "pass it on as it is");
+  }
+  const std::string order = x->query.optional_text("order").value_or("oldest");
+  if (order != "oldest" && (order != "newest" || x->wants_events()))
+    co_return fail(Code::invalid_request, concat("events cannot come in the order ", quote(order)),
+                   "use `oldest`, or `newest` for a page");
+  if (x->wants_events()) co_return co_await follow_events(x, static_cast<int64_t>(*after));
+  const EventRange range{static_cast<int64_t>(*after), static_cast<int64_t>(page.limit) + 1,
+                         order == "newest"};
+  CARREL_CO_TRY(auto events, co_await x->conversations().events(x->who(), x->id(), range));
+  const bool has_more = events.size() > page.limit;
+  if (has_more) events.pop_back();
+  json::object body;
+  body["events"] = each_json(events, trail_event_json);
+  body["next_cursor"] = has_more ? json::value(to_hex(concat(events.back().seq))) : json::value();
+  co_return co_await x->reply(body);
+}
+
+}  // namespace
+
+std::vector<Route> conversation_routes() {
+  return {
+      {.method = "GET",
+       .path = "/v1/conversations",
+       .operation = "listConversations",
+       .summary = "List the tenant's conversations that this token may use, by id.",
+       .query = kListQuery,
+       .gives = "ConversationList",
+       .handle = list},
+      {.method = "PUT",
+       .path = "/v1/conversations/{id}",
+       .operation = "putConversation",
+       .summary = "Make a conversation, unless it exists. Starts no sandbox.",
+       .makes_conversation = true,
+       .fields = kMakeFields,
+       .statuses = "200 201",
+       .gives = "Conversation",
+       .handle = make},
+      {.method = "GET",
+       .path = "/v1/conversations/{id}",
+       .operation = "getConversation",
+       .summary = "Show a conversation, without waking it.",
+       .gives = "Conversation",
+       .handle = show_after<&Conversations::find>},
+      {.method = "DELETE",
+       .path = "/v1/conversations/{id}",
+       .operation = "deleteConversation",
+       .summary = "End its processes, and delete its files, snapshots, notices and events.",
+       .needs = Needs::shell,
+       .gives_up_files = true,
+       .statuses = "204",
+       .handle = remove},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/sleep",
+       .operation = "sleep",
+       .summary = "End its processes, and keep its files.",
+       .needs = Needs::shell,
+       .gives = "Conversation",
+       .handle = show_after<&Conversations::sleep>},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/reset",
+       .operation = "reset",
+       .summary = "Delete its files, and keep the conversation.",
+       .needs = Needs::shell,
+       .gives_up_files = true,
+       .gives = "Conversation",
+       .handle = show_after<&Conversations::reset>},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/fork",
+       .operation = "fork",
+       .summary = "Make a new conversation with a copy of its files.",
+       .needs = Needs::shell,
+       .fields = kForkFields,
+       .statuses = "201",
+       .gives = "Conversation",
+       .handle = fork},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/snapshots",
+       .operation = "createSnapshot",
+       .summary = "Copy its files as they are at one moment.",
+       .needs = Needs::shell,
+       .fields = kSnapshotFields,
+       .statuses = "201",
+       .gives = "Snapshot",
+       .handle = create_snapshot},
+      {.method = "GET",
+       .path = "/v1/conversations/{id}/snapshots",
+       .operation = "listSnapshots",
+       .summary = "List its snapshots.",
+       .query = kPaging,
+       .gives = "SnapshotList",
+       .handle = list_snapshots},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/snapshots/{name}/restore",
+       .operation = "restoreSnapshot",
+       .summary = "End its processes, and replace its files with the snapshot's.",
+       .needs = Needs::shell,
+       .gives = "Conversation",
+       .handle = restore},
+      {.method = "DELETE",
+       .path = "/v1/conversations/{id}/snapshots/{name}",
+       .operation = "deleteSnapshot",
+       .summary = "Delete a snapshot.",
+       .needs = Needs::shell,
+       .statuses = "204",
+       .handle = remove_snapshot},
+      {.method = "GET",
+       .path = "/v1/conversations/{id}/notices",
+       .operation = "listNotices",
+       .summary = "Read the pending notices. This consumes none.",
+       .query = kNoticesQuery,
+       .gives = "NoticeList",
+       .handle = list_notices},
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/notices/ack",
+       .operation = "acknowledgeNotices",
+       .summary = "Say that notices have been delivered.",
+       .fields = kAcknowledgeFields,
+       .gives = "Acknowledged",
+       .handle = acknowledge},
+      {.method = "GET",
+       .path = "/v1/conversations/{id}/events",
+       .operation = "listEvents",
+       .summary = "Read the audit trail, or follow it as a stream that Last-Event-ID resumes.",
+       .needs = Needs::shell,
+       .query = kEventsQuery,
+       .gives = "EventList",
+       .streams = "Event",
+       .handle = list_events},
+  };
+}
+
+}  // namespace carrel::frontends::http

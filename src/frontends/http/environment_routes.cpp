@@ -1,0 +1,108 @@
+#include "frontends/common/json_environment.h"
+#include "frontends/http/paging.h"
+#include "lib/base/text.h"
+#include "services/views/summary.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends::http {
+namespace {
+
+Handled list_environments(Exchange* x) {
+  CARREL_CO_TRY(const auto views, co_await x->services().environments.list(x->who()));
+  const KeyOf key = [](const json::object& item) { return text_at(&item, "name"); };
+  co_return co_await reply_page(x, "environments", each_json(views, environment_json), key);
+}
+
+Handled get_environment(Exchange* x) {
+  CARREL_CO_TRY(const auto view,
+                co_await x->services().environments.find(x->who(), x->path.at("name")));
+  co_return co_await x->reply(environment_json(view));
+}
+
+Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
+  const std::string& name = x->path.at("name");
+  EnvironmentFile file{.path = name + ".toml"};
+  CARREL_CO_TRY(file.text, co_await x->read_text(kLargestEnvironmentFile, "the environment"));
+  // No TOML file starts with a brace, and curl calls whatever it sends a form.
+  const std::string_view start =
+      trim(std::string_view(file.text).substr(file.text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  // As when curl cannot read its file. It would lift every limit.
+  if (start.empty())
+    co_return fail(Code::invalid_environment, "the body is empty",
+                   "send the file, as with curl -T FILE; or {} for the defaults");
+  if (x->head().lists("content-type", kJsonType) || start.starts_with('{')) {
+    file.path.clear();
+    CARREL_CO_TRY(file.text, environment_as_toml(file.text));
+  }
+  co_return file;
+}
+
+Handled put_environment(Exchange* x) {
+  CARREL_CO_TRY(const EnvironmentFile file, co_await read_environment(x));
+  CARREL_CO_TRY(const auto view,
+                co_await x->services().environments.apply(x->who(), file, x->path.at("name")));
+  co_return co_await x->reply(environment_json(view));
+}
+
+Handled check_environment(Exchange* x) {
+  CARREL_CO_TRY(const EnvironmentFile file, co_await read_environment(x));
+  CARREL_CO_TRY(const auto view,
+                co_await x->services().environments.check(x->who(), file, x->path.at("name")));
+  json::object body;
+  json::array& rows = body["summary"].emplace_array();
+  for (const auto& row : environment_summary(view, true)) rows.emplace_back(array_of(row));
+  body["warnings"] = array_of(view.warnings);
+  co_return co_await x->reply(body);
+}
+
+Handled remove_environment(Exchange* x) {
+  CARREL_CO_CHECK(co_await x->services().environments.remove(x->who(), x->path.at("name")));
+  co_return co_await x->reply_empty();
+}
+
+}  // namespace
+
+std::vector<Route> environment_routes() {
+  constexpr std::string_view kEnvironment = "/v1/environments/{name}";
+  return {
+      {.method = "GET",
+       .path = "/v1/environments",
+       .operation = "listEnvironments",
+       .summary = "List the environments that this token may use.",
+       .query = kPaging,
+       .gives = "EnvironmentList",
+       .handle = list_environments},
+      {.method = "GET",
+       .path = kEnvironment,
+       .operation = "getEnvironment",
+       .summary = "Show an environment. Only an admin gets its source.",
+       .gives = "Environment",
+       .handle = get_environment},
+      {.method = "PUT",
+       .path = kEnvironment,
+       .operation = "putEnvironment",
+       .summary =
+           "Store an environment, or a new revision of it, from TOML or the same keys as JSON.",
+       .needs = Needs::admin,
+       .takes = "application/toml application/json",
+       .gives = "Environment",
+       .handle = put_environment},
+      {.method = "POST",
+       .path = "/v1/environments/{name}/check",
+       .operation = "checkEnvironment",
+       .summary = "Say what an environment would allow, and store nothing.",
+       .needs = Needs::admin,
+       .takes = "application/toml application/json",
+       .gives = "EnvironmentCheck",
+       .handle = check_environment},
+      {.method = "DELETE",
+       .path = kEnvironment,
+       .operation = "deleteEnvironment",
+       .summary = "Delete an environment that no conversation has.",
+       .needs = Needs::admin,
+       .statuses = "204",
+       .handle = remove_environment},
+  };
+}
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include "frontends/http/route.h"
+
+namespace carrel::frontends::http {
+
+struct Forwarding {
+  // The path and the query.
+  std::string target;
+  net::Headers headers;
+  std::function<void(net::Headers&)> amend_response;
+};
+
+// `names` has spaces between them.
+net::Headers without(net::Headers headers, std::string_view names);
+
+// Passes the request, which may be for a WebSocket, to a server in the sandbox. The connection ends
+// with it.
+Handled forward(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port,
+                const Forwarding* how);
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,84 @@
+#include "frontends/http/route.h"
+#include "lib/base/files.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends::http {
+
+// Routes about the nodes of a cluster, and between them.
+namespace {
+
+Handled readiness(Exchange* x) {
+  cluster::Membership& membership = x->services().membership;
+  if (!membership.self().takes_work())
+    co_return node_unavailable("this node is draining", "use another");
+  CARREL_CO_CHECK(membership.check_lease());
+  co_return co_await x->reply_text("{\"status\":\"ok\"}\n", kJsonType);
+}
+
+Handled list_nodes(Exchange* x) {
+  CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
+  json::object body;
+  body["nodes"] = each_json(nodes, node_json);
+  co_return co_await x->reply(body);
+}
+
+Handled drain_node(Exchange* x) {
+  CARREL_CO_TRY(const Node node,
+                co_await x->services().membership.drain(x->who(), x->path.at("node")));
+  co_return co_await x->reply(node_json(node));
+}
+
+Handled send_tree(Exchange* x) {
+  if (x->origin != Origin::node)
+    co_return fail(Code::forbidden, "this route is for other nodes",
+                   "use the routes of bundles and images");
+  CARREL_CO_TRY(const cluster::Archive archive,
+                co_await x->services().depot.pack(x->path.at("kind"), x->path.at("name")));
+  x->add_header(std::string(cluster::kTreeDigestHeader), archive.digest);
+  std::string buffer(size_t{1} << 20U, '\0');
+  for (size_t count = 1; count > 0;) {
+    const auto job = [&] { return read_some(archive.file->get(), buffer.data(), buffer.size()); };
+    CARREL_CO_TRY(count, co_await x->shared().parser.run(job));
+    CARREL_CO_CHECK(
+        co_await x->send_piece(kBytesType, std::string_view(buffer).substr(0, count), count == 0));
+  }
+  co_return Result<>();
+}
+
+}  // namespace
+
+std::vector<Route> node_routes() {
+  return {
+      {.method = "GET",
+       .path = "/readyz",
+       .operation = "readiness",
+       .summary =
+           "Say whether this node should get requests: it has its lease, and is not draining.",
+       .needs = Needs::nothing,
+       .gives = "Health",
+       .handle = readiness},
+      {.method = "GET",
+       .path = "/v1/nodes",
+       .operation = "listNodes",
+       .summary = "List the nodes.",
+       .needs = Needs::admin,
+       .gives = "NodeList",
+       .handle = list_nodes},
+      {.method = "POST",
+       .path = "/v1/nodes/{node}/drain",
+       .operation = "drainNode",
+       .summary = "Ask a node to save its conversations and stop. This does not wait for that.",
+       .needs = Needs::admin,
+       .gives = "Node",
+       .handle = drain_node},
+      {.method = "GET",
+       .path = "/v1/trees/{kind}/{name}",
+       .operation = "getTree",
+       .summary = "A layer or a bundle, for another node alone. It is not a public format.",
+       .needs = Needs::admin,
+       .gives = kBytesType,
+       .handle = send_tree},
+  };
+}
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+
+#include "frontends/http/route.h"
+
+// A list is {"NAME": […], "next_cursor"}. The cursor stands for the last item's key, so that items
+// which come or go meanwhile shift no others.
+namespace carrel::frontends::http {
+
+inline constexpr auto kPaging = std::to_array<Parameter>({
+    {"limit", Parameter::Type::integer, false, "The most items to return. Default 100.", 1, 1000},
+    {"cursor", Parameter::Type::string, false, "The next_cursor of the page before."},
+});
+
+struct Page {
+  // Items come after this key.
+  std::string after;
+  size_t limit = 0;
+};
+Result<Page> page_asked(const Exchange& exchange);
+
+using KeyOf = std::string (*)(const json::object& item);
+// `items` need not be in order, and must reach past the page if there are more.
+Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of);
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,187 @@
+// Passes a request to a server inside the sandbox, one request to a connection.
+#include <algorithm>
+
+#include "frontends/http/forwarding.h"
+#include "frontends/http/route.h"
+#include "lib/address/address.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "sandbox/transfer.h"
+
+namespace carrel::frontends::http {
+namespace {
+
+// The caller's credentials, and what would tell of our own origin.
+constexpr std::string_view kKeptFromSandbox =
+    "authorization cookie host origin referer sec-websocket-protocol x-forwarded-prefix";
+// What would let a page in the sandbox speak for the whole origin.
+constexpr std::string_view kKeptFromCaller =
+    "set-cookie clear-site-data strict-transport-security alt-svc service-worker-allowed nel "
+    "report-to "
+    "access-control-allow-credentials cache-control referrer-policy";
+// Without allow-same-origin, a browser gives the page an origin that is no other's.
+constexpr std::string_view kOwnOrigin =
+    "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
+
+struct Preview {
+  // Our part of the path, without a final slash, and the sandbox's with the query.
+  std::string prefix;
+  std::string target;
+};
+
+Preview split_target(const Exchange& x) {
+  const std::string& whole = x.head().target;
+  const size_t path_end = std::min(whole.find('?'), whole.size());
+  const auto rest = x.path.find("path");
+  const size_t prefix_end = rest != x.path.end() ? path_end - rest->second.size() - 1 : path_end;
+  return {whole.substr(0, prefix_end),
+          concat(prefix_end == path_end ? "/" : "", whole.substr(prefix_end))};
+}
+
+net::Headers inward_headers(const net::Head& head, const Preview& preview, uint16_t port) {
+  net::Headers headers = without(head.headers, kKeptFromSandbox);
+  headers.emplace_back("host", concat("localhost:", port));
+  headers.emplace_back("x-forwarded-prefix", preview.prefix);
+  std::vector<std::string_view> protocols = split(head.header("sec-websocket-protocol"), ',');
+  std::erase_if(protocols,
+                [](std::string_view each) { return trim(each).starts_with(kBearerProtocol); });
+  if (!protocols.empty())
+    headers.emplace_back("sec-websocket-protocol", trim(join(protocols, ",")));
+  return headers;
+}
+
+void confine_response(net::Headers& headers, const Preview& preview) {
+  headers = without(headers, kKeptFromCaller);
+  for (auto& [name, value] : headers) {
+    if (name == "location" && value.starts_with('/') && !value.starts_with("//") &&
+        !value.starts_with(preview.prefix)) {
+      value.insert(0, preview.prefix);
+    }
+  }
+
+  headers.emplace_back("content-security-policy", kOwnOrigin);
+  headers.emplace_back("cache-control", "no-store");
+  // The path may hold a pass.
+  headers.emplace_back("referrer-policy", "no-referrer");
+}
+
+Handled pass_to_port(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port) {
+  const Preview parts = split_target(*x);
+  const Forwarding how{parts.target, inward_headers(x->head(), parts, port),
+                       [&parts](net::Headers& headers) { confine_response(headers, parts); }};
+  co_return co_await forward(x, std::move(sandbox), port, &how);
+}
+
+Handled preview(Exchange* x) {
+  CARREL_CO_TRY(const uint16_t port, parse_port(x->path.at("port")));
+  const Target target = x->target();
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  co_return co_await pass_to_port(x, std::move(sandbox), port);
+}
+
+// A browser can give a frame no header, so the path itself is the proof.
+struct PreviewPass {
+  std::string token;
+  std::string tenant;
+  std::string conversation;
+  uint16_t port = 0;
+  uint64_t expires_ms = 0;
+  CARREL_FIELDS(token, tenant, conversation, port, expires_ms)
+};
+
+constexpr uint64_t kPassLifetimeMs = 3'600'000;
+constexpr auto kPassFields = std::to_array<Parameter>(
+    {{"port", Parameter::Type::integer, true, "On the sandbox's loopback.", 1, 65535}});
+
+Handled make_pass(Exchange* x) {
+  CARREL_CO_TRY(const Token token, x->services().tokens.own(*x->who()));
+  const PreviewPass pass{token.id, x->who()->scope.tenant, x->id(),
+                         static_cast<uint16_t>(x->body.number("port", 0)),
+                         static_cast<uint64_t>(unix_milliseconds()) + kPassLifetimeMs};
+  const std::string bytes = wire::encode(pass);
+  CARREL_CO_TRY(const std::string proof, x->services().tokens.sign(token.id, bytes));
+  json::object body;
+  body["url"] = concat("/preview/", to_hex(bytes), ".", to_hex(proof), "/");
+  body["expires"] = format_time(static_cast<int64_t>(pass.expires_ms));
+  co_return co_await x->reply(body, 201);
+}
+
+Result<PreviewPass> check_pass(const Tokens& tokens, std::string_view text) {
+  const size_t dot = text.find('.');
+  const std::string bytes = from_hex(text.substr(0, dot)).value_or("");
+  Result<PreviewPass> pass = wire::decode<PreviewPass>(bytes);
+  const Result<std::string> proof = tokens.sign(pass ? pass->token : "", bytes);
+  if (proof && same_secret(to_hex(*proof), text.substr(dot + 1)) &&
+      std::cmp_less(unix_milliseconds(), pass->expires_ms))
+    return pass;
+  return fail(Code::unauthenticated, "the link to this preview has expired, or was altered",
+              "open the preview again");
+}
+
+Handled follow_pass(Exchange* x) {
+  x->authority.reset();
+
+  CARREL_CO_TRY(const PreviewPass pass, check_pass(x->services().tokens, x->path.at("pass")));
+  CARREL_CO_TRY(Authority who, x->services().tokens.authority_of(pass.token));
+  CARREL_CO_CHECK(enter_tenant(who, pass.tenant));
+  x->authority = std::move(who);
+  x->path["id"] = pass.conversation;
+  // A page that is left open must not undo a sleep, and no server would outlast that anyway.
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
+  if (!sandbox)
+    co_return fail(Code::port_closed, "the sandbox is not running", "start its server again");
+  co_return co_await pass_to_port(x, std::move(sandbox), pass.port);
+}
+
+Handled preview_with_pass(Exchange* x) {
+  const Result<> outcome = co_await follow_pass(x);
+  if (outcome || is_elsewhere(outcome) || x->is_answered() ||
+      !x->head().lists("accept", "text/html"))
+    co_return outcome;
+  // A person reads this, in the frame.
+  co_return co_await x->reply_text(error_lines(outcome.error()), "text/plain; charset=utf-8",
+                                   http_status(outcome.error().code));
+}
+
+}  // namespace
+
+std::vector<Route> port_routes() {
+  Route root{.method = "*",
+             .path = "/v1/conversations/{id}/ports/{port}",
+             .operation = "previewPort",
+             .summary =
+                 "Pass a request of any method, or a WebSocket, to a server on the sandbox's "
+                 "loopback. It gets none of "
+                 "the caller's credentials, and its pages get an origin of their own.",
+             .needs = Needs::shell,
+             .takes = "*/*",
+             .gives = "*/*",
+             .handle = preview};
+  Route deeper = root;
+  deeper.path = "/v1/conversations/{id}/ports/{port}/{path...}";
+  deeper.operation = "previewPortPath";
+  return {
+      root,
+      deeper,
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/previews",
+       .operation = "createPreview",
+       .summary =
+           "Make a link to one port, which needs no token for an hour, or until this token ends.",
+       .needs = Needs::shell,
+       .fields = kPassFields,
+       .statuses = "201",
+       .gives = "Preview",
+       .handle = make_pass},
+      {.method = "*",
+       .path = "/preview/{pass}/{path...}",
+       .operation = "previewWithPass",
+       .summary = "As previewPort, by such a link.",
+       .needs = Needs::nothing,
+       .takes = "*/*",
+       .gives = "*/*",
+       .handle = preview_with_pass}};
+}
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "frontends/http/exchange.h"
+
+namespace carrel::frontends::http {
+
+using Handled = Task<Result<>>;
+
+// What a caller must have. A path's {id} must also name a conversation that the caller can see.
+enum class Needs : uint8_t { nothing, token, shell, admin };
+
+inline constexpr Parameter kTenantParameter{
+    "tenant", Parameter::Type::string, false,
+    "For an admin: act in this tenant, and not the token's own."};
+
+// One row serves the route, checks its arguments and describes it in OpenAPI.
+struct Route {
+  // "*" for any.
+  std::string_view method;
+  // {name} is one segment, and {name...} all the rest.
+  std::string_view path;
+  std::string_view operation;
+  std::string_view summary;
+  Needs needs = Needs::token;
+  bool makes_conversation = false;
+  // Then it need not wait for a node that has them.
+  bool gives_up_files = false;
+  Parameters query;
+  // The members of a JSON body.
+  Parameters fields;
+  // Or the media types of a body that the handler reads itself, with spaces between.
+  std::string_view takes;
+  // Statuses of success, with spaces between.
+  std::string_view statuses = "200";
+  // A schema of schemas.cpp, or a media type. With `streams`, that is the schema of each event.
+  std::string_view gives;
+  std::string_view streams;
+  Handled (*handle)(Exchange*) = nullptr;
+
+  // With `tenant`, for a route about one conversation.
+  std::vector<Parameter> whole_query() const;
+};
+
+// Each is in the file of its name.
+std::vector<Route> conversation_routes();
+std::vector<Route> sandbox_routes();
+std::vector<Route> terminal_routes();
+std::vector<Route> port_routes();
+std::vector<Route> mcp_routes();
+std::vector<Route> tool_routes();
+std::vector<Route> turn_routes();
+std::vector<Route> boundary_routes();
+std::vector<Route> environment_routes();
+std::vector<Route> image_routes();
+std::vector<Route> token_routes();
+std::vector<Route> service_routes();
+std::vector<Route> inspection_routes();
+std::vector<Route> console_routes();
+std::vector<Route> node_routes();
+
+const std::vector<Route>& all_routes();
+std::string openapi_document();
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,255 @@
+// Commands and files. Each shows the user's pending notices, and consumes none.
+#include "frontends/http/download.h"
+#include "frontends/http/route.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "sandbox/transfer.h"
+#include "services/conversations/notice_inbox.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends::http {
+namespace {
+
+using Type = Parameter::Type;
+using wire::Stream;
+
+Task<std::vector<Notice>> user_notices(const Exchange* x) {
+  return pending_notices({&x->conversations(), x->who(), x->id()}, Audience::user);
+}
+
+constexpr auto kExecFields = std::to_array<Parameter>({
+    {"command", Type::string, false,
+     "A script for bash, or for sh if the image has no bash. Give this or argv."},
+    {"argv", Type::string_list, false, "A program and its arguments, run without a shell."},
+    {"stdin", Type::string, false, "The whole standard input. Default: none."},
+    {"cwd", Type::string, false,
+     "The working directory. Default /workspace, where a relative one also starts."},
+    {"env", Type::string_map, false, "Variables to set."},
+    {"user", Type::string, false, "`user` (the default), or `root` of the sandbox."},
+    {"timeout_ms", Type::integer, false,
+     "Ends the command and all that it started. Default: no limit.", 1},
+    {"encoding", Type::string, false,
+     "`utf8` (the default), or `base64` for exact bytes in stdin, stdout and stderr."},
+});
+
+struct Execution {
+  Command command;
+  std::string input;
+  bool base64 = false;
+};
+
+Result<Execution> read_execution(const Arguments& body) {
+  if (body.has("command") == body.has("argv")) {
+    return fail(Code::invalid_request, "the body needs exactly one of 'command' and 'argv'",
+                R"(for example: {"command": "ls -l"}, or {"argv": ["ls", "-l"]})");
+  }
+  const std::string encoding = body.optional_text("encoding").value_or("utf8");
+  if (encoding != "utf8" && encoding != "utf-8" && encoding != "base64") {
+    return fail(Code::invalid_request, concat("there is no encoding ", quote(encoding)),
+                "use utf8 or base64");
+  }
+  Execution execution{.input = body.text("stdin"), .base64 = encoding == "base64"};
+  if (execution.base64) {
+    auto decoded = from_base64(execution.input);
+    if (!decoded)
+      return fail(Code::invalid_request, "'stdin' is not base64",
+                  "with that encoding, the input is encoded too");
+    execution.input = std::move(*decoded);
+  }
+  Command& command = execution.command;
+  if (body.has("command")) command = shell_command(body.text("command"));
+  if (body.has("argv")) command.argv = body.list("argv");
+  CARREL_TRY(command.directory,
+             sandbox_path(body.optional_text("cwd").value_or(std::string(kWorkspace))));
+  CARREL_TRY(command.user, parse_user(body.optional_text("user").value_or("user")));
+  for (const auto& [name, value] : body.pairs("env")) {
+    CARREL_CHECK(check_variable(name, value));
+    command.variables.push_back(concat(name, "=", value));
+  }
+  command.timeout_ms = body.number("timeout_ms", 0);
+  command.has_input = !execution.input.empty();
+  CARREL_CHECK(check_command(command));
+  return execution;
+}
+
+Task<> send_input(std::shared_ptr<Channel> call, std::string input) {
+  co_await call->write(Stream::in, input);
+  call->send(wire::Kind::eof, Stream::in);
+}
+
+// Takes a command's output, for a stream of events or for the result.
+class Output {
+ public:
+  Output(Exchange& exchange, bool base64) : exchange_(exchange), base64_(base64) {}
+
+  Task<> take(Stream stream, std::string_view bytes, bool is_last = false) {
+    std::string& held = held_[stream == Stream::err ? 1 : 0];
+    if (!exchange_.sends_events()) {
+      text_.of(stream).append(bytes);
+      // A gap in the middle could not be marked, so exact bytes are those from the start.
+      if (base64_) held += bytes.substr(0, kBufferedOutput - held.size());
+      co_return;
+    }
+    held += bytes;
+    const size_t ready = held.size() - (base64_ || is_last ? 0 : unfinished_character(held));
+    if (ready == 0) co_return;
+    const std::string_view piece = std::string_view(held).substr(0, ready);
+    const std::string_view name = stream == Stream::err ? "stderr" : "stdout";
+    json::object event;
+    event["type"] = name;
+    event["data"] = base64_ ? to_base64(piece) : to_utf8(piece);
+    held.erase(0, ready);
+    std::ignore = co_await exchange_.send_event(name, event);
+  }
+
+  Task<json::object> result(const Exit* exit, int64_t generation) {
+    const std::string complaint = not_executed_line(*exit);
+    co_await take(Stream::out, "", true);
+    co_await take(Stream::err, complaint, true);
+    json::object shown = result_json(*exit, text_, generation);
+    if (base64_) {
+      shown["stdout"] = to_base64(held_[0]);
+      shown["stderr"] = to_base64(held_[1]);
+    }
+    co_return shown;
+  }
+
+ private:
+  Exchange& exchange_;
+  bool base64_;
+  CommandOutput text_{kBufferedOutput};
+  std::array<std::string, 2> held_;
+};
+
+Handled exec(Exchange* x) {
+  CARREL_CO_TRY(Execution execution, read_execution(x->body));
+  const Target target = x->target();
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  // Now, so that they are about this sandbox, whatever becomes of it while the command runs.
+  const std::vector<Notice> notices = co_await user_notices(x);
+  if (x->wants_events()) CARREL_CO_CHECK(co_await x->begin_events());
+  CARREL_CO_CHECK(x->cancellation.check());
+  const auto call = x->cancellation.track(sandbox->execute(execution.command, false));
+  if (execution.command.has_input)
+    x->services().loop.spawn(send_input(call, std::move(execution.input)));
+  Output output(*x, execution.base64);
+  const auto on_output = [&output](wire::Frame& frame) {
+    return output.take(frame.stream, frame.payload);
+  };
+  const Result<Exit> exit = co_await follow(call, on_output);
+  call->close();
+  // A 404 on this route means that the conversation is missing, so a bad cwd must not give one.
+  if (!exit && (exit.error().code == Code::not_found || exit.error().code == Code::forbidden)) {
+    co_return fail(Code::invalid_request, exit.error().message, exit.error().hint);
+  }
+  CARREL_CO_CHECK(exit);
+  json::object result =
+      co_await output.result(&*exit, std::exchange(sandbox, nullptr)->generation());
+  result["notices"] = notices_json(notices);
+  if (!x->sends_events()) co_return co_await x->reply(result);
+  result["type"] = "result";
+  co_return co_await x->send_event("result", result);
+}
+
+constexpr Parameter kPath{"path", Type::string, true,
+                          "A path in the sandbox. A relative one starts at /workspace."};
+constexpr std::array kFileQuery{kPath};
+constexpr std::array kRemoveQuery{
+    kPath, Parameter{"recursive", Type::boolean, false, "Remove a folder with all that it holds."}};
+
+// The headers go on an error too: a file may be missing because the sandbox was reset.
+Task<Result<Transfer>> start_file_call(Exchange* x, wire::GuestCall request) {
+  const Target target = x->target();
+  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  const std::vector<Notice> notices = co_await user_notices(x);
+  std::vector<std::string_view> reasons;
+  reasons.reserve(notices.size());
+  for (const Notice& notice : notices) reasons.push_back(reason_name(notice.reason));
+  x->add_header("Carrel-Generation", concat(sandbox->generation()));
+  if (!reasons.empty()) x->add_header("Carrel-Notices", join(reasons, ", "));
+  co_return Transfer::start(std::move(sandbox), std::move(request), x->cancellation);
+}
+
+Handled read_file(Exchange* x) {
+  CARREL_CO_TRY(const std::string path, sandbox_path(x->query.text("path")));
+  const wire::GuestCall request = wire::ReadFile{path, true};
+  CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
+  co_return co_await reply_with_file(x, &transfer);
+}
+
+Handled write_file(Exchange* x) {
+  CARREL_CO_TRY(const std::string path, sandbox_path(x->query.text("path")));
+  if (!x->head().header("content-encoding").empty() || !x->head().header("content-range").empty() ||
+      x->head().lists("content-type", "multipart/form-data")) {
+    co_return fail(Code::invalid_request,
+                   "an upload takes no form, Content-Encoding or Content-Range",
+                   "send the whole file's own bytes");
+  }
+  const wire::GuestCall request = wire::WriteFile{path};
+  CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
+  net::Socket* stream = transfer.stream().get();
+  const Exchange::Framing pieces{.before = [](uint64_t size) { return wire::encode(size); }};
+  const Result<uint64_t> size = co_await x->pass_body_to(stream, pieces);
+  if (!size && stream->peer_has_closed()) co_return co_await transfer.failure();
+  CARREL_CO_CHECK(size);
+  const std::string end = wire::encode(uint64_t{0});
+  co_await stream->write(end);
+  CARREL_CO_CHECK(co_await transfer.outcome());
+  json::object written;
+  written["path"] = to_utf8(path);
+  written["size"] = *size;
+  co_return co_await x->reply(written);
+}
+
+Handled remove_file(Exchange* x) {
+  CARREL_CO_TRY(const std::string path, sandbox_path(x->query.text("path")));
+  const wire::GuestCall request = wire::RemoveFile{path, x->query.flag("recursive")};
+  CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
+  CARREL_CO_CHECK(co_await transfer.outcome());
+  co_return co_await x->reply_empty();
+}
+
+}  // namespace
+
+std::vector<Route> sandbox_routes() {
+  constexpr std::string_view kFiles = "/v1/conversations/{id}/files";
+  return {
+      {.method = "POST",
+       .path = "/v1/conversations/{id}/exec",
+       .operation = "exec",
+       .summary =
+           "Run a command. With `Accept: text/event-stream`, its output comes as it is written.",
+       .needs = Needs::shell,
+       .fields = kExecFields,
+       .gives = "Result",
+       .streams = "CommandEvent",
+       .handle = exec},
+      {.method = "GET",
+       .path = kFiles,
+       .operation = "readFile",
+       .summary = "Download a file.",
+       .needs = Needs::shell,
+       .query = kFileQuery,
+       .gives = kBytesType,
+       .handle = read_file},
+      {.method = "PUT",
+       .path = kFiles,
+       .operation = "writeFile",
+       .summary = "Upload a file, making its folders. A broken upload leaves the old file whole.",
+       .needs = Needs::shell,
+       .query = kFileQuery,
+       .takes = kBytesType,
+       .gives = "WrittenFile",
+       .handle = write_file},
+      {.method = "DELETE",
+       .path = kFiles,
+       .operation = "deleteFile",
+       .summary = "Remove a file or a folder.",
+       .needs = Needs::shell,
+       .query = kRemoveQuery,
+       .statuses = "204",
+       .handle = remove_file},
+  };
+}
+
+}  // namespace carrel::frontends::http

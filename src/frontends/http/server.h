@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+
+#include "frontends/e2b/frontend.h"
+#include "frontends/http/exchange.h"
+#include "frontends/http/mcp_sessions.h"
+
+namespace carrel::frontends::http {
+
+// HTTP connections, from their first byte to their end.
+class Server {
+ public:
+  Server(const Services& services, CliDoor& cli);
+
+  // `tls`, if set, outlives the server.
+  void adopt_remote(Fd connection, const net::Tls* tls, Origin origin);
+  // One whose peer is known to be the daemon's own user.
+  void adopt_local(Fd connection);
+
+  // Ends idle connections, and returns once the requests that are under way have been answered, or
+  // at the deadline, or on hurry().
+  Task<> drain(Clock::time_point deadline);
+  void hurry();
+  // Returns when every connection has ended.
+  Task<> close();
+
+ private:
+  struct Connection {
+    std::shared_ptr<net::Socket> socket;
+    Origin origin = Origin::remote;
+    // Until it has shown a token, it may be dropped to make room.
+    bool is_stranger = true;
+    bool hung_up = false;
+    Exchange* exchange = nullptr;
+    std::optional<Clock::time_point> end_by;
+  };
+
+  void adopt(Fd fd, Origin origin, const net::Tls* tls);
+  void make_room_for_stranger();
+  Task<> serve(uint64_t number, const net::Tls* tls);
+  Task<bool> serve_one(Connection* connection);
+  static void interrupt(Connection& connection, const Error& reason);
+  void recheck_tokens();
+  Task<> keep_time();
+  Task<> watch_hangups();
+
+  const Services& services_;
+  McpSessions mcp_;
+  Worker parser_;
+  Shared shared_;
+  e2b::Door e2b_;
+  // By the order of their arrival.
+  std::map<uint64_t, Connection> connections_;
+  uint64_t arrivals_ = 0;
+  size_t most_strangers_;
+  // An epoll set that reports only hang-ups, which nobody is reading for while a command runs.
+  WatchedFd hangups_;
+  Event changed_;
+  Event clock_;
+  bool clock_runs_ = false;
+  bool draining_ = false;
+  bool hurried_ = false;
+};
+
+}  // namespace carrel::frontends::http

@@ -1,0 +1,82 @@
+#include "frontends/http/paging.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::frontends::http {
+namespace {
+
+using Type = Parameter::Type;
+
+constexpr auto kTokenFields = std::to_array<Parameter>({
+    {"tenant", Type::string, false, "Default `default`."},
+    {"admin", Type::boolean, false, "May write environments, images and tokens, of every tenant."},
+    {"environments", Type::string_list, false,
+     "Globs. Default: all for the tenant `default`, and `default` for any other."},
+    {"conversation", Type::string, false, "The only conversation that it may use."},
+    {"grants", Type::string_list, false,
+     "Globs over tools. Once given, commands and files need `shell`."},
+    {"expires_in_ms", Type::integer, false, "Default: it never expires.", 1, kLargestSafeInteger},
+});
+
+Handled create_token(Exchange* x) {
+  for (const std::string_view list : {"environments", "grants"}) {
+    // Whoever sends an empty list means "none", and would get the default, which is wider.
+    if (x->body.has(list) && x->body.list(list).empty()) {
+      co_return fail(
+          Code::invalid_request, concat(quote(list), " is empty"),
+          R"(leave it out for the default, or give a name that nothing has, such as "none")");
+    }
+  }
+  const Scope scope{x->body.optional_text("tenant").value_or(std::string(kDefaultTenant)),
+                    x->body.flag("admin"), x->body.list("environments"),
+                    x->body.optional_text("conversation"), x->body.list("grants")};
+  CARREL_CO_TRY(const NewToken made, co_await x->services().tokens.create(
+                                         x->who(), scope, x->body.number("expires_in_ms", 0)));
+  json::object shown = token_json(made.stored);
+  shown["token"] = made.secret;
+  co_return co_await x->reply(shown, 201);
+}
+
+Handled list_tokens(Exchange* x) {
+  CARREL_CO_TRY(const auto tokens, x->services().tokens.list(*x->who()));
+  const KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
+  co_return co_await reply_page(x, "tokens", each_json(tokens, token_json), key);
+}
+
+Handled revoke_token(Exchange* x) {
+  CARREL_CO_CHECK(co_await x->services().tokens.revoke(x->who(), x->path.at("token")));
+  co_return co_await x->reply_empty();
+}
+
+}  // namespace
+
+std::vector<Route> token_routes() {
+  return {
+      {.method = "GET",
+       .path = "/v1/tokens",
+       .operation = "listTokens",
+       .summary = "List the tokens, without their secrets.",
+       .needs = Needs::admin,
+       .query = kPaging,
+       .gives = "TokenList",
+       .handle = list_tokens},
+      {.method = "POST",
+       .path = "/v1/tokens",
+       .operation = "createToken",
+       .summary = "Make a token. This is the only time that it is shown.",
+       .needs = Needs::admin,
+       .fields = kTokenFields,
+       .statuses = "201",
+       .gives = "NewToken",
+       .handle = create_token},
+      {.method = "DELETE",
+       .path = "/v1/tokens/{token}",
+       .operation = "revokeToken",
+       .summary = "Revoke a token by its id, and end all that it has open.",
+       .needs = Needs::admin,
+       .statuses = "204",
+       .handle = revoke_token},
+  };
+}
+
+}  // namespace carrel::frontends::http

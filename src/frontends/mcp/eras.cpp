@@ -1,0 +1,96 @@
+#include "frontends/mcp/eras.h"
+
+#include <algorithm>
+#include <array>
+
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+
+namespace carrel::frontends::mcp {
+namespace {
+
+json::object server_info() { return {{"name", "carrel"}, {"version", kVersion}}; }
+
+json::object capabilities() {
+  json::object offered;
+  offered["tools"].emplace_object()["listChanged"] = true;
+  return offered;
+}
+
+json::array stateless_versions() {
+  json::array versions;
+  versions.emplace_back(kStatelessVersion);
+  return versions;
+}
+
+}  // namespace
+
+RpcResult<Era> EraTracker::classify(const Request& request) {
+  if (request.method == "initialize") {
+    initialized_ = true;
+    return Era::handshake;
+  }
+  const json::object* meta = object_at(&request.params, "_meta");
+  const bool stateless = request.method == "server/discover" ||
+                         (meta != nullptr && meta->contains(kVersionKey)) ||
+                         (spoke_stateless_ && !initialized_);
+  if (!stateless) return Era::handshake;
+  CARREL_CHECK(check_stateless(&request.params));
+  spoke_stateless_ = true;
+  return Era::stateless;
+}
+
+std::string stated_version(const json::object* params) {
+  return text_at(object_at(params, "_meta"), kVersionKey);
+}
+
+const json::object* stated_capabilities(const json::object* params) {
+  return object_at(object_at(params, "_meta"), kCapabilitiesKey);
+}
+
+bool offers_forms(const json::object* capabilities) {
+  const json::object* modes = object_at(capabilities, "elicitation");
+  return modes != nullptr && (modes->contains("form") || !modes->contains("url"));
+}
+
+RpcError unsupported_version(std::string_view version) {
+  return {kUnsupportedVersion, concat("the protocol version ", quote(version), " is not supported"),
+          json::object{{"supported", stateless_versions()}, {"requested", to_utf8(version)}}};
+}
+
+RpcResult<Era> check_stateless(const json::object* params) {
+  const std::string version = stated_version(params);
+  if (!version.empty() && version != kStatelessVersion)
+    return std::unexpected(unsupported_version(version));
+  if (version.empty() || stated_capabilities(params) == nullptr) {
+    return rpc_fail(kInvalidParams,
+                    concat("params._meta needs ", kVersionKey, " and ", kCapabilitiesKey));
+  }
+  return Era::stateless;
+}
+
+RpcResult<> initialize_result(const json::object& params) {
+  const json::string* asked = string_at(&params, "protocolVersion");
+  if (asked == nullptr) return rpc_fail(kInvalidParams, "initialize needs a protocolVersion");
+  const auto* known = std::ranges::find(kHandshakeVersions, std::string_view(*asked));
+  return json::object{
+      {"protocolVersion", known != kHandshakeVersions.end() ? *known : kHandshakeVersions.front()},
+      {"capabilities", capabilities()},
+      {"serverInfo", server_info()}};
+}
+
+json::object discover_result() {
+  return {{"supportedVersions", stateless_versions()}, {"capabilities", capabilities()}};
+}
+
+void mark_stateless(json::object& result, std::string_view method) {
+  result.emplace("resultType", "complete");
+  if (!result.contains("_meta")) result["_meta"].emplace_object();
+  result["_meta"].get_object()[kServerInfoKey] = server_info();
+  if (method != "server/discover" && method != "tools/list") return;
+  // Descriptions follow the environment, which can get a new revision at any time.
+  result["ttlMs"] = 0;
+  result["cacheScope"] = "private";
+}
+
+}  // namespace carrel::frontends::mcp

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "lib/json/mcp.h"
+#include "lib/json/rpc.h"
+
+// MCP has two eras. Up to 2025-11-25 a client starts with `initialize`; from 2026-07-28 there is no
+// handshake, and every request names its version. One connection may use both.
+namespace carrel::frontends::mcp {
+
+enum class Era : uint8_t { handshake, stateless };
+
+using namespace mcp_words;
+
+// The one in a request's _meta; empty if there is none.
+std::string stated_version(const json::object* params);
+const json::object* stated_capabilities(const json::object* params);
+// Whether a client with these capabilities can show its user a form.
+bool offers_forms(const json::object* capabilities);
+RpcError unsupported_version(std::string_view version);
+// Whether the _meta has all that the stateless era wants.
+RpcResult<Era> check_stateless(const json::object* params);
+
+class EraTracker {
+ public:
+  RpcResult<Era> classify(const Request& request);
+  bool initialized() const { return initialized_; }
+
+ private:
+  bool initialized_ = false;
+  bool spoke_stateless_ = false;
+};
+
+RpcResult<> initialize_result(const json::object& params);
+json::object discover_result();
+
+// Adds what the stateless era wants in every result.
+void mark_stateless(json::object& result, std::string_view method);
+
+}  // namespace carrel::frontends::mcp

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+
+#include "frontends/mcp/eras.h"
+#include "services/tools/tool.h"
+
+namespace carrel::frontends::mcp {
+
+// Whoever sent one message.
+struct Sender {
+  const Authority* who = nullptr;
+  std::function<Task<>(json::value)> notify;
+  // If set, it cancels the message's calls.
+  Cancellation* cancellation = nullptr;
+  // What the response carries. It counts as told only once that has arrived.
+  tools::News carried;
+  // Whether notify() reaches the client, and its answer can find this session.
+  bool takes_requests = true;
+  bool interactive = false;
+};
+
+// One client's MCP session, whatever carries its messages.
+class Server {
+ public:
+  Server(Loop& loop, std::shared_ptr<tools::Workspace> workspace)
+      : loop_(loop), workspace_(std::move(workspace)) {}
+
+  // Many of these may be under way at once. There is no response to a notification, or to a request
+  // that was cancelled.
+  Task<std::optional<json::value>> handle(json::value message, Sender* sender);
+  void cancel_all();
+  // The client can send nothing more, so no question of ours will be answered.
+  void stop_asking();
+  // For the handshake era: says whenever the list of tools changes, until `until` is cancelled.
+  Task<> announce_changes(const Sender* sender, Cancellation* until);
+
+ private:
+  Task<std::optional<json::value>> handle_one(json::value message, Sender* sender);
+  Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
+                             std::shared_ptr<tools::CallState> state);
+  tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
+  Task<RpcResult<>> list_tools(const Sender* sender, std::shared_ptr<tools::CallState> state);
+  Task<RpcResult<>> listen(Request request, const Sender* sender, Cancellation* until);
+  // False if the wait has ended for another reason.
+  Task<bool> next_change(uint64_t* seen, Cancellation* until);
+  void wake_when(Cancellation& cancellation);
+  Task<json::object> with_news(tools::ToolResult result, Sender* sender,
+                               const tools::CallState* state);
+  Task<RpcResult<>> call_tool(json::object params, Era era, Sender* sender,
+                              std::shared_ptr<tools::CallState> state);
+  static Task<> report_progress(json::value token, const Sender* sender,
+                                std::shared_ptr<tools::CallState> state);
+  tools::Elicitation elicitation_for(const json::object& params, Era era,
+                                     const Sender& sender) const;
+  Task<std::optional<json::object>> elicit(json::object question, const Sender* sender,
+                                           Cancellation* withdrawn);
+  void take_response(const json::value& message);
+  void take_notification(const Request& request);
+
+  Loop& loop_;
+  std::shared_ptr<tools::Workspace> workspace_;
+  EraTracker eras_;
+  bool closed_ = false;
+  bool client_elicits_ = false;
+  bool input_ended_ = false;
+  uint64_t announced_ = 0;
+  struct Question {
+    Event changed;
+    bool is_open = true;
+    std::optional<json::object> answer;
+  };
+  std::map<std::string, std::shared_ptr<Question>> questions_;
+  // By the id's JSON text.
+  std::map<std::string, std::shared_ptr<tools::CallState>> open_;
+};
+
+}  // namespace carrel::frontends::mcp

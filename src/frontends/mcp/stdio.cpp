@@ -1,0 +1,175 @@
+#include "frontends/mcp/stdio.h"
+
+#include <boost/json/parse.hpp>
+
+#include "frontends/mcp/carrier.h"
+#include "frontends/mcp/server.h"
+#include "lib/base/scope.h"
+#include "lib/base/text.h"
+#include "lib/json/line_reader.h"
+#include "services/conversations/notice_inbox.h"
+
+namespace carrel::frontends::mcp {
+namespace {
+
+constexpr size_t kMostOpenRequests = 256;
+
+json::value id_from(std::string_view text) {
+  json::error_code error;
+  json::value id = json::parse(text, error);
+  return is_request_id(id) ? id : json::value();
+}
+
+// The message, or the error to send back.
+std::expected<json::value, json::value> parse_line(const Line& line) {
+  if (line.too_large) {
+    return std::unexpected(error_response(
+        id_from(line.id), {kInvalidRequest, "too_large: the message is over the limit of 32 MiB"}));
+  }
+  Result<json::value> message = parse_json(line.text, "the message", {"params/arguments"});
+  if (message) return std::move(*message);
+  IdFinder finder;
+  finder.feed(line.text);
+  const Error& error = message.error();
+  const RpcError failure = error.code == Code::too_large
+                               ? RpcError{kInvalidRequest, "too_large: " + error.message}
+                               : RpcError{kParseError, error.message};
+  return std::unexpected(error_response(id_from(finder.id()), failure));
+}
+
+class Connection {
+ public:
+  Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
+             std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::Workspace> workspace)
+      : loop_(services.loop),
+        mailbox_{&services.conversations, who, workspace->target().conversation},
+        client_(std::move(client)),
+        carrier_(std::move(carrier)),
+        workspace_(std::move(workspace)),
+        server_(loop_, workspace_),
+        writing_(loop_),
+        changed_(loop_) {}
+
+  static Task<> run(std::shared_ptr<Connection> self) {
+    self->client_->when_over([weak = std::weak_ptr(self)] {
+      const auto alive = weak.lock();
+      if (alive) alive->server_.cancel_all();
+      if (alive) alive->carrier_->close();
+    });
+    const Sender sender = self->sender();
+    Cancellation never;
+    const SideTask announcing(self->loop_, self->server_.announce_changes(&sender, &never));
+    LineReader reader;
+    bool is_there = true;
+    for (bool open = true; open;) {
+      const std::optional<std::string_view> piece = co_await self->carrier_->read();
+      is_there = piece.has_value();
+      if (!is_there) break;
+      open = !piece->empty();
+      const std::vector<Line> lines = open ? reader.feed(*piece) : reader.finish();
+      for (const Line& line : lines) co_await self->take(&line);
+    }
+    if (!is_there) self->server_.cancel_all();
+    std::optional<SideTask> watching;
+    if (is_there && self->is_inside()) watching.emplace(self->loop_, self->cancel_when_gone());
+    self->server_.stop_asking();
+    while (self->open_requests_ > 0) co_await self->changed_.wait();
+    co_await announcing.join();
+    if (!watching) co_return;
+    self->client_->send(wire::Kind::eof, wire::Stream::in);
+    co_await watching->join();
+  }
+
+ private:
+  bool is_inside() const { return tools::is_inside(workspace_->door()); }
+
+  Task<> cancel_when_gone() {
+    std::ignore = co_await client_->reply();
+    server_.cancel_all();
+  }
+
+  Sender sender() {
+    return {.who = mailbox_.who,
+            .notify = [this](json::value message) { return send(std::move(message)); }};
+  }
+
+  Task<> take(const Line* line) {
+    auto message = parse_line(*line);
+    if (!message) {
+      co_await send(std::move(message.error()));
+      co_return;
+    }
+    // Past these bounds nothing more is read until a call ends, which slows the client and spares
+    // us.
+    const size_t size = line->text.size();
+    const bool is_notification =
+        (message->is_object() && !message->get_object().contains("id")) || is_response(*message);
+    while (!is_notification &&
+           (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestJson)) {
+      co_await changed_.wait();
+    }
+    if (client_->over()) co_return;
+    ++open_requests_;
+    open_bytes_ += size;
+    loop_.spawn(answer(std::move(*message), size));
+  }
+
+  Task<> answer(json::value message, size_t size) {
+    const AtExit done([this, size] {
+      open_bytes_ -= size;
+      --open_requests_;
+      changed_.notify();
+    });
+    Sender from = sender();
+    std::optional<json::value> response = co_await server_.handle(std::move(message), &from);
+    if (response) co_await send(std::move(*response));
+    if (!is_broken_ && !from.carried.notices.empty())
+      co_await acknowledge_when_written(mailbox_, client_, from.carried.notices, "");
+    const std::vector<Notice> for_user = workspace_->news().take_for_user();
+    if (!for_user.empty()) co_await tell_notices(mailbox_, client_, for_user);
+  }
+
+  Task<> send(json::value message) {
+    const std::string line = json_text(message) + "\n";
+    const Mutex::Lock lock = co_await writing_.lock();
+    const bool written = co_await carrier_->write(line);
+    is_broken_ = is_broken_ || !written;
+  }
+
+  Loop& loop_;
+  Mailbox mailbox_;
+  std::shared_ptr<Channel> client_;
+  std::unique_ptr<Carrier> carrier_;
+  std::shared_ptr<tools::Workspace> workspace_;
+  Server server_;
+  Mutex writing_;
+  Event changed_;
+  size_t open_requests_ = 0;
+  size_t open_bytes_ = 0;
+  bool is_broken_ = false;
+};
+
+}  // namespace
+
+Task<Result<>> serve_stdio(const Services* services, const Authority* who,
+                           std::shared_ptr<Channel> client, Fd streams, Target target) {
+  CARREL_CO_CHECK(
+      co_await services->conversations.describe(who, target, Conversations::Look::at_sources));
+  CARREL_CO_TRY(auto carrier, streams ? direct_carrier(services->loop, streams)
+                                      : channel_carrier(client, wire::Stream::out));
+  auto connection = std::make_shared<Connection>(
+      *services, who, std::move(client), std::move(carrier),
+      std::make_shared<tools::Workspace>(services->gateway, std::move(target), tools::Door::mcp));
+  co_await Connection::run(std::move(connection));
+  co_return Result<>();
+}
+
+Task<> serve_inside(const Services* services, const ShimVisit* visit) {
+  const auto workspace = std::make_shared<tools::Workspace>(services->gateway, *visit);
+  workspace->attendant() = services->turns.attendant_for(*visit);
+  return Connection::run(
+      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel,
+                                   channel_carrier(visit->channel, wire::Stream::in), workspace));
+}
+
+}  // namespace carrel::frontends::mcp

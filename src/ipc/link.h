@@ -1,0 +1,151 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "lib/async/loop.h"
+#include "protocol/codec.h"
+#include "protocol/session.h"
+
+namespace carrel {
+
+class Link;
+
+// One call on a link. For a caller, dropping it cancels the call.
+class Channel {
+ public:
+  Channel(std::shared_ptr<Link> link, uint32_t id);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // The peer's next frame. Its `failure`, its `close` and the end of the link are errors. Asking
+  // for a frame gives credit for the one before, so a reader that stops holds up the writer.
+  Task<Result<wire::Frame>> next();
+
+  // Skips to the reply and returns its payload.
+  Task<Result<std::string>> reply();
+
+  // Waits for room. False if the call ended first. `bytes` must outlive the wait.
+  Task<bool> write(wire::Stream stream, std::string_view bytes);
+
+  void send(wire::Kind kind, wire::Stream stream, std::string payload = {}, Fd descriptor = {});
+
+  // For a callee: sends lines for standard error, and returns whether the caller wrote them and all
+  // earlier output.
+  Task<bool> tell(std::string lines);
+
+  template <class Reply>
+  void answer(const Result<Reply>& outcome) {
+    send(outcome ? wire::Kind::result : wire::Kind::failure, wire::Stream::in,
+         outcome ? wire::encode(*outcome) : wire::encode(outcome.error()));
+  }
+
+  void close();
+  uint32_t id() const { return id_; }
+  bool over() const { return over_.has_value(); }
+  // Runs when either side has closed the channel or the link has ended; at once, if that is so now.
+  void when_over(Action action);
+  // For a caller: `observer` is shown the reply as it arrives, and may amend it, or is shown why
+  // there will be none.
+  using Observer = std::function<void(Result<std::string>&)>;
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
+ private:
+  friend class Link;
+  void deliver(wire::Frame frame);
+  void show_to_observer(wire::Frame& reply);
+  void end(Error reason);
+
+  std::shared_ptr<Link> link_;
+  uint32_t id_;
+  std::deque<wire::Frame> inbox_;
+  Event changed_;
+  bool answered_ = false;
+  Mutex telling_;
+  std::optional<bool> told_;
+  std::optional<Error> over_;
+  Action when_over_;
+  Observer observer_;
+  wire::Stream last_stream_ = wire::Stream::in;
+  size_t last_size_ = 0;
+};
+
+// Ends all the calls that one piece of work has made, and any that it goes on to make.
+class Cancellation {
+ public:
+  std::shared_ptr<Channel> track(std::shared_ptr<Channel> call);
+  // Runs at once, if it has been cancelled already. It may run after what it was for has ended.
+  void when_cancelled(Action action);
+  void cancel();
+  Result<> check() const;
+  bool cancelled() const { return cancelled_; }
+
+ private:
+  bool cancelled_ = false;
+  std::vector<Action> actions_;
+};
+
+// A wire::Session on the event loop.
+class Link : public std::enable_shared_from_this<Link> {
+ public:
+  struct Options {
+    wire::Role role = wire::Role::caller;
+    // For a callee whose caller may have any number of calls open.
+    bool trusts_caller = false;
+    // What open calls fail with when the link ends. The cause is added to the message.
+    Error when_lost;
+    // For a callee: gets each new call, with its request.
+    std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
+    std::function<void(const Error& cause)> on_end;
+  };
+
+  // The link keeps itself alive until it ends.
+  static std::shared_ptr<Link> start(Loop& loop, Fd socket, Options options);
+  Link(Loop& loop, Fd socket, Options options);
+
+  // Fails with the cause itself if the link ends, or `patience` runs out, before the peer's hello.
+  Task<Result<>> greeting(Clock::duration patience);
+
+  std::shared_ptr<Channel> open(std::string_view request, Fd descriptor = {});
+
+  void note(std::string_view payload);
+  // Until this is called, notes are dropped. `after_last` runs when the link ends, or now if it
+  // has.
+  void on_note(std::function<void(wire::Frame)> handler, Action after_last);
+  // Call this at a steady interval. It ends a link that has calls open and ignores its pings.
+  void check_pulse();
+
+  void end(const std::string& cause) { end_with({Code::io_error, cause, ""}); }
+  // For a callee: answers every open call with this, and ends.
+  void refuse_all(const Error& error);
+  bool ended() const { return cause_.has_value(); }
+  // Kept only for a caller that is trusted.
+  Clock::time_point last_heard() const { return last_heard_; }
+
+ private:
+  friend class Channel;
+  static Task<> read_frames(std::shared_ptr<Link> self);
+  static Task<> write_backlog(std::shared_ptr<Link> self);
+  Result<> read_once();
+  void dispatch(wire::Frame frame);
+  void schedule_flush();
+  void flush();
+  void end_with(Error cause);
+  Error lost() const;
+
+  Loop& loop_;
+  WatchedFd socket_;
+  Options options_;
+  std::function<void(wire::Frame)> on_note_;
+  Action after_last_note_;
+  wire::Session session_;
+  std::map<uint32_t, Channel*> channels_;
+  Event changed_;
+  bool flushing_ = false;
+  int unanswered_pings_ = 0;
+  Clock::time_point last_heard_ = Clock::now();
+  std::optional<Error> cause_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "ipc/link.h"
+
+namespace carrel {
+
+// A cancellation that comes when its time is up, or with that of the work that it is part of.
+class TimeLimit {
+ public:
+  // `whole` may be null.
+  TimeLimit(Loop& loop, Clock::duration time, Cancellation* whole)
+      : timer_(loop, time, [state = state_] {
+          state->expired = !state->cancellation.cancelled();
+          state->cancellation.cancel();
+        }) {
+    if (whole == nullptr) return;
+    whole->when_cancelled([weak = std::weak_ptr(state_)] {
+      if (const auto state = weak.lock()) state->cancellation.cancel();
+    });
+  }
+
+  Cancellation* get() const { return &state_->cancellation; }
+  bool expired() const { return state_->expired; }
+
+ private:
+  struct State {
+    Cancellation cancellation;
+    bool expired = false;
+  };
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+  Timer timer_;
+};
+
+// A value that one task gives, and others wait for as long as they care to.
+template <class T>
+class Promise : public std::enable_shared_from_this<Promise<T>> {
+ public:
+  explicit Promise(Loop& loop) : changed_(loop) {}
+
+  // Only the first counts.
+  void give(T value) {
+    if (!value_) value_.emplace(std::move(value));
+    changed_.notify();
+  }
+  std::optional<T>& value() { return value_; }
+
+  // `cancellation` may be null. The promise must be held by a shared pointer.
+  Task<> wait(Cancellation* cancellation, std::optional<Clock::time_point> deadline = {}) {
+    const auto self = this->shared_from_this();
+    if (cancellation != nullptr && !value_) {
+      cancellation->when_cancelled([weak = std::weak_ptr(self)] {
+        if (const auto same = weak.lock()) same->changed_.notify();
+      });
+    }
+    while (!value_ && (cancellation == nullptr || !cancellation->cancelled()) &&
+           (!deadline || Clock::now() < *deadline))
+      co_await changed_.wait_until(deadline);
+  }
+
+ private:
+  Event changed_;
+  std::optional<T> value_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "lib/base/fd.h"
+#include "lib/base/result.h"
+
+namespace carrel {
+
+// The state folder. The CLI and the daemon find each other through it.
+class Home {
+ public:
+  // From CARREL_HOME, XDG_STATE_HOME or HOME. Touches nothing.
+  static Result<Home> locate();
+  explicit Home(std::string path) : path_(std::move(path)) {}
+
+  // Makes the folder if it is missing, and refuses one that another user could tamper with.
+  Result<> prepare() const;
+
+  const std::string& path() const { return path_; }
+  std::string socket() const { return path_ + "/daemon.sock"; }
+  std::string log() const { return path_ + "/daemon.log"; }
+  std::string database() const { return path_ + "/carrel.db"; }
+  std::string secret_key() const { return path_ + "/secret.key"; }
+  std::string signing_key() const { return path_ + "/signing.pem"; }
+  std::string format_file() const { return path_ + "/format"; }
+  std::string sandboxes() const { return path_ + "/sandboxes"; }
+  // Held by the daemon for its whole life. Its content says how the daemon was started.
+  std::string daemon_lock() const { return path_ + "/daemon.lock"; }
+  // Held by whoever is starting a daemon, until it listens.
+  std::string start_lock() const { return path_ + "/start.lock"; }
+
+  // An empty descriptor means that no daemon listens.
+  Result<Fd> connect() const;
+  Result<Fd> listen() const;
+
+ private:
+  std::string path_;
+};
+
+inline constexpr std::string_view kStartedOnDemand = "on demand\n";
+inline constexpr std::string_view kStartedByServe = "serve\n";
+
+// The process at the other end of a connection. Its pid is 0 if it is in another PID namespace.
+struct Peer {
+  pid_t pid = 0;
+  uid_t uid = 0;
+};
+Result<Peer> peer_of(const Fd& connection);
+
+// Takes an exclusive flock, waiting up to `seconds` for its holder.
+Result<Fd> lock_file(const std::string& path, int seconds);
+
+}  // namespace carrel

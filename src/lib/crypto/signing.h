@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/base/result.h"
+
+namespace carrel {
+
+// Ed25519. A public key is "ed25519:" and 64 hex digits, and a signature is 128 hex digits.
+struct Signature {
+  std::string key;
+  std::string value;
+};
+
+// As PEM, the same as from `openssl genpkey -algorithm ed25519`.
+Result<std::string> new_signing_key();
+Result<Signature> sign(std::string_view private_key, std::string_view message);
+bool verifies(const Signature& signature, std::string_view message);
+
+}  // namespace carrel

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "lib/json/json.h"
+
+namespace carrel {
+
+// One row gives both the schema that a caller sees and the check of what it sends.
+// What JavaScript can still count exactly.
+inline constexpr int64_t kLargestSafeInteger = (int64_t{1} << 53U) - 1;
+
+struct Parameter {
+  enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object, any };
+
+  std::string_view name;
+  Type type = Type::string;
+  bool required = false;
+  std::string_view description;
+  int64_t minimum = 0;
+  int64_t maximum = INT32_MAX;
+};
+using Parameters = std::span<const Parameter>;
+
+json::object value_schema(const Parameter& parameter);
+json::object object_schema(Parameters parameters);
+
+class Arguments {
+ public:
+  // `taker` names the tool or the route in a hint.
+  static Result<Arguments> check(std::string_view taker, Parameters parameters, json::value given);
+
+  bool has(std::string_view name) const { return values_.contains(name); }
+  // What is missing reads as empty.
+  std::string text(std::string_view name) const { return text_at(&values_, name); }
+  std::optional<std::string> optional_text(std::string_view name) const;
+  uint64_t number(std::string_view name, uint64_t otherwise) const;
+  bool flag(std::string_view name) const;
+  json::value value(std::string_view name) const { return has(name) ? values_.at(name) : nullptr; }
+  std::vector<std::string> list(std::string_view name) const { return texts_at(&values_, name); }
+  std::vector<std::pair<std::string, std::string>> pairs(std::string_view name) const;
+
+ private:
+  json::object values_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+#include "lib/json/json.h"
+
+namespace carrel {
+
+// Finds the top-level "id" of a message that cannot be parsed or kept, in constant memory. Without
+// it the error would match no request, and the client would wait for its own timeout.
+class IdFinder {
+ public:
+  void feed(std::string_view bytes);
+  // The value as JSON text; empty if none was seen.
+  const std::string& id() const { return id_; }
+
+ private:
+  void take(char letter);
+
+  size_t depth_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+  std::string member_;
+  std::string id_;
+};
+
+struct Line {
+  std::string text;
+  bool too_large = false;
+  // For a line that was too large to keep.
+  std::string id;
+};
+
+// Cuts a stream into messages, one to a line.
+class LineReader {
+ public:
+  explicit LineReader(size_t limit = kLargestJson) : limit_(limit) {}
+
+  std::vector<Line> feed(std::string_view bytes);
+  // A last line needs no newline.
+  std::vector<Line> finish() { return feed("\n"); }
+  // Whether the line that has not ended yet is too large already.
+  bool is_overlong() const { return line_.too_large; }
+
+ private:
+  size_t limit_;
+  Line line_;
+  IdFinder finder_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/net/socket.h"
+
+// HTTP/1.1 messages. Beast parses them, and stays in http.cpp.
+namespace carrel::net {
+
+inline constexpr size_t kLargestHead = size_t{64} << 10U;
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct Head {
+  // Of a request.
+  std::string method;
+  std::string target;
+  // Of a response.
+  int status = 0;
+
+  bool is_http_1_1 = true;
+  // Names are in lower case.
+  Headers headers;
+  std::optional<uint64_t> content_length;
+  bool chunked = false;
+  bool keep_alive = false;
+
+  // The first of that name; empty if there is none.
+  std::string_view header(std::string_view name) const;
+  // Whether a header's list has this member, in any case and whatever its parameters.
+  bool lists(std::string_view name, std::string_view member) const;
+};
+
+// Reads one message from a socket.
+class HttpReader {
+ public:
+  enum class Kind : uint8_t { request, response };
+
+  HttpReader(Socket& socket, Kind kind);
+  HttpReader(const HttpReader&) = delete;
+  HttpReader& operator=(const HttpReader&) = delete;
+  ~HttpReader();
+
+  Task<Result<>> read_head();
+  const Head& head() const;
+
+  // The next part of the body, valid until the next call. Empty at the end. A body that only the
+  // end of the connection would delimit counts as empty.
+  Task<Result<std::string_view>> read_body();
+  // All of a body whose length is stated.
+  Task<Result<>> pass_body_to(Socket* other);
+  bool finished() const;
+
+ private:
+  struct Parser;
+  template <bool is_request>
+  class BeastParser;
+
+  std::unexpected<Error> cut_short(std::string_view part) const;
+
+  Socket& socket_;
+  std::unique_ptr<Parser> parser_;
+  uint64_t left_ = 0;
+};
+
+// The start line, the headers and the empty line. A header with a line break in it is left out.
+std::string format_head(std::string_view start_line, const Headers& headers);
+std::string status_line(int status);
+std::string chunk_heading(uint64_t size);
+// With no bytes, the one that ends a body.
+std::string format_chunk(std::string_view bytes);
+
+// Nothing for a malformed escape.
+std::optional<std::string> percent_decode(std::string_view text, bool plus_is_space);
+std::string percent_encode(std::string_view text);
+
+}  // namespace carrel::net

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "lib/net/http.h"
+#include "lib/net/socket.h"
+
+struct wslay_event_context;
+
+namespace carrel::net {
+
+inline constexpr size_t kLargestWebSocketMessage = size_t{1} << 20U;
+
+// The value of Sec-WebSocket-Accept for a Sec-WebSocket-Key.
+std::string websocket_accept(std::string_view key);
+// For a client.
+Headers websocket_request_headers(const std::string& key);
+bool accepts_websocket(const Head& response, std::string_view key);
+
+// A connection after its handshake. One task may receive while others send.
+class WebSocket {
+ public:
+  enum class Side : uint8_t { client, server };
+  struct Message {
+    bool is_text = false;
+    std::string bytes;
+  };
+
+  WebSocket(Loop& loop, std::shared_ptr<Socket> socket, Side side);
+  WebSocket(const WebSocket&) = delete;
+  WebSocket& operator=(const WebSocket&) = delete;
+  ~WebSocket();
+
+  // Nothing once the peer has closed, or broken the protocol. Answers pings.
+  Task<std::optional<Message>> receive();
+  // False if the peer has gone.
+  Task<bool> send(bool is_text, std::string_view bytes);
+  Task<> close(uint16_t code);
+
+  Socket& socket() const { return *socket_; }
+
+ private:
+  Task<bool> flush();
+
+  std::shared_ptr<Socket> socket_;
+  wslay_event_context* context_ = nullptr;
+  std::deque<Message> inbox_;
+  std::string output_;
+  Mutex writing_;
+};
+
+// Carries a byte stream in binary messages, both ways, until either side ends. Closes `plain`.
+Task<> bridge(Loop* loop, std::shared_ptr<WebSocket> framed, std::shared_ptr<Socket> plain);
+
+}  // namespace carrel::net

@@ -1,0 +1,131 @@
+#include "model/conversation/description.h"
+
+#include <vector>
+
+#include "lib/base/quantity.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/policy/zones.h"
+
+namespace carrel {
+namespace {
+
+std::string describe_limits(const Limits& limits) {
+  std::vector<std::string> parts;
+  if (limits.memory_bytes) parts.push_back(concat(format_size(*limits.memory_bytes), " of memory"));
+  if (limits.processes) parts.push_back(concat(*limits.processes, " processes and threads"));
+  if (limits.cpu_millis) parts.push_back(concat(format_cpus(*limits.cpu_millis), " CPUs"));
+  if (limits.disk_bytes) parts.push_back(concat(format_size(*limits.disk_bytes), " of disk"));
+  return parts.empty() ? "" : concat(" Limits: ", join(parts, ", "), ".");
+}
+
+// A description goes to the model in every turn.
+std::string first_few(std::vector<std::string> items) {
+  constexpr size_t kMostNamed = 20;
+  if (items.size() <= kMostNamed) return join(items, ", ");
+  return concat(join(std::span(items).first(kMostNamed), ", "), " and ", items.size() - kMostNamed,
+                " more");
+}
+
+std::string describe_mounts(const std::vector<HostMount>& mounts) {
+  if (mounts.empty()) return "Nothing of the host is mounted for writing. ";
+  std::array<std::vector<std::string>, 3> paths;
+  for (const Zone& zone : zones_of(mounts))
+    paths.at(zone.access == Access::writable ? 0
+             : zone.access == Access::hidden ? 2
+                                             : 1)
+        .push_back(quote(zone.path));
+  constexpr std::array kHeadings{"The user's real files, where changes last beyond the sandbox: ",
+                                 "The user's files, read-only: ", "Hidden: "};
+  std::string text;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!paths.at(i).empty()) text += concat(kHeadings.at(i), first_few(paths.at(i)), ". ");
+  }
+  return text;
+}
+
+std::string describe_bundles(const std::optional<ResolvedBundles>& bundles) {
+  std::vector<std::string> folders;
+  for (const BundleState& each : bundles ? bundles->all() : std::span<const BundleState>()) {
+    if (each.content) folders.push_back(each.folder());
+  }
+  if (folders.empty()) return "";
+  return concat("Bundles of tools, read-only and with their bin/ on PATH: ", first_few(folders),
+                ". ");
+}
+
+std::string describe_network(const Network& network) {
+  if (network.keeping == Network::Keeping::open)
+    return "The network is the machine's own, and Carrel does not restrict it. ";
+  if (network.allow.empty())
+    return "There is no network except loopback, so nothing can be downloaded. ";
+  std::vector<std::string> hosts;
+  hosts.reserve(network.allow.size());
+  for (const HostRule& rule : network.allow) hosts.push_back(rule.text());
+  std::string text =
+      concat("The network is TCP to these hosts alone, on ports 80 and 443 unless one is given: ",
+             first_few(hosts), ". ");
+  hosts.clear();
+  for (const Injection& each : network.inject)
+    hosts.push_back(concat(each.header, " for ", each.host.text()));
+  if (!hosts.empty())
+    text += concat("These headers are added outside the sandbox, so you need no credential: ",
+                   first_few(hosts), ". ");
+  return text;
+}
+
+}  // namespace
+
+std::string describe_lifetime(const SandboxFacts& facts) {
+  const std::string_view of_mounts =
+      facts.environment.boundary.mounts.empty() ? "" : " None of that applies to what is mounted.";
+  if (!facts.conversation) {
+    return concat("The sandbox starts empty, and its files are discarded with the ",
+                  facts.for_turn ? "turn" : "connection",
+                  ": do not count on them in a later session.", of_mounts);
+  }
+  if (const auto& booking = facts.booking; booking && booking->state == Booking::State::running) {
+    return concat("The sandbox runs until ", format_time(booking->end_ms),
+                  ", unless its owner changes that time. Then ",
+                  booking->at_end == Booking::AtEnd::remove ? "it is deleted with all its files"
+                                                            : "it is paused, and keeps its files",
+                  ". A restart of Carrel ends background processes and ",
+                  facts.environment.is_rented() ? "may empty" : "empties",
+                  " /tmp, and you are told of that.", of_mounts);
+  }
+  const Lifetime& lifetime = facts.environment.lifetime;
+  return concat("Files persist across turns. After ",
+                format_duration(std::min(lifetime.sleep_after, lifetime.reset_after)),
+                " without a command or a file call, or a restart of Carrel, background processes "
+                "end and /tmp ",
+                facts.environment.is_rented() ? "may be" : "is", " emptied; after ",
+                format_duration(lifetime.reset_after),
+                " all files are deleted. You are told of either.", of_mounts);
+}
+
+std::string describe_boundary(const SandboxFacts& facts) {
+  if (facts.environment.is_rented()) {
+    return concat(
+        "The sandbox is a machine of its own, with that machine's programs, and none of the user's "
+        "files or variables. ",
+        describe_bundles(facts.bundles), describe_network(facts.environment.boundary.network),
+        "Carrel cannot see what the machine's network denies, so that is not reported, and nobody "
+        "can be asked to widen it. Commands run as 'user', without sudo.");
+  }
+  return concat(
+      "The image is ", quote(facts.environment.image),
+      facts.environment.remote() ? ": the programs of another machine's /usr, and"
+      : facts.image->on_host     ? ": the programs of the host's /usr, but"
+                                 : ": its own programs, and",
+      facts.environment.boundary.mounts.empty() ? " none of the user's files or variables. "
+                                                : " of the user's files only what is mounted. ",
+      facts.image->has_bash ? "" : "It has no bash, so commands run with sh. ",
+      describe_mounts(facts.environment.boundary.mounts), describe_bundles(facts.bundles),
+      describe_network(facts.environment.boundary.network),
+      facts.for_turn ? "What the boundary denies is recorded"
+                     : "What the boundary denies is reported with the result",
+      ", and request_access asks a person to widen it. Commands run as 'user', without sudo.",
+      describe_limits(facts.environment.limits));
+}
+
+}  // namespace carrel

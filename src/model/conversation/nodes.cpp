@@ -1,0 +1,69 @@
+#include "model/conversation/nodes.h"
+
+#include "lib/base/text.h"
+
+#include "lib/base/system.h"
+
+namespace carrel {
+
+std::string_view Node::state_name() const {
+  if (state == State::stopped) return "stopped";
+  if (!is_live) return "lost";
+  return state == State::ready ? "ready" : "draining";
+}
+
+const Node* least_loaded(std::span<const Node* const> few) {
+  const auto load = [](const Node* node) {
+    return std::pair(node->capacity > 0 && node->sandboxes >= node->capacity, node->sandboxes);
+  };
+  const Node* best = nullptr;
+  for (const Node* node : few) {
+    if (node->takes_work() && (best == nullptr || load(node) < load(best))) best = node;
+  }
+  return best;
+}
+
+Rescue rescue_for(const Stranded& stranded) {
+  const Conversation& conversation = stranded.conversation;
+  const bool is_whole =
+      conversation.disk.empty() || (stranded.saved && !conversation.awake &&
+                                    stranded.saved->generation >= conversation.generation);
+  // Files that a provider has outlast the node, and only that node can reach them.
+  const bool may_come_back =
+      stranded.node_has_stopped || !stranded.has_bucket || conversation.disk.contains(':');
+  if (may_come_back && !stranded.gives_up_files &&
+      (!is_whole || !stranded.unsaved_snapshots.empty()))
+    return Rescue::wait;
+  if (is_whole) return Rescue::move;
+  return stranded.saved ? Rescue::go_back : Rescue::start_blank;
+}
+
+Tidings went_back_to(int64_t saved_ms, std::string_view cause) {
+  const std::string fact = concat("The sandbox's files were put back to those saved at ",
+                                  format_time(saved_ms), ", because ", cause, ". ");
+  return {Reason::sandbox_reset, fact + "Its processes, and later changes, are gone.",
+          fact +
+              "Processes, and files and packages from after that, are gone, whatever the "
+              "transcript says: check before relying on them, and tell the user.",
+          true};
+}
+
+Tidings with_lost_snapshots(Tidings tidings, std::span<const std::string> names) {
+  if (names.empty()) return tidings;
+  const std::string more =
+      concat(" These snapshots had not been saved, and are gone: ", join(names, ", "), ".");
+  tidings.for_user += more;
+  tidings.for_model += more;
+  return tidings;
+}
+
+std::unexpected<Error> owned_by(const Node& owner) {
+  return fail(Code::owned_elsewhere, owner.address,
+              "the conversation has moved to that node; nothing was run, so connect again");
+}
+
+std::unexpected<Error> node_unavailable(std::string message, std::string hint) {
+  return fail(Code::node_unavailable, std::move(message), std::move(hint));
+}
+
+}  // namespace carrel

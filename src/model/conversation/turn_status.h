@@ -1,0 +1,32 @@
+#pragma once
+
+#include "lib/base/result.h"
+
+namespace carrel {
+
+// How a turn stands, and what the commands that run one exit with.
+
+enum class TurnStatus : uint8_t {
+  running,
+  completed,
+  blocked,
+  paused,
+  cancelled,
+  retryable_failure,
+  fatal_failure
+};
+std::string_view turn_status_name(TurnStatus status);
+TurnStatus parse_turn_status(std::string_view name);
+// Whether a turn that failed so may go better if it is run again.
+bool is_worth_another_turn(Code code);
+
+inline constexpr int kTurnRefused = 2;
+inline constexpr int kTurnInterrupted = 130;
+int activate_status(TurnStatus status);
+int run_status(TurnStatus status);
+
+// The outcome of a request that was refused, or lost its daemon, as JSON. It is written by hand
+// because the CLI links no JSON library.
+std::string unstarted_outcome_json(const Error& error);
+
+}  // namespace carrel

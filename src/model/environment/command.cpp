@@ -1,0 +1,167 @@
+#include "model/environment/command.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "lib/base/files.h"
+#include "lib/base/quantity.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/environment/tool_defaults.h"
+
+namespace carrel {
+
+Result<User> parse_user(std::string_view name) {
+  if (name == "user" || name == "1000") return User::user;
+  if (name == "root" || name == "0") return User::root;
+  return fail(Code::invalid_request, concat("there is no user ", quote(name), " in a sandbox"),
+              "use 'user' or 'root'");
+}
+
+std::string_view home_of(User user) { return user == User::root ? "/root" : "/home/user"; }
+
+Result<> check_path(std::string_view path) {
+  if (path.empty()) return fail(Code::invalid_request, "the path is empty", "give a path");
+  if (path.find('\0') != std::string_view::npos) {
+    return fail(Code::invalid_request, concat("the path ", quote(path), " has a NUL character"),
+                "no file name can hold one; remove it");
+  }
+  if (path.size() >= PATH_MAX) {
+    return fail(Code::too_large, "the path is over the limit of 4095 bytes", "use a shorter one");
+  }
+  return {};
+}
+
+Result<std::string> sandbox_path(std::string_view path) {
+  CARREL_CHECK(check_path(path));
+  return resolve_against(kWorkspace, path);
+}
+
+Command shell_command(std::optional<std::string> script) {
+  Command command;
+  command.argv = {"bash"};
+  if (script) command.argv.insert(command.argv.end(), {"-c", "--", std::move(*script)});
+  command.in_shell = true;
+  return command;
+}
+
+Result<> check_command(const Command& command) {
+  if (command.argv.empty() || command.argv.front().empty()) {
+    return fail(Code::invalid_request, "there is no command to run",
+                "put it after --, as in: carrel exec -- ls -l");
+  }
+  for (const std::string& argument : command.argv) {
+    if (argument.find('\0') != std::string::npos) {
+      return fail(Code::invalid_request, "the command has a NUL character",
+                  R"(no argument can hold one; have printf '\0' produce it)");
+    }
+    if (argument.size() > kLongestArgument) {
+      return fail(Code::too_large, "an argument is over the limit of 128 KiB",
+                  "pass it on standard input or in a file");
+    }
+  }
+  for (const std::string_view variable : command.variables) {
+    const size_t equals = variable.find('=');
+    if (equals == std::string_view::npos) {
+      return fail(Code::invalid_request, concat("the variable ", quote(variable), " has no value"),
+                  "write NAME=VALUE; nothing is taken from your own environment");
+    }
+    CARREL_CHECK(check_variable(variable.substr(0, equals), variable.substr(equals + 1)));
+  }
+  return check_path(command.directory);
+}
+
+Result<> check_process_settings(const Target& target) {
+  return check_command(
+      {.argv = {"true"}, .directory = target.directory, .variables = target.variables});
+}
+
+std::vector<std::string> command_variables(const Command& command, const Environment& environment,
+                                           const Image& image, const Boundary& boundary,
+                                           std::span<const BundleState> bundles) {
+  Variables merged{
+      {"LANG", "C.UTF-8"},
+      {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+      {"SHELL", concat("/bin/", image.shell())},
+  };
+  const auto take = [&merged](const std::vector<std::string>& assignments) {
+    for (const std::string& assignment : assignments) {
+      const size_t equals = assignment.find('=');
+      merged[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+    }
+  };
+  take(image.variables);
+  // What an image says of these is about its own user, who is not the one that runs here.
+  const bool root = command.user == User::root;
+  merged["HOME"] = home_of(command.user);
+  merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
+  if (command.terminal) merged["TERM"] = "xterm-256color";
+  // Or `git status` would try to refresh its index, and be denied.
+  if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0) {
+    merged["GIT_OPTIONAL_LOCKS"] = "0";
+    for (const auto& [name, path] : cache_variables())
+      merged.emplace(name, concat(home_of(command.user), path.substr(1)));
+  }
+  if (!boundary.network.inject.empty()) {
+    for (const char* name :
+         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"})
+      merged[name] = kTrustFile;
+    merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
+  }
+  for (const auto& [name, value] : environment.variables) merged[name] = value;
+  std::string first = command.may_sudo ? concat(kSudoFolder, ":") : "";
+  for (const BundleState& each : bundles) {
+    if (each.content && each.content->has_programs) first += concat(each.folder(), "/bin:");
+  }
+  merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
+  take(command.variables);
+  // npm reads its variables in either letter case, and which of two it takes is left to chance.
+  for (const auto& [name, value] : no_telemetry_variables()) {
+    if (!merged.contains(lower_case(name))) merged.emplace(name, value);
+  }
+  // The host image's profile is Carrel's own, and leaves PATH alone.
+  if (command.keeps_path && (!image.on_host || environment.is_rented()))
+    merged[std::string(kSavedPath)] = merged["PATH"];
+
+  std::vector<std::string> variables;
+  variables.reserve(merged.size());
+  for (const auto& [name, value] : merged) variables.push_back(concat(name, "=", value));
+  return variables;
+}
+
+int exit_code(const Exit& exit) {
+  if (exit.timed_out) return kStatusTimedOut;
+  return exit.signal != 0 ? 128 + exit.signal : exit.code;
+}
+
+std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
+                                      const Limits& limits) {
+  std::vector<std::string> remarks;
+  if (exit.not_executed) {
+    remarks.push_back(concat(code_name(exit.not_executed->code), ": ", exit.not_executed->message));
+    if (!exit.not_executed->hint.empty()) remarks.push_back("hint: " + exit.not_executed->hint);
+  }
+  if (exit.timed_out) {
+    const std::chrono::milliseconds limit(command.timeout_ms);
+    remarks.push_back(concat("timed_out: the command and all that it started were ended after ",
+                             format_duration(limit)));
+  } else if (exit.signal != 0) {
+    remarks.push_back(concat("the command was ended by ", signal_name(exit.signal)));
+  }
+  if (exit.oom_killed) {
+    remarks.push_back(concat(
+        "oom_killed: the sandbox ran out of memory and the kernel killed a process",
+        limits.memory_bytes ? concat(" (limits.memory is ", format_size(*limits.memory_bytes), ")")
+                            : ""));
+  }
+  if (exit.oom_killed) remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
+  if (exit.oom_kill_nearby) {
+    remarks.emplace_back(
+        "note: the sandbox ran out of memory meanwhile, and the kernel killed a process, which may "
+        "have been another command's");
+  }
+  std::ranges::move(exit.denials.remarks(), std::back_inserter(remarks));
+  return remarks;
+}
+
+}  // namespace carrel

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <array>
+#include "lib/base/fields.h"
+#include "lib/base/result.h"
+
+namespace carrel {
+
+inline constexpr std::string_view kHostImage = "host";
+// The names of all layers must fit in the one page that the kernel takes as a mount's options.
+inline constexpr size_t kMostLayers = 128;
+inline constexpr size_t kLayerNameLength = 20;
+inline constexpr uint64_t kDefaultLargestImage = uint64_t{32} << 30U;
+
+// Every image gets these, whatever it had there.
+inline constexpr auto kNetworkFiles = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"/etc/hostname", "carrel\n"},
+    // git makes up a committer's address only for a host name with a domain.
+    {"/etc/hosts",
+     "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 carrel.localdomain carrel\n"},
+    // The guest answers there.
+    {"/etc/resolv.conf", "nameserver 127.0.0.53\n"},
+});
+
+// The files that a sandbox starts with. As it is constructed, this is the image `host`.
+struct Image {
+  // "sha256:…", or "host".
+  std::string digest{kHostImage};
+  // Whether the layers lie over the machine's own files, as when `host` is committed.
+  bool on_host = true;
+  // Folder names, lowest first.
+  std::vector<std::string> layers;
+  // Those that lie over the host's /usr.
+  std::vector<std::string> usr_layers;
+  // NAME=VALUE
+  std::vector<std::string> variables;
+  bool has_bash = true;
+  uint64_t size = 0;
+  CARREL_FIELDS(digest, on_host, layers, usr_layers, variables, has_bash, size)
+
+  std::string_view shell() const { return has_bash ? "bash" : "sh"; }
+};
+
+// [REGISTRY/]REPOSITORY[:TAG][@DIGEST], as Docker spells it.
+struct ImageReference {
+  std::string registry;
+  std::string repository;
+  // At least one of these two is set.
+  std::string tag;
+  std::string digest;
+
+  // The one spelling under which it is stored: without Docker Hub's prefix, or ":latest".
+  std::string name() const;
+};
+
+inline constexpr std::string_view kDockerHub = "docker.io";
+
+bool is_digest(std::string_view text);
+Result<ImageReference> parse_image_reference(std::string_view text);
+// The stored spelling of a name that an image is to be given.
+Result<std::string> new_image_name(std::string_view text);
+// "sha256:" and twelve digits.
+std::string short_digest(std::string_view digest);
+
+}  // namespace carrel

@@ -1,0 +1,140 @@
+#include "model/environment/providers.h"
+#include <algorithm>
+#include "lib/base/text.h"
+#include "model/environment/environment.h"
+
+namespace carrel {
+namespace {
+
+struct AbilityRow {
+  bool Abilities::* ability;
+  std::string_view name;
+  std::string_view instead;
+};
+
+constexpr auto kAbilityRows = std::to_array<AbilityRow>({
+    {&Abilities::tools, "bundles and tools", "remove them"},
+    {&Abilities::model_requests, "the model gateway", "remove [model]"},
+    {&Abilities::harness_files, "installed harnesses", "use a `command` harness"},
+    {&Abilities::shut_network, "a network that can be shut",
+     "to accept an open one, put enforce = false in [network]"},
+    {&Abilities::network_rules, "network rules, with recorded denials",
+     "remove them; for an open network, put enforce = false in [network]"},
+    {&Abilities::limits, "limits on memory, processes and CPU", "remove them"},
+    {&Abilities::disk_limit, "limits.disk", "remove it"},
+    {&Abilities::mounts, "mounts of this machine's folders", "move files with `carrel cp`"},
+    {&Abilities::images, "images other than `host`",
+     "install the programs on that machine, or in its template"},
+    {&Abilities::copies, "snapshots, forks and commits", "move files with `carrel cp`"},
+});
+
+constexpr std::array kAbilities{
+    Abilities{kLocalProvider, true, true, true, true, true, true, true, true, true, true},
+    Abilities{.kind = kSshProvider,
+              .tools = true,
+              .model_requests = true,
+              .harness_files = true,
+              .shut_network = true,
+              .network_rules = true,
+              .limits = true},
+    Abilities{
+        .kind = kCommandProvider, .tools = true, .model_requests = true, .harness_files = true},
+    Abilities{.kind = kE2bProvider,
+              .tools = true,
+              .model_requests = true,
+              .harness_files = true,
+              .shut_network = true},
+    Abilities{.kind = kDaytonaProvider,
+              .tools = true,
+              .model_requests = true,
+              .harness_files = true,
+              .shut_network = true},
+};
+
+std::unexpected<Error> lacks_ability(std::string_view kind, bool Abilities::* ability) {
+  const AbilityRow& row = *std::ranges::find(kAbilityRows, ability, &AbilityRow::ability);
+  return fail(Code::unenforceable,
+              concat("a provider of the kind ", quote(kind), " does not have ", row.name),
+              concat(row.instead, R"(, or use provider = "local")"));
+}
+
+}  // namespace
+
+bool ProviderSettings::rents() const { return kind != kSshProvider; }
+
+std::string ProviderSettings::place() const {
+  return kind == kSshProvider       ? host
+         : kind == kCommandProvider ? concat("the machines of the commands in ", printable(folder))
+                                    : url;
+}
+
+bool is_rented_disk(std::string_view disk) { return disk.starts_with(concat(kRentedSite, ":")); }
+
+std::optional<Abilities> abilities_of(std::string_view kind) {
+  const auto* found = std::ranges::find(kAbilities, kind, &Abilities::kind);
+  return found != kAbilities.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::vector<std::string_view> ability_names(const Abilities& abilities, bool has) {
+  std::vector<std::string_view> names;
+  for (const AbilityRow& row : kAbilityRows) {
+    if (abilities.*row.ability == has) names.push_back(row.name);
+  }
+  return names;
+}
+
+std::string abilities_table() {
+  std::string head = "| Has |";
+  std::string rule = "|---|";
+  for (const Abilities& each : kAbilities) {
+    head += concat(" `", each.kind, "` |");
+    rule += "---|";
+  }
+  std::string table = concat(head, "\n", rule, "\n");
+  for (const AbilityRow& row : kAbilityRows) {
+    table += concat("| ", row.name, " |");
+    for (const Abilities& each : kAbilities) table += each.*row.ability ? " yes |" : " no |";
+    table += "\n";
+  }
+  return table;
+}
+
+Result<> check_abilities(const Environment& environment, const Boundary& boundary,
+                         bool is_host_image) {
+  const Abilities abilities = abilities_of(environment.provider_kind()).value_or(Abilities());
+  const Limits& limits = environment.limits;
+  const Network& network = boundary.network;
+  const bool is_open = network.keeping == Network::Keeping::open;
+  // An open network gives all that is allowed, but it adds no header and takes nothing away.
+  const bool has_rules = (!is_open && !network.allow.empty()) || !network.inject.empty() ||
+                         !network.hosts.empty() || (is_open && network.is_narrowed);
+  const std::initializer_list<std::pair<bool Abilities::*, bool>> needs{
+      // Even with nothing allowed, there is a network to keep shut.
+      {&Abilities::shut_network, !is_open},
+      {&Abilities::network_rules, has_rules},
+      {&Abilities::mounts, !boundary.mounts.empty()},
+      {&Abilities::images, !is_host_image},
+      {&Abilities::limits, limits.memory_bytes || limits.processes || limits.cpu_millis},
+      {&Abilities::disk_limit, limits.disk_bytes.has_value()}};
+  for (const auto& [ability, is_needed] : needs) {
+    if (is_needed && !(abilities.*ability))
+      return lacks_ability(environment.provider_kind(), ability);
+  }
+  return {};
+}
+
+std::unexpected<Error> denials_unobserved() {
+  return fail(Code::unenforceable,
+              "its provider cannot observe denials, so their absence would prove nothing",
+              R"(leave out --fail-on-denial, or use a provider of the kind "local" or "ssh")");
+}
+
+std::unexpected<Error> files_elsewhere(std::string_view place) {
+  return fail(
+      Code::environment_mismatch,
+      concat("the conversation's files are on ", place,
+             ", and its environment's provider is elsewhere now"),
+      "nothing was run; name the earlier provider again, or give the files up with `carrel reset`");
+}
+
+}  // namespace carrel

@@ -1,0 +1,99 @@
+#include "model/plan/diagnosis.h"
+
+#include <utility>
+
+#include "lib/base/text.h"
+
+namespace carrel {
+namespace {
+
+std::string_view fix_user_namespaces(const NamespaceSettings& settings) {
+  if (settings.none_allowed) return "sudo sysctl user.max_user_namespaces=15000";
+  if (settings.unprivileged_clone_off) return "sudo sysctl kernel.unprivileged_userns_clone=1";
+  if (settings.apparmor_restricts) {
+    return "AppArmor restricts user namespaces here. Install Carrel's .deb, which loads a profile "
+           "for it, or see 'AppArmor' in docs/install.md";
+  }
+  return "the kernel needs CONFIG_USER_NS. In a container, the engine's seccomp and AppArmor "
+         "profiles must allow user namespaces";
+}
+
+std::string_view fix_for(std::string_view name, const NamespaceSettings& settings) {
+  if (name == feature::kUserNamespaces) return fix_user_namespaces(settings);
+  if (name == feature::kOtherNamespaces) {
+    return "raise whichever count is 0 in: sysctl -a -r 'user.max_.*_namespaces'";
+  }
+  if (name == feature::kMounts) return "use Linux 5.15 or later, outside a chroot";
+  if (name == feature::kProc) {
+    return "parts of /proc are covered here, as in a container; start the container with an "
+           "unmasked /proc (Docker: --security-opt systempaths=unconfined)";
+  }
+  if (name == feature::kOverlay) {
+    return "set CARREL_HOME to a folder on ext4, xfs or btrfs (not NFS, FUSE or another overlay), "
+           "and check that the module is loaded: sudo modprobe overlay";
+  }
+  return "use a kernel with CONFIG_SECCOMP_FILTER";
+}
+
+}  // namespace
+
+std::string_view verdict_name(Finding::Verdict verdict) {
+  switch (verdict) {
+    case Finding::Verdict::ok:
+      return "ok";
+    case Finding::Verdict::limited:
+      return "limited";
+    case Finding::Verdict::failed:
+      return "failed";
+  }
+  std::unreachable();
+}
+
+Finding diagnose_feature(std::string_view name, std::string problem,
+                         const NamespaceSettings& settings) {
+  if (problem.empty()) return {.name = std::string(name)};
+  return {.name = std::string(name),
+          .verdict = Finding::Verdict::failed,
+          .detail = std::move(problem),
+          .fix = std::string(fix_for(name, settings))};
+}
+
+Finding diagnose_room(std::span<const Ceiling> ceilings) {
+  constexpr uint64_t kPlenty = 2000;
+  Finding finding{.name = "room for sandboxes"};
+  const auto lowest = std::ranges::min_element(ceilings, {}, &Ceiling::sandboxes);
+  if (lowest == ceilings.end()) return finding;
+  finding.detail =
+      concat("about ", lowest->sandboxes(), " idle ones at once, memory aside: ", lowest->name,
+             " is ", lowest->limit);
+  if (lowest->sandboxes() >= kPlenty) return finding;
+  finding.verdict = Finding::Verdict::limited;
+  finding.fix = "for more, " + lowest->fix;
+  return finding;
+}
+
+Finding diagnose_users(const HostIds& ids) {
+  if (ids.whole_range) return {.name = "separate users"};
+  return {"separate users", Finding::Verdict::limited,
+          "the daemon has one host id, so 'user' and 'root' own the same files",
+          "only if they must differ: run the daemon as root"};
+}
+
+Finding diagnose_usr(const MachineFacts& facts) {
+  Finding finding{.name = "writable /usr"};
+  if (facts.usr == UsrAccess::writable) return finding;
+  finding.verdict = Finding::Verdict::limited;
+  finding.detail =
+      facts.usr == UsrAccess::read_only
+          ? "/usr is read-only inside, because other file systems are mounted beneath it"
+          : "/usr is writable only at its top";
+  finding.fix = "install into /opt or ~/.local instead";
+  if (facts.usr == UsrAccess::writable_at_top) {
+    finding.fix += facts.ids.whole_range
+                       ? ", or use Linux 5.19 or later with /usr on ext4, xfs or btrfs"
+                       : ", or run the daemon as root";
+  }
+  return finding;
+}
+
+}  // namespace carrel

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/fields.h"
+#include "lib/base/result.h"
+
+namespace carrel {
+
+// Where a root daemon puts a sandbox's ids 0 to 65535. Neither useradd nor systemd hands out this
+// block. Stored files carry these ids, so it is part of the state folder's format.
+inline constexpr uint32_t kFirstHostId = 0x70000000;
+inline constexpr uint32_t kIdCount = 65536;
+
+// Which host ids stand behind a sandbox's ids.
+struct HostIds {
+  // True: a block of ids that no host user has. False: only the daemon's own.
+  bool whole_range = false;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  CARREL_FIELDS(whole_range, uid, gid)
+
+  uint32_t host_uid(uint32_t inside) const { return whole_range ? uid + inside : uid; }
+  uint32_t host_gid(uint32_t inside) const { return whole_range ? gid + inside : gid; }
+};
+
+// Decides from the daemon's ids and its /proc/self/uid_map. No choice maps to the host's root.
+Result<HostIds> choose_host_ids(uint32_t uid, uint32_t gid, std::string_view uid_map);
+
+enum class UsrAccess : uint8_t {
+  writable,
+  // The files belong to a host id that the sandbox lacks, so overlayfs cannot copy them up.
+  writable_at_top,
+  // Other file systems are mounted beneath /usr, and an overlay would hide them.
+  read_only,
+};
+
+enum class Controller : uint8_t { memory, pids, cpu };
+std::string_view controller_name(Controller controller);
+
+// Where the groups of one controller go, or why there is no such place.
+struct CgroupPlace {
+  int version = 0;
+  std::string directory;
+  std::string problem;
+  // Whether the kernel counts swap; without that, swap would be a way round the memory limit.
+  bool counts_swap = false;
+  bool usable() const { return version != 0 && problem.empty(); }
+};
+
+struct CgroupFacts {
+  CgroupPlace memory;
+  CgroupPlace pids;
+  CgroupPlace cpu;
+};
+
+inline constexpr std::string_view kCgroupFix =
+    "give the daemon a cgroup of its own: "
+    "systemd-run --user --scope -p Delegate=yes carrel serve (as root, leave out --user)";
+
+// Everything about the machine that a plan depends on.
+struct MachineFacts {
+  HostIds ids;
+  UsrAccess usr = UsrAccess::writable_at_top;
+  // /bin, /lib and the like, where they are real folders and not links into /usr.
+  std::vector<std::string> system_folders;
+  bool has_key_list = false;  // /proc/keys
+  // The daemon's own, which only a privileged process could lower.
+  uint32_t oom_score_adj = 0;
+  CgroupFacts cgroups;
+  // Why a disk cannot have a file system of its own, which a limit needs. Empty if it can.
+  std::string volume_problem;
+};
+
+struct MountEntry {
+  std::string root;
+  std::string point;
+  std::string type;
+  std::string options;
+};
+std::vector<MountEntry> parse_mountinfo(std::string_view text);
+
+// The folder of this process's own group for a controller, from /proc/self/cgroup. It is the v1
+// hierarchy that has the controller if there is one, and otherwise the v2 tree.
+CgroupPlace find_own_cgroup(Controller controller, const std::vector<MountEntry>& mounts,
+                            std::string_view own_cgroups);
+
+// Whether `path` is `folder` or lies beneath it.
+bool is_within(std::string_view path, std::string_view folder);
+
+}  // namespace carrel

@@ -1,0 +1,242 @@
+#include "model/plan/plan.h"
+
+#include <linux/mount.h>
+#include <sched.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+
+namespace carrel {
+namespace {
+
+constexpr uint64_t kPlainFiles = MS_NOSUID | MS_NODEV;
+
+std::string in_root(std::string_view path) { return concat(layout::kNewRoot, path); }
+
+std::string id_map(const HostIds& ids, uint32_t host_id) {
+  return ids.whole_range ? concat("0 ", host_id, " ", kIdCount)
+                         : concat(kUserId, " ", host_id, " 1");
+}
+
+class Planner {
+ public:
+  Planner(const Placement& placement, const MachineFacts& machine)
+      : placement_(placement),
+        machine_(machine),
+        scratch_(concat(layout::kScratch, "/", placement.sandbox)),
+        disk_(disk_folder()),
+        image_(concat(layout::kImages, "/", placement.host_image)) {}
+
+  Plan plan() && {
+    plan_.sandbox = placement_.sandbox;
+    add_namespaces();
+    add_folders();
+    add_layers();
+    add_kernel_views();
+    add_devices();
+    add_guest();
+    return std::move(plan_);
+  }
+
+ private:
+  bool waking() const { return !placement_.existing_disk.empty(); }
+  std::string disk_folder() const {
+    if (placement_.on_volume) return scratch_ + "/mounted";
+    if (placement_.keep == Keep::discard) return scratch_;
+    return concat(layout::kDisks, "/", waking() ? placement_.existing_disk : placement_.sandbox);
+  }
+  void add(Step step) { plan_.inside.push_back(std::move(step)); }
+
+  void add_namespaces() {
+    plan_.namespaces = CLONE_NEWUSER | CLONE_NEWPID;
+    plan_.uid_map = id_map(machine_.ids, machine_.ids.uid);
+    plan_.gid_map = id_map(machine_.ids, machine_.ids.gid);
+    plan_.deny_setgroups = !machine_.ids.whole_range;
+    plan_.early = {
+        step::Unshare{CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP},
+        step::RaiseLoopback{},
+        step::SetHostname{"carrel"},
+        // When the host runs out of memory, a sandbox's processes go before the user's own.
+        step::WriteSetting{"/proc/self/oom_score_adj",
+                           concat(std::max(machine_.oom_score_adj, 500U))},
+    };
+    if (machine_.ids.whole_range) add(step::BecomeRoot{});
+  }
+
+  void add_folder(const std::string& path) {
+    plan_.outside.emplace_back(step::MakeFolder{path, 0755});
+    plan_.outside.emplace_back(
+        step::SetOwner{path, machine_.ids.host_uid(0), machine_.ids.host_gid(0)});
+  }
+
+  void add_folders() {
+    if (placement_.on_volume) {
+      add_folder(scratch_);
+      add_folder(disk_);
+      add(step::AttachVolume{disk_});
+      return;
+    }
+    if (waking()) {
+      // /tmp is on disk, where it does not count as memory, so it has to be emptied by hand.
+      add_folder(scratch_);
+      add(step::MoveAside{concat(disk_, "/", layout::kRootLayer, "/tmp"), scratch_ + "/tmp"});
+      return;
+    }
+    add_folder(disk_);
+    for (const std::string_view layer : layout::kWritableLayers) {
+      add_folder(concat(disk_, "/", layer));
+      add_folder(concat(disk_, "/", layer, layout::kWorkSuffix));
+    }
+  }
+
+  void add_overlay(std::string target, std::string_view lower, std::string_view layer) {
+    // Unmounting an overlay syncs the whole file system beneath it, unless it is volatile.
+    add(step::Mount{"overlay", std::move(target), kPlainFiles,
+                    concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_,
+                           "/", layer, layout::kWorkSuffix, ",userxattr,index=off",
+                           placement_.keep == Keep::discard ? ",volatile" : "")});
+  }
+
+  // Overlayfs wants the highest first.
+  static std::string stack(const std::vector<std::string>& layers, std::string_view lowest) {
+    std::vector<std::string> folders;
+    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+      folders.push_back(concat(layout::kLayers, "/", *layer));
+    }
+    if (!lowest.empty()) folders.emplace_back(lowest);
+    return join(folders, ":");
+  }
+
+  void add_layers() {
+    const Image& image = placement_.image;
+    const std::string host_root = image.on_host ? concat(image_, "/", layout::kImageRoot) : "";
+    add_overlay(in_root(""), stack(image.layers, host_root), layout::kRootLayer);
+    if (!image.on_host) return;
+    if (machine_.usr == UsrAccess::read_only) {
+      add(step::Bind{"/usr", in_root("/usr"), true});
+    } else {
+      const std::string_view usr =
+          machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr";
+      add_overlay(in_root("/usr"), stack(image.usr_layers, usr), layout::kUsrLayer);
+    }
+    for (const std::string& folder : machine_.system_folders) {
+      add(step::Bind{folder, in_root(folder), true});
+    }
+  }
+
+  void add_kernel_views() {
+    add(step::Mount{"proc", in_root("/proc"), kPlainFiles | MS_NOEXEC, ""});
+    // With one host id, this would list the keys of the user who runs Carrel.
+    if (machine_.has_key_list) add(step::Bind{"/dev/null", in_root("/proc/keys"), false});
+    // Root of the sandbox could otherwise put the guest first in line for the OOM killer.
+    add(step::Bind{in_root("/proc/1"), in_root("/proc/1"), true});
+    // Lets both users serve on port 80, with or without a range of ids.
+    add(step::WriteSetting{in_root("/proc/sys/net/ipv4/ip_unprivileged_port_start"), "0"});
+  }
+
+  void add_devices() {
+    add(step::Mount{"tmpfs", in_root("/dev"), MS_NOSUID, "mode=755"});
+    for (const std::string_view name : {"null", "zero", "full", "random", "urandom", "tty"}) {
+      const std::string device = concat("/dev/", name);
+      add(step::MakeFile{in_root(device)});
+      add(step::Bind{device, in_root(device), false});
+    }
+    add(step::MakeFolder{in_root("/dev/shm"), 01777});
+    add(step::MakeFolder{in_root("/dev/pts"), 0755});
+    add(step::Mount{"devpts", in_root("/dev/pts"), MS_NOSUID | MS_NOEXEC,
+                    "newinstance,ptmxmode=0666,mode=0620,max=256"});
+    add(step::MakeLink{in_root("/dev/ptmx"), "pts/ptmx"});
+    add(step::MakeLink{in_root("/dev/fd"), "/proc/self/fd"});
+    add(step::MakeLink{in_root("/dev/stdin"), "/proc/self/fd/0"});
+    add(step::MakeLink{in_root("/dev/stdout"), "/proc/self/fd/1"});
+    add(step::MakeLink{in_root("/dev/stderr"), "/proc/self/fd/2"});
+  }
+
+  // A link in the sandbox's files could lead anywhere on the host until the root has changed, so
+  // each bundle waits in /run until then.
+  void enter_with_bundles() {
+    const auto waiting = [](const BundleMount& bundle) {
+      return "/run/carrel/.bundle-" + name_of(bundle.target);
+    };
+    for (const BundleMount& bundle : placement_.bundles) {
+      add(step::MakeFolder{in_root(waiting(bundle)), 0755});
+      add(step::Bind{concat(layout::kBundles, "/", bundle.folder), in_root(waiting(bundle)), true});
+    }
+    add(step::EnterRoot{in_root("")});
+    for (const BundleMount& bundle : placement_.bundles)
+      add(step::MoveMount{waiting(bundle), bundle.target});
+  }
+
+  void add_guest() {
+    const std::string guest = "/run/carrel/carrel-guest";
+    add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,size=64m"});
+    add(step::MakeFolder{in_root("/run/lock"), 01777});
+    add(step::MakeFolder{in_root("/run/carrel"), 01777});
+    add(step::MakeFile{in_root(guest)});
+    // Read-only, or a workload could reach the shared file through /proc/self/exe and change it.
+    add(step::Bind{concat(image_, "/", layout::kImageGuest), in_root(guest), true});
+    add(step::MakeFolder{in_root(kOwnPrograms), 0755});
+    add(step::MakeLink{in_root(concat(kOwnPrograms, "/carrel-guest")), guest});
+    add(step::MakeFolder{in_root(kSudoFolder), 0755});
+    add(step::MakeLink{in_root(concat(kSudoFolder, "/sudo")), guest});
+    enter_with_bundles();
+    if (!machine_.ids.whole_range) add(step::MakeRootNamespace{});
+    add(step::Confine{});
+    add(step::RunGuest{guest});
+  }
+
+  const Placement& placement_;
+  const MachineFacts& machine_;
+  std::string scratch_;
+  std::string disk_;
+  std::string image_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::vector<Step> plan_shifted_usr(const HostIds& ids) {
+  return {step::BindShifted{"/usr", std::string(layout::kShiftedUsr), id_map(ids, ids.uid)}};
+}
+
+std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles) {
+  std::vector<BundleMount> mounts;
+  for (const BundleState& each : bundles.all()) {
+    if (each.content) mounts.push_back({bundle_folder(each.content->digest), each.folder()});
+  }
+  return mounts;
+}
+
+Plan plan_sandbox(const Placement& placement, const MachineFacts& machine) {
+  return Planner(placement, machine).plan();
+}
+
+std::string describe(const Step& step) {
+  using namespace step;
+  return std::visit(
+      Cases{
+          [](const MakeFolder& s) { return concat("make the folder ", s.path); },
+          [](const SetOwner& s) { return concat("set the owner of ", s.path); },
+          [](const MakeLink& s) { return concat("make the link ", s.path); },
+          [](const MakeFile& s) { return concat("make the file ", s.path); },
+          [](const MoveAside& s) { return concat("move ", s.from, " aside"); },
+          [](const WriteSetting& s) { return concat("write ", s.value, " to ", s.path); },
+          [](const Mount& s) { return concat("mount ", s.type, " on ", s.target); },
+          [](const Bind& s) { return concat("bind ", s.source, " to ", s.target); },
+          [](const BindShifted& s) { return concat("make an id-mapped mount of ", s.source); },
+          [](const AttachVolume& s) { return concat("attach the disk at ", s.target); },
+          [](const MoveMount& s) { return concat("put a bundle at ", s.target); },
+          [](const Unshare&) { return concat("make namespaces"); },
+          [](const SetHostname&) { return concat("set the host name"); },
+          [](const RaiseLoopback&) { return concat("bring up the loopback interface"); },
+          [](const BecomeRoot&) { return concat("take the sandbox's ids"); },
+          [](const EnterRoot&) { return concat("enter the new root"); },
+          [](const MakeRootNamespace&) { return concat("make a nested user namespace"); },
+          [](const Confine&) { return concat("load the seccomp filter"); },
+          [](const RunGuest& s) { return concat("execute ", s.path); },
+      },
+      step);
+}
+
+}  // namespace carrel

@@ -1,0 +1,217 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <array>
+#include "lib/base/result.h"
+#include "model/environment/bundle.h"
+#include "model/environment/environment.h"
+#include "model/plan/machine.h"
+
+namespace carrel {
+
+// The steps that the launcher can perform. Relative paths start at the local provider's folder, so
+// no mount option ever holds a path that the user chose.
+namespace step {
+
+struct MakeFolder {
+  std::string path;
+  uint32_t mode = 0;
+  CARREL_FIELDS(path, mode)
+};
+struct SetOwner {
+  std::string path;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  CARREL_FIELDS(path, uid, gid)
+};
+struct MakeLink {
+  std::string path;
+  std::string target;
+  CARREL_FIELDS(path, target)
+};
+// An empty file, for a single file to be bound onto.
+struct MakeFile {
+  std::string path;
+  CARREL_FIELDS(path)
+};
+// Nothing to move is no error.
+struct MoveAside {
+  std::string from;
+  std::string to;
+  CARREL_FIELDS(from, to)
+};
+struct WriteSetting {
+  std::string path;
+  std::string value;
+  CARREL_FIELDS(path, value)
+};
+struct Mount {
+  std::string type;
+  std::string target;
+  uint64_t flags = 0;
+  std::string options;
+  CARREL_FIELDS(type, target, flags, options)
+};
+// Always with whatever is mounted beneath the source.
+struct Bind {
+  std::string source;
+  std::string target;
+  bool read_only = false;
+  CARREL_FIELDS(source, target, read_only)
+};
+// A read-only view in which the host's ids appear moved up to the sandbox's.
+struct BindShifted {
+  std::string source;
+  std::string target;
+  std::string id_map;
+  CARREL_FIELDS(source, target, id_map)
+};
+// Attaches the mount that the daemon has sent ahead on the guest's stream.
+struct AttachVolume {
+  std::string target;
+  CARREL_FIELDS(target)
+};
+struct Unshare {
+  uint64_t namespaces = 0;
+  CARREL_FIELDS(namespaces)
+};
+struct SetHostname {
+  std::string name;
+  CARREL_FIELDS(name)
+};
+struct RaiseLoopback {
+  CARREL_FIELDS()
+};
+// Takes the ids of the sandbox's root, and drops the host's groups.
+struct BecomeRoot {
+  CARREL_FIELDS()
+};
+// pivot_root, after which the host's mounts are gone.
+struct EnterRoot {
+  std::string path;
+  CARREL_FIELDS(path)
+};
+// Within the new root. Makes the target and its parents, and moves aside whatever is there and is
+// no folder, since the files are the workload's.
+struct MoveMount {
+  std::string source;
+  std::string target;
+  CARREL_FIELDS(source, target)
+};
+// With one host id, `--user root` needs a nested user namespace in which that id is 0.
+struct MakeRootNamespace {
+  CARREL_FIELDS()
+};
+// no_new_privs and the seccomp filter.
+struct Confine {
+  CARREL_FIELDS()
+};
+struct RunGuest {
+  std::string path;
+  CARREL_FIELDS(path)
+};
+
+}  // namespace step
+
+using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile,
+                          step::MoveAside, step::WriteSetting, step::Mount, step::Bind,
+                          step::BindShifted, step::Unshare, step::SetHostname, step::RaiseLoopback,
+                          step::BecomeRoot, step::EnterRoot, step::MakeRootNamespace, step::Confine,
+                          step::RunGuest, step::AttachVolume, step::MoveMount>;
+
+// Completes "cannot …".
+std::string describe(const Step& step);
+
+struct Plan {
+  std::string sandbox;
+  uint64_t namespaces = 0;
+  std::string uid_map;
+  std::string gid_map;
+  bool deny_setgroups = false;
+  // The launcher performs these while the new process performs `early`, on another CPU.
+  std::vector<Step> outside;
+  // These need neither ids nor folders.
+  std::vector<Step> early;
+  std::vector<Step> inside;
+  CARREL_FIELDS(sandbox, namespaces, uid_map, gid_map, deny_setgroups, outside, early, inside)
+};
+
+enum class Keep : uint8_t { discard, keep };
+
+struct BundleMount {
+  // Under bundles/.
+  std::string folder;
+  std::string target;
+  bool operator==(const BundleMount&) const = default;
+};
+
+std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles);
+
+struct Placement {
+  std::string sandbox;
+  Keep keep = Keep::discard;
+  // The files of an earlier sandbox. Empty for a blank one, whose disk is named after it.
+  std::string existing_disk;
+  // The generated part of `host`, as a folder name. Every image takes its guest from there.
+  std::string host_image;
+  Image image;
+  std::vector<BundleMount> bundles;
+  // The disk is a file system of its own, which the daemon has made ready.
+  bool on_volume = false;
+};
+
+// The folders of the local provider.
+namespace layout {
+inline constexpr std::string_view kDisks = "disks";
+inline constexpr std::string_view kScratch = "scratch";
+inline constexpr std::string_view kImages = "images";
+inline constexpr std::string_view kLayers = "layers";
+inline constexpr std::string_view kBundles = "bundles";
+inline constexpr std::string_view kShiftedUsr = "usr";
+inline constexpr std::string_view kNewRoot = "root";
+// Within a disk: the writable layers.
+inline constexpr std::string_view kRootLayer = "root";
+inline constexpr std::string_view kUsrLayer = "usr";
+inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
+inline constexpr std::string_view kWorkSuffix = ".work";
+// Beside each of an image's layers: its size, and until it is safe from a power cut, the boot's id.
+inline constexpr std::string_view kSizeSuffix = ".size";
+inline constexpr std::string_view kUnsyncedSuffix = ".unsynced";
+// Within a disk, under a limit and in place of the layers: the file that holds a file system with
+// them.
+inline constexpr std::string_view kVolume = "volume";
+// Within the generated part of `host`.
+inline constexpr std::string_view kImageRoot = "root";
+inline constexpr std::string_view kImageGuest = "guest";
+}  // namespace layout
+
+// What the launcher does once, so that root of a sandbox can write anywhere in /usr.
+std::vector<Step> plan_shifted_usr(const HostIds& ids);
+
+Plan plan_sandbox(const Placement& placement, const MachineFacts& machine);
+
+// Limits are planned apart from the sandbox, so that one pool serves every environment and a new
+// revision reaches a live sandbox.
+struct LimitPlan {
+  std::string sandbox;
+  // Made if they are missing, and removed with the sandbox.
+  std::vector<std::string> groups;
+  std::vector<Step> settings;
+  // A process joins the groups by writing to these.
+  std::vector<std::string> join_files;
+  // Holds the count of processes killed for memory; empty without a memory group.
+  std::string oom_file;
+  CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file)
+};
+
+// Whether the machine can enforce the limits, and mount the image.
+Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine);
+Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups);
+Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
+                              const Limits& wanted, const CgroupFacts& cgroups);
+
+}  // namespace carrel

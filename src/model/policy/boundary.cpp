@@ -1,0 +1,248 @@
+#include "model/policy/boundary.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+#include "model/environment/tool_defaults.h"
+#include "model/plan/machine.h"
+#include "model/policy/zones.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostAdditions = 1024;
+
+bool matches_glob(std::string_view glob, const std::vector<std::string_view>& parts) {
+  // For each count of leading parts, whether the glob so far can stand for them.
+  std::vector<bool> reached(parts.size() + 1, !glob.starts_with('/'));
+  reached[0] = true;
+  for (const std::string_view piece : split(glob, '/')) {
+    std::vector<bool> next(reached.size(), false);
+    next[0] = piece == "**" && reached[0];
+    for (size_t i = 1; i < next.size(); ++i) {
+      next[i] = piece == "**"
+                    ? reached[i] || next[i - 1]
+                    : reached[i - 1] && ::fnmatch(std::string(piece).c_str(),
+                                                  std::string(parts[i - 1]).c_str(), 0) == 0;
+    }
+    reached = std::move(next);
+  }
+  return reached.back();
+}
+
+void open_within(HostMount& mount, const std::string& approved) {
+  const std::string path = path_within(plain_path(approved), mount.target);
+  if (std::erase(mount.guards, Guard{path, true}) > 0) return;
+  std::erase(mount.guards, Guard{path, false});
+  if (path.empty()) mount.writable = true;
+  const auto is_above = [&](const Guard& guard) { return is_within(path, guard.path); };
+  if (!mount.writable || std::ranges::any_of(mount.guards, is_above))
+    mount.openings.push_back(concat(path, approved.ends_with('/') ? "/" : ""));
+}
+
+Result<std::optional<Addition>> host_widening(const Network& network, std::string_view target) {
+  CARREL_TRY(const HostRule rule, parse_allowed_host(target));
+  if (rule.is_pattern())
+    return fail(Code::invalid_request, "a request is for one host, and not a pattern",
+                "ask for each host that you need");
+  if (network.keeping == Network::Keeping::open) return std::nullopt;
+  if (network.keeping == Network::Keeping::shut)
+    return fail(Code::unenforceable, "this sandbox's provider cannot open its network to one host",
+                "only the user can open all of it, with enforce = false in [network]");
+  const auto is_allowed = [&](uint16_t port) {
+    const Address place{rule.host, port};
+    return allows(network.allow, place) && !is_shut(network, place, std::nullopt);
+  };
+  if (std::ranges::all_of(rule.ports(), is_allowed)) return std::nullopt;
+  return Addition{Addition::Kind::approved_host, rule.text()};
+}
+
+Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
+                                              std::string_view target) {
+  CARREL_TRY(const std::string absolute, sandbox_path(target));
+  const std::string path = plain_path(absolute);
+  const std::vector<Zone> zones = zones_of(mounts);
+  const Zone* zone = zone_at(zones, path);
+  if (zone == nullptr) {
+    return fail(Code::invalid_request,
+                concat(quote(path), " is in no mount, so the boundary denies nothing there"),
+                "only the user can bring in more of their machine, with --mount or [[mounts]]");
+  }
+  if (zone->access == Access::writable) return std::nullopt;
+  if (zone->fixed) {
+    return fail(Code::forbidden, concat(quote(path), " is Carrel's own, and no approval opens it"),
+                "ask the user to make the change");
+  }
+  if (zone->access == Access::hidden && zone->path != path)
+    return fail(Code::invalid_request, concat(quote(path), " is in a hidden folder"),
+                concat("ask for ", quote(zone->path)));
+  const auto mount = std::ranges::find_if(
+      mounts, [&](const HostMount& each) { return is_within(path, each.target); });
+  return Addition{Addition::Kind::approved_path, concat(path, target.ends_with('/') ? "/" : ""),
+                  mount->source};
+}
+
+const Quiet& default_quiet() {
+  static const Quiet defaults = [] {
+    Quiet quiet{.has_defaults = false};
+    for (const std::string_view pattern : built_in_quiet()) quiet.add(pattern).value();
+    return quiet;
+  }();
+  return defaults;
+}
+
+}  // namespace
+
+Result<> Quiet::add(std::string_view pattern) {
+  CARREL_CHECK(check_path(pattern));
+  if (pattern.contains('/') && !pattern.contains("://")) {
+    paths.emplace_back(pattern.substr(pattern.starts_with("./") ? 2 : 0));
+    return {};
+  }
+  Result<HostRule> rule = parse_host_rule(pattern);
+  if (!rule)
+    return fail(Code::invalid_request, rule.error().message,
+                rule.error().hint + R"(; a path has a slash, as in "**/*.pyc")");
+  hosts.push_back(std::move(*rule));
+  return {};
+}
+
+bool Quiet::covers_path(std::string_view path) const {
+  if (has_defaults && default_quiet().covers_path(path)) return true;
+  const auto parts = split(path, '/');
+  // "*.pyc" and "__pycache__" are spelled as hosts are.
+  const auto names_it = [&](const HostRule& rule) {
+    return rule.host != "*" && matches_glob(rule.text() + "/**", parts);
+  };
+  return std::ranges::any_of(paths,
+                             [&](const std::string& glob) { return matches_glob(glob, parts); }) ||
+         std::ranges::any_of(hosts, names_it);
+}
+
+bool Quiet::covers_place(const Address& place) const {
+  if (has_defaults && default_quiet().covers_place(place)) return true;
+  return std::ranges::any_of(hosts, [&](const HostRule& rule) {
+    return place.port == 0 ? rule.covers_host(place.host) : rule.covers(place);
+  });
+}
+
+Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
+                                             std::span<const Addition> more) {
+  std::vector<HostMount> together;
+  for (Addition addition : more) {
+    if (addition.kind == Addition::Kind::host) {
+      CARREL_TRY(const HostRule rule, parse_allowed_host(addition.target));
+      addition.target = rule.text();
+    } else if (addition.kind == Addition::Kind::mount) {
+      CARREL_TRY(addition.target, parse_mount_target(addition.target));
+      together.push_back({.target = addition.target});
+    } else if (addition.kind == Addition::Kind::quiet) {
+      CARREL_CHECK(Quiet().add(addition.target));
+    }
+    if (std::ranges::count(earlier, addition) > 0) continue;
+    if (addition.kind == Addition::Kind::mount) {
+      std::erase_if(earlier, [&](const Addition& old) {
+        return old.kind == Addition::Kind::approved_path
+                   ? is_within(old.target, addition.target)
+                   : old.kind == Addition::Kind::mount && old.target == addition.target;
+      });
+    }
+    earlier.push_back(std::move(addition));
+  }
+  CARREL_CHECK(check_mounts(together));
+  if (earlier.size() <= kMostAdditions) return earlier;
+  return fail(Code::too_large,
+              concat("a conversation takes at most ", kMostAdditions,
+                     " mounts, hosts, quiet patterns and approvals"),
+              "put them in its environment");
+}
+
+std::vector<Addition> without_hosts(std::vector<Addition> additions) {
+  std::erase_if(additions,
+                [](const Addition& each) { return each.denial_kind() == DenialKind::network; });
+  return additions;
+}
+
+Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions) {
+  for (const Addition& addition : additions) {
+    if (addition.denial_kind() == DenialKind::network) {
+      CARREL_TRY(boundary.network.allow.emplace_back(), parse_allowed_host(addition.target));
+      if (!boundary.network.shut.empty())
+        boundary.network.spared_hosts.push_back(boundary.network.allow.back());
+    } else if (addition.kind == Addition::Kind::mount) {
+      boundary.mounts.push_back({addition.source, addition.target, addition.writable});
+    } else if (addition.kind == Addition::Kind::quiet) {
+      CARREL_CHECK(boundary.quiet.add(addition.target));
+    } else {
+      for (HostMount& mount : boundary.mounts) {
+        if (mount.source == addition.source && is_within(addition.target, mount.target))
+          open_within(mount, addition.target);
+      }
+    }
+  }
+  CARREL_CHECK(check_mounts(boundary.mounts));
+  return boundary;
+}
+
+Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKind kind,
+                                             std::string_view target) {
+  return kind == DenialKind::network ? host_widening(in_force.network, target)
+                                     : path_widening(in_force.mounts, target);
+}
+
+Denial host_denial(const Boundary& boundary, const Address& place) {
+  const std::string target = HostRule{place.host, place.port}.text();
+  const bool is_web = HostRule().allows_port(place.port);
+  const std::vector<HostRule>& wider = boundary.network.allowed_by_environment;
+  if (place.port == 0 ? allows_lookup(wider, place.host) : allows(wider, place)) {
+    return {.kind = DenialKind::network,
+            .target = target,
+            .quiet = boundary.quiet.covers_place(place),
+            .remedy =
+                "the environment allows it, but this sandbox's own network rules do not; change "
+                "them with updateNetwork"};
+  }
+  return {.kind = DenialKind::network,
+          .target = target,
+          .quiet = boundary.quiet.covers_place(place),
+          .remedy = concat("to allow it, add to [network]: allow = [",
+                           json_string(is_web ? place.host : target), "]",
+                           place.port == 0 ? concat(", or ", json_string(target + ":PORT"),
+                                                    " for a port other than 80 and 443")
+                                           : "")};
+}
+
+Denial path_denial(const Boundary& boundary, const std::string& path) {
+  Denial denial{.kind = DenialKind::path,
+                .target = path,
+                .quiet = boundary.quiet.covers_path(path),
+                .remedy = "a link leads there from a path that its mount protects or hides"};
+  const auto mount = std::ranges::find_if(
+      boundary.mounts, [&](const HostMount& each) { return is_within(path, each.target); });
+  if (mount == boundary.mounts.end()) return denial;
+  const std::vector<Zone> zones = zones_of({&*mount, 1});
+  const Zone& zone = *zone_at(zones, path);
+  const std::string of_mount = concat("the mount at ", printable(mount->target));
+  const std::string guarded = json_string(path_within(zone.path, mount->target));
+  if (zone.fixed) {
+    denial.remedy = "it is the environment's file, or Carrel's state, which no setting opens";
+  } else if (zone.access == Access::hidden) {
+    denial.remedy = concat("to allow it, take ", guarded, " out of `hide` for ", of_mount);
+  } else if (!mount->writable) {
+    denial.remedy = concat("to allow it, give ", of_mount, R"( mode = "rw" (with --mount, :rw))");
+  } else if (zone.access == Access::guarded) {
+    std::vector<std::string> others;
+    for (const Guard& guard : mount->guards) {
+      if (!guard.hides && !guard.fixed && json_string(guard.path) != guarded)
+        others.push_back(json_string(guard.path));
+    }
+    denial.remedy = concat("to allow it, give ", of_mount, " protect = [", join(others, ", "),
+                           "], without ", guarded);
+  }
+  return denial;
+}
+
+}  // namespace carrel

@@ -1,0 +1,125 @@
+#include "model/policy/mounts.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+#include "model/plan/machine.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kMostMounts = 64;
+constexpr size_t kMostGuards = 256;
+
+}  // namespace
+
+std::vector<Guard> default_guards() { return {{".git/hooks"}, {".git/config"}}; }
+
+HostMount located(HostMount mount, const MountSource& source) {
+  for (const std::string& gone : source.missing) std::erase(mount.openings, gone);
+  if (!source.is_folder) mount.guards.clear();
+  mount.guards.insert(mount.guards.end(), source.guards.begin(), source.guards.end());
+  return mount;
+}
+
+std::string plain_path(std::string_view path) {
+  std::vector<std::string_view> parts;
+  for (const std::string_view part : split(path, '/')) {
+    if (part == ".." && !parts.empty()) parts.pop_back();
+    if (part != "." && part != "..") parts.push_back(part);
+  }
+  return "/" + join(parts, "/");
+}
+
+std::string path_within(std::string_view path, std::string_view folder) {
+  path.remove_prefix(folder.size());
+  return std::string(path.substr(path.starts_with('/') ? 1 : 0));
+}
+
+Result<std::string> parse_mount_target(std::string_view text) {
+  CARREL_CHECK(check_path(text));
+  if (!text.starts_with('/') || text.contains('\\')) {
+    return fail(Code::invalid_request,
+                concat("the target ", quote(text), " is not an absolute path"),
+                "write it from the sandbox's root, such as /workspace/repo");
+  }
+  std::string target = plain_path(text);
+  for (const std::string_view own : {"/proc", "/dev", "/sys", "/run/carrel"}) {
+    if (!is_within(target, own) && !is_within(own, target)) continue;
+    return fail(
+        Code::invalid_request,
+        concat("the target ", quote(text), " would cover, or lie in, the sandbox's own ", own),
+        "choose another, such as /workspace or /mnt/data");
+  }
+  return target;
+}
+
+Result<std::string> parse_guarded_path(std::string_view text) {
+  CARREL_CHECK(check_path(text));
+  // A path that matches nothing would guard nothing, and nobody would know.
+  if (text.find_first_of("*?\\") != std::string_view::npos || trim(text) != text) {
+    return fail(Code::invalid_request, concat(quote(text), " is not a plain path"),
+                "name each file or folder, with forward slashes and no spaces at its ends; there "
+                "are no patterns here");
+  }
+  std::string path = plain_path(text).substr(1);
+  if (text.starts_with('/') || text.starts_with("~/") || path.empty() ||
+      std::ranges::count(split(text, '/'), "..") > 0) {
+    return fail(Code::invalid_request, concat(quote(text), " is not a path within the mount"),
+                R"(write it from the top of the source, such as ".env" or "config/keys")");
+  }
+  return path;
+}
+
+Result<bool> parse_mount_mode(std::string_view text) {
+  const std::string mode = lower_case(trim(text));
+  if (mode == "ro" || mode == "rw") return mode == "rw";
+  return fail(Code::invalid_request, concat("there is no mode ", quote(text)), "use ro or rw");
+}
+
+Result<HostMount> parse_mount_flag(std::string_view text) {
+  HostMount mount;
+  std::string_view rest = text;
+  if (const size_t last = rest.rfind(':');
+      rest.find(':') != last && !rest.substr(last).contains('/')) {
+    CARREL_TRY(mount.writable, parse_mount_mode(rest.substr(last + 1)));
+    rest = rest.substr(0, last);
+  }
+  const size_t colon = rest.rfind(':');
+  if (colon == std::string_view::npos || colon == 0) {
+    return fail(Code::invalid_request, concat(quote(text), " is not SOURCE:TARGET[:rw]"),
+                "for example: --mount .:/workspace:rw");
+  }
+  mount.source = rest.substr(0, colon);
+  CARREL_TRY(mount.target, parse_mount_target(rest.substr(colon + 1)));
+  return mount;
+}
+
+Result<> check_mounts(std::span<const HostMount> mounts) {
+  if (mounts.size() > kMostMounts)
+    return fail(Code::too_large, concat("a sandbox takes at most ", kMostMounts, " mounts"),
+                "mount a folder that holds several");
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    const HostMount& one = mounts[i];
+    if (one.guards.size() > kMostGuards)
+      return fail(Code::too_large,
+                  concat("a mount protects and hides at most ", kMostGuards, " paths"),
+                  "name a folder that holds several");
+    for (const HostMount& other : mounts.first(i)) {
+      if (one.target == other.target)
+        return fail(Code::invalid_request,
+                    concat("two mounts overlap: both have the target ", quote(one.target)),
+                    "choose another target; --mount adds to the environment's mounts, and replaces "
+                    "none of them");
+      if (!is_within(one.target, other.target) && !is_within(other.target, one.target)) continue;
+      return fail(
+          Code::invalid_request,
+          concat("the targets ", quote(other.target), " and ", quote(one.target), " overlap"),
+          "put them side by side; to make a part of a mount read-only, use its `protect`");
+    }
+  }
+  return {};
+}
+
+}  // namespace carrel

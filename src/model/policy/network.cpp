@@ -1,0 +1,114 @@
+#include "model/policy/network.h"
+
+#include <algorithm>
+
+#include "lib/address/ip_address.h"
+#include "lib/base/text.h"
+
+namespace carrel {
+
+std::string HostRule::text() const { return port == 0 ? host : Address{host, port}.text(); }
+
+bool HostRule::covers_host(std::string_view name) const {
+  if (!is_pattern()) return name == host;
+  if (const auto address = IpAddress::parse(name)) return host == "*" && address->is_public();
+  return name != "localhost" && name.size() >= host.size() &&
+         name.ends_with(std::string_view(host).substr(1));
+}
+
+bool HostRule::covers(const Address& place) const {
+  return (port == 0 || port == place.port) && covers_host(place.host);
+}
+
+bool allows(std::span<const HostRule> allow, const Address& place) {
+  return std::ranges::any_of(allow, [&](const HostRule& rule) {
+    return rule.covers(place) && rule.allows_port(place.port);
+  });
+}
+
+bool allows_lookup(std::span<const HostRule> allow, std::string_view name) {
+  return std::ranges::any_of(allow, [&](const HostRule& rule) { return rule.covers_host(name); });
+}
+
+Result<> check_injected_header(std::string_view name) {
+  const std::string lower = lower_case(name);
+  if (lower.empty() ||
+      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") != std::string::npos) {
+    return fail(Code::invalid_request, concat(quote(name), " is not a header's name"),
+                R"(give the name alone, as in header = "Authorization")");
+  }
+  if (std::ranges::count(split("host content-length transfer-encoding connection upgrade", ' '),
+                         lower) == 0)
+    return {};
+  return fail(Code::invalid_request,
+              concat(quote(name), " says where a request goes, or where it ends"),
+              "inject a header that carries a credential");
+}
+
+std::vector<std::string> network_warnings(const Network& network) {
+  if (network.keeping == Network::Keeping::open)
+    return {concat("the network is open, so the sandbox can send all that it can read to anyone",
+                   network.allow.empty() ? "" : "; `allow` has no effect")};
+  std::vector<std::string> warnings;
+  for (const HostRule& rule : network.allow) {
+    const auto address = IpAddress::parse(rule.host);
+    if (rule.is_pattern() && std::ranges::count(rule.host, '.') < 2)
+      warnings.push_back(
+          concat(quote(rule.text()), " lets the sandbox send all that it can read to anyone"));
+    if (rule.host == "localhost" || (address && !address->is_public()))
+      warnings.push_back(concat(
+          quote(rule.text()),
+          " is on this machine or its private network, where services may trust any caller"));
+  }
+  for (const auto& [name, address] : network.hosts) {
+    if (!allows_lookup(network.allow, name))
+      warnings.push_back(concat(quote(name), " is in `hosts` but not in `allow`, so it is denied"));
+  }
+  for (const Injection& each : network.inject) {
+    const std::string about = concat("the header ", each.header, " for ", quote(each.host.text()));
+    const auto is_for_it = [&](const HostRule& rule) {
+      return rule.covers_host(each.host.host) || each.host.covers_host(rule.host);
+    };
+    if (std::ranges::none_of(network.allow, is_for_it))
+      warnings.push_back(about + " is for a host that is not in `allow`");
+    const Address plain{each.host.host, kHttpPort};
+    if (each.host.covers(plain) && allows(network.allow, plain))
+      warnings.push_back(concat(about, " also goes to port 80, unencrypted: write host = ",
+                                json_string(HostRule{each.host.host, kHttpsPort}.text())));
+    if (!each.value.contains("${secret:"))
+      warnings.push_back(about + " has no ${secret:NAME}, so its value is stored in the clear");
+  }
+  return warnings;
+}
+
+bool may_connect(const Network& network, const Address& place, const IpAddress& address,
+                 bool is_own) {
+  if ((address.is_public() && !is_own) || (place.host == "localhost" && address.is_local()))
+    return true;
+  return std::ranges::any_of(network.allow, [&](const HostRule& rule) {
+    return !rule.is_pattern() && allows({&rule, 1}, {address.text(), place.port});
+  });
+}
+
+bool is_shut(const Network& network, const Address& place,
+             const std::optional<IpAddress>& address) {
+  const auto covers = [&](const HostRule& rule) { return rule.covers(place); };
+  if (network.shut.empty() || std::ranges::any_of(network.spared_hosts, covers)) return false;
+  if (!address) return true;
+  const auto has_it = [&](const IpRange& range) { return range.contains(*address); };
+  return std::ranges::any_of(network.shut, has_it) &&
+         std::ranges::none_of(network.spared_ranges, has_it);
+}
+
+bool bypasses_proxy(std::string_view no_proxy, const Address& place) {
+  return std::ranges::any_of(split(no_proxy, ','), [&](std::string_view given) {
+    std::string entry = lower_case(trim(given));
+    if (entry == "*") return true;
+    entry.erase(0, entry.find_first_not_of("*."));
+    return std::ranges::any_of(std::array{place.host, place.text()}, [&](const std::string& name) {
+      return !entry.empty() && (name == entry || name.ends_with("." + entry));
+    });
+  });
+}
+
+}  // namespace carrel

@@ -1,0 +1,97 @@
+#include "model/policy/zones.h"
+
+#include "lib/base/text.h"
+#include "model/plan/machine.h"
+
+namespace carrel {
+namespace {
+
+bool would_change(Act act, const Place& place) {
+  using enum Place::Holds;
+  switch (act) {
+    case Act::read:
+    case Act::link_to:
+      return false;
+    case Act::write:
+      return place.holds == file;
+    case Act::write_or_create:
+      return place.holds == file || place.holds == nothing;
+    case Act::read_or_create:
+    case Act::create:
+    case Act::make_folder:
+      return place.holds == nothing;
+    case Act::change:
+    case Act::remove:
+    case Act::move_away:
+      return place.exists();
+    case Act::replace:
+      return place.holds != no_parent;
+  }
+  std::unreachable();
+}
+
+// Whether it would give other content to what lies beneath the place.
+bool would_displace(Act act, const Place& place) {
+  // Other folders on the way have other uses. A repository that was half made is only litter.
+  if (act == Act::change || (act == Act::make_folder && !place.path.ends_with("/.git")))
+    return false;
+  return would_change(act, place) && (act != Act::remove || place.holds != Place::Holds::folder);
+}
+
+}  // namespace
+
+std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
+  std::vector<Zone> zones;
+  for (const HostMount& mount : mounts) {
+    const auto within = [&](const std::string& path) {
+      return plain_path(concat(mount.target, "/", path));
+    };
+    zones.push_back(
+        {mount.target, mount.writable ? Access::writable : Access::read_only, false, true});
+    for (const std::string& path : mount.openings)
+      zones.push_back({within(path), Access::writable});
+    for (const Guard& guard : mount.guards) {
+      if (guard.hides || guard.fixed || mount.writable || !mount.openings.empty())
+        zones.push_back(
+            {within(guard.path), guard.hides ? Access::hidden : Access::guarded, guard.fixed});
+    }
+  }
+  return zones;
+}
+
+const Zone* zone_at(std::span<const Zone> zones, std::string_view path) {
+  const auto rank = [](const Zone& zone) {
+    return std::pair(zone.access == Access::hidden, zone.path.size());
+  };
+  const Zone* found = nullptr;
+  for (const Zone& zone : zones) {
+    if (is_within(path, zone.path) && (found == nullptr || rank(zone) >= rank(*found)))
+      found = &zone;
+  }
+  return found;
+}
+
+std::optional<Refusal> judge(std::span<const Zone> zones, Act act, const Place& place) {
+  const Zone* zone = zone_at(zones, place.path);
+  if (act == Act::link_to && zone != nullptr && zone->access != Access::writable && place.exists())
+    return Refusal{EXDEV};
+  if (zone != nullptr && zone->access == Access::hidden) {
+    const bool is_there = place.existing >= zone->path.size();
+    const bool is_made_already = place.exists() && (act == Act::create || act == Act::make_folder);
+    if (is_made_already || (!is_there && !would_change(act, place))) return std::nullopt;
+    return Refusal{EACCES, zone, place.path};
+  }
+  if (zone != nullptr && zone->access != Access::writable) {
+    if (!would_change(act, place)) return std::nullopt;
+    return Refusal{EROFS, zone, place.path};
+  }
+  if (!would_displace(act, place)) return std::nullopt;
+  for (const Zone& beneath : zones) {
+    if (beneath.path == place.path || !is_within(beneath.path, place.path)) continue;
+    if (zone == nullptr) return Refusal{EBUSY};
+    if (beneath.access != Access::writable) return Refusal{EROFS, &beneath, beneath.path};
+  }
+  return std::nullopt;
+}
+
+}  // namespace carrel

@@ -1,0 +1,105 @@
+// Secrets, denials and approvals.
+#include <termios.h>
+
+#include "lib/base/files.h"
+#include "lib/base/scope.h"
+#include "model/conversation/conversation.h"
+#include "model/environment/secret_text.h"
+#include "programs/carrel/commands.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<std::string> read_secret() {
+  termios before{};
+  if (::tcgetattr(STDIN_FILENO, &before) != 0) {
+    // Room for a final line break, and for one byte too many, which the daemon refuses.
+    auto piped = read_to_end(STDIN_FILENO, kLargestSecret + 2);
+    if (!piped && piped.error().code == Code::too_large)
+      CARREL_CHECK(check_secret_value(std::string(kLargestSecret + 1, ' ')));
+    return piped;
+  }
+  // Without signals, so that Ctrl-C cannot leave the terminal silent.
+  termios unseen = before;
+  unseen.c_lflag &= ~static_cast<tcflag_t>(ECHO | ISIG);
+  unseen.c_cc[VEOL] = before.c_cc[VINTR];
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &unseen);
+  const AtExit restore([&] { ::tcsetattr(STDIN_FILENO, TCSANOW, &before); });
+  write_fully(STDERR_FILENO, "carrel: type or paste the secret, and press Enter: ");
+  std::string line(kLargestSecret, '\0');
+  CARREL_TRY(const size_t count, read_some(STDIN_FILENO, line.data(), line.size()));
+  write_fully(STDERR_FILENO, "\n");
+  line.resize(count);
+  if (!line.ends_with('\n'))
+    return fail(Code::invalid_request, "interrupted", "nothing was stored");
+  return line;
+}
+
+Result<Job> prepare_set_secret(const Options& options) {
+  CARREL_CHECK(check_secret_name(options.operands.front()));
+  // Not quoted, and not taken: other users can read a command line.
+  if (options.operands.size() > 1)
+    return fail(Code::invalid_request, "a secret is not taken from the command line",
+                R"(pipe it in: printf %s "$TOKEN" | carrel secret set NAME)");
+  return [name = options.operands.front(), json = options.json]() -> Result<int> {
+    CARREL_TRY(std::string value, read_secret());
+    return call_daemon({wire::SetSecretCall{name, std::move(value)}, json})();
+  };
+}
+
+Result<Job> prepare_denials(const Options& options) {
+  return about(options, wire::DenialsCall{options.operands.front()});
+}
+
+template <bool approve>
+Result<Job> prepare_decision(const Options& options) {
+  return call_daemon({wire::DecideCall{options.operands.front(), approve}, options.json});
+}
+
+constexpr auto kBoundaryCommands = std::to_array<Subcommand>({
+    {"denials", "List what a conversation's boundary has denied", "ID", 1, 1, kTakesJson, false,
+     prepare_denials, R"(
+Example:
+  carrel denials build
+)"},
+    {"approvals", "List the agents' requests that wait for an answer", "", 0, 0, kTakesJson, false,
+     prepare_plain<wire::ListApprovalsCall>, R"(
+REASON is the agent's own words.
+
+Example:
+  carrel approvals
+)"},
+    {"approve", "Allow a request's target in that conversation, or one call of a tool", "REQUEST",
+     1, 1, kTakesJson, false, prepare_decision<true>, R"(
+Example:
+  carrel approve 5f0c2a9d41b7e683
+)"},
+    {"deny", "Deny a request", "REQUEST", 1, 1, kTakesJson, false, prepare_decision<false>, R"(
+Example:
+  carrel deny 5f0c2a9d41b7e683
+)"},
+    {"secret set", "Store a secret from standard input", "NAME", 1, SIZE_MAX, kTakesJson, false,
+     prepare_set_secret, R"(
+One final line break is dropped. An environment refers to it as ${secret:NAME}, in [[network.inject]],
+in a tool's headers, or in the variables of a server on the host.
+
+Example:
+  printf %s "$GITHUB_TOKEN" | carrel secret set github
+)"},
+    {"secret ls", "List secrets, without their values", "", 0, 0, kTakesJson, false,
+     prepare_plain<wire::ListSecretsCall>, R"(
+Example:
+  carrel secret ls
+)"},
+    {"secret rm", "Delete a secret", "NAME", 1, 1, kTakesJson, false,
+     prepare_named<wire::RemoveSecretCall>, R"(
+Example:
+  carrel secret rm github
+)"},
+});
+
+}  // namespace
+
+std::span<const Subcommand> boundary_commands() { return kBoundaryCommands; }
+
+}  // namespace carrel::cli

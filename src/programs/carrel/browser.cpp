@@ -1,0 +1,34 @@
+#include "programs/carrel/browser.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include "lib/base/files.h"
+#include "lib/base/home.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+
+namespace carrel::cli {
+
+bool has_browser() {
+  return ::isatty(STDOUT_FILENO) == 1 &&
+         (environment_variable("DISPLAY") || environment_variable("WAYLAND_DISPLAY"));
+}
+
+// By way of a file of our own, since every user of the machine can read a command line.
+Result<> open_in_browser(std::string_view url) {
+  if (url.find_first_of("\"<>&") != std::string_view::npos) return {};
+  CARREL_TRY(const Home home, Home::locate());
+  CARREL_CHECK(home.prepare());
+  const std::string page = home.path() + "/console.html";
+  CARREL_CHECK(replace_file(
+      page, concat(R"(<!doctype html><meta http-equiv="refresh" content="0;url=)", url, "\">\n"),
+      0600));
+  CARREL_TRY(const Fd nothing, open_path("/dev/null", O_RDWR));
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  CARREL_CHECK(spawn_program({"/usr/bin/env", "xdg-open", page}, variables,
+                             std::array{nothing.get(), nothing.get(), nothing.get()}));
+  return {};
+}
+
+}  // namespace carrel::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "protocol/daemon_calls.h"
+#include "protocol/session.h"
+
+namespace carrel::cli {
+
+// The CLI's one call to the daemon. Exiting cancels it.
+class Call {
+ public:
+  // Starts the daemon if none is running. A server can be given no descriptor.
+  static Result<Call> open(const wire::DaemonRequest& request, Fd attached = {});
+  static Result<Call> open(Fd socket, const wire::DaemonRequest& request, Fd attached = {});
+
+  // For a caller that polls: flush(), wait for socket(), receive(), and then take() until it is
+  // empty.
+  int socket() const { return socket_.get(); }
+  // Returns the poll events to wait for.
+  Result<short> flush();
+  Result<> receive();
+  // The daemon's `failure` is an error.
+  Result<std::optional<wire::Frame>> take();
+
+  // All of the above, blocking until something has happened.
+  Result<> wait();
+  Result<wire::Frame> next();
+
+  size_t room() const { return session_.room(channel_, wire::Stream::in); }
+  void send_input(std::string_view bytes) { session_.send_data(channel_, wire::Stream::in, bytes); }
+  void send(wire::Kind kind, std::string payload = {});
+  void consumed(const wire::Frame& frame);
+  void ping() { session_.ping(); }
+
+ private:
+  Fd socket_;
+  wire::Session session_{wire::Role::caller};
+  uint32_t channel_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace carrel::cli

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "model/environment/command.h"
+#include "programs/carrel/relay.h"
+
+namespace carrel::cli {
+
+// What the command line said, before any of it is checked.
+struct Options {
+  std::optional<std::string> conversation;
+  std::optional<std::string> environment;
+  std::vector<std::string> mounts;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> quiet_denials;
+  bool interactive = false;
+  std::optional<std::string> timeout;
+  std::optional<std::string> directory;
+  std::optional<std::string> user;
+  std::vector<std::string> variables;
+  bool terminal = false;
+  bool fail_on_denial = false;
+  std::optional<std::string> pool;
+  std::optional<std::string> most_sandboxes;
+  std::optional<std::string> listen;
+  std::optional<std::string> database;
+  std::optional<std::string> bucket;
+  std::optional<std::string> secret_key;
+  std::optional<std::string> node;
+  std::optional<std::string> node_address;
+  std::optional<std::string> lease;
+  std::vector<std::string> quotas;
+  std::optional<std::string> certificate;
+  std::optional<std::string> key;
+  std::optional<std::string> grace;
+  std::optional<std::string> domain;
+  std::optional<std::string> log_format;
+
+  std::optional<std::string> tenant;
+  bool admin = false;
+  std::vector<std::string> environments;
+  std::vector<std::string> grants;
+  std::optional<std::string> expires;
+
+  std::optional<std::string> name;
+  std::optional<std::string> snapshot;
+  std::optional<std::string> tag;
+  std::optional<std::string> harness;
+  std::optional<std::string> model;
+  std::optional<std::string> max_tokens;
+  std::optional<std::string> check;
+  std::optional<std::string> check_retries;
+  std::optional<std::string> largest;
+  bool insecure = false;
+  bool quiet = false;
+  bool no_open = false;
+  std::optional<std::string> audience;
+  bool recursive = false;
+  bool json = false;
+  std::vector<std::string> operands;
+};
+
+// A checked command, ready to run. Returns the exit status.
+using Job = std::function<Result<int>()>;
+
+// The groups of options that a command can take.
+enum Takes : uint32_t {
+  kTakesJson = 1U << 0U,
+  kTakesEnvironment = 1U << 1U,
+  kTakesSandbox = 1U << 2U,
+  kTakesProcess = 1U << 3U,
+  kTakesExec = 1U << 4U,
+  kTakesServe = 1U << 5U,
+  kTakesCopy = 1U << 6U,
+  kTakesAudience = 1U << 7U,
+  kTakesToken = 1U << 8U,
+  kTakesName = 1U << 9U,
+  kTakesImage = 1U << 10U,
+  kTakesPull = 1U << 11U,
+  kTakesSnapshot = 1U << 12U,
+  kTakesPort = 1U << 13U,
+  kTakesTag = 1U << 14U,
+  kTakesSigning = 1U << 15U,
+  kTakesTurn = 1U << 16U,
+  kTakesQuiet = 1U << 17U,
+  kTakesConsole = 1U << 18U,
+  kTakesDatabase = 1U << 19U,
+  kTakesIds = 1U << 20U,
+  kTakesUser = 1U << 21U,
+};
+
+struct Subcommand {
+  // One word, or two for a member of a group such as `image`.
+  std::string_view name;
+  std::string_view summary;
+  std::string_view operands;
+  size_t least_operands = 0;
+  size_t most_operands = 0;
+  unsigned takes = 0;
+  // Then the exit status is the program's, and Carrel's own failures are 125.
+  bool runs_a_program = false;
+  // An error from this is bad usage.
+  Result<Job> (*prepare)(const Options&) = nullptr;
+  std::string_view details;
+  // For a command with exit statuses of its own: reports an error, and returns one.
+  int (*report)(const Error&, bool as_json) = nullptr;
+};
+
+// Each is in the file of its name.
+std::span<const Subcommand> sandbox_commands();
+std::span<const Subcommand> conversation_commands();
+std::span<const Subcommand> boundary_commands();
+std::span<const Subcommand> content_commands();
+std::span<const Subcommand> tool_commands();
+std::span<const Subcommand> turn_commands();
+std::span<const Subcommand> daemon_commands();
+std::vector<Subcommand> subcommands();
+
+Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
+// The daemon gets the descriptor itself, and a server what can be read from it.
+Result<int> call_with_input(const wire::DaemonRequest& request, Fd input);
+
+wire::Meter meter_for(const Options& options);
+
+// For a call that takes nothing.
+template <class Request>
+Result<Job> prepare_plain(const Options& options) {
+  return call_daemon({Request{}, options.json});
+}
+
+// For a call that takes one name.
+template <class Request>
+Result<Job> prepare_named(const Options& options) {
+  return call_daemon({Request{options.operands.front()}, options.json});
+}
+
+// For a call whose first operand is a conversation.
+Result<Job> about(const Options& options, wire::DaemonCall call);
+
+struct Parsed {
+  Result<Job> job;
+  bool json = false;
+};
+// In parse.cpp, the only file that includes CLI11.
+Parsed parse(const Subcommand& command, std::vector<std::string> words);
+
+Result<> print(std::string_view text);
+
+}  // namespace carrel::cli

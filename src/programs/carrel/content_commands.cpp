@@ -1,0 +1,171 @@
+// Environments and images.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/base/quantity.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/config/daemon_settings.h"
+#include "model/conversation/conversation.h"
+#include "programs/carrel/commands.h"
+#include "programs/carrel/connection.h"
+#include "programs/carrel/content_program.h"
+#include "programs/carrel/target.h"
+#include "protocol/codec.h"
+#include "protocol/tree.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<Job> prepare_apply(const Options& options) {
+  if (options.name) CARREL_CHECK(check_environment_name(*options.name));
+  CARREL_TRY(EnvironmentFile file, read_environment_file(options.operands.front()));
+  return call_daemon(
+      {wire::ApplyEnvironmentCall{std::move(file), options.name.value_or("")}, options.json});
+}
+
+Result<Job> prepare_check(const Options& options) {
+  if (options.name) CARREL_CHECK(check_environment_name(*options.name));
+  Options named = options;
+  if (!options.operands.empty()) named.environment = options.operands.front();
+  CARREL_TRY(Target target, choose_target(named, std::nullopt));
+  return call_daemon(
+      {wire::ApplyEnvironmentCall{std::move(target.environment), options.name.value_or(""), true},
+       options.json});
+}
+
+Result<uint64_t> largest_image(const Options& options) {
+  return options.largest ? parse_size(*options.largest) : kDefaultLargestImage;
+}
+
+// Looked up here, so that a server gets this registry's login and no other.
+Result<std::optional<wire::Login>> find_login(const std::string& registry) {
+  return ask_content_program<std::optional<wire::Login>>({std::string(wire::kFindLogin), registry});
+}
+
+Result<Job> prepare_pull(const Options& options) {
+  wire::PullImageCall call{
+      .pull = {.reference = options.operands.front(), .plain_http = options.insecure},
+      .meter = meter_for(options)};
+  CARREL_TRY(const ImageReference reference, parse_image_reference(call.pull.reference));
+  CARREL_TRY(call.pull.largest, largest_image(options));
+  if (!uses_server()) call.variables = environment_variables(kNetworkVariables);
+  return [call, reference, json = options.json]() mutable -> Result<int> {
+    CARREL_TRY(call.pull.login, find_login(reference.registry));
+    return call_daemon({call, json})();
+  };
+}
+
+// A child writes the folder as a stream, so that it can be sent as any archive is.
+Result<Fd> stream_layout(const std::string& folder) {
+  if (!exists(folder + "/oci-layout") && !exists(folder + "/manifest.json")) {
+    return fail(Code::invalid_request,
+                concat("the folder ", quote(folder), " is not an OCI layout"),
+                "for a root file system, use: tar -C FOLDER -c . | carrel image import - NAME");
+  }
+  CARREL_TRY(Pipe pipe, make_pipe());
+  const pid_t child = ::fork();
+  if (child < 0) return fail_errno("start a process");
+  if (child > 0) return std::move(pipe.read);
+  pipe.read.reset();
+  // Whatever is left out is reported by the daemon, if the image needs it.
+  ::_exit(wire::pack_tree_to(folder, pipe.write.get()) ? 0 : 1);
+}
+
+Result<int> import_from(const std::string& path, wire::ImportImageCall call, bool json) {
+  CARREL_TRY(Fd input, path == "-" ? Fd(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))
+                                   : open_path(path, O_RDONLY));
+  if (::isatty(input.get()) != 0)
+    return fail(Code::invalid_request, "the archive would be read from a terminal",
+                "name a file, or pipe one in");
+  struct stat status{};
+  call.import.is_folder = ::fstat(input.get(), &status) == 0 && S_ISDIR(status.st_mode);
+  if (call.import.is_folder) {
+    CARREL_TRY(input, stream_layout(path));
+  }
+  return call_with_input({call, json}, std::move(input));
+}
+
+Result<Job> prepare_import(const Options& options) {
+  wire::ImportImageCall call{.import = {.name = options.operands[1]}, .meter = meter_for(options)};
+  CARREL_CHECK(new_image_name(call.import.name));
+  CARREL_TRY(call.import.largest, largest_image(options));
+  return [call, path = options.operands[0], json = options.json] {
+    return import_from(path, call, json);
+  };
+}
+
+Result<Job> prepare_commit(const Options& options) {
+  CARREL_CHECK(ConversationId::parse(options.operands[0]));
+  CARREL_CHECK(new_image_name(options.operands[1]));
+  return call_daemon(
+      {wire::CommitImageCall{options.operands[0], options.operands[1]}, options.json});
+}
+
+constexpr auto kContentCommands = std::to_array<Subcommand>({
+    {"env apply", "Store an environment file, or a new revision of it", "FILE", 1, 1,
+     kTakesName | kTakesJson, false, prepare_apply, R"(
+Prints its name, which -e and the HTTP API then take.
+Examples:
+  carrel env apply support.toml
+  carrel env apply limits.toml --name default    for every conversation that names none
+)"},
+    {"env check", "Check an environment, and say what it gives", "[FILE|NAME]", 0, 1,
+     kTakesEnvironment | kTakesName | kTakesJson, false, prepare_check, R"(
+Stores nothing, and starts no sandbox.
+Example:
+  carrel env check support.toml
+)"},
+    {"env ls", "List stored environments", "", 0, 0, kTakesJson, false,
+     prepare_plain<wire::ListEnvironmentsCall>, R"(
+Example:
+  carrel env ls
+)"},
+    {"env rm", "Delete an environment that no conversation has", "NAME", 1, 1, kTakesJson, false,
+     prepare_named<wire::RemoveEnvironmentCall>, R"(
+Example:
+  carrel env rm support
+)"},
+    {"image pull", "Fetch an image from a registry", "[REGISTRY/]NAME[:TAG]", 1, 1,
+     kTakesPull | kTakesImage | kTakesJson, false, prepare_pull, R"(
+Uses the login that `docker login` stored, and prints the digest.
+Example:
+  carrel image pull python:3.13-slim    then, in an environment file: image = "python:3.13-slim"
+)"},
+    {"image import", "Make an image from an archive", "TAR NAME", 2, 2, kTakesImage | kTakesJson,
+     false, prepare_import, R"(
+TAR is a root file system, the output of `docker save`, or an OCI layout, which may be a folder. It may
+be compressed, and - is standard input. Prints the digest.
+Examples:
+  carrel image import rootfs.tar.gz base
+  docker save app:1.2 | carrel image import - app:1.2
+)"},
+    {"image commit", "Make an image from a conversation's files", "ID NAME", 2, 2, kTakesJson,
+     false, prepare_commit, R"(
+All but /tmp goes in, /workspace too. Prints the digest.
+Example:
+  carrel image commit setup with-tools
+)"},
+    {"image ls", "List images", "", 0, 0, kTakesJson, false, prepare_plain<wire::ListImagesCall>,
+     R"(
+Example:
+  carrel image ls
+)"},
+    {"image rm", "Remove an image; conversations that are on it keep it", "NAME", 1, 1, kTakesJson,
+     false, prepare_named<wire::RemoveImageCall>, R"(
+Example:
+  carrel image rm base
+)"},
+    {"gc", "Delete images, layers and bundles that nothing uses, and dead tokens", "", 0, 0,
+     kTakesJson, false, prepare_plain<wire::CollectCall>, R"(
+Example:
+  carrel gc
+)"},
+});
+
+}  // namespace
+
+std::span<const Subcommand> content_commands() { return kContentCommands; }
+
+}  // namespace carrel::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <variant>
+
+#include "lib/base/result.h"
+#include "protocol/codec.h"
+
+namespace carrel::cli {
+
+// The CLI links no JSON or cryptography, so carrel-content does such work for it.
+Result<std::string> run_content_program(std::vector<std::string> arguments);
+
+template <class Answer>
+Result<Answer> ask_content_program(std::vector<std::string> arguments) {
+  CARREL_TRY(const std::string said, run_content_program(std::move(arguments)));
+  CARREL_TRY(auto answer, wire::decode<std::variant<Answer, Error>>(said));
+  if (auto* error = std::get_if<Error>(&answer)) return std::unexpected(std::move(*error));
+  return std::get<0>(std::move(answer));
+}
+
+}  // namespace carrel::cli

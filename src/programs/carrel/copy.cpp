@@ -1,0 +1,185 @@
+#include "programs/carrel/copy.h"
+
+#include <sys/socket.h>
+
+#include <poll.h>
+#include "lib/base/bulk.h"
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "programs/carrel/call.h"
+#include "programs/carrel/connection.h"
+#include "programs/carrel/target.h"
+#include "programs/carrel/terminal.h"
+#include "protocol/tree.h"
+
+namespace carrel::cli {
+namespace {
+
+using wire::Kind;
+
+struct Inside {
+  std::string conversation;
+  std::string path;
+};
+
+// ID:/path, where the id may be a URL. A local path with ":/" in it can be written with a leading
+// "./".
+std::optional<Inside> parse_inside(const std::string& operand) {
+  const size_t colon = operand.rfind(":/");
+  if (colon == std::string::npos || operand.starts_with('/') || operand.starts_with("./") ||
+      operand.starts_with("../")) {
+    return std::nullopt;
+  }
+  return Inside{operand.substr(0, colon), operand.substr(colon + 1)};
+}
+
+// A call that carries a tree: through a socket that the sandbox itself holds, or to a server in
+// frames.
+class Passage {
+ public:
+  static Result<Passage> open(wire::DaemonCall request) {
+    Passage passage;
+    SocketPair pair;
+    if (!uses_server()) {
+      CARREL_TRY(pair, make_bulk_socket_pair());
+    }
+    CARREL_TRY(passage.call_, Call::open({std::move(request)}, std::move(pair.theirs)));
+    passage.socket_ = std::move(pair.ours);
+    while (passage.socket_) {
+      CARREL_TRY(const wire::Frame frame, passage.call_.next());
+      if (frame.kind == Kind::eof) break;
+    }
+    return passage;
+  }
+
+  int socket() const { return socket_.get(); }
+
+  Result<> send(std::string_view bytes) {
+    if (socket_ && write_fully(socket(), bytes) != 0) return refusal();
+    while (!socket_ && !bytes.empty()) {
+      const size_t count = std::min(call_.room(), bytes.size());
+      if (count == 0) CARREL_CHECK(call_.next());
+      call_.send_input(bytes.substr(0, count));
+      bytes.remove_prefix(count);
+      CARREL_CHECK(call_.flush());
+    }
+    return {};
+  }
+
+  // Empty at the end, which counts only if the sandbox has said that all went well.
+  Result<std::string_view> receive() {
+    if (socket_) {
+      frame_.payload.resize(wire::kLargestData);
+      const size_t count =
+          read_some(socket(), frame_.payload.data(), frame_.payload.size()).value_or(0);
+      if (count == 0) CARREL_CHECK(await_reply());
+      return std::string_view(frame_.payload.data(), count);
+    }
+    do {
+      if (frame_.kind == Kind::result) return std::string_view();
+      call_.consumed(frame_);
+      CARREL_CHECK(call_.flush());
+      CARREL_TRY(frame_, call_.next());
+    } while (frame_.kind != Kind::data);
+    return frame_.payload;
+  }
+
+  Result<> finish_sending() {
+    ::shutdown(socket(), SHUT_WR);
+    call_.send(Kind::eof);
+    return await_reply();
+  }
+
+ private:
+  Result<> await_reply() {
+    while (!answered_) {
+      CARREL_TRY(const wire::Frame frame, call_.next());
+      answered_ = frame.kind == Kind::result;
+    }
+    return {};
+  }
+
+  Result<> refusal() {
+    CARREL_CHECK(await_reply());
+    return fail(Code::protocol_error, "the sandbox ended the copy early", "copy again");
+  }
+
+  Call call_;
+  Fd socket_;
+  wire::Frame frame_;
+  bool answered_ = false;
+};
+
+Result<> copy_in(const std::string& source, const Target& target, const std::string& destination) {
+  if (::access(source.c_str(), R_OK) != 0) return fail_errno("read", source);
+  // Opened only with the first bytes, so that a source which cannot be copied makes no
+  // conversation.
+  std::optional<Passage> passage;
+  bool refused = false;
+  const auto send = [&](std::string_view bytes) -> Result<> {
+    if (bytes.empty()) return {};
+    refused = true;
+    if (!passage) {
+      CARREL_TRY(passage,
+                 Passage::open(wire::CopyInCall{target, destination, wire::tree_name(source)}));
+    }
+    CARREL_CHECK(passage->send(bytes));
+    refused = false;
+    return {};
+  };
+  const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
+    if (passage->socket() < 0) return 0;
+    const Result<uint64_t> sent = send_from_file(file, passage->socket(), size, path);
+    // If it is the sandbox that has stopped, a write gets its reason.
+    pollfd state{.fd = passage->socket(), .events = POLLRDHUP, .revents = 0};
+    if (!sent && ::poll(&state, 1, 0) > 0) CARREL_CHECK(send("?"));
+    return sent;
+  };
+  const Result<> packed = wire::pack_tree(source, send, bypass);
+  if (refused || !passage) return packed;
+  const Result<> unpacked = passage->finish_sending();
+  // A stream that we cut short fails there too, but ours is the cause.
+  return !packed && (unpacked || unpacked.error().code == Code::io_error) ? packed : unpacked;
+}
+
+Result<> copy_out(const Target& target, const std::string& source, const std::string& destination) {
+  CARREL_TRY(Passage passage, Passage::open(wire::CopyOutCall{target, source}));
+  const Interruptible scope(passage.socket());
+  const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
+    return passage.socket() < 0 ? 0 : receive_into_file(passage.socket(), file, size, path);
+  };
+  return wire::unpack_tree(
+      destination, wire::tree_name(source), [&] { return passage.receive(); }, bypass);
+}
+
+}  // namespace
+
+Result<Job> prepare_copy(const Options& options) {
+  const std::string& from = options.operands[0];
+  const std::string& to = options.operands[1];
+  const std::optional<Inside> source = parse_inside(from);
+  const std::optional<Inside> inside = source ? source : parse_inside(to);
+  if (!inside || (source && parse_inside(to))) {
+    return fail(Code::invalid_request, "exactly one side of a copy must be ID:/path",
+                "for example: carrel cp notes.txt demo:/workspace/ (the path starts with a slash)");
+  }
+  if (from == "-" || to == "-") {
+    return fail(Code::invalid_request, "cp does not use standard input or output",
+                "use `carrel exec -c ID -- cat FILE`, or write ./- for a file of that name");
+  }
+  CARREL_CHECK(check_path(from));
+  CARREL_CHECK(check_path(to));
+  CARREL_TRY(Target target, choose_target(options, inside->conversation));
+  return [=, outwards = source.has_value(), path = inside->path,
+          json = options.json]() -> Result<int> {
+    CARREL_CHECK(outwards ? copy_out(target, path, to) : copy_in(from, target, path));
+    if (json) {
+      CARREL_CHECK(print(concat(R"({"source":)", json_string(from), R"(,"destination":)",
+                                json_string(to), "}\n")));
+    }
+    return 0;
+  };
+}
+
+}  // namespace carrel::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <variant>
+
+#include "programs/carrel/commands.h"
+
+namespace carrel::cli {
+
+struct Flag {
+  unsigned group;
+  std::string_view names;
+  std::string_view value;
+  std::variant<bool Options::*, std::optional<std::string> Options::*,
+               std::vector<std::string> Options::*>
+      member;
+  std::string_view help;
+
+  std::string_view long_name() const { return names.substr(names.rfind(',') + 1); }
+};
+
+std::vector<const Flag*> flags_of(const Subcommand& command);
+// Null if the command has none of that name.
+const Flag* find_flag(const Subcommand& command, std::string_view word);
+
+}  // namespace carrel::cli

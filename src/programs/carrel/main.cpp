@@ -1,0 +1,136 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "programs/carrel/commands.h"
+#include "programs/carrel/completion.h"
+#include "programs/carrel/manual.h"
+#include "programs/carrel/terminal.h"
+
+namespace carrel::cli {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+// If the caller closed one of the three, our socket would take its number and get its bytes.
+void occupy_standard_descriptors() {
+  for (int number = 0; number < 3; ++number) {
+    if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+// Those whose names start with this.
+std::string listing(std::string_view start) {
+  std::string text;
+  for (const Subcommand& each : subcommands()) {
+    if (each.name.starts_with(start))
+      text += concat("  ", each.name, std::string(18 - each.name.size(), ' '), each.summary, "\n");
+  }
+  return text;
+}
+
+std::string overview() {
+  const std::string text =
+      "Carrel gives every conversation with an AI agent its own Linux sandbox.\n\n"
+      "Usage: carrel COMMAND [OPTIONS]\n\nCommands:\n" +
+      listing("");
+  return text +
+         "\nExamples:\n"
+         "  carrel exec -- python3 -c 'print(6 * 7)'      in a sandbox that is thrown away\n"
+         "  carrel exec -c demo -- git init app           in one whose files are kept\n"
+         "  carrel mcp -c demo                            offer that sandbox to an agent, over "
+         "MCP\n\n"
+         "`carrel help COMMAND` shows its options and examples. `carrel --version` shows the "
+         "version.\n";
+}
+
+int report(const Error& error, bool as_json, int status) {
+  if (as_json) write_fully(STDOUT_FILENO, error_json(error) + "\n");
+  write_fully(STDERR_FILENO, error_lines(error));
+  return status;
+}
+
+int print_and_exit(const std::string& text) {
+  const Result<> printed = print(text);
+  return printed ? 0 : report(printed.error(), false, 1);
+}
+
+Error unknown_command(std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const Subcommand& each : subcommands()) names.push_back(each.name);
+  return {Code::invalid_request, concat("there is no command ", quote(word), " in this version"),
+          word.starts_with('-')
+              ? "options go after the command; see `carrel help`"
+              : concat(suggestion(word, names), "see `carrel help", word.contains(' ') ? " " : "",
+                       word.substr(0, word.contains(' ') ? word.find(' ') : 0), "`")};
+}
+
+bool asks_for_help(std::string_view word) {
+  return word == "help" || word == "--help" || word == "-h";
+}
+
+int run(std::vector<std::string> words) {
+  if (words.empty()) {
+    write_fully(STDERR_FILENO, overview());
+    return kBadUsage;
+  }
+  if (words[0] == "--version" || words[0] == "-V")
+    return print_and_exit(concat("carrel ", kVersion, "\n"));
+  // These two are for the completion scripts and the build.
+  if (words[0] == "__complete")
+    return print_and_exit(completions({words.begin() + 1, words.end()}));
+  if (words[0] == "__manual" && words.size() == 2) {
+    const Result<> written = write_manual(words[1]);
+    return written ? 0 : report(written.error(), false, 1);
+  }
+  if (asks_for_help(words[0])) {
+    if (words.size() == 1) return print_and_exit(overview());
+    words.erase(words.begin());
+    words.resize(std::min<size_t>(words.size(), listing(words[0] + " ").empty() ? 1 : 2));
+    words.emplace_back("--help");
+  }
+  if (const std::string members = listing(words[0] + " "); !members.empty()) {
+    const std::string usage =
+        concat("Usage: carrel ", words[0], " COMMAND [OPTIONS]\n\nCommands:\n", members,
+               "\n`carrel help ", words[0], " COMMAND` shows its options and examples.\n");
+    if (words.size() == 1) {
+      write_fully(STDERR_FILENO, usage);
+      return kBadUsage;
+    }
+    if (asks_for_help(words[1])) return print_and_exit(usage);
+    words[1] = concat(words[0], " ", words[1]);
+    words.erase(words.begin());
+  }
+  const auto commands = subcommands();
+  const auto command = std::ranges::find(commands, words[0], &Subcommand::name);
+  if (command == commands.end()) return report(unknown_command(words[0]), false, kBadUsage);
+
+  words.erase(words.begin());
+  const Parsed parsed = parse(*command, std::move(words));
+  const Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
+  if (status) return *status;
+  if (command->report != nullptr) return command->report(status.error(), parsed.json);
+  return report(status.error(), parsed.json,
+                command->runs_a_program ? kStatusRefused
+                : parsed.job            ? 1
+                                        : kBadUsage);
+}
+
+}  // namespace
+}  // namespace carrel::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
+int main(int argc, char** argv) {
+  carrel::cli::occupy_standard_descriptors();
+  // Under a umask that shuts out the owner, we could not use the state folder that we had just
+  // made.
+  ::umask(::umask(0) & 077U);
+  carrel::cli::exit_on_termination_signals();
+  return carrel::cli::run({argv + 1, argv + argc});
+}

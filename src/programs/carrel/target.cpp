@@ -1,0 +1,76 @@
+#include "programs/carrel/target.h"
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/conversation/conversation.h"
+#include "model/environment/command.h"
+#include "programs/carrel/connection.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<Addition> mount_from(const std::string& flag) {
+  CARREL_TRY(HostMount mount, parse_mount_flag(flag));
+  if (uses_server() && !mount.source.starts_with('/'))
+    return fail(Code::invalid_request,
+                concat("the source ", quote(mount.source),
+                       " is relative, and a server mounts its own files, not this machine's"),
+                "give an absolute path on the server, or use `carrel cp`");
+  // An MCP client's settings go through no shell.
+  if (const auto home = environment_variable("HOME");
+      home && (mount.source + "/").starts_with("~/"))
+    mount.source.replace(0, 1, *home);
+  if (!mount.source.starts_with('/')) {
+    CARREL_TRY(const std::string here, absolute_path("."));
+    mount.source = resolve_against(here, mount.source);
+  }
+  // Links stay as they are, for the daemon to judge, and ".." may follow one.
+  if (std::ranges::count(split(mount.source, '/'), "..") == 0)
+    mount.source = plain_path(mount.source);
+  return Addition{Addition::Kind::mount, mount.target, mount.source, mount.writable};
+}
+
+Result<EnvironmentChoice> choose_environment(const std::string& given) {
+  // By spelling alone: a file in a cloned repository must not be able to stand in for a stored
+  // name.
+  if (is_environment_name(given)) return given;
+  return read_environment_file(given);
+}
+
+}  // namespace
+
+Result<EnvironmentFile> read_environment_file(const std::string& given) {
+  auto text = read_file(given, kLargestEnvironmentFile);
+  if (!text) {
+    if (text.error().code == Code::too_large) return environment_file_too_large(given);
+    return fail(Code::invalid_environment, text.error().message,
+                given.contains('=')
+                    ? "to set a variable, use --env"
+                    : "give the path of a TOML file; -e also takes a stored environment's name");
+  }
+  CARREL_TRY(std::string path, absolute_path(given));
+  return EnvironmentFile{std::move(path), std::move(*text)};
+}
+
+Result<Target> choose_target(const Options& options, std::optional<std::string> conversation) {
+  if (conversation) CARREL_CHECK(ConversationId::parse(*conversation));
+  Target target{.conversation = std::move(conversation), .interactive = options.interactive};
+  for (const std::string& flag : options.mounts) {
+    CARREL_TRY(target.additions.emplace_back(), mount_from(flag));
+  }
+  for (const std::string& host : options.allowed_hosts)
+    target.additions.push_back({Addition::Kind::host, host});
+  for (const std::string& pattern : options.quiet_denials)
+    target.additions.push_back({Addition::Kind::quiet, pattern});
+  CARREL_TRY(target.directory, sandbox_path(options.directory.value_or(target.directory)));
+  target.variables = options.variables;
+  CARREL_CHECK(check_process_settings(target));
+  const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");
+  if (given) {
+    CARREL_TRY(target.environment, choose_environment(*given));
+  }
+  return target;
+}
+
+}  // namespace carrel::cli

@@ -1,0 +1,295 @@
+#include "programs/carreld/daemon.h"
+
+#include <sys/stat.h>
+
+#include "backends/remote/backend_router.h"
+#include "frontends/common/shim.h"
+#include "lib/async/log.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "programs/carreld/cluster_maintenance.h"
+#include "programs/carreld/database_setup.h"
+#include "programs/carreld/listeners.h"
+
+namespace carrel {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Raise this, and migrate, when the layout of the state folder changes.
+constexpr uint64_t kStateFormat = 1;
+constexpr auto kPulseInterval = 5s;
+
+Result<> check_state_format(const Home& home) {
+  if (!exists(home.format_file()))
+    return replace_file(home.format_file(), concat(kStateFormat, "\n"), 0600);
+  CARREL_TRY(const std::string text, read_file(home.format_file(), 4096));
+  if (parse_unsigned(trim(text)) == kStateFormat) return {};
+  return fail(Code::version_mismatch,
+              concat("the state folder ", quote(home.path()), " has format ", quote(trim(text)),
+                     ", and this Carrel knows format ", kStateFormat),
+              "use the Carrel that wrote it, or another CARREL_HOME");
+}
+
+class Daemon {
+ public:
+  using OnListening = std::function<void(const std::string&)>;
+
+  Daemon(Home home, const DaemonSettings& settings, Fd lock, Footing footing,
+         std::optional<Port> port)
+      : home_(std::move(home)),
+        grace_(settings.grace),
+        lock_(std::move(lock)),
+        port_(std::move(port)),
+        port_for_nodes_(std::move(footing.port_for_nodes)),
+        store_(loop_, std::move(footing.database),
+               footing.admission ? footing.admission->node.id : ""),
+        membership_(loop_, store_, this_node(settings), std::move(footing.admission)),
+        provider_(loop_, {.folder = home_.sandboxes(),
+                          .lock = lock_.get(),
+                          .pool_size = settings.pool_size,
+                          .pass_descriptors = settings.pass_descriptors}),
+        sites_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
+        images_(loop_, store_, home_.sandboxes(),
+                [this](const Image& image) { provider_.forget(image); }),
+        secrets_(loop_, store_, secret_key_file(home_, settings), membership_.is_shared()),
+        conversations_({loop_, store_, providers_, environments_, images_, bundles_, journal_,
+                        metrics_, outside_, membership_, depot_},
+                       settings.capacity),
+        services_{loop_,
+                  conversations_,
+                  bookings_,
+                  environments_,
+                  images_,
+                  bundles_,
+                  tokens_,
+                  secrets_,
+                  approvals_,
+                  gateway_,
+                  turns_,
+                  journal_,
+                  metrics_,
+                  membership_,
+                  depot_,
+                  home_.path(),
+                  port_ ? port_->url() : "",
+                  settings.domain,
+                  [this] { stop(); },
+                  [this] { return entrances_.find_port(home_.path() + "/console-port"); }} {
+    conversations_.on_shim(
+        [this](ShimVisit visit) { return frontends::serve_shim(&services_, std::move(visit)); });
+  }
+
+  Result<Ending> run(const OnListening& on_listening) {
+    if (port_) ending_.address = port_->listener.address.text();
+    loop_.on_termination_signal([this] {
+      if (stopping_) http_.hurry();
+      ending_.is_deposed = false;
+      stop();
+    });
+    loop_.run(live(&on_listening));
+    CARREL_CHECK(outcome_);
+    return ending_;
+  }
+
+ private:
+  Task<> live(const OnListening* on_listening) {
+    const std::string address = port_ ? port_->url() : "unix:" + home_.socket();
+    outcome_ = co_await open();
+    if (outcome_) {
+      log_info(concat("version ", kVersion, " started, pid ", ::getpid()));
+      (*on_listening)(address);
+      co_await keep_watch();
+    }
+    co_await close();
+  }
+
+  Task<Result<>> take_in(const db::Change& change) {
+    switch (change.topic) {
+      case db::Topic::token:
+        return tokens_.reload(change.name);
+      case db::Topic::secret:
+        return secrets_.open();
+      case db::Topic::environment:
+        return environments_.reload(change.name);
+      case db::Topic::images:
+        return images_.reload();
+      default:
+        return bundles_.open();
+    }
+  }
+
+  cluster::Membership::Listener cluster_listener() {
+    return {.count_sandboxes = [this] { return conversations_.live(); },
+            .renewed = [this] { conversations_.renew_leases(); },
+            .asked_to_drain = [this] { stop(); },
+            .deposed =
+                [this] {
+                  ending_.is_deposed = !stopping_ || ending_.is_deposed;
+                  is_deposed_ = true;
+                  http_.hurry();
+                  stop();
+                },
+            .changed = [this](const db::Change& change) { return take_in(change); }};
+  }
+
+  Task<Result<>> open() {
+    images_.share_through(depot_);
+    bundles_.share_through(depot_);
+    CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
+    CARREL_CO_TRY(const std::set<std::string> disks, co_await store_.disks_in_use());
+    CARREL_CO_CHECK(co_await sites_.open(&disks));
+    co_await provider_.open(disks);
+    CARREL_CO_CHECK(co_await images_.open());
+    CARREL_CO_CHECK(co_await bundles_.open());
+    CARREL_CO_CHECK(co_await tokens_.open());
+    CARREL_CO_CHECK(co_await secrets_.open());
+    CARREL_CO_CHECK(co_await rentals_.open(&disks));
+    CARREL_CO_CHECK(co_await bookings_.open());
+    CARREL_CO_CHECK(co_await conversations_.open());
+    CARREL_CO_CHECK(co_await turns_.open());
+    CARREL_CO_CHECK(co_await depot_.open());
+    housekeeper_.start();
+    loop_.spawn(approvals_.keep_watch());
+    CARREL_CO_TRY(Fd socket, home_.listen());
+    entrances_.open(std::move(socket), std::move(port_), std::move(port_for_nodes_));
+    co_return Result<>();
+  }
+
+  Task<> keep_watch() {
+    while (!stopping_) {
+      co_await changed_.wait_until(Clock::now() + kPulseInterval);
+      conversations_.check_pulses();
+      sites_.check_time();
+      rentals_.check_pulses();
+      outside_.check_time();
+      web_.drop_idle();
+      gateway_.check_time();
+      turns_.check_time();
+      // With its folder deleted, nobody could reach this daemon again, not even to stop it.
+      if (!holds_home()) stop();
+    }
+  }
+
+  std::string bundle_folder() const { return concat(home_.sandboxes(), "/", layout::kBundles); }
+
+  bool holds_home() const {
+    struct stat status{};
+    return ::fstat(lock_.get(), &status) != 0 || status.st_nlink > 0;
+  }
+
+  void stop() {
+    stopping_ = true;
+    changed_.notify();
+  }
+
+  Task<> close() {
+    stop();
+    membership_.begin_draining();
+    // The local socket stays open meanwhile, so that `status` and `stop` still find us.
+    entrances_.close_port();
+    // Or the calls that wait for them would use up the grace.
+    approvals_.close();
+    co_await http_.drain(Clock::now() + grace_);
+    if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
+    entrances_.close();
+    sites_.interrupt();
+    rentals_.interrupt();
+    co_await turns_.close();
+    images_.close();
+    bundles_.close();
+    gateway_.close();
+    // Sandboxes first, so that their callers hear why their calls ended.
+    co_await conversations_.close();
+    co_await housekeeper_.stop();
+    if (outcome_ && !is_deposed_) outcome_ = co_await housekeeper_.save_everything();
+    sites_.close();
+    co_await rentals_.close();
+    co_await provider_.close();
+    outside_.close();
+    co_await http_.close();
+    cli_.close();
+    journal_.flush();
+    // Behind the last events, which the next owner's must follow.
+    if (membership_.is_shared()) std::ignore = co_await store_.list_nodes();
+    co_await membership_.leave();
+    loop_.forget_signals();
+    log_info("stopped");
+  }
+
+  Loop loop_;
+  Home home_;
+  std::chrono::milliseconds grace_;
+  Fd lock_;
+  std::optional<Port> port_;
+  std::optional<Port> port_for_nodes_;
+  db::Store store_;
+  cluster::Membership membership_;
+  cluster::Depot depot_{loop_, store_, membership_, home_.sandboxes()};
+  Metrics metrics_;
+  Journal journal_{loop_, store_, metrics_};
+  local::LocalProvider provider_;
+  remote::InstallName install_{loop_, home_.path()};
+  remote::Sites sites_;
+  Images images_;
+  Secrets secrets_;
+  Outside outside_{loop_, secrets_};
+  Web web_{outside_};
+  remote::Rentals rentals_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
+  Providers providers_{provider_, sites_, rentals_};
+  Bundles bundles_{outside_, web_, store_, home_.sandboxes(),
+                   [this](const Bundle& bundle) { provider_.forget(bundle); }};
+  Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};
+  Conversations conversations_;
+  Housekeeper housekeeper_{loop_, store_, membership_, depot_, conversations_};
+  Bookings bookings_{loop_, store_, conversations_, secrets_};
+  Approvals approvals_{loop_, conversations_, journal_};
+  Tokens tokens_{store_};
+  tools::Gateway gateway_{
+      {loop_, conversations_, approvals_, tokens_, secrets_, web_, journal_, metrics_}};
+  turns::Turns turns_{gateway_, bundles_, store_};
+  frontends::Services services_;
+  frontends::CliDoor cli_{services_};
+  frontends::http::Server http_{services_, cli_};
+  Entrances entrances_{loop_, cli_, http_};
+  Event changed_{loop_};
+  bool stopping_ = false;
+  Ending ending_;
+  bool is_deposed_ = false;
+  Result<> outcome_;
+};
+
+}  // namespace
+
+Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
+  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  if (settings.json_logs) log_as_json();
+  CARREL_TRY(std::optional<Port> port, open_port(settings));
+  CARREL_TRY(Home home, Home::locate());
+  CARREL_CHECK(home.prepare());
+  // So that we keep no file system of the first caller's busy.
+  if (::chdir("/") != 0) return fail_errno("enter", "/");
+  CARREL_TRY(Fd lock, lock_file(home.daemon_lock(), 60));
+  if (::ftruncate(lock.get(), 0) != 0) return fail_errno("write", home.daemon_lock());
+  write_fully(lock.get(), on_demand ? kStartedOnDemand : kStartedByServe);
+  CARREL_CHECK(check_state_format(home));
+  CARREL_TRY(Footing footing, find_footing(home, settings));
+  return Daemon(std::move(home), settings, std::move(lock), std::move(footing), std::move(port))
+      .run(on_listening);
+}
+
+Result<> rehearse_daemon() {
+  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  CARREL_CHECK(open_port(settings));
+  return rehearse_joining(settings);
+}
+
+Result<> move_database() {
+  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  CARREL_TRY(const Home home, Home::locate());
+  CARREL_TRY(const Fd lock, lock_file(home.daemon_lock(), 60));
+  return move_to_cluster(home, settings);
+}
+
+}  // namespace carrel

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <set>
+
+#include "frontends/cli/frontend.h"
+#include "frontends/http/server.h"
+#include "lib/base/home.h"
+#include "lib/net/tcp.h"
+#include "model/config/daemon_settings.h"
+
+namespace carrel {
+
+// The TCP port of `serve --listen`.
+struct Port {
+  net::Listener listener;
+  std::optional<net::Tls> tls;
+
+  std::string url() const;
+};
+// Nothing if the settings ask for none.
+Result<std::optional<Port>> open_port(const DaemonSettings& settings);
+
+// Accepts connections, and hands each to its door.
+class Entrances {
+ public:
+  Entrances(Loop& loop, frontends::CliDoor& cli, frontends::http::Server& http)
+      : loop_(loop), cli_(cli), http_(http), closing_(loop) {}
+
+  void open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes);
+  void close_port();
+  // Its URL. If there is none, this opens one on loopback: if it can, the one in the file `memo`,
+  // so that a console that is open finds the next daemon.
+  Result<std::string> find_port(const std::string& memo);
+  void close();
+
+ private:
+  void listen(Fd socket, frontends::Origin origin);
+  Task<> accept_from(WatchedFd* listener, frontends::Origin origin);
+  Task<> sort_local(Fd connection);
+
+  Loop& loop_;
+  frontends::CliDoor& cli_;
+  frontends::http::Server& http_;
+  std::optional<net::Tls> tls_;
+  std::optional<net::Tls> tls_for_nodes_;
+  std::string url_;
+  // The local one comes first.
+  std::vector<std::unique_ptr<WatchedFd>> listeners_;
+  // Local connections that have not said anything yet.
+  std::set<WatchedFd*> unsorted_;
+  Event closing_;
+  bool closed_ = false;
+};
+
+}  // namespace carrel

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+
+#include "programs/content/stack.h"
+#include "programs/content/work.h"
+
+namespace carrel::archives {
+
+// Layers that wait in the draft folder until their whole image is known to be good.
+class NewLayers {
+ public:
+  void add(std::string draft, std::string name, uint64_t size);
+  Result<> publish() const;
+
+ private:
+  struct Layer {
+    std::string draft;
+    std::string name;
+    uint64_t size;
+  };
+  std::vector<Layer> layers_;
+};
+
+// The folder name for a layer, from a digest that covers it and all that lies beneath it.
+std::string layer_name(std::string_view digest);
+std::unexpected<Error> too_many_layers();
+
+// Stacks up one image. A layer that another image has at the same height, on the same lower
+// layers, is neither fetched nor stored again.
+class Builder {
+ public:
+  explicit Builder(Work& work) : work_(work) {}
+
+  using Fetch = std::function<Result<Fd>()>;
+  // `digest` is that of the uncompressed tar.
+  Result<> add_layer(const std::string& digest, const std::string& label, const Fetch& fetch);
+  // The one layer of an image, unpacked already under this name in the draft folder.
+  Result<> adopt_layer(const std::string& digest, std::string_view draft, uint64_t size);
+
+  Result<Image> finish(std::string digest, std::vector<std::string> variables);
+
+ private:
+  void extend_chain(std::string_view digest);
+  // False if the store does not have the layer at the end of the chain.
+  Result<bool> reuse();
+  Result<std::string> begin_layer();
+
+  Work& work_;
+  Stack stack_;
+  std::string chain_;
+  Image image_{.on_host = false};
+  NewLayers new_layers_;
+};
+
+}  // namespace carrel::archives

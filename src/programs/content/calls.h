@@ -1,0 +1,24 @@
+#pragma once
+
+#include "programs/content/work.h"
+
+// One function for each call of wire/content_calls.h.
+namespace carrel::archives {
+
+Result<Image> perform(Work& work, const wire::PullImage& call);
+Result<Image> perform(Work& work, const wire::ImportImage& call);
+Result<Image> perform(Work& work, const wire::CommitImage& call);
+Result<Image> perform(Work& work, const wire::CopyDisk& call);
+
+Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::PackBundle& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::RestoreTree& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::PutObject& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::DeleteObject& call);
+
+Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
+                                      std::string_view message);
+
+}  // namespace carrel::archives

@@ -1,0 +1,75 @@
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "programs/content/calls.h"
+#include "programs/content/docker_login.h"
+#include "protocol/codec.h"
+
+namespace carrel::archives {
+namespace {
+
+// In a user namespace of its own, an ordinary user can read and write its own files whatever their
+// modes, as root of a sandbox can.
+Result<> gain_power_over_own_files(const HostIds& ids) {
+  if (ids.whole_range) return {};
+  if (::unshare(CLONE_NEWUSER) != 0) {
+    return fail(Code::provider_unavailable, fail_errno("make a user namespace").error().message,
+                "run `carrel doctor` for the cause and the fix");
+  }
+  CARREL_CHECK(write_setting("/proc/self/setgroups", "deny"));
+  CARREL_CHECK(write_setting("/proc/self/uid_map", concat(ids.uid, " ", ids.uid, " 1")));
+  return write_setting("/proc/self/gid_map", concat(ids.gid, " ", ids.gid, " 1"));
+}
+
+Result<wire::ContentReport> serve() {
+  CARREL_TRY(const std::string encoded, read_to_end(wire::kContentRequest, SIZE_MAX));
+  CARREL_TRY(const auto request, wire::decode<wire::ContentRequest>(encoded));
+  if (::fchdir(wire::kContentWorkingFolder) != 0) return fail_errno("enter the state folder");
+  CARREL_CHECK(gain_power_over_own_files(request.ids));
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::umask(0);
+  Work work(request.ids, request.draft);
+  return std::visit(
+      [&](const auto& call) -> Result<wire::ContentReport> { return perform(work, call); },
+      request.call);
+}
+
+template <class Answer, class Outcome>
+int print_answer(const Outcome& outcome) {
+  return write_fully(STDOUT_FILENO, wire::encode(outcome ? Answer(*outcome) : outcome.error())) == 0
+             ? 0
+             : 1;
+}
+
+int run(const std::vector<std::string>& words) {
+  if (words.size() == 2 && words[0] == wire::kFindLogin)
+    return print_answer<wire::FoundLogin>(find_login(words[1]));
+  if (words.size() == 3 && (words[0] == wire::kSign || words[0] == wire::kSignWithOwnKey))
+    return print_answer<wire::Signed>(
+        sign_with(words[1], words[0] == wire::kSignWithOwnKey, words[2]));
+  if (words.size() != 1 || words[0] != kVersion) {
+    write_fully(STDERR_FILENO,
+                concat("carrel-content ", kVersion,
+                       " is started by a daemon of the same version. Use `carrel image`.\n"));
+    return 2;
+  }
+  const Result<wire::ContentReport> outcome = serve();
+  report(outcome ? *outcome : outcome.error());
+  return 0;
+}
+
+}  // namespace
+}  // namespace carrel::archives
+
+int main(int argc, char** argv) try {
+  return carrel::archives::run({argv + 1, argv + argc});
+} catch (const std::exception& exception) {
+  carrel::write_fully(STDERR_FILENO, carrel::concat("carrel-content: ", exception.what(), "\n"));
+  return 1;
+}

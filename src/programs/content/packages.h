@@ -1,0 +1,11 @@
+#pragma once
+
+#include "programs/content/work.h"
+
+namespace carrel::archives {
+
+// Downloads pinned packages, checks each against its hash, and unpacks them into a bundle. Nothing
+// of theirs is run.
+Result<> install_packages(Work& work, std::span<const wire::Package> packages, const Fd& root);
+
+}  // namespace carrel::archives

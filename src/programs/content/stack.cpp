@@ -1,0 +1,55 @@
+#include "programs/content/stack.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::archives {
+namespace {
+
+bool is_opaque(const Fd& folder) {
+  char value = 0;
+  return ::getxattr(path_of(folder.get()).c_str(), kOpaqueAttribute, &value, 1) == 1 &&
+         value == 'y';
+}
+
+}  // namespace
+
+Fd open_without_links(int root, const std::string& path, int flags) {
+  return open_resolved(root, path, flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+std::optional<Stack::Found> Stack::find(std::string_view path) const {
+  const std::vector<std::string_view> parts = split(path, '/');
+  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
+    Found found{.in_top_layer = layer == layers_.rbegin()};
+    bool hides_lower_layers = false;
+    for (size_t depth = 0; depth < parts.size(); ++depth) {
+      found.file = open_without_links(depth == 0 ? layer->get() : found.file.get(),
+                                      std::string(parts[depth]), O_PATH | O_NOFOLLOW);
+      if (!found.file || ::fstat(found.file.get(), &found.status) != 0) break;
+      // The only devices in a layer are whiteouts.
+      if (S_ISCHR(found.status.st_mode)) return std::nullopt;
+      if (depth + 1 == parts.size()) return found;
+      if (!S_ISDIR(found.status.st_mode)) return std::nullopt;
+      hides_lower_layers = hides_lower_layers || is_opaque(found.file);
+    }
+    if (hides_lower_layers) break;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Stack::names_below() const {
+  std::vector<std::string> all;
+  for (size_t layer = 0; layer + 1 < layers_.size(); ++layer) {
+    const auto names = list_directory(layers_[layer].get()).value_or(std::vector<std::string>());
+    all.insert(all.end(), names.begin(), names.end());
+  }
+  return all;
+}
+
+}  // namespace carrel::archives

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/fd.h"
+#include "lib/base/result.h"
+
+namespace carrel::archives {
+
+inline constexpr const char* kOpaqueAttribute = "user.overlay.opaque";
+
+// Opens a path in a tree that is not trusted. No link is followed, and the tree is never left.
+Fd open_without_links(int root, const std::string& path, int flags);
+
+// Unpacked layers, seen as overlayfs will show them.
+class Stack {
+ public:
+  struct Found {
+    // Opened with O_PATH.
+    Fd file;
+    struct stat status{};
+    bool in_top_layer = false;
+  };
+
+  void push(Fd layer) { layers_.push_back(std::move(layer)); }
+  int top() const { return layers_.back().get(); }
+  // Takes a relative path without "." or "..", and follows no link.
+  std::optional<Found> find(std::string_view path) const;
+  // Every name at the top of a layer below the highest.
+  std::vector<std::string> names_below() const;
+
+ private:
+  // Lowest first.
+  std::vector<Fd> layers_;
+};
+
+}  // namespace carrel::archives

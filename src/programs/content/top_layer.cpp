@@ -1,0 +1,115 @@
+#include "programs/content/top_layer.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+#include "programs/content/layer_writer.h"
+
+namespace carrel::archives {
+namespace {
+
+constexpr int kMostLinks = 40;
+
+struct NeededFolder {
+  std::string_view path;
+  mode_t mode = 0755;
+  uint32_t owner = 0;
+};
+
+// Real folders, whatever the image has there, so that no link can redirect a mount.
+constexpr auto kFolders = std::to_array<NeededFolder>({
+    {"dev"},
+    {"proc"},
+    {"run"},
+    {"sys"},
+    {"tmp", 01777},
+    {"home/user", 0755, kUserId},
+    {kWorkspace.substr(1), 0755, kUserId},
+});
+
+// As Stack::find, but through links, which cannot lead out of the image.
+std::optional<Stack::Found> follow(const Stack& stack, std::string_view path, int hops = 0) {
+  std::vector<std::string_view> walked;
+  const std::vector<std::string_view> parts = split(path, '/');
+  for (auto part = parts.begin(); part != parts.end(); ++part) {
+    if (*part == ".." && !walked.empty()) walked.pop_back();
+    if (*part == "." || *part == "..") continue;
+    walked.push_back(*part);
+    const auto found = stack.find(join(walked, "/"));
+    if (!found || !S_ISLNK(found->status.st_mode)) continue;
+    const auto target = read_link(found->file.get(), "");
+    if (!target || hops == kMostLinks) return std::nullopt;
+    walked.pop_back();
+    return follow(stack,
+                  concat(resolve_against(join(walked, "/"), *target), "/",
+                         join(std::span(part + 1, parts.end()), "/")),
+                  hops + 1);
+  }
+  return stack.find(join(walked, "/"));
+}
+
+std::string text_of(const Stack& stack, std::string_view path) {
+  const auto found = follow(stack, path);
+  if (!found || !S_ISREG(found->status.st_mode)) return {};
+  return read_file(path_of(found->file.get()), size_t{4} << 20U).value_or("");
+}
+
+// Our line goes before any other with its id, because the first one gives the id its name.
+std::string with_user(std::string_view table, std::string_view root_line,
+                      std::string_view user_line) {
+  std::vector<std::string_view> lines = split(table, '\n');
+  std::erase_if(lines, [](std::string_view line) { return line.starts_with("user:"); });
+  if (std::ranges::none_of(lines,
+                           [](std::string_view line) { return line.starts_with("root:"); })) {
+    lines.insert(lines.begin(), root_line);
+  }
+  const auto same_id =
+      std::ranges::find_if(lines, [](std::string_view line) { return line.contains(":1000:"); });
+  lines.insert(same_id, user_line);
+  return join(lines, "\n") + "\n";
+}
+
+Result<> write_file(const Work& work, const Stack& stack, std::string_view path,
+                    std::string_view content) {
+  CARREL_TRY(const Fd file,
+             open_at(stack.top(), std::string(path), O_WRONLY | O_CREAT | O_EXCL, 0644));
+  if (const int error = write_fully(file.get(), content)) return fail_errno("write", path, error);
+  return work.set_owner(file.get(), "", 0, 0);
+}
+
+}  // namespace
+
+std::string find_shell(const Stack& stack) {
+  for (const char* path :
+       {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh", "/usr/bin/sh"}) {
+    if (follow(stack, path)) return path;
+  }
+  return "/bin/sh";
+}
+
+Result<> write_top_layer(const Work& work, const Stack& stack) {
+  const std::string shell = find_shell(stack);
+  const std::string users =
+      with_user(text_of(stack, "etc/passwd"), "root:x:0:0:root:/root:" + shell,
+                "user:x:1000:1000:user:/home/user:" + shell);
+  const std::string groups = with_user(text_of(stack, "etc/group"), "root:x:0:", "user:x:1000:");
+  for (const char* path : {"etc", "home", "root"}) CARREL_CHECK(mirror_folder(work, stack, path));
+  for (const NeededFolder& folder : kFolders) {
+    const std::string path(folder.path);
+    if (::mkdirat(stack.top(), path.c_str(), folder.mode) != 0)
+      return fail_errno("make the folder", path);
+    CARREL_CHECK(work.set_owner(stack.top(), path, folder.owner, folder.owner));
+  }
+  CARREL_CHECK(write_file(work, stack, "etc/passwd", users));
+  CARREL_CHECK(write_file(work, stack, "etc/group", groups));
+  for (const auto& [path, content] : kNetworkFiles) {
+    CARREL_CHECK(write_file(work, stack, path.substr(1), content));
+  }
+  return {};
+}
+
+}  // namespace carrel::archives

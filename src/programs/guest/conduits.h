@@ -1,0 +1,44 @@
+#pragma once
+
+#include <list>
+#include <string>
+#include "programs/guest/watches.h"
+#include "protocol/guest_calls.h"
+#include "protocol/session.h"
+
+namespace carrel::guest {
+
+// Carries connections to the outside in frames, where the stream can pass no socket.
+class Conduits {
+ public:
+  explicit Conduits(wire::Session& session) : session_(session) {}
+
+  // It waits for the daemon's CarryConnection.
+  void hold(uint32_t dial, Fd socket) {
+    all_.push_back({.socket = std::move(socket), .dial = dial});
+  }
+  void accept(uint32_t channel, const wire::CarryConnection& call);
+  // False if the frame is for none of ours.
+  bool receive(const wire::Frame& frame);
+  void watch(Watches& watches) const;
+  void advance(const Watches& watches);
+
+ private:
+  struct Conduit {
+    Fd socket;
+    uint32_t dial = 0;
+    uint32_t channel = 0;
+    std::string unsent;
+    bool program_ended = false;
+    bool daemon_ended = false;
+    bool told_program = false;
+  };
+
+  // False if the connection has broken.
+  bool relay(Conduit& conduit, int events);
+
+  wire::Session& session_;
+  std::list<Conduit> all_;
+};
+
+}  // namespace carrel::guest

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+#include "lib/base/result.h"
+#include "programs/guest/accounts.h"
+#include "protocol/file_records.h"
+
+namespace carrel::guest {
+
+class FileDescriber {
+ public:
+  Result<wire::FileFacts> describe(const std::string& path) const;
+
+ private:
+  std::vector<Account> users_ = read_accounts("/etc/passwd");
+  std::vector<Account> groups_ = read_accounts("/etc/group");
+};
+
+// Labels are extended attributes, so they go with a file when it is moved, or its sandbox copied.
+Result<> replace_labels(int file, std::span<const NamedText> labels, const std::string& path);
+
+}  // namespace carrel::guest

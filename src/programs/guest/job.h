@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "programs/guest/confinement.h"
+#include "programs/guest/processes.h"
+#include "programs/guest/pty_writer.h"
+#include "programs/guest/spawn.h"
+#include "programs/guest/watches.h"
+#include "protocol/guest_calls.h"
+#include "protocol/session.h"
+
+namespace carrel::guest {
+
+// One call: a child process, the relay of its streams, and its reply.
+class Job {
+ public:
+  static Result<Job> start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
+                           Fd socket, Confinement& confinement, const BeWatched& be_watched);
+
+  uint32_t channel() const { return channel_; }
+
+  void watch(Watches& watches) const;
+  void advance(const Watches& watches);
+  void receive(const wire::Frame& frame);
+  // False if it is no command that still runs.
+  bool signal(int number);
+  void notice_exit(pid_t pid, int status);
+  void notice_stop(pid_t pid) const;
+  void notice_overlap(Job& other);
+  bool freezes() const { return is_freezer_ && !ended_; }
+  void postpone_deadline(Clock::duration frozen) {
+    if (deadline_) *deadline_ += frozen;
+  }
+
+  // The caller has gone. Ends a command that still runs, and returns the output pipes that others
+  // may still hold.
+  std::vector<Fd> abandon();
+
+ private:
+  struct Output {
+    Fd pipe;
+    wire::Stream stream = wire::Stream::out;
+    uint64_t relayed = 0;
+    bool handed_off = false;
+    // Set when the child has ended: what it had written by then, and is still to be sent.
+    std::optional<size_t> remaining;
+    bool finished() const { return !pipe || handed_off || remaining == size_t{0}; }
+  };
+
+  Job(wire::Session& session, uint32_t channel, Confinement& confinement, Child child);
+
+  size_t readable(const Output& output) const;
+  void relay(Output& output);
+  bool wants_to_write() const { return child_.in && (!input_.empty() || input_ended_); }
+  void write_input();
+  void kill_all();
+  void tell_start();
+  void cut_output();
+  void reply();
+  void attribute_oom_kills();
+
+  wire::Session* session_;
+  Confinement* confinement_;
+  uint32_t channel_;
+  Child child_;
+  std::array<Output, 2> outputs_;
+  std::string input_;
+  bool input_ended_ = false;
+  Typist typist_;
+  bool is_command_ = false;
+  // Held only for a command whose children may have to be found after its end.
+  Mark mark_;
+  bool leaves_nothing_ = false;
+  bool is_freezer_ = false;
+  bool allow_handoff_ = false;
+  bool owes_start_ = false;
+  // After its own end too, for as long as a child holds its output.
+  bool awaits_output_ = false;
+  // Another call ran beside it, or a process that an earlier one had left.
+  bool overlapped_ = false;
+  bool ended_ = false;
+  bool replied_ = false;
+  Clock::time_point started_;
+  std::optional<Clock::time_point> deadline_;
+  // Killed at the deadline, or on request. The reply waits for them, so that the next command
+  // cannot see them.
+  std::vector<pid_t> dying_;
+  Clock::time_point wait_for_dying_until_;
+  uint64_t oom_kills_before_ = 0;
+  std::optional<uint64_t> refusals_before_;
+  Exit exit_;
+};
+
+}  // namespace carrel::guest

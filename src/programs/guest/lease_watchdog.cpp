@@ -1,0 +1,39 @@
+#include "programs/guest/lease_watchdog.h"
+
+#include <unistd.h>
+#include <csignal>
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "programs/guest/freezer.h"
+
+namespace carrel::guest {
+
+void Fence::renew(const wire::Lease& lease) {
+  until_ = Clock::time_point(std::chrono::milliseconds(lease.until_ms));
+  if (has_lapsed() || !release_) return;
+  write_fully(release_.get(), "r");
+  release_.reset();
+  ::kill(-1, SIGCONT);
+}
+
+void Fence::watch(Watches& watches) const {
+  if (until_ && !release_) watches.wake_by(*until_);
+}
+
+void Fence::advance() {
+  if (!has_lapsed() || release_) return;
+  // The signal takes all at once. A timer's SIGCONT could undo that, and so the freezer follows.
+  ::kill(-1, SIGSTOP);
+  Result<Pipe> pipe = make_pipe();
+  const Result<Pipe> unread = make_pipe();
+  const pid_t pid = pipe && unread ? fork_with(0) : -1;
+  // A sandbox that cannot be held must end.
+  if (pid < 0) ::_exit(1);
+  if (pid > 0) return void(release_ = std::move(pipe->write));
+  if (!arrange_descriptors(std::array{pipe->read.get(), unread->write.get(), unread->read.get()}) ||
+      !hold_still())
+    ::kill(-1, SIGKILL);
+  ::_exit(0);
+}
+
+}  // namespace carrel::guest

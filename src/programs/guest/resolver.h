@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "lib/address/ip_address.h"
+#include "lib/base/fd.h"
+#include "protocol/notes.h"
+#include "protocol/session.h"
+
+namespace carrel::guest {
+
+// The sandbox's name server. It gives each allowed name a stand-in address, and sends no query on.
+class Resolver {
+ public:
+  static Result<Fd> listen();
+  static bool listens_at(const IpAddress& address, uint16_t port);
+
+  Resolver(wire::Session& session, Fd socket) : session_(session), socket_(std::move(socket)) {}
+
+  int socket() const { return socket_.get(); }
+  void answer_one(std::span<const HostRule> allow);
+
+  struct Asker {
+    uint32_t call = 0;
+    pid_t thread = 0;
+  };
+  // Notes whom a socket belongs to, before it sends a query.
+  void expect_query(const Fd& socket, Asker asker);
+  // Null if the address stands for no name.
+  const std::string* name_at(const IpAddress& address) const;
+
+ private:
+  uint32_t stand_in_for(const std::string& name);
+
+  wire::Session& session_;
+  Fd socket_;
+  std::vector<std::string> names_;
+  std::map<std::string, size_t> indexes_;
+  size_t names_seen_ = 0;
+  // By the port that a query comes from.
+  std::map<uint16_t, Asker> askers_;
+};
+
+}  // namespace carrel::guest

@@ -1,0 +1,181 @@
+#include "programs/guest/server.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <list>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "programs/guest/bare.h"
+#include "programs/guest/job.h"
+#include "programs/guest/orphan_output.h"
+#include "programs/guest/sudo_server.h"
+#include "programs/guest/syscall_monitor.h"
+#include "programs/guest/tool_socket.h"
+#include "protocol/codec.h"
+#include "protocol/launcher_calls.h"
+#include "protocol/transport.h"
+
+namespace carrel::guest {
+namespace {
+
+using wire::Kind;
+
+class Server {
+ public:
+  Server(Fd children, Confinement confinement, Sentry::Sockets sockets, Hatch::Sockets hatch)
+      : children_(std::move(children)),
+        confinement_(std::move(confinement)),
+        sentry_(session_, conduits_, std::move(sockets)),
+        hatch_(session_, std::move(hatch)) {}
+
+  Result<> run() {
+    for (;;) {
+      CARREL_CHECK(wire::flush(wire::kGuestStream, session_));
+      watches_.clear();
+      watches_.add(wire::kGuestStream, session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN);
+      watches_.add(children_.get(), POLLIN);
+      for (const Job& job : jobs_) job.watch(watches_);
+      leftovers_.watch(watches_);
+      sentry_.watch(watches_);
+      hatch_.watch(watches_);
+      elevator_.watch(watches_);
+      conduits_.watch(watches_);
+      const auto waiting_since = Clock::now();
+      CARREL_CHECK(watches_.wait());
+      // A command must not time out for being held still.
+      if (std::ranges::any_of(jobs_, &Job::freezes)) {
+        for (Job& job : jobs_) job.postpone_deadline(Clock::now() - waiting_since);
+      }
+
+      // First, so that a denial is told before the end of its command.
+      sentry_.advance(watches_);
+      if (watches_.ready(children_.get())) reap();
+      leftovers_.discard(watches_);
+      if (watches_.ready(wire::kGuestStream)) {
+        CARREL_TRY(const bool open, wire::receive(wire::kGuestStream, session_));
+        if (!open) return {};
+        CARREL_CHECK(take_frames());
+      }
+      for (Job& job : jobs_) job.advance(watches_);
+      hatch_.advance(watches_);
+      elevator_.advance(watches_);
+      conduits_.advance(watches_);
+    }
+  }
+
+ private:
+  // Orphans become ours, so this also keeps zombies from piling up.
+  void reap() {
+    drain(children_.get());
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+      if (WIFSTOPPED(status)) {
+        release_tracee(pid, WSTOPSIG(status));
+        for (const Job& job : jobs_) job.notice_stop(pid);
+        continue;
+      }
+      for (Job& job : jobs_) job.notice_exit(pid, status);
+      elevator_.notice_exit(pid);
+    }
+  }
+
+  Result<> take_frames() {
+    for (;;) {
+      CARREL_TRY(std::optional<wire::Frame> frame, session_.next());
+      if (!frame) return {};
+      if (frame->kind == Kind::note) {
+        CARREL_CHECK(sentry_.take_note(frame->payload));
+        continue;
+      }
+      if (frame->kind == Kind::open) {
+        CARREL_TRY(const auto call, wire::decode<wire::GuestCall>(frame->payload));
+        start(frame->channel, call, std::move(frame->descriptor));
+        continue;
+      }
+      if (hatch_.receive(*frame) || conduits_.receive(*frame)) continue;
+      const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
+      if (job == jobs_.end()) continue;
+      if (frame->kind != Kind::close) {
+        job->receive(*frame);
+        continue;
+      }
+      for (Fd& pipe : job->abandon()) leftovers_.adopt(std::move(pipe));
+      jobs_.erase(job);
+    }
+  }
+
+  void send_signal(uint32_t channel, const wire::SignalCommand& call) {
+    const auto job = std::ranges::find(jobs_, call.call, &Job::channel);
+    if (job != jobs_.end() && job->signal(call.signal))
+      return session_.send(
+          {.kind = Kind::result, .channel = channel, .payload = wire::encode(Exit())});
+    const Error ended{Code::not_found, "the command has ended", ""};
+    session_.send({.kind = Kind::failure, .channel = channel, .payload = wire::encode(ended)});
+  }
+
+  void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
+    if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
+      return hatch_.accept(channel, *shim);
+    if (const auto* carry = std::get_if<wire::CarryConnection>(&call))
+      return conduits_.accept(channel, *carry);
+    if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
+      return send_signal(channel, *signal);
+    if (sentry_.fence().has_lapsed()) {
+      const Error lapsed{Code::node_unavailable, "the node's lease has run out",
+                         "nothing was run; try again"};
+      return session_.send(
+          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(lapsed)});
+    }
+    if (std::holds_alternative<wire::OpenModelPort>(call)) {
+      const Result<uint16_t> port = hatch_.open_model_port();
+      return session_.send({.kind = port ? Kind::result : Kind::failure,
+                            .channel = channel,
+                            .payload = port ? wire::encode(*port) : wire::encode(port.error())});
+    }
+    const auto* execution = std::get_if<wire::Execute>(&call);
+    if (execution != nullptr && execution->command.may_sudo) elevator_.open();
+    if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
+        !std::exchange(pids_moved_, true))
+      std::ignore = write_setting("/proc/sys/kernel/ns_last_pid", concat(execution->lowest_pid));
+    hatch_.read_roll();
+    const auto be_watched = [&] {
+      if (execution != nullptr) hatch_.enrol(channel, *execution);
+      return sentry_.watch_child(channel, execution != nullptr);
+    };
+    auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
+    if (!job) {
+      session_.send(
+          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(job.error())});
+      return;
+    }
+    for (Job& other : jobs_) other.notice_overlap(*job);
+    jobs_.push_back(std::move(*job));
+  }
+
+  Fd children_;
+  Confinement confinement_;
+  wire::Session session_{wire::Role::callee};
+  Conduits conduits_{session_};
+  Sentry sentry_;
+  Hatch hatch_;
+  Elevator elevator_{confinement_, sentry_, hatch_};
+  std::list<Job> jobs_;
+  Leftovers leftovers_;
+  Watches watches_;
+  bool pids_moved_ = false;
+};
+
+}  // namespace
+
+Result<> serve() {
+  CARREL_TRY(Confinement confinement, Confinement::adopt());
+  CARREL_TRY(Fd children, watch_children());
+  CARREL_TRY(Sentry::Sockets sockets, Sentry::open_sockets());
+  CARREL_TRY(Hatch::Sockets hatch, Hatch::open_sockets());
+  return Server(std::move(children), std::move(confinement), std::move(sockets), std::move(hatch))
+      .run();
+}
+
+}  // namespace carrel::guest

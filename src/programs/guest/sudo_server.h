@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+#include <set>
+#include "lib/base/fd.h"
+#include "programs/guest/confinement.h"
+#include "programs/guest/processes.h"
+#include "programs/guest/syscall_monitor.h"
+#include "programs/guest/tool_socket.h"
+#include "programs/guest/watches.h"
+
+namespace carrel::guest {
+
+// The guest's side of sudo. No set-uid program can work under no_new_privs, so a child of the guest
+// runs the command, on the caller's streams. It has what `--user root` has, and counts as a part
+// of the caller's command: for timeouts, denials and tools.
+class Elevator {
+ public:
+  Elevator(const Confinement& confinement, const Sentry& sentry, Hatch& hatch)
+      : confinement_(confinement), sentry_(sentry), hatch_(hatch) {}
+
+  // Call this before each command that may use it.
+  void open();
+  void watch(Watches& watches) const;
+  void advance(const Watches& watches);
+  void notice_exit(pid_t pid) { attendants_.erase(pid); }
+
+ private:
+  Result<> attend(const Fd& caller, const Mark& mark, uint32_t call) const;
+
+  const Confinement& confinement_;
+  const Sentry& sentry_;
+  Hatch& hatch_;
+  Fd listener_;
+  // One for each sudo that runs.
+  std::set<pid_t> attendants_;
+};
+
+}  // namespace carrel::guest

@@ -1,0 +1,135 @@
+#include "programs/guest/syscall_monitor.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "lib/base/files.h"
+#include "model/environment/command.h"
+#include "programs/guest/bare.h"
+#include "programs/guest/watched_calls.h"
+#include "protocol/codec.h"
+
+namespace carrel::guest {
+namespace {
+
+std::string trusted_by_image() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"}) {
+    // A workload may have put a pipe there.
+    const auto file = open_path(path, O_RDONLY | O_NONBLOCK);
+    struct stat status{};
+    if (!file || ::fstat(file->get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_size == 0)
+      continue;
+    if (const auto text = read_to_end(file->get(), size_t{4} << 20U)) return *text + "\n";
+  }
+  return "";
+}
+
+}  // namespace
+
+Result<Sentry::Sockets> Sentry::open_sockets() {
+  // A rented machine has its own network, and no mounts: there is nothing to watch.
+  CARREL_TRY(Fd resolver, is_bare() ? Fd() : Resolver::listen());
+  CARREL_TRY(SocketPair listeners, make_socket_pair(SOCK_SEQPACKET));
+  return Sockets{std::move(resolver), std::move(listeners)};
+}
+
+Sentry::Sentry(wire::Session& session, Conduits& conduits, Sockets sockets)
+    : session_(session),
+      conduits_(conduits),
+      handover_(std::move(sockets.listeners)),
+      resolver_(session, std::move(sockets.resolver)) {}
+
+Result<> Sentry::take_note(std::string_view payload) {
+  CARREL_TRY(wire::DaemonNote note, wire::decode<wire::DaemonNote>(payload));
+  std::visit(Cases{[this](wire::Rules& rules) { adopt(std::move(rules)); },
+                   [this](const wire::Lease& lease) { fence_.renew(lease); },
+                   [this](const wire::Dialled& dialled) { dialler_.conclude(dialled); }},
+             note);
+  return {};
+}
+
+void Sentry::adopt(wire::Rules rules) {
+  allow_ = std::move(rules.allow);
+  if (rules.is_framed) dialler_.carry_through(conduits_);
+  paths_.adopt(rules.zones);
+  is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
+  if (rules.authority.empty() || rules.authority == authority_) return;
+  // Only a workload that has filled /run can make this fail, and its handshakes then say so.
+  if (replace_file(std::string(kAuthorityFile), rules.authority, 0644) &&
+      replace_file(std::string(kTrustFile), trusted_by_image() + rules.authority, 0644)) {
+    authority_ = std::move(rules.authority);
+  }
+}
+
+Result<> Sentry::watch_child(uint32_t call, bool is_command) const {
+  const std::vector<Zone>& zones = paths_.zones();
+  const bool denies_paths =
+      std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
+  if (is_bare() || (!is_command && !denies_paths)) return {};
+  if (is_blind_ && (denies_paths || !allow_.empty())) {
+    return fail(Code::unenforceable,
+                "kernel.yama.ptrace_scope is 3, so a command's system calls cannot be read",
+                "nothing was run; mounts and network rules need a value of 2 or less, which takes "
+                "a reboot");
+  }
+  const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
+  const Fd listener = watch_own_calls(hides          ? Watching::reads_too
+                                      : denies_paths ? Watching::writes
+                                                     : Watching::network);
+  // There can be one listener above a process, and some containers have taken it. A sandbox that
+  // reaches nothing loses no more than the addresses in its denials.
+  if (!listener && !denies_paths && allow_.empty()) return {};
+  if (listener && send_with_descriptors(handover_.theirs.get(), wire::encode(call),
+                                        std::array{listener.get()}) > 0)
+    return {};
+  return fail(Code::unenforceable, fail_errno("watch the command's system calls").error().message,
+              "nothing was run; mounts and network rules need seccomp notification, which a "
+              "container around Carrel may have taken");
+}
+
+void Sentry::take_listeners() {
+  std::array<char, sizeof(uint32_t)> call{};
+  std::vector<Fd> received;
+  if (receive_with_descriptors(handover_.ours.get(), call, received) <= 0 || received.empty())
+    return;
+  // From Linux 6.6 on, this has a caller and us take turns on one CPU, which is much quicker.
+  ::ioctl(received[0].get(), SECCOMP_IOW(4, uint64_t), 1UL);
+  listeners_.push_back(std::make_shared<Listener>(
+      std::move(received[0]), wire::decode<uint32_t>({call.data(), call.size()}).value_or(0)));
+}
+
+void Sentry::watch(Watches& watches) const {
+  watches.add(handover_.ours.get(), POLLIN);
+  fence_.watch(watches);
+  dialler_.watch(watches);
+  // A flood waits for the daemon, so that nothing of it is lost or piles up.
+  if (session_.backlog() > 2 * wire::kWindow) return;
+  watches.add(resolver_.socket(), POLLIN);
+  for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
+}
+
+void Sentry::advance(const Watches& watches) {
+  fence_.advance();
+  std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
+    const int events = watches.events(listener->fd.get());
+    // Anything else means that its last process has ended.
+    if ((events & POLLIN) == 0) return (events & POLLHUP) != 0;
+    const auto waiting = WaitingCall::receive(listener);
+    if (waiting && (waiting->number() == SYS_connect || waiting->number() == SYS_sendto)) {
+      dialler_.consider(*waiting, allow_);
+    } else if (waiting) {
+      paths_.consider(*waiting);
+    }
+    return false;
+  });
+  if (watches.ready(resolver_.socket())) resolver_.answer_one(allow_);
+  if (watches.ready(handover_.ours.get())) take_listeners();
+  dialler_.advance();
+}
+
+}  // namespace carrel::guest

@@ -1,0 +1,175 @@
+#include "programs/guest/tool_socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <set>
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "programs/guest/bare.h"
+#include "programs/guest/processes.h"
+#include "protocol/codec.h"
+#include "protocol/launcher_calls.h"
+#include "protocol/notes.h"
+
+namespace carrel::guest {
+
+namespace {
+
+constexpr size_t kMostOrigins = 4096;
+
+}  // namespace
+
+Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen) {
+  return open_guest_socket(wire::shim_socket(kind), to_listen);
+}
+
+// An abstract name belongs to the sandbox's network namespace, and no workload can remove it. A
+// rented machine may share that namespace with others, so there it is a file in a folder of root's.
+Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
+  const std::string path = is_bare() ? concat(wire::kRentedFolder, "/sockets/", name)
+                                     : concat(std::string(1, '\0'), name);
+  if (is_bare() && to_listen) ::unlink(path.c_str());
+  const AtExit open_to_all([&] {
+    if (is_bare() && to_listen) ::chmod(path.c_str(), 0666);
+  });
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(&address.sun_path[0], path.size());
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
+  const auto* place = reinterpret_cast<const sockaddr*>(&address);
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (to_listen ? SOCK_NONBLOCK : 0), 0));
+  if (socket &&
+      (to_listen ? ::bind(socket.get(), place, size) == 0 && ::listen(socket.get(), SOMAXCONN) == 0
+                 : ::connect(socket.get(), place, size) == 0))
+    return socket;
+  return fail_errno("open the way to the tools");
+}
+
+Result<Hatch::Sockets> Hatch::open_sockets() {
+  Sockets sockets;
+  CARREL_TRY(sockets.listeners[0], open_hatch_socket(wire::ShimKind::mcp, true));
+  CARREL_TRY(sockets.listeners[1], open_hatch_socket(wire::ShimKind::command, true));
+  CARREL_TRY(sockets.roll, make_socket_pair(SOCK_SEQPACKET));
+  return sockets;
+}
+
+Result<uint16_t> Hatch::open_model_port() {
+  Fd& listener = sockets_.listeners.at(std::to_underlying(wire::ShimKind::model));
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  auto* place = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (!listener) {
+    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const int on = 1;
+    if (!socket || ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+        ::bind(socket.get(), place, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0)
+      return fail_errno("open the way to the model");
+    listener = std::move(socket);
+  }
+  ::getsockname(listener.get(), place, &size);
+  return ntohs(address.sin_port);
+}
+
+void Hatch::enrol(uint32_t call, const wire::Execute& execution) const {
+  const Origin origin{own_mark(), call, execution.caller, execution.command.may_sudo};
+  write_fully(sockets_.roll.theirs.get(), wire::encode(origin));
+}
+
+Hatch::Origin Hatch::origin_of(uint64_t mark) {
+  read_roll();
+  const auto found = origins_.find(mark);
+  return found != origins_.end() ? found->second : Origin();
+}
+
+void Hatch::read_roll() {
+  // The kernel gives a mark out again once nothing has it, and the newer entry then replaces the
+  // older. This is for a machine on which others take those marks.
+  if (origins_.size() >= kMostOrigins) {
+    std::set<uint64_t> alive;
+    for (const pid_t process : list_workloads()) alive.insert(open_mark(process).id);
+    std::erase_if(origins_, [&](const auto& each) { return !alive.contains(each.first); });
+  }
+  std::array<char, sizeof(Origin)> entry{};
+  for (ssize_t size = 0;
+       (size = ::recv(sockets_.roll.ours.get(), entry.data(), entry.size(), MSG_DONTWAIT)) > 0;) {
+    const auto origin = wire::decode<Origin>({entry.data(), static_cast<size_t>(size)});
+    if (origin && origin->mark != 0) origins_[origin->mark] = *origin;
+  }
+}
+
+void Hatch::take_visitor(wire::ShimKind kind) {
+  Fd socket(::accept4(sockets_.listeners.at(std::to_underlying(kind)).get(), nullptr, nullptr,
+                      SOCK_CLOEXEC | SOCK_NONBLOCK));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+  const Origin origin = origin_of(open_mark(peer.pid).id);
+  visits_.push_back({.socket = std::move(socket), .id = ++last_id_});
+  session_.note(
+      wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));
+}
+
+void Hatch::accept(uint32_t channel, const wire::AcceptShim& call) {
+  const auto visit = std::ranges::find(visits_, call.id, &Visit::id);
+  if (visit != visits_.end()) visit->channel = channel;
+}
+
+bool Hatch::receive(const wire::Frame& frame) {
+  const auto visit = std::ranges::find(visits_, frame.channel, &Visit::channel);
+  if (visit == visits_.end()) return false;
+  if (frame.kind == wire::Kind::data) visit->unsent += frame.payload;
+  if (frame.kind == wire::Kind::eof) visit->daemon_ended = true;
+  if (frame.kind == wire::Kind::close) visits_.erase(visit);
+  return true;
+}
+
+void Hatch::watch(Watches& watches) const {
+  for (const Fd& listener : sockets_.listeners) {
+    if (listener && visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
+  }
+  for (const Visit& visit : visits_) {
+    if (visit.channel == 0) continue;
+    const bool reads = !visit.program_ended && session_.room(visit.channel, wire::Stream::out) > 0;
+    watches.add(visit.socket.get(), (reads ? POLLIN : 0) | (visit.unsent.empty() ? 0 : POLLOUT));
+  }
+}
+
+void Hatch::relay(Visit& visit, int events) {
+  if (!visit.unsent.empty()) {
+    const ssize_t count = ::write(visit.socket.get(), visit.unsent.data(), visit.unsent.size());
+    if (count > 0) session_.consumed(visit.channel, wire::Stream::in, static_cast<size_t>(count));
+    if (count > 0) visit.unsent.erase(0, static_cast<size_t>(count));
+  }
+  const size_t room = std::min(session_.room(visit.channel, wire::Stream::out), wire::kLargestData);
+  if ((events & POLLIN) != 0 && room > 0) {
+    std::array<char, wire::kLargestData> buffer;
+    const ssize_t count = ::read(visit.socket.get(), buffer.data(), room);
+    if (count > 0)
+      session_.send_data(visit.channel, wire::Stream::out,
+                         {buffer.data(), static_cast<size_t>(count)});
+    visit.program_ended = count == 0;
+    if (count == 0)
+      session_.send(
+          {.kind = wire::Kind::eof, .channel = visit.channel, .stream = wire::Stream::out});
+  }
+  if ((events & (POLLHUP | POLLERR)) != 0 || (visit.daemon_ended && visit.unsent.empty())) {
+    visit.socket.reset();
+    session_.send({.kind = wire::Kind::result, .channel = visit.channel});
+  }
+}
+
+void Hatch::advance(const Watches& watches) {
+  for (Visit& visit : visits_) {
+    if (visit.channel != 0 && visit.socket) relay(visit, watches.events(visit.socket.get()));
+  }
+  for (const wire::ShimKind kind :
+       {wire::ShimKind::mcp, wire::ShimKind::command, wire::ShimKind::model}) {
+    const Fd& listener = sockets_.listeners.at(std::to_underlying(kind));
+    if (listener && visits_.size() < wire::kMostShims && watches.ready(listener.get()))
+      take_visitor(kind);
+  }
+}
+
+}  // namespace carrel::guest

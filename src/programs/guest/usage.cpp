@@ -1,0 +1,52 @@
+#include "programs/guest/usage.h"
+#include <sys/statvfs.h>
+#include <unistd.h>
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "programs/guest/bare.h"
+#include "programs/guest/processes.h"
+
+namespace carrel::guest {
+namespace {
+
+// Its own, and that of the children that it has reaped. The guest's own is not the workload's.
+uint64_t ticks_of(pid_t process) {
+  constexpr size_t kOwnTimes = 11;
+  constexpr size_t kChildrensTimes = 13;
+  const std::string text = read_file(concat("/proc/", process, "/stat")).value_or("");
+  const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+  uint64_t ticks = 0;
+  for (size_t i = process == guest_pid() ? kChildrensTimes : kOwnTimes;
+       i < kChildrensTimes + 2 && i < fields.size(); ++i)
+    ticks += parse_unsigned(fields[i]).value_or(0);
+  return ticks;
+}
+
+uint64_t bytes_at(std::string_view status, std::string_view key) {
+  const size_t found = status.find(concat("\n", key));
+  if (found == std::string_view::npos) return 0;
+  const std::string_view rest = trim(status.substr(found + 1 + key.size()));
+  return parse_unsigned(rest.substr(0, rest.find(' '))).value_or(0) << 10U;
+}
+
+}  // namespace
+
+Result<wire::Usage> measure_usage() {
+  wire::Usage usage;
+  uint64_t ticks = ticks_of(guest_pid());
+  for (const pid_t process : list_workloads()) {
+    if (process == ::getpid()) continue;
+    ticks += ticks_of(process);
+    const std::string status = read_file(concat("/proc/", process, "/status")).value_or("");
+    usage.memory_bytes += bytes_at(status, "RssAnon:") + bytes_at(status, "RssShmem:");
+    usage.mapped_file_bytes += bytes_at(status, "RssFile:");
+  }
+  usage.cpu_ms = ticks * 1000 / static_cast<uint64_t>(::sysconf(_SC_CLK_TCK));
+  struct statvfs disk{};
+  if (::statvfs("/", &disk) != 0) return fail_errno("measure the disk");
+  usage.disk_bytes = disk.f_blocks * disk.f_frsize;
+  usage.disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+  return usage;
+}
+
+}  // namespace carrel::guest

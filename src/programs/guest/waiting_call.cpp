@@ -1,0 +1,59 @@
+#include "programs/guest/waiting_call.h"
+
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <climits>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::guest {
+
+std::optional<WaitingCall> WaitingCall::receive(std::shared_ptr<Listener> listener) {
+  WaitingCall waiting;
+  if (::ioctl(listener->fd.get(), SECCOMP_IOCTL_NOTIF_RECV, &waiting.request_) != 0)
+    return std::nullopt;
+  waiting.listener_ = std::move(listener);
+  return waiting;
+}
+
+size_t WaitingCall::read_memory(uint64_t address, std::span<char> buffer) const {
+  const iovec ours{buffer.data(), buffer.size()};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address in another process.
+  const iovec theirs{reinterpret_cast<void*>(address), buffer.size()};
+  return static_cast<size_t>(
+      std::max<ssize_t>(0, ::process_vm_readv(thread(), &ours, 1, &theirs, 1, 0)));
+}
+
+std::optional<std::string> WaitingCall::read_path(int index) const {
+  std::array<char, PATH_MAX> buffer;
+  // Most paths are short, and each page that is read has its price.
+  for (const size_t size : {size_t{256}, buffer.size()}) {
+    const std::string_view got(buffer.data(), read_memory(argument(index), {buffer.data(), size}));
+    if (const size_t end = got.find('\0'); end != std::string_view::npos)
+      return std::string(got.substr(0, end));
+  }
+  return std::nullopt;
+}
+
+Fd WaitingCall::copy_descriptor(int index) const {
+  Fd process(static_cast<int>(::syscall(SYS_pidfd_open, thread(), 0)));
+  if (!process) {
+    // That takes only a process's first thread.
+    const std::string status = read_file(concat("/proc/", thread(), "/status")).value_or("");
+    process.reset(
+        static_cast<int>(::syscall(SYS_pidfd_open, keyed_number(status, "Tgid:").value_or(0), 0)));
+  }
+  return Fd(static_cast<int>(
+      ::syscall(SYS_pidfd_getfd, process.get(), static_cast<int>(argument(index)), 0)));
+}
+
+bool WaitingCall::answer(int error, uint32_t flags) const {
+  seccomp_notif_resp response{.id = request_.id, .val = 0, .error = -error, .flags = flags};
+  return ::ioctl(listener_->fd.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+}
+
+}  // namespace carrel::guest

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lib/base/fd.h"
+
+namespace carrel::guest {
+
+// The listener of one call's filter, which lasts as long as any process that came from that call.
+struct Listener {
+  Fd fd;
+  uint32_t call = 0;
+};
+
+// A system call that stands still until it is answered. Whatever is read of it may have changed
+// since, so no answer may rest on it for more than the kernel enforces anyway.
+class WaitingCall {
+ public:
+  static std::optional<WaitingCall> receive(std::shared_ptr<Listener> listener);
+
+  long number() const { return request_.data.nr; }
+  uint64_t argument(int index) const { return request_.data.args[index]; }
+  pid_t thread() const { return static_cast<pid_t>(request_.pid); }
+  uint32_t call() const { return listener_->call; }
+
+  // Returns how many bytes it got.
+  size_t read_memory(uint64_t address, std::span<char> buffer) const;
+  std::optional<std::string> read_path(int index) const;
+  Fd copy_descriptor(int index) const;
+
+  void let_through() const { answer(0, SECCOMP_USER_NOTIF_FLAG_CONTINUE); }
+  // With an errno value, or zero. False if the caller was interrupted, or has ended.
+  bool finish(int error) const { return answer(error, 0); }
+
+ private:
+  bool answer(int error, uint32_t flags) const;
+
+  std::shared_ptr<Listener> listener_;
+  seccomp_notif request_{};
+};
+
+}  // namespace carrel::guest

@@ -1,0 +1,130 @@
+#include "programs/guest/watched_calls.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+namespace carrel::guest {
+namespace {
+
+constexpr long kFchmodat2 = 452;
+
+constexpr auto kPathCalls = std::to_array<PathCall>({
+    {.number = SYS_openat, .first = {0, 1}, .open_flags = 2},
+    // Its flags are behind a pointer.
+    {.number = SYS_openat2, .first = {0, 1}, .open_flags = 2},
+    {SYS_mkdirat, {0, 1, Act::make_folder}},
+    {SYS_mknodat, {0, 1, Act::create}},
+    {SYS_symlinkat, {1, 2, Act::create}},
+    {.number = SYS_linkat,
+     .first = {0, 1, Act::link_to},
+     .second = {2, 3, Act::create},
+     .at_flags = 4},
+    {SYS_unlinkat, {0, 1, Act::remove}},
+    {SYS_renameat2, {0, 1, Act::move_away}, {2, 3, Act::replace}},
+    {SYS_truncate, {-1, 0, Act::write, true}},
+    {SYS_fchmodat, {0, 1, Act::change, true}},
+    {.number = kFchmodat2, .first = {0, 1, Act::change, true}, .at_flags = 3},
+    {.number = SYS_fchownat, .first = {0, 1, Act::change, true}, .at_flags = 4},
+    {.number = SYS_utimensat, .first = {0, 1, Act::change, true}, .at_flags = 3},
+    {SYS_setxattr, {-1, 0, Act::change, true}},
+    {SYS_lsetxattr, {-1, 0, Act::change}},
+    {SYS_removexattr, {-1, 0, Act::change, true}},
+    {SYS_lremovexattr, {-1, 0, Act::change}},
+#ifdef SYS_renameat
+    {SYS_renameat, {0, 1, Act::move_away}, {2, 3, Act::replace}},
+#endif
+#ifdef SYS_open
+    {.number = SYS_open, .first = {-1, 0}, .open_flags = 1},
+    {SYS_creat, {-1, 0, Act::write_or_create, true}},
+    {SYS_mkdir, {-1, 0, Act::make_folder}},
+    {SYS_mknod, {-1, 0, Act::create}},
+    {SYS_symlink, {-1, 1, Act::create}},
+    {SYS_link, {-1, 0, Act::link_to}, {-1, 1, Act::create}},
+    {SYS_unlink, {-1, 0, Act::remove}},
+    {SYS_rmdir, {-1, 0, Act::remove}},
+    {SYS_rename, {-1, 0, Act::move_away}, {-1, 1, Act::replace}},
+    {SYS_chmod, {-1, 0, Act::change, true}},
+    {SYS_chown, {-1, 0, Act::change, true}},
+    {SYS_lchown, {-1, 0, Act::change}},
+    {SYS_utime, {-1, 0, Act::change, true}},
+    {SYS_utimes, {-1, 0, Act::change, true}},
+#endif
+});
+
+// The sandbox's own filter has checked the architecture already. libseccomp would do this too, but
+// takes longer than the command that it is for.
+class Program {
+ public:
+  Program() { add(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)); }
+
+  void notify_of(long number) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1);
+    add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
+  }
+
+  // Only if the argument's lower half has one of these bits.
+  void notify_if(long number, int argument, uint32_t bits) {
+    constexpr size_t kLowerHalf = std::endian::native == std::endian::little ? 0 : 4;
+    add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 4);
+    add(BPF_LD | BPF_W | BPF_ABS,
+        static_cast<uint32_t>(offsetof(seccomp_data, args) + (sizeof(uint64_t) * argument) +
+                              kLowerHalf));
+    add(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1);
+    add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
+    add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  }
+
+  Fd load() {
+    add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    const sock_fprog program{size_, instructions_.data()};
+    const auto with = [&](unsigned long flags) {
+      return Fd(static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                           SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program)));
+    };
+    // From Linux 5.19 on, a signal need not interrupt a call that we have begun to look at.
+    Fd listener = with(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    return listener || errno != EINVAL ? std::move(listener) : with(0);
+  }
+
+ private:
+  void add(uint16_t code, uint32_t value, uint8_t if_true = 0, uint8_t if_false = 0) {
+    instructions_.at(size_++) = {code, if_true, if_false, value};
+  }
+
+  std::array<sock_filter, 128> instructions_{};
+  unsigned short size_ = 0;
+};
+
+}  // namespace
+
+const PathCall* find_path_call(long number) {
+  const auto* found = std::ranges::find(kPathCalls, number, &PathCall::number);
+  return found != kPathCalls.end() ? found : nullptr;
+}
+
+Fd watch_own_calls(Watching what) {
+  Program program;
+  program.notify_of(SYS_connect);
+  // With the length of an address, which `send` has none of.
+  program.notify_if(SYS_sendto, 5, UINT32_MAX);
+  if (what == Watching::network) return program.load();
+  for (const PathCall& call : kPathCalls) {
+    if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
+      program.notify_if(call.number, call.open_flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
+    } else if (call.number == SYS_utimensat) {
+      // Without a path, it is about a file that is open already.
+      program.notify_if(call.number, 1, UINT32_MAX);
+    } else {
+      program.notify_of(call.number);
+    }
+  }
+  return program.load();
+}
+
+}  // namespace carrel::guest

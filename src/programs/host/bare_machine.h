@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include "backends/interface/provider.h"
+#include "lib/async/child.h"
+
+namespace carrel::host {
+
+// The whole of a rented machine, as one conversation's sandbox. Its files are the machine's own.
+class BareMachine final : public Machine {
+ public:
+  // `bundles` is the folder that holds them.
+  static Task<Result<std::unique_ptr<Machine>>> start(Loop* loop, std::string name,
+                                                      std::string bundles,
+                                                      std::vector<BundleMount> wanted);
+  BareMachine(Loop& loop, std::string name, std::string bundles, pid_t guest, Fd stream);
+
+  Fd take_stream() override { return std::move(stream_); }
+  bool passes_descriptors() const override { return false; }
+  std::string disk() const override { return name_; }
+  Task<Result<>> keep_disk() override { co_return Result<>(); }
+  Task<Result<>> enforce(Limits limits) override;
+  Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<>> attach(std::string digest, std::string target) override;
+  void end() override { guest_.kill(); }
+  // Call this once.
+  Task<Result<std::string>> ended() override;
+
+ private:
+  Loop& loop_;
+  std::string name_;
+  std::string bundles_;
+  Child guest_;
+  Fd stream_;
+};
+
+}  // namespace carrel::host

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include "backends/namespaces/namespace_backend.h"
+#include "ipc/link.h"
+#include "protocol/host_calls.h"
+
+namespace carrel::host {
+
+// Serves the local provider, or all of a rented machine, to a daemon elsewhere. Every sandbox ends
+// with the link, so none runs on unwatched.
+class Host {
+ public:
+  // `folder` is this install's on this machine.
+  Host(Loop& loop, std::string folder) : loop_(loop), folder_(std::move(folder)), changed_(loop) {}
+
+  Task<> serve(Fd stream);
+
+ private:
+  using Call = std::shared_ptr<Channel>;
+  using Reply = Task<Result<std::string>>;
+
+  Task<> answer(Call call, std::string request);
+  Reply perform(Call call, wire::IdentifySite request);
+  Reply perform(Call call, wire::TakeCharge request);
+  Reply perform(Call call, wire::StayInTouch request);
+  Reply perform(Call call, wire::PutBundle request);
+  Reply perform(Call call, wire::StartMachine request);
+  Reply perform(Call call, wire::KeepDisk request);
+  Reply perform(Call call, wire::EnforceLimits request);
+  Reply perform(Call call, wire::AttachBundle request);
+  Reply perform(Call call, wire::EndMachine request);
+  Reply perform(Call call, wire::RemoveDisk request);
+
+  Result<std::shared_ptr<Machine>> machine(uint32_t id) const;
+  std::string path(std::string_view kind, std::string_view name = {}) const;
+  Task<Result<std::unique_ptr<Machine>>> start_machine(wire::StartMachine request);
+  // These block.
+  Result<std::string> identify(const wire::IdentifySite& request) const;
+  Result<> claim();
+  std::vector<std::string> tidy(const std::vector<std::string>& bundles) const;
+
+  Loop& loop_;
+  std::string folder_;
+  // A newer host writes its own in place of this, which is how it asks for the site.
+  std::string ticket_;
+  Fd lock_;
+  bool in_charge_ = false;
+  // Exactly one of these two is set while we are in charge.
+  std::string rented_as_;
+  std::optional<local::LocalProvider> provider_;
+  std::shared_ptr<Link> link_;
+  std::map<uint32_t, std::shared_ptr<Machine>> machines_;
+  size_t open_calls_ = 0;
+  Event changed_;
+};
+
+}  // namespace carrel::host

@@ -1,0 +1,214 @@
+#include "programs/launcher/mounter.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <climits>
+#include <csignal>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+#include "model/plan/plan.h"
+#include "programs/launcher/guards.h"
+#include "programs/launcher/mount_calls.h"
+#include "programs/launcher/steps.h"
+#include "protocol/codec.h"
+#include "protocol/launcher_calls.h"
+
+namespace carrel::launcher {
+namespace {
+
+using Report = std::optional<Error>;
+
+bool is_folder(const Fd& place) {
+  struct stat status{};
+  return ::fstat(place.get(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+// Makes what is missing of a path in the sandbox, for its user. Links lead no further than its
+// root.
+Result<Fd> make_target(const std::string& path, bool as_folder) {
+  auto place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
+  if (!place && place.error().code == Code::not_found) {
+    CARREL_TRY(const Fd parent, make_target(parent_of(path), true));
+    const std::string name = name_of(path);
+    const int made = as_folder ? ::mkdirat(parent.get(), name.c_str(), 0755)
+                               : ::mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0);
+    if (made != 0 ||
+        ::fchownat(parent.get(), name.c_str(), kUserId, kUserId, AT_SYMLINK_NOFOLLOW) != 0)
+      return fail_errno("make", path);
+    place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
+  }
+  if (!place || is_folder(*place) == as_folder) return place;
+  return fail(Code::invalid_request,
+              concat(quote(path), " is a ", as_folder ? "file" : "folder", " in the sandbox"),
+              as_folder ? "choose another target"
+                        : "a file's target includes its name, as in /workspace/notes.txt");
+}
+
+class Change {
+ public:
+  Change(const MountPlan& plan, const Fd& sandbox, const Fd* id_map)
+      : plan_(plan), sandbox_(sandbox), id_map_(id_map) {}
+
+  Result<> make() {
+    if (!plan_.ids.whole_range) CARREL_CHECK(enter(CLONE_NEWUSER));
+    if (plan_.attach || !plan_.openings.empty()) CARREL_CHECK(copy_from_host());
+    CARREL_CHECK(enter(CLONE_NEWNS));
+    // From here on paths are the workload's to choose, so we have no more power than its root.
+    if (plan_.ids.whole_range) {
+      CARREL_CHECK(enter(CLONE_NEWUSER));
+      CARREL_CHECK(perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {}));
+    }
+    if (plan_.detach_first && ::umount2(plan_.target.c_str(), MNT_DETACH) != 0)
+      return fail_errno("detach the earlier source");
+    if (plan_.attach) {
+      CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_)));
+      return attach_tree(whole_, place);
+    }
+    CARREL_TRY(const Fd top, open_place(AT_FDCWD, plan_.target, RESOLVE_NO_MAGICLINKS));
+    CARREL_CHECK(lift_guards(top, plan_));
+    return open_and_guard(top);
+  }
+
+ private:
+  Result<> enter(int kind) const {
+    if (::setns(sandbox_.get(), kind) != 0) return fail_errno("enter the sandbox");
+    return {};
+  }
+
+  Result<Fd> copy_for_sandbox(const Fd& place, bool writable) const {
+    CARREL_TRY(Fd tree, copy_tree(place));
+    CARREL_CHECK(restrict_tree(
+        tree, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY), id_map_));
+    return tree;
+  }
+
+  // In a mount namespace of our own, where a tree can get its guards before any workload sees it.
+  Result<> copy_from_host() {
+    if (::unshare(CLONE_NEWNS) != 0 ||
+        ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
+      return fail_errno("make a mount namespace");
+    // The source may hold the state folder, and this one cannot have its ids mapped again.
+    ::umount2(std::string(layout::kShiftedUsr).c_str(), MNT_DETACH);
+    CARREL_TRY(const Fd source, open_place(AT_FDCWD, plan_.source, RESOLVE_NO_SYMLINKS));
+    if (plan_.attach) {
+      CARREL_TRY(whole_, copy_for_sandbox(source, plan_.writable));
+    }
+    for (const std::string& opening : plan_.openings) CARREL_CHECK(copy_opening(source, opening));
+    if (!plan_.attach || (plan_.guards.empty() && openings_.empty())) return {};
+    CARREL_CHECK(attach_tree(whole_, source));
+    CARREL_CHECK(open_and_guard(whole_));
+    CARREL_TRY(whole_, copy_tree(whole_));
+    return {};
+  }
+
+  Result<> copy_opening(const Fd& source, const std::string& opening) {
+    constexpr uint64_t kWithin = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+    const std::string path = plain_path(opening).substr(1);
+    auto place = open_place(source.get(), path, kWithin);
+    // Only at the approval: what the user has removed since must not come back.
+    if (!place && plan_.attach) return {};
+    if (!place && place.error().code == Code::not_found) {
+      CARREL_TRY(const Fd parent,
+                 open_place(source.get(), parent_of("/" + path).substr(1), kWithin));
+      const std::string name = name_of(path);
+      const int made = opening.ends_with('/')
+                           ? ::mkdirat(parent.get(), name.c_str(), 0755)
+                           : ::mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0);
+      if (made != 0 ||
+          (id_map_ != nullptr && ::fchownat(parent.get(), name.c_str(), plan_.owner_uid,
+                                            plan_.owner_gid, AT_SYMLINK_NOFOLLOW) != 0))
+        return fail_errno("make", path);
+      place = open_place(source.get(), path, kWithin);
+    }
+    if (!place) return std::unexpected(place.error());
+    CARREL_TRY(Fd tree, copy_for_sandbox(*place, true));
+    // In a running sandbox, what is guarded within it must be so before it is attached.
+    const MountPlan within = beneath(path);
+    if (!within.guards.empty()) {
+      CARREL_CHECK(attach_tree(tree, *place));
+      CARREL_CHECK(raise_guards(tree, within));
+      CARREL_TRY(tree, copy_tree(tree));
+    }
+    openings_.emplace_back(path, std::move(tree));
+    return {};
+  }
+
+  MountPlan beneath(const std::string& path) const {
+    MountPlan part{.source = resolve_against(plan_.source, path),
+                   .target = resolve_against(plan_.target, path)};
+    for (const Guard& guard : plan_.guards) {
+      if (!plan_.attach && guard.path != path && is_within(guard.path, path))
+        part.guards.push_back({path_within(guard.path, path), guard.hides});
+    }
+    return part;
+  }
+
+  Result<> open_and_guard(const Fd& top) const {
+    // Before, or a guard above an opening would make that read-only again; and after, for those in
+    // it.
+    CARREL_CHECK(raise_guards(top, plan_));
+    for (const auto& [path, tree] : openings_) {
+      CARREL_TRY(const Fd place,
+                 open_place(top.get(), path, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS));
+      CARREL_CHECK(attach_tree(tree, place));
+    }
+    return openings_.empty() ? Result<>() : raise_guards(top, plan_);
+  }
+
+  const MountPlan& plan_;
+  const Fd& sandbox_;
+  const Fd* id_map_;
+  Fd whole_;
+  std::vector<std::pair<std::string, Fd>> openings_;
+};
+
+}  // namespace
+
+Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
+  Fd* id_map = nullptr;
+  if (plan.ids.whole_range && !plan.keeps_owners) {
+    id_map = &id_maps_[{plan.owner_uid, plan.owner_gid}];
+    if (!*id_map) {
+      CARREL_TRY(*id_map,
+                 make_user_namespace(concat(plan.owner_uid, " ", plan.ids.host_uid(kUserId), " 1"),
+                                     concat(plan.owner_gid, " ", plan.ids.host_gid(kUserId), " 1"),
+                                     false));
+    }
+  }
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, sandbox, 0)));
+  if (!process) return fail_errno("find the sandbox");
+  CARREL_TRY(Pipe report, make_pipe());
+  const pid_t pid = fork_with(0);
+  if (pid < 0) return fail_errno("start a process");
+  if (pid > 0) return std::move(report.read);
+
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::close(wire::kLauncherStream);
+  ::close(wire::kLauncherLock);
+  ::umask(022);
+  const Result<> made = Change(plan, process, id_map).make();
+  // The reply does not wait for our end, since that of a mount namespace takes a while.
+  write_fully(report.write.get(), wire::encode(made ? Report() : made.error()));
+  ::_exit(0);
+}
+
+Result<> Mounter::outcome(const Fd& report) {
+  std::array<char, PIPE_BUF> buffer;
+  CARREL_TRY(const size_t count, read_some(report.get(), buffer.data(), buffer.size()));
+  const auto said = wire::decode<Report>({buffer.data(), count});
+  if (!said)
+    return fail(Code::provider_unavailable, "the process that makes it was ended", "try again");
+  if (*said) return std::unexpected(**said);
+  return {};
+}
+
+}  // namespace carrel::launcher

@@ -1,0 +1,147 @@
+#include "programs/launcher/sandbox_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "programs/launcher/steps.h"
+#include "protocol/codec.h"
+#include "protocol/launcher_calls.h"
+
+namespace carrel::launcher {
+namespace {
+
+// Those that last as long as a sandbox are kept above those that a launch works with.
+constexpr int kFirstLastingDescriptor = 32;
+constexpr std::string_view kSeeDoctor = "run `carrel doctor` for the cause and the fix";
+
+std::unexpected<Error> unavailable(std::string_view cause) {
+  return fail(Code::provider_unavailable, concat("no sandbox could be made: ", cause),
+              std::string(kSeeDoctor));
+}
+
+// The launcher has one thread, so unlike most cloned children this one may allocate.
+[[noreturn]] void become_guest(const Plan& plan, int stream, int control, const Filter& filter) {
+  // This copies only the descriptors below ours. A plain fork would copy every sandbox's.
+  if (::close_range(std::max(stream, control) + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0 ||
+      send_with_descriptors(control, "d", {}) != 1)
+    ::_exit(1);
+  const auto set_up = [&]() -> Result<> {
+    CARREL_TRY(Fd null, open_path("/dev/null", O_RDWR));
+    const int nowhere = null.release();
+    static_assert(wire::kGuestStream == 0 && wire::kGuestControl == 3);
+    CARREL_CHECK(arrange_descriptors(std::array{stream, nowhere, nowhere, control}));
+    control = wire::kGuestControl;
+    CARREL_CHECK(perform_all(plan.early, filter));
+    char go = 0;
+    if (::read(control, &go, 1) != 1) ::_exit(1);
+    return perform_all(plan.inside, filter);
+  };
+  const Result<> outcome = set_up();
+  send_with_descriptors(control,
+                        outcome ? "the plan did not start a guest" : outcome.error().message, {});
+  ::_exit(1);
+}
+
+// Until then it shares ours, so we must not close those that it is to keep.
+Result<> await_own_descriptors(pid_t pid, const Fd& control) {
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  if (!process) return fail_errno("watch the new process");
+  std::array<pollfd, 2> either{{{control.get(), POLLIN, 0}, {process.get(), POLLIN, 0}}};
+  while (::poll(either.data(), either.size(), -1) < 0 && errno == EINTR) {
+  }
+  char done = 0;
+  if (::recv(control.get(), &done, 1, MSG_DONTWAIT) == 1) return {};
+  return fail(Code::io_error, "its first process ended at once");
+}
+
+Result<> prepare_from_outside(const Plan& plan, pid_t pid, const Filter& filter) {
+  CARREL_CHECK(write_id_maps(pid, plan.uid_map, plan.gid_map, plan.deny_setgroups));
+  return perform_all(plan.outside, filter);
+}
+
+}  // namespace
+
+Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream,
+                                              const Filter& filter) {
+  auto control = make_socket_pair(SOCK_SEQPACKET);
+  if (!control) return unavailable(control.error().message);
+  SandboxProcess sandbox;
+  sandbox.name_ = plan.sandbox;
+  sandbox.control_.reset(::fcntl(control->ours.get(), F_DUPFD_CLOEXEC, kFirstLastingDescriptor));
+  if (!sandbox.control_) return unavailable(fail_errno("keep a socket").error().message);
+  sandbox.pid_ = fork_with(plan.namespaces | CLONE_FILES);
+  if (sandbox.pid_ < 0) return unavailable(fail_errno("make a user namespace").error().message);
+  if (sandbox.pid_ == 0) become_guest(plan, stream.get(), control->theirs.get(), filter);
+
+  Result<> prepared = prepare_from_outside(plan, sandbox.pid_, filter);
+  if (Result<> parted = await_own_descriptors(sandbox.pid_, sandbox.control_); !parted)
+    prepared = std::move(parted);
+  if (!prepared) {
+    sandbox.kill();
+    int status = 0;
+    ::waitpid(sandbox.pid_, &status, 0);
+    // If the child failed first, its reason is the cause of ours.
+    CARREL_CHECK(sandbox.finish(status));
+    return unavailable(prepared.error().message);
+  }
+  send_with_descriptors(sandbox.control_.get(), "g", {});
+  return sandbox;
+}
+
+Result<> SandboxProcess::limit(const LimitPlan& plan) {
+  const auto apply = [&]() -> Result<> {
+    for (const std::string& group : plan.groups) {
+      if (::mkdir(group.c_str(), 0755) != 0 && errno != EEXIST) return fail_errno("make", group);
+      groups_.insert(group);
+    }
+    CARREL_CHECK(perform_all(plan.settings, {}));
+    std::vector<Fd> files;
+    for (const std::string& path : plan.join_files) {
+      CARREL_TRY(files.emplace_back(), open_path(path, O_WRONLY));
+    }
+    if (!plan.oom_file.empty()) {
+      CARREL_TRY(files.emplace_back(), open_path(plan.oom_file, O_RDONLY));
+    }
+    std::vector<int> numbers(files.size());
+    std::ranges::transform(files, numbers.begin(), &Fd::get);
+    const wire::JoinGroups message{.has_oom_counter = !plan.oom_file.empty()};
+    if (send_with_descriptors(control_.get(), wire::encode(message), numbers) < 0) {
+      return fail_errno("reach the guest");
+    }
+    return {};
+  };
+  const Result<> applied = apply();
+  if (applied) return {};
+  return fail(Code::unenforceable,
+              concat("the limits cannot be enforced: ", applied.error().message),
+              "a limit cannot be above the daemon's own, or below what the sandbox uses now; "
+              "`carrel doctor` tries each one");
+}
+
+void SandboxProcess::kill() const { ::kill(pid_, SIGKILL); }
+
+Result<std::string> SandboxProcess::finish(int status) const {
+  for (const std::string& group : groups_) ::rmdir(group.c_str());
+  std::array<char, 1024> buffer;
+  // If the child left a message of ours unread, the first call reports that and nothing else.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const ssize_t count = ::recv(control_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    // One byte is the word that await_own_descriptors() did not get to.
+    if (count > 1) return unavailable(printable({buffer.data(), static_cast<size_t>(count)}));
+  }
+  if (WIFSIGNALED(status)) return concat("it was ended by ", signal_name(WTERMSIG(status)));
+  return concat("its guest exited with status ", WEXITSTATUS(status));
+}
+
+}  // namespace carrel::launcher

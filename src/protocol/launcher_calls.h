@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/plan/mount_plan.h"
+#include "model/plan/plan.h"
+
+namespace carrel::wire {
+
+// Steps for the launcher itself, in a mount namespace of its own that sandboxes start from.
+struct Prepare {
+  std::vector<Step> steps;
+  CARREL_FIELDS(steps)
+};
+
+// Tries each kernel feature by itself. Answered with a list of Feature.
+struct Probe {
+  CARREL_FIELDS()
+};
+struct Feature {
+  std::string name;
+  std::string problem;  // empty if it works
+  CARREL_FIELDS(name, problem)
+};
+
+// A Plan comes with the guest's end of its stream attached. The reply is sent when the sandbox has
+// ended and holds a sentence on how; `eof` asks for that end.
+using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan>;
+
+// The descriptors that the launcher starts with.
+inline constexpr int kLauncherStream = 0;
+inline constexpr int kLauncherFolder = 3;
+inline constexpr int kLauncherLock = 4;
+
+// With this argument, a folder and a command, it keeps an MCP server on the host.
+inline constexpr std::string_view kKeepServer = "--keep";
+inline constexpr int kKeeperLifeline = 3;
+
+// The descriptors that a guest starts with. Only the stream exists on every provider.
+inline constexpr int kGuestStream = 0;
+inline constexpr int kGuestControl = 3;
+inline constexpr int kGuestRootNamespace = 4;
+
+// On a rented machine: all that Carrel keeps there, and the guest's one argument.
+inline constexpr std::string_view kRentedFolder = "/var/lib/carrel-host";
+inline constexpr std::string_view kServeBare = "--serve-bare";
+
+// From the launcher to a guest, on the control socket. The join files are attached, followed by the
+// OOM counter if there is one.
+struct JoinGroups {
+  bool has_oom_counter = false;
+  CARREL_FIELDS(has_oom_counter)
+};
+
+}  // namespace carrel::wire

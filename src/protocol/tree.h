@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "lib/base/result.h"
+
+// A file or a folder as a stream, for `carrel cp`. The CLI and the guest both pack and unpack.
+//
+// Unlike tar, an entry holds one name and never a path, so the stream cannot point outside the
+// destination, and the unpacker follows no link that it finds or makes there.
+namespace carrel::wire {
+
+using ByteSink = std::function<Result<>(std::string_view)>;
+// Returns the next bytes, which stay valid until the next call. Empty at the end.
+using ByteSource = std::function<Result<std::string_view>()>;
+
+// Moves a large file's content past the sink or the source, as the functions of base/bulk.h do.
+using Bypass = std::function<Result<uint64_t>(int file, uint64_t size, std::string_view path)>;
+
+// Keeps contents, links, permission bits and times of modification. `path` itself may be a link,
+// which is followed. What cannot be copied is skipped and is the error, once the rest has been
+// sent.
+Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass = {});
+
+// Places the tree as cp -r does: inside `destination` under `source_name` if that is a folder, and
+// otherwise as `destination`. The name "." merges a folder's contents. Each file is replaced whole.
+Result<> unpack_tree(const std::string& destination, const std::string& source_name,
+                     const ByteSource& source, const Bypass& bypass = {});
+
+// The same, on a blocking descriptor.
+Result<> pack_tree_to(const std::string& path, int stream);
+Result<> unpack_tree_from(const std::string& destination, const std::string& source_name,
+                          int stream);
+
+// The `source_name` for a source path.
+std::string tree_name(std::string_view path);
+
+}  // namespace carrel::wire

@@ -1,0 +1,241 @@
+#include "sandbox/boundary_enforcer.h"
+
+#include <algorithm>
+
+#include "lib/async/log.h"
+#include "lib/base/text.h"
+#include "model/environment/tool_defaults.h"
+#include "sandbox/conduit.h"
+
+namespace carrel {
+
+Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider,
+                                                      const Boundary* boundary) {
+  CARREL_CO_TRY(std::vector<MountSource> sources, co_await provider->locate(boundary));
+  for (const MountSource& source : sources) {
+    if (source.refusal) co_return std::unexpected(*source.refusal);
+  }
+  co_return sources;
+}
+
+Warden::Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link)
+    : outside_(parts.outside),
+      provider_(parts.provider),
+      machine_(std::move(machine)),
+      link_(std::move(link)),
+      ledger_(parts.journal, parts.key),
+      narrowing_(parts.narrowing),
+      changing_(parts.outside.loop()) {
+  egress_ = std::make_shared<Egress>(
+      outside_, Egress::Hooks{[this](const wire::Dialled& dialled) {
+                                link_->note(wire::encode(wire::DaemonNote(dialled)));
+                              },
+                              [this](uint32_t call, Denial denial) {
+                                ledger_.record(call, std::move(denial));
+                              },
+                              [this](uint32_t call, const Address& place, const Error& error) {
+                                ledger_.record_failure(call, place, error);
+                              }});
+}
+
+std::shared_ptr<Warden> Warden::start(const Parts& parts, std::shared_ptr<Machine> machine,
+                                      std::shared_ptr<Link> link) {
+  auto warden = std::make_shared<Warden>(parts, std::move(machine), link);
+  // The link holds it until it ends.
+  link->on_note([warden](wire::Frame frame) { warden->take_note(std::move(frame)); },
+                [warden] { warden->egress_->close(); });
+  return warden;
+}
+
+Result<Boundary> Warden::wanted_for(Boundary declared, std::span<const Addition> additions) const {
+  if (first_mounts_) declared.mounts = *first_mounts_;
+  declared.network = narrowed(std::move(declared.network), narrowing_);
+  return widened(std::move(declared), additions);
+}
+
+bool Warden::can_adopt(const Boundary& declared, std::span<const Addition> additions) const {
+  if (std::ranges::equal(additions, additions_)) return true;
+  const auto is_kept = [&](const Addition& each) {
+    return each.kind != Addition::Kind::mount || std::ranges::count(additions, each) > 0;
+  };
+  return std::ranges::all_of(additions_, is_kept) && wanted_for(declared, additions);
+}
+
+Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
+                             std::optional<std::vector<Addition>> additions,
+                             const std::vector<MountSource>* located) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  if (!environment) environment = environment_;
+  if (!additions) additions = additions_;
+  if (environment == environment_ && *additions == additions_ && in_force_->mounts.empty())
+    co_return Result<>();
+  co_return co_await change(std::move(environment), std::move(*additions), located);
+}
+
+Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  co_return co_await renew_rules(std::move(environment));
+}
+
+Task<Result<>> Warden::narrow(Narrowing narrowing, std::vector<Addition> additions) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  narrowing_ = std::move(narrowing);
+  additions_ = std::move(additions);
+  co_return co_await renew_rules(environment_);
+}
+
+Task<Result<>> Warden::renew_rules(std::shared_ptr<const Environment> environment) {
+  std::vector<MountSource> known;
+  CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
+  known.reserve(wanted.mounts.size());
+  for (const HostMount& mount : wanted.mounts) known.push_back(sources_.at(mount.target));
+  co_return co_await change(std::move(environment), additions_, &known);
+}
+
+Task<Result<>> Warden::approve(Addition approved) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_TRY(std::vector<Addition> additions, with_additions(additions_, {&approved, 1}));
+  co_return co_await change(environment_, std::move(additions), nullptr, &approved);
+}
+
+Task<Result<>> Warden::change(std::shared_ptr<const Environment> environment,
+                              std::vector<Addition> additions,
+                              const std::vector<MountSource>* found, const Addition* approved) {
+  CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, additions));
+  if (first_mounts_) {
+    // A machine keeps the network that it was started with.
+    const Network::Keeping asked =
+        std::exchange(wanted.network.keeping, in_force_->network.keeping);
+    if (wanted.network.keeping == Network::Keeping::open && asked != Network::Keeping::open) {
+      end("its environment no longer accepts an open network");
+      co_return fail(Code::provider_unavailable, "the sandbox had an open network, and was ended",
+                     "nothing was run; try again");
+    }
+  }
+  if (!wanted.network.inject.empty()) CARREL_CO_CHECK(co_await outside_.certificates().prepare());
+  std::vector<MountSource> sources;
+  if (found != nullptr) {
+    sources = *found;
+  } else {
+    CARREL_CO_TRY(sources, co_await locate_for_use(&provider_, &wanted));
+  }
+  std::vector<HostMount> reached = in_force_->mounts;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    HostMount& mount = wanted.mounts[i];
+    // An approval makes what is missing.
+    if (approved != nullptr && is_within(approved->target, mount.target))
+      std::erase(sources[i].missing, path_within(approved->target, mount.target));
+    mount = located(mount, sources[i]);
+    const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
+    // It must not go on with a part of what was refused.
+    if (!mounted && reached != in_force_->mounts) end("only some of its mounts could be made");
+    CARREL_CO_CHECK(mounted);
+  }
+  put_in_force(std::move(wanted));
+  if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
+  environment_ = std::move(environment);
+  additions_ = std::move(additions);
+  co_return Result<>();
+}
+
+Task<Result<>> Warden::bring_about(HostMount mount, const MountSource* source,
+                                   std::vector<HostMount>* reached) {
+  const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
+  HostMount* before = found != reached->end() ? &*found : nullptr;
+  const MountSource earlier = before != nullptr ? sources_.at(mount.target) : *source;
+  const bool replaced = earlier.identity != source->identity;
+  if (before != nullptr && *before == mount && !replaced &&
+      earlier.guarded_identity == source->guarded_identity)
+    co_return Result<>();
+  // A process that stands in the earlier folder would find it without its guards.
+  if (replaced && earlier.is_folder && !earlier.guarded_identity.empty()) {
+    end("the source of a mount was replaced");
+    co_return fail(Code::provider_unavailable,
+                   concat("the source of the mount at ", quote(mount.target),
+                          " was replaced, so the sandbox was ended"),
+                   "nothing was run; try again");
+  }
+  MountPlan plan = plan_mount(replaced ? nullptr : before, mount, *source);
+  plan.detach_first = replaced;
+  const Result<> mounted = co_await machine_->mount(plan);
+  if (!mounted && replaced) end("the source of a mount was replaced");
+  CARREL_CO_CHECK(mounted);
+  sources_[mount.target] = *source;
+  (before != nullptr ? *before : reached->emplace_back()) = std::move(mount);
+  co_return Result<>();
+}
+
+void Warden::put_in_force(Boundary boundary) {
+  if (boundary == *in_force_ || link_->ended()) return;
+  in_force_ = std::make_shared<Boundary>(std::move(boundary));
+  egress_->adopt(in_force_);
+  const Network& network = in_force_->network;
+  const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
+                          network.inject.empty() ? "" : outside_.certificates().authority(),
+                          !machine_->passes_descriptors()};
+  link_->note(wire::encode(wire::DaemonNote(rules)));
+}
+
+void Warden::take(const wire::HostDenied& denied) {
+  using How = wire::HostDenied::How;
+  Denial denial = host_denial(*in_force_, {denied.host, denied.port});
+  if (denied.how != How::connection) denial.remedy = "it is UDP, and only TCP leaves a sandbox";
+  if (denied.how == How::probe ||
+      (in_force_->quiet.has_defaults && is_update_check(denied.program, denied.host)))
+    denial.quiet = true;
+  ledger_.record(denied.call, std::move(denial));
+}
+
+Fd Warden::conduit_for(uint32_t dial) {
+  // They can outlast the connections that the egress counts, for as long as the guest likes.
+  constexpr size_t kMostConduits = 1024;
+  const wire::GuestCall request = wire::CarryConnection{dial};
+  std::shared_ptr<Channel> call = link_->open(wire::encode(request));
+  if (conduits_ >= kMostConduits) return {};
+  ++conduits_;
+  Result<Fd> socket = open_conduit(outside_.loop(), std::move(call),
+                                   [self = shared_from_this()] { --self->conduits_; });
+  if (!socket) --conduits_;
+  return std::move(socket).value_or(Fd());
+}
+
+void Warden::take_note(wire::Frame frame) {
+  const auto note = wire::decode<wire::GuestNote>(frame.payload);
+  if (!note) return link_->end("it sent a malformed note");
+  std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
+                   [&](const wire::PathDenied& denied) {
+                     Denial denial = path_denial(*in_force_, denied.path);
+                     if (denied.is_hidden) denial.quiet = true;
+                     ledger_.record(denied.call, std::move(denial), denied.is_folder);
+                   },
+                   [&](const wire::Dial& dial) { egress_->dial(dial); },
+                   [&](const wire::Joined& joined) {
+                     egress_->join(joined.id, joined.is_held ? conduit_for(joined.id)
+                                                             : std::move(frame.descriptor));
+                   },
+                   [&](const wire::ShimWaiting& waiting) {
+                     if (when_called_) when_called_(waiting);
+                   },
+                   [&](const wire::GuardMissing&) {
+                     if (!std::exchange(restoring_, true))
+                       outside_.loop().spawn(restore_guards(shared_from_this()));
+                   }},
+             *note);
+}
+
+Task<> Warden::restore_guards(std::shared_ptr<Warden> self) {
+  Mutex::Lock lock = co_await self->changing_.lock();
+  const std::shared_ptr<const Boundary> boundary = self->in_force_;
+  for (const HostMount& mount : boundary->mounts) {
+    const MountPlan plan = plan_mount(&mount, mount, self->sources_.at(mount.target));
+    if (plan.guards.empty()) continue;
+    const Result<> restored = co_await self->machine_->mount(plan);
+    if (!restored && !self->link_->ended())
+      log_error("could not guard a path again: " + restored.error().message);
+  }
+  lock.reset();
+  // Each takes a process, so a guest that keeps asking must not get one for every note.
+  self->outside_.loop().after(std::chrono::milliseconds(50), [self] { self->restoring_ = false; });
+}
+
+}  // namespace carrel

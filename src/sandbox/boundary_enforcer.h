@@ -1,0 +1,93 @@
+#pragma once
+
+#include "backends/interface/provider.h"
+#include "egress/egress.h"
+#include "ipc/link.h"
+#include "sandbox/denial_tracker.h"
+
+namespace carrel {
+
+// Fails for a source that is missing, or that no sandbox may have.
+Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider, const Boundary* boundary);
+
+// Keeps one sandbox's boundary: its mounts, its connections and its denials.
+class Warden : public std::enable_shared_from_this<Warden> {
+ public:
+  struct Parts {
+    Outside& outside;
+    Provider& provider;
+    Journal& journal;
+    ConversationKey key;
+    Narrowing narrowing;
+  };
+
+  static std::shared_ptr<Warden> start(const Parts& parts, std::shared_ptr<Machine> machine,
+                                       std::shared_ptr<Link> link);
+  Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link);
+
+  // The environment's mounts count only the first time. Without an environment, or additions, it
+  // keeps those that it has. It also follows what the host has done to the sources since the last
+  // time, so every call starts with this. `located` spares it looking at them.
+  Task<Result<>> adopt(std::shared_ptr<const Environment> environment,
+                       std::optional<std::vector<Addition>> additions,
+                       const std::vector<MountSource>* located = nullptr);
+  // Puts the environment's network rules in force, whatever has become of the sources.
+  Task<Result<>> follow(std::shared_ptr<const Environment> environment);
+  Task<Result<>> approve(Addition approved);
+  Task<Result<>> narrow(Narrowing narrowing, std::vector<Addition> additions);
+  // False if that would take the place of a mount that it has.
+  bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
+  bool began_with(const std::vector<HostMount>& declared) const {
+    return first_mounts_ == declared;
+  }
+  void when_called(std::function<void(const wire::ShimWaiting&)> action) {
+    when_called_ = std::move(action);
+  }
+
+  // The newest revision that is in force.
+  const std::shared_ptr<const Environment>& environment() const { return environment_; }
+  // With located mounts.
+  const Boundary& in_force() const { return *in_force_; }
+  const std::vector<Addition>& additions() const { return additions_; }
+  Ledger& ledger() { return ledger_; }
+
+  void end(const std::string& cause) { link_->end(ended_because_.emplace(cause)); }
+  const std::optional<std::string>& ended_because() const { return ended_because_; }
+
+ private:
+  Result<Boundary> wanted_for(Boundary declared, std::span<const Addition> additions) const;
+  // These two are for the holder of `changing_`.
+  Task<Result<>> renew_rules(std::shared_ptr<const Environment> environment);
+  Task<Result<>> change(std::shared_ptr<const Environment> environment,
+                        std::vector<Addition> additions, const std::vector<MountSource>* found,
+                        const Addition* approved = nullptr);
+  Task<Result<>> bring_about(HostMount mount, const MountSource* source,
+                             std::vector<HostMount>* reached);
+  void put_in_force(Boundary boundary);
+  // Empty if the connection cannot be carried.
+  Fd conduit_for(uint32_t dial);
+  void take_note(wire::Frame frame);
+  void take(const wire::HostDenied& denied);
+  static Task<> restore_guards(std::shared_ptr<Warden> self);
+
+  Outside& outside_;
+  Provider& provider_;
+  std::shared_ptr<Machine> machine_;
+  std::shared_ptr<Link> link_;
+  Ledger ledger_;
+  std::shared_ptr<Egress> egress_;
+  std::shared_ptr<const Environment> environment_;
+  std::vector<Addition> additions_;
+  Narrowing narrowing_;
+  std::optional<std::vector<HostMount>> first_mounts_;
+  std::function<void(const wire::ShimWaiting&)> when_called_;
+  // By target.
+  std::map<std::string, MountSource> sources_;
+  std::shared_ptr<const Boundary> in_force_ = std::make_shared<Boundary>();
+  Mutex changing_;
+  std::optional<std::string> ended_because_;
+  bool restoring_ = false;
+  size_t conduits_ = 0;
+};
+
+}  // namespace carrel

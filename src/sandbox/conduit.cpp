@@ -1,0 +1,72 @@
+#include "sandbox/conduit.h"
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <cstring>
+#include "lib/net/socket.h"
+#include "lib/net/tcp.h"
+
+namespace carrel {
+namespace {
+
+// TCP, because no other kind of socket can tell a reset from an end.
+Result<SocketPair> make_tcp_pair() {
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  auto* place = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  const Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  Fd ours(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!listener || !ours || ::bind(listener.get(), place, size) != 0 ||
+      ::listen(listener.get(), SOMAXCONN) != 0 ||
+      ::getsockname(listener.get(), place, &size) != 0 || ::connect(ours.get(), place, size) != 0 ||
+      ::getsockname(ours.get(), place, &size) != 0)
+    return fail_errno("carry a connection");
+  // Any local program could have connected first.
+  for (;;) {
+    sockaddr_in peer{};
+    Fd theirs(::accept4(listener.get(), reinterpret_cast<sockaddr*>(&peer), &size, SOCK_CLOEXEC));
+    if (!theirs) return fail_errno("carry a connection");
+    if (peer.sin_port == address.sin_port && peer.sin_addr.s_addr == address.sin_addr.s_addr)
+      return SocketPair{std::move(ours), std::move(theirs)};
+  }
+}
+
+Task<> carry_inwards(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
+  for (bool open = true; open;) {
+    open = co_await socket->fill();
+    const std::string_view bytes = socket->unread();
+    if (open) open = co_await call->write(wire::Stream::in, bytes);
+    socket->consume(bytes.size());
+  }
+  if (socket->broken()) call->close();
+  call->send(wire::Kind::eof, wire::Stream::in);
+}
+
+Task<> carry_outwards(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call,
+                      Action when_done) {
+  bool is_whole = false;
+  for (bool open = true; open;) {
+    const Result<wire::Frame> frame = co_await call->next();
+    open = frame && frame->kind != wire::Kind::result;
+    if (open && frame->kind == wire::Kind::data) open = co_await socket->write(frame->payload);
+    if (open && frame->kind == wire::Kind::eof) {
+      is_whole = true;
+      socket->end_output();
+    }
+  }
+  is_whole ? socket->close() : socket->abort();
+  call->close();
+  when_done();
+}
+
+}  // namespace
+
+Result<Fd> open_conduit(Loop& loop, std::shared_ptr<Channel> call, Action when_done) {
+  CARREL_TRY(SocketPair pair, make_tcp_pair());
+  net::tune_connection(pair.ours);
+  const auto socket = std::make_shared<net::Socket>(loop, std::move(pair.ours));
+  loop.spawn(carry_inwards(socket, call));
+  loop.spawn(carry_outwards(socket, std::move(call), std::move(when_done)));
+  return std::move(pair.theirs);
+}
+
+}  // namespace carrel

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <set>
+
+#include <functional>
+#include "events/event_log.h"
+
+namespace carrel {
+
+// `call` names the command, the file call or the request that met it.
+Details denial_details(const Denial& denial, const std::string& call);
+
+// One sandbox's denials: each goes into the audit trail, and into the results of the calls during
+// which it happened.
+class Ledger {
+ public:
+  Ledger(Journal& journal, ConversationKey key) : journal_(journal), key_(std::move(key)) {}
+
+  // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
+  void begin(uint32_t channel, std::string id, bool is_command, bool apart);
+  Denials end(uint32_t channel);
+  // `tell` gets each new denial of that call as it happens.
+  void follow(uint32_t channel, std::function<void(const Denial&)> tell) {
+    open_.at(channel).tell = std::move(tell);
+  }
+  // For a call that goes on: those since the last time.
+  Denials take(uint32_t channel);
+
+  // A denial is that of the call whose process met it. If that has ended, or is not known, it is
+  // that of every command that runs now.
+  void record(uint32_t origin, Denial denial, bool is_folder = false);
+  // For a connection that was allowed. It is no denial.
+  void record_failure(uint32_t origin, const Address& place, const Error& error);
+  // For a request that was denied and is in the trail already: it counts for the command that made
+  // it.
+  void add_refusal(uint32_t origin, const Denial& denial);
+  void resolve_call(const std::string& tool, const std::string& subject);
+  void record_approval(const Addition& approved, const Boundary& after, const Details& details);
+
+  // Whether the last denial there was of making a folder.
+  bool wanted_folder(const std::string& path) const { return folders_.contains(path); }
+
+ private:
+  struct Tally {
+    std::string id;
+    bool is_command = false;
+    bool apart = false;
+    Denials denials;
+    std::set<std::string> failures;
+    uint64_t failure_count = 0;
+    std::function<void(const Denial&)> tell;
+  };
+
+  std::vector<Tally*> tallies_for(uint32_t origin);
+
+  void write(const Tally& tally, std::string_view type, const Details& details);
+  void sum_up(const Tally& tally);
+
+  Journal& journal_;
+  ConversationKey key_;
+  std::map<uint32_t, Tally> open_;
+  // Of background processes, since the last call began.
+  Tally between_;
+  std::set<std::string> folders_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "model/text/text_edit.h"
+#include "sandbox/sandbox_handle.h"
+
+// Whole-file operations, for every door.
+namespace carrel {
+
+inline constexpr size_t kLargestEditedFile = size_t{32} << 20U;
+
+struct SandboxFile {
+  std::shared_ptr<Sandbox> sandbox;
+  std::string path;  // absolute
+  // Outlives the operation.
+  Cancellation* cancellation = nullptr;
+};
+
+// Passes the file to `take` piece by piece, until that returns false or the file ends.
+Task<Result<>> read_sandbox_file(SandboxFile file, std::function<bool(std::string_view)> take);
+
+Task<Result<>> write_sandbox_file(SandboxFile file, std::string content);
+
+struct Edit {
+  std::string old_text;
+  std::string new_text;
+  bool replace_all = false;
+};
+// Returns the number of replacements.
+Task<Result<size_t>> edit_sandbox_file(SandboxFile file, Edit edit);
+
+}  // namespace carrel

@@ -1,0 +1,104 @@
+#include "sandbox/live_sandbox.h"
+
+#include <algorithm>
+#include "lib/async/log.h"
+#include "lib/base/text.h"
+#include "protocol/notes.h"
+
+namespace carrel {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Lets the caller get its reply and exit before the teardown competes with it for a CPU.
+constexpr auto kTeardownDelay = 2ms;
+
+}  // namespace
+
+Guest::Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
+             Origin origin, const Warden::Parts& keepers)
+    : loop_(loop),
+      machine_(std::move(machine)),
+      link_(std::move(link)),
+      warden_(Warden::start(keepers, machine_, link_)),
+      origin_(std::move(origin)),
+      environment_(std::make_shared<Environment>()),
+      edits_(loop) {}
+
+Guest::~Guest() {
+  loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
+}
+
+Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<Machine> machine,
+                                                    Origin origin, Warden::Parts keepers) {
+  Link::Options options;
+  options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
+                       "the call may have run in part; a conversation's files are kept unless it "
+                       "was reset or removed"};
+  options.on_end = [machine](const Error& cause) {
+    if (cause.code == Code::protocol_error) {
+      log_error(concat("ended the sandbox on disk ", machine->disk(), ": ", cause.message));
+    }
+    machine->end();
+  };
+  const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
+  const Result<> greeted = co_await link->greeting(60s);
+  if (greeted)
+    co_return std::make_unique<Guest>(*loop, std::move(machine), link, std::move(origin), keepers);
+  if (greeted.error().code == Code::version_mismatch) {
+    co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
+                   "install all of Carrel's programs from one release, then run `carrel stop`");
+  }
+  CARREL_CO_TRY(const std::string ending, co_await machine->ended());
+  co_return fail(Code::provider_unavailable,
+                 concat("the sandbox did not start: ", greeted.error().message, ", and ", ending),
+                 "run `carrel doctor` for the cause and the fix");
+}
+
+Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
+  // That one is fixed when the machine starts.
+  Limits in_force = environment_->limits;
+  in_force.disk_bytes = environment->limits.disk_bytes;
+  if (limits_in_doubt_ || environment->limits != in_force) {
+    // A change that fails half way leaves neither the old limits nor the new.
+    limits_in_doubt_ = true;
+    CARREL_CO_CHECK(co_await machine_->enforce(environment->limits));
+    limits_in_doubt_ = false;
+  }
+  environment_ = std::move(environment);
+  co_return Result<>();
+}
+
+uint32_t Guest::number_of(const Principal& principal) {
+  const auto found = std::ranges::find_if(
+      principals_, [&](const auto& known) { return known->is_same(principal); });
+  const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
+  if (found == principals_.end()) principals_.push_back(std::make_shared<Principal>(principal));
+  return number;
+}
+
+void Guest::reassign(const Principal& from, const Principal& to) {
+  for (const std::shared_ptr<Principal>& known : principals_) {
+    if (known->is_same(from)) *known = to;
+  }
+}
+
+std::shared_ptr<const Principal> Guest::principal(uint32_t number) const {
+  if (number == 0 || number > principals_.size()) return nullptr;
+  return principals_[number - 1];
+}
+
+Task<> Guest::end(std::string cause) {
+  link_->end(cause);
+  std::ignore = co_await machine_->ended();
+}
+
+void Guest::hold_until(Clock::time_point until) {
+  // One on another machine is never taken over, and ends with its link.
+  if (origin_.remote || until == Clock::time_point::max() || !alive()) return;
+  const wire::Lease lease{
+      static_cast<uint64_t>(until.time_since_epoch() / std::chrono::milliseconds(1))};
+  link_->note(wire::encode(wire::DaemonNote(lease)));
+}
+
+}  // namespace carrel

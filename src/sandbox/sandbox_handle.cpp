@@ -1,0 +1,233 @@
+#include "sandbox/sandbox_handle.h"
+
+#include <algorithm>
+#include "lib/base/scope.h"
+#include "lib/base/text.h"
+#include "lib/net/socket.h"
+
+namespace carrel {
+namespace {
+
+constexpr size_t kLongestRecordedCommand = 4096;
+
+struct Deed {
+  // Empty for one that is not recorded as it starts.
+  std::string_view type;
+  Details details;
+};
+
+// Masked first, because quoting or cutting a secret would make it something else.
+std::string command_line(const Command& command) {
+  std::vector<std::string> words;
+  words.reserve(command.argv.size());
+  for (const std::string& word : command.argv) words.push_back(masked(word));
+  const bool is_script = command.in_shell && std::ranges::count(words, "-c") > 0;
+  if (!is_script) {
+    for (std::string& word : words)
+      word = shell_word(std::string_view(word).substr(0, kLongestRecordedCommand));
+  }
+  std::string line = is_script ? std::move(words.back()) : join(words, " ");
+  if (line.size() <= kLongestRecordedCommand) return line;
+  return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
+}
+
+// Variables, input and output stay out of the trail: they are where secrets are.
+Deed deed_of(const wire::GuestCall& request) {
+  const auto on_file = [](std::string_view action, const std::string& path) {
+    return Deed{"file", Details().add("action", action).add("path", path)};
+  };
+  return std::visit(
+      Cases{[](const wire::Execute& call) {
+              return Deed{"command",
+                          Details()
+                              .add("command", command_line(call.command))
+                              .add("user", call.command.user == User::root ? "root" : "user")
+                              .add("terminal", call.command.terminal.has_value())};
+            },
+            [&](const wire::ReadFile& call) { return on_file("read", call.path); },
+            [&](const wire::PackTree& call) { return on_file("read", call.path); },
+            [&](const wire::WriteFile& call) { return on_file("write", call.path); },
+            [&](const wire::StreamToFile& call) { return on_file("write", call.path); },
+            [&](const wire::UnpackTree& call) { return on_file("write", call.destination); },
+            [&](const wire::RemoveFile& call) { return on_file("remove", call.path); },
+            [](const wire::ConnectPort& call) {
+              return Deed{"port", Details().add("port", call.port)};
+            },
+            [](const wire::WriteFiles&) { return Deed{}; },
+            [&](const wire::DescribeFiles& call) {
+              return on_file(call.depth > 0 ? "list" : "stat", call.path);
+            },
+            [&](const wire::MakeFolder& call) { return on_file("make_folder", call.path); },
+            [&](const wire::MoveFile& call) {
+              Deed deed = on_file("move", call.path);
+              deed.details.add("destination", call.destination);
+              return deed;
+            },
+            [&](const wire::WatchFolder& call) { return on_file("watch", call.path); },
+            [](const wire::SignalCommand& call) {
+              return Deed{"signal", Details().add("signal", signal_name(call.signal))};
+            },
+            [](const wire::MeasureUsage&) { return Deed{}; },
+            [](const wire::CarryConnection&) { return Deed{}; },
+            [](const wire::Freeze&) { return Deed{"freeze", {}}; },
+            [](const wire::AcceptShim&) { return Deed{"shim", {}}; },
+            [](const wire::OpenModelPort&) { return Deed{"shim", {}}; }},
+      request);
+}
+
+Details ending_of(const std::string& call, const Result<Exit>& exit) {
+  Details details;
+  details.add("call", call);
+  if (!exit) return details.add("error", exit.error().message);
+  return details.add("exit_code", exit_code(*exit))
+      .add("timed_out", exit->timed_out)
+      .add("oom_killed", exit->oom_killed)
+      .add("duration_ms", exit->duration_ms);
+}
+
+// Whatever denials the guest put into its reply give way to the ledger's.
+Result<Exit> add_denials(Result<std::string>& reply, Warden& warden, uint32_t channel) {
+  Ledger& ledger = warden.ledger();
+  Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
+  if (exit && exit->network_denied)
+    ledger.record(
+        channel,
+        {.target = "*",
+         .remedy = "the kernel refused a packet for the outside, and only TCP leaves a sandbox"});
+  Denials denials = ledger.end(channel);
+  denials.unobserved = !warden.in_force().network.observes_denials();
+  if (exit) {
+    exit->denials = std::move(denials);
+    reply = wire::encode(*exit);
+  } else if (!reply && !denials.listed.empty() && reply.error().code == Code::forbidden) {
+    const Denial& denial = denials.listed.back();
+    reply.error().hint = concat("blocked: path ", denial.target, ": ", denial.remedy);
+  }
+  return exit;
+}
+
+Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
+  for (bool open = true; open;) {
+    open = co_await socket->fill();
+    const std::string_view bytes = socket->unread();
+    if (open) open = co_await call->write(wire::Stream::in, bytes);
+    socket->consume(bytes.size());
+  }
+  call->send(wire::Kind::eof, wire::Stream::in);
+}
+
+Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame) {
+  const bool written = co_await socket->write(frame->payload);
+  if (!written) call->close();
+}
+
+}  // namespace
+
+Sandbox::Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key,
+                 Principal principal, Action on_release)
+    : guest_(std::move(guest)),
+      journal_(journal),
+      key_(std::move(key)),
+      principal_(std::move(principal)),
+      on_release_(std::move(on_release)) {}
+
+Sandbox::~Sandbox() {
+  if (on_release_) on_release_();
+}
+
+wire::Execute Sandbox::execution_of(Command command) const {
+  const Image& image = *origin().image;
+  if (command.in_shell) command.argv.front() = image.shell();
+  command.variables =
+      command_variables(command, environment(), image, warden().in_force(), origin().bundles.all());
+  return {std::move(command)};
+}
+
+std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
+  wire::Execute execution = execution_of(std::move(command));
+  execution.allow_handoff = allow_handoff && guest_->machine().passes_descriptors();
+  execution.caller = guest_->number_of(principal_);
+  return open(std::move(execution), {}, true);
+}
+
+std::shared_ptr<Channel> Sandbox::start_detached(Command command) {
+  wire::Execute execution = execution_of(std::move(command));
+  execution.caller = guest_->number_of(principal_);
+  execution.is_detached = true;
+  // So that a handle from before a restart is most unlikely to name a command from after it.
+  if (generation() > 1)
+    execution.lowest_pid = static_cast<uint32_t>(1000 + (generation() * 7919 % 29000));
+  return open(std::move(execution), {}, true);
+}
+
+void Sandbox::record_written(const std::string& path) {
+  journal_.record(
+      key_, "file",
+      Details().add("action", "write").add("path", path).append(asked_by(principal_.who)));
+}
+
+std::shared_ptr<Channel> Sandbox::start_server(Command command) {
+  return open(execution_of(std::move(command)), {}, false);
+}
+
+std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket) {
+  return open(request, std::move(socket), false);
+}
+
+std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket,
+                                       bool shares_denials) {
+  std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
+  Deed deed = deed_of(request);
+  const std::string id = random_id();
+  if (is_recorded_ && !deed.type.empty())
+    journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
+  const bool is_command = std::holds_alternative<wire::Execute>(request);
+  const bool is_server = is_command && !shares_denials;
+  warden().ledger().begin(channel->id(), id, shares_denials, !principal_.is_agent && !is_server);
+  channel->observe([&journal = journal_, key = key_, id, is_command, is_recorded = is_recorded_,
+                    number = channel->id(),
+                    warden = warden().shared_from_this()](Result<std::string>& reply) {
+    const Result<Exit> exit = add_denials(reply, *warden, number);
+    if (is_recorded && (is_command || !reply)) journal.record(key, "exit", ending_of(id, exit));
+  });
+  return channel;
+}
+
+Task<Result<>> Sandbox::call_through(wire::GuestCall request, Fd socket,
+                                     Cancellation* cancellation) {
+  CARREL_CO_CHECK(cancellation->check());
+  if (guest_->machine().passes_descriptors()) {
+    const auto direct = cancellation->track(call(request, std::move(socket)));
+    const Result<Exit> exit = co_await follow(direct, nullptr);
+    co_return check_file_call(exit);
+  }
+  const auto channel = cancellation->track(call(request));
+  const auto stream = std::make_shared<net::Socket>(loop(), std::move(socket));
+  const AtExit close_stream([&] { stream->close(); });
+  loop().spawn(carry_input(stream, channel));
+  const auto on_output = [&](wire::Frame& frame) {
+    return carry_output(stream.get(), channel.get(), &frame);
+  };
+  const Result<Exit> exit = co_await follow(channel, on_output);
+  co_return check_file_call(exit);
+}
+
+Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output) {
+  for (;;) {
+    CARREL_CO_TRY(wire::Frame frame, co_await call->next());
+    if (frame.kind == wire::Kind::result) co_return wire::decode<Exit>(frame.payload);
+    const bool is_output = frame.kind == wire::Kind::data || frame.kind == wire::Kind::handoff;
+    if (on_output && is_output) co_await on_output(frame);
+  }
+}
+
+Result<> check_file_call(const Result<Exit>& exit) {
+  if (!exit) return std::unexpected(exit.error());
+  if (exit_code(*exit) == 0) return {};
+  return fail(Code::io_error,
+              exit->oom_killed ? "the file call was killed because the sandbox ran out of memory"
+                               : concat("the file call was ended with status ", exit_code(*exit)),
+              "try again");
+}
+
+}  // namespace carrel

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+
+#include "events/event_log.h"
+#include "sandbox/live_sandbox.h"
+
+namespace carrel {
+
+// One caller's use of a guest. All that is done through it goes into the audit trail, under that
+// caller's name. Only Conversations makes these.
+class Sandbox {
+ public:
+  Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key, Principal principal,
+          Action on_release);
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+  // `allow_handoff` says that the caller can take over a pipe.
+  std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
+  // For one that its caller finds again by its process id, which comes in a `started` frame.
+  std::shared_ptr<Channel> start_detached(Command command);
+  // For each file of a wire::WriteFiles, whose paths come only with its input.
+  void record_written(const std::string& path);
+  // For a program that outlasts this use, and serves later callers too. So it has nobody's
+  // authority, and no denials but its own.
+  std::shared_ptr<Channel> start_server(Command command);
+  // Keeps what follows out of the trail: Carrel's own housekeeping.
+  void go_unrecorded() { is_recorded_ = false; }
+  std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
+  // A call whose bytes travel through `socket`: straight from the guest where the provider passes
+  // descriptors, and otherwise by way of the daemon.
+  Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
+
+  const ConversationKey& key() const { return key_; }
+  const std::shared_ptr<Guest>& guest() const { return guest_; }
+  Warden& warden() const { return guest_->warden(); }
+  bool alive() const { return guest_->alive(); }
+  int64_t generation() const { return guest_->origin().generation; }
+  std::string disk() const { return guest_->machine().disk(); }
+  const Environment& environment() const { return guest_->environment(); }
+  const Guest::Origin& origin() const { return guest_->origin(); }
+  Loop& loop() const { return guest_->loop(); }
+  // Held from the reading of a file to its writing, so that edits made at once all take effect.
+  Mutex& edits() { return guest_->edits(); }
+
+ private:
+  wire::Execute execution_of(Command command) const;
+  std::shared_ptr<Channel> open(const wire::GuestCall& request, Fd socket, bool shares_denials);
+
+  std::shared_ptr<Guest> guest_;
+  Journal& journal_;
+  ConversationKey key_;
+  Principal principal_;
+  bool is_recorded_ = true;
+  Action on_release_;
+};
+
+// Reads a call's frames to the end, passing output to `on_output`, which may make the call wait.
+using OutputHandler = std::function<Task<>(wire::Frame& frame)>;
+Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output);
+
+// A file call that reports no error has still failed if its process was killed.
+Result<> check_file_call(const Result<Exit>& exit);
+
+}  // namespace carrel

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <deque>
+
+#include "services/conversations/conversations.h"
+
+namespace carrel {
+
+struct Approval {
+  enum class Status : uint8_t { pending, approved, denied };
+
+  std::string id;
+  ConversationKey conversation;
+  std::string environment;
+  DenialKind kind = DenialKind::network;
+  // A host, a path or a tool's name.
+  std::string target;
+  // A tool's, as JSON. The approval is for one call with exactly these.
+  std::string arguments;
+  // What else an approval would bring about; perhaps nothing.
+  std::string caveat;
+  // The agent's own words.
+  std::string reason;
+  int64_t created_ms = 0;
+  int64_t expires_ms = 0;
+  Status status = Status::pending;
+  // Completes "denied, because".
+  std::string cause;
+  // What was recorded when it was denied.
+  std::optional<Denial> denial;
+
+  std::string_view status_name() const;
+  // For the person who decides.
+  std::string question() const;
+  // See Denial.
+  std::string subject() const;
+};
+
+// Requests to widen a boundary or to call a tool, and their answers. A request lives only as long
+// as the daemon, as its asker does; what was asked and decided is in the conversation's trail.
+class Approvals {
+ public:
+  using Who = const Authority*;
+  struct Asked {
+    DenialKind kind = DenialKind::network;
+    std::string target;
+    std::string reason;
+    // Otherwise it is denied at once.
+    bool can_ask = false;
+    // Only then is it part of the turn that is under way.
+    bool by_agent = false;
+  };
+
+  Approvals(Loop& loop, Conversations& conversations, Journal& journal)
+      : conversations_(conversations), journal_(journal), changed_(loop) {}
+
+  // Null if the boundary allows it already. The sandbox is busy until the request is settled.
+  Result<std::shared_ptr<const Approval>> request(Who who, std::shared_ptr<Sandbox> sandbox,
+                                                  const Asked& asked);
+  struct AskedCall {
+    ConversationKey conversation;
+    const Environment& environment;
+    std::string tool;
+    std::string arguments;
+    bool can_ask = false;
+    bool by_agent = false;
+  };
+  Result<std::shared_ptr<const Approval>> request(Who who, const AskedCall& asked);
+  // True once for a call that was approved.
+  bool spend(const std::string& id);
+  // Returns when it is no longer pending. Cancelling denies it.
+  Task<> wait(std::shared_ptr<const Approval> approval, Cancellation* cancellation);
+
+  // Denies it, if it still waits.
+  void withdraw(const std::string& id, std::string cause);
+
+  // The pending ones that the caller may see, oldest first.
+  std::vector<Approval> list(const Authority& who) const;
+  // Also one that was settled lately.
+  Result<std::shared_ptr<const Approval>> find(const Authority& who, const std::string& id) const;
+  // Only an admin approves. It returns when the sandbox has the access.
+  Task<Result<Approval>> decide(Who who, std::string id, bool approve);
+
+  // Denies what has waited too long, or lost its sandbox, until close().
+  Task<> keep_watch();
+  void close();
+
+ private:
+  struct Entry : Approval {
+    // Neither is set for a tool.
+    Addition wanted;
+    std::shared_ptr<Sandbox> sandbox;
+    bool being_approved = false;
+    bool by_agent = false;
+    bool spent = false;
+  };
+
+  std::shared_ptr<Entry> enter(Who who, std::shared_ptr<Entry> made,
+                               std::chrono::milliseconds patience, bool can_ask);
+  std::shared_ptr<Entry> entry(const Authority& who, const std::string& id) const;
+  void deny(Entry& entry, std::string cause, const Details& by = {});
+  void settle(Entry& entry, Approval::Status status, const Details& by);
+  void write(const Entry& entry, std::string_view type, const Details& details);
+  void record(const Entry& entry, const Details& by);
+
+  Conversations& conversations_;
+  Journal& journal_;
+  std::deque<std::shared_ptr<Entry>> entries_;
+  Event changed_;
+  bool closed_ = false;
+};
+
+}  // namespace carrel

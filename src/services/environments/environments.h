@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "backends/interface/provider.h"
+#include "db/store.h"
+#include "egress/secrets.h"
+#include "storage/bundles.h"
+#include "storage/images.h"
+
+namespace carrel {
+
+// An environment that a call asked for.
+struct ChosenEnvironment {
+  std::shared_ptr<const Environment> environment;
+  // Set when it came from a file that differs from the stored revision, or may.
+  std::optional<db::NewRevision> revision;
+};
+
+struct EnvironmentView {
+  std::shared_ptr<const Environment> environment;
+  // Its number is 0 for the built-in environment, and for a file that was only checked. The file
+  // is empty for a caller who is no admin.
+  db::Revision revision;
+  // Why no sandbox can be made from it now.
+  std::optional<Error> problem;
+  std::shared_ptr<const Image> image;
+  // Of risky choices. Only for an admin, since they name paths of the host.
+  std::vector<std::string> warnings;
+  // Set by examine_bundles().
+  std::optional<ResolvedBundles> bundles;
+};
+
+// Stored environments, and the turning of a name or a file into one. They are cached, so the call
+// to a live sandbox needs neither the database nor the parser.
+class Environments {
+ public:
+  Environments(Loop& loop, db::Store& store, const Images& images, Bundles& bundles,
+               Provider& provider, const Secrets& secrets)
+      : store_(store),
+        images_(images),
+        bundles_(bundles),
+        provider_(provider),
+        secrets_(secrets),
+        changing_(loop) {}
+
+  // `fallback` is the name to use when the caller chose nothing.
+  Task<Result<ChosenEnvironment>> resolve(const Authority* who, EnvironmentChoice choice,
+                                          std::string fallback);
+  // Call this once the revision has been stored.
+  Task<> remember(ChosenEnvironment chosen);
+  // After another node has stored a revision, or removed it.
+  Task<Result<>> reload(std::string name);
+  // Null if none is cached.
+  std::shared_ptr<const Environment> newest(const std::string& name) const;
+  // Whoever stores a revision waits for this.
+  using Follower = std::function<Task<>(std::shared_ptr<const Environment>)>;
+  void on_revision(Follower follower) { follower_ = std::move(follower); }
+  // For a caller that holds a copy of a file for long, and must not undo revisions made since.
+  bool revised_since(const std::string& name, Clock::time_point time) const;
+
+  // Refuses what could not make a sandbox. With no `name`, the file gives it.
+  Task<Result<EnvironmentView>> check(const Authority* who, EnvironmentFile file, std::string name);
+  Task<Result<EnvironmentView>> apply(const Authority* who, EnvironmentFile file, std::string name);
+  Task<Result<EnvironmentView>> find(const Authority* who, std::string name);
+  // Asks the store. A bundle that cannot be had now is only a warning.
+  Task<Result<>> examine_bundles(EnvironmentView* view);
+  // Those that the caller may use, by name.
+  Task<Result<std::vector<EnvironmentView>>> list(const Authority* who);
+  // Refuses one that is in use. Removing `default` brings back the built-in one.
+  Task<Result<>> remove(const Authority* who, std::string name);
+
+ private:
+  struct Stored {
+    // Empty unless naming this file with -e would give this environment.
+    EnvironmentFile file;
+    std::shared_ptr<const Environment> environment;
+    Clock::time_point revised;
+  };
+
+  Result<ChosenEnvironment> from_file(const EnvironmentFile& file) const;
+  Task<EnvironmentView> view_of(const Authority* who, db::Revision revision);
+
+  db::Store& store_;
+  const Images& images_;
+  Bundles& bundles_;
+  Provider& provider_;
+  const Secrets& secrets_;
+  Follower follower_;
+  std::map<std::string, Stored> stored_;
+  Mutex changing_;
+};
+
+}  // namespace carrel

@@ -1,0 +1,189 @@
+#include "services/tokens/tokens.h"
+
+#include "lib/async/log.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+
+namespace carrel {
+namespace {
+
+// A token is "carrel_ID_SECRET". The prefix lets scanners find one that has leaked.
+constexpr std::string_view kPrefix = "carrel_";
+constexpr std::string_view kE2bPrefix = "e2b_";
+constexpr size_t kIdBytes = kTokenIdDigits / 2;
+constexpr size_t kSecretBytes = 24;
+// Before the hash of a sign-in code, so that no secret authenticates as it.
+constexpr std::string_view kCodeMark = "code:";
+constexpr uint64_t kCodeLifetimeMs = 120'000;
+constexpr uint64_t kSessionLifetimeMs = 12ULL * 3600 * 1000;
+constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
+
+Result<> check_active(const Token* token) {
+  const TokenState state =
+      token != nullptr ? token_state(*token, unix_milliseconds()) : TokenState::revoked;
+  if (state == TokenState::active) return {};
+  const std::string_view known = state == TokenState::expired ? "has expired" : "was revoked";
+  return fail(Code::unauthenticated,
+              concat("the token ", token != nullptr ? known : "is not one of this server's"),
+              "make another on the server with `carrel token create`");
+}
+
+}  // namespace
+
+std::string e2b_spelling(std::string_view secret) {
+  secret.remove_prefix(kPrefix.size());
+  return concat(kE2bPrefix, secret.substr(0, 2 * kIdBytes), secret.substr((2 * kIdBytes) + 1));
+}
+
+Task<Result<>> Tokens::reload(std::string id) {
+  CARREL_CO_TRY(const std::vector<Token> stored, co_await store_.load_tokens(id));
+  id.empty() ? tokens_.clear() : void(tokens_.erase(id));
+  for (const Token& token : stored) tokens_[token.id] = token;
+  if (when_revoked_) when_revoked_();
+  co_return Result<>();
+}
+
+const Token* Tokens::find_by_secret(std::string_view secret) const {
+  if (secret.starts_with(kE2bPrefix) && secret.size() > kE2bPrefix.size() + (2 * kIdBytes)) {
+    secret.remove_prefix(kE2bPrefix.size());
+    return find_by_secret(
+        concat(kPrefix, secret.substr(0, 2 * kIdBytes), "_", secret.substr(2 * kIdBytes)));
+  }
+  if (!secret.starts_with(kPrefix)) return nullptr;
+  const auto found = tokens_.find(std::string(secret.substr(kPrefix.size(), 2 * kIdBytes)));
+  // The secret is random, so a quick hash is enough, and the time that this takes reveals only
+  // something of the hash.
+  return found != tokens_.end() && found->second.hash == digest_of(secret) ? &found->second
+                                                                           : nullptr;
+}
+
+Result<Authority> Tokens::authenticate(std::string_view secret) const {
+  const Token* token = find_by_secret(secret);
+  CARREL_CHECK(check_active(token));
+  return Authority{token->scope, token->id};
+}
+
+Result<Authority> Tokens::authority_of(const std::string& id) const {
+  CARREL_CHECK(check_active(find(id)));
+  return Authority{find(id)->scope, id};
+}
+
+const Token* Tokens::find(const std::string& id) const {
+  const auto found = tokens_.find(id);
+  return found != tokens_.end() ? &found->second : nullptr;
+}
+
+Result<> Tokens::recheck(const Authority& who) const {
+  return who.token.empty() ? Result<>() : check_active(find(who.token));
+}
+
+Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms,
+                                    std::string_view hash_prefix) {
+  NewToken made;
+  Token& token = made.stored;
+  token.id = to_hex(random_bytes(kIdBytes));
+  made.secret =
+      concat(hash_prefix.empty() ? kPrefix : "", token.id, "_", to_hex(random_bytes(kSecretBytes)));
+  token.hash = concat(hash_prefix, digest_of(made.secret));
+  token.scope = std::move(scope);
+  token.created_ms = unix_milliseconds();
+  if (lifetime_ms > 0) token.expires_ms = token.created_ms + static_cast<int64_t>(lifetime_ms);
+  CARREL_CO_CHECK(co_await store_.save_token(token));
+  tokens_[token.id] = token;
+  co_return made;
+}
+
+Task<Result<NewToken>> Tokens::invite(const Authority* who, Scope scope) {
+  CARREL_CO_CHECK(require_admin(*who, "make a link to the console"));
+  CARREL_CO_CHECK(check_scope(scope));
+  co_return co_await make(std::move(scope), kCodeLifetimeMs, kCodeMark);
+}
+
+Task<Result<NewToken>> Tokens::redeem(std::string code) {
+  const auto refusal =
+      fail(Code::unauthenticated, "the link has been used, has expired, or is not this server's",
+           "run `carrel console` for another");
+  const Token* found = find(code.substr(0, 2 * kIdBytes));
+  if (!check_active(found) || found->hash != concat(kCodeMark, digest_of(code))) co_return refusal;
+  const Token invitation = tokens_.extract(found->id).mapped();
+  const std::vector<std::string> ids{invitation.id};
+  CARREL_CO_TRY(const size_t deleted, co_await store_.delete_tokens(ids));
+  if (deleted == 0) co_return refusal;
+  CARREL_CO_TRY(NewToken made, co_await make(invitation.scope, kSessionLifetimeMs, ""));
+  log_info("signed in to the console", Details()
+                                           .add("id", made.stored.id)
+                                           .add("tenant", invitation.scope.tenant)
+                                           .add("admin", invitation.scope.admin));
+  co_return made;
+}
+
+Result<Token> Tokens::own(const Authority& who) const {
+  if (const Token* token = find(who.token)) return *token;
+  return fail(Code::invalid_request, "this is for a caller with a token",
+              "make one with `carrel token create`");
+}
+
+Result<std::string> Tokens::sign(const std::string& id, std::string_view bytes) const {
+  CARREL_CHECK(check_active(find(id)));
+  return keyed_hash(find(id)->hash, bytes);
+}
+
+Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_t lifetime_ms) {
+  CARREL_CO_CHECK(require_admin(*who, "make tokens"));
+  CARREL_CO_CHECK(check_scope(scope));
+  if (lifetime_ms > kLongestLifetimeMs) {
+    co_return fail(Code::invalid_request, "a token cannot expire after more than 3650 days",
+                   "leave the time out for one that never does");
+  }
+  CARREL_CO_TRY(NewToken made, co_await make(std::move(scope), lifetime_ms, ""));
+  const Token& token = made.stored;
+  log_info("made a token", Details()
+                               .add("id", token.id)
+                               .add("tenant", token.scope.tenant)
+                               .add("admin", token.scope.admin)
+                               .add("by", caller_name(*who)));
+  co_return made;
+}
+
+Result<std::vector<Token>> Tokens::list(const Authority& who) const {
+  CARREL_CHECK(require_admin(who, "list tokens"));
+  std::vector<Token> all;
+  all.reserve(tokens_.size());
+  for (const auto& [id, token] : tokens_) {
+    if (!token.hash.starts_with(kCodeMark)) all.push_back(token);
+  }
+  return all;
+}
+
+Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
+  if (id != who->token) CARREL_CO_CHECK(require_admin(*who, "revoke tokens"));
+  if (const Token* shown = find_by_secret(id)) id = shown->id;
+  const auto found = tokens_.find(id);
+  // The id is not quoted, in case it is a mistyped secret.
+  if (found == tokens_.end())
+    co_return fail(Code::not_found, "there is no such token", "`carrel token ls` lists their ids");
+  if (found->second.revoked_ms == 0) found->second.revoked_ms = unix_milliseconds();
+  const Token token = found->second;
+  // In memory first, so that it holds even on a full disk.
+  if (when_revoked_) when_revoked_();
+  log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));
+  const Result<> saved = co_await store_.save_token(token);
+  if (!saved) {
+    co_return fail(saved.error().code,
+                   "the token is revoked only until the daemon stops: " + saved.error().message,
+                   "mend that, and revoke it again");
+  }
+  co_return token;
+}
+
+Task<Result<size_t>> Tokens::collect() {
+  std::vector<std::string> dead;
+  for (const auto& [id, token] : tokens_) {
+    if (!check_active(&token)) dead.push_back(id);
+  }
+  CARREL_CO_CHECK(co_await store_.delete_tokens(dead));
+  for (const std::string& id : dead) tokens_.erase(id);
+  co_return dead.size();
+}
+
+}  // namespace carrel

@@ -1,0 +1,181 @@
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "sandbox/file_calls.h"
+#include "services/tools/tool.h"
+#include "services/views/views.h"
+
+namespace carrel::tools {
+namespace {
+
+constexpr uint64_t kDefaultTimeoutMs = 120'000;
+// So that a command which prints without end cannot fill the disk through us.
+constexpr uint64_t kLargestOverflowFile = 256ULL << 20U;
+
+constexpr auto kParameters = std::to_array<Parameter>({
+    {"command", Parameter::Type::string, true, "The command line or script for bash to run."},
+    {"timeout_ms", Parameter::Type::integer, false,
+     "Milliseconds after which the command, and all that it started, is ended. Default 120000.", 1},
+});
+
+std::string describe_bash(const SandboxFacts& facts) {
+  return concat(
+      "Runs a command with ", facts.image->shell(),
+      " in a Linux sandbox, which is not the user's machine. The working "
+      "directory starts at ",
+      printable(facts.directory),
+      " and carries over between calls; variables and functions do "
+      "not. There is no standard input or terminal. The call returns when the shell exits, and a "
+      "process started with & runs on. Long output keeps its head and tail, and the result names a "
+      "file with the rest. ",
+      describe_lifetime(facts), " ", describe_boundary(facts));
+}
+
+// Copies a stream that has outgrown the result into a file in the sandbox.
+class Overflow {
+ public:
+  explicit Overflow(std::string_view stream) : stream_(stream) {}
+
+  // Call this before the bytes are added to `shown`.
+  Task<> take(Sandbox* sandbox, Cancellation* cancellation, const ClippedOutput* shown,
+              std::string_view bytes) {
+    if (!shown->would_truncate(bytes.size())) co_return;
+    if (!file_) {
+      path_ = concat("/tmp/carrel-", random_id().substr(0, 8), ".", stream_);
+      file_ = cancellation->track(sandbox->call(wire::StreamToFile{path_}));
+      co_await write(shown->whole());
+    }
+    co_await write(bytes);
+  }
+
+  // Says where the rest is, if there is any.
+  Task<> finish(uint64_t total, std::vector<std::string>* remarks) {
+    if (!file_) co_return;
+    file_->send(wire::Kind::eof, wire::Stream::in);
+    const Result<Exit> exit = co_await follow(file_, nullptr);
+    const Result<> saved = check_file_call(exit);
+    std::string remark =
+        concat(stream_, " had ", total, " bytes, so only its head and tail are shown. ");
+    if (!saved) {
+      remark += concat("The rest could not be saved: ", saved.error().message);
+    } else if (written_ < total) {
+      remark += concat("Its first ", format_size(written_), " are in ", path_);
+    } else {
+      remark += concat("All of it is in ", path_);
+    }
+    remarks->push_back(std::move(remark));
+  }
+
+ private:
+  Task<> write(std::string_view bytes) {
+    bytes = bytes.substr(0, kLargestOverflowFile - written_);
+    written_ += bytes.size();
+    co_await file_->write(wire::Stream::in, bytes);
+  }
+
+  std::string_view stream_;
+  std::string path_;
+  std::shared_ptr<Channel> file_;
+  uint64_t written_ = 0;
+};
+
+struct Capture {
+  Task<> take(const wire::Frame* frame) {
+    ClippedOutput& shown = output.of(frame->stream);
+    Overflow& overflow = frame->stream == wire::Stream::err ? err : out;
+    co_await overflow.take(sandbox, &state->cancellation, &shown, frame->payload);
+    shown.append(frame->payload);
+    state->output_bytes += frame->payload.size();
+  }
+
+  Sandbox* sandbox;
+  CallState* state;
+  CommandOutput output{kModelOutput};
+  Overflow out{"stdout"};
+  Overflow err{"stderr"};
+};
+
+Command tracked_command(std::string script, uint64_t timeout_ms) {
+  Command command = shell_command(std::move(script));
+  command.timeout_ms = timeout_ms;
+  command.report_directory = true;
+  return command;
+}
+
+std::string output_text(const json::object& result) {
+  std::string text(result.at("stdout").as_string());
+  const std::string_view errors = result.at("stderr").as_string();
+  if (errors.empty()) return text;
+  return concat(text, text.empty() || text.ends_with('\n') ? "" : "\n", "[stderr]\n", errors);
+}
+
+ToolResult result_of(const Exit& exit, const Command& command, const Capture& capture,
+                     Workspace& workspace) {
+  ToolResult result;
+  result.is_error = exit_code(exit) != 0;
+  result.remarks = exit_remarks(exit, command, capture.sandbox->environment().limits);
+  json::object structured = result_json(exit, capture.output, capture.sandbox->generation());
+  result.text = output_text(structured);
+  if (result.is_error || result.text.empty()) {
+    result.remarks.insert(result.remarks.begin(), concat("exit status ", exit_code(exit)));
+  }
+  if (exit.directory.empty()) {
+    result.remarks.push_back(
+        concat("the shell did not say where it ended, so the next call starts in ",
+               quote(workspace.directory())));
+  } else if (exit.directory != command.directory) {
+    // Only on a change, or a slow call would undo the cd of one that ran beside it.
+    workspace.move_to(exit.directory);
+  }
+  structured["cwd"] = to_utf8(workspace.directory());
+  result.structured = std::move(structured);
+  return result;
+}
+
+Task<Result<ToolResult>> run_bash(ToolCall* call) {
+  const std::string script = call->arguments.text("command");
+  // The kernel limits an argument, the guest may add a trap to it, and models do write long
+  // here-documents.
+  const bool through_file = script.size() > kLongestArgument - 256 && !script.contains('\0');
+  const std::string file = through_file ? concat("/tmp/carrel-", random_id(), ".sh") : "";
+  Command command = tracked_command(
+      through_file ? concat("eval \"$(cat ", file, "; rm -f ", file, ")\"") : script,
+      call->arguments.number("timeout_ms", kDefaultTimeoutMs));
+  CARREL_CO_CHECK(check_command(command));
+  CARREL_CO_TRY(const auto sandbox, co_await call->sandbox());
+  if (through_file) {
+    const SandboxFile holder{sandbox, file, &call->state->cancellation};
+    CARREL_CO_CHECK(co_await write_sandbox_file(holder, script));
+    CARREL_CO_CHECK(call->state->cancellation.check());
+  }
+  command.directory = call->workspace->directory();
+  command.variables = call->workspace->target().variables;
+  // Bash keeps a path that leads through a link only if PWD spells it.
+  command.variables.push_back("PWD=" + command.directory);
+
+  Capture capture{.sandbox = sandbox.get(), .state = call->state.get()};
+  auto running = call->state->cancellation.track(sandbox->execute(command, false));
+  const auto on_output = [&capture](wire::Frame& frame) { return capture.take(&frame); };
+  Result<Exit> exit = co_await follow(std::move(running), on_output);
+  if (!exit) {
+    // Running the command somewhere else could do harm, so the model must send it again.
+    if (exit.error().code == Code::not_found || exit.error().code == Code::forbidden) {
+      // If the workspace itself is closed, the model needs somewhere to stand while it mends that.
+      call->workspace->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
+      exit.error().hint =
+          "nothing was run; the next call starts in " + call->workspace->directory();
+    }
+    co_return std::unexpected(exit.error());
+  }
+  ToolResult result = result_of(*exit, command, capture, *call->workspace);
+  co_await capture.out.finish(capture.output.out.total(), &result.remarks);
+  co_await capture.err.finish(capture.output.err.total(), &result.remarks);
+  co_return result;
+}
+
+}  // namespace
+
+Builtin bash_tool() {
+  return {.name = "bash", .parameters = kParameters, .describe = describe_bash, .run = run_bash};
+}
+
+}  // namespace carrel::tools

@@ -1,0 +1,331 @@
+#include "services/tools/catalogue.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "lib/json/portable_schema.h"
+#include "services/tools/tool.h"
+
+namespace carrel::tools {
+namespace {
+
+std::string whole_source(std::string_view key) { return concat(key, "_*"); }
+
+bool covers(const Absence& absence, std::string_view name) {
+  return absence.name == name ||
+         (absence.name.ends_with("_*") &&
+          name.starts_with(std::string_view(absence.name).substr(0, absence.name.size() - 1)));
+}
+
+class Decision {
+ public:
+  Decision(Catalogue& catalogue, const Viewpoint& viewpoint)
+      : catalogue_(catalogue),
+        facts_(catalogue.facts()),
+        settings_(*facts_.environment.tools),
+        viewpoint_(viewpoint) {}
+
+  void make() {
+    for (const Builtin& tool : builtin_tools()) take_builtin(tool);
+    for (const DeclaredTool& tool : settings_.tools) take_declared(tool.name, {&tool});
+    declared_ = settings_.tools.size();
+    for (const BundleState& bundle :
+         facts_.bundles ? facts_.bundles->all() : std::span<const BundleState>())
+      take_bundle(bundle);
+    take_servers();
+    if (!viewpoint_.only) note_unmet_names();
+  }
+
+ private:
+  bool matters(const std::string& name) const {
+    return (!viewpoint_.only || *viewpoint_.only == name) &&
+           is_granted(settings_, viewpoint_.who, name);
+  }
+
+  void lack(std::string name, std::string reason, Code code = Code::tool_unavailable) {
+    const bool is_optional = matches_any(settings_.optional, name);
+    catalogue_.missing.push_back({std::move(name), std::move(reason), code, is_optional});
+  }
+
+  void offer(const std::string& name, decltype(Offer::source) source, std::string_view key) {
+    catalogue_.offered.push_back(
+        {name, std::move(source), matches_any(settings_.ask, name) || in_doubt_.contains(key)});
+  }
+
+  // The bundle or the server that a name or a glob is meant for: that with the longest key.
+  std::string_view key_behind(const std::string& glob) const {
+    if (std::ranges::any_of(settings_.tools, [&](const DeclaredTool& tool) {
+          return matches_any({&glob, 1}, tool.name);
+        }))
+      return "";
+    std::string_view longest;
+    const auto consider = [&](const std::string& key) {
+      if (glob.starts_with(key + "_") && key.size() > longest.size()) longest = key;
+    };
+    for (const auto& [key, reference] : settings_.bundles) consider(key);
+    for (const ToolServer& server : settings_.servers) consider(server.key);
+    return longest;
+  }
+
+  // After a slip in `ask`, the tool that was meant must not run unasked, and it could be any.
+  void mind_slips(const std::string& key,
+                  const std::function<bool(const std::string& glob)>& is_met) {
+    for (const std::string& glob : settings_.ask) {
+      if (key_behind(glob) != key || is_met(glob)) continue;
+      in_doubt_.insert(key);
+      catalogue_.warnings.push_back(concat("tools.ask has ", quote(glob),
+                                           ", which matches no tool, so every tool of ", quote(key),
+                                           " needs an approval"));
+    }
+  }
+
+  void take_builtin(const Builtin& tool) {
+    const std::string name(tool.name);
+    const bool inside = has_own_shell(viewpoint_.door);
+    if ((viewpoint_.only && *viewpoint_.only != name) || (inside && !tool.serves_inside)) return;
+    if (tool.needs_shell && !inside && !facts_.environment.shell_tools) {
+      catalogue_.missing.push_back(
+          {name, "the environment sets tools.shell = false", Code::unknown_tool, true});
+    } else if (tool.needs_shell && !facts_.shell_granted) {
+      catalogue_.missing.push_back(
+          {name, "this token lacks the grant 'shell'", Code::not_granted, true});
+    } else {
+      catalogue_.offered.push_back({name, &tool});
+    }
+  }
+
+  void take_declared(const std::string& name, Offer::Declared declared) {
+    if (!matters(name)) return;
+    if (is_builtin_tool(name) || !taken_.insert(name).second) {
+      // A revision may have added the other since the sandbox was made.
+      return (void)catalogue_.warnings.emplace_back(
+          concat("a bundle's tool is left out, because its name ", quote(name),
+                 " collides with another's"));
+    }
+    if (declared.tool->kind == DeclaredTool::Kind::client && !viewpoint_.answers_client_tools)
+      return lack(name, "the caller's application answers it, and this caller cannot",
+                  Code::tool_undeliverable);
+    if (const auto found = catalogue_.stock.unusable.find(name);
+        found != catalogue_.stock.unusable.end())
+      return lack(name, found->second);
+    offer(name, declared, declared.bundle != nullptr ? std::string_view(declared.bundle->key) : "");
+  }
+
+  bool declares(const std::string& key, const std::string& glob) const {
+    const auto matches = [&](const DeclaredTool& tool) {
+      return matches_any({&glob, 1}, offered_name(key, tool.name));
+    };
+    return facts_.bundles &&
+           std::ranges::any_of(facts_.bundles->all(), [&](const BundleState& each) {
+             return each.key == key && each.content &&
+                    std::ranges::any_of(each.content->manifest.tools, matches);
+           });
+  }
+
+  void take_bundle(const BundleState& bundle) {
+    if (bundle.content) declared_ += bundle.content->manifest.tools.size();
+    if (!is_of_interest(settings_, viewpoint_, bundle.key)) return;
+    if (!bundle.content)
+      return lack(whole_source(bundle.key), concat("the bundle ", quote(bundle.key),
+                                                   " is not mounted, because ", bundle.reason));
+    if (!bundle.content->manifest.server)
+      mind_slips(bundle.key, [&](const std::string& glob) { return declares(bundle.key, glob); });
+    for (const DeclaredTool& tool : bundle.content->manifest.tools)
+      take_declared(offered_name(bundle.key, tool.name), {&tool, &bundle});
+  }
+
+  // The smallest lists get their room first, so that one which floods crowds out no other.
+  void take_servers() {
+    std::vector<const Stock::Server*> by_size;
+    by_size.reserve(catalogue_.stock.servers.size());
+    for (const Stock::Server& server : catalogue_.stock.servers) by_size.push_back(&server);
+    std::ranges::stable_sort(
+        by_size, {}, [](const Stock::Server* each) { return each->upstream->known_tools(); });
+    std::map<std::string, std::vector<Offer::Served>> claims;
+    size_t total = declared_;
+    for (const Stock::Server* server : by_size) {
+      total += server->upstream->known_tools();
+      if (server->listing) take_server(*server, total <= kMostTools, claims);
+    }
+    for (const auto& [name, served] : claims) {
+      if (is_builtin_tool(name) || taken_.contains(name)) {
+        catalogue_.warnings.push_back(
+            concat("a tool of the server ", quote(served.front().upstream->server().key),
+                   " is left out, because its name ", quote(name), " collides with another's"));
+      } else if (served.size() > 1) {
+        lack(name,
+             "two servers have a tool of this name, so the names collide; give one another key");
+      } else if (!served.front().tool->flaw.empty()) {
+        lack(name, served.front().tool->flaw);
+        // Nobody has declared it, unless they named it. Otherwise one such tool would fail every
+        // turn.
+        if (std::ranges::count(settings_.grants, name) == 0)
+          catalogue_.missing.back().is_optional = true;
+      } else {
+        offer(name, served.front(), served.front().upstream->server().key);
+      }
+    }
+  }
+
+  void take_server(const Stock::Server& server, bool has_room,
+                   std::map<std::string, std::vector<Offer::Served>>& claims) {
+    const ToolServer& settings = server.upstream->server();
+    const auto& listing = *server.listing;
+    if (!listing)
+      return lack(whole_source(settings.key),
+                  about_server(settings, viewpoint_.who, listing.error()));
+    if (!has_room)
+      return lack(whole_source(settings.key),
+                  concat("with those of the server ", quote(settings.key),
+                         ", there are more tools than the limit of ", kMostTools),
+                  Code::too_large);
+    const auto& tools = (*listing)->tools;
+    mind_slips(settings.key, [&](const std::string& glob) {
+      return declares(settings.key, glob) || std::ranges::any_of(tools, [&](const auto& each) {
+               return matches_any({&glob, 1}, each.first);
+             });
+    });
+    const auto [first, last] = viewpoint_.only ? tools.equal_range(*viewpoint_.only)
+                                               : std::pair(tools.begin(), tools.end());
+    for (const auto& [name, tool] : std::ranges::subrange(first, last)) {
+      if (matters(name)) claims[name].push_back({&tool, server.upstream});
+    }
+    std::ranges::copy((*listing)->warnings, std::back_inserter(catalogue_.warnings));
+  }
+
+  // What a file names is declared, although nothing has it.
+  void note_unmet_names() {
+    std::set<std::string> accounted;
+    for (const Offer& each : catalogue_.offered) accounted.insert(each.name);
+    for (const auto& [list, names] :
+         {std::pair{"grants", &settings_.grants}, std::pair{"ask", &settings_.ask}}) {
+      for (const std::string& name : *names) {
+        const auto explains = [&](const Absence& absence) { return covers(absence, name); };
+        if (!is_glob(name) && matters(name) && !accounted.contains(name) &&
+            std::ranges::none_of(catalogue_.missing, explains))
+          lack(name,
+               concat("tools.", list, " names it, and no bundle or server of this sandbox has it"));
+      }
+    }
+  }
+
+  Catalogue& catalogue_;
+  const SandboxFacts& facts_;
+  const ToolSettings& settings_;
+  const Viewpoint& viewpoint_;
+  std::set<std::string> taken_;
+  std::set<std::string, std::less<>> in_doubt_;
+  size_t declared_ = 0;
+};
+
+}  // namespace
+
+std::string_view door_name(Door door) {
+  constexpr std::array kNames{"mcp", "shim", "script", "command", "http", "turn"};
+  return kNames.at(std::to_underlying(door));
+}
+
+std::string_view Offer::kind() const {
+  constexpr std::array kDeclared{"bundle", "http", "client"};
+  if (const auto* declared = std::get_if<Declared>(&source))
+    return kDeclared.at(std::to_underlying(declared->tool->kind));
+  return is_builtin() ? "builtin" : "mcp";
+}
+
+bool is_granted(const ToolSettings& settings, const Authority& who, const std::string& name) {
+  return matches_any(settings.grants, name) && has_grant(who, name);
+}
+
+bool is_of_interest(const ToolSettings& settings, const Viewpoint& viewpoint,
+                    std::string_view key) {
+  if (viewpoint.only)
+    return viewpoint.only->starts_with(concat(key, "_")) && !is_builtin_tool(*viewpoint.only) &&
+           is_granted(settings, viewpoint.who, *viewpoint.only);
+  const auto reaches = [&](const std::string& glob) { return reaches_key(glob, key); };
+  const std::vector<std::string>& of_token = viewpoint.who.scope.grants;
+  return std::ranges::any_of(settings.grants, reaches) &&
+         (of_token.empty() || std::ranges::any_of(of_token, reaches));
+}
+
+Catalogue decide(Stock stock, const Viewpoint& viewpoint) {
+  Catalogue catalogue{std::move(stock)};
+  Decision(catalogue, viewpoint).make();
+  return catalogue;
+}
+
+Result<const Offer*> find_offer(const Catalogue& catalogue, const Authority& who,
+                                const std::string& name) {
+  const auto offered = std::ranges::find(catalogue.offered, name, &Offer::name);
+  if (offered != catalogue.offered.end()) return &*offered;
+  // Before anything that would show whether there is such a tool.
+  if (!is_builtin_tool(name) && !is_granted(*catalogue.facts().environment.tools, who, name))
+    return fail(Code::not_granted, concat("no grant covers the tool ", quote(name)));
+  const auto absent = std::ranges::find_if(catalogue.missing,
+                                           [&](const Absence& each) { return covers(each, name); });
+  if (absent != catalogue.missing.end())
+    return fail(absent->code, concat(quote(name), " is not offered: ", absent->reason));
+  return fail(Code::unknown_tool,
+              concat("there is no tool ", quote(name),
+                     is_builtin_tool(name) ? " inside the sandbox, which has its own shell" : ""));
+}
+
+json::object offer_json(const Offer& offer, const SandboxFacts& facts) {
+  json::object shown;
+  shown["name"] = offer.name;
+  shown["description"] = "";
+  std::visit(Cases{[&](const Builtin* tool) {
+                     shown["description"] = tool->describe(facts);
+                     shown["inputSchema"] = object_schema(tool->parameters);
+                     const bool reaches_out =
+                         tool->needs_shell ? !facts.environment.boundary.network.allow.empty()
+                                           : !tool->read_only;
+                     shown["annotations"] = json::object{{"readOnlyHint", tool->read_only},
+                                                         {"openWorldHint", reaches_out}};
+                   },
+                   [&](const Offer::Declared& declared) {
+                     shown["description"] = declared.tool->description;
+                     shown["inputSchema"] =
+                         Schema::parse(declared.tool->input_schema).value_or(Schema()).document();
+                   },
+                   [&](const Offer::Served& served) {
+                     for (const auto& [key, value] : served.tool->details) shown[key] = value;
+                     shown["inputSchema"] = served.tool->input.document();
+                   }},
+             offer.source);
+  json::string& description = shown["description"].get_string();
+  if (offer.asks)
+    description.append(
+        concat(description.empty() ? "" : " ", "Each call needs a person's approval."));
+  return shown;
+}
+
+json::array offered_json(const Catalogue& catalogue) {
+  json::array all;
+  for (const Offer& offer : catalogue.offered) {
+    json::object shown = offer_json(offer, catalogue.facts());
+    shown["kind"] = offer.kind();
+    shown["ask"] = offer.asks;
+    all.push_back(std::move(shown));
+  }
+  return all;
+}
+
+json::array listed_json(const Catalogue& catalogue, bool for_harness) {
+  json::array listed;
+  for (const Offer& offer : catalogue.offered) {
+    if (!offer.is_builtin() && catalogue.facts().environment.tools->dispatch) continue;
+    json::object shown = offer_json(offer, catalogue.facts());
+    if (offer.is_builtin() || !for_harness || is_portable_schema(shown["inputSchema"]))
+      listed.push_back(std::move(shown));
+  }
+  return listed;
+}
+
+json::array missing_json(const std::vector<Absence>& missing) {
+  json::array all;
+  for (const Absence& each : missing)
+    all.push_back(json::object{{"name", each.name}, {"reason", to_utf8(each.reason)}});
+  return all;
+}
+
+}  // namespace carrel::tools

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "model/conversation/description.h"
+#include "services/tools/upstream/upstream.h"
+
+namespace carrel::tools {
+
+struct Builtin;
+
+// How a caller reaches the gateway.
+enum class Door : uint8_t {
+  mcp,
+  // These two are from inside the sandbox.
+  shim,
+  script,
+  // `carrel tools`.
+  command,
+  http,
+  // What a turn gives its harness, as the daemon sees it beforehand.
+  turn,
+};
+std::string_view door_name(Door door);
+inline bool is_inside(Door door) { return door == Door::shim || door == Door::script; }
+inline bool serves_model(Door door) { return door == Door::mcp || door == Door::shim; }
+inline bool has_own_shell(Door door) { return is_inside(door) || door == Door::turn; }
+
+// A tool that can be called. Its pointers last as long as its catalogue.
+struct Offer {
+  struct Declared {
+    const DeclaredTool* tool = nullptr;
+    // Null unless it is a bundle's.
+    const BundleState* bundle = nullptr;
+  };
+  struct Served {
+    const ServerTool* tool = nullptr;
+    std::shared_ptr<Upstream> upstream;
+  };
+
+  std::string name;
+  std::variant<const Builtin*, Declared, Served> source;
+  // Each call needs an approval.
+  bool asks = false;
+
+  bool is_builtin() const { return source.index() == 0; }
+  std::string_view kind() const;
+};
+
+struct Absence {
+  // A tool's, or KEY_* for all those of a bundle or a server.
+  std::string name;
+  std::string reason;
+  // What a call gets.
+  Code code = Code::tool_unavailable;
+  // A turn may run without it.
+  bool is_optional = false;
+};
+
+// All that is known of an environment's tools at one moment.
+struct Stock {
+  struct Server {
+    std::shared_ptr<Upstream> upstream;
+    // Unset if it was not asked.
+    std::optional<Result<std::shared_ptr<const Listing>>> listing;
+  };
+
+  SandboxFacts facts;
+  std::vector<Server> servers;
+  // Declared tools that cannot be called now, by name, with the reason.
+  std::map<std::string, std::string> unusable;
+};
+
+struct Catalogue {
+  Stock stock;
+  std::vector<Offer> offered;
+  std::vector<Absence> missing;
+  std::vector<std::string> warnings;
+
+  const SandboxFacts& facts() const { return stock.facts; }
+};
+
+struct Viewpoint {
+  const Authority& who;
+  Door door = Door::mcp;
+  bool answers_client_tools = false;
+  // If set, the catalogue may leave out what has no bearing on this name.
+  std::optional<std::string> only;
+};
+
+bool is_granted(const ToolSettings& settings, const Authority& who, const std::string& name);
+// Whether a tool of that bundle or server could be granted, and be the one that is asked about.
+bool is_of_interest(const ToolSettings& settings, const Viewpoint& viewpoint, std::string_view key);
+
+// The one rule for what is listed and what is callable. A name that is not granted is in neither
+// list.
+Catalogue decide(Stock stock, const Viewpoint& viewpoint);
+// The tool, or the refusal.
+Result<const Offer*> find_offer(const Catalogue& catalogue, const Authority& who,
+                                const std::string& name);
+
+// As MCP lists it.
+json::object offer_json(const Offer& offer, const SandboxFacts& facts);
+// The same for all, each with its kind and whether it needs an approval.
+json::array offered_json(const Catalogue& catalogue);
+json::array missing_json(const std::vector<Absence>& missing);
+// Without those that are reached only through workspace_tool. For a harness, that includes each
+// whose schema is not portable.
+json::array listed_json(const Catalogue& catalogue, bool for_harness);
+
+}  // namespace carrel::tools

@@ -1,0 +1,88 @@
+#include "services/tools/gateway.h"
+
+#include <algorithm>
+
+#include "services/tools/tool_session.h"
+
+namespace carrel::tools {
+
+std::vector<std::shared_ptr<Upstream>> Servers::match(std::vector<ToolServer> wanted) {
+  used_ = Clock::now();
+  std::vector<std::shared_ptr<Upstream>> matched;
+  for (ToolServer& server : wanted) {
+    const auto found = std::ranges::find_if(
+        upstreams_, [&](const auto& each) { return each->server() == server; });
+    const auto on_change = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->on_change_(self.get());
+    };
+    matched.push_back(found != upstreams_.end()
+                          ? *found
+                          : std::make_shared<Upstream>(commons_, std::move(server), on_change));
+  }
+  // Those that this drops end when their last call has.
+  upstreams_ = matched;
+  return matched;
+}
+
+void Servers::stop(const std::string& cause) {
+  for (const auto& each : upstreams_) each->stop(cause);
+}
+
+bool Servers::is_forgettable(Clock::time_point now) const {
+  return now - used_ > std::chrono::hours(24) &&
+         std::ranges::none_of(upstreams_, &Upstream::is_running);
+}
+
+Gateway::Gateway(const Parts& parts)
+    : parts_(parts), commons_{parts.loop, parts.web, parts.secrets} {
+  parts_.conversations.listen({
+      .revised =
+          [this](const Environment& revision) {
+            for (const auto& [id, each] : workspaces_) each->consider(revision);
+          },
+      .woken =
+          [this](const ConversationKey& key, const ResolvedBundles& bundles) {
+            const auto [first, last] = workspaces_.equal_range(key.id);
+            for (auto each = first; each != last; ++each) each->second->consider(key, bundles);
+          },
+      .stopped =
+          [this](const ConversationKey& key, bool is_removed) {
+            stop_servers_of(key, is_removed);
+            if (is_removed && when_removed_) when_removed_(key);
+          },
+  });
+}
+
+std::shared_ptr<Servers> Gateway::new_servers() {
+  return std::make_shared<Servers>(commons_, [this](const Servers* changed) {
+    for (const auto& [id, each] : workspaces_) each->consider(changed);
+  });
+}
+
+std::shared_ptr<Servers> Gateway::servers_of(const ConversationKey& key,
+                                             const std::string& environment) {
+  std::shared_ptr<Servers>& servers = servers_[{key, environment}];
+  if (!servers) servers = new_servers();
+  return servers;
+}
+
+void Gateway::stop_servers_of(const ConversationKey& key, bool is_removed) {
+  for (auto each = servers_.lower_bound({key, ""});
+       each != servers_.end() && each->first.first == key;) {
+    each->second->stop("was stopped with its conversation");
+    each = is_removed ? servers_.erase(each) : std::next(each);
+  }
+}
+
+void Gateway::check_time() {
+  const auto now = Clock::now();
+  for (Upstream* each : commons_.all) each->stop_if_idle(now);
+  std::erase_if(servers_, [&](const auto& each) { return each.second->is_forgettable(now); });
+}
+
+void Gateway::close() {
+  commons_.closed = true;
+  for (Upstream* each : commons_.all) each->stop("was stopped with the daemon");
+}
+
+}  // namespace carrel::tools

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "services/conversations/approvals.h"
+#include "services/tokens/tokens.h"
+#include "services/tools/upstream/upstream.h"
+
+namespace carrel::tools {
+
+class Workspace;
+
+// The MCP servers of one conversation, or of one sandbox that has none.
+class Servers : public std::enable_shared_from_this<Servers> {
+ public:
+  Servers(Upstream::Commons& commons, std::function<void(const Servers*)> on_change)
+      : commons_(commons), on_change_(std::move(on_change)) {}
+  Servers(const Servers&) = delete;
+  Servers& operator=(const Servers&) = delete;
+  ~Servers() { stop("is no longer needed"); }
+
+  // Starts nothing. A server whose settings have changed is another one.
+  std::vector<std::shared_ptr<Upstream>> match(std::vector<ToolServer> wanted);
+  void stop(const std::string& cause);
+  bool is_forgettable(Clock::time_point now) const;
+
+ private:
+  Upstream::Commons& commons_;
+  std::function<void(const Servers*)> on_change_;
+  std::vector<std::shared_ptr<Upstream>> upstreams_;
+  Clock::time_point used_ = Clock::now();
+};
+
+// What the tools of all sessions share. Doors use it through a Workspace.
+class Gateway {
+ public:
+  struct Parts {
+    Loop& loop;
+    Conversations& conversations;
+    Approvals& approvals;
+    const Tokens& tokens;
+    const Secrets& secrets;
+    Web& web;
+    Journal& journal;
+    Metrics& metrics;
+  };
+
+  explicit Gateway(const Parts& parts);
+  const Parts& parts() const { return parts_; }
+
+  std::shared_ptr<Servers> servers_of(const ConversationKey& key, const std::string& environment);
+  std::shared_ptr<Servers> new_servers();
+  // Each is here for as long as it exists, under its conversation's id.
+  using Workspaces = std::multimap<std::string, Workspace*>;
+  Workspaces& workspaces() { return workspaces_; }
+  void when_removed(std::function<void(const ConversationKey&)> action) {
+    when_removed_ = std::move(action);
+  }
+
+  // Call this at a steady interval.
+  void check_time();
+  // Ends every server, and starts no more.
+  void close();
+
+ private:
+  void stop_servers_of(const ConversationKey& key, bool is_removed);
+
+  Parts parts_;
+  Upstream::Commons commons_;
+  Workspaces workspaces_;
+  std::function<void(const ConversationKey&)> when_removed_;
+  // By the environment too, since callers can differ on that until the conversation is made.
+  std::map<std::pair<ConversationKey, std::string>, std::shared_ptr<Servers>> servers_;
+};
+
+}  // namespace carrel::tools

@@ -1,0 +1,88 @@
+#include "services/tools/session_notices.h"
+
+#include <utility>
+#include "lib/base/system.h"
+
+namespace carrel::tools {
+
+void Newsdesk::start_empty() {
+  remarks_.emplace_back(
+      "This connection's sandbox is new and empty. Files, packages and processes from any earlier "
+      "session are not here, whatever the transcript says.");
+}
+
+void Newsdesk::meet_loss(Reason loss) {
+  if (loss == Reason::sandbox_reset || !met_) met_ = Lost{loss, generation_.value_or(0)};
+}
+
+void Newsdesk::use_sandbox(int64_t generation, std::vector<Notice> for_model,
+                           std::vector<Notice> for_user) {
+  generation_ = generation;
+  unstored_.insert(unstored_.end(), for_model.begin(), for_model.end());
+  for_user_.insert(for_user_.end(), for_user.begin(), for_user.end());
+}
+
+void Newsdesk::miss_servers(const std::map<std::string, std::string>& missing) {
+  std::erase_if(missed_, [&](const std::string& name) { return !missing.contains(name); });
+  // What has come back is no news any more.
+  for (std::vector<Notice>* notices : {&unstored_, &for_user_})
+    std::erase_if(*notices, [&](const Notice& notice) {
+      return notice.id.contains('*') &&
+             !missed_.contains(notice.id.substr(0, notice.id.find('*') + 1));
+    });
+  for (const auto& [name, reason] : missing) {
+    if (!missed_.insert(name).second) continue;
+    for (Notice& notice : add_notices({}, server_missing(name, reason), 0, name + random_id()))
+      (notice.audience == Audience::model ? unstored_ : for_user_).push_back(std::move(notice));
+  }
+}
+
+News Newsdesk::take(std::vector<Notice> pending) {
+  News news;
+  pending.insert(pending.end(), unstored_.begin(), unstored_.end());
+  for (const Notice& notice : pending) {
+    if (!delivered_.insert(notice.id).second) continue;
+    news.notices.push_back(notice);
+    if (notice.reason != Reason::sandbox_reset && notice.reason != Reason::sandbox_restarted)
+      continue;
+    const bool stands = told_ == Reason::sandbox_reset && notice.reason != Reason::sandbox_reset;
+    // A loss from before this session used any sandbox explains none that it meets later.
+    if (!stands && generation_ && notice.generation >= (met_ ? met_->generation : *generation_))
+      told_ = notice.reason;
+  }
+  // No stored notice covers a throwaway or a removed conversation, or one that another session
+  // took.
+  if (const auto met = std::exchange(met_, std::nullopt)) {
+    const auto told = std::exchange(told_, std::nullopt);
+    if (told != met->loss && told != Reason::sandbox_reset) {
+      constexpr std::string_view kCause = "the earlier sandbox is gone";
+      remarks_.push_back((met->loss == Reason::sandbox_reset
+                              ? reset_because(kCause)
+                              : restarted_because(kCause, is_rented_))
+                             .for_model);
+    }
+  }
+  news.remarks = std::exchange(remarks_, {});
+  // Each is about files that are gone.
+  for (std::string& remark : news.remarks) {
+    if (has_mounts_ && !remark.ends_with(kMountsStay)) remark += kMountsStay;
+  }
+  return news;
+}
+
+void Newsdesk::put_back(const News& news) {
+  for (const Notice& notice : news.notices) delivered_.erase(notice.id);
+  remarks_.insert(remarks_.begin(), news.remarks.begin(), news.remarks.end());
+}
+
+News Newsdesk::glimpse(const News& news) {
+  put_back(news);
+  News fresh = news;
+  std::erase_if(fresh.notices,
+                [&](const Notice& notice) { return !glimpsed_.insert(notice.id).second; });
+  std::erase_if(fresh.remarks,
+                [&](const std::string& remark) { return !glimpsed_.insert(remark).second; });
+  return fresh;
+}
+
+}  // namespace carrel::tools

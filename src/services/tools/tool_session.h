@@ -1,0 +1,120 @@
+#pragma once
+
+#include "services/tools/catalogue.h"
+#include "services/tools/gateway.h"
+#include "services/tools/session_notices.h"
+
+namespace carrel::tools {
+
+struct ToolResult;
+
+// What a turn adds to its harness's sessions.
+struct Attendant {
+  // Told when the tools have been given out as MCP lists them.
+  std::function<void()> on_listed;
+  // Unset if nobody can answer client tools.
+  std::function<Task<Result<ToolResult>>(std::string call, std::string tool, json::value arguments,
+                                         Cancellation*)>
+      answer;
+};
+
+// One session's view of the gateway: which sandbox is its own, where bash stands in that, what it
+// was last told that it has, and what the model has yet to hear.
+class Workspace {
+ public:
+  Workspace(Gateway& gateway, Target target, Door door);
+  // For a program in a sandbox. It has that sandbox or none, and never keeps it alive.
+  Workspace(Gateway& gateway, const ShimVisit& visit);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace();
+
+  const Gateway::Parts& parts() const { return gateway_.parts(); }
+  const Target& target() const { return target_; }
+  bool is_interactive() const { return principal_ ? principal_->interactive : target_.interactive; }
+  Door door() const { return door_; }
+  Attendant& attendant() { return attendant_; }
+  ConversationKey key(const Authority& who) const {
+    return {who.scope.tenant, target_.conversation.value_or(""), target_.label};
+  }
+  // Whether its conversation was there at the last look.
+  bool has_trail() const { return has_trail_; }
+
+  // Starts no sandbox.
+  Task<Result<SandboxFacts>> facts(const Authority* who,
+                                   Conversations::Look look = Conversations::Look::no_further);
+  static SandboxFacts with_sandbox(SandboxFacts facts, const Sandbox& sandbox);
+  Task<Result<std::shared_ptr<Sandbox>>> sandbox(const Authority* who, bool interactive);
+  // How many different sandboxes it has met.
+  uint64_t starts() const { return starts_; }
+  Task<> take_back(std::shared_ptr<Sandbox> sandbox);
+  // For a call that needs no sandbox, and must still be in a trail.
+  Task<Result<>> make_conversation(const Authority* who, const SandboxFacts* facts);
+
+  const std::string& directory() const { return directory_; }
+  void move_to(std::string directory) { directory_ = std::move(directory); }
+
+  std::shared_ptr<Servers> servers(const Authority& who, const SandboxFacts& facts);
+  bool has_servers() const { return !last_servers_.expired(); }
+  // Inside the sandbox, what a call is denied is a denial of the command that made it.
+  void count_denials(const Denials& denials) const;
+  void count_approval(const Approval& approval) const;
+
+  // Each piece is returned once, unless it is put back.
+  Task<News> take_news(const Authority* who);
+  Newsdesk& news() { return news_; }
+
+  // A list has no place for what it leaves out, so that is told with the next result.
+  void tell_of_missing(const Catalogue& catalogue);
+  void remember_listing(const Authority& who, const SandboxFacts& facts);
+  // Each counts a change, if the last listing no longer holds after it.
+  void consider(const Environment& revision);
+  void consider(const ConversationKey& woken, const ResolvedBundles& bundles);
+  void consider(const Servers* changed);
+  uint64_t list_changes() const { return list_changes_; }
+  Event& list_changed() { return list_changed_; }
+
+ private:
+  struct Listed {
+    ConversationKey key;
+    std::string environment;
+    std::shared_ptr<const ToolSettings> settings;
+    bool has_shell = true;
+    std::string bundles;
+  };
+
+  // The one that it is inside of, or has to itself. Null if that has ended, or there is none.
+  std::shared_ptr<Guest> own_guest() const;
+  void meet(const Authority& who, const Sandbox& sandbox);
+  void count_list_change();
+
+  Gateway& gateway_;
+  Conversations& conversations_;
+  Target target_;
+  // Those of the target that the last sandbox took.
+  std::vector<Addition> additions_given_;
+  Door door_;
+  Attendant attendant_;
+  Clock::time_point connected_ = Clock::now();
+  Mutex acquiring_;
+  // Without a conversation, this reference is what keeps the sandbox alive.
+  std::shared_ptr<Sandbox> own_;
+  uint64_t own_uses_ = 0;
+  std::weak_ptr<Guest> around_;
+  std::shared_ptr<const Principal> principal_;
+  uint32_t origin_ = 0;
+  bool has_trail_ = false;
+  uint64_t starts_ = 0;
+  std::string disk_;
+  int64_t generation_ = 0;
+  std::string directory_;
+  std::shared_ptr<Servers> own_servers_;
+  std::weak_ptr<Servers> last_servers_;
+  Newsdesk news_;
+  std::optional<Listed> listed_;
+  uint64_t list_changes_ = 0;
+  Event list_changed_;
+  Gateway::Workspaces::iterator entry_;
+};
+
+}  // namespace carrel::tools

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "egress/secrets.h"
+#include "egress/web.h"
+#include "sandbox/sandbox_handle.h"
+#include "services/tools/upstream/peer.h"
+
+namespace carrel::tools {
+
+// The three places where a server can be. Each is in the file of its name.
+
+Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
+                                        std::vector<std::string> variables);
+// NAME=VALUE, with the secrets as they are now.
+Result<std::vector<std::string>> expand_variables(const ToolServer& server, const Secrets& secrets);
+// `channel` is set to that of its command.
+std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, Sandbox& sandbox, uint32_t& channel);
+std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
+                                const Secrets& secrets);
+
+// In http_peer.cpp. `place` names the setting in an error.
+Result<net::Headers> expand_headers(const WebEndpoint& endpoint, const Secrets& secrets,
+                                    std::string_view place);
+// Encoded, if it is not plain ASCII.
+std::string mirrored_value(std::string_view text);
+
+}  // namespace carrel::tools

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "services/tools/upstream/listing.h"
+#include "services/tools/upstream/peers.h"
+
+namespace carrel::tools {
+
+// One MCP server, for one conversation. It is started when it is needed, and again after it has
+// ended: at once the first time, and then ever later. An error's message completes "the server",
+// and its hint is the end of what the server wrote.
+class Upstream : public std::enable_shared_from_this<Upstream> {
+ public:
+  // What the servers of all conversations share.
+  struct Commons {
+    Loop& loop;
+    Web& web;
+    const Secrets& secrets;
+    std::set<Upstream*> all;
+    bool closed = false;
+  };
+
+  // `on_change` is told when a listing that was given out no longer holds.
+  Upstream(Commons& commons, ToolServer server, std::function<void()> on_change);
+  Upstream(const Upstream&) = delete;
+  Upstream& operator=(const Upstream&) = delete;
+  ~Upstream();
+
+  const ToolServer& server() const { return server_; }
+
+  enum class Need : uint8_t {
+    // Waits only so long that one slow server cannot make a client give up on all the others.
+    list,
+    call,
+  };
+  struct Wish {
+    Need need = Need::list;
+    // For a server that runs there.
+    std::shared_ptr<Sandbox> sandbox;
+    std::chrono::milliseconds longest_idle{};
+  };
+  // Does not wait, so that several can get ready side by side.
+  void prepare(const Wish& wish);
+  Task<Result<std::shared_ptr<const Listing>>> listing(const Wish* wish,
+                                                       Cancellation* cancellation);
+  size_t known_tools() const { return listing_ ? listing_->tools.size() : 0; }
+
+  Task<Result<json::object>> call(const ServerTool* tool, json::value arguments,
+                                  Peer::OnProgress on_progress, Cancellation* cancellation);
+  // True once after it has been started anew, if it had been called before.
+  bool take_state_loss() { return std::exchange(lost_state_, false); }
+  // Of the secrets that it has been given since its start.
+  const std::vector<Mask>& masks() const { return masks_; }
+  // That of its command, if it runs in the sandbox.
+  uint32_t channel() const { return channel_; }
+
+  // `cause` completes "the server".
+  void stop(std::string cause);
+  void stop_if_idle(Clock::time_point now);
+  bool is_running() const { return peer_ && !peer_->ending(); }
+
+ private:
+  struct Attempt {
+    std::shared_ptr<Promise<Result<>>> done;
+    Clock::time_point began;
+    bool is_start = false;
+  };
+
+  void notice_ending();
+  void count_failure(Error cause);
+  void begin(const std::shared_ptr<Sandbox>& sandbox, std::chrono::milliseconds limit);
+  Result<> connect(Sandbox* sandbox);
+  Result<> make_room_on_host();
+  static Task<> carry_out(std::shared_ptr<Upstream> self, Attempt attempt,
+                          std::chrono::milliseconds limit);
+  Task<Result<>> greet_and_list(bool is_new, std::chrono::milliseconds limit);
+
+  Commons& commons_;
+  ToolServer server_;
+  std::function<void()> on_change_;
+  std::shared_ptr<Peer> peer_;
+  uint32_t channel_ = 0;
+  // Those that it was started with, on the host.
+  std::vector<std::string> variables_;
+  std::vector<Mask> masks_;
+  std::optional<Attempt> attempt_;
+  std::shared_ptr<const Listing> listing_;
+  bool listing_in_doubt_ = true;
+  // The fingerprint that callers last got; empty if they were told that there is none.
+  std::optional<std::string> given_out_;
+  std::optional<Error> failure_;
+  unsigned failures_ = 0;
+  Clock::time_point not_before_;
+  size_t calls_ = 0;
+  bool has_state_ = false;
+  bool lost_state_ = false;
+  Clock::time_point used_ = Clock::now();
+  std::chrono::milliseconds longest_idle_{};
+};
+
+}  // namespace carrel::tools

@@ -1,0 +1,214 @@
+#include "lib/base/text.h"
+#include "services/turns/harness/harnesses.h"
+#include "services/turns/turns.h"
+
+namespace carrel::turns {
+
+// The part of Turns that begins one, or has a paused one go on.
+namespace {
+
+Task<Result<tools::ToolResult>> never_called(std::string /*call*/, std::string /*tool*/,
+                                             json::value /*arguments*/,
+                                             Cancellation* /*cancellation*/) {
+  co_return fail(Code::tool_unavailable, "a turn's own view of the tools only lists them");
+}
+
+std::optional<db::Activation> activation_of(const TurnRequest& request, const TurnLog& log) {
+  if (request.activation_id.empty()) return std::nullopt;
+  return db::Activation{request.activation_id, log.row().id, std::ssize(log.events())};
+}
+
+std::unexpected<Error> in_progress(const TurnLog& log, bool is_paused) {
+  return fail(
+      Code::turn_in_progress,
+      concat("the turn ", log.row().id,
+             is_paused ? " is paused, and waits for a client tool's result" : " is under way"),
+      concat(is_paused ? "resume it" : "wait for it", ", or end it with `carrel cancel`"));
+}
+
+Result<> check_resumable(const TurnLog* log, const std::string& call) {
+  // What could not go on with a result can be given it again.
+  if (log != nullptr && (log->outcome().is_pending(call) ||
+                         (log->outcome().was_answered(call) &&
+                          log->outcome().status() == TurnStatus::retryable_failure)))
+    return {};
+  if (log != nullptr && log->outcome().was_answered(call))
+    return fail(Code::conflict, concat("the call ", quote(call), " has been answered already"),
+                "send an activation_id, so that a request can be repeated");
+  return fail(
+      Code::not_found, concat("no call ", quote(call), " is pending"),
+      "the latest turn's `pending` lists those that are; an earlier turn cannot be resumed");
+}
+
+}  // namespace
+
+Task<Result<std::optional<Following>>> Turns::repeat(Desk* desk, ConversationKey key,
+                                                     std::string activation) {
+  CARREL_CO_TRY(const auto earlier, co_await store_.find_activation(key, activation));
+  if (!earlier) co_return std::nullopt;
+  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(desk, key, earlier->turn));
+  if (!log) co_return std::nullopt;
+  const auto before = static_cast<size_t>(earlier->after);
+  for (size_t i = before; i < log->events().size(); ++i) {
+    const json::object& event = log->events()[i];
+    if (text_at(&event, "type") != "outcome") continue;
+    if (text_at(&event, "status") == turn_status_name(TurnStatus::retryable_failure))
+      co_return std::nullopt;
+    co_return Following{log, i, false, i};
+  }
+  co_return Following{log, before, false};
+}
+
+Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
+                                        std::unique_ptr<tools::Workspace> workspace,
+                                        const History* history) {
+  const bool can_pause = request->can_pause && request->target.conversation;
+  if (can_pause) workspace->attendant().answer = never_called;
+  CARREL_CO_TRY(const SandboxFacts facts,
+                co_await workspace->facts(who, Conversations::Look::at_sources));
+  const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
+  GateFacts gate{*request, facts.environment, who->scope.admin,
+                 abilities_of(facts.environment.provider_kind()), declared.missing};
+  if (history->row && request->harness.empty() && facts.environment.agent.harness.empty()) {
+    CARREL_CO_TRY(const std::shared_ptr<TurnLog> last, co_await read(*history->row));
+    gate.last_harness = history->row->harness;
+    if (!last->events().empty()) gate.last_model = text_at(&last->events().front(), "model");
+  }
+  gate.waiting = history->waiting;
+  if (request->resume) gate.opening = &history->latest->events().front();
+  for (const Profile& profile : profiles()) {
+    if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);
+  }
+  CARREL_CO_TRY(Plan plan, pass_gate(gate));
+  std::vector<Mask> masks;
+  if (plan.model) {
+    CARREL_CO_CHECK(permit_for(*plan.model, services().secrets));
+    // A key such as "ollama" is no secret, and its mask would reach other conversations' text.
+    for (const std::string& key : plan.model->plain_keys) {
+      if (is_unguessable(key)) masks.emplace_back(key);
+    }
+  }
+  if (closed_) co_return daemon_stopping();
+  CARREL_CO_CHECK(co_await workspace->make_conversation(who, &facts));
+  co_return Turn::Charge{*who, std::move(plan), std::move(workspace), std::move(masks)};
+}
+
+void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log,
+                  Turn::Charge charge, std::optional<std::string> prompt,
+                  std::string instructions) {
+  const Turn::Parts parts{gateway_, bundles_,
+                          [this](const TurnLog* current, std::string after, std::string files) {
+                            return recall(current, std::move(after), std::move(files));
+                          }};
+  const auto turn = desk->turn =
+      std::make_shared<Turn>(parts, desk, std::move(log), std::move(charge));
+  if (closed_) turn->fail_with(daemon_stopping().error());
+  services().loop.spawn(Turn::run(turn, std::move(prompt), std::move(instructions)));
+}
+
+Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* charge,
+                                     const TurnRequest* request) {
+  const db::StoredTurn row{.conversation = charge->workspace->key(charge->who),
+                           .id = random_id(),
+                           .created_ms = unix_milliseconds()};
+  const auto log = std::make_shared<TurnLog>(log_parts(), row);
+  const std::optional<db::Activation> activation = activation_of(*request, *log);
+  json::object opening = members_of(asked_by(charge->who));
+  opening["harness"] = charge->plan.harness;
+  opening["prompt"] = *request->prompt;
+  if (!request->instructions.empty()) opening["instructions"] = request->instructions;
+  // For a resume, which need not repeat them. Of variables only the names, since they hold secrets.
+  if (charge->plan.is_model_chosen) opening["model"] = charge->plan.model->name;
+  if (charge->plan.directory != kWorkspace) opening["cwd"] = to_utf8(charge->plan.directory);
+  if (!charge->plan.variables.empty())
+    opening["env"] = array_of(variable_names(charge->plan.variables));
+  if (const Check& check = charge->plan.check; !check.command.empty()) {
+    opening["check"] = to_utf8(check.command);
+    opening["check_retries"] = check.retries;
+    if (masked(check.command) != check.command) opening["check_masked"] = true;
+  }
+  if (activation) opening["activation_id"] = activation->id;
+  log->add("turn", std::move(opening));
+  CARREL_CO_CHECK(co_await log->open(charge->plan.harness, activation));
+  drive(desk, log, std::move(*charge), request->prompt, request->instructions);
+  co_return Following{log, 0};
+}
+
+Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log,
+                                      Turn::Charge* charge, const TurnRequest* request) {
+  // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
+  co_await log->concluded();
+  const std::shared_ptr<Turn> waiting = desk->turn;
+  const bool is_live = waiting && waiting->can_resume(charge->plan);
+  if (waiting && !is_live) {
+    waiting->let_go();
+    co_await waiting->ended();
+  }
+  const TurnRequest::Resume& answer = *request->resume;
+  const Following following{log, log->events().size()};
+  const std::optional<db::Activation> activation = activation_of(*request, *log);
+  json::object event = members_of(asked_by(charge->who));
+  event["call"] = answer.call;
+  event["result"] = answer.result;
+  event["is_error"] = answer.is_error;
+  event["live"] = is_live;
+  log->add("resume", std::move(event));
+  auto opening = log->open(charge->plan.harness, activation);
+  if (is_live) waiting->resume(answer, std::move(*charge));
+  const Result<> opened = co_await std::move(opening);
+  if (is_live && !opened) waiting->fail_with(opened.error());
+  if (is_live) co_return following;
+  CARREL_CO_CHECK(opened);
+  if (log->outcome().has_pending()) {
+    co_await log->conclude();
+  } else {
+    drive(desk, log, std::move(*charge), std::nullopt,
+          text_at(&log->events().front(), "instructions"));
+  }
+  co_return following;
+}
+
+Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
+  CARREL_CO_CHECK(check_request(request));
+  CARREL_CO_CHECK(require_conversation(*who, request.target.conversation));
+  request.target.for_agent = true;
+  if (request.resume) request.target.must_exist = true;
+  auto workspace = std::make_unique<tools::Workspace>(gateway_, request.target, tools::Door::turn);
+  const ConversationKey key = workspace->key(*who);
+  const std::shared_ptr<Desk> desk = desk_of(key);
+  const Mutex::Lock lock = co_await desk->mutex.lock();
+  Result<ConversationKey> known = fail(Code::not_found, "");
+  if (request.target.conversation) known = co_await check_access(who, key.id);
+  if (!known && (known.error().code != Code::not_found || request.target.must_exist))
+    co_return std::unexpected(known.error());
+  CARREL_CO_CHECK(require_shell(*who));
+
+  if (known && !request.activation_id.empty()) {
+    CARREL_CO_TRY(const std::optional<Following> repeated,
+                  co_await repeat(desk.get(), key, request.activation_id));
+    if (repeated) co_return *repeated;
+  }
+  if (desk->turn && (!desk->turn->is_paused() || !request.resume))
+    co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
+  History history;
+  if (desk->turn) history.waiting = desk->turn->plan();
+  std::shared_ptr<TurnLog>& latest = history.latest;
+  if (known) {
+    CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));
+    if (!rows.empty()) history.row = rows.front();
+    if (request.resume || (!rows.empty() && rows.front().state != db::StoredTurn::State::ended)) {
+      CARREL_CO_TRY(latest, co_await load(desk.get(), key, ""));
+    }
+  }
+  if (!request.resume && latest && latest->outcome().has_pending())
+    co_return in_progress(*latest, true);
+  if (request.resume) CARREL_CO_CHECK(check_resumable(latest.get(), request.resume->call));
+  if (request.resume && request.harness.empty()) request.harness = latest->row().harness;
+
+  auto admitting = admit(who, &request, std::move(workspace), &history);
+  CARREL_CO_TRY(Turn::Charge charge, co_await std::move(admitting));
+  if (request.resume) co_return co_await resume(desk, latest, &charge, &request);
+  co_return co_await begin(desk, &charge, &request);
+}
+
+}  // namespace carrel::turns

@@ -1,0 +1,75 @@
+#include "services/turns/harness/harnesses.h"
+
+#include "lib/base/text.h"
+
+namespace carrel::turns {
+
+bool is_installed(const Bundles& bundles, const Profile& profile) {
+  return bundles.find(owner_authority(), profile.bundle()).has_value();
+}
+
+std::string install_hint(std::string_view name) {
+  return concat("run: carrel harness install ", name);
+}
+
+json::object harness_json(const Bundles& bundles, const Profile& profile) {
+  const Result<BundleView> stored = bundles.find(owner_authority(), profile.bundle());
+  json::array apis;
+  for (const ModelApi api : profile.apis) apis.emplace_back(customs_of(api).name);
+  return {{"name", profile.name},
+          {"title", profile.title},
+          {"installed", stored.has_value()},
+          {"apis", std::move(apis)},
+          {"packages", array_of(pinned_versions(profile))},
+          {"digest", stored ? json::value(stored->build.digest) : json::value()}};
+}
+
+json::array harnesses_json(const Bundles& bundles) {
+  json::array all;
+  for (const Profile& profile : profiles()) all.push_back(harness_json(bundles, profile));
+  return all;
+}
+
+Task<Result<std::shared_ptr<const Bundle>>> harness_files(Bundles* bundles,
+                                                          const Profile* profile) {
+  const auto settings = std::make_shared<ToolSettings>();
+  settings->bundles[profile->name] = profile->bundle();
+  const ResolvedBundles resolved = co_await bundles->resolve(settings, Bundles::Purpose::start);
+  const BundleState& state = resolved.all().front();
+  if (state.content) co_return state.content;
+  co_return fail(Code::unknown_harness,
+                 concat(profile->title, " cannot be used, because ", state.reason),
+                 install_hint(profile->name));
+}
+
+Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* who, std::string name,
+                                           ContentJob job) {
+  CARREL_CO_CHECK(require_admin(*who, "install a harness"));
+  CARREL_CO_CHECK(check_harness_name(name));
+  const Profile* profile = find_profile(name);
+  const auto sound = co_await harness_files(bundles, profile);
+  if (sound) co_return harness_json(*bundles, *profile);
+  const auto lookup = [&job](const char* variable) -> std::optional<std::string> {
+    for (const std::string& each : job.variables) {
+      if (each.starts_with(concat(variable, "="))) return each.substr(each.find('=') + 1);
+    }
+    return std::nullopt;
+  };
+  const BundleReference reference = profile->bundle();
+  wire::AddBundle call{.name = reference.name};
+  CARREL_CO_TRY(call.packages, packages_of(*profile, lookup));
+  job.call = std::move(call);
+  auto pushing = bundles->push(who, std::move(job), reference.tag);
+  CARREL_CO_CHECK(co_await std::move(pushing));
+  // Those that earlier releases pinned lose their tags, and go at the next `gc` at the latest.
+  CARREL_CO_TRY(const std::vector<BundleView> stored, bundles->list(*who));
+  for (const BundleView& each : stored) {
+    const BundleReference older{each.build.name, each.tag};
+    if (each.build.store.empty() && older.name == reference.name && !older.tag.empty() &&
+        older != reference)
+      CARREL_CO_CHECK(co_await bundles->remove(who, older, {}));
+  }
+  co_return harness_json(*bundles, *profile);
+}
+
+}  // namespace carrel::turns

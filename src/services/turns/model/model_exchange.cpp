@@ -1,0 +1,411 @@
+#include "services/turns/model/model_exchange.h"
+
+#include "egress/echo_filter.h"
+#include "lib/base/quantity.h"
+#include "lib/base/scope.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+#include "services/turns/model/answer_hold.h"
+#include "services/turns/model/answer_reader.h"
+#include "services/turns/model/model_api.h"
+#include "services/turns/model/retry_policy.h"
+#include "services/turns/model/server_tools.h"
+
+namespace carrel::turns {
+namespace {
+
+constexpr size_t kLargestRefusal = size_t{1} << 20U;
+// An error can be followed by the event that explains it, but a server may never close the stream.
+constexpr auto kTimeAfterError = std::chrono::seconds(2);
+
+bool is_key_header(std::string_view name) {
+  return name == "authorization" || name == "x-api-key" || name == "x-goog-api-key";
+}
+
+// Answers are asked for uncompressed, so that they can be read on their way.
+bool is_of_one_hop(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding",
+       "te", "upgrade", "expect", "cookie", "set-cookie", "proxy-authorization", "location",
+       "x-http-method-override"});
+  return std::ranges::count(kNames, name) > 0;
+}
+
+int status_for(const Error& refusal) { return refusal.code == Code::invalid_request ? 400 : 403; }
+
+// OpenSSL has these words for a server that it distrusts, and for one that speaks no TLS.
+Failure failure_to_reach(const Error& error) {
+  const std::string& cause = error.message;
+  const bool is_distrusted = cause.contains("certificate") || cause.ends_with(" mismatch");
+  const bool lacks_tls = cause.contains("wrong version number");
+  return {
+      {Code::model_error, "the model could not be reached: " + cause,
+       is_distrusted ? "check the model's url, or name its authority in the daemon's SSL_CERT_FILE"
+       : lacks_tls   ? "that server speaks no TLS, so start the model's url with http://"
+                     : "check the model's url and the network"},
+      !is_distrusted && !lacks_tls};
+}
+
+std::string error_body(const Error& error, int status) {
+  const json::object inner{{"type", code_name(error.code)},
+                           {"code", status},
+                           {"message", to_utf8("carrel: " + masked(error.message))}};
+  return json_text(json::object{{"type", "error"}, {"error", inner}});
+}
+
+bool is_encoded(const WebResponse& response) {
+  const std::string_view encoding = response.head().header("content-encoding");
+  return !encoding.empty() && encoding != "identity";
+}
+
+std::string overwritten(std::span<const std::string> keys, std::string_view text) {
+  EchoFilter filter;
+  std::string shown = filter.pass(keys, text);
+  return shown + filter.release();
+}
+
+std::string chunk_if_any(std::string_view bytes) {
+  return bytes.empty() ? "" : net::format_chunk(bytes);
+}
+
+std::chrono::milliseconds time_since(Clock::time_point then) {
+  return std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - then);
+}
+
+void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effect) {
+  cause.when_cancelled([weak = std::weak_ptr(effect)] {
+    if (const auto same = weak.lock()) same->cancel();
+  });
+}
+
+// What one try has come to.
+struct Attempt {
+  std::shared_ptr<Cancellation> cut = std::make_shared<Cancellation>();
+  int status = 0;
+  std::optional<Failure> failure;
+  std::optional<AnswerReader> reader;
+  std::chrono::milliseconds asked_wait{};
+  // What the harness has yet to be sent, if this try is the last.
+  std::string unsent;
+  // The harness has had part of it, so it cannot be tried again here.
+  bool is_shown = false;
+  bool is_call_shown = false;
+  bool is_broken = false;
+
+  // It came whole and is of no use, as an empty answer or a web page is. Time seldom mends that.
+  bool is_useless() const { return reader && (!failure || reader->is_foreign()); }
+
+  // Null if it went well, or if another try would go no better.
+  const Failure* passing_fault() const {
+    const std::optional<Failure>& fault =
+        failure || !reader || reader->has_result() ? failure : reader->shortfall();
+    return fault && fault->retryable ? &*fault : nullptr;
+  }
+};
+
+class ModelExchange {
+ public:
+  explicit ModelExchange(HarnessRequest& given) : given_(given), turn_(given.turn.get()) {}
+
+  Task<bool> run() {
+    const Result<> checked = check();
+    if (!checked) co_return co_await refuse(checked.error());
+    Result<ModelPermit> permit = co_await turn_->admit(&request_, given_.gone.get());
+    if (!permit) co_return co_await refuse(permit.error());
+    permit_ = std::move(*permit);
+    std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable_keys_), is_unguessable);
+    cancel_with(*given_.gone, cut_);
+    cancel_with(turn_->model_cutoff(), cut_);
+    const AtExit always_report([this] { report(); });
+    const WebRequest upstream = upstream_request();
+    for (bool again = true; again;) {
+      co_await try_once(&upstream);
+      again = co_await wait_for_retry();
+    }
+    // Before the harness hears of it, and says something of its own.
+    report();
+    const bool is_heard = co_await write(std::move(attempt_.unsent));
+    co_return is_heard && !attempt_.is_broken;
+  }
+
+ private:
+  Result<> check() {
+    const net::Head& head = given_.head;
+    const auto shows_placeholder = [this](const auto& header) {
+      return is_key_header(header.first) && header.second.ends_with(turn_->placeholder());
+    };
+    if (turn_ == nullptr || turn_->placeholder().empty())
+      return fail(Code::forbidden, "no turn is under way, so the model is not served");
+    if (std::ranges::none_of(head.headers, shows_placeholder))
+      return fail(Code::forbidden,
+                  "the request lacks the placeholder key that the harness was given");
+    const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
+    const std::optional<Errand> errand = errand_of(turn_->model().api, head.method, path);
+    if (!errand)
+      return fail(Code::forbidden, concat("the model gateway does not pass on ",
+                                          quote(concat(head.method, " ", path))));
+    if (head.method != "POST") return {};
+    const Result<> read = read_body(*errand);
+    if (!read) turn_->take_refusal(read.error(), status_for(read.error()));
+    CARREL_CHECK(read);
+    request_.generates = errand == Errand::generate;
+    request_.tools = tools_offered(request_.body);
+    request_.is_main = request_.generates && turn_->is_main(head, request_.tools);
+    return {};
+  }
+
+  Result<> read_body(Errand errand) {
+    CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
+    // They leave our copy even where they may pass, so that a request for a search alone is no main
+    // one.
+    const ServerTools found =
+        errand == Errand::search_web
+            ? ServerTools{{"web_search"}, true}
+            : remove_server_tools(turn_->model().api, request_.body, turn_->model().name);
+    if (turn_->model().server_tools) return {};
+    for (const std::string& name : found.names) turn_->deny_server_tool(name, found.are_needed);
+    if (found.are_needed)
+      return fail(Code::invalid_request,
+                  concat("the sandbox's boundary denies the model vendor's own tools (",
+                         join(found.names, ", "), "); only the user can allow them"));
+    // Always as it was read here, since a server may take another of two keys of the same name.
+    given_.body = json_text(request_.body);
+    return {};
+  }
+
+  WebRequest upstream_request() const {
+    const net::Head& head = given_.head;
+    WebRequest request{head.method,
+                       upstream_url(turn_->model().api, permit_.url, head.target),
+                       {permit_.headers.begin(), permit_.headers.end()},
+                       given_.body};
+    std::ranges::copy_if(head.headers, std::back_inserter(request.headers),
+                         [&](const auto& header) {
+                           return !is_of_one_hop(header.first) && !is_key_header(header.first) &&
+                                  !permit_.headers.contains(header.first);
+                         });
+    return request;
+  }
+
+  Task<> try_once(const WebRequest* upstream) {
+    attempt_ = {};
+    ++report_.attempts;
+    cancel_with(*cut_, attempt_.cut);
+    const auto response = co_await given_.web.send(*upstream, attempt_.cut.get());
+    if (!response && cut_->cancelled()) {
+      attempt_.is_broken = true;
+    } else if (!response) {
+      fail_itself(failure_to_reach(response.error()));
+    } else if (attempt_.status = (*response)->status(); attempt_.status / 100 != 2) {
+      co_await read_refusal(response->get());
+    } else if (is_encoded(**response)) {
+      fail_itself(
+          {{Code::model_error,
+            "the model compressed its answer unasked, so it could be neither counted nor checked",
+            "turn that off in the proxy"},
+           false});
+    } else {
+      co_await pass_answer(response->get());
+    }
+  }
+
+  void fail_itself(Failure failure) {
+    attempt_.unsent = gateway_refusal(failure.error, 502);
+    attempt_.failure = std::move(failure);
+  }
+
+  Task<> read_refusal(WebResponse* response) {
+    const Result<std::string> read = co_await response->read_all(kLargestRefusal);
+    const std::string body = is_encoded(*response) ? "" : read.value_or("");
+    attempt_.failure = refusal_by_model(attempt_.status, body);
+    attempt_.asked_wait = asked_wait(response->head().header("retry-after-ms"),
+                                     response->head().header("retry-after"), body);
+    if (attempt_.failure->retryable && attempt_.asked_wait > kRetryPatience)
+      attempt_.failure->error.hint =
+          "try again in " +
+          format_duration(std::chrono::ceil<std::chrono::seconds>(attempt_.asked_wait));
+    attempt_.unsent = concat(head_for(*response), chunk_if_any(overwritten(permit_.keys, body)),
+                             net::format_chunk(""));
+  }
+
+  Task<> pass_answer(WebResponse* response) {
+    AnswerReader& reader =
+        attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
+                                given_.body.size(), !request_.is_main);
+    const bool follows_shown_fault = request_.is_main && turn_->has_shown_fault();
+    const auto streaming_since = Clock::now();
+    auto silent_since = began_;
+    EchoFilter filter;
+    std::string bytes;
+    std::optional<Timer> after_error;
+    for (;;) {
+      const Result<std::string_view> piece = co_await response->read();
+      attempt_.is_broken = !piece && !after_error;
+      if (!piece || piece->empty()) break;
+      reader.feed(*piece);
+      bytes += filter.pass(unguessable_keys_, *piece);
+      if (request_.generates) turn_->take_usage_so_far(request_, with_earlier(reader.usage()));
+      if (reader.failure() && !after_error)
+        after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
+      if (should_hold({.is_shown = attempt_.is_shown,
+                       .has_content = reader.has_begun(),
+                       .has_call = reader.has_call(),
+                       .has_error = after_error.has_value(),
+                       .is_whole = reader.is_whole(),
+                       .follows_shown_fault = follows_shown_fault,
+                       .held_bytes = bytes.size(),
+                       .streaming_for = time_since(streaming_since),
+                       .silent_for = time_since(silent_since)}))
+        continue;
+      silent_since = Clock::now();
+      attempt_.is_call_shown = reader.has_call();
+      const bool is_first = !std::exchange(attempt_.is_shown, true);
+      if (is_first) turn_->take_acceptance(request_);
+      std::string shown =
+          concat(is_first ? head_for(*response) : "", chunk_if_any(std::exchange(bytes, {})));
+      const bool is_heard = co_await write(std::move(shown));
+      if (!is_heard) cut_->cancel();
+    }
+    end_answer(*response, bytes + filter.release());
+  }
+
+  void end_answer(const WebResponse& response, std::string rest) {
+    AnswerReader& reader = *attempt_.reader;
+    reader.finish();
+    attempt_.failure = reader.failure();
+    if (!attempt_.failure && !reader.is_whole() && !cut_->cancelled())
+      attempt_.failure = {
+          {Code::model_error, "the model's answer was cut short, or is not that of its API",
+           "try again; if it happens again, check the model's url"},
+          true};
+    if (attempt_.failure && !reader.failure() && reader.has_call()) rest.clear();
+    if (attempt_.failure) attempt_.asked_wait = asked_wait("", "", attempt_.failure->error.message);
+    // A key that is a plain word may be in the model's own words. Anywhere else it is an echo.
+    const bool is_lasting = attempt_.failure && !attempt_.failure->retryable &&
+                            attempt_.failure->error.code == Code::model_error;
+    if (is_lasting || (!reader.has_begun() && !reader.has_ending()))
+      rest = overwritten(permit_.keys, rest);
+    // Google's client asks again after an error, which comes as bare JSON, but not after a mere
+    // end.
+    if (turn_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
+        !reader.failure() && rest.empty()) {
+      rest = error_body(attempt_.failure->error, 503);
+      attempt_.is_broken = false;
+    }
+    attempt_.unsent = concat(attempt_.is_shown ? "" : head_for(response), chunk_if_any(rest),
+                             attempt_.is_broken ? "" : net::format_chunk(""));
+  }
+
+  // False if this try is the last.
+  Task<bool> wait_for_retry() {
+    if (attempt_.failure)
+      attempt_.failure->error.message = overwritten(permit_.keys, attempt_.failure->error.message);
+    const Failure* fault = attempt_.passing_fault();
+    if (fault == nullptr || cut_->cancelled()) co_return false;
+    const auto now = Clock::now();
+    // Another request's success starts a new run of faults, but must not give this one more time.
+    failing_since_ =
+        std::min(failing_since_, turn_->take_fault(request_, *fault, attempt_.is_shown));
+    if (attempt_.is_useless()) ++useless_answers_;
+    if (is_excused_empty() && useless_answers_ > 1) co_return false;
+    const auto wait = wait_before_retry(
+        {.attempts = report_.attempts,
+         .most_retries = turn_->model().retries,
+         .minor_attempts =
+             request_.tools.empty() && !request_.is_main ? report_.attempts : useless_answers_,
+         .failing_for = time_since(failing_since_),
+         .asked_wait = attempt_.asked_wait,
+         .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
+    if (!wait || attempt_.is_shown) co_return false;
+    turn_->announce_retry(*fault, report_.attempts, *wait);
+    const auto never = std::make_shared<Promise<bool>>(given_.loop);
+    co_await never->wait(cut_.get(), now + *wait);
+    if (cut_->cancelled()) co_return false;
+    // A vendor charges for an answer that had begun, or was empty.
+    if (attempt_.reader && (attempt_.reader->has_begun() || attempt_.reader->has_ending()))
+      report_.usage = with_earlier(attempt_.reader->usage());
+    co_return true;
+  }
+
+  bool is_excused_empty() const {
+    return attempt_.reader && attempt_.reader->is_empty() && turn_->takes_empty_answer();
+  }
+
+  Usage with_earlier(const Usage& usage) const {
+    const Usage& earlier = report_.usage;
+    return {earlier.input_tokens + usage.input_tokens, earlier.output_tokens + usage.output_tokens,
+            1, earlier.estimated || usage.estimated};
+  }
+
+  std::string head_for(const WebResponse& response) const {
+    net::Headers headers{{"transfer-encoding", "chunked"}};
+    for (const auto& [name, value] : response.head().headers) {
+      if (!is_of_one_hop(name) && !is_key_header(name))
+        headers.emplace_back(
+            name, overwritten(name == "content-type" ? unguessable_keys_ : permit_.keys, value));
+    }
+    return net::format_head(net::status_line(response.status()), headers);
+  }
+
+  Task<bool> write(std::string bytes) {
+    co_return co_await given_.connection.write(wire::Stream::in, bytes);
+  }
+
+  Task<bool> refuse(const Error& error) { return write(gateway_refusal(error, status_for(error))); }
+
+  void report() {
+    if (std::exchange(is_reported_, true)) return;
+    const std::optional<AnswerReader>& reader = attempt_.reader;
+    report_.status = attempt_.status;
+    report_.failure = attempt_.failure;
+    report_.is_abandoned = !report_.failure && cut_->cancelled() && !(reader && reader->is_whole());
+    if (reader) {
+      report_.usage = with_earlier(reader->usage());
+      if (!is_excused_empty()) report_.shortfall = reader->shortfall();
+      report_.calls_tools = reader->has_call();
+      if (!attempt_.is_shown && !report_.failure && !report_.is_abandoned)
+        turn_->take_acceptance(request_);
+    } else if (report_.is_abandoned) {
+      // The model may have read it, and will charge for that.
+      report_.usage = with_earlier(AnswerReader(false, given_.body.size()).usage());
+    }
+    report_.duration = Clock::now() - began_;
+    turn_->take_report(request_, report_);
+    if (attempt_.is_call_shown && report_.failure && report_.failure->retryable) {
+      Failure failure = *report_.failure;
+      failure.error.message +=
+          "; the harness may have run a call of that answer, so it was stopped before it could run "
+          "it again";
+      turn_->fail_with(failure);
+    }
+  }
+
+  HarnessRequest& given_;
+  Turn* turn_;
+  ModelRequest request_;
+  ModelPermit permit_;
+  std::vector<std::string> unguessable_keys_;
+  std::shared_ptr<Cancellation> cut_ = std::make_shared<Cancellation>();
+  Attempt attempt_;
+  Clock::time_point failing_since_ = Clock::time_point::max();
+  unsigned useless_answers_ = 0;
+  ModelReport report_;
+  bool is_reported_ = false;
+  Clock::time_point began_ = Clock::now();
+};
+
+}  // namespace
+
+Task<bool> exchange_with_model(HarnessRequest* request) {
+  ModelExchange exchange(*request);
+  co_return co_await exchange.run();
+}
+
+std::string gateway_refusal(const Error& error, int status) {
+  const std::string body = error_body(error, status);
+  return net::format_head(net::status_line(status), {{"content-type", "application/json"},
+                                                     {"content-length", concat(body.size())}}) +
+         body;
+}
+
+}  // namespace carrel::turns

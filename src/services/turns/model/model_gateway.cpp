@@ -1,0 +1,73 @@
+#include "services/turns/model/model_gateway.h"
+
+#include "lib/base/scope.h"
+#include "services/turns/model/model_exchange.h"
+
+namespace carrel::turns {
+namespace {
+
+constexpr size_t kLargestRequest = 2 * kLargestJson;
+constexpr size_t kMostRequestBytes = 4 * kLargestRequest;
+
+Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> sink,
+            std::shared_ptr<Cancellation> gone) {
+  for (;;) {
+    const Result<wire::Frame> frame = co_await connection->next();
+    if (!frame || frame->kind == wire::Kind::result) break;
+    // No HTTP client closes one direction alone.
+    if (frame->kind == wire::Kind::eof) gone->cancel();
+    if (frame->kind == wire::Kind::data) co_await sink->write(frame->payload);
+  }
+  gone->cancel();
+}
+
+// Adds to `held`, and to the desk's count, all that it reads.
+Task<Result<std::string>> read_request(net::HttpReader* reader, Desk* desk, size_t* held) {
+  CARREL_CO_CHECK(co_await reader->read_head());
+  std::string body;
+  while (!reader->finished()) {
+    CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
+    *held += piece.size();
+    desk->request_bytes += piece.size();
+    if (*held > kLargestRequest || desk->request_bytes > kMostRequestBytes)
+      co_return fail(Code::too_large, "a request may have 64 MiB, and all at once 256 MiB");
+    body += piece;
+  }
+  co_return body;
+}
+
+}  // namespace
+
+Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
+                              std::shared_ptr<Desk> desk) {
+  // The reader of HTTP takes a socket.
+  Result<SocketPair> pair = make_bulk_socket_pair();
+  if (!pair) co_return;
+  const auto requests = std::make_shared<net::Socket>(*loop, std::move(pair->ours));
+  const auto gone = std::make_shared<Cancellation>();
+  gone->when_cancelled([requests] { requests->close(); });
+  const SideTask pumping(
+      *loop, pump(connection, std::make_shared<net::Socket>(*loop, std::move(pair->theirs)), gone));
+  for (bool goes_on = true; goes_on;) {
+    net::HttpReader reader(*requests, net::HttpReader::Kind::request);
+    size_t held = 0;
+    const AtExit release([&desk, &held] { desk->request_bytes -= held; });
+    Result<std::string> body = co_await read_request(&reader, desk.get(), &held);
+    if (!body && body.error().code == Code::too_large) {
+      if (desk->turn && !desk->turn->placeholder().empty())
+        desk->turn->take_refusal(body.error(), 413);
+      const std::string refusal = gateway_refusal(body.error(), 413);
+      co_await connection->write(wire::Stream::in, refusal);
+    }
+    if (!body) break;
+    HarnessRequest request{*loop,      *web, *connection, reader.head(), std::move(*body),
+                           desk->turn, gone};
+    goes_on = co_await exchange_with_model(&request);
+    goes_on = goes_on && reader.head().keep_alive;
+  }
+  requests->close();
+  connection->send(wire::Kind::eof, wire::Stream::in);
+  co_await pumping.join();
+}
+
+}  // namespace carrel::turns

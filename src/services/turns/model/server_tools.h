@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/json/json.h"
+#include "model/environment/agent_settings.h"
+
+namespace carrel::turns {
+
+// A request can have the vendor search the web, fetch a URL, call an MCP server or run code. Each
+// is a way out of a sandbox that the boundary never sees.
+struct ServerTools {
+  // Empty if the request asks for none.
+  std::vector<std::string> names;
+  // The request has no point without them, so it must be refused. Otherwise they were only on
+  // offer beside the harness's own tools, and have been taken out of it.
+  bool are_needed = false;
+};
+// A tool of an unknown type counts as the vendor's. So does a model that searches by itself, unless
+// it is the one that the user chose.
+ServerTools remove_server_tools(ModelApi api, json::value& body,
+                                std::string_view chosen_model = {});
+
+}  // namespace carrel::turns

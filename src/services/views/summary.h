@@ -1,0 +1,12 @@
+#pragma once
+
+#include "services/environments/environments.h"
+
+namespace carrel {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// What `env check` prints: a label and a text in each row. Only an admin may see the places.
+Table environment_summary(const EnvironmentView& view, bool with_places);
+
+}  // namespace carrel

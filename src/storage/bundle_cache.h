@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include "cluster/blob_replicator.h"
+#include "db/store.h"
+#include "ipc/content_job.h"
+#include "model/environment/bundle.h"
+
+namespace carrel {
+
+// The bundles' files, by digest. They are checked against it once in each run of the daemon, before
+// their first use. One is in use while anyone holds the pointer that these calls return.
+class BundleShelf {
+ public:
+  // `folder` is the local provider's. `forget` is told of a bundle before its files go.
+  BundleShelf(Loop& loop, std::string folder, std::function<void(const Bundle&)> forget)
+      : loop_(loop),
+        folder_(std::move(folder)),
+        forget_(std::move(forget)),
+        sweeping_(loop),
+        reader_(loop) {}
+
+  void share_through(cluster::Depot& depot) { depot_ = &depot; }
+
+  using Held = std::shared_ptr<const Bundle>;
+  Task<Result<Held>> add(ContentJob job);
+  Task<Result<Held>> load(std::string digest);
+  // It is made at the first call.
+  Task<Result<Fd>> archive(Held bundle);
+  // Deletes all that is neither `named` nor in use, and returns how many.
+  Task<Result<size_t>> sweep(std::function<bool(const std::string& digest)> named);
+  // Ends the jobs that are running.
+  void close();
+
+ private:
+  struct Place {
+    explicit Place(Loop& loop) : turn(loop) {}
+
+    Mutex turn;
+    std::optional<Result<Held>> content;
+  };
+
+  std::shared_ptr<Place> place_of(const std::string& digest);
+  std::string path_for(std::string_view digest) const;
+  Task<Result<wire::StoredBundle>> run(ContentJob job);
+  Task<Result<Held>> read(wire::StoredBundle stored);
+
+  Loop& loop_;
+  std::string folder_;
+  cluster::Depot* depot_ = nullptr;
+  std::function<void(const Bundle&)> forget_;
+  std::map<std::string, std::shared_ptr<Place>> places_;
+  std::multiset<Cancellation*> jobs_;
+  size_t adding_ = 0;
+  bool closed_ = false;
+  Mutex sweeping_;
+  Worker reader_;
+};
+
+}  // namespace carrel

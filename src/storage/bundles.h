@@ -1,0 +1,102 @@
+#pragma once
+
+#include "egress/web.h"
+#include "ipc/time_limit.h"
+#include "lib/crypto/signing.h"
+#include "storage/bundle_cache.h"
+
+namespace carrel {
+
+struct BundleView {
+  db::BundleBuild build;
+  // Empty for a build that only its digest names.
+  std::string tag;
+  std::vector<std::string> signers;
+};
+
+// The daemon's own store of bundles, and its cache of others.
+class Bundles {
+ public:
+  Bundles(Outside& outside, Web& web, db::Store& store, std::string folder,
+          std::function<void(const Bundle&)> forget);
+
+  // Call it again after another node has changed any.
+  Task<Result<>> open();
+  void share_through(cluster::Depot& depot) { shelf_.share_through(depot); }
+  void close();
+
+  // In bundle_resolving.cpp. The one function that says which bundles an environment gets. It puts
+  // them in the cache, mounts nothing, and never fails: what cannot be had comes with its reason.
+  enum class Purpose : uint8_t {
+    // Asks a remote store, and waits for it up to its timeout.
+    start,
+    // For a sandbox that runs already. An answer of a moment ago will do, and a late one is left
+    // for the next call.
+    news,
+  };
+  Task<ResolvedBundles> resolve(std::shared_ptr<const ToolSettings> settings, Purpose purpose);
+
+  using Who = const Authority*;
+  Task<Result<BundleView>> push(Who who, ContentJob job, std::string tag);
+  Result<BundleView> find(const Authority& who, const BundleReference& reference) const;
+  Result<std::vector<BundleView>> list(const Authority& who) const;
+  Task<Result<BundleView>> add_signature(Who who, BundleReference reference, Signature signature);
+  // A tag goes alone, unless it is its build's last. A digest takes its tags along.
+  Task<Result<>> remove(Who who, BundleReference reference,
+                        std::vector<std::shared_ptr<const ToolSettings>> in_use);
+  // Deletes the builds that have no tag and the cached ones, unless those settings name them.
+  Task<Result<size_t>> collect(std::vector<std::shared_ptr<const ToolSettings>> in_use);
+
+  // One of the plain files of a store, by its path beneath the store's URL.
+  using File = std::variant<std::string, Fd>;
+  Task<Result<File>> read_as_file(Who who, std::string path);
+
+ private:
+  // A store's URL and a digest.
+  using BuildKey = std::pair<std::string, std::string>;
+  // A store's URL, a name and a tag.
+  using TagKey = std::tuple<std::string, std::string, std::string>;
+
+  // One question to a remote store. The answer is the digest of a build that is now in the cache.
+  struct Inquiry {
+    std::shared_ptr<Promise<Result<std::string>>> answer;
+    std::shared_ptr<Cancellation> cancellation;
+    Clock::time_point began;
+    Clock::time_point good_until;
+  };
+
+  const db::BundleBuild* known(const std::string& store, const BundleReference& reference) const;
+  Task<Result<>> record(db::BundleBuild build, std::string tag);
+  Task<Result<>> drop_tag(std::string store, BundleReference reference);
+  Task<Result<>> drop_build(BuildKey key);
+  Task<Result<size_t>> sweep();
+  bool is_named_by(const db::BundleBuild& build,
+                   std::span<const std::shared_ptr<const ToolSettings>> in_use) const;
+
+  // In bundle_resolving.cpp.
+  Task<Result<BundleShelf::Held>> from_shelf(const BundleStore* store, BundleReference reference);
+  std::shared_ptr<Inquiry> inquire(const BundleStore& store, const BundleReference& reference,
+                                   Purpose purpose);
+  Task<> conduct(std::shared_ptr<Inquiry> inquiry, BundleStore store, BundleReference reference);
+  Task<Result<std::string>> fetch(const BundleStore* store, BundleReference reference,
+                                  Cancellation* cancellation);
+  Task<Result<std::string>> fetch_text(const BundleStore* store, std::string path,
+                                       Cancellation* cancellation);
+  Task<> settle(BundleState* state, const BundleStore* store, std::shared_ptr<Inquiry> inquiry,
+                Purpose purpose);
+
+  Outside& outside_;
+  Web& web_;
+  db::Store& store_;
+  BundleShelf shelf_;
+  std::map<BuildKey, db::BundleBuild> builds_;
+  std::map<TagKey, std::string> tags_;
+  std::map<std::string, std::shared_ptr<Inquiry>> inquiries_;
+  Mutex changing_;
+  bool closed_ = false;
+};
+
+// A file of signatures has a line for each: the key, a space and the signature.
+std::vector<Signature> parse_signatures(std::string_view text);
+
+}  // namespace carrel

@@ -1,0 +1,210 @@
+#include "storage/images.h"
+
+#include "lib/async/log.h"
+#include "lib/base/files.h"
+#include "lib/base/scope.h"
+#include "lib/base/text.h"
+#include "model/plan/plan.h"
+#include "storage/layers.h"
+
+namespace carrel {
+
+Images::Images(Loop& loop, db::Store& store, std::string folder,
+               std::function<void(const Image&)> forget)
+    : loop_(loop),
+      store_(store),
+      folder_(std::move(folder)),
+      forget_(std::move(forget)),
+      changing_(loop),
+      janitor_(loop),
+      syncer_(loop) {
+  images_[std::string(kHostImage)] = std::make_shared<Image>();
+}
+
+Task<Result<>> Images::reload() {
+  const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_TRY(const db::StoredImages stored, co_await store_.load_images());
+  std::erase_if(images_, [&](const auto& each) {
+    const bool goes = each.first != kHostImage && each.second.use_count() == 1 &&
+                      std::ranges::count(stored.images, each.first, &Image::digest) == 0;
+    if (goes) forget_(*each.second);
+    return goes;
+  });
+  for (const Image& image : stored.images) adopt(image);
+  names_.clear();
+  for (const db::ImageName& name : stored.names) names_[name.name] = name;
+  co_return Result<>();
+}
+
+// The pointer that others hold is what shows that the image is in use, so it is kept.
+std::shared_ptr<const Image> Images::adopt(const Image& image) {
+  std::shared_ptr<const Image>& known = images_[image.digest];
+  if (!known || known->layers != image.layers) known = std::make_shared<Image>(image);
+  return known;
+}
+
+Task<Result<>> Images::obtain(std::shared_ptr<const Image> image) {
+  for (const auto* list : {&image->layers, &image->usr_layers}) {
+    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
+      CARREL_CO_CHECK(co_await depot_->obtain(layout::kLayers, list->at(i)));
+  }
+  co_return Result<>();
+}
+
+Task<Result<>> Images::open() {
+  CARREL_CO_CHECK(co_await reload());
+  layers::drop_unsynced_from_earlier_boot(folder_);
+  syncer_.post([this] { std::ignore = layers::sync(folder_); });
+  co_return Result<>();
+}
+
+void Images::close() {
+  closed_ = true;
+  for (Cancellation* job : adding_) job->cancel();
+}
+
+Result<std::shared_ptr<const Image>> Images::find(const std::string& name) const {
+  const auto named = names_.find(name);
+  std::string digest = named != names_.end() ? named->second.digest : name;
+  // NAME@DIGEST is that content, under whatever name it came.
+  if (named == names_.end() && name.contains('@')) digest = name.substr(name.find('@') + 1);
+  if (const auto found = images_.find(digest); found != images_.end()) return found->second;
+  return fail(Code::image_unavailable, concat("there is no image ", quote(name)),
+              "an admin can get it with `carrel image pull` or `carrel image import`; `carrel "
+              "image ls` lists them");
+}
+
+Result<std::vector<NamedImage>> Images::list(const Authority& who) const {
+  CARREL_CHECK(require_admin(who, "list images"));
+  auto nameless = images_;
+  std::vector<NamedImage> all{
+      {std::string(kHostImage), nameless.extract(std::string(kHostImage)).mapped()}};
+  for (const auto& [name, stored] : names_) {
+    all.push_back({name, images_.at(stored.digest), stored.created_ms});
+    nameless.erase(stored.digest);
+  }
+  for (const auto& [digest, image] : nameless) all.push_back({.image = image});
+  return all;
+}
+
+Result<std::string> Images::check_addition(const Authority& who, const wire::ContentCall& call,
+                                           std::string_view name) {
+  CARREL_CHECK(require_admin(who, "add images"));
+  if (const auto* pull = std::get_if<wire::PullImage>(&call)) {
+    CARREL_TRY(const ImageReference reference, parse_image_reference(pull->reference));
+    return reference.digest.empty() ? new_image_name(pull->reference) : reference.name();
+  }
+  const auto* import = std::get_if<wire::ImportImage>(&call);
+  return new_image_name(import != nullptr ? import->name : name);
+}
+
+Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
+                                     std::function<Task<Result<>>()> before_naming) {
+  Cancellation own;
+  if (job.cancellation == nullptr) job.cancellation = &own;
+  Cancellation* const cancellation = job.cancellation;
+  {
+    // Not while layers are being swept.
+    const Mutex::Lock lock = co_await changing_.lock();
+    if (closed_) co_return daemon_stopping();
+    adding_.insert(cancellation);
+  }
+  const AtExit added([&] { adding_.erase(cancellation); });
+  const std::string draft = concat(layout::kScratch, "/", random_id());
+  Result<Image> image = co_await run_content_job(&loop_, std::move(job), folder_, draft);
+  const auto clear_draft = [path = resolve_against(folder_, draft)] {
+    if (const Result<> removed = remove_tree(path); !removed) log_error(removed.error().message);
+    return true;
+  };
+  if (!image) {
+    // Waited for, since the cause may be a full disk.
+    co_await janitor_.run(clear_draft);
+    co_return std::unexpected(image.error());
+  }
+  janitor_.post(clear_draft);
+  if (before_naming) CARREL_CO_CHECK(co_await before_naming());
+  co_return co_await record(std::move(name), std::move(*image));
+}
+
+Task<Result<NamedImage>> Images::record(std::string name, Image image) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  const db::ImageName stored{name, image.digest, unix_milliseconds()};
+  CARREL_CO_CHECK(co_await store_.save_image(image, stored));
+  const std::shared_ptr<const Image> known = adopt(image);
+  for (const auto* list : {&image.layers, &image.usr_layers}) {
+    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
+      depot_->owe(layout::kLayers, list->at(i));
+  }
+  names_[name] = stored;
+  syncer_.post([this] {
+    if (const Result<> synced = layers::sync(folder_); !synced) log_error(synced.error().message);
+  });
+  log_info("stored an image", Details().add("name", name).add("digest", stored.digest));
+  co_return NamedImage{name, known, stored.created_ms};
+}
+
+Task<Result<>> Images::sync() {
+  const auto job = [&] { return layers::sync(folder_); };
+  co_return co_await syncer_.run(job);
+}
+
+Task<Result<bool>> Images::remove(const Authority* who, std::string name) {
+  CARREL_CO_CHECK(require_admin(*who, "remove images"));
+  CARREL_CO_TRY(const ImageReference reference, parse_image_reference(name));
+  if (reference.name() == kHostImage) {
+    co_return fail(Code::invalid_request, "'host' is the built-in image, which cannot be removed",
+                   "name another");
+  }
+  std::string digest;
+  {
+    const Mutex::Lock lock = co_await changing_.lock();
+    const auto found = names_.find(reference.name());
+    if (found == names_.end()) {
+      co_return fail(Code::not_found, concat("there is no image named ", quote(name)),
+                     "`carrel image ls` lists them, and `carrel gc` removes those without a name");
+    }
+    digest = found->second.digest;
+    CARREL_CO_CHECK(co_await store_.delete_image_name(found->first));
+    names_.erase(found);
+  }
+  CARREL_CO_TRY(const Collected collected, co_await collect(digest));
+  co_return collected.images > 0;
+}
+
+Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  Collected collected;
+  std::set<std::string> in_use;
+  for (auto each = images_.begin(); each != images_.end();) {
+    const Image& image = *each->second;
+    const bool eligible =
+        image.digest != kHostImage && only_digest.value_or(image.digest) == image.digest;
+    bool gone = false;
+    if (eligible && each->second.use_count() == 1) {
+      CARREL_CO_TRY(gone, co_await store_.delete_unused_image(image.digest));
+    }
+    // Someone may have asked for it by its digest during the wait.
+    if (gone && each->second.use_count() > 1) {
+      CARREL_CO_CHECK(co_await store_.save_image(image, std::nullopt));
+      gone = false;
+    }
+    if (gone) {
+      forget_(image);
+      ++collected.images;
+      each = images_.erase(each);
+      continue;
+    }
+    in_use.insert(image.layers.begin(), image.layers.end());
+    in_use.insert(image.usr_layers.begin(), image.usr_layers.end());
+    ++each;
+  }
+  collected.layers_spared = !adding_.empty();
+  if (collected.layers_spared) co_return collected;
+  const auto job = [&] { return layers::sweep(folder_, in_use); };
+  CARREL_CO_TRY(const layers::Swept swept, co_await janitor_.run(job));
+  collected.layers = swept.count;
+  collected.bytes = swept.bytes;
+  co_return collected;
+}
+
+}  // namespace carrel
