@@ -23,7 +23,8 @@ endfunction()
 # The daemon spends its time in the kernel, and -O1 compiles it a quarter quicker.
 function(carrel_compile_as_daemon target)
   if(NOT CARREL_SANITIZE)
-    target_compile_options(${target} PRIVATE -O1)
+    # At that level, g++ 12 raises this warning falsely in std::string.
+    target_compile_options(${target} PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
   endif()
   get_property(owner GLOBAL PROPERTY CARREL_PRECOMPILED_BY)
   if(owner)

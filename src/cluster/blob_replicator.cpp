@@ -37,15 +37,15 @@ Task<Result<>> check_bucket(Loop* loop, std::string bucket) {
   co_return Result<>();
 }
 
-std::string Depot::path_of_tree(std::string_view kind, std::string_view name) const {
+std::string BlobReplicator::path_of_tree(std::string_view kind, std::string_view name) const {
   return concat(folder_, "/", kind, "/", name);
 }
 
-bool Depot::is_here(std::string_view kind, std::string_view name) const {
+bool BlobReplicator::is_here(std::string_view kind, std::string_view name) const {
   return exists(path_of_tree(kind, name));
 }
 
-Task<Result<>> Depot::open() {
+Task<Result<>> BlobReplicator::open() {
   for (const std::string_view kind : {layout::kLayers, layout::kBundles}) {
     const auto job = [&] { return list_directory(path_of_tree(kind, "")); };
     if (!has_bucket()) break;
@@ -57,14 +57,14 @@ Task<Result<>> Depot::open() {
   co_return Result<>();
 }
 
-Task<> Depot::clear(std::string draft) {
+Task<> BlobReplicator::clear(std::string draft) {
   const auto job = [&] { return remove_tree(draft); };
   const Result<> removed = co_await on_own_thread(&loop_, job);
   if (!removed) log_error(removed.error().message);
 }
 
-Task<Result<>> Depot::restore(wire::RestoreTree call, std::shared_ptr<Fd> input,
-                              std::string place) {
+Task<Result<>> BlobReplicator::restore(wire::RestoreTree call, std::shared_ptr<Fd> input,
+                                       std::string place) {
   const std::string draft = path_of_tree(layout::kScratch, random_id());
   const wire::ContentCall request = std::move(call);
   Result<wire::StoredBundle> restored =
@@ -76,7 +76,7 @@ Task<Result<>> Depot::restore(wire::RestoreTree call, std::shared_ptr<Fd> input,
   co_return Result<>();
 }
 
-Task<Result<>> Depot::fetch_from(Node node, std::string_view kind, std::string name) {
+Task<Result<>> BlobReplicator::fetch_from(Node node, std::string_view kind, std::string name) {
   CARREL_CO_TRY(const auto socket, co_await membership_.peers().connect(node.address));
   net::HttpReader response(*socket, net::HttpReader::Kind::response);
   const net::Headers headers{on_behalf_of(owner_authority())};
@@ -97,7 +97,7 @@ Task<Result<>> Depot::fetch_from(Node node, std::string_view kind, std::string n
   co_return co_await restore(call, std::make_shared<Fd>(std::move(file)), path_of_tree(kind, name));
 }
 
-Task<Result<>> Depot::obtain(std::string_view kind, std::string name) {
+Task<Result<>> BlobReplicator::obtain(std::string_view kind, std::string name) {
   if (!membership_.is_shared() || is_here(kind, name)) co_return Result<>();
   const std::string place = path_of_tree(kind, name);
   const auto turn = obtaining_.try_emplace(place, std::make_shared<Mutex>(loop_)).first->second;
@@ -139,7 +139,7 @@ Task<Result<>> Depot::obtain(std::string_view kind, std::string name) {
   co_return outcome;
 }
 
-Task<Result<Archive>> Depot::pack(std::shared_ptr<Fd> folder, bool is_disk) {
+Task<Result<Archive>> BlobReplicator::pack(std::shared_ptr<Fd> folder, bool is_disk) {
   const std::string draft = path_of_tree(layout::kScratch, random_id());
   const int64_t began_ms = unix_milliseconds();
   const wire::ContentCall call = wire::ArchiveTree{is_disk};
@@ -151,14 +151,15 @@ Task<Result<Archive>> Depot::pack(std::shared_ptr<Fd> folder, bool is_disk) {
   co_return Archive{std::make_shared<Fd>(std::move(opened)), packed->digest, began_ms};
 }
 
-Task<Result<Archive>> Depot::pack(std::string kind, std::string name) {
+Task<Result<Archive>> BlobReplicator::pack(std::string kind, std::string name) {
   if ((kind != layout::kLayers && kind != layout::kBundles) || name.empty() || !from_hex(name))
     co_return fail(Code::not_found, "there is no such layer or bundle");
   CARREL_CO_TRY(Fd folder, open_path(path_of_tree(kind, name), O_PATH | O_DIRECTORY));
   co_return co_await pack(std::make_shared<Fd>(std::move(folder)), false);
 }
 
-Task<Result<SavedTree>> Depot::upload(Archive archive, std::string_view kind, std::string name) {
+Task<Result<SavedTree>> BlobReplicator::upload(Archive archive, std::string_view kind,
+                                               std::string name) {
   // Never the name of an earlier object, so that a failed upload spoils none.
   SavedTree tree{std::string(kind), name, concat(kind, "/", name, "-", random_id(), ".tar.zst"),
                  archive.digest,    0,    archive.made_ms};
@@ -168,17 +169,17 @@ Task<Result<SavedTree>> Depot::upload(Archive archive, std::string_view kind, st
   co_return tree;
 }
 
-Task<Result<>> Depot::forget_disk(std::string disk) {
+Task<Result<>> BlobReplicator::forget_disk(std::string disk) {
   if (!has_bucket()) co_return Result<>();
   CARREL_CO_CHECK(co_await store_.release_original(disk));
   co_return co_await store_.drop_tree(std::string(layout::kDisks), std::move(disk));
 }
 
-void Depot::owe(std::string_view kind, std::string name) {
+void BlobReplicator::owe(std::string_view kind, std::string name) {
   if (has_bucket()) owed_.emplace(kind, std::move(name));
 }
 
-Task<Result<>> Depot::upload_what_is_owed() {
+Task<Result<>> BlobReplicator::upload_what_is_owed() {
   for (const auto& [kind, name] : std::set(owed_)) {
     CARREL_CO_TRY(const auto saved, co_await store_.find_saved_tree(kind, name));
     if (!saved && is_here(kind, name)) {
@@ -191,7 +192,7 @@ Task<Result<>> Depot::upload_what_is_owed() {
   co_return Result<>();
 }
 
-Task<Result<>> Depot::delete_doomed_objects() {
+Task<Result<>> BlobReplicator::delete_doomed_objects() {
   constexpr int64_t kAtOnce = 50;
   for (bool more = has_bucket(); more;) {
     CARREL_CO_TRY(const std::vector<std::string> objects,
@@ -206,7 +207,7 @@ Task<Result<>> Depot::delete_doomed_objects() {
   co_return Result<>();
 }
 
-Task<Result<>> Depot::collect() {
+Task<Result<>> BlobReplicator::collect() {
   if (!has_bucket()) co_return Result<>();
   co_return co_await store_.drop_unused_trees();
 }

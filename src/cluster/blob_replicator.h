@@ -18,10 +18,10 @@ struct Archive {
 // Brings disks, layers and bundles from where the cluster has them, and puts them in its bucket.
 // Each is a folder, named by a *kind* (one of plan.h's layout) and a name. In no cluster, all of
 // this does nothing.
-class Depot {
+class BlobReplicator {
  public:
   // `folder` is the local provider's.
-  Depot(Loop& loop, db::Store& store, Membership& membership, std::string folder)
+  BlobReplicator(Loop& loop, db::Store& store, Membership& membership, std::string folder)
       : loop_(loop), store_(store), membership_(membership), folder_(std::move(folder)) {}
 
   bool has_bucket() const { return !membership_.bucket().empty(); }

@@ -78,7 +78,7 @@ Result<> Store::move_files(const Takeover& takeover, Conversation conversation,
   if (bookings.contains(key.id))
     conversation.booking = std::make_shared<Booking>(bookings.at(key.id).booking);
   std::map<std::string, bool> snapshots;
-  Stranded stranded{.conversation = conversation, .node_has_stopped = node_has_stopped};
+  OrphanedConversation stranded{.conversation = conversation, .node_has_stopped = node_has_stopped};
   const auto take_snapshot = [&](const Row& row) {
     snapshots[row.text(0)] = row.number(2) != 0;
     if (row.number(2) == 0) stranded.unsaved_snapshots.push_back(row.text(1));

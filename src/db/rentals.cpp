@@ -2,8 +2,8 @@
 
 namespace carrel::db {
 
-Task<Result<std::vector<Rental>>> Store::load_rentals() {
-  std::vector<Rental> all;
+Task<Result<std::vector<CloudMachineRow>>> Store::load_cloud_machines() {
+  std::vector<CloudMachineRow> all;
   const auto take = [&](const Row& row) {
     const ProviderSettings settings{.kind = row.text(5),
                                     .url = row.text(6),
@@ -26,21 +26,22 @@ Task<Result<std::vector<Rental>>> Store::load_rentals() {
   co_return all;
 }
 
-Task<Result<>> Store::save_rental(Rental rental) {
-  const ProviderSettings& settings = rental.settings;
+Task<Result<>> Store::save_cloud_machine(CloudMachineRow cloud_machine) {
+  const ProviderSettings& settings = cloud_machine.settings;
   const auto job = [&] {
     return database_.query(
         "INSERT INTO rentals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON "
         "CONFLICT (name) DO UPDATE SET id = ?3, running = ?4, doubt_until_ms = ?5, url = ?7, "
         "api_key = ?8, connect = ?9, stop = ?10, destroy = ?11, folder = ?12, account = ?13",
-        {rental.name, rental.install, rental.id, int64_t{rental.is_running}, rental.doubt_until_ms,
-         settings.kind, settings.url, settings.api_key, settings.connect, settings.stop,
-         settings.destroy, settings.folder, rental.account});
+        {cloud_machine.name, cloud_machine.install, cloud_machine.id,
+         int64_t{cloud_machine.is_running}, cloud_machine.doubt_until_ms, settings.kind,
+         settings.url, settings.api_key, settings.connect, settings.stop, settings.destroy,
+         settings.folder, cloud_machine.account});
   };
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> Store::delete_rental(std::string name) {
+Task<Result<>> Store::delete_cloud_machine(std::string name) {
   const auto job = [&] { return database_.query("DELETE FROM rentals WHERE name = ?", {name}); };
   co_return co_await worker_.run(job);
 }

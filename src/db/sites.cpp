@@ -3,14 +3,14 @@
 
 namespace carrel::db {
 
-Task<Result<StoredSites>> Store::load_sites() {
-  StoredSites all;
+Task<Result<StoredSshHosts>> Store::load_ssh_hosts() {
+  StoredSshHosts all;
   const auto job = [&]() -> Result<> {
     CARREL_CHECK(database_.query("SELECT id, kind, host, options, place FROM sites WHERE node = ?",
                                  {node_}, [&](const Row& row) {
                                    const std::string options = row.text(3);
                                    const std::vector<std::string_view> words = split(options, '\n');
-                                   all.sites[row.text(0)] = {
+                                   all.ssh_hosts[row.text(0)] = {
                                        "", row.text(1), row.text(2), {words.begin(), words.end()}};
                                    all.places[row.text(0)] = row.text(4);
                                  }));
@@ -22,7 +22,7 @@ Task<Result<StoredSites>> Store::load_sites() {
   co_return all;
 }
 
-Task<Result<>> Store::save_site(std::string id, ProviderSettings settings, std::string place) {
+Task<Result<>> Store::save_ssh_host(std::string id, ProviderSettings settings, std::string place) {
   const auto job = [&] {
     return database_.query(
         "INSERT INTO sites VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET kind = "
@@ -32,16 +32,16 @@ Task<Result<>> Store::save_site(std::string id, ProviderSettings settings, std::
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> Store::delete_site(std::string id) {
+Task<Result<>> Store::delete_ssh_host(std::string id) {
   const auto job = [&] { return database_.query("DELETE FROM sites WHERE id = ?", {id}); };
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> Store::save_remote_disk(std::string site, std::string disk, bool is_doomed) {
+Task<Result<>> Store::save_remote_disk(std::string ssh_host, std::string disk, bool is_doomed) {
   const auto job = [&] {
     return database_.query(
         "INSERT INTO remote_disks VALUES (?1, ?2, ?3) ON CONFLICT (disk) DO UPDATE SET doomed = ?3",
-        {disk, site, int64_t{is_doomed}});
+        {disk, ssh_host, int64_t{is_doomed}});
   };
   co_return co_await worker_.run(job);
 }

@@ -75,7 +75,7 @@ struct StoredBooking {
 };
 
 // A machine that a provider was asked to make, and that is not known to be destroyed.
-struct Rental {
+struct CloudMachineRow {
   std::string name;
   std::string install;
   // The last that led to it. Only what it takes to stop and destroy it is stored.
@@ -87,13 +87,13 @@ struct Rental {
   int64_t doubt_until_ms = 0;
   // It tells the key, or the engine, that last reached it from any other.
   std::string account;
-  bool operator==(const Rental&) const = default;
+  bool operator==(const CloudMachineRow&) const = default;
 };
 
 // The places on other machines where this install keeps sandboxes.
-struct StoredSites {
+struct StoredSshHosts {
   // The last settings that led to each.
-  std::map<std::string, ProviderSettings> sites;
+  std::map<std::string, ProviderSettings> ssh_hosts;
   // What ssh made of those: the account, the host and the port.
   std::map<std::string, std::string> places;
   // Whether each is to be deleted.
@@ -157,7 +157,7 @@ struct Takeover {
   std::string from;
   std::string to;
   // It runs on the store's thread. An error undoes everything.
-  std::function<Result<Verdict>(Stranded)> decide;
+  std::function<Result<Verdict>(OrphanedConversation)> decide;
 };
 
 // All that the daemon keeps in its database. The work happens on a thread of its own, in the order
@@ -241,16 +241,16 @@ class Store {
   // With its tags.
   Task<Result<>> delete_bundle(std::string store, std::string digest);
 
-  Task<Result<StoredSites>> load_sites();
-  Task<Result<>> save_site(std::string id, ProviderSettings settings, std::string place);
+  Task<Result<StoredSshHosts>> load_ssh_hosts();
+  Task<Result<>> save_ssh_host(std::string id, ProviderSettings settings, std::string place);
   // With its disks.
-  Task<Result<>> delete_site(std::string id);
-  Task<Result<>> save_remote_disk(std::string site, std::string disk, bool is_doomed);
+  Task<Result<>> delete_ssh_host(std::string id);
+  Task<Result<>> save_remote_disk(std::string ssh_host, std::string disk, bool is_doomed);
   Task<Result<>> delete_remote_disk(std::string disk);
 
-  Task<Result<std::vector<Rental>>> load_rentals();
-  Task<Result<>> save_rental(Rental rental);
-  Task<Result<>> delete_rental(std::string name);
+  Task<Result<std::vector<CloudMachineRow>>> load_cloud_machines();
+  Task<Result<>> save_cloud_machine(CloudMachineRow cloud_machine);
+  Task<Result<>> delete_cloud_machine(std::string name);
 
   Task<Result<std::vector<SealedSecret>>> load_secrets();
   Task<Result<>> save_secret(SealedSecret secret);

@@ -57,12 +57,12 @@ struct Egress::Connection {
   }
 };
 
-Egress::Egress(Outside& outside, Hooks hooks)
-    : outside_(outside), hooks_(std::move(hooks)), lookups_(outside.loop()) {
-  outside_.users().insert(this);
+Egress::Egress(EgressContext& egress_context, Hooks hooks)
+    : egress_context_(egress_context), hooks_(std::move(hooks)), lookups_(egress_context.loop()) {
+  egress_context_.users().insert(this);
 }
 
-Egress::~Egress() { outside_.users().erase(this); }
+Egress::~Egress() { egress_context_.users().erase(this); }
 
 void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
   const Network& before = boundary_->network;
@@ -70,8 +70,8 @@ void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
   for (const auto& [id, connection] : connections_) {
     const Address& place = connection->place;
     if (!allows(now.allow, place) || connection->is_shut_by(now) ||
-        (connection->resolved &&
-         !may_connect(now, place, *connection->resolved, outside_.is_own(*connection->resolved)))) {
+        (connection->resolved && !may_connect(now, place, *connection->resolved,
+                                              egress_context_.is_own(*connection->resolved)))) {
       if (!connection->is_cut) hooks_.denied(connection->call, host_denial(*boundary, place));
       connection->cut();
     } else if (mapping_of(now, place.host) != mapping_of(before, place.host) ||
@@ -84,7 +84,7 @@ void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
 
 void Egress::dial(const wire::Dial& dial) {
   const auto connection = std::make_shared<Connection>(
-      dial.id, dial.call, Address{dial.host, dial.port}, Event(outside_.loop()));
+      dial.id, dial.call, Address{dial.host, dial.port}, Event(egress_context_.loop()));
   // The guest is not trusted to spell a name as the rules do.
   const auto spelled = parse_host_rule(connection->place.text());
   int error = 0;
@@ -101,7 +101,7 @@ void Egress::dial(const wire::Dial& dial) {
         EADDRNOTAVAIL);
   }
   if (error != 0) return hooks_.answer({dial.id, static_cast<uint8_t>(error)});
-  outside_.loop().spawn(serve(shared_from_this(), connection));
+  egress_context_.loop().spawn(serve(shared_from_this(), connection));
 }
 
 void Egress::join(uint32_t id, Fd socket) {
@@ -113,7 +113,7 @@ void Egress::join(uint32_t id, Fd socket) {
   socklen_t size = sizeof type;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM) {
     net::tune_connection(socket);
-    const auto inside = std::make_shared<net::Socket>(outside_.loop(), std::move(socket));
+    const auto inside = std::make_shared<net::Socket>(egress_context_.loop(), std::move(socket));
     if (!is_awaited || found->second->is_cut) inside->abort();
     if (is_awaited) found->second->ends.inside = inside;
   } else if (is_awaited) {
@@ -136,10 +136,11 @@ Task<> Egress::carry(Connection* connection) {
   const auto injections = [this, connection] {
     return injections_for(boundary_->network, connection->place);
   };
-  if (injections().empty()) co_return co_await relay_both_ways(&outside_.loop(), &connection->ends);
+  if (injections().empty())
+    co_return co_await relay_both_ways(&egress_context_.loop(), &connection->ends);
   // Otherwise the program could choose to send the credential in the clear to any port.
   const uint16_t port = connection->place.port;
-  Injector injector(outside_, connection->ends, connection->place,
+  Injector injector(egress_context_, connection->ends, connection->place,
                     port == kHttpPort || (connection->is_near && port != kHttpsPort), injections);
   const Result<> carried = co_await injector.run();
   if (!carried) report(*connection, carried.error(), 0);
@@ -166,7 +167,7 @@ Task<int> Egress::reach(Connection* connection) {
   std::vector<IpAddress> addresses = found.value_or(std::vector<IpAddress>());
   if (!mapped)
     std::erase_if(addresses, [&](const IpAddress& each) {
-      return !may_connect(boundary_->network, place, each, outside_.is_own(each));
+      return !may_connect(boundary_->network, place, each, egress_context_.is_own(each));
     });
   if (found && addresses.empty()) co_return deny_private(*connection, found->front());
   if (!mapped && found) connection->resolved = addresses.front();
@@ -179,7 +180,7 @@ Task<int> Egress::reach(Connection* connection) {
   // What the operator has named as near is reached directly. Behind a proxy, the machine may be
   // unable to look up anything else.
   if (!mapped && std::ranges::all_of(addresses, &IpAddress::is_public)) {
-    const auto proxy = outside_.proxy_for(place);
+    const auto proxy = egress_context_.proxy_for(place);
     if (!proxy) co_return report(*connection, proxy.error(), EHOSTUNREACH);
     if (*proxy) co_return co_await connect_through(connection, **proxy);
   }
@@ -196,8 +197,8 @@ Task<int> Egress::connect_to_any(Connection* connection, std::vector<IpAddress> 
     Fd started = net::start_connecting(address, port, &address == &addresses.back() ? 4 : 1);
     error = errno;
     if (!started) continue;
-    const auto socket = connection->ends.outside =
-        std::make_shared<net::Socket>(outside_.loop(), std::move(started));
+    const auto socket = connection->ends.egress_context =
+        std::make_shared<net::Socket>(egress_context_.loop(), std::move(started));
     error = co_await socket->connected();
     connection->is_near = !address.is_public();
     if (error == 0) co_return 0;
@@ -215,7 +216,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
   const int error = co_await connect_to_any(connection, *addresses, proxy.address.port);
   if (error != 0) co_return EHOSTUNREACH;
   connection->is_near = false;
-  net::Socket* socket = connection->ends.outside.get();
+  net::Socket* socket = connection->ends.egress_context.get();
   socket->limit_waits(std::nullopt, Clock::now() + kProxyPatience);
   const Result<> opened = co_await open_tunnel(socket, connection->place, proxy);
   socket->limit_waits(std::nullopt, std::nullopt);
@@ -225,7 +226,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
 void Egress::check_time() {
   if (Clock::now() >= drain_until_) cut_all();
   for (const auto& [id, connection] : connections_) {
-    for (const auto& end : {connection->ends.inside, connection->ends.outside}) {
+    for (const auto& end : {connection->ends.inside, connection->ends.egress_context}) {
       if (end) end->check_time(Clock::now());
     }
     // The program has closed it, and the host never does. Keep-alive probes find that out.

@@ -18,7 +18,7 @@ class Egress : public std::enable_shared_from_this<Egress> {
     std::function<void(uint32_t call, const Address& place, const Error&)> failed;
   };
 
-  Egress(Outside& outside, Hooks hooks);
+  Egress(EgressContext& egress_context, Hooks hooks);
   Egress(const Egress&) = delete;
   Egress& operator=(const Egress&) = delete;
   ~Egress();
@@ -45,7 +45,7 @@ class Egress : public std::enable_shared_from_this<Egress> {
   int deny_private(const Connection& connection, const IpAddress& address) const;
   Task<> carry(Connection* connection);
 
-  Outside& outside_;
+  EgressContext& egress_context_;
   Hooks hooks_;
   std::shared_ptr<const Boundary> boundary_ = std::make_shared<Boundary>();
   Lookups lookups_;

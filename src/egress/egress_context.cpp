@@ -63,7 +63,7 @@ Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy pro
                  "check the daemon's https_proxy, http_proxy and no_proxy");
 }
 
-Outside::Outside(Loop& loop, Secrets& secrets)
+EgressContext::EgressContext(Loop& loop, Secrets& secrets)
     : loop_(loop),
       secrets_(secrets),
       certificates_(loop, secrets),
@@ -72,12 +72,12 @@ Outside::Outside(Loop& loop, Secrets& secrets)
       proxy_(parse_proxy(first_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}))),
       no_proxy_(first_variable({"no_proxy", "NO_PROXY"})) {}
 
-Result<std::optional<UpstreamProxy>> Outside::proxy_for(const Address& place) const {
+Result<std::optional<UpstreamProxy>> EgressContext::proxy_for(const Address& place) const {
   if (bypasses_proxy(no_proxy_, place)) return std::nullopt;
   return place.port == kHttpPort ? web_proxy_ : proxy_;
 }
 
-bool Outside::is_own(const IpAddress& address) {
+bool EgressContext::is_own(const IpAddress& address) {
   if (Clock::now() >= own_until_) {
     own_ = net::own_addresses();
     own_until_ = Clock::now() + 10s;
@@ -85,11 +85,11 @@ bool Outside::is_own(const IpAddress& address) {
   return std::ranges::count(own_, address) > 0;
 }
 
-void Outside::check_time() {
+void EgressContext::check_time() {
   for (Egress* each : users_) each->check_time();
 }
 
-void Outside::close() {
+void EgressContext::close() {
   for (Egress* each : users_) each->cut_all();
 }
 

@@ -23,9 +23,9 @@ Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy pro
 class Egress;
 
 // What the connections of all sandboxes share.
-class Outside {
+class EgressContext {
  public:
-  Outside(Loop& loop, Secrets& secrets);
+  EgressContext(Loop& loop, Secrets& secrets);
 
   Loop& loop() const { return loop_; }
   const Secrets& secrets() const { return secrets_; }

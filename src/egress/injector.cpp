@@ -26,11 +26,11 @@ Task<> fill_and_tell(net::Socket* socket, std::optional<bool>* open, Event* chan
 
 Task<bool> Injector::inside_speaks_first() {
   // It may have come with a proxy's answer.
-  if (!ends_.outside->unread().empty()) co_return false;
+  if (!ends_.egress_context->unread().empty()) co_return false;
   Fd set(::epoll_create1(EPOLL_CLOEXEC));
   if (!set) co_return true;
-  WatchedFd either(outside_.loop(), std::move(set));
-  for (const auto& end : {ends_.inside, ends_.outside}) {
+  WatchedFd either(egress_context_.loop(), std::move(set));
+  for (const auto& end : {ends_.inside, ends_.egress_context}) {
     epoll_event wanted{.events = EPOLLIN, .data = {.ptr = end.get()}};
     if (::epoll_ctl(either.get(), EPOLL_CTL_ADD, end->get(), &wanted) != 0) co_return true;
   }
@@ -43,15 +43,15 @@ Task<bool> Injector::inside_speaks_first() {
 }
 
 Task<Result<>> Injector::start_tls() {
-  CARREL_CO_TRY(const net::Tls stand_in, outside_.certificates().server_for(place_.host));
+  CARREL_CO_TRY(const net::Tls stand_in, egress_context_.certificates().server_for(place_.host));
   if (Result<> accepted = co_await ends_.inside->accept_tls(&stand_in); !accepted) {
     ends_.inside->close();
     co_return fail(Code::io_error,
                    "the program's TLS handshake failed: " + accepted.error().message,
                    "it must trust the certificate in /run/carrel/ca.pem");
   }
-  const Result<> connected =
-      co_await ends_.outside->connect_tls(&outside_.certificates().client(), place_.host);
+  const Result<> connected = co_await ends_.egress_context->connect_tls(
+      &egress_context_.certificates().client(), place_.host);
   if (connected) co_return connected;
   const Error error{Code::io_error,
                     concat("TLS with ", place_.text(),
@@ -62,7 +62,7 @@ Task<Result<>> Injector::start_tls() {
 }
 
 Task<> Injector::refuse(int status, Error error) {
-  ends_.outside->abort();
+  ends_.egress_context->abort();
   const std::string body = masked(error_lines(error));
   const net::Headers headers{{"content-type", "text/plain"},
                              {"content-length", concat(body.size())},
@@ -84,13 +84,13 @@ Task<Result<>> Injector::run() {
     first = spoke ? ends_.inside->unread().substr(0, 16) : "";
   }
   if (first.empty() || !starts_like_http(first)) {
-    co_await relay_both_ways(&outside_.loop(), &ends_);
+    co_await relay_both_ways(&egress_context_.loop(), &ends_);
     co_return Result<>();
   }
-  const SideTask responses(outside_.loop(), pass_responses());
+  const SideTask responses(egress_context_.loop(), pass_responses());
   const Result<> passed = co_await pass_requests();
   if (passed) {
-    ends_.outside->end_output();
+    ends_.egress_context->end_output();
   } else if (forwarded_) {
     // Our words could land in the middle of a response.
     ends_.cut();
@@ -106,10 +106,11 @@ Task<Result<>> Injector::run() {
 
 // What is held back may be the end of a response that its reader is waiting for.
 Task<bool> Injector::await_more(EchoFilter* filter) {
-  if (!filter->holds_back()) co_return co_await ends_.outside->fill_to(1);
+  if (!filter->holds_back()) co_return co_await ends_.egress_context->fill_to(1);
   std::optional<bool> open;
-  Event changed(outside_.loop());
-  const SideTask filling(outside_.loop(), fill_and_tell(ends_.outside.get(), &open, &changed));
+  Event changed(egress_context_.loop());
+  const SideTask filling(egress_context_.loop(),
+                         fill_and_tell(ends_.egress_context.get(), &open, &changed));
   if (!open) co_await changed.wait_until(Clock::now() + std::chrono::seconds(1));
   const std::string held = open.value_or(false) ? "" : filter->release();
   co_await ends_.inside->write(held);
@@ -121,14 +122,15 @@ Task<> Injector::pass_responses() {
   EchoFilter filter;
   for (bool open = true; open;) {
     open = co_await await_more(&filter);
-    const std::string bytes = filter.pass(secrets_, ends_.outside->unread());
-    ends_.outside->consume(ends_.outside->unread().size());
+    const std::string bytes = filter.pass(secrets_, ends_.egress_context->unread());
+    ends_.egress_context->consume(ends_.egress_context->unread().size());
     const bool written = co_await ends_.inside->write(bytes);
     if (!written) ends_.cut();
   }
   // Closed by us, and the program is being told why.
-  if (ends_.outside->get() < 0) co_return;
-  if (!ends_.outside->broken()) co_return ends_.inside->end_output_like(*ends_.outside);
+  if (ends_.egress_context->get() < 0) co_return;
+  if (!ends_.egress_context->broken())
+    co_return ends_.inside->end_output_like(*ends_.egress_context);
   co_await ends_.inside->delivered();
   ends_.cut();
 }
@@ -162,7 +164,7 @@ Result<std::string> Injector::rewritten(const net::Head& head, bool is_last) {
     headers.emplace_back(name, std::move(value));
   };
   for (const Injection& injection : injections_()) {
-    CARREL_TRY(std::string value, outside_.secrets().expand(injection, &secrets_));
+    CARREL_TRY(std::string value, egress_context_.secrets().expand(injection, &secrets_));
     set(injection.header, std::move(value));
   }
   std::ranges::sort(secrets_);
@@ -175,12 +177,12 @@ Result<std::string> Injector::rewritten(const net::Head& head, bool is_last) {
 }
 
 Task<Result<>> Injector::pass_request_body(net::HttpReader* reader) {
-  if (!reader->head().chunked) co_return co_await reader->pass_body_to(ends_.outside.get());
+  if (!reader->head().chunked) co_return co_await reader->pass_body_to(ends_.egress_context.get());
   for (bool more = true; more;) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
     more = !piece.empty();
     const std::string chunk = net::format_chunk(piece);
-    const bool written = co_await ends_.outside->write(chunk);
+    const bool written = co_await ends_.egress_context->write(chunk);
     if (!written) co_return fail(Code::io_error, "the host closed the connection");
   }
   co_return Result<>();
@@ -200,17 +202,17 @@ Task<Result<>> Injector::pass_requests() {
                          head.method != "PATCH";
     CARREL_CO_TRY(const std::string text, rewritten(head, is_last));
     forwarded_ = true;
-    bool open = co_await ends_.outside->write(text);
+    bool open = co_await ends_.egress_context->write(text);
     if (open) {
       const Result<> passed = co_await pass_request_body(&reader);
-      if (!passed && !ends_.outside->peer_has_closed()) co_return passed;
+      if (!passed && !ends_.egress_context->peer_has_closed()) co_return passed;
       open = passed.has_value();
     }
     if (open && !is_last && head.header("upgrade") != "websocket" &&
         head.header("upgrade") != "WebSocket")
       continue;
     // Nothing more gets a header.
-    if (open) co_await ends_.inside->stream_to(ends_.outside.get());
+    if (open) co_await ends_.inside->stream_to(ends_.egress_context.get());
     co_return Result<>();
   }
 }

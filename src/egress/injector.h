@@ -12,9 +12,9 @@ namespace carrel {
 class Injector {
  public:
   // `injections` is asked again for each request, so a change of rule or secret holds at once.
-  Injector(Outside& outside, const Ends& ends, Address place, bool allows_plain_text,
+  Injector(EgressContext& egress_context, const Ends& ends, Address place, bool allows_plain_text,
            std::function<std::vector<Injection>()> injections)
-      : outside_(outside),
+      : egress_context_(egress_context),
         ends_(ends),
         place_(std::move(place)),
         allows_plain_text_(allows_plain_text),
@@ -34,7 +34,7 @@ class Injector {
   Result<std::string> rewritten(const net::Head& head, bool is_last);
   Task<> refuse(int status, Error error);
 
-  Outside& outside_;
+  EgressContext& egress_context_;
   const Ends& ends_;
   Address place_;
   bool allows_plain_text_;

@@ -101,9 +101,9 @@ std::shared_ptr<net::Socket> Web::take_idle(const std::string& origin) {
 Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
   if (lookups_.size() >= kMostHosts) lookups_.clear();
   std::shared_ptr<Lookups>& lookups = lookups_[host];
-  if (!lookups) lookups = std::make_shared<Lookups>(outside_.loop());
-  const auto found = std::make_shared<Promise<Addresses>>(outside_.loop());
-  outside_.loop().spawn(find_addresses(lookups, host, found));
+  if (!lookups) lookups = std::make_shared<Lookups>(egress_context_.loop());
+  const auto found = std::make_shared<Promise<Addresses>>(egress_context_.loop());
+  egress_context_.loop().spawn(find_addresses(lookups, host, found));
   co_await found->wait(cancellation);
   CARREL_CO_CHECK(cancellation->check());
   co_return *found->value();
@@ -115,7 +115,7 @@ Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
   std::optional<UpstreamProxy> proxy;
   if (!is_loopback(url.host) &&
       (!addresses || std::ranges::all_of(*addresses, &IpAddress::is_public))) {
-    CARREL_CO_TRY(proxy, outside_.proxy_for(url));
+    CARREL_CO_TRY(proxy, egress_context_.proxy_for(url));
   }
   if (proxy) addresses = co_await look_up(proxy->address.host, cancellation);
   CARREL_CO_CHECK(addresses);
@@ -126,7 +126,7 @@ Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
     Fd started = net::start_connecting(address, place.port, &address == &addresses->back() ? 4 : 1);
     error = errno;
     if (!started) continue;
-    response->socket_ = std::make_shared<net::Socket>(outside_.loop(), std::move(started));
+    response->socket_ = std::make_shared<net::Socket>(egress_context_.loop(), std::move(started));
     error = co_await response->socket_->connected();
     if (error == 0) break;
   }
@@ -136,7 +136,7 @@ Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
   if (proxy) CARREL_CO_CHECK(co_await open_tunnel(response->socket_.get(), url, *proxy));
   if (!url.tls) co_return Result<>();
   if (const Mutex::Lock lock = co_await preparing_.lock(); !tls_) {
-    CARREL_CO_TRY(tls_, co_await on_own_thread(&outside_.loop(), net::Tls::for_client));
+    CARREL_CO_TRY(tls_, co_await on_own_thread(&egress_context_.loop(), net::Tls::for_client));
   }
   co_return co_await response->socket_->connect_tls(&*tls_, url.host);
 }

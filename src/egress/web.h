@@ -51,7 +51,8 @@ class WebResponse {
 // is why this is not libcurl: that repeats a request when a kept connection turns out to be dead.
 class Web {
  public:
-  explicit Web(Outside& outside) : outside_(outside), preparing_(outside.loop()) {}
+  explicit Web(EgressContext& egress_context)
+      : egress_context_(egress_context), preparing_(egress_context.loop()) {}
 
   // An error is retryable if nothing was sent. `cancellation` also ends the reading of the body.
   // Only a GET follows redirects, and its headers stay with their first host.
@@ -74,7 +75,7 @@ class Web {
   Task<Result<>> connect(WebUrl url, std::shared_ptr<WebResponse> response,
                          Cancellation* cancellation);
 
-  Outside& outside_;
+  EgressContext& egress_context_;
   Mutex preparing_;
   std::optional<net::Tls> tls_;
   std::map<std::string, std::shared_ptr<Lookups>> lookups_;

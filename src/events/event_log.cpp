@@ -9,33 +9,33 @@ constexpr Metric kEvents{"carrel_events_total",
 
 }  // namespace
 
-void Journal::record(const ConversationKey& key, std::string_view type, const Details& details) {
+void EventLog::record(const ConversationKey& key, std::string_view type, const Details& details) {
   record_of_turn(key, "",
                  {.time_ms = unix_milliseconds(),
                   .type = std::string(type),
                   .details = key.id.empty() ? "" : details.json()});
 }
 
-void Journal::record_shared(const ConversationKey& key, std::string_view type,
-                            const Details& details) {
+void EventLog::record_shared(const ConversationKey& key, std::string_view type,
+                             const Details& details) {
   const auto found = taps_.find(key);
   found != taps_.end() ? found->second(type, details) : record(key, type, details);
 }
 
-void Journal::tap(const ConversationKey& key, Tap tap) {
+void EventLog::tap(const ConversationKey& key, Tap tap) {
   taps_.erase(key);
   if (tap) taps_.emplace(key, std::move(tap));
 }
 
-void Journal::record_of_turn(const ConversationKey& key, const std::string& turn,
-                             AuditEvent event) {
+void EventLog::record_of_turn(const ConversationKey& key, const std::string& turn,
+                              AuditEvent event) {
   metrics_.count(kEvents, concat("type=\"", event.type, "\""));
   if (key.id.empty()) return;
   if (pending_.empty()) loop_.after(kBatchDelay, [this] { flush(); });
   pending_.push_back({key, std::move(event), turn});
 }
 
-void Journal::flush() {
+void EventLog::flush() {
   if (pending_.empty()) return;
   for (const db::NewEvent& each : pending_) {
     const auto found = followers_.find(each.conversation);
@@ -46,17 +46,17 @@ void Journal::flush() {
   store_.append_events(std::exchange(pending_, {}));
 }
 
-Task<Result<std::vector<AuditEvent>>> Journal::read(ConversationKey key, EventRange range) {
+Task<Result<std::vector<AuditEvent>>> EventLog::read(ConversationKey key, EventRange range) {
   flush();
   return store_.list_events(std::move(key), range);
 }
 
-Task<Result<std::vector<db::OutcomeCount>>> Journal::count_outcomes(int64_t since_ms) {
+Task<Result<std::vector<db::OutcomeCount>>> EventLog::count_outcomes(int64_t since_ms) {
   flush();
   return store_.count_outcomes(since_ms);
 }
 
-std::shared_ptr<Event> Journal::follow(const ConversationKey& key) {
+std::shared_ptr<Event> EventLog::follow(const ConversationKey& key) {
   std::erase_if(followers_, [](const auto& each) { return each.second.expired(); });
   std::shared_ptr<Event> changed = followers_[key].lock();
   if (!changed) followers_[key] = changed = std::make_shared<Event>(loop_);

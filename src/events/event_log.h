@@ -10,9 +10,9 @@ namespace carrel {
 
 // Each conversation's audit trail. Events are stored in batches, so that no call waits for one, and
 // a crash can lose those of its last moment.
-class Journal {
+class EventLog {
  public:
-  Journal(Loop& loop, db::Store& store, Metrics& metrics)
+  EventLog(Loop& loop, db::Store& store, Metrics& metrics)
       : loop_(loop), store_(store), metrics_(metrics) {}
 
   // `type` is a literal. With no conversation's id, the event is only counted.

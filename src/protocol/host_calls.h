@@ -12,7 +12,7 @@ namespace carrel::wire {
 // the channel of the call that started it.
 
 // The reply is the id of the site: the folder in which this install keeps its sandboxes there.
-struct IdentifySite {
+struct IdentifySshHost {
   // Given for a rented machine, which is one sandbox. Only a new one may lack this name so far.
   std::string name;
   bool is_new = false;
@@ -79,7 +79,7 @@ struct RemoveDisk {
   CARREL_FIELDS(disk)
 };
 
-using HostCall = std::variant<IdentifySite, TakeCharge, StayInTouch, PutBundle, StartMachine,
+using HostCall = std::variant<IdentifySshHost, TakeCharge, StayInTouch, PutBundle, StartMachine,
                               KeepDisk, EnforceLimits, AttachBundle, EndMachine, RemoveDisk>;
 
 // All that is put on the other machine. They are static, and find each other in one folder.

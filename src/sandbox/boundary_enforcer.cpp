@@ -1,6 +1,7 @@
 #include "sandbox/boundary_enforcer.h"
 
 #include <algorithm>
+#include "protocol/guest_calls.h"
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
@@ -18,42 +19,46 @@ Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider,
   co_return sources;
 }
 
-Warden::Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link)
-    : outside_(parts.outside),
+BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> machine,
+                                   std::shared_ptr<Link> link)
+    : egress_context_(parts.egress_context),
       provider_(parts.provider),
       machine_(std::move(machine)),
       link_(std::move(link)),
-      ledger_(parts.journal, parts.key),
+      denial_tracker_(parts.event_log, parts.key),
       narrowing_(parts.narrowing),
-      changing_(parts.outside.loop()) {
+      changing_(parts.egress_context.loop()) {
   egress_ = std::make_shared<Egress>(
-      outside_, Egress::Hooks{[this](const wire::Dialled& dialled) {
-                                link_->note(wire::encode(wire::DaemonNote(dialled)));
-                              },
-                              [this](uint32_t call, Denial denial) {
-                                ledger_.record(call, std::move(denial));
-                              },
-                              [this](uint32_t call, const Address& place, const Error& error) {
-                                ledger_.record_failure(call, place, error);
-                              }});
+      egress_context_,
+      Egress::Hooks{
+          [this](const wire::Dialled& dialled) {
+            link_->note(wire::encode(wire::DaemonNote(dialled)));
+          },
+          [this](uint32_t call, Denial denial) { denial_tracker_.record(call, std::move(denial)); },
+          [this](uint32_t call, const Address& place, const Error& error) {
+            denial_tracker_.record_failure(call, place, error);
+          }});
 }
 
-std::shared_ptr<Warden> Warden::start(const Parts& parts, std::shared_ptr<Machine> machine,
-                                      std::shared_ptr<Link> link) {
-  auto warden = std::make_shared<Warden>(parts, std::move(machine), link);
+std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
+                                                          std::shared_ptr<Machine> machine,
+                                                          std::shared_ptr<Link> link) {
+  auto enforcer = std::make_shared<BoundaryEnforcer>(parts, std::move(machine), link);
   // The link holds it until it ends.
-  link->on_note([warden](wire::Frame frame) { warden->take_note(std::move(frame)); },
-                [warden] { warden->egress_->close(); });
-  return warden;
+  link->on_note([enforcer](wire::Frame frame) { enforcer->take_note(std::move(frame)); },
+                [enforcer] { enforcer->egress_->close(); });
+  return enforcer;
 }
 
-Result<Boundary> Warden::wanted_for(Boundary declared, std::span<const Addition> additions) const {
+Result<Boundary> BoundaryEnforcer::wanted_for(Boundary declared,
+                                              std::span<const Addition> additions) const {
   if (first_mounts_) declared.mounts = *first_mounts_;
   declared.network = narrowed(std::move(declared.network), narrowing_);
   return widened(std::move(declared), additions);
 }
 
-bool Warden::can_adopt(const Boundary& declared, std::span<const Addition> additions) const {
+bool BoundaryEnforcer::can_adopt(const Boundary& declared,
+                                 std::span<const Addition> additions) const {
   if (std::ranges::equal(additions, additions_)) return true;
   const auto is_kept = [&](const Addition& each) {
     return each.kind != Addition::Kind::mount || std::ranges::count(additions, each) > 0;
@@ -61,9 +66,9 @@ bool Warden::can_adopt(const Boundary& declared, std::span<const Addition> addit
   return std::ranges::all_of(additions_, is_kept) && wanted_for(declared, additions);
 }
 
-Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
-                             std::optional<std::vector<Addition>> additions,
-                             const std::vector<MountSource>* located) {
+Task<Result<>> BoundaryEnforcer::adopt(std::shared_ptr<const Environment> environment,
+                                       std::optional<std::vector<Addition>> additions,
+                                       const std::vector<MountSource>* located) {
   const Mutex::Lock lock = co_await changing_.lock();
   if (!environment) environment = environment_;
   if (!additions) additions = additions_;
@@ -72,19 +77,19 @@ Task<Result<>> Warden::adopt(std::shared_ptr<const Environment> environment,
   co_return co_await change(std::move(environment), std::move(*additions), located);
 }
 
-Task<Result<>> Warden::follow(std::shared_ptr<const Environment> environment) {
+Task<Result<>> BoundaryEnforcer::follow(std::shared_ptr<const Environment> environment) {
   const Mutex::Lock lock = co_await changing_.lock();
   co_return co_await renew_rules(std::move(environment));
 }
 
-Task<Result<>> Warden::narrow(Narrowing narrowing, std::vector<Addition> additions) {
+Task<Result<>> BoundaryEnforcer::narrow(Narrowing narrowing, std::vector<Addition> additions) {
   const Mutex::Lock lock = co_await changing_.lock();
   narrowing_ = std::move(narrowing);
   additions_ = std::move(additions);
   co_return co_await renew_rules(environment_);
 }
 
-Task<Result<>> Warden::renew_rules(std::shared_ptr<const Environment> environment) {
+Task<Result<>> BoundaryEnforcer::renew_rules(std::shared_ptr<const Environment> environment) {
   std::vector<MountSource> known;
   CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
   known.reserve(wanted.mounts.size());
@@ -92,27 +97,30 @@ Task<Result<>> Warden::renew_rules(std::shared_ptr<const Environment> environmen
   co_return co_await change(std::move(environment), additions_, &known);
 }
 
-Task<Result<>> Warden::approve(Addition approved) {
+Task<Result<>> BoundaryEnforcer::approve(Addition approved) {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(std::vector<Addition> additions, with_additions(additions_, {&approved, 1}));
   co_return co_await change(environment_, std::move(additions), nullptr, &approved);
 }
 
-Task<Result<>> Warden::change(std::shared_ptr<const Environment> environment,
-                              std::vector<Addition> additions,
-                              const std::vector<MountSource>* found, const Addition* approved) {
+Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> environment,
+                                        std::vector<Addition> additions,
+                                        const std::vector<MountSource>* found,
+                                        const Addition* approved) {
   CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, additions));
   if (first_mounts_) {
     // A machine keeps the network that it was started with.
-    const Network::Keeping asked =
+    const Network::Enforcement asked =
         std::exchange(wanted.network.keeping, in_force_->network.keeping);
-    if (wanted.network.keeping == Network::Keeping::open && asked != Network::Keeping::open) {
+    if (wanted.network.keeping == Network::Enforcement::open &&
+        asked != Network::Enforcement::open) {
       end("its environment no longer accepts an open network");
       co_return fail(Code::provider_unavailable, "the sandbox had an open network, and was ended",
                      "nothing was run; try again");
     }
   }
-  if (!wanted.network.inject.empty()) CARREL_CO_CHECK(co_await outside_.certificates().prepare());
+  if (!wanted.network.inject.empty())
+    CARREL_CO_CHECK(co_await egress_context_.certificates().prepare());
   std::vector<MountSource> sources;
   if (found != nullptr) {
     sources = *found;
@@ -138,8 +146,8 @@ Task<Result<>> Warden::change(std::shared_ptr<const Environment> environment,
   co_return Result<>();
 }
 
-Task<Result<>> Warden::bring_about(HostMount mount, const MountSource* source,
-                                   std::vector<HostMount>* reached) {
+Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource* source,
+                                             std::vector<HostMount>* reached) {
   const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
   HostMount* before = found != reached->end() ? &*found : nullptr;
   const MountSource earlier = before != nullptr ? sources_.at(mount.target) : *source;
@@ -165,48 +173,48 @@ Task<Result<>> Warden::bring_about(HostMount mount, const MountSource* source,
   co_return Result<>();
 }
 
-void Warden::put_in_force(Boundary boundary) {
+void BoundaryEnforcer::put_in_force(Boundary boundary) {
   if (boundary == *in_force_ || link_->ended()) return;
   in_force_ = std::make_shared<Boundary>(std::move(boundary));
   egress_->adopt(in_force_);
   const Network& network = in_force_->network;
   const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
-                          network.inject.empty() ? "" : outside_.certificates().authority(),
+                          network.inject.empty() ? "" : egress_context_.certificates().authority(),
                           !machine_->passes_descriptors()};
   link_->note(wire::encode(wire::DaemonNote(rules)));
 }
 
-void Warden::take(const wire::HostDenied& denied) {
+void BoundaryEnforcer::take(const wire::HostDenied& denied) {
   using How = wire::HostDenied::How;
   Denial denial = host_denial(*in_force_, {denied.host, denied.port});
   if (denied.how != How::connection) denial.remedy = "it is UDP, and only TCP leaves a sandbox";
   if (denied.how == How::probe ||
       (in_force_->quiet.has_defaults && is_update_check(denied.program, denied.host)))
     denial.quiet = true;
-  ledger_.record(denied.call, std::move(denial));
+  denial_tracker_.record(denied.call, std::move(denial));
 }
 
-Fd Warden::conduit_for(uint32_t dial) {
+Fd BoundaryEnforcer::conduit_for(uint32_t dial) {
   // They can outlast the connections that the egress counts, for as long as the guest likes.
   constexpr size_t kMostConduits = 1024;
   const wire::GuestCall request = wire::CarryConnection{dial};
   std::shared_ptr<Channel> call = link_->open(wire::encode(request));
   if (conduits_ >= kMostConduits) return {};
   ++conduits_;
-  Result<Fd> socket = open_conduit(outside_.loop(), std::move(call),
+  Result<Fd> socket = open_conduit(egress_context_.loop(), std::move(call),
                                    [self = shared_from_this()] { --self->conduits_; });
   if (!socket) --conduits_;
   return std::move(socket).value_or(Fd());
 }
 
-void Warden::take_note(wire::Frame frame) {
+void BoundaryEnforcer::take_note(wire::Frame frame) {
   const auto note = wire::decode<wire::GuestNote>(frame.payload);
   if (!note) return link_->end("it sent a malformed note");
   std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
                    [&](const wire::PathDenied& denied) {
                      Denial denial = path_denial(*in_force_, denied.path);
                      if (denied.is_hidden) denial.quiet = true;
-                     ledger_.record(denied.call, std::move(denial), denied.is_folder);
+                     denial_tracker_.record(denied.call, std::move(denial), denied.is_folder);
                    },
                    [&](const wire::Dial& dial) { egress_->dial(dial); },
                    [&](const wire::Joined& joined) {
@@ -218,12 +226,12 @@ void Warden::take_note(wire::Frame frame) {
                    },
                    [&](const wire::GuardMissing&) {
                      if (!std::exchange(restoring_, true))
-                       outside_.loop().spawn(restore_guards(shared_from_this()));
+                       egress_context_.loop().spawn(restore_guards(shared_from_this()));
                    }},
              *note);
 }
 
-Task<> Warden::restore_guards(std::shared_ptr<Warden> self) {
+Task<> BoundaryEnforcer::restore_guards(std::shared_ptr<BoundaryEnforcer> self) {
   Mutex::Lock lock = co_await self->changing_.lock();
   const std::shared_ptr<const Boundary> boundary = self->in_force_;
   for (const HostMount& mount : boundary->mounts) {
@@ -235,7 +243,8 @@ Task<> Warden::restore_guards(std::shared_ptr<Warden> self) {
   }
   lock.reset();
   // Each takes a process, so a guest that keeps asking must not get one for every note.
-  self->outside_.loop().after(std::chrono::milliseconds(50), [self] { self->restoring_ = false; });
+  self->egress_context_.loop().after(std::chrono::milliseconds(50),
+                                     [self] { self->restoring_ = false; });
 }
 
 }  // namespace carrel

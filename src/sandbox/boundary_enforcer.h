@@ -11,19 +11,21 @@ namespace carrel {
 Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider, const Boundary* boundary);
 
 // Keeps one sandbox's boundary: its mounts, its connections and its denials.
-class Warden : public std::enable_shared_from_this<Warden> {
+class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
  public:
   struct Parts {
-    Outside& outside;
+    EgressContext& egress_context;
     Provider& provider;
-    Journal& journal;
+    EventLog& event_log;
     ConversationKey key;
     Narrowing narrowing;
   };
 
-  static std::shared_ptr<Warden> start(const Parts& parts, std::shared_ptr<Machine> machine,
-                                       std::shared_ptr<Link> link);
-  Warden(const Parts& parts, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link);
+  static std::shared_ptr<BoundaryEnforcer> start(const Parts& parts,
+                                                 std::shared_ptr<Machine> machine,
+                                                 std::shared_ptr<Link> link);
+  BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> machine,
+                   std::shared_ptr<Link> link);
 
   // The environment's mounts count only the first time. Without an environment, or additions, it
   // keeps those that it has. It also follows what the host has done to the sources since the last
@@ -49,7 +51,7 @@ class Warden : public std::enable_shared_from_this<Warden> {
   // With located mounts.
   const Boundary& in_force() const { return *in_force_; }
   const std::vector<Addition>& additions() const { return additions_; }
-  Ledger& ledger() { return ledger_; }
+  DenialTracker& denial_tracker() { return denial_tracker_; }
 
   void end(const std::string& cause) { link_->end(ended_because_.emplace(cause)); }
   const std::optional<std::string>& ended_because() const { return ended_because_; }
@@ -68,13 +70,13 @@ class Warden : public std::enable_shared_from_this<Warden> {
   Fd conduit_for(uint32_t dial);
   void take_note(wire::Frame frame);
   void take(const wire::HostDenied& denied);
-  static Task<> restore_guards(std::shared_ptr<Warden> self);
+  static Task<> restore_guards(std::shared_ptr<BoundaryEnforcer> self);
 
-  Outside& outside_;
+  EgressContext& egress_context_;
   Provider& provider_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
-  Ledger ledger_;
+  DenialTracker denial_tracker_;
   std::shared_ptr<Egress> egress_;
   std::shared_ptr<const Environment> environment_;
   std::vector<Addition> additions_;

@@ -15,19 +15,19 @@ constexpr size_t kMostFolders = 1024;
 
 }  // namespace
 
-void Ledger::begin(uint32_t channel, std::string id, bool is_command, bool apart) {
+void DenialTracker::begin(uint32_t channel, std::string id, bool is_command, bool apart) {
   sum_up(std::exchange(between_, {}));
   open_[channel] = {std::move(id), is_command, apart};
 }
 
-Denials Ledger::end(uint32_t channel) {
+Denials DenialTracker::end(uint32_t channel) {
   auto entry = open_.extract(channel);
   if (entry.empty()) return {};
   sum_up(entry.mapped());
   return std::move(entry.mapped().denials);
 }
 
-Denials Ledger::take(uint32_t channel) {
+Denials DenialTracker::take(uint32_t channel) {
   const auto found = open_.find(channel);
   if (found == open_.end()) return {};
   Tally& tally = found->second;
@@ -35,7 +35,7 @@ Denials Ledger::take(uint32_t channel) {
   return std::exchange(tally, {tally.id, tally.is_command, tally.apart}).denials;
 }
 
-void Ledger::sum_up(const Tally& tally) {
+void DenialTracker::sum_up(const Tally& tally) {
   const uint64_t failures = tally.failure_count - tally.failures.size();
   if (tally.denials.unlisted == 0 && failures == 0) return;
   write(tally, "unlisted",
@@ -46,7 +46,7 @@ void Ledger::sum_up(const Tally& tally) {
             .add("failed_connections", failures));
 }
 
-std::vector<Ledger::Tally*> Ledger::tallies_for(uint32_t origin) {
+std::vector<DenialTracker::Tally*> DenialTracker::tallies_for(uint32_t origin) {
   if (open_.contains(origin)) return {&open_.at(origin)};
   std::vector<Tally*> running;
   for (auto& [channel, tally] : open_) {
@@ -56,7 +56,7 @@ std::vector<Ledger::Tally*> Ledger::tallies_for(uint32_t origin) {
   return running;
 }
 
-void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
+void DenialTracker::record(uint32_t origin, Denial denial, bool is_folder) {
   denial.target = masked_data(std::string_view(denial.target).substr(0, PATH_MAX));
   denial.remedy = masked_data(std::string_view(denial.remedy).substr(0, PATH_MAX));
   if (folders_.size() >= kMostFolders) folders_.clear();
@@ -69,16 +69,17 @@ void Ledger::record(uint32_t origin, Denial denial, bool is_folder) {
   }
 }
 
-void Ledger::add_refusal(uint32_t origin, const Denial& denial) {
+void DenialTracker::add_refusal(uint32_t origin, const Denial& denial) {
   for (Tally* tally : tallies_for(origin)) tally->denials.add(denial, kMostInOneCall);
 }
 
-void Ledger::resolve_call(const std::string& tool, const std::string& subject) {
+void DenialTracker::resolve_call(const std::string& tool, const std::string& subject) {
   for (auto& [channel, tally] : open_) tally.denials.resolve_call(tool, subject);
 }
 
-void Ledger::write(const Tally& tally, std::string_view type, const Details& details) {
-  tally.apart ? journal_.record(key_, type, details) : journal_.record_shared(key_, type, details);
+void DenialTracker::write(const Tally& tally, std::string_view type, const Details& details) {
+  tally.apart ? event_log_.record(key_, type, details)
+              : event_log_.record_shared(key_, type, details);
 }
 
 Details denial_details(const Denial& denial, const std::string& call) {
@@ -92,7 +93,7 @@ Details denial_details(const Denial& denial, const std::string& call) {
   return denial.subject.empty() ? details : details.add("subject", denial.subject);
 }
 
-void Ledger::record_failure(uint32_t origin, const Address& place, const Error& error) {
+void DenialTracker::record_failure(uint32_t origin, const Address& place, const Error& error) {
   Tally& tally = *tallies_for(origin).front();
   ++tally.failure_count;
   if (tally.failures.size() >= kMostInOneCall ||
@@ -109,8 +110,8 @@ void Ledger::record_failure(uint32_t origin, const Address& place, const Error& 
                     error.hint.empty() ? "" : "; ", error.hint)));
 }
 
-void Ledger::record_approval(const Addition& approved, const Boundary& after,
-                             const Details& details) {
+void DenialTracker::record_approval(const Addition& approved, const Boundary& after,
+                                    const Details& details) {
   const DenialKind kind = approved.denial_kind();
   std::vector<std::string> still_shut;
   for (const Zone& zone : kind == DenialKind::path ? zones_of(after.mounts) : std::vector<Zone>()) {
@@ -120,12 +121,12 @@ void Ledger::record_approval(const Addition& approved, const Boundary& after,
   }
   between_.denials.resolve(kind, approved.target, still_shut);
   for (auto& [channel, tally] : open_) tally.denials.resolve(kind, approved.target, still_shut);
-  journal_.record_shared(key_, "widened",
-                         Details()
-                             .add("kind", denial_kind_name(kind))
-                             .add("target", approved.target)
-                             .add("except", join(still_shut, "\n"))
-                             .append(details));
+  event_log_.record_shared(key_, "widened",
+                           Details()
+                               .add("kind", denial_kind_name(kind))
+                               .add("target", approved.target)
+                               .add("except", join(still_shut, "\n"))
+                               .append(details));
 }
 
 }  // namespace carrel

@@ -12,9 +12,10 @@ Details denial_details(const Denial& denial, const std::string& call);
 
 // One sandbox's denials: each goes into the audit trail, and into the results of the calls during
 // which it happened.
-class Ledger {
+class DenialTracker {
  public:
-  Ledger(Journal& journal, ConversationKey key) : journal_(journal), key_(std::move(key)) {}
+  DenialTracker(EventLog& event_log, ConversationKey key)
+      : event_log_(event_log), key_(std::move(key)) {}
 
   // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
   void begin(uint32_t channel, std::string id, bool is_command, bool apart);
@@ -56,7 +57,7 @@ class Ledger {
   void write(const Tally& tally, std::string_view type, const Details& details);
   void sum_up(const Tally& tally);
 
-  Journal& journal_;
+  EventLog& event_log_;
   ConversationKey key_;
   std::map<uint32_t, Tally> open_;
   // Of background processes, since the last call began.

@@ -3,13 +3,13 @@
 #include "model/text/text_edit.h"
 #include "sandbox/sandbox_handle.h"
 
-// Whole-file operations, for every door.
+// Whole-file operations, for every frontend.
 namespace carrel {
 
 inline constexpr size_t kLargestEditedFile = size_t{32} << 20U;
 
 struct SandboxFile {
-  std::shared_ptr<Sandbox> sandbox;
+  std::shared_ptr<SandboxHandle> sandbox;
   std::string path;  // absolute
   // Outlives the operation.
   Cancellation* cancellation = nullptr;

@@ -15,22 +15,24 @@ constexpr auto kTeardownDelay = 2ms;
 
 }  // namespace
 
-Guest::Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-             Origin origin, const Warden::Parts& keepers)
+LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
+                         Origin origin, const BoundaryEnforcer::Parts& keepers)
     : loop_(loop),
       machine_(std::move(machine)),
       link_(std::move(link)),
-      warden_(Warden::start(keepers, machine_, link_)),
+      enforcer_(BoundaryEnforcer::start(keepers, machine_, link_)),
       origin_(std::move(origin)),
       environment_(std::make_shared<Environment>()),
       edits_(loop) {}
 
-Guest::~Guest() {
+LiveSandbox::~LiveSandbox() {
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
-Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<Machine> machine,
-                                                    Origin origin, Warden::Parts keepers) {
+Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
+                                                                std::shared_ptr<Machine> machine,
+                                                                Origin origin,
+                                                                BoundaryEnforcer::Parts keepers) {
   Link::Options options;
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
@@ -44,7 +46,8 @@ Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<
   const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
   const Result<> greeted = co_await link->greeting(60s);
   if (greeted)
-    co_return std::make_unique<Guest>(*loop, std::move(machine), link, std::move(origin), keepers);
+    co_return std::make_unique<LiveSandbox>(*loop, std::move(machine), link, std::move(origin),
+                                            keepers);
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");
@@ -55,7 +58,7 @@ Task<Result<std::unique_ptr<Guest>>> Guest::connect(Loop* loop, std::shared_ptr<
                  "run `carrel doctor` for the cause and the fix");
 }
 
-Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
+Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment) {
   // That one is fixed when the machine starts.
   Limits in_force = environment_->limits;
   in_force.disk_bytes = environment->limits.disk_bytes;
@@ -69,7 +72,7 @@ Task<Result<>> Guest::adopt(std::shared_ptr<const Environment> environment) {
   co_return Result<>();
 }
 
-uint32_t Guest::number_of(const Principal& principal) {
+uint32_t LiveSandbox::number_of(const Principal& principal) {
   const auto found = std::ranges::find_if(
       principals_, [&](const auto& known) { return known->is_same(principal); });
   const auto number = static_cast<uint32_t>(found - principals_.begin()) + 1;
@@ -77,23 +80,23 @@ uint32_t Guest::number_of(const Principal& principal) {
   return number;
 }
 
-void Guest::reassign(const Principal& from, const Principal& to) {
+void LiveSandbox::reassign(const Principal& from, const Principal& to) {
   for (const std::shared_ptr<Principal>& known : principals_) {
     if (known->is_same(from)) *known = to;
   }
 }
 
-std::shared_ptr<const Principal> Guest::principal(uint32_t number) const {
+std::shared_ptr<const Principal> LiveSandbox::principal(uint32_t number) const {
   if (number == 0 || number > principals_.size()) return nullptr;
   return principals_[number - 1];
 }
 
-Task<> Guest::end(std::string cause) {
+Task<> LiveSandbox::end(std::string cause) {
   link_->end(cause);
   std::ignore = co_await machine_->ended();
 }
 
-void Guest::hold_until(Clock::time_point until) {
+void LiveSandbox::hold_until(Clock::time_point until) {
   // One on another machine is never taken over, and ends with its link.
   if (origin_.remote || until == Clock::time_point::max() || !alive()) return;
   const wire::Lease lease{

@@ -25,7 +25,7 @@ struct Principal {
 };
 
 // A running guest, on any provider. Callers reach one only through a Sandbox.
-class Guest {
+class LiveSandbox {
  public:
   // What holds for its whole life.
   struct Origin {
@@ -38,15 +38,17 @@ class Guest {
     std::optional<ProviderSettings> remote;
   };
 
-  static Task<Result<std::unique_ptr<Guest>>> connect(Loop* loop, std::shared_ptr<Machine> machine,
-                                                      Origin origin, Warden::Parts keepers);
-  Guest(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link, Origin origin,
-        const Warden::Parts& keepers);
-  Guest(const Guest&) = delete;
-  Guest& operator=(const Guest&) = delete;
-  ~Guest();
+  static Task<Result<std::unique_ptr<LiveSandbox>>> connect(Loop* loop,
+                                                            std::shared_ptr<Machine> machine,
+                                                            Origin origin,
+                                                            BoundaryEnforcer::Parts keepers);
+  LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
+              Origin origin, const BoundaryEnforcer::Parts& keepers);
+  LiveSandbox(const LiveSandbox&) = delete;
+  LiveSandbox& operator=(const LiveSandbox&) = delete;
+  ~LiveSandbox();
 
-  // Puts a revision's limits and variables in force. Its boundary is the warden's.
+  // Puts a revision's limits and variables in force. Its boundary is the enforcer's.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
   Task<> end(std::string cause);
   // Unless this is repeated, its processes stand still from then on.
@@ -56,7 +58,7 @@ class Guest {
   const Origin& origin() const { return origin_; }
   const Environment& environment() const { return *environment_; }
   Machine& machine() const { return *machine_; }
-  Warden& warden() const { return *warden_; }
+  BoundaryEnforcer& enforcer() const { return *enforcer_; }
   Link& link() const { return *link_; }
   Loop& loop() const { return loop_; }
   Mutex& edits() { return edits_; }
@@ -75,8 +77,8 @@ class Guest {
   // While it is paused.
   std::shared_ptr<Channel> freezer;
   std::function<void()> when_paused;
-  // The E2B door's commands and watchers.
-  std::shared_ptr<void> door_state;
+  // The E2B frontend's commands and watchers.
+  std::shared_ptr<void> frontend_state;
   // What the tools keep for as long as a sandbox without a conversation lasts.
   std::shared_ptr<void> tool_state;
 
@@ -84,7 +86,7 @@ class Guest {
   Loop& loop_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
-  std::shared_ptr<Warden> warden_;
+  std::shared_ptr<BoundaryEnforcer> enforcer_;
   Origin origin_;
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;

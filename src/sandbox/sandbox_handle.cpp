@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLongestRecordedCommand = 4096;
 
-struct Deed {
+struct AuditRecord {
   // Empty for one that is not recorded as it starts.
   std::string_view type;
   Details details;
@@ -32,17 +32,17 @@ std::string command_line(const Command& command) {
 }
 
 // Variables, input and output stay out of the trail: they are where secrets are.
-Deed deed_of(const wire::GuestCall& request) {
+AuditRecord audit_record_of(const wire::GuestCall& request) {
   const auto on_file = [](std::string_view action, const std::string& path) {
-    return Deed{"file", Details().add("action", action).add("path", path)};
+    return AuditRecord{"file", Details().add("action", action).add("path", path)};
   };
   return std::visit(
       Cases{[](const wire::Execute& call) {
-              return Deed{"command",
-                          Details()
-                              .add("command", command_line(call.command))
-                              .add("user", call.command.user == User::root ? "root" : "user")
-                              .add("terminal", call.command.terminal.has_value())};
+              return AuditRecord{"command",
+                                 Details()
+                                     .add("command", command_line(call.command))
+                                     .add("user", call.command.user == User::root ? "root" : "user")
+                                     .add("terminal", call.command.terminal.has_value())};
             },
             [&](const wire::ReadFile& call) { return on_file("read", call.path); },
             [&](const wire::PackTree& call) { return on_file("read", call.path); },
@@ -51,27 +51,27 @@ Deed deed_of(const wire::GuestCall& request) {
             [&](const wire::UnpackTree& call) { return on_file("write", call.destination); },
             [&](const wire::RemoveFile& call) { return on_file("remove", call.path); },
             [](const wire::ConnectPort& call) {
-              return Deed{"port", Details().add("port", call.port)};
+              return AuditRecord{"port", Details().add("port", call.port)};
             },
-            [](const wire::WriteFiles&) { return Deed{}; },
+            [](const wire::WriteFiles&) { return AuditRecord{}; },
             [&](const wire::DescribeFiles& call) {
               return on_file(call.depth > 0 ? "list" : "stat", call.path);
             },
             [&](const wire::MakeFolder& call) { return on_file("make_folder", call.path); },
             [&](const wire::MoveFile& call) {
-              Deed deed = on_file("move", call.path);
-              deed.details.add("destination", call.destination);
-              return deed;
+              AuditRecord audit_record = on_file("move", call.path);
+              audit_record.details.add("destination", call.destination);
+              return audit_record;
             },
             [&](const wire::WatchFolder& call) { return on_file("watch", call.path); },
             [](const wire::SignalCommand& call) {
-              return Deed{"signal", Details().add("signal", signal_name(call.signal))};
+              return AuditRecord{"signal", Details().add("signal", signal_name(call.signal))};
             },
-            [](const wire::MeasureUsage&) { return Deed{}; },
-            [](const wire::CarryConnection&) { return Deed{}; },
-            [](const wire::Freeze&) { return Deed{"freeze", {}}; },
-            [](const wire::AcceptShim&) { return Deed{"shim", {}}; },
-            [](const wire::OpenModelPort&) { return Deed{"shim", {}}; }},
+            [](const wire::MeasureUsage&) { return AuditRecord{}; },
+            [](const wire::CarryConnection&) { return AuditRecord{}; },
+            [](const wire::Freeze&) { return AuditRecord{"freeze", {}}; },
+            [](const wire::AcceptShim&) { return AuditRecord{"shim", {}}; },
+            [](const wire::OpenModelPort&) { return AuditRecord{"shim", {}}; }},
       request);
 }
 
@@ -85,17 +85,17 @@ Details ending_of(const std::string& call, const Result<Exit>& exit) {
       .add("duration_ms", exit->duration_ms);
 }
 
-// Whatever denials the guest put into its reply give way to the ledger's.
-Result<Exit> add_denials(Result<std::string>& reply, Warden& warden, uint32_t channel) {
-  Ledger& ledger = warden.ledger();
+// Whatever denials the guest put into its reply give way to the denial tracker's.
+Result<Exit> add_denials(Result<std::string>& reply, BoundaryEnforcer& enforcer, uint32_t channel) {
+  DenialTracker& denial_tracker = enforcer.denial_tracker();
   Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
   if (exit && exit->network_denied)
-    ledger.record(
+    denial_tracker.record(
         channel,
         {.target = "*",
          .remedy = "the kernel refused a packet for the outside, and only TCP leaves a sandbox"});
-  Denials denials = ledger.end(channel);
-  denials.unobserved = !warden.in_force().network.observes_denials();
+  Denials denials = denial_tracker.end(channel);
+  denials.unobserved = !enforcer.in_force().network.observes_denials();
   if (exit) {
     exit->denials = std::move(denials);
     reply = wire::encode(*exit);
@@ -123,34 +123,34 @@ Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame
 
 }  // namespace
 
-Sandbox::Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key,
-                 Principal principal, Action on_release)
+SandboxHandle::SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event_log,
+                             ConversationKey key, Principal principal, Action on_release)
     : guest_(std::move(guest)),
-      journal_(journal),
+      event_log_(event_log),
       key_(std::move(key)),
       principal_(std::move(principal)),
       on_release_(std::move(on_release)) {}
 
-Sandbox::~Sandbox() {
+SandboxHandle::~SandboxHandle() {
   if (on_release_) on_release_();
 }
 
-wire::Execute Sandbox::execution_of(Command command) const {
+wire::Execute SandboxHandle::execution_of(Command command) const {
   const Image& image = *origin().image;
   if (command.in_shell) command.argv.front() = image.shell();
-  command.variables =
-      command_variables(command, environment(), image, warden().in_force(), origin().bundles.all());
+  command.variables = command_variables(command, environment(), image, enforcer().in_force(),
+                                        origin().bundles.all());
   return {std::move(command)};
 }
 
-std::shared_ptr<Channel> Sandbox::execute(Command command, bool allow_handoff) {
+std::shared_ptr<Channel> SandboxHandle::execute(Command command, bool allow_handoff) {
   wire::Execute execution = execution_of(std::move(command));
   execution.allow_handoff = allow_handoff && guest_->machine().passes_descriptors();
   execution.caller = guest_->number_of(principal_);
   return open(std::move(execution), {}, true);
 }
 
-std::shared_ptr<Channel> Sandbox::start_detached(Command command) {
+std::shared_ptr<Channel> SandboxHandle::start_detached(Command command) {
   wire::Execute execution = execution_of(std::move(command));
   execution.caller = guest_->number_of(principal_);
   execution.is_detached = true;
@@ -160,41 +160,43 @@ std::shared_ptr<Channel> Sandbox::start_detached(Command command) {
   return open(std::move(execution), {}, true);
 }
 
-void Sandbox::record_written(const std::string& path) {
-  journal_.record(
+void SandboxHandle::record_written(const std::string& path) {
+  event_log_.record(
       key_, "file",
       Details().add("action", "write").add("path", path).append(asked_by(principal_.who)));
 }
 
-std::shared_ptr<Channel> Sandbox::start_server(Command command) {
+std::shared_ptr<Channel> SandboxHandle::start_server(Command command) {
   return open(execution_of(std::move(command)), {}, false);
 }
 
-std::shared_ptr<Channel> Sandbox::call(const wire::GuestCall& request, Fd socket) {
+std::shared_ptr<Channel> SandboxHandle::call(const wire::GuestCall& request, Fd socket) {
   return open(request, std::move(socket), false);
 }
 
-std::shared_ptr<Channel> Sandbox::open(const wire::GuestCall& request, Fd socket,
-                                       bool shares_denials) {
+std::shared_ptr<Channel> SandboxHandle::open(const wire::GuestCall& request, Fd socket,
+                                             bool shares_denials) {
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
-  Deed deed = deed_of(request);
+  AuditRecord audit_record = audit_record_of(request);
   const std::string id = random_id();
-  if (is_recorded_ && !deed.type.empty())
-    journal_.record(key_, deed.type, deed.details.add("call", id).append(asked_by(principal_.who)));
+  if (is_recorded_ && !audit_record.type.empty())
+    event_log_.record(key_, audit_record.type,
+                      audit_record.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
   const bool is_server = is_command && !shares_denials;
-  warden().ledger().begin(channel->id(), id, shares_denials, !principal_.is_agent && !is_server);
-  channel->observe([&journal = journal_, key = key_, id, is_command, is_recorded = is_recorded_,
+  enforcer().denial_tracker().begin(channel->id(), id, shares_denials,
+                                    !principal_.is_agent && !is_server);
+  channel->observe([&event_log = event_log_, key = key_, id, is_command, is_recorded = is_recorded_,
                     number = channel->id(),
-                    warden = warden().shared_from_this()](Result<std::string>& reply) {
-    const Result<Exit> exit = add_denials(reply, *warden, number);
-    if (is_recorded && (is_command || !reply)) journal.record(key, "exit", ending_of(id, exit));
+                    enforcer = enforcer().shared_from_this()](Result<std::string>& reply) {
+    const Result<Exit> exit = add_denials(reply, *enforcer, number);
+    if (is_recorded && (is_command || !reply)) event_log.record(key, "exit", ending_of(id, exit));
   });
   return channel;
 }
 
-Task<Result<>> Sandbox::call_through(wire::GuestCall request, Fd socket,
-                                     Cancellation* cancellation) {
+Task<Result<>> SandboxHandle::call_through(wire::GuestCall request, Fd socket,
+                                           Cancellation* cancellation) {
   CARREL_CO_CHECK(cancellation->check());
   if (guest_->machine().passes_descriptors()) {
     const auto direct = cancellation->track(call(request, std::move(socket)));

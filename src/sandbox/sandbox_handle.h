@@ -9,13 +9,13 @@ namespace carrel {
 
 // One caller's use of a guest. All that is done through it goes into the audit trail, under that
 // caller's name. Only Conversations makes these.
-class Sandbox {
+class SandboxHandle {
  public:
-  Sandbox(std::shared_ptr<Guest> guest, Journal& journal, ConversationKey key, Principal principal,
-          Action on_release);
-  Sandbox(const Sandbox&) = delete;
-  Sandbox& operator=(const Sandbox&) = delete;
-  ~Sandbox();
+  SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event_log, ConversationKey key,
+                Principal principal, Action on_release);
+  SandboxHandle(const SandboxHandle&) = delete;
+  SandboxHandle& operator=(const SandboxHandle&) = delete;
+  ~SandboxHandle();
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
@@ -34,13 +34,13 @@ class Sandbox {
   Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
 
   const ConversationKey& key() const { return key_; }
-  const std::shared_ptr<Guest>& guest() const { return guest_; }
-  Warden& warden() const { return guest_->warden(); }
+  const std::shared_ptr<LiveSandbox>& guest() const { return guest_; }
+  BoundaryEnforcer& enforcer() const { return guest_->enforcer(); }
   bool alive() const { return guest_->alive(); }
   int64_t generation() const { return guest_->origin().generation; }
   std::string disk() const { return guest_->machine().disk(); }
   const Environment& environment() const { return guest_->environment(); }
-  const Guest::Origin& origin() const { return guest_->origin(); }
+  const LiveSandbox::Origin& origin() const { return guest_->origin(); }
   Loop& loop() const { return guest_->loop(); }
   // Held from the reading of a file to its writing, so that edits made at once all take effect.
   Mutex& edits() { return guest_->edits(); }
@@ -49,8 +49,8 @@ class Sandbox {
   wire::Execute execution_of(Command command) const;
   std::shared_ptr<Channel> open(const wire::GuestCall& request, Fd socket, bool shares_denials);
 
-  std::shared_ptr<Guest> guest_;
-  Journal& journal_;
+  std::shared_ptr<LiveSandbox> guest_;
+  EventLog& event_log_;
   ConversationKey key_;
   Principal principal_;
   bool is_recorded_ = true;

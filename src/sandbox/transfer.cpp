@@ -19,7 +19,7 @@ struct Transfer::State {
   std::optional<Result<>> outcome;
 };
 
-Result<Transfer> Transfer::start(std::shared_ptr<Sandbox> sandbox, wire::GuestCall request,
+Result<Transfer> Transfer::start(std::shared_ptr<SandboxHandle> sandbox, wire::GuestCall request,
                                  Cancellation& cancellation) {
   CARREL_CHECK(cancellation.check());
   CARREL_TRY(SocketPair pair, make_bulk_socket_pair());
@@ -32,14 +32,14 @@ Result<Transfer> Transfer::start(std::shared_ptr<Sandbox> sandbox, wire::GuestCa
   return Transfer(state);
 }
 
-Task<> Transfer::run(std::shared_ptr<State> state, std::shared_ptr<Sandbox> sandbox,
+Task<> Transfer::run(std::shared_ptr<State> state, std::shared_ptr<SandboxHandle> sandbox,
                      wire::GuestCall request, Fd socket) {
   state->outcome =
       co_await sandbox->call_through(std::move(request), std::move(socket), &state->cancellation);
   state->changed.notify();
 }
 
-Task<Result<Transfer>> Transfer::to_port(std::shared_ptr<Sandbox> sandbox, uint16_t port,
+Task<Result<Transfer>> Transfer::to_port(std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                                          Cancellation* cancellation) {
   CARREL_CO_TRY(Transfer transfer,
                 start(std::move(sandbox), wire::ConnectPort{port}, *cancellation));

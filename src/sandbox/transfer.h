@@ -9,10 +9,10 @@ namespace carrel {
 class Transfer {
  public:
   // `cancellation` ends it too.
-  static Result<Transfer> start(std::shared_ptr<Sandbox> sandbox, wire::GuestCall request,
+  static Result<Transfer> start(std::shared_ptr<SandboxHandle> sandbox, wire::GuestCall request,
                                 Cancellation& cancellation);
   // Returns once the connection is made, and the stream is the port's.
-  static Task<Result<Transfer>> to_port(std::shared_ptr<Sandbox> sandbox, uint16_t port,
+  static Task<Result<Transfer>> to_port(std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                                         Cancellation* cancellation);
 
   Transfer(Transfer&&) = default;
@@ -28,7 +28,7 @@ class Transfer {
  private:
   struct State;
   explicit Transfer(std::shared_ptr<State> state) : state_(std::move(state)) {}
-  static Task<> run(std::shared_ptr<State> state, std::shared_ptr<Sandbox> sandbox,
+  static Task<> run(std::shared_ptr<State> state, std::shared_ptr<SandboxHandle> sandbox,
                     wire::GuestCall request, Fd socket);
 
   std::shared_ptr<State> state_;

@@ -34,17 +34,17 @@ Result<Bundle> read_bundle(const std::string& path, const wire::StoredBundle& st
 
 }  // namespace
 
-std::string BundleShelf::path_for(std::string_view digest) const {
+std::string BundleCache::path_for(std::string_view digest) const {
   return concat(folder_, "/", layout::kBundles, "/", bundle_folder(digest));
 }
 
-std::shared_ptr<BundleShelf::Place> BundleShelf::place_of(const std::string& digest) {
+std::shared_ptr<BundleCache::Place> BundleCache::place_of(const std::string& digest) {
   std::shared_ptr<Place>& place = places_[digest];
   if (!place) place = std::make_shared<Place>(loop_);
   return place;
 }
 
-Task<Result<wire::StoredBundle>> BundleShelf::run(ContentJob job) {
+Task<Result<wire::StoredBundle>> BundleCache::run(ContentJob job) {
   if (closed_) co_return daemon_stopping();
   Cancellation own;
   if (job.cancellation == nullptr) job.cancellation = &own;
@@ -59,19 +59,19 @@ Task<Result<wire::StoredBundle>> BundleShelf::run(ContentJob job) {
   co_return stored;
 }
 
-Task<Result<BundleShelf::Held>> BundleShelf::read(wire::StoredBundle stored) {
+Task<Result<BundleCache::Held>> BundleCache::read(wire::StoredBundle stored) {
   const auto job = [&] { return read_bundle(path_for(stored.digest), stored); };
   CARREL_CO_TRY(Bundle bundle, co_await reader_.run(job));
   co_return std::make_shared<const Bundle>(std::move(bundle));
 }
 
-Task<Result<BundleShelf::Held>> BundleShelf::add(ContentJob job) {
+Task<Result<BundleCache::Held>> BundleCache::add(ContentJob job) {
   Mutex::Lock lock = co_await sweeping_.lock();
   ++adding_;
   const AtExit added([this] { --adding_; });
   lock.reset();
   CARREL_CO_TRY(const wire::StoredBundle stored, co_await run(std::move(job)));
-  if (depot_ != nullptr) depot_->owe(layout::kBundles, bundle_folder(stored.digest));
+  if (replicator_ != nullptr) replicator_->owe(layout::kBundles, bundle_folder(stored.digest));
   const std::shared_ptr<Place> place = place_of(stored.digest);
   lock = co_await place->turn.lock();
   // The pointer that others hold is what shows that it is in use, so it is kept.
@@ -81,13 +81,13 @@ Task<Result<BundleShelf::Held>> BundleShelf::add(ContentJob job) {
   co_return *place->content;
 }
 
-Task<Result<BundleShelf::Held>> BundleShelf::load(std::string digest) {
+Task<Result<BundleCache::Held>> BundleCache::load(std::string digest) {
   const std::shared_ptr<Place> place = place_of(digest);
   if (place->content) co_return *place->content;
   const Mutex::Lock lock = co_await place->turn.lock();
   if (place->content) co_return *place->content;
-  if (depot_ != nullptr)
-    CARREL_CO_CHECK(co_await depot_->obtain(layout::kBundles, bundle_folder(digest)));
+  if (replicator_ != nullptr)
+    CARREL_CO_CHECK(co_await replicator_->obtain(layout::kBundles, bundle_folder(digest)));
   const ContentJob job{.call = wire::CheckBundle{digest}};
   const Result<wire::StoredBundle> checked = co_await run(job);
   Result<Held> content = std::unexpected(checked ? Error() : checked.error());
@@ -97,7 +97,7 @@ Task<Result<BundleShelf::Held>> BundleShelf::load(std::string digest) {
   co_return content;
 }
 
-Task<Result<Fd>> BundleShelf::archive(Held bundle) {
+Task<Result<Fd>> BundleCache::archive(Held bundle) {
   const std::shared_ptr<Place> place = place_of(bundle->digest);
   const Mutex::Lock lock = co_await place->turn.lock();
   const auto open = [&] {
@@ -110,7 +110,7 @@ Task<Result<Fd>> BundleShelf::archive(Held bundle) {
   co_return co_await reader_.run(open);
 }
 
-Task<Result<size_t>> BundleShelf::sweep(std::function<bool(const std::string&)> named) {
+Task<Result<size_t>> BundleCache::sweep(std::function<bool(const std::string&)> named) {
   const Mutex::Lock lock = co_await sweeping_.lock();
   // What is being added has no name yet.
   if (adding_ > 0) co_return 0;
@@ -137,7 +137,7 @@ Task<Result<size_t>> BundleShelf::sweep(std::function<bool(const std::string&)> 
   co_return count;
 }
 
-void BundleShelf::close() {
+void BundleCache::close() {
   closed_ = true;
   for (Cancellation* job : jobs_) job->cancel();
 }

@@ -10,17 +10,17 @@ namespace carrel {
 
 // The bundles' files, by digest. They are checked against it once in each run of the daemon, before
 // their first use. One is in use while anyone holds the pointer that these calls return.
-class BundleShelf {
+class BundleCache {
  public:
   // `folder` is the local provider's. `forget` is told of a bundle before its files go.
-  BundleShelf(Loop& loop, std::string folder, std::function<void(const Bundle&)> forget)
+  BundleCache(Loop& loop, std::string folder, std::function<void(const Bundle&)> forget)
       : loop_(loop),
         folder_(std::move(folder)),
         forget_(std::move(forget)),
         sweeping_(loop),
         reader_(loop) {}
 
-  void share_through(cluster::Depot& depot) { depot_ = &depot; }
+  void share_through(cluster::BlobReplicator& replicator) { replicator_ = &replicator; }
 
   using Held = std::shared_ptr<const Bundle>;
   Task<Result<Held>> add(ContentJob job);
@@ -47,7 +47,7 @@ class BundleShelf {
 
   Loop& loop_;
   std::string folder_;
-  cluster::Depot* depot_ = nullptr;
+  cluster::BlobReplicator* replicator_ = nullptr;
   std::function<void(const Bundle&)> forget_;
   std::map<std::string, std::shared_ptr<Place>> places_;
   std::multiset<Cancellation*> jobs_;

@@ -44,14 +44,14 @@ std::string reason_from(const Error& error) { return printable(masked(error.mess
 
 }  // namespace
 
-Task<Result<BundleShelf::Held>> Bundles::from_shelf(const BundleStore* store,
+Task<Result<BundleCache::Held>> Bundles::from_cache(const BundleStore* store,
                                                     BundleReference reference) {
   const db::BundleBuild* build = known(store->url, reference);
   if (build == nullptr)
     co_return fail(Code::not_found, concat("the store has no ", reference.text(),
                                            " (`carrel bundle push` adds one)"));
   CARREL_CO_CHECK(check_trust(*store, build->signatures));
-  co_return co_await shelf_.load(build->digest);
+  co_return co_await cache_.load(build->digest);
 }
 
 Task<Result<std::string>> Bundles::fetch_text(const BundleStore* store, std::string path,
@@ -60,9 +60,9 @@ Task<Result<std::string>> Bundles::fetch_text(const BundleStore* store, std::str
   // A cache on the way must not hide a newer build.
   request.headers.emplace_back("cache-control", "no-cache");
   CARREL_CO_TRY(const std::string token,
-                outside_.secrets().expand_header(store->token, "bundle_store.token"));
+                egress_context_.secrets().expand_header(store->token, "bundle_store.token"));
   if (!token.empty()) request.headers.emplace_back("authorization", "Bearer " + token);
-  const TimeLimit limit(outside_.loop(), store->timeout, cancellation);
+  const TimeLimit limit(egress_context_.loop(), store->timeout, cancellation);
   const auto response = co_await web_.send(request, limit.get());
   const int status = response ? (*response)->status() : 0;
   Result<std::string> text = std::unexpected(response ? Error() : response.error());
@@ -118,18 +118,19 @@ Task<Result<std::string>> Bundles::fetch(const BundleStore* store, BundleReferen
   // Before any of its content is touched. A cached one's lost signature is recorded first.
   if (!is_cached) CARREL_CO_CHECK(check_trust(*store, build.signatures));
 
-  Result<BundleShelf::Held> content = fail(Code::not_found, "");
-  if (is_cached) content = co_await shelf_.load(build.digest);
+  Result<BundleCache::Held> content = fail(Code::not_found, "");
+  if (is_cached) content = co_await cache_.load(build.digest);
   if (!content) {
     wire::AddBundle call{.name = build.name,
                          .digest = build.digest,
                          .url = store->url + bundle_files::content(build.name, build.digest,
                                                                    bundle_files::kArchiveSuffix)};
-    CARREL_CO_TRY(call.token, outside_.secrets().expand_header(store->token, "bundle_store.token"));
+    CARREL_CO_TRY(call.token,
+                  egress_context_.secrets().expand_header(store->token, "bundle_store.token"));
     const ContentJob job{.call = call,
                          .variables = environment_variables(kNetworkVariables),
                          .cancellation = cancellation};
-    CARREL_CO_TRY(content, co_await shelf_.add(job));
+    CARREL_CO_TRY(content, co_await cache_.add(job));
   }
   build.size = (*content)->size;
   const db::BundleBuild* named = known(store->url, reference);
@@ -140,7 +141,7 @@ Task<Result<std::string>> Bundles::fetch(const BundleStore* store, BundleReferen
   co_return build.digest;
 }
 
-Task<> Bundles::conduct(std::shared_ptr<Inquiry> inquiry, BundleStore store,
+Task<> Bundles::conduct(std::shared_ptr<StoreLookup> inquiry, BundleStore store,
                         BundleReference reference) {
   Result<std::string> digest = co_await fetch(&store, reference, inquiry->cancellation.get());
   const bool is_refused = !digest && digest.error().code == Code::invalid_request;
@@ -149,27 +150,27 @@ Task<> Bundles::conduct(std::shared_ptr<Inquiry> inquiry, BundleStore store,
 }
 
 // It goes on when its callers have stopped waiting, so that a later one finds the build cached.
-std::shared_ptr<Bundles::Inquiry> Bundles::inquire(const BundleStore& store,
-                                                   const BundleReference& reference,
-                                                   Purpose purpose) {
+std::shared_ptr<Bundles::StoreLookup> Bundles::inquire(const BundleStore& store,
+                                                       const BundleReference& reference,
+                                                       Purpose purpose) {
   if (inquiries_.size() >= kMostInquiries)
     std::erase_if(inquiries_,
                   [](const auto& each) { return each.second->answer->value().has_value(); });
-  std::shared_ptr<Inquiry>& inquiry = inquiries_[concat(
+  std::shared_ptr<StoreLookup>& inquiry = inquiries_[concat(
       store.url, " ", reference.text(), " ", store.token, " ", join(store.trusted_keys, ","))];
   if (inquiry && (!inquiry->answer->value() ||
                   (purpose == Purpose::news && Clock::now() < inquiry->good_until)))
     return inquiry;
-  inquiry =
-      std::make_shared<Inquiry>(std::make_shared<Promise<Result<std::string>>>(outside_.loop()),
-                                std::make_shared<Cancellation>(), Clock::now());
+  inquiry = std::make_shared<StoreLookup>(
+      std::make_shared<Promise<Result<std::string>>>(egress_context_.loop()),
+      std::make_shared<Cancellation>(), Clock::now());
   if (closed_) inquiry->cancellation->cancel();
-  outside_.loop().spawn(conduct(inquiry, store, reference));
+  egress_context_.loop().spawn(conduct(inquiry, store, reference));
   return inquiry;
 }
 
 Task<> Bundles::settle(BundleState* state, const BundleStore* store,
-                       std::shared_ptr<Inquiry> inquiry, Purpose purpose) {
+                       std::shared_ptr<StoreLookup> inquiry, Purpose purpose) {
   BundleReference reference = state->reference;
   if (inquiry) {
     Clock::duration patience = store->timeout;
@@ -183,7 +184,7 @@ Task<> Bundles::settle(BundleState* state, const BundleStore* store,
     state->unanswered = !digest && is_retryable(digest.error().code);
     if (!digest && !state->unanswered) co_return;
   }
-  const Result<BundleShelf::Held> content = co_await from_shelf(store, reference);
+  const Result<BundleCache::Held> content = co_await from_cache(store, reference);
   if (content) state->content = *content;
   if (content && state->unanswered)
     state->reason = "a cached copy serves, because " + state->reason;
@@ -196,12 +197,12 @@ Task<ResolvedBundles> Bundles::resolve(std::shared_ptr<const ToolSettings> setti
   const BundleStore& store = settings->store;
   const auto states = std::make_shared<std::vector<BundleState>>();
   // All are asked for before any is waited for, so that a slow store costs its time once.
-  std::vector<std::shared_ptr<Inquiry>> inquiries;
+  std::vector<std::shared_ptr<StoreLookup>> inquiries;
   for (const auto& [key, reference] : settings->bundles) {
     BundleState state{key, reference};
     // A digest names the same content for ever, so its cached copy needs no question.
     if (!store.url.empty() && reference.tag.empty()) {
-      const Result<BundleShelf::Held> cached = co_await from_shelf(&store, reference);
+      const Result<BundleCache::Held> cached = co_await from_cache(&store, reference);
       state.content = cached.value_or(nullptr);
     }
     inquiries.push_back(store.url.empty() || state.content ? nullptr

@@ -28,13 +28,13 @@ std::vector<Signature> parse_signatures(std::string_view text) {
   return signatures;
 }
 
-Bundles::Bundles(Outside& outside, Web& web, db::Store& store, std::string folder,
+Bundles::Bundles(EgressContext& egress_context, Web& web, db::Store& store, std::string folder,
                  std::function<void(const Bundle&)> forget)
-    : outside_(outside),
+    : egress_context_(egress_context),
       web_(web),
       store_(store),
-      shelf_(outside.loop(), std::move(folder), std::move(forget)),
-      changing_(outside.loop()) {}
+      cache_(egress_context.loop(), std::move(folder), std::move(forget)),
+      changing_(egress_context.loop()) {}
 
 Task<Result<>> Bundles::open() {
   const Mutex::Lock lock = co_await changing_.lock();
@@ -50,7 +50,7 @@ Task<Result<>> Bundles::open() {
 void Bundles::close() {
   closed_ = true;
   for (const auto& [key, inquiry] : inquiries_) inquiry->cancellation->cancel();
-  shelf_.close();
+  cache_.close();
 }
 
 const db::BundleBuild* Bundles::known(const std::string& store,
@@ -90,7 +90,7 @@ Task<Result<BundleView>> Bundles::push(Who who, ContentJob job, std::string tag)
   if (!is_plain_name(tag))
     co_return fail(Code::invalid_request, concat(quote(tag), " is not a tag"),
                    std::string(kPlainNameRule));
-  CARREL_CO_TRY(const BundleShelf::Held bundle, co_await shelf_.add(std::move(job)));
+  CARREL_CO_TRY(const BundleCache::Held bundle, co_await cache_.add(std::move(job)));
   const Mutex::Lock lock = co_await changing_.lock();
   const auto earlier = builds_.find({"", bundle->digest});
   const db::BundleBuild build = earlier != builds_.end()
@@ -164,7 +164,7 @@ bool Bundles::is_named_by(const db::BundleBuild& build,
 }
 
 Task<Result<size_t>> Bundles::sweep() {
-  return shelf_.sweep([this](const std::string& digest) {
+  return cache_.sweep([this](const std::string& digest) {
     return std::ranges::any_of(builds_,
                                [&](const auto& each) { return each.second.digest == digest; });
   });
@@ -209,8 +209,8 @@ Task<Result<Bundles::File>> Bundles::read_as_file(Who who, std::string path) {
   if (path != bundle_files::content(build.name, build.digest, bundle_files::kArchiveSuffix))
     co_return fail(Code::not_found, concat("a store has no file ", quote(path)),
                    "it ends in .tar.gz or .sig");
-  CARREL_CO_TRY(const BundleShelf::Held bundle, co_await shelf_.load(build.digest));
-  CARREL_CO_TRY(Fd archive, co_await shelf_.archive(bundle));
+  CARREL_CO_TRY(const BundleCache::Held bundle, co_await cache_.load(build.digest));
+  CARREL_CO_TRY(Fd archive, co_await cache_.archive(bundle));
   co_return File(std::move(archive));
 }
 

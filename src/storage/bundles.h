@@ -17,12 +17,12 @@ struct BundleView {
 // The daemon's own store of bundles, and its cache of others.
 class Bundles {
  public:
-  Bundles(Outside& outside, Web& web, db::Store& store, std::string folder,
+  Bundles(EgressContext& egress_context, Web& web, db::Store& store, std::string folder,
           std::function<void(const Bundle&)> forget);
 
   // Call it again after another node has changed any.
   Task<Result<>> open();
-  void share_through(cluster::Depot& depot) { shelf_.share_through(depot); }
+  void share_through(cluster::BlobReplicator& replicator) { cache_.share_through(replicator); }
   void close();
 
   // In bundle_resolving.cpp. The one function that says which bundles an environment gets. It puts
@@ -58,7 +58,7 @@ class Bundles {
   using TagKey = std::tuple<std::string, std::string, std::string>;
 
   // One question to a remote store. The answer is the digest of a build that is now in the cache.
-  struct Inquiry {
+  struct StoreLookup {
     std::shared_ptr<Promise<Result<std::string>>> answer;
     std::shared_ptr<Cancellation> cancellation;
     Clock::time_point began;
@@ -74,24 +74,25 @@ class Bundles {
                    std::span<const std::shared_ptr<const ToolSettings>> in_use) const;
 
   // In bundle_resolving.cpp.
-  Task<Result<BundleShelf::Held>> from_shelf(const BundleStore* store, BundleReference reference);
-  std::shared_ptr<Inquiry> inquire(const BundleStore& store, const BundleReference& reference,
-                                   Purpose purpose);
-  Task<> conduct(std::shared_ptr<Inquiry> inquiry, BundleStore store, BundleReference reference);
+  Task<Result<BundleCache::Held>> from_cache(const BundleStore* store, BundleReference reference);
+  std::shared_ptr<StoreLookup> inquire(const BundleStore& store, const BundleReference& reference,
+                                       Purpose purpose);
+  Task<> conduct(std::shared_ptr<StoreLookup> inquiry, BundleStore store,
+                 BundleReference reference);
   Task<Result<std::string>> fetch(const BundleStore* store, BundleReference reference,
                                   Cancellation* cancellation);
   Task<Result<std::string>> fetch_text(const BundleStore* store, std::string path,
                                        Cancellation* cancellation);
-  Task<> settle(BundleState* state, const BundleStore* store, std::shared_ptr<Inquiry> inquiry,
+  Task<> settle(BundleState* state, const BundleStore* store, std::shared_ptr<StoreLookup> inquiry,
                 Purpose purpose);
 
-  Outside& outside_;
+  EgressContext& egress_context_;
   Web& web_;
   db::Store& store_;
-  BundleShelf shelf_;
+  BundleCache cache_;
   std::map<BuildKey, db::BundleBuild> builds_;
   std::map<TagKey, std::string> tags_;
-  std::map<std::string, std::shared_ptr<Inquiry>> inquiries_;
+  std::map<std::string, std::shared_ptr<StoreLookup>> inquiries_;
   Mutex changing_;
   bool closed_ = false;
 };

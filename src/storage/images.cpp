@@ -45,8 +45,8 @@ std::shared_ptr<const Image> Images::adopt(const Image& image) {
 
 Task<Result<>> Images::obtain(std::shared_ptr<const Image> image) {
   for (const auto* list : {&image->layers, &image->usr_layers}) {
-    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
-      CARREL_CO_CHECK(co_await depot_->obtain(layout::kLayers, list->at(i)));
+    for (size_t i = 0; replicator_ != nullptr && i < list->size(); ++i)
+      CARREL_CO_CHECK(co_await replicator_->obtain(layout::kLayers, list->at(i)));
   }
   co_return Result<>();
 }
@@ -132,8 +132,8 @@ Task<Result<NamedImage>> Images::record(std::string name, Image image) {
   CARREL_CO_CHECK(co_await store_.save_image(image, stored));
   const std::shared_ptr<const Image> known = adopt(image);
   for (const auto* list : {&image.layers, &image.usr_layers}) {
-    for (size_t i = 0; depot_ != nullptr && i < list->size(); ++i)
-      depot_->owe(layout::kLayers, list->at(i));
+    for (size_t i = 0; replicator_ != nullptr && i < list->size(); ++i)
+      replicator_->owe(layout::kLayers, list->at(i));
   }
   names_[name] = stored;
   syncer_.post([this] {

@@ -32,7 +32,7 @@ class Images {
          std::function<void(const Image&)> forget);
 
   Task<Result<>> open();
-  void share_through(cluster::Depot& depot) { depot_ = &depot; }
+  void share_through(cluster::BlobReplicator& replicator) { replicator_ = &replicator; }
   // After another node has changed any.
   Task<Result<>> reload();
   // Brings its layers to this node.
@@ -67,7 +67,7 @@ class Images {
   Loop& loop_;
   db::Store& store_;
   std::string folder_;
-  cluster::Depot* depot_ = nullptr;
+  cluster::BlobReplicator* replicator_ = nullptr;
   std::function<void(const Image&)> forget_;
   std::map<std::string, std::shared_ptr<const Image>> images_;
   std::map<std::string, db::ImageName> names_;

@@ -10,7 +10,7 @@ using testing::ElementsAre;
 
 using SharedStates = std::shared_ptr<const std::vector<BundleState>>;
 
-// A door that skips Bundles::resolve has nothing to start a sandbox with.
+// A frontend that skips Bundles::resolve has nothing to start a sandbox with.
 static_assert(!std::is_default_constructible_v<ResolvedBundles>);
 static_assert(!std::is_aggregate_v<ResolvedBundles>);
 static_assert(!std::is_constructible_v<ResolvedBundles, std::nullptr_t>);
@@ -34,9 +34,9 @@ ResolvedBundles resolved_from(std::string text) {
   Loop loop;
   db::Store store(loop, must(db::Store::open_database(base / "carrel.db")));
   Secrets secrets(loop, store, base / "key");
-  Outside outside(loop, secrets);
-  Web web(outside);
-  Bundles bundles(outside, web, store, base / "bundles", [](const Bundle&) {});
+  EgressContext egress_context(loop, secrets);
+  Web web(egress_context);
+  Bundles bundles(egress_context, web, store, base / "bundles", [](const Bundle&) {});
   std::optional<ResolvedBundles> resolved;
   loop.run(
       resolve_into(&bundles, must(parse_environment({"", std::move(text)}, "a")).tools, &resolved));
@@ -88,10 +88,10 @@ TEST(BundleChanges, AreOnlyWhatANewSandboxWouldGetOtherwise) {
 }
 
 TEST(BundleNotices, GiveBothAudiencesEveryReason) {
-  const Tidings tidings =
+  const NoticeText notice_text =
       bundles_missing(resolved_from("bundles = { a = 'x:1', b = 'y' }")).value();
-  EXPECT_EQ(tidings.reason, Reason::tool_unavailable);
-  for (const std::string& text : {tidings.for_user, tidings.for_model}) {
+  EXPECT_EQ(notice_text.reason, Reason::tool_unavailable);
+  for (const std::string& text : {notice_text.for_user, notice_text.for_model}) {
     EXPECT_THAT(text, HasSubstr("because the store has no x:1"));
     EXPECT_THAT(text, HasSubstr("because the store has no y:latest"));
   }

@@ -6,35 +6,35 @@ namespace carrel {
 
 namespace {
 
-TEST(Rescue, NeverGivesUpFilesThatMayComeBack) {
+TEST(Recovery, NeverGivesUpFilesThatMayComeBack) {
   struct Case {
     std::string disk;
     bool awake = false;
     std::optional<int64_t> saved_generation;
     std::string facts;
-    Rescue wanted = Rescue::move;
+    Recovery wanted = Recovery::move;
   };
-  const std::vector<Case> cases{{"", false, {}, "", Rescue::move},
-                                {"", false, {}, "snapshot", Rescue::wait},
-                                {"d", false, 2, "bucket", Rescue::move},
-                                {"d", false, 2, "bucket stopped", Rescue::move},
-                                {"d", false, 2, "bucket stopped snapshot", Rescue::wait},
-                                {"d", false, 1, "bucket", Rescue::go_back},
-                                {"d", true, 2, "bucket", Rescue::go_back},
-                                {"d", false, 1, "bucket stopped", Rescue::wait},
-                                {"d", true, {}, "bucket", Rescue::start_blank},
-                                {"d", true, {}, "", Rescue::wait},
-                                {"d", true, {}, "giving-up", Rescue::start_blank},
-                                {"rented:d", false, {}, "bucket", Rescue::wait}};
+  const std::vector<Case> cases{{"", false, {}, "", Recovery::move},
+                                {"", false, {}, "snapshot", Recovery::wait},
+                                {"d", false, 2, "bucket", Recovery::move},
+                                {"d", false, 2, "bucket stopped", Recovery::move},
+                                {"d", false, 2, "bucket stopped snapshot", Recovery::wait},
+                                {"d", false, 1, "bucket", Recovery::go_back},
+                                {"d", true, 2, "bucket", Recovery::go_back},
+                                {"d", false, 1, "bucket stopped", Recovery::wait},
+                                {"d", true, {}, "bucket", Recovery::start_blank},
+                                {"d", true, {}, "", Recovery::wait},
+                                {"d", true, {}, "giving-up", Recovery::start_blank},
+                                {"rented:d", false, {}, "bucket", Recovery::wait}};
   for (const auto& [disk, awake, saved_generation, facts, wanted] : cases) {
     const Conversation conversation{.disk = disk, .generation = 2, .awake = awake};
-    Stranded stranded{.conversation = conversation,
-                      .node_has_stopped = facts.contains("stopped"),
-                      .has_bucket = facts.contains("bucket"),
-                      .gives_up_files = facts.contains("giving-up")};
+    OrphanedConversation stranded{.conversation = conversation,
+                                  .node_has_stopped = facts.contains("stopped"),
+                                  .has_bucket = facts.contains("bucket"),
+                                  .gives_up_files = facts.contains("giving-up")};
     if (saved_generation) stranded.saved = SavedTree{.generation = *saved_generation};
     if (facts.contains("snapshot")) stranded.unsaved_snapshots = {"first"};
-    EXPECT_EQ(rescue_for(stranded), wanted) << disk << " " << facts;
+    EXPECT_EQ(recovery_for(stranded), wanted) << disk << " " << facts;
   }
 }
 

@@ -205,7 +205,7 @@ RC_GTEST_PROP(Narrowing, NeverOpensWhatTheEnvironmentShuts, ()) {
 }
 
 TEST(Bookings, KeepTheWorstLossUntilItIsTold) {
-  const Tidings restart = restarted_because("it died");
+  const NoticeText restart = restarted_because("it died");
   const Booking reset = after_loss({}, reset_because("someone asked"));
   EXPECT_THAT(after_loss({}, restart).untold_loss, HasSubstr("sandbox_restarted: "));
   EXPECT_EQ(after_loss(reset, restart).untold_loss, reset.untold_loss);

@@ -15,7 +15,7 @@ struct Attempt {
       {"/work/env.toml", "harness.name = 'claude'\nmodel.api = 'anthropic'\nbudget.tokens = 100"}));
   bool is_admin = false;
   std::optional<Abilities> abilities = abilities_of(kLocalProvider);
-  std::vector<tools::Absence> missing;
+  std::vector<tools::MissingTool> missing;
   std::set<std::string> installed{"claude", "pi"};
   std::string last_harness;
   std::string last_model;

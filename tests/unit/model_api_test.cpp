@@ -14,20 +14,20 @@ TEST(ModelRoutes, TheKeyServesOnlyGeneratingAndLookingUp) {
     ModelApi api;
     const char* method;
     const char* path;
-    std::optional<Errand> want;
+    std::optional<RequestKind> want;
   };
   for (const Route& row : std::to_array<Route>({
-           {anthropic, "POST", "/v1/messages", Errand::generate},
-           {anthropic, "POST", "/v1/messages/count_tokens", Errand::look_up},
-           {anthropic, "GET", "/v1/models/claude-sonnet-4-6", Errand::look_up},
-           {openai, "POST", "/v1/responses", Errand::generate},
-           {openai, "POST", "/v1/responses/compact", Errand::generate},
-           {openai, "POST", "/v1/chat/completions", Errand::generate},
-           {openai, "GET", "/v1/models", Errand::look_up},
+           {anthropic, "POST", "/v1/messages", RequestKind::generate},
+           {anthropic, "POST", "/v1/messages/count_tokens", RequestKind::look_up},
+           {anthropic, "GET", "/v1/models/claude-sonnet-4-6", RequestKind::look_up},
+           {openai, "POST", "/v1/responses", RequestKind::generate},
+           {openai, "POST", "/v1/responses/compact", RequestKind::generate},
+           {openai, "POST", "/v1/chat/completions", RequestKind::generate},
+           {openai, "GET", "/v1/models", RequestKind::look_up},
            {gemini, "POST", "/v1beta/models/gemini-2.5-pro:streamGenerateContent",
-            Errand::generate},
-           {gemini, "POST", "/v1/models/m:generateContent", Errand::generate},
-           {gemini, "POST", "/v1beta/models/m:countTokens", Errand::look_up},
+            RequestKind::generate},
+           {gemini, "POST", "/v1/models/m:generateContent", RequestKind::generate},
+           {gemini, "POST", "/v1beta/models/m:countTokens", RequestKind::look_up},
            {anthropic, "GET", "/v1/messages"},
            {anthropic, "POST", "/v1/messages/batches"},
            {anthropic, "POST", "/v1/responses"},
@@ -41,7 +41,8 @@ TEST(ModelRoutes, TheKeyServesOnlyGeneratingAndLookingUp) {
            {gemini, "POST", "/v1beta/files#/models/m:generateContent"},
            {gemini, "GET", ""},
        }))
-    EXPECT_EQ(errand_of(row.api, row.method, row.path), row.want) << row.method << " " << row.path;
+    EXPECT_EQ(request_kind_of(row.api, row.method, row.path), row.want)
+        << row.method << " " << row.path;
 }
 
 TEST(ModelRoutes, ABaseIsJoinedAsItsSdkJoinsIt) {

@@ -249,7 +249,7 @@ std::string shown_of(const Outcome& folded) { return json_text(folded.members())
 
 class TurnLogs : public testing::Test {
  protected:
-  TurnLog::Parts parts() { return {loop_, journal_, store_}; }
+  TurnLog::Parts parts() { return {loop_, event_log_, store_}; }
 
   static void record(TurnLog& log, const Events& events) {
     for (const std::string& event : events) {
@@ -279,7 +279,7 @@ class TurnLogs : public testing::Test {
   Loop loop_;
   Metrics metrics_;
   db::Store store_{loop_, with_conversation()};
-  Journal journal_{loop_, store_, metrics_};
+  EventLog event_log_{loop_, store_, metrics_};
 };
 
 TEST_F(TurnLogs, TheLiveOutcomeIsTheOneReadBack) {

@@ -8,7 +8,7 @@
 
 namespace carrel::local {
 
-LocalProvider::LocalProvider(Loop& loop, Settings settings)
+NamespaceBackend::NamespaceBackend(Loop& loop, Settings settings)
     : loop_(loop),
       settings_(std::move(settings)),
       worker_(loop),
@@ -19,7 +19,7 @@ LocalProvider::LocalProvider(Loop& loop, Settings settings)
                       nullptr);
       }) {}
 
-Result<> LocalProvider::survey(const std::set<std::string>& disks_in_use) {
+Result<> NamespaceBackend::survey(const std::set<std::string>& disks_in_use) {
   CARREL_TRY(facts_, gather_host_facts(settings_.folder));
   CARREL_CHECK(disks_.prepare(facts_.ids));
   disks_.sweep(disks_in_use);
@@ -30,7 +30,7 @@ Result<> LocalProvider::survey(const std::set<std::string>& disks_in_use) {
   return {};
 }
 
-Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
+Task<> NamespaceBackend::open(std::set<std::string> disks_in_use) {
   const auto job = [&] { return survey(disks_in_use); };
   Result<> opened = co_await worker_.run(job);
   if (!opened) {
@@ -43,7 +43,7 @@ Task<> LocalProvider::open(std::set<std::string> disks_in_use) {
   pools_.take(Keep::discard, Image(), {});
 }
 
-Task<> LocalProvider::close() {
+Task<> NamespaceBackend::close() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
   unusable_ = daemon_stopping().error();
   pools_.clear();
@@ -54,7 +54,7 @@ Task<> LocalProvider::close() {
   cgroups_.reset();
 }
 
-Task<Result<>> LocalProvider::start_launcher() {
+Task<Result<>> NamespaceBackend::start_launcher() {
   if (launcher_) {
     co_await launcher_->gone();
     log_error("the launcher ended, and its sandboxes with it; starting another");
@@ -71,7 +71,7 @@ Task<Result<>> LocalProvider::start_launcher() {
   co_return Result<>();
 }
 
-Task<Result<>> LocalProvider::make_ready() {
+Task<Result<>> NamespaceBackend::make_ready() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
   if (unusable_) co_return std::unexpected(*unusable_);
   if (!launcher_ || !launcher_->alive()) {
@@ -86,20 +86,20 @@ Task<Result<>> LocalProvider::make_ready() {
   co_return Result<>();
 }
 
-Result<> LocalProvider::check(const Environment& environment, const Image& image) const {
+Result<> NamespaceBackend::check(const Environment& environment, const Image& image) const {
   // That no sandbox can be had at all is start()'s to report, and the more useful thing to hear.
   if (unusable_) return {};
   return check_machine(environment.limits, image, facts_);
 }
 
-Task<Result<std::vector<MountSource>>> LocalProvider::locate(const Boundary* boundary) {
+Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary) {
   if (boundary->mounts.empty()) co_return std::vector<MountSource>();
   const auto job = [&] { return locate_sources(*boundary, parent_of(settings_.folder)); };
   co_return co_await locator_.run(job);
 }
 
-Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
-                                                            std::shared_ptr<Fd> volume) {
+Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(Placement placement,
+                                                               std::shared_ptr<Fd> volume) {
   if (unusable_) return std::unexpected(*unusable_);
   if (!launcher_ || !launcher_->alive())
     return fail(Code::provider_unavailable, "the launcher ended", "try again");
@@ -113,12 +113,12 @@ Result<std::unique_ptr<LocalMachine>> LocalProvider::launch(Placement placement,
                               placement, std::move(volume));
 }
 
-Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(MachineSpec spec) {
-  return start(
-      Order{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles), spec.limits.disk_bytes});
+Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec) {
+  return start(LocalSpec{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles),
+                         spec.limits.disk_bytes});
 }
 
-Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Order order) {
+Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec order) {
   CARREL_CO_CHECK(co_await make_ready());
   if (order.disk.empty() && !order.disk_bytes) {
     if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) {
@@ -147,11 +147,11 @@ Task<Result<std::unique_ptr<Machine>>> LocalProvider::start(Order order) {
   co_return machine;
 }
 
-Task<Result<>> LocalProvider::remove_disk(std::string disk) {
+Task<Result<>> NamespaceBackend::remove_disk(std::string disk) {
   return disks_.remove(std::move(disk));
 }
 
-Task<std::vector<Finding>> LocalProvider::diagnose() {
+Task<std::vector<Finding>> NamespaceBackend::diagnose() {
   std::vector<Finding> findings;
   Result<std::string> reply;
   if (const Result<> ready = co_await make_ready(); !ready) {

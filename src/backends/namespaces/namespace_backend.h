@@ -21,7 +21,7 @@ struct Settings {
 };
 
 // A MachineSpec, as it is once its bundles are in the provider's folder.
-struct Order {
+struct LocalSpec {
   Keep keep = Keep::discard;
   std::string disk;
   std::shared_ptr<const Image> image;
@@ -30,9 +30,9 @@ struct Order {
 };
 
 // Sandboxes on this machine's kernel.
-class LocalProvider final : public Provider {
+class NamespaceBackend final : public Provider {
  public:
-  LocalProvider(Loop& loop, Settings settings);
+  NamespaceBackend(Loop& loop, Settings settings);
 
   // Sweeps up after an earlier daemon and starts the launcher. A failure is kept as the answer to
   // every request, because the daemon must still be there to explain it.
@@ -47,7 +47,7 @@ class LocalProvider final : public Provider {
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
-  Task<Result<std::unique_ptr<Machine>>> start(Order order);
+  Task<Result<std::unique_ptr<Machine>>> start(LocalSpec order);
   Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
     return disks_.open(std::move(disk));
   }

@@ -4,17 +4,17 @@
 namespace carrel {
 namespace {
 
-bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).site.empty(); }
+bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).ssh_host.empty(); }
 
 }  // namespace
 
-Result<> Providers::check(const Environment& environment, const Image& image) const {
+Result<> BackendRouter::check(const Environment& environment, const Image& image) const {
   CARREL_CHECK(check_abilities(environment, environment.boundary, image.digest == kHostImage));
   // What another machine can limit is known only once it has been reached.
   return environment.remote() ? Result<>() : local_.check(environment, image);
 }
 
-Task<Result<std::unique_ptr<Machine>>> Providers::start(MachineSpec spec) {
+Task<Result<std::unique_ptr<Machine>>> BackendRouter::start(MachineSpec spec) {
   const bool rents = spec.remote && spec.remote->rents();
   if (!spec.disk.empty() &&
       (is_remote(spec.disk) != spec.remote.has_value() || is_rented_disk(spec.disk) != rents))
@@ -24,22 +24,23 @@ Task<Result<std::unique_ptr<Machine>>> Providers::start(MachineSpec spec) {
   const std::string name =
       concat("the provider ", quote(spec.remote->key), " (",
              spec.remote->kind == kCommandProvider ? "command" : spec.remote->place(), "): ");
-  auto starting = rents ? rentals_.start(std::move(spec)) : sites_.start(std::move(spec));
+  auto starting =
+      rents ? cloud_machines_.start(std::move(spec)) : ssh_hosts_.start(std::move(spec));
   auto machine = co_await std::move(starting);
   if (!machine) machine.error().message.insert(0, name);
   co_return machine;
 }
 
-Task<Result<>> Providers::remove_disk(std::string disk) {
+Task<Result<>> BackendRouter::remove_disk(std::string disk) {
   if (is_rented_disk(disk)) {
-    rentals_.remove_disk(disk);
+    cloud_machines_.remove_disk(disk);
     co_return Result<>();
   }
-  if (is_remote(disk)) co_return co_await sites_.remove_disk(std::move(disk));
+  if (is_remote(disk)) co_return co_await ssh_hosts_.remove_disk(std::move(disk));
   co_return co_await local_.remove_disk(std::move(disk));
 }
 
-Task<Result<std::shared_ptr<Fd>>> Providers::open_disk(std::string disk) {
+Task<Result<std::shared_ptr<Fd>>> BackendRouter::open_disk(std::string disk) {
   if (is_remote(disk))
     co_return fail(Code::unenforceable,
                    "a sandbox on another machine does not have snapshots, forks and commits",
@@ -47,10 +48,10 @@ Task<Result<std::shared_ptr<Fd>>> Providers::open_disk(std::string disk) {
   co_return co_await local_.open_disk(std::move(disk));
 }
 
-Task<std::vector<Finding>> Providers::diagnose() {
+Task<std::vector<Finding>> BackendRouter::diagnose() {
   std::vector<Finding> findings = co_await local_.diagnose();
-  std::ranges::move(sites_.diagnose(), std::back_inserter(findings));
-  std::ranges::move(rentals_.diagnose(), std::back_inserter(findings));
+  std::ranges::move(ssh_hosts_.diagnose(), std::back_inserter(findings));
+  std::ranges::move(cloud_machines_.diagnose(), std::back_inserter(findings));
   co_return findings;
 }
 

@@ -8,10 +8,11 @@ namespace carrel {
 
 // Leads each call to the provider that its environment names, or that has its disk. No failure of
 // one is ever made up for by another.
-class Providers final : public Provider {
+class BackendRouter final : public Provider {
  public:
-  Providers(local::LocalProvider& local, remote::Sites& sites, remote::Rentals& rentals)
-      : local_(local), sites_(sites), rentals_(rentals) {}
+  BackendRouter(local::NamespaceBackend& local, remote::SshHosts& ssh_hosts,
+                remote::CloudMachines& cloud_machines)
+      : local_(local), ssh_hosts_(ssh_hosts), cloud_machines_(cloud_machines) {}
 
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
@@ -34,9 +35,9 @@ class Providers final : public Provider {
   size_t pooled() const override { return local_.pooled(); }
 
  private:
-  local::LocalProvider& local_;
-  remote::Sites& sites_;
-  remote::Rentals& rentals_;
+  local::NamespaceBackend& local_;
+  remote::SshHosts& ssh_hosts_;
+  remote::CloudMachines& cloud_machines_;
 };
 
 }  // namespace carrel

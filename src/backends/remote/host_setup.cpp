@@ -86,21 +86,22 @@ Task<Result<HostSetup>> HostSetup::for_account(Loop* loop, std::string install) 
   co_return co_await on_own_thread(loop, job);
 }
 
-Task<Result<HostSetup>> HostSetup::for_rental(Loop* loop) { return for_account(loop, ""); }
+Task<Result<HostSetup>> HostSetup::for_cloud_machine(Loop* loop) { return for_account(loop, ""); }
 
 // What `sh -c` gets has no single quote or backslash, so any login shell passes it on as it is. All
 // that varies in it is digits of our own. Each file waits for the word before it, since `head` may
 // read ahead.
 std::string HostSetup::script() const {
-  const bool is_rental = install_.empty();
+  const bool is_cloud_machine = install_.empty();
   std::string text = concat(
-      is_rental ? concat("umask 022; d=", wire::kRentedFolder)
-                : "umask 077; d=${XDG_STATE_HOME:-$HOME/.local/state}/carrel-host/" + install_,
+      is_cloud_machine
+          ? concat("umask 022; d=", wire::kRentedFolder)
+          : "umask 077; d=${XDG_STATE_HOME:-$HOME/.local/state}/carrel-host/" + install_,
       "; p=$d/programs/", hash_, R"(; say() { echo; echo )", mark_,
       R"( "$@"; }; say $(uname -sm); )",
-      is_rental ? "say $(id -u) $(command -v bash || echo -) "
-                  "$(cat /proc/sys/kernel/random/boot_id)$(readlink /proc/self/ns/mnt); "
-                : "",
+      is_cloud_machine ? "say $(id -u) $(command -v bash || echo -) "
+                         "$(cat /proc/sys/kernel/random/boot_id)$(readlink /proc/self/ns/mnt); "
+                       : "",
       R"(read go || exit; if [ -x "$p/carrel-host" ]; then say has; )",
       R"(else t=$p.$$; mkdir -p "$t" || exit; say lacks; )");
   for (const auto& [name, bytes] : programs_) {
@@ -110,7 +111,7 @@ std::string HostSetup::script() const {
                    R"( || { rm -rf "$t"; exit 1; }; say got; )");
   }
   return concat(
-      is_rental
+      is_cloud_machine
           ? R"sh(s=; [ "$(id -u)" = 0 ] || ! sudo -n true </dev/null || s="sudo -n"; exec $s)sh"
           : "exec",
       " sh -c '", text, R"(sync "$t"/*; [ -d "$p" ] || mv "$t" "$p"; rm -rf "$t"; fi; )",

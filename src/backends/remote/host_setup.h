@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 #include "backends/remote/shell.h"
+#include "model/environment/environment.h"
 
 namespace carrel::remote {
 
@@ -13,7 +14,7 @@ class HostSetup {
   // For an account on a machine that is shared with others.
   static Task<Result<HostSetup>> for_account(Loop* loop, std::string install);
   // For all of a machine, as its root.
-  static Task<Result<HostSetup>> for_rental(Loop* loop);
+  static Task<Result<HostSetup>> for_cloud_machine(Loop* loop);
 
   // One line, for that shell to run.
   std::string script() const;

@@ -6,13 +6,13 @@
 namespace carrel::remote {
 
 struct RemoteMachine::Life {
-  Life(Loop& loop, std::shared_ptr<Site> at, std::shared_ptr<Channel> started, Fd socket)
-      : site(std::move(at)),
+  Life(Loop& loop, std::shared_ptr<SshHost> at, std::shared_ptr<Channel> started, Fd socket)
+      : ssh_host(std::move(at)),
         call(std::move(started)),
         guest(loop, std::move(socket)),
         changed(loop) {}
 
-  std::shared_ptr<Site> site;
+  std::shared_ptr<SshHost> ssh_host;
   std::shared_ptr<Channel> call;
   // The far end of the stream that our caller has.
   WatchedFd guest;
@@ -30,12 +30,12 @@ DiskName split_disk_name(std::string_view disk) {
 }
 
 Task<Result<std::unique_ptr<RemoteMachine>>> RemoteMachine::start(Loop* loop,
-                                                                  std::shared_ptr<Site> site,
+                                                                  std::shared_ptr<SshHost> ssh_host,
                                                                   const MachineSpec* spec) {
   wire::StartMachine request{
       spec->keep == Keep::keep, split_disk_name(spec->disk).name, {}, spec->limits};
   for (const BundleMount& each : plan_bundles(spec->bundles)) {
-    Result<> sent = co_await site->send_bundle(each.folder);
+    Result<> sent = co_await ssh_host->send_bundle(each.folder);
     if (!sent)
       co_return fail(
           Code::provider_unavailable,
@@ -46,12 +46,12 @@ Task<Result<std::unique_ptr<RemoteMachine>>> RemoteMachine::start(Loop* loop,
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
   set_nonblocking(pair.theirs.get());
   const auto life =
-      std::make_shared<Life>(*loop, site, site->call(request), std::move(pair.theirs));
+      std::make_shared<Life>(*loop, ssh_host, ssh_host->call(request), std::move(pair.theirs));
   CARREL_CO_TRY(const wire::Frame first, co_await life->call->next());
   if (first.kind != wire::Kind::data || first.stream != wire::Stream::err ||
       first.payload.size() > 64 || !from_hex(first.payload))
     co_return fail(Code::protocol_error, "carrel-host did not name the sandbox's disk");
-  life->disk = concat(site->id(), ":", first.payload);
+  life->disk = concat(ssh_host->id(), ":", first.payload);
   loop->spawn(receive(life));
   loop->spawn(transmit(life));
   co_return std::make_unique<RemoteMachine>(life, std::move(pair.ours));
@@ -93,8 +93,8 @@ void RemoteMachine::when_ended(Action action) {
 std::string RemoteMachine::disk() const { return life_->disk; }
 
 Task<Result<>> RemoteMachine::ask(wire::HostCall request) const {
-  const std::shared_ptr<Site> site = life_->site;
-  CARREL_CO_CHECK(co_await site->ask(std::move(request)));
+  const std::shared_ptr<SshHost> ssh_host = life_->ssh_host;
+  CARREL_CO_CHECK(co_await ssh_host->ask(std::move(request)));
   co_return Result<>();
 }
 
@@ -113,14 +113,14 @@ Task<Result<>> RemoteMachine::mount(MountPlan /*plan*/) {
 }
 
 Task<Result<>> RemoteMachine::attach(std::string digest, std::string target) {
-  CARREL_CO_CHECK(co_await life_->site->send_bundle(bundle_folder(digest)));
+  CARREL_CO_CHECK(co_await life_->ssh_host->send_bundle(bundle_folder(digest)));
   const wire::HostCall request = wire::AttachBundle{life_->call->id(), digest, target};
   co_return co_await ask(request);
 }
 
 void RemoteMachine::end() {
   if (!life_->outcome && !life_->ending)
-    life_->ending = life_->site->call(wire::EndMachine{life_->call->id()});
+    life_->ending = life_->ssh_host->call(wire::EndMachine{life_->call->id()});
 }
 
 Task<Result<std::string>> RemoteMachine::ended() {

@@ -7,7 +7,8 @@ namespace carrel::remote {
 
 class RemoteMachine final : public Machine {
  public:
-  static Task<Result<std::unique_ptr<RemoteMachine>>> start(Loop* loop, std::shared_ptr<Site> site,
+  static Task<Result<std::unique_ptr<RemoteMachine>>> start(Loop* loop,
+                                                            std::shared_ptr<SshHost> ssh_host,
                                                             const MachineSpec* spec);
 
   struct Life;
@@ -42,7 +43,7 @@ class RemoteMachine final : public Machine {
 
 // A disk on a site goes by "SITE:NAME" here.
 struct DiskName {
-  std::string site;
+  std::string ssh_host;
   std::string name;
 };
 // With no site for one of the local provider's.

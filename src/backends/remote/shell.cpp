@@ -42,7 +42,7 @@ Task<> watch_carrier(Loop* loop, std::shared_ptr<Shell> shell, pid_t pid, Fd pip
 
 }  // namespace
 
-std::string Shell::Parting::reason() const {
+std::string Shell::ExitInfo::reason() const {
   // ssh's warning of a changed key takes a screen, and its last lines say what matters.
   const std::string text = masked(said);
   const auto lines = split(text, '\n');
@@ -79,27 +79,27 @@ void Shell::interrupt_on(Cancellation* cancellation) {
 }
 
 void Shell::complain(std::string_view words) {
-  std::string& said = parting_.said;
+  std::string& said = exit_info_.said;
   said += words;
   said.erase(0, said.size() - std::min<size_t>(said.size(), 4096));
 }
 
 void Shell::finish(int status) {
-  parting_.status = status;
+  exit_info_.status = status;
   // A child that the carrier left behind may still hold the far end.
   ::shutdown(spare_.get(), SHUT_RD);
   is_gone_ = true;
   changed_.notify();
 }
 
-Task<Shell::Parting> Shell::wait(Clock::duration patience) {
+Task<Shell::ExitInfo> Shell::wait(Clock::duration patience) {
   const auto self = shared_from_this();
   const Timer timer(loop_, patience, [this] { dismissal_.cancel(); });
   while (!is_gone_) co_await changed_.wait();
-  co_return parting_;
+  co_return exit_info_;
 }
 
-Task<Shell::Parting> Shell::end() {
+Task<Shell::ExitInfo> Shell::end() {
   stream_.close();
   ::shutdown(spare_.get(), SHUT_RDWR);
   // It ends by itself once the far end has, which takes that long only over a dead link.

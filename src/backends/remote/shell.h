@@ -10,7 +10,7 @@ namespace carrel::remote {
 // A byte stream to `sh` on another machine. Its *carrier*, a process or a task, has the other end.
 class Shell : public std::enable_shared_from_this<Shell> {
  public:
-  struct Parting {
+  struct ExitInfo {
     // The carrier's, as a shell gives it.
     int status = 0;
     // The last that it and the far end wrote on standard error.
@@ -33,8 +33,8 @@ class Shell : public std::enable_shared_from_this<Shell> {
   Fd take_stream() { return stream_.release(); }
 
   // Returns once the carrier has gone, which it is made to when `patience` is up.
-  Task<Parting> wait(Clock::duration patience);
-  Task<Parting> end();
+  Task<ExitInfo> wait(Clock::duration patience);
+  Task<ExitInfo> end();
 
   // The rest is for the carrier.
   Cancellation* dismissal() { return &dismissal_; }
@@ -47,7 +47,7 @@ class Shell : public std::enable_shared_from_this<Shell> {
   // The same socket, which we keep after the stream is taken.
   Fd spare_;
   Cancellation dismissal_;
-  Parting parting_;
+  ExitInfo exit_info_;
   bool is_gone_ = false;
   Event changed_;
 };

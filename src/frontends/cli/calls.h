@@ -20,7 +20,7 @@ struct Caller {
   std::shared_ptr<Cancellation> cancellation = std::make_shared<Cancellation>();
 
   Conversations& conversations() const { return services->conversations; }
-  Mailbox mailbox(std::optional<std::string> conversation) const {
+  NoticeInbox inbox(std::optional<std::string> conversation) const {
     return {&conversations(), who, std::move(conversation)};
   }
 };

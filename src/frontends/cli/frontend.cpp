@@ -59,8 +59,8 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
 
 }  // namespace
 
-std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, Origin origin,
-                                     std::function<void()> on_lasting) {
+std::shared_ptr<Link> CliFrontend::adopt(Fd stream, Authority who, Origin origin,
+                                         std::function<void()> on_lasting) {
   const uint64_t key = ++links_seen_;
   const auto on_call = [this, origin, on_lasting,
                         shared = std::make_shared<const Authority>(std::move(who))](
@@ -83,7 +83,7 @@ std::shared_ptr<Link> CliDoor::adopt(Fd stream, Authority who, Origin origin,
                                     .on_end = on_end});
 }
 
-void CliDoor::close() {
+void CliFrontend::close() {
   for (const auto& [key, link] : links_) link->end("the daemon was stopped");
 }
 

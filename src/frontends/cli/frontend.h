@@ -8,9 +8,9 @@
 namespace carrel::frontends {
 
 // The daemon's side of the CLI, on the local socket or in a tunnel.
-class CliDoor {
+class CliFrontend {
  public:
-  explicit CliDoor(const Services& services) : services_(services) {}
+  explicit CliFrontend(const Services& services) : services_(services) {}
 
   // Serves the calls that come on this stream. Only a local one can carry descriptors.
   // `on_lasting` is told of a call that has no end of its own, such as a terminal.

@@ -19,7 +19,7 @@ Reply serve(Caller* caller, wire::DrainCall call) {
                 co_await caller->services->membership.drain(caller->who, call.node));
   wire::Finish finish;
   finish.remarks.emplace_back("`carrel nodes` shows it as stopped when that is done");
-  if (!caller->services->depot.has_bucket())
+  if (!caller->services->replicator.has_bucket())
     finish.remarks.emplace_back(
         "warning: the cluster has no bucket, so conversations with files will wait for that node");
   Reply reply =

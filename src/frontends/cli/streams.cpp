@@ -47,32 +47,32 @@ Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& g
   });
 }
 
-Task<std::vector<Notice>> notices_for(const Caller* caller, const Sandbox* sandbox) {
+Task<std::vector<Notice>> notices_for(const Caller* caller, const SandboxHandle* sandbox) {
   if (sandbox->key().id.empty()) co_return unstored_notices(*sandbox, Audience::user);
-  const Mailbox mailbox = caller->mailbox(sandbox->key().id);
-  co_return co_await pending_notices(mailbox, Audience::user);
+  const NoticeInbox inbox = caller->inbox(sandbox->key().id);
+  co_return co_await pending_notices(inbox, Audience::user);
 }
 
 // Unless `quietly`, what was lost is told now, before any output of the call.
-Task<Result<std::shared_ptr<Sandbox>>> acquire(const Caller* caller, Target target,
-                                               bool quietly = false) {
+Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
+                                                     bool quietly = false) {
   CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
   if (!quietly) {
     const auto notices = co_await notices_for(caller, sandbox.get());
-    const Mailbox mailbox = caller->mailbox(target.conversation);
-    co_await tell_notices(mailbox, caller->client, notices);
+    const NoticeInbox inbox = caller->inbox(target.conversation);
+    co_await tell_notices(inbox, caller->client, notices);
   }
   // A caller that left in the meantime must not have its call started.
   if (caller->client->over()) co_return fail(Code::io_error, "the caller has gone");
   co_return sandbox;
 }
 
-Task<> send_result(const Caller* caller, Mailbox mailbox, std::vector<Notice> notices,
+Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> notices,
                    json::object result) {
   result["notices"] = notices_json(notices);
   const std::string line = json_text(result) + "\n";
   co_await caller->client->write(Stream::out, line);
-  co_await acknowledge_when_written(mailbox, caller->client, notices, "");
+  co_await acknowledge_when_written(inbox, caller->client, notices, "");
 }
 
 Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
@@ -95,7 +95,7 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
   call.target.relies_on_denials = call.command.watch_denials;
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
-  const Mailbox mailbox = caller->mailbox(call.target.conversation);
+  const NoticeInbox inbox = caller->inbox(call.target.conversation);
   // Read first, so that a result never carries the end of the very sandbox that it came from.
   std::vector<Notice> notices;
   if (caller->json) notices = co_await notices_for(caller, sandbox.get());
@@ -105,8 +105,7 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
   if (caller->json) {
     output.err.append(not_executed_line(exit));
-    co_await send_result(caller, mailbox, notices,
-                         result_json(exit, output, sandbox->generation()));
+    co_await send_result(caller, inbox, notices, result_json(exit, output, sandbox->generation()));
   }
   const int status = call.command.watch_denials && exit.denials.blocks() && !exit.timed_out
                          ? kStatusDenied

@@ -71,18 +71,18 @@ Reply serve(Caller* caller, wire::StoreFileCall call) {
 }
 
 Reply serve(Caller* caller, wire::ToolsCall call) {
-  tools::Workspace workspace(caller->services->gateway, call.target, tools::Door::command);
-  tools::ToolCall request{.workspace = &workspace,
+  tools::ToolSession tool_session(caller->services->gateway, call.target, tools::Frontend::command);
+  tools::ToolCall request{.tool_session = &tool_session,
                           .who = caller->who,
                           .state = std::make_shared<tools::CallState>(caller->services->loop),
                           .is_patient = true};
   caller->cancellation->when_cancelled([state = request.state] { state->cancel(); });
   const Result<wire::ToolReport> outcome = co_await run_tool_command(&request, call.command);
-  const Mailbox mailbox = caller->mailbox(call.target.conversation);
-  std::vector<Notice> notices = workspace.news().take_for_user();
-  if (call.command.tool && mailbox.conversation)
-    notices = co_await pending_notices(mailbox, Audience::user);
-  co_await tell_notices(mailbox, caller->client, notices);
+  const NoticeInbox inbox = caller->inbox(call.target.conversation);
+  std::vector<Notice> notices = tool_session.news().take_for_user();
+  if (call.command.tool && inbox.conversation)
+    notices = co_await pending_notices(inbox, Audience::user);
+  co_await tell_notices(inbox, caller->client, notices);
   CARREL_CO_CHECK(outcome);
   co_await caller->client->write(wire::Stream::out, outcome->out);
   co_await caller->client->write(wire::Stream::err, outcome->err);

@@ -40,9 +40,9 @@ Result<turns::TurnRequest> request_from(const wire::TurnCall& call, bool is_loca
 }
 
 // What `run` and `activate` show of one activation, and what they take from the person meanwhile.
-class Sitting {
+class TurnDisplay {
  public:
-  Sitting(Caller& caller, const wire::TurnCall& call, turns::Following following)
+  TurnDisplay(Caller& caller, const wire::TurnCall& call, turns::Following following)
       : services_(*caller.services),
         who_(*caller.who),
         client_(caller.client),
@@ -52,7 +52,7 @@ class Sitting {
         takes_answers_(call.takes_answers && who_.scope.admin),
         is_on_terminal_(call.prints_to_terminal) {}
 
-  static Task<> listen(std::shared_ptr<Sitting> self) {
+  static Task<> listen(std::shared_ptr<TurnDisplay> self) {
     for (std::string typed;;) {
       const Result<wire::Frame> frame = co_await self->client_->next();
       if (!frame || frame->payload.contains(wire::kInterruption)) break;
@@ -76,7 +76,8 @@ class Sitting {
                        "send the activation again to follow it");
       is_over_ = text_at(event, "type") == "outcome";
       const std::string out = output_for(*event);
-      const std::string err = prints_events_ ? "" : narrator_.tell(*event) + question_after(*event);
+      const std::string err =
+          prints_events_ ? "" : turn_printer_.tell(*event) + question_after(*event);
       co_await client_->write(wire::Stream::out, out);
       co_await client_->write(wire::Stream::err, err);
       if (is_over_) co_return *event;
@@ -125,7 +126,7 @@ class Sitting {
   bool prints_json_;
   bool takes_answers_;
   bool is_on_terminal_;
-  Narrator narrator_;
+  TurnPrinter turn_printer_;
   std::deque<std::string> questions_;
   Cancellation left_;
   bool is_over_ = false;
@@ -140,13 +141,13 @@ Reply report_outcome(const Caller* caller, const turns::TurnLog& log) {
 
 Reply serve(Caller* caller, wire::TurnCall call) {
   CARREL_CO_TRY(turns::TurnRequest request, request_from(call, caller->is_local));
-  const Mailbox mailbox = caller->mailbox(request.target.conversation);
+  const NoticeInbox inbox = caller->inbox(request.target.conversation);
   auto activating = caller->services->turns.activate(caller->who, std::move(request));
   CARREL_CO_TRY(const turns::Following following, co_await std::move(activating));
-  const auto sitting = std::make_shared<Sitting>(*caller, call, following);
-  caller->services->loop.spawn(Sitting::listen(sitting));
+  const auto sitting = std::make_shared<TurnDisplay>(*caller, call, following);
+  caller->services->loop.spawn(TurnDisplay::listen(sitting));
   CARREL_CO_TRY(const json::object outcome, co_await sitting->follow());
-  co_await acknowledge_when_written(mailbox, caller->client, notices_in(outcome), "");
+  co_await acknowledge_when_written(inbox, caller->client, notices_in(outcome), "");
   const TurnStatus status = parse_turn_status(text_at(&outcome, "status"));
   co_return wire::Finish{
       static_cast<uint8_t>(call.is_activation ? activate_status(status) : run_status(status))};

@@ -59,12 +59,12 @@ std::string printable_lines(std::string_view text) {
   return shown;
 }
 
-std::string Narrator::aside() {
+std::string TurnPrinter::aside() {
   const std::string words = std::exchange(words_, {});
   return trim(words).empty() ? "" : line("agent: " + gist(words));
 }
 
-std::string Narrator::ending(const json::object& outcome) {
+std::string TurnPrinter::ending(const json::object& outcome) {
   std::string lines;
   if (const json::object* error = object_at(&outcome, "error"))
     lines = error_lines({parse_code(text_at(error, "code")).value_or(Code::harness_failed),
@@ -83,7 +83,7 @@ std::string Narrator::ending(const json::object& outcome) {
                                           count("output_tokens"), " out)")));
 }
 
-std::string Narrator::tell(const json::object& event) {
+std::string TurnPrinter::tell(const json::object& event) {
   const std::string type = text_at(&event, "type");
   const auto at = [&](std::string_view key) { return text_at(&event, key); };
   if (type == "text") {

@@ -7,7 +7,7 @@
 namespace carrel::frontends {
 
 // What `carrel run` says on standard error, as a turn's events come.
-class Narrator {
+class TurnPrinter {
  public:
   // Lines, perhaps none.
   std::string tell(const json::object& event);

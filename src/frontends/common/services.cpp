@@ -8,7 +8,7 @@ Task<Result<json::object>> collect_garbage(const Services* services, const Autho
   CARREL_CO_TRY(const Collected content, co_await services->images.collect());
   CARREL_CO_TRY(const size_t tokens, co_await services->tokens.collect());
   CARREL_CO_TRY(const size_t bundles, co_await collect_bundles(services, who));
-  CARREL_CO_CHECK(co_await services->depot.collect());
+  CARREL_CO_CHECK(co_await services->replicator.collect());
   json::object report;
   report["images"] = content.images;
   report["layers"] = content.layers;

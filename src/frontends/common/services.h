@@ -10,7 +10,7 @@
 
 namespace carrel::frontends {
 
-// What every door translates onto.
+// What every frontend translates onto.
 struct Services {
   Loop& loop;
   Conversations& conversations;
@@ -23,10 +23,10 @@ struct Services {
   Approvals& approvals;
   tools::Gateway& gateway;
   turns::Turns& turns;
-  Journal& journal;
+  EventLog& event_log;
   Metrics& metrics;
   cluster::Membership& membership;
-  cluster::Depot& depot;
+  cluster::BlobReplicator& replicator;
   std::string home;
   // Both may be empty: where it listens, and beneath which name sandboxes' ports are.
   std::string url;

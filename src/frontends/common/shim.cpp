@@ -29,11 +29,11 @@ Task<> cancel_when_gone(std::shared_ptr<Channel> channel, std::shared_ptr<tools:
   state->cancel();
 }
 
-Task<> serve_script(const Services* services, const ShimVisit* visit) {
+Task<> serve_script(const Services* services, const ShimConnection* visit) {
   const Result<wire::ToolCommand> command = co_await read_command(visit->channel.get());
   if (!command && command.error().code != Code::too_large) co_return;
-  tools::Workspace workspace(services->gateway, *visit);
-  tools::ToolCall call{.workspace = &workspace,
+  tools::ToolSession tool_session(services->gateway, *visit);
+  tools::ToolCall call{.tool_session = &tool_session,
                        .state = std::make_shared<tools::CallState>(services->loop)};
   const SideTask watching(services->loop, cancel_when_gone(visit->channel, call.state));
   Result<wire::ToolReport> report = command ? nobody_behind() : std::unexpected(command.error());
@@ -55,7 +55,7 @@ Task<> serve_script(const Services* services, const ShimVisit* visit) {
 
 }  // namespace
 
-Task<> serve_shim(const Services* services, ShimVisit visit) {
+Task<> serve_shim(const Services* services, ShimConnection visit) {
   if (visit.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(visit);
   if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
   if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);

@@ -4,7 +4,7 @@
 
 namespace carrel::frontends {
 
-// The door for programs inside a sandbox. Their authority is that of whoever ran their command.
-Task<> serve_shim(const Services* services, ShimVisit visit);
+// The frontend for programs inside a sandbox. Their authority is that of whoever ran their command.
+Task<> serve_shim(const Services* services, ShimConnection visit);
 
 }  // namespace carrel::frontends

@@ -36,7 +36,7 @@ wire::ToolReport list_report(const tools::Catalogue& catalogue, bool as_json) {
                      tool["ask"] == true ? "asks" : "offered",
                      first_sentence(text_at(&tool, "description"))});
   }
-  for (const tools::Absence& each : catalogue.missing) {
+  for (const tools::MissingTool& each : catalogue.missing) {
     all.push_back(
         json::object{{"name", each.name}, {"offered", false}, {"reason", to_utf8(each.reason)}});
     table.push_back({each.name, "-", "missing", each.reason});

@@ -3,10 +3,10 @@
 
 namespace carrel::frontends::e2b {
 
-std::shared_ptr<Activity> Activity::of(Guest& guest) {
-  if (guest.door_state) return std::static_pointer_cast<Activity>(guest.door_state);
+std::shared_ptr<Activity> Activity::of(LiveSandbox& guest) {
+  if (guest.frontend_state) return std::static_pointer_cast<Activity>(guest.frontend_state);
   auto made = std::make_shared<Activity>();
-  guest.door_state = made;
+  guest.frontend_state = made;
   guest.when_paused = [activity = made.get()] {
     const Error paused =
         not_running("it was paused during the call",

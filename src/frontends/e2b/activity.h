@@ -20,7 +20,7 @@ struct Sample {
 // What the SDKs have going in one sandbox. It lasts as long as the sandbox's guest.
 class Activity {
  public:
-  static std::shared_ptr<Activity> of(Guest& guest);
+  static std::shared_ptr<Activity> of(LiveSandbox& guest);
 
   void add(std::shared_ptr<Process> process);
   // Oldest first, with those that ended a moment ago.

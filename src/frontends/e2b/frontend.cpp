@@ -91,9 +91,9 @@ Task<Result<json::value>> read_only_message(http::Exchange* exchange) {
   co_return fail(Code::invalid_request, "this call takes exactly one message", "nothing was done");
 }
 
-class Visit {
+class RequestDispatcher {
  public:
-  Visit(http::Exchange& exchange, std::set<std::string>& creating)
+  RequestDispatcher(http::Exchange& exchange, std::set<std::string>& creating)
       : request_(exchange, creating), exchange_(exchange) {}
 
   Task<> run() {
@@ -225,7 +225,7 @@ class Visit {
 
 }  // namespace
 
-bool Door::takes(const net::Head& head) {
+bool Frontend::takes(const net::Head& head) {
   const std::string_view root = root_of(path_in(head));
   if (root != "v1" && (std::ranges::count(kRefusals, root, &Refusal::root) > 0 ||
                        std::ranges::any_of(routes(), [&](const Route& each) {
@@ -235,8 +235,8 @@ bool Door::takes(const net::Head& head) {
   return destination_of(head).has_value();
 }
 
-Task<> Door::serve(http::Exchange* exchange) {
-  Visit visit(*exchange, creating_);
+Task<> Frontend::serve(http::Exchange* exchange) {
+  RequestDispatcher visit(*exchange, creating_);
   co_await visit.run();
 }
 

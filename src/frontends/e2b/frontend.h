@@ -8,7 +8,7 @@ namespace carrel::frontends::e2b {
 
 // The E2B API: its control plane, the routes of the daemon that it has in each sandbox, and the
 // sandboxes' ports.
-class Door {
+class Frontend {
  public:
   static bool takes(const net::Head& head);
   Task<> serve(http::Exchange* exchange);

@@ -28,7 +28,7 @@ std::string Process::Listener::take() {
   return std::exchange(*inbox_, {});
 }
 
-Process::Process(Sandbox& sandbox, const Command& command, json::object listed)
+Process::Process(SandboxHandle& sandbox, const Command& command, json::object listed)
     : call_(sandbox.start_detached(command)),
       listed_(std::move(listed)),
       has_terminal_(command.terminal.has_value()),
@@ -36,11 +36,11 @@ Process::Process(Sandbox& sandbox, const Command& command, json::object listed)
       changed_(std::make_shared<Event>(sandbox.loop())),
       writing_(sandbox.loop()) {}
 
-std::shared_ptr<Process> Process::start(Sandbox& sandbox, const Command& command,
+std::shared_ptr<Process> Process::start(SandboxHandle& sandbox, const Command& command,
                                         json::object listed) {
   auto process = std::make_shared<Process>(sandbox, command, std::move(listed));
   process->call_->when_over([changed = process->changed_] { changed->notify(); });
-  sandbox.warden().ledger().follow(
+  sandbox.enforcer().denial_tracker().follow(
       process->call(), [weak = std::weak_ptr(process)](const Denial& denial) {
         const auto same = weak.lock();
         if (!same) return;

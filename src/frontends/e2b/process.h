@@ -32,9 +32,9 @@ class Process {
   };
 
   // `listed` is its entry in a listing, less the id.
-  static std::shared_ptr<Process> start(Sandbox& sandbox, const Command& command,
+  static std::shared_ptr<Process> start(SandboxHandle& sandbox, const Command& command,
                                         json::object listed);
-  Process(Sandbox& sandbox, const Command& command, json::object listed);
+  Process(SandboxHandle& sandbox, const Command& command, json::object listed);
 
   // Unset until it has reached its program, which it may never.
   const std::optional<uint32_t>& pid() const { return pid_; }

@@ -139,7 +139,7 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
   const auto timeout = is_starter ? std::exchange(pace.timeout, std::nullopt) : std::nullopt;
   r->exchange.is_lasting = !timeout || process->has_terminal();
   ResponseStream stream(r->exchange, pace, process->changed());
-  const Mailbox mailbox{&r->exchange.conversations(), r->who(), r->id};
+  const NoticeInbox inbox{&r->exchange.conversations(), r->who(), r->id};
   for (bool announced = false;;) {
     std::string unsent;
     if (process->pid() && !std::exchange(announced, true)) {
@@ -149,7 +149,7 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
                process->remarks_message(lines);
       if (!notices.empty()) {
         CARREL_CO_CHECK(co_await stream.send(std::exchange(unsent, {})));
-        co_await acknowledge(mailbox, notices);
+        co_await acknowledge(inbox, notices);
       }
     }
     if (announced) unsent += listener.take();
@@ -170,8 +170,8 @@ Handled start_process(Request* r) {
   CARREL_CO_TRY(Command command, read_command(*r, *booked->booking));
   if (pace.timeout) command.timeout_ms = static_cast<uint64_t>(pace.timeout->count());
   CARREL_CO_CHECK(co_await r->enter());
-  const Mailbox mailbox{&r->exchange.conversations(), r->who(), r->id};
-  std::vector<Notice> notices = co_await pending_notices(mailbox, Audience::user);
+  const NoticeInbox inbox{&r->exchange.conversations(), r->who(), r->id};
+  std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   CARREL_CO_CHECK(r->exchange.cancellation.check());
   json::object listed;
   listed["config"] = r->body.value("process");

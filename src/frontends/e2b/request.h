@@ -55,7 +55,7 @@ struct Request {
   User user = User::user;
   // It has no pass, only a URL that was signed with one, or a public port's address.
   bool is_third_party = false;
-  std::shared_ptr<Sandbox> sandbox;
+  std::shared_ptr<SandboxHandle> sandbox;
   std::shared_ptr<Activity> activity;
   std::string loss_being_told;
 };

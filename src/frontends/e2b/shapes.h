@@ -5,7 +5,7 @@
 
 namespace carrel::frontends::e2b {
 
-// The version of E2B's daemon whose features the door has. The SDKs choose theirs by it.
+// The version of E2B's daemon whose features the frontend has. The SDKs choose theirs by it.
 inline constexpr std::string_view kDaemonVersion = "0.6.13";
 
 // "2026-01-31T09:30:00.250Z"

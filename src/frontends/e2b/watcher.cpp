@@ -26,7 +26,7 @@ struct Watcher::State {
   }
 };
 
-Watcher::Watcher(Sandbox& sandbox, const wire::WatchFolder& request)
+Watcher::Watcher(SandboxHandle& sandbox, const wire::WatchFolder& request)
     : state_(
           std::make_shared<State>(sandbox.call(request), std::make_shared<Event>(sandbox.loop()))) {
   state_->call->when_over([changed = state_->changed] { changed->notify(); });

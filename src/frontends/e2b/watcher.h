@@ -12,7 +12,7 @@ namespace carrel::frontends::e2b {
 // and fails once the kernel has had to drop one.
 class Watcher {
  public:
-  Watcher(Sandbox& sandbox, const wire::WatchFolder& request);
+  Watcher(SandboxHandle& sandbox, const wire::WatchFolder& request);
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
   ~Watcher();

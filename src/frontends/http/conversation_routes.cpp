@@ -139,11 +139,11 @@ Handled acknowledge(Exchange* x) {
 Handled follow_events(Exchange* x, int64_t after) {
   x->is_lasting = true;
   const std::shared_ptr<Event> changed =
-      x->services().journal.follow({x->who()->scope.tenant, x->id()});
+      x->services().event_log.follow({x->who()->scope.tenant, x->id()});
   x->cancellation.when_cancelled([changed] { changed->notify(); });
   CARREL_CO_CHECK(co_await x->begin_events());
   for (;;) {
-    const uint64_t batches = x->services().journal.batches();
+    const uint64_t batches = x->services().event_log.batches();
     const EventRange range{after, kEventsAtOnce};
     CARREL_CO_TRY(const auto events, co_await x->conversations().events(x->who(), x->id(), range));
     for (const AuditEvent& event : events) {
@@ -154,7 +154,7 @@ Handled follow_events(Exchange* x, int64_t after) {
     }
     CARREL_CO_CHECK(x->cancellation.check());
     // A batch that came during the reading has notified nobody.
-    if (std::ssize(events) < kEventsAtOnce && batches == x->services().journal.batches())
+    if (std::ssize(events) < kEventsAtOnce && batches == x->services().event_log.batches())
       co_await changed->wait();
   }
 }

@@ -9,7 +9,7 @@
 #include "lib/net/websocket.h"
 
 namespace carrel::frontends {
-class CliDoor;
+class CliFrontend;
 }
 
 namespace carrel::frontends::http {
@@ -19,7 +19,7 @@ class McpSessions;
 // What the requests of one server share.
 struct Shared {
   const Services& services;
-  CliDoor& cli;
+  CliFrontend& cli;
   McpSessions& mcp;
   // For JSON that is too large to parse on the loop.
   Worker& parser;

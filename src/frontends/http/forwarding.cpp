@@ -82,7 +82,7 @@ net::Headers without(net::Headers headers, std::string_view names) {
   return headers;
 }
 
-Handled forward(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port,
+Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                 const Forwarding* how) {
   CARREL_CO_TRY(const Transfer transfer,
                 co_await Transfer::to_port(std::move(sandbox), port, &x->cancellation));

@@ -18,7 +18,7 @@ net::Headers without(net::Headers headers, std::string_view names);
 
 // Passes the request, which may be for a WebSocket, to a server in the sandbox. The connection ends
 // with it.
-Handled forward(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port,
+Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                 const Forwarding* how);
 
 }  // namespace carrel::frontends::http

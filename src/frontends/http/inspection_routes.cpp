@@ -80,7 +80,7 @@ json::object outcome_count_json(const db::OutcomeCount& each) {
 
 Handled show_overview(Exchange* x) {
   CARREL_CO_TRY(const auto outcomes,
-                co_await x->services().journal.count_outcomes(unix_milliseconds() - kDayMs));
+                co_await x->services().event_log.count_outcomes(unix_milliseconds() - kDayMs));
   CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
   json::object body;
   body["nodes"] = each_json(nodes, node_json);

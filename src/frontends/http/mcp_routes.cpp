@@ -105,7 +105,7 @@ Handled post(Exchange* x) {
   }
   CARREL_CO_TRY(McpSessions::Session session, session_of(*x, id));
   if (!session.server)
-    session.server = std::make_shared<mcp::Server>(x->services().loop, session.workspace);
+    session.server = std::make_shared<mcp::Server>(x->services().loop, session.tool_session);
 
   if (text_at(message->if_object(), "method") == "subscriptions/listen") x->is_lasting = true;
   mcp::Sender sender{
@@ -123,9 +123,9 @@ Handled post(Exchange* x) {
   // A write succeeds as soon as the kernel has it, even if the client closed long before.
   bool arrived = sent.has_value();
   if (arrived) arrived = co_await x->socket()->delivered();
-  const Mailbox mailbox{&x->conversations(), x->who(), x->id()};
-  if (arrived) co_await acknowledge(mailbox, sender.carried.notices);
-  if (!arrived) session.workspace->news().put_back(sender.carried);
+  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
+  if (arrived) co_await acknowledge(inbox, sender.carried.notices);
+  if (!arrived) session.tool_session->news().put_back(sender.carried);
   co_return sent;
 }
 

@@ -48,11 +48,11 @@ void McpSessions::add(const ConversationKey& conversation, const std::string& id
         std::ranges::min_element(sessions, {}, [](const auto& each) { return each.second.used; }));
   }
   const Target target{.conversation = conversation.id, .must_exist = true};
-  Session& session = sessions[id] = {
-      .workspace = std::make_shared<tools::Workspace>(services_.gateway, target, tools::Door::mcp),
-      .used = now};
+  Session& session = sessions[id] = {.tool_session = std::make_shared<tools::ToolSession>(
+                                         services_.gateway, target, tools::Frontend::mcp),
+                                     .used = now};
   if (!id.empty())
-    session.server = std::make_shared<mcp::Server>(services_.loop, session.workspace);
+    session.server = std::make_shared<mcp::Server>(services_.loop, session.tool_session);
 }
 
 std::string McpSessions::open(const ConversationKey& conversation) {

@@ -13,7 +13,7 @@ namespace carrel::frontends::http {
 class McpSessions {
  public:
   struct Session {
-    std::shared_ptr<tools::Workspace> workspace;
+    std::shared_ptr<tools::ToolSession> tool_session;
     // Null for the one that a conversation's clients without a session share, whose request ids
     // could collide.
     std::shared_ptr<mcp::Server> server;

@@ -33,7 +33,7 @@ Handled send_tree(Exchange* x) {
     co_return fail(Code::forbidden, "this route is for other nodes",
                    "use the routes of bundles and images");
   CARREL_CO_TRY(const cluster::Archive archive,
-                co_await x->services().depot.pack(x->path.at("kind"), x->path.at("name")));
+                co_await x->services().replicator.pack(x->path.at("kind"), x->path.at("name")));
   x->add_header(std::string(cluster::kTreeDigestHeader), archive.digest);
   std::string buffer(size_t{1} << 20U, '\0');
   for (size_t count = 1; count > 0;) {

@@ -66,7 +66,7 @@ void confine_response(net::Headers& headers, const Preview& preview) {
   headers.emplace_back("referrer-policy", "no-referrer");
 }
 
-Handled pass_to_port(Exchange* x, std::shared_ptr<Sandbox> sandbox, uint16_t port) {
+Handled pass_to_port(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port) {
   const Preview parts = split_target(*x);
   const Forwarding how{parts.target, inward_headers(x->head(), parts, port),
                        [&parts](net::Headers& headers) { confine_response(headers, parts); }};

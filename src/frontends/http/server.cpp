@@ -30,7 +30,7 @@ size_t most_strangers() {
 
 }  // namespace
 
-Server::Server(const Services& services, CliDoor& cli)
+Server::Server(const Services& services, CliFrontend& cli)
     : services_(services),
       mcp_(services),
       parser_(services.loop),
@@ -117,7 +117,7 @@ Task<bool> Server::serve_one(Connection* connection) {
   exchange.origin = connection->origin;
   if (exchange.origin == Origin::local) exchange.authority = owner_authority();
   if (connection->hung_up) exchange.cancellation.cancel();
-  if (e2b::Door::takes(exchange.head())) {
+  if (e2b::Frontend::takes(exchange.head())) {
     co_await e2b_.serve(&exchange);
   } else {
     co_await dispatch(&exchange);

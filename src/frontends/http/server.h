@@ -11,7 +11,7 @@ namespace carrel::frontends::http {
 // HTTP connections, from their first byte to their end.
 class Server {
  public:
-  Server(const Services& services, CliDoor& cli);
+  Server(const Services& services, CliFrontend& cli);
 
   // `tls`, if set, outlives the server.
   void adopt_remote(Fd connection, const net::Tls* tls, Origin origin);
@@ -49,7 +49,7 @@ class Server {
   McpSessions mcp_;
   Worker parser_;
   Shared shared_;
-  e2b::Door e2b_;
+  e2b::Frontend e2b_;
   // By the order of their arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;

@@ -93,8 +93,8 @@ Handled terminal(Exchange* x) {
   x->is_lasting = true;
   CARREL_CO_TRY(const auto client, co_await x->upgrade());
 
-  const Mailbox mailbox{&x->conversations(), x->who(), x->id()};
-  const std::vector<Notice> notices = co_await pending_notices(mailbox, Audience::user);
+  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
+  const std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   for (const Notice& notice : notices)
     co_await send_message(client.get(), "notice", notice_json(notice));
   const auto shell = x->cancellation.track(sandbox->execute(command, false));

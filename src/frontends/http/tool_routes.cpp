@@ -62,8 +62,8 @@ Handled read_store_file(Exchange* x) {
   co_return co_await x->reply_from(file.stream.get(), file.size);
 }
 
-tools::ToolCall request_of(Exchange* x, tools::Workspace* workspace) {
-  tools::ToolCall call{.workspace = workspace,
+tools::ToolCall request_of(Exchange* x, tools::ToolSession* tool_session) {
+  tools::ToolCall call{.tool_session = tool_session,
                        .who = x->who(),
                        .state = std::make_shared<tools::CallState>(x->services().loop),
                        .interactive = x->query.flag("interactive")};
@@ -72,8 +72,8 @@ tools::ToolCall request_of(Exchange* x, tools::Workspace* workspace) {
 }
 
 Handled list_tools(Exchange* x) {
-  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::http);
-  tools::ToolCall call = request_of(x, &workspace);
+  tools::ToolSession tool_session(x->services().gateway, x->target(), tools::Frontend::http);
+  tools::ToolCall call = request_of(x, &tool_session);
   CARREL_CO_TRY(const tools::Catalogue catalogue, co_await tools::survey(&call));
   json::object body;
   body["tools"] = offered_json(catalogue);
@@ -89,8 +89,8 @@ constexpr auto kCallQuery = std::to_array<Parameter>({
 
 Handled call_named_tool(Exchange* x) {
   CARREL_CO_TRY(json::value arguments, co_await x->read_json(true));
-  tools::Workspace workspace(x->services().gateway, x->target(), tools::Door::http);
-  tools::ToolCall call = request_of(x, &workspace);
+  tools::ToolSession tool_session(x->services().gateway, x->target(), tools::Frontend::http);
+  tools::ToolCall call = request_of(x, &tool_session);
   tools::CallOutcome outcome =
       co_await tools::call_tool(&call, x->path.at("tool"), std::move(arguments));
   CARREL_CO_TRY(tools::ToolResult result, std::move(outcome.result));

@@ -22,9 +22,9 @@ Result<std::optional<size_t>> last_event_seen(const Exchange& x) {
 Task<> acknowledge_if_arrived(Exchange* x, const json::object* outcome) {
   const std::vector<Notice> notices = notices_in(*outcome);
   if (notices.empty()) co_return;
-  const Mailbox mailbox{&x->conversations(), x->who(), x->id()};
+  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
   const bool arrived = co_await x->socket()->delivered();
-  if (arrived) co_await acknowledge(mailbox, notices);
+  if (arrived) co_await acknowledge(inbox, notices);
 }
 
 Handled send_event_of_turn(Exchange* x, const json::object* event) {

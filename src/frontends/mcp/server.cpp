@@ -146,7 +146,7 @@ void Server::take_response(const json::value& message) {
 void Server::stop_asking() {
   client_elicits_ = false;
   input_ended_ = true;
-  workspace_->list_changed().notify();
+  tool_session_->list_changed().notify();
   for (const auto& [id, question] : questions_) {
     question->is_open = false;
     question->changed.notify();
@@ -155,7 +155,7 @@ void Server::stop_asking() {
 
 void Server::cancel_all() {
   closed_ = true;
-  workspace_->list_changed().notify();
+  tool_session_->list_changed().notify();
   for (const auto& [id, state] : open_) state->cancel();
 }
 
@@ -176,16 +176,16 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
 }
 
 void Server::wake_when(Cancellation& cancellation) {
-  cancellation.when_cancelled([weak = std::weak_ptr(workspace_)] {
-    if (const auto workspace = weak.lock()) workspace->list_changed().notify();
+  cancellation.when_cancelled([weak = std::weak_ptr(tool_session_)] {
+    if (const auto tool_session = weak.lock()) tool_session->list_changed().notify();
   });
 }
 
 Task<bool> Server::next_change(uint64_t* seen, Cancellation* until) {
   while (!until->cancelled() && !closed_ && !input_ended_) {
-    if (std::exchange(*seen, workspace_->list_changes()) != workspace_->list_changes())
+    if (std::exchange(*seen, tool_session_->list_changes()) != tool_session_->list_changes())
       co_return true;
-    co_await workspace_->list_changed().wait();
+    co_await tool_session_->list_changed().wait();
   }
   co_return false;
 }
@@ -211,7 +211,7 @@ Task<RpcResult<>> Server::listen(Request request, const Sender* sender, Cancella
   json::object agreed = marked;
   json::object& kinds = agreed["notifications"].emplace_object();
   if (wants_changes) kinds["toolsListChanged"] = true;
-  uint64_t seen = workspace_->list_changes();
+  uint64_t seen = tool_session_->list_changes();
   wake_when(*until);
   json::value message = notification("notifications/subscriptions/acknowledged", std::move(agreed));
   for (bool goes_on = true; goes_on;) {
@@ -223,7 +223,7 @@ Task<RpcResult<>> Server::listen(Request request, const Sender* sender, Cancella
 }
 
 tools::ToolCall Server::request_from(const Sender& sender, std::shared_ptr<CallState> state) const {
-  return {.workspace = workspace_.get(),
+  return {.tool_session = tool_session_.get(),
           .who = sender.who,
           .state = std::move(state),
           .interactive = sender.interactive};
@@ -235,20 +235,20 @@ Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallS
   const Result<tools::Catalogue> catalogue = co_await tools::survey(&call);
   if (!catalogue) co_return internal(catalogue.error());
   json::object result;
-  result["tools"] = listed_json(*catalogue, workspace_->target().for_agent);
-  workspace_->tell_of_missing(*catalogue);
-  if (const auto& on_listed = workspace_->attendant().on_listed) on_listed();
+  result["tools"] = listed_json(*catalogue, tool_session_->target().for_agent);
+  tool_session_->tell_of_missing(*catalogue);
+  if (const auto& on_listed = tool_session_->turn_hooks().on_listed) on_listed();
   co_return result;
 }
 
 Task<json::object> Server::with_news(tools::ToolResult result, Sender* sender,
                                      const CallState* state) {
-  tools::News news = co_await workspace_->take_news(sender->who);
+  tools::News news = co_await tool_session_->take_news(sender->who);
   if (state->cancellation.cancelled()) {
     // A cancelled call gets no response, so the news must wait for the next one.
-    workspace_->news().put_back(news);
+    tool_session_->news().put_back(news);
   } else if (result.structured && result.is_foreign) {
-    news = workspace_->news().glimpse(news);
+    news = tool_session_->news().glimpse(news);
   } else {
     std::ranges::copy(news.notices, std::back_inserter(sender->carried.notices));
     std::ranges::copy(news.remarks, std::back_inserter(sender->carried.remarks));

@@ -23,8 +23,8 @@ struct Sender {
 // One client's MCP session, whatever carries its messages.
 class Server {
  public:
-  Server(Loop& loop, std::shared_ptr<tools::Workspace> workspace)
-      : loop_(loop), workspace_(std::move(workspace)) {}
+  Server(Loop& loop, std::shared_ptr<tools::ToolSession> tool_session)
+      : loop_(loop), tool_session_(std::move(tool_session)) {}
 
   // Many of these may be under way at once. There is no response to a notification, or to a request
   // that was cancelled.
@@ -59,7 +59,7 @@ class Server {
   void take_notification(const Request& request);
 
   Loop& loop_;
-  std::shared_ptr<tools::Workspace> workspace_;
+  std::shared_ptr<tools::ToolSession> tool_session_;
   EraTracker eras_;
   bool closed_ = false;
   bool client_elicits_ = false;

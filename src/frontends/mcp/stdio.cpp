@@ -40,13 +40,13 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
 class Connection {
  public:
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
-             std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::Workspace> workspace)
+             std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::ToolSession> tool_session)
       : loop_(services.loop),
-        mailbox_{&services.conversations, who, workspace->target().conversation},
+        inbox_{&services.conversations, who, tool_session->target().conversation},
         client_(std::move(client)),
         carrier_(std::move(carrier)),
-        workspace_(std::move(workspace)),
-        server_(loop_, workspace_),
+        tool_session_(std::move(tool_session)),
+        server_(loop_, tool_session_),
         writing_(loop_),
         changed_(loop_) {}
 
@@ -81,7 +81,7 @@ class Connection {
   }
 
  private:
-  bool is_inside() const { return tools::is_inside(workspace_->door()); }
+  bool is_inside() const { return tools::is_inside(tool_session_->frontend()); }
 
   Task<> cancel_when_gone() {
     std::ignore = co_await client_->reply();
@@ -89,7 +89,7 @@ class Connection {
   }
 
   Sender sender() {
-    return {.who = mailbox_.who,
+    return {.who = inbox_.who,
             .notify = [this](json::value message) { return send(std::move(message)); }};
   }
 
@@ -124,9 +124,9 @@ class Connection {
     std::optional<json::value> response = co_await server_.handle(std::move(message), &from);
     if (response) co_await send(std::move(*response));
     if (!is_broken_ && !from.carried.notices.empty())
-      co_await acknowledge_when_written(mailbox_, client_, from.carried.notices, "");
-    const std::vector<Notice> for_user = workspace_->news().take_for_user();
-    if (!for_user.empty()) co_await tell_notices(mailbox_, client_, for_user);
+      co_await acknowledge_when_written(inbox_, client_, from.carried.notices, "");
+    const std::vector<Notice> for_user = tool_session_->news().take_for_user();
+    if (!for_user.empty()) co_await tell_notices(inbox_, client_, for_user);
   }
 
   Task<> send(json::value message) {
@@ -137,10 +137,10 @@ class Connection {
   }
 
   Loop& loop_;
-  Mailbox mailbox_;
+  NoticeInbox inbox_;
   std::shared_ptr<Channel> client_;
   std::unique_ptr<Carrier> carrier_;
-  std::shared_ptr<tools::Workspace> workspace_;
+  std::shared_ptr<tools::ToolSession> tool_session_;
   Server server_;
   Mutex writing_;
   Event changed_;
@@ -157,19 +157,20 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
       co_await services->conversations.describe(who, target, Conversations::Look::at_sources));
   CARREL_CO_TRY(auto carrier, streams ? direct_carrier(services->loop, streams)
                                       : channel_carrier(client, wire::Stream::out));
-  auto connection = std::make_shared<Connection>(
-      *services, who, std::move(client), std::move(carrier),
-      std::make_shared<tools::Workspace>(services->gateway, std::move(target), tools::Door::mcp));
+  auto connection =
+      std::make_shared<Connection>(*services, who, std::move(client), std::move(carrier),
+                                   std::make_shared<tools::ToolSession>(
+                                       services->gateway, std::move(target), tools::Frontend::mcp));
   co_await Connection::run(std::move(connection));
   co_return Result<>();
 }
 
-Task<> serve_inside(const Services* services, const ShimVisit* visit) {
-  const auto workspace = std::make_shared<tools::Workspace>(services->gateway, *visit);
-  workspace->attendant() = services->turns.attendant_for(*visit);
-  return Connection::run(
-      std::make_shared<Connection>(*services, &visit->principal->who, visit->channel,
-                                   channel_carrier(visit->channel, wire::Stream::in), workspace));
+Task<> serve_inside(const Services* services, const ShimConnection* visit) {
+  const auto tool_session = std::make_shared<tools::ToolSession>(services->gateway, *visit);
+  tool_session->turn_hooks() = services->turns.turn_hooks_for(*visit);
+  return Connection::run(std::make_shared<Connection>(
+      *services, &visit->principal->who, visit->channel,
+      channel_carrier(visit->channel, wire::Stream::in), tool_session));
 }
 
 }  // namespace carrel::frontends::mcp

@@ -20,12 +20,12 @@ std::vector<pid_t> numbered_entries(const std::string& directory) {
   return numbers;
 }
 
-struct Standing {
+struct ProcessStat {
   pid_t parent = 0;
   bool is_dead = true;
 };
 
-Standing standing_of(pid_t process) {
+ProcessStat standing_of(pid_t process) {
   const std::string text = read_file(concat("/proc/", process, "/stat")).value_or("");
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
   if (fields.size() < 2) return {};

@@ -24,7 +24,7 @@ class Schema {
 
  private:
   class Inspector;
-  class Judge;
+  class Validator;
   struct Pattern;
 
   // Null if RE2 cannot take it.

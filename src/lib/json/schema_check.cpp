@@ -48,7 +48,7 @@ std::string shown(const json::value& value) {
 
 }  // namespace
 
-class Schema::Judge {
+class Schema::Validator {
  public:
   struct Fault {
     // Such as .items[2].id
@@ -58,7 +58,7 @@ class Schema::Judge {
   // Nothing if the value passes.
   using Verdict = std::optional<Fault>;
 
-  explicit Judge(const Schema& schema) : schema_(schema) {}
+  explicit Validator(const Schema& schema) : schema_(schema) {}
 
   bool exhausted() const { return steps_ < 0; }
 
@@ -325,8 +325,8 @@ class Schema::Judge {
 
 Result<> Schema::check(const json::value& arguments) const {
   if (has_verbatim_numbers(arguments)) return check(with_plain_numbers(arguments));
-  Judge judge(*this);
-  const Judge::Verdict fault = judge.judge(document_, arguments);
+  Validator judge(*this);
+  const Validator::Verdict fault = judge.judge(document_, arguments);
   if (judge.exhausted()) {
     if (gaps_ == Gaps::leave_to_tool) return {};
     return fail(Code::too_large, "checking the arguments takes more steps than the limit allows",

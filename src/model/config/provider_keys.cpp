@@ -190,7 +190,7 @@ Result<> settle_provider(std::string_view path, const toml::table& file, Environ
   if (chosen != environment.providers.end()) {
     if (abilities_of(chosen->kind).value_or(Abilities()).network_rules) return {};
     Network& network = environment.boundary.network;
-    network.keeping = network.enforce ? Network::Keeping::shut : Network::Keeping::open;
+    network.keeping = network.enforce ? Network::Enforcement::shut : Network::Enforcement::open;
     chosen->is_open = !network.enforce;
     return {};
   }

@@ -61,8 +61,8 @@ bool is_loss_of_files(std::string_view loss) {
   return loss.starts_with(reason_name(Reason::sandbox_reset));
 }
 
-Booking after_loss(Booking booking, const Tidings& tidings) {
-  const std::string loss = concat(reason_name(tidings.reason), ": ", tidings.for_user);
+Booking after_loss(Booking booking, const NoticeText& notice_text) {
+  const std::string loss = concat(reason_name(notice_text.reason), ": ", notice_text.for_user);
   if (!is_loss_of_files(loss) && booking.state == Booking::State::stopped) return booking;
   const auto add_to = [&](std::string& untold) {
     if (is_loss_of_files(loss) || !is_loss_of_files(untold)) untold = loss;

@@ -10,7 +10,7 @@
 namespace carrel {
 
 // The terms of a conversation that lasts until a time of its maker's choosing, however idle it is.
-// The E2B API makes these. They hold at every door.
+// The E2B API makes these. They hold at every frontend.
 struct Booking {
   // The numbers of both are stored: add new members at the end.
   enum class State : uint8_t {
@@ -46,7 +46,7 @@ struct Booking {
   std::string host_mask;
 
   // The tokens that have been given a pass to it, oldest first: each one's id, and a loss that it
-  // has not heard of. That is apart from the notices, which any door may acknowledge.
+  // has not heard of. That is apart from the notices, which any frontend may acknowledge.
   std::vector<NamedText> holders;
   // For any other token, until one has heard of it.
   std::string untold_loss;
@@ -78,7 +78,7 @@ bool is_reserved_id(std::string_view text);
 Result<> check_usable(const Booking& booking, const std::string& id);
 std::unexpected<Error> unreadable_booking();
 std::unexpected<Error> no_such_sandbox(std::string_view id);
-Booking after_loss(Booking booking, const Tidings& tidings);
+Booking after_loss(Booking booking, const NoticeText& notice_text);
 bool is_loss_of_files(std::string_view loss);
 // Makes it a holder if it is none.
 Booking after_telling(Booking booking, const std::string& token);

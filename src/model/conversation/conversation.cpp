@@ -36,11 +36,12 @@ std::vector<BundleRecord> record_of(const ResolvedBundles& bundles) {
   return records;
 }
 
-void note_loss(Conversation& conversation, const Tidings& tidings) {
+void note_loss(Conversation& conversation, const NoticeText& notice_text) {
   conversation.notices =
-      add_notices(conversation.notices, tidings, conversation.generation, random_id());
+      add_notices(conversation.notices, notice_text, conversation.generation, random_id());
   if (conversation.booking)
-    conversation.booking = std::make_shared<Booking>(after_loss(*conversation.booking, tidings));
+    conversation.booking =
+        std::make_shared<Booking>(after_loss(*conversation.booking, notice_text));
 }
 
 void forget_files(Conversation& conversation) {

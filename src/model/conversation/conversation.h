@@ -89,7 +89,7 @@ struct Conversation {
 };
 
 // For both audiences, and for a booking's holders.
-void note_loss(Conversation& conversation, const Tidings& tidings);
+void note_loss(Conversation& conversation, const NoticeText& notice_text);
 // With all that was said of them.
 void forget_files(Conversation& conversation);
 

@@ -55,7 +55,7 @@ std::string describe_bundles(const std::optional<ResolvedBundles>& bundles) {
 }
 
 std::string describe_network(const Network& network) {
-  if (network.keeping == Network::Keeping::open)
+  if (network.keeping == Network::Enforcement::open)
     return "The network is the machine's own, and Carrel does not restrict it. ";
   if (network.allow.empty())
     return "There is no network except loopback, so nothing can be downloaded. ";

@@ -9,7 +9,7 @@
 
 namespace carrel {
 
-// All that any door may say about a sandbox. Sentences for models are made from this alone.
+// All that any frontend may say about a sandbox. Sentences for models are made from this alone.
 struct SandboxFacts {
   std::optional<std::string> conversation;
   ConversationState state = ConversationState::empty;

@@ -23,7 +23,7 @@ const Node* least_loaded(std::span<const Node* const> few) {
   return best;
 }
 
-Rescue rescue_for(const Stranded& stranded) {
+Recovery recovery_for(const OrphanedConversation& stranded) {
   const Conversation& conversation = stranded.conversation;
   const bool is_whole =
       conversation.disk.empty() || (stranded.saved && !conversation.awake &&
@@ -33,12 +33,12 @@ Rescue rescue_for(const Stranded& stranded) {
       stranded.node_has_stopped || !stranded.has_bucket || conversation.disk.contains(':');
   if (may_come_back && !stranded.gives_up_files &&
       (!is_whole || !stranded.unsaved_snapshots.empty()))
-    return Rescue::wait;
-  if (is_whole) return Rescue::move;
-  return stranded.saved ? Rescue::go_back : Rescue::start_blank;
+    return Recovery::wait;
+  if (is_whole) return Recovery::move;
+  return stranded.saved ? Recovery::go_back : Recovery::start_blank;
 }
 
-Tidings went_back_to(int64_t saved_ms, std::string_view cause) {
+NoticeText went_back_to(int64_t saved_ms, std::string_view cause) {
   const std::string fact = concat("The sandbox's files were put back to those saved at ",
                                   format_time(saved_ms), ", because ", cause, ". ");
   return {Reason::sandbox_reset, fact + "Its processes, and later changes, are gone.",
@@ -48,13 +48,13 @@ Tidings went_back_to(int64_t saved_ms, std::string_view cause) {
           true};
 }
 
-Tidings with_lost_snapshots(Tidings tidings, std::span<const std::string> names) {
-  if (names.empty()) return tidings;
+NoticeText with_lost_snapshots(NoticeText notice_text, std::span<const std::string> names) {
+  if (names.empty()) return notice_text;
   const std::string more =
       concat(" These snapshots had not been saved, and are gone: ", join(names, ", "), ".");
-  tidings.for_user += more;
-  tidings.for_model += more;
-  return tidings;
+  notice_text.for_user += more;
+  notice_text.for_model += more;
+  return notice_text;
 }
 
 std::unexpected<Error> owned_by(const Node& owner) {

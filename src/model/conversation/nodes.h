@@ -45,7 +45,7 @@ struct SavedTree {
 };
 
 // What becomes of a conversation whose node has no lease.
-struct Stranded {
+struct OrphanedConversation {
   const Conversation& conversation;
   std::optional<SavedTree> saved;
   // By their names.
@@ -56,14 +56,14 @@ struct Stranded {
   // The caller is about to reset or remove it.
   bool gives_up_files = false;
 };
-enum class Rescue : uint8_t { move, wait, go_back, start_blank };
-Rescue rescue_for(const Stranded& stranded);
+enum class Recovery : uint8_t { move, wait, go_back, start_blank };
+Recovery recovery_for(const OrphanedConversation& stranded);
 
 // `cause` completes "because".
-Tidings went_back_to(int64_t saved_ms, std::string_view cause);
-Tidings with_lost_snapshots(Tidings tidings, std::span<const std::string> names);
+NoticeText went_back_to(int64_t saved_ms, std::string_view cause);
+NoticeText with_lost_snapshots(NoticeText notice_text, std::span<const std::string> names);
 
-// It is no failure: the door sends the request to that address instead.
+// It is no failure: the frontend sends the request to that address instead.
 std::unexpected<Error> owned_by(const Node& owner);
 std::unexpected<Error> node_unavailable(std::string message,
                                         std::string hint = "nothing was run; try again");

@@ -36,7 +36,7 @@ std::string_view reason_name(Reason reason) {
   std::unreachable();
 }
 
-Tidings restarted_because(std::string_view cause, bool is_rented) {
+NoticeText restarted_because(std::string_view cause, bool is_rented) {
   return {
       Reason::sandbox_restarted,
       concat("The sandbox's processes were ended because ", cause, ". Its files were kept, except ",
@@ -47,7 +47,7 @@ Tidings restarted_because(std::string_view cause, bool is_rented) {
              "the contents of /tmp are gone: start again whatever you need before relying on it.")};
 }
 
-Tidings reset_because(std::string_view cause) {
+NoticeText reset_because(std::string_view cause) {
   return {
       Reason::sandbox_reset,
       concat("The sandbox was reset because ", cause,
@@ -57,7 +57,7 @@ Tidings reset_because(std::string_view cause) {
              "relying on them, and tell the user.")};
 }
 
-Tidings restored_to(std::string_view snapshot) {
+NoticeText restored_to(std::string_view snapshot) {
   return {Reason::sandbox_reset,
           concat("The sandbox was put back to the snapshot ", quote(snapshot),
                  ". Its processes were ended, and later changes to its files were deleted."),
@@ -67,13 +67,13 @@ Tidings restored_to(std::string_view snapshot) {
           true};
 }
 
-Tidings beside_mounts(Tidings tidings) {
-  tidings.for_user += kMountsStay;
-  tidings.for_model += kMountsStay;
-  return tidings;
+NoticeText beside_mounts(NoticeText notice_text) {
+  notice_text.for_user += kMountsStay;
+  notice_text.for_model += kMountsStay;
+  return notice_text;
 }
 
-Tidings forked_from(std::string_view conversation) {
+NoticeText forked_from(std::string_view conversation) {
   return {Reason::sandbox_restarted,
           concat("The sandbox is a copy of that of ", quote(conversation),
                  ". It got the files, except those in /tmp, /run and /dev/shm, and no processes."),
@@ -81,7 +81,7 @@ Tidings forked_from(std::string_view conversation) {
           "nothing in /tmp: start again whatever you need before relying on it."};
 }
 
-Tidings image_moved_on(std::string_view environment) {
+NoticeText image_moved_on(std::string_view environment) {
   return {Reason::stale_image,
           concat("The environment ", quote(environment),
                  " has another image now. This conversation stays on the earlier one, on which its "
@@ -90,8 +90,8 @@ Tidings image_moved_on(std::string_view environment) {
           "it is reset: do not assume that what the newer image has is here."};
 }
 
-Tidings setup_moved_on(std::string_view environment, bool mounts,
-                       const std::vector<std::string>& bundles) {
+NoticeText setup_moved_on(std::string_view environment, bool mounts,
+                          const std::vector<std::string>& bundles) {
   const std::string what = concat(mounts ? "mounts" : "", mounts && !bundles.empty() ? " and " : "",
                                   bundles.empty() ? "" : "bundles");
   return {Reason::stale_tools,
@@ -105,23 +105,24 @@ Tidings setup_moved_on(std::string_view environment, bool mounts,
                  "is restarted: workspace_status shows those that it has.")};
 }
 
-std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles) {
-  Tidings tidings{.reason = Reason::tool_unavailable};
+std::optional<NoticeText> bundles_missing(const ResolvedBundles& bundles) {
+  NoticeText notice_text{.reason = Reason::tool_unavailable};
   for (const BundleState& each : bundles.all()) {
     if (each.content) continue;
-    tidings.for_user +=
+    notice_text.for_user +=
         concat("The bundle ", quote(each.key), " is not mounted, because ", each.reason, ". ");
-    tidings.for_model += concat("The tools ", each.key, "_* and the programs of ", each.folder(),
-                                " are not in this sandbox, because ", each.reason, ". ");
+    notice_text.for_model +=
+        concat("The tools ", each.key, "_* and the programs of ", each.folder(),
+               " are not in this sandbox, because ", each.reason, ". ");
   }
-  if (tidings.for_user.empty()) return std::nullopt;
-  tidings.for_user +=
+  if (notice_text.for_user.empty()) return std::nullopt;
+  notice_text.for_user +=
       "The next sandbox tries again; for a conversation, that is after `carrel sleep`.";
-  tidings.for_model += "Do not count on them or imitate them: if you need one, tell the user.";
-  return tidings;
+  notice_text.for_model += "Do not count on them or imitate them: if you need one, tell the user.";
+  return notice_text;
 }
 
-Tidings server_missing(std::string_view tools, std::string_view reason) {
+NoticeText server_missing(std::string_view tools, std::string_view reason) {
   return {Reason::tool_unavailable,
           concat("The tools ", tools, " are not offered: ", printable(reason),
                  ". The next listing tries again."),
@@ -130,24 +131,24 @@ Tidings server_missing(std::string_view tools, std::string_view reason) {
                  "the user.")};
 }
 
-std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
+std::vector<Notice> add_notices(std::vector<Notice> pending, const NoticeText& notice_text,
                                 int64_t generation, std::string_view unique) {
   const auto text_for = [&, earlier = pending](Audience audience) {
     const auto is_untold_loss = [&](const Notice& older) {
       return older.audience == audience && older.reason == Reason::sandbox_reset;
     };
-    return concat(audience == Audience::user ? tidings.for_user : tidings.for_model,
-                  tidings.is_partial && std::ranges::any_of(earlier, is_untold_loss)
+    return concat(audience == Audience::user ? notice_text.for_user : notice_text.for_model,
+                  notice_text.is_partial && std::ranges::any_of(earlier, is_untold_loss)
                       ? " It had been reset or put back before that too, so older files may be "
                         "missing as well."
                       : "");
   };
   std::erase_if(pending, [&](const Notice& older) {
-    return older.reason == tidings.reason || tidings.reason == Reason::sandbox_reset;
+    return older.reason == notice_text.reason || notice_text.reason == Reason::sandbox_reset;
   });
   for (const Audience audience : {Audience::user, Audience::model}) {
     pending.push_back({.id = concat(unique, "-", audience_name(audience)),
-                       .reason = tidings.reason,
+                       .reason = notice_text.reason,
                        .audience = audience,
                        .text = text_for(audience),
                        .generation = generation});

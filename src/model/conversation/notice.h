@@ -35,7 +35,7 @@ struct Notice {
 
 // The user's wording says what happened, and the model's what to do. Either may be read long
 // afterwards, and one after another, so each speaks only of its own moment.
-struct Tidings {
+struct NoticeText {
   Reason reason = Reason::sandbox_restarted;
   std::string for_user;
   std::string for_model;
@@ -45,27 +45,27 @@ struct Tidings {
 
 // A `cause` follows "because".
 // What becomes of a rented machine's /tmp is up to its vendor.
-Tidings restarted_because(std::string_view cause, bool is_rented = false);
-Tidings reset_because(std::string_view cause);
-Tidings restored_to(std::string_view snapshot);
-Tidings forked_from(std::string_view conversation);
-Tidings image_moved_on(std::string_view environment);
+NoticeText restarted_because(std::string_view cause, bool is_rented = false);
+NoticeText reset_because(std::string_view cause);
+NoticeText restored_to(std::string_view snapshot);
+NoticeText forked_from(std::string_view conversation);
+NoticeText image_moved_on(std::string_view environment);
 // `bundles` is what bundle_changes() gives.
-Tidings setup_moved_on(std::string_view environment, bool mounts,
-                       const std::vector<std::string>& bundles);
+NoticeText setup_moved_on(std::string_view environment, bool mounts,
+                          const std::vector<std::string>& bundles);
 // Nothing if every one is there.
-std::optional<Tidings> bundles_missing(const ResolvedBundles& bundles);
+std::optional<NoticeText> bundles_missing(const ResolvedBundles& bundles);
 
-Tidings server_missing(std::string_view tools, std::string_view reason);
+NoticeText server_missing(std::string_view tools, std::string_view reason);
 // Whatever is said of lost files must not be taken to cover these.
 inline constexpr std::string_view kMountsStay =
     " Mounted folders and files are not affected: every change that was made to them is still "
     "there.";
-Tidings beside_mounts(Tidings tidings);
+NoticeText beside_mounts(NoticeText notice_text);
 
 // What is pending after more tidings. A newer notice replaces an older one of its kind, and a reset
 // replaces all. Its ids are new, so a late acknowledgement of the old cannot swallow it.
-std::vector<Notice> add_notices(std::vector<Notice> pending, const Tidings& tidings,
+std::vector<Notice> add_notices(std::vector<Notice> pending, const NoticeText& notice_text,
                                 int64_t generation, std::string_view unique);
 
 void drop_user_notices(std::vector<Notice>& pending, Reason reason);

@@ -47,7 +47,7 @@ struct BundleState {
 };
 
 // The answer to "which bundles does this environment get". Only Bundles::resolve can make one, and
-// no sandbox can be started without one, so no door can skip that question.
+// no sandbox can be started without one, so no frontend can skip that question.
 class ResolvedBundles {
  public:
   std::span<const BundleState> all() const {

@@ -34,7 +34,7 @@ struct TerminalSize {
   CARREL_FIELDS(rows, columns)
 };
 
-// A command as a caller asks for it, at any door.
+// A command as a caller asks for it, at any frontend.
 struct Command {
   std::vector<std::string> argv;
   std::string directory{kWorkspace};

@@ -68,7 +68,7 @@ std::string ProviderSettings::place() const {
                                     : url;
 }
 
-bool is_rented_disk(std::string_view disk) { return disk.starts_with(concat(kRentedSite, ":")); }
+bool is_rented_disk(std::string_view disk) { return disk.starts_with(concat(kRentedSshHost, ":")); }
 
 std::optional<Abilities> abilities_of(std::string_view kind) {
   const auto* found = std::ranges::find(kAbilities, kind, &Abilities::kind);
@@ -104,7 +104,7 @@ Result<> check_abilities(const Environment& environment, const Boundary& boundar
   const Abilities abilities = abilities_of(environment.provider_kind()).value_or(Abilities());
   const Limits& limits = environment.limits;
   const Network& network = boundary.network;
-  const bool is_open = network.keeping == Network::Keeping::open;
+  const bool is_open = network.keeping == Network::Enforcement::open;
   // An open network gives all that is allowed, but it adds no header and takes nothing away.
   const bool has_rules = (!is_open && !network.allow.empty()) || !network.inject.empty() ||
                          !network.hosts.empty() || (is_open && network.is_narrowed);

@@ -48,8 +48,8 @@ Result<std::optional<Addition>> host_widening(const Network& network, std::strin
   if (rule.is_pattern())
     return fail(Code::invalid_request, "a request is for one host, and not a pattern",
                 "ask for each host that you need");
-  if (network.keeping == Network::Keeping::open) return std::nullopt;
-  if (network.keeping == Network::Keeping::shut)
+  if (network.keeping == Network::Enforcement::open) return std::nullopt;
+  if (network.keeping == Network::Enforcement::shut)
     return fail(Code::unenforceable, "this sandbox's provider cannot open its network to one host",
                 "only the user can open all of it, with enforce = false in [network]");
   const auto is_allowed = [&](uint16_t port) {

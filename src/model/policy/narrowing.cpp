@@ -79,7 +79,7 @@ Result<> check_narrowing(const Narrowing& narrowing, const Network& network) {
     return fail(Code::too_large,
                 concat("a sandbox takes at most ", kMostNarrowingRules, " network rules"),
                 "use ranges and patterns");
-  if (network.keeping == Network::Keeping::open) {
+  if (network.keeping == Network::Enforcement::open) {
     if (narrowing.shut.empty() && narrowing.inject.empty()) return {};
     return fail(Code::unenforceable,
                 "the sandbox's environment has an open network, which its provider cannot narrow",

@@ -46,7 +46,7 @@ Result<> check_injected_header(std::string_view name) {
 }
 
 std::vector<std::string> network_warnings(const Network& network) {
-  if (network.keeping == Network::Keeping::open)
+  if (network.keeping == Network::Enforcement::open)
     return {concat("the network is open, so the sandbox can send all that it can read to anyone",
                    network.allow.empty() ? "" : "; `allow` has no effect")};
   std::vector<std::string> warnings;

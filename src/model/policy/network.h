@@ -58,9 +58,9 @@ struct Network {
   // False accepts an open network, from a provider that cannot follow the rules.
   bool enforce = true;
   // What comes of that with the environment's provider. Only Carrel's own rules record denials.
-  enum class Keeping : uint8_t { by_rules, shut, open };
-  Keeping keeping = Keeping::by_rules;
-  bool observes_denials() const { return keeping == Keeping::by_rules; }
+  enum class Enforcement : uint8_t { by_rules, shut, open };
+  Enforcement keeping = Enforcement::by_rules;
+  bool observes_denials() const { return keeping == Enforcement::by_rules; }
 
   // These come from a Narrowing. An address that is shut is denied, unless it or its host is
   // spared.

@@ -36,10 +36,10 @@ std::optional<Inside> parse_inside(const std::string& operand) {
 
 // A call that carries a tree: through a socket that the sandbox itself holds, or to a server in
 // frames.
-class Passage {
+class CopyStream {
  public:
-  static Result<Passage> open(wire::DaemonCall request) {
-    Passage passage;
+  static Result<CopyStream> open(wire::DaemonCall request) {
+    CopyStream passage;
     SocketPair pair;
     if (!uses_server()) {
       CARREL_TRY(pair, make_bulk_socket_pair());
@@ -115,14 +115,14 @@ Result<> copy_in(const std::string& source, const Target& target, const std::str
   if (::access(source.c_str(), R_OK) != 0) return fail_errno("read", source);
   // Opened only with the first bytes, so that a source which cannot be copied makes no
   // conversation.
-  std::optional<Passage> passage;
+  std::optional<CopyStream> passage;
   bool refused = false;
   const auto send = [&](std::string_view bytes) -> Result<> {
     if (bytes.empty()) return {};
     refused = true;
     if (!passage) {
       CARREL_TRY(passage,
-                 Passage::open(wire::CopyInCall{target, destination, wire::tree_name(source)}));
+                 CopyStream::open(wire::CopyInCall{target, destination, wire::tree_name(source)}));
     }
     CARREL_CHECK(passage->send(bytes));
     refused = false;
@@ -144,7 +144,7 @@ Result<> copy_in(const std::string& source, const Target& target, const std::str
 }
 
 Result<> copy_out(const Target& target, const std::string& source, const std::string& destination) {
-  CARREL_TRY(Passage passage, Passage::open(wire::CopyOutCall{target, source}));
+  CARREL_TRY(CopyStream passage, CopyStream::open(wire::CopyOutCall{target, source}));
   const Interruptible scope(passage.socket());
   const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
     return passage.socket() < 0 ? 0 : receive_into_file(passage.socket(), file, size, path);

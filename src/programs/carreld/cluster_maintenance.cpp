@@ -11,7 +11,7 @@ constexpr int kLastAttempts = 3;
 
 }  // namespace
 
-void Housekeeper::start() {
+void ClusterMaintenance::start() {
   if (!membership_.is_shared()) return;
   conversations_.when_unsaved([this] {
     has_news_ = true;
@@ -21,19 +21,19 @@ void Housekeeper::start() {
   tasks_.emplace_back(loop_, keep_up());
 }
 
-Task<> Housekeeper::stop() {
+Task<> ClusterMaintenance::stop() {
   is_stopping_ = true;
   changed_.notify();
   for (const SideTask& task : tasks_) co_await task.join();
 }
 
-Task<Result<>> Housekeeper::upload() {
-  const Result<> content = co_await depot_.upload_what_is_owed();
+Task<Result<>> ClusterMaintenance::upload() {
+  const Result<> content = co_await replicator_.upload_what_is_owed();
   CARREL_CO_CHECK(co_await conversations_.save_files());
   co_return content;
 }
 
-Task<Result<>> Housekeeper::save_everything() {
+Task<Result<>> ClusterMaintenance::save_everything() {
   Result<> saved = co_await upload();
   for (int attempt = 1; !saved && attempt < kLastAttempts; ++attempt) saved = co_await upload();
   co_return saved;
@@ -41,7 +41,7 @@ Task<Result<>> Housekeeper::save_everything() {
 
 // Each request does this too. Here it is for what lasts: a revoked token's streams, a live
 // sandbox's rules.
-Task<> Housekeeper::keep_up() {
+Task<> ClusterMaintenance::keep_up() {
   for (Clock::time_point due; !is_stopping_;
        co_await changed_.wait_until(is_stopping_ ? Clock::now() : due)) {
     if (Clock::now() < due) continue;
@@ -50,7 +50,7 @@ Task<> Housekeeper::keep_up() {
   }
 }
 
-Task<> Housekeeper::keep_house() {
+Task<> ClusterMaintenance::keep_house() {
   std::string trouble;
   for (Clock::time_point tidy_at; !is_stopping_;) {
     has_news_ = false;
@@ -58,7 +58,7 @@ Task<> Housekeeper::keep_house() {
     if (!is_stopping_ && Clock::now() >= tidy_at) {
       tidy_at = Clock::now() + (kLeasesBetweenTidying * membership_.lease());
       Result<> tidied = co_await conversations_.tidy_after_takeovers();
-      if (tidied) tidied = co_await depot_.delete_doomed_objects();
+      if (tidied) tidied = co_await replicator_.delete_doomed_objects();
       if (tidied) tidied = co_await store_.forget_the_old();
       if (done) done = tidied;
     }

@@ -7,14 +7,14 @@ namespace carrel {
 
 // A node's work in the background: it uploads, and deletes what is no longer needed. All of that is
 // safe to repeat.
-class Housekeeper {
+class ClusterMaintenance {
  public:
-  Housekeeper(Loop& loop, db::Store& store, cluster::Membership& membership, cluster::Depot& depot,
-              Conversations& conversations)
+  ClusterMaintenance(Loop& loop, db::Store& store, cluster::Membership& membership,
+                     cluster::BlobReplicator& replicator, Conversations& conversations)
       : loop_(loop),
         store_(store),
         membership_(membership),
-        depot_(depot),
+        replicator_(replicator),
         conversations_(conversations),
         changed_(loop) {}
 
@@ -31,7 +31,7 @@ class Housekeeper {
   Loop& loop_;
   db::Store& store_;
   cluster::Membership& membership_;
-  cluster::Depot& depot_;
+  cluster::BlobReplicator& replicator_;
   Conversations& conversations_;
   Event changed_;
   std::vector<SideTask> tasks_;

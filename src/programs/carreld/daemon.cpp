@@ -36,26 +36,26 @@ class Daemon {
  public:
   using OnListening = std::function<void(const std::string&)>;
 
-  Daemon(Home home, const DaemonSettings& settings, Fd lock, Footing footing,
+  Daemon(Home home, const DaemonSettings& settings, Fd lock, DatabaseSetup database_setup,
          std::optional<Port> port)
       : home_(std::move(home)),
         grace_(settings.grace),
         lock_(std::move(lock)),
         port_(std::move(port)),
-        port_for_nodes_(std::move(footing.port_for_nodes)),
-        store_(loop_, std::move(footing.database),
-               footing.admission ? footing.admission->node.id : ""),
-        membership_(loop_, store_, this_node(settings), std::move(footing.admission)),
+        port_for_nodes_(std::move(database_setup.port_for_nodes)),
+        store_(loop_, std::move(database_setup.database),
+               database_setup.admission ? database_setup.admission->node.id : ""),
+        membership_(loop_, store_, this_node(settings), std::move(database_setup.admission)),
         provider_(loop_, {.folder = home_.sandboxes(),
                           .lock = lock_.get(),
                           .pool_size = settings.pool_size,
                           .pass_descriptors = settings.pass_descriptors}),
-        sites_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
+        ssh_hosts_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
         images_(loop_, store_, home_.sandboxes(),
                 [this](const Image& image) { provider_.forget(image); }),
         secrets_(loop_, store_, secret_key_file(home_, settings), membership_.is_shared()),
-        conversations_({loop_, store_, providers_, environments_, images_, bundles_, journal_,
-                        metrics_, outside_, membership_, depot_},
+        conversations_({loop_, store_, providers_, environments_, images_, bundles_, event_log_,
+                        metrics_, egress_context_, membership_, replicator_},
                        settings.capacity),
         services_{loop_,
                   conversations_,
@@ -68,17 +68,18 @@ class Daemon {
                   approvals_,
                   gateway_,
                   turns_,
-                  journal_,
+                  event_log_,
                   metrics_,
                   membership_,
-                  depot_,
+                  replicator_,
                   home_.path(),
                   port_ ? port_->url() : "",
                   settings.domain,
                   [this] { stop(); },
-                  [this] { return entrances_.find_port(home_.path() + "/console-port"); }} {
-    conversations_.on_shim(
-        [this](ShimVisit visit) { return frontends::serve_shim(&services_, std::move(visit)); });
+                  [this] { return listeners_.find_port(home_.path() + "/console-port"); }} {
+    conversations_.on_shim([this](ShimConnection visit) {
+      return frontends::serve_shim(&services_, std::move(visit));
+    });
   }
 
   Result<Ending> run(const OnListening& on_listening) {
@@ -135,25 +136,25 @@ class Daemon {
   }
 
   Task<Result<>> open() {
-    images_.share_through(depot_);
-    bundles_.share_through(depot_);
+    images_.share_through(replicator_);
+    bundles_.share_through(replicator_);
     CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
     CARREL_CO_TRY(const std::set<std::string> disks, co_await store_.disks_in_use());
-    CARREL_CO_CHECK(co_await sites_.open(&disks));
+    CARREL_CO_CHECK(co_await ssh_hosts_.open(&disks));
     co_await provider_.open(disks);
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
-    CARREL_CO_CHECK(co_await rentals_.open(&disks));
+    CARREL_CO_CHECK(co_await cloud_machines_.open(&disks));
     CARREL_CO_CHECK(co_await bookings_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_CHECK(co_await turns_.open());
-    CARREL_CO_CHECK(co_await depot_.open());
-    housekeeper_.start();
+    CARREL_CO_CHECK(co_await replicator_.open());
+    maintenance_.start();
     loop_.spawn(approvals_.keep_watch());
     CARREL_CO_TRY(Fd socket, home_.listen());
-    entrances_.open(std::move(socket), std::move(port_), std::move(port_for_nodes_));
+    listeners_.open(std::move(socket), std::move(port_), std::move(port_for_nodes_));
     co_return Result<>();
   }
 
@@ -161,9 +162,9 @@ class Daemon {
     while (!stopping_) {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
       conversations_.check_pulses();
-      sites_.check_time();
-      rentals_.check_pulses();
-      outside_.check_time();
+      ssh_hosts_.check_time();
+      cloud_machines_.check_pulses();
+      egress_context_.check_time();
       web_.drop_idle();
       gateway_.check_time();
       turns_.check_time();
@@ -188,29 +189,29 @@ class Daemon {
     stop();
     membership_.begin_draining();
     // The local socket stays open meanwhile, so that `status` and `stop` still find us.
-    entrances_.close_port();
+    listeners_.close_port();
     // Or the calls that wait for them would use up the grace.
     approvals_.close();
     co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
-    entrances_.close();
-    sites_.interrupt();
-    rentals_.interrupt();
+    listeners_.close();
+    ssh_hosts_.interrupt();
+    cloud_machines_.interrupt();
     co_await turns_.close();
     images_.close();
     bundles_.close();
     gateway_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
-    co_await housekeeper_.stop();
-    if (outcome_ && !is_deposed_) outcome_ = co_await housekeeper_.save_everything();
-    sites_.close();
-    co_await rentals_.close();
+    co_await maintenance_.stop();
+    if (outcome_ && !is_deposed_) outcome_ = co_await maintenance_.save_everything();
+    ssh_hosts_.close();
+    co_await cloud_machines_.close();
     co_await provider_.close();
-    outside_.close();
+    egress_context_.close();
     co_await http_.close();
     cli_.close();
-    journal_.flush();
+    event_log_.flush();
     // Behind the last events, which the next owner's must follow.
     if (membership_.is_shared()) std::ignore = co_await store_.list_nodes();
     co_await membership_.leave();
@@ -226,33 +227,33 @@ class Daemon {
   std::optional<Port> port_for_nodes_;
   db::Store store_;
   cluster::Membership membership_;
-  cluster::Depot depot_{loop_, store_, membership_, home_.sandboxes()};
+  cluster::BlobReplicator replicator_{loop_, store_, membership_, home_.sandboxes()};
   Metrics metrics_;
-  Journal journal_{loop_, store_, metrics_};
-  local::LocalProvider provider_;
+  EventLog event_log_{loop_, store_, metrics_};
+  local::NamespaceBackend provider_;
   remote::InstallName install_{loop_, home_.path()};
-  remote::Sites sites_;
+  remote::SshHosts ssh_hosts_;
   Images images_;
   Secrets secrets_;
-  Outside outside_{loop_, secrets_};
-  Web web_{outside_};
-  remote::Rentals rentals_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
-  Providers providers_{provider_, sites_, rentals_};
-  Bundles bundles_{outside_, web_, store_, home_.sandboxes(),
+  EgressContext egress_context_{loop_, secrets_};
+  Web web_{egress_context_};
+  remote::CloudMachines cloud_machines_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
+  BackendRouter providers_{provider_, ssh_hosts_, cloud_machines_};
+  Bundles bundles_{egress_context_, web_, store_, home_.sandboxes(),
                    [this](const Bundle& bundle) { provider_.forget(bundle); }};
   Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};
   Conversations conversations_;
-  Housekeeper housekeeper_{loop_, store_, membership_, depot_, conversations_};
+  ClusterMaintenance maintenance_{loop_, store_, membership_, replicator_, conversations_};
   Bookings bookings_{loop_, store_, conversations_, secrets_};
-  Approvals approvals_{loop_, conversations_, journal_};
+  Approvals approvals_{loop_, conversations_, event_log_};
   Tokens tokens_{store_};
   tools::Gateway gateway_{
-      {loop_, conversations_, approvals_, tokens_, secrets_, web_, journal_, metrics_}};
+      {loop_, conversations_, approvals_, tokens_, secrets_, web_, event_log_, metrics_}};
   turns::Turns turns_{gateway_, bundles_, store_};
   frontends::Services services_;
-  frontends::CliDoor cli_{services_};
+  frontends::CliFrontend cli_{services_};
   frontends::http::Server http_{services_, cli_};
-  Entrances entrances_{loop_, cli_, http_};
+  Listeners listeners_{loop_, cli_, http_};
   Event changed_{loop_};
   bool stopping_ = false;
   Ending ending_;
@@ -274,8 +275,9 @@ Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listenin
   if (::ftruncate(lock.get(), 0) != 0) return fail_errno("write", home.daemon_lock());
   write_fully(lock.get(), on_demand ? kStartedOnDemand : kStartedByServe);
   CARREL_CHECK(check_state_format(home));
-  CARREL_TRY(Footing footing, find_footing(home, settings));
-  return Daemon(std::move(home), settings, std::move(lock), std::move(footing), std::move(port))
+  CARREL_TRY(DatabaseSetup database_setup, find_database_setup(home, settings));
+  return Daemon(std::move(home), settings, std::move(lock), std::move(database_setup),
+                std::move(port))
       .run(on_listening);
 }
 

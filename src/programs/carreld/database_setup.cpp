@@ -98,7 +98,7 @@ Result<> check_folder_may_join(const Home& home, const std::string& mark) {
               "move that with `carrel migrate --database URL`, or use another CARREL_HOME");
 }
 
-Result<Footing> join_cluster(const Home& home, const DaemonSettings& settings) {
+Result<DatabaseSetup> join_cluster(const Home& home, const DaemonSettings& settings) {
   CARREL_TRY(auto database, db::Postgres::open(settings.database));
   CARREL_TRY(const db::ClusterFacts ours, own_facts(home, settings));
   CARREL_CHECK(require_usable_bucket(ours.bucket));
@@ -133,7 +133,7 @@ Result<Footing> join_cluster(const Home& home, const DaemonSettings& settings) {
   CARREL_TRY(admission.epoch, db::enrol(*database, admission.node, settings.lease.count()));
   database->hold(admission.epoch);
   database->wait_at_most(std::chrono::seconds(5));
-  return Footing{std::move(database), std::move(admission), std::move(port)};
+  return DatabaseSetup{std::move(database), std::move(admission), std::move(port)};
 }
 
 }  // namespace
@@ -148,7 +148,7 @@ std::string secret_key_file(const Home& home, const DaemonSettings& settings) {
   return settings.secret_key.empty() ? home.secret_key() : settings.secret_key;
 }
 
-Result<Footing> find_footing(const Home& home, const DaemonSettings& settings) {
+Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings& settings) {
   if (!settings.database.empty()) return join_cluster(home, settings);
   if (exists(cluster_file(home)))
     return fail(Code::daemon_unavailable,
@@ -156,7 +156,7 @@ Result<Footing> find_footing(const Home& home, const DaemonSettings& settings) {
                        " is that of a cluster's node, which is not running"),
                 "start it with `carrel serve --database URL`, or set CARREL_URL to another node");
   CARREL_TRY(db::Sqlite database, db::Store::open_database(home.database()));
-  return Footing{std::make_unique<db::Sqlite>(std::move(database))};
+  return DatabaseSetup{std::make_unique<db::Sqlite>(std::move(database))};
 }
 
 Result<> rehearse_joining(const DaemonSettings& settings) {

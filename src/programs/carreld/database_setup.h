@@ -8,7 +8,7 @@
 namespace carrel {
 
 // The daemon's database, and what comes with one that it shares.
-struct Footing {
+struct DatabaseSetup {
   std::unique_ptr<db::Database> database;
   std::optional<cluster::Admission> admission;
   std::optional<Port> port_for_nodes;
@@ -18,7 +18,7 @@ Node this_node(const DaemonSettings& settings);
 std::string secret_key_file(const Home& home, const DaemonSettings& settings);
 
 // These block. With a database's URL in the settings, the first joins its cluster.
-Result<Footing> find_footing(const Home& home, const DaemonSettings& settings);
+Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings& settings);
 // Finds what would stop that, and changes nothing but the schema.
 Result<> rehearse_joining(const DaemonSettings& settings);
 // Moves all that SQLite has to that database, and makes the state folder a node's.

@@ -32,13 +32,13 @@ Result<std::optional<Port>> open_port(const DaemonSettings& settings) {
   return port;
 }
 
-void Entrances::listen(Fd socket, frontends::Origin origin) {
+void Listeners::listen(Fd socket, frontends::Origin origin) {
   set_nonblocking(socket.get());
   listeners_.push_back(std::make_unique<WatchedFd>(loop_, std::move(socket)));
   loop_.spawn(accept_from(listeners_.back().get(), origin));
 }
 
-Result<std::string> Entrances::find_port(const std::string& memo) {
+Result<std::string> Listeners::find_port(const std::string& memo) {
   if (!url_.empty()) return url_;
   if (closed_) return daemon_stopping();
   Port port;
@@ -53,7 +53,7 @@ Result<std::string> Entrances::find_port(const std::string& memo) {
   return url_;
 }
 
-void Entrances::open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes) {
+void Listeners::open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes) {
   listen(std::move(local), frontends::Origin::local);
   if (port_for_nodes) {
     tls_for_nodes_ = port_for_nodes->tls;
@@ -69,7 +69,7 @@ void Entrances::open(Fd local, std::optional<Port> port, std::optional<Port> por
   listen(std::move(port->listener.socket), frontends::Origin::remote);
 }
 
-Task<> Entrances::accept_from(WatchedFd* listener, frontends::Origin origin) {
+Task<> Listeners::accept_from(WatchedFd* listener, frontends::Origin origin) {
   while (listener->get() >= 0) {
     Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (connection && origin != frontends::Origin::local) {
@@ -88,7 +88,7 @@ Task<> Entrances::accept_from(WatchedFd* listener, frontends::Origin origin) {
 }
 
 // HTTP starts with a capital letter, and the CLI with the low byte of a short length.
-Task<> Entrances::sort_local(Fd connection) {
+Task<> Listeners::sort_local(Fd connection) {
   char first = 0;
   while (!closed_ && ::recv(connection.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
          errno == EAGAIN) {
@@ -106,11 +106,11 @@ Task<> Entrances::sort_local(Fd connection) {
   }
 }
 
-void Entrances::close_port() {
+void Listeners::close_port() {
   for (size_t i = 1; i < listeners_.size(); ++i) listeners_[i]->close();
 }
 
-void Entrances::close() {
+void Listeners::close() {
   closed_ = true;
   closing_.notify();
   for (const auto& listener : listeners_) listener->close();

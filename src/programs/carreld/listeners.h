@@ -20,10 +20,10 @@ struct Port {
 // Nothing if the settings ask for none.
 Result<std::optional<Port>> open_port(const DaemonSettings& settings);
 
-// Accepts connections, and hands each to its door.
-class Entrances {
+// Accepts connections, and hands each to its frontend.
+class Listeners {
  public:
-  Entrances(Loop& loop, frontends::CliDoor& cli, frontends::http::Server& http)
+  Listeners(Loop& loop, frontends::CliFrontend& cli, frontends::http::Server& http)
       : loop_(loop), cli_(cli), http_(http), closing_(loop) {}
 
   void open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes);
@@ -39,7 +39,7 @@ class Entrances {
   Task<> sort_local(Fd connection);
 
   Loop& loop_;
-  frontends::CliDoor& cli_;
+  frontends::CliFrontend& cli_;
   frontends::http::Server& http_;
   std::optional<net::Tls> tls_;
   std::optional<net::Tls> tls_for_nodes_;

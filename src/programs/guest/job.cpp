@@ -176,7 +176,7 @@ void Job::write_input() {
   if (!wants_to_write()) return;
   if (!input_.empty()) {
     const ssize_t count = child_.has_terminal
-                              ? typist_.type(child_.in.get(), input_)
+                              ? pty_writer_.type(child_.in.get(), input_)
                               : ::write(child_.in.get(), input_.data(), input_.size());
     if (count >= 0) {
       input_.erase(0, static_cast<size_t>(count));
@@ -187,7 +187,8 @@ void Job::write_input() {
       child_.in.reset();
     }
   }
-  if (input_ended_ && input_.empty() && (!child_.has_terminal || typist_.finish(child_.in.get()))) {
+  if (input_ended_ && input_.empty() &&
+      (!child_.has_terminal || pty_writer_.finish(child_.in.get()))) {
     child_.in.reset();
   }
 }

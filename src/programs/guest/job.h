@@ -69,7 +69,7 @@ class Job {
   std::array<Output, 2> outputs_;
   std::string input_;
   bool input_ended_ = false;
-  Typist typist_;
+  PtyWriter pty_writer_;
   bool is_command_ = false;
   // Held only for a command whose children may have to be found after its end.
   Mark mark_;

@@ -8,7 +8,7 @@
 
 namespace carrel::guest {
 
-void Fence::renew(const wire::Lease& lease) {
+void LeaseWatchdog::renew(const wire::Lease& lease) {
   until_ = Clock::time_point(std::chrono::milliseconds(lease.until_ms));
   if (has_lapsed() || !release_) return;
   write_fully(release_.get(), "r");
@@ -16,11 +16,11 @@ void Fence::renew(const wire::Lease& lease) {
   ::kill(-1, SIGCONT);
 }
 
-void Fence::watch(Watches& watches) const {
+void LeaseWatchdog::watch(Watches& watches) const {
   if (until_ && !release_) watches.wake_by(*until_);
 }
 
-void Fence::advance() {
+void LeaseWatchdog::advance() {
   if (!has_lapsed() || release_) return;
   // The signal takes all at once. A timer's SIGCONT could undo that, and so the freezer follows.
   ::kill(-1, SIGSTOP);

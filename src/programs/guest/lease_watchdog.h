@@ -9,7 +9,7 @@ namespace carrel::guest {
 
 // Holds every process still once the node's lease has run out, since another node may then run the
 // same conversation. It is the guest's work because the daemon may be what has stalled.
-class Fence {
+class LeaseWatchdog {
  public:
   void renew(const wire::Lease& lease);
   bool has_lapsed() const { return until_ && Clock::now() >= *until_; }

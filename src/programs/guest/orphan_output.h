@@ -9,7 +9,7 @@ namespace carrel::guest {
 
 // The output pipes of commands that have ended. A background process that wrote to a closed pipe
 // would die of SIGPIPE, so they are read until the last writer has gone.
-class Leftovers {
+class OrphanOutput {
  public:
   void adopt(Fd pipe) { pipes_.push_back(std::move(pipe)); }
 

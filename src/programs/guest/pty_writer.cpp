@@ -19,7 +19,7 @@ bool edits_lines(int terminal) {
 
 }  // namespace
 
-ssize_t Typist::type(int terminal, std::string_view bytes) {
+ssize_t PtyWriter::type(int terminal, std::string_view bytes) {
   if (line_length_ == kLongestLine) {
     if (edits_lines(terminal) && !press_control_d(terminal)) return 0;
     line_length_ = 0;
@@ -36,7 +36,7 @@ ssize_t Typist::type(int terminal, std::string_view bytes) {
   return count;
 }
 
-bool Typist::finish(int terminal) {
+bool PtyWriter::finish(int terminal) {
   if (line_length_ > 0 && !press_control_d(terminal)) return false;
   line_length_ = 0;
   return press_control_d(terminal);

@@ -8,7 +8,7 @@ namespace carrel::guest {
 
 // Writes input to a terminal. While a terminal edits lines, it drops whatever is past 4095 bytes of
 // one, and has no end of input. Ctrl-D answers both: it passes on an open line, or else is the end.
-class Typist {
+class PtyWriter {
  public:
   // As write(2) on a non-blocking descriptor, except that it may take nothing and return 0.
   ssize_t type(int terminal, std::string_view bytes);

@@ -24,11 +24,12 @@ using wire::Kind;
 
 class Server {
  public:
-  Server(Fd children, Confinement confinement, Sentry::Sockets sockets, Hatch::Sockets hatch)
+  Server(Fd children, Confinement confinement, SyscallMonitor::Sockets sockets,
+         ToolSocket::Sockets tool_socket)
       : children_(std::move(children)),
         confinement_(std::move(confinement)),
-        sentry_(session_, conduits_, std::move(sockets)),
-        hatch_(session_, std::move(hatch)) {}
+        syscall_monitor_(session_, conduits_, std::move(sockets)),
+        tool_socket_(session_, std::move(tool_socket)) {}
 
   Result<> run() {
     for (;;) {
@@ -37,10 +38,10 @@ class Server {
       watches_.add(wire::kGuestStream, session_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN);
       watches_.add(children_.get(), POLLIN);
       for (const Job& job : jobs_) job.watch(watches_);
-      leftovers_.watch(watches_);
-      sentry_.watch(watches_);
-      hatch_.watch(watches_);
-      elevator_.watch(watches_);
+      orphan_output_.watch(watches_);
+      syscall_monitor_.watch(watches_);
+      tool_socket_.watch(watches_);
+      sudo_server_.watch(watches_);
       conduits_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
@@ -50,17 +51,17 @@ class Server {
       }
 
       // First, so that a denial is told before the end of its command.
-      sentry_.advance(watches_);
+      syscall_monitor_.advance(watches_);
       if (watches_.ready(children_.get())) reap();
-      leftovers_.discard(watches_);
+      orphan_output_.discard(watches_);
       if (watches_.ready(wire::kGuestStream)) {
         CARREL_TRY(const bool open, wire::receive(wire::kGuestStream, session_));
         if (!open) return {};
         CARREL_CHECK(take_frames());
       }
       for (Job& job : jobs_) job.advance(watches_);
-      hatch_.advance(watches_);
-      elevator_.advance(watches_);
+      tool_socket_.advance(watches_);
+      sudo_server_.advance(watches_);
       conduits_.advance(watches_);
     }
   }
@@ -77,7 +78,7 @@ class Server {
         continue;
       }
       for (Job& job : jobs_) job.notice_exit(pid, status);
-      elevator_.notice_exit(pid);
+      sudo_server_.notice_exit(pid);
     }
   }
 
@@ -86,7 +87,7 @@ class Server {
       CARREL_TRY(std::optional<wire::Frame> frame, session_.next());
       if (!frame) return {};
       if (frame->kind == Kind::note) {
-        CARREL_CHECK(sentry_.take_note(frame->payload));
+        CARREL_CHECK(syscall_monitor_.take_note(frame->payload));
         continue;
       }
       if (frame->kind == Kind::open) {
@@ -94,14 +95,14 @@ class Server {
         start(frame->channel, call, std::move(frame->descriptor));
         continue;
       }
-      if (hatch_.receive(*frame) || conduits_.receive(*frame)) continue;
+      if (tool_socket_.receive(*frame) || conduits_.receive(*frame)) continue;
       const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
       if (job == jobs_.end()) continue;
       if (frame->kind != Kind::close) {
         job->receive(*frame);
         continue;
       }
-      for (Fd& pipe : job->abandon()) leftovers_.adopt(std::move(pipe));
+      for (Fd& pipe : job->abandon()) orphan_output_.adopt(std::move(pipe));
       jobs_.erase(job);
     }
   }
@@ -117,32 +118,32 @@ class Server {
 
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
     if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
-      return hatch_.accept(channel, *shim);
+      return tool_socket_.accept(channel, *shim);
     if (const auto* carry = std::get_if<wire::CarryConnection>(&call))
       return conduits_.accept(channel, *carry);
     if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
       return send_signal(channel, *signal);
-    if (sentry_.fence().has_lapsed()) {
+    if (syscall_monitor_.lease_watchdog().has_lapsed()) {
       const Error lapsed{Code::node_unavailable, "the node's lease has run out",
                          "nothing was run; try again"};
       return session_.send(
           {.kind = Kind::failure, .channel = channel, .payload = wire::encode(lapsed)});
     }
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
-      const Result<uint16_t> port = hatch_.open_model_port();
+      const Result<uint16_t> port = tool_socket_.open_model_port();
       return session_.send({.kind = port ? Kind::result : Kind::failure,
                             .channel = channel,
                             .payload = port ? wire::encode(*port) : wire::encode(port.error())});
     }
     const auto* execution = std::get_if<wire::Execute>(&call);
-    if (execution != nullptr && execution->command.may_sudo) elevator_.open();
+    if (execution != nullptr && execution->command.may_sudo) sudo_server_.open();
     if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
         !std::exchange(pids_moved_, true))
       std::ignore = write_setting("/proc/sys/kernel/ns_last_pid", concat(execution->lowest_pid));
-    hatch_.read_roll();
+    tool_socket_.read_roll();
     const auto be_watched = [&] {
-      if (execution != nullptr) hatch_.enrol(channel, *execution);
-      return sentry_.watch_child(channel, execution != nullptr);
+      if (execution != nullptr) tool_socket_.enrol(channel, *execution);
+      return syscall_monitor_.watch_child(channel, execution != nullptr);
     };
     auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
     if (!job) {
@@ -158,11 +159,11 @@ class Server {
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
   Conduits conduits_{session_};
-  Sentry sentry_;
-  Hatch hatch_;
-  Elevator elevator_{confinement_, sentry_, hatch_};
+  SyscallMonitor syscall_monitor_;
+  ToolSocket tool_socket_;
+  SudoServer sudo_server_{confinement_, syscall_monitor_, tool_socket_};
   std::list<Job> jobs_;
-  Leftovers leftovers_;
+  OrphanOutput orphan_output_;
   Watches watches_;
   bool pids_moved_ = false;
 };
@@ -172,9 +173,10 @@ class Server {
 Result<> serve() {
   CARREL_TRY(Confinement confinement, Confinement::adopt());
   CARREL_TRY(Fd children, watch_children());
-  CARREL_TRY(Sentry::Sockets sockets, Sentry::open_sockets());
-  CARREL_TRY(Hatch::Sockets hatch, Hatch::open_sockets());
-  return Server(std::move(children), std::move(confinement), std::move(sockets), std::move(hatch))
+  CARREL_TRY(SyscallMonitor::Sockets sockets, SyscallMonitor::open_sockets());
+  CARREL_TRY(ToolSocket::Sockets tool_socket, ToolSocket::open_sockets());
+  return Server(std::move(children), std::move(confinement), std::move(sockets),
+                std::move(tool_socket))
       .run();
 }
 

@@ -26,21 +26,21 @@ Usage:
 A call exits with 0, or 1 if it was refused or the tool failed. Outside a sandbox, use `carrel`.
 )";
 
-Result<Fd> reach_hatch(wire::ShimKind kind) {
-  Result<Fd> socket = open_hatch_socket(kind, false);
+Result<Fd> reach_tool_socket(wire::ShimKind kind) {
+  Result<Fd> socket = open_tool_socket_socket(kind, false);
   if (socket) return socket;
   return fail(Code::invalid_request, "carrel-guest runs inside a sandbox",
               "here, use `carrel tools` or `carrel mcp`");
 }
 
 Result<int> serve_mcp() {
-  CARREL_TRY(const Fd socket, reach_hatch(wire::ShimKind::mcp));
+  CARREL_TRY(const Fd socket, reach_tool_socket(wire::ShimKind::mcp));
   CARREL_CHECK(relay_standard_streams(socket));
   return 0;
 }
 
 Result<int> run_command(const wire::ToolCommand& command) {
-  CARREL_TRY(const Fd socket, reach_hatch(wire::ShimKind::command));
+  CARREL_TRY(const Fd socket, reach_tool_socket(wire::ShimKind::command));
   // If the daemon has refused before reading it all, its answer says why.
   write_fully(socket.get(), wire::encode(command));
   ::shutdown(socket.get(), SHUT_WR);

@@ -84,21 +84,21 @@ void reply_to(int caller, const SudoReply& reply) {
 
 }  // namespace
 
-void Elevator::open() {
+void SudoServer::open() {
   // Only a workload that has taken the name can make this fail, and sudo then reaches that.
   if (!listener_) listener_ = open_guest_socket(kSudoSocket, true).value_or(Fd());
 }
 
-void Elevator::watch(Watches& watches) const {
+void SudoServer::watch(Watches& watches) const {
   if (attendants_.size() < kMostAttendants) watches.add(listener_.get(), POLLIN);
 }
 
 // In the child, which reads nothing from the caller until it is a workload like any other.
-Result<> Elevator::attend(const Fd& caller, const Mark& mark, uint32_t call) const {
+Result<> SudoServer::attend(const Fd& caller, const Mark& mark, uint32_t call) const {
   if (::setsid() < 0) return fail_errno("start a session");
   CARREL_CHECK(take_on(mark));
   CARREL_CHECK(confinement_.enter(wire::Actor::root));
-  CARREL_CHECK(sentry_.watch_child(call, true));
+  CARREL_CHECK(syscall_monitor_.watch_child(call, true));
   const int nothing = confinement_.null_device();
   std::vector<int> descriptors{nothing, nothing, nothing, caller.get()};
   if (confinement_.gate() >= 0) descriptors.push_back(confinement_.gate());
@@ -110,14 +110,14 @@ Result<> Elevator::attend(const Fd& caller, const Mark& mark, uint32_t call) con
   return {};
 }
 
-void Elevator::advance(const Watches& watches) {
+void SudoServer::advance(const Watches& watches) {
   if (!listener_ || !watches.ready(listener_.get())) return;
   const Fd caller(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!caller || ::getsockopt(caller.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
   const Mark mark = open_mark(peer.pid);
-  const Hatch::Origin origin = hatch_.origin_of(mark.id);
+  const ToolSocket::Origin origin = tool_socket_.origin_of(mark.id);
   if (!origin.may_sudo) return reply_to(caller.get(), {.problem = std::string(kNoSudo)});
   const pid_t pid = fork_with(0);
   if (pid < 0)

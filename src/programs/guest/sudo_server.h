@@ -14,10 +14,11 @@ namespace carrel::guest {
 // The guest's side of sudo. No set-uid program can work under no_new_privs, so a child of the guest
 // runs the command, on the caller's streams. It has what `--user root` has, and counts as a part
 // of the caller's command: for timeouts, denials and tools.
-class Elevator {
+class SudoServer {
  public:
-  Elevator(const Confinement& confinement, const Sentry& sentry, Hatch& hatch)
-      : confinement_(confinement), sentry_(sentry), hatch_(hatch) {}
+  SudoServer(const Confinement& confinement, const SyscallMonitor& syscall_monitor,
+             ToolSocket& tool_socket)
+      : confinement_(confinement), syscall_monitor_(syscall_monitor), tool_socket_(tool_socket) {}
 
   // Call this before each command that may use it.
   void open();
@@ -29,8 +30,8 @@ class Elevator {
   Result<> attend(const Fd& caller, const Mark& mark, uint32_t call) const;
 
   const Confinement& confinement_;
-  const Sentry& sentry_;
-  Hatch& hatch_;
+  const SyscallMonitor& syscall_monitor_;
+  ToolSocket& tool_socket_;
   Fd listener_;
   // One for each sudo that runs.
   std::set<pid_t> attendants_;

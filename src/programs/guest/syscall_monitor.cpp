@@ -31,29 +31,29 @@ std::string trusted_by_image() {
 
 }  // namespace
 
-Result<Sentry::Sockets> Sentry::open_sockets() {
+Result<SyscallMonitor::Sockets> SyscallMonitor::open_sockets() {
   // A rented machine has its own network, and no mounts: there is nothing to watch.
   CARREL_TRY(Fd resolver, is_bare() ? Fd() : Resolver::listen());
   CARREL_TRY(SocketPair listeners, make_socket_pair(SOCK_SEQPACKET));
   return Sockets{std::move(resolver), std::move(listeners)};
 }
 
-Sentry::Sentry(wire::Session& session, Conduits& conduits, Sockets sockets)
+SyscallMonitor::SyscallMonitor(wire::Session& session, Conduits& conduits, Sockets sockets)
     : session_(session),
       conduits_(conduits),
       handover_(std::move(sockets.listeners)),
       resolver_(session, std::move(sockets.resolver)) {}
 
-Result<> Sentry::take_note(std::string_view payload) {
+Result<> SyscallMonitor::take_note(std::string_view payload) {
   CARREL_TRY(wire::DaemonNote note, wire::decode<wire::DaemonNote>(payload));
   std::visit(Cases{[this](wire::Rules& rules) { adopt(std::move(rules)); },
-                   [this](const wire::Lease& lease) { fence_.renew(lease); },
+                   [this](const wire::Lease& lease) { lease_watchdog_.renew(lease); },
                    [this](const wire::Dialled& dialled) { dialler_.conclude(dialled); }},
              note);
   return {};
 }
 
-void Sentry::adopt(wire::Rules rules) {
+void SyscallMonitor::adopt(wire::Rules rules) {
   allow_ = std::move(rules.allow);
   if (rules.is_framed) dialler_.carry_through(conduits_);
   paths_.adopt(rules.zones);
@@ -66,7 +66,7 @@ void Sentry::adopt(wire::Rules rules) {
   }
 }
 
-Result<> Sentry::watch_child(uint32_t call, bool is_command) const {
+Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const std::vector<Zone>& zones = paths_.zones();
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
@@ -92,7 +92,7 @@ Result<> Sentry::watch_child(uint32_t call, bool is_command) const {
               "container around Carrel may have taken");
 }
 
-void Sentry::take_listeners() {
+void SyscallMonitor::take_listeners() {
   std::array<char, sizeof(uint32_t)> call{};
   std::vector<Fd> received;
   if (receive_with_descriptors(handover_.ours.get(), call, received) <= 0 || received.empty())
@@ -103,9 +103,9 @@ void Sentry::take_listeners() {
       std::move(received[0]), wire::decode<uint32_t>({call.data(), call.size()}).value_or(0)));
 }
 
-void Sentry::watch(Watches& watches) const {
+void SyscallMonitor::watch(Watches& watches) const {
   watches.add(handover_.ours.get(), POLLIN);
-  fence_.watch(watches);
+  lease_watchdog_.watch(watches);
   dialler_.watch(watches);
   // A flood waits for the daemon, so that nothing of it is lost or piles up.
   if (session_.backlog() > 2 * wire::kWindow) return;
@@ -113,8 +113,8 @@ void Sentry::watch(Watches& watches) const {
   for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
 }
 
-void Sentry::advance(const Watches& watches) {
-  fence_.advance();
+void SyscallMonitor::advance(const Watches& watches) {
+  lease_watchdog_.advance();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
     // Anything else means that its last process has ended.

@@ -7,7 +7,7 @@
 namespace carrel::guest {
 
 // The guest's part of the boundary: it hears of the system calls that meet it, and of look-ups.
-class Sentry {
+class SyscallMonitor {
  public:
   struct Sockets {
     Fd resolver;
@@ -16,10 +16,10 @@ class Sentry {
   };
   static Result<Sockets> open_sockets();
 
-  Sentry(wire::Session& session, Conduits& conduits, Sockets sockets);
+  SyscallMonitor(wire::Session& session, Conduits& conduits, Sockets sockets);
 
   Result<> take_note(std::string_view payload);
-  const Fence& fence() const { return fence_; }
+  const LeaseWatchdog& lease_watchdog() const { return lease_watchdog_; }
 
   // For the child of a call, before it does anything for the caller.
   Result<> watch_child(uint32_t call, bool is_command) const;
@@ -39,7 +39,7 @@ class Sentry {
   std::string authority_;
   bool is_blind_ = false;
   Resolver resolver_;
-  Fence fence_;
+  LeaseWatchdog lease_watchdog_;
   Dialler dialler_{session_, resolver_};
   PathWatch paths_{session_};
 };

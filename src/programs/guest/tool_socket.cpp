@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <set>
 #include "lib/base/files.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/processes.h"
@@ -22,7 +23,7 @@ constexpr size_t kMostOrigins = 4096;
 
 }  // namespace
 
-Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen) {
+Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen) {
   return open_guest_socket(wire::shim_socket(kind), to_listen);
 }
 
@@ -47,15 +48,15 @@ Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
   return fail_errno("open the way to the tools");
 }
 
-Result<Hatch::Sockets> Hatch::open_sockets() {
+Result<ToolSocket::Sockets> ToolSocket::open_sockets() {
   Sockets sockets;
-  CARREL_TRY(sockets.listeners[0], open_hatch_socket(wire::ShimKind::mcp, true));
-  CARREL_TRY(sockets.listeners[1], open_hatch_socket(wire::ShimKind::command, true));
+  CARREL_TRY(sockets.listeners[0], open_tool_socket_socket(wire::ShimKind::mcp, true));
+  CARREL_TRY(sockets.listeners[1], open_tool_socket_socket(wire::ShimKind::command, true));
   CARREL_TRY(sockets.roll, make_socket_pair(SOCK_SEQPACKET));
   return sockets;
 }
 
-Result<uint16_t> Hatch::open_model_port() {
+Result<uint16_t> ToolSocket::open_model_port() {
   Fd& listener = sockets_.listeners.at(std::to_underlying(wire::ShimKind::model));
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
   auto* place = reinterpret_cast<sockaddr*>(&address);
@@ -72,18 +73,18 @@ Result<uint16_t> Hatch::open_model_port() {
   return ntohs(address.sin_port);
 }
 
-void Hatch::enrol(uint32_t call, const wire::Execute& execution) const {
+void ToolSocket::enrol(uint32_t call, const wire::Execute& execution) const {
   const Origin origin{own_mark(), call, execution.caller, execution.command.may_sudo};
   write_fully(sockets_.roll.theirs.get(), wire::encode(origin));
 }
 
-Hatch::Origin Hatch::origin_of(uint64_t mark) {
+ToolSocket::Origin ToolSocket::origin_of(uint64_t mark) {
   read_roll();
   const auto found = origins_.find(mark);
   return found != origins_.end() ? found->second : Origin();
 }
 
-void Hatch::read_roll() {
+void ToolSocket::read_roll() {
   // The kernel gives a mark out again once nothing has it, and the newer entry then replaces the
   // older. This is for a machine on which others take those marks.
   if (origins_.size() >= kMostOrigins) {
@@ -99,7 +100,7 @@ void Hatch::read_roll() {
   }
 }
 
-void Hatch::take_visitor(wire::ShimKind kind) {
+void ToolSocket::take_visitor(wire::ShimKind kind) {
   Fd socket(::accept4(sockets_.listeners.at(std::to_underlying(kind)).get(), nullptr, nullptr,
                       SOCK_CLOEXEC | SOCK_NONBLOCK));
   ucred peer{};
@@ -111,12 +112,12 @@ void Hatch::take_visitor(wire::ShimKind kind) {
       wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));
 }
 
-void Hatch::accept(uint32_t channel, const wire::AcceptShim& call) {
+void ToolSocket::accept(uint32_t channel, const wire::AcceptShim& call) {
   const auto visit = std::ranges::find(visits_, call.id, &Visit::id);
   if (visit != visits_.end()) visit->channel = channel;
 }
 
-bool Hatch::receive(const wire::Frame& frame) {
+bool ToolSocket::receive(const wire::Frame& frame) {
   const auto visit = std::ranges::find(visits_, frame.channel, &Visit::channel);
   if (visit == visits_.end()) return false;
   if (frame.kind == wire::Kind::data) visit->unsent += frame.payload;
@@ -125,7 +126,7 @@ bool Hatch::receive(const wire::Frame& frame) {
   return true;
 }
 
-void Hatch::watch(Watches& watches) const {
+void ToolSocket::watch(Watches& watches) const {
   for (const Fd& listener : sockets_.listeners) {
     if (listener && visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
   }
@@ -136,7 +137,7 @@ void Hatch::watch(Watches& watches) const {
   }
 }
 
-void Hatch::relay(Visit& visit, int events) {
+void ToolSocket::relay(Visit& visit, int events) {
   if (!visit.unsent.empty()) {
     const ssize_t count = ::write(visit.socket.get(), visit.unsent.data(), visit.unsent.size());
     if (count > 0) session_.consumed(visit.channel, wire::Stream::in, static_cast<size_t>(count));
@@ -160,7 +161,7 @@ void Hatch::relay(Visit& visit, int events) {
   }
 }
 
-void Hatch::advance(const Watches& watches) {
+void ToolSocket::advance(const Watches& watches) {
   for (Visit& visit : visits_) {
     if (visit.channel != 0 && visit.socket) relay(visit, watches.events(visit.socket.get()));
   }

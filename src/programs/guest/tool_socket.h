@@ -10,7 +10,7 @@ namespace carrel::guest {
 
 // Where programs in the sandbox call for tools. Each connection is relayed to the daemon, with word
 // of the command that it comes from, since it has the authority of whoever ran that command.
-class Hatch {
+class ToolSocket {
  public:
   struct Sockets {
     // By their kind.
@@ -29,7 +29,7 @@ class Hatch {
 
   static Result<Sockets> open_sockets();
 
-  Hatch(wire::Session& session, Sockets sockets)
+  ToolSocket(wire::Session& session, Sockets sockets)
       : session_(session), sockets_(std::move(sockets)) {}
 
   // For the child of a command, before its system calls are watched.
@@ -69,7 +69,7 @@ class Hatch {
 };
 
 // For both ends.
-Result<Fd> open_hatch_socket(wire::ShimKind kind, bool to_listen);
+Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen);
 Result<Fd> open_guest_socket(std::string_view name, bool to_listen);
 
 }  // namespace carrel::guest

@@ -54,7 +54,7 @@ Task<> Host::serve(Fd stream) {
   while (!link_->ended()) {
     co_await changed_.wait_until(Clock::now() + kTicketInterval);
     if (Clock::now() > link_->last_heard() + kLongestSilence) link_->end("the daemon fell silent");
-    if (in_charge_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
+    if (in_turn_setup_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
       link_->end("the site was taken over");
   }
   while (open_calls_ > 0) co_await changed_.wait();
@@ -67,7 +67,7 @@ Task<> Host::answer(Call call, std::string request) {
   Result<std::string> reply = fail(Code::protocol_error, "the call is malformed, or out of turn");
   // The first two come before the site is ours, and the others after.
   const Result<wire::HostCall> decoded = wire::decode<wire::HostCall>(request);
-  if (decoded && in_charge_ == (decoded->index() > 1)) {
+  if (decoded && in_turn_setup_ == (decoded->index() > 1)) {
     Reply performing = std::visit([&](const auto& each) { return perform(call, each); }, *decoded);
     reply = co_await std::move(performing);
   }
@@ -86,7 +86,7 @@ Result<std::shared_ptr<Machine>> Host::machine(uint32_t id) const {
   return fail(Code::provider_unavailable, "the sandbox has ended", "try again");
 }
 
-Result<std::string> Host::identify(const wire::IdentifySite& request) const {
+Result<std::string> Host::identify(const wire::IdentifySshHost& request) const {
   const std::string file = folder_ + "/site";
   const bool is_rented = !request.name.empty();
   if (!is_rented) CARREL_CHECK(Home(folder_).prepare());
@@ -105,7 +105,7 @@ Result<std::string> Host::identify(const wire::IdentifySite& request) const {
   return name;
 }
 
-Host::Reply Host::perform(Call /*call*/, wire::IdentifySite request) {
+Host::Reply Host::perform(Call /*call*/, wire::IdentifySshHost request) {
   const auto job = [&] { return identify(request); };
   CARREL_CO_TRY(std::string name, co_await on_own_thread(&loop_, job));
   rented_as_ = request.name;
@@ -145,7 +145,7 @@ std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) con
 Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
   const auto claiming = [&] { return claim(); };
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, claiming));
-  in_charge_ = true;
+  in_turn_setup_ = true;
   if (rented_as_.empty()) {
     provider_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
                                              .lock = lock_.get(),
@@ -181,9 +181,9 @@ Host::Reply Host::perform(Call call, wire::PutBundle request) {
 }
 
 Task<Result<std::unique_ptr<Machine>>> Host::start_machine(wire::StartMachine request) {
-  local::Order order{.keep = request.keeps_disk ? Keep::keep : Keep::discard,
-                     .disk = request.disk,
-                     .image = std::make_shared<Image>()};
+  local::LocalSpec order{.keep = request.keeps_disk ? Keep::keep : Keep::discard,
+                         .disk = request.disk,
+                         .image = std::make_shared<Image>()};
   for (const auto& [folder, target] : request.bundles) order.bundles.push_back({folder, target});
   if (!provider_)
     co_return co_await BareMachine::start(&loop_, rented_as_, path(layout::kBundles),

@@ -24,7 +24,7 @@ class Host {
   using Reply = Task<Result<std::string>>;
 
   Task<> answer(Call call, std::string request);
-  Reply perform(Call call, wire::IdentifySite request);
+  Reply perform(Call call, wire::IdentifySshHost request);
   Reply perform(Call call, wire::TakeCharge request);
   Reply perform(Call call, wire::StayInTouch request);
   Reply perform(Call call, wire::PutBundle request);
@@ -39,7 +39,7 @@ class Host {
   std::string path(std::string_view kind, std::string_view name = {}) const;
   Task<Result<std::unique_ptr<Machine>>> start_machine(wire::StartMachine request);
   // These block.
-  Result<std::string> identify(const wire::IdentifySite& request) const;
+  Result<std::string> identify(const wire::IdentifySshHost& request) const;
   Result<> claim();
   std::vector<std::string> tidy(const std::vector<std::string>& bundles) const;
 
@@ -48,10 +48,10 @@ class Host {
   // A newer host writes its own in place of this, which is how it asks for the site.
   std::string ticket_;
   Fd lock_;
-  bool in_charge_ = false;
+  bool in_turn_setup_ = false;
   // Exactly one of these two is set while we are in charge.
   std::string rented_as_;
-  std::optional<local::LocalProvider> provider_;
+  std::optional<local::NamespaceBackend> provider_;
   std::shared_ptr<Link> link_;
   std::map<uint32_t, std::shared_ptr<Machine>> machines_;
   size_t open_calls_ = 0;

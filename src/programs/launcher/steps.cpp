@@ -39,9 +39,9 @@ bool force_folder(const std::string& path) {
 }
 
 // Each overload returns false with errno set.
-class Performer {
+class StepRunner {
  public:
-  explicit Performer(const Filter& filter) : filter_(filter) {}
+  explicit StepRunner(const Filter& filter) : filter_(filter) {}
 
   bool operator()(const step::MakeFolder& s) const { return ::mkdir(s.path.c_str(), s.mode) == 0; }
   bool operator()(const step::SetOwner& s) const {
@@ -185,7 +185,7 @@ Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_ma
 
 Result<> perform_all(std::span<const Step> steps, const Filter& filter) {
   for (const Step& step : steps) {
-    if (std::visit(Performer(filter), step)) continue;
+    if (std::visit(StepRunner(filter), step)) continue;
     const int number = errno;
     return fail_errno(describe(step), {}, number);
   }

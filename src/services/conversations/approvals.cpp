@@ -75,7 +75,7 @@ std::string Approval::question() const {
 }
 
 Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
-                                                           std::shared_ptr<Sandbox> sandbox,
+                                                           std::shared_ptr<SandboxHandle> sandbox,
                                                            const Asked& asked) {
   if (asked.reason.size() > kLongestReason)
     return fail(Code::too_large,
@@ -84,22 +84,22 @@ Result<std::shared_ptr<const Approval>> Approvals::request(Who who,
   if (masked_data(asked.target) != asked.target)
     return fail(Code::invalid_request, "the target holds a secret",
                 "name the host or the path alone");
-  Warden& warden = sandbox->warden();
+  BoundaryEnforcer& enforcer = sandbox->enforcer();
   CARREL_TRY(std::optional<Addition> wanted,
-             widening_for(warden.in_force(), asked.kind, asked.target));
+             widening_for(enforcer.in_force(), asked.kind, asked.target));
   if (!wanted) return nullptr;
-  if (warden.ledger().wanted_folder(wanted->target)) wanted->target += "/";
+  if (enforcer.denial_tracker().wanted_folder(wanted->target)) wanted->target += "/";
   auto made = std::make_shared<Entry>();
   made->conversation = sandbox->key();
   made->environment = sandbox->environment().name;
   made->kind = wanted->denial_kind();
   made->target = wanted->target;
   made->wanted = std::move(*wanted);
-  made->caveat = caveat_for(warden.in_force(), made->wanted);
+  made->caveat = caveat_for(enforcer.in_force(), made->wanted);
   made->reason = masked(asked.reason);
   made->sandbox = std::move(sandbox);
   made->by_agent = asked.by_agent;
-  return enter(who, std::move(made), warden.in_force().approval_timeout, asked.can_ask);
+  return enter(who, std::move(made), enforcer.in_force().approval_timeout, asked.can_ask);
 }
 
 Result<std::shared_ptr<const Approval>> Approvals::request(Who who, const AskedCall& asked) {
@@ -147,8 +147,8 @@ bool Approvals::spend(const std::string& id) {
 }
 
 void Approvals::write(const Entry& entry, std::string_view type, const Details& details) {
-  entry.by_agent ? journal_.record_shared(entry.conversation, type, details)
-                 : journal_.record(entry.conversation, type, details);
+  entry.by_agent ? event_log_.record_shared(entry.conversation, type, details)
+                 : event_log_.record(entry.conversation, type, details);
 }
 
 void Approvals::record(const Entry& entry, const Details& by) {
@@ -249,8 +249,8 @@ Task<Result<Approval>> Approvals::decide(Who who, std::string id, bool approve) 
     deny(*found, "it could not be granted: " + widened.error().message, asked_by(*who));
     co_return std::unexpected(widened.error());
   }
-  found->sandbox->warden().ledger().record_approval(
-      found->wanted, found->sandbox->warden().in_force(), asked_by(*who).add("approval", id));
+  found->sandbox->enforcer().denial_tracker().record_approval(
+      found->wanted, found->sandbox->enforcer().in_force(), asked_by(*who).add("approval", id));
   settle(*found, Status::approved, asked_by(*who));
   co_return shown;
 }

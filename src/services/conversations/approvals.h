@@ -51,11 +51,11 @@ class Approvals {
     bool by_agent = false;
   };
 
-  Approvals(Loop& loop, Conversations& conversations, Journal& journal)
-      : conversations_(conversations), journal_(journal), changed_(loop) {}
+  Approvals(Loop& loop, Conversations& conversations, EventLog& event_log)
+      : conversations_(conversations), event_log_(event_log), changed_(loop) {}
 
   // Null if the boundary allows it already. The sandbox is busy until the request is settled.
-  Result<std::shared_ptr<const Approval>> request(Who who, std::shared_ptr<Sandbox> sandbox,
+  Result<std::shared_ptr<const Approval>> request(Who who, std::shared_ptr<SandboxHandle> sandbox,
                                                   const Asked& asked);
   struct AskedCall {
     ConversationKey conversation;
@@ -89,7 +89,7 @@ class Approvals {
   struct Entry : Approval {
     // Neither is set for a tool.
     Addition wanted;
-    std::shared_ptr<Sandbox> sandbox;
+    std::shared_ptr<SandboxHandle> sandbox;
     bool being_approved = false;
     bool by_agent = false;
     bool spent = false;
@@ -104,7 +104,7 @@ class Approvals {
   void record(const Entry& entry, const Details& by);
 
   Conversations& conversations_;
-  Journal& journal_;
+  EventLog& event_log_;
   std::deque<std::shared_ptr<Entry>> entries_;
   Event changed_;
   bool closed_ = false;

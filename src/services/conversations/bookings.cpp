@@ -334,15 +334,18 @@ Task<Result<>> Bookings::narrow(Who who, std::string id, Narrowing narrowing) {
   changed.booking = std::make_shared<Booking>(std::move(next));
   if (!narrowing.shut.empty()) changed.additions = without_hosts(changed.additions);
   CARREL_CO_CHECK(co_await conversations_.store_change(&turn.slot(), std::move(changed)));
-  conversations_.journal_.record(turn.key(), "narrowed",
-                                 asked_by(*who)
-                                     .add("denied", join(narrowing.shut, " "))
-                                     .add("allowed", join(narrowing.spared, " ")));
+  conversations_.event_log_.record(turn.key(), "narrowed",
+                                   asked_by(*who)
+                                       .add("denied", join(narrowing.shut, " "))
+                                       .add("allowed", join(narrowing.spared, " ")));
   if (!turn.slot().running()) co_return Result<>();
-  const std::shared_ptr<Warden> warden = turn.slot().guest->warden().shared_from_this();
-  const Result<> adopted = co_await warden->narrow(std::move(narrowing), turn.stored()->additions);
+  const std::shared_ptr<BoundaryEnforcer> enforcer =
+      turn.slot().guest->enforcer().shared_from_this();
+  const Result<> adopted =
+      co_await enforcer->narrow(std::move(narrowing), turn.stored()->additions);
   // It must not go on under rules that have been withdrawn.
-  if (!adopted) warden->end("its new rules could not be put in force: " + adopted.error().message);
+  if (!adopted)
+    enforcer->end("its new rules could not be put in force: " + adopted.error().message);
   co_return adopted;
 }
 

@@ -8,7 +8,7 @@
 
 namespace carrel {
 
-// What callers can do with booked conversations. Conversations keeps the terms, at every door.
+// What callers can do with booked conversations. Conversations keeps the terms, at every frontend.
 class Bookings {
  public:
   using Who = const Authority*;

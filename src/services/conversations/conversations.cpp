@@ -15,13 +15,13 @@ Conversations::Conversations(const Parts& parts, Capacity capacity)
       environments_(parts.environments),
       images_(parts.images),
       bundles_(parts.bundles),
-      journal_(parts.journal),
+      event_log_(parts.event_log),
       metrics_(parts.metrics),
-      outside_(parts.outside),
+      egress_context_(parts.egress_context),
       membership_(parts.membership),
-      depot_(parts.depot),
+      replicator_(parts.replicator),
       capacity_(std::move(capacity)),
-      agenda_(parts.loop) {
+      deadlines_(parts.loop) {
   environments_.on_revision(
       [this](std::shared_ptr<const Environment> revision) { return spread(std::move(revision)); });
 }
@@ -106,14 +106,13 @@ Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string 
   return take_turn(who, std::move(id), Claim{!must_exist, true});
 }
 
-Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target target,
-                                                           const Conversation* existing,
-                                                           std::shared_ptr<const Booking> booking) {
+Task<Result<Conversations::ResolvedSpec>> Conversations::choose(
+    Who who, Target target, const Conversation* existing, std::shared_ptr<const Booking> booking) {
   if (!target.additions.empty())
     CARREL_CO_CHECK(require_admin(*who, "use --mount, --allow or --quiet-denial"));
   const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
-  Makings makings;
+  ResolvedSpec makings;
   CARREL_CO_TRY(makings.chosen,
                 co_await environments_.resolve(who, std::move(target.environment), fallback));
   const Environment& environment = *makings.chosen.environment;
@@ -149,7 +148,7 @@ Task<Result<Conversations::Makings>> Conversations::choose(Who who, Target targe
   if (!makings.additions.empty() || booking)
     CARREL_CO_CHECK(
         check_abilities(environment, makings.boundary, makings.image->digest == kHostImage));
-  CARREL_CO_CHECK(outside_.secrets().check(makings.boundary.network));
+  CARREL_CO_CHECK(egress_context_.secrets().check(makings.boundary.network));
   CARREL_CO_CHECK(check_bundle_places(*environment.tools, makings.boundary.mounts));
   co_return makings;
 }
@@ -174,7 +173,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
   }
   CARREL_CO_CHECK(require_conversation(*who, target.conversation));
   const Conversation* stored = turn ? turn->stored() : nullptr;
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, stored));
+  CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, stored));
   SandboxFacts facts{.conversation = target.conversation,
                      .environment = *makings.chosen.environment,
                      .image = makings.image,
@@ -194,7 +193,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
   if (facts.state == ConversationState::running) {
     // Only limits that hold may be reported, so a stored revision is put in force now. If that
     // fails, the next command says why.
-    const std::shared_ptr<Guest> running = turn->slot().guest;
+    const std::shared_ptr<LiveSandbox> running = turn->slot().guest;
     if (!makings.chosen.revision) std::ignore = co_await running->adopt(makings.chosen.environment);
     if (look == Look::at_bundles && !makings.chosen.revision)
       std::ignore = co_await tell_of_other_setup(&turn->slot());
@@ -203,7 +202,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
     facts.environment.limits.disk_bytes = running->origin().disk_bytes;
     // Otherwise the next call brings what is described, before it runs anything.
     if (makings.additions == stored->additions)
-      facts.environment.boundary.mounts = running->warden().in_force().mounts;
+      facts.environment.boundary.mounts = running->enforcer().in_force().mounts;
   }
   co_return facts;
 }
@@ -226,13 +225,13 @@ Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
                                                       EnvironmentChoice environment) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), false));
   const Target target{.environment = std::move(environment)};
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn.stored()));
+  CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, turn.stored()));
   const bool is_new = turn.stored() == nullptr;
   if (is_new) {
     const Conversation made = new_conversation(turn.key(), *makings.chosen.environment);
     CARREL_CO_CHECK(co_await store_change(&turn.slot(), made, makings.chosen.revision));
     co_await environments_.remember(makings.chosen);
-    journal_.record(turn.key(), "created", asked_by(*who).add("environment", made.environment));
+    event_log_.record(turn.key(), "created", asked_by(*who).add("environment", made.environment));
   }
   co_return Made{view_of(*turn.stored()), is_new};
 }
@@ -288,24 +287,24 @@ Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   // The trail quotes commands and paths.
   CARREL_CO_CHECK(require_shell(*who));
-  co_return co_await journal_.read(turn.key(), range);
+  co_return co_await event_log_.read(turn.key(), range);
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::peek(Who who, std::string id) {
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::peek(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   if (!turn.slot().running()) co_return nullptr;
-  co_return std::make_shared<Sandbox>(turn.slot().guest, journal_, turn.key(), Principal{*who},
-                                      nullptr);
+  co_return std::make_shared<SandboxHandle>(turn.slot().guest, event_log_, turn.key(),
+                                            Principal{*who}, nullptr);
 }
 
 size_t Conversations::live(std::string_view tenant) const {
-  return static_cast<size_t>(std::ranges::count_if(guests_, [&](const Guest* guest) {
+  return static_cast<size_t>(std::ranges::count_if(guests_, [&](const LiveSandbox* guest) {
     return guest->alive() && (tenant.empty() || guest->origin().tenant == tenant);
   }));
 }
 
 void Conversations::check_pulses() {
-  for (const Guest* guest : guests_) guest->link().check_pulse();
+  for (const LiveSandbox* guest : guests_) guest->link().check_pulse();
 }
 
 }  // namespace carrel

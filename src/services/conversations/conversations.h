@@ -30,18 +30,18 @@ struct Booked {
 };
 
 // A program in a sandbox that has connected for its tools.
-struct ShimVisit {
+struct ShimConnection {
   std::shared_ptr<Channel> channel;
   wire::ShimKind kind = wire::ShimKind::mcp;
-  std::weak_ptr<Guest> guest;
+  std::weak_ptr<LiveSandbox> guest;
   ConversationKey key;
   // The channel of the command that it came from, and who ran that.
   uint32_t origin = 0;
   std::shared_ptr<const Principal> principal;
 };
 
-// The only way to a sandbox, for every door. Each call checks the caller's authority itself, and
-// looks for ids in that caller's tenant alone. `who` must outlive the call.
+// The only way to a sandbox, for every frontend. Each call checks the caller's authority itself,
+// and looks for ids in that caller's tenant alone. `who` must outlive the call.
 class Conversations {
  public:
   struct Parts {
@@ -51,11 +51,11 @@ class Conversations {
     Environments& environments;
     Images& images;
     Bundles& bundles;
-    Journal& journal;
+    EventLog& event_log;
     Metrics& metrics;
-    Outside& outside;
+    EgressContext& egress_context;
     cluster::Membership& membership;
-    cluster::Depot& depot;
+    cluster::BlobReplicator& replicator;
   };
   using Who = const Authority*;
 
@@ -71,10 +71,11 @@ class Conversations {
     // For a tool, whose own grant the gateway has checked.
     tool,
   };
-  Task<Result<std::shared_ptr<Sandbox>>> acquire(Who who, Target target, Use use = Use::shell);
+  Task<Result<std::shared_ptr<SandboxHandle>>> acquire(Who who, Target target,
+                                                       Use use = Use::shell);
   // Undoes an acquire() for a request that was then refused, if the sandbox was started for that
   // and has served nobody else.
-  Task<> take_back(std::shared_ptr<Sandbox> sandbox);
+  Task<> take_back(std::shared_ptr<SandboxHandle> sandbox);
   // Makes the same checks as acquire(), and says what it would give, without starting a sandbox.
   enum class Look : uint8_t {
     no_further,
@@ -85,9 +86,10 @@ class Conversations {
   Task<Result<SandboxFacts>> describe(Who who, Target target, Look look = Look::no_further);
 
   // In equipping.cpp. For those who have a guest from an earlier acquire(), or are inside it.
-  SandboxFacts describe(const Authority& who, const Guest& guest, const ConversationKey& key) const;
-  std::shared_ptr<Sandbox> revisit(Principal principal, const ConversationKey& key,
-                                   std::shared_ptr<Guest> guest);
+  SandboxFacts describe(const Authority& who, const LiveSandbox& guest,
+                        const ConversationKey& key) const;
+  std::shared_ptr<SandboxHandle> revisit(Principal principal, const ConversationKey& key,
+                                         std::shared_ptr<LiveSandbox> guest);
   struct Listener {
     std::function<void(const Environment&)> revised;
     std::function<void(const ConversationKey&, const ResolvedBundles&)> woken;
@@ -95,7 +97,7 @@ class Conversations {
     std::function<void(const ConversationKey&, bool is_removed)> stopped;
   };
   void listen(Listener listener) { listener_ = std::move(listener); }
-  void on_shim(std::function<Task<>(ShimVisit)> serve) { serve_shim_ = std::move(serve); }
+  void on_shim(std::function<Task<>(ShimConnection)> serve) { serve_shim_ = std::move(serve); }
 
   struct Made {
     ConversationView view;
@@ -118,7 +120,7 @@ class Conversations {
   Task<Result<std::vector<ConversationView>>> list(Who who, Listing listing);
   Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, EventRange range);
   // Null unless it is running. This is no use of it, and keeps it from no sleep.
-  Task<Result<std::shared_ptr<Sandbox>>> peek(Who who, std::string id);
+  Task<Result<std::shared_ptr<SandboxHandle>>> peek(Who who, std::string id);
 
   // In losses.cpp.
   Task<Result<ConversationView>> sleep(Who who, std::string id);
@@ -134,7 +136,7 @@ class Conversations {
                                    bool wait = true);
 
   // In widening.cpp. widen() checks no authority: it is for Approvals.
-  Task<Result<>> widen(std::shared_ptr<Sandbox> sandbox, Addition approved);
+  Task<Result<>> widen(std::shared_ptr<SandboxHandle> sandbox, Addition approved);
   Task<Result<Denials>> denials(Who who, std::string id);
   // Puts a revision's network rules in force in every sandbox of its environment.
   Task<> spread(std::shared_ptr<const Environment> revision);
@@ -178,7 +180,7 @@ class Conversations {
     explicit Slot(Loop& loop) : mutex(loop) {}
     Mutex mutex;
     std::optional<Conversation> stored;
-    std::shared_ptr<Guest> guest;
+    std::shared_ptr<LiveSandbox> guest;
     size_t callers = 0;
     bool is_recent = false;
     // While the guest has been lent only once: the row before its start, if there was one.
@@ -189,7 +191,7 @@ class Conversations {
 
     bool running() const { return guest && guest->alive(); }
     std::string cause_of_end(std::string_view otherwise) const {
-      return guest ? guest->warden().ended_because().value_or(std::string(otherwise))
+      return guest ? guest->enforcer().ended_because().value_or(std::string(otherwise))
                    : std::string(otherwise);
     }
     bool busy() const { return guest && callers > 0; }
@@ -201,7 +203,7 @@ class Conversations {
   class Turn;
 
   // What a call's sandbox is, or would be, made from.
-  struct Makings {
+  struct ResolvedSpec {
     ChosenEnvironment chosen;
     std::shared_ptr<const Image> image;
     std::string image_name;
@@ -242,21 +244,24 @@ class Conversations {
   Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk);
 
   // `booking` is for one that does not exist yet.
-  Task<Result<Makings>> choose(Who who, Target target, const Conversation* existing,
-                               std::shared_ptr<const Booking> booking = nullptr);
+  Task<Result<ResolvedSpec>> choose(Who who, Target target, const Conversation* existing,
+                                    std::shared_ptr<const Booking> booking = nullptr);
   static Conversation new_conversation(const ConversationKey& key, const Environment& environment);
   ConversationView view_of(const Conversation& conversation) const;
 
   // In waking.cpp.
-  Task<Result<std::shared_ptr<Sandbox>>> start_throwaway(Principal principal,
-                                                         const Makings* makings, std::string label);
-  Task<Result<std::shared_ptr<Guest>>> start(const Makings* makings, ResolvedBundles bundles,
-                                             const Conversation* conversation, ConversationKey key,
-                                             std::function<void()> on_launch = {});
+  Task<Result<std::shared_ptr<SandboxHandle>>> start_throwaway(Principal principal,
+                                                               const ResolvedSpec* makings,
+                                                               std::string label);
+  Task<Result<std::shared_ptr<LiveSandbox>>> start(const ResolvedSpec* makings,
+                                                   ResolvedBundles bundles,
+                                                   const Conversation* conversation,
+                                                   ConversationKey key,
+                                                   std::function<void()> on_launch = {});
   Task<> store_aside(Slot* slot, Conversation next, Result<>* stored);
-  Task<Result<>> wake(Who who, const Turn* turn, const Makings* makings);
-  Task<Result<>> make_way(Slot* slot, const Makings* makings);
-  Task<Result<>> refresh(Slot* slot, const Makings* makings);
+  Task<Result<>> wake(Who who, const Turn* turn, const ResolvedSpec* makings);
+  Task<Result<>> make_way(Slot* slot, const ResolvedSpec* makings);
+  Task<Result<>> refresh(Slot* slot, const ResolvedSpec* makings);
   // Leaves it with a running sandbox that has all that the target asks for.
   Task<Result<std::unique_ptr<Slot::Before>>> bring_up(Who who, const Turn* turn, Target target,
                                                        Use use);
@@ -272,10 +277,10 @@ class Conversations {
   Task<Result<>> end_term(const Turn* turn);
 
   // In equipping.cpp.
-  Task<Result<ResolvedBundles>> bundles_for(const Makings* makings);
+  Task<Result<ResolvedBundles>> bundles_for(const ResolvedSpec* makings);
   Task<Result<>> tell_of_other_setup(Slot* slot);
-  void answer_shims(const std::shared_ptr<Guest>& guest, ConversationKey key);
-  Task<> serve_shim(ShimVisit visit);
+  void answer_shims(const std::shared_ptr<LiveSandbox>& guest, ConversationKey key);
+  Task<> serve_shim(ShimConnection visit);
 
   // In losses.cpp. A `cause` completes a notice's "because".
   Task<Result<>> store_change(Slot* slot, Conversation next,
@@ -285,13 +290,13 @@ class Conversations {
   Task<Result<>> end_and_erase(const Turn* turn, std::string cause, Details by);
   Task<Result<>> put_to_sleep(Slot* slot, std::string cause);
   // With a `replacement`, which is a draft, it gets those files and not none.
-  Task<Result<>> wipe(Slot* slot, std::string cause, Tidings tidings,
+  Task<Result<>> wipe(Slot* slot, std::string cause, NoticeText notice_text,
                       const Snapshot* replacement = nullptr);
 
   // In widening.cpp.
   // A revision may have been stored since the call chose its own.
-  Task<Result<>> catch_up(std::shared_ptr<Guest> guest, const Makings* makings);
-  Task<Tidings> mind_mounts(const Conversation* conversation, Tidings tidings);
+  Task<Result<>> catch_up(std::shared_ptr<LiveSandbox> guest, const ResolvedSpec* makings);
+  Task<NoticeText> mind_mounts(const Conversation* conversation, NoticeText notice_text);
 
   // In reaper.cpp.
   bool is_full(std::string_view tenant, size_t most) const;
@@ -318,25 +323,25 @@ class Conversations {
   Environments& environments_;
   Images& images_;
   Bundles& bundles_;
-  Journal& journal_;
+  EventLog& event_log_;
   Metrics& metrics_;
-  Outside& outside_;
+  EgressContext& egress_context_;
   cluster::Membership& membership_;
-  cluster::Depot& depot_;
+  cluster::BlobReplicator& replicator_;
   // Those whose files may be newer than the bucket's.
   std::set<ConversationKey> unsaved_;
   std::function<void()> when_unsaved_;
   // Adds a booking that came from another node to `booked_`.
   std::function<Task<Result<>>(std::string id)> load_booking_;
   Capacity capacity_;
-  Agenda agenda_;
+  DeadlineQueue deadlines_;
   Listener listener_;
-  std::function<Task<>(ShimVisit)> serve_shim_;
+  std::function<Task<>(ShimConnection)> serve_shim_;
   std::map<ConversationKey, std::shared_ptr<Slot>> slots_;
   std::deque<ConversationKey> recent_;
   // All of them, by their ids, which no two tenants share.
   std::map<std::string, Booked> booked_;
-  std::set<Guest*> guests_;
+  std::set<LiveSandbox*> guests_;
   // A tenant for each sandbox that has its place and is not running yet.
   std::multiset<std::string, std::less<>> starting_;
   bool closed_ = false;

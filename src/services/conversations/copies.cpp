@@ -30,7 +30,7 @@ class Conversations::Stillness {
  public:
   std::shared_ptr<Fd> files;
   // These two are null if it is asleep, or paused.
-  std::shared_ptr<Sandbox> sandbox;
+  std::shared_ptr<SandboxHandle> sandbox;
   std::shared_ptr<Channel> freezer;
 
   // Fails if the processes got away too soon, since the copy may then be torn.
@@ -43,7 +43,7 @@ class Conversations::Stillness {
 };
 
 Task<Result<std::shared_ptr<Fd>>> Conversations::open_disk(std::string disk) {
-  CARREL_CO_CHECK(co_await depot_.obtain(layout::kDisks, disk));
+  CARREL_CO_CHECK(co_await replicator_.obtain(layout::kDisks, disk));
   co_return co_await provider_.open_disk(std::move(disk));
 }
 
@@ -120,8 +120,8 @@ Task<Result<Snapshot>> Conversations::snapshot(Who who, std::string id,
   CARREL_CO_CHECK(saved);
   CARREL_CO_CHECK(co_await provider_.keep_draft(made.disk));
   owe_copy(turn.key());
-  journal_.record(turn.key(), "snapshot",
-                  asked_by(*who).add("action", "create").add("name", made.name));
+  event_log_.record(turn.key(), "snapshot",
+                    asked_by(*who).add("action", "create").add("name", made.name));
   co_return made;
 }
 
@@ -135,13 +135,13 @@ Task<Result<ConversationView>> Conversations::restore(Who who, std::string id,
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot copy, co_await draft_copy(who, &turn, snapshot));
-  const Tidings tidings = restored_to(snapshot);
+  const NoticeText notice_text = restored_to(snapshot);
   const Result<> replaced =
-      co_await wipe(&turn.slot(), "it was put back to a snapshot", tidings, &copy);
+      co_await wipe(&turn.slot(), "it was put back to a snapshot", notice_text, &copy);
   if (turn.stored()->disk != copy.disk) provider_.discard_draft(copy.disk);
   CARREL_CO_CHECK(replaced);
-  journal_.record(turn.key(), "snapshot",
-                  asked_by(*who).add("action", "restore").add("name", snapshot));
+  event_log_.record(turn.key(), "snapshot",
+                    asked_by(*who).add("action", "restore").add("name", snapshot));
   co_return view_of(*turn.stored());
 }
 
@@ -150,8 +150,8 @@ Task<Result<>> Conversations::remove_snapshot(Who who, std::string id, std::stri
   CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot found, co_await find_snapshot(turn.key(), snapshot));
   CARREL_CO_CHECK(co_await remove_disk(found.disk));
-  journal_.record(turn.key(), "snapshot",
-                  asked_by(*who).add("action", "remove").add("name", snapshot));
+  event_log_.record(turn.key(), "snapshot",
+                    asked_by(*who).add("action", "remove").add("name", snapshot));
   co_return co_await store_.delete_snapshot(turn.key(), snapshot);
 }
 
@@ -200,16 +200,16 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
       const auto& terms = source.stored()->booking;
       const bool has_name =
           terms && terms->state == Booking::State::snapshot && !terms->template_name.empty();
-      Tidings tidings =
+      NoticeText notice_text =
           snapshot ? restored_to(*snapshot) : forked_from(has_name ? terms->template_name : id);
-      if (snapshot) tidings = co_await mind_mounts(&made, tidings);
-      made.notices = add_notices(made.notices, tidings, 0, random_id());
+      if (snapshot) notice_text = co_await mind_mounts(&made, notice_text);
+      made.notices = add_notices(made.notices, notice_text, 0, random_id());
     }
     for (Notice& notice : made.notices) {
       notice.id = concat(random_id(), "-", audience_name(notice.audience));
       notice.generation = 0;
     }
-    journal_.record(source.key(), "fork", asked_by(*who).add("copy", copy));
+    event_log_.record(source.key(), "fork", asked_by(*who).add("copy", copy));
   }
   AtExit discard([&] {
     if (!made.disk.empty()) provider_.discard_draft(made.disk);
@@ -218,8 +218,8 @@ Task<Result<ConversationView>> Conversations::fork(Who who, std::string id, std:
   if (is_elsewhere(taken) || (taken && taken->stored() != nullptr)) co_return exists_already(copy);
   CARREL_CO_TRY(const Turn turn, std::move(taken));
   CARREL_CO_CHECK(co_await store_change(&turn.slot(), made));
-  journal_.record(key, "created",
-                  asked_by(*who).add("environment", made.environment).add("source", id));
+  event_log_.record(key, "created",
+                    asked_by(*who).add("environment", made.environment).add("source", id));
   discard.dismiss();
   if (!made.disk.empty()) CARREL_CO_CHECK(co_await provider_.keep_draft(made.disk));
   schedule(made, view_of(made).state);
@@ -237,8 +237,8 @@ Task<Result<NamedImage>> Conversations::commit(Who who, std::string id, std::str
   // Unlike one that was pulled, this image could not be had again after a power cut.
   const auto before_naming = [&] { return release_and_sync(&still); };
   CARREL_CO_TRY(const NamedImage image, co_await images_.add(name, job, before_naming));
-  journal_.record(turn.key(), "commit",
-                  asked_by(*who).add("image", name).add("digest", image.image->digest));
+  event_log_.record(turn.key(), "commit",
+                    asked_by(*who).add("image", name).add("digest", image.image->digest));
   co_return image;
 }
 

@@ -4,7 +4,7 @@
 
 namespace carrel {
 
-void Agenda::look_by(const ConversationKey& key, int64_t due_ms) {
+void DeadlineQueue::look_by(const ConversationKey& key, int64_t due_ms) {
   const auto [entry, added] = due_.try_emplace(key, due_ms);
   if (!added && entry->second <= due_ms) return;
   order_.erase({std::exchange(entry->second, due_ms), key});
@@ -12,18 +12,18 @@ void Agenda::look_by(const ConversationKey& key, int64_t due_ms) {
   if (order_.begin()->second == key) changed_.notify();
 }
 
-void Agenda::forget(const ConversationKey& key) {
+void DeadlineQueue::forget(const ConversationKey& key) {
   if (const auto entry = due_.extract(key)) order_.erase({entry.mapped(), key});
 }
 
-std::optional<ConversationKey> Agenda::take_due(int64_t now_ms) {
+std::optional<ConversationKey> DeadlineQueue::take_due(int64_t now_ms) {
   if (order_.empty() || order_.begin()->first > now_ms) return std::nullopt;
   ConversationKey key = std::move(order_.extract(order_.begin()).value().second);
   due_.erase(key);
   return key;
 }
 
-Task<> Agenda::wait() {
+Task<> DeadlineQueue::wait() {
   // The timer's clock stands still while the machine is suspended, so it is not trusted for long.
   int64_t wait_ms = 60'000;
   if (!order_.empty()) wait_ms = std::min(wait_ms, order_.begin()->first - unix_milliseconds());

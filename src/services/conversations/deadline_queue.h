@@ -10,9 +10,9 @@ namespace carrel {
 
 // When each conversation must next be looked at, by the wall clock. An entry may be early, since
 // the reaper decides afresh each time; that spares every call from moving its conversation's entry.
-class Agenda {
+class DeadlineQueue {
  public:
-  explicit Agenda(Loop& loop) : changed_(loop) {}
+  explicit DeadlineQueue(Loop& loop) : changed_(loop) {}
 
   void look_by(const ConversationKey& key, int64_t due_ms);
   void forget(const ConversationKey& key);

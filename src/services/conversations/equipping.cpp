@@ -7,7 +7,7 @@ namespace carrel {
 // The part of Conversations that gives a sandbox its bundles, and its programs their way to the
 // tools.
 
-Task<Result<ResolvedBundles>> Conversations::bundles_for(const Makings* makings) {
+Task<Result<ResolvedBundles>> Conversations::bundles_for(const ResolvedSpec* makings) {
   const std::shared_ptr<const ToolSettings> settings = makings->chosen.environment->tools;
   const ResolvedBundles bundles = co_await bundles_.resolve(settings, Bundles::Purpose::start);
   CARREL_CO_CHECK(check_declared_names(*settings, bundles));
@@ -16,12 +16,12 @@ Task<Result<ResolvedBundles>> Conversations::bundles_for(const Makings* makings)
 
 // Once for each way in which the environment differs, and taken back if it no longer does.
 Task<Result<>> Conversations::tell_of_other_setup(Slot* slot) {
-  const std::shared_ptr<Guest> guest = slot->guest;
+  const std::shared_ptr<LiveSandbox> guest = slot->guest;
   const std::shared_ptr<const ToolSettings> settings = guest->environment().tools;
   const ResolvedBundles wanted = co_await bundles_.resolve(settings, Bundles::Purpose::news);
   const std::vector<std::string> changes = bundle_changes(guest->origin().bundles, wanted);
   const std::vector<HostMount>& mounts = guest->environment().boundary.mounts;
-  const bool other_mounts = !guest->warden().began_with(mounts);
+  const bool other_mounts = !guest->enforcer().began_with(mounts);
   const std::string difference =
       concat(other_mounts ? wire::encode(mounts) : "", join(changes, ";"));
   if (difference == guest->told_difference) co_return Result<>();
@@ -37,12 +37,12 @@ Task<Result<>> Conversations::tell_of_other_setup(Slot* slot) {
   co_return Result<>();
 }
 
-SandboxFacts Conversations::describe(const Authority& who, const Guest& guest,
+SandboxFacts Conversations::describe(const Authority& who, const LiveSandbox& guest,
                                      const ConversationKey& key) const {
   SandboxFacts facts{.state = ConversationState::running,
                      .generation = guest.origin().generation,
                      .exists = !key.id.empty(),
-                     .environment = *guest.warden().environment(),
+                     .environment = *guest.enforcer().environment(),
                      .image = guest.origin().image,
                      .shell_granted = require_shell(who).has_value(),
                      .bundles = guest.origin().bundles,
@@ -51,12 +51,13 @@ SandboxFacts Conversations::describe(const Authority& who, const Guest& guest,
   facts.environment.image = guest.origin().image_name;
   facts.environment.limits = guest.environment().limits;
   facts.environment.limits.disk_bytes = guest.origin().disk_bytes;
-  facts.environment.boundary = guest.warden().in_force();
+  facts.environment.boundary = guest.enforcer().in_force();
   return facts;
 }
 
-std::shared_ptr<Sandbox> Conversations::revisit(Principal principal, const ConversationKey& key,
-                                                std::shared_ptr<Guest> guest) {
+std::shared_ptr<SandboxHandle> Conversations::revisit(Principal principal,
+                                                      const ConversationKey& key,
+                                                      std::shared_ptr<LiveSandbox> guest) {
   const auto found = slots_.find(key);
   Action give_back;
   if (found != slots_.end() && found->second->guest == guest) {
@@ -71,24 +72,24 @@ std::shared_ptr<Sandbox> Conversations::revisit(Principal principal, const Conve
       schedule(*slot->stored, ConversationState::running);
     };
   }
-  return std::make_shared<Sandbox>(std::move(guest), journal_, key, std::move(principal),
-                                   std::move(give_back));
+  return std::make_shared<SandboxHandle>(std::move(guest), event_log_, key, std::move(principal),
+                                         std::move(give_back));
 }
 
-void Conversations::answer_shims(const std::shared_ptr<Guest>& guest, ConversationKey key) {
-  guest->warden().when_called(
+void Conversations::answer_shims(const std::shared_ptr<LiveSandbox>& guest, ConversationKey key) {
+  guest->enforcer().when_called(
       [this, key = std::move(key), weak = std::weak_ptr(guest)](const wire::ShimWaiting& waiting) {
-        const std::shared_ptr<Guest> caller = weak.lock();
+        const std::shared_ptr<LiveSandbox> caller = weak.lock();
         if (!caller) return;
         if (++caller->open_shims > wire::kMostShims)
-          return caller->warden().end("it made too many connections to its tools");
+          return caller->enforcer().end("it made too many connections to its tools");
         const wire::GuestCall accept = wire::AcceptShim{waiting.id};
         loop_.spawn(serve_shim({caller->link().open(wire::encode(accept)), waiting.kind, weak, key,
                                 waiting.call, caller->principal(waiting.caller)}));
       });
 }
 
-Task<> Conversations::serve_shim(ShimVisit visit) {
+Task<> Conversations::serve_shim(ShimConnection visit) {
   // Before the channel closes, which is when the guest lets the next one in.
   const AtExit leave([&] {
     if (const auto guest = visit.guest.lock()) --guest->open_shims;

@@ -15,8 +15,8 @@ Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
     const bool known =
         slot->stored && std::ranges::count(slot->stored->notices, notice.id, &Notice::id) > 0;
     if (known || notice.audience != Audience::user) continue;
-    journal_.record(next.key(), "notice",
-                    Details().add("reason", reason_name(notice.reason)).add("text", notice.text));
+    event_log_.record(next.key(), "notice",
+                      Details().add("reason", reason_name(notice.reason)).add("text", notice.text));
   }
   // A call may have ended during the wait.
   if (slot->stored)
@@ -32,7 +32,7 @@ Task<Result<>> Conversations::store_change(Slot* slot, Conversation next,
 
 Task<Result<>> Conversations::remove_disk(std::string disk) {
   if (disk.empty()) co_return Result<>();
-  CARREL_CO_CHECK(co_await depot_.forget_disk(disk));
+  CARREL_CO_CHECK(co_await replicator_.forget_disk(disk));
   co_return co_await provider_.remove_disk(std::move(disk));
 }
 
@@ -48,12 +48,12 @@ Task<Result<>> Conversations::put_to_sleep(Slot* slot, std::string cause) {
   note_loss(next, restarted_because(cause, is_rented_disk(next.disk)));
   Result<> stored = co_await store_change(slot, next);
   // On a full disk, trying again at once would keep the daemon busy with nothing else.
-  agenda_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));
+  deadlines_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));
   co_return stored;
 }
 
 // The notice is stored before any file goes, and the row names the old disk until it has gone.
-Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tidings,
+Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, NoticeText notice_text,
                                    const Snapshot* replacement) {
   if (const auto guest = std::exchange(slot->guest, nullptr)) co_await guest->end(cause);
   if (!slot->stored) co_return Result<>();
@@ -61,12 +61,12 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
   // In case the last reset could not, since the row is about to forget that disk.
   CARREL_CO_CHECK(co_await remove_disk(slot->stored->discarded_disk));
   if (slot->stored->disk.empty() && replacement == nullptr) co_return Result<>();
-  tidings = co_await mind_mounts(&*slot->stored, tidings);
+  notice_text = co_await mind_mounts(&*slot->stored, notice_text);
   Conversation next = *slot->stored;
   next.awake = false;
   next.discarded_disk = next.disk;
   forget_files(next);
-  note_loss(next, tidings);
+  note_loss(next, notice_text);
   if (replacement != nullptr) {
     next.disk = replacement->disk;
     next.image = replacement->image;
@@ -82,7 +82,7 @@ Task<Result<>> Conversations::wipe(Slot* slot, std::string cause, Tidings tiding
 Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
-  journal_.record(turn.key(), "sleep", asked_by(*who));
+  event_log_.record(turn.key(), "sleep", asked_by(*who));
   listener_.stopped(turn.key(), false);
   CARREL_CO_CHECK(co_await put_to_sleep(&turn.slot(), "someone put it to sleep"));
   co_return view_of(*turn.stored());
@@ -92,10 +92,10 @@ Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
   const Claim claim{false, true, who};
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
-  journal_.record(turn.key(), "reset", asked_by(*who));
+  event_log_.record(turn.key(), "reset", asked_by(*who));
   const std::string cause = "someone asked for a reset";
-  const Tidings tidings = reset_because(cause);
-  CARREL_CO_CHECK(co_await wipe(&turn.slot(), cause, tidings));
+  const NoticeText notice_text = reset_because(cause);
+  CARREL_CO_CHECK(co_await wipe(&turn.slot(), cause, notice_text));
   co_return view_of(*turn.stored());
 }
 
@@ -120,13 +120,13 @@ Task<Result<>> Conversations::erase(const Turn* turn, Details by) {
   CARREL_CO_CHECK(co_await remove_disk(turn->stored()->discarded_disk));
   CARREL_CO_CHECK(co_await remove_disk(turn->stored()->disk));
   // Flushed now, so that followers are woken, and a new conversation of this id starts clean.
-  journal_.record(turn->key(), "removed", by);
-  journal_.flush();
+  event_log_.record(turn->key(), "removed", by);
+  event_log_.flush();
   CARREL_CO_CHECK(co_await store_.delete_conversation(turn->key()));
   log_info("removed a conversation",
            by.add("tenant", turn->key().tenant).add("conversation", turn->key().id));
   if (turn->stored()->booking) booked_.erase(turn->key().id);
-  agenda_.forget(turn->key());
+  deadlines_.forget(turn->key());
   turn->slot().stored.reset();
   co_return Result<>();
 }

@@ -3,14 +3,13 @@
 
 namespace carrel {
 
-Task<std::vector<Notice>> pending_notices(Mailbox mailbox, Audience audience) {
-  if (!mailbox.conversation) co_return std::vector<Notice>();
-  auto pending =
-      co_await mailbox.conversations->notices(mailbox.who, *mailbox.conversation, audience);
+Task<std::vector<Notice>> pending_notices(NoticeInbox inbox, Audience audience) {
+  if (!inbox.conversation) co_return std::vector<Notice>();
+  auto pending = co_await inbox.conversations->notices(inbox.who, *inbox.conversation, audience);
   co_return std::move(pending).value_or(std::vector<Notice>());
 }
 
-std::vector<Notice> unstored_notices(const Sandbox& sandbox, Audience audience) {
+std::vector<Notice> unstored_notices(const SandboxHandle& sandbox, Audience audience) {
   const auto missing = bundles_missing(sandbox.origin().bundles);
   if (!missing || !sandbox.key().id.empty()) return {};
   std::vector<Notice> notices = add_notices({}, *missing, sandbox.generation(), random_id());
@@ -18,26 +17,27 @@ std::vector<Notice> unstored_notices(const Sandbox& sandbox, Audience audience) 
   return notices;
 }
 
-Task<> acknowledge(Mailbox mailbox, std::vector<Notice> notices) {
-  if (!mailbox.conversation || notices.empty()) co_return;
+Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices) {
+  if (!inbox.conversation || notices.empty()) co_return;
   std::vector<std::string> ids;
   ids.reserve(notices.size());
   for (const Notice& notice : notices) ids.push_back(notice.id);
   std::ignore =
-      co_await mailbox.conversations->acknowledge(mailbox.who, *mailbox.conversation, ids, false);
+      co_await inbox.conversations->acknowledge(inbox.who, *inbox.conversation, ids, false);
 }
 
-Task<> acknowledge_when_written(Mailbox mailbox, std::shared_ptr<Channel> client,
+Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines) {
   if (notices.empty()) co_return;
   const bool written = co_await client->tell(std::move(lines));
-  if (written) co_await acknowledge(mailbox, std::move(notices));
+  if (written) co_await acknowledge(inbox, std::move(notices));
 }
 
-Task<> tell_notices(Mailbox mailbox, std::shared_ptr<Channel> client, std::vector<Notice> notices) {
+Task<> tell_notices(NoticeInbox inbox, std::shared_ptr<Channel> client,
+                    std::vector<Notice> notices) {
   std::string lines;
   for (const Notice& notice : notices) lines += concat("carrel: ", notice_line(notice), "\n");
-  return acknowledge_when_written(std::move(mailbox), std::move(client), std::move(notices),
+  return acknowledge_when_written(std::move(inbox), std::move(client), std::move(notices),
                                   std::move(lines));
 }
 

@@ -6,23 +6,24 @@ namespace carrel {
 
 // One caller's view of one conversation's notices. A throwaway sandbox, or a conversation that
 // does not exist yet, has none.
-struct Mailbox {
+struct NoticeInbox {
   Conversations* conversations = nullptr;
   const Authority* who = nullptr;
   std::optional<std::string> conversation;
 };
 
-Task<std::vector<Notice>> pending_notices(Mailbox mailbox, Audience audience);
+Task<std::vector<Notice>> pending_notices(NoticeInbox inbox, Audience audience);
 // Those that a sandbox without a conversation starts with. They are stored nowhere.
-std::vector<Notice> unstored_notices(const Sandbox& sandbox, Audience audience);
+std::vector<Notice> unstored_notices(const SandboxHandle& sandbox, Audience audience);
 // For notices that have arrived. A failure just leaves them for next time.
-Task<> acknowledge(Mailbox mailbox, std::vector<Notice> notices);
+Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices);
 
 // Has the CLI write `lines` to its standard error, and acknowledges the notices only once it says
 // that they, and all output before them, were written.
-Task<> acknowledge_when_written(Mailbox mailbox, std::shared_ptr<Channel> client,
+Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines);
 // The same, with the notices' own lines.
-Task<> tell_notices(Mailbox mailbox, std::shared_ptr<Channel> client, std::vector<Notice> notices);
+Task<> tell_notices(NoticeInbox inbox, std::shared_ptr<Channel> client,
+                    std::vector<Notice> notices);
 
 }  // namespace carrel

@@ -15,32 +15,32 @@ constexpr Metric kTakeovers{
     "Conversations taken from a node without a lease, by what became of their files."};
 constexpr int64_t kChoresAtOnce = 100;
 
-Result<db::Takeover::Verdict> verdict_on(const Stranded& stranded, const Node& owner) {
-  const Rescue rescue = rescue_for(stranded);
-  if (rescue == Rescue::wait)
+Result<db::Takeover::Verdict> verdict_on(const OrphanedConversation& stranded, const Node& owner) {
+  const Recovery recovery = recovery_for(stranded);
+  if (recovery == Recovery::wait)
     return node_unavailable(concat("the conversation's files are on the node ", quote(owner.name),
                                    ", which is ", owner.state_name()),
                             "start that node again, or give the files up with `carrel reset`");
   db::Takeover::Verdict verdict{stranded.conversation,
-                                rescue == Rescue::move || stranded.gives_up_files};
-  if (rescue == Rescue::move && stranded.unsaved_snapshots.empty()) return verdict;
+                                recovery == Recovery::move || stranded.gives_up_files};
+  if (recovery == Recovery::move && stranded.unsaved_snapshots.empty()) return verdict;
   Conversation& next = verdict.conversation;
   const std::string cause = concat("its node ", quote(owner.name), " was ", owner.state_name());
-  const Tidings tidings = with_lost_snapshots(
-      rescue == Rescue::move ? restarted_because(cause)
-      : stranded.saved       ? went_back_to(stranded.saved->saved_ms, cause)
-                             : reset_because(cause + ", and no copy of its files had been saved"),
+  const NoticeText notice_text = with_lost_snapshots(
+      recovery == Recovery::move ? restarted_because(cause)
+      : stranded.saved           ? went_back_to(stranded.saved->saved_ms, cause)
+                       : reset_because(cause + ", and no copy of its files had been saved"),
       stranded.unsaved_snapshots);
   next.awake = false;
   // Its last use was not stored.
   next.last_active_ms = unix_milliseconds();
-  if (rescue == Rescue::start_blank) forget_files(next);
-  note_loss(next, tidings);
+  if (recovery == Recovery::start_blank) forget_files(next);
+  note_loss(next, notice_text);
   verdict.event = {.time_ms = unix_milliseconds(),
                    .type = "notice",
                    .details = Details()
-                                  .add("reason", reason_name(tidings.reason))
-                                  .add("text", tidings.for_user)
+                                  .add("reason", reason_name(notice_text.reason))
+                                  .add("text", notice_text.for_user)
                                   .json()};
   return verdict;
 }
@@ -53,8 +53,8 @@ Task<Result<>> Conversations::take_from(Node owner, ConversationKey key, Claim c
         concat("the node ", quote(owner.name), " has no lease, and may be about to renew it"));
   CARREL_CO_TRY(const Node heir, co_await choose_node(claim));
   std::optional<bool> lost_files;
-  const auto decide =
-      [&, has_bucket = depot_.has_bucket()](Stranded stranded) -> Result<db::Takeover::Verdict> {
+  const auto decide = [&, has_bucket = replicator_.has_bucket()](
+                          OrphanedConversation stranded) -> Result<db::Takeover::Verdict> {
     stranded.has_bucket = has_bucket;
     stranded.gives_up_files =
         claim.giving_up != nullptr && require_shell(*claim.giving_up) &&
@@ -111,7 +111,7 @@ Task<Result<>> Conversations::remove_anywhere(Who who, std::string id) {
 
 Task<Result<>> Conversations::fetch_files(Slot* slot) {
   const std::string disk = slot->stored ? slot->stored->disk : "";
-  if (!depot_.has_bucket() || disk.empty() || depot_.is_here(layout::kDisks, disk))
+  if (!replicator_.has_bucket() || disk.empty() || replicator_.is_here(layout::kDisks, disk))
     co_return Result<>();
   CARREL_CO_TRY(auto saved, co_await store_.find_saved_tree(std::string(layout::kDisks), disk));
   if (saved && saved->generation < slot->stored->generation) {
@@ -121,15 +121,15 @@ Task<Result<>> Conversations::fetch_files(Slot* slot) {
     saved->generation = next.generation;
     CARREL_CO_CHECK(co_await store_.save_tree(*saved));
   }
-  co_return co_await depot_.obtain(layout::kDisks, disk);
+  co_return co_await replicator_.obtain(layout::kDisks, disk);
 }
 
 void Conversations::renew_leases() {
-  for (Guest* guest : guests_) guest->hold_until(membership_.good_until());
+  for (LiveSandbox* guest : guests_) guest->hold_until(membership_.good_until());
 }
 
 void Conversations::owe_copy(const ConversationKey& key) {
-  if (!depot_.has_bucket()) return;
+  if (!replicator_.has_bucket()) return;
   unsaved_.insert(key);
   if (when_unsaved_) when_unsaved_();
 }
@@ -142,7 +142,7 @@ Task<Result<std::map<std::string, int64_t>>> Conversations::disks_at_rest(const 
   for (const Snapshot& each : snapshots) disks[each.disk] = 0;
   if (!stored->awake) disks[stored->disk] = stored->generation;
   std::erase_if(disks, [this](const auto& each) {
-    return each.first.empty() || !depot_.is_here(layout::kDisks, each.first);
+    return each.first.empty() || !replicator_.is_here(layout::kDisks, each.first);
   });
   co_return disks;
 }
@@ -159,22 +159,23 @@ Task<Result<bool>> Conversations::save_one_disk(ConversationKey key) {
                     co_await store_.find_saved_tree(std::string(layout::kDisks), disk));
       if (saved && saved->generation >= generation) continue;
       CARREL_CO_TRY(const auto files, co_await provider_.open_disk(disk));
-      CARREL_CO_TRY(archive, co_await depot_.pack(files, true));
+      CARREL_CO_TRY(archive, co_await replicator_.pack(files, true));
       chosen = {disk, generation};
       break;
     }
   }
   if (!archive) co_return false;
-  CARREL_CO_TRY(SavedTree tree, co_await depot_.upload(*archive, layout::kDisks, chosen.first));
+  CARREL_CO_TRY(SavedTree tree,
+                co_await replicator_.upload(*archive, layout::kDisks, chosen.first));
   tree.generation = chosen.second;
   CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
   // It may have been reset or removed meanwhile.
-  if (!depot_.is_here(layout::kDisks, tree.name)) {
+  if (!replicator_.is_here(layout::kDisks, tree.name)) {
     CARREL_CO_CHECK(co_await store_.doom_object(tree.object, 0));
     co_return true;
   }
   CARREL_CO_CHECK(co_await store_.save_tree(tree));
-  journal_.record(
+  event_log_.record(
       key, "saved",
       Details()
           .add("generation", tree.generation)

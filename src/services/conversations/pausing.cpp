@@ -36,7 +36,7 @@ Task<Result<>> Conversations::pause(Who who, const Turn* turn, bool keeps_proces
   booking.state = keeps_processes ? Booking::State::paused : Booking::State::stopped;
   booking.end_ms = std::min(booking.end_ms, unix_milliseconds());
   CARREL_CO_CHECK(co_await store_booking(slot, std::move(booking)));
-  journal_.record(turn->key(), "paused", asked_by(*who).add("processes_kept", keeps_processes));
+  event_log_.record(turn->key(), "paused", asked_by(*who).add("processes_kept", keeps_processes));
   if (slot->guest) {
     slot->guest->freezer = std::move(freezer);
     if (slot->guest->when_paused) slot->guest->when_paused();
@@ -54,7 +54,7 @@ Task<Result<>> Conversations::resume(Who who, const Turn* turn, Booking booking,
   if (before == Booking::State::stopped || afresh)
     drop_user_notices(next.notices, Reason::sandbox_restarted);
   CARREL_CO_CHECK(co_await store_change(slot, std::move(next)));
-  if (before != Booking::State::running) journal_.record(turn->key(), "resumed", asked_by(*who));
+  if (before != Booking::State::running) event_log_.record(turn->key(), "resumed", asked_by(*who));
   const auto freezer = slot->guest ? std::exchange(slot->guest->freezer, nullptr) : nullptr;
   if (!freezer) co_return Result<>();
   co_await freezer->write(wire::Stream::in, "r");

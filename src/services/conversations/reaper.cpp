@@ -64,17 +64,17 @@ Task<Result<>> Conversations::make_room(std::string tenant) {
 void Conversations::schedule(const Conversation& conversation, ConversationState state) {
   const auto booking = booking_of(conversation.key());
   if (booking && booking->state == Booking::State::running)
-    return agenda_.look_by(conversation.key(), booking->end_ms);
+    return deadlines_.look_by(conversation.key(), booking->end_ms);
   const Idleness idle{.state = state, .last_active_ms = conversation.last_active_ms};
   if (const auto deadline = next_deadline(idle, conversation.lifetime, idle.last_active_ms)) {
-    agenda_.look_by(conversation.key(), deadline->due_ms);
+    deadlines_.look_by(conversation.key(), deadline->due_ms);
   }
 }
 
 Task<Result<>> Conversations::reap(ConversationKey key) {
   // Waiting for a turn that a long copy has would hold up every other deadline.
   if (const auto slot = slots_.find(key); slot != slots_.end() && slot->second.use_count() > 1) {
-    agenda_.look_by(key, unix_milliseconds() + 20);
+    deadlines_.look_by(key, unix_milliseconds() + 20);
     co_return Result<>();
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(key));
@@ -83,7 +83,7 @@ Task<Result<>> Conversations::reap(ConversationKey key) {
   if (booking && !booking->is_paused()) {
     if (booking->state == Booking::State::snapshot) co_return Result<>();
     if (booking->end_ms <= unix_milliseconds()) co_return co_await end_term(&turn);
-    agenda_.look_by(key, booking->end_ms);
+    deadlines_.look_by(key, booking->end_ms);
     co_return Result<>();
   }
   const Authority owner = owner_authority();
@@ -102,33 +102,33 @@ Task<Result<>> Conversations::reap(ConversationKey key) {
   const std::optional<Deadline> deadline = next_deadline(idleness, lifetime, now);
   if (!deadline) co_return Result<>();
   if (deadline->due_ms > now) {
-    agenda_.look_by(key, deadline->due_ms);
+    deadlines_.look_by(key, deadline->due_ms);
     co_return Result<>();
   }
   const bool only_sleep = deadline->step == Deadline::Step::sleep;
   const std::string cause = "it was idle for " + format_duration(only_sleep ? lifetime.sleep_after
                                                                             : lifetime.reset_after);
   if (only_sleep) co_return co_await put_to_sleep(&turn.slot(), cause);
-  const Tidings tidings = reset_because(cause);
-  co_return co_await wipe(&turn.slot(), cause, tidings);
+  const NoticeText notice_text = reset_because(cause);
+  co_return co_await wipe(&turn.slot(), cause, notice_text);
 }
 
 Task<> Conversations::reap_all_due() {
   while (!closed_) {
-    const std::optional<ConversationKey> key = agenda_.take_due(unix_milliseconds());
+    const std::optional<ConversationKey> key = deadlines_.take_due(unix_milliseconds());
     if (!key) break;
     const Result<> reaped = co_await reap(*key);
     if (reaped || is_elsewhere(reaped)) continue;
     log_error("could not reap: " + reaped.error().message,
               Details().add("tenant", key->tenant).add("conversation", key->id));
-    agenda_.look_by(*key,
-                    unix_milliseconds() + (is_retryable(reaped.error().code) ? 2'000 : 60'000));
+    deadlines_.look_by(*key,
+                       unix_milliseconds() + (is_retryable(reaped.error().code) ? 2'000 : 60'000));
   }
 }
 
 Task<> Conversations::keep_reaping() {
   while (!closed_) {
-    co_await agenda_.wait();
+    co_await deadlines_.wait();
     co_await reap_all_due();
   }
 }
@@ -138,7 +138,7 @@ Task<Result<>> Conversations::open() {
   for (const Conversation& each : stored) {
     std::ignore = co_await remove_disk(each.discarded_disk);
     // One that a crash left awake needs a turn now, which stores its loss.
-    if (each.awake) agenda_.look_by(each.key(), 0);
+    if (each.awake) deadlines_.look_by(each.key(), 0);
     schedule(each, view_of(each).state);
     owe_copy(each.key());
   }
@@ -150,13 +150,13 @@ Task<Result<>> Conversations::open() {
 
 Task<> Conversations::close() {
   closed_ = true;
-  agenda_.interrupt();
+  deadlines_.interrupt();
   std::vector<ConversationKey> keys;
   for (const auto& [key, slot] : slots_) {
     keys.push_back(key);
     if (slot->busy()) slot->stored->last_active_ms = unix_milliseconds();
   }
-  for (const Guest* guest : guests_) guest->link().end("the daemon was stopped");
+  for (const LiveSandbox* guest : guests_) guest->link().end("the daemon was stopped");
   // A turn stores the loss of a sandbox that has ended.
   for (const ConversationKey& key : keys) std::ignore = co_await take_turn(key);
 }

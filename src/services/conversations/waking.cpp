@@ -28,11 +28,11 @@ void note_newest_image(Conversation& conversation, const std::string& newest) {
 
 }  // namespace
 
-Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings,
-                                                          ResolvedBundles bundles,
-                                                          const Conversation* conversation,
-                                                          ConversationKey key,
-                                                          std::function<void()> on_launch) {
+Task<Result<std::shared_ptr<LiveSandbox>>> Conversations::start(const ResolvedSpec* makings,
+                                                                ResolvedBundles bundles,
+                                                                const Conversation* conversation,
+                                                                ConversationKey key,
+                                                                std::function<void()> on_launch) {
   const std::string& tenant = key.tenant;
   if (closed_) co_return daemon_stopping();
   CARREL_CO_TRY(const auto sources, co_await locate_for_use(&provider_, &makings->boundary));
@@ -50,22 +50,23 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                          .bundles = bundles,
                          .limits = makings->chosen.environment->limits,
                          .remote = makings->chosen.environment->remote()};
-  const Guest::Origin origin{tenant,
-                             conversation != nullptr ? conversation->generation : 1,
-                             makings->image,
-                             makings->image_name,
-                             spec.limits.disk_bytes,
-                             bundles,
-                             spec.remote};
+  const LiveSandbox::Origin origin{tenant,
+                                   conversation != nullptr ? conversation->generation : 1,
+                                   makings->image,
+                                   makings->image_name,
+                                   spec.limits.disk_bytes,
+                                   bundles,
+                                   spec.remote};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await provider_.start(spec));
-  const Warden::Parts keepers{outside_, provider_, journal_, key,
-                              makings->booking ? makings->booking->narrowing : Narrowing()};
-  CARREL_CO_TRY(std::unique_ptr<Guest> made,
-                co_await Guest::connect(&loop_, std::move(machine), origin, keepers));
+  const BoundaryEnforcer::Parts keepers{
+      egress_context_, provider_, event_log_, key,
+      makings->booking ? makings->booking->narrowing : Narrowing()};
+  CARREL_CO_TRY(std::unique_ptr<LiveSandbox> made,
+                co_await LiveSandbox::connect(&loop_, std::move(machine), origin, keepers));
   Result<> ready = co_await made->adopt(makings->chosen.environment);
   if (ready)
     ready =
-        co_await made->warden().adopt(makings->chosen.environment, makings->additions, &sources);
+        co_await made->enforcer().adopt(makings->chosen.environment, makings->additions, &sources);
   if (ready && closed_) ready = daemon_stopping();
   if (!ready) {
     // The next attempt must not mount this disk while this sandbox still has it.
@@ -76,7 +77,7 @@ Task<Result<std::shared_ptr<Guest>>> Conversations::start(const Makings* makings
                    Clock::now() - began);
   guests_.insert(made.get());
   made->hold_until(membership_.good_until());
-  const std::shared_ptr<Guest> guest(made.release(), [this](Guest* ended) {
+  const std::shared_ptr<LiveSandbox> guest(made.release(), [this](LiveSandbox* ended) {
     guests_.erase(ended);
     delete ended;
   });
@@ -88,10 +89,10 @@ Task<> Conversations::store_aside(Slot* slot, Conversation next, Result<>* store
   *stored = co_await store_change(slot, std::move(next));
 }
 
-Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* makings) {
+Task<Result<>> Conversations::wake(Who who, const Turn* turn, const ResolvedSpec* makings) {
   Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await put_to_sleep(slot, slot->cause_of_end("it ended unexpectedly")));
-  if (depot_.has_bucket()) CARREL_CO_CHECK(co_await fetch_files(slot));
+  if (replicator_.has_bucket()) CARREL_CO_CHECK(co_await fetch_files(slot));
   const Environment& environment = *makings->chosen.environment;
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await bundles_for(makings));
   const bool is_new = !slot->stored;
@@ -127,8 +128,8 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
   if (!started && started.error().code == Code::not_found && environment.remote() &&
       !next.disk.empty()) {
     const std::string cause = "its machine no longer had its files";
-    const Tidings tidings = reset_because(cause);
-    CARREL_CO_CHECK(co_await wipe(slot, cause, tidings));
+    const NoticeText notice_text = reset_because(cause);
+    CARREL_CO_CHECK(co_await wipe(slot, cause, notice_text));
     co_return co_await wake(who, turn, makings);
   }
   CARREL_CO_TRY(auto guest, std::move(started));
@@ -144,17 +145,17 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
     co_return saved;
   }
   if (is_new)
-    journal_.record(turn->key(), "created", asked_by(*who).add("environment", environment.name));
-  journal_.record(
+    event_log_.record(turn->key(), "created", asked_by(*who).add("environment", environment.name));
+  event_log_.record(
       turn->key(), "started",
       asked_by(*who).add("generation", next.generation).add("image", next.image_digest));
   for (const BundleRecord& each : next.bundles) {
-    journal_.record(turn->key(), "bundle",
-                    Details()
-                        .add("name", each.name)
-                        .add("mounted", !each.digest.empty())
-                        .add("digest", each.digest)
-                        .add("reason", each.reason));
+    event_log_.record(turn->key(), "bundle",
+                      Details()
+                          .add("name", each.name)
+                          .add("mounted", !each.digest.empty())
+                          .add("digest", each.digest)
+                          .add("reason", each.reason));
   }
   slot->guest = std::move(guest);
   listener_.woken(turn->key(), bundles);
@@ -162,14 +163,14 @@ Task<Result<>> Conversations::wake(Who who, const Turn* turn, const Makings* mak
 }
 
 // Puts a running sandbox to sleep if it cannot take what is asked for.
-Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
+Task<Result<>> Conversations::make_way(Slot* slot, const ResolvedSpec* makings) {
   if (!slot->running()) co_return Result<>();
   const Environment& environment = *makings->chosen.environment;
-  const Guest::Origin& origin = slot->guest->origin();
+  const LiveSandbox::Origin& origin = slot->guest->origin();
   const std::string_view change =
       origin.remote != environment.remote()                ? "its provider was changed"
       : origin.disk_bytes != environment.limits.disk_bytes ? "its disk limit was changed"
-      : !slot->guest->warden().can_adopt(environment.boundary, makings->additions)
+      : !slot->guest->enforcer().can_adopt(environment.boundary, makings->additions)
           ? "one of its mounts was replaced"
           : "";
   if (change.empty()) co_return Result<>();
@@ -183,13 +184,14 @@ Task<Result<>> Conversations::make_way(Slot* slot, const Makings* makings) {
   co_return co_await put_to_sleep(slot, std::string(change));
 }
 
-Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
-  const std::shared_ptr<Guest> guest = slot->guest;
+Task<Result<>> Conversations::refresh(Slot* slot, const ResolvedSpec* makings) {
+  const std::shared_ptr<LiveSandbox> guest = slot->guest;
   const bool has_more = makings->additions != slot->stored->additions;
   if (makings->chosen.revision)
     CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings->boundary));
   CARREL_CO_CHECK(co_await guest->adopt(makings->chosen.environment));
-  CARREL_CO_CHECK(co_await guest->warden().adopt(makings->chosen.environment, makings->additions));
+  CARREL_CO_CHECK(
+      co_await guest->enforcer().adopt(makings->chosen.environment, makings->additions));
   slot->stored->lifetime = makings->chosen.environment->lifetime;
   const Conversation& stored = *slot->stored;
   const std::string& known =
@@ -204,9 +206,8 @@ Task<Result<>> Conversations::refresh(Slot* slot, const Makings* makings) {
   co_return co_await tell_of_other_setup(slot);
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::start_throwaway(Principal principal,
-                                                                      const Makings* makings,
-                                                                      std::string label) {
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::start_throwaway(
+    Principal principal, const ResolvedSpec* makings, std::string label) {
   const ConversationKey key{principal.who.scope.tenant, "",
                             label.empty() ? random_id() : std::move(label)};
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await bundles_for(makings));
@@ -214,16 +215,17 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::start_throwaway(Principal 
   CARREL_CO_CHECK(co_await catch_up(guest, makings));
   // A tool that a leftover process has called must not keep it going.
   const auto end_with_owner = [weak = std::weak_ptr(guest)] {
-    if (weak.use_count() > 1) weak.lock()->warden().end("it was released");
+    if (weak.use_count() > 1) weak.lock()->enforcer().end("it was released");
   };
-  co_return std::make_shared<Sandbox>(guest, journal_, key, std::move(principal), end_with_owner);
+  co_return std::make_shared<SandboxHandle>(guest, event_log_, key, std::move(principal),
+                                            end_with_owner);
 }
 
 Task<Result<std::unique_ptr<Conversations::Slot::Before>>> Conversations::bring_up(Who who,
                                                                                    const Turn* turn,
                                                                                    Target target,
                                                                                    Use use) {
-  CARREL_CO_TRY(const Makings makings, co_await choose(who, target, turn->stored()));
+  CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, turn->stored()));
   Slot* slot = &turn->slot();
   CARREL_CO_CHECK(co_await make_way(slot, &makings));
   if (slot->running()) {
@@ -241,12 +243,13 @@ Task<Result<std::unique_ptr<Conversations::Slot::Before>>> Conversations::bring_
   co_return before;
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target target, Use use) {
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::acquire(Who who, Target target,
+                                                                    Use use) {
   const Principal principal{*who, target.interactive, target.for_agent};
   if (!target.conversation) {
     CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
     if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
-    CARREL_CO_TRY(const Makings makings, co_await choose(who, target, nullptr));
+    CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, nullptr));
     co_return co_await start_throwaway(principal, &makings, target.label);
   }
   CARREL_CO_TRY(const Turn turn, co_await take_turn(who, *target.conversation, target.must_exist));
@@ -261,12 +264,12 @@ Task<Result<std::shared_ptr<Sandbox>>> Conversations::acquire(Who who, Target ta
         co_await resume(who, &turn, resumed(*slot->stored->booking, unix_milliseconds(), term_ms)));
     before.reset();
   }
-  std::shared_ptr<Sandbox> sandbox = revisit(principal, turn.key(), slot->guest);
+  std::shared_ptr<SandboxHandle> sandbox = revisit(principal, turn.key(), slot->guest);
   slot->before_start = std::move(before);
   co_return sandbox;
 }
 
-Task<> Conversations::take_back(std::shared_ptr<Sandbox> sandbox) {
+Task<> Conversations::take_back(std::shared_ptr<SandboxHandle> sandbox) {
   const Result<Turn> turn = co_await take_turn(sandbox->key());
   if (!turn || turn->slot().guest != sandbox->guest() || !turn->slot().before_start) co_return;
   Slot* slot = &turn->slot();

@@ -12,7 +12,7 @@ struct NewToken {
   std::string secret;
 };
 
-// The same token as E2B's SDKs want it: "e2b_" and hex digits. Every door takes both spellings.
+// The same token as E2B's SDKs want it: "e2b_" and hex digits. Every frontend takes both spellings.
 std::string e2b_spelling(std::string_view secret);
 
 // The tokens that callers over TCP must show. All are kept in memory, so that a caller without one

@@ -11,7 +11,7 @@ constexpr std::string_view kQuestionKey = "approval";
 // Only an admin may approve, so nobody else's client is asked. And a client inside the sandbox is
 // the agent itself, whoever ran it.
 bool elicits(const ToolCall& call) {
-  return call.who->scope.admin && !is_inside(call.workspace->door()) &&
+  return call.who->scope.admin && !is_inside(call.tool_session->frontend()) &&
          call.elicitation != Elicitation::none;
 }
 
@@ -27,7 +27,7 @@ Task<> take_answer(const ToolCall* call, std::string id, const json::object* ans
   const json::object* content = object_at(answer, "content");
   const json::value* approve = content != nullptr ? content->if_contains("approve") : nullptr;
   const bool yes = text_at(answer, "action") == "accept" && approve != nullptr && *approve == true;
-  std::ignore = co_await call->workspace->parts().approvals.decide(call->who, id, yes);
+  std::ignore = co_await call->tool_session->parts().approvals.decide(call->who, id, yes);
 }
 
 // Whichever comes first counts: the client's answer, or one through `carrel approve`.
@@ -37,7 +37,7 @@ Task<> ask_client(const ToolCall* call, std::shared_ptr<const Approval> approval
   const std::optional<json::object> answer = co_await call->elicit(question, settled);
   if (answer) co_await take_answer(call, approval->id, &*answer);
   if (!answer && !call->is_interactive())
-    call->workspace->parts().approvals.withdraw(approval->id, "the client did not ask its user");
+    call->tool_session->parts().approvals.withdraw(approval->id, "the client did not ask its user");
 }
 
 ToolResult input_required(const Approval& approval) {
@@ -53,9 +53,9 @@ bool can_ask(const ToolCall& call) { return elicits(call) || call.is_interactive
 
 Result<std::shared_ptr<const Approval>> resumed_request(const ToolCall& call) {
   if (!call.params.contains("requestState")) return nullptr;
-  CARREL_TRY(auto approval, call.workspace->parts().approvals.find(
+  CARREL_TRY(auto approval, call.tool_session->parts().approvals.find(
                                 *call.who, text_at(&call.params, "requestState")));
-  if (approval->conversation == call.workspace->key(*call.who)) return approval;
+  if (approval->conversation == call.tool_session->key(*call.who)) return approval;
   return fail(Code::not_found, "the request is another conversation's", "ask again");
 }
 
@@ -74,11 +74,11 @@ Task<std::optional<ToolResult>> await_decision(ToolCall* call,
   Cancellation settled;
   std::optional<SideTask> asking;
   if (is_pending && !is_resumed && elicits(*call))
-    asking.emplace(call->workspace->parts().loop, ask_client(call, approval, &settled));
-  co_await call->workspace->parts().approvals.wait(approval, &call->state->cancellation);
+    asking.emplace(call->tool_session->parts().loop, ask_client(call, approval, &settled));
+  co_await call->tool_session->parts().approvals.wait(approval, &call->state->cancellation);
   settled.cancel();
   if (asking) co_await asking->join();
-  if (!approval->denial) call->workspace->count_approval(*approval);
+  if (!approval->denial) call->tool_session->count_approval(*approval);
   co_return std::nullopt;
 }
 

@@ -18,17 +18,17 @@ constexpr Metric kToolCalls{"carrel_tool_calls_total",
 std::string recorded(std::string_view text) { return excerpt(text, kLongestRecorded); }
 
 // One call, on its way.
-class Passage {
+class CallPipeline {
  public:
-  Passage(ToolCall& call, std::string name, json::value arguments)
+  CallPipeline(ToolCall& call, std::string name, json::value arguments)
       : call_(call),
-        workspace_(*call.workspace),
+        tool_session_(*call.tool_session),
         name_(std::move(name)),
         arguments_(std::move(arguments)) {}
 
   Task<CallOutcome> go() {
     CallOutcome outcome;
-    const uint64_t starts = workspace_.starts();
+    const uint64_t starts = tool_session_.starts();
     Result<std::optional<ToolResult>> stopped = co_await clear();
     if (!stopped || *stopped) {
       outcome.result = stopped ? Result<ToolResult>(std::move(**stopped))
@@ -39,30 +39,30 @@ class Passage {
       outcome.result = co_await run();
     }
     if (outcome.result) {
-      workspace_.count_denials(outcome.result->denials);
+      tool_session_.count_denials(outcome.result->denials);
       outcome.result->is_error = outcome.result->is_error || outcome.result->denials.blocks();
     }
-    const auto* served = offer_ != nullptr ? std::get_if<Offer::Served>(&offer_->source) : nullptr;
+    const auto* served = offer_ != nullptr ? std::get_if<Tool::Served>(&offer_->source) : nullptr;
     outcome.has_output_schema =
         !is_nested_ && served != nullptr && served->tool->details.contains("outputSchema");
     if (!outcome.result || !outcome.result->interim) record_result(outcome);
     // A denial stays in its conversation's trail, so that conversation stays too.
-    if (!stopped && call_.held && workspace_.starts() > starts)
-      co_await workspace_.take_back(std::exchange(call_.held, nullptr));
+    if (!stopped && call_.held && tool_session_.starts() > starts)
+      co_await tool_session_.take_back(std::exchange(call_.held, nullptr));
     call_.held.reset();
     co_return outcome;
   }
 
  private:
   Error with_way_on(Error error) const {
-    const Door door = workspace_.door();
+    const Frontend frontend = tool_session_.frontend();
     std::string way =
         "call the separate workspace_status tool with {} to see the tools that you have, with "
         "their schemas";
-    if (!serves_model(door))
-      way = concat(door == Door::http ? "GET …/tools"
-                   : is_inside(door)  ? "`carrel-guest tools --json`"
-                                      : "`carrel tools --json`",
+    if (!serves_model(frontend))
+      way = concat(frontend == Frontend::http ? "GET …/tools"
+                   : is_inside(frontend)      ? "`carrel-guest tools --json`"
+                                              : "`carrel tools --json`",
                    " lists the tools, with their schemas");
     error.hint = concat(error.hint, error.hint.empty() ? "" : "; ", way);
     return error;
@@ -94,10 +94,10 @@ class Passage {
       return {};
     }
     if (arguments_.is_null()) arguments_.emplace_object();
-    if (const auto* served = std::get_if<Offer::Served>(&offer_->source))
+    if (const auto* served = std::get_if<Tool::Served>(&offer_->source))
       return served->tool->input.check(arguments_);
     CARREL_TRY(const Schema schema,
-               Schema::parse(std::get<Offer::Declared>(offer_->source).tool->input_schema));
+               Schema::parse(std::get<Tool::Declared>(offer_->source).tool->input_schema));
     return schema.check(arguments_);
   }
 
@@ -106,7 +106,7 @@ class Passage {
     CARREL_CO_TRY(catalogue_, co_await survey(&call_, name_));
     CARREL_CO_TRY(offer_, find_offer(catalogue_, *call_.who, name_));
     if (catalogue_.facts().environment.tools->dispatch && !offer_->is_builtin() && !is_nested_ &&
-        serves_model(workspace_.door()))
+        serves_model(tool_session_.frontend()))
       co_return fail(Code::unknown_tool,
                      concat(quote(name_), " is reached only through workspace_tool"));
     co_return check_arguments();
@@ -114,7 +114,7 @@ class Passage {
 
   // Nothing, once the call has been approved.
   Task<Result<std::optional<ToolResult>>> get_approval() {
-    Approvals& approvals = workspace_.parts().approvals;
+    Approvals& approvals = tool_session_.parts().approvals;
     const std::string arguments = json_text(arguments_);
     CARREL_CO_TRY(std::shared_ptr<const Approval> approval, resumed_request(call_));
     if (approval && (approval->kind != DenialKind::tool || approval->target != name_ ||
@@ -124,11 +124,11 @@ class Passage {
                      "call again without requestState");
     if (!approval) {
       if (can_ask(call_))
-        CARREL_CO_CHECK(co_await workspace_.make_conversation(call_.who, &catalogue_.facts()));
-      CARREL_CO_TRY(approval,
-                    approvals.request(call_.who, {workspace_.key(*call_.who),
-                                                  catalogue_.facts().environment, name_, arguments,
-                                                  can_ask(call_), workspace_.target().for_agent}));
+        CARREL_CO_CHECK(co_await tool_session_.make_conversation(call_.who, &catalogue_.facts()));
+      CARREL_CO_TRY(approval, approvals.request(
+                                  call_.who, {tool_session_.key(*call_.who),
+                                              catalogue_.facts().environment, name_, arguments,
+                                              can_ask(call_), tool_session_.target().for_agent}));
     }
     if (auto interim = co_await await_decision(&call_, approval)) co_return interim;
     if (approval->denial) co_return denial_result(*approval);
@@ -140,11 +140,11 @@ class Passage {
   // Nothing, if the tool may run. After each wait, all is decided again: grants may have gone, and
   // a sandbox may have mounted a newer build.
   Task<Result<std::optional<ToolResult>>> clear() {
-    CARREL_CO_CHECK(workspace_.parts().tokens.recheck(*call_.who));
+    CARREL_CO_CHECK(tool_session_.parts().tokens.recheck(*call_.who));
     if (name_ == kDispatchTool) CARREL_CO_CHECK(unwrap());
     for (bool is_approved = false;;) {
       CARREL_CO_CHECK(co_await admit());
-      const auto* declared = std::get_if<Offer::Declared>(&offer_->source);
+      const auto* declared = std::get_if<Tool::Declared>(&offer_->source);
       if (offer_->asks && !std::exchange(is_approved, true)) {
         CARREL_CO_TRY(std::optional<ToolResult> stopped, co_await get_approval());
         if (stopped) co_return stopped;
@@ -156,7 +156,7 @@ class Passage {
         break;
     }
     if (!offer_->is_builtin() && !call_.held)
-      CARREL_CO_CHECK(co_await workspace_.make_conversation(call_.who, &catalogue_.facts()));
+      CARREL_CO_CHECK(co_await tool_session_.make_conversation(call_.who, &catalogue_.facts()));
     CARREL_CO_CHECK(call_.state->cancellation.check());
     co_return std::nullopt;
   }
@@ -165,14 +165,14 @@ class Passage {
     if (const auto* const* builtin = std::get_if<const Builtin*>(&offer_->source))
       return (*builtin)->run(&call_);
     record("tool_call", about().add("arguments", recorded(json_text(arguments_))));
-    if (const auto* served = std::get_if<Offer::Served>(&offer_->source))
+    if (const auto* served = std::get_if<Tool::Served>(&offer_->source))
       return run_server_tool(&call_, *served, std::move(arguments_));
-    const Offer::Declared& declared = std::get<Offer::Declared>(offer_->source);
+    const Tool::Declared& declared = std::get<Tool::Declared>(offer_->source);
     if (declared.bundle != nullptr) return run_bundle_tool(&call_, declared, std::move(arguments_));
     if (declared.tool->kind == DeclaredTool::Kind::http)
       return run_http_tool(&call_, declared.tool, std::move(arguments_));
-    return workspace_.attendant().answer(id_, name_, std::move(arguments_),
-                                         &call_.state->cancellation);
+    return tool_session_.turn_hooks().answer(id_, name_, std::move(arguments_),
+                                             &call_.state->cancellation);
   }
 
   std::string_view kind() const { return offer_ != nullptr ? offer_->kind() : "none"; }
@@ -183,17 +183,17 @@ class Passage {
         // A name that is no tool's is whatever the caller typed.
         .add("tool", offer_ != nullptr ? name_ : recorded(name_))
         .add("kind", kind())
-        .add("via", door_name(workspace_.door()))
+        .add("via", frontend_name(tool_session_.frontend()))
         .append(asked_by(*call_.who));
   }
 
   // What has no conversation has no trail, so the log takes what would leave no other trace.
   void record(std::string_view type, const Details& details) const {
-    const ConversationKey key = workspace_.key(*call_.who);
-    Journal& journal = workspace_.parts().journal;
-    workspace_.target().for_agent ? journal.record_shared(key, type, details)
-                                  : journal.record(key, type, details);
-    if (!workspace_.has_trail() && kind() != "builtin")
+    const ConversationKey key = tool_session_.key(*call_.who);
+    EventLog& event_log = tool_session_.parts().event_log;
+    tool_session_.target().for_agent ? event_log.record_shared(key, type, details)
+                                     : event_log.record(key, type, details);
+    if (!tool_session_.has_trail() && kind() != "builtin")
       log_info(type, Details().add("tenant", key.tenant).append(details));
   }
 
@@ -212,26 +212,26 @@ class Passage {
           .add("error", recorded(result.error().message));
     if (result && !outcome.is_refusal && !offer_->is_builtin())
       details.add("output", recorded(plain_text(*result)));
-    workspace_.parts().metrics.count(kToolCalls,
-                                     concat("kind=\"", kind(), "\",result=\"", word, "\""));
+    tool_session_.parts().metrics.count(kToolCalls,
+                                        concat("kind=\"", kind(), "\",result=\"", word, "\""));
     record("tool_result", details);
   }
 
   ToolCall& call_;
-  Workspace& workspace_;
+  ToolSession& tool_session_;
   std::string name_;
   json::value arguments_;
   std::string id_ = random_id();
   Clock::time_point began_ = Clock::now();
   bool is_nested_ = false;
   Catalogue catalogue_;
-  const Offer* offer_ = nullptr;
+  const Tool* offer_ = nullptr;
 };
 
 }  // namespace
 
 Task<CallOutcome> call_tool(ToolCall* call, std::string name, json::value arguments) {
-  Passage passage(*call, std::move(name), std::move(arguments));
+  CallPipeline passage(*call, std::move(name), std::move(arguments));
   co_return co_await passage.go();
 }
 

@@ -14,8 +14,8 @@ struct CallOutcome {
   bool has_output_schema = false;
 };
 
-// The one path of every call, of every kind and from every door: the token, the grant, the name,
-// the arguments, the approval, the tool, and the audit trail.
+// The one path of every call, of every kind and from every frontend: the token, the grant, the
+// name, the arguments, the approval, the tool, and the audit trail.
 Task<CallOutcome> call_tool(ToolCall* call, std::string name, json::value arguments);
 
 }  // namespace carrel::tools

@@ -11,19 +11,20 @@ namespace {
 
 std::string whole_source(std::string_view key) { return concat(key, "_*"); }
 
-bool covers(const Absence& absence, std::string_view name) {
-  return absence.name == name ||
-         (absence.name.ends_with("_*") &&
-          name.starts_with(std::string_view(absence.name).substr(0, absence.name.size() - 1)));
+bool covers(const MissingTool& missing_tool, std::string_view name) {
+  return missing_tool.name == name ||
+         (missing_tool.name.ends_with("_*") &&
+          name.starts_with(
+              std::string_view(missing_tool.name).substr(0, missing_tool.name.size() - 1)));
 }
 
 class Decision {
  public:
-  Decision(Catalogue& catalogue, const Viewpoint& viewpoint)
+  Decision(Catalogue& catalogue, const ToolCaller& tool_caller)
       : catalogue_(catalogue),
         facts_(catalogue.facts()),
         settings_(*facts_.environment.tools),
-        viewpoint_(viewpoint) {}
+        tool_caller_(tool_caller) {}
 
   void make() {
     for (const Builtin& tool : builtin_tools()) take_builtin(tool);
@@ -33,13 +34,13 @@ class Decision {
          facts_.bundles ? facts_.bundles->all() : std::span<const BundleState>())
       take_bundle(bundle);
     take_servers();
-    if (!viewpoint_.only) note_unmet_names();
+    if (!tool_caller_.only) note_unmet_names();
   }
 
  private:
   bool matters(const std::string& name) const {
-    return (!viewpoint_.only || *viewpoint_.only == name) &&
-           is_granted(settings_, viewpoint_.who, name);
+    return (!tool_caller_.only || *tool_caller_.only == name) &&
+           is_granted(settings_, tool_caller_.who, name);
   }
 
   void lack(std::string name, std::string reason, Code code = Code::tool_unavailable) {
@@ -47,7 +48,7 @@ class Decision {
     catalogue_.missing.push_back({std::move(name), std::move(reason), code, is_optional});
   }
 
-  void offer(const std::string& name, decltype(Offer::source) source, std::string_view key) {
+  void offer(const std::string& name, decltype(Tool::source) source, std::string_view key) {
     catalogue_.offered.push_back(
         {name, std::move(source), matches_any(settings_.ask, name) || in_doubt_.contains(key)});
   }
@@ -81,8 +82,9 @@ class Decision {
 
   void take_builtin(const Builtin& tool) {
     const std::string name(tool.name);
-    const bool inside = has_own_shell(viewpoint_.door);
-    if ((viewpoint_.only && *viewpoint_.only != name) || (inside && !tool.serves_inside)) return;
+    const bool inside = has_own_shell(tool_caller_.frontend);
+    if ((tool_caller_.only && *tool_caller_.only != name) || (inside && !tool.serves_inside))
+      return;
     if (tool.needs_shell && !inside && !facts_.environment.shell_tools) {
       catalogue_.missing.push_back(
           {name, "the environment sets tools.shell = false", Code::unknown_tool, true});
@@ -94,7 +96,7 @@ class Decision {
     }
   }
 
-  void take_declared(const std::string& name, Offer::Declared declared) {
+  void take_declared(const std::string& name, Tool::Declared declared) {
     if (!matters(name)) return;
     if (is_builtin_tool(name) || !taken_.insert(name).second) {
       // A revision may have added the other since the sandbox was made.
@@ -102,11 +104,11 @@ class Decision {
           concat("a bundle's tool is left out, because its name ", quote(name),
                  " collides with another's"));
     }
-    if (declared.tool->kind == DeclaredTool::Kind::client && !viewpoint_.answers_client_tools)
+    if (declared.tool->kind == DeclaredTool::Kind::client && !tool_caller_.answers_client_tools)
       return lack(name, "the caller's application answers it, and this caller cannot",
                   Code::tool_undeliverable);
-    if (const auto found = catalogue_.stock.unusable.find(name);
-        found != catalogue_.stock.unusable.end())
+    if (const auto found = catalogue_.tool_sources.unusable.find(name);
+        found != catalogue_.tool_sources.unusable.end())
       return lack(name, found->second);
     offer(name, declared, declared.bundle != nullptr ? std::string_view(declared.bundle->key) : "");
   }
@@ -124,7 +126,7 @@ class Decision {
 
   void take_bundle(const BundleState& bundle) {
     if (bundle.content) declared_ += bundle.content->manifest.tools.size();
-    if (!is_of_interest(settings_, viewpoint_, bundle.key)) return;
+    if (!is_of_interest(settings_, tool_caller_, bundle.key)) return;
     if (!bundle.content)
       return lack(whole_source(bundle.key), concat("the bundle ", quote(bundle.key),
                                                    " is not mounted, because ", bundle.reason));
@@ -136,14 +138,15 @@ class Decision {
 
   // The smallest lists get their room first, so that one which floods crowds out no other.
   void take_servers() {
-    std::vector<const Stock::Server*> by_size;
-    by_size.reserve(catalogue_.stock.servers.size());
-    for (const Stock::Server& server : catalogue_.stock.servers) by_size.push_back(&server);
+    std::vector<const ToolSources::Server*> by_size;
+    by_size.reserve(catalogue_.tool_sources.servers.size());
+    for (const ToolSources::Server& server : catalogue_.tool_sources.servers)
+      by_size.push_back(&server);
     std::ranges::stable_sort(
-        by_size, {}, [](const Stock::Server* each) { return each->upstream->known_tools(); });
-    std::map<std::string, std::vector<Offer::Served>> claims;
+        by_size, {}, [](const ToolSources::Server* each) { return each->upstream->known_tools(); });
+    std::map<std::string, std::vector<Tool::Served>> claims;
     size_t total = declared_;
-    for (const Stock::Server* server : by_size) {
+    for (const ToolSources::Server* server : by_size) {
       total += server->upstream->known_tools();
       if (server->listing) take_server(*server, total <= kMostTools, claims);
     }
@@ -167,13 +170,13 @@ class Decision {
     }
   }
 
-  void take_server(const Stock::Server& server, bool has_room,
-                   std::map<std::string, std::vector<Offer::Served>>& claims) {
+  void take_server(const ToolSources::Server& server, bool has_room,
+                   std::map<std::string, std::vector<Tool::Served>>& claims) {
     const ToolServer& settings = server.upstream->server();
     const auto& listing = *server.listing;
     if (!listing)
       return lack(whole_source(settings.key),
-                  about_server(settings, viewpoint_.who, listing.error()));
+                  about_server(settings, tool_caller_.who, listing.error()));
     if (!has_room)
       return lack(whole_source(settings.key),
                   concat("with those of the server ", quote(settings.key),
@@ -185,8 +188,8 @@ class Decision {
                return matches_any({&glob, 1}, each.first);
              });
     });
-    const auto [first, last] = viewpoint_.only ? tools.equal_range(*viewpoint_.only)
-                                               : std::pair(tools.begin(), tools.end());
+    const auto [first, last] = tool_caller_.only ? tools.equal_range(*tool_caller_.only)
+                                                 : std::pair(tools.begin(), tools.end());
     for (const auto& [name, tool] : std::ranges::subrange(first, last)) {
       if (matters(name)) claims[name].push_back({&tool, server.upstream});
     }
@@ -196,11 +199,13 @@ class Decision {
   // What a file names is declared, although nothing has it.
   void note_unmet_names() {
     std::set<std::string> accounted;
-    for (const Offer& each : catalogue_.offered) accounted.insert(each.name);
+    for (const Tool& each : catalogue_.offered) accounted.insert(each.name);
     for (const auto& [list, names] :
          {std::pair{"grants", &settings_.grants}, std::pair{"ask", &settings_.ask}}) {
       for (const std::string& name : *names) {
-        const auto explains = [&](const Absence& absence) { return covers(absence, name); };
+        const auto explains = [&](const MissingTool& missing_tool) {
+          return covers(missing_tool, name);
+        };
         if (!is_glob(name) && matters(name) && !accounted.contains(name) &&
             std::ranges::none_of(catalogue_.missing, explains))
           lack(name,
@@ -212,7 +217,7 @@ class Decision {
   Catalogue& catalogue_;
   const SandboxFacts& facts_;
   const ToolSettings& settings_;
-  const Viewpoint& viewpoint_;
+  const ToolCaller& tool_caller_;
   std::set<std::string> taken_;
   std::set<std::string, std::less<>> in_doubt_;
   size_t declared_ = 0;
@@ -220,12 +225,12 @@ class Decision {
 
 }  // namespace
 
-std::string_view door_name(Door door) {
+std::string_view frontend_name(Frontend frontend) {
   constexpr std::array kNames{"mcp", "shim", "script", "command", "http", "turn"};
-  return kNames.at(std::to_underlying(door));
+  return kNames.at(std::to_underlying(frontend));
 }
 
-std::string_view Offer::kind() const {
+std::string_view Tool::kind() const {
   constexpr std::array kDeclared{"bundle", "http", "client"};
   if (const auto* declared = std::get_if<Declared>(&source))
     return kDeclared.at(std::to_underlying(declared->tool->kind));
@@ -236,32 +241,32 @@ bool is_granted(const ToolSettings& settings, const Authority& who, const std::s
   return matches_any(settings.grants, name) && has_grant(who, name);
 }
 
-bool is_of_interest(const ToolSettings& settings, const Viewpoint& viewpoint,
+bool is_of_interest(const ToolSettings& settings, const ToolCaller& tool_caller,
                     std::string_view key) {
-  if (viewpoint.only)
-    return viewpoint.only->starts_with(concat(key, "_")) && !is_builtin_tool(*viewpoint.only) &&
-           is_granted(settings, viewpoint.who, *viewpoint.only);
+  if (tool_caller.only)
+    return tool_caller.only->starts_with(concat(key, "_")) && !is_builtin_tool(*tool_caller.only) &&
+           is_granted(settings, tool_caller.who, *tool_caller.only);
   const auto reaches = [&](const std::string& glob) { return reaches_key(glob, key); };
-  const std::vector<std::string>& of_token = viewpoint.who.scope.grants;
+  const std::vector<std::string>& of_token = tool_caller.who.scope.grants;
   return std::ranges::any_of(settings.grants, reaches) &&
          (of_token.empty() || std::ranges::any_of(of_token, reaches));
 }
 
-Catalogue decide(Stock stock, const Viewpoint& viewpoint) {
-  Catalogue catalogue{std::move(stock)};
-  Decision(catalogue, viewpoint).make();
+Catalogue decide(ToolSources tool_sources, const ToolCaller& tool_caller) {
+  Catalogue catalogue{std::move(tool_sources)};
+  Decision(catalogue, tool_caller).make();
   return catalogue;
 }
 
-Result<const Offer*> find_offer(const Catalogue& catalogue, const Authority& who,
-                                const std::string& name) {
-  const auto offered = std::ranges::find(catalogue.offered, name, &Offer::name);
+Result<const Tool*> find_offer(const Catalogue& catalogue, const Authority& who,
+                               const std::string& name) {
+  const auto offered = std::ranges::find(catalogue.offered, name, &Tool::name);
   if (offered != catalogue.offered.end()) return &*offered;
   // Before anything that would show whether there is such a tool.
   if (!is_builtin_tool(name) && !is_granted(*catalogue.facts().environment.tools, who, name))
     return fail(Code::not_granted, concat("no grant covers the tool ", quote(name)));
-  const auto absent = std::ranges::find_if(catalogue.missing,
-                                           [&](const Absence& each) { return covers(each, name); });
+  const auto absent = std::ranges::find_if(
+      catalogue.missing, [&](const MissingTool& each) { return covers(each, name); });
   if (absent != catalogue.missing.end())
     return fail(absent->code, concat(quote(name), " is not offered: ", absent->reason));
   return fail(Code::unknown_tool,
@@ -269,7 +274,7 @@ Result<const Offer*> find_offer(const Catalogue& catalogue, const Authority& who
                      is_builtin_tool(name) ? " inside the sandbox, which has its own shell" : ""));
 }
 
-json::object offer_json(const Offer& offer, const SandboxFacts& facts) {
+json::object offer_json(const Tool& offer, const SandboxFacts& facts) {
   json::object shown;
   shown["name"] = offer.name;
   shown["description"] = "";
@@ -282,12 +287,12 @@ json::object offer_json(const Offer& offer, const SandboxFacts& facts) {
                      shown["annotations"] = json::object{{"readOnlyHint", tool->read_only},
                                                          {"openWorldHint", reaches_out}};
                    },
-                   [&](const Offer::Declared& declared) {
+                   [&](const Tool::Declared& declared) {
                      shown["description"] = declared.tool->description;
                      shown["inputSchema"] =
                          Schema::parse(declared.tool->input_schema).value_or(Schema()).document();
                    },
-                   [&](const Offer::Served& served) {
+                   [&](const Tool::Served& served) {
                      for (const auto& [key, value] : served.tool->details) shown[key] = value;
                      shown["inputSchema"] = served.tool->input.document();
                    }},
@@ -301,7 +306,7 @@ json::object offer_json(const Offer& offer, const SandboxFacts& facts) {
 
 json::array offered_json(const Catalogue& catalogue) {
   json::array all;
-  for (const Offer& offer : catalogue.offered) {
+  for (const Tool& offer : catalogue.offered) {
     json::object shown = offer_json(offer, catalogue.facts());
     shown["kind"] = offer.kind();
     shown["ask"] = offer.asks;
@@ -312,7 +317,7 @@ json::array offered_json(const Catalogue& catalogue) {
 
 json::array listed_json(const Catalogue& catalogue, bool for_harness) {
   json::array listed;
-  for (const Offer& offer : catalogue.offered) {
+  for (const Tool& offer : catalogue.offered) {
     if (!offer.is_builtin() && catalogue.facts().environment.tools->dispatch) continue;
     json::object shown = offer_json(offer, catalogue.facts());
     if (offer.is_builtin() || !for_harness || is_portable_schema(shown["inputSchema"]))
@@ -321,9 +326,9 @@ json::array listed_json(const Catalogue& catalogue, bool for_harness) {
   return listed;
 }
 
-json::array missing_json(const std::vector<Absence>& missing) {
+json::array missing_json(const std::vector<MissingTool>& missing) {
   json::array all;
-  for (const Absence& each : missing)
+  for (const MissingTool& each : missing)
     all.push_back(json::object{{"name", each.name}, {"reason", to_utf8(each.reason)}});
   return all;
 }

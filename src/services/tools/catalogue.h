@@ -8,7 +8,7 @@ namespace carrel::tools {
 struct Builtin;
 
 // How a caller reaches the gateway.
-enum class Door : uint8_t {
+enum class Frontend : uint8_t {
   mcp,
   // These two are from inside the sandbox.
   shim,
@@ -19,13 +19,19 @@ enum class Door : uint8_t {
   // What a turn gives its harness, as the daemon sees it beforehand.
   turn,
 };
-std::string_view door_name(Door door);
-inline bool is_inside(Door door) { return door == Door::shim || door == Door::script; }
-inline bool serves_model(Door door) { return door == Door::mcp || door == Door::shim; }
-inline bool has_own_shell(Door door) { return is_inside(door) || door == Door::turn; }
+std::string_view frontend_name(Frontend frontend);
+inline bool is_inside(Frontend frontend) {
+  return frontend == Frontend::shim || frontend == Frontend::script;
+}
+inline bool serves_model(Frontend frontend) {
+  return frontend == Frontend::mcp || frontend == Frontend::shim;
+}
+inline bool has_own_shell(Frontend frontend) {
+  return is_inside(frontend) || frontend == Frontend::turn;
+}
 
 // A tool that can be called. Its pointers last as long as its catalogue.
-struct Offer {
+struct Tool {
   struct Declared {
     const DeclaredTool* tool = nullptr;
     // Null unless it is a bundle's.
@@ -45,7 +51,7 @@ struct Offer {
   std::string_view kind() const;
 };
 
-struct Absence {
+struct MissingTool {
   // A tool's, or KEY_* for all those of a bundle or a server.
   std::string name;
   std::string reason;
@@ -56,7 +62,7 @@ struct Absence {
 };
 
 // All that is known of an environment's tools at one moment.
-struct Stock {
+struct ToolSources {
   struct Server {
     std::shared_ptr<Upstream> upstream;
     // Unset if it was not asked.
@@ -70,17 +76,17 @@ struct Stock {
 };
 
 struct Catalogue {
-  Stock stock;
-  std::vector<Offer> offered;
-  std::vector<Absence> missing;
+  ToolSources tool_sources;
+  std::vector<Tool> offered;
+  std::vector<MissingTool> missing;
   std::vector<std::string> warnings;
 
-  const SandboxFacts& facts() const { return stock.facts; }
+  const SandboxFacts& facts() const { return tool_sources.facts; }
 };
 
-struct Viewpoint {
+struct ToolCaller {
   const Authority& who;
-  Door door = Door::mcp;
+  Frontend frontend = Frontend::mcp;
   bool answers_client_tools = false;
   // If set, the catalogue may leave out what has no bearing on this name.
   std::optional<std::string> only;
@@ -88,20 +94,21 @@ struct Viewpoint {
 
 bool is_granted(const ToolSettings& settings, const Authority& who, const std::string& name);
 // Whether a tool of that bundle or server could be granted, and be the one that is asked about.
-bool is_of_interest(const ToolSettings& settings, const Viewpoint& viewpoint, std::string_view key);
+bool is_of_interest(const ToolSettings& settings, const ToolCaller& tool_caller,
+                    std::string_view key);
 
 // The one rule for what is listed and what is callable. A name that is not granted is in neither
 // list.
-Catalogue decide(Stock stock, const Viewpoint& viewpoint);
+Catalogue decide(ToolSources tool_sources, const ToolCaller& tool_caller);
 // The tool, or the refusal.
-Result<const Offer*> find_offer(const Catalogue& catalogue, const Authority& who,
-                                const std::string& name);
+Result<const Tool*> find_offer(const Catalogue& catalogue, const Authority& who,
+                               const std::string& name);
 
 // As MCP lists it.
-json::object offer_json(const Offer& offer, const SandboxFacts& facts);
+json::object offer_json(const Tool& offer, const SandboxFacts& facts);
 // The same for all, each with its kind and whether it needs an approval.
 json::array offered_json(const Catalogue& catalogue);
-json::array missing_json(const std::vector<Absence>& missing);
+json::array missing_json(const std::vector<MissingTool>& missing);
 // Without those that are reached only through workspace_tool. For a harness, that includes each
 // whose schema is not portable.
 json::array listed_json(const Catalogue& catalogue, bool for_harness);

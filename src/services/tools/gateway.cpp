@@ -17,7 +17,7 @@ std::vector<std::shared_ptr<Upstream>> Servers::match(std::vector<ToolServer> wa
     };
     matched.push_back(found != upstreams_.end()
                           ? *found
-                          : std::make_shared<Upstream>(commons_, std::move(server), on_change));
+                          : std::make_shared<Upstream>(shared_, std::move(server), on_change));
   }
   // Those that this drops end when their last call has.
   upstreams_ = matched;
@@ -34,15 +34,15 @@ bool Servers::is_forgettable(Clock::time_point now) const {
 }
 
 Gateway::Gateway(const Parts& parts)
-    : parts_(parts), commons_{parts.loop, parts.web, parts.secrets} {
+    : parts_(parts), shared_{parts.loop, parts.web, parts.secrets} {
   parts_.conversations.listen({
       .revised =
           [this](const Environment& revision) {
-            for (const auto& [id, each] : workspaces_) each->consider(revision);
+            for (const auto& [id, each] : tool_sessions_) each->consider(revision);
           },
       .woken =
           [this](const ConversationKey& key, const ResolvedBundles& bundles) {
-            const auto [first, last] = workspaces_.equal_range(key.id);
+            const auto [first, last] = tool_sessions_.equal_range(key.id);
             for (auto each = first; each != last; ++each) each->second->consider(key, bundles);
           },
       .stopped =
@@ -54,8 +54,8 @@ Gateway::Gateway(const Parts& parts)
 }
 
 std::shared_ptr<Servers> Gateway::new_servers() {
-  return std::make_shared<Servers>(commons_, [this](const Servers* changed) {
-    for (const auto& [id, each] : workspaces_) each->consider(changed);
+  return std::make_shared<Servers>(shared_, [this](const Servers* changed) {
+    for (const auto& [id, each] : tool_sessions_) each->consider(changed);
   });
 }
 
@@ -76,13 +76,13 @@ void Gateway::stop_servers_of(const ConversationKey& key, bool is_removed) {
 
 void Gateway::check_time() {
   const auto now = Clock::now();
-  for (Upstream* each : commons_.all) each->stop_if_idle(now);
+  for (Upstream* each : shared_.all) each->stop_if_idle(now);
   std::erase_if(servers_, [&](const auto& each) { return each.second->is_forgettable(now); });
 }
 
 void Gateway::close() {
-  commons_.closed = true;
-  for (Upstream* each : commons_.all) each->stop("was stopped with the daemon");
+  shared_.closed = true;
+  for (Upstream* each : shared_.all) each->stop("was stopped with the daemon");
 }
 
 }  // namespace carrel::tools

@@ -6,13 +6,13 @@
 
 namespace carrel::tools {
 
-class Workspace;
+class ToolSession;
 
 // The MCP servers of one conversation, or of one sandbox that has none.
 class Servers : public std::enable_shared_from_this<Servers> {
  public:
-  Servers(Upstream::Commons& commons, std::function<void(const Servers*)> on_change)
-      : commons_(commons), on_change_(std::move(on_change)) {}
+  Servers(Upstream::SharedState& shared_state, std::function<void(const Servers*)> on_change)
+      : shared_(shared_state), on_change_(std::move(on_change)) {}
   Servers(const Servers&) = delete;
   Servers& operator=(const Servers&) = delete;
   ~Servers() { stop("is no longer needed"); }
@@ -23,13 +23,13 @@ class Servers : public std::enable_shared_from_this<Servers> {
   bool is_forgettable(Clock::time_point now) const;
 
  private:
-  Upstream::Commons& commons_;
+  Upstream::SharedState& shared_;
   std::function<void(const Servers*)> on_change_;
   std::vector<std::shared_ptr<Upstream>> upstreams_;
   Clock::time_point used_ = Clock::now();
 };
 
-// What the tools of all sessions share. Doors use it through a Workspace.
+// What the tools of all sessions share. Frontends use it through a ToolSession.
 class Gateway {
  public:
   struct Parts {
@@ -39,7 +39,7 @@ class Gateway {
     const Tokens& tokens;
     const Secrets& secrets;
     Web& web;
-    Journal& journal;
+    EventLog& event_log;
     Metrics& metrics;
   };
 
@@ -49,8 +49,8 @@ class Gateway {
   std::shared_ptr<Servers> servers_of(const ConversationKey& key, const std::string& environment);
   std::shared_ptr<Servers> new_servers();
   // Each is here for as long as it exists, under its conversation's id.
-  using Workspaces = std::multimap<std::string, Workspace*>;
-  Workspaces& workspaces() { return workspaces_; }
+  using ToolSessions = std::multimap<std::string, ToolSession*>;
+  ToolSessions& tool_sessions() { return tool_sessions_; }
   void when_removed(std::function<void(const ConversationKey&)> action) {
     when_removed_ = std::move(action);
   }
@@ -64,8 +64,8 @@ class Gateway {
   void stop_servers_of(const ConversationKey& key, bool is_removed);
 
   Parts parts_;
-  Upstream::Commons commons_;
-  Workspaces workspaces_;
+  Upstream::SharedState shared_;
+  ToolSessions tool_sessions_;
   std::function<void(const ConversationKey&)> when_removed_;
   // By the environment too, since callers can differ on that until the conversation is made.
   std::map<std::pair<ConversationKey, std::string>, std::shared_ptr<Servers>> servers_;

@@ -15,8 +15,8 @@ constexpr std::string_view kMayHaveRun =
 // What a program or a web server gave, as the most useful result that it can be.
 class Product {
  public:
-  explicit Product(Door door)
-      : limit_(serves_model(door) ? kModelOutput : kBufferedOutput), text_(limit_) {}
+  explicit Product(Frontend frontend)
+      : limit_(serves_model(frontend) ? kModelOutput : kBufferedOutput), text_(limit_) {}
 
   void append(std::string_view bytes) {
     text_.append(bytes);
@@ -105,16 +105,16 @@ Result<ToolResult> result_of_server(json::object given, std::span<const Mask> ma
 
 }  // namespace
 
-Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Offer::Declared declared,
+Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Tool::Declared declared,
                                          json::value arguments) {
-  const std::shared_ptr<Sandbox> sandbox = call->held;
+  const std::shared_ptr<SandboxHandle> sandbox = call->held;
   const Command command{.argv = command_in(*declared.bundle, declared.tool->command),
                         .variables = {concat(kBundleVariable, "=", declared.bundle->folder())},
                         .timeout_ms = static_cast<uint64_t>(declared.tool->timeout.count()),
                         .has_input = true};
   const auto running = call->state->cancellation.track(sandbox->execute(command, false));
   sandbox->loop().spawn(send_arguments(running, json_text(arguments) + "\n"));
-  Product product(call->workspace->door());
+  Product product(call->tool_session->frontend());
   ClippedOutput errors(kModelOutput);
   const auto on_output = [&](wire::Frame& frame) {
     call->state->output_bytes += frame.payload.size();
@@ -141,7 +141,7 @@ Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Offer::Declared declare
   co_return result;
 }
 
-Task<Result<ToolResult>> run_server_tool(ToolCall* call, Offer::Served served,
+Task<Result<ToolResult>> run_server_tool(ToolCall* call, Tool::Served served,
                                          json::value arguments) {
   const ToolServer& server = served.upstream->server();
   const Peer::OnProgress on_progress = [state = call->state](const json::object& report) {
@@ -154,9 +154,9 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Offer::Served served,
   Result<ToolResult> result = answer
                                   ? result_of_server(std::move(*answer), served.upstream->masks())
                                   : std::unexpected(answer.error());
-  const Denials denials = server.in_sandbox()
-                              ? call->held->warden().ledger().take(served.upstream->channel())
-                              : Denials();
+  const Denials denials =
+      server.in_sandbox() ? call->held->enforcer().denial_tracker().take(served.upstream->channel())
+                          : Denials();
   if (!result) {
     const Error& error = result.error();
     const std::vector<std::string> blocked = denials.remarks();
@@ -177,7 +177,7 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Offer::Served served,
 
 Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
                                        json::value arguments) {
-  const Gateway::Parts& parts = call->workspace->parts();
+  const Gateway::Parts& parts = call->tool_session->parts();
   WebRequest request{"POST", tool->endpoint.url, {}, json_text(arguments)};
   const Result<net::Headers> headers =
       expand_headers(tool->endpoint, parts.secrets, "tools.http." + tool->name);
@@ -209,7 +209,7 @@ Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
                    "the tool's server gave no whole answer: " + body.error().message,
                    std::string(kMayHaveRun));
 
-  Product product(call->workspace->door());
+  Product product(call->tool_session->frontend());
   product.append(picture_type(*body).empty() ? masked_body(*body, masks) : *body);
   ToolResult result = product.result();
   if (const int status = (*response)->status(); status / 100 != 2) {

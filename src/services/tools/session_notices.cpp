@@ -5,24 +5,24 @@
 
 namespace carrel::tools {
 
-void Newsdesk::start_empty() {
+void SessionNotices::start_empty() {
   remarks_.emplace_back(
       "This connection's sandbox is new and empty. Files, packages and processes from any earlier "
       "session are not here, whatever the transcript says.");
 }
 
-void Newsdesk::meet_loss(Reason loss) {
+void SessionNotices::meet_loss(Reason loss) {
   if (loss == Reason::sandbox_reset || !met_) met_ = Lost{loss, generation_.value_or(0)};
 }
 
-void Newsdesk::use_sandbox(int64_t generation, std::vector<Notice> for_model,
-                           std::vector<Notice> for_user) {
+void SessionNotices::use_sandbox(int64_t generation, std::vector<Notice> for_model,
+                                 std::vector<Notice> for_user) {
   generation_ = generation;
   unstored_.insert(unstored_.end(), for_model.begin(), for_model.end());
   for_user_.insert(for_user_.end(), for_user.begin(), for_user.end());
 }
 
-void Newsdesk::miss_servers(const std::map<std::string, std::string>& missing) {
+void SessionNotices::miss_servers(const std::map<std::string, std::string>& missing) {
   std::erase_if(missed_, [&](const std::string& name) { return !missing.contains(name); });
   // What has come back is no news any more.
   for (std::vector<Notice>* notices : {&unstored_, &for_user_})
@@ -37,7 +37,7 @@ void Newsdesk::miss_servers(const std::map<std::string, std::string>& missing) {
   }
 }
 
-News Newsdesk::take(std::vector<Notice> pending) {
+News SessionNotices::take(std::vector<Notice> pending) {
   News news;
   pending.insert(pending.end(), unstored_.begin(), unstored_.end());
   for (const Notice& notice : pending) {
@@ -70,12 +70,12 @@ News Newsdesk::take(std::vector<Notice> pending) {
   return news;
 }
 
-void Newsdesk::put_back(const News& news) {
+void SessionNotices::put_back(const News& news) {
   for (const Notice& notice : news.notices) delivered_.erase(notice.id);
   remarks_.insert(remarks_.begin(), news.remarks.begin(), news.remarks.end());
 }
 
-News Newsdesk::glimpse(const News& news) {
+News SessionNotices::glimpse(const News& news) {
   put_back(news);
   News fresh = news;
   std::erase_if(fresh.notices,

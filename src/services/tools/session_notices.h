@@ -17,7 +17,7 @@ struct News {
 };
 
 // What one session has told its model, and has yet to.
-class Newsdesk {
+class SessionNotices {
  public:
   // The client may be resuming a transcript that describes the files of an earlier connection.
   void start_empty();

@@ -21,82 +21,85 @@ std::vector<ToolServer> servers_in(const SandboxFacts& facts) {
 }
 
 // Whether no server could change the answer, since what a file declares comes first.
-bool is_settled(const SandboxFacts& facts, const Viewpoint& viewpoint) {
-  if (!viewpoint.only) return false;
-  const Catalogue declared = decide({facts}, viewpoint);
+bool is_settled(const SandboxFacts& facts, const ToolCaller& tool_caller) {
+  if (!tool_caller.only) return false;
+  const Catalogue declared = decide({facts}, tool_caller);
   return !declared.offered.empty() ||
-         std::ranges::count(declared.missing, *viewpoint.only, &Absence::name) > 0;
+         std::ranges::count(declared.missing, *tool_caller.only, &MissingTool::name) > 0;
 }
 
-Task<Result<SandboxFacts>> facts_for(ToolCall* call, const Viewpoint* viewpoint) {
-  if (viewpoint->only) {
-    CARREL_CO_TRY(SandboxFacts facts, co_await call->workspace->facts(call->who));
+Task<Result<SandboxFacts>> facts_for(ToolCall* call, const ToolCaller* tool_caller) {
+  if (tool_caller->only) {
+    CARREL_CO_TRY(SandboxFacts facts, co_await call->tool_session->facts(call->who));
     const ToolSettings& settings = *facts.environment.tools;
     const auto matters = [&](const auto& each) {
-      return is_of_interest(settings, *viewpoint, each.first);
+      return is_of_interest(settings, *tool_caller, each.first);
     };
     if (std::ranges::none_of(settings.bundles, matters)) co_return facts;
   }
-  co_return co_await call->workspace->facts(call->who, Conversations::Look::at_bundles);
+  co_return co_await call->tool_session->facts(call->who, Conversations::Look::at_bundles);
 }
 
 }  // namespace
 
 Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) {
-  CARREL_CO_CHECK(call->workspace->parts().tokens.recheck(*call->who));
-  const Viewpoint viewpoint{*call->who, call->workspace->door(),
-                            call->workspace->attendant().answer != nullptr, std::move(only)};
-  Stock stock;
-  CARREL_CO_TRY(stock.facts, co_await facts_for(call, &viewpoint));
-  const std::shared_ptr<const ToolSettings> settings = stock.facts.environment.tools;
+  CARREL_CO_CHECK(call->tool_session->parts().tokens.recheck(*call->who));
+  const ToolCaller tool_caller{*call->who, call->tool_session->frontend(),
+                               call->tool_session->turn_hooks().answer != nullptr, std::move(only)};
+  ToolSources tool_sources;
+  CARREL_CO_TRY(tool_sources.facts, co_await facts_for(call, &tool_caller));
+  const std::shared_ptr<const ToolSettings> settings = tool_sources.facts.environment.tools;
   for (const DeclaredTool& tool : settings->tools) {
-    if (tool.endpoint.headers.empty() || (viewpoint.only && tool.name != *viewpoint.only)) continue;
-    const auto headers =
-        expand_headers(tool.endpoint, call->workspace->parts().secrets, "tools.http." + tool.name);
-    if (!headers) stock.unusable[tool.name] = headers.error().message;
+    if (tool.endpoint.headers.empty() || (tool_caller.only && tool.name != *tool_caller.only))
+      continue;
+    const auto headers = expand_headers(tool.endpoint, call->tool_session->parts().secrets,
+                                        "tools.http." + tool.name);
+    if (!headers) tool_sources.unusable[tool.name] = headers.error().message;
   }
   const auto matters = [&](const ToolServer& server) {
-    return is_of_interest(*settings, viewpoint, server.key);
+    return is_of_interest(*settings, tool_caller, server.key);
   };
-  std::vector<ToolServer> servers = servers_in(stock.facts);
+  std::vector<ToolServer> servers = servers_in(tool_sources.facts);
   const bool asks_servers =
-      std::ranges::any_of(servers, matters) && !is_settled(stock.facts, viewpoint);
+      std::ranges::any_of(servers, matters) && !is_settled(tool_sources.facts, tool_caller);
 
-  Result<std::shared_ptr<Sandbox>> sandbox;
+  Result<std::shared_ptr<SandboxHandle>> sandbox;
   if (asks_servers && std::ranges::any_of(servers, [&](const ToolServer& each) {
         return each.in_sandbox() && matters(each);
       })) {
     sandbox = co_await call->sandbox();
     // What was mounted may be newer than what was resolved a moment ago.
-    if (sandbox) stock.facts = call->workspace->with_sandbox(std::move(stock.facts), **sandbox);
-    servers = servers_in(stock.facts);
+    if (sandbox)
+      tool_sources.facts =
+          call->tool_session->with_sandbox(std::move(tool_sources.facts), **sandbox);
+    servers = servers_in(tool_sources.facts);
   }
-  if (asks_servers || (!viewpoint.only && call->workspace->has_servers())) {
+  if (asks_servers || (!tool_caller.only && call->tool_session->has_servers())) {
     for (auto& upstream :
-         call->workspace->servers(*call->who, stock.facts)->match(std::move(servers)))
-      stock.servers.push_back({std::move(upstream)});
+         call->tool_session->servers(*call->who, tool_sources.facts)->match(std::move(servers)))
+      tool_sources.servers.push_back({std::move(upstream)});
   }
 
-  const Upstream::Wish wish{
-      viewpoint.only || call->is_patient ? Upstream::Need::call : Upstream::Need::list,
-      sandbox.value_or(nullptr), stock.facts.environment.lifetime.sleep_after};
-  std::vector<Stock::Server*> asked;
-  for (Stock::Server& each : stock.servers) {
+  const Upstream::ServerRequest server_request{
+      tool_caller.only || call->is_patient ? Upstream::Need::call : Upstream::Need::list,
+      sandbox.value_or(nullptr), tool_sources.facts.environment.lifetime.sleep_after};
+  std::vector<ToolSources::Server*> asked;
+  for (ToolSources::Server& each : tool_sources.servers) {
     if (!matters(each.upstream->server())) continue;
-    if (each.upstream->server().in_sandbox() && !wish.sandbox) {
+    if (each.upstream->server().in_sandbox() && !server_request.sandbox) {
       each.listing =
           fail(Code::tool_unavailable, concat("runs in the sandbox, which could not be had: ",
                                               sandbox ? "try again" : sandbox.error().message));
     } else {
-      each.upstream->prepare(wish);
+      each.upstream->prepare(server_request);
       asked.push_back(&each);
     }
   }
-  for (Stock::Server* each : asked)
-    each->listing = co_await each->upstream->listing(&wish, &call->state->cancellation);
+  for (ToolSources::Server* each : asked)
+    each->listing = co_await each->upstream->listing(&server_request, &call->state->cancellation);
   CARREL_CO_CHECK(call->state->cancellation.check());
-  Catalogue catalogue = decide(std::move(stock), viewpoint);
-  if (!viewpoint.only) call->workspace->remember_listing(*call->who, catalogue.facts());
+  Catalogue catalogue = decide(std::move(tool_sources), tool_caller);
+  if (!tool_caller.only) call->tool_session->remember_listing(*call->who, catalogue.facts());
   co_return catalogue;
 }
 

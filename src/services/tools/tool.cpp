@@ -24,9 +24,9 @@ void CallState::relay_progress(const json::object& report) {
   changed.notify();
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> ToolCall::sandbox() {
+Task<Result<std::shared_ptr<SandboxHandle>>> ToolCall::sandbox() {
   if (!held || !held->alive()) {
-    CARREL_CO_TRY(held, co_await workspace->sandbox(who, is_interactive()));
+    CARREL_CO_TRY(held, co_await tool_session->sandbox(who, is_interactive()));
   }
   CARREL_CO_CHECK(state->cancellation.check());
   co_return held;

@@ -59,7 +59,7 @@ struct ToolResult {
 
 // One request to the gateway, to list or to call.
 struct ToolCall {
-  Workspace* workspace = nullptr;
+  ToolSession* tool_session = nullptr;
   const Authority* who = nullptr;
   std::shared_ptr<CallState> state;
   // Those of the request, less the arguments.
@@ -74,11 +74,11 @@ struct ToolCall {
 
   // The gateway fills these in. The first is for a built-in tool.
   Arguments arguments;
-  std::shared_ptr<Sandbox> held;
+  std::shared_ptr<SandboxHandle> held;
 
-  bool is_interactive() const { return interactive || workspace->is_interactive(); }
+  bool is_interactive() const { return interactive || tool_session->is_interactive(); }
   // The same one for the whole call. Fails if the call was cancelled in the meantime.
-  Task<Result<std::shared_ptr<Sandbox>>> sandbox();
+  Task<Result<std::shared_ptr<SandboxHandle>>> sandbox();
 };
 
 struct Builtin {

@@ -11,24 +11,25 @@ std::unexpected<Error> sandbox_has_ended() {
 
 }  // namespace
 
-Workspace::Workspace(Gateway& gateway, Target target, Door door)
+ToolSession::ToolSession(Gateway& gateway, Target target, Frontend frontend)
     : gateway_(gateway),
       conversations_(gateway.parts().conversations),
       target_(std::move(target)),
-      door_(door),
+      frontend_(frontend),
       acquiring_(gateway.parts().loop),
       directory_(target_.directory),
       list_changed_(gateway.parts().loop),
-      entry_(gateway_.workspaces().emplace(target_.conversation.value_or(""), this)) {
+      entry_(gateway_.tool_sessions().emplace(target_.conversation.value_or(""), this)) {
   if (!target_.conversation && target_.label.empty()) target_.label = random_id();
-  if (door_ == Door::mcp && !target_.conversation) news_.start_empty();
+  if (frontend_ == Frontend::mcp && !target_.conversation) news_.start_empty();
 }
 
-Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
-    : Workspace(gateway,
-                {.conversation = visit.key.id.empty() ? std::nullopt : std::optional(visit.key.id),
-                 .must_exist = true},
-                visit.kind == wire::ShimKind::mcp ? Door::shim : Door::script) {
+ToolSession::ToolSession(Gateway& gateway, const ShimConnection& visit)
+    : ToolSession(
+          gateway,
+          {.conversation = visit.key.id.empty() ? std::nullopt : std::optional(visit.key.id),
+           .must_exist = true},
+          visit.kind == wire::ShimKind::mcp ? Frontend::shim : Frontend::script) {
   target_.label = visit.key.label;
   principal_ = visit.principal;
   target_.for_agent = visit.principal && visit.principal->is_agent;
@@ -36,18 +37,18 @@ Workspace::Workspace(Gateway& gateway, const ShimVisit& visit)
   origin_ = visit.origin;
 }
 
-Workspace::~Workspace() { gateway_.workspaces().erase(entry_); }
+ToolSession::~ToolSession() { gateway_.tool_sessions().erase(entry_); }
 
-std::shared_ptr<Guest> Workspace::own_guest() const {
-  const std::shared_ptr<Guest> guest = own_ ? own_->guest() : around_.lock();
+std::shared_ptr<LiveSandbox> ToolSession::own_guest() const {
+  const std::shared_ptr<LiveSandbox> guest = own_ ? own_->guest() : around_.lock();
   return guest && guest->alive() ? guest : nullptr;
 }
 
-Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations::Look look) {
+Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversations::Look look) {
   Result<SandboxFacts> facts = sandbox_has_ended();
-  if (const std::shared_ptr<Guest> guest = own_guest()) {
+  if (const std::shared_ptr<LiveSandbox> guest = own_guest()) {
     facts = conversations_.describe(*who, *guest, key(*who));
-  } else if (!is_inside(door_)) {
+  } else if (!is_inside(frontend_)) {
     facts = co_await conversations_.describe(who, target_, look);
   }
   // Our copy of the file dates from the start of the connection, perhaps hours ago.
@@ -64,7 +65,7 @@ Task<Result<SandboxFacts>> Workspace::facts(const Authority* who, Conversations:
   co_return facts;
 }
 
-SandboxFacts Workspace::with_sandbox(SandboxFacts facts, const Sandbox& sandbox) {
+SandboxFacts ToolSession::with_sandbox(SandboxFacts facts, const SandboxHandle& sandbox) {
   facts.state = ConversationState::running;
   facts.generation = sandbox.generation();
   facts.exists = facts.conversation.has_value();
@@ -72,18 +73,19 @@ SandboxFacts Workspace::with_sandbox(SandboxFacts facts, const Sandbox& sandbox)
   return facts;
 }
 
-Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who, bool interactive) {
+Task<Result<std::shared_ptr<SandboxHandle>>> ToolSession::sandbox(const Authority* who,
+                                                                  bool interactive) {
   const Mutex::Lock lock = co_await acquiring_.lock();
   if (const auto guest = own_guest())
-    CARREL_CO_CHECK(co_await guest->warden().adopt(nullptr, std::nullopt));
+    CARREL_CO_CHECK(co_await guest->enforcer().adopt(nullptr, std::nullopt));
   ++own_uses_;
   if (auto guest = own_guest())
     co_return conversations_.revisit({*who, interactive, target_.for_agent}, key(*who),
                                      std::move(guest));
-  if (is_inside(door_)) co_return sandbox_has_ended();
+  if (is_inside(frontend_)) co_return sandbox_has_ended();
   Target target = target_;
   target.interactive = interactive;
-  CARREL_CO_TRY(std::shared_ptr<Sandbox> sandbox,
+  CARREL_CO_TRY(std::shared_ptr<SandboxHandle> sandbox,
                 co_await conversations_.acquire(who, target, Conversations::Use::tool));
   meet(*who, *sandbox);
   if (target_.conversation) {
@@ -103,7 +105,7 @@ Task<Result<std::shared_ptr<Sandbox>>> Workspace::sandbox(const Authority* who, 
                                    own_->guest());
 }
 
-void Workspace::meet(const Authority& who, const Sandbox& sandbox) {
+void ToolSession::meet(const Authority& who, const SandboxHandle& sandbox) {
   if (disk_ == sandbox.disk() && generation_ == sandbox.generation()) return;
   ++starts_;
   if (!disk_.empty())
@@ -116,7 +118,7 @@ void Workspace::meet(const Authority& who, const Sandbox& sandbox) {
   consider(key(who), sandbox.origin().bundles);
 }
 
-Task<> Workspace::take_back(std::shared_ptr<Sandbox> sandbox) {
+Task<> ToolSession::take_back(std::shared_ptr<SandboxHandle> sandbox) {
   const Mutex::Lock lock = co_await acquiring_.lock();
   if (target_.conversation) {
     co_await conversations_.take_back(sandbox);
@@ -128,18 +130,18 @@ Task<> Workspace::take_back(std::shared_ptr<Sandbox> sandbox) {
   if (starts_ == 1) disk_.clear();
 }
 
-Task<Result<>> Workspace::make_conversation(const Authority* who, const SandboxFacts* facts) {
+Task<Result<>> ToolSession::make_conversation(const Authority* who, const SandboxFacts* facts) {
   if (!target_.conversation || facts->exists) co_return Result<>();
   CARREL_CO_CHECK(co_await conversations_.make(who, *target_.conversation, target_.environment));
   has_trail_ = true;
   co_return Result<>();
 }
 
-std::shared_ptr<Servers> Workspace::servers(const Authority& who, const SandboxFacts& facts) {
+std::shared_ptr<Servers> ToolSession::servers(const Authority& who, const SandboxFacts& facts) {
   std::shared_ptr<Servers> servers;
   if (target_.conversation) {
     servers = gateway_.servers_of(key(who), facts.environment.name);
-  } else if (const std::shared_ptr<Guest> guest = around_.lock()) {
+  } else if (const std::shared_ptr<LiveSandbox> guest = around_.lock()) {
     if (!guest->tool_state) guest->tool_state = gateway_.new_servers();
     servers = std::static_pointer_cast<Servers>(guest->tool_state);
   } else {
@@ -150,31 +152,31 @@ std::shared_ptr<Servers> Workspace::servers(const Authority& who, const SandboxF
   return servers;
 }
 
-void Workspace::count_denials(const Denials& denials) const {
-  const std::shared_ptr<Guest> guest = around_.lock();
+void ToolSession::count_denials(const Denials& denials) const {
+  const std::shared_ptr<LiveSandbox> guest = around_.lock();
   for (const Denial& denial : denials.listed) {
-    if (guest) guest->warden().ledger().add_refusal(origin_, denial);
+    if (guest) guest->enforcer().denial_tracker().add_refusal(origin_, denial);
   }
 }
 
-void Workspace::count_approval(const Approval& approval) const {
-  if (const std::shared_ptr<Guest> guest = around_.lock())
-    guest->warden().ledger().resolve_call(approval.target, approval.subject());
+void ToolSession::count_approval(const Approval& approval) const {
+  if (const std::shared_ptr<LiveSandbox> guest = around_.lock())
+    guest->enforcer().denial_tracker().resolve_call(approval.target, approval.subject());
 }
 
 // Stored notices are for the model that the conversation's caller has, and no program inside can
 // show that it is that one.
-Task<News> Workspace::take_news(const Authority* who) {
-  if (is_inside(door_)) co_return News();
-  const Mailbox mailbox{&conversations_, who, target_.conversation};
-  const std::vector<Notice> pending = co_await pending_notices(mailbox, Audience::model);
+Task<News> ToolSession::take_news(const Authority* who) {
+  if (is_inside(frontend_)) co_return News();
+  const NoticeInbox inbox{&conversations_, who, target_.conversation};
+  const std::vector<Notice> pending = co_await pending_notices(inbox, Audience::model);
   co_return news_.take(pending);
 }
 
-void Workspace::tell_of_missing(const Catalogue& catalogue) {
+void ToolSession::tell_of_missing(const Catalogue& catalogue) {
   const SandboxFacts& facts = catalogue.facts();
   std::map<std::string, std::string> missing;
-  for (const Absence& each : catalogue.missing) {
+  for (const MissingTool& each : catalogue.missing) {
     // A bundle that is not mounted has a notice of its own.
     const auto is_its = [&](const BundleState& bundle) {
       return !bundle.content && each.name == bundle.key + "_*";
@@ -182,32 +184,32 @@ void Workspace::tell_of_missing(const Catalogue& catalogue) {
     if (each.name.ends_with("_*") && std::ranges::none_of(facts.bundles->all(), is_its))
       missing[each.name] = each.reason;
   }
-  if (door_ == Door::mcp) news_.miss_servers(missing);
+  if (frontend_ == Frontend::mcp) news_.miss_servers(missing);
 }
 
-void Workspace::remember_listing(const Authority& who, const SandboxFacts& facts) {
+void ToolSession::remember_listing(const Authority& who, const SandboxFacts& facts) {
   listed_ = {key(who), facts.environment.name, facts.environment.tools,
              facts.environment.shell_tools, facts.bundles->fingerprint()};
 }
 
-void Workspace::count_list_change() {
+void ToolSession::count_list_change() {
   if (!std::exchange(listed_, std::nullopt)) return;
   ++list_changes_;
   list_changed_.notify();
 }
 
-void Workspace::consider(const Environment& revision) {
+void ToolSession::consider(const Environment& revision) {
   if (listed_ && listed_->environment == revision.name &&
       (*listed_->settings != *revision.tools || listed_->has_shell != revision.shell_tools))
     count_list_change();
 }
 
-void Workspace::consider(const ConversationKey& woken, const ResolvedBundles& bundles) {
+void ToolSession::consider(const ConversationKey& woken, const ResolvedBundles& bundles) {
   if (listed_ && listed_->key == woken && listed_->bundles != bundles.fingerprint())
     count_list_change();
 }
 
-void Workspace::consider(const Servers* changed) {
+void ToolSession::consider(const Servers* changed) {
   if (last_servers_.lock().get() == changed) count_list_change();
 }
 

@@ -9,7 +9,7 @@ namespace carrel::tools {
 struct ToolResult;
 
 // What a turn adds to its harness's sessions.
-struct Attendant {
+struct TurnHooks {
   // Told when the tools have been given out as MCP lists them.
   std::function<void()> on_listed;
   // Unset if nobody can answer client tools.
@@ -20,20 +20,20 @@ struct Attendant {
 
 // One session's view of the gateway: which sandbox is its own, where bash stands in that, what it
 // was last told that it has, and what the model has yet to hear.
-class Workspace {
+class ToolSession {
  public:
-  Workspace(Gateway& gateway, Target target, Door door);
+  ToolSession(Gateway& gateway, Target target, Frontend frontend);
   // For a program in a sandbox. It has that sandbox or none, and never keeps it alive.
-  Workspace(Gateway& gateway, const ShimVisit& visit);
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
-  ~Workspace();
+  ToolSession(Gateway& gateway, const ShimConnection& visit);
+  ToolSession(const ToolSession&) = delete;
+  ToolSession& operator=(const ToolSession&) = delete;
+  ~ToolSession();
 
   const Gateway::Parts& parts() const { return gateway_.parts(); }
   const Target& target() const { return target_; }
   bool is_interactive() const { return principal_ ? principal_->interactive : target_.interactive; }
-  Door door() const { return door_; }
-  Attendant& attendant() { return attendant_; }
+  Frontend frontend() const { return frontend_; }
+  TurnHooks& turn_hooks() { return turn_hooks_; }
   ConversationKey key(const Authority& who) const {
     return {who.scope.tenant, target_.conversation.value_or(""), target_.label};
   }
@@ -43,11 +43,11 @@ class Workspace {
   // Starts no sandbox.
   Task<Result<SandboxFacts>> facts(const Authority* who,
                                    Conversations::Look look = Conversations::Look::no_further);
-  static SandboxFacts with_sandbox(SandboxFacts facts, const Sandbox& sandbox);
-  Task<Result<std::shared_ptr<Sandbox>>> sandbox(const Authority* who, bool interactive);
+  static SandboxFacts with_sandbox(SandboxFacts facts, const SandboxHandle& sandbox);
+  Task<Result<std::shared_ptr<SandboxHandle>>> sandbox(const Authority* who, bool interactive);
   // How many different sandboxes it has met.
   uint64_t starts() const { return starts_; }
-  Task<> take_back(std::shared_ptr<Sandbox> sandbox);
+  Task<> take_back(std::shared_ptr<SandboxHandle> sandbox);
   // For a call that needs no sandbox, and must still be in a trail.
   Task<Result<>> make_conversation(const Authority* who, const SandboxFacts* facts);
 
@@ -62,7 +62,7 @@ class Workspace {
 
   // Each piece is returned once, unless it is put back.
   Task<News> take_news(const Authority* who);
-  Newsdesk& news() { return news_; }
+  SessionNotices& news() { return news_; }
 
   // A list has no place for what it leaves out, so that is told with the next result.
   void tell_of_missing(const Catalogue& catalogue);
@@ -84,8 +84,8 @@ class Workspace {
   };
 
   // The one that it is inside of, or has to itself. Null if that has ended, or there is none.
-  std::shared_ptr<Guest> own_guest() const;
-  void meet(const Authority& who, const Sandbox& sandbox);
+  std::shared_ptr<LiveSandbox> own_guest() const;
+  void meet(const Authority& who, const SandboxHandle& sandbox);
   void count_list_change();
 
   Gateway& gateway_;
@@ -93,14 +93,14 @@ class Workspace {
   Target target_;
   // Those of the target that the last sandbox took.
   std::vector<Addition> additions_given_;
-  Door door_;
-  Attendant attendant_;
+  Frontend frontend_;
+  TurnHooks turn_hooks_;
   Clock::time_point connected_ = Clock::now();
   Mutex acquiring_;
   // Without a conversation, this reference is what keeps the sandbox alive.
-  std::shared_ptr<Sandbox> own_;
+  std::shared_ptr<SandboxHandle> own_;
   uint64_t own_uses_ = 0;
-  std::weak_ptr<Guest> around_;
+  std::weak_ptr<LiveSandbox> around_;
   std::shared_ptr<const Principal> principal_;
   uint32_t origin_ = 0;
   bool has_trail_ = false;
@@ -110,11 +110,11 @@ class Workspace {
   std::string directory_;
   std::shared_ptr<Servers> own_servers_;
   std::weak_ptr<Servers> last_servers_;
-  Newsdesk news_;
+  SessionNotices news_;
   std::optional<Listed> listed_;
   uint64_t list_changes_ = 0;
   Event list_changed_;
-  Gateway::Workspaces::iterator entry_;
+  Gateway::ToolSessions::iterator entry_;
 };
 
 }  // namespace carrel::tools

@@ -42,11 +42,11 @@ Result<> check_resumable(const TurnLog* log, const std::string& call) {
 
 }  // namespace
 
-Task<Result<std::optional<Following>>> Turns::repeat(Desk* desk, ConversationKey key,
+Task<Result<std::optional<Following>>> Turns::repeat(TurnSlot* turn_slot, ConversationKey key,
                                                      std::string activation) {
   CARREL_CO_TRY(const auto earlier, co_await store_.find_activation(key, activation));
   if (!earlier) co_return std::nullopt;
-  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(desk, key, earlier->turn));
+  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(turn_slot, key, earlier->turn));
   if (!log) co_return std::nullopt;
   const auto before = static_cast<size_t>(earlier->after);
   for (size_t i = before; i < log->events().size(); ++i) {
@@ -59,14 +59,15 @@ Task<Result<std::optional<Following>>> Turns::repeat(Desk* desk, ConversationKey
   co_return Following{log, before, false};
 }
 
-Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
-                                        std::unique_ptr<tools::Workspace> workspace,
-                                        const History* history) {
+Task<Result<Turn::TurnSetup>> Turns::admit(Who who, const TurnRequest* request,
+                                           std::unique_ptr<tools::ToolSession> tool_session,
+                                           const History* history) {
   const bool can_pause = request->can_pause && request->target.conversation;
-  if (can_pause) workspace->attendant().answer = never_called;
+  if (can_pause) tool_session->turn_hooks().answer = never_called;
   CARREL_CO_TRY(const SandboxFacts facts,
-                co_await workspace->facts(who, Conversations::Look::at_sources));
-  const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Door::turn, can_pause});
+                co_await tool_session->facts(who, Conversations::Look::at_sources));
+  const tools::Catalogue declared =
+      tools::decide({facts}, {*who, tools::Frontend::turn, can_pause});
   GateFacts gate{*request, facts.environment, who->scope.admin,
                  abilities_of(facts.environment.provider_kind()), declared.missing};
   if (history->row && request->harness.empty() && facts.environment.agent.harness.empty()) {
@@ -89,57 +90,59 @@ Task<Result<Turn::Charge>> Turns::admit(Who who, const TurnRequest* request,
     }
   }
   if (closed_) co_return daemon_stopping();
-  CARREL_CO_CHECK(co_await workspace->make_conversation(who, &facts));
-  co_return Turn::Charge{*who, std::move(plan), std::move(workspace), std::move(masks)};
+  CARREL_CO_CHECK(co_await tool_session->make_conversation(who, &facts));
+  co_return Turn::TurnSetup{*who, std::move(plan), std::move(tool_session), std::move(masks)};
 }
 
-void Turns::drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log,
-                  Turn::Charge charge, std::optional<std::string> prompt,
+void Turns::drive(const std::shared_ptr<TurnSlot>& turn_slot, std::shared_ptr<TurnLog> log,
+                  Turn::TurnSetup turn_setup, std::optional<std::string> prompt,
                   std::string instructions) {
   const Turn::Parts parts{gateway_, bundles_,
                           [this](const TurnLog* current, std::string after, std::string files) {
                             return recall(current, std::move(after), std::move(files));
                           }};
-  const auto turn = desk->turn =
-      std::make_shared<Turn>(parts, desk, std::move(log), std::move(charge));
+  const auto turn = turn_slot->turn =
+      std::make_shared<Turn>(parts, turn_slot, std::move(log), std::move(turn_setup));
   if (closed_) turn->fail_with(daemon_stopping().error());
   services().loop.spawn(Turn::run(turn, std::move(prompt), std::move(instructions)));
 }
 
-Task<Result<Following>> Turns::begin(std::shared_ptr<Desk> desk, Turn::Charge* charge,
-                                     const TurnRequest* request) {
-  const db::StoredTurn row{.conversation = charge->workspace->key(charge->who),
+Task<Result<Following>> Turns::begin(std::shared_ptr<TurnSlot> turn_slot,
+                                     Turn::TurnSetup* turn_setup, const TurnRequest* request) {
+  const db::StoredTurn row{.conversation = turn_setup->tool_session->key(turn_setup->who),
                            .id = random_id(),
                            .created_ms = unix_milliseconds()};
   const auto log = std::make_shared<TurnLog>(log_parts(), row);
   const std::optional<db::Activation> activation = activation_of(*request, *log);
-  json::object opening = members_of(asked_by(charge->who));
-  opening["harness"] = charge->plan.harness;
+  json::object opening = members_of(asked_by(turn_setup->who));
+  opening["harness"] = turn_setup->plan.harness;
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
   // For a resume, which need not repeat them. Of variables only the names, since they hold secrets.
-  if (charge->plan.is_model_chosen) opening["model"] = charge->plan.model->name;
-  if (charge->plan.directory != kWorkspace) opening["cwd"] = to_utf8(charge->plan.directory);
-  if (!charge->plan.variables.empty())
-    opening["env"] = array_of(variable_names(charge->plan.variables));
-  if (const Check& check = charge->plan.check; !check.command.empty()) {
+  if (turn_setup->plan.is_model_chosen) opening["model"] = turn_setup->plan.model->name;
+  if (turn_setup->plan.directory != kWorkspace)
+    opening["cwd"] = to_utf8(turn_setup->plan.directory);
+  if (!turn_setup->plan.variables.empty())
+    opening["env"] = array_of(variable_names(turn_setup->plan.variables));
+  if (const Check& check = turn_setup->plan.check; !check.command.empty()) {
     opening["check"] = to_utf8(check.command);
     opening["check_retries"] = check.retries;
     if (masked(check.command) != check.command) opening["check_masked"] = true;
   }
   if (activation) opening["activation_id"] = activation->id;
   log->add("turn", std::move(opening));
-  CARREL_CO_CHECK(co_await log->open(charge->plan.harness, activation));
-  drive(desk, log, std::move(*charge), request->prompt, request->instructions);
+  CARREL_CO_CHECK(co_await log->open(turn_setup->plan.harness, activation));
+  drive(turn_slot, log, std::move(*turn_setup), request->prompt, request->instructions);
   co_return Following{log, 0};
 }
 
-Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log,
-                                      Turn::Charge* charge, const TurnRequest* request) {
+Task<Result<Following>> Turns::resume(std::shared_ptr<TurnSlot> turn_slot,
+                                      std::shared_ptr<TurnLog> log, Turn::TurnSetup* turn_setup,
+                                      const TurnRequest* request) {
   // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
   co_await log->concluded();
-  const std::shared_ptr<Turn> waiting = desk->turn;
-  const bool is_live = waiting && waiting->can_resume(charge->plan);
+  const std::shared_ptr<Turn> waiting = turn_slot->turn;
+  const bool is_live = waiting && waiting->can_resume(turn_setup->plan);
   if (waiting && !is_live) {
     waiting->let_go();
     co_await waiting->ended();
@@ -147,14 +150,14 @@ Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_pt
   const TurnRequest::Resume& answer = *request->resume;
   const Following following{log, log->events().size()};
   const std::optional<db::Activation> activation = activation_of(*request, *log);
-  json::object event = members_of(asked_by(charge->who));
+  json::object event = members_of(asked_by(turn_setup->who));
   event["call"] = answer.call;
   event["result"] = answer.result;
   event["is_error"] = answer.is_error;
   event["live"] = is_live;
   log->add("resume", std::move(event));
-  auto opening = log->open(charge->plan.harness, activation);
-  if (is_live) waiting->resume(answer, std::move(*charge));
+  auto opening = log->open(turn_setup->plan.harness, activation);
+  if (is_live) waiting->resume(answer, std::move(*turn_setup));
   const Result<> opened = co_await std::move(opening);
   if (is_live && !opened) waiting->fail_with(opened.error());
   if (is_live) co_return following;
@@ -162,7 +165,7 @@ Task<Result<Following>> Turns::resume(std::shared_ptr<Desk> desk, std::shared_pt
   if (log->outcome().has_pending()) {
     co_await log->conclude();
   } else {
-    drive(desk, log, std::move(*charge), std::nullopt,
+    drive(turn_slot, log, std::move(*turn_setup), std::nullopt,
           text_at(&log->events().front(), "instructions"));
   }
   co_return following;
@@ -173,10 +176,11 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   CARREL_CO_CHECK(require_conversation(*who, request.target.conversation));
   request.target.for_agent = true;
   if (request.resume) request.target.must_exist = true;
-  auto workspace = std::make_unique<tools::Workspace>(gateway_, request.target, tools::Door::turn);
-  const ConversationKey key = workspace->key(*who);
-  const std::shared_ptr<Desk> desk = desk_of(key);
-  const Mutex::Lock lock = co_await desk->mutex.lock();
+  auto tool_session =
+      std::make_unique<tools::ToolSession>(gateway_, request.target, tools::Frontend::turn);
+  const ConversationKey key = tool_session->key(*who);
+  const std::shared_ptr<TurnSlot> turn_slot = turn_slot_of(key);
+  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
   Result<ConversationKey> known = fail(Code::not_found, "");
   if (request.target.conversation) known = co_await check_access(who, key.id);
   if (!known && (known.error().code != Code::not_found || request.target.must_exist))
@@ -185,19 +189,19 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
 
   if (known && !request.activation_id.empty()) {
     CARREL_CO_TRY(const std::optional<Following> repeated,
-                  co_await repeat(desk.get(), key, request.activation_id));
+                  co_await repeat(turn_slot.get(), key, request.activation_id));
     if (repeated) co_return *repeated;
   }
-  if (desk->turn && (!desk->turn->is_paused() || !request.resume))
-    co_return in_progress(*desk->turn->log(), desk->turn->is_paused());
+  if (turn_slot->turn && (!turn_slot->turn->is_paused() || !request.resume))
+    co_return in_progress(*turn_slot->turn->log(), turn_slot->turn->is_paused());
   History history;
-  if (desk->turn) history.waiting = desk->turn->plan();
+  if (turn_slot->turn) history.waiting = turn_slot->turn->plan();
   std::shared_ptr<TurnLog>& latest = history.latest;
   if (known) {
     CARREL_CO_TRY(const auto rows, co_await store_.list_turns(key, 1));
     if (!rows.empty()) history.row = rows.front();
     if (request.resume || (!rows.empty() && rows.front().state != db::StoredTurn::State::ended)) {
-      CARREL_CO_TRY(latest, co_await load(desk.get(), key, ""));
+      CARREL_CO_TRY(latest, co_await load(turn_slot.get(), key, ""));
     }
   }
   if (!request.resume && latest && latest->outcome().has_pending())
@@ -205,10 +209,10 @@ Task<Result<Following>> Turns::activate(Who who, TurnRequest request) {
   if (request.resume) CARREL_CO_CHECK(check_resumable(latest.get(), request.resume->call));
   if (request.resume && request.harness.empty()) request.harness = latest->row().harness;
 
-  auto admitting = admit(who, &request, std::move(workspace), &history);
-  CARREL_CO_TRY(Turn::Charge charge, co_await std::move(admitting));
-  if (request.resume) co_return co_await resume(desk, latest, &charge, &request);
-  co_return co_await begin(desk, &charge, &request);
+  auto admitting = admit(who, &request, std::move(tool_session), &history);
+  CARREL_CO_TRY(Turn::TurnSetup turn_setup, co_await std::move(admitting));
+  if (request.resume) co_return co_await resume(turn_slot, latest, &turn_setup, &request);
+  co_return co_await begin(turn_slot, &turn_setup, &request);
 }
 
 }  // namespace carrel::turns

@@ -25,10 +25,10 @@ std::string strict_script(const std::string& command) {
 // cannot.
 Task<Result<Exit>> Turn::run_script(std::string script, ClippedOutput* output) {
   Command command = shell_command(std::move(script));
-  command.directory = charge_.plan.directory;
-  command.variables = charge_.plan.variables;
+  command.directory = turn_setup_.plan.directory;
+  command.variables = turn_setup_.plan.variables;
   command.leaves_nothing = true;
-  const std::shared_ptr<Sandbox> sandbox = housekeeper();
+  const std::shared_ptr<SandboxHandle> sandbox = maintenance_handle();
   sandbox->go_unrecorded();
   const auto on_output = [output](wire::Frame& frame) { return keep_output(output, &frame); };
   Result<Exit> exit =
@@ -39,14 +39,14 @@ Task<Result<Exit>> Turn::run_script(std::string script, ClippedOutput* output) {
 
 // The harness would fail there too, but as if another try could help.
 Task<Result<>> Turn::check_directory() {
-  if (charge_.plan.directory == kWorkspace) co_return Result<>();
+  if (turn_setup_.plan.directory == kWorkspace) co_return Result<>();
   ClippedOutput unread(kLongestCheckOutput);
   CARREL_CO_CHECK(co_await run_script(":", &unread));
   co_return Result<>();
 }
 
 Task<Result<>> Turn::run_checks() {
-  const Check check = charge_.plan.check;
+  const Check check = turn_setup_.plan.check;
   while (!check.command.empty() && !log_->outcome().failure_of_agent()) {
     log_->add("check_started", {{"command", to_utf8(check.command)}});
     ClippedOutput output(kLongestCheckOutput);

@@ -145,7 +145,7 @@ Result<> check_delivery(const GateFacts& facts, const Plan& plan, bool has_model
                 concat("the provider ", quote(facts.environment.provider),
                        " has no proven way to carry ", uncarried),
                 "use another provider");
-  for (const tools::Absence& each : facts.missing) {
+  for (const tools::MissingTool& each : facts.missing) {
     if (each.code != Code::tool_undeliverable || each.is_optional) continue;
     return fail(
         Code::tool_undeliverable,

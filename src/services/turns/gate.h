@@ -57,7 +57,7 @@ struct GateFacts {
   bool is_admin = false;
   std::optional<Abilities> abilities;
   // As the gateway decides them for this caller.
-  std::span<const tools::Absence> missing;
+  std::span<const tools::MissingTool> missing;
   std::set<std::string> installed;
   // That of the conversation's latest turn, for when nothing else names one.
   std::string last_harness;

@@ -22,8 +22,8 @@ constexpr size_t kMostRequestsAtOnce = 16;
 
 Task<> acknowledge_as(Conversations* conversations, Authority who, std::string conversation,
                       std::vector<Notice> notices) {
-  const Mailbox mailbox{conversations, &who, std::move(conversation)};
-  co_await acknowledge(mailbox, std::move(notices));
+  const NoticeInbox inbox{conversations, &who, std::move(conversation)};
+  co_await acknowledge(inbox, std::move(notices));
 }
 
 }  // namespace
@@ -37,12 +37,12 @@ Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets
 }
 
 std::string Turn::placeholder() const {
-  return agent_ && charge_.plan.model && !has_ended_ ? agent_->placeholder() : "";
+  return agent_ && turn_setup_.plan.model && !has_ended_ ? agent_->placeholder() : "";
 }
 
 bool Turn::is_main(const net::Head& head, std::span<const std::string> tools) const {
-  if (charge_.plan.profile == nullptr) return true;
-  const json::object* marks = object_at(&charge_.plan.profile->data, "subagent");
+  if (turn_setup_.plan.profile == nullptr) return true;
+  const json::object* marks = object_at(&turn_setup_.plan.profile->data, "subagent");
   return !tools.empty() && head.header(lower_case(text_at(marks, "header"))).empty() &&
          std::ranges::count(tools, text_at(marks, "tool")) == 0;
 }
@@ -74,7 +74,7 @@ Result<> Turn::check_delivery(const ModelRequest& request) {
   if (!agent_->has_fetched_tools())
     return std::unexpected(agent_->failure("called the model before it had fetched its tools",
                                            Code::tools_not_delivered));
-  std::vector<std::string> absent = charge_.plan.profile != nullptr
+  std::vector<std::string> absent = turn_setup_.plan.profile != nullptr
                                         ? tools_left_out(listed_, request.tools)
                                         : std::vector<std::string>();
   if (std::ranges::count(absent, kDispatchTool) + std::ranges::count(absent, kStatusTool) == 0) {
@@ -102,7 +102,7 @@ Task<Result<ModelPermit>> Turn::admit(const ModelRequest* request, Cancellation*
   if (is_stopped() || has_ended_ || gone->cancelled())
     co_return fail(Code::forbidden, "the turn has ended");
   const auto decide = [&]() -> Result<ModelPermit> {
-    CARREL_CHECK(services().tokens.recheck(charge_.who));
+    CARREL_CHECK(services().tokens.recheck(turn_setup_.who));
     CARREL_CHECK(check_delivery(*request));
     return permit_for(model(), services().secrets);
   };
@@ -122,7 +122,7 @@ void Turn::acknowledge_notices(const std::function<bool(const Notice&)>& were_ca
   if (carried.empty()) return;
   std::erase_if(unacknowledged_, were_carried);
   services().loop.spawn(
-      acknowledge_as(&services().conversations, charge_.who, key().id, std::move(carried)));
+      acknowledge_as(&services().conversations, turn_setup_.who, key().id, std::move(carried)));
 }
 
 void Turn::take_acceptance(const ModelRequest& request) {
@@ -131,7 +131,7 @@ void Turn::take_acceptance(const ModelRequest& request) {
   if (updates_) {
     updates_->doubt_words(false);
     // The five join a new answer to one that broke off, or to a summary of their history.
-    if (charge_.plan.profile != nullptr && !std::exchange(answer_goes_on_, false))
+    if (turn_setup_.plan.profile != nullptr && !std::exchange(answer_goes_on_, false))
       updates_->end_message();
   }
   const std::string mark = briefing_mark(log_->row().id);
@@ -148,7 +148,7 @@ void Turn::take_usage_so_far(const ModelRequest& request, const Usage& usage) {
 }
 
 void Turn::check_tokens(uint64_t more) {
-  const uint64_t most = charge_.plan.budget.tokens;
+  const uint64_t most = turn_setup_.plan.budget.tokens;
   uint64_t used = log_->outcome().usage().tokens() - tokens_before_ + more;
   for (const auto& [request, tokens] : model_requests_) used += tokens;
   if (most == 0 || used <= most) return;

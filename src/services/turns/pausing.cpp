@@ -39,7 +39,7 @@ Task<> Turn::pause() {
   if (!is_paused_) {
     const auto deadline = Clock::now() + kTimeForSiblings;
     while (Clock::now() < deadline && !is_stopped()) co_await changed_.wait_until(deadline);
-    if (!is_stopped()) std::ignore = co_await agent_->leave_bookmark(housekeeper(), "");
+    if (!is_stopped()) std::ignore = co_await agent_->leave_bookmark(maintenance_handle(), "");
     if (is_stopped()) co_return;
     is_paused_ = true;
     time_limit_.reset();
@@ -59,7 +59,7 @@ void Turn::let_go() {
 }
 
 bool Turn::can_resume(const Plan& plan) const {
-  const Plan& own = charge_.plan;
+  const Plan& own = turn_setup_.plan;
   const bool same_model = own.model.has_value() == plan.model.has_value() &&
                           (!own.model || (own.model->conditions() == plan.model->conditions() &&
                                           own.model->name == plan.model->name));
@@ -67,10 +67,10 @@ bool Turn::can_resume(const Plan& plan) const {
          own.harness == plan.harness;
 }
 
-void Turn::resume(const TurnRequest::Resume& answer, Charge charge) {
-  const std::shared_ptr<Guest> guest = agent_->guest();
-  charge_.who = std::move(charge.who);
-  is_interactive_ = charge.workspace->target().interactive;
+void Turn::resume(const TurnRequest::Resume& answer, TurnSetup turn_setup) {
+  const std::shared_ptr<LiveSandbox> guest = agent_->guest();
+  turn_setup_.who = std::move(turn_setup.who);
+  is_interactive_ = turn_setup.tool_session->target().interactive;
   agent_->reassign(principal());
   tools::ToolResult result{.text = masked_data(result_text(answer.result)),
                            .is_foreign = true,
@@ -81,8 +81,8 @@ void Turn::resume(const TurnRequest::Resume& answer, Charge charge) {
   changed_.notify();
   if (owes_outcome_) return;
   is_paused_ = false;
-  charge_.plan = std::move(charge.plan);
-  std::ranges::move(charge.masks, std::back_inserter(charge_.masks));
+  turn_setup_.plan = std::move(turn_setup.plan);
+  std::ranges::move(turn_setup.masks, std::back_inserter(turn_setup_.masks));
   if (guest) sandbox_ = services().conversations.revisit(principal(), key(), guest);
   start_budget();
 }

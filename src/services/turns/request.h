@@ -7,7 +7,7 @@ namespace carrel::turns {
 
 inline constexpr size_t kLongestPrompt = size_t{1} << 20U;
 
-// What a caller asks for, at any door: a new turn, or that a paused one go on.
+// What a caller asks for, at any frontend: a new turn, or that a paused one go on.
 struct TurnRequest {
   struct Resume {
     std::string call;

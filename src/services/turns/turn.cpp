@@ -19,11 +19,12 @@ constexpr auto kTimeForModelToEnd = 1s;
 
 }  // namespace
 
-Turn::Turn(Parts parts, std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log, Charge charge)
+Turn::Turn(Parts parts, std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
+           TurnSetup turn_setup)
     : parts_(std::move(parts)),
-      desk_(std::move(desk)),
+      turn_slot_(std::move(turn_slot)),
       log_(std::move(log)),
-      charge_(std::move(charge)),
+      turn_setup_(std::move(turn_setup)),
       stop_(std::make_shared<tools::CallState>(services().loop)),
       changed_(services().loop) {}
 
@@ -43,7 +44,7 @@ void Turn::cancel(const Details& by) {
 }
 
 void Turn::start_budget() {
-  const std::chrono::milliseconds time = charge_.plan.budget.time;
+  const std::chrono::milliseconds time = turn_setup_.plan.budget.time;
   tokens_before_ = log_->outcome().usage().tokens();
   time_limit_.emplace(services().loop, time, [this, time] {
     if (latest_fault_) {
@@ -68,23 +69,23 @@ void Turn::start_budget() {
 void Turn::check_pulse() {
   if (is_paused_ || has_ended_) return;
   log_->record_heartbeat();
-  if (const Result<> valid = services().tokens.recheck(charge_.who); !valid)
+  if (const Result<> valid = services().tokens.recheck(turn_setup_.who); !valid)
     fail_with(valid.error());
   if (answer_ && !answer_->value()) agent_->check_pulse();
 }
 
 Task<> Turn::ended() {
   const std::shared_ptr<Turn> self = shared_from_this();
-  while (desk_->turn == self) co_await changed_.wait();
+  while (turn_slot_->turn == self) co_await changed_.wait();
 }
 
-std::shared_ptr<Sandbox> Turn::housekeeper() const {
+std::shared_ptr<SandboxHandle> Turn::maintenance_handle() const {
   return services().conversations.revisit(principal(), key(), sandbox_->guest());
 }
 
 // The model is told by its next briefing. The end of a whole sandbox has a notice of its own.
 void Turn::tell_of_ended_processes(Agent& agent) {
-  const std::shared_ptr<Guest> guest = agent.guest();
+  const std::shared_ptr<LiveSandbox> guest = agent.guest();
   if (key().id.empty() || !guest || !guest->alive()) return;
   const std::optional<std::string> ending = agent.take_untold_ending();
   if (!ending) return;
@@ -96,27 +97,27 @@ void Turn::tell_of_ended_processes(Agent& agent) {
 }
 
 Task<Result<tools::Catalogue>> Turn::gather_tools() {
-  tools::ToolCall call{.workspace = charge_.workspace.get(),
-                       .who = &charge_.who,
+  tools::ToolCall call{.tool_session = turn_setup_.tool_session.get(),
+                       .who = &turn_setup_.who,
                        .state = stop_,
                        .is_patient = true};
   CARREL_CO_TRY(tools::Catalogue catalogue, co_await tools::survey(&call));
-  const auto is_needed = [](const tools::Absence& each) { return !each.is_optional; };
+  const auto is_needed = [](const tools::MissingTool& each) { return !each.is_optional; };
   if (std::ranges::none_of(catalogue.missing, is_needed)) {
     CARREL_CO_TRY(sandbox_, co_await call.sandbox());
-    if (!sandbox_->warden().in_force().network.observes_denials())
+    if (!sandbox_->enforcer().in_force().network.observes_denials())
       log_->add("denials_unobserved", {});
     // All that the model is told must be of the sandbox as it now runs.
     CARREL_CO_TRY(catalogue, co_await tools::survey(&call));
   }
-  for (const tools::Absence& each : catalogue.missing)
+  for (const tools::MissingTool& each : catalogue.missing)
     log_->add(
         "missing_tool",
         {{"name", each.name}, {"reason", to_utf8(each.reason)}, {"optional", each.is_optional}});
   const auto lacking = std::ranges::find_if(catalogue.missing, is_needed);
   if (lacking == catalogue.missing.end()) co_return catalogue;
   sandbox_.reset();
-  if (call.held) co_await charge_.workspace->take_back(call.held);
+  if (call.held) co_await turn_setup_.tool_session->take_back(call.held);
   const bool is_running =
       catalogue.facts().state == ConversationState::running && !(call.held && !call.held->alive());
   const auto is_unmounted = [](const BundleState& each) { return !each.content; };
@@ -130,20 +131,20 @@ Task<Result<tools::Catalogue>> Turn::gather_tools() {
 }
 
 Task<> Turn::gather_notices(Briefing* briefing) {
-  const Mailbox mailbox{&services().conversations, &charge_.who,
-                        charge_.workspace->target().conversation};
+  const NoticeInbox inbox{&services().conversations, &turn_setup_.who,
+                          turn_setup_.tool_session->target().conversation};
   std::vector<Notice> for_user = unstored_notices(*sandbox_, Audience::user);
   briefing->notices = unstored_notices(*sandbox_, Audience::model);
-  if (mailbox.conversation) {
-    for_user = co_await pending_notices(mailbox, Audience::user);
-    unacknowledged_ = briefing->notices = co_await pending_notices(mailbox, Audience::model);
+  if (inbox.conversation) {
+    for_user = co_await pending_notices(inbox, Audience::user);
+    unacknowledged_ = briefing->notices = co_await pending_notices(inbox, Audience::model);
   }
   for (const Notice& notice : for_user) log_->add("notice", notice_json(notice));
 }
 
 Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* briefing,
                                 bool goes_on) {
-  const Plan& plan = charge_.plan;
+  const Plan& plan = turn_setup_.plan;
   const SandboxFacts& facts = catalogue->facts();
   const std::string setup =
       stable_hash(concat(plan.harness, wire::encode(plan.command),
@@ -152,26 +153,26 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                          wire::encode(command_variables({}, facts.environment, *facts.image,
                                                         facts.environment.boundary)),
                          json_text(listed_json(*catalogue, true))));
-  const std::shared_ptr<Agent> earlier = desk_->agent;
+  const std::shared_ptr<Agent> earlier = turn_slot_->agent;
   // Every harness makes up a result for a call that its process did not live to finish.
   const bool serves =
       !goes_on && earlier && earlier->can_serve(setup, principal(), *sandbox_->guest());
   // What it met between turns is not this turn's. And repeats fold within a command, which this one
   // goes on being.
-  if (serves) std::ignore = sandbox_->warden().ledger().take(earlier->link().channel());
+  if (serves) std::ignore = sandbox_->enforcer().denial_tracker().take(earlier->link().channel());
   if (!serves && earlier) {
     earlier->end("was started anew for a turn with other settings or tools, or for another caller");
     tell_of_ended_processes(*earlier);
   }
-  services().journal.tap(key(), [this](std::string_view type, const Details& details) {
+  services().event_log.tap(key(), [this](std::string_view type, const Details& details) {
     log_->add(type, members_of(details));
     if (log_->is_overfull()) fail_with(agent_->failure(std::string(kFloods)));
   });
-  agent_ = desk_->agent = serves ? earlier : std::make_shared<Agent>(setup, principal(), plan);
+  agent_ = turn_slot_->agent = serves ? earlier : std::make_shared<Agent>(setup, principal(), plan);
   if (serves) co_return Result<>();
 
   briefing->was_restarted = earlier && earlier->is_in(*sandbox_->guest());
-  Agent::Start start{housekeeper(), plan, nullptr, goes_on};
+  Agent::Start start{maintenance_handle(), plan, nullptr, goes_on};
   if (plan.profile != nullptr) {
     CARREL_CO_TRY(start.files, co_await harness_files(&parts_.bundles, plan.profile));
   }
@@ -210,13 +211,13 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
 Task<Result<>> Turn::have_agent_work(std::vector<std::string> texts) {
   CARREL_CO_TRY(const std::string reason, co_await converse(texts));
   // With no request of its own to judge it by, to have fetched them is all that can be asked.
-  if (charge_.plan.profile == nullptr && agent_->has_fetched_tools() &&
+  if (turn_setup_.plan.profile == nullptr && agent_->has_fetched_tools() &&
       log_->outcome().usage().requests == 0) {
     note_delivery();
-    if (reason == "end_turn" && !charge_.plan.model)
+    if (reason == "end_turn" && !turn_setup_.plan.model)
       acknowledge_notices([](const Notice& /*notice*/) { return true; });
   }
-  std::ignore = sandbox_->warden().ledger().take(agent_->link().channel());
+  std::ignore = sandbox_->enforcer().denial_tracker().take(agent_->link().channel());
   log_->add("stop", {{"reason", data_excerpt(reason, 100)}});
   co_return Result<>();
 }
@@ -240,12 +241,12 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   CARREL_CO_CHECK(co_await check_directory());
   Briefing briefing{.turn = log_->row().id,
                     .instructions = std::move(instructions),
-                    .check = charge_.plan.check.command};
+                    .check = turn_setup_.plan.check.command};
   co_await gather_notices(&briefing);
   CARREL_CO_CHECK(co_await find_agent(&catalogue, &briefing, !prompt));
   CARREL_CO_CHECK(stop_->cancellation.check());
 
-  const Profile* profile = charge_.plan.profile;
+  const Profile* profile = turn_setup_.plan.profile;
   updates_.emplace(*log_, profile != nullptr ? &profile->data : nullptr, listed_);
   agent_->link().listen({.on_update =
                              [this](const json::object& update) {
@@ -267,7 +268,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
 Task<Error> Turn::with_fate_of_files(Error error) {
   if (!sandbox_ || sandbox_->alive() || key().id.empty()) co_return error;
   const auto notices =
-      co_await services().conversations.notices(&charge_.who, key().id, Audience::user);
+      co_await services().conversations.notices(&turn_setup_.who, key().id, Audience::user);
   if (!notices && notices.error().code == Code::not_found)
     co_return Error{Code::not_found, "the conversation was removed during the turn",
                     "its files and its events went with it"};
@@ -293,9 +294,9 @@ Task<> Turn::finish() {
   }
   const bool has_history = answer_ && answer_->value() && agent_->is_alive() && !waits_for_client;
   if (has_history && !key().id.empty() && sandbox_)
-    std::ignore = co_await agent_->leave_bookmark(housekeeper(), log_->row().id);
+    std::ignore = co_await agent_->leave_bookmark(maintenance_handle(), log_->row().id);
   if (agent_ && agent_->is_alive() && sandbox_)
-    std::ignore = sandbox_->warden().ledger().take(agent_->link().channel());
+    std::ignore = sandbox_->enforcer().denial_tracker().take(agent_->link().channel());
   const bool may_stay =
       was_answered && !waits_for_client && !cut_short_ && is_delivered_ && !key().id.empty();
   if (agent_ && !may_stay) agent_->end("was ended with its turn");
@@ -306,9 +307,9 @@ Task<> Turn::finish() {
   model_cutoff_.cancel();
   changed_.notify();
   while (!model_requests_.empty()) co_await changed_.wait();
-  services().journal.tap(key(), nullptr);
+  services().event_log.tap(key(), nullptr);
   sandbox_.reset();
-  charge_.workspace.reset();
+  turn_setup_.tool_session.reset();
   if (concludes) co_await log_->conclude();
 }
 
@@ -323,7 +324,7 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
   }
   co_await self->finish();
   // In the same moment as the outcome shows, so that its reader can begin the next turn.
-  self->desk_->turn.reset();
+  self->turn_slot_->turn.reset();
   self->changed_.notify();
 }
 

@@ -45,8 +45,8 @@ struct ModelReport {
 class Turn;
 
 // What one conversation has of turns at one moment.
-struct Desk {
-  explicit Desk(Loop& loop) : mutex(loop) {}
+struct TurnSlot {
+  explicit TurnSlot(Loop& loop) : mutex(loop) {}
 
   // Held to begin, resume, cancel or settle a turn.
   Mutex mutex;
@@ -70,15 +70,16 @@ class Turn : public std::enable_shared_from_this<Turn> {
         recall;
   };
   // Who has begun or resumed it, and with what.
-  struct Charge {
+  struct TurnSetup {
     Authority who;
     Plan plan;
-    std::unique_ptr<tools::Workspace> workspace;
+    std::unique_ptr<tools::ToolSession> tool_session;
     // Of the caller's own key, which is masked for no longer than its turn.
     std::vector<Mask> masks;
   };
 
-  Turn(Parts parts, std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log, Charge charge);
+  Turn(Parts parts, std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
+       TurnSetup turn_setup);
   // With no prompt, it goes on from a pause that an earlier process made.
   static Task<> run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
                     std::string instructions);
@@ -94,23 +95,23 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> ended();
 
   // In pausing.cpp.
-  const Plan& plan() const { return charge_.plan; }
+  const Plan& plan() const { return turn_setup_.plan; }
   bool is_paused() const { return is_paused_; }
   bool takes_client_tools() const {
-    return charge_.workspace && charge_.workspace->attendant().answer != nullptr;
+    return turn_setup_.tool_session && turn_setup_.tool_session->turn_hooks().answer != nullptr;
   }
   Task<Result<tools::ToolResult>> await_client(std::string call, std::string tool,
                                                json::value arguments, Cancellation* cancellation);
   // Whether the harness that waits can go on under that plan.
   bool can_resume(const Plan& plan) const;
   // The event must have been added. The turn goes on with the authority of the last to answer.
-  void resume(const TurnRequest::Resume& answer, Charge charge);
+  void resume(const TurnRequest::Resume& answer, TurnSetup turn_setup);
   // Ends the harness of a paused turn, which stays paused.
   void let_go();
 
   // In model_watch.cpp, for the model gateway.
   std::string placeholder() const;
-  const ModelAccess& model() const { return *charge_.plan.model; }
+  const ModelAccess& model() const { return *turn_setup_.plan.model; }
   bool is_main(const net::Head& head, std::span<const std::string> tools) const;
   void deny_server_tool(const std::string& name, bool blocks);
   // Waits while the turn is paused. After a success, take_report() must follow.
@@ -132,8 +133,8 @@ class Turn : public std::enable_shared_from_this<Turn> {
   const ConversationKey& key() const { return log_->row().conversation; }
   bool is_stopped() const { return stop_->cancellation.cancelled(); }
   void start_budget();
-  Principal principal() const { return {charge_.who, is_interactive_, true}; }
-  std::shared_ptr<Sandbox> housekeeper() const;
+  Principal principal() const { return {turn_setup_.who, is_interactive_, true}; }
+  std::shared_ptr<SandboxHandle> maintenance_handle() const;
 
   Task<Result<>> work(std::optional<std::string> prompt, std::string instructions);
   Task<Result<tools::Catalogue>> gather_tools();
@@ -162,15 +163,15 @@ class Turn : public std::enable_shared_from_this<Turn> {
   void acknowledge_notices(const std::function<bool(const Notice&)>& were_carried);
 
   Parts parts_;
-  std::shared_ptr<Desk> desk_;
+  std::shared_ptr<TurnSlot> turn_slot_;
   std::shared_ptr<TurnLog> log_;
-  Charge charge_;
-  bool is_interactive_ = charge_.workspace->target().interactive;
+  TurnSetup turn_setup_;
+  bool is_interactive_ = turn_setup_.tool_session->target().interactive;
   std::shared_ptr<tools::CallState> stop_;
   Event changed_;
   std::optional<Timer> time_limit_;
   // Null while it is paused.
-  std::shared_ptr<Sandbox> sandbox_;
+  std::shared_ptr<SandboxHandle> sandbox_;
   std::shared_ptr<Agent> agent_;
   std::optional<UpdateReader> updates_;
   AcpLink::Answer answer_;

@@ -61,7 +61,7 @@ void TurnLog::add(std::string_view type, json::object details) {
   mask_free_text(whole.get_object());
   const AuditEvent event{std::ssize(events_) + 1, unix_milliseconds(), std::string(type),
                          json_text(whole)};
-  parts_.journal.record_of_turn(row_.conversation, row_.id, event);
+  parts_.event_log.record_of_turn(row_.conversation, row_.id, event);
   keep(event);
 }
 
@@ -90,7 +90,7 @@ void TurnLog::add_failure(const Failure& failure) {
 Task<Result<>> TurnLog::save(std::optional<db::Activation> activation) {
   if (row_.conversation.id.empty()) co_return Result<>();
   row_.heartbeat_ms = unix_milliseconds();
-  parts_.journal.flush();
+  parts_.event_log.flush();
   co_return co_await parts_.store.save_turn(row_, activation);
 }
 

@@ -17,7 +17,7 @@ class TurnLog {
  public:
   struct Parts {
     Loop& loop;
-    Journal& journal;
+    EventLog& event_log;
     db::Store& store;
   };
 

@@ -22,15 +22,15 @@ std::unexpected<Error> no_such_turn(const std::string& id) {
 
 }  // namespace
 
-std::shared_ptr<Desk> Turns::desk_of(const ConversationKey& key) {
-  std::shared_ptr<Desk>& desk = desks_[key];
-  if (!desk) desk = std::make_shared<Desk>(services().loop);
-  return desk;
+std::shared_ptr<TurnSlot> Turns::turn_slot_of(const ConversationKey& key) {
+  std::shared_ptr<TurnSlot>& turn_slot = turn_slots_[key];
+  if (!turn_slot) turn_slot = std::make_shared<TurnSlot>(services().loop);
+  return turn_slot;
 }
 
 std::shared_ptr<Turn> Turns::turn_at(const ConversationKey& key) const {
-  const auto found = desks_.find(key);
-  return found != desks_.end() ? found->second->turn : nullptr;
+  const auto found = turn_slots_.find(key);
+  return found != turn_slots_.end() ? found->second->turn : nullptr;
 }
 
 // A turn's events quote its commands and their output.
@@ -42,15 +42,16 @@ Task<Result<ConversationKey>> Turns::check_access(Who who, std::string conversat
 }
 
 Task<Result<std::shared_ptr<TurnLog>>> Turns::read(db::StoredTurn row) {
-  services().journal.flush();
+  services().event_log.flush();
   CARREL_CO_TRY(const std::vector<AuditEvent> events,
                 co_await store_.list_turn_events(row.conversation, row.id));
   co_return std::make_shared<TurnLog>(log_parts(), row, events);
 }
 
-Task<Result<std::shared_ptr<TurnLog>>> Turns::load(Desk* desk, ConversationKey key,
+Task<Result<std::shared_ptr<TurnLog>>> Turns::load(TurnSlot* turn_slot, ConversationKey key,
                                                    std::string id) {
-  if (desk->turn && (id.empty() || desk->turn->log()->row().id == id)) co_return desk->turn->log();
+  if (turn_slot->turn && (id.empty() || turn_slot->turn->log()->row().id == id))
+    co_return turn_slot->turn->log();
   std::optional<db::StoredTurn> row;
   if (id.empty()) {
     CARREL_CO_TRY(const auto latest, co_await store_.list_turns(key, 1));
@@ -78,8 +79,8 @@ Task<Result<std::shared_ptr<TurnLog>>> Turns::load(Desk* desk, ConversationKey k
 Task<Result<>> Turns::open() {
   CARREL_CO_TRY(const std::vector<db::StoredTurn> left, co_await store_.open_turns());
   for (const db::StoredTurn& row : left) {
-    const std::shared_ptr<Desk> desk = desk_of(row.conversation);
-    CARREL_CO_CHECK(co_await load(desk.get(), row.conversation, row.id));
+    const std::shared_ptr<TurnSlot> turn_slot = turn_slot_of(row.conversation);
+    CARREL_CO_CHECK(co_await load(turn_slot.get(), row.conversation, row.id));
   }
   co_return Result<>();
 }
@@ -87,9 +88,9 @@ Task<Result<>> Turns::open() {
 Task<Result<std::shared_ptr<TurnLog>>> Turns::find(Who who, std::string conversation,
                                                    std::string id) {
   CARREL_CO_TRY(const ConversationKey key, co_await check_access(who, std::move(conversation)));
-  const std::shared_ptr<Desk> desk = desk_of(key);
-  const Mutex::Lock lock = co_await desk->mutex.lock();
-  CARREL_CO_TRY(std::shared_ptr<TurnLog> log, co_await load(desk.get(), key, id));
+  const std::shared_ptr<TurnSlot> turn_slot = turn_slot_of(key);
+  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
+  CARREL_CO_TRY(std::shared_ptr<TurnLog> log, co_await load(turn_slot.get(), key, id));
   if (!log) co_return no_such_turn(id);
   co_return log;
 }
@@ -102,11 +103,11 @@ Task<Result<std::vector<db::StoredTurn>>> Turns::list(Who who, std::string conve
 Task<Result<std::shared_ptr<TurnLog>>> Turns::cancel(Who who, std::string conversation,
                                                      std::string id) {
   CARREL_CO_TRY(const ConversationKey key, co_await check_access(who, std::move(conversation)));
-  const std::shared_ptr<Desk> desk = desk_of(key);
-  const Mutex::Lock lock = co_await desk->mutex.lock();
-  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(desk.get(), key, id));
+  const std::shared_ptr<TurnSlot> turn_slot = turn_slot_of(key);
+  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
+  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await load(turn_slot.get(), key, id));
   if (!log) co_return no_such_turn(id);
-  if (const std::shared_ptr<Turn> turn = desk->turn; turn && turn->log() == log) {
+  if (const std::shared_ptr<Turn> turn = turn_slot->turn; turn && turn->log() == log) {
     turn->cancel(asked_by(*who));
     co_await turn->ended();
   }
@@ -145,21 +146,21 @@ Task<std::string> Turns::recall(const TurnLog* current, std::string after, std::
   co_return join(told, "\n\n");
 }
 
-tools::Attendant Turns::attendant_for(const ShimVisit& visit) {
+tools::TurnHooks Turns::turn_hooks_for(const ShimConnection& visit) {
   const std::shared_ptr<Turn> turn = turn_at(visit.key);
-  const auto desk = desks_.find(visit.key);
-  if (!visit.principal || !visit.principal->is_agent || desk == desks_.end() ||
-      !desk->second->agent)
+  const auto turn_slot = turn_slots_.find(visit.key);
+  if (!visit.principal || !visit.principal->is_agent || turn_slot == turn_slots_.end() ||
+      !turn_slot->second->agent)
     return {};
-  tools::Attendant attendant;
-  attendant.on_listed = desk->second->agent->watch_shim();
-  if (!turn || !turn->takes_client_tools()) return attendant;
-  attendant.answer = [this, key = visit.key](std::string call, std::string tool,
-                                             json::value arguments, Cancellation* cancellation) {
+  tools::TurnHooks turn_hooks;
+  turn_hooks.on_listed = turn_slot->second->agent->watch_shim();
+  if (!turn || !turn->takes_client_tools()) return turn_hooks;
+  turn_hooks.answer = [this, key = visit.key](std::string call, std::string tool,
+                                              json::value arguments, Cancellation* cancellation) {
     return ask_application(turn_at(key), std::move(call), std::move(tool), std::move(arguments),
                            cancellation);
   };
-  return attendant;
+  return turn_hooks;
 }
 
 Task<Result<tools::ToolResult>> Turns::ask_application(std::shared_ptr<Turn> turn, std::string call,
@@ -171,27 +172,28 @@ Task<Result<tools::ToolResult>> Turns::ask_application(std::shared_ptr<Turn> tur
                                         cancellation);
 }
 
-Task<> Turns::serve_model(ShimVisit visit) {
+Task<> Turns::serve_model(ShimConnection visit) {
   return serve_model_connection(&services().loop, &services().web, visit.channel,
-                                desk_of(visit.key));
+                                turn_slot_of(visit.key));
 }
 
 void Turns::check_time() {
-  std::erase_if(desks_, [](const auto& each) {
-    const std::shared_ptr<Desk>& desk = each.second;
-    const std::shared_ptr<Guest> guest = desk->agent ? desk->agent->guest() : nullptr;
-    return desk.use_count() == 1 && !desk->turn && !(guest && guest->alive());
+  std::erase_if(turn_slots_, [](const auto& each) {
+    const std::shared_ptr<TurnSlot>& turn_slot = each.second;
+    const std::shared_ptr<LiveSandbox> guest =
+        turn_slot->agent ? turn_slot->agent->guest() : nullptr;
+    return turn_slot.use_count() == 1 && !turn_slot->turn && !(guest && guest->alive());
   });
-  for (const auto& [key, desk] : desks_) {
-    if (desk->turn) desk->turn->check_pulse();
+  for (const auto& [key, turn_slot] : turn_slots_) {
+    if (turn_slot->turn) turn_slot->turn->check_pulse();
   }
 }
 
 Task<> Turns::close() {
   closed_ = true;
   std::vector<std::shared_ptr<Turn>> turns;
-  for (const auto& [key, desk] : desks_) {
-    if (desk->turn) turns.push_back(desk->turn);
+  for (const auto& [key, turn_slot] : turn_slots_) {
+    if (turn_slot->turn) turns.push_back(turn_slot->turn);
   }
   for (const auto& turn : turns)
     turn->fail_with(Error{Code::harness_failed, "the daemon was stopped during the turn",

@@ -15,7 +15,7 @@ struct Following {
   std::optional<size_t> last;
 };
 
-// The only way to a turn, for every door. Each call checks the caller's authority itself.
+// The only way to a turn, for every frontend. Each call checks the caller's authority itself.
 class Turns {
  public:
   using Who = const Authority*;
@@ -38,8 +38,8 @@ class Turns {
   void interrupt(const Authority& who, const TurnLog& log);
 
   // For what connects from inside a sandbox.
-  tools::Attendant attendant_for(const ShimVisit& visit);
-  Task<> serve_model(ShimVisit visit);
+  tools::TurnHooks turn_hooks_for(const ShimConnection& visit);
+  Task<> serve_model(ShimConnection visit);
 
   // Call this at a steady interval.
   void check_time();
@@ -57,24 +57,26 @@ class Turns {
   };
 
   const tools::Gateway::Parts& services() const { return gateway_.parts(); }
-  TurnLog::Parts log_parts() const { return {services().loop, services().journal, store_}; }
-  std::shared_ptr<Desk> desk_of(const ConversationKey& key);
+  TurnLog::Parts log_parts() const { return {services().loop, services().event_log, store_}; }
+  std::shared_ptr<TurnSlot> turn_slot_of(const ConversationKey& key);
   std::shared_ptr<Turn> turn_at(const ConversationKey& key) const;
   Task<Result<ConversationKey>> check_access(Who who, std::string conversation);
   Task<Result<std::shared_ptr<TurnLog>>> read(db::StoredTurn row);
-  // These are for the holder of the desk. The first gives null for a turn that does not exist.
-  Task<Result<std::shared_ptr<TurnLog>>> load(Desk* desk, ConversationKey key, std::string id);
-  Task<Result<std::optional<Following>>> repeat(Desk* desk, ConversationKey key,
+  // These are for the holder of the turn slot. The first gives null for a turn that does not exist.
+  Task<Result<std::shared_ptr<TurnLog>>> load(TurnSlot* turn_slot, ConversationKey key,
+                                              std::string id);
+  Task<Result<std::optional<Following>>> repeat(TurnSlot* turn_slot, ConversationKey key,
                                                 std::string activation);
-  Task<Result<Turn::Charge>> admit(Who who, const TurnRequest* request,
-                                   std::unique_ptr<tools::Workspace> workspace,
-                                   const History* history);
-  Task<Result<Following>> begin(std::shared_ptr<Desk> desk, Turn::Charge* charge,
+  Task<Result<Turn::TurnSetup>> admit(Who who, const TurnRequest* request,
+                                      std::unique_ptr<tools::ToolSession> tool_session,
+                                      const History* history);
+  Task<Result<Following>> begin(std::shared_ptr<TurnSlot> turn_slot, Turn::TurnSetup* turn_setup,
                                 const TurnRequest* request);
-  Task<Result<Following>> resume(std::shared_ptr<Desk> desk, std::shared_ptr<TurnLog> log,
-                                 Turn::Charge* charge, const TurnRequest* request);
-  void drive(const std::shared_ptr<Desk>& desk, std::shared_ptr<TurnLog> log, Turn::Charge charge,
-             std::optional<std::string> prompt, std::string instructions);
+  Task<Result<Following>> resume(std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
+                                 Turn::TurnSetup* turn_setup, const TurnRequest* request);
+  void drive(const std::shared_ptr<TurnSlot>& turn_slot, std::shared_ptr<TurnLog> log,
+             Turn::TurnSetup turn_setup, std::optional<std::string> prompt,
+             std::string instructions);
   static Task<Result<tools::ToolResult>> ask_application(std::shared_ptr<Turn> turn,
                                                          std::string call, std::string tool,
                                                          json::value arguments,
@@ -84,7 +86,7 @@ class Turns {
   tools::Gateway& gateway_;
   Bundles& bundles_;
   db::Store& store_;
-  std::map<ConversationKey, std::shared_ptr<Desk>> desks_;
+  std::map<ConversationKey, std::shared_ptr<TurnSlot>> turn_slots_;
   bool closed_ = false;
 };
 

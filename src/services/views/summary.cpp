@@ -21,7 +21,7 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
   }
   if (boundary.mounts.empty()) rows.push_back({"reads, writes", "only its own files"});
   const Network& network = boundary.network;
-  const bool is_open = network.keeping == Network::Keeping::open;
+  const bool is_open = network.keeping == Network::Enforcement::open;
   if (is_open) rows.push_back({"reaches", "whatever its machine can"});
   for (const HostRule& rule : is_open ? std::span<const HostRule>() : network.allow) {
     const auto mapped = network.hosts.find(rule.host);

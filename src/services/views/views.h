@@ -6,7 +6,7 @@
 #include "services/conversations/approvals.h"
 #include "services/conversations/conversations.h"
 
-// The JSON that every door shows. Scripts depend on these keys: add, but never rename. They are
+// The JSON that every frontend shows. Scripts depend on these keys: add, but never rename. They are
 // described for OpenAPI in http/schemas.cpp.
 namespace carrel {
 

@@ -28,18 +28,18 @@ bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
 
 }  // namespace
 
-Rental::Rental(const RentalParts& parts, db::Rental row)
+CloudMachine::CloudMachine(const CloudMachineParts& parts, db::CloudMachineRow row)
     : parts_(parts), row_(std::move(row)), dealing_(parts.loop), changed_(parts.loop) {}
 
-Result<std::unique_ptr<Vendor>> Rental::vendor_with(const ProviderSettings& settings) const {
+Result<std::unique_ptr<Vendor>> CloudMachine::vendor_with(const ProviderSettings& settings) const {
   CARREL_TRY(std::string key, parts_.secrets.expand_header(settings.api_key, "its `key`"));
   VendorParts parts{parts_.loop, parts_.web, row_, std::move(key)};
-  parts.rental.settings = settings;
+  parts.cloud_machine.settings = settings;
   if (settings.kind == kE2bProvider) return e2b_vendor(parts);
   return settings.kind == kDaytonaProvider ? daytona_vendor(parts) : command_vendor(parts);
 }
 
-std::string Rental::account_of(const ProviderSettings& settings) const {
+std::string CloudMachine::account_of(const ProviderSettings& settings) const {
   const Result<std::string> key = parts_.secrets.expand_header(settings.api_key, "");
   if (!key) return "";
   return to_hex(keyed_hash(row_.name, settings.kind == kCommandProvider
@@ -47,7 +47,7 @@ std::string Rental::account_of(const ProviderSettings& settings) const {
                                           : *key));
 }
 
-void Rental::learn_from(const ProviderSettings& settings) {
+void CloudMachine::learn_from(const ProviderSettings& settings) {
   if (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account) return;
   const bool differs = std::tie(settings.stop, settings.destroy, settings.api_key) !=
                        std::tie(row_.settings.stop, row_.settings.destroy, row_.settings.api_key);
@@ -56,15 +56,15 @@ void Rental::learn_from(const ProviderSettings& settings) {
   if (!trouble_.empty()) make_due({});
 }
 
-Task<Result<>> Rental::save(db::Rental row) {
-  if (row != row_) CARREL_CO_CHECK(co_await parts_.store.save_rental(row));
+Task<Result<>> CloudMachine::save(db::CloudMachineRow row) {
+  if (row != row_) CARREL_CO_CHECK(co_await parts_.store.save_cloud_machine(row));
   row_ = std::move(row);
   co_return Result<>();
 }
 
-Task<Result<>> Rental::create(Keep keep, Cancellation* cancellation) {
+Task<Result<>> CloudMachine::create(Keep keep, Cancellation* cancellation) {
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
-  db::Rental intent = row_;
+  db::CloudMachineRow intent = row_;
   intent.is_running = true;
   intent.account = account_of(row_.settings);
   intent.doubt_until_ms = unix_milliseconds() + (2 * kLongestCreation / 1ms);
@@ -80,11 +80,11 @@ Task<Result<>> Rental::create(Keep keep, Cancellation* cancellation) {
   co_return Result<>();
 }
 
-Task<Result<>> Rental::connect(const MachineSpec* spec, Cancellation* cancellation) {
+Task<Result<>> CloudMachine::connect(const MachineSpec* spec, Cancellation* cancellation) {
   const ProviderSettings& settings = spec->remote.value();
   CARREL_CO_TRY(const auto vendor, vendor_with(settings));
-  CARREL_CO_TRY(const HostSetup setup, co_await HostSetup::for_rental(&parts_.loop));
-  db::Rental next = row_;
+  CARREL_CO_TRY(const HostSetup setup, co_await HostSetup::for_cloud_machine(&parts_.loop));
+  db::CloudMachineRow next = row_;
   next.is_running = true;
   CARREL_CO_CHECK(co_await save(next));
 
@@ -94,21 +94,21 @@ Task<Result<>> Rental::connect(const MachineSpec* spec, Cancellation* cancellati
   Result<> ready = co_await shell->send(script);
   if (ready) ready = co_await setup.complete(shell.get(), kLongestCreation);
   if (!ready) {
-    const Shell::Parting parting = co_await shell->end();
-    co_return std::unexpected(ready.error().hint.empty() ? vendor->explain(ready.error(), parting)
+    const Shell::ExitInfo exit_info = co_await shell->end();
+    co_return std::unexpected(ready.error().hint.empty() ? vendor->explain(ready.error(), exit_info)
                                                          : ready.error());
   }
-  const Site::Way way{machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
-  auto opened = co_await Site::open(&parts_.loop, shell, way, cancellation);
+  const SshHost::SshRoute way{machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
+  auto opened = co_await SshHost::open(&parts_.loop, shell, way, cancellation);
   leads_astray_ = !opened && opened.error().code == Code::conflict;
-  CARREL_CO_TRY(site_, std::move(opened));
+  CARREL_CO_TRY(ssh_host_, std::move(opened));
   next.settings = settings;
   next.account = account_of(settings);
   co_return co_await save(next);
 }
 
-Task<Result<std::unique_ptr<Machine>>> Rental::bring_up(const MachineSpec* spec,
-                                                        Cancellation* cancellation) {
+Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec* spec,
+                                                              Cancellation* cancellation) {
   const ProviderSettings& settings = spec->remote.value();
   if (settings.kind != row_.settings.kind) co_return files_elsewhere(row_.settings.place());
   if (spec->disk.empty()) CARREL_CO_CHECK(co_await create(spec->keep, cancellation));
@@ -119,10 +119,10 @@ Task<Result<std::unique_ptr<Machine>>> Rental::bring_up(const MachineSpec* spec,
     co_return files_elsewhere(concat(row_.settings.place(), ", as its key or settings were then"));
   CARREL_CO_CHECK(connected);
 
-  const std::shared_ptr<Site> site = site_;
-  Result<> ready = co_await site->take_charge({}, 0);
+  const std::shared_ptr<SshHost> ssh_host = ssh_host_;
+  Result<> ready = co_await ssh_host->take_charge({}, 0);
   Result<std::unique_ptr<RemoteMachine>> started;
-  if (ready) started = co_await RemoteMachine::start(&parts_.loop, site, spec);
+  if (ready) started = co_await RemoteMachine::start(&parts_.loop, ssh_host, spec);
   if (ready && !started) ready = std::unexpected(started.error());
   // The machine has just shown that it is there.
   if (!ready && ready.error().code == Code::not_found)
@@ -136,9 +136,9 @@ Task<Result<std::unique_ptr<Machine>>> Rental::bring_up(const MachineSpec* spec,
   co_return std::move(*started);
 }
 
-Task<Result<std::unique_ptr<Machine>>> Rental::start(const MachineSpec* spec) {
+Task<Result<std::unique_ptr<Machine>>> CloudMachine::start(const MachineSpec* spec) {
   const auto self = shared_from_this();
-  while (site_) co_await changed_.wait();
+  while (ssh_host_) co_await changed_.wait();
   const Mutex::Lock lock = co_await dealing_.lock();
   const TimeLimit limit(parts_.loop, 3 * kLongestCreation, nullptr);
   Result<std::unique_ptr<Machine>> machine = fail(Code::daemon_unavailable, "");
@@ -155,30 +155,31 @@ Task<Result<std::unique_ptr<Machine>>> Rental::start(const MachineSpec* spec) {
   co_return machine;
 }
 
-Task<> Rental::release(std::shared_ptr<Rental> self, bool keeps_files) {
-  if (const std::shared_ptr<Site> site = self->site_) co_await site->close("its sandbox has ended");
-  self->site_.reset();
+Task<> CloudMachine::release(std::shared_ptr<CloudMachine> self, bool keeps_files) {
+  if (const std::shared_ptr<SshHost> ssh_host = self->ssh_host_)
+    co_await ssh_host->close("its sandbox has ended");
+  self->ssh_host_.reset();
   self->is_doomed_ = self->is_doomed_ || !keeps_files;
   self->make_due(self->is_doomed_ ? 0ms : kStopDelay);
 }
 
-void Rental::make_due(Clock::duration delay) {
+void CloudMachine::make_due(Clock::duration delay) {
   due_ = Clock::now() + delay;
   pause_ = {};
   changed_.notify();
 }
 
-void Rental::doom() {
+void CloudMachine::doom() {
   if (!std::exchange(is_doomed_, true)) make_due({});
 }
 
-void Rental::check_pulse() {
-  if (site_) site_->check_pulse();
+void CloudMachine::check_pulse() {
+  if (ssh_host_) ssh_host_->check_pulse();
 }
 
-void Rental::interrupt() {
+void CloudMachine::interrupt() {
   is_interrupted_ = true;
-  if (starting_ != nullptr && site_) site_->end("the daemon is stopping");
+  if (starting_ != nullptr && ssh_host_) ssh_host_->end("the daemon is stopping");
   if (starting_ != nullptr) starting_->cancel();
   // A chore that is under way must not hold up the stop for long.
   if (working_ != nullptr && !grace_) {
@@ -188,61 +189,62 @@ void Rental::interrupt() {
   }
 }
 
-void Rental::close() {
+void CloudMachine::close() {
   interrupt();
   is_closed_ = true;
-  if (site_) site_->end("the daemon is stopping");
+  if (ssh_host_) ssh_host_->end("the daemon is stopping");
   changed_.notify();
 }
 
-Rental::Chore Rental::next_chore() const {
-  if (site_) return site_->alive() ? Chore::extend : Chore::none;
-  if (is_doomed_) return Chore::destroy;
-  return row_.is_running ? Chore::stop : Chore::none;
+CloudMachine::PendingAction CloudMachine::next_chore() const {
+  if (ssh_host_) return ssh_host_->alive() ? PendingAction::extend : PendingAction::none;
+  if (is_doomed_) return PendingAction::destroy;
+  return row_.is_running ? PendingAction::stop : PendingAction::none;
 }
 
-Task<Result<bool>> Rental::perform(Chore chore, Cancellation* cancellation) {
+Task<Result<bool>> CloudMachine::perform(PendingAction chore, Cancellation* cancellation) {
   const bool was_never_made =
       row_.id.empty() && !row_.is_running && row_.settings.kind != kCommandProvider;
-  if (chore == Chore::destroy && (was_never_made || leads_astray_)) co_return true;
+  if (chore == PendingAction::destroy && (was_never_made || leads_astray_)) co_return true;
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
-  if (chore == Chore::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
-  if (chore == Chore::stop) {
+  if (chore == PendingAction::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
+  if (chore == PendingAction::stop) {
     if (!leads_astray_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
-    db::Rental next = row_;
+    db::CloudMachineRow next = row_;
     next.is_running = false;
     CARREL_CO_CHECK(co_await save(next));
   }
-  if (chore != Chore::destroy) co_return false;
+  if (chore != PendingAction::destroy) co_return false;
   co_return co_await destroy(vendor.get(), cancellation);
 }
 
-Task<Result<bool>> Rental::destroy(Vendor* vendor, Cancellation* cancellation) {
+Task<Result<bool>> CloudMachine::destroy(Vendor* vendor, Cancellation* cancellation) {
   // One whose making was cut short may yet appear, so it is destroyed again until it cannot.
   const bool is_certain = unix_milliseconds() >= row_.doubt_until_ms;
   CARREL_CO_TRY(const bool was_there, co_await vendor->destroy(cancellation));
   if (account_of(row_.settings) == row_.account)
     co_return is_certain || (!row_.id.empty() && was_there);
   if (was_there || (is_certain && row_.doubt_until_ms != 0)) co_return true;
-  db::Rental next = row_;
+  db::CloudMachineRow next = row_;
   if (next.doubt_until_ms == 0) next.doubt_until_ms = unix_milliseconds() + (kLongestDoubt / 1ms);
   CARREL_CO_CHECK(co_await save(next));
   co_return fail(Code::provider_unavailable,
                  "its key, or its engine, is not the one that last reached it");
 }
 
-Task<bool> Rental::tend() {
+Task<bool> CloudMachine::tend() {
   for (bool is_last = false; !is_last;) {
-    const bool is_due = is_closed_ ? !site_ : next_chore() != Chore::none && Clock::now() >= due_;
+    const bool is_due =
+        is_closed_ ? !ssh_host_ : next_chore() != PendingAction::none && Clock::now() >= due_;
     if (!is_due) {
-      const bool has_deadline = !is_closed_ && next_chore() != Chore::none;
+      const bool has_deadline = !is_closed_ && next_chore() != PendingAction::none;
       co_await changed_.wait_until(has_deadline ? std::optional(due_) : std::nullopt);
       continue;
     }
     const Mutex::Lock lock = co_await dealing_.lock();
-    const Chore chore = next_chore();
-    is_last = is_closed_ && !site_;
-    if (chore == Chore::none || (!is_last && Clock::now() < due_)) continue;
+    const PendingAction chore = next_chore();
+    is_last = is_closed_ && !ssh_host_;
+    if (chore == PendingAction::none || (!is_last && Clock::now() < due_)) continue;
 
     const TimeLimit limit(parts_.loop, is_last ? Clock::duration(kLastChance) : kLongestCreation,
                           nullptr);
@@ -252,7 +254,7 @@ Task<bool> Rental::tend() {
     working_ = nullptr;
     grace_.reset();
     if (is_over.value_or(false)) {
-      const Result<> forgotten = co_await parts_.store.delete_rental(row_.name);
+      const Result<> forgotten = co_await parts_.store.delete_cloud_machine(row_.name);
       if (forgotten) co_return true;
       is_over = std::unexpected(forgotten.error());
     }
@@ -262,13 +264,13 @@ Task<bool> Rental::tend() {
                 Details().add("machine", machine_name(row_)));
     if (due_ != was_due) continue;
     pause_ = std::clamp<Clock::duration>(2 * pause_, 250ms, kLongestPause);
-    due_ = Clock::now() + (chore == Chore::extend && is_over ? kExtensionInterval : pause_);
+    due_ = Clock::now() + (chore == PendingAction::extend && is_over ? kExtensionInterval : pause_);
   }
   co_return false;
 }
 
-std::optional<Finding> Rental::diagnose() const {
-  if (trouble_.empty() || next_chore() == Chore::none) return std::nullopt;
+std::optional<Finding> CloudMachine::diagnose() const {
+  if (trouble_.empty() || next_chore() == PendingAction::none) return std::nullopt;
   constexpr std::array kDeeds{"", "kept running", "stopped", "destroyed"};
   return Finding{"machine " + machine_name(row_), Finding::Verdict::limited,
                  concat("it could not be ", kDeeds.at(std::to_underlying(next_chore())), " at ",

@@ -10,7 +10,7 @@
 
 namespace carrel::remote {
 
-struct RentalParts {
+struct CloudMachineParts {
   Loop& loop;
   db::Store& store;
   const Secrets& secrets;
@@ -21,9 +21,9 @@ struct RentalParts {
 
 // One machine that was made for one sandbox, from the intent to make it until it is known to be
 // destroyed. It is stored for all of that time.
-class Rental : public std::enable_shared_from_this<Rental> {
+class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
  public:
-  Rental(const RentalParts& parts, db::Rental row);
+  CloudMachine(const CloudMachineParts& parts, db::CloudMachineRow row);
 
   // For a new one, this makes it.
   Task<Result<std::unique_ptr<Machine>>> start(const MachineSpec* spec);
@@ -43,10 +43,10 @@ class Rental : public std::enable_shared_from_this<Rental> {
   std::optional<Finding> diagnose() const;
 
  private:
-  enum class Chore : uint8_t { none, extend, stop, destroy };
+  enum class PendingAction : uint8_t { none, extend, stop, destroy };
 
   Result<std::unique_ptr<Vendor>> vendor_with(const ProviderSettings& settings) const;
-  Task<Result<>> save(db::Rental row);
+  Task<Result<>> save(db::CloudMachineRow row);
   // Empty if its key cannot be had.
   std::string account_of(const ProviderSettings& settings) const;
   Task<Result<bool>> destroy(Vendor* vendor, Cancellation* cancellation);
@@ -54,19 +54,19 @@ class Rental : public std::enable_shared_from_this<Rental> {
   Task<Result<>> connect(const MachineSpec* spec, Cancellation* cancellation);
   Task<Result<std::unique_ptr<Machine>>> bring_up(const MachineSpec* spec,
                                                   Cancellation* cancellation);
-  static Task<> release(std::shared_ptr<Rental> self, bool keeps_files);
-  Chore next_chore() const;
+  static Task<> release(std::shared_ptr<CloudMachine> self, bool keeps_files);
+  PendingAction next_chore() const;
   // True if the machine is no more.
-  Task<Result<bool>> perform(Chore chore, Cancellation* cancellation);
+  Task<Result<bool>> perform(PendingAction chore, Cancellation* cancellation);
   void make_due(Clock::duration delay);
 
-  const RentalParts& parts_;
-  db::Rental row_;
+  const CloudMachineParts& parts_;
+  db::CloudMachineRow row_;
   // Held while the vendor is asked anything.
   Mutex dealing_;
   Event changed_;
   // Set from the connection to a machine until its processes are known to have ended.
-  std::shared_ptr<Site> site_;
+  std::shared_ptr<SshHost> ssh_host_;
   Cancellation* starting_ = nullptr;
   Cancellation* working_ = nullptr;
   std::optional<Timer> grace_;

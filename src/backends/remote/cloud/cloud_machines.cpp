@@ -5,60 +5,66 @@ namespace carrel::remote {
 
 namespace {
 
-std::string disk_of(const db::Rental& row) { return concat(kRentedSite, ":", row.name); }
+std::string disk_of(const db::CloudMachineRow& row) {
+  return concat(kRentedSshHost, ":", row.name);
+}
 
 }  // namespace
 
-std::shared_ptr<Rental> Rentals::adopt(const db::Rental& row, bool is_doomed) {
-  auto rental = std::make_shared<Rental>(parts_, row);
-  if (is_doomed) rental->doom();
-  rentals_[disk_of(row)] = rental;
-  parts_.loop.spawn(tend(disk_of(row), rental));
-  return rental;
+std::shared_ptr<CloudMachine> CloudMachines::adopt(const db::CloudMachineRow& row, bool is_doomed) {
+  auto cloud_machine = std::make_shared<CloudMachine>(parts_, row);
+  if (is_doomed) cloud_machine->doom();
+  cloud_machines_[disk_of(row)] = cloud_machine;
+  parts_.loop.spawn(tend(disk_of(row), cloud_machine));
+  return cloud_machine;
 }
 
-Task<> Rentals::tend(std::string disk, std::shared_ptr<Rental> rental) {
-  co_await rental->tend();
-  rentals_.erase(disk);
+Task<> CloudMachines::tend(std::string disk, std::shared_ptr<CloudMachine> cloud_machine) {
+  co_await cloud_machine->tend();
+  cloud_machines_.erase(disk);
   changed_.notify();
 }
 
-Task<Result<>> Rentals::open(const std::set<std::string>* disks_in_use) {
-  CARREL_CO_TRY(const std::vector<db::Rental> rows, co_await parts_.store.load_rentals());
-  for (const db::Rental& row : rows) {
+Task<Result<>> CloudMachines::open(const std::set<std::string>* disks_in_use) {
+  CARREL_CO_TRY(const std::vector<db::CloudMachineRow> rows,
+                co_await parts_.store.load_cloud_machines());
+  for (const db::CloudMachineRow& row : rows) {
     CARREL_CO_TRY(const std::string install, co_await install_.get());
     // This is a copy of a state folder, and the machine is still the original's.
-    if (row.install != install) CARREL_CO_CHECK(co_await parts_.store.delete_rental(row.name));
+    if (row.install != install)
+      CARREL_CO_CHECK(co_await parts_.store.delete_cloud_machine(row.name));
     if (row.install == install) adopt(row, !disks_in_use->contains(disk_of(row)));
   }
   co_return Result<>();
 }
 
-void Rentals::check_pulses() {
-  for (const auto& [disk, rental] : std::map(rentals_)) rental->check_pulse();
+void CloudMachines::check_pulses() {
+  for (const auto& [disk, cloud_machine] : std::map(cloud_machines_)) cloud_machine->check_pulse();
 }
 
-void Rentals::interrupt() {
+void CloudMachines::interrupt() {
   is_interrupted_ = true;
-  for (const auto& [disk, rental] : std::map(rentals_)) rental->interrupt();
+  for (const auto& [disk, cloud_machine] : std::map(cloud_machines_)) cloud_machine->interrupt();
 }
 
-Task<> Rentals::close() {
+Task<> CloudMachines::close() {
   is_interrupted_ = true;
-  for (const auto& [disk, rental] : std::map(rentals_)) rental->close();
-  while (!rentals_.empty()) co_await changed_.wait();
+  for (const auto& [disk, cloud_machine] : std::map(cloud_machines_)) cloud_machine->close();
+  while (!cloud_machines_.empty()) co_await changed_.wait();
 }
 
-Task<Result<std::unique_ptr<Machine>>> Rentals::start(MachineSpec spec) {
+Task<Result<std::unique_ptr<Machine>>> CloudMachines::start(MachineSpec spec) {
   CARREL_CO_TRY(const std::string install, co_await install_.get());
   if (is_interrupted_) co_return daemon_stopping();
-  for (const auto& [disk, rental] : rentals_) rental->learn_from(spec.remote.value());
-  if (!spec.disk.empty() && (!rentals_.contains(spec.disk) || rentals_.at(spec.disk)->is_doomed()))
+  for (const auto& [disk, cloud_machine] : cloud_machines_)
+    cloud_machine->learn_from(spec.remote.value());
+  if (!spec.disk.empty() &&
+      (!cloud_machines_.contains(spec.disk) || cloud_machines_.at(spec.disk)->is_doomed()))
     co_return fail(Code::not_found, "its machine was destroyed");
-  const std::shared_ptr<Rental> rental =
+  const std::shared_ptr<CloudMachine> cloud_machine =
       spec.disk.empty() ? adopt({random_id(), install, spec.remote.value()}, false)
-                        : rentals_.at(spec.disk);
-  auto machine = co_await rental->start(&spec);
+                        : cloud_machines_.at(spec.disk);
+  auto machine = co_await cloud_machine->start(&spec);
   if (machine) co_return machine;
   // Whatever the vendor has refused, it is the provider that cannot be had.
   constexpr std::array kTelling{Code::unenforceable, Code::environment_mismatch,
@@ -70,14 +76,14 @@ Task<Result<std::unique_ptr<Machine>>> Rentals::start(MachineSpec spec) {
   co_return machine;
 }
 
-void Rentals::remove_disk(const std::string& disk) {
-  if (rentals_.contains(disk)) rentals_.at(disk)->doom();
+void CloudMachines::remove_disk(const std::string& disk) {
+  if (cloud_machines_.contains(disk)) cloud_machines_.at(disk)->doom();
 }
 
-std::vector<Finding> Rentals::diagnose() const {
+std::vector<Finding> CloudMachines::diagnose() const {
   std::vector<Finding> findings;
-  for (const auto& [disk, rental] : rentals_) {
-    if (auto finding = rental->diagnose()) findings.push_back(std::move(*finding));
+  for (const auto& [disk, cloud_machine] : cloud_machines_) {
+    if (auto finding = cloud_machine->diagnose()) findings.push_back(std::move(*finding));
   }
   return findings;
 }

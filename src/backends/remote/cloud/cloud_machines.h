@@ -10,9 +10,9 @@
 namespace carrel::remote {
 
 // The machines that providers have made for this install's sandboxes.
-class Rentals {
+class CloudMachines {
  public:
-  Rentals(RentalParts parts, InstallName& install)
+  CloudMachines(CloudMachineParts parts, InstallName& install)
       : parts_(std::move(parts)), install_(install), changed_(parts_.loop) {}
 
   // Begins to stop and destroy what the last daemon left, and waits for none of that.
@@ -28,13 +28,13 @@ class Rentals {
   std::vector<Finding> diagnose() const;
 
  private:
-  std::shared_ptr<Rental> adopt(const db::Rental& row, bool is_doomed);
-  Task<> tend(std::string disk, std::shared_ptr<Rental> rental);
+  std::shared_ptr<CloudMachine> adopt(const db::CloudMachineRow& row, bool is_doomed);
+  Task<> tend(std::string disk, std::shared_ptr<CloudMachine> cloud_machine);
 
-  RentalParts parts_;
+  CloudMachineParts parts_;
   InstallName& install_;
   // By the name that each has as a disk.
-  std::map<std::string, std::shared_ptr<Rental>> rentals_;
+  std::map<std::string, std::shared_ptr<CloudMachine>> cloud_machines_;
   Event changed_;
   bool is_interrupted_ = false;
 };

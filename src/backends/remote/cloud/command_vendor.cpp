@@ -14,11 +14,12 @@ constexpr int kStatusGone = 66;
 // Machines from the user's own commands.
 class CommandVendor final : public Vendor {
  public:
-  explicit CommandVendor(const VendorParts& parts) : loop_(parts.loop), rental_(parts.rental) {}
+  explicit CommandVendor(const VendorParts& parts)
+      : loop_(parts.loop), cloud_machine_(parts.cloud_machine) {}
 
   Task<Made> create(bool /*keeps_files*/, Cancellation* cancellation) override {
     Result<> made = require_folder();
-    if (made) made = co_await run("create", rental_.settings.create, cancellation);
+    if (made) made = co_await run("create", cloud_machine_.settings.create, cancellation);
     if (made) co_return Made{std::string()};
     // What it had asked of others may still come about.
     co_return Made{std::unexpected(made.error()), made.error().code == Code::timed_out};
@@ -26,15 +27,15 @@ class CommandVendor final : public Vendor {
 
   Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* /*cancellation*/) override {
     CARREL_CO_CHECK(require_folder());
-    co_return start("", rental_.settings.connect);
+    co_return start("", cloud_machine_.settings.connect);
   }
 
-  Error explain(Error error, const Shell::Parting& parting) const override {
-    if (parting.status == kStatusGone)
+  Error explain(Error error, const Shell::ExitInfo& exit_info) const override {
+    if (exit_info.status == kStatusGone)
       return {Code::not_found, "its `connect` command says that the machine is gone", ""};
     return {Code::provider_unavailable,
-            concat(error.message, ", and its `connect` command had status ", parting.status,
-                   parting.reason()),
+            concat(error.message, ", and its `connect` command had status ", exit_info.status,
+                   exit_info.reason()),
             "it must run `sh` on the machine, with its own input and output and no terminal; if "
             "the machine is gone for good, use `carrel reset`"};
   }
@@ -42,38 +43,40 @@ class CommandVendor final : public Vendor {
   Task<Result<>> extend(Cancellation* /*cancellation*/) override { co_return Result<>(); }
 
   Task<Result<>> stop(Cancellation* cancellation) override {
-    if (rental_.settings.stop.empty()) co_return Result<>();
-    co_return co_await run("stop", rental_.settings.stop, cancellation);
+    if (cloud_machine_.settings.stop.empty()) co_return Result<>();
+    co_return co_await run("stop", cloud_machine_.settings.stop, cancellation);
   }
 
   Task<Result<bool>> destroy(Cancellation* cancellation) override {
     if (!require_folder())
-      log_error(
-          "a `destroy` command runs in /, since its folder is missing",
-          Details().add("machine", machine_name(rental_)).add("folder", rental_.settings.folder));
-    CARREL_CO_CHECK(co_await run("destroy", rental_.settings.destroy, cancellation));
+      log_error("a `destroy` command runs in /, since its folder is missing",
+                Details()
+                    .add("machine", machine_name(cloud_machine_))
+                    .add("folder", cloud_machine_.settings.folder));
+    CARREL_CO_CHECK(co_await run("destroy", cloud_machine_.settings.destroy, cancellation));
     co_return false;
   }
 
  private:
   // From any other, a relative path would make a machine that is there seem gone.
   Result<> require_folder() const {
-    if (exists(rental_.settings.folder)) return {};
+    if (exists(cloud_machine_.settings.folder)) return {};
     return fail(
         Code::provider_unavailable,
-        concat("its commands run in ", quote(rental_.settings.folder), ", which is missing"),
+        concat("its commands run in ", quote(cloud_machine_.settings.folder), ", which is missing"),
         "put that folder back, or name the environment's file where it is now");
   }
 
   Result<std::shared_ptr<Shell>> start(std::string_view redirection,
                                        const std::string& command) const {
     std::vector<std::string> variables = provider_variables();
-    variables.push_back("CARREL_MACHINE=" + machine_name(rental_));
-    variables.push_back("CARREL_INSTALL=" + rental_.install);
+    variables.push_back("CARREL_MACHINE=" + machine_name(cloud_machine_));
+    variables.push_back("CARREL_INSTALL=" + cloud_machine_.install);
     // A machine must be destroyed even if its project's folder has gone.
     const std::string wrapper =
         concat(R"(umask 022; cd "$1" 2>/dev/null || cd /; exec /bin/sh -c "$2")", redirection);
-    return Shell::run(loop_, {"/bin/sh", "-c", wrapper, "sh", rental_.settings.folder, command},
+    return Shell::run(loop_,
+                      {"/bin/sh", "-c", wrapper, "sh", cloud_machine_.settings.folder, command},
                       variables);
   }
 
@@ -82,19 +85,19 @@ class CommandVendor final : public Vendor {
     cancellation->when_cancelled([weak = std::weak_ptr(shell)] {
       if (const auto same = weak.lock()) same->dismissal()->cancel();
     });
-    const Shell::Parting parting = co_await shell->wait(kLongestCreation);
-    if (parting.status == 0) co_return Result<>();
+    const Shell::ExitInfo exit_info = co_await shell->wait(kLongestCreation);
+    if (exit_info.status == 0) co_return Result<>();
     co_return fail(
-        parting.status > 128 ? Code::timed_out : Code::provider_unavailable,
+        exit_info.status > 128 ? Code::timed_out : Code::provider_unavailable,
         concat("its `", name, "` command ",
                shell->dismissal()->cancelled() ? "did not end in time"
-                                               : concat("ended with status ", parting.status),
-               parting.reason()),
+                                               : concat("ended with status ", exit_info.status),
+               exit_info.reason()),
         "try the command by hand, with CARREL_MACHINE set to any name");
   }
 
   Loop& loop_;
-  db::Rental rental_;
+  db::CloudMachineRow cloud_machine_;
 };
 
 }  // namespace

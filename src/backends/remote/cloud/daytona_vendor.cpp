@@ -23,18 +23,18 @@ bool blocks_network(const VendorApi::Answer& sandbox) {
 class DaytonaVendor final : public Vendor {
  public:
   explicit DaytonaVendor(const VendorParts& parts)
-      : rental_(parts.rental),
+      : cloud_machine_(parts.cloud_machine),
         credentials_{{"authorization", "Bearer " + parts.key}},
-        api_(parts.loop, parts.web, rental_.settings.url, credentials_) {}
+        api_(parts.loop, parts.web, cloud_machine_.settings.url, credentials_) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
-    json::object body{{"name", machine_name(rental_)},
-                      {"labels", labels_of(rental_)},
+    json::object body{{"name", machine_name(cloud_machine_)},
+                      {"labels", labels_of(cloud_machine_)},
                       {"public", false},
-                      {"autoStopInterval", kRentalTerm.count()},
+                      {"autoStopInterval", kCloudMachineTerm.count()},
                       {"autoDeleteInterval", keeps_files ? -1 : 0}};
-    if (!rental_.settings.image.empty()) body["snapshot"] = rental_.settings.image;
-    if (!rental_.settings.is_open) body["networkBlockAll"] = true;
+    if (!cloud_machine_.settings.image.empty()) body["snapshot"] = cloud_machine_.settings.image;
+    if (!cloud_machine_.settings.is_open) body["networkBlockAll"] = true;
     const auto made = co_await api_.ask("POST", "/sandbox", std::move(body), cancellation,
                                         VendorApi::Repeat::only_if_refused);
     if (!made) co_return Made{std::unexpected(made.error()), made.error().code == Code::io_error};
@@ -62,8 +62,8 @@ class DaytonaVendor final : public Vendor {
   }
 
   Task<Result<bool>> destroy(Cancellation* cancellation) override {
-    std::vector<std::string> ids{rental_.id};
-    if (rental_.id.empty()) {
+    std::vector<std::string> ids{cloud_machine_.id};
+    if (cloud_machine_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
     bool was_there = false;
@@ -78,7 +78,7 @@ class DaytonaVendor final : public Vendor {
 
  private:
   std::string path(std::string_view rest = {}) const {
-    return concat("/sandbox/", rental_.id, rest);
+    return concat("/sandbox/", cloud_machine_.id, rest);
   }
 
   // It refuses to bring about a state that the sandbox is in already.
@@ -95,7 +95,7 @@ class DaytonaVendor final : public Vendor {
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
     const std::string first =
-        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(rental_)));
+        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(cloud_machine_)));
     std::string next = first;
     for (int page = 0; page < kMostPages; ++page) {
       CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
@@ -104,7 +104,7 @@ class DaytonaVendor final : public Vendor {
           listed.body.is_array() ? listed.body.if_array() : array_at(listed.object(), "items");
       if (items == nullptr) break;
       for (const json::value& each : *items) {
-        if (!is_labelled_as(object_at(each.if_object(), "labels"), rental_)) continue;
+        if (!is_labelled_as(object_at(each.if_object(), "labels"), cloud_machine_)) continue;
         CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "id")));
       }
       const std::string cursor = text_at(listed.object(), "nextCursor");
@@ -142,7 +142,7 @@ class DaytonaVendor final : public Vendor {
   Task<Result<std::shared_ptr<Shell>>> enter(const VendorApi::Answer* sandbox,
                                              Cancellation* cancellation) const {
     // By what the service reports, since an older one ignores fields that it does not know.
-    const bool wants_shut = !rental_.settings.is_open;
+    const bool wants_shut = !cloud_machine_.settings.is_open;
     if (blocks_network(*sandbox) != wants_shut) {
       const json::value rules{{"networkBlockAll", wants_shut}};
       const auto changed =
@@ -160,11 +160,11 @@ class DaytonaVendor final : public Vendor {
     }
     CARREL_CO_TRY(
         const VendorApi toolbox,
-        api_.at(concat(proxy, proxy.ends_with('/') ? "" : "/", rental_.id), credentials_));
+        api_.at(concat(proxy, proxy.ends_with('/') ? "" : "/", cloud_machine_.id), credentials_));
     co_return co_await open_toolbox_shell(toolbox, cancellation);
   }
 
-  db::Rental rental_;
+  db::CloudMachineRow cloud_machine_;
   net::Headers credentials_;
   VendorApi api_;
 };

@@ -8,7 +8,7 @@ namespace carrel::remote {
 
 namespace {
 
-constexpr int64_t kTermSeconds = std::chrono::seconds(kRentalTerm).count();
+constexpr int64_t kTermSeconds = std::chrono::seconds(kCloudMachineTerm).count();
 constexpr std::string_view kEnvdPort = "49983";
 
 bool is_shut(const json::object* sandbox) {
@@ -24,18 +24,20 @@ bool is_shut(const json::object* sandbox) {
 class E2bVendor final : public Vendor {
  public:
   explicit E2bVendor(const VendorParts& parts)
-      : rental_(parts.rental),
-        api_(parts.loop, parts.web, rental_.settings.url, {{"x-api-key", parts.key}}) {}
+      : cloud_machine_(parts.cloud_machine),
+        api_(parts.loop, parts.web, cloud_machine_.settings.url, {{"x-api-key", parts.key}}) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
     json::object network{{"allowPublicTraffic", false}};
-    if (!rental_.settings.is_open) network["denyOut"] = json::array({json::value(kEveryAddress)});
+    if (!cloud_machine_.settings.is_open)
+      network["denyOut"] = json::array({json::value(kEveryAddress)});
     const json::value body{
-        {"templateID", rental_.settings.image.empty() ? "base" : rental_.settings.image},
+        {"templateID",
+         cloud_machine_.settings.image.empty() ? "base" : cloud_machine_.settings.image},
         {"timeout", kTermSeconds},
         {"autoPause", keeps_files},
         {"secure", true},
-        {"metadata", labels_of(rental_)},
+        {"metadata", labels_of(cloud_machine_)},
         {"network", network}};
     const auto made = co_await api_.ask("POST", "/sandboxes", body, cancellation,
                                         VendorApi::Repeat::only_if_refused);
@@ -72,8 +74,8 @@ class E2bVendor final : public Vendor {
   }
 
   Task<Result<bool>> destroy(Cancellation* cancellation) override {
-    std::vector<std::string> ids{rental_.id};
-    if (rental_.id.empty()) {
+    std::vector<std::string> ids{cloud_machine_.id};
+    if (cloud_machine_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
     bool was_there = false;
@@ -87,18 +89,19 @@ class E2bVendor final : public Vendor {
 
  private:
   std::string path(std::string_view rest = {}) const {
-    return concat("/sandboxes/", rental_.id, rest);
+    return concat("/sandboxes/", cloud_machine_.id, rest);
   }
 
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
-    const std::string first = "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + rental_.name;
+    const std::string first =
+        "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + cloud_machine_.name;
     std::string next = first;
     for (int page = 0; page < kMostPages; ++page) {
       CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
       if (!listed.body.is_array()) break;
       for (const json::value& each : listed.body.get_array()) {
-        if (!is_labelled_as(object_at(each.if_object(), "metadata"), rental_)) continue;
+        if (!is_labelled_as(object_at(each.if_object(), "metadata"), cloud_machine_)) continue;
         CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "sandboxID")));
       }
       const std::string_view token = listed.head.header("x-next-token");
@@ -110,7 +113,7 @@ class E2bVendor final : public Vendor {
 
   // By what the service reports, since an older one ignores fields that it does not know.
   Task<Result<>> settle_network(Cancellation* cancellation) const {
-    const bool wants_shut = !rental_.settings.is_open;
+    const bool wants_shut = !cloud_machine_.settings.is_open;
     CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
     if (is_shut(found.object()) == wants_shut) co_return Result<>();
     json::value rules = json::object();
@@ -123,19 +126,19 @@ class E2bVendor final : public Vendor {
   }
 
   std::string envd_url(const json::object* sandbox) const {
-    const ProviderSettings& settings = rental_.settings;
+    const ProviderSettings& settings = cloud_machine_.settings;
     if (!settings.sandbox_url.empty()) return settings.sandbox_url;
     constexpr std::string_view kUsual = "https://api.";
     if (!settings.url.starts_with(kUsual)) return settings.url;
     const std::string domain = text_at(sandbox, "domain");
-    return concat("https://", kEnvdPort, "-", rental_.id, ".",
+    return concat("https://", kEnvdPort, "-", cloud_machine_.id, ".",
                   domain.empty() ? settings.url.substr(kUsual.size()) : domain);
   }
 
   Task<Result<std::shared_ptr<Shell>>> enter(const json::object* sandbox,
                                              Cancellation* cancellation) const {
     CARREL_CO_CHECK(co_await settle_network(cancellation));
-    const net::Headers headers{{"e2b-sandbox-id", rental_.id},
+    const net::Headers headers{{"e2b-sandbox-id", cloud_machine_.id},
                                {"e2b-sandbox-port", std::string(kEnvdPort)},
                                {"x-access-token", text_at(sandbox, "envdAccessToken")},
                                {"authorization", "Basic " + to_base64("root:")},
@@ -144,7 +147,7 @@ class E2bVendor final : public Vendor {
     co_return co_await open_envd_shell(envd, cancellation);
   }
 
-  db::Rental rental_;
+  db::CloudMachineRow cloud_machine_;
   VendorApi api_;
 };
 

@@ -92,9 +92,9 @@ Task<Result<std::shared_ptr<Shell>>> open_toolbox_shell(VendorApi toolbox,
   std::ignore = co_await shell->send(line);
   const Result<std::string> ready = co_await shell->next_word("raw-" + mark, kLongestStall);
   if (ready) co_return shell;
-  const Shell::Parting parting = co_await shell->end();
+  const Shell::ExitInfo exit_info = co_await shell->end();
   co_return fail(Code::provider_unavailable,
-                 concat("its terminal gave no shell: ", ready.error().message, parting.reason()),
+                 concat("its terminal gave no shell: ", ready.error().message, exit_info.reason()),
                  "try again; its snapshot must have sh, stty and cat");
 }
 

@@ -10,7 +10,7 @@ namespace carrel::remote {
 
 // What the vendor does by itself to a machine that it has not heard about for this long: it stops
 // one whose files are kept, and deletes any other.
-inline constexpr auto kRentalTerm = std::chrono::minutes(5);
+inline constexpr auto kCloudMachineTerm = std::chrono::minutes(5);
 inline constexpr auto kLongestCreation = std::chrono::minutes(5);
 
 // Whoever makes machines: a service, or the user's own commands. One object is for one machine.
@@ -33,7 +33,7 @@ class Vendor {
   // good.
   virtual Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) = 0;
   // Explains a shell that ended before it answered.
-  virtual Error explain(Error error, const Shell::Parting& parting) const;
+  virtual Error explain(Error error, const Shell::ExitInfo& exit_info) const;
 
   // The next three can be repeated, and succeed on a machine that is gone.
   // Starts its term afresh.
@@ -47,7 +47,7 @@ class Vendor {
 struct VendorParts {
   Loop& loop;
   Web& web;
-  db::Rental rental;
+  db::CloudMachineRow cloud_machine;
   // With its secret put in.
   std::string key;
 };
@@ -57,6 +57,6 @@ std::unique_ptr<Vendor> e2b_vendor(const VendorParts& parts);
 std::unique_ptr<Vendor> daytona_vendor(const VendorParts& parts);
 
 // "carrel-INSTALL-NAME": fit for a host name, and never that of another install's machine.
-std::string machine_name(const db::Rental& rental);
+std::string machine_name(const db::CloudMachineRow& cloud_machine);
 
 }  // namespace carrel::remote

@@ -136,12 +136,12 @@ std::unexpected<Error> network_left_open() {
               "nothing was run; to accept an open network, put enforce = false in [network]");
 }
 
-json::object labels_of(const db::Rental& rental) {
-  return {{"carrel_install", rental.install}, {"carrel_machine", rental.name}};
+json::object labels_of(const db::CloudMachineRow& cloud_machine) {
+  return {{"carrel_install", cloud_machine.install}, {"carrel_machine", cloud_machine.name}};
 }
 
-bool is_labelled_as(const json::object* labels, const db::Rental& rental) {
-  return std::ranges::all_of(labels_of(rental), [&](const json::key_value_pair& each) {
+bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& cloud_machine) {
+  return std::ranges::all_of(labels_of(cloud_machine), [&](const json::key_value_pair& each) {
     return text_at(labels, each.key()) == each.value().as_string();
   });
 }

@@ -51,9 +51,9 @@ Result<std::string> checked_id(std::string id);
 Result<> unless_gone(const Result<VendorApi::Answer>& answer);
 std::unexpected<Error> network_left_open();
 
-json::object labels_of(const db::Rental& rental);
+json::object labels_of(const db::CloudMachineRow& cloud_machine);
 // A service that ignored a filter must not have us delete what is someone else's.
-bool is_labelled_as(const json::object* labels, const db::Rental& rental);
+bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& cloud_machine);
 // For a listing, which no machine of ours can make longer.
 inline constexpr int kMostPages = 1000;
 

@@ -33,10 +33,10 @@ Task<Result<std::shared_ptr<Shell>>> connect_ssh(Loop* loop, ProviderSettings se
 
   const Result<> ready = co_await setup.complete(shell.get(), kLongestStall);
   if (ready) co_return shell;
-  const Shell::Parting parting = co_await shell->end();
+  const Shell::ExitInfo exit_info = co_await shell->end();
   if (!ready.error().hint.empty()) co_return std::unexpected(ready.error());
-  co_return fail(Code::provider_unavailable, ready.error().message + parting.reason(),
-                 hint_for(parting.said));
+  co_return fail(Code::provider_unavailable, ready.error().message + exit_info.reason(),
+                 hint_for(exit_info.said));
 }
 
 Task<std::string> resolve_ssh_place(Loop* loop, ProviderSettings settings) {

@@ -11,9 +11,9 @@ namespace carrel::remote {
 namespace {
 
 Task<> see_off(std::shared_ptr<Shell> shell, std::string place, std::string cause) {
-  const Shell::Parting parting = co_await shell->end();
+  const Shell::ExitInfo exit_info = co_await shell->end();
   log_info("a connection to a provider ended",
-           Details().add("host", place).add("cause", cause).add("last_words", parting.said));
+           Details().add("host", place).add("cause", cause).add("last_words", exit_info.said));
 }
 
 Task<> send_tree(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> source) {
@@ -29,32 +29,32 @@ Task<> send_tree(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> sourc
 
 }  // namespace
 
-Site::Site(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles)
+SshHost::SshHost(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles)
     : loop_(loop), shell_(std::move(shell)), own_bundles_(std::move(bundles)) {}
 
-Task<Result<std::shared_ptr<Site>>> Site::open(Loop* loop, std::shared_ptr<Shell> shell, Way way,
-                                               Cancellation* cancellation) {
-  auto site = std::make_shared<Site>(*loop, shell, way.bundles);
+Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr<Shell> shell,
+                                                     SshRoute way, Cancellation* cancellation) {
+  auto ssh_host = std::make_shared<SshHost>(*loop, shell, way.bundles);
   Link::Options options;
   options.when_lost = {Code::provider_unavailable, "the connection ended",
                        "nothing was run; try again"};
   options.on_end = [loop, shell, place = way.place](const Error& cause) {
     loop->spawn(see_off(shell, place, cause.message));
   };
-  site->link_ = Link::start(*loop, shell->take_stream(), std::move(options));
-  cancellation->when_cancelled([weak = std::weak_ptr(site)] {
+  ssh_host->link_ = Link::start(*loop, shell->take_stream(), std::move(options));
+  cancellation->when_cancelled([weak = std::weak_ptr(ssh_host)] {
     if (const auto same = weak.lock(); same && !same->in_touch_)
       same->end("the daemon is stopping");
   });
-  const Result<> greeted = co_await site->link_->greeting(std::chrono::seconds(30));
+  const Result<> greeted = co_await ssh_host->link_->greeting(std::chrono::seconds(30));
   if (!greeted && greeted.error().code == Code::version_mismatch)
     co_return fail(Code::version_mismatch, "its carrel-host is " + greeted.error().message,
                    "install all of Carrel's programs from one release, then run `carrel stop`");
   if (!greeted) {
-    const Shell::Parting parting = co_await shell->end();
+    const Shell::ExitInfo exit_info = co_await shell->end();
     co_return fail(
         Code::provider_unavailable,
-        concat("carrel-host did not start there: ", greeted.error().message, parting.reason()),
+        concat("carrel-host did not start there: ", greeted.error().message, exit_info.reason()),
         way.identity.name.empty()
             ? "the account needs a ~/.local/state, or an $XDG_STATE_HOME, from which programs may "
               "run"
@@ -62,29 +62,29 @@ Task<Result<std::shared_ptr<Site>>> Site::open(Loop* loop, std::shared_ptr<Shell
                      ", and the stream must carry every byte as it is"));
   }
   const Timer patience(*loop, std::chrono::seconds(30),
-                       [&site] { site->end("it did not answer in time"); });
+                       [&ssh_host] { ssh_host->end("it did not answer in time"); });
   const wire::HostCall identify = way.identity;
-  Result<std::string> id = co_await site->ask(identify);
+  Result<std::string> id = co_await ssh_host->ask(identify);
   if (id && (id->size() != 16 || !from_hex(*id)))
     id = fail(Code::provider_unavailable, "its file `site` is damaged",
               "restore it, or remove the folder that it is in");
-  if (!id) site->end(id.error().message);
-  CARREL_CO_TRY(site->id_, std::move(id));
-  if (!way.identity.name.empty()) site->id_ = kRentedSite;
-  co_return site;
+  if (!id) ssh_host->end(id.error().message);
+  CARREL_CO_TRY(ssh_host->id_, std::move(id));
+  if (!way.identity.name.empty()) ssh_host->id_ = kRentedSshHost;
+  co_return ssh_host;
 }
 
-Task<> Site::close(std::string cause) {
+Task<> SshHost::close(std::string cause) {
   end(cause);
   co_await shell_->end();
 }
 
-Task<Result<std::string>> Site::ask(wire::HostCall request) {
+Task<Result<std::string>> SshHost::ask(wire::HostCall request) {
   const std::shared_ptr<Channel> channel = call(request);
   co_return co_await channel->reply();
 }
 
-Task<Result<>> Site::take_charge(std::vector<std::string> disks, size_t pool_size) {
+Task<Result<>> SshHost::take_charge(std::vector<std::string> disks, size_t pool_size) {
   const auto job = [&] { return list_directory(own_bundles_); };
   CARREL_CO_TRY(std::vector<std::string> own, co_await on_own_thread(&loop_, job));
   const wire::HostCall request =
@@ -96,7 +96,7 @@ Task<Result<>> Site::take_charge(std::vector<std::string> disks, size_t pool_siz
   co_return Result<>();
 }
 
-Task<Result<>> Site::send_bundle(std::string folder) {
+Task<Result<>> SshHost::send_bundle(std::string folder) {
   const Mutex::Lock lock = co_await sending_.try_emplace(folder, loop_).first->second.lock();
   if (bundles_.contains(folder)) co_return Result<>();
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());

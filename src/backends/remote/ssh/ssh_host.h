@@ -11,19 +11,19 @@ namespace carrel::remote {
 
 // A connection to the place where this install keeps its sandboxes on another machine. It carries
 // them all.
-class Site : public std::enable_shared_from_this<Site> {
+class SshHost : public std::enable_shared_from_this<SshHost> {
  public:
-  struct Way {
+  struct SshRoute {
     // For the log.
     std::string place;
-    wire::IdentifySite identity;
+    wire::IdentifySshHost identity;
     // The folder of our own.
     std::string bundles;
   };
   // `shell` has become carrel-host.
-  static Task<Result<std::shared_ptr<Site>>> open(Loop* loop, std::shared_ptr<Shell> shell, Way way,
-                                                  Cancellation* cancellation);
-  Site(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
+  static Task<Result<std::shared_ptr<SshHost>>> open(Loop* loop, std::shared_ptr<Shell> shell,
+                                                     SshRoute way, Cancellation* cancellation);
+  SshHost(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
 
   const std::string& id() const { return id_; }
   bool alive() const { return !link_->ended(); }

@@ -31,8 +31,8 @@ ProviderSettings way_of(ProviderSettings settings) {
 
 }  // namespace
 
-Task<Result<>> Sites::open(const std::set<std::string>* disks_in_use) {
-  CARREL_CO_TRY(stored_, co_await store_.load_sites());
+Task<Result<>> SshHosts::open(const std::set<std::string>* disks_in_use) {
+  CARREL_CO_TRY(stored_, co_await store_.load_ssh_hosts());
   // A crash came between the making of such a disk and its conversation's row.
   for (auto& [disk, is_doomed] : stored_.disks)
     is_doomed = is_doomed || !disks_in_use->contains(disk);
@@ -40,91 +40,92 @@ Task<Result<>> Sites::open(const std::set<std::string>* disks_in_use) {
   co_return Result<>();
 }
 
-void Sites::check_time() {
-  for (const auto& [id, site] : std::map(connected_)) site->check_pulse();
+void SshHosts::check_time() {
+  for (const auto& [id, ssh_host] : std::map(connected_)) ssh_host->check_pulse();
   check_sweeps();
 }
 
-void Sites::check_sweeps() {
+void SshHosts::check_sweeps() {
   for (const std::string& disk : doomed_among(stored_.disks)) {
-    const std::string site = split_disk_name(disk).site;
-    if (stopping_.cancelled() || Clock::now() < next_sweep_[site]) continue;
-    next_sweep_[site] = Clock::time_point::max();
-    loop_.spawn(sweep(site));
+    const std::string ssh_host = split_disk_name(disk).ssh_host;
+    if (stopping_.cancelled() || Clock::now() < next_sweep_[ssh_host]) continue;
+    next_sweep_[ssh_host] = Clock::time_point::max();
+    loop_.spawn(sweep(ssh_host));
   }
 }
 
-void Sites::close() {
+void SshHosts::close() {
   interrupt();
-  for (const auto& [id, site] : connected_) site->end("the daemon is stopping");
+  for (const auto& [id, ssh_host] : connected_) ssh_host->end("the daemon is stopping");
 }
 
-Task<> Sites::sweep(std::string site) {
-  const auto known = stored_.sites.find(site);
-  if (known != stored_.sites.end()) {
+Task<> SshHosts::sweep(std::string ssh_host) {
+  const auto known = stored_.ssh_hosts.find(ssh_host);
+  if (known != stored_.ssh_hosts.end()) {
     const auto reached = co_await reach(known->second);
     if (reached) std::ignore = co_await delete_doomed(*reached);
   }
-  next_sweep_[site] = Clock::now() + kSweepInterval;
+  next_sweep_[ssh_host] = Clock::now() + kSweepInterval;
 }
 
-Task<Result<>> Sites::record(std::string site, ProviderSettings settings) {
+Task<Result<>> SshHosts::record(std::string ssh_host, ProviderSettings settings) {
   const std::string place = co_await resolve_ssh_place(&loop_, settings);
-  for (const auto& [other, way] : std::map(stored_.sites)) {
-    if (other == site || way != settings || stored_.places[other] != place) continue;
+  for (const auto& [other, way] : std::map(stored_.ssh_hosts)) {
+    if (other == ssh_host || way != settings || stored_.places[other] != place) continue;
     log_error("a provider's machine no longer has this install's folder",
               Details().add("host", way.host).add("site", other));
-    CARREL_CO_CHECK(co_await store_.delete_site(other));
-    stored_.sites.erase(other);
+    CARREL_CO_CHECK(co_await store_.delete_ssh_host(other));
+    stored_.ssh_hosts.erase(other);
     std::erase_if(stored_.disks,
-                  [&](const auto& each) { return split_disk_name(each.first).site == other; });
+                  [&](const auto& each) { return split_disk_name(each.first).ssh_host == other; });
   }
-  if (stored_.sites.contains(site) && stored_.sites.at(site) == settings &&
-      stored_.places[site] == place)
+  if (stored_.ssh_hosts.contains(ssh_host) && stored_.ssh_hosts.at(ssh_host) == settings &&
+      stored_.places[ssh_host] == place)
     co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.save_site(site, settings, place));
-  stored_.places[site] = place;
-  stored_.sites[site] = std::move(settings);
+  CARREL_CO_CHECK(co_await store_.save_ssh_host(ssh_host, settings, place));
+  stored_.places[ssh_host] = place;
+  stored_.ssh_hosts[ssh_host] = std::move(settings);
   co_return Result<>();
 }
 
-Task<Result<std::shared_ptr<Site>>> Sites::connect(ProviderSettings settings) {
+Task<Result<std::shared_ptr<SshHost>>> SshHosts::connect(ProviderSettings settings) {
   CARREL_CO_TRY(const std::string install, co_await install_.get());
   CARREL_CO_TRY(const auto shell, co_await connect_ssh(&loop_, settings, install, &stopping_));
-  const Site::Way way{settings.host, {}, settings_.bundles};
-  CARREL_CO_TRY(const auto site, co_await Site::open(&loop_, shell, way, &stopping_));
-  const Mutex::Lock lock = co_await taking_charge_.lock();
-  Result<> ready = co_await record(site->id(), settings);
-  std::shared_ptr<Site>& current = connected_.try_emplace(site->id(), site).first->second;
-  if (ready && current != site && current->alive()) {
-    site->end("the site has a connection already");
+  const SshHost::SshRoute way{settings.host, {}, settings_.bundles};
+  CARREL_CO_TRY(const auto ssh_host, co_await SshHost::open(&loop_, shell, way, &stopping_));
+  const Mutex::Lock lock = co_await taking_turn_setup_.lock();
+  Result<> ready = co_await record(ssh_host->id(), settings);
+  std::shared_ptr<SshHost>& current =
+      connected_.try_emplace(ssh_host->id(), ssh_host).first->second;
+  if (ready && current != ssh_host && current->alive()) {
+    ssh_host->end("the site has a connection already");
     co_return current;
   }
   if (ready) {
-    current = site;
+    current = ssh_host;
     std::vector<std::string> disks;
     for (const auto& [disk, is_doomed] : stored_.disks) {
-      if (DiskName parts = split_disk_name(disk); parts.site == site->id())
+      if (DiskName parts = split_disk_name(disk); parts.ssh_host == ssh_host->id())
         disks.push_back(std::move(parts.name));
     }
-    ready = co_await site->take_charge(std::move(disks), settings_.pool_size);
+    ready = co_await ssh_host->take_charge(std::move(disks), settings_.pool_size);
   }
   if (ready) ready = stopping_.check();
-  if (ready) ready = co_await delete_doomed(site);
-  if (ready) co_return site;
-  site->end(ready.error().message);
+  if (ready) ready = co_await delete_doomed(ssh_host);
+  if (ready) co_return ssh_host;
+  ssh_host->end(ready.error().message);
   co_return std::unexpected(ready.error());
 }
 
-Task<Result<std::shared_ptr<Site>>> Sites::reach(ProviderSettings settings) {
+Task<Result<std::shared_ptr<SshHost>>> SshHosts::reach(ProviderSettings settings) {
   Route& route = routes_.try_emplace(settings, loop_).first->second;
   const uint64_t before = route.attempts;
   const Mutex::Lock lock = co_await route.connecting.lock();
-  if (route.site && route.site->alive()) co_return route.site;
+  if (route.ssh_host && route.ssh_host->alive()) co_return route.ssh_host;
   if (stopping_.cancelled()) co_return daemon_stopping();
   if (route.attempts != before) co_return std::unexpected(route.failure);
   auto made = co_await connect(std::move(settings));
-  if (made) route.site = *made;
+  if (made) route.ssh_host = *made;
   if (made) co_return made;
   // Whatever is missing or forbidden there, it is the provider that cannot be had.
   if (made.error().code != Code::unenforceable && made.error().code != Code::version_mismatch)
@@ -134,55 +135,55 @@ Task<Result<std::shared_ptr<Site>>> Sites::reach(ProviderSettings settings) {
   co_return made;
 }
 
-Task<Result<std::unique_ptr<Machine>>> Sites::start_at(std::shared_ptr<Site> site,
-                                                       const MachineSpec* spec) {
+Task<Result<std::unique_ptr<Machine>>> SshHosts::start_at(std::shared_ptr<SshHost> ssh_host,
+                                                          const MachineSpec* spec) {
   const DiskName disk = split_disk_name(spec->disk);
-  if (!spec->disk.empty() && disk.site != site->id()) {
-    if (!stored_.sites.contains(disk.site))
+  if (!spec->disk.empty() && disk.ssh_host != ssh_host->id()) {
+    if (!stored_.ssh_hosts.contains(disk.ssh_host))
       co_return fail(Code::not_found, "its machine no longer has its files");
-    co_return files_elsewhere(stored_.places[disk.site]);
+    co_return files_elsewhere(stored_.places[disk.ssh_host]);
   }
-  CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, site, spec));
+  CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, ssh_host, spec));
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;
   // Until this is stored the disk is blank, and the site itself sweeps those up.
   const std::string made = machine->disk();
-  CARREL_CO_CHECK(co_await store_.save_remote_disk(site->id(), made, false));
+  CARREL_CO_CHECK(co_await store_.save_remote_disk(ssh_host->id(), made, false));
   stored_.disks[made] = false;
   machine->unless_kept([this, made] { loop_.spawn(discard(made)); });
   co_return machine;
 }
 
-Task<Result<std::unique_ptr<Machine>>> Sites::start(MachineSpec spec) {
+Task<Result<std::unique_ptr<Machine>>> SshHosts::start(MachineSpec spec) {
   const ProviderSettings& settings = spec.remote.value();
-  const auto site = co_await reach(way_of(settings));
+  const auto ssh_host = co_await reach(way_of(settings));
   Result<std::unique_ptr<Machine>> machine = fail(Code::provider_unavailable, "");
-  if (site) machine = co_await start_at(*site, &spec);
+  if (ssh_host) machine = co_await start_at(*ssh_host, &spec);
   if (machine) co_return machine;
-  Error error = site ? machine.error() : site.error();
+  Error error = ssh_host ? machine.error() : ssh_host.error();
   if (error.code == Code::io_error || error.code == Code::forbidden)
     error.code = Code::provider_unavailable;
   co_return std::unexpected(error);
 }
 
-Task<> Sites::discard(std::string disk) { std::ignore = co_await remove_disk(std::move(disk)); }
+Task<> SshHosts::discard(std::string disk) { std::ignore = co_await remove_disk(std::move(disk)); }
 
-Task<Result<>> Sites::remove_disk(std::string disk) {
-  const std::string site = split_disk_name(disk).site;
+Task<Result<>> SshHosts::remove_disk(std::string disk) {
+  const std::string ssh_host = split_disk_name(disk).ssh_host;
   if (!stored_.disks.contains(disk) || stored_.disks.at(disk)) co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.save_remote_disk(site, disk, true));
+  CARREL_CO_CHECK(co_await store_.save_remote_disk(ssh_host, disk, true));
   if (stored_.disks.contains(disk)) stored_.disks[disk] = true;
-  if (connected_.contains(site)) std::ignore = co_await delete_doomed(connected_.at(site));
+  if (connected_.contains(ssh_host)) std::ignore = co_await delete_doomed(connected_.at(ssh_host));
   check_sweeps();
   co_return Result<>();
 }
 
-Task<Result<>> Sites::delete_doomed(std::shared_ptr<Site> site) {
+Task<Result<>> SshHosts::delete_doomed(std::shared_ptr<SshHost> ssh_host) {
   for (const std::string& disk : doomed_among(stored_.disks)) {
     const DiskName parts = split_disk_name(disk);
-    if (parts.site != site->id()) continue;
+    if (parts.ssh_host != ssh_host->id()) continue;
     const wire::HostCall request = wire::RemoveDisk{parts.name};
-    const Result<std::string> removed = co_await site->ask(request);
-    if (!site->alive()) CARREL_CO_CHECK(removed);
+    const Result<std::string> removed = co_await ssh_host->ask(request);
+    if (!ssh_host->alive()) CARREL_CO_CHECK(removed);
     if (!removed) continue;
     CARREL_CO_CHECK(co_await store_.delete_remote_disk(disk));
     stored_.disks.erase(disk);
@@ -190,11 +191,11 @@ Task<Result<>> Sites::delete_doomed(std::shared_ptr<Site> site) {
   co_return Result<>();
 }
 
-std::vector<Finding> Sites::diagnose() const {
+std::vector<Finding> SshHosts::diagnose() const {
   std::vector<Finding> findings;
-  for (const auto& [site, settings] : stored_.sites) {
+  for (const auto& [ssh_host, settings] : stored_.ssh_hosts) {
     const auto waits = [&](const auto& each) {
-      return each.second && split_disk_name(each.first).site == site;
+      return each.second && split_disk_name(each.first).ssh_host == ssh_host;
     };
     if (const auto count = std::ranges::count_if(stored_.disks, waits); count > 0)
       findings.push_back({"files on " + settings.host, Finding::Verdict::limited,

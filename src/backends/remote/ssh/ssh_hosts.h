@@ -11,19 +11,19 @@ namespace carrel::remote {
 
 // The other machines on which this install has sandboxes. Each disk there is recorded here until it
 // is known to be deleted, so one that could not be deleted at once is later.
-class Sites {
+class SshHosts {
  public:
   struct Settings {
     std::string bundles;
     size_t pool_size = 0;
   };
 
-  Sites(Loop& loop, db::Store& store, InstallName& install, Settings settings)
+  SshHosts(Loop& loop, db::Store& store, InstallName& install, Settings settings)
       : loop_(loop),
         store_(store),
         install_(install),
         settings_(std::move(settings)),
-        taking_charge_(loop) {}
+        taking_turn_setup_(loop) {}
 
   // Waits for no other machine.
   Task<Result<>> open(const std::set<std::string>* disks_in_use);
@@ -43,32 +43,32 @@ class Sites {
   struct Route {
     explicit Route(Loop& loop) : connecting(loop) {}
     Mutex connecting;
-    std::shared_ptr<Site> site;
+    std::shared_ptr<SshHost> ssh_host;
     // Those who waited for an attempt that failed share its answer.
     uint64_t attempts = 0;
     Error failure;
   };
 
-  Task<Result<std::shared_ptr<Site>>> reach(ProviderSettings settings);
-  Task<Result<std::shared_ptr<Site>>> connect(ProviderSettings settings);
+  Task<Result<std::shared_ptr<SshHost>>> reach(ProviderSettings settings);
+  Task<Result<std::shared_ptr<SshHost>>> connect(ProviderSettings settings);
   // If the same settings, and the same place, led to another site before, that one is no more.
-  Task<Result<>> record(std::string site, ProviderSettings settings);
-  Task<Result<std::unique_ptr<Machine>>> start_at(std::shared_ptr<Site> site,
+  Task<Result<>> record(std::string ssh_host, ProviderSettings settings);
+  Task<Result<std::unique_ptr<Machine>>> start_at(std::shared_ptr<SshHost> ssh_host,
                                                   const MachineSpec* spec);
-  Task<Result<>> delete_doomed(std::shared_ptr<Site> site);
+  Task<Result<>> delete_doomed(std::shared_ptr<SshHost> ssh_host);
   void check_sweeps();
-  Task<> sweep(std::string site);
+  Task<> sweep(std::string ssh_host);
   Task<> discard(std::string disk);
 
   Loop& loop_;
   db::Store& store_;
   InstallName& install_;
   Settings settings_;
-  db::StoredSites stored_;
+  db::StoredSshHosts stored_;
   // Several may lead to one site, which has one connection.
   std::map<ProviderSettings, Route> routes_;
-  std::map<std::string, std::shared_ptr<Site>> connected_;
-  Mutex taking_charge_;
+  std::map<std::string, std::shared_ptr<SshHost>> connected_;
+  Mutex taking_turn_setup_;
   std::map<std::string, Clock::time_point> next_sweep_;
   Cancellation stopping_;
 };

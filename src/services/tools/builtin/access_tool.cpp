@@ -37,19 +37,19 @@ Task<Result<std::shared_ptr<const Approval>>> make_request(ToolCall* call) {
   Approvals::Asked asked{.target = call->arguments.text("target"),
                          .reason = call->arguments.text("reason"),
                          .can_ask = can_ask(*call),
-                         .by_agent = call->workspace->target().for_agent};
+                         .by_agent = call->tool_session->target().for_agent};
   CARREL_CO_TRY(asked.kind, parse_denial_kind(call->arguments.text("kind")));
   if (asked.kind == DenialKind::tool)
     co_return fail(
         Code::invalid_request, "a grant for a tool cannot be asked for",
         "use 'network' or 'path'; a tool that needs an approval asks for it when it is called");
   if (asked.kind == DenialKind::path && !asked.target.empty())
-    asked.target = resolve_against(call->workspace->directory(), asked.target);
+    asked.target = resolve_against(call->tool_session->directory(), asked.target);
   // Before a sandbox is made for a request that could not be granted.
-  CARREL_CO_TRY(const SandboxFacts facts, co_await call->workspace->facts(call->who));
+  CARREL_CO_TRY(const SandboxFacts facts, co_await call->tool_session->facts(call->who));
   CARREL_CO_CHECK(widening_for(facts.environment.boundary, asked.kind, asked.target));
   CARREL_CO_TRY(auto sandbox, co_await call->sandbox());
-  co_return call->workspace->parts().approvals.request(call->who, std::move(sandbox), asked);
+  co_return call->tool_session->parts().approvals.request(call->who, std::move(sandbox), asked);
 }
 
 Task<Result<ToolResult>> request_access(ToolCall* call) {

@@ -36,7 +36,7 @@ class Overflow {
   explicit Overflow(std::string_view stream) : stream_(stream) {}
 
   // Call this before the bytes are added to `shown`.
-  Task<> take(Sandbox* sandbox, Cancellation* cancellation, const ClippedOutput* shown,
+  Task<> take(SandboxHandle* sandbox, Cancellation* cancellation, const ClippedOutput* shown,
               std::string_view bytes) {
     if (!shown->would_truncate(bytes.size())) co_return;
     if (!file_) {
@@ -87,7 +87,7 @@ struct Capture {
     state->output_bytes += frame->payload.size();
   }
 
-  Sandbox* sandbox;
+  SandboxHandle* sandbox;
   CallState* state;
   CommandOutput output{kModelOutput};
   Overflow out{"stdout"};
@@ -109,7 +109,7 @@ std::string output_text(const json::object& result) {
 }
 
 ToolResult result_of(const Exit& exit, const Command& command, const Capture& capture,
-                     Workspace& workspace) {
+                     ToolSession& tool_session) {
   ToolResult result;
   result.is_error = exit_code(exit) != 0;
   result.remarks = exit_remarks(exit, command, capture.sandbox->environment().limits);
@@ -121,12 +121,12 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
   if (exit.directory.empty()) {
     result.remarks.push_back(
         concat("the shell did not say where it ended, so the next call starts in ",
-               quote(workspace.directory())));
+               quote(tool_session.directory())));
   } else if (exit.directory != command.directory) {
     // Only on a change, or a slow call would undo the cd of one that ran beside it.
-    workspace.move_to(exit.directory);
+    tool_session.move_to(exit.directory);
   }
-  structured["cwd"] = to_utf8(workspace.directory());
+  structured["cwd"] = to_utf8(tool_session.directory());
   result.structured = std::move(structured);
   return result;
 }
@@ -147,8 +147,8 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
     CARREL_CO_CHECK(co_await write_sandbox_file(holder, script));
     CARREL_CO_CHECK(call->state->cancellation.check());
   }
-  command.directory = call->workspace->directory();
-  command.variables = call->workspace->target().variables;
+  command.directory = call->tool_session->directory();
+  command.variables = call->tool_session->target().variables;
   // Bash keeps a path that leads through a link only if PWD spells it.
   command.variables.push_back("PWD=" + command.directory);
 
@@ -160,13 +160,13 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
     // Running the command somewhere else could do harm, so the model must send it again.
     if (exit.error().code == Code::not_found || exit.error().code == Code::forbidden) {
       // If the workspace itself is closed, the model needs somewhere to stand while it mends that.
-      call->workspace->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
+      call->tool_session->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
       exit.error().hint =
-          "nothing was run; the next call starts in " + call->workspace->directory();
+          "nothing was run; the next call starts in " + call->tool_session->directory();
     }
     co_return std::unexpected(exit.error());
   }
-  ToolResult result = result_of(*exit, command, capture, *call->workspace);
+  ToolResult result = result_of(*exit, command, capture, *call->tool_session);
   co_await capture.out.finish(capture.output.out.total(), &result.remarks);
   co_await capture.err.finish(capture.output.err.total(), &result.remarks);
   co_return result;

@@ -39,7 +39,7 @@ Task<Result<SandboxFile>> locate(ToolCall* call) {
   CARREL_CO_TRY(auto sandbox, co_await call->sandbox());
   // Taken literally, this would make a folder named "~", which is dangerous to remove.
   if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "/home/user");
-  co_return SandboxFile{std::move(sandbox), resolve_against(call->workspace->directory(), path),
+  co_return SandboxFile{std::move(sandbox), resolve_against(call->tool_session->directory(), path),
                         &call->state->cancellation};
 }
 

@@ -55,7 +55,7 @@ json::object status_json(const Catalogue& catalogue, const std::string& director
 
 Task<Result<ToolResult>> report_status(ToolCall* call) {
   CARREL_CO_TRY(const Catalogue catalogue, co_await survey(call));
-  json::object status = status_json(catalogue, call->workspace->directory());
+  json::object status = status_json(catalogue, call->tool_session->directory());
   co_return ToolResult{.text = json_text(status), .structured = std::move(status)};
 }
 

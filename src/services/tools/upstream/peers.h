@@ -14,7 +14,8 @@ Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
 // NAME=VALUE, with the secrets as they are now.
 Result<std::vector<std::string>> expand_variables(const ToolServer& server, const Secrets& secrets);
 // `channel` is set to that of its command.
-std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, Sandbox& sandbox, uint32_t& channel);
+std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, SandboxHandle& sandbox,
+                                   uint32_t& channel);
 std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
                                 const Secrets& secrets);
 

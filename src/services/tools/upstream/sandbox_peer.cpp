@@ -41,7 +41,8 @@ class SandboxPeer final : public StdioPeer {
 
 }  // namespace
 
-std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, Sandbox& sandbox, uint32_t& channel) {
+std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, SandboxHandle& sandbox,
+                                   uint32_t& channel) {
   Command command{.argv = server.command, .has_input = true};
   if (!server.directory.empty()) command.directory = server.directory;
   for (const auto& [name, value] : server.variables)

@@ -19,14 +19,14 @@ constexpr size_t kMostOnHost = 256;
 
 }  // namespace
 
-Upstream::Upstream(Commons& commons, ToolServer server, std::function<void()> on_change)
-    : commons_(commons), server_(std::move(server)), on_change_(std::move(on_change)) {
-  commons_.all.insert(this);
+Upstream::Upstream(SharedState& shared_state, ToolServer server, std::function<void()> on_change)
+    : shared_(shared_state), server_(std::move(server)), on_change_(std::move(on_change)) {
+  shared_.all.insert(this);
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 Upstream::~Upstream() {
-  commons_.all.erase(this);
+  shared_.all.erase(this);
   stop("is no longer needed");
 }
 
@@ -65,7 +65,7 @@ void Upstream::notice_ending() {
 Result<> Upstream::make_room_on_host() {
   size_t running = 0;
   Upstream* idlest = nullptr;
-  for (Upstream* each : commons_.all) {
+  for (Upstream* each : shared_.all) {
     if (!each->server_.on_host || !each->is_running()) continue;
     ++running;
     if (each->calls_ == 0 && !each->attempt_ && (idlest == nullptr || each->used_ < idlest->used_))
@@ -78,18 +78,18 @@ Result<> Upstream::make_room_on_host() {
   return {};
 }
 
-Result<> Upstream::connect(Sandbox* sandbox) {
-  if (commons_.closed) return daemon_stopping();
+Result<> Upstream::connect(SandboxHandle* sandbox) {
+  if (shared_.closed) return daemon_stopping();
   masks_.clear();
-  commons_.secrets.add_masks(server_.variables, masks_);
+  shared_.secrets.add_masks(server_.variables, masks_);
   if (server_.on_host) {
     CARREL_CHECK(make_room_on_host());
-    CARREL_TRY(variables_, expand_variables(server_, commons_.secrets));
-    CARREL_TRY(peer_, host_peer(commons_.loop, server_, variables_));
+    CARREL_TRY(variables_, expand_variables(server_, shared_.secrets));
+    CARREL_TRY(peer_, host_peer(shared_.loop, server_, variables_));
   } else if (server_.in_sandbox()) {
     peer_ = sandbox_peer(server_, *sandbox, channel_);
   } else {
-    peer_ = http_peer(commons_.loop, server_, commons_.web, commons_.secrets);
+    peer_ = http_peer(shared_.loop, server_, shared_.web, shared_.secrets);
   }
   if (std::exchange(has_state_, false)) lost_state_ = true;
   peer_->on_list_changed([this] {
@@ -99,19 +99,20 @@ Result<> Upstream::connect(Sandbox* sandbox) {
   return {};
 }
 
-void Upstream::begin(const std::shared_ptr<Sandbox>& sandbox, std::chrono::milliseconds limit) {
+void Upstream::begin(const std::shared_ptr<SandboxHandle>& sandbox,
+                     std::chrono::milliseconds limit) {
   const bool is_new = !peer_;
   if (const Result<> connected = is_new ? connect(sandbox.get()) : Result<>(); !connected)
     return count_failure(
         {Code::tool_unavailable, "could not be started: " + connected.error().message, ""});
-  attempt_ = {std::make_shared<Promise<Result<>>>(commons_.loop), Clock::now(), is_new};
-  commons_.loop.spawn(carry_out(shared_from_this(), *attempt_, limit));
+  attempt_ = {std::make_shared<Promise<Result<>>>(shared_.loop), Clock::now(), is_new};
+  shared_.loop.spawn(carry_out(shared_from_this(), *attempt_, limit));
 }
 
 Task<Result<>> Upstream::greet_and_list(bool is_new, std::chrono::milliseconds limit) {
   const std::shared_ptr<Peer> peer = peer_;
-  const TimeLimit within(commons_.loop, limit, nullptr);
-  commons_.secrets.add_masks(server_.endpoint.headers, masks_);
+  const TimeLimit within(shared_.loop, limit, nullptr);
+  shared_.secrets.add_masks(server_.endpoint.headers, masks_);
   Result<> greeted;
   if (is_new) greeted = co_await peer->greet(within.get());
   // From here on, so that a change during the paging is not lost.
@@ -148,22 +149,22 @@ Task<> Upstream::carry_out(std::shared_ptr<Upstream> self, Attempt attempt,
   }
 }
 
-void Upstream::prepare(const Wish& wish) {
+void Upstream::prepare(const ServerRequest& server_request) {
   used_ = Clock::now();
-  longest_idle_ = wish.longest_idle;
+  longest_idle_ = server_request.longest_idle;
   notice_ending();
   if (server_.on_host && peer_ && calls_ == 0 &&
-      expand_variables(server_, commons_.secrets) != variables_)
+      expand_variables(server_, shared_.secrets) != variables_)
     stop("was stopped, because a secret of its has changed");
   if (attempt_ || (!peer_ && Clock::now() < not_before_)) return;
-  if (!peer_ || listing_in_doubt_ || (wish.need == Need::list && !peer_->is_heard()))
-    begin(wish.sandbox, server_.timeout);
+  if (!peer_ || listing_in_doubt_ || (server_request.need == Need::list && !peer_->is_heard()))
+    begin(server_request.sandbox, server_.timeout);
 }
 
-Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const Wish* wish,
+Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerRequest* server_request,
                                                                Cancellation* cancellation) {
   const std::shared_ptr<Upstream> self = shared_from_this();
-  const bool for_call = wish->need == Need::call;
+  const bool for_call = server_request->need == Need::call;
   // The second round starts it anew, if it had hung, or if its pause was short.
   for (int round = 0; round < 2; ++round) {
     const bool is_starting = attempt_ && attempt_->is_start;
@@ -185,10 +186,10 @@ Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const Wish* wish,
     }
     notice_ending();
     if (round > 0 || is_starting || not_before_ - Clock::now() > kLongestSitOut) break;
-    const auto never = std::make_shared<Promise<bool>>(commons_.loop);
+    const auto never = std::make_shared<Promise<bool>>(shared_.loop);
     co_await never->wait(cancellation, not_before_);
     CARREL_CO_CHECK(cancellation->check());
-    prepare(*wish);
+    prepare(*server_request);
   }
   given_out_ = "";
   Error failure = failure_.value_or(Error{Code::tool_unavailable, "was stopped", ""});
@@ -209,8 +210,8 @@ Task<Result<json::object>> Upstream::call(const ServerTool* tool, json::value ar
   json::object params;
   params["name"] = tool->name;
   params["arguments"] = std::move(arguments);
-  const TimeLimit limit(commons_.loop, server_.timeout, cancellation);
-  commons_.secrets.add_masks(server_.endpoint.headers, masks_);
+  const TimeLimit limit(shared_.loop, server_.timeout, cancellation);
+  shared_.secrets.add_masks(server_.endpoint.headers, masks_);
   has_state_ = true;
   ++calls_;
   Result<json::object> result =

@@ -11,7 +11,7 @@ namespace carrel::tools {
 class Upstream : public std::enable_shared_from_this<Upstream> {
  public:
   // What the servers of all conversations share.
-  struct Commons {
+  struct SharedState {
     Loop& loop;
     Web& web;
     const Secrets& secrets;
@@ -20,7 +20,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   };
 
   // `on_change` is told when a listing that was given out no longer holds.
-  Upstream(Commons& commons, ToolServer server, std::function<void()> on_change);
+  Upstream(SharedState& shared_state, ToolServer server, std::function<void()> on_change);
   Upstream(const Upstream&) = delete;
   Upstream& operator=(const Upstream&) = delete;
   ~Upstream();
@@ -32,15 +32,15 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
     list,
     call,
   };
-  struct Wish {
+  struct ServerRequest {
     Need need = Need::list;
     // For a server that runs there.
-    std::shared_ptr<Sandbox> sandbox;
+    std::shared_ptr<SandboxHandle> sandbox;
     std::chrono::milliseconds longest_idle{};
   };
   // Does not wait, so that several can get ready side by side.
-  void prepare(const Wish& wish);
-  Task<Result<std::shared_ptr<const Listing>>> listing(const Wish* wish,
+  void prepare(const ServerRequest& server_request);
+  Task<Result<std::shared_ptr<const Listing>>> listing(const ServerRequest* server_request,
                                                        Cancellation* cancellation);
   size_t known_tools() const { return listing_ ? listing_->tools.size() : 0; }
 
@@ -67,14 +67,14 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
 
   void notice_ending();
   void count_failure(Error cause);
-  void begin(const std::shared_ptr<Sandbox>& sandbox, std::chrono::milliseconds limit);
-  Result<> connect(Sandbox* sandbox);
+  void begin(const std::shared_ptr<SandboxHandle>& sandbox, std::chrono::milliseconds limit);
+  Result<> connect(SandboxHandle* sandbox);
   Result<> make_room_on_host();
   static Task<> carry_out(std::shared_ptr<Upstream> self, Attempt attempt,
                           std::chrono::milliseconds limit);
   Task<Result<>> greet_and_list(bool is_new, std::chrono::milliseconds limit);
 
-  Commons& commons_;
+  SharedState& shared_;
   ToolServer server_;
   std::function<void()> on_change_;
   std::shared_ptr<Peer> peer_;

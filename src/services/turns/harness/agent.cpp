@@ -21,7 +21,7 @@ std::string bookmark_path(const std::string& state) { return state + ".session";
 
 // A session from another image came with a commit, and is another conversation's. One from another
 // directory would have the harness work there.
-std::string session_place(const Sandbox& sandbox, const std::string& directory) {
+std::string session_place(const SandboxHandle& sandbox, const std::string& directory) {
   return concat(sandbox.origin().image->digest,
                 directory == kWorkspace ? "" : " " + stable_hash(directory));
 }
@@ -39,7 +39,7 @@ json::object session_params(const Launch& launch, const std::string& directory) 
   return params;
 }
 
-Task<Result<std::string>> open_model_port(Sandbox* sandbox) {
+Task<Result<std::string>> open_model_port(SandboxHandle* sandbox) {
   const wire::GuestCall call = wire::OpenModelPort{};
   const std::shared_ptr<Channel> asked = sandbox->guest()->link().open(wire::encode(call));
   CARREL_CO_TRY(const std::string reply, co_await asked->reply());
@@ -70,14 +70,15 @@ void Agent::end(std::string cause) {
 }
 
 bool Agent::can_serve(const std::string& setup, const Principal& principal,
-                      const Guest& guest) const {
+                      const LiveSandbox& guest) const {
   // Some go on without their tools once the shim has gone, and say nothing.
   return is_alive() && setup == setup_ && principal.is_same(principal_) && is_in(guest) &&
          (!has_profile_ || shims_->open > 0);
 }
 
 void Agent::reassign(Principal principal) {
-  if (const std::shared_ptr<Guest> guest = guest_.lock()) guest->reassign(principal_, principal);
+  if (const std::shared_ptr<LiveSandbox> guest = guest_.lock())
+    guest->reassign(principal_, principal);
   principal_ = std::move(principal);
 }
 
@@ -114,7 +115,7 @@ Task<Result<Launch>> Agent::furnish(const Start* start, Cancellation* cancellati
   if (plan.profile == nullptr)
     co_return launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt,
                         places);
-  const std::shared_ptr<Guest> guest = start->sandbox->guest();
+  const std::shared_ptr<LiveSandbox> guest = start->sandbox->guest();
   places.bundle = concat(kHarnessPrograms, "/", plan.harness);
   if (guest->harnesses[places.bundle] != start->files) {
     CARREL_CO_CHECK(co_await guest->machine().attach(start->files->digest, places.bundle));
@@ -205,7 +206,7 @@ Task<Result<std::string>> Agent::start(const Start* start, Cancellation* cancell
   co_return co_await open_session(start, &*launch, cancellation);
 }
 
-Task<Result<>> Agent::leave_bookmark(std::shared_ptr<Sandbox> sandbox, std::string turn) {
+Task<Result<>> Agent::leave_bookmark(std::shared_ptr<SandboxHandle> sandbox, std::string turn) {
   sandbox->go_unrecorded();
   const TimeLimit limit(sandbox->loop(), 10s, nullptr);
   const SandboxFile file{sandbox, bookmark_path(state_), limit.get()};

@@ -18,7 +18,7 @@ class Agent {
 
   struct Start {
     // Its own, for housekeeping.
-    std::shared_ptr<Sandbox> sandbox;
+    std::shared_ptr<SandboxHandle> sandbox;
     const Plan& plan;
     std::shared_ptr<const Bundle> files;
     bool forgets = false;
@@ -26,7 +26,7 @@ class Agent {
   // Returns the last turn that its session remembers; empty for none.
   Task<Result<std::string>> start(const Start* start, Cancellation* cancellation);
   // Leaves word in the sandbox, for a later process. With no turn, that one starts a new session.
-  Task<Result<>> leave_bookmark(std::shared_ptr<Sandbox> sandbox, std::string turn);
+  Task<Result<>> leave_bookmark(std::shared_ptr<SandboxHandle> sandbox, std::string turn);
 
   AcpLink::Answer prompt(const std::vector<std::string>& texts);
   void ask_to_cancel();
@@ -38,13 +38,14 @@ class Agent {
   Error failure(const std::string& cause, Code code = Code::harness_failed) const;
 
   bool is_alive() const { return link_ && !link_->ending(); }
-  bool can_serve(const std::string& setup, const Principal& principal, const Guest& guest) const;
+  bool can_serve(const std::string& setup, const Principal& principal,
+                 const LiveSandbox& guest) const;
   // From now on it acts for this caller.
   void reassign(Principal principal);
   // How it ended, once, if it had been given work and so may have started other processes.
   std::optional<std::string> take_untold_ending();
-  bool is_in(const Guest& guest) const { return guest_.lock().get() == &guest; }
-  std::shared_ptr<Guest> guest() const { return guest_.lock(); }
+  bool is_in(const LiveSandbox& guest) const { return guest_.lock().get() == &guest; }
+  std::shared_ptr<LiveSandbox> guest() const { return guest_.lock(); }
   AcpLink& link() const { return *link_; }
   // What it shows the model gateway in place of a key.
   const std::string& placeholder() const { return placeholder_; }
@@ -71,7 +72,7 @@ class Agent {
   std::string state_;
   bool has_profile_;
   std::string placeholder_;
-  std::weak_ptr<Guest> guest_;
+  std::weak_ptr<LiveSandbox> guest_;
   std::shared_ptr<AcpLink> link_;
   std::string session_;
   std::string directory_;

@@ -22,7 +22,7 @@ std::string block(std::string_view name, std::string_view turn, std::string_view
 
 std::string tools_sentence(const tools::Catalogue& catalogue) {
   std::vector<std::string> names;
-  for (const tools::Offer& offer : catalogue.offered) {
+  for (const tools::Tool& offer : catalogue.offered) {
     if (!offer.is_builtin()) names.push_back(offer.name);
   }
   const std::string start = concat("The MCP server '", kShimServer, "' gives you workspace_status");
@@ -53,7 +53,7 @@ std::string briefing_text(const Briefing& briefing, const tools::Catalogue& cata
   lines.push_back(concat("You work in a Linux sandbox, which is not the user's machine. ",
                          describe_lifetime(facts), " ", describe_boundary(facts)));
   lines.push_back(tools_sentence(catalogue));
-  for (const tools::Absence& each : catalogue.missing)
+  for (const tools::MissingTool& each : catalogue.missing)
     lines.push_back(concat("The tool ", each.name, " is absent: ", printable(each.reason),
                            ". Do not imitate it; if you need it, say so."));
   if (!briefing.check.empty())

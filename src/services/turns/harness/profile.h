@@ -5,6 +5,7 @@
 #include "lib/json/json.h"
 #include "model/config/daemon_settings.h"
 #include "model/environment/agent_settings.h"
+#include "model/environment/tool_settings.h"
 #include "protocol/content_calls.h"
 
 namespace carrel::turns {

@@ -14,22 +14,22 @@ struct ModelRoute {
   std::string_view method;
   // A glob.
   std::string_view path;
-  Errand errand;
+  RequestKind request_kind;
 };
 
 constexpr auto kModelRoutes = std::to_array<ModelRoute>({
-    {ModelApi::anthropic, "POST", "/v1/messages", Errand::generate},
-    {ModelApi::anthropic, "POST", "/v1/messages/count_tokens", Errand::look_up},
-    {ModelApi::anthropic, "GET", "/v1/models*", Errand::look_up},
-    {ModelApi::openai, "POST", "/v1/responses", Errand::generate},
-    {ModelApi::openai, "POST", "/v1/responses/compact", Errand::generate},
-    {ModelApi::openai, "POST", "/v1/chat/completions", Errand::generate},
-    {ModelApi::openai, "POST", "/v1/alpha/search", Errand::search_web},
-    {ModelApi::openai, "GET", "/v1/models*", Errand::look_up},
-    {ModelApi::gemini, "POST", "/v1*/models/*:streamGenerateContent", Errand::generate},
-    {ModelApi::gemini, "POST", "/v1*/models/*:generateContent", Errand::generate},
-    {ModelApi::gemini, "POST", "/v1*/models/*:countTokens", Errand::look_up},
-    {ModelApi::gemini, "GET", "/v1beta/models*", Errand::look_up},
+    {ModelApi::anthropic, "POST", "/v1/messages", RequestKind::generate},
+    {ModelApi::anthropic, "POST", "/v1/messages/count_tokens", RequestKind::look_up},
+    {ModelApi::anthropic, "GET", "/v1/models*", RequestKind::look_up},
+    {ModelApi::openai, "POST", "/v1/responses", RequestKind::generate},
+    {ModelApi::openai, "POST", "/v1/responses/compact", RequestKind::generate},
+    {ModelApi::openai, "POST", "/v1/chat/completions", RequestKind::generate},
+    {ModelApi::openai, "POST", "/v1/alpha/search", RequestKind::search_web},
+    {ModelApi::openai, "GET", "/v1/models*", RequestKind::look_up},
+    {ModelApi::gemini, "POST", "/v1*/models/*:streamGenerateContent", RequestKind::generate},
+    {ModelApi::gemini, "POST", "/v1*/models/*:generateContent", RequestKind::generate},
+    {ModelApi::gemini, "POST", "/v1*/models/*:countTokens", RequestKind::look_up},
+    {ModelApi::gemini, "GET", "/v1beta/models*", RequestKind::look_up},
 });
 
 void gather_names(const json::value& tools, std::vector<std::string>& names) {
@@ -52,7 +52,8 @@ std::string comparable(std::string_view name) {
 
 }  // namespace
 
-std::optional<Errand> errand_of(ModelApi api, std::string_view method, std::string_view path) {
+std::optional<RequestKind> request_kind_of(ModelApi api, std::string_view method,
+                                           std::string_view path) {
   // A server could take these for a way to another route.
   if (path.contains("..") || path.contains("//") ||
       path.find_first_of("%\\#;") != std::string_view::npos)
@@ -60,7 +61,7 @@ std::optional<Errand> errand_of(ModelApi api, std::string_view method, std::stri
   for (const ModelRoute& route : kModelRoutes) {
     if (route.api == api && route.method == method &&
         matches_any(std::array{std::string(route.path)}, std::string(path)))
-      return route.errand;
+      return route.request_kind;
   }
   return std::nullopt;
 }

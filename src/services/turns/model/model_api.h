@@ -8,8 +8,9 @@ namespace carrel::turns {
 // What the model gateway knows of the three APIs' requests. Nothing here does any I/O.
 
 // The real key serves these routes alone, and none that keeps files or manages an account.
-enum class Errand : uint8_t { generate, look_up, search_web };
-std::optional<Errand> errand_of(ModelApi api, std::string_view method, std::string_view path);
+enum class RequestKind : uint8_t { generate, look_up, search_web };
+std::optional<RequestKind> request_kind_of(ModelApi api, std::string_view method,
+                                           std::string_view path);
 // Joins them as the API's own SDK does. A base that the SDK would get wrong is taken as it was
 // meant: OpenAI's bare origin gets /v1, and another API's base that ends in a version keeps that
 // one.

@@ -140,26 +140,27 @@ class ModelExchange {
       return fail(Code::forbidden,
                   "the request lacks the placeholder key that the harness was given");
     const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
-    const std::optional<Errand> errand = errand_of(turn_->model().api, head.method, path);
-    if (!errand)
+    const std::optional<RequestKind> request_kind =
+        request_kind_of(turn_->model().api, head.method, path);
+    if (!request_kind)
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
-    const Result<> read = read_body(*errand);
+    const Result<> read = read_body(*request_kind);
     if (!read) turn_->take_refusal(read.error(), status_for(read.error()));
     CARREL_CHECK(read);
-    request_.generates = errand == Errand::generate;
+    request_.generates = request_kind == RequestKind::generate;
     request_.tools = tools_offered(request_.body);
     request_.is_main = request_.generates && turn_->is_main(head, request_.tools);
     return {};
   }
 
-  Result<> read_body(Errand errand) {
+  Result<> read_body(RequestKind request_kind) {
     CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
     // They leave our copy even where they may pass, so that a request for a search alone is no main
     // one.
     const ServerTools found =
-        errand == Errand::search_web
+        request_kind == RequestKind::search_web
             ? ServerTools{{"web_search"}, true}
             : remove_server_tools(turn_->model().api, request_.body, turn_->model().name);
     if (turn_->model().server_tools) return {};

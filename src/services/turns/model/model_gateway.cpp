@@ -21,15 +21,15 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
   gone->cancel();
 }
 
-// Adds to `held`, and to the desk's count, all that it reads.
-Task<Result<std::string>> read_request(net::HttpReader* reader, Desk* desk, size_t* held) {
+// Adds to `held`, and to the turn slot's count, all that it reads.
+Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* turn_slot, size_t* held) {
   CARREL_CO_CHECK(co_await reader->read_head());
   std::string body;
   while (!reader->finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
     *held += piece.size();
-    desk->request_bytes += piece.size();
-    if (*held > kLargestRequest || desk->request_bytes > kMostRequestBytes)
+    turn_slot->request_bytes += piece.size();
+    if (*held > kLargestRequest || turn_slot->request_bytes > kMostRequestBytes)
       co_return fail(Code::too_large, "a request may have 64 MiB, and all at once 256 MiB");
     body += piece;
   }
@@ -39,7 +39,7 @@ Task<Result<std::string>> read_request(net::HttpReader* reader, Desk* desk, size
 }  // namespace
 
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
-                              std::shared_ptr<Desk> desk) {
+                              std::shared_ptr<TurnSlot> turn_slot) {
   // The reader of HTTP takes a socket.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
@@ -51,17 +51,17 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
     size_t held = 0;
-    const AtExit release([&desk, &held] { desk->request_bytes -= held; });
-    Result<std::string> body = co_await read_request(&reader, desk.get(), &held);
+    const AtExit release([&turn_slot, &held] { turn_slot->request_bytes -= held; });
+    Result<std::string> body = co_await read_request(&reader, turn_slot.get(), &held);
     if (!body && body.error().code == Code::too_large) {
-      if (desk->turn && !desk->turn->placeholder().empty())
-        desk->turn->take_refusal(body.error(), 413);
+      if (turn_slot->turn && !turn_slot->turn->placeholder().empty())
+        turn_slot->turn->take_refusal(body.error(), 413);
       const std::string refusal = gateway_refusal(body.error(), 413);
       co_await connection->write(wire::Stream::in, refusal);
     }
     if (!body) break;
-    HarnessRequest request{*loop,      *web, *connection, reader.head(), std::move(*body),
-                           desk->turn, gone};
+    HarnessRequest request{*loop,           *web, *connection, reader.head(), std::move(*body),
+                           turn_slot->turn, gone};
     goes_on = co_await exchange_with_model(&request);
     goes_on = goes_on && reader.head().keep_alive;
   }

@@ -8,6 +8,6 @@ namespace carrel::turns {
 
 // Serves one connection that a program in a sandbox has made to its model.
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
-                              std::shared_ptr<Desk> desk);
+                              std::shared_ptr<TurnSlot> turn_slot);
 
 }  // namespace carrel::turns
