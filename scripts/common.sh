@@ -13,6 +13,16 @@ die() {
   exit 1
 }
 
+# phase NAME COMMAND...
+# Runs the command, and says how long it took.
+phase() {
+  local name=$1 began=$SECONDS took
+  shift
+  "$@"
+  took=$((SECONDS - began))
+  say "$(printf '%s took %d:%02d' "$name" $((took / 60)) $((took % 60)))"
+}
+
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
 need_packages() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the unit and end-to-end tests on each build.
-# Usage: test.sh [END_TO_END_FILE...|--cluster|--sanitize]
+# Usage: test.sh [END_TO_END_FILE...|--cluster|--long|--sanitize [FILE...]]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source scripts/common.sh
@@ -10,6 +10,8 @@ failed=0
 skipped=0
 # What starts the runner.
 around=()
+# Tests spend about a third of their time waiting.
+concurrency=$(($(nproc) + 1))
 
 # tally STATUS PASSED FAILED SKIPPED
 tally() {
@@ -37,7 +39,7 @@ run_with() {
   (($# > 0)) || return 0
   stage_programs "$build"
   : >"$report"
-  CARREL_TEST_PROGRAMS=$STAGE "${around[@]}" "$node" --test --test-concurrency=2 \
+  CARREL_TEST_PROGRAMS=$STAGE "${around[@]}" "$node" --test --test-concurrency="$concurrency" \
     --test-reporter=spec --test-reporter-destination=stdout \
     --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null || status=$?
   tally "$status" "$(count '# pass' "$report")" \
@@ -67,13 +69,6 @@ run_spread_tests() {
   run_end_to_end_tests "$@"
 }
 
-run_sanitized() {
-  need_harness_packages tests/harness/short.test.mjs
-  build_everything sanitize
-  run_unit_tests sanitize
-  run_end_to_end_tests sanitize "$@" tests/cluster/nodes.test.mjs tests/harness/short.test.mjs
-}
-
 # Downloads what these test files install, so that the tests themselves need only loopback.
 need_harness_packages() {
   local file chosen harnesses=()
@@ -90,6 +85,12 @@ need_harness_packages() {
   if ((${#harnesses[@]} > 0)); then node scripts/fetch-harnesses.mjs "${harnesses[@]}"; fi
 }
 
+is_long=
+if [[ ${1:-} == --long ]]; then
+  is_long=1
+  shift
+fi
+
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
   xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc python3-pip python3-pytest
 need_unpacked docker-registry /usr/bin/docker-registry
@@ -100,7 +101,7 @@ need_node_modules
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
 
 npx tsc --project examples/chat-backend
-build_everything release
+if [[ ${1:-} != --sanitize ]]; then phase "the build" build_everything release; fi
 if [[ ${1:-} == --cluster ]]; then
   CARREL_TEST_KUBERNETES=$(need_conda kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd)
   export CARREL_TEST_KUBERNETES CARREL_TEST_ROUNDS=${CARREL_TEST_ROUNDS:-5}
@@ -108,22 +109,32 @@ if [[ ${1:-} == --cluster ]]; then
   run_spread_tests release tests/e2e/{http,mcp,tenants,approvals,turns}.test.mjs \
     tests/e2b/{commands,files,lifetime,network,wire}.test.mjs
 elif [[ ${1:-} == --sanitize ]]; then
-  run_sanitized tests/{e2e,e2b}/*.test.mjs
+  shift
+  concurrency=$(nproc)
+  (($# > 0)) || set -- tests/{e2e,e2b}/*.test.mjs tests/cluster/nodes.test.mjs tests/harness/short.test.mjs
+  need_harness_packages "$@"
+  phase "the sanitized build" build_everything sanitize
+  phase "the unit tests" run_unit_tests sanitize
+  phase "the end-to-end tests" run_end_to_end_tests sanitize "$@"
 elif (($# > 0)); then
   need_harness_packages "$@"
   run_end_to_end_tests release "$@"
 else
-  harness_tests=(tests/harness/{claude,codex,pi,install,project,profiles,faults-short}.test.mjs)
-  need_harness_packages "${harness_tests[@]}"
-  make_package >/dev/null
-  run_unit_tests release
-  run_end_to_end_tests release tests/{e2e,e2b,cluster,console,package,soak,stored}/*.test.mjs \
-    tests/e2e/support/model.test.mjs "${harness_tests[@]}"
-  run_spread_tests release tests/e2e/http.test.mjs
-  # Those that feed the parsers, or end a sandbox under a running call. All would take too long.
-  run_sanitized tests/e2b/wire.test.mjs \
-    tests/e2e/{approvals,bundles,conversations,daemon,exec,http,lifetime,mcp,network}.test.mjs \
-    tests/e2e/{recovery,rented,server,tenants,terminal,tools,turns,upstream}.test.mjs
+  # The slowest come first, so that the last to finish does not leave the other CPUs idle.
+  tests=(tests/harness/{claude,project,pi,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
+    tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
+    tests/e2e/support/model.test.mjs)
+  if [[ -n $is_long ]]; then
+    export CARREL_TEST_BOTH_USERS=1
+    tests+=(tests/harness/{codex,profiles}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs)
+  else
+    export CARREL_TEST_HARNESSES=${CARREL_TEST_HARNESSES:-claude pi}
+  fi
+  phase "fetching the harnesses" need_harness_packages "${tests[@]}"
+  phase packaging make_package >/dev/null
+  phase "the unit tests" run_unit_tests release
+  phase "the end-to-end tests" run_end_to_end_tests release "${tests[@]}"
+  if [[ -n $is_long ]]; then phase "the tests across nodes" run_spread_tests release tests/e2e/http.test.mjs; fi
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

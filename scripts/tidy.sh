@@ -16,13 +16,13 @@ settings=.clang-tidy
 if [[ $folder == tests/* ]]; then settings=tests/.clang-tidy; fi
 
 key=$({
-  clang-tidy-19 --version
+  clang-tidy-22 --version
   cat .clang-tidy tests/.clang-tidy "$0"
   g++ -MM "${flags[@]}" "$joined" | tr -s ' ' '\n' | grep -E '\.(h|cpp)$' | xargs sha256sum
 } | sha256sum | cut -d ' ' -f 1)
 [[ ! -e $cache/$key ]] || exit 0
 
-if ! output=$(clang-tidy-19 --quiet --config-file="$settings" "$joined" -- "${flags[@]}" 2>&1); then
+if ! output=$(clang-tidy-22 --quiet --config-file="$settings" "$joined" -- "${flags[@]}" 2>&1); then
   echo "$output"
   exit 1
 fi

@@ -3,7 +3,7 @@ import fs from "node:fs";
 
 import { denied, environment, mount, network, website } from "./support/boundary.mjs";
 import { onHost } from "./support/images.mjs";
-import { asEachUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect, connectOverHttp } from "./support/mcp.mjs";
 import { assertError, serve } from "./support/server.mjs";
 import { connectInside, ERAS, httpTool, table } from "./support/upstream.mjs";
@@ -24,7 +24,7 @@ async function answered(install, mcp, answer, kind, target) {
   return asking;
 }
 
-asEachUser("denials and approvals", (test) => {
+asOrdinaryUser("denials and approvals", (test) => {
   test("promise 10: blocked stays blocked", async (install) => {
     const { port } = await website(install);
     await onHost(install, "mkdir ref");

@@ -9,7 +9,7 @@ import { WebSocket } from "ws";
 import { agent, CONNECT, connecting, steps } from "./support/agent.mjs";
 import { entriesOf, newKey, push, versioned } from "./support/bundles.mjs";
 import { tar } from "./support/images.mjs";
-import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connectOverHttp } from "./support/mcp.mjs";
 import { peakKibibytes } from "./support/processes.mjs";
 import { assertError, collect, dial, eventsOf, head, serve, terminal } from "./support/server.mjs";
@@ -46,7 +46,7 @@ open("ready", "w")
 server.serve_forever()
 `;
 
-asEachUser("HTTP", (declare) => {
+asOrdinaryUser("HTTP", (declare) => {
   const test = (name, body) => declare(name, withServer(body));
 
   test("runs commands, with every argument", async ({ api, c }) => {

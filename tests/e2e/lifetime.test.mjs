@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { asEachUser, assertRefused, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
 import { connect, connectOverHttp } from "./support/mcp.mjs";
 import { collect, dial, head, serve, terminal } from "./support/server.mjs";
 
@@ -11,7 +11,7 @@ const becomes = (install, wanted, id = "c") =>
   until(`${id} is ${wanted}`, async () => (await state(install, id)) === wanted);
 const lifetime = (install, text) => ["-e", install.write("env.toml", `[lifetime]\n${text}`)];
 
-asEachUser("lifetimes", (test) => {
+asOrdinaryUser("lifetimes", (test) => {
   test("promise 7: loss is told, to the person and to the model", async (install) => {
     const mcp = await connect(install, ["-c", "c"]);
     install.write("file", "");

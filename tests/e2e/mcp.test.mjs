@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect } from "./support/mcp.mjs";
 import { guestWithSleeper } from "./support/processes.mjs";
 
@@ -19,7 +19,7 @@ const noSleepLeft = (install) =>
     async () => (await install.bash("pgrep sleep", "-c", "c")).status === 1,
   );
 
-asEachUser("MCP", (test) => {
+asOrdinaryUser("MCP", (test) => {
   for (const kind of Object.keys(CLIENTS)) {
     test(`writes, edits, builds and runs a program, with ${kind}`, async (install) => {
       const mcp = await connect(install, ["-c", "c"], kind);

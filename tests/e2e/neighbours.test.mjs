@@ -4,7 +4,7 @@ import { createHash, randomBytes } from "node:crypto";
 import fs from "node:fs";
 
 import { delegate, serveIn, subgroups } from "./support/cgroups.mjs";
-import { asEachUser, until } from "./support/install.mjs";
+import { asOrdinaryUser, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { isRunning, peakKibibytes, procFile } from "./support/processes.mjs";
 
@@ -126,7 +126,7 @@ async function checkQuiet(install, mcp) {
   assert.equal((await mcp.bash("sha256sum file")).stdout, `${digest}  file\n`);
 }
 
-asEachUser("neighbours", (test) => {
+asOrdinaryUser("neighbours", (test) => {
   for (const { title, script, flags = [], progress, enough = 1 } of NOISES) {
     test(`a sandbox that ${title} without end disturbs no other, and can be removed`, async (install, t) => {
       const groups = delegate(install, t);

@@ -8,7 +8,7 @@ import { buffer } from "node:stream/consumers";
 import { denied, environment, listening, mount, network, website } from "./support/boundary.mjs";
 import { postgresPrograms } from "./support/host.mjs";
 import { onHost } from "./support/images.mjs";
-import { asEachUser, assertRefused, SELF, testAs, until, watch } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, SELF, testAs, until, watch } from "./support/install.mjs";
 import { closedPort } from "./support/server.mjs";
 
 const probe = (name) => fs.readFileSync(new URL(`../probes/${name}`, import.meta.url));
@@ -78,7 +78,7 @@ async function postgres(install) {
   return { port, psql: `${programs}/psql` };
 }
 
-asEachUser("the network", (test) => {
+asOrdinaryUser("the network", (test) => {
   test("every program reaches an allowed name with no setting, and is denied another", async (install) => {
     const [port, database] = await Promise.all([forge(install), postgres(install)]);
     install.write("fetch.c", probe("fetch.c"));

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 
 import { denied, environment } from "./support/boundary.mjs";
-import { asEachUser, assertRefused } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 
 // By its path, since a Python in /usr/local may have neither pip nor pytest.
@@ -36,7 +36,7 @@ async function pythonProject(install) {
 
 const blocking = (result) => denied(result).filter((each) => !each.endsWith(" quiet"));
 
-asEachUser("tools with no network", (test) => {
+asOrdinaryUser("tools with no network", (test) => {
   test("npm tests, runs a local program and installs nothing, with no denial", async (install) => {
     const flags = await npmProject(install);
     // Each has a new sandbox, since npm looks for an update only the first time in a home folder.
@@ -96,7 +96,7 @@ asEachUser("tools with no network", (test) => {
   });
 });
 
-asEachUser("the built-in quiet list", (test) => {
+asOrdinaryUser("the built-in quiet list", (test) => {
   test("Python and pytest run on a read-only mount, and their caches block nothing", async (install) => {
     const flags = ["-c", "c", ...(await pythonProject(install))];
     const script = `${PYTHON} -c 'import herons' && ${PYTEST}`;
@@ -154,7 +154,7 @@ asEachUser("the built-in quiet list", (test) => {
   });
 });
 
-asEachUser("--quiet-denial", (test) => {
+asOrdinaryUser("--quiet-denial", (test) => {
   const QUIET = ["--quiet-denial", "*.stats.test", "--quiet-denial", "/workspace/logs/**"];
   const ATTEMPTS = "getent hosts eu.stats.test; mkdir logs; true";
   const QUIETED = ["eu.stats.test quiet", "/workspace/logs quiet"];

@@ -12,7 +12,7 @@ import {
   trustedCertificate,
   website,
 } from "./support/boundary.mjs";
-import { asEachUser, assertRefused, SELF } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, SELF } from "./support/install.mjs";
 import { descendants } from "./support/processes.mjs";
 
 const SECRET = `sk-${randomUUID()}`;
@@ -40,7 +40,7 @@ function memoryOf(pid) {
   return Buffer.concat(parts);
 }
 
-asEachUser("secrets", (test) => {
+asOrdinaryUser("secrets", (test) => {
   test("promise 12: secrets stay outside", async (install) => {
     const tls = await trustedCertificate(install, "api.test");
     const site = await website(

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 
-import { asEachUser, until } from "./support/install.mjs";
+import { asOrdinaryUser, until } from "./support/install.mjs";
 
 /** A real terminal, with a shell of the host in it. */
 function openTerminal(install) {
@@ -22,7 +22,7 @@ function openTerminal(install) {
   };
 }
 
-asEachUser("terminals", (test) => {
+asOrdinaryUser("terminals", (test) => {
   test("shell has resize, Ctrl-C and job control, and restores the terminal", async (install) => {
     const terminal = openTerminal(install);
     const sleeping = () =>

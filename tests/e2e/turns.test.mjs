@@ -19,7 +19,7 @@ import {
   steps,
 } from "./support/agent.mjs";
 import { denied, environment, mount, network, website } from "./support/boundary.mjs";
-import { asEachUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { held, USAGE } from "./support/model.mjs";
 import {
   children,
@@ -82,7 +82,7 @@ function readOnlyRef(install) {
   return mount("ref", "/ref");
 }
 
-asEachUser("a turn", (testBoth) => {
+asOrdinaryUser("a turn", (testBoth) => {
   testBoth("works on the machine that exec sees, and is remembered", async (install) => {
     const tool = await website(install);
     const flags = withAgent(install, httpTool("lookup", tool.port));
@@ -295,7 +295,7 @@ describe("a missing tool", () => {
   });
 });
 
-asEachUser("a denial in a turn", (testBoth) => {
+asOrdinaryUser("a denial in a turn", (testBoth) => {
   testBoth("promise 10: blocked stays blocked, whatever the agent says", async (install) => {
     const { port } = await website(install);
     const flags = withAgent(install, readOnlyRef(install), network(`app.test:${port}`));

@@ -8,7 +8,7 @@ import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/typ
 
 import { environment, mount, website } from "./support/boundary.mjs";
 import { onHost } from "./support/images.mjs";
-import { asEachUser, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect, connectOverHttp } from "./support/mcp.mjs";
 import { daemonPid, isRunning } from "./support/processes.mjs";
 import { closedPort, serve } from "./support/server.mjs";
@@ -120,7 +120,7 @@ function testReferenceServers(declare, place) {
   });
 }
 
-asEachUser("real MCP servers", (declare) => testReferenceServers(declare, "sandbox"));
+asOrdinaryUser("real MCP servers", (declare) => testReferenceServers(declare, "sandbox"));
 
 describe("real MCP servers", () => {
   testReferenceServers(test, "host");

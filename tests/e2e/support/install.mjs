@@ -49,6 +49,12 @@ export function asEachUser(title, declare) {
   describe(`${title}, as a user`, () => declare((name, body) => testAs(ORDINARY, name, body)));
 }
 
+/** For a group to which ids make no difference. Only `./dev test-long` runs it as root too. */
+export function asOrdinaryUser(title, declare) {
+  if (process.env.CARREL_TEST_BOTH_USERS) return asEachUser(title, declare);
+  describe(`${title}, as a user`, () => declare((name, body) => testAs(ORDINARY, name, body)));
+}
+
 /** Polls until `condition` returns something true, and returns that. */
 export async function until(what, condition) {
   const deadline = Date.now() + PATIENCE_MS;
