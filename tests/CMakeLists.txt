@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp fuzz/*_targets.cpp)
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp unit/*/*.cpp fuzz/*_targets.cpp)
 add_executable(carrel-unit-tests ${sources})
 carrel_join_folders(carrel-unit-tests ${sources})
 target_link_libraries(carrel-unit-tests PRIVATE carrel_frontends carrel_content GTest::gmock GTest::gtest_main ${RAPIDCHECK})

@@ -51,7 +51,7 @@ Task<Result<>> BlobReplicator::open() {
     if (!has_bucket()) break;
     CARREL_CO_TRY(const std::vector<std::string> names, co_await on_own_thread(&loop_, job));
     for (const std::string& name : names) {
-      if (from_hex(name)) owe(kind, name);
+      if (from_hex(name)) publish(kind, name);
     }
   }
   co_return Result<>();
@@ -100,21 +100,17 @@ Task<Result<>> BlobReplicator::fetch_from(Node node, std::string_view kind, std:
 Task<Result<>> BlobReplicator::obtain(std::string_view kind, std::string name) {
   if (!membership_.is_shared() || is_here(kind, name)) co_return Result<>();
   const std::string place = path_of_tree(kind, name);
-  const auto turn = obtaining_.try_emplace(place, std::make_shared<Mutex>(loop_)).first->second;
-  const AtExit forget([&] {
-    if (turn.use_count() == 2) obtaining_.erase(place);
-  });
-  const Mutex::Lock lock = co_await turn->lock();
+  const KeyedMutex::Lock lock = co_await obtaining_.lock(place);
   if (is_here(kind, name)) co_return Result<>();
 
   const bool is_disk = kind == layout::kDisks;
-  CARREL_CO_TRY(const auto saved, co_await store_.find_saved_tree(std::string(kind), name));
+  CARREL_CO_TRY(const auto saved, co_await queries_.find_saved_tree(std::string(kind), name));
   Result<> outcome;
   if (saved) {
     const wire::RestoreTree call{is_disk, concat(membership_.bucket(), "/", saved->object),
                                  saved->digest};
     outcome = co_await restore(call, nullptr, place);
-    if (outcome && is_disk) std::ignore = co_await store_.release_original(name);
+    if (outcome && is_disk) std::ignore = co_await queries_.release_original(name);
     if (outcome) co_return outcome;
     Error& error = outcome.error();
     error.message = concat("cannot get ", quote(saved->object), ": ", error.message);
@@ -163,7 +159,7 @@ Task<Result<SavedTree>> BlobReplicator::upload(Archive archive, std::string_view
   // Never the name of an earlier object, so that a failed upload spoils none.
   SavedTree tree{std::string(kind), name, concat(kind, "/", name, "-", random_id(), ".tar.zst"),
                  archive.digest,    0,    archive.made_ms};
-  CARREL_CO_CHECK(co_await store_.doom_object(tree.object, kLongestUploadMs));
+  CARREL_CO_CHECK(co_await queries_.doom_object(tree.object, kLongestUploadMs));
   const wire::ContentCall call = wire::PutObject{concat(membership_.bucket(), "/", tree.object)};
   CARREL_CO_CHECK(co_await run_tree_job(&loop_, call, archive.file));
   co_return tree;
@@ -171,21 +167,21 @@ Task<Result<SavedTree>> BlobReplicator::upload(Archive archive, std::string_view
 
 Task<Result<>> BlobReplicator::forget_disk(std::string disk) {
   if (!has_bucket()) co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.release_original(disk));
-  co_return co_await store_.drop_tree(std::string(layout::kDisks), std::move(disk));
+  CARREL_CO_CHECK(co_await queries_.release_original(disk));
+  co_return co_await queries_.drop_tree(std::string(layout::kDisks), std::move(disk));
 }
 
-void BlobReplicator::owe(std::string_view kind, std::string name) {
-  if (has_bucket()) owed_.emplace(kind, std::move(name));
+void BlobReplicator::publish(std::string_view kind, const std::string& name) {
+  if (has_bucket()) owed_.emplace(kind, name);
 }
 
 Task<Result<>> BlobReplicator::upload_what_is_owed() {
   for (const auto& [kind, name] : std::set(owed_)) {
-    CARREL_CO_TRY(const auto saved, co_await store_.find_saved_tree(kind, name));
+    CARREL_CO_TRY(const auto saved, co_await queries_.find_saved_tree(kind, name));
     if (!saved && is_here(kind, name)) {
       CARREL_CO_TRY(const Archive archive, co_await pack(kind, name));
       CARREL_CO_TRY(const SavedTree tree, co_await upload(archive, kind, name));
-      CARREL_CO_CHECK(co_await store_.save_tree(tree));
+      CARREL_CO_CHECK(co_await queries_.save_tree(tree));
     }
     owed_.erase({kind, name});
   }
@@ -196,11 +192,11 @@ Task<Result<>> BlobReplicator::delete_doomed_objects() {
   constexpr int64_t kAtOnce = 50;
   for (bool more = has_bucket(); more;) {
     CARREL_CO_TRY(const std::vector<std::string> objects,
-                  co_await store_.claim_chores("", kAtOnce));
+                  co_await queries_.claim_chores("", kAtOnce));
     for (const std::string& object : objects) {
       const wire::ContentCall call = wire::DeleteObject{concat(membership_.bucket(), "/", object)};
       CARREL_CO_CHECK(co_await run_tree_job(&loop_, call, nullptr));
-      CARREL_CO_CHECK(co_await store_.finish_chore("", object));
+      CARREL_CO_CHECK(co_await queries_.finish_chore("", object));
     }
     more = std::ssize(objects) == kAtOnce && membership_.self().takes_work();
   }
@@ -209,7 +205,7 @@ Task<Result<>> BlobReplicator::delete_doomed_objects() {
 
 Task<Result<>> BlobReplicator::collect() {
   if (!has_bucket()) co_return Result<>();
-  co_return co_await store_.drop_unused_trees();
+  co_return co_await queries_.drop_unused_trees();
 }
 
 }  // namespace carrel::cluster

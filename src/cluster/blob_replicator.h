@@ -2,7 +2,10 @@
 
 #include <set>
 #include "cluster/membership.h"
+#include "cluster/tree_queries.h"
 #include "ipc/content_job.h"
+#include "lib/async/keyed_mutex.h"
+#include "storage/blob_sharing.h"
 
 namespace carrel::cluster {
 
@@ -18,17 +21,16 @@ struct Archive {
 // Brings disks, layers and bundles from where the cluster has them, and puts them in its bucket.
 // Each is a folder, named by a *kind* (one of plan.h's layout) and a name. In no cluster, all of
 // this does nothing.
-class BlobReplicator {
+class BlobReplicator final : public BlobSharing {
  public:
   // `folder` is the local provider's.
-  BlobReplicator(Loop& loop, db::Store& store, Membership& membership, std::string folder)
-      : loop_(loop), store_(store), membership_(membership), folder_(std::move(folder)) {}
+  BlobReplicator(Loop& loop, db::Executor& database, Membership& membership, std::string folder)
+      : loop_(loop), queries_(database), membership_(membership), folder_(std::move(folder)) {}
 
   bool has_bucket() const { return !membership_.bucket().empty(); }
   // Owes the bucket every layer and bundle that is here.
   Task<Result<>> open();
-  // Does nothing if it is here, or if nobody has it.
-  Task<Result<>> obtain(std::string_view kind, std::string name);
+  Task<Result<>> obtain(std::string_view kind, std::string name) override;
   bool is_here(std::string_view kind, std::string_view name) const;
 
   Task<Result<Archive>> pack(std::shared_ptr<Fd> folder, bool is_disk);
@@ -39,7 +41,7 @@ class BlobReplicator {
   Task<Result<>> forget_disk(std::string disk);
 
   // For a layer or a bundle. Until it is uploaded, other nodes get it from this one.
-  void owe(std::string_view kind, std::string name);
+  void publish(std::string_view kind, const std::string& name) override;
   Task<Result<>> upload_what_is_owed();
   Task<Result<>> delete_doomed_objects();
   Task<Result<>> collect();
@@ -51,10 +53,10 @@ class BlobReplicator {
   Task<> clear(std::string draft);
 
   Loop& loop_;
-  db::Store& store_;
+  db::TreeQueries queries_;
   Membership& membership_;
   std::string folder_;
-  std::map<std::string, std::shared_ptr<Mutex>> obtaining_;
+  KeyedMutex obtaining_{loop_};
   std::set<std::pair<std::string, std::string>> owed_;
 };
 

@@ -13,9 +13,10 @@ constexpr size_t kNodesCompared = 2;
 
 }  // namespace
 
-Membership::Membership(Loop& loop, db::Store& store, Node alone, std::optional<Admission> admission)
+Membership::Membership(Loop& loop, db::Executor& database, Node alone,
+                       std::optional<Admission> admission)
     : loop_(loop),
-      store_(store),
+      queries_(database),
       self_(admission ? admission->node : std::move(alone)),
       admission_(std::move(admission)),
       peers_(loop),
@@ -30,7 +31,7 @@ Membership::Membership(Loop& loop, db::Store& store, Node alone, std::optional<A
 Task<Result<>> Membership::open(Listener listener) {
   listener_ = std::move(listener);
   if (!is_shared()) co_return Result<>();
-  CARREL_CO_TRY(const auto newest, co_await store_.changes_after(-1));
+  CARREL_CO_TRY(const auto newest, co_await queries_.changes_after(-1));
   last_change_ = newest.at(0).number;
   keeping_.emplace(loop_, keep_lease());
   co_return Result<>();
@@ -102,7 +103,8 @@ Task<> Membership::leave() {
 
 Task<Result<>> Membership::catch_up() {
   if (!is_shared()) co_return Result<>();
-  CARREL_CO_TRY(const std::vector<db::Change> changes, co_await store_.changes_after(last_change_));
+  CARREL_CO_TRY(const std::vector<db::Change> changes,
+                co_await queries_.changes_after(last_change_));
   if (changes.empty()) co_return Result<>();
   const Mutex::Lock lock = co_await catching_up_.lock();
   for (const db::Change& change : changes) {
@@ -118,7 +120,7 @@ Task<Result<>> Membership::catch_up() {
 Task<Result<std::vector<Node>>> Membership::nodes() {
   self_.sandboxes = static_cast<int64_t>(listener_.count_sandboxes());
   if (!is_shared()) co_return std::vector(1, self_);
-  CARREL_CO_TRY(std::vector<Node> all, co_await store_.list_nodes());
+  CARREL_CO_TRY(std::vector<Node> all, co_await queries_.list_nodes());
   for (Node& each : all) {
     if (each.id == self_.id) each.sandboxes = self_.sandboxes;
   }
@@ -171,7 +173,7 @@ Task<Result<Node>> Membership::drain(const Authority* who, std::string name) {
                    concat(found.empty() ? "no running node has" : "several nodes have",
                           " the name ", quote(name)),
                    "`carrel nodes` lists them, with their ids");
-  CARREL_CO_CHECK(co_await store_.ask_to_drain(found.front().id));
+  CARREL_CO_CHECK(co_await queries_.ask_to_drain(found.front().id));
   changed_.notify();
   found.front().state = Node::State::draining;
   co_return found.front();

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <random>
+#include "cluster/node_queries.h"
 #include "cluster/peers.h"
-#include "db/nodes.h"
-#include "db/store.h"
 #include "lib/net/tcp.h"
 
 namespace carrel::cluster {
@@ -25,7 +24,7 @@ struct Admission {
 // is in no cluster is the only node, and holds its lease for ever.
 class Membership {
  public:
-  Membership(Loop& loop, db::Store& store, Node alone, std::optional<Admission> admission);
+  Membership(Loop& loop, db::Executor& database, Node alone, std::optional<Admission> admission);
 
   struct Listener {
     std::function<size_t()> count_sandboxes;
@@ -69,7 +68,7 @@ class Membership {
   Task<Result<>> renew_once(int64_t lease_ms);
 
   Loop& loop_;
-  db::Store& store_;
+  db::NodeQueries queries_;
   Node self_;
   std::optional<Admission> admission_;
   Peers peers_;

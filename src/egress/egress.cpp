@@ -197,7 +197,7 @@ Task<int> Egress::connect_to_any(Connection* connection, std::vector<IpAddress> 
     Fd started = net::start_connecting(address, port, &address == &addresses.back() ? 4 : 1);
     error = errno;
     if (!started) continue;
-    const auto socket = connection->ends.egress_context =
+    const auto socket = connection->ends.outside =
         std::make_shared<net::Socket>(egress_context_.loop(), std::move(started));
     error = co_await socket->connected();
     connection->is_near = !address.is_public();
@@ -216,7 +216,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
   const int error = co_await connect_to_any(connection, *addresses, proxy.address.port);
   if (error != 0) co_return EHOSTUNREACH;
   connection->is_near = false;
-  net::Socket* socket = connection->ends.egress_context.get();
+  net::Socket* socket = connection->ends.outside.get();
   socket->limit_waits(std::nullopt, Clock::now() + kProxyPatience);
   const Result<> opened = co_await open_tunnel(socket, connection->place, proxy);
   socket->limit_waits(std::nullopt, std::nullopt);
@@ -226,7 +226,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
 void Egress::check_time() {
   if (Clock::now() >= drain_until_) cut_all();
   for (const auto& [id, connection] : connections_) {
-    for (const auto& end : {connection->ends.inside, connection->ends.egress_context}) {
+    for (const auto& end : {connection->ends.inside, connection->ends.outside}) {
       if (end) end->check_time(Clock::now());
     }
     // The program has closed it, and the host never does. Keep-alive probes find that out.

@@ -28,7 +28,7 @@ class EgressContext {
   EgressContext(Loop& loop, Secrets& secrets);
 
   Loop& loop() const { return loop_; }
-  const Secrets& secrets() const { return secrets_; }
+  Secrets& secrets() const { return secrets_; }
   Certificates& certificates() { return certificates_; }
 
   // Nothing if the way is direct. A proxy that cannot be used is an error, and is never gone round.

@@ -26,11 +26,11 @@ Task<> fill_and_tell(net::Socket* socket, std::optional<bool>* open, Event* chan
 
 Task<bool> Injector::inside_speaks_first() {
   // It may have come with a proxy's answer.
-  if (!ends_.egress_context->unread().empty()) co_return false;
+  if (!ends_.outside->unread().empty()) co_return false;
   Fd set(::epoll_create1(EPOLL_CLOEXEC));
   if (!set) co_return true;
   WatchedFd either(egress_context_.loop(), std::move(set));
-  for (const auto& end : {ends_.inside, ends_.egress_context}) {
+  for (const auto& end : {ends_.inside, ends_.outside}) {
     epoll_event wanted{.events = EPOLLIN, .data = {.ptr = end.get()}};
     if (::epoll_ctl(either.get(), EPOLL_CTL_ADD, end->get(), &wanted) != 0) co_return true;
   }
@@ -50,8 +50,8 @@ Task<Result<>> Injector::start_tls() {
                    "the program's TLS handshake failed: " + accepted.error().message,
                    "it must trust the certificate in /run/carrel/ca.pem");
   }
-  const Result<> connected = co_await ends_.egress_context->connect_tls(
-      &egress_context_.certificates().client(), place_.host);
+  const Result<> connected =
+      co_await ends_.outside->connect_tls(&egress_context_.certificates().client(), place_.host);
   if (connected) co_return connected;
   const Error error{Code::io_error,
                     concat("TLS with ", place_.text(),
@@ -62,7 +62,7 @@ Task<Result<>> Injector::start_tls() {
 }
 
 Task<> Injector::refuse(int status, Error error) {
-  ends_.egress_context->abort();
+  ends_.outside->abort();
   const std::string body = masked(error_lines(error));
   const net::Headers headers{{"content-type", "text/plain"},
                              {"content-length", concat(body.size())},
@@ -90,7 +90,7 @@ Task<Result<>> Injector::run() {
   const SideTask responses(egress_context_.loop(), pass_responses());
   const Result<> passed = co_await pass_requests();
   if (passed) {
-    ends_.egress_context->end_output();
+    ends_.outside->end_output();
   } else if (forwarded_) {
     // Our words could land in the middle of a response.
     ends_.cut();
@@ -106,11 +106,11 @@ Task<Result<>> Injector::run() {
 
 // What is held back may be the end of a response that its reader is waiting for.
 Task<bool> Injector::await_more(EchoFilter* filter) {
-  if (!filter->holds_back()) co_return co_await ends_.egress_context->fill_to(1);
+  if (!filter->holds_back()) co_return co_await ends_.outside->fill_to(1);
   std::optional<bool> open;
   Event changed(egress_context_.loop());
   const SideTask filling(egress_context_.loop(),
-                         fill_and_tell(ends_.egress_context.get(), &open, &changed));
+                         fill_and_tell(ends_.outside.get(), &open, &changed));
   if (!open) co_await changed.wait_until(Clock::now() + std::chrono::seconds(1));
   const std::string held = open.value_or(false) ? "" : filter->release();
   co_await ends_.inside->write(held);
@@ -122,15 +122,14 @@ Task<> Injector::pass_responses() {
   EchoFilter filter;
   for (bool open = true; open;) {
     open = co_await await_more(&filter);
-    const std::string bytes = filter.pass(secrets_, ends_.egress_context->unread());
-    ends_.egress_context->consume(ends_.egress_context->unread().size());
+    const std::string bytes = filter.pass(secrets_, ends_.outside->unread());
+    ends_.outside->consume(ends_.outside->unread().size());
     const bool written = co_await ends_.inside->write(bytes);
     if (!written) ends_.cut();
   }
   // Closed by us, and the program is being told why.
-  if (ends_.egress_context->get() < 0) co_return;
-  if (!ends_.egress_context->broken())
-    co_return ends_.inside->end_output_like(*ends_.egress_context);
+  if (ends_.outside->get() < 0) co_return;
+  if (!ends_.outside->broken()) co_return ends_.inside->end_output_like(*ends_.outside);
   co_await ends_.inside->delivered();
   ends_.cut();
 }
@@ -177,12 +176,12 @@ Result<std::string> Injector::rewritten(const net::Head& head, bool is_last) {
 }
 
 Task<Result<>> Injector::pass_request_body(net::HttpReader* reader) {
-  if (!reader->head().chunked) co_return co_await reader->pass_body_to(ends_.egress_context.get());
+  if (!reader->head().chunked) co_return co_await reader->pass_body_to(ends_.outside.get());
   for (bool more = true; more;) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
     more = !piece.empty();
     const std::string chunk = net::format_chunk(piece);
-    const bool written = co_await ends_.egress_context->write(chunk);
+    const bool written = co_await ends_.outside->write(chunk);
     if (!written) co_return fail(Code::io_error, "the host closed the connection");
   }
   co_return Result<>();
@@ -202,17 +201,17 @@ Task<Result<>> Injector::pass_requests() {
                          head.method != "PATCH";
     CARREL_CO_TRY(const std::string text, rewritten(head, is_last));
     forwarded_ = true;
-    bool open = co_await ends_.egress_context->write(text);
+    bool open = co_await ends_.outside->write(text);
     if (open) {
       const Result<> passed = co_await pass_request_body(&reader);
-      if (!passed && !ends_.egress_context->peer_has_closed()) co_return passed;
+      if (!passed && !ends_.outside->peer_has_closed()) co_return passed;
       open = passed.has_value();
     }
     if (open && !is_last && head.header("upgrade") != "websocket" &&
         head.header("upgrade") != "WebSocket")
       continue;
     // Nothing more gets a header.
-    if (open) co_await ends_.inside->stream_to(ends_.egress_context.get());
+    if (open) co_await ends_.inside->stream_to(ends_.outside.get());
     co_return Result<>();
   }
 }

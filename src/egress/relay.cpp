@@ -4,7 +4,7 @@ namespace carrel {
 
 void Ends::cut() const {
   if (inside) inside->abort();
-  if (egress_context) egress_context->abort();
+  if (outside) outside->abort();
 }
 
 namespace {
@@ -28,8 +28,8 @@ Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to) {
 }  // namespace
 
 Task<> relay_both_ways(Loop* loop, const Ends* ends) {
-  const SideTask outwards(*loop, pass_on(ends, ends->inside.get(), ends->egress_context.get()));
-  co_await pass_on(ends, ends->egress_context.get(), ends->inside.get());
+  const SideTask outwards(*loop, pass_on(ends, ends->inside.get(), ends->outside.get()));
+  co_await pass_on(ends, ends->outside.get(), ends->inside.get());
   co_await outwards.join();
 }
 

@@ -7,7 +7,7 @@ namespace carrel {
 // The two ends of one connection.
 struct Ends {
   std::shared_ptr<net::Socket> inside;
-  std::shared_ptr<net::Socket> egress_context;
+  std::shared_ptr<net::Socket> outside;
 
   // With a reset, so that neither side takes what it got for the whole.
   void cut() const;

@@ -51,7 +51,7 @@ Result<std::string> Secrets::derive(std::string_view name) const {
 
 Task<Result<>> Secrets::open() {
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_TRY(const std::vector<db::SealedSecret> stored, co_await store_.load_secrets());
+  CARREL_CO_TRY(const std::vector<db::SealedSecret> stored, co_await queries_.load_secrets());
   // Until the new entries are made, these keep their secrets masked.
   const auto earlier = std::exchange(entries_, {});
   if (stored.empty()) co_return Result<>();
@@ -73,7 +73,7 @@ Task<Result<>> Secrets::keep(std::string name, std::string value) {
   const auto job = [&] { return find_or_make_key(key_file_); };
   CARREL_CO_TRY(const std::string key, co_await on_own_thread(&loop_, job));
   const db::SealedSecret sealed{name, to_base64(seal(key, value, name)), unix_milliseconds()};
-  CARREL_CO_CHECK(co_await store_.save_secret(sealed));
+  CARREL_CO_CHECK(co_await queries_.save_secret(sealed));
   entries_[name] = {std::move(value), sealed.updated_ms};
   co_return Result<>();
 }
@@ -103,7 +103,7 @@ Task<Result<>> Secrets::remove(const Authority* who, std::string name) {
   if (!entries_.contains(name))
     co_return fail(Code::not_found, concat("there is no secret ", quote(name)),
                    "`carrel secret ls` lists them");
-  CARREL_CO_CHECK(co_await store_.delete_secret(name));
+  CARREL_CO_CHECK(co_await queries_.delete_secret(name));
   entries_.erase(name);
   co_return Result<>();
 }
@@ -111,6 +111,21 @@ Task<Result<>> Secrets::remove(const Authority* who, std::string name) {
 std::optional<std::string> Secrets::find_own(const std::string& name) const {
   const auto found = entries_.find(name);
   return found != entries_.end() ? found->second.value : std::nullopt;
+}
+
+std::optional<std::string> Secrets::find_own_key(const std::string& name) const {
+  if (auto stored = find_own(name); stored || !is_shared_) return stored;
+  const Result<std::string> derived = derive(name);
+  return derived ? std::optional(*derived) : std::nullopt;
+}
+
+Task<Result<std::string>> Secrets::own_key(std::string name) {
+  const Mutex::Lock lock = co_await making_key_.lock();
+  if (auto stored = find_own(name)) co_return *stored;
+  if (is_shared_) co_return derive(name);
+  const std::string key = to_hex(random_bytes(kSealingKeyBytes));
+  CARREL_CO_CHECK(co_await keep(name, key));
+  co_return key;
 }
 
 Result<std::string> Secrets::expand_text(std::string_view text, std::string_view place,

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "db/store.h"
+#include "egress/secret_queries.h"
 #include "lib/base/masking.h"
 #include "model/policy/authority.h"
 
@@ -22,9 +22,9 @@ Result<std::string> read_secret_key(const std::string& file);
 class Secrets {
  public:
   // A key that nodes share is the operator's to make.
-  Secrets(Loop& loop, db::Store& store, std::string key_file, bool is_shared = false)
+  Secrets(Loop& loop, db::Executor& database, std::string key_file, bool is_shared = false)
       : loop_(loop),
-        store_(store),
+        queries_(database),
         key_file_(std::move(key_file)),
         is_shared_(is_shared),
         changing_(loop) {}
@@ -53,8 +53,10 @@ class Secrets {
   // For the daemon's own secrets, whose names are not plain ones.
   std::optional<std::string> find_own(const std::string& name) const;
   Task<Result<>> keep(std::string name, std::string value);
-  // One that is the same on every node, and so needs no storing.
-  Result<std::string> derive(std::string_view name) const;
+  // A key of the daemon's own, which is made at its first use. Nodes that share a key file all
+  // derive the same one from it.
+  std::optional<std::string> find_own_key(const std::string& name) const;
+  Task<Result<std::string>> own_key(std::string name);
 
  private:
   struct Entry {
@@ -63,12 +65,15 @@ class Secrets {
     Mask mask{value.value_or("")};
   };
 
+  Result<std::string> derive(std::string_view name) const;
+
   Loop& loop_;
-  db::Store& store_;
+  db::SecretQueries queries_;
   std::string key_file_;
   bool is_shared_;
   std::map<std::string, Entry> entries_;
   Mutex changing_;
+  Mutex making_key_{loop_};
 };
 
 }  // namespace carrel

@@ -43,17 +43,22 @@ void EventLog::flush() {
       changed->notify();
   }
   ++batches_;
-  store_.append_events(std::exchange(pending_, {}));
+  queries_.append_events(std::exchange(pending_, {}));
 }
 
 Task<Result<std::vector<AuditEvent>>> EventLog::read(ConversationKey key, EventRange range) {
   flush();
-  return store_.list_events(std::move(key), range);
+  return queries_.list_events(std::move(key), range);
+}
+
+Task<Result<Denials>> EventLog::denials(ConversationKey key) {
+  flush();
+  return queries_.list_denials(std::move(key));
 }
 
 Task<Result<std::vector<db::OutcomeCount>>> EventLog::count_outcomes(int64_t since_ms) {
   flush();
-  return store_.count_outcomes(since_ms);
+  return queries_.count_outcomes(since_ms);
 }
 
 std::shared_ptr<Event> EventLog::follow(const ConversationKey& key) {

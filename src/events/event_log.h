@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "db/store.h"
+#include "events/event_queries.h"
 #include "lib/async/metrics.h"
 #include "lib/base/details.h"
 
@@ -12,8 +12,8 @@ namespace carrel {
 // a crash can lose those of its last moment.
 class EventLog {
  public:
-  EventLog(Loop& loop, db::Store& store, Metrics& metrics)
-      : loop_(loop), store_(store), metrics_(metrics) {}
+  EventLog(Loop& loop, db::Executor& database, Metrics& metrics)
+      : loop_(loop), queries_(database), metrics_(metrics) {}
 
   // `type` is a literal. With no conversation's id, the event is only counted.
   void record(const ConversationKey& key, std::string_view type, const Details& details);
@@ -28,13 +28,14 @@ class EventLog {
   uint64_t batches() const { return batches_; }
 
   Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, EventRange range);
+  Task<Result<Denials>> denials(ConversationKey key);
   Task<Result<std::vector<db::OutcomeCount>>> count_outcomes(int64_t since_ms);
   // It is notified of each batch that has events of that conversation, for as long as it is held.
   std::shared_ptr<Event> follow(const ConversationKey& key);
 
  private:
   Loop& loop_;
-  db::Store& store_;
+  db::EventQueries queries_;
   Metrics& metrics_;
   std::vector<db::NewEvent> pending_;
   uint64_t batches_ = 0;

@@ -10,9 +10,8 @@
 
 namespace carrel {
 
-Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider,
-                                                      const Boundary* boundary) {
-  CARREL_CO_TRY(std::vector<MountSource> sources, co_await provider->locate(boundary));
+Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary) {
+  CARREL_CO_TRY(std::vector<MountSource> sources, co_await runtime->locate(boundary));
   for (const MountSource& source : sources) {
     if (source.refusal) co_return std::unexpected(*source.refusal);
   }
@@ -22,7 +21,7 @@ Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider,
 BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> machine,
                                    std::shared_ptr<Link> link)
     : egress_context_(parts.egress_context),
-      provider_(parts.provider),
+      runtime_(parts.runtime),
       machine_(std::move(machine)),
       link_(std::move(link)),
       denial_tracker_(parts.event_log, parts.key),
@@ -125,7 +124,7 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   if (found != nullptr) {
     sources = *found;
   } else {
-    CARREL_CO_TRY(sources, co_await locate_for_use(&provider_, &wanted));
+    CARREL_CO_TRY(sources, co_await locate_for_use(&runtime_, &wanted));
   }
   std::vector<HostMount> reached = in_force_->mounts;
   for (size_t i = 0; i < sources.size(); ++i) {

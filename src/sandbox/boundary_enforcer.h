@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "egress/egress.h"
 #include "ipc/link.h"
 #include "sandbox/denial_tracker.h"
@@ -8,14 +8,14 @@
 namespace carrel {
 
 // Fails for a source that is missing, or that no sandbox may have.
-Task<Result<std::vector<MountSource>>> locate_for_use(Provider* provider, const Boundary* boundary);
+Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary);
 
 // Keeps one sandbox's boundary: its mounts, its connections and its denials.
 class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
  public:
   struct Parts {
     EgressContext& egress_context;
-    Provider& provider;
+    Runtime& runtime;
     EventLog& event_log;
     ConversationKey key;
     Narrowing narrowing;
@@ -73,7 +73,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   static Task<> restore_guards(std::shared_ptr<BoundaryEnforcer> self);
 
   EgressContext& egress_context_;
-  Provider& provider_;
+  Runtime& runtime_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
   DenialTracker denial_tracker_;

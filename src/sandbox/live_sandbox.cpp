@@ -25,7 +25,10 @@ LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shar
       environment_(std::make_shared<Environment>()),
       edits_(loop) {}
 
-LiveSandbox::~LiveSandbox() {
+LiveSandbox::~LiveSandbox() { release(); }
+
+void LiveSandbox::release() {
+  if (std::exchange(is_released_, true)) return;
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 

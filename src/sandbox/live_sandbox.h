@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <typeindex>
 
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "ipc/link.h"
+#include "lib/base/signal.h"
 #include "model/policy/authority.h"
 #include "protocol/guest_calls.h"
 #include "sandbox/boundary_enforcer.h"
@@ -51,6 +53,8 @@ class LiveSandbox {
   // Puts a revision's limits and variables in force. Its boundary is the enforcer's.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
   Task<> end(std::string cause);
+  // Ends it in a moment, whoever still holds it. The destructor does this too.
+  void release();
   // Unless this is repeated, its processes stand still from then on.
   void hold_until(Clock::time_point until);
 
@@ -76,13 +80,28 @@ class LiveSandbox {
   std::map<std::string, std::shared_ptr<const Bundle>> harnesses;
   // While it is paused.
   std::shared_ptr<Channel> freezer;
-  std::function<void()> when_paused;
-  // The E2B frontend's commands and watchers.
-  std::shared_ptr<void> frontend_state;
-  // What the tools keep for as long as a sandbox without a conversation lasts.
-  std::shared_ptr<void> tool_state;
+  Signal<> paused;
+
+  // State that a higher layer keeps for as long as this sandbox lasts, one of each type.
+  struct Attachment {
+    Attachment() = default;
+    Attachment(const Attachment&) = delete;
+    Attachment& operator=(const Attachment&) = delete;
+    virtual ~Attachment() = default;
+  };
+  template <std::derived_from<Attachment> T>
+  void attach(std::shared_ptr<T> attachment) {
+    attachments_[typeid(T)] = std::move(attachment);
+  }
+  // Null if there is none.
+  template <std::derived_from<Attachment> T>
+  std::shared_ptr<T> attachment() const {
+    const auto found = attachments_.find(typeid(T));
+    return found != attachments_.end() ? std::static_pointer_cast<T>(found->second) : nullptr;
+  }
 
  private:
+  std::map<std::type_index, std::shared_ptr<Attachment>> attachments_;
   Loop& loop_;
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
@@ -90,6 +109,7 @@ class LiveSandbox {
   Origin origin_;
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;
+  bool is_released_ = false;
   Mutex edits_;
   std::vector<std::shared_ptr<Principal>> principals_;
 };

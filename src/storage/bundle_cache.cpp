@@ -38,10 +38,18 @@ std::string BundleCache::path_for(std::string_view digest) const {
   return concat(folder_, "/", layout::kBundles, "/", bundle_folder(digest));
 }
 
-std::shared_ptr<BundleCache::Place> BundleCache::place_of(const std::string& digest) {
-  std::shared_ptr<Place>& place = places_[digest];
-  if (!place) place = std::make_shared<Place>(loop_);
-  return place;
+std::optional<Result<BundleCache::Held>> BundleCache::find(const std::string& digest) const {
+  const auto found = checked_.find(digest);
+  if (found == checked_.end()) return std::nullopt;
+  return found->second ? Result<Held>(found->second->lend())
+                       : std::unexpected(found->second.error());
+}
+
+Result<BundleCache::Held> BundleCache::remember(const std::string& digest,
+                                                const Result<Held>& content) {
+  if (content) checked_[digest] = Lendable<const Bundle>(*content);
+  if (!content) checked_[digest] = std::unexpected(content.error());
+  return find(digest).value();
 }
 
 Task<Result<wire::StoredBundle>> BundleCache::run(ContentJob job) {
@@ -71,35 +79,35 @@ Task<Result<BundleCache::Held>> BundleCache::add(ContentJob job) {
   const AtExit added([this] { --adding_; });
   lock.reset();
   CARREL_CO_TRY(const wire::StoredBundle stored, co_await run(std::move(job)));
-  if (replicator_ != nullptr) replicator_->owe(layout::kBundles, bundle_folder(stored.digest));
-  const std::shared_ptr<Place> place = place_of(stored.digest);
-  lock = co_await place->turn.lock();
-  // The pointer that others hold is what shows that it is in use, so it is kept.
-  if (!place->content || !*place->content) place->content = co_await read(stored);
+  sharing_.publish(layout::kBundles, bundle_folder(stored.digest));
+  const KeyedMutex::Lock working = co_await working_on_.lock(stored.digest);
+  // A known bundle keeps its entry, since that counts its loans.
+  std::optional<Result<Held>> content = find(stored.digest);
+  if (!content || !*content) {
+    const Result<Held> fresh = co_await read(stored);
+    content = remember(stored.digest, fresh);
+  }
   // The job may have replaced damaged files, which blank sandboxes would still have.
-  if (*place->content) forget_(***place->content);
-  co_return *place->content;
+  if (*content) forget_(***content);
+  co_return *content;
 }
 
 Task<Result<BundleCache::Held>> BundleCache::load(std::string digest) {
-  const std::shared_ptr<Place> place = place_of(digest);
-  if (place->content) co_return *place->content;
-  const Mutex::Lock lock = co_await place->turn.lock();
-  if (place->content) co_return *place->content;
-  if (replicator_ != nullptr)
-    CARREL_CO_CHECK(co_await replicator_->obtain(layout::kBundles, bundle_folder(digest)));
+  if (const auto known = find(digest)) co_return *known;
+  const KeyedMutex::Lock lock = co_await working_on_.lock(digest);
+  if (const auto known = find(digest)) co_return *known;
+  CARREL_CO_CHECK(co_await sharing_.obtain(layout::kBundles, bundle_folder(digest)));
   const ContentJob job{.call = wire::CheckBundle{digest}};
   const Result<wire::StoredBundle> checked = co_await run(job);
   Result<Held> content = std::unexpected(checked ? Error() : checked.error());
   if (checked) content = co_await read(*checked);
   // Anything but a verdict on the files may go better next time.
-  if (content || content.error().code == Code::invalid_request) place->content = content;
+  if (content || content.error().code == Code::invalid_request) co_return remember(digest, content);
   co_return content;
 }
 
 Task<Result<Fd>> BundleCache::archive(Held bundle) {
-  const std::shared_ptr<Place> place = place_of(bundle->digest);
-  const Mutex::Lock lock = co_await place->turn.lock();
+  const KeyedMutex::Lock lock = co_await working_on_.lock(bundle->digest);
   const auto open = [&] {
     return open_path(concat(path_for(bundle->digest), bundle_files::kArchiveSuffix), O_RDONLY);
   };
@@ -119,13 +127,11 @@ Task<Result<size_t>> BundleCache::sweep(std::function<bool(const std::string&)> 
   size_t count = 0;
   for (const std::string& name : names) {
     const std::string digest = "sha256:" + name;
-    if (!is_digest(digest) || named(digest)) continue;
-    if (const auto found = places_.find(digest); found != places_.end()) {
-      const auto& content = found->second->content;
-      const bool is_loaded = content && *content;
-      if (found->second.use_count() > 1 || (is_loaded && (*content)->use_count() > 1)) continue;
-      if (is_loaded) forget_(***content);
-      places_.erase(found);
+    if (!is_digest(digest) || named(digest) || !working_on_.is_free(digest)) continue;
+    if (const auto found = checked_.find(digest); found != checked_.end()) {
+      if (found->second && found->second->is_lent()) continue;
+      if (found->second) forget_(**found->second);
+      checked_.erase(found);
     }
     const auto remove = [path = path_for(digest)] {
       ::unlink(concat(path, bundle_files::kArchiveSuffix).c_str());

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
-#include "cluster/blob_replicator.h"
-#include "db/store.h"
+#include <set>
 #include "ipc/content_job.h"
+#include "lib/async/keyed_mutex.h"
+#include "lib/base/lendable.h"
 #include "model/environment/bundle.h"
+#include "storage/blob_sharing.h"
 
 namespace carrel {
 
@@ -13,14 +15,14 @@ namespace carrel {
 class BundleCache {
  public:
   // `folder` is the local provider's. `forget` is told of a bundle before its files go.
-  BundleCache(Loop& loop, std::string folder, std::function<void(const Bundle&)> forget)
+  BundleCache(Loop& loop, std::string folder, BlobSharing& sharing,
+              std::function<void(const Bundle&)> forget)
       : loop_(loop),
         folder_(std::move(folder)),
+        sharing_(sharing),
         forget_(std::move(forget)),
         sweeping_(loop),
         reader_(loop) {}
-
-  void share_through(cluster::BlobReplicator& replicator) { replicator_ = &replicator; }
 
   using Held = std::shared_ptr<const Bundle>;
   Task<Result<Held>> add(ContentJob job);
@@ -33,23 +35,19 @@ class BundleCache {
   void close();
 
  private:
-  struct Place {
-    explicit Place(Loop& loop) : turn(loop) {}
-
-    Mutex turn;
-    std::optional<Result<Held>> content;
-  };
-
-  std::shared_ptr<Place> place_of(const std::string& digest);
+  // Nothing if the bundle has not been checked yet. An error is a verdict on its files.
+  std::optional<Result<Held>> find(const std::string& digest) const;
+  Result<Held> remember(const std::string& digest, const Result<Held>& content);
   std::string path_for(std::string_view digest) const;
   Task<Result<wire::StoredBundle>> run(ContentJob job);
   Task<Result<Held>> read(wire::StoredBundle stored);
 
   Loop& loop_;
   std::string folder_;
-  cluster::BlobReplicator* replicator_ = nullptr;
+  BlobSharing& sharing_;
   std::function<void(const Bundle&)> forget_;
-  std::map<std::string, std::shared_ptr<Place>> places_;
+  std::map<std::string, Result<Lendable<const Bundle>>> checked_;
+  KeyedMutex working_on_{loop_};
   std::multiset<Cancellation*> jobs_;
   size_t adding_ = 0;
   bool closed_ = false;

@@ -28,17 +28,18 @@ std::vector<Signature> parse_signatures(std::string_view text) {
   return signatures;
 }
 
-Bundles::Bundles(EgressContext& egress_context, Web& web, db::Store& store, std::string folder,
+Bundles::Bundles(EgressContext& egress_context, Web& web, db::Executor& database,
+                 std::string folder, BlobSharing& sharing,
                  std::function<void(const Bundle&)> forget)
     : egress_context_(egress_context),
       web_(web),
-      store_(store),
-      cache_(egress_context.loop(), std::move(folder), std::move(forget)),
+      queries_(database),
+      cache_(egress_context.loop(), std::move(folder), sharing, std::move(forget)),
       changing_(egress_context.loop()) {}
 
 Task<Result<>> Bundles::open() {
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_TRY(const db::StoredBundles stored, co_await store_.load_bundles());
+  CARREL_CO_TRY(const db::StoredBundles stored, co_await queries_.load_bundles());
   builds_.clear();
   tags_.clear();
   for (const db::BundleBuild& each : stored.builds) builds_[{each.store, each.digest}] = each;
@@ -63,7 +64,7 @@ const db::BundleBuild* Bundles::known(const std::string& store,
 
 // For the holder of `changing_`, as are the next two.
 Task<Result<>> Bundles::record(db::BundleBuild build, std::string tag) {
-  CARREL_CO_CHECK(co_await store_.save_bundle(build, tag));
+  CARREL_CO_CHECK(co_await queries_.save_bundle(build, tag));
   if (!tag.empty()) tags_[{build.store, build.name, tag}] = build.digest;
   builds_[{build.store, build.digest}] = build;
   co_return Result<>();
@@ -71,13 +72,13 @@ Task<Result<>> Bundles::record(db::BundleBuild build, std::string tag) {
 
 Task<Result<>> Bundles::drop_tag(std::string store, BundleReference reference) {
   const db::BundleTag tag{store, reference.name, reference.tag};
-  CARREL_CO_CHECK(co_await store_.delete_bundle_tag(tag));
+  CARREL_CO_CHECK(co_await queries_.delete_bundle_tag(tag));
   tags_.erase({store, reference.name, reference.tag});
   co_return Result<>();
 }
 
 Task<Result<>> Bundles::drop_build(BuildKey key) {
-  CARREL_CO_CHECK(co_await store_.delete_bundle(key.first, key.second));
+  CARREL_CO_CHECK(co_await queries_.delete_bundle(key.first, key.second));
   std::erase_if(tags_, [&](const auto& each) {
     return std::get<0>(each.first) == key.first && each.second == key.second;
   });

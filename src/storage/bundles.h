@@ -4,6 +4,7 @@
 #include "ipc/time_limit.h"
 #include "lib/crypto/signing.h"
 #include "storage/bundle_cache.h"
+#include "storage/bundle_queries.h"
 
 namespace carrel {
 
@@ -17,12 +18,11 @@ struct BundleView {
 // The daemon's own store of bundles, and its cache of others.
 class Bundles {
  public:
-  Bundles(EgressContext& egress_context, Web& web, db::Store& store, std::string folder,
-          std::function<void(const Bundle&)> forget);
+  Bundles(EgressContext& egress_context, Web& web, db::Executor& database, std::string folder,
+          BlobSharing& sharing, std::function<void(const Bundle&)> forget);
 
   // Call it again after another node has changed any.
   Task<Result<>> open();
-  void share_through(cluster::BlobReplicator& replicator) { cache_.share_through(replicator); }
   void close();
 
   // In bundle_resolving.cpp. The one function that says which bundles an environment gets. It puts
@@ -88,7 +88,7 @@ class Bundles {
 
   EgressContext& egress_context_;
   Web& web_;
-  db::Store& store_;
+  db::BundleQueries queries_;
   BundleCache cache_;
   std::map<BuildKey, db::BundleBuild> builds_;
   std::map<TagKey, std::string> tags_;

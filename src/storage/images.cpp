@@ -9,23 +9,24 @@
 
 namespace carrel {
 
-Images::Images(Loop& loop, db::Store& store, std::string folder,
+Images::Images(Loop& loop, db::Executor& database, std::string folder, BlobSharing& sharing,
                std::function<void(const Image&)> forget)
     : loop_(loop),
-      store_(store),
+      queries_(database),
       folder_(std::move(folder)),
+      sharing_(sharing),
       forget_(std::move(forget)),
       changing_(loop),
       janitor_(loop),
       syncer_(loop) {
-  images_[std::string(kHostImage)] = std::make_shared<Image>();
+  images_[std::string(kHostImage)] = Lendable<const Image>(std::make_shared<Image>());
 }
 
 Task<Result<>> Images::reload() {
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_TRY(const db::StoredImages stored, co_await store_.load_images());
+  CARREL_CO_TRY(const db::StoredImages stored, co_await queries_.load_images());
   std::erase_if(images_, [&](const auto& each) {
-    const bool goes = each.first != kHostImage && each.second.use_count() == 1 &&
+    const bool goes = each.first != kHostImage && !each.second.is_lent() &&
                       std::ranges::count(stored.images, each.first, &Image::digest) == 0;
     if (goes) forget_(*each.second);
     return goes;
@@ -36,17 +37,18 @@ Task<Result<>> Images::reload() {
   co_return Result<>();
 }
 
-// The pointer that others hold is what shows that the image is in use, so it is kept.
+// A known image keeps its entry, since that counts its loans.
 std::shared_ptr<const Image> Images::adopt(const Image& image) {
-  std::shared_ptr<const Image>& known = images_[image.digest];
-  if (!known || known->layers != image.layers) known = std::make_shared<Image>(image);
-  return known;
+  Lendable<const Image>& known = images_[image.digest];
+  if (!known || known->layers != image.layers)
+    known = Lendable<const Image>(std::make_shared<Image>(image));
+  return known.lend();
 }
 
 Task<Result<>> Images::obtain(std::shared_ptr<const Image> image) {
   for (const auto* list : {&image->layers, &image->usr_layers}) {
-    for (size_t i = 0; replicator_ != nullptr && i < list->size(); ++i)
-      CARREL_CO_CHECK(co_await replicator_->obtain(layout::kLayers, list->at(i)));
+    for (const std::string& layer : *list)
+      CARREL_CO_CHECK(co_await sharing_.obtain(layout::kLayers, layer));
   }
   co_return Result<>();
 }
@@ -68,7 +70,7 @@ Result<std::shared_ptr<const Image>> Images::find(const std::string& name) const
   std::string digest = named != names_.end() ? named->second.digest : name;
   // NAME@DIGEST is that content, under whatever name it came.
   if (named == names_.end() && name.contains('@')) digest = name.substr(name.find('@') + 1);
-  if (const auto found = images_.find(digest); found != images_.end()) return found->second;
+  if (const auto found = images_.find(digest); found != images_.end()) return found->second.lend();
   return fail(Code::image_unavailable, concat("there is no image ", quote(name)),
               "an admin can get it with `carrel image pull` or `carrel image import`; `carrel "
               "image ls` lists them");
@@ -76,11 +78,12 @@ Result<std::shared_ptr<const Image>> Images::find(const std::string& name) const
 
 Result<std::vector<NamedImage>> Images::list(const Authority& who) const {
   CARREL_CHECK(require_admin(who, "list images"));
-  auto nameless = images_;
+  std::map<std::string, std::shared_ptr<const Image>> nameless;
+  for (const auto& [digest, image] : images_) nameless[digest] = image.lend();
   std::vector<NamedImage> all{
       {std::string(kHostImage), nameless.extract(std::string(kHostImage)).mapped()}};
   for (const auto& [name, stored] : names_) {
-    all.push_back({name, images_.at(stored.digest), stored.created_ms});
+    all.push_back({name, images_.at(stored.digest).lend(), stored.created_ms});
     nameless.erase(stored.digest);
   }
   for (const auto& [digest, image] : nameless) all.push_back({.image = image});
@@ -129,11 +132,10 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
 Task<Result<NamedImage>> Images::record(std::string name, Image image) {
   const Mutex::Lock lock = co_await changing_.lock();
   const db::ImageName stored{name, image.digest, unix_milliseconds()};
-  CARREL_CO_CHECK(co_await store_.save_image(image, stored));
+  CARREL_CO_CHECK(co_await queries_.save_image(image, stored));
   const std::shared_ptr<const Image> known = adopt(image);
   for (const auto* list : {&image.layers, &image.usr_layers}) {
-    for (size_t i = 0; replicator_ != nullptr && i < list->size(); ++i)
-      replicator_->owe(layout::kLayers, list->at(i));
+    for (const std::string& layer : *list) sharing_.publish(layout::kLayers, layer);
   }
   names_[name] = stored;
   syncer_.post([this] {
@@ -164,7 +166,7 @@ Task<Result<bool>> Images::remove(const Authority* who, std::string name) {
                      "`carrel image ls` lists them, and `carrel gc` removes those without a name");
     }
     digest = found->second.digest;
-    CARREL_CO_CHECK(co_await store_.delete_image_name(found->first));
+    CARREL_CO_CHECK(co_await queries_.delete_image_name(found->first));
     names_.erase(found);
   }
   CARREL_CO_TRY(const Collected collected, co_await collect(digest));
@@ -180,12 +182,12 @@ Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) 
     const bool eligible =
         image.digest != kHostImage && only_digest.value_or(image.digest) == image.digest;
     bool gone = false;
-    if (eligible && each->second.use_count() == 1) {
-      CARREL_CO_TRY(gone, co_await store_.delete_unused_image(image.digest));
+    if (eligible && !each->second.is_lent()) {
+      CARREL_CO_TRY(gone, co_await queries_.delete_unused_image(image.digest));
     }
     // Someone may have asked for it by its digest during the wait.
-    if (gone && each->second.use_count() > 1) {
-      CARREL_CO_CHECK(co_await store_.save_image(image, std::nullopt));
+    if (gone && each->second.is_lent()) {
+      CARREL_CO_CHECK(co_await queries_.save_image(image, std::nullopt));
       gone = false;
     }
     if (gone) {

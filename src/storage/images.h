@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "cluster/blob_replicator.h"
-#include "db/store.h"
 #include "ipc/content_job.h"
+#include "lib/base/lendable.h"
+#include "storage/blob_sharing.h"
+#include "storage/image_queries.h"
 
 namespace carrel {
 
@@ -28,11 +30,10 @@ struct Collected {
 class Images {
  public:
   // `folder` is the local provider's. `forget` is told of an image before its layers go.
-  Images(Loop& loop, db::Store& store, std::string folder,
+  Images(Loop& loop, db::Executor& database, std::string folder, BlobSharing& sharing,
          std::function<void(const Image&)> forget);
 
   Task<Result<>> open();
-  void share_through(cluster::BlobReplicator& replicator) { replicator_ = &replicator; }
   // After another node has changed any.
   Task<Result<>> reload();
   // Brings its layers to this node.
@@ -65,11 +66,11 @@ class Images {
   Task<Result<NamedImage>> record(std::string name, Image image);
 
   Loop& loop_;
-  db::Store& store_;
+  db::ImageQueries queries_;
   std::string folder_;
-  cluster::BlobReplicator* replicator_ = nullptr;
+  BlobSharing& sharing_;
   std::function<void(const Image&)> forget_;
-  std::map<std::string, std::shared_ptr<const Image>> images_;
+  std::map<std::string, Lendable<const Image>> images_;
   std::map<std::string, db::ImageName> names_;
   Mutex changing_;
   std::set<Cancellation*> adding_;

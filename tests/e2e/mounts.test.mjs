@@ -3,7 +3,7 @@ import fs from "node:fs";
 
 import { denied, environment, mount } from "./support/boundary.mjs";
 import { onHost } from "./support/images.mjs";
-import { asEachUser, assertRefused, SELF, testAs, until } from "./support/install.mjs";
+import { asEachUser, assertRefused, SELF, testAs, until, watch } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 
 const RW = 'mode = "rw"';
@@ -316,5 +316,40 @@ testAs(
     await install.output("touch new; git status", "--mount", "repo:/workspace:rw");
     const { uid, gid } = fs.statSync(install.path("repo/new"));
     assert.deepEqual([uid, gid], [61235, 61236]);
+  },
+);
+
+testAs(
+  SELF.uid === 0 ? SELF : null,
+  "a source that hangs holds up no other mount",
+  async (install) => {
+    await onHost(install, "mkdir hung fine; echo here >fine/f");
+    // Nobody answers for this FUSE file system. Only this test's programs get its mount namespace.
+    const script = `exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung hung &&
+    echo mounted && exec cat`;
+    const holder = watch(install.spawn(["unshare", "--mount", "sh", "-c", script]));
+    try {
+      await holder.printed("mounted");
+      const prefix = [
+        "nsenter",
+        `--mount=/proc/${holder.child.pid}/ns/mnt`,
+        `--wd=${install.folder}`,
+      ];
+      install.user = { ...SELF, prefix };
+      await install.output("true");
+      const tasks = `/proc/${(await install.json("status")).pid}/task`;
+      const waiting = install.bash("true", ...environment(install, mount("hung", "/workspace")));
+      await until("the daemon waits for the source", () =>
+        fs
+          .readdirSync(tasks)
+          .some((id) => fs.readFileSync(`${tasks}/${id}/wchan`, "utf8").includes("fuse")),
+      );
+      assert.equal(await install.output("cat f", "--mount", "fine:/workspace"), "here\n");
+      holder.child.kill();
+      assertRefused(await waiting, 125, "invalid_environment", /hung/);
+    } finally {
+      holder.child.kill();
+      install.user = SELF;
+    }
   },
 );

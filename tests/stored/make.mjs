@@ -26,6 +26,7 @@ await admin.ok(
   "/v1/environments/kept",
   `${forYears}env.COLOUR = "green"
    bundles.app = "app:1"
+   network.allow = ["app.test"]
    harness.command = ["python3", "-IS", "/workspace/agent.py"]`,
 );
 
@@ -55,7 +56,12 @@ await admin.ok("PUT", "/v1/environments/committed", `${forYears}image = "committ
 const tenant = await server.as("--tenant", "acme", "--environment", "kept");
 await tenant.exec(await tenant.conversation("chat", { environment: "kept" }), "echo acme >file");
 const headers = { "x-api-key": admin.token };
-const terms = { templateID: "kept", metadata: { owner: "test" }, envVars: { SEALED: "inside" } };
+const terms = {
+  templateID: "kept",
+  metadata: { owner: "test" },
+  envVars: { SEALED: "inside" },
+  network: { rules: { "app.test": [{ transform: { headers: { "X-Key": "a made-up key" } } }] } },
+};
 const { sandboxID } = await admin.ok("POST", "/sandboxes", terms, { headers });
 await admin.ok("POST", `/sandboxes/${sandboxID}/pause`, {}, { headers });
 await install.run(["stop"]);

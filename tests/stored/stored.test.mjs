@@ -53,6 +53,9 @@ for (const name of archives) {
       headers,
     });
     assert.deepEqual([sandbox.state, sandbox.metadata], ["paused", { owner: "test" }]);
+    assert.deepEqual(sandbox.network.rules, {
+      "app.test": [{ transform: { headers: { "X-Key": "a made-up key" } } }],
+    });
     // This is refused if its sealed variables cannot be read.
     await new Client(url).call(
       "POST",

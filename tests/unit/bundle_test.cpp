@@ -1,4 +1,4 @@
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "model/conversation/notice.h"
 #include "storage/bundles.h"
 #include "support.h"
@@ -32,11 +32,12 @@ Task<> resolve_into(Bundles* bundles, std::shared_ptr<const ToolSettings> settin
 ResolvedBundles resolved_from(std::string text) {
   const TemporaryFolder base;
   Loop loop;
-  db::Store store(loop, must(db::Store::open_database(base / "carrel.db")));
+  db::Executor store(loop, must(db::open_database(base / "carrel.db")));
   Secrets secrets(loop, store, base / "key");
   EgressContext egress_context(loop, secrets);
   Web web(egress_context);
-  Bundles bundles(egress_context, web, store, base / "bundles", [](const Bundle&) {});
+  BlobSharing alone;
+  Bundles bundles(egress_context, web, store, base / "bundles", alone, [](const Bundle&) {});
   std::optional<ResolvedBundles> resolved;
   loop.run(
       resolve_into(&bundles, must(parse_environment({"", std::move(text)}, "a")).tools, &resolved));

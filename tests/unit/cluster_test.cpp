@@ -38,7 +38,7 @@ TEST(Recovery, NeverGivesUpFilesThatMayComeBack) {
   }
 }
 
-TEST(Placement, PrefersRoomAndThenTheFewestSandboxes) {
+TEST(SandboxLayout, PrefersRoomAndThenTheFewestSandboxes) {
   const Node busy{.sandboxes = 9};
   const Node as_busy{.sandboxes = 9};
   const Node full{.sandboxes = 2, .capacity = 2};

@@ -249,7 +249,7 @@ std::string shown_of(const Outcome& folded) { return json_text(folded.members())
 
 class TurnLogs : public testing::Test {
  protected:
-  TurnLog::Parts parts() { return {loop_, event_log_, store_}; }
+  TurnLog::Parts parts() { return {loop_, event_log_, turns_}; }
 
   static void record(TurnLog& log, const Events& events) {
     for (const std::string& event : events) {
@@ -263,12 +263,12 @@ class TurnLogs : public testing::Test {
   }
 
   Task<> fetch(const TurnLog* log, std::vector<AuditEvent>* stored) {
-    auto found = co_await store_.list_turn_events(log->row().conversation, log->row().id);
+    auto found = co_await turns_.list_turn_events(log->row().conversation, log->row().id);
     *stored = must(std::move(found));
   }
 
   db::Sqlite with_conversation() const {
-    auto database = must(db::Store::open_database(base_ / "carrel.db"));
+    auto database = must(db::open_database(base_ / "carrel.db"));
     must(database.script(R"(
       INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
       VALUES ('default', 'chat', 'default', 'local', 'host', '', 1, 1))"));
@@ -278,7 +278,8 @@ class TurnLogs : public testing::Test {
   TemporaryFolder base_;
   Loop loop_;
   Metrics metrics_;
-  db::Store store_{loop_, with_conversation()};
+  db::Executor store_{loop_, with_conversation()};
+  db::TurnQueries turns_{store_};
   EventLog event_log_{loop_, store_, metrics_};
 };
 

@@ -68,8 +68,10 @@ TEST(Plan, IsolatesOnEveryMachine) {
 }
 
 TEST(Plan, SkipsSyncingOnlyForFilesThatAreThrownAway) {
-  const auto root_options = [](const Placement& placement) {
-    return steps_of<step::Mount>(plan_sandbox(placement, every_machine()[0]).inside).at(0).options;
+  const auto root_options = [](const SandboxLayout& sandbox_layout) {
+    return steps_of<step::Mount>(plan_sandbox(sandbox_layout, every_machine()[0]).inside)
+        .at(0)
+        .options;
   };
   EXPECT_THAT(root_options({"s", Keep::discard, "", "i"}),
               testing::AllOf(HasSubstr("upperdir=scratch/s/"), HasSubstr("volatile")));

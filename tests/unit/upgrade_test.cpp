@@ -1,5 +1,6 @@
 #include "db/migrations.h"
-#include "db/store.h"
+#include "services/conversations/conversation_queries.h"
+#include "storage/bundle_queries.h"
 #include "support.h"
 
 namespace carrel {
@@ -11,13 +12,16 @@ struct Opened {
   db::StoredBundles bundles;
 };
 
-Task<> read_all(db::Store* store, Opened* opened) {
+Task<> read_all(db::Executor* store, Opened* opened) {
   const ConversationKey key{"default", "chat"};
-  auto conversation = co_await store->find_conversation(key);
+  db::ConversationQueries conversations(*store);
+  db::EnvironmentQueries environments(*store);
+  db::BundleQueries builds(*store);
+  auto conversation = co_await conversations.find_conversation(key);
   opened->conversation = must(std::move(conversation));
-  auto environment = co_await store->find_environment("support");
+  auto environment = co_await environments.find_environment("support");
   opened->environment = must(std::move(environment));
-  auto bundles = co_await store->load_bundles();
+  auto bundles = co_await builds.load_bundles();
   opened->bundles = must(std::move(bundles));
 }
 
@@ -32,7 +36,7 @@ TEST(Upgrade, ADatabaseOfVersion2OpensWhole) {
       INSERT INTO environment_revisions VALUES ('support', 1, '/a.toml', '', 1), ('support', 2, '/a.toml', 'env.A = "1"', 2))"));
   }
   Loop loop;
-  db::Store store(loop, must(db::Store::open_database(base / "carrel.db")));
+  db::Executor store(loop, must(db::open_database(base / "carrel.db")));
   Opened opened;
   loop.run(read_all(&store, &opened));
 
@@ -68,7 +72,7 @@ TEST(Upgrade, ADatabaseOfVersion5KeepsItsEventsAndGainsTurns) {
       VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10);
       INSERT INTO events VALUES ('default', 'chat', 1, 20, 'denial', '{}'))"));
   }
-  auto database = must(db::Store::open_database(base / "carrel.db"));
+  auto database = must(db::open_database(base / "carrel.db"));
   EXPECT_EQ(rows_in(database, "events WHERE type = 'denial' AND turn IS NULL"), 1);
   must(database.script(R"(
     INSERT INTO turns VALUES ('default', 'chat', 't1', 1, 'pi', 0, 30, 30);
@@ -88,7 +92,7 @@ TEST(Upgrade, ADatabaseOfVersion6KeepsItsConversationsAndGainsBookings) {
       INSERT INTO conversations (tenant, id, environment, provider, image, disk, generation, created_ms)
       VALUES ('default', 'chat', 'support', 'local', 'host', 'disk', 1, 10))"));
   }
-  auto database = must(db::Store::open_database(base / "carrel.db"));
+  auto database = must(db::open_database(base / "carrel.db"));
   EXPECT_EQ(rows_in(database, "conversations WHERE disk = 'disk'"), 1);
   must(database.script(R"(
     INSERT INTO bookings VALUES ('default', 'chat', 0, 0, 0, 1, 2, 1, 'base', '', '', 1, '', '', '', '', '');

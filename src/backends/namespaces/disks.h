@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "backends/interface/disk_store.h"
 #include "backends/namespaces/volume.h"
 #include "ipc/content_job.h"
 #include "model/plan/machine.h"
@@ -15,7 +16,7 @@ namespace carrel::local {
 //
 // A copy, or a new volume, waits there as a draft until the database names it. If a crash comes
 // between that and keep_draft(), the sweep moves it into place.
-class Disks {
+class Disks final : public DiskStore {
  public:
   Disks(Loop& loop, std::string folder)
       : loop_(loop), folder_(std::move(folder)), quick_(loop), janitor_(loop) {}
@@ -35,15 +36,13 @@ class Disks {
   // For a volume whose sandbox has started.
   Task<> finish_start(std::shared_ptr<Fd> volume);
 
-  // The folder that holds its layers.
-  Task<Result<std::shared_ptr<Fd>>> open(std::string disk);
-  // Returns the name of a new draft.
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source);
-  Task<Result<>> sync();
-  Task<Result<>> keep_draft(std::string disk);
-  void discard_draft(const std::string& disk);
+  Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override;
+  Task<Result<>> sync() override;
+  Task<Result<>> keep_draft(std::string disk) override;
+  void discard_draft(const std::string& disk) override;
 
-  Task<Result<>> remove(std::string disk);
+  Task<Result<>> remove(std::string disk) override;
   void discard_scratch(const std::string& sandbox);
   void discard_blank(const std::string& disk);
 

@@ -11,7 +11,7 @@ namespace carrel::local {
 // Outlives the LocalMachine, until the launcher has reaped the guest.
 struct LocalMachine::Life {
   Context context;
-  Placement placement;
+  SandboxLayout sandbox_layout;
   std::shared_ptr<Channel> launch;
   Event changed;
   std::shared_ptr<Fd> volume;
@@ -21,7 +21,7 @@ struct LocalMachine::Life {
 };
 
 Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
-                                                           const Placement& placement,
+                                                           const SandboxLayout& sandbox_layout,
                                                            std::shared_ptr<Fd> volume) {
   auto stream = make_socket_pair(SOCK_STREAM);
   if (!stream) return fail(Code::provider_unavailable, stream.error().message, stream.error().hint);
@@ -29,10 +29,10 @@ Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
     return fail_errno("pass a disk to its sandbox");
   }
   Loop& loop = context.loop;
-  auto channel =
-      context.launcher->call(plan_sandbox(placement, context.facts), std::move(stream->theirs));
-  auto life = std::make_shared<Life>(std::move(context), placement, std::move(channel), Event(loop),
-                                     std::move(volume));
+  auto channel = context.launcher->call(plan_sandbox(sandbox_layout, context.facts),
+                                        std::move(stream->theirs));
+  auto life = std::make_shared<Life>(std::move(context), sandbox_layout, std::move(channel),
+                                     Event(loop), std::move(volume));
   loop.spawn(clean_up_after(life));
   return std::make_unique<LocalMachine>(std::move(life), std::move(stream->ours));
 }
@@ -44,17 +44,18 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   life->volume.reset();
   life->outcome = std::move(outcome);
   life->changed.notify();
-  const Placement& placement = life->placement;
-  if (placement.keep == Keep::discard || placement.on_volume || !placement.existing_disk.empty()) {
-    life->context.disks.discard_scratch(placement.sandbox);
+  const SandboxLayout& sandbox_layout = life->sandbox_layout;
+  if (sandbox_layout.keep == Keep::discard || sandbox_layout.on_volume ||
+      !sandbox_layout.existing_disk.empty()) {
+    life->context.disks.discard_scratch(sandbox_layout.sandbox);
   }
   // While a caller holds the machine, it may yet record the disk as a conversation's.
   while (!life->released) co_await life->changed.wait();
-  if (!placement.existing_disk.empty() || life->disk_kept) co_return;
-  if (placement.on_volume) {
-    life->context.disks.discard_draft(placement.sandbox);
-  } else if (placement.keep == Keep::keep) {
-    life->context.disks.discard_blank(placement.sandbox);
+  if (!sandbox_layout.existing_disk.empty() || life->disk_kept) co_return;
+  if (sandbox_layout.on_volume) {
+    life->context.disks.discard_draft(sandbox_layout.sandbox);
+  } else if (sandbox_layout.keep == Keep::keep) {
+    life->context.disks.discard_blank(sandbox_layout.sandbox);
   }
 }
 
@@ -83,20 +84,21 @@ Task<bool> LocalMachine::has_started() {
 bool LocalMachine::passes_descriptors() const { return life_->context.pass_descriptors; }
 
 std::string LocalMachine::disk() const {
-  const Placement& placement = life_->placement;
-  return placement.existing_disk.empty() ? placement.sandbox : placement.existing_disk;
+  const SandboxLayout& sandbox_layout = life_->sandbox_layout;
+  return sandbox_layout.existing_disk.empty() ? sandbox_layout.sandbox
+                                              : sandbox_layout.existing_disk;
 }
 
 Task<Result<>> LocalMachine::keep_disk() {
   life_->disk_kept = true;
-  const Placement& placement = life_->placement;
+  const SandboxLayout& sandbox_layout = life_->sandbox_layout;
   if (life_->volume) co_await life_->context.disks.finish_start(life_->volume);
-  if (!placement.on_volume || !placement.existing_disk.empty()) co_return Result<>();
-  co_return co_await life_->context.disks.keep_draft(placement.sandbox);
+  if (!sandbox_layout.on_volume || !sandbox_layout.existing_disk.empty()) co_return Result<>();
+  co_return co_await life_->context.disks.keep_draft(sandbox_layout.sandbox);
 }
 
 Task<Result<>> LocalMachine::enforce(Limits limits) {
-  CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->placement.sandbox, enforced_,
+  CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->sandbox_layout.sandbox, enforced_,
                                                            limits, life_->context.facts.cgroups));
   const auto applied = co_await life_->context.launcher->ask(plan);
   if (!applied) {
@@ -111,7 +113,7 @@ Task<Result<>> LocalMachine::enforce(Limits limits) {
 }
 
 Task<Result<>> LocalMachine::mount(MountPlan plan) {
-  plan.sandbox = life_->placement.sandbox;
+  plan.sandbox = life_->sandbox_layout.sandbox;
   plan.ids = life_->context.facts.ids;
   const wire::LauncherCall call = plan;
   const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "backends/namespaces/disks.h"
 #include "backends/namespaces/launcher_client.h"
 
@@ -17,7 +17,8 @@ class LocalMachine final : public Machine {
   };
 
   // Returns at once. A plan that fails shows as a closed stream, and ended() has the reason.
-  static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement,
+  static Result<std::unique_ptr<LocalMachine>> launch(Context context,
+                                                      const SandboxLayout& sandbox_layout,
                                                       std::shared_ptr<Fd> volume);
 
   struct Life;

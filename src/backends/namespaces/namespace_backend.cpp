@@ -1,7 +1,6 @@
 #include "backends/namespaces/namespace_backend.h"
 
 #include "backends/namespaces/host_facts.h"
-#include "backends/namespaces/mount_sources.h"
 #include "lib/async/log.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -93,24 +92,22 @@ Result<> NamespaceBackend::check(const Environment& environment, const Image& im
 }
 
 Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary) {
-  if (boundary->mounts.empty()) co_return std::vector<MountSource>();
-  const auto job = [&] { return locate_sources(*boundary, parent_of(settings_.folder)); };
-  co_return co_await locator_.run(job);
+  return locator_.locate(boundary, parent_of(settings_.folder));
 }
 
-Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(Placement placement,
+Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(SandboxLayout sandbox_layout,
                                                                std::shared_ptr<Fd> volume) {
   if (unusable_) return std::unexpected(*unusable_);
   if (!launcher_ || !launcher_->alive())
     return fail(Code::provider_unavailable, "the launcher ended", "try again");
-  placement.host_image = image_;
-  placement.on_volume = volume != nullptr;
+  sandbox_layout.host_image = image_;
+  sandbox_layout.on_volume = volume != nullptr;
   return LocalMachine::launch({.loop = loop_,
                                .launcher = launcher_,
                                .disks = disks_,
                                .facts = facts_,
                                .pass_descriptors = settings_.pass_descriptors},
-                              placement, std::move(volume));
+                              sandbox_layout, std::move(volume));
 }
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec) {
@@ -145,10 +142,6 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec order) 
                         std::move(volume));
   if (!machine) disks_.discard_draft(name);
   co_return machine;
-}
-
-Task<Result<>> NamespaceBackend::remove_disk(std::string disk) {
-  return disks_.remove(std::move(disk));
 }
 
 Task<std::vector<Finding>> NamespaceBackend::diagnose() {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "backends/namespaces/cgroups.h"
 #include "backends/namespaces/disks.h"
 #include "backends/namespaces/host_image.h"
 #include "backends/namespaces/launcher_client.h"
 #include "backends/namespaces/local_machine.h"
 #include "backends/namespaces/pools.h"
+#include "backends/namespaces/source_locator.h"
 
 namespace carrel::local {
 
@@ -30,7 +31,7 @@ struct LocalSpec {
 };
 
 // Sandboxes on this machine's kernel.
-class NamespaceBackend final : public Provider {
+class NamespaceBackend final : public Runtime {
  public:
   NamespaceBackend(Loop& loop, Settings settings);
 
@@ -48,18 +49,7 @@ class NamespaceBackend final : public Provider {
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
   Task<Result<std::unique_ptr<Machine>>> start(LocalSpec order);
-  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override {
-    return disks_.open(std::move(disk));
-  }
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
-    return disks_.draft_copy(std::move(source));
-  }
-  Task<Result<>> sync_disks() override { return disks_.sync(); }
-  Task<Result<>> keep_draft(std::string disk) override {
-    return disks_.keep_draft(std::move(disk));
-  }
-  void discard_draft(const std::string& disk) override { disks_.discard_draft(disk); }
-  Task<Result<>> remove_disk(std::string disk) override;
+  DiskStore& disks() { return disks_; }
   Task<std::vector<Finding>> diagnose() override;
   size_t pooled() const override { return pools_.waiting(); }
 
@@ -67,13 +57,13 @@ class NamespaceBackend final : public Provider {
   Result<> survey(const std::set<std::string>& disks_in_use);
   Task<Result<>> make_ready();
   Task<Result<>> start_launcher();
-  Result<std::unique_ptr<LocalMachine>> launch(Placement placement, std::shared_ptr<Fd> volume);
+  Result<std::unique_ptr<LocalMachine>> launch(SandboxLayout sandbox_layout,
+                                               std::shared_ptr<Fd> volume);
 
   Loop& loop_;
   Settings settings_;
   Worker worker_;
-  // Apart, because a source may be on a file system that hangs.
-  Worker locator_{loop_};
+  SourceLocator locator_{loop_};
   Disks disks_;
   MachineFacts facts_;
   std::optional<Error> unusable_;

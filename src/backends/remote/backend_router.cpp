@@ -31,21 +31,21 @@ Task<Result<std::unique_ptr<Machine>>> BackendRouter::start(MachineSpec spec) {
   co_return machine;
 }
 
-Task<Result<>> BackendRouter::remove_disk(std::string disk) {
+Task<Result<>> BackendRouter::remove(std::string disk) {
   if (is_rented_disk(disk)) {
     cloud_machines_.remove_disk(disk);
     co_return Result<>();
   }
   if (is_remote(disk)) co_return co_await ssh_hosts_.remove_disk(std::move(disk));
-  co_return co_await local_.remove_disk(std::move(disk));
+  co_return co_await local_.disks().remove(std::move(disk));
 }
 
-Task<Result<std::shared_ptr<Fd>>> BackendRouter::open_disk(std::string disk) {
+Task<Result<std::shared_ptr<Fd>>> BackendRouter::open(std::string disk) {
   if (is_remote(disk))
     co_return fail(Code::unenforceable,
                    "a sandbox on another machine does not have snapshots, forks and commits",
                    R"(move files with `carrel cp`, or use provider = "local")");
-  co_return co_await local_.open_disk(std::move(disk));
+  co_return co_await local_.disks().open(std::move(disk));
 }
 
 Task<std::vector<Finding>> BackendRouter::diagnose() {

@@ -8,7 +8,7 @@ namespace carrel {
 
 // Leads each call to the provider that its environment names, or that has its disk. No failure of
 // one is ever made up for by another.
-class BackendRouter final : public Provider {
+class BackendRouter final : public Runtime, public DiskStore {
  public:
   BackendRouter(local::NamespaceBackend& local, remote::SshHosts& ssh_hosts,
                 remote::CloudMachines& cloud_machines)
@@ -16,8 +16,8 @@ class BackendRouter final : public Provider {
 
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
-  Task<Result<>> remove_disk(std::string disk) override;
-  Task<Result<std::shared_ptr<Fd>>> open_disk(std::string disk) override;
+  Task<Result<>> remove(std::string disk) override;
+  Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
   Task<std::vector<Finding>> diagnose() override;
 
   // Only the local provider has mounts and copies.
@@ -25,13 +25,13 @@ class BackendRouter final : public Provider {
     return local_.locate(boundary);
   }
   Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
-    return local_.draft_copy(std::move(source));
+    return local_.disks().draft_copy(std::move(source));
   }
-  Task<Result<>> sync_disks() override { return local_.sync_disks(); }
+  Task<Result<>> sync() override { return local_.disks().sync(); }
   Task<Result<>> keep_draft(std::string disk) override {
-    return local_.keep_draft(std::move(disk));
+    return local_.disks().keep_draft(std::move(disk));
   }
-  void discard_draft(const std::string& disk) override { local_.discard_draft(disk); }
+  void discard_draft(const std::string& disk) override { local_.disks().discard_draft(disk); }
   size_t pooled() const override { return local_.pooled(); }
 
  private:

@@ -21,7 +21,7 @@ struct Caller {
 
   Conversations& conversations() const { return services->conversations; }
   NoticeInbox inbox(std::optional<std::string> conversation) const {
-    return {&conversations(), who, std::move(conversation)};
+    return {&services->notices, who, std::move(conversation)};
   }
 };
 

@@ -89,7 +89,7 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
     if (std::ranges::count(ids, id) == 0) ids.push_back(id);
   }
   for (const std::string& id : ids)
-    CARREL_CO_CHECK(co_await caller->conversations().remove_anywhere(caller->who, id));
+    CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id));
   Reply reply = report_removed(caller, ids);
   co_return co_await std::move(reply);
 }
@@ -102,7 +102,7 @@ Reply serve(Caller* caller, wire::TakeAwayCall call) {
 }
 
 Reply serve(Caller* caller, wire::NoticesCall call) {
-  CARREL_CO_TRY(auto notices, co_await caller->conversations().notices(
+  CARREL_CO_TRY(auto notices, co_await caller->services->notices.pending(
                                   caller->who, call.conversation, call.audience));
   std::ranges::stable_sort(notices, {}, &Notice::audience);
   co_return co_await report_notices(caller, notices);
@@ -129,32 +129,32 @@ Reply serve(Caller* caller, wire::EventsCall call) {
 }
 
 Reply serve(Caller* caller, wire::ForkCall call) {
-  CARREL_CO_TRY(const auto view, co_await caller->conversations().fork(
+  CARREL_CO_TRY(const auto view, co_await caller->services->snapshots.fork(
                                      caller->who, call.conversation, call.copy, call.snapshot));
   co_return co_await report_conversation(caller, view);
 }
 
 Reply serve(Caller* caller, wire::SnapshotCall call) {
   using Action = wire::SnapshotCall::Action;
-  Conversations& conversations = caller->conversations();
   const std::string name = call.name.value_or("");
   if (call.action == Action::list) {
     CARREL_CO_TRY(const auto snapshots,
-                  co_await conversations.snapshots(caller->who, call.conversation));
+                  co_await caller->services->snapshots.list(caller->who, call.conversation));
     co_return co_await report_snapshots(caller, snapshots);
   }
   if (call.action == Action::restore) {
-    CARREL_CO_TRY(const auto view,
-                  co_await conversations.restore(caller->who, call.conversation, name));
+    CARREL_CO_TRY(const auto view, co_await caller->services->snapshots.restore(
+                                       caller->who, call.conversation, name));
     co_return co_await report_conversation(caller, view);
   }
   if (call.action == Action::remove) {
-    CARREL_CO_CHECK(co_await conversations.remove_snapshot(caller->who, call.conversation, name));
+    CARREL_CO_CHECK(
+        co_await caller->services->snapshots.remove(caller->who, call.conversation, name));
     Reply reply = report_removed(caller, {name});
     co_return co_await std::move(reply);
   }
-  CARREL_CO_TRY(const Snapshot made,
-                co_await conversations.snapshot(caller->who, call.conversation, call.name));
+  CARREL_CO_TRY(const Snapshot made, co_await caller->services->snapshots.create(
+                                         caller->who, call.conversation, call.name));
   co_return co_await report_word(caller, snapshot_json(made), made.name);
 }
 

@@ -78,8 +78,8 @@ Reply serve(Caller* caller, wire::ImportImageCall call) {
 }
 
 Reply serve(Caller* caller, wire::CommitImageCall call) {
-  CARREL_CO_TRY(const NamedImage image,
-                co_await caller->conversations().commit(caller->who, call.conversation, call.name));
+  CARREL_CO_TRY(const NamedImage image, co_await caller->services->snapshots.commit(
+                                            caller->who, call.conversation, call.name));
   co_return co_await report_image(caller, image);
 }
 

@@ -169,8 +169,8 @@ Reply serve(Caller* caller, wire::StatusCall /*call*/) {
                       {"node", caller->services->membership.self().name},
                       {"version", kVersion},
                       {"home", to_utf8(caller->services->home)},
-                      {"sandboxes", caller->conversations().live(scope.admin ? "" : scope.tenant)},
-                      {"pool", caller->conversations().provider().pooled()},
+                      {"sandboxes", caller->services->live.count(scope.admin ? "" : scope.tenant)},
+                      {"pool", caller->services->runtime.pooled()},
                       {"tenant", scope.tenant}};
   if (!scope.admin) status["pid"] = status["home"] = status["pool"] = nullptr;
   return report(caller, status, table_of(status));
@@ -178,7 +178,8 @@ Reply serve(Caller* caller, wire::StatusCall /*call*/) {
 
 Reply serve(Caller* caller, wire::DoctorCall /*call*/) {
   CARREL_CO_CHECK(require_admin(*caller->who, "examine the server's machine"));
-  const std::vector<Finding> findings = co_await run_doctor(&caller->conversations());
+  const std::vector<Finding> findings =
+      co_await run_doctor(&caller->services->runtime, &caller->conversations());
   co_return co_await report_findings(caller, findings);
 }
 

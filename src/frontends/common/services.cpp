@@ -19,4 +19,14 @@ Task<Result<json::object>> collect_garbage(const Services* services, const Autho
   co_return report;
 }
 
+Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id) {
+  const Result<> removed = co_await services->conversations.remove(who, id);
+  if (!is_elsewhere(removed)) co_return removed;
+  const std::string target =
+      concat("/v1/conversations/", net::percent_encode(id), "?tenant=", who->scope.tenant);
+  CARREL_CO_CHECK(
+      co_await services->membership.peers().ask(removed.error().message, *who, "DELETE", target));
+  co_return Result<>();
+}
+
 }  // namespace carrel::frontends

@@ -4,16 +4,16 @@
 namespace carrel::frontends::e2b {
 
 std::shared_ptr<Activity> Activity::of(LiveSandbox& guest) {
-  if (guest.frontend_state) return std::static_pointer_cast<Activity>(guest.frontend_state);
+  if (auto known = guest.attachment<Activity>()) return known;
   auto made = std::make_shared<Activity>();
-  guest.frontend_state = made;
-  guest.when_paused = [activity = made.get()] {
+  guest.attach(made);
+  guest.paused.subscribe([activity = made.get()] {
     const Error paused =
         not_running("it was paused during the call",
                     "its commands stand still; reconnect to them after Sandbox.connect")
             .error();
     for (http::Exchange* exchange : std::set(activity->exchanges)) exchange->interrupt(paused);
-  };
+  });
   return made;
 }
 

@@ -18,7 +18,7 @@ struct Sample {
 };
 
 // What the SDKs have going in one sandbox. It lasts as long as the sandbox's guest.
-class Activity {
+class Activity : public LiveSandbox::Attachment {
  public:
   static std::shared_ptr<Activity> of(LiveSandbox& guest);
 

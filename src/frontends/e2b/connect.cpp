@@ -13,7 +13,7 @@ Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,
   for (;;) {
     CARREL_CO_TRY(auto message, reader->next());
     if (message) co_return message;
-    CARREL_CO_TRY(const std::string_view piece, co_await exchange->read_piece(patient));
+    CARREL_CO_TRY(const std::string_view piece, co_await exchange->request.read_piece(patient));
     if (piece.empty()) break;
     reader->feed(piece);
   }
@@ -54,16 +54,17 @@ Result<> ResponseStream::check() const {
 Task<Result<>> ResponseStream::send(std::string envelopes) {
   CARREL_CO_CHECK(check());
   last_sent_ = Clock::now();
-  co_return co_await exchange_.send_piece(kStreamType, envelopes, false);
+  co_return co_await exchange_.response.send_piece(kStreamType, envelopes, false);
 }
 
 Task<Result<>> ResponseStream::end(std::string envelopes) {
-  return exchange_.send_piece(kStreamType, envelopes.append(envelope("{}", true)), true);
+  return exchange_.response.send_piece(kStreamType, envelopes.append(envelope("{}", true)), true);
 }
 
 Task<Result<>> ResponseStream::wait(std::string_view keepalive) {
   CARREL_CO_CHECK(check());
-  Clock::time_point until = (exchange_.is_answered() ? last_sent_ : Clock::now()) + pace_.keepalive;
+  Clock::time_point until =
+      (exchange_.response.is_answered() ? last_sent_ : Clock::now()) + pace_.keepalive;
   if (Clock::now() >= until) co_return co_await send(envelope(keepalive));
   if (pace_.timeout) until = std::min(until, began_ + *pace_.timeout);
   co_await changed_->wait_until(until);

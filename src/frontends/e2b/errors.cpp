@@ -68,23 +68,23 @@ json::object error_body(const Error& error) {
 
 Task<Result<>> reply_with_status(http::Exchange* exchange, int status, const Error& error) {
   // Otherwise the SDKs repeat whatever gets a 502, even if it has run in part.
-  if (!is_retryable(error.code)) exchange->add_header("Should-Retry", "false");
+  if (!is_retryable(error.code)) exchange->response.add_header("Should-Retry", "false");
   json::object body = error_body(error);
   body["code"] = status;
-  return exchange->reply(body, status);
+  return exchange->response.reply(body, status);
 }
 
 Task<Result<>> reply_with_error(http::Exchange* exchange, Style style, Error error) {
   const int status = status_of(error);
   const bool is_connect =
       style == Style::unary || style == Style::stream_out || style == Style::stream_in;
-  if (!exchange->is_answered() && (!is_connect || status == 502))
+  if (!exchange->response.is_answered() && (!is_connect || status == 502))
     return reply_with_status(exchange, status, error);
   const ConnectCode code = connect_code(error);
   const json::object body{{"code", code.name}, {"message", message_of(error)}};
-  if (style == Style::unary) return exchange->reply(body, code.status);
-  return exchange->send_piece(kStreamType,
-                              envelope(concat(R"({"error":)", json_text(body), "}"), true), true);
+  if (style == Style::unary) return exchange->response.reply(body, code.status);
+  return exchange->response.send_piece(
+      kStreamType, envelope(concat(R"({"error":)", json_text(body), "}"), true), true);
 }
 
 }  // namespace carrel::frontends::e2b

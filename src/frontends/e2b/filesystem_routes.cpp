@@ -27,7 +27,7 @@ Handled reply_with_entry(Request* r, wire::GuestCall request) {
   CARREL_CO_TRY(const auto facts, co_await only_record<wire::FileFacts>(r, std::move(request)));
   json::object shown;
   shown["entry"] = entry_json(facts);
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
 Task<Result<std::string>> enter_at_path(Request* r) {
@@ -50,7 +50,7 @@ Handled make_folder(Request* r) {
   json::object error;
   error["code"] = "already_exists";
   error["message"] = to_utf8(made.error().message);
-  co_return co_await r->exchange.reply(error, 409);
+  co_return co_await r->exchange.response.reply(error, 409);
 }
 
 Handled move_file(Request* r) {
@@ -71,7 +71,7 @@ Handled remove_file(Request* r) {
   const Result<> removed = check_file_call(co_await follow(call, nullptr));
   if (!removed && removed.error().code != Code::not_found)
     co_return std::unexpected(removed.error());
-  co_return co_await r->exchange.reply_text("{}", http::kJsonType);
+  co_return co_await r->exchange.response.reply_text("{}", http::kJsonType);
 }
 
 Handled list_folder(Request* r) {
@@ -88,8 +88,8 @@ Handled list_folder(Request* r) {
                 "list with a smaller depth, or run `find`");
   };
   CARREL_CO_CHECK(co_await for_each_record(r, request, add));
-  co_return co_await r->exchange.reply_text(concat(R"({"entries":[)", entries, "]}"),
-                                            http::kJsonType);
+  co_return co_await r->exchange.response.reply_text(concat(R"({"entries":[)", entries, "]}"),
+                                                     http::kJsonType);
 }
 
 Task<Result<std::unique_ptr<Watcher>>> armed_watcher(Request* r) {
@@ -135,7 +135,7 @@ Handled create_watcher(Request* r) {
   r->activity->watchers[id] = std::move(watcher);
   json::object shown;
   shown["watcherId"] = id;
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
 Task<Result<Watcher*>> find_watcher(Request* r) {
@@ -152,13 +152,13 @@ Handled poll_watcher(Request* r) {
   json::object shown;
   json::array& events = shown["events"].emplace_array();
   for (const wire::FileChange& each : changes) events.emplace_back(change_json(each));
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
 Handled remove_watcher(Request* r) {
   CARREL_CO_CHECK(co_await find_watcher(r));
   r->activity->watchers.erase(r->body.text("watcherId"));
-  co_return co_await r->exchange.reply_text("{}", http::kJsonType);
+  co_return co_await r->exchange.response.reply_text("{}", http::kJsonType);
 }
 
 }  // namespace

@@ -93,8 +93,8 @@ Task<Result<json::value>> read_only_message(http::Exchange* exchange) {
 
 class RequestDispatcher {
  public:
-  RequestDispatcher(http::Exchange& exchange, std::set<std::string>& creating)
-      : request_(exchange, creating), exchange_(exchange) {}
+  RequestDispatcher(http::Exchange& exchange, Sandboxes& sandboxes, std::set<std::string>& creating)
+      : request_(exchange, sandboxes, creating), exchange_(exchange) {}
 
   Task<> run() {
     const auto began = Clock::now();
@@ -104,7 +104,7 @@ class RequestDispatcher {
     if (is_elsewhere(outcome)) outcome = co_await http::relay_if_elsewhere(&exchange_, outcome);
     const bool is_stream = style_ == Style::stream_out || style_ == Style::stream_in;
     Result<> finished = outcome;
-    if (!outcome && (!exchange_.is_answered() || is_stream))
+    if (!outcome && (!exchange_.response.is_answered() || is_stream))
       finished = co_await tell(outcome.error());
     co_await exchange_.finish(finished);
     if (!request_.id.empty()) exchange_.path["id"] = request_.id;
@@ -115,13 +115,13 @@ class RequestDispatcher {
   Task<Result<>> tell(Error error) {
     // The SDKs take a 404 for a sandbox that is gone, and this one is still there.
     if (style_ == Style::control && error.code == Code::not_found && was_found_ &&
-        request_.bookings().find(request_.id))
+        request_.sandboxes.find(request_.id))
       error.code = Code::io_error;
     CARREL_CO_CHECK(
         co_await reply_with_error(&exchange_, style_, exchange_.interruption().value_or(error)));
     if (!request_.loss_being_told.empty() && !exchange_.cancellation.cancelled())
-      std::ignore = co_await request_.bookings().acknowledge_loss(request_.who(), request_.id,
-                                                                  request_.loss_being_told);
+      std::ignore = co_await request_.sandboxes.acknowledge_loss(request_.who(), request_.id,
+                                                                 request_.loss_being_told);
     co_return Result<>();
   }
 
@@ -130,7 +130,7 @@ class RequestDispatcher {
     const std::optional<Destination> destination = destination_of(head);
     if (destination) request_.id = destination->id;
     CARREL_CO_CHECK(co_await request_.services().membership.catch_up());
-    CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
+    CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
     if (destination && destination->port != kDaemonPort) {
       operation_ = "e2bPort";
       CARREL_CO_TRY(const uint16_t port, parse_port(destination->port));
@@ -178,19 +178,19 @@ class RequestDispatcher {
       CARREL_CO_CHECK(admit_by_key(request_));
       if (exchange_.path.contains("id")) {
         request_.id = exchange_.id();
-        CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
-        CARREL_CO_CHECK(co_await request_.bookings().examine(request_.who(), request_.id));
+        CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
+        CARREL_CO_CHECK(co_await request_.sandboxes.examine(request_.who(), request_.id));
         was_found_ = true;
       } else {
-        CARREL_CO_CHECK(co_await request_.bookings().survey(request_.who()->scope.tenant));
+        CARREL_CO_CHECK(co_await request_.sandboxes.survey(request_.who()->scope.tenant));
       }
     } else if (style_ == Style::open) {
       co_return co_await route->handle(&request_);
     } else if (request_.query.has("signature") && head.header("x-access-token").empty()) {
-      exchange_.add_header("Access-Control-Allow-Origin", "*");
-      if (request_.id.empty()) CARREL_CO_CHECK(co_await request_.bookings().survey(""));
+      exchange_.response.add_header("Access-Control-Allow-Origin", "*");
+      if (request_.id.empty()) CARREL_CO_CHECK(co_await request_.sandboxes.survey(""));
       CARREL_CO_CHECK(admit_by_signature(request_));
-      CARREL_CO_CHECK(co_await request_.bookings().locate(request_.id));
+      CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
     } else {
       CARREL_CO_CHECK(admit_by_access_token(request_));
     }
@@ -210,7 +210,7 @@ class RequestDispatcher {
       co_return not_offered("Connect calls in protobuf, or gRPC", concat("send ", type));
     if (style_ == Style::stream_in) co_return Result<>();
     Task<Result<json::value>> reading =
-        style_ == Style::stream_out ? read_only_message(&exchange_) : exchange_.read_json();
+        style_ == Style::stream_out ? read_only_message(&exchange_) : exchange_.request.read_json();
     CARREL_CO_TRY(json::value body, co_await std::move(reading));
     CARREL_CO_TRY(request_.body, Arguments::check("the body", route->fields, std::move(body)));
     co_return Result<>();
@@ -236,8 +236,8 @@ bool Frontend::takes(const net::Head& head) {
 }
 
 Task<> Frontend::serve(http::Exchange* exchange) {
-  RequestDispatcher visit(*exchange, creating_);
-  co_await visit.run();
+  RequestDispatcher dispatcher(*exchange, sandboxes_, creating_);
+  co_await dispatcher.run();
 }
 
 }  // namespace carrel::frontends::e2b

@@ -2,6 +2,7 @@
 
 #include <set>
 #include <string>
+#include "frontends/e2b/sandboxes.h"
 #include "frontends/http/exchange.h"
 
 namespace carrel::frontends::e2b {
@@ -10,10 +11,13 @@ namespace carrel::frontends::e2b {
 // sandboxes' ports.
 class Frontend {
  public:
+  explicit Frontend(const Services& services) : sandboxes_(services) {}
+
   static bool takes(const net::Head& head);
   Task<> serve(http::Exchange* exchange);
 
  private:
+  Sandboxes sandboxes_;
   // The idempotency keys of the creations that are under way, each after its tenant.
   std::set<std::string> creating_;
 };

@@ -33,7 +33,7 @@ Task<Result<Booked>> book(Request* r, Booking terms) {
     if (node.id != r->services().membership.self().id) co_return owned_by(node);
   }
   if (!found.snapshot)
-    co_return co_await r->bookings().book(r->who(), found.environment, std::move(terms));
+    co_return co_await r->sandboxes.book(r->who(), found.environment, std::move(terms));
   const Booking& snapshot = *found.snapshot->booking;
   if (is_loss_of_files(snapshot.untold_loss))
     co_return fail(Code::conflict, "the snapshot has lost its files: " + snapshot.untold_loss,
@@ -42,7 +42,7 @@ Task<Result<Booked>> book(Request* r, Booking terms) {
     if (std::ranges::count(terms.variables, each.name, &NamedText::name) == 0)
       terms.variables.push_back(each);
   }
-  co_return co_await r->bookings().book_copy(r->who(), *found.snapshot, std::move(terms));
+  co_return co_await r->sandboxes.book_copy(r->who(), *found.snapshot, std::move(terms));
 }
 
 // The sandbox that an earlier request with this idempotency key made, if it is still there.
@@ -56,7 +56,7 @@ Result<std::optional<Booked>> made_before(const Request& r, const Booking& terms
   if (r.creating.contains(concat(r.who()->scope.tenant, " ", terms.request_key)))
     return fail(Code::conflict, "a request with this Idempotency-Key is under way",
                 "repeat it in a moment");
-  const std::vector<Booked> made = r.bookings().list(*r.who(), false, [&](const Booked& each) {
+  const std::vector<Booked> made = r.sandboxes.list(*r.who(), false, [&](const Booked& each) {
     return each.booking->request_key == terms.request_key;
   });
   if (made.empty()) return std::nullopt;
@@ -75,18 +75,18 @@ Handled create(Request* r) {
     std::string asked;
     for (const Parameter& field : new_sandbox_fields())
       asked += json_text(r->body.value(field.name)) + "\n";
-    CARREL_CO_TRY(terms.request_hash, co_await r->bookings().fingerprint(std::move(asked)));
+    CARREL_CO_TRY(terms.request_hash, co_await r->sandboxes.fingerprint(std::move(asked)));
   }
   CARREL_CO_TRY(std::optional<Booked> booked, made_before(*r, terms));
   if (!booked && !terms.request_key.empty()) {
     CARREL_CO_CHECK(
-        co_await r->bookings().locate_request(r->who()->scope.tenant, terms.request_key));
+        co_await r->sandboxes.locate_request(r->who()->scope.tenant, terms.request_key));
     // Another request may have begun meanwhile.
     CARREL_CO_TRY(booked, made_before(*r, terms));
   }
   if (booked) {
-    CARREL_CO_CHECK(co_await r->bookings().locate(booked->key.id));
-    CARREL_CO_CHECK(co_await r->bookings().acknowledge_loss(r->who(), booked->key.id, ""));
+    CARREL_CO_CHECK(co_await r->sandboxes.locate(booked->key.id));
+    CARREL_CO_CHECK(co_await r->sandboxes.acknowledge_loss(r->who(), booked->key.id, ""));
   } else {
     const std::string claim = concat(r->who()->scope.tenant, " ", terms.request_key);
     r->creating.insert(claim);
@@ -100,54 +100,54 @@ Handled create(Request* r) {
     std::ignore = co_await r->exchange.conversations().remove(r->who(), r->id);
     co_return r->exchange.cancellation.check();
   }
-  co_return co_await r->exchange.reply(sandbox_json(*r, *booked), 201);
+  co_return co_await r->exchange.response.reply(sandbox_json(*r, *booked), 201);
 }
 
 Handled connect(Request* r) {
   CARREL_CO_TRY(const int64_t term_ms, read_term_ms(r->body, kUsualSeconds));
-  CARREL_CO_TRY(const Booked before, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked before, co_await r->sandboxes.examine(r->who(), r->id));
   CARREL_CO_TRY(const Booked booked,
-                co_await r->bookings().rejoin(r->who(), r->id, term_ms, !keeps_processes(*r)));
+                co_await r->sandboxes.rejoin(r->who(), r->id, term_ms, !keeps_processes(*r)));
   CARREL_CO_CHECK(r->check_no_loss(*booked.booking));
-  co_return co_await r->exchange.reply(sandbox_json(*r, booked),
-                                       before.booking->is_paused() ? 201 : 200);
+  co_return co_await r->exchange.response.reply(sandbox_json(*r, booked),
+                                                before.booking->is_paused() ? 201 : 200);
 }
 
 Handled resume(Request* r) {
-  CARREL_CO_TRY(const Booked booked, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked booked, co_await r->sandboxes.examine(r->who(), r->id));
   if (booked.booking->is_paused()) co_return co_await connect(r);
   co_return fail(Code::conflict, "the sandbox is running already");
 }
 
 Handled kill(Request* r) {
   CARREL_CO_CHECK(co_await r->exchange.conversations().remove(r->who(), r->id));
-  co_return co_await r->exchange.reply_empty();
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 Handled set_timeout(Request* r) {
   const auto term_ms = static_cast<int64_t>(r->body.number("timeout", 0) * 1000);
-  CARREL_CO_CHECK(co_await r->bookings().end_after(r->who(), r->id, term_ms));
-  co_return co_await r->exchange.reply_empty();
+  CARREL_CO_CHECK(co_await r->sandboxes.end_after(r->who(), r->id, term_ms));
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 Handled pause(Request* r) {
-  Result<bool> paused = co_await r->bookings().pause(r->who(), r->id, keeps_processes(*r));
+  Result<bool> paused = co_await r->sandboxes.pause(r->who(), r->id, keeps_processes(*r));
   // The SDKs take any 409 here for a sandbox that is paused.
   if (!paused && http::http_status(paused.error().code) == 409)
     paused.error().code = Code::io_error;
   CARREL_CO_CHECK(paused);
   if (!*paused) co_return fail(Code::conflict, "the sandbox is paused already");
-  co_return co_await r->exchange.reply_empty();
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 Handled update_network(Request* r) {
   CARREL_CO_TRY(Narrowing narrowing, read_narrowing(r->body, r->body));
-  CARREL_CO_CHECK(co_await r->bookings().narrow(r->who(), r->id, std::move(narrowing)));
-  co_return co_await r->exchange.reply_empty();
+  CARREL_CO_CHECK(co_await r->sandboxes.narrow(r->who(), r->id, std::move(narrowing)));
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 Handled fork(Request* r) {
-  CARREL_CO_TRY(const Booked source, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked source, co_await r->sandboxes.examine(r->who(), r->id));
   CARREL_CO_CHECK(r->check_no_loss(*source.booking));
   Booking terms = *source.booking;
   terms.state = Booking::State::running;
@@ -156,7 +156,7 @@ Handled fork(Request* r) {
   json::array copies;
   std::vector<std::string> made;
   while (copies.size() < r->body.number("count", 1) && !r->exchange.cancellation.cancelled()) {
-    const Result<Booked> copy = co_await r->bookings().book_copy(r->who(), source, terms);
+    const Result<Booked> copy = co_await r->sandboxes.book_copy(r->who(), source, terms);
     if (copies.empty()) CARREL_CO_CHECK(copy);
     json::object& entry = copies.emplace_back(json::object()).get_object();
     if (copy) made.push_back(copy->key.id);
@@ -168,7 +168,7 @@ Handled fork(Request* r) {
       std::ignore = co_await r->exchange.conversations().remove(r->who(), id);
   }
   CARREL_CO_CHECK(r->exchange.cancellation.check());
-  co_return co_await r->exchange.reply(copies, 201);
+  co_return co_await r->exchange.response.reply(copies, 201);
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ Result<std::vector<Booked>> filtered(const Request& r, const std::string& states
   if (!earliest)
     return fail(Code::invalid_request, "startedAfter is not a time",
                 "write one such as 2026-01-31T09:30:00Z");
-  std::vector<Booked> found = r.bookings().list(*r.who(), false);
+  std::vector<Booked> found = r.sandboxes.list(*r.who(), false);
   std::erase_if(found, [&](const Booked& each) {
     const Booking& booking = *each.booking;
     const auto has = [&](const NamedText& pair) {
@@ -129,7 +129,7 @@ Handled reply_with_list(Request* r, std::vector<Booked> found) {
     CARREL_CO_TRY(const auto environment, co_await environment_of(r, &each));
     list.emplace_back(listed_json(each, environment->limits));
   }
-  co_return co_await r->exchange.reply(list);
+  co_return co_await r->exchange.response.reply(list);
 }
 
 Handled list_sandboxes(Request* r) {
@@ -148,7 +148,7 @@ Handled list_running(Request* r) {
 }
 
 Handled show_sandbox(Request* r) {
-  CARREL_CO_TRY(const Booked booked, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked booked, co_await r->sandboxes.examine(r->who(), r->id));
   const Target target{.conversation = r->id, .must_exist = true};
   const Result<SandboxFacts> facts =
       co_await r->exchange.conversations().describe(r->who(), target);
@@ -162,7 +162,7 @@ Handled show_sandbox(Request* r) {
   json::object& lifecycle = shown["lifecycle"].emplace_object();
   lifecycle["onTimeout"] = booking.at_end == Booking::AtEnd::remove ? "kill" : "pause";
   lifecycle["autoResume"] = booking.resumes_on_use;
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
 // Only when asked, so that a sandbox that nobody watches costs nothing.
@@ -200,10 +200,10 @@ json::object sample_json(const Sample& sample, const Limits& limits) {
 }
 
 Handled show_metrics(Request* r) {
-  CARREL_CO_TRY(const Booked booked, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked booked, co_await r->sandboxes.examine(r->who(), r->id));
   CARREL_CO_TRY(r->sandbox, co_await r->services().conversations.peek(r->who(), r->id));
   json::array list;
-  if (!r->sandbox) co_return co_await r->exchange.reply(list);
+  if (!r->sandbox) co_return co_await r->exchange.response.reply(list);
   r->activity = Activity::of(*r->sandbox->guest());
   CARREL_CO_CHECK(co_await take_sample(r, booked.booking->started_ms));
   for (const Sample& each : r->activity->samples) {
@@ -211,24 +211,24 @@ Handled show_metrics(Request* r) {
     if (second >= r->query.number("start", 0) && second <= r->query.number("end", UINT64_MAX))
       list.emplace_back(sample_json(each, r->sandbox->environment().limits));
   }
-  co_return co_await r->exchange.reply(list);
+  co_return co_await r->exchange.response.reply(list);
 }
 
 // It needs no token, and so says no more than whether the sandbox runs as its callers left it.
 Handled show_health(Request* r) {
-  if (r->id.empty()) co_return co_await r->exchange.reply_empty();
+  if (r->id.empty()) co_return co_await r->exchange.response.reply_empty();
   Authority owner = owner_authority();
-  if (const auto booked = r->bookings().find(r->id)) owner.scope.tenant = booked->key.tenant;
-  const Result<Booked> booked = co_await r->bookings().examine(&owner, r->id);
+  if (const auto booked = r->sandboxes.find(r->id)) owner.scope.tenant = booked->key.tenant;
+  const Result<Booked> booked = co_await r->sandboxes.examine(&owner, r->id);
   if (!booked && booked.error().code != Code::not_found)
     co_return fail(Code::io_error, "the sandbox's state cannot be read");
-  const auto holder = r->bookings().holder_of(r->id, r->exchange.head().header("x-access-token"),
-                                              Bookings::Pass::commands);
+  const auto holder = r->sandboxes.holder_of(r->id, r->exchange.head().header("x-access-token"),
+                                             Sandboxes::Pass::commands);
   if (!booked || booked->booking->is_paused() ||
       !booked->booking->loss_for(holder.value_or("")).empty())
     co_return not_running("it is gone or paused, or has lost its processes",
                           "Sandbox.connect says which");
-  co_return co_await r->exchange.reply_empty();
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 }  // namespace

@@ -21,8 +21,8 @@ Result<std::vector<Booked>> page_of(Request& r, std::vector<Booked> all, bool ol
   const size_t limit = r.query.number(kLimit.name, kLimit.maximum);
   if (all.size() <= limit) return all;
   all.resize(limit);
-  r.exchange.add_header("X-Next-Token",
-                        concat(all.back().booking->started_ms, "-", all.back().key.id));
+  r.exchange.response.add_header("X-Next-Token",
+                                 concat(all.back().booking->started_ms, "-", all.back().key.id));
   return all;
 }
 

@@ -5,10 +5,10 @@
 namespace carrel::frontends::e2b {
 namespace {
 
-using Pass = Bookings::Pass;
+using Pass = Sandboxes::Pass;
 
 Result<Booked> require_booked(const Request& r) {
-  auto booked = is_booking_id(r.id) ? r.bookings().find(r.id) : std::nullopt;
+  auto booked = is_booking_id(r.id) ? r.sandboxes.find(r.id) : std::nullopt;
   if (booked) return std::move(*booked);
   return not_running(concat("there is no sandbox ", quote(r.id)),
                      "it may have been killed, or have reached its timeout");
@@ -38,7 +38,7 @@ Result<> admit_by_access_token(Request& r) {
                 "send the headers E2b-Sandbox-Id and X-Access-Token, as the SDKs do");
   }
   CARREL_CHECK(require_booked(r));
-  if (const auto holder = r.bookings().holder_of(r.id, pass, Pass::commands))
+  if (const auto holder = r.sandboxes.holder_of(r.id, pass, Pass::commands))
     return admit_as(r, *holder);
   return fail(Code::unauthenticated, "the access token is missing, or is not for this sandbox",
               "get one with Sandbox.connect");
@@ -53,14 +53,14 @@ Result<> admit_by_signature(Request& r) {
   const auto signer_in = [&](const Booked& booked) -> const std::string* {
     for (const auto& [token, loss] : booked.booking->holders) {
       Sha256 hash;
-      hash.add(concat(before, r.bookings().pass_for(booked.key.id, token, Pass::commands),
+      hash.add(concat(before, r.sandboxes.pass_for(booked.key.id, token, Pass::commands),
                       expiry ? ":" + *expiry : ""));
       const std::string padded = to_base64(hash.bytes());
       if (same_secret(signature, "v1_" + padded.substr(0, padded.find('=')))) return &token;
     }
     return nullptr;
   };
-  for (const auto* known : {&r.bookings().all(), &r.bookings().surveyed()}) {
+  for (const auto* known : {&r.sandboxes.all(), &r.sandboxes.surveyed()}) {
     for (const auto& [id, booked] : *known) {
       const std::string* token =
           is_booking_id(id) && (r.id.empty() || r.id == id) ? signer_in(booked) : nullptr;
@@ -87,7 +87,7 @@ Result<> admit_to_port(Request& r) {
     return fail(Code::forbidden, "every key that has used this sandbox has expired or was revoked",
                 "connect to it with another");
   }
-  const auto holder = r.bookings().holder_of(
+  const auto holder = r.sandboxes.holder_of(
       r.id, r.exchange.head().header("e2b-traffic-access-token"), Pass::ports);
   if (holder && admit_as(r, *holder)) return {};
   return fail(Code::forbidden, "this sandbox's ports are not public",

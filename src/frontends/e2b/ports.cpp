@@ -13,7 +13,7 @@ Handled serve_port(Request* r, uint16_t port) {
       head.target,
       http::without(head.headers, "e2b-sandbox-id e2b-sandbox-port e2b-traffic-access-token"),
       [](net::Headers& /*unchanged*/) {}};
-  std::string mask = r->bookings().find(r->id).value().booking->host_mask;
+  std::string mask = r->sandboxes.find(r->id).value().booking->host_mask;
   if (!mask.empty()) {
     constexpr std::string_view kPlace = "${PORT}";
     for (size_t at = 0; (at = mask.find(kPlace)) != std::string::npos;)

@@ -139,7 +139,7 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
   const auto timeout = is_starter ? std::exchange(pace.timeout, std::nullopt) : std::nullopt;
   r->exchange.is_lasting = !timeout || process->has_terminal();
   ResponseStream stream(r->exchange, pace, process->changed());
-  const NoticeInbox inbox{&r->exchange.conversations(), r->who(), r->id};
+  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
   for (bool announced = false;;) {
     std::string unsent;
     if (process->pid() && !std::exchange(announced, true)) {
@@ -165,12 +165,12 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
 
 Handled start_process(Request* r) {
   CARREL_CO_TRY(const Pace pace, pace_of(r->exchange.head()));
-  const std::optional<Booked> booked = r->bookings().find(r->id);
+  const std::optional<Booked> booked = r->sandboxes.find(r->id);
   if (!booked) co_return not_running("it was killed, or has reached its timeout");
   CARREL_CO_TRY(Command command, read_command(*r, *booked->booking));
   if (pace.timeout) command.timeout_ms = static_cast<uint64_t>(pace.timeout->count());
   CARREL_CO_CHECK(co_await r->enter());
-  const NoticeInbox inbox{&r->exchange.conversations(), r->who(), r->id};
+  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
   std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   CARREL_CO_CHECK(r->exchange.cancellation.check());
   json::object listed;
@@ -196,10 +196,12 @@ Handled list_processes(Request* r) {
     if (each->pid() && !each->ending())
       list.emplace_back(each->listed()).get_object()["pid"] = *each->pid();
   }
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
-Handled reply_with_nothing(Request* r) { return r->exchange.reply_text("{}", http::kJsonType); }
+Handled reply_with_nothing(Request* r) {
+  return r->exchange.response.reply_text("{}", http::kJsonType);
+}
 
 Result<std::string> read_input(const Process& process, const json::value& input) {
   constexpr std::array kChoices{Parameter{"stdin"}, Parameter{"pty"}};
@@ -247,8 +249,8 @@ Handled stream_input(Request* r) {
     CARREL_CO_TRY(std::string bytes, read_input(*process, data.value("input")));
     CARREL_CO_CHECK(co_await process->write(std::move(bytes)));
   }
-  co_return co_await r->exchange.send_piece(kStreamType, envelope("{}") + envelope("{}", true),
-                                            true);
+  co_return co_await r->exchange.response.send_piece(kStreamType,
+                                                     envelope("{}") + envelope("{}", true), true);
 }
 
 Handled close_input(Request* r) {

@@ -36,7 +36,7 @@ Result<> Request::check_no_loss(const Booking& booking) {
 Task<Result<>> Request::enter() {
   const Target target{.conversation = id, .must_exist = true};
   auto acquired = co_await exchange.conversations().acquire(who(), target);
-  const std::optional<Booked> booked = bookings().find(id);
+  const std::optional<Booked> booked = sandboxes.find(id);
   if (!booked) co_return not_running("it was killed, or has reached its timeout");
   if (!acquired && !check_usable(*booked->booking, id))
     co_return not_running("it is paused", "resume it with Sandbox.connect");

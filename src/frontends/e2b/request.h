@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 #include "frontends/e2b/activity.h"
+#include "frontends/e2b/sandboxes.h"
 #include "frontends/http/route.h"
 
 namespace carrel::frontends::e2b {
@@ -26,15 +27,14 @@ enum class Style : uint8_t {
 };
 
 struct Request {
-  Request(http::Exchange& served, std::set<std::string>& under_way)
-      : exchange(served), creating(under_way) {}
+  Request(http::Exchange& served, Sandboxes& all, std::set<std::string>& under_way)
+      : exchange(served), sandboxes(all), creating(under_way) {}
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   ~Request();
 
   const Authority* who() const { return exchange.who(); }
   const Services& services() const { return exchange.services(); }
-  Bookings& bookings() const { return exchange.services().bookings; }
 
   // Sets `sandbox` and `activity`. Fails if it is paused or gone, and once for each loss.
   Task<Result<>> enter();
@@ -47,6 +47,7 @@ struct Request {
   }
 
   http::Exchange& exchange;
+  Sandboxes& sandboxes;
   std::set<std::string>& creating;
   // Of the sandbox.
   std::string id;

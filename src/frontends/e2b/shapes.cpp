@@ -61,17 +61,17 @@ json::object pairs_json(const std::vector<NamedText>& pairs) {
 }
 
 json::object sandbox_json(const Request& r, const Booked& booked) {
-  const auto pass = [&](Bookings::Pass kind) {
-    return r.bookings().pass_for(booked.key.id, r.who()->token, kind);
+  const auto pass = [&](Sandboxes::Pass kind) {
+    return r.sandboxes.pass_for(booked.key.id, r.who()->token, kind);
   };
   json::object shown{{"sandboxID", booked.key.id},
                      {"templateID", booked.booking->template_name},
                      {"alias", booked.booking->template_name},
                      {"clientID", "carrel"},
                      {"envdVersion", kDaemonVersion},
-                     {"envdAccessToken", pass(Bookings::Pass::commands)},
+                     {"envdAccessToken", pass(Sandboxes::Pass::commands)},
                      {"domain", to_utf8(domain_for(r))}};
-  if (!booked.booking->has_public_ports) shown["trafficAccessToken"] = pass(Bookings::Pass::ports);
+  if (!booked.booking->has_public_ports) shown["trafficAccessToken"] = pass(Sandboxes::Pass::ports);
   return shown;
 }
 

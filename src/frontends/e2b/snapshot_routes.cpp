@@ -33,11 +33,11 @@ Handled create_snapshot(Request* r) {
     co_return not_offered("snapshots of memory",
                           "use mode: 'filesystem', and start the processes again in the copy");
   CARREL_CO_TRY(std::string name, new_snapshot_name(*r));
-  CARREL_CO_TRY(const Booked source, co_await r->bookings().examine(r->who(), r->id));
+  CARREL_CO_TRY(const Booked source, co_await r->sandboxes.examine(r->who(), r->id));
   CARREL_CO_CHECK(r->check_no_loss(*source.booking));
   CARREL_CO_TRY(const Booked made,
-                co_await r->bookings().snapshot(r->who(), r->id, std::move(name)));
-  co_return co_await r->exchange.reply(snapshot_shown(made), 201);
+                co_await r->sandboxes.snapshot(r->who(), r->id, std::move(name)));
+  co_return co_await r->exchange.response.reply(snapshot_shown(made), 201);
 }
 
 Handled list_snapshots(Request* r) {
@@ -49,7 +49,7 @@ Handled list_snapshots(Request* r) {
     return name.contains(':') ? own == whole
                               : own.starts_with(whole.substr(0, whole.find(':') + 1));
   };
-  std::vector<Booked> found = r->bookings().list(*r->who(), true);
+  std::vector<Booked> found = r->sandboxes.list(*r->who(), true);
   std::erase_if(found, [&](const Booked& each) {
     return (!source.empty() && each.booking->source != source) ||
            (!name.empty() && !has_name(each.booking->template_name) &&
@@ -58,7 +58,7 @@ Handled list_snapshots(Request* r) {
   CARREL_CO_TRY(found, page_of(*r, std::move(found)));
   json::array list;
   for (const Booked& each : found) list.emplace_back(snapshot_shown(each));
-  co_return co_await r->exchange.reply(list);
+  co_return co_await r->exchange.response.reply(list);
 }
 
 Handled delete_snapshot(Request* r) {
@@ -68,7 +68,7 @@ Handled delete_snapshot(Request* r) {
     co_return fail(Code::forbidden, concat(quote(name), " is no snapshot"),
                    "an admin can use `carrel env rm` or `carrel image rm`");
   CARREL_CO_CHECK(co_await r->exchange.conversations().remove(r->who(), found.snapshot->key.id));
-  co_return co_await r->exchange.reply_empty();
+  co_return co_await r->exchange.response.reply_empty();
 }
 
 Handled show_template(Request* r) {
@@ -77,7 +77,7 @@ Handled show_template(Request* r) {
   json::object shown;
   shown["templateID"] = to_utf8(name);
   shown["public"] = false;
-  co_return co_await r->exchange.reply(shown);
+  co_return co_await r->exchange.response.reply(shown);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ std::string snapshot_id(const Booked& snapshot) {
 
 std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
   const std::string whole = snapshot_name(*r.who(), name);
-  const std::vector<Booked> found = r.bookings().list(*r.who(), true, [&](const Booked& each) {
+  const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
     return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
   });
   return found.empty() ? std::nullopt : std::optional(found.front());

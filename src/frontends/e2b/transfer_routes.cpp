@@ -70,12 +70,12 @@ class Upload {
   Handled send_to(net::Socket* guest) {
     CARREL_CO_CHECK(co_await flush(guest));
     if (!form_ && !gunzip_) {
-      const http::Exchange::Framing pieces{
+      const http::RequestReader::Framing pieces{
           .before = [](uint64_t size) { return wire::encode(size); }};
-      CARREL_CO_CHECK(co_await request_.exchange.pass_body_to(guest, pieces));
+      CARREL_CO_CHECK(co_await request_.exchange.request.pass_body_to(guest, pieces));
     }
     for (;;) {
-      CARREL_CO_TRY(const std::string_view piece, co_await request_.exchange.read_piece());
+      CARREL_CO_TRY(const std::string_view piece, co_await request_.exchange.request.read_piece());
       if (piece.empty()) break;
       CARREL_CO_CHECK(co_await pass(guest, piece));
     }
@@ -173,15 +173,15 @@ Handled upload(Request* r) {
     entry["path"] = to_utf8(path);
     if (!labels.empty()) entry["metadata"] = pairs_json(labels);
   }
-  co_return co_await r->exchange.reply(list);
+  co_return co_await r->exchange.response.reply(list);
 }
 
 // For a page that uses a signed URL. No header that carries a token is allowed.
 Handled allow_pages(Request* r) {
-  r->exchange.add_header("Access-Control-Allow-Origin", "*");
-  r->exchange.add_header("Access-Control-Allow-Methods", "GET, POST");
-  r->exchange.add_header("Access-Control-Allow-Headers", "Content-Type, Content-Encoding");
-  return r->exchange.reply_empty();
+  r->exchange.response.add_header("Access-Control-Allow-Origin", "*");
+  r->exchange.response.add_header("Access-Control-Allow-Methods", "GET, POST");
+  r->exchange.response.add_header("Access-Control-Allow-Headers", "Content-Type, Content-Encoding");
+  return r->exchange.response.reply_empty();
 }
 
 }  // namespace

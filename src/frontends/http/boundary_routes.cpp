@@ -18,12 +18,12 @@ constexpr auto kSecretFields =
 Handled put_secret(Exchange* x) {
   CARREL_CO_TRY(const SecretView secret, co_await x->services().secrets.set(
                                              x->who(), x->path.at("name"), x->body.text("value")));
-  co_return co_await x->reply(secret_json(secret));
+  co_return co_await x->response.reply(secret_json(secret));
 }
 
 Handled remove_secret(Exchange* x) {
   CARREL_CO_CHECK(co_await x->services().secrets.remove(x->who(), x->path.at("name")));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 Handled list_denials(Exchange* x) {
@@ -32,7 +32,7 @@ Handled list_denials(Exchange* x) {
   body["denials"] = denials_json(denials, true);
   body["unlisted_denials"] = denials.unlisted;
   body["denials_observed"] = !denials.unobserved;
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 ApprovalAsker asker_of(const Exchange& x) {
@@ -50,7 +50,7 @@ Handled list_approvals(Exchange* x) {
 Handled reply_with_approval(Exchange* x, std::optional<bool> approve) {
   CARREL_CO_TRY(const json::object shown,
                 co_await settle_approval_anywhere(asker_of(*x), x->path.at("approval"), approve));
-  co_return co_await x->reply(shown);
+  co_return co_await x->response.reply(shown);
 }
 
 Handled get_approval(Exchange* x) { return reply_with_approval(x, std::nullopt); }

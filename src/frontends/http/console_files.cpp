@@ -59,15 +59,15 @@ Handled reply_with_console_file(Exchange* x, std::string path) {
   const std::string nonce = to_hex(random_bytes(16));
   for (size_t at = 0; is_page && (at = bytes.find(kNonceMark, at)) != std::string::npos;)
     bytes.replace(at, kNonceMark.size(), nonce);
-  if (is_packed) x->add_header("Content-Encoding", "gzip");
+  if (is_packed) x->response.add_header("Content-Encoding", "gzip");
   if (path.starts_with("assets/"))
-    x->add_header("Cache-Control", "public, max-age=31536000, immutable");
-  x->add_header("Vary", "Accept-Encoding");
-  x->add_header("Content-Security-Policy", policy_with(nonce));
-  x->add_header("Cross-Origin-Opener-Policy", "same-origin");
-  x->add_header("Cross-Origin-Resource-Policy", "same-origin");
-  x->add_header("Referrer-Policy", "no-referrer");
-  co_return co_await x->reply_text(std::move(bytes), type->second);
+    x->response.add_header("Cache-Control", "public, max-age=31536000, immutable");
+  x->response.add_header("Vary", "Accept-Encoding");
+  x->response.add_header("Content-Security-Policy", policy_with(nonce));
+  x->response.add_header("Cross-Origin-Opener-Policy", "same-origin");
+  x->response.add_header("Cross-Origin-Resource-Policy", "same-origin");
+  x->response.add_header("Referrer-Policy", "no-referrer");
+  co_return co_await x->response.reply_text(std::move(bytes), type->second);
 }
 
 }  // namespace carrel::frontends::http

@@ -8,8 +8,8 @@ namespace carrel::frontends::http {
 namespace {
 
 Handled lead_to_console(Exchange* x) {
-  x->add_header("Location", "console/");
-  return x->reply_empty(302);
+  x->response.add_header("Location", "console/");
+  return x->response.reply_empty(302);
 }
 
 Handled console_file(Exchange* x) { return reply_with_console_file(x, x->path.at("path")); }
@@ -19,19 +19,19 @@ constexpr auto kSignInFields = std::to_array<Parameter>(
 
 Handled sign_in(Exchange* x) {
   // Its own small limit, since anyone may send this.
-  CARREL_CO_TRY(const std::string text, co_await x->read_text(1024, "the body"));
+  CARREL_CO_TRY(const std::string text, co_await x->request.read_text(1024, "the body"));
   CARREL_CO_TRY(json::value body, parse_json(text, "the body"));
   CARREL_CO_TRY(const Arguments given,
                 Arguments::check("the body", kSignInFields, std::move(body)));
   CARREL_CO_TRY(const NewToken made, co_await x->services().tokens.redeem(given.text("code")));
   json::object shown = token_json(made.stored);
   shown["token"] = made.secret;
-  co_return co_await x->reply(shown, 201);
+  co_return co_await x->response.reply(shown, 201);
 }
 
 Handled show_session(Exchange* x) {
   CARREL_CO_TRY(const Token token, x->services().tokens.own(*x->who()));
-  co_return co_await x->reply(token_json(token));
+  co_return co_await x->response.reply(token_json(token));
 }
 
 Handled sign_out(Exchange* x) {
@@ -39,7 +39,7 @@ Handled sign_out(Exchange* x) {
   // Or the revocation would end this very request.
   const Authority who = std::exchange(x->authority, std::nullopt).value();
   CARREL_CO_CHECK(co_await x->services().tokens.revoke(&who, who.token));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 }  // namespace

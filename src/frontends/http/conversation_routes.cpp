@@ -52,19 +52,19 @@ Handled make(Exchange* x) {
   EnvironmentChoice environment;
   if (x->body.has("environment")) environment = x->body.text("environment");
   CARREL_CO_TRY(const auto made, co_await x->conversations().make(x->who(), x->id(), environment));
-  co_return co_await x->reply(conversation_json(made.view), made.is_new ? 201 : 200);
+  co_return co_await x->response.reply(conversation_json(made.view), made.is_new ? 201 : 200);
 }
 
 template <Task<Result<ConversationView>> (Conversations::*act)(const Authority*, std::string)>
 Handled show_after(Exchange* x) {
   auto acting = (x->conversations().*act)(x->who(), x->id());
   CARREL_CO_TRY(const ConversationView view, co_await std::move(acting));
-  co_return co_await x->reply(conversation_json(view));
+  co_return co_await x->response.reply(conversation_json(view));
 }
 
 Handled remove(Exchange* x) {
   CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id()));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 constexpr auto kForkFields = std::to_array<Parameter>({
@@ -74,22 +74,22 @@ constexpr auto kForkFields = std::to_array<Parameter>({
 
 Handled fork(Exchange* x) {
   CARREL_CO_TRY(const auto view,
-                co_await x->conversations().fork(x->who(), x->id(), x->body.text("id"),
-                                                 x->body.optional_text("snapshot")));
-  co_return co_await x->reply(conversation_json(view), 201);
+                co_await x->services().snapshots.fork(x->who(), x->id(), x->body.text("id"),
+                                                      x->body.optional_text("snapshot")));
+  co_return co_await x->response.reply(conversation_json(view), 201);
 }
 
 constexpr auto kSnapshotFields =
     std::to_array<Parameter>({{"name", Type::string, false, "By default, one is made up."}});
 
 Handled create_snapshot(Exchange* x) {
-  CARREL_CO_TRY(const Snapshot made, co_await x->conversations().snapshot(
+  CARREL_CO_TRY(const Snapshot made, co_await x->services().snapshots.create(
                                          x->who(), x->id(), x->body.optional_text("name")));
-  co_return co_await x->reply(snapshot_json(made), 201);
+  co_return co_await x->response.reply(snapshot_json(made), 201);
 }
 
 Handled list_snapshots(Exchange* x) {
-  CARREL_CO_TRY(const auto all, co_await x->conversations().snapshots(x->who(), x->id()));
+  CARREL_CO_TRY(const auto all, co_await x->services().snapshots.list(x->who(), x->id()));
   const KeyOf key = [](const json::object& item) {
     return text_at(&item, "created") + text_at(&item, "name");
   };
@@ -98,14 +98,13 @@ Handled list_snapshots(Exchange* x) {
 
 Handled restore(Exchange* x) {
   CARREL_CO_TRY(const auto view,
-                co_await x->conversations().restore(x->who(), x->id(), x->path.at("name")));
-  co_return co_await x->reply(conversation_json(view));
+                co_await x->services().snapshots.restore(x->who(), x->id(), x->path.at("name")));
+  co_return co_await x->response.reply(conversation_json(view));
 }
 
 Handled remove_snapshot(Exchange* x) {
-  CARREL_CO_CHECK(
-      co_await x->conversations().remove_snapshot(x->who(), x->id(), x->path.at("name")));
-  co_return co_await x->reply_empty();
+  CARREL_CO_CHECK(co_await x->services().snapshots.remove(x->who(), x->id(), x->path.at("name")));
+  co_return co_await x->response.reply_empty();
 }
 
 constexpr auto kNoticesQuery = std::to_array<Parameter>(
@@ -117,10 +116,10 @@ Handled list_notices(Exchange* x) {
     CARREL_CO_TRY(audience, parse_audience(x->query.text("audience")));
   }
   CARREL_CO_TRY(const auto notices,
-                co_await x->conversations().notices(x->who(), x->id(), audience));
+                co_await x->services().notices.pending(x->who(), x->id(), audience));
   json::object body;
   body["notices"] = notices_json(notices);
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 constexpr auto kAcknowledgeFields = std::to_array<Parameter>({
@@ -130,10 +129,10 @@ constexpr auto kAcknowledgeFields = std::to_array<Parameter>({
 
 Handled acknowledge(Exchange* x) {
   CARREL_CO_TRY(const size_t count,
-                co_await x->conversations().acknowledge(x->who(), x->id(), x->body.list("ids")));
+                co_await x->services().notices.acknowledge(x->who(), x->id(), x->body.list("ids")));
   json::object body;
   body["acknowledged"] = count;
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 Handled follow_events(Exchange* x, int64_t after) {
@@ -141,7 +140,7 @@ Handled follow_events(Exchange* x, int64_t after) {
   const std::shared_ptr<Event> changed =
       x->services().event_log.follow({x->who()->scope.tenant, x->id()});
   x->cancellation.when_cancelled([changed] { changed->notify(); });
-  CARREL_CO_CHECK(co_await x->begin_events());
+  CARREL_CO_CHECK(co_await x->response.begin_events());
   for (;;) {
     const uint64_t batches = x->services().event_log.batches();
     const EventRange range{after, kEventsAtOnce};
@@ -149,7 +148,7 @@ Handled follow_events(Exchange* x, int64_t after) {
     for (const AuditEvent& event : events) {
       CARREL_CO_CHECK(x->cancellation.check());
       CARREL_CO_CHECK(
-          co_await x->send_event(event.type, trail_event_json(event), concat(event.seq)));
+          co_await x->response.send_event(event.type, trail_event_json(event), concat(event.seq)));
       after = event.seq;
     }
     CARREL_CO_CHECK(x->cancellation.check());
@@ -189,7 +188,7 @@ Handled list_events(Exchange* x) {
   json::object body;
   body["events"] = each_json(events, trail_event_json);
   body["next_cursor"] = has_more ? json::value(to_hex(concat(events.back().seq))) : json::value();
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ class Dispatcher {
       return fail(Code::not_found, concat("there is no route ", quote(path_)),
                   "see /openapi.json; an id with a / in it needs %2F");
     }
-    exchange_.refuse_method(join(other_methods_, ", "));
+    exchange_.response.refuse_method(join(other_methods_, ", "));
     return fail(Code::invalid_request,
                 concat("this route does not take ", quote(exchange_.head().method)),
                 "use " + join(other_methods_, " or "));
@@ -117,7 +117,7 @@ class Dispatcher {
     if (route_->needs == Needs::shell) CARREL_CO_CHECK(require_shell(*exchange_.who()));
     CARREL_CO_TRY(exchange_.query, std::move(query));
     if (route_->takes.empty() && route_->needs != Needs::nothing) {
-      CARREL_CO_TRY(json::value body, co_await exchange_.read_json());
+      CARREL_CO_TRY(json::value body, co_await exchange_.request.read_json());
       CARREL_CO_TRY(exchange_.body, Arguments::check("the body", route_->fields, std::move(body)));
     }
     if (exchange_.interruption()) co_return std::unexpected(*exchange_.interruption());

@@ -11,7 +11,7 @@ Handled reply_with_file(Exchange* x, const Transfer* transfer) {
   CARREL_CO_TRY(const uint64_t size,
                 wire::decode<uint64_t>(stream->unread().substr(0, sizeof(uint64_t))));
   stream->consume(sizeof size);
-  CARREL_CO_CHECK(co_await x->reply_from(stream, size));
+  CARREL_CO_CHECK(co_await x->response.reply_from(stream, size));
   if (x->head().method != "HEAD") std::ignore = co_await transfer->outcome();
   co_return Result<>();
 }

@@ -16,13 +16,14 @@ Handled list_environments(Exchange* x) {
 Handled get_environment(Exchange* x) {
   CARREL_CO_TRY(const auto view,
                 co_await x->services().environments.find(x->who(), x->path.at("name")));
-  co_return co_await x->reply(environment_json(view));
+  co_return co_await x->response.reply(environment_json(view));
 }
 
 Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
   const std::string& name = x->path.at("name");
   EnvironmentFile file{.path = name + ".toml"};
-  CARREL_CO_TRY(file.text, co_await x->read_text(kLargestEnvironmentFile, "the environment"));
+  CARREL_CO_TRY(file.text,
+                co_await x->request.read_text(kLargestEnvironmentFile, "the environment"));
   // No TOML file starts with a brace, and curl calls whatever it sends a form.
   const std::string_view start =
       trim(std::string_view(file.text).substr(file.text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
@@ -41,7 +42,7 @@ Handled put_environment(Exchange* x) {
   CARREL_CO_TRY(const EnvironmentFile file, co_await read_environment(x));
   CARREL_CO_TRY(const auto view,
                 co_await x->services().environments.apply(x->who(), file, x->path.at("name")));
-  co_return co_await x->reply(environment_json(view));
+  co_return co_await x->response.reply(environment_json(view));
 }
 
 Handled check_environment(Exchange* x) {
@@ -52,12 +53,12 @@ Handled check_environment(Exchange* x) {
   json::array& rows = body["summary"].emplace_array();
   for (const auto& row : environment_summary(view, true)) rows.emplace_back(array_of(row));
   body["warnings"] = array_of(view.warnings);
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 Handled remove_environment(Exchange* x) {
   CARREL_CO_CHECK(co_await x->services().environments.remove(x->who(), x->path.at("name")));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 }  // namespace

@@ -27,9 +27,9 @@ std::string outward_head(const net::Head& head, const Forwarding& how) {
 
 // Beside the response, because a server may answer before it has read.
 Task<> send_body(Exchange* x, net::Socket* inside) {
-  Exchange::Framing framing;
+  RequestReader::Framing framing;
   if (x->head().chunked) framing = {net::chunk_heading, "\r\n"};
-  const Result<uint64_t> sent = co_await x->pass_body_to(inside, framing);
+  const Result<uint64_t> sent = co_await x->request.pass_body_to(inside, framing);
   if (!sent) inside->end_output();
   if (sent && x->head().chunked) co_await inside->write("0\r\n\r\n");
 }
@@ -55,7 +55,7 @@ Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
     co_return fail(Code::protocol_error, "the server in the sandbox switched protocols unasked",
                    "use `carrel port`");
   }
-  x->take_over(response->head().status);
+  x->response.take_over(response->head().status);
   const std::string head = outward_head(response->head(), *how);
   co_await x->socket()->write(head);
   std::optional<SideTask> rest;
@@ -92,7 +92,7 @@ Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t po
   co_await inside->write(head);
   const SideTask body(x->services().loop, send_body(x, inside));
   Result<> outcome = co_await pass_response(x, inside, how, &body);
-  if (outcome && x->status() != 101) {
+  if (outcome && x->response.status() != 101) {
     // The end of the connection may be all that marks the end of the body.
     Result<> whole = x->cancellation.check();
     if (whole && inside->peer_has_closed()) whole = co_await transfer.outcome();

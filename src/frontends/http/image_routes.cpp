@@ -43,7 +43,7 @@ Handled pull_image(Exchange* x) {
   const ContentJob job{.call = pull, .variables = environment_variables(kNetworkVariables)};
   CARREL_CO_TRY(const std::string name, Images::check_addition(*x->who(), job.call));
   CARREL_CO_TRY(const NamedImage image, co_await add_image(x, name, job));
-  co_return co_await x->reply(image_json(image));
+  co_return co_await x->response.reply(image_json(image));
 }
 
 constexpr std::array kImportQuery{kLargest};
@@ -58,7 +58,7 @@ Handled import_image(Exchange* x) {
   const Result<NamedImage> image = co_await std::move(adding);
   CARREL_CO_CHECK(co_await upload->finish());
   CARREL_CO_CHECK(image);
-  co_return co_await x->reply(image_json(*image));
+  co_return co_await x->response.reply(image_json(*image));
 }
 
 constexpr auto kCommitFields =
@@ -66,18 +66,18 @@ constexpr auto kCommitFields =
 
 Handled commit(Exchange* x) {
   CARREL_CO_TRY(const NamedImage image,
-                co_await x->conversations().commit(x->who(), x->id(), x->body.text("name")));
-  co_return co_await x->reply(image_json(image));
+                co_await x->services().snapshots.commit(x->who(), x->id(), x->body.text("name")));
+  co_return co_await x->response.reply(image_json(image));
 }
 
 Handled remove_image(Exchange* x) {
   CARREL_CO_CHECK(co_await x->services().images.remove(x->who(), x->path.at("name")));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 Handled collect(Exchange* x) {
   CARREL_CO_TRY(const json::object report, co_await collect_garbage(&x->services(), x->who()));
-  co_return co_await x->reply(report);
+  co_return co_await x->response.reply(report);
 }
 
 }  // namespace

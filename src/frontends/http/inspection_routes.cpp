@@ -44,7 +44,7 @@ Handled show_folder(Exchange* x) {
   };
   const wire::GuestCall request = wire::DescribeFiles{path, 1};
   CARREL_CO_CHECK(co_await read_records(x->cancellation.track(sandbox->call(request)), add));
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 Handled show_usage(Exchange* x) {
@@ -52,7 +52,7 @@ Handled show_usage(Exchange* x) {
   json::object body{
       {"running", sandbox != nullptr}, {"memory_bytes", nullptr}, {"cpu_ms", nullptr}};
   // A paused one would not answer until it was resumed.
-  const auto booked = x->services().bookings.find(x->id());
+  const auto booked = x->services().conversation_services.bookings.find(x->id());
   if (sandbox && !(booked && booked->booking->is_paused())) {
     const wire::GuestCall request = wire::MeasureUsage{};
     CARREL_CO_TRY(const auto usage, co_await read_only_record<wire::Usage>(
@@ -60,7 +60,7 @@ Handled show_usage(Exchange* x) {
     body["memory_bytes"] = usage.memory_bytes;
     body["cpu_ms"] = usage.cpu_ms;
   }
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 json::object starts_json(const Metrics& metrics) {
@@ -84,10 +84,10 @@ Handled show_overview(Exchange* x) {
   CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
   json::object body;
   body["nodes"] = each_json(nodes, node_json);
-  body["pooled"] = x->conversations().provider().pooled();
+  body["pooled"] = x->services().runtime.pooled();
   body["starts"] = starts_json(x->services().metrics);
   body["outcomes"] = each_json(outcomes, outcome_count_json);
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 }  // namespace

@@ -64,14 +64,14 @@ int status_of(const json::value& response, mcp::Era era) {
 // The response is plain JSON, unless there is progress to report first.
 Task<> send_progress(Exchange* x, json::value message) {
   if (!x->wants_events()) co_return;
-  if (!x->sends_events()) std::ignore = co_await x->begin_events();
-  std::ignore = co_await x->send_event("message", message);
+  if (!x->response.sends_events()) std::ignore = co_await x->response.begin_events();
+  std::ignore = co_await x->response.send_event("message", message);
 }
 
 Handled send_response(Exchange* x, const std::optional<json::value>& response, mcp::Era era) {
-  if (!response) return x->reply_empty(202);
-  return x->sends_events() ? x->send_event("message", *response)
-                           : x->reply(*response, status_of(*response, era));
+  if (!response) return x->response.reply_empty(202);
+  return x->response.sends_events() ? x->response.send_event("message", *response)
+                                    : x->response.reply(*response, status_of(*response, era));
 }
 
 Result<McpSessions::Session> session_of(const Exchange& x, const std::string& id) {
@@ -88,7 +88,7 @@ constexpr auto kMcpQuery =
 
 Handled post(Exchange* x) {
   CARREL_CO_CHECK(check_origin(x->head()));
-  Result<json::value> message = co_await x->read_json();
+  Result<json::value> message = co_await x->request.read_json();
   if (!message && message.error().code != Code::invalid_request)
     co_return std::unexpected(message.error());
   const auto era =
@@ -96,12 +96,12 @@ Handled post(Exchange* x) {
   if (!era) {
     const json::value refusal =
         error_response(message ? id_of(*message) : json::value(), era.error());
-    co_return co_await x->reply(refusal, 400);
+    co_return co_await x->response.reply(refusal, 400);
   }
   std::string id(*era == mcp::Era::handshake ? x->head().header("mcp-session-id") : "");
   if (*era == mcp::Era::handshake && text_at(message->if_object(), "method") == "initialize") {
     id = x->shared().mcp.open({x->who()->scope.tenant, x->id()});
-    x->add_header("Mcp-Session-Id", id);
+    x->response.add_header("Mcp-Session-Id", id);
   }
   CARREL_CO_TRY(McpSessions::Session session, session_of(*x, id));
   if (!session.server)
@@ -117,13 +117,14 @@ Handled post(Exchange* x) {
   const std::optional<json::value> response =
       co_await session.server->handle(std::move(*message), &sender);
   Result<> sent = x->cancellation.check();
-  if (sent && (response || !x->sends_events())) sent = co_await send_response(x, response, *era);
+  if (sent && (response || !x->response.sends_events()))
+    sent = co_await send_response(x, response, *era);
   if (sender.carried.notices.empty() && sender.carried.remarks.empty()) co_return sent;
 
   // A write succeeds as soon as the kernel has it, even if the client closed long before.
   bool arrived = sent.has_value();
   if (arrived) arrived = co_await x->socket()->delivered();
-  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
+  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
   if (arrived) co_await acknowledge(inbox, sender.carried.notices);
   if (!arrived) session.tool_session->news().put_back(sender.carried);
   co_return sent;
@@ -133,13 +134,13 @@ Handled follow_session(Exchange* x) {
   CARREL_CO_CHECK(check_origin(x->head()));
   const std::string id(x->head().header("mcp-session-id"));
   if (id.empty() || !x->wants_events()) {
-    x->refuse_method("POST, DELETE");
+    x->response.refuse_method("POST, DELETE");
     co_return fail(Code::invalid_request, "GET opens the stream of a session",
                    "send Mcp-Session-Id and `Accept: text/event-stream`, or use POST");
   }
   CARREL_CO_TRY(const McpSessions::Session session, session_of(*x, id));
   x->is_lasting = true;
-  CARREL_CO_CHECK(co_await x->begin_events());
+  CARREL_CO_CHECK(co_await x->response.begin_events());
   const mcp::Sender sender{.who = x->who(), .notify = [x](json::value message) {
                              return send_progress(x, std::move(message));
                            }};
@@ -155,7 +156,7 @@ Handled end_session(Exchange* x) {
                    "send the header Mcp-Session-Id");
   CARREL_CO_CHECK(session_of(*x, id));
   x->shared().mcp.close({x->who()->scope.tenant, x->id()}, id);
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 }  // namespace

@@ -17,10 +17,11 @@ constexpr auto kLongestUnusedSession = 24h;
 }  // namespace
 
 McpSessions::McpSessions(const Services& services) : services_(services) {
-  services_.gateway.when_removed([this](const ConversationKey& key) { note_removal(key); });
+  services_.conversation_services.signals.stopped.subscribe(
+      [this](const ConversationKey& key, bool is_removed) {
+        if (is_removed) note_removal(key);
+      });
 }
-
-McpSessions::~McpSessions() { services_.gateway.when_removed({}); }
 
 void McpSessions::note_removal(const ConversationKey& conversation) {
   if (!sessions_.contains(conversation) || std::ranges::count(removed_, conversation) > 0) return;

@@ -23,7 +23,6 @@ class McpSessions {
   explicit McpSessions(const Services& services);
   McpSessions(const McpSessions&) = delete;
   McpSessions& operator=(const McpSessions&) = delete;
-  ~McpSessions();
 
   // Returns the new id.
   std::string open(const ConversationKey& conversation);

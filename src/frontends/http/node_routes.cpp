@@ -12,20 +12,20 @@ Handled readiness(Exchange* x) {
   if (!membership.self().takes_work())
     co_return node_unavailable("this node is draining", "use another");
   CARREL_CO_CHECK(membership.check_lease());
-  co_return co_await x->reply_text("{\"status\":\"ok\"}\n", kJsonType);
+  co_return co_await x->response.reply_text("{\"status\":\"ok\"}\n", kJsonType);
 }
 
 Handled list_nodes(Exchange* x) {
   CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
   json::object body;
   body["nodes"] = each_json(nodes, node_json);
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 Handled drain_node(Exchange* x) {
   CARREL_CO_TRY(const Node node,
                 co_await x->services().membership.drain(x->who(), x->path.at("node")));
-  co_return co_await x->reply(node_json(node));
+  co_return co_await x->response.reply(node_json(node));
 }
 
 Handled send_tree(Exchange* x) {
@@ -34,13 +34,13 @@ Handled send_tree(Exchange* x) {
                    "use the routes of bundles and images");
   CARREL_CO_TRY(const cluster::Archive archive,
                 co_await x->services().replicator.pack(x->path.at("kind"), x->path.at("name")));
-  x->add_header(std::string(cluster::kTreeDigestHeader), archive.digest);
+  x->response.add_header(std::string(cluster::kTreeDigestHeader), archive.digest);
   std::string buffer(size_t{1} << 20U, '\0');
   for (size_t count = 1; count > 0;) {
     const auto job = [&] { return read_some(archive.file->get(), buffer.data(), buffer.size()); };
     CARREL_CO_TRY(count, co_await x->shared().parser.run(job));
-    CARREL_CO_CHECK(
-        co_await x->send_piece(kBytesType, std::string_view(buffer).substr(0, count), count == 0));
+    CARREL_CO_CHECK(co_await x->response.send_piece(
+        kBytesType, std::string_view(buffer).substr(0, count), count == 0));
   }
   co_return Result<>();
 }

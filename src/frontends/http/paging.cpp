@@ -26,7 +26,7 @@ Handled reply_page(Exchange* exchange, std::string_view name, json::array items,
   json::object body;
   body[name] = std::move(shown);
   body["next_cursor"] = next != ordered.end() ? json::value(to_hex(last)) : json::value();
-  co_return co_await exchange->reply(body);
+  co_return co_await exchange->response.reply(body);
 }
 
 }  // namespace carrel::frontends::http

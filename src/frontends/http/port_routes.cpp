@@ -104,7 +104,7 @@ Handled make_pass(Exchange* x) {
   json::object body;
   body["url"] = concat("/preview/", to_hex(bytes), ".", to_hex(proof), "/");
   body["expires"] = format_time(static_cast<int64_t>(pass.expires_ms));
-  co_return co_await x->reply(body, 201);
+  co_return co_await x->response.reply(body, 201);
 }
 
 Result<PreviewPass> check_pass(const Tokens& tokens, std::string_view text) {
@@ -136,12 +136,12 @@ Handled follow_pass(Exchange* x) {
 
 Handled preview_with_pass(Exchange* x) {
   const Result<> outcome = co_await follow_pass(x);
-  if (outcome || is_elsewhere(outcome) || x->is_answered() ||
+  if (outcome || is_elsewhere(outcome) || x->response.is_answered() ||
       !x->head().lists("accept", "text/html"))
     co_return outcome;
   // A person reads this, in the frame.
-  co_return co_await x->reply_text(error_lines(outcome.error()), "text/plain; charset=utf-8",
-                                   http_status(outcome.error().code));
+  co_return co_await x->response.reply_text(
+      error_lines(outcome.error()), "text/plain; charset=utf-8", http_status(outcome.error().code));
 }
 
 }  // namespace

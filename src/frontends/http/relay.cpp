@@ -15,27 +15,27 @@ constexpr Metric kRelayed{"carrel_relayed_requests_total",
 
 std::string head_for_node(const Exchange& x) {
   const net::Head& head = x.head();
-  net::Headers headers =
-      without(head.headers, concat("connection keep-alive expect te ", cluster::kOnBehalfHeader,
-                                   x.held_body() ? " content-length transfer-encoding" : ""));
-  if (const auto& body = x.held_body())
+  net::Headers headers = without(
+      head.headers, concat("connection keep-alive expect te ", cluster::kOnBehalfHeader,
+                           x.request.held_body() ? " content-length transfer-encoding" : ""));
+  if (const auto& body = x.request.held_body())
     headers.emplace_back("content-length", concat(body->size()));
   if (head.lists("upgrade", "websocket")) headers.emplace_back("connection", "Upgrade");
   if (x.origin == Origin::local) headers.push_back(cluster::on_behalf_of(owner_authority()));
   return net::format_head(
              concat(head.method, " ", head.target, head.is_http_1_1 ? " HTTP/1.1" : " HTTP/1.0"),
              headers) +
-         x.held_body().value_or("");
+         x.request.held_body().value_or("");
 }
 
 // Beside the response, because a node may answer before it has read. The node sets the pace.
 Task<> relay_body(Exchange* x, net::Socket* node, bool* is_whole) {
   for (bool open = true; open && !*is_whole;) {
-    const Result<std::string_view> piece = co_await x->read_piece(true);
+    const Result<std::string_view> piece = co_await x->request.read_piece(true);
     if (!piece) co_return node->end_output();
     const std::string bytes = x->head().chunked ? net::format_chunk(*piece) : std::string(*piece);
     open = co_await node->write(bytes);
-    *is_whole = open && (x->head().chunked ? piece->empty() : x->has_read_body());
+    *is_whole = open && (x->head().chunked ? piece->empty() : x->request.has_read_body());
   }
 }
 
@@ -52,8 +52,8 @@ Task<Result<bool>> relay_response(Exchange* x, net::Socket* node) {
   const net::Head& head = response.head();
   const bool is_empty = x->head().method == "HEAD" || head.status == 204 || head.status == 304;
   const bool is_framed = head.status != 101 && (is_empty || head.chunked || head.content_length);
-  std::string bytes =
-      x->start_relayed(head.status, without(head.headers, "connection keep-alive"), is_framed);
+  std::string bytes = x->response.start_relayed(
+      head.status, without(head.headers, "connection keep-alive"), is_framed);
   net::Socket* client = x->socket().get();
   bool open = true;
   if (!is_framed) {
@@ -84,20 +84,21 @@ Task<Result<bool>> relay_response(Exchange* x, net::Socket* node) {
     open = co_await client->write(bytes);
     bytes.clear();
   }
-  if (!open) x->close_afterwards();
+  if (!open) x->response.close_afterwards();
   co_return open&& head.keep_alive;
 }
 
 }  // namespace
 
 Handled relay_if_elsewhere(Exchange* x, Result<> outcome) {
-  if (!is_elsewhere(outcome) || x->is_answered()) co_return outcome;
+  if (!is_elsewhere(outcome) || x->response.is_answered()) co_return outcome;
   if (x->origin == Origin::node)
     co_return node_unavailable("the conversation has just moved to another node");
   const std::string address = outcome.error().message;
   const net::Head& head = x->head();
-  if (!x->held_body() && !head.chunked && head.content_length.value_or(0) <= kLargestHeldBody)
-    CARREL_CO_CHECK(co_await x->read_text(kLargestHeldBody, "the body"));
+  if (!x->request.held_body() && !head.chunked &&
+      head.content_length.value_or(0) <= kLargestHeldBody)
+    CARREL_CO_CHECK(co_await x->request.read_text(kLargestHeldBody, "the body"));
   cluster::Peers& peers = x->services().membership.peers();
   CARREL_CO_TRY(const auto node, co_await peers.connect(address));
   x->services().metrics.count(kRelayed, R"(door="http")");
@@ -111,11 +112,11 @@ Handled relay_if_elsewhere(Exchange* x, Result<> outcome) {
 
   const std::string request = head_for_node(*x);
   co_await node->write(request);
-  bool sent_all = x->held_body().has_value();
+  bool sent_all = x->request.held_body().has_value();
   std::optional<SideTask> sending;
   if (!sent_all) sending.emplace(x->services().loop, relay_body(x, node.get(), &sent_all));
   const Result<bool> is_reusable = co_await relay_response(x, node.get());
-  if (!sent_all) x->close_afterwards();
+  if (!sent_all) x->response.close_afterwards();
   if (!sent_all && is_reusable) {
     // Its input stays open, to be drained: closing on unread bytes would destroy the answer.
     x->socket()->end_output();

@@ -62,7 +62,7 @@ void record_request(const Exchange& exchange, std::string_view operation, const 
                     Clock::duration taken) {
   // The number that servers log for a client that left before its answer.
   const bool left = !outcome && exchange.cancellation.cancelled() && !exchange.interruption();
-  const int status = left && exchange.status() >= 400 ? 499 : exchange.status();
+  const int status = left && exchange.response.status() >= 400 ? 499 : exchange.response.status();
   Metrics& metrics = exchange.services().metrics;
   metrics.count(kRequests, concat("route=\"", operation, "\",status=\"", status, "\""));
   if (!exchange.is_lasting && status != 101)

@@ -14,7 +14,7 @@ using Type = Parameter::Type;
 using wire::Stream;
 
 Task<std::vector<Notice>> user_notices(const Exchange* x) {
-  return pending_notices({&x->conversations(), x->who(), x->id()}, Audience::user);
+  return pending_notices({&x->services().notices, x->who(), x->id()}, Audience::user);
 }
 
 constexpr auto kExecFields = std::to_array<Parameter>({
@@ -84,7 +84,7 @@ class Output {
 
   Task<> take(Stream stream, std::string_view bytes, bool is_last = false) {
     std::string& held = held_[stream == Stream::err ? 1 : 0];
-    if (!exchange_.sends_events()) {
+    if (!exchange_.response.sends_events()) {
       text_.of(stream).append(bytes);
       // A gap in the middle could not be marked, so exact bytes are those from the start.
       if (base64_) held += bytes.substr(0, kBufferedOutput - held.size());
@@ -99,7 +99,7 @@ class Output {
     event["type"] = name;
     event["data"] = base64_ ? to_base64(piece) : to_utf8(piece);
     held.erase(0, ready);
-    std::ignore = co_await exchange_.send_event(name, event);
+    std::ignore = co_await exchange_.response.send_event(name, event);
   }
 
   Task<json::object> result(const Exit* exit, int64_t generation) {
@@ -127,7 +127,7 @@ Handled exec(Exchange* x) {
   CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
   // Now, so that they are about this sandbox, whatever becomes of it while the command runs.
   const std::vector<Notice> notices = co_await user_notices(x);
-  if (x->wants_events()) CARREL_CO_CHECK(co_await x->begin_events());
+  if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
   CARREL_CO_CHECK(x->cancellation.check());
   const auto call = x->cancellation.track(sandbox->execute(execution.command, false));
   if (execution.command.has_input)
@@ -146,9 +146,9 @@ Handled exec(Exchange* x) {
   json::object result =
       co_await output.result(&*exit, std::exchange(sandbox, nullptr)->generation());
   result["notices"] = notices_json(notices);
-  if (!x->sends_events()) co_return co_await x->reply(result);
+  if (!x->response.sends_events()) co_return co_await x->response.reply(result);
   result["type"] = "result";
-  co_return co_await x->send_event("result", result);
+  co_return co_await x->response.send_event("result", result);
 }
 
 constexpr Parameter kPath{"path", Type::string, true,
@@ -165,8 +165,8 @@ Task<Result<Transfer>> start_file_call(Exchange* x, wire::GuestCall request) {
   std::vector<std::string_view> reasons;
   reasons.reserve(notices.size());
   for (const Notice& notice : notices) reasons.push_back(reason_name(notice.reason));
-  x->add_header("Carrel-Generation", concat(sandbox->generation()));
-  if (!reasons.empty()) x->add_header("Carrel-Notices", join(reasons, ", "));
+  x->response.add_header("Carrel-Generation", concat(sandbox->generation()));
+  if (!reasons.empty()) x->response.add_header("Carrel-Notices", join(reasons, ", "));
   co_return Transfer::start(std::move(sandbox), std::move(request), x->cancellation);
 }
 
@@ -188,8 +188,8 @@ Handled write_file(Exchange* x) {
   const wire::GuestCall request = wire::WriteFile{path};
   CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
   net::Socket* stream = transfer.stream().get();
-  const Exchange::Framing pieces{.before = [](uint64_t size) { return wire::encode(size); }};
-  const Result<uint64_t> size = co_await x->pass_body_to(stream, pieces);
+  const RequestReader::Framing pieces{.before = [](uint64_t size) { return wire::encode(size); }};
+  const Result<uint64_t> size = co_await x->request.pass_body_to(stream, pieces);
   if (!size && stream->peer_has_closed()) co_return co_await transfer.failure();
   CARREL_CO_CHECK(size);
   const std::string end = wire::encode(uint64_t{0});
@@ -198,7 +198,7 @@ Handled write_file(Exchange* x) {
   json::object written;
   written["path"] = to_utf8(path);
   written["size"] = *size;
-  co_return co_await x->reply(written);
+  co_return co_await x->response.reply(written);
 }
 
 Handled remove_file(Exchange* x) {
@@ -206,7 +206,7 @@ Handled remove_file(Exchange* x) {
   const wire::GuestCall request = wire::RemoveFile{path, x->query.flag("recursive")};
   CARREL_CO_TRY(const Transfer transfer, co_await start_file_call(x, request));
   CARREL_CO_CHECK(co_await transfer.outcome());
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 }  // namespace

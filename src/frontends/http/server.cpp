@@ -107,10 +107,10 @@ Task<bool> Server::serve_one(Connection* connection) {
     changed_.notify();
   });
   connection->socket->limit_waits(std::nullopt, Clock::now() + kLongestHead);
-  const Result<> head = co_await exchange.read_head();
+  const Result<> head = co_await exchange.request.read_head();
   connection->socket->limit_waits(std::nullopt, std::nullopt);
   if (!head) {
-    exchange.close_afterwards();
+    exchange.response.close_afterwards();
     co_await exchange.finish(head);
     co_return false;
   }
@@ -123,7 +123,7 @@ Task<bool> Server::serve_one(Connection* connection) {
     co_await dispatch(&exchange);
   }
   if (exchange.authority) connection->is_stranger = false;
-  co_return exchange.keeps_connection();
+  co_return exchange.response.keeps_connection();
 }
 
 Task<> Server::watch_hangups() {
@@ -173,7 +173,7 @@ Task<> Server::drain(Clock::time_point deadline) {
   draining_ = true;
   for (auto& [number, connection] : connections_) {
     if (connection.exchange == nullptr) connection.socket->close();
-    if (connection.exchange != nullptr) connection.exchange->close_afterwards();
+    if (connection.exchange != nullptr) connection.exchange->response.close_afterwards();
   }
   const auto is_under_way = [](const auto& each) {
     const Exchange* exchange = each.second.exchange;

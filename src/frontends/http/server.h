@@ -49,7 +49,7 @@ class Server {
   McpSessions mcp_;
   Worker parser_;
   Shared shared_;
-  e2b::Frontend e2b_;
+  e2b::Frontend e2b_{shared_.services};
   // By the order of their arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;

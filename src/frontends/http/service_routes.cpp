@@ -16,11 +16,11 @@ constexpr Metric kLeased{"carrel_lease_held",
 constexpr Metric kUnsaved{"carrel_unsaved_conversations",
                           "Those whose files wait for their upload to the bucket."};
 
-Handled health(Exchange* x) { return x->reply_text("{\"status\":\"ok\"}\n", kJsonType); }
+Handled health(Exchange* x) { return x->response.reply_text("{\"status\":\"ok\"}\n", kJsonType); }
 
 Handled openapi(Exchange* x) {
   static const std::string document = openapi_document();
-  return x->reply_text(document, kJsonType);
+  return x->response.reply_text(document, kJsonType);
 }
 
 Handled metrics(Exchange* x) {
@@ -30,16 +30,16 @@ Handled metrics(Exchange* x) {
     CARREL_CO_CHECK(
         require_admin(*x->who(), "read metrics with a tenant's or a conversation's token"));
   const std::string text =
-      Metrics::gauge_text(kLive, x->conversations().live()) +
-      Metrics::gauge_text(kPooled, x->conversations().provider().pooled()) +
+      Metrics::gauge_text(kLive, x->services().live.count()) +
+      Metrics::gauge_text(kPooled, x->services().runtime.pooled()) +
       Metrics::gauge_text(kLeased, x->services().membership.check_lease() ? 1 : 0) +
-      Metrics::gauge_text(kUnsaved, x->conversations().unsaved()) + x->services().metrics.text();
-  co_return co_await x->reply_text(text, "text/plain; version=0.0.4; charset=utf-8");
+      Metrics::gauge_text(kUnsaved, x->services().backups.unsaved()) + x->services().metrics.text();
+  co_return co_await x->response.reply_text(text, "text/plain; version=0.0.4; charset=utf-8");
 }
 
 Handled tunnel(Exchange* x) {
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
-  CARREL_CO_TRY(const auto client, co_await x->upgrade());
+  CARREL_CO_TRY(const auto client, co_await x->response.upgrade());
   const auto link = x->shared().cli.adopt(std::move(pair.theirs), *x->who(), x->origin,
                                           [x] { x->is_lasting = true; });
   const auto end_calls = [x, link] {

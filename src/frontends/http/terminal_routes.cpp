@@ -79,7 +79,7 @@ Task<> show_output(net::WebSocket* client, const wire::Frame* frame) {
 }
 
 Handled terminal(Exchange* x) {
-  CARREL_CO_CHECK(x->check_upgrade());
+  CARREL_CO_CHECK(x->response.check_upgrade());
   Command command = shell_command(x->query.optional_text("command"));
   CARREL_CO_TRY(command.directory,
                 sandbox_path(x->query.optional_text("cwd").value_or(std::string(kWorkspace))));
@@ -91,9 +91,9 @@ Handled terminal(Exchange* x) {
   CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
   CARREL_CO_CHECK(x->cancellation.check());
   x->is_lasting = true;
-  CARREL_CO_TRY(const auto client, co_await x->upgrade());
+  CARREL_CO_TRY(const auto client, co_await x->response.upgrade());
 
-  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
+  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
   const std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   for (const Notice& notice : notices)
     co_await send_message(client.get(), "notice", notice_json(notice));

@@ -34,7 +34,7 @@ Handled create_token(Exchange* x) {
                                          x->who(), scope, x->body.number("expires_in_ms", 0)));
   json::object shown = token_json(made.stored);
   shown["token"] = made.secret;
-  co_return co_await x->reply(shown, 201);
+  co_return co_await x->response.reply(shown, 201);
 }
 
 Handled list_tokens(Exchange* x) {
@@ -45,7 +45,7 @@ Handled list_tokens(Exchange* x) {
 
 Handled revoke_token(Exchange* x) {
   CARREL_CO_CHECK(co_await x->services().tokens.revoke(x->who(), x->path.at("token")));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 }  // namespace

@@ -33,12 +33,12 @@ Handled push_bundle(Exchange* x) {
   const Result<BundleView> view = co_await std::move(pushing);
   CARREL_CO_CHECK(co_await upload->finish());
   CARREL_CO_CHECK(view);
-  co_return co_await x->reply(bundle_json(*view));
+  co_return co_await x->response.reply(bundle_json(*view));
 }
 
 Handled delete_bundle(Exchange* x) {
   CARREL_CO_CHECK(co_await remove_bundle(&x->services(), x->who(), x->path.at("bundle")));
-  co_return co_await x->reply_empty();
+  co_return co_await x->response.reply_empty();
 }
 
 constexpr auto kSignatureFields = std::to_array<Parameter>({
@@ -52,14 +52,14 @@ Handled sign_bundle(Exchange* x) {
   const Signature signature{x->body.text("key"), x->body.text("signature")};
   CARREL_CO_TRY(const BundleView view,
                 co_await x->services().bundles.add_signature(x->who(), reference, signature));
-  co_return co_await x->reply(bundle_json(view));
+  co_return co_await x->response.reply(bundle_json(view));
 }
 
 Handled read_store_file(Exchange* x) {
   const std::string path = concat(bundle_files::kRoot, "/", x->path.at("bundle"), "/",
                                   x->path.at("folder"), "/", x->path.at("file"));
   CARREL_CO_TRY(const StoreFile file, co_await open_store_file(&x->services(), x->who(), path));
-  co_return co_await x->reply_from(file.stream.get(), file.size);
+  co_return co_await x->response.reply_from(file.stream.get(), file.size);
 }
 
 tools::ToolCall request_of(Exchange* x, tools::ToolSession* tool_session) {
@@ -79,7 +79,7 @@ Handled list_tools(Exchange* x) {
   body["tools"] = offered_json(catalogue);
   body["missing_tools"] = missing_json(catalogue.missing);
   body["warnings"] = array_of(catalogue.warnings);
-  co_return co_await x->reply(body);
+  co_return co_await x->response.reply(body);
 }
 
 constexpr auto kCallQuery = std::to_array<Parameter>({
@@ -88,14 +88,14 @@ constexpr auto kCallQuery = std::to_array<Parameter>({
 });
 
 Handled call_named_tool(Exchange* x) {
-  CARREL_CO_TRY(json::value arguments, co_await x->read_json(true));
+  CARREL_CO_TRY(json::value arguments, co_await x->request.read_json(true));
   tools::ToolSession tool_session(x->services().gateway, x->target(), tools::Frontend::http);
   tools::ToolCall call = request_of(x, &tool_session);
   tools::CallOutcome outcome =
       co_await tools::call_tool(&call, x->path.at("tool"), std::move(arguments));
   CARREL_CO_TRY(tools::ToolResult result, std::move(outcome.result));
   const json::object shown = tool_result_json(std::move(result), {});
-  co_return co_await x->reply(shown);
+  co_return co_await x->response.reply(shown);
 }
 
 }  // namespace

@@ -22,23 +22,23 @@ Result<std::optional<size_t>> last_event_seen(const Exchange& x) {
 Task<> acknowledge_if_arrived(Exchange* x, const json::object* outcome) {
   const std::vector<Notice> notices = notices_in(*outcome);
   if (notices.empty()) co_return;
-  const NoticeInbox inbox{&x->conversations(), x->who(), x->id()};
+  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
   const bool arrived = co_await x->socket()->delivered();
   if (arrived) co_await acknowledge(inbox, notices);
 }
 
 Handled send_event_of_turn(Exchange* x, const json::object* event) {
-  return x->send_event(text_at(event, "type"), *event,
-                       concat(event->at("seq").to_number<uint64_t>()));
+  return x->response.send_event(text_at(event, "type"), *event,
+                                concat(event->at("seq").to_number<uint64_t>()));
 }
 
 Handled activate(Exchange* x, turns::TurnRequest request) {
   CARREL_CO_TRY(const std::optional<size_t> seen, last_event_seen(*x));
   auto activating = x->services().turns.activate(x->who(), std::move(request));
   CARREL_CO_TRY(const turns::Following following, co_await std::move(activating));
-  x->add_header("Carrel-Turn", following.log->row().id);
+  x->response.add_header("Carrel-Turn", following.log->row().id);
   following.log->wake_when(x->cancellation);
-  if (x->wants_events()) CARREL_CO_CHECK(co_await x->begin_events());
+  if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
   // Only for one that is sent again: a new activation's events have not been seen.
   size_t position = seen && !following.is_new ? std::min(*seen, following.last.value_or(SIZE_MAX))
                                               : following.position;
@@ -49,9 +49,9 @@ Handled activate(Exchange* x, turns::TurnRequest request) {
       co_return fail(Code::invalid_request, "Last-Event-ID is past the turn's last event",
                      "pass it on as it is");
     const bool is_outcome = text_at(event, "type") == "outcome";
-    if (x->sends_events()) CARREL_CO_CHECK(co_await send_event_of_turn(x, event));
+    if (x->response.sends_events()) CARREL_CO_CHECK(co_await send_event_of_turn(x, event));
     if (!is_outcome) continue;
-    if (!x->sends_events()) CARREL_CO_CHECK(co_await x->reply(*event));
+    if (!x->response.sends_events()) CARREL_CO_CHECK(co_await x->response.reply(*event));
     co_await acknowledge_if_arrived(x, event);
     co_return Result<>();
   }
@@ -76,10 +76,10 @@ Handled get_turn(Exchange* x) {
   CARREL_CO_TRY(const std::optional<size_t> seen, last_event_seen(*x));
   CARREL_CO_TRY(const auto log,
                 co_await x->services().turns.find(x->who(), x->id(), x->path.at("turn")));
-  if (!x->wants_events()) co_return co_await x->reply(turn_json(*log));
+  if (!x->wants_events()) co_return co_await x->response.reply(turn_json(*log));
   x->is_lasting = true;
   log->wake_when(x->cancellation);
-  CARREL_CO_CHECK(co_await x->begin_events());
+  CARREL_CO_CHECK(co_await x->response.begin_events());
   for (size_t position = seen.value_or(0);; ++position) {
     const json::object* event = co_await log->next(position, &x->cancellation);
     if (event == nullptr) co_return x->cancellation.check();
@@ -108,7 +108,7 @@ Handled list_turns(Exchange* x) {
 Handled cancel_turn(Exchange* x) {
   CARREL_CO_TRY(const auto log,
                 co_await x->services().turns.cancel(x->who(), x->id(), x->path.at("turn")));
-  co_return co_await x->reply(log->outcome_json());
+  co_return co_await x->response.reply(log->outcome_json());
 }
 
 Handled list_harnesses(Exchange* x) {
@@ -121,7 +121,7 @@ Handled put_harness(Exchange* x) {
   CARREL_CO_TRY(
       const json::object installed,
       co_await turns::install_harness(&x->services().bundles, x->who(), x->path.at("name"), job));
-  co_return co_await x->reply(installed);
+  co_return co_await x->response.reply(installed);
 }
 
 }  // namespace

@@ -14,8 +14,8 @@ Upload::Upload(Exchange& exchange, Fd socket)
       sending_(exchange.services().loop, send(&exchange)) {}
 
 Task<> Upload::send(Exchange* exchange) {
-  const Exchange::Framing plain;
-  sent_ = co_await exchange->pass_body_to(&stream_, plain);
+  const RequestReader::Framing plain;
+  sent_ = co_await exchange->request.pass_body_to(&stream_, plain);
   if (sent_) stream_.end_output();
   // A job that has closed its end has a reason of its own to give.
   if (!sent_ && stream_.peer_has_closed()) sent_ = 0;

@@ -146,7 +146,7 @@ void Server::take_response(const json::value& message) {
 void Server::stop_asking() {
   client_elicits_ = false;
   input_ended_ = true;
-  tool_session_->list_changed().notify();
+  tool_session_->list_watch().list_changed().notify();
   for (const auto& [id, question] : questions_) {
     question->is_open = false;
     question->changed.notify();
@@ -155,7 +155,7 @@ void Server::stop_asking() {
 
 void Server::cancel_all() {
   closed_ = true;
-  tool_session_->list_changed().notify();
+  tool_session_->list_watch().list_changed().notify();
   for (const auto& [id, state] : open_) state->cancel();
 }
 
@@ -177,15 +177,16 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
 
 void Server::wake_when(Cancellation& cancellation) {
   cancellation.when_cancelled([weak = std::weak_ptr(tool_session_)] {
-    if (const auto tool_session = weak.lock()) tool_session->list_changed().notify();
+    if (const auto tool_session = weak.lock()) tool_session->list_watch().list_changed().notify();
   });
 }
 
 Task<bool> Server::next_change(uint64_t* seen, Cancellation* until) {
   while (!until->cancelled() && !closed_ && !input_ended_) {
-    if (std::exchange(*seen, tool_session_->list_changes()) != tool_session_->list_changes())
+    if (std::exchange(*seen, tool_session_->list_watch().list_changes()) !=
+        tool_session_->list_watch().list_changes())
       co_return true;
-    co_await tool_session_->list_changed().wait();
+    co_await tool_session_->list_watch().list_changed().wait();
   }
   co_return false;
 }
@@ -211,7 +212,7 @@ Task<RpcResult<>> Server::listen(Request request, const Sender* sender, Cancella
   json::object agreed = marked;
   json::object& kinds = agreed["notifications"].emplace_object();
   if (wants_changes) kinds["toolsListChanged"] = true;
-  uint64_t seen = tool_session_->list_changes();
+  uint64_t seen = tool_session_->list_watch().list_changes();
   wake_when(*until);
   json::value message = notification("notifications/subscriptions/acknowledged", std::move(agreed));
   for (bool goes_on = true; goes_on;) {

@@ -42,7 +42,7 @@ class Connection {
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
              std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::ToolSession> tool_session)
       : loop_(services.loop),
-        inbox_{&services.conversations, who, tool_session->target().conversation},
+        inbox_{&services.notices, who, tool_session->target().conversation},
         client_(std::move(client)),
         carrier_(std::move(carrier)),
         tool_session_(std::move(tool_session)),

@@ -119,13 +119,13 @@ void Event::notify() {
 
 Task<Mutex::Lock> Mutex::lock() {
   const uint64_t ticket = next_ticket_++;
-  while (serving_ != ticket) co_await turn_changed_.wait();
+  while (serving_ != ticket) co_await released_.wait();
   co_return Lock(this);
 }
 
 void Mutex::Unlock::operator()(Mutex* mutex) const {
   ++mutex->serving_;
-  mutex->turn_changed_.notify();
+  mutex->released_.notify();
 }
 
 struct SideTask::State {

@@ -96,14 +96,16 @@ class Mutex {
   };
   using Lock = std::unique_ptr<Mutex, Unlock>;
 
-  explicit Mutex(Loop& loop) : turn_changed_(loop) {}
+  explicit Mutex(Loop& loop) : released_(loop) {}
   // Granted in the order of asking.
   Task<Lock> lock();
+  // Nobody holds it, and nobody waits for it.
+  bool is_free() const { return next_ticket_ == serving_; }
 
  private:
   uint64_t next_ticket_ = 0;
   uint64_t serving_ = 0;
-  Event turn_changed_;
+  Event released_;
 };
 
 // A task that runs beside its caller, who must join it before anything that it uses has gone.

@@ -41,6 +41,17 @@ std::vector<std::string> texts_at(const json::object* object, std::string_view k
   return texts;
 }
 
+bool flag_at(const json::object* object, std::string_view key) {
+  return object != nullptr && object->contains(key) && object->at(key) == true;
+}
+
+uint64_t count_at(const json::object* object, std::string_view key) {
+  json::error_code error;
+  const auto count =
+      object != nullptr && object->contains(key) ? object->at(key).to_number<uint64_t>(error) : 0;
+  return error ? 0 : count;
+}
+
 json::array array_of(const std::vector<std::string>& texts) {
   json::array items;
   for (const std::string& text : texts) items.emplace_back(to_utf8(text));

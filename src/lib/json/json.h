@@ -38,6 +38,9 @@ const json::object* object_at(const json::object* object, std::string_view key);
 const json::array* array_at(const json::object* object, std::string_view key);
 const json::string* string_at(const json::object* object, std::string_view key);
 std::string text_at(const json::object* object, std::string_view key);
+// False, or zero, in the same cases.
+bool flag_at(const json::object* object, std::string_view key);
+uint64_t count_at(const json::object* object, std::string_view key);
 // The strings of an array.
 std::vector<std::string> texts_at(const json::object* object, std::string_view key);
 

@@ -13,4 +13,16 @@ std::optional<Deadline> next_deadline(const Idleness& idleness, const Lifetime& 
   return idleness.state == ConversationState::running && sleep_comes_first ? sleep : reset;
 }
 
+std::optional<Deadline> next_deadline(const Conversation& row, ConversationState state,
+                                      bool is_busy, int64_t now_ms) {
+  if (row.booking && row.booking->state == Booking::State::snapshot) return std::nullopt;
+  if (row.booking && !row.booking->is_paused())
+    return Deadline{Deadline::Step::end_booking, row.booking->end_ms};
+  // A paused sandbox keeps its processes for as long as its files.
+  const bool is_frozen = row.booking && state == ConversationState::running;
+  return next_deadline(
+      {is_frozen ? ConversationState::asleep : state, is_busy && !is_frozen, row.last_active_ms},
+      row.lifetime, now_ms);
+}
+
 }  // namespace carrel

@@ -16,7 +16,7 @@ struct Idleness {
 };
 
 struct Deadline {
-  enum class Step : uint8_t { sleep, reset };
+  enum class Step : uint8_t { sleep, reset, end_booking };
   Step step = Step::sleep;
   int64_t due_ms = 0;
   bool operator==(const Deadline&) const = default;
@@ -25,5 +25,9 @@ struct Deadline {
 // What the reaper must do next, and when. A deadline at or before `now_ms` is to be acted on.
 std::optional<Deadline> next_deadline(const Idleness& idleness, const Lifetime& lifetime,
                                       int64_t now_ms);
+
+// The same for a stored conversation, whose booking, if it has one, overrides idleness.
+std::optional<Deadline> next_deadline(const Conversation& row, ConversationState state,
+                                      bool is_busy, int64_t now_ms);
 
 }  // namespace carrel

@@ -68,7 +68,9 @@ std::string ProviderSettings::place() const {
                                     : url;
 }
 
-bool is_rented_disk(std::string_view disk) { return disk.starts_with(concat(kRentedSshHost, ":")); }
+bool is_rented_disk(std::string_view disk) {
+  return disk.starts_with(concat(kCloudDiskPrefix, ":"));
+}
 
 std::optional<Abilities> abilities_of(std::string_view kind) {
   const auto* found = std::ranges::find(kAbilities, kind, &Abilities::kind);

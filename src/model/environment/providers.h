@@ -65,7 +65,7 @@ inline constexpr std::string_view kCommandProvider = "command";
 inline constexpr std::string_view kE2bProvider = "e2b";
 inline constexpr std::string_view kDaytonaProvider = "daytona";
 // The disk of a rented machine goes by this, a colon and the machine's name.
-inline constexpr std::string_view kRentedSshHost = "rented";
+inline constexpr std::string_view kCloudDiskPrefix = "rented";
 bool is_rented_disk(std::string_view disk);
 
 // No file and no option changes these.

@@ -21,12 +21,12 @@ std::string id_map(const HostIds& ids, uint32_t host_id) {
 
 class Planner {
  public:
-  Planner(const Placement& placement, const MachineFacts& machine)
-      : placement_(placement),
+  Planner(const SandboxLayout& sandbox_layout, const MachineFacts& machine)
+      : placement_(sandbox_layout),
         machine_(machine),
-        scratch_(concat(layout::kScratch, "/", placement.sandbox)),
+        scratch_(concat(layout::kScratch, "/", sandbox_layout.sandbox)),
         disk_(disk_folder()),
-        image_(concat(layout::kImages, "/", placement.host_image)) {}
+        image_(concat(layout::kImages, "/", sandbox_layout.host_image)) {}
 
   Plan plan() && {
     plan_.sandbox = placement_.sandbox;
@@ -186,7 +186,7 @@ class Planner {
     add(step::RunGuest{guest});
   }
 
-  const Placement& placement_;
+  const SandboxLayout& placement_;
   const MachineFacts& machine_;
   std::string scratch_;
   std::string disk_;
@@ -208,8 +208,8 @@ std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles) {
   return mounts;
 }
 
-Plan plan_sandbox(const Placement& placement, const MachineFacts& machine) {
-  return Planner(placement, machine).plan();
+Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine) {
+  return Planner(sandbox_layout, machine).plan();
 }
 
 std::string describe(const Step& step) {

@@ -151,7 +151,7 @@ struct BundleMount {
 
 std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles);
 
-struct Placement {
+struct SandboxLayout {
   std::string sandbox;
   Keep keep = Keep::discard;
   // The files of an earlier sandbox. Empty for a blank one, whose disk is named after it.
@@ -192,7 +192,7 @@ inline constexpr std::string_view kImageGuest = "guest";
 // What the launcher does once, so that root of a sandbox can write anywhere in /usr.
 std::vector<Step> plan_shifted_usr(const HostIds& ids);
 
-Plan plan_sandbox(const Placement& placement, const MachineFacts& machine);
+Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
 
 // Limits are planned apart from the sandbox, so that one pool serves every environment and a new
 // revision reaches a live sandbox.

@@ -3,12 +3,13 @@
 #include <sys/stat.h>
 
 #include "backends/remote/backend_router.h"
+#include "cluster/cluster_placement.h"
+#include "cluster/maintenance.h"
 #include "frontends/common/shim.h"
 #include "lib/async/log.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
-#include "programs/carreld/cluster_maintenance.h"
 #include "programs/carreld/database_setup.h"
 #include "programs/carreld/listeners.h"
 
@@ -43,23 +44,23 @@ class Daemon {
         lock_(std::move(lock)),
         port_(std::move(port)),
         port_for_nodes_(std::move(database_setup.port_for_nodes)),
-        store_(loop_, std::move(database_setup.database),
-               database_setup.admission ? database_setup.admission->node.id : ""),
-        membership_(loop_, store_, this_node(settings), std::move(database_setup.admission)),
-        provider_(loop_, {.folder = home_.sandboxes(),
-                          .lock = lock_.get(),
-                          .pool_size = settings.pool_size,
-                          .pass_descriptors = settings.pass_descriptors}),
-        ssh_hosts_(loop_, store_, install_, {bundle_folder(), settings.pool_size}),
-        images_(loop_, store_, home_.sandboxes(),
-                [this](const Image& image) { provider_.forget(image); }),
-        secrets_(loop_, store_, secret_key_file(home_, settings), membership_.is_shared()),
-        conversations_({loop_, store_, providers_, environments_, images_, bundles_, event_log_,
-                        metrics_, egress_context_, membership_, replicator_},
-                       settings.capacity),
+        database_(loop_, std::move(database_setup.database),
+                  database_setup.admission ? database_setup.admission->node.id : ""),
+        membership_(loop_, database_, this_node(settings), std::move(database_setup.admission)),
+        namespaces_(loop_, {.folder = home_.sandboxes(),
+                            .lock = lock_.get(),
+                            .pool_size = settings.pool_size,
+                            .pass_descriptors = settings.pass_descriptors}),
+        ssh_hosts_(loop_, database_, install_, {bundle_folder(), settings.pool_size}),
+        images_(loop_, database_, home_.sandboxes(), replicator_,
+                [this](const Image& image) { namespaces_.forget(image); }),
+        secrets_(loop_, database_, secret_key_file(home_, settings), membership_.is_shared()),
+        conversations_({loop_, database_, backends_, backends_, environments_, images_, bundles_,
+                        event_log_, metrics_, egress_context_,
+                        membership_.is_shared() ? cluster_placement_ : single_node_,
+                        settings.capacity}),
         services_{loop_,
                   conversations_,
-                  bookings_,
                   environments_,
                   images_,
                   bundles_,
@@ -72,14 +73,15 @@ class Daemon {
                   metrics_,
                   membership_,
                   replicator_,
+                  backups_,
                   home_.path(),
                   port_ ? port_->url() : "",
                   settings.domain,
                   [this] { stop(); },
                   [this] { return listeners_.find_port(home_.path() + "/console-port"); }} {
-    conversations_.on_shim([this](ShimConnection visit) {
-      return frontends::serve_shim(&services_, std::move(visit));
-    });
+    conversations_.factory.shim_server = [this](ShimConnection connection) {
+      return frontends::serve_shim(&services_, std::move(connection));
+    };
   }
 
   Result<Ending> run(const OnListening& on_listening) {
@@ -122,8 +124,12 @@ class Daemon {
   }
 
   cluster::Membership::Listener cluster_listener() {
-    return {.count_sandboxes = [this] { return conversations_.live(); },
-            .renewed = [this] { conversations_.renew_leases(); },
+    return {.count_sandboxes = [this] { return conversations_.live.count(); },
+            .renewed =
+                [this] {
+                  for (LiveSandbox* sandbox : conversations_.live.all())
+                    sandbox->hold_until(membership_.good_until());
+                },
             .asked_to_drain = [this] { stop(); },
             .deposed =
                 [this] {
@@ -136,18 +142,16 @@ class Daemon {
   }
 
   Task<Result<>> open() {
-    images_.share_through(replicator_);
-    bundles_.share_through(replicator_);
     CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
-    CARREL_CO_TRY(const std::set<std::string> disks, co_await store_.disks_in_use());
+    db::ConversationQueries rows(database_);
+    CARREL_CO_TRY(const std::set<std::string> disks, co_await rows.disks_in_use());
     CARREL_CO_CHECK(co_await ssh_hosts_.open(&disks));
-    co_await provider_.open(disks);
+    co_await namespaces_.open(disks);
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
     CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await cloud_machines_.open(&disks));
-    CARREL_CO_CHECK(co_await bookings_.open());
     CARREL_CO_CHECK(co_await conversations_.open());
     CARREL_CO_CHECK(co_await turns_.open());
     CARREL_CO_CHECK(co_await replicator_.open());
@@ -161,7 +165,7 @@ class Daemon {
   Task<> keep_watch() {
     while (!stopping_) {
       co_await changed_.wait_until(Clock::now() + kPulseInterval);
-      conversations_.check_pulses();
+      for (const LiveSandbox* sandbox : conversations_.live.all()) sandbox->link().check_pulse();
       ssh_hosts_.check_time();
       cloud_machines_.check_pulses();
       egress_context_.check_time();
@@ -201,19 +205,20 @@ class Daemon {
     images_.close();
     bundles_.close();
     gateway_.close();
+    cluster_placement_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
     co_await maintenance_.stop();
     if (outcome_ && !is_deposed_) outcome_ = co_await maintenance_.save_everything();
     ssh_hosts_.close();
     co_await cloud_machines_.close();
-    co_await provider_.close();
+    co_await namespaces_.close();
     egress_context_.close();
     co_await http_.close();
     cli_.close();
     event_log_.flush();
     // Behind the last events, which the next owner's must follow.
-    if (membership_.is_shared()) std::ignore = co_await store_.list_nodes();
+    co_await database_.drain();
     co_await membership_.leave();
     loop_.forget_signals();
     log_info("stopped");
@@ -225,31 +230,38 @@ class Daemon {
   Fd lock_;
   std::optional<Port> port_;
   std::optional<Port> port_for_nodes_;
-  db::Store store_;
+  db::Executor database_;
   cluster::Membership membership_;
-  cluster::BlobReplicator replicator_{loop_, store_, membership_, home_.sandboxes()};
+  cluster::BlobReplicator replicator_{loop_, database_, membership_, home_.sandboxes()};
   Metrics metrics_;
-  EventLog event_log_{loop_, store_, metrics_};
-  local::NamespaceBackend provider_;
+  EventLog event_log_{loop_, database_, metrics_};
+  local::NamespaceBackend namespaces_;
   remote::InstallName install_{loop_, home_.path()};
   remote::SshHosts ssh_hosts_;
   Images images_;
   Secrets secrets_;
   EgressContext egress_context_{loop_, secrets_};
   Web web_{egress_context_};
-  remote::CloudMachines cloud_machines_{{loop_, store_, secrets_, web_, bundle_folder()}, install_};
-  BackendRouter providers_{provider_, ssh_hosts_, cloud_machines_};
-  Bundles bundles_{egress_context_, web_, store_, home_.sandboxes(),
-                   [this](const Bundle& bundle) { provider_.forget(bundle); }};
-  Environments environments_{loop_, store_, images_, bundles_, providers_, secrets_};
-  Conversations conversations_;
-  ClusterMaintenance maintenance_{loop_, store_, membership_, replicator_, conversations_};
-  Bookings bookings_{loop_, store_, conversations_, secrets_};
-  Approvals approvals_{loop_, conversations_, event_log_};
-  Tokens tokens_{store_};
-  tools::Gateway gateway_{
-      {loop_, conversations_, approvals_, tokens_, secrets_, web_, event_log_, metrics_}};
-  turns::Turns turns_{gateway_, bundles_, store_};
+  db::CloudMachineQueries cloud_machine_rows_{database_};
+  remote::CloudMachines cloud_machines_{
+      {loop_, cloud_machine_rows_, secrets_, web_, bundle_folder()}, install_};
+  BackendRouter backends_{namespaces_, ssh_hosts_, cloud_machines_};
+  Bundles bundles_{egress_context_, web_,
+                   database_,       home_.sandboxes(),
+                   replicator_,     [this](const Bundle& bundle) { namespaces_.forget(bundle); }};
+  Environments environments_{loop_, database_, images_, bundles_, backends_, secrets_};
+  Placement single_node_{membership_.self().name};
+  cluster::ClusterPlacement cluster_placement_{database_, membership_, replicator_, backups_,
+                                               metrics_};
+  ConversationServices conversations_;
+  cluster::DiskBackups backups_{conversations_.deps, conversations_.registry, replicator_};
+  cluster::Maintenance maintenance_{conversations_, membership_, replicator_, backups_};
+  Approvals approvals_{loop_, conversations_.conversations, event_log_};
+  Tokens tokens_{database_};
+  tools::Gateway gateway_{{loop_, conversations_.conversations, conversations_.notices,
+                           conversations_.signals, approvals_, tokens_, secrets_, web_, event_log_,
+                           metrics_}};
+  turns::Turns turns_{gateway_, bundles_, database_};
   frontends::Services services_;
   frontends::CliFrontend cli_{services_};
   frontends::http::Server http_{services_, cli_};

@@ -85,7 +85,7 @@ Result<> check_folder_may_join(const Home& home, const std::string& mark) {
                 concat("the state folder ", quote(home.path()), " belongs to another cluster"),
                 "check the database's URL, or use another CARREL_HOME");
   if (exists(cluster_file(home)) || !exists(home.database())) return {};
-  CARREL_TRY(db::Sqlite old, db::Store::open_database(home.database()));
+  CARREL_TRY(db::Sqlite old, db::open_database(home.database()));
   bool has_any = false;
   CARREL_CHECK(
       old.query("SELECT 1 FROM conversations UNION SELECT 1 FROM environment_revisions UNION "
@@ -155,7 +155,7 @@ Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings
                 concat("the state folder ", quote(home.path()),
                        " is that of a cluster's node, which is not running"),
                 "start it with `carrel serve --database URL`, or set CARREL_URL to another node");
-  CARREL_TRY(db::Sqlite database, db::Store::open_database(home.database()));
+  CARREL_TRY(db::Sqlite database, db::open_database(home.database()));
   return DatabaseSetup{std::make_unique<db::Sqlite>(std::move(database))};
 }
 
@@ -171,7 +171,7 @@ Result<> move_to_cluster(const Home& home, const DaemonSettings& settings) {
                 concat("the state folder ", quote(home.path()), " has no database of its own"),
                 "there is nothing to move; start it with `carrel serve --database URL`");
   CARREL_TRY(const auto to, db::Postgres::open(settings.database));
-  CARREL_TRY(db::Sqlite from, db::Store::open_database(home.database()));
+  CARREL_TRY(db::Sqlite from, db::open_database(home.database()));
   Node node = this_node(settings);
   CARREL_TRY(node.id, remote::read_install_name(home.path()));
   CARREL_CHECK(db::copy_install(from, *to, node));

@@ -27,7 +27,7 @@ A call exits with 0, or 1 if it was refused or the tool failed. Outside a sandbo
 )";
 
 Result<Fd> reach_tool_socket(wire::ShimKind kind) {
-  Result<Fd> socket = open_tool_socket_socket(kind, false);
+  Result<Fd> socket = open_tool_socket(kind, false);
   if (socket) return socket;
   return fail(Code::invalid_request, "carrel-guest runs inside a sandbox",
               "here, use `carrel tools` or `carrel mcp`");

@@ -23,7 +23,7 @@ constexpr size_t kMostOrigins = 4096;
 
 }  // namespace
 
-Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen) {
+Result<Fd> open_tool_socket(wire::ShimKind kind, bool to_listen) {
   return open_guest_socket(wire::shim_socket(kind), to_listen);
 }
 
@@ -50,8 +50,8 @@ Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
 
 Result<ToolSocket::Sockets> ToolSocket::open_sockets() {
   Sockets sockets;
-  CARREL_TRY(sockets.listeners[0], open_tool_socket_socket(wire::ShimKind::mcp, true));
-  CARREL_TRY(sockets.listeners[1], open_tool_socket_socket(wire::ShimKind::command, true));
+  CARREL_TRY(sockets.listeners[0], open_tool_socket(wire::ShimKind::mcp, true));
+  CARREL_TRY(sockets.listeners[1], open_tool_socket(wire::ShimKind::command, true));
   CARREL_TRY(sockets.roll, make_socket_pair(SOCK_SEQPACKET));
   return sockets;
 }

@@ -69,7 +69,7 @@ class ToolSocket {
 };
 
 // For both ends.
-Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen);
+Result<Fd> open_tool_socket(wire::ShimKind kind, bool to_listen);
 Result<Fd> open_guest_socket(std::string_view name, bool to_listen);
 
 }  // namespace carrel::guest

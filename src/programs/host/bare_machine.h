@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "lib/async/child.h"
 
 namespace carrel::host {

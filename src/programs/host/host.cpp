@@ -54,7 +54,7 @@ Task<> Host::serve(Fd stream) {
   while (!link_->ended()) {
     co_await changed_.wait_until(Clock::now() + kTicketInterval);
     if (Clock::now() > link_->last_heard() + kLongestSilence) link_->end("the daemon fell silent");
-    if (in_turn_setup_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
+    if (in_charge_ && read_file(folder_ + "/ticket").value_or("") != ticket_)
       link_->end("the site was taken over");
   }
   while (open_calls_ > 0) co_await changed_.wait();
@@ -67,7 +67,7 @@ Task<> Host::answer(Call call, std::string request) {
   Result<std::string> reply = fail(Code::protocol_error, "the call is malformed, or out of turn");
   // The first two come before the site is ours, and the others after.
   const Result<wire::HostCall> decoded = wire::decode<wire::HostCall>(request);
-  if (decoded && in_turn_setup_ == (decoded->index() > 1)) {
+  if (decoded && in_charge_ == (decoded->index() > 1)) {
     Reply performing = std::visit([&](const auto& each) { return perform(call, each); }, *decoded);
     reply = co_await std::move(performing);
   }
@@ -145,7 +145,7 @@ std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) con
 Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
   const auto claiming = [&] { return claim(); };
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, claiming));
-  in_turn_setup_ = true;
+  in_charge_ = true;
   if (rented_as_.empty()) {
     provider_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
                                              .lock = lock_.get(),
@@ -244,7 +244,7 @@ Host::Reply Host::perform(Call /*call*/, wire::RemoveDisk request) {
     each->end();
     std::ignore = co_await each->ended();
   }
-  co_return nothing_or(co_await provider_->remove_disk(request.disk));
+  co_return nothing_or(co_await provider_->disks().remove(request.disk));
 }
 
 }  // namespace carrel::host

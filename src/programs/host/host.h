@@ -48,7 +48,7 @@ class Host {
   // A newer host writes its own in place of this, which is how it asks for the site.
   std::string ticket_;
   Fd lock_;
-  bool in_turn_setup_ = false;
+  bool in_charge_ = false;
   // Exactly one of these two is set while we are in charge.
   std::string rented_as_;
   std::optional<local::NamespaceBackend> provider_;

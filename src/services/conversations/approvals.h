@@ -40,7 +40,6 @@ struct Approval {
 // as the daemon, as its asker does; what was asked and decided is in the conversation's trail.
 class Approvals {
  public:
-  using Who = const Authority*;
   struct Asked {
     DenialKind kind = DenialKind::network;
     std::string target;

@@ -1,244 +1,161 @@
 #include "services/conversations/conversations.h"
 
-#include <algorithm>
-
 #include "lib/async/log.h"
 #include "lib/base/text.h"
-#include "services/conversations/turn.h"
 
 namespace carrel {
+namespace {
 
-Conversations::Conversations(const Parts& parts, Capacity capacity)
-    : loop_(parts.loop),
-      store_(parts.store),
-      provider_(parts.provider),
-      environments_(parts.environments),
-      images_(parts.images),
-      bundles_(parts.bundles),
-      event_log_(parts.event_log),
-      metrics_(parts.metrics),
-      egress_context_(parts.egress_context),
-      membership_(parts.membership),
-      replicator_(parts.replicator),
-      capacity_(std::move(capacity)),
-      deadlines_(parts.loop) {
-  environments_.on_revision(
-      [this](std::shared_ptr<const Environment> revision) { return spread(std::move(revision)); });
+// How long a booking runs, at least, after a call has resumed it.
+constexpr int64_t kShortestResumedTermMs = 300'000;
+
+}  // namespace
+
+Conversations::Conversations(const ConversationDependencies& deps, const Parts& parts)
+    : deps_(deps), parts_(parts), queries_(deps.database) {
+  deps.environments.on_revision([this](std::shared_ptr<const Environment> revision) {
+    return apply_revision(std::move(revision));
+  });
 }
 
-void Conversations::put_away(const ConversationKey& key, Slot& slot) {
-  constexpr size_t kMostRecent = 256;
-  if (!slot.stored) return void(slots_.erase(key));
-  if (!std::exchange(slot.is_recent, true)) recent_.push_back(key);
-  if (recent_.size() <= kMostRecent) return;
-  const auto oldest = slots_.find(recent_.front());
-  recent_.pop_front();
-  if (oldest == slots_.end()) return;
-  oldest->second->is_recent = false;
-  if (!oldest->second->guest && oldest->second.use_count() == 1) slots_.erase(oldest);
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::start_throwaway(
+    Principal principal, const ResolvedSpec* spec, std::string label) {
+  const ConversationKey key{principal.who.scope.tenant, "",
+                            label.empty() ? random_id() : std::move(label)};
+  CARREL_CO_TRY(const ResolvedBundles bundles, co_await parts_.resolver.bundles_for(spec));
+  CARREL_CO_TRY(const auto guest, co_await parts_.factory.start(spec, bundles, nullptr, key));
+  CARREL_CO_CHECK(co_await parts_.factory.catch_up(guest, spec));
+  // A tool that a leftover process has called must not keep it going.
+  const auto end_with_owner = [owned = guest.get()] { owned->release(); };
+  co_return std::make_shared<SandboxHandle>(guest, deps_.event_log, key, std::move(principal),
+                                            end_with_owner);
 }
 
-Task<Result<>> Conversations::load(ConversationKey key, Claim claim, Slot* slot) {
-  if (membership_.is_shared()) {
-    CARREL_CO_TRY(const bool is_ours, co_await make_ours(key, claim));
-    if (!is_ours) co_return Result<>();
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::acquire(Who who, Target target,
+                                                                    Use use) {
+  const Principal principal{*who, target.interactive, target.for_agent};
+  if (!target.conversation) {
+    CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
+    if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
+    CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, nullptr));
+    co_return co_await start_throwaway(principal, &spec, target.label);
   }
-  CARREL_CO_TRY(std::optional<Conversation> found, co_await store_.find_conversation(key));
-  if (!found) co_return Result<>();
-  if (membership_.is_shared() && is_reserved_id(key.id) && !booking_of(key))
-    CARREL_CO_CHECK(co_await load_booking_(key.id));
-  found->booking = booking_of(key);
-  // Uses are stored only when a sandbox ends. After a crash, err on the side of keeping the files.
-  if (found->awake) found->last_active_ms = unix_milliseconds();
-  // It may have just come from another node.
-  if (membership_.is_shared()) schedule(*found, view_of(*found).state);
-  slot->stored = std::move(found);
-  co_return Result<>();
-}
-
-Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key, Claim claim) {
-  std::shared_ptr<Slot>& entry = slots_[key];
-  if (!entry) entry = std::make_shared<Slot>(loop_);
-  std::shared_ptr<Slot> slot = entry;
-  Mutex::Lock lock = co_await slot->mutex.lock();
-  Turn turn(*this, key, std::move(slot), std::move(lock));
-  const std::optional<Conversation>& stored = turn.slot().stored;
-  if (!stored) CARREL_CO_CHECK(co_await load(key, claim, &turn.slot()));
-  if (stored && stored->awake && !turn.slot().running()) {
-    const std::string cause =
-        closed_ ? "the daemon was stopped"
-                : turn.slot().cause_of_end("it, or the daemon, ended unexpectedly");
-    // Not fatal, so that a conversation can be removed from a full disk. wake() insists on it.
-    const Result<> told = co_await put_to_sleep(&turn.slot(), cause);
-    if (!told) log_error(told.error().message);
+  CARREL_CO_TRY(const ConversationLock lock,
+                co_await parts_.registry.lock(who, *target.conversation, target.must_exist));
+  if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
+  const auto booking = lock.row() != nullptr ? lock.row()->booking : nullptr;
+  if (booking) CARREL_CO_CHECK(check_usable(*booking, lock.key().id));
+  CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, lock.row()));
+  CARREL_CO_TRY(auto before, co_await parts_.lifecycle.ensure_running(who, &lock, &spec));
+  if (booking && booking->is_paused()) {
+    const int64_t term_ms = std::max(booking->term_ms, kShortestResumedTermMs);
+    CARREL_CO_CHECK(co_await parts_.terms.resume(
+        who, &lock, resumed(*lock.row()->booking, unix_milliseconds(), term_ms)));
+    before.reset();
   }
-  co_return turn;
+  std::shared_ptr<SandboxHandle> sandbox =
+      parts_.registry.open_handle(principal, lock.key(), lock.entry().sandbox());
+  if (use == Use::tool) lock.entry().started()->before = std::move(before);
+  co_return sandbox;
 }
 
-Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id, Claim claim) {
-  CARREL_CO_CHECK(ConversationId::parse(id));
-  CARREL_CO_CHECK(require_conversation(*who, id));
-  const ConversationKey key{who->scope.tenant, id};
-  CARREL_CO_CHECK(membership_.check_lease());
-  const bool must_exist = !claim.may_make;
-  claim.may_make = claim.may_make && !is_reserved_id(id);
-  CARREL_CO_TRY(Turn turn, co_await take_turn(key, claim));
-  // The wait for the turn may have been long.
-  CARREL_CO_CHECK(membership_.check_lease());
-  if (turn.stored() != nullptr) {
-    CARREL_CO_CHECK(require_environment(*who, turn.stored()->environment));
-  } else if (is_reserved_id(id)) {
-    // It must not come back empty, and without the rules that it had.
-    co_return no_such_sandbox(id);
-  } else if (must_exist) {
-    co_return fail(Code::not_found, concat("there is no conversation ", quote(id)),
-                   "`carrel ls` lists them; over HTTP, PUT makes one");
-  }
-  co_return turn;
+Task<> Conversations::take_back(std::shared_ptr<SandboxHandle> sandbox) {
+  const Result<ConversationLock> lock = co_await parts_.registry.lock(sandbox->key());
+  if (!lock || lock->entry().sandbox() != sandbox->guest() || !lock->entry().started()->before)
+    co_return;
+  const Result<> undone = co_await parts_.lifecycle.undo_start(&*lock);
+  if (!undone) log_error("could not release a sandbox: " + undone.error().message);
 }
 
-Task<Result<Conversations::Turn>> Conversations::take_turn(ConversationKey key) {
-  return take_turn(std::move(key), Claim());
-}
-
-Task<Result<Conversations::Turn>> Conversations::take_turn(Who who, std::string id,
-                                                           bool must_exist) {
-  return take_turn(who, std::move(id), Claim{!must_exist, true});
-}
-
-Task<Result<Conversations::ResolvedSpec>> Conversations::choose(
-    Who who, Target target, const Conversation* existing, std::shared_ptr<const Booking> booking) {
-  if (!target.additions.empty())
-    CARREL_CO_CHECK(require_admin(*who, "use --mount, --allow or --quiet-denial"));
-  const std::string fallback =
-      existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
-  ResolvedSpec makings;
-  CARREL_CO_TRY(makings.chosen,
-                co_await environments_.resolve(who, std::move(target.environment), fallback));
-  const Environment& environment = *makings.chosen.environment;
-  if (existing != nullptr && environment.name != existing->environment) {
-    co_return fail(Code::environment_mismatch,
-                   concat("the conversation ", quote(existing->id), " began in the environment ",
-                          quote(existing->environment), ", not ", quote(environment.name)),
-                   "leave out -e (and CARREL_ENV), or use another conversation");
-  }
-  const bool pinned = existing != nullptr && !existing->disk.empty();
-  if (existing != nullptr) booking = existing->booking;
-  if (booking && booking->is_unreadable) co_return unreadable_booking();
-  makings.booking = booking;
-  const std::string& image =
-      booking && !booking->image.empty() ? booking->image : environment.image;
-  const auto newest = images_.find(image);
-  // Removing a name takes nothing from those who are on that image.
-  if (!newest && (!pinned || (makings.chosen.revision && image != existing->image))) {
-    co_return std::unexpected(newest.error());
-  }
-  CARREL_CO_TRY(makings.image, pinned ? images_.find(existing->image_digest) : newest);
-  makings.image_name = pinned ? existing->image : image;
-  makings.newest_digest = newest.value_or(makings.image)->digest;
-  CARREL_CO_CHECK(provider_.check(environment, *makings.image));
-  CARREL_CO_TRY(makings.additions,
-                with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
-                               target.additions));
-  Boundary declared = environment.boundary;
-  if (booking) declared.network = narrowed(std::move(declared.network), booking->narrowing);
-  CARREL_CO_TRY(makings.boundary, widened(std::move(declared), makings.additions));
-  if (target.relies_on_denials && !makings.boundary.network.observes_denials())
-    co_return denials_unobserved();
-  if (!makings.additions.empty() || booking)
-    CARREL_CO_CHECK(
-        check_abilities(environment, makings.boundary, makings.image->digest == kHostImage));
-  CARREL_CO_CHECK(egress_context_.secrets().check(makings.boundary.network));
-  CARREL_CO_CHECK(check_bundle_places(*environment.tools, makings.boundary.mounts));
-  co_return makings;
-}
-
-Conversation Conversations::new_conversation(const ConversationKey& key,
-                                             const Environment& environment) {
-  return {.tenant = key.tenant,
-          .id = key.id,
-          .environment = environment.name,
-          .provider = environment.provider,
-          .image = environment.image,
-          .created_ms = unix_milliseconds(),
-          .last_active_ms = unix_milliseconds(),
-          .lifetime = environment.lifetime};
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::peek(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  const ConversationEntry* entry = parts_.registry.find_entry(row.key());
+  if (entry == nullptr || !entry->is_alive()) co_return nullptr;
+  co_return std::make_shared<SandboxHandle>(entry->sandbox(), deps_.event_log, row.key(),
+                                            Principal{*who}, nullptr);
 }
 
 Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look look) {
-  std::optional<Turn> turn;
+  std::optional<ConversationLock> lock;
   if (target.conversation) {
-    CARREL_CO_TRY(Turn taken, co_await take_turn(who, *target.conversation, target.must_exist));
-    turn.emplace(std::move(taken));
+    CARREL_CO_TRY(ConversationLock taken,
+                  co_await parts_.registry.lock(who, *target.conversation, target.must_exist));
+    lock.emplace(std::move(taken));
   }
   CARREL_CO_CHECK(require_conversation(*who, target.conversation));
-  const Conversation* stored = turn ? turn->stored() : nullptr;
-  CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, stored));
+  const Conversation* stored = lock ? lock->row() : nullptr;
+  CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, stored));
   SandboxFacts facts{.conversation = target.conversation,
-                     .environment = *makings.chosen.environment,
-                     .image = makings.image,
+                     .environment = *spec.chosen.environment,
+                     .image = spec.image,
                      .shell_granted = require_shell(*who).has_value()};
-  facts.environment.image = makings.image_name;
-  facts.environment.boundary = makings.boundary;
+  facts.environment.image = spec.image_name;
+  facts.environment.boundary = spec.boundary;
   if (look == Look::at_sources)
-    CARREL_CO_CHECK(co_await locate_for_use(&provider_, &makings.boundary));
-  if (look == Look::at_bundles && !(turn && turn->slot().running())) {
-    CARREL_CO_TRY(facts.bundles, co_await bundles_for(&makings));
+    CARREL_CO_CHECK(co_await locate_for_use(&deps_.runtime, &spec.boundary));
+  if (look == Look::at_bundles && !(lock && lock->entry().is_alive())) {
+    CARREL_CO_TRY(facts.bundles, co_await parts_.resolver.bundles_for(&spec));
   }
   if (stored == nullptr) co_return facts;
-  facts.state = view_of(*stored).state;
+  facts.state = parts_.registry.view_of(*stored).state;
   facts.generation = stored->generation;
   facts.booking = stored->booking;
   facts.exists = true;
   if (facts.state == ConversationState::running) {
     // Only limits that hold may be reported, so a stored revision is put in force now. If that
     // fails, the next command says why.
-    const std::shared_ptr<LiveSandbox> running = turn->slot().guest;
-    if (!makings.chosen.revision) std::ignore = co_await running->adopt(makings.chosen.environment);
-    if (look == Look::at_bundles && !makings.chosen.revision)
-      std::ignore = co_await tell_of_other_setup(&turn->slot());
+    const std::shared_ptr<LiveSandbox> running = lock->entry().sandbox();
+    if (!spec.chosen.revision) std::ignore = co_await running->adopt(spec.chosen.environment);
+    if (look == Look::at_bundles && !spec.chosen.revision)
+      std::ignore = co_await parts_.lifecycle.note_stale_setup(&*lock);
     facts.bundles = running->origin().bundles;
     facts.environment.limits = running->environment().limits;
     facts.environment.limits.disk_bytes = running->origin().disk_bytes;
     // Otherwise the next call brings what is described, before it runs anything.
-    if (makings.additions == stored->additions)
+    if (spec.additions == stored->additions)
       facts.environment.boundary.mounts = running->enforcer().in_force().mounts;
   }
   co_return facts;
 }
 
-ConversationView Conversations::view_of(const Conversation& conversation) const {
-  ConversationView view{conversation, conversation.disk.empty() ? ConversationState::empty
-                                                                : ConversationState::asleep};
-  view.stored.booking = booking_of(conversation.key());
-  if (view.stored.node.empty()) view.stored.node = membership_.self().name;
-  if (conversation.is_running_there) view.state = ConversationState::running;
-  const auto found = slots_.find(conversation.key());
-  if (found == slots_.end() || !found->second->running()) return view;
-  view.state = ConversationState::running;
-  // Uses are stored only when a sandbox ends.
-  if (const auto& held = found->second->stored) view.stored.last_active_ms = held->last_active_ms;
-  return view;
+SandboxFacts Conversations::describe(const Authority& who, const LiveSandbox& guest,
+                                     const ConversationKey& key) const {
+  SandboxFacts facts{.state = ConversationState::running,
+                     .generation = guest.origin().generation,
+                     .exists = !key.id.empty(),
+                     .environment = *guest.enforcer().environment(),
+                     .image = guest.origin().image,
+                     .shell_granted = require_shell(who).has_value(),
+                     .bundles = guest.origin().bundles,
+                     .booking = parts_.bookings.of(key)};
+  if (facts.exists) facts.conversation = key.id;
+  facts.environment.image = guest.origin().image_name;
+  facts.environment.limits = guest.environment().limits;
+  facts.environment.limits.disk_bytes = guest.origin().disk_bytes;
+  facts.environment.boundary = guest.enforcer().in_force();
+  return facts;
 }
 
 Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
                                                       EnvironmentChoice environment) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id), false));
+  CARREL_CO_TRY(const ConversationLock lock,
+                co_await parts_.registry.lock(who, std::move(id), false));
   const Target target{.environment = std::move(environment)};
-  CARREL_CO_TRY(const ResolvedSpec makings, co_await choose(who, target, turn.stored()));
-  const bool is_new = turn.stored() == nullptr;
+  CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, lock.row()));
+  const bool is_new = lock.row() == nullptr;
   if (is_new) {
-    const Conversation made = new_conversation(turn.key(), *makings.chosen.environment);
-    CARREL_CO_CHECK(co_await store_change(&turn.slot(), made, makings.chosen.revision));
-    co_await environments_.remember(makings.chosen);
-    event_log_.record(turn.key(), "created", asked_by(*who).add("environment", made.environment));
+    const Conversation made = new_conversation(lock.key(), *spec.chosen.environment);
+    CARREL_CO_CHECK(co_await parts_.registry.save(&lock, made, spec.chosen.revision));
+    co_await deps_.environments.remember(spec.chosen);
+    deps_.event_log.record(lock.key(), "created",
+                           asked_by(*who).add("environment", made.environment));
   }
-  co_return Made{view_of(*turn.stored()), is_new};
+  co_return Made{parts_.registry.view_of(*lock.row()), is_new};
 }
 
 Task<Result<ConversationView>> Conversations::find(Who who, std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
-  co_return view_of(*turn.stored());
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  co_return parts_.registry.view_of(row);
 }
 
 Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing listing) {
@@ -254,29 +171,29 @@ Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing
   std::vector<ConversationView> views;
   for (size_t wanted = std::min(listing.limit, kBatch); views.size() < listing.limit;
        wanted = kBatch) {
-    CARREL_CO_TRY(const std::vector<Conversation> batch,
-                  co_await store_.list_conversations(listing.after, static_cast<int64_t>(wanted),
-                                                     listing.in_all_tenants));
+    CARREL_CO_TRY(std::vector<Conversation> batch,
+                  co_await queries_.list_conversations(listing.after, static_cast<int64_t>(wanted),
+                                                       listing.in_all_tenants));
+    CARREL_CO_CHECK(co_await deps_.placement.add_owners(&batch));
     for (const Conversation& each : batch) {
       if (!is_wanted(each) || views.size() == listing.limit) continue;
-      ConversationView view = view_of(each);
+      ConversationView view = parts_.registry.view_of(each);
       if (listing.state.empty() || listing.state == state_name(view.state))
         views.push_back(std::move(view));
     }
     if (batch.size() < wanted) break;
     listing.after = batch.back().key();
   }
-  // A node holds the bookings of its own conversations alone.
+  // The index holds only the bookings of this daemon's own conversations.
   const auto lacks_booking = [](const ConversationView& view) {
     return is_reserved_id(view.stored.id) && !view.stored.booking;
   };
-  if (membership_.is_shared() && std::ranges::any_of(views, lacks_booking)) {
+  if (std::ranges::any_of(views, lacks_booking)) {
     const std::string tenant = listing.in_all_tenants ? std::string() : who->scope.tenant;
-    CARREL_CO_TRY(const auto shared, co_await store_.load_shared_bookings(tenant));
+    CARREL_CO_TRY(const auto shared, co_await parts_.bookings.read_all(tenant));
     for (ConversationView& view : views) {
       const auto found = shared.find(view.stored.id);
-      if (lacks_booking(view) && found != shared.end())
-        view.stored.booking = std::make_shared<Booking>(found->second.booking);
+      if (lacks_booking(view) && found != shared.end()) view.stored.booking = found->second.booking;
     }
   }
   co_return views;
@@ -284,27 +201,83 @@ Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing
 
 Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string id,
                                                             EventRange range) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
   // The trail quotes commands and paths.
   CARREL_CO_CHECK(require_shell(*who));
-  co_return co_await event_log_.read(turn.key(), range);
+  co_return co_await deps_.event_log.read(row.key(), range);
 }
 
-Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::peek(Who who, std::string id) {
-  CARREL_CO_TRY(const Turn turn, co_await take_turn(who, std::move(id)));
-  if (!turn.slot().running()) co_return nullptr;
-  co_return std::make_shared<SandboxHandle>(turn.slot().guest, event_log_, turn.key(),
-                                            Principal{*who}, nullptr);
+Task<Result<Denials>> Conversations::denials(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+
+  CARREL_CO_TRY(Denials denials, co_await deps_.event_log.denials(row.key()));
+  denials.unobserved = is_rented_disk(row.disk);
+  co_return denials;
 }
 
-size_t Conversations::live(std::string_view tenant) const {
-  return static_cast<size_t>(std::ranges::count_if(guests_, [&](const LiveSandbox* guest) {
-    return guest->alive() && (tenant.empty() || guest->origin().tenant == tenant);
-  }));
+Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
+  CARREL_CO_TRY(const ConversationLock lock, co_await parts_.registry.lock(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  deps_.event_log.record(lock.key(), "sleep", asked_by(*who));
+  parts_.signals.stopped.emit(lock.key(), false);
+  CARREL_CO_CHECK(co_await parts_.registry.put_to_sleep(&lock, "someone put it to sleep"));
+  co_return parts_.registry.view_of(*lock.row());
 }
 
-void Conversations::check_pulses() {
-  for (const LiveSandbox* guest : guests_) guest->link().check_pulse();
+Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
+  const Claim claim{.may_be_elsewhere = true, .giving_up = who};
+  CARREL_CO_TRY(const ConversationLock lock,
+                co_await parts_.registry.lock(who, std::move(id), claim));
+  CARREL_CO_CHECK(require_shell(*who));
+  deps_.event_log.record(lock.key(), "reset", asked_by(*who));
+  const std::string cause = "someone asked for a reset";
+  const NoticeText notice_text = reset_because(cause);
+  CARREL_CO_CHECK(co_await parts_.lifecycle.wipe(&lock, cause, notice_text));
+  co_return parts_.registry.view_of(*lock.row());
+}
+
+Task<Result<>> Conversations::remove(Who who, std::string id) {
+  const Claim claim{.may_be_elsewhere = true, .giving_up = who};
+  CARREL_CO_TRY(const ConversationLock lock,
+                co_await parts_.registry.lock(who, std::move(id), claim));
+  CARREL_CO_CHECK(require_shell(*who));
+  co_return co_await parts_.lifecycle.remove(&lock, "its conversation was removed", asked_by(*who));
+}
+
+Task<Result<>> Conversations::widen(std::shared_ptr<SandboxHandle> sandbox, Addition approved) {
+  const std::shared_ptr<BoundaryEnforcer> enforcer = sandbox->enforcer().shared_from_this();
+  std::optional<ConversationLock> lock;
+  if (!sandbox->key().id.empty()) {
+    CARREL_CO_TRY(ConversationLock taken, co_await parts_.registry.lock(sandbox->key()));
+    lock.emplace(std::move(taken));
+  }
+  if (!sandbox->alive())
+    co_return fail(Code::sandbox_lost, "the sandbox that asked has ended",
+                   "the agent can ask again");
+  CARREL_CO_CHECK(co_await enforcer->approve(approved));
+  if (!lock) co_return Result<>();
+  Conversation next = *lock->row();
+  next.additions = enforcer->additions();
+  const Result<> stored = co_await parts_.registry.save(&*lock, std::move(next));
+  // It must not keep what it is about to be told it did not get.
+  if (!stored) enforcer->end("an approval could not be recorded");
+  co_return stored;
+}
+
+Task<> Conversations::apply_revision(std::shared_ptr<const Environment> revision) {
+  std::vector<std::shared_ptr<BoundaryEnforcer>> enforcers;
+  for (const LiveSandbox* guest : parts_.live.all()) {
+    if (guest->alive() && guest->environment().name == revision->name)
+      enforcers.push_back(guest->enforcer().shared_from_this());
+  }
+  for (const auto& enforcer : enforcers) {
+    const Result<> adopted = co_await enforcer->follow(revision);
+    // It must not go on under rules that have been withdrawn.
+    if (!adopted)
+      enforcer->end("its new rules could not be put in force: " + adopted.error().message);
+  }
+  parts_.signals.revised.emit(*revision);
 }
 
 }  // namespace carrel

@@ -40,8 +40,8 @@ Finding finding_from(std::string_view name, const Result<>& outcome, Finding::Ve
 
 }  // namespace
 
-Task<std::vector<Finding>> run_doctor(Conversations* conversations) {
-  std::vector<Finding> findings = co_await conversations->provider().diagnose();
+Task<std::vector<Finding>> run_doctor(Runtime* runtime, Conversations* conversations) {
+  std::vector<Finding> findings = co_await runtime->diagnose();
   if (std::ranges::count(findings, Finding::Verdict::failed, &Finding::verdict) > 0)
     co_return findings;
   const Result<> plain = co_await run_bash(conversations, "");

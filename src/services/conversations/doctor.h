@@ -6,6 +6,6 @@ namespace carrel {
 
 // The provider's own findings, and then real sandboxes: one plain, and one under each kind of
 // limit.
-Task<std::vector<Finding>> run_doctor(Conversations* conversations);
+Task<std::vector<Finding>> run_doctor(Runtime* runtime, Conversations* conversations);
 
 }  // namespace carrel

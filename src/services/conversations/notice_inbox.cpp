@@ -5,7 +5,7 @@ namespace carrel {
 
 Task<std::vector<Notice>> pending_notices(NoticeInbox inbox, Audience audience) {
   if (!inbox.conversation) co_return std::vector<Notice>();
-  auto pending = co_await inbox.conversations->notices(inbox.who, *inbox.conversation, audience);
+  auto pending = co_await inbox.notices->pending(inbox.who, *inbox.conversation, audience);
   co_return std::move(pending).value_or(std::vector<Notice>());
 }
 
@@ -22,8 +22,7 @@ Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices) {
   std::vector<std::string> ids;
   ids.reserve(notices.size());
   for (const Notice& notice : notices) ids.push_back(notice.id);
-  std::ignore =
-      co_await inbox.conversations->acknowledge(inbox.who, *inbox.conversation, ids, false);
+  std::ignore = co_await inbox.notices->acknowledge(inbox.who, *inbox.conversation, ids, false);
 }
 
 Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,

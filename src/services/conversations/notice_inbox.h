@@ -1,13 +1,13 @@
 #pragma once
 
-#include "services/conversations/conversations.h"
+#include "services/conversations/notices.h"
 
 namespace carrel {
 
 // One caller's view of one conversation's notices. A throwaway sandbox, or a conversation that
 // does not exist yet, has none.
 struct NoticeInbox {
-  Conversations* conversations = nullptr;
+  Notices* notices = nullptr;
   const Authority* who = nullptr;
   std::optional<std::string> conversation;
 };

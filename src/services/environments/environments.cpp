@@ -58,7 +58,7 @@ std::unexpected<Error> not_stored(Code code, const std::string& name) {
 Result<ChosenEnvironment> Environments::from_file(const EnvironmentFile& file) const {
   for (const auto& [name, stored] : stored_) {
     if (!file.path.empty() && stored.file == file)
-      return ChosenEnvironment{.environment = stored.environment};
+      return ChosenEnvironment{.environment = stored.environment.lend()};
   }
   CARREL_TRY(Environment parsed, parse_whole(file));
   db::NewRevision revision{.name = parsed.name, .file = file};
@@ -77,38 +77,40 @@ Task<Result<ChosenEnvironment>> Environments::resolve(const Authority* who,
   CARREL_CO_CHECK(require_environment(*who, name));
   if (!stored_.contains(name)) {
     const Mutex::Lock lock = co_await changing_.lock();
-    CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+    CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
     if (!revision && name != kDefaultEnvironment)
       co_return not_stored(Code::invalid_environment, name);
     CARREL_CO_TRY(Environment parsed, parse_environment(revision.value_or(built_in()).file, name));
     // A newer revision may have been stored during the wait, and emplace keeps it.
-    stored_.emplace(name, Stored{.environment = std::make_shared<Environment>(std::move(parsed))});
+    stored_.emplace(name, Stored{.environment = Lendable<const Environment>(
+                                     std::make_shared<Environment>(std::move(parsed)))});
   }
-  co_return ChosenEnvironment{.environment = stored_.at(name).environment};
+  co_return ChosenEnvironment{.environment = stored_.at(name).environment.lend()};
 }
 
 Task<> Environments::remember(ChosenEnvironment chosen) {
   if (!chosen.revision) co_return;
-  stored_[chosen.revision->name] = {chosen.revision->file, chosen.environment, Clock::now()};
-  co_await follower_(chosen.environment);
+  stored_[chosen.revision->name] = {chosen.revision->file, Lendable(chosen.environment),
+                                    Clock::now()};
+  co_await follower_(newest(chosen.environment->name));
 }
 
 Task<Result<>> Environments::reload(std::string name) {
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+  CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
   Result<Environment> parsed = parse_environment(revision.value_or(built_in()).file, name);
   stored_.erase(name);
   // One that only a newer node can read is refused at its next use here.
   if (!parsed || (!revision && name != kDefaultEnvironment)) co_return Result<>();
   const auto environment = std::make_shared<const Environment>(std::move(*parsed));
-  stored_[name] = {.environment = environment, .revised = Clock::now()};
-  co_await follower_(environment);
+  stored_[name] = {.environment = Lendable(environment), .revised = Clock::now()};
+  co_await follower_(newest(name));
   co_return Result<>();
 }
 
 std::shared_ptr<const Environment> Environments::newest(const std::string& name) const {
   const auto found = stored_.find(name);
-  return found != stored_.end() ? found->second.environment : nullptr;
+  return found != stored_.end() ? found->second.environment.lend() : nullptr;
 }
 
 bool Environments::revised_since(const std::string& name, Clock::time_point time) const {
@@ -134,7 +136,7 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
       CARREL_CHECK(
           secrets_.expand_header(remote->api_key, concat("providers.", remote->key, ".key")));
     CARREL_CHECK(check_bundle_places(*view.environment->tools, view.environment->boundary.mounts));
-    return provider_.check(*view.environment, *view.image);
+    return runtime_.check(*view.environment, *view.image);
   };
   if (const Result<> usable = examine(); !usable) view.problem = usable.error();
   if (!view.environment)
@@ -143,7 +145,7 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
     view.revision.file = {};
     co_return view;
   }
-  const auto sources = co_await provider_.locate(&view.environment->boundary);
+  const auto sources = co_await runtime_.locate(&view.environment->boundary);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
   if (!view.environment->providers.empty() && !view.environment->remote())
@@ -191,9 +193,9 @@ Task<Result<EnvironmentView>> Environments::apply(const Authority* who, Environm
   CARREL_CO_TRY(const EnvironmentView usable, co_await check(who, file, name));
   const db::NewRevision revision{usable.environment->name, std::move(file)};
   const Mutex::Lock lock = co_await changing_.lock();
-  CARREL_CO_CHECK(co_await store_.save_environment(revision));
-  stored_[revision.name] = {{}, usable.environment, Clock::now()};
-  co_await follower_(usable.environment);
+  CARREL_CO_CHECK(co_await queries_.save_environment(revision));
+  stored_[revision.name] = {{}, Lendable(usable.environment), Clock::now()};
+  co_await follower_(newest(revision.name));
   Result<EnvironmentView> stored = co_await find(who, revision.name);
   if (stored) stored->warnings = usable.warnings;
   co_return stored;
@@ -201,14 +203,14 @@ Task<Result<EnvironmentView>> Environments::apply(const Authority* who, Environm
 
 Task<Result<EnvironmentView>> Environments::find(const Authority* who, std::string name) {
   CARREL_CO_CHECK(require_environment(*who, name));
-  CARREL_CO_TRY(const auto revision, co_await store_.find_environment(name));
+  CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
   if (!revision && name != kDefaultEnvironment) co_return not_stored(Code::not_found, name);
   const db::Revision newest = revision.value_or(built_in());
   co_return co_await view_of(who, newest);
 }
 
 Task<Result<std::vector<EnvironmentView>>> Environments::list(const Authority* who) {
-  CARREL_CO_TRY(std::vector<db::Revision> revisions, co_await store_.list_environments());
+  CARREL_CO_TRY(std::vector<db::Revision> revisions, co_await queries_.list_environments());
   if (std::ranges::count(revisions, kDefaultEnvironment, &db::Revision::name) == 0)
     revisions.push_back(built_in());
   std::ranges::sort(revisions, {}, &db::Revision::name);
@@ -228,12 +230,11 @@ Task<Result<>> Environments::remove(const Authority* who, std::string name) {
   const bool is_default = name == kDefaultEnvironment;
   // From here on, callers wait for the lock. One who has it already may be making a conversation.
   const auto cached = stored_.find(name);
-  const bool held =
-      !is_default && cached != stored_.end() && cached->second.environment.use_count() > 1;
+  const bool held = !is_default && cached != stored_.end() && cached->second.environment.is_lent();
   int64_t conversations = 0;
   if (!held) {
     stored_.erase(name);
-    CARREL_CO_TRY(conversations, co_await store_.delete_environment(name, is_default));
+    CARREL_CO_TRY(conversations, co_await queries_.delete_environment(name, is_default));
   }
   if (is_default) co_await follower_(std::make_shared<Environment>());
   if (!held && conversations == 0) co_return Result<>();

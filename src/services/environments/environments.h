@@ -3,9 +3,10 @@
 #include <map>
 #include <memory>
 
-#include "backends/interface/provider.h"
-#include "db/store.h"
+#include "backends/interface/runtime.h"
 #include "egress/secrets.h"
+#include "lib/base/lendable.h"
+#include "services/environments/environment_queries.h"
 #include "storage/bundles.h"
 #include "storage/images.h"
 
@@ -36,12 +37,12 @@ struct EnvironmentView {
 // to a live sandbox needs neither the database nor the parser.
 class Environments {
  public:
-  Environments(Loop& loop, db::Store& store, const Images& images, Bundles& bundles,
-               Provider& provider, const Secrets& secrets)
-      : store_(store),
+  Environments(Loop& loop, db::Executor& database, const Images& images, Bundles& bundles,
+               Runtime& runtime, const Secrets& secrets)
+      : queries_(database),
         images_(images),
         bundles_(bundles),
-        provider_(provider),
+        runtime_(runtime),
         secrets_(secrets),
         changing_(loop) {}
 
@@ -75,17 +76,17 @@ class Environments {
   struct Stored {
     // Empty unless naming this file with -e would give this environment.
     EnvironmentFile file;
-    std::shared_ptr<const Environment> environment;
+    Lendable<const Environment> environment;
     Clock::time_point revised;
   };
 
   Result<ChosenEnvironment> from_file(const EnvironmentFile& file) const;
   Task<EnvironmentView> view_of(const Authority* who, db::Revision revision);
 
-  db::Store& store_;
+  db::EnvironmentQueries queries_;
   const Images& images_;
   Bundles& bundles_;
-  Provider& provider_;
+  Runtime& runtime_;
   const Secrets& secrets_;
   Follower follower_;
   std::map<std::string, Stored> stored_;

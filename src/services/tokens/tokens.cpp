@@ -36,7 +36,7 @@ std::string e2b_spelling(std::string_view secret) {
 }
 
 Task<Result<>> Tokens::reload(std::string id) {
-  CARREL_CO_TRY(const std::vector<Token> stored, co_await store_.load_tokens(id));
+  CARREL_CO_TRY(const std::vector<Token> stored, co_await queries_.load_tokens(id));
   id.empty() ? tokens_.clear() : void(tokens_.erase(id));
   for (const Token& token : stored) tokens_[token.id] = token;
   if (when_revoked_) when_revoked_();
@@ -88,7 +88,7 @@ Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms,
   token.scope = std::move(scope);
   token.created_ms = unix_milliseconds();
   if (lifetime_ms > 0) token.expires_ms = token.created_ms + static_cast<int64_t>(lifetime_ms);
-  CARREL_CO_CHECK(co_await store_.save_token(token));
+  CARREL_CO_CHECK(co_await queries_.save_token(token));
   tokens_[token.id] = token;
   co_return made;
 }
@@ -107,7 +107,7 @@ Task<Result<NewToken>> Tokens::redeem(std::string code) {
   if (!check_active(found) || found->hash != concat(kCodeMark, digest_of(code))) co_return refusal;
   const Token invitation = tokens_.extract(found->id).mapped();
   const std::vector<std::string> ids{invitation.id};
-  CARREL_CO_TRY(const size_t deleted, co_await store_.delete_tokens(ids));
+  CARREL_CO_TRY(const size_t deleted, co_await queries_.delete_tokens(ids));
   if (deleted == 0) co_return refusal;
   CARREL_CO_TRY(NewToken made, co_await make(invitation.scope, kSessionLifetimeMs, ""));
   log_info("signed in to the console", Details()
@@ -167,7 +167,7 @@ Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
   // In memory first, so that it holds even on a full disk.
   if (when_revoked_) when_revoked_();
   log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));
-  const Result<> saved = co_await store_.save_token(token);
+  const Result<> saved = co_await queries_.save_token(token);
   if (!saved) {
     co_return fail(saved.error().code,
                    "the token is revoked only until the daemon stops: " + saved.error().message,
@@ -181,7 +181,7 @@ Task<Result<size_t>> Tokens::collect() {
   for (const auto& [id, token] : tokens_) {
     if (!check_active(&token)) dead.push_back(id);
   }
-  CARREL_CO_CHECK(co_await store_.delete_tokens(dead));
+  CARREL_CO_CHECK(co_await queries_.delete_tokens(dead));
   for (const std::string& id : dead) tokens_.erase(id);
   co_return dead.size();
 }

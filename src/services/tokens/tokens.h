@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "db/store.h"
+#include "services/tokens/token_queries.h"
 
 namespace carrel {
 
@@ -19,7 +19,7 @@ std::string e2b_spelling(std::string_view secret);
 // cannot make the database work.
 class Tokens {
  public:
-  explicit Tokens(db::Store& store) : store_(store) {}
+  explicit Tokens(db::Executor& database) : queries_(database) {}
 
   Task<Result<>> open() { return reload(""); }
   // After another node has changed that one, or with no id, any.
@@ -54,7 +54,7 @@ class Tokens {
   const Token* find(const std::string& id) const;
   const Token* find_by_secret(std::string_view secret) const;
 
-  db::Store& store_;
+  db::TokenQueries queries_;
   std::map<std::string, Token> tokens_;
   std::function<void()> when_revoked_;
 };

@@ -35,27 +35,20 @@ bool Servers::is_forgettable(Clock::time_point now) const {
 
 Gateway::Gateway(const Parts& parts)
     : parts_(parts), shared_{parts.loop, parts.web, parts.secrets} {
-  parts_.conversations.listen({
-      .revised =
-          [this](const Environment& revision) {
-            for (const auto& [id, each] : tool_sessions_) each->consider(revision);
-          },
-      .woken =
-          [this](const ConversationKey& key, const ResolvedBundles& bundles) {
-            const auto [first, last] = tool_sessions_.equal_range(key.id);
-            for (auto each = first; each != last; ++each) each->second->consider(key, bundles);
-          },
-      .stopped =
-          [this](const ConversationKey& key, bool is_removed) {
-            stop_servers_of(key, is_removed);
-            if (is_removed && when_removed_) when_removed_(key);
-          },
+  parts.signals.revised.subscribe([this](const Environment& revision) {
+    for (const auto& [id, each] : tool_sessions_) each->list_watch().consider(revision);
   });
+  parts.signals.woken.subscribe([this](const ConversationKey& key, const ResolvedBundles& bundles) {
+    const auto [first, last] = tool_sessions_.equal_range(key.id);
+    for (auto each = first; each != last; ++each) each->second->list_watch().consider(key, bundles);
+  });
+  parts.signals.stopped.subscribe(
+      [this](const ConversationKey& key, bool is_removed) { stop_servers_of(key, is_removed); });
 }
 
 std::shared_ptr<Servers> Gateway::new_servers() {
   return std::make_shared<Servers>(shared_, [this](const Servers* changed) {
-    for (const auto& [id, each] : tool_sessions_) each->consider(changed);
+    for (const auto& [id, each] : tool_sessions_) each->list_watch().consider(changed);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "services/conversations/approvals.h"
+#include "services/conversations/notices.h"
 #include "services/tokens/tokens.h"
 #include "services/tools/upstream/upstream.h"
 
@@ -9,13 +10,11 @@ namespace carrel::tools {
 class ToolSession;
 
 // The MCP servers of one conversation, or of one sandbox that has none.
-class Servers : public std::enable_shared_from_this<Servers> {
+class Servers : public LiveSandbox::Attachment, public std::enable_shared_from_this<Servers> {
  public:
   Servers(Upstream::SharedState& shared_state, std::function<void(const Servers*)> on_change)
       : shared_(shared_state), on_change_(std::move(on_change)) {}
-  Servers(const Servers&) = delete;
-  Servers& operator=(const Servers&) = delete;
-  ~Servers() { stop("is no longer needed"); }
+  ~Servers() override { stop("is no longer needed"); }
 
   // Starts nothing. A server whose settings have changed is another one.
   std::vector<std::shared_ptr<Upstream>> match(std::vector<ToolServer> wanted);
@@ -35,6 +34,8 @@ class Gateway {
   struct Parts {
     Loop& loop;
     Conversations& conversations;
+    Notices& notices;
+    ConversationSignals& signals;
     Approvals& approvals;
     const Tokens& tokens;
     const Secrets& secrets;
@@ -51,9 +52,6 @@ class Gateway {
   // Each is here for as long as it exists, under its conversation's id.
   using ToolSessions = std::multimap<std::string, ToolSession*>;
   ToolSessions& tool_sessions() { return tool_sessions_; }
-  void when_removed(std::function<void(const ConversationKey&)> action) {
-    when_removed_ = std::move(action);
-  }
 
   // Call this at a steady interval.
   void check_time();
@@ -66,7 +64,6 @@ class Gateway {
   Parts parts_;
   Upstream::SharedState shared_;
   ToolSessions tool_sessions_;
-  std::function<void(const ConversationKey&)> when_removed_;
   // By the environment too, since callers can differ on that until the conversation is made.
   std::map<std::pair<ConversationKey, std::string>, std::shared_ptr<Servers>> servers_;
 };

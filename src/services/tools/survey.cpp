@@ -74,7 +74,7 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
           call->tool_session->with_sandbox(std::move(tool_sources.facts), **sandbox);
     servers = servers_in(tool_sources.facts);
   }
-  if (asks_servers || (!tool_caller.only && call->tool_session->has_servers())) {
+  if (asks_servers || (!tool_caller.only && call->tool_session->list_watch().has_servers())) {
     for (auto& upstream :
          call->tool_session->servers(*call->who, tool_sources.facts)->match(std::move(servers)))
       tool_sources.servers.push_back({std::move(upstream)});
@@ -99,7 +99,9 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
     each->listing = co_await each->upstream->listing(&server_request, &call->state->cancellation);
   CARREL_CO_CHECK(call->state->cancellation.check());
   Catalogue catalogue = decide(std::move(tool_sources), tool_caller);
-  if (!tool_caller.only) call->tool_session->remember_listing(*call->who, catalogue.facts());
+  if (!tool_caller.only)
+    call->tool_session->list_watch().remember_listing(call->tool_session->key(*call->who),
+                                                      catalogue.facts());
   co_return catalogue;
 }
 

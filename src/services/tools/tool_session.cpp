@@ -18,7 +18,7 @@ ToolSession::ToolSession(Gateway& gateway, Target target, Frontend frontend)
       frontend_(frontend),
       acquiring_(gateway.parts().loop),
       directory_(target_.directory),
-      list_changed_(gateway.parts().loop),
+      list_watch_(gateway.parts().loop),
       entry_(gateway_.tool_sessions().emplace(target_.conversation.value_or(""), this)) {
   if (!target_.conversation && target_.label.empty()) target_.label = random_id();
   if (frontend_ == Frontend::mcp && !target_.conversation) news_.start_empty();
@@ -100,7 +100,7 @@ Task<Result<std::shared_ptr<SandboxHandle>>> ToolSession::sandbox(const Authorit
   own_ = std::move(sandbox);
   own_uses_ = 1;
   if (!own_servers_) own_servers_ = gateway_.new_servers();
-  own_->guest()->tool_state = own_servers_;
+  own_->guest()->attach(own_servers_);
   co_return conversations_.revisit({*who, interactive, target_.for_agent}, key(*who),
                                    own_->guest());
 }
@@ -115,7 +115,7 @@ void ToolSession::meet(const Authority& who, const SandboxHandle& sandbox) {
   generation_ = sandbox.generation();
   news_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),
                     unstored_notices(sandbox, Audience::user));
-  consider(key(who), sandbox.origin().bundles);
+  list_watch_.consider(key(who), sandbox.origin().bundles);
 }
 
 Task<> ToolSession::take_back(std::shared_ptr<SandboxHandle> sandbox) {
@@ -142,13 +142,13 @@ std::shared_ptr<Servers> ToolSession::servers(const Authority& who, const Sandbo
   if (target_.conversation) {
     servers = gateway_.servers_of(key(who), facts.environment.name);
   } else if (const std::shared_ptr<LiveSandbox> guest = around_.lock()) {
-    if (!guest->tool_state) guest->tool_state = gateway_.new_servers();
-    servers = std::static_pointer_cast<Servers>(guest->tool_state);
+    if (!guest->attachment<Servers>()) guest->attach(gateway_.new_servers());
+    servers = guest->attachment<Servers>();
   } else {
     if (!own_servers_) own_servers_ = gateway_.new_servers();
     servers = own_servers_;
   }
-  last_servers_ = servers;
+  list_watch_.follow(servers);
   return servers;
 }
 
@@ -168,7 +168,7 @@ void ToolSession::count_approval(const Approval& approval) const {
 // show that it is that one.
 Task<News> ToolSession::take_news(const Authority* who) {
   if (is_inside(frontend_)) co_return News();
-  const NoticeInbox inbox{&conversations_, who, target_.conversation};
+  const NoticeInbox inbox{&parts().notices, who, target_.conversation};
   const std::vector<Notice> pending = co_await pending_notices(inbox, Audience::model);
   co_return news_.take(pending);
 }
@@ -185,32 +185,6 @@ void ToolSession::tell_of_missing(const Catalogue& catalogue) {
       missing[each.name] = each.reason;
   }
   if (frontend_ == Frontend::mcp) news_.miss_servers(missing);
-}
-
-void ToolSession::remember_listing(const Authority& who, const SandboxFacts& facts) {
-  listed_ = {key(who), facts.environment.name, facts.environment.tools,
-             facts.environment.shell_tools, facts.bundles->fingerprint()};
-}
-
-void ToolSession::count_list_change() {
-  if (!std::exchange(listed_, std::nullopt)) return;
-  ++list_changes_;
-  list_changed_.notify();
-}
-
-void ToolSession::consider(const Environment& revision) {
-  if (listed_ && listed_->environment == revision.name &&
-      (*listed_->settings != *revision.tools || listed_->has_shell != revision.shell_tools))
-    count_list_change();
-}
-
-void ToolSession::consider(const ConversationKey& woken, const ResolvedBundles& bundles) {
-  if (listed_ && listed_->key == woken && listed_->bundles != bundles.fingerprint())
-    count_list_change();
-}
-
-void ToolSession::consider(const Servers* changed) {
-  if (last_servers_.lock().get() == changed) count_list_change();
 }
 
 }  // namespace carrel::tools

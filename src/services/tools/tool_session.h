@@ -3,6 +3,7 @@
 #include "services/tools/catalogue.h"
 #include "services/tools/gateway.h"
 #include "services/tools/session_notices.h"
+#include "services/tools/tool_list_watch.h"
 
 namespace carrel::tools {
 
@@ -55,7 +56,6 @@ class ToolSession {
   void move_to(std::string directory) { directory_ = std::move(directory); }
 
   std::shared_ptr<Servers> servers(const Authority& who, const SandboxFacts& facts);
-  bool has_servers() const { return !last_servers_.expired(); }
   // Inside the sandbox, what a call is denied is a denial of the command that made it.
   void count_denials(const Denials& denials) const;
   void count_approval(const Approval& approval) const;
@@ -66,27 +66,12 @@ class ToolSession {
 
   // A list has no place for what it leaves out, so that is told with the next result.
   void tell_of_missing(const Catalogue& catalogue);
-  void remember_listing(const Authority& who, const SandboxFacts& facts);
-  // Each counts a change, if the last listing no longer holds after it.
-  void consider(const Environment& revision);
-  void consider(const ConversationKey& woken, const ResolvedBundles& bundles);
-  void consider(const Servers* changed);
-  uint64_t list_changes() const { return list_changes_; }
-  Event& list_changed() { return list_changed_; }
+  ToolListWatch& list_watch() { return list_watch_; }
 
  private:
-  struct Listed {
-    ConversationKey key;
-    std::string environment;
-    std::shared_ptr<const ToolSettings> settings;
-    bool has_shell = true;
-    std::string bundles;
-  };
-
   // The one that it is inside of, or has to itself. Null if that has ended, or there is none.
   std::shared_ptr<LiveSandbox> own_guest() const;
   void meet(const Authority& who, const SandboxHandle& sandbox);
-  void count_list_change();
 
   Gateway& gateway_;
   Conversations& conversations_;
@@ -109,11 +94,8 @@ class ToolSession {
   int64_t generation_ = 0;
   std::string directory_;
   std::shared_ptr<Servers> own_servers_;
-  std::weak_ptr<Servers> last_servers_;
   SessionNotices news_;
-  std::optional<Listed> listed_;
-  uint64_t list_changes_ = 0;
-  Event list_changed_;
+  ToolListWatch list_watch_;
   Gateway::ToolSessions::iterator entry_;
 };
 

@@ -2,23 +2,12 @@
 
 #include <algorithm>
 
+#include "events/denial_events.h"
 #include "lib/base/text.h"
 #include "services/views/views.h"
 
 namespace carrel::turns {
 namespace {
-
-constexpr size_t kMostListedDenials = 1000;
-
-bool flag_at(const json::object& event, std::string_view key) {
-  return event.contains(key) && event.at(key) == true;
-}
-
-uint64_t count_at(const json::object& event, std::string_view key) {
-  json::error_code error;
-  const auto count = event.contains(key) ? event.at(key).to_number<uint64_t>(error) : 0;
-  return error ? 0 : count;
-}
 
 json::object picked(const json::object& event, std::initializer_list<std::string_view> keys) {
   json::object part;
@@ -31,7 +20,7 @@ std::optional<Failure> failure_in(const json::object& event) {
   if (error == nullptr) return std::nullopt;
   return Failure{{parse_code(text_at(error, "code")).value_or(Code::harness_failed),
                   text_at(error, "message"), text_at(error, "hint")},
-                 flag_at(*error, "retryable")};
+                 flag_at(error, "retryable")};
 }
 
 Failure failure_for(Code code, std::string message, std::string hint) {
@@ -64,55 +53,30 @@ void Outcome::take(const json::object& event) {
   if (type == "cancel") cancelled_ = true;
   if (type == "failure" && !failure_) failure_ = failure_in(event);
   if (type == "failure" || type == "cancel") pending_.clear();
-  take_denial(type, event);
-}
-
-// Nothing but an approval of the same target resolves one.
-void Outcome::take_denial(std::string_view type, const json::object& event) {
-  const DenialKind kind = parse_denial_kind(text_at(&event, "kind")).value_or(DenialKind::network);
-  const std::string target = text_at(&event, "target");
-  if (type == "denial") {
-    denials_.add({.kind = kind,
-                  .target = target,
-                  .quiet = flag_at(event, "quiet"),
-                  .remedy = text_at(&event, "remedy"),
-                  .was_requested = flag_at(event, "requested"),
-                  .subject = text_at(&event, "subject")},
-                 kMostListedDenials);
-  } else if (type == "unlisted") {
-    denials_.unlisted += count_at(event, "denials");
-    denials_.unlisted_block = denials_.unlisted_block || flag_at(event, "blocks");
-  } else if (type == "widened") {
-    const std::string except = text_at(&event, "except");
-    const auto still_shut = split(except, '\n');
-    denials_.resolve(kind, target, std::vector<std::string>(still_shut.begin(), still_shut.end()));
-  } else if (type == "approval" && kind == DenialKind::tool &&
-             text_at(&event, "status") == "approved") {
-    denials_.resolve_call(target, text_at(&event, "subject"));
-  }
+  fold_denial_event(denials_, type, event);
 }
 
 void Outcome::take_model_request(const json::object& event) {
-  usage_.input_tokens += count_at(event, "input_tokens");
-  usage_.output_tokens += count_at(event, "output_tokens");
+  usage_.input_tokens += count_at(&event, "input_tokens");
+  usage_.output_tokens += count_at(&event, "output_tokens");
   // The gateway refused one that had no attempt.
   if (!event.contains("attempts") || event.at("attempts") != 0) ++usage_.requests;
-  usage_.estimated = usage_.estimated || flag_at(event, "estimated");
+  usage_.estimated = usage_.estimated || flag_at(&event, "estimated");
   // A title or a summary that goes well does not make up for an answer that did not. One that fails
   // counts only if the agent's next answer never comes, as when its history could not be shortened.
   const std::optional<Failure> failed = failure_in(event);
-  const bool is_main = flag_at(event, "main");
-  if (!flag_at(event, "abandoned") && (is_main || (failed && (!delivered_ || awaits_answer_))))
+  const bool is_main = flag_at(&event, "main");
+  if (!flag_at(&event, "abandoned") && (is_main || (failed && (!delivered_ || awaits_answer_))))
     model_failure_ = failed;
-  if (is_main && !stop_) gave_up_ = flag_at(event, "abandoned");
-  if (is_main) awaits_answer_ = flag_at(event, "calls_tools");
+  if (is_main && !stop_) gave_up_ = flag_at(&event, "abandoned");
+  if (is_main) awaits_answer_ = flag_at(&event, "calls_tools");
 }
 
 void Outcome::take_check(const json::object& event) {
   is_checking_ = false;
   check_ = picked(event, {"exit_code", "output"});
   if (check_->at("exit_code") != 0) ++failed_checks_;
-  if (!flag_at(event, "retried")) return;
+  if (!flag_at(&event, "retried")) return;
   stop_.reset();
   awaits_answer_ = true;
 }
@@ -132,7 +96,7 @@ void Outcome::take_resume(const json::object& event) {
                                   return text_at(each.if_object(), "call") == call;
                                 }),
                  pending_.end());
-  if (flag_at(event, "live")) return;
+  if (flag_at(&event, "live")) return;
   // Another process goes on, and must prove everything again.
   delivered_ = false;
   missing_.clear();

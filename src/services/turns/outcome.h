@@ -49,7 +49,6 @@ class Outcome {
   bool has_pending() const { return !pending_.empty(); }
 
  private:
-  void take_denial(std::string_view type, const json::object& event);
   void take_model_request(const json::object& event);
   void take_text(const json::object& event);
   void take_check(const json::object& event);

@@ -91,7 +91,7 @@ Task<Result<>> TurnLog::save(std::optional<db::Activation> activation) {
   if (row_.conversation.id.empty()) co_return Result<>();
   row_.heartbeat_ms = unix_milliseconds();
   parts_.event_log.flush();
-  co_return co_await parts_.store.save_turn(row_, activation);
+  co_return co_await parts_.queries.save_turn(row_, activation);
 }
 
 Task<Result<>> TurnLog::open(std::string harness, std::optional<db::Activation> activation) {
@@ -103,7 +103,7 @@ Task<Result<>> TurnLog::open(std::string harness, std::optional<db::Activation> 
 
 void TurnLog::record_heartbeat() {
   row_.heartbeat_ms = unix_milliseconds();
-  if (!row_.conversation.id.empty()) parts_.store.record_heartbeat(row_);
+  if (!row_.conversation.id.empty()) parts_.queries.record_heartbeat(row_);
 }
 
 Task<> TurnLog::conclude() {

@@ -5,6 +5,7 @@
 #include "events/event_log.h"
 #include "ipc/link.h"
 #include "services/turns/outcome.h"
+#include "services/turns/turn_queries.h"
 
 namespace carrel::turns {
 
@@ -18,7 +19,7 @@ class TurnLog {
   struct Parts {
     Loop& loop;
     EventLog& event_log;
-    db::Store& store;
+    db::TurnQueries& queries;
   };
 
   TurnLog(const Parts& parts, db::StoredTurn row, const std::vector<AuditEvent>& stored = {});

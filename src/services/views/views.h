@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/json/json.h"
+#include "model/conversation/nodes.h"
 #include "model/plan/diagnosis.h"
 #include "model/text/clipped_output.h"
 #include "services/conversations/approvals.h"

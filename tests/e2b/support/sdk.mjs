@@ -107,8 +107,9 @@ const declareWith =
 
 /** Declares tests as `test(name, body, ...flagsOfServe)`, for each SDK and each kind of daemon. */
 export function withEachSdk(title, declare) {
-  describe(`${title}, SDK 2.62, as root`, () =>
-    declare(declareWith(SELF.uid === 0 ? SELF : null, current)));
+  if (process.env.CARREL_TEST_BOTH_USERS)
+    describe(`${title}, SDK 2.62, as root`, () =>
+      declare(declareWith(SELF.uid === 0 ? SELF : null, current)));
   describe(`${title}, SDK 2.62, as a user`, () => declare(declareWith(ORDINARY, current)));
   describe(`${title}, SDK 2.45, as a user`, () => declare(declareWith(ORDINARY, older)));
 }

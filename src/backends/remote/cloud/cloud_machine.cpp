@@ -57,7 +57,7 @@ void CloudMachine::learn_from(const ProviderSettings& settings) {
 }
 
 Task<Result<>> CloudMachine::save(db::CloudMachineRow row) {
-  if (row != row_) CARREL_CO_CHECK(co_await parts_.store.save_cloud_machine(row));
+  if (row != row_) CARREL_CO_CHECK(co_await parts_.queries.save_cloud_machine(row));
   row_ = std::move(row);
   co_return Result<>();
 }
@@ -254,7 +254,7 @@ Task<bool> CloudMachine::tend() {
     working_ = nullptr;
     grace_.reset();
     if (is_over.value_or(false)) {
-      const Result<> forgotten = co_await parts_.store.delete_cloud_machine(row_.name);
+      const Result<> forgotten = co_await parts_.queries.delete_cloud_machine(row_.name);
       if (forgotten) co_return true;
       is_over = std::unexpected(forgotten.error());
     }

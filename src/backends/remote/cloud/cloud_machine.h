@@ -12,7 +12,7 @@ namespace carrel::remote {
 
 struct CloudMachineParts {
   Loop& loop;
-  db::Store& store;
+  db::CloudMachineQueries& queries;
   const Secrets& secrets;
   Web& web;
   // The folder of our own.

@@ -6,7 +6,7 @@ namespace carrel::remote {
 namespace {
 
 std::string disk_of(const db::CloudMachineRow& row) {
-  return concat(kRentedSshHost, ":", row.name);
+  return concat(kCloudDiskPrefix, ":", row.name);
 }
 
 }  // namespace
@@ -27,12 +27,12 @@ Task<> CloudMachines::tend(std::string disk, std::shared_ptr<CloudMachine> cloud
 
 Task<Result<>> CloudMachines::open(const std::set<std::string>* disks_in_use) {
   CARREL_CO_TRY(const std::vector<db::CloudMachineRow> rows,
-                co_await parts_.store.load_cloud_machines());
+                co_await parts_.queries.load_cloud_machines());
   for (const db::CloudMachineRow& row : rows) {
     CARREL_CO_TRY(const std::string install, co_await install_.get());
     // This is a copy of a state folder, and the machine is still the original's.
     if (row.install != install)
-      CARREL_CO_CHECK(co_await parts_.store.delete_cloud_machine(row.name));
+      CARREL_CO_CHECK(co_await parts_.queries.delete_cloud_machine(row.name));
     if (row.install == install) adopt(row, !disks_in_use->contains(disk_of(row)));
   }
   co_return Result<>();

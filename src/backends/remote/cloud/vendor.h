@@ -2,8 +2,8 @@
 
 #include <memory>
 #include <string>
+#include "backends/remote/cloud/cloud_machine_queries.h"
 #include "backends/remote/shell.h"
-#include "db/store.h"
 #include "egress/web.h"
 
 namespace carrel::remote {

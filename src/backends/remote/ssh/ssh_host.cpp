@@ -70,7 +70,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr
               "restore it, or remove the folder that it is in");
   if (!id) ssh_host->end(id.error().message);
   CARREL_CO_TRY(ssh_host->id_, std::move(id));
-  if (!way.identity.name.empty()) ssh_host->id_ = kRentedSshHost;
+  if (!way.identity.name.empty()) ssh_host->id_ = kCloudDiskPrefix;
   co_return ssh_host;
 }
 

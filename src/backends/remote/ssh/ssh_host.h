@@ -3,7 +3,7 @@
 #include <memory>
 #include <set>
 #include <string>
-#include "backends/interface/provider.h"
+#include "backends/interface/runtime.h"
 #include "backends/remote/shell.h"
 #include "protocol/host_calls.h"
 

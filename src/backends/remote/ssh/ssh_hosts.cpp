@@ -32,7 +32,7 @@ ProviderSettings way_of(ProviderSettings settings) {
 }  // namespace
 
 Task<Result<>> SshHosts::open(const std::set<std::string>* disks_in_use) {
-  CARREL_CO_TRY(stored_, co_await store_.load_ssh_hosts());
+  CARREL_CO_TRY(stored_, co_await queries_.load_ssh_hosts());
   // A crash came between the making of such a disk and its conversation's row.
   for (auto& [disk, is_doomed] : stored_.disks)
     is_doomed = is_doomed || !disks_in_use->contains(disk);
@@ -74,7 +74,7 @@ Task<Result<>> SshHosts::record(std::string ssh_host, ProviderSettings settings)
     if (other == ssh_host || way != settings || stored_.places[other] != place) continue;
     log_error("a provider's machine no longer has this install's folder",
               Details().add("host", way.host).add("site", other));
-    CARREL_CO_CHECK(co_await store_.delete_ssh_host(other));
+    CARREL_CO_CHECK(co_await queries_.delete_ssh_host(other));
     stored_.ssh_hosts.erase(other);
     std::erase_if(stored_.disks,
                   [&](const auto& each) { return split_disk_name(each.first).ssh_host == other; });
@@ -82,7 +82,7 @@ Task<Result<>> SshHosts::record(std::string ssh_host, ProviderSettings settings)
   if (stored_.ssh_hosts.contains(ssh_host) && stored_.ssh_hosts.at(ssh_host) == settings &&
       stored_.places[ssh_host] == place)
     co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.save_ssh_host(ssh_host, settings, place));
+  CARREL_CO_CHECK(co_await queries_.save_ssh_host(ssh_host, settings, place));
   stored_.places[ssh_host] = place;
   stored_.ssh_hosts[ssh_host] = std::move(settings);
   co_return Result<>();
@@ -93,7 +93,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHosts::connect(ProviderSettings settin
   CARREL_CO_TRY(const auto shell, co_await connect_ssh(&loop_, settings, install, &stopping_));
   const SshHost::SshRoute way{settings.host, {}, settings_.bundles};
   CARREL_CO_TRY(const auto ssh_host, co_await SshHost::open(&loop_, shell, way, &stopping_));
-  const Mutex::Lock lock = co_await taking_turn_setup_.lock();
+  const Mutex::Lock lock = co_await taking_charge_.lock();
   Result<> ready = co_await record(ssh_host->id(), settings);
   std::shared_ptr<SshHost>& current =
       connected_.try_emplace(ssh_host->id(), ssh_host).first->second;
@@ -147,7 +147,7 @@ Task<Result<std::unique_ptr<Machine>>> SshHosts::start_at(std::shared_ptr<SshHos
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;
   // Until this is stored the disk is blank, and the site itself sweeps those up.
   const std::string made = machine->disk();
-  CARREL_CO_CHECK(co_await store_.save_remote_disk(ssh_host->id(), made, false));
+  CARREL_CO_CHECK(co_await queries_.save_remote_disk(ssh_host->id(), made, false));
   stored_.disks[made] = false;
   machine->unless_kept([this, made] { loop_.spawn(discard(made)); });
   co_return machine;
@@ -170,7 +170,7 @@ Task<> SshHosts::discard(std::string disk) { std::ignore = co_await remove_disk(
 Task<Result<>> SshHosts::remove_disk(std::string disk) {
   const std::string ssh_host = split_disk_name(disk).ssh_host;
   if (!stored_.disks.contains(disk) || stored_.disks.at(disk)) co_return Result<>();
-  CARREL_CO_CHECK(co_await store_.save_remote_disk(ssh_host, disk, true));
+  CARREL_CO_CHECK(co_await queries_.save_remote_disk(ssh_host, disk, true));
   if (stored_.disks.contains(disk)) stored_.disks[disk] = true;
   if (connected_.contains(ssh_host)) std::ignore = co_await delete_doomed(connected_.at(ssh_host));
   check_sweeps();
@@ -185,7 +185,7 @@ Task<Result<>> SshHosts::delete_doomed(std::shared_ptr<SshHost> ssh_host) {
     const Result<std::string> removed = co_await ssh_host->ask(request);
     if (!ssh_host->alive()) CARREL_CO_CHECK(removed);
     if (!removed) continue;
-    CARREL_CO_CHECK(co_await store_.delete_remote_disk(disk));
+    CARREL_CO_CHECK(co_await queries_.delete_remote_disk(disk));
     stored_.disks.erase(disk);
   }
   co_return Result<>();

@@ -5,7 +5,7 @@
 #include <string>
 #include "backends/remote/install_name.h"
 #include "backends/remote/ssh/ssh_host.h"
-#include "db/store.h"
+#include "backends/remote/ssh/ssh_host_queries.h"
 
 namespace carrel::remote {
 
@@ -18,12 +18,12 @@ class SshHosts {
     size_t pool_size = 0;
   };
 
-  SshHosts(Loop& loop, db::Store& store, InstallName& install, Settings settings)
+  SshHosts(Loop& loop, db::Executor& database, InstallName& install, Settings settings)
       : loop_(loop),
-        store_(store),
+        queries_(database),
         install_(install),
         settings_(std::move(settings)),
-        taking_turn_setup_(loop) {}
+        taking_charge_(loop) {}
 
   // Waits for no other machine.
   Task<Result<>> open(const std::set<std::string>* disks_in_use);
@@ -61,14 +61,14 @@ class SshHosts {
   Task<> discard(std::string disk);
 
   Loop& loop_;
-  db::Store& store_;
+  db::SshHostQueries queries_;
   InstallName& install_;
   Settings settings_;
   db::StoredSshHosts stored_;
   // Several may lead to one site, which has one connection.
   std::map<ProviderSettings, Route> routes_;
   std::map<std::string, std::shared_ptr<SshHost>> connected_;
-  Mutex taking_turn_setup_;
+  Mutex taking_charge_;
   std::map<std::string, Clock::time_point> next_sweep_;
   Cancellation stopping_;
 };

@@ -105,17 +105,17 @@ struct Attempt {
 
 class ModelExchange {
  public:
-  explicit ModelExchange(HarnessRequest& given) : given_(given), turn_(given.turn.get()) {}
+  explicit ModelExchange(HarnessRequest& given) : given_(given), meter_(given.meter.get()) {}
 
   Task<bool> run() {
     const Result<> checked = check();
     if (!checked) co_return co_await refuse(checked.error());
-    Result<ModelPermit> permit = co_await turn_->admit(&request_, given_.gone.get());
+    Result<ModelPermit> permit = co_await meter_->admit(&request_, given_.gone.get());
     if (!permit) co_return co_await refuse(permit.error());
     permit_ = std::move(*permit);
     std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable_keys_), is_unguessable);
     cancel_with(*given_.gone, cut_);
-    cancel_with(turn_->model_cutoff(), cut_);
+    cancel_with(meter_->cutoff(), cut_);
     const AtExit always_report([this] { report(); });
     const WebRequest upstream = upstream_request();
     for (bool again = true; again;) {
@@ -132,26 +132,26 @@ class ModelExchange {
   Result<> check() {
     const net::Head& head = given_.head;
     const auto shows_placeholder = [this](const auto& header) {
-      return is_key_header(header.first) && header.second.ends_with(turn_->placeholder());
+      return is_key_header(header.first) && header.second.ends_with(meter_->placeholder());
     };
-    if (turn_ == nullptr || turn_->placeholder().empty())
+    if (meter_ == nullptr || meter_->placeholder().empty())
       return fail(Code::forbidden, "no turn is under way, so the model is not served");
     if (std::ranges::none_of(head.headers, shows_placeholder))
       return fail(Code::forbidden,
                   "the request lacks the placeholder key that the harness was given");
     const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
     const std::optional<RequestKind> request_kind =
-        request_kind_of(turn_->model().api, head.method, path);
+        request_kind_of(meter_->model().api, head.method, path);
     if (!request_kind)
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
     const Result<> read = read_body(*request_kind);
-    if (!read) turn_->take_refusal(read.error(), status_for(read.error()));
+    if (!read) meter_->take_refusal(read.error(), status_for(read.error()));
     CARREL_CHECK(read);
     request_.generates = request_kind == RequestKind::generate;
     request_.tools = tools_offered(request_.body);
-    request_.is_main = request_.generates && turn_->is_main(head, request_.tools);
+    request_.is_main = request_.generates && meter_->is_main(head, request_.tools);
     return {};
   }
 
@@ -162,9 +162,9 @@ class ModelExchange {
     const ServerTools found =
         request_kind == RequestKind::search_web
             ? ServerTools{{"web_search"}, true}
-            : remove_server_tools(turn_->model().api, request_.body, turn_->model().name);
-    if (turn_->model().server_tools) return {};
-    for (const std::string& name : found.names) turn_->deny_server_tool(name, found.are_needed);
+            : remove_server_tools(meter_->model().api, request_.body, meter_->model().name);
+    if (meter_->model().server_tools) return {};
+    for (const std::string& name : found.names) meter_->deny_server_tool(name, found.are_needed);
     if (found.are_needed)
       return fail(Code::invalid_request,
                   concat("the sandbox's boundary denies the model vendor's own tools (",
@@ -177,7 +177,7 @@ class ModelExchange {
   WebRequest upstream_request() const {
     const net::Head& head = given_.head;
     WebRequest request{head.method,
-                       upstream_url(turn_->model().api, permit_.url, head.target),
+                       upstream_url(meter_->model().api, permit_.url, head.target),
                        {permit_.headers.begin(), permit_.headers.end()},
                        given_.body};
     std::ranges::copy_if(head.headers, std::back_inserter(request.headers),
@@ -233,7 +233,7 @@ class ModelExchange {
     AnswerReader& reader =
         attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
                                 given_.body.size(), !request_.is_main);
-    const bool follows_shown_fault = request_.is_main && turn_->has_shown_fault();
+    const bool follows_shown_fault = request_.is_main && meter_->faults().has_shown_fault();
     const auto streaming_since = Clock::now();
     auto silent_since = began_;
     EchoFilter filter;
@@ -245,7 +245,7 @@ class ModelExchange {
       if (!piece || piece->empty()) break;
       reader.feed(*piece);
       bytes += filter.pass(unguessable_keys_, *piece);
-      if (request_.generates) turn_->take_usage_so_far(request_, with_earlier(reader.usage()));
+      if (request_.generates) meter_->take_usage_so_far(request_, with_earlier(reader.usage()));
       if (reader.failure() && !after_error)
         after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
       if (should_hold({.is_shown = attempt_.is_shown,
@@ -261,7 +261,7 @@ class ModelExchange {
       silent_since = Clock::now();
       attempt_.is_call_shown = reader.has_call();
       const bool is_first = !std::exchange(attempt_.is_shown, true);
-      if (is_first) turn_->take_acceptance(request_);
+      if (is_first) meter_->take_acceptance(request_);
       std::string shown =
           concat(is_first ? head_for(*response) : "", chunk_if_any(std::exchange(bytes, {})));
       const bool is_heard = co_await write(std::move(shown));
@@ -288,7 +288,7 @@ class ModelExchange {
       rest = overwritten(permit_.keys, rest);
     // Google's client asks again after an error, which comes as bare JSON, but not after a mere
     // end.
-    if (turn_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
+    if (meter_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
         !reader.failure() && rest.empty()) {
       rest = error_body(attempt_.failure->error, 503);
       attempt_.is_broken = false;
@@ -306,19 +306,19 @@ class ModelExchange {
     const auto now = Clock::now();
     // Another request's success starts a new run of faults, but must not give this one more time.
     failing_since_ =
-        std::min(failing_since_, turn_->take_fault(request_, *fault, attempt_.is_shown));
+        std::min(failing_since_, meter_->take_fault(request_, *fault, attempt_.is_shown));
     if (attempt_.is_useless()) ++useless_answers_;
     if (is_excused_empty() && useless_answers_ > 1) co_return false;
     const auto wait = wait_before_retry(
         {.attempts = report_.attempts,
-         .most_retries = turn_->model().retries,
+         .most_retries = meter_->model().retries,
          .minor_attempts =
              request_.tools.empty() && !request_.is_main ? report_.attempts : useless_answers_,
          .failing_for = time_since(failing_since_),
          .asked_wait = attempt_.asked_wait,
          .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
     if (!wait || attempt_.is_shown) co_return false;
-    turn_->announce_retry(*fault, report_.attempts, *wait);
+    meter_->announce_retry(*fault, report_.attempts, *wait);
     const auto never = std::make_shared<Promise<bool>>(given_.loop);
     co_await never->wait(cut_.get(), now + *wait);
     if (cut_->cancelled()) co_return false;
@@ -329,7 +329,7 @@ class ModelExchange {
   }
 
   bool is_excused_empty() const {
-    return attempt_.reader && attempt_.reader->is_empty() && turn_->takes_empty_answer();
+    return attempt_.reader && attempt_.reader->is_empty() && meter_->takes_empty_answer();
   }
 
   Usage with_earlier(const Usage& usage) const {
@@ -365,24 +365,24 @@ class ModelExchange {
       if (!is_excused_empty()) report_.shortfall = reader->shortfall();
       report_.calls_tools = reader->has_call();
       if (!attempt_.is_shown && !report_.failure && !report_.is_abandoned)
-        turn_->take_acceptance(request_);
+        meter_->take_acceptance(request_);
     } else if (report_.is_abandoned) {
       // The model may have read it, and will charge for that.
       report_.usage = with_earlier(AnswerReader(false, given_.body.size()).usage());
     }
     report_.duration = Clock::now() - began_;
-    turn_->take_report(request_, report_);
+    meter_->take_report(request_, report_);
     if (attempt_.is_call_shown && report_.failure && report_.failure->retryable) {
       Failure failure = *report_.failure;
       failure.error.message +=
           "; the harness may have run a call of that answer, so it was stopped before it could run "
           "it again";
-      turn_->fail_with(failure);
+      meter_->fail_turn(failure);
     }
   }
 
   HarnessRequest& given_;
-  Turn* turn_;
+  ModelMeter* meter_;
   ModelRequest request_;
   ModelPermit permit_;
   std::vector<std::string> unguessable_keys_;

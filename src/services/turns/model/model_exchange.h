@@ -1,7 +1,7 @@
 #pragma once
 
 #include "egress/web.h"
-#include "services/turns/turn.h"
+#include "services/turns/model/model_meter.h"
 
 namespace carrel::turns {
 
@@ -12,8 +12,8 @@ struct HarnessRequest {
   Channel& connection;
   const net::Head& head;
   std::string body;
-  // Null if none is under way.
-  std::shared_ptr<Turn> turn;
+  // Null if no turn is under way.
+  std::shared_ptr<ModelMeter> meter;
   // Cancelled when the harness hangs up.
   std::shared_ptr<Cancellation> gone;
 };

@@ -2,6 +2,7 @@
 
 #include "lib/base/scope.h"
 #include "services/turns/model/model_exchange.h"
+#include "services/turns/turn.h"
 
 namespace carrel::turns {
 namespace {
@@ -53,15 +54,15 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
     size_t held = 0;
     const AtExit release([&turn_slot, &held] { turn_slot->request_bytes -= held; });
     Result<std::string> body = co_await read_request(&reader, turn_slot.get(), &held);
+    const std::shared_ptr<Turn> turn = turn_slot->turn;
+    const std::shared_ptr<ModelMeter> meter(turn, turn ? &turn->meter() : nullptr);
     if (!body && body.error().code == Code::too_large) {
-      if (turn_slot->turn && !turn_slot->turn->placeholder().empty())
-        turn_slot->turn->take_refusal(body.error(), 413);
+      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), 413);
       const std::string refusal = gateway_refusal(body.error(), 413);
       co_await connection->write(wire::Stream::in, refusal);
     }
     if (!body) break;
-    HarnessRequest request{*loop,           *web, *connection, reader.head(), std::move(*body),
-                           turn_slot->turn, gone};
+    HarnessRequest request{*loop, *web, *connection, reader.head(), std::move(*body), meter, gone};
     goes_on = co_await exchange_with_model(&request);
     goes_on = goes_on && reader.head().keep_alive;
   }

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "lib/async/loop.h"
+
+namespace carrel {
+
+// The files that machines leave, by the names that Machine::disk() gave.
+class DiskStore {
+ public:
+  DiskStore() = default;
+  DiskStore(const DiskStore&) = delete;
+  DiskStore& operator=(const DiskStore&) = delete;
+  virtual ~DiskStore() = default;
+
+  // Returns the folder that holds the disk's layers, to copy from.
+  virtual Task<Result<std::shared_ptr<Fd>>> open(std::string disk) = 0;
+  // The disk's machine must have ended.
+  virtual Task<Result<>> remove(std::string disk) = 0;
+
+  // Returns a new disk's name. The disk is a draft until keep_draft(). After a crash, a draft is
+  // kept if the database names it, and otherwise deleted.
+  virtual Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) = 0;
+  virtual Task<Result<>> keep_draft(std::string disk) = 0;
+  virtual void discard_draft(const std::string& disk) = 0;
+  // Returns when all disks are safe from a power cut.
+  virtual Task<Result<>> sync() = 0;
+};
+
+}  // namespace carrel

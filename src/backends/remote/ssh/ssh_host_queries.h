@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include "db/executor.h"
+
+namespace carrel::db {
+
+// The places on other machines where this install keeps sandboxes.
+struct StoredSshHosts {
+  // The last settings that led to each.
+  std::map<std::string, ProviderSettings> ssh_hosts;
+  // What ssh made of those: the account, the host and the port.
+  std::map<std::string, std::string> places;
+  // Whether each is to be deleted.
+  std::map<std::string, bool> disks;
+};
+
+class SshHostQueries : public Queries {
+ public:
+  using Queries::Queries;
+
+  Task<Result<StoredSshHosts>> load_ssh_hosts();
+  Task<Result<>> save_ssh_host(std::string id, ProviderSettings settings, std::string place);
+  // With its disks.
+  Task<Result<>> delete_ssh_host(std::string id);
+  Task<Result<>> save_remote_disk(std::string ssh_host, std::string disk, bool is_doomed);
+  Task<Result<>> delete_remote_disk(std::string disk);
+};
+
+}  // namespace carrel::db

@@ -1,0 +1,69 @@
+#include "db/executor.h"
+
+#include "db/migrations.h"
+#include "model/conversation/nodes.h"
+
+namespace carrel::db {
+
+Result<Sqlite> open_database(const std::string& path) {
+  CARREL_TRY(Sqlite database, Sqlite::open(path));
+  CARREL_CHECK(database.script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+  CARREL_CHECK(migrate(database, migrations()));
+  return database;
+}
+
+Task<> Executor::drain() {
+  const auto nothing = [] { return true; };
+  co_await worker_.run(nothing);
+}
+
+std::string Queries::only_own(std::string_view key_columns) const {
+  return node_.empty()
+             ? "1 = 1"
+             : concat("(", key_columns,
+                      ") IN (SELECT tenant, conversation FROM owners WHERE node = decode('",
+                      to_hex(node_), "', 'hex'))");
+}
+
+// The count's row is locked until the commit, so changes become visible in their order.
+Result<> Queries::note_change(Topic topic, std::string_view name) {
+  if (node_.empty()) return {};
+  return database_.query(
+      "WITH counted AS (UPDATE cluster_facts SET revision = revision + 1 RETURNING revision) "
+      "INSERT INTO changes SELECT revision, ?, ?, ?, carrel_now() FROM counted",
+      {node_, int64_t{std::to_underlying(topic)}, name});
+}
+
+Result<> Queries::write_shared(Topic topic, std::string_view name,
+                               const std::function<Result<>()>& write) {
+  return database_.transaction([&]() -> Result<> {
+    CARREL_CHECK(note_change(topic, name));
+    return write();
+  });
+}
+
+// For a new conversation, since a claim that none has followed is forgotten after a day. From then
+// on, the epoch guards it.
+Result<> Queries::confirm_owner(const ConversationKey& key) {
+  if (node_.empty()) return {};
+  bool is_ours = true;
+  CARREL_CHECK(database_.query(
+      "INSERT INTO owners AS old SELECT ?1, ?2, ?3, 0 WHERE NOT EXISTS (SELECT 1 FROM "
+      "conversations WHERE tenant = ?1 AND id = ?2) ON CONFLICT (tenant, conversation) DO UPDATE "
+      "SET next_look_ms = 0 RETURNING node",
+      {key.tenant, key.id, node_}, [&](const Row& row) { is_ours = row.text(0) == node_; }));
+  return is_ours ? Result<>() : node_unavailable("the conversation has moved to another node");
+}
+
+// A removed conversation keeps its node for a day, so that sessions there can tell of the loss if
+// it is made again.
+Result<> Queries::release_owner(const ConversationKey& key) {
+  if (node_.empty()) return {};
+  return database_.query(
+      "UPDATE owners SET next_look_ms = carrel_now() + 86400000 WHERE tenant = ? AND conversation "
+      "= ?",
+      {key.tenant, key.id});
+}
+
+}  // namespace carrel::db

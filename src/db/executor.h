@@ -1,0 +1,67 @@
+#pragma once
+
+#include "db/sqlite.h"
+#include "lib/async/loop.h"
+#include "lib/base/text.h"
+#include "model/conversation/conversation.h"
+
+namespace carrel::db {
+
+// Opens a SQLite file and migrates it. This blocks.
+Result<Sqlite> open_database(const std::string& path);
+
+// The daemon's database connection, and the thread that runs its queries in the order of asking.
+class Executor {
+ public:
+  // `node` is this daemon's id in a cluster, and otherwise empty.
+  Executor(Loop& loop, std::unique_ptr<Database> database, std::string node)
+      : database_(std::move(database)), node_(std::move(node)), worker_(loop) {}
+  Executor(Loop& loop, Sqlite database)
+      : Executor(loop, std::make_unique<Sqlite>(std::move(database)), "") {}
+
+  // Returns when every query that was asked for before has run.
+  Task<> drain();
+
+ private:
+  friend class Queries;
+
+  std::unique_ptr<Database> database_;
+  std::string node_;
+  Worker worker_;
+};
+
+// What every node of a cluster caches. The numbers are stored.
+enum class Topic : uint8_t { token, secret, environment, images, bundles };
+
+// The base of each service's own queries. It keeps the rules of a shared database, so that those
+// queries read the same on one node and on many.
+class Queries {
+ public:
+  explicit Queries(Executor& executor)
+      : executor_(executor),
+        database_(*executor.database_),
+        node_(executor.node_),
+        worker_(executor.worker_) {}
+
+ protected:
+  Result<> write_unsynced(const std::function<Result<>()>& write) {
+    return database_.transact(write, Database::Durability::unsynced);
+  }
+  // A transaction after which the other nodes reload `name`.
+  Result<> write_shared(Topic topic, std::string_view name, const std::function<Result<>()>& write);
+  // An SQL condition that holds for this node's conversations, given a tenant's column and an id's.
+  std::string only_own(std::string_view key_columns) const;
+
+  // Call these inside a transaction.
+  Result<> note_change(Topic topic, std::string_view name);
+  Result<> confirm_owner(const ConversationKey& key);
+  Result<> release_owner(const ConversationKey& key);
+
+  Executor& executor_;
+  // Use it only in a job of `worker_`.
+  Database& database_;
+  const std::string& node_;
+  Worker& worker_;
+};
+
+}  // namespace carrel::db

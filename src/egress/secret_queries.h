@@ -1,0 +1,22 @@
+#pragma once
+
+#include "db/executor.h"
+
+namespace carrel::db {
+
+struct SealedSecret {
+  std::string name;
+  std::string sealed;
+  int64_t updated_ms = 0;
+};
+
+class SecretQueries : public Queries {
+ public:
+  using Queries::Queries;
+
+  Task<Result<std::vector<SealedSecret>>> load_secrets();
+  Task<Result<>> save_secret(SealedSecret secret);
+  Task<Result<>> delete_secret(std::string name);
+};
+
+}  // namespace carrel::db

@@ -1,0 +1,92 @@
+#include "events/event_queries.h"
+
+#include "events/denial_events.h"
+#include "lib/async/log.h"
+
+namespace carrel::db {
+
+// From the conversation's row, so that an event which outlived it is dropped.
+Result<> EventQueries::insert_event(const NewEvent& event) {
+  return database_.query(
+      "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events WHERE "
+      "tenant = ?1 AND conversation = ?2), 0), ?3, ?4, ?5, nullif(?6, '') FROM conversations WHERE "
+      "tenant = ?1 AND id = ?2",
+      {event.conversation.tenant, event.conversation.id, event.event.time_ms, event.event.type,
+       event.event.details, event.turn});
+}
+
+void EventQueries::append_events(std::vector<NewEvent> events) {
+  worker_.post([this, events = std::move(events)] {
+    const auto write = [&]() -> Result<> {
+      for (const NewEvent& each : events) CARREL_CHECK(insert_event(each));
+      return {};
+    };
+    // Waiting for the disk here would make every wake wait behind it.
+    const Result<> written = write_unsynced(write);
+    if (!written) log_error(concat("lost ", events.size(), " events: ", written.error().message));
+  });
+}
+
+Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
+  const auto job = [&]() -> Result<Denials> {
+    Denials denials;
+    int64_t read = 0;
+    const auto take = [&](const Row& row) {
+      read += row.text(0) == "denial" ? 1 : 0;
+      const Result<json::value> details = parse_json(row.text(1), "");
+      if (details && details->is_object())
+        fold_denial_event(denials, row.text(0), details->get_object());
+    };
+    CARREL_CHECK(database_.query(
+        "SELECT type, details FROM (SELECT * FROM events WHERE tenant = ? AND conversation = ? AND "
+        "(type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, '$.kind') "
+        "= "
+        "'tool' AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) AS "
+        "newest ORDER BY seq",
+        {key.tenant, key.id, int64_t{kMostFoldedDenials}}, take));
+    // Those past one call's limit, and those too old to have been read.
+    CARREL_CHECK(database_.query(
+        "SELECT json_extract(details, '$.denials') FROM events WHERE tenant = ? AND conversation = "
+        "? AND type = 'unlisted'",
+        {key.tenant, key.id},
+        [&](const Row& row) { denials.unlisted += parse_unsigned(row.text(0)).value_or(0); }));
+    CARREL_CHECK(database_.query(
+        "SELECT count(*) FROM events WHERE tenant = ? AND conversation = ? AND type = 'denial'",
+        {key.tenant, key.id}, [&](const Row& row) { denials.unlisted += row.number(0) - read; }));
+    return denials;
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<std::vector<AuditEvent>>> EventQueries::list_events(ConversationKey key,
+                                                                EventRange range) {
+  const auto job = [&]() -> Result<std::vector<AuditEvent>> {
+    std::vector<AuditEvent> found;
+    CARREL_CHECK(database_.query(
+        concat("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND conversation = "
+               "? AND seq ",
+               range.is_backwards ? "< ? ORDER BY seq DESC" : "> ? ORDER BY seq", " LIMIT ?"),
+        {key.tenant, key.id, range.is_backwards && range.beyond == 0 ? INT64_MAX : range.beyond,
+         range.limit},
+        [&](const Row& row) {
+          found.push_back({row.number(0), row.number(1), row.text(2), row.text(3)});
+        }));
+    return found;
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes(int64_t since_ms) {
+  std::vector<OutcomeCount> counts;
+  const auto job = [&] {
+    return database_.query(
+        "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
+        "events WHERE type = 'outcome' AND time_ms >= ? GROUP BY 1, 2 ORDER BY 1, 2",
+        {since_ms},
+        [&](const Row& row) { counts.push_back({row.number(0), row.text(1), row.number(2)}); });
+  };
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return counts;
+}
+
+}  // namespace carrel::db

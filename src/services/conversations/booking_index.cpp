@@ -1,0 +1,69 @@
+#include "services/conversations/booking_index.h"
+
+#include "services/conversations/sealed_fields.h"
+
+namespace carrel {
+namespace {
+
+constexpr const char* kBookingSecret = ".bookings";
+
+}  // namespace
+
+BookingIndex::ById BookingIndex::unsealed(std::map<std::string, db::StoredBooking> stored) const {
+  ById found;
+  for (auto& [id, each] : stored) {
+    unseal_fields(each.booking, key_);
+    found[id] = {
+        {each.tenant, id}, each.environment, std::make_shared<Booking>(std::move(each.booking))};
+  }
+  return found;
+}
+
+Task<Result<>> BookingIndex::open() {
+  key_ = secrets_.find_own_key(kBookingSecret).value_or("");
+  CARREL_CO_TRY(auto stored, co_await queries_.load_bookings());
+  booked_ = unsealed(std::move(stored));
+  for (auto& [id, each] : booked_) {
+    if (each.booking->is_unreadable || !is_old_format(each.booking->sealed)) continue;
+    const auto migrated = std::make_shared<Booking>(*each.booking);
+    seal_fields(*migrated, key_);
+    // A full disk must not keep the daemon from starting, and the next start tries again.
+    const Result<> saved = co_await queries_.replace_sealed(id, migrated->sealed);
+    if (saved) each.booking = migrated;
+  }
+  co_return Result<>();
+}
+
+std::optional<Booked> BookingIndex::find(const std::string& id) const {
+  const auto found = booked_.find(id);
+  return found != booked_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::shared_ptr<const Booking> BookingIndex::of(const ConversationKey& key) const {
+  const auto found = booked_.find(key.id);
+  const bool is_its = found != booked_.end() && found->second.key.tenant == key.tenant;
+  return is_its ? found->second.booking : nullptr;
+}
+
+void BookingIndex::remember(const Conversation& row) {
+  if (row.booking) booked_[row.id] = {row.key(), row.environment, row.booking};
+}
+
+Task<Result<std::optional<Booked>>> BookingIndex::read(std::string id) {
+  CARREL_CO_TRY(auto stored, co_await queries_.find_booking(id));
+  const ById found = unsealed(std::move(stored));
+  co_return found.empty() ? std::nullopt : std::optional(found.at(id));
+}
+
+Task<Result<BookingIndex::ById>> BookingIndex::read_all(std::string tenant) {
+  CARREL_CO_TRY(auto stored, co_await queries_.load_shared_bookings(std::move(tenant)));
+  co_return unsealed(std::move(stored));
+}
+
+Task<Result<>> BookingIndex::make_key() {
+  if (!key_.empty()) co_return Result<>();
+  CARREL_CO_TRY(key_, co_await secrets_.own_key(kBookingSecret));
+  co_return Result<>();
+}
+
+}  // namespace carrel

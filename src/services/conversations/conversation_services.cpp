@@ -1,0 +1,19 @@
+#include "services/conversations/conversation_services.h"
+
+namespace carrel {
+
+Task<Result<>> ConversationServices::open() {
+  CARREL_CO_CHECK(co_await bookings.open());
+  co_return co_await reaper.open();
+}
+
+Task<> ConversationServices::close() {
+  registry.begin_closing();
+  for (const LiveSandbox* sandbox : live.all()) sandbox->link().end("the daemon was stopped");
+  std::vector<ConversationKey> keys;
+  for (const auto& [key, entry] : registry.entries()) keys.push_back(key);
+  // Locking a conversation stores the notice of its sandbox's end.
+  for (const ConversationKey& key : keys) std::ignore = co_await registry.lock(key);
+}
+
+}  // namespace carrel

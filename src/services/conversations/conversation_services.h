@@ -1,0 +1,37 @@
+#pragma once
+
+#include "services/conversations/conversations.h"
+#include "services/conversations/notices.h"
+#include "services/conversations/reaper.h"
+#include "services/conversations/snapshots.h"
+
+namespace carrel {
+
+// The classes of this folder, wired together. Each uses only those declared before it.
+struct ConversationServices {
+  explicit ConversationServices(ConversationDependencies given) : deps(std::move(given)) {}
+
+  // Call this after Secrets::open(), and before the first caller.
+  Task<Result<>> open();
+  // Ends every sandbox, stores the notices of that, and refuses new ones.
+  Task<> close();
+
+  ConversationDependencies deps;
+  ConversationSignals signals;
+  BookingIndex bookings{deps.database, deps.egress.secrets()};
+  LiveSandboxes live;
+  ConversationRegistry registry{deps, bookings};
+  SpecResolver resolver{deps};
+  SandboxFactory factory{deps, registry, live};
+  Lifecycle lifecycle{deps, registry, resolver, factory, signals};
+  BookingTerms terms{deps.event_log, registry, lifecycle};
+  Reaper reaper{deps, registry, resolver, lifecycle, terms};
+
+  // The frontends call these three.
+  Conversations conversations{
+      deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals}};
+  Snapshots snapshots{deps, registry, resolver, lifecycle};
+  Notices notices{deps.database, registry};
+};
+
+}  // namespace carrel

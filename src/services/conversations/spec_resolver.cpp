@@ -1,0 +1,76 @@
+#include "services/conversations/spec_resolver.h"
+
+#include "lib/base/text.h"
+
+namespace carrel {
+
+Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
+                                                 const Conversation* existing,
+                                                 std::shared_ptr<const Booking> booking) {
+  if (!target.additions.empty())
+    CARREL_CO_CHECK(require_admin(*who, "use --mount, --allow or --quiet-denial"));
+  const std::string fallback =
+      existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
+  ResolvedSpec spec;
+  CARREL_CO_TRY(spec.chosen,
+                co_await deps_.environments.resolve(who, std::move(target.environment), fallback));
+  const Environment& environment = *spec.chosen.environment;
+  if (existing != nullptr && environment.name != existing->environment) {
+    co_return fail(Code::environment_mismatch,
+                   concat("the conversation ", quote(existing->id), " began in the environment ",
+                          quote(existing->environment), ", not ", quote(environment.name)),
+                   "leave out -e (and CARREL_ENV), or use another conversation");
+  }
+  const bool pinned = existing != nullptr && !existing->disk.empty();
+  if (existing != nullptr) booking = existing->booking;
+  if (booking && booking->is_unreadable) co_return unreadable_booking();
+  spec.booking = booking;
+  const std::string& image =
+      booking && !booking->image.empty() ? booking->image : environment.image;
+  const auto newest = deps_.images.find(image);
+  // Removing a name takes nothing from those who are on that image.
+  if (!newest && (!pinned || (spec.chosen.revision && image != existing->image))) {
+    co_return std::unexpected(newest.error());
+  }
+  CARREL_CO_TRY(spec.image, pinned ? deps_.images.find(existing->image_digest) : newest);
+  spec.image_name = pinned ? existing->image : image;
+  spec.newest_digest = newest.value_or(spec.image)->digest;
+  CARREL_CO_CHECK(deps_.runtime.check(environment, *spec.image));
+  CARREL_CO_TRY(spec.additions,
+                with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
+                               target.additions));
+  Boundary declared = environment.boundary;
+  if (booking) declared.network = narrowed(std::move(declared.network), booking->narrowing);
+  CARREL_CO_TRY(spec.boundary, widened(std::move(declared), spec.additions));
+  if (target.relies_on_denials && !spec.boundary.network.observes_denials())
+    co_return denials_unobserved();
+  if (!spec.additions.empty() || booking)
+    CARREL_CO_CHECK(check_abilities(environment, spec.boundary, spec.image->digest == kHostImage));
+  CARREL_CO_CHECK(deps_.egress.secrets().check(spec.boundary.network));
+  CARREL_CO_CHECK(check_bundle_places(*environment.tools, spec.boundary.mounts));
+  co_return spec;
+}
+
+Task<Result<ResolvedBundles>> SpecResolver::bundles_for(const ResolvedSpec* spec) {
+  const std::shared_ptr<const ToolSettings> settings = spec->chosen.environment->tools;
+  const ResolvedBundles bundles = co_await deps_.bundles.resolve(settings, Bundles::Purpose::start);
+  CARREL_CO_CHECK(check_declared_names(*settings, bundles));
+  co_return bundles;
+}
+
+Task<Result<ChosenEnvironment>> SpecResolver::environment_of(const Conversation* conversation) {
+  const Authority owner = owner_authority();
+  const EnvironmentChoice its_own;
+  co_return co_await deps_.environments.resolve(&owner, its_own, conversation->environment);
+}
+
+Task<NoticeText> SpecResolver::mention_mounts(const Conversation* conversation,
+                                              NoticeText notice_text) {
+  const auto chosen = co_await environment_of(conversation);
+  const bool has_mounts =
+      (chosen && !chosen->environment->boundary.mounts.empty()) ||
+      std::ranges::count(conversation->additions, Addition::Kind::mount, &Addition::kind) > 0;
+  co_return has_mounts ? beside_mounts(std::move(notice_text)) : notice_text;
+}
+
+}  // namespace carrel

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "services/turns/turn_context.h"
+
+namespace carrel::turns {
+
+// The calls of client tools that wait for the caller's application. While the harness lives, it
+// stays in its call and gets the real result. If it goes, a later one needs only the stored events.
+class ClientCalls {
+ public:
+  explicit ClientCalls(TurnContext& turn) : turn_(turn) {}
+
+  bool empty() const { return waiting_.empty(); }
+  // A caller is waiting to be told which calls are pending.
+  bool owes_outcome() const { return owes_outcome_; }
+  void note_outcome_given() { owes_outcome_ = false; }
+
+  // The turn must outlive this call.
+  Task<Result<tools::ToolResult>> ask(std::string call, std::string tool, json::value arguments,
+                                      Cancellation* cancellation);
+  void answer(const TurnRequest::Resume& given);
+
+ private:
+  TurnContext& turn_;
+  std::map<std::string, std::shared_ptr<Promise<tools::ToolResult>>> waiting_;
+  bool owes_outcome_ = false;
+};
+
+}  // namespace carrel::turns

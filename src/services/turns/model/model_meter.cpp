@@ -1,0 +1,194 @@
+#include "services/turns/model/model_meter.h"
+
+#include "lib/base/text.h"
+#include "model/text/last_words.h"
+#include "services/conversations/notice_inbox.h"
+#include "services/turns/harness/briefing.h"
+#include "services/turns/model/model_api.h"
+
+namespace carrel::turns {
+namespace {
+
+constexpr size_t kMostDeniedServerTools = 64;
+constexpr size_t kMostNamedAbsent = 5;
+// What each costs is known only once it has been sent, so this bounds how far a budget can be
+// passed.
+constexpr size_t kMostRequestsAtOnce = 16;
+
+Task<> acknowledge_as(Notices* all, Authority who, std::string conversation,
+                      std::vector<Notice> notices) {
+  const NoticeInbox inbox{all, &who, std::move(conversation)};
+  co_await acknowledge(inbox, std::move(notices));
+}
+
+}  // namespace
+
+Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets) {
+  ModelPermit permit{access.url, access.callers_headers, access.plain_keys};
+  for (const auto& [name, value] : access.headers) {
+    CARREL_TRY(permit.headers[name], secrets.expand_header(value, "[model]", &permit.keys));
+  }
+  return permit;
+}
+
+std::string ModelMeter::placeholder() const {
+  return turn_.agent && turn_.setup.plan.model && !turn_.has_ended() ? turn_.agent->placeholder()
+                                                                     : "";
+}
+
+bool ModelMeter::is_main(const net::Head& head, std::span<const std::string> tools) const {
+  if (turn_.setup.plan.profile == nullptr) return true;
+  const json::object* marks = object_at(&turn_.setup.plan.profile->data, "subagent");
+  return !tools.empty() && head.header(lower_case(text_at(marks, "header"))).empty() &&
+         std::ranges::count(tools, text_at(marks, "tool")) == 0;
+}
+
+void ModelMeter::deny_server_tool(const std::string& name, bool blocks) {
+  const std::string target = data_excerpt(name, 100);
+  if ((!blocks && denied_server_tools_.size() >= kMostDeniedServerTools) ||
+      !denied_server_tools_.emplace(target, blocks).second)
+    return;
+  const Denial denial{.kind = DenialKind::tool,
+                      .target = target,
+                      .quiet = !blocks,
+                      .remedy =
+                          "the model's vendor would run it, outside the boundary; to allow "
+                          "it, add to [model]: server_tools = true"};
+  turn_.log->add("denial", members_of(denial_details(denial, "")));
+  turn_.fail_if_flooded();
+}
+
+void ModelMeter::note_delivery() {
+  if (!std::exchange(is_delivered_, true))
+    turn_.log->add("tools_delivered", {{"tools", listed_.size()}});
+}
+
+// To have fetched them is not enough for the five: a setting in the workspace can still hide them.
+// A harness also drops a tool whose schema it dislikes, but workspace_tool reaches that one.
+Result<> ModelMeter::check_delivery(const ModelRequest& request) {
+  if (is_delivered_ || !request.is_main) return {};
+  if (!turn_.agent->has_fetched_tools())
+    return std::unexpected(turn_.agent->failure("called the model before it had fetched its tools",
+                                                Code::tools_not_delivered));
+  std::vector<std::string> absent = turn_.setup.plan.profile != nullptr
+                                        ? tools_left_out(listed_, request.tools)
+                                        : std::vector<std::string>();
+  if (std::ranges::count(absent, kDispatchTool) + std::ranges::count(absent, kStatusTool) == 0) {
+    note_delivery();
+    return {};
+  }
+  const size_t count = absent.size();
+  absent.resize(std::min(count, kMostNamedAbsent));
+  Error error = turn_.agent->failure(
+      concat("left ", count, " of its tools out of its request to the model: ", join(absent, ", ")),
+      Code::tools_not_delivered);
+  error.hint = "remove the harness's setting in the workspace that hides them";
+  // It has the tools, and would hide them again.
+  turn_.fail_with(Failure{error, false});
+  return std::unexpected(error);
+}
+
+Task<Result<ModelPermit>> ModelMeter::admit(const ModelRequest* request, Cancellation* gone) {
+  gone->when_cancelled([changed = turn_.changed] { changed->notify(); });
+  while ((!client_calls_.empty() || model_requests_.size() >= kMostRequestsAtOnce) &&
+         !turn_.is_over() && !gone->cancelled())
+    co_await turn_.changed->wait();
+  if (turn_.is_over() || gone->cancelled()) co_return fail(Code::forbidden, "the turn has ended");
+  const auto decide = [&]() -> Result<ModelPermit> {
+    CARREL_CHECK(turn_.services.tokens.recheck(turn_.setup.who));
+    CARREL_CHECK(check_delivery(*request));
+    return permit_for(model(), turn_.services.secrets);
+  };
+  Result<ModelPermit> permit = decide();
+  if (!permit) turn_.fail_with(permit.error());
+  if (!permit) co_return permit;
+  // Whatever it asked for would take it past the budget.
+  if (request->generates) check_tokens(1);
+  if (turn_.is_stopped()) co_return fail(Code::budget_exceeded, "the turn's tokens are used up");
+  model_requests_[request] = 0;
+  co_return permit;
+}
+
+void ModelMeter::acknowledge_notices(const std::function<bool(const Notice&)>& were_carried) {
+  std::vector<Notice> carried;
+  std::ranges::copy_if(unacknowledged_, std::back_inserter(carried), were_carried);
+  if (carried.empty()) return;
+  std::erase_if(unacknowledged_, were_carried);
+  turn_.services.loop.spawn(
+      acknowledge_as(&turn_.services.notices, turn_.setup.who, turn_.key().id, std::move(carried)));
+}
+
+void ModelMeter::take_acceptance(const ModelRequest& request) {
+  // A request for a title may quote the prompt, and tells the agent nothing.
+  if (!request.is_main) return;
+  if (turn_.updates) {
+    turn_.updates->doubt_words(false);
+    // The five join a new answer to one that broke off, or to a summary of their history.
+    if (turn_.setup.plan.profile != nullptr && !faults_.take_continuation())
+      turn_.updates->end_message();
+  }
+  const std::string mark = briefing_mark(turn_.log->row().id);
+  acknowledge_notices(
+      [&](const Notice& notice) { return carries(request.body, mark, notice.text); });
+}
+
+void ModelMeter::take_usage_so_far(const ModelRequest& request, const Usage& usage) {
+  const auto found = model_requests_.find(&request);
+  if (found == model_requests_.end()) return;
+  // What is only estimated while it streams is soon reported.
+  found->second = usage.estimated ? usage.output_tokens / 2 : usage.tokens();
+  check_tokens(0);
+}
+
+void ModelMeter::check_tokens(uint64_t more) {
+  const uint64_t most = turn_.setup.plan.budget.tokens;
+  uint64_t used = turn_.log->outcome().usage().tokens() - tokens_before_ + more;
+  for (const auto& [request, tokens] : model_requests_) used += tokens;
+  if (most == 0 || used <= most) return;
+  turn_.fail_with(
+      Error{Code::budget_exceeded, concat("the turn has used up its budget of ", most, " tokens"),
+            "the files and the events so far are kept; --max-tokens or budget.tokens allows more"});
+}
+
+void ModelMeter::announce_retry(const Failure& fault, unsigned attempt,
+                                std::chrono::milliseconds wait) {
+  turn_.log->add("model_retry",
+                 {{"attempt", attempt}, {"wait_ms", wait.count()}, {"error", failure_json(fault)}});
+}
+
+// Some harnesses end their turn after an error as if all were well.
+void ModelMeter::take_refusal(const Error& error, int status) {
+  if (turn_.is_over()) return;
+  if (turn_.updates) turn_.updates->doubt_words(true);
+  const Failure failure{
+      {Code::model_error, "the request was not passed to the model: " + error.message, error.hint}};
+  take_report({.generates = true}, {.status = status, .failure = failure});
+}
+
+void ModelMeter::take_report(const ModelRequest& request, const ModelReport& report) {
+  model_requests_.erase(&request);
+  turn_.changed->notify();
+  if (!request.generates) return;
+  const bool is_main = request.is_main;
+  json::object event{{"api", customs_of(model().api).name},
+                     {"status", report.status},
+                     {"attempts", report.attempts},
+                     {"main", is_main},
+                     {"abandoned", report.is_abandoned},
+                     {"calls_tools", report.calls_tools},
+                     {"input_tokens", report.usage.input_tokens},
+                     {"output_tokens", report.usage.output_tokens},
+                     {"estimated", report.usage.estimated},
+                     {"duration_ms", report.duration / std::chrono::milliseconds(1)}};
+  if (report.failure) event["error"] = failure_json(*report.failure);
+  if (!report.failure && report.shortfall && is_main)
+    event["error"] = failure_json(*report.shortfall);
+  turn_.log->add("model_request", std::move(event));
+  check_tokens(0);
+  turn_.fail_if_flooded();
+  if (is_main && report.failure && turn_.updates) turn_.updates->doubt_words(true);
+  if (faults_.take_report(is_main, report, model().retries, Clock::now()))
+    turn_.fail_with(*report.failure);
+}
+
+}  // namespace carrel::turns

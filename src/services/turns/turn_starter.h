@@ -1,0 +1,57 @@
+#pragma once
+
+#include "services/turns/turn_records.h"
+
+namespace carrel::turns {
+
+// One activation's events, up to its outcome.
+struct Following {
+  std::shared_ptr<TurnLog> log;
+  // How many events come before them.
+  size_t position = 0;
+  // False if the activation had been sent before, and this caller only looks on.
+  bool is_new = true;
+  // How many come before its outcome, if it had one already. Then only that is given.
+  std::optional<size_t> last;
+};
+
+// Begins a turn, or has a paused one go on.
+class TurnStarter {
+ public:
+  TurnStarter(tools::Gateway& gateway, Bundles& bundles, TurnRecords& records)
+      : gateway_(gateway), bundles_(bundles), records_(records) {}
+
+  Task<Result<Following>> activate(Who who, TurnRequest request);
+  // Refuses every later activation.
+  void close() { closed_ = true; }
+
+ private:
+  // What a request needs to know of its conversation's latest turn.
+  struct History {
+    std::optional<db::StoredTurn> row;
+    // Null if that turn has ended, unless the request resumes it.
+    std::shared_ptr<TurnLog> latest;
+    // See GateFacts.
+    std::optional<Plan> waiting;
+  };
+
+  // Finds the earlier activation of that id, unless it may run again.
+  Task<Result<std::optional<Following>>> repeat(TurnSlot* turn_slot, ConversationKey key,
+                                                std::string activation);
+  Task<Result<TurnSetup>> admit(Who who, const TurnRequest* request,
+                                std::unique_ptr<tools::ToolSession> tool_session,
+                                const History* history);
+  Task<Result<Following>> begin(std::shared_ptr<TurnSlot> turn_slot, TurnSetup* turn_setup,
+                                const TurnRequest* request);
+  Task<Result<Following>> resume(std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
+                                 TurnSetup* turn_setup, const TurnRequest* request);
+  void drive(const std::shared_ptr<TurnSlot>& turn_slot, std::shared_ptr<TurnLog> log,
+             TurnSetup turn_setup, std::optional<std::string> prompt, std::string instructions);
+
+  tools::Gateway& gateway_;
+  Bundles& bundles_;
+  TurnRecords& records_;
+  bool closed_ = false;
+};
+
+}  // namespace carrel::turns

@@ -1,0 +1,95 @@
+#include "storage/image_queries.h"
+
+#include <array>
+#include <map>
+
+namespace carrel::db {
+namespace {
+
+// By the `list` column of image_parts.
+constexpr std::array kLists{&Image::layers, &Image::usr_layers, &Image::variables};
+
+Result<> write_image(Database& database, const Image& image) {
+  CARREL_CHECK(
+      database.query("INSERT INTO images VALUES (?1, ?2, ?3, ?4) ON CONFLICT (digest) DO UPDATE "
+                     "SET has_bash = ?3, size = ?4",
+                     {image.digest, int64_t{image.on_host}, int64_t{image.has_bash},
+                      static_cast<int64_t>(image.size)}));
+  CARREL_CHECK(database.query("DELETE FROM image_parts WHERE digest = ?", {image.digest}));
+  for (size_t list = 0; list < kLists.size(); ++list) {
+    int64_t position = 0;
+    for (const std::string& value : image.*kLists[list]) {
+      CARREL_CHECK(database.query("INSERT INTO image_parts VALUES (?, ?, ?, ?)",
+                                  {image.digest, static_cast<int64_t>(list), position++, value}));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Task<Result<StoredImages>> ImageQueries::load_images() {
+  const auto job = [&]() -> Result<StoredImages> {
+    std::map<std::string, Image> images;
+    CARREL_CHECK(database_.query(
+        "SELECT digest, on_host, has_bash, size FROM images", {}, [&](const Row& row) {
+          images[row.text(0)] = {.digest = row.text(0),
+                                 .on_host = row.number(1) != 0,
+                                 .has_bash = row.number(2) != 0,
+                                 .size = static_cast<uint64_t>(row.number(3))};
+        }));
+    CARREL_CHECK(database_.query(
+        "SELECT digest, list, value FROM image_parts ORDER BY position", {}, [&](const Row& row) {
+          // Another node may have stored it since the query above.
+          if (images.contains(row.text(0)))
+            (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
+        }));
+    StoredImages stored;
+    for (auto& [digest, image] : images) stored.images.push_back(std::move(image));
+    CARREL_CHECK(database_.query(
+        "SELECT name, digest, created_ms FROM image_names", {}, [&](const Row& row) {
+          if (images.contains(row.text(1)))
+            stored.names.push_back({row.text(0), row.text(1), row.number(2)});
+        }));
+    return stored;
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> ImageQueries::save_image(Image image, std::optional<ImageName> name) {
+  const auto write = [&]() -> Result<> {
+    CARREL_CHECK(write_image(database_, image));
+    if (!name) return {};
+    return database_.query(
+        "INSERT INTO image_names VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET digest = ?2, "
+        "created_ms = ?3",
+        {name->name, name->digest, name->created_ms});
+  };
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> ImageQueries::delete_image_name(std::string name) {
+  const auto write = [&] {
+    return database_.query("DELETE FROM image_names WHERE name = ?", {name});
+  };
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {
+  bool deleted = false;
+  const auto write = [&] {
+    return database_.query(
+        "DELETE FROM images WHERE digest = ?1 "
+        "AND NOT EXISTS (SELECT 1 FROM image_names WHERE digest = ?1) "
+        "AND NOT EXISTS (SELECT 1 FROM conversations WHERE image_digest = ?1) "
+        "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = ?1) RETURNING 1",
+        {digest}, [&](const Row&) { deleted = true; });
+  };
+  const auto job = [&] { return write_shared(Topic::images, "", write); };
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return deleted;
+}
+
+}  // namespace carrel::db
