@@ -43,45 +43,24 @@ struct PortCall {
   CARREL_FIELDS(conversation, port)
 };
 
+// A row of operations/table.cpp.
+struct OperationCall {
+  std::string id;
+  std::vector<NamedText> texts;
+  CARREL_FIELDS(id, texts)
+};
+
 struct ListCall {
   bool only_ids = false;
   CARREL_FIELDS(only_ids)
-};
-struct ShowCall {
-  std::string conversation;
-  CARREL_FIELDS(conversation)
 };
 struct RemoveCall {
   std::vector<std::string> conversations;
   CARREL_FIELDS(conversations)
 };
-struct TakeAwayCall {
-  std::string conversation;
-  // Reset, and not only sleep.
-  bool files_too = false;
-  CARREL_FIELDS(conversation, files_too)
-};
-struct NoticesCall {
-  std::string conversation;
-  std::optional<Audience> audience;
-  CARREL_FIELDS(conversation, audience)
-};
 struct EventsCall {
   std::string conversation;
   CARREL_FIELDS(conversation)
-};
-struct ForkCall {
-  std::string conversation;
-  std::string copy;
-  std::optional<std::string> snapshot;
-  CARREL_FIELDS(conversation, copy, snapshot)
-};
-struct SnapshotCall {
-  enum class Action : uint8_t { create, list, restore, remove, last = remove };
-  Action action = Action::list;
-  std::string conversation;
-  std::optional<std::string> name;
-  CARREL_FIELDS(action, conversation, name)
 };
 
 struct ApplyEnvironmentCall {
@@ -89,13 +68,6 @@ struct ApplyEnvironmentCall {
   std::string name;
   bool only_check = false;
   CARREL_FIELDS(environment, name, only_check)
-};
-struct ListEnvironmentsCall {
-  CARREL_FIELDS()
-};
-struct RemoveEnvironmentCall {
-  std::string name;
-  CARREL_FIELDS(name)
 };
 
 // How a long call shows its progress on the stream `err`.
@@ -114,18 +86,6 @@ struct ImportImageCall {
   Meter meter = Meter::none;
   CARREL_FIELDS(import, meter)
 };
-struct CommitImageCall {
-  std::string conversation;
-  std::string name;
-  CARREL_FIELDS(conversation, name)
-};
-struct ListImagesCall {
-  CARREL_FIELDS()
-};
-struct RemoveImageCall {
-  std::string name;
-  CARREL_FIELDS(name)
-};
 // The folder, in the format of wire/tree.h, is the attached descriptor or else the stream `in`.
 struct PushBundleCall {
   std::string tag;
@@ -135,13 +95,6 @@ struct SignBundleCall {
   std::string reference;
   MadeSignature signature;
   CARREL_FIELDS(reference, signature)
-};
-struct ListBundlesCall {
-  CARREL_FIELDS()
-};
-struct RemoveBundleCall {
-  std::string reference;
-  CARREL_FIELDS(reference)
 };
 // By its path beneath the store's URL.
 struct StoreFileCall {
@@ -179,24 +132,12 @@ struct ListTurnsCall {
   std::string conversation;
   CARREL_FIELDS(conversation)
 };
-struct CancelTurnCall {
-  std::string conversation;
-  // Empty for the latest.
-  std::string turn;
-  CARREL_FIELDS(conversation, turn)
-};
 struct InstallHarnessCall {
   std::string name;
   // The caller's mirrors, proxy and trust settings, which count only on the local socket.
   std::vector<std::string> variables;
   Meter meter = Meter::none;
   CARREL_FIELDS(name, variables, meter)
-};
-struct ListHarnessesCall {
-  CARREL_FIELDS()
-};
-struct CollectCall {
-  CARREL_FIELDS()
 };
 
 struct CreateTokenCall {
@@ -218,47 +159,6 @@ struct ConsoleCall {
   std::string url;
   CARREL_FIELDS(scope, url)
 };
-struct ListTokensCall {
-  CARREL_FIELDS()
-};
-struct RevokeTokenCall {
-  std::string id;
-  CARREL_FIELDS(id)
-};
-
-struct SetSecretCall {
-  std::string name;
-  std::string value;
-  CARREL_FIELDS(name, value)
-};
-struct ListSecretsCall {
-  CARREL_FIELDS()
-};
-struct RemoveSecretCall {
-  std::string name;
-  CARREL_FIELDS(name)
-};
-struct DenialsCall {
-  std::string conversation;
-  CARREL_FIELDS(conversation)
-};
-struct ListApprovalsCall {
-  CARREL_FIELDS()
-};
-struct DecideCall {
-  std::string id;
-  bool approve = false;
-  CARREL_FIELDS(id, approve)
-};
-
-struct ListNodesCall {
-  CARREL_FIELDS()
-};
-struct DrainCall {
-  // Empty for the one that is called.
-  std::string node;
-  CARREL_FIELDS(node)
-};
 
 struct StatusCall {
   CARREL_FIELDS()
@@ -271,15 +171,12 @@ struct StopCall {
   CARREL_FIELDS()
 };
 
-using DaemonCall = std::variant<
-    ExecCall, CopyInCall, CopyOutCall, McpCall, PortCall, ListCall, ShowCall, RemoveCall,
-    TakeAwayCall, NoticesCall, EventsCall, ForkCall, SnapshotCall, ApplyEnvironmentCall,
-    ListEnvironmentsCall, RemoveEnvironmentCall, PullImageCall, ImportImageCall, CommitImageCall,
-    ListImagesCall, RemoveImageCall, CollectCall, CreateTokenCall, ListTokensCall, RevokeTokenCall,
-    StatusCall, DoctorCall, StopCall, SetSecretCall, ListSecretsCall, RemoveSecretCall, DenialsCall,
-    ListApprovalsCall, DecideCall, PushBundleCall, SignBundleCall, ListBundlesCall,
-    RemoveBundleCall, StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, CancelTurnCall,
-    InstallHarnessCall, ListHarnessesCall, E2bVariablesCall, ConsoleCall, ListNodesCall, DrainCall>;
+using DaemonCall =
+    std::variant<ExecCall, CopyInCall, CopyOutCall, McpCall, PortCall, OperationCall, ListCall,
+                 RemoveCall, EventsCall, ApplyEnvironmentCall, PullImageCall, ImportImageCall,
+                 CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
+                 StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
+                 E2bVariablesCall, ConsoleCall>;
 
 struct DaemonRequest {
   DaemonCall call;

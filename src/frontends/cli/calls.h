@@ -34,62 +34,36 @@ Reply serve(Caller* caller, wire::CopyOutCall call);
 Reply serve(Caller* caller, wire::McpCall call);
 Reply serve(Caller* caller, wire::PortCall call);
 
+// In operation_calls.cpp.
+Reply serve(Caller* caller, wire::OperationCall call);
+
 // In conversation_calls.cpp.
 Reply serve(Caller* caller, wire::ListCall call);
-Reply serve(Caller* caller, wire::ShowCall call);
 Reply serve(Caller* caller, wire::RemoveCall call);
-Reply serve(Caller* caller, wire::TakeAwayCall call);
-Reply serve(Caller* caller, wire::NoticesCall call);
 Reply serve(Caller* caller, wire::EventsCall call);
-Reply serve(Caller* caller, wire::ForkCall call);
-Reply serve(Caller* caller, wire::SnapshotCall call);
 
 // In image_calls.cpp.
 // For a content job: the attached descriptor, or else one that yields the stream `in`.
 Result<std::shared_ptr<Fd>> input_of(Caller* caller);
 Reply serve(Caller* caller, wire::PullImageCall call);
 Reply serve(Caller* caller, wire::ImportImageCall call);
-Reply serve(Caller* caller, wire::CommitImageCall call);
-Reply serve(Caller* caller, wire::ListImagesCall call);
-Reply serve(Caller* caller, wire::RemoveImageCall call);
-Reply serve(Caller* caller, wire::CollectCall call);
 
 // In tool_calls.cpp.
 Reply serve(Caller* caller, wire::PushBundleCall call);
 Reply serve(Caller* caller, wire::SignBundleCall call);
-Reply serve(Caller* caller, wire::ListBundlesCall call);
-Reply serve(Caller* caller, wire::RemoveBundleCall call);
 Reply serve(Caller* caller, wire::StoreFileCall call);
 Reply serve(Caller* caller, wire::ToolsCall call);
 
 // In turn_calls.cpp.
 Reply serve(Caller* caller, wire::TurnCall call);
 Reply serve(Caller* caller, wire::ListTurnsCall call);
-Reply serve(Caller* caller, wire::CancelTurnCall call);
 Reply serve(Caller* caller, wire::InstallHarnessCall call);
-Reply serve(Caller* caller, wire::ListHarnessesCall call);
-
-// In boundary_calls.cpp.
-Reply serve(Caller* caller, wire::SetSecretCall call);
-Reply serve(Caller* caller, wire::ListSecretsCall call);
-Reply serve(Caller* caller, wire::RemoveSecretCall call);
-Reply serve(Caller* caller, wire::DenialsCall call);
-Reply serve(Caller* caller, wire::ListApprovalsCall call);
-Reply serve(Caller* caller, wire::DecideCall call);
-
-// In node_calls.cpp.
-Reply serve(Caller* caller, wire::ListNodesCall call);
-Reply serve(Caller* caller, wire::DrainCall call);
 
 // In operator_calls.cpp.
 Reply serve(Caller* caller, wire::ApplyEnvironmentCall call);
-Reply serve(Caller* caller, wire::ListEnvironmentsCall call);
-Reply serve(Caller* caller, wire::RemoveEnvironmentCall call);
 Reply serve(Caller* caller, wire::CreateTokenCall call);
 Reply serve(Caller* caller, wire::E2bVariablesCall call);
 Reply serve(Caller* caller, wire::ConsoleCall call);
-Reply serve(Caller* caller, wire::ListTokensCall call);
-Reply serve(Caller* caller, wire::RevokeTokenCall call);
 Reply serve(Caller* caller, wire::StatusCall call);
 Reply serve(Caller* caller, wire::DoctorCall call);
 Reply serve(Caller* caller, wire::StopCall call);

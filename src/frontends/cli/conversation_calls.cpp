@@ -19,23 +19,6 @@ std::string event_line(const AuditEvent& event) {
   return printable(line) + "\n";
 }
 
-Reply report_conversation(const Caller* caller, const ConversationView& view,
-                          bool as_table = false) {
-  const json::object shown = conversation_json(view);
-  Table table = table_of(shown);
-  std::erase_if(table, [](const auto& row) { return row.front() == "booking"; });
-  if (const json::object* booking = object_at(&shown, "booking")) {
-    const std::string ends = text_at(booking, "ends");
-    table.push_back(
-        {"booking", concat(text_at(booking, "state"), ends.empty() ? "" : " until ", ends)});
-  }
-  for (const BundleRecord& each : view.stored.bundles)
-    table.push_back(
-        {"bundle", concat(each.name, " ", each.digest.empty() ? "not mounted" : each.digest,
-                          each.reason.empty() ? "" : ": ", each.reason)});
-  return report(caller, shown, as_table ? table : Table());
-}
-
 Reply report_list(const Caller* caller, const std::vector<ConversationView>& views) {
   const json::array list = each_json(views, conversation_json);
   Table table = columns_of(list, {"id", "state", "environment", "generation", "created"});
@@ -45,17 +28,6 @@ Reply report_list(const Caller* caller, const std::vector<ConversationView>& vie
       table.at(i + 1).at(1) = booking_state_name(*booking);
   }
   return report(caller, list, table);
-}
-
-Reply report_notices(const Caller* caller, const std::vector<Notice>& notices) {
-  Table table = columns_of(notices_json(notices), {"audience", "reason", "text"});
-  table.erase(table.begin());
-  return report(caller, notices_json(notices), table);
-}
-
-Reply report_snapshots(const Caller* caller, const std::vector<Snapshot>& snapshots) {
-  const json::array list = each_json(snapshots, snapshot_json);
-  return report(caller, list, columns_of(list, {"name", "image", "generation", "created"}));
 }
 
 }  // namespace
@@ -73,12 +45,6 @@ Reply serve(Caller* caller, wire::ListCall call) {
   co_return co_await report(caller, ids, table);
 }
 
-Reply serve(Caller* caller, wire::ShowCall call) {
-  CARREL_CO_TRY(const auto view,
-                co_await caller->conversations().find(caller->who, call.conversation));
-  co_return co_await report_conversation(caller, view, true);
-}
-
 Reply serve(Caller* caller, wire::RemoveCall call) {
   // One unknown id stops the whole request before anything is deleted.
   std::vector<std::string> ids;
@@ -92,20 +58,6 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
     CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id));
   Reply reply = report_removed(caller, ids);
   co_return co_await std::move(reply);
-}
-
-Reply serve(Caller* caller, wire::TakeAwayCall call) {
-  const auto take_away = call.files_too ? &Conversations::reset : &Conversations::sleep;
-  auto taking = (caller->conversations().*take_away)(caller->who, call.conversation);
-  CARREL_CO_TRY(const ConversationView view, co_await std::move(taking));
-  co_return co_await report_conversation(caller, view);
-}
-
-Reply serve(Caller* caller, wire::NoticesCall call) {
-  CARREL_CO_TRY(auto notices, co_await caller->services->notices.pending(
-                                  caller->who, call.conversation, call.audience));
-  std::ranges::stable_sort(notices, {}, &Notice::audience);
-  co_return co_await report_notices(caller, notices);
 }
 
 // A part at a time, since a trail has no limit.
@@ -126,36 +78,6 @@ Reply serve(Caller* caller, wire::EventsCall call) {
     co_await caller->client->write(wire::Stream::out, text);
   }
   co_return wire::Finish{};
-}
-
-Reply serve(Caller* caller, wire::ForkCall call) {
-  CARREL_CO_TRY(const auto view, co_await caller->services->snapshots.fork(
-                                     caller->who, call.conversation, call.copy, call.snapshot));
-  co_return co_await report_conversation(caller, view);
-}
-
-Reply serve(Caller* caller, wire::SnapshotCall call) {
-  using Action = wire::SnapshotCall::Action;
-  const std::string name = call.name.value_or("");
-  if (call.action == Action::list) {
-    CARREL_CO_TRY(const auto snapshots,
-                  co_await caller->services->snapshots.list(caller->who, call.conversation));
-    co_return co_await report_snapshots(caller, snapshots);
-  }
-  if (call.action == Action::restore) {
-    CARREL_CO_TRY(const auto view, co_await caller->services->snapshots.restore(
-                                       caller->who, call.conversation, name));
-    co_return co_await report_conversation(caller, view);
-  }
-  if (call.action == Action::remove) {
-    CARREL_CO_CHECK(
-        co_await caller->services->snapshots.remove(caller->who, call.conversation, name));
-    Reply reply = report_removed(caller, {name});
-    co_return co_await std::move(reply);
-  }
-  CARREL_CO_TRY(const Snapshot made, co_await caller->services->snapshots.create(
-                                         caller->who, call.conversation, call.name));
-  co_return co_await report_word(caller, snapshot_json(made), made.name);
 }
 
 }  // namespace carrel::frontends

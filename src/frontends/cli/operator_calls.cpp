@@ -34,22 +34,7 @@ Reply report_check(const Caller* caller, const EnvironmentView& view) {
 }
 
 Reply report_applied(const Caller* caller, const EnvironmentView& view) {
-  return report(caller, environment_json(view), Table(1, std::vector(1, view.revision.name)),
-                with_warnings(view));
-}
-
-Reply report_environments(const Caller* caller, const std::vector<EnvironmentView>& views) {
-  const json::array list = each_json(views, environment_json);
-  return report(caller, list,
-                columns_of(list, {"name", "revision", "image", "updated", "problem"}));
-}
-
-Reply report_tokens(const Caller* caller, std::vector<Token> tokens) {
-  std::ranges::stable_sort(tokens, {}, &Token::created_ms);
-  const json::array list = each_json(tokens, token_json);
-  return report(caller, list,
-                columns_of(list, {"id", "state", "tenant", "admin", "environments", "conversation",
-                                  "grants", "expires"}));
+  return report(caller, environment_json(view), one_word(view.revision.name), with_warnings(view));
 }
 
 Reply report_findings(const Caller* caller, const std::vector<Finding>& findings) {
@@ -86,17 +71,6 @@ Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
   co_return co_await report_applied(caller, view);
 }
 
-Reply serve(Caller* caller, wire::ListEnvironmentsCall /*call*/) {
-  CARREL_CO_TRY(const auto views, co_await caller->services->environments.list(caller->who));
-  co_return co_await report_environments(caller, views);
-}
-
-Reply serve(Caller* caller, wire::RemoveEnvironmentCall call) {
-  CARREL_CO_CHECK(co_await caller->services->environments.remove(caller->who, call.name));
-  Reply reply = report_removed(caller, {call.name});
-  co_return co_await std::move(reply);
-}
-
 Reply serve(Caller* caller, wire::CreateTokenCall call) {
   CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
                                          caller->who, call.scope, call.expires_in_ms));
@@ -109,7 +83,7 @@ Reply serve(Caller* caller, wire::CreateTokenCall call) {
           concat("warning: the grant ", quote(grant),
                  " does nothing: `shell` covers the built-in tools that need one"));
   }
-  Reply reply = report(caller, shown, Table(1, std::vector(1, made.secret)), finish);
+  Reply reply = report(caller, shown, one_word(made.secret), finish);
   co_return co_await std::move(reply);
 }
 
@@ -147,18 +121,7 @@ Reply serve(Caller* caller, wire::ConsoleCall call) {
   json::object shown;
   shown["url"] = url;
   shown["expires"] = format_time(code.stored.expires_ms);
-  Reply reply = report(caller, shown, Table(1, std::vector(1, url)), finish);
-  co_return co_await std::move(reply);
-}
-
-Reply serve(Caller* caller, wire::ListTokensCall /*call*/) {
-  CARREL_CO_TRY(const auto tokens, caller->services->tokens.list(*caller->who));
-  co_return co_await report_tokens(caller, tokens);
-}
-
-Reply serve(Caller* caller, wire::RevokeTokenCall call) {
-  CARREL_CO_TRY(const Token token, co_await caller->services->tokens.revoke(caller->who, call.id));
-  Reply reply = report(caller, token_json(token));
+  Reply reply = report(caller, shown, one_word(url), finish);
   co_return co_await std::move(reply);
 }
 

@@ -7,65 +7,12 @@
 namespace carrel::frontends {
 namespace {
 
-size_t width_of(std::string_view text) {
-  return static_cast<size_t>(std::ranges::count_if(
-      text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
-}
-
-std::string cell_of(const json::value& value) {
-  if (value.is_string()) return std::string(value.get_string());
-  if (!value.is_array()) return value.is_null() ? "-" : json_text(value);
-  std::vector<std::string> cells;
-  for (const json::value& item : value.get_array()) cells.push_back(cell_of(item));
-  return cells.empty() ? "-" : join(cells, ",");
-}
-
 Reply print(const Caller* caller, std::string text, wire::Finish finish) {
   co_await caller->client->write(wire::Stream::out, text);
   co_return finish;
 }
 
 }  // namespace
-
-std::string format_table(const Table& rows) {
-  std::vector<size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], width_of(printable(row[i])));
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = printable(row[i]);
-      text += cell;
-      if (i + 1 < row.size()) text.append(widths[i] - width_of(cell) + 2, ' ');
-    }
-    text += '\n';
-  }
-  return text;
-}
-
-Table table_of(const json::object& object) {
-  Table rows;
-  for (const auto& [key, value] : object) {
-    if (!value.is_structured()) rows.push_back({key, cell_of(value)});
-  }
-  return rows;
-}
-
-Table columns_of(const json::array& objects, std::initializer_list<std::string_view> keys) {
-  Table rows(1);
-  for (const std::string_view key : keys) {
-    std::string& heading = rows[0].emplace_back(key);
-    for (char& letter : heading) letter = static_cast<char>(std::toupper(letter));
-  }
-  for (const json::value& object : objects) {
-    auto& row = rows.emplace_back();
-    for (const std::string_view key : keys) row.push_back(cell_of(object.at(key)));
-  }
-  return rows;
-}
 
 Reply report(const Caller* caller, const json::value& value, const Table& table,
              wire::Finish finish) {
@@ -74,14 +21,13 @@ Reply report(const Caller* caller, const json::value& value, const Table& table,
 }
 
 Reply report_word(const Caller* caller, const json::value& value, std::string word) {
-  return report(caller, value, Table(1, std::vector(1, word)));
+  return report(caller, value, one_word(word));
 }
 
-Reply report_removed(const Caller* caller, const std::vector<std::string>& names,
-                     wire::Finish finish) {
+Reply report_removed(const Caller* caller, const std::vector<std::string>& names) {
   json::object removed;
   removed["removed"] = array_of(names);
-  return report(caller, removed, {}, std::move(finish));
+  return report(caller, removed);
 }
 
 }  // namespace carrel::frontends

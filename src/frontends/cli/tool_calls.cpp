@@ -8,19 +8,6 @@
 namespace carrel::frontends {
 
 // Bundles and tools.
-namespace {
-
-Reply report_bundles(const Caller* caller, const std::vector<BundleView>& views) {
-  Table table{{"NAME", "TAG", "DIGEST", "SIZE", "SIGNATURES", "CREATED", "CACHED FROM"}};
-  for (const auto& [build, tag, signers] : views) {
-    table.push_back({build.name, tag.empty() ? "-" : tag, short_digest(build.digest),
-                     approximate_size(build.size), concat(signers.size()),
-                     format_time(build.created_ms), build.store.empty() ? "-" : build.store});
-  }
-  return report(caller, each_json(views, bundle_json), table);
-}
-
-}  // namespace
 
 Reply serve(Caller* caller, wire::PushBundleCall call) {
   ContentJob job{.call = wire::AddBundle{.is_folder = true},
@@ -41,19 +28,6 @@ Reply serve(Caller* caller, wire::SignBundleCall call) {
   // What is signed is a build, whatever tag led to it.
   shown.erase("tag");
   co_return co_await report_word(caller, shown, signature.key);
-}
-
-Reply serve(Caller* caller, wire::ListBundlesCall /*call*/) {
-  CARREL_CO_TRY(const auto views, caller->services->bundles.list(*caller->who));
-  co_return co_await report_bundles(caller, views);
-}
-
-Reply serve(Caller* caller, wire::RemoveBundleCall call) {
-  wire::Finish finish;
-  CARREL_CO_TRY(finish.remarks,
-                co_await remove_bundle(caller->services, caller->who, call.reference));
-  Reply reply = report_removed(caller, {call.reference}, finish);
-  co_return co_await std::move(reply);
 }
 
 Reply serve(Caller* caller, wire::StoreFileCall call) {

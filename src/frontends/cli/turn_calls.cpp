@@ -132,11 +132,6 @@ class TurnDisplay {
   bool is_over_ = false;
 };
 
-Reply report_outcome(const Caller* caller, const turns::TurnLog& log) {
-  const json::object outcome = log.outcome_json();
-  return report_word(caller, outcome, text_at(&outcome, "status"));
-}
-
 }  // namespace
 
 Reply serve(Caller* caller, wire::TurnCall call) {
@@ -164,17 +159,6 @@ Reply serve(Caller* caller, wire::ListTurnsCall call) {
   Reply reply =
       report(caller, list, columns_of(list, {"turn", "status", "reason", "harness", "created"}));
   co_return co_await std::move(reply);
-}
-
-Reply serve(Caller* caller, wire::CancelTurnCall call) {
-  CARREL_CO_TRY(const auto log,
-                co_await caller->services->turns.cancel(caller->who, call.conversation, call.turn));
-  co_return co_await report_outcome(caller, *log);
-}
-
-Reply serve(Caller* caller, wire::ListHarnessesCall /*call*/) {
-  const json::array list = turns::harnesses_json(caller->services->bundles);
-  return report(caller, list, columns_of(list, {"name", "installed", "title", "apis", "packages"}));
 }
 
 Reply serve(Caller* caller, wire::InstallHarnessCall call) {

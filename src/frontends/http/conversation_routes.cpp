@@ -55,71 +55,9 @@ Handled make(Exchange* x) {
   co_return co_await x->response.reply(conversation_json(made.view), made.is_new ? 201 : 200);
 }
 
-template <Task<Result<ConversationView>> (Conversations::*act)(const Authority*, std::string)>
-Handled show_after(Exchange* x) {
-  auto acting = (x->conversations().*act)(x->who(), x->id());
-  CARREL_CO_TRY(const ConversationView view, co_await std::move(acting));
-  co_return co_await x->response.reply(conversation_json(view));
-}
-
 Handled remove(Exchange* x) {
   CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id()));
   co_return co_await x->response.reply_empty();
-}
-
-constexpr auto kForkFields = std::to_array<Parameter>({
-    {"id", Type::string, true, "The new conversation's id."},
-    {"snapshot", Type::string, false, "Copy this snapshot, and not the files as they are now."},
-});
-
-Handled fork(Exchange* x) {
-  CARREL_CO_TRY(const auto view,
-                co_await x->services().snapshots.fork(x->who(), x->id(), x->body.text("id"),
-                                                      x->body.optional_text("snapshot")));
-  co_return co_await x->response.reply(conversation_json(view), 201);
-}
-
-constexpr auto kSnapshotFields =
-    std::to_array<Parameter>({{"name", Type::string, false, "By default, one is made up."}});
-
-Handled create_snapshot(Exchange* x) {
-  CARREL_CO_TRY(const Snapshot made, co_await x->services().snapshots.create(
-                                         x->who(), x->id(), x->body.optional_text("name")));
-  co_return co_await x->response.reply(snapshot_json(made), 201);
-}
-
-Handled list_snapshots(Exchange* x) {
-  CARREL_CO_TRY(const auto all, co_await x->services().snapshots.list(x->who(), x->id()));
-  const KeyOf key = [](const json::object& item) {
-    return text_at(&item, "created") + text_at(&item, "name");
-  };
-  co_return co_await reply_page(x, "snapshots", each_json(all, snapshot_json), key);
-}
-
-Handled restore(Exchange* x) {
-  CARREL_CO_TRY(const auto view,
-                co_await x->services().snapshots.restore(x->who(), x->id(), x->path.at("name")));
-  co_return co_await x->response.reply(conversation_json(view));
-}
-
-Handled remove_snapshot(Exchange* x) {
-  CARREL_CO_CHECK(co_await x->services().snapshots.remove(x->who(), x->id(), x->path.at("name")));
-  co_return co_await x->response.reply_empty();
-}
-
-constexpr auto kNoticesQuery = std::to_array<Parameter>(
-    {{"audience", Type::string, false, "`user` or `model`. Default: both."}});
-
-Handled list_notices(Exchange* x) {
-  std::optional<Audience> audience;
-  if (x->query.has("audience")) {
-    CARREL_CO_TRY(audience, parse_audience(x->query.text("audience")));
-  }
-  CARREL_CO_TRY(const auto notices,
-                co_await x->services().notices.pending(x->who(), x->id(), audience));
-  json::object body;
-  body["notices"] = notices_json(notices);
-  co_return co_await x->response.reply(body);
 }
 
 constexpr auto kAcknowledgeFields = std::to_array<Parameter>({
@@ -211,12 +149,6 @@ std::vector<Route> conversation_routes() {
        .statuses = "200 201",
        .gives = "Conversation",
        .handle = make},
-      {.method = "GET",
-       .path = "/v1/conversations/{id}",
-       .operation = "getConversation",
-       .summary = "Show a conversation, without waking it.",
-       .gives = "Conversation",
-       .handle = show_after<&Conversations::find>},
       {.method = "DELETE",
        .path = "/v1/conversations/{id}",
        .operation = "deleteConversation",
@@ -225,67 +157,6 @@ std::vector<Route> conversation_routes() {
        .gives_up_files = true,
        .statuses = "204",
        .handle = remove},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/sleep",
-       .operation = "sleep",
-       .summary = "End its processes, and keep its files.",
-       .needs = Needs::shell,
-       .gives = "Conversation",
-       .handle = show_after<&Conversations::sleep>},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/reset",
-       .operation = "reset",
-       .summary = "Delete its files, and keep the conversation.",
-       .needs = Needs::shell,
-       .gives_up_files = true,
-       .gives = "Conversation",
-       .handle = show_after<&Conversations::reset>},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/fork",
-       .operation = "fork",
-       .summary = "Make a new conversation with a copy of its files.",
-       .needs = Needs::shell,
-       .fields = kForkFields,
-       .statuses = "201",
-       .gives = "Conversation",
-       .handle = fork},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/snapshots",
-       .operation = "createSnapshot",
-       .summary = "Copy its files as they are at one moment.",
-       .needs = Needs::shell,
-       .fields = kSnapshotFields,
-       .statuses = "201",
-       .gives = "Snapshot",
-       .handle = create_snapshot},
-      {.method = "GET",
-       .path = "/v1/conversations/{id}/snapshots",
-       .operation = "listSnapshots",
-       .summary = "List its snapshots.",
-       .query = kPaging,
-       .gives = "SnapshotList",
-       .handle = list_snapshots},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/snapshots/{name}/restore",
-       .operation = "restoreSnapshot",
-       .summary = "End its processes, and replace its files with the snapshot's.",
-       .needs = Needs::shell,
-       .gives = "Conversation",
-       .handle = restore},
-      {.method = "DELETE",
-       .path = "/v1/conversations/{id}/snapshots/{name}",
-       .operation = "deleteSnapshot",
-       .summary = "Delete a snapshot.",
-       .needs = Needs::shell,
-       .statuses = "204",
-       .handle = remove_snapshot},
-      {.method = "GET",
-       .path = "/v1/conversations/{id}/notices",
-       .operation = "listNotices",
-       .summary = "Read the pending notices. This consumes none.",
-       .query = kNoticesQuery,
-       .gives = "NoticeList",
-       .handle = list_notices},
       {.method = "POST",
        .path = "/v1/conversations/{id}/notices/ack",
        .operation = "acknowledgeNotices",

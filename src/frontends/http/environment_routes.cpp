@@ -7,12 +7,6 @@
 namespace carrel::frontends::http {
 namespace {
 
-Handled list_environments(Exchange* x) {
-  CARREL_CO_TRY(const auto views, co_await x->services().environments.list(x->who()));
-  const KeyOf key = [](const json::object& item) { return text_at(&item, "name"); };
-  co_return co_await reply_page(x, "environments", each_json(views, environment_json), key);
-}
-
 Handled get_environment(Exchange* x) {
   CARREL_CO_TRY(const auto view,
                 co_await x->services().environments.find(x->who(), x->path.at("name")));
@@ -56,23 +50,11 @@ Handled check_environment(Exchange* x) {
   co_return co_await x->response.reply(body);
 }
 
-Handled remove_environment(Exchange* x) {
-  CARREL_CO_CHECK(co_await x->services().environments.remove(x->who(), x->path.at("name")));
-  co_return co_await x->response.reply_empty();
-}
-
 }  // namespace
 
 std::vector<Route> environment_routes() {
   constexpr std::string_view kEnvironment = "/v1/environments/{name}";
   return {
-      {.method = "GET",
-       .path = "/v1/environments",
-       .operation = "listEnvironments",
-       .summary = "List the environments that this token may use.",
-       .query = kPaging,
-       .gives = "EnvironmentList",
-       .handle = list_environments},
       {.method = "GET",
        .path = kEnvironment,
        .operation = "getEnvironment",
@@ -96,13 +78,6 @@ std::vector<Route> environment_routes() {
        .takes = "application/toml application/json",
        .gives = "EnvironmentCheck",
        .handle = check_environment},
-      {.method = "DELETE",
-       .path = kEnvironment,
-       .operation = "deleteEnvironment",
-       .summary = "Delete an environment that no conversation has.",
-       .needs = Needs::admin,
-       .statuses = "204",
-       .handle = remove_environment},
   };
 }
 

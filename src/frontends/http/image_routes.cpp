@@ -9,15 +9,6 @@ namespace {
 
 using Type = Parameter::Type;
 
-std::string by_name(const json::object& item) {
-  return text_at(&item, "name") + " " + text_at(&item, "digest");
-}
-
-Handled list_images(Exchange* x) {
-  CARREL_CO_TRY(const auto images, x->services().images.list(*x->who()));
-  co_return co_await reply_page(x, "images", each_json(images, image_json), by_name);
-}
-
 Task<Result<NamedImage>> add_image(Exchange* x, std::string name, ContentJob job) {
   job.cancellation = &x->cancellation;
   return x->services().images.add(std::move(name), std::move(job));
@@ -61,38 +52,11 @@ Handled import_image(Exchange* x) {
   co_return co_await x->response.reply(image_json(*image));
 }
 
-constexpr auto kCommitFields =
-    std::to_array<Parameter>({{"name", Type::string, true, "The new image's name."}});
-
-Handled commit(Exchange* x) {
-  CARREL_CO_TRY(const NamedImage image,
-                co_await x->services().snapshots.commit(x->who(), x->id(), x->body.text("name")));
-  co_return co_await x->response.reply(image_json(image));
-}
-
-Handled remove_image(Exchange* x) {
-  CARREL_CO_CHECK(co_await x->services().images.remove(x->who(), x->path.at("name")));
-  co_return co_await x->response.reply_empty();
-}
-
-Handled collect(Exchange* x) {
-  CARREL_CO_TRY(const json::object report, co_await collect_garbage(&x->services(), x->who()));
-  co_return co_await x->response.reply(report);
-}
-
 }  // namespace
 
 std::vector<Route> image_routes() {
   constexpr std::string_view kImage = "/v1/images/{name...}";
   return {
-      {.method = "GET",
-       .path = "/v1/images",
-       .operation = "listImages",
-       .summary = "List the images.",
-       .needs = Needs::admin,
-       .query = kPaging,
-       .gives = "ImageList",
-       .handle = list_images},
       {.method = "POST",
        .path = "/v1/images",
        .operation = "pullImage",
@@ -110,28 +74,6 @@ std::vector<Route> image_routes() {
        .takes = kBytesType,
        .gives = "Image",
        .handle = import_image},
-      {.method = "DELETE",
-       .path = kImage,
-       .operation = "deleteImage",
-       .summary = "Remove a name. Conversations that are on the image keep it.",
-       .needs = Needs::admin,
-       .statuses = "204",
-       .handle = remove_image},
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/commit",
-       .operation = "commitImage",
-       .summary = "Make an image of a conversation's files.",
-       .needs = Needs::admin,
-       .fields = kCommitFields,
-       .gives = "Image",
-       .handle = commit},
-      {.method = "POST",
-       .path = "/v1/gc",
-       .operation = "collectGarbage",
-       .summary = "Delete unused images, layers and bundles, and dead tokens.",
-       .needs = Needs::admin,
-       .gives = "Collected",
-       .handle = collect},
   };
 }
 

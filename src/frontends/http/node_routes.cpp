@@ -15,19 +15,6 @@ Handled readiness(Exchange* x) {
   co_return co_await x->response.reply_text("{\"status\":\"ok\"}\n", kJsonType);
 }
 
-Handled list_nodes(Exchange* x) {
-  CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
-  json::object body;
-  body["nodes"] = each_json(nodes, node_json);
-  co_return co_await x->response.reply(body);
-}
-
-Handled drain_node(Exchange* x) {
-  CARREL_CO_TRY(const Node node,
-                co_await x->services().membership.drain(x->who(), x->path.at("node")));
-  co_return co_await x->response.reply(node_json(node));
-}
-
 Handled send_tree(Exchange* x) {
   if (x->origin != Origin::node)
     co_return fail(Code::forbidden, "this route is for other nodes",
@@ -57,20 +44,6 @@ std::vector<Route> node_routes() {
        .needs = Needs::nothing,
        .gives = "Health",
        .handle = readiness},
-      {.method = "GET",
-       .path = "/v1/nodes",
-       .operation = "listNodes",
-       .summary = "List the nodes.",
-       .needs = Needs::admin,
-       .gives = "NodeList",
-       .handle = list_nodes},
-      {.method = "POST",
-       .path = "/v1/nodes/{node}/drain",
-       .operation = "drainNode",
-       .summary = "Ask a node to save its conversations and stop. This does not wait for that.",
-       .needs = Needs::admin,
-       .gives = "Node",
-       .handle = drain_node},
       {.method = "GET",
        .path = "/v1/trees/{kind}/{name}",
        .operation = "getTree",

@@ -20,7 +20,7 @@ struct Page {
 };
 Result<Page> page_asked(const Exchange& exchange);
 
-using KeyOf = std::string (*)(const json::object& item);
+using KeyOf = std::function<std::string(const json::object& item)>;
 // `items` need not be in order, and must reach past the page if there are more.
 Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of);
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "frontends/http/exchange.h"
+#include "operations/table.h"
 
 namespace carrel::frontends::http {
 
 using Handled = Task<Result<>>;
 
-// What a caller must have. A path's {id} must also name a conversation that the caller can see.
-enum class Needs : uint8_t { nothing, token, shell, admin };
+using operations::Needs;
 
 inline constexpr Parameter kTenantParameter{
     "tenant", Parameter::Type::string, false,
@@ -31,11 +31,11 @@ struct Route {
   // Or the media types of a body that the handler reads itself, with spaces between.
   std::string_view takes;
   // Statuses of success, with spaces between.
-  std::string_view statuses = "200";
+  std::string statuses = "200";
   // A schema of schemas.cpp, or a media type. With `streams`, that is the schema of each event.
   std::string_view gives;
   std::string_view streams;
-  Handled (*handle)(Exchange*) = nullptr;
+  std::function<Handled(Exchange*)> handle;
 
   // With `tenant`, for a route about one conversation.
   std::vector<Parameter> whole_query() const;
@@ -49,7 +49,7 @@ std::vector<Route> port_routes();
 std::vector<Route> mcp_routes();
 std::vector<Route> tool_routes();
 std::vector<Route> turn_routes();
-std::vector<Route> boundary_routes();
+std::vector<Route> operation_routes();
 std::vector<Route> environment_routes();
 std::vector<Route> image_routes();
 std::vector<Route> token_routes();

@@ -37,29 +37,10 @@ Handled create_token(Exchange* x) {
   co_return co_await x->response.reply(shown, 201);
 }
 
-Handled list_tokens(Exchange* x) {
-  CARREL_CO_TRY(const auto tokens, x->services().tokens.list(*x->who()));
-  const KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
-  co_return co_await reply_page(x, "tokens", each_json(tokens, token_json), key);
-}
-
-Handled revoke_token(Exchange* x) {
-  CARREL_CO_CHECK(co_await x->services().tokens.revoke(x->who(), x->path.at("token")));
-  co_return co_await x->response.reply_empty();
-}
-
 }  // namespace
 
 std::vector<Route> token_routes() {
   return {
-      {.method = "GET",
-       .path = "/v1/tokens",
-       .operation = "listTokens",
-       .summary = "List the tokens, without their secrets.",
-       .needs = Needs::admin,
-       .query = kPaging,
-       .gives = "TokenList",
-       .handle = list_tokens},
       {.method = "POST",
        .path = "/v1/tokens",
        .operation = "createToken",
@@ -69,13 +50,6 @@ std::vector<Route> token_routes() {
        .statuses = "201",
        .gives = "NewToken",
        .handle = create_token},
-      {.method = "DELETE",
-       .path = "/v1/tokens/{token}",
-       .operation = "revokeToken",
-       .summary = "Revoke a token by its id, and end all that it has open.",
-       .needs = Needs::admin,
-       .statuses = "204",
-       .handle = revoke_token},
   };
 }
 

@@ -13,15 +13,6 @@ namespace carrel::frontends::http {
 // Bundles and tools.
 namespace {
 
-Handled list_bundles(Exchange* x) {
-  CARREL_CO_TRY(const auto views, x->services().bundles.list(*x->who()));
-  const KeyOf key = [](const json::object& item) {
-    return concat(text_at(&item, "name"), " ", text_at(&item, "tag"), " ", text_at(&item, "digest"),
-                  " ", text_at(&item, "store"));
-  };
-  co_return co_await reply_page(x, "bundles", each_json(views, bundle_json), key);
-}
-
 Handled push_bundle(Exchange* x) {
   CARREL_CO_TRY(const BundleReference reference, parse_bundle_reference(x->path.at("bundle")));
   if (reference.tag.empty())
@@ -34,11 +25,6 @@ Handled push_bundle(Exchange* x) {
   CARREL_CO_CHECK(co_await upload->finish());
   CARREL_CO_CHECK(view);
   co_return co_await x->response.reply(bundle_json(*view));
-}
-
-Handled delete_bundle(Exchange* x) {
-  CARREL_CO_CHECK(co_await remove_bundle(&x->services(), x->who(), x->path.at("bundle")));
-  co_return co_await x->response.reply_empty();
 }
 
 constexpr auto kSignatureFields = std::to_array<Parameter>({
@@ -117,14 +103,6 @@ std::vector<Route> tool_routes() {
        .takes = kJsonType,
        .gives = "ToolResult",
        .handle = call_named_tool},
-      {.method = "GET",
-       .path = "/v1/bundles",
-       .operation = "listBundles",
-       .summary = "List the store's bundles, and the cached ones of other stores.",
-       .needs = Needs::admin,
-       .query = kPaging,
-       .gives = "StoredBundleList",
-       .handle = list_bundles},
       {.method = "PUT",
        .path = kBundle,
        .operation = "pushBundle",
@@ -133,13 +111,6 @@ std::vector<Route> tool_routes() {
        .takes = kBytesType,
        .gives = "StoredBundle",
        .handle = push_bundle},
-      {.method = "DELETE",
-       .path = kBundle,
-       .operation = "deleteBundle",
-       .summary = "Remove a tag, or a build by its digest. Running sandboxes keep it.",
-       .needs = Needs::admin,
-       .statuses = "204",
-       .handle = delete_bundle},
       {.method = "POST",
        .path = "/v1/bundles/{bundle}/signatures",
        .operation = "signBundle",

@@ -105,17 +105,6 @@ Handled list_turns(Exchange* x) {
   co_return co_await reply_page(x, "turns", std::move(items), key);
 }
 
-Handled cancel_turn(Exchange* x) {
-  CARREL_CO_TRY(const auto log,
-                co_await x->services().turns.cancel(x->who(), x->id(), x->path.at("turn")));
-  co_return co_await x->response.reply(log->outcome_json());
-}
-
-Handled list_harnesses(Exchange* x) {
-  const KeyOf key = [](const json::object& item) { return text_at(&item, "name"); };
-  return reply_page(x, "harnesses", turns::harnesses_json(x->services().bundles), key);
-}
-
 Handled put_harness(Exchange* x) {
   const ContentJob job{.variables = download_variables(), .cancellation = &x->cancellation};
   CARREL_CO_TRY(
@@ -157,13 +146,6 @@ std::vector<Route> turn_routes() {
        .streams = "Event",
        .handle = get_turn},
       {.method = "POST",
-       .path = "/v1/conversations/{id}/turns/{turn}/cancel",
-       .operation = "cancelTurn",
-       .summary = "End a turn that runs or is paused, with its commands.",
-       .needs = Needs::shell,
-       .gives = "Outcome",
-       .handle = cancel_turn},
-      {.method = "POST",
        .path = "/v1/conversations/{id}/calls/{call}/result",
        .operation = "answerCall",
        .summary = "Give a client tool's result, so that its turn goes on.",
@@ -172,13 +154,6 @@ std::vector<Route> turn_routes() {
        .gives = "Outcome",
        .streams = "Event",
        .handle = post_result},
-      {.method = "GET",
-       .path = "/v1/harnesses",
-       .operation = "listHarnesses",
-       .summary = "List the harnesses, and whether each is installed.",
-       .query = kPaging,
-       .gives = "HarnessList",
-       .handle = list_harnesses},
       {.method = "PUT",
        .path = "/v1/harnesses/{name}",
        .operation = "installHarness",

@@ -1,4 +1,3 @@
-// Secrets, denials and approvals.
 #include <termios.h>
 
 #include "lib/base/files.h"
@@ -43,41 +42,13 @@ Result<Job> prepare_set_secret(const Options& options) {
                 R"(pipe it in: printf %s "$TOKEN" | carrel secret set NAME)");
   return [name = options.operands.front(), json = options.json]() -> Result<int> {
     CARREL_TRY(std::string value, read_secret());
-    return call_daemon({wire::SetSecretCall{name, std::move(value)}, json})();
+    return call_daemon(
+        {wire::OperationCall{"putSecret", {{"{name}", name}, {"value", std::move(value)}}},
+         json})();
   };
 }
 
-Result<Job> prepare_denials(const Options& options) {
-  return about(options, wire::DenialsCall{options.operands.front()});
-}
-
-template <bool approve>
-Result<Job> prepare_decision(const Options& options) {
-  return call_daemon({wire::DecideCall{options.operands.front(), approve}, options.json});
-}
-
 constexpr auto kBoundaryCommands = std::to_array<Subcommand>({
-    {"denials", "List what a conversation's boundary has denied", "ID", 1, 1, kTakesJson, false,
-     prepare_denials, R"(
-Example:
-  carrel denials build
-)"},
-    {"approvals", "List the agents' requests that wait for an answer", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListApprovalsCall>, R"(
-REASON is the agent's own words.
-
-Example:
-  carrel approvals
-)"},
-    {"approve", "Allow a request's target in that conversation, or one call of a tool", "REQUEST",
-     1, 1, kTakesJson, false, prepare_decision<true>, R"(
-Example:
-  carrel approve 5f0c2a9d41b7e683
-)"},
-    {"deny", "Deny a request", "REQUEST", 1, 1, kTakesJson, false, prepare_decision<false>, R"(
-Example:
-  carrel deny 5f0c2a9d41b7e683
-)"},
     {"secret set", "Store a secret from standard input", "NAME", 1, SIZE_MAX, kTakesJson, false,
      prepare_set_secret, R"(
 One final line break is dropped. An environment refers to it as ${secret:NAME}, in [[network.inject]],
@@ -85,16 +56,6 @@ in a tool's headers, or in the variables of a server on the host.
 
 Example:
   printf %s "$GITHUB_TOKEN" | carrel secret set github
-)"},
-    {"secret ls", "List secrets, without their values", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListSecretsCall>, R"(
-Example:
-  carrel secret ls
-)"},
-    {"secret rm", "Delete a secret", "NAME", 1, 1, kTakesJson, false,
-     prepare_named<wire::RemoveSecretCall>, R"(
-Example:
-  carrel secret rm github
 )"},
 });
 

@@ -2,17 +2,72 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
+#include "model/conversation/conversation.h"
 #include "programs/carrel/connection.h"
+#include "programs/carrel/flags.h"
 
 namespace carrel::cli {
+namespace {
+
+Subcommand command_for(const operations::Operation& operation) {
+  const operations::Command& command = operation.command;
+  const size_t most = command.usage.empty() ? 0 : std::ranges::count(command.usage, ' ') + 1;
+  const bool last_is_optional = command.usage.substr(command.usage.rfind(' ') + 1).starts_with('[');
+  return {.name = command.name,
+          .summary = command.summary,
+          .operands = command.usage,
+          .least_operands = most - (last_is_optional ? 1 : 0),
+          .most_operands = most,
+          .takes = kTakesJson | (command.option.empty() ? 0 : flag_named(command.option).group),
+          .details = command.details,
+          .operation = &operation};
+}
+
+void add_section(std::vector<Subcommand>& all, std::span<const Subcommand> own,
+                 operations::Section section) {
+  std::ranges::copy(own, std::back_inserter(all));
+  for (const operations::Operation& operation : operations::operations_in(section)) {
+    const std::string_view name = operation.command.name;
+    if (name.empty()) continue;
+    // A member of a group, such as `image ls`, goes after the group's other members.
+    const std::string_view group = name.substr(0, name.find(' ') + 1);
+    const auto last = std::find_if(all.rbegin(), all.rend(), [&](const Subcommand& each) {
+      return each.name.starts_with(group);
+    });
+    all.insert(last != all.rend() ? last.base() : all.end(), command_for(operation));
+  }
+}
+
+}  // namespace
 
 std::vector<Subcommand> subcommands() {
-  std::vector<Subcommand> all;
-  for (const auto group : {sandbox_commands, turn_commands, conversation_commands,
-                           boundary_commands, content_commands, tool_commands, daemon_commands}) {
-    std::ranges::copy(group(), std::back_inserter(all));
-  }
+  using operations::Section;
+  std::vector<Subcommand> all(sandbox_commands().begin(), sandbox_commands().end());
+  add_section(all, turn_commands(), Section::turn);
+  add_section(all, conversation_commands(), Section::conversation);
+  add_section(all, boundary_commands(), Section::boundary);
+  add_section(all, content_commands(), Section::content);
+  add_section(all, tool_commands(), Section::tool);
+  add_section(all, daemon_commands(), Section::daemon);
   return all;
+}
+
+Result<Job> prepare_operation(const Subcommand& command, const Options& options) {
+  const operations::Command& row = command.operation->command;
+  wire::OperationCall call{std::string(command.operation->id)};
+  const std::vector<std::string_view> names = split(row.operands, ' ');
+  for (size_t i = 0; i < options.operands.size(); ++i) {
+    if (names.at(i) == "{id}") CARREL_CHECK(ConversationId::parse(options.operands[i]));
+    call.texts.push_back({std::string(names[i]), options.operands[i]});
+  }
+  if (!row.option.empty()) {
+    const auto member =
+        std::get<std::optional<std::string> Options::*>(flag_named(row.option).member);
+    if (options.*member) call.texts.push_back({std::string(row.option), *(options.*member)});
+  }
+  if (row.check != nullptr) CARREL_CHECK(row.check(call.texts));
+  return call_daemon({std::move(call), options.json});
 }
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how) {

@@ -7,6 +7,7 @@
 
 #include "lib/base/result.h"
 #include "model/environment/command.h"
+#include "operations/table.h"
 #include "programs/carrel/relay.h"
 
 namespace carrel::cli {
@@ -109,6 +110,8 @@ struct Subcommand {
   std::string_view details;
   // For a command with exit statuses of its own: reports an error, and returns one.
   int (*report)(const Error&, bool as_json) = nullptr;
+  // For a command of the table of operations, in place of `prepare`.
+  const operations::Operation* operation = nullptr;
 };
 
 // Each is in the file of its name.
@@ -119,7 +122,9 @@ std::span<const Subcommand> content_commands();
 std::span<const Subcommand> tool_commands();
 std::span<const Subcommand> turn_commands();
 std::span<const Subcommand> daemon_commands();
+// Those, and the commands of the table of operations.
 std::vector<Subcommand> subcommands();
+Result<Job> prepare_operation(const Subcommand& command, const Options& options);
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
 // The daemon gets the descriptor itself, and a server what can be read from it.
@@ -131,12 +136,6 @@ wire::Meter meter_for(const Options& options);
 template <class Request>
 Result<Job> prepare_plain(const Options& options) {
   return call_daemon({Request{}, options.json});
-}
-
-// For a call that takes one name.
-template <class Request>
-Result<Job> prepare_named(const Options& options) {
-  return call_daemon({Request{options.operands.front()}, options.json});
 }
 
 // For a call whose first operand is a conversation.

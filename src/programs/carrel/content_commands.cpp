@@ -96,13 +96,6 @@ Result<Job> prepare_import(const Options& options) {
   };
 }
 
-Result<Job> prepare_commit(const Options& options) {
-  CARREL_CHECK(ConversationId::parse(options.operands[0]));
-  CARREL_CHECK(new_image_name(options.operands[1]));
-  return call_daemon(
-      {wire::CommitImageCall{options.operands[0], options.operands[1]}, options.json});
-}
-
 constexpr auto kContentCommands = std::to_array<Subcommand>({
     {"env apply", "Store an environment file, or a new revision of it", "FILE", 1, 1,
      kTakesName | kTakesJson, false, prepare_apply, R"(
@@ -117,16 +110,6 @@ Stores nothing, and starts no sandbox.
 Example:
   carrel env check support.toml
 )"},
-    {"env ls", "List stored environments", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListEnvironmentsCall>, R"(
-Example:
-  carrel env ls
-)"},
-    {"env rm", "Delete an environment that no conversation has", "NAME", 1, 1, kTakesJson, false,
-     prepare_named<wire::RemoveEnvironmentCall>, R"(
-Example:
-  carrel env rm support
-)"},
     {"image pull", "Fetch an image from a registry", "[REGISTRY/]NAME[:TAG]", 1, 1,
      kTakesPull | kTakesImage | kTakesJson, false, prepare_pull, R"(
 Uses the login that `docker login` stored, and prints the digest.
@@ -140,27 +123,6 @@ be compressed, and - is standard input. Prints the digest.
 Examples:
   carrel image import rootfs.tar.gz base
   docker save app:1.2 | carrel image import - app:1.2
-)"},
-    {"image commit", "Make an image from a conversation's files", "ID NAME", 2, 2, kTakesJson,
-     false, prepare_commit, R"(
-All but /tmp goes in, /workspace too. Prints the digest.
-Example:
-  carrel image commit setup with-tools
-)"},
-    {"image ls", "List images", "", 0, 0, kTakesJson, false, prepare_plain<wire::ListImagesCall>,
-     R"(
-Example:
-  carrel image ls
-)"},
-    {"image rm", "Remove an image; conversations that are on it keep it", "NAME", 1, 1, kTakesJson,
-     false, prepare_named<wire::RemoveImageCall>, R"(
-Example:
-  carrel image rm base
-)"},
-    {"gc", "Delete images, layers and bundles that nothing uses, and dead tokens", "", 0, 0,
-     kTakesJson, false, prepare_plain<wire::CollectCall>, R"(
-Example:
-  carrel gc
 )"},
 });
 

@@ -74,11 +74,6 @@ Result<Job> prepare_migrate(const Options& options) {
   };
 }
 
-Result<Job> prepare_drain(const Options& options) {
-  return call_daemon(
-      {wire::DrainCall{options.operands.empty() ? "" : options.operands.front()}, options.json});
-}
-
 Result<Job> prepare_serve(const Options& options) {
   std::map<std::string, std::string> flags;
   const auto take = [&flags](const char* name, const std::optional<std::string>& value) {
@@ -178,16 +173,6 @@ Examples:
   carrel token create --tenant acme --environment 'support-*' --expires 90d
   carrel token create --tenant acme --conversation chat-7 --expires 1h
 )"},
-    {"token ls", "List tokens, without their secrets", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListTokensCall>, R"(
-Example:
-  carrel token ls
-)"},
-    {"token revoke", "Revoke a token, and end all that it has open", "ID|TOKEN", 1, 1, kTakesJson,
-     false, prepare_revoke_token, R"(
-Example:
-  carrel token revoke 5f0c2a9d41b7e683
-)"},
     {"e2b env", "Make a key for the E2B SDKs, and print the variables that lead them here", "", 0,
      0, kTakesToken | kTakesJson, false, prepare_e2b_variables,
      R"help(
@@ -222,18 +207,6 @@ Examples:
   carrel serve --listen 127.0.0.1:8080
   carrel serve --listen 0.0.0.0:8443 --tls-cert chain.pem --tls-key key.pem --tenant-quota 20
   systemd-run --user --scope -p Delegate=yes carrel serve    with a cgroup, for [limits]
-)"},
-    {"nodes", "List a cluster's nodes", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListNodesCall>, R"(
-Example:
-  carrel nodes
-)"},
-    {"drain", "Have a node save its conversations for the others, and stop", "[NODE]", 0, 1,
-     kTakesJson, false, prepare_drain, R"(
-Without a name, it is the node that is called. SIGTERM and `carrel stop` do the same.
-
-Example:
-  carrel drain worker-2
 )"},
     {"migrate", "Stop the daemon, and move its SQLite database to a blank PostgreSQL one", "", 0, 0,
      kTakesDatabase, false, prepare_migrate, R"(

@@ -106,6 +106,11 @@ constexpr auto kFlags = std::to_array<Flag>({
 
 }  // namespace
 
+const Flag& flag_named(std::string_view name) {
+  return *std::ranges::find(kFlags, name,
+                            [](const Flag& each) { return each.long_name().substr(2); });
+}
+
 std::vector<const Flag*> flags_of(const Subcommand& command) {
   std::vector<const Flag*> flags;
   for (const Flag& flag : kFlags) {

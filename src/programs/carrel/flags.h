@@ -18,6 +18,8 @@ struct Flag {
   std::string_view long_name() const { return names.substr(names.rfind(',') + 1); }
 };
 
+// The flag --NAME, which must exist.
+const Flag& flag_named(std::string_view name);
 std::vector<const Flag*> flags_of(const Subcommand& command);
 // Null if the command has none of that name.
 const Flag* find_flag(const Subcommand& command, std::string_view word);

@@ -136,7 +136,8 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
   if (options.operands.size() < command.least_operands) {
     return bad_usage(command, concat(command.name, " needs ", command.operands));
   }
-  return command.prepare(options);
+  return command.operation != nullptr ? prepare_operation(command, options)
+                                      : command.prepare(options);
 }
 
 }  // namespace

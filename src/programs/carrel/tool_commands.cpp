@@ -156,18 +156,6 @@ Example:
 Example:
   carrel bundle export lint:1.2 /srv/tools    then bundle_store.url is that folder's URL
 )"},
-    {"bundle ls", "List bundles", "", 0, 0, kTakesJson, false, prepare_plain<wire::ListBundlesCall>,
-     R"(
-Example:
-  carrel bundle ls
-)"},
-    {"bundle rm", "Remove a tag or a build; running sandboxes keep it", "NAME[:TAG]", 1, 1,
-     kTakesJson, false, prepare_named<wire::RemoveBundleCall>, R"(
-NAME@sha256:DIGEST removes a build with all its tags.
-
-Example:
-  carrel bundle rm lint:1.1
-)"},
 });
 
 }  // namespace

@@ -112,12 +112,6 @@ Result<Job> prepare_turns(const Options& options) {
   return about(options, wire::ListTurnsCall{options.operands.front()});
 }
 
-Result<Job> prepare_cancel(const Options& options) {
-  return about(options,
-               wire::CancelTurnCall{options.operands.front(),
-                                    options.operands.size() > 1 ? options.operands[1] : ""});
-}
-
 Result<Job> prepare_install(const Options& options) {
   CARREL_CHECK(check_harness_name(options.operands.front()));
   return call_daemon(
@@ -162,13 +156,6 @@ Example:
 Example:
   carrel turns fix
 )"},
-    {"cancel", "End a conversation's turn that runs or is paused", "ID [TURN]", 1, 2, kTakesJson,
-     false, prepare_cancel, R"(
-Prints its status. A turn that had ended already stays as it was.
-
-Example:
-  carrel cancel fix
-)"},
     {"harness install", "Download a coding agent, for run and activate", "NAME", 1, 1,
      kTakesQuiet | kTakesJson, false, prepare_install, R"(
 NAME is claude, codex, opencode, pi or gemini. Its pinned packages and a Node become a read-only bundle.
@@ -176,11 +163,6 @@ NPM_CONFIG_REGISTRY and CARREL_CONDA_FORGE name mirrors.
 
 Example:
   carrel harness install claude
-)"},
-    {"harness ls", "List the harnesses, and whether each is installed", "", 0, 0, kTakesJson, false,
-     prepare_plain<wire::ListHarnessesCall>, R"(
-Example:
-  carrel harness ls
 )"},
 });
 

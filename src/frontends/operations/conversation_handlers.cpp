@@ -1,0 +1,110 @@
+#include "frontends/operations/handler.h"
+#include "lib/base/text.h"
+#include "services/views/views.h"
+
+namespace carrel::operations {
+namespace {
+
+Table conversation_table(const ConversationView& view) {
+  const json::object members = conversation_json(view);
+  Table table = frontends::table_of(members);
+  std::erase_if(table, [](const auto& row) { return row.front() == "booking"; });
+  if (const json::object* booking = object_at(&members, "booking")) {
+    const std::string ends = text_at(booking, "ends");
+    table.push_back(
+        {"booking", concat(text_at(booking, "state"), ends.empty() ? "" : " until ", ends)});
+  }
+  for (const BundleRecord& each : view.stored.bundles)
+    table.push_back(
+        {"bundle", concat(each.name, " ", each.digest.empty() ? "not mounted" : each.digest,
+                          each.reason.empty() ? "" : ": ", each.reason)});
+  return table;
+}
+
+Answered show(const Call* call) {
+  CARREL_CO_TRY(const ConversationView view,
+                co_await call->services.conversations.find(call->who, call->conversation()));
+  co_return shown(conversation_json(view), conversation_table(view));
+}
+
+Answered put_to_sleep(const Call* call) {
+  CARREL_CO_TRY(const ConversationView view,
+                co_await call->services.conversations.sleep(call->who, call->conversation()));
+  co_return shown(conversation_json(view));
+}
+
+Answered reset(const Call* call) {
+  CARREL_CO_TRY(const ConversationView view,
+                co_await call->services.conversations.reset(call->who, call->conversation()));
+  co_return shown(conversation_json(view));
+}
+
+Answered fork(const Call* call) {
+  CARREL_CO_TRY(const ConversationView view, co_await call->services.snapshots.fork(
+                                                 call->who, call->conversation(), call->text("id"),
+                                                 text_named(call->texts, "snapshot")));
+  co_return shown(conversation_json(view));
+}
+
+Answered create_snapshot(const Call* call) {
+  CARREL_CO_TRY(const Snapshot made,
+                co_await call->services.snapshots.create(call->who, call->conversation(),
+                                                         text_named(call->texts, "name")));
+  co_return shown(snapshot_json(made), one_word(made.name));
+}
+
+Answered list_snapshots(const Call* call) {
+  CARREL_CO_TRY(const auto all,
+                co_await call->services.snapshots.list(call->who, call->conversation()));
+  co_return listing(each_json(all, snapshot_json), {"name", "image", "generation", "created"});
+}
+
+Answered restore_snapshot(const Call* call) {
+  CARREL_CO_TRY(const ConversationView view,
+                co_await call->services.snapshots.restore(call->who, call->conversation(),
+                                                          call->text("{name}")));
+  co_return shown(conversation_json(view));
+}
+
+Answered delete_snapshot(const Call* call) {
+  CARREL_CO_CHECK(co_await call->services.snapshots.remove(call->who, call->conversation(),
+                                                           call->text("{name}")));
+  co_return removal(call->text("{name}"));
+}
+
+Answered list_notices(const Call* call) {
+  std::optional<Audience> audience;
+  if (const auto named = text_named(call->texts, "audience")) {
+    CARREL_CO_TRY(audience, parse_audience(*named));
+  }
+  CARREL_CO_TRY(auto notices,
+                co_await call->services.notices.pending(call->who, call->conversation(), audience));
+  std::ranges::stable_sort(notices, {}, &Notice::audience);
+  Answer answer = listing(notices_json(notices), {"audience", "reason", "text"});
+  answer.table.erase(answer.table.begin());
+  co_return answer;
+}
+
+Answered cancel_turn(const Call* call) {
+  CARREL_CO_TRY(const auto log, co_await call->services.turns.cancel(
+                                    call->who, call->conversation(), call->text("{turn}")));
+  const json::object outcome = log->outcome_json();
+  co_return shown(outcome, one_word(text_at(&outcome, "status")));
+}
+
+}  // namespace
+
+Handlers conversation_handlers() {
+  return {{"getConversation", show},
+          {"sleep", put_to_sleep},
+          {"reset", reset},
+          {"fork", fork},
+          {"createSnapshot", create_snapshot},
+          {"listSnapshots", list_snapshots},
+          {"restoreSnapshot", restore_snapshot},
+          {"deleteSnapshot", delete_snapshot},
+          {"listNotices", list_notices},
+          {"cancelTurn", cancel_turn}};
+}
+
+}  // namespace carrel::operations

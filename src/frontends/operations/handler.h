@@ -1,0 +1,50 @@
+#pragma once
+
+#include "frontends/common/services.h"
+#include "frontends/common/tables.h"
+#include "operations/table.h"
+
+namespace carrel::operations {
+
+// One call of an operation, from either frontend.
+struct Call {
+  const frontends::Services& services;
+  const Authority* who = nullptr;
+  Texts texts;
+  // Another node of the cluster is asking, so no further node may be asked.
+  bool is_from_node = false;
+
+  // Empty if the text was not given.
+  std::string text(std::string_view name) const { return text_named(texts, name).value_or(""); }
+  std::string conversation() const { return text("{id}"); }
+};
+
+using frontends::one_word;
+
+struct Answer {
+  json::value value;
+  // What the CLI prints without --json.
+  Table table;
+  // What the CLI adds on standard error.
+  std::vector<std::string> remarks;
+  // What HTTP adds beside a list.
+  json::object beside;
+};
+using Answered = Task<Result<Answer>>;
+
+Answer shown(json::object value, Table table = {}, std::vector<std::string> remarks = {});
+Answer listing(json::array items, std::initializer_list<std::string_view> columns);
+// {"removed": [name]}
+Answer removal(const std::string& name, std::vector<std::string> remarks = {});
+
+// Handlers by the ids of their rows. Each group is in the file of its name.
+using Handlers = std::map<std::string_view, Answered (*)(const Call*)>;
+Handlers conversation_handlers();
+Handlers boundary_handlers();
+Handlers content_handlers();
+Handlers server_handlers();
+const Handlers& all_handlers();
+
+Answered run(std::string_view id, const Call* call);
+
+}  // namespace carrel::operations

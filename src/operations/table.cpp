@@ -1,0 +1,513 @@
+#include "operations/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "model/conversation/conversation.h"
+
+namespace carrel::operations {
+namespace {
+
+using Type = Parameter::Type;
+
+constexpr auto kForkFields = std::to_array<Parameter>({
+    {"id", Type::string, true, "The new conversation's id."},
+    {"snapshot", Type::string, false, "Copy this snapshot, and not the files as they are now."},
+});
+
+constexpr auto kSnapshotFields =
+    std::to_array<Parameter>({{"name", Type::string, false, "By default, one is made up."}});
+
+constexpr auto kNoticesQuery = std::to_array<Parameter>(
+    {{"audience", Type::string, false, "`user` or `model`. Default: both."}});
+
+constexpr auto kSecretFields =
+    std::to_array<Parameter>({{"value", Parameter::Type::string, true, "No route gives it back."}});
+
+constexpr auto kCommitFields =
+    std::to_array<Parameter>({{"name", Type::string, true, "The new image's name."}});
+
+Result<> check_audience(const Texts& texts) {
+  if (const auto audience = text_named(texts, "audience")) CARREL_CHECK(parse_audience(*audience));
+  return {};
+}
+
+Result<> check_copy_id(const Texts& texts) {
+  CARREL_CHECK(ConversationId::parse(text_named(texts, "id").value()));
+  return {};
+}
+
+Result<> check_image_name(const Texts& texts) {
+  CARREL_CHECK(new_image_name(text_named(texts, "name").value()));
+  return {};
+}
+
+constexpr auto kTurnOperations = std::to_array<Operation>({
+    {.id = "cancelTurn",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/turns/{turn}/cancel",
+     .summary = "End a turn that runs or is paused, with its commands.",
+     .needs = Needs::shell,
+     .gives = "Outcome",
+     .command = {.name = "cancel",
+                 .summary = "End a conversation's turn that runs or is paused",
+                 .usage = "ID [TURN]",
+                 .operands = "{id} {turn}",
+                 .details = R"(
+Prints its status. A turn that had ended already stays as it was.
+
+Example:
+  carrel cancel fix
+)"}},
+    {.id = "listHarnesses",
+     .method = "GET",
+     .path = "/v1/harnesses",
+     .summary = "List the harnesses, and whether each is installed.",
+     .gives = "HarnessList",
+     .list = "harnesses",
+     .order = "name",
+     .command = {.name = "harness ls",
+                 .summary = "List the harnesses, and whether each is installed",
+                 .details = R"(
+Example:
+  carrel harness ls
+)"}},
+});
+
+constexpr auto kConversationOperations = std::to_array<Operation>({
+    {.id = "getConversation",
+     .method = "GET",
+     .path = "/v1/conversations/{id}",
+     .summary = "Show a conversation, without waking it.",
+     .gives = "Conversation",
+     .command = {.name = "show",
+                 .summary = "Show one conversation, without waking it",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Example:
+  carrel show build
+)"}},
+    {.id = "listNotices",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/notices",
+     .summary = "Read the pending notices. This consumes none.",
+     .query = kNoticesQuery,
+     .gives = "NoticeList",
+     .list = "notices",
+     .command = {.name = "notices",
+                 .summary = "Show what a conversation has lost and not yet been told of",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .option = "audience",
+                 .check = check_audience,
+                 .details = R"(
+Reading consumes nothing: the next call still delivers them.
+
+Example:
+  carrel notices build --audience model
+)"}},
+    {.id = "sleep",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/sleep",
+     .summary = "End its processes, and keep its files.",
+     .needs = Needs::shell,
+     .gives = "Conversation",
+     .command = {.name = "sleep",
+                 .summary = "End a conversation's processes, and keep its files",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Example:
+  carrel sleep build
+)"}},
+    {.id = "reset",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/reset",
+     .summary = "Delete its files, and keep the conversation.",
+     .needs = Needs::shell,
+     .gives_up_files = true,
+     .gives = "Conversation",
+     .command = {.name = "reset",
+                 .summary = "Delete a conversation's files, and keep the conversation",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Example:
+  carrel reset build
+)"}},
+    {.id = "fork",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/fork",
+     .summary = "Make a new conversation with a copy of its files.",
+     .needs = Needs::shell,
+     .fields = kForkFields,
+     .status = 201,
+     .gives = "Conversation",
+     .command = {.name = "fork",
+                 .summary = "Make a new conversation with a copy of another's files",
+                 .usage = "ID NEW",
+                 .operands = "{id} id",
+                 .option = "snapshot",
+                 .check = check_copy_id,
+                 .details = R"(
+Examples:
+  carrel fork build experiment
+  carrel fork build retry --snapshot before-upgrade
+)"}},
+    {.id = "createSnapshot",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/snapshots",
+     .summary = "Copy its files as they are at one moment.",
+     .needs = Needs::shell,
+     .fields = kSnapshotFields,
+     .status = 201,
+     .gives = "Snapshot",
+     .command = {.name = "snapshot create",
+                 .summary = "Copy a conversation's files as they are at this moment",
+                 .usage = "ID [NAME]",
+                 .operands = "{id} name",
+                 .details = R"(
+Its processes stand still during the copy, and then go on. Prints the name.
+Example:
+  carrel snapshot create build before-upgrade
+)"}},
+    {.id = "listSnapshots",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/snapshots",
+     .summary = "List its snapshots.",
+     .gives = "SnapshotList",
+     .list = "snapshots",
+     .order = "created name",
+     .command = {.name = "snapshot ls",
+                 .summary = "List a conversation's snapshots",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Example:
+  carrel snapshot ls build
+)"}},
+    {.id = "restoreSnapshot",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/snapshots/{name}/restore",
+     .summary = "End its processes, and replace its files with the snapshot's.",
+     .needs = Needs::shell,
+     .gives = "Conversation",
+     .command = {.name = "snapshot restore",
+                 .summary = "End its processes, and replace its files with a snapshot's",
+                 .usage = "ID NAME",
+                 .operands = "{id} {name}",
+                 .details = R"(
+Example:
+  carrel snapshot restore build before-upgrade
+)"}},
+    {.id = "deleteSnapshot",
+     .method = "DELETE",
+     .path = "/v1/conversations/{id}/snapshots/{name}",
+     .summary = "Delete a snapshot.",
+     .needs = Needs::shell,
+     .status = 204,
+     .command = {.name = "snapshot rm",
+                 .summary = "Delete a snapshot",
+                 .usage = "ID NAME",
+                 .operands = "{id} {name}",
+                 .details = R"(
+Example:
+  carrel snapshot rm build before-upgrade
+)"}},
+});
+
+constexpr auto kBoundaryOperations = std::to_array<Operation>({
+    {.id = "listDenials",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/denials",
+     .summary = "List what the boundary has denied, and whether an approval has resolved it.",
+     .needs = Needs::shell,
+     .gives = "DenialList",
+     .list = "denials",
+     .command = {.name = "denials",
+                 .summary = "List what a conversation's boundary has denied",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Example:
+  carrel denials build
+)"}},
+    {.id = "listApprovals",
+     .method = "GET",
+     .path = "/v1/approvals",
+     .summary = "List the requests that wait. An admin gets those of every tenant.",
+     .gives = "ApprovalList",
+     .list = "approvals",
+     .order = "created id",
+     .command = {.name = "approvals",
+                 .summary = "List the agents' requests that wait for an answer",
+                 .details = R"(
+REASON is the agent's own words.
+
+Example:
+  carrel approvals
+)"}},
+    {.id = "getApproval",
+     .method = "GET",
+     .path = "/v1/approvals/{approval}",
+     .summary = "Show a request that waits, or was settled lately.",
+     .gives = "Approval"},
+    {.id = "approve",
+     .method = "POST",
+     .path = "/v1/approvals/{approval}/approve",
+     .summary = "Approve a request. The sandbox has the access when this returns.",
+     .needs = Needs::admin,
+     .gives = "Approval",
+     .command = {.name = "approve",
+                 .summary = "Allow a request's target in that conversation, or one call of a tool",
+                 .usage = "REQUEST",
+                 .operands = "{approval}",
+                 .details = R"(
+Example:
+  carrel approve 5f0c2a9d41b7e683
+)"}},
+    {.id = "deny",
+     .method = "POST",
+     .path = "/v1/approvals/{approval}/deny",
+     .summary = "Deny a request.",
+     .gives = "Approval",
+     .command = {.name = "deny",
+                 .summary = "Deny a request",
+                 .usage = "REQUEST",
+                 .operands = "{approval}",
+                 .details = R"(
+Example:
+  carrel deny 5f0c2a9d41b7e683
+)"}},
+    {.id = "putSecret",
+     .method = "PUT",
+     .path = "/v1/secrets/{name}",
+     .summary = "Store a secret, or replace it.",
+     .needs = Needs::admin,
+     .fields = kSecretFields,
+     .gives = "Secret"},
+    {.id = "listSecrets",
+     .method = "GET",
+     .path = "/v1/secrets",
+     .summary = "List the secrets, without their values.",
+     .needs = Needs::admin,
+     .gives = "SecretList",
+     .list = "secrets",
+     .order = "name",
+     .command = {.name = "secret ls",
+                 .summary = "List secrets, without their values",
+                 .details = R"(
+Example:
+  carrel secret ls
+)"}},
+    {.id = "deleteSecret",
+     .method = "DELETE",
+     .path = "/v1/secrets/{name}",
+     .summary = "Delete a secret.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "secret rm",
+                 .summary = "Delete a secret",
+                 .usage = "NAME",
+                 .operands = "{name}",
+                 .details = R"(
+Example:
+  carrel secret rm github
+)"}},
+});
+
+constexpr auto kContentOperations = std::to_array<Operation>({
+    {.id = "listEnvironments",
+     .method = "GET",
+     .path = "/v1/environments",
+     .summary = "List the environments that this token may use.",
+     .gives = "EnvironmentList",
+     .list = "environments",
+     .order = "name",
+     .command = {.name = "env ls", .summary = "List stored environments", .details = R"(
+Example:
+  carrel env ls
+)"}},
+    {.id = "deleteEnvironment",
+     .method = "DELETE",
+     .path = "/v1/environments/{name}",
+     .summary = "Delete an environment that no conversation has.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "env rm",
+                 .summary = "Delete an environment that no conversation has",
+                 .usage = "NAME",
+                 .operands = "{name}",
+                 .details = R"(
+Example:
+  carrel env rm support
+)"}},
+    {.id = "commitImage",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/commit",
+     .summary = "Make an image of a conversation's files.",
+     .needs = Needs::admin,
+     .fields = kCommitFields,
+     .gives = "Image",
+     .command = {.name = "image commit",
+                 .summary = "Make an image from a conversation's files",
+                 .usage = "ID NAME",
+                 .operands = "{id} name",
+                 .check = check_image_name,
+                 .details = R"(
+All but /tmp goes in, /workspace too. Prints the digest.
+Example:
+  carrel image commit setup with-tools
+)"}},
+    {.id = "listImages",
+     .method = "GET",
+     .path = "/v1/images",
+     .summary = "List the images.",
+     .needs = Needs::admin,
+     .gives = "ImageList",
+     .list = "images",
+     .order = "name digest",
+     .command = {.name = "image ls", .summary = "List images", .details = R"(
+Example:
+  carrel image ls
+)"}},
+    {.id = "deleteImage",
+     .method = "DELETE",
+     .path = "/v1/images/{name...}",
+     .summary = "Remove a name. Conversations that are on the image keep it.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "image rm",
+                 .summary = "Remove an image; conversations that are on it keep it",
+                 .usage = "NAME",
+                 .operands = "{name}",
+                 .details = R"(
+Example:
+  carrel image rm base
+)"}},
+    {.id = "collectGarbage",
+     .method = "POST",
+     .path = "/v1/gc",
+     .summary = "Delete unused images, layers and bundles, and dead tokens.",
+     .needs = Needs::admin,
+     .gives = "Collected",
+     .command = {.name = "gc",
+                 .summary = "Delete images, layers and bundles that nothing uses, and dead tokens",
+                 .details = R"(
+Example:
+  carrel gc
+)"}},
+});
+
+constexpr auto kToolOperations = std::to_array<Operation>({
+    {.id = "listBundles",
+     .method = "GET",
+     .path = "/v1/bundles",
+     .summary = "List the store's bundles, and the cached ones of other stores.",
+     .needs = Needs::admin,
+     .gives = "StoredBundleList",
+     .list = "bundles",
+     .order = "name tag digest store",
+     .command = {.name = "bundle ls", .summary = "List bundles", .details = R"(
+Example:
+  carrel bundle ls
+)"}},
+    {.id = "deleteBundle",
+     .method = "DELETE",
+     .path = "/v1/bundles/{bundle}",
+     .summary = "Remove a tag, or a build by its digest. Running sandboxes keep it.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "bundle rm",
+                 .summary = "Remove a tag or a build; running sandboxes keep it",
+                 .usage = "NAME[:TAG]",
+                 .operands = "{bundle}",
+                 .details = R"(
+NAME@sha256:DIGEST removes a build with all its tags.
+
+Example:
+  carrel bundle rm lint:1.1
+)"}},
+});
+
+constexpr auto kDaemonOperations = std::to_array<Operation>({
+    {.id = "listTokens",
+     .method = "GET",
+     .path = "/v1/tokens",
+     .summary = "List the tokens, without their secrets.",
+     .needs = Needs::admin,
+     .gives = "TokenList",
+     .list = "tokens",
+     .order = "id",
+     .command = {.name = "token ls", .summary = "List tokens, without their secrets", .details = R"(
+Example:
+  carrel token ls
+)"}},
+    {.id = "revokeToken",
+     .method = "DELETE",
+     .path = "/v1/tokens/{token}",
+     .summary = "Revoke a token by its id, and end all that it has open.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "token revoke",
+                 .summary = "Revoke a token, and end all that it has open",
+                 .usage = "ID|TOKEN",
+                 .operands = "{token}",
+                 .details = R"(
+Example:
+  carrel token revoke 5f0c2a9d41b7e683
+)"}},
+    {.id = "listNodes",
+     .method = "GET",
+     .path = "/v1/nodes",
+     .summary = "List the nodes.",
+     .needs = Needs::admin,
+     .gives = "NodeList",
+     .list = "nodes",
+     .command = {.name = "nodes", .summary = "List a cluster's nodes", .details = R"(
+Example:
+  carrel nodes
+)"}},
+    {.id = "drainNode",
+     .method = "POST",
+     .path = "/v1/nodes/{node}/drain",
+     .summary = "Ask a node to save its conversations and stop. This does not wait for that.",
+     .needs = Needs::admin,
+     .gives = "Node",
+     .command = {.name = "drain",
+                 .summary = "Have a node save its conversations for the others, and stop",
+                 .usage = "[NODE]",
+                 .operands = "{node}",
+                 .details = R"(
+Without a name, it is the node that is called. SIGTERM and `carrel stop` do the same.
+
+Example:
+  carrel drain worker-2
+)"}},
+});
+
+constexpr auto kSections = std::to_array<std::span<const Operation>>(
+    {kTurnOperations, kConversationOperations, kBoundaryOperations, kContentOperations,
+     kToolOperations, kDaemonOperations});
+
+}  // namespace
+
+std::optional<std::string> text_named(const Texts& texts, std::string_view name) {
+  const auto found = std::ranges::find(texts, name, &NamedText::name);
+  return found != texts.end() ? std::optional(found->value) : std::nullopt;
+}
+
+std::span<const Operation> operations_in(Section section) {
+  return kSections.at(std::to_underlying(section));
+}
+
+std::vector<const Operation*> all_operations() {
+  std::vector<const Operation*> all;
+  for (const std::span<const Operation> section : kSections) {
+    for (const Operation& each : section) all.push_back(&each);
+  }
+  return all;
+}
+
+}  // namespace carrel::operations

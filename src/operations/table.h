@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "lib/base/parameter.h"
+#include "model/environment/environment.h"
+
+// The operations that take a few texts and give one JSON value. Each row makes a route, its entry
+// in the OpenAPI document, and a command with its help and manual page. Its handler is in
+// frontends/operations. Whatever streams, uploads or reads the caller's files is written for each
+// frontend instead.
+namespace carrel::operations {
+
+// What an HTTP caller must have. A path's {id} must also name a conversation that the caller can
+// see. The services check authority again, for every frontend.
+enum class Needs : uint8_t { nothing, token, shell, admin };
+
+// The part of `carrel help` that lists a command.
+enum class Section : uint8_t { turn, conversation, boundary, content, tool, daemon };
+
+// A name in braces, such as "{id}", is a part of the path. Any other is a field or a query
+// parameter.
+using Texts = std::vector<NamedText>;
+std::optional<std::string> text_named(const Texts& texts, std::string_view name);
+
+struct Command {
+  // One word, or two for a member of a group. Empty if the operation has no command of this form.
+  std::string_view name;
+  std::string_view summary;
+  // As help shows the operands. One in square brackets may be left out.
+  std::string_view usage;
+  // The name of the text that each operand gives, with spaces between.
+  std::string_view operands;
+  // A text that is given as --NAME, which must be a row of the CLI's flags.cpp.
+  std::string_view option;
+  // Finds bad usage before the daemon is called.
+  Result<> (*check)(const Texts&) = nullptr;
+  std::string_view details;
+};
+
+struct Operation {
+  std::string_view id;
+  std::string_view method;
+  // {name} is one segment, and {name...} all the rest.
+  std::string_view path;
+  std::string_view summary;
+  Needs needs = Needs::token;
+  // The operation deletes the conversation's files, so it need not wait for a node that has them.
+  bool gives_up_files = false;
+  // Both hold only strings.
+  Parameters query;
+  Parameters fields;
+  int status = 200;
+  // A schema of frontends/http/schemas.cpp.
+  std::string_view gives;
+  // If the value is a list, HTTP gives it under this name.
+  std::string_view list;
+  // The members by which HTTP sorts and pages that list. Empty for a list that has no pages.
+  std::string_view order;
+  Command command;
+};
+
+std::span<const Operation> operations_in(Section section);
+std::vector<const Operation*> all_operations();
+
+}  // namespace carrel::operations

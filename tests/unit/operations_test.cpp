@@ -1,0 +1,34 @@
+#include "frontends/operations/handler.h"
+#include "support.h"
+
+namespace carrel::operations {
+namespace {
+
+TEST(Operations, EveryRowHasOneHandler) {
+  std::vector<std::string_view> rows;
+  std::vector<std::string_view> handled;
+  for (const Operation* each : all_operations()) rows.push_back(each->id);
+  for (const auto& [id, handler] : all_handlers()) handled.push_back(id);
+  EXPECT_THAT(rows, testing::UnorderedElementsAreArray(handled));
+}
+
+TEST(Operations, ACommandGivesOnlyTextsThatItsRouteTakes) {
+  for (const Operation* each : all_operations()) {
+    std::vector<std::string_view> names = split(each->command.operands, ' ');
+    EXPECT_EQ(names.size(), split(each->command.usage, ' ').size()) << each->id;
+    if (!each->command.option.empty()) names.push_back(each->command.option);
+    for (const std::string_view name : names) {
+      const bool is_in_path =
+          name.starts_with('{') && each->path.contains(name.substr(0, name.size() - 1));
+      EXPECT_TRUE(is_in_path || std::ranges::count(each->fields, name, &Parameter::name) +
+                                        std::ranges::count(each->query, name, &Parameter::name) ==
+                                    1)
+          << each->id << " " << name;
+    }
+    EXPECT_TRUE(each->order.empty() || each->query.empty())
+        << each->id << " pages, so it has no query of its own";
+  }
+}
+
+}  // namespace
+}  // namespace carrel::operations
