@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kDaemonLeaf = "daemon";
 
-// A group that still has processes refuses to go, so this cannot harm a live one.
+// rmdir fails on a cgroup that still has processes, so this cannot harm a running sandbox.
 void remove_children(const std::string& group) {
   for (const std::string& name : list_directory(group).value_or(std::vector<std::string>())) {
     ::rmdir(resolve_against(group, name).c_str());
@@ -34,7 +34,8 @@ bool file_lists(const std::string& path, std::string_view word) {
 Cgroups::Cgroups(const std::string& folder)
     : record_(folder + "/cgroups"),
       name_("carrel-" + stable_hash(absolute_path(folder).value_or(folder))) {
-  // The earlier daemon may have been in another group than we are, hence the record.
+  // The earlier daemon may have run in a different cgroup, so its groups are found through the
+  // record file.
   const std::string earlier = read_file(record_).value_or("");
   for (const std::string_view group : split(earlier, '\n')) {
     if (name_of(group).starts_with("carrel-")) remove_group(std::string(group));
@@ -49,7 +50,7 @@ Cgroups::Cgroups(const std::string& folder)
 Cgroups::~Cgroups() {
   remove_sandbox_groups();
   if (!vacated_.empty()) {
-    // Leave our group as we found it, so that another daemon can be started in it.
+    // Restore the daemon's original cgroup, so that another daemon can be started in it.
     const std::string group = resolve_against(vacated_, name_);
     for (const std::string& controller : enabled_) {
       std::ignore = write_setting(group + "/cgroup.subtree_control", "-" + controller);
@@ -87,7 +88,7 @@ Result<> Cgroups::make_group(const std::string& group) {
     return fail(Code::unenforceable,
                 concat("the daemon's cgroup ", quote(parent_of(group)), " is not delegated to it"));
   }
-  // Noted first, so that no crash can leave a group that the record lacks.
+  // The group is recorded before it is created, so that a crash cannot leave an unrecorded group.
   groups_.insert(group);
   CARREL_CHECK(replace_file(record_, join(groups_, "\n"), 0600));
   if (::mkdir(group.c_str(), 0755) == 0 || errno == EEXIST) return {};
@@ -103,7 +104,8 @@ Result<> Cgroups::delegate(Controller controller, const std::string& own,
     return fail(Code::unenforceable, concat("the daemon's cgroup ", quote(own),
                                             " was not given the ", name, " controller"));
   }
-  // On v2 only the topmost group may both hold processes and hand controllers down.
+  // On cgroup v2, only the root group may both hold processes and enable controllers for its
+  // children.
   const bool is_top = !exists(own + "/cgroup.type");
   if (!is_top && vacated_.empty()) {
     CARREL_TRY(const std::string members, read_file(own + "/cgroup.procs"));

@@ -7,11 +7,12 @@
 
 namespace carrel::local {
 
-// This install's group in each hierarchy, beneath the daemon's own. Sandboxes' groups go inside.
-// The calls block. Construct it before the launcher starts: on v2 it may move this process.
+// Owns this installation's cgroup in each hierarchy, beneath the daemon's own cgroup. The
+// sandboxes' cgroups go inside. All calls block. Construct this before the launcher starts, because
+// on cgroup v2 the constructor may move this process to another group.
 class Cgroups {
  public:
-  // First removes the groups that an earlier daemon noted in `folder` and left behind.
+  // First removes any groups that an earlier daemon recorded in `folder` and left behind.
   explicit Cgroups(const std::string& folder);
   Cgroups(const Cgroups&) = delete;
   Cgroups& operator=(const Cgroups&) = delete;
@@ -19,7 +20,7 @@ class Cgroups {
 
   const CgroupFacts& facts() const { return facts_; }
 
-  // For when the launcher died without doing so.
+  // Removes the sandboxes' empty cgroups. Needed when the launcher died without removing them.
   void remove_sandbox_groups() const;
 
  private:
@@ -30,7 +31,8 @@ class Cgroups {
   std::string record_;
   std::string name_;
   std::set<std::string> groups_;
-  // On v2: the group that we left so that it could hand controllers down, and those controllers.
+  // On cgroup v2: the group that the daemon left so that controllers could be enabled for its
+  // children, and the controllers that the daemon enabled there.
   std::string vacated_;
   std::set<std::string> enabled_;
   CgroupFacts facts_;

@@ -114,7 +114,7 @@ Task<Result<>> Disks::sync() {
 
 Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
   const std::string draft = random_id();
-  // After the exchange, this is what deletes the old form.
+  // After the exchange below, the draft's path holds the old disk, which this then deletes.
   const AtExit discard_it([&] { discard_draft(draft); });
   CARREL_CO_TRY(std::shared_ptr<Fd> source, co_await open(disk));
   CARREL_CO_CHECK(co_await fill_draft(std::move(source), draft, limit));
@@ -134,7 +134,7 @@ Task<Result<std::shared_ptr<Fd>>> Disks::make_ready(std::string disk,
   CARREL_CO_TRY(const uint64_t size, co_await inspect(disk));
   if (size != (limit ? volume_size(*limit) : 0)) CARREL_CO_CHECK(co_await convert(disk, limit));
   if (!limit) co_return nullptr;
-  // Always afresh, because a mount can be attached only once.
+  // The volume is mounted anew for each start, because a mount can be attached only once.
   CARREL_CO_TRY(const std::shared_ptr<Fd> volume, co_await mount(disk));
   const auto job = [&] { return make_volume_ready(*volume, ids_); };
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, job));

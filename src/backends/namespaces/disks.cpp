@@ -17,7 +17,8 @@ std::vector<std::string> names_in(const std::string& folder) {
 
 constexpr std::string_view kDraftPrefix = "draft-";
 
-// Apart from the empty folders that bundles are mounted on, which `path` leads to or is one of.
+// Whether `path` in `layer` is empty, not counting the empty folders that bundles are mounted on
+// and their parents. `path` is one of those folders, or "" for the whole layer.
 bool holds_nothing(const std::string& layer, const std::string& path) {
   const auto names = list_directory(layer + path);
   if (!names) return names.error().code == Code::not_found && path.empty();
@@ -47,8 +48,9 @@ std::string Disks::draft_path(std::string_view disk) const {
 Result<> Disks::prepare(const HostIds& ids) {
   ids_ = ids;
   CARREL_CHECK(make_directories(folder_, 0700));
-  // No other user of the host may pass: a sandbox can make set-uid files. Under a root daemon the
-  // sandbox's own root must, while it is being set up.
+  // No other user of the host may enter this folder, because a sandbox can create set-uid files.
+  // Under a root daemon, the sandbox's root needs to pass through it during setup, and does so by
+  // its group.
   if (::chown(folder_.c_str(), ::geteuid(), ids.host_gid(0)) != 0 ||
       ::chmod(folder_.c_str(), ids.whole_range ? 0710 : 0700) != 0) {
     return fail_errno("set the owner and mode of", folder_);
@@ -74,7 +76,7 @@ void Disks::sweep(const std::set<std::string>& disks_in_use) {
   }
   for (const std::string& name : names_in(path(layout::kDisks, ""))) {
     if (disks_in_use.contains(name)) continue;
-    // A lost or restored database must not cost anyone their files.
+    // Only blank disks are deleted, so that a lost or restored database costs nobody their files.
     if (is_blank(path(layout::kDisks, name))) {
       discard_blank(name);
     } else {
@@ -86,7 +88,8 @@ void Disks::sweep(const std::set<std::string>& disks_in_use) {
 void Disks::sweep_images(const std::string& image_in_use) {
   for (const std::string& name : names_in(path(layout::kImages, ""))) {
     if (name == image_in_use) continue;
-    // Moved first: a half-deleted image under its own name could be taken for a whole one.
+    // The image is renamed before it is deleted, because a half-deleted image under its own name
+    // could be mistaken for a complete one.
     const std::string doomed = path(layout::kScratch, random_id());
     if (::rename(path(layout::kImages, name).c_str(), doomed.c_str()) == 0) discard(doomed);
   }

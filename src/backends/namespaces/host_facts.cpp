@@ -81,7 +81,7 @@ std::vector<Ceiling> read_ceilings(const HostIds& ids) {
              {name, 0, each, concat("raise it with sysctl -w ", name, "=N")});
   };
   for (const std::string_view kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
-    // With one host id, root of the sandbox has a user namespace of its own.
+    // With a single host id, each sandbox needs a second user namespace for its root user.
     const bool has_two = kind == "user" && !ids.whole_range;
     add_sysctl("user", concat("max_", kind, "_namespaces"), has_two ? 2 : 1);
   }

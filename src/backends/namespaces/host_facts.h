@@ -8,11 +8,11 @@
 
 namespace carrel::local {
 
-// Links into /usr on most systems.
+// On most systems these are symlinks into /usr.
 inline constexpr auto kSystemFolders =
     std::to_array<std::string_view>({"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"});
 
-// All but the cgroups. `folder` is where sandboxes' files are kept.
+// Fills in every fact except the cgroups. `folder` is where sandboxes' files are kept.
 Result<MachineFacts> gather_host_facts(const std::string& folder);
 
 NamespaceSettings read_namespace_settings();

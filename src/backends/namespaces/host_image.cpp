@@ -16,8 +16,8 @@
 namespace carrel::local {
 namespace {
 
-// The only parts of the host's /etc that a sandbox gets: what programs in /usr cannot work without,
-// and nobody keeps a password in.
+// The only parts of the host's /etc that a sandbox gets: files that programs in /usr need, and that
+// do not normally hold passwords.
 constexpr std::string_view kSharedFromEtc =
     "alternatives ld.so.cache ld.so.conf ld.so.conf.d os-release lsb-release debian_version "
     "ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted pki/ca-trust/extracted "
@@ -86,7 +86,7 @@ std::vector<std::string> shared_paths() {
   return paths;
 }
 
-// Builds a tree whose owners and modes owe nothing to the daemon's umask or group.
+// Builds a file tree whose owners and modes do not depend on the daemon's umask or group.
 class TreeBuilder {
  public:
   TreeBuilder(std::string root, HostIds ids) : root_(std::move(root)), ids_(ids) {}
@@ -115,7 +115,8 @@ class TreeBuilder {
     return own(full, 0);
   }
 
-  // Copies only what every user of the host can read, and no private key even then.
+  // Copies `path` from the host, skipping anything that is not world-readable and any file that
+  // contains a private key.
   Result<> share(const std::string& path) const {
     struct stat status{};
     if (::lstat(path.c_str(), &status) != 0 || (status.st_mode & S_IROTH) == 0) return {};
@@ -178,7 +179,8 @@ Result<HostImage> HostImage::open(const std::string& folder, const MachineFacts&
   image.ids_ = facts.ids;
   CARREL_TRY(const std::string guest, sibling_program("carrel-guest"));
   CARREL_TRY(image.guest_, open_path(guest, O_RDONLY));
-  // Installing a package changes one of these. If they cannot be watched, every sandbox checks.
+  // Installing a package changes one of these folders. If they cannot be watched, the image is
+  // checked before every sandbox.
   image.changes_.reset(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   for (const char* watched : {"/etc", "/etc/alternatives", "/etc/ssl/certs"}) {
     if (::inotify_add_watch(image.changes_.get(), watched,
@@ -197,12 +199,13 @@ bool HostImage::may_be_stale() {
 }
 
 std::string HostImage::fingerprint(const std::vector<std::string>& shared) const {
-  // An image is never synced, so one from before a power cut must not be trusted.
+  // The boot id is included because an image is never synced to disk, so an image from before a
+  // power cut cannot be trusted.
 
   std::string stamps = concat(boot_id(), ids_.uid, " ", ids_.gid, "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);
-  // What is generated is part of the daemon.
+  // The generated files' contents are compiled into the daemon, so a new daemon needs a new image.
   if (::stat("/proc/self/exe", &status) == 0) stamps += stamp(status);
   for (const std::string& path : shared) {
     if (::lstat(path.c_str(), &status) == 0) stamps += concat(path, " ", stamp(status));

@@ -8,12 +8,12 @@
 namespace carrel::local {
 
 // The part of the `host` image that is not /usr: the top-level folders, a generated /etc, and a
-// copy of the guest. It is made again, under a new name, when what it was made from changes.
+// copy of the guest program. It is regenerated under a new name when its inputs change.
 class HostImage {
  public:
   static Result<HostImage> open(const std::string& folder, const MachineFacts& facts);
 
-  // Cheap enough to ask before every sandbox.
+  // True if generate() should be called again. Cheap enough to call before every sandbox.
   bool may_be_stale();
 
   // Returns the name of a folder under images/ that matches the host now. Blocks.
@@ -24,7 +24,8 @@ class HostImage {
 
   std::string folder_;
   HostIds ids_;
-  // Kept open, so that an upgrade on disk cannot give this daemon a guest of another version.
+  // The guest program. It is kept open so that an upgrade on disk cannot give this daemon a guest
+  // of another version.
   Fd guest_;
   Fd changes_;
   bool stale_ = true;

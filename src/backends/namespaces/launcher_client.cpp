@@ -13,7 +13,8 @@ namespace carrel::local {
 
 Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker& worker,
                                                               const std::string& folder, int lock) {
-  // If the launcher is killed, its guests become ours, and we can tell when they are gone.
+  // If the launcher is killed, its guests are reparented to this process, which can then wait for
+  // them.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   auto client = std::make_shared<LauncherClient>(loop);
   const auto spawn = [&]() -> Result<Fd> {
@@ -38,11 +39,12 @@ Result<std::shared_ptr<LauncherClient>> LauncherClient::start(Loop& loop, Worker
 }
 
 Task<> LauncherClient::reap(std::shared_ptr<LauncherClient> self, Worker* worker) {
-  // Guests stay in the launcher's process group, so this waits for them too, and for no other
-  // child.
+  // Guests stay in the launcher's process group, so waiting on that group covers the launcher and
+  // its guests, and no other child.
   const auto job = [group = self->pid_] {
     // A guest that was still being set up when the launcher died has missed its parent-death
-    // signal. The launcher is left unreaped until then, so that the group's number is still ours.
+    // signal, so the whole group is killed. The launcher stays unreaped until after the kill, so
+    // that the group's id cannot be reused.
     siginfo_t ended{};
     while (::waitid(P_PID, group, &ended, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
     }

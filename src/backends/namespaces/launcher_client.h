@@ -5,7 +5,7 @@
 
 namespace carrel::local {
 
-// One launcher process, from its start to its end.
+// The connection to one launcher process, which this class starts and reaps.
 class LauncherClient {
  public:
   static Result<std::shared_ptr<LauncherClient>> start(Loop& loop, Worker& worker,

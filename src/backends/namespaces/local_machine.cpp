@@ -8,7 +8,8 @@
 
 namespace carrel::local {
 
-// Outlives the LocalMachine, until the launcher has reaped the guest.
+// State shared with clean_up_after(). It outlives the LocalMachine, until the launcher has reaped
+// the guest.
 struct LocalMachine::Life {
   Context context;
   Placement placement;
@@ -48,7 +49,7 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   if (placement.keep == Keep::discard || placement.on_volume || !placement.existing_disk.empty()) {
     life->context.disks.discard_scratch(placement.sandbox);
   }
-  // While a caller holds the machine, it may yet record the disk as a conversation's.
+  // While a caller holds the machine, that caller may still record the disk as a conversation's.
   while (!life->released) co_await life->changed.wait();
   if (!placement.existing_disk.empty() || life->disk_kept) co_return;
   if (placement.on_volume) {
@@ -72,7 +73,7 @@ Task<bool> LocalMachine::has_started() {
     Fd copy(::fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0));
     if (!copy) co_return true;
     WatchedFd watched(life_->context.loop, std::move(copy));
-    // The wait for its greeting then tells of one that is stuck.
+    // Gives up after a second. A stuck guest is reported later, by the wait for its greeting.
     const Timer patience(life_->context.loop, std::chrono::seconds(1), [&] { watched.close(); });
     co_await watched.readable();
     ::poll(&state, 1, 0);
@@ -100,7 +101,8 @@ Task<Result<>> LocalMachine::enforce(Limits limits) {
                                                            limits, life_->context.facts.cgroups));
   const auto applied = co_await life_->context.launcher->ask(plan);
   if (!applied) {
-    // Some of it may have taken effect, and must be lifted by the next change that leaves it out.
+    // Some of the new limits may have taken effect. They are recorded so that the next change that
+    // omits them lifts them.
     if (!enforced_.memory_bytes) enforced_.memory_bytes = limits.memory_bytes;
     if (!enforced_.processes) enforced_.processes = limits.processes;
     if (!enforced_.cpu_millis) enforced_.cpu_millis = limits.cpu_millis;
@@ -119,14 +121,15 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   if (mounted) co_return Result<>();
   Error error = mounted.error();
   error.message = concat("the mount at ", quote(plan.target), ": ", error.message);
-  // Those two would say that the conversation, or the caller's right to it, is missing.
+  // To a client, these two codes would mean that the conversation is missing, or that access to it
+  // is denied.
   if (error.code == Code::not_found || error.code == Code::forbidden)
     error.code = Code::unenforceable;
   co_return std::unexpected(error);
 }
 
 Task<Result<>> LocalMachine::attach(std::string digest, std::string target) {
-  // The launcher stands in the provider's folder.
+  // The source is relative to the backend's folder, which is the launcher's working directory.
   return mount({.source = concat(layout::kBundles, "/", bundle_folder(digest)),
                 .target = std::move(target),
                 .attach = true,

@@ -6,6 +6,7 @@
 
 namespace carrel::local {
 
+// A sandbox on this machine's kernel, started and ended through the launcher.
 class LocalMachine final : public Machine {
  public:
   struct Context {
@@ -16,7 +17,8 @@ class LocalMachine final : public Machine {
     bool pass_descriptors;
   };
 
-  // Returns at once. A plan that fails shows as a closed stream, and ended() has the reason.
+  // Returns without waiting for the sandbox to start. If the launch fails, the stream closes and
+  // ended() returns the reason.
   static Result<std::unique_ptr<LocalMachine>> launch(Context context, const Placement& placement,
                                                       std::shared_ptr<Fd> volume);
 
@@ -26,7 +28,7 @@ class LocalMachine final : public Machine {
   ~LocalMachine() override;
 
   bool alive() const;
-  // Waits until its guest has greeted or gone, and says whether it is there.
+  // Waits up to a second for the guest to greet or exit. False if the guest has closed its stream.
   Task<bool> has_started();
 
   Fd take_stream() override { return std::move(stream_); }

@@ -80,7 +80,8 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
                 "let the user who runs Carrel read it");
   if (!file.empty() && is_within(file, source.path))
     source.guards.push_back({path_within(file, source.path), false, true});
-  // Its socket would give the sandbox the owner's power over Carrel.
+  // The state folder holds the daemon's socket, which would give the sandbox the owner's control
+  // over Carrel.
   if (is_within(source.path, state)) {
     source.refusal =
         Error{Code::unenforceable,
@@ -92,7 +93,7 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
     source.warnings.push_back(
         concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
   }
-  // A mount keeps its source's inode from being used again.
+  // Device and inode identify the source, because its inode cannot be reused while it is mounted.
   source.identity = concat(status.st_dev, " ", status.st_ino);
   for (const Guard& guard : located(mount, source).guards) {
     if (::stat(resolve_against(source.path, guard.path).c_str(), &status) == 0)
@@ -106,7 +107,9 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
   return source;
 }
 
-// A sandbox could point such a link at any folder of the host, and get that at its next start.
+// Fails if the mount's source passes through a symlink in one of the `writable` folders. A sandbox
+// could point such a link at any folder of the host, and have that folder mounted at its next
+// start.
 Result<> check_links(const HostMount& mount, const std::vector<std::string>& writable) {
   std::string reached = "/";
   std::vector<std::string> ahead;

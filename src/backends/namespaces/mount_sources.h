@@ -4,7 +4,8 @@
 
 namespace carrel::local {
 
-// Looks at the source of each mount, in their order. `state` is Carrel's folder. This blocks.
+// Examines the source of each mount, and returns the results in the order of the mounts. `state` is
+// Carrel's state folder. Blocks.
 Result<std::vector<MountSource>> locate_sources(const Boundary& boundary, const std::string& state);
 
 }  // namespace carrel::local

@@ -24,7 +24,7 @@ std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image,
     if (pools_.size() > kMostPools) pools_.pop_back();
   }
   Pool& pool = *pools_.front();
-  // Only a caller causes a refill, so a machine on which launches fail is not kept busy trying.
+  // Only take() schedules a refill, so a host on which launches fail does not keep retrying.
   if (!std::exchange(pool.refill_due, true)) {
     loop_.after(kRefillDelay, [this, weak = std::weak_ptr(pools_.front())] {
       if (const auto same = weak.lock()) refill(*same);

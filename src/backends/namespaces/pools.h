@@ -8,9 +8,9 @@
 
 namespace carrel::local {
 
-// Blank machines that wait for a caller, for each image and set of bundles that was asked for
-// lately. Each is used once. Those for throwaways are kept apart, because only their overlays may
-// skip syncing.
+// Blank machines started ahead of time, in one pool for each recently requested image and set of
+// bundles. Each machine is used once. Machines for throwaway sandboxes have separate pools, because
+// only their overlays may skip syncing.
 class Pools {
  public:
   using Launch = std::function<Result<std::unique_ptr<LocalMachine>>(
@@ -19,7 +19,7 @@ class Pools {
   Pools(Loop& loop, size_t size, Launch launch)
       : loop_(loop), size_(size), launch_(std::move(launch)) {}
 
-  // Null if there is none. Either way, that pool is filled a moment later.
+  // Returns null if no matching machine is waiting. Either way, the pool is refilled shortly after.
   std::unique_ptr<LocalMachine> take(Keep keep, const Image& image,
                                      const std::vector<BundleMount>& bundles);
 
@@ -42,7 +42,7 @@ class Pools {
   Loop& loop_;
   size_t size_;
   Launch launch_;
-  // The one used last comes first.
+  // The most recently used pool comes first.
   std::list<std::shared_ptr<Pool>> pools_;
 };
 

@@ -51,7 +51,7 @@ std::unexpected<Error> cannot(std::string_view action, int number = errno) {
 Result<> format(const std::string& path) {
   CARREL_TRY(const Fd nothing, open_path("/dev/null", O_RDONLY));
   CARREL_TRY(Pipe said, make_pipe());
-  // The file is new and so reads as zeroes, which spares writing its tables.
+  // The file is new and reads as zeroes, so mke2fs need not zero the inode tables or the journal.
   CARREL_TRY(const pid_t pid,
              spawn_program({find_formatter(), "-qF", "-t", "ext4", "-T", "default", "-m", "0", "-b",
                             concat(kBlockSize), "-i", concat(kBlockSize), "-E",
@@ -67,7 +67,8 @@ Result<> format(const std::string& path) {
               "check the free space");
 }
 
-// Space that was claimed and never written counts as a hole, and punching it frees it.
+// Frees the space that was allocated but never written. SEEK_HOLE reports such space as a hole, and
+// punching the hole releases it.
 void free_unwritten(const Fd& file) {
   const off_t size = ::lseek(file.get(), 0, SEEK_END);
   for (off_t hole = ::lseek(file.get(), 0, SEEK_HOLE); hole >= 0 && hole < size;) {
@@ -118,7 +119,8 @@ Result<Volume> create_volume(const std::string& path, uint64_t limit) {
   CARREL_CHECK(format(path));
   CARREL_TRY(Volume volume, mount_volume(path));
   restore_spares(volume.mount);
-  // What its own records leave is more than the limit. A file beside the layers claims the excess.
+  // After its metadata, the file system has more free space than the limit. A ballast file next to
+  // the layers takes up the excess.
   struct statvfs space{};
   CARREL_TRY(const Fd ballast,
              open_at(volume.mount.get(), "ballast", O_WRONLY | O_CREAT | O_EXCL, 0600));
@@ -159,14 +161,15 @@ Result<Volume> mount_volume(const std::string& path) {
 
 void unmount_volume(Volume volume) {
   struct stat status{};
-  // One that has been deleted is not worth the work.
+  // A volume whose file has been deleted is not worth trimming.
   if (::fstat(volume.file.get(), &status) != 0 || status.st_nlink == 0) return;
   if (const auto root = open_at(volume.mount.get(), ".", O_RDONLY | O_DIRECTORY)) {
     TrimRange everything{0, UINT64_MAX, 0};
     if (::syncfs(root->get()) == 0) ::ioctl(root->get(), kTrim, &everything);
   }
   volume.mount.reset();
-  // The loop device lets go a moment later. If the lock stays taken, the volume is in use again.
+  // The loop device releases its lock shortly after the unmount. If the lock stays taken, the
+  // volume is in use again.
   for (int attempt = 0; attempt < 200; ++attempt) {
     if (::flock(volume.file.get(), LOCK_EX | LOCK_NB) == 0) return free_unwritten(volume.file);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));

@@ -5,8 +5,9 @@
 
 namespace carrel::connect {
 
-// Reaches the server that CARREL_URL names, and carries the CLI's stream to its frontend there. It
-// closes `report` once it is through, or writes the Error to it.
+// Connects to the server that CARREL_URL names, and relays the CLI's `stream` to the CLI frontend
+// there. Closes `report` once connected. If connecting fails, the Error is written to `report`
+// first.
 void run_tunnel(Fd stream, Fd report);
 
 }  // namespace carrel::connect

@@ -6,8 +6,9 @@
 
 namespace carrel::guest {
 
-// A line of /etc/passwd. Of one of /etc/group, the name and the id. The guest is static, and so
-// cannot ask the C library.
+// An entry of /etc/passwd or /etc/group. For a group, only `name` and `id` are meaningful. The
+// guest parses these files itself, because it is statically linked and cannot use the C library's
+// lookup.
 struct Account {
   std::string name;
   uint32_t id = 0;
@@ -16,9 +17,9 @@ struct Account {
   std::string shell;
 };
 
-// None if the file cannot be read.
+// Returns an empty list if the file cannot be read.
 std::vector<Account> read_accounts(const std::string& file);
-// The number itself if it has no name.
+// Returns the id in decimal if no account has it.
 std::string name_for(const std::vector<Account>& accounts, uint32_t id);
 
 }  // namespace carrel::guest

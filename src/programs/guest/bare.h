@@ -4,12 +4,13 @@
 
 namespace carrel::guest {
 
-// On a rented machine, the machine is the sandbox. The guest runs *bare* there: as an ordinary
-// process of its root, with no namespace, cgroup or filter of its own. This holds for the shim and
-// for sudo too, which are the same file.
+// Whether the guest runs bare. On a rented machine the whole machine is the sandbox, and the guest
+// is an ordinary root process with no namespace, cgroup or seccomp filter of its own. The shim and
+// sudo are the same executable, and get the same answer.
 bool is_bare();
 
-// Call this first in the guest itself, so that its children get the same answer.
+// The guest's process id. The first call caches getpid(), so the guest must call this before it
+// starts any child.
 pid_t guest_pid();
 
 }  // namespace carrel::guest

@@ -18,7 +18,8 @@ bool Conduits::receive(const wire::Frame& frame) {
   if (frame.kind == wire::Kind::eof) found->daemon_ended = true;
   if (frame.kind != wire::Kind::close) return true;
   if (found->socket) {
-    // With a reset, so that what was cut short does not pass for whole.
+    // Closes with a TCP reset, so that the program cannot mistake a truncated stream for a complete
+    // one.
     ::send(found->socket.get(), found->unsent.data(), found->unsent.size(), MSG_NOSIGNAL);
     const linger at_once{1, 0};
     ::setsockopt(found->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);

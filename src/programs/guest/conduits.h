@@ -8,17 +8,18 @@
 
 namespace carrel::guest {
 
-// Carries connections to the outside in frames, where the stream can pass no socket.
+// Relays programs' outbound connections to the daemon as frames. Used when the stream to the daemon
+// cannot pass descriptors.
 class Conduits {
  public:
   explicit Conduits(wire::Session& session) : session_(session) {}
 
-  // It waits for the daemon's CarryConnection.
+  // Keeps `socket` until the daemon's CarryConnection call for `dial` arrives at accept().
   void hold(uint32_t dial, Fd socket) {
     all_.push_back({.socket = std::move(socket), .dial = dial});
   }
   void accept(uint32_t channel, const wire::CarryConnection& call);
-  // False if the frame is for none of ours.
+  // False if the frame's channel belongs to no conduit.
   bool receive(const wire::Frame& frame);
   void watch(Watches& watches) const;
   void advance(const Watches& watches);

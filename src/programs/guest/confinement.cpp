@@ -49,7 +49,8 @@ Result<> Confinement::take_new_groups() {
     if (count == 0 || (count < 0 && errno == EAGAIN)) break;
     const auto message =
         wire::decode<wire::JoinGroups>({buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)});
-    // Without those files no limit could hold. Ending the sandbox makes the next call start afresh.
+    // No limit can be enforced without the cgroup files. Exiting ends the sandbox, and the next
+    // call starts a new one.
     if (!message) ::_exit(1);
     if (message->has_oom_counter && !files.empty()) {
       oom_counter_ = std::move(files.back());
@@ -65,8 +66,8 @@ Result<> Confinement::take_new_groups() {
 
 Result<> Confinement::move_running_processes() const {
   std::set<pid_t> moved;
-  // A process may fork before its turn comes, so look again. Children of those that were moved are
-  // inside already, which is why a busy sandbox needs no more than a few rounds.
+  // A process may fork before it is moved, so the scan repeats. Children of moved processes are
+  // already inside the cgroups, so even a busy sandbox needs only a few rounds.
   for (int round = 0; round < 8; ++round) {
     const size_t before = moved.size();
     for (const pid_t process : list_workloads()) {
@@ -88,7 +89,8 @@ Result<> Confinement::enter(wire::Actor actor) const {
     if (const int error = write_fully(file.get(), "0")) return cannot_join(error);
   }
   if (is_bare() && actor == wire::Actor::root) return {};
-  // The launcher does both elsewhere. Vendors' images give this user a sudo that asks nothing.
+  // In other sandboxes the launcher clears the groups and sets no_new_privs. A bare guest must do
+  // so itself, because vendors' images give this user passwordless sudo.
   if (is_bare() &&
       (::syscall(SYS_setgroups, 0, nullptr) != 0 || ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0))
     return fail_errno("become the sandbox's user");
@@ -101,12 +103,14 @@ Result<> Confinement::enter(wire::Actor actor) const {
   }
   const uint64_t kept = actor == wire::Actor::unhindered_user ? kFileCapabilities : 0;
   if (kept != 0 && ::prctl(PR_SET_KEEPCAPS, 1) != 0) return fail_errno("keep capabilities");
-  // Raw calls: glibc's would consult a list of threads that a raw clone has left stale.
+  // Raw system calls, because glibc's wrappers consult a thread list that is stale after a raw
+  // clone.
   if (!root_namespace_ && (::syscall(SYS_setresgid, kUserId, kUserId, kUserId) != 0 ||
                            ::syscall(SYS_setresuid, kUserId, kUserId, kUserId) != 0)) {
     return fail_errno("become the sandbox's user");
   }
-  // A change of ids takes this from fs.suid_dumpable, and we still hold the guest's descriptors.
+  // Changing ids resets the dumpable flag to fs.suid_dumpable, and this child still holds the
+  // guest's descriptors.
   ::prctl(PR_SET_DUMPABLE, 0);
   return set_capabilities(kept, 0);
 }

@@ -8,29 +8,29 @@
 
 namespace carrel::guest {
 
-// What turns a child of the guest into a workload: the cgroups, the ids and the capabilities. The
-// guest itself stays outside the cgroups, which is why no limit can kill or starve it.
+// Confines a child of the guest as a workload, by setting its cgroups, ids and capabilities. The
+// guest itself stays outside the cgroups, so no limit can kill or starve it.
 class Confinement {
  public:
   // Takes over the descriptors that the launcher left.
   static Result<Confinement> adopt();
 
-  // Picks up cgroups that the launcher has sent, and moves running processes into them. Nothing may
-  // start until this has succeeded.
+  // Receives any cgroups that the launcher has sent, and moves running processes into them. No new
+  // process may start until this has succeeded.
   Result<> take_new_groups();
 
-  // For the child, right after fork.
+  // Confines the calling process as `actor`. Call this in the child, right after fork.
   Result<> enter(wire::Actor actor) const;
 
-  // The id that the user's files have, as the guest sees them.
+  // The uid that owns `user`'s files, as the guest sees it.
   uid_t id_of(User user) const;
   bool has_limits() const { return !join_files_.empty(); }
   bool counts_oom_kills() const { return static_cast<bool>(oom_counter_); }
   uint64_t oom_kills() const;
   int null_device() const { return null_device_.get(); }
 
-  // While the other end of this pipe is open the sandbox is frozen, and new calls must wait. -1 if
-  // it never was.
+  // The read end of a pipe. While its write end is open, the sandbox is frozen and new calls must
+  // wait. -1 if the sandbox has never been frozen.
   int gate() const { return gate_.get(); }
   void set_gate(Fd pipe) { gate_ = std::move(pipe); }
 

@@ -15,8 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After this the program is told that it is connected, and a failure reaches it as a reset. One
-// that did not mean to wait has other things to do.
+// How long a connect() waits for the daemon's answer. After that the program is told that it is
+// connected, and a later failure reaches it as a reset. The wait is shorter for a non-blocking
+// socket, whose program does not expect to wait.
 constexpr Clock::duration kBlockingHold = 3s;
 constexpr Clock::duration kNonBlockingHold = 250ms;
 constexpr size_t kMostHeld = 256;
@@ -54,10 +55,11 @@ int option_of(const Fd& socket, int name) {
   return value;
 }
 
-// Connects the socket to a listener that lives for this alone. Nothing, with errno set, if it
-// fails.
+// Connects `socket` to a temporary loopback listener, and returns the accepted end. On failure,
+// returns an empty Fd with errno set.
 Fd far_end_for(const Fd& socket) {
-  // A socket for IPv6 may refuse IPv4, and the machine may have no ::1.
+  // An IPv6 socket may refuse IPv4, and the machine may have no ::1. So ::1 is used only for an
+  // IPV6_V6ONLY socket.
   int only_six = 0;
   socklen_t size = sizeof only_six;
   ::getsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &only_six, &size);
@@ -79,14 +81,15 @@ Fd far_end_for(const Fd& socket) {
   const int flags = ::fcntl(socket.get(), F_GETFL);
   ::fcntl(socket.get(), F_SETFL, flags | O_NONBLOCK);
   const AtExit restore([&] { ::fcntl(socket.get(), F_SETFL, flags); });
-  // With this, the kernel would put the handshake off until the first write.
+  // TCP_FASTOPEN_CONNECT is turned off, because it would delay the handshake until the first write.
   constexpr int kFastOpenConnect = 30;
   const int off = 0;
   ::setsockopt(socket.get(), IPPROTO_TCP, kFastOpenConnect, &off, sizeof off);
   if (::connect(socket.get(), address, size) != 0 && errno != EINPROGRESS) return {};
   pollfd arrival{listener.get(), POLLIN, 0};
   ::poll(&arrival, 1, 100);
-  // The second call completes the first, as a blocking one would have by itself.
+  // A second connect() completes the non-blocking one, leaving the socket as a blocking connect()
+  // would.
   std::ignore = ::connect(socket.get(), address, size);
   return Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
@@ -119,14 +122,15 @@ void Dialler::consider(const WaitingCall& waiting, std::span<const HostRule> all
   const bool is_stream = option_of(socket, SO_TYPE) == SOCK_STREAM;
   if (!socket || (is_stream && is_connected(socket))) return waiting.let_through();
   if (is_stream && is_allowed) {
-    // That is how a kernel without TCP Fast Open answers.
+    // sendto() on an unconnected stream socket is TCP Fast Open. A kernel without that feature
+    // answers EOPNOTSUPP too.
     if (!is_connect) return void(waiting.finish(EOPNOTSUPP));
     return dial(waiting, std::move(socket), place);
   }
   if (address.is_local()) return waiting.let_through();
 
   // Connecting a datagram socket sends nothing. Programs do it to learn their own address, and
-  // resolvers to sort those of a name.
+  // resolvers do it to sort a name's addresses.
   using How = wire::HostDenied::How;
   const How how = is_stream                  ? How::connection
                   : is_connect && port != 53 ? How::probe

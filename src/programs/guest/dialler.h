@@ -7,24 +7,25 @@
 
 namespace carrel::guest {
 
-// Takes a program's connection to the outside, for which the sandbox has no route, to the daemon.
-// The program's socket is connected over loopback, and the daemon is handed the other end. No
-// socket of the host's ever enters the sandbox.
+// Routes programs' outbound connections through the daemon, since the sandbox has no route to the
+// outside. The program's socket is connected over loopback, and the daemon is handed the other end.
+// No host socket ever enters the sandbox.
 class Dialler {
  public:
   Dialler(wire::Session& session, Resolver& resolver) : session_(session), resolver_(resolver) {}
 
-  // For connect and sendto.
+  // Handles an intercepted connect() or sendto().
   void consider(const WaitingCall& waiting, std::span<const HostRule> allow);
   void conclude(const wire::Dialled& dialled);
-  // From then on, they get the far ends in place of the daemon.
+  // After this call, the other end of each connection goes to `conduits` instead of being passed to
+  // the daemon.
   void carry_through(Conduits& conduits) { conduits_ = &conduits; }
 
   void watch(Watches& watches) const;
   void advance();
 
  private:
-  // The program waits, so that it can be told if the host does not answer.
+  // A connect() that is kept waiting, so that it can fail if the remote host does not answer.
   struct Held {
     WaitingCall waiting;
     Fd socket;

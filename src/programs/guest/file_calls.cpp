@@ -38,7 +38,8 @@ Result<> perform(const wire::ReadFile& call) {
   }
   const auto size = static_cast<uint64_t>(status.st_size);
   if (size <= wire::kLargestData) {
-    // Files of /proc state a size that has nothing to do with their content.
+    // A small file is read before its size is sent, because the size that a /proc file reports is
+    // unrelated to its content.
     CARREL_TRY(const std::string content, read_to_end(file.get(), size_t{64} << 20U));
     return send(wire::encode(uint64_t{content.size()}) + content);
   }
@@ -96,7 +97,7 @@ Result<> send_contents(const FileDescriber& describer, const std::string& folder
     if (unsent.size() >= wire::kLargestData) CARREL_CHECK(send(std::exchange(unsent, {})));
     if (facts && depth > 1 && S_ISDIR(facts->mode) && !facts->link_target)
       sent = send_contents(describer, facts->path, depth - 1, unsent);
-    // It has just been removed, or a mount hides it.
+    // An entry that has just been removed, or that a mount hides, is skipped.
     if (!sent && sent.error().code != Code::not_found && sent.error().code != Code::forbidden)
       return sent;
   }

@@ -9,7 +9,7 @@
 namespace carrel::guest {
 namespace {
 
-// Where E2B's own sandboxes keep them, and so where programs look.
+// E2B's own sandboxes store labels under this attribute prefix, so programs look for them there.
 constexpr std::string_view kLabelPrefix = "user.e2b.";
 
 std::vector<std::string> label_attributes(const std::string& path) {
@@ -25,7 +25,8 @@ std::vector<std::string> label_attributes(const std::string& path) {
 
 std::vector<NamedText> labels_of(const std::string& path) {
   std::vector<NamedText> labels;
-  // For all values together, which keeps a record small whatever a workload has set.
+  // This buffer's size caps all the values together, which keeps a record small whatever a workload
+  // has set.
   std::array<char, 16384> buffer;
   size_t room = buffer.size();
   for (const std::string& name : label_attributes(path)) {
@@ -66,7 +67,8 @@ Result<> replace_labels(int file, std::span<const NamedText> labels, const std::
   for (const auto& [name, value] : labels) {
     if (::fsetxattr(file, concat(kLabelPrefix, name).c_str(), value.data(), value.size(), 0) == 0)
       continue;
-    // Which is what a file system says when it has no room for attributes, however empty it is.
+    // A file system reports ENOSPC when a file has no room for more attributes, even if the disk is
+    // empty.
     if (errno != ENOSPC) return fail_errno("set the metadata of", path);
     return fail(Code::too_large,
                 concat("the file system has no room for the metadata of ", quote(path)),

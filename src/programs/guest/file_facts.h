@@ -9,6 +9,7 @@
 
 namespace carrel::guest {
 
+// Collects files' metadata. Owner and group names are read from /etc once, at construction.
 class FileDescriber {
  public:
   Result<wire::FileFacts> describe(const std::string& path) const;
@@ -18,7 +19,8 @@ class FileDescriber {
   std::vector<Account> groups_ = read_accounts("/etc/group");
 };
 
-// Labels are extended attributes, so they go with a file when it is moved, or its sandbox copied.
+// Replaces all of the file's labels. Labels are extended attributes, so they stay with a file when
+// it is moved or its sandbox is copied.
 Result<> replace_labels(int file, std::span<const NamedText> labels, const std::string& path);
 
 }  // namespace carrel::guest

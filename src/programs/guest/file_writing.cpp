@@ -18,7 +18,8 @@
 namespace carrel::guest {
 namespace {
 
-// Where the content belongs: through every link, even if the last one points at nothing yet.
+// Follows symlinks to the path that should be written, even if the last link's target does not
+// exist yet.
 Result<std::string> follow_links(std::string path) {
   for (int hops = 0; hops < 40; ++hops) {
     const auto target = read_link(AT_FDCWD, path);
@@ -44,7 +45,7 @@ Result<uint64_t> next_piece_size(const std::string& path) {
   return wire::decode<uint64_t>({bytes.data(), bytes.size()});
 }
 
-// Returns the size of the whole.
+// Returns the total number of bytes received.
 Result<uint64_t> receive_content(int file, const std::string& path) {
   for (uint64_t total = 0;;) {
     CARREL_TRY(const uint64_t size, next_piece_size(path));
@@ -55,8 +56,8 @@ Result<uint64_t> receive_content(int file, const std::string& path) {
   }
 }
 
-// Call this right after may_write() has failed. Only an attempt counts as a denial, so it makes
-// one.
+// Call this right after may_write() has failed. It attempts the write anyway, because only a real
+// attempt is recorded as a denial.
 std::unexpected<Error> refused_write(const std::string& path) {
   const int number = errno;
   if (number == EROFS || number == EACCES)
@@ -70,7 +71,7 @@ bool is_mount_point(const std::string& path) {
          (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-// By the effective ids, so that capabilities count.
+// Checks with the effective ids, so that capabilities count.
 bool may_write(const std::string& path) {
   return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
 }
@@ -79,10 +80,11 @@ bool is_being_run(const std::string& path) {
   return !Fd(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC)) && errno == ETXTBSY;
 }
 
-// New content for a file, which stays as it was until commit().
+// Stages new content for a file. The file is unchanged until commit().
 class StagedWrite {
  public:
-  // One of a `batch` is written in place where it can be, for programs that have it open.
+  // `batch` is null for a single write. A file in a batch is overwritten in place where possible,
+  // so that programs that have it open see the new content.
   StagedWrite(std::string named, const wire::WriteFiles* batch)
       : named_(std::move(named)), batch_(batch) {}
 
@@ -95,7 +97,8 @@ class StagedWrite {
     struct stat status{};
     const bool replacing = ::stat(path.c_str(), &status) == 0;
     if (replacing) {
-      // A hidden file looks like a device.
+      // A hidden file has a device mounted over it. Opening it reports the denial, rather than a
+      // wrong file type.
       if (S_ISCHR(status.st_mode) && is_mount_point(path))
         CARREL_CHECK(open_path(path, O_WRONLY | O_NONBLOCK | O_NOCTTY));
       CARREL_CHECK(require_regular(status, named_));
@@ -117,7 +120,8 @@ class StagedWrite {
     return {};
   }
 
-  // A later file of the batch may have made a folder in its place.
+  // Fails if the path is no longer a regular file. Staging a later file of the batch may have
+  // created a folder there.
   Result<> check_place() const {
     struct stat status{};
     return ::stat(named_.c_str(), &status) == 0 ? require_regular(status, named_) : Result<>();
@@ -134,7 +138,8 @@ class StagedWrite {
   }
 
  private:
-  // For a file that a rename would part from its other names or its owner, or cannot replace.
+  // Stages the content in /tmp, for commit() to copy in place. Used when a rename cannot replace
+  // the file, or would lose its hard links, its owner or the programs that have it open.
   Result<> spool() {
     const std::string name = "/tmp/.carrel-" + random_id();
     CARREL_TRY(spool_, open_path(name, O_RDWR | O_CREAT | O_EXCL, 0600));
@@ -158,7 +163,7 @@ class StagedWrite {
   uint64_t size_ = 0;
 };
 
-// Empty at the end of the list.
+// Returns an empty path at the end of the list.
 Result<std::string> next_path() {
   CARREL_TRY(const uint64_t size, next_piece_size("the next file"));
   if (size >= PATH_MAX) return fail(Code::protocol_error, "a path is oversized");

@@ -15,6 +15,7 @@ namespace {
 
 using What = wire::FileChange::What;
 
+// Reports changes in a folder on standard output, using inotify, until standard input closes.
 class FolderWatch {
  public:
   FolderWatch(const wire::WatchFolder& call, Fd queue) : call_(call), queue_(std::move(queue)) {}
@@ -36,9 +37,10 @@ class FolderWatch {
 
  private:
   struct Folder {
-    // Within the watched one.
+    // Relative to the watched folder.
     std::string path;
-    // To tell a new file from one that was replaced, and to tell of none twice.
+    // The known entries, used to distinguish a new file from a replaced one and to avoid reporting
+    // a creation twice.
     std::set<std::string> names;
   };
 
@@ -57,7 +59,8 @@ class FolderWatch {
     unsent_ += wire::framed(change);
   }
 
-  // What a new folder holds was made before we could watch it, and is told of now.
+  // Starts watching a folder. If `is_new`, its entries were created before the watch existed, and
+  // are reported now.
   Result<> add(const std::string& path, bool is_new) {
     const int number = ::inotify_add_watch(
         queue_.get(), whole(path).c_str(),
@@ -67,7 +70,7 @@ class FolderWatch {
       return fail(Code::too_large, "there are more folders than the kernel will watch",
                   "watch fewer, or raise fs.inotify.max_user_watches on the server");
     }
-    // It has gone again, or is hidden.
+    // The subfolder has already been removed, or is hidden.
     if (number < 0 && !path.empty() && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
       return {};
     if (number < 0) return fail_errno("watch", whole(path));
@@ -109,7 +112,8 @@ class FolderWatch {
     const auto folder = folders_.find(event.wd);
     if (folder == folders_.end() || event.len == 0) return {};
     const std::string name = event.name;
-    // A file call writes under another name and then renames. To a watcher, that is a write.
+    // A file call writes under a temporary name and then renames the file. That is reported as a
+    // write.
     if (is_pending_name(name)) {
       if (is(IN_MOVED_FROM)) written_moves_.insert(event.cookie);
       return {};

@@ -14,15 +14,16 @@
 #include "lib/base/text.h"
 #include "programs/guest/processes.h"
 
-// Threads are held with ptrace, which needs no cgroup and which, unlike SIGSTOP, no shell sees. We
-// never wait for them, so a signal that one was about to get is still delivered, and our exit, in
-// whatever way, releases them all.
+// Threads are stopped with ptrace, which needs no cgroup and, unlike SIGSTOP, is invisible to
+// shells. The freezer never waits for its tracees, so a signal that a thread was about to get is
+// still delivered, and all threads resume when the freezer exits, however it exits.
 namespace carrel::guest {
 namespace {
 
 using namespace std::chrono_literals;
 
-// The parent of a vfork sleeps in the kernel until its child, which we may hold, has moved on.
+// The parent of a vfork sleeps in the kernel until its child execs or exits, and that child may be
+// frozen.
 bool waits_for_vfork(pid_t thread) {
   const std::string text = read_file(concat("/proc/", thread, "/syscall")).value_or("");
   const auto number = parse_unsigned(text.substr(0, text.find(' ')));
@@ -43,7 +44,7 @@ bool stands_still(pid_t thread) {
 
 class Freezer {
  public:
-  // Returns whether every thread stood still already.
+  // Stops every workload thread. Returns true if all were stopped already.
   bool sweep() {
     bool settled = true;
     for (const pid_t process : list_workloads()) {
@@ -66,7 +67,7 @@ class Freezer {
       return false;
     }
     if (stands_still(thread)) return true;
-    // It has a debugger, or the host forbids tracing.
+    // ptrace failed, because the thread has a debugger or the host forbids tracing.
     if (!entry->second && signalled_.insert(process).second) ::kill(process, SIGSTOP);
     return false;
   }
@@ -81,7 +82,8 @@ Result<> hold_still() {
   Freezer freezer;
   const AtExit release([&] { freezer.release(); });
   const auto deadline = Clock::now() + 30s;
-  // Twice in a row, because a thread can fork between a listing and its own stop.
+  // Two sweeps in a row must find everything stopped, because a thread can fork between being
+  // listed and being stopped.
   for (int settled = 0; settled < 2;) {
     settled = freezer.sweep() ? settled + 1 : 0;
     if (settled > 0) continue;

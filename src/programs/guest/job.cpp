@@ -18,9 +18,9 @@ using namespace std::chrono_literals;
 using wire::Kind;
 using wire::Stream;
 
-// Past this, a stream is worth the system calls of a handoff.
+// After this many bytes, handing the output pipe to the daemon is worth the extra system calls.
 constexpr uint64_t kHandoffAfter = 256 << 10U;
-// A terminal cannot say how much it holds; its buffers are well under this.
+// A terminal cannot report how much output it holds, but its buffers are well under this size.
 constexpr size_t kMostInTerminal = 1 << 20U;
 
 }  // namespace
@@ -41,7 +41,8 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   if (execute != nullptr && execute->command.watch_denials) {
     CARREL_TRY(refusals, refused_connections());
   }
-  // Before the count is read, so that a process which is killed between the two is not missed.
+  // Processes are listed before the OOM count is read, so that a process killed between the two
+  // steps is not missed.
   const bool has_company = confinement.counts_oom_kills() && !list_workloads().empty();
   const uint64_t oom_kills = confinement.oom_kills();
   const auto started = Clock::now();
@@ -122,7 +123,8 @@ bool Job::signal(int number) {
   return true;
 }
 
-// The report closes on exec, and has something in it only if that was never reached.
+// Tells the caller that the command has started. The report pipe closes on exec, and holds data
+// only if the child failed before that.
 void Job::tell_start() {
   pollfd report{.fd = child_.report.get(), .events = POLLIN, .revents = 0};
   if (::poll(&report, 1, 0) <= 0) return;
@@ -182,7 +184,8 @@ void Job::write_input() {
       input_.erase(0, static_cast<size_t>(count));
       session_->consumed(channel_, Stream::in, static_cast<size_t>(count));
     } else if (errno != EAGAIN) {
-      // Nobody reads any more. Without credit, the caller stops reading its own input too.
+      // The child no longer reads its input. No more credit is granted, so the caller stops reading
+      // its own input too.
       input_.clear();
       child_.in.reset();
     }
@@ -210,7 +213,8 @@ void Job::notice_exit(pid_t pid, int status) {
   if (!awaits_output_) cut_output();
 }
 
-// A background child may hold the pipes for ever, so only what is in them now is the output.
+// Limits the remaining output to what is in the pipes now, because a background child may keep them
+// open for ever.
 void Job::cut_output() {
   for (Output& output : outputs_) {
     int waiting = 0;
@@ -219,7 +223,8 @@ void Job::cut_output() {
   }
 }
 
-// A workload can stop a file call, as with `kill -STOP -1`, and no timeout would end it.
+// Resumes a stopped file call. A workload can stop one, as with `kill -STOP -1`, and no timeout
+// would end it.
 void Job::notice_stop(pid_t pid) const {
   if (!is_command_ && !ended_ && pid == child_.pid) ::kill(pid, SIGCONT);
 }
@@ -228,8 +233,9 @@ void Job::notice_overlap(Job& other) {
   if (!ended_) overlapped_ = other.overlapped_ = true;
 }
 
-// The kernel counts kills for the whole sandbox. When other processes ran at the same time, a kill
-// is put down to this call only if it ended as a victim, or as a victim's shell, does.
+// The kernel counts OOM kills for the whole sandbox. If other processes ran at the same time, a
+// kill is attributed to this call only if it died of SIGKILL, or exited with the status that a
+// shell gives for that.
 void Job::attribute_oom_kills() {
   if (confinement_->oom_kills() <= oom_kills_before_) return;
   exit_.oom_killed = !overlapped_ || (!exit_.timed_out && exit_code(exit_) == 128 + SIGKILL);
@@ -250,7 +256,8 @@ void Job::reply() {
 
 std::vector<Fd> Job::abandon() {
   std::vector<Fd> pipes;
-  // Closing its input is not enough: a child that it holds may have a copy of our end.
+  // Releases the freezer with a byte. Closing its input is not enough, because a frozen child may
+  // hold a copy of the guest's end of the pipe.
   if (is_freezer_) write_fully(child_.in.get(), "r");
   // A file call is not killed: it sees its pipes close, and removes what it had half written.
   if (!is_command_) return pipes;

@@ -14,7 +14,7 @@
 
 namespace carrel::guest {
 
-// One call: a child process, the relay of its streams, and its reply.
+// One call from the daemon: its child process, the relay of that child's streams, and the reply.
 class Job {
  public:
   static Result<Job> start(wire::Session& session, uint32_t channel, const wire::GuestCall& call,
@@ -25,7 +25,7 @@ class Job {
   void watch(Watches& watches) const;
   void advance(const Watches& watches);
   void receive(const wire::Frame& frame);
-  // False if it is no command that still runs.
+  // Returns false if this job is not a running command.
   bool signal(int number);
   void notice_exit(pid_t pid, int status);
   void notice_stop(pid_t pid) const;
@@ -35,8 +35,8 @@ class Job {
     if (deadline_) *deadline_ += frozen;
   }
 
-  // The caller has gone. Ends a command that still runs, and returns the output pipes that others
-  // may still hold.
+  // Call this when the caller has gone. Kills a command that is still running, and returns its
+  // output pipes, which background processes may still hold.
   std::vector<Fd> abandon();
 
  private:
@@ -45,7 +45,7 @@ class Job {
     wire::Stream stream = wire::Stream::out;
     uint64_t relayed = 0;
     bool handed_off = false;
-    // Set when the child has ended: what it had written by then, and is still to be sent.
+    // Set once the child has ended: how many bytes of its output are still to be sent.
     std::optional<size_t> remaining;
     bool finished() const { return !pipe || handed_off || remaining == size_t{0}; }
   };
@@ -71,22 +71,23 @@ class Job {
   bool input_ended_ = false;
   PtyWriter pty_writer_;
   bool is_command_ = false;
-  // Held only for a command whose children may have to be found after its end.
+  // Set only for a command whose descendants may have to be found after it exits.
   Mark mark_;
   bool leaves_nothing_ = false;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;
   bool owes_start_ = false;
-  // After its own end too, for as long as a child holds its output.
+  // If true, the job continues after the command exits, for as long as a descendant holds its
+  // output open.
   bool awaits_output_ = false;
-  // Another call ran beside it, or a process that an earlier one had left.
+  // True if another call, or a process left by an earlier call, ran at the same time as this one.
   bool overlapped_ = false;
   bool ended_ = false;
   bool replied_ = false;
   Clock::time_point started_;
   std::optional<Clock::time_point> deadline_;
-  // Killed at the deadline, or on request. The reply waits for them, so that the next command
-  // cannot see them.
+  // Processes killed at the deadline or on request. The reply waits for them to disappear, so that
+  // the next command cannot see them.
   std::vector<pid_t> dying_;
   Clock::time_point wait_for_dying_until_;
   uint64_t oom_kills_before_ = 0;

@@ -22,12 +22,13 @@ void LeaseWatchdog::watch(Watches& watches) const {
 
 void LeaseWatchdog::advance() {
   if (!has_lapsed() || release_) return;
-  // The signal takes all at once. A timer's SIGCONT could undo that, and so the freezer follows.
+  // SIGSTOP stops all processes at once. A SIGCONT from a timer could undo that, so the ptrace
+  // freezer is started as well.
   ::kill(-1, SIGSTOP);
   Result<Pipe> pipe = make_pipe();
   const Result<Pipe> unread = make_pipe();
   const pid_t pid = pipe && unread ? fork_with(0) : -1;
-  // A sandbox that cannot be held must end.
+  // A sandbox that cannot be frozen must end.
   if (pid < 0) ::_exit(1);
   if (pid > 0) return void(release_ = std::move(pipe->write));
   if (!arrange_descriptors(std::array{pipe->read.get(), unread->write.get(), unread->read.get()}) ||

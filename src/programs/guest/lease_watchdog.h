@@ -7,8 +7,8 @@
 
 namespace carrel::guest {
 
-// Holds every process still once the node's lease has run out, since another node may then run the
-// same conversation. It is the guest's work because the daemon may be what has stalled.
+// Freezes every process once the node's lease has expired, since another node may then run the same
+// conversation. The guest does this because the daemon itself may have stalled.
 class LeaseWatchdog {
  public:
   void renew(const wire::Lease& lease);
@@ -19,7 +19,7 @@ class LeaseWatchdog {
 
  private:
   std::optional<Clock::time_point> until_;
-  // Set while they are held. A byte on it lets them go.
+  // Open while the processes are frozen. Writing a byte to it releases them.
   Fd release_;
 };
 

@@ -6,8 +6,9 @@
 
 namespace carrel::guest {
 
-// How often the kernel has refused to send for want of a route. A sandbox has routes to loopback
-// alone, so each is an attempt to reach the outside, whether or not the program owned up to it.
+// Returns how often the kernel has refused to send for lack of a route. A sandbox has routes only
+// to loopback, so each refusal is an attempt to reach the outside, whether or not the program
+// reported it.
 Result<uint64_t> refused_connections();
 
 }  // namespace carrel::guest

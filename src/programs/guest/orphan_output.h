@@ -7,8 +7,8 @@
 
 namespace carrel::guest {
 
-// The output pipes of commands that have ended. A background process that wrote to a closed pipe
-// would die of SIGPIPE, so they are read until the last writer has gone.
+// Drains the output pipes of commands that have ended. A background process that wrote to a closed
+// pipe would die of SIGPIPE, so each pipe is read until its last writer has gone.
 class OrphanOutput {
  public:
   void adopt(Fd pipe) { pipes_.push_back(std::move(pipe)); }
@@ -23,8 +23,8 @@ class OrphanOutput {
       if (!watches.ready(pipe.get())) return false;
       std::array<char, 65536> buffer;
       const ssize_t count = ::read(pipe.get(), buffer.data(), buffer.size());
-      // Our time counts against no limit, so a process that prints without end must not have it
-      // all.
+      // The guest's CPU time counts against no limit, so it pauses between reads. Otherwise a
+      // process that prints without end would keep it busy.
       if (count > 0) resting_until_ = Clock::now() + std::chrono::milliseconds(2);
       return count == 0 || (count < 0 && errno != EAGAIN);
     });

@@ -18,7 +18,8 @@ namespace {
 
 using Holds = Place::Holds;
 
-// Follows a path as the kernel would for that thread. Nothing if it would give up.
+// Resolves a path as the kernel would for the given thread. to() returns nullopt where the kernel
+// would give up, as in a symlink loop.
 class Walk {
  public:
   explicit Walk(pid_t thread) : self_(concat("/proc/", thread)) {}
@@ -62,7 +63,7 @@ class Walk {
     ahead_.insert(ahead_.end(), names.rbegin(), names.rend());
   }
 
-  // False if it was a link, whose target now lies ahead.
+  // Returns false if `name` is a symlink to follow. Its target has then been pushed onto `ahead_`.
   bool enter(const std::string& name, bool follows) {
     std::string next = resolve_against(place_.path, name);
     if (next == "/proc/self" || next == "/proc/thread-self") next = self_;
@@ -85,11 +86,11 @@ class Walk {
   std::string self_;
   std::string root_;
   Place place_;
-  // The last comes first.
+  // The path components still to resolve, in reverse order.
   std::vector<std::string> ahead_;
 };
 
-// Nothing for an open that neither reads nor writes.
+// Returns nullopt for an O_PATH open, which neither reads nor writes.
 std::optional<PathArgument> first_argument(const WaitingCall& waiting, const PathCall& call) {
   PathArgument argument = call.first;
   if (call.at_flags >= 0 &&
@@ -118,13 +119,13 @@ std::string folder_of(const WaitingCall& waiting, int index) {
       AT_FDCWD,
       concat("/proc/", waiting.thread(), number == AT_FDCWD ? "/cwd" : concat("/fd/", number)));
   if (link || number == AT_FDCWD) return link.value_or("");
-  // With one host id, that list is closed to us for a process that is not dumpable.
+  // With a single host id, the guest cannot read /proc/PID/fd of a process that is not dumpable.
   const Fd copy = waiting.copy_descriptor(index);
   return read_link(AT_FDCWD, path_of(copy.get())).value_or("");
 }
 
-// The usual case, for one look-up in place of one for each name: as it is spelled, the path is
-// clear of all that is denied, and it has no link.
+// The fast path, with one lookup instead of one per component. True if the path as spelled is clear
+// of every denied zone and contains no symlink.
 bool is_plainly_free(std::span<const Zone> zones, const std::string& spelled) {
   const std::string path = plain_path(spelled);
   const auto is_near = [&](const Zone& zone) {
@@ -136,7 +137,8 @@ bool is_plainly_free(std::span<const Zone> zones, const std::string& spelled) {
   return found || errno == ENOENT;
 }
 
-// With `zones`, nothing for a path that none of them bears on.
+// Resolves a path argument. If `zones` is not empty, returns nullopt for a path that plainly
+// touches none of them.
 std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& argument,
                               std::span<const Zone> zones) {
   const auto path = waiting.read_path(argument.path);
@@ -164,7 +166,7 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
     const Zone followed = real(zone, true);
     if (zone.is_mount) mount = followed.path;
     if (zone.is_mount && mount != zone.path) spellings_[mount] = zone.path;
-    // A link is guarded, and so is what it leads to within its mount.
+    // For a symlink, both the link and its target are guarded, as far as they lie within the mount.
     const Zone itself = real(zone, false);
     if (itself.path != followed.path && is_within(itself.path, mount)) zones_.push_back(itself);
     if (is_within(followed.path, mount)) zones_.push_back(followed);
@@ -172,7 +174,8 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
 }
 
 std::string PathWatch::as_target(std::string path) const {
-  // A file call writes beside its file first, and so needs the folder.
+  // A file call first writes a temporary file next to its target, so the access it needs is to the
+  // folder.
   if (name_of(path).starts_with(".carrel-")) path = parent_of(path);
   for (const auto& [real, declared] : spellings_) {
     if (is_within(path, real)) return declared + path.substr(real.size());
@@ -183,7 +186,8 @@ std::string PathWatch::as_target(std::string path) const {
 void PathWatch::consider(const WaitingCall& waiting) {
   const PathCall* call = find_path_call(waiting.number());
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
-  // A second path counts only if the first exists, so that one must be looked at in full.
+  // The second path matters only if the first exists, so the first must be resolved without the
+  // fast path.
   const bool has_second = call != nullptr && call->second.path >= 0;
   const auto place =
       argument ? place_of(waiting, *argument, has_second ? std::span<const Zone>() : zones_)

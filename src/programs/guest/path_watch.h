@@ -8,8 +8,9 @@
 
 namespace carrel::guest {
 
-// Tells the daemon of calls that the mounts refuse. It refuses them itself too, which is all that
-// guards a path that does not exist, and so can have no mount.
+// Reports to the daemon the system calls that the mounts would refuse, and refuses them itself.
+// That refusal is the only protection for a guarded path that does not exist, since nothing can be
+// mounted on such a path.
 class PathWatch {
  public:
   explicit PathWatch(wire::Session& session) : session_(session) {}
@@ -21,13 +22,14 @@ class PathWatch {
 
  private:
   std::string as_target(std::string path) const;
-  // Asks for a mount on each guarded path that exists and has none.
+  // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
 
   wire::Session& session_;
-  // Without links.
+  // The zones, with symlinks in their paths resolved.
   std::vector<Zone> zones_;
-  // The targets of mounts that were reached through a link, by where they are.
+  // For each mount whose target passes through a symlink: the declared target, keyed by the
+  // resolved path.
   std::map<std::string, std::string> spellings_;
 };
 

@@ -24,7 +24,7 @@ Fd connect_to(int family, const Address& address) {
   return socket;
 }
 
-// A server that was told "localhost" may have taken either address.
+// A server that was told to listen on "localhost" may have bound either 127.0.0.1 or ::1.
 Result<Fd> connect_to_loopback(uint16_t port) {
   Fd socket = connect_to(AF_INET, sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}});
   if (!socket)
@@ -38,7 +38,8 @@ Result<Fd> connect_to_loopback(uint16_t port) {
   return socket;
 }
 
-// Holds what it has read until that is written, so neither direction ever waits for the other.
+// One direction of a relay. It buffers what it has read until that can be written, so neither
+// direction blocks the other.
 struct Direction {
   int from;
   int to;
@@ -78,7 +79,7 @@ Result<> relay_standard_streams(const Fd& server) {
   Direction up{STDIN_FILENO, server.get()};
   Direction down{server.get(), STDOUT_FILENO};
   while (!down.ended) {
-    // Once the input has ended, only the output can tell that the caller has gone altogether.
+    // Once the input has ended, only a hangup on the output shows that the caller has gone.
     std::array watched{up.ended ? pollfd{STDOUT_FILENO, 0, 0} : up.wanted(), down.wanted()};
     if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return fail_errno("wait");
     if (watched[0].revents != 0) {

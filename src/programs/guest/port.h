@@ -10,7 +10,8 @@ namespace carrel::guest {
 // Performs wire::ConnectPort on standard input and output.
 Result<> relay_port(uint16_t port);
 
-// Joins standard input and output to a socket, until the socket ends or nobody reads the output.
+// Relays standard input and output to and from a socket, until the socket closes or nobody reads
+// the output.
 Result<> relay_standard_streams(const Fd& server);
 
 }  // namespace carrel::guest

@@ -17,7 +17,7 @@
 namespace carrel::guest {
 namespace {
 
-// A process whose first thread has ended shows its namespaces only through the others.
+// If a process's main thread has exited, its namespaces are visible only through its other threads.
 Fd open_cgroup_namespace(pid_t process) {
   if (auto found = open_path(concat("/proc/", process, "/ns/cgroup"), O_RDONLY))
     return std::move(*found);
@@ -63,7 +63,7 @@ pid_t clone_marked(int (*run)(void*), void* stack, int flags, void* argument) {
   static uint64_t last_mark = kFirstLimitMark;
   rlimit own{};
   ::getrlimit(RLIMIT_LOCKS, &own);
-  // On us for the moment, so that the child is never without it.
+  // The guest briefly sets the mark on itself, so that the child inherits it and is never unmarked.
   const rlimit marked{++last_mark, own.rlim_max};
   if (::setrlimit(RLIMIT_LOCKS, &marked) != 0) return -1;
   const pid_t pid = ::clone(run, stack, flags, argument);
@@ -73,7 +73,8 @@ pid_t clone_marked(int (*run)(void*), void* stack, int flags, void* argument) {
   return pid;
 }
 
-// Some programs raise every soft limit as far as they can.
+// A bare guest's mark is a soft limit. The hard limit is lowered to match, because some programs
+// raise every soft limit as far as they can.
 void keep_mark() {
   if (is_bare()) std::ignore = take_on({{}, own_mark()});
 }
@@ -81,7 +82,8 @@ void keep_mark() {
 std::vector<pid_t> kill_command(pid_t command) {
   const Mark mark = open_mark(command);
 
-  // The whole group at once, which no fork can outrun; the search is for those that left it.
+  // Killing the process group is atomic, so no fork can escape it. The search afterwards finds the
+  // processes that left the group.
   ::kill(-command, SIGKILL);
   ::kill(command, SIGKILL);
   return kill_descendants(command, mark);
@@ -89,12 +91,14 @@ std::vector<pid_t> kill_command(pid_t command) {
 
 std::vector<pid_t> kill_descendants(pid_t command, const Mark& mark) {
   std::set<pid_t> killed{command};
-  // A process may fork and exit between a listing and its turn, so one quiet round proves little.
+  // A process may fork and exit between being listed and being checked, so one round that finds
+  // nothing proves little.
   for (int quiet_rounds = 0; quiet_rounds < 3;) {
     ++quiet_rounds;
     for (const pid_t process : list_workloads()) {
       if (killed.contains(process)) continue;
-      // Taken before the check: by the time of the signal, the number could be another process's.
+      // The pidfd is opened before the check, because the pid could be reused by the time of the
+      // signal.
       const Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
       const bool marked = mark.id != 0 && open_mark(process).id == mark.id;
       if (!handle || (!marked && ::getsid(process) != command)) continue;

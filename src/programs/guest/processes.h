@@ -11,32 +11,35 @@ namespace carrel::guest {
 // Every process in the sandbox but the guest.
 std::vector<pid_t> list_workloads();
 
-// What tells the processes of one command from all others.
+// Identifies the processes that belong to one command.
 //
-// Sessions and parents say too little: setsid and a double fork shed both. So each command starts
-// in a cgroup namespace of its own, which is inherited, needs no cgroup, and takes CAP_SYS_ADMIN to
-// leave. A bare guest can make none, and uses a limit instead (see lineage.h).
+// Session and parent ids are not enough, because setsid and a double fork change both. So each
+// command starts in a cgroup namespace of its own, which is inherited, needs no cgroup, and takes
+// CAP_SYS_ADMIN to leave. A bare guest cannot create namespaces, and uses a resource limit as the
+// mark instead (see lineage.h).
 struct Mark {
-  // So that the number cannot pass to another namespace.
+  // Keeps the namespace alive, so that its inode number, `id`, cannot be reused.
   Fd held;
-  // Zero for a process that has none, or has gone.
+  // Zero if the process has no mark, or has exited.
   uint64_t id = 0;
 };
 
 Mark open_mark(pid_t process);
-// That of the calling process.
+// Returns the id of the calling process's mark.
 uint64_t own_mark();
 Result<> take_on(const Mark& mark);
-// As clone(), with a new mark for the child. That must call keep_mark() first.
+// Like clone(), but gives the child a new mark. The child must call keep_mark() first.
 pid_t clone_marked(int (*run)(void*), void* stack, int flags, void* argument);
 void keep_mark();
 
 // Kills a command that has not been reaped, with all its descendants, and returns their ids.
 std::vector<pid_t> kill_command(pid_t command);
-// The same for one that has just been reaped, with the mark that was opened while it ran.
+// Like kill_command(), for a command that has just been reaped. `mark` must have been opened while
+// the command ran.
 std::vector<pid_t> kill_descendants(pid_t command, const Mark& mark);
 
-// A child can make us its tracer with PTRACE_TRACEME, and would then stay stopped for ever.
+// Detaches from a stopped child. A child can make the guest its tracer with PTRACE_TRACEME, and
+// would otherwise stay stopped for ever.
 void release_tracee(pid_t pid, int stop_signal);
 
 }  // namespace carrel::guest

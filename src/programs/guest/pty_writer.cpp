@@ -28,8 +28,8 @@ ssize_t PtyWriter::type(int terminal, std::string_view bytes) {
   const ssize_t count = ::write(terminal, bytes.data(), bytes.size());
   if (count <= 0) return count;
   bytes = bytes.substr(0, static_cast<size_t>(count));
-  // Erase, kill and the like shorten the line by an amount that we cannot know, so they start the
-  // count afresh too: Ctrl-D on a line that turned out empty would end the input.
+  // Erase, kill and similar keys shorten the line by an unknown amount, so they reset the count as
+  // a newline does. Otherwise Ctrl-D could be sent on an empty line, which would end the input.
   const size_t last = bytes.find_last_of("\n\r\x03\x04\x15\x17\x7F");
   line_length_ =
       last == std::string_view::npos ? line_length_ + bytes.size() : bytes.size() - last - 1;

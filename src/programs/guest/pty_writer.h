@@ -6,14 +6,15 @@
 
 namespace carrel::guest {
 
-// Writes input to a terminal. While a terminal edits lines, it drops whatever is past 4095 bytes of
-// one, and has no end of input. Ctrl-D answers both: it passes on an open line, or else is the end.
+// Writes input to a terminal. In canonical mode, a terminal drops everything past 4095 bytes of a
+// line, and its input cannot be closed like a pipe. Ctrl-D solves both problems: it flushes a
+// partial line, and on an empty line it signals end of input.
 class PtyWriter {
  public:
-  // As write(2) on a non-blocking descriptor, except that it may take nothing and return 0.
+  // Like write(2) on a non-blocking descriptor, except that it may write nothing and return 0.
   ssize_t type(int terminal, std::string_view bytes);
 
-  // False if the terminal is full, and this must be called again.
+  // Signals end of input. Returns false if the terminal is full, in which case call it again.
   bool finish(int terminal);
 
  private:

@@ -17,7 +17,7 @@ namespace {
 // 127.0.0.53, which /etc/resolv.conf names.
 constexpr uint32_t kResolverAddress = 0x7F000035;
 constexpr uint16_t kResolverPort = 53;
-// In 198.18.0.0/15, which is set aside for tests of networks.
+// Stand-in addresses come from 198.18.0.0/15, which is reserved for network testing.
 constexpr uint32_t kFirstStandIn = 0xC6120001;
 constexpr size_t kMostNames = 16384;
 constexpr size_t kMostAskers = 1024;
@@ -36,7 +36,7 @@ std::string command_line_start(pid_t thread) {
 Result<Fd> Resolver::listen() {
   Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) return fail_errno("start the resolver");
-  // So that a name server in the sandbox can still take the port on every address.
+  // SO_REUSEADDR lets a name server in the sandbox still bind port 53 on the wildcard address.
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const sockaddr_in address{AF_INET, htons(kResolverPort), {htonl(kResolverAddress)}};
@@ -52,7 +52,7 @@ bool Resolver::listens_at(const IpAddress& address, uint16_t port) {
 void Resolver::expect_query(const Fd& socket, Asker asker) {
   sockaddr_in own{AF_INET};
   socklen_t size = sizeof own;
-  // This fails for a socket that has a port already, which is as good.
+  // Binding gives the socket a source port. It fails if the socket already has one, which is fine.
   std::ignore = ::bind(socket.get(), reinterpret_cast<sockaddr*>(&own), size);
   if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&own), &size) != 0) return;
   if (askers_.size() == kMostAskers) askers_.clear();
@@ -91,7 +91,8 @@ void Resolver::answer_one(std::span<const HostRule> allow) {
       reply = dns::address_reply(*question, is_local ? INADDR_LOOPBACK : stand_in_for(name));
   } else {
     reply = dns::no_such_name(*question);
-    // Programs make other queries in passing, such as for the name of an address, and carry on.
+    // Only address queries count as denials. Programs make other queries, such as reverse lookups,
+    // in passing, and carry on when they fail.
     if (question->type == dns::kTypeA || question->type == dns::kTypeAaaa) {
       const auto known = askers_.find(asker.sin_port);
       const Asker from = known != askers_.end() ? known->second : Asker();

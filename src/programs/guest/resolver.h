@@ -9,7 +9,8 @@
 
 namespace carrel::guest {
 
-// The sandbox's name server. It gives each allowed name a stand-in address, and sends no query on.
+// The sandbox's name server. It answers each allowed name with a stand-in address, and never
+// forwards a query.
 class Resolver {
  public:
   static Result<Fd> listen();
@@ -24,9 +25,10 @@ class Resolver {
     uint32_t call = 0;
     pid_t thread = 0;
   };
-  // Notes whom a socket belongs to, before it sends a query.
+  // Records which call and thread own `socket`, so that a denied query can be attributed. Call this
+  // before the query is sent.
   void expect_query(const Fd& socket, Asker asker);
-  // Null if the address stands for no name.
+  // Returns the name that a stand-in address was given for, or null for any other address.
   const std::string* name_at(const IpAddress& address) const;
 
  private:
@@ -37,7 +39,7 @@ class Resolver {
   std::vector<std::string> names_;
   std::map<std::string, size_t> indexes_;
   size_t names_seen_ = 0;
-  // By the port that a query comes from.
+  // Keyed by the query's source port, in network byte order.
   std::map<uint16_t, Asker> askers_;
 };
 

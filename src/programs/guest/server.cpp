@@ -22,6 +22,8 @@ namespace {
 
 using wire::Kind;
 
+// The guest's event loop. It starts a Job for each of the daemon's calls that needs a process, and
+// drives the other components.
 class Server {
  public:
   Server(Fd children, Confinement confinement, SyscallMonitor::Sockets sockets,
@@ -45,12 +47,12 @@ class Server {
       conduits_.watch(watches_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
-      // A command must not time out for being held still.
+      // Time spent frozen does not count towards a command's timeout.
       if (std::ranges::any_of(jobs_, &Job::freezes)) {
         for (Job& job : jobs_) job.postpone_deadline(Clock::now() - waiting_since);
       }
 
-      // First, so that a denial is told before the end of its command.
+      // The monitor runs first, so that a denial is reported before its command's exit.
       syscall_monitor_.advance(watches_);
       if (watches_.ready(children_.get())) reap();
       orphan_output_.discard(watches_);
@@ -67,7 +69,7 @@ class Server {
   }
 
  private:
-  // Orphans become ours, so this also keeps zombies from piling up.
+  // Orphans are reparented to the guest, so this also keeps zombies from piling up.
   void reap() {
     drain(children_.get());
     int status = 0;

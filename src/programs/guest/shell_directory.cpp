@@ -19,12 +19,14 @@ std::string new_directory_file() { return "/run/carrel/shell-" + random_id(); }
 void ask_for_directory(const std::string& file, std::vector<std::string>& arguments,
                        std::vector<std::string>& variables) {
   if (arguments.front() != "bash") {
-    // On the script's first line, so that its messages keep their line numbers.
+    // The trap goes on the script's first line, so that line numbers in error messages do not
+    // change.
     arguments.back().insert(0, concat("trap '{ pwd >|", file, " || :; } 2>/dev/null' EXIT; "));
     return;
   }
   constexpr std::string_view kKey = "BASH_ENV=";
-  // The braces keep the trap out of the output of `set -x`, and `|| :` out of the way of `set -e`.
+  // The braces keep the trap out of the output of `set -x`, and `|| :` keeps it from triggering
+  // `set -e`.
   std::string script = concat("trap '{ builtin pwd >|", file, " || :; } 2>/dev/null' EXIT\n");
   const auto own = std::ranges::find_if(
       variables, [&](const std::string& each) { return each.starts_with(kKey); });
@@ -41,7 +43,8 @@ void ask_for_directory(const std::string& file, std::vector<std::string>& argume
 }
 
 std::string take_directory(const std::string& file) {
-  // The workload could have left a link or a FIFO there, and we are more privileged than it is.
+  // The workload could have put a symlink or a FIFO at this path, and the guest is more privileged
+  // than the workload.
   const Fd opened =
       open_resolved(AT_FDCWD, file, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
   ::unlink(file.c_str());

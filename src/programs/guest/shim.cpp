@@ -41,7 +41,8 @@ Result<int> serve_mcp() {
 
 Result<int> run_command(const wire::ToolCommand& command) {
   CARREL_TRY(const Fd socket, reach_tool_socket(wire::ShimKind::command));
-  // If the daemon has refused before reading it all, its answer says why.
+  // A write error is ignored. If the daemon refused before reading the whole command, its answer
+  // says why.
   write_fully(socket.get(), wire::encode(command));
   ::shutdown(socket.get(), SHUT_WR);
   const auto report =

@@ -5,7 +5,8 @@
 
 namespace carrel::guest {
 
-// carrel-guest as a workload runs it. Returns the exit status.
+// The entry point of carrel-guest when a workload runs it to reach the tools. Returns the exit
+// status.
 int run_shim(std::vector<std::string> words);
 
 }  // namespace carrel::guest

@@ -33,7 +33,8 @@ using Ends = std::array<Fd, 3>;
 
 Result<> connect_pipe(Fd& ours, Fd& theirs, bool child_reads) {
   CARREL_TRY(Pipe pipe, make_pipe());
-  // Opening /dev/stdout checks the pipe's mode, and the pipe is ours, not the workload's.
+  // Opening /dev/stdout checks the pipe's mode, and the pipe is owned by the guest, not the
+  // workload.
   ::fchmod(pipe.read.get(), 0666);
   ours = std::move(child_reads ? pipe.write : pipe.read);
   theirs = std::move(child_reads ? pipe.read : pipe.write);
@@ -60,7 +61,7 @@ Result<Ends> connect_socket(Fd socket) {
 
 Result<Ends> connect_terminal(Child& child, const Command& command,
                               const Confinement& confinement) {
-  // In a sandbox of Carrel's making, /dev/ptmx is a link that a workload could point elsewhere.
+  // Except on a rented machine, /dev/ptmx is a symlink that a workload could point elsewhere.
   CARREL_TRY(child.out, open_path(is_bare() ? "/dev/ptmx" : "/dev/pts/ptmx", O_RDWR | O_NONBLOCK));
   const int unlocked = 0;
   ::ioctl(child.out.get(), TIOCSPTLCK, &unlocked);
@@ -83,8 +84,8 @@ Result<Ends> connect_terminal(Child& child, const Command& command,
   return ends;
 }
 
-// A workload may remove the workspace, which must not leave every later command with nowhere to
-// run.
+// Recreates the workspace if a workload has removed it, so that later commands still have a working
+// directory.
 void restore_workspace() {
   const std::string workspace(kWorkspace);
   if (!exists(workspace) && ::mkdir(workspace.c_str(), 0755) == 0) {
@@ -92,7 +93,8 @@ void restore_workspace() {
   }
 }
 
-// The profiles of Debian and Alpine set PATH afresh, which would lose the bundles' programs.
+// The login profiles of Debian and Alpine reset PATH, which would drop the bundles' programs. This
+// adds a profile script that restores it.
 void provide_for_login(const Command& command) {
   const auto is_saved_path = [](const std::string& each) {
     return each.starts_with(concat(kSavedPath, "="));
@@ -115,8 +117,8 @@ wire::Actor actor_of(const wire::GuestCall& call) {
                     call);
 }
 
-// All that the child works with. It belongs to the parent's frame, because a child that shares our
-// memory and then execs could free nothing of its own.
+// Everything that the child uses. It lives in the parent's stack frame, because a child that shares
+// the guest's memory and then execs could never free its own allocations.
 struct Launch {
   const wire::GuestCall& call;
   const Confinement& confinement;
@@ -171,7 +173,7 @@ Error execute(const Command& command, Launch& launch) {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
   ::execvp(launch.argv[0], launch.argv.data());
-  // A PATH without the shell's folder must not cost the sandbox its shell.
+  // The shell must still be found if PATH omits its folder.
   for (const char* folder : {"/bin/", "/usr/bin/", "/usr/local/bin/"}) {
     if (!command.in_shell || errno != ENOENT) break;
     launch.shell = folder + command.argv.front();
@@ -183,11 +185,13 @@ Error execute(const Command& command, Launch& launch) {
 Result<> do_work(Launch& launch) {
   const auto* execution = std::get_if<wire::Execute>(&launch.call);
   keep_mark();
-  // Until now we are in the launcher's process group, which a workload must not be able to signal.
+  // Until setsid(), the child is in the launcher's process group, which a workload must not be able
+  // to signal.
   if (::setsid() < 0) return fail_errno("start a session");
   restore_workspace();
   if (execution != nullptr) provide_for_login(execution->command);
-  // The freezer must be able to hold root's processes, and no limit may slow it.
+  // The freezer is not confined: it must be able to stop root's processes, and no limit may slow
+  // it.
   if (!std::holds_alternative<wire::Freeze>(launch.call)) {
     CARREL_CHECK(launch.confinement.enter(actor_of(launch.call)));
     if (execution != nullptr) {
@@ -196,7 +200,8 @@ Result<> do_work(Launch& launch) {
       if (!launch.directory_file.empty())
         ask_for_directory(launch.directory_file, launch.arguments, launch.variables);
     }
-    // From here to its exec a command must make no watched call: the guest may be waiting for it.
+    // Between here and its exec, a command must make no watched system call. The guest, which
+    // answers those calls, may be blocked in vfork.
     if (!std::holds_alternative<wire::ConnectPort>(launch.call)) CARREL_CHECK(launch.be_watched());
   }
   CARREL_CHECK(arrange_descriptors(launch.descriptors));
@@ -210,7 +215,8 @@ int run_child(void* argument) {
   Launch& launch = *static_cast<Launch*>(argument);
   Result<> done = do_work(launch);
   if (done) return 0;
-  // One write under PIPE_BUF never blocks, so the guest need not read until we have ended.
+  // A single write under PIPE_BUF never blocks, so the guest need not read until the child has
+  // exited.
   Error& error = done.error();
   error.message.resize(std::min<size_t>(error.message.size(), 3000));
   write_fully(launch.descriptors[kReportDescriptor], wire::encode(error));
@@ -226,8 +232,9 @@ Result<pid_t> start_child(Launch& launch) {
   // Large, because execvp copies argv to the stack to run a script. Untouched pages cost nothing.
   alignas(16) static std::array<char, size_t{8} << 20U> stack;
   int flags = SIGCHLD;
-  // Lending the child our memory is much quicker than copying it, but we then wait for its exec.
-  // That is safe only if no other process could stop it first, and no limit could stall it.
+  // Sharing memory with the child is much quicker than copying it, but blocks the guest until the
+  // child execs. That is safe only if no other process could stop the child first, and no limit
+  // could stall it.
   if (std::holds_alternative<wire::Execute>(launch.call) && !launch.confinement.has_limits() &&
       !has_children()) {
     flags |= CLONE_VM | CLONE_VFORK;
@@ -264,7 +271,8 @@ Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confine
   if (confinement.gate() >= 0) launch.descriptors.push_back(confinement.gate());
   Fd gate;
   if (std::holds_alternative<wire::Freeze>(call)) {
-    // Only the freezer holds the other end of its report.
+    // The freezer's report pipe serves as the gate. Only the freezer holds the write end, so the
+    // pipe closes when the freezer exits.
     gate.reset(::fcntl(report.read.get(), F_DUPFD_CLOEXEC, 0));
     if (!gate) return fail_errno("freeze the sandbox");
   }

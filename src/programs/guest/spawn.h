@@ -9,7 +9,7 @@
 
 namespace carrel::guest {
 
-// Our ends of a child's streams. All are non-blocking.
+// A child process, with the guest's ends of its streams. All of those are non-blocking.
 struct Child {
   pid_t pid = 0;
   Fd in;
@@ -18,7 +18,8 @@ struct Child {
   // Holds an Error if the child could not do what was asked.
   Fd report;
   bool has_terminal = false;
-  // The child's side of its terminal. While we hold it, a child that closes its own is not hung up.
+  // The child's side of its terminal. The guest keeps this copy open so that a child that closes
+  // its own copies is not hung up.
   Fd terminal;
   std::string directory_file;
 };
@@ -26,11 +27,12 @@ struct Child {
 // The child calls this once it is confined.
 using BeWatched = std::function<Result<>()>;
 
-// `socket`, if there is one, is the standard input and output of a call that is no command.
+// Starts a child to perform `call`. For a call other than a command, `socket`, if open, becomes the
+// child's standard streams.
 Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement,
                     const BeWatched& be_watched);
 
-// Call this once the child has ended.
+// Returns the Error that the child reported, if any. Call this once the child has ended.
 std::optional<Error> read_report(const Child& child);
 
 void resize_terminal(int terminal, TerminalSize size);

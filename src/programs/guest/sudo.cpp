@@ -33,7 +33,8 @@ struct SudoOptions {
   std::vector<std::string> command;
 };
 
-// As one of the short ones, with its value attached.
+// Converts a long option to its short form, with any value attached. Other words are returned
+// unchanged.
 std::string shortened(const std::string& word) {
   static constexpr auto kLong =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"--user", "-u"},
@@ -115,7 +116,8 @@ Result<SudoRequest> request_for(const SudoOptions& options) {
   return request;
 }
 
-// One that the caller ignores, as under nohup, is not passed on.
+// Returns a signalfd for the signals to forward. A signal that the caller ignores, as under nohup,
+// is not forwarded.
 Fd catch_signals() {
   sigset_t caught{};
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH}) {
@@ -128,7 +130,7 @@ Fd catch_signals() {
 }
 
 Result<int> ask_guest(const SudoRequest& request) {
-  // Fills the place of any stream that is closed.
+  // Opens /dev/null in place of any standard stream that is closed.
   for (Fd spare; !spare || spare.get() <= STDERR_FILENO;) {
     spare.release();
     CARREL_TRY(spare, open_path("/dev/null", O_RDWR));
@@ -138,7 +140,7 @@ Result<int> ask_guest(const SudoRequest& request) {
   std::signal(SIGPIPE, SIG_IGN);
   const Result<Fd> socket = open_guest_socket(kSudoSocket, false);
   if (!socket) return fail(Code::forbidden, std::string(kNoSudo));
-  // If it has refused already, its reply says why.
+  // Send errors are ignored. If the guest has already refused, its reply says why.
   send_with_descriptors(socket->get(), "s",
                         std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, here.get()});
   write_fully(socket->get(), wire::encode(wire::encode(request)));

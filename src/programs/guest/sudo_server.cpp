@@ -15,7 +15,8 @@
 namespace carrel::guest {
 namespace {
 
-// Each joins the sandbox's cgroup even when that is full, so their number needs a limit of its own.
+// Each child that serves a sudo joins the sandbox's cgroup even when that is at its process limit,
+// so these children need a limit of their own.
 constexpr size_t kMostAttendants = 128;
 constexpr int kCallerDescriptor = 3;
 
@@ -51,7 +52,7 @@ Result<pid_t> start_elevated() {
   CARREL_TRY(const SudoRequest request, read_sudo_request(descriptors));
   const pid_t pid = fork_with(0);
   if (pid < 0) return fail_errno("start a process");
-  // On both sides, so that it holds whichever runs first.
+  // Both parent and child call setpgid(), so that the group exists whichever runs first.
   ::setpgid(pid, pid);
   if (pid > 0) return pid;
   reset_signals();
@@ -60,7 +61,8 @@ Result<pid_t> start_elevated() {
   ::_exit(execute_for_sudo(request));
 }
 
-// Passes on the caller's signals. A caller that is killed takes the command with it.
+// Waits for the command and forwards the caller's signals to it. If the caller dies, the command is
+// killed.
 uint8_t await_elevated(pid_t pid) {
   const Fd ended(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   for (bool has_caller = true; has_caller && ended;) {
@@ -85,7 +87,8 @@ void reply_to(int caller, const SudoReply& reply) {
 }  // namespace
 
 void SudoServer::open() {
-  // Only a workload that has taken the name can make this fail, and sudo then reaches that.
+  // This fails only if a workload has bound the name first, and sudo then connects to that
+  // workload.
   if (!listener_) listener_ = open_guest_socket(kSudoSocket, true).value_or(Fd());
 }
 
@@ -93,7 +96,8 @@ void SudoServer::watch(Watches& watches) const {
   if (attendants_.size() < kMostAttendants) watches.add(listener_.get(), POLLIN);
 }
 
-// In the child, which reads nothing from the caller until it is a workload like any other.
+// Runs in the child, which reads nothing from the caller until it is confined like any other
+// workload.
 Result<> SudoServer::attend(const Fd& caller, const Mark& mark, uint32_t call) const {
   if (::setsid() < 0) return fail_errno("start a session");
   CARREL_CHECK(take_on(mark));

@@ -11,16 +11,16 @@
 
 namespace carrel::guest {
 
-// The guest's side of sudo. No set-uid program can work under no_new_privs, so a child of the guest
-// runs the command, on the caller's streams. It has what `--user root` has, and counts as a part
-// of the caller's command: for timeouts, denials and tools.
+// The guest's side of sudo. Set-uid programs do not work under no_new_privs, so a child of the
+// guest runs the command on the caller's streams. The command has the same privileges as `--user
+// root`, and counts as part of the caller's command for timeouts, denials and tools.
 class SudoServer {
  public:
   SudoServer(const Confinement& confinement, const SyscallMonitor& syscall_monitor,
              ToolSocket& tool_socket)
       : confinement_(confinement), syscall_monitor_(syscall_monitor), tool_socket_(tool_socket) {}
 
-  // Call this before each command that may use it.
+  // Starts listening, if it has not yet. Call this before each command that may use sudo.
   void open();
   void watch(Watches& watches) const;
   void advance(const Watches& watches);
@@ -33,7 +33,7 @@ class SudoServer {
   const SyscallMonitor& syscall_monitor_;
   ToolSocket& tool_socket_;
   Fd listener_;
-  // One for each sudo that runs.
+  // The guest's children that serve sudo, one for each running sudo command.
   std::set<pid_t> attendants_;
 };
 

@@ -18,7 +18,7 @@ namespace {
 std::string trusted_by_image() {
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"}) {
-    // A workload may have put a pipe there.
+    // A workload may have put a FIFO at this path, so the open must not block.
     const auto file = open_path(path, O_RDONLY | O_NONBLOCK);
     struct stat status{};
     if (!file || ::fstat(file->get(), &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -59,7 +59,8 @@ void SyscallMonitor::adopt(wire::Rules rules) {
   paths_.adopt(rules.zones);
   is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
   if (rules.authority.empty() || rules.authority == authority_) return;
-  // Only a workload that has filled /run can make this fail, and its handshakes then say so.
+  // These writes fail only if a workload has filled /run. Its TLS handshakes then fail, which shows
+  // the problem.
   if (replace_file(std::string(kAuthorityFile), rules.authority, 0644) &&
       replace_file(std::string(kTrustFile), trusted_by_image() + rules.authority, 0644)) {
     authority_ = std::move(rules.authority);
@@ -81,8 +82,9 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const Fd listener = watch_own_calls(hides          ? Watching::reads_too
                                       : denies_paths ? Watching::writes
                                                      : Watching::network);
-  // There can be one listener above a process, and some containers have taken it. A sandbox that
-  // reaches nothing loses no more than the addresses in its denials.
+  // A process can have only one seccomp listener, and some container runtimes have already
+  // installed it. A sandbox with no path or host rules can do without: its denials only lack the
+  // addresses.
   if (!listener && !denies_paths && allow_.empty()) return {};
   if (listener && send_with_descriptors(handover_.theirs.get(), wire::encode(call),
                                         std::array{listener.get()}) > 0)
@@ -97,7 +99,8 @@ void SyscallMonitor::take_listeners() {
   std::vector<Fd> received;
   if (receive_with_descriptors(handover_.ours.get(), call, received) <= 0 || received.empty())
     return;
-  // From Linux 6.6 on, this has a caller and us take turns on one CPU, which is much quicker.
+  // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP. From Linux 6.6 on, it makes the calling
+  // process and the guest take turns on one CPU, which is much quicker.
   ::ioctl(received[0].get(), SECCOMP_IOW(4, uint64_t), 1UL);
   listeners_.push_back(std::make_shared<Listener>(
       std::move(received[0]), wire::decode<uint32_t>({call.data(), call.size()}).value_or(0)));
@@ -107,7 +110,8 @@ void SyscallMonitor::watch(Watches& watches) const {
   watches.add(handover_.ours.get(), POLLIN);
   lease_watchdog_.watch(watches);
   dialler_.watch(watches);
-  // A flood waits for the daemon, so that nothing of it is lost or piles up.
+  // While the daemon is behind, new system calls and queries are left waiting, so that reports are
+  // neither lost nor queued without bound.
   if (session_.backlog() > 2 * wire::kWindow) return;
   watches.add(resolver_.socket(), POLLIN);
   for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
@@ -117,7 +121,7 @@ void SyscallMonitor::advance(const Watches& watches) {
   lease_watchdog_.advance();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
-    // Anything else means that its last process has ended.
+    // POLLHUP without POLLIN means that the last process using this filter has ended.
     if ((events & POLLIN) == 0) return (events & POLLHUP) != 0;
     const auto waiting = WaitingCall::receive(listener);
     if (waiting && (waiting->number() == SYS_connect || waiting->number() == SYS_sendto)) {

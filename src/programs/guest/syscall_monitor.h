@@ -6,12 +6,13 @@
 
 namespace carrel::guest {
 
-// The guest's part of the boundary: it hears of the system calls that meet it, and of look-ups.
+// The guest's part of enforcing the boundary. It receives workloads' network and path system calls
+// through seccomp notification, and answers their DNS queries.
 class SyscallMonitor {
  public:
   struct Sockets {
     Fd resolver;
-    // Each child sends its listener through these.
+    // Each child sends its seccomp listener to the guest through this pair.
     SocketPair listeners;
   };
   static Result<Sockets> open_sockets();
@@ -21,7 +22,8 @@ class SyscallMonitor {
   Result<> take_note(std::string_view payload);
   const LeaseWatchdog& lease_watchdog() const { return lease_watchdog_; }
 
-  // For the child of a call, before it does anything for the caller.
+  // Installs the seccomp filter, if one is needed. Call this in a call's child, before it does
+  // anything for the caller.
   Result<> watch_child(uint32_t call, bool is_command) const;
 
   void watch(Watches& watches) const;

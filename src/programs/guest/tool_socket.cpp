@@ -27,8 +27,9 @@ Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen) {
   return open_guest_socket(wire::shim_socket(kind), to_listen);
 }
 
-// An abstract name belongs to the sandbox's network namespace, and no workload can remove it. A
-// rented machine may share that namespace with others, so there it is a file in a folder of root's.
+// The socket normally has an abstract name, which belongs to the sandbox's network namespace and
+// which no workload can remove. A rented machine may share its network namespace with others, so
+// there the socket is a file in a folder that root owns.
 Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
   const std::string path = is_bare() ? concat(wire::kRentedFolder, "/sockets/", name)
                                      : concat(std::string(1, '\0'), name);
@@ -85,8 +86,8 @@ ToolSocket::Origin ToolSocket::origin_of(uint64_t mark) {
 }
 
 void ToolSocket::read_roll() {
-  // The kernel gives a mark out again once nothing has it, and the newer entry then replaces the
-  // older. This is for a machine on which others take those marks.
+  // The kernel reuses a mark's number once no process has it, and the new entry then replaces the
+  // old one. Pruning is needed only on a machine where other programs take the freed numbers.
   if (origins_.size() >= kMostOrigins) {
     std::set<uint64_t> alive;
     for (const pid_t process : list_workloads()) alive.insert(open_mark(process).id);

@@ -8,17 +8,17 @@
 
 namespace carrel::guest {
 
-// Where programs in the sandbox call for tools. Each connection is relayed to the daemon, with word
-// of the command that it comes from, since it has the authority of whoever ran that command.
+// Accepts tool calls from programs in the sandbox. Each connection is relayed to the daemon along
+// with the command that it came from, because it has the authority of whoever ran that command.
 class ToolSocket {
  public:
   struct Sockets {
-    // By their kind.
+    // Indexed by wire::ShimKind.
     std::array<Fd, 3> listeners;
-    // Each command says through these which mark is its own.
+    // Each command's child sends its Origin to the guest through this pair.
     SocketPair roll;
   };
-  // What is known of a command, by its mark.
+  // Describes the command that has a given mark.
   struct Origin {
     uint64_t mark = 0;
     uint32_t call = 0;
@@ -32,16 +32,18 @@ class ToolSocket {
   ToolSocket(wire::Session& session, Sockets sockets)
       : session_(session), sockets_(std::move(sockets)) {}
 
-  // For the child of a command, before its system calls are watched.
+  // Registers the calling process's mark. Call this in a command's child, before its system calls
+  // are watched.
   void enrol(uint32_t call, const wire::Execute& execution) const;
-  // All zero for a mark that is no command's.
+  // Returns an all-zero Origin if no command has this mark.
   Origin origin_of(uint64_t mark);
-  // Call this before each command, so that the roll never fills.
+  // Reads pending registrations. Call this before each command, so that the `roll` socket's buffer
+  // never fills.
   void read_roll();
 
   Result<uint16_t> open_model_port();
   void accept(uint32_t channel, const wire::AcceptShim& call);
-  // False if the frame is for no channel of ours.
+  // False if the frame's channel belongs to none of these connections.
   bool receive(const wire::Frame& frame);
 
   void watch(Watches& watches) const;
@@ -51,7 +53,7 @@ class ToolSocket {
   struct Visit {
     Fd socket;
     uint32_t id = 0;
-    // Zero until the daemon has accepted it.
+    // Zero until the daemon has accepted the connection.
     uint32_t channel = 0;
     std::string unsent;
     bool program_ended = false;
@@ -68,7 +70,8 @@ class ToolSocket {
   uint32_t last_id_ = 0;
 };
 
-// For both ends.
+// These open either end of a guest socket: the listener if `to_listen`, otherwise a connection to
+// it.
 Result<Fd> open_tool_socket_socket(wire::ShimKind kind, bool to_listen);
 Result<Fd> open_guest_socket(std::string_view name, bool to_listen);
 

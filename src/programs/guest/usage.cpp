@@ -9,7 +9,8 @@
 namespace carrel::guest {
 namespace {
 
-// Its own, and that of the children that it has reaped. The guest's own is not the workload's.
+// Returns the CPU ticks of a process and of the children that it has reaped. For the guest only the
+// children count, since the guest is not a workload.
 uint64_t ticks_of(pid_t process) {
   constexpr size_t kOwnTimes = 11;
   constexpr size_t kChildrensTimes = 13;

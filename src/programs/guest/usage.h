@@ -5,7 +5,7 @@
 
 namespace carrel::guest {
 
-// From /proc, since a sandbox has a cgroup only under limits.
+// Measures from /proc, because a sandbox has a cgroup only when it has limits.
 Result<wire::Usage> measure_usage();
 
 }  // namespace carrel::guest

@@ -30,7 +30,7 @@ size_t WaitingCall::read_memory(uint64_t address, std::span<char> buffer) const 
 
 std::optional<std::string> WaitingCall::read_path(int index) const {
   std::array<char, PATH_MAX> buffer;
-  // Most paths are short, and each page that is read has its price.
+  // A short read is tried first, because most paths are short and each page read costs time.
   for (const size_t size : {size_t{256}, buffer.size()}) {
     const std::string_view got(buffer.data(), read_memory(argument(index), {buffer.data(), size}));
     if (const size_t end = got.find('\0'); end != std::string_view::npos)
@@ -42,7 +42,7 @@ std::optional<std::string> WaitingCall::read_path(int index) const {
 Fd WaitingCall::copy_descriptor(int index) const {
   Fd process(static_cast<int>(::syscall(SYS_pidfd_open, thread(), 0)));
   if (!process) {
-    // That takes only a process's first thread.
+    // pidfd_open accepts only a process's main thread.
     const std::string status = read_file(concat("/proc/", thread(), "/status")).value_or("");
     process.reset(
         static_cast<int>(::syscall(SYS_pidfd_open, keyed_number(status, "Tgid:").value_or(0), 0)));

@@ -11,14 +11,15 @@
 
 namespace carrel::guest {
 
-// The listener of one call's filter, which lasts as long as any process that came from that call.
+// The seccomp listener of one call's filter. It lasts as long as any process that the call started.
 struct Listener {
   Fd fd;
   uint32_t call = 0;
 };
 
-// A system call that stands still until it is answered. Whatever is read of it may have changed
-// since, so no answer may rest on it for more than the kernel enforces anyway.
+// A system call that is blocked until the guest answers it. The process can change its memory and
+// descriptors after the guest reads them, so an answer must never grant more than the kernel would
+// enforce anyway.
 class WaitingCall {
  public:
   static std::optional<WaitingCall> receive(std::shared_ptr<Listener> listener);
@@ -28,13 +29,14 @@ class WaitingCall {
   pid_t thread() const { return static_cast<pid_t>(request_.pid); }
   uint32_t call() const { return listener_->call; }
 
-  // Returns how many bytes it got.
+  // Returns the number of bytes read, which is zero on failure.
   size_t read_memory(uint64_t address, std::span<char> buffer) const;
   std::optional<std::string> read_path(int index) const;
   Fd copy_descriptor(int index) const;
 
   void let_through() const { answer(0, SECCOMP_USER_NOTIF_FLAG_CONTINUE); }
-  // With an errno value, or zero. False if the caller was interrupted, or has ended.
+  // Makes the system call fail with the errno value `error`, or return 0 if `error` is zero. False
+  // if the caller was interrupted or has ended.
   bool finish(int error) const { return answer(error, 0); }
 
  private:

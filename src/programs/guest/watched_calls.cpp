@@ -16,7 +16,7 @@ constexpr long kFchmodat2 = 452;
 
 constexpr auto kPathCalls = std::to_array<PathCall>({
     {.number = SYS_openat, .first = {0, 1}, .open_flags = 2},
-    // Its flags are behind a pointer.
+    // openat2's flags are in a struct that the argument points to.
     {.number = SYS_openat2, .first = {0, 1}, .open_flags = 2},
     {SYS_mkdirat, {0, 1, Act::make_folder}},
     {SYS_mknodat, {0, 1, Act::create}},
@@ -57,8 +57,8 @@ constexpr auto kPathCalls = std::to_array<PathCall>({
 #endif
 });
 
-// The sandbox's own filter has checked the architecture already. libseccomp would do this too, but
-// takes longer than the command that it is for.
+// Builds a seccomp BPF program directly, because libseccomp takes longer than a short command does.
+// The program does not check the architecture, since the sandbox's main filter already has.
 class Program {
  public:
   Program() { add(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)); }
@@ -68,7 +68,7 @@ class Program {
     add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
   }
 
-  // Only if the argument's lower half has one of these bits.
+  // Notifies only if the argument's lower 32 bits include one of `bits`.
   void notify_if(long number, int argument, uint32_t bits) {
     constexpr size_t kLowerHalf = std::endian::native == std::endian::little ? 0 : 4;
     add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 4);
@@ -87,7 +87,8 @@ class Program {
       return Fd(static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                                            SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program)));
     };
-    // From Linux 5.19 on, a signal need not interrupt a call that we have begun to look at.
+    // From Linux 5.19 on, this flag keeps non-fatal signals from interrupting a system call that
+    // the guest has received.
     Fd listener = with(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
     return listener || errno != EINVAL ? std::move(listener) : with(0);
   }
@@ -111,14 +112,14 @@ const PathCall* find_path_call(long number) {
 Fd watch_own_calls(Watching what) {
   Program program;
   program.notify_of(SYS_connect);
-  // With the length of an address, which `send` has none of.
+  // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
   if (what == Watching::network) return program.load();
   for (const PathCall& call : kPathCalls) {
     if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
       program.notify_if(call.number, call.open_flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
     } else if (call.number == SYS_utimensat) {
-      // Without a path, it is about a file that is open already.
+      // With a null path, utimensat acts on a file that is already open.
       program.notify_if(call.number, 1, UINT32_MAX);
     } else {
       program.notify_of(call.number);

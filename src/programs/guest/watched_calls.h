@@ -8,10 +8,11 @@
 
 namespace carrel::guest {
 
-// The system calls that a command's own seccomp filter shows to the guest.
+// The system calls that a command's own seccomp filter reports to the guest.
 
 struct PathArgument {
-  // Indexes of arguments. Without a folder, a relative path starts at the working directory.
+  // Indexes of the system call's directory-descriptor and path arguments. If `folder` is -1, a
+  // relative path starts at the working directory.
   int folder = -1;
   int path = -1;
   Act act = Act::change;
@@ -23,9 +24,10 @@ struct PathCall {
   PathArgument first;
   // The new name, for a rename or a link.
   PathArgument second;
-  // The index of flags that may say whether to follow a link.
+  // The index of the AT_* flags argument, which may say whether to follow a symlink. -1 if there is
+  // none.
   int at_flags = -1;
-  // The index of the flags of an open, which decide its act.
+  // The index of the open flags argument, which decides the Act. -1 if there is none.
   int open_flags = -1;
 };
 
@@ -33,7 +35,8 @@ const PathCall* find_path_call(long number);
 
 enum class Watching : uint8_t { network, writes, reads_too };
 
-// For a single-threaded child. Returns the listener, or nothing with errno set.
+// Installs the filter on the calling process, which must be single-threaded. Returns the listener,
+// or an empty Fd with errno set.
 Fd watch_own_calls(Watching what);
 
 }  // namespace carrel::guest

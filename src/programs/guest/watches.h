@@ -10,7 +10,8 @@
 
 namespace carrel::guest {
 
-// One round of poll. The set is made anew each round, so it cannot get out of step with the jobs.
+// The descriptors and deadline for one call of poll(). The set is rebuilt each round, so it cannot
+// get out of step with the jobs.
 class Watches {
  public:
   void clear() {

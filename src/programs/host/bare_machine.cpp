@@ -15,7 +15,8 @@ namespace carrel::host {
 
 namespace {
 
-// Whatever else is there is moved aside, as a mount would have hidden it.
+// Makes `place` a symlink to `target`. An existing symlink is replaced. Anything else is moved
+// aside, much as a mount would have hidden it.
 Result<> put_link(const std::string& place, const std::string& target) {
   CARREL_CHECK(make_directories(parent_of(place), 0755));
   if (read_link(AT_FDCWD, place)) ::unlink(place.c_str());
@@ -38,7 +39,8 @@ Result<> give_to_user(const std::string& folder) {
               "use a machine whose root can change users, which one with a single id cannot");
 }
 
-// Programs that look their user up fail without one.
+// Adds the sandbox's user to `file` if it is missing, because programs that look up their user fail
+// without an entry.
 void add_account(const std::string& file, std::string_view line) {
   const std::string text = read_file(file).value_or("");
   if (text.contains(concat(":x:", kUserId, ":"))) return;
@@ -46,7 +48,7 @@ void add_account(const std::string& file, std::string_view line) {
     write_fully(opened->get(), concat(text.empty() || text.ends_with('\n') ? "" : "\n", line));
 }
 
-// What the launcher's plan gives any other sandbox.
+// Sets up the folders, accounts and programs that the launcher's plan provides in other sandboxes.
 Result<> furnish(const std::string& guest, const std::string& bundles,
                  const std::vector<BundleMount>& wanted) {
   CARREL_CHECK(give_to_user(std::string(kWorkspace)));
@@ -80,7 +82,8 @@ Task<Result<std::unique_ptr<Machine>>> BareMachine::start(Loop* loop, std::strin
                                                           std::string bundles,
                                                           std::vector<BundleMount> wanted) {
   CARREL_CO_TRY(const std::string guest, sibling_program("carrel-guest"));
-  // So that what the guest leaves behind is ours to find.
+  // Processes that outlive the guest are reparented to carrel-host, which can then find and kill
+  // them.
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) co_return fail_errno("adopt orphans");
   const auto preparing = [&] {
     end_all_workloads();

@@ -6,10 +6,11 @@
 
 namespace carrel::host {
 
-// The whole of a rented machine, as one conversation's sandbox. Its files are the machine's own.
+// A whole rented machine, used as one conversation's sandbox. The sandbox's files are the machine's
+// own.
 class BareMachine final : public Machine {
  public:
-  // `bundles` is the folder that holds them.
+  // `bundles` is the folder that holds the unpacked bundles, with a trailing slash.
   static Task<Result<std::unique_ptr<Machine>>> start(Loop* loop, std::string name,
                                                       std::string bundles,
                                                       std::vector<BundleMount> wanted);

@@ -29,7 +29,7 @@ Result<> check_name(const std::string& name) {
   return fail(Code::protocol_error, concat(quote(name), " is no name of a disk or a bundle"));
 }
 
-// Closes `sink` at the end of the stream `in`.
+// Copies the call's input to `sink`, and closes `sink` when the input ends.
 Task<> take_input(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> sink) {
   for (bool open = true; open;) {
     const Result<wire::Frame> frame = co_await call->next();
@@ -65,7 +65,8 @@ Task<> Host::serve(Fd stream) {
 Task<> Host::answer(Call call, std::string request) {
   ++open_calls_;
   Result<std::string> reply = fail(Code::protocol_error, "the call is malformed, or out of turn");
-  // The first two come before the site is ours, and the others after.
+  // IdentifySshHost and TakeCharge, the first two alternatives, are valid only before this process
+  // has taken charge of the machine. All other calls are valid only after.
   const Result<wire::HostCall> decoded = wire::decode<wire::HostCall>(request);
   if (decoded && in_turn_setup_ == (decoded->index() > 1)) {
     Reply performing = std::visit([&](const auto& each) { return perform(call, each); }, *decoded);
@@ -115,7 +116,7 @@ Host::Reply Host::perform(Call /*call*/, wire::IdentifySshHost request) {
 Result<> Host::claim() {
   ticket_ = random_id();
   CARREL_CHECK(replace_file(folder_ + "/ticket", ticket_, 0600));
-  // The launcher shares the lock, so once we have it no earlier sandbox is left.
+  // The launcher shares this lock, so acquiring it means that no earlier sandbox is still running.
   CARREL_TRY(lock_, lock_file(folder_ + "/lock", 20));
   return {};
 }
@@ -126,7 +127,8 @@ std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) con
   };
   const std::string own = name_of(parent_of(sibling_program(wire::kHostPrograms[0]).value_or("")));
   for (const std::string& name : names_in(folder_ + "/programs")) {
-    // One with a dot is still arriving, over another connection.
+    // A folder with this version's name and a dotted suffix is still being uploaded over another
+    // connection.
     if (name != own && !name.starts_with(own + "."))
       std::ignore = remove_tree(concat(folder_, "/programs/", name));
   }
@@ -171,7 +173,8 @@ Host::Reply Host::perform(Call call, wire::PutBundle request) {
     const std::string draft = path(layout::kScratch, random_id());
     const AtExit discard([&] { std::ignore = remove_tree(draft); });
     CARREL_CHECK(wire::unpack_tree_from(draft, request.folder, source.get()));
-    // Nothing checks it again, so a power cut must not leave a part under its name.
+    // A bundle is never verified again, so a power cut must not leave a partial bundle under its
+    // final name.
     CARREL_CHECK(sync_file_system(draft));
     const std::string place = path(layout::kBundles, request.folder);
     return ::rename(draft.c_str(), place.c_str()) == 0 || exists(place) ? Result<>()

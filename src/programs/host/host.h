@@ -10,11 +10,11 @@
 
 namespace carrel::host {
 
-// Serves the local provider, or all of a rented machine, to a daemon elsewhere. Every sandbox ends
-// with the link, so none runs on unwatched.
+// Serves a remote daemon, with either the namespace backend or the whole of a rented machine. Every
+// sandbox ends when the link does, so no sandbox keeps running unsupervised.
 class Host {
  public:
-  // `folder` is this install's on this machine.
+  // `folder` is this installation's folder on this machine.
   Host(Loop& loop, std::string folder) : loop_(loop), folder_(std::move(folder)), changed_(loop) {}
 
   Task<> serve(Fd stream);
@@ -45,11 +45,12 @@ class Host {
 
   Loop& loop_;
   std::string folder_;
-  // A newer host writes its own in place of this, which is how it asks for the site.
+  // The random id that this process wrote to the ticket file. A newer carrel-host asks to take over
+  // the machine by writing its own id there.
   std::string ticket_;
   Fd lock_;
   bool in_turn_setup_ = false;
-  // Exactly one of these two is set while we are in charge.
+  // Exactly one of these two is set once this process has taken charge of the machine.
   std::string rented_as_;
   std::optional<local::NamespaceBackend> provider_;
   std::shared_ptr<Link> link_;

@@ -22,7 +22,8 @@ void copy_all(int from, int to) {
   }
 }
 
-// A link needs one socket, and sshd gives its command two pipes.
+// Bridges standard input and output to a socket, because a Link needs one socket and sshd gives its
+// command two pipes.
 Result<Fd> join_standard_streams() {
   CARREL_TRY(SocketPair pair, make_bulk_socket_pair());
   const int ours = pair.ours.release();

@@ -20,7 +20,7 @@
 namespace carrel::launcher {
 namespace {
 
-// Names that this architecture or this libseccomp lacks are passed over, and so stay denied.
+// Names that this architecture or this libseccomp lacks are skipped, and so stay denied.
 constexpr std::string_view kAllowed =
     // Files
     "access chdir chmod chown chroot close close_range copy_file_range creat dup dup2 dup3 "
@@ -44,7 +44,8 @@ constexpr std::string_view kAllowed =
     "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
     "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
     "set_mempolicy "
-    // Processes. ptrace is here for debuggers; the kernel keeps it away from the guest.
+    // Processes. ptrace is allowed for debuggers; the kernel does not let a workload trace the
+    // guest.
     "arch_prctl capget capset execve execveat exit exit_group fork getcpu getegid geteuid getgid "
     "getgroups getpgid getpgrp getpid getppid getpriority getresgid getresuid getrlimit getrusage "
     "getsid gettid getuid ioprio_get ioprio_set landlock_add_rule landlock_create_ruleset "
@@ -71,8 +72,8 @@ constexpr std::string_view kAllowed =
     "shmctl "
     "shmdt shmget";
 
-// Anything unlisted is ENOSYS, which makes programs fall back to an older call. These have no older
-// call, and "not permitted" is the truer thing for a person to read.
+// Unlisted calls fail with ENOSYS, which makes programs fall back to an older call. These calls
+// have no fallback, so they fail with EPERM, which is the more accurate message for a person.
 constexpr std::string_view kNotPermitted = "mount umount2 unshare sethostname reboot";
 
 class Rules {
@@ -106,21 +107,23 @@ scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
 
 void add_conditional_rules(Rules& rules) {
   constexpr uint64_t kInt = 0xFFFFFFFF;
-  // No new namespaces, whose capabilities would open much of the kernel. The guest needs the cgroup
-  // kind, which a workload lacks the capability for. clone3 hides its flags from us, and is ENOSYS.
+  // New namespaces are denied, because the capabilities they grant expose much of the kernel. The
+  // exception is cgroup namespaces, which the guest needs and a workload lacks the capability to
+  // create. clone3 passes its flags in memory that seccomp cannot read, so it fails with ENOSYS.
   constexpr uint64_t kNamespaces =
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
   rules.allow("clone", {masked(0, kNamespaces, 0)});
   rules.allow("setns", {equals(1, CLONE_NEWUSER)});
   rules.allow("setns", {equals(1, CLONE_NEWCGROUP)});
 
-  // No other families: AF_VSOCK, for one, leads out of any network namespace.
+  // Other socket families are denied. AF_VSOCK, for example, is not confined by a network
+  // namespace.
   for (const int family : {AF_UNIX, AF_INET, AF_INET6})
     rules.allow("socket", {masked(0, kInt, family)});
   for (const int protocol : {NETLINK_ROUTE, NETLINK_SOCK_DIAG}) {
     rules.allow("socket", {masked(0, kInt, AF_NETLINK), masked(2, kInt, protocol)});
   }
-  // What a kernel without auditing says. On any other refusal, useradd and PAM give up.
+  // A kernel without auditing answers EPROTONOSUPPORT. On any other error, useradd and PAM give up.
   rules.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
             {masked(0, kInt, AF_NETLINK), masked(2, kInt, NETLINK_AUDIT)});
   rules.allow("socketpair", {masked(0, kInt, AF_UNIX)});
@@ -129,8 +132,9 @@ void add_conditional_rules(Rules& rules) {
     rules.allow("personality", {masked(0, kInt, persona)});
   }
 
-  // Sharing the guest's uid is enough to set its resource limits, and a CPU limit would kill it. So
-  // the target must be 0, or have a bit other than the lowest set.
+  // A process with the guest's uid could set the guest's resource limits, and a CPU limit would
+  // kill the guest. So the target must not be PID 1: it must be 0, or have a bit other than the
+  // lowest set.
   rules.allow("prlimit64", {masked(0, kInt, 0)});
   for (uint64_t bit = 2; bit <= (1U << 22U); bit *= 2)
     rules.allow("prlimit64", {masked(0, bit, bit)});
@@ -142,7 +146,8 @@ Result<Filter> compile_filter() {
   const std::unique_ptr<void, decltype(&seccomp_release)> context(
       seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release);
   if (!context) return fail(Code::provider_unavailable, "libseccomp could not start");
-  // The 32-bit and x32 entry points number their calls differently, and are closed altogether.
+  // The 32-bit and x32 ABIs number their system calls differently, so a process that uses them is
+  // killed.
   seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
   seccomp_attr_set(context.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);  // a binary search, not a list
 

@@ -13,7 +13,7 @@ struct Filter {
 
 Result<Filter> compile_filter();
 
-// Sets no_new_privs and installs the filter. False with errno set.
+// Sets no_new_privs and installs the filter. On failure, returns false with errno set.
 bool load_filter(const Filter& filter);
 
 }  // namespace carrel::launcher

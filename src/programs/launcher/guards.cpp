@@ -16,14 +16,14 @@ namespace carrel::launcher {
 namespace {
 
 struct Entry {
-  // From the top, without links.
+  // Relative to the top of the mount, with symlinks resolved.
   std::string path;
   Fd place;
   mode_t mode = 0;
   bool is_mount = false;
 };
 
-// Nothing if it is missing, or out of the sandbox's reach anyway.
+// Returns nullopt if the path is missing, or is out of the sandbox's reach anyway.
 Result<std::optional<Entry>> find_entry(const Fd& top, const std::string& path) {
   auto place = open_place(top.get(), path, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS, O_NOFOLLOW);
   if (!place && (place.error().code == Code::not_found || place.error().code == Code::forbidden))
@@ -43,7 +43,9 @@ Result<> pin(const Entry& entry, uint64_t attributes = 0) {
   return attach_tree(tree, entry.place);
 }
 
-// Follows links that stay within the mount, and pins all that it passes.
+// Resolves `guarded`, following only symlinks that stay within the mount. Each folder and symlink
+// on the way is made a mount point, so that it cannot be renamed. Returns nullopt if the path is
+// missing or leads out of the mount.
 Result<std::optional<Entry>> approach(const Fd& top, const MountPlan& plan,
                                       const std::string& guarded) {
   std::string reached;
@@ -63,7 +65,8 @@ Result<std::optional<Entry>> approach(const Fd& top, const MountPlan& plan,
     ++links;
     CARREL_TRY(std::string target, read_link(entry->place.get(), ""));
     if (target.starts_with('/')) {
-      // The host follows it from the source, and the sandbox from the target.
+      // An absolute link may name the mount by its path on the host (the source) or in the sandbox
+      // (the target).
       const std::string& base = is_within(target, plan.source) ? plan.source : plan.target;
       if (!is_within(target, base)) break;
       target = path_within(target, base);
@@ -74,7 +77,8 @@ Result<std::optional<Entry>> approach(const Fd& top, const MountPlan& plan,
   return std::nullopt;
 }
 
-// Nobody can open a device on a mount without devices, so no reader takes this for an empty file.
+// Returns a copy of /dev/null to mount over a hidden file. A device on a nodev mount cannot be
+// opened, so no reader mistakes the hidden file for an empty one.
 Result<Fd> unreadable_file() {
   CARREL_TRY(const Fd device, open_place(AT_FDCWD, "/dev/null", RESOLVE_NO_SYMLINKS));
   return copy_tree(device);
@@ -125,7 +129,9 @@ Result<> lift_guards(const Fd& top, const MountPlan& plan) {
   for (const Guard& guard : plan.lifted) {
     CARREL_TRY(const auto entry, approach(top, plan, guard.path));
     if (!entry || !entry->is_mount) continue;
-    // What is hidden beneath would lie open to a process that stands in the folder.
+    // A folder with other guards beneath it stays mounted and only loses its read-only flag.
+    // Unmounting it would expose the hidden paths to a process whose working directory is inside
+    // it.
     const auto is_beneath = [&](const Guard& other) { return is_within(other.path, entry->path); };
     if (!guard.hides && std::ranges::any_of(plan.guards, is_beneath)) {
       mount_attr writable{.attr_clr = MOUNT_ATTR_RDONLY};
@@ -134,7 +140,8 @@ Result<> lift_guards(const Fd& top, const MountPlan& plan) {
         return fail_errno("open", guard.path);
       continue;
     }
-    // Every folder above it is a mount point, so the path still leads there.
+    // Unmounting by path is safe, because every folder above the entry is a mount point and cannot
+    // have been renamed.
     if (::fchdir(top.get()) != 0 ||
         ::umount2(entry->path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
       return fail_errno("open", guard.path);

@@ -5,8 +5,9 @@
 
 namespace carrel::launcher {
 
-// Mounts over the plan's guarded paths that exist beneath `top`, and unmounts the lifted ones. Each
-// folder and link on the way to a guarded path becomes a mount point too, which cannot be renamed.
+// raise_guards() mounts over the plan's guarded paths that exist beneath `top`, and lift_guards()
+// undoes that for the plan's lifted paths. Each folder and symlink on the way to a guarded path
+// also becomes a mount point, so that it cannot be renamed.
 Result<> raise_guards(const Fd& top, const MountPlan& plan);
 Result<> lift_guards(const Fd& top, const MountPlan& plan);
 

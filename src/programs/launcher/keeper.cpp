@@ -36,7 +36,7 @@ constexpr int kMillisecondsToEnd = 1000;
   ::_exit(kStatusNotFound);
 }
 
-// Without reaping it, so that its number stays ours to signal.
+// Does not reap the server, so that its pid cannot be reused before it is signalled.
 bool has_ended(pid_t server) {
   siginfo_t ending{};
   return ::waitid(P_PID, server, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 || ending.si_pid != 0;

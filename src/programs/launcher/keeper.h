@@ -5,8 +5,8 @@
 
 namespace carrel::launcher {
 
-// Runs an MCP server on the host, and sees to it that the server and its process group end when
-// the daemon lets go of the lifeline, or dies. Returns the server's status as a shell gives it.
+// Runs an MCP server on the host, and kills the server and its process group when the daemon closes
+// the lifeline descriptor or dies. Returns the server's exit status as a shell would report it.
 int keep_server(const std::string& directory, const std::vector<std::string>& argv);
 
 }  // namespace carrel::launcher

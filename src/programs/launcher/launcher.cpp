@@ -22,6 +22,7 @@ namespace {
 
 using wire::Kind;
 
+// The launcher's event loop. It answers the daemon's calls and reaps the sandboxes.
 class Launcher {
  public:
   Launcher(Fd children, Filter filter)
@@ -118,7 +119,8 @@ class Launcher {
   void reap(int options) {
     drain(children_.get());
     int status = 0;
-    // Not for a mounter, which may hang on its source.
+    // A blocking reap stops once the sandboxes are gone. It must not wait for a Mounter's child,
+    // which may hang on its mount source.
     for (pid_t pid = 0;
          (options != 0 || !channels_.empty()) && (pid = ::waitpid(-1, &status, options)) > 0;) {
       const auto channel = channels_.extract(pid);

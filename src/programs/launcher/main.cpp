@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   ::close(wire::kLauncherFolder);
-  // Plans state their modes exactly.
+  // Plans give exact file modes, which no umask may alter.
   ::umask(0);
   reset_signals();
   const Result<> served = launcher::serve();

@@ -32,8 +32,8 @@ bool is_folder(const Fd& place) {
   return ::fstat(place.get(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-// Makes what is missing of a path in the sandbox, for its user. Links lead no further than its
-// root.
+// Opens a mount target in the sandbox, and creates any missing part of the path, owned by the
+// sandbox's user. Symlinks cannot lead outside the sandbox's root.
 Result<Fd> make_target(const std::string& path, bool as_folder) {
   auto place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
   if (!place && place.error().code == Code::not_found) {
@@ -53,6 +53,8 @@ Result<Fd> make_target(const std::string& path, bool as_folder) {
                         : "a file's target includes its name, as in /workspace/notes.txt");
 }
 
+// Applies one MountPlan. It changes the calling process's namespaces, so it must run in a child of
+// the launcher.
 class Change {
  public:
   Change(const MountPlan& plan, const Fd& sandbox, const Fd* id_map)
@@ -62,7 +64,8 @@ class Change {
     if (!plan_.ids.whole_range) CARREL_CHECK(enter(CLONE_NEWUSER));
     if (plan_.attach || !plan_.openings.empty()) CARREL_CHECK(copy_from_host());
     CARREL_CHECK(enter(CLONE_NEWNS));
-    // From here on paths are the workload's to choose, so we have no more power than its root.
+    // From here on the workload controls the paths, so this process drops to the privileges of the
+    // sandbox's root.
     if (plan_.ids.whole_range) {
       CARREL_CHECK(enter(CLONE_NEWUSER));
       CARREL_CHECK(perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {}));
@@ -91,12 +94,14 @@ class Change {
     return tree;
   }
 
-  // In a mount namespace of our own, where a tree can get its guards before any workload sees it.
+  // Copies the source's mounts in a private mount namespace, where the guards can be added before
+  // any workload sees the tree.
   Result<> copy_from_host() {
     if (::unshare(CLONE_NEWNS) != 0 ||
         ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
       return fail_errno("make a mount namespace");
-    // The source may hold the state folder, and this one cannot have its ids mapped again.
+    // The source may contain the state folder, and so the id-mapped /usr mount, which cannot be
+    // id-mapped a second time.
     ::umount2(std::string(layout::kShiftedUsr).c_str(), MNT_DETACH);
     CARREL_TRY(const Fd source, open_place(AT_FDCWD, plan_.source, RESOLVE_NO_SYMLINKS));
     if (plan_.attach) {
@@ -114,7 +119,8 @@ class Change {
     constexpr uint64_t kWithin = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
     const std::string path = plain_path(opening).substr(1);
     auto place = open_place(source.get(), path, kWithin);
-    // Only at the approval: what the user has removed since must not come back.
+    // A missing opening is created only when it is approved, not at a later attach. Otherwise a
+    // path that the user has since removed would come back.
     if (!place && plan_.attach) return {};
     if (!place && place.error().code == Code::not_found) {
       CARREL_TRY(const Fd parent,
@@ -131,7 +137,8 @@ class Change {
     }
     if (!place) return std::unexpected(place.error());
     CARREL_TRY(Fd tree, copy_for_sandbox(*place, true));
-    // In a running sandbox, what is guarded within it must be so before it is attached.
+    // In a running sandbox, the guards inside an opening must be in place before the opening is
+    // attached.
     const MountPlan within = beneath(path);
     if (!within.guards.empty()) {
       CARREL_CHECK(attach_tree(tree, *place));
@@ -153,8 +160,8 @@ class Change {
   }
 
   Result<> open_and_guard(const Fd& top) const {
-    // Before, or a guard above an opening would make that read-only again; and after, for those in
-    // it.
+    // Guards are raised twice. The first pass precedes the openings, or a guard above an opening
+    // would make it read-only again. The second pass covers guarded paths inside the openings.
     CARREL_CHECK(raise_guards(top, plan_));
     for (const auto& [path, tree] : openings_) {
       CARREL_TRY(const Fd place,
@@ -196,7 +203,7 @@ Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
   ::close(wire::kLauncherLock);
   ::umask(022);
   const Result<> made = Change(plan, process, id_map).make();
-  // The reply does not wait for our end, since that of a mount namespace takes a while.
+  // The result is sent before exiting, because tearing down a mount namespace takes a while.
   write_fully(report.write.get(), wire::encode(made ? Report() : made.error()));
   ::_exit(0);
 }

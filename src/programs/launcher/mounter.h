@@ -7,16 +7,17 @@
 
 namespace carrel::launcher {
 
-// Changes the mounts of sandboxes that run already, which is what lets one pool serve them all.
-// Each change is made by a process of its own, so a source that hangs holds up nobody else.
+// Changes the mounts of running sandboxes, so that a pooled sandbox can be given any mounts. Each
+// change runs in its own process, so a source that hangs delays nothing else.
 class Mounter {
  public:
-  // Returns a pipe on which that process reports.
+  // Starts the change, and returns a pipe. Pass the pipe to outcome() once it is readable.
   Result<Fd> start(const MountPlan& plan, pid_t sandbox);
   static Result<> outcome(const Fd& report);
 
  private:
-  // For each owner of a source, a user namespace that shows it as the sandbox's user.
+  // For each source owner's uid and gid, a user namespace that maps that owner to the sandbox's
+  // user.
   std::map<std::pair<uint32_t, uint32_t>, Fd> id_maps_;
 };
 

@@ -15,7 +15,8 @@
 namespace carrel::launcher {
 namespace {
 
-// Performs the steps in a new user namespace. Returns what went wrong, or nothing.
+// Performs the steps in a new user namespace. Returns what went wrong, or an empty string on
+// success.
 std::string attempt(const std::vector<Step>& steps, const Filter& filter) {
   auto report = make_pipe();
   auto go = make_pipe();
@@ -52,7 +53,8 @@ std::string attempt_overlay(const Filter& filter) {
                            concat("lowerdir=", folder, "/lower,upperdir=", folder,
                                   "/upper,workdir=", folder, "/work,userxattr,volatile")}},
               filter);
-  // Without these the mount succeeds, and some folders then cannot be removed or made again.
+  // Without user extended attributes the overlay still mounts, but some folders then cannot be
+  // removed or recreated.
   if (problem.empty() && ::setxattr(folder.c_str(), "user.carrel", "", 0, 0) != 0) {
     problem = fail_errno("store an extended attribute").error().message;
   }
@@ -69,7 +71,8 @@ std::vector<wire::Feature> probe_features(const Filter& filter) {
   const auto add = [&](std::string_view name, std::string problem) {
     features.push_back({std::string(name), std::move(problem)});
   };
-  // AppArmor lets the namespace be made and takes its capabilities away, so one must be used.
+  // AppArmor can allow the user namespace but strip its capabilities, so the probe must use a
+  // capability.
   add(feature::kUserNamespaces, attempt({step::Unshare{CLONE_NEWUTS}}, filter));
   if (!features.back().problem.empty()) return features;
   add(feature::kOtherNamespaces,

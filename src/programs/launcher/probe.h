@@ -7,7 +7,8 @@
 
 namespace carrel::launcher {
 
-// Tries each kernel feature in a throwaway process. The names are those of core/diagnosis.h.
+// Tries each kernel feature in a throwaway process. The features' names are defined in
+// model/plan/diagnosis.h.
 std::vector<wire::Feature> probe_features(const Filter& filter);
 
 }  // namespace carrel::launcher

@@ -21,7 +21,8 @@
 namespace carrel::launcher {
 namespace {
 
-// Those that last as long as a sandbox are kept above those that a launch works with.
+// Descriptors that last as long as a sandbox are numbered from here up, above the ones that a
+// launch uses temporarily.
 constexpr int kFirstLastingDescriptor = 32;
 constexpr std::string_view kSeeDoctor = "run `carrel doctor` for the cause and the fix";
 
@@ -32,7 +33,8 @@ std::unexpected<Error> unavailable(std::string_view cause) {
 
 // The launcher has one thread, so unlike most cloned children this one may allocate.
 [[noreturn]] void become_guest(const Plan& plan, int stream, int control, const Filter& filter) {
-  // This copies only the descriptors below ours. A plain fork would copy every sandbox's.
+  // Unsharing the descriptor table this way copies only the descriptors up to `stream` and
+  // `control`. A plain fork would copy those of every sandbox.
   if (::close_range(std::max(stream, control) + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0 ||
       send_with_descriptors(control, "d", {}) != 1)
     ::_exit(1);
@@ -53,7 +55,8 @@ std::unexpected<Error> unavailable(std::string_view cause) {
   ::_exit(1);
 }
 
-// Until then it shares ours, so we must not close those that it is to keep.
+// Waits until the child has its own descriptor table. Until then it shares the launcher's, so the
+// launcher must not close the descriptors that the child is to keep.
 Result<> await_own_descriptors(pid_t pid, const Fd& control) {
   const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   if (!process) return fail_errno("watch the new process");
@@ -91,7 +94,7 @@ Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream
     sandbox.kill();
     int status = 0;
     ::waitpid(sandbox.pid_, &status, 0);
-    // If the child failed first, its reason is the cause of ours.
+    // If the child failed first, its error is the real cause, and is returned instead.
     CARREL_CHECK(sandbox.finish(status));
     return unavailable(prepared.error().message);
   }
@@ -134,10 +137,12 @@ void SandboxProcess::kill() const { ::kill(pid_, SIGKILL); }
 Result<std::string> SandboxProcess::finish(int status) const {
   for (const std::string& group : groups_) ::rmdir(group.c_str());
   std::array<char, 1024> buffer;
-  // If the child left a message of ours unread, the first call reports that and nothing else.
+  // If the child exited with a message from the launcher unread, the first recv() only fails with
+  // ECONNRESET.
   for (int attempt = 0; attempt < 2; ++attempt) {
     const ssize_t count = ::recv(control_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    // One byte is the word that await_own_descriptors() did not get to.
+    // A one-byte message is not an error: it is the acknowledgement that await_own_descriptors()
+    // did not read.
     if (count > 1) return unavailable(printable({buffer.data(), static_cast<size_t>(count)}));
   }
   if (WIFSIGNALED(status)) return concat("it was ended by ", signal_name(WTERMSIG(status)));

@@ -9,7 +9,8 @@
 
 namespace carrel::launcher {
 
-// PID 1 of one sandbox, seen from outside. We are its parent, so its id is ours until we reap it.
+// The launcher's handle on PID 1 of one sandbox. The launcher is its parent, so the pid stays valid
+// until the launcher reaps it.
 class SandboxProcess {
  public:
   static Result<SandboxProcess> launch(const Plan& plan, const Fd& stream, const Filter& filter);
@@ -20,7 +21,8 @@ class SandboxProcess {
   Result<> limit(const LimitPlan& plan);
   void kill() const;
 
-  // After it was reaped: removes its cgroups, and says how it ended or why it never started.
+  // Call this after the process has been reaped. Removes its cgroups, and returns how it ended, or
+  // an error if the guest never started.
   Result<std::string> finish(int status) const;
 
  private:

@@ -38,7 +38,7 @@ bool force_folder(const std::string& path) {
   return ::mkdir(path.c_str(), 0755) == 0;
 }
 
-// Each overload returns false with errno set.
+// Performs one Step of a plan. On failure, each overload returns false with errno set.
 class StepRunner {
  public:
   explicit StepRunner(const Filter& filter) : filter_(filter) {}
@@ -74,7 +74,8 @@ class StepRunner {
     if (::mount(s.source.c_str(), s.target.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0) {
       return false;
     }
-    // Private, or a later mount on the host would show up inside, and writable.
+    // The mount is made private, or a later mount on the host would appear inside it and be
+    // writable.
     mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
                           .propagation = MS_PRIVATE};
     return !s.read_only || ::mount_setattr(AT_FDCWD, s.target.c_str(), AT_RECURSIVE, &attributes,
@@ -124,7 +125,8 @@ class StepRunner {
   }
 
   bool operator()(const step::BecomeRoot& /*step*/) const {
-    // Raw calls: glibc's would consult a list of threads that a raw clone has left stale.
+    // Raw system calls, because glibc's wrappers consult a thread list that is stale after a raw
+    // clone.
     return ::syscall(SYS_setgroups, 0, nullptr) == 0 && ::syscall(SYS_setresgid, 0, 0, 0) == 0 &&
            ::syscall(SYS_setresuid, 0, 0, 0) == 0;
   }
@@ -143,15 +145,16 @@ class StepRunner {
   }
 
   bool operator()(const step::Confine& /*step*/) const {
-    // The keyring that we inherited stays out of reach, because the filter has none of the key
-    // calls.
+    // The inherited keyring stays out of reach, because the filter allows none of the key
+    // management calls.
     return limit_capabilities_to(kGuestCapabilities) &&
            keep_capabilities_across_exec(kGuestCapabilities) && load_filter(filter_);
   }
 
   bool operator()(const step::RunGuest& s) const {
-    // Last, because a change of ids clears it. If the launcher has died already, the daemon ends
-    // the guest, or has died too and so closed its stream.
+    // The parent-death signal is set last, because a change of ids clears it. If the launcher has
+    // already died, the daemon kills the guest. If the daemon has died too, the guest exits because
+    // its stream is closed.
     if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) return false;
     const std::vector<std::string> argv{"carrel-guest"};
     ::execve(s.path.c_str(), c_strings(argv).data(), c_strings({}).data());
@@ -167,7 +170,8 @@ class StepRunner {
 // A user namespace can only be made by a process, so a short-lived one is made for the purpose.
 Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_map,
                                bool deny_setgroups) {
-  // It shares our memory, which spares copying it, and touches nothing but its own stack.
+  // The child shares this process's memory, which avoids copying it, and touches nothing but its
+  // own stack.
   alignas(16) std::array<char, 4096> stack;
   const auto wait_to_be_killed = [](void*) -> int {
     for (;;) ::syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);

@@ -13,7 +13,8 @@ namespace carrel::launcher {
 // Stops at the first step that fails, with an error that names it.
 Result<> perform_all(std::span<const Step> steps, const Filter& filter);
 
-// The same, after leaving the host's mount namespace for one that follows it but never changes it.
+// Like perform_all(), but first moves this process to a new mount namespace, which receives the
+// host's mount changes and propagates none back.
 Result<> perform_in_own_namespace(std::span<const Step> steps);
 
 Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_map,
