@@ -28,7 +28,7 @@ std::unexpected<Error> cannot_certify() {
 
 Key new_key() { return {::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), ::EVP_PKEY_free}; }
 
-// With no issuer, it signs itself.
+// If `issuer` is null, the certificate is self-signed.
 Result<Certificate> certify(const Key& key, const std::string& name, long days,
                             const Extensions& extensions, X509* issuer, const Key& issuer_key) {
   Certificate made(::X509_new(), ::X509_free);
@@ -57,7 +57,7 @@ Result<Certificate> certify(const Key& key, const std::string& name, long days,
   return made;
 }
 
-// The certificate, and then its key, as PEM.
+// Returns the certificate followed by its key, as PEM.
 Result<std::string> new_authority() {
   const Key key = new_key();
   const Extensions extensions{{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
@@ -81,7 +81,7 @@ Result<std::string> new_authority() {
 struct Certificates::Signer {
   Certificate certificate;
   Key key;
-  // All hosts share it, for as long as the daemon runs.
+  // Every host's certificate uses this key, for as long as the daemon runs.
   Key host_key = new_key();
 };
 
@@ -95,7 +95,8 @@ Task<Result<>> Certificates::prepare() {
   }
   const auto job = [] { return net::Tls::for_client(); };
   CARREL_CO_TRY(client_, co_await on_own_thread(&loop_, job));
-  // Whether a stream was cut is for the program to judge.
+  // A TLS stream that ends without close_notify must not look complete: the program in the sandbox
+  // judges whether it was truncated.
   ::SSL_CTX_clear_options(client_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   const Buffer buffer(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
   auto signer = std::make_shared<Signer>();

@@ -5,20 +5,21 @@
 
 namespace carrel {
 
-// The install's certificate authority, which only its own sandboxes trust, and both ends of the TLS
-// of a host that gets a header.
+// The install's certificate authority, which only its own sandboxes trust. It also provides both
+// TLS contexts for intercepting a connection to a host that gets an injected header.
 class Certificates {
  public:
   Certificates(Loop& loop, Secrets& secrets) : loop_(loop), secrets_(secrets), preparing_(loop) {}
 
-  // Makes the authority on first use. The rest needs this to have succeeded.
+  // Creates the authority on first use. This call must succeed before any other member is used.
   Task<Result<>> prepare();
 
-  // As PEM.
+  // The authority's certificate, as PEM.
   const std::string& authority() const { return authority_; }
-  // To stand in for that host.
+  // Returns a server context with a certificate for `host`, which the daemon presents to the
+  // sandbox.
   Result<net::Tls> server_for(const std::string& host);
-  // To verify the real one.
+  // The client context that verifies the real host.
   const net::Tls& client() const { return client_; }
 
  private:

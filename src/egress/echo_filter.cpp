@@ -8,7 +8,8 @@
 namespace carrel {
 namespace {
 
-// Fewer would hold up responses that end like a secret by chance.
+// The shortest prefix of a secret that is held back. A shorter one would delay responses that end
+// like the start of a secret by chance.
 constexpr size_t kLeastHeld = 4;
 
 }  // namespace

@@ -36,12 +36,12 @@ struct Egress::Connection {
   uint32_t call = 0;
   Address place;
   Event changed;
-  // Where the system's resolver led.
+  // The first permitted address that the system's resolver gave. Unset for a host in `hosts`.
   std::optional<IpAddress> resolved;
-  // All that it may have been made to. None if only a proxy knows.
+  // Every address that the connection may have been made to. Empty if only a proxy knows.
   std::vector<IpAddress> addresses;
   Ends ends;
-  // It stays on this machine, or its private network.
+  // True if the connection stays on this machine or its private network.
   bool is_near = false;
   bool joined = false;
   bool is_cut = false;
@@ -108,7 +108,7 @@ void Egress::join(uint32_t id, Fd socket) {
   const auto found = connections_.find(id);
   const bool is_awaited =
       found != connections_.end() && !std::exchange(found->second->joined, true);
-  // Reading anything but a socket could block the loop.
+  // Accepts only a stream socket, since reading any other kind of descriptor could block the loop.
   int type = 0;
   socklen_t size = sizeof type;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM) {
@@ -138,7 +138,8 @@ Task<> Egress::carry(Connection* connection) {
   };
   if (injections().empty())
     co_return co_await relay_both_ways(&egress_context_.loop(), &connection->ends);
-  // Otherwise the program could choose to send the credential in the clear to any port.
+  // Plain HTTP gets the credential only on port 80, or on a private host's ports other than 443.
+  // Otherwise the program could choose to send it in the clear to any port.
   const uint16_t port = connection->place.port;
   Injector injector(egress_context_, connection->ends, connection->place,
                     port == kHttpPort || (connection->is_near && port != kHttpsPort), injections);
@@ -177,8 +178,9 @@ Task<int> Egress::reach(Connection* connection) {
     co_return ENETUNREACH;
   }
 
-  // What the operator has named as near is reached directly. Behind a proxy, the machine may be
-  // unable to look up anything else.
+  // A mapped or private host is reached directly, and any other through the proxy if there is one.
+  // A failed look-up also goes to the proxy, since a machine behind one may be unable to resolve
+  // names.
   if (!mapped && std::ranges::all_of(addresses, &IpAddress::is_public)) {
     const auto proxy = egress_context_.proxy_for(place);
     if (!proxy) co_return report(*connection, proxy.error(), EHOSTUNREACH);
@@ -193,7 +195,7 @@ Task<int> Egress::connect_to_any(Connection* connection, std::vector<IpAddress> 
   int error = ECONNRESET;
   for (const IpAddress& address : addresses) {
     if (connection->is_cut) break;
-    // An address that does not answer must leave time for the next.
+    // An address that does not answer must leave time to try the next.
     Fd started = net::start_connecting(address, port, &address == &addresses.back() ? 4 : 1);
     error = errno;
     if (!started) continue;
@@ -229,7 +231,8 @@ void Egress::check_time() {
     for (const auto& end : {connection->ends.inside, connection->ends.egress_context}) {
       if (end) end->check_time(Clock::now());
     }
-    // The program has closed it, and the host never does. Keep-alive probes find that out.
+    // Ends a connection that the program has closed but the host never closes. Keep-alive probes
+    // detect that case.
     if (connection->ends.inside && connection->ends.inside->is_dead()) connection->cut();
   }
 }

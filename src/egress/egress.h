@@ -6,15 +6,15 @@
 
 namespace carrel {
 
-// One sandbox's connections to the outside. This is what enforces its network rules: the sandbox
-// has no route, and reaches only what is connected for it here.
+// One sandbox's connections to the outside. This class enforces the sandbox's network rules: the
+// sandbox has no route, and reaches only what is connected for it here.
 class Egress : public std::enable_shared_from_this<Egress> {
  public:
-  // None is called after close().
+  // Callbacks to the sandbox's owner. None is called after close().
   struct Hooks {
     std::function<void(const wire::Dialled&)> answer;
     std::function<void(uint32_t call, Denial)> denied;
-    // For what was allowed, and did not work.
+    // Called for a connection that was allowed but failed.
     std::function<void(uint32_t call, const Address& place, const Error&)> failed;
   };
 
@@ -23,12 +23,14 @@ class Egress : public std::enable_shared_from_this<Egress> {
   Egress& operator=(const Egress&) = delete;
   ~Egress();
 
-  // Cuts the open connections that it would not allow, or would lead elsewhere.
+  // Switches to a new boundary, and cuts the open connections that it forbids or routes
+  // differently.
   void adopt(std::shared_ptr<const Boundary> boundary);
   void dial(const wire::Dial& dial);
   void join(uint32_t id, Fd socket);
 
-  // The sandbox has ended. What its programs had sent still gets a while to arrive.
+  // Call this when the sandbox has ended. Data that its programs had sent still gets some time to
+  // arrive.
   void close();
   void cut_all();
   void check_time();
@@ -37,7 +39,7 @@ class Egress : public std::enable_shared_from_this<Egress> {
   struct Connection;
 
   static Task<> serve(std::shared_ptr<Egress> self, std::shared_ptr<Connection> connection);
-  // These return an errno value, or zero.
+  // reach(), connect_to_any() and connect_through() return an errno value, or zero on success.
   Task<int> reach(Connection* connection);
   Task<int> connect_to_any(Connection* connection, std::vector<IpAddress> addresses, uint16_t port);
   Task<int> connect_through(Connection* connection, UpstreamProxy proxy);

@@ -9,10 +9,10 @@
 
 namespace carrel {
 
-// The operator's own proxy, from the daemon's variables.
+// The operator's own proxy, from the daemon's environment variables.
 struct UpstreamProxy {
   Address address;
-  // For Proxy-Authorization; empty if its URL has no login.
+  // The value of Proxy-Authorization. Empty if the proxy's URL has no login.
   std::string authorization;
   std::optional<Mask> password;
 };
@@ -22,7 +22,7 @@ Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy pro
 
 class Egress;
 
-// What the connections of all sandboxes share.
+// The state that the outgoing connections of all sandboxes share.
 class EgressContext {
  public:
   EgressContext(Loop& loop, Secrets& secrets);
@@ -31,13 +31,14 @@ class EgressContext {
   const Secrets& secrets() const { return secrets_; }
   Certificates& certificates() { return certificates_; }
 
-  // Nothing if the way is direct. A proxy that cannot be used is an error, and is never gone round.
+  // Returns nullopt for a direct connection. A proxy setting that cannot be used is an error, so
+  // the proxy is never bypassed.
   Result<std::optional<UpstreamProxy>> proxy_for(const Address& place) const;
 
-  // Whether it is one of this machine's, where a service may trust whatever comes from within.
+  // Whether `address` is one of this machine's. A service there may trust any local caller.
   bool is_own(const IpAddress& address);
 
-  // Each is here for as long as it exists.
+  // Every live Egress. Each one adds itself when constructed and removes itself when destroyed.
   std::set<Egress*>& users() { return users_; }
   // Call this at a steady interval.
   void check_time();
@@ -56,14 +57,14 @@ class EgressContext {
   std::set<Egress*> users_;
 };
 
-// One sandbox's look-ups. They have a thread of their own, so that slow ones delay no other
+// One sandbox's DNS look-ups. They have a thread of their own, so that slow ones delay no other
 // sandbox.
 class Lookups {
  public:
   explicit Lookups(Loop& loop) : loop_(loop), turn_(loop) {}
 
   Task<Result<std::vector<IpAddress>>> addresses_of(std::string host);
-  // A look-up that has not begun then fails, so that the daemon can stop.
+  // Makes every look-up that has not begun fail, so that the daemon can stop.
   void close() { closed_ = true; }
 
  private:

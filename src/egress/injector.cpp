@@ -25,7 +25,7 @@ Task<> fill_and_tell(net::Socket* socket, std::optional<bool>* open, Event* chan
 }  // namespace
 
 Task<bool> Injector::inside_speaks_first() {
-  // It may have come with a proxy's answer.
+  // The host's first bytes may have been read together with the proxy's answer to CONNECT.
   if (!ends_.egress_context->unread().empty()) co_return false;
   Fd set(::epoll_create1(EPOLL_CLOEXEC));
   if (!set) co_return true;
@@ -34,7 +34,8 @@ Task<bool> Injector::inside_speaks_first() {
     epoll_event wanted{.events = EPOLLIN, .data = {.ptr = end.get()}};
     if (::epoll_ctl(either.get(), EPOLL_CTL_ADD, end->get(), &wanted) != 0) co_return true;
   }
-  // A socket that is closed leaves the set without a word, so a cut must end the wait itself.
+  // epoll silently drops a socket that is closed, so closing the inside socket must end the wait
+  // explicitly.
   ends_.inside->when_closed([&either] { either.close(); });
   epoll_event ready{};
   while (::epoll_wait(either.get(), &ready, 1, 0) == 0) co_await either.readable();
@@ -92,7 +93,8 @@ Task<Result<>> Injector::run() {
   if (passed) {
     ends_.egress_context->end_output();
   } else if (forwarded_) {
-    // Our words could land in the middle of a response.
+    // A request has been forwarded, so an error response from here could land in the middle of the
+    // host's response.
     ends_.cut();
   } else {
     co_await refuse(passed.error().code == Code::forbidden             ? 421
@@ -104,7 +106,8 @@ Task<Result<>> Injector::run() {
   co_return passed;
 }
 
-// What is held back may be the end of a response that its reader is waiting for.
+// Waits for more bytes from the host. The filter's held bytes are released after a second, because
+// they may be the end of a response that the program is waiting for.
 Task<bool> Injector::await_more(EchoFilter* filter) {
   if (!filter->holds_back()) co_return co_await ends_.egress_context->fill_to(1);
   std::optional<bool> open;
@@ -127,7 +130,8 @@ Task<> Injector::pass_responses() {
     const bool written = co_await ends_.inside->write(bytes);
     if (!written) ends_.cut();
   }
-  // Closed by us, and the program is being told why.
+  // The injector closed the host's socket itself, and refuse() may still be telling the program
+  // why.
   if (ends_.egress_context->get() < 0) co_return;
   if (!ends_.egress_context->broken())
     co_return ends_.inside->end_output_like(*ends_.egress_context);
@@ -196,8 +200,9 @@ Task<Result<>> Injector::pass_requests() {
     CARREL_CO_CHECK(co_await reader.read_head());
     const net::Head& head = reader.head();
     CARREL_CO_CHECK(check_request(head));
-    // A server that ignores such a body would read it as a request, which could take the next one,
-    // credential and all, for its own body.
+    // A request with a body that its method does not usually have is the last to get headers. A
+    // server that ignores such a body would read it as a request, which could take the next
+    // request, with its credential, as its own body.
     const bool is_last = !reader.finished() && head.method != "POST" && head.method != "PUT" &&
                          head.method != "PATCH";
     CARREL_CO_TRY(const std::string text, rewritten(head, is_last));
@@ -211,7 +216,7 @@ Task<Result<>> Injector::pass_requests() {
     if (open && !is_last && head.header("upgrade") != "websocket" &&
         head.header("upgrade") != "WebSocket")
       continue;
-    // Nothing more gets a header.
+    // The rest of the stream is relayed unchanged, with no injected headers.
     if (open) co_await ends_.inside->stream_to(ends_.egress_context.get());
     co_return Result<>();
   }

@@ -7,11 +7,11 @@
 
 namespace carrel {
 
-// Relays one connection to a host that gets headers. HTTP is read request by request, inside TLS
-// too. Any other protocol passes as it is, and gets nothing.
+// Relays one connection to a host that gets injected headers. HTTP is parsed request by request,
+// also inside TLS. Any other protocol passes unchanged and gets no header.
 class Injector {
  public:
-  // `injections` is asked again for each request, so a change of rule or secret holds at once.
+  // `injections` is called for each request, so a changed rule or secret takes effect at once.
   Injector(EgressContext& egress_context, const Ends& ends, Address place, bool allows_plain_text,
            std::function<std::vector<Injection>()> injections)
       : egress_context_(egress_context),
@@ -20,7 +20,7 @@ class Injector {
         allows_plain_text_(allows_plain_text),
         injections_(std::move(injections)) {}
 
-  // Fails if it cut the connection short itself.
+  // Fails only if the injector itself cut the connection short.
   Task<Result<>> run();
 
  private:
@@ -40,7 +40,7 @@ class Injector {
   bool allows_plain_text_;
   bool has_tls_ = false;
   std::function<std::vector<Injection>()> injections_;
-  // Those that this connection has carried.
+  // The secrets that have been sent on this connection, to be masked in its responses.
   std::vector<std::string> secrets_;
   bool forwarded_ = false;
 };

@@ -14,13 +14,13 @@ Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to) {
   if (whole) {
     to->end_output_like(*from);
   } else if (from->broken()) {
-    // What came before the reset may be the other side's reason for it.
+    // The bytes that came before the reset may explain it, so they are delivered first.
     co_await to->delivered();
     ends->cut();
   } else if (!to->peer_has_closed()) {
     ends->cut();
   } else {
-    // The other direction may still have that side's last words to pass on.
+    // `to`'s peer has closed, but the other direction may still have its last bytes to pass on.
     from->end_input();
   }
 }

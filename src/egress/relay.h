@@ -4,16 +4,17 @@
 
 namespace carrel {
 
-// The two ends of one connection.
+// The two sockets of one relayed connection: to the program in the sandbox, and to the host.
 struct Ends {
   std::shared_ptr<net::Socket> inside;
   std::shared_ptr<net::Socket> egress_context;
 
-  // With a reset, so that neither side takes what it got for the whole.
+  // Closes both sockets with a reset, so that neither peer takes what it received as complete.
   void cut() const;
 };
 
-// In each direction, passes on a clean end as one, and cuts both for anything else.
+// Relays both directions. A clean end of stream is passed on as such, and any other end cuts both
+// sockets.
 Task<> relay_both_ways(Loop* loop, const Ends* ends);
 
 }  // namespace carrel

@@ -13,8 +13,8 @@ namespace carrel {
 
 namespace {
 
-// Servers close a kept connection after a few seconds. A request that crossed that would be lost
-// with no way to tell whether it ran.
+// Servers close an idle connection after a few seconds. A request sent at that moment would be
+// lost, with no way to tell whether it ran.
 constexpr auto kLongestIdle = std::chrono::seconds(1);
 constexpr int kMostRedirects = 5;
 constexpr size_t kMostHosts = 256;
@@ -97,7 +97,8 @@ std::shared_ptr<net::Socket> Web::take_idle(const std::string& origin) {
   return nullptr;
 }
 
-// Beside the caller, since nothing can interrupt the system's resolver.
+// The look-up runs in a separate task, because nothing can interrupt the system's resolver and the
+// caller must be able to cancel.
 Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
   if (lookups_.size() >= kMostHosts) lookups_.clear();
   std::shared_ptr<Lookups>& lookups = lookups_[host];
@@ -165,7 +166,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
   const std::string message =
       net::format_head(concat(request->method, " ", url.target, " HTTP/1.1"), headers) +
       request->body;
-  // A server may refuse before it has read everything, and its answer says more than our failure.
+  // A failed write is ignored: a server may refuse before it has read everything, and its response
+  // says more than the write error.
   co_await response->socket_->write(message);
   for (bool is_interim = true; is_interim;
        is_interim = response->status() < 200 && response->status() != 101) {

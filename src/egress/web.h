@@ -6,6 +6,7 @@
 
 namespace carrel {
 
+// An HTTP request for Web::send().
 struct WebRequest {
   std::string method = "GET";
   std::string url;
@@ -25,10 +26,10 @@ class WebResponse {
 
   const net::Head& head() const { return reader_->head(); }
   int status() const { return head().status; }
-  // The next part of the body, valid until the next call. Empty at the end.
+  // Returns the next part of the body, which is valid until the next call. Empty at the end.
   Task<Result<std::string_view>> read();
   Task<Result<std::string>> read_all(size_t limit);
-  // After an upgrade.
+  // Hands the connection to the caller, after an upgrade.
   std::shared_ptr<net::Socket> take_socket() {
     cut_ = true;
     return std::exchange(socket_, nullptr);
@@ -47,15 +48,16 @@ class WebResponse {
   bool cut_ = false;
 };
 
-// The daemon's own requests, to places that an operator has named. None is ever sent twice, which
-// is why this is not libcurl: that repeats a request when a kept connection turns out to be dead.
+// The HTTP client for the daemon's own requests, to places that an operator has named. No request
+// is ever sent twice. That rules out libcurl, which repeats a request when a kept connection turns
+// out to be dead.
 class Web {
  public:
   explicit Web(EgressContext& egress_context)
       : egress_context_(egress_context), preparing_(egress_context.loop()) {}
 
   // An error is retryable if nothing was sent. `cancellation` also ends the reading of the body.
-  // Only a GET follows redirects, and its headers stay with their first host.
+  // Only a GET follows redirects, and its headers are not sent to another origin.
   Task<Result<std::shared_ptr<WebResponse>>> send(WebRequest request, Cancellation* cancellation);
 
   // Call this at a steady interval.

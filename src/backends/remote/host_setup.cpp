@@ -14,7 +14,8 @@ namespace carrel::remote {
 
 namespace {
 
-// Without the symbols and debugging data after it, which can be most of the file.
+// Reads an ELF file up to the end of its last segment. That leaves out the symbols and debugging
+// data, which can be most of the file.
 Result<std::string> read_loaded_part(const std::string& path) {
   CARREL_TRY(const Fd file, open_path(path, O_RDONLY));
   const auto read_at = [&](void* place, size_t size, uint64_t offset) {
@@ -47,7 +48,8 @@ Result<> check_architecture(const std::string& theirs) {
               "use a machine of the same kind, or run a daemon on that one and set CARREL_URL");
 }
 
-// `facts` are the user's id, the path of bash, and what tells the machine from any other.
+// `facts` holds three words: the user's id, the path of bash, and the boot id joined to the mount
+// namespace, which identify the machine.
 Result<> check_rentable(const std::string& facts) {
   const auto words = split(facts, ' ');
   const std::string own =
@@ -88,9 +90,9 @@ Task<Result<HostSetup>> HostSetup::for_account(Loop* loop, std::string install) 
 
 Task<Result<HostSetup>> HostSetup::for_cloud_machine(Loop* loop) { return for_account(loop, ""); }
 
-// What `sh -c` gets has no single quote or backslash, so any login shell passes it on as it is. All
-// that varies in it is digits of our own. Each file waits for the word before it, since `head` may
-// read ahead.
+// The text for `sh -c` has no single quote or backslash, so any login shell passes it on unchanged.
+// Its only variable parts are digits that Carrel generates. Each file is sent only after the script
+// has acknowledged the previous step, since `head` may read ahead.
 std::string HostSetup::script() const {
   const bool is_cloud_machine = install_.empty();
   std::string text = concat(
@@ -135,7 +137,7 @@ Task<Result<>> HostSetup::complete(Shell* shell, Clock::duration patience) const
       co_return fail(Code::provider_unavailable,
                      "Carrel's programs could not be put there: " + taken.error().message);
   }
-  // `read` takes no more than its line, so the host's stream may follow at once.
+  // `read` consumes no more than its line, so the stream for carrel-host may follow at once.
   co_return co_await shell->send("\n");
 }
 

@@ -7,24 +7,25 @@
 
 namespace carrel::remote {
 
-// Turns a shell on another machine into carrel-host, and puts the programs there if they are
-// missing.
+// Turns a shell on another machine into carrel-host, and first copies Carrel's programs there if
+// they are missing.
 class HostSetup {
  public:
-  // For an account on a machine that is shared with others.
+  // Sets up one account on a machine that is shared with others.
   static Task<Result<HostSetup>> for_account(Loop* loop, std::string install);
-  // For all of a machine, as its root.
+  // Sets up a whole machine, as its root.
   static Task<Result<HostSetup>> for_cloud_machine(Loop* loop);
 
-  // One line, for that shell to run.
+  // Returns the one-line script that the remote shell must run.
   std::string script() const;
-  // Returns once the stream is the host's. `patience` is for the script's first word.
+  // Returns once carrel-host has taken over the shell's stream. `patience` limits the wait for the
+  // script's first output.
   Task<Result<>> complete(Shell* shell, Clock::duration patience) const;
 
  private:
   static Result<HostSetup> read(std::string install);
 
-  // Empty for a rental.
+  // The install's name. Empty for a cloud machine.
   std::string install_;
   std::string mark_;
   std::string hash_;

@@ -5,10 +5,11 @@
 
 namespace carrel::remote {
 
-// This blocks, and makes it if there is none.
+// Reads the install's name, and creates it if there is none. This function blocks.
 Result<std::string> read_install_name(const std::string& home);
 
-// What tells this install's folders and machines from another's. It is made at its first use.
+// The random name that tells this install's remote folders and machines from those of other
+// installs. It is created on first use.
 class InstallName {
  public:
   InstallName(Loop& loop, std::string home) : loop_(loop), home_(std::move(home)), naming_(loop) {}

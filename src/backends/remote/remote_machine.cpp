@@ -14,7 +14,7 @@ struct RemoteMachine::Life {
 
   std::shared_ptr<SshHost> ssh_host;
   std::shared_ptr<Channel> call;
-  // The far end of the stream that our caller has.
+  // The other end of the socket pair that take_stream() returns.
   WatchedFd guest;
   Event changed;
   std::string disk;

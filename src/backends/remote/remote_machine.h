@@ -5,6 +5,7 @@
 
 namespace carrel::remote {
 
+// A sandbox that carrel-host runs on another machine, controlled through an SshHost connection.
 class RemoteMachine final : public Machine {
  public:
   static Task<Result<std::unique_ptr<RemoteMachine>>> start(Loop* loop,
@@ -16,9 +17,10 @@ class RemoteMachine final : public Machine {
       : life_(std::move(life)), stream_(std::move(stream)) {}
   ~RemoteMachine() override;
 
-  // For when it is destroyed, if keep_disk() never came.
+  // Sets an action that runs when this object is destroyed, unless keep_disk() was called.
   void unless_kept(Action action) { unless_kept_ = std::move(action); }
-  // For when none of its processes is left, or its site is lost.
+  // Sets an action that runs when none of the sandbox's processes is left, or the connection to its
+  // host is lost.
   void when_ended(Action action);
 
   Fd take_stream() override { return std::move(stream_); }
@@ -41,12 +43,12 @@ class RemoteMachine final : public Machine {
   Action unless_kept_;
 };
 
-// A disk on a site goes by "SITE:NAME" here.
+// The two parts of a remote disk's name, "HOST_ID:NAME".
 struct DiskName {
   std::string ssh_host;
   std::string name;
 };
-// With no site for one of the local provider's.
+// `ssh_host` is empty for a disk of the local provider.
 DiskName split_disk_name(std::string_view disk);
 
 }  // namespace carrel::remote

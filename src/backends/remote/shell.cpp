@@ -34,7 +34,7 @@ Task<> watch_carrier(Loop* loop, std::shared_ptr<Shell> shell, pid_t pid, Fd pip
   const SideTask collecting(*loop, collect_complaints(shell.get(), &complaints));
   const int status = co_await process.wait();
   *unreaped = 0;
-  // A child of its own may hold the pipe for longer.
+  // A child of the carrier may keep the pipe open after the carrier has exited.
   const Timer enough(*loop, 100ms, [&complaints] { complaints.close(); });
   co_await collecting.join();
   shell->finish(status);
@@ -43,7 +43,7 @@ Task<> watch_carrier(Loop* loop, std::shared_ptr<Shell> shell, pid_t pid, Fd pip
 }  // namespace
 
 std::string Shell::ExitInfo::reason() const {
-  // ssh's warning of a changed key takes a screen, and its last lines say what matters.
+  // ssh's warning of a changed host key fills a screen, and its last lines say what matters.
   const std::string text = masked(said);
   const auto lines = split(text, '\n');
   std::string last;
@@ -86,7 +86,7 @@ void Shell::complain(std::string_view words) {
 
 void Shell::finish(int status) {
   exit_info_.status = status;
-  // A child that the carrier left behind may still hold the far end.
+  // A child that the carrier left behind may still hold the other end of the socket.
   ::shutdown(spare_.get(), SHUT_RD);
   is_gone_ = true;
   changed_.notify();
@@ -102,14 +102,14 @@ Task<Shell::ExitInfo> Shell::wait(Clock::duration patience) {
 Task<Shell::ExitInfo> Shell::end() {
   stream_.close();
   ::shutdown(spare_.get(), SHUT_RDWR);
-  // It ends by itself once the far end has, which takes that long only over a dead link.
+  // The carrier ends by itself once the remote shell has. Only a dead link uses up the two seconds.
   return wait(2s);
 }
 
 Task<Result<std::string>> Shell::next_word(std::string mark, Clock::duration patience) {
   const Timer stall(loop_, patience, [this] { stream_.close(); });
   std::string line;
-  // A byte at a time, so that none of the host's own is taken.
+  // Reads one byte at a time, so as not to consume the start of carrel-host's own stream.
   for (size_t total = 0; total < kLongestBanner && stream_.get() >= 0;) {
     char byte = 0;
     const ssize_t count = ::read(stream_.get(), &byte, 1);

@@ -112,7 +112,7 @@ Result<> finish_model(const toml::node& node, Environment& environment) {
   if (model.protocol && model.api.value_or(ModelApi::openai) != ModelApi::openai)
     return invalid(R"(only api = "openai" has a choice of protocol)", "leave protocol out");
   if (model.url.empty() && !model.key && model.headers.empty()) return {};
-  // Or a key could go to another provider than the one that it is for.
+  // `api` is required here. Otherwise a key could be sent to a provider that it is not meant for.
   return require_keys(node, "api", R"(api = "anthropic")");
 }
 

@@ -20,7 +20,7 @@ Result<uint64_t> whole_number(std::string_view setting, std::string_view text, u
               concat("give a whole number from ", least, " to ", most));
 }
 
-// "10", or "10,acme=50".
+// `text` is a default quota, quotas for named tenants, or both: "10", or "10,acme=50".
 Result<> read_quotas(std::string_view text, Capacity& capacity) {
   const std::string setting = concat("a quota in ", kTenantQuotaVariable, " (or --tenant-quota)");
   for (const std::string_view quota : split(text, ',')) {
@@ -53,7 +53,7 @@ Result<> read_clustering(const VariableLookup& lookup, DaemonSettings& settings)
                 "--bucket, --lease and --node-address are for a cluster; give --database "
                 "postgres://USER@HOST/NAME");
   while (settings.bucket.ends_with('/')) settings.bucket.pop_back();
-  // It is not quoted, in case it has a login in it.
+  // The error does not quote the URL, because it may contain a login.
   if (is_given(kBucketVariable) && !parse_server_url(settings.bucket))
     return fail(Code::invalid_request,
                 "--bucket is no http or https URL, or has a login or a query",

@@ -15,11 +15,11 @@ using namespace keys;
 
 // Below this the kernel kills even a shell as it starts.
 constexpr uint64_t kLeastMemory = 4ULL << 20U;
-// A file system needs room for its own records.
+// A file system needs room for its own metadata.
 constexpr uint64_t kLeastDisk = 8ULL << 20U;
 constexpr int64_t kMostProcesses = 4'194'304;  // PID_MAX_LIMIT
 
-// A number, bare or in quotes.
+// Accepts a number that is bare or in quotes. Returns nullopt for anything else.
 std::optional<double> number_of(const toml::node& node) {
   if (const auto* text = node.as_string()) {
     const std::string digits(trim(text->get()));
@@ -152,7 +152,8 @@ const std::vector<Key>& all_keys() {
   return all;
 }
 
-// The file's stem for people, and a hash of its path so that two files never collide.
+// The name joins the file's stem, for people to read, and a hash of its path, so that two files do
+// not get the same name.
 std::string name_from_path(const std::string& path) {
   const std::string file = name_of(path);
   const std::string stem = file.substr(0, std::min<size_t>(file.rfind('.'), 40));
@@ -162,7 +163,7 @@ std::string name_from_path(const std::string& path) {
 }  // namespace
 
 Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as) {
-  // One without a path came as JSON, of which one byte can take six in TOML.
+  // An environment without a path arrived as JSON, and one byte of JSON can take six in TOML.
   const size_t largest = kLargestEnvironmentFile * (file.path.empty() ? 6 : 1);
   if (file.text.size() > largest) return environment_file_too_large(file.path);
   CARREL_TRY(const toml::table table, parse_toml(file.path, file.text));
@@ -173,7 +174,8 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   CARREL_CHECK(settle_provider(file.path, table, environment));
   CARREL_CHECK(check_tools_together(file.path, table, environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
-  // Someone who asks only for a late sleep does not expect a reset before it.
+  // A user who sets only a long sleep_after does not expect the default reset to come before the
+  // sleep.
   if (Lifetime& lifetime = environment.lifetime;
       !table["lifetime"]["reset_after"] && lifetime.sleep_after >= lifetime.reset_after) {
     lifetime.reset_after += lifetime.sleep_after;

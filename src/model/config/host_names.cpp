@@ -33,7 +33,7 @@ std::optional<std::string> ascii_name(std::string_view given) {
       std::ranges::any_of(labels, [](std::string_view label) { return label.size() > 63; })) {
     return std::nullopt;
   }
-  // Resolvers take 127.1 and 0x7f000001 for addresses.
+  // Resolvers treat names such as 127.1 and 0x7f000001 as IP addresses, so such names are refused.
   if (parse_unsigned(labels.back()) || labels.back().starts_with("0x")) return std::nullopt;
   return name;
 }
@@ -45,7 +45,7 @@ std::unexpected<Error> url_for_host(std::string_view text) {
   host = host.substr(host.rfind('@') + 1);
   if (scheme == std::string_view::npos && IpAddress::parse(host))
     return not_a_host(text, "name each address by itself; there are no ranges");
-  // The URL is not quoted, because it may hold a password.
+  // The error does not quote the URL, because it may hold a password.
   return fail(Code::invalid_request, "a URL stands where a host belongs",
               concat("write ", json_string(host), "; a rule covers the whole host"));
 }

@@ -39,7 +39,8 @@ Result<> read_provider_host(const toml::node& node, Environment& environment) {
   return {};
 }
 
-// Any other word would be taken for the destination, or would keep the command from running.
+// Accepts only known flags. ssh would take any other word for the destination, or the word would
+// keep the remote command from running.
 Result<> read_provider_options(const toml::node& node, Environment& environment) {
   constexpr std::string_view kExample =
       R"(options = ["-p", "2222", "-i", "/home/me/.ssh/builder"])";
@@ -77,7 +78,7 @@ Result<> read_provider_options(const toml::node& node, Environment& environment)
   return {};
 }
 
-// A list is a program and its arguments.
+// The value is either a script for a shell, or a list of a program and its arguments.
 template <std::string ProviderSettings::* kField>
 Result<> read_provider_command(const toml::node& node, Environment& environment) {
   constexpr std::string_view kExample = R"(destroy = 'docker rm -f "$CARREL_MACHINE"')";
@@ -87,7 +88,7 @@ Result<> read_provider_command(const toml::node& node, Environment& environment)
     const auto has_variable = [](const std::string& word) {
       return word.contains("$CARREL_") || word.contains("${CARREL_");
     };
-    // After -c comes a script for a shell.
+    // The words after -c are a script for a shell, which does expand variables.
     if (std::any_of(words.begin(), std::ranges::find(words, "-c"), has_variable))
       return invalid("no variable is expanded in a list",
                      concat("write one string, which a shell runs; for example: ", kExample));

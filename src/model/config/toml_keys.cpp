@@ -12,7 +12,8 @@ constexpr size_t kLongestList = 4096;
 constexpr size_t kMostKeyDots = 4096;
 
 // The parser recurses once for each part of a dotted key and sets no limit of its own, so a file
-// could overflow the daemon's stack. This counts the dots that are in no string or comment.
+// could overflow the daemon's stack. This function counts the dots outside strings and comments,
+// and returns the line on which they exceed the limit.
 std::optional<size_t> line_of_excess_dot(std::string_view text) {
   std::string_view closer;
   size_t dots = 0;
@@ -22,7 +23,7 @@ std::optional<size_t> line_of_excess_dot(std::string_view text) {
       ++at;
     } else if (!closer.empty()) {
       if (!rest.starts_with(closer)) continue;
-      // A long string may end with more quotes than the three that close it.
+      // A multi-line string may end with more quotes than the three that close it.
       if (closer.size() == 3) at += std::min(rest.find_first_not_of(closer[0]), rest.size()) - 1;
       closer = {};
     } else if (rest[0] == '#') {
@@ -45,7 +46,8 @@ std::optional<toml::parse_result> try_parsing(std::string_view text) try {
   return std::nullopt;
 }
 
-// The parser does not say where it gave up, so this looks for the shortest start on which it does.
+// The parser does not say where it gave up, so this function searches for the shortest prefix of
+// the text on which it gives up.
 size_t line_given_up_at(std::string_view text) {
   const auto sizes = std::views::iota(size_t{0}, text.size());
   const auto size = std::ranges::partition_point(sizes, [&](size_t each) {
@@ -70,7 +72,7 @@ Result<std::string> text_of(const toml::node& node, std::string_view example) {
 
 Result<std::chrono::milliseconds> duration_of(const toml::node& node, std::string_view example) {
   CARREL_TRY(const std::string text, text_of(node, example));
-  // Someone who writes "7" may mean days, and would lose their files in seconds.
+  // A unit is required: a user who writes "7" may mean days, and would lose their files in seconds.
   if (trim(text).find_first_not_of("0123456789.") == std::string_view::npos) {
     return invalid(concat(quote(text), " has no unit"),
                    "add one of ms, s, m, h or d, as in 15m or 7d");

@@ -8,20 +8,22 @@
 
 namespace carrel::keys {
 
-// What the readers of TOML files share. Only they include the parser. `Target` is what a file is
-// read into.
+// Helpers shared by the readers of TOML files. Only those readers include the parser.
+
+// KeyOf describes one key that a file may have. `Target` is the object that the file is read into.
 template <class Target>
 struct KeyOf {
   using Reader = Result<> (*)(const toml::node&, Target&);
 
   std::string_view table;
   std::string_view name;
-  // Null for a table of further keys.
+  // Reads the key's value. Null if the key is a table of further keys.
   Reader read = nullptr;
-  // For a list of tables, `read` starts each entry, and this checks it when its keys have been
-  // read. For a table, it does only the latter.
+  // Checks a table after its keys have been read. If `read` is set too, the key is a list of
+  // tables: `read` starts each entry and `finish` checks it.
   Reader finish = nullptr;
-  // For a table whose keys the user names. With `finish`, each is a table, which this starts.
+  // Reads each entry of a table whose keys the user names. If `finish` is set too, each entry is
+  // itself a table, and `read_named` starts it.
   Result<> (*read_named)(std::string_view name, const toml::node&, Target&) = nullptr;
 };
 
@@ -32,38 +34,43 @@ Result<std::string> text_of(const toml::node& node, std::string_view example);
 Result<std::vector<std::string>> texts_of(const toml::node& node, std::string_view example);
 Result<std::chrono::milliseconds> duration_of(const toml::node& node, std::string_view example);
 Result<bool> flag_of(const toml::node& node, std::string_view example);
-// A credential, which may refer to secrets.
+// Reads a credential, which may contain ${secret:NAME} references.
 Result<std::string> key_of(const toml::node& node, std::string_view example);
-// `names` has spaces between them.
+// Fails unless the table has every key in `names`, a list separated by spaces.
 Result<> require_keys(const toml::node& table, std::string_view names, std::string_view example);
 
-// Those of [[mounts]], [network] and [boundary].
+// The keys of [[mounts]], [network] and [boundary].
 std::span<const Key> boundary_keys();
-// Those of [bundles], [bundle_store] and [tools].
+// The keys of [bundles], [bundle_store] and [tools].
 std::span<const Key> tool_keys();
-// Those of [harness], [model], [turn] and [budget].
+// The keys of [harness], [model], [turn] and [budget].
 std::span<const Key> agent_keys();
-// Those of [providers].
+// The keys of [providers].
 std::span<const Key> provider_keys();
-// These two are for what only the whole file can show.
+// settle_provider() and check_tools_together() run after the whole file has been read, because each
+// depends on several tables.
 Result<> settle_provider(std::string_view path, const toml::table& file, Environment& environment);
 Result<> check_tools_together(std::string_view path, const toml::table& file,
                               const Environment& environment);
 
-// The key of a table that an unknown one is another word for, as api_key is for key.
+// Returns the member of `keys` for which `unknown` is a synonym, such as "key" for "api_key", or
+// nullopt if there is none.
 std::optional<std::string_view> meant_key(std::string_view table, std::string_view unknown,
                                           std::span<const std::string_view> keys);
 std::string dotted(std::string_view table, std::string_view name);
 std::unexpected<Error> at_line(std::string_view path, size_t line, Error error);
 Result<toml::table> parse_toml(std::string_view path, std::string_view text);
 
+// Reads a parsed TOML file into a `Target`, following a list of keys. Errors name the file and the
+// line. The path, the keys and the target must outlive the reader.
 template <class Target>
 class FileReader {
  public:
   FileReader(std::string_view path, std::span<const KeyOf<Target>> keys, Target& target)
       : path_(path), keys_(keys), target_(target) {}
 
-  // `kind` says which keys the table has, and `label` is its name in the file.
+  // `kind` selects the allowed keys, by matching KeyOf::table. `label` is the table's name in the
+  // file, for error messages.
   Result<> read_table(const toml::table& table, std::string_view kind = {},
                       std::string_view label = {}) const {
     for (const auto& [key, node] : in_order(table))

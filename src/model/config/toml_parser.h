@@ -1,15 +1,15 @@
 #pragma once
 
-// toml++, kept from ending the daemon on files that it did not expect.
+// Includes toml++, configured so that a malformed file cannot end the daemon.
 
 namespace carrel::keys {
 [[noreturn]] void give_up_parsing();
 }  // namespace carrel::keys
 
-// Some malformed files fail its assertions.
+// Some malformed files fail toml++'s assertions, so a failed assertion throws instead of aborting.
 #define TOML_ASSERT(holds) ((holds) ? void() : ::carrel::keys::give_up_parsing())
 
-// Its tables of characters call "unreachable" a branch that letters such as U+00E9 do reach.
+// toml++'s character tables mark a branch as unreachable that letters such as U+00E9 do reach.
 // clang-format off
 #if __has_include(<toml++/impl/preprocessor.hpp>)
 #include <toml++/impl/preprocessor.hpp>

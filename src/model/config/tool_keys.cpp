@@ -53,7 +53,8 @@ Result<> read_store_timeout(const toml::node& node, Environment& environment) {
 
 Result<> read_trusted_keys(const toml::node& node, Environment& environment) {
   CARREL_TRY(const auto keys, texts_of(node, R"(trusted_keys = ["ed25519:…"])"));
-  // Someone who has taken the last key out does not mean to trust everything.
+  // An empty list is an error: a user who has removed the last key does not mean to trust every
+  // bundle.
   if (keys.empty())
     return invalid("the list is empty",
                    "name a key, or leave the setting out to accept unsigned bundles");

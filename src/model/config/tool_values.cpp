@@ -26,7 +26,8 @@ Result<std::string> as_json(const toml::node& node) {
   }
   if (!node.is_table())
     return invalid("JSON has no dates, times, inf or nan", "put the value in quotes");
-  // A model reads the properties in the order that their author chose.
+  // Members keep their order in the file, so that a model reads the properties in the order that
+  // their author chose.
   std::map<toml::source_position, std::string> members;
   for (const auto& [key, value] : *node.as_table()) {
     CARREL_TRY(const std::string inner, as_json(value));

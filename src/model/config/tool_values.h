@@ -5,14 +5,14 @@
 
 namespace carrel::keys {
 
-// The values that describe a tool, in an environment file and in bundle.toml alike.
+// Readers for the values that describe a tool. Environment files and bundle.toml share them.
 Result<std::vector<std::string>> command_of(const toml::node& node);
-// As JSON. Whether it is a sound schema is for the json layer to say.
+// Returns the schema as JSON text. The json layer checks later whether it is a valid schema.
 Result<std::string> schema_of(const toml::node& node);
 Result<std::chrono::milliseconds> timeout_of(const toml::node& node);
 Result<Templates> variables_of(const toml::node& node);
 Result<std::string> header_value_of(const toml::node& node, std::string_view example);
-// With their names in lower case.
+// Returns the headers with their names in lower case.
 Result<Templates> headers_of(const toml::node& node);
 bool holds_secret(const Templates& templates);
 

@@ -9,17 +9,17 @@
 
 namespace carrel {
 
-// The terms of a conversation that lasts until a time of its maker's choosing, however idle it is.
-// The E2B API makes these. They hold at every frontend.
+// The terms of a conversation that lasts until a deadline chosen by its creator, however idle it
+// is. The E2B API creates bookings, and every frontend obeys them.
 struct Booking {
-  // The numbers of both are stored: add new members at the end.
+  // The numeric values of State and AtEnd are stored: add new members at the end.
   enum class State : uint8_t {
     running,
-    // Its processes stand still.
+    // The sandbox's processes are frozen.
     paused,
-    // Paused without its processes, as was asked.
+    // Paused with the sandbox's processes ended, as the caller asked.
     stopped,
-    // Only ever copied from.
+    // The conversation is never run. It serves only as the source of copies.
     snapshot,
   };
   enum class AtEnd : uint8_t { remove, pause, stop };
@@ -29,60 +29,63 @@ struct Booking {
   bool resumes_on_use = false;
   int64_t started_ms = 0;
   int64_t end_ms = 0;
-  // How long it was made for.
+  // The duration that the creator asked for.
   int64_t term_ms = 0;
 
-  // What its maker asked for. For a snapshot, its own name if it has one.
+  // The template that the creator asked for. For a snapshot, the snapshot's name if it has one.
   std::string template_name;
-  // In place of the environment's, unless it is empty.
+  // If not empty, replaces the environment's image.
   std::string image;
-  // For a snapshot, the conversation that it was taken of.
+  // For a snapshot, the conversation that the snapshot was taken of.
   std::string source;
   std::vector<NamedText> metadata;
   std::vector<NamedText> variables;
   Narrowing narrowing;
   bool has_public_ports = true;
-  // The Host that servers in the sandbox are shown, unless it is empty.
+  // If not empty, the Host header that servers in the sandbox receive.
   std::string host_mask;
 
-  // The tokens that have been given a pass to it, oldest first: each one's id, and a loss that it
-  // has not heard of. That is apart from the notices, which any frontend may acknowledge.
+  // The tokens that have been given access to the sandbox, oldest first. `name` is a token's id,
+  // and `value` is a loss that the token has not been told of yet. Losses are tracked apart from
+  // the notices, because any frontend may acknowledge a notice.
   std::vector<NamedText> holders;
-  // For any other token, until one has heard of it.
+  // The loss to report to a token that is not in `holders`. Cleared once any token has been told.
   std::string untold_loss;
-  // The key under which its making may be repeated, and a hash of that request.
+  // The idempotency key of the request that created the booking, and a hash of that request.
   std::string request_key;
   std::string request_hash;
 
-  // The variables and the injected headers are stored only in this form.
+  // The variables and the injected headers, encrypted. They are stored only in this form.
   std::string sealed;
   bool is_unreadable = false;
 
   bool is_paused() const { return state == State::paused || state == State::stopped; }
-  // Empty if there is none.
+  // Returns the loss that `token` has not been told of, or an empty string if there is none.
   const std::string& loss_for(const std::string& token) const;
-  // About how much of the daemon's memory it takes.
+  // Roughly how many bytes of the daemon's memory the booking takes.
   size_t weight() const;
 };
 
-// "running", "paused" or "snapshot".
+// Returns "running", "paused" or "snapshot".
 std::string_view booking_state_name(const Booking& booking);
 
-// Random, since whoever knows it can reach the sandbox's public ports. `entropy` is ten bytes.
+// The id is random, because whoever knows it can reach the sandbox's public ports. `entropy` must
+// be ten bytes.
 std::string booking_id(std::string_view entropy, bool is_snapshot);
 bool is_booking_id(std::string_view text);
-// That, or a snapshot's. No other conversation is given such an id.
+// True for a booking's id or a snapshot's id. No other conversation is given such an id.
 bool is_reserved_id(std::string_view text);
 
-// Whether a call may have its sandbox, resuming it if need be.
+// Succeeds if a call may use the booking's sandbox: it is running, or it resumes on use.
 Result<> check_usable(const Booking& booking, const std::string& id);
 std::unexpected<Error> unreadable_booking();
 std::unexpected<Error> no_such_sandbox(std::string_view id);
 Booking after_loss(Booking booking, const NoticeText& notice_text);
 bool is_loss_of_files(std::string_view loss);
-// Makes it a holder if it is none.
+// Records that `token` has been told of any loss, and makes it the newest holder.
 Booking after_telling(Booking booking, const std::string& token);
-// Its deadline is never brought forward.
+// Returns the booking in the running state, with a deadline `term_ms` from now. A booking that was
+// already running keeps its deadline if that is later.
 Booking resumed(Booking booking, int64_t now_ms, int64_t term_ms);
 
 }  // namespace carrel

@@ -27,11 +27,11 @@ class ConversationId {
   std::string text_;
 };
 
-// Ids are private to a tenant.
+// Identifies a conversation. The same id in two tenants names two conversations.
 struct ConversationKey {
   std::string tenant;
   std::string id;
-  // With no id, it tells one sandbox that is thrown away from another.
+  // Tells throwaway sandboxes apart, since their `id` is empty.
   std::string label;
 
   auto operator<=>(const ConversationKey&) const = default;
@@ -40,10 +40,10 @@ struct ConversationKey {
 enum class ConversationState : uint8_t { empty, running, asleep };
 std::string_view state_name(ConversationState state);
 
-// What one entry of [bundles] came to when a sandbox was made.
+// The outcome of resolving one entry of [bundles] when a sandbox was made.
 struct BundleRecord {
   std::string name;
-  // Empty if it was not mounted.
+  // Empty if the bundle was not mounted.
   std::string digest;
   std::string reason;
 };
@@ -56,41 +56,45 @@ struct Conversation {
   std::string id;
   std::string environment;
   std::string provider;
-  // The image that its files were made on: as the environment named it, and its digest.
+  // The image that the conversation's files were made on: its name in the environment, and its
+  // digest.
   std::string image;
   std::string image_digest;
   // The newer digest that a stale_image notice has been raised for.
   std::string stale_digest;
-  // The provider's name for the files. Empty after a reset.
+  // The provider's name for the conversation's files. Empty after a reset.
   std::string disk;
-  // The disk that the last reset gave up, so that a crash cannot leave it behind.
+  // The disk that the last reset discarded. It is recorded so that it is still deleted after a
+  // crash.
   std::string discarded_disk;
-  // How many sandboxes it has had.
+  // How many sandboxes the conversation has had.
   int64_t generation = 0;
   int64_t created_ms = 0;
   int64_t last_active_ms = 0;
-  // As it was at the last use.
+  // The environment's lifetime settings at the conversation's last use.
   Lifetime lifetime;
-  // It has, or had, a sandbox whose end no notice tells of yet.
+  // True from a sandbox's start until a notice records its end, even if the sandbox is gone
+  // already.
   bool awake = false;
-  // Not yet acknowledged, oldest first.
+  // The notices that have not been acknowledged, oldest first.
   std::vector<Notice> notices;
   std::vector<Addition> additions;
-  // Those of its last sandbox, until a reset.
+  // The bundles of the conversation's last sandbox. A reset clears them.
   std::vector<BundleRecord> bundles;
-  // Null for most.
+  // Null unless the conversation has a booking.
   std::shared_ptr<const Booking> booking;
 
-  // Only in a list, and only in a cluster: its node's name, and whether that runs it now.
+  // Set only in listings, and only in a cluster: the name of the node that owns the conversation,
+  // and whether that node is running it now.
   std::string node;
   bool is_running_there = false;
 
   ConversationKey key() const { return {tenant, id}; }
 };
 
-// For both audiences, and for a booking's holders.
+// Adds a notice for the user and one for the model, and records the loss for a booking's holders.
 void note_loss(Conversation& conversation, const NoticeText& notice_text);
-// With all that was said of them.
+// Clears the conversation's disk, and the image digests and bundles that were recorded for it.
 void forget_files(Conversation& conversation);
 
 // A copy of a conversation's files, which lasts as long as the conversation.
@@ -105,7 +109,7 @@ struct Snapshot {
 
 // One entry in a conversation's audit trail.
 struct AuditEvent {
-  // From 1, within the conversation.
+  // Counts from 1 within the conversation.
   int64_t seq = 0;
   int64_t time_ms = 0;
   std::string type;
@@ -113,8 +117,10 @@ struct AuditEvent {
   std::string details;
 };
 
+// Selects a page of a conversation's audit trail.
 struct EventRange {
-  // It starts next to this number. Zero is before the first, in either direction.
+  // The range starts just past this sequence number. Zero starts at the oldest event, or at the
+  // newest if `is_backwards`.
   int64_t beyond = 0;
   int64_t limit = 0;
   bool is_backwards = false;

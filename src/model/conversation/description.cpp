@@ -19,7 +19,7 @@ std::string describe_limits(const Limits& limits) {
   return parts.empty() ? "" : concat(" Limits: ", join(parts, ", "), ".");
 }
 
-// A description goes to the model in every turn.
+// Long lists are cut short, because a description goes to the model in every turn.
 std::string first_few(std::vector<std::string> items) {
   constexpr size_t kMostNamed = 20;
   if (items.size() <= kMostNamed) return join(items, ", ");

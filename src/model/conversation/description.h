@@ -9,21 +9,24 @@
 
 namespace carrel {
 
-// All that any frontend may say about a sandbox. Sentences for models are made from this alone.
+// Everything that a frontend may report about a sandbox. Descriptions for models are built from
+// these facts alone.
 struct SandboxFacts {
   std::optional<std::string> conversation;
   ConversationState state = ConversationState::empty;
   int64_t generation = 0;
-  // Whether the conversation has been made.
+  // Whether the conversation has been created.
   bool exists = false;
-  // Its image is the name of the one in use, which may be older than the environment's own.
+  // `environment.image` names the image in use, which may be older than the one that the
+  // environment names now.
   Environment environment;
   std::shared_ptr<const Image> image = std::make_shared<Image>();
-  // False for a token that lacks the grant.
+  // False if the caller's token lacks the `shell` grant.
   bool shell_granted = true;
-  // For a harness, whose shell is its own.
+  // True if the description is for a harness, which runs commands with its own shell tool.
   bool for_turn = false;
-  // Those that are mounted, or would be. Unset if there is no sandbox and nobody has asked.
+  // The bundles that are mounted, or that a new sandbox would mount. Unset if there is no sandbox
+  // and nobody has asked to resolve them.
   std::optional<ResolvedBundles> bundles;
   std::shared_ptr<const Booking> booking;
   // Where the caller's commands start.

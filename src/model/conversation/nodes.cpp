@@ -28,7 +28,8 @@ Recovery recovery_for(const OrphanedConversation& stranded) {
   const bool is_whole =
       conversation.disk.empty() || (stranded.saved && !conversation.awake &&
                                     stranded.saved->generation >= conversation.generation);
-  // Files that a provider has outlast the node, and only that node can reach them.
+  // Files on a remote provider (a disk name with a colon) outlast the node, and only that node can
+  // reach them.
   const bool may_come_back =
       stranded.node_has_stopped || !stranded.has_bucket || conversation.disk.contains(':');
   if (may_come_back && !stranded.gives_up_files &&

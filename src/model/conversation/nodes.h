@@ -7,19 +7,19 @@
 
 namespace carrel {
 
-// One daemon of a cluster, as the database has it.
+// One daemon of a cluster, as the database records it.
 struct Node {
-  // The numbers are stored.
+  // The numeric values are stored.
   enum class State : uint8_t { ready, draining, stopped, lost };
 
-  // Its state folder's, so that it is the same after a restart.
+  // Taken from the node's state folder, so the id is the same after a restart.
   std::string id;
   std::string name;
-  // HOST:PORT, for other nodes.
+  // The HOST:PORT at which other nodes reach this node.
   std::string address;
   std::string version;
   State state = State::ready;
-  // Its lease has not run out, by the database's clock.
+  // True if the node's lease has not expired, by the database's clock.
   bool is_live = true;
   int64_t sandboxes = 0;
   // Zero for no limit.
@@ -29,41 +29,43 @@ struct Node {
   bool takes_work() const { return is_live && state == State::ready; }
 };
 
-// Of those that take work, one with room and the fewest sandboxes. The earlier wins a tie.
+// Among the nodes that take work, returns the one with the fewest sandboxes, preferring nodes that
+// are below their capacity. The earlier node wins a tie. Returns null if no node takes work.
 const Node* least_loaded(std::span<const Node* const> few);
 
 // A tree of files in the bucket.
 struct SavedTree {
-  // The folder that such trees are in, and its name there.
+  // `kind` is the folder that holds trees of this kind, and `name` is the tree's name in that
+  // folder.
   std::string kind;
   std::string name;
   std::string object;
   std::string digest;
-  // For a conversation's files: of the last sandbox that had changed them.
+  // For a conversation's files: the generation of the last sandbox that changed them.
   int64_t generation = 0;
   int64_t saved_ms = 0;
 };
 
-// What becomes of a conversation whose node has no lease.
+// A conversation whose node has lost its lease, with the facts that recovery_for() decides from.
 struct OrphanedConversation {
   const Conversation& conversation;
   std::optional<SavedTree> saved;
-  // By their names.
+  // The names of the snapshots that are not in the bucket.
   std::vector<std::string> unsaved_snapshots;
-  // It stopped on request, and so is expected back.
+  // The node was stopped on request, and so is expected to come back.
   bool node_has_stopped = false;
   bool has_bucket = false;
-  // The caller is about to reset or remove it.
+  // The caller is about to reset or remove the conversation.
   bool gives_up_files = false;
 };
 enum class Recovery : uint8_t { move, wait, go_back, start_blank };
 Recovery recovery_for(const OrphanedConversation& stranded);
 
-// `cause` completes "because".
+// `cause` must read well after the word "because".
 NoticeText went_back_to(int64_t saved_ms, std::string_view cause);
 NoticeText with_lost_snapshots(NoticeText notice_text, std::span<const std::string> names);
 
-// It is no failure: the frontend sends the request to that address instead.
+// This error is not a failure: it tells the frontend to send the request to the owner's address.
 std::unexpected<Error> owned_by(const Node& owner);
 std::unexpected<Error> node_unavailable(std::string message,
                                         std::string hint = "nothing was run; try again");

@@ -4,7 +4,7 @@
 
 namespace carrel {
 
-// How a turn stands, and what the commands that run one exit with.
+// The status of a turn. It also decides the exit status of the commands that run a turn.
 
 enum class TurnStatus : uint8_t {
   running,
@@ -17,7 +17,7 @@ enum class TurnStatus : uint8_t {
 };
 std::string_view turn_status_name(TurnStatus status);
 TurnStatus parse_turn_status(std::string_view name);
-// Whether a turn that failed so may go better if it is run again.
+// Whether a turn that failed with `code` may succeed if it is run again.
 bool is_worth_another_turn(Code code);
 
 inline constexpr int kTurnRefused = 2;
@@ -25,8 +25,8 @@ inline constexpr int kTurnInterrupted = 130;
 int activate_status(TurnStatus status);
 int run_status(TurnStatus status);
 
-// The outcome of a request that was refused, or lost its daemon, as JSON. It is written by hand
-// because the CLI links no JSON library.
+// Returns the JSON outcome of a request that was refused or that lost its daemon. The JSON is built
+// as a string because the CLI links no JSON library.
 std::string unstarted_outcome_json(const Error& error);
 
 }  // namespace carrel

@@ -44,7 +44,8 @@ Result<> check_model_url(std::string_view url) {
 }
 
 Result<> validate_check_command(std::string_view command) {
-  // An unset shell variable gives this, and it would pass whatever the agent had done.
+  // An empty check often comes from an unset shell variable, and would pass whatever the agent had
+  // done.
   if (trim(command).empty())
     return fail(Code::invalid_request, "the check is empty",
                 "give a command, such as 'npm test', or leave the check out");

@@ -13,7 +13,7 @@ namespace carrel {
 
 enum class ModelApi : uint8_t { anthropic, openai, gemini };
 
-// What is usual for an API.
+// A model API's name, its default URL, and the variables that its SDKs read.
 struct ApiCustoms {
   ModelApi api;
   std::string_view name;
@@ -28,62 +28,65 @@ inline constexpr std::array<ApiCustoms, 3> kModelApis{{
     {ModelApi::gemini, "gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY",
      "GOOGLE_GEMINI_BASE_URL"},
 }};
-// Anthropic's SDKs send this one as a bearer token, with or without the key.
+// Anthropic's SDKs send this variable's value as a bearer token, whether or not an API key is set.
 inline constexpr const char* kBearerVariable = "ANTHROPIC_AUTH_TOKEN";
 inline const ApiCustoms& customs_of(ModelApi api) {
   return kModelApis.at(static_cast<size_t>(api));
 }
 Result<ModelApi> parse_model_api(std::string_view name);
-// It is put into harnesses' settings files, in several syntaxes.
+// Allows few characters, because the name is written into harnesses' settings files, which use
+// several syntaxes.
 Result<> check_model_name(std::string_view name);
-// For a base, to which a route is added. The error does not quote it, since it may hold a password.
+// Checks a base URL, to which a route is appended. The error does not quote the URL, since it may
+// hold a password.
 Result<> check_model_url(std::string_view url);
 
-// Those that have a profile in harnesses/.
+// The harnesses that have a profile in harnesses/.
 inline constexpr std::array<std::string_view, 5> kHarnessNames{"claude", "codex", "opencode", "pi",
                                                                "gemini"};
-// Any other ACP agent.
+// The harness name for any other ACP agent, which is given by its command.
 inline constexpr std::string_view kCommandHarness = "command";
 Result<> check_harness_name(std::string_view name);
 
-// The two ways in which OpenAI's API generates.
+// OpenAI's two generation protocols: Responses and Chat Completions.
 enum class OpenAiProtocol : uint8_t { responses, chat };
 
+// The settings of [model].
 struct ModelSettings {
   std::optional<ModelApi> api;
-  // Empty for the API's own.
+  // Empty for the API's default URL.
   std::string url;
-  // May hold ${secret:NAME}. Empty for a server that wants none.
+  // May hold ${secret:NAME}. Empty for a server that needs no key.
   std::optional<std::string> key;
-  // The key goes in `Authorization: Bearer`, whatever header the API has for it.
+  // If true, the key is sent as `Authorization: Bearer` instead of in the API's own header.
   bool is_bearer = false;
-  // Their values may hold ${secret:NAME}.
+  // The values may hold ${secret:NAME}.
   std::map<std::string, std::string> headers;
   std::string name;
   std::optional<OpenAiProtocol> protocol;
   bool server_tools = false;
-  // Unset for as many as fit into a few minutes.
+  // How often a failed model request is retried. If unset, as often as fits into a few minutes.
   std::optional<unsigned> retries;
 };
 
 // The caller's own test of a turn's success.
 struct Check {
-  // A script for the sandbox's shell. Empty for none.
+  // A script for the sandbox's shell. Empty if there is no check.
   std::string command;
-  // How often the agent is given a failure's output, to try again.
+  // How many times the agent is given a failed check's output and tries again.
   uint64_t retries = 0;
 };
 inline constexpr int64_t kMostCheckRetries = 100;
 Result<> validate_check_command(std::string_view command);
 
-// For one activation of a turn.
+// The limits on one activation of a turn.
 struct Budget {
   std::chrono::milliseconds time = std::chrono::hours(1);
-  // Read and written together. Zero for no limit.
+  // Input and output tokens together. Zero for no limit.
   uint64_t tokens = 0;
 };
 
-// [harness], [model], [turn] and [budget].
+// The settings of [harness], [model], [turn] and [budget].
 struct AgentSettings {
   std::string harness;
   std::vector<std::string> command;

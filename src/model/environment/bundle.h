@@ -12,7 +12,7 @@ inline constexpr std::string_view kBundleManifest = "bundle.toml";
 inline constexpr size_t kLargestManifest = size_t{1} << 20U;
 inline constexpr uint64_t kLargestBundle = uint64_t{4} << 30U;
 
-// What bundle.toml says.
+// The contents of bundle.toml.
 struct Manifest {
   std::string name;
   std::string description;
@@ -20,40 +20,41 @@ struct Manifest {
   std::optional<ToolServer> server;
 };
 
-// In bundle_manifest.cpp, apart from the rest because it needs the TOML parser.
+// Defined in bundle_manifest.cpp, because it needs the TOML parser.
 Result<Manifest> parse_manifest(std::string_view text);
 
+// One build of a bundle, identified by its digest.
 struct Bundle {
   std::string digest;
   Manifest manifest;
   uint64_t size = 0;
   bool has_programs = false;
-  // Those words of the manifest's commands that name a file of the bundle.
+  // The words in the manifest's commands that name a file of the bundle.
   std::set<std::string> own_files;
 };
 
-// What became of one entry of [bundles].
+// The outcome of resolving one entry of [bundles].
 struct BundleState {
   std::string key;
   BundleReference reference;
-  // Null if it cannot be had.
+  // Null if the bundle is unavailable.
   std::shared_ptr<const Bundle> content;
-  // Why not; or why the content is a cached copy.
+  // Why `content` is null, or why it is a cached copy.
   std::string reason;
-  // Its store gave no answer, so nothing is known of a newer build.
+  // True if the bundle's store did not answer, so it is unknown whether a newer build exists.
   bool unanswered = false;
 
   std::string folder() const;
 };
 
-// The answer to "which bundles does this environment get". Only Bundles::resolve can make one, and
-// no sandbox can be started without one, so no frontend can skip that question.
+// The bundles that an environment gets. Only Bundles::resolve can construct this class, and
+// starting a sandbox requires an instance, so no frontend can skip resolving bundles.
 class ResolvedBundles {
  public:
   std::span<const BundleState> all() const {
     return states_ ? *states_ : std::span<const BundleState>();
   }
-  // The same for two that give a sandbox the same tools.
+  // Two instances that give a sandbox the same tools have the same fingerprint.
   std::string fingerprint() const;
 
  private:
@@ -64,21 +65,24 @@ class ResolvedBundles {
   std::shared_ptr<const std::vector<BundleState>> states_;
 };
 
-// How a sandbox that has `mounted` differs from one made now, as "lint is at sha256:…".
+// Lists how the `wanted` bundles differ from the `mounted` ones, in phrases such as "lint is at
+// sha256:…".
 std::vector<std::string> bundle_changes(const ResolvedBundles& mounted,
                                         const ResolvedBundles& wanted);
 
-// Refuses names that collide, and too many tools, as far as is known without asking a server.
+// Refuses colliding tool names and too many tools. The tools of MCP servers are not checked, since
+// only the servers know them.
 Result<> check_declared_names(const ToolSettings& settings, const ResolvedBundles& bundles);
 // Refuses a mount that would cover a bundle, or lie within one.
 Result<> check_bundle_places(const ToolSettings& settings, std::span<const HostMount> mounts);
-// With the bundle's own files at their place in the sandbox.
+// Returns `command` with each word that names a file of the bundle replaced by that file's path in
+// the sandbox.
 std::vector<std::string> command_in(const BundleState& bundle, std::vector<std::string> command);
 
-// The folder's name under the local provider's bundles/.
+// The name of the bundle's folder under the local provider's bundles/.
 std::string bundle_folder(std::string_view digest);
 
-// The files of a store, as paths beneath its URL.
+// The files of a bundle store, as paths beneath the store's URL.
 namespace bundle_files {
 inline constexpr std::string_view kRoot = "v1/bundles";
 inline constexpr std::string_view kArchiveSuffix = ".tar.gz";
@@ -87,7 +91,7 @@ std::string tag(const BundleReference& reference);
 std::string content(std::string_view name, std::string_view digest, std::string_view suffix);
 }  // namespace bundle_files
 
-// What a signature is made over.
+// Returns the text that a bundle's signature signs.
 std::string signed_statement(std::string_view name, std::string_view digest);
 
 }  // namespace carrel

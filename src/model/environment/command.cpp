@@ -91,12 +91,13 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     }
   };
   take(image.variables);
-  // What an image says of these is about its own user, who is not the one that runs here.
+  // The image's HOME, USER and LOGNAME are overridden: they describe the image's own user, who is
+  // not the one that runs the command.
   const bool root = command.user == User::root;
   merged["HOME"] = home_of(command.user);
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
-  // Or `git status` would try to refresh its index, and be denied.
+  // On a read-only mount, `git status` would otherwise try to refresh its index and be denied.
   if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0) {
     merged["GIT_OPTIONAL_LOCKS"] = "0";
     for (const auto& [name, path] : cache_variables())
@@ -115,11 +116,12 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   }
   merged["PATH"] = concat(first, merged["PATH"], ":", kOwnPrograms);
   take(command.variables);
-  // npm reads its variables in either letter case, and which of two it takes is left to chance.
+  // npm reads its variables in either letter case, and picks unpredictably if both are set. So a
+  // default is left out if its lower-case form is set.
   for (const auto& [name, value] : no_telemetry_variables()) {
     if (!merged.contains(lower_case(name))) merged.emplace(name, value);
   }
-  // The host image's profile is Carrel's own, and leaves PATH alone.
+  // The host image's /etc/profile is Carrel's own and leaves PATH alone, so it needs no saved copy.
   if (command.keeps_path && (!image.on_host || environment.is_rented()))
     merged[std::string(kSavedPath)] = merged["PATH"];
 

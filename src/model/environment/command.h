@@ -11,14 +11,17 @@
 
 namespace carrel {
 
-// Where the guest puts the install's certificate authority: alone, and with the image's own.
+// The guest writes the install's certificate authority to these files: alone in the first, and
+// together with the image's trusted certificates in the second.
 inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
 inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
-// Holds carrel-guest, for scripts that call tools.
+// The folder that holds carrel-guest, for scripts that call tools.
 inline constexpr std::string_view kOwnPrograms = "/run/carrel/bin";
-// Holds it again as `sudo`. It comes early in the PATH of commands that may use that.
+// The folder that holds a link to carrel-guest named `sudo`. It comes early in the PATH of commands
+// that may use sudo.
 inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
-// A copy of PATH, from which a login shell gets back what its image's /etc/profile has dropped.
+// The variable that holds a copy of PATH. A login shell uses it to restore the entries that the
+// image's /etc/profile drops.
 inline constexpr std::string_view kSavedPath = "CARREL_PATH";
 inline constexpr uint32_t kUserId = 1000;
 // MAX_ARG_STRLEN, less the terminator.
@@ -28,6 +31,7 @@ enum class User : uint8_t { user, root, last = root };
 Result<User> parse_user(std::string_view name);
 std::string_view home_of(User user);
 
+// A terminal's size in characters.
 struct TerminalSize {
   uint16_t rows = 24;
   uint16_t columns = 80;
@@ -43,32 +47,33 @@ struct Command {
   uint64_t timeout_ms = 0;  // zero: none
   std::optional<TerminalSize> terminal;
   bool has_input = false;
-  // argv starts with a shell, for which the image's own is put.
+  // argv[0] is a shell, and is replaced by the image's own shell.
   bool in_shell = false;
-  // Ask that shell, whose script is the last argument, for its final working directory.
+  // Ask the shell for its final working directory. The script must be the last argument.
   bool report_directory = false;
-  // Also ask the kernel whether it refused packets that nothing else saw.
+  // Also ask the kernel whether it refused packets, which no other denial check sees.
   bool watch_denials = false;
-  // When it exits, all that it started is ended too.
+  // When the command exits, every process that it started is ended too.
   bool leaves_nothing = false;
   bool may_sudo = false;
-  // It may start a login shell, which must find the same programs.
+  // The command may start a login shell, which must keep the command's PATH.
   bool keeps_path = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
                 report_directory, watch_denials, leaves_nothing, may_sudo, keeps_path)
 };
 
-// A script for the sandbox's shell, or that shell by itself.
+// Returns a command that runs `script` in the sandbox's shell, or the bare shell if there is no
+// script.
 Command shell_command(std::optional<std::string> script);
 
 Result<> check_command(const Command& command);
-// Its directory and variables.
+// Checks the target's directory and variables.
 Result<> check_process_settings(const Target& target);
 Result<> check_path(std::string_view path);
-// A path in a sandbox, made absolute against the workspace.
+// Checks a path in a sandbox, and resolves a relative one against /workspace.
 Result<std::string> sandbox_path(std::string_view path);
 
-// The whole environment of a command. Nothing in it comes from the host.
+// Returns all of a command's environment variables, as NAME=VALUE. None comes from the host.
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
                                            const Image& image, const Boundary& boundary = {},
                                            std::span<const BundleState> bundles = {});
@@ -79,14 +84,16 @@ struct Exit {
   uint8_t signal = 0;
   bool timed_out = false;
   bool oom_killed = false;
-  // The kernel killed a process for memory meanwhile, but it may not have been this command's.
+  // The kernel killed a process for lack of memory while the command ran, but the process may have
+  // belonged to another command.
   bool oom_kill_nearby = false;
-  // The kernel refused packets, and does not say where they were to go.
+  // The kernel refused packets. It does not report their destination.
   bool network_denied = false;
   uint64_t duration_ms = 0;
-  // Empty unless it was asked for and the shell told it.
+  // The shell's final working directory. Empty unless `report_directory` was set and the shell
+  // reported it.
   std::string directory;
-  // Why the program could not be executed, with code 126 or 127.
+  // Why the program could not be executed. `code` is then 126 or 127.
   std::optional<Error> not_executed;
   // Filled in by the daemon.
   Denials denials;
@@ -103,7 +110,7 @@ inline constexpr int kStatusNotFound = 127;
 // The command's own status as a shell reports it, or 124 after a timeout.
 int exit_code(const Exit& exit);
 
-// What a caller must be told beyond the status, one sentence each.
+// Returns what a caller must be told besides the exit status, one sentence per entry.
 std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
                                       const Limits& limits);
 

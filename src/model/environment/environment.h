@@ -22,6 +22,7 @@ inline constexpr std::string_view kDefaultEnvironment = "default";
 inline constexpr std::string_view kLocalProvider = "local";
 inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
 
+// The resource limits of a sandbox. An unset field means no limit.
 struct Limits {
   std::optional<uint64_t> memory_bytes;
   std::optional<uint64_t> processes;
@@ -31,10 +32,10 @@ struct Limits {
   CARREL_FIELDS(memory_bytes, processes, cpu_millis, disk_bytes)
 };
 
-// "1.5" for 1500.
+// Formats thousandths of a CPU as a decimal: 1500 gives "1.5".
 std::string format_cpus(uint64_t cpu_millis);
 
-// Both count from the last use.
+// When an idle conversation sleeps and when it is reset. Both times count from its last use.
 struct Lifetime {
   std::chrono::milliseconds sleep_after = std::chrono::minutes(15);
   std::chrono::milliseconds reset_after = std::chrono::days(7);
@@ -42,6 +43,7 @@ struct Lifetime {
 
 using Variables = std::map<std::string, std::string>;
 
+// A name and its value.
 struct NamedText {
   std::string name;
   std::string value;
@@ -49,6 +51,7 @@ struct NamedText {
   CARREL_FIELDS(name, value)
 };
 
+// The parsed settings from which a sandbox is made.
 struct Environment {
   std::string name{kDefaultEnvironment};
   std::string image{kHostImage};
@@ -58,51 +61,53 @@ struct Environment {
   Lifetime lifetime;
   Boundary boundary;
   bool shell_tools = true;
-  // Never changed once it is parsed, so that copies can share it.
+  // Never changed after parsing, so that copies of the environment can share it.
   std::shared_ptr<ToolSettings> tools = std::make_shared<ToolSettings>();
   AgentSettings agent;
   std::vector<ProviderSettings> providers;
 
-  // Nothing for the local one.
+  // Returns the settings of the chosen provider, or nullopt for the local provider.
   std::optional<ProviderSettings> remote() const;
   std::string provider_kind() const;
-  // Each of its sandboxes is a whole machine, which the provider makes.
+  // True if the provider creates a whole machine for each sandbox.
   bool is_rented() const;
 };
 
+// The unparsed TOML text of an environment.
 struct EnvironmentFile {
-  // Absolute, or empty for one that did not come from a file.
+  // An absolute path, or empty if the environment did not come from a file.
   std::string path;
   std::string text;
   bool operator==(const EnvironmentFile&) const = default;
   CARREL_FIELDS(path, text)
 };
 
-// What a caller said with -e: nothing, a stored environment's name, or a file.
+// What a caller gave with -e: nothing, a stored environment's name, or a file.
 using EnvironmentChoice = std::variant<std::monostate, std::string, EnvironmentFile>;
 
-// The sandbox that a caller asks for. Without a conversation it is thrown away after use.
+// The sandbox that a caller asks for. Without a conversation, the sandbox is thrown away after use.
 struct Target {
   std::optional<std::string> conversation;
   EnvironmentChoice environment;
-  // Otherwise it is made on first use.
+  // If false, the conversation is created on first use.
   bool must_exist = false;
   // From --mount, --allow and --quiet-denial.
   std::vector<Addition> additions;
-  // A person can be asked to widen the boundary.
+  // True if a person can be asked to widen the boundary.
   bool interactive = false;
-  // Where an MCP session's commands or a harness start, and the NAME=VALUE that they get.
+  // The working directory and the NAME=VALUE variables for an MCP session's commands or for a
+  // harness.
   std::string directory{kWorkspace};
   std::vector<std::string> variables;
   CARREL_FIELDS(conversation, environment, must_exist, additions, interactive, directory, variables)
 
-  // Only the daemon sets these. The first tells apart those that have no conversation.
+  // Only the daemon sets the fields below. `label` tells apart sandboxes that have no conversation.
   std::string label;
   bool for_agent = false;
   bool relies_on_denials = false;
 };
 
-// For environments, tenants and snapshots.
+// The rule for the names of environments, tenants and snapshots, as a hint for errors.
 inline constexpr std::string_view kPlainNameRule =
     "use up to 64 letters, digits, '.', '-' and '_', with a letter or digit first";
 bool is_plain_name(std::string_view name);
@@ -111,8 +116,8 @@ bool is_environment_name(std::string_view name);
 Result<> check_variable(std::string_view name, std::string_view value);
 std::unexpected<Error> environment_file_too_large(std::string_view path);
 
-// Defined in environment_file.cpp, apart from the rest because it needs the TOML parser.
-// With `stored_as`, that is its name, and the file may not say otherwise.
+// Defined in environment_file.cpp, because it needs the TOML parser. If `stored_as` is given, it is
+// the environment's name, and a file that gives another name is refused.
 Result<Environment> parse_environment(const EnvironmentFile& file, std::string_view stored_as = {});
 
 }  // namespace carrel

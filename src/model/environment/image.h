@@ -11,30 +11,30 @@
 namespace carrel {
 
 inline constexpr std::string_view kHostImage = "host";
-// The names of all layers must fit in the one page that the kernel takes as a mount's options.
+// The names of all layers must fit in a mount's options, which the kernel limits to one page.
 inline constexpr size_t kMostLayers = 128;
 inline constexpr size_t kLayerNameLength = 20;
 inline constexpr uint64_t kDefaultLargestImage = uint64_t{32} << 30U;
 
-// Every image gets these, whatever it had there.
+// Every image gets these files, replacing any that it had at those paths.
 inline constexpr auto kNetworkFiles = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"/etc/hostname", "carrel\n"},
     // git makes up a committer's address only for a host name with a domain.
     {"/etc/hosts",
      "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 carrel.localdomain carrel\n"},
-    // The guest answers there.
+    // The guest's DNS server listens at this address.
     {"/etc/resolv.conf", "nameserver 127.0.0.53\n"},
 });
 
-// The files that a sandbox starts with. As it is constructed, this is the image `host`.
+// The files that a sandbox starts with. A default-constructed Image is the image `host`.
 struct Image {
   // "sha256:…", or "host".
   std::string digest{kHostImage};
-  // Whether the layers lie over the machine's own files, as when `host` is committed.
+  // Whether the layers lie over the machine's own files, as in an image committed from `host`.
   bool on_host = true;
   // Folder names, lowest first.
   std::vector<std::string> layers;
-  // Those that lie over the host's /usr.
+  // The layers that lie over the host's /usr.
   std::vector<std::string> usr_layers;
   // NAME=VALUE
   std::vector<std::string> variables;
@@ -49,11 +49,11 @@ struct Image {
 struct ImageReference {
   std::string registry;
   std::string repository;
-  // At least one of these two is set.
+  // At least one of `tag` and `digest` is set.
   std::string tag;
   std::string digest;
 
-  // The one spelling under which it is stored: without Docker Hub's prefix, or ":latest".
+  // The canonical name under which the image is stored. It omits Docker Hub's prefix and ":latest".
   std::string name() const;
 };
 
@@ -61,9 +61,9 @@ inline constexpr std::string_view kDockerHub = "docker.io";
 
 bool is_digest(std::string_view text);
 Result<ImageReference> parse_image_reference(std::string_view text);
-// The stored spelling of a name that an image is to be given.
+// Returns the canonical form of a name for a new image. Refuses `host` and digests.
 Result<std::string> new_image_name(std::string_view text);
-// "sha256:" and twelve digits.
+// Returns "sha256:" and the first twelve digits.
 std::string short_digest(std::string_view digest);
 
 }  // namespace carrel

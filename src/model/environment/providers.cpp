@@ -105,11 +105,12 @@ Result<> check_abilities(const Environment& environment, const Boundary& boundar
   const Limits& limits = environment.limits;
   const Network& network = boundary.network;
   const bool is_open = network.keeping == Network::Enforcement::open;
-  // An open network gives all that is allowed, but it adds no header and takes nothing away.
+  // An open network satisfies any `allow` list, but it cannot inject headers, map hosts or be
+  // narrowed.
   const bool has_rules = (!is_open && !network.allow.empty()) || !network.inject.empty() ||
                          !network.hosts.empty() || (is_open && network.is_narrowed);
   const std::initializer_list<std::pair<bool Abilities::*, bool>> needs{
-      // Even with nothing allowed, there is a network to keep shut.
+      // Even with an empty `allow` list, the provider must be able to keep the network shut.
       {&Abilities::shut_network, !is_open},
       {&Abilities::network_rules, has_rules},
       {&Abilities::mounts, !boundary.mounts.empty()},

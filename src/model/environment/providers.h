@@ -17,35 +17,36 @@ struct Environment;
 struct ProviderSettings {
   std::string key;
   std::string kind;
-  // As ssh takes it.
+  // The destination, in the form that ssh takes.
   std::string host;
   std::vector<std::string> options;
 
   std::string url;
   std::string sandbox_url;
-  // With its references to secrets.
+  // Its ${secret:NAME} references are not expanded yet.
   std::string api_key;
   // E2B's template, or Daytona's snapshot.
   std::string image;
 
-  // Each is for `sh -c`, and runs in `folder`.
+  // The four commands are scripts for `sh -c`, and run in `folder`.
   std::string create;
   std::string connect;
   std::string stop;
   std::string destroy;
   std::string folder;
 
-  // Its machines may have whatever network they come with.
+  // If true, the provider's machines keep whatever network access they come with.
   bool is_open = false;
   auto operator<=>(const ProviderSettings&) const = default;
 
-  // It makes a whole machine for each sandbox.
+  // True if the provider creates a whole machine for each sandbox.
   bool rents() const;
-  // For messages.
+  // Says where the provider's machines are, for messages.
   std::string place() const;
 };
 
-// What a kind of provider has been shown to do. A new one starts with nothing.
+// The features that a kind of provider is known to support. Each is false by default, so a new kind
+// claims none.
 struct Abilities {
   std::string_view kind;
   bool tools = false;
@@ -64,27 +65,29 @@ inline constexpr std::string_view kSshProvider = "ssh";
 inline constexpr std::string_view kCommandProvider = "command";
 inline constexpr std::string_view kE2bProvider = "e2b";
 inline constexpr std::string_view kDaytonaProvider = "daytona";
-// The disk of a rented machine goes by this, a colon and the machine's name.
+// A cloud machine's disk is named with this prefix, a colon and the machine's name.
 inline constexpr std::string_view kRentedSshHost = "rented";
 bool is_rented_disk(std::string_view disk);
 
-// No file and no option changes these.
+// Carrel always runs ssh with these settings. No configuration file or option overrides them.
 inline constexpr auto kFixedSshSettings = std::to_array<std::string_view>(
     {"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no",
      "ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes", "ControlPath=none",
      "RemoteCommand=none", "RequestTTY=no"});
 
 std::optional<Abilities> abilities_of(std::string_view kind);
-// Those that it has, or those that it lacks, in words.
+// Returns the readable names of the abilities that are present if `has` is true, or else of those
+// that are missing.
 std::vector<std::string_view> ability_names(const Abilities& abilities, bool has);
-// In Markdown, for the manual.
+// Returns a Markdown table of each provider kind's abilities, for the manual.
 std::string abilities_table();
 
-// Refuses what its provider could not enforce. `boundary` has the conversation's own additions.
+// Refuses settings that the environment's provider cannot enforce. `boundary` includes the
+// conversation's own additions.
 Result<> check_abilities(const Environment& environment, const Boundary& boundary,
                          bool is_host_image);
 
-// For a caller that would take a lack of denials as proof that there were none.
+// The error for a caller that would take an empty list of denials as proof that there were none.
 std::unexpected<Error> denials_unobserved();
 std::unexpected<Error> files_elsewhere(std::string_view place);
 

@@ -7,7 +7,7 @@ namespace carrel {
 
 Result<> check_secret_name(std::string_view name) {
   if (is_plain_name(name)) return {};
-  // Not quoted, in case it is the secret itself.
+  // The error does not quote the name, in case the user gave the secret itself.
   return fail(Code::invalid_request, "that is not a secret's name",
               concat(kPlainNameRule, "; the value goes on standard input"));
 }

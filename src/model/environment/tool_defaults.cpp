@@ -6,7 +6,7 @@
 namespace carrel {
 namespace {
 
-// None may change the result of a build or a test. That rules out CI, and Yarn 1's
+// No variable here may change the result of a build or a test. That rules out CI, and Yarn 1's
 // YARN_DISABLE_SELF_UPDATE_CHECK, which later versions of Yarn refuse as an unknown setting.
 constexpr auto kNoTelemetry = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"ASTRO_TELEMETRY_DISABLED", "1"},
@@ -31,13 +31,14 @@ constexpr auto kNoTelemetry = std::to_array<std::pair<std::string_view, std::str
     {"YARN_ENABLE_TELEMETRY", "0"},
 });
 
-// Both tools stop when they cannot write their cache, and both tell projects apart within it.
+// mypy and Ruff stop when they cannot write their cache. Both keep projects apart within one cache
+// folder, so sharing it is safe.
 constexpr auto kCaches = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"MYPY_CACHE_DIR", "~/.cache/mypy"},
     {"RUFF_CACHE_DIR", "~/.cache/ruff"},
 });
 
-// Cargo's target/*/.cargo-lock is not here, because Cargo stops when it is denied.
+// Cargo's target/*/.cargo-lock is not listed, because Cargo stops when that write is denied.
 constexpr auto kBuiltInQuiet = std::to_array<std::string_view>({
     "**/__pycache__/**",
     "**/.pytest_cache/**",
@@ -46,7 +47,7 @@ constexpr auto kBuiltInQuiet = std::to_array<std::string_view>({
     // Vitest's record of its last run.
     "**/node_modules/.vite",
     "**/node_modules/.vite/vitest/**",
-    // Cargo's notes on the compiler, and the locks and the record of use in its home folder.
+    // Cargo's cache of compiler details, and the locks and the usage record in its home folder.
     "**/.rustc_info.json",
     "**/.package-cache",
     "**/.package-cache-mutate",

@@ -81,7 +81,7 @@ std::string offered_name(std::string_view key, std::string_view name) {
 }
 
 bool matches_any(std::span<const std::string> globs, const std::string& name) {
-  // The C library would stop at it, and match only what comes before.
+  // fnmatch would stop at the NUL, and match only the part before it.
   if (name.contains('\0')) return false;
   return std::ranges::any_of(globs, [&](const std::string& glob) {
     return glob == "*" || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;

@@ -11,9 +11,10 @@
 namespace carrel {
 
 inline constexpr size_t kMostTools = 1024;
-// Harnesses add a prefix, and models stop at 64.
+// Models accept tool names of up to 64 characters, and harnesses add a prefix.
 inline constexpr size_t kLongestToolName = 48;
-// A key starts each of its tools' names, and must leave room for the rest.
+// The key of a bundle or server is the prefix of its tools' names, so it must leave room for the
+// rest.
 inline constexpr size_t kLongestToolKey = 32;
 inline constexpr auto kDefaultToolTimeout = std::chrono::seconds(30);
 
@@ -21,23 +22,25 @@ inline constexpr std::string_view kStatusTool = "workspace_status";
 inline constexpr std::string_view kDispatchTool = "workspace_tool";
 inline constexpr std::string_view kPublicKeyPrefix = "ed25519:";
 
-// Values may hold ${secret:NAME}.
+// Maps the names of headers or variables to values that may hold ${secret:NAME}.
 using Templates = std::map<std::string, std::string>;
 
+// The URL of an HTTP tool or MCP server, and the headers that are sent to it.
 struct WebEndpoint {
   std::string url;
   Templates headers;
   bool operator==(const WebEndpoint&) const = default;
 };
 
-// A tool that a file describes in full: in a bundle, over HTTP, or for the client to answer.
+// A tool that a file describes in full. A bundle's command, an HTTP endpoint or the client answers
+// its calls.
 struct DeclaredTool {
   enum class Kind : uint8_t { bundle, http, client };
 
   Kind kind = Kind::bundle;
   std::string name;
   std::string description;
-  // JSON.
+  // A JSON Schema, as text.
   std::string input_schema = R"({"type":"object"})";
   std::vector<std::string> command;
   WebEndpoint endpoint;
@@ -72,18 +75,19 @@ struct BundleReference {
 Result<BundleReference> parse_bundle_reference(std::string_view text);
 Result<> check_bundle_name(std::string_view name);
 
+// The settings of [bundle_store]: where bundles are fetched, and whose signatures are trusted.
 struct BundleStore {
-  // Ends in a slash. Empty for the daemon's own.
+  // Ends in a slash. Empty for the daemon's own store.
   std::string url;
   // May hold ${secret:NAME}.
   std::string token;
   std::vector<std::string> trusted_keys;
-  // The most that a sandbox's start waits for it.
+  // The longest that a sandbox's start waits for the store.
   std::chrono::milliseconds timeout = std::chrono::seconds(5);
   bool operator==(const BundleStore&) const = default;
 };
 
-// [bundles], [bundle_store] and [tools], less `shell`.
+// The settings of [bundles], [bundle_store] and [tools], except `tools.shell`.
 struct ToolSettings {
   std::map<std::string, BundleReference> bundles;
   BundleStore store;
@@ -95,7 +99,7 @@ struct ToolSettings {
   std::vector<DeclaredTool> tools;
   bool operator==(const ToolSettings&) const = default;
 
-  // Whether a glob could match a tool that these settings lead to.
+  // Whether `glob` could match a declared tool, or a tool of one of the bundles or servers.
   bool could_offer(std::string_view glob) const;
 };
 
@@ -103,11 +107,12 @@ bool is_builtin_tool(std::string_view name);
 bool is_tool_name(std::string_view name);
 Result<> check_tool_key(std::string_view key, size_t longest = kLongestToolKey);
 
-// KEY_NAME, rewritten if a model would not take that: the same way every time.
+// Returns KEY_NAME, with characters replaced and the length cut if a model would refuse it. The
+// same arguments always give the same name.
 std::string offered_name(std::string_view key, std::string_view name);
 
 bool matches_any(std::span<const std::string> globs, const std::string& name);
-// Whether the glob could match a name that starts with KEY_. It errs towards yes.
+// Whether the glob could match a name that starts with KEY_. When in doubt, it returns true.
 bool reaches_key(std::string_view glob, std::string_view key);
 bool is_glob(std::string_view text);
 

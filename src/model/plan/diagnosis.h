@@ -14,7 +14,7 @@ namespace carrel {
 struct Finding {
   enum class Verdict : uint8_t {
     ok,
-    // Sandboxes work, but something cannot be had.
+    // Sandboxes work, but some feature is unavailable.
     limited,
     failed,
   };
@@ -45,19 +45,19 @@ struct NamespaceSettings {
 // `problem` is empty for a feature that works.
 Finding diagnose_feature(std::string_view name, std::string problem,
                          const NamespaceSettings& settings);
-// A limit of the kernel's that live sandboxes count against.
+// A kernel limit that live sandboxes count against.
 struct Ceiling {
   std::string name;
   uint64_t limit = 0;
-  // What an idle sandbox takes of it.
+  // How much of the limit an idle sandbox uses.
   uint64_t each = 1;
-  // Says how to raise it.
+  // Tells the user how to raise the limit.
   std::string fix;
 
-  // Leaves some for the daemon itself, its pools and its callers.
+  // How many idle sandboxes fit, after a reserve for the daemon itself, its pools and its callers.
   uint64_t sandboxes() const { return (limit - std::min<uint64_t>(limit, 64)) / each; }
 };
-// Names the lowest.
+// Reports the ceiling that allows the fewest sandboxes.
 Finding diagnose_room(std::span<const Ceiling> ceilings);
 
 Finding diagnose_users(const HostIds& ids);

@@ -23,7 +23,8 @@ class LimitPlanner {
       return;
     }
     const std::string value = wanted ? concat(*wanted) : "-1";
-    // v1 insists at every moment that the limit with swap is at least the limit without.
+    // cgroup v1 requires at every moment that the limit with swap be at least the limit without, so
+    // the order of the writes matters.
     const bool raising = wanted.value_or(UINT64_MAX) > current.value_or(UINT64_MAX);
     if (!raising) set(group, "memory.limit_in_bytes", value);
     if (place.counts_swap) set(group, "memory.memsw.limit_in_bytes", value);

@@ -16,9 +16,10 @@ namespace carrel {
 inline constexpr uint32_t kFirstHostId = 0x70000000;
 inline constexpr uint32_t kIdCount = 65536;
 
-// Which host ids stand behind a sandbox's ids.
+// Maps a sandbox's user and group ids to host ids.
 struct HostIds {
-  // True: a block of ids that no host user has. False: only the daemon's own.
+  // If true, the sandbox has a block of ids that no host user has. If false, it has only the
+  // daemon's own ids.
   bool whole_range = false;
   uint32_t uid = 0;
   uint32_t gid = 0;
@@ -28,7 +29,8 @@ struct HostIds {
   uint32_t host_gid(uint32_t inside) const { return whole_range ? gid + inside : gid; }
 };
 
-// Decides from the daemon's ids and its /proc/self/uid_map. No choice maps to the host's root.
+// Chooses from the daemon's ids and its /proc/self/uid_map. No choice maps a sandbox's id to the
+// host's root.
 Result<HostIds> choose_host_ids(uint32_t uid, uint32_t gid, std::string_view uid_map);
 
 enum class UsrAccess : uint8_t {
@@ -42,7 +44,7 @@ enum class UsrAccess : uint8_t {
 enum class Controller : uint8_t { memory, pids, cpu };
 std::string_view controller_name(Controller controller);
 
-// Where the groups of one controller go, or why there is no such place.
+// The folder in which one controller's cgroups are made, or the reason that there is none.
 struct CgroupPlace {
   int version = 0;
   std::string directory;
@@ -52,6 +54,7 @@ struct CgroupPlace {
   bool usable() const { return version != 0 && problem.empty(); }
 };
 
+// Where the cgroups of each controller are made.
 struct CgroupFacts {
   CgroupPlace memory;
   CgroupPlace pids;
@@ -69,13 +72,14 @@ struct MachineFacts {
   // /bin, /lib and the like, where they are real folders and not links into /usr.
   std::vector<std::string> system_folders;
   bool has_key_list = false;  // /proc/keys
-  // The daemon's own, which only a privileged process could lower.
+  // The daemon's own value. Only a privileged process could set a lower one.
   uint32_t oom_score_adj = 0;
   CgroupFacts cgroups;
-  // Why a disk cannot have a file system of its own, which a limit needs. Empty if it can.
+  // Why a disk cannot have a file system of its own, which limits.disk needs. Empty if it can.
   std::string volume_problem;
 };
 
+// One line of /proc/self/mountinfo.
 struct MountEntry {
   std::string root;
   std::string point;
@@ -84,8 +88,8 @@ struct MountEntry {
 };
 std::vector<MountEntry> parse_mountinfo(std::string_view text);
 
-// The folder of this process's own group for a controller, from /proc/self/cgroup. It is the v1
-// hierarchy that has the controller if there is one, and otherwise the v2 tree.
+// Finds the folder of this process's own cgroup for a controller. `own_cgroups` is the text of
+// /proc/self/cgroup. A v1 hierarchy that has the controller is preferred to the v2 tree.
 CgroupPlace find_own_cgroup(Controller controller, const std::vector<MountEntry>& mounts,
                             std::string_view own_cgroups);
 

@@ -11,7 +11,7 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
                  .target = wanted.target,
                  .writable = wanted.writable,
                  .attach = before == nullptr};
-  // A mount cannot become writable in place, so a writable one goes on top.
+  // A mount cannot become writable in place, so a writable mount is attached on top of it.
   if (before != nullptr && !before->writable && wanted.writable) plan.attach = true;
   const HostMount bare{.guards = {}};
   const HostMount& kept = before == nullptr || plan.attach ? bare : *before;
@@ -22,13 +22,13 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
     if (std::ranges::count(wanted.guards, guard) == 0) plan.lifted.push_back(guard);
   }
   for (const Guard& guard : wanted.guards) {
-    // The source itself is the environment's file.
+    // A guard with an empty path means that the source itself is the environment's file.
     if (guard.path.empty()) plan.writable = false;
     if (!guard.path.empty() && (guard.hides || wanted.writable || !wanted.openings.empty()))
       plan.guards.push_back(guard);
   }
-  // From the top down, so that no mount is copied along with another, and nothing covers what
-  // hides.
+  // Shorter paths come first, so that no guard's mount is copied along with a later one. Hiding
+  // guards come last, so that no other guard covers them.
   std::ranges::sort(plan.guards, {},
                     [](const Guard& guard) { return std::pair(guard.hides, guard.path.size()); });
   return plan;

@@ -9,27 +9,28 @@ namespace carrel {
 struct MountPlan {
   std::string sandbox;
   HostIds ids;
-  // Without links.
+  // A host path with symbolic links resolved.
   std::string source;
   uint32_t owner_uid = 0;
   uint32_t owner_gid = 0;
   std::string target;
   bool writable = false;
-  // Otherwise the mount is there, and only what is within it changes.
+  // If false, the mount is already attached, and only its guards and openings change.
   bool attach = false;
-  // The one that is there is of a source that the host has replaced.
+  // Detach the existing mount first, because the host has replaced its source.
   bool detach_first = false;
   std::vector<Guard> lifted;
   std::vector<std::string> openings;
-  // Those that hold already are left as they are.
+  // Guards that are already in place are left as they are.
   std::vector<Guard> guards;
-  // Its files have the sandbox's ids already.
+  // The source's files already have the sandbox's ids, so the mount needs no id mapping.
   bool keeps_owners = false;
   CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, detach_first,
                 lifted, openings, guards, keeps_owners)
 };
 
-// Both mounts are located. `before` is null for a new one. The sandbox and its ids are left out.
+// Both mounts must have been through located(). `before` is null for a new mount. The caller fills
+// in the plan's `sandbox` and `ids`.
 MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const MountSource& source);
 
 }  // namespace carrel

@@ -57,7 +57,7 @@ class Planner {
         step::Unshare{CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP},
         step::RaiseLoopback{},
         step::SetHostname{"carrel"},
-        // When the host runs out of memory, a sandbox's processes go before the user's own.
+        // When the host runs out of memory, a sandbox's processes are killed before the user's own.
         step::WriteSetting{"/proc/self/oom_score_adj",
                            concat(std::max(machine_.oom_score_adj, 500U))},
     };
@@ -78,7 +78,8 @@ class Planner {
       return;
     }
     if (waking()) {
-      // /tmp is on disk, where it does not count as memory, so it has to be emptied by hand.
+      // /tmp is on the disk, where it does not count as memory, so a wake has to empty it
+      // explicitly.
       add_folder(scratch_);
       add(step::MoveAside{concat(disk_, "/", layout::kRootLayer, "/tmp"), scratch_ + "/tmp"});
       return;
@@ -98,7 +99,7 @@ class Planner {
                            placement_.keep == Keep::discard ? ",volatile" : "")});
   }
 
-  // Overlayfs wants the highest first.
+  // Overlayfs expects the highest layer first.
   static std::string stack(const std::vector<std::string>& layers, std::string_view lowest) {
     std::vector<std::string> folders;
     for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
@@ -127,9 +128,10 @@ class Planner {
 
   void add_kernel_views() {
     add(step::Mount{"proc", in_root("/proc"), kPlainFiles | MS_NOEXEC, ""});
-    // With one host id, this would list the keys of the user who runs Carrel.
+    // With one host id, /proc/keys would list the keys of the user who runs Carrel.
     if (machine_.has_key_list) add(step::Bind{"/dev/null", in_root("/proc/keys"), false});
-    // Root of the sandbox could otherwise put the guest first in line for the OOM killer.
+    // /proc/1 is read-only, or the sandbox's root could make the guest the OOM killer's first
+    // choice.
     add(step::Bind{in_root("/proc/1"), in_root("/proc/1"), true});
     // Lets both users serve on port 80, with or without a range of ids.
     add(step::WriteSetting{in_root("/proc/sys/net/ipv4/ip_unprivileged_port_start"), "0"});
@@ -153,8 +155,8 @@ class Planner {
     add(step::MakeLink{in_root("/dev/stderr"), "/proc/self/fd/2"});
   }
 
-  // A link in the sandbox's files could lead anywhere on the host until the root has changed, so
-  // each bundle waits in /run until then.
+  // Until the root has changed, a link in the sandbox's files could lead anywhere on the host. So
+  // each bundle is first mounted in /run, and moved to its target afterwards.
   void enter_with_bundles() {
     const auto waiting = [](const BundleMount& bundle) {
       return "/run/carrel/.bundle-" + name_of(bundle.target);

@@ -38,7 +38,7 @@ struct MakeFile {
   std::string path;
   CARREL_FIELDS(path)
 };
-// Nothing to move is no error.
+// Renames `from` to `to`. A missing `from` is not an error.
 struct MoveAside {
   std::string from;
   std::string to;
@@ -56,14 +56,14 @@ struct Mount {
   std::string options;
   CARREL_FIELDS(type, target, flags, options)
 };
-// Always with whatever is mounted beneath the source.
+// A recursive bind mount: it includes whatever is mounted beneath the source.
 struct Bind {
   std::string source;
   std::string target;
   bool read_only = false;
   CARREL_FIELDS(source, target, read_only)
 };
-// A read-only view in which the host's ids appear moved up to the sandbox's.
+// A read-only id-mapped mount, in which the host's ids appear as the sandbox's.
 struct BindShifted {
   std::string source;
   std::string target;
@@ -86,17 +86,17 @@ struct SetHostname {
 struct RaiseLoopback {
   CARREL_FIELDS()
 };
-// Takes the ids of the sandbox's root, and drops the host's groups.
+// Takes the ids of the sandbox's root, and drops the host's supplementary groups.
 struct BecomeRoot {
   CARREL_FIELDS()
 };
-// pivot_root, after which the host's mounts are gone.
+// Calls pivot_root, after which the host's mounts are gone.
 struct EnterRoot {
   std::string path;
   CARREL_FIELDS(path)
 };
-// Within the new root. Makes the target and its parents, and moves aside whatever is there and is
-// no folder, since the files are the workload's.
+// Moves a mount within the new root. The step makes the target and its parents. Since the workload
+// controls those paths, anything in the way that is not a folder is moved aside.
 struct MoveMount {
   std::string source;
   std::string target;
@@ -106,7 +106,7 @@ struct MoveMount {
 struct MakeRootNamespace {
   CARREL_FIELDS()
 };
-// no_new_privs and the seccomp filter.
+// Sets no_new_privs and loads the seccomp filter.
 struct Confine {
   CARREL_FIELDS()
 };
@@ -123,18 +123,19 @@ using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step
                           step::BecomeRoot, step::EnterRoot, step::MakeRootNamespace, step::Confine,
                           step::RunGuest, step::AttachVolume, step::MoveMount>;
 
-// Completes "cannot …".
+// Returns a phrase that follows "cannot" in an error message.
 std::string describe(const Step& step);
 
+// Everything that the launcher does to start one sandbox.
 struct Plan {
   std::string sandbox;
   uint64_t namespaces = 0;
   std::string uid_map;
   std::string gid_map;
   bool deny_setgroups = false;
-  // The launcher performs these while the new process performs `early`, on another CPU.
+  // The launcher performs these steps while the new process performs `early`, on another CPU.
   std::vector<Step> outside;
-  // These need neither ids nor folders.
+  // Steps that need neither the id maps nor the folders that `outside` makes.
   std::vector<Step> early;
   std::vector<Step> inside;
   CARREL_FIELDS(sandbox, namespaces, uid_map, gid_map, deny_setgroups, outside, early, inside)
@@ -142,8 +143,9 @@ struct Plan {
 
 enum class Keep : uint8_t { discard, keep };
 
+// A bundle's folder, and where it is mounted in the sandbox.
 struct BundleMount {
-  // Under bundles/.
+  // The bundle's folder under bundles/.
   std::string folder;
   std::string target;
   bool operator==(const BundleMount&) const = default;
@@ -151,16 +153,19 @@ struct BundleMount {
 
 std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles);
 
+// What a new sandbox is made from: its disk, its image and its bundles.
 struct Placement {
   std::string sandbox;
   Keep keep = Keep::discard;
-  // The files of an earlier sandbox. Empty for a blank one, whose disk is named after it.
+  // The disk of an earlier sandbox. Empty for a blank sandbox, whose disk is named after the
+  // sandbox.
   std::string existing_disk;
-  // The generated part of `host`, as a folder name. Every image takes its guest from there.
+  // The name of the folder that holds the generated part of the image `host`. Every image takes
+  // carrel-guest from there.
   std::string host_image;
   Image image;
   std::vector<BundleMount> bundles;
-  // The disk is a file system of its own, which the daemon has made ready.
+  // True if the disk is a file system of its own, which the daemon has prepared.
   bool on_volume = false;
 };
 
@@ -178,32 +183,32 @@ inline constexpr std::string_view kRootLayer = "root";
 inline constexpr std::string_view kUsrLayer = "usr";
 inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
 inline constexpr std::string_view kWorkSuffix = ".work";
-// Beside each of an image's layers: its size, and until it is safe from a power cut, the boot's id.
+// Suffixes of the files beside each image layer. The first file holds the layer's size. The second
+// holds the boot id, and exists until the layer is safe from a power cut.
 inline constexpr std::string_view kSizeSuffix = ".size";
 inline constexpr std::string_view kUnsyncedSuffix = ".unsynced";
-// Within a disk, under a limit and in place of the layers: the file that holds a file system with
-// them.
+// Within a disk that has a size limit: the file that holds a file system with the writable layers.
 inline constexpr std::string_view kVolume = "volume";
 // Within the generated part of `host`.
 inline constexpr std::string_view kImageRoot = "root";
 inline constexpr std::string_view kImageGuest = "guest";
 }  // namespace layout
 
-// What the launcher does once, so that root of a sandbox can write anywhere in /usr.
+// The steps that the launcher performs once, so that a sandbox's root can write anywhere in /usr.
 std::vector<Step> plan_shifted_usr(const HostIds& ids);
 
 Plan plan_sandbox(const Placement& placement, const MachineFacts& machine);
 
-// Limits are planned apart from the sandbox, so that one pool serves every environment and a new
-// revision reaches a live sandbox.
+// The cgroup changes that apply a sandbox's limits. Limits are planned apart from the sandbox, so
+// that one pool serves every environment and a new revision reaches a live sandbox.
 struct LimitPlan {
   std::string sandbox;
-  // Made if they are missing, and removed with the sandbox.
+  // The cgroup folders. They are made if they are missing, and removed with the sandbox.
   std::vector<std::string> groups;
   std::vector<Step> settings;
-  // A process joins the groups by writing to these.
+  // A process joins the groups by writing to these files.
   std::vector<std::string> join_files;
-  // Holds the count of processes killed for memory; empty without a memory group.
+  // The file that counts the processes killed for lack of memory. Empty without a memory group.
   std::string oom_file;
   CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file)
 };

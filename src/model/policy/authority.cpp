@@ -18,7 +18,8 @@ Result<> check_globs(const std::vector<std::string>& globs, std::string_view kin
                 "use * to cover several names with one");
   }
   for (const std::string& glob : globs) {
-    // No name holds a comma or a space, so such a glob could only be a list that matches nothing.
+    // No name holds a comma or a space, so a glob with either is a mistyped list that would match
+    // nothing.
     if (glob.empty() || glob.size() > 128 || glob.find_first_of(", /") != std::string::npos ||
         has_control_character(glob) || !is_utf8(glob)) {
       return fail(Code::invalid_request,
@@ -97,7 +98,8 @@ Result<> require_bundle_store(const Authority& who) {
   const Scope& scope = who.scope;
   const bool is_whole = scope.tenant == kDefaultTenant && scope.environments.empty() &&
                         scope.grants.empty() && !scope.conversation;
-  // By its exact name, since '*' is given to mean "all of your environment's tools".
+  // The grant must be given by its exact name, since '*' is meant as "all of the environment's
+  // tools".
   if (scope.admin || is_whole || std::ranges::count(scope.grants, kBundleStoreGrant) > 0) return {};
   return fail(Code::forbidden, "this token may not read the bundle store",
               "use one from `carrel token create --grant bundle_store`");

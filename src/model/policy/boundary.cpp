@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMostAdditions = 1024;
 
 bool matches_glob(std::string_view glob, const std::vector<std::string_view>& parts) {
-  // For each count of leading parts, whether the glob so far can stand for them.
+  // reached[i] says whether the pieces of the glob so far match the first i parts of the path.
   std::vector<bool> reached(parts.size() + 1, !glob.starts_with('/'));
   reached[0] = true;
   for (const std::string_view piece : split(glob, '/')) {
@@ -113,7 +113,8 @@ Result<> Quiet::add(std::string_view pattern) {
 bool Quiet::covers_path(std::string_view path) const {
   if (has_defaults && default_quiet().covers_path(path)) return true;
   const auto parts = split(path, '/');
-  // "*.pyc" and "__pycache__" are spelled as hosts are.
+  // Patterns such as "*.pyc" and "__pycache__" have no slash and so parse as hosts. They are tried
+  // as file names too.
   const auto names_it = [&](const HostRule& rule) {
     return rule.host != "*" && matches_glob(rule.text() + "/**", parts);
   };

@@ -8,10 +8,10 @@
 
 namespace carrel {
 
-// Denials that are recorded, and block nothing.
+// Patterns for quiet denials, which are recorded but do not block a turn.
 struct Quiet {
   std::vector<HostRule> hosts;
-  // Globs, in which ** is any number of folders. One that is not absolute matches at any depth.
+  // Globs, in which ** matches any number of folders. A relative glob matches at any depth.
   std::vector<std::string> paths;
   // Whether built_in_quiet() applies too.
   bool has_defaults = true;
@@ -20,7 +20,7 @@ struct Quiet {
   // `pattern` is a glob if it has a slash, and otherwise a host.
   Result<> add(std::string_view pattern);
   bool covers_path(std::string_view path) const;
-  // A port of zero stands for a look-up.
+  // A port of zero stands for a DNS look-up.
   bool covers_place(const Address& place) const;
 };
 
@@ -30,20 +30,21 @@ struct Boundary {
   Network network;
   Quiet quiet;
   std::chrono::milliseconds approval_timeout = std::chrono::minutes(5);
-  // The environment's file, if it is one on the daemon's machine.
+  // The path of the environment's file. Empty unless that file is on the daemon's machine.
   std::string file;
   bool operator==(const Boundary&) const = default;
 };
 
 // What --mount, --allow, --quiet-denial or an approval has added for one conversation.
 struct Addition {
-  // The numbers are stored: add new members at the end.
+  // The numeric values are stored: add new members at the end.
   enum class Kind : uint8_t { mount, host, approved_host, approved_path, quiet, last = quiet };
   Kind kind = Kind::host;
-  // A host rule, a quiet pattern, or a path in the sandbox. That of an approved folder ends in a
+  // A host rule, a quiet pattern, or a path in the sandbox. An approved folder's path ends in a
   // slash.
   std::string target;
-  // For an approved path too, so that it opens nothing in another folder mounted there later.
+  // The mount's path on the host. An approved path records it too, so that the approval does not
+  // apply to another folder that is later mounted at the same target.
   std::string source;
   bool writable = false;
   bool operator==(const Addition&) const = default;
@@ -56,18 +57,19 @@ struct Addition {
   }
 };
 
-// A mount takes the place of an earlier one with its target, and of the approvals within that.
+// Returns `earlier` with `more` added. A new mount replaces an earlier mount with the same target,
+// and drops the approvals within that target.
 Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
                                              std::span<const Addition> more);
-// A narrowing that shuts anything takes back the hosts that were added before it.
+// Drops the added and approved hosts. A narrowing that shuts anything takes those back.
 std::vector<Addition> without_hosts(std::vector<Addition> additions);
 Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions);
 
-// What approving a request would add. Nothing if the boundary allows it already.
+// Returns what approving a request would add, or nullopt if the boundary allows the target already.
 Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKind kind,
                                              std::string_view target);
 
-// A port of zero stands for a look-up.
+// A port of zero stands for a DNS look-up.
 Denial host_denial(const Boundary& boundary, const Address& place);
 Denial path_denial(const Boundary& boundary, const std::string& path);
 

@@ -18,7 +18,8 @@ bool approval_covers(std::string_view approved, const Denial& denial) {
   if (denial.kind == DenialKind::tool) return false;
   if (denial.kind == DenialKind::path)
     return is_within(plain_path(denial.target), plain_path(approved));
-  // A look-up knows no port, and an approval without one is for the web's two.
+  // A look-up has no port, so an approval of any port covers it. An approval without a port covers
+  // ports 80 and 443.
   const std::string_view host = approved.substr(0, approved.rfind(':'));
   return denial.target == approved || (denial.target == host && !denial.was_requested) ||
          std::ranges::any_of(HostRule().ports(), [&](uint16_t port) {

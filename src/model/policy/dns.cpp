@@ -22,7 +22,7 @@ std::string in_network_order(std::initializer_list<uint32_t> halves) {
 }
 
 std::string reply_to(const Question& question, uint16_t code, uint16_t answers) {
-  // A response, with authority, from a server that recurses.
+  // 0x8480 sets QR (a response), AA (authoritative) and RA (recursion available).
   const uint32_t flags = 0x8480U | (number_at(question.asked, 2) & kRecursionDesired) | code;
   return concat(in_network_order({number_at(question.asked, 0), flags, 1, answers, 0, 0}),
                 question.asked.substr(kHeaderBytes));
@@ -55,7 +55,8 @@ std::string no_such_name(const Question& question) { return reply_to(question, k
 std::string no_records(const Question& question) { return reply_to(question, 0, 0); }
 
 std::string address_reply(const Question& question, uint32_t address) {
-  // The question's name by reference, type, class, no time to live, and four bytes.
+  // The record is a pointer to the question's name, the type, the class, a TTL of zero, the data's
+  // length and the address.
   return reply_to(question, 0, 1) +
          in_network_order({0xC000U | kHeaderBytes, kTypeA, 1, 0, 0, 4, address >> 16U, address});
 }

@@ -7,11 +7,12 @@
 
 namespace carrel::dns {
 
-// The little of RFC 1035 that a resolver needs which asks nobody else.
+// The subset of RFC 1035 that a resolver needs if it never forwards a query.
 
 inline constexpr uint16_t kTypeA = 1;
 inline constexpr uint16_t kTypeAaaa = 28;
 
+// The one question of a DNS query. `asked` points into the packet, which must outlive it.
 struct Question {
   // In lower case, without a final dot.
   std::string name;
@@ -20,10 +21,10 @@ struct Question {
   std::string_view asked;
 };
 
-// Nothing for a packet that is not one plain question about a host's name.
+// Returns nullopt unless the packet is a standard query with one question about a host name.
 std::optional<Question> parse_question(std::string_view packet);
 
-// No reply may be cached, so a change of the rules holds at once.
+// None of these replies may be cached, so a change of the rules takes effect at once.
 std::string no_such_name(const Question& question);
 std::string no_records(const Question& question);
 std::string address_reply(const Question& question, uint32_t address);

@@ -57,7 +57,7 @@ Result<std::string> parse_mount_target(std::string_view text) {
 
 Result<std::string> parse_guarded_path(std::string_view text) {
   CARREL_CHECK(check_path(text));
-  // A path that matches nothing would guard nothing, and nobody would know.
+  // Patterns are refused: a path that matches nothing would silently guard nothing.
   if (text.find_first_of("*?\\") != std::string_view::npos || trim(text) != text) {
     return fail(Code::invalid_request, concat(quote(text), " is not a plain path"),
                 "name each file or folder, with forward slashes and no spaces at its ends; there "

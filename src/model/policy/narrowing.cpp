@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMostNarrowingRules = 1024;
 constexpr size_t kLongestInjectedValue = 8192;
 
-// Whether every host of `inner` is one of `outer`.
+// Whether `outer` matches every host that `inner` matches.
 bool includes(const HostRule& outer, const HostRule& inner) {
   if (!inner.is_pattern()) return outer.covers_host(inner.host);
   return outer.is_pattern() && inner.host.ends_with(std::string_view(outer.host).substr(1));
@@ -106,7 +106,7 @@ Result<> check_narrowing(const Narrowing& narrowing, const Network& network) {
 }
 
 Network narrowed(Network network, const Narrowing& narrowing) {
-  // First, because of two values for one header the last holds.
+  // The narrowing's headers go first. The last value for a header wins, so the environment's do.
   network.inject.insert(network.inject.begin(), narrowing.inject.begin(), narrowing.inject.end());
   if (narrowing.shut.empty()) return network;
   network.is_narrowed = true;
@@ -123,7 +123,8 @@ Network narrowed(Network network, const Narrowing& narrowing) {
   }
   if (!network.spared_ranges.empty() || std::ranges::none_of(network.shut, &IpRange::is_everything))
     return network;
-  // Names alone decide, so the others need not even be looked up.
+  // Every address is shut and only host names are spared, so the allow list alone can decide. Other
+  // names then need not even be looked up.
   network.shut.clear();
   network.allow.clear();
   for (const HostRule& allowed : network.allowed_by_environment) {

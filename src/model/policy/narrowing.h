@@ -7,15 +7,16 @@
 
 namespace carrel {
 
-// What a sandbox's own maker takes away from its environment's network. It can add no place.
+// The restrictions that a sandbox's creator puts on its environment's network. A narrowing cannot
+// allow anything that the environment does not.
 struct Narrowing {
-  // Addresses, and ranges such as 10.0.0.0/8.
+  // The addresses, and ranges such as 10.0.0.0/8, that are denied.
   std::vector<std::string> shut;
-  // Hosts, addresses and ranges that stay open all the same.
+  // Hosts, addresses and ranges that stay open despite `shut`.
   std::vector<std::string> spared;
-  // Their values are taken as they are.
+  // Headers to inject. Their values are literal: ${secret:NAME} is not expanded.
   std::vector<Injection> inject;
-  // Its maker has said that it needs a network. That is checked, and not stored.
+  // The creator has said that the sandbox needs a network. This flag is checked but not stored.
   bool needs_network = false;
   bool operator==(const Narrowing&) const = default;
 };
@@ -24,7 +25,8 @@ inline constexpr std::string_view kEveryAddress = "0.0.0.0/0";
 
 // Refuses what is malformed, and what the environment could not honour.
 Result<> check_narrowing(const Narrowing& narrowing, const Network& network);
-// Any revision of the environment can be narrowed: what it no longer allows stays shut.
+// Applies `narrowing` to any revision of the environment's network. A spared host that the revision
+// no longer allows stays shut.
 Network narrowed(Network network, const Narrowing& narrowing);
 
 }  // namespace carrel

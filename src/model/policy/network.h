@@ -12,6 +12,7 @@
 
 namespace carrel {
 
+// A host name, pattern or address, with an optional port.
 struct HostRule {
   // A name in lower-case ASCII without a final dot, "*.NAME", "*", or an address.
   std::string host;
@@ -23,26 +24,27 @@ struct HostRule {
   std::string text() const;
   bool is_pattern() const { return host.starts_with('*'); }
   bool covers_host(std::string_view name) const;
-  // Without a port, any.
+  // A rule without a port covers every port.
   bool covers(const Address& place) const;
-  // Those that it would allow: its own, or without one, the web's two.
+  // The ports that the rule allows: its own port, or 80 and 443 if it has none.
   std::vector<uint16_t> ports() const {
     return port != 0 ? std::vector{port} : std::vector{kHttpPort, kHttpsPort};
   }
   bool allows_port(uint16_t wanted) const { return std::ranges::count(ports(), wanted) > 0; }
 };
 
-// In host_names.cpp, the only file that needs libidn2.
+// Defined in host_names.cpp, the only file that needs libidn2.
 Result<HostRule> parse_host_rule(std::string_view text);
 Result<HostRule> parse_allowed_host(std::string_view text);
 
 bool allows(std::span<const HostRule> allow, const Address& place);
 bool allows_lookup(std::span<const HostRule> allow, std::string_view name);
 
+// A header that the daemon adds to a sandbox's HTTP requests to a host.
 struct Injection {
   HostRule host;
   std::string header;
-  // With its references to secrets, unless it is literal.
+  // May hold ${secret:NAME} references, which are expanded unless `is_literal`.
   std::string value;
   bool is_literal = false;
   bool operator==(const Injection&) const = default;
@@ -50,20 +52,22 @@ struct Injection {
 
 Result<> check_injected_header(std::string_view name);
 
+// A sandbox's network rules: the settings of [network], and any narrowing.
 struct Network {
   std::vector<HostRule> allow;
-  // From a name to the address, or the name, that the daemon connects to.
+  // Maps a host name to the address or name that the daemon connects to instead.
   std::map<std::string, std::string> hosts;
   std::vector<Injection> inject;
-  // False accepts an open network, from a provider that cannot follow the rules.
+  // If false, an open network is accepted from a provider that cannot enforce the rules.
   bool enforce = true;
-  // What comes of that with the environment's provider. Only Carrel's own rules record denials.
+  // How the environment's provider enforces the network, given `enforce`. Only `by_rules` records
+  // denials.
   enum class Enforcement : uint8_t { by_rules, shut, open };
   Enforcement keeping = Enforcement::by_rules;
   bool observes_denials() const { return keeping == Enforcement::by_rules; }
 
-  // These come from a Narrowing. An address that is shut is denied, unless it or its host is
-  // spared.
+  // The fields below come from a Narrowing. An address in `shut` is denied, unless the address or
+  // its host is spared.
   std::vector<IpRange> shut;
   std::vector<IpRange> spared_ranges;
   std::vector<HostRule> spared_hosts;
@@ -73,15 +77,16 @@ struct Network {
   bool operator==(const Network&) const = default;
 };
 
-// Of risky or idle settings, a sentence each.
+// Returns one sentence for each setting that is risky or has no effect.
 std::vector<std::string> network_warnings(const Network& network);
 
 // Whether an allowed place may be reached at an address that the system's resolver gave for it.
-// The machine's own count as private.
+// `is_own` says that the address is one of this machine's, which count as private.
 bool may_connect(const Network& network, const Address& place, const IpAddress& address,
                  bool is_own);
 
-// With no address, because only a proxy can find it, whether it could be.
+// Whether a narrowing denies `place` at `address`. If only a proxy can resolve the name, `address`
+// is nullopt, and the result is whether the place could be denied.
 bool is_shut(const Network& network, const Address& place, const std::optional<IpAddress>& address);
 
 // Whether the list in NO_PROXY names the host.

@@ -30,9 +30,10 @@ bool would_change(Act act, const Place& place) {
   std::unreachable();
 }
 
-// Whether it would give other content to what lies beneath the place.
+// Whether the act would change what the paths beneath the place refer to.
 bool would_displace(Act act, const Place& place) {
-  // Other folders on the way have other uses. A repository that was half made is only litter.
+  // Making a parent folder of a guarded path is allowed, since the folder has other uses. The
+  // exception is .git: the guards within it would leave a useless, half-made repository.
   if (act == Act::change || (act == Act::make_folder && !place.path.ends_with("/.git")))
     return false;
   return would_change(act, place) && (act != Act::remove || place.holds != Place::Holds::folder);

@@ -9,20 +9,22 @@ namespace carrel {
 // What may be done at a path of the sandbox and beneath it.
 enum class Access : uint8_t { writable, read_only, guarded, hidden, last = hidden };
 
+// A path in the sandbox, and the access that applies at and beneath it.
 struct Zone {
   std::string path;
   Access access = Access::writable;
   bool fixed = false;
-  // The others follow the mount that they are in.
+  // True for a mount's top folder. In a list of zones, each other zone comes after the mount that
+  // contains it.
   bool is_mount = false;
   CARREL_FIELDS(path, access, fixed, is_mount)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);
-// Null outside every mount.
+// Returns the zone that governs `path`, or null if the path is outside every mount.
 const Zone* zone_at(std::span<const Zone> zones, std::string_view path);
 
-// What a system call sets out to do at a path.
+// What a system call tries to do at a path.
 enum class Act : uint8_t {
   read,
   write,
@@ -37,26 +39,28 @@ enum class Act : uint8_t {
   link_to
 };
 
-// A path with its links followed, and what is there.
+// A path with its symbolic links resolved, and the kind of file that is there.
 struct Place {
   enum class Holds : uint8_t { no_parent, nothing, file, folder, other };
   std::string path;
   Holds holds = Holds::nothing;
-  // The length of the part that exists.
+  // The length of the prefix of `path` that exists.
   size_t existing = 0;
 
   bool exists() const { return holds != Holds::no_parent && holds != Holds::nothing; }
 };
 
+// The error with which a system call is refused.
 struct Refusal {
   // An errno value.
   int error = 0;
-  // Null if this is no denial, and only what the kernel says of any mount.
+  // Null if the refusal is not a denial, but the error that the kernel gives for any mount.
   const Zone* zone = nullptr;
   std::string target;
 };
 
-// Nothing if the boundary does not stand in the way, or the call would fail without it too.
+// Returns nullopt if the boundary allows the act, or if the call would fail without the boundary
+// too.
 std::optional<Refusal> judge(std::span<const Zone> zones, Act act, const Place& place);
 
 }  // namespace carrel

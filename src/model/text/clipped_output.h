@@ -16,10 +16,10 @@ class ClippedOutput {
   bool truncated() const { return total_ > limit_; }
   bool would_truncate(size_t more) const { return total_ + more > limit_; }
 
-  // The exact bytes, while nothing has been dropped.
+  // The stream's exact bytes. Valid only while truncated() is false.
   std::string_view whole() const { return kept_; }
 
-  // UTF-8 made from at most `limit` bytes, a line that marks the gap included.
+  // Returns valid UTF-8 made from at most `limit` bytes, including a line that marks any gap.
   std::string text() const;
 
  private:

@@ -69,7 +69,7 @@ Result<Edited> replace_text(std::string_view content, std::string old_text, std:
           "use bash, with sed or a script");
     }
   }
-  // A second match may overlap the first, as "aa" does in "aaa".
+  // The count above misses a second match that overlaps the first, as "aa" does in "aaa".
   if (!replace_all && find_from(content, old_text, first + 1) != kNowhere) {
     return fail(Code::invalid_request,
                 concat("old_text matches ", std::max<size_t>(edited.replacements, 2),

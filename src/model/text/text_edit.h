@@ -29,7 +29,7 @@ class LineWindow {
 
   void feed(std::string_view bytes);
 
-  // True once something past the window was seen, so that the rest need not be read.
+  // True once a byte past the window has been seen. The caller need not read the rest.
   bool has_more() const { return has_more_; }
   // True when the window's first line alone is over the byte limit.
   bool cut_within_line() const { return cut_within_line_; }

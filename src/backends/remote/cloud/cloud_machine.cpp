@@ -13,14 +13,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kExtensionInterval = 60s;
-// So that a reset, or a wake that follows at once, need not wait for a stop.
+// The stop is delayed so that a reset, or a wake that follows at once, need not wait for it.
 constexpr auto kStopDelay = 500ms;
 constexpr Clock::duration kLongestPause = 30s;
 constexpr auto kLastChance = 10s;
-// For a machine that a changed key does not find, in case the earlier key comes back.
+// How long to keep trying to destroy a machine that a changed key does not find, in case the
+// earlier key comes back.
 constexpr auto kLongestDoubt = 7 * 24h;
 
-// Whether both would find the same machine by its name.
+// Whether both settings would find the same machine by its name.
 bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
   return std::tie(one.kind, one.url, one.connect, one.folder) ==
          std::tie(other.kind, other.url, other.connect, other.folder);
@@ -72,7 +73,8 @@ Task<Result<>> CloudMachine::create(Keep keep, Cancellation* cancellation) {
   const Vendor::Made made = co_await vendor->create(keep == Keep::keep, cancellation);
   if (made.id || !made.is_in_doubt) intent.doubt_until_ms = 0;
   intent.id = made.id.value_or("");
-  // A command that fails may have made a part of it, but a service that refuses has made nothing.
+  // A `create` command that fails may have made part of a machine, but a service that refuses has
+  // made nothing.
   intent.is_running = made.id || made.is_in_doubt || row_.settings.kind == kCommandProvider;
   CARREL_CO_CHECK(co_await save(intent));
   CARREL_CO_CHECK(made.id);
@@ -113,7 +115,8 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
   if (settings.kind != row_.settings.kind) co_return files_elsewhere(row_.settings.place());
   if (spec->disk.empty()) CARREL_CO_CHECK(co_await create(spec->keep, cancellation));
   const Result<> connected = co_await connect(spec, cancellation);
-  // Other settings may well not find a machine that is still there.
+  // Changed settings may fail to find a machine that still exists, so not_found proves nothing
+  // here.
   if (!connected && connected.error().code == Code::not_found &&
       (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account))
     co_return files_elsewhere(concat(row_.settings.place(), ", as its key or settings were then"));
@@ -124,7 +127,7 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
   Result<std::unique_ptr<RemoteMachine>> started;
   if (ready) started = co_await RemoteMachine::start(&parts_.loop, ssh_host, spec);
   if (ready && !started) ready = std::unexpected(started.error());
-  // The machine has just shown that it is there.
+  // The connection has just shown that the machine exists, so it must not be reported as gone.
   if (!ready && ready.error().code == Code::not_found)
     ready.error().code = Code::provider_unavailable;
   CARREL_CO_CHECK(ready);
@@ -181,7 +184,7 @@ void CloudMachine::interrupt() {
   is_interrupted_ = true;
   if (starting_ != nullptr && ssh_host_) ssh_host_->end("the daemon is stopping");
   if (starting_ != nullptr) starting_->cancel();
-  // A chore that is under way must not hold up the stop for long.
+  // An action that is under way must not delay the daemon's shutdown for long.
   if (working_ != nullptr && !grace_) {
     grace_.emplace(parts_.loop, kLastChance, [this] {
       if (working_ != nullptr) working_->cancel();
@@ -219,7 +222,8 @@ Task<Result<bool>> CloudMachine::perform(PendingAction chore, Cancellation* canc
 }
 
 Task<Result<bool>> CloudMachine::destroy(Vendor* vendor, Cancellation* cancellation) {
-  // One whose making was cut short may yet appear, so it is destroyed again until it cannot.
+  // A machine whose creation was interrupted may still appear, so the destroy is repeated until
+  // `doubt_until_ms`.
   const bool is_certain = unix_milliseconds() >= row_.doubt_until_ms;
   CARREL_CO_TRY(const bool was_there, co_await vendor->destroy(cancellation));
   if (account_of(row_.settings) == row_.account)

@@ -10,35 +10,38 @@
 
 namespace carrel::remote {
 
+// The dependencies that all cloud machines share. They must outlive every CloudMachine.
 struct CloudMachineParts {
   Loop& loop;
   db::Store& store;
   const Secrets& secrets;
   Web& web;
-  // The folder of our own.
+  // The daemon's own folder of bundles.
   std::string bundles;
 };
 
-// One machine that was made for one sandbox, from the intent to make it until it is known to be
-// destroyed. It is stored for all of that time.
+// One machine that a vendor creates for one sandbox. Its row is stored from before the machine is
+// created until it is known to be destroyed.
 class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
  public:
   CloudMachine(const CloudMachineParts& parts, db::CloudMachineRow row);
 
-  // For a new one, this makes it.
+  // Connects to the machine and starts the sandbox. If `spec` names no disk, creates the machine
+  // first.
   Task<Result<std::unique_ptr<Machine>>> start(const MachineSpec* spec);
-  // Extends, stops and destroys it as each falls due. Returns true once it is no more, and false
-  // after close().
+  // Extends, stops and destroys the machine as each action falls due. Returns true once the machine
+  // is destroyed, and false after close().
   Task<bool> tend();
   void doom();
-  // Takes over corrections: how to stop and destroy it, and the name of its key.
+  // Adopts corrected `stop` and `destroy` commands and a corrected reference to the API key, if
+  // `settings` lead to the same machine and account.
   void learn_from(const ProviderSettings& settings);
   bool is_doomed() const { return is_doomed_; }
 
   void check_pulse();
   // Fails a start that is under way, and any later one.
   void interrupt();
-  // Leaves it one more attempt at what is due.
+  // Makes tend() return after one last attempt at the pending action.
   void close();
   std::optional<Finding> diagnose() const;
 
@@ -47,7 +50,8 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
 
   Result<std::unique_ptr<Vendor>> vendor_with(const ProviderSettings& settings) const;
   Task<Result<>> save(db::CloudMachineRow row);
-  // Empty if its key cannot be had.
+  // Returns a hash of the API key, or of the engine's variables for a `command` provider. Empty if
+  // the key's secret cannot be read.
   std::string account_of(const ProviderSettings& settings) const;
   Task<Result<bool>> destroy(Vendor* vendor, Cancellation* cancellation);
   Task<Result<>> create(Keep keep, Cancellation* cancellation);
@@ -56,26 +60,27 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
                                                   Cancellation* cancellation);
   static Task<> release(std::shared_ptr<CloudMachine> self, bool keeps_files);
   PendingAction next_chore() const;
-  // True if the machine is no more.
+  // Returns true if the machine no longer exists.
   Task<Result<bool>> perform(PendingAction chore, Cancellation* cancellation);
   void make_due(Clock::duration delay);
 
   const CloudMachineParts& parts_;
   db::CloudMachineRow row_;
-  // Held while the vendor is asked anything.
+  // Held during every request to the vendor.
   Mutex dealing_;
   Event changed_;
-  // Set from the connection to a machine until its processes are known to have ended.
+  // Set from the time of connecting to the machine until its processes are known to have ended.
   std::shared_ptr<SshHost> ssh_host_;
   Cancellation* starting_ = nullptr;
   Cancellation* working_ = nullptr;
   std::optional<Timer> grace_;
   Clock::time_point due_;
   Clock::duration pause_{};
-  // Why the last chore failed.
+  // Why the last action failed. Empty if it succeeded.
   std::string trouble_;
   bool is_doomed_ = false;
-  // Its commands have led to the machine of another sandbox, which they must not stop or destroy.
+  // True if the provider's commands led to another sandbox's machine, which must not be stopped or
+  // destroyed.
   bool leads_astray_ = false;
   bool is_interrupted_ = false;
   bool is_closed_ = false;

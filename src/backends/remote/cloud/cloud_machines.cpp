@@ -30,7 +30,8 @@ Task<Result<>> CloudMachines::open(const std::set<std::string>* disks_in_use) {
                 co_await parts_.store.load_cloud_machines());
   for (const db::CloudMachineRow& row : rows) {
     CARREL_CO_TRY(const std::string install, co_await install_.get());
-    // This is a copy of a state folder, and the machine is still the original's.
+    // A row of another install means that this state folder is a copy. The machine still belongs to
+    // the original, so only the row is deleted.
     if (row.install != install)
       CARREL_CO_CHECK(co_await parts_.store.delete_cloud_machine(row.name));
     if (row.install == install) adopt(row, !disks_in_use->contains(disk_of(row)));
@@ -66,7 +67,8 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachines::start(MachineSpec spec) {
                         : cloud_machines_.at(spec.disk);
   auto machine = co_await cloud_machine->start(&spec);
   if (machine) co_return machine;
-  // Whatever the vendor has refused, it is the provider that cannot be had.
+  // Whatever the vendor refused, the caller sees provider_unavailable. The exceptions are these
+  // codes, and not_found for an existing disk.
   constexpr std::array kTelling{Code::unenforceable, Code::environment_mismatch,
                                 Code::version_mismatch, Code::daemon_unavailable,
                                 Code::invalid_environment};

@@ -15,7 +15,8 @@ class CloudMachines {
   CloudMachines(CloudMachineParts parts, InstallName& install)
       : parts_(std::move(parts)), install_(install), changed_(parts_.loop) {}
 
-  // Begins to stop and destroy what the last daemon left, and waits for none of that.
+  // Starts to stop and destroy the machines that the previous daemon left, without waiting for that
+  // work.
   Task<Result<>> open(const std::set<std::string>* disks_in_use);
   // Call this at a steady interval.
   void check_pulses();
@@ -33,7 +34,7 @@ class CloudMachines {
 
   CloudMachineParts parts_;
   InstallName& install_;
-  // By the name that each has as a disk.
+  // Keyed by each machine's disk name.
   std::map<std::string, std::shared_ptr<CloudMachine>> cloud_machines_;
   Event changed_;
   bool is_interrupted_ = false;

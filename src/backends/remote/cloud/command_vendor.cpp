@@ -8,10 +8,11 @@ namespace carrel::remote {
 
 namespace {
 
-// EX_NOINPUT, by which `connect` says that its machine is no more.
+// EX_NOINPUT. The `connect` command exits with this status to say that its machine no longer
+// exists.
 constexpr int kStatusGone = 66;
 
-// Machines from the user's own commands.
+// A vendor that manages machines by running the user's own commands.
 class CommandVendor final : public Vendor {
  public:
   explicit CommandVendor(const VendorParts& parts)
@@ -21,7 +22,7 @@ class CommandVendor final : public Vendor {
     Result<> made = require_folder();
     if (made) made = co_await run("create", cloud_machine_.settings.create, cancellation);
     if (made) co_return Made{std::string()};
-    // What it had asked of others may still come about.
+    // After a timeout, whatever the command had requested may still create a machine.
     co_return Made{std::unexpected(made.error()), made.error().code == Code::timed_out};
   }
 
@@ -58,7 +59,8 @@ class CommandVendor final : public Vendor {
   }
 
  private:
-  // From any other, a relative path would make a machine that is there seem gone.
+  // The commands must run in their own folder. In any other, a relative path would make an existing
+  // machine seem gone.
   Result<> require_folder() const {
     if (exists(cloud_machine_.settings.folder)) return {};
     return fail(
@@ -72,7 +74,8 @@ class CommandVendor final : public Vendor {
     std::vector<std::string> variables = provider_variables();
     variables.push_back("CARREL_MACHINE=" + machine_name(cloud_machine_));
     variables.push_back("CARREL_INSTALL=" + cloud_machine_.install);
-    // A machine must be destroyed even if its project's folder has gone.
+    // The wrapper falls back to /, because a machine must be destroyed even if its project's folder
+    // is gone.
     const std::string wrapper =
         concat(R"(umask 022; cd "$1" 2>/dev/null || cd /; exec /bin/sh -c "$2")", redirection);
     return Shell::run(loop_,

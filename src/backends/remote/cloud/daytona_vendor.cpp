@@ -44,7 +44,7 @@ class DaytonaVendor final : public Vendor {
   Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) override {
     CARREL_CO_TRY(const VendorApi::Answer sandbox, co_await wake(cancellation));
     Result<std::shared_ptr<Shell>> shell = co_await enter(&sandbox, cancellation);
-    // Only the answer above may cost a conversation its files.
+    // not_found makes a conversation lose its files, so only wake() may report it.
     if (!shell && shell.error().code == Code::not_found)
       shell.error().code = Code::provider_unavailable;
     co_return shell;
@@ -81,7 +81,8 @@ class DaytonaVendor final : public Vendor {
     return concat("/sandbox/", cloud_machine_.id, rest);
   }
 
-  // It refuses to bring about a state that the sandbox is in already.
+  // Daytona refuses a request for the state that a sandbox is already in. This function turns such
+  // a refusal into success if the sandbox is in one of `states`.
   Task<Result<>> unless_in(std::string_view states, std::string place, Result<> outcome,
                            Cancellation* cancellation) const {
     if (outcome ||
@@ -114,7 +115,7 @@ class DaytonaVendor final : public Vendor {
     co_return fail(Code::io_error, "its list of sandboxes is malformed, or has no end");
   }
 
-  // It lasts until the sandbox has started, or it is cancelled.
+  // Starts the sandbox if it is resting, and polls until it has started or `cancellation` fires.
   Task<Result<VendorApi::Answer>> wake(Cancellation* cancellation) const {
     bool has_asked = false;
     for (auto pause = 25ms;; pause = std::min(pause * 2, 2000ms)) {
@@ -141,7 +142,8 @@ class DaytonaVendor final : public Vendor {
 
   Task<Result<std::shared_ptr<Shell>>> enter(const VendorApi::Answer* sandbox,
                                              Cancellation* cancellation) const {
-    // By what the service reports, since an older one ignores fields that it does not know.
+    // The network setting is read back from the service, since an older server ignores fields that
+    // it does not know.
     const bool wants_shut = !cloud_machine_.settings.is_open;
     if (blocks_network(*sandbox) != wants_shut) {
       const json::value rules{{"networkBlockAll", wants_shut}};

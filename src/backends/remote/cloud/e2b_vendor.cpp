@@ -20,7 +20,7 @@ bool is_shut(const json::object* sandbox) {
          texts_at(network, "allowOut").empty();
 }
 
-// It uses the routes that E2B's older and newer servers both have.
+// The vendor for E2B. It uses only the routes that E2B's older and newer servers both have.
 class E2bVendor final : public Vendor {
  public:
   explicit E2bVendor(const VendorParts& parts)
@@ -48,14 +48,14 @@ class E2bVendor final : public Vendor {
   Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) override {
     const json::value term{{"timeout", kTermSeconds}};
     auto woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
-    // It is in the middle of a pause.
+    // A conflict means that the sandbox is in the middle of pausing.
     for (int i = 0; i < 30 && !woken && woken.error().code == Code::conflict; ++i) {
       co_await rest(&api_.loop(), std::chrono::milliseconds(100 * i), cancellation);
       woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
     }
     CARREL_CO_CHECK(woken);
     Result<std::shared_ptr<Shell>> shell = co_await enter(woken->object(), cancellation);
-    // Only the answer above may cost a conversation its files.
+    // not_found makes a conversation lose its files, so only the /connect request may report it.
     if (!shell && shell.error().code == Code::not_found)
       shell.error().code = Code::provider_unavailable;
     co_return shell;
@@ -69,7 +69,7 @@ class E2bVendor final : public Vendor {
   Task<Result<>> stop(Cancellation* cancellation) override {
     const json::value nothing = json::object();
     const auto paused = co_await api_.ask("POST", path("/pause"), nothing, cancellation);
-    // That says that it is paused already.
+    // A conflict means that the sandbox is paused already.
     co_return !paused && paused.error().code == Code::conflict ? Result<>() : unless_gone(paused);
   }
 
@@ -111,7 +111,8 @@ class E2bVendor final : public Vendor {
     co_return fail(Code::io_error, "its list of sandboxes is malformed, or has no end");
   }
 
-  // By what the service reports, since an older one ignores fields that it does not know.
+  // Shuts or opens the network, and reads the setting back, since an older server ignores fields
+  // that it does not know.
   Task<Result<>> settle_network(Cancellation* cancellation) const {
     const bool wants_shut = !cloud_machine_.settings.is_open;
     CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));

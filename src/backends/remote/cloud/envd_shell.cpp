@@ -20,7 +20,7 @@ struct Envd {
   json::value pid;
 };
 
-// The member of `event`, or an error once there are no more.
+// Returns the `event` member of the stream's next message, or an error once the stream has ended.
 Task<Result<json::object>> next_event(Envd* envd) {
   std::optional<net::EnvelopeReader::Head> head;
   std::optional<std::string_view> text;
@@ -48,7 +48,8 @@ json::object selecting(const Envd& envd) { return {{"process", json::object{{"pi
 
 Task<> carry_to_envd(Envd* envd) {
   Cancellation* dismissal = envd->shell->dismissal();
-  // That would otherwise gather an action for every request.
+  // Each request has its own Cancellation. Otherwise `dismissal` would gather a callback for every
+  // request.
   const auto current = std::make_shared<std::shared_ptr<Cancellation>>();
   dismissal->when_cancelled([current] {
     if (*current) (*current)->cancel();
@@ -67,7 +68,7 @@ Task<> carry_to_envd(Envd* envd) {
     envd->shell->complain(concat(sent.error().message, "\n"));
     dismissal->cancel();
   }
-  // A process there outlasts its stream.
+  // A process in the sandbox outlasts its output stream, so its input is closed to end it.
   const TimeLimit limit(envd->api.loop(), 2s, nullptr);
   const json::value body = selecting(*envd);
   std::ignore = co_await envd->api.ask("POST", "/process.Process/CloseStdin", body, limit.get());

@@ -4,8 +4,8 @@
 
 namespace carrel::remote {
 
-// Starts root's `sh` through the daemon in an E2B sandbox. Its output is one streamed response, and
-// each piece of its input a request.
+// Starts `sh` as root through envd, the daemon in an E2B sandbox. The shell's output is one
+// streamed response, and each piece of its input is a separate request.
 Task<Result<std::shared_ptr<Shell>>> open_envd_shell(VendorApi envd, Cancellation* cancellation);
 
 }  // namespace carrel::remote

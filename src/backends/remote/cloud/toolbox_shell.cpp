@@ -34,7 +34,7 @@ Task<> carry_toolbox(std::shared_ptr<Toolbox> toolbox) {
   for (;;) {
     const auto message = co_await toolbox->framed.receive();
     if (!message) break;
-    // Its first word says that the terminal takes input.
+    // The toolbox's first message shows that the terminal accepts input.
     if (!sending) sending.emplace(loop, carry_to_toolbox(toolbox.get()));
     if (!message->is_text) co_await toolbox->near_end.write(message->bytes);
     if (message->is_text && !message->bytes.contains(R"("connected")"))
@@ -43,14 +43,15 @@ Task<> carry_toolbox(std::shared_ptr<Toolbox> toolbox) {
   toolbox->near_end.close();
   toolbox->framed.socket().close();
   if (sending) co_await sending->join();
-  // A terminal there outlasts its connection.
+  // A toolbox terminal outlasts its connection, so it has to be deleted.
   const TimeLimit limit(loop, std::chrono::seconds(2), nullptr);
   std::ignore = co_await toolbox->api.ask("DELETE", toolbox->terminal, nullptr, limit.get());
   toolbox->shell->finish(0);
 }
 
-// The pipes and setsid keep the terminal from what follows, since sudo would put another in
-// between. The mark is in two parts, so that no echo of this line can pass for it.
+// The pipes and setsid hide the terminal from the inner shell, since sudo would otherwise put
+// another terminal in between. The marker is written in two parts, so that an echo of this line
+// cannot be mistaken for it.
 std::string raw_shell_line(std::string_view mark) {
   return concat(R"( exec sh -c 'stty raw -echo -iexten || exit; echo; echo ra""w-)", mark,
                 R"( ready; cat | { $(command -v setsid) sh 2>/dev/null | cat; kill 0; }')", "\n");
@@ -66,7 +67,7 @@ Task<Result<std::shared_ptr<Shell>>> open_toolbox_shell(VendorApi toolbox,
   const json::value settings{
       {"id", "carrel-" + mark}, {"cols", 200}, {"rows", 24}, {"lazyStart", true}};
   const auto made = co_await toolbox.ask("POST", "/process/pty", settings, cancellation);
-  // Only an attempt of our own can have taken that name.
+  // The name is random, so a conflict can only come from an earlier attempt of this same request.
   if (!made && made.error().code != Code::conflict) co_return std::unexpected(made.error());
 
   const std::string key = to_base64(random_bytes(16));

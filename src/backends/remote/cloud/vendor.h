@@ -8,12 +8,13 @@
 
 namespace carrel::remote {
 
-// What the vendor does by itself to a machine that it has not heard about for this long: it stops
-// one whose files are kept, and deletes any other.
+// If a machine's term is not extended for this long, the vendor acts by itself: it stops a machine
+// whose files are kept, and deletes any other.
 inline constexpr auto kCloudMachineTerm = std::chrono::minutes(5);
 inline constexpr auto kLongestCreation = std::chrono::minutes(5);
 
-// Whoever makes machines: a service, or the user's own commands. One object is for one machine.
+// The interface to whatever creates machines: a service, or the user's own commands. Each object
+// manages one machine.
 class Vendor {
  public:
   Vendor() = default;
@@ -22,33 +23,34 @@ class Vendor {
   virtual ~Vendor() = default;
 
   struct Made {
-    // The vendor's own name for it, if it has one.
+    // The vendor's own id for the machine. Empty if the vendor assigns none.
     Result<std::string> id;
-    // Whether a failure may yet leave a machine, now or later.
+    // True if a machine may exist, now or later, even though `id` is an error.
     bool is_in_doubt = false;
   };
   virtual Task<Made> create(bool keeps_files, Cancellation* cancellation) = 0;
 
-  // Wakes it, with its network as the settings say. Fails with not_found only if it is gone for
-  // good.
+  // Wakes the machine, sets its network as the settings say, and opens a shell on it. Fails with
+  // not_found only if the machine is gone for good.
   virtual Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) = 0;
-  // Explains a shell that ended before it answered.
+  // Returns the error to report for a shell that ended before it answered.
   virtual Error explain(Error error, const Shell::ExitInfo& exit_info) const;
 
-  // The next three can be repeated, and succeed on a machine that is gone.
-  // Starts its term afresh.
+  // extend(), stop() and destroy() can be repeated, and succeed on a machine that is gone. extend()
+  // restarts the machine's term.
   virtual Task<Result<>> extend(Cancellation* cancellation) = 0;
   virtual Task<Result<>> stop(Cancellation* cancellation) = 0;
-  // Without an id, it finds the machine by its labels.
-  // True if it knows that there was one.
+  // If the machine has no id, finds it by its labels. Returns true if a machine is known to have
+  // existed.
   virtual Task<Result<bool>> destroy(Cancellation* cancellation) = 0;
 };
 
+// What a Vendor is constructed from. The loop and the client must outlive the vendor.
 struct VendorParts {
   Loop& loop;
   Web& web;
   db::CloudMachineRow cloud_machine;
-  // With its secret put in.
+  // The API key, with its secret expanded.
   std::string key;
 };
 
@@ -56,7 +58,8 @@ std::unique_ptr<Vendor> command_vendor(const VendorParts& parts);
 std::unique_ptr<Vendor> e2b_vendor(const VendorParts& parts);
 std::unique_ptr<Vendor> daytona_vendor(const VendorParts& parts);
 
-// "carrel-INSTALL-NAME": fit for a host name, and never that of another install's machine.
+// Returns "carrel-INSTALL-NAME", which is valid as a host name and differs from the name of any
+// other install's machine.
 std::string machine_name(const db::CloudMachineRow& cloud_machine);
 
 }  // namespace carrel::remote

@@ -15,7 +15,7 @@ constexpr auto kLongestAttempt = 90s;
 constexpr auto kLongestRetryWait = 20s;
 constexpr size_t kLargestAnswer = size_t{8} << 20U;
 
-// Daytona adds the name of the limit to the header's.
+// Matches any header that starts with retry-after, because Daytona appends the name of the limit.
 std::optional<std::chrono::seconds> wait_asked_for(const net::Head& head) {
   for (const auto& [name, value] : head.headers) {
     const auto seconds = name.starts_with("retry-after") ? parse_unsigned(value) : std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace carrel::remote {
 
-// Requests to a vendor's HTTP API, with a bounded number of retries.
+// Sends requests to a vendor's HTTP API, with a bounded number of retries.
 class VendorApi {
  public:
   struct Answer {
@@ -21,16 +21,17 @@ class VendorApi {
   VendorApi(Loop& loop, Web& web, std::string base, net::Headers credentials)
       : loop_(&loop), web_(&web), base_(std::move(base)), credentials_(std::move(credentials)) {}
 
-  // Any status but 2xx is an error. That is io_error if the request may have taken effect, and
+  // Any status but 2xx is an error. The code is io_error if the request may have taken effect, and
   // not_found only if the service itself said so. A null body is not sent.
   Task<Result<Answer>> ask(std::string method, std::string path, json::value body,
                            Cancellation* cancellation, Repeat repeat = Repeat::safely) const;
-  // For a response that is read as it comes, and for an upgrade. It is tried once.
+  // Sends a request whose response is streamed or is an upgrade. The request is not retried.
   Task<Result<std::shared_ptr<WebResponse>>> open(WebRequest request,
                                                   Cancellation* cancellation) const;
 
   Loop& loop() const { return *loop_; }
-  // Another part of the same service. It is refused if it would have a key go without TLS.
+  // Returns a client for another URL of the same service. If this client uses TLS, a URL without
+  // TLS is refused, so that no key is sent in the clear.
   Result<VendorApi> at(std::string base, net::Headers credentials) const;
 
  private:
@@ -43,18 +44,19 @@ class VendorApi {
   net::Headers credentials_;
 };
 
-// False if it was cancelled.
+// Sleeps for `time`. Returns false if the sleep was cancelled.
 Task<bool> rest(Loop* loop, Clock::duration time, Cancellation* cancellation);
 
-// It goes into URLs and headers.
+// Refuses an id that is not a plain name, because ids go into URLs and headers.
 Result<std::string> checked_id(std::string id);
 Result<> unless_gone(const Result<VendorApi::Answer>& answer);
 std::unexpected<Error> network_left_open();
 
 json::object labels_of(const db::CloudMachineRow& cloud_machine);
-// A service that ignored a filter must not have us delete what is someone else's.
+// Listings are checked with this function, so that a service that ignored the filter cannot make
+// Carrel delete someone else's machine.
 bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& cloud_machine);
-// For a listing, which no machine of ours can make longer.
+// The most pages of a listing that are read. Carrel's own machines cannot fill that many.
 inline constexpr int kMostPages = 1000;
 
 }  // namespace carrel::remote

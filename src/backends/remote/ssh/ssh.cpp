@@ -23,7 +23,7 @@ std::string hint_for(std::string_view complaint) {
 Task<Result<std::shared_ptr<Shell>>> connect_ssh(Loop* loop, ProviderSettings settings,
                                                  std::string install, Cancellation* cancellation) {
   CARREL_CO_TRY(const HostSetup setup, co_await HostSetup::for_account(loop, std::move(install)));
-  // Of two values for one setting, ssh takes the first.
+  // ssh uses the first value that it gets for a setting, so the fixed settings precede the user's.
   std::vector<std::string> argv{"/usr/bin/env", "ssh", "-T", "-e", "none"};
   for (const std::string_view setting : kFixedSshSettings) argv.push_back(concat("-o", setting));
   argv.insert(argv.end(), settings.options.begin(), settings.options.end());

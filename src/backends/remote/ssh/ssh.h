@@ -7,11 +7,11 @@
 
 namespace carrel::remote {
 
-// Runs the system's ssh, and returns once carrel-host is at its far end.
+// Runs the system's ssh, and returns once carrel-host is at the remote end.
 Task<Result<std::shared_ptr<Shell>>> connect_ssh(Loop* loop, ProviderSettings settings,
                                                  std::string install, Cancellation* cancellation);
 
-// USER@HOST:PORT, as ssh's own settings have it now. This contacts nothing.
+// Returns USER@HOST:PORT as ssh's configuration resolves it now. No connection is made.
 Task<std::string> resolve_ssh_place(Loop* loop, ProviderSettings settings);
 
 }  // namespace carrel::remote

@@ -9,18 +9,18 @@
 
 namespace carrel::remote {
 
-// A connection to the place where this install keeps its sandboxes on another machine. It carries
-// them all.
+// A connection to carrel-host on another machine. One connection carries all of this install's
+// sandboxes on that machine.
 class SshHost : public std::enable_shared_from_this<SshHost> {
  public:
   struct SshRoute {
-    // For the log.
+    // The machine's name in the log.
     std::string place;
     wire::IdentifySshHost identity;
-    // The folder of our own.
+    // The daemon's own folder of bundles.
     std::string bundles;
   };
-  // `shell` has become carrel-host.
+  // `shell` must already be running carrel-host.
   static Task<Result<std::shared_ptr<SshHost>>> open(Loop* loop, std::shared_ptr<Shell> shell,
                                                      SshRoute way, Cancellation* cancellation);
   SshHost(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
@@ -33,12 +33,12 @@ class SshHost : public std::enable_shared_from_this<SshHost> {
     return link_->open(wire::encode(request));
   }
   Task<Result<std::string>> ask(wire::HostCall request);
-  // Does nothing if the site has it.
+  // Does nothing if the host already has the bundle.
   Task<Result<>> send_bundle(std::string folder);
 
   void check_pulse() { link_->check_pulse(); }
   void end(const std::string& cause) { link_->end(cause); }
-  // Returns once its carrier has gone.
+  // Ends the connection, and returns once the shell's carrier has ended.
   Task<> close(std::string cause);
 
  private:

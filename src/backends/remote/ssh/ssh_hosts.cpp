@@ -23,7 +23,8 @@ namespace {
 
 constexpr auto kSweepInterval = std::chrono::seconds(30);
 
-// Its key is only a name within one environment.
+// Clears `key`, which is only the provider's name within one environment, so that equal settings
+// share a route.
 ProviderSettings way_of(ProviderSettings settings) {
   settings.key.clear();
   return settings;
@@ -33,7 +34,8 @@ ProviderSettings way_of(ProviderSettings settings) {
 
 Task<Result<>> SshHosts::open(const std::set<std::string>* disks_in_use) {
   CARREL_CO_TRY(stored_, co_await store_.load_ssh_hosts());
-  // A crash came between the making of such a disk and its conversation's row.
+  // A disk that no conversation uses is deleted. A crash between creating a disk and storing its
+  // conversation leaves such a disk.
   for (auto& [disk, is_doomed] : stored_.disks)
     is_doomed = is_doomed || !disks_in_use->contains(disk);
   check_time();
@@ -127,7 +129,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHosts::reach(ProviderSettings settings
   auto made = co_await connect(std::move(settings));
   if (made) route.ssh_host = *made;
   if (made) co_return made;
-  // Whatever is missing or forbidden there, it is the provider that cannot be had.
+  // Whatever is missing or forbidden on the host, the caller sees provider_unavailable.
   if (made.error().code != Code::unenforceable && made.error().code != Code::version_mismatch)
     made.error().code = Code::provider_unavailable;
   ++route.attempts;
@@ -145,7 +147,7 @@ Task<Result<std::unique_ptr<Machine>>> SshHosts::start_at(std::shared_ptr<SshHos
   }
   CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, ssh_host, spec));
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;
-  // Until this is stored the disk is blank, and the site itself sweeps those up.
+  // Until the disk is recorded here it is blank, and the host deletes such disks by itself.
   const std::string made = machine->disk();
   CARREL_CO_CHECK(co_await store_.save_remote_disk(ssh_host->id(), made, false));
   stored_.disks[made] = false;

@@ -9,8 +9,8 @@
 
 namespace carrel::remote {
 
-// The other machines on which this install has sandboxes. Each disk there is recorded here until it
-// is known to be deleted, so one that could not be deleted at once is later.
+// The SSH hosts on which this install has sandboxes. Each remote disk stays recorded until it is
+// known to be deleted, so a deletion that fails is retried later.
 class SshHosts {
  public:
   struct Settings {
@@ -25,17 +25,17 @@ class SshHosts {
         settings_(std::move(settings)),
         taking_turn_setup_(loop) {}
 
-  // Waits for no other machine.
+  // Loads the stored hosts and disks. It does not wait for any other machine.
   Task<Result<>> open(const std::set<std::string>* disks_in_use);
   // Call this at a steady interval.
   void check_time();
-  // Ends the attempts to connect, and refuses more.
+  // Ends the connection attempts that are under way, and refuses new ones.
   void interrupt() { stopping_.cancel(); }
   void close();
 
   // Fails with not_found only if the disk is gone for good.
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec);
-  // If its site is not connected, the files go when it next is.
+  // If the disk's host is not connected, the files are deleted at the next connection.
   Task<Result<>> remove_disk(std::string disk);
   std::vector<Finding> diagnose() const;
 
@@ -44,14 +44,16 @@ class SshHosts {
     explicit Route(Loop& loop) : connecting(loop) {}
     Mutex connecting;
     std::shared_ptr<SshHost> ssh_host;
-    // Those who waited for an attempt that failed share its answer.
+    // Counts failed attempts, so that callers who waited during one get its `failure` instead of
+    // trying again.
     uint64_t attempts = 0;
     Error failure;
   };
 
   Task<Result<std::shared_ptr<SshHost>>> reach(ProviderSettings settings);
   Task<Result<std::shared_ptr<SshHost>>> connect(ProviderSettings settings);
-  // If the same settings, and the same place, led to another site before, that one is no more.
+  // Stores the host. If the same settings and the same USER@HOST:PORT led to another host id
+  // before, that host and its disks are forgotten, because its folder is gone.
   Task<Result<>> record(std::string ssh_host, ProviderSettings settings);
   Task<Result<std::unique_ptr<Machine>>> start_at(std::shared_ptr<SshHost> ssh_host,
                                                   const MachineSpec* spec);
@@ -65,7 +67,7 @@ class SshHosts {
   InstallName& install_;
   Settings settings_;
   db::StoredSshHosts stored_;
-  // Several may lead to one site, which has one connection.
+  // Several routes may lead to one host, and then share its one connection.
   std::map<ProviderSettings, Route> routes_;
   std::map<std::string, std::shared_ptr<SshHost>> connected_;
   Mutex taking_turn_setup_;
