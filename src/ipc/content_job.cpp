@@ -71,7 +71,7 @@ template <class Outcome>
 Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string folder,
                                       std::string draft) {
   CARREL_CO_TRY(const std::shared_ptr<Process> process, start(*loop, job, folder, draft));
-  // So that whoever writes the input finds out when it is no longer read.
+  // Drop our reference to the input, so that its writer finds out when the process stops reading.
   job.input.reset();
   if (job.cancellation != nullptr) {
     job.cancellation->when_cancelled([weak = std::weak_ptr(process)] {

@@ -5,19 +5,20 @@
 
 namespace carrel {
 
-// A call for carrel-content, which is a process of its own so that the daemon parses no archive and
-// walks no sandbox's files.
+// One call for carrel-content. That program runs as a separate process, so that the daemon never
+// parses an archive or walks a sandbox's files.
 struct ContentJob {
   wire::ContentCall call;
   std::shared_ptr<Fd> input;
-  // Its whole environment.
+  // The whole environment of the process, as NAME=VALUE.
   std::vector<std::string> variables;
   std::function<Task<>(wire::Progress)> on_progress;
-  // If set, it outlives the job.
+  // May be null. If set, it must outlive the job.
   Cancellation* cancellation = nullptr;
 };
 
-// Returns when the process has ended. `draft` starts at `folder`, and is the caller's to delete.
+// Runs `job` in a new carrel-content process, and returns once that process has ended. `folder` is
+// its working directory. `draft` is a path relative to `folder`, which the caller must delete.
 template <class Outcome = Image>
 Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string folder,
                                       std::string draft);

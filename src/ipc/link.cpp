@@ -9,10 +9,11 @@ namespace {
 using wire::Frame;
 using wire::Kind;
 
-// Windows alone do not bound what waits for a peer that gives credit without reading.
+// Flow-control windows alone do not bound our unsent output: a peer could give credit without
+// reading.
 constexpr size_t kLargestBacklog = 2 * wire::kWindow;
 
-// The CLI makes one.
+// The limit on an untrusted caller's open calls. The CLI makes only one.
 constexpr size_t kMostCallsOfOneCaller = 16;
 
 Error call_cancelled() { return {Code::io_error, "the call was cancelled", ""}; }
@@ -129,7 +130,7 @@ void Channel::deliver(Frame frame) {
       last->stream == frame.stream && last->payload.size() < wire::kLargestData) {
     last->payload += frame.payload;
   } else if (last != nullptr && last->kind == Kind::resize && frame.kind == Kind::resize) {
-    // No window limits these, and only the newest matters.
+    // Flow control does not limit resize frames, and only the newest one matters.
     *last = std::move(frame);
   } else {
     inbox_.push_back(std::move(frame));
@@ -213,7 +214,8 @@ Result<> Link::read_once() {
     if (!frame) break;
     dispatch(std::move(*frame));
   }
-  // Windows do not cover pongs and refusals, and a caller over a tunnel is not trusted.
+  // Flow control does not limit pongs and refusals, so a caller that is not trusted, such as one
+  // over a tunnel, could make them pile up.
   if (options_.role == wire::Role::callee && !options_.trusts_caller &&
       (session_.backlog() > 8 * kLargestBacklog ||
        session_.open_channels() > kMostCallsOfOneCaller)) {
@@ -229,7 +231,7 @@ void Link::dispatch(Frame frame) {
     auto channel = std::make_shared<Channel>(shared_from_this(), frame.channel);
     options_.on_call(std::move(channel), std::move(frame));
   } else if (frame.kind == Kind::note) {
-    // A copy, because the handler may end the link.
+    // Call a copy of the handler, because the handler may end the link, which clears `on_note_`.
     if (const auto handler = on_note_) handler(std::move(frame));
   } else if (const auto found = channels_.find(frame.channel); found != channels_.end()) {
     found->second->deliver(std::move(frame));
@@ -285,7 +287,7 @@ void Link::check_pulse() {
   schedule_flush();
 }
 
-// Deferred, so that frames sent in one turn of the loop share a system call.
+// The flush is deferred, so that frames sent in one turn of the loop share a system call.
 void Link::schedule_flush() {
   if (ended() || session_.backlog() == 0 || std::exchange(flushing_, true)) return;
   loop_.post([self = shared_from_this()] {
@@ -320,7 +322,7 @@ Error Link::lost() const {
 void Link::end_with(Error cause) {
   if (ended()) return;
   cause_ = std::move(cause);
-  // Our hello may be all that tells the peer why, as when versions differ.
+  // Try a last flush: our hello may be the peer's only clue to the cause, as when versions differ.
   [[maybe_unused]] const Result<> flushed = wire::flush(socket_.get(), session_);
   socket_.close();
   changed_.notify();

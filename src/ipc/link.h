@@ -11,7 +11,7 @@ namespace carrel {
 
 class Link;
 
-// One call on a link. For a caller, dropping it cancels the call.
+// One call on a Link. On the caller's side, destroying the channel cancels the call.
 class Channel {
  public:
   Channel(std::shared_ptr<Link> link, uint32_t id);
@@ -19,20 +19,22 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  // The peer's next frame. Its `failure`, its `close` and the end of the link are errors. Asking
-  // for a frame gives credit for the one before, so a reader that stops holds up the writer.
+  // Returns the peer's next frame. A `failure` frame, a `close` frame and the end of the link are
+  // returned as errors. Each call gives flow-control credit for the previous frame, so a reader
+  // that stops reading holds up the writer.
   Task<Result<wire::Frame>> next();
 
   // Skips to the reply and returns its payload.
   Task<Result<std::string>> reply();
 
-  // Waits for room. False if the call ended first. `bytes` must outlive the wait.
+  // Sends `bytes`, waiting for room in the window. Returns false if the call ended first. `bytes`
+  // must outlive the wait.
   Task<bool> write(wire::Stream stream, std::string_view bytes);
 
   void send(wire::Kind kind, wire::Stream stream, std::string payload = {}, Fd descriptor = {});
 
-  // For a callee: sends lines for standard error, and returns whether the caller wrote them and all
-  // earlier output.
+  // For a callee: sends lines for the caller's standard error. Returns whether the caller wrote
+  // those lines and all earlier output.
   Task<bool> tell(std::string lines);
 
   template <class Reply>
@@ -44,10 +46,11 @@ class Channel {
   void close();
   uint32_t id() const { return id_; }
   bool over() const { return over_.has_value(); }
-  // Runs when either side has closed the channel or the link has ended; at once, if that is so now.
+  // Runs `action` when either side closes the channel or the link ends. Runs it at once if that has
+  // already happened.
   void when_over(Action action);
-  // For a caller: `observer` is shown the reply as it arrives, and may amend it, or is shown why
-  // there will be none.
+  // For a caller: the observer is called once, either with the reply as it arrives, which it may
+  // change, or with the error that explains why no reply will come.
   using Observer = std::function<void(Result<std::string>&)>;
   void observe(Observer observer) { observer_ = std::move(observer); }
 
@@ -71,11 +74,12 @@ class Channel {
   size_t last_size_ = 0;
 };
 
-// Ends all the calls that one piece of work has made, and any that it goes on to make.
+// Cancels one piece of work: closes every call passed to track(), before or after cancel().
 class Cancellation {
  public:
   std::shared_ptr<Channel> track(std::shared_ptr<Channel> call);
-  // Runs at once, if it has been cancelled already. It may run after what it was for has ended.
+  // Runs `action` on cancel(), or at once if already cancelled. Actions are never unregistered, so
+  // `action` may run after the work that registered it has ended.
   void when_cancelled(Action action);
   void cancel();
   Result<> check() const;
@@ -86,16 +90,16 @@ class Cancellation {
   std::vector<Action> actions_;
 };
 
-// A wire::Session on the event loop.
+// One connection of the wire protocol: drives a wire::Session over a socket on the event loop.
 class Link : public std::enable_shared_from_this<Link> {
  public:
   struct Options {
     wire::Role role = wire::Role::caller;
-    // For a callee whose caller may have any number of calls open.
+    // For a callee: lifts the limits on the caller's open calls and on our unsent output.
     bool trusts_caller = false;
     // What open calls fail with when the link ends. The cause is added to the message.
     Error when_lost;
-    // For a callee: gets each new call, with its request.
+    // For a callee: called with the channel and the request of each new call.
     std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
     std::function<void(const Error& cause)> on_end;
   };
@@ -104,23 +108,25 @@ class Link : public std::enable_shared_from_this<Link> {
   static std::shared_ptr<Link> start(Loop& loop, Fd socket, Options options);
   Link(Loop& loop, Fd socket, Options options);
 
-  // Fails with the cause itself if the link ends, or `patience` runs out, before the peer's hello.
+  // Waits for the peer's hello. If the link ends or `patience` runs out first, the error is the
+  // cause of the end itself, not `when_lost`.
   Task<Result<>> greeting(Clock::duration patience);
 
   std::shared_ptr<Channel> open(std::string_view request, Fd descriptor = {});
 
   void note(std::string_view payload);
-  // Until this is called, notes are dropped. `after_last` runs when the link ends, or now if it
-  // has.
+  // Sets the handler for notes; until then, notes are dropped. `after_last` runs when the link
+  // ends, or at once if it has already ended.
   void on_note(std::function<void(wire::Frame)> handler, Action after_last);
-  // Call this at a steady interval. It ends a link that has calls open and ignores its pings.
+  // Call this at a steady interval. While calls are open it pings the peer, and ends the link after
+  // four pings go unanswered.
   void check_pulse();
 
   void end(const std::string& cause) { end_with({Code::io_error, cause, ""}); }
-  // For a callee: answers every open call with this, and ends.
+  // For a callee: answers every open call with `error`, and ends the link.
   void refuse_all(const Error& error);
   bool ended() const { return cause_.has_value(); }
-  // Kept only for a caller that is trusted.
+  // When the socket was last read. Updated only if `trusts_caller` is set.
   Clock::time_point last_heard() const { return last_heard_; }
 
  private:

@@ -4,10 +4,10 @@
 
 namespace carrel {
 
-// A cancellation that comes when its time is up, or with that of the work that it is part of.
+// A Cancellation that fires after a given time, or earlier if the enclosing work is cancelled.
 class TimeLimit {
  public:
-  // `whole` may be null.
+  // `whole` is the cancellation of the enclosing work, and may be null.
   TimeLimit(Loop& loop, Clock::duration time, Cancellation* whole)
       : timer_(loop, time, [state = state_] {
           state->expired = !state->cancellation.cancelled();
@@ -32,20 +32,21 @@ class TimeLimit {
   Timer timer_;
 };
 
-// A value that one task gives, and others wait for as long as they care to.
+// A value that one task provides and other tasks wait for, each with its own deadline.
 template <class T>
 class Promise : public std::enable_shared_from_this<Promise<T>> {
  public:
   explicit Promise(Loop& loop) : changed_(loop) {}
 
-  // Only the first counts.
+  // Only the first value is kept; later ones are ignored.
   void give(T value) {
     if (!value_) value_.emplace(std::move(value));
     changed_.notify();
   }
   std::optional<T>& value() { return value_; }
 
-  // `cancellation` may be null. The promise must be held by a shared pointer.
+  // Returns when there is a value, `cancellation` fires or `deadline` passes. `cancellation` may be
+  // null. The promise must be owned by a shared_ptr.
   Task<> wait(Cancellation* cancellation, std::optional<Clock::time_point> deadline = {}) {
     const auto self = this->shared_from_this();
     if (cancellation != nullptr && !value_) {

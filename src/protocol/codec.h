@@ -11,9 +11,9 @@
 
 #include "lib/base/result.h"
 
-// Messages are their fields in order: integers little-endian at their own width, text and lists
-// after a 32-bit count, an optional after a flag, a variant after its index. An enum must have a
-// member `last`.
+// Encodes a message as its fields in order: integers little-endian at their own width, text and
+// lists after a 32-bit count, an optional after a flag, a variant after its index. An enum must
+// have a member `last`.
 namespace carrel::wire {
 
 class Writer {
@@ -59,7 +59,8 @@ class Writer {
   std::string bytes_;
 };
 
-// Trusts nothing: a count is checked against the bytes that are left before anything is allocated.
+// Decodes what Writer encodes. The input is not trusted: a count is checked against the bytes that
+// are left before anything is allocated.
 class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}

@@ -26,7 +26,7 @@ struct PullImage {
   CARREL_FIELDS(reference, login, plain_http, largest)
 };
 
-// The input is an archive, or a folder in the format of wire/tree.h.
+// Imports an image. The input is an archive, or a folder in the format of protocol/tree.h.
 struct ImportImage {
   // Picks the image, if the archive holds several.
   std::string name;
@@ -35,12 +35,13 @@ struct ImportImage {
   CARREL_FIELDS(name, is_folder, largest)
 };
 
-// For these two, the input is the folder that holds a disk's layers.
+// Makes an image of `parent` and a disk's writable layers. The input is the folder that holds those
+// layers.
 struct CommitImage {
   Image parent;
   CARREL_FIELDS(parent)
 };
-// Makes the draft folder a disk.
+// Copies a disk into the draft folder. The input is the folder that holds the disk's layers.
 struct CopyDisk {
   CARREL_FIELDS()
 };
@@ -48,20 +49,20 @@ struct CopyDisk {
 // An npm tarball, or a .conda file.
 struct Package {
   std::string url;
-  // ALGORITHM-BASE64, as npm writes it.
+  // The package's hash, as ALGORITHM-BASE64, which is how npm writes it.
   std::string integrity;
-  // Where in the bundle it goes.
+  // The folder in the bundle that the package is unpacked into.
   std::string folder;
-  // Globs over the files of a .conda that are wanted.
+  // For a .conda file: globs that select the files to keep.
   std::vector<std::string> keep;
   CARREL_FIELDS(url, integrity, folder, keep)
 };
 
-// It is made of the packages, or comes from the URL, or else is the input: a tar, or a folder in
-// the format of wire/tree.h.
+// Stores a bundle. Its content is `packages` if there are any, or else the archive at `url`, or
+// else the input: a tar, or a folder in the format of protocol/tree.h.
 struct AddBundle {
   bool is_folder = false;
-  // If set, it must have these.
+  // The bundle must have this name and this digest. Either may be empty, to accept any.
   std::string name;
   std::string digest;
   std::string url;
@@ -70,19 +71,19 @@ struct AddBundle {
   CARREL_FIELDS(is_folder, name, digest, url, token, packages)
 };
 
-// Fails unless its stored files have that digest.
+// Fails unless the bundle's stored files still match `digest`.
 struct CheckBundle {
   std::string digest;
   CARREL_FIELDS(digest)
 };
 
-// Puts its archive beside its folder.
+// Writes a stored bundle's archive beside its folder.
 struct PackBundle {
   std::string digest;
   CARREL_FIELDS(digest)
 };
 
-// Of a bundle, or of an archive.
+// The digest and size of a bundle, or of a tree's archive.
 struct StoredBundle {
   std::string digest;
   uint64_t size = 0;
@@ -108,8 +109,8 @@ struct Progress {
   CARREL_FIELDS(step, done, total)
 };
 
-// Each is one packet. The last is an Error, a StoredBundle or an Image, which for CopyDisk means
-// nothing.
+// What carrel-content sends to the daemon, one report to a packet. The last report is an Error, a
+// StoredBundle or an Image. The Image that answers CopyDisk carries no information.
 using ContentReport = std::variant<Progress, Error, Image, StoredBundle>;
 inline constexpr size_t kLargestReport = size_t{160} << 10U;
 
@@ -119,13 +120,13 @@ inline constexpr int kContentReports = 1;
 inline constexpr int kContentRequest = 3;
 inline constexpr int kContentWorkingFolder = 4;
 
-// With this argument and a registry, it prints the encoded Result of looking in Docker's
-// credential file, for the CLI.
+// With this argument and a registry, carrel-content looks in Docker's credential file and prints an
+// encoded FoundLogin, for the CLI.
 inline constexpr std::string_view kFindLogin = "--find-login";
 using FoundLogin = std::variant<std::optional<Login>, Error>;
 
-// With one of these, a key's file and a message, it prints an encoded Signed, for the CLI. The
-// second makes the key if there is none.
+// With one of these arguments, a key file and a message, carrel-content prints an encoded Signed,
+// for the CLI. kSignWithOwnKey makes the key if the file does not exist.
 inline constexpr std::string_view kSign = "--sign";
 inline constexpr std::string_view kSignWithOwnKey = "--sign-with-own-key";
 

@@ -18,8 +18,8 @@ struct ExecCall {
   Command command;
   CARREL_FIELDS(target, command)
 };
-// These two may come with a socket attached, which then carries the tree. The stream `err` ends
-// when the sandbox has it.
+// CopyInCall and CopyOutCall may come with a socket attached, which then carries the tree. The
+// daemon then ends the stream `err` to signal that the sandbox is ready for the copy.
 struct CopyInCall {
   Target target;
   std::string destination;
@@ -31,12 +31,14 @@ struct CopyOutCall {
   std::string source;
   CARREL_FIELDS(target, source)
 };
-// It may come with a socket attached, in which the CLI's standard input and output wait.
+// Serves MCP. The call may come with a socket attached, from which the daemon receives the CLI's
+// standard input and output as descriptors.
 struct McpCall {
   Target target;
   CARREL_FIELDS(target)
 };
-// One connection. With port 0, only the checks are made.
+// Carries one connection to a port in the sandbox. With port 0, the daemon makes its checks but
+// connects to nothing.
 struct PortCall {
   std::string conversation;
   uint16_t port = 0;
@@ -57,7 +59,7 @@ struct RemoveCall {
 };
 struct TakeAwayCall {
   std::string conversation;
-  // Reset, and not only sleep.
+  // True for `carrel reset`, which also deletes the files; false for `carrel sleep`.
   bool files_too = false;
   CARREL_FIELDS(conversation, files_too)
 };
@@ -103,7 +105,7 @@ enum class Meter : uint8_t { none, lines, bar, last = bar };
 
 struct PullImageCall {
   PullImage pull;
-  // The caller's proxy and trust settings, which count only on the local socket.
+  // The caller's proxy and TLS trust variables. The daemon uses them only on the local socket.
   std::vector<std::string> variables;
   Meter meter = Meter::none;
   CARREL_FIELDS(pull, variables, meter)
@@ -126,7 +128,8 @@ struct RemoveImageCall {
   std::string name;
   CARREL_FIELDS(name)
 };
-// The folder, in the format of wire/tree.h, is the attached descriptor or else the stream `in`.
+// The bundle's folder, in the format of protocol/tree.h, comes from the attached descriptor or else
+// from the stream `in`.
 struct PushBundleCall {
   std::string tag;
   CARREL_FIELDS(tag)
@@ -143,7 +146,7 @@ struct RemoveBundleCall {
   std::string reference;
   CARREL_FIELDS(reference)
 };
-// By its path beneath the store's URL.
+// Reads a file of the bundle store, named by its path beneath the store's URL.
 struct StoreFileCall {
   std::string path;
   CARREL_FIELDS(path)
@@ -153,7 +156,8 @@ struct ToolsCall {
   ToolCommand command;
   CARREL_FIELDS(target, command)
 };
-// The stream `in` carries what a person types in answer to a request, and kInterruption.
+// Runs one turn of an agent. The stream `in` carries a person's typed answers to approval requests,
+// and kInterruption.
 struct TurnCall {
   Target target;
   // A prompt; or for an activation, a request as JSON.
@@ -165,9 +169,10 @@ struct TurnCall {
   uint64_t max_tokens = 0;
   std::optional<std::string> check;
   std::optional<uint64_t> check_retries;
-  // The usual keys and URLs of model APIs.
+  // The caller's standard variables for the keys and URLs of model APIs, as NAME=VALUE.
   std::vector<std::string> variables;
-  // The target's came from CARREL_ENV, if from anywhere.
+  // True if the target's environment is unset or came from CARREL_ENV. An activation request may
+  // then name another.
   bool environment_is_default = false;
   bool takes_answers = false;
   bool prints_to_terminal = false;
@@ -181,13 +186,14 @@ struct ListTurnsCall {
 };
 struct CancelTurnCall {
   std::string conversation;
-  // Empty for the latest.
+  // Empty for the latest turn.
   std::string turn;
   CARREL_FIELDS(conversation, turn)
 };
 struct InstallHarnessCall {
   std::string name;
-  // The caller's mirrors, proxy and trust settings, which count only on the local socket.
+  // The caller's mirror, proxy and TLS trust variables. The daemon uses them only on the local
+  // socket.
   std::vector<std::string> variables;
   Meter meter = Meter::none;
   CARREL_FIELDS(name, variables, meter)
@@ -201,20 +207,20 @@ struct CollectCall {
 
 struct CreateTokenCall {
   Scope scope;
-  // Zero for never.
+  // Zero if the token never expires.
   uint64_t expires_in_ms = 0;
   CARREL_FIELDS(scope, expires_in_ms)
 };
 struct E2bVariablesCall {
   CreateTokenCall token;
-  // As the caller reaches the server; empty on the local socket.
+  // The URL by which the caller reaches the server; empty on the local socket.
   std::string url;
   CARREL_FIELDS(token, url)
 };
 
 struct ConsoleCall {
   Scope scope;
-  // As the caller reaches the server; empty on the local socket.
+  // The URL by which the caller reaches the server; empty on the local socket.
   std::string url;
   CARREL_FIELDS(scope, url)
 };
@@ -255,7 +261,7 @@ struct ListNodesCall {
   CARREL_FIELDS()
 };
 struct DrainCall {
-  // Empty for the one that is called.
+  // Empty for the node that receives the call.
   std::string node;
   CARREL_FIELDS(node)
 };
@@ -266,7 +272,7 @@ struct StatusCall {
 struct DoctorCall {
   CARREL_FIELDS()
 };
-// For a server. The local daemon is stopped with a signal.
+// Stops a remote server. The local daemon is stopped with a signal instead.
 struct StopCall {
   CARREL_FIELDS()
 };
@@ -287,25 +293,27 @@ struct DaemonRequest {
   CARREL_FIELDS(call, json)
 };
 
+// The reply to a DaemonRequest. `status` becomes the CLI's exit status.
 struct Finish {
   uint8_t status = 0;
-  // Lines for stderr, each to follow "carrel: ".
+  // Lines for standard error. The CLI prints each after "carrel: ".
   std::vector<std::string> remarks;
   CARREL_FIELDS(status, remarks)
 };
 
-// How the CLI starts carreld: with one of these arguments, and a descriptor that the daemon closes
-// once it listens. On demand that is a pipe, which takes an Error if the start fails.
+// The CLI starts carreld with one of these arguments, and with a descriptor (kDaemonStarter) that
+// the daemon closes once it listens. With kDaemonOnDemand that descriptor is a pipe, to which the
+// daemon writes an Error if it cannot start.
 inline constexpr std::string_view kDaemonOnDemand = "--on-demand";
 inline constexpr std::string_view kDaemonInFront = "--in-front";
-// Only tries the address and the TLS files, and reports in the same way.
+// carreld only tries the listen address and the TLS files, and reports through the same pipe.
 inline constexpr std::string_view kDaemonRehearsal = "--rehearse";
-// Only moves its database to a cluster's, and reports in the same way.
+// carreld only moves its database to a cluster's, and reports through the same pipe.
 inline constexpr std::string_view kDaemonMove = "--move";
 inline constexpr int kDaemonStarter = 3;
 
-// To reach a server, the CLI starts carrel-connect in that way too, with its stream as input. The
-// stream then travels in a WebSocket, to this route.
+// To reach a server, the CLI starts carrel-connect in the same way, with kTunnel as its argument
+// and the CLI's stream as its standard input. The stream then travels in a WebSocket to kCliRoute.
 inline constexpr std::string_view kTunnel = "--tunnel";
 inline constexpr std::string_view kCliRoute = "/v1/cli";
 inline constexpr const char* kUrlVariable = "CARREL_URL";

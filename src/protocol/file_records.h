@@ -10,15 +10,16 @@
 
 namespace carrel::wire {
 
-// What the calls that describe, watch and measure send on their stream `out`: records, each after
-// its 32-bit length.
+// The records that the guest's calls to describe, watch and measure send on their stream `out`.
+// Each record follows its 32-bit length.
 
 inline constexpr size_t kLargestRecord = size_t{128} << 10U;
 
-// For a link, all but the path is about what it leads to, if that exists.
+// A file's metadata. For a symbolic link, the fields other than `path` and `link_target` describe
+// the file that the link leads to, if that exists.
 struct FileFacts {
   std::string path;
-  // With the bits of the type.
+  // As st_mode, including the bits of the file type.
   uint32_t mode = 0;
   uint64_t size = 0;
   std::string owner;
@@ -31,7 +32,7 @@ struct FileFacts {
 
 struct FileChange {
   enum class What : uint8_t {
-    // The first record, once no change can be missed.
+    // The first record, sent once the watch is in place and no change can be missed.
     watching,
     created,
     written,
@@ -42,14 +43,14 @@ struct FileChange {
   };
 
   What what = What::watching;
-  // Within the watched folder.
+  // Relative to the watched folder.
   std::string path;
   std::optional<FileFacts> facts;
   CARREL_FIELDS(what, path, facts)
 };
 
 struct Usage {
-  // Of all processes so far.
+  // The CPU time that all of the sandbox's processes have used so far.
   uint64_t cpu_ms = 0;
   uint64_t memory_bytes = 0;
   uint64_t mapped_file_bytes = 0;
@@ -63,7 +64,7 @@ std::string framed(const Record& record) {
   return encode(encode(record));
 }
 
-// Takes the stream in pieces of any size.
+// Decodes records from a stream that is fed in pieces of any size.
 template <class Record>
 class RecordReader {
  public:

@@ -12,8 +12,8 @@ namespace carrel::wire {
 inline constexpr uint32_t kProtocolVersion = 4;
 inline constexpr std::string_view kMagic = "carrel";
 
-// The most unacknowledged bytes on one stream of one channel. It is ssh's own, so that a long round
-// trip slows a transfer no more than it does scp.
+// The most unacknowledged bytes on one stream of one channel. It equals ssh's window, so that a
+// long round trip slows a transfer no more than it slows scp.
 inline constexpr size_t kWindow = size_t{2} << 20U;
 inline constexpr size_t kLargestData = size_t{64} << 10U;
 // A request carries argv, variables and perhaps an environment file.
@@ -22,6 +22,7 @@ inline constexpr size_t kLargestRequest = size_t{8} << 20U;
 // A caller opens channels, and a callee answers on them.
 enum class Role : uint8_t { caller, callee };
 
+// The kinds of frame. Each comment says which side sends the frame, and what its payload is.
 enum class Kind : uint8_t {
   hello,    // both, first: Hello
   open,     // caller: a request, on a new channel
@@ -45,6 +46,7 @@ enum class Kind : uint8_t {
 // The caller writes `in`; the callee writes `out` and `err`.
 enum class Stream : uint8_t { in, out, err, last = err };
 
+// The kHeaderSize bytes that precede each frame's payload. `length` is the size of the payload.
 struct Header {
   uint32_t length = 0;
   uint32_t channel = 0;
@@ -56,6 +58,7 @@ struct Header {
 };
 inline constexpr size_t kHeaderSize = 12;
 
+// The payload of each side's first frame. Both sides must have the same protocol and version.
 struct Hello {
   std::string magic;
   uint32_t protocol = 0;
@@ -63,6 +66,7 @@ struct Hello {
   CARREL_FIELDS(magic, protocol, version)
 };
 
+// A decoded frame, with the descriptor that was attached to it, if any.
 struct Frame {
   Kind kind = Kind::data;
   uint32_t channel = 0;

@@ -10,54 +10,58 @@
 // comes with a socket attached uses that in place of the streams `in` and `out`.
 namespace carrel::wire {
 
-// `command.variables` is the whole environment here.
+// Runs a command. Here `command.variables` is the command's whole environment.
 struct Execute {
   Command command;
-  // Whether the stream carries descriptors, so that a busy pipe may be handed over.
+  // Whether the link can pass descriptors, so that the guest may hand over a busy output pipe.
   bool allow_handoff = false;
-  // The daemon's number for whoever runs it, which comes back with its calls for tools.
+  // The daemon's number for whoever runs the command. The guest returns it in ShimWaiting when the
+  // command calls for tools.
   uint32_t caller = 0;
-  // Its start is told, and unless it has a terminal, it lasts until its output is closed.
+  // If true, the guest sends a `started` frame, and unless the command has a terminal, the call
+  // lasts until the command's output is closed.
   bool is_detached = false;
-  // Where the sandbox's process ids go on from, the first time that this is not zero.
+  // If not zero, the sandbox's process ids continue from this number. Only the first such request
+  // has an effect.
   uint32_t lowest_pid = 0;
   CARREL_FIELDS(command, allow_handoff, caller, is_detached, lowest_pid)
 };
 
-// For the command of another call. SIGKILL ends all that it started too.
+// Signals the command of another call. SIGKILL also ends every process that the command started.
 struct SignalCommand {
   uint32_t call = 0;
   uint8_t signal = 0;
   CARREL_FIELDS(call, signal)
 };
 
+// The identity under which a file call runs.
 enum class Actor : uint8_t {
   user,
-  // Owners and modes do not hinder it, and what it makes is still the user's.
+  // Ignores owners and modes, but the files that it makes still belong to `user`.
   unhindered_user,
   root,
   last = root,
 };
 
-// File calls run as `user`, unless they have an actor, under the sandbox's limits. Their paths are
-// absolute.
+// File calls run under the sandbox's limits, as their `actor`, or as `user` if they have none.
+// Their paths are absolute.
 struct ReadFile {
   std::string path;
-  // Send the size first, in 64 bits, and then exactly that much.
+  // If true, the guest sends the size first, in 64 bits, and then exactly that many bytes.
   bool sized = false;
   Actor actor = Actor::user;
   CARREL_FIELDS(path, sized, actor)
 };
-// The content comes in pieces, each after its 64-bit size. The old content stays unless a size of
-// zero ends them. Makes parent folders.
+// Replaces a file, making its parent folders. The content comes in pieces, each after its 64-bit
+// size. The old content stays unless a size of zero ends the pieces.
 struct WriteFile {
   std::string path;
   CARREL_FIELDS(path)
 };
-// For each file, its path as one piece and then its content as for WriteFile. No file changes
-// unless a size of zero ends the list.
+// Writes several files. For each, the input has its path as one piece, and then its content as for
+// WriteFile. No file changes unless a size of zero ends the list.
 struct WriteFiles {
-  // Every file gets these in place of those that it had.
+  // These labels replace the existing labels of every file that is written.
   std::vector<NamedText> labels;
   Actor actor = Actor::user;
   CARREL_FIELDS(labels, actor)
@@ -74,8 +78,9 @@ struct RemoveFile {
   Actor actor = Actor::user;
   CARREL_FIELDS(path, recursive, actor)
 };
-// The next five send the records of wire/file_records.h. With a depth, this one sends what is in
-// the folder and not the folder itself: depth first, by name, and through no link.
+// This call and the next four send the records of protocol/file_records.h. With a `depth` above
+// zero, this call describes the folder's contents and not the folder itself: depth first, sorted by
+// name, and following no link.
 struct DescribeFiles {
   std::string path;
   uint32_t depth = 0;
@@ -83,14 +88,14 @@ struct DescribeFiles {
   CARREL_FIELDS(path, depth, actor)
 };
 
-// With its parents. One that exists is a conflict.
+// Makes a folder and its parents. Fails with `conflict` if the folder exists.
 struct MakeFolder {
   std::string path;
   Actor actor = Actor::user;
   CARREL_FIELDS(path, actor)
 };
 
-// Makes parent folders.
+// Makes the destination's parent folders.
 struct MoveFile {
   std::string path;
   std::string destination;
@@ -98,7 +103,7 @@ struct MoveFile {
   CARREL_FIELDS(path, destination, actor)
 };
 
-// Lasts until its input ends.
+// Reports the changes in a folder until the call's input ends.
 struct WatchFolder {
   std::string path;
   bool recursive = false;
@@ -111,7 +116,7 @@ struct MeasureUsage {
   CARREL_FIELDS()
 };
 
-// These two speak the format of wire/tree.h.
+// PackTree and UnpackTree use the format of protocol/tree.h.
 struct PackTree {
   std::string path;
   CARREL_FIELDS(path)
@@ -122,20 +127,21 @@ struct UnpackTree {
   CARREL_FIELDS(destination, source_name)
 };
 
-// Sends one byte once it is connected to the port on loopback, and then relays both ways.
+// Connects to a port on the sandbox's loopback. The guest sends one byte once it is connected, and
+// then relays both ways.
 struct ConnectPort {
   uint16_t port = 0;
   CARREL_FIELDS(port)
 };
 
-// Sends one byte once every process stands still, and lets them go on when it gets one back. Calls
-// that arrive meanwhile wait.
+// Pauses the sandbox's processes. The guest sends one byte once all have stopped, and resumes them
+// when it gets one byte back. Calls that arrive meanwhile wait.
 struct Freeze {
   CARREL_FIELDS()
 };
 
-// Answers a ShimWaiting. The streams are then the connection's, and the reply, which is empty, says
-// that it has ended.
+// Answers a ShimWaiting note. The call's streams then carry that connection, and its empty reply
+// means that the connection has ended.
 struct AcceptShim {
   uint32_t id = 0;
   CARREL_FIELDS(id)
@@ -147,8 +153,8 @@ struct OpenModelPort {
   CARREL_FIELDS()
 };
 
-// Answers a Joined that is held. The streams are then the connection's. Closing the call, like an
-// error in place of its empty reply, stands for a reset.
+// Answers a Joined note that has `is_held` set. The call's streams then carry that connection.
+// Closing the call, or an error in place of its empty reply, means that the connection was reset.
 struct CarryConnection {
   uint32_t dial = 0;
   CARREL_FIELDS(dial)

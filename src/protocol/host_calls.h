@@ -11,41 +11,44 @@ namespace carrel::wire {
 // What the daemon asks of carrel-host, which keeps its sandboxes on another machine. A `machine` is
 // the channel of the call that started it.
 
-// The reply is the id of the site: the folder in which this install keeps its sandboxes there.
+// The reply is the id of the SSH host's state folder, in which this installation keeps its
+// sandboxes on that machine.
 struct IdentifySshHost {
-  // Given for a rented machine, which is one sandbox. Only a new one may lack this name so far.
+  // Set only for a cloud machine, which holds one sandbox. The machine must already have this name,
+  // unless `is_new` is true.
   std::string name;
   bool is_new = false;
   CARREL_FIELDS(name, is_new)
 };
 
-// Ends whichever carrel-host has the site, and sweeps up after it. It comes before any call below.
-// The reply lists the folders of the bundles that the site has.
+// Takes the state folder over from any other carrel-host, and cleans up after that process. Must
+// come before any of the calls below. The reply lists the folders of the bundles stored there.
 struct TakeCharge {
   std::vector<std::string> disks;
-  // Those that it may keep.
+  // The bundles that the host may keep.
   std::vector<std::string> bundles;
   uint32_t pool_size = 0;
   CARREL_FIELDS(disks, bundles, pool_size)
 };
 
-// It is never answered, and so keeps the heartbeats going.
+// A call that is never answered. Heartbeats are sent only while a call is open, so this keeps them
+// going.
 struct StayInTouch {
   CARREL_FIELDS()
 };
 
-// The stream `in` has the tree.
+// Stores a bundle on the host. The stream `in` carries it, in the format of protocol/tree.h.
 struct PutBundle {
   std::string folder;
   CARREL_FIELDS(folder)
 };
 
-// The disk's name comes on the stream `err`. The streams `in` and `out` are then the guest's, and
-// the reply says how the machine ended.
+// Starts a sandbox. The disk's name comes on the stream `err`. The streams `in` and `out` then
+// carry the guest's protocol, and the reply says how the machine ended.
 struct StartMachine {
   bool keeps_disk = false;
   std::string disk;
-  // Each one's folder and target.
+  // Each bundle's folder on the host, and its target path in the sandbox.
   std::vector<NamedText> bundles;
   Limits limits;
   CARREL_FIELDS(keeps_disk, disk, bundles, limits)
@@ -82,7 +85,8 @@ struct RemoveDisk {
 using HostCall = std::variant<IdentifySshHost, TakeCharge, StayInTouch, PutBundle, StartMachine,
                               KeepDisk, EnforceLimits, AttachBundle, EndMachine, RemoveDisk>;
 
-// All that is put on the other machine. They are static, and find each other in one folder.
+// The only programs that are copied to the other machine. They are static, and must be in one
+// folder to find each other.
 inline constexpr std::array<std::string_view, 3> kHostPrograms{"carrel-host", "carrel-launcher",
                                                                "carrel-guest"};
 

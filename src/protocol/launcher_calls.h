@@ -9,13 +9,13 @@
 
 namespace carrel::wire {
 
-// Steps for the launcher itself, in a mount namespace of its own that sandboxes start from.
+// Steps that the launcher performs in its own mount namespace, from which every sandbox starts.
 struct Prepare {
   std::vector<Step> steps;
   CARREL_FIELDS(steps)
 };
 
-// Tries each kernel feature by itself. Answered with a list of Feature.
+// Tries each kernel feature separately. The reply is a list of Feature.
 struct Probe {
   CARREL_FIELDS()
 };
@@ -25,8 +25,8 @@ struct Feature {
   CARREL_FIELDS(name, problem)
 };
 
-// A Plan comes with the guest's end of its stream attached. The reply is sent when the sandbox has
-// ended and holds a sentence on how; `eof` asks for that end.
+// A Plan comes with the guest's end of its stream attached. Its reply is sent when the sandbox has
+// ended, and is a sentence that says how. An `eof` frame asks the launcher to end the sandbox.
 using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan>;
 
 // The descriptors that the launcher starts with.
@@ -34,7 +34,8 @@ inline constexpr int kLauncherStream = 0;
 inline constexpr int kLauncherFolder = 3;
 inline constexpr int kLauncherLock = 4;
 
-// With this argument, a folder and a command, it keeps an MCP server on the host.
+// With this argument, a folder and a command, the launcher runs and supervises an MCP server on the
+// host.
 inline constexpr std::string_view kKeepServer = "--keep";
 inline constexpr int kKeeperLifeline = 3;
 
@@ -43,12 +44,13 @@ inline constexpr int kGuestStream = 0;
 inline constexpr int kGuestControl = 3;
 inline constexpr int kGuestRootNamespace = 4;
 
-// On a rented machine: all that Carrel keeps there, and the guest's one argument.
+// For a cloud machine: the folder that holds all of Carrel's files there, and the one argument that
+// the guest is started with.
 inline constexpr std::string_view kRentedFolder = "/var/lib/carrel-host";
 inline constexpr std::string_view kServeBare = "--serve-bare";
 
-// From the launcher to a guest, on the control socket. The join files are attached, followed by the
-// OOM counter if there is one.
+// Sent by the launcher to a guest, on the control socket. Attached are the files through which
+// processes join the sandbox's cgroups, followed by the OOM counter if there is one.
 struct JoinGroups {
   bool has_oom_counter = false;
   CARREL_FIELDS(has_oom_counter)

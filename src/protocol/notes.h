@@ -12,14 +12,15 @@ namespace carrel::wire {
 // so rules hold for the next command, and a denial arrives before its command's reply. A `call` is
 // the channel of the command that the process came from, or zero if that is not known.
 
-// The guest answers from these by itself. The daemon trusts none of its answers: it checks each
-// connection again.
+// The boundary's rules, from which the guest decides without asking the daemon. The daemon does not
+// trust those decisions: it checks each connection again.
 struct Rules {
   std::vector<HostRule> allow;
   std::vector<Zone> zones;
-  // As PEM, for programs to trust. Empty if no header is injected.
+  // The certificate authority, as PEM, that programs in the sandbox should trust. Empty if no
+  // header is injected.
   std::string authority;
-  // The stream passes no sockets, so connections must travel in frames.
+  // True if the link cannot pass sockets, so that connections must travel in frames.
   bool is_framed = false;
   CARREL_FIELDS(allow, zones, authority, is_framed)
 };
@@ -31,7 +32,8 @@ struct Dialled {
   CARREL_FIELDS(id, error)
 };
 
-// Only to a guest on the daemon's own machine, since it is by the clock that they share.
+// When the node's lease runs out, by the monotonic clock. Sent only to a guest on the daemon's own
+// machine, because they must share that clock.
 struct Lease {
   uint64_t until_ms = 0;
   CARREL_FIELDS(until_ms)
@@ -39,11 +41,12 @@ struct Lease {
 
 using DaemonNote = std::variant<Rules, Dialled, Lease>;
 
+// The guest refused a program's attempt to reach or look up a host.
 struct HostDenied {
   enum class How : uint8_t { connection, datagram, probe, last = probe };
   uint32_t call = 0;
   std::string host;
-  // Zero for a look-up.
+  // Zero for a name look-up.
   uint16_t port = 0;
   How how = How::connection;
   // For a look-up, the start of the command line of the process that asked.
@@ -51,6 +54,7 @@ struct HostDenied {
   CARREL_FIELDS(call, host, port, how, program)
 };
 
+// A program was denied access to a path.
 struct PathDenied {
   uint32_t call = 0;
   std::string path;
@@ -59,6 +63,7 @@ struct PathDenied {
   CARREL_FIELDS(call, path, is_hidden, is_folder)
 };
 
+// Asks the daemon to connect to a host for a program. The daemon answers with Dialled.
 struct Dial {
   uint32_t id = 0;
   uint32_t call = 0;
@@ -67,20 +72,22 @@ struct Dial {
   CARREL_FIELDS(id, call, host, port)
 };
 
-// Follows each Dial, with the far end of the program's connection attached if there is one.
+// The guest sends this once a Dial has been answered. If the connection was made, the far end of
+// the program's socket is attached.
 struct Joined {
   uint32_t id = 0;
-  // It waits for a CarryConnection instead.
+  // True if the guest keeps that socket instead of attaching it, and waits for a CarryConnection.
   bool is_held = false;
   CARREL_FIELDS(id, is_held)
 };
 
-// The host has made or replaced a guarded path, so that no mount covers it.
+// A guarded path was made or replaced on the host, so that no mount covers it any more.
 struct GuardMissing {
   CARREL_FIELDS()
 };
 
-// A program calls for tools. `caller` is that of its command's Execute, or zero.
+// A program has connected to one of the guest's tool sockets, and waits for an AcceptShim. `caller`
+// is the `caller` of its command's Execute, or zero.
 struct ShimWaiting {
   uint32_t id = 0;
   ShimKind kind = ShimKind::mcp;

@@ -83,7 +83,7 @@ Result<std::optional<Frame>> Session::parse() {
   if (descriptors_.size() > kMostWaitingDescriptors) return violation("stray descriptors");
   const std::string_view rest = std::string_view(input_).substr(parsed_);
   if (rest.empty()) {
-    // An idle sandbox should not keep the buffers of its busiest moment.
+    // Free the buffer, so that an idle sandbox's link does not hold on to its peak memory.
     std::string().swap(input_);
     parsed_ = 0;
   }

@@ -12,8 +12,9 @@
 
 namespace carrel::wire {
 
-// One end of the protocol, without any I/O: bytes in, checked frames out, and the reverse. Every
-// rule about what a peer may send is here, so whatever it does, what we hold for it is bounded.
+// One end of the wire protocol, without any I/O: it turns bytes into checked frames, and frames
+// into bytes. Every rule about what a peer may send is enforced here, so the memory held for a peer
+// is bounded whatever the peer does.
 class Session {
  public:
   // Queues our hello. A caller may send requests before the peer's hello has arrived.
@@ -36,8 +37,8 @@ class Session {
   size_t room(uint32_t channel, Stream stream) const;
   // `bytes` must fit in room().
   void send_data(uint32_t channel, Stream stream, std::string_view bytes);
-  // For eof, resize, handoff, tell, told, started, result and failure. Does nothing on a channel
-  // that has ended.
+  // Queues an eof, resize, handoff, tell, told, started, result or failure frame. Does nothing on a
+  // channel that has ended.
   void send(Frame frame);
   // Says that received bytes have been passed on, so that the peer may send more.
   void consumed(uint32_t channel, Stream stream, size_t count);
@@ -74,7 +75,7 @@ class Session {
   Result<std::optional<Frame>> parse();
   Result<> check_header(const Header& header) const;
   Result<> accept_hello(const Frame& frame);
-  // False for a frame that the application need not see.
+  // Checks a frame and updates the state. Returns false if the application need not see the frame.
   Result<bool> admit(const Frame& frame);
   Result<> admit_on(Channel& channel, const Frame& frame) const;
   bool peer_writes(Stream stream) const {

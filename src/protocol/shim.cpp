@@ -27,7 +27,7 @@ Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json
     Result<std::string> input = read_to_end(STDIN_FILENO, most_mebibytes << 20U);
     if (!input && input.error().code == Code::too_large) return arguments_too_large(most_mebibytes);
     CARREL_TRY(command.arguments, std::move(input));
-    // As when the program before us in a pipeline has failed.
+    // Empty input is an error, because it may mean that the previous program in a pipeline failed.
     if (trim(command.arguments).empty())
       return fail(Code::invalid_request, "standard input is empty",
                   "send the arguments as a JSON object, or {} for none");

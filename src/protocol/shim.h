@@ -12,7 +12,7 @@ namespace carrel::wire {
 enum class ShimKind : uint8_t {
   mcp,
   command,
-  // HTTP, on a port of loopback.
+  // HTTP requests to the model, which arrive on a loopback port instead.
   model,
   last = model,
 };
@@ -21,10 +21,11 @@ inline std::string_view shim_socket(ShimKind kind) {
   return kind == ShimKind::mcp ? "carrel-mcp" : "carrel-tools";
 }
 
-// The most connections that one sandbox may have. Others wait for their turn.
+// The most tool connections that one sandbox may have open. Further connections wait.
 inline constexpr size_t kMostShims = 32;
 
-// What `carrel tools` and `carrel-guest` ask. Without a tool, it is for the list.
+// The request of `carrel tools` and `carrel-guest tools`. Without a `tool`, it asks for the list of
+// tools.
 struct ToolCommand {
   std::optional<std::string> tool;
   // JSON; empty for none.
@@ -36,6 +37,7 @@ struct ToolCommand {
 inline constexpr size_t kMostArgumentMebibytes = 32;
 std::unexpected<Error> arguments_too_large(size_t most_mebibytes);
 
+// The answer to a ToolCommand: an exit status, and the text for standard output and error.
 struct ToolReport {
   uint8_t status = 0;
   std::string out;
@@ -43,8 +45,8 @@ struct ToolReport {
   CARREL_FIELDS(status, out, err)
 };
 
-// From the words that follow the command's name: none, `ls`, or `call TOOL [ARGUMENTS]`. Arguments
-// of "-" are read from standard input.
+// Parses the words after `tools`: none, `ls`, or `call TOOL [ARGUMENTS]`. If ARGUMENTS is "-", the
+// arguments are read from standard input.
 Result<ToolCommand> parse_tool_command(std::vector<std::string> words, bool json,
                                        size_t most_mebibytes);
 

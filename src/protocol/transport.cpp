@@ -5,7 +5,7 @@
 namespace carrel::wire {
 
 Result<bool> receive(int socket, Session& session) {
-  // Never cleared: only the pages that a read fills are ever touched.
+  // The buffer is left uninitialised, so that only the pages that a read fills are touched.
   std::array<char, kHeaderSize + kLargestData> buffer;
   std::vector<Fd> descriptors;
   const ssize_t count = receive_with_descriptors(socket, buffer, descriptors);
@@ -26,7 +26,8 @@ Result<> flush(int socket, Session& session) {
     if (count >= 0) {
       session.wrote(static_cast<size_t>(count));
     } else if (errno == EPIPE || errno == ECONNRESET) {
-      // The peer's last words may still be unread, so its end is left for receive() to report.
+      // Discard the output without failing: the peer's last frames may still be unread, so
+      // receive() is left to report the end.
       session.wrote(bytes.size());
     } else if (errno == EAGAIN) {
       return {};

@@ -6,7 +6,7 @@
 // Moves a session's bytes over a socket. Neither call blocks.
 namespace carrel::wire {
 
-// False when the peer has closed the stream.
+// Reads once and feeds the session. Returns false when the peer has closed the stream.
 Result<bool> receive(int socket, Session& session);
 
 // Writes as much as the socket takes; session.backlog() tells what is left.

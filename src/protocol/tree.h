@@ -15,12 +15,13 @@ using ByteSink = std::function<Result<>(std::string_view)>;
 // Returns the next bytes, which stay valid until the next call. Empty at the end.
 using ByteSource = std::function<Result<std::string_view>()>;
 
-// Moves a large file's content past the sink or the source, as the functions of base/bulk.h do.
+// Moves a large file's content directly, without the sink or the source, as the functions of
+// lib/base/bulk.h do. Returns how many bytes it moved.
 using Bypass = std::function<Result<uint64_t>(int file, uint64_t size, std::string_view path)>;
 
-// Keeps contents, links, permission bits and times of modification. `path` itself may be a link,
-// which is followed. What cannot be copied is skipped and is the error, once the rest has been
-// sent.
+// Packs contents, links, permission bits and modification times. `path` itself may be a link, which
+// is followed. An entry that cannot be copied is skipped, and is returned as the error after the
+// rest has been sent.
 Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass = {});
 
 // Places the tree as cp -r does: inside `destination` under `source_name` if that is a folder, and
@@ -28,7 +29,7 @@ Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& 
 Result<> unpack_tree(const std::string& destination, const std::string& source_name,
                      const ByteSource& source, const Bypass& bypass = {});
 
-// The same, on a blocking descriptor.
+// pack_tree() and unpack_tree() on a blocking descriptor.
 Result<> pack_tree_to(const std::string& path, int stream);
 Result<> unpack_tree_from(const std::string& destination, const std::string& source_name,
                           int stream);

@@ -5,17 +5,19 @@
 
 namespace carrel::wire {
 
-// What a node asks of carrel-content, to move a folder to another with all its owners, modes and
-// attributes. A bucket's URL is in the call, and its credentials in the job's variables.
+// The calls that a node makes to carrel-content to move a folder to another node, with all its
+// owners, modes and attributes. A bucket's URL is in the call, and the bucket's credentials are in
+// the job's variables.
 
-// The input is the folder. The archive is made in the draft folder.
+// Archives the input, which is a folder, as kTreeArchive in the draft folder.
 struct ArchiveTree {
   bool is_disk = false;
   CARREL_FIELDS(is_disk)
 };
 inline constexpr std::string_view kTreeArchive = "tree.tar.zst";
 
-// Makes the draft folder that tree, if the archive has that digest. With no URL, it is the input.
+// Unpacks an archive into the draft folder, if the archive has `digest`. The archive is downloaded
+// from `url`, or is the input if `url` is empty.
 struct RestoreTree {
   bool is_disk = false;
   std::string url;
@@ -23,7 +25,7 @@ struct RestoreTree {
   CARREL_FIELDS(is_disk, url, digest)
 };
 
-// The input is a file.
+// Uploads the input, which is a file, to `url`.
 struct PutObject {
   std::string url;
   CARREL_FIELDS(url)

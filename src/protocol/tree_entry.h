@@ -9,8 +9,8 @@ namespace carrel::wire {
 
 inline constexpr size_t kDeepestTree = 256;
 
-// Each entry follows its 32-bit length. A file's bytes follow its entry; a folder's entries follow
-// until `end_of_folder`.
+// One entry of a tree's stream, sent after its 32-bit length. A file's bytes follow its entry; a
+// folder's entries follow until `end_of_folder`.
 struct TreeEntry {
   enum class Type : uint8_t { file, folder, link, end_of_folder, last = end_of_folder };
   Type type = Type::end_of_folder;

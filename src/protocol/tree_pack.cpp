@@ -43,7 +43,8 @@ class Packer {
       entry.link_target = std::move(*target);
       return put(entry);
     }
-    // A hidden file looks like /dev/null, and only an attempt to open it says what it is.
+    // A file that the sandbox hides looks like /dev/null. Only an attempt to open it tells the two
+    // apart.
     if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3) &&
         !Fd(::openat(parent, name.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)))
       return skip(fail_errno("read", path).error());
@@ -55,7 +56,7 @@ class Packer {
       return skip(
           {Code::too_large, concat(quote(path), " is over ", kDeepestTree, " folders deep"), ""});
     }
-    // O_NONBLOCK, in case it has become a FIFO since we looked.
+    // O_NONBLOCK keeps the open from hanging if the file has become a FIFO since fstatat.
     const Fd file(::openat(parent, name.c_str(),
                            O_RDONLY | O_CLOEXEC | O_NONBLOCK | (depth == 0 ? 0 : O_NOFOLLOW)));
     if (!file) return skip(fail_errno("read", path).error());
@@ -77,7 +78,8 @@ class Packer {
   Result<> pack_file(const Fd& file, TreeEntry entry, const std::string& path) {
     entry.type = TreeEntry::Type::file;
     if (entry.size <= kLargestData) {
-      // Files of /proc and /sys state a size that has nothing to do with their content.
+      // Read a small file whole before sending its size, because files in /proc and /sys report a
+      // size unrelated to their content.
       auto content = read_to_end(file.get(), size_t{64} << 20U);
       if (!content) {
         content.error().message = concat(quote(path), ": ", content.error().message);

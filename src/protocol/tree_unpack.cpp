@@ -125,7 +125,8 @@ class Unpacker {
     struct stat status{};
     if (::fstat(folder.get(), &status) != 0) return fail_errno("inspect", path);
     const mode_t mode = status.st_mode & (made ? entry.mode | 07077U : 07777U) & 07777U;
-    // The copy of a read-only folder is writable while it is filled, the second time too.
+    // Make the copy of a read-only folder writable while it is filled, even if it exists from an
+    // earlier copy.
     const bool opened_up =
         (entry.mode & 0700U) != 0700U && ::fchmod(folder.get(), mode | 0700U) == 0;
     const AtExit close_again([&] {
@@ -143,7 +144,7 @@ class Unpacker {
     return {};
   }
 
-  // At least one byte, and at most `most`.
+  // Returns at least one byte of input, and at most `most`.
   Result<std::string_view> take(uint64_t most) {
     if (buffered_.empty()) {
       CARREL_TRY(buffered_, source_());

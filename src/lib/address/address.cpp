@@ -46,7 +46,7 @@ Result<ServerUrl> parse_server_url(std::string_view text) {
   std::string_view prefix = rest.substr(slash);
   if ((scheme != "http" && scheme != "https") || !address || address->host.empty() ||
       prefix.contains(' ') || has_control_character(prefix)) {
-    // Not quoted, because it may hold a password.
+    // The message does not quote the URL, which may hold a password.
     return fail(Code::invalid_request,
                 "the server's address is not a URL of the form http[s]://HOST[:PORT]",
                 "use what `carrel serve --listen` printed, and put the token in CARREL_TOKEN");
@@ -61,7 +61,7 @@ Result<WebUrl> parse_web_url(std::string_view text) {
   const auto server = parse_server_url(text.substr(0, host_end));
   const std::string_view target = text.substr(host_end);
   if (!server || target.find_first_of(" #") != kNone || has_control_character(target)) {
-    // Not quoted, because it may hold a password.
+    // The message does not quote the URL, which may hold a password.
     return fail(Code::invalid_request, "it is not a URL of the form http[s]://HOST[:PORT][/PATH]",
                 "write a space as %20, and put a login in a header");
   }

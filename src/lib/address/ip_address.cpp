@@ -9,7 +9,7 @@
 namespace carrel {
 namespace {
 
-// From IANA's registries of special addresses. The single one is Azure's host service.
+// From IANA's registries of special-purpose addresses, plus 168.63.129.16, Azure's host service.
 constexpr std::string_view kSpecialV4 =
     "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 172.16.0.0/12 "
     "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 "

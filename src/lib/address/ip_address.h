@@ -8,8 +8,10 @@
 
 namespace carrel {
 
+// An IPv4 or IPv6 address.
 struct IpAddress {
-  // An IPv4 address is held in its mapped form, so that it has no second spelling.
+  // An IPv4 address is stored in its IPv4-mapped form (::ffff:a.b.c.d), so that each address has
+  // one representation.
   std::array<uint8_t, 16> bytes{};
 
   // Dotted decimal, or IPv6 without brackets.
@@ -20,21 +22,23 @@ struct IpAddress {
   uint32_t v4() const;
   std::string text() const;
 
-  // Loopback, or the unspecified address, which leads there too.
+  // True for loopback, and for the unspecified address (0.0.0.0 or ::), which also reaches this
+  // machine.
   bool is_local() const;
-  // False for private, loopback, link-local, multicast and reserved addresses, and for those that
-  // could carry one.
+  // False for private, loopback, link-local, multicast and reserved addresses, and for IPv6
+  // addresses that could embed such an IPv4 address.
   bool is_public() const;
 
   bool operator==(const IpAddress&) const = default;
 };
 
+// A CIDR block of addresses.
 struct IpRange {
   IpAddress first;
-  // Of the 128, that its addresses have in common.
+  // The prefix length, out of 128 bits even for an IPv4 range.
   size_t bits = 0;
 
-  // An address, alone or with /BITS. 0.0.0.0/0 is all addresses, of both kinds.
+  // Parses ADDRESS or ADDRESS/BITS. 0.0.0.0/0 matches every address, IPv6 as well as IPv4.
   static std::optional<IpRange> parse(std::string_view text);
   bool contains(const IpAddress& address) const;
   bool is_everything() const { return bits == 0 && first.is_v4(); }

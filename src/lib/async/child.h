@@ -6,13 +6,13 @@
 
 namespace carrel {
 
-// A process that the daemon has started, and must reap.
+// A child process of the daemon, watched through a pidfd. The owner must reap it with wait().
 class Child {
  public:
   Child(Loop& loop, pid_t pid);
 
   void kill() const;
-  // Returns its status as a shell gives it. Call this once.
+  // Reaps the child. Returns its exit status, or 128 + N if signal N killed it. Call this once.
   Task<int> wait();
 
  private:

@@ -31,7 +31,7 @@ Log& the_log() {
 void log(spdlog::level::level_enum level, std::string_view text, const Details& details) {
   std::string line;
   if (the_log().as_json) {
-    // The pattern has opened the object.
+    // Drop the opening brace, which the logger's pattern has already written.
     line = Details().add("message", text).append(details).json().substr(1);
   } else {
     const std::string words = details.words();

@@ -6,12 +6,12 @@
 
 namespace carrel {
 
-// One line on standard error, whatever the text holds. A reader that falls far behind loses the
-// oldest lines, and never holds up the daemon.
+// Each call writes exactly one line to standard error, whatever `text` contains. Logging never
+// blocks the daemon: if the reader falls far behind, the oldest lines are dropped.
 void log_info(std::string_view text, const Details& details = {});
 void log_error(std::string_view text, const Details& details = {});
 
-// Each line becomes a JSON object. Call this before the first.
+// Makes each log line a JSON object. Call this before anything is logged.
 void log_as_json();
 
 }  // namespace carrel

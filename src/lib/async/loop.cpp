@@ -69,7 +69,7 @@ void Loop::on_termination_signal(std::function<void()> action) {
   });
 }
 
-// The handlers stay installed, so that a second signal cannot cut the clean-up short.
+// The signal handlers stay installed, so that a second signal cannot cut the clean-up short.
 void Loop::forget_signals() {
   state_->signals_forgotten = true;
   if (state_->signals) state_->signals->cancel();

@@ -8,6 +8,7 @@
 
 namespace carrel {
 
+// A metric's name and help text. Metrics keeps views of both, so they must outlive it.
 struct Metric {
   std::string_view name;
   std::string_view help;
@@ -22,11 +23,12 @@ class Metrics {
 
   std::string text() const;
   struct Bucket {
-    // Nothing for the last.
+    // The bucket's upper bound. Unset for the last bucket, which has none.
     std::optional<double> up_to_seconds;
     uint64_t count = 0;
   };
-  // Over all labels. Each observation is in one bucket.
+  // A histogram summed over all labels. The counts are not cumulative: each observation is in
+  // exactly one bucket.
   std::vector<Bucket> buckets(const Metric& metric) const;
   static std::string gauge_text(const Metric& metric, uint64_t value);
 

@@ -4,7 +4,8 @@
 
 namespace carrel {
 
-// For work that no other may have to wait behind, or that is too rare to keep a thread for.
+// Runs `job` on a new thread. For blocking work that must not delay the jobs of a shared Worker, or
+// that is too rare to keep a thread for.
 template <class Job>
 Task<std::invoke_result_t<Job>> on_own_thread(Loop* loop, Job job) {
   Worker thread(*loop);

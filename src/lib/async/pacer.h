@@ -4,19 +4,20 @@
 
 namespace carrel {
 
-// Slows the reading of a peer that floods, so that it gets a fifth of the loop's time at most.
+// Throttles reading from a peer that floods us, so that the peer takes at most a fifth of the event
+// loop's time.
 class Pacer {
  public:
   explicit Pacer(Loop& loop) : pause_(loop) {}
 
-  // Call this after handling each piece.
+  // Call this after handling each piece of input. `began` is when the handling started.
   Task<> pace(Clock::time_point began, size_t bytes) {
-    // A nanosecond a byte stands for the reading, which is not timed.
+    // The read itself is not timed, so it is estimated at one nanosecond a byte.
     work_ += Clock::now() - began + std::chrono::nanoseconds(bytes);
     if (work_ < std::chrono::milliseconds(10) || ended_) co_return;
     co_await pause_.wait_until(Clock::now() + (4 * std::exchange(work_, {})));
   }
-  // What it has sent so far was asked for.
+  // Forgets the time used so far. Call this when the peer's input was a reply that we asked for.
   void forgive() { work_ = {}; }
   void end() {
     ended_ = true;

@@ -4,11 +4,13 @@
 
 namespace carrel {
 
-// For non-blocking pipes and sockets. Closing the descriptor ends either wait.
+// Reading and writing non-blocking pipes and sockets. Closing the descriptor ends a wait in either
+// function.
 
-// Empty at the end, or after an error. It lets other tasks run before each read.
+// Reads into `buffer` and returns the bytes read: none at the end of the stream or after an error.
+// Lets other tasks run before each read.
 Task<std::string_view> read_piece(WatchedFd* source, std::string* buffer);
-// False if the reader has gone. `bytes` must outlive the wait.
+// Returns false if the reader has gone. `bytes` must outlive the wait.
 Task<bool> write_all(WatchedFd* sink, std::string_view bytes);
 
 }  // namespace carrel

@@ -15,7 +15,8 @@ namespace {
 
 constexpr size_t kPiece = size_t{1} << 20U;
 
-// Takes over wherever the kernel's way stops, which also finds out and reports why it did.
+// Finishes a copy with read and write, from wherever sendfile or splice stopped. If a real error
+// stopped them, it recurs here and is reported.
 Result<uint64_t> copy_rest(int from, int to, uint64_t done, uint64_t size, std::string_view path) {
   std::string buffer(std::min<uint64_t>(size - done, kPiece / 4), '\0');
   while (done < size) {

@@ -24,7 +24,7 @@ Result<> set_capabilities(uint64_t held, uint64_t inheritable) {
 Result<> limit_capabilities_to(uint64_t allowed) {
   for (unsigned number = 0; number < 64; ++number) {
     if ((allowed & capability_set(number)) != 0 || ::prctl(PR_CAPBSET_DROP, number) == 0) continue;
-    if (errno == EINVAL) break;  // past the last one that this kernel knows
+    if (errno == EINVAL) break;  // past the last capability that this kernel knows
     return fail_errno("drop a capability");
   }
   return {};

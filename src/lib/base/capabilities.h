@@ -13,26 +13,27 @@ constexpr uint64_t capability_set(Number... number) {
   return ((uint64_t{1} << static_cast<unsigned>(number)) | ...);
 }
 
-// What `--user root` has, within the sandbox's user namespace: enough to install packages.
+// The capabilities of `--user root` within the sandbox's user namespace: enough to install
+// packages.
 inline constexpr uint64_t kRootCapabilities =
     capability_set(CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_SETGID,
                    CAP_SETUID, CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_SYS_CHROOT);
 
-// What lets a file call pass over owners and modes, as root does.
+// The capabilities that let a file call ignore owners and modes, as root does.
 inline constexpr uint64_t kFileCapabilities = capability_set(CAP_DAC_OVERRIDE, CAP_FOWNER);
 
-// The guest also marks and finds processes. Having more than any workload is one of the things
-// that keeps a workload from tracing it, or changing its scheduling.
+// The guest needs two more than root, to mark and find processes. Holding more capabilities than
+// any workload also helps to keep a workload from tracing the guest or changing its scheduling.
 inline constexpr uint64_t kGuestCapabilities =
     kRootCapabilities | capability_set(CAP_SYS_ADMIN, CAP_SYS_PTRACE);
 
 // Sets the permitted and effective sets to `held`.
 Result<> set_capabilities(uint64_t held, uint64_t inheritable);
 
-// Drops all others from the bounding set.
+// Drops every capability outside `allowed` from the bounding set.
 Result<> limit_capabilities_to(uint64_t allowed);
 
-// Makes them ambient, so that they survive exec although our uid may not be 0.
+// Makes the capabilities in `kept` ambient, so that they survive exec even if our uid is not 0.
 Result<> keep_capabilities_across_exec(uint64_t kept);
 
 }  // namespace carrel

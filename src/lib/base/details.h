@@ -11,11 +11,12 @@
 
 namespace carrel {
 
-// Named values for a log line or an event. Each is kept as JSON text, so no value can break out of
-// its place in either.
+// Named values for a log line or an event. Each value is stored as JSON text, so it cannot forge
+// another field or line in either output format.
 class Details {
  public:
-  // Masks the text: as data under the keys that programs act on, and otherwise as free text.
+  // Masks secrets in `text`: with masked_data() if `key` is one whose value programs act on, and
+  // otherwise with masked().
   Details& add(std::string_view key, std::string_view text);
   template <std::integral Number>
   Details& add(std::string_view key, Number number) {

@@ -6,6 +6,7 @@
 
 namespace carrel {
 
+// Owns a file descriptor, and closes it on destruction. An empty Fd holds -1.
 class Fd {
  public:
   Fd() = default;

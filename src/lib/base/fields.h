@@ -2,7 +2,8 @@
 
 #include <tuple>
 
-// Lists the members of a value that crosses a process boundary, in wire order (see wire/codec.h).
+// Lists the members of a value that crosses a process boundary, in wire order (see
+// protocol/codec.h).
 #define CARREL_FIELDS(...)                        \
   auto fields() { return std::tie(__VA_ARGS__); } \
   auto fields() const { return std::tie(__VA_ARGS__); }

@@ -18,7 +18,7 @@
 namespace carrel {
 namespace {
 
-// Whether a read or write that has just failed should be made again.
+// Whether to retry a read or write that has just failed. After EAGAIN, waits until `fd` is ready.
 bool ready_to_retry(int fd, short event) {
   if (errno != EAGAIN) return errno == EINTR;
   pollfd watched{.fd = fd, .events = event, .revents = 0};
@@ -169,9 +169,9 @@ Result<> remove_tree(const std::string& path) {
   auto start = open_path(parent_of(path), O_PATH | O_DIRECTORY);
   if (!start && start.error().code == Code::not_found) return {};
   CARREL_TRY(Fd current, std::move(start));
-  // One descriptor, and ".." to climb: a sandbox can nest deeper than any limit on open files.
-  // Each climb must arrive where the descent began, or a moved folder could lead us out of the
-  // tree.
+  // The walk holds one descriptor and climbs through "..", because a sandbox can nest folders
+  // deeper than any limit on open files. Each climb must arrive at the inode that we descended
+  // from, or a folder moved meanwhile could lead us out of the tree.
   std::vector<ino_t> ancestors;
   std::vector<std::vector<std::string>> pending{{name_of(path)}};
   while (!pending.front().empty()) {

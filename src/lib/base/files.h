@@ -14,28 +14,29 @@ namespace carrel {
 // Every descriptor is opened close-on-exec.
 Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 Result<Fd> open_path(const std::string& path, int flags, mode_t mode = 0);
-// openat2(2), with RESOLVE_ flags. Empty, with errno set, if it fails.
+// openat2(2), with RESOLVE_ flags in `resolve`. On failure, returns an empty Fd and sets errno.
 Fd open_resolved(int directory, const std::string& path, int flags, uint64_t resolve);
 
-// Blocks until there is at least one byte, even if `fd` is non-blocking. Zero means the end.
+// Blocks until there is at least one byte, even if `fd` is non-blocking. Returns zero at the end of
+// the file.
 Result<size_t> read_some(int fd, char* buffer, size_t size);
 
 // Blocks until all is written, even if `fd` is non-blocking. Returns 0 or an errno value.
 int write_fully(int fd, std::string_view bytes);
 
-// Stops with too_large past `limit` bytes.
+// Fails with too_large if there are more than `limit` bytes.
 Result<std::string> read_to_end(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit = size_t{64} << 20U);
 
 // For files of /proc and cgroups, which exist already and take a value in a single write.
 Result<> write_setting(const std::string& path, std::string_view value);
 
-// Readers see the old content or the new, never a part.
+// Replaces the file atomically: readers see the old content or the new, never a part.
 Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
 
 Result<> make_directories(const std::string& path, mode_t mode);
 
-// Sorted, without "." and "..".
+// Returns the names sorted, without "." and "..".
 Result<std::vector<std::string>> list_directory(int directory);
 Result<std::vector<std::string>> list_directory(const std::string& path);
 
@@ -49,10 +50,10 @@ Result<> sync_file_system(const std::string& folder);
 
 bool exists(const std::string& path);
 
-// Zero for an empty descriptor.
+// Returns zero for an empty descriptor.
 ino_t inode_of(const Fd& file);
 
-// A name under which a descriptor can be opened again, or a child of its folder reached.
+// Returns /proc/self/fd/N[/CHILD], a path that reopens `descriptor` or reaches `child` inside it.
 std::string path_of(int descriptor, std::string_view child = {});
 
 // Both ignore trailing slashes, as dirname(1) and basename(1) do.
@@ -62,10 +63,11 @@ std::string name_of(std::string_view path);
 // `path` itself if it is absolute, else `path` beneath `directory`.
 std::string resolve_against(std::string_view directory, std::string_view path);
 
-// Absolute, with links resolved if the file exists.
+// Makes `path` absolute, and resolves its symbolic links if the file exists.
 Result<std::string> absolute_path(const std::string& path);
 
-// A file that takes its name only when it is whole, and is removed if it never gets there.
+// A file that is written under a temporary name and renamed by commit(). If it is never committed,
+// the destructor removes it.
 class PendingFile {
  public:
   static Result<PendingFile> create(int directory, const std::string& name, mode_t mode);
@@ -84,7 +86,7 @@ class PendingFile {
   std::string temporary_;
   Fd file_;
 };
-// Whether a PendingFile could have this name until it is whole.
+// Whether `name` has the form of a PendingFile's temporary name.
 bool is_pending_name(std::string_view name);
 
 }  // namespace carrel

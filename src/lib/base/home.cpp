@@ -15,7 +15,7 @@
 namespace carrel {
 namespace {
 
-// Calls bind or connect, and returns 0 or an errno value. A socket's address holds about a hundred
+// Calls bind or connect, and returns 0 or an errno value. sun_path holds only about a hundred
 // bytes, so a longer path is reached through a descriptor of its folder.
 int with_address(int socket, std::string path, int (*call)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{};
@@ -86,7 +86,8 @@ Result<Fd> Home::listen() const {
   Fd listener(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!listener) return fail_errno("make a socket");
   ::unlink(socket().c_str());
-  // Linux gives the socket's file the mode of the unbound socket, so it is never open to others.
+  // On Linux, bind gives the socket file the mode of the unbound socket. Setting the mode first
+  // means that the file is never open to other users.
   ::fchmod(listener.get(), 0600);
   if (const int error = with_address(listener.get(), socket(), ::bind)) {
     return fail_errno("listen on", socket(), error);
@@ -107,7 +108,7 @@ Result<Peer> peer_of(const Fd& connection) {
 Result<Fd> lock_file(const std::string& path, int seconds) {
   CARREL_TRY(Fd file, open_path(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
   const auto deadline = Clock::now() + std::chrono::seconds(seconds);
-  // flock has no time limit of its own.
+  // Poll, because a blocking flock has no timeout.
   while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return fail_errno("lock", path);
     if (Clock::now() >= deadline) {

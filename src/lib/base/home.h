@@ -10,7 +10,7 @@ namespace carrel {
 // The state folder. The CLI and the daemon find each other through it.
 class Home {
  public:
-  // From CARREL_HOME, XDG_STATE_HOME or HOME. Touches nothing.
+  // Finds the folder from CARREL_HOME, XDG_STATE_HOME or HOME, in that order. Creates nothing.
   static Result<Home> locate();
   explicit Home(std::string path) : path_(std::move(path)) {}
 
@@ -25,12 +25,12 @@ class Home {
   std::string signing_key() const { return path_ + "/signing.pem"; }
   std::string format_file() const { return path_ + "/format"; }
   std::string sandboxes() const { return path_ + "/sandboxes"; }
-  // Held by the daemon for its whole life. Its content says how the daemon was started.
+  // The daemon holds this lock for its whole life. The file's content says how it was started.
   std::string daemon_lock() const { return path_ + "/daemon.lock"; }
-  // Held by whoever is starting a daemon, until it listens.
+  // The process that starts a daemon holds this lock until the daemon listens.
   std::string start_lock() const { return path_ + "/start.lock"; }
 
-  // An empty descriptor means that no daemon listens.
+  // Returns an empty descriptor if no daemon is listening.
   Result<Fd> connect() const;
   Result<Fd> listen() const;
 
@@ -48,7 +48,7 @@ struct Peer {
 };
 Result<Peer> peer_of(const Fd& connection);
 
-// Takes an exclusive flock, waiting up to `seconds` for its holder.
+// Takes an exclusive flock, waiting up to `seconds` for another holder to release it.
 Result<Fd> lock_file(const std::string& path, int seconds);
 
 }  // namespace carrel

@@ -66,7 +66,8 @@ uint64_t limit_mark_of(pid_t process) {
 void end_all_workloads() {
   const uint64_t own = limit_mark_of(::getpid());
   const auto deadline = Clock::now() + std::chrono::seconds(10);
-  // A process may fork and exit between a listing and its turn, so one quiet round proves little.
+  // A process may fork and exit between being listed and being examined, so one round that finds
+  // nothing is not enough.
   for (int quiet_rounds = 0; quiet_rounds < 3 && Clock::now() < deadline;) {
     std::vector<pid_t> doomed = list_descendants(::getpid());
     for (const pid_t process : list_processes()) {

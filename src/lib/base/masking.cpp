@@ -10,7 +10,7 @@
 namespace carrel {
 
 struct Mask::Secret {
-  // The first is the secret itself.
+  // The forms in which the secret may appear in text. The first is the secret itself.
   std::vector<std::string> spellings;
   bool is_unguessable = false;
 };
@@ -19,7 +19,7 @@ namespace {
 
 struct LiveMasks {
   std::mutex mutex;
-  // Longest first, since one may hold another.
+  // Each secret with its length. Longest first, because one secret may contain another.
   std::vector<std::pair<size_t, std::weak_ptr<const Mask::Secret>>> secrets;
 };
 
@@ -28,7 +28,8 @@ LiveMasks& live_masks() {
   return masks;
 }
 
-// A tool that prints its settings, or a request that it got, most often does so as JSON.
+// Returns the secret and its JSON-escaped forms, because a tool that prints its settings or a
+// request usually prints JSON.
 std::vector<std::string> spellings_of(std::string_view secret) {
   std::vector<std::string> spellings{std::string(secret)};
   const std::string escaped = json_string(secret);
@@ -73,7 +74,8 @@ bool is_unguessable(std::string_view value) {
   const auto is_letter = [&](size_t at) { return is_lower(at) || is_upper(at); };
   std::bitset<256> distinct;
   size_t digits = 0;
-  // Changes between digits, small letters and capitals that do not start a word of camelCase.
+  // Counts the transitions between a digit and a letter, and from a small letter to a capital that
+  // does not start a camelCase word.
   size_t changes = 0;
   size_t inner_capitals = 0;
   size_t word = 0;

@@ -9,14 +9,16 @@
 
 namespace carrel {
 
-// Shorter text turns up by chance, and masking it would show what the secret is.
+// A shorter secret is not masked: such text turns up by chance, and masking it there would reveal
+// the secret.
 inline constexpr size_t kShortestMasked = 6;
 
-// Whether a text can hold this value only by having been given it. That is so for a generated key,
-// and not for a word or a dummy such as "postgres" or "sk-no-key-required".
+// Whether `value` is too random to appear in a text by chance. True for a generated key; false for
+// a word or a placeholder such as "postgres" or "sk-no-key-required".
 bool is_unguessable(std::string_view value);
 
-// Hides one secret for as long as any copy of it lives. All of this file is safe from any thread.
+// Registers one secret with masked() and masked_data(), for as long as any copy of the Mask lives.
+// Everything in this file is thread-safe.
 class Mask {
  public:
   struct Secret;
@@ -26,20 +28,20 @@ class Mask {
   const Secret* secret() const { return secret_.get(); }
 
  private:
-  // Null for one that is too short. Masks of the same secret share it.
+  // Null if the secret is shorter than kShortestMasked. Masks of the same secret share one Secret.
   std::shared_ptr<const Secret> secret_;
 };
 
-// For free text that people read: errors, log lines, and the commands and output in a trail. It
-// hides every secret, so that one which someone pastes into a command is not kept.
+// Masks free text that people read: errors, log lines, and the commands and output in an audit
+// trail. Hides every registered secret, so that a secret pasted into a command is not stored.
 std::string masked(std::string_view text);
 inline Error masked(const Error& error) {
   return {error.code, masked(error.message), masked(error.hint)};
 }
 
-// For a model's words, for data that is passed on, and for values that a decision reads. It hides
-// only unguessable secrets, and those that the text's source was `given`, so no other choice of
-// secret can change such a text.
+// Masks text whose exact content matters: a model's words, data that is passed on, and values that
+// a decision reads. Hides only unguessable secrets and those in `given`, which the text's source
+// received. So nobody can alter such a text by choosing a common word as a secret.
 std::string masked_data(std::string_view text, std::span<const Mask> given = {});
 
 }  // namespace carrel

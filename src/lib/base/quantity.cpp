@@ -106,7 +106,8 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   const std::string clean = normalised(text);
   std::string_view rest = clean;
   uint64_t total = 0;
-  // Only a number that stands alone is seconds: the 30 of "1h30" could be minutes.
+  // A number without a unit means seconds only when it stands alone: the 30 of "1h30" could be
+  // minutes.
   std::optional<uint64_t> bare_worth;
   if (clean.find_first_not_of("0123456789.") == std::string::npos) bare_worth = 1000;
   do {

@@ -15,11 +15,11 @@ Result<uint64_t> parse_size(std::string_view text);
 // "500ms", "90s", "1h30m", "1.5 hours". A bare number is seconds. Always above zero.
 Result<std::chrono::milliseconds> parse_duration(std::string_view text);
 
-// Exact: parsing the text gives the same value back.
+// These two are exact: parsing the text gives the same value back.
 std::string format_size(uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);
 
-// For people: "3.4MiB".
+// An inexact size for people to read, such as "3.4MiB".
 std::string approximate_size(uint64_t bytes);
 
 }  // namespace carrel

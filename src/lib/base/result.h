@@ -48,7 +48,7 @@ enum class Code : uint8_t {
   model_refused,
   model_error,
   node_unavailable,
-  // See owned_by().
+  // Another node owns the conversation, and the frontend sends the request there. See owned_by().
   owned_elsewhere,
   check_failed,
   last = check_failed,
@@ -57,9 +57,11 @@ enum class Code : uint8_t {
 std::string_view code_name(Code code);
 std::optional<Code> parse_code(std::string_view name);
 
-// True when the same request may succeed later. Unless it is a turn that failed, nothing ran.
+// Whether the same request may succeed later. These codes also mean that nothing ran, except when a
+// turn failed.
 bool is_retryable(Code code);
 
+// A failure: a code for programs, a message that says what went wrong, and a hint on what to do.
 struct Error {
   Code code = Code::io_error;
   std::string message;
@@ -72,21 +74,22 @@ using Result = std::expected<T, Error>;
 
 std::unexpected<Error> fail(Code code, std::string message, std::string hint = {});
 
-// "cannot ACTION 'SUBJECT': reason", with the code and hint that fit the errno value. The default
-// argument reads errno before the message is built; pass views, whose making cannot change it.
+// Returns "cannot ACTION 'SUBJECT': reason", with the code and hint that fit the errno value. The
+// default argument reads errno before the message is built. Pass views as arguments, because
+// building a string at the call could change errno.
 std::unexpected<Error> fail_errno(std::string_view action, std::string_view subject = {},
                                   int number = errno);
 
-// For a call that came too late to be begun.
+// The error for a call that arrives after the daemon has begun to stop.
 std::unexpected<Error> daemon_stopping();
 
-// Whether fail_errno() made it for a full disk, which has no code of its own.
+// Whether fail_errno() made `error` for a full disk or quota, which has no Code of its own.
 bool is_out_of_space(const Error& error);
 
 // "carrel: CODE: message" and the hint, as lines for standard error.
 std::string error_lines(const Error& error);
 
-// The same for programs. Written by hand because the CLI links no JSON library.
+// The error as a JSON object. Written by hand because the CLI links no JSON library.
 std::string error_json(const Error& error);
 
 }  // namespace carrel
@@ -105,7 +108,8 @@ std::string error_json(const Error& error);
   declaration = std::move(*held)
 // NOLINTEND(bugprone-macro-parentheses)
 
-// CHECK passes an error up; TRY also binds the value. The CO_ forms are for coroutines.
+// CARREL_CHECK returns a Result's error from the enclosing function. CARREL_TRY does the same, and
+// on success assigns the value to `declaration`. The CO_ forms are for coroutines.
 #define CARREL_CHECK(...) CARREL_CHECK_WITH(return, __VA_ARGS__)
 #define CARREL_CO_CHECK(...) CARREL_CHECK_WITH(co_return, __VA_ARGS__)
 #define CARREL_TRY(declaration, ...) \

@@ -27,7 +27,8 @@ struct ControlBuffer {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
 };
 
-// Copies above the range of targets, so that placing one cannot overwrite another.
+// Duplicates the descriptors to numbers above the target range, so that placing one cannot
+// overwrite another.
 Result<std::vector<Fd>> copies_out_of_the_way(std::span<const int> descriptors) {
   std::vector<Fd> copies;
   for (const int descriptor : descriptors) {
@@ -154,8 +155,8 @@ void drain(int nonblocking_fd) {
 }
 
 void reset_signals() {
-  // The raw call reaches the two signals that glibc keeps for itself, which posix_spawn leaves
-  // ignored. All zeroes is SIG_DFL in the kernel's layout on every architecture.
+  // The raw system call also resets the two signals that glibc reserves, which posix_spawn leaves
+  // ignored. A zeroed struct means SIG_DFL in the kernel's layout on every architecture.
   const std::array<uint64_t, 4> default_action{};
   for (int number = 1; number < NSIG; ++number) {
     ::syscall(SYS_rt_sigaction, number, default_action.data(), nullptr, NSIG / 8);

@@ -18,14 +18,14 @@ using Clock = std::chrono::steady_clock;
 
 int64_t unix_milliseconds();
 
-// Sixteen hex digits.
+// Returns sixteen random hex digits.
 std::string random_id();
 
 // An empty variable counts as unset.
 std::optional<std::string> environment_variable(const char* name);
 
 std::string host_name();
-// Differs after every start of the machine.
+// The kernel's boot id, which changes each time the machine starts.
 std::string boot_id();
 
 // "SIGTERM" for 15.
@@ -42,7 +42,7 @@ struct SocketPair {
   Fd theirs;
 };
 Result<SocketPair> make_socket_pair(int type);
-// A stream with large buffers.
+// A stream socket pair with large send buffers.
 Result<SocketPair> make_bulk_socket_pair();
 
 void set_nonblocking(int fd);
@@ -64,10 +64,11 @@ void reset_signals();
 // Makes descriptors[i] descriptor i, kept across exec, and closes all others.
 Result<> arrange_descriptors(std::span<const int> descriptors);
 
-// The null-terminated array that exec takes. It points into `strings`.
+// Returns the null-terminated array that exec takes. It points into `strings`, which must outlive
+// it.
 std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
-// The path of another of Carrel's programs, which all lie in one folder.
+// The path of another of Carrel's programs. They are all installed in the same folder.
 Result<std::string> sibling_program(std::string_view name);
 
 // Starts a program in a session of its own, with only the given descriptors and variables.
@@ -77,9 +78,9 @@ Result<pid_t> spawn_program(const std::vector<std::string>& argv,
 
 // "2026-01-31T09:30:00Z"
 std::string format_time(int64_t unix_milliseconds);
-// Our whole environment.
+// This process's whole environment, as NAME=VALUE.
 std::vector<std::string> own_variables();
-// NAME=VALUE, for each of these that is set.
+// Returns NAME=VALUE for each of `names` that is set.
 std::vector<std::string> environment_variables(std::span<const char* const> names);
 
 }  // namespace carrel

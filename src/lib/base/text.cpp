@@ -73,7 +73,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 size_t typing_distance(std::string_view word, std::string_view candidate) {
   const std::string typed = lower_case(word.substr(0, 64));
-  // "mem" is meant as "memory", although "cpus" takes about as few edits.
+  // A prefix counts as one edit: "mem" means "memory", although "cpus" takes about as few edits.
   const bool shortened = candidate.starts_with(typed) || typed.starts_with(candidate);
   return shortened ? size_t{candidate != typed} : edit_distance(typed, candidate);
 }

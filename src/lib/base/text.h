@@ -36,9 +36,9 @@ std::string to_utf8(std::string_view bytes);
 // The nearest position at or before `position` that does not cut a character in two.
 size_t character_boundary(std::string_view bytes, size_t position);
 
-// How many bytes at the end are the start of a character whose rest has not come yet.
+// The length of an incomplete UTF-8 character at the end of `bytes`; zero if there is none.
 size_t unfinished_character(std::string_view bytes);
-// C0 and C1 controls, and DEL.
+// Looks for C0 and C1 controls, and DEL.
 bool has_control_character(std::string_view text);
 
 // Text that is safe on one line of a terminal or a log: controls and bad bytes become \xNN.
@@ -47,7 +47,7 @@ std::string printable(std::string_view bytes);
 // printable(), in quotes, and shortened if it is very long.
 std::string quote(std::string_view bytes);
 
-// One word for a POSIX shell.
+// Quotes `text` as one word for a POSIX shell.
 std::string shell_word(std::string_view text);
 
 std::string json_string(std::string_view bytes);
@@ -74,13 +74,14 @@ std::optional<uint64_t> parse_unsigned(std::string_view digits);
 // The number that follows `key` at the start of a line, as in /proc and cgroup files.
 std::optional<uint64_t> keyed_number(std::string_view text, std::string_view key);
 
-// The candidate that takes the fewest edits to reach.
+// The candidate that is the fewest edits away from `word`. `candidates` must not be empty.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
-// "did you mean 'x'? ", or nothing if no candidate is close enough to be a slip of the finger.
+// Returns "did you mean 'x'? ", or an empty string if no candidate is close enough to be a typo.
 std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);
 
-// Sixteen hex digits that are the same in every release. For naming things, not for trust.
+// A hash of sixteen hex digits that is the same in every release. It is not cryptographic: use it
+// for naming, never for security.
 std::string stable_hash(std::string_view bytes);
 
 // Two digits a byte.

@@ -13,7 +13,8 @@
 namespace carrel {
 namespace {
 
-// These calls fail only if OpenSSL itself is broken, and no digest or secret may come of that.
+// Throws if an OpenSSL call failed. The calls checked here fail only if OpenSSL itself is broken,
+// and then no digest or secret may be produced.
 void insist(int status) {
   if (status != 1) throw std::runtime_error("OpenSSL failed");
 }
@@ -28,7 +29,8 @@ unsigned char* writable(std::string& bytes) {
 constexpr size_t kNonceBytes = 12;
 constexpr int kTagBytes = 16;
 
-// Makes the tag when sealing, and otherwise checks it.
+// When sealing, writes the authentication tag to `tag`. Otherwise checks `tag`, and returns nullopt
+// if it is wrong.
 std::optional<std::string> run_cipher(bool sealing, std::string_view key, std::string_view nonce,
                                       std::string_view input, std::string_view label,
                                       std::string& tag) {
@@ -120,7 +122,7 @@ std::optional<std::string> from_base64(std::string_view text) {
   std::string letters(text);
   std::erase_if(letters, [](char letter) { return letter == '\n' || letter == '\r'; });
   for (int pad = 0; pad < 2 && letters.ends_with('='); ++pad) letters.pop_back();
-  // OpenSSL would take these in places where they do not belong.
+  // Reject these characters here, because OpenSSL would accept them where they do not belong.
   if (letters.size() % 4 == 1 || letters.find_first_of("=- \t") != std::string::npos)
     return std::nullopt;
   const size_t size = letters.size() * 3 / 4;

@@ -9,19 +9,21 @@ struct evp_md_ctx_st;
 
 namespace carrel {
 
+// Computes a hash of bytes that are added in pieces.
 class Hash {
  public:
-  // "sha256" or "sha512"; or "md5", where a protocol wants that as a checksum.
+  // `algorithm` is "sha256" or "sha512", or "md5" where a protocol wants that as a checksum.
   explicit Hash(const std::string& algorithm);
 
   void add(std::string_view bytes);
-  // Nothing may be added afterwards.
+  // Finishes the hash and returns its raw bytes. Do not call add() afterwards.
   std::string bytes();
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
+// A SHA-256 hash that can be read as an OCI-style digest.
 class Sha256 : public Hash {
  public:
   Sha256() : Hash("sha256") {}
@@ -31,17 +33,17 @@ class Sha256 : public Hash {
 };
 
 std::string digest_of(std::string_view bytes);
-// Raw bytes. Only for the WebSocket handshake, which trusts nothing to it.
+// SHA-1, as raw bytes. Only for the WebSocket handshake, whose security does not depend on it.
 std::string sha1_of(std::string_view bytes);
 std::string random_bytes(size_t count);
 
 // HMAC-SHA256, as raw bytes.
 std::string keyed_hash(std::string_view key, std::string_view bytes);
-// Takes the same time wherever they differ.
+// Compares in constant time: the time does not depend on where the two strings differ.
 bool same_secret(std::string_view one, std::string_view other);
 
-// AES-256-GCM. The label is not stored, and must be the same to unseal. Nothing comes of a wrong
-// key or label, or of altered bytes.
+// seal() and unseal() use AES-256-GCM. The label is authenticated but not stored, so unseal() must
+// be given the same one. unseal() returns nullopt for a wrong key, a wrong label or altered bytes.
 inline constexpr size_t kSealingKeyBytes = 32;
 std::string seal(std::string_view key, std::string_view plain, std::string_view label);
 std::optional<std::string> unseal(std::string_view key, std::string_view sealed,

@@ -10,7 +10,7 @@ struct Signature {
   std::string value;
 };
 
-// As PEM, the same as from `openssl genpkey -algorithm ed25519`.
+// Returns a private key as PEM, in the format of `openssl genpkey -algorithm ed25519`.
 Result<std::string> new_signing_key();
 Result<Signature> sign(std::string_view private_key, std::string_view message);
 bool verifies(const Signature& signature, std::string_view message);

@@ -7,10 +7,11 @@
 
 namespace carrel {
 
-// One row gives both the schema that a caller sees and the check of what it sends.
-// What JavaScript can still count exactly.
+// The largest integer that JavaScript represents exactly (Number.MAX_SAFE_INTEGER).
 inline constexpr int64_t kLargestSafeInteger = (int64_t{1} << 53U) - 1;
 
+// One parameter of a tool or route. It gives both the schema that a caller sees and the check of
+// what the caller sends.
 struct Parameter {
   enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object, any };
 
@@ -26,13 +27,14 @@ using Parameters = std::span<const Parameter>;
 json::object value_schema(const Parameter& parameter);
 json::object object_schema(Parameters parameters);
 
+// A JSON object of arguments that has been checked against a list of Parameters.
 class Arguments {
  public:
-  // `taker` names the tool or the route in a hint.
+  // Checks `given` against `parameters`. `taker` is the name of the tool or route, for error hints.
   static Result<Arguments> check(std::string_view taker, Parameters parameters, json::value given);
 
   bool has(std::string_view name) const { return values_.contains(name); }
-  // What is missing reads as empty.
+  // Returns an empty string if the argument is missing.
   std::string text(std::string_view name) const { return text_at(&values_, name); }
   std::optional<std::string> optional_text(std::string_view name) const;
   uint64_t number(std::string_view name, uint64_t otherwise) const;

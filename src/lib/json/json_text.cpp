@@ -10,7 +10,8 @@
 namespace carrel {
 namespace {
 
-// No UTF-8 has this byte, so no string that was parsed can pass for a verbatim number.
+// Prefixes a string that holds a verbatim number. This byte never occurs in UTF-8, so no parsed
+// string can be mistaken for such a number.
 constexpr char kVerbatimMark = '\xFF';
 
 bool is_verbatim(const json::value& value) {
@@ -92,7 +93,8 @@ class TreeBuilder {
     if (is_in_verbatim_place()) {
       stack_.push_string(kVerbatimMark + parts_);
     } else {
-      // Out of range, it leaves Boost's zero or infinity as it is.
+      // If the number is out of range, from_chars leaves Boost's result (zero or infinity)
+      // unchanged.
       std::from_chars(parts_.data(), parts_.data() + parts_.size(), number);
       stack_.push_double(number);
     }
@@ -122,9 +124,10 @@ class TreeBuilder {
 
   JsonPlaces verbatim_;
   json::value_stack stack_;
-  // Of the key or the number that is being read.
+  // The text so far of the key or number that is being read.
   std::string parts_;
-  // The keys that lead here, each with a slash after it, and where each starts.
+  // `place_` is the path of keys to the current value, each followed by a slash. `key_starts_` has
+  // the offset of each key in it.
   std::string place_;
   std::vector<size_t> key_starts_;
 };

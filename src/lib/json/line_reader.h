@@ -7,8 +7,9 @@
 
 namespace carrel {
 
-// Finds the top-level "id" of a message that cannot be parsed or kept, in constant memory. Without
-// it the error would match no request, and the client would wait for its own timeout.
+// Finds the top-level "id" of a message that is malformed or too large to keep, in constant memory.
+// Without the id, the error reply would match no request, and the client would wait for its own
+// timeout.
 class IdFinder {
  public:
   void feed(std::string_view bytes);
@@ -25,10 +26,11 @@ class IdFinder {
   std::string id_;
 };
 
+// One line from a LineReader.
 struct Line {
   std::string text;
   bool too_large = false;
-  // For a line that was too large to keep.
+  // The message's id as JSON text. Set only if `too_large`, when `text` is empty.
   std::string id;
 };
 
@@ -38,9 +40,9 @@ class LineReader {
   explicit LineReader(size_t limit = kLargestJson) : limit_(limit) {}
 
   std::vector<Line> feed(std::string_view bytes);
-  // A last line needs no newline.
+  // Call this at the end of the stream, to get a last line that has no newline.
   std::vector<Line> finish() { return feed("\n"); }
-  // Whether the line that has not ended yet is too large already.
+  // Whether the current, unfinished line is already over the limit.
   bool is_overlong() const { return line_.too_large; }
 
  private:

@@ -9,7 +9,7 @@ namespace carrel::mcp_words {
 // What Carrel's MCP server and its MCP client both need to know of the protocol.
 
 inline constexpr std::string_view kStatelessVersion = "2026-07-28";
-// Newest first.
+// The protocol versions that begin with an `initialize` handshake, newest first.
 inline constexpr auto kHandshakeVersions =
     std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
 
@@ -20,7 +20,7 @@ inline constexpr std::string_view kServerInfoKey = "io.modelcontextprotocol/serv
 inline constexpr std::string_view kSubscriptionKey = "io.modelcontextprotocol/subscriptionId";
 
 inline constexpr std::string_view kListChanged = "notifications/tools/list_changed";
-// A header's value that is not plain ASCII travels between these, as base64.
+// A header value that is not plain ASCII is sent as base64 between these two markers.
 inline constexpr std::string_view kEncodedStart = "=?base64?";
 inline constexpr std::string_view kEncodedEnd = "?=";
 

@@ -7,14 +7,15 @@
 namespace carrel {
 namespace {
 
-// Anthropic's rule, which Pi applies at every depth.
+// Anthropic's rule for property names, which Pi applies at every depth.
 bool is_portable_name(std::string_view name) {
   return !name.empty() && name.size() <= 64 &&
          lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.-") ==
              std::string::npos;
 }
 
-// Harnesses compile a pattern as JavaScript's, and OpenAI as Python's.
+// Harnesses compile a pattern as a JavaScript regex and OpenAI as a Python regex, so it must be
+// valid as both.
 bool is_portable_pattern(std::string_view pattern) {
   return std::ranges::none_of(std::array{"(?P", "(?<", "(?i", "\\p{"},
                               [&](const char* part) { return pattern.contains(part); });
@@ -26,7 +27,7 @@ bool is_portable_keyword(std::string_view keyword, const json::value& value) {
   if (keyword == "prefixItems") return false;
   if (keyword == "items") return is_portable_part(value);
   if (keyword == "pattern") return !value.is_string() || is_portable_pattern(value.get_string());
-  // Draft 4 spelled these as flags.
+  // The boolean form of these keywords, from old drafts such as draft 4, is not portable.
   if (keyword == "exclusiveMinimum" || keyword == "exclusiveMaximum" || keyword == "required")
     return !value.is_bool();
   if (keyword == "$id")

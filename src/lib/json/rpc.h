@@ -14,6 +14,7 @@ inline constexpr int kInvalidParams = -32602;
 inline constexpr int kInternalError = -32603;
 inline constexpr int kUnsupportedVersion = -32022;
 
+// The "error" member of a response.
 struct RpcError {
   int code = kInternalError;
   std::string message;
@@ -24,6 +25,7 @@ using RpcResult = std::expected<T, RpcError>;
 
 std::unexpected<RpcError> rpc_fail(int code, std::string message);
 
+// A parsed request or notification.
 struct Request {
   json::value id;  // null for a notification
   std::string method;

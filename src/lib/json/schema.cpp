@@ -21,7 +21,7 @@ bool is_one_of(std::string_view word, std::string_view words) {
   return false;
 }
 
-// RE2 spells \uXXXX differently.
+// Rewrites each \uXXXX as \x{XXXX}, which is RE2's syntax.
 std::string for_re2(std::string_view source) {
   std::string text;
   for (size_t at = 0; at < source.size(); ++at) {
@@ -48,14 +48,14 @@ bool is_type(const json::value& value) {
 
 }  // namespace
 
-// Finds out whether a document is a schema.
+// Checks that a document is a well-formed schema.
 class Schema::Inspector {
  public:
   explicit Inspector(const Schema& schema) : schema_(schema) {}
 
   Result<> inspect_all() {
     CARREL_CHECK(inspect(schema_.document_, ""));
-    // By a list, since a chain of references can be as long as the document.
+    // A work list avoids recursion, because a chain of references can be as long as the document.
     while (!referred_.empty()) {
       const auto [target, reference] = referred_.back();
       referred_.pop_back();
@@ -166,7 +166,8 @@ Result<Schema> Schema::compile(json::value document, Gaps gaps) {
     return fail(Code::invalid_request, "it does not describe an object",
                 R"(a tool's arguments are named, so start it with type = "object")");
   }
-  // Some clients refuse a whole list of tools for one boolean here.
+  // Replace boolean property schemas with equivalent objects. Some clients refuse a whole list of
+  // tools if one property's schema is a boolean.
   if (json::value* properties = root->if_contains("properties");
       properties != nullptr && properties->is_object()) {
     for (auto& member : properties->get_object()) {

@@ -10,16 +10,17 @@ namespace carrel {
 // from a sandbox, so every check has a bound on its work and its depth, and patterns run on RE2.
 class Schema {
  public:
-  // What to do about a keyword or a pattern that cannot be checked here.
+  // What to do about a keyword or pattern that cannot be checked here: refuse the schema, or skip
+  // that check and let the tool make it.
   enum class Gaps : uint8_t { refuse, leave_to_tool };
 
-  // The schema must describe an object, and is made to say so.
+  // The schema must describe an object. If it has no "type", "type": "object" is added.
   static Result<Schema> compile(json::value document, Gaps gaps);
-  // For one that a file declares.
+  // Parses and compiles a schema that a file declares, with Gaps::refuse.
   static Result<Schema> parse(std::string_view text);
 
   const json::value& document() const { return document_; }
-  // The error names the field.
+  // Validates `arguments`. The error names the field at fault.
   Result<> check(const json::value& arguments) const;
 
  private:
@@ -27,14 +28,14 @@ class Schema {
   class Validator;
   struct Pattern;
 
-  // Null if RE2 cannot take it.
+  // Returns null if RE2 cannot compile the pattern, or the schema has too many patterns.
   const Pattern* pattern(const json::string& source) const;
-  // Null unless it points into this document.
+  // Resolves a $ref. Returns null unless it points into this document.
   const json::value* follow(std::string_view reference) const;
 
   json::value document_;
   Gaps gaps_ = Gaps::refuse;
-  // Compiled at the first use, since most tools are listed and never called.
+  // Patterns are compiled on first use, because most tools are listed and never called.
   mutable std::map<std::string, std::shared_ptr<const Pattern>, std::less<>> patterns_;
 };
 

@@ -8,12 +8,12 @@ namespace carrel {
 
 namespace {
 
-// Some tens of milliseconds, during which the daemon does nothing else.
+// Bounds one check to some tens of milliseconds, during which the daemon does nothing else.
 constexpr int64_t kMostSteps = 1'000'000;
 constexpr size_t kDeepestCheck = 2 * kDeepestJson;
 constexpr size_t kBytesPerStep = 64;
 
-// The same for values that JSON Schema calls equal, such as 1 and 1.0.
+// Returns the same text for all values that JSON Schema calls equal, such as 1 and 1.0.
 std::string canonical(const json::value& value) {
   std::vector<std::string> parts;
   if (const json::array* items = value.if_array()) {
@@ -51,11 +51,11 @@ std::string shown(const json::value& value) {
 class Schema::Validator {
  public:
   struct Fault {
-    // Such as .items[2].id
+    // Where the fault is in the value, such as .items[2].id
     std::string path;
     std::string text;
   };
-  // Nothing if the value passes.
+  // Unset if the value passes.
   using Verdict = std::optional<Fault>;
 
   explicit Validator(const Schema& schema) : schema_(schema) {}
@@ -97,7 +97,7 @@ class Schema::Validator {
     return key;
   }
 
-  // Unset if the answer rests on something that was not checked.
+  // Returns nullopt if the value passes only because some check was skipped.
   std::optional<bool> passes(const json::value& schema, const json::value& value) {
     const size_t before = gaps_;
     if (judge(schema, value)) return false;
@@ -159,7 +159,7 @@ class Schema::Validator {
         {"maximum", "at most", [](double n, double b) { return n <= b; }},
         {"exclusiveMinimum", "above", [](double n, double b) { return n > b; }},
         {"exclusiveMaximum", "below", [](double n, double b) { return n < b; }},
-        // In binary, 0.3 is not quite three times 0.1.
+        // Allow for rounding: in binary floating point, 0.3 is not quite three times 0.1.
         {"multipleOf", "a multiple of",
          [](double n, double b) { return std::abs((n / b) - std::round(n / b)) < 1e-9; }},
     });
@@ -319,7 +319,7 @@ class Schema::Validator {
   const Schema& schema_;
   int64_t steps_ = kMostSteps;
   size_t depth_ = 0;
-  // How often something has been let through unchecked.
+  // How many checks have been skipped so far.
   size_t gaps_ = 0;
 };
 

@@ -18,7 +18,8 @@ inline std::string envelope(uint8_t flags, std::string_view message) {
   return bytes.append(message);
 }
 
-// Takes a stream in pieces of any size. Its user checks each head before it waits for the rest.
+// Splits a stream, fed in pieces of any size, into messages. It has no size limit of its own: the
+// caller must check head() before waiting for the rest of a message.
 class EnvelopeReader {
  public:
   struct Head {
@@ -31,7 +32,7 @@ class EnvelopeReader {
     pending_ += bytes;
   }
 
-  // Of the next message, once that much has arrived.
+  // The next message's flags and size, or nullopt until its first five bytes have arrived.
   std::optional<Head> head() const {
     if (rest().size() < kHeadSize) return std::nullopt;
     Head head{static_cast<uint8_t>(rest()[0])};
@@ -40,7 +41,7 @@ class EnvelopeReader {
     return head;
   }
 
-  // The next message, if it is whole. It is valid until the next feed().
+  // Returns the next message if all of it has arrived. The view is valid until the next feed().
   std::optional<std::string_view> take() {
     const std::optional<Head> next = head();
     if (!next || rest().size() - kHeadSize < next->size) return std::nullopt;

@@ -8,7 +8,7 @@ namespace carrel::net {
 Result<std::vector<std::string>> EventStreamReader::feed(std::string_view bytes) {
   std::vector<std::string> events;
   while (!bytes.empty()) {
-    // A line ends with CR, LF or both, and the two may come apart.
+    // A line ends with CR, LF or CRLF, and a CRLF may be split between two calls.
     if (std::exchange(after_return_, false) && bytes.starts_with('\n')) bytes.remove_prefix(1);
     const size_t end = bytes.find_first_of("\r\n");
     line_ += bytes.substr(0, end);

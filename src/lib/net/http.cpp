@@ -28,7 +28,7 @@ struct HttpReader::Parser {
 
   Head head;
   bool has_head = false;
-  // Points into what was fed last.
+  // The body bytes just parsed. Points into the input of the last feed().
   std::string_view piece;
 };
 
@@ -60,7 +60,7 @@ class HttpReader::BeastParser final : public Parser, beast::http::basic_parser<i
   }
   void on_field_impl(beast::http::field /*field*/, View name, View value,
                      error_code& /*error*/) override {
-    // Trailers come here too, and must not pass for headers.
+    // Beast reports trailers here too, and they must not be mistaken for headers.
     if (!has_head) head.headers.emplace_back(lower_case(name), value);
   }
   void on_header_impl(error_code& /*error*/) override {
@@ -135,7 +135,8 @@ Task<Result<>> HttpReader::read_head() {
     }
     if (error && error != beast::http::error::need_more) co_return malformed(error.message());
     if (parser_->has_head) break;
-    // The parser would wait for a line's end that may never come.
+    // Refuse input that is plainly not HTTP now, or the parser would wait for a CRLF that may never
+    // come.
     const std::string_view start = socket_.unread();
     if (size < 8 && !start.empty() && start != "\r" &&
         (start[0] < 'A' || start[0] > 'Z' || start.contains("\n\n"))) {

@@ -7,18 +7,19 @@
 
 #include "lib/net/socket.h"
 
-// HTTP/1.1 messages. Beast parses them, and stays in http.cpp.
+// HTTP/1.1 messages. Beast parses them, and its headers are included only in http.cpp.
 namespace carrel::net {
 
 inline constexpr size_t kLargestHead = size_t{64} << 10U;
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+// The start line and headers of a request or response.
 struct Head {
-  // Of a request.
+  // `method` and `target` are set only for a request.
   std::string method;
   std::string target;
-  // Of a response.
+  // Set only for a response.
   int status = 0;
 
   bool is_http_1_1 = true;
@@ -28,9 +29,10 @@ struct Head {
   bool chunked = false;
   bool keep_alive = false;
 
-  // The first of that name; empty if there is none.
+  // The value of the first header called `name`; empty if there is none.
   std::string_view header(std::string_view name) const;
-  // Whether a header's list has this member, in any case and whatever its parameters.
+  // Whether a comma-separated header called `name` includes `member`, ignoring case and any
+  // ";parameters". Give both arguments in lower case.
   bool lists(std::string_view name, std::string_view member) const;
 };
 
@@ -50,7 +52,7 @@ class HttpReader {
   // The next part of the body, valid until the next call. Empty at the end. A body that only the
   // end of the connection would delimit counts as empty.
   Task<Result<std::string_view>> read_body();
-  // All of a body whose length is stated.
+  // Forwards the rest of the body to `other`. Only for a body with a Content-Length.
   Task<Result<>> pass_body_to(Socket* other);
   bool finished() const;
 
@@ -70,10 +72,10 @@ class HttpReader {
 std::string format_head(std::string_view start_line, const Headers& headers);
 std::string status_line(int status);
 std::string chunk_heading(uint64_t size);
-// With no bytes, the one that ends a body.
+// Formats one chunk. Empty `bytes` give the final chunk, which ends a body.
 std::string format_chunk(std::string_view bytes);
 
-// Nothing for a malformed escape.
+// Returns nullopt if an escape is malformed.
 std::optional<std::string> percent_decode(std::string_view text, bool plus_is_space);
 std::string percent_encode(std::string_view text);
 

@@ -20,7 +20,8 @@ using namespace std::chrono_literals;
 
 constexpr size_t kPiece = size_t{64} << 10U;
 constexpr size_t kSplicedPiece = size_t{1} << 20U;
-// A peer that is always ready must not keep the loop from everyone else.
+// Yield after this many reads or writes, so that a peer that is always ready cannot starve other
+// tasks.
 constexpr unsigned kMostCallsInARow = 16;
 
 }  // namespace
@@ -136,7 +137,7 @@ Task<bool> Socket::fill() {
   input_.erase(0, std::exchange(taken_, 0));
   for (;;) {
     const Attempt attempt = try_read();
-    // An idle connection should not keep the buffer of its busiest moment.
+    // Free the buffer, so that an idle connection does not hold on to its peak memory.
     if (input_.empty()) std::string().swap(input_);
     const bool open = co_await wait_for(attempt.next);
     if (!open || attempt.count > 0) co_return open;
@@ -162,7 +163,8 @@ Task<bool> Socket::write(std::string_view bytes) {
 Task<uint64_t> Socket::pass_to(Socket* other, uint64_t most) {
   uint64_t passed = 0;
   while (passed < most) {
-    // Only for a known, large amount: a pipe is too dear to hold for every idle connection.
+    // Splice only a large amount of known size: a pipe costs too much to hold for every idle
+    // connection.
     if (unread().empty() && !tls_ && !other->tls_ && most != UINT64_MAX &&
         most - passed > kSplicedPiece) {
       const uint64_t spliced = co_await splice_to(other, most - passed);
@@ -179,13 +181,15 @@ Task<uint64_t> Socket::pass_to(Socket* other, uint64_t most) {
   co_return passed;
 }
 
-// It may stop anywhere. Plain reads and writes go on from there, and find out if either side ended.
+// May stop early at any point. The caller continues with plain reads and writes, which also detect
+// whether either side has ended.
 Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
   const Result<Pipe> pipe = make_pipe();
   if (!pipe) co_return 0;
   ::fcntl(pipe->write.get(), F_SETPIPE_SZ, kSplicedPiece);
   uint64_t passed = 0;
-  // An urgent byte stops splice for good, although the socket is readable.
+  // Give up after two empty attempts: TCP urgent data stops splice for good, although the socket is
+  // readable.
   for (int fruitless = 0; passed < most && !input_ended_ && fruitless < 2;) {
     const Attempt taken =
         plain_attempt(::splice(get(), nullptr, pipe->write.get(), nullptr,
@@ -258,7 +262,8 @@ Task<int> Socket::connected() {
 Task<bool> Socket::delivered() {
   Event never(loop_);
   for (auto pause = 1ms; pause < 4s && !closed_; pause *= 2) {
-    // A peer that had closed answers with a reset, and acknowledges nothing.
+    // A peer that has already closed answers with a reset and acknowledges nothing, so check for an
+    // error as well as for an empty send queue.
     int waiting = 0;
     if (::ioctl(fd_.get(), SIOCOUTQ, &waiting) != 0) break;
     pollfd state{.fd = fd_.get(), .events = 0, .revents = 0};

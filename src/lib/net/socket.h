@@ -17,51 +17,57 @@ class Socket {
  public:
   Socket(Loop& loop, Fd fd);
 
-  // For one that is still connecting. Returns an errno value, or zero.
+  // Waits for a non-blocking connect to finish. Returns an errno value, or zero on success.
   Task<int> connected();
   Task<Result<>> accept_tls(const Tls* tls);
   // Verifies that the certificate is for `host`.
   Task<Result<>> connect_tls(const Tls* tls, std::string host);
 
-  // Adds to unread(). False at the end of the stream, or if it failed.
+  // Reads more bytes into unread(). Returns false at the end of the stream or on an error.
   Task<bool> fill();
-  // False if the stream ends before unread() holds this much.
+  // Reads until unread() holds `size` bytes. Returns false if the stream ends first.
   Task<bool> fill_to(size_t size);
-  // Valid until the next fill.
+  // The bytes read and not yet consumed. The view is valid until the next fill.
   std::string_view unread() const { return std::string_view(input_).substr(taken_); }
   void consume(size_t count) { taken_ += count; }
 
   // False if the peer has gone. `bytes` must outlive the wait.
   Task<bool> write(std::string_view bytes);
-  // Returns how many bytes went, which is less than `most` if either side ended.
+  // Forwards up to `most` bytes to `other`. Returns the count, which is less only if either side
+  // ended.
   Task<uint64_t> pass_to(Socket* other, uint64_t most);
-  // Passes on all the rest. False unless the stream ended cleanly, and all of it went.
+  // Forwards all remaining input to `other`. Returns true only if the input ended cleanly and all
+  // of it was written.
   Task<bool> stream_to(Socket* other);
-  // The first bytes that have arrived, which are left to be read.
+  // Returns up to `most` bytes that are waiting in the kernel, without consuming them.
   std::string peek(size_t most) const;
   // Whether the input ended with an error, such as a reset.
   bool broken() const { return broken_; }
-  // Whether the peer's socket is known to be gone, with nothing of its left to read.
+  // Whether the connection has failed, as after a reset, and has no bytes left in the kernel to
+  // read.
   bool is_dead() const;
-  // Ends the output as the input of `source` ended: with TLS's closing alert only if that had one.
+  // Ends our output the way that the input of `source` ended. If `source` was cut off without TLS's
+  // close_notify alert, no alert is sent here either.
   void end_output_like(const Socket& source);
   void when_closed(Action action) { when_closed_ = std::move(action); }
-  // Waits until the peer's machine has acknowledged all that was written. False if it never does.
+  // Waits until the peer's machine has acknowledged every byte written. Returns false if the
+  // connection fails first, or after about four seconds.
   Task<bool> delivered();
 
   bool peer_has_closed() const;
   void end_output();
-  // Makes a read that waits, and every later one, find the end.
+  // Makes a waiting read, and every later read, report the end of the stream.
   void end_input();
   void close();
-  // With a reset, for a stream that has no other way to show that it is not whole.
+  // Closes with a TCP reset, for a stream that has no other way to show that it is incomplete.
   void abort();
-  // Ends the output, and discards input until the peer closes too: to close with bytes unread
-  // would reset the connection, and could cost the peer our last words. The caller must set a
-  // limit.
+  // Ends the output, and discards input until the peer closes too. Closing with bytes unread would
+  // reset the connection, and the peer could lose the last bytes that we sent. The caller must
+  // first set a limit with limit_waits().
   Task<> linger();
 
-  // Limits on waiting for input: at a stretch, and in all. They act through check_time().
+  // Limits waiting for input: `idle` bounds each wait, and `by` is an overall deadline. The limits
+  // are enforced only when check_time() is called.
   void limit_waits(std::optional<Clock::duration> idle, std::optional<Clock::time_point> by);
   void check_time(Clock::time_point now);
   bool timed_out() const { return timed_out_; }
@@ -77,15 +83,16 @@ class Socket {
 
   Attempt plain_attempt(ssize_t count, Next when_blocked) const;
   Attempt tls_attempt(int status, size_t count) const;
-  // The kernel reports a failure only once, and a read would then find a clean end.
+  // Records a failed write in `broken_`. The kernel reports a socket error only once, so a later
+  // read would see a clean end.
   Attempt after_writing(Attempt attempt);
   Attempt try_read();
   Attempt try_write(std::string_view bytes);
-  // False for `stop`.
+  // Waits as `next` asks. Returns false for `stop`, or if the socket is closed.
   Task<bool> wait_for(Next next);
   Task<Result<>> shake_hands();
   Task<uint64_t> splice_to(Socket* other, uint64_t most);
-  // Stops when nothing more has arrived. False if bytes were lost.
+  // Splices to `other` until no more input is waiting. Returns false if bytes were lost.
   Task<bool> splice_arrived_to(Socket* other);
 
   Loop& loop_;

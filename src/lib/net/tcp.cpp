@@ -18,7 +18,8 @@ void set_option(const Fd& socket, int level, int name, int value) {
   ::setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-// The first of the host's addresses for which `use` succeeds, or why the last one failed.
+// Returns a socket for the first of the host's addresses for which `use` succeeds, or the reason
+// why the last one failed.
 std::expected<Fd, std::string> first_usable(
     const Address& address, const std::function<bool(const Fd&, const addrinfo&)>& use) {
   const addrinfo hints{
@@ -61,7 +62,7 @@ Result<Listener> listen_on(const Address& address) {
                 concat("cannot listen on ", address.text(), ": ", socket.error()),
                 "choose an address of this machine and a free port; port 0 picks one");
   }
-  // The port is at the same place for both families.
+  // The port is at the same offset in sockaddr_in and sockaddr_in6.
   sockaddr_in6 bound{};
   socklen_t size = sizeof bound;
   if (::getsockname(socket->get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)

@@ -6,27 +6,29 @@
 #include "lib/address/ip_address.h"
 #include "lib/base/fd.h"
 
-// These look names up, and so block.
+// listen_on(), connect_to() and look_up() resolve host names, and so they block.
+
+// A listening TCP socket.
 namespace carrel::net {
 
 struct Listener {
   Fd socket;
-  // With the port that it got.
+  // Has the port that was actually bound, even if port 0 was asked for.
   Address address;
 };
 
 Result<Listener> listen_on(const Address& address);
 Result<Fd> connect_to(const Address& address);
-// Never empty.
+// On success the list is never empty.
 Result<std::vector<IpAddress>> look_up(const std::string& host);
 
 std::vector<IpAddress> own_addresses();
 
-// Does not wait: Socket::connected() does. It gives up when it has asked again so many times.
-// Nothing, with errno set, if it fails at once.
+// Starts a non-blocking connect; Socket::connected() waits for it. `retries` is how many times the
+// kernel resends the SYN. Returns an empty Fd, with errno set, on immediate failure.
 Fd start_connecting(const IpAddress& address, uint16_t port, int retries);
 
-// No delay for small writes, and probes that find a peer which vanished without a word.
+// Sets TCP_NODELAY, and turns on keep-alive probes to detect a peer that has silently vanished.
 void tune_connection(const Fd& socket);
 
 }  // namespace carrel::net

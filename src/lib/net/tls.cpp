@@ -13,7 +13,8 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
   std::shared_ptr<SSL_CTX> context(::SSL_CTX_new(method), ::SSL_CTX_free);
   if (!context) return fail(Code::io_error, "cannot set up TLS: " + take_tls_error());
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // All that we carry has framing of its own, which shows a cut.
+  // An end without close_notify is safe to accept: every protocol that we carry has its own
+  // framing, which reveals truncation.
   ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(context.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
   return context;
@@ -37,7 +38,7 @@ Result<Tls> Tls::for_server(const std::string& certificate, const std::string& k
   CARREL_CHECK(read_file(certificate));
   CARREL_CHECK(read_file(key));
   CARREL_TRY(Tls tls, for_server());
-  // Or OpenSSL would ask on the terminal.
+  // Without this callback, OpenSSL would ask for a passphrase on the terminal.
   ::SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
   if (::SSL_CTX_use_certificate_chain_file(tls.get(), certificate.c_str()) != 1) {
     return fail(Code::invalid_request,
@@ -74,12 +75,14 @@ Result<Tls> Tls::with_shared_key(std::string key, Side side) {
   tls.shared_key_ = std::make_shared<std::string>(std::move(key));
   SSL_CTX_set_app_data(tls.get(), tls.shared_key_.get());
   SSL_CTX_set_min_proto_version(tls.get(), TLS1_3_VERSION);
-  // Such a key is bound to SHA-256.
+  // OpenSSL binds a key from these PSK callbacks to SHA-256, so the cipher suite must use that
+  // hash.
   ::SSL_CTX_set_ciphersuites(tls.get(), "TLS_AES_128_GCM_SHA256");
   ::SSL_CTX_set_num_tickets(tls.get(), 0);
   if (side == Side::server) ::SSL_CTX_set_psk_server_callback(tls.get(), give_shared_key);
   if (side == Side::client) ::SSL_CTX_set_psk_client_callback(tls.get(), offer_shared_key);
-  // It trusts no authority, so a server that answers with a certificate instead is refused.
+  // The client trusts no authority, so verifying refuses a server that answers with a certificate
+  // instead of the shared key.
   if (side == Side::client) ::SSL_CTX_set_verify(tls.get(), SSL_VERIFY_PEER, nullptr);
   return tls;
 }

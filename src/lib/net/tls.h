@@ -9,16 +9,17 @@ struct ssl_ctx_st;
 
 namespace carrel::net {
 
-// Settings for TLS 1.2 and later.
+// An OpenSSL context for TLS 1.2 and later. Copies share the same context.
 class Tls {
  public:
-  // Both files are PEM. The first may hold a chain.
+  // Both arguments are paths of PEM files. The certificate file may hold a chain.
   static Result<Tls> for_server(const std::string& certificate, const std::string& key);
-  // Without a certificate yet.
+  // A server context that has no certificate yet.
   static Result<Tls> for_server();
   // Trusts the system's authorities, or those of SSL_CERT_FILE and SSL_CERT_DIR.
   static Result<Tls> for_client();
-  // TLS 1.3 with no certificate: each side proves that it has the key.
+  // with_shared_key() uses TLS 1.3 with a pre-shared key and no certificate: each side proves that
+  // it has the key.
   enum class Side : uint8_t { client, server };
   static Result<Tls> with_shared_key(std::string key, Side side);
 

@@ -16,7 +16,8 @@ Task<> carry_inwards(std::shared_ptr<WebSocket> framed, std::shared_ptr<Socket> 
   for (;;) {
     const auto message = co_await framed->receive();
     if (!message) break;
-    // If this fails, what the other end has written is still to be carried out.
+    // Carry on if this write fails: bytes that the peer of `plain` has already written must still
+    // be forwarded.
     co_await plain->write(message->bytes);
   }
   plain->close();
@@ -89,7 +90,8 @@ Task<std::optional<WebSocket::Message>> WebSocket::receive() {
     const bool open = co_await socket_->fill_to(1);
     const size_t queued = ::wslay_event_get_queued_msg_count(context_);
     if (!open || ::wslay_event_recv(context_) != 0) co_return std::nullopt;
-    // Only for an answer of wslay's own, so that a sender that is held up does not hold us up too.
+    // Flush only if wslay has queued a reply of its own, such as a pong. Otherwise a blocked sender
+    // would block receiving too.
     if (::wslay_event_get_queued_msg_count(context_) > queued) co_await flush();
   }
   Message message = std::move(inbox_.front());

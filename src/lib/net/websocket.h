@@ -14,11 +14,11 @@ inline constexpr size_t kLargestWebSocketMessage = size_t{1} << 20U;
 
 // The value of Sec-WebSocket-Accept for a Sec-WebSocket-Key.
 std::string websocket_accept(std::string_view key);
-// For a client.
+// The client's side of the handshake: the headers to send, and the check of the response.
 Headers websocket_request_headers(const std::string& key);
 bool accepts_websocket(const Head& response, std::string_view key);
 
-// A connection after its handshake. One task may receive while others send.
+// A WebSocket connection whose handshake is done. One task may receive while others send.
 class WebSocket {
  public:
   enum class Side : uint8_t { client, server };
@@ -32,7 +32,8 @@ class WebSocket {
   WebSocket& operator=(const WebSocket&) = delete;
   ~WebSocket();
 
-  // Nothing once the peer has closed, or broken the protocol. Answers pings.
+  // Returns the next message, or nullopt once the peer has closed or broken the protocol. Answers
+  // pings while it waits.
   Task<std::optional<Message>> receive();
   // False if the peer has gone.
   Task<bool> send(bool is_text, std::string_view bytes);

@@ -1,4 +1,4 @@
-// Secrets, denials and approvals.
+// The commands for secrets, denials and approvals.
 #include <termios.h>
 
 #include "lib/base/files.h"
@@ -13,13 +13,13 @@ namespace {
 Result<std::string> read_secret() {
   termios before{};
   if (::tcgetattr(STDIN_FILENO, &before) != 0) {
-    // Room for a final line break, and for one byte too many, which the daemon refuses.
+    // Leave room for a final line break, and for one byte too many, which the daemon refuses.
     auto piped = read_to_end(STDIN_FILENO, kLargestSecret + 2);
     if (!piped && piped.error().code == Code::too_large)
       CARREL_CHECK(check_secret_value(std::string(kLargestSecret + 1, ' ')));
     return piped;
   }
-  // Without signals, so that Ctrl-C cannot leave the terminal silent.
+  // Turn off signals as well as echo, so that Ctrl-C cannot exit and leave echo off.
   termios unseen = before;
   unseen.c_lflag &= ~static_cast<tcflag_t>(ECHO | ISIG);
   unseen.c_cc[VEOL] = before.c_cc[VINTR];
@@ -37,7 +37,8 @@ Result<std::string> read_secret() {
 
 Result<Job> prepare_set_secret(const Options& options) {
   CARREL_CHECK(check_secret_name(options.operands.front()));
-  // Not quoted, and not taken: other users can read a command line.
+  // Refuse a value given as an argument, because other users can read a command line. The message
+  // does not repeat it.
   if (options.operands.size() > 1)
     return fail(Code::invalid_request, "a secret is not taken from the command line",
                 R"(pipe it in: printf %s "$TOKEN" | carrel secret set NAME)");

@@ -14,7 +14,8 @@ bool has_browser() {
          (environment_variable("DISPLAY") || environment_variable("WAYLAND_DISPLAY"));
 }
 
-// By way of a file of our own, since every user of the machine can read a command line.
+// The URL goes through a private file that redirects to it, because the URL signs its holder in and
+// every user of the machine can read a command line.
 Result<> open_in_browser(std::string_view url) {
   if (url.find_first_of("\"<>&") != std::string_view::npos) return {};
   CARREL_TRY(const Home home, Home::locate());

@@ -5,7 +5,7 @@
 
 namespace carrel::cli {
 
-// Whether a person is here, at a desktop.
+// Whether a person is at a desktop: standard output is a terminal, and there is a display.
 bool has_browser();
 
 Result<> open_in_browser(std::string_view url);

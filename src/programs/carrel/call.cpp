@@ -17,7 +17,8 @@ Result<Call> Call::open(const wire::DaemonRequest& request, Fd attached) {
 
 Result<Call> Call::open(Fd socket, const wire::DaemonRequest& request, Fd attached) {
   const std::string encoded = wire::encode(request);
-  // A command's request grows on its way to the guest.
+  // Most requests get only half the limit, because a command's request grows on its way to the
+  // guest.
   const bool is_for_tool = std::holds_alternative<wire::ToolsCall>(request.call);
   if (encoded.size() > wire::kLargestRequest / (is_for_tool ? 1 : 2)) {
     return fail(Code::too_large, "the arguments are over the limit of 4 MiB",
@@ -52,8 +53,8 @@ Result<std::optional<wire::Frame>> Call::take() {
                 "starts this version");
   }
   if (!frame) return frame;
-  // Frames are taken in order, and a failed write of output ends us, so all before this has
-  // arrived.
+  // Frames are handled in order, and a failed write of output ends this process, so all output
+  // before this frame has been written.
   if (frame->has_value() && (*frame)->kind == wire::Kind::tell) {
     send(wire::Kind::told, wire::encode(write_own_lines((*frame)->payload)));
     return take();

@@ -5,23 +5,25 @@
 
 namespace carrel::cli {
 
-// The CLI's one call to the daemon. Exiting cancels it.
+// The one call that a CLI process makes to the daemon. Exiting cancels the call.
 class Call {
  public:
-  // Starts the daemon if none is running. A server can be given no descriptor.
+  // Starts the daemon if none is running. `attached` can be passed only to the local daemon, not to
+  // a remote server.
   static Result<Call> open(const wire::DaemonRequest& request, Fd attached = {});
   static Result<Call> open(Fd socket, const wire::DaemonRequest& request, Fd attached = {});
 
   // For a caller that polls: flush(), wait for socket(), receive(), and then take() until it is
   // empty.
   int socket() const { return socket_.get(); }
-  // Returns the poll events to wait for.
+  // Writes what the socket will take, and returns the poll events to wait for.
   Result<short> flush();
   Result<> receive();
-  // The daemon's `failure` is an error.
+  // Returns the next frame if one has arrived. A `failure` frame from the daemon is returned as an
+  // error.
   Result<std::optional<wire::Frame>> take();
 
-  // All of the above, blocking until something has happened.
+  // Flushes, blocks until the socket is ready, and receives.
   Result<> wait();
   Result<wire::Frame> next();
 

@@ -94,6 +94,7 @@ enum Takes : uint32_t {
   kTakesUser = 1U << 21U,
 };
 
+// One command of the CLI: its help text, what it accepts, and the function that prepares it.
 struct Subcommand {
   // One word, or two for a member of a group such as `image`.
   std::string_view name;
@@ -102,16 +103,17 @@ struct Subcommand {
   size_t least_operands = 0;
   size_t most_operands = 0;
   unsigned takes = 0;
-  // Then the exit status is the program's, and Carrel's own failures are 125.
+  // If true, the exit status is that of the program, and Carrel's own failures exit with 125.
   bool runs_a_program = false;
-  // An error from this is bad usage.
+  // Checks the options and returns the job. An error from it is reported as bad usage.
   Result<Job> (*prepare)(const Options&) = nullptr;
   std::string_view details;
-  // For a command with exit statuses of its own: reports an error, and returns one.
+  // For a command with its own exit statuses: reports an error, and returns the status. May be
+  // null.
   int (*report)(const Error&, bool as_json) = nullptr;
 };
 
-// Each is in the file of its name.
+// Each group of commands is defined in the file of the same name.
 std::span<const Subcommand> sandbox_commands();
 std::span<const Subcommand> conversation_commands();
 std::span<const Subcommand> boundary_commands();
@@ -122,31 +124,33 @@ std::span<const Subcommand> daemon_commands();
 std::vector<Subcommand> subcommands();
 
 Job call_daemon(wire::DaemonRequest request, RelayOptions how = {});
-// The daemon gets the descriptor itself, and a server what can be read from it.
+// Makes a call that reads `input`. The local daemon is passed the descriptor itself; a remote
+// server is sent the bytes read from it.
 Result<int> call_with_input(const wire::DaemonRequest& request, Fd input);
 
 wire::Meter meter_for(const Options& options);
 
-// For a call that takes nothing.
+// Prepares a call that takes no arguments.
 template <class Request>
 Result<Job> prepare_plain(const Options& options) {
   return call_daemon({Request{}, options.json});
 }
 
-// For a call that takes one name.
+// Prepares a call whose only argument is the first operand.
 template <class Request>
 Result<Job> prepare_named(const Options& options) {
   return call_daemon({Request{options.operands.front()}, options.json});
 }
 
-// For a call whose first operand is a conversation.
+// Checks that the first operand is a valid conversation id, and returns a job that makes `call`.
 Result<Job> about(const Options& options, wire::DaemonCall call);
 
+// A parsed command line: the job or a usage error, and whether to report errors as JSON.
 struct Parsed {
   Result<Job> job;
   bool json = false;
 };
-// In parse.cpp, the only file that includes CLI11.
+// Defined in parse.cpp, the only file that includes CLI11.
 Parsed parse(const Subcommand& command, std::vector<std::string> words);
 
 Result<> print(std::string_view text);

@@ -15,7 +15,8 @@ namespace {
 
 using Candidates = std::set<std::string>;
 
-// A key press starts no daemon, and waits for no network.
+// Completion must not start a daemon or wait for the network, so this asks only a local daemon that
+// is already running.
 Result<Candidates> conversation_ids() {
   CARREL_TRY(const Home home, Home::locate());
   CARREL_TRY(Fd socket, uses_server() ? Fd() : home.connect());
@@ -34,7 +35,7 @@ Result<Candidates> conversation_ids() {
   return Candidates(ids.begin(), ids.end());
 }
 
-// The next word of the commands' names that start with this.
+// For each command whose name begins with `start`, the word of its name that comes next.
 Candidates names_after(const std::string& start) {
   Candidates names;
   for (const Subcommand& each : subcommands()) {
@@ -48,7 +49,7 @@ bool wants_value(const Flag* flag) { return flag != nullptr && !flag->value.empt
 
 Candidates values_of(const Flag& flag) {
   if (flag.value == "ID") return conversation_ids().value_or(Candidates());
-  // Capitals stand for what the user makes up.
+  // A placeholder in capitals, such as NAME, is a free-form value with nothing to offer.
   if (flag.value != lower_case(flag.value)) return {};
   const std::vector<std::string_view> choices = split(flag.value, '|');
   return {choices.begin(), choices.end()};
@@ -58,7 +59,8 @@ Candidates arguments_of(const Subcommand& command, std::span<const std::string> 
                         std::string_view last) {
   size_t operands = 0;
   for (size_t i = 0; i < before.size(); ++i) {
-    // In a group such as -tc, the last is the one that may want a value.
+    // In a group of short flags such as -tc, only the last flag can take the next word as its
+    // value.
     const bool is_group = before[i].size() > 2 && before[i][0] == '-' && before[i][1] != '-' &&
                           !wants_value(find_flag(command, before[i].substr(0, 2)));
     const Flag* flag =
@@ -108,7 +110,7 @@ Candidates candidates_for(std::span<const std::string> before, std::string_view 
 
 std::string completions(std::vector<std::string> words) {
   if (words.empty()) return "";
-  // A daemon that hangs must not take the shell with it.
+  // Give up after two seconds, so that a hung daemon cannot hang the user's shell.
   std::signal(SIGALRM, [](int) { ::_exit(1); });
   ::alarm(2);
   const std::string last = std::move(words.back());

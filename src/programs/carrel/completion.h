@@ -5,7 +5,8 @@
 
 namespace carrel::cli {
 
-// What the last of these words could become, one to a line. With none, the shell offers files.
+// Returns the completions of the last of `words`, one to a line. If there are none, the shell
+// offers file names.
 std::string completions(std::vector<std::string> words);
 
 }  // namespace carrel::cli

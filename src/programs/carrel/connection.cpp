@@ -12,7 +12,8 @@
 namespace carrel::cli {
 namespace {
 
-// TLS and name look-ups are in a program of their own, so that this one stays static and small.
+// TLS and name look-ups are in a separate program, carrel-connect, so that the CLI stays static and
+// small.
 Result<Fd> connect_to_server() {
   CARREL_TRY(SocketPair stream, make_bulk_socket_pair());
   CARREL_TRY(const Fd nowhere, open_path("/dev/null", O_WRONLY));

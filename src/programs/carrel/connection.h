@@ -8,7 +8,8 @@ namespace carrel::cli {
 // Whether CARREL_URL names a server, which then gets every call.
 bool uses_server();
 
-// A stream to that server, or else to the local daemon, which is started if it does not run.
+// Connects to the CARREL_URL server if there is one. Otherwise connects to the local daemon, and
+// starts it if it is not running.
 Result<Fd> connect_to_daemon();
 
 }  // namespace carrel::cli

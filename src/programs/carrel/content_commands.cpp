@@ -1,4 +1,4 @@
-// Environments and images.
+// The commands for environments and images.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -39,7 +39,7 @@ Result<uint64_t> largest_image(const Options& options) {
   return options.largest ? parse_size(*options.largest) : kDefaultLargestImage;
 }
 
-// Looked up here, so that a server gets this registry's login and no other.
+// The CLI looks up the login itself, so that a server gets this registry's login and no other.
 Result<std::optional<wire::Login>> find_login(const std::string& registry) {
   return ask_content_program<std::optional<wire::Login>>({std::string(wire::kFindLogin), registry});
 }
@@ -57,7 +57,7 @@ Result<Job> prepare_pull(const Options& options) {
   };
 }
 
-// A child writes the folder as a stream, so that it can be sent as any archive is.
+// Forks a child that packs the folder into a pipe, so that a folder can be sent like an archive.
 Result<Fd> stream_layout(const std::string& folder) {
   if (!exists(folder + "/oci-layout") && !exists(folder + "/manifest.json")) {
     return fail(Code::invalid_request,
@@ -69,7 +69,7 @@ Result<Fd> stream_layout(const std::string& folder) {
   if (child < 0) return fail_errno("start a process");
   if (child > 0) return std::move(pipe.read);
   pipe.read.reset();
-  // Whatever is left out is reported by the daemon, if the image needs it.
+  // Files that cannot be packed are not reported here. The daemon reports any that the image needs.
   ::_exit(wire::pack_tree_to(folder, pipe.write.get()) ? 0 : 1);
 }
 

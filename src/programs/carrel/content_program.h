@@ -7,7 +7,8 @@
 
 namespace carrel::cli {
 
-// The CLI links no JSON or cryptography, so carrel-content does such work for it.
+// Runs carrel-content and returns its standard output. The CLI links no JSON or cryptography
+// library, so that program does such work for it.
 Result<std::string> run_content_program(std::vector<std::string> arguments);
 
 template <class Answer>

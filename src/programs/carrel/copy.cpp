@@ -23,8 +23,8 @@ struct Inside {
   std::string path;
 };
 
-// ID:/path, where the id may be a URL. A local path with ":/" in it can be written with a leading
-// "./".
+// Parses ID:/path, where the id may be a URL. Returns nullopt for a local path. A local path that
+// contains ":/" can be written with a leading "./".
 std::optional<Inside> parse_inside(const std::string& operand) {
   const size_t colon = operand.rfind(":/");
   if (colon == std::string::npos || operand.starts_with('/') || operand.starts_with("./") ||
@@ -34,8 +34,8 @@ std::optional<Inside> parse_inside(const std::string& operand) {
   return Inside{operand.substr(0, colon), operand.substr(colon + 1)};
 }
 
-// A call that carries a tree: through a socket that the sandbox itself holds, or to a server in
-// frames.
+// The call that carries a copied tree. With the local daemon, the bytes go through a socket whose
+// other end the sandbox holds. With a remote server, they go in data frames.
 class CopyStream {
  public:
   static Result<CopyStream> open(wire::DaemonCall request) {
@@ -67,7 +67,8 @@ class CopyStream {
     return {};
   }
 
-  // Empty at the end, which counts only if the sandbox has said that all went well.
+  // Returns the next bytes. The end of the stream (an empty view) is returned only after the
+  // sandbox has reported success.
   Result<std::string_view> receive() {
     if (socket_) {
       frame_.payload.resize(wire::kLargestData);
@@ -113,8 +114,8 @@ class CopyStream {
 
 Result<> copy_in(const std::string& source, const Target& target, const std::string& destination) {
   if (::access(source.c_str(), R_OK) != 0) return fail_errno("read", source);
-  // Opened only with the first bytes, so that a source which cannot be copied makes no
-  // conversation.
+  // The call is opened only when the first bytes are ready, so that a source that cannot be copied
+  // creates no conversation.
   std::optional<CopyStream> passage;
   bool refused = false;
   const auto send = [&](std::string_view bytes) -> Result<> {
@@ -131,7 +132,7 @@ Result<> copy_in(const std::string& source, const Target& target, const std::str
   const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
     if (passage->socket() < 0) return 0;
     const Result<uint64_t> sent = send_from_file(file, passage->socket(), size, path);
-    // If it is the sandbox that has stopped, a write gets its reason.
+    // If the sandbox has closed its end, one more write fails and fetches the sandbox's reason.
     pollfd state{.fd = passage->socket(), .events = POLLRDHUP, .revents = 0};
     if (!sent && ::poll(&state, 1, 0) > 0) CARREL_CHECK(send("?"));
     return sent;
@@ -139,7 +140,8 @@ Result<> copy_in(const std::string& source, const Target& target, const std::str
   const Result<> packed = wire::pack_tree(source, send, bypass);
   if (refused || !passage) return packed;
   const Result<> unpacked = passage->finish_sending();
-  // A stream that we cut short fails there too, but ours is the cause.
+  // If packing failed, the sandbox also fails on the truncated stream. Report our error then,
+  // because it is the cause.
   return !packed && (unpacked || unpacked.error().code == Code::io_error) ? packed : unpacked;
 }
 

@@ -1,4 +1,4 @@
-// The commands that run the daemon, and let others in.
+// The commands that control the daemon, and those that give others access to it.
 #include <algorithm>
 #include <thread>
 #include "lib/base/files.h"
@@ -97,7 +97,7 @@ Result<Job> prepare_serve(const Options& options) {
   take(kNodeNameVariable, options.node);
   take(kNodeAddressVariable, options.node_address);
   take(kLeaseVariable, options.lease);
-  // The daemon leaves this folder.
+  // Make the path absolute, because the daemon changes its working directory.
   if (options.secret_key)
     take(kSecretKeyVariable,
          resolve_against(read_link(AT_FDCWD, "/proc/self/cwd").value_or("/"), *options.secret_key));
@@ -140,7 +140,7 @@ Result<Job> prepare_e2b_variables(const Options& options) {
   return [request = wire::DaemonRequest{call, options.json}]() -> Result<int> {
     CARREL_TRY(const Home home, Home::locate());
     CARREL_TRY(Fd socket, home.connect());
-    // It may have been started in the background by the line before.
+    // Wait briefly for the daemon: a script may have just started `carrel serve` in the background.
     for (int tries = 0; !socket && tries < 100; ++tries) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
       CARREL_TRY(socket, home.connect());

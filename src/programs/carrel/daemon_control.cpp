@@ -23,7 +23,8 @@ namespace {
 constexpr int kPatienceSeconds = 120;
 constexpr off_t kLargestLog = 8 << 20U;
 
-// The daemon outlives its first caller, and must not carry that caller's secrets around.
+// Only listed variables are passed on: the daemon outlives the command that starts it, and must not
+// keep that command's secrets.
 std::vector<std::string> daemon_variables(const Home& home) {
   std::vector<std::string> variables = environment_variables(kDaemonVariables);
   for (std::string& each : provider_variables()) variables.push_back(std::move(each));
@@ -64,7 +65,7 @@ Result<pid_t> daemon_pid(const Fd& connection) {
 Result<> take_over_and_exec(const Home& home, std::vector<std::string> variables) {
   CARREL_TRY(const std::string program, sibling_program("carreld"));
   CARREL_CHECK(home.prepare());
-  // Held until the new daemon listens, so that no command starts another in between.
+  // The lock is held until the new daemon listens, so that no command starts another in between.
   CARREL_TRY(Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
   CARREL_TRY(const Fd running, home.connect());
   if (running && read_file(home.daemon_lock()) != kStartedOnDemand) {
@@ -73,7 +74,8 @@ Result<> take_over_and_exec(const Home& home, std::vector<std::string> variables
                 "end it with `carrel stop`, or use another CARREL_HOME");
   }
   for (std::string& each : daemon_variables(home)) variables.push_back(std::move(each));
-  // A port that is taken must not cost the running daemon its life.
+  // Rehearse first, so that the running daemon is not stopped for one that cannot start, as when
+  // the port is taken.
   CARREL_CHECK(start_carreld(wire::kDaemonRehearsal, variables, STDERR_FILENO));
   CARREL_CHECK(stop_daemon(home));
   const std::vector<std::string> argv{program, std::string(wire::kDaemonInFront)};
@@ -138,7 +140,7 @@ Error become_daemon(const Home& home, const std::vector<std::string>& settings) 
 
 Result<> move_to_cluster(const Home& home, std::vector<std::string> settings) {
   CARREL_CHECK(home.prepare());
-  // So that no command starts a daemon in between.
+  // Hold the start lock, so that no command starts a daemon during the move.
   CARREL_TRY(const Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
   for (std::string& each : daemon_variables(home)) settings.push_back(std::move(each));
   CARREL_CHECK(start_carreld(wire::kDaemonRehearsal, settings, STDERR_FILENO));

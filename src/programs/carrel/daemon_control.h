@@ -5,24 +5,24 @@
 
 namespace carrel::cli {
 
-// Starts one of Carrel's programs as wire/daemon_calls.h describes, and waits until it has closed
-// its report or written an error there.
+// Starts one of Carrel's programs as protocol/daemon_calls.h describes. Waits until the program
+// closes its report pipe, and returns the error that it wrote there, if any.
 Result<pid_t> start_and_await_report(std::string_view program, std::string_view argument,
                                      const std::vector<std::string>& variables, int input,
                                      int output);
 
-// However many commands race here, one daemon starts.
+// Connects to the daemon, starting it if needed. If several commands race, only one daemon starts.
 Result<Fd> connect_or_start(const Home& home);
 
-// Returns when the daemon has gone, or false if there was none. It uses a signal and no protocol,
-// so it works on a daemon of any version.
+// Returns true once the daemon has exited, or false if none was running. Uses a signal and not the
+// protocol, so that it works on a daemon of any version.
 Result<bool> stop_daemon(const Home& home);
 
-// Replaces this process with the daemon, and so returns only an error. `settings` are variables for
-// it.
+// Replaces this process with the daemon, and so returns only on failure. `settings` are extra
+// environment variables for the daemon.
 Error become_daemon(const Home& home, const std::vector<std::string>& settings);
 
-// Stops the daemon first.
+// Stops the daemon, and then moves its database to the cluster's.
 Result<> move_to_cluster(const Home& home, std::vector<std::string> settings);
 
 }  // namespace carrel::cli

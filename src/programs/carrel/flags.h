@@ -6,6 +6,7 @@
 
 namespace carrel::cli {
 
+// One command-line option. A command accepts it if `group` shares a bit with the command's `takes`.
 struct Flag {
   unsigned group;
   std::string_view names;
@@ -19,7 +20,7 @@ struct Flag {
 };
 
 std::vector<const Flag*> flags_of(const Subcommand& command);
-// Null if the command has none of that name.
+// Returns null if `command` has no flag spelled `word`.
 const Flag* find_flag(const Subcommand& command, std::string_view word);
 
 }  // namespace carrel::cli

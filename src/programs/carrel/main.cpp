@@ -18,14 +18,15 @@ namespace {
 
 constexpr int kBadUsage = 2;
 
-// If the caller closed one of the three, our socket would take its number and get its bytes.
+// If the caller closed standard input, output or error, our socket would take that number and be
+// used in its place.
 void occupy_standard_descriptors() {
   for (int number = 0; number < 3; ++number) {
     if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
   }
 }
 
-// Those whose names start with this.
+// One line of help for each command whose name begins with `start`.
 std::string listing(std::string_view start) {
   std::string text;
   for (const Subcommand& each : subcommands()) {
@@ -82,7 +83,7 @@ int run(std::vector<std::string> words) {
   }
   if (words[0] == "--version" || words[0] == "-V")
     return print_and_exit(concat("carrel ", kVersion, "\n"));
-  // These two are for the completion scripts and the build.
+  // `__complete` is for the completion scripts, and `__manual` is for the build.
   if (words[0] == "__complete")
     return print_and_exit(completions({words.begin() + 1, words.end()}));
   if (words[0] == "__manual" && words.size() == 2) {
@@ -128,8 +129,7 @@ int run(std::vector<std::string> words) {
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory, when to abort is right.
 int main(int argc, char** argv) {
   carrel::cli::occupy_standard_descriptors();
-  // Under a umask that shuts out the owner, we could not use the state folder that we had just
-  // made.
+  // Clear the umask's owner bits, or we could create a state folder that we cannot use.
   ::umask(::umask(0) & 077U);
   carrel::cli::exit_on_termination_signals();
   return carrel::cli::run({argv + 1, argv + argc});

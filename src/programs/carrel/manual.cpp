@@ -8,7 +8,8 @@
 namespace carrel::cli {
 namespace {
 
-// So that an example can be copied: roff would otherwise set dashes and quotes typographically.
+// Escapes text for roff, which would otherwise typeset dashes and quotes so that examples could not
+// be copied.
 std::string roff(std::string_view text) {
   std::string out = text.starts_with('.') ? "\\&" : "";
   for (const char letter : text) {
@@ -32,7 +33,7 @@ std::string page_head(std::string name, std::string_view summary) {
   return concat(".TH ", name, " 1 \"\" \"Carrel ", kVersion, "\" \"Carrel Manual\"\n", named);
 }
 
-// Help's paragraphs, in which an indented line is an example.
+// Converts a command's help text to roff paragraphs. An indented line is an example.
 std::string paragraphs(std::string_view details) {
   std::string out;
   bool starts_paragraph = false;

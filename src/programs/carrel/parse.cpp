@@ -61,7 +61,8 @@ std::unexpected<Error> unknown_option(const Subcommand& command, std::string_vie
                    suggestion(name, known));
 }
 
-// Help lists every flag, and a word of short flags may hold any of those.
+// Whether parsing `word` may need `flag` to be declared. Help lists every flag, and a group of
+// short flags may include any of them.
 bool may_need(const Flag& flag, std::string_view word) {
   if (word.starts_with("--"))
     return word.starts_with("--help") || word.starts_with(flag.long_name());
@@ -95,7 +96,8 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
   CARREL_CHECK(check_values_are_not_options(command, words));
 
   CLI::App app{std::string(command.summary), "carrel"};
-  // To declare them all would take a tenth of the time of a short command.
+  // Declare only the flags that may be used. Declaring them all would take a tenth of a short
+  // command's run time.
   for (const Flag* flag : flags_of(command)) {
     if (std::ranges::any_of(words, [&](const auto& word) { return may_need(*flag, word); }))
       declare(app, *flag, options);
@@ -117,12 +119,12 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
 
   options.operands = app.remaining();
   for (const std::string& word : options.operands) {
-    // No option holds a space, and a prompt may start as a list does.
+    // A word that starts with "- " is not an option: a prompt may start with a list bullet.
     if (word.starts_with('-') && word != "-" && !word.starts_with("- "))
       return unknown_option(command, word);
     if (command.runs_a_program) break;
   }
-  // In `carrel exec git log -- file`, it is not clear whose separator that is.
+  // In `carrel exec git log -- file`, it is not clear whether "--" is meant for Carrel or for git.
   if (command.runs_a_program && has_separator && !options.operands.empty()) {
     return bad_usage(command, concat(quote(options.operands.front()), " comes before --"),
                      "put the whole command after the first --; ");
@@ -142,7 +144,7 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
 }  // namespace
 
 Parsed parse(const Subcommand& command, std::vector<std::string> words) {
-  // Known before parsing, so that a mistake on the command line is reported as JSON too.
+  // Look for --json before parsing, so that a mistake on the command line is reported as JSON too.
   const auto own_words = std::ranges::subrange(words.begin(), std::ranges::find(words, "--"));
   const bool mentions_json =
       (command.takes & kTakesJson) != 0 && std::ranges::count(own_words, "--json") > 0;

@@ -15,7 +15,8 @@
 namespace carrel::cli {
 namespace {
 
-// On loopback alone, since whoever can connect reaches the sandbox without a token.
+// Listens on loopback only, because whoever can connect reaches the sandbox without a token. Sets
+// `port` to the port that was bound.
 Result<Fd> listen_locally(uint16_t& port) {
   Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!listener) return fail_errno("make a socket");
@@ -52,7 +53,7 @@ Result<int> forward(const wire::PortCall& call, uint16_t local, bool json) {
   CARREL_CHECK(print(
       json ? concat(R"({"host":"127.0.0.1","local_port":)", local, R"(,"port":)", call.port, "}\n")
            : concat("listening on 127.0.0.1:", local, "\n")));
-  // Has the kernel reap the children.
+  // Ignoring SIGCHLD makes the kernel reap the children.
   std::signal(SIGCHLD, SIG_IGN);
   const pid_t self = ::getpid();
   for (;;) {

@@ -26,7 +26,8 @@ bool is_pipe(int fd) {
   return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-// One of our two outputs, and the sandbox's pipe for it once the guest has handed that over.
+// Our standard output or standard error, together with the sandbox's pipe for that stream once the
+// guest has handed the pipe over.
 class Output {
  public:
   explicit Output(int fd) : fd_(fd) {}
@@ -44,8 +45,8 @@ class Output {
     if (!is_pipe(pipe.get()))
       return fail(Code::protocol_error, "the sandbox handed over something that is no pipe");
     source_ = std::move(pipe);
-    // Only into a pipe: splice moves a file's offset without the lock that other writers rely on.
-    // And not for errors, whose last byte we need to see.
+    // Splice only into a pipe: splice moves a file's offset without the lock that other writers
+    // rely on. Never splice standard error, because we need to see its last byte.
     can_splice_ = fd_ == STDOUT_FILENO && is_pipe(fd_);
     if (can_splice_) ::fcntl(fd_, F_SETPIPE_SZ, kLargestSplice);
     return {};
@@ -60,7 +61,7 @@ class Output {
       if (count < 0 && errno == EAGAIN && waiting() > 0 && ::poll(&destination, 1, -1) > 0)
         return move_some(most);
     }
-    // This also finds out, and reports, whatever made splice fail.
+    // Fall back to read and write, which also detect and report whatever made splice fail.
     const size_t size = std::min(most, wire::kLargestData);
     std::array<char, wire::kLargestData> buffer;
     const ssize_t count = ::read(source_.get(), buffer.data(), size);
@@ -72,7 +73,7 @@ class Output {
     return static_cast<size_t>(count);
   }
 
-  // A background process may go on writing, so the output is what the pipe holds now.
+  // Copies only what the pipe holds now, because a background process may go on writing forever.
   Result<> finish() {
     for (size_t left = waiting(); left > 0;) {
       CARREL_TRY(const size_t moved, move_some(left));
@@ -123,7 +124,8 @@ class Relay {
  private:
   Result<> wait() {
     CARREL_TRY(const short events, call_.flush());
-    // Reading the terminal from the background would stop us, though the command may want no input.
+    // Reading the terminal from the background would stop us with SIGTTIN, even if the command
+    // wants no input.
     const bool in_background = input_open_ && input_is_terminal_ && is_in_background();
     const bool wants_input = input_open_ && call_.room() > 0 && !in_background;
     std::array<pollfd, 7> watched{{{call_.socket(), events, 0},
@@ -158,7 +160,8 @@ class Relay {
     return {};
   }
 
-  // Counted in rounds of waiting, so that time in which we were stopped ourselves is not.
+  // Pings a silent daemon, and fails after a minute. Silence is counted in rounds of waiting and
+  // not by the clock, so that time in which this process was suspended does not count.
   Result<> check_pulse(bool was_heard) {
     constexpr int kRoundsBetweenPings = 5;
     constexpr int kMostSilentRounds = 60;
@@ -181,7 +184,8 @@ class Relay {
       input_open_ = false;
       if (!options_.is_turn) call_.send(Kind::eof);
     } else if (errno != EAGAIN && errno != EINTR) {
-      // The command must not take a broken input for a whole one.
+      // Fail without sending `eof`, so that the command cannot mistake truncated input for complete
+      // input.
       return fail_errno("read standard input");
     }
     return {};
@@ -229,7 +233,7 @@ Result<> write_output(int fd, std::string_view bytes) {
 Result<int> relay(Call& call, const RelayOptions& options) {
   Relay streams(call, options);
   const Result<wire::Finish> finish = streams.run();
-  // Carrel's own lines must start a line, for those who look for them.
+  // Carrel's own messages must begin on a new line, so that scripts can find them.
   std::string lines =
       streams.error_line_is_open() && (!finish || !finish->remarks.empty()) ? "\n" : "";
   if (finish) {

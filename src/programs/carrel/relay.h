@@ -4,6 +4,7 @@
 
 namespace carrel::cli {
 
+// How relay() connects a call to our standard streams.
 struct RelayOptions {
   bool send_input = false;
   // Put our terminal in raw mode, and pass on changes of its size.
@@ -12,18 +13,18 @@ struct RelayOptions {
   bool one_document = false;
   // End when nobody reads our output any more, even if there is nothing to write.
   bool end_with_reader = false;
-  // It says that a port is connected, and is not the port's.
+  // Drop the first byte of output, which only signals that a port is connected.
   bool skip_first_byte = false;
-  // An interruption goes to the daemon, which answers it with the outcome; and a daemon that has
-  // gone silent is an error.
+  // The call is an agent's turn. The first SIGINT or SIGTERM is forwarded to the daemon, which
+  // answers with the turn's outcome. A daemon that is silent for a minute is an error.
   bool is_turn = false;
   std::string* copy_of_output = nullptr;
 };
 
-// Joins the call to our standard streams until it is answered, and returns its exit status.
+// Connects the call to our standard streams until it is answered, and returns its exit status.
 Result<int> relay(Call& call, const RelayOptions& options);
 
-// A reader that has gone ends us with the status of SIGPIPE, silently, as it would any filter.
+// If the reader has gone, exits silently with the status of SIGPIPE, as a Unix filter would.
 Result<> write_output(int fd, std::string_view bytes);
 
 }  // namespace carrel::cli

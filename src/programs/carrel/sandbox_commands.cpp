@@ -17,7 +17,8 @@
 namespace carrel::cli {
 namespace {
 
-// Telling the sandbox so spares a pipe, and programs such as ripgrep act on the difference.
+// Whether standard input is closed or /dev/null. Telling the sandbox so saves a pipe, and programs
+// such as ripgrep behave differently when their input is a pipe.
 bool input_is_empty() {
   struct stat status{};
   return ::fstat(STDIN_FILENO, &status) != 0 ||
@@ -34,7 +35,8 @@ Result<Job> run_program(const Options& options, Command command, bool terminal) 
   }
   if (terminal) {
     command.terminal = terminal_size();
-    // The one variable that comes from the caller: it describes the screen that the bytes go to.
+    // TERM is the only variable inherited from the caller, because it describes the terminal that
+    // shows the output.
     const auto kind = environment_variable("TERM");
     if (kind && ::isatty(STDOUT_FILENO) != 0 && is_known_terminal(*kind)) {
       command.variables.push_back("TERM=" + *kind);
@@ -58,19 +60,23 @@ Result<Job> prepare_shell(const Options& options) {
   return run_program(options, shell_command(std::nullopt), ::isatty(STDIN_FILENO) != 0);
 }
 
-// The daemon makes it non-blocking. So a pipe, which others may share, is opened anew.
+// Returns a descriptor of a standard stream for the daemon, or an empty Fd if it cannot be passed.
+// The daemon makes the descriptor non-blocking, so a pipe, which other processes may share, is
+// reopened instead of duplicated.
 Fd stream_for_daemon(int number, int access) {
   struct stat status{};
   if (::fstat(number, &status) != 0) return {};
   if (S_ISSOCK(status.st_mode)) return Fd(::fcntl(number, F_DUPFD_CLOEXEC, 0));
   if (!S_ISFIFO(status.st_mode)) return {};
   Fd anew = open_path(path_of(number), access | O_NONBLOCK).value_or(Fd());
-  // One whose other end had gone before that would never show it to the new descriptor.
+  // If the pipe's other end closed before the reopen, the new descriptor would never report it. So
+  // pass the pipe only if the original has no hang-up or error.
   pollfd state{number, 0, 0};
   return ::poll(&state, 1, 0) == 0 ? std::move(anew) : Fd();
 }
 
-// Nothing if they cannot be passed.
+// Returns a socket in which our standard input and output wait as attached descriptors, or an empty
+// Fd if they cannot be passed.
 Fd parcel_of_streams() {
   const Fd input = stream_for_daemon(STDIN_FILENO, O_RDONLY);
   const Fd output = stream_for_daemon(STDOUT_FILENO, O_WRONLY);

@@ -17,7 +17,7 @@ Result<Addition> mount_from(const std::string& flag) {
                 concat("the source ", quote(mount.source),
                        " is relative, and a server mounts its own files, not this machine's"),
                 "give an absolute path on the server, or use `carrel cp`");
-  // An MCP client's settings go through no shell.
+  // Expand "~" here, because the arguments in an MCP client's settings do not go through a shell.
   if (const auto home = environment_variable("HOME");
       home && (mount.source + "/").starts_with("~/"))
     mount.source.replace(0, 1, *home);
@@ -25,15 +25,16 @@ Result<Addition> mount_from(const std::string& flag) {
     CARREL_TRY(const std::string here, absolute_path("."));
     mount.source = resolve_against(here, mount.source);
   }
-  // Links stay as they are, for the daemon to judge, and ".." may follow one.
+  // Symbolic links are left for the daemon to check. A path with ".." is not simplified, because
+  // the ".." may follow a link.
   if (std::ranges::count(split(mount.source, '/'), "..") == 0)
     mount.source = plain_path(mount.source);
   return Addition{Addition::Kind::mount, mount.target, mount.source, mount.writable};
 }
 
 Result<EnvironmentChoice> choose_environment(const std::string& given) {
-  // By spelling alone: a file in a cloned repository must not be able to stand in for a stored
-  // name.
+  // Tell a name from a path by spelling alone, so that a file in a cloned repository cannot take
+  // the place of a stored environment.
   if (is_environment_name(given)) return given;
   return read_environment_file(given);
 }

@@ -24,7 +24,7 @@ volatile std::sig_atomic_t deferred_signal = 0;
 volatile std::sig_atomic_t socket_to_end = -1;
 
 void on_termination_signal(int number) {
-  // A second signal does not wait.
+  // A second signal exits at once, even within an Interruptible.
   if (defer_exit == 0 || deferred_signal != 0) exit_for_signal(number);
   deferred_signal = number;
   ::shutdown(socket_to_end, SHUT_RDWR);
@@ -70,7 +70,7 @@ RawTerminal::RawTerminal() {
   sigaddset(&signals, SIGWINCH);
   ::sigprocmask(SIG_BLOCK, &signals, nullptr);
   resizes_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  // The size may have changed since the request was made.
+  // Report one resize now, because the size may have changed since the request was built.
   ::raise(SIGWINCH);
   if (::tcgetattr(STDIN_FILENO, &saved_settings) != 0) return;
   termios raw = saved_settings;

@@ -5,15 +5,17 @@
 
 namespace carrel::cli {
 
-// 24 by 80 if none of our streams is a terminal.
+// Returns 24 rows by 80 columns if none of our standard streams is a terminal.
 TerminalSize terminal_size();
 
-// Whether programs in the sandbox will find a description of this TERM.
+// Whether programs in the sandbox will find a terminfo entry for this TERM. It looks in this
+// machine's terminfo folders.
 bool is_known_terminal(const std::string& kind);
 
 bool is_in_background();
 
-// While it lives, keys such as Ctrl-C go to the sandbox. Does nothing if our input is no terminal.
+// Keeps the terminal in raw mode while it lives, so that keys such as Ctrl-C go to the sandbox.
+// Changes no mode if standard input is not a terminal.
 class RawTerminal {
  public:
   RawTerminal();
@@ -21,29 +23,30 @@ class RawTerminal {
   RawTerminal& operator=(const RawTerminal&) = delete;
   ~RawTerminal();
 
-  // Readable when the size has changed.
+  // A descriptor that becomes readable when the terminal's size changes.
   int resizes() const { return resizes_.get(); }
 
  private:
   Fd resizes_;
 };
 
-// Writes to standard error, legibly on a raw terminal too. False if that failed.
+// Writes lines to standard error, with CRLF if the terminal is raw. Returns false on failure.
 bool write_own_lines(std::string_view lines);
 
 // Restores the terminal and exits with 128 + the signal. The daemon sees the connection close, and
 // ends the command.
 [[noreturn]] void exit_for_signal(int number);
 void exit_on_termination_signals();
-// Until the second call, SIGINT and SIGTERM only make the descriptor readable.
+// Until stop_catching_interruptions(), SIGINT and SIGTERM only make the returned descriptor
+// readable.
 Fd catch_first_interruption();
 void stop_catching_interruptions(Fd caught);
 
-// While it lives, those signals only make check_interruption() fail, so that a half-written file is
-// removed on the way out. The exit follows when it is destroyed.
+// While this object lives, a termination signal only makes check_interruption() fail, so that a
+// half-written file is removed as the error propagates. The destructor then exits.
 class Interruptible {
  public:
-  // They also end `socket`, if there is one, so that no read of it goes on waiting.
+  // The signal also shuts down `socket` (-1 for none), so that a blocked read of it returns.
   explicit Interruptible(int socket);
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;

@@ -15,19 +15,21 @@
 
 namespace carrel::cli {
 
-// Bundles and tools.
+// The commands for bundles and tools.
 namespace {
 
 Result<Job> prepare_tools(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
-  // They travel in the request, beside any environment file.
+  // The arguments get half of the request's limit, because an environment file may travel with
+  // them.
   constexpr size_t kMostMebibytes = (wire::kLargestRequest >> 20U) / 2;
   CARREL_TRY(wire::ToolCommand command,
              wire::parse_tool_command(options.operands, options.json, kMostMebibytes));
   return call_daemon({wire::ToolsCall{std::move(target), std::move(command)}, options.json});
 }
 
-// All of it before any is sent, so that a file which cannot be read stores nothing.
+// Packs the whole folder into a temporary file before anything is sent, so that nothing is stored
+// if a file cannot be read.
 Result<Fd> packed(const std::string& folder) {
   if (!exists(concat(folder, "/", kBundleManifest))) {
     return fail(Code::invalid_request,
@@ -66,7 +68,8 @@ Result<> read_from_store(const std::string& path, const wire::ByteSink& sink) {
   }
 }
 
-// Asked once, so that a tag which moves meanwhile cannot mix two builds.
+// Resolves a reference to a digest. Callers do this once, so that a tag that moves meanwhile cannot
+// mix two builds.
 Result<std::string> digest_behind(const BundleReference& reference) {
   std::string text = reference.digest;
   const auto take = [&](std::string_view bytes) {
@@ -116,7 +119,7 @@ Result<Job> prepare_export(const Options& options) {
     for (const std::string_view suffix :
          {bundle_files::kArchiveSuffix, bundle_files::kSignaturesSuffix})
       CARREL_CHECK(export_file(folder, bundle_files::content(reference.name, digest, suffix)));
-    // Last, so that a reader never finds a tag without its build.
+    // Write the tag last, so that a reader never finds a tag without its build.
     if (!reference.tag.empty())
       CARREL_CHECK(export_file(folder, bundle_files::tag(reference), digest + "\n"));
     CARREL_CHECK(print(json ? concat(R"({"name":)", json_string(reference.name), R"(,"digest":)",

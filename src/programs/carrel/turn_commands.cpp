@@ -10,7 +10,7 @@
 
 namespace carrel::cli {
 
-// Turns and harnesses.
+// The commands for turns and harnesses.
 namespace {
 
 // Room for a prompt of 1 MiB, with every character escaped for JSON.
@@ -30,7 +30,8 @@ Result<std::string> read_input(std::string_view what) {
   return text;
 }
 
-// A server would get the keys of every provider, although it needs one at most.
+// The caller's model API keys and URLs. None go to a remote server, which would get the key of
+// every provider although it needs one at most.
 std::vector<std::string> model_variables() {
   std::vector<const char*> names{kBearerVariable};
   for (const ApiCustoms& each : kModelApis)
@@ -51,7 +52,7 @@ Result<wire::TurnCall> turn_call(const Options& options) {
     call.timeout_ms = static_cast<uint64_t>(limit.count());
   }
   if (options.max_tokens) {
-    // As in an environment file.
+    // Allow underscores between digits, as an environment file does.
     std::string digits = *options.max_tokens;
     std::erase(digits, '_');
     call.max_tokens = parse_unsigned(digits).value_or(0);
@@ -72,7 +73,8 @@ Result<wire::TurnCall> turn_call(const Options& options) {
   return call;
 }
 
-// Once the turn has begun, whatever goes wrong is its failure and no refusal.
+// Reports a lost sandbox as a failed turn. Once a turn has begun, an error must not look like a
+// refusal to run it.
 Error as_turns(Error error) {
   if (error.code == Code::sandbox_lost) error.code = Code::harness_failed;
   return error;

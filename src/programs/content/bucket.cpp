@@ -26,8 +26,8 @@ std::string element_of(std::string_view xml, std::string_view name) {
 
 class Bucket {
  public:
-  // A query must come sorted, and with = after every name: older versions of libcurl sign it as it
-  // is.
+  // The query in `url` must be sorted, with = after every name, because older versions of libcurl
+  // sign it without normalising it.
   Result<HttpResponse> ask(std::string method, std::string url, std::string_view body = {},
                            int sink = -1) {
     HttpRequest request{.url = std::move(url), .method = std::move(method), .body = body};
@@ -54,7 +54,8 @@ class Bucket {
       if (sink >= 0 && (::ftruncate(sink, 0) != 0 || ::lseek(sink, 0, SEEK_SET) != 0))
         return fail_errno("write", "a download");
       CARREL_TRY(HttpResponse response, client_.send(request));
-      // The end of an upload in parts can fail after its status has been sent.
+      // CompleteMultipartUpload can fail after status 200 has been sent, with the error in the
+      // body.
       const bool failed_late = response.status == 200 && response.body.contains("<Error>");
       if (response.status / 100 == 2 && !failed_late) return response;
       if (attempt == kMostBucketAttempts || !(response.worth_retrying || failed_late))

@@ -5,13 +5,13 @@
 
 namespace carrel::archives {
 
-// Objects in an S3 store, by their URLs. libcurl signs the requests, with the AWS_ variables. Each
-// is tried a few times.
+// Objects in an S3 store, named by their URLs. libcurl signs the requests, using the AWS_
+// environment variables. Each request is tried up to three times.
 
-// In parts if it is large. The store checks each against its hash.
+// Uploads `file`, in parts if it is large. The store checks each part against its hash.
 Result<> put_object(const std::string& url, int file);
 Result<> get_object(const std::string& url, int file);
-// It succeeds if there is none.
+// Succeeds if the object does not exist.
 Result<> delete_object(const std::string& url);
 
 }  // namespace carrel::archives

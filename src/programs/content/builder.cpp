@@ -33,7 +33,7 @@ Result<> NewLayers::publish() const {
     if (exists(stored(layer.name))) continue;
     CARREL_CHECK(write_note(stored(layer.name, layout::kSizeSuffix), concat(layer.size)));
     CARREL_CHECK(write_note(stored(layer.name, layout::kUnsyncedSuffix), boot_id()));
-    // Another import may have got there first, with the same content.
+    // EEXIST is no error: another import stored the same content first.
     if (::renameat2(AT_FDCWD, layer.draft.c_str(), AT_FDCWD, stored(layer.name).c_str(),
                     RENAME_NOREPLACE) != 0 &&
         errno != EEXIST) {
@@ -119,7 +119,7 @@ Result<Image> Builder::finish(std::string digest, std::vector<std::string> varia
   image_.variables = std::move(variables);
   const std::string shell = find_shell(stack_);
   image_.has_bash = shell.ends_with("bash");
-  // First, so that the image's own Env outranks it.
+  // Insert SHELL first, so that the image's own Env overrides it.
   if (parent_of(shell) != "/bin")
     image_.variables.insert(image_.variables.begin(), "SHELL=" + shell);
   CARREL_CHECK(new_layers_.publish());

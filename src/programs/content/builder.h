@@ -26,23 +26,24 @@ class NewLayers {
 std::string layer_name(std::string_view digest);
 std::unexpected<Error> too_many_layers();
 
-// Stacks up one image. A layer that another image has at the same height, on the same lower
-// layers, is neither fetched nor stored again.
+// Builds one image, layer by layer. A layer is neither fetched nor stored again if another image
+// has it on top of the same lower layers.
 class Builder {
  public:
   explicit Builder(Work& work) : work_(work) {}
 
   using Fetch = std::function<Result<Fd>()>;
-  // `digest` is that of the uncompressed tar.
+  // `digest` is that of the uncompressed tar. `fetch` is called only if the layer is not stored
+  // yet.
   Result<> add_layer(const std::string& digest, const std::string& label, const Fetch& fetch);
-  // The one layer of an image, unpacked already under this name in the draft folder.
+  // Adds the only layer of an image, which is already unpacked in the draft folder as `draft`.
   Result<> adopt_layer(const std::string& digest, std::string_view draft, uint64_t size);
 
   Result<Image> finish(std::string digest, std::vector<std::string> variables);
 
  private:
   void extend_chain(std::string_view digest);
-  // False if the store does not have the layer at the end of the chain.
+  // Pushes the stored copy of the newest layer in the chain. Returns false if the store has none.
   Result<bool> reuse();
   Result<std::string> begin_layer();
 

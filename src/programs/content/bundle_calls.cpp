@@ -64,7 +64,7 @@ Result<> fill_bundle(Work& work, const wire::AddBundle& call, const Fd& root) {
   std::string buffer(size_t{256} << 10U, '\0');
   Result<> unpacked =
       unpack_bundle(source_of(downloaded ? downloaded.get() : wire::kContentInput, buffer), root);
-  // The readers of archives take everything for an image.
+  // The archive readers' hints assume an image, so replace them with a hint about bundles.
   if (!unpacked &&
       (unpacked.error().hint.contains("image") || unpacked.error().hint.contains("docker")))
     unpacked.error().hint = "send a whole tar of the bundle's files: tar -C FOLDER -cz .";
@@ -116,7 +116,7 @@ Result<std::string> signing_key(const std::string& file, bool may_make) {
     CARREL_TRY(const std::string made, new_signing_key());
     const std::string draft = concat(file, ".", random_id());
     CARREL_CHECK(replace_file(draft, made, 0600));
-    // Of two that race, both must go on with the same key.
+    // Never replace the file: if two processes race to make a key, both must use the same one.
     if (::renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, file.c_str(), RENAME_NOREPLACE) != 0)
       ::unlink(draft.c_str());
   }
@@ -137,7 +137,7 @@ Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call) {
 Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call) {
   CARREL_TRY(const Fd root, work.make_draft(kBundleDraft));
   CARREL_CHECK(fill_bundle(work, call, root));
-  // A repository's history differs between clones of the same files.
+  // Leave out .git, which differs between clones of the same files and would change the digest.
   if (call.digest.empty()) CARREL_CHECK(remove_tree(work.draft(kBundleDraft) + "/.git"));
   CARREL_TRY(wire::StoredBundle made, survey_bundle(work, root, true));
   if (!call.digest.empty() && made.digest != call.digest) {
@@ -153,10 +153,10 @@ Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call) {
       ::renameat2(AT_FDCWD, work.draft(kBundleDraft).c_str(), AT_FDCWD, place.c_str(),
                   exists(place) ? RENAME_EXCHANGE : 0) != 0) {
     const auto failure = fail_errno("store the bundle");
-    // Another may have stored the same meanwhile.
+    // Another process may have stored the same bundle meanwhile.
     if (!perform(work, wire::CheckBundle{made.digest})) return failure;
   }
-  // What was fetched can be fetched again, if a power cut spoils it.
+  // A downloaded bundle needs no sync, because it can be fetched again if a power cut damages it.
   if (call.url.empty()) CARREL_CHECK(sync_file_system(place));
   return made;
 }

@@ -18,7 +18,7 @@ namespace carrel::archives {
 
 namespace {
 
-// 1980, since zip has no earlier time.
+// The time given to every entry: the start of 1980, because zip cannot store an earlier time.
 constexpr time_t kBundleTime = 315'532'800;
 constexpr uint64_t kMostBundleEntries = 500'000;
 
@@ -32,7 +32,7 @@ struct BundleEntry {
   mode_t mode() const { return S_ISDIR(status.st_mode) || is_program() ? 0755 : 0644; }
 };
 
-// In the order of their names' bytes, each folder before what it holds.
+// Visits entries in the byte order of their names, each folder before its contents.
 Result<> walk_bundle(int folder, const std::string& prefix,
                      const std::function<Result<>(const BundleEntry&)>& visit) {
   if (std::cmp_greater(std::ranges::count(prefix, '/'), wire::kDeepestTree))
@@ -105,7 +105,7 @@ Result<std::string> fingerprint(const Fd& root, const BundleEntry& entry) {
   }
   if (!S_ISLNK(entry.status.st_mode)) return neither_file_nor_folder(entry.path);
   CARREL_TRY(const std::string target, read_link(entry.folder, entry.name));
-  // The kernel finds the ways out that lead through other links.
+  // Opening with RESOLVE_BENEATH also catches a link that escapes through other links.
   if (target.starts_with('/') || !check_link_target(entry.path, target) ||
       (!open_resolved(root.get(), entry.path, O_PATH, RESOLVE_BENEATH) && errno == EXDEV))
     return escapes(concat(entry.path, " -> ", target));
@@ -122,7 +122,8 @@ Result<> settle_entry(const Work& work, const BundleEntry& entry) {
   return {};
 }
 
-// Follows no link, so nothing can be written through one.
+// Opens the folder at `path`, creating it if needed. Follows no link, so nothing can be written
+// through one.
 Result<Fd> enter_folders(const Fd& root, std::string_view path) {
   CARREL_TRY(Fd folder, open_at(root.get(), ".", O_PATH | O_DIRECTORY));
   for (const std::string_view part : split(path, '/')) {
@@ -153,7 +154,7 @@ Result<> unpack_bundle_entry(Reader& reader, archive_entry* entry, const Fd& roo
   CARREL_TRY(const Fd folder,
              enter_folders(root, type == AE_IFDIR ? *path : parent_of("/" + *path)));
   if (type == AE_IFDIR) return {};
-  // Of two entries with one name the later counts, as with tar.
+  // As with tar, a later entry replaces an earlier one of the same name.
   ::unlinkat(folder.get(), name_of(*path).c_str(), 0);
   if (type == AE_IFLNK) {
     const char* target = ::archive_entry_symlink(entry);
@@ -217,7 +218,7 @@ Result<> pack_bundle(const Fd& root, int archive) {
     if (is_well) return {};
     return fail_errno("write the archive", {}, ::archive_errno(writer.get()));
   };
-  // This format keeps a name's bytes as they are.
+  // The GNU tar format keeps a name's bytes as they are.
   ::archive_write_set_format_gnutar(writer.get());
   ::archive_write_add_filter_gzip(writer.get());
   CARREL_CHECK(written(::archive_write_open_fd(writer.get(), archive) == ARCHIVE_OK));

@@ -5,20 +5,21 @@
 
 namespace carrel::archives {
 
-// A bundle's folder.
+// Hashing, unpacking and packing a bundle's folder.
 
-// Its digest covers each entry's path, kind and content, and whether a file is executable; not
-// times, owners or other modes. Refuses a link that leads outside. With `settle`, whatever the
-// digest leaves out is first made the same as in every other copy.
+// Returns the bundle's digest and size. The digest covers each entry's path, kind and content, and
+// whether a file is executable, but not times, owners or other mode bits. With `settle`, those are
+// first set to fixed values, so that all copies are alike. Refuses a link that leads outside the
+// bundle.
 Result<wire::StoredBundle> survey_bundle(const Work& work, const Fd& root, bool settle);
 
-// Takes a tar, perhaps compressed, of files, folders and links alone. `place` gives an entry's path
-// in the bundle, or nothing to leave it out.
+// unpack_bundle() takes a tar, perhaps compressed, that holds only files, folders and symbolic
+// links. `place` maps an entry's path to its path in the bundle, or to "" to leave it out.
 using Placing = std::function<std::string(const std::string& path)>;
 Result<> unpack_bundle(Source archive, const Fd& root, const Placing& place = {});
-// Reads into `buffer`, which must outlive it.
+// Returns a Source that reads `file` into `buffer`. `buffer` must outlive the Source.
 Source source_of(int file, std::string& buffer);
-// Writes a tar in gzip.
+// Writes the bundle to `archive` as a gzipped tar.
 Result<> pack_bundle(const Fd& root, int archive);
 
 }  // namespace carrel::archives

@@ -2,7 +2,7 @@
 
 #include "programs/content/work.h"
 
-// One function for each call of wire/content_calls.h.
+// One function for each call in protocol/content_calls.h and protocol/tree_calls.h.
 namespace carrel::archives {
 
 Result<Image> perform(Work& work, const wire::PullImage& call);

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kPiece = size_t{256} << 10U;
 
-// zlib itself, because libarchive does not look at gzip's checksum.
+// Decompresses gzip with zlib directly, because libarchive does not verify gzip's checksum.
 class Gunzip {
  public:
   explicit Gunzip(Source packed) : packed_(std::move(packed)) { ::inflateInit2(&stream_, 15 + 16); }
@@ -34,7 +34,8 @@ class Gunzip {
         stream_.next_in = reinterpret_cast<const Bytef*>(more.data());
         stream_.avail_in = static_cast<uInt>(more.size());
       }
-      // Some tars pad what they compress to a whole block.
+      // Skip zeroes after a gzip member: some tar programs pad their compressed output to a whole
+      // block.
       if (between_members_ && *stream_.next_in == 0) {
         ++stream_.next_in;
         --stream_.avail_in;

@@ -7,11 +7,11 @@
 
 namespace carrel::archives {
 
-// Returns the next bytes, which stay valid until the next call, and nothing at the end.
+// Returns the next bytes, which stay valid until the next call. Returns an empty view at the end.
 using Source = std::function<Result<std::string_view>()>;
 
-// Tells gzip, zstd, xz and bzip2 from plain bytes by how they start. A stream that is cut short, or
-// fails its own checksum, is an error.
+// Detects gzip, zstd, xz and bzip2 from the first bytes, and passes anything else through
+// unchanged. A stream that is cut short, or fails its own checksum, is an error.
 Result<Source> decompress(Source packed);
 
 }  // namespace carrel::archives

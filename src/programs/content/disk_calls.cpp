@@ -12,12 +12,12 @@ namespace carrel::archives {
 namespace {
 
 // Copies one of the input disk's layers into the draft folder, under the same name. /tmp is left
-// out, as it would be at a wake.
+// out, because it does not survive a sandbox's sleep either.
 Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha256* hash) {
   CARREL_TRY(const Fd from,
              open_at(wire::kContentInput, std::string(layer), O_RDONLY | O_DIRECTORY));
   CARREL_TRY(const Fd to, work.make_draft(layer));
-  // The copy of a disk needs this one anyway, and empty.
+  // The spare folder is overlayfs's work folder, which a copied disk needs anyway, and needs empty.
   CARREL_TRY(const Fd spare, work.make_draft(concat(layer, layout::kWorkSuffix)));
   return copy_layer({.from = from.get(),
                      .to = to.get(),
@@ -45,7 +45,7 @@ Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
 Result<Image> perform(Work& work, const wire::CopyDisk& /*call*/) {
   for (const std::string_view layer : layout::kWritableLayers)
     CARREL_CHECK(copy_into_draft(work, layer, nullptr));
-  // A sandbox's root must be able to pass.
+  // The sandbox's root user must be able to traverse the disk's folder.
   if (::chmod(work.draft("").c_str(), 0755) != 0) return fail_errno("set the mode of a disk");
   return Image();
 }

@@ -21,7 +21,7 @@ std::string credential_file() {
   return environment_variable("DOCKER_CONFIG").value_or(home + "/.docker") + "/config.json";
 }
 
-// A key is a host, or in older files a URL.
+// A key in config.json is a host, or in older files a URL.
 std::string registry_of(std::string_view key) {
   if (const size_t scheme = key.find("://"); scheme != std::string_view::npos)
     key.remove_prefix(scheme + 3);
@@ -39,7 +39,8 @@ const json::value* entry_for(const json::object* table, const std::string& regis
   return nullptr;
 }
 
-// A helper that is missing, or has nothing, says so itself on standard error or output.
+// Returns nullopt if the helper is missing or has no login. That is not reported here: the helper,
+// or env, says so on its own standard error or output.
 Result<std::optional<wire::Login>> ask_helper(const std::string& helper,
                                               const std::string& registry) {
   CARREL_TRY(Pipe question, make_pipe());

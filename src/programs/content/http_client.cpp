@@ -61,7 +61,7 @@ void configure(CURL* handle, const HttpRequest& request) {
     ::curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
   }
   if (is_loopback_url(request.url)) ::curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
-  // libcurl leaves these two to the curl program.
+  // The curl program reads these two variables, but libcurl does not.
   if (const auto file = environment_variable("SSL_CERT_FILE"))
     ::curl_easy_setopt(handle, CURLOPT_CAINFO, file->c_str());
   if (const auto folder = environment_variable("SSL_CERT_DIR"))

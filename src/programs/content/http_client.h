@@ -9,26 +9,30 @@
 
 namespace carrel::archives {
 
+// A request for HttpClient. It is a GET unless `form` or `method` is set.
 struct HttpRequest {
   std::string url;
   std::vector<std::string> headers;
-  // Makes it a POST.
+  // If set, the request is a POST with this form as its body.
   std::optional<std::string> form;
-  // Gets the body of a successful response, with its status. Without this, the body is returned.
+  // If set, receives the status and each piece of the body of a 2xx response. Otherwise the body is
+  // returned in HttpResponse::body.
   std::function<Result<>(long status, std::string_view bytes)> sink;
-  // These are for S3, and follow no redirect. The login is "KEY_ID:SECRET".
+  // These four are for S3. With a `method`, the request is signed and follows no redirect.
+  // `aws_login` is "KEY_ID:SECRET".
   std::string method;
   std::string_view body;
   std::string aws_region;
   std::string aws_login;
 };
 
+// The outcome of a request, including a failure of the network.
 struct HttpResponse {
-  // Zero if there was no whole response. Then `body` says why.
+  // Zero if no complete response arrived. Then `body` says why.
   long status = 0;
   std::string body;
   bool worth_retrying = false;
-  // The server answered a TLS greeting with something else.
+  // The TLS handshake failed, as it does when the server speaks plain HTTP.
   bool speaks_no_tls = false;
   std::string final_url;
   std::string challenge;
@@ -36,8 +40,8 @@ struct HttpResponse {
   int64_t retry_after_seconds = 0;
 };
 
-// libcurl, which keeps connections between requests, honours the proxy variables, and does not take
-// an Authorization header along a redirect to another host.
+// A blocking HTTP client on libcurl. It keeps connections between requests, honours the proxy
+// variables, and drops the Authorization header on a redirect to another host.
 class HttpClient {
  public:
   HttpClient();
@@ -45,7 +49,8 @@ class HttpClient {
   HttpClient& operator=(const HttpClient&) = delete;
   ~HttpClient();
 
-  // Fails only as the sink does, or on a body that is too large to return.
+  // Fails only if the sink fails or the body is too large to return. A network error is a response
+  // with status zero.
   Result<HttpResponse> send(const HttpRequest& request);
   std::string escape(std::string_view text) const;
 

@@ -16,12 +16,13 @@ namespace {
 
 constexpr std::string_view kUnpacked = "unpacked";
 
-// An unpacked OCI layout, or what `docker save` wrote.
+// The blobs of an unpacked OCI layout, or of an unpacked `docker save` archive.
 class Folder final : public Blobs {
  public:
   explicit Folder(int root) : root_(root) {}
 
-  // `docker save` links a layer that it has twice, so links are followed, but only within.
+  // `docker save` stores a repeated layer as a link, so links are followed, but only within the
+  // folder.
   Result<Fd> open(const std::string& path) const {
     Fd file =
         open_resolved(root_, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
@@ -67,7 +68,7 @@ Result<Image> import_saved(Work& work, const Folder& folder, const json::array& 
   const std::vector<std::string> layers = texts_at(saved, "Layers");
   const std::string path = text_at(saved, "Config");
   CARREL_TRY(const std::string text, folder.read(path));
-  // The file is named after its digest.
+  // The configuration file is usually named after its digest. If it is, verify the digest.
   if (const std::string named = "sha256:" + name_of(path).substr(0, 64); is_digest(named)) {
     CARREL_CHECK(check_digest("the configuration", digest_of(text), named));
   }
@@ -80,7 +81,7 @@ Result<Image> import_saved(Work& work, const Folder& folder, const json::array& 
   return builder.finish(digest_of(text), std::move(configuration.variables));
 }
 
-// Nothing if the folder is not an image in either format.
+// Returns nullopt if the folder is neither an OCI layout nor the output of `docker save`.
 std::optional<Result<Image>> import_described(Work& work, int root, const wire::ImportImage& call) {
   Folder folder(root);
   work.allow(call.largest);
@@ -98,8 +99,8 @@ std::optional<Result<Image>> import_described(Work& work, int root, const wire::
   return std::nullopt;
 }
 
-// An archive of an image whose list is broken, or a tar of one folder too many, would otherwise
-// pass for a root file system in which no command can be found.
+// Catches two mistakes: an image archive with a broken manifest, and a tar with an extra top-level
+// folder. Either would otherwise pass for a root file system in which no command can be found.
 Result<> check_is_root(const Stack& stack) {
   CARREL_TRY(const auto names, list_directory(stack.top()));
   if (names.empty()) return damaged("the archive is empty");
@@ -130,8 +131,8 @@ Result<Image> import_folder(Work& work, const wire::ImportImage& call) {
 
 Result<Image> perform(Work& work, const wire::ImportImage& call) {
   if (call.is_folder) return import_folder(work, call);
-  // The input may be a stream, so it is unpacked as a root file system before we know that it is
-  // one.
+  // The input may be a stream that can be read only once, so unpack it as a root file system first,
+  // and find out afterwards whether it is one.
   work.allow(call.largest);
   Stack stack;
   CARREL_TRY(Fd root, work.make_draft(kUnpacked));

@@ -16,10 +16,11 @@
 namespace carrel::archives {
 namespace {
 
-// Each level holds two descriptors.
+// The depth is limited because each level of the copy holds two descriptors open.
 constexpr size_t kDeepest = 400;
 
-// These tie an entry to the lower layers' inodes and to one mount.
+// These attributes tie an entry to the lower layers' inodes and to one mount, so they are not
+// copied.
 bool is_overlay_bookkeeping(std::string_view attribute) {
   return attribute == "user.overlay.origin" || attribute == "user.overlay.impure" ||
          attribute == "user.overlay.uuid";
@@ -76,7 +77,7 @@ class Copier {
       note(target);
       if (::symlinkat(target.c_str(), to, name.c_str()) != 0) return fail_errno("copy", name);
     } else if (::mknodat(to, name.c_str(), status.st_mode, 0) != 0) {
-      // With the device number 0, a whiteout; a sandbox can make no other device.
+      // Device number 0 makes a whiteout, which is the only device that a sandbox can create.
       return fail_errno("copy", name);
     }
     return copy_status(status, to, name);
@@ -94,7 +95,8 @@ class Copier {
                            : copy_content(source, copy, status.st_size, name));
     CARREL_CHECK(copy_attributes(source, copy, name));
     if (!is_folder && status.st_nlink > 1) {
-      // Its other names are linked from here, since the path of this one may be too long to use.
+      // Keep a link in the spare folder, from which the file's other names are linked. The file's
+      // own path may be too long to use.
       const size_t number = linked_.size();
       linked_[status.st_ino] = number;
       if (::linkat(to, name.c_str(), copy_.spare, concat(number).c_str(), 0) != 0)
@@ -151,7 +153,7 @@ class Copier {
     return {};
   }
 
-  // The owner first, because changing it clears the set-id bits.
+  // Sets the owner before the mode, because changing the owner clears the set-id bits.
   static Result<> copy_status(const struct stat& status, int folder, const std::string& name) {
     const std::array times{status.st_atim, status.st_mtim};
     if (::fchownat(folder, name.c_str(), status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW) != 0 ||

@@ -56,7 +56,7 @@ class LayerWriter {
       CARREL_CHECK(take(entry));
     }
     CARREL_CHECK(hide_what_was_removed());
-    // Last, because each new child changes its folder's time.
+    // Set the folders' times last, because each new child changes its folder's time.
     for (const auto& [path, times] : folder_times_) {
       if (const Fd folder = open_without_links(stack_.top(), path, O_RDONLY | O_DIRECTORY)) {
         ::futimens(folder.get(), times.data());
@@ -114,7 +114,7 @@ class LayerWriter {
     return file;
   }
 
-  // In this order, because a change of owner clears the set-id bits.
+  // Sets the owner before the mode, because changing the owner clears the set-id bits.
   Result<> set_owner_and_mode(const Fd& file, archive_entry* entry) const {
     CARREL_CHECK(
         work_.set_owner(file.get(), "", ::archive_entry_uid(entry), ::archive_entry_gid(entry)));
@@ -133,7 +133,7 @@ class LayerWriter {
         return fail_errno("write", path_, error);
       position = block.offset + static_cast<int64_t>(block.bytes.size());
     }
-    // It may end in a hole.
+    // A sparse file may end in a hole, which no block covers.
     if (static_cast<uint64_t>(position) != size &&
         ::ftruncate(file.get(), static_cast<off_t>(size)) != 0) {
       return fail_errno("write", path_);
@@ -186,7 +186,8 @@ class LayerWriter {
         [&] { return ::linkat(folder.get(), name.c_str(), parent_.get(), name_.c_str(), 0) == 0; });
   }
 
-  // A link into a lower layer would change that layer, which other images share.
+  // Copies a hard link's target up into this layer. Linking to the file in a lower layer would
+  // change that layer, which other images share.
   Result<> copy_up(const Stack::Found& lower, const Fd& folder, const std::string& name) {
     const struct stat& status = lower.status;
     CARREL_CHECK(work_.spend(status.st_size));
@@ -210,7 +211,8 @@ class LayerWriter {
       }
       removed_.push_back(path_.substr(0, path_.size() - name_.size()) + hidden);
     } else if (parent_path_ == ".") {
-      // Overlayfs does not let a layer's root be opaque.
+      // Overlayfs does not let a layer's root be opaque, so hide each lower name with its own
+      // whiteout.
       for (std::string& name : stack_.names_below()) removed_.push_back(std::move(name));
     } else {
       return make_opaque(parent_, parent_path_);
@@ -223,10 +225,10 @@ class LayerWriter {
     return fail_errno("set an extended attribute on", path);
   }
 
-  // After all entries, because a whiteout applies to lower layers only, wherever it stands. One
-  // that hides nothing is left out, since overlayfs would list it.
+  // Runs after all entries, because a whiteout applies only to lower layers, wherever it comes in
+  // the tar. A whiteout that hides nothing is left out, because overlayfs would list it.
   Result<> hide_what_was_removed() {
-    // A folder before what it holds.
+    // Sorting puts each folder before its contents.
     std::ranges::sort(removed_);
     for (const std::string& path : removed_) {
       const auto found = stack_.find(path);
@@ -249,7 +251,8 @@ class LayerWriter {
   uint64_t size_ = 0;
   std::vector<std::pair<std::string, Times>> folder_times_;
   std::vector<std::string> removed_;
-  // The entry being written. Its folder is kept open, since the next is likely to share it.
+  // The entry being written. Its parent folder is kept open, because the next entry is likely to
+  // have the same parent.
   std::string path_;
   std::string name_;
   std::string parent_path_;

@@ -5,11 +5,13 @@
 
 namespace carrel::archives {
 
+// What unpack_layer() learned about the tar.
 struct Unpacked {
-  // Of the tar, once it is decompressed.
+  // The digest of the uncompressed tar.
   std::string digest;
   uint64_t size = 0;
-  // A tar that is cut between two entries shows it in nothing else.
+  // Whether the tar ends with its zero blocks. Their absence is the only sign that a tar was cut
+  // between two entries.
   bool has_end_marker = false;
 };
 
@@ -17,8 +19,8 @@ struct Unpacked {
 // takes. Devices and extended attributes are left out: neither could work in a sandbox.
 Result<Unpacked> unpack_layer(Work& work, const Stack& stack, int input, std::string step);
 
-// Makes a folder in the highest layer that looks as the one beneath it does, if there is one. The
-// highest layer's owner and mode are the ones that show.
+// Makes a folder in the highest layer with the owner and mode of the same folder in a lower layer,
+// if there is one. Overlayfs shows the highest layer's owner and mode.
 Result<> mirror_folder(const Work& work, const Stack& stack, const std::string& path);
 
 }  // namespace carrel::archives

@@ -17,7 +17,7 @@ constexpr int kDeepestIndex = 4;
 constexpr size_t kLargestVariables = size_t{128} << 10U;
 static_assert(kLargestVariables < wire::kLargestReport);
 
-// As Go names it, which is what images use.
+// This machine's platform under Go's names, such as linux/amd64, which image manifests use.
 std::string own_platform() {
   utsname names{};
   ::uname(&names);
@@ -88,7 +88,8 @@ Result<Descriptor> choose_manifest(const json::array& entries, const std::string
                   [&](const json::object* entry) { return !names_image(labels_of(entry), name); });
     if (fitting.empty()) return ambiguous_image(labels);
   }
-  // The lowest variant, such as none before "v3", runs on every processor of its kind.
+  // Choose the lowest variant (none sorts before "v3"), which runs on every processor of the
+  // architecture.
   return parse_descriptor(std::ranges::min(fitting, {}, [](const json::object* entry) {
     return text_at(object_at(entry, "platform"), "variant");
   }));
@@ -152,7 +153,7 @@ Result<Configuration> parse_configuration(std::string_view text, size_t layer_co
     return damaged(concat("the configuration does not give a sha256 digest for each of the ",
                           layer_count, " layers"));
   }
-  // Docker takes a name alone to mean that the variable is not set.
+  // To Docker, a name without "=" means that the variable is not set.
   std::erase_if(configuration.variables,
                 [](const std::string& each) { return !each.contains('='); });
   for (const std::string_view variable : configuration.variables) {

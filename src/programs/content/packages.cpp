@@ -20,7 +20,8 @@ namespace {
 
 constexpr int kDownloadAttempts = 4;
 
-// The hash is checked as the bytes arrive, and nothing is unpacked before it has been.
+// One attempt to download a package into `file` and verify its hash, before anything is unpacked.
+// Returns nullopt on success, or an Error as the value if another attempt may succeed.
 Result<std::optional<Error>> try_download(Work& work, HttpClient& client,
                                           const wire::Package& package, const Fd& file,
                                           const std::string& step) {
@@ -91,7 +92,7 @@ Result<> unpack_conda(const wire::Package& package, const Fd& file, const Fd& ro
 
 Result<> unpack_npm(const wire::Package& package, const Fd& file, const Fd& root) {
   std::string buffer(size_t{256} << 10U, '\0');
-  // The top folder is usually, and not always, named "package".
+  // Strip the top folder whatever its name: it is usually "package", but not always.
   return unpack_bundle(source_of(file.get(), buffer), root, [&](const std::string& path) {
     return path.contains('/') ? package.folder + path.substr(path.find('/')) : "";
   });

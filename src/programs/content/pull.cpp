@@ -22,7 +22,7 @@ constexpr std::string_view kManifestTypes =
     "application/vnd.docker.distribution.manifest.list.v2+json, "
     "application/vnd.docker.distribution.manifest.v2+json";
 
-// The parameters of: Bearer realm="…",service="…"
+// Parses the parameters of a WWW-Authenticate header, such as: Bearer realm="…",service="…"
 std::map<std::string, std::string> parse_challenge(std::string_view text) {
   std::map<std::string, std::string> parameters;
   text.remove_prefix(std::min(text.find(' '), text.size()));
@@ -39,7 +39,7 @@ std::map<std::string, std::string> parse_challenge(std::string_view text) {
   return parameters;
 }
 
-// The registry's own words, where it has any.
+// Describes a failed response, quoting the registry's own error message if it sent one.
 std::string explanation(const HttpResponse& response) {
   if (response.status == 0) return printable(response.body);
   const auto body = parse_json(response.body, "");
@@ -75,7 +75,7 @@ class Registry final : public Blobs {
     uint64_t have = 0;
     bool starting = true;
     const auto sink = [&](long status, std::string_view bytes) -> Result<> {
-      // A server may ignore Range, and start again.
+      // A server may ignore Range and send the blob from its start.
       if (std::exchange(starting, false) && status != 206 && ::ftruncate(file.get(), 0) == 0)
         have = 0;
       if (bytes.size() > wanted.size - have) {
@@ -125,7 +125,8 @@ class Registry final : public Blobs {
       });
     };
     CARREL_TRY(HttpResponse response, send());
-    // A token can expire between two layers. Only the registry itself may ask for the login.
+    // Any request may get a 401, because a token can expire between two layers. Only the registry
+    // itself may ask for the login, not a host that it redirected to.
     if (response.status == 401 && response.final_url.starts_with(base())) {
       CARREL_CHECK(answer_challenge(response));
       CARREL_TRY(response, send());

@@ -43,8 +43,8 @@ Result<archive_entry*> Reader::next_entry() {
   const int status = ::archive_read_next_header(archive_, &entry);
   if (source_error_) return failure();
   if (status == ARCHIVE_EOF) return nullptr;
-  // We stay in the C locale, where a name that is not ASCII draws a warning and keeps its exact
-  // bytes. In a UTF-8 locale, libarchive would normalise it.
+  // Accept warnings. We stay in the C locale, where a name that is not ASCII draws a warning but
+  // keeps its exact bytes. In a UTF-8 locale, libarchive would normalise the name.
   if (status == ARCHIVE_OK || status == ARCHIVE_WARN) return entry;
   return failure();
 }

@@ -17,10 +17,10 @@ class Reader {
   Reader& operator=(const Reader&) = delete;
   ~Reader();
 
-  // For choosing formats, before open().
+  // The libarchive handle, for enabling formats and filters before open().
   archive* get() const { return archive_; }
   Result<> open();
-  // Null at the end.
+  // Returns null at the end of the archive.
   Result<archive_entry*> next_entry();
 
   struct Block {

@@ -16,7 +16,7 @@ inline constexpr const char* kOpaqueAttribute = "user.overlay.opaque";
 // Opens a path in a tree that is not trusted. No link is followed, and the tree is never left.
 Fd open_without_links(int root, const std::string& path, int flags);
 
-// Unpacked layers, seen as overlayfs will show them.
+// A stack of unpacked layers, in which paths are looked up as overlayfs will show them.
 class Stack {
  public:
   struct Found {
@@ -30,7 +30,7 @@ class Stack {
   int top() const { return layers_.back().get(); }
   // Takes a relative path without "." or "..", and follows no link.
   std::optional<Found> find(std::string_view path) const;
-  // Every name at the top of a layer below the highest.
+  // The top-level names of all layers below the highest. A name may appear more than once.
   std::vector<std::string> names_below() const;
 
  private:

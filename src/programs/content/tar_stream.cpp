@@ -27,7 +27,7 @@ struct TarStream::Shared {
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::string> waiting;
-  // Used again, because fresh memory would cost a page fault for every 4 KiB.
+  // Buffers are reused, because fresh memory would cost a page fault for every 4 KiB.
   std::vector<std::string> spare;
   std::optional<Result<std::string>> outcome;
 };
@@ -37,7 +37,8 @@ TarStream::TarStream(Work& work, int input, std::string step)
   struct stat status{};
   if (::fstat(input, &status) == 0 && S_ISREG(status.st_mode)) input_size_ = status.st_size;
   shared_->input = input;
-  // Files are counted as they are written. This stops endless headers or padding as well.
+  // Work::spend() limits the size of the files. This looser limit on the whole stream also stops
+  // endless headers or padding.
   shared_->largest = (2 * std::min(work.largest(), UINT64_MAX / 4)) + (size_t{64} << 20U);
   shared_->too_large = work.too_large().error();
   producer_ = std::thread([shared = shared_] {
@@ -60,7 +61,8 @@ TarStream::~TarStream() {
 Result<std::string> TarStream::produce(Shared& shared) {
   std::string buffer(kTarPiece, '\0');
   const auto read = [&]() -> Result<std::string_view> {
-    // A sender that has gone quiet must not keep the caller from reporting a fault.
+    // Poll with a timeout, so that a silent sender cannot block the destructor and keep the caller
+    // from reporting an error.
     pollfd input{.fd = shared.input, .events = POLLIN, .revents = 0};
     while (::poll(&input, 1, 100) == 0) {
       if (shared.abandoned) return std::string_view();

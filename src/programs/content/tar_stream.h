@@ -18,7 +18,7 @@ class TarStream {
   TarStream& operator=(const TarStream&) = delete;
   ~TarStream();
 
-  // Valid until the next call, and empty at the end.
+  // Returns the next uncompressed bytes, which stay valid until the next call. Empty at the end.
   Result<std::string_view> next();
   // Reads what is left, and returns the digest of the whole tar.
   Result<std::string> finish();

@@ -20,7 +20,8 @@ struct NeededFolder {
   uint32_t owner = 0;
 };
 
-// Real folders, whatever the image has there, so that no link can redirect a mount.
+// These are made as real folders whatever the image has there, so that no link can redirect a
+// mount.
 constexpr auto kFolders = std::to_array<NeededFolder>({
     {"dev"},
     {"proc"},
@@ -31,7 +32,7 @@ constexpr auto kFolders = std::to_array<NeededFolder>({
     {kWorkspace.substr(1), 0755, kUserId},
 });
 
-// As Stack::find, but through links, which cannot lead out of the image.
+// Like Stack::find(), but follows symbolic links, which resolve within the image.
 std::optional<Stack::Found> follow(const Stack& stack, std::string_view path, int hops = 0) {
   std::vector<std::string_view> walked;
   const std::vector<std::string_view> parts = split(path, '/');
@@ -58,7 +59,8 @@ std::string text_of(const Stack& stack, std::string_view path) {
   return read_file(path_of(found->file.get()), size_t{4} << 20U).value_or("");
 }
 
-// Our line goes before any other with its id, because the first one gives the id its name.
+// Adds `user` to the text of /etc/passwd or /etc/group, and root if it is missing. Our line goes
+// before any other with the same id, because the first such line gives the id its name.
 std::string with_user(std::string_view table, std::string_view root_line,
                       std::string_view user_line) {
   std::vector<std::string_view> lines = split(table, '\n');

@@ -5,11 +5,11 @@
 
 namespace carrel::archives {
 
-// Part of that layer's name. Raise it when its content changes.
+// The top layer's name is derived from this version. Raise it when that layer's content changes.
 inline constexpr std::string_view kTopLayerVersion = "top 1";
 
 // Fills the stack's highest layer, which must be empty, with what every sandbox has whatever its
-// image: places to mount on, the workspace, `user`, and the names of loopback.
+// image: mount points, the workspace, the account `user`, and the host names of loopback.
 Result<> write_top_layer(const Work& work, const Stack& stack);
 
 // The path of bash, or else of sh.

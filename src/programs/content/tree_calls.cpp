@@ -12,13 +12,14 @@
 
 namespace carrel::archives {
 
-// Folders as archives that keep all that overlayfs needs, for other nodes of the same cluster.
+// Packs and restores folders as archives that keep all that overlayfs needs, to move them between
+// the nodes of a cluster.
 namespace {
 
 using Handle = std::unique_ptr<archive, int (*)(archive*)>;
 constexpr size_t kTreeBlock = size_t{1} << 20U;
 
-// A warning means that something was not kept.
+// Treats a libarchive warning as an error, because it means that something was not preserved.
 Result<> all_well(archive* handle, la_ssize_t status) {
   if (status >= ARCHIVE_OK) return {};
   const char* said = ::archive_error_string(handle);
@@ -73,8 +74,8 @@ Result<> add_folder(archive* out, const std::string& top, std::string_view skip)
   }
 }
 
-// Each entry is made from within its own folder, since a path may be longer than any that the
-// kernel takes.
+// Restores a tree from its archive. Each entry is made from within its own folder, because its full
+// path may be longer than the kernel accepts.
 class Extractor {
  public:
   Extractor(const HostIds& ids, Fd top) : ids_(ids), top_(std::move(top)) {}
@@ -119,7 +120,7 @@ class Extractor {
     return disk;
   }
 
-  // With the last part of the path. No link is followed.
+  // Returns the parent folder of `path`, and the last component of `path`. Follows no link.
   Result<std::pair<Fd, std::string>> open_parent_of(std::string_view path) const {
     const std::vector<std::string_view> parts = split(path, '/');
     if (parts.empty() || std::ranges::count(parts, "..") > 0)
@@ -139,7 +140,8 @@ class Extractor {
     return std::move(place.second);
   }
 
-  // Last, because making an entry changes its folder's time, and would inherit its rules.
+  // Folders get their attributes last: making an entry changes its folder's time, and the entry
+  // would inherit the folder's default ACL.
   Result<> finish_folders() const {
     for (const auto& entry : folders_) {
       CARREL_CHECK(enter_parent_of(entry.get()));
@@ -197,7 +199,8 @@ Result<wire::StoredBundle> perform(Work& work, const wire::RestoreTree& call) {
   }
   CARREL_TRY(Fd top, open_path(work.draft(""), O_PATH | O_DIRECTORY));
   CARREL_CHECK(Extractor(work.ids(), std::move(top)).extract(file));
-  // Nothing checks it again, so a power cut must not leave a part under its name.
+  // The restored tree is never verified again, so sync it now: a power cut must not leave a partial
+  // tree under its final name.
   CARREL_CHECK(sync_file_system("."));
   return found;
 }

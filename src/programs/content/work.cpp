@@ -24,7 +24,7 @@ std::string Work::draft(std::string_view name) const { return concat(draft_, "/"
 
 Result<Fd> Work::make_draft(std::string_view name) const {
   CARREL_CHECK(make_directories(draft_, 0700));
-  // A new volume has its layers' folders already.
+  // EEXIST is no error: a new volume already has its layers' folders.
   if (::mkdir(draft(name).c_str(), 0755) != 0 && errno != EEXIST)
     return fail_errno("make the folder", draft(name));
   CARREL_TRY(Fd folder, open_path(draft(name), O_RDONLY | O_DIRECTORY));

@@ -7,27 +7,29 @@
 
 namespace carrel::archives {
 
-// The one call that this process performs. Relative paths start at the local provider's folder.
+// The state of the one call that this process performs: its draft folder, size limit and progress
+// reports. Relative paths start at the local provider's folder.
 class Work {
  public:
   Work(HostIds ids, std::string draft) : ids_(ids), draft_(std::move(draft)) {}
 
   const HostIds& ids() const { return ids_; }
-  // A path in the draft folder, which the daemon deletes when we have ended.
+  // A path in the draft folder, which the daemon deletes after this process has ended.
   std::string draft(std::string_view name) const;
-  // A new folder there, owned by the sandbox's root.
+  // Makes and opens a folder in the draft folder, owned by the sandbox's root.
   Result<Fd> make_draft(std::string_view name) const;
-  // Takes ids as a sandbox sees them. With an empty name, `folder` is the file itself.
+  // `uid` and `gid` are as a sandbox sees them. If `name` is empty, the descriptor `folder` is
+  // itself the file to change.
   Result<> set_owner(int folder, const std::string& name, int64_t uid, int64_t gid) const;
 
-  // Starts counting afresh, against this limit.
+  // Resets the counts of bytes and entries, and sets the limit on bytes.
   void allow(uint64_t largest);
   uint64_t largest() const { return largest_; }
-  // Counts one entry, before it is written.
+  // Counts one entry of this size against the limits. Call this before writing the entry.
   Result<> spend(uint64_t bytes);
   std::unexpected<Error> too_large() const;
 
-  // Says at most ten times a second how far a step has got.
+  // Reports progress to the daemon, at most ten times a second for the same step.
   void progress(const std::string& step, uint64_t done, uint64_t total);
 
  private:
@@ -40,10 +42,10 @@ class Work {
   Clock::time_point reported_;
 };
 
-// Exits if the daemon has gone.
+// Sends a report to the daemon. Exits if the daemon has gone.
 void report(const wire::ContentReport& message);
 
-// For content that is not what it claims to be.
+// The error for content that is corrupt, or is not what it claims to be.
 std::unexpected<Error> damaged(std::string message);
 
 }  // namespace carrel::archives
