@@ -6,10 +6,11 @@
 
 namespace carrel {
 
-// One row gives both the schema that a caller sees and the check of what it sends.
-// What JavaScript can still count exactly.
+// The largest integer that JavaScript represents exactly (Number.MAX_SAFE_INTEGER).
 inline constexpr int64_t kLargestSafeInteger = (int64_t{1} << 53U) - 1;
 
+// One parameter of a tool or route. It gives both the schema that a caller sees and the check of
+// what the caller sends.
 struct Parameter {
   enum class Type : uint8_t { string, integer, boolean, string_list, string_map, object, any };
 
