@@ -28,7 +28,7 @@ Result<std::string> find_or_make_key(const std::string& file) {
 
 std::unexpected<Error> lacks_shared_key() {
   return fail(
-      Code::conflict, "the cluster has no key for secrets, which E2B sandboxes need too",
+      Code::conflict, "the cluster has no key for secrets, which booked sandboxes need too",
       "make one with `openssl rand -hex 32`, and give that file to every node with --secret-key");
 }
 

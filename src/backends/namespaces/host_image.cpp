@@ -63,11 +63,6 @@ constexpr auto kLinks = std::to_array<Pair>({
 });
 
 constexpr auto kGenerated = std::to_array<Pair>({
-    {"/etc/passwd",
-     "root:x:0:0:root:/root:/bin/bash\n"
-     "user:x:1000:1000:user:/home/user:/bin/bash\n"
-     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
-    {"/etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
     {"/etc/nsswitch.conf",
      "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
     {"/etc/profile", "[ -z \"$BASH\" ] || [ -z \"$PS1\" ] || . /etc/bash.bashrc\n"},
@@ -162,6 +157,12 @@ Result<> build_root(const TreeBuilder& tree, const std::vector<std::string>& sha
   }
   for (const auto& [path, target] : kLinks) CARREL_CHECK(tree.link(path, target));
   for (const auto& [path, content] : kGenerated) CARREL_CHECK(tree.file(path, content));
+  CARREL_CHECK(
+      tree.file("/etc/passwd",
+                concat("root:x:0:0:root:/root:/bin/bash\n", kUserPasswdStart,
+                       "/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n")));
+  CARREL_CHECK(
+      tree.file("/etc/group", concat("root:x:0:\n", kUserGroupLine, "\nnogroup:x:65534:\n")));
   for (const auto& [path, content] : kNetworkFiles) CARREL_CHECK(tree.file(path, content));
   for (const std::string& path : shared) CARREL_CHECK(tree.share(path));
   return {};

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontends/cli/report.h"
+#include "frontends/e2b/key_spelling.h"
 #include "frontends/http/console_files.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
@@ -100,7 +101,7 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
   json::object variables;
   variables["E2B_API_URL"] = url;
   variables["E2B_SANDBOX_URL"] = url;
-  variables["E2B_API_KEY"] = e2b_spelling(made.secret);
+  variables["E2B_API_KEY"] = e2b::as_api_key(made.secret);
   Table lines;
   for (const auto& [name, value] : variables)
     lines.emplace_back(

@@ -1,4 +1,5 @@
 #include "frontends/e2b/passes.h"
+#include "frontends/e2b/key_spelling.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 
@@ -27,7 +28,7 @@ Result<> admit_by_key(Request& r) {
     return fail(Code::unauthenticated, "the request has no X-API-Key",
                 "set E2B_API_KEY; `carrel e2b env` makes a key");
   }
-  CARREL_TRY(r.exchange.authority, r.services().tokens.authenticate(key));
+  CARREL_TRY(r.exchange.authority, r.services().tokens.authenticate(as_token(key)));
   return require_shell(*r.who());
 }
 

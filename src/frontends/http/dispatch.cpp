@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontends/e2b/key_spelling.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
 #include "lib/async/log.h"
@@ -40,7 +41,7 @@ Result<> authenticate(Exchange& exchange) {
     return fail(Code::unauthenticated, "the request has no token",
                 "send the header `Authorization: Bearer TOKEN`; `carrel token create` makes one");
   }
-  CARREL_TRY(exchange.authority, exchange.services().tokens.authenticate(token));
+  CARREL_TRY(exchange.authority, exchange.services().tokens.authenticate(e2b::as_token(token)));
   return {};
 }
 

@@ -24,6 +24,9 @@ inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
 // image's /etc/profile drops.
 inline constexpr std::string_view kSavedPath = "CARREL_PATH";
 inline constexpr uint32_t kUserId = 1000;
+// That user's lines of /etc/passwd, without the shell that ends it, and of /etc/group.
+inline constexpr std::string_view kUserPasswdStart = "user:x:1000:1000:user:/home/user:";
+inline constexpr std::string_view kUserGroupLine = "user:x:1000:";
 // MAX_ARG_STRLEN, less the terminator.
 inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
 

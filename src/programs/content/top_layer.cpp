@@ -97,8 +97,8 @@ Result<> write_top_layer(const Work& work, const Stack& stack) {
   const std::string shell = find_shell(stack);
   const std::string users =
       with_user(text_of(stack, "etc/passwd"), "root:x:0:0:root:/root:" + shell,
-                "user:x:1000:1000:user:/home/user:" + shell);
-  const std::string groups = with_user(text_of(stack, "etc/group"), "root:x:0:", "user:x:1000:");
+                concat(kUserPasswdStart, shell));
+  const std::string groups = with_user(text_of(stack, "etc/group"), "root:x:0:", kUserGroupLine);
   for (const char* path : {"etc", "home", "root"}) CARREL_CHECK(mirror_folder(work, stack, path));
   for (const NeededFolder& folder : kFolders) {
     const std::string path(folder.path);

@@ -53,8 +53,8 @@ Result<> furnish(const std::string& guest, const std::string& bundles,
                  const std::vector<BundleMount>& wanted) {
   CARREL_CHECK(give_to_user(std::string(kWorkspace)));
   CARREL_CHECK(give_to_user(std::string(home_of(User::user))));
-  add_account("/etc/passwd", "user:x:1000:1000:user:/home/user:/bin/bash\n");
-  add_account("/etc/group", "user:x:1000:\n");
+  add_account("/etc/passwd", concat(kUserPasswdStart, "/bin/bash\n"));
+  add_account("/etc/group", concat(kUserGroupLine, "\n"));
   CARREL_CHECK(put_link(concat(kOwnPrograms, "/carrel-guest"), guest));
   CARREL_CHECK(put_link(concat(kSudoFolder, "/sudo"), guest));
   const std::string own_folder = parent_of(kOwnPrograms);

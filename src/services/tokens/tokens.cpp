@@ -7,9 +7,6 @@
 namespace carrel {
 namespace {
 
-// A token is "carrel_ID_SECRET". The prefix lets scanners find one that has leaked.
-constexpr std::string_view kPrefix = "carrel_";
-constexpr std::string_view kE2bPrefix = "e2b_";
 constexpr size_t kIdBytes = kTokenIdDigits / 2;
 constexpr size_t kSecretBytes = 24;
 // Before the hash of a sign-in code, so that no secret authenticates as it.
@@ -30,11 +27,6 @@ Result<> check_active(const Token* token) {
 
 }  // namespace
 
-std::string e2b_spelling(std::string_view secret) {
-  secret.remove_prefix(kPrefix.size());
-  return concat(kE2bPrefix, secret.substr(0, 2 * kIdBytes), secret.substr((2 * kIdBytes) + 1));
-}
-
 Task<Result<>> Tokens::reload(std::string id) {
   CARREL_CO_TRY(const std::vector<Token> stored, co_await queries_.load_tokens(id));
   id.empty() ? tokens_.clear() : void(tokens_.erase(id));
@@ -44,13 +36,8 @@ Task<Result<>> Tokens::reload(std::string id) {
 }
 
 const Token* Tokens::find_by_secret(std::string_view secret) const {
-  if (secret.starts_with(kE2bPrefix) && secret.size() > kE2bPrefix.size() + (2 * kIdBytes)) {
-    secret.remove_prefix(kE2bPrefix.size());
-    return find_by_secret(
-        concat(kPrefix, secret.substr(0, 2 * kIdBytes), "_", secret.substr(2 * kIdBytes)));
-  }
-  if (!secret.starts_with(kPrefix)) return nullptr;
-  const auto found = tokens_.find(std::string(secret.substr(kPrefix.size(), 2 * kIdBytes)));
+  if (!secret.starts_with(kTokenPrefix)) return nullptr;
+  const auto found = tokens_.find(std::string(secret.substr(kTokenPrefix.size(), 2 * kIdBytes)));
   // The secret is random, so a quick hash is enough, and the time that this takes reveals only
   // something of the hash.
   return found != tokens_.end() && found->second.hash == digest_of(secret) ? &found->second
@@ -82,8 +69,8 @@ Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms,
   NewToken made;
   Token& token = made.stored;
   token.id = to_hex(random_bytes(kIdBytes));
-  made.secret =
-      concat(hash_prefix.empty() ? kPrefix : "", token.id, "_", to_hex(random_bytes(kSecretBytes)));
+  made.secret = concat(hash_prefix.empty() ? kTokenPrefix : "", token.id, "_",
+                       to_hex(random_bytes(kSecretBytes)));
   token.hash = concat(hash_prefix, digest_of(made.secret));
   token.scope = std::move(scope);
   token.created_ms = unix_milliseconds();

@@ -12,8 +12,8 @@ struct NewToken {
   std::string secret;
 };
 
-// The same token as E2B's SDKs want it: "e2b_" and hex digits. Every frontend takes both spellings.
-std::string e2b_spelling(std::string_view secret);
+// A token is "carrel_ID_SECRET". The prefix lets scanners find one that has leaked.
+inline constexpr std::string_view kTokenPrefix = "carrel_";
 
 // The tokens that callers over TCP must show. All are kept in memory, so that a caller without one
 // cannot make the database work.
