@@ -38,7 +38,7 @@ TEST(Recovery, NeverGivesUpFilesThatMayComeBack) {
   }
 }
 
-TEST(SandboxLayout, PrefersRoomAndThenTheFewestSandboxes) {
+TEST(Placement, PrefersRoomAndThenTheFewestSandboxes) {
   const Node busy{.sandboxes = 9};
   const Node as_busy{.sandboxes = 9};
   const Node full{.sandboxes = 2, .capacity = 2};

@@ -8,7 +8,7 @@ std::string provider_outcome(std::string_view table) {
   return outcome(parse_environment({"/e.toml", concat("provider = 'p'\n[providers.p]\n", table)}));
 }
 
-TEST(BackendRouter, TakeOnlyWhatSshCanSafelyBeGiven) {
+TEST(Providers, TakeOnlyWhatSshCanSafelyBeGiven) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"host = 'me@there'\noptions = ['-p', '22', '-4', '-oCompression=yes', '-o', "
        "'BatchMode=yes']",
@@ -31,7 +31,7 @@ TEST(BackendRouter, TakeOnlyWhatSshCanSafelyBeGiven) {
         << kind;
 }
 
-TEST(BackendRouter, TakeOnlyTheKeysOfTheirKind) {
+TEST(Providers, TakeOnlyTheKeysOfTheirKind) {
   const std::string commands = "kind = 'command'\ncreate = 'true'\nconnect = ['sh']\n";
   const std::vector<std::pair<std::string, std::string>> cases{
       {commands + "destroy = 'true'", "ok"},
@@ -52,7 +52,7 @@ TEST(BackendRouter, TakeOnlyTheKeysOfTheirKind) {
     EXPECT_THAT(provider_outcome(table), HasSubstr(wanted)) << table;
 }
 
-TEST(BackendRouter, RefuseANetworkThatTheyCannotKeep) {
+TEST(Providers, RefuseANetworkThatTheyCannotKeep) {
   const std::string ssh = "kind = 'ssh', host = 'h'";
   const std::string command = "kind = 'command', create = 'a', connect = 'b', destroy = 'c'";
   const std::string e2b = "kind = 'e2b', key = 'k'";
@@ -78,13 +78,13 @@ TEST(BackendRouter, RefuseANetworkThatTheyCannotKeep) {
   }
 }
 
-TEST(BackendRouter, OneThatIsNotInTheTableMayDoNothing) {
+TEST(Providers, OneThatIsNotInTheTableMayDoNothing) {
   const Environment environment{.provider = "p", .providers = {{"p", "new"}}};
   EXPECT_THAT(outcome(check_abilities(environment, {}, true)), HasSubstr("unenforceable: "));
   EXPECT_TRUE(ability_names(Abilities(), true).empty());
 }
 
-TEST(BackendRouter, HaveTheirTableInTheManual) {
+TEST(Providers, HaveTheirTableInTheManual) {
   EXPECT_THAT(must(read_file(CARREL_HARNESSES "/../docs/providers.md")),
               HasSubstr(abilities_table()));
 }

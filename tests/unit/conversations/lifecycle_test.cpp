@@ -52,7 +52,7 @@ struct World {
 
   TemporaryFolder folder;
   Loop loop;
-  db::Executor database{loop, must(db::open_database(":memory:"))};
+  db::Executor database{loop, must(db::open_database(folder / "carrel.db"))};
   Metrics metrics;
   EventLog event_log{loop, database, metrics};
   Secrets secrets{loop, database, folder / "key"};
