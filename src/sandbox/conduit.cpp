@@ -1,7 +1,6 @@
 #include "sandbox/conduit.h"
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <cstring>
 #include "lib/net/socket.h"
 #include "lib/net/tcp.h"
 

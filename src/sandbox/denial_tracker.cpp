@@ -15,9 +15,9 @@ constexpr size_t kMostFolders = 1024;
 
 }  // namespace
 
-void DenialTracker::begin(uint32_t channel, std::string id, bool is_command, bool apart) {
+void DenialTracker::begin(uint32_t channel, std::string id, bool is_command, bool outside_turn) {
   sum_up(std::exchange(between_, {}));
-  open_[channel] = {std::move(id), is_command, apart};
+  open_[channel] = {std::move(id), is_command, outside_turn};
 }
 
 Denials DenialTracker::end(uint32_t channel) {
@@ -32,7 +32,7 @@ Denials DenialTracker::take(uint32_t channel) {
   if (found == open_.end()) return {};
   Tally& tally = found->second;
   sum_up(tally);
-  return std::exchange(tally, {tally.id, tally.is_command, tally.apart}).denials;
+  return std::exchange(tally, {tally.id, tally.is_command, tally.outside_turn}).denials;
 }
 
 void DenialTracker::sum_up(const Tally& tally) {
@@ -78,8 +78,8 @@ void DenialTracker::resolve_call(const std::string& tool, const std::string& sub
 }
 
 void DenialTracker::write(const Tally& tally, std::string_view type, const Details& details) {
-  tally.apart ? event_log_.record(key_, type, details)
-              : event_log_.record_shared(key_, type, details);
+  tally.outside_turn ? event_log_.record(key_, type, details)
+                     : event_log_.record_shared(key_, type, details);
 }
 
 Details denial_details(const Denial& denial, const std::string& call) {

@@ -18,7 +18,7 @@ class DenialTracker {
       : event_log_(event_log), key_(std::move(key)) {}
 
   // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
-  void begin(uint32_t channel, std::string id, bool is_command, bool apart);
+  void begin(uint32_t channel, std::string id, bool is_command, bool outside_turn);
   Denials end(uint32_t channel);
   // `tell` gets each new denial of that call as it happens.
   void follow(uint32_t channel, std::function<void(const Denial&)> tell) {
@@ -45,7 +45,7 @@ class DenialTracker {
   struct Tally {
     std::string id;
     bool is_command = false;
-    bool apart = false;
+    bool outside_turn = false;
     Denials denials;
     std::set<std::string> failures;
     uint64_t failure_count = 0;

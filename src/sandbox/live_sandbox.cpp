@@ -16,11 +16,11 @@ constexpr auto kTeardownDelay = 2ms;
 }  // namespace
 
 LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-                         Origin origin, const BoundaryEnforcer::Parts& keepers)
+                         Origin origin, const BoundaryEnforcer::Parts& enforcer_parts)
     : loop_(loop),
       machine_(std::move(machine)),
       link_(std::move(link)),
-      enforcer_(BoundaryEnforcer::start(keepers, machine_, link_)),
+      enforcer_(BoundaryEnforcer::start(enforcer_parts, machine_, link_)),
       origin_(std::move(origin)),
       environment_(std::make_shared<Environment>()),
       edits_(loop) {}
@@ -32,10 +32,9 @@ void LiveSandbox::release() {
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
-Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
-                                                                std::shared_ptr<Machine> machine,
-                                                                Origin origin,
-                                                                BoundaryEnforcer::Parts keepers) {
+Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
+    Loop* loop, std::shared_ptr<Machine> machine, Origin origin,
+    BoundaryEnforcer::Parts enforcer_parts) {
   Link::Options options;
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
@@ -50,7 +49,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
   const Result<> greeted = co_await link->greeting(60s);
   if (greeted)
     co_return std::make_unique<LiveSandbox>(*loop, std::move(machine), link, std::move(origin),
-                                            keepers);
+                                            enforcer_parts);
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");

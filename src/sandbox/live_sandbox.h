@@ -43,9 +43,9 @@ class LiveSandbox {
   static Task<Result<std::unique_ptr<LiveSandbox>>> connect(Loop* loop,
                                                             std::shared_ptr<Machine> machine,
                                                             Origin origin,
-                                                            BoundaryEnforcer::Parts keepers);
+                                                            BoundaryEnforcer::Parts enforcer_parts);
   LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-              Origin origin, const BoundaryEnforcer::Parts& keepers);
+              Origin origin, const BoundaryEnforcer::Parts& enforcer_parts);
   LiveSandbox(const LiveSandbox&) = delete;
   LiveSandbox& operator=(const LiveSandbox&) = delete;
   ~LiveSandbox();

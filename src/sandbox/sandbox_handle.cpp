@@ -59,9 +59,9 @@ AuditRecord audit_record_of(const wire::GuestCall& request) {
             },
             [&](const wire::MakeFolder& call) { return on_file("make_folder", call.path); },
             [&](const wire::MoveFile& call) {
-              AuditRecord audit_record = on_file("move", call.path);
-              audit_record.details.add("destination", call.destination);
-              return audit_record;
+              AuditRecord record = on_file("move", call.path);
+              record.details.add("destination", call.destination);
+              return record;
             },
             [&](const wire::WatchFolder& call) { return on_file("watch", call.path); },
             [](const wire::SignalCommand& call) {
@@ -177,11 +177,11 @@ std::shared_ptr<Channel> SandboxHandle::call(const wire::GuestCall& request, Fd 
 std::shared_ptr<Channel> SandboxHandle::open(const wire::GuestCall& request, Fd socket,
                                              bool shares_denials) {
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
-  AuditRecord audit_record = audit_record_of(request);
+  AuditRecord record = audit_record_of(request);
   const std::string id = random_id();
-  if (is_recorded_ && !audit_record.type.empty())
-    event_log_.record(key_, audit_record.type,
-                      audit_record.details.add("call", id).append(asked_by(principal_.who)));
+  if (is_recorded_ && !record.type.empty())
+    event_log_.record(key_, record.type,
+                      record.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
   const bool is_server = is_command && !shares_denials;
   enforcer().denial_tracker().begin(channel->id(), id, shares_denials,

@@ -1,7 +1,5 @@
 #include "sandbox/transfer.h"
 
-#include <sys/socket.h>
-
 namespace carrel {
 
 struct Transfer::State {

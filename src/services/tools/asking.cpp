@@ -24,9 +24,8 @@ json::object question_about(const Approval& approval) {
 
 // An answer that could not be carried out has denied the request, with the cause.
 Task<> take_answer(const ToolCall* call, std::string id, const json::object* answer) {
-  const json::object* content = object_at(answer, "content");
-  const json::value* approve = content != nullptr ? content->if_contains("approve") : nullptr;
-  const bool yes = text_at(answer, "action") == "accept" && approve != nullptr && *approve == true;
+  const bool yes =
+      text_at(answer, "action") == "accept" && flag_at(object_at(answer, "content"), "approve");
   std::ignore = co_await call->tool_session->parts().approvals.decide(call->who, id, yes);
 }
 

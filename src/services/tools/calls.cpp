@@ -29,10 +29,10 @@ class CallPipeline {
   Task<CallOutcome> go() {
     CallOutcome outcome;
     const uint64_t starts = tool_session_.starts();
-    Result<std::optional<ToolResult>> stopped = co_await clear();
+    Result<std::optional<ToolResult>> stopped = co_await authorize();
     if (!stopped || *stopped) {
       outcome.result = stopped ? Result<ToolResult>(std::move(**stopped))
-                               : std::unexpected(with_way_on(stopped.error()));
+                               : std::unexpected(with_listing_hint(stopped.error()));
       outcome.is_refusal = true;
       outcome.is_unlisted = !stopped && stopped.error().code == Code::unknown_tool && !is_nested_;
     } else {
@@ -42,7 +42,7 @@ class CallPipeline {
       tool_session_.count_denials(outcome.result->denials);
       outcome.result->is_error = outcome.result->is_error || outcome.result->denials.blocks();
     }
-    const auto* served = offer_ != nullptr ? std::get_if<Tool::Served>(&offer_->source) : nullptr;
+    const auto* served = tool_ != nullptr ? std::get_if<Tool::Served>(&tool_->source) : nullptr;
     outcome.has_output_schema =
         !is_nested_ && served != nullptr && served->tool->details.contains("outputSchema");
     if (!outcome.result || !outcome.result->interim) record_result(outcome);
@@ -54,17 +54,17 @@ class CallPipeline {
   }
 
  private:
-  Error with_way_on(Error error) const {
+  Error with_listing_hint(Error error) const {
     const Frontend frontend = tool_session_.frontend();
-    std::string way =
+    std::string advice =
         "call the separate workspace_status tool with {} to see the tools that you have, with "
         "their schemas";
     if (!serves_model(frontend))
-      way = concat(frontend == Frontend::http ? "GET …/tools"
-                   : is_inside(frontend)      ? "`carrel-guest tools --json`"
-                                              : "`carrel tools --json`",
-                   " lists the tools, with their schemas");
-    error.hint = concat(error.hint, error.hint.empty() ? "" : "; ", way);
+      advice = concat(frontend == Frontend::http ? "GET …/tools"
+                      : is_inside(frontend)      ? "`carrel-guest tools --json`"
+                                                 : "`carrel tools --json`",
+                      " lists the tools, with their schemas");
+    error.hint = concat(error.hint, error.hint.empty() ? "" : "; ", advice);
     return error;
   }
 
@@ -85,7 +85,7 @@ class CallPipeline {
   }
 
   Result<> check_arguments() {
-    if (const auto* const* builtin = std::get_if<const Builtin*>(&offer_->source)) {
+    if (const auto* const* builtin = std::get_if<const Builtin*>(&tool_->source)) {
       // Discovery must work whatever comes with it, and some clients cannot call without an
       // argument.
       if ((*builtin)->parameters.empty()) arguments_ = nullptr;
@@ -94,18 +94,18 @@ class CallPipeline {
       return {};
     }
     if (arguments_.is_null()) arguments_.emplace_object();
-    if (const auto* served = std::get_if<Tool::Served>(&offer_->source))
+    if (const auto* served = std::get_if<Tool::Served>(&tool_->source))
       return served->tool->input.check(arguments_);
     CARREL_TRY(const Schema schema,
-               Schema::parse(std::get<Tool::Declared>(offer_->source).tool->input_schema));
+               Schema::parse(std::get<Tool::Declared>(tool_->source).tool->input_schema));
     return schema.check(arguments_);
   }
 
   Task<Result<>> admit() {
-    offer_ = nullptr;
+    tool_ = nullptr;
     CARREL_CO_TRY(catalogue_, co_await survey(&call_, name_));
-    CARREL_CO_TRY(offer_, find_offer(catalogue_, *call_.who, name_));
-    if (catalogue_.facts().environment.tools->dispatch && !offer_->is_builtin() && !is_nested_ &&
+    CARREL_CO_TRY(tool_, find_tool(catalogue_, *call_.who, name_));
+    if (catalogue_.facts().environment.tools->dispatch && !tool_->is_builtin() && !is_nested_ &&
         serves_model(tool_session_.frontend()))
       co_return fail(Code::unknown_tool,
                      concat(quote(name_), " is reached only through workspace_tool"));
@@ -139,13 +139,13 @@ class CallPipeline {
 
   // Nothing, if the tool may run. After each wait, all is decided again: grants may have gone, and
   // a sandbox may have mounted a newer build.
-  Task<Result<std::optional<ToolResult>>> clear() {
+  Task<Result<std::optional<ToolResult>>> authorize() {
     CARREL_CO_CHECK(tool_session_.parts().tokens.recheck(*call_.who));
     if (name_ == kDispatchTool) CARREL_CO_CHECK(unwrap());
     for (bool is_approved = false;;) {
       CARREL_CO_CHECK(co_await admit());
-      const auto* declared = std::get_if<Tool::Declared>(&offer_->source);
-      if (offer_->asks && !std::exchange(is_approved, true)) {
+      const auto* declared = std::get_if<Tool::Declared>(&tool_->source);
+      if (tool_->asks && !std::exchange(is_approved, true)) {
         CARREL_CO_TRY(std::optional<ToolResult> stopped, co_await get_approval());
         if (stopped) co_return stopped;
         continue;
@@ -155,19 +155,19 @@ class CallPipeline {
       if (sandbox->origin().bundles.fingerprint() == catalogue_.facts().bundles->fingerprint())
         break;
     }
-    if (!offer_->is_builtin() && !call_.held)
+    if (!tool_->is_builtin() && !call_.held)
       CARREL_CO_CHECK(co_await tool_session_.make_conversation(call_.who, &catalogue_.facts()));
     CARREL_CO_CHECK(call_.state->cancellation.check());
     co_return std::nullopt;
   }
 
   Task<Result<ToolResult>> run() {
-    if (const auto* const* builtin = std::get_if<const Builtin*>(&offer_->source))
+    if (const auto* const* builtin = std::get_if<const Builtin*>(&tool_->source))
       return (*builtin)->run(&call_);
     record("tool_call", about().add("arguments", recorded(json_text(arguments_))));
-    if (const auto* served = std::get_if<Tool::Served>(&offer_->source))
+    if (const auto* served = std::get_if<Tool::Served>(&tool_->source))
       return run_server_tool(&call_, *served, std::move(arguments_));
-    const Tool::Declared& declared = std::get<Tool::Declared>(offer_->source);
+    const Tool::Declared& declared = std::get<Tool::Declared>(tool_->source);
     if (declared.bundle != nullptr) return run_bundle_tool(&call_, declared, std::move(arguments_));
     if (declared.tool->kind == DeclaredTool::Kind::http)
       return run_http_tool(&call_, declared.tool, std::move(arguments_));
@@ -175,13 +175,13 @@ class CallPipeline {
                                              &call_.state->cancellation);
   }
 
-  std::string_view kind() const { return offer_ != nullptr ? offer_->kind() : "none"; }
+  std::string_view kind() const { return tool_ != nullptr ? tool_->kind() : "none"; }
 
   Details about() const {
     return Details()
         .add("call", id_)
         // A name that is no tool's is whatever the caller typed.
-        .add("tool", offer_ != nullptr ? name_ : recorded(name_))
+        .add("tool", tool_ != nullptr ? name_ : recorded(name_))
         .add("kind", kind())
         .add("via", frontend_name(tool_session_.frontend()))
         .append(asked_by(*call_.who));
@@ -210,7 +210,7 @@ class CallPipeline {
     if (!result)
       details.add("code", code_name(result.error().code))
           .add("error", recorded(result.error().message));
-    if (result && !outcome.is_refusal && !offer_->is_builtin())
+    if (result && !outcome.is_refusal && !tool_->is_builtin())
       details.add("output", recorded(plain_text(*result)));
     tool_session_.parts().metrics.count(kToolCalls,
                                         concat("kind=\"", kind(), "\",result=\"", word, "\""));
@@ -225,14 +225,14 @@ class CallPipeline {
   Clock::time_point began_ = Clock::now();
   bool is_nested_ = false;
   Catalogue catalogue_;
-  const Tool* offer_ = nullptr;
+  const Tool* tool_ = nullptr;
 };
 
 }  // namespace
 
 Task<CallOutcome> call_tool(ToolCall* call, std::string name, json::value arguments) {
-  CallPipeline passage(*call, std::move(name), std::move(arguments));
-  co_return co_await passage.go();
+  CallPipeline pipeline(*call, std::move(name), std::move(arguments));
+  co_return co_await pipeline.go();
 }
 
 }  // namespace carrel::tools

@@ -11,20 +11,19 @@ namespace {
 
 std::string whole_source(std::string_view key) { return concat(key, "_*"); }
 
-bool covers(const MissingTool& missing_tool, std::string_view name) {
-  return missing_tool.name == name ||
-         (missing_tool.name.ends_with("_*") &&
-          name.starts_with(
-              std::string_view(missing_tool.name).substr(0, missing_tool.name.size() - 1)));
+bool covers(const MissingTool& missing, std::string_view name) {
+  return missing.name == name ||
+         (missing.name.ends_with("_*") &&
+          name.starts_with(std::string_view(missing.name).substr(0, missing.name.size() - 1)));
 }
 
 class Decision {
  public:
-  Decision(Catalogue& catalogue, const ToolCaller& tool_caller)
+  Decision(Catalogue& catalogue, const ToolCaller& caller)
       : catalogue_(catalogue),
         facts_(catalogue.facts()),
         settings_(*facts_.environment.tools),
-        tool_caller_(tool_caller) {}
+        caller_(caller) {}
 
   void make() {
     for (const Builtin& tool : builtin_tools()) take_builtin(tool);
@@ -34,13 +33,12 @@ class Decision {
          facts_.bundles ? facts_.bundles->all() : std::span<const BundleState>())
       take_bundle(bundle);
     take_servers();
-    if (!tool_caller_.only) note_unmet_names();
+    if (!caller_.only) note_unmet_names();
   }
 
  private:
   bool matters(const std::string& name) const {
-    return (!tool_caller_.only || *tool_caller_.only == name) &&
-           is_granted(settings_, tool_caller_.who, name);
+    return (!caller_.only || *caller_.only == name) && is_granted(settings_, caller_.who, name);
   }
 
   void lack(std::string name, std::string reason, Code code = Code::tool_unavailable) {
@@ -69,8 +67,8 @@ class Decision {
   }
 
   // After a slip in `ask`, the tool that was meant must not run unasked, and it could be any.
-  void mind_slips(const std::string& key,
-                  const std::function<bool(const std::string& glob)>& is_met) {
+  void guard_against_typos(const std::string& key,
+                           const std::function<bool(const std::string& glob)>& is_met) {
     for (const std::string& glob : settings_.ask) {
       if (key_behind(glob) != key || is_met(glob)) continue;
       in_doubt_.insert(key);
@@ -82,9 +80,8 @@ class Decision {
 
   void take_builtin(const Builtin& tool) {
     const std::string name(tool.name);
-    const bool inside = has_own_shell(tool_caller_.frontend);
-    if ((tool_caller_.only && *tool_caller_.only != name) || (inside && !tool.serves_inside))
-      return;
+    const bool inside = has_own_shell(caller_.frontend);
+    if ((caller_.only && *caller_.only != name) || (inside && !tool.serves_inside)) return;
     if (tool.needs_shell && !inside && !facts_.environment.shell_tools) {
       catalogue_.missing.push_back(
           {name, "the environment sets tools.shell = false", Code::unknown_tool, true});
@@ -104,11 +101,11 @@ class Decision {
           concat("a bundle's tool is left out, because its name ", quote(name),
                  " collides with another's"));
     }
-    if (declared.tool->kind == DeclaredTool::Kind::client && !tool_caller_.answers_client_tools)
+    if (declared.tool->kind == DeclaredTool::Kind::client && !caller_.answers_client_tools)
       return lack(name, "the caller's application answers it, and this caller cannot",
                   Code::tool_undeliverable);
-    if (const auto found = catalogue_.tool_sources.unusable.find(name);
-        found != catalogue_.tool_sources.unusable.end())
+    if (const auto found = catalogue_.sources.unusable.find(name);
+        found != catalogue_.sources.unusable.end())
       return lack(name, found->second);
     offer(name, declared, declared.bundle != nullptr ? std::string_view(declared.bundle->key) : "");
   }
@@ -126,12 +123,13 @@ class Decision {
 
   void take_bundle(const BundleState& bundle) {
     if (bundle.content) declared_ += bundle.content->manifest.tools.size();
-    if (!is_of_interest(settings_, tool_caller_, bundle.key)) return;
+    if (!is_of_interest(settings_, caller_, bundle.key)) return;
     if (!bundle.content)
       return lack(whole_source(bundle.key), concat("the bundle ", quote(bundle.key),
                                                    " is not mounted, because ", bundle.reason));
     if (!bundle.content->manifest.server)
-      mind_slips(bundle.key, [&](const std::string& glob) { return declares(bundle.key, glob); });
+      guard_against_typos(bundle.key,
+                          [&](const std::string& glob) { return declares(bundle.key, glob); });
     for (const DeclaredTool& tool : bundle.content->manifest.tools)
       take_declared(offered_name(bundle.key, tool.name), {&tool, &bundle});
   }
@@ -139,9 +137,8 @@ class Decision {
   // The smallest lists get their room first, so that one which floods crowds out no other.
   void take_servers() {
     std::vector<const ToolSources::Server*> by_size;
-    by_size.reserve(catalogue_.tool_sources.servers.size());
-    for (const ToolSources::Server& server : catalogue_.tool_sources.servers)
-      by_size.push_back(&server);
+    by_size.reserve(catalogue_.sources.servers.size());
+    for (const ToolSources::Server& server : catalogue_.sources.servers) by_size.push_back(&server);
     std::ranges::stable_sort(
         by_size, {}, [](const ToolSources::Server* each) { return each->upstream->known_tools(); });
     std::map<std::string, std::vector<Tool::Served>> claims;
@@ -175,21 +172,20 @@ class Decision {
     const ToolServer& settings = server.upstream->server();
     const auto& listing = *server.listing;
     if (!listing)
-      return lack(whole_source(settings.key),
-                  about_server(settings, tool_caller_.who, listing.error()));
+      return lack(whole_source(settings.key), about_server(settings, caller_.who, listing.error()));
     if (!has_room)
       return lack(whole_source(settings.key),
                   concat("with those of the server ", quote(settings.key),
                          ", there are more tools than the limit of ", kMostTools),
                   Code::too_large);
     const auto& tools = (*listing)->tools;
-    mind_slips(settings.key, [&](const std::string& glob) {
+    guard_against_typos(settings.key, [&](const std::string& glob) {
       return declares(settings.key, glob) || std::ranges::any_of(tools, [&](const auto& each) {
                return matches_any({&glob, 1}, each.first);
              });
     });
-    const auto [first, last] = tool_caller_.only ? tools.equal_range(*tool_caller_.only)
-                                                 : std::pair(tools.begin(), tools.end());
+    const auto [first, last] =
+        caller_.only ? tools.equal_range(*caller_.only) : std::pair(tools.begin(), tools.end());
     for (const auto& [name, tool] : std::ranges::subrange(first, last)) {
       if (matters(name)) claims[name].push_back({&tool, server.upstream});
     }
@@ -203,9 +199,7 @@ class Decision {
     for (const auto& [list, names] :
          {std::pair{"grants", &settings_.grants}, std::pair{"ask", &settings_.ask}}) {
       for (const std::string& name : *names) {
-        const auto explains = [&](const MissingTool& missing_tool) {
-          return covers(missing_tool, name);
-        };
+        const auto explains = [&](const MissingTool& missing) { return covers(missing, name); };
         if (!is_glob(name) && matters(name) && !accounted.contains(name) &&
             std::ranges::none_of(catalogue_.missing, explains))
           lack(name,
@@ -217,11 +211,42 @@ class Decision {
   Catalogue& catalogue_;
   const SandboxFacts& facts_;
   const ToolSettings& settings_;
-  const ToolCaller& tool_caller_;
+  const ToolCaller& caller_;
   std::set<std::string> taken_;
   std::set<std::string, std::less<>> in_doubt_;
   size_t declared_ = 0;
 };
+
+// As MCP lists it.
+json::object tool_json(const Tool& tool, const SandboxFacts& facts) {
+  json::object shown;
+  shown["name"] = tool.name;
+  shown["description"] = "";
+  std::visit(Cases{[&](const Builtin* builtin) {
+                     shown["description"] = builtin->describe(facts);
+                     shown["inputSchema"] = object_schema(builtin->parameters);
+                     const bool reaches_out =
+                         builtin->needs_shell ? !facts.environment.boundary.network.allow.empty()
+                                              : !builtin->read_only;
+                     shown["annotations"] = json::object{{"readOnlyHint", builtin->read_only},
+                                                         {"openWorldHint", reaches_out}};
+                   },
+                   [&](const Tool::Declared& declared) {
+                     shown["description"] = declared.tool->description;
+                     shown["inputSchema"] =
+                         Schema::parse(declared.tool->input_schema).value_or(Schema()).document();
+                   },
+                   [&](const Tool::Served& served) {
+                     for (const auto& [key, value] : served.tool->details) shown[key] = value;
+                     shown["inputSchema"] = served.tool->input.document();
+                   }},
+             tool.source);
+  json::string& description = shown["description"].get_string();
+  if (tool.asks)
+    description.append(
+        concat(description.empty() ? "" : " ", "Each call needs a person's approval."));
+  return shown;
+}
 
 }  // namespace
 
@@ -241,25 +266,24 @@ bool is_granted(const ToolSettings& settings, const Authority& who, const std::s
   return matches_any(settings.grants, name) && has_grant(who, name);
 }
 
-bool is_of_interest(const ToolSettings& settings, const ToolCaller& tool_caller,
-                    std::string_view key) {
-  if (tool_caller.only)
-    return tool_caller.only->starts_with(concat(key, "_")) && !is_builtin_tool(*tool_caller.only) &&
-           is_granted(settings, tool_caller.who, *tool_caller.only);
+bool is_of_interest(const ToolSettings& settings, const ToolCaller& caller, std::string_view key) {
+  if (caller.only)
+    return caller.only->starts_with(concat(key, "_")) && !is_builtin_tool(*caller.only) &&
+           is_granted(settings, caller.who, *caller.only);
   const auto reaches = [&](const std::string& glob) { return reaches_key(glob, key); };
-  const std::vector<std::string>& of_token = tool_caller.who.scope.grants;
+  const std::vector<std::string>& of_token = caller.who.scope.grants;
   return std::ranges::any_of(settings.grants, reaches) &&
          (of_token.empty() || std::ranges::any_of(of_token, reaches));
 }
 
-Catalogue decide(ToolSources tool_sources, const ToolCaller& tool_caller) {
-  Catalogue catalogue{std::move(tool_sources)};
-  Decision(catalogue, tool_caller).make();
+Catalogue decide(ToolSources sources, const ToolCaller& caller) {
+  Catalogue catalogue{std::move(sources)};
+  Decision(catalogue, caller).make();
   return catalogue;
 }
 
-Result<const Tool*> find_offer(const Catalogue& catalogue, const Authority& who,
-                               const std::string& name) {
+Result<const Tool*> find_tool(const Catalogue& catalogue, const Authority& who,
+                              const std::string& name) {
   const auto offered = std::ranges::find(catalogue.offered, name, &Tool::name);
   if (offered != catalogue.offered.end()) return &*offered;
   // Before anything that would show whether there is such a tool.
@@ -274,42 +298,12 @@ Result<const Tool*> find_offer(const Catalogue& catalogue, const Authority& who,
                      is_builtin_tool(name) ? " inside the sandbox, which has its own shell" : ""));
 }
 
-json::object offer_json(const Tool& offer, const SandboxFacts& facts) {
-  json::object shown;
-  shown["name"] = offer.name;
-  shown["description"] = "";
-  std::visit(Cases{[&](const Builtin* tool) {
-                     shown["description"] = tool->describe(facts);
-                     shown["inputSchema"] = object_schema(tool->parameters);
-                     const bool reaches_out =
-                         tool->needs_shell ? !facts.environment.boundary.network.allow.empty()
-                                           : !tool->read_only;
-                     shown["annotations"] = json::object{{"readOnlyHint", tool->read_only},
-                                                         {"openWorldHint", reaches_out}};
-                   },
-                   [&](const Tool::Declared& declared) {
-                     shown["description"] = declared.tool->description;
-                     shown["inputSchema"] =
-                         Schema::parse(declared.tool->input_schema).value_or(Schema()).document();
-                   },
-                   [&](const Tool::Served& served) {
-                     for (const auto& [key, value] : served.tool->details) shown[key] = value;
-                     shown["inputSchema"] = served.tool->input.document();
-                   }},
-             offer.source);
-  json::string& description = shown["description"].get_string();
-  if (offer.asks)
-    description.append(
-        concat(description.empty() ? "" : " ", "Each call needs a person's approval."));
-  return shown;
-}
-
 json::array offered_json(const Catalogue& catalogue) {
   json::array all;
-  for (const Tool& offer : catalogue.offered) {
-    json::object shown = offer_json(offer, catalogue.facts());
-    shown["kind"] = offer.kind();
-    shown["ask"] = offer.asks;
+  for (const Tool& tool : catalogue.offered) {
+    json::object shown = tool_json(tool, catalogue.facts());
+    shown["kind"] = tool.kind();
+    shown["ask"] = tool.asks;
     all.push_back(std::move(shown));
   }
   return all;
@@ -317,10 +311,10 @@ json::array offered_json(const Catalogue& catalogue) {
 
 json::array listed_json(const Catalogue& catalogue, bool for_harness) {
   json::array listed;
-  for (const Tool& offer : catalogue.offered) {
-    if (!offer.is_builtin() && catalogue.facts().environment.tools->dispatch) continue;
-    json::object shown = offer_json(offer, catalogue.facts());
-    if (offer.is_builtin() || !for_harness || is_portable_schema(shown["inputSchema"]))
+  for (const Tool& tool : catalogue.offered) {
+    if (!tool.is_builtin() && catalogue.facts().environment.tools->dispatch) continue;
+    json::object shown = tool_json(tool, catalogue.facts());
+    if (tool.is_builtin() || !for_harness || is_portable_schema(shown["inputSchema"]))
       listed.push_back(std::move(shown));
   }
   return listed;

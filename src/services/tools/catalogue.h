@@ -76,12 +76,12 @@ struct ToolSources {
 };
 
 struct Catalogue {
-  ToolSources tool_sources;
+  ToolSources sources;
   std::vector<Tool> offered;
   std::vector<MissingTool> missing;
   std::vector<std::string> warnings;
 
-  const SandboxFacts& facts() const { return tool_sources.facts; }
+  const SandboxFacts& facts() const { return sources.facts; }
 };
 
 struct ToolCaller {
@@ -94,18 +94,15 @@ struct ToolCaller {
 
 bool is_granted(const ToolSettings& settings, const Authority& who, const std::string& name);
 // Whether a tool of that bundle or server could be granted, and be the one that is asked about.
-bool is_of_interest(const ToolSettings& settings, const ToolCaller& tool_caller,
-                    std::string_view key);
+bool is_of_interest(const ToolSettings& settings, const ToolCaller& caller, std::string_view key);
 
 // The one rule for what is listed and what is callable. A name that is not granted is in neither
 // list.
-Catalogue decide(ToolSources tool_sources, const ToolCaller& tool_caller);
+Catalogue decide(ToolSources sources, const ToolCaller& caller);
 // The tool, or the refusal.
-Result<const Tool*> find_offer(const Catalogue& catalogue, const Authority& who,
-                               const std::string& name);
+Result<const Tool*> find_tool(const Catalogue& catalogue, const Authority& who,
+                              const std::string& name);
 
-// As MCP lists it.
-json::object offer_json(const Tool& offer, const SandboxFacts& facts);
 // The same for all, each with its kind and whether it needs an approval.
 json::array offered_json(const Catalogue& catalogue);
 json::array missing_json(const std::vector<MissingTool>& missing);

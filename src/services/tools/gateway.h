@@ -12,8 +12,8 @@ class ToolSession;
 // The MCP servers of one conversation, or of one sandbox that has none.
 class Servers : public LiveSandbox::Attachment, public std::enable_shared_from_this<Servers> {
  public:
-  Servers(Upstream::SharedState& shared_state, std::function<void(const Servers*)> on_change)
-      : shared_(shared_state), on_change_(std::move(on_change)) {}
+  Servers(Upstream::SharedState& shared, std::function<void(const Servers*)> on_change)
+      : shared_(shared), on_change_(std::move(on_change)) {}
   ~Servers() override { stop("is no longer needed"); }
 
   // Starts nothing. A server whose settings have changed is another one.

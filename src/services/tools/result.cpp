@@ -1,7 +1,5 @@
 #include "services/tools/result.h"
 
-#include <boost/json/parse.hpp>
-
 #include "lib/base/text.h"
 #include "services/views/views.h"
 

@@ -21,19 +21,19 @@ std::vector<ToolServer> servers_in(const SandboxFacts& facts) {
 }
 
 // Whether no server could change the answer, since what a file declares comes first.
-bool is_settled(const SandboxFacts& facts, const ToolCaller& tool_caller) {
-  if (!tool_caller.only) return false;
-  const Catalogue declared = decide({facts}, tool_caller);
+bool is_settled(const SandboxFacts& facts, const ToolCaller& caller) {
+  if (!caller.only) return false;
+  const Catalogue declared = decide({facts}, caller);
   return !declared.offered.empty() ||
-         std::ranges::count(declared.missing, *tool_caller.only, &MissingTool::name) > 0;
+         std::ranges::count(declared.missing, *caller.only, &MissingTool::name) > 0;
 }
 
-Task<Result<SandboxFacts>> facts_for(ToolCall* call, const ToolCaller* tool_caller) {
-  if (tool_caller->only) {
+Task<Result<SandboxFacts>> facts_for(ToolCall* call, const ToolCaller* caller) {
+  if (caller->only) {
     CARREL_CO_TRY(SandboxFacts facts, co_await call->tool_session->facts(call->who));
     const ToolSettings& settings = *facts.environment.tools;
     const auto matters = [&](const auto& each) {
-      return is_of_interest(settings, *tool_caller, each.first);
+      return is_of_interest(settings, *caller, each.first);
     };
     if (std::ranges::none_of(settings.bundles, matters)) co_return facts;
   }
@@ -44,24 +44,23 @@ Task<Result<SandboxFacts>> facts_for(ToolCall* call, const ToolCaller* tool_call
 
 Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) {
   CARREL_CO_CHECK(call->tool_session->parts().tokens.recheck(*call->who));
-  const ToolCaller tool_caller{*call->who, call->tool_session->frontend(),
-                               call->tool_session->turn_hooks().answer != nullptr, std::move(only)};
-  ToolSources tool_sources;
-  CARREL_CO_TRY(tool_sources.facts, co_await facts_for(call, &tool_caller));
-  const std::shared_ptr<const ToolSettings> settings = tool_sources.facts.environment.tools;
+  const ToolCaller caller{*call->who, call->tool_session->frontend(),
+                          call->tool_session->turn_hooks().answer != nullptr, std::move(only)};
+  ToolSources sources;
+  CARREL_CO_TRY(sources.facts, co_await facts_for(call, &caller));
+  const std::shared_ptr<const ToolSettings> settings = sources.facts.environment.tools;
   for (const DeclaredTool& tool : settings->tools) {
-    if (tool.endpoint.headers.empty() || (tool_caller.only && tool.name != *tool_caller.only))
-      continue;
+    if (tool.endpoint.headers.empty() || (caller.only && tool.name != *caller.only)) continue;
     const auto headers = expand_headers(tool.endpoint, call->tool_session->parts().secrets,
                                         "tools.http." + tool.name);
-    if (!headers) tool_sources.unusable[tool.name] = headers.error().message;
+    if (!headers) sources.unusable[tool.name] = headers.error().message;
   }
   const auto matters = [&](const ToolServer& server) {
-    return is_of_interest(*settings, tool_caller, server.key);
+    return is_of_interest(*settings, caller, server.key);
   };
-  std::vector<ToolServer> servers = servers_in(tool_sources.facts);
+  std::vector<ToolServer> servers = servers_in(sources.facts);
   const bool asks_servers =
-      std::ranges::any_of(servers, matters) && !is_settled(tool_sources.facts, tool_caller);
+      std::ranges::any_of(servers, matters) && !is_settled(sources.facts, caller);
 
   Result<std::shared_ptr<SandboxHandle>> sandbox;
   if (asks_servers && std::ranges::any_of(servers, [&](const ToolServer& each) {
@@ -70,36 +69,35 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
     sandbox = co_await call->sandbox();
     // What was mounted may be newer than what was resolved a moment ago.
     if (sandbox)
-      tool_sources.facts =
-          call->tool_session->with_sandbox(std::move(tool_sources.facts), **sandbox);
-    servers = servers_in(tool_sources.facts);
+      sources.facts = call->tool_session->with_sandbox(std::move(sources.facts), **sandbox);
+    servers = servers_in(sources.facts);
   }
-  if (asks_servers || (!tool_caller.only && call->tool_session->list_watch().has_servers())) {
+  if (asks_servers || (!caller.only && call->tool_session->list_watch().has_servers())) {
     for (auto& upstream :
-         call->tool_session->servers(*call->who, tool_sources.facts)->match(std::move(servers)))
-      tool_sources.servers.push_back({std::move(upstream)});
+         call->tool_session->servers(*call->who, sources.facts)->match(std::move(servers)))
+      sources.servers.push_back({std::move(upstream)});
   }
 
-  const Upstream::ServerRequest server_request{
-      tool_caller.only || call->is_patient ? Upstream::Need::call : Upstream::Need::list,
-      sandbox.value_or(nullptr), tool_sources.facts.environment.lifetime.sleep_after};
+  const Upstream::ServerRequest request{
+      caller.only || call->is_patient ? Upstream::Need::call : Upstream::Need::list,
+      sandbox.value_or(nullptr), sources.facts.environment.lifetime.sleep_after};
   std::vector<ToolSources::Server*> asked;
-  for (ToolSources::Server& each : tool_sources.servers) {
+  for (ToolSources::Server& each : sources.servers) {
     if (!matters(each.upstream->server())) continue;
-    if (each.upstream->server().in_sandbox() && !server_request.sandbox) {
+    if (each.upstream->server().in_sandbox() && !request.sandbox) {
       each.listing =
           fail(Code::tool_unavailable, concat("runs in the sandbox, which could not be had: ",
                                               sandbox ? "try again" : sandbox.error().message));
     } else {
-      each.upstream->prepare(server_request);
+      each.upstream->prepare(request);
       asked.push_back(&each);
     }
   }
   for (ToolSources::Server* each : asked)
-    each->listing = co_await each->upstream->listing(&server_request, &call->state->cancellation);
+    each->listing = co_await each->upstream->listing(&request, &call->state->cancellation);
   CARREL_CO_CHECK(call->state->cancellation.check());
-  Catalogue catalogue = decide(std::move(tool_sources), tool_caller);
-  if (!tool_caller.only)
+  Catalogue catalogue = decide(std::move(sources), caller);
+  if (!caller.only)
     call->tool_session->list_watch().remember_listing(call->tool_session->key(*call->who),
                                                       catalogue.facts());
   co_return catalogue;

@@ -24,17 +24,17 @@ ToolSession::ToolSession(Gateway& gateway, Target target, Frontend frontend)
   if (frontend_ == Frontend::mcp && !target_.conversation) news_.start_empty();
 }
 
-ToolSession::ToolSession(Gateway& gateway, const ShimConnection& visit)
-    : ToolSession(
-          gateway,
-          {.conversation = visit.key.id.empty() ? std::nullopt : std::optional(visit.key.id),
-           .must_exist = true},
-          visit.kind == wire::ShimKind::mcp ? Frontend::shim : Frontend::script) {
-  target_.label = visit.key.label;
-  principal_ = visit.principal;
-  target_.for_agent = visit.principal && visit.principal->is_agent;
-  around_ = visit.guest;
-  origin_ = visit.origin;
+ToolSession::ToolSession(Gateway& gateway, const ShimConnection& connection)
+    : ToolSession(gateway,
+                  {.conversation =
+                       connection.key.id.empty() ? std::nullopt : std::optional(connection.key.id),
+                   .must_exist = true},
+                  connection.kind == wire::ShimKind::mcp ? Frontend::shim : Frontend::script) {
+  target_.label = connection.key.label;
+  principal_ = connection.principal;
+  target_.for_agent = connection.principal && connection.principal->is_agent;
+  around_ = connection.guest;
+  origin_ = connection.origin;
 }
 
 ToolSession::~ToolSession() { gateway_.tool_sessions().erase(entry_); }
@@ -58,10 +58,11 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
     target_.environment = facts->environment.name;
     facts = co_await conversations_.describe(who, target_, look);
   }
-  if (facts) news_.mind_mounts(!facts->environment.boundary.mounts.empty());
-  if (facts) news_.mind_provider(facts->environment.is_rented());
-  if (facts) facts->directory = target_.directory;
-  if (facts) has_trail_ = facts->exists;
+  if (!facts) co_return facts;
+  news_.mind_mounts(!facts->environment.boundary.mounts.empty());
+  news_.mind_provider(facts->environment.is_rented());
+  facts->directory = target_.directory;
+  has_trail_ = facts->exists;
   co_return facts;
 }
 

@@ -25,7 +25,7 @@ class ToolSession {
  public:
   ToolSession(Gateway& gateway, Target target, Frontend frontend);
   // For a program in a sandbox. It has that sandbox or none, and never keeps it alive.
-  ToolSession(Gateway& gateway, const ShimConnection& visit);
+  ToolSession(Gateway& gateway, const ShimConnection& connection);
   ToolSession(const ToolSession&) = delete;
   ToolSession& operator=(const ToolSession&) = delete;
   ~ToolSession();

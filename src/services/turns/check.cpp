@@ -50,13 +50,13 @@ Task<Result<std::optional<std::string>>> run_check(TurnContext* turn) {
   const Check check = turn->setup.plan.check;
   turn->log->add("check_started", {{"command", to_utf8(check.command)}});
   ClippedOutput output(kLongestCheckOutput);
-  const Result<Exit> ran = co_await run_script(turn, strict_script(check.command), &output);
+  Result<Exit> ran = co_await run_script(turn, strict_script(check.command), &output);
   // What it has printed shows which test hung.
   if (const auto failure = turn->log->outcome().failure();
       !ran && failure && failure->error.code == Code::timed_out)
     turn->log->add("check",
                    {{"exit_code", kStatusTimedOut}, {"output", output.text()}, {"retried", false}});
-  CARREL_CO_TRY(const Exit exit, Result<Exit>(ran));
+  CARREL_CO_TRY(const Exit exit, std::move(ran));
   const int status = exit_code(exit);
   std::string text = output.text();
   for (const std::string& remark : exit_remarks(exit, {}, turn->sandbox->environment().limits))

@@ -24,11 +24,11 @@ constexpr auto kTimeForSiblings = 50ms;
 
 }  // namespace
 
-Turn::Turn(Parts parts, std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
-           TurnSetup turn_setup)
+Turn::Turn(Parts parts, std::shared_ptr<TurnSlot> slot, std::shared_ptr<TurnLog> log,
+           TurnSetup setup)
     : parts_(std::move(parts)),
-      turn_slot_(std::move(turn_slot)),
-      turn_{parts_.gateway.parts(), std::move(log), std::move(turn_setup)} {}
+      slot_(std::move(slot)),
+      turn_{parts_.gateway.parts(), std::move(log), std::move(setup)} {}
 
 void Turn::start_budget() {
   const std::chrono::milliseconds time = turn_.setup.plan.budget.time;
@@ -63,7 +63,7 @@ void Turn::check_pulse() {
 
 Task<> Turn::ended() {
   const std::shared_ptr<Turn> self = shared_from_this();
-  while (turn_slot_->turn == self) co_await turn_.changed->wait();
+  while (slot_->turn == self) co_await turn_.changed->wait();
 }
 
 // The model is told by its next briefing. The end of a whole sandbox has a notice of its own.
@@ -137,7 +137,7 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                          wire::encode(command_variables({}, facts.environment, *facts.image,
                                                         facts.environment.boundary)),
                          json_text(listed_json(*catalogue, true))));
-  const std::shared_ptr<Agent> earlier = turn_slot_->agent;
+  const std::shared_ptr<Agent> earlier = slot_->agent;
   // Every harness makes up a result for a call that its process did not live to finish.
   const bool serves =
       !goes_on && earlier && earlier->can_serve(setup, turn_.principal(), *turn_.sandbox->guest());
@@ -153,7 +153,7 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
     turn_.log->add(type, members_of(details));
     turn_.fail_if_flooded();
   });
-  turn_.agent = turn_slot_->agent =
+  turn_.agent = slot_->agent =
       serves ? earlier : std::make_shared<Agent>(setup, turn_.principal(), plan);
   if (serves) co_return Result<>();
 
@@ -202,16 +202,16 @@ bool Turn::can_resume(const Plan& plan) const {
          turn_.agent->guest() && same_model && own.harness == plan.harness;
 }
 
-void Turn::resume(const TurnRequest::Resume& answer, TurnSetup turn_setup) {
+void Turn::resume(const TurnRequest::Resume& answer, TurnSetup setup) {
   const std::shared_ptr<LiveSandbox> guest = turn_.agent->guest();
-  turn_.setup.who = std::move(turn_setup.who);
-  turn_.is_interactive = turn_setup.tool_session->target().interactive;
+  turn_.setup.who = std::move(setup.who);
+  turn_.is_interactive = setup.tool_session->target().interactive;
   turn_.agent->reassign(turn_.principal());
   client_calls_.answer(answer);
   if (client_calls_.owes_outcome()) return;
   turn_.is_paused = false;
-  turn_.setup.plan = std::move(turn_setup.plan);
-  std::ranges::move(turn_setup.masks, std::back_inserter(turn_.setup.masks));
+  turn_.setup.plan = std::move(setup.plan);
+  std::ranges::move(setup.masks, std::back_inserter(turn_.setup.masks));
   if (guest)
     turn_.sandbox = turn_.services.conversations.revisit(turn_.principal(), turn_.key(), guest);
   start_budget();
@@ -370,7 +370,7 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
   const Result<> finished = co_await catching(self->finish(was_cut_short));
   if (!finished) log_error("could not finish a turn: " + finished.error().message);
   // In the same moment as the outcome shows, so that its reader can begin the next turn.
-  self->turn_slot_->turn.reset();
+  self->slot_->turn.reset();
   self->turn_.changed->notify();
 }
 

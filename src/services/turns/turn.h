@@ -33,8 +33,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
         recall;
   };
 
-  Turn(Parts parts, std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
-       TurnSetup turn_setup);
+  Turn(Parts parts, std::shared_ptr<TurnSlot> slot, std::shared_ptr<TurnLog> log, TurnSetup setup);
   // With no prompt, the turn goes on from a pause that an earlier process made.
   static Task<> run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
                     std::string instructions);
@@ -57,7 +56,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Whether the harness that waits can go on under that plan.
   bool can_resume(const Plan& plan) const;
   // The event must have been added. The turn goes on with the authority of the last to answer.
-  void resume(const TurnRequest::Resume& answer, TurnSetup turn_setup);
+  void resume(const TurnRequest::Resume& answer, TurnSetup setup);
   void let_go() { turn_.let_go(); }
 
  private:
@@ -80,7 +79,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> finish(bool was_cut_short);
 
   Parts parts_;
-  std::shared_ptr<TurnSlot> turn_slot_;
+  std::shared_ptr<TurnSlot> slot_;
   TurnContext turn_;
   ClientCalls client_calls_{turn_};
   ModelMeter meter_{turn_, client_calls_};

@@ -12,14 +12,14 @@ constexpr size_t kLongestRecollection = size_t{96} << 10U;
 }  // namespace
 
 std::shared_ptr<TurnSlot> TurnRecords::turn_slot_of(const ConversationKey& key) {
-  Lendable<TurnSlot>& turn_slot = turn_slots_[key];
-  if (!turn_slot) turn_slot = Lendable(std::make_shared<TurnSlot>(services_.loop));
-  return turn_slot.lend();
+  Lendable<TurnSlot>& slot = slots_[key];
+  if (!slot) slot = Lendable(std::make_shared<TurnSlot>(services_.loop));
+  return slot.lend();
 }
 
 std::shared_ptr<Turn> TurnRecords::turn_at(const ConversationKey& key) const {
-  const auto found = turn_slots_.find(key);
-  return found != turn_slots_.end() ? found->second->turn : nullptr;
+  const auto found = slots_.find(key);
+  return found != slots_.end() ? found->second->turn : nullptr;
 }
 
 // A turn's events quote its commands and their output.
@@ -37,10 +37,9 @@ Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::read(db::StoredTurn row) {
   co_return std::make_shared<TurnLog>(log_parts(), row, events);
 }
 
-Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* turn_slot, ConversationKey key,
+Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* slot, ConversationKey key,
                                                          std::string id) {
-  if (turn_slot->turn && (id.empty() || turn_slot->turn->log()->row().id == id))
-    co_return turn_slot->turn->log();
+  if (slot->turn && (id.empty() || slot->turn->log()->row().id == id)) co_return slot->turn->log();
   std::optional<db::StoredTurn> row;
   if (id.empty()) {
     CARREL_CO_TRY(const auto latest, co_await queries_.list_turns(key, 1));

@@ -16,7 +16,7 @@ class TurnRecords {
   std::shared_ptr<TurnSlot> turn_slot_of(const ConversationKey& key);
   // Null if none is under way.
   std::shared_ptr<Turn> turn_at(const ConversationKey& key) const;
-  Slots& slots() { return turn_slots_; }
+  Slots& slots() { return slots_; }
   db::TurnQueries& queries() { return queries_; }
   TurnLog::Parts log_parts() { return {services_.loop, services_.event_log, queries_}; }
 
@@ -24,8 +24,7 @@ class TurnRecords {
   Task<Result<std::shared_ptr<TurnLog>>> read(db::StoredTurn row);
   // For the holder of the slot's mutex. An empty id means the latest turn. Returns null if there is
   // no such turn, and ends one that an earlier daemon left open.
-  Task<Result<std::shared_ptr<TurnLog>>> load(TurnSlot* turn_slot, ConversationKey key,
-                                              std::string id);
+  Task<Result<std::shared_ptr<TurnLog>>> load(TurnSlot* slot, ConversationKey key, std::string id);
   // The record, for a model, of the turns between `after` and `current`. For `files`, see
   // transcript_of().
   Task<std::string> recall(const TurnLog* current, std::string after, std::string files);
@@ -33,7 +32,7 @@ class TurnRecords {
  private:
   const tools::Gateway::Parts& services_;
   db::TurnQueries queries_;
-  Slots turn_slots_;
+  Slots slots_;
 };
 
 }  // namespace carrel::turns

@@ -41,12 +41,12 @@ Result<> check_resumable(const TurnLog* log, const std::string& call) {
 
 }  // namespace
 
-Task<Result<std::optional<Following>>> TurnStarter::repeat(TurnSlot* turn_slot, ConversationKey key,
+Task<Result<std::optional<Following>>> TurnStarter::repeat(TurnSlot* slot, ConversationKey key,
                                                            std::string activation) {
   CARREL_CO_TRY(const auto earlier, co_await records_.queries().find_activation(key, activation));
   if (!earlier) co_return std::nullopt;
   CARREL_CO_TRY(const std::shared_ptr<TurnLog> log,
-                co_await records_.load(turn_slot, key, earlier->turn));
+                co_await records_.load(slot, key, earlier->turn));
   if (!log) co_return std::nullopt;
   const auto before = static_cast<size_t>(earlier->after);
   for (size_t i = before; i < log->events().size(); ++i) {
@@ -94,55 +94,54 @@ Task<Result<TurnSetup>> TurnStarter::admit(Who who, const TurnRequest* request,
   co_return TurnSetup{*who, std::move(plan), std::move(tool_session), std::move(masks)};
 }
 
-void TurnStarter::drive(const std::shared_ptr<TurnSlot>& turn_slot, std::shared_ptr<TurnLog> log,
-                        TurnSetup turn_setup, std::optional<std::string> prompt,
+void TurnStarter::drive(const std::shared_ptr<TurnSlot>& slot, std::shared_ptr<TurnLog> log,
+                        TurnSetup setup, std::optional<std::string> prompt,
                         std::string instructions) {
   const Turn::Parts parts{gateway_, bundles_,
                           [this](const TurnLog* current, std::string after, std::string files) {
                             return records_.recall(current, std::move(after), std::move(files));
                           }};
-  const auto turn = turn_slot->turn =
-      std::make_shared<Turn>(parts, turn_slot, std::move(log), std::move(turn_setup));
+  const auto turn = slot->turn =
+      std::make_shared<Turn>(parts, slot, std::move(log), std::move(setup));
   if (closed_) turn->fail_with(daemon_stopping().error());
   gateway_.parts().loop.spawn(Turn::run(turn, std::move(prompt), std::move(instructions)));
 }
 
-Task<Result<Following>> TurnStarter::begin(std::shared_ptr<TurnSlot> turn_slot,
-                                           TurnSetup* turn_setup, const TurnRequest* request) {
-  const db::StoredTurn row{.conversation = turn_setup->tool_session->key(turn_setup->who),
+Task<Result<Following>> TurnStarter::begin(std::shared_ptr<TurnSlot> slot, TurnSetup* setup,
+                                           const TurnRequest* request) {
+  const db::StoredTurn row{.conversation = setup->tool_session->key(setup->who),
                            .id = random_id(),
                            .created_ms = unix_milliseconds()};
   const auto log = std::make_shared<TurnLog>(records_.log_parts(), row);
   const std::optional<db::Activation> activation = activation_of(*request, *log);
-  json::object opening = members_of(asked_by(turn_setup->who));
-  opening["harness"] = turn_setup->plan.harness;
+  json::object opening = members_of(asked_by(setup->who));
+  opening["harness"] = setup->plan.harness;
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
   // For a resume, which need not repeat them. Of variables only the names, since they hold secrets.
-  if (turn_setup->plan.is_model_chosen) opening["model"] = turn_setup->plan.model->name;
-  if (turn_setup->plan.directory != kWorkspace)
-    opening["cwd"] = to_utf8(turn_setup->plan.directory);
-  if (!turn_setup->plan.variables.empty())
-    opening["env"] = array_of(variable_names(turn_setup->plan.variables));
-  if (const Check& check = turn_setup->plan.check; !check.command.empty()) {
+  if (setup->plan.is_model_chosen) opening["model"] = setup->plan.model->name;
+  if (setup->plan.directory != kWorkspace) opening["cwd"] = to_utf8(setup->plan.directory);
+  if (!setup->plan.variables.empty())
+    opening["env"] = array_of(variable_names(setup->plan.variables));
+  if (const Check& check = setup->plan.check; !check.command.empty()) {
     opening["check"] = to_utf8(check.command);
     opening["check_retries"] = check.retries;
     if (masked(check.command) != check.command) opening["check_masked"] = true;
   }
   if (activation) opening["activation_id"] = activation->id;
   log->add("turn", std::move(opening));
-  CARREL_CO_CHECK(co_await log->open(turn_setup->plan.harness, activation));
-  drive(turn_slot, log, std::move(*turn_setup), request->prompt, request->instructions);
+  CARREL_CO_CHECK(co_await log->open(setup->plan.harness, activation));
+  drive(slot, log, std::move(*setup), request->prompt, request->instructions);
   co_return Following{log, 0};
 }
 
-Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> turn_slot,
-                                            std::shared_ptr<TurnLog> log, TurnSetup* turn_setup,
+Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> slot,
+                                            std::shared_ptr<TurnLog> log, TurnSetup* setup,
                                             const TurnRequest* request) {
   // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
   co_await log->concluded();
-  const std::shared_ptr<Turn> waiting = turn_slot->turn;
-  const bool is_live = waiting && waiting->can_resume(turn_setup->plan);
+  const std::shared_ptr<Turn> waiting = slot->turn;
+  const bool is_live = waiting && waiting->can_resume(setup->plan);
   if (waiting && !is_live) {
     waiting->let_go();
     co_await waiting->ended();
@@ -150,14 +149,14 @@ Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> turn_slot,
   const TurnRequest::Resume& answer = *request->resume;
   const Following following{log, log->events().size()};
   const std::optional<db::Activation> activation = activation_of(*request, *log);
-  json::object event = members_of(asked_by(turn_setup->who));
+  json::object event = members_of(asked_by(setup->who));
   event["call"] = answer.call;
   event["result"] = answer.result;
   event["is_error"] = answer.is_error;
   event["live"] = is_live;
   log->add("resume", std::move(event));
-  auto opening = log->open(turn_setup->plan.harness, activation);
-  if (is_live) waiting->resume(answer, std::move(*turn_setup));
+  auto opening = log->open(setup->plan.harness, activation);
+  if (is_live) waiting->resume(answer, std::move(*setup));
   const Result<> opened = co_await std::move(opening);
   if (is_live && !opened) waiting->fail_with(opened.error());
   if (is_live) co_return following;
@@ -165,7 +164,7 @@ Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> turn_slot,
   if (log->outcome().has_pending()) {
     co_await log->conclude();
   } else {
-    drive(turn_slot, log, std::move(*turn_setup), std::nullopt,
+    drive(slot, log, std::move(*setup), std::nullopt,
           text_at(&log->events().front(), "instructions"));
   }
   co_return following;
@@ -179,8 +178,8 @@ Task<Result<Following>> TurnStarter::activate(Who who, TurnRequest request) {
   auto tool_session =
       std::make_unique<tools::ToolSession>(gateway_, request.target, tools::Frontend::turn);
   const ConversationKey key = tool_session->key(*who);
-  const std::shared_ptr<TurnSlot> turn_slot = records_.turn_slot_of(key);
-  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
+  const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(key);
+  const Mutex::Lock lock = co_await slot->mutex.lock();
   Result<ConversationKey> known = fail(Code::not_found, "");
   if (request.target.conversation) known = co_await records_.check_access(who, key.id);
   if (!known && (known.error().code != Code::not_found || request.target.must_exist))
@@ -189,19 +188,19 @@ Task<Result<Following>> TurnStarter::activate(Who who, TurnRequest request) {
 
   if (known && !request.activation_id.empty()) {
     CARREL_CO_TRY(const std::optional<Following> repeated,
-                  co_await repeat(turn_slot.get(), key, request.activation_id));
+                  co_await repeat(slot.get(), key, request.activation_id));
     if (repeated) co_return *repeated;
   }
-  if (turn_slot->turn && (!turn_slot->turn->is_paused() || !request.resume))
-    co_return in_progress(*turn_slot->turn->log(), turn_slot->turn->is_paused());
+  if (slot->turn && (!slot->turn->is_paused() || !request.resume))
+    co_return in_progress(*slot->turn->log(), slot->turn->is_paused());
   History history;
-  if (turn_slot->turn) history.waiting = turn_slot->turn->plan();
+  if (slot->turn) history.waiting = slot->turn->plan();
   std::shared_ptr<TurnLog>& latest = history.latest;
   if (known) {
     CARREL_CO_TRY(const auto rows, co_await records_.queries().list_turns(key, 1));
     if (!rows.empty()) history.row = rows.front();
     if (request.resume || (!rows.empty() && rows.front().state != db::StoredTurn::State::ended)) {
-      CARREL_CO_TRY(latest, co_await records_.load(turn_slot.get(), key, ""));
+      CARREL_CO_TRY(latest, co_await records_.load(slot.get(), key, ""));
     }
   }
   if (!request.resume && latest && latest->outcome().has_pending())
@@ -210,9 +209,9 @@ Task<Result<Following>> TurnStarter::activate(Who who, TurnRequest request) {
   if (request.resume && request.harness.empty()) request.harness = latest->row().harness;
 
   auto admitting = admit(who, &request, std::move(tool_session), &history);
-  CARREL_CO_TRY(TurnSetup turn_setup, co_await std::move(admitting));
-  if (request.resume) co_return co_await resume(turn_slot, latest, &turn_setup, &request);
-  co_return co_await begin(turn_slot, &turn_setup, &request);
+  CARREL_CO_TRY(TurnSetup setup, co_await std::move(admitting));
+  if (request.resume) co_return co_await resume(slot, latest, &setup, &request);
+  co_return co_await begin(slot, &setup, &request);
 }
 
 }  // namespace carrel::turns

@@ -36,17 +36,17 @@ class TurnStarter {
   };
 
   // Finds the earlier activation of that id, unless it may run again.
-  Task<Result<std::optional<Following>>> repeat(TurnSlot* turn_slot, ConversationKey key,
+  Task<Result<std::optional<Following>>> repeat(TurnSlot* slot, ConversationKey key,
                                                 std::string activation);
   Task<Result<TurnSetup>> admit(Who who, const TurnRequest* request,
                                 std::unique_ptr<tools::ToolSession> tool_session,
                                 const History* history);
-  Task<Result<Following>> begin(std::shared_ptr<TurnSlot> turn_slot, TurnSetup* turn_setup,
+  Task<Result<Following>> begin(std::shared_ptr<TurnSlot> slot, TurnSetup* setup,
                                 const TurnRequest* request);
-  Task<Result<Following>> resume(std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
-                                 TurnSetup* turn_setup, const TurnRequest* request);
-  void drive(const std::shared_ptr<TurnSlot>& turn_slot, std::shared_ptr<TurnLog> log,
-             TurnSetup turn_setup, std::optional<std::string> prompt, std::string instructions);
+  Task<Result<Following>> resume(std::shared_ptr<TurnSlot> slot, std::shared_ptr<TurnLog> log,
+                                 TurnSetup* setup, const TurnRequest* request);
+  void drive(const std::shared_ptr<TurnSlot>& slot, std::shared_ptr<TurnLog> log, TurnSetup setup,
+             std::optional<std::string> prompt, std::string instructions);
 
   tools::Gateway& gateway_;
   Bundles& bundles_;

@@ -29,8 +29,8 @@ Task<Result<tools::ToolResult>> ask_application(std::shared_ptr<Turn> turn, std:
 Task<Result<>> Turns::open() {
   CARREL_CO_TRY(const std::vector<db::StoredTurn> left, co_await records_.queries().open_turns());
   for (const db::StoredTurn& row : left) {
-    const std::shared_ptr<TurnSlot> turn_slot = records_.turn_slot_of(row.conversation);
-    CARREL_CO_CHECK(co_await records_.load(turn_slot.get(), row.conversation, row.id));
+    const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(row.conversation);
+    CARREL_CO_CHECK(co_await records_.load(slot.get(), row.conversation, row.id));
   }
   co_return Result<>();
 }
@@ -39,9 +39,9 @@ Task<Result<std::shared_ptr<TurnLog>>> Turns::find(Who who, std::string conversa
                                                    std::string id) {
   CARREL_CO_TRY(const ConversationKey key,
                 co_await records_.check_access(who, std::move(conversation)));
-  const std::shared_ptr<TurnSlot> turn_slot = records_.turn_slot_of(key);
-  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
-  CARREL_CO_TRY(std::shared_ptr<TurnLog> log, co_await records_.load(turn_slot.get(), key, id));
+  const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(key);
+  const Mutex::Lock lock = co_await slot->mutex.lock();
+  CARREL_CO_TRY(std::shared_ptr<TurnLog> log, co_await records_.load(slot.get(), key, id));
   if (!log) co_return no_such_turn(id);
   co_return log;
 }
@@ -56,12 +56,11 @@ Task<Result<std::shared_ptr<TurnLog>>> Turns::cancel(Who who, std::string conver
                                                      std::string id) {
   CARREL_CO_TRY(const ConversationKey key,
                 co_await records_.check_access(who, std::move(conversation)));
-  const std::shared_ptr<TurnSlot> turn_slot = records_.turn_slot_of(key);
-  const Mutex::Lock lock = co_await turn_slot->mutex.lock();
-  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log,
-                co_await records_.load(turn_slot.get(), key, id));
+  const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(key);
+  const Mutex::Lock lock = co_await slot->mutex.lock();
+  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await records_.load(slot.get(), key, id));
   if (!log) co_return no_such_turn(id);
-  if (const std::shared_ptr<Turn> turn = turn_slot->turn; turn && turn->log() == log) {
+  if (const std::shared_ptr<Turn> turn = slot->turn; turn && turn->log() == log) {
     turn->cancel(asked_by(*who));
     co_await turn->ended();
   }
@@ -77,45 +76,44 @@ void Turns::interrupt(const Authority& who, const TurnLog& log) {
   if (turn && turn->log().get() == &log && !turn->is_paused()) turn->cancel(asked_by(who));
 }
 
-tools::TurnHooks Turns::turn_hooks_for(const ShimConnection& visit) {
-  const std::shared_ptr<Turn> turn = records_.turn_at(visit.key);
-  const auto turn_slot = records_.slots().find(visit.key);
-  if (!visit.principal || !visit.principal->is_agent || turn_slot == records_.slots().end() ||
-      !turn_slot->second->agent)
+tools::TurnHooks Turns::turn_hooks_for(const ShimConnection& connection) {
+  const std::shared_ptr<Turn> turn = records_.turn_at(connection.key);
+  const auto slot = records_.slots().find(connection.key);
+  if (!connection.principal || !connection.principal->is_agent || slot == records_.slots().end() ||
+      !slot->second->agent)
     return {};
-  tools::TurnHooks turn_hooks;
-  turn_hooks.on_listed = turn_slot->second->agent->watch_shim();
-  if (!turn || !turn->takes_client_tools()) return turn_hooks;
-  turn_hooks.answer = [this, key = visit.key](std::string call, std::string tool,
+  tools::TurnHooks hooks;
+  hooks.on_listed = slot->second->agent->watch_shim();
+  if (!turn || !turn->takes_client_tools()) return hooks;
+  hooks.answer = [this, key = connection.key](std::string call, std::string tool,
                                               json::value arguments, Cancellation* cancellation) {
     return ask_application(records_.turn_at(key), std::move(call), std::move(tool),
                            std::move(arguments), cancellation);
   };
-  return turn_hooks;
+  return hooks;
 }
 
-Task<> Turns::serve_model(ShimConnection visit) {
-  return serve_model_connection(&gateway_.parts().loop, &gateway_.parts().web, visit.channel,
-                                records_.turn_slot_of(visit.key));
+Task<> Turns::serve_model(ShimConnection connection) {
+  return serve_model_connection(&gateway_.parts().loop, &gateway_.parts().web, connection.channel,
+                                records_.turn_slot_of(connection.key));
 }
 
 void Turns::check_time() {
   std::erase_if(records_.slots(), [](const auto& each) {
-    const Lendable<TurnSlot>& turn_slot = each.second;
-    const std::shared_ptr<LiveSandbox> guest =
-        turn_slot->agent ? turn_slot->agent->guest() : nullptr;
-    return !turn_slot.is_lent() && !turn_slot->turn && !(guest && guest->alive());
+    const Lendable<TurnSlot>& slot = each.second;
+    const std::shared_ptr<LiveSandbox> guest = slot->agent ? slot->agent->guest() : nullptr;
+    return !slot.is_lent() && !slot->turn && !(guest && guest->alive());
   });
-  for (const auto& [key, turn_slot] : records_.slots()) {
-    if (turn_slot->turn) turn_slot->turn->check_pulse();
+  for (const auto& [key, slot] : records_.slots()) {
+    if (slot->turn) slot->turn->check_pulse();
   }
 }
 
 Task<> Turns::close() {
   starter_.close();
   std::vector<std::shared_ptr<Turn>> turns;
-  for (const auto& [key, turn_slot] : records_.slots()) {
-    if (turn_slot->turn) turns.push_back(turn_slot->turn);
+  for (const auto& [key, slot] : records_.slots()) {
+    if (slot->turn) turns.push_back(slot->turn);
   }
   for (const auto& turn : turns)
     turn->fail_with(Error{Code::harness_failed, "the daemon was stopped during the turn",

@@ -30,8 +30,8 @@ class Turns {
   void interrupt(const Authority& who, const TurnLog& log);
 
   // For what connects from inside a sandbox.
-  tools::TurnHooks turn_hooks_for(const ShimConnection& visit);
-  Task<> serve_model(ShimConnection visit);
+  tools::TurnHooks turn_hooks_for(const ShimConnection& connection);
+  Task<> serve_model(ShimConnection connection);
 
   // Call this at a steady interval.
   void check_time();

@@ -1,7 +1,5 @@
 #include "services/views/views.h"
 
-#include <boost/json/value.hpp>
-
 #include "lib/base/text.h"
 
 namespace carrel {
@@ -17,6 +15,13 @@ json::value text_or_null(std::string_view text) {
 // `host` follows the machine, and so has none.
 json::value digest_json(std::string_view digest) {
   return text_or_null(digest == kHostImage ? "" : digest);
+}
+
+json::value booking_json(const Booking* booking) {
+  if (booking == nullptr) return nullptr;
+  json::object shown{{"state", booking_state_name(*booking)}, {"ends", nullptr}};
+  if (booking->state == Booking::State::running) shown["ends"] = format_time(booking->end_ms);
+  return shown;
 }
 
 }  // namespace
@@ -69,13 +74,6 @@ json::object bundle_json(const BundleView& view) {
           {"signers", array_of(view.signers)},
           {"store", text_or_null(view.build.store)},
           {"created", format_time(view.build.created_ms)}};
-}
-
-static json::value booking_json(const Booking* booking) {
-  if (booking == nullptr) return nullptr;
-  json::object shown{{"state", booking_state_name(*booking)}, {"ends", nullptr}};
-  if (booking->state == Booking::State::running) shown["ends"] = format_time(booking->end_ms);
-  return shown;
 }
 
 json::object conversation_json(const ConversationView& view) {

@@ -1,7 +1,5 @@
 #include "services/tools/upstream/peer.h"
 
-#include <boost/json/serialize.hpp>
-
 #include "lib/async/log.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
@@ -122,8 +120,7 @@ Task<Result<>> Peer::greet(Cancellation* cancellation) {
   }
   const json::object* tools = object_at(object_at(&*said, "capabilities"), "tools");
   has_tools_ = tools != nullptr;
-  if (has_tools_ && tools->contains("listChanged") && tools->at("listChanged") == true)
-    is_stateless() ? subscribe() : open_stream();
+  if (flag_at(tools, "listChanged")) is_stateless() ? subscribe() : open_stream();
   co_return cancellation->check();
 }
 
@@ -183,9 +180,10 @@ void Peer::take(json::value message) {
     return found != open_.end() ? found->second.get() : nullptr;
   };
   if (method.empty()) {
-    Outgoing* asked = request_named(members.if_contains("id"));
-    if (asked != nullptr) asked->answer->give(std::move(members));
-    if (asked != nullptr) pacer_.forgive();
+    if (Outgoing* asked = request_named(members.if_contains("id"))) {
+      asked->answer->give(std::move(members));
+      pacer_.forgive();
+    }
   } else if (const json::value id = id_of(message); !id.is_null()) {
     // We declare no capability, so a ping is all that it may ask.
     const json::value response =

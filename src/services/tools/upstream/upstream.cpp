@@ -19,8 +19,8 @@ constexpr size_t kMostOnHost = 256;
 
 }  // namespace
 
-Upstream::Upstream(SharedState& shared_state, ToolServer server, std::function<void()> on_change)
-    : shared_(shared_state), server_(std::move(server)), on_change_(std::move(on_change)) {
+Upstream::Upstream(SharedState& shared, ToolServer server, std::function<void()> on_change)
+    : shared_(shared), server_(std::move(server)), on_change_(std::move(on_change)) {
   shared_.all.insert(this);
 }
 
@@ -149,22 +149,22 @@ Task<> Upstream::carry_out(std::shared_ptr<Upstream> self, Attempt attempt,
   }
 }
 
-void Upstream::prepare(const ServerRequest& server_request) {
+void Upstream::prepare(const ServerRequest& request) {
   used_ = Clock::now();
-  longest_idle_ = server_request.longest_idle;
+  longest_idle_ = request.longest_idle;
   notice_ending();
   if (server_.on_host && peer_ && calls_ == 0 &&
       expand_variables(server_, shared_.secrets) != variables_)
     stop("was stopped, because a secret of its has changed");
   if (attempt_ || (!peer_ && Clock::now() < not_before_)) return;
-  if (!peer_ || listing_in_doubt_ || (server_request.need == Need::list && !peer_->is_heard()))
-    begin(server_request.sandbox, server_.timeout);
+  if (!peer_ || listing_in_doubt_ || (request.need == Need::list && !peer_->is_heard()))
+    begin(request.sandbox, server_.timeout);
 }
 
-Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerRequest* server_request,
+Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerRequest* request,
                                                                Cancellation* cancellation) {
   const std::shared_ptr<Upstream> self = shared_from_this();
-  const bool for_call = server_request->need == Need::call;
+  const bool for_call = request->need == Need::call;
   // The second round starts it anew, if it had hung, or if its pause was short.
   for (int round = 0; round < 2; ++round) {
     const bool is_starting = attempt_ && attempt_->is_start;
@@ -189,7 +189,7 @@ Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerReque
     const auto never = std::make_shared<Promise<bool>>(shared_.loop);
     co_await never->wait(cancellation, not_before_);
     CARREL_CO_CHECK(cancellation->check());
-    prepare(*server_request);
+    prepare(*request);
   }
   given_out_ = "";
   Error failure = failure_.value_or(Error{Code::tool_unavailable, "was stopped", ""});

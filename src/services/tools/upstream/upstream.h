@@ -20,7 +20,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   };
 
   // `on_change` is told when a listing that was given out no longer holds.
-  Upstream(SharedState& shared_state, ToolServer server, std::function<void()> on_change);
+  Upstream(SharedState& shared, ToolServer server, std::function<void()> on_change);
   Upstream(const Upstream&) = delete;
   Upstream& operator=(const Upstream&) = delete;
   ~Upstream();
@@ -39,8 +39,8 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
     std::chrono::milliseconds longest_idle{};
   };
   // Does not wait, so that several can get ready side by side.
-  void prepare(const ServerRequest& server_request);
-  Task<Result<std::shared_ptr<const Listing>>> listing(const ServerRequest* server_request,
+  void prepare(const ServerRequest& request);
+  Task<Result<std::shared_ptr<const Listing>>> listing(const ServerRequest* request,
                                                        Cancellation* cancellation);
   size_t known_tools() const { return listing_ ? listing_->tools.size() : 0; }
 

@@ -167,8 +167,7 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
   const json::object* abilities = object_at(&said, "agentCapabilities");
   const std::vector<std::string_view> lines = split(bookmark, '\n');
   if (lines.size() == 3 && lines[2] == session_place(*start->sandbox, directory_) &&
-      is_utf8(bookmark) && abilities != nullptr && abilities->contains("loadSession") &&
-      abilities->at("loadSession") == true) {
+      is_utf8(bookmark) && flag_at(abilities, "loadSession")) {
     params["sessionId"] = session_ = lines[0];
     const Result<json::object> loaded = co_await ask("session/load", params, cancellation);
     if (loaded) co_return std::string(lines[1]);

@@ -22,8 +22,8 @@ std::string block(std::string_view name, std::string_view turn, std::string_view
 
 std::string tools_sentence(const tools::Catalogue& catalogue) {
   std::vector<std::string> names;
-  for (const tools::Tool& offer : catalogue.offered) {
-    if (!offer.is_builtin()) names.push_back(offer.name);
+  for (const tools::Tool& tool : catalogue.offered) {
+    if (!tool.is_builtin()) names.push_back(tool.name);
   }
   const std::string start = concat("The MCP server '", kShimServer, "' gives you workspace_status");
   if (names.empty()) return start + ", and this workspace grants no tools of its own.";

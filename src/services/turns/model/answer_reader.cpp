@@ -127,8 +127,7 @@ void AnswerReader::take_blocks(const json::array* blocks) {
 void AnswerReader::take_block(const json::object* block) {
   if (block == nullptr) return;
   const std::string type = text_at(block, "type");
-  if (type.contains("thinking") || type.contains("reasoning") ||
-      (block->contains("thought") && block->at("thought") == true)) {
+  if (type.contains("thinking") || type.contains("reasoning") || flag_at(block, "thought")) {
     has_thought_ = true;
   } else if (type == "message") {
     take_blocks(array_at(block, "content"));

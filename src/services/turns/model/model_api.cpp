@@ -14,7 +14,7 @@ struct ModelRoute {
   std::string_view method;
   // A glob.
   std::string_view path;
-  RequestKind request_kind;
+  RequestKind kind;
 };
 
 constexpr auto kModelRoutes = std::to_array<ModelRoute>({
@@ -61,7 +61,7 @@ std::optional<RequestKind> request_kind_of(ModelApi api, std::string_view method
   for (const ModelRoute& route : kModelRoutes) {
     if (route.api == api && route.method == method &&
         matches_any(std::array{std::string(route.path)}, std::string(path)))
-      return route.request_kind;
+      return route.kind;
   }
   return std::nullopt;
 }

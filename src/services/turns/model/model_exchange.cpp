@@ -140,27 +140,26 @@ class ModelExchange {
       return fail(Code::forbidden,
                   "the request lacks the placeholder key that the harness was given");
     const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
-    const std::optional<RequestKind> request_kind =
-        request_kind_of(meter_->model().api, head.method, path);
-    if (!request_kind)
+    const std::optional<RequestKind> kind = request_kind_of(meter_->model().api, head.method, path);
+    if (!kind)
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
-    const Result<> read = read_body(*request_kind);
+    const Result<> read = read_body(*kind);
     if (!read) meter_->take_refusal(read.error(), status_for(read.error()));
     CARREL_CHECK(read);
-    request_.generates = request_kind == RequestKind::generate;
+    request_.generates = kind == RequestKind::generate;
     request_.tools = tools_offered(request_.body);
     request_.is_main = request_.generates && meter_->is_main(head, request_.tools);
     return {};
   }
 
-  Result<> read_body(RequestKind request_kind) {
+  Result<> read_body(RequestKind kind) {
     CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
     // They leave our copy even where they may pass, so that a request for a search alone is no main
     // one.
     const ServerTools found =
-        request_kind == RequestKind::search_web
+        kind == RequestKind::search_web
             ? ServerTools{{"web_search"}, true}
             : remove_server_tools(meter_->model().api, request_.body, meter_->model().name);
     if (meter_->model().server_tools) return {};

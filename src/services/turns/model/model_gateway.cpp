@@ -2,7 +2,6 @@
 
 #include "lib/base/scope.h"
 #include "services/turns/model/model_exchange.h"
-#include "services/turns/turn.h"
 
 namespace carrel::turns {
 namespace {
@@ -23,14 +22,14 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
 }
 
 // Adds to `held`, and to the turn slot's count, all that it reads.
-Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* turn_slot, size_t* held) {
+Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* slot, size_t* held) {
   CARREL_CO_CHECK(co_await reader->read_head());
   std::string body;
   while (!reader->finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
     *held += piece.size();
-    turn_slot->request_bytes += piece.size();
-    if (*held > kLargestRequest || turn_slot->request_bytes > kMostRequestBytes)
+    slot->request_bytes += piece.size();
+    if (*held > kLargestRequest || slot->request_bytes > kMostRequestBytes)
       co_return fail(Code::too_large, "a request may have 64 MiB, and all at once 256 MiB");
     body += piece;
   }
@@ -40,7 +39,7 @@ Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* turn_s
 }  // namespace
 
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
-                              std::shared_ptr<TurnSlot> turn_slot) {
+                              std::shared_ptr<TurnSlot> slot) {
   // The reader of HTTP takes a socket.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
@@ -52,9 +51,9 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
     size_t held = 0;
-    const AtExit release([&turn_slot, &held] { turn_slot->request_bytes -= held; });
-    Result<std::string> body = co_await read_request(&reader, turn_slot.get(), &held);
-    const std::shared_ptr<Turn> turn = turn_slot->turn;
+    const AtExit release([&slot, &held] { slot->request_bytes -= held; });
+    Result<std::string> body = co_await read_request(&reader, slot.get(), &held);
+    const std::shared_ptr<Turn> turn = slot->turn;
     const std::shared_ptr<ModelMeter> meter(turn, turn ? &turn->meter() : nullptr);
     if (!body && body.error().code == Code::too_large) {
       if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), 413);
