@@ -43,7 +43,7 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
                                                           std::shared_ptr<Machine> machine,
                                                           std::shared_ptr<Link> link) {
   auto enforcer = std::make_shared<BoundaryEnforcer>(parts, std::move(machine), link);
-  // The link holds it until it ends.
+  // These callbacks keep the enforcer alive until the link ends.
   link->on_note([enforcer](wire::Frame frame) { enforcer->take_note(std::move(frame)); },
                 [enforcer] { enforcer->egress_->close(); });
   return enforcer;
@@ -129,12 +129,12 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   std::vector<HostMount> reached = in_force_->mounts;
   for (size_t i = 0; i < sources.size(); ++i) {
     HostMount& mount = wanted.mounts[i];
-    // An approval makes what is missing.
+    // An approved path is created if it is missing.
     if (approved != nullptr && is_within(approved->target, mount.target))
       std::erase(sources[i].missing, path_within(approved->target, mount.target));
     mount = located(mount, sources[i]);
     const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
-    // It must not go on with a part of what was refused.
+    // The sandbox must not keep running with part of a change that failed.
     if (!mounted && reached != in_force_->mounts) end("only some of its mounts could be made");
     CARREL_CO_CHECK(mounted);
   }
@@ -154,7 +154,8 @@ Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource*
   if (before != nullptr && *before == mount && !replaced &&
       earlier.guarded_identity == source->guarded_identity)
     co_return Result<>();
-  // A process that stands in the earlier folder would find it without its guards.
+  // A process whose working directory is in the old folder would see that folder without its
+  // guards.
   if (replaced && earlier.is_folder && !earlier.guarded_identity.empty()) {
     end("the source of a mount was replaced");
     co_return fail(Code::provider_unavailable,
@@ -194,7 +195,8 @@ void BoundaryEnforcer::take(const wire::HostDenied& denied) {
 }
 
 Fd BoundaryEnforcer::conduit_for(uint32_t dial) {
-  // They can outlast the connections that the egress counts, for as long as the guest likes.
+  // Conduits need their own limit, because a guest can keep them open after the egress stops
+  // counting their connections.
   constexpr size_t kMostConduits = 1024;
   const wire::GuestCall request = wire::CarryConnection{dial};
   std::shared_ptr<Channel> call = link_->open(wire::encode(request));
@@ -241,7 +243,7 @@ Task<> BoundaryEnforcer::restore_guards(std::shared_ptr<BoundaryEnforcer> self) 
       log_error("could not guard a path again: " + restored.error().message);
   }
   lock.reset();
-  // Each takes a process, so a guest that keeps asking must not get one for every note.
+  // Each restoration starts a process, so limit the rate for a guest that keeps asking.
   self->egress_context_.loop().after(std::chrono::milliseconds(50),
                                      [self] { self->restoring_ = false; });
 }

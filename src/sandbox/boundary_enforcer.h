@@ -7,10 +7,11 @@
 
 namespace carrel {
 
-// Fails for a source that is missing, or that no sandbox may have.
+// Locates the sources of the boundary's mounts. Fails for a source that is missing, or that no
+// sandbox may mount.
 Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary);
 
-// Keeps one sandbox's boundary: its mounts, its connections and its denials.
+// Enforces one sandbox's boundary: its mounts, its connections and its denials.
 class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
  public:
   struct Parts {
@@ -27,17 +28,18 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> machine,
                    std::shared_ptr<Link> link);
 
-  // The environment's mounts count only the first time. Without an environment, or additions, it
-  // keeps those that it has. It also follows what the host has done to the sources since the last
-  // time, so every call starts with this. `located` spares it looking at them.
+  // Puts an environment and additions in force; a null or unset argument keeps the current value.
+  // The environment's mounts apply only the first time. This also picks up changes that the host
+  // has made to the mounts' sources, so every call on the sandbox starts with it. Pass `located` if
+  // the sources have already been located.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment,
                        std::optional<std::vector<Addition>> additions,
                        const std::vector<MountSource>* located = nullptr);
-  // Puts the environment's network rules in force, whatever has become of the sources.
+  // Puts the environment's network rules in force, without checking the mounts' sources again.
   Task<Result<>> follow(std::shared_ptr<const Environment> environment);
   Task<Result<>> approve(Addition approved);
   Task<Result<>> narrow(Narrowing narrowing, std::vector<Addition> additions);
-  // False if that would take the place of a mount that it has.
+  // False if `additions` would drop or conflict with a mount that the sandbox already has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
   bool began_with(const std::vector<HostMount>& declared) const {
     return first_mounts_ == declared;
@@ -48,7 +50,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
 
   // The newest revision that is in force.
   const std::shared_ptr<const Environment>& environment() const { return environment_; }
-  // With located mounts.
+  // The boundary in force, with its mounts located.
   const Boundary& in_force() const { return *in_force_; }
   const std::vector<Addition>& additions() const { return additions_; }
   DenialTracker& denial_tracker() { return denial_tracker_; }
@@ -58,7 +60,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
 
  private:
   Result<Boundary> wanted_for(Boundary declared, std::span<const Addition> additions) const;
-  // These two are for the holder of `changing_`.
+  // The caller of these two must hold `changing_`.
   Task<Result<>> renew_rules(std::shared_ptr<const Environment> environment);
   Task<Result<>> change(std::shared_ptr<const Environment> environment,
                         std::vector<Addition> additions, const std::vector<MountSource>* found,
@@ -83,7 +85,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Narrowing narrowing_;
   std::optional<std::vector<HostMount>> first_mounts_;
   std::function<void(const wire::ShimWaiting&)> when_called_;
-  // By target.
+  // Keyed by the mount's target.
   std::map<std::string, MountSource> sources_;
   std::shared_ptr<const Boundary> in_force_ = std::make_shared<Boundary>();
   Mutex changing_;

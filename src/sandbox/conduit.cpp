@@ -7,7 +7,7 @@
 namespace carrel {
 namespace {
 
-// TCP, because no other kind of socket can tell a reset from an end.
+// Uses TCP, because no other kind of socket can tell a reset from a normal close.
 Result<SocketPair> make_tcp_pair() {
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
   auto* place = reinterpret_cast<sockaddr*>(&address);

@@ -7,7 +7,7 @@
 
 namespace carrel {
 
-// `call` names the command, the file call or the request that met it.
+// `call` names the command, file call or request that met the denial.
 Details denial_details(const Denial& denial, const std::string& call);
 
 // One sandbox's denials: each goes into the audit trail, and into the results of the calls during
@@ -17,28 +17,28 @@ class DenialTracker {
   DenialTracker(EventLog& event_log, ConversationKey key)
       : event_log_(event_log), key_(std::move(key)) {}
 
-  // `id` names the call in the trail. What a call `apart` from any turn meets blocks none.
+  // `id` names the call in the audit trail. If `outside_turn` is true, the call's denials are
+  // logged but do not block the running turn.
   void begin(uint32_t channel, std::string id, bool is_command, bool outside_turn);
   Denials end(uint32_t channel);
   // `tell` gets each new denial of that call as it happens.
   void follow(uint32_t channel, std::function<void(const Denial&)> tell) {
     open_.at(channel).tell = std::move(tell);
   }
-  // For a call that goes on: those since the last time.
+  // Returns and clears the denials of a call that is still running.
   Denials take(uint32_t channel);
 
-  // A denial is that of the call whose process met it. If that has ended, or is not known, it is
-  // that of every command that runs now.
+  // Attributes a denial to the call `origin`, whose process met it. If that call has ended or is
+  // unknown, the denial goes to every running command.
   void record(uint32_t origin, Denial denial, bool is_folder = false);
-  // For a connection that was allowed. It is no denial.
+  // Records that an allowed connection failed. This is not a denial.
   void record_failure(uint32_t origin, const Address& place, const Error& error);
-  // For a request that was denied and is in the trail already: it counts for the command that made
-  // it.
+  // Counts a denied request, which is already in the audit trail, for the command that made it.
   void add_refusal(uint32_t origin, const Denial& denial);
   void resolve_call(const std::string& tool, const std::string& subject);
   void record_approval(const Addition& approved, const Boundary& after, const Details& details);
 
-  // Whether the last denial there was of making a folder.
+  // Whether the last denial at `path` was an attempt to create a folder.
   bool wanted_folder(const std::string& path) const { return folders_.contains(path); }
 
  private:
@@ -60,7 +60,7 @@ class DenialTracker {
   EventLog& event_log_;
   ConversationKey key_;
   std::map<uint32_t, Tally> open_;
-  // Of background processes, since the last call began.
+  // The denials of background processes since the last call began.
   Tally between_;
   std::set<std::string> folders_;
 };

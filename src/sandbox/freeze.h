@@ -4,9 +4,9 @@
 
 namespace carrel {
 
-// Holds every process of a sandbox still, until the channel is given to thaw(), or dropped.
+// Freezes every process of a sandbox, until the returned channel is passed to thaw() or dropped.
 Task<Result<std::shared_ptr<Channel>>> freeze(std::shared_ptr<SandboxHandle> sandbox);
-// Fails if the processes ran again before this call. Null does nothing.
+// Fails if the processes resumed before this call. Does nothing for a null channel.
 Task<Result<>> thaw(std::shared_ptr<Channel> freezer);
 
 }  // namespace carrel

@@ -61,7 +61,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
 }
 
 Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment) {
-  // That one is fixed when the machine starts.
+  // The disk limit is fixed when the machine starts, so a change to it is ignored here.
   Limits in_force = environment_->limits;
   in_force.disk_bytes = environment->limits.disk_bytes;
   if (limits_in_doubt_ || environment->limits != in_force) {
@@ -99,7 +99,7 @@ Task<> LiveSandbox::end(std::string cause) {
 }
 
 void LiveSandbox::hold_until(Clock::time_point until) {
-  // One on another machine is never taken over, and ends with its link.
+  // A remote sandbox needs no lease: no other node takes it over, and it ends with its link.
   if (origin_.remote || until == Clock::time_point::max() || !alive()) return;
   const wire::Lease lease{
       static_cast<uint64_t>(until.time_since_epoch() / std::chrono::milliseconds(1))};

@@ -12,12 +12,13 @@
 
 namespace carrel {
 
-// On whose behalf a sandbox is used. What a command of theirs asks of the tools is theirs too.
+// The caller on whose behalf a sandbox is used. Tool calls made by that caller's commands have the
+// same authority.
 struct Principal {
   Authority who;
-  // A person can be asked.
+  // A person can be asked for approvals.
   bool interactive = false;
-  // A harness, or what runs for one.
+  // True for a harness, and for commands that run on its behalf.
   bool is_agent = false;
 
   bool is_same(const Principal& other) const {
@@ -26,10 +27,10 @@ struct Principal {
   }
 };
 
-// A running guest, on any provider. Callers reach one only through a Sandbox.
+// A running sandbox, on any provider. Callers reach one only through a SandboxHandle.
 class LiveSandbox {
  public:
-  // What holds for its whole life.
+  // Facts that are fixed for the sandbox's whole life.
   struct Origin {
     std::string tenant;
     int64_t generation = 0;
@@ -50,12 +51,14 @@ class LiveSandbox {
   LiveSandbox& operator=(const LiveSandbox&) = delete;
   ~LiveSandbox();
 
-  // Puts a revision's limits and variables in force. Its boundary is the enforcer's.
+  // Puts a revision's limits and variables in force. BoundaryEnforcer applies its boundary.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
   Task<> end(std::string cause);
-  // Ends it in a moment, whoever still holds it. The destructor does this too.
+  // Ends the sandbox after a short delay, even if others still hold it. The destructor does this
+  // too.
   void release();
-  // Unless this is repeated, its processes stand still from then on.
+  // Renews the sandbox's lease. Its processes are frozen at `until`, unless the lease is renewed
+  // again.
   void hold_until(Clock::time_point until);
 
   bool alive() const { return !link_->ended(); }
@@ -67,18 +70,18 @@ class LiveSandbox {
   Loop& loop() const { return loop_; }
   Mutex& edits() { return edits_; }
 
-  // The guest is given these numbers in place of any credential. None is zero.
+  // The guest is given these numbers in place of credentials. They start at 1.
   uint32_t number_of(const Principal& principal);
   std::shared_ptr<const Principal> principal(uint32_t number) const;
-  // From now on, all that runs for the one caller acts for the other.
+  // Makes everything that runs for `from` act for `to` from now on.
   void reassign(const Principal& from, const Principal& to);
 
-  // How it differed from its environment when that was last told.
+  // The last reported difference between the sandbox and its environment.
   std::string told_difference;
   size_t open_shims = 0;
-  // By the folder that each has been attached at.
+  // The attached harness bundles, keyed by their folder in the sandbox.
   std::map<std::string, std::shared_ptr<const Bundle>> harnesses;
-  // While it is paused.
+  // Set while the sandbox is paused.
   std::shared_ptr<Channel> freezer;
   Signal<> paused;
 

@@ -5,8 +5,8 @@
 
 namespace carrel {
 
-// Every sandbox that a caller has, with or without a conversation. Blank ones in a pool are not
-// here.
+// Every sandbox in use by a caller, with or without a conversation. Unused sandboxes in a pool are
+// not listed.
 class LiveSandboxes {
  public:
   // The sandbox stays listed for as long as anyone holds the result.

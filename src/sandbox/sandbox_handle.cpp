@@ -11,12 +11,12 @@ namespace {
 constexpr size_t kLongestRecordedCommand = 4096;
 
 struct AuditRecord {
-  // Empty for one that is not recorded as it starts.
+  // Empty for a call that is not recorded when it starts.
   std::string_view type;
   Details details;
 };
 
-// Masked first, because quoting or cutting a secret would make it something else.
+// Secrets are masked first, because a mask would not match a secret that has been quoted or cut.
 std::string command_line(const Command& command) {
   std::vector<std::string> words;
   words.reserve(command.argv.size());
@@ -85,7 +85,7 @@ Details ending_of(const std::string& call, const Result<Exit>& exit) {
       .add("duration_ms", exit->duration_ms);
 }
 
-// Whatever denials the guest put into its reply give way to the denial tracker's.
+// Replaces any denials in the guest's reply with those from the denial tracker.
 Result<Exit> add_denials(Result<std::string>& reply, BoundaryEnforcer& enforcer, uint32_t channel) {
   DenialTracker& denial_tracker = enforcer.denial_tracker();
   Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
@@ -154,7 +154,8 @@ std::shared_ptr<Channel> SandboxHandle::start_detached(Command command) {
   wire::Execute execution = execution_of(std::move(command));
   execution.caller = guest_->number_of(principal_);
   execution.is_detached = true;
-  // So that a handle from before a restart is most unlikely to name a command from after it.
+  // Vary the first pid by generation, so that a pid from before a restart is unlikely to name a
+  // command from after it.
   if (generation() > 1)
     execution.lowest_pid = static_cast<uint32_t>(1000 + (generation() * 7919 % 29000));
   return open(std::move(execution), {}, true);

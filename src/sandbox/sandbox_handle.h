@@ -7,8 +7,8 @@
 
 namespace carrel {
 
-// One caller's use of a guest. All that is done through it goes into the audit trail, under that
-// caller's name. Only Conversations makes these.
+// One caller's handle on a LiveSandbox. Everything done through the handle goes into the audit
+// trail under that caller's name. Only Conversations creates handles.
 class SandboxHandle {
  public:
   SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event_log, ConversationKey key,
@@ -19,14 +19,15 @@ class SandboxHandle {
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
-  // For one that its caller finds again by its process id, which comes in a `started` frame.
+  // Starts a command that the caller finds again by its process id, which arrives in a `started`
+  // frame.
   std::shared_ptr<Channel> start_detached(Command command);
-  // For each file of a wire::WriteFiles, whose paths come only with its input.
+  // Records one file of a wire::WriteFiles call, whose paths arrive only with its input.
   void record_written(const std::string& path);
-  // For a program that outlasts this use, and serves later callers too. So it has nobody's
-  // authority, and no denials but its own.
+  // Starts a program that outlives this handle and also serves later callers. It therefore has no
+  // caller's authority, and gets only the denials of its own processes.
   std::shared_ptr<Channel> start_server(Command command);
-  // Keeps what follows out of the trail: Carrel's own housekeeping.
+  // Keeps this handle's later calls out of the audit trail. For Carrel's own housekeeping.
   void go_unrecorded() { is_recorded_ = false; }
   std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
   // A call whose bytes travel through `socket`: straight from the guest where the provider passes
@@ -42,7 +43,7 @@ class SandboxHandle {
   const Environment& environment() const { return guest_->environment(); }
   const LiveSandbox::Origin& origin() const { return guest_->origin(); }
   Loop& loop() const { return guest_->loop(); }
-  // Held from the reading of a file to its writing, so that edits made at once all take effect.
+  // Held from reading a file to writing it, so that concurrent edits all take effect.
   Mutex& edits() { return guest_->edits(); }
 
  private:

@@ -8,10 +8,10 @@ namespace carrel {
 // A call in a guest that the daemon reads and writes as a socket. Destroying it cancels the call.
 class Transfer {
  public:
-  // `cancellation` ends it too.
+  // `cancellation` also cancels the call.
   static Result<Transfer> start(std::shared_ptr<SandboxHandle> sandbox, wire::GuestCall request,
                                 Cancellation& cancellation);
-  // Returns once the connection is made, and the stream is the port's.
+  // Connects to a port in the sandbox. On return, stream() carries that connection's bytes.
   static Task<Result<Transfer>> to_port(std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                                         Cancellation* cancellation);
 
@@ -22,7 +22,7 @@ class Transfer {
   const std::shared_ptr<net::Socket>& stream() const;
   // Waits for the guest's reply.
   Task<Result<>> outcome() const;
-  // For a stream that has ended too soon: the guest's reason.
+  // Returns the guest's reason for a stream that ended too soon.
   Task<std::unexpected<Error>> failure() const;
 
  private:

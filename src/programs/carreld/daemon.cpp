@@ -194,7 +194,7 @@ class Daemon {
     membership_.begin_draining();
     // The local socket stays open meanwhile, so that `status` and `stop` still find us.
     listeners_.close_port();
-    // Or the calls that wait for them would use up the grace.
+    // Close approvals first, or calls that wait for one would use up the grace period.
     approvals_.close();
     co_await http_.drain(Clock::now() + grace_);
     if (outcome_ && holds_home()) ::unlink(home_.socket().c_str());
@@ -217,7 +217,8 @@ class Daemon {
     co_await http_.close();
     cli_.close();
     event_log_.flush();
-    // Behind the last events, which the next owner's must follow.
+    // Write the last events before leaving the cluster, because the next owner's events must follow
+    // them.
     co_await database_.drain();
     co_await membership_.leave();
     loop_.forget_signals();
@@ -281,7 +282,7 @@ Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listenin
   CARREL_TRY(std::optional<Port> port, open_port(settings));
   CARREL_TRY(Home home, Home::locate());
   CARREL_CHECK(home.prepare());
-  // So that we keep no file system of the first caller's busy.
+  // Leave the first caller's directory, so that the daemon does not keep its file system busy.
   if (::chdir("/") != 0) return fail_errno("enter", "/");
   CARREL_TRY(Fd lock, lock_file(home.daemon_lock(), 60));
   if (::ftruncate(lock.get(), 0) != 0) return fail_errno("write", home.daemon_lock());

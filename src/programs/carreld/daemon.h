@@ -8,21 +8,21 @@
 namespace carrel {
 
 struct Ending {
-  // It was taken for lost, and must start afresh.
+  // The cluster declared this node lost, so the daemon must restart.
   bool is_deposed = false;
-  // HOST:PORT, if it listened.
+  // HOST:PORT, if the daemon was started with a TCP port.
   std::string address;
 };
 
-// Serves until a signal asks it to stop, and returns when nothing of it is left running.
-// `on_listening` gets the address to tell people.
+// Serves until the daemon is asked to stop, and returns when nothing that it started is still
+// running. `on_listening` gets the address to show the user.
 Result<Ending> run_daemon(bool on_demand,
                           const std::function<void(const std::string&)>& on_listening);
 
 // For `carrel migrate`.
 Result<> move_database();
 
-// Finds what would keep `serve` from starting, while the daemon that it replaces still runs.
+// Checks that `serve` could start, while the daemon that it would replace is still running.
 Result<> rehearse_daemon();
 
 }  // namespace carrel

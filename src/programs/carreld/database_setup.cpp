@@ -16,7 +16,7 @@ namespace carrel {
 
 namespace {
 
-// It holds what tells that cluster from another.
+// The file that identifies the cluster to which this state folder belongs.
 std::string cluster_file(const Home& home) { return home.path() + "/cluster"; }
 
 Task<> try_bucket(Loop* loop, std::string bucket, Result<>* outcome) {
@@ -64,7 +64,8 @@ Result<> check_agreement(const db::ClusterFacts& ours, const db::ClusterFacts& t
   return {};
 }
 
-// A node learns of the bucket when it starts.
+// A node reads the cluster's bucket only at startup, so the first bucket can be set only while all
+// nodes are stopped.
 Result<> check_none_lacks_bucket(db::Database& database) {
   std::vector<std::string> names;
   CARREL_CHECK(
@@ -77,7 +78,8 @@ Result<> check_none_lacks_bucket(db::Database& database) {
       "stop every node with `carrel drain`, and then start the first with --bucket");
 }
 
-// Conversations that are still in SQLite, or in another cluster, must not seem to have gone.
+// Refuses to join if the folder's conversations are in SQLite or in another cluster, because they
+// would seem to be gone.
 Result<> check_folder_may_join(const Home& home, const std::string& mark) {
   const std::string known = read_file(cluster_file(home), 4096).value_or("");
   if (!trim(known).empty() && trim(known) != mark)
@@ -104,7 +106,8 @@ Result<DatabaseSetup> join_cluster(const Home& home, const DaemonSettings& setti
   CARREL_CHECK(require_usable_bucket(ours.bucket));
   db::ClusterFacts facts;
   std::string mark;
-  // So that a node which is refused leaves none of its settings behind.
+  // These steps share a transaction, so that a node which is refused leaves none of its settings
+  // behind.
   const auto agree = [&]() -> Result<> {
     if (!ours.bucket.empty()) CARREL_CHECK(check_none_lacks_bucket(*database));
     CARREL_TRY(facts, db::settle_facts(*database, ours));
@@ -175,7 +178,7 @@ Result<> move_to_cluster(const Home& home, const DaemonSettings& settings) {
   Node node = this_node(settings);
   CARREL_TRY(node.id, remote::read_install_name(home.path()));
   CARREL_CHECK(db::copy_install(from, *to, node));
-  // The old database stays as it is, for whoever wants to go back at once.
+  // The SQLite database is left unchanged, so that the move can be undone right away.
   return replace_file(cluster_file(home), "", 0600);
 }
 

@@ -7,7 +7,7 @@
 
 namespace carrel {
 
-// The daemon's database, and what comes with one that it shares.
+// The daemon's database and, in a cluster, this node's admission and its port for other nodes.
 struct DatabaseSetup {
   std::unique_ptr<db::Database> database;
   std::optional<cluster::Admission> admission;
@@ -17,11 +17,12 @@ struct DatabaseSetup {
 Node this_node(const DaemonSettings& settings);
 std::string secret_key_file(const Home& home, const DaemonSettings& settings);
 
-// These block. With a database's URL in the settings, the first joins its cluster.
+// These three functions block. find_database_setup() joins the cluster if the settings have a
+// database URL.
 Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings& settings);
-// Finds what would stop that, and changes nothing but the schema.
+// Checks that the cluster's database and bucket are usable, and changes nothing but the schema.
 Result<> rehearse_joining(const DaemonSettings& settings);
-// Moves all that SQLite has to that database, and makes the state folder a node's.
+// Copies everything from SQLite to the cluster's database, and marks the state folder as a node's.
 Result<> move_to_cluster(const Home& home, const DaemonSettings& settings);
 
 }  // namespace carrel

@@ -87,7 +87,8 @@ Task<> Listeners::accept_from(WatchedFd* listener, frontends::Origin origin) {
   }
 }
 
-// HTTP starts with a capital letter, and the CLI with the low byte of a short length.
+// Picks the frontend by the first byte: HTTP starts with a capital letter, and the CLI's protocol
+// with the low byte of a short length.
 Task<> Listeners::sort_local(Fd connection) {
   char first = 0;
   while (!closed_ && ::recv(connection.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&

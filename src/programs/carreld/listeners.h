@@ -17,7 +17,7 @@ struct Port {
 
   std::string url() const;
 };
-// Nothing if the settings ask for none.
+// Returns nullopt if the settings ask for no port.
 Result<std::optional<Port>> open_port(const DaemonSettings& settings);
 
 // Accepts connections, and hands each to its frontend.
@@ -28,8 +28,8 @@ class Listeners {
 
   void open(Fd local, std::optional<Port> port, std::optional<Port> port_for_nodes);
   void close_port();
-  // Its URL. If there is none, this opens one on loopback: if it can, the one in the file `memo`,
-  // so that a console that is open finds the next daemon.
+  // Returns the URL of the TCP port, and opens one on loopback if there is none. It prefers the
+  // port number in the file `memo`, so that an open console finds the next daemon.
   Result<std::string> find_port(const std::string& memo);
   void close();
 
@@ -44,9 +44,9 @@ class Listeners {
   std::optional<net::Tls> tls_;
   std::optional<net::Tls> tls_for_nodes_;
   std::string url_;
-  // The local one comes first.
+  // The Unix socket's listener comes first.
   std::vector<std::unique_ptr<WatchedFd>> listeners_;
-  // Local connections that have not said anything yet.
+  // Local connections that have not sent their first byte yet.
   std::set<WatchedFd*> unsorted_;
   Event closing_;
   bool closed_ = false;

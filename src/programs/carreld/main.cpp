@@ -27,7 +27,7 @@ void raise_open_file_limit() {
 
 // Nobody waits for a daemon that was started on demand, so only its log can show that it crashed.
 void log_crashes() {
-  // A stack of its own, since the crash may be that the usual one is full.
+  // The handler needs its own stack, because the crash may be a stack overflow.
   static std::array<char, size_t{64} << 10U> room;
   const stack_t stack{.ss_sp = room.data(), .ss_flags = 0, .ss_size = room.size()};
   ::sigaltstack(&stack, nullptr);
@@ -42,7 +42,8 @@ void log_crashes() {
     ::sigaction(signal, &action, nullptr);
 }
 
-// As the same process, and on the same port, so that no supervisor is needed.
+// Restarts the daemon with execv, as the same process and on the same port, so that no supervisor
+// is needed.
 Error start_afresh(const Ending& ending) {
   if (!ending.address.empty()) ::setenv(kListenVariable, ending.address.c_str(), 1);
   const Result<std::string> program = sibling_program("carreld");

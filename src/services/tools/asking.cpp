@@ -8,8 +8,8 @@ namespace {
 
 constexpr std::string_view kQuestionKey = "approval";
 
-// Only an admin may approve, so nobody else's client is asked. And a client inside the sandbox is
-// the agent itself, whoever ran it.
+// Only an admin may approve, so only an admin's client is asked. A client inside the sandbox is
+// never asked, because it is the agent itself, whoever started it.
 bool elicits(const ToolCall& call) {
   return call.who->scope.admin && !is_inside(call.tool_session->frontend()) &&
          call.elicitation != Elicitation::none;
@@ -22,14 +22,15 @@ json::object question_about(const Approval& approval) {
   return {{"message", approval.question()}, {"requestedSchema", std::move(schema)}};
 }
 
-// An answer that could not be carried out has denied the request, with the cause.
+// The result of decide() is ignored: if it cannot apply the answer, it denies the request and
+// records the cause.
 Task<> take_answer(const ToolCall* call, std::string id, const json::object* answer) {
   const bool yes =
       text_at(answer, "action") == "accept" && flag_at(object_at(answer, "content"), "approve");
   std::ignore = co_await call->tool_session->parts().approvals.decide(call->who, id, yes);
 }
 
-// Whichever comes first counts: the client's answer, or one through `carrel approve`.
+// The first decision wins, whether it is the client's answer or `carrel approve`.
 Task<> ask_client(const ToolCall* call, std::shared_ptr<const Approval> approval,
                   Cancellation* settled) {
   const json::object question = question_about(*approval);

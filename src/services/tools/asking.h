@@ -4,16 +4,17 @@
 
 namespace carrel::tools {
 
-// Putting a request before a person: through the client if it can ask its user, and in
+// Asks a person to approve a request: through the MCP client if the client can ask its user, and in
 // `carrel approvals`.
 
 bool can_ask(const ToolCall& call);
-// The request that the client's repeated call answers; null if the call is a first one.
+// The approval request that a repeated call names in `requestState`. Null for a first call.
 Result<std::shared_ptr<const Approval>> resumed_request(const ToolCall& call);
-// Returns when it is settled, or with the interim result that has the client ask and call again.
+// Waits until the approval is decided and returns nullopt, or returns an interim result that tells
+// the client to ask its user and call again.
 Task<std::optional<ToolResult>> await_decision(ToolCall* call,
                                                std::shared_ptr<const Approval> approval);
-// For one that was denied.
+// The tool result for an approval that was denied.
 ToolResult denial_result(const Approval& approval);
 
 }  // namespace carrel::tools

@@ -17,7 +17,7 @@ constexpr Metric kToolCalls{"carrel_tool_calls_total",
 
 std::string recorded(std::string_view text) { return excerpt(text, kLongestRecorded); }
 
-// One call, on its way.
+// Takes one tool call through authorization, execution and the audit trail.
 class CallPipeline {
  public:
   CallPipeline(ToolCall& call, std::string name, json::value arguments)
@@ -46,7 +46,8 @@ class CallPipeline {
     outcome.has_output_schema =
         !is_nested_ && served != nullptr && served->tool->details.contains("outputSchema");
     if (!outcome.result || !outcome.result->interim) record_result(outcome);
-    // A denial stays in its conversation's trail, so that conversation stays too.
+    // Only a refusal gives back a sandbox that was started for this call. A denied approval is in
+    // the conversation's audit trail, so that conversation must stay.
     if (!stopped && call_.held && tool_session_.starts() > starts)
       co_await tool_session_.take_back(std::exchange(call_.held, nullptr));
     call_.held.reset();
@@ -86,8 +87,8 @@ class CallPipeline {
 
   Result<> check_arguments() {
     if (const auto* const* builtin = std::get_if<const Builtin*>(&tool_->source)) {
-      // Discovery must work whatever comes with it, and some clients cannot call without an
-      // argument.
+      // A tool without parameters (workspace_status) ignores its arguments, because discovery must
+      // always work and some clients cannot make a call without an argument.
       if ((*builtin)->parameters.empty()) arguments_ = nullptr;
       CARREL_TRY(call_.arguments,
                  Arguments::check(name_, (*builtin)->parameters, std::move(arguments_)));
@@ -112,7 +113,7 @@ class CallPipeline {
     co_return check_arguments();
   }
 
-  // Nothing, once the call has been approved.
+  // Returns nullopt once the call is approved. Otherwise returns the denial or the interim result.
   Task<Result<std::optional<ToolResult>>> get_approval() {
     Approvals& approvals = tool_session_.parts().approvals;
     const std::string arguments = json_text(arguments_);
@@ -137,8 +138,8 @@ class CallPipeline {
                    "call again without requestState");
   }
 
-  // Nothing, if the tool may run. After each wait, all is decided again: grants may have gone, and
-  // a sandbox may have mounted a newer build.
+  // Returns nullopt if the tool may run. The checks are repeated after each wait, because grants
+  // may have been removed, or the sandbox may have mounted a newer build of a bundle.
   Task<Result<std::optional<ToolResult>>> authorize() {
     CARREL_CO_CHECK(tool_session_.parts().tokens.recheck(*call_.who));
     if (name_ == kDispatchTool) CARREL_CO_CHECK(unwrap());
@@ -180,14 +181,15 @@ class CallPipeline {
   Details about() const {
     return Details()
         .add("call", id_)
-        // A name that is no tool's is whatever the caller typed.
+        // An unknown tool's name is arbitrary input, so it is shortened.
         .add("tool", tool_ != nullptr ? name_ : recorded(name_))
         .add("kind", kind())
         .add("via", frontend_name(tool_session_.frontend()))
         .append(asked_by(*call_.who));
   }
 
-  // What has no conversation has no trail, so the log takes what would leave no other trace.
+  // Without a conversation there is no audit trail, so calls of tools that are not built in, which
+  // would leave no other trace, go to the daemon's log.
   void record(std::string_view type, const Details& details) const {
     const ConversationKey key = tool_session_.key(*call_.who);
     EventLog& event_log = tool_session_.parts().event_log;
@@ -197,7 +199,7 @@ class CallPipeline {
       log_info(type, Details().add("tenant", key.tenant).append(details));
   }
 
-  // The input and the output of a built-in tool stay out of the trail, as those of a command do.
+  // A built-in tool's input and output stay out of the audit trail, like those of a command.
   void record_result(const CallOutcome& outcome) const {
     const Result<ToolResult>& result = outcome.result;
     std::string_view word = result && !result->is_error ? "ok" : "error";

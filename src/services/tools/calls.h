@@ -6,16 +6,16 @@ namespace carrel::tools {
 
 struct CallOutcome {
   Result<ToolResult> result;
-  // It failed before the tool was reached.
+  // The call was stopped before the tool ran.
   bool is_refusal = false;
-  // The name is not in the list that MCP gives, which that has an error of its own for.
+  // The name is not in MCP's tool list. MCP has a protocol error for this case.
   bool is_unlisted = false;
-  // The tool promises a shape for its structured results, which no error of ours has.
+  // The tool declares an output schema, which Carrel's structured errors would not match.
   bool has_output_schema = false;
 };
 
-// The one path of every call, of every kind and from every frontend: the token, the grant, the
-// name, the arguments, the approval, the tool, and the audit trail.
+// Every tool call, of any kind and from any frontend, goes through this function. It checks the
+// token, grant, name, arguments and approval, runs the tool, and writes the audit trail.
 Task<CallOutcome> call_tool(ToolCall* call, std::string name, json::value arguments);
 
 }  // namespace carrel::tools

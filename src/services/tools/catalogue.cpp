@@ -51,7 +51,8 @@ class Decision {
         {name, std::move(source), matches_any(settings_.ask, name) || in_doubt_.contains(key)});
   }
 
-  // The bundle or the server that a name or a glob is meant for: that with the longest key.
+  // The key of the bundle or server that a name or glob refers to. The longest matching key wins.
+  // Empty if there is none, or if the glob matches a tool that the environment itself declares.
   std::string_view key_behind(const std::string& glob) const {
     if (std::ranges::any_of(settings_.tools, [&](const DeclaredTool& tool) {
           return matches_any({&glob, 1}, tool.name);
@@ -66,7 +67,8 @@ class Decision {
     return longest;
   }
 
-  // After a slip in `ask`, the tool that was meant must not run unasked, and it could be any.
+  // An entry of tools.ask that matches no tool may be a typo for any tool of that bundle or server.
+  // The intended tool must not run without approval, so all of them then need one.
   void guard_against_typos(const std::string& key,
                            const std::function<bool(const std::string& glob)>& is_met) {
     for (const std::string& glob : settings_.ask) {
@@ -96,7 +98,7 @@ class Decision {
   void take_declared(const std::string& name, Tool::Declared declared) {
     if (!matters(name)) return;
     if (is_builtin_tool(name) || !taken_.insert(name).second) {
-      // A revision may have added the other since the sandbox was made.
+      // A revision of the environment may have added the other tool since the sandbox was created.
       return (void)catalogue_.warnings.emplace_back(
           concat("a bundle's tool is left out, because its name ", quote(name),
                  " collides with another's"));
@@ -134,7 +136,8 @@ class Decision {
       take_declared(offered_name(bundle.key, tool.name), {&tool, &bundle});
   }
 
-  // The smallest lists get their room first, so that one which floods crowds out no other.
+  // Servers with fewer tools count against kMostTools first, so that a server with a huge list
+  // crowds out no other.
   void take_servers() {
     std::vector<const ToolSources::Server*> by_size;
     by_size.reserve(catalogue_.sources.servers.size());
@@ -157,8 +160,8 @@ class Decision {
              "two servers have a tool of this name, so the names collide; give one another key");
       } else if (!served.front().tool->flaw.empty()) {
         lack(name, served.front().tool->flaw);
-        // Nobody has declared it, unless they named it. Otherwise one such tool would fail every
-        // turn.
+        // A server's flawed tool is optional unless tools.grants names it exactly. Otherwise one
+        // such tool would fail every turn.
         if (std::ranges::count(settings_.grants, name) == 0)
           catalogue_.missing.back().is_optional = true;
       } else {
@@ -192,7 +195,8 @@ class Decision {
     std::ranges::copy((*listing)->warnings, std::back_inserter(catalogue_.warnings));
   }
 
-  // What a file names is declared, although nothing has it.
+  // Reports as missing each exact name in tools.grants or tools.ask that no bundle or server
+  // provides.
   void note_unmet_names() {
     std::set<std::string> accounted;
     for (const Tool& each : catalogue_.offered) accounted.insert(each.name);
@@ -217,7 +221,7 @@ class Decision {
   size_t declared_ = 0;
 };
 
-// As MCP lists it.
+// A tool in the format of MCP's tools/list.
 json::object tool_json(const Tool& tool, const SandboxFacts& facts) {
   json::object shown;
   shown["name"] = tool.name;
@@ -286,7 +290,7 @@ Result<const Tool*> find_tool(const Catalogue& catalogue, const Authority& who,
                               const std::string& name) {
   const auto offered = std::ranges::find(catalogue.offered, name, &Tool::name);
   if (offered != catalogue.offered.end()) return &*offered;
-  // Before anything that would show whether there is such a tool.
+  // Check the grant first, so that an error does not reveal whether the tool exists.
   if (!is_builtin_tool(name) && !is_granted(*catalogue.facts().environment.tools, who, name))
     return fail(Code::not_granted, concat("no grant covers the tool ", quote(name)));
   const auto absent = std::ranges::find_if(

@@ -10,13 +10,13 @@ struct Builtin;
 // How a caller reaches the gateway.
 enum class Frontend : uint8_t {
   mcp,
-  // These two are from inside the sandbox.
+  // `shim` and `script` call from inside the sandbox.
   shim,
   script,
   // `carrel tools`.
   command,
   http,
-  // What a turn gives its harness, as the daemon sees it beforehand.
+  // The daemon's own preview of the tools that a turn will give its harness.
   turn,
 };
 std::string_view frontend_name(Frontend frontend);
@@ -30,11 +30,11 @@ inline bool has_own_shell(Frontend frontend) {
   return is_inside(frontend) || frontend == Frontend::turn;
 }
 
-// A tool that can be called. Its pointers last as long as its catalogue.
+// A tool that can be called. Its pointers are valid for as long as its Catalogue lives.
 struct Tool {
   struct Declared {
     const DeclaredTool* tool = nullptr;
-    // Null unless it is a bundle's.
+    // Null unless the tool comes from a bundle.
     const BundleState* bundle = nullptr;
   };
   struct Served {
@@ -52,12 +52,12 @@ struct Tool {
 };
 
 struct MissingTool {
-  // A tool's, or KEY_* for all those of a bundle or a server.
+  // A tool's name, or KEY_* for all the tools of a bundle or server.
   std::string name;
   std::string reason;
-  // What a call gets.
+  // The error code for a call of this tool.
   Code code = Code::tool_unavailable;
-  // A turn may run without it.
+  // A turn may run without this tool.
   bool is_optional = false;
 };
 
@@ -65,7 +65,7 @@ struct MissingTool {
 struct ToolSources {
   struct Server {
     std::shared_ptr<Upstream> upstream;
-    // Unset if it was not asked.
+    // Unset if the server was not asked for its tools.
     std::optional<Result<std::shared_ptr<const Listing>>> listing;
   };
 
@@ -88,26 +88,27 @@ struct ToolCaller {
   const Authority& who;
   Frontend frontend = Frontend::mcp;
   bool answers_client_tools = false;
-  // If set, the catalogue may leave out what has no bearing on this name.
+  // If set, the catalogue may leave out whatever does not affect the tool of this name.
   std::optional<std::string> only;
 };
 
 bool is_granted(const ToolSettings& settings, const Authority& who, const std::string& name);
-// Whether a tool of that bundle or server could be granted, and be the one that is asked about.
+// Whether the bundle or server `key` could provide a tool that is granted to the caller and, if
+// `caller.only` is set, has that name.
 bool is_of_interest(const ToolSettings& settings, const ToolCaller& caller, std::string_view key);
 
-// The one rule for what is listed and what is callable. A name that is not granted is in neither
-// list.
+// Decides which tools are listed and callable; no other code does. A tool that is not granted
+// appears in neither `offered` nor `missing`.
 Catalogue decide(ToolSources sources, const ToolCaller& caller);
-// The tool, or the refusal.
+// The offered tool of this name, or an error that says why it cannot be called.
 Result<const Tool*> find_tool(const Catalogue& catalogue, const Authority& who,
                               const std::string& name);
 
-// The same for all, each with its kind and whether it needs an approval.
+// Every offered tool in MCP's format, plus its kind and whether it needs an approval.
 json::array offered_json(const Catalogue& catalogue);
 json::array missing_json(const std::vector<MissingTool>& missing);
-// Without those that are reached only through workspace_tool. For a harness, that includes each
-// whose schema is not portable.
+// The tools for MCP's tools/list, which leaves out those reached only through workspace_tool. With
+// `for_harness`, tools whose schema is not portable are left out too.
 json::array listed_json(const Catalogue& catalogue, bool for_harness);
 
 }  // namespace carrel::tools

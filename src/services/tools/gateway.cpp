@@ -19,7 +19,7 @@ std::vector<std::shared_ptr<Upstream>> Servers::match(std::vector<ToolServer> wa
                           ? *found
                           : std::make_shared<Upstream>(shared_, std::move(server), on_change));
   }
-  // Those that this drops end when their last call has.
+  // A server that is dropped here stops when its last call ends.
   upstreams_ = matched;
   return matched;
 }

@@ -9,14 +9,15 @@ namespace carrel::tools {
 
 class ToolSession;
 
-// The MCP servers of one conversation, or of one sandbox that has none.
+// The MCP servers of one conversation, or of one sandbox that has no conversation.
 class Servers : public LiveSandbox::Attachment, public std::enable_shared_from_this<Servers> {
  public:
   Servers(Upstream::SharedState& shared, std::function<void(const Servers*)> on_change)
       : shared_(shared), on_change_(std::move(on_change)) {}
   ~Servers() override { stop("is no longer needed"); }
 
-  // Starts nothing. A server whose settings have changed is another one.
+  // Returns an Upstream for each wanted server, without starting any. An existing Upstream is
+  // reused only if its settings are unchanged.
   std::vector<std::shared_ptr<Upstream>> match(std::vector<ToolServer> wanted);
   void stop(const std::string& cause);
   bool is_forgettable(Clock::time_point now) const;
@@ -28,7 +29,7 @@ class Servers : public LiveSandbox::Attachment, public std::enable_shared_from_t
   Clock::time_point used_ = Clock::now();
 };
 
-// What the tools of all sessions share. Frontends use it through a ToolSession.
+// The state that all tool sessions share. Frontends use the gateway through a ToolSession.
 class Gateway {
  public:
   struct Parts {
@@ -49,13 +50,13 @@ class Gateway {
 
   std::shared_ptr<Servers> servers_of(const ConversationKey& key, const std::string& environment);
   std::shared_ptr<Servers> new_servers();
-  // Each is here for as long as it exists, under its conversation's id.
+  // Every live ToolSession, keyed by its conversation's id.
   using ToolSessions = std::multimap<std::string, ToolSession*>;
   ToolSessions& tool_sessions() { return tool_sessions_; }
 
   // Call this at a steady interval.
   void check_time();
-  // Ends every server, and starts no more.
+  // Stops every MCP server, and refuses to start more.
   void close();
 
  private:
@@ -64,7 +65,8 @@ class Gateway {
   Parts parts_;
   Upstream::SharedState shared_;
   ToolSessions tool_sessions_;
-  // By the environment too, since callers can differ on that until the conversation is made.
+  // The key includes the environment's name, because callers can name different environments until
+  // the conversation is created.
   std::map<std::pair<ConversationKey, std::string>, std::shared_ptr<Servers>> servers_;
 };
 

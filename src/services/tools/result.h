@@ -5,17 +5,17 @@
 namespace carrel::tools {
 
 inline constexpr size_t kLargestPicture = size_t{5} << 20U;
-// So much of a file's start shows whether it is a picture.
+// The number of leading bytes that show whether a file is a picture.
 inline constexpr size_t kSignatureLength = 12;
-// Empty unless the bytes start as one of the formats that models can see.
+// The media type, if the bytes start like a picture format that models accept. Otherwise empty.
 std::string_view picture_type(std::string_view start);
 
 // "CODE: message", and the hint.
 std::string error_text(const Error& error);
 ToolResult error_result(const Error& error);
-// Its text blocks, and a line for each of another kind.
+// The result's text blocks, with a placeholder line for each block of another kind.
 std::string plain_text(const ToolResult& result);
-// As MCP gives it.
+// The result in the format of MCP's tools/call, with `news` first.
 json::object tool_result_json(ToolResult result, const News& news);
 
 }  // namespace carrel::tools

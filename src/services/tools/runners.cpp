@@ -12,7 +12,8 @@ namespace {
 constexpr std::string_view kMayHaveRun =
     "the call may have run, and was not repeated: check before you call it again";
 
-// What a program or a web server gave, as the most useful result that it can be.
+// Collects the output of a program or a web server, and turns it into a picture, a structured
+// result or plain text.
 class Product {
  public:
   explicit Product(Frontend frontend)
@@ -38,7 +39,7 @@ class Product {
     }
     result.text = text_.text();
     if (text_.truncated()) {
-      // A script would take the part for the whole.
+      // Truncation is an error for a script, which would mistake the part for the whole.
       result.is_error = limit_ != kModelOutput;
       result.remarks.push_back(
           concat("the result had ", text_.total(), " bytes, so only its head and tail are shown"));
@@ -62,7 +63,7 @@ Task<> send_arguments(std::shared_ptr<Channel> running, std::string text) {
 
 Task<> nothing_to_wait_for() { co_return; }
 
-// JSON can spell any letter as an escape, which only parsing undoes.
+// JSON can hide a secret behind escapes, so a JSON body is also masked after parsing.
 std::string masked_body(const std::string& body, std::span<const Mask> masks) {
   const Result<json::value> given = parse_json(body, "", {kWholeJson});
   if (!given) return masked_data(body, masks);
@@ -71,7 +72,7 @@ std::string masked_body(const std::string& body, std::span<const Mask> masks) {
   return masked_data(safe == *given ? body : json_text(safe), masks);
 }
 
-// A client would refuse the whole result for one such block.
+// An MCP client would reject the whole result because of one malformed block.
 bool is_sound_block(const json::value& block) {
   const json::object* members = block.if_object();
   const std::string type = text_at(members, "type");

@@ -4,10 +4,10 @@
 
 namespace carrel::tools {
 
-// How each kind of declared tool is run, once the gateway has admitted the call. An error that is
-// not retryable may come after the tool has acted.
+// Runs each kind of declared tool, after the gateway has admitted the call. If an error is not
+// retryable, the tool may already have acted.
 
-// These two need `call->held`, if the tool is in the sandbox.
+// run_bundle_tool() and run_server_tool() need `call->held` if the tool runs in the sandbox.
 Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Tool::Declared declared,
                                          json::value arguments);
 Task<Result<ToolResult>> run_server_tool(ToolCall* call, Tool::Served served,

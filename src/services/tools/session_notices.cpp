@@ -24,7 +24,7 @@ void SessionNotices::use_sandbox(int64_t generation, std::vector<Notice> for_mod
 
 void SessionNotices::miss_servers(const std::map<std::string, std::string>& missing) {
   std::erase_if(missed_, [&](const std::string& name) { return !missing.contains(name); });
-  // What has come back is no news any more.
+  // Drop undelivered notices about servers that have come back.
   for (std::vector<Notice>* notices : {&unstored_, &for_user_})
     std::erase_if(*notices, [&](const Notice& notice) {
       return notice.id.contains('*') &&
@@ -46,12 +46,13 @@ News SessionNotices::take(std::vector<Notice> pending) {
     if (notice.reason != Reason::sandbox_reset && notice.reason != Reason::sandbox_restarted)
       continue;
     const bool stands = told_ == Reason::sandbox_reset && notice.reason != Reason::sandbox_reset;
-    // A loss from before this session used any sandbox explains none that it meets later.
+    // A loss from before this session used any sandbox does not explain a loss that the session
+    // finds later.
     if (!stands && generation_ && notice.generation >= (met_ ? met_->generation : *generation_))
       told_ = notice.reason;
   }
-  // No stored notice covers a throwaway or a removed conversation, or one that another session
-  // took.
+  // Report the loss here if no stored notice did. That happens for a throwaway sandbox, for a
+  // removed conversation, and when another session took the notice.
   if (const auto met = std::exchange(met_, std::nullopt)) {
     const auto told = std::exchange(told_, std::nullopt);
     if (told != met->loss && told != Reason::sandbox_reset) {
@@ -63,7 +64,7 @@ News SessionNotices::take(std::vector<Notice> pending) {
     }
   }
   news.remarks = std::exchange(remarks_, {});
-  // Each is about files that are gone.
+  // Every remark is about lost files, so add that mounted folders are kept.
   for (std::string& remark : news.remarks) {
     if (has_mounts_ && !remark.ends_with(kMountsStay)) remark += kMountsStay;
   }

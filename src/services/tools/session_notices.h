@@ -8,32 +8,34 @@
 
 namespace carrel::tools {
 
-// What must lead a tool result.
+// Messages for the model that go at the start of a tool result.
 struct News {
-  // To be acknowledged once they have been written.
+  // Acknowledge these after the result has been written.
   std::vector<Notice> notices;
-  // What concerns this session alone.
+  // Messages that concern only this session.
   std::vector<std::string> remarks;
 };
 
-// What one session has told its model, and has yet to.
+// Tracks which notices one session has delivered to its model, and which are still due.
 class SessionNotices {
  public:
-  // The client may be resuming a transcript that describes the files of an earlier connection.
+  // Tells the model that the sandbox is new, because the client may be resuming a transcript that
+  // describes the files of an earlier connection.
   void start_empty();
   void mind_mounts(bool has_mounts) { has_mounts_ = has_mounts; }
   void mind_provider(bool is_rented) { is_rented_ = is_rented; }
-  // The session finds that the sandbox which it last used has gone.
+  // Records that the sandbox which the session last used is gone.
   void meet_loss(Reason loss);
-  // With the notices that are stored nowhere.
+  // Records the sandbox now in use, and queues those of its notices that are not in the database.
   void use_sandbox(int64_t generation, std::vector<Notice> for_model, std::vector<Notice> for_user);
-  // Those that a listing has left out, as KEY_* with the reason. Each is told once while it lasts.
+  // `missing` maps KEY_* to the reason, for each server that a listing left out. Each outage is
+  // reported once.
   void miss_servers(const std::map<std::string, std::string>& missing);
 
   News take(std::vector<Notice> pending);
   void put_back(const News& news);
-  // For a result of which the model may be shown only a part that is not ours. The news stays to be
-  // told again, and this returns what has not led such a result before.
+  // For a result of which the client may show the model only the tool's own part. Puts `news` back,
+  // to be delivered again, and returns the items that no such result has carried yet.
   News glimpse(const News& news);
   std::vector<Notice> take_for_user() { return std::exchange(for_user_, {}); }
 
@@ -52,7 +54,8 @@ class SessionNotices {
   bool is_rented_ = false;
   std::set<std::string> delivered_;
   std::set<std::string> glimpsed_;
-  // A loss that this session has met, and the last one that a stored notice has told it of.
+  // `met_` is a loss of the sandbox that this session has found. `told_` is the last loss that a
+  // stored notice reported to it.
   std::optional<Lost> met_;
   std::optional<Reason> told_;
 };

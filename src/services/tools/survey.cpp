@@ -20,7 +20,8 @@ std::vector<ToolServer> servers_in(const SandboxFacts& facts) {
   return servers;
 }
 
-// Whether no server could change the answer, since what a file declares comes first.
+// Whether the declared tools already settle the one requested name. They take precedence, so no
+// server needs to be asked.
 bool is_settled(const SandboxFacts& facts, const ToolCaller& caller) {
   if (!caller.only) return false;
   const Catalogue declared = decide({facts}, caller);
@@ -67,7 +68,7 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
         return each.in_sandbox() && matters(each);
       })) {
     sandbox = co_await call->sandbox();
-    // What was mounted may be newer than what was resolved a moment ago.
+    // The sandbox may have mounted newer bundles than those resolved a moment ago.
     if (sandbox)
       sources.facts = call->tool_session->with_sandbox(std::move(sources.facts), **sandbox);
     servers = servers_in(sources.facts);

@@ -4,9 +4,9 @@
 
 namespace carrel::tools {
 
-// Finds out what there is, from the bundles and the servers, and decides. It starts a sandbox only
-// if a server of interest runs there, and leaves that in `call->held`. With `only`, it asks for no
-// more than that name needs.
+// Builds the caller's catalogue from the environment, its bundles and its MCP servers. Starts a
+// sandbox only if a relevant server runs there, and leaves it in `call->held`. With `only`, it
+// looks up no more than that tool's name needs.
 Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only = std::nullopt);
 
 }  // namespace carrel::tools

@@ -9,7 +9,7 @@
 
 namespace carrel::tools {
 
-// The most of one stream, or of one file, that a result shows a model.
+// The most bytes of one stream or file that a result shows a model.
 inline constexpr size_t kModelOutput = size_t{64} << 10U;
 // Tells a bundle's tool or server where its files are.
 inline constexpr std::string_view kBundleVariable = "CARREL_BUNDLE";
@@ -26,13 +26,13 @@ struct CallState {
   bool finished = false;
   bool reporting = false;
   uint64_t output_bytes = 0;
-  // A server has the call, so progress is for that to report.
+  // An MCP server is handling the call, so progress reports come from that server.
   bool is_with_server = false;
   std::deque<json::object> progress;
 };
 
-// How the client can put a question to its user: by a request of ours, or by a result that it
-// answers with the same call again.
+// How the client can ask its user a question: the daemon sends it a request (`by_request`), or
+// returns a result that the client answers by repeating the call (`in_result`).
 enum class Elicitation : uint8_t { none, by_request, in_result };
 
 struct ToolResult {
@@ -43,17 +43,17 @@ struct ToolResult {
 
   std::string text;
   std::optional<Image> image;
-  // A server's own blocks, in place of those two.
+  // An MCP server's content blocks, which replace `text` and `image`.
   std::optional<json::array> blocks;
-  // Carrel's own words, kept apart from the sandbox's.
+  // Carrel's own messages, kept apart from the sandbox's output.
   std::vector<std::string> remarks;
   std::optional<json::object> structured;
   // The structured result is the tool's own, so nothing may be added to it.
   bool is_foreign = false;
   bool is_error = false;
-  // Those that a declared tool met. A built-in one has them in its structured result.
+  // The denials that a declared tool met. A built-in tool puts its denials in `structured`.
   Denials denials;
-  // If set, the call is not over, and this is the whole result.
+  // If set, the call is not finished, and this object is sent as the whole result.
   std::optional<json::object> interim;
 };
 
@@ -62,22 +62,24 @@ struct ToolCall {
   ToolSession* tool_session = nullptr;
   const Authority* who = nullptr;
   std::shared_ptr<CallState> state;
-  // Those of the request, less the arguments.
+  // The request's params, without the tool's arguments.
   json::object params;
   bool interactive = false;
   // A listing waits for each server as long as a call would.
   bool is_patient = false;
   Elicitation elicitation = Elicitation::none;
-  // Nothing if the client failed to ask, or the question was withdrawn.
+  // Asks the client's user. Returns nullopt if the client failed to ask, or the question was
+  // withdrawn.
   std::function<Task<std::optional<json::object>>(json::object question, Cancellation* withdrawn)>
       elicit;
 
-  // The gateway fills these in. The first is for a built-in tool.
+  // The gateway fills in these two. `arguments` is set only for a built-in tool.
   Arguments arguments;
   std::shared_ptr<SandboxHandle> held;
 
   bool is_interactive() const { return interactive || tool_session->is_interactive(); }
-  // The same one for the whole call. Fails if the call was cancelled in the meantime.
+  // Returns the call's sandbox, and acquires one only if the call holds none that is alive. Fails
+  // if the call was cancelled in the meantime.
   Task<Result<std::shared_ptr<SandboxHandle>>> sandbox();
 };
 
@@ -85,12 +87,13 @@ struct Builtin {
   std::string_view name;
   Parameters parameters;
   bool read_only = false;
-  // Withheld by tools.shell = false, and from a token without that grant.
+  // The tool is withheld if tools.shell = false, or if the token lacks the grant 'shell'.
   bool needs_shell = true;
-  // What runs in the sandbox has a shell and files of its own.
+  // The tool is also offered inside the sandbox. Most are not, because a program there has its own
+  // shell and file access.
   bool serves_inside = false;
   std::string (*describe)(const SandboxFacts&) = nullptr;
-  // Null for the one that only names another.
+  // Null for workspace_tool, which only dispatches to another tool.
   Task<Result<ToolResult>> (*run)(ToolCall*) = nullptr;
 };
 
@@ -104,7 +107,8 @@ Builtin workspace_tool();
 Builtin request_access_tool();
 std::span<const Builtin> builtin_tools();
 
-// "the server 'KEY' …", from an Upstream's error. What a server on the host wrote is for an admin.
+// Formats an Upstream's error as "the server 'KEY' …". The standard error of a server on the host
+// is shown only to an admin.
 std::string about_server(const ToolServer& server, const Authority& who, const Error& error);
 
 }  // namespace carrel::tools

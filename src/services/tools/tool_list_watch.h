@@ -4,7 +4,7 @@
 
 namespace carrel::tools {
 
-// Notices when the list of tools that a session was last given stops being true.
+// Detects when the tool list that a session was last given becomes stale.
 class ToolListWatch {
  public:
   explicit ToolListWatch(Loop& loop) : list_changed_(loop) {}
@@ -14,7 +14,7 @@ class ToolListWatch {
   void follow(const std::shared_ptr<Servers>& servers) { last_servers_ = servers; }
   bool has_servers() const { return !last_servers_.expired(); }
 
-  // Each of these counts a change, if the last listing no longer holds after it.
+  // Each overload counts a change if its event makes the last listing stale.
   void consider(const Environment& revision);
   void consider(const ConversationKey& woken, const ResolvedBundles& bundles);
   void consider(const Servers* changed);

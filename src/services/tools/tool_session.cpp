@@ -51,7 +51,8 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
   } else if (!is_inside(frontend_)) {
     facts = co_await conversations_.describe(who, target_, look);
   }
-  // Our copy of the file dates from the start of the connection, perhaps hours ago.
+  // The session's copy of the environment file dates from the start of the connection, perhaps
+  // hours ago, so a newer stored revision wins.
   if (facts && target_.conversation &&
       std::holds_alternative<EnvironmentFile>(target_.environment) &&
       conversations_.environments().revised_since(facts->environment.name, connected_)) {
@@ -90,8 +91,8 @@ Task<Result<std::shared_ptr<SandboxHandle>>> ToolSession::sandbox(const Authorit
                 co_await conversations_.acquire(who, target, Conversations::Use::tool));
   meet(*who, *sandbox);
   if (target_.conversation) {
-    // Our flags and our copy of the file are stored now. Sending them again would undo later
-    // changes.
+    // The session's flags and its copy of the environment file are now stored. Sending them again
+    // would undo later changes.
     additions_given_ = std::exchange(target_.additions, {});
     if (std::holds_alternative<EnvironmentFile>(target_.environment))
       target_.environment = sandbox->environment().name;
@@ -165,8 +166,8 @@ void ToolSession::count_approval(const Approval& approval) const {
     guest->enforcer().denial_tracker().resolve_call(approval.target, approval.subject());
 }
 
-// Stored notices are for the model that the conversation's caller has, and no program inside can
-// show that it is that one.
+// Stored notices are meant for the model of the conversation's caller. A program inside the sandbox
+// cannot prove that it is that model, so it gets none.
 Task<News> ToolSession::take_news(const Authority* who) {
   if (is_inside(frontend_)) co_return News();
   const NoticeInbox inbox{&parts().notices, who, target_.conversation};

@@ -9,9 +9,9 @@ namespace carrel::tools {
 
 struct ToolResult;
 
-// What a turn adds to its harness's sessions.
+// The callbacks that a turn adds to its harness's tool sessions.
 struct TurnHooks {
-  // Told when the tools have been given out as MCP lists them.
+  // Called when the session has answered MCP's tools/list.
   std::function<void()> on_listed;
   // Unset if nobody can answer client tools.
   std::function<Task<Result<ToolResult>>(std::string call, std::string tool, json::value arguments,
@@ -19,12 +19,13 @@ struct TurnHooks {
       answer;
 };
 
-// One session's view of the gateway: which sandbox is its own, where bash stands in that, what it
-// was last told that it has, and what the model has yet to hear.
+// One client's state in the gateway: its sandbox, the working directory of bash, the tool list that
+// it was last given, and the notices that its model has yet to get.
 class ToolSession {
  public:
   ToolSession(Gateway& gateway, Target target, Frontend frontend);
-  // For a program in a sandbox. It has that sandbox or none, and never keeps it alive.
+  // For a program inside a sandbox. The session can use only that sandbox, and never keeps it
+  // alive.
   ToolSession(Gateway& gateway, const ShimConnection& connection);
   ToolSession(const ToolSession&) = delete;
   ToolSession& operator=(const ToolSession&) = delete;
@@ -38,45 +39,47 @@ class ToolSession {
   ConversationKey key(const Authority& who) const {
     return {who.scope.tenant, target_.conversation.value_or(""), target_.label};
   }
-  // Whether its conversation was there at the last look.
+  // Whether the conversation, and so an audit trail, existed when it was last looked up.
   bool has_trail() const { return has_trail_; }
 
-  // Starts no sandbox.
+  // Describes the session's sandbox without starting it.
   Task<Result<SandboxFacts>> facts(const Authority* who,
                                    Conversations::Look look = Conversations::Look::no_further);
   static SandboxFacts with_sandbox(SandboxFacts facts, const SandboxHandle& sandbox);
   Task<Result<std::shared_ptr<SandboxHandle>>> sandbox(const Authority* who, bool interactive);
-  // How many different sandboxes it has met.
+  // How many different sandboxes the session has used.
   uint64_t starts() const { return starts_; }
   Task<> take_back(std::shared_ptr<SandboxHandle> sandbox);
-  // For a call that needs no sandbox, and must still be in a trail.
+  // Creates the conversation, for a call that needs no sandbox but must be in an audit trail.
   Task<Result<>> make_conversation(const Authority* who, const SandboxFacts* facts);
 
   const std::string& directory() const { return directory_; }
   void move_to(std::string directory) { directory_ = std::move(directory); }
 
   std::shared_ptr<Servers> servers(const Authority& who, const SandboxFacts& facts);
-  // Inside the sandbox, what a call is denied is a denial of the command that made it.
+  // For a session inside a sandbox, a tool call's denials also count for the command that made the
+  // call.
   void count_denials(const Denials& denials) const;
   void count_approval(const Approval& approval) const;
 
-  // Each piece is returned once, unless it is put back.
+  // Each notice or remark is returned once, unless it is put back.
   Task<News> take_news(const Authority* who);
   SessionNotices& news() { return news_; }
 
-  // A list has no place for what it leaves out, so that is told with the next result.
+  // tools/list cannot report missing servers, so this queues notices for the next tool result.
   void tell_of_missing(const Catalogue& catalogue);
   ToolListWatch& list_watch() { return list_watch_; }
 
  private:
-  // The one that it is inside of, or has to itself. Null if that has ended, or there is none.
+  // The sandbox that the session runs inside, or its throwaway sandbox. Null if there is none, or
+  // it has ended.
   std::shared_ptr<LiveSandbox> own_guest() const;
   void meet(const Authority& who, const SandboxHandle& sandbox);
 
   Gateway& gateway_;
   Conversations& conversations_;
   Target target_;
-  // Those of the target that the last sandbox took.
+  // The additions of `target_` that were applied to the last sandbox, for take_back() to restore.
   std::vector<Addition> additions_given_;
   Frontend frontend_;
   TurnHooks turn_hooks_;

@@ -14,15 +14,15 @@ Task<> keep_output(ClippedOutput* output, const wire::Frame* frame) {
   co_return;
 }
 
-// Otherwise `npm test | tail`, or a failed line before the last, would pass. Not every sh has
-// pipefail, and to ask for an unknown option ends a shell.
+// Without these options, `npm test | tail` or a failure before the last line would pass. pipefail
+// is tried in a subshell first, because not every sh has it and an unknown option ends the shell.
 std::string strict_script(const std::string& command) {
   return concat("(set -o pipefail) 2>/dev/null && set -o pipefail; ",
                 trim(command).contains('\n') ? "set -e; " : "", command);
 }
 
-// As the agent, so that what it is denied is the turn's, and it can do nothing that the agent
-// cannot.
+// Runs the script as the agent, so that its denials count for the turn and it has no more access
+// than the agent.
 Task<Result<Exit>> run_script(TurnContext* turn, std::string script, ClippedOutput* output) {
   Command command = shell_command(std::move(script));
   command.directory = turn->setup.plan.directory;
@@ -51,7 +51,7 @@ Task<Result<std::optional<std::string>>> run_check(TurnContext* turn) {
   turn->log->add("check_started", {{"command", to_utf8(check.command)}});
   ClippedOutput output(kLongestCheckOutput);
   Result<Exit> ran = co_await run_script(turn, strict_script(check.command), &output);
-  // What it has printed shows which test hung.
+  // Keep the output of a check that timed out, because it shows which test hung.
   if (const auto failure = turn->log->outcome().failure();
       !ran && failure && failure->error.code == Code::timed_out)
     turn->log->add("check",

@@ -4,12 +4,12 @@
 
 namespace carrel::turns {
 
-// Fails if the turn's directory cannot be entered. The harness would fail there too, but as if
-// another try could help.
+// Fails if the turn's directory cannot be entered. The harness would fail there too, but with an
+// error that looks retryable.
 Task<Result<>> check_directory(TurnContext* turn);
 
-// Runs the caller's own test of success once, and records the result. Returns the prompt that gives
-// a failure back to the agent, if the agent has a retry left.
+// Runs the caller's check command once, and records the result. If the check fails and a retry is
+// left, returns the prompt that reports the failure to the agent.
 Task<Result<std::optional<std::string>>> run_check(TurnContext* turn);
 
 }  // namespace carrel::turns

@@ -26,7 +26,7 @@ Task<Result<tools::ToolResult>> ClientCalls::ask(std::string call, std::string t
   turn_.changed->notify();
   co_await result->wait(cancellation);
   if (result->value()) co_return std::move(*result->value());
-  // The harness has given up on the call, and is about to tell the model something of its own.
+  // The harness has given up on the call, and is about to give the model a made-up result.
   turn_.let_go();
   co_return std::unexpected(cancellation->check().error());
 }

@@ -4,8 +4,9 @@
 
 namespace carrel::turns {
 
-// The calls of client tools that wait for the caller's application. While the harness lives, it
-// stays in its call and gets the real result. If it goes, a later one needs only the stored events.
+// The calls of client tools that wait for the caller's application to answer. While the harness is
+// alive, it stays blocked in its call and gets the real result. If the harness ends, a later
+// process resumes from the stored events alone.
 class ClientCalls {
  public:
   explicit ClientCalls(TurnContext& turn) : turn_(turn) {}

@@ -170,8 +170,8 @@ Result<> check_room(const Boundary& boundary) {
   return {};
 }
 
-// The caller's key goes only where the caller's own shell would send it, and never to a URL that a
-// file names.
+// The caller's key goes only where the caller's own shell would send it, never to a URL from an
+// environment file.
 Result<> take_callers_key(const GateFacts& facts, bool is_bearer, ModelAccess& access) {
   const ApiCustoms& customs = customs_of(access.api);
   const auto take = [&](const char* variable, const std::string& key, bool as_bearer) -> Result<> {
@@ -204,7 +204,8 @@ Result<> take_callers_key(const GateFacts& facts, bool is_bearer, ModelAccess& a
   return {};
 }
 
-// OpenAI refuses its newer models' tools on Chat Completions, which is all that many others have.
+// OpenAI refuses tools for its newer models on Chat Completions, but many other servers have only
+// that protocol.
 OpenAiProtocol protocol_at(std::string_view url) {
   const std::string host = "." + lower_case(parse_server_url(url).value_or(ServerUrl()).host);
   return host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com")

@@ -8,70 +8,71 @@
 
 namespace carrel::turns {
 
-// Within the sandbox.
+// These paths are inside the sandbox.
 inline constexpr std::string_view kHarnessPrograms = "/run/carrel/harness";
 inline constexpr std::string_view kHarnessState = "/home/user/.carrel/harness";
 
-// The environment's [model], with all that it leaves open filled in.
+// The environment's [model] settings, with defaults and the caller's values filled in.
 struct ModelAccess {
   ModelApi api = ModelApi::anthropic;
   std::string url;
-  // Those of the environment, its key included. They may hold ${secret:NAME}.
+  // The environment's headers, including its key. They may hold ${secret:NAME}.
   Templates headers;
-  // Those that carry a key from the caller's shell, which are sent as they are.
+  // Headers with a key from the caller's shell. They are sent without expanding secrets.
   Templates callers_headers;
-  // Every key that is no stored secret.
+  // Every key that is not a stored secret.
   std::vector<std::string> plain_keys;
   std::string name;
   OpenAiProtocol protocol = OpenAiProtocol::chat;
   bool server_tools = false;
   std::optional<unsigned> retries;
 
-  // Those that a profile's `when` can ask for, and that hold.
+  // The conditions that hold for this model, for a profile's `when` entries to test.
   std::vector<std::string_view> conditions() const;
 };
 
-// All that a turn needs, once nothing stands against it.
+// The settings of a turn that has passed the gate.
 struct Plan {
   std::string harness;
-  // Null for a command.
+  // Null if the harness is a custom command.
   const Profile* profile = nullptr;
   std::vector<std::string> command;
   std::optional<ModelAccess> model;
-  // A caller named it, in this turn or in the one whose harness is remembered.
+  // A caller named the model, in this turn or in the earlier turn whose harness is reused.
   bool is_model_chosen = false;
   Budget budget;
   Check check;
-  // Of the harness and the check.
+  // The working directory and variables of the harness and the check.
   std::string directory;
   std::vector<std::string> variables;
 };
 
-// From a list of NAME=VALUE.
+// The names in a list of NAME=VALUE.
 std::vector<std::string> variable_names(std::span<const std::string> variables);
 
 struct GateFacts {
   const TurnRequest& request;
-  // With the conversation's own mounts.
+  // Includes the conversation's own mounts.
   const Environment& environment;
   bool is_admin = false;
   std::optional<Abilities> abilities;
-  // As the gateway decides them for this caller.
+  // The tools that the gateway finds missing for this caller.
   std::span<const tools::MissingTool> missing;
   std::set<std::string> installed;
-  // That of the conversation's latest turn, for when nothing else names one.
+  // The harness of the conversation's latest turn, used when nothing else names one.
   std::string last_harness;
-  // The model that was asked for with it, if the harness is remembered.
+  // The model that the latest turn asked for, if its harness is reused.
   std::string last_model;
   // For a resume, the event with which its turn began.
   const json::object* opening = nullptr;
-  // That of a paused turn whose harness still waits. It has the secrets that were not stored.
+  // The plan of a paused turn whose harness is still waiting. It has the secrets that were not
+  // stored.
   std::optional<Plan> waiting;
 };
 
-// The one gate before anything is allocated. What no change to the machine could mend is reported
-// first: the request, the provider, the harness, the model's API, the tools, the boundary, and only
-// then an install or a key that is lacking.
+// Validates a turn before anything is allocated. Problems that no change to the machine could fix
+// are reported first: the request, the provider, the harness, the model's API, the tools and the
+// boundary. A missing install or key comes last.
 Result<Plan> pass_gate(const GateFacts& facts);
 
 }  // namespace carrel::turns

@@ -59,11 +59,12 @@ void Outcome::take(const json::object& event) {
 void Outcome::take_model_request(const json::object& event) {
   usage_.input_tokens += count_at(&event, "input_tokens");
   usage_.output_tokens += count_at(&event, "output_tokens");
-  // The gateway refused one that had no attempt.
+  // A request with zero attempts was refused by the gateway, and is not counted.
   if (!event.contains("attempts") || event.at("attempts") != 0) ++usage_.requests;
   usage_.estimated = usage_.estimated || flag_at(&event, "estimated");
-  // A title or a summary that goes well does not make up for an answer that did not. One that fails
-  // counts only if the agent's next answer never comes, as when its history could not be shortened.
+  // A side request (a title or a summary) that succeeds does not clear a main request's failure. A
+  // side request that fails counts only if the agent's next answer never comes, as when its history
+  // could not be compacted.
   const std::optional<Failure> failed = failure_in(event);
   const bool is_main = flag_at(&event, "main");
   if (!flag_at(&event, "abandoned") && (is_main || (failed && (!delivered_ || awaits_answer_))))
@@ -97,7 +98,8 @@ void Outcome::take_resume(const json::object& event) {
                                 }),
                  pending_.end());
   if (flag_at(&event, "live")) return;
-  // Another process goes on, and must prove everything again.
+  // A new harness process continues the turn, so forget what the previous process achieved or
+  // failed at.
   delivered_ = false;
   missing_.clear();
   stop_.reset();
@@ -153,7 +155,8 @@ std::optional<Failure> Outcome::failure() const {
                          : "--check-retries N gives its output back to the agent");
 }
 
-// An approval that comes after the agent has given up does not do the work.
+// An approval that comes after the agent has given up does not unblock the turn, because the work
+// is still not done.
 bool Outcome::is_blocked() const {
   const bool has_passed = check_ && check_->at("exit_code") == 0;
   return !has_passed && (denials_.blocks() || account_);
@@ -163,7 +166,7 @@ TurnStatus Outcome::status() const {
   if (cancelled_) return TurnStatus::cancelled;
   if (!pending_.empty()) return TurnStatus::paused;
   if ((!stop_ || is_checking_) && !failure_) return TurnStatus::running;
-  // Before any failure, since to try again would only meet the same denial.
+  // Blocked takes precedence over a failure, because a retry would meet the same denial.
   if (is_blocked()) return TurnStatus::blocked;
   const std::optional<Failure> failed = failure();
   if (!failed) return TurnStatus::completed;

@@ -12,7 +12,7 @@ struct Usage {
   uint64_t input_tokens = 0;
   uint64_t output_tokens = 0;
   uint64_t requests = 0;
-  // The model did not say, for some request, so its bytes were counted.
+  // For some request the model reported no usage, so tokens were estimated from bytes.
   bool estimated = false;
 
   uint64_t tokens() const { return input_tokens + output_tokens; }
@@ -23,22 +23,22 @@ struct Failure {
   bool retryable = false;
 };
 
-// The one function from a turn's events to its outcome, as they happen and as they are read back.
-// It knows nothing but what it is given, and ignores events of other types.
+// Computes a turn's outcome from its events, both live and when they are read back from the
+// database. It depends on nothing but the events, and ignores types that it does not know.
 class Outcome {
  public:
   void take(const json::object& event);
 
   TurnStatus status() const;
-  // Why the work did not end well, denials aside.
+  // Why the turn failed, not counting denials.
   std::optional<Failure> failure() const;
-  // The same, leaving out the caller's check.
+  // Like failure(), but ignores the caller's check.
   std::optional<Failure> failure_of_agent() const;
   // A denial is unresolved, and no check has shown that the work was done all the same.
   bool is_blocked() const;
   bool is_checking() const { return is_checking_; }
   uint64_t failed_checks() const { return failed_checks_; }
-  // All but the `type` and the `turn`.
+  // The members of the `outcome` event, except `type` and `turn`.
   json::object members() const;
 
   const Denials& denials() const { return denials_; }
@@ -69,11 +69,11 @@ class Outcome {
   bool cancelled_ = false;
   // The harness hung up on its latest request to the model.
   bool gave_up_ = false;
-  // The agent's latest answer asked for a tool, or it has been given more to do since.
+  // The model's latest answer called a tool, or the agent has been prompted again since.
   bool awaits_answer_ = false;
   bool is_checking_ = false;
   uint64_t failed_checks_ = 0;
-  // The latest, as the outcome shows it.
+  // The latest check's result, as the outcome shows it.
   std::optional<json::object> check_;
   std::optional<std::string> stop_;
   std::optional<Failure> failure_;

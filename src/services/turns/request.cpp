@@ -89,7 +89,7 @@ Result<> take_fields(const Arguments& fields, TurnRequest& request) {
                Arguments::check("resume", kResumeFields, fields.value("resume")));
     request.resume = {resume.text("call"), resume.value("result"), resume.flag("is_error")};
   }
-  // It would mean "run again every time", which is not what its sender wants.
+  // An empty id would mean "run again every time", which a sender of an id does not want.
   if (fields.has("activation_id") && fields.text("activation_id").empty())
     return fail(Code::invalid_request, "'activation_id' is empty",
                 "give each activation an id of its own, or leave it out");

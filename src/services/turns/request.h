@@ -7,7 +7,7 @@ namespace carrel::turns {
 
 inline constexpr size_t kLongestPrompt = size_t{1} << 20U;
 
-// What a caller asks for, at any frontend: a new turn, or that a paused one go on.
+// A caller's request, from any frontend, to start a turn or resume a paused one.
 struct TurnRequest {
   struct Resume {
     std::string call;
@@ -21,7 +21,7 @@ struct TurnRequest {
   // For this turn only.
   std::string instructions;
   std::string activation_id;
-  // These take the place of the environment's.
+  // These override the environment's settings.
   std::string harness;
   std::string model;
   uint64_t timeout_ms = 0;
@@ -30,17 +30,18 @@ struct TurnRequest {
   std::optional<uint64_t> check_retries;
   // The caller can answer client tools.
   bool can_pause = true;
-  // The usual keys and URLs of model APIs, from the caller's shell.
+  // The standard key and URL variables of model APIs, from the caller's shell.
   Variables caller_variables;
 };
 
-// Those of `activate`'s request, and of the route that takes the same.
+// The fields of the request that `carrel activate` and its HTTP route take.
 Parameters activation_fields();
-// Those of the route that takes a call's result.
+// The fields of the HTTP route that takes a client tool's result.
 Parameters result_fields();
-// Adds to what the flags or the path have said, and refuses what contradicts them.
+// Adds `fields` to what the flags or the URL path have set in `request`, and refuses
+// contradictions.
 Result<> take_fields(const Arguments& fields, TurnRequest& request);
-// All that can be told from the request alone.
+// Runs every check that needs only the request.
 Result<> check_request(const TurnRequest& request);
 
 }  // namespace carrel::turns

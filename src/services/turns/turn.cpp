@@ -17,9 +17,10 @@ using namespace std::chrono_literals;
 
 constexpr auto kTimeToCancel = 1s;
 constexpr auto kTimeForAccount = 2min;
-// A harness can answer as soon as it has the model's last event, before we have the stream's end.
+// A harness can answer as soon as it has the model's last event, before the daemon sees the end of
+// the stream.
 constexpr auto kTimeForModelToEnd = 1s;
-// Calls that a model makes side by side arrive one after another.
+// A model's parallel tool calls arrive one by one, so a pause waits this long to collect them.
 constexpr auto kTimeForSiblings = 50ms;
 
 }  // namespace
@@ -66,7 +67,8 @@ Task<> Turn::ended() {
   while (slot_->turn == self) co_await turn_.changed->wait();
 }
 
-// The model is told by its next briefing. The end of a whole sandbox has a notice of its own.
+// Adds a notice for the user; the model is told in its next briefing. The end of a whole sandbox
+// has its own notice.
 void Turn::tell_of_ended_processes(Agent& agent) {
   const std::shared_ptr<LiveSandbox> guest = agent.guest();
   if (turn_.key().id.empty() || !guest || !guest->alive()) return;
@@ -90,7 +92,7 @@ Task<Result<tools::Catalogue>> Turn::gather_tools() {
     CARREL_CO_TRY(turn_.sandbox, co_await call.sandbox());
     if (!turn_.sandbox->enforcer().in_force().network.observes_denials())
       turn_.log->add("denials_unobserved", {});
-    // All that the model is told must be of the sandbox as it now runs.
+    // Survey again, so that the model is told about the sandbox that is now running.
     CARREL_CO_TRY(catalogue, co_await tools::survey(&call));
   }
   for (const tools::MissingTool& each : catalogue.missing)
@@ -138,11 +140,12 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                                                         facts.environment.boundary)),
                          json_text(listed_json(*catalogue, true))));
   const std::shared_ptr<Agent> earlier = slot_->agent;
-  // Every harness makes up a result for a call that its process did not live to finish.
+  // A resume needs a new process and session, because every harness makes up a result for a call
+  // that its process did not live to finish.
   const bool serves =
       !goes_on && earlier && earlier->can_serve(setup, turn_.principal(), *turn_.sandbox->guest());
-  // What it met between turns is not this turn's. And repeats fold within a command, which this one
-  // goes on being.
+  // Discard the harness's denials from between turns. They do not belong to this turn, and they
+  // would hide repeats, which are merged within one command; the harness stays the same command.
   if (serves)
     std::ignore = turn_.sandbox->enforcer().denial_tracker().take(earlier->link().channel());
   if (!serves && earlier) {
@@ -226,7 +229,7 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
       co_await turn_.changed->wait();
     }
   }
-  // Whatever it has to say now rests on a result that nobody gave.
+  // Anything that the harness says now rests on a tool result that nobody gave.
   if (turn_.is_paused || (!client_calls_.empty() && answer_->value() && *answer_->value()))
     turn_.let_go();
   CARREL_CO_CHECK(turn_.stop->cancellation.check());
@@ -238,7 +241,8 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
 
 Task<Result<>> Turn::have_agent_work(std::vector<std::string> texts) {
   CARREL_CO_TRY(const std::string reason, co_await converse(texts));
-  // With no request of its own to judge it by, to have fetched them is all that can be asked.
+  // A custom harness that made no model request cannot be checked further, so fetching the tools
+  // counts as delivery.
   if (turn_.setup.plan.profile == nullptr && turn_.agent->has_fetched_tools() &&
       turn_.log->outcome().usage().requests == 0) {
     meter_.note_delivery();
@@ -301,7 +305,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   co_return Result<>();
 }
 
-// Whatever ended the sandbox may have taken its files too.
+// If the sandbox has ended, adds to the error whether its files were lost too.
 Task<Error> Turn::with_fate_of_files(Error error) {
   if (!turn_.sandbox || turn_.sandbox->alive() || turn_.key().id.empty()) co_return error;
   const auto notices =
@@ -320,8 +324,8 @@ Task<Error> Turn::with_fate_of_files(Error error) {
 
 Task<> Turn::dismiss_agent(bool was_cut_short) {
   const bool was_answered = answer_ && answer_->value();
-  // A moment, so that it can put its history in order. One that waits for a client would make up a
-  // result.
+  // Give the harness a moment to put its history in order, unless it waits for a client tool, for
+  // which it would make up a result.
   const bool waits_for_client = turn_.is_paused || !client_calls_.empty();
   if (answer_ && !was_answered && !waits_for_client) {
     turn_.agent->ask_to_cancel();
@@ -345,7 +349,8 @@ Task<> Turn::finish(bool was_cut_short) {
   time_limit_.reset();
   const Result<> dismissed = co_await catching(dismiss_agent(was_cut_short));
   if (!dismissed && turn_.agent) turn_.agent->end("met " + dismissed.error().message);
-  // A paused turn's events end with its outcome, so there this is told when it goes on.
+  // A paused turn's events must end with its outcome, so ended processes are reported when it
+  // resumes.
   const bool concludes = !turn_.is_let_go || client_calls_.owes_outcome();
   if (turn_.agent && concludes) tell_of_ended_processes(*turn_.agent);
   if (answer_) turn_.agent->link().listen({});
@@ -369,7 +374,7 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
   }
   const Result<> finished = co_await catching(self->finish(was_cut_short));
   if (!finished) log_error("could not finish a turn: " + finished.error().message);
-  // In the same moment as the outcome shows, so that its reader can begin the next turn.
+  // Free the slot before the outcome's readers run, so that they can start the next turn at once.
   self->slot_->turn.reset();
   self->turn_.changed->notify();
 }

@@ -8,16 +8,16 @@ namespace carrel::turns {
 
 class Turn;
 
-// What one conversation has of turns at one moment.
+// The in-memory state of one conversation's turns.
 struct TurnSlot {
   explicit TurnSlot(Loop& loop) : mutex(loop) {}
 
   // Held to begin, resume, cancel or settle a turn.
   Mutex mutex;
-  // One that runs, or is paused with its harness alive.
+  // The turn that is running, or is paused with its harness alive.
   std::shared_ptr<Turn> turn;
   std::shared_ptr<Agent> agent;
-  // Of the requests to the model that the daemon holds now.
+  // The total size of the model requests that the daemon now holds in memory.
   size_t request_bytes = 0;
 };
 
@@ -34,7 +34,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   };
 
   Turn(Parts parts, std::shared_ptr<TurnSlot> slot, std::shared_ptr<TurnLog> log, TurnSetup setup);
-  // With no prompt, the turn goes on from a pause that an earlier process made.
+  // With no prompt, the turn resumes from a pause that an earlier harness process made.
   static Task<> run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
                     std::string instructions);
 
@@ -53,9 +53,10 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> ended();
 
   bool is_paused() const { return turn_.is_paused; }
-  // Whether the harness that waits can go on under that plan.
+  // Whether the waiting harness can continue under `plan`.
   bool can_resume(const Plan& plan) const;
-  // The event must have been added. The turn goes on with the authority of the last to answer.
+  // The `resume` event must already be in the log. The turn continues with the authority of the
+  // last caller to answer.
   void resume(const TurnRequest::Resume& answer, TurnSetup setup);
   void let_go() { turn_.let_go(); }
 

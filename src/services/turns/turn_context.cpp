@@ -22,7 +22,7 @@ void TurnContext::let_go() {
   is_let_go = true;
   stop->cancel();
   changed->notify();
-  // At once, before it can say anything to its model.
+  // End the harness at once, before it can send anything to its model.
   if (agent) agent->end("was ended while its turn was paused");
 }
 

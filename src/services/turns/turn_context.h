@@ -6,12 +6,12 @@
 
 namespace carrel::turns {
 
-// Who has begun or resumed a turn, and with what.
+// The caller who started or resumed a turn, and the settings for it.
 struct TurnSetup {
   Authority who;
   Plan plan;
   std::unique_ptr<tools::ToolSession> tool_session;
-  // They hide the caller's own key, for no longer than the turn.
+  // These mask the caller's own key, for no longer than the turn.
   std::vector<Mask> masks;
 };
 
@@ -19,7 +19,7 @@ struct TurnSetup {
 struct TurnContext {
   enum class Phase : uint8_t {
     working,
-    // The agent is saying what stayed blocked, and can call no client tool.
+    // The agent is reporting what stayed blocked, and cannot call client tools.
     accounting,
     ending,
   };

@@ -11,8 +11,8 @@ constexpr auto kTimeToGatherWords = std::chrono::milliseconds(30);
 constexpr size_t kMostGathered = 65536;
 constexpr size_t kMostEvents = 200'000;
 
-// All else in an event is the model's own words, or is read by the outcome or by the caller's
-// program.
+// Masks only these keys. Everything else in an event is the model's own text, or is read by Outcome
+// or by the caller's program.
 void mask_free_text(json::object& event) {
   for (const std::string_view key :
        {"prompt", "instructions", "check", "command", "output", "message", "hint"}) {
@@ -32,7 +32,7 @@ TurnLog::TurnLog(const Parts& parts, db::StoredTurn row, const std::vector<Audit
   for (const AuditEvent& event : stored) keep(event);
 }
 
-// A live event takes the same way as one that is read back: from the text that is stored.
+// A live event is parsed from its stored text, so that it behaves like an event that is read back.
 void TurnLog::keep(const AuditEvent& event) {
   bytes_ += event.details.size();
   outcome_.take(events_.emplace_back(event_json(event)));
@@ -46,7 +46,7 @@ json::object TurnLog::outcome_json() const {
                      {"type", "outcome"},
                      {"turn", row_.id}};
   for (const auto& [key, value] : outcome_.members()) shown[key] = value;
-  // A blocked agent may still be giving its account.
+  // A blocked agent may still be reporting what stayed blocked.
   if (is_active_) shown["status"] = turn_status_name(TurnStatus::running);
   return shown;
 }
@@ -114,7 +114,8 @@ Task<> TurnLog::conclude() {
   add("outcome", outcome_.members());
   const Result<> saved = co_await save(std::nullopt);
   if (!saved) {
-    // Nobody may be told of a success, or a pause, that a second look would not find.
+    // Report a failure, so that no caller sees a success or a pause that the database does not
+    // have.
     log_error("could not store a turn's outcome: " + saved.error().message);
     json::object failed{
         {"type", "failure"},

@@ -9,11 +9,12 @@
 
 namespace carrel::turns {
 
-// Completes "the harness".
+// Worded to follow "the harness".
 inline constexpr std::string_view kFloods =
     "floods: the turn's events are over the limit of 32 MiB or 200,000";
 
-// One turn's events: numbered from 1, kept in the conversation's trail, and followed by callers.
+// One turn's events. They are numbered from 1, stored in the conversation's audit trail, and
+// streamed to callers.
 class TurnLog {
  public:
   struct Parts {
@@ -27,24 +28,24 @@ class TurnLog {
   const db::StoredTurn& row() const { return row_; }
   const Outcome& outcome() const { return outcome_; }
   const std::deque<json::object>& events() const { return events_; }
-  // As it stands now, in the shape of the event.
+  // The outcome so far, in the format of the `outcome` event.
   json::object outcome_json() const;
   bool is_overfull() const;
 
   void add(std::string_view type, json::object details);
-  // Pieces that follow each other closely become one event.
+  // Pieces of text that arrive close together are merged into one event.
   void add_words(std::string_view type, std::string_view words, uint64_t message);
   void add_failure(const Failure& failure);
 
-  // An activation begins. It returns when that, and the events so far, are on disk.
+  // Starts an activation. Returns when the activation and the events so far are on disk.
   Task<Result<>> open(std::string harness, std::optional<db::Activation> activation);
   void record_heartbeat();
   // Adds the outcome, which no follower sees before it is on disk.
   Task<> conclude();
-  // Returns when no outcome is on its way there.
+  // Waits until no outcome is being written to disk.
   Task<> concluded();
 
-  // The event after the first `position`, when there is one. Null once no more will come.
+  // Waits for the event at index `position`. Returns null once no more will come.
   Task<const json::object*> next(size_t position, Cancellation* cancellation);
   // Call this once for each cancellation that next() is given.
   void wake_when(Cancellation& cancellation);

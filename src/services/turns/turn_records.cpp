@@ -22,7 +22,7 @@ std::shared_ptr<Turn> TurnRecords::turn_at(const ConversationKey& key) const {
   return found != slots_.end() ? found->second->turn : nullptr;
 }
 
-// A turn's events quote its commands and their output.
+// Needs the grant 'shell', because a turn's events quote its commands and their output.
 Task<Result<ConversationKey>> TurnRecords::check_access(Who who, std::string conversation) {
   CARREL_CO_TRY(const ConversationView view,
                 co_await services_.conversations.find(who, std::move(conversation)));
@@ -50,7 +50,7 @@ Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* slot, Convers
   if (!row) co_return nullptr;
   CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await read(*row));
   if (row->state != db::StoredTurn::State::open) co_return log;
-  // Its row says that it runs, and nobody gives it a heartbeat.
+  // The database says that the turn is running, but no Turn is driving it.
   const bool has_outcome =
       !log->events().empty() && text_at(&log->events().back(), "type") == "outcome";
   if (!has_outcome && log->outcome().status() != TurnStatus::paused) {

@@ -14,7 +14,7 @@ class TurnRecords {
       : services_(services), queries_(database) {}
 
   std::shared_ptr<TurnSlot> turn_slot_of(const ConversationKey& key);
-  // Null if none is under way.
+  // Null if no turn is under way.
   std::shared_ptr<Turn> turn_at(const ConversationKey& key) const;
   Slots& slots() { return slots_; }
   db::TurnQueries& queries() { return queries_; }
@@ -22,10 +22,10 @@ class TurnRecords {
 
   Task<Result<ConversationKey>> check_access(Who who, std::string conversation);
   Task<Result<std::shared_ptr<TurnLog>>> read(db::StoredTurn row);
-  // For the holder of the slot's mutex. An empty id means the latest turn. Returns null if there is
-  // no such turn, and ends one that an earlier daemon left open.
+  // The caller must hold the slot's mutex. An empty id means the latest turn. Returns null if there
+  // is no such turn. A turn that an earlier daemon left open is concluded.
   Task<Result<std::shared_ptr<TurnLog>>> load(TurnSlot* slot, ConversationKey key, std::string id);
-  // The record, for a model, of the turns between `after` and `current`. For `files`, see
+  // A transcript, for a model, of the turns between `after` and `current`. For `files`, see
   // transcript_of().
   Task<std::string> recall(const TurnLog* current, std::string after, std::string files);
 

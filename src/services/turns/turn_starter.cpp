@@ -26,7 +26,7 @@ std::unexpected<Error> in_progress(const TurnLog& log, bool is_paused) {
 }
 
 Result<> check_resumable(const TurnLog* log, const std::string& call) {
-  // What could not go on with a result can be given it again.
+  // If the turn failed retryably after a result, the same result may be given again.
   if (log != nullptr && (log->outcome().is_pending(call) ||
                          (log->outcome().was_answered(call) &&
                           log->outcome().status() == TurnStatus::retryable_failure)))
@@ -84,7 +84,7 @@ Task<Result<TurnSetup>> TurnStarter::admit(Who who, const TurnRequest* request,
   std::vector<Mask> masks;
   if (plan.model) {
     CARREL_CO_CHECK(permit_for(*plan.model, gateway_.parts().secrets));
-    // A key such as "ollama" is no secret, and its mask would reach other conversations' text.
+    // A key such as "ollama" is not a secret, and masking it would alter other conversations' text.
     for (const std::string& key : plan.model->plain_keys) {
       if (is_unguessable(key)) masks.emplace_back(key);
     }
@@ -118,7 +118,8 @@ Task<Result<Following>> TurnStarter::begin(std::shared_ptr<TurnSlot> slot, TurnS
   opening["harness"] = setup->plan.harness;
   opening["prompt"] = *request->prompt;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
-  // For a resume, which need not repeat them. Of variables only the names, since they hold secrets.
+  // Store these so that a resume need not repeat them. Only the variables' names are stored,
+  // because their values may be secrets.
   if (setup->plan.is_model_chosen) opening["model"] = setup->plan.model->name;
   if (setup->plan.directory != kWorkspace) opening["cwd"] = to_utf8(setup->plan.directory);
   if (!setup->plan.variables.empty())
@@ -138,7 +139,8 @@ Task<Result<Following>> TurnStarter::begin(std::shared_ptr<TurnSlot> slot, TurnS
 Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> slot,
                                             std::shared_ptr<TurnLog> log, TurnSetup* setup,
                                             const TurnRequest* request) {
-  // A late call's outcome may be on its way to the disk, and must not pass for this activation's.
+  // The outcome for a late tool call may still be being written, and must not be mistaken for this
+  // activation's outcome.
   co_await log->concluded();
   const std::shared_ptr<Turn> waiting = slot->turn;
   const bool is_live = waiting && waiting->can_resume(setup->plan);

@@ -7,15 +7,15 @@ namespace carrel::turns {
 // One activation's events, up to its outcome.
 struct Following {
   std::shared_ptr<TurnLog> log;
-  // How many events come before them.
+  // The index in the log of the activation's first event to send.
   size_t position = 0;
-  // False if the activation had been sent before, and this caller only looks on.
+  // False if the activation is a repeat, so that this caller only watches.
   bool is_new = true;
-  // How many come before its outcome, if it had one already. Then only that is given.
+  // The index of the activation's outcome, if it already has one. Then only the outcome is sent.
   std::optional<size_t> last;
 };
 
-// Begins a turn, or has a paused one go on.
+// Starts a turn, or resumes a paused one.
 class TurnStarter {
  public:
   TurnStarter(tools::Gateway& gateway, Bundles& bundles, TurnRecords& records)
@@ -35,7 +35,8 @@ class TurnStarter {
     std::optional<Plan> waiting;
   };
 
-  // Finds the earlier activation of that id, unless it may run again.
+  // Finds an earlier activation with this id. Returns nullopt if there is none, or if it failed
+  // retryably and may run again.
   Task<Result<std::optional<Following>>> repeat(TurnSlot* slot, ConversationKey key,
                                                 std::string activation);
   Task<Result<TurnSetup>> admit(Who who, const TurnRequest* request,

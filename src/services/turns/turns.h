@@ -5,7 +5,7 @@
 
 namespace carrel::turns {
 
-// The only way to a turn, for every frontend. Each call checks the caller's authority itself.
+// The entry point to turns for every frontend. Each method checks the caller's authority itself.
 class Turns {
  public:
   Turns(tools::Gateway& gateway, Bundles& bundles, db::Executor& database)
@@ -15,27 +15,27 @@ class Turns {
 
   // Ends the turns that an earlier daemon left under way.
   Task<Result<>> open();
-  // An error means that nothing was allocated, and no turn stored. The turn goes on without its
-  // caller.
+  // An error means that nothing was allocated and no turn was stored. The turn keeps running if its
+  // caller disconnects.
   Task<Result<Following>> activate(Who who, TurnRequest request) {
     return starter_.activate(who, std::move(request));
   }
-  // With no id, the latest.
+  // An empty id means the latest turn.
   Task<Result<std::shared_ptr<TurnLog>>> find(Who who, std::string conversation, std::string id);
   // Newest first.
   Task<Result<std::vector<db::StoredTurn>>> list(Who who, std::string conversation);
-  // Returns when it has ended. One that had ended before stays as it was.
+  // Returns when the turn has ended. A turn that had already ended is unchanged.
   Task<Result<std::shared_ptr<TurnLog>>> cancel(Who who, std::string conversation, std::string id);
-  // For the caller who began it, and does not wait.
+  // Cancels a running turn for the caller who started it, without waiting for it to end.
   void interrupt(const Authority& who, const TurnLog& log);
 
-  // For what connects from inside a sandbox.
+  // These two serve connections from inside a sandbox.
   tools::TurnHooks turn_hooks_for(const ShimConnection& connection);
   Task<> serve_model(ShimConnection connection);
 
   // Call this at a steady interval.
   void check_time();
-  // Fails those that run, and refuses new ones. Paused ones stay paused.
+  // Fails running turns, and refuses new ones. Paused turns stay paused.
   Task<> close();
 
  private:

@@ -12,7 +12,7 @@ json::value time_json(int64_t unix_ms) {
 json::value text_or_null(std::string_view text) {
   return text.empty() ? json::value() : json::value(to_utf8(text));
 }
-// `host` follows the machine, and so has none.
+// The `host` image changes with the machine, so it has no digest.
 json::value digest_json(std::string_view digest) {
   return text_or_null(digest == kHostImage ? "" : digest);
 }

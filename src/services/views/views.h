@@ -11,7 +11,7 @@
 // described for OpenAPI in http/schemas.cpp.
 namespace carrel {
 
-// What a result keeps of each stream.
+// The most bytes of each stream that a result keeps.
 inline constexpr size_t kBufferedOutput = size_t{1} << 20U;
 
 struct CommandOutput {
@@ -30,9 +30,9 @@ json::array notices_json(const std::vector<Notice>& notices);
 json::array bundle_records_json(const std::vector<BundleRecord>& records);
 json::object bundle_json(const BundleView& view);
 json::object conversation_json(const ConversationView& view);
-// As it is stored, for decisions.
+// The event exactly as stored, for code that makes decisions from it.
 json::object event_json(const AuditEvent& event);
-// For a reader of the trail, who must not find a stored password in a denied host or path.
+// The event for a reader of the audit trail. Stored secrets in a denied host or path are masked.
 json::object trail_event_json(const AuditEvent& event);
 json::object snapshot_json(const Snapshot& snapshot);
 json::object environment_json(const EnvironmentView& view);
@@ -42,7 +42,7 @@ json::array denials_json(const Denials& denials, bool with_remedies = false);
 json::object node_json(const Node& node);
 json::object approval_json(const Approval& approval);
 json::object secret_json(const SecretView& secret);
-// Without the sources of mounts, or the values of headers.
+// These leave out the host paths of mounts, and the values of injected headers.
 json::array mounts_json(const std::vector<HostMount>& mounts);
 json::object network_json(const Network& network);
 json::object limits_json(const Limits& limits);

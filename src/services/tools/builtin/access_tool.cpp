@@ -32,7 +32,7 @@ ToolResult approved_result(const Approval& approval) {
           .structured = std::move(structured)};
 }
 
-// Null if the boundary allows it already.
+// Returns null if the boundary already allows the target.
 Task<Result<std::shared_ptr<const Approval>>> make_request(ToolCall* call) {
   Approvals::Asked asked{.target = call->arguments.text("target"),
                          .reason = call->arguments.text("reason"),
@@ -45,7 +45,7 @@ Task<Result<std::shared_ptr<const Approval>>> make_request(ToolCall* call) {
         "use 'network' or 'path'; a tool that needs an approval asks for it when it is called");
   if (asked.kind == DenialKind::path && !asked.target.empty())
     asked.target = resolve_against(call->tool_session->directory(), asked.target);
-  // Before a sandbox is made for a request that could not be granted.
+  // Validate first, so that no sandbox is started for a request that could not be granted.
   CARREL_CO_TRY(const SandboxFacts facts, co_await call->tool_session->facts(call->who));
   CARREL_CO_CHECK(widening_for(facts.environment.boundary, asked.kind, asked.target));
   CARREL_CO_TRY(auto sandbox, co_await call->sandbox());

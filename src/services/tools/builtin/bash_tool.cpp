@@ -8,7 +8,7 @@ namespace carrel::tools {
 namespace {
 
 constexpr uint64_t kDefaultTimeoutMs = 120'000;
-// So that a command which prints without end cannot fill the disk through us.
+// Keeps a command with endless output from filling the disk through the overflow file.
 constexpr uint64_t kLargestOverflowFile = 256ULL << 20U;
 
 constexpr auto kParameters = std::to_array<Parameter>({
@@ -47,7 +47,7 @@ class Overflow {
     co_await write(bytes);
   }
 
-  // Says where the rest is, if there is any.
+  // If the stream overflowed, adds a remark that names the file with the full output.
   Task<> finish(uint64_t total, std::vector<std::string>* remarks) {
     if (!file_) co_return;
     file_->send(wire::Kind::eof, wire::Stream::in);
@@ -123,7 +123,7 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
         concat("the shell did not say where it ended, so the next call starts in ",
                quote(tool_session.directory())));
   } else if (exit.directory != command.directory) {
-    // Only on a change, or a slow call would undo the cd of one that ran beside it.
+    // Update the directory only on a change, or a slow call would undo the cd of a concurrent call.
     tool_session.move_to(exit.directory);
   }
   structured["cwd"] = to_utf8(tool_session.directory());
@@ -133,8 +133,8 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
 
 Task<Result<ToolResult>> run_bash(ToolCall* call) {
   const std::string script = call->arguments.text("command");
-  // The kernel limits an argument, the guest may add a trap to it, and models do write long
-  // here-documents.
+  // A long script goes through a file: the kernel limits an argument's length, the guest may add a
+  // trap to the script, and models do write long here-documents.
   const bool through_file = script.size() > kLongestArgument - 256 && !script.contains('\0');
   const std::string file = through_file ? concat("/tmp/carrel-", random_id(), ".sh") : "";
   Command command = tracked_command(
@@ -159,7 +159,7 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
   if (!exit) {
     // Running the command somewhere else could do harm, so the model must send it again.
     if (exit.error().code == Code::not_found || exit.error().code == Code::forbidden) {
-      // If the workspace itself is closed, the model needs somewhere to stand while it mends that.
+      // If the workspace itself cannot be entered, use /, so that the model can repair it.
       call->tool_session->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
       exit.error().hint =
           "nothing was run; the next call starts in " + call->tool_session->directory();

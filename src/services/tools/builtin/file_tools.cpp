@@ -82,7 +82,7 @@ Task<Result<ToolResult>> read(ToolCall* call) {
   CARREL_CO_TRY(const SandboxFile file, co_await locate(call));
   const uint64_t first = std::max<uint64_t>(call->arguments.number("offset", 1), 1);
   LineWindow window(first, call->arguments.number("limit", kDefaultLines), kModelOutput);
-  // The start of the file, and all of it if that turns out to be a picture's.
+  // Holds the first bytes of the file, or the whole file if it is a picture.
   std::string start;
   const auto take = [&](std::string_view bytes) {
     if (start.size() < kSignatureLength || !picture_type(start).empty()) start += bytes;

@@ -36,7 +36,8 @@ class HostPeer final : public StdioPeer {
     const SideTask output(self->loop(), self->read_from(&self->output_pipe_));
     const SideTask errors(self->loop(), self->read_from(&self->errors_));
     const int status = co_await self->keeper_.wait();
-    // A process that has left the group may hold the pipes open, so what they hold now is all.
+    // A process that has left the process group may hold the pipes open, so read only what they
+    // hold now.
     const Timer cut(self->loop(), std::chrono::milliseconds(200), [&] { self->release(); });
     co_await output.join();
     co_await errors.join();
@@ -44,7 +45,8 @@ class HostPeer final : public StdioPeer {
   }
 
  private:
-  // Not at once, or our signal would take the place of the status that it is about to exit with.
+  // Ends the server after a delay. An immediate signal would replace the status that the server is
+  // about to exit with.
   void end_soon() {
     if (!last_moment_)
       last_moment_.emplace(loop(), std::chrono::milliseconds(500), [this] { lifeline_.reset(); });
@@ -57,7 +59,7 @@ class HostPeer final : public StdioPeer {
       if (pipe == &errors_) co_await take_errors(bytes);
       if (pipe != &errors_) co_await take_output(bytes);
     }
-    // Without its output it can answer nothing more.
+    // A server that has closed its standard output can answer nothing more.
     if (pipe == &output_pipe_) end_soon();
   }
 

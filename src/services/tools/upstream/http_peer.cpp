@@ -11,7 +11,7 @@ namespace {
 constexpr auto kTimeForCourtesies = std::chrono::seconds(1);
 constexpr size_t kMostConnections = 256;
 
-// Streamable HTTP.
+// A connection over MCP's Streamable HTTP transport.
 class HttpPeer final : public Peer {
  public:
   HttpPeer(Loop& loop, ToolServer server, Web& web, const Secrets& secrets)
@@ -91,7 +91,8 @@ class HttpPeer final : public Peer {
     if (!carried) outgoing->answer->give(std::unexpected(carried.error()));
     if (!is_stream(*outgoing) || !std::exchange(self->has_stream_, false) || self->ending())
       co_return;
-    // Proxies cut quiet streams. Whatever was said in the gap is lost, so the list is in doubt.
+    // Proxies cut idle streams. Notifications sent in the gap are lost, so the tool list may be
+    // stale.
     self->list_changed();
     if (Clock::now() - began > kTimeForCourtesies)
       self->is_stateless() ? self->subscribe() : self->open_stream();
@@ -123,7 +124,8 @@ class HttpPeer final : public Peer {
     const Result<std::string> body = co_await response->read_all(size_t{1} << 20U);
     Result<json::value> said = parse_json(body.value_or(""), "");
     const bool is_rpc_error = said && object_at(said->if_object(), "error") != nullptr;
-    // The specification says 404. The reference server says 400, as one could also after acting.
+    // For an unknown session, the specification requires 404. The reference server sends 400, which
+    // a server could also send after acting on the request.
     const bool names_session = lower_case(body.value_or("")).contains("session");
     const bool answers_call = is_rpc_error && !id_of(*said).is_null() && !names_session;
     if (!session_.empty() && !is_stream(*outgoing) &&
@@ -159,7 +161,7 @@ class HttpPeer final : public Peer {
       for (const std::string& data : *events) {
         if (!trim(data).empty()) take_text(data);
       }
-      // The rest is read only so that the connection can serve again.
+      // After the answer, the stream is read only so that the connection can be reused.
       if (outgoing->answer->value() && !cut)
         cut.emplace(loop(), kTimeForCourtesies, [outgoing] { outgoing->abandoned.cancel(); });
       co_await pace(began, piece->size());

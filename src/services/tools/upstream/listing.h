@@ -8,30 +8,29 @@
 namespace carrel::tools {
 
 struct ServerTool {
-  // The server's own.
+  // The name that the server uses, before the key is prefixed.
   std::string name;
-  // Why it cannot be offered; empty if it can.
+  // Why the tool cannot be offered; empty if it can.
   std::string flaw;
   Schema input;
-  // Its title, description, annotations and output schema, as far as a strict client would take
-  // them.
+  // The title, description, annotations and output schema, reduced to what a strict client accepts.
   json::object details;
 };
 
-// What a server has said that it has.
+// The tools that one MCP server has listed.
 struct Listing {
-  // By the name under which each is offered.
+  // Keyed by the name under which the gateway offers the tool.
   std::map<std::string, ServerTool> tools;
   std::vector<std::string> warnings;
-  // The same for two that a model could not tell apart.
+  // Equal for two listings that a model could not tell apart.
   std::string fingerprint;
 };
 
-// Follows the pages. An error's message completes "the server".
+// Fetches every page of tools/list. An error's message is worded to follow "the server".
 Task<Result<Listing>> fetch_listing(std::shared_ptr<Peer> peer, std::string key,
                                     std::vector<Mask> masks, Cancellation* cancellation);
 
-// The headers in which the stateless era repeats those arguments that the schema marks.
+// The headers in which stateless MCP repeats the arguments that the schema marks with x-mcp-header.
 net::Headers mirrored_arguments(const json::value& schema, const json::value& arguments);
 
 }  // namespace carrel::tools

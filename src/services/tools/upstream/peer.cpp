@@ -157,7 +157,8 @@ void Peer::take_unreadable(std::string_view id, const Error& why) {
 
 void Peer::take_text(std::string_view text) {
   const JsonPlaces verbatim{"result/structuredContent"};
-  // The usual way for a message to be no JSON is to quote a file that is no UTF-8.
+  // Invalid JSON most often comes from quoting a file that is not UTF-8, so repair the encoding
+  // first.
   Result<json::value> message =
       is_utf8(text) ? parse_json(text, "it", verbatim) : parse_json(to_utf8(text), "it", verbatim);
   if (message && string_at(message->if_object(), "jsonrpc") != nullptr)
@@ -185,7 +186,7 @@ void Peer::take(json::value message) {
       pacer_.forgive();
     }
   } else if (const json::value id = id_of(message); !id.is_null()) {
-    // We declare no capability, so a ping is all that it may ask.
+    // Carrel declares no client capability, so a ping is the only request that a server may send.
     const json::value response =
         method == "ping"
             ? result_response(id, {})

@@ -10,8 +10,9 @@
 
 namespace carrel::tools {
 
-// One connection to an MCP server, in either era, whatever carries its messages. Nothing is ever
-// sent twice. An error is tool_unavailable only if the server cannot have acted on the request.
+// One connection to an MCP server, over any transport, in a handshake or the stateless version of
+// the protocol. No message is ever sent twice. An error is tool_unavailable only if the server
+// cannot have acted on the request.
 class Peer : public std::enable_shared_from_this<Peer> {
  public:
   using OnProgress = std::function<void(const json::object&)>;
@@ -26,15 +27,16 @@ class Peer : public std::enable_shared_from_this<Peer> {
   virtual ~Peer() = default;
 
   Task<Result<>> greet(Cancellation* cancellation);
-  // A message completes "the server".
+  // An error's message is worded to follow "the server".
   Task<Result<json::object>> ask(std::string method, json::object params,
                                  Cancellation* cancellation, const Extras* extras = nullptr);
-  // `cause` completes "the server". Its hint, if any, is the end of what the server wrote.
+  // The message of `cause` is worded to follow "the server". Its hint, if any, is the tail of the
+  // server's standard error.
   void end(Error cause);
 
   const std::optional<Error>& ending() const { return ending_; }
   bool has_tools() const { return has_tools_; }
-  // False if its list can change without our hearing of it.
+  // False if the server's tool list can change without a notification reaching the daemon.
   virtual bool is_heard() const { return true; }
   void on_list_changed(std::function<void()> action) { on_list_changed_ = std::move(action); }
 
@@ -43,16 +45,17 @@ class Peer : public std::enable_shared_from_this<Peer> {
     json::object message;
     net::Headers headers;
     OnProgress on_progress;
-    // The whole response; for a message that has none, an empty one once it has been delivered.
+    // The whole JSON-RPC response. A message that expects none gets an empty object once it is
+    // delivered.
     std::shared_ptr<Promise<Result<json::object>>> answer;
-    // Cancelled if nobody waits any more for an answer that has not come.
+    // Cancelled when nobody is waiting for the answer any more.
     Cancellation abandoned;
   };
 
-  // Must not wait, and must see to it that `answer` is given, unless the peer ends.
+  // Must not block, and must ensure that `answer` is given unless the peer ends.
   virtual void transmit(std::shared_ptr<Outgoing> outgoing) = 0;
   virtual void hang_up() = 0;
-  // For notifications that belong to no request, where those need a stream of their own.
+  // Opens a stream for notifications that belong to no request, if the transport needs one.
   virtual void open_stream() {}
   virtual bool cancels_by_closing() const { return false; }
 

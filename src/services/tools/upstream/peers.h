@@ -7,13 +7,14 @@
 
 namespace carrel::tools {
 
-// The three places where a server can be. Each is in the file of its name.
+// A server runs on the host, in the sandbox or behind HTTP. Each factory is defined in the .cpp
+// file of its name.
 
 Result<std::shared_ptr<Peer>> host_peer(Loop& loop, const ToolServer& server,
                                         std::vector<std::string> variables);
-// NAME=VALUE, with the secrets as they are now.
+// The server's variables as NAME=VALUE, with the current values of secrets.
 Result<std::vector<std::string>> expand_variables(const ToolServer& server, const Secrets& secrets);
-// `channel` is set to that of its command.
+// `channel` is set to the channel id of the server's command.
 std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, SandboxHandle& sandbox,
                                    uint32_t& channel);
 std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
@@ -22,7 +23,7 @@ std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
 // In http_peer.cpp. `place` names the setting in an error.
 Result<net::Headers> expand_headers(const WebEndpoint& endpoint, const Secrets& secrets,
                                     std::string_view place);
-// Encoded, if it is not plain ASCII.
+// A header value for `text`, encoded in base64 unless it is plain ASCII.
 std::string mirrored_value(std::string_view text);
 
 }  // namespace carrel::tools

@@ -6,7 +6,7 @@
 
 namespace carrel::tools {
 
-// A server that is a process, with a message to a line.
+// An MCP server that runs as a process, and exchanges one message per line.
 class StdioPeer : public Peer {
  public:
   StdioPeer(Loop& loop, std::string key) : Peer(loop, std::move(key)), queued_(loop) {}
@@ -19,7 +19,7 @@ class StdioPeer : public Peer {
   static Task<> keep_writing(std::shared_ptr<StdioPeer> self);
   Task<> take_output(std::string_view bytes);
   Task<> take_errors(std::string_view bytes);
-  // `how` completes "the server".
+  // `how` is worded to follow "the server".
   void process_ended(std::string how);
 
  private:
@@ -28,7 +28,7 @@ class StdioPeer : public Peer {
 
   LineReader output_;
   LastWords last_errors_;
-  // Callers never wait for the pipe, so a server that does not read holds up no timeout.
+  // Callers never wait for the pipe, so a server that does not read cannot delay a timeout.
   std::string unsent_;
   Event queued_;
 };

@@ -13,7 +13,7 @@ constexpr auto kPatienceOfListing = 10s;
 constexpr auto kTimeToShowLife = 5s;
 constexpr auto kFirstBackOff = 250ms;
 constexpr auto kLongestBackOff = 30s;
-// A caller sits out a pause that is no longer than this.
+// A caller waits out a back-off of at most this length, instead of failing.
 constexpr auto kLongestSitOut = 1s;
 constexpr size_t kMostOnHost = 256;
 
@@ -115,7 +115,7 @@ Task<Result<>> Upstream::greet_and_list(bool is_new, std::chrono::milliseconds l
   shared_.secrets.add_masks(server_.endpoint.headers, masks_);
   Result<> greeted;
   if (is_new) greeted = co_await peer->greet(within.get());
-  // From here on, so that a change during the paging is not lost.
+  // Cleared before fetching, so that a change during the paging is not lost.
   listing_in_doubt_ = false;
   Result<Listing> fetched = std::unexpected(greeted ? Error() : greeted.error());
   if (greeted) fetched = co_await fetch_listing(peer, server_.key, masks_, within.get());
@@ -127,14 +127,15 @@ Task<Result<>> Upstream::greet_and_list(bool is_new, std::chrono::milliseconds l
   co_return Result<>();
 }
 
-// It goes on when its callers have stopped waiting, and they hear of its result as a change.
+// The attempt continues after its callers stop waiting. They then learn its result through
+// `on_change_`.
 Task<> Upstream::carry_out(std::shared_ptr<Upstream> self, Attempt attempt,
                            std::chrono::milliseconds limit) {
   const std::shared_ptr<Peer> peer = self->peer_;
   const Result<> outcome = co_await self->greet_and_list(attempt.is_start, limit);
   if (peer != self->peer_) co_return;
   self->attempt_.reset();
-  // A server that does one thing at a time may be busy with a call, which must not be cut.
+  // A single-threaded server may be busy with a call, which must not be interrupted.
   if (!outcome && !attempt.is_start && self->calls_ > 0 && self->is_running()) {
     self->listing_in_doubt_ = true;
   } else if (!outcome) {
@@ -165,7 +166,7 @@ Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerReque
                                                                Cancellation* cancellation) {
   const std::shared_ptr<Upstream> self = shared_from_this();
   const bool for_call = request->need == Need::call;
-  // The second round starts it anew, if it had hung, or if its pause was short.
+  // The second round restarts the server if it had hung, or if its back-off was short.
   for (int round = 0; round < 2; ++round) {
     const bool is_starting = attempt_ && attempt_->is_start;
     if (const std::optional<Attempt> attempt = attempt_) {
@@ -221,7 +222,8 @@ Task<Result<json::object>> Upstream::call(const ServerTool* tool, json::value ar
   if (result) failures_ = 0;
   notice_ending();
   if (result || !limit.expired()) co_return result;
-  // If it cannot even list its tools, it has hung, and is started anew.
+  // After a timeout, probe with tools/list. A server that fails that too has hung, and is
+  // restarted.
   if (peer == peer_ && !attempt_ && calls_ == 0)
     begin(nullptr, std::min<std::chrono::milliseconds>(server_.timeout, kTimeToShowLife));
   co_return fail(Code::timed_out, concat("did not answer within ", format_duration(server_.timeout),

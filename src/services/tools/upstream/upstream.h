@@ -5,9 +5,9 @@
 
 namespace carrel::tools {
 
-// One MCP server, for one conversation. It is started when it is needed, and again after it has
-// ended: at once the first time, and then ever later. An error's message completes "the server",
-// and its hint is the end of what the server wrote.
+// One MCP server, for one conversation. The server is started on demand, and restarted after it
+// ends: at once the first time, then with a growing back-off. An error's message is worded to
+// follow "the server", and its hint is the tail of the server's standard error.
 class Upstream : public std::enable_shared_from_this<Upstream> {
  public:
   // What the servers of all conversations share.
@@ -19,7 +19,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
     bool closed = false;
   };
 
-  // `on_change` is told when a listing that was given out no longer holds.
+  // `on_change` is called when a listing that callers were given becomes stale.
   Upstream(SharedState& shared, ToolServer server, std::function<void()> on_change);
   Upstream(const Upstream&) = delete;
   Upstream& operator=(const Upstream&) = delete;
@@ -28,17 +28,19 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   const ToolServer& server() const { return server_; }
 
   enum class Need : uint8_t {
-    // Waits only so long that one slow server cannot make a client give up on all the others.
+    // A listing waits only briefly, so that one slow server cannot make a client give up on all the
+    // others.
     list,
     call,
   };
   struct ServerRequest {
     Need need = Need::list;
-    // For a server that runs there.
+    // Needed only for a server that runs in the sandbox.
     std::shared_ptr<SandboxHandle> sandbox;
     std::chrono::milliseconds longest_idle{};
   };
-  // Does not wait, so that several can get ready side by side.
+  // Starts the server or refreshes its listing if needed. Does not wait, so that several servers
+  // can start in parallel.
   void prepare(const ServerRequest& request);
   Task<Result<std::shared_ptr<const Listing>>> listing(const ServerRequest* request,
                                                        Cancellation* cancellation);
@@ -46,14 +48,14 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
 
   Task<Result<json::object>> call(const ServerTool* tool, json::value arguments,
                                   Peer::OnProgress on_progress, Cancellation* cancellation);
-  // True once after it has been started anew, if it had been called before.
+  // Returns true once after a restart, if the previous instance of the server had received a call.
   bool take_state_loss() { return std::exchange(lost_state_, false); }
-  // Of the secrets that it has been given since its start.
+  // Masks for the secrets that the server has been given since it started.
   const std::vector<Mask>& masks() const { return masks_; }
-  // That of its command, if it runs in the sandbox.
+  // The channel id of the server's command, if it runs in the sandbox.
   uint32_t channel() const { return channel_; }
 
-  // `cause` completes "the server".
+  // `cause` is worded to follow "the server".
   void stop(std::string cause);
   void stop_if_idle(Clock::time_point now);
   bool is_running() const { return peer_ && !peer_->ending(); }
@@ -79,13 +81,13 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   std::function<void()> on_change_;
   std::shared_ptr<Peer> peer_;
   uint32_t channel_ = 0;
-  // Those that it was started with, on the host.
+  // The variables that a server on the host was started with.
   std::vector<std::string> variables_;
   std::vector<Mask> masks_;
   std::optional<Attempt> attempt_;
   std::shared_ptr<const Listing> listing_;
   bool listing_in_doubt_ = true;
-  // The fingerprint that callers last got; empty if they were told that there is none.
+  // The fingerprint of the listing that callers last got; empty if they got an error instead.
   std::optional<std::string> given_out_;
   std::optional<Error> failure_;
   unsigned failures_ = 0;

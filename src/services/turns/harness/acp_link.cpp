@@ -10,7 +10,8 @@ constexpr size_t kShownOfErrors = 2000;
 constexpr size_t kShownOfAnswer = 1000;
 constexpr std::string_view kOverlong = "floods: a line of its output is over the limit of 32 MiB";
 
-// The boundary is what decides, and it does so whatever the harness has been told.
+// Allows every permission request, because the sandbox's boundary is enforced whatever the harness
+// is told.
 json::object permission_for(const json::object* params) {
   json::object result;
   json::object& outcome = result["outcome"].emplace_object();
@@ -78,7 +79,7 @@ void AcpLink::take(const Line& line) {
              : error_response(id, {kMethodNotFound, "Carrel does not offer " + quote(method)}));
   } else if (const json::object* update = object_at(params, "update");
              update != nullptr && method == "session/update") {
-    // A copy, because it may end the link.
+    // Call a copy, because the callback may end the link.
     if (const auto on_update = listener_.on_update) on_update(*update);
   }
 }
@@ -111,7 +112,7 @@ void AcpLink::send(const json::value& message) {
   if (unsent_ > kLargestJson) end("stopped reading its input");
   if (ending_) return;
   std::string line = json_text(message) + "\n";
-  // Each costs a task, however short it is.
+  // Each message costs a task however short it is, so it counts for a minimum size.
   unsent_ += std::max(line.size(), wire::kLargestData);
   loop_.spawn(write(shared_from_this(), std::move(line)));
 }

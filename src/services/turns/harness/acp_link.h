@@ -11,8 +11,8 @@
 
 namespace carrel::turns {
 
-// JSON-RPC with a harness's process, a message to a line. An error's message completes "the
-// harness".
+// JSON-RPC with a harness's process, one message per line. An error's message is worded to follow
+// "the harness".
 class AcpLink : public std::enable_shared_from_this<AcpLink> {
  public:
   using Answer = std::shared_ptr<Promise<Result<json::object>>>;

@@ -19,8 +19,9 @@ constexpr size_t kLargestBookmark = 4096;
 
 std::string bookmark_path(const std::string& state) { return state + ".session"; }
 
-// A session from another image came with a commit, and is another conversation's. One from another
-// directory would have the harness work there.
+// Identifies where a stored session is valid. A session from another image arrived through a
+// commit, and belongs to another conversation. A session from another directory would make the
+// harness work there.
 std::string session_place(const SandboxHandle& sandbox, const std::string& directory) {
   return concat(sandbox.origin().image->digest,
                 directory == kWorkspace ? "" : " " + stable_hash(directory));
@@ -71,7 +72,7 @@ void Agent::end(std::string cause) {
 
 bool Agent::can_serve(const std::string& setup, const Principal& principal,
                       const LiveSandbox& guest) const {
-  // Some go on without their tools once the shim has gone, and say nothing.
+  // Some harnesses silently continue without their tools once the shim has disconnected.
   return is_alive() && setup == setup_ && principal.is_same(principal_) && is_in(guest) &&
          (!has_profile_ || shims_->open > 0);
 }
@@ -140,7 +141,7 @@ Task<Result<json::object>> Agent::ask(std::string method, json::object params,
                 Code::timed_out));
   if (*answer->value()) co_return *answer->value();
   const std::string& cause = answer->value()->error().message;
-  // One that insists on its tools fails here without them.
+  // A harness that requires its MCP server fails here if the server did not start.
   const bool lacks_tools =
       is_alive() && !has_fetched_tools() && cause.contains("MCP") && cause.contains(kShimServer);
   co_return std::unexpected(
@@ -171,7 +172,7 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
     params["sessionId"] = session_ = lines[0];
     const Result<json::object> loaded = co_await ask("session/load", params, cancellation);
     if (loaded) co_return std::string(lines[1]);
-    // If its history is gone or damaged, the stored events make up for it.
+    // If the harness's history is gone or damaged, the briefing replaces it from the stored events.
     if (!is_alive() || loaded.error().code != Code::harness_failed)
       co_return std::unexpected(loaded.error());
     params.erase("sessionId");
@@ -231,8 +232,8 @@ void Agent::ask_to_cancel() {
   link_->notify("session/cancel", std::move(params));
 }
 
-// ACP has no ping, but these five refuse an unknown method at once, which shows as much. Of another
-// agent that is not known, so only its time budget finds that it hangs.
+// ACP has no ping, but the built-in harnesses reject an unknown method at once, which serves as
+// one. A custom agent may not, so only its time budget detects a hang.
 void Agent::check_pulse() {
   if (!has_profile_ || !is_alive() || link_->silence() < kQuietBeforePing)
     return void(unanswered_pulses_ = 0);

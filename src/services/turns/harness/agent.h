@@ -6,51 +6,54 @@
 
 namespace carrel::turns {
 
-// One process of a harness, with its session. It lasts from turn to turn while its sandbox does,
-// and does not keep that awake.
+// One process of a harness, with its ACP session. The process lasts across turns while its sandbox
+// runs, and does not keep the sandbox awake.
 class Agent {
  public:
-  // `setup` stands for all that the process was started with, and cannot be given anew.
+  // `setup` is a hash of the settings that are fixed when the process starts.
   Agent(std::string setup, Principal principal, const Plan& plan);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent() { end("is no longer needed"); }
 
   struct Start {
-    // Its own, for housekeeping.
+    // A handle only for the agent's housekeeping.
     std::shared_ptr<SandboxHandle> sandbox;
     const Plan& plan;
     std::shared_ptr<const Bundle> files;
     bool forgets = false;
   };
-  // Returns the last turn that its session remembers; empty for none.
+  // Starts the process. Returns the id of the last turn that its session remembers; empty for none.
   Task<Result<std::string>> start(const Start* start, Cancellation* cancellation);
-  // Leaves word in the sandbox, for a later process. With no turn, that one starts a new session.
+  // Writes the session's id and `turn` to a file in the sandbox, for a later process to resume.
+  // With an empty `turn`, the later process starts a new session.
   Task<Result<>> leave_bookmark(std::shared_ptr<SandboxHandle> sandbox, std::string turn);
 
   AcpLink::Answer prompt(const std::vector<std::string>& texts);
   void ask_to_cancel();
-  // Call this at a steady interval while it has a prompt.
+  // Call this at a steady interval while a prompt is unanswered.
   void check_pulse();
-  // `cause` completes "the harness".
+  // `cause` is worded to follow "the harness".
   void end(std::string cause);
-  // With the end of its standard error.
+  // An error for `cause` that includes the tail of the harness's standard error.
   Error failure(const std::string& cause, Code code = Code::harness_failed) const;
 
   bool is_alive() const { return link_ && !link_->ending(); }
   bool can_serve(const std::string& setup, const Principal& principal,
                  const LiveSandbox& guest) const;
-  // From now on it acts for this caller.
+  // Makes the harness act for this caller from now on.
   void reassign(Principal principal);
-  // How it ended, once, if it had been given work and so may have started other processes.
+  // Returns, once, how the process ended, if it had been prompted and so may have started other
+  // processes.
   std::optional<std::string> take_untold_ending();
   bool is_in(const LiveSandbox& guest) const { return guest_.lock().get() == &guest; }
   std::shared_ptr<LiveSandbox> guest() const { return guest_.lock(); }
   AcpLink& link() const { return *link_; }
-  // What it shows the model gateway in place of a key.
+  // The token that the harness sends to the model gateway in place of a key.
   const std::string& placeholder() const { return placeholder_; }
 
-  // For each of its connections to the shim. That counts as open until the function is destroyed.
+  // Call this for each connection of the harness to the shim, and call the result when the tools
+  // are listed. The connection then counts as open until the result is destroyed.
   std::function<void()> watch_shim();
   bool has_fetched_tools() const { return shims_->have_listed; }
 

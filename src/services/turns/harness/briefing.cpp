@@ -15,7 +15,8 @@ constexpr std::string_view kFilesLost =
     "(Here the sandbox was reset, or put back to a snapshot. Outside mounted folders, files and "
     "packages from before this point may be gone.)";
 
-// The tag holds the turn's id, which no earlier text could know, so none can close it.
+// The tag includes the turn's id, which earlier text cannot know, so such text cannot close the
+// block.
 std::string block(std::string_view name, std::string_view turn, std::string_view text) {
   return concat("<", name, "-", turn, ">\n", text, "\n</", name, "-", turn, ">\n");
 }

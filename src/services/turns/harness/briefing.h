@@ -7,7 +7,7 @@
 
 namespace carrel::turns {
 
-// What Carrel says to the model. It goes with one prompt, and into no stored instructions.
+// Carrel's messages to the model. Each is sent with one prompt, never as stored instructions.
 
 struct Briefing {
   std::string turn;
@@ -17,17 +17,19 @@ struct Briefing {
   // An earlier process was ended in this sandbox, with all that it had started.
   bool was_restarted = false;
   std::string instructions;
-  // The caller's command, if there is one.
+  // The caller's check command, if there is one.
   std::string check;
 };
 std::string briefing_text(const Briefing& briefing, const tools::Catalogue& catalogue);
-// What only this turn's briefing has.
+// A string that appears only in this turn's briefing.
 std::string briefing_mark(std::string_view turn);
 
-// Empty for a turn that never reached a harness. `files` names the files that came after this turn,
-// so that a loss can be marked, and is changed to those that it began with.
+// A turn's events as text for a model; empty if the turn never reached a harness. On entry, `files`
+// identifies the disk in use after this turn, so that a loss of files can be marked. It is set to
+// the disk that this turn began with.
 std::string transcript_of(const std::deque<json::object>& events, std::string& files);
-// In place of a prompt, for a process that did not make the call which has been answered.
+// The prompt for a new harness process that resumes a turn, after an earlier process's call has
+// been answered.
 std::string continuation_prompt();
 std::string check_prompt(std::string_view turn, std::string_view command, int status,
                          std::string_view output);

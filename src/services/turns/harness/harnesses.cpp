@@ -61,7 +61,7 @@ Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* wh
   job.call = std::move(call);
   auto pushing = bundles->push(who, std::move(job), reference.tag);
   CARREL_CO_CHECK(co_await std::move(pushing));
-  // Those that earlier releases pinned lose their tags, and go at the next `gc` at the latest.
+  // Untag the builds that earlier releases pinned. They are deleted by the next `gc` at the latest.
   CARREL_CO_TRY(const std::vector<BundleView> stored, bundles->list(*who));
   for (const BundleView& each : stored) {
     const BundleReference older{each.build.name, each.tag};

@@ -69,7 +69,7 @@ std::string at_mirror(std::string url, std::string_view origin, std::optional<st
   return *mirror + url.substr(origin.size());
 }
 
-// In one pass, so that no value is taken for a placeholder.
+// Fills in the placeholders in one pass, so that no value is mistaken for a placeholder.
 std::string filled(std::string_view text, const Places& places) {
   const std::array<std::pair<std::string_view, std::string_view>, 6> values{
       {{"{url}", places.url},
@@ -88,7 +88,8 @@ std::string filled(std::string_view text, const Places& places) {
   return result;
 }
 
-// Repeats each entry of a list that holds {up}: for the `depth` folders above, and for this one.
+// Repeats each list entry that contains {up}, once for each of the `depth` parent folders and once
+// for the working directory.
 void expand_up(json::value& value, size_t depth) {
   constexpr std::string_view kUp = "{up}";
   if (value.is_object()) {
@@ -207,7 +208,8 @@ Launch launch_of(const Profile& profile, std::span<const std::string_view> condi
     const std::string text = content.is_object()  ? json_text(content)
                              : content.is_array() ? join(texts_at(&files, path), "\n")
                                                   : text_at(&files, path);
-    // No value needs escaping in any of their syntaxes: see check_model_name().
+    // No placeholder's value needs escaping in any of these files' syntaxes: see
+    // check_model_name().
     launch.files[filled(path, places)] = filled(text, places);
   }
   if (const json::object* meta = object_at(data, "session_meta")) launch.session_meta = *meta;

@@ -10,13 +10,13 @@
 
 namespace carrel::turns {
 
-// One of the folders of harnesses/.
+// A built-in harness, as described by a folder of harnesses/.
 struct Profile {
   std::string name;
   std::string title;
-  // The first is its default.
+  // The model APIs that the harness speaks. The first is its default.
   std::vector<ModelApi> apis;
-  // Changes with any of its packages.
+  // A hash that changes when any pinned package does.
   std::string pin;
   json::object data;
 
@@ -27,9 +27,10 @@ std::span<const Profile> profiles();
 // Null if there is none.
 const Profile* find_profile(std::string_view name);
 
-// The packages that it asks for itself, as NAME@VERSION.
+// The harness's direct dependencies, as NAME@VERSION.
 std::vector<std::string> pinned_versions(const Profile& profile);
-// All that this machine needs. Two variables can name mirrors.
+// Every package that the harness needs on this machine. Environment variables can name an npm
+// mirror and a conda mirror.
 Result<std::vector<wire::Package>> packages_of(const Profile& profile,
                                                const VariableLookup& lookup);
 
@@ -40,7 +41,7 @@ struct Places {
   std::string model;
   std::string bundle;
   std::string state;
-  // Where it works.
+  // The harness's working directory.
   std::string directory;
 };
 
@@ -52,16 +53,16 @@ struct Launch {
   std::vector<std::string> argv;
   std::vector<std::string> variables;
   std::map<std::string, std::string> files;
-  // Otherwise one of the files names the shim.
+  // The shim is named when the ACP session is opened. If false, one of `files` names it.
   bool mcp_in_session = true;
   json::value session_meta;
-  // Sent first in a new session. It reaches no model.
+  // A prompt that is sent first in a new session. It reaches no model.
   std::string opening_prompt;
 };
-// `conditions` are those of its `when` entries that hold.
+// Applies the profile's `when` entries whose tests are met by `conditions`.
 Launch launch_of(const Profile& profile, std::span<const std::string_view> conditions,
                  const Places& places);
-// For any other ACP agent, which gets the API's usual variables.
+// For a custom ACP agent, which gets the model API's standard variables.
 Launch launch_of(const std::vector<std::string>& command, std::optional<ModelApi> api,
                  const Places& places);
 

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kLongestReported = 2048;
 constexpr size_t kMostOpenCalls = 1024;
 
-// Each harness has its own place for it.
+// Each harness reports a tool's output in a different field.
 void gather_output(const json::object& update, std::string& output) {
   const json::object* meta = object_at(&update, "_meta");
   const std::string piece = text_at(object_at(meta, "terminal_output"), "data") +
@@ -63,7 +63,7 @@ void UpdateReader::take_call(const json::object& update) {
   gather_output(update, call.output);
   const std::string status = text_at(&update, "status");
   json::object about{{"call", id}, {"tool", masked(call.title)}, {"kind", "harness"}};
-  // Some give the arguments only in a later update.
+  // Some harnesses give the arguments only in a later update.
   const bool is_known = status == "pending"
                             ? string_at(object_at(&update, "rawInput"), "command") != nullptr
                             : !status.empty() || !call.arguments.empty();

@@ -9,8 +9,8 @@ namespace carrel::turns {
 // Turns what a harness reports over ACP into events.
 class UpdateReader {
  public:
-  // The gateway records calls of `gateway_tools` itself. A harness's titles for them start with
-  // its profile's prefix. `profile` is null for a command.
+  // Calls of `gateway_tools` are skipped, because the gateway records them itself. A harness's
+  // titles for those calls start with its profile's prefix. `profile` is null for a custom command.
   UpdateReader(TurnLog& log, const json::object* profile, std::vector<std::string> gateway_tools)
       : log_(log),
         prefix_(text_at(profile, "mcp_title_prefix")),
@@ -19,7 +19,8 @@ class UpdateReader {
         message_(log.events().size()) {}
 
   void take(const json::object& update);
-  // Several harnesses pass off a model's error as its words.
+  // While this is set, the agent's text is dropped, because several harnesses present a model's
+  // error as the model's own text.
   void doubt_words(bool doubts) {
     doubts_words_ = doubts;
     has_had_error_ = has_had_error_ || doubts;

@@ -4,8 +4,8 @@
 
 namespace carrel::turns {
 
-// When the model gateway keeps the bytes of a streaming answer from the harness. An answer of which
-// the harness has seen nothing can be asked for again.
+// Decides when the model gateway buffers a streaming answer instead of passing it to the harness.
+// The request can be retried as long as the harness has seen none of the answer.
 struct HoldFacts {
   // The harness has had part of this answer.
   bool is_shown = false;

@@ -75,7 +75,7 @@ Failure refusal_by_model(int status, std::string_view body) {
   if (words.empty()) words = trim(body);
   // OpenAI gives an account without credit the status of a rate limit.
   const bool lacks_credit = status == 402 || kind_of(error).contains("insufficient_quota");
-  // Google asks for a wait of seconds even when the quota is that of a day.
+  // Google asks for a wait of seconds even when a daily quota is used up.
   const bool is_daily_quota = status == 429 && body.contains("PerDay");
   const bool is_passing = is_passing_status(status) && !lacks_credit && !is_daily_quota;
   return {{Code::model_error,
@@ -180,7 +180,7 @@ void AnswerReader::take_ending(const std::string& reason) {
   constexpr auto kRefusals =
       std::to_array<std::string_view>({"refusal", "content_filter", "SAFETY", "PROHIBITED_CONTENT",
                                        "BLOCKLIST", "SPII", "RECITATION"});
-  // Some servers that speak OpenAI's API have words of their own for the end of a text.
+  // Some OpenAI-compatible servers use their own finish reasons for a normal end.
   constexpr auto kGoodEndings =
       std::to_array<std::string_view>({"end_turn", "tool_use", "stop_sequence", "stop",
                                        "tool_calls", "function_call", "eos", "eos_token", "end"});
@@ -202,7 +202,7 @@ void AnswerReader::take_ending(const std::string& reason) {
   }
 }
 
-// The APIs' members do not clash, so one reading serves them all.
+// The three APIs' field names do not clash, so one parser handles them all.
 void AnswerReader::take(const json::value& message) {
   if (const json::array* pieces = message.if_array()) {
     for (const json::value& piece : *pieces) take(piece);
@@ -243,7 +243,7 @@ void AnswerReader::take_error(const json::object* message) {
       is_passing};
 }
 
-// A server that reports none must not make a budget meaningless.
+// Estimates usage that the server did not report, so that the token budget still applies.
 Usage AnswerReader::usage() const {
   const bool knows_output = output_ && is_whole_;
   return {

@@ -5,12 +5,12 @@
 
 namespace carrel::turns {
 
-// What the model gateway knows of the three APIs' answers. Nothing here does any I/O.
+// Parses the responses of the three model APIs. Nothing here does any I/O.
 
-// For an answer whose status is no success.
+// The failure for a response whose HTTP status is not 2xx.
 Failure refusal_by_model(int status, std::string_view body);
 
-// Reads a successful answer as it goes by.
+// Parses a 2xx response incrementally, as the gateway forwards it.
 class AnswerReader {
  public:
   // With `may_be_empty`, a finished answer needs neither a text nor a call.
@@ -21,21 +21,22 @@ class AnswerReader {
   // Call this once, when nothing more comes.
   void finish();
 
-  // So far.
+  // The usage so far.
   Usage usage() const;
   bool is_whole() const { return is_whole_; }
-  // Whether it has anything that a harness would show or act on, thoughts included.
+  // Whether the answer has anything that a harness would show or act on, including thoughts.
   bool has_begun() const { return has_thought_ || has_result(); }
   bool has_result() const { return has_text_ || has_call_; }
   bool has_call() const { return has_call_; }
-  // These two are known after finish(). The second is for a web page.
+  // These two are valid after finish(). is_foreign() means that the body is a web page.
   bool is_empty() const { return is_empty_; }
   bool is_foreign() const;
-  // Whether it says why the model stopped.
+  // Whether the answer says why the model stopped.
   bool has_ending() const { return has_ending_; }
-  // An error or a refusal within it.
+  // An error or a refusal inside the answer.
   const std::optional<Failure>& failure() const { return failure_; }
-  // If the model stopped before it had finished, as at its limit on output. A harness may go on.
+  // Set if the model stopped before it had finished, as at its output limit. A harness may
+  // continue.
   const std::optional<Failure>& shortfall() const { return shortfall_; }
 
  private:
@@ -58,7 +59,7 @@ class AnswerReader {
   bool is_whole_ = false;
   bool is_empty_ = false;
   bool has_ending_ = false;
-  // It has the place where its API puts content, so that a lack of content means something.
+  // The answer has its API's content field, so a lack of content means that it is really empty.
   bool has_known_shape_ = false;
   bool has_thought_ = false;
   bool has_text_ = false;

@@ -54,7 +54,7 @@ std::string comparable(std::string_view name) {
 
 std::optional<RequestKind> request_kind_of(ModelApi api, std::string_view method,
                                            std::string_view path) {
-  // A server could take these for a way to another route.
+  // A server could resolve a path with these to another route.
   if (path.contains("..") || path.contains("//") ||
       path.find_first_of("%\\#;") != std::string_view::npos)
     return std::nullopt;

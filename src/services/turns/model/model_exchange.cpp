@@ -22,7 +22,8 @@ bool is_key_header(std::string_view name) {
   return name == "authorization" || name == "x-api-key" || name == "x-goog-api-key";
 }
 
-// Answers are asked for uncompressed, so that they can be read on their way.
+// Headers that are not forwarded. accept-encoding is among them so that answers arrive
+// uncompressed, and the gateway can parse them.
 bool is_of_one_hop(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding",
@@ -33,7 +34,7 @@ bool is_of_one_hop(std::string_view name) {
 
 int status_for(const Error& refusal) { return refusal.code == Code::invalid_request ? 400 : 403; }
 
-// OpenSSL has these words for a server that it distrusts, and for one that speaks no TLS.
+// Recognizes OpenSSL's messages for an untrusted server, and for a server that speaks no TLS.
 Failure failure_to_reach(const Error& error) {
   const std::string& cause = error.message;
   const bool is_distrusted = cause.contains("certificate") || cause.ends_with(" mismatch");
@@ -78,24 +79,25 @@ void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effec
   });
 }
 
-// What one try has come to.
+// The state and result of one attempt at the request.
 struct Attempt {
   std::shared_ptr<Cancellation> cut = std::make_shared<Cancellation>();
   int status = 0;
   std::optional<Failure> failure;
   std::optional<AnswerReader> reader;
   std::chrono::milliseconds asked_wait{};
-  // What the harness has yet to be sent, if this try is the last.
+  // The bytes still to send to the harness, if this attempt is the last.
   std::string unsent;
-  // The harness has had part of it, so it cannot be tried again here.
+  // The harness has received part of the answer, so the gateway cannot retry.
   bool is_shown = false;
   bool is_call_shown = false;
   bool is_broken = false;
 
-  // It came whole and is of no use, as an empty answer or a web page is. Time seldom mends that.
+  // The answer is complete but useless, such as an empty answer or a web page. Waiting seldom
+  // helps.
   bool is_useless() const { return reader && (!failure || reader->is_foreign()); }
 
-  // Null if it went well, or if another try would go no better.
+  // Null if the attempt succeeded, or if a retry would do no better.
   const Failure* passing_fault() const {
     const std::optional<Failure>& fault =
         failure || !reader || reader->has_result() ? failure : reader->shortfall();
@@ -122,7 +124,7 @@ class ModelExchange {
       co_await try_once(&upstream);
       again = co_await wait_for_retry();
     }
-    // Before the harness hears of it, and says something of its own.
+    // Record the result before the harness receives it and reacts.
     report();
     const bool is_heard = co_await write(std::move(attempt_.unsent));
     co_return is_heard && !attempt_.is_broken;
@@ -156,8 +158,8 @@ class ModelExchange {
 
   Result<> read_body(RequestKind kind) {
     CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
-    // They leave our copy even where they may pass, so that a request for a search alone is no main
-    // one.
+    // Server tools are removed from the parsed copy even if they are allowed, so that a request for
+    // a search alone does not count as a main request.
     const ServerTools found =
         kind == RequestKind::search_web
             ? ServerTools{{"web_search"}, true}
@@ -168,7 +170,8 @@ class ModelExchange {
       return fail(Code::invalid_request,
                   concat("the sandbox's boundary denies the model vendor's own tools (",
                          join(found.names, ", "), "); only the user can allow them"));
-    // Always as it was read here, since a server may take another of two keys of the same name.
+    // Always forward the body as it was parsed here, because a server may choose the other of two
+    // duplicate JSON keys.
     given_.body = json_text(request_.body);
     return {};
   }
@@ -280,13 +283,14 @@ class ModelExchange {
           true};
     if (attempt_.failure && !reader.failure() && reader.has_call()) rest.clear();
     if (attempt_.failure) attempt_.asked_wait = asked_wait("", "", attempt_.failure->error.message);
-    // A key that is a plain word may be in the model's own words. Anywhere else it is an echo.
+    // An API key that is a plain word may occur in the model's own text, and is kept there.
+    // Anywhere else it is an echo of the key, and is overwritten.
     const bool is_lasting = attempt_.failure && !attempt_.failure->retryable &&
                             attempt_.failure->error.code == Code::model_error;
     if (is_lasting || (!reader.has_begun() && !reader.has_ending()))
       rest = overwritten(permit_.keys, rest);
-    // Google's client asks again after an error, which comes as bare JSON, but not after a mere
-    // end.
+    // Google's client retries after an error, which comes as bare JSON, but not after a stream that
+    // simply ends.
     if (meter_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
         !reader.failure() && rest.empty()) {
       rest = error_body(attempt_.failure->error, 503);
@@ -296,7 +300,7 @@ class ModelExchange {
                              attempt_.is_broken ? "" : net::format_chunk(""));
   }
 
-  // False if this try is the last.
+  // Returns false if this attempt is the last.
   Task<bool> wait_for_retry() {
     if (attempt_.failure)
       attempt_.failure->error.message = overwritten(permit_.keys, attempt_.failure->error.message);
@@ -366,7 +370,7 @@ class ModelExchange {
       if (!attempt_.is_shown && !report_.failure && !report_.is_abandoned)
         meter_->take_acceptance(request_);
     } else if (report_.is_abandoned) {
-      // The model may have read it, and will charge for that.
+      // The model may have read the request, and will charge for it.
       report_.usage = with_earlier(AnswerReader(false, given_.body.size()).usage());
     }
     report_.duration = Clock::now() - began_;

@@ -5,7 +5,7 @@
 
 namespace carrel::turns {
 
-// One request of a harness to its model, and the way back to that harness.
+// One request from a harness to its model, and the connection for the response.
 struct HarnessRequest {
   Loop& loop;
   Web& web;
@@ -18,9 +18,9 @@ struct HarnessRequest {
   std::shared_ptr<Cancellation> gone;
 };
 
-// Checks the request, adds the real key, and passes the answer on as it arrives. After a passing
-// fault of which the harness has seen nothing, it asks again. False if the connection can serve no
-// other request.
+// Checks the request, adds the real key, and forwards the answer as it arrives. Retries after a
+// transient fault if the harness has seen none of the answer. Returns false if the connection
+// cannot be reused.
 Task<bool> exchange_with_model(HarnessRequest* request);
 
 // A whole HTTP response, in a shape that the clients of all three APIs read as an error.

@@ -5,9 +5,10 @@
 namespace carrel::turns {
 namespace {
 
-// With model.retries, the user has said how long to go on, and a harness would go on for minutes.
+// Applies when model.retries is set: the user has limited the retries, and a harness would add its
+// own for minutes.
 constexpr unsigned kMostFailuresInRow = 2;
-// Some harnesses would try a wrong key for minutes too.
+// Some harnesses would also retry a wrong key for minutes.
 constexpr unsigned kMostRefusalsAtStart = 3;
 
 }  // namespace
@@ -37,7 +38,7 @@ bool ModelFaults::take_report(bool is_main, const ModelReport& report,
   }
   latest_ = report.failure;
 
-  // A request that is too long is one that a harness can mend, by shortening its history.
+  // A harness can fix a request that is too long by shortening its history.
   if (report.status == 400 || report.status == 413) return false;
   ++failures_;
   // No harness would have waited this long for a server that it has never reached.

@@ -14,7 +14,7 @@ struct ModelReport {
   // See AnswerReader.
   std::optional<Failure> shortfall;
   bool calls_tools = false;
-  // The harness, or the turn's end, cut it short.
+  // The harness, or the end of the turn, cut the request short.
   bool is_abandoned = false;
   Clock::duration duration{};
 };
@@ -23,7 +23,7 @@ struct ModelReport {
 // the agent's own, as against a subagent's or one for a title. Nothing here reads a clock.
 class ModelFaults {
  public:
-  // For a passing fault. Returns when this run of faults began.
+  // Records a transient fault. Returns when the current run of faults began.
   Clock::time_point take_fault(bool is_main, const Failure& fault, bool was_shown,
                                Clock::time_point now);
   // For a finished request. Returns true if the turn should end with the report's failure.
@@ -31,16 +31,17 @@ class ModelFaults {
   bool take_report(bool is_main, const ModelReport& report, std::optional<unsigned> retries,
                    Clock::time_point now);
 
-  // Of a main request, unless a good answer has come since.
+  // The latest failure of a main request, unless a good answer has come since.
   const std::optional<Failure>& latest() const { return latest_; }
   // In this run, a fault came after part of its answer had reached the harness.
   bool has_shown_fault() const { return run_ && run_->was_shown; }
   bool awaits_tool_result() const { return awaits_tool_result_; }
-  // True once after an answer that met the limit on its length, which the next one continues.
+  // Returns true once after an answer that reached its length limit, which the next answer
+  // continues.
   bool take_continuation() { return std::exchange(is_continued_, false); }
 
  private:
-  // Passing faults of main requests, with no good answer between them.
+  // Transient faults of main requests, with no good answer between them.
   struct Run {
     Clock::time_point since;
     bool was_shown = false;

@@ -14,14 +14,14 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
   for (;;) {
     const Result<wire::Frame> frame = co_await connection->next();
     if (!frame || frame->kind == wire::Kind::result) break;
-    // No HTTP client closes one direction alone.
+    // No HTTP client half-closes a connection, so end of input means that the client has gone.
     if (frame->kind == wire::Kind::eof) gone->cancel();
     if (frame->kind == wire::Kind::data) co_await sink->write(frame->payload);
   }
   gone->cancel();
 }
 
-// Adds to `held`, and to the turn slot's count, all that it reads.
+// Adds the size of the body that it reads to `held` and to the slot's `request_bytes`.
 Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* slot, size_t* held) {
   CARREL_CO_CHECK(co_await reader->read_head());
   std::string body;
@@ -40,7 +40,7 @@ Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* slot, 
 
 Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
                               std::shared_ptr<TurnSlot> slot) {
-  // The reader of HTTP takes a socket.
+  // HttpReader needs a socket, so the channel is pumped into a socket pair.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
   const auto requests = std::make_shared<net::Socket>(*loop, std::move(pair->ours));

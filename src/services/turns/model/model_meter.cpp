@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t kMostDeniedServerTools = 64;
 constexpr size_t kMostNamedAbsent = 5;
-// What each costs is known only once it has been sent, so this bounds how far a budget can be
-// passed.
+// A request's cost is known only after it is sent, so this bounds how far a turn can exceed its
+// budget.
 constexpr size_t kMostRequestsAtOnce = 16;
 
 Task<> acknowledge_as(Notices* all, Authority who, std::string conversation,
@@ -63,8 +63,9 @@ void ModelMeter::note_delivery() {
     turn_.log->add("tools_delivered", {{"tools", listed_.size()}});
 }
 
-// To have fetched them is not enough for the five: a setting in the workspace can still hide them.
-// A harness also drops a tool whose schema it dislikes, but workspace_tool reaches that one.
+// For a built-in harness, fetching the tools is not enough, because a setting in the workspace can
+// still hide them from the model. A harness also drops a tool whose schema it dislikes, which is
+// tolerated because workspace_tool reaches that tool.
 Result<> ModelMeter::check_delivery(const ModelRequest& request) {
   if (is_delivered_ || !request.is_main) return {};
   if (!turn_.agent->has_fetched_tools())
@@ -83,7 +84,7 @@ Result<> ModelMeter::check_delivery(const ModelRequest& request) {
       concat("left ", count, " of its tools out of its request to the model: ", join(absent, ", ")),
       Code::tools_not_delivered);
   error.hint = "remove the harness's setting in the workspace that hides them";
-  // It has the tools, and would hide them again.
+  // Not retryable: the harness has the tools, and would hide them again.
   turn_.fail_with(Failure{error, false});
   return std::unexpected(error);
 }
@@ -102,7 +103,7 @@ Task<Result<ModelPermit>> ModelMeter::admit(const ModelRequest* request, Cancell
   Result<ModelPermit> permit = decide();
   if (!permit) turn_.fail_with(permit.error());
   if (!permit) co_return permit;
-  // Whatever it asked for would take it past the budget.
+  // Refuse the request if even one more token would exceed the budget.
   if (request->generates) check_tokens(1);
   if (turn_.is_stopped()) co_return fail(Code::budget_exceeded, "the turn's tokens are used up");
   model_requests_[request] = 0;
@@ -123,7 +124,8 @@ void ModelMeter::take_acceptance(const ModelRequest& request) {
   if (!request.is_main) return;
   if (turn_.updates) {
     turn_.updates->doubt_words(false);
-    // The five join a new answer to one that broke off, or to a summary of their history.
+    // The built-in harnesses append a new answer to one that broke off, or to a summary of their
+    // history, so start a new message here.
     if (turn_.setup.plan.profile != nullptr && !faults_.take_continuation())
       turn_.updates->end_message();
   }
@@ -135,7 +137,7 @@ void ModelMeter::take_acceptance(const ModelRequest& request) {
 void ModelMeter::take_usage_so_far(const ModelRequest& request, const Usage& usage) {
   const auto found = model_requests_.find(&request);
   if (found == model_requests_.end()) return;
-  // What is only estimated while it streams is soon reported.
+  // An estimate counts for less while the answer streams, because the real usage is reported soon.
   found->second = usage.estimated ? usage.output_tokens / 2 : usage.tokens();
   check_tokens(0);
 }

@@ -7,19 +7,20 @@
 namespace carrel::turns {
 
 struct ModelRequest {
-  // Otherwise it only counts tokens, or lists models.
+  // False for a request that generates no answer, such as one that counts tokens or lists models.
   bool generates = false;
-  // It is the agent's own, and so can decide the turn. A subagent's is not, nor one for a title.
+  // The request is the agent's own, and so can decide the turn's outcome. False for a subagent's
+  // request, or one for a title.
   bool is_main = false;
   json::value body;
   std::vector<std::string> tools;
 };
 
-// Where an admitted request goes, and with what.
+// The URL and headers for an admitted request.
 struct ModelPermit {
   std::string url;
   Templates headers;
-  // The secrets that those hold.
+  // The secrets in `headers`.
   std::vector<std::string> keys;
 };
 
@@ -58,7 +59,8 @@ class ModelMeter {
   Clock::time_point take_fault(const ModelRequest& request, const Failure& fault, bool was_shown) {
     return faults_.take_fault(request.is_main, fault, was_shown, Clock::now());
   }
-  // After a tool's result, a model may have nothing to add. Google's only fail that way.
+  // After a tool's result, a model may have nothing to add. From Google's models, an empty answer
+  // is always a failure.
   bool takes_empty_answer() const {
     return faults_.awaits_tool_result() && model().api != ModelApi::gemini;
   }

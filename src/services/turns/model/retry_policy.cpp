@@ -15,7 +15,7 @@ constexpr milliseconds kFirstBackOff{500};
 constexpr milliseconds kLongestBackOff = std::chrono::seconds(15);
 constexpr unsigned kFewRetries = 3;
 
-// Removes it from the text.
+// Parses a number at the start of `text`, and removes it.
 std::optional<double> take_amount(std::string_view& text) {
   if (text.empty() || text.front() < '0' || text.front() > '9') return std::nullopt;
   double amount = 0;
@@ -30,7 +30,7 @@ milliseconds bounded_wait(double count) {
   return milliseconds(static_cast<int64_t>(std::min(count, kDay)));
 }
 
-// Such as "1.2s", "350ms", "1m30s" or "20 seconds".
+// Parses a duration such as "1.2s", "350ms", "1m30s" or "20 seconds".
 milliseconds spelled_wait(std::string_view text) {
   double sum = 0;
   while (const std::optional<double> amount = take_amount(text)) {

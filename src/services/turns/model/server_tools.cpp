@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::string_view kFetchByUrl = "fetch_url";
 
-// Whether the harness carries out its calls, or the vendor only searches the other tools for it.
+// Whether the harness itself runs the tool's calls, or the tool only makes the vendor search the
+// other tools.
 bool stays_inside(const json::object& tool) {
   constexpr auto kTypes = std::to_array<std::string_view>(
       {"", "function", "custom", "namespace", "local_shell", "apply_patch"});
@@ -21,7 +22,8 @@ bool stays_inside(const json::object& tool) {
          std::ranges::any_of(kDatedTypes, [&](auto start) { return type.starts_with(start); });
 }
 
-// These search or run code with no tool in the request. A preset can stand for any of them.
+// Such models search or run code without any tool in the request. A preset can stand for any of
+// them.
 bool reaches_web(std::string_view model) {
   constexpr auto kMarks = std::to_array<std::string_view>(
       {"search", ":online", "sonar", "perplexity", "compound", "@preset"});
@@ -75,7 +77,7 @@ class Remover {
     found_.are_needed = true;
   }
 
-  // False if nothing is left of it.
+  // Removes the vendor's tools from `entry`. Returns false if nothing is left.
   bool keeps(json::value& entry) {
     if (!entry.is_object()) return true;
     json::object& tool = entry.get_object();
@@ -106,7 +108,7 @@ class Remover {
     *tools = std::move(left);
   }
 
-  // A picture or a document that is given by its address.
+  // Finds pictures and documents that are given by URL, which the vendor would fetch.
   void find_fetches(const json::object& members) {
     for (const auto& [key, value] : members) {
       // These hold a tool's own data, in which any key may turn up.

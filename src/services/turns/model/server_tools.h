@@ -10,8 +10,8 @@ namespace carrel::turns {
 struct ServerTools {
   // Empty if the request asks for none.
   std::vector<std::string> names;
-  // The request has no point without them, so it must be refused. Otherwise they were only on
-  // offer beside the harness's own tools, and have been taken out of it.
+  // If true, the request is pointless without these tools, and must be refused. If false, they were
+  // only offered beside the harness's own tools, and have been removed from the request.
   bool are_needed = false;
 };
 // A tool of an unknown type counts as the vendor's. So does a model that searches by itself, unless
