@@ -56,7 +56,9 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
   }
   for (const std::string& id : ids)
     CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id));
-  Reply reply = report_removed(caller, ids);
+  json::object removed;
+  removed["removed"] = array_of(ids);
+  Reply reply = report(caller, removed);
   co_return co_await std::move(reply);
 }
 

@@ -1,19 +1,12 @@
-#include <algorithm>
 
 #include "frontends/cli/progress_meter.h"
 #include "frontends/cli/report.h"
-#include "lib/base/quantity.h"
-#include "lib/base/text.h"
 #include "lib/net/socket.h"
 #include "model/config/daemon_settings.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends {
 namespace {
-
-Reply report_image(const Caller* caller, const NamedImage& image) {
-  return report_word(caller, image_json(image), image.image->digest);
-}
 
 Reply add(Caller* caller, ContentJob job, wire::Meter kind) {
   CARREL_CO_TRY(const std::string name, Images::check_addition(*caller->who, job.call));
@@ -24,7 +17,7 @@ Reply add(Caller* caller, ContentJob job, wire::Meter kind) {
   const Result<NamedImage> image = co_await std::move(adding);
   co_await meter.finish();
   CARREL_CO_CHECK(image);
-  co_return co_await report_image(caller, *image);
+  co_return co_await report_word(caller, image_json(*image), image->image->digest);
 }
 
 // If the client goes, the job is cancelled before it could take that for the end of the archive.

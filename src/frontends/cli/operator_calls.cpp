@@ -3,7 +3,6 @@
 #include "frontends/cli/report.h"
 #include "frontends/e2b/key_spelling.h"
 #include "frontends/http/console_files.h"
-#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "model/config/daemon_settings.h"

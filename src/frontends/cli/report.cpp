@@ -1,9 +1,5 @@
 #include "frontends/cli/report.h"
 
-#include <algorithm>
-
-#include "lib/base/text.h"
-
 namespace carrel::frontends {
 namespace {
 
@@ -22,12 +18,6 @@ Reply report(const Caller* caller, const json::value& value, const Table& table,
 
 Reply report_word(const Caller* caller, const json::value& value, std::string word) {
   return report(caller, value, one_word(word));
-}
-
-Reply report_removed(const Caller* caller, const std::vector<std::string>& names) {
-  json::object removed;
-  removed["removed"] = array_of(names);
-  return report(caller, removed);
 }
 
 }  // namespace carrel::frontends

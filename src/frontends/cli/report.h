@@ -10,7 +10,5 @@ Reply report(const Caller* caller, const json::value& value, const Table& table 
              wire::Finish finish = {});
 // The same, with one word for a script to take.
 Reply report_word(const Caller* caller, const json::value& value, std::string word);
-// Under --json: {"removed": […]}
-Reply report_removed(const Caller* caller, const std::vector<std::string>& names);
 
 }  // namespace carrel::frontends

@@ -1,6 +1,5 @@
 #include "frontends/cli/calls.h"
 #include "frontends/mcp/stdio.h"
-#include "lib/base/text.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends {

@@ -1,8 +1,6 @@
 #include "frontends/cli/report.h"
 #include "frontends/common/bundle_calls.h"
 #include "frontends/common/tool_commands.h"
-#include "lib/base/quantity.h"
-#include "lib/base/text.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends {

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "frontends/cli/progress_meter.h"
 #include "frontends/cli/report.h"
 #include "frontends/cli/turn_printer.h"
@@ -139,9 +141,9 @@ Reply serve(Caller* caller, wire::TurnCall call) {
   const NoticeInbox inbox = caller->inbox(request.target.conversation);
   auto activating = caller->services->turns.activate(caller->who, std::move(request));
   CARREL_CO_TRY(const turns::Following following, co_await std::move(activating));
-  const auto sitting = std::make_shared<TurnDisplay>(*caller, call, following);
-  caller->services->loop.spawn(TurnDisplay::listen(sitting));
-  CARREL_CO_TRY(const json::object outcome, co_await sitting->follow());
+  const auto display = std::make_shared<TurnDisplay>(*caller, call, following);
+  caller->services->loop.spawn(TurnDisplay::listen(display));
+  CARREL_CO_TRY(const json::object outcome, co_await display->follow());
   co_await acknowledge_when_written(inbox, caller->client, notices_in(outcome), "");
   const TurnStatus status = parse_turn_status(text_at(&outcome, "status"));
   co_return wire::Finish{

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "lib/json/json.h"
 
 namespace carrel::frontends {

@@ -11,7 +11,7 @@ namespace carrel::frontends {
 namespace {
 
 // It ends early if the reader closes its end.
-Task<> pour(Loop* loop, Bundles::File file, Fd sink) {
+Task<> send_file(Loop* loop, Bundles::File file, Fd sink) {
   const auto job = [&] {
     if (const auto* text = std::get_if<std::string>(&file)) return write_fully(sink.get(), *text);
     off_t offset = 0;
@@ -39,7 +39,7 @@ Task<Result<StoreFile>> open_store_file(const Services* services, const Authorit
   if (const auto* text = std::get_if<std::string>(&file)) status.st_size = std::ssize(*text);
   if (const auto* archive = std::get_if<Fd>(&file)) ::fstat(archive->get(), &status);
   CARREL_CO_TRY(SocketPair pair, make_bulk_socket_pair());
-  services->loop.spawn(pour(&services->loop, std::move(file), std::move(pair.theirs)));
+  services->loop.spawn(send_file(&services->loop, std::move(file), std::move(pair.theirs)));
   co_return StoreFile{std::make_shared<net::Socket>(services->loop, std::move(pair.ours)),
                       static_cast<uint64_t>(status.st_size)};
 }

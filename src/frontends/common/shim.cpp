@@ -29,16 +29,16 @@ Task<> cancel_when_gone(std::shared_ptr<Channel> channel, std::shared_ptr<tools:
   state->cancel();
 }
 
-Task<> serve_script(const Services* services, const ShimConnection* visit) {
-  const Result<wire::ToolCommand> command = co_await read_command(visit->channel.get());
+Task<> serve_script(const Services* services, const ShimConnection* shim) {
+  const Result<wire::ToolCommand> command = co_await read_command(shim->channel.get());
   if (!command && command.error().code != Code::too_large) co_return;
-  tools::ToolSession tool_session(services->gateway, *visit);
+  tools::ToolSession tool_session(services->gateway, *shim);
   tools::ToolCall call{.tool_session = &tool_session,
                        .state = std::make_shared<tools::CallState>(services->loop)};
-  const SideTask watching(services->loop, cancel_when_gone(visit->channel, call.state));
+  const SideTask watching(services->loop, cancel_when_gone(shim->channel, call.state));
   Result<wire::ToolReport> report = command ? nobody_behind() : std::unexpected(command.error());
-  if (command && visit->principal) {
-    call.who = &visit->principal->who;
+  if (command && shim->principal) {
+    call.who = &shim->principal->who;
     report = co_await run_tool_command(&call, *command);
   }
   call.held.reset();
@@ -48,24 +48,24 @@ Task<> serve_script(const Services* services, const ShimConnection* visit) {
                               error_lines(error)};
   }
   const std::string bytes = wire::encode(*report);
-  co_await visit->channel->write(wire::Stream::in, bytes);
-  visit->channel->send(wire::Kind::eof, wire::Stream::in);
+  co_await shim->channel->write(wire::Stream::in, bytes);
+  shim->channel->send(wire::Kind::eof, wire::Stream::in);
   co_await watching.join();
 }
 
 }  // namespace
 
-Task<> serve_shim(const Services* services, ShimConnection visit) {
-  if (visit.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(visit);
-  if (visit.kind == wire::ShimKind::command) co_return co_await serve_script(services, &visit);
-  if (visit.principal) co_return co_await mcp::serve_inside(services, &visit);
+Task<> serve_shim(const Services* services, ShimConnection shim) {
+  if (shim.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(shim);
+  if (shim.kind == wire::ShimKind::command) co_return co_await serve_script(services, &shim);
+  if (shim.principal) co_return co_await mcp::serve_inside(services, &shim);
   const std::string line =
       json_text(
           error_response(nullptr, {kInvalidRequest, tools::error_text(nobody_behind().error())})) +
       "\n";
-  co_await visit.channel->write(wire::Stream::in, line);
-  visit.channel->send(wire::Kind::eof, wire::Stream::in);
-  std::ignore = co_await visit.channel->reply();
+  co_await shim.channel->write(wire::Stream::in, line);
+  shim.channel->send(wire::Kind::eof, wire::Stream::in);
+  std::ignore = co_await shim.channel->reply();
 }
 
 }  // namespace carrel::frontends

@@ -1,6 +1,6 @@
 #include "frontends/common/tool_commands.h"
 
-#include "frontends/cli/report.h"
+#include "frontends/common/tables.h"
 #include "lib/base/text.h"
 #include "services/tools/calls.h"
 #include "services/tools/result.h"

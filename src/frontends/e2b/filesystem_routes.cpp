@@ -1,9 +1,9 @@
 // All that is done with files, except for moving their content.
 #include "frontends/e2b/connect.h"
-#include "frontends/e2b/records.h"
 #include "frontends/e2b/shapes.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "sandbox/records.h"
 
 namespace carrel::frontends::e2b {
 namespace {
@@ -24,7 +24,7 @@ constexpr std::array kWatchFields{
 constexpr std::array kWatcherFields{Parameter{"watcherId", Parameter::Type::string, true}};
 
 Handled reply_with_entry(Request* r, wire::GuestCall request) {
-  CARREL_CO_TRY(const auto facts, co_await only_record<wire::FileFacts>(r, std::move(request)));
+  CARREL_CO_TRY(const auto facts, co_await read_only_record<wire::FileFacts>(r->call(request)));
   json::object shown;
   shown["entry"] = entry_json(facts);
   co_return co_await r->exchange.response.reply(shown);
@@ -67,11 +67,11 @@ Handled remove_file(Request* r) {
     co_return fail(Code::invalid_request, "the path is empty", "name what is to be removed");
   CARREL_CO_TRY(const std::string path, co_await enter_at_path(r));
   const wire::GuestCall request = wire::RemoveFile{path, true, r->actor()};
-  const auto call = r->exchange.cancellation.track(r->sandbox->call(request));
+  const auto call = r->call(request);
   const Result<> removed = check_file_call(co_await follow(call, nullptr));
   if (!removed && removed.error().code != Code::not_found)
     co_return std::unexpected(removed.error());
-  co_return co_await r->exchange.response.reply_text("{}", http::kJsonType);
+  co_return co_await reply_with_nothing(r);
 }
 
 Handled list_folder(Request* r) {
@@ -87,7 +87,7 @@ Handled list_folder(Request* r) {
                 concat("the listing is over the limit of ", format_size(kLargestJson)),
                 "list with a smaller depth, or run `find`");
   };
-  CARREL_CO_CHECK(co_await for_each_record(r, request, add));
+  CARREL_CO_CHECK(co_await read_records(r->call(request), add));
   co_return co_await r->exchange.response.reply_text(concat(R"({"entries":[)", entries, "]}"),
                                                      http::kJsonType);
 }
@@ -158,64 +158,29 @@ Handled poll_watcher(Request* r) {
 Handled remove_watcher(Request* r) {
   CARREL_CO_CHECK(co_await find_watcher(r));
   r->activity->watchers.erase(r->body.text("watcherId"));
-  co_return co_await r->exchange.response.reply_text("{}", http::kJsonType);
+  co_return co_await reply_with_nothing(r);
 }
 
 }  // namespace
 
 std::vector<Route> filesystem_routes() {
   return {
-      {"POST", "/filesystem.Filesystem/Stat", "e2bStat", Style::unary, {}, kPathFields, stat_file},
-      {"POST",
-       "/filesystem.Filesystem/MakeDir",
-       "e2bMakeDir",
-       Style::unary,
-       {},
-       kPathFields,
-       make_folder},
-      {"POST", "/filesystem.Filesystem/Move", "e2bMove", Style::unary, {}, kMoveFields, move_file},
-      {"POST",
-       "/filesystem.Filesystem/Remove",
-       "e2bRemove",
-       Style::unary,
-       {},
-       kPathFields,
-       remove_file},
-      {"POST",
-       "/filesystem.Filesystem/ListDir",
-       "e2bListDir",
-       Style::unary,
-       {},
-       kListFields,
-       list_folder},
-      {"POST",
-       "/filesystem.Filesystem/WatchDir",
-       "e2bWatchDir",
-       Style::stream_out,
-       {},
-       kWatchFields,
-       watch_folder},
-      {"POST",
-       "/filesystem.Filesystem/CreateWatcher",
-       "e2bCreateWatcher",
-       Style::unary,
-       {},
-       kWatchFields,
-       create_watcher},
-      {"POST",
-       "/filesystem.Filesystem/GetWatcherEvents",
-       "e2bPollWatcher",
-       Style::unary,
-       {},
-       kWatcherFields,
-       poll_watcher},
-      {"POST",
-       "/filesystem.Filesystem/RemoveWatcher",
-       "e2bRemoveWatcher",
-       Style::unary,
-       {},
-       kWatcherFields,
-       remove_watcher},
+      connect_route("/filesystem.Filesystem/Stat", "e2bStat", Style::unary, kPathFields, stat_file),
+      connect_route("/filesystem.Filesystem/MakeDir", "e2bMakeDir", Style::unary, kPathFields,
+                    make_folder),
+      connect_route("/filesystem.Filesystem/Move", "e2bMove", Style::unary, kMoveFields, move_file),
+      connect_route("/filesystem.Filesystem/Remove", "e2bRemove", Style::unary, kPathFields,
+                    remove_file),
+      connect_route("/filesystem.Filesystem/ListDir", "e2bListDir", Style::unary, kListFields,
+                    list_folder),
+      connect_route("/filesystem.Filesystem/WatchDir", "e2bWatchDir", Style::stream_out,
+                    kWatchFields, watch_folder),
+      connect_route("/filesystem.Filesystem/CreateWatcher", "e2bCreateWatcher", Style::unary,
+                    kWatchFields, create_watcher),
+      connect_route("/filesystem.Filesystem/GetWatcherEvents", "e2bPollWatcher", Style::unary,
+                    kWatcherFields, poll_watcher),
+      connect_route("/filesystem.Filesystem/RemoveWatcher", "e2bRemoveWatcher", Style::unary,
+                    kWatcherFields, remove_watcher),
   };
 }
 

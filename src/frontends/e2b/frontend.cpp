@@ -41,10 +41,6 @@ const std::vector<Route>& routes() {
   return all;
 }
 
-std::string_view path_in(const net::Head& head) {
-  return std::string_view(head.target).substr(0, head.target.find('?'));
-}
-
 // The first segment, after any version but Carrel's own.
 std::string_view root_of(std::string_view path) {
   if (path.starts_with("/v2/") || path.starts_with("/v3/")) path.remove_prefix(3);
@@ -141,7 +137,7 @@ class RequestDispatcher {
       const bool takes_method =
           route.method == head.method || (route.method == "GET" && head.method == "HEAD");
       if (!takes_method || (destination && route.style == Style::control)) continue;
-      auto captures = http::match(route.path, path_in(head));
+      auto captures = http::match(route.path, http::path_in(head));
       if (!captures) continue;
       exchange_.path = std::move(*captures);
       co_return co_await follow(&route);
@@ -151,7 +147,7 @@ class RequestDispatcher {
 
   Handled refuse(bool is_for_sandbox) {
     CARREL_CO_CHECK(is_for_sandbox ? admit_by_access_token(request_) : admit_by_key(request_));
-    const std::string_view path = path_in(exchange_.head());
+    const std::string_view path = http::path_in(exchange_.head());
     const auto* known = std::ranges::find(kRefusals, root_of(path), &Refusal::root);
     const auto refusal =
         known != kRefusals.end()
@@ -170,10 +166,7 @@ class RequestDispatcher {
       if (!decoded) co_return http::bad_escape();
       value = *decoded;
     }
-    const std::string_view query =
-        std::string_view(head.target)
-            .substr(std::min(path_in(head).size() + 1, head.target.size()));
-    CARREL_CO_TRY(request_.query, http::read_query(route->query, query));
+    CARREL_CO_TRY(request_.query, http::read_query(route->query, http::query_in(head)));
     if (style_ == Style::control) {
       CARREL_CO_CHECK(admit_by_key(request_));
       if (exchange_.path.contains("id")) {
@@ -226,7 +219,7 @@ class RequestDispatcher {
 }  // namespace
 
 bool Frontend::takes(const net::Head& head) {
-  const std::string_view root = root_of(path_in(head));
+  const std::string_view root = root_of(http::path_in(head));
   if (root != "v1" && (std::ranges::count(kRefusals, root, &Refusal::root) > 0 ||
                        std::ranges::any_of(routes(), [&](const Route& each) {
                          return root_of(each.path) == root;

@@ -2,10 +2,10 @@
 #include <unistd.h>
 #include <algorithm>
 #include "frontends/e2b/paging.h"
-#include "frontends/e2b/records.h"
 #include "frontends/e2b/shapes.h"
 #include "frontends/http/routing.h"
 #include "lib/base/text.h"
+#include "sandbox/records.h"
 
 namespace carrel::frontends::e2b {
 namespace {
@@ -174,7 +174,7 @@ Handled take_sample(Request* r, int64_t started_ms) {
   if (r->sandbox->guest()->freezer || !is_due()) co_return Result<>();
   r->activity->exchanges.insert(&r->exchange);
   const wire::GuestCall request = wire::MeasureUsage{};
-  CARREL_CO_TRY(const auto usage, co_await only_record<wire::Usage>(r, request));
+  CARREL_CO_TRY(const auto usage, co_await read_only_record<wire::Usage>(r->call(request)));
   if (!is_due()) co_return Result<>();
   const Sample last = samples.empty() ? Sample{started_ms} : samples.back();
   const int64_t now = unix_milliseconds();

@@ -139,7 +139,7 @@ Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_s
   const auto timeout = is_starter ? std::exchange(pace.timeout, std::nullopt) : std::nullopt;
   r->exchange.is_lasting = !timeout || process->has_terminal();
   ResponseStream stream(r->exchange, pace, process->changed());
-  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
+  const NoticeInbox inbox = r->inbox();
   for (bool announced = false;;) {
     std::string unsent;
     if (process->pid() && !std::exchange(announced, true)) {
@@ -170,7 +170,7 @@ Handled start_process(Request* r) {
   CARREL_CO_TRY(Command command, read_command(*r, *booked->booking));
   if (pace.timeout) command.timeout_ms = static_cast<uint64_t>(pace.timeout->count());
   CARREL_CO_CHECK(co_await r->enter());
-  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
+  const NoticeInbox inbox = r->inbox();
   std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   CARREL_CO_CHECK(r->exchange.cancellation.check());
   json::object listed;
@@ -197,10 +197,6 @@ Handled list_processes(Request* r) {
       list.emplace_back(each->listed()).get_object()["pid"] = *each->pid();
   }
   co_return co_await r->exchange.response.reply(shown);
-}
-
-Handled reply_with_nothing(Request* r) {
-  return r->exchange.response.reply_text("{}", http::kJsonType);
 }
 
 Result<std::string> read_input(const Process& process, const json::value& input) {
@@ -268,7 +264,7 @@ Handled send_signal(Request* r) {
   CARREL_CO_TRY(const auto process, co_await enter_and_select(r));
   const wire::GuestCall request =
       wire::SignalCommand{process->call(), static_cast<uint8_t>(kills ? SIGKILL : SIGTERM)};
-  const auto call = r->exchange.cancellation.track(r->sandbox->call(request));
+  const auto call = r->call(request);
   CARREL_CO_CHECK(co_await call->reply());
   // So that the next listing agrees. Only a listener that has stopped reading makes this wait long.
   const auto patience = Clock::now() + std::chrono::seconds(1);
@@ -291,50 +287,20 @@ Handled resize(Request* r) {
 
 std::vector<Route> process_routes() {
   return {
-      {"POST",
-       "/process.Process/Start",
-       "e2bStart",
-       Style::stream_out,
-       {},
-       kStartFields,
-       start_process},
-      {"POST",
-       "/process.Process/Connect",
-       "e2bConnectCommand",
-       Style::stream_out,
-       {},
-       kSelectorFields,
-       connect_to_process},
-      {"POST", "/process.Process/List", "e2bListCommands", Style::unary, {}, {}, list_processes},
-      {"POST",
-       "/process.Process/SendInput",
-       "e2bSendInput",
-       Style::unary,
-       {},
-       kInputFields,
-       send_input},
-      {"POST",
-       "/process.Process/StreamInput",
-       "e2bStreamInput",
-       Style::stream_in,
-       {},
-       {},
-       stream_input},
-      {"POST",
-       "/process.Process/CloseStdin",
-       "e2bCloseStdin",
-       Style::unary,
-       {},
-       kSelectorFields,
-       close_input},
-      {"POST",
-       "/process.Process/SendSignal",
-       "e2bSendSignal",
-       Style::unary,
-       {},
-       kSignalFields,
-       send_signal},
-      {"POST", "/process.Process/Update", "e2bResize", Style::unary, {}, kUpdateFields, resize},
+      connect_route("/process.Process/Start", "e2bStart", Style::stream_out, kStartFields,
+                    start_process),
+      connect_route("/process.Process/Connect", "e2bConnectCommand", Style::stream_out,
+                    kSelectorFields, connect_to_process),
+      connect_route("/process.Process/List", "e2bListCommands", Style::unary, {}, list_processes),
+      connect_route("/process.Process/SendInput", "e2bSendInput", Style::unary, kInputFields,
+                    send_input),
+      connect_route("/process.Process/StreamInput", "e2bStreamInput", Style::stream_in, {},
+                    stream_input),
+      connect_route("/process.Process/CloseStdin", "e2bCloseStdin", Style::unary, kSelectorFields,
+                    close_input),
+      connect_route("/process.Process/SendSignal", "e2bSendSignal", Style::unary, kSignalFields,
+                    send_signal),
+      connect_route("/process.Process/Update", "e2bResize", Style::unary, kUpdateFields, resize),
   };
 }
 

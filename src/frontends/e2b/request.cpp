@@ -19,6 +19,10 @@ std::unexpected<Error> not_offered(std::string_view what, std::string instead) {
   return fail(Code::unenforceable, concat("Carrel does not offer ", what), std::move(instead));
 }
 
+Handled reply_with_nothing(Request* r) {
+  return r->exchange.response.reply_text("{}", http::kJsonType);
+}
+
 Result<> never_missing(Result<> outcome) {
   if (!outcome && outcome.error().code == Code::not_found)
     outcome.error().code = Code::invalid_request;

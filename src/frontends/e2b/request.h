@@ -35,6 +35,7 @@ struct Request {
 
   const Authority* who() const { return exchange.who(); }
   const Services& services() const { return exchange.services(); }
+  NoticeInbox inbox() const { return {&services().notices, who(), id}; }
 
   // Sets `sandbox` and `activity`. Fails if it is paused or gone, and once for each loss.
   Task<Result<>> enter();
@@ -42,6 +43,10 @@ struct Request {
   Result<> check_no_loss(const Booking& booking);
   // Absolute. One that is relative, or starts with ~, starts at the user's home.
   Result<std::string> path_of(std::string_view given) const;
+  // Starts a call in `sandbox`. The call is closed if the request is cancelled.
+  std::shared_ptr<Channel> call(const wire::GuestCall& request) {
+    return exchange.cancellation.track(sandbox->call(request));
+  }
   wire::Actor actor() const {
     return user == User::root ? wire::Actor::root : wire::Actor::unhindered_user;
   }
@@ -71,6 +76,12 @@ struct Route {
   Handled (*handle)(Request*) = nullptr;
 };
 
+// A method of the Connect protocol, which is always a POST without a query.
+inline Route connect_route(std::string_view path, std::string_view operation, Style style,
+                           Parameters fields, Handled (*handle)(Request*)) {
+  return {"POST", path, operation, style, {}, fields, handle};
+}
+
 // Each is in the file of its name.
 std::vector<Route> lifetime_routes();
 std::vector<Route> listing_routes();
@@ -79,6 +90,9 @@ std::vector<Route> process_routes();
 std::vector<Route> transfer_routes();
 std::vector<Route> filesystem_routes();
 Handled serve_port(Request* r, uint16_t port);
+
+// Answers a unary Connect call with the empty message.
+Handled reply_with_nothing(Request* r);
 
 // `why` follows the words by which the SDKs know a sandbox that is not running.
 std::unexpected<Error> not_running(std::string why, std::string hint = {});

@@ -128,7 +128,7 @@ Result<> Sandboxes::check_room(const std::string& tenant, const Booking& booking
               "kill paused sandboxes, or delete snapshots");
 }
 
-Task<Result<>> Sandboxes::settle(Who who, std::string environment, Booking* booking) {
+Task<Result<>> Sandboxes::prepare_booking(Who who, std::string environment, Booking* booking) {
   CARREL_CO_CHECK(require_shell(*who));
   const EnvironmentChoice named = environment;
   CARREL_CO_TRY(const auto chosen, co_await services_.environments.resolve(who, named, ""));
@@ -147,7 +147,7 @@ Task<Result<>> Sandboxes::settle(Who who, std::string environment, Booking* book
 
 Task<Result<Booked>> Sandboxes::book(Who who, std::string environment, Booking booking) {
   CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
-  CARREL_CO_CHECK(co_await settle(who, environment, &booking));
+  CARREL_CO_CHECK(co_await prepare_booking(who, environment, &booking));
   const ConversationKey key{who->scope.tenant, booking_id(random_bytes(10), false)};
   const Claim here{.may_make = true};
   CARREL_CO_TRY(const ConversationLock lock, co_await core_.registry.lock(key, here));
@@ -166,7 +166,7 @@ Task<Result<Booked>> Sandboxes::copy(Who who, Booked source, Booking booking) {
   CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
   if (source.booking->is_unreadable) co_return unreadable_booking();
   booking.image = source.booking->image;
-  CARREL_CO_CHECK(co_await settle(who, source.environment, &booking));
+  CARREL_CO_CHECK(co_await prepare_booking(who, source.environment, &booking));
   const std::string id = booking_id(random_bytes(10), booking.state == Booking::State::snapshot);
   const auto terms = std::make_shared<const Booking>(std::move(booking));
   CARREL_CO_TRY(const auto made,

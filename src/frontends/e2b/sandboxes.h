@@ -61,7 +61,7 @@ class Sandboxes {
   Result<> check_room(const std::string& tenant, const Booking& booking,
                       const std::string& replaced = {}) const;
   // Checks a new booking against its environment, and makes it ready to store.
-  Task<Result<>> settle(Who who, std::string environment, Booking* booking);
+  Task<Result<>> prepare_booking(Who who, std::string environment, Booking* booking);
   Task<Result<Booked>> copy(Who who, Booked source, Booking booking);
 
   const Services& services_;

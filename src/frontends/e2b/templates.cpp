@@ -6,6 +6,14 @@ namespace {
 
 constexpr std::string_view kUsualTag = ":default";
 
+std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
+  const std::string whole = snapshot_name(*r.who(), name);
+  const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
+    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
+  });
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
 }  // namespace
 
 std::string snapshot_name(const Authority& who, std::string_view given) {
@@ -16,14 +24,6 @@ std::string snapshot_name(const Authority& who, std::string_view given) {
 std::string snapshot_id(const Booked& snapshot) {
   const std::string& name = snapshot.booking->template_name;
   return name.empty() ? concat(snapshot.key.id, kUsualTag) : concat(snapshot.key.tenant, "/", name);
-}
-
-std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
-  const std::string whole = snapshot_name(*r.who(), name);
-  const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
-    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
-  });
-  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 Task<Result<Template>> find_template(const Request* r, std::string name) {

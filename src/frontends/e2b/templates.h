@@ -12,7 +12,6 @@ struct Template {
 
 // `base`; else a snapshot of the caller's tenant, an environment, or an image, in that order.
 Task<Result<Template>> find_template(const Request* r, std::string name);
-std::optional<Booked> find_snapshot(const Request& r, std::string_view name);
 
 // NAME:TAG, from [TENANT/]NAME[:TAG].
 std::string snapshot_name(const Authority& who, std::string_view given);

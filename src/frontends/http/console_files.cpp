@@ -1,7 +1,6 @@
 #include "frontends/http/console_files.h"
 
 #include <fcntl.h>
-#include "lib/async/own_thread.h"
 #include "lib/base/files.h"
 #include "lib/crypto/crypto.h"
 

@@ -5,7 +5,6 @@
 #include "frontends/e2b/key_spelling.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
-#include "lib/async/log.h"
 #include "lib/base/text.h"
 
 namespace carrel::frontends::http {
@@ -47,10 +46,7 @@ Result<> authenticate(Exchange& exchange) {
 
 class Dispatcher {
  public:
-  explicit Dispatcher(Exchange& exchange) : exchange_(exchange) {
-    const std::string_view target = exchange.head().target;
-    path_ = target.substr(0, target.find('?'));
-    query_ = target.substr(std::min(path_.size() + 1, target.size()));
+  explicit Dispatcher(Exchange& exchange) : exchange_(exchange), path_(path_in(exchange.head())) {
     const std::string& method = exchange.head().method;
     for (const Route& each : all_routes()) {
       auto captures = match(each.path, path_);
@@ -105,7 +101,7 @@ class Dispatcher {
     }
     Result<Arguments> query;
     if (!passes_through && route_->needs != Needs::nothing)
-      query = read_query(route_->whole_query(), query_);
+      query = read_query(route_->whole_query(), query_in(exchange_.head()));
     if (query && query->has("tenant"))
       CARREL_CO_CHECK(enter_tenant(exchange_.authority.value(), query->text("tenant")));
     if (exchange_.path.contains("id") && !route_->makes_conversation) {
@@ -127,7 +123,6 @@ class Dispatcher {
 
   Exchange& exchange_;
   std::string_view path_;
-  std::string_view query_;
   const Route* route_ = nullptr;
   std::vector<std::string_view> other_methods_;
 };

@@ -6,6 +6,7 @@
 #include "frontends/common/services.h"
 #include "frontends/http/response_writer.h"
 #include "lib/json/arguments.h"
+#include "services/conversations/notice_inbox.h"
 
 namespace carrel::frontends {
 class CliFrontend;
@@ -48,6 +49,10 @@ class Exchange {
   const Authority* who() const { return &authority.value(); }
   const std::string& id() const { return path.at("id"); }
   Target target() const { return {.conversation = id(), .must_exist = true}; }
+  NoticeInbox inbox() const { return {&services().notices, who(), id()}; }
+  Task<Result<std::shared_ptr<SandboxHandle>>> acquire_sandbox() const {
+    return conversations().acquire(who(), target());
+  }
   bool wants_events() const { return head().lists("accept", kEventsType); }
 
   // Cancelled when the client goes, or the exchange is interrupted.

@@ -34,11 +34,6 @@ Task<> send_body(Exchange* x, net::Socket* inside) {
   if (sent && x->head().chunked) co_await inside->write("0\r\n\r\n");
 }
 
-Task<> send_rest(net::Socket* caller, net::Socket* inside) {
-  co_await caller->pass_to(inside, UINT64_MAX);
-  inside->end_output();
-}
-
 Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
                       const SideTask* body) {
   std::optional<net::HttpReader> response;
@@ -62,7 +57,7 @@ Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
   if (upgraded) {
     co_await body->join();
     x->socket()->limit_waits(std::nullopt, std::nullopt);
-    rest.emplace(x->services().loop, send_rest(x->socket().get(), inside));
+    rest.emplace(x->services().loop, pass_upgraded(x->socket().get(), inside));
   }
   co_await inside->pass_to(x->socket().get(), UINT64_MAX);
   if (rest) {
@@ -80,6 +75,11 @@ net::Headers without(net::Headers headers, std::string_view names) {
   std::erase_if(headers,
                 [&](const auto& header) { return std::ranges::count(dropped, header.first) > 0; });
   return headers;
+}
+
+Task<> pass_upgraded(net::Socket* from, net::Socket* to) {
+  co_await from->pass_to(to, UINT64_MAX);
+  to->end_output();
 }
 
 Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,

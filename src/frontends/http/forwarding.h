@@ -16,6 +16,9 @@ struct Forwarding {
 // `names` has spaces between them.
 net::Headers without(net::Headers headers, std::string_view names);
 
+// Copies one direction of an upgraded connection until it ends, then ends the output of `to`.
+Task<> pass_upgraded(net::Socket* from, net::Socket* to);
+
 // Passes the request, which may be for a WebSocket, to a server in the sandbox. The connection ends
 // with it.
 Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,

@@ -1,6 +1,5 @@
 #include "frontends/http/paging.h"
 #include "frontends/http/upload.h"
-#include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
 #include "services/views/views.h"
 

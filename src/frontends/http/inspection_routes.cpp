@@ -2,7 +2,6 @@
 #include "frontends/http/route.h"
 #include "lib/base/files.h"
 
-#include "lib/base/quantity.h"
 #include "sandbox/records.h"
 #include "services/views/views.h"
 
@@ -30,8 +29,7 @@ constexpr auto kFolderQuery = std::to_array<Parameter>(
 Handled show_folder(Exchange* x) {
   CARREL_CO_TRY(const std::string path,
                 sandbox_path(x->query.optional_text("path").value_or(std::string(kWorkspace))));
-  const Target target = x->target();
-  CARREL_CO_TRY(const auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(const auto sandbox, co_await x->acquire_sandbox());
   json::object body;
   body["path"] = to_utf8(path);
   json::array& entries = body["entries"].emplace_array();

@@ -124,7 +124,7 @@ Handled post(Exchange* x) {
   // A write succeeds as soon as the kernel has it, even if the client closed long before.
   bool arrived = sent.has_value();
   if (arrived) arrived = co_await x->socket()->delivered();
-  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
+  const NoticeInbox inbox = x->inbox();
   if (arrived) co_await acknowledge(inbox, sender.carried.notices);
   if (!arrived) session.tool_session->news().put_back(sender.carried);
   co_return sent;

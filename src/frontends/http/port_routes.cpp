@@ -4,10 +4,8 @@
 #include "frontends/http/forwarding.h"
 #include "frontends/http/route.h"
 #include "lib/address/address.h"
-#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
-#include "sandbox/transfer.h"
 
 namespace carrel::frontends::http {
 namespace {
@@ -75,8 +73,7 @@ Handled pass_to_port(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16
 
 Handled preview(Exchange* x) {
   CARREL_CO_TRY(const uint16_t port, parse_port(x->path.at("port")));
-  const Target target = x->target();
-  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   co_return co_await pass_to_port(x, std::move(sandbox), port);
 }
 

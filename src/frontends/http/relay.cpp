@@ -39,11 +39,6 @@ Task<> relay_body(Exchange* x, net::Socket* node, bool* is_whole) {
   }
 }
 
-Task<> relay_upgraded(net::Socket* from, net::Socket* to) {
-  co_await from->pass_to(to, UINT64_MAX);
-  to->end_output();
-}
-
 // True if the node's connection can take another request.
 Task<Result<bool>> relay_response(Exchange* x, net::Socket* node) {
   net::HttpReader response(*node, net::HttpReader::Kind::response);
@@ -60,7 +55,7 @@ Task<Result<bool>> relay_response(Exchange* x, net::Socket* node) {
     co_await client->write(bytes);
     client->limit_waits(std::nullopt, std::nullopt);
     std::optional<SideTask> rest;
-    if (head.status == 101) rest.emplace(x->services().loop, relay_upgraded(client, node));
+    if (head.status == 101) rest.emplace(x->services().loop, pass_upgraded(client, node));
     open = co_await node->stream_to(client);
     node->close();
     if (rest) client->end_input();

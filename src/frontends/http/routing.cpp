@@ -14,6 +14,15 @@ constexpr Metric kRequestTime{"carrel_http_request_seconds",
 
 }  // namespace
 
+std::string_view path_in(const net::Head& head) {
+  return std::string_view(head.target).substr(0, head.target.find('?'));
+}
+
+std::string_view query_in(const net::Head& head) {
+  return std::string_view(head.target)
+      .substr(std::min(path_in(head).size() + 1, head.target.size()));
+}
+
 std::optional<Captures> match(std::string_view pattern, std::string_view path) {
   Captures captures;
   for (const std::string_view part : split(pattern, '/')) {

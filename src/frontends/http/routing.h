@@ -9,6 +9,10 @@ namespace carrel::frontends::http {
 
 // What Carrel's own routes and those of the E2B API have in common.
 
+// The two halves of the request's target. Neither includes the question mark.
+std::string_view path_in(const net::Head& head);
+std::string_view query_in(const net::Head& head);
+
 using Captures = std::map<std::string_view, std::string>;
 
 // What the path has in the pattern's places, still percent-encoded.

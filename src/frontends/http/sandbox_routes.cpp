@@ -14,7 +14,7 @@ using Type = Parameter::Type;
 using wire::Stream;
 
 Task<std::vector<Notice>> user_notices(const Exchange* x) {
-  return pending_notices({&x->services().notices, x->who(), x->id()}, Audience::user);
+  return pending_notices(x->inbox(), Audience::user);
 }
 
 constexpr auto kExecFields = std::to_array<Parameter>({
@@ -123,8 +123,7 @@ class Output {
 
 Handled exec(Exchange* x) {
   CARREL_CO_TRY(Execution execution, read_execution(x->body));
-  const Target target = x->target();
-  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   // Now, so that they are about this sandbox, whatever becomes of it while the command runs.
   const std::vector<Notice> notices = co_await user_notices(x);
   if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
@@ -159,8 +158,7 @@ constexpr std::array kRemoveQuery{
 
 // The headers go on an error too: a file may be missing because the sandbox was reset.
 Task<Result<Transfer>> start_file_call(Exchange* x, wire::GuestCall request) {
-  const Target target = x->target();
-  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   const std::vector<Notice> notices = co_await user_notices(x);
   std::vector<std::string_view> reasons;
   reasons.reserve(notices.size());

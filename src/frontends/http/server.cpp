@@ -19,10 +19,10 @@ constexpr auto kLongestHead = 10s;
 constexpr auto kLongestIdle = 75s;
 constexpr auto kLongestLinger = 5s;
 // For an interrupted exchange to say why.
-constexpr auto kLastWords = 500ms;
+constexpr auto kInterruptGrace = 500ms;
 constexpr auto kTick = 200ms;
 
-size_t most_strangers() {
+size_t most_anonymous() {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   return std::min<size_t>(files.rlim_cur / 4, 1024);
@@ -35,7 +35,7 @@ Server::Server(const Services& services, CliFrontend& cli)
       mcp_(services),
       parser_(services.loop),
       shared_{services, cli, mcp_, parser_},
-      most_strangers_(most_strangers()),
+      most_anonymous_(most_anonymous()),
       hangups_(services.loop, Fd(::epoll_create1(EPOLL_CLOEXEC))),
       changed_(services.loop),
       clock_(services.loop) {
@@ -45,22 +45,22 @@ Server::Server(const Services& services, CliFrontend& cli)
 
 void Server::adopt_remote(Fd connection, const net::Tls* tls, Origin origin) {
   net::tune_connection(connection);
-  make_room_for_stranger();
+  make_room_for_anonymous();
   adopt(std::move(connection), origin, tls);
 }
 
 void Server::adopt_local(Fd connection) { adopt(std::move(connection), Origin::local, nullptr); }
 
 // Those who connect and say nothing must not use up the descriptors that callers need.
-void Server::make_room_for_stranger() {
-  if (connections_.size() < most_strangers_) return;
-  const auto is_stranger = [](const auto& each) {
-    return each.second.is_stranger && each.second.socket->get() >= 0 &&
+void Server::make_room_for_anonymous() {
+  if (connections_.size() < most_anonymous_) return;
+  const auto is_anonymous = [](const auto& each) {
+    return each.second.is_anonymous && each.second.socket->get() >= 0 &&
            (each.second.exchange == nullptr || !each.second.exchange->authority);
   };
-  if (static_cast<size_t>(std::ranges::count_if(connections_, is_stranger)) < most_strangers_)
+  if (static_cast<size_t>(std::ranges::count_if(connections_, is_anonymous)) < most_anonymous_)
     return;
-  std::ranges::find_if(connections_, is_stranger)->second.socket->close();
+  std::ranges::find_if(connections_, is_anonymous)->second.socket->close();
 }
 
 void Server::adopt(Fd fd, Origin origin, const net::Tls* tls) {
@@ -69,7 +69,7 @@ void Server::adopt(Fd fd, Origin origin, const net::Tls* tls) {
   if (draining_ || ::epoll_ctl(hangups_.get(), EPOLL_CTL_ADD, fd.get(), &interest) != 0) return;
   connections_[number] = {.socket = std::make_shared<net::Socket>(services_.loop, std::move(fd)),
                           .origin = origin,
-                          .is_stranger = origin != Origin::local};
+                          .is_anonymous = origin != Origin::local};
   services_.loop.spawn(serve(number, tls));
   if (!std::exchange(clock_runs_, true)) services_.loop.spawn(keep_time());
 }
@@ -87,7 +87,7 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
   if (tls != nullptr) {
     const Result<> secured = co_await socket.accept_tls(tls);
     if (!secured) co_return;
-    if (connection.origin == Origin::node) connection.is_stranger = false;
+    if (connection.origin == Origin::node) connection.is_anonymous = false;
   }
   for (bool again = true; again && !draining_;) {
     const bool has_request = co_await socket.fill_to(1);
@@ -95,7 +95,7 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
     again = co_await serve_one(&connection);
     socket.limit_waits(std::nullopt, Clock::now() + kLongestIdle);
   }
-  socket.limit_waits(std::nullopt, Clock::now() + (draining_ ? kLastWords : kLongestLinger));
+  socket.limit_waits(std::nullopt, Clock::now() + (draining_ ? kInterruptGrace : kLongestLinger));
   co_await socket.linger();
 }
 
@@ -122,7 +122,7 @@ Task<bool> Server::serve_one(Connection* connection) {
   } else {
     co_await dispatch(&exchange);
   }
-  if (exchange.authority) connection->is_stranger = false;
+  if (exchange.authority) connection->is_anonymous = false;
   co_return exchange.response.keeps_connection();
 }
 
@@ -142,7 +142,7 @@ Task<> Server::watch_hangups() {
 }
 
 void Server::interrupt(Connection& connection, const Error& reason) {
-  if (!connection.end_by) connection.end_by = Clock::now() + kLastWords;
+  if (!connection.end_by) connection.end_by = Clock::now() + kInterruptGrace;
   if (connection.exchange != nullptr) connection.exchange->interrupt(reason);
 }
 

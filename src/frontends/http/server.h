@@ -30,14 +30,14 @@ class Server {
     std::shared_ptr<net::Socket> socket;
     Origin origin = Origin::remote;
     // Until it has shown a token, it may be dropped to make room.
-    bool is_stranger = true;
+    bool is_anonymous = true;
     bool hung_up = false;
     Exchange* exchange = nullptr;
     std::optional<Clock::time_point> end_by;
   };
 
   void adopt(Fd fd, Origin origin, const net::Tls* tls);
-  void make_room_for_stranger();
+  void make_room_for_anonymous();
   Task<> serve(uint64_t number, const net::Tls* tls);
   Task<bool> serve_one(Connection* connection);
   static void interrupt(Connection& connection, const Error& reason);
@@ -53,7 +53,7 @@ class Server {
   // By the order of their arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;
-  size_t most_strangers_;
+  size_t most_anonymous_;
   // An epoll set that reports only hang-ups, which nobody is reading for while a command runs.
   WatchedFd hangups_;
   Event changed_;

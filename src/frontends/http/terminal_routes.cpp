@@ -87,13 +87,12 @@ Handled terminal(Exchange* x) {
   command.terminal = size_in(x->query);
   command.has_input = true;
   CARREL_CO_CHECK(check_command(command));
-  const Target target = x->target();
-  CARREL_CO_TRY(auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   CARREL_CO_CHECK(x->cancellation.check());
   x->is_lasting = true;
   CARREL_CO_TRY(const auto client, co_await x->response.upgrade());
 
-  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
+  const NoticeInbox inbox = x->inbox();
   const std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   for (const Notice& notice : notices)
     co_await send_message(client.get(), "notice", notice_json(notice));

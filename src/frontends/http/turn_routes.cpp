@@ -22,7 +22,7 @@ Result<std::optional<size_t>> last_event_seen(const Exchange& x) {
 Task<> acknowledge_if_arrived(Exchange* x, const json::object* outcome) {
   const std::vector<Notice> notices = notices_in(*outcome);
   if (notices.empty()) co_return;
-  const NoticeInbox inbox{&x->services().notices, x->who(), x->id()};
+  const NoticeInbox inbox = x->inbox();
   const bool arrived = co_await x->socket()->delivered();
   if (arrived) co_await acknowledge(inbox, notices);
 }

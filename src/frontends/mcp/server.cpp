@@ -205,8 +205,7 @@ Task<RpcResult<>> Server::listen(Request request, const Sender* sender, Cancella
   const json::object* asked = object_at(&request.params, "notifications");
   if (asked == nullptr)
     co_return rpc_fail(kInvalidParams, "subscriptions/listen needs notifications");
-  const bool wants_changes =
-      asked->contains("toolsListChanged") && asked->at("toolsListChanged") == true;
+  const bool wants_changes = flag_at(asked, "toolsListChanged");
   json::object marked;
   marked["_meta"].emplace_object()[kSubscriptionKey] = request.id;
   json::object agreed = marked;

@@ -165,12 +165,12 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
   co_return Result<>();
 }
 
-Task<> serve_inside(const Services* services, const ShimConnection* visit) {
-  const auto tool_session = std::make_shared<tools::ToolSession>(services->gateway, *visit);
-  tool_session->turn_hooks() = services->turns.turn_hooks_for(*visit);
-  return Connection::run(std::make_shared<Connection>(
-      *services, &visit->principal->who, visit->channel,
-      channel_carrier(visit->channel, wire::Stream::in), tool_session));
+Task<> serve_inside(const Services* services, const ShimConnection* shim) {
+  const auto tool_session = std::make_shared<tools::ToolSession>(services->gateway, *shim);
+  tool_session->turn_hooks() = services->turns.turn_hooks_for(*shim);
+  return Connection::run(
+      std::make_shared<Connection>(*services, &shim->principal->who, shim->channel,
+                                   channel_carrier(shim->channel, wire::Stream::in), tool_session));
 }
 
 }  // namespace carrel::frontends::mcp

@@ -12,6 +12,6 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Fd streams, Target target);
 
 // The same for the shim.
-Task<> serve_inside(const Services* services, const ShimConnection* visit);
+Task<> serve_inside(const Services* services, const ShimConnection* shim);
 
 }  // namespace carrel::frontends::mcp

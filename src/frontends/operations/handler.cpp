@@ -4,9 +4,7 @@
 
 namespace carrel::operations {
 
-Answer shown(json::object value, Table table, std::vector<std::string> remarks) {
-  return {std::move(value), std::move(table), std::move(remarks)};
-}
+Answer shown(json::object value, Table table) { return {std::move(value), std::move(table)}; }
 
 Answer listing(json::array items, std::initializer_list<std::string_view> columns) {
   Answer answer{.table = frontends::columns_of(items, columns)};

@@ -32,7 +32,7 @@ struct Answer {
 };
 using Answered = Task<Result<Answer>>;
 
-Answer shown(json::object value, Table table = {}, std::vector<std::string> remarks = {});
+Answer shown(json::object value, Table table = {});
 Answer listing(json::array items, std::initializer_list<std::string_view> columns);
 // {"removed": [name]}
 Answer removal(const std::string& name, std::vector<std::string> remarks = {});
