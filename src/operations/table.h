@@ -47,7 +47,7 @@ struct Operation {
   Needs needs = Needs::token;
   // The operation deletes the conversation's files, so it need not wait for a node that has them.
   bool gives_up_files = false;
-  // Both hold only strings.
+  // Every parameter in `query` and `fields` must be a string.
   Parameters query;
   Parameters fields;
   int status = 200;

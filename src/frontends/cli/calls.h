@@ -5,7 +5,7 @@
 #include "protocol/daemon_calls.h"
 #include "services/conversations/notice_inbox.h"
 
-// One function for each of wire/daemon_calls.h.
+// One serve() overload for each call in protocol/daemon_calls.h.
 namespace carrel::frontends {
 
 struct Caller {
@@ -42,8 +42,8 @@ Reply serve(Caller* caller, wire::ListCall call);
 Reply serve(Caller* caller, wire::RemoveCall call);
 Reply serve(Caller* caller, wire::EventsCall call);
 
-// In image_calls.cpp.
-// For a content job: the attached descriptor, or else one that yields the stream `in`.
+// Returns the input for a content job: the attached descriptor, or else a socket that yields the
+// client's stream `in`.
 Result<std::shared_ptr<Fd>> input_of(Caller* caller);
 Reply serve(Caller* caller, wire::PullImageCall call);
 Reply serve(Caller* caller, wire::ImportImageCall call);

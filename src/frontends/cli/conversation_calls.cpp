@@ -62,7 +62,7 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
   co_return co_await std::move(reply);
 }
 
-// A part at a time, since a trail has no limit.
+// Reads and prints the events in batches, because an audit trail can be of any length.
 Reply serve(Caller* caller, wire::EventsCall call) {
   int64_t after = 0;
   for (bool more = true; more && !caller->client->over();) {

@@ -23,7 +23,8 @@ Reply serve_in_cluster(Caller* caller, wire::DaemonCall call, std::string encode
       !std::holds_alternative<wire::StopCall>(call))
     CARREL_CO_CHECK(co_await caller->services->membership.catch_up());
   const bool is_mcp = std::holds_alternative<wire::McpCall>(call);
-  // That call takes its parcel before it knows whose the conversation is.
+  // An MCP call consumes the attached descriptor before it learns which node owns the conversation,
+  // so a copy is kept for relaying.
   Fd spare(is_mcp ? ::fcntl(caller->attached.get(), F_DUPFD_CLOEXEC, 0) : -1);
   Result<wire::Finish> outcome = co_await serve_here(caller, std::move(call));
   if (!is_elsewhere(outcome)) co_return outcome;

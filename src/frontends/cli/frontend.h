@@ -12,8 +12,8 @@ class CliFrontend {
  public:
   explicit CliFrontend(const Services& services) : services_(services) {}
 
-  // Serves the calls that come on this stream. Only a local one can carry descriptors.
-  // `on_lasting` is told of a call that has no end of its own, such as a terminal.
+  // Serves the calls that arrive on `stream`. Only a local stream can carry descriptors.
+  // `on_lasting` runs for each call that never ends by itself, such as a terminal.
   std::shared_ptr<Link> adopt(Fd stream, Authority who, Origin origin,
                               std::function<void()> on_lasting = {});
   void close();

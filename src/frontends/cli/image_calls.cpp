@@ -20,7 +20,8 @@ Reply add(Caller* caller, ContentJob job, wire::Meter kind) {
   co_return co_await report_word(caller, image_json(*image), image->image->digest);
 }
 
-// If the client goes, the job is cancelled before it could take that for the end of the archive.
+// Copies the client's input to the job. If the client disconnects, the job is cancelled before it
+// can mistake the closed socket for the end of the archive.
 Task<> feed(std::shared_ptr<Channel> client, std::shared_ptr<net::Socket> job,
             std::shared_ptr<Cancellation> cancellation) {
   for (bool open = true; open;) {
@@ -37,7 +38,7 @@ Task<> feed(std::shared_ptr<Channel> client, std::shared_ptr<net::Socket> job,
 Reply serve(Caller* caller, wire::PullImageCall call) {
   ContentJob job{.call = std::move(call.pull),
                  .variables = environment_variables(kNetworkVariables)};
-  // Of a name that is there twice, the first counts.
+  // If a variable appears twice, the first value wins, so the caller's override the daemon's.
   if (caller->is_local)
     job.variables.insert(job.variables.begin(), call.variables.begin(), call.variables.end());
   return add(caller, std::move(job), call.meter);

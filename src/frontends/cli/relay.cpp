@@ -15,7 +15,7 @@ Task<> bridge_to_node(Loop* loop, std::shared_ptr<net::Socket> node, Fd stream) 
   co_await net::bridge(loop, framed, std::make_shared<net::Socket>(*loop, std::move(stream)));
 }
 
-// A failure means that nothing was sent.
+// Opens a CLI link to another node. On failure, the call has not been sent.
 Task<Result<std::shared_ptr<Link>>> link_to_node(const Caller* caller, std::string address) {
   Loop& loop = caller->services->loop;
   CARREL_CO_TRY(const auto node, co_await caller->services->membership.peers().connect(address));
@@ -60,7 +60,7 @@ Task<> relay_attached(std::shared_ptr<mcp::Carrier> attached, std::shared_ptr<Ch
   call->send(wire::Kind::eof, wire::Stream::in);
 }
 
-// No descriptor can go to another machine, so its bytes go in frames.
+// A descriptor cannot be passed to another machine, so its bytes are relayed in frames.
 Result<std::shared_ptr<mcp::Carrier>> carrier_for(Loop& loop, Fd attached, bool is_mcp) {
   if (!attached) return nullptr;
   if (is_mcp) return mcp::direct_carrier(loop, attached);

@@ -4,7 +4,8 @@
 
 namespace carrel::frontends {
 
-// Has another node serve the call, whose request this is, and joins the caller to it.
+// Sends the encoded `request` to the node at `address`, and relays the call's streams between that
+// node and the caller.
 Reply relay_to_node(Caller* caller, std::string address, std::string request, bool is_mcp);
 
 }  // namespace carrel::frontends

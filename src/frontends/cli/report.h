@@ -8,7 +8,7 @@ namespace carrel::frontends {
 // Prints the value under --json, and otherwise the table.
 Reply report(const Caller* caller, const json::value& value, const Table& table = {},
              wire::Finish finish = {});
-// The same, with one word for a script to take.
+// Prints the value under --json, and otherwise only `word`, for a script to read.
 Reply report_word(const Caller* caller, const json::value& value, std::string word);
 
 }  // namespace carrel::frontends

@@ -9,8 +9,8 @@ using wire::Frame;
 using wire::Kind;
 using wire::Stream;
 
-// The guest's channel closes only when the client's does. That ends a command whose caller has
-// gone, and tells the guest when a pipe that it handed over has been read out.
+// The guest's channel closes only when the client's does. Closing it ends a command whose caller
+// has gone, and tells the guest that a pipe which it handed over has been read to the end.
 Task<> forward_input(std::shared_ptr<Channel> client, std::shared_ptr<Channel> guest) {
   client->when_over([guest] { guest->close(); });
   for (;;) {
@@ -52,7 +52,8 @@ Task<std::vector<Notice>> notices_for(const Caller* caller, const SandboxHandle*
   co_return co_await pending_notices(inbox, Audience::user);
 }
 
-// Unless `quietly`, what was lost is told now, before any output of the call.
+// Acquires the sandbox. Unless `quietly` is true, the user's pending notices are printed now,
+// before any output of the call.
 Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
                                                      bool quietly = false) {
   CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
@@ -76,7 +77,7 @@ Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> 
 
 Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
-  // Another node may be relaying for a caller that has attached one.
+  // A relaying node gets this frame too, because its own caller may have attached a descriptor.
   if (caller->attached || caller->is_node) caller->client->send(Kind::eof, Stream::err);
   if (caller->attached) {
     CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
@@ -95,7 +96,8 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   call.target.relies_on_denials = call.command.watch_denials;
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
   const NoticeInbox inbox = caller->inbox(call.target.conversation);
-  // Read first, so that a result never carries the end of the very sandbox that it came from.
+  // Read the notices before the command runs, so that a result never reports the loss of the
+  // sandbox that produced it.
   std::vector<Notice> notices;
   if (caller->json) notices = co_await notices_for(caller, sandbox.get());
   CommandOutput output(kBufferedOutput);

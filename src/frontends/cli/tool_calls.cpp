@@ -23,7 +23,7 @@ Reply serve(Caller* caller, wire::SignBundleCall call) {
                                            caller->who, reference, signature));
   json::object shown = bundle_json(view);
   shown["key"] = signature.key;
-  // What is signed is a build, whatever tag led to it.
+  // A signature belongs to a build, not to the tag that named the build.
   shown.erase("tag");
   co_return co_await report_word(caller, shown, signature.key);
 }

@@ -34,14 +34,15 @@ Result<turns::TurnRequest> request_from(const wire::TurnCall& call, bool is_loca
   CARREL_TRY(json::value body, parse_json(call.text, "the request", {"resume/result"}));
   CARREL_TRY(const Arguments fields,
              Arguments::check("a request", turns::activation_fields(), std::move(body)));
-  // It is only a default.
+  // An environment in the request overrides the CLI's default one.
   if (call.environment_is_default && fields.has("environment"))
     request.target.environment = std::monostate();
   CARREL_CHECK(take_fields(fields, request));
   return request;
 }
 
-// What `run` and `activate` show of one activation, and what they take from the person meanwhile.
+// Prints one activation for `carrel run` and `carrel activate`, and meanwhile reads the user's
+// interrupts and answers to approvals.
 class TurnDisplay {
  public:
   TurnDisplay(Caller& caller, const wire::TurnCall& call, turns::Following following)
@@ -63,7 +64,7 @@ class TurnDisplay {
         if (letter != '\n' && typed.size() < kLongestTypedLine) typed += letter;
       }
     }
-    // Whoever began it must not leave it running unseen.
+    // The caller who started the turn must not leave it running unwatched.
     if (self->following_.is_new && !self->is_over_)
       self->services_.turns.interrupt(self->who_, *self->following_.log);
     if (!self->following_.is_new || self->client_->over()) self->left_.cancel();
@@ -93,7 +94,7 @@ class TurnDisplay {
     return text.empty() ? "" : (is_on_terminal_ ? printable_lines(text) : text) + "\n";
   }
 
-  // One at a time, so that no answer can be taken for another's.
+  // Asks about one approval at a time, so that an answer cannot be applied to the wrong one.
   std::string question_after(const json::object& event) {
     if (text_at(&event, "type") != "approval") return "";
     const std::string id = text_at(&event, "id");

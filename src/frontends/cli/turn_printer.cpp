@@ -31,7 +31,7 @@ std::string retry_line(const json::object& event) {
   const auto wait = std::chrono::ceil<std::chrono::seconds>(
       std::chrono::milliseconds(event.at("wait_ms").to_number<int64_t>()));
   const std::string hint = text_at(object_at(&event, "error"), "hint");
-  // Whoever has mistyped an address should not learn of it minutes later.
+  // Show the hint at the first retry, so that a mistyped address is not discovered minutes later.
   const bool shows_hint = event.at("attempt") == 1 && !hint.starts_with("try again");
   return line(concat("waiting ", format_duration(wait), " to try the model again: ",
                      gist(text_at(object_at(&event, "error"), "message")),

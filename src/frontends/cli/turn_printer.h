@@ -4,23 +4,24 @@
 
 namespace carrel::frontends {
 
-// What `carrel run` says on standard error, as a turn's events come.
+// Formats a turn's events as the lines that `carrel run` prints on standard error.
 class TurnPrinter {
  public:
-  // Lines, perhaps none.
+  // Returns the lines to print for `event`, which may be none.
   std::string tell(const json::object& event);
 
  private:
   std::string aside();
   static std::string ending(const json::object& outcome);
 
-  // What the agent has said since its last tool. The last such text is the answer, for standard
-  // output.
+  // The agent's text since its last tool call. The final such text is the answer, which goes to
+  // standard output instead.
   std::string words_;
   json::value message_;
 };
 
-// For a terminal, which must not take a model's words for commands.
+// Escapes control characters other than newlines and tabs, so that a model's text cannot send
+// commands to a terminal.
 std::string printable_lines(std::string_view text);
 
 }  // namespace carrel::frontends

@@ -20,7 +20,7 @@ Task<Result<json::array>> list_approvals_everywhere(ApprovalAsker asker) {
     for (std::string cursor;;) {
       const auto page = co_await asker.services->membership.peers().ask(
           node.address, *asker.who, "GET", "/v1/approvals?limit=1000&cursor=" + cursor);
-      // One that is draining has denied all of its own.
+      // A draining node has already denied all of its requests.
       if (!page && node.state == Node::State::draining) break;
       if (!page)
         co_return node_unavailable(concat("the requests on the node ", quote(node.name),

@@ -5,17 +5,18 @@
 
 namespace carrel::frontends {
 
-// A request for access waits on the node that has its sandbox. These ask the others too, unless
-// the caller is one of them.
+// An approval request waits on the node that runs its sandbox. The functions below therefore ask
+// the other nodes too, unless the caller is itself a node.
 struct ApprovalAsker {
   const Services* services = nullptr;
   const Authority* who = nullptr;
   bool is_node = false;
 };
 
-// Oldest first.
+// Returns the pending requests, oldest first.
 Task<Result<json::array>> list_approvals_everywhere(ApprovalAsker asker);
-// With no `approve`, it is only shown.
+// Approves or denies the request, and returns it. If `approve` is unset, the request is only looked
+// up.
 Task<Result<json::object>> settle_approval_anywhere(ApprovalAsker asker, std::string id,
                                                     std::optional<bool> approve);
 

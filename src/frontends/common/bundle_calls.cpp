@@ -10,7 +10,7 @@
 namespace carrel::frontends {
 namespace {
 
-// It ends early if the reader closes its end.
+// Writes the file to `sink`, stopping early if the reader closes its end.
 Task<> send_file(Loop* loop, Bundles::File file, Fd sink) {
   const auto job = [&] {
     if (const auto* text = std::get_if<std::string>(&file)) return write_fully(sink.get(), *text);

@@ -5,17 +5,17 @@
 
 namespace carrel::frontends {
 
-// What the CLI and the routes share of their work on bundles.
+// Bundle operations that the CLI and the HTTP routes share.
 
 struct StoreFile {
   std::shared_ptr<net::Socket> stream;
   uint64_t size = 0;
 };
-// `path` is beneath the store's URL.
+// `path` is relative to the bundle store's URL.
 Task<Result<StoreFile>> open_store_file(const Services* services, const Authority* who,
                                         std::string path);
 
-// Returns a sentence for each environment that names what is now gone.
+// Returns a remark for each environment that still names the removed bundle.
 Task<Result<std::vector<std::string>>> remove_bundle(const Services* services, const Authority* who,
                                                      std::string reference);
 Task<Result<size_t>> collect_bundles(const Services* services, const Authority* who);

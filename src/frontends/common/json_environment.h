@@ -5,7 +5,8 @@
 
 namespace carrel::frontends {
 
-// The same settings as TOML, so that one parser checks every environment. A null is left out.
+// Converts a JSON environment to TOML, so that one parser checks every environment. Members that
+// are null are left out.
 Result<std::string> environment_as_toml(std::string_view document);
 
 }  // namespace carrel::frontends

@@ -10,7 +10,7 @@
 
 namespace carrel::frontends {
 
-// What every frontend translates onto.
+// The services that every frontend calls.
 struct Services {
   Loop& loop;
   ConversationServices& conversation_services;
@@ -28,11 +28,12 @@ struct Services {
   cluster::BlobReplicator& replicator;
   cluster::DiskBackups& backups;
   std::string home;
-  // Both may be empty: where it listens, and beneath which name sandboxes' ports are.
+  // The URL that the daemon listens on, and the domain under which sandboxes' ports get their host
+  // names. Either may be empty.
   std::string url;
   std::string domain;
   std::function<void()> stop;
-  // The URL of a port that it listens on. If there is none, this opens one on loopback.
+  // Returns the URL of a port that the daemon listens on, opening one on loopback if there is none.
   std::function<Result<std::string>()> find_port;
 
   Conversations& conversations = conversation_services.conversations;
@@ -42,10 +43,10 @@ struct Services {
   Runtime& runtime = conversation_services.deps.runtime;
 };
 
-// Removes a conversation, and asks its node to if that is another.
+// Removes a conversation. If another node owns the conversation, that node is asked to remove it.
 Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id);
 
-// Deletes images and bundles that nothing has, their layers, and dead tokens. Returns the report.
+// Deletes unused images, layers and bundles, and dead tokens. Returns a report of what was deleted.
 Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who);
 
 }  // namespace carrel::frontends

@@ -5,9 +5,9 @@
 
 namespace carrel::frontends {
 
-// Its outcome as it stands, with what its row says.
+// Returns the turn's current outcome, with its harness and times added.
 json::object turn_json(const turns::TurnLog& log);
-// Those that an outcome carries, as far as it takes to acknowledge them.
+// Returns the notices in an outcome. Only their ids are set, which is enough to acknowledge them.
 std::vector<Notice> notices_in(const json::object& outcome);
 
 }  // namespace carrel::frontends

@@ -13,23 +13,24 @@ namespace carrel::frontends::e2b {
 struct Sample {
   int64_t time_ms = 0;
   wire::Usage usage;
-  // Since the one before.
+  // The average number of CPUs in use since the previous sample.
   double busy_cpus = 0;
 };
 
-// What the SDKs have going in one sandbox. It lasts as long as the sandbox's guest.
+// The processes, watchers and requests that E2B's SDKs have in one sandbox. An Activity lasts as
+// long as its LiveSandbox.
 class Activity : public LiveSandbox::Attachment {
  public:
   static std::shared_ptr<Activity> of(LiveSandbox& guest);
 
   void add(std::shared_ptr<Process> process);
-  // Oldest first, with those that ended a moment ago.
+  // Returns the processes, oldest first, including those that ended recently.
   const std::deque<std::shared_ptr<Process>>& processes() const { return processes_; }
 
-  // Those that are polled, by their ids.
+  // The watchers that clients poll, by id.
   std::map<std::string, std::unique_ptr<Watcher>> watchers;
   std::deque<Sample> samples;
-  // They are interrupted when it is paused.
+  // The requests in progress, which are interrupted when the sandbox is paused.
   std::set<http::Exchange*> exchanges;
 
  private:

@@ -25,7 +25,7 @@ Result<Pace> pace_of(const net::Head& head) {
   const auto number_in = [&](std::string_view name) -> Result<std::optional<uint64_t>> {
     const std::string_view text = head.header(name);
     if (text.empty()) return std::nullopt;
-    // As many digits as the protocol allows.
+    // The Connect protocol allows at most ten digits.
     if (const auto number = parse_unsigned(text); number && text.size() <= 10) return number;
     return fail(Code::invalid_request, concat("the header ", name, " is ", quote(text)),
                 "give a whole number");

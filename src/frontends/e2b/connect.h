@@ -15,11 +15,11 @@ inline constexpr std::string_view kStreamType = "application/connect+json";
 
 std::string envelope(std::string_view json, bool is_last = false);
 
-// Nothing at the end of the body.
+// Returns the request's next message, or nullopt at the end of the body.
 Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,
                                                       MessageReader* reader, bool patient);
 
-// What the request's headers ask of a stream.
+// The timeout and keepalive interval that the request's headers set for a stream.
 struct Pace {
   std::optional<std::chrono::milliseconds> timeout;
   std::chrono::seconds keepalive{90};
@@ -32,9 +32,10 @@ class ResponseStream {
   ResponseStream(http::Exchange& exchange, Pace pace, std::shared_ptr<Event> changed);
 
   Task<Result<>> send(std::string envelopes);
-  // With the message that tells of success.
+  // Sends `envelopes`, followed by the final message that reports success.
   Task<Result<>> end(std::string envelopes);
-  // Sends `keepalive`, if that is due and the stream has begun. Fails at the timeout.
+  // Waits for a change, or sends `keepalive` if one is due and the stream has begun. Fails once the
+  // timeout has passed.
   Task<Result<>> wait(std::string_view keepalive);
 
  private:

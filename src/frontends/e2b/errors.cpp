@@ -7,13 +7,13 @@ namespace carrel::frontends::e2b {
 namespace {
 
 std::string message_of(const Error& error) {
-  // The SDKs look for the first words of each.
+  // The SDKs recognise these two errors by the first words of the message.
   const std::string_view lead =
       error.code == Code::sandbox_lost  ? "The sandbox was not found running: "
       : error.code == Code::port_closed ? "The sandbox is running but port is not open: "
                                         : "";
   const std::string_view gap = error.hint.empty() ? "" : error.message.ends_with('.') ? " " : "; ";
-  // The rest of a lost call's hint is about conversations that outlast their sandboxes.
+  // Drop the part of the hint about conversations that outlast their sandboxes.
   const size_t kept =
       error.code == Code::sandbox_lost ? error.hint.find("; a conversation") : std::string::npos;
   return to_utf8(masked(concat(lead, error.message, gap, error.hint.substr(0, kept))));
@@ -22,7 +22,7 @@ std::string message_of(const Error& error) {
 int status_of(const Error& error) {
   if (is_out_of_space(error)) return 507;
   if (error.code == Code::at_capacity) return 429;
-  // In a sandbox's routes, a 502 says that it is not running.
+  // On a sandbox's routes, a 502 means that the sandbox is not running.
   if (error.code == Code::protocol_error) return 500;
   return http::http_status(error.code);
 }
@@ -67,7 +67,7 @@ json::object error_body(const Error& error) {
 }
 
 Task<Result<>> reply_with_status(http::Exchange* exchange, int status, const Error& error) {
-  // Otherwise the SDKs repeat whatever gets a 502, even if it has run in part.
+  // Without this header the SDKs repeat any request that gets a 502, even if it has partly run.
   if (!is_retryable(error.code)) exchange->response.add_header("Should-Retry", "false");
   json::object body = error_body(error);
   body["code"] = status;

@@ -4,13 +4,13 @@
 
 namespace carrel::frontends::e2b {
 
-// With the status and the body that make the SDKs throw the right class. In a stream that has
-// begun, it is the last message.
+// Replies with the status and body that make the SDKs throw the right exception class. In a stream
+// that has begun, the error is sent as the last message.
 Task<Result<>> reply_with_error(http::Exchange* exchange, Style style, Error error);
-// For a status that says more than any code of Carrel's.
+// Replies with an explicit status, for cases that none of Carrel's error codes expresses.
 Task<Result<>> reply_with_status(http::Exchange* exchange, int status, const Error& error);
 
-// As the control plane has it.
+// Returns the error in the format of E2B's control plane.
 json::object error_body(const Error& error);
 
 }  // namespace carrel::frontends::e2b

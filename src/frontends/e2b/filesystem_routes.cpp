@@ -1,4 +1,4 @@
-// All that is done with files, except for moving their content.
+// E2B's file system routes, except downloads and uploads, which are in transfer_routes.cpp.
 #include "frontends/e2b/connect.h"
 #include "frontends/e2b/shapes.h"
 #include "lib/base/quantity.h"
@@ -16,11 +16,10 @@ constexpr std::array kMoveFields{Parameter{"source", Parameter::Type::string, tr
                                  Parameter{"destination", Parameter::Type::string, true}};
 constexpr std::array kListFields{
     kFilePath, Parameter{"depth", Parameter::Type::integer, false, "", 0, UINT32_MAX}};
-constexpr std::array kWatchFields{
-    kFilePath, Parameter{"recursive", Parameter::Type::boolean},
-    Parameter{"includeEntry", Parameter::Type::boolean},
-    // No folder is refused for being on one, so there is nothing to allow.
-    Parameter{"allowNetworkMounts", Parameter::Type::boolean}};
+constexpr std::array kWatchFields{kFilePath, Parameter{"recursive", Parameter::Type::boolean},
+                                  Parameter{"includeEntry", Parameter::Type::boolean},
+                                  // Ignored, because a folder on a network mount is never refused.
+                                  Parameter{"allowNetworkMounts", Parameter::Type::boolean}};
 constexpr std::array kWatcherFields{Parameter{"watcherId", Parameter::Type::string, true}};
 
 Handled reply_with_entry(Request* r, wire::GuestCall request) {
@@ -62,7 +61,7 @@ Handled move_file(Request* r) {
 }
 
 Handled remove_file(Request* r) {
-  // It would stand for the whole home.
+  // An empty path would resolve to the user's whole home folder.
   if (r->body.text("path").empty())
     co_return fail(Code::invalid_request, "the path is empty", "name what is to be removed");
   CARREL_CO_TRY(const std::string path, co_await enter_at_path(r));

@@ -14,8 +14,8 @@ std::unexpected<Error> malformed_form(std::string_view why) {
       "no file was changed; send each file as a part named `file`, with its path as the filename");
 }
 
-// Of a header such as `form-data; name="file"`. A backslash is itself, as browsers and Node mean
-// it.
+// Returns a parameter of a header such as `form-data; name="file"`. A backslash is not an escape,
+// which matches what browsers and Node send.
 std::optional<std::string_view> parameter_in(std::string_view header, std::string_view wanted) {
   for (size_t semicolon = header.find(';'); semicolon != std::string_view::npos;
        semicolon = header.find(';')) {
@@ -33,7 +33,7 @@ std::optional<std::string_view> parameter_in(std::string_view header, std::strin
   return std::nullopt;
 }
 
-// These three are all that a form escapes.
+// Decodes the only three characters that a form escapes: the quote, CR and LF.
 std::string unescaped(std::string_view name) {
   std::string plain;
   for (size_t i = 0; i < name.size(); ++i) {
@@ -57,7 +57,7 @@ Result<FormReader> FormReader::for_type(std::string_view content_type, Handlers 
 bool FormReader::pass_content(std::string_view& rest) {
   const auto* found = static_cast<const char*>(
       ::memmem(rest.data(), rest.size(), delimiter_.data(), delimiter_.size()));
-  // Otherwise the end may be the start of a delimiter.
+  // If no delimiter was found, hold back the last bytes, which may be the start of one.
   const size_t sure = found != nullptr ? static_cast<size_t>(found - rest.data())
                                        : rest.size() - std::min(rest.size(), delimiter_.size() - 1);
   if (place_ == Place::content && sure > 0) handlers_.add(rest.substr(0, sure));

@@ -26,7 +26,7 @@ class FormReader {
 
   FormReader(std::string delimiter, Handlers handlers)
       : delimiter_(std::move(delimiter)), handlers_(std::move(handlers)) {}
-  // These take from the start of `rest`, and return false if they need more.
+  // These two consume bytes from the start of `rest`, and return false if they need more input.
   bool pass_content(std::string_view& rest);
   Result<bool> read_headers(std::string_view& rest);
 

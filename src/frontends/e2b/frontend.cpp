@@ -41,7 +41,7 @@ const std::vector<Route>& routes() {
   return all;
 }
 
-// The first segment, after any version but Carrel's own.
+// Returns the path's first segment, skipping E2B's /v2 or /v3 prefix but not Carrel's /v1.
 std::string_view root_of(std::string_view path) {
   if (path.starts_with("/v2/") || path.starts_with("/v3/")) path.remove_prefix(3);
   return path.starts_with('/') ? path.substr(1, path.find('/', 1) - 1) : "";
@@ -52,7 +52,8 @@ struct Destination {
   std::string_view port;
 };
 
-// A host name of the form PORT-ID.DOMAIN, or else the routing headers.
+// Finds the sandbox and port from a host name of the form PORT-ID.DOMAIN, or else from the routing
+// headers.
 std::optional<Destination> destination_of(const net::Head& head) {
   const std::string_view host = head.header("host");
   const std::string_view label = host.substr(0, host.find('.'));
@@ -109,7 +110,7 @@ class RequestDispatcher {
 
  private:
   Task<Result<>> tell(Error error) {
-    // The SDKs take a 404 for a sandbox that is gone, and this one is still there.
+    // The SDKs take a 404 to mean that the sandbox is gone, but this sandbox still exists.
     if (style_ == Style::control && error.code == Code::not_found && was_found_ &&
         request_.sandboxes.find(request_.id))
       error.code = Code::io_error;

@@ -18,7 +18,7 @@ class Frontend {
 
  private:
   Sandboxes sandboxes_;
-  // The idempotency keys of the creations that are under way, each after its tenant.
+  // "TENANT KEY" for the idempotency key of each creation that is in progress.
   std::set<std::string> creating_;
 };
 

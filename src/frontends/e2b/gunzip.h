@@ -11,16 +11,17 @@ namespace carrel::frontends::e2b {
 // Expands gzip in pieces of a bounded size.
 class Gunzip {
  public:
-  // Beyond this much, it may expand by no more than the ratio. Text shrinks to a tenth or so, and
-  // only a run of one byte reaches a thousandth.
+  // The output may be at most kFreeBytes plus kLargestRatio times the input. Text compresses to
+  // about a tenth, and only a run of one byte reaches a thousandth.
   static constexpr uint64_t kFreeBytes = uint64_t{64} << 20U;
   static constexpr uint64_t kLargestRatio = 200;
 
   Gunzip();
 
-  // `bytes` must last until next() has returned nothing.
+  // `bytes` must stay valid until next() has returned an empty piece.
   void feed(std::string_view bytes);
-  // Valid until the next call. Empty when all that was fed has been used.
+  // Returns the next piece of output, which is valid until the next call. The piece is empty once
+  // all input has been used.
   Result<std::string_view> next();
   Result<> finish() const;
 

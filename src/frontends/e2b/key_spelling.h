@@ -9,7 +9,7 @@ inline std::string as_api_key(std::string_view token) {
   return concat("e2b_", std::string(token.substr(kTokenPrefix.size())).erase(kTokenIdDigits, 1));
 }
 
-// Any other text is returned as it is.
+// Converts an E2B key back to a token. Text that is not such a key is returned unchanged.
 inline std::string as_token(std::string_view key) {
   if (!key.starts_with("e2b_") || key.size() <= 4 + kTokenIdDigits) return std::string(key);
   return concat(kTokenPrefix, std::string(key.substr(4)).insert(kTokenIdDigits, "_"));

@@ -1,4 +1,4 @@
-// Making a sandbox, and changing its terms.
+// Routes that create, pause, resume, fork and kill a sandbox, or change its timeout or network.
 #include <algorithm>
 #include "frontends/e2b/errors.h"
 #include "frontends/e2b/shapes.h"
@@ -68,7 +68,7 @@ Handled create(Request* r) {
   const net::Head& head = r->exchange.head();
   const bool is_older = !head.target.starts_with("/v2/");
   CARREL_CO_TRY(Booking terms, read_terms(r->body, is_older ? kOlderUsualSeconds : kUsualSeconds));
-  // The SDKs that use that route say so whether or not they were asked to.
+  // SDKs that use the older route send allow_internet_access even if their user did not set it.
   if (is_older) terms.narrowing.needs_network = false;
   terms.request_key = head.header("idempotency-key");
   if (!terms.request_key.empty()) {
@@ -94,8 +94,8 @@ Handled create(Request* r) {
     CARREL_CO_TRY(booked, co_await book(r, std::move(terms)));
   }
   r->id = booked->key.id;
-  // Nobody has heard its id, or could ask again, and one that pauses at its end would stay for
-  // good.
+  // The client has gone without learning the id, and has no idempotency key to ask again with.
+  // Remove the sandbox, because one that pauses at its timeout would stay forever.
   if (r->exchange.cancellation.cancelled() && booked->booking->request_key.empty()) {
     std::ignore = co_await r->exchange.conversations().remove(r->who(), r->id);
     co_return r->exchange.cancellation.check();
@@ -132,7 +132,7 @@ Handled set_timeout(Request* r) {
 
 Handled pause(Request* r) {
   Result<bool> paused = co_await r->sandboxes.pause(r->who(), r->id, keeps_processes(*r));
-  // The SDKs take any 409 here for a sandbox that is paused.
+  // On this route the SDKs take any 409 to mean that the sandbox is already paused.
   if (!paused && http::http_status(paused.error().code) == 409)
     paused.error().code = Code::io_error;
   CARREL_CO_CHECK(paused);

@@ -1,4 +1,4 @@
-// Looking at sandboxes. None of these wakes or resumes one.
+// Routes that list and describe sandboxes. None of them wakes or resumes a sandbox.
 #include <unistd.h>
 #include <algorithm>
 #include "frontends/e2b/paging.h"
@@ -20,7 +20,7 @@ constexpr std::array kMetricsQuery{
     Parameter{"start", Parameter::Type::integer, false, "Unix seconds.", 0, int64_t{1} << 40U},
     Parameter{"end", Parameter::Type::integer, false, "Unix seconds.", 0, int64_t{1} << 40U}};
 
-// Where it has no limit, a sandbox has the machine.
+// A sandbox without a limit is reported as having the whole machine.
 uint64_t cpus_within(const Limits& limits) {
   static const auto all = static_cast<uint64_t>(::sysconf(_SC_NPROCESSORS_ONLN));
   return limits.cpu_millis ? (*limits.cpu_millis + 999) / 1000 : all;
@@ -165,7 +165,7 @@ Handled show_sandbox(Request* r) {
   co_return co_await r->exchange.response.reply(shown);
 }
 
-// Only when asked, so that a sandbox that nobody watches costs nothing.
+// Samples are taken only on request, so that an unwatched sandbox costs nothing.
 Handled take_sample(Request* r, int64_t started_ms) {
   std::deque<Sample>& samples = r->activity->samples;
   const auto is_due = [&] {
@@ -214,7 +214,7 @@ Handled show_metrics(Request* r) {
   co_return co_await r->exchange.response.reply(list);
 }
 
-// It needs no token, and so says no more than whether the sandbox runs as its callers left it.
+// This route needs no token, so it reveals only whether the sandbox is running with nothing lost.
 Handled show_health(Request* r) {
   if (r->id.empty()) co_return co_await r->exchange.response.reply_empty();
   Authority owner = owner_authority();

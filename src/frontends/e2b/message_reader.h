@@ -11,7 +11,7 @@ namespace carrel::frontends::e2b {
 class MessageReader {
  public:
   void feed(std::string_view bytes) { envelopes_.feed(bytes); }
-  // Nothing until a whole one has arrived.
+  // Returns nullopt until a whole message has arrived.
   Result<std::optional<json::value>> next();
   Result<> finish() const;
 

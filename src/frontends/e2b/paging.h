@@ -9,7 +9,8 @@ inline constexpr Parameter kLimit{
 inline constexpr Parameter kNextToken{"nextToken", Parameter::Type::string, false,
                                       "The X-Next-Token of the page before."};
 
-// Takes them newest first. The token is a position and no count, so removals make it skip nothing.
+// Returns the requested page of `all`, which must be sorted newest first. The page token is a
+// position rather than a count, so removals do not cause items to be skipped.
 Result<std::vector<Booked>> page_of(Request& r, std::vector<Booked> all, bool oldest_first = false);
 
 }  // namespace carrel::frontends::e2b

@@ -4,11 +4,13 @@
 
 namespace carrel::frontends::e2b {
 
-// Who a request is from. Each sets the exchange's authority, so that it ends when its token does.
+// These functions authenticate a request. Each sets the exchange's authority, so that the request
+// is interrupted when its token expires or is revoked.
 
 Result<> admit_by_key(Request& r);
 Result<> admit_by_access_token(Request& r);
-// For a signed URL, whose query has been read. It finds the sandbox too, if no host name has.
+// Checks a signed URL, whose query must have been read. Also finds the sandbox if the request did
+// not name one.
 Result<> admit_by_signature(Request& r);
 Result<> admit_to_port(Request& r);
 

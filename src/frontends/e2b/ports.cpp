@@ -1,5 +1,5 @@
-// A sandbox's ports. Each has a host name, and so an origin, of its own, which is why a request
-// keeps its cookies and its credentials.
+// Forwards requests to a sandbox's ports. Each port has its own host name, and so its own origin,
+// which is why a request keeps its cookies and credentials.
 #include "frontends/e2b/request.h"
 #include "frontends/http/forwarding.h"
 #include "lib/base/text.h"

@@ -11,12 +11,12 @@
 
 namespace carrel::frontends::e2b {
 
-// A command that goes on whether or not anyone listens. Of what it prints while nobody does, the
-// last part waits for the next listener, who is told if there was more.
+// A command that keeps running whether or not a client listens. While nobody listens, the latest
+// output is kept for the next listener, who is told if earlier output was dropped.
 class Process {
  public:
-  // While it lives, it gets the output as the Connect protocol's messages. One that falls behind
-  // holds up the command, as the reader of a pipe would.
+  // Receives the command's output as Connect messages. A listener that falls behind blocks the
+  // command, as the reader of a pipe would.
   class Listener {
    public:
     explicit Listener(std::shared_ptr<Process> process);
@@ -31,24 +31,24 @@ class Process {
     std::list<std::string>::iterator inbox_;
   };
 
-  // `listed` is its entry in a listing, less the id.
+  // `listed` is the process's entry in a listing, without the pid.
   static std::shared_ptr<Process> start(SandboxHandle& sandbox, const Command& command,
                                         json::object listed);
   Process(SandboxHandle& sandbox, const Command& command, json::object listed);
 
-  // Unset until it has reached its program, which it may never.
+  // Unset until the command's program has started, which may never happen.
   const std::optional<uint32_t>& pid() const { return pid_; }
   const std::optional<Result<Exit>>& ending() const { return ending_; }
-  // Whether it runs, or a caller may still come for its result.
+  // Whether the command is still running, or a caller may still ask for its result.
   bool is_remembered() const;
   const json::object& listed() const { return listed_; }
   bool has_terminal() const { return has_terminal_; }
   uint32_t call() const { return call_->id(); }
   const std::shared_ptr<Event>& changed() const { return changed_; }
 
-  // Carrel's own lines, where its errors go.
+  // Formats Carrel's remarks as output on the command's standard error, or on its terminal.
   std::string remarks_message(const std::vector<std::string>& remarks) const;
-  // Those of its exit that have not been among its output.
+  // Returns `all` without the denials that have already been reported in the command's output.
   Denials untold(Denials all) const;
 
   Task<Result<>> write(std::string bytes);

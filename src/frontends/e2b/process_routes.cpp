@@ -45,7 +45,7 @@ Result<Command> read_command(const Request& r, const Booking& booking) {
                                 "E2B_TEMPLATE_ID=" + booking.template_name},
                   .user = r.user,
                   .has_input = r.body.has("pty") || !r.body.has("stdin") || r.body.flag("stdin"),
-                  // The SDKs name it for every command, whatever the image has.
+                  // The SDKs ask for /bin/bash for every command, even if the image has no bash.
                   .in_shell = config.text("cmd") == "/bin/bash",
                   .may_sudo = true,
                   .keeps_path = true};
@@ -91,7 +91,7 @@ Task<Result<std::shared_ptr<Process>>> enter_and_select(Request* r, bool may_hav
   co_return select(*r, r->body.value("process"), may_have_ended);
 }
 
-// In the words of Go's library, which callers compare.
+// The status is worded as Go's library words it, because callers compare the text.
 std::string end_message(const Exit& exit) {
   const char* signal = ::sigdescr_np(exit.signal);
   const std::string status =
@@ -105,19 +105,20 @@ std::string end_message(const Exit& exit) {
   return envelope(concat(R"({"event":{"end":)", json_text(end), "}}"));
 }
 
-// `timeout` is set for the caller who started the command, to whom its expiry is an error.
+// `timeout` is set only for the caller who started the command. For that caller, its expiry is an
+// error.
 Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std::string unsent,
                  std::optional<std::chrono::milliseconds> timeout) {
   const Result<Exit>& exit = process->ending().value();
   if (!process->pid() && (!exit || exit->not_executed)) {
     Error error = exit ? *exit->not_executed : exit.error();
-    // For the working directory, or the program.
+    // These codes refer to the working directory or the program.
     if (error.code == Code::not_found || error.code == Code::forbidden)
       error.code = Code::invalid_request;
     co_return std::unexpected(error);
   }
   if (exit) {
-    // The last message tells of these two.
+    // The stream's last message reports the timeout and the signal, so they need no remark.
     Exit rest = *exit;
     rest.timed_out = false;
     rest.signal = 0;
@@ -132,7 +133,7 @@ Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std
                                          format_duration(*timeout)));
 }
 
-// Notices go where the command's errors do, as they would from `carrel exec`.
+// Notices go to the command's standard error, as they do with `carrel exec`.
 Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_starter,
               std::vector<Notice> notices) {
   Process::Listener listener(process);
@@ -266,7 +267,8 @@ Handled send_signal(Request* r) {
       wire::SignalCommand{process->call(), static_cast<uint8_t>(kills ? SIGKILL : SIGTERM)};
   const auto call = r->call(request);
   CARREL_CO_CHECK(co_await call->reply());
-  // So that the next listing agrees. Only a listener that has stopped reading makes this wait long.
+  // Wait for a killed command to end, so that the next listing omits it. The wait is long only if a
+  // listener has stopped reading.
   const auto patience = Clock::now() + std::chrono::seconds(1);
   while (kills && !process->ending() && Clock::now() < patience)
     co_await process->changed()->wait_until(patience);

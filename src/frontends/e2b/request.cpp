@@ -44,7 +44,7 @@ Task<Result<>> Request::enter() {
   if (!booked) co_return not_running("it was killed, or has reached its timeout");
   if (!acquired && !check_usable(*booked->booking, id))
     co_return not_running("it is paused", "resume it with Sandbox.connect");
-  // That would be taken for a missing file.
+  // The SDKs would take not_found for a missing file.
   if (!acquired && acquired.error().code == Code::not_found) acquired.error().code = Code::io_error;
   CARREL_CO_TRY(sandbox, std::move(acquired));
   CARREL_CO_CHECK(check_no_loss(*booked->booking));

@@ -12,11 +12,11 @@ namespace carrel::frontends::e2b {
 
 using http::Handled;
 
-// How a route's caller is known, what its body is, and what its errors look like.
+// Decides how a route authenticates its caller, reads its body and formats its errors.
 enum class Style : uint8_t {
-  // With an API key.
+  // Needs an API key.
   control,
-  // For anyone.
+  // Needs no credentials.
   open,
   // The others need a sandbox's access token.
   plain,
@@ -37,11 +37,14 @@ struct Request {
   const Services& services() const { return exchange.services(); }
   NoticeInbox inbox() const { return {&services().notices, who(), id}; }
 
-  // Sets `sandbox` and `activity`. Fails if it is paused or gone, and once for each loss.
+  // Sets `sandbox` and `activity`. Fails if the sandbox is paused or gone, and also once for each
+  // loss that the caller has not been told of.
   Task<Result<>> enter();
-  // The loss counts as told once this error has been written.
+  // Fails if the caller has not been told of a loss. The loss counts as told once this error has
+  // been written.
   Result<> check_no_loss(const Booking& booking);
-  // Absolute. One that is relative, or starts with ~, starts at the user's home.
+  // Returns an absolute path. A path that is relative, or starts with ~, is resolved against the
+  // user's home.
   Result<std::string> path_of(std::string_view given) const;
   // Starts a call in `sandbox`. The call is closed if the request is cancelled.
   std::shared_ptr<Channel> call(const wire::GuestCall& request) {
@@ -54,12 +57,13 @@ struct Request {
   http::Exchange& exchange;
   Sandboxes& sandboxes;
   std::set<std::string>& creating;
-  // Of the sandbox.
+  // The sandbox's id.
   std::string id;
   Arguments query;
   Arguments body;
   User user = User::user;
-  // It has no pass, only a URL that was signed with one, or a public port's address.
+  // The caller has no pass of its own, only a URL that was signed with one or a public port's
+  // address.
   bool is_third_party = false;
   std::shared_ptr<SandboxHandle> sandbox;
   std::shared_ptr<Activity> activity;
@@ -82,7 +86,7 @@ inline Route connect_route(std::string_view path, std::string_view operation, St
   return {"POST", path, operation, style, {}, fields, handle};
 }
 
-// Each is in the file of its name.
+// Each group of routes is defined in the file of the same name.
 std::vector<Route> lifetime_routes();
 std::vector<Route> listing_routes();
 std::vector<Route> snapshot_routes();
@@ -94,12 +98,14 @@ Handled serve_port(Request* r, uint16_t port);
 // Answers a unary Connect call with the empty message.
 Handled reply_with_nothing(Request* r);
 
-// `why` follows the words by which the SDKs know a sandbox that is not running.
+// The error for a sandbox that is not running. In the response, `why` follows the fixed words by
+// which the SDKs recognise this error.
 std::unexpected<Error> not_running(std::string why, std::string hint = {});
-// For something of E2B's that Carrel does not do.
+// The error for a feature of E2B that Carrel lacks.
 std::unexpected<Error> not_offered(std::string_view what, std::string instead);
 
-// For a call that makes what it names, and so can only have found a file where a folder belongs.
+// Turns not_found into invalid_request. A call that creates its path gets not_found only when a
+// file is where a folder should be.
 Result<> never_missing(Result<> outcome);
 
 }  // namespace carrel::frontends::e2b

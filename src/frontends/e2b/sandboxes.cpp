@@ -114,7 +114,8 @@ Task<Result<std::string>> Sandboxes::fingerprint(std::string request) {
   co_return to_hex(keyed_hash(core_.bookings.key(), "request " + request));
 }
 
-// Those that are paused, and snapshots, count against no quota of live sandboxes.
+// Limits the stored data of a tenant's bookings, because paused sandboxes and snapshots do not
+// count against the quota of live sandboxes.
 Result<> Sandboxes::check_room(const std::string& tenant, const Booking& booking,
                                const std::string& replaced) const {
   size_t weight = booking.weight();
@@ -191,7 +192,7 @@ Task<Result<Booked>> Sandboxes::snapshot(Who who, std::string id, std::string na
                       .variables = source.booking->variables};
   CARREL_CO_TRY(const Booked made, co_await copy(who, source, terms));
   if (!name.empty()) std::ignore = co_await survey(who->scope.tenant);
-  // The list has the newest first, so of two that are made at once, one stays.
+  // The list is newest first, so if two snapshots of one name are made at once, one survives.
   bool is_newest = true;
   for (const Booked& each : list(*who, true)) {
     if (name.empty() || each.booking->template_name != name || std::exchange(is_newest, false))
@@ -214,7 +215,8 @@ Task<Result<Booked>> Sandboxes::rejoin(Who who, std::string id, int64_t term_ms,
   if (has_news()) co_return booked_from(*lock.row());
   const bool gives_up = afresh && (terms().is_paused() || !terms().loss_for(who->token).empty());
   if (afresh && terms().is_paused()) CARREL_CO_CHECK(co_await core_.terms.pause(who, &lock, false));
-  // First, so that one which cannot be woken does not get a deadline that would remove it.
+  // Wake the sandbox first, so that one which cannot be woken does not get a deadline that would
+  // remove it.
   const Target target{.conversation = id};
   CARREL_CO_TRY(const ResolvedSpec spec, co_await core_.resolver.resolve(who, target, lock.row()));
   CARREL_CO_CHECK(co_await core_.lifecycle.ensure_running(who, &lock, &spec));
@@ -273,7 +275,7 @@ Task<Result<>> Sandboxes::narrow(Who who, std::string id, Narrowing narrowing) {
   const std::shared_ptr<BoundaryEnforcer> enforcer =
       lock.entry().sandbox()->enforcer().shared_from_this();
   const Result<> adopted = co_await enforcer->narrow(std::move(narrowing), lock.row()->additions);
-  // It must not go on under rules that have been withdrawn.
+  // The sandbox must not keep running under rules that have been withdrawn.
   if (!adopted)
     enforcer->end("its new rules could not be put in force: " + adopted.error().message);
   co_return adopted;

@@ -10,25 +10,27 @@ class Sandboxes {
   explicit Sandboxes(const Services& services)
       : services_(services), core_(services.conversation_services) {}
 
-  // These check no authority: they are for finding out whose pass a caller shows. find(), all() and
-  // list() see only the sandboxes that this node owns.
+  // find() and all() check no authority, because they are used to authenticate a caller's pass.
+  // They see only the sandboxes that this node owns, as does list() until survey() has run.
   std::optional<Booked> find(const std::string& id) const { return core_.bookings.find(id); }
   const BookingIndex::ById& all() const { return core_.bookings.all(); }
-  // Has list() and surveyed() see the tenant's sandboxes on other nodes too. An empty tenant means
+  // Reads the tenant's sandboxes on other nodes, for list() and surveyed(). An empty tenant means
   // all tenants.
   Task<Result<>> survey(std::string tenant);
   const BookingIndex::ById& surveyed() const { return elsewhere_; }
   // Fails with owned_by() if another node has the sandbox.
   Task<Result<>> locate(std::string id);
-  // The same for an idempotency key. All its requests go to one node, which sees those under way.
+  // Like locate(), for an idempotency key. All requests with one key go to one node, which can
+  // therefore see those in progress.
   Task<Result<>> locate_request(std::string tenant, std::string request_key);
-  // Newest first.
+  // Returns the sandboxes, or the snapshots, that `who` may see, newest first.
   std::vector<Booked> list(const Authority& who, bool snapshots,
                            const std::function<bool(const Booked&)>& is_wanted = {}) const;
   // Unlike find(), this notices a sandbox that has died. It does not find snapshots.
   Task<Result<Booked>> examine(Who who, std::string id);
 
-  // A pass stands for one token in one sandbox, so it ends when that token does.
+  // A pass is an E2B access token. It stands for one Carrel token in one sandbox, and stops working
+  // when that token does.
   enum class Pass : uint8_t { commands, ports };
   std::string pass_for(const std::string& id, const std::string& token, Pass kind) const;
   // Returns the token's id, if the pass is genuine.
@@ -37,17 +39,20 @@ class Sandboxes {
   // A keyed hash to store in place of a request, which may hold secrets.
   Task<Result<std::string>> fingerprint(std::string request);
 
-  // Both return a running sandbox, or leave nothing. The second starts with the files of `source`.
+  // Both return a running sandbox, and leave nothing behind on failure. book_copy() starts with the
+  // files of `source`.
   Task<Result<Booked>> book(Who who, std::string environment, Booking booking);
   Task<Result<Booked>> book_copy(Who who, Booked source, Booking booking);
   // A snapshot with a name replaces any other of that name.
   Task<Result<Booked>> snapshot(Who who, std::string id, std::string name);
 
-  // Resumes the sandbox if it is paused, and makes the caller a holder. It changes nothing if there
-  // is a loss to tell first. `afresh` gives up the processes of a paused sandbox.
+  // Resumes the sandbox if it is paused, and adds the caller to the booking's holders. Changes
+  // nothing if the caller must first be told of a loss. `afresh` discards the processes of a paused
+  // sandbox.
   Task<Result<Booked>> rejoin(Who who, std::string id, int64_t term_ms, bool afresh);
-  // `loss` is what loss_for() gave, and has been delivered. It may be empty. The caller becomes a
-  // holder. The conversation's notice stays, since an SDK may swallow the error.
+  // Records that `loss`, which came from loss_for() and may be empty, has been delivered, and adds
+  // the caller to the booking's holders. The conversation's notice stays pending, because an SDK
+  // may swallow the error.
   Task<Result<>> acknowledge_loss(Who who, std::string id, std::string loss);
 
   Task<Result<>> end_after(Who who, std::string id, int64_t term_ms);

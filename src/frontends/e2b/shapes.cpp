@@ -7,7 +7,8 @@
 namespace carrel::frontends::e2b {
 namespace {
 
-// It is always given, because without one the SDKs would make up addresses at E2B's own service.
+// A domain is always returned, because without one the SDKs would build addresses at E2B's own
+// service.
 std::string domain_for(const Request& r) {
   if (!r.services().domain.empty()) return r.services().domain;
   const std::string_view host = r.exchange.head().header("host");
@@ -31,7 +32,7 @@ std::string permissions_of(uint32_t mode) {
 }  // namespace
 
 std::string precise_time(int64_t unix_milliseconds) {
-  // The last that has a year of four digits, without which the SDKs refuse a whole listing.
+  // Clamp to the end of the year 9999, because a longer year makes the SDKs refuse a whole listing.
   const int64_t time = std::clamp<int64_t>(unix_milliseconds, 0, 253'402'300'799'999);
   const std::string seconds = format_time(time);
   return concat(seconds.substr(0, seconds.size() - 1), ".", concat(1000 + (time % 1000)).substr(1),

@@ -5,16 +5,17 @@
 
 namespace carrel::frontends::e2b {
 
-// The version of E2B's daemon whose features the frontend has. The SDKs choose theirs by it.
+// The version of E2B's daemon whose features this frontend has. The SDKs use it to decide which
+// features to use.
 inline constexpr std::string_view kDaemonVersion = "0.6.13";
 
-// "2026-01-31T09:30:00.250Z"
+// Formats a time with milliseconds, such as "2026-01-31T09:30:00.250Z".
 std::string precise_time(int64_t unix_milliseconds);
-// RFC 3339.
+// Parses an RFC 3339 time into Unix milliseconds.
 std::optional<int64_t> parse_time(std::string_view text);
 
 json::object pairs_json(const std::vector<NamedText>& pairs);
-// With the caller's passes.
+// Describes the sandbox, including the caller's access tokens for it.
 json::object sandbox_json(const Request& r, const Booked& booked);
 json::object entry_json(const wire::FileFacts& facts);
 json::object change_json(const wire::FileChange& change);

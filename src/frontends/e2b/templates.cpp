@@ -32,7 +32,7 @@ Task<Result<Template>> find_template(const Request* r, std::string name) {
   if (name == "base") co_return Template{usual};
   if (auto snapshot = find_snapshot(*r, name))
     co_return Template{snapshot->environment, "", snapshot};
-  // An image may hold what another tenant made, so it takes the same leave as an environment.
+  // An image may hold another tenant's work, so it needs the same permission as an environment.
   const Result<> allowed = require_environment(*r->who(), name);
   if (allowed && is_environment_name(name)) {
     const EnvironmentChoice named = name;

@@ -10,10 +10,11 @@ struct Template {
   std::optional<Booked> snapshot;
 };
 
-// `base`; else a snapshot of the caller's tenant, an environment, or an image, in that order.
+// Resolves `name` as `base`, a snapshot of the caller's tenant, an environment or an image, in that
+// order.
 Task<Result<Template>> find_template(const Request* r, std::string name);
 
-// NAME:TAG, from [TENANT/]NAME[:TAG].
+// Normalises [TENANT/]NAME[:TAG] to NAME:TAG.
 std::string snapshot_name(const Authority& who, std::string_view given);
 std::string snapshot_id(const Booked& snapshot);
 

@@ -30,7 +30,7 @@ constexpr auto kNewSandbox = std::to_array<Parameter>({
     {"mcp", Type::any},
 });
 
-// An update takes the first six, and a creation all but the first.
+// A network update takes the first six fields, and a new sandbox takes all but the first.
 constexpr auto kNetwork = std::to_array<Parameter>({
     kInternet,
     {"allowOut", Type::string_list},

@@ -4,7 +4,8 @@
 
 namespace carrel::frontends::e2b {
 
-// From the control plane's bodies to a booking's terms. Whatever Carrel cannot honour is refused.
+// Reads a Booking from the bodies of control plane requests. Options that Carrel cannot honour are
+// refused.
 
 inline constexpr Parameter kTimeout{"timeout", Parameter::Type::integer, false,
                                     "give it in seconds"};
@@ -12,7 +13,7 @@ inline constexpr Parameter kTimeout{"timeout", Parameter::Type::integer, false,
 Parameters new_sandbox_fields();
 Parameters network_fields();
 
-// Less what depends on the template.
+// Leaves unset the fields that depend on the template.
 Result<Booking> read_terms(const Arguments& body, uint64_t usual_seconds);
 Result<Narrowing> read_narrowing(const Arguments& network, const Arguments& body);
 Result<int64_t> read_term_ms(const Arguments& body, uint64_t usual_seconds);

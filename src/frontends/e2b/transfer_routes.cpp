@@ -45,7 +45,7 @@ class Upload {
  public:
   explicit Upload(Request& request) : request_(request) {}
 
-  // Refuses what it can before the sandbox is asked.
+  // Checks the request's headers, so that a bad upload is refused before the sandbox is called.
   Result<> prepare() {
     const net::Head& head = request_.exchange.head();
     const std::string encoding = lower_case(head.header("content-encoding"));
@@ -135,7 +135,7 @@ class Upload {
       if (form_) CARREL_CO_CHECK(form_->feed(piece));
       if (!form_) add(piece);
       CARREL_CO_CHECK(co_await flush(guest));
-      // What expands to nothing that is sent would otherwise never leave the loop to others.
+      // Yield, or gzip that expands to bytes that are never sent would monopolise the event loop.
       if (gunzip_) co_await request_.services().loop.yield();
     }
   }
@@ -159,7 +159,7 @@ Handled upload(Request* r) {
   net::Socket* guest = transfer.stream().get();
   Result<> sent = co_await body.send_to(guest);
   if (!sent && guest->peer_has_closed()) co_return never_missing(co_await transfer.failure());
-  // The answer waits until the guest has taken away what it had staged.
+  // On failure, the response waits until the guest has removed the files that it staged.
   if (!sent) guest->end_output();
   const Result<> written = co_await transfer.outcome();
   CARREL_CO_CHECK(sent);
@@ -176,7 +176,8 @@ Handled upload(Request* r) {
   co_return co_await r->exchange.response.reply(list);
 }
 
-// For a page that uses a signed URL. No header that carries a token is allowed.
+// Answers the CORS preflight of a page that uses a signed URL. Headers that carry a token are not
+// allowed.
 Handled allow_pages(Request* r) {
   r->exchange.response.add_header("Access-Control-Allow-Origin", "*");
   r->exchange.response.add_header("Access-Control-Allow-Methods", "GET, POST");

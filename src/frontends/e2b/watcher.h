@@ -8,8 +8,8 @@
 
 namespace carrel::frontends::e2b {
 
-// Gathers the changes to a folder until it is destroyed. If they are not taken, it stops reading,
-// and fails once the kernel has had to drop one.
+// Collects the changes to a folder until it is destroyed. If nobody takes the changes, the watcher
+// stops reading, and fails once the kernel has had to drop one.
 class Watcher {
  public:
   Watcher(SandboxHandle& sandbox, const wire::WatchFolder& request);
@@ -17,11 +17,11 @@ class Watcher {
   Watcher& operator=(const Watcher&) = delete;
   ~Watcher();
 
-  // Whether it has come to the point from which it misses nothing.
+  // Whether the watch is in place, so that no later change is missed.
   bool is_armed() const;
   // Fails only when all earlier changes have been taken.
   Result<std::vector<wire::FileChange>> take();
-  // Why it has ended.
+  // The error that ended the watch, if it has ended.
   const std::optional<Error>& failure() const;
   const std::shared_ptr<Event>& changed() const;
 

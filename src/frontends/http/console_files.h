@@ -5,10 +5,10 @@
 
 namespace carrel::frontends::http {
 
-// Where the console's built files are: beside the programs.
+// Returns the folder of the console's built files, which is beside the programs.
 Result<std::string> console_folder();
 
-// `path` is within that folder, and empty for the page itself.
+// `path` is relative to console_folder(), and is empty for the page itself.
 Handled reply_with_console_file(Exchange* x, std::string path);
 
 }  // namespace carrel::frontends::http

@@ -18,7 +18,7 @@ constexpr auto kSignInFields = std::to_array<Parameter>(
     {{"code", Parameter::Type::string, true, "From the link that `carrel console` prints."}});
 
 Handled sign_in(Exchange* x) {
-  // Its own small limit, since anyone may send this.
+  // The body has a small limit because this route needs no token.
   CARREL_CO_TRY(const std::string text, co_await x->request.read_text(1024, "the body"));
   CARREL_CO_TRY(json::value body, parse_json(text, "the body"));
   CARREL_CO_TRY(const Arguments given,
@@ -36,7 +36,7 @@ Handled show_session(Exchange* x) {
 
 Handled sign_out(Exchange* x) {
   CARREL_CO_CHECK(x->services().tokens.own(*x->who()));
-  // Or the revocation would end this very request.
+  // Take the authority out of the exchange, or the revocation would interrupt this request.
   const Authority who = std::exchange(x->authority, std::nullopt).value();
   CARREL_CO_CHECK(co_await x->services().tokens.revoke(&who, who.token));
   co_return co_await x->response.reply_empty();

@@ -32,7 +32,8 @@ Handled list(Exchange* x) {
                    "use empty, running or asleep");
   KeyOf key = [](const json::object& item) { return text_at(&item, "id"); };
   if (listing.in_all_tenants) {
-    // No tenant's name has a space, and all of its characters sort after one.
+    // A space works as the separator: tenant names have none, and all their characters sort after
+    // it.
     key = [](const json::object& item) {
       return text_at(&item, "tenant") + " " + text_at(&item, "id");
     };
@@ -90,7 +91,7 @@ Handled follow_events(Exchange* x, int64_t after) {
       after = event.seq;
     }
     CARREL_CO_CHECK(x->cancellation.check());
-    // A batch that came during the reading has notified nobody.
+    // A batch that was written during the read woke nobody, so wait only if there was none.
     if (std::ssize(events) < kEventsAtOnce && batches == x->services().event_log.batches())
       co_await changed->wait();
   }

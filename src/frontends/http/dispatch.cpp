@@ -20,10 +20,11 @@ std::string_view token_of(const net::Head& head) {
   return {};
 }
 
-// A token counts on the local socket too, so that a proxy in front of it can narrow.
+// A token is honoured on the local socket too, so that a proxy in front of the socket can narrow
+// the owner's authority.
 Result<> authenticate(Exchange& exchange) {
   const std::string_view token = token_of(exchange.head());
-  // A token that is empty or misspelt must not pass for none, and so for the owner.
+  // An empty or malformed token must not count as no token, which would give the owner's authority.
   const bool offers_one = std::ranges::any_of(exchange.head().headers, [](const auto& header) {
     return header.first == "authorization" ||
            (header.first == "sec-websocket-protocol" && header.second.contains(kBearerProtocol));
@@ -82,10 +83,10 @@ class Dispatcher {
                 "use " + join(other_methods_, " or "));
   }
 
-  // In this order, so that a caller learns nothing about what it may not see, and is refused before
-  // its body is read.
+  // The checks are ordered so that a caller learns nothing about what it may not see, and is
+  // refused before its body is read.
   Handled handle() {
-    // What tells of this daemon alone must work without the database.
+    // Routes that describe only this daemon must work without the database.
     const bool is_own = route_ != nullptr && route_->method == "GET" &&
                         (route_->needs == Needs::nothing || route_->operation == "metrics");
     if (!is_own) CARREL_CO_CHECK(co_await exchange_.services().membership.catch_up());

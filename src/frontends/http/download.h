@@ -5,7 +5,7 @@
 
 namespace carrel::frontends::http {
 
-// The transfer is of a sized wire::ReadFile.
+// Sends a file as the response. `transfer` must be a wire::ReadFile that sends the size first.
 Handled reply_with_file(Exchange* x, const Transfer* transfer);
 
 }  // namespace carrel::frontends::http

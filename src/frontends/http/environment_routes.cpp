@@ -18,10 +18,11 @@ Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
   EnvironmentFile file{.path = name + ".toml"};
   CARREL_CO_TRY(file.text,
                 co_await x->request.read_text(kLargestEnvironmentFile, "the environment"));
-  // No TOML file starts with a brace, and curl calls whatever it sends a form.
+  // JSON is also recognised by its opening brace, which cannot start a TOML file, because curl
+  // labels every body as a form by default.
   const std::string_view start =
       trim(std::string_view(file.text).substr(file.text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  // As when curl cannot read its file. It would lift every limit.
+  // curl sends an empty body when it cannot read its file. Storing that would remove every limit.
   if (start.empty())
     co_return fail(Code::invalid_environment, "the body is empty",
                    "send the file, as with curl -T FILE; or {} for the defaults");

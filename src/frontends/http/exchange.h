@@ -25,7 +25,8 @@ struct Shared {
   Worker& parser;
 };
 
-// A browser can give a WebSocket no header, so it offers the protocols "carrel" and "bearer.TOKEN".
+// A browser cannot set headers on a WebSocket, so it offers the protocols "carrel" and
+// "bearer.TOKEN".
 inline constexpr std::string_view kBearerProtocol = "bearer.";
 
 // One HTTP call: its request, its response, and who makes it with which arguments.
@@ -64,9 +65,9 @@ class Exchange {
   Task<> finish(Result<> outcome);
   void interrupt(Error reason);
   const std::optional<Error>& interruption() const { return interruption_; }
-  // It has no end of its own, so a server that is stopping does not wait for it.
+  // The request never ends by itself, so a server that is stopping does not wait for it.
   bool is_lasting = false;
-  // Another node serves it, and minds its token.
+  // Another node serves the request, and rechecks its token.
   bool is_relayed = false;
 
  private:

@@ -25,7 +25,7 @@ std::string outward_head(const net::Head& head, const Forwarding& how) {
   return net::format_head(net::status_line(head.status), headers);
 }
 
-// Beside the response, because a server may answer before it has read.
+// Runs while the response is read, because a server may answer before it has read the body.
 Task<> send_body(Exchange* x, net::Socket* inside) {
   RequestReader::Framing framing;
   if (x->head().chunked) framing = {net::chunk_heading, "\r\n"};

@@ -7,7 +7,7 @@
 
 namespace carrel::frontends::http {
 
-// Routes that only look: at a folder, at a sandbox's use of its machine, and at the whole server.
+// Read-only routes: a folder's listing, a sandbox's resource use, and an overview of the server.
 namespace {
 
 constexpr size_t kMostEntries = 50'000;
@@ -49,7 +49,7 @@ Handled show_usage(Exchange* x) {
   CARREL_CO_TRY(const auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
   json::object body{
       {"running", sandbox != nullptr}, {"memory_bytes", nullptr}, {"cpu_ms", nullptr}};
-  // A paused one would not answer until it was resumed.
+  // A paused sandbox would not answer until it was resumed.
   const auto booked = x->services().conversation_services.bookings.find(x->id());
   if (sandbox && !(booked && booked->booking->is_paused())) {
     const wire::GuestCall request = wire::MeasureUsage{};

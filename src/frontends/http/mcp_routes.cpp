@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kHeaderMismatch = -32020;
 
-// MCP asks for this against DNS rebinding, although a page that did so would have no token.
+// MCP requires this check against DNS rebinding, although a rebinding page would have no token.
 Result<> check_origin(const net::Head& head) {
   const std::string_view origin = head.header("origin");
   const auto url = parse_server_url(origin);

@@ -14,8 +14,8 @@ class McpSessions {
  public:
   struct Session {
     std::shared_ptr<tools::ToolSession> tool_session;
-    // Null for the one that a conversation's clients without a session share, whose request ids
-    // could collide.
+    // Null in the session that a conversation's sessionless clients share, because their request
+    // ids could collide.
     std::shared_ptr<mcp::Server> server;
     Clock::time_point used;
   };
@@ -26,7 +26,7 @@ class McpSessions {
 
   // Returns the new id.
   std::string open(const ConversationKey& conversation);
-  // With an empty id, the shared one.
+  // An empty `id` finds the session that the conversation's sessionless clients share.
   std::optional<Session> find(const ConversationKey& conversation, const std::string& id);
   void close(const ConversationKey& conversation, const std::string& id);
 
@@ -37,8 +37,8 @@ class McpSessions {
 
   const Services& services_;
   std::map<ConversationKey, Sessions> sessions_;
-  // The latest that were removed, and have not been used since. Their sessions stay, to tell of the
-  // loss if the id is made again.
+  // The most recently removed conversations that have not been used since. Their sessions are kept,
+  // to report the loss if a conversation with the same id is created.
   std::deque<ConversationKey> removed_;
   Clock::time_point pruned_ = Clock::now();
 };

@@ -4,8 +4,8 @@
 
 #include "frontends/http/route.h"
 
-// A list is {"NAME": […], "next_cursor"}. The cursor stands for the last item's key, so that items
-// which come or go meanwhile shift no others.
+// A list has the form {"NAME": […], "next_cursor"}. The cursor encodes the last item's key, so
+// items that are added or removed between pages do not shift the others.
 namespace carrel::frontends::http {
 
 inline constexpr auto kPaging = std::to_array<Parameter>({
@@ -21,7 +21,8 @@ struct Page {
 Result<Page> page_asked(const Exchange& exchange);
 
 using KeyOf = std::function<std::string(const json::object& item)>;
-// `items` need not be in order, and must reach past the page if there are more.
+// `items` need not be sorted. If there is a further page, `items` must include at least one item of
+// it.
 Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of);
 
 }  // namespace carrel::frontends::http

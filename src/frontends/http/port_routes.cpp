@@ -10,20 +10,21 @@
 namespace carrel::frontends::http {
 namespace {
 
-// The caller's credentials, and what would tell of our own origin.
+// Request headers that hold the caller's credentials, or reveal Carrel's own origin.
 constexpr std::string_view kKeptFromSandbox =
     "authorization cookie host origin referer sec-websocket-protocol x-forwarded-prefix";
-// What would let a page in the sandbox speak for the whole origin.
+// Response headers that would let a page in the sandbox affect Carrel's whole origin.
 constexpr std::string_view kKeptFromCaller =
     "set-cookie clear-site-data strict-transport-security alt-svc service-worker-allowed nel "
     "report-to "
     "access-control-allow-credentials cache-control referrer-policy";
-// Without allow-same-origin, a browser gives the page an origin that is no other's.
+// Without allow-same-origin, a browser gives the page a unique origin.
 constexpr std::string_view kOwnOrigin =
     "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads";
 
 struct Preview {
-  // Our part of the path, without a final slash, and the sandbox's with the query.
+  // `prefix` is Carrel's part of the path, without a final slash. `target` is the sandbox's part,
+  // with the query.
   std::string prefix;
   std::string target;
 };
@@ -77,7 +78,7 @@ Handled preview(Exchange* x) {
   co_return co_await pass_to_port(x, std::move(sandbox), port);
 }
 
-// A browser can give a frame no header, so the path itself is the proof.
+// A browser cannot set headers on an iframe's requests, so this signed pass goes in the path.
 struct PreviewPass {
   std::string token;
   std::string tenant;
@@ -124,7 +125,8 @@ Handled follow_pass(Exchange* x) {
   CARREL_CO_CHECK(enter_tenant(who, pass.tenant));
   x->authority = std::move(who);
   x->path["id"] = pass.conversation;
-  // A page that is left open must not undo a sleep, and no server would outlast that anyway.
+  // An open page must not wake a sleeping sandbox, whose server would not have survived the sleep
+  // anyway.
   CARREL_CO_TRY(auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
   if (!sandbox)
     co_return fail(Code::port_closed, "the sandbox is not running", "start its server again");
@@ -136,7 +138,7 @@ Handled preview_with_pass(Exchange* x) {
   if (outcome || is_elsewhere(outcome) || x->response.is_answered() ||
       !x->head().lists("accept", "text/html"))
     co_return outcome;
-  // A person reads this, in the frame.
+  // A person will read this error in the iframe, so it is plain text.
   co_return co_await x->response.reply_text(
       error_lines(outcome.error()), "text/plain; charset=utf-8", http_status(outcome.error().code));
 }

@@ -7,7 +7,7 @@ namespace carrel::frontends::http {
 
 namespace {
 
-// One that is no larger goes in the same packet as its head.
+// A body up to this size is read whole, and sent in one write with its head.
 constexpr uint64_t kLargestHeldBody = uint64_t{64} << 10U;
 constexpr std::chrono::seconds kLongestWaitAfterAnswer{5};
 constexpr Metric kRelayed{"carrel_relayed_requests_total",
@@ -28,7 +28,8 @@ std::string head_for_node(const Exchange& x) {
          x.request.held_body().value_or("");
 }
 
-// Beside the response, because a node may answer before it has read. The node sets the pace.
+// Runs while the response is read, because a node may answer before it has read the body. Reads
+// have no timeout here, since the other node sets the pace.
 Task<> relay_body(Exchange* x, net::Socket* node, bool* is_whole) {
   for (bool open = true; open && !*is_whole;) {
     const Result<std::string_view> piece = co_await x->request.read_piece(true);
@@ -64,7 +65,7 @@ Task<Result<bool>> relay_response(Exchange* x, net::Socket* node) {
     co_return false;
   }
   for (bool is_over = is_empty || response.finished(); open && (!is_over || !bytes.empty());) {
-    // The head goes with the first piece only if that has come already.
+    // The head is sent with the first piece of the body only if that piece has already arrived.
     if (!is_over && (bytes.empty() || !node->unread().empty())) {
       const Result<std::string_view> piece = co_await response.read_body();
       if (!piece) {
@@ -113,7 +114,8 @@ Handled relay_if_elsewhere(Exchange* x, Result<> outcome) {
   const Result<bool> is_reusable = co_await relay_response(x, node.get());
   if (!sent_all) x->response.close_afterwards();
   if (!sent_all && is_reusable) {
-    // Its input stays open, to be drained: closing on unread bytes would destroy the answer.
+    // The client's input stays open to be drained, because closing a socket with unread bytes would
+    // destroy the response.
     x->socket()->end_output();
     x->socket()->limit_waits(std::nullopt, Clock::now() + kLongestWaitAfterAnswer);
   } else if (!sent_all) {

@@ -4,8 +4,8 @@
 
 namespace carrel::frontends::http {
 
-// If the outcome says that another node has the conversation, passes the request on to it, and its
-// response back. Otherwise the outcome stays as it is. Nothing of the request may have been done.
+// If `outcome` says that another node owns the conversation, relays the request to that node and
+// its response back. Otherwise returns `outcome`. The request must not have had any effect yet.
 Handled relay_if_elsewhere(Exchange* x, Result<> outcome);
 
 }  // namespace carrel::frontends::http

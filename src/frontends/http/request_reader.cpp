@@ -40,7 +40,8 @@ Task<Result<json::value>> RequestReader::read_json(bool passes_on) {
   CARREL_CO_TRY(const std::string text, co_await read_text(kLargestJson, "the JSON body"));
   if (trim(text).empty()) co_return json::value();
   const auto parse = [&] {
-    // A tool's arguments over MCP, and a client tool's result on either of its routes.
+    // Numbers keep their spelling in a tool's arguments over MCP, and in a client tool's result on
+    // either of its routes.
     return passes_on
                ? parse_json(text, "the body", {kWholeJson})
                : parse_json(text, "the body", {"params/arguments", "resume/result", "result"});

@@ -19,19 +19,19 @@ class RequestReader {
   const net::Head& head() const { return reader_.head(); }
   Task<Result<>> read_head() { return reader_.read_head(); }
   Task<Result<std::string>> read_text(size_t limit, std::string_view what);
-  // Null for an empty body.
-  // With `passes_on`, the numbers of the whole body keep their spelling: see parse_json().
+  // Returns null for an empty body. With `passes_on`, all numbers in the body keep their spelling:
+  // see parse_json().
   Task<Result<json::value>> read_json(bool passes_on = false);
-  // Passes on a body of any size. The framing gives what must stand before each piece, and after
-  // it.
+  // pass_body_to() copies a body of any size. Framing gives the bytes to write before and after
+  // each piece.
   struct Framing {
     std::string (*before)(uint64_t size) = nullptr;
     std::string_view after;
   };
   Task<Result<uint64_t>> pass_body_to(net::Socket* other, Framing framing);
 
-  // The next part of the body, valid until the next call. Empty at the end. A body that may rest
-  // for any time is `patient`.
+  // Returns the next piece of the body, which is valid until the next call and empty at the end.
+  // With `patient`, the client may pause for any length of time.
   Task<Result<std::string_view>> read_piece(bool patient = false);
 
   bool has_read_body() const { return reader_.finished(); }

@@ -201,7 +201,7 @@ Task<> ResponseWriter::finish(Result<> outcome) {
     std::ignore = co_await write_piece("");
     co_await heartbeat_->join();
   } else if (!outcome) {
-    // All that is left to show that the response is not whole.
+    // Closing the connection is the only remaining way to show that the response is incomplete.
     keep_alive_ = false;
   }
 }

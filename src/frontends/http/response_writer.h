@@ -28,11 +28,11 @@ class ResponseWriter {
   // Returns the head of another node's response. Unless its body `is_framed`, the connection ends.
   std::string start_relayed(int status, net::Headers headers, bool is_framed);
 
-  // For the response, an error included.
+  // Adds a header to the response, even if the response turns out to be an error.
   void add_header(std::string name, std::string value) {
     headers_.emplace_back(std::move(name), std::move(value));
   }
-  // Makes the error that follows a 405.
+  // Gives the next error the status 405, and an Allow header.
   void refuse_method(std::string allowed);
   // These fail only if the client has gone.
   Task<Result<>> reply(const json::value& value, int status = 200);
@@ -45,13 +45,13 @@ class ResponseWriter {
   Task<Result<>> send_event(std::string_view name, const json::value& data,
                             std::string_view id = {});
 
-  // For a stream in the handler's own format. The first piece brings the head with it.
+  // Sends a piece of a stream in the handler's own format. The first piece also sends the head.
   Task<Result<>> send_piece(std::string_view type, std::string_view bytes, bool is_last);
   bool is_answered() const { return phase_ != Phase::unanswered; }
 
   Result<> check_upgrade() const;
   Task<Result<std::shared_ptr<net::WebSocket>>> upgrade();
-  // For a handler that writes the response itself. The connection ends with it.
+  // Lets a handler write the response to the socket itself. The connection is closed afterwards.
   void take_over(int status);
 
   // Completes the response, with the error if it is not too late for that.

@@ -15,7 +15,7 @@ inline constexpr Parameter kTenantParameter{
 
 // One row serves the route, checks its arguments and describes it in OpenAPI.
 struct Route {
-  // "*" for any.
+  // "*" matches any method.
   std::string_view method;
   // {name} is one segment, and {name...} all the rest.
   std::string_view path;
@@ -23,25 +23,26 @@ struct Route {
   std::string_view summary;
   Needs needs = Needs::token;
   bool makes_conversation = false;
-  // Then it need not wait for a node that has them.
+  // The route deletes the conversation's files, so it need not wait for a node that has them.
   bool gives_up_files = false;
   Parameters query;
   // The members of a JSON body.
   Parameters fields;
-  // Or the media types of a body that the handler reads itself, with spaces between.
+  // In place of `fields`: the space-separated media types of a body that the handler reads itself.
   std::string_view takes;
   // Statuses of success, with spaces between.
   std::string statuses = "200";
-  // A schema of schemas.cpp, or a media type. With `streams`, that is the schema of each event.
+  // `gives` is the response's schema in schemas.cpp, or a media type. `streams` is the schema of
+  // each event, if the route can stream.
   std::string_view gives;
   std::string_view streams;
   std::function<Handled(Exchange*)> handle;
 
-  // With `tenant`, for a route about one conversation.
+  // Returns `query`, plus the `tenant` parameter if the route is about one conversation.
   std::vector<Parameter> whole_query() const;
 };
 
-// Each is in the file of its name.
+// Each group of routes is defined in the file of the same name.
 std::vector<Route> conversation_routes();
 std::vector<Route> sandbox_routes();
 std::vector<Route> terminal_routes();

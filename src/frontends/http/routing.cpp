@@ -69,7 +69,7 @@ Result<Arguments> read_query(Parameters parameters, std::string_view text) {
 
 void record_request(const Exchange& exchange, std::string_view operation, const Result<>& outcome,
                     Clock::duration taken) {
-  // The number that servers log for a client that left before its answer.
+  // 499 is the conventional status to log for a client that left before its response.
   const bool left = !outcome && exchange.cancellation.cancelled() && !exchange.interruption();
   const int status = left && exchange.response.status() >= 400 ? 499 : exchange.response.status();
   Metrics& metrics = exchange.services().metrics;

@@ -15,12 +15,13 @@ std::string_view query_in(const net::Head& head);
 
 using Captures = std::map<std::string_view, std::string>;
 
-// What the path has in the pattern's places, still percent-encoded.
+// Matches `path` against `pattern`, and returns the captured segments, still percent-encoded.
 std::optional<Captures> match(std::string_view pattern, std::string_view path);
 std::unexpected<Error> bad_escape();
 Result<Arguments> read_query(Parameters parameters, std::string_view text);
 
-// The path and the query stay out of the log, since they may hold anything.
+// Logs the request and updates the metrics. The path and the query are not logged, since they may
+// hold anything.
 void record_request(const Exchange& exchange, std::string_view operation, const Result<>& outcome,
                     Clock::duration taken);
 

@@ -1,4 +1,5 @@
-// Commands and files. Each shows the user's pending notices, and consumes none.
+// Routes for commands and files. Each reports the user's pending notices without acknowledging
+// them.
 #include "frontends/http/download.h"
 #include "frontends/http/route.h"
 #include "lib/base/text.h"
@@ -86,7 +87,7 @@ class Output {
     std::string& held = held_[stream == Stream::err ? 1 : 0];
     if (!exchange_.response.sends_events()) {
       text_.of(stream).append(bytes);
-      // A gap in the middle could not be marked, so exact bytes are those from the start.
+      // Base64 output cannot mark a gap in the middle, so only its first bytes are kept.
       if (base64_) held += bytes.substr(0, kBufferedOutput - held.size());
       co_return;
     }
@@ -124,7 +125,8 @@ class Output {
 Handled exec(Exchange* x) {
   CARREL_CO_TRY(Execution execution, read_execution(x->body));
   CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
-  // Now, so that they are about this sandbox, whatever becomes of it while the command runs.
+  // Read the notices now, so that they describe this sandbox, whatever happens to it while the
+  // command runs.
   const std::vector<Notice> notices = co_await user_notices(x);
   if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
   CARREL_CO_CHECK(x->cancellation.check());
@@ -156,7 +158,8 @@ constexpr std::array kFileQuery{kPath};
 constexpr std::array kRemoveQuery{
     kPath, Parameter{"recursive", Type::boolean, false, "Remove a folder with all that it holds."}};
 
-// The headers go on an error too: a file may be missing because the sandbox was reset.
+// Adds the Carrel-Generation and Carrel-Notices headers. An error gets them too, because a file may
+// be missing after a reset.
 Task<Result<Transfer>> start_file_call(Exchange* x, wire::GuestCall request) {
   CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   const std::vector<Notice> notices = co_await user_notices(x);

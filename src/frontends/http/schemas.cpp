@@ -6,9 +6,8 @@ namespace carrel::frontends::http {
 namespace {
 
 // Members are NAME:TYPE. A type is one of JSON's, a schema's name, [TYPE], {TYPE} for a map, or
-// (a|b) for one of those words; with ? it may be null. "+Name" has all of that schema's members,
-// and
-// "..." says that there are others.
+// (a|b) for one of those words; with ? it may be null. "+Name" adds all of that schema's members,
+// and "..." allows other members.
 struct Shape {
   std::string_view name;
   std::string_view members;

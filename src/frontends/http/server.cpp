@@ -18,7 +18,7 @@ constexpr auto kLongestHead = 10s;
 // Longer than the minute that load balancers keep an idle connection, so that they close first.
 constexpr auto kLongestIdle = 75s;
 constexpr auto kLongestLinger = 5s;
-// For an interrupted exchange to say why.
+// How long an interrupted exchange has to send its error.
 constexpr auto kInterruptGrace = 500ms;
 constexpr auto kTick = 200ms;
 
@@ -51,7 +51,8 @@ void Server::adopt_remote(Fd connection, const net::Tls* tls, Origin origin) {
 
 void Server::adopt_local(Fd connection) { adopt(std::move(connection), Origin::local, nullptr); }
 
-// Those who connect and say nothing must not use up the descriptors that callers need.
+// Closes the oldest unauthenticated connection if there are too many, so that they cannot use up
+// the descriptors that real callers need.
 void Server::make_room_for_anonymous() {
   if (connections_.size() < most_anonymous_) return;
   const auto is_anonymous = [](const auto& each) {
@@ -132,7 +133,7 @@ Task<> Server::watch_hangups() {
     const int count = ::epoll_wait(hangups_.get(), events.data(), events.size(), 0);
     for (int i = 0; i < count; ++i) {
       const auto found = connections_.find(events[i].data.u64);
-      // Ending the input ourselves looks the same.
+      // A socket whose input was ended here after a timeout also reports a hang-up.
       if (found == connections_.end() || found->second.socket->timed_out()) continue;
       found->second.hung_up = true;
       if (Exchange* exchange = found->second.exchange) exchange->cancellation.cancel();
@@ -192,7 +193,7 @@ void Server::hurry() {
 
 Task<> Server::close() {
   draining_ = true;
-  // Not retryable, because it may have run in part.
+  // The code is not a retryable one, because the call may have partly run.
   const Error stopped{Code::sandbox_lost, "the daemon was stopped during the call",
                       "the call may have run in part; conversations keep their files"};
   for (auto& [number, connection] : connections_) interrupt(connection, stopped);

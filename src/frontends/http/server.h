@@ -8,14 +8,14 @@
 
 namespace carrel::frontends::http {
 
-// HTTP connections, from their first byte to their end.
+// Owns the HTTP connections, and serves their requests.
 class Server {
  public:
   Server(const Services& services, CliFrontend& cli);
 
   // `tls`, if set, outlives the server.
   void adopt_remote(Fd connection, const net::Tls* tls, Origin origin);
-  // One whose peer is known to be the daemon's own user.
+  // Serves a connection whose peer is known to be the daemon's own user.
   void adopt_local(Fd connection);
 
   // Ends idle connections, and returns once the requests that are under way have been answered, or
@@ -29,7 +29,7 @@ class Server {
   struct Connection {
     std::shared_ptr<net::Socket> socket;
     Origin origin = Origin::remote;
-    // Until it has shown a token, it may be dropped to make room.
+    // Until the client has authenticated, the connection may be closed to make room.
     bool is_anonymous = true;
     bool hung_up = false;
     Exchange* exchange = nullptr;
@@ -50,11 +50,12 @@ class Server {
   Worker parser_;
   Shared shared_;
   e2b::Frontend e2b_{shared_.services};
-  // By the order of their arrival.
+  // Keyed by order of arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;
   size_t most_anonymous_;
-  // An epoll set that reports only hang-ups, which nobody is reading for while a command runs.
+  // An epoll set that reports only hang-ups. Nothing reads a socket while its command runs, so they
+  // would otherwise go unnoticed.
   WatchedFd hangups_;
   Event changed_;
   Event clock_;

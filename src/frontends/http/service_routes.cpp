@@ -24,7 +24,7 @@ Handled openapi(Exchange* x) {
 }
 
 Handled metrics(Exchange* x) {
-  // They count every tenant's work, but a scraper should not need an admin's power.
+  // Metrics cover every tenant, but a scraper should not need an admin's token.
   const Scope& scope = x->who()->scope;
   if (scope.tenant != kDefaultTenant || scope.conversation)
     CARREL_CO_CHECK(

@@ -20,7 +20,7 @@ constexpr auto kTokenFields = std::to_array<Parameter>({
 
 Handled create_token(Exchange* x) {
   for (const std::string_view list : {"environments", "grants"}) {
-    // Whoever sends an empty list means "none", and would get the default, which is wider.
+    // A caller who sends an empty list means "none", but would get the default, which is wider.
     if (x->body.has(list) && x->body.list(list).empty()) {
       co_return fail(
           Code::invalid_request, concat(quote(list), " is empty"),

@@ -39,7 +39,8 @@ Handled activate(Exchange* x, turns::TurnRequest request) {
   x->response.add_header("Carrel-Turn", following.log->row().id);
   following.log->wake_when(x->cancellation);
   if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
-  // Only for one that is sent again: a new activation's events have not been seen.
+  // Last-Event-ID applies only to an activation that is sent again, since a new activation's events
+  // cannot have been seen.
   size_t position = seen && !following.is_new ? std::min(*seen, following.last.value_or(SIZE_MAX))
                                               : following.position;
   for (;; ++position) {

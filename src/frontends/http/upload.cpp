@@ -17,7 +17,7 @@ Task<> Upload::send(Exchange* exchange) {
   const RequestReader::Framing plain;
   sent_ = co_await exchange->request.pass_body_to(&stream_, plain);
   if (sent_) stream_.end_output();
-  // A job that has closed its end has a reason of its own to give.
+  // If the job closed its end, the job's own error is the one to report.
   if (!sent_ && stream_.peer_has_closed()) sent_ = 0;
   if (!sent_) exchange->cancellation.cancel();
 }

@@ -8,11 +8,11 @@ namespace carrel::frontends::http {
 // Passes a request's body to a content job, as its input.
 class Upload {
  public:
-  // `job` gets its input, and is cancelled if the body is cut short.
+  // Sets the input of `job`. The job is cancelled if the body is cut short.
   static Result<std::unique_ptr<Upload>> start(Exchange& exchange, ContentJob& job);
   Upload(Exchange& exchange, Fd socket);
 
-  // Call this when the job has ended. Its error comes before the job's own.
+  // Call this after the job has ended. An error from here takes precedence over the job's own.
   Task<Result<uint64_t>> finish();
 
  private:

@@ -4,7 +4,7 @@
 
 namespace carrel::frontends::mcp {
 
-// What carries the lines of one MCP connection.
+// The transport of one MCP connection.
 class Carrier {
  public:
   Carrier() = default;
@@ -12,20 +12,21 @@ class Carrier {
   Carrier& operator=(const Carrier&) = delete;
   virtual ~Carrier() = default;
 
-  // Valid until the next call. Empty when the input has ended, and nothing if the client has gone.
+  // Returns the next bytes, which are valid until the next call. They are empty at the end of the
+  // input, and nullopt if the client has gone.
   virtual Task<std::optional<std::string_view>> read() = 0;
   virtual Task<bool> write(std::string_view bytes) = 0;
-  // Ends both.
+  // Ends both reading and writing.
   virtual void close() {}
 };
 
 // The CLI calls the daemon, whereas the daemon calls a guest, so `output` differs between them.
 std::unique_ptr<Carrier> channel_carrier(std::shared_ptr<Channel> channel, wire::Stream output);
-// The CLI's own standard input and output, which wait in `parcel`. That spares each message a way
-// through the CLI.
+// Uses the CLI's own standard input and output, whose descriptors are received from the socket
+// `parcel`. Messages then need not pass through the CLI.
 Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel);
 
-// For both ways.
+// Reads from and writes to one socket.
 Result<std::unique_ptr<Carrier>> socket_carrier(Loop& loop, Fd socket);
 
 }  // namespace carrel::frontends::mcp

@@ -11,13 +11,13 @@ enum class Era : uint8_t { handshake, stateless };
 
 using namespace mcp_words;
 
-// The one in a request's _meta; empty if there is none.
+// Returns the protocol version in a request's _meta, or an empty string if there is none.
 std::string stated_version(const json::object* params);
 const json::object* stated_capabilities(const json::object* params);
 // Whether a client with these capabilities can show its user a form.
 bool offers_forms(const json::object* capabilities);
 RpcError unsupported_version(std::string_view version);
-// Whether the _meta has all that the stateless era wants.
+// Checks that _meta has the version and capabilities that the stateless era requires.
 RpcResult<Era> check_stateless(const json::object* params);
 
 class EraTracker {

@@ -15,7 +15,7 @@ using tools::CallState;
 using tools::Elicitation;
 using tools::error_text;
 
-// Its responses are all held until the last is ready.
+// A batch is limited because all its responses are held until the last is ready.
 constexpr size_t kLargestBatch = 32;
 
 std::unexpected<RpcError> internal(const Error& error) {
@@ -30,7 +30,8 @@ json::value progress_message(const json::value& token, int64_t seconds, uint64_t
                                           " bytes of output so far")}});
 }
 
-// Progress must rise, also from what we reported while the call waited for its turn.
+// Progress must increase, so `offset` adds the progress that was reported while the call was still
+// waiting to start.
 std::optional<json::value> relayed_progress(const json::value& token, json::object report,
                                             int64_t offset, std::optional<double>& last) {
   if (!report["progress"].is_number()) return std::nullopt;
@@ -229,7 +230,7 @@ tools::ToolCall Server::request_from(const Sender& sender, std::shared_ptr<CallS
           .interactive = sender.interactive};
 }
 
-// On one page, because some clients ask for no second.
+// Returns all tools on one page, because some clients never ask for a second.
 Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallState> state) {
   tools::ToolCall call = request_from(*sender, std::move(state));
   const Result<tools::Catalogue> catalogue = co_await tools::survey(&call);

@@ -7,13 +7,14 @@
 
 namespace carrel::frontends::mcp {
 
-// Whoever sent one message.
+// The sender of one message.
 struct Sender {
   const Authority* who = nullptr;
   std::function<Task<>(json::value)> notify;
-  // If set, it cancels the message's calls.
+  // If set, cancelling this cancels the message's calls.
   Cancellation* cancellation = nullptr;
-  // What the response carries. It counts as told only once that has arrived.
+  // The notices and remarks in the response. They count as delivered only once the response has
+  // arrived.
   tools::News carried;
   // Whether notify() reaches the client, and its answer can find this session.
   bool takes_requests = true;
@@ -26,11 +27,12 @@ class Server {
   Server(Loop& loop, std::shared_ptr<tools::ToolSession> tool_session)
       : loop_(loop), tool_session_(std::move(tool_session)) {}
 
-  // Many of these may be under way at once. There is no response to a notification, or to a request
-  // that was cancelled.
+  // Handles one message; many calls may run at once. Returns no response for a notification, or for
+  // a request that was cancelled.
   Task<std::optional<json::value>> handle(json::value message, Sender* sender);
   void cancel_all();
-  // The client can send nothing more, so no question of ours will be answered.
+  // Call this when the client's input has ended. It abandons the open elicitations, which can no
+  // longer be answered.
   void stop_asking();
   // For the handshake era: says whenever the list of tools changes, until `until` is cancelled.
   Task<> announce_changes(const Sender* sender, Cancellation* until);
@@ -42,7 +44,7 @@ class Server {
   tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
   Task<RpcResult<>> list_tools(const Sender* sender, std::shared_ptr<tools::CallState> state);
   Task<RpcResult<>> listen(Request request, const Sender* sender, Cancellation* until);
-  // False if the wait has ended for another reason.
+  // Waits for the list of tools to change. Returns false if the wait ended for another reason.
   Task<bool> next_change(uint64_t* seen, Cancellation* until);
   void wake_when(Cancellation& cancellation);
   Task<json::object> with_news(tools::ToolResult result, Sender* sender,
@@ -71,7 +73,7 @@ class Server {
     std::optional<json::object> answer;
   };
   std::map<std::string, std::shared_ptr<Question>> questions_;
-  // By the id's JSON text.
+  // The open requests, keyed by the JSON text of their ids.
   std::map<std::string, std::shared_ptr<tools::CallState>> open_;
 };
 

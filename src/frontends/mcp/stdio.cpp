@@ -99,8 +99,8 @@ class Connection {
       co_await send(std::move(message.error()));
       co_return;
     }
-    // Past these bounds nothing more is read until a call ends, which slows the client and spares
-    // us.
+    // Past these limits nothing more is read until a call ends, which slows the client and bounds
+    // the daemon's memory.
     const size_t size = line->text.size();
     const bool is_notification =
         (message->is_object() && !message->get_object().contains("id")) || is_response(*message);

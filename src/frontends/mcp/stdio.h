@@ -11,7 +11,7 @@ namespace carrel::frontends::mcp {
 Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Fd streams, Target target);
 
-// The same for the shim.
+// Like serve_stdio(), for a program inside a sandbox that connects through the shim.
 Task<> serve_inside(const Services* services, const ShimConnection* shim);
 
 }  // namespace carrel::frontends::mcp

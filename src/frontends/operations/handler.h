@@ -34,7 +34,7 @@ using Answered = Task<Result<Answer>>;
 
 Answer shown(json::object value, Table table = {});
 Answer listing(json::array items, std::initializer_list<std::string_view> columns);
-// {"removed": [name]}
+// Returns the answer {"removed": [name]}.
 Answer removal(const std::string& name, std::vector<std::string> remarks = {});
 
 // Handlers by the ids of their rows. Each group is in the file of its name.
