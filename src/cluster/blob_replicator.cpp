@@ -4,7 +4,6 @@
 #include "lib/async/log.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
-#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
 #include "model/plan/plan.h"
@@ -46,9 +45,9 @@ bool BlobReplicator::is_here(std::string_view kind, std::string_view name) const
 }
 
 Task<Result<>> BlobReplicator::open() {
+  if (!has_bucket()) co_return Result<>();
   for (const std::string_view kind : {layout::kLayers, layout::kBundles}) {
     const auto job = [&] { return list_directory(path_of_tree(kind, "")); };
-    if (!has_bucket()) break;
     CARREL_CO_TRY(const std::vector<std::string> names, co_await on_own_thread(&loop_, job));
     for (const std::string& name : names) {
       if (from_hex(name)) publish(kind, name);
@@ -159,7 +158,7 @@ Task<Result<SavedTree>> BlobReplicator::upload(Archive archive, std::string_view
   // Never the name of an earlier object, so that a failed upload spoils none.
   SavedTree tree{std::string(kind), name, concat(kind, "/", name, "-", random_id(), ".tar.zst"),
                  archive.digest,    0,    archive.made_ms};
-  CARREL_CO_CHECK(co_await queries_.doom_object(tree.object, kLongestUploadMs));
+  CARREL_CO_CHECK(co_await queries_.schedule_deletion(tree.object, kLongestUploadMs));
   const wire::ContentCall call = wire::PutObject{concat(membership_.bucket(), "/", tree.object)};
   CARREL_CO_CHECK(co_await run_tree_job(&loop_, call, archive.file));
   co_return tree;
@@ -172,23 +171,23 @@ Task<Result<>> BlobReplicator::forget_disk(std::string disk) {
 }
 
 void BlobReplicator::publish(std::string_view kind, const std::string& name) {
-  if (has_bucket()) owed_.emplace(kind, name);
+  if (has_bucket()) pending_uploads_.emplace(kind, name);
 }
 
-Task<Result<>> BlobReplicator::upload_what_is_owed() {
-  for (const auto& [kind, name] : std::set(owed_)) {
+Task<Result<>> BlobReplicator::upload_pending() {
+  for (const auto& [kind, name] : std::set(pending_uploads_)) {
     CARREL_CO_TRY(const auto saved, co_await queries_.find_saved_tree(kind, name));
     if (!saved && is_here(kind, name)) {
       CARREL_CO_TRY(const Archive archive, co_await pack(kind, name));
       CARREL_CO_TRY(const SavedTree tree, co_await upload(archive, kind, name));
       CARREL_CO_CHECK(co_await queries_.save_tree(tree));
     }
-    owed_.erase({kind, name});
+    pending_uploads_.erase({kind, name});
   }
   co_return Result<>();
 }
 
-Task<Result<>> BlobReplicator::delete_doomed_objects() {
+Task<Result<>> BlobReplicator::delete_due_objects() {
   constexpr int64_t kAtOnce = 50;
   for (bool more = has_bucket(); more;) {
     CARREL_CO_TRY(const std::vector<std::string> objects,

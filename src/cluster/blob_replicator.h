@@ -42,8 +42,8 @@ class BlobReplicator final : public BlobSharing {
 
   // For a layer or a bundle. Until it is uploaded, other nodes get it from this one.
   void publish(std::string_view kind, const std::string& name) override;
-  Task<Result<>> upload_what_is_owed();
-  Task<Result<>> delete_doomed_objects();
+  Task<Result<>> upload_pending();
+  Task<Result<>> delete_due_objects();
   Task<Result<>> collect();
 
  private:
@@ -57,7 +57,7 @@ class BlobReplicator final : public BlobSharing {
   Membership& membership_;
   std::string folder_;
   KeyedMutex obtaining_{loop_};
-  std::set<std::pair<std::string, std::string>> owed_;
+  std::set<std::pair<std::string, std::string>> pending_uploads_;
 };
 
 // Writes to it, and deletes that again.

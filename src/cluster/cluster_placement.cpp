@@ -10,22 +10,22 @@ constexpr Metric kTakeovers{
     "carrel_takeovers_total",
     "Conversations taken from a node without a lease, by what became of their files."};
 
-Result<db::Takeover::Verdict> verdict_on(const OrphanedConversation& stranded, const Node& owner) {
-  const Recovery recovery = recovery_for(stranded);
+Result<db::Takeover::Verdict> verdict_on(const OrphanedConversation& orphan, const Node& owner) {
+  const Recovery recovery = recovery_for(orphan);
   if (recovery == Recovery::wait)
     return node_unavailable(concat("the conversation's files are on the node ", quote(owner.name),
                                    ", which is ", owner.state_name()),
                             "start that node again, or give the files up with `carrel reset`");
-  db::Takeover::Verdict verdict{stranded.conversation,
-                                recovery == Recovery::move || stranded.gives_up_files};
-  if (recovery == Recovery::move && stranded.unsaved_snapshots.empty()) return verdict;
+  db::Takeover::Verdict verdict{orphan.conversation,
+                                recovery == Recovery::move || orphan.gives_up_files};
+  if (recovery == Recovery::move && orphan.unsaved_snapshots.empty()) return verdict;
   Conversation& next = verdict.conversation;
   const std::string cause = concat("its node ", quote(owner.name), " was ", owner.state_name());
   const NoticeText notice_text = with_lost_snapshots(
       recovery == Recovery::move ? restarted_because(cause)
-      : stranded.saved           ? went_back_to(stranded.saved->saved_ms, cause)
-                       : reset_because(cause + ", and no copy of its files had been saved"),
-      stranded.unsaved_snapshots);
+      : orphan.saved             ? went_back_to(orphan.saved->saved_ms, cause)
+                     : reset_because(cause + ", and no copy of its files had been saved"),
+      orphan.unsaved_snapshots);
   next.awake = false;
   // Its last use was not stored.
   next.last_active_ms = unix_milliseconds();
@@ -46,19 +46,18 @@ Task<Result<>> ClusterPlacement::take_from(Node owner, ConversationKey key, Clai
   if (owner.state != Node::State::stopped && !membership_.can_tell_loss())
     co_return node_unavailable(
         concat("the node ", quote(owner.name), " has no lease, and may be about to renew it"));
-  CARREL_CO_TRY(const Node heir, co_await choose_node(claim));
+  CARREL_CO_TRY(const Node new_owner, co_await choose_node(claim));
   std::optional<bool> lost_files;
   const auto decide = [&, has_bucket = replicator_.has_bucket()](
-                          OrphanedConversation stranded) -> Result<db::Takeover::Verdict> {
-    stranded.has_bucket = has_bucket;
-    stranded.gives_up_files =
-        claim.giving_up != nullptr && require_shell(*claim.giving_up) &&
-        require_environment(*claim.giving_up, stranded.conversation.environment);
-    CARREL_TRY(auto verdict, verdict_on(stranded, owner));
+                          OrphanedConversation orphan) -> Result<db::Takeover::Verdict> {
+    orphan.has_bucket = has_bucket;
+    orphan.gives_up_files = claim.giving_up != nullptr && require_shell(*claim.giving_up) &&
+                            require_environment(*claim.giving_up, orphan.conversation.environment);
+    CARREL_TRY(auto verdict, verdict_on(orphan, owner));
     lost_files = !verdict.event.type.empty();
     return verdict;
   };
-  const db::Takeover takeover{key, owner.id, heir.id, decide};
+  const db::Takeover takeover{key, owner.id, new_owner.id, decide};
   CARREL_CO_CHECK(co_await queries_.take_over(&takeover));
   if (!lost_files) co_return Result<>();
   metrics_.count(kTakeovers, *lost_files ? R"(files="lost")" : R"(files="whole")");
@@ -66,7 +65,7 @@ Task<Result<>> ClusterPlacement::take_from(Node owner, ConversationKey key, Clai
                                        .add("tenant", key.tenant)
                                        .add("conversation", key.id)
                                        .add("from", owner.name)
-                                       .add("to", heir.name)
+                                       .add("to", new_owner.name)
                                        .add("lost_files", *lost_files));
   co_return Result<>();
 }

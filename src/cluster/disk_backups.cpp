@@ -65,7 +65,7 @@ Task<Result<bool>> DiskBackups::save_one_disk(ConversationKey key) {
   CARREL_CO_TRY(const ConversationLock lock, co_await registry_.lock(key));
   // It may have been reset or removed meanwhile.
   if (!replicator_.is_here(layout::kDisks, tree.name)) {
-    CARREL_CO_CHECK(co_await trees_.doom_object(tree.object, 0));
+    CARREL_CO_CHECK(co_await trees_.schedule_deletion(tree.object, 0));
     co_return true;
   }
   CARREL_CO_CHECK(co_await trees_.save_tree(tree));

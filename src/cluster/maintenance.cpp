@@ -16,11 +16,11 @@ constexpr int kLastAttempts = 3;
 void Maintenance::start() {
   if (!membership_.is_shared()) return;
   backups_.became_unsaved.subscribe([this] {
-    has_news_ = true;
+    has_unsaved_ = true;
     changed_.notify();
   });
   tasks_.emplace_back(conversations_.deps.loop, keep_tidying());
-  tasks_.emplace_back(conversations_.deps.loop, keep_up());
+  tasks_.emplace_back(conversations_.deps.loop, keep_catching_up());
 }
 
 Task<> Maintenance::stop() {
@@ -30,7 +30,7 @@ Task<> Maintenance::stop() {
 }
 
 Task<Result<>> Maintenance::upload() {
-  const Result<> content = co_await replicator_.upload_what_is_owed();
+  const Result<> content = co_await replicator_.upload_pending();
   CARREL_CO_CHECK(co_await backups_.save_files());
   co_return content;
 }
@@ -65,7 +65,7 @@ Task<Result<>> Maintenance::tidy_after_takeovers() {
 
 // Each request does this too. Here it is for what lasts: a revoked token's streams, a live
 // sandbox's rules.
-Task<> Maintenance::keep_up() {
+Task<> Maintenance::keep_catching_up() {
   for (Clock::time_point due; !is_stopping_;
        co_await changed_.wait_until(is_stopping_ ? Clock::now() : due)) {
     if (Clock::now() < due) continue;
@@ -76,21 +76,21 @@ Task<> Maintenance::keep_up() {
 
 Task<> Maintenance::keep_tidying() {
   db::NodeQueries nodes(conversations_.deps.database);
-  std::string trouble;
+  std::string last_error;
   for (Clock::time_point tidy_at; !is_stopping_;) {
-    has_news_ = false;
+    has_unsaved_ = false;
     Result<> done = co_await upload();
     if (!is_stopping_ && Clock::now() >= tidy_at) {
       tidy_at = Clock::now() + (kLeasesBetweenTidying * membership_.lease());
       Result<> tidied = co_await tidy_after_takeovers();
-      if (tidied) tidied = co_await replicator_.delete_doomed_objects();
-      if (tidied) tidied = co_await nodes.forget_the_old();
+      if (tidied) tidied = co_await replicator_.delete_due_objects();
+      if (tidied) tidied = co_await nodes.prune();
       if (done) done = tidied;
     }
     if (const std::string now = done ? "" : done.error().message;
-        std::exchange(trouble, now) != now && !done)
+        std::exchange(last_error, now) != now && !done)
       log_error(now);
-    if (!is_stopping_ && !(has_news_ && done))
+    if (!is_stopping_ && !(has_unsaved_ && done))
       co_await changed_.wait_until(Clock::now() + (membership_.lease() / 5));
   }
 }

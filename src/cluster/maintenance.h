@@ -26,7 +26,7 @@ class Maintenance {
   Task<Result<>> upload();
   Task<Result<>> tidy_after_takeovers();
   Task<> keep_tidying();
-  Task<> keep_up();
+  Task<> keep_catching_up();
 
   ConversationServices& conversations_;
   Membership& membership_;
@@ -34,7 +34,7 @@ class Maintenance {
   DiskBackups& backups_;
   Event changed_;
   std::vector<SideTask> tasks_;
-  bool has_news_ = false;
+  bool has_unsaved_ = false;
   bool is_stopping_ = false;
 };
 

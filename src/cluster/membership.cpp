@@ -72,12 +72,12 @@ Task<Result<>> Membership::renew_once(int64_t lease_ms) {
 }
 
 Task<> Membership::keep_lease() {
-  for (std::string trouble; !is_leaving_ && !is_deposed_;) {
+  for (std::string last_error; !is_leaving_ && !is_deposed_;) {
     const Node::State told = self_.state;
     const Result<> renewed = co_await renew_once(lease() / std::chrono::milliseconds(1));
     if (!renewed) in_touch_since_ = Clock::now();
     if (const std::string now = renewed ? "" : renewed.error().message;
-        std::exchange(trouble, now) != now)
+        std::exchange(last_error, now) != now)
       renewed ? log_info("renewed the lease again")
               : log_error("could not renew the lease: " + now);
     if (!is_leaving_ && told == self_.state)

@@ -60,29 +60,21 @@ Task<Result<std::vector<Node>>> NodeQueries::list_nodes() {
 }
 
 Task<Result<>> NodeQueries::ask_to_drain(std::string node) {
-  const auto job = [&] {
-    return database_.query("UPDATE nodes SET state = 1 WHERE id = ? AND state = 0", {node});
-  };
-  co_return co_await worker_.run(job);
+  return query("UPDATE nodes SET state = 1 WHERE id = ? AND state = 0", {node});
 }
 
 Task<Result<std::vector<Change>>> NodeQueries::changes_after(int64_t number) {
-  std::vector<Change> changes;
-  const auto job = [&] {
-    return database_.query(
-        number < 0
-            ? "SELECT revision, ?1, 0, ?1 FROM cluster_facts WHERE ?2 < 0"
-            : "SELECT seq, node, topic, name FROM changes WHERE seq > ?2 AND ?1 <> '' ORDER BY seq",
-        {node_, number}, [&](const Row& row) {
-          changes.push_back({row.number(0), row.text(1) == node_, static_cast<Topic>(row.number(2)),
-                             row.text(3)});
-        });
-  };
-  CARREL_CO_CHECK(co_await worker_.run(job));
-  co_return changes;
+  return select_all(
+      number < 0
+          ? "SELECT revision, ?1, 0, ?1 FROM cluster_facts WHERE ?2 < 0"
+          : "SELECT seq, node, topic, name FROM changes WHERE seq > ?2 AND ?1 <> '' ORDER BY seq",
+      {node_, number}, [this](const Row& row) {
+        return Change{row.number(0), row.text(1) == node_, static_cast<Topic>(row.number(2)),
+                      row.text(3)};
+      });
 }
 
-Task<Result<>> NodeQueries::forget_the_old() {
+Task<Result<>> NodeQueries::prune() {
   const auto write = [&]() -> Result<> {
     CARREL_CHECK(database_.query(
         "DELETE FROM changes WHERE seq IN (SELECT seq FROM changes WHERE time_ms < carrel_now() - "
@@ -100,8 +92,7 @@ Task<Result<>> NodeQueries::forget_the_old() {
         "LOCKED)",
         {});
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 }  // namespace carrel::db

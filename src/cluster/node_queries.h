@@ -44,7 +44,7 @@ class NodeQueries : public Queries {
   // After -1, one that has only the number of the newest.
   Task<Result<std::vector<Change>>> changes_after(int64_t number);
   // Changes, and nodes that have been away, after a day.
-  Task<Result<>> forget_the_old();
+  Task<Result<>> prune();
 };
 
 }  // namespace carrel::db

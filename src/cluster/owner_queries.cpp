@@ -67,8 +67,7 @@ Task<Result<>> OwnerQueries::claim(ConversationKey key, std::string node) {
         "INSERT INTO owners VALUES (?, ?, ?, carrel_now() + 86400000) ON CONFLICT DO NOTHING",
         {key.tenant, key.id, node});
   };
-  const auto job = [&] { return database_.transact(write, Database::Durability::unsynced); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write, Database::Durability::unsynced);
 }
 
 Result<> OwnerQueries::move_files(const Takeover& takeover, Conversation conversation,
@@ -78,17 +77,17 @@ Result<> OwnerQueries::move_files(const Takeover& takeover, Conversation convers
   if (bookings.contains(key.id))
     conversation.booking = std::make_shared<Booking>(bookings.at(key.id).booking);
   std::map<std::string, bool> snapshots;
-  OrphanedConversation stranded{.conversation = conversation, .node_has_stopped = node_has_stopped};
+  OrphanedConversation orphan{.conversation = conversation, .node_has_stopped = node_has_stopped};
   const auto take_snapshot = [&](const Row& row) {
     snapshots[row.text(0)] = row.number(2) != 0;
-    if (row.number(2) == 0) stranded.unsaved_snapshots.push_back(row.text(1));
+    if (row.number(2) == 0) orphan.unsaved_snapshots.push_back(row.text(1));
   };
   CARREL_CHECK(
       database_.query("SELECT disk, name, (SELECT count(*) FROM saved_trees t WHERE kind = 'disks' "
                       "AND t.name = s.disk) FROM snapshots s WHERE tenant = ? AND conversation = ?",
                       {key.tenant, key.id}, take_snapshot));
-  CARREL_TRY(stranded.saved, read_saved_tree(database_, "disks", conversation.disk));
-  CARREL_TRY(Takeover::Verdict verdict, takeover.decide(stranded));
+  CARREL_TRY(orphan.saved, read_saved_tree(database_, "disks", conversation.disk));
+  CARREL_TRY(Takeover::Verdict verdict, takeover.decide(orphan));
 
   const auto leave_to_old_node = [&](const std::string& disk) {
     return disk.empty() ? Result<>() : add_chore(database_, takeover.from, disk, 0);
@@ -121,11 +120,11 @@ Result<> OwnerQueries::move_files(const Takeover& takeover, Conversation convers
 Task<Result<>> OwnerQueries::take_over(const Takeover* takeover) {
   const ConversationKey& key = takeover->key;
   const auto write = [&]() -> Result<> {
-    bool is_still_its = false;
+    bool has_same_owner = false;
     CARREL_CHECK(database_.query(
         "SELECT 1 FROM owners WHERE tenant = ? AND conversation = ? AND node = ? FOR UPDATE",
-        {key.tenant, key.id, takeover->from}, [&](const Row&) { is_still_its = true; }));
-    if (!is_still_its) return {};
+        {key.tenant, key.id, takeover->from}, [&](const Row&) { has_same_owner = true; }));
+    if (!has_same_owner) return {};
     std::optional<Node::State> state;
     CARREL_CHECK(database_.query(
         "UPDATE nodes SET epoch = epoch + 1, state = CASE WHEN state = 2 THEN 2 ELSE 3 END WHERE "
@@ -139,26 +138,20 @@ Task<Result<>> OwnerQueries::take_over(const Takeover* takeover) {
     return database_.query("UPDATE owners SET node = ? WHERE tenant = ? AND conversation = ?",
                            {takeover->to, key.tenant, key.id});
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 Task<Result<std::vector<ConversationKey>>> OwnerQueries::claim_overdue(int64_t limit) {
-  std::vector<ConversationKey> keys;
   // Each is put off first, so that one which must wait for its node keeps no other waiting.
-  const auto job = [&] {
-    return database_.query(
-        "UPDATE owners SET next_look_ms = carrel_now() + 600000 WHERE (tenant, conversation) IN "
-        "(SELECT o.tenant, o.conversation FROM nodes n JOIN owners o ON o.node = n.id JOIN "
-        "conversations c ON c.tenant = o.tenant AND c.id = o.conversation LEFT JOIN bookings b ON "
-        "b.conversation = c.id "
-        "WHERE n.lease_until_ms < carrel_now() AND o.next_look_ms < carrel_now() AND (c.disk <> '' "
-        "AND c.last_active_ms + c.reset_after_ms < carrel_now() OR b.state = 0 AND b.end_ms < "
-        "carrel_now()) LIMIT ? FOR UPDATE OF o SKIP LOCKED) RETURNING tenant, conversation",
-        {limit}, [&](const Row& row) { keys.push_back({row.text(0), row.text(1)}); });
-  };
-  CARREL_CO_CHECK(co_await worker_.run(job));
-  co_return keys;
+  return select_all(
+      "UPDATE owners SET next_look_ms = carrel_now() + 600000 WHERE (tenant, conversation) IN "
+      "(SELECT o.tenant, o.conversation FROM nodes n JOIN owners o ON o.node = n.id JOIN "
+      "conversations c ON c.tenant = o.tenant AND c.id = o.conversation LEFT JOIN bookings b ON "
+      "b.conversation = c.id "
+      "WHERE n.lease_until_ms < carrel_now() AND o.next_look_ms < carrel_now() AND (c.disk <> '' "
+      "AND c.last_active_ms + c.reset_after_ms < carrel_now() OR b.state = 0 AND b.end_ms < "
+      "carrel_now()) LIMIT ? FOR UPDATE OF o SKIP LOCKED) RETURNING tenant, conversation",
+      {limit}, [](const Row& row) { return ConversationKey{row.text(0), row.text(1)}; });
 }
 
 }  // namespace carrel::db

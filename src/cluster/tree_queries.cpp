@@ -43,7 +43,7 @@ Task<Result<std::optional<SavedTree>>> TreeQueries::find_saved_tree(std::string 
   co_return co_await worker_.run(job);
 }
 
-Task<Result<>> TreeQueries::doom_object(std::string object, int64_t delay_ms) {
+Task<Result<>> TreeQueries::schedule_deletion(std::string object, int64_t delay_ms) {
   const auto job = [&] { return add_chore(database_, "", object, delay_ms); };
   co_return co_await worker_.run(job);
 }
@@ -56,8 +56,7 @@ Task<Result<>> TreeQueries::save_tree(SavedTree tree) {
         {tree.kind, tree.name, tree.object, tree.digest, tree.generation, tree.saved_ms}));
     return database_.query("DELETE FROM chores WHERE node = '' AND subject = ?", {tree.object});
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 Task<Result<>> TreeQueries::drop_tree(std::string kind, std::string name) {
@@ -66,10 +65,7 @@ Task<Result<>> TreeQueries::drop_tree(std::string kind, std::string name) {
 }
 
 Task<Result<>> TreeQueries::release_original(std::string disk) {
-  const auto job = [&] {
-    return database_.query("UPDATE chores SET due_ms = 0, awaits = '' WHERE awaits = ?", {disk});
-  };
-  co_return co_await worker_.run(job);
+  return query("UPDATE chores SET due_ms = 0, awaits = '' WHERE awaits = ?", {disk});
 }
 
 // Not the newest, whose image or bundle may be about to be stored.
@@ -86,23 +82,15 @@ Task<Result<>> TreeQueries::drop_unused_trees() {
 
 // They come up again if they are not finished.
 Task<Result<std::vector<std::string>>> TreeQueries::claim_chores(std::string node, int64_t limit) {
-  std::vector<std::string> subjects;
-  const auto job = [&] {
-    return database_.query(
-        "UPDATE chores SET due_ms = carrel_now() + 60000 WHERE node = ?1 AND subject IN (SELECT "
-        "subject FROM chores WHERE node = ?1 AND due_ms <= carrel_now() LIMIT ?2 FOR UPDATE SKIP "
-        "LOCKED) RETURNING subject",
-        {node, limit}, [&](const Row& row) { subjects.push_back(row.text(0)); });
-  };
-  CARREL_CO_CHECK(co_await worker_.run(job));
-  co_return subjects;
+  return select_all(
+      "UPDATE chores SET due_ms = carrel_now() + 60000 WHERE node = ?1 AND subject IN (SELECT "
+      "subject FROM chores WHERE node = ?1 AND due_ms <= carrel_now() LIMIT ?2 FOR UPDATE SKIP "
+      "LOCKED) RETURNING subject",
+      {node, limit}, [](const Row& row) { return row.text(0); });
 }
 
 Task<Result<>> TreeQueries::finish_chore(std::string node, std::string subject) {
-  const auto job = [&] {
-    return database_.query("DELETE FROM chores WHERE node = ? AND subject = ?", {node, subject});
-  };
-  co_return co_await worker_.run(job);
+  return query("DELETE FROM chores WHERE node = ? AND subject = ?", {node, subject});
 }
 
 }  // namespace carrel::db

@@ -23,7 +23,7 @@ class TreeQueries : public Queries {
   Task<Result<>> drop_unused_trees();
   // It has been restored, or given up, so the node that it came from may delete its own.
   Task<Result<>> release_original(std::string disk);
-  Task<Result<>> doom_object(std::string object, int64_t delay_ms);
+  Task<Result<>> schedule_deletion(std::string object, int64_t delay_ms);
   // With no node, doomed objects. Otherwise disks that have moved away from it.
   Task<Result<std::vector<std::string>>> claim_chores(std::string node, int64_t limit);
   Task<Result<>> finish_chore(std::string node, std::string subject);

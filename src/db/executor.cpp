@@ -35,12 +35,30 @@ Result<> Queries::note_change(Topic topic, std::string_view name) {
       {node_, int64_t{std::to_underlying(topic)}, name});
 }
 
-Result<> Queries::write_shared(Topic topic, std::string_view name,
-                               const std::function<Result<>()>& write) {
-  return database_.transaction([&]() -> Result<> {
+Task<Result<>> Queries::query(std::string sql, Parameters parameters, Database::OnRow on_row) {
+  const auto job = [&] {
+    std::vector<Database::Value> values;
+    values.reserve(parameters.size());
+    for (const auto& each : parameters)
+      std::visit([&](const auto& value) { values.emplace_back(value); }, each);
+    return database_.execute(sql, values, on_row);
+  };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> Queries::transaction(std::function<Result<>()> write,
+                                    Database::Durability durability) {
+  const auto job = [&] { return database_.transact(write, durability); };
+  co_return co_await worker_.run(job);
+}
+
+Task<Result<>> Queries::write_shared(Topic topic, std::string name,
+                                     std::function<Result<>()> write) {
+  const auto note_and_write = [&]() -> Result<> {
     CARREL_CHECK(note_change(topic, name));
     return write();
-  });
+  };
+  co_return co_await transaction(note_and_write);
 }
 
 // For a new conversation, since a claim that none has followed is forgotten after a day. From then

@@ -44,11 +44,47 @@ class Queries {
         worker_(executor.worker_) {}
 
  protected:
+  // Unlike Database::Value, these own their text, so a caller may return the task without awaiting
+  // it.
+  using Parameters = std::vector<std::variant<int64_t, std::string>>;
+  template <class Read>
+  using ReadResult = std::invoke_result_t<Read, const Row&>;
+
+  // Runs one statement on the worker's thread, where `on_row` runs too.
+  Task<Result<>> query(std::string sql, Parameters parameters, Database::OnRow on_row = {});
+
+  // Runs one statement, and returns what `read` makes of each row. A caller that returns the task
+  // without awaiting it must have `read` capture by value.
+  template <class Read>
+  Task<Result<std::vector<ReadResult<Read>>>> select_all(std::string sql, Parameters parameters,
+                                                         Read read) {
+    std::vector<ReadResult<Read>> found;
+    const Database::OnRow collect = [&](const Row& row) { found.push_back(read(row)); };
+    CARREL_CO_CHECK(co_await query(std::move(sql), std::move(parameters), collect));
+    co_return found;
+  }
+
+  // Like select_all(), for a statement that yields at most one row.
+  template <class Read>
+  Task<Result<std::optional<ReadResult<Read>>>> select_one(std::string sql, Parameters parameters,
+                                                           Read read) {
+    std::optional<ReadResult<Read>> found;
+    const Database::OnRow keep = [&](const Row& row) { found = read(row); };
+    CARREL_CO_CHECK(co_await query(std::move(sql), std::move(parameters), keep));
+    co_return found;
+  }
+
+  // Runs `write` in a transaction on the worker's thread. If `write` captures by reference, await
+  // the task in the same function.
+  Task<Result<>> transaction(std::function<Result<>()> write,
+                             Database::Durability durability = Database::Durability::on_disk);
+  // A transaction after which the other nodes reload `name`.
+  Task<Result<>> write_shared(Topic topic, std::string name, std::function<Result<>()> write);
+
+  // A transaction that does not wait for the disk. Call this only in a job of `worker_`.
   Result<> write_unsynced(const std::function<Result<>()>& write) {
     return database_.transact(write, Database::Durability::unsynced);
   }
-  // A transaction after which the other nodes reload `name`.
-  Result<> write_shared(Topic topic, std::string_view name, const std::function<Result<>()>& write);
   // An SQL condition that holds for this node's conversations, given a tenant's column and an id's.
   std::string only_own(std::string_view key_columns) const;
 

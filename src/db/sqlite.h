@@ -1,13 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <initializer_list>
+#include <map>
 #include <memory>
 #include <string>
-#include <variant>
 
-#include <map>
 #include "db/database.h"
 #include "lib/base/fd.h"
 #include "lib/base/result.h"

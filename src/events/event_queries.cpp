@@ -40,9 +40,8 @@ Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
     CARREL_CHECK(database_.query(
         "SELECT type, details FROM (SELECT * FROM events WHERE tenant = ? AND conversation = ? AND "
         "(type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, '$.kind') "
-        "= "
-        "'tool' AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) AS "
-        "newest ORDER BY seq",
+        "= 'tool' AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) "
+        "AS newest ORDER BY seq",
         {key.tenant, key.id, int64_t{kMostFoldedDenials}}, take));
     // Those past one call's limit, and those too old to have been read.
     CARREL_CHECK(database_.query(
@@ -60,33 +59,23 @@ Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
 
 Task<Result<std::vector<AuditEvent>>> EventQueries::list_events(ConversationKey key,
                                                                 EventRange range) {
-  const auto job = [&]() -> Result<std::vector<AuditEvent>> {
-    std::vector<AuditEvent> found;
-    CARREL_CHECK(database_.query(
-        concat("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND conversation = "
-               "? AND seq ",
-               range.is_backwards ? "< ? ORDER BY seq DESC" : "> ? ORDER BY seq", " LIMIT ?"),
-        {key.tenant, key.id, range.is_backwards && range.beyond == 0 ? INT64_MAX : range.beyond,
-         range.limit},
-        [&](const Row& row) {
-          found.push_back({row.number(0), row.number(1), row.text(2), row.text(3)});
-        }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_all(
+      concat("SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND conversation = "
+             "? AND seq ",
+             range.is_backwards ? "< ? ORDER BY seq DESC" : "> ? ORDER BY seq", " LIMIT ?"),
+      {key.tenant, key.id, range.is_backwards && range.beyond == 0 ? INT64_MAX : range.beyond,
+       range.limit},
+      [](const Row& row) {
+        return AuditEvent{row.number(0), row.number(1), row.text(2), row.text(3)};
+      });
 }
 
 Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes(int64_t since_ms) {
-  std::vector<OutcomeCount> counts;
-  const auto job = [&] {
-    return database_.query(
-        "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
-        "events WHERE type = 'outcome' AND time_ms >= ? GROUP BY 1, 2 ORDER BY 1, 2",
-        {since_ms},
-        [&](const Row& row) { counts.push_back({row.number(0), row.text(1), row.number(2)}); });
-  };
-  CARREL_CO_CHECK(co_await worker_.run(job));
-  co_return counts;
+  return select_all(
+      "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
+      "events WHERE type = 'outcome' AND time_ms >= ? GROUP BY 1, 2 ORDER BY 1, 2",
+      {since_ms},
+      [](const Row& row) { return OutcomeCount{row.number(0), row.text(1), row.number(2)}; });
 }
 
 }  // namespace carrel::db

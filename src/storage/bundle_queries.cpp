@@ -36,8 +36,7 @@ Task<Result<>> BundleQueries::save_bundle(BundleBuild build, std::string tag) {
         "SET digest = ?4",
         {build.store, build.name, tag, build.digest});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 Task<Result<>> BundleQueries::delete_bundle_tag(BundleTag tag) {
@@ -45,16 +44,14 @@ Task<Result<>> BundleQueries::delete_bundle_tag(BundleTag tag) {
     return database_.query("DELETE FROM bundle_tags WHERE store = ? AND name = ? AND tag = ?",
                            {tag.store, tag.name, tag.tag});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 Task<Result<>> BundleQueries::delete_bundle(std::string store, std::string digest) {
   const auto write = [&] {
     return database_.query("DELETE FROM bundles WHERE store = ? AND digest = ?", {store, digest});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 }  // namespace carrel::db

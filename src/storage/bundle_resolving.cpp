@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kLargestStoreText = 65536;
-constexpr size_t kMostInquiries = 1024;
+constexpr size_t kMostLookups = 1024;
 constexpr auto kPatienceWithCopy = 1s;
 constexpr auto kPatienceForNews = 50ms;
 constexpr auto kNewsInterval = 1s;
@@ -141,44 +141,44 @@ Task<Result<std::string>> Bundles::fetch(const BundleStore* store, BundleReferen
   co_return build.digest;
 }
 
-Task<> Bundles::conduct(std::shared_ptr<StoreLookup> inquiry, BundleStore store,
-                        BundleReference reference) {
-  Result<std::string> digest = co_await fetch(&store, reference, inquiry->cancellation.get());
+Task<> Bundles::run_lookup(std::shared_ptr<StoreLookup> lookup, BundleStore store,
+                           BundleReference reference) {
+  Result<std::string> digest = co_await fetch(&store, reference, lookup->cancellation.get());
   const bool is_refused = !digest && digest.error().code == Code::invalid_request;
-  inquiry->good_until = Clock::now() + (is_refused ? kNewsIntervalAfterRefusal : kNewsInterval);
-  inquiry->answer->give(std::move(digest));
+  lookup->good_until = Clock::now() + (is_refused ? kNewsIntervalAfterRefusal : kNewsInterval);
+  lookup->answer->give(std::move(digest));
 }
 
 // It goes on when its callers have stopped waiting, so that a later one finds the build cached.
-std::shared_ptr<Bundles::StoreLookup> Bundles::inquire(const BundleStore& store,
-                                                       const BundleReference& reference,
-                                                       Purpose purpose) {
-  if (inquiries_.size() >= kMostInquiries)
-    std::erase_if(inquiries_,
+std::shared_ptr<Bundles::StoreLookup> Bundles::start_lookup(const BundleStore& store,
+                                                            const BundleReference& reference,
+                                                            Purpose purpose) {
+  if (lookups_.size() >= kMostLookups)
+    std::erase_if(lookups_,
                   [](const auto& each) { return each.second->answer->value().has_value(); });
-  std::shared_ptr<StoreLookup>& inquiry = inquiries_[concat(
+  std::shared_ptr<StoreLookup>& lookup = lookups_[concat(
       store.url, " ", reference.text(), " ", store.token, " ", join(store.trusted_keys, ","))];
-  if (inquiry && (!inquiry->answer->value() ||
-                  (purpose == Purpose::news && Clock::now() < inquiry->good_until)))
-    return inquiry;
-  inquiry = std::make_shared<StoreLookup>(
+  if (lookup &&
+      (!lookup->answer->value() || (purpose == Purpose::news && Clock::now() < lookup->good_until)))
+    return lookup;
+  lookup = std::make_shared<StoreLookup>(
       std::make_shared<Promise<Result<std::string>>>(egress_context_.loop()),
       std::make_shared<Cancellation>(), Clock::now());
-  if (closed_) inquiry->cancellation->cancel();
-  egress_context_.loop().spawn(conduct(inquiry, store, reference));
-  return inquiry;
+  if (closed_) lookup->cancellation->cancel();
+  egress_context_.loop().spawn(run_lookup(lookup, store, reference));
+  return lookup;
 }
 
 Task<> Bundles::settle(BundleState* state, const BundleStore* store,
-                       std::shared_ptr<StoreLookup> inquiry, Purpose purpose) {
+                       std::shared_ptr<StoreLookup> lookup, Purpose purpose) {
   BundleReference reference = state->reference;
-  if (inquiry) {
+  if (lookup) {
     Clock::duration patience = store->timeout;
     if (known(store->url, reference) != nullptr)
       patience = std::min<Clock::duration>(patience, kPatienceWithCopy);
-    co_await inquiry->answer->wait(
-        nullptr, inquiry->began + (purpose == Purpose::news ? kPatienceForNews : patience));
-    const Result<std::string> digest = inquiry->answer->value().value_or(too_slow(patience));
+    co_await lookup->answer->wait(
+        nullptr, lookup->began + (purpose == Purpose::news ? kPatienceForNews : patience));
+    const Result<std::string> digest = lookup->answer->value().value_or(too_slow(patience));
     if (digest) reference = {.name = reference.name, .digest = *digest};
     if (!digest) state->reason = reason_from(digest.error());
     state->unanswered = !digest && is_retryable(digest.error().code);
@@ -197,7 +197,7 @@ Task<ResolvedBundles> Bundles::resolve(std::shared_ptr<const ToolSettings> setti
   const BundleStore& store = settings->store;
   const auto states = std::make_shared<std::vector<BundleState>>();
   // All are asked for before any is waited for, so that a slow store costs its time once.
-  std::vector<std::shared_ptr<StoreLookup>> inquiries;
+  std::vector<std::shared_ptr<StoreLookup>> lookups;
   for (const auto& [key, reference] : settings->bundles) {
     BundleState state{key, reference};
     // A digest names the same content for ever, so its cached copy needs no question.
@@ -205,12 +205,12 @@ Task<ResolvedBundles> Bundles::resolve(std::shared_ptr<const ToolSettings> setti
       const Result<BundleCache::Held> cached = co_await from_cache(&store, reference);
       state.content = cached.value_or(nullptr);
     }
-    inquiries.push_back(store.url.empty() || state.content ? nullptr
-                                                           : inquire(store, reference, purpose));
+    lookups.push_back(store.url.empty() || state.content ? nullptr
+                                                         : start_lookup(store, reference, purpose));
     states->push_back(std::move(state));
   }
   for (size_t i = 0; i < states->size(); ++i) {
-    if (!(*states)[i].content) co_await settle(&(*states)[i], &store, inquiries[i], purpose);
+    if (!(*states)[i].content) co_await settle(&(*states)[i], &store, lookups[i], purpose);
   }
   co_return ResolvedBundles(states);
 }

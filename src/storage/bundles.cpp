@@ -50,7 +50,7 @@ Task<Result<>> Bundles::open() {
 
 void Bundles::close() {
   closed_ = true;
-  for (const auto& [key, inquiry] : inquiries_) inquiry->cancellation->cancel();
+  for (const auto& [key, lookup] : lookups_) lookup->cancellation->cancel();
   cache_.close();
 }
 

@@ -75,15 +75,15 @@ class Bundles {
 
   // In bundle_resolving.cpp.
   Task<Result<BundleCache::Held>> from_cache(const BundleStore* store, BundleReference reference);
-  std::shared_ptr<StoreLookup> inquire(const BundleStore& store, const BundleReference& reference,
-                                       Purpose purpose);
-  Task<> conduct(std::shared_ptr<StoreLookup> inquiry, BundleStore store,
-                 BundleReference reference);
+  std::shared_ptr<StoreLookup> start_lookup(const BundleStore& store,
+                                            const BundleReference& reference, Purpose purpose);
+  Task<> run_lookup(std::shared_ptr<StoreLookup> lookup, BundleStore store,
+                    BundleReference reference);
   Task<Result<std::string>> fetch(const BundleStore* store, BundleReference reference,
                                   Cancellation* cancellation);
   Task<Result<std::string>> fetch_text(const BundleStore* store, std::string path,
                                        Cancellation* cancellation);
-  Task<> settle(BundleState* state, const BundleStore* store, std::shared_ptr<StoreLookup> inquiry,
+  Task<> settle(BundleState* state, const BundleStore* store, std::shared_ptr<StoreLookup> lookup,
                 Purpose purpose);
 
   EgressContext& egress_context_;
@@ -92,7 +92,7 @@ class Bundles {
   BundleCache cache_;
   std::map<BuildKey, db::BundleBuild> builds_;
   std::map<TagKey, std::string> tags_;
-  std::map<std::string, std::shared_ptr<StoreLookup>> inquiries_;
+  std::map<std::string, std::shared_ptr<StoreLookup>> lookups_;
   Mutex changing_;
   bool closed_ = false;
 };

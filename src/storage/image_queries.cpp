@@ -65,16 +65,14 @@ Task<Result<>> ImageQueries::save_image(Image image, std::optional<ImageName> na
         "created_ms = ?3",
         {name->name, name->digest, name->created_ms});
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::images, "", write);
 }
 
 Task<Result<>> ImageQueries::delete_image_name(std::string name) {
   const auto write = [&] {
     return database_.query("DELETE FROM image_names WHERE name = ?", {name});
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::images, "", write);
 }
 
 Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {
@@ -87,8 +85,7 @@ Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {
         "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = ?1) RETURNING 1",
         {digest}, [&](const Row&) { deleted = true; });
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  CARREL_CO_CHECK(co_await worker_.run(job));
+  CARREL_CO_CHECK(co_await write_shared(Topic::images, "", write));
   co_return deleted;
 }
 

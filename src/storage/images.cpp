@@ -17,7 +17,7 @@ Images::Images(Loop& loop, db::Executor& database, std::string folder, BlobShari
       sharing_(sharing),
       forget_(std::move(forget)),
       changing_(loop),
-      janitor_(loop),
+      cleaner_(loop),
       syncer_(loop) {
   images_[std::string(kHostImage)] = Lendable<const Image>(std::make_shared<Image>());
 }
@@ -121,10 +121,10 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
   };
   if (!image) {
     // Waited for, since the cause may be a full disk.
-    co_await janitor_.run(clear_draft);
+    co_await cleaner_.run(clear_draft);
     co_return std::unexpected(image.error());
   }
-  janitor_.post(clear_draft);
+  cleaner_.post(clear_draft);
   if (before_naming) CARREL_CO_CHECK(co_await before_naming());
   co_return co_await record(std::move(name), std::move(*image));
 }
@@ -203,7 +203,7 @@ Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) 
   collected.layers_spared = !adding_.empty();
   if (collected.layers_spared) co_return collected;
   const auto job = [&] { return layers::sweep(folder_, in_use); };
-  CARREL_CO_TRY(const layers::Swept swept, co_await janitor_.run(job));
+  CARREL_CO_TRY(const layers::Swept swept, co_await cleaner_.run(job));
   collected.layers = swept.count;
   collected.bytes = swept.bytes;
   co_return collected;

@@ -75,7 +75,7 @@ class Images {
   Mutex changing_;
   std::set<Cancellation*> adding_;
   bool closed_ = false;
-  Worker janitor_;
+  Worker cleaner_;
   Worker syncer_;
 };
 

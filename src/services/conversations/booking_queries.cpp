@@ -1,7 +1,5 @@
 #include "services/conversations/booking_queries.h"
 
-#include <map>
-
 namespace carrel::db {
 namespace {
 
@@ -86,8 +84,7 @@ Task<Result<>> BookingQueries::replace_sealed(std::string id, std::string sealed
   const auto write = [&] {
     return database_.query("UPDATE bookings SET sealed = ? WHERE conversation = ?", {sealed, id});
   };
-  const auto job = [&] { return write_unsynced(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write, Database::Durability::unsynced);
 }
 
 Task<Result<std::map<std::string, StoredBooking>>> BookingQueries::load_bookings() {

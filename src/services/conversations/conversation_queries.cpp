@@ -146,8 +146,7 @@ Result<> write_conversation(Database& database, const Conversation& conversation
       concat("INSERT INTO conversations (", kColumns,
              ") VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16) "
              "ON CONFLICT (tenant, id) DO UPDATE SET image = ?5, image_digest = ?6, stale_digest "
-             "= ?7, "
-             "disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
+             "= ?7, disk = ?8, discarded_disk = ?9, generation = ?10, last_active_ms = ?12, "
              "sleep_after_ms = ?13, reset_after_ms = ?14, awake = ?15, bundles = ?16"),
       {c.tenant, c.id, c.environment, c.provider, c.image, c.image_digest, c.stale_digest, c.disk,
        c.discarded_disk, c.generation, c.created_ms, c.last_active_ms,
@@ -166,15 +165,12 @@ Task<Result<>> ConversationQueries::save(Conversation conversation,
     CARREL_CHECK(write_conversation(database_, conversation));
     return revision ? EnvironmentQueries(executor_).add_revision(*revision) : Result<>();
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 Task<Result<>> ConversationQueries::drop_notices(Conversation remaining) {
-  const auto job = [&] {
-    return write_unsynced([&] { return write_notices(database_, remaining); });
-  };
-  co_return co_await worker_.run(job);
+  const auto write = [&] { return write_notices(database_, remaining); };
+  co_return co_await transaction(write, Database::Durability::unsynced);
 }
 
 void ConversationQueries::drop_notices_soon(Conversation remaining) {
@@ -189,8 +185,7 @@ Task<Result<>> ConversationQueries::delete_conversation(ConversationKey key) {
     return database_.query("DELETE FROM conversations WHERE tenant = ? AND id = ?",
                            {key.tenant, key.id});
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 Task<Result<std::set<std::string>>> ConversationQueries::disks_in_use() {
@@ -208,36 +203,24 @@ Task<Result<std::set<std::string>>> ConversationQueries::disks_in_use() {
 }
 
 Task<Result<std::vector<Snapshot>>> ConversationQueries::list_snapshots(ConversationKey key) {
-  const auto job = [&]() -> Result<std::vector<Snapshot>> {
-    std::vector<Snapshot> found;
-    CARREL_CHECK(database_.query(
-        "SELECT name, disk, image, image_digest, generation, created_ms FROM snapshots "
-        "WHERE tenant = ? AND conversation = ? ORDER BY created_ms, name",
-        {key.tenant, key.id}, [&](const Row& row) {
-          found.push_back(
-              {row.text(0), row.text(1), row.text(2), row.text(3), row.number(4), row.number(5)});
-        }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_all(
+      "SELECT name, disk, image, image_digest, generation, created_ms FROM snapshots "
+      "WHERE tenant = ? AND conversation = ? ORDER BY created_ms, name",
+      {key.tenant, key.id}, [](const Row& row) {
+        return Snapshot{row.text(0), row.text(1),   row.text(2),
+                        row.text(3), row.number(4), row.number(5)};
+      });
 }
 
 Task<Result<>> ConversationQueries::add_snapshot(ConversationKey key, Snapshot snapshot) {
-  const auto job = [&] {
-    return database_.query("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                           {key.tenant, key.id, snapshot.name, snapshot.disk, snapshot.image,
-                            snapshot.image_digest, snapshot.generation, snapshot.created_ms});
-  };
-  co_return co_await worker_.run(job);
+  return query("INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+               {key.tenant, key.id, snapshot.name, snapshot.disk, snapshot.image,
+                snapshot.image_digest, snapshot.generation, snapshot.created_ms});
 }
 
 Task<Result<>> ConversationQueries::delete_snapshot(ConversationKey key, std::string name) {
-  const auto job = [&] {
-    return database_.query(
-        "DELETE FROM snapshots WHERE tenant = ? AND conversation = ? AND name = ?",
-        {key.tenant, key.id, name});
-  };
-  co_return co_await worker_.run(job);
+  return query("DELETE FROM snapshots WHERE tenant = ? AND conversation = ? AND name = ?",
+               {key.tenant, key.id, name});
 }
 
 }  // namespace carrel::db

@@ -78,12 +78,12 @@ void SandboxFactory::answer_shims(const std::shared_ptr<LiveSandbox>& guest, Con
       });
 }
 
-Task<> SandboxFactory::serve_shim(ShimConnection visit) {
+Task<> SandboxFactory::serve_shim(ShimConnection connection) {
   // Before the channel closes, which is when the guest lets the next one in.
   const AtExit leave([&] {
-    if (const auto guest = visit.guest.lock()) --guest->open_shims;
+    if (const auto guest = connection.guest.lock()) --guest->open_shims;
   });
-  co_await shim_server(visit);
+  co_await shim_server(connection);
 }
 
 }  // namespace carrel

@@ -40,7 +40,7 @@ class SandboxFactory {
 
  private:
   void answer_shims(const std::shared_ptr<LiveSandbox>& guest, ConversationKey key);
-  Task<> serve_shim(ShimConnection visit);
+  Task<> serve_shim(ShimConnection connection);
 
   const ConversationDependencies& deps_;
   const ConversationRegistry& registry_;

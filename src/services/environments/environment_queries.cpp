@@ -41,8 +41,8 @@ Task<Result<std::vector<Revision>>> EnvironmentQueries::list_environments() {
 }
 
 Task<Result<>> EnvironmentQueries::save_environment(NewRevision revision) {
-  const auto job = [&] { return database_.transaction([&] { return add_revision(revision); }); };
-  co_return co_await worker_.run(job);
+  const auto write = [&] { return add_revision(revision); };
+  co_return co_await transaction(write);
 }
 
 Task<Result<int64_t>> EnvironmentQueries::delete_environment(std::string name, bool force) {
@@ -51,9 +51,11 @@ Task<Result<int64_t>> EnvironmentQueries::delete_environment(std::string name, b
     CARREL_CHECK(database_.query("SELECT count(*) FROM conversations WHERE environment = ?", {name},
                                  [&](const Row& row) { users = row.number(0); }));
     if (users > 0 && !force) return users;
-    CARREL_CHECK(write_shared(Topic::environment, name, [&] {
+    const auto write = [&]() -> Result<> {
+      CARREL_CHECK(note_change(Topic::environment, name));
       return database_.query("DELETE FROM environment_revisions WHERE name = ?", {name});
-    }));
+    };
+    CARREL_CHECK(database_.transaction(write));
     return 0;
   };
   co_return co_await worker_.run(job);

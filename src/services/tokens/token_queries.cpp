@@ -10,25 +10,20 @@ std::vector<std::string> lines_of(const std::string& text) {
   return {lines.begin(), lines.end()};
 }
 
+Token token_from(const Row& row) {
+  Scope scope{row.text(2), row.number(3) != 0, lines_of(row.text(4)), std::nullopt,
+              lines_of(row.text(6))};
+  if (!row.text(5).empty()) scope.conversation = row.text(5);
+  return {row.text(0), row.text(1), std::move(scope), row.number(7), row.number(8), row.number(9)};
+}
+
 }  // namespace
 
 Task<Result<std::vector<Token>>> TokenQueries::load_tokens(std::string only) {
-  const auto job = [&]() -> Result<std::vector<Token>> {
-    std::vector<Token> tokens;
-    CARREL_CHECK(
-        database_.query(concat("SELECT id, hash, tenant, admin, environments, conversation, "
-                               "grants, created_ms, expires_ms, revoked_ms FROM tokens WHERE id ",
-                               only.empty() ? "> ?" : "= ?"),
-                        {only}, [&](const Row& row) {
-                          Scope scope{row.text(2), row.number(3) != 0, lines_of(row.text(4)),
-                                      std::nullopt, lines_of(row.text(6))};
-                          if (!row.text(5).empty()) scope.conversation = row.text(5);
-                          tokens.push_back({row.text(0), row.text(1), std::move(scope),
-                                            row.number(7), row.number(8), row.number(9)});
-                        }));
-    return tokens;
-  };
-  co_return co_await worker_.run(job);
+  return select_all(concat("SELECT id, hash, tenant, admin, environments, conversation, "
+                           "grants, created_ms, expires_ms, revoked_ms FROM tokens WHERE id ",
+                           only.empty() ? "> ?" : "= ?"),
+                    {only}, token_from);
 }
 
 Task<Result<>> TokenQueries::save_token(Token token) {
@@ -41,8 +36,7 @@ Task<Result<>> TokenQueries::save_token(Token token) {
          scope.conversation.value_or(""), join(scope.grants, "\n"), token.created_ms,
          token.expires_ms, token.revoked_ms});
   };
-  const auto job = [&] { return write_shared(Topic::token, token.id, write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::token, token.id, write);
 }
 
 Task<Result<size_t>> TokenQueries::delete_tokens(std::vector<std::string> ids) {
@@ -53,10 +47,8 @@ Task<Result<size_t>> TokenQueries::delete_tokens(std::vector<std::string> ids) {
                                    [&](const Row&) { ++deleted; }));
     return {};
   };
-  const auto job = [&] {
-    return write_shared(Topic::token, ids.size() == 1 ? ids.front() : "", write);
-  };
-  CARREL_CO_CHECK(co_await worker_.run(job));
+  const std::string changed = ids.size() == 1 ? ids.front() : "";
+  CARREL_CO_CHECK(co_await write_shared(Topic::token, changed, write));
   co_return deleted;
 }
 

@@ -39,8 +39,7 @@ Task<Result<>> TurnQueries::save_turn(StoredTurn turn, std::optional<Activation>
         {turn.conversation.tenant, turn.conversation.id, activation->id, activation->turn,
          activation->after});
   };
-  const auto job = [&] { return database_.transaction(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write);
 }
 
 void TurnQueries::record_heartbeat(StoredTurn turn) {
@@ -55,50 +54,30 @@ void TurnQueries::record_heartbeat(StoredTurn turn) {
 
 Task<Result<std::optional<StoredTurn>>> TurnQueries::find_turn(ConversationKey key,
                                                                std::string id) {
-  const auto job = [&]() -> Result<std::optional<StoredTurn>> {
-    std::optional<StoredTurn> found;
-    CARREL_CHECK(database_.query(concat(kTurnColumns, "AND id = ?3"), {key.tenant, key.id, id},
-                                 [&](const Row& row) { found = turn_from(key, row); }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_one(concat(kTurnColumns, "AND id = ?3"), {key.tenant, key.id, id},
+                    [key](const Row& row) { return turn_from(key, row); });
 }
 
 Task<Result<std::vector<StoredTurn>>> TurnQueries::list_turns(ConversationKey key, int64_t limit) {
-  const auto job = [&]() -> Result<std::vector<StoredTurn>> {
-    std::vector<StoredTurn> found;
-    CARREL_CHECK(database_.query(concat(kTurnColumns, "ORDER BY number DESC LIMIT ?3"),
-                                 {key.tenant, key.id, limit},
-                                 [&](const Row& row) { found.push_back(turn_from(key, row)); }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_all(concat(kTurnColumns, "ORDER BY number DESC LIMIT ?3"),
+                    {key.tenant, key.id, limit},
+                    [key](const Row& row) { return turn_from(key, row); });
 }
 
 Task<Result<std::vector<StoredTurn>>> TurnQueries::open_turns() {
-  const auto job = [&]() -> Result<std::vector<StoredTurn>> {
-    std::vector<StoredTurn> found;
-    CARREL_CHECK(database_.query(
-        "SELECT id, harness, state, created_ms, heartbeat_ms, tenant, conversation FROM turns "
-        "WHERE state = 0 AND " +
-            only_own("tenant, conversation"),
-        {}, [&](const Row& row) { found.push_back(turn_from({row.text(5), row.text(6)}, row)); }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_all(
+      "SELECT id, harness, state, created_ms, heartbeat_ms, tenant, conversation FROM turns "
+      "WHERE state = 0 AND " +
+          only_own("tenant, conversation"),
+      {}, [](const Row& row) { return turn_from({row.text(5), row.text(6)}, row); });
 }
 
 Task<Result<std::optional<Activation>>> TurnQueries::find_activation(ConversationKey key,
                                                                      std::string id) {
-  const auto job = [&]() -> Result<std::optional<Activation>> {
-    std::optional<Activation> found;
-    CARREL_CHECK(database_.query(
-        "SELECT turn, after_seq FROM activations WHERE tenant = ? AND conversation = ? AND id = ?",
-        {key.tenant, key.id, id},
-        [&](const Row& row) { found = Activation{id, row.text(0), row.number(1)}; }));
-    return found;
-  };
-  co_return co_await worker_.run(job);
+  return select_one(
+      "SELECT turn, after_seq FROM activations WHERE tenant = ? AND conversation = ? AND id = ?",
+      {key.tenant, key.id, id},
+      [id](const Row& row) { return Activation{id, row.text(0), row.number(1)}; });
 }
 
 Task<Result<std::vector<AuditEvent>>> TurnQueries::list_turn_events(ConversationKey key,

@@ -25,35 +25,25 @@ Task<Result<StoredSshHosts>> SshHostQueries::load_ssh_hosts() {
 
 Task<Result<>> SshHostQueries::save_ssh_host(std::string id, ProviderSettings settings,
                                              std::string place) {
-  const auto job = [&] {
-    return database_.query(
-        "INSERT INTO sites VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET kind = "
-        "?2, host = ?3, options = ?4, place = ?5",
-        {id, settings.kind, settings.host, join(settings.options, "\n"), place, node_});
-  };
-  co_return co_await worker_.run(job);
+  return query(
+      "INSERT INTO sites VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET kind = "
+      "?2, host = ?3, options = ?4, place = ?5",
+      {id, settings.kind, settings.host, join(settings.options, "\n"), place, node_});
 }
 
 Task<Result<>> SshHostQueries::delete_ssh_host(std::string id) {
-  const auto job = [&] { return database_.query("DELETE FROM sites WHERE id = ?", {id}); };
-  co_return co_await worker_.run(job);
+  return query("DELETE FROM sites WHERE id = ?", {id});
 }
 
 Task<Result<>> SshHostQueries::save_remote_disk(std::string ssh_host, std::string disk,
                                                 bool is_doomed) {
-  const auto job = [&] {
-    return database_.query(
-        "INSERT INTO remote_disks VALUES (?1, ?2, ?3) ON CONFLICT (disk) DO UPDATE SET doomed = ?3",
-        {disk, ssh_host, int64_t{is_doomed}});
-  };
-  co_return co_await worker_.run(job);
+  return query(
+      "INSERT INTO remote_disks VALUES (?1, ?2, ?3) ON CONFLICT (disk) DO UPDATE SET doomed = ?3",
+      {disk, ssh_host, int64_t{is_doomed}});
 }
 
 Task<Result<>> SshHostQueries::delete_remote_disk(std::string disk) {
-  const auto job = [&] {
-    return database_.query("DELETE FROM remote_disks WHERE disk = ?", {disk});
-  };
-  co_return co_await worker_.run(job);
+  return query("DELETE FROM remote_disks WHERE disk = ?", {disk});
 }
 
 }  // namespace carrel::db
