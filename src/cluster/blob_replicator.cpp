@@ -155,7 +155,7 @@ Task<Result<Archive>> BlobReplicator::pack(std::string kind, std::string name) {
 
 Task<Result<SavedTree>> BlobReplicator::upload(Archive archive, std::string_view kind,
                                                std::string name) {
-  // Never the name of an earlier object, so that a failed upload spoils none.
+  // The object's name is always new, so that a failed upload cannot damage an earlier object.
   SavedTree tree{std::string(kind), name, concat(kind, "/", name, "-", random_id(), ".tar.zst"),
                  archive.digest,    0,    archive.made_ms};
   CARREL_CO_CHECK(co_await queries_.schedule_deletion(tree.object, kLongestUploadMs));

@@ -18,9 +18,9 @@ struct Archive {
   int64_t made_ms = 0;
 };
 
-// Brings disks, layers and bundles from where the cluster has them, and puts them in its bucket.
-// Each is a folder, named by a *kind* (one of plan.h's layout) and a name. In no cluster, all of
-// this does nothing.
+// Fetches disks, layers and bundles from the cluster's bucket or from other nodes, and uploads them
+// to the bucket. Each is a folder, identified by a kind (a folder of plan.h's layout) and a name.
+// Outside a cluster this class does nothing.
 class BlobReplicator final : public BlobSharing {
  public:
   // `folder` is the local provider's.
@@ -28,19 +28,20 @@ class BlobReplicator final : public BlobSharing {
       : loop_(loop), queries_(database), membership_(membership), folder_(std::move(folder)) {}
 
   bool has_bucket() const { return !membership_.bucket().empty(); }
-  // Owes the bucket every layer and bundle that is here.
+  // Queues every local layer and bundle for upload.
   Task<Result<>> open();
   Task<Result<>> obtain(std::string_view kind, std::string name) override;
   bool is_here(std::string_view kind, std::string_view name) const;
 
   Task<Result<Archive>> pack(std::shared_ptr<Fd> folder, bool is_disk);
-  // A layer or a bundle of this node's.
+  // Packs one of this node's layers or bundles.
   Task<Result<Archive>> pack(std::string kind, std::string name);
-  // The object is deleted again in a day, unless the result is stored.
+  // The uploaded object is deleted after a day, unless the caller stores the returned SavedTree.
   Task<Result<SavedTree>> upload(Archive archive, std::string_view kind, std::string name);
   Task<Result<>> forget_disk(std::string disk);
 
-  // For a layer or a bundle. Until it is uploaded, other nodes get it from this one.
+  // Queues a layer or a bundle for upload. Until it is uploaded, other nodes fetch it from this
+  // node.
   void publish(std::string_view kind, const std::string& name) override;
   Task<Result<>> upload_pending();
   Task<Result<>> delete_due_objects();
@@ -60,7 +61,7 @@ class BlobReplicator final : public BlobSharing {
   std::set<std::pair<std::string, std::string>> pending_uploads_;
 };
 
-// Writes to it, and deletes that again.
+// Checks the bucket by writing an object and deleting it again.
 Task<Result<>> check_bucket(Loop* loop, std::string bucket);
 
 }  // namespace carrel::cluster

@@ -27,7 +27,7 @@ Result<db::Takeover::Verdict> verdict_on(const OrphanedConversation& orphan, con
                      : reset_because(cause + ", and no copy of its files had been saved"),
       orphan.unsaved_snapshots);
   next.awake = false;
-  // Its last use was not stored.
+  // The time of the conversation's last use was not stored.
   next.last_active_ms = unix_milliseconds();
   if (recovery == Recovery::start_blank) forget_files(next);
   note_loss(next, notice_text);

@@ -63,7 +63,7 @@ Task<Result<bool>> DiskBackups::save_one_disk(ConversationKey key) {
                 co_await replicator_.upload(*archive, layout::kDisks, chosen.first));
   tree.generation = chosen.second;
   CARREL_CO_TRY(const ConversationLock lock, co_await registry_.lock(key));
-  // It may have been reset or removed meanwhile.
+  // The conversation may have been reset or removed during the upload.
   if (!replicator_.is_here(layout::kDisks, tree.name)) {
     CARREL_CO_CHECK(co_await trees_.schedule_deletion(tree.object, 0));
     co_return true;
@@ -88,7 +88,7 @@ Task<Result<>> DiskBackups::save_files() {
     outcome = fail(more.error().code,
                    concat("the files of ", quote(key.id), " are not saved: ", more.error().message),
                    more.error().hint);
-    // The others would fare no better.
+    // The remaining conversations would fail in the same way.
     if (is_retryable(more.error().code)) break;
   }
   co_return outcome;

@@ -32,7 +32,7 @@ class DiskBackups {
  private:
   // Returns each disk with the generation that last changed it.
   Task<Result<std::map<std::string, int64_t>>> disks_at_rest(const ConversationLock* lock);
-  // Returns false if none was left to save.
+  // Returns false if the conversation has no disk left to save.
   Task<Result<bool>> save_one_disk(ConversationKey key);
 
   const ConversationDependencies& deps_;

@@ -55,7 +55,8 @@ Task<Result<>> Maintenance::tidy_after_takeovers() {
     more = std::ssize(disks) == kChoresAtOnce;
   }
   if (!membership_.can_tell_loss()) co_return Result<>();
-  // Nobody may ever ask for these, and their time is up. Locking takes each over, for the reaper.
+  // These conversations are past their deadline, and no caller may ever ask for them. Locking each
+  // takes it over, so that the reaper sees it.
   CARREL_CO_TRY(const std::vector<ConversationKey> overdue,
                 co_await owners.claim_overdue(kChoresAtOnce));
   for (const ConversationKey& key : overdue)
@@ -63,8 +64,8 @@ Task<Result<>> Maintenance::tidy_after_takeovers() {
   co_return Result<>();
 }
 
-// Each request does this too. Here it is for what lasts: a revoked token's streams, a live
-// sandbox's rules.
+// Each request also catches up with other nodes' changes. This loop does so for work that outlasts
+// a request: a revoked token's streams, and a live sandbox's rules.
 Task<> Maintenance::keep_catching_up() {
   for (Clock::time_point due; !is_stopping_;
        co_await changed_.wait_until(is_stopping_ ? Clock::now() : due)) {

@@ -19,7 +19,8 @@ class Maintenance {
 
   void start();
   Task<> stop();
-  // Tries a few times. A conversation whose files it cannot upload waits for this node's return.
+  // Uploads everything that is unsaved, trying a few times. A conversation whose files cannot be
+  // uploaded waits for this node's return.
   Task<Result<>> save_everything();
 
  private:

@@ -8,7 +8,7 @@ namespace carrel::cluster {
 namespace {
 
 constexpr int kRenewalsInLease = 5;
-// Besides this one.
+// How many other nodes place() compares with this node.
 constexpr size_t kNodesCompared = 2;
 
 }  // namespace
@@ -109,7 +109,7 @@ Task<Result<>> Membership::catch_up() {
   const Mutex::Lock lock = co_await catching_up_.lock();
   for (const db::Change& change : changes) {
     if (change.number <= last_change_) continue;
-    // It was away for longer than changes are kept.
+    // A gap means that this node was away for longer than changes are kept.
     if (change.number > last_change_ + 1) listener_.deposed();
     if (!change.is_own) CARREL_CO_CHECK(co_await listener_.changed(change));
     last_change_ = change.number;
@@ -147,7 +147,8 @@ Task<Result<Node>> Membership::place() {
     const Node* best = least_loaded(few);
     if (best == nullptr) co_return node_unavailable("no node takes new conversations now");
     if (best == &self_) co_return self_;
-    // Counted at once, or a burst would all go there before the next renewal.
+    // Count the new sandbox at once, or a burst of conversations would all go to that node before
+    // the next renewal.
     ++std::ranges::find(known_, best->id, &Node::id)->sandboxes;
     Node chosen = *best;
     const auto socket = co_await peers_.connect(chosen.address);

@@ -7,14 +7,14 @@
 
 namespace carrel::cluster {
 
-// What a daemon has once it has joined.
+// What a daemon holds once it has joined a cluster.
 struct Admission {
   Node node;
   db::Epoch epoch;
   std::chrono::milliseconds lease{};
   // When the lease was asked for, which is before the database began to count it.
   Clock::time_point asked;
-  // For the lease alone, so that no other work can make it late.
+  // Used only for the lease, so that no other query can delay a renewal.
   std::unique_ptr<db::Postgres> connection;
   std::string bucket;
   net::Tls as_client;
@@ -30,13 +30,13 @@ class Membership {
     std::function<size_t()> count_sandboxes;
     std::function<void()> renewed;
     std::function<void()> asked_to_drain;
-    // Another node has taken it for lost. Nothing that it holds in memory is true any more.
+    // Another node has declared this node lost. Everything that this node holds in memory is stale.
     std::function<void()> deposed;
     std::function<Task<Result<>>(db::Change)> changed;
   };
   // Call this before anything shared is loaded.
   Task<Result<>> open(Listener listener);
-  // It gets no new conversations from now on.
+  // This node gets no new conversations from now on.
   void begin_draining();
   // Gives the lease up, so that others need not wait for its end.
   Task<> leave();
@@ -47,20 +47,23 @@ class Membership {
   std::string bucket() const { return admission_ ? admission_->bucket : ""; }
   Clock::duration lease() const { return admission_ ? admission_->lease : Clock::duration(); }
 
-  // When its sandboxes must stand still. That is well before any other node may take over.
+  // When this node's sandboxes must freeze unless the lease is renewed. That is well before another
+  // node may take over.
   Clock::time_point good_until() const { return good_until_; }
   Result<> check_lease() const;
-  // False soon after the database was away, when the others may not have had time to renew.
+  // Whether another node's expired lease proves that node lost. False soon after a database outage,
+  // when the other nodes may not have had time to renew.
   bool can_tell_loss() const { return Clock::now() >= in_touch_since_ + lease() && check_lease(); }
 
-  // Takes in what other nodes have stored until now.
+  // Applies the changes that other nodes have stored so far.
   Task<Result<>> catch_up();
   Task<Result<std::vector<Node>>> nodes();
-  // Those with a lease.
+  // The other nodes that have a lease.
   Task<Result<std::vector<Node>>> others();
-  // A node for a conversation that has none, which has just answered.
+  // Chooses a node for a conversation that has no owner. Another node is chosen only if it accepts
+  // a connection.
   Task<Result<Node>> place();
-  // With no name, this one.
+  // An empty `name` means this node.
   Task<Result<Node>> drain(const Authority* who, std::string name);
 
  private:
@@ -73,7 +76,7 @@ class Membership {
   std::optional<Admission> admission_;
   Peers peers_;
   Listener listener_;
-  // As of the last renewal.
+  // The cluster's nodes, as of the last renewal.
   std::vector<Node> known_;
   Clock::time_point good_until_ = Clock::time_point::max();
   Clock::time_point in_touch_since_ = Clock::now();

@@ -13,23 +13,26 @@ struct Change {
   std::string name;
 };
 
-// A node's own row, and the cluster's. These calls block, and are for PostgreSQL alone.
+// The functions below use the node's row and the cluster's row. They block, and work only on
+// PostgreSQL.
 
 // What all nodes must agree on.
 struct ClusterFacts {
-  // With which nodes prove themselves to each other.
+  // The key with which nodes authenticate to each other.
   std::string link_key;
-  // It tells the operator's key from any other.
+  // Identifies the operator's key, so that a node with a different key is noticed.
   std::string key_check;
   std::string bucket;
   bool has_whole_id_range = false;
 };
 
-// Stores those of ours that the cluster has none of yet, and returns the cluster's.
+// Stores each fact of `ours` that the cluster lacks, and returns the cluster's facts.
 Result<ClusterFacts> settle_facts(Database& database, const ClusterFacts& ours);
-// Raises its epoch, so that nothing of an earlier daemon's can be written.
+// Registers the node and raises its epoch, so that an earlier daemon of that node can no longer
+// write.
 Result<Epoch> enrol(Database& database, const Node& node, int64_t lease_ms);
-// Nothing if the epoch has passed. Otherwise its state, which an operator may have changed.
+// Renews the lease and returns the node's state, which an operator may have changed. Returns
+// nullopt if `epoch` is stale.
 Result<std::optional<Node::State>> renew(Database& database, const Epoch& epoch, const Node& node,
                                          int64_t lease_ms);
 Result<std::vector<Node>> select_nodes(Database& database, std::string_view clause,
@@ -41,9 +44,10 @@ class NodeQueries : public Queries {
 
   Task<Result<std::vector<Node>>> list_nodes();
   Task<Result<>> ask_to_drain(std::string node);
-  // After -1, one that has only the number of the newest.
+  // If `number` is -1, returns one change, which only carries the newest change's number.
   Task<Result<std::vector<Change>>> changes_after(int64_t number);
-  // Changes, and nodes that have been away, after a day.
+  // Deletes day-old changes, expired claims, and nodes that own nothing and have been away for a
+  // day.
   Task<Result<>> prune();
 };
 

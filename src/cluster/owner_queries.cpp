@@ -12,8 +12,8 @@ namespace carrel::db {
 
 namespace {
 
-// A disk gets a new name when it moves, so that a folder which its old node still has can never
-// pass for it. That folder goes once the saved copy has proved good, or after a week.
+// A disk gets a new name when it moves, so that the folder left on its old node can never be
+// mistaken for it. That folder is deleted once the saved copy has been restored, or after a week.
 Result<std::string> move_saved_disk(Database& database, const std::string& disk, int64_t generation,
                                     std::string_view old_node) {
   std::string name = random_id();
@@ -61,7 +61,8 @@ Task<Result<>> OwnerQueries::add_owners(std::vector<Conversation>* rows) {
 }
 
 Task<Result<>> OwnerQueries::claim(ConversationKey key, std::string node) {
-  // The conversation's own row follows, and that waits for the disk.
+  // This write need not wait for the disk, because the write of the conversation's row follows and
+  // does.
   const auto write = [&] {
     return database_.query(
         "INSERT INTO owners VALUES (?, ?, ?, carrel_now() + 86400000) ON CONFLICT DO NOTHING",
@@ -142,7 +143,8 @@ Task<Result<>> OwnerQueries::take_over(const Takeover* takeover) {
 }
 
 Task<Result<std::vector<ConversationKey>>> OwnerQueries::claim_overdue(int64_t limit) {
-  // Each is put off first, so that one which must wait for its node keeps no other waiting.
+  // Each returned conversation's next check is postponed, so that those which must wait for their
+  // node do not starve the rest.
   return select_all(
       "UPDATE owners SET next_look_ms = carrel_now() + 600000 WHERE (tenant, conversation) IN "
       "(SELECT o.tenant, o.conversation FROM nodes n JOIN owners o ON o.node = n.id JOIN "

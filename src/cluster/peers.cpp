@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestConnecting = 2s;
 constexpr auto kLongestAnswer = 30s;
-// Well before the other side closes it.
+// An idle connection is dropped well before the other node would close it.
 constexpr auto kLongestKept = 30s;
 
 Task<Result<json::value>> read_json_body(net::HttpReader* response) {

@@ -10,12 +10,12 @@
 
 namespace carrel::cluster {
 
-// On a connection from another node: whose request it is, if it has no token of its own.
+// On a request from another node that carries no token, this header says whose request it is.
 inline constexpr std::string_view kOnBehalfHeader = "carrel-node-as";
 inline constexpr std::string_view kOnBehalfOfOwner = "owner";
 net::Headers::value_type on_behalf_of(const Authority& who);
 
-// The request was sent, so it may have run.
+// The error for a connection that broke after the request was sent, so the request may have run.
 std::unexpected<Error> link_to_node_broke();
 
 // Connections to the other nodes. They speak the HTTP API, over TLS with the cluster's own key.
@@ -26,12 +26,13 @@ class Peers {
   void trust(net::Tls tls) { tls_ = std::move(tls); }
   // A failure means that nothing was sent.
   Task<Result<std::shared_ptr<net::Socket>>> connect(std::string address);
-  // For one whose response was read to its end.
+  // Keeps a connection for reuse. Its response must have been read to the end.
   void keep(const std::string& address, std::shared_ptr<net::Socket> socket);
-  // Closes those to any node without a lease: one that has stalled would never do so itself.
+  // Closes the connections to nodes without a lease, since a stalled node would never close them
+  // itself.
   void check(std::span<const Node> nodes);
 
-  // For a request without a body. That node's error is returned as it is.
+  // Sends a request without a body. The other node's error is returned unchanged.
   Task<Result<json::value>> ask(std::string address, Authority who, std::string method,
                                 std::string target);
 
@@ -50,7 +51,7 @@ class Peers {
 // Sends a request without a body, and reads the head of its response.
 Task<Result<>> send_request(net::Socket* socket, net::HttpReader* response, std::string line,
                             net::Headers headers);
-// Reads the body of a response that is no success.
+// Reads the error from the body of an unsuccessful response.
 Task<Error> refusal_of(net::HttpReader* response);
 
 }  // namespace carrel::cluster

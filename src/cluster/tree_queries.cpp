@@ -4,7 +4,6 @@
 
 namespace carrel::db {
 
-// What the bucket holds, and what is still to be deleted.
 namespace {
 
 Result<> drop_trees(Database& database, std::string_view condition,
@@ -68,7 +67,7 @@ Task<Result<>> TreeQueries::release_original(std::string disk) {
   return query("UPDATE chores SET due_ms = 0, awaits = '' WHERE awaits = ?", {disk});
 }
 
-// Not the newest, whose image or bundle may be about to be stored.
+// Spares trees saved in the last hour, whose image or bundle may be about to be stored.
 Task<Result<>> TreeQueries::drop_unused_trees() {
   const auto job = [&] {
     return drop_trees(database_,
@@ -80,7 +79,7 @@ Task<Result<>> TreeQueries::drop_unused_trees() {
   co_return co_await worker_.run(job);
 }
 
-// They come up again if they are not finished.
+// A claimed chore becomes due again after a minute, unless it is finished.
 Task<Result<std::vector<std::string>>> TreeQueries::claim_chores(std::string node, int64_t limit) {
   return select_all(
       "UPDATE chores SET due_ms = carrel_now() + 60000 WHERE node = ?1 AND subject IN (SELECT "

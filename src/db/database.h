@@ -16,18 +16,19 @@ class Row {
   Row& operator=(const Row&) = delete;
   virtual ~Row() = default;
 
-  // NULL is zero, or empty.
+  // A NULL column reads as zero, or as an empty string.
   virtual int64_t number(int column) const = 0;
   virtual std::string text(int column) const = 0;
 };
 
-// One connection, for one thread at a time. Statements are written for SQLite, in the part of its
-// language that PostgreSQL shares. Values reach them only as bound parameters.
+// One database connection, to be used by one thread at a time. Statements are written in the part
+// of SQLite's dialect that PostgreSQL shares. Values reach them only as bound parameters.
 class Database {
  public:
   using Value = std::variant<int64_t, std::string_view>;
   using OnRow = std::function<void(const Row&)>;
-  // Either way it survives a crash of ours.
+  // A commit of either kind survives a crash of the daemon. An unsynced commit may be lost in a
+  // power cut.
   enum class Durability : uint8_t { on_disk, unsynced };
 
   Database() = default;
@@ -48,7 +49,7 @@ class Database {
   virtual Result<> transact(const std::function<Result<>()>& work, Durability durability) = 0;
 
   virtual Result<size_t> version() = 0;
-  // Runs a migration's statements, within a transaction.
+  // Runs a migration's statements and stores `version`. Call this inside a transaction.
   virtual Result<> advance(std::string_view step, size_t version) = 0;
 
  protected:

@@ -26,7 +26,8 @@ std::string Queries::only_own(std::string_view key_columns) const {
                       to_hex(node_), "', 'hex'))");
 }
 
-// The count's row is locked until the commit, so changes become visible in their order.
+// The row of the revision counter stays locked until the commit, so changes become visible in the
+// order of their numbers.
 Result<> Queries::note_change(Topic topic, std::string_view name) {
   if (node_.empty()) return {};
   return database_.query(
@@ -61,8 +62,8 @@ Task<Result<>> Queries::write_shared(Topic topic, std::string name,
   co_return co_await transaction(note_and_write);
 }
 
-// For a new conversation, since a claim that none has followed is forgotten after a day. From then
-// on, the epoch guards it.
+// Checks that this node owns a new conversation, and makes its claim permanent: a claim expires
+// after a day if no conversation was stored for it. Later writes are guarded by the node's epoch.
 Result<> Queries::confirm_owner(const ConversationKey& key) {
   if (node_.empty()) return {};
   bool is_ours = true;
@@ -74,8 +75,8 @@ Result<> Queries::confirm_owner(const ConversationKey& key) {
   return is_ours ? Result<>() : node_unavailable("the conversation has moved to another node");
 }
 
-// A removed conversation keeps its node for a day, so that sessions there can tell of the loss if
-// it is made again.
+// A removed conversation keeps its node for a day, so that sessions on that node can report the
+// loss if the conversation is created again.
 Result<> Queries::release_owner(const ConversationKey& key) {
   if (node_.empty()) return {};
   return database_.query(

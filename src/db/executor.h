@@ -10,7 +10,8 @@ namespace carrel::db {
 // Opens a SQLite file and migrates it. This blocks.
 Result<Sqlite> open_database(const std::string& path);
 
-// The daemon's database connection, and the thread that runs its queries in the order of asking.
+// The daemon's database connection, and the thread that runs its queries in the order of
+// submission.
 class Executor {
  public:
   // `node` is this daemon's id in a cluster, and otherwise empty.
@@ -19,7 +20,7 @@ class Executor {
   Executor(Loop& loop, Sqlite database)
       : Executor(loop, std::make_unique<Sqlite>(std::move(database)), "") {}
 
-  // Returns when every query that was asked for before has run.
+  // Returns when every query that was submitted earlier has run.
   Task<> drain();
 
  private:
@@ -30,11 +31,11 @@ class Executor {
   Worker worker_;
 };
 
-// What every node of a cluster caches. The numbers are stored.
+// The kinds of data that every node of a cluster caches. The numbers are stored.
 enum class Topic : uint8_t { token, secret, environment, images, bundles };
 
-// The base of each service's own queries. It keeps the rules of a shared database, so that those
-// queries read the same on one node and on many.
+// The base class of each service's queries. It applies the rules of a shared database, so that the
+// same queries serve a single daemon and a cluster.
 class Queries {
  public:
   explicit Queries(Executor& executor)
@@ -85,7 +86,8 @@ class Queries {
   Result<> write_unsynced(const std::function<Result<>()>& write) {
     return database_.transact(write, Database::Durability::unsynced);
   }
-  // An SQL condition that holds for this node's conversations, given a tenant's column and an id's.
+  // An SQL condition that selects this node's conversations. `key_columns` names the tenant's
+  // column and the id's, as in "tenant, id".
   std::string only_own(std::string_view key_columns) const;
 
   // Call these inside a transaction.
@@ -94,7 +96,7 @@ class Queries {
   Result<> release_owner(const ConversationKey& key);
 
   Executor& executor_;
-  // Use it only in a job of `worker_`.
+  // Use `database_` only in a job of `worker_`.
   Database& database_;
   const std::string& node_;
   Worker& worker_;

@@ -42,7 +42,8 @@ Result<> copy_table(Database& from, Database& to, const std::string& table) {
 }  // namespace
 
 Result<> copy_install(Database& from, Database& to, const Node& node) {
-  // In the order of their making, which has each after those that it refers to.
+  // Tables are copied in the order of their creation, which puts each after the tables that it
+  // references.
   std::vector<std::string> tables;
   CARREL_CHECK(from.query("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid", {},
                           [&](const Row& row) { tables.push_back(row.text(0)); }));

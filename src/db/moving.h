@@ -5,8 +5,8 @@
 
 namespace carrel::db {
 
-// Copies every row of a SQLite database into a blank PostgreSQL one, or none. `node` gets all the
-// conversations.
+// Copies every row of a SQLite database into a blank PostgreSQL database, in one transaction.
+// `node` becomes the owner of all the conversations.
 Result<> copy_install(Database& from, Database& to, const Node& node);
 
 }  // namespace carrel::db

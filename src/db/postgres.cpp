@@ -25,8 +25,9 @@ constexpr const char* kSessionSettings =
     "SET client_min_messages = error; SET idle_in_transaction_session_timeout = '5s'; SET "
     "default_transaction_isolation = 'read committed'";
 
-// carrel_hold keeps the epoch from being raised until its transaction ends, and holds up no
-// renewal. A JSON text of PostgreSQL's cannot have a NUL, which an event's can.
+// carrel_hold keeps the node's epoch from being raised until the transaction ends, without blocking
+// lease renewals. json_extract replaces NUL escapes, which an event's JSON may contain and
+// PostgreSQL refuses.
 constexpr const char* kFunctions = R"(
   CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL);
   INSERT INTO schema_version VALUES (0);
@@ -47,7 +48,7 @@ class PostgresRow final : public Row {
 
   int64_t number(int column) const override {
     const std::string bytes = text(column);
-    // json_extract gives a flag as its text.
+    // json_extract returns a boolean as text.
     if (::PQftype(answer_, column) == kByteaType) return bytes == "true" ? 1 : 0;
     uint64_t value = 0;
     for (const char byte : bytes) value = (value << 8U) | static_cast<uint8_t>(byte);
@@ -69,7 +70,7 @@ std::string first_line_of(const char* text) {
   return lines.empty() ? "the connection ended" : printable(trim(lines.front()));
 }
 
-// libpq's own complaints about a URL quote it, password and all.
+// Checks the URL here, because libpq's own error messages quote it, including the password.
 Result<> check_url(const std::string& url) {
   const std::string_view rest = std::string_view(url).substr(0, url.find('?'));
   const size_t login_end = rest.rfind('@');
@@ -104,7 +105,7 @@ std::string with_numbered_parameters(std::string_view sql) {
   return text;
 }
 
-// Bytes, since ids and paths may hold any, and must sort as they do in SQLite.
+// TEXT becomes BYTEA, since ids and paths may contain any bytes and must sort as they do in SQLite.
 std::string with_postgres_types(std::string_view migration) {
   std::string text(migration);
   replace_each(text, " TEXT", " BYTEA");
@@ -121,7 +122,7 @@ Result<std::unique_ptr<Postgres>> Postgres::open(const std::string& url) {
   if (!connected)
     return fail(connected.error().code, connected.error().message,
                 "check the URL, and that the database exists");
-  // Nodes may start together.
+  // The lock keeps nodes that start together from migrating at the same time.
   CARREL_CHECK(database->script("SELECT pg_advisory_lock(109270232860012)"));
   CARREL_CHECK(migrate(*database, migrations()));
   CARREL_CHECK(database->script("SELECT pg_advisory_unlock_all()"));
@@ -138,7 +139,7 @@ std::unexpected<Error> Postgres::disconnect(std::string_view cause) {
 }
 
 Result<> Postgres::connect() {
-  // Between statements, a server sends only its farewell.
+  // Between statements, a server sends data only when it is closing the connection.
   pollfd farewell{connection_ ? ::PQsocket(connection_.get()) : -1, POLLIN, 0};
   if (connection_ && !in_transaction_ && ::poll(&farewell, 1, 0) > 0) {
     std::ignore = disconnect("it ended the connection");
@@ -146,7 +147,7 @@ Result<> Postgres::connect() {
   }
   if (connection_) return {};
   if (in_transaction_ || Clock::now() < next_attempt_) return std::unexpected(outage_);
-  // The URL comes last, and so may overrule the others.
+  // The URL comes last, so that its options override the defaults before it.
   const std::array<const char*, 6> names{"connect_timeout",
                                          "fallback_application_name",
                                          "target_session_attrs",
@@ -163,7 +164,7 @@ Result<> Postgres::connect() {
   return {};
 }
 
-// With a deadline of our own, since a server that is cut off gives no error.
+// Waits with a deadline, because a server that is cut off from the network produces no error.
 Result<Postgres::Answer> Postgres::finish(int sent) {
   PGconn* connection = connection_.get();
   const auto deadline = Clock::now() + patience_;
@@ -192,7 +193,8 @@ Result<Postgres::Answer> Postgres::finish(int sent) {
   if (state == "CRL01")
     return fail(Code::node_unavailable, "this node was taken for lost, and owns nothing now",
                 "try again");
-  // Connections, a server that stops, and one that is no longer the primary.
+  // These SQLSTATE classes mean a broken connection, a server that is stopping, and a server that
+  // is no longer the primary.
   if (state.starts_with("08") || state.starts_with("57") || state.starts_with("25"))
     return disconnect(said);
   if (state.starts_with("40"))

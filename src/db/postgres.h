@@ -16,7 +16,8 @@ struct Epoch {
   int64_t number = 0;
 };
 
-// It connects again by itself. While the server cannot be had, calls fail at once as retryable.
+// A PostgreSQL connection that reconnects by itself. While the server is unreachable, calls fail at
+// once with a retryable error.
 class Postgres final : public Database {
  public:
   // Connects, and migrates.
@@ -25,9 +26,9 @@ class Postgres final : public Database {
 
   // From now on every write fails, unless the node still has this epoch.
   void hold(Epoch epoch) { epoch_ = std::move(epoch); }
-  // For each statement.
+  // Sets the timeout of each statement.
   void wait_at_most(Clock::duration patience) { patience_ = patience; }
-  // This machine's, on the way to the server.
+  // This machine's address on its connection to the server.
   std::string own_address() const;
 
   Result<> execute(std::string_view sql, std::span<const Value> values,
@@ -40,7 +41,7 @@ class Postgres final : public Database {
   using Answer = std::unique_ptr<pg_result, void (*)(pg_result*)>;
 
   Result<> connect();
-  // Takes what a PQsend function returned, and gives the last of its results.
+  // Waits for a statement and returns its last result. `sent` is what the PQsend function returned.
   Result<Answer> finish(int sent);
   Result<> script(const std::string& sql);
   std::unexpected<Error> disconnect(std::string_view cause);
@@ -49,14 +50,14 @@ class Postgres final : public Database {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_{nullptr, nullptr};
   std::map<std::string, std::string, std::less<>> prepared_;
   std::optional<Epoch> epoch_;
-  // At first, enough for a migration.
+  // The initial timeout is long enough for a migration.
   Clock::duration patience_ = std::chrono::minutes(10);
   bool in_transaction_ = false;
   Error outage_;
   Clock::time_point next_attempt_;
 };
 
-// These two are all the difference between the two languages.
+// These two functions do all the translation from SQLite's dialect to PostgreSQL's.
 std::string with_numbered_parameters(std::string_view sql);
 std::string with_postgres_types(std::string_view migration);
 

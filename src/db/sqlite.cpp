@@ -10,8 +10,8 @@
 namespace carrel::db {
 namespace {
 
-// The usual file layer, except that it leaves a path as it is given. The usual one resolves links,
-// which would turn a short path through /proc/self/fd back into the long one.
+// SQLite's default VFS, except that paths are used as given. The default resolves links, which
+// would turn a short path through /proc/self/fd back into the long path.
 const char* literal_paths() {
   static sqlite3_vfs layer = [] {
     sqlite3_vfs copy = *sqlite3_vfs_find(nullptr);
@@ -83,7 +83,7 @@ Result<> Sqlite::script(const std::string& sql) {
 void Sqlite::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 Result<> Sqlite::execute(std::string_view sql, std::span<const Value> values, const OnRow& on_row) {
-  // Out of the map while it is in use, in case `on_row` runs the same again.
+  // The statement is taken out of the cache while in use, in case `on_row` runs the same SQL again.
   const auto known = prepared_.find(sql);
   auto statement = known != prepared_.end() ? std::move(known->second) : nullptr;
   sqlite3_stmt* raw = statement.get();

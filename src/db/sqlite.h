@@ -17,7 +17,7 @@ class Sqlite final : public Database {
  public:
   static Result<Sqlite> open(const std::string& path);
 
-  // Any number of statements, without parameters.
+  // Runs any number of statements, without parameters.
   Result<> script(const std::string& sql);
   Result<> execute(std::string_view sql, std::span<const Value> values,
                    const OnRow& on_row) override;
@@ -35,7 +35,7 @@ class Sqlite final : public Database {
   std::string path_;
   Fd folder_;
   std::unique_ptr<sqlite3, Close> handle_;
-  // By their text. Preparing an insert takes longer than running it.
+  // Prepared statements, by their SQL. Preparing an insert takes longer than running it.
   std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>, std::less<>> prepared_;
 };
 

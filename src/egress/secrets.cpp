@@ -20,7 +20,7 @@ Result<std::string> find_or_make_key(const std::string& file) {
   if (!key.empty()) return key;
   key = random_bytes(kSealingKeyBytes);
   CARREL_CHECK(replace_file(file, to_hex(key) + "\n", 0600));
-  // Its name must be on disk before anything that is sealed with it.
+  // The key file's directory entry must reach the disk before anything that is sealed with the key.
   CARREL_TRY(const Fd folder, open_path(parent_of(file), O_RDONLY | O_DIRECTORY));
   if (::fsync(folder.get()) != 0) return fail_errno("write", file);
   return key;
@@ -52,10 +52,10 @@ Result<std::string> Secrets::derive(std::string_view name) const {
 Task<Result<>> Secrets::open() {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const std::vector<db::SealedSecret> stored, co_await queries_.load_secrets());
-  // Until the new entries are made, these keep their secrets masked.
+  // The old entries keep their secrets masked until the new entries exist.
   const auto earlier = std::exchange(entries_, {});
   if (stored.empty()) co_return Result<>();
-  // Not fatal: whatever needs no secret must still work.
+  // An unreadable key is not fatal: whatever needs no secret must still work.
   const std::string key = read_secret_key(key_file_).value_or("");
   for (const db::SealedSecret& each : stored) {
     const auto value = unseal(key, from_base64(each.sealed).value_or(""), each.name);

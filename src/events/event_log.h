@@ -8,29 +8,32 @@
 
 namespace carrel {
 
-// Each conversation's audit trail. Events are stored in batches, so that no call waits for one, and
-// a crash can lose those of its last moment.
+// Each conversation's audit trail. Events are stored in batches, so that no call waits for the
+// database. A crash can therefore lose the latest events.
 class EventLog {
  public:
   EventLog(Loop& loop, db::Executor& database, Metrics& metrics)
       : loop_(loop), queries_(database), metrics_(metrics) {}
 
-  // `type` is a literal. With no conversation's id, the event is only counted.
+  // `type` must be a literal. If `key` has no conversation id, the event is only counted in the
+  // metrics.
   void record(const ConversationKey& key, std::string_view type, const Details& details);
-  // The same, for one that is also a turn's if one is under way.
+  // Like record(), for an event that also belongs to the running turn, if there is one.
   void record_shared(const ConversationKey& key, std::string_view type, const Details& details);
-  // While it is set, it gets those events, and must pass them on to the next call.
+  // While a conversation has a tap, its record_shared() events go to the tap, which must pass them
+  // on to record_of_turn().
   using Tap = std::function<void(std::string_view type, const Details&)>;
   void tap(const ConversationKey& key, Tap tap);
   void record_of_turn(const ConversationKey& key, const std::string& turn, AuditEvent event);
   void flush();
-  // How many it has sent to the store.
+  // How many batches have been sent to the database.
   uint64_t batches() const { return batches_; }
 
   Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, EventRange range);
   Task<Result<Denials>> denials(ConversationKey key);
   Task<Result<std::vector<db::OutcomeCount>>> count_outcomes(int64_t since_ms);
-  // It is notified of each batch that has events of that conversation, for as long as it is held.
+  // For as long as the caller holds the returned Event, it is notified of each batch that has
+  // events of this conversation.
   std::shared_ptr<Event> follow(const ConversationKey& key);
 
  private:

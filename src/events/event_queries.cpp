@@ -5,7 +5,7 @@
 
 namespace carrel::db {
 
-// From the conversation's row, so that an event which outlived it is dropped.
+// Selects from the conversation's row, so that an event of a removed conversation is dropped.
 Result<> EventQueries::insert_event(const NewEvent& event) {
   return database_.query(
       "INSERT INTO events SELECT tenant, id, 1 + coalesce((SELECT max(seq) FROM events WHERE "
@@ -43,7 +43,7 @@ Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
         "= 'tool' AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) "
         "AS newest ORDER BY seq",
         {key.tenant, key.id, int64_t{kMostFoldedDenials}}, take));
-    // Those past one call's limit, and those too old to have been read.
+    // Count the denials that exceeded one call's limit, and those too old to have been read above.
     CARREL_CHECK(database_.query(
         "SELECT json_extract(details, '$.denials') FROM events WHERE tenant = ? AND conversation = "
         "? AND type = 'unlisted'",

@@ -13,7 +13,7 @@ struct OutcomeCount {
 struct NewEvent {
   ConversationKey conversation;
   AuditEvent event;
-  // Empty unless it is a turn's.
+  // Empty unless the event belongs to a turn.
   std::string turn;
 };
 
@@ -21,12 +21,13 @@ class EventQueries : public Queries {
  public:
   using Queries::Queries;
 
-  // Returns at once, and does not wait for the disk even then. Events get their numbers here.
+  // Queues the write and returns at once. The write does not wait for the disk. It assigns the
+  // events' sequence numbers.
   void append_events(std::vector<NewEvent> events);
   Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, EventRange range);
-  // Of all turns that have ended, or paused, since then.
+  // Counts the turns that have ended or paused since `since_ms`, by hour and status.
   Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms);
-  // Folded from the newest events that tell of denials and approvals.
+  // Computes the denials from the conversation's newest denial and approval events.
   Task<Result<Denials>> list_denials(ConversationKey key);
   // Call this inside a transaction.
   Result<> insert_event(const NewEvent& event);

@@ -17,7 +17,7 @@ class BlobSharing {
   virtual Task<Result<>> obtain(std::string_view /*kind*/, std::string /*name*/) {
     co_return Result<>();
   }
-  // Offers a new blob to the others.
+  // Offers a new blob to the other daemons.
   virtual void publish(std::string_view /*kind*/, const std::string& /*name*/) {}
 };
 

@@ -101,7 +101,7 @@ Task<Result<BundleCache::Held>> BundleCache::load(std::string digest) {
   const Result<wire::StoredBundle> checked = co_await run(job);
   Result<Held> content = std::unexpected(checked ? Error() : checked.error());
   if (checked) content = co_await read(*checked);
-  // Anything but a verdict on the files may go better next time.
+  // Only a verdict on the files is cached. Any other failure may not happen again.
   if (content || content.error().code == Code::invalid_request) co_return remember(digest, content);
   co_return content;
 }
@@ -120,7 +120,7 @@ Task<Result<Fd>> BundleCache::archive(Held bundle) {
 
 Task<Result<size_t>> BundleCache::sweep(std::function<bool(const std::string&)> named) {
   const Mutex::Lock lock = co_await sweeping_.lock();
-  // What is being added has no name yet.
+  // A bundle that is being added has no name yet, and would look unused.
   if (adding_ > 0) co_return 0;
   const auto list = [&] { return list_directory(path_for("")); };
   CARREL_CO_TRY(const std::vector<std::string> names, co_await reader_.run(list));

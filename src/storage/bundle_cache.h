@@ -10,11 +10,13 @@
 
 namespace carrel {
 
-// The bundles' files, by digest. They are checked against it once in each run of the daemon, before
-// their first use. One is in use while anyone holds the pointer that these calls return.
+// The bundles' files, by digest. Files are checked against their digest once in each run of the
+// daemon, before their first use. A bundle is in use while anyone holds the pointer that these
+// calls return.
 class BundleCache {
  public:
-  // `folder` is the local provider's. `forget` is told of a bundle before its files go.
+  // `folder` is the local provider's folder. `forget` is called before a bundle's files are deleted
+  // or after they may have been replaced.
   BundleCache(Loop& loop, std::string folder, BlobSharing& sharing,
               std::function<void(const Bundle&)> forget)
       : loop_(loop),
@@ -27,9 +29,9 @@ class BundleCache {
   using Held = std::shared_ptr<const Bundle>;
   Task<Result<Held>> add(ContentJob job);
   Task<Result<Held>> load(std::string digest);
-  // It is made at the first call.
+  // Opens the bundle's archive, which is created at the first call.
   Task<Result<Fd>> archive(Held bundle);
-  // Deletes all that is neither `named` nor in use, and returns how many.
+  // Deletes every bundle that is neither `named` nor in use, and returns how many.
   Task<Result<size_t>> sweep(std::function<bool(const std::string& digest)> named);
   // Ends the jobs that are running.
   void close();

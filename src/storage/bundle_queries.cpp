@@ -14,7 +14,7 @@ Task<Result<StoredBundles>> BundleQueries::load_bundles() {
                         }));
     CARREL_CHECK(database_.query(
         "SELECT store, name, tag, digest FROM bundle_tags", {}, [&](const Row& row) {
-          // Another node may have stored its build since the query above.
+          // Another node may have stored this tag's build since the query above.
           if (std::ranges::count(stored.builds, row.text(3), &BundleBuild::digest) > 0)
             stored.tags.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
         }));

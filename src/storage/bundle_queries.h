@@ -6,13 +6,13 @@ namespace carrel::db {
 
 // One build of a bundle, as one store has it.
 struct BundleBuild {
-  // Its URL; empty for the daemon's own.
+  // The bundle store's URL; empty for the daemon's own store.
   std::string store;
   std::string digest;
   std::string name;
   uint64_t size = 0;
   int64_t created_ms = 0;
-  // As in a store's file. All have been verified.
+  // In the format of a bundle store's signature file. All have been verified.
   std::string signatures;
 };
 
@@ -33,10 +33,10 @@ class BundleQueries : public Queries {
   using Queries::Queries;
 
   Task<Result<StoredBundles>> load_bundles();
-  // The tag, unless it is empty, is made or moved.
+  // Also creates or moves `tag`, unless that is empty.
   Task<Result<>> save_bundle(BundleBuild build, std::string tag);
   Task<Result<>> delete_bundle_tag(BundleTag tag);
-  // With its tags.
+  // Also deletes the build's tags.
   Task<Result<>> delete_bundle(std::string store, std::string digest);
 };
 

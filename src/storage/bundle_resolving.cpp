@@ -57,7 +57,7 @@ Task<Result<BundleCache::Held>> Bundles::from_cache(const BundleStore* store,
 Task<Result<std::string>> Bundles::fetch_text(const BundleStore* store, std::string path,
                                               Cancellation* cancellation) {
   WebRequest request{.url = store->url + path};
-  // A cache on the way must not hide a newer build.
+  // An HTTP cache on the way must not hide a newer build.
   request.headers.emplace_back("cache-control", "no-cache");
   CARREL_CO_TRY(const std::string token,
                 egress_context_.secrets().expand_header(store->token, "bundle_store.token"));
@@ -115,7 +115,8 @@ Task<Result<std::string>> Bundles::fetch(const BundleStore* store, BundleReferen
         build.signatures += line;
     }
   }
-  // Before any of its content is touched. A cached one's lost signature is recorded first.
+  // Trust is checked before any content is downloaded. A cached build is checked later, by
+  // from_cache(), so that the loss of a signature is recorded first.
   if (!is_cached) CARREL_CO_CHECK(check_trust(*store, build.signatures));
 
   Result<BundleCache::Held> content = fail(Code::not_found, "");
@@ -149,7 +150,8 @@ Task<> Bundles::run_lookup(std::shared_ptr<StoreLookup> lookup, BundleStore stor
   lookup->answer->give(std::move(digest));
 }
 
-// It goes on when its callers have stopped waiting, so that a later one finds the build cached.
+// A lookup continues after its callers have stopped waiting, so that a later caller finds the build
+// cached.
 std::shared_ptr<Bundles::StoreLookup> Bundles::start_lookup(const BundleStore& store,
                                                             const BundleReference& reference,
                                                             Purpose purpose) {
@@ -196,11 +198,11 @@ Task<ResolvedBundles> Bundles::resolve(std::shared_ptr<const ToolSettings> setti
   if (settings->bundles.empty()) co_return ResolvedBundles(nullptr);
   const BundleStore& store = settings->store;
   const auto states = std::make_shared<std::vector<BundleState>>();
-  // All are asked for before any is waited for, so that a slow store costs its time once.
+  // Every lookup starts before any is awaited, so that a slow store's delay is paid only once.
   std::vector<std::shared_ptr<StoreLookup>> lookups;
   for (const auto& [key, reference] : settings->bundles) {
     BundleState state{key, reference};
-    // A digest names the same content for ever, so its cached copy needs no question.
+    // A digest always names the same content, so a cached copy needs no lookup.
     if (!store.url.empty() && reference.tag.empty()) {
       const Result<BundleCache::Held> cached = co_await from_cache(&store, reference);
       state.content = cached.value_or(nullptr);

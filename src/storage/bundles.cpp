@@ -62,7 +62,7 @@ const db::BundleBuild* Bundles::known(const std::string& store,
   return found != builds_.end() && found->second.name == reference.name ? &found->second : nullptr;
 }
 
-// For the holder of `changing_`, as are the next two.
+// record(), drop_tag() and drop_build() require the caller to hold `changing_`.
 Task<Result<>> Bundles::record(db::BundleBuild build, std::string tag) {
   CARREL_CO_CHECK(co_await queries_.save_bundle(build, tag));
   if (!tag.empty()) tags_[{build.store, build.name, tag}] = build.digest;

@@ -15,22 +15,23 @@ struct BundleView {
   std::vector<std::string> signers;
 };
 
-// The daemon's own store of bundles, and its cache of others.
+// The daemon's own bundle store, and its cache of remote bundle stores.
 class Bundles {
  public:
   Bundles(EgressContext& egress_context, Web& web, db::Executor& database, std::string folder,
           BlobSharing& sharing, std::function<void(const Bundle&)> forget);
 
-  // Call it again after another node has changed any.
+  // Loads the builds and tags. Call this again after another node has changed any.
   Task<Result<>> open();
   void close();
 
-  // In bundle_resolving.cpp. The one function that says which bundles an environment gets. It puts
-  // them in the cache, mounts nothing, and never fails: what cannot be had comes with its reason.
+  // resolve(), in bundle_resolving.cpp, is the one function that decides which bundles an
+  // environment gets. It puts them in the cache, mounts nothing, and never fails: an unavailable
+  // bundle comes with the reason.
   enum class Purpose : uint8_t {
     // Asks a remote store, and waits for it up to its timeout.
     start,
-    // For a sandbox that runs already. An answer of a moment ago will do, and a late one is left
+    // For a sandbox that is already running. A recent answer is reused, and a slow answer is left
     // for the next call.
     news,
   };
@@ -41,10 +42,12 @@ class Bundles {
   Result<BundleView> find(const Authority& who, const BundleReference& reference) const;
   Result<std::vector<BundleView>> list(const Authority& who) const;
   Task<Result<BundleView>> add_signature(Who who, BundleReference reference, Signature signature);
-  // A tag goes alone, unless it is its build's last. A digest takes its tags along.
+  // Removing a tag also removes its build, unless another tag or `in_use` names the build. Removing
+  // a digest also removes its tags.
   Task<Result<>> remove(Who who, BundleReference reference,
                         std::vector<std::shared_ptr<const ToolSettings>> in_use);
-  // Deletes the builds that have no tag and the cached ones, unless those settings name them.
+  // Deletes the untagged builds and the builds cached from remote stores, unless `in_use` names
+  // them.
   Task<Result<size_t>> collect(std::vector<std::shared_ptr<const ToolSettings>> in_use);
 
   // One of the plain files of a store, by its path beneath the store's URL.
@@ -57,7 +60,7 @@ class Bundles {
   // A store's URL, a name and a tag.
   using TagKey = std::tuple<std::string, std::string, std::string>;
 
-  // One question to a remote store. The answer is the digest of a build that is now in the cache.
+  // One lookup in a remote store. The answer is the digest of a build that is now in the cache.
   struct StoreLookup {
     std::shared_ptr<Promise<Result<std::string>>> answer;
     std::shared_ptr<Cancellation> cancellation;

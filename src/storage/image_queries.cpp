@@ -6,7 +6,7 @@
 namespace carrel::db {
 namespace {
 
-// By the `list` column of image_parts.
+// Indexed by the `list` column of image_parts.
 constexpr std::array kLists{&Image::layers, &Image::usr_layers, &Image::variables};
 
 Result<> write_image(Database& database, const Image& image) {
@@ -40,7 +40,7 @@ Task<Result<StoredImages>> ImageQueries::load_images() {
         }));
     CARREL_CHECK(database_.query(
         "SELECT digest, list, value FROM image_parts ORDER BY position", {}, [&](const Row& row) {
-          // Another node may have stored it since the query above.
+          // Another node may have stored this image since the query above.
           if (images.contains(row.text(0)))
             (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
         }));

@@ -21,10 +21,10 @@ class ImageQueries : public Queries {
   using Queries::Queries;
 
   Task<Result<StoredImages>> load_images();
-  // A name is made, or moved.
+  // Also creates or moves `name`, if it is given.
   Task<Result<>> save_image(Image image, std::optional<ImageName> name);
   Task<Result<>> delete_image_name(std::string name);
-  // False if a name, a conversation or a snapshot still has it.
+  // Returns false if a name, a conversation or a snapshot still refers to the image.
   Task<Result<bool>> delete_unused_image(std::string digest);
 };
 

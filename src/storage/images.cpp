@@ -107,7 +107,7 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
   if (job.cancellation == nullptr) job.cancellation = &own;
   Cancellation* const cancellation = job.cancellation;
   {
-    // Not while layers are being swept.
+    // The lock keeps an addition from starting while layers are being swept.
     const Mutex::Lock lock = co_await changing_.lock();
     if (closed_) co_return daemon_stopping();
     adding_.insert(cancellation);
@@ -120,7 +120,7 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
     return true;
   };
   if (!image) {
-    // Waited for, since the cause may be a full disk.
+    // Wait for the cleanup, since the failure may be due to a full disk.
     co_await cleaner_.run(clear_draft);
     co_return std::unexpected(image.error());
   }
@@ -185,7 +185,7 @@ Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) 
     if (eligible && !each->second.is_lent()) {
       CARREL_CO_TRY(gone, co_await queries_.delete_unused_image(image.digest));
     }
-    // Someone may have asked for it by its digest during the wait.
+    // A caller may have asked for the image by its digest during the wait.
     if (gone && each->second.is_lent()) {
       CARREL_CO_CHECK(co_await queries_.save_image(image, std::nullopt));
       gone = false;

@@ -11,7 +11,7 @@
 namespace carrel {
 
 struct NamedImage {
-  // Empty for one that has lost its name, and is kept for those who are still on it.
+  // Empty for an image that has lost its name, and is kept because it is still in use.
   std::string name;
   std::shared_ptr<const Image> image;
   int64_t created_ms = 0;
@@ -21,42 +21,46 @@ struct Collected {
   size_t images = 0;
   size_t layers = 0;
   uint64_t bytes = 0;
-  // An image is being added, and may be building on layers that nothing else has.
+  // True if no layers were swept, because an image is being added and may need layers that nothing
+  // else uses.
   bool layers_spared = false;
 };
 
-// The images, by name and by digest. One is in use while a name, a conversation or a snapshot has
-// it in the database, or anyone holds the pointer that these calls return.
+// The images, by name and by digest. An image is in use while a name, a conversation or a snapshot
+// refers to it in the database, or while anyone holds the pointer that these calls return.
 class Images {
  public:
-  // `folder` is the local provider's. `forget` is told of an image before its layers go.
+  // `folder` is the local provider's folder. `forget` is called before an image's layers are
+  // deleted.
   Images(Loop& loop, db::Executor& database, std::string folder, BlobSharing& sharing,
          std::function<void(const Image&)> forget);
 
   Task<Result<>> open();
-  // After another node has changed any.
+  // Call this after another node has changed any image.
   Task<Result<>> reload();
-  // Brings its layers to this node.
+  // Fetches the image's layers to this node.
   Task<Result<>> obtain(std::shared_ptr<const Image> image);
   // Ends the jobs that are running.
   void close();
 
   // Takes "host", a stored spelling of a name, or a digest.
   Result<std::shared_ptr<const Image>> find(const std::string& name) const;
-  // By name, with `host` first and the nameless last.
+  // Sorted by name, with `host` first and unnamed images last.
   Result<std::vector<NamedImage>> list(const Authority& who) const;
 
-  // Checks a pull, an import or a commit, and returns the name that it will have.
+  // Checks a pull, an import or a commit, and returns the name that the image will have.
   static Result<std::string> check_addition(const Authority& who, const wire::ContentCall& call,
                                             std::string_view name = {});
   // The name is made or moved only once the whole image is stored, and `before_naming` has
   // succeeded.
   Task<Result<NamedImage>> add(std::string name, ContentJob job,
                                std::function<Task<Result<>>()> before_naming = {});
-  // Returns when all layers are safe from a power cut. Otherwise that happens a little later.
+  // Returns when all layers are safe from a power cut. Without this call they become safe a little
+  // later.
   Task<Result<>> sync();
 
-  // Removes the name, and the image with it if that is not in use. Returns whether it went.
+  // Removes the name, and also the image if that is not in use. Returns whether the image was
+  // deleted.
   Task<Result<bool>> remove(const Authority* who, std::string name);
   // Deletes every image that is not in use, and every layer that no image has.
   Task<Result<Collected>> collect(std::optional<std::string> only_digest = std::nullopt);

@@ -16,7 +16,8 @@ std::string layer_path(const std::string& folder, std::string_view name,
   return concat(folder, "/", layout::kLayers, "/", name, suffix);
 }
 
-// The layers that have a note with this suffix, or with none, any trace at all.
+// The layers that have a marker file with this suffix. An empty suffix finds every layer that has
+// any file.
 std::set<std::string> names_with(const std::string& folder, std::string_view suffix) {
   std::set<std::string> names;
   for (const std::string& name :
@@ -27,10 +28,12 @@ std::set<std::string> names_with(const std::string& folder, std::string_view suf
 }
 
 Result<> remove(const std::string& folder, const std::string& name) {
-  // Moved first: a half-deleted layer under its own name would be taken for a whole one.
+  // Move the layer first: a half-deleted layer under its own name would be mistaken for a complete
+  // layer.
   const std::string doomed = concat(folder, "/", layout::kScratch, "/", random_id());
   if (::rename(layer_path(folder, name).c_str(), doomed.c_str()) != 0 && errno != ENOENT) {
-    // A full disk may have no room for the new name. The note has the next start finish the job.
+    // A full disk may have no room for the new name. If the removal is cut short, the marker file
+    // makes the next start finish it.
     CARREL_CHECK(open_path(layer_path(folder, name, layout::kUnsyncedSuffix),
                            O_WRONLY | O_CREAT | O_TRUNC, 0600));
     CARREL_CHECK(remove_tree(layer_path(folder, name)));
@@ -44,14 +47,15 @@ Result<> remove(const std::string& folder, const std::string& name) {
 
 Result<> sync(const std::string& folder) {
   std::set<std::string> unsynced = names_with(folder, layout::kUnsyncedSuffix);
-  // A note comes just before its layer does.
+  // A marker file is created just before its layer, so skip the layers that do not exist yet.
   std::erase_if(unsynced,
                 [&](const std::string& name) { return !exists(layer_path(folder, name)); });
   if (unsynced.empty()) return {};
   CARREL_CHECK(sync_file_system(folder));
   for (const std::string& name : unsynced)
     ::unlink(layer_path(folder, name, layout::kUnsyncedSuffix).c_str());
-  // Or a power cut could bring back a note, and cost a layer that is whole.
+  // Sync again, or a power cut could bring back a marker file and cause a complete layer to be
+  // removed.
   return sync_file_system(folder);
 }
 

@@ -8,9 +8,10 @@
 // The folder of unpacked layers, within the local provider's `folder`. These calls block.
 namespace carrel::layers {
 
-// A new layer is usable at once, and written to disk afterwards. This waits for that.
+// A new layer is usable at once, and is written to disk afterwards. This waits until every layer is
+// on disk.
 Result<> sync(const std::string& folder);
-// For start-up: removes those that a power cut may have damaged.
+// Call this at start-up. It removes the layers that a power cut may have damaged.
 void drop_unsynced_from_earlier_boot(const std::string& folder);
 
 struct Swept {

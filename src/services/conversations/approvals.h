@@ -15,9 +15,9 @@ struct Approval {
   DenialKind kind = DenialKind::network;
   // A host, a path or a tool's name.
   std::string target;
-  // A tool's, as JSON. The approval is for one call with exactly these.
+  // A tool call's arguments, as JSON. The approval is for one call with exactly these.
   std::string arguments;
-  // What else an approval would bring about; perhaps nothing.
+  // Any further effect that approving would have; may be empty.
   std::string caveat;
   // The agent's own words.
   std::string reason;
@@ -26,34 +26,35 @@ struct Approval {
   Status status = Status::pending;
   // Completes "denied, because".
   std::string cause;
-  // What was recorded when it was denied.
+  // The denial that was recorded, if the request was denied.
   std::optional<Denial> denial;
 
   std::string_view status_name() const;
-  // For the person who decides.
+  // The question to show to the person who decides.
   std::string question() const;
   // See Denial.
   std::string subject() const;
 };
 
-// Requests to widen a boundary or to call a tool, and their answers. A request lives only as long
-// as the daemon, as its asker does; what was asked and decided is in the conversation's trail.
+// Requests to widen a boundary or to call a tool, and their answers. Like its asker, a request does
+// not outlive the daemon. What was asked and decided is kept in the conversation's event log.
 class Approvals {
  public:
   struct Asked {
     DenialKind kind = DenialKind::network;
     std::string target;
     std::string reason;
-    // Otherwise it is denied at once.
+    // If false, the request is denied at once.
     bool can_ask = false;
-    // Only then is it part of the turn that is under way.
+    // If true, the request's events belong to the running turn.
     bool by_agent = false;
   };
 
   Approvals(Loop& loop, Conversations& conversations, EventLog& event_log)
       : conversations_(conversations), event_log_(event_log), changed_(loop) {}
 
-  // Null if the boundary allows it already. The sandbox is busy until the request is settled.
+  // Returns null if the boundary already allows the target. The sandbox is busy until the request
+  // is settled.
   Result<std::shared_ptr<const Approval>> request(Who who, std::shared_ptr<SandboxHandle> sandbox,
                                                   const Asked& asked);
   struct AskedCall {
@@ -65,22 +66,22 @@ class Approvals {
     bool by_agent = false;
   };
   Result<std::shared_ptr<const Approval>> request(Who who, const AskedCall& asked);
-  // True once for a call that was approved.
+  // Uses up an approved request. Returns true only the first time.
   bool spend(const std::string& id);
-  // Returns when it is no longer pending. Cancelling denies it.
+  // Returns when the request is no longer pending. Cancelling denies the request.
   Task<> wait(std::shared_ptr<const Approval> approval, Cancellation* cancellation);
 
-  // Denies it, if it still waits.
+  // Denies the request if it is still pending.
   void withdraw(const std::string& id, std::string cause);
 
-  // The pending ones that the caller may see, oldest first.
+  // The pending requests that the caller may see, oldest first.
   std::vector<Approval> list(const Authority& who) const;
-  // Also one that was settled lately.
+  // Also finds a request that was settled recently.
   Result<std::shared_ptr<const Approval>> find(const Authority& who, const std::string& id) const;
-  // Only an admin approves. It returns when the sandbox has the access.
+  // Only an admin may approve. After an approval, this returns once the sandbox has the access.
   Task<Result<Approval>> decide(Who who, std::string id, bool approve);
 
-  // Denies what has waited too long, or lost its sandbox, until close().
+  // Runs until close(), and denies the requests that have timed out or whose sandbox has ended.
   Task<> keep_watch();
   void close();
 

@@ -20,7 +20,7 @@ class BookingIndex {
 
   BookingIndex(db::Executor& database, Secrets& secrets) : queries_(database), secrets_(secrets) {}
 
-  // Call this after Secrets::open(). It rewrites what was sealed in an older format.
+  // Call this after Secrets::open(). Bookings that were sealed in an older format are rewritten.
   Task<Result<>> open();
 
   const ById& all() const { return booked_; }
@@ -35,7 +35,7 @@ class BookingIndex {
   Task<Result<std::optional<Booked>>> read(std::string id);
   Task<Result<ById>> read_all(std::string tenant);
 
-  // Seals bookings and signs passes. It is empty until make_key() has first succeeded.
+  // The key that seals bookings and signs passes. It is empty until make_key() has first succeeded.
   const std::string& key() const { return key_; }
   Task<Result<>> make_key();
 

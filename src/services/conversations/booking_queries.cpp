@@ -56,7 +56,7 @@ Result<std::map<std::string, StoredBooking>> read_bookings(Database& database,
                                     .sealed = row.text(16)}};
   };
   const auto take_part = [&](const Row& row) {
-    // Another node may have stored it between the two queries.
+    // Another node may have stored this booking between the two queries.
     if (!all.contains(row.text(0))) return;
     Booking& booking = all.at(row.text(0)).booking;
     const auto list = static_cast<BookingList>(row.number(1));

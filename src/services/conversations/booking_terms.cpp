@@ -35,7 +35,7 @@ Task<Result<>> BookingTerms::resume(Who who, const ConversationLock* lock, Booki
   const Booking::State before = lock->entry().row->booking->state;
   Conversation next = *lock->entry().row;
   next.booking = std::make_shared<Booking>(std::move(booking));
-  // That loss was asked for.
+  // The caller asked for the processes to end, so the user needs no notice of that.
   if (before == Booking::State::stopped || afresh)
     drop_user_notices(next.notices, Reason::sandbox_restarted);
   CARREL_CO_CHECK(co_await registry_.save(lock, std::move(next)));

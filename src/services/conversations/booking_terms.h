@@ -13,7 +13,8 @@ class BookingTerms {
   // This counts as a use of the conversation.
   Task<Result<>> save(const ConversationLock* lock, Booking booking);
   Task<Result<>> pause(Who who, const ConversationLock* lock, bool keeps_processes);
-  // `booking` is what resumed() gave. With `afresh`, the caller expects no processes.
+  // `booking` is the result of resumed(). With `afresh`, the caller does not expect the processes
+  // to have survived.
   Task<Result<>> resume(Who who, const ConversationLock* lock, Booking booking,
                         bool afresh = false);
   // Does what the booking asks for at its deadline.

@@ -12,8 +12,8 @@ class CapacityLimiter {
                   const LiveSandboxes& live)
       : deps_(deps), registry_(registry), live_(live) {}
 
-  // Takes a place for one more sandbox, and puts the longest idle to sleep if it must. After a
-  // success, call release() once that sandbox is live or has failed to start.
+  // Reserves a place for one more sandbox, and puts the longest-idle sandbox to sleep if necessary.
+  // After a success, call release() once the new sandbox is live or has failed to start.
   Task<Result<>> reserve(std::string tenant);
   void release(const std::string& tenant) { reserved_.erase(reserved_.find(tenant)); }
 

@@ -10,7 +10,7 @@ constexpr std::string_view kColumns =
     "tenant, id, environment, provider, image, image_digest, stale_digest, disk, discarded_disk, "
     "generation, created_ms, last_active_ms, sleep_after_ms, reset_after_ms, awake, bundles";
 
-// A line for each: its name, its digest or "-", and the reason, which is printable.
+// One line for each bundle: its name, its digest or "-", and the reason, which is printable.
 std::string bundles_column(const std::vector<BundleRecord>& records) {
   std::string text;
   for (const BundleRecord& each : records)
@@ -89,7 +89,8 @@ Result<> read_additions(Database& database, Conversation& conversation) {
 }
 
 Result<> write_additions(Database& database, const Conversation& conversation) {
-  // Only a booking's narrowing takes one away without another in its place.
+  // Only a booking's narrowing removes an addition without replacing it, so otherwise an empty list
+  // leaves nothing to delete.
   if (conversation.additions.empty() && !conversation.booking) return {};
   CARREL_CHECK(database.query("DELETE FROM additions WHERE tenant = ? AND conversation = ?",
                               {conversation.tenant, conversation.id}));

@@ -6,8 +6,8 @@
 
 namespace carrel::db {
 
-// For use inside a transaction. Both cover the notices and additions, and writing covers the
-// booking.
+// Call these two inside a transaction. Both include the notices and additions, and
+// write_conversation() also writes the booking.
 Result<std::optional<Conversation>> read_conversation(Database& database,
                                                       const ConversationKey& key);
 Result<> write_conversation(Database& database, const Conversation& conversation);
@@ -18,18 +18,19 @@ class ConversationQueries : public Queries {
   using Queries::Queries;
 
   Task<Result<std::optional<Conversation>>> find_conversation(ConversationKey key);
-  // These two leave out the notices and additions. A tenant's come in the order of their ids.
+  // These two leave out the notices and additions. list_conversations() sorts by tenant and id.
   Task<Result<std::vector<Conversation>>> all_conversations();
   Task<Result<std::vector<Conversation>>> list_conversations(ConversationKey after, int64_t limit,
                                                              bool in_all_tenants);
   // Stores the row, its notices, its booking and the revision, or none of them.
   Task<Result<>> save(Conversation conversation, std::optional<NewRevision> revision);
-  // Stores its notices alone. A power cut may bring back those that this took away.
+  // Stores only the conversation's remaining notices. A power cut may bring back the dropped
+  // notices.
   Task<Result<>> drop_notices(Conversation remaining);
   void drop_notices_soon(Conversation remaining);
-  // With its notices, snapshots and events.
+  // Also deletes the conversation's notices, snapshots and events.
   Task<Result<>> delete_conversation(ConversationKey key);
-  // Those that any conversation or snapshot names.
+  // The disks that a conversation, a snapshot or a chore of this node refers to.
   Task<Result<std::set<std::string>>> disks_in_use();
   // Oldest first.
   Task<Result<std::vector<Snapshot>>> list_snapshots(ConversationKey key);

@@ -25,7 +25,7 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::start_throwaway(
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await parts_.resolver.bundles_for(spec));
   CARREL_CO_TRY(const auto guest, co_await parts_.factory.start(spec, bundles, nullptr, key));
   CARREL_CO_CHECK(co_await parts_.factory.catch_up(guest, spec));
-  // A tool that a leftover process has called must not keep it going.
+  // The sandbox ends with its owner's handle, even if a leftover process has a tool call open.
   const auto end_with_owner = [owned = guest.get()] { owned->release(); };
   co_return std::make_shared<SandboxHandle>(guest, deps_.event_log, key, std::move(principal),
                                             end_with_owner);
@@ -111,7 +111,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
     facts.bundles = running->origin().bundles;
     facts.environment.limits = running->environment().limits;
     facts.environment.limits.disk_bytes = running->origin().disk_bytes;
-    // Otherwise the next call brings what is described, before it runs anything.
+    // If the additions differ, the next call applies the described mounts before it runs anything.
     if (spec.additions == stored->additions)
       facts.environment.boundary.mounts = running->enforcer().in_force().mounts;
   }
@@ -202,7 +202,7 @@ Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing
 Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string id,
                                                             EventRange range) {
   CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
-  // The trail quotes commands and paths.
+  // Events quote commands and paths, so reading them needs the shell grant.
   CARREL_CO_CHECK(require_shell(*who));
   co_return co_await deps_.event_log.read(row.key(), range);
 }
@@ -260,7 +260,7 @@ Task<Result<>> Conversations::widen(std::shared_ptr<SandboxHandle> sandbox, Addi
   Conversation next = *lock->row();
   next.additions = enforcer->additions();
   const Result<> stored = co_await parts_.registry.save(&*lock, std::move(next));
-  // It must not keep what it is about to be told it did not get.
+  // The sandbox must not keep an access that its caller is about to be told was refused.
   if (!stored) enforcer->end("an approval could not be recorded");
   co_return stored;
 }
@@ -273,7 +273,7 @@ Task<> Conversations::apply_revision(std::shared_ptr<const Environment> revision
   }
   for (const auto& enforcer : enforcers) {
     const Result<> adopted = co_await enforcer->follow(revision);
-    // It must not go on under rules that have been withdrawn.
+    // A sandbox must not keep running under rules that have been withdrawn.
     if (!adopted)
       enforcer->end("its new rules could not be put in force: " + adopted.error().message);
   }

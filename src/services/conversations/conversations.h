@@ -39,7 +39,8 @@ class Conversations {
                                          std::shared_ptr<LiveSandbox> guest) {
     return parts_.registry.open_handle(std::move(principal), key, std::move(guest));
   }
-  // Null unless the conversation is running. This handle does not keep it awake.
+  // Returns null unless the conversation is running. The handle does not keep the conversation
+  // awake.
   Task<Result<std::shared_ptr<SandboxHandle>>> peek(Who who, std::string id);
 
   enum class Look : uint8_t {
@@ -57,27 +58,28 @@ class Conversations {
     ConversationView view;
     bool is_new = false;
   };
-  // Starts no sandbox.
+  // Creates the conversation if it does not exist, without starting a sandbox.
   Task<Result<Made>> make(Who who, std::string id, EnvironmentChoice environment);
   Task<Result<ConversationView>> find(Who who, std::string id);
   struct Listing {
-    // Its tenant counts only with `in_all_tenants`, which is for an admin.
+    // The list starts after this key. Its tenant is used only with `in_all_tenants`, which needs an
+    // admin.
     ConversationKey after;
     size_t limit = SIZE_MAX;
     bool in_all_tenants = false;
-    // Each of these is empty for any.
+    // Filters. An empty filter matches every conversation.
     std::string state;
     std::string environment;
     std::string part_of_id;
   };
-  // In the order of their ids. Fewer than `limit` means that there are no more.
+  // Sorted by tenant and id. Fewer than `limit` results mean that there are no more.
   Task<Result<std::vector<ConversationView>>> list(Who who, Listing listing);
   Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, EventRange range);
   Task<Result<Denials>> denials(Who who, std::string id);
 
   Task<Result<ConversationView>> sleep(Who who, std::string id);
   Task<Result<ConversationView>> reset(Who who, std::string id);
-  // Ends its processes, and deletes its files, snapshots and history.
+  // Ends the conversation's processes, and deletes its files, snapshots and history.
   Task<Result<>> remove(Who who, std::string id);
   // Puts an approved addition in force, and stores it. Only Approvals calls this, having checked
   // the authority.

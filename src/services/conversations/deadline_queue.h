@@ -8,8 +8,9 @@
 
 namespace carrel {
 
-// When each conversation must next be looked at, by the wall clock. An entry may be early, since
-// the reaper decides afresh each time; that spares every call from moving its conversation's entry.
+// When the reaper must next check each conversation, by the wall clock. An entry may be early,
+// since the reaper recomputes the deadline each time, so a call need not move its conversation's
+// entry.
 class DeadlineQueue {
  public:
   explicit DeadlineQueue(Loop& loop) : changed_(loop) {}

@@ -4,8 +4,8 @@
 
 namespace carrel {
 
-// The provider's own findings, and then real sandboxes: one plain, and one under each kind of
-// limit.
+// Returns the provider's own findings, and then those from starting real sandboxes: one without
+// limits, and one under each kind of limit.
 Task<std::vector<Finding>> run_doctor(Runtime* runtime, Conversations* conversations);
 
 }  // namespace carrel

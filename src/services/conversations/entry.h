@@ -9,11 +9,11 @@ namespace carrel {
 struct ConversationEntry {
   struct NoSandbox {};
   struct Starting {};
-  // The row as it was before a start, which is nothing for a conversation that the start made.
+  // The row as it was before a start; nullopt if the start created the conversation.
   struct BeforeStart {
     std::optional<Conversation> row;
   };
-  // The sandbox may have died since. The next lock finds that out.
+  // The sandbox may have died since it started. The next ConversationRegistry::lock() detects that.
   struct Started {
     std::shared_ptr<LiveSandbox> sandbox;
     size_t open_handles = 0;

@@ -6,7 +6,8 @@
 namespace carrel {
 namespace {
 
-// Raises stale_image once for each newer digest, and takes it back if the name returns to the old.
+// Raises stale_image once for each newer digest, and withdraws the notice if the image's name
+// points to the conversation's digest again.
 void note_newest_image(Conversation& conversation, const std::string& newest) {
   if (newest == conversation.image_digest) {
     conversation.stale_digest.clear();
@@ -65,8 +66,8 @@ Task<Result<std::shared_ptr<LiveSandbox>>> Lifecycle::start_and_save(
     const ConversationLock* lock, const ResolvedSpec* spec, const ResolvedBundles* bundles) {
   const std::optional<Conversation> earlier = lock->entry().row;
   Conversation next = awake_row(earlier, lock->key(), *spec, *bundles);
-  // If the row changes nothing that a failed start would have to keep from others, the wait for the
-  // disk can pass while the sandbox starts.
+  // The row can be saved while the sandbox starts, which hides the wait for the disk, if it changes
+  // nothing that others must not see after a failed start.
   Result<> saved;
   std::optional<SideTask> saving;
   std::function<void()> save_meanwhile;
@@ -100,7 +101,8 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   entry.state = ConversationEntry::Starting{};
   const auto started = co_await start_and_save(lock, spec, &bundles);
   entry.state = ConversationEntry::NoSandbox{};
-  // Nobody here can put those files back, as the operator could with the daemon's own.
+  // Lost remote files cannot be restored, unlike local files, which the operator could put back. So
+  // the conversation is reset.
   if (!started && started.error().code == Code::not_found && has_remote_files) {
     const std::string cause = "its machine no longer had its files";
     const NoticeText notice_text = reset_because(cause);
@@ -114,7 +116,7 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   co_return Result<>();
 }
 
-// Puts a running sandbox to sleep if it cannot take what is asked for.
+// Puts a running sandbox to sleep if `spec` cannot be applied to it without a restart.
 Task<Result<>> Lifecycle::restart_if_needed(const ConversationLock* lock,
                                             const ResolvedSpec* spec) {
   if (!lock->entry().is_alive()) co_return Result<>();
@@ -224,7 +226,8 @@ Task<Result<>> Lifecycle::wipe(const ConversationLock* lock, std::string cause,
   co_await lock->entry().end_sandbox(cause);
   if (!lock->entry().row) co_return Result<>();
   signals_.stopped.emit(lock->entry().row->key(), false);
-  // In case the last reset could not, since the row is about to forget that disk.
+  // Remove the disk that the last reset may have failed to remove, since the row is about to forget
+  // it.
   CARREL_CO_CHECK(co_await remove_disk(lock->entry().row->discarded_disk));
   if (lock->entry().row->disk.empty() && replacement == nullptr) co_return Result<>();
   notice_text = co_await resolver_.mention_mounts(&*lock->entry().row, notice_text);
@@ -248,8 +251,8 @@ Task<Result<>> Lifecycle::wipe(const ConversationLock* lock, std::string cause,
 Task<Result<>> Lifecycle::remove(const ConversationLock* lock, std::string cause, Details by) {
   co_await lock->entry().end_sandbox(cause);
   signals_.stopped.emit(lock->key(), true);
-  // Files first: a row without files is a clear error that rm cures, while files without a row
-  // stay.
+  // Delete the files first. A row without files gives a clear error, which `carrel rm` fixes,
+  // whereas files without a row would stay for ever.
   CARREL_CO_TRY(const std::vector<Snapshot> snapshots,
                 co_await queries_.list_snapshots(lock->key()));
   for (const Snapshot& each : snapshots) CARREL_CO_CHECK(co_await remove_disk(each.disk));

@@ -14,7 +14,7 @@ struct ConversationSignals {
 };
 
 // Takes a locked conversation from one state to another: empty, running, asleep and removed. Each
-// step stores its row in an order that a crash at any point cannot turn into an untold loss. A
+// step orders its writes so that a crash at any point cannot cause a loss without a notice. A
 // `cause` completes a notice's "because".
 class Lifecycle {
  public:
@@ -41,7 +41,8 @@ class Lifecycle {
   // conversation gets those files instead of none.
   Task<Result<>> wipe(const ConversationLock* lock, std::string cause, NoticeText notice_text,
                       const Snapshot* replacement = nullptr);
-  // Also deletes its snapshots and history. `by` says in the event log who asked.
+  // Ends the sandbox, and deletes the conversation with its files, snapshots and history. `by` says
+  // in the event log who asked.
   Task<Result<>> remove(const ConversationLock* lock, std::string cause, Details by);
   Task<Result<>> remove_disk(std::string disk);
 

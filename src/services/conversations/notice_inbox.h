@@ -13,16 +13,16 @@ struct NoticeInbox {
 };
 
 Task<std::vector<Notice>> pending_notices(NoticeInbox inbox, Audience audience);
-// Those that a sandbox without a conversation starts with. They are stored nowhere.
+// The notices that a sandbox without a conversation starts with. They are stored nowhere.
 std::vector<Notice> unstored_notices(const SandboxHandle& sandbox, Audience audience);
-// For notices that have arrived. A failure just leaves them for next time.
+// Call this for notices that have been delivered. After a failure they just stay pending.
 Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices);
 
 // Has the CLI write `lines` to its standard error, and acknowledges the notices only once it says
 // that they, and all output before them, were written.
 Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines);
-// The same, with the notices' own lines.
+// Like acknowledge_when_written(), with the notices' own text as `lines`.
 Task<> tell_notices(NoticeInbox inbox, std::shared_ptr<Channel> client,
                     std::vector<Notice> notices);
 

@@ -10,7 +10,7 @@ class Notices {
   Notices(db::Executor& database, ConversationRegistry& registry)
       : queries_(database), registry_(registry) {}
 
-  // With no audience, those of both.
+  // Without an `audience`, returns the notices of both audiences.
   Task<Result<std::vector<Notice>>> pending(Who who, std::string id,
                                             std::optional<Audience> audience);
   // Returns how many of `notices` were pending. Without `wait`, a failure to store the change only

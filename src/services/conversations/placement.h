@@ -8,10 +8,10 @@ namespace carrel {
 
 class ConversationLock;
 
-// What a caller allows, to get a conversation that no running node has.
+// What a caller allows when it asks for a conversation that no running node owns.
 struct Claim {
   bool may_make = false;
-  // Otherwise a new or orphaned conversation goes to this node.
+  // If false, a new or orphaned conversation goes to this node.
   bool may_be_elsewhere = false;
   // A caller who is about to reset or remove the conversation, and so need not wait for its files.
   const Authority* giving_up = nullptr;
@@ -29,7 +29,7 @@ class Placement {
   const std::string& node_name() const { return node_name_; }
   // Fails if this daemon may no longer act for its conversations.
   virtual Result<> check_lease() const { return {}; }
-  // When its sandboxes must stand still, unless the lease is renewed.
+  // When this daemon's sandboxes must freeze, unless the lease is renewed.
   virtual Clock::time_point lease_end() const { return Clock::time_point::max(); }
 
   // Makes this daemon the owner, or fails with owned_by(). Returns false if the conversation does
@@ -42,7 +42,7 @@ class Placement {
   virtual Task<Result<>> fetch_files(const ConversationLock* /*lock*/) { co_return Result<>(); }
   virtual Task<Result<>> fetch_disk(std::string /*disk*/) { co_return Result<>(); }
   virtual Task<Result<>> forget_disk(std::string /*disk*/) { co_return Result<>(); }
-  // The conversation has files at rest that other daemons may lack.
+  // Reports that the conversation has files at rest that other daemons may lack.
   virtual void files_changed(const ConversationKey& /*key*/) {}
 
  private:

@@ -22,7 +22,8 @@ Task<Result<>> Reaper::reap(ConversationKey key) {
   if (!row.booking || row.booking->is_paused()) {
     CARREL_CO_TRY(const ChosenEnvironment newest, co_await resolver_.environment_of(&row));
     row = *lock.row();
-    // A revision that this conversation has not met yet may spare its files, but never doom them.
+    // A revision that this conversation has not used yet may postpone its reset, but never bring it
+    // forward.
     row.lifetime.reset_after =
         std::max(row.lifetime.reset_after, newest.environment->lifetime.reset_after);
   }
@@ -75,7 +76,7 @@ Task<Result<>> Reaper::open() {
   CARREL_CO_TRY(const std::vector<Conversation> rows, co_await queries.all_conversations());
   for (const Conversation& row : rows) {
     std::ignore = co_await lifecycle_.remove_disk(row.discarded_disk);
-    // Locking one that a crash left awake stores the notice of its loss.
+    // The reaper locks a conversation that a crash left awake, which stores the notice of its loss.
     if (row.awake) registry_.deadlines().look_by(row.key(), 0);
     const ConversationView view = registry_.view_of(row);
     registry_.schedule(view.stored, view.state);

@@ -23,8 +23,8 @@ class Reaper {
  private:
   Task<Result<>> reap(ConversationKey key);
   Task<> reap_or_retry(ConversationKey key, std::shared_ptr<Promise<bool>> done);
-  // Takes them one at a time, so that thousands do not flood the database. One that takes longer
-  // than `patience` goes on beside the rest.
+  // Reaps due conversations one at a time, so that thousands do not flood the database. A
+  // conversation that takes longer than `patience` continues in the background.
   Task<> reap_all_due(Clock::duration patience);
   Task<> run();
 

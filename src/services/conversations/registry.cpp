@@ -81,8 +81,8 @@ Task<Result<ConversationLock>> ConversationRegistry::lock(ConversationKey key, C
     const std::string cause = is_closing_
                                   ? "the daemon was stopped"
                                   : entry.cause_of_end("it, or the daemon, ended unexpectedly");
-    // A failure is not fatal, so that a conversation can be removed from a full disk. Waking it
-    // tries again, and insists.
+    // A failure is not fatal, so that a conversation can be removed from a full disk. Waking the
+    // conversation tries again, and fails if the notice cannot be stored.
     const Result<> told = co_await put_to_sleep(&locked, cause);
     if (!told) log_error(told.error().message);
   }
@@ -154,8 +154,8 @@ Task<Result<>> ConversationRegistry::erase(const ConversationLock* lock) {
   co_return Result<>();
 }
 
-// The row says `awake` until the notice is stored, so a crash at any point here leaves the loss to
-// be told by the next lock.
+// The row says `awake` until the notice is stored, so after a crash at any point here the next
+// lock() reports the loss.
 Task<Result<>> ConversationRegistry::put_to_sleep(const ConversationLock* lock, std::string cause) {
   const bool was_busy = lock->entry().is_busy();
   co_await lock->entry().end_sandbox(cause);

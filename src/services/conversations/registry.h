@@ -68,12 +68,13 @@ class ConversationRegistry {
   std::shared_ptr<SandboxHandle> open_handle(Principal principal, const ConversationKey& key,
                                              std::shared_ptr<LiveSandbox> sandbox);
   ConversationView view_of(const Conversation& row) const;
-  // Those in memory, which include all that have a sandbox.
+  // The conversations in memory, which include all that have a sandbox.
   const Entries& entries() const { return entries_; }
-  // Null if it is not in memory.
+  // Null if the conversation is not in memory.
   const ConversationEntry* find_entry(const ConversationKey& key) const;
 
-  // Has the reaper look by the first deadline that the conversation has if it stays idle.
+  // Has the reaper check the conversation by the first deadline that it will reach if it stays
+  // idle.
   void schedule(const Conversation& row, ConversationState state);
   DeadlineQueue& deadlines() { return deadlines_; }
 
@@ -85,7 +86,8 @@ class ConversationRegistry {
   friend class ConversationLock;
 
   Task<Result<>> load(const ConversationLock* lock, Claim claim);
-  // Keeps the latest few that have no sandbox, for callers whose tools need none.
+  // Keeps the latest few entries without a sandbox in memory, for callers whose tools need no
+  // sandbox.
   void cache_or_drop(const ConversationKey& key, ConversationEntry& entry);
 
   const ConversationDependencies& deps_;

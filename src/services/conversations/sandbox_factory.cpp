@@ -79,7 +79,8 @@ void SandboxFactory::answer_shims(const std::shared_ptr<LiveSandbox>& guest, Con
 }
 
 Task<> SandboxFactory::serve_shim(ShimConnection connection) {
-  // Before the channel closes, which is when the guest lets the next one in.
+  // The count must drop before the channel closes, because the guest then admits the next
+  // connection.
   const AtExit leave([&] {
     if (const auto guest = connection.guest.lock()) --guest->open_shims;
   });

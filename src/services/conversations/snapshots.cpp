@@ -143,7 +143,7 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
                                                std::shared_ptr<const Booking> booking) {
   CARREL_CO_CHECK(co_await registry_.read(who, id));
   CARREL_CO_CHECK(require_shell(*who));
-  // The copy starts where its source is.
+  // The copy starts on the same node as its source.
   const Claim here{.may_make = true};
   if (!booking) {
     const Result<ConversationLock> early = co_await registry_.lock(who, copy, here);
@@ -157,16 +157,17 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
   Result<std::shared_ptr<const Image>> image;
   {
     CARREL_CO_TRY(const ConversationLock source, co_await registry_.lock(who, id));
-    // Before its notices are copied, since this may add one.
+    // Fetch the files before the source's notices are copied, since fetching may add a notice.
     if (!snapshot) CARREL_CO_CHECK(co_await deps_.placement.fetch_files(&source));
     const EnvironmentChoice its_own;
     CARREL_CO_TRY(chosen,
                   co_await deps_.environments.resolve(who, its_own, source.row()->environment));
     made = new_conversation(key, *chosen.environment);
     made.booking = std::move(booking);
-    // The copy may carry on the same transcript, so it must hear what its source has not yet heard.
+    // The copy may continue the same transcript, so it needs the notices that its source has not
+    // yet been given.
     made.notices = source.row()->notices;
-    // An approval was for one conversation.
+    // An approval applies to one conversation only, so the copy inherits none.
     made.additions = source.row()->additions;
     std::erase_if(made.additions, [](const Addition& each) { return each.is_approval(); });
     if (made.booking && !made.booking->narrowing.shut.empty())
@@ -214,7 +215,8 @@ Task<Result<NamedImage>> Snapshots::commit(Who who, std::string id, std::string 
   CARREL_CO_TRY(const FreezeGuard frozen, co_await freeze_files(who, &lock));
   CARREL_CO_TRY(const auto parent, deps_.images.find(lock.row()->image_digest));
   const ContentJob job{.call = wire::CommitImage{*parent}, .input = frozen.files};
-  // Unlike one that was pulled, this image could not be had again after a power cut.
+  // Unlike a pulled image, this image could not be fetched again after a power cut, so it is synced
+  // first.
   const auto before_naming = [&] { return thaw_and_sync(&frozen); };
   CARREL_CO_TRY(const NamedImage image, co_await deps_.images.add(name, job, before_naming));
   deps_.event_log.record(lock.key(), "commit",

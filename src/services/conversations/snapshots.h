@@ -27,7 +27,8 @@ class Snapshots {
   Task<Result<NamedImage>> commit(Who who, std::string id, std::string name);
 
  private:
-  // A disk's files while nothing changes them. Dropping it lets the sandbox go on.
+  // A disk's files, which nothing changes while the guard exists. Destroying the guard resumes the
+  // sandbox.
   struct FreezeGuard {
     std::shared_ptr<Fd> files;
     // These two are null if the conversation is asleep or paused.

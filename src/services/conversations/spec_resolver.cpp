@@ -28,7 +28,8 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
   const std::string& image =
       booking && !booking->image.empty() ? booking->image : environment.image;
   const auto newest = deps_.images.find(image);
-  // Removing a name takes nothing from those who are on that image.
+  // Removing an image's name does not affect the conversations that already have files on that
+  // image.
   if (!newest && (!pinned || (spec.chosen.revision && image != existing->image))) {
     co_return std::unexpected(newest.error());
   }

@@ -12,7 +12,7 @@ struct ResolvedSpec {
   // The digest that the environment's image has now. A conversation with files may be on an older
   // one.
   std::string newest_digest;
-  // The conversation's own, and those of this call.
+  // The conversation's stored additions, and those of this call.
   std::vector<Addition> additions;
   Boundary boundary;
   std::shared_ptr<const Booking> booking;

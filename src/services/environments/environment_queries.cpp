@@ -2,7 +2,7 @@
 
 namespace carrel::db {
 
-// With an empty name, of every environment.
+// If `only` is empty, returns the newest revision of every environment.
 Result<std::vector<Revision>> EnvironmentQueries::newest_revisions(const std::string& only) {
   std::vector<Revision> found;
   CARREL_CHECK(database_.query(
@@ -18,7 +18,8 @@ Result<std::vector<Revision>> EnvironmentQueries::newest_revisions(const std::st
 Result<> EnvironmentQueries::add_revision(const NewRevision& revision) {
   CARREL_TRY(auto newest, newest_revisions(revision.name));
   if (!newest.empty() && newest.front().file == revision.file) return {};
-  // Nodes take turns from here on, and one may have got in first.
+  // note_change() serializes the nodes. Another node may have stored a revision first, so read the
+  // newest again.
   CARREL_CHECK(note_change(Topic::environment, revision.name));
   CARREL_TRY(newest, newest_revisions(revision.name));
   return database_.query("INSERT INTO environment_revisions VALUES (?, ?, ?, ?, ?)",

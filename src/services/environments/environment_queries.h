@@ -20,12 +20,14 @@ class EnvironmentQueries : public Queries {
  public:
   using Queries::Queries;
 
-  // The newest revision of one, or of each by name.
+  // These two return the newest revision: of one environment, and of every environment, sorted by
+  // name.
   Task<Result<std::optional<Revision>>> find_environment(std::string name);
   Task<Result<std::vector<Revision>>> list_environments();
   // A revision that equals the newest one is not stored again.
   Task<Result<>> save_environment(NewRevision revision);
-  // Unless forced, deletes nothing if conversations have it, and returns how many do.
+  // Unless `force` is set, an environment that conversations use is kept, and their number is
+  // returned. Returns 0 after deleting.
   Task<Result<int64_t>> delete_environment(std::string name, bool force);
   // Call this inside a transaction.
   Result<> add_revision(const NewRevision& revision);

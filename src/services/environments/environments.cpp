@@ -14,7 +14,7 @@ constexpr std::string_view kStoreEnvironments =
 
 db::Revision built_in() { return {.name = std::string(kDefaultEnvironment)}; }
 
-// With the schemas, which the core takes as text.
+// Parses an environment and also its tools' schemas, which parse_environment() keeps as text.
 Result<Environment> parse_whole(const EnvironmentFile& file, std::string_view stored_as = {}) {
   CARREL_TRY(Environment parsed, parse_environment(file, stored_as));
   for (const DeclaredTool& tool : parsed.tools->tools) {
@@ -28,7 +28,7 @@ Result<Environment> parse_whole(const EnvironmentFile& file, std::string_view st
   return parsed;
 }
 
-// What runs on the host must not be the agent's to rewrite.
+// Warns of a tool server that runs on the host and whose code the agent may be able to rewrite.
 std::vector<std::string> server_warnings(const Environment& environment,
                                          std::span<const MountSource> sources) {
   std::vector<std::string> warnings;
@@ -100,7 +100,7 @@ Task<Result<>> Environments::reload(std::string name) {
   CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
   Result<Environment> parsed = parse_environment(revision.value_or(built_in()).file, name);
   stored_.erase(name);
-  // One that only a newer node can read is refused at its next use here.
+  // A revision that only a newer node can parse is refused at its next use here.
   if (!parsed || (!revision && name != kDefaultEnvironment)) co_return Result<>();
   const auto environment = std::make_shared<const Environment>(std::move(*parsed));
   stored_[name] = {.environment = Lendable(environment), .revised = Clock::now()};
@@ -228,7 +228,8 @@ Task<Result<>> Environments::remove(const Authority* who, std::string name) {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_CHECK(co_await find(who, name));
   const bool is_default = name == kDefaultEnvironment;
-  // From here on, callers wait for the lock. One who has it already may be making a conversation.
+  // Once the cache entry is erased, new callers wait for the lock. A caller that already holds the
+  // environment may be creating a conversation.
   const auto cached = stored_.find(name);
   const bool held = !is_default && cached != stored_.end() && cached->second.environment.is_lent();
   int64_t conversations = 0;

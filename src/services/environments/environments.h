@@ -15,26 +15,26 @@ namespace carrel {
 // An environment that a call asked for.
 struct ChosenEnvironment {
   std::shared_ptr<const Environment> environment;
-  // Set when it came from a file that differs from the stored revision, or may.
+  // Set when the environment came from a file that may differ from the stored revision.
   std::optional<db::NewRevision> revision;
 };
 
 struct EnvironmentView {
   std::shared_ptr<const Environment> environment;
-  // Its number is 0 for the built-in environment, and for a file that was only checked. The file
-  // is empty for a caller who is no admin.
+  // The revision's number is 0 for the built-in environment, and for a file that was only checked.
+  // Its file is empty unless the caller is an admin.
   db::Revision revision;
-  // Why no sandbox can be made from it now.
+  // Why no sandbox can be made from the environment now.
   std::optional<Error> problem;
   std::shared_ptr<const Image> image;
-  // Of risky choices. Only for an admin, since they name paths of the host.
+  // Warnings about risky settings. Only an admin gets them, since they name paths of the host.
   std::vector<std::string> warnings;
   // Set by examine_bundles().
   std::optional<ResolvedBundles> bundles;
 };
 
-// Stored environments, and the turning of a name or a file into one. They are cached, so the call
-// to a live sandbox needs neither the database nor the parser.
+// Keeps the stored environments, and resolves a name or a file to an environment. They are cached,
+// so a call to a live sandbox needs neither the database nor the parser.
 class Environments {
  public:
   Environments(Loop& loop, db::Executor& database, const Images& images, Bundles& bundles,
@@ -51,25 +51,28 @@ class Environments {
                                           std::string fallback);
   // Call this once the revision has been stored.
   Task<> remember(ChosenEnvironment chosen);
-  // After another node has stored a revision, or removed it.
+  // Call this after another node has stored a revision of the environment, or removed it.
   Task<Result<>> reload(std::string name);
   // Null if none is cached.
   std::shared_ptr<const Environment> newest(const std::string& name) const;
-  // Whoever stores a revision waits for this.
+  // The follower is called with each new revision, and the call that stored the revision waits for
+  // it.
   using Follower = std::function<Task<>(std::shared_ptr<const Environment>)>;
   void on_revision(Follower follower) { follower_ = std::move(follower); }
   // For a caller that holds a copy of a file for long, and must not undo revisions made since.
   bool revised_since(const std::string& name, Clock::time_point time) const;
 
-  // Refuses what could not make a sandbox. With no `name`, the file gives it.
+  // Refuses a file from which no sandbox could be made. If `name` is empty, the name comes from the
+  // file.
   Task<Result<EnvironmentView>> check(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> apply(const Authority* who, EnvironmentFile file, std::string name);
   Task<Result<EnvironmentView>> find(const Authority* who, std::string name);
-  // Asks the store. A bundle that cannot be had now is only a warning.
+  // Looks the view's bundles up in the bundle store. A bundle that is unavailable now is only a
+  // warning.
   Task<Result<>> examine_bundles(EnvironmentView* view);
-  // Those that the caller may use, by name.
+  // The environments that the caller may use, sorted by name.
   Task<Result<std::vector<EnvironmentView>>> list(const Authority* who);
-  // Refuses one that is in use. Removing `default` brings back the built-in one.
+  // Refuses an environment that is in use. Removing `default` brings back the built-in environment.
   Task<Result<>> remove(const Authority* who, std::string name);
 
  private:

@@ -11,7 +11,7 @@ class TokenQueries : public Queries {
 
   Task<Result<std::vector<Token>>> load_tokens(std::string only = {});
   Task<Result<>> save_token(Token token);
-  // Returns how many there were.
+  // Returns how many of the tokens existed.
   Task<Result<size_t>> delete_tokens(std::vector<std::string> ids);
 };
 

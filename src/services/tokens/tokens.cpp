@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kIdBytes = kTokenIdDigits / 2;
 constexpr size_t kSecretBytes = 24;
-// Before the hash of a sign-in code, so that no secret authenticates as it.
+// Prefixes the stored hash of a sign-in code, so that the code cannot authenticate as a token.
 constexpr std::string_view kCodeMark = "code:";
 constexpr uint64_t kCodeLifetimeMs = 120'000;
 constexpr uint64_t kSessionLifetimeMs = 12ULL * 3600 * 1000;
@@ -38,8 +38,8 @@ Task<Result<>> Tokens::reload(std::string id) {
 const Token* Tokens::find_by_secret(std::string_view secret) const {
   if (!secret.starts_with(kTokenPrefix)) return nullptr;
   const auto found = tokens_.find(std::string(secret.substr(kTokenPrefix.size(), 2 * kIdBytes)));
-  // The secret is random, so a quick hash is enough, and the time that this takes reveals only
-  // something of the hash.
+  // The secret is random, so a fast hash is enough. The comparison's timing can reveal only part of
+  // the hash.
   return found != tokens_.end() && found->second.hash == digest_of(secret) ? &found->second
                                                                            : nullptr;
 }
@@ -151,7 +151,7 @@ Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
     co_return fail(Code::not_found, "there is no such token", "`carrel token ls` lists their ids");
   if (found->second.revoked_ms == 0) found->second.revoked_ms = unix_milliseconds();
   const Token token = found->second;
-  // In memory first, so that it holds even on a full disk.
+  // The token is revoked in memory first, so that the revocation holds even on a full disk.
   if (when_revoked_) when_revoked_();
   log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));
   const Result<> saved = co_await queries_.save_token(token);

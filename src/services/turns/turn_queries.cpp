@@ -16,7 +16,7 @@ StoredTurn turn_from(const ConversationKey& key, const Row& row) {
 }
 
 Result<> write_turn(Database& database, const StoredTurn& turn) {
-  // From the conversation's row, so that a turn which outlived it is dropped.
+  // Selects from the conversation's row, so that a turn of a removed conversation is dropped.
   return database.query(
       "INSERT INTO turns SELECT tenant, id, ?3, 1 + coalesce((SELECT max(number) FROM turns WHERE "
       "tenant = ?1 AND conversation = ?2), 0), ?4, ?5, ?6, ?7 "

@@ -4,7 +4,7 @@
 
 namespace carrel::db {
 
-// What a turn has come to is computed from its events. This is only what finds them.
+// The row by which a turn's events are found. The turn's outcome is computed from those events.
 struct StoredTurn {
   // The numbers are stored.
   enum class State : uint8_t { open, paused, ended };
@@ -21,7 +21,7 @@ struct StoredTurn {
 struct Activation {
   std::string id;
   std::string turn;
-  // How many events the turn had before it.
+  // How many events the turn had before this request.
   int64_t after = 0;
 };
 
@@ -29,7 +29,7 @@ class TurnQueries : public Queries {
  public:
   using Queries::Queries;
 
-  // Waits for the disk, and so makes the events before it safe too.
+  // Waits for the disk, which also makes the events stored earlier durable.
   Task<Result<>> save_turn(StoredTurn turn, std::optional<Activation> activation);
   void record_heartbeat(StoredTurn turn);
   Task<Result<std::optional<StoredTurn>>> find_turn(ConversationKey key, std::string id);
@@ -37,7 +37,7 @@ class TurnQueries : public Queries {
   Task<Result<std::vector<StoredTurn>>> list_turns(ConversationKey key, int64_t limit);
   Task<Result<std::vector<StoredTurn>>> open_turns();
   Task<Result<std::optional<Activation>>> find_activation(ConversationKey key, std::string id);
-  // Numbered from 1, within the turn.
+  // The events are numbered from 1 within the turn.
   Task<Result<std::vector<AuditEvent>>> list_turn_events(ConversationKey key, std::string turn);
 };
 

@@ -8,14 +8,15 @@ namespace carrel::db {
 struct CloudMachineRow {
   std::string name;
   std::string install;
-  // The last that led to it. Only what it takes to stop and destroy it is stored.
+  // The settings with which the machine was last reached. Only those needed to stop and destroy it
+  // are stored.
   ProviderSettings settings;
-  // The vendor's own name for it, once that is known.
+  // The vendor's id for the machine, once that is known.
   std::string id;
   bool is_running = false;
-  // Until then, a request to make it that got no answer may still take effect.
+  // Until this time, an unanswered request to create the machine may still take effect.
   int64_t doubt_until_ms = 0;
-  // It tells the key, or the engine, that last reached it from any other.
+  // Identifies the API key, or the engine, that last reached the machine.
   std::string account;
   bool operator==(const CloudMachineRow&) const = default;
 };
