@@ -99,7 +99,7 @@ Task<Result<std::vector<IpAddress>>> Lookups::addresses_of(std::string host) {
     return found_.contains(host) && Clock::now() < found_.at(host).until;
   };
   if (is_known()) co_return found_.at(host).addresses;
-  const Mutex::Lock lock = co_await turn_.lock();
+  const Mutex::Lock lock = co_await looking_up_.lock();
   if (closed_) co_return fail(Code::io_error, "the sandbox has ended");
   if (is_known()) co_return found_.at(host).addresses;
   const auto job = [&] { return net::look_up(host); };

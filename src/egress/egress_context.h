@@ -61,7 +61,7 @@ class EgressContext {
 // sandbox.
 class Lookups {
  public:
-  explicit Lookups(Loop& loop) : loop_(loop), turn_(loop) {}
+  explicit Lookups(Loop& loop) : loop_(loop), looking_up_(loop) {}
 
   Task<Result<std::vector<IpAddress>>> addresses_of(std::string host);
   // Makes every look-up that has not begun fail, so that the daemon can stop.
@@ -74,7 +74,7 @@ class Lookups {
   };
 
   Loop& loop_;
-  Mutex turn_;
+  Mutex looking_up_;
   std::map<std::string, Found> found_;
   bool closed_ = false;
 };

@@ -8,7 +8,6 @@
 
 #include "lib/async/child.h"
 #include "lib/base/files.h"
-#include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "protocol/codec.h"
 

@@ -1,5 +1,6 @@
 #include "ipc/link.h"
 
+#include "lib/async/pipes.h"
 #include "lib/base/text.h"
 #include "protocol/transport.h"
 
@@ -76,6 +77,15 @@ Task<bool> Channel::write(wire::Stream stream, std::string_view bytes) {
     link_->schedule_flush();
   }
   co_return true;
+}
+
+Task<> Channel::write_from(wire::Stream stream, WatchedFd* source) {
+  bool open = true;
+  for (std::string buffer; open;) {
+    const std::string_view piece = co_await read_piece(source, &buffer);
+    open = !piece.empty();
+    if (open) open = co_await write(stream, piece);
+  }
 }
 
 void Channel::send(Kind kind, wire::Stream stream, std::string payload, Fd descriptor) {

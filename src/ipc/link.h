@@ -30,6 +30,8 @@ class Channel {
   // Sends `bytes`, waiting for room in the window. Returns false if the call ended first. `bytes`
   // must outlive the wait.
   Task<bool> write(wire::Stream stream, std::string_view bytes);
+  // Sends all that is read from the non-blocking `source`, until `source` or the call ends.
+  Task<> write_from(wire::Stream stream, WatchedFd* source);
 
   void send(wire::Kind kind, wire::Stream stream, std::string payload = {}, Fd descriptor = {});
 

@@ -14,7 +14,7 @@ constexpr std::string_view kDaemonLeaf = "daemon";
 
 // rmdir fails on a cgroup that still has processes, so this cannot harm a running sandbox.
 void remove_children(const std::string& group) {
-  for (const std::string& name : list_directory(group).value_or(std::vector<std::string>())) {
+  for (const std::string& name : names_in(group)) {
     ::rmdir(resolve_against(group, name).c_str());
   }
 }

@@ -11,10 +11,6 @@
 namespace carrel::local {
 namespace {
 
-std::vector<std::string> names_in(const std::string& folder) {
-  return list_directory(folder).value_or(std::vector<std::string>());
-}
-
 constexpr std::string_view kDraftPrefix = "draft-";
 
 // Whether `path` in `layer` is empty, not counting the empty folders that bundles are mounted on

@@ -127,7 +127,7 @@ class TreeBuilder {
     }
     if (!S_ISDIR(status.st_mode) || (status.st_mode & S_IXOTH) == 0) return {};
     CARREL_CHECK(folder(path));
-    for (const std::string& name : list_directory(path).value_or(std::vector<std::string>())) {
+    for (const std::string& name : names_in(path)) {
       CARREL_CHECK(share(resolve_against(path, name)));
     }
     return {};

@@ -115,30 +115,30 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec)
                          spec.limits.disk_bytes});
 }
 
-Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec order) {
+Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
-  if (order.disk.empty() && !order.disk_bytes) {
-    if (auto blank = pools_.take(order.keep, *order.image, order.bundles)) {
+  if (spec.disk.empty() && !spec.disk_bytes) {
+    if (auto blank = pools_.take(spec.keep, *spec.image, spec.bundles)) {
       // What has ended it, such as a full disk, may be over, and so is no reason to refuse a
       // caller.
       const bool is_there = co_await blank->has_started();
       if (is_there) co_return blank;
     }
   }
-  if (!order.image->layers.empty())
-    CARREL_CO_CHECK(co_await disks_.require_layers(order.image.get()));
+  if (!spec.image->layers.empty())
+    CARREL_CO_CHECK(co_await disks_.require_layers(spec.image.get()));
   const std::string name = random_id();
   std::shared_ptr<Fd> volume;
-  if (!order.disk.empty()) {
-    CARREL_CO_TRY(volume, co_await disks_.make_ready(order.disk, order.disk_bytes));
-  } else if (order.disk_bytes) {
-    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *order.disk_bytes));
+  if (!spec.disk.empty()) {
+    CARREL_CO_TRY(volume, co_await disks_.make_ready(spec.disk, spec.disk_bytes));
+  } else if (spec.disk_bytes) {
+    CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *spec.disk_bytes));
   }
   auto machine = launch({.sandbox = name,
-                         .keep = order.keep,
-                         .existing_disk = order.disk,
-                         .image = *order.image,
-                         .bundles = order.bundles},
+                         .keep = spec.keep,
+                         .existing_disk = spec.disk,
+                         .image = *spec.image,
+                         .bundles = spec.bundles},
                         std::move(volume));
   if (!machine) disks_.discard_draft(name);
   co_return machine;

@@ -48,7 +48,7 @@ class NamespaceBackend final : public Runtime {
   Result<> check(const Environment& environment, const Image& image) const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
-  Task<Result<std::unique_ptr<Machine>>> start(LocalSpec order);
+  Task<Result<std::unique_ptr<Machine>>> start(LocalSpec spec);
   DiskStore& disks() { return disks_; }
   Task<std::vector<Finding>> diagnose() override;
   size_t pooled() const override { return pools_.waiting(); }

@@ -148,7 +148,6 @@ Result<Volume> mount_volume(const std::string& path) {
   const Fd context(::fsopen("ext4", FSOPEN_CLOEXEC));
   if (!context ||
       ::fsconfig(context.get(), FSCONFIG_SET_STRING, "source", device.path.c_str(), 0) != 0 ||
-
       ::fsconfig(context.get(), FSCONFIG_SET_FLAG, "noinit_itable", nullptr, 0) != 0 ||
       ::fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) != 0) {
     return cannot("mount its file system");

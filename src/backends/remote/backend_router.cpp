@@ -4,7 +4,7 @@
 namespace carrel {
 namespace {
 
-bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).ssh_host.empty(); }
+bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).host_id.empty(); }
 
 }  // namespace
 

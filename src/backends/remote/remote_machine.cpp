@@ -71,12 +71,7 @@ Task<> RemoteMachine::receive(std::shared_ptr<Life> life) {
 }
 
 Task<> RemoteMachine::transmit(std::shared_ptr<Life> life) {
-  bool open = true;
-  for (std::string buffer; open;) {
-    const std::string_view piece = co_await read_piece(&life->guest, &buffer);
-    open = !piece.empty();
-    if (open) open = co_await life->call->write(wire::Stream::in, piece);
-  }
+  co_await life->call->write_from(wire::Stream::in, &life->guest);
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.

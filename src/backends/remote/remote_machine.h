@@ -45,10 +45,10 @@ class RemoteMachine final : public Machine {
 
 // The two parts of a remote disk's name, "HOST_ID:NAME".
 struct DiskName {
-  std::string ssh_host;
+  std::string host_id;
   std::string name;
 };
-// `ssh_host` is empty for a disk of the local provider.
+// `host_id` is empty for a disk of the local provider.
 DiskName split_disk_name(std::string_view disk);
 
 }  // namespace carrel::remote

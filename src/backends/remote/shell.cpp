@@ -78,6 +78,12 @@ void Shell::interrupt_on(Cancellation* cancellation) {
   });
 }
 
+void Shell::dismiss_on(Cancellation* cancellation) {
+  cancellation->when_cancelled([weak = weak_from_this()] {
+    if (const auto same = weak.lock()) same->dismissal_.cancel();
+  });
+}
+
 void Shell::complain(std::string_view words) {
   std::string& said = exit_info_.said;
   said += words;

@@ -32,6 +32,8 @@ class Shell : public std::enable_shared_from_this<Shell> {
   Task<Result<>> send(std::string_view bytes);
   // Makes next_word() and send() fail once `cancellation` fires.
   void interrupt_on(Cancellation* cancellation);
+  // Forces the carrier to end once `cancellation` fires.
+  void dismiss_on(Cancellation* cancellation);
   Fd take_stream() { return stream_.release(); }
 
   // Returns once the carrier has ended. After `patience`, the carrier is forced to end.

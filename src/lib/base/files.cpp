@@ -158,6 +158,10 @@ Result<std::vector<std::string>> list_directory(const std::string& path) {
   return list_directory(directory.get());
 }
 
+std::vector<std::string> names_in(const std::string& folder) {
+  return list_directory(folder).value_or(std::vector<std::string>());
+}
+
 Result<std::string> read_link(int directory, const std::string& path) {
   std::array<char, PATH_MAX> buffer;
   const ssize_t length = ::readlinkat(directory, path.c_str(), buffer.data(), buffer.size());

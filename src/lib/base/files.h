@@ -39,6 +39,8 @@ Result<> make_directories(const std::string& path, mode_t mode);
 // Returns the names sorted, without "." and "..".
 Result<std::vector<std::string>> list_directory(int directory);
 Result<std::vector<std::string>> list_directory(const std::string& path);
+// Like list_directory(), but a folder that cannot be listed counts as empty.
+std::vector<std::string> names_in(const std::string& folder);
 
 Result<std::string> read_link(int directory, const std::string& path);
 

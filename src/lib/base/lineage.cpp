@@ -14,7 +14,7 @@ namespace {
 
 std::vector<pid_t> numbered_entries(const std::string& directory) {
   std::vector<pid_t> numbers;
-  for (const std::string& name : list_directory(directory).value_or(std::vector<std::string>{})) {
+  for (const std::string& name : names_in(directory)) {
     if (const auto number = parse_unsigned(name)) numbers.push_back(static_cast<pid_t>(*number));
   }
   return numbers;
@@ -25,7 +25,7 @@ struct ProcessStat {
   bool is_dead = true;
 };
 
-ProcessStat standing_of(pid_t process) {
+ProcessStat read_process_stat(pid_t process) {
   const std::string text = read_file(concat("/proc/", process, "/stat")).value_or("");
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
   if (fields.size() < 2) return {};
@@ -44,7 +44,7 @@ std::vector<pid_t> list_threads(pid_t process) {
 std::vector<pid_t> list_descendants(pid_t ancestor) {
   std::map<pid_t, std::vector<pid_t>> children;
   for (const pid_t process : list_processes())
-    children[standing_of(process).parent].push_back(process);
+    children[read_process_stat(process).parent].push_back(process);
   std::vector<pid_t> found = std::exchange(children[ancestor], {});
   for (size_t i = 0; i < found.size(); ++i) {
     const std::vector<pid_t> more = std::exchange(children[found[i]], {});
@@ -72,7 +72,8 @@ void end_all_workloads() {
     std::vector<pid_t> doomed = list_descendants(::getpid());
     for (const pid_t process : list_processes()) {
       const uint64_t mark = limit_mark_of(process);
-      if (mark != 0 && mark != own && !standing_of(process).is_dead) doomed.push_back(process);
+      if (mark != 0 && mark != own && !read_process_stat(process).is_dead)
+        doomed.push_back(process);
     }
     for (const pid_t process : doomed) ::kill(process, SIGKILL);
     while (::waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {

@@ -3,7 +3,6 @@
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
-#include <array>
 #include <stdexcept>
 
 #include <openssl/crypto.h>
@@ -136,9 +135,8 @@ std::optional<std::string> from_base64(std::string_view text) {
 
 std::string keyed_hash(std::string_view key, std::string_view bytes) {
   std::string hash(32, '\0');
-  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
-           reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-           reinterpret_cast<unsigned char*>(hash.data()), nullptr) == nullptr)
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), raw(bytes), bytes.size(),
+           writable(hash), nullptr) == nullptr)
     throw std::runtime_error("OpenSSL could not compute an HMAC");
   return hash;
 }

@@ -129,8 +129,7 @@ class Schema::Validator {
     if (const json::value* type = rules.if_contains("type")) {
       const auto types =
           type->is_array() ? texts_at(&rules, "type") : std::vector{text_at(&rules, "type")};
-      const bool is_nullable =
-          value.is_null() && rules.contains("nullable") && rules.at("nullable") == true;
+      const bool is_nullable = value.is_null() && flag_at(&rules, "nullable");
       spend(types.size());
       if (!is_nullable &&
           std::ranges::none_of(types, [&](const auto& each) { return has_type(value, each); }))
@@ -198,7 +197,7 @@ class Schema::Validator {
       if (schema == nullptr) break;
       if (Verdict found = judge(*schema, items[i])) return within(found, "[", concat(i), "]");
     }
-    if (rules.contains("uniqueItems") && rules.at("uniqueItems") == true) {
+    if (flag_at(&rules, "uniqueItems")) {
       std::set<std::string> seen;
       for (const json::value& item : items) {
         if (!seen.insert(key_of(item)).second) return fault("must not hold an item twice");

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "lib/base/fd.h"
-#include "lib/base/result.h"
 
 namespace carrel::connect {
 

@@ -25,8 +25,7 @@ Result<> put_link(const std::string& place, const std::string& target) {
 }
 
 void remove_links(std::string_view folder, const std::string& leading_into) {
-  for (const std::string& name :
-       list_directory(std::string(folder)).value_or(std::vector<std::string>())) {
+  for (const std::string& name : names_in(std::string(folder))) {
     const std::string place = resolve_against(folder, name);
     if (read_link(AT_FDCWD, place).value_or("").starts_with(leading_into)) ::unlink(place.c_str());
   }
@@ -49,8 +48,8 @@ void add_account(const std::string& file, std::string_view line) {
 }
 
 // Sets up the folders, accounts and programs that the launcher's plan provides in other sandboxes.
-Result<> furnish(const std::string& guest, const std::string& bundles,
-                 const std::vector<BundleMount>& wanted) {
+Result<> set_up_machine(const std::string& guest, const std::string& bundles,
+                        const std::vector<BundleMount>& wanted) {
   CARREL_CHECK(give_to_user(std::string(kWorkspace)));
   CARREL_CHECK(give_to_user(std::string(home_of(User::user))));
   add_account("/etc/passwd", concat(kUserPasswdStart, "/bin/bash\n"));
@@ -64,7 +63,7 @@ Result<> furnish(const std::string& guest, const std::string& bundles,
   return {};
 }
 
-std::unexpected<Error> beyond_a_rented_machine(std::string_view what) {
+std::unexpected<Error> unsupported_when_rented(std::string_view what) {
   return fail(Code::unenforceable, concat("a rented machine has no ", what),
               R"(use provider = "local")");
 }
@@ -87,7 +86,7 @@ Task<Result<std::unique_ptr<Machine>>> BareMachine::start(Loop* loop, std::strin
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) co_return fail_errno("adopt orphans");
   const auto preparing = [&] {
     end_all_workloads();
-    return furnish(guest, bundles, wanted);
+    return set_up_machine(guest, bundles, wanted);
   };
   CARREL_CO_CHECK(co_await on_own_thread(loop, preparing));
   CARREL_CO_TRY(SocketPair stream, make_bulk_socket_pair());
@@ -102,11 +101,11 @@ Task<Result<std::unique_ptr<Machine>>> BareMachine::start(Loop* loop, std::strin
 }
 
 Task<Result<>> BareMachine::enforce(Limits limits) {
-  co_return limits == Limits() ? Result<>() : beyond_a_rented_machine("limits");
+  co_return limits == Limits() ? Result<>() : unsupported_when_rented("limits");
 }
 
 Task<Result<>> BareMachine::mount(MountPlan /*plan*/) {
-  co_return beyond_a_rented_machine("mounts");
+  co_return unsupported_when_rented("mounts");
 }
 
 Task<Result<>> BareMachine::attach(std::string digest, std::string target) {

@@ -58,7 +58,7 @@ Task<> Host::serve(Fd stream) {
       link_->end("the site was taken over");
   }
   while (open_calls_ > 0) co_await changed_.wait();
-  if (provider_) co_await provider_->close();
+  if (backend_) co_await backend_->close();
   loop_.forget_signals();
 }
 
@@ -122,9 +122,6 @@ Result<> Host::claim() {
 }
 
 std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) const {
-  const auto names_in = [](const std::string& folder) {
-    return list_directory(folder).value_or(std::vector<std::string>());
-  };
   const std::string own = name_of(parent_of(sibling_program(wire::kHostPrograms[0]).value_or("")));
   for (const std::string& name : names_in(folder_ + "/programs")) {
     // A folder with this version's name and a dotted suffix is still being uploaded over another
@@ -149,11 +146,11 @@ Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, claiming));
   in_charge_ = true;
   if (rented_as_.empty()) {
-    provider_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
-                                             .lock = lock_.get(),
-                                             .pool_size = request.pool_size});
+    backend_.emplace(loop_, local::Settings{.folder = folder_ + "/sandboxes",
+                                            .lock = lock_.get(),
+                                            .pool_size = request.pool_size});
     const std::set<std::string> disks(request.disks.begin(), request.disks.end());
-    co_await provider_->open(disks);
+    co_await backend_->open(disks);
   }
   const auto tidying = [&] { return tidy(request.bundles); };
   co_return wire::encode(co_await on_own_thread(&loop_, tidying));
@@ -184,16 +181,15 @@ Host::Reply Host::perform(Call call, wire::PutBundle request) {
 }
 
 Task<Result<std::unique_ptr<Machine>>> Host::start_machine(wire::StartMachine request) {
-  local::LocalSpec order{.keep = request.keeps_disk ? Keep::keep : Keep::discard,
-                         .disk = request.disk,
-                         .image = std::make_shared<Image>()};
-  for (const auto& [folder, target] : request.bundles) order.bundles.push_back({folder, target});
-  if (!provider_)
-    co_return co_await BareMachine::start(&loop_, rented_as_, path(layout::kBundles),
-                                          order.bundles);
+  local::LocalSpec spec{.keep = request.keeps_disk ? Keep::keep : Keep::discard,
+                        .disk = request.disk,
+                        .image = std::make_shared<Image>()};
+  for (const auto& [folder, target] : request.bundles) spec.bundles.push_back({folder, target});
+  if (!backend_)
+    co_return co_await BareMachine::start(&loop_, rented_as_, path(layout::kBundles), spec.bundles);
   if (!request.disk.empty()) CARREL_CO_CHECK(check_name(request.disk));
-  CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
-  co_return co_await provider_->start(order);
+  CARREL_CO_CHECK(backend_->check(Environment{.limits = request.limits}, Image()));
+  co_return co_await backend_->start(spec);
 }
 
 Host::Reply Host::perform(Call call, wire::StartMachine request) {
@@ -206,13 +202,9 @@ Host::Reply Host::perform(Call call, wire::StartMachine request) {
   const auto guest = std::make_shared<WatchedFd>(loop_, std::move(stream));
   call->when_over([guest] { guest->close(); });
   const std::string disk = started->disk();
-  bool open = co_await call->write(wire::Stream::err, disk);
+  const bool open = co_await call->write(wire::Stream::err, disk);
   loop_.spawn(take_input(call, guest));
-  for (std::string buffer; open;) {
-    const std::string_view piece = co_await read_piece(guest.get(), &buffer);
-    open = !piece.empty();
-    if (open) open = co_await call->write(wire::Stream::out, piece);
-  }
+  if (open) co_await call->write_from(wire::Stream::out, guest.get());
   started->end();
   co_return co_await started->ended();
 }
@@ -224,7 +216,7 @@ Host::Reply Host::perform(Call /*call*/, wire::KeepDisk request) {
 
 Host::Reply Host::perform(Call /*call*/, wire::EnforceLimits request) {
   CARREL_CO_TRY(const auto found, machine(request.machine));
-  if (provider_) CARREL_CO_CHECK(provider_->check(Environment{.limits = request.limits}, Image()));
+  if (backend_) CARREL_CO_CHECK(backend_->check(Environment{.limits = request.limits}, Image()));
   co_return nothing_or(co_await found->enforce(request.limits));
 }
 
@@ -239,7 +231,7 @@ Host::Reply Host::perform(Call /*call*/, wire::EndMachine request) {
 }
 
 Host::Reply Host::perform(Call /*call*/, wire::RemoveDisk request) {
-  if (!provider_) co_return fail(Code::protocol_error, "a rented machine goes as a whole");
+  if (!backend_) co_return fail(Code::protocol_error, "a rented machine goes as a whole");
   CARREL_CO_CHECK(check_name(request.disk));
   // The daemon may have given up on a machine that is still ending.
   for (const auto& [id, each] : std::map(machines_)) {
@@ -247,7 +239,7 @@ Host::Reply Host::perform(Call /*call*/, wire::RemoveDisk request) {
     each->end();
     std::ignore = co_await each->ended();
   }
-  co_return nothing_or(co_await provider_->disks().remove(request.disk));
+  co_return nothing_or(co_await backend_->disks().remove(request.disk));
 }
 
 }  // namespace carrel::host

@@ -52,7 +52,7 @@ class Host {
   bool in_charge_ = false;
   // Exactly one of these two is set once this process has taken charge of the machine.
   std::string rented_as_;
-  std::optional<local::NamespaceBackend> provider_;
+  std::optional<local::NamespaceBackend> backend_;
   std::shared_ptr<Link> link_;
   std::map<uint32_t, std::shared_ptr<Machine>> machines_;
   size_t open_calls_ = 0;

@@ -15,14 +15,14 @@ using namespace std::chrono_literals;
 constexpr auto kExtensionInterval = 60s;
 // The stop is delayed so that a reset, or a wake that follows at once, need not wait for it.
 constexpr auto kStopDelay = 500ms;
-constexpr Clock::duration kLongestPause = 30s;
+constexpr Clock::duration kLongestRetryDelay = 30s;
 constexpr auto kLastChance = 10s;
 // How long to keep trying to destroy a machine that a changed key does not find, in case the
 // earlier key comes back.
 constexpr auto kLongestDoubt = 7 * 24h;
 
 // Whether both settings would find the same machine by its name.
-bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
+bool finds_same_machine(const ProviderSettings& one, const ProviderSettings& other) {
   return std::tie(one.kind, one.url, one.connect, one.folder) ==
          std::tie(other.kind, other.url, other.connect, other.folder);
 }
@@ -30,12 +30,12 @@ bool lead_alike(const ProviderSettings& one, const ProviderSettings& other) {
 }  // namespace
 
 CloudMachine::CloudMachine(const CloudMachineParts& parts, db::CloudMachineRow row)
-    : parts_(parts), row_(std::move(row)), dealing_(parts.loop), changed_(parts.loop) {}
+    : parts_(parts), row_(std::move(row)), vendor_mutex_(parts.loop), changed_(parts.loop) {}
 
 Result<std::unique_ptr<Vendor>> CloudMachine::vendor_with(const ProviderSettings& settings) const {
   CARREL_TRY(std::string key, parts_.secrets.expand_header(settings.api_key, "its `key`"));
   VendorParts parts{parts_.loop, parts_.web, row_, std::move(key)};
-  parts.cloud_machine.settings = settings;
+  parts.row.settings = settings;
   if (settings.kind == kE2bProvider) return e2b_vendor(parts);
   return settings.kind == kDaytonaProvider ? daytona_vendor(parts) : command_vendor(parts);
 }
@@ -49,12 +49,12 @@ std::string CloudMachine::account_of(const ProviderSettings& settings) const {
 }
 
 void CloudMachine::learn_from(const ProviderSettings& settings) {
-  if (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account) return;
+  if (!finds_same_machine(settings, row_.settings) || account_of(settings) != row_.account) return;
   const bool differs = std::tie(settings.stop, settings.destroy, settings.api_key) !=
                        std::tie(row_.settings.stop, row_.settings.destroy, row_.settings.api_key);
   if (!differs) return;
   row_.settings = settings;
-  if (!trouble_.empty()) make_due({});
+  if (!last_error_.empty()) make_due({});
 }
 
 Task<Result<>> CloudMachine::save(db::CloudMachineRow row) {
@@ -100,9 +100,10 @@ Task<Result<>> CloudMachine::connect(const MachineSpec* spec, Cancellation* canc
     co_return std::unexpected(ready.error().hint.empty() ? vendor->explain(ready.error(), exit_info)
                                                          : ready.error());
   }
-  const SshHost::SshRoute way{machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
-  auto opened = co_await SshHost::open(&parts_.loop, shell, way, cancellation);
-  leads_astray_ = !opened && opened.error().code == Code::conflict;
+  const SshHost::Options options{
+      machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
+  auto opened = co_await SshHost::open(&parts_.loop, shell, options, cancellation);
+  reached_wrong_machine_ = !opened && opened.error().code == Code::conflict;
   CARREL_CO_TRY(ssh_host_, std::move(opened));
   next.settings = settings;
   next.account = account_of(settings);
@@ -118,7 +119,7 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
   // Changed settings may fail to find a machine that still exists, so not_found proves nothing
   // here.
   if (!connected && connected.error().code == Code::not_found &&
-      (!lead_alike(settings, row_.settings) || account_of(settings) != row_.account))
+      (!finds_same_machine(settings, row_.settings) || account_of(settings) != row_.account))
     co_return files_elsewhere(concat(row_.settings.place(), ", as its key or settings were then"));
   CARREL_CO_CHECK(connected);
 
@@ -142,14 +143,14 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
 Task<Result<std::unique_ptr<Machine>>> CloudMachine::start(const MachineSpec* spec) {
   const auto self = shared_from_this();
   while (ssh_host_) co_await changed_.wait();
-  const Mutex::Lock lock = co_await dealing_.lock();
+  const Mutex::Lock lock = co_await vendor_mutex_.lock();
   const TimeLimit limit(parts_.loop, 3 * kLongestCreation, nullptr);
   Result<std::unique_ptr<Machine>> machine = fail(Code::daemon_unavailable, "");
   starting_ = limit.get();
   if (!is_interrupted_) machine = co_await bring_up(spec, limit.get());
   starting_ = nullptr;
   if (machine) {
-    trouble_.clear();
+    last_error_.clear();
     make_due(kExtensionInterval);
     co_return machine;
   }
@@ -168,7 +169,7 @@ Task<> CloudMachine::release(std::shared_ptr<CloudMachine> self, bool keeps_file
 
 void CloudMachine::make_due(Clock::duration delay) {
   due_ = Clock::now() + delay;
-  pause_ = {};
+  retry_delay_ = {};
   changed_.notify();
 }
 
@@ -199,25 +200,26 @@ void CloudMachine::close() {
   changed_.notify();
 }
 
-CloudMachine::PendingAction CloudMachine::next_chore() const {
+CloudMachine::PendingAction CloudMachine::next_action() const {
   if (ssh_host_) return ssh_host_->alive() ? PendingAction::extend : PendingAction::none;
   if (is_doomed_) return PendingAction::destroy;
   return row_.is_running ? PendingAction::stop : PendingAction::none;
 }
 
-Task<Result<bool>> CloudMachine::perform(PendingAction chore, Cancellation* cancellation) {
+Task<Result<bool>> CloudMachine::perform(PendingAction action, Cancellation* cancellation) {
   const bool was_never_made =
       row_.id.empty() && !row_.is_running && row_.settings.kind != kCommandProvider;
-  if (chore == PendingAction::destroy && (was_never_made || leads_astray_)) co_return true;
+  if (action == PendingAction::destroy && (was_never_made || reached_wrong_machine_))
+    co_return true;
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
-  if (chore == PendingAction::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
-  if (chore == PendingAction::stop) {
-    if (!leads_astray_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
+  if (action == PendingAction::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
+  if (action == PendingAction::stop) {
+    if (!reached_wrong_machine_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
     db::CloudMachineRow next = row_;
     next.is_running = false;
     CARREL_CO_CHECK(co_await save(next));
   }
-  if (chore != PendingAction::destroy) co_return false;
+  if (action != PendingAction::destroy) co_return false;
   co_return co_await destroy(vendor.get(), cancellation);
 }
 
@@ -236,49 +238,49 @@ Task<Result<bool>> CloudMachine::destroy(Vendor* vendor, Cancellation* cancellat
                  "its key, or its engine, is not the one that last reached it");
 }
 
-Task<bool> CloudMachine::tend() {
+Task<> CloudMachine::tend() {
   for (bool is_last = false; !is_last;) {
     const bool is_due =
-        is_closed_ ? !ssh_host_ : next_chore() != PendingAction::none && Clock::now() >= due_;
+        is_closed_ ? !ssh_host_ : next_action() != PendingAction::none && Clock::now() >= due_;
     if (!is_due) {
-      const bool has_deadline = !is_closed_ && next_chore() != PendingAction::none;
+      const bool has_deadline = !is_closed_ && next_action() != PendingAction::none;
       co_await changed_.wait_until(has_deadline ? std::optional(due_) : std::nullopt);
       continue;
     }
-    const Mutex::Lock lock = co_await dealing_.lock();
-    const PendingAction chore = next_chore();
+    const Mutex::Lock lock = co_await vendor_mutex_.lock();
+    const PendingAction action = next_action();
     is_last = is_closed_ && !ssh_host_;
-    if (chore == PendingAction::none || (!is_last && Clock::now() < due_)) continue;
+    if (action == PendingAction::none || (!is_last && Clock::now() < due_)) continue;
 
     const TimeLimit limit(parts_.loop, is_last ? Clock::duration(kLastChance) : kLongestCreation,
                           nullptr);
     const Clock::time_point was_due = due_;
     working_ = limit.get();
-    Result<bool> is_over = co_await perform(chore, limit.get());
+    Result<bool> is_over = co_await perform(action, limit.get());
     working_ = nullptr;
     grace_.reset();
     if (is_over.value_or(false)) {
       const Result<> forgotten = co_await parts_.queries.delete_cloud_machine(row_.name);
-      if (forgotten) co_return true;
+      if (forgotten) co_return;
       is_over = std::unexpected(forgotten.error());
     }
-    const std::string trouble = is_over ? "" : is_over.error().message;
-    if (std::exchange(trouble_, trouble) != trouble && !is_over)
-      log_error("a provider could not tend a machine: " + trouble,
+    const std::string error = is_over ? "" : is_over.error().message;
+    if (std::exchange(last_error_, error) != error && !is_over)
+      log_error("a provider could not tend a machine: " + error,
                 Details().add("machine", machine_name(row_)));
     if (due_ != was_due) continue;
-    pause_ = std::clamp<Clock::duration>(2 * pause_, 250ms, kLongestPause);
-    due_ = Clock::now() + (chore == PendingAction::extend && is_over ? kExtensionInterval : pause_);
+    retry_delay_ = std::clamp<Clock::duration>(2 * retry_delay_, 250ms, kLongestRetryDelay);
+    due_ = Clock::now() +
+           (action == PendingAction::extend && is_over ? kExtensionInterval : retry_delay_);
   }
-  co_return false;
 }
 
 std::optional<Finding> CloudMachine::diagnose() const {
-  if (trouble_.empty() || next_chore() == PendingAction::none) return std::nullopt;
-  constexpr std::array kDeeds{"", "kept running", "stopped", "destroyed"};
+  if (last_error_.empty() || next_action() == PendingAction::none) return std::nullopt;
+  constexpr std::array kActionNames{"", "kept running", "stopped", "destroyed"};
   return Finding{"machine " + machine_name(row_), Finding::Verdict::limited,
-                 concat("it could not be ", kDeeds.at(std::to_underlying(next_chore())), " at ",
-                        row_.settings.place(), ": ", trouble_),
+                 concat("it could not be ", kActionNames.at(std::to_underlying(next_action())),
+                        " at ", row_.settings.place(), ": ", last_error_),
                  "it may still cost money; the daemon tries every 30 seconds"};
 }
 

@@ -29,9 +29,9 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   // Connects to the machine and starts the sandbox. If `spec` names no disk, creates the machine
   // first.
   Task<Result<std::unique_ptr<Machine>>> start(const MachineSpec* spec);
-  // Extends, stops and destroys the machine as each action falls due. Returns true once the machine
-  // is destroyed, and false after close().
-  Task<bool> tend();
+  // Extends, stops and destroys the machine as each action falls due. Returns once the machine is
+  // destroyed, or after close().
+  Task<> tend();
   void doom();
   // Adopts corrected `stop` and `destroy` commands and a corrected reference to the API key, if
   // `settings` lead to the same machine and account.
@@ -59,15 +59,15 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   Task<Result<std::unique_ptr<Machine>>> bring_up(const MachineSpec* spec,
                                                   Cancellation* cancellation);
   static Task<> release(std::shared_ptr<CloudMachine> self, bool keeps_files);
-  PendingAction next_chore() const;
+  PendingAction next_action() const;
   // Returns true if the machine no longer exists.
-  Task<Result<bool>> perform(PendingAction chore, Cancellation* cancellation);
+  Task<Result<bool>> perform(PendingAction action, Cancellation* cancellation);
   void make_due(Clock::duration delay);
 
   const CloudMachineParts& parts_;
   db::CloudMachineRow row_;
   // Held during every request to the vendor.
-  Mutex dealing_;
+  Mutex vendor_mutex_;
   Event changed_;
   // Set from the time of connecting to the machine until its processes are known to have ended.
   std::shared_ptr<SshHost> ssh_host_;
@@ -75,13 +75,13 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   Cancellation* working_ = nullptr;
   std::optional<Timer> grace_;
   Clock::time_point due_;
-  Clock::duration pause_{};
+  Clock::duration retry_delay_{};
   // Why the last action failed. Empty if it succeeded.
-  std::string trouble_;
+  std::string last_error_;
   bool is_doomed_ = false;
   // True if the provider's commands led to another sandbox's machine, which must not be stopped or
   // destroyed.
-  bool leads_astray_ = false;
+  bool reached_wrong_machine_ = false;
   bool is_interrupted_ = false;
   bool is_closed_ = false;
 };

@@ -32,9 +32,11 @@ Task<Result<>> CloudMachines::open(const std::set<std::string>* disks_in_use) {
     CARREL_CO_TRY(const std::string install, co_await install_.get());
     // A row of another install means that this state folder is a copy. The machine still belongs to
     // the original, so only the row is deleted.
-    if (row.install != install)
+    if (row.install != install) {
       CARREL_CO_CHECK(co_await parts_.queries.delete_cloud_machine(row.name));
-    if (row.install == install) adopt(row, !disks_in_use->contains(disk_of(row)));
+      continue;
+    }
+    adopt(row, !disks_in_use->contains(disk_of(row)));
   }
   co_return Result<>();
 }
@@ -69,11 +71,12 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachines::start(MachineSpec spec) {
   if (machine) co_return machine;
   // Whatever the vendor refused, the caller sees provider_unavailable. The exceptions are these
   // codes, and not_found for an existing disk.
-  constexpr std::array kTelling{Code::unenforceable, Code::environment_mismatch,
-                                Code::version_mismatch, Code::daemon_unavailable,
-                                Code::invalid_environment};
+  constexpr std::array kCodesPassedOn{Code::unenforceable, Code::environment_mismatch,
+                                      Code::version_mismatch, Code::daemon_unavailable,
+                                      Code::invalid_environment};
   Code& code = machine.error().code;
-  if (std::ranges::count(kTelling, code) == 0 && (code != Code::not_found || spec.disk.empty()))
+  if (std::ranges::count(kCodesPassedOn, code) == 0 &&
+      (code != Code::not_found || spec.disk.empty()))
     code = Code::provider_unavailable;
   co_return machine;
 }

@@ -16,25 +16,24 @@ constexpr std::string_view kBroken = "error build_failed";
 constexpr std::string_view kGone = "destroyed destroying";
 
 bool blocks_network(const VendorApi::Answer& sandbox) {
-  return sandbox.object() != nullptr && sandbox.object()->contains("networkBlockAll") &&
-         sandbox.object()->at("networkBlockAll") == true;
+  return flag_at(sandbox.object(), "networkBlockAll");
 }
 
 class DaytonaVendor final : public Vendor {
  public:
   explicit DaytonaVendor(const VendorParts& parts)
-      : cloud_machine_(parts.cloud_machine),
+      : row_(parts.row),
         credentials_{{"authorization", "Bearer " + parts.key}},
-        api_(parts.loop, parts.web, cloud_machine_.settings.url, credentials_) {}
+        api_(parts.loop, parts.web, row_.settings.url, credentials_) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
-    json::object body{{"name", machine_name(cloud_machine_)},
-                      {"labels", labels_of(cloud_machine_)},
+    json::object body{{"name", machine_name(row_)},
+                      {"labels", labels_of(row_)},
                       {"public", false},
                       {"autoStopInterval", kCloudMachineTerm.count()},
                       {"autoDeleteInterval", keeps_files ? -1 : 0}};
-    if (!cloud_machine_.settings.image.empty()) body["snapshot"] = cloud_machine_.settings.image;
-    if (!cloud_machine_.settings.is_open) body["networkBlockAll"] = true;
+    if (!row_.settings.image.empty()) body["snapshot"] = row_.settings.image;
+    if (!row_.settings.is_open) body["networkBlockAll"] = true;
     const auto made = co_await api_.ask("POST", "/sandbox", std::move(body), cancellation,
                                         VendorApi::Repeat::only_if_refused);
     if (!made) co_return Made{std::unexpected(made.error()), made.error().code == Code::io_error};
@@ -62,8 +61,8 @@ class DaytonaVendor final : public Vendor {
   }
 
   Task<Result<bool>> destroy(Cancellation* cancellation) override {
-    std::vector<std::string> ids{cloud_machine_.id};
-    if (cloud_machine_.id.empty()) {
+    std::vector<std::string> ids{row_.id};
+    if (row_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
     bool was_there = false;
@@ -77,9 +76,7 @@ class DaytonaVendor final : public Vendor {
   }
 
  private:
-  std::string path(std::string_view rest = {}) const {
-    return concat("/sandbox/", cloud_machine_.id, rest);
-  }
+  std::string path(std::string_view rest = {}) const { return concat("/sandbox/", row_.id, rest); }
 
   // Daytona refuses a request for the state that a sandbox is already in. This function turns such
   // a refusal into success if the sandbox is in one of `states`.
@@ -96,7 +93,7 @@ class DaytonaVendor final : public Vendor {
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
     const std::string first =
-        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(cloud_machine_)));
+        "/sandbox?limit=100&labels=" + net::percent_encode(json_text(labels_of(row_)));
     std::string next = first;
     for (int page = 0; page < kMostPages; ++page) {
       CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
@@ -105,7 +102,7 @@ class DaytonaVendor final : public Vendor {
           listed.body.is_array() ? listed.body.if_array() : array_at(listed.object(), "items");
       if (items == nullptr) break;
       for (const json::value& each : *items) {
-        if (!is_labelled_as(object_at(each.if_object(), "labels"), cloud_machine_)) continue;
+        if (!is_labelled_as(object_at(each.if_object(), "labels"), row_)) continue;
         CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "id")));
       }
       const std::string cursor = text_at(listed.object(), "nextCursor");
@@ -133,7 +130,7 @@ class DaytonaVendor final : public Vendor {
         if (!asked && asked.error().code != Code::conflict) CARREL_CO_CHECK(unless_gone(asked));
         has_asked = asked.has_value();
       }
-      const bool goes_on = co_await rest(&api_.loop(), pause, cancellation);
+      const bool goes_on = co_await sleep_unless_cancelled(&api_.loop(), pause, cancellation);
       if (!goes_on)
         co_return fail(Code::provider_unavailable, concat("its sandbox is still ", quote(state)),
                        "try again");
@@ -144,7 +141,7 @@ class DaytonaVendor final : public Vendor {
                                              Cancellation* cancellation) const {
     // The network setting is read back from the service, since an older server ignores fields that
     // it does not know.
-    const bool wants_shut = !cloud_machine_.settings.is_open;
+    const bool wants_shut = !row_.settings.is_open;
     if (blocks_network(*sandbox) != wants_shut) {
       const json::value rules{{"networkBlockAll", wants_shut}};
       const auto changed =
@@ -160,13 +157,12 @@ class DaytonaVendor final : public Vendor {
                     co_await api_.ask("GET", path("/toolbox-proxy-url"), nullptr, cancellation));
       proxy = text_at(told.object(), "url");
     }
-    CARREL_CO_TRY(
-        const VendorApi toolbox,
-        api_.at(concat(proxy, proxy.ends_with('/') ? "" : "/", cloud_machine_.id), credentials_));
+    CARREL_CO_TRY(const VendorApi toolbox,
+                  api_.at(concat(proxy, proxy.ends_with('/') ? "" : "/", row_.id), credentials_));
     co_return co_await open_toolbox_shell(toolbox, cancellation);
   }
 
-  db::CloudMachineRow cloud_machine_;
+  db::CloudMachineRow row_;
   net::Headers credentials_;
   VendorApi api_;
 };

@@ -24,20 +24,18 @@ bool is_shut(const json::object* sandbox) {
 class E2bVendor final : public Vendor {
  public:
   explicit E2bVendor(const VendorParts& parts)
-      : cloud_machine_(parts.cloud_machine),
-        api_(parts.loop, parts.web, cloud_machine_.settings.url, {{"x-api-key", parts.key}}) {}
+      : row_(parts.row),
+        api_(parts.loop, parts.web, row_.settings.url, {{"x-api-key", parts.key}}) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
     json::object network{{"allowPublicTraffic", false}};
-    if (!cloud_machine_.settings.is_open)
-      network["denyOut"] = json::array({json::value(kEveryAddress)});
+    if (!row_.settings.is_open) network["denyOut"] = json::array({json::value(kEveryAddress)});
     const json::value body{
-        {"templateID",
-         cloud_machine_.settings.image.empty() ? "base" : cloud_machine_.settings.image},
+        {"templateID", row_.settings.image.empty() ? "base" : row_.settings.image},
         {"timeout", kTermSeconds},
         {"autoPause", keeps_files},
         {"secure", true},
-        {"metadata", labels_of(cloud_machine_)},
+        {"metadata", labels_of(row_)},
         {"network", network}};
     const auto made = co_await api_.ask("POST", "/sandboxes", body, cancellation,
                                         VendorApi::Repeat::only_if_refused);
@@ -50,7 +48,8 @@ class E2bVendor final : public Vendor {
     auto woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
     // A conflict means that the sandbox is in the middle of pausing.
     for (int i = 0; i < 30 && !woken && woken.error().code == Code::conflict; ++i) {
-      co_await rest(&api_.loop(), std::chrono::milliseconds(100 * i), cancellation);
+      co_await sleep_unless_cancelled(&api_.loop(), std::chrono::milliseconds(100 * i),
+                                      cancellation);
       woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
     }
     CARREL_CO_CHECK(woken);
@@ -74,8 +73,8 @@ class E2bVendor final : public Vendor {
   }
 
   Task<Result<bool>> destroy(Cancellation* cancellation) override {
-    std::vector<std::string> ids{cloud_machine_.id};
-    if (cloud_machine_.id.empty()) {
+    std::vector<std::string> ids{row_.id};
+    if (row_.id.empty()) {
       CARREL_CO_TRY(ids, co_await find_by_labels(cancellation));
     }
     bool was_there = false;
@@ -89,19 +88,18 @@ class E2bVendor final : public Vendor {
 
  private:
   std::string path(std::string_view rest = {}) const {
-    return concat("/sandboxes/", cloud_machine_.id, rest);
+    return concat("/sandboxes/", row_.id, rest);
   }
 
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
-    const std::string first =
-        "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + cloud_machine_.name;
+    const std::string first = "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + row_.name;
     std::string next = first;
     for (int page = 0; page < kMostPages; ++page) {
       CARREL_CO_TRY(const auto listed, co_await api_.ask("GET", next, nullptr, cancellation));
       if (!listed.body.is_array()) break;
       for (const json::value& each : listed.body.get_array()) {
-        if (!is_labelled_as(object_at(each.if_object(), "metadata"), cloud_machine_)) continue;
+        if (!is_labelled_as(object_at(each.if_object(), "metadata"), row_)) continue;
         CARREL_CO_TRY(ids.emplace_back(), checked_id(text_at(each.if_object(), "sandboxID")));
       }
       const std::string_view token = listed.head.header("x-next-token");
@@ -114,7 +112,7 @@ class E2bVendor final : public Vendor {
   // Shuts or opens the network, and reads the setting back, since an older server ignores fields
   // that it does not know.
   Task<Result<>> settle_network(Cancellation* cancellation) const {
-    const bool wants_shut = !cloud_machine_.settings.is_open;
+    const bool wants_shut = !row_.settings.is_open;
     CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
     if (is_shut(found.object()) == wants_shut) co_return Result<>();
     json::value rules = json::object();
@@ -127,19 +125,19 @@ class E2bVendor final : public Vendor {
   }
 
   std::string envd_url(const json::object* sandbox) const {
-    const ProviderSettings& settings = cloud_machine_.settings;
+    const ProviderSettings& settings = row_.settings;
     if (!settings.sandbox_url.empty()) return settings.sandbox_url;
     constexpr std::string_view kUsual = "https://api.";
     if (!settings.url.starts_with(kUsual)) return settings.url;
     const std::string domain = text_at(sandbox, "domain");
-    return concat("https://", kEnvdPort, "-", cloud_machine_.id, ".",
+    return concat("https://", kEnvdPort, "-", row_.id, ".",
                   domain.empty() ? settings.url.substr(kUsual.size()) : domain);
   }
 
   Task<Result<std::shared_ptr<Shell>>> enter(const json::object* sandbox,
                                              Cancellation* cancellation) const {
     CARREL_CO_CHECK(co_await settle_network(cancellation));
-    const net::Headers headers{{"e2b-sandbox-id", cloud_machine_.id},
+    const net::Headers headers{{"e2b-sandbox-id", row_.id},
                                {"e2b-sandbox-port", std::string(kEnvdPort)},
                                {"x-access-token", text_at(sandbox, "envdAccessToken")},
                                {"authorization", "Basic " + to_base64("root:")},
@@ -148,7 +146,7 @@ class E2bVendor final : public Vendor {
     co_return co_await open_envd_shell(envd, cancellation);
   }
 
-  db::CloudMachineRow cloud_machine_;
+  db::CloudMachineRow row_;
   VendorApi api_;
 };
 

@@ -101,9 +101,7 @@ Task<Result<std::shared_ptr<Shell>>> open_envd_shell(VendorApi envd, Cancellatio
   const auto shell = std::make_shared<Shell>(loop, std::move(pair.ours));
   const std::shared_ptr<Envd> state(
       new Envd{std::move(envd), shell, {loop, std::move(pair.theirs)}});
-  cancellation->when_cancelled([weak = std::weak_ptr(shell)] {
-    if (const auto same = weak.lock()) same->dismissal()->cancel();
-  });
+  shell->dismiss_on(cancellation);
   const WebRequest request{
       "POST",
       "/process.Process/Start",

@@ -8,8 +8,8 @@ Error Vendor::explain(Error error, const Shell::ExitInfo& exit_info) const {
           "nothing was run; try again"};
 }
 
-std::string machine_name(const db::CloudMachineRow& cloud_machine) {
-  return concat("carrel-", cloud_machine.install, "-", cloud_machine.name);
+std::string machine_name(const db::CloudMachineRow& row) {
+  return concat("carrel-", row.install, "-", row.name);
 }
 
 }  // namespace carrel::remote

@@ -49,7 +49,7 @@ class Vendor {
 struct VendorParts {
   Loop& loop;
   Web& web;
-  db::CloudMachineRow cloud_machine;
+  db::CloudMachineRow row;
   // The API key, with its secret expanded.
   std::string key;
 };
@@ -60,6 +60,6 @@ std::unique_ptr<Vendor> daytona_vendor(const VendorParts& parts);
 
 // Returns "carrel-INSTALL-NAME", which is valid as a host name and differs from the name of any
 // other install's machine.
-std::string machine_name(const db::CloudMachineRow& cloud_machine);
+std::string machine_name(const db::CloudMachineRow& row);
 
 }  // namespace carrel::remote

@@ -99,7 +99,7 @@ Task<Result<VendorApi::Answer>> VendorApi::ask(std::string method, std::string p
         asked ? Clock::duration(*asked) : Clock::duration(100ms * attempt * attempt);
     if (!is_worth_it || limit.expired() || attempt == kMostAttempts || wait > kLongestRetryWait)
       co_return answer;
-    const bool goes_on = co_await rest(loop_, wait, cancellation);
+    const bool goes_on = co_await sleep_unless_cancelled(loop_, wait, cancellation);
     if (!goes_on) co_return answer;
   }
 }
@@ -114,7 +114,7 @@ Result<VendorApi> VendorApi::at(std::string base, net::Headers credentials) cons
   return VendorApi(*loop_, *web_, std::move(base), std::move(credentials));
 }
 
-Task<bool> rest(Loop* loop, Clock::duration time, Cancellation* cancellation) {
+Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation) {
   const auto never = std::make_shared<Promise<bool>>(*loop);
   co_await never->wait(cancellation, Clock::now() + time);
   co_return !cancellation->cancelled();
@@ -136,12 +136,12 @@ std::unexpected<Error> network_left_open() {
               "nothing was run; to accept an open network, put enforce = false in [network]");
 }
 
-json::object labels_of(const db::CloudMachineRow& cloud_machine) {
-  return {{"carrel_install", cloud_machine.install}, {"carrel_machine", cloud_machine.name}};
+json::object labels_of(const db::CloudMachineRow& row) {
+  return {{"carrel_install", row.install}, {"carrel_machine", row.name}};
 }
 
-bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& cloud_machine) {
-  return std::ranges::all_of(labels_of(cloud_machine), [&](const json::key_value_pair& each) {
+bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& row) {
+  return std::ranges::all_of(labels_of(row), [&](const json::key_value_pair& each) {
     return text_at(labels, each.key()) == each.value().as_string();
   });
 }

@@ -45,17 +45,17 @@ class VendorApi {
 };
 
 // Sleeps for `time`. Returns false if the sleep was cancelled.
-Task<bool> rest(Loop* loop, Clock::duration time, Cancellation* cancellation);
+Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation);
 
 // Refuses an id that is not a plain name, because ids go into URLs and headers.
 Result<std::string> checked_id(std::string id);
 Result<> unless_gone(const Result<VendorApi::Answer>& answer);
 std::unexpected<Error> network_left_open();
 
-json::object labels_of(const db::CloudMachineRow& cloud_machine);
+json::object labels_of(const db::CloudMachineRow& row);
 // Listings are checked with this function, so that a service that ignored the filter cannot make
 // Carrel delete someone else's machine.
-bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& cloud_machine);
+bool is_labelled_as(const json::object* labels, const db::CloudMachineRow& row);
 // The most pages of a listing that are read. Carrel's own machines cannot fill that many.
 inline constexpr int kMostPages = 1000;
 

@@ -1,7 +1,6 @@
 #include "backends/remote/ssh/ssh_host.h"
 #include "lib/async/log.h"
 #include "lib/async/own_thread.h"
-#include "lib/async/pipes.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "protocol/launcher_calls.h"
@@ -10,19 +9,14 @@
 namespace carrel::remote {
 namespace {
 
-Task<> see_off(std::shared_ptr<Shell> shell, std::string place, std::string cause) {
+Task<> end_shell_and_log(std::shared_ptr<Shell> shell, std::string place, std::string cause) {
   const Shell::ExitInfo exit_info = co_await shell->end();
   log_info("a connection to a provider ended",
            Details().add("host", place).add("cause", cause).add("last_words", exit_info.said));
 }
 
 Task<> send_tree(std::shared_ptr<Channel> call, std::shared_ptr<WatchedFd> source) {
-  bool open = true;
-  for (std::string buffer; open;) {
-    const std::string_view piece = co_await read_piece(source.get(), &buffer);
-    open = !piece.empty();
-    if (open) open = co_await call->write(wire::Stream::in, piece);
-  }
+  co_await call->write_from(wire::Stream::in, source.get());
   source->close();
   call->send(wire::Kind::eof, wire::Stream::in);
 }
@@ -33,15 +27,15 @@ SshHost::SshHost(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles)
     : loop_(loop), shell_(std::move(shell)), own_bundles_(std::move(bundles)) {}
 
 Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr<Shell> shell,
-                                                     SshRoute way, Cancellation* cancellation) {
-  auto ssh_host = std::make_shared<SshHost>(*loop, shell, way.bundles);
-  Link::Options options;
-  options.when_lost = {Code::provider_unavailable, "the connection ended",
-                       "nothing was run; try again"};
-  options.on_end = [loop, shell, place = way.place](const Error& cause) {
-    loop->spawn(see_off(shell, place, cause.message));
+                                                     Options options, Cancellation* cancellation) {
+  auto ssh_host = std::make_shared<SshHost>(*loop, shell, options.bundles);
+  Link::Options link_options;
+  link_options.when_lost = {Code::provider_unavailable, "the connection ended",
+                            "nothing was run; try again"};
+  link_options.on_end = [loop, shell, place = options.place](const Error& cause) {
+    loop->spawn(end_shell_and_log(shell, place, cause.message));
   };
-  ssh_host->link_ = Link::start(*loop, shell->take_stream(), std::move(options));
+  ssh_host->link_ = Link::start(*loop, shell->take_stream(), std::move(link_options));
   cancellation->when_cancelled([weak = std::weak_ptr(ssh_host)] {
     if (const auto same = weak.lock(); same && !same->in_touch_)
       same->end("the daemon is stopping");
@@ -55,7 +49,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr
     co_return fail(
         Code::provider_unavailable,
         concat("carrel-host did not start there: ", greeted.error().message, exit_info.reason()),
-        way.identity.name.empty()
+        options.identity.name.empty()
             ? "the account needs a ~/.local/state, or an $XDG_STATE_HOME, from which programs may "
               "run"
             : concat("programs must be able to run from ", wire::kRentedFolder,
@@ -63,14 +57,14 @@ Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr
   }
   const Timer patience(*loop, std::chrono::seconds(30),
                        [&ssh_host] { ssh_host->end("it did not answer in time"); });
-  const wire::HostCall identify = way.identity;
+  const wire::HostCall identify = options.identity;
   Result<std::string> id = co_await ssh_host->ask(identify);
   if (id && (id->size() != 16 || !from_hex(*id)))
     id = fail(Code::provider_unavailable, "its file `site` is damaged",
               "restore it, or remove the folder that it is in");
   if (!id) ssh_host->end(id.error().message);
   CARREL_CO_TRY(ssh_host->id_, std::move(id));
-  if (!way.identity.name.empty()) ssh_host->id_ = kCloudDiskPrefix;
+  if (!options.identity.name.empty()) ssh_host->id_ = kCloudDiskPrefix;
   co_return ssh_host;
 }
 

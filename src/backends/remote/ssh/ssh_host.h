@@ -11,9 +11,9 @@ namespace carrel::remote {
 
 // A connection to carrel-host on another machine. One connection carries all of this install's
 // sandboxes on that machine.
-class SshHost : public std::enable_shared_from_this<SshHost> {
+class SshHost {
  public:
-  struct SshRoute {
+  struct Options {
     // The machine's name in the log.
     std::string place;
     wire::IdentifySshHost identity;
@@ -22,7 +22,7 @@ class SshHost : public std::enable_shared_from_this<SshHost> {
   };
   // `shell` must already be running carrel-host.
   static Task<Result<std::shared_ptr<SshHost>>> open(Loop* loop, std::shared_ptr<Shell> shell,
-                                                     SshRoute way, Cancellation* cancellation);
+                                                     Options options, Cancellation* cancellation);
   SshHost(Loop& loop, std::shared_ptr<Shell> shell, std::string bundles);
 
   const std::string& id() const { return id_; }

@@ -3,8 +3,6 @@
 #include "backends/remote/remote_machine.h"
 #include "backends/remote/ssh/ssh.h"
 #include "lib/async/log.h"
-#include "lib/async/own_thread.h"
-#include "lib/base/files.h"
 #include "lib/base/text.h"
 
 namespace carrel::remote {
@@ -18,14 +16,11 @@ std::vector<std::string> doomed_among(const std::map<std::string, bool>& disks) 
   return names;
 }
 
-}  // namespace
-namespace {
-
 constexpr auto kSweepInterval = std::chrono::seconds(30);
 
 // Clears `key`, which is only the provider's name within one environment, so that equal settings
 // share a route.
-ProviderSettings way_of(ProviderSettings settings) {
+ProviderSettings route_key(ProviderSettings settings) {
   settings.key.clear();
   return settings;
 }
@@ -49,10 +44,10 @@ void SshHosts::check_time() {
 
 void SshHosts::check_sweeps() {
   for (const std::string& disk : doomed_among(stored_.disks)) {
-    const std::string ssh_host = split_disk_name(disk).ssh_host;
-    if (stopping_.cancelled() || Clock::now() < next_sweep_[ssh_host]) continue;
-    next_sweep_[ssh_host] = Clock::time_point::max();
-    loop_.spawn(sweep(ssh_host));
+    const std::string host_id = split_disk_name(disk).host_id;
+    if (stopping_.cancelled() || Clock::now() < next_sweep_[host_id]) continue;
+    next_sweep_[host_id] = Clock::time_point::max();
+    loop_.spawn(sweep(host_id));
   }
 }
 
@@ -61,40 +56,40 @@ void SshHosts::close() {
   for (const auto& [id, ssh_host] : connected_) ssh_host->end("the daemon is stopping");
 }
 
-Task<> SshHosts::sweep(std::string ssh_host) {
-  const auto known = stored_.ssh_hosts.find(ssh_host);
+Task<> SshHosts::sweep(std::string host_id) {
+  const auto known = stored_.ssh_hosts.find(host_id);
   if (known != stored_.ssh_hosts.end()) {
     const auto reached = co_await reach(known->second);
     if (reached) std::ignore = co_await delete_doomed(*reached);
   }
-  next_sweep_[ssh_host] = Clock::now() + kSweepInterval;
+  next_sweep_[host_id] = Clock::now() + kSweepInterval;
 }
 
-Task<Result<>> SshHosts::record(std::string ssh_host, ProviderSettings settings) {
+Task<Result<>> SshHosts::record(std::string host_id, ProviderSettings settings) {
   const std::string place = co_await resolve_ssh_place(&loop_, settings);
-  for (const auto& [other, way] : std::map(stored_.ssh_hosts)) {
-    if (other == ssh_host || way != settings || stored_.places[other] != place) continue;
+  for (const auto& [other, other_settings] : std::map(stored_.ssh_hosts)) {
+    if (other == host_id || other_settings != settings || stored_.places[other] != place) continue;
     log_error("a provider's machine no longer has this install's folder",
-              Details().add("host", way.host).add("site", other));
+              Details().add("host", other_settings.host).add("site", other));
     CARREL_CO_CHECK(co_await queries_.delete_ssh_host(other));
     stored_.ssh_hosts.erase(other);
     std::erase_if(stored_.disks,
-                  [&](const auto& each) { return split_disk_name(each.first).ssh_host == other; });
+                  [&](const auto& each) { return split_disk_name(each.first).host_id == other; });
   }
-  if (stored_.ssh_hosts.contains(ssh_host) && stored_.ssh_hosts.at(ssh_host) == settings &&
-      stored_.places[ssh_host] == place)
+  if (stored_.ssh_hosts.contains(host_id) && stored_.ssh_hosts.at(host_id) == settings &&
+      stored_.places[host_id] == place)
     co_return Result<>();
-  CARREL_CO_CHECK(co_await queries_.save_ssh_host(ssh_host, settings, place));
-  stored_.places[ssh_host] = place;
-  stored_.ssh_hosts[ssh_host] = std::move(settings);
+  CARREL_CO_CHECK(co_await queries_.save_ssh_host(host_id, settings, place));
+  stored_.places[host_id] = place;
+  stored_.ssh_hosts[host_id] = std::move(settings);
   co_return Result<>();
 }
 
 Task<Result<std::shared_ptr<SshHost>>> SshHosts::connect(ProviderSettings settings) {
   CARREL_CO_TRY(const std::string install, co_await install_.get());
   CARREL_CO_TRY(const auto shell, co_await connect_ssh(&loop_, settings, install, &stopping_));
-  const SshHost::SshRoute way{settings.host, {}, settings_.bundles};
-  CARREL_CO_TRY(const auto ssh_host, co_await SshHost::open(&loop_, shell, way, &stopping_));
+  const SshHost::Options options{settings.host, {}, settings_.bundles};
+  CARREL_CO_TRY(const auto ssh_host, co_await SshHost::open(&loop_, shell, options, &stopping_));
   const Mutex::Lock lock = co_await taking_charge_.lock();
   Result<> ready = co_await record(ssh_host->id(), settings);
   std::shared_ptr<SshHost>& current =
@@ -107,7 +102,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHosts::connect(ProviderSettings settin
     current = ssh_host;
     std::vector<std::string> disks;
     for (const auto& [disk, is_doomed] : stored_.disks) {
-      if (DiskName parts = split_disk_name(disk); parts.ssh_host == ssh_host->id())
+      if (DiskName parts = split_disk_name(disk); parts.host_id == ssh_host->id())
         disks.push_back(std::move(parts.name));
     }
     ready = co_await ssh_host->take_charge(std::move(disks), settings_.pool_size);
@@ -140,10 +135,10 @@ Task<Result<std::shared_ptr<SshHost>>> SshHosts::reach(ProviderSettings settings
 Task<Result<std::unique_ptr<Machine>>> SshHosts::start_at(std::shared_ptr<SshHost> ssh_host,
                                                           const MachineSpec* spec) {
   const DiskName disk = split_disk_name(spec->disk);
-  if (!spec->disk.empty() && disk.ssh_host != ssh_host->id()) {
-    if (!stored_.ssh_hosts.contains(disk.ssh_host))
+  if (!spec->disk.empty() && disk.host_id != ssh_host->id()) {
+    if (!stored_.ssh_hosts.contains(disk.host_id))
       co_return fail(Code::not_found, "its machine no longer has its files");
-    co_return files_elsewhere(stored_.places[disk.ssh_host]);
+    co_return files_elsewhere(stored_.places[disk.host_id]);
   }
   CARREL_CO_TRY(auto machine, co_await RemoteMachine::start(&loop_, ssh_host, spec));
   if (spec->keep == Keep::discard || !spec->disk.empty()) co_return machine;
@@ -157,7 +152,7 @@ Task<Result<std::unique_ptr<Machine>>> SshHosts::start_at(std::shared_ptr<SshHos
 
 Task<Result<std::unique_ptr<Machine>>> SshHosts::start(MachineSpec spec) {
   const ProviderSettings& settings = spec.remote.value();
-  const auto ssh_host = co_await reach(way_of(settings));
+  const auto ssh_host = co_await reach(route_key(settings));
   Result<std::unique_ptr<Machine>> machine = fail(Code::provider_unavailable, "");
   if (ssh_host) machine = co_await start_at(*ssh_host, &spec);
   if (machine) co_return machine;
@@ -170,11 +165,11 @@ Task<Result<std::unique_ptr<Machine>>> SshHosts::start(MachineSpec spec) {
 Task<> SshHosts::discard(std::string disk) { std::ignore = co_await remove_disk(std::move(disk)); }
 
 Task<Result<>> SshHosts::remove_disk(std::string disk) {
-  const std::string ssh_host = split_disk_name(disk).ssh_host;
+  const std::string host_id = split_disk_name(disk).host_id;
   if (!stored_.disks.contains(disk) || stored_.disks.at(disk)) co_return Result<>();
-  CARREL_CO_CHECK(co_await queries_.save_remote_disk(ssh_host, disk, true));
+  CARREL_CO_CHECK(co_await queries_.save_remote_disk(host_id, disk, true));
   if (stored_.disks.contains(disk)) stored_.disks[disk] = true;
-  if (connected_.contains(ssh_host)) std::ignore = co_await delete_doomed(connected_.at(ssh_host));
+  if (connected_.contains(host_id)) std::ignore = co_await delete_doomed(connected_.at(host_id));
   check_sweeps();
   co_return Result<>();
 }
@@ -182,7 +177,7 @@ Task<Result<>> SshHosts::remove_disk(std::string disk) {
 Task<Result<>> SshHosts::delete_doomed(std::shared_ptr<SshHost> ssh_host) {
   for (const std::string& disk : doomed_among(stored_.disks)) {
     const DiskName parts = split_disk_name(disk);
-    if (parts.ssh_host != ssh_host->id()) continue;
+    if (parts.host_id != ssh_host->id()) continue;
     const wire::HostCall request = wire::RemoveDisk{parts.name};
     const Result<std::string> removed = co_await ssh_host->ask(request);
     if (!ssh_host->alive()) CARREL_CO_CHECK(removed);
@@ -195,9 +190,9 @@ Task<Result<>> SshHosts::delete_doomed(std::shared_ptr<SshHost> ssh_host) {
 
 std::vector<Finding> SshHosts::diagnose() const {
   std::vector<Finding> findings;
-  for (const auto& [ssh_host, settings] : stored_.ssh_hosts) {
+  for (const auto& [host_id, settings] : stored_.ssh_hosts) {
     const auto waits = [&](const auto& each) {
-      return each.second && split_disk_name(each.first).ssh_host == ssh_host;
+      return each.second && split_disk_name(each.first).host_id == host_id;
     };
     if (const auto count = std::ranges::count_if(stored_.disks, waits); count > 0)
       findings.push_back({"files on " + settings.host, Finding::Verdict::limited,

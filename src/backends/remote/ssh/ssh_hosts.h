@@ -54,12 +54,12 @@ class SshHosts {
   Task<Result<std::shared_ptr<SshHost>>> connect(ProviderSettings settings);
   // Stores the host. If the same settings and the same USER@HOST:PORT led to another host id
   // before, that host and its disks are forgotten, because its folder is gone.
-  Task<Result<>> record(std::string ssh_host, ProviderSettings settings);
+  Task<Result<>> record(std::string host_id, ProviderSettings settings);
   Task<Result<std::unique_ptr<Machine>>> start_at(std::shared_ptr<SshHost> ssh_host,
                                                   const MachineSpec* spec);
   Task<Result<>> delete_doomed(std::shared_ptr<SshHost> ssh_host);
   void check_sweeps();
-  Task<> sweep(std::string ssh_host);
+  Task<> sweep(std::string host_id);
   Task<> discard(std::string disk);
 
   Loop& loop_;
