@@ -4,7 +4,8 @@
 
 namespace carrel {
 
-// The files that machines leave, by the names that Machine::disk() gave.
+// Manages the disks that machines leave behind. A disk is one machine's files, under the name that
+// Machine::disk() returned.
 class DiskStore {
  public:
   DiskStore() = default;
@@ -14,11 +15,12 @@ class DiskStore {
 
   // Returns the folder that holds the disk's layers, to copy from.
   virtual Task<Result<std::shared_ptr<Fd>>> open(std::string disk) = 0;
-  // The disk's machine must have ended.
+  // Deletes the disk. The machine that used it must have ended.
   virtual Task<Result<>> remove(std::string disk) = 0;
 
-  // Returns a new disk's name. The disk is a draft until keep_draft(). After a crash, a draft is
-  // kept if the database names it, and otherwise deleted.
+  // Copies `source`, a folder from open(), to a new disk and returns that disk's name. The disk is
+  // a draft until keep_draft(). After a crash, a draft is kept if the database names it, and
+  // otherwise deleted.
   virtual Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) = 0;
   virtual Task<Result<>> keep_draft(std::string disk) = 0;
   virtual void discard_draft(const std::string& disk) = 0;

@@ -12,7 +12,8 @@
 
 namespace carrel {
 
-// A place where a guest runs. Destroying the object ends it, without making the caller wait.
+// A place where a guest runs. Destroying this object ends the machine, without waiting for its
+// processes to exit.
 class Machine {
  public:
   Machine() = default;
@@ -20,31 +21,35 @@ class Machine {
   Machine& operator=(const Machine&) = delete;
   virtual ~Machine() = default;
 
-  // The one byte stream to the guest. It can be taken once.
+  // Returns the only byte stream to the guest. Call this once.
   virtual Fd take_stream() = 0;
   virtual bool passes_descriptors() const = 0;
 
-  // The name under which a later machine can have these files.
+  // The name of this machine's disk. A later machine gets the same files by giving it as
+  // MachineSpec::disk.
   virtual std::string disk() const = 0;
-  // Until this is called, the files of a blank machine go when it ends.
+  // Makes the disk outlast the machine. Without this call, the files of a machine that started
+  // blank are deleted when it ends.
   virtual Task<Result<>> keep_disk() = 0;
 
-  // Holds for processes that run already too.
+  // Applies `limits` to the machine, including the processes that are already running.
   virtual Task<Result<>> enforce(Limits limits) = 0;
 
-  // Its guest must have greeted.
+  // Mounts a host path in the machine. The guest must already have sent its greeting.
   virtual Task<Result<>> mount(MountPlan plan) = 0;
 
-  // Read-only, for a bundle that is not the environment's: a harness.
+  // Makes a bundle available at `target`, read-only. This is for bundles that the environment does
+  // not list, such as a harness.
   virtual Task<Result<>> attach(std::string digest, std::string target) = 0;
   virtual void end() = 0;
-  // Returns once no process of it is left: how it ended, or an error if it never started.
+  // Waits until none of the machine's processes is left. Returns a description of how the machine
+  // ended, or an error if it never started.
   virtual Task<Result<std::string>> ended() = 0;
 };
 
 struct MachineSpec {
   Keep keep = Keep::discard;
-  // Empty for a blank machine.
+  // The name of an existing disk to start on. Empty for a blank machine.
   std::string disk;
   std::shared_ptr<const Image> image;
   ResolvedBundles bundles;
@@ -53,7 +58,7 @@ struct MachineSpec {
   std::optional<ProviderSettings> remote;
 };
 
-// Starts machines. What becomes of their files afterwards is the business of a DiskStore.
+// Starts machines. A DiskStore manages the files that they leave.
 class Runtime {
  public:
   Runtime() = default;
@@ -61,16 +66,17 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
   virtual ~Runtime() = default;
 
-  // Whether all that the environment asks for can be enforced. Allocates nothing.
+  // Fails unless everything that the environment asks for can be enforced. Allocates no resources.
   virtual Result<> check(const Environment& environment, const Image& image) const = 0;
 
-  // The source of each mount, in their order.
+  // Examines the host source of each of the boundary's mounts, and returns the results in the order
+  // of the mounts.
   virtual Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) = 0;
 
   virtual Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) = 0;
 
   virtual Task<std::vector<Finding>> diagnose() = 0;
-  // Blank machines that are waiting for a caller.
+  // The number of blank machines that were started ahead of time and are still unused.
   virtual size_t pooled() const = 0;
 };
 

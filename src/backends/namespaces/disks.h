@@ -14,26 +14,27 @@ namespace carrel::local {
 // The folders that hold sandboxes' files. Whatever is under scratch/ may be deleted once its
 // sandbox has ended, so a deletion that a crash cut short is finished by the next sweep.
 //
-// A copy, or a new volume, waits there as a draft until the database names it. If a crash comes
-// between that and keep_draft(), the sweep moves it into place.
+// A copied disk or a new volume stays under scratch/ as a draft until the database names it. If the
+// daemon crashes after that but before keep_draft(), sweep() moves the draft into place.
 class Disks final : public DiskStore {
  public:
   Disks(Loop& loop, std::string folder)
       : loop_(loop), folder_(std::move(folder)), quick_(loop), janitor_(loop) {}
 
-  // These three block, and are for start-up.
+  // prepare(), sweep() and sweep_images() block, and are called at start-up.
   Result<> prepare(const HostIds& ids);
   void sweep(const std::set<std::string>& disks_in_use);
   void sweep_images(const std::string& image_in_use);
 
   Task<Result<>> require_layers(const Image* image);
 
-  // For a sandbox that is about to start on a stored disk. If its limit has changed, the files are
-  // first moved to a disk that has the new one. Returns the volume, or null without a limit.
+  // Prepares a stored disk for a sandbox that is about to start. If the disk was made for another
+  // size limit, its files are first moved to a disk with `limit`. Returns the mounted volume, or
+  // null if there is no limit.
   Task<Result<std::shared_ptr<Fd>>> make_ready(std::string disk, std::optional<uint64_t> limit);
   Task<Result<std::shared_ptr<Fd>>> draft_volume(std::string disk, uint64_t limit);
 
-  // For a volume whose sandbox has started.
+  // Restores the volume's spare folders. Call this once the volume's sandbox has started.
   Task<> finish_start(std::shared_ptr<Fd> volume);
 
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
@@ -50,8 +51,8 @@ class Disks final : public DiskStore {
   std::string path(std::string_view kind, std::string_view name) const;
   std::string draft_path(std::string_view disk) const;
   void discard(std::string tree);
-  // The size of its volume, or zero for plain folders. Fails if the disk's files are missing, which
-  // must not pass for an empty workspace.
+  // Returns the size of the disk's volume, or zero if the disk is plain folders. Fails if the
+  // disk's files are missing, so that they are not mistaken for an empty workspace.
   Task<Result<uint64_t>> inspect(std::string disk);
   std::shared_ptr<Fd> share_mount(const std::string& disk, Volume volume);
   Task<Result<std::shared_ptr<Fd>>> mount(std::string disk);

@@ -202,7 +202,6 @@ bool HostImage::may_be_stale() {
 std::string HostImage::fingerprint(const std::vector<std::string>& shared) const {
   // The boot id is included because an image is never synced to disk, so an image from before a
   // power cut cannot be trusted.
-
   std::string stamps = concat(boot_id(), ids_.uid, " ", ids_.gid, "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);

@@ -38,7 +38,7 @@ Task<> NamespaceBackend::open(std::set<std::string> disks_in_use) {
     opened = co_await make_ready();
   }
   if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
-  // Asking is what fills a pool.
+  // A pool is filled only after take(), so this call warms the pool for the host image.
   pools_.take(Keep::discard, Image(), {});
 }
 
@@ -86,7 +86,8 @@ Task<Result<>> NamespaceBackend::make_ready() {
 }
 
 Result<> NamespaceBackend::check(const Environment& environment, const Image& image) const {
-  // That no sandbox can be had at all is start()'s to report, and the more useful thing to hear.
+  // If the backend is unusable, start() reports why. That error is more useful than one about
+  // limits.
   if (unusable_) return {};
   return check_machine(environment.limits, image, facts_);
 }
@@ -119,8 +120,8 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
   if (spec.disk.empty() && !spec.disk_bytes) {
     if (auto blank = pools_.take(spec.keep, *spec.image, spec.bundles)) {
-      // What has ended it, such as a full disk, may be over, and so is no reason to refuse a
-      // caller.
+      // If the pooled machine has died, a new one is launched below. The cause, such as a full
+      // disk, may have passed, so it is no reason to refuse the caller.
       const bool is_there = co_await blank->has_started();
       if (is_there) co_return blank;
     }

@@ -12,16 +12,16 @@
 namespace carrel::local {
 
 struct Settings {
-  // An absolute path.
+  // The absolute path of the folder that holds the sandboxes' files.
   std::string folder;
-  // The daemon's lock. The launcher shares it, so a new daemon waits until the old sandboxes are
-  // gone.
+  // The descriptor of the daemon's lock file. The launcher shares the lock, so a new daemon waits
+  // until the old sandboxes are gone.
   int lock = -1;
   size_t pool_size = 0;
   bool pass_descriptors = true;
 };
 
-// A MachineSpec, as it is once its bundles are in the provider's folder.
+// A MachineSpec whose bundles have been resolved to folders under Settings::folder.
 struct LocalSpec {
   Keep keep = Keep::discard;
   std::string disk;
@@ -30,18 +30,18 @@ struct LocalSpec {
   std::optional<uint64_t> disk_bytes;
 };
 
-// Sandboxes on this machine's kernel.
+// Runs sandboxes in Linux namespaces on this machine's kernel.
 class NamespaceBackend final : public Runtime {
  public:
   NamespaceBackend(Loop& loop, Settings settings);
 
-  // Sweeps up after an earlier daemon and starts the launcher. A failure is kept as the answer to
-  // every request, because the daemon must still be there to explain it.
+  // Cleans up after an earlier daemon and starts the launcher. A failure is reported to later
+  // requests instead of being returned, because the daemon must keep running to explain it.
   Task<> open(std::set<std::string> disks_in_use);
   // Ends every machine, and returns when no process or cgroup is left.
   Task<> close();
 
-  // Ends the blank machines that are on it.
+  // Ends the pooled blank machines that use the image or bundle.
   void forget(const Image& image) { pools_.forget(image); }
   void forget(const Bundle& bundle) { pools_.forget(bundle); }
 

@@ -10,7 +10,7 @@ bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).
 
 Result<> BackendRouter::check(const Environment& environment, const Image& image) const {
   CARREL_CHECK(check_abilities(environment, environment.boundary, image.digest == kHostImage));
-  // What another machine can limit is known only once it has been reached.
+  // The limits that a remote machine can enforce are known only after connecting to it.
   return environment.remote() ? Result<>() : local_.check(environment, image);
 }
 

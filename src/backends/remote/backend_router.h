@@ -6,8 +6,8 @@
 
 namespace carrel {
 
-// Leads each call to the provider that its environment names, or that has its disk. No failure of
-// one is ever made up for by another.
+// Routes each call to the backend that the environment names, or that holds the disk. If that
+// backend fails, the call never falls back to another.
 class BackendRouter final : public Runtime, public DiskStore {
  public:
   BackendRouter(local::NamespaceBackend& local, remote::SshHosts& ssh_hosts,
@@ -20,7 +20,7 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
   Task<std::vector<Finding>> diagnose() override;
 
-  // Only the local provider has mounts and copies.
+  // Only the local backend supports mounts and disk copies.
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override {
     return local_.locate(boundary);
   }

@@ -7,10 +7,9 @@
 #include "lib/base/fd.h"
 
 // listen_on(), connect_to() and look_up() resolve host names, and so they block.
-
-// A listening TCP socket.
 namespace carrel::net {
 
+// A listening TCP socket.
 struct Listener {
   Fd socket;
   // Has the port that was actually bound, even if port 0 was asked for.
