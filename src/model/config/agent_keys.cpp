@@ -1,6 +1,5 @@
 #include "model/config/toml_keys.h"
 #include "model/config/tool_values.h"
-#include "model/environment/secret_text.h"
 
 namespace carrel::keys {
 

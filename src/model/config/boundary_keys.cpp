@@ -1,8 +1,8 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/config/toml_keys.h"
+#include "model/config/tool_values.h"
 #include "model/environment/command.h"
-#include "model/environment/secret_text.h"
 
 namespace carrel::keys {
 namespace {
@@ -119,12 +119,8 @@ Result<> read_injected_header(const toml::node& node, Environment& environment) 
 }
 
 Result<> read_injected_value(const toml::node& node, Environment& environment) {
-  CARREL_TRY(const std::string value, text_of(node, R"(value = "Bearer ${secret:example}")"));
-  if (has_control_character(value))
-    return invalid("a header cannot hold a line break or a control character",
-                   "write it on one line");
-  CARREL_CHECK(check_secret_references(value));
-  environment.boundary.network.inject.back().value = value;
+  CARREL_TRY(environment.boundary.network.inject.back().value,
+             header_value_of(node, R"(value = "Bearer ${secret:example}")"));
   return {};
 }
 

@@ -4,7 +4,6 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/config/toml_keys.h"
-#include "model/environment/secret_text.h"
 
 namespace carrel::keys {
 namespace {

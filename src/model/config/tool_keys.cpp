@@ -2,7 +2,6 @@
 #include "lib/base/files.h"
 #include "model/config/tool_values.h"
 #include "model/environment/command.h"
-#include "model/environment/secret_text.h"
 #include "model/policy/authority.h"
 
 namespace carrel::keys {

@@ -23,20 +23,19 @@ const Node* least_loaded(std::span<const Node* const> few) {
   return best;
 }
 
-Recovery recovery_for(const OrphanedConversation& stranded) {
-  const Conversation& conversation = stranded.conversation;
+Recovery recovery_for(const OrphanedConversation& orphan) {
+  const Conversation& conversation = orphan.conversation;
   const bool is_whole =
-      conversation.disk.empty() || (stranded.saved && !conversation.awake &&
-                                    stranded.saved->generation >= conversation.generation);
+      conversation.disk.empty() ||
+      (orphan.saved && !conversation.awake && orphan.saved->generation >= conversation.generation);
   // Files on a remote provider (a disk name with a colon) outlast the node, and only that node can
   // reach them.
   const bool may_come_back =
-      stranded.node_has_stopped || !stranded.has_bucket || conversation.disk.contains(':');
-  if (may_come_back && !stranded.gives_up_files &&
-      (!is_whole || !stranded.unsaved_snapshots.empty()))
+      orphan.node_has_stopped || !orphan.has_bucket || conversation.disk.contains(':');
+  if (may_come_back && !orphan.gives_up_files && (!is_whole || !orphan.unsaved_snapshots.empty()))
     return Recovery::wait;
   if (is_whole) return Recovery::move;
-  return stranded.saved ? Recovery::go_back : Recovery::start_blank;
+  return orphan.saved ? Recovery::go_back : Recovery::start_blank;
 }
 
 NoticeText went_back_to(int64_t saved_ms, std::string_view cause) {

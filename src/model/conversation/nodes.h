@@ -59,7 +59,7 @@ struct OrphanedConversation {
   bool gives_up_files = false;
 };
 enum class Recovery : uint8_t { move, wait, go_back, start_blank };
-Recovery recovery_for(const OrphanedConversation& stranded);
+Recovery recovery_for(const OrphanedConversation& orphan);
 
 // `cause` must read well after the word "because".
 NoticeText went_back_to(int64_t saved_ms, std::string_view cause);

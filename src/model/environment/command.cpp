@@ -155,8 +155,8 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
         "oom_killed: the sandbox ran out of memory and the kernel killed a process",
         limits.memory_bytes ? concat(" (limits.memory is ", format_size(*limits.memory_bytes), ")")
                             : ""));
+    remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
   }
-  if (exit.oom_killed) remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
   if (exit.oom_kill_nearby) {
     remarks.emplace_back(
         "note: the sandbox ran out of memory meanwhile, and the kernel killed a process, which may "

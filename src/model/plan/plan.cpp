@@ -22,14 +22,14 @@ std::string id_map(const HostIds& ids, uint32_t host_id) {
 class Planner {
  public:
   Planner(const SandboxLayout& sandbox_layout, const MachineFacts& machine)
-      : placement_(sandbox_layout),
+      : layout_(sandbox_layout),
         machine_(machine),
         scratch_(concat(layout::kScratch, "/", sandbox_layout.sandbox)),
         disk_(disk_folder()),
         image_(concat(layout::kImages, "/", sandbox_layout.host_image)) {}
 
   Plan plan() && {
-    plan_.sandbox = placement_.sandbox;
+    plan_.sandbox = layout_.sandbox;
     add_namespaces();
     add_folders();
     add_layers();
@@ -40,11 +40,11 @@ class Planner {
   }
 
  private:
-  bool waking() const { return !placement_.existing_disk.empty(); }
+  bool waking() const { return !layout_.existing_disk.empty(); }
   std::string disk_folder() const {
-    if (placement_.on_volume) return scratch_ + "/mounted";
-    if (placement_.keep == Keep::discard) return scratch_;
-    return concat(layout::kDisks, "/", waking() ? placement_.existing_disk : placement_.sandbox);
+    if (layout_.on_volume) return scratch_ + "/mounted";
+    if (layout_.keep == Keep::discard) return scratch_;
+    return concat(layout::kDisks, "/", waking() ? layout_.existing_disk : layout_.sandbox);
   }
   void add(Step step) { plan_.inside.push_back(std::move(step)); }
 
@@ -71,7 +71,7 @@ class Planner {
   }
 
   void add_folders() {
-    if (placement_.on_volume) {
+    if (layout_.on_volume) {
       add_folder(scratch_);
       add_folder(disk_);
       add(step::AttachVolume{disk_});
@@ -96,7 +96,7 @@ class Planner {
     add(step::Mount{"overlay", std::move(target), kPlainFiles,
                     concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_,
                            "/", layer, layout::kWorkSuffix, ",userxattr,index=off",
-                           placement_.keep == Keep::discard ? ",volatile" : "")});
+                           layout_.keep == Keep::discard ? ",volatile" : "")});
   }
 
   // Overlayfs expects the highest layer first.
@@ -110,7 +110,7 @@ class Planner {
   }
 
   void add_layers() {
-    const Image& image = placement_.image;
+    const Image& image = layout_.image;
     const std::string host_root = image.on_host ? concat(image_, "/", layout::kImageRoot) : "";
     add_overlay(in_root(""), stack(image.layers, host_root), layout::kRootLayer);
     if (!image.on_host) return;
@@ -161,12 +161,12 @@ class Planner {
     const auto waiting = [](const BundleMount& bundle) {
       return "/run/carrel/.bundle-" + name_of(bundle.target);
     };
-    for (const BundleMount& bundle : placement_.bundles) {
+    for (const BundleMount& bundle : layout_.bundles) {
       add(step::MakeFolder{in_root(waiting(bundle)), 0755});
       add(step::Bind{concat(layout::kBundles, "/", bundle.folder), in_root(waiting(bundle)), true});
     }
     add(step::EnterRoot{in_root("")});
-    for (const BundleMount& bundle : placement_.bundles)
+    for (const BundleMount& bundle : layout_.bundles)
       add(step::MoveMount{waiting(bundle), bundle.target});
   }
 
@@ -188,7 +188,7 @@ class Planner {
     add(step::RunGuest{guest});
   }
 
-  const SandboxLayout& placement_;
+  const SandboxLayout& layout_;
   const MachineFacts& machine_;
   std::string scratch_;
   std::string disk_;

@@ -198,22 +198,20 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
   const std::string target = HostRule{place.host, place.port}.text();
   const bool is_web = HostRule().allows_port(place.port);
   const std::vector<HostRule>& wider = boundary.network.allowed_by_environment;
+  Denial denial{
+      .kind = DenialKind::network, .target = target, .quiet = boundary.quiet.covers_place(place)};
   if (place.port == 0 ? allows_lookup(wider, place.host) : allows(wider, place)) {
-    return {.kind = DenialKind::network,
-            .target = target,
-            .quiet = boundary.quiet.covers_place(place),
-            .remedy =
-                "the environment allows it, but this sandbox's own network rules do not; change "
-                "them with updateNetwork"};
+    denial.remedy =
+        "the environment allows it, but this sandbox's own network rules do not; change "
+        "them with updateNetwork";
+    return denial;
   }
-  return {.kind = DenialKind::network,
-          .target = target,
-          .quiet = boundary.quiet.covers_place(place),
-          .remedy = concat("to allow it, add to [network]: allow = [",
-                           json_string(is_web ? place.host : target), "]",
-                           place.port == 0 ? concat(", or ", json_string(target + ":PORT"),
-                                                    " for a port other than 80 and 443")
-                                           : "")};
+  denial.remedy = concat("to allow it, add to [network]: allow = [",
+                         json_string(is_web ? place.host : target), "]");
+  if (place.port == 0)
+    denial.remedy +=
+        concat(", or ", json_string(target + ":PORT"), " for a port other than 80 and 443");
+  return denial;
 }
 
 Denial path_denial(const Boundary& boundary, const std::string& path) {

@@ -25,9 +25,7 @@ Result<> open_in_browser(std::string_view url) {
       page, concat(R"(<!doctype html><meta http-equiv="refresh" content="0;url=)", url, "\">\n"),
       0600));
   CARREL_TRY(const Fd nothing, open_path("/dev/null", O_RDWR));
-  std::vector<std::string> variables;
-  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
-  CARREL_CHECK(spawn_program({"/usr/bin/env", "xdg-open", page}, variables,
+  CARREL_CHECK(spawn_program({"/usr/bin/env", "xdg-open", page}, own_variables(),
                              std::array{nothing.get(), nothing.get(), nothing.get()}));
   return {};
 }

@@ -142,7 +142,7 @@ Result<Job> prepare_plain(const Options& options) {
 }
 
 // Checks that the first operand is a valid conversation id, and returns a job that makes `call`.
-Result<Job> about(const Options& options, wire::DaemonCall call);
+Result<Job> call_on_conversation(const Options& options, wire::DaemonCall call);
 
 // A parsed command line: the job or a usage error, and whether to report errors as JSON.
 struct Parsed {

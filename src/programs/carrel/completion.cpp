@@ -26,7 +26,6 @@ Result<Candidates> conversation_ids() {
   for (;;) {
     CARREL_TRY(const wire::Frame frame, call.next());
     if (frame.kind == wire::Kind::result) break;
-    if (frame.kind == wire::Kind::tell) call.send(wire::Kind::told, std::string(1, '\1'));
     if (frame.kind != wire::Kind::data) continue;
     if (frame.stream == wire::Stream::out) lines += frame.payload;
     call.consumed(frame);

@@ -4,7 +4,7 @@
 
 namespace carrel::cli {
 
-Result<Job> about(const Options& options, wire::DaemonCall call) {
+Result<Job> call_on_conversation(const Options& options, wire::DaemonCall call) {
   CARREL_CHECK(ConversationId::parse(options.operands.front()));
   return call_daemon({std::move(call), options.json});
 }
@@ -16,12 +16,12 @@ Result<Job> prepare_list(const Options& options) {
 }
 
 Result<Job> prepare_events(const Options& options) {
-  return about(options, wire::EventsCall{options.operands.front()});
+  return call_on_conversation(options, wire::EventsCall{options.operands.front()});
 }
 
 Result<Job> prepare_remove(const Options& options) {
   for (const std::string& id : options.operands) CARREL_CHECK(ConversationId::parse(id));
-  return about(options, wire::RemoveCall{options.operands});
+  return call_daemon({wire::RemoveCall{options.operands}, options.json});
 }
 
 constexpr auto kConversationCommands = std::to_array<Subcommand>({

@@ -39,18 +39,18 @@ std::optional<Inside> parse_inside(const std::string& operand) {
 class CopyStream {
  public:
   static Result<CopyStream> open(wire::DaemonCall request) {
-    CopyStream passage;
+    CopyStream stream;
     SocketPair pair;
     if (!uses_server()) {
       CARREL_TRY(pair, make_bulk_socket_pair());
     }
-    CARREL_TRY(passage.call_, Call::open({std::move(request)}, std::move(pair.theirs)));
-    passage.socket_ = std::move(pair.ours);
-    while (passage.socket_) {
-      CARREL_TRY(const wire::Frame frame, passage.call_.next());
+    CARREL_TRY(stream.call_, Call::open({std::move(request)}, std::move(pair.theirs)));
+    stream.socket_ = std::move(pair.ours);
+    while (stream.socket_) {
+      CARREL_TRY(const wire::Frame frame, stream.call_.next());
       if (frame.kind == Kind::eof) break;
     }
-    return passage;
+    return stream;
   }
 
   int socket() const { return socket_.get(); }
@@ -116,43 +116,43 @@ Result<> copy_in(const std::string& source, const Target& target, const std::str
   if (::access(source.c_str(), R_OK) != 0) return fail_errno("read", source);
   // The call is opened only when the first bytes are ready, so that a source that cannot be copied
   // creates no conversation.
-  std::optional<CopyStream> passage;
+  std::optional<CopyStream> stream;
   bool refused = false;
   const auto send = [&](std::string_view bytes) -> Result<> {
     if (bytes.empty()) return {};
     refused = true;
-    if (!passage) {
-      CARREL_TRY(passage,
+    if (!stream) {
+      CARREL_TRY(stream,
                  CopyStream::open(wire::CopyInCall{target, destination, wire::tree_name(source)}));
     }
-    CARREL_CHECK(passage->send(bytes));
+    CARREL_CHECK(stream->send(bytes));
     refused = false;
     return {};
   };
   const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
-    if (passage->socket() < 0) return 0;
-    const Result<uint64_t> sent = send_from_file(file, passage->socket(), size, path);
+    if (stream->socket() < 0) return 0;
+    const Result<uint64_t> sent = send_from_file(file, stream->socket(), size, path);
     // If the sandbox has closed its end, one more write fails and fetches the sandbox's reason.
-    pollfd state{.fd = passage->socket(), .events = POLLRDHUP, .revents = 0};
+    pollfd state{.fd = stream->socket(), .events = POLLRDHUP, .revents = 0};
     if (!sent && ::poll(&state, 1, 0) > 0) CARREL_CHECK(send("?"));
     return sent;
   };
   const Result<> packed = wire::pack_tree(source, send, bypass);
-  if (refused || !passage) return packed;
-  const Result<> unpacked = passage->finish_sending();
+  if (refused || !stream) return packed;
+  const Result<> unpacked = stream->finish_sending();
   // If packing failed, the sandbox also fails on the truncated stream. Report our error then,
   // because it is the cause.
   return !packed && (unpacked || unpacked.error().code == Code::io_error) ? packed : unpacked;
 }
 
 Result<> copy_out(const Target& target, const std::string& source, const std::string& destination) {
-  CARREL_TRY(CopyStream passage, CopyStream::open(wire::CopyOutCall{target, source}));
-  const Interruptible scope(passage.socket());
+  CARREL_TRY(CopyStream stream, CopyStream::open(wire::CopyOutCall{target, source}));
+  const Interruptible scope(stream.socket());
   const auto bypass = [&](int file, uint64_t size, std::string_view path) -> Result<uint64_t> {
-    return passage.socket() < 0 ? 0 : receive_into_file(passage.socket(), file, size, path);
+    return stream.socket() < 0 ? 0 : receive_into_file(stream.socket(), file, size, path);
   };
   return wire::unpack_tree(
-      destination, wire::tree_name(source), [&] { return passage.receive(); }, bypass);
+      destination, wire::tree_name(source), [&] { return stream.receive(); }, bypass);
 }
 
 }  // namespace

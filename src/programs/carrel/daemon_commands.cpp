@@ -161,10 +161,6 @@ Result<Job> prepare_console(const Options& options) {
   };
 }
 
-Result<Job> prepare_revoke_token(const Options& options) {
-  return call_daemon({wire::RevokeTokenCall{options.operands.front()}, options.json});
-}
-
 constexpr auto kDaemonCommands = std::to_array<Subcommand>({
     {"token create", "Make a token for the HTTP API, and print it once", "", 0, 0,
      kTakesToken | kTakesJson, false, prepare_create_token, R"(

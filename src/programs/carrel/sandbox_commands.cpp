@@ -77,7 +77,7 @@ Fd stream_for_daemon(int number, int access) {
 
 // Returns a socket in which our standard input and output wait as attached descriptors, or an empty
 // Fd if they cannot be passed.
-Fd parcel_of_streams() {
+Fd socket_with_streams() {
   const Fd input = stream_for_daemon(STDIN_FILENO, O_RDONLY);
   const Fd output = stream_for_daemon(STDOUT_FILENO, O_WRONLY);
   Result<SocketPair> pair = make_socket_pair(SOCK_STREAM);
@@ -90,9 +90,9 @@ Fd parcel_of_streams() {
 Result<Job> prepare_mcp(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
   return [target]() -> Result<int> {
-    Fd parcel = parcel_of_streams();
-    const RelayOptions how{.send_input = !parcel, .end_with_reader = true};
-    CARREL_TRY(Call call, Call::open({wire::McpCall{target}}, std::move(parcel)));
+    Fd streams = socket_with_streams();
+    const RelayOptions how{.send_input = !streams, .end_with_reader = true};
+    CARREL_TRY(Call call, Call::open({wire::McpCall{target}}, std::move(streams)));
     return relay(call, how);
   };
 }

@@ -75,13 +75,13 @@ Result<wire::TurnCall> turn_call(const Options& options) {
 
 // Reports a lost sandbox as a failed turn. Once a turn has begun, an error must not look like a
 // refusal to run it.
-Error as_turns(Error error) {
+Error as_turn_failure(Error error) {
   if (error.code == Code::sandbox_lost) error.code = Code::harness_failed;
   return error;
 }
 
 int report_run(const Error& given, bool as_json) {
-  const Error error = as_turns(given);
+  const Error error = as_turn_failure(given);
   if (as_json) write_fully(STDOUT_FILENO, unstarted_outcome_json(error) + "\n");
   write_fully(STDERR_FILENO, error_lines(error));
   return error.code == Code::harness_failed || error.code == Code::io_error ? 1 : kTurnRefused;
@@ -89,8 +89,8 @@ int report_run(const Error& given, bool as_json) {
 
 int report_activation(const Error& given, bool /*as_json*/) {
   report_run(given, true);
-  return activate_status(is_retryable(as_turns(given).code) ? TurnStatus::retryable_failure
-                                                            : TurnStatus::fatal_failure);
+  return activate_status(is_retryable(as_turn_failure(given).code) ? TurnStatus::retryable_failure
+                                                                   : TurnStatus::fatal_failure);
 }
 
 Result<Job> prepare_run(const Options& options) {
@@ -111,7 +111,7 @@ Result<Job> prepare_activate(const Options& options) {
 }
 
 Result<Job> prepare_turns(const Options& options) {
-  return about(options, wire::ListTurnsCall{options.operands.front()});
+  return call_on_conversation(options, wire::ListTurnsCall{options.operands.front()});
 }
 
 Result<Job> prepare_install(const Options& options) {

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"

@@ -99,19 +99,12 @@ Result<Fd> verified_blob(Work& work, Blobs& blobs, const Descriptor& wanted,
                          const std::string& label) {
   if (wanted.size > work.largest() && wanted.size > kLargestDocument) return work.too_large();
   CARREL_TRY(Fd file, blobs.blob(wanted, label));
-  Sha256 hash;
-  std::string buffer(size_t{256} << 10U, '\0');
-  for (uint64_t size = 0;;) {
-    CARREL_TRY(const size_t count, read_some(file.get(), buffer.data(), buffer.size()));
-    if (count == 0 && size < wanted.size) {
-      return damaged(concat(label, " is cut short, at ", size, " of ", wanted.size,
-                            " bytes, so its digest is wrong"));
-    }
-    if (count == 0) break;
-    hash.add({buffer.data(), count});
-    size += count;
+  CARREL_TRY(const wire::StoredBundle found, digest_of_file(file.get()));
+  if (found.size < wanted.size) {
+    return damaged(concat(label, " is cut short, at ", found.size, " of ", wanted.size,
+                          " bytes, so its digest is wrong"));
   }
-  CARREL_CHECK(check_digest(label, hash.digest(), wanted.digest));
+  CARREL_CHECK(check_digest(label, found.digest, wanted.digest));
   ::lseek(file.get(), 0, SEEK_SET);
   return file;
 }

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "lib/base/files.h"
-#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/environment/bundle.h"

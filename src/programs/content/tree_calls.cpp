@@ -5,7 +5,6 @@
 #include <unistd.h>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "lib/crypto/crypto.h"
 #include "model/plan/plan.h"
 #include "programs/content/bucket.h"
 #include "programs/content/calls.h"
@@ -27,18 +26,6 @@ Result<> all_well(archive* handle, la_ssize_t status) {
       Code::io_error,
       concat("cannot move the files: ", printable(said != nullptr ? said : "no reason was given")),
       "the originals are unchanged");
-}
-
-Result<wire::StoredBundle> digest_of_file(int file) {
-  Sha256 hash;
-  std::string buffer(kTreeBlock, '\0');
-  ::lseek(file, 0, SEEK_SET);
-  for (uint64_t size = 0;;) {
-    CARREL_TRY(const size_t count, read_some(file, buffer.data(), buffer.size()));
-    if (count == 0) return wire::StoredBundle{hash.digest(), size};
-    hash.add({buffer.data(), count});
-    size += count;
-  }
 }
 
 Result<> copy_data(archive* from, archive* to, std::string& buffer) {

@@ -6,6 +6,7 @@
 #include "lib/base/files.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
 #include "protocol/codec.h"
 
 namespace carrel::archives {
@@ -70,6 +71,18 @@ void Work::progress(const std::string& step, uint64_t done, uint64_t total) {
 
 void report(const wire::ContentReport& message) {
   if (write_fully(wire::kContentReports, wire::encode(message)) != 0) ::_exit(1);
+}
+
+Result<wire::StoredBundle> digest_of_file(int file) {
+  Sha256 hash;
+  std::string buffer(size_t{1} << 20U, '\0');
+  ::lseek(file, 0, SEEK_SET);
+  for (uint64_t size = 0;;) {
+    CARREL_TRY(const size_t count, read_some(file, buffer.data(), buffer.size()));
+    if (count == 0) return wire::StoredBundle{hash.digest(), size};
+    hash.add({buffer.data(), count});
+    size += count;
+  }
 }
 
 std::unexpected<Error> damaged(std::string message) {

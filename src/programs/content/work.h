@@ -45,6 +45,9 @@ class Work {
 // Sends a report to the daemon. Exits if the daemon has gone.
 void report(const wire::ContentReport& message);
 
+// Reads the file from its start to its end, and returns its SHA-256 digest and its size.
+Result<wire::StoredBundle> digest_of_file(int file);
+
 // The error for content that is corrupt, or is not what it claims to be.
 std::unexpected<Error> damaged(std::string message);
 

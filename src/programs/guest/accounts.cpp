@@ -1,7 +1,6 @@
 #include "programs/guest/accounts.h"
 #include <fcntl.h>
 #include <algorithm>
-#include <ranges>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 

@@ -7,7 +7,6 @@
 #include <array>
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
-#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "programs/guest/file_facts.h"
 #include "programs/guest/file_writing.h"

@@ -34,14 +34,20 @@ std::unexpected<Error> cut_short(const std::string& path) {
               "the file is unchanged");
 }
 
-Result<uint64_t> next_piece_size(const std::string& path) {
-  std::array<char, sizeof(uint64_t)> bytes{};
+// Fills `bytes` from standard input.
+Result<> receive_exactly(std::span<char> bytes, const std::string& path) {
   for (size_t have = 0; have < bytes.size();) {
     CARREL_TRY(const size_t count,
                read_some(STDIN_FILENO, bytes.data() + have, bytes.size() - have));
     if (count == 0) return cut_short(path);
     have += count;
   }
+  return {};
+}
+
+Result<uint64_t> next_piece_size(const std::string& path) {
+  std::array<char, sizeof(uint64_t)> bytes{};
+  CARREL_CHECK(receive_exactly(bytes, path));
   return wire::decode<uint64_t>({bytes.data(), bytes.size()});
 }
 
@@ -168,11 +174,7 @@ Result<std::string> next_path() {
   CARREL_TRY(const uint64_t size, next_piece_size("the next file"));
   if (size >= PATH_MAX) return fail(Code::protocol_error, "a path is oversized");
   std::string path(size, '\0');
-  for (size_t have = 0; have < size;) {
-    CARREL_TRY(const size_t count, read_some(STDIN_FILENO, &path[have], size - have));
-    if (count == 0) return cut_short("the next file");
-    have += count;
-  }
+  CARREL_CHECK(receive_exactly(path, "the next file"));
   return path;
 }
 

@@ -7,7 +7,7 @@
 #include <set>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/policy/mounts.h"
+#include "model/plan/machine.h"
 #include "programs/guest/file_facts.h"
 
 namespace carrel::guest {

@@ -1,6 +1,5 @@
 #include "programs/guest/server.h"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <list>
@@ -109,13 +108,16 @@ class Server {
     }
   }
 
+  void send_failure(uint32_t channel, const Error& error) {
+    session_.send({.kind = Kind::failure, .channel = channel, .payload = wire::encode(error)});
+  }
+
   void send_signal(uint32_t channel, const wire::SignalCommand& call) {
     const auto job = std::ranges::find(jobs_, call.call, &Job::channel);
     if (job != jobs_.end() && job->signal(call.signal))
       return session_.send(
           {.kind = Kind::result, .channel = channel, .payload = wire::encode(Exit())});
-    const Error ended{Code::not_found, "the command has ended", ""};
-    session_.send({.kind = Kind::failure, .channel = channel, .payload = wire::encode(ended)});
+    send_failure(channel, {Code::not_found, "the command has ended", ""});
   }
 
   void start(uint32_t channel, const wire::GuestCall& call, Fd socket) {
@@ -126,10 +128,8 @@ class Server {
     if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
       return send_signal(channel, *signal);
     if (syscall_monitor_.lease_watchdog().has_lapsed()) {
-      const Error lapsed{Code::node_unavailable, "the node's lease has run out",
-                         "nothing was run; try again"};
-      return session_.send(
-          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(lapsed)});
+      return send_failure(channel, {Code::node_unavailable, "the node's lease has run out",
+                                    "nothing was run; try again"});
     }
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
       const Result<uint16_t> port = tool_socket_.open_model_port();
@@ -148,11 +148,7 @@ class Server {
       return syscall_monitor_.watch_child(channel, execution != nullptr);
     };
     auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
-    if (!job) {
-      session_.send(
-          {.kind = Kind::failure, .channel = channel, .payload = wire::encode(job.error())});
-      return;
-    }
+    if (!job) return send_failure(channel, job.error());
     for (Job& other : jobs_) other.notice_overlap(*job);
     jobs_.push_back(std::move(*job));
   }

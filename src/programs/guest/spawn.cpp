@@ -11,7 +11,6 @@
 #include <climits>
 #include <csignal>
 
-#include <poll.h>
 #include <algorithm>
 #include "lib/base/files.h"
 #include "lib/base/system.h"

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <map>
 
 #include "lib/base/scope.h"
