@@ -19,14 +19,15 @@ class Maintenance {
 
   void start();
   Task<> stop();
-  // Tries a few times. A conversation whose files it cannot upload waits for this node's return.
+  // Uploads everything that is unsaved, trying a few times. A conversation whose files cannot be
+  // uploaded waits for this node's return.
   Task<Result<>> save_everything();
 
  private:
   Task<Result<>> upload();
   Task<Result<>> tidy_after_takeovers();
   Task<> keep_tidying();
-  Task<> keep_up();
+  Task<> keep_catching_up();
 
   ConversationServices& conversations_;
   Membership& membership_;
@@ -34,7 +35,7 @@ class Maintenance {
   DiskBackups& backups_;
   Event changed_;
   std::vector<SideTask> tasks_;
-  bool has_news_ = false;
+  bool has_unsaved_ = false;
   bool is_stopping_ = false;
 };
 

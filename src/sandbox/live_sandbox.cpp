@@ -16,11 +16,11 @@ constexpr auto kTeardownDelay = 2ms;
 }  // namespace
 
 LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
-                         Origin origin, const BoundaryEnforcer::Parts& keepers)
+                         Origin origin, const BoundaryEnforcer::Parts& enforcer_parts)
     : loop_(loop),
       machine_(std::move(machine)),
       link_(std::move(link)),
-      enforcer_(BoundaryEnforcer::start(keepers, machine_, link_)),
+      enforcer_(BoundaryEnforcer::start(enforcer_parts, machine_, link_)),
       origin_(std::move(origin)),
       environment_(std::make_shared<Environment>()),
       edits_(loop) {}
@@ -32,10 +32,9 @@ void LiveSandbox::release() {
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
-Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
-                                                                std::shared_ptr<Machine> machine,
-                                                                Origin origin,
-                                                                BoundaryEnforcer::Parts keepers) {
+Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
+    Loop* loop, std::shared_ptr<Machine> machine, Origin origin,
+    BoundaryEnforcer::Parts enforcer_parts) {
   Link::Options options;
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
@@ -50,7 +49,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
   const Result<> greeted = co_await link->greeting(60s);
   if (greeted)
     co_return std::make_unique<LiveSandbox>(*loop, std::move(machine), link, std::move(origin),
-                                            keepers);
+                                            enforcer_parts);
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");
@@ -62,7 +61,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(Loop* loop,
 }
 
 Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment) {
-  // That one is fixed when the machine starts.
+  // The disk limit is fixed when the machine starts, so a change to it is ignored here.
   Limits in_force = environment_->limits;
   in_force.disk_bytes = environment->limits.disk_bytes;
   if (limits_in_doubt_ || environment->limits != in_force) {
@@ -100,7 +99,7 @@ Task<> LiveSandbox::end(std::string cause) {
 }
 
 void LiveSandbox::hold_until(Clock::time_point until) {
-  // One on another machine is never taken over, and ends with its link.
+  // A remote sandbox needs no lease: no other node takes it over, and it ends with its link.
   if (origin_.remote || until == Clock::time_point::max() || !alive()) return;
   const wire::Lease lease{
       static_cast<uint64_t>(until.time_since_epoch() / std::chrono::milliseconds(1))};

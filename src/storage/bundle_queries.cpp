@@ -14,7 +14,7 @@ Task<Result<StoredBundles>> BundleQueries::load_bundles() {
                         }));
     CARREL_CHECK(database_.query(
         "SELECT store, name, tag, digest FROM bundle_tags", {}, [&](const Row& row) {
-          // Another node may have stored its build since the query above.
+          // Another node may have stored this tag's build since the query above.
           if (std::ranges::count(stored.builds, row.text(3), &BundleBuild::digest) > 0)
             stored.tags.push_back({row.text(0), row.text(1), row.text(2), row.text(3)});
         }));
@@ -36,8 +36,7 @@ Task<Result<>> BundleQueries::save_bundle(BundleBuild build, std::string tag) {
         "SET digest = ?4",
         {build.store, build.name, tag, build.digest});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 Task<Result<>> BundleQueries::delete_bundle_tag(BundleTag tag) {
@@ -45,16 +44,14 @@ Task<Result<>> BundleQueries::delete_bundle_tag(BundleTag tag) {
     return database_.query("DELETE FROM bundle_tags WHERE store = ? AND name = ? AND tag = ?",
                            {tag.store, tag.name, tag.tag});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 Task<Result<>> BundleQueries::delete_bundle(std::string store, std::string digest) {
   const auto write = [&] {
     return database_.query("DELETE FROM bundles WHERE store = ? AND digest = ?", {store, digest});
   };
-  const auto job = [&] { return write_shared(Topic::bundles, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::bundles, "", write);
 }
 
 }  // namespace carrel::db

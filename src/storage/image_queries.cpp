@@ -6,7 +6,7 @@
 namespace carrel::db {
 namespace {
 
-// By the `list` column of image_parts.
+// Indexed by the `list` column of image_parts.
 constexpr std::array kLists{&Image::layers, &Image::usr_layers, &Image::variables};
 
 Result<> write_image(Database& database, const Image& image) {
@@ -40,7 +40,7 @@ Task<Result<StoredImages>> ImageQueries::load_images() {
         }));
     CARREL_CHECK(database_.query(
         "SELECT digest, list, value FROM image_parts ORDER BY position", {}, [&](const Row& row) {
-          // Another node may have stored it since the query above.
+          // Another node may have stored this image since the query above.
           if (images.contains(row.text(0)))
             (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
         }));
@@ -65,16 +65,14 @@ Task<Result<>> ImageQueries::save_image(Image image, std::optional<ImageName> na
         "created_ms = ?3",
         {name->name, name->digest, name->created_ms});
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::images, "", write);
 }
 
 Task<Result<>> ImageQueries::delete_image_name(std::string name) {
   const auto write = [&] {
     return database_.query("DELETE FROM image_names WHERE name = ?", {name});
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  co_return co_await worker_.run(job);
+  co_return co_await write_shared(Topic::images, "", write);
 }
 
 Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {
@@ -87,8 +85,7 @@ Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {
         "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = ?1) RETURNING 1",
         {digest}, [&](const Row&) { deleted = true; });
   };
-  const auto job = [&] { return write_shared(Topic::images, "", write); };
-  CARREL_CO_CHECK(co_await worker_.run(job));
+  CARREL_CO_CHECK(co_await write_shared(Topic::images, "", write));
   co_return deleted;
 }
 

@@ -17,7 +17,7 @@ Images::Images(Loop& loop, db::Executor& database, std::string folder, BlobShari
       sharing_(sharing),
       forget_(std::move(forget)),
       changing_(loop),
-      janitor_(loop),
+      cleaner_(loop),
       syncer_(loop) {
   images_[std::string(kHostImage)] = Lendable<const Image>(std::make_shared<Image>());
 }
@@ -107,7 +107,7 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
   if (job.cancellation == nullptr) job.cancellation = &own;
   Cancellation* const cancellation = job.cancellation;
   {
-    // Not while layers are being swept.
+    // The lock keeps an addition from starting while layers are being swept.
     const Mutex::Lock lock = co_await changing_.lock();
     if (closed_) co_return daemon_stopping();
     adding_.insert(cancellation);
@@ -120,11 +120,11 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
     return true;
   };
   if (!image) {
-    // Waited for, since the cause may be a full disk.
-    co_await janitor_.run(clear_draft);
+    // Wait for the cleanup, since the failure may be due to a full disk.
+    co_await cleaner_.run(clear_draft);
     co_return std::unexpected(image.error());
   }
-  janitor_.post(clear_draft);
+  cleaner_.post(clear_draft);
   if (before_naming) CARREL_CO_CHECK(co_await before_naming());
   co_return co_await record(std::move(name), std::move(*image));
 }
@@ -185,7 +185,7 @@ Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) 
     if (eligible && !each->second.is_lent()) {
       CARREL_CO_TRY(gone, co_await queries_.delete_unused_image(image.digest));
     }
-    // Someone may have asked for it by its digest during the wait.
+    // A caller may have asked for the image by its digest during the wait.
     if (gone && each->second.is_lent()) {
       CARREL_CO_CHECK(co_await queries_.save_image(image, std::nullopt));
       gone = false;
@@ -203,7 +203,7 @@ Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) 
   collected.layers_spared = !adding_.empty();
   if (collected.layers_spared) co_return collected;
   const auto job = [&] { return layers::sweep(folder_, in_use); };
-  CARREL_CO_TRY(const layers::Swept swept, co_await janitor_.run(job));
+  CARREL_CO_TRY(const layers::Swept swept, co_await cleaner_.run(job));
   collected.layers = swept.count;
   collected.bytes = swept.bytes;
   co_return collected;

@@ -127,7 +127,7 @@ class TreeBuilder {
     }
     if (!S_ISDIR(status.st_mode) || (status.st_mode & S_IXOTH) == 0) return {};
     CARREL_CHECK(folder(path));
-    for (const std::string& name : list_directory(path).value_or(std::vector<std::string>())) {
+    for (const std::string& name : names_in(path)) {
       CARREL_CHECK(share(resolve_against(path, name)));
     }
     return {};
@@ -202,7 +202,6 @@ bool HostImage::may_be_stale() {
 std::string HostImage::fingerprint(const std::vector<std::string>& shared) const {
   // The boot id is included because an image is never synced to disk, so an image from before a
   // power cut cannot be trusted.
-
   std::string stamps = concat(boot_id(), ids_.uid, " ", ids_.gid, "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);

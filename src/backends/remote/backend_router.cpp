@@ -4,13 +4,13 @@
 namespace carrel {
 namespace {
 
-bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).ssh_host.empty(); }
+bool is_remote(const std::string& disk) { return !remote::split_disk_name(disk).host_id.empty(); }
 
 }  // namespace
 
 Result<> BackendRouter::check(const Environment& environment, const Image& image) const {
   CARREL_CHECK(check_abilities(environment, environment.boundary, image.digest == kHostImage));
-  // What another machine can limit is known only once it has been reached.
+  // The limits that a remote machine can enforce are known only after connecting to it.
   return environment.remote() ? Result<>() : local_.check(environment, image);
 }
 

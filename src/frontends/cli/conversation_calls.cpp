@@ -56,11 +56,13 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
   }
   for (const std::string& id : ids)
     CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id));
-  Reply reply = report_removed(caller, ids);
+  json::object removed;
+  removed["removed"] = array_of(ids);
+  Reply reply = report(caller, removed);
   co_return co_await std::move(reply);
 }
 
-// A part at a time, since a trail has no limit.
+// Reads and prints the events in batches, because an audit trail can be of any length.
 Reply serve(Caller* caller, wire::EventsCall call) {
   int64_t after = 0;
   for (bool more = true; more && !caller->client->over();) {

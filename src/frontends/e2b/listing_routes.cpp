@@ -1,11 +1,11 @@
-// Looking at sandboxes. None of these wakes or resumes one.
+// Routes that list and describe sandboxes. None of them wakes or resumes a sandbox.
 #include <unistd.h>
 #include <algorithm>
 #include "frontends/e2b/paging.h"
-#include "frontends/e2b/records.h"
 #include "frontends/e2b/shapes.h"
 #include "frontends/http/routing.h"
 #include "lib/base/text.h"
+#include "sandbox/records.h"
 
 namespace carrel::frontends::e2b {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::array kMetricsQuery{
     Parameter{"start", Parameter::Type::integer, false, "Unix seconds.", 0, int64_t{1} << 40U},
     Parameter{"end", Parameter::Type::integer, false, "Unix seconds.", 0, int64_t{1} << 40U}};
 
-// Where it has no limit, a sandbox has the machine.
+// A sandbox without a limit is reported as having the whole machine.
 uint64_t cpus_within(const Limits& limits) {
   static const auto all = static_cast<uint64_t>(::sysconf(_SC_NPROCESSORS_ONLN));
   return limits.cpu_millis ? (*limits.cpu_millis + 999) / 1000 : all;
@@ -165,7 +165,7 @@ Handled show_sandbox(Request* r) {
   co_return co_await r->exchange.response.reply(shown);
 }
 
-// Only when asked, so that a sandbox that nobody watches costs nothing.
+// Samples are taken only on request, so that an unwatched sandbox costs nothing.
 Handled take_sample(Request* r, int64_t started_ms) {
   std::deque<Sample>& samples = r->activity->samples;
   const auto is_due = [&] {
@@ -174,7 +174,7 @@ Handled take_sample(Request* r, int64_t started_ms) {
   if (r->sandbox->guest()->freezer || !is_due()) co_return Result<>();
   r->activity->exchanges.insert(&r->exchange);
   const wire::GuestCall request = wire::MeasureUsage{};
-  CARREL_CO_TRY(const auto usage, co_await only_record<wire::Usage>(r, request));
+  CARREL_CO_TRY(const auto usage, co_await read_only_record<wire::Usage>(r->call(request)));
   if (!is_due()) co_return Result<>();
   const Sample last = samples.empty() ? Sample{started_ms} : samples.back();
   const int64_t now = unix_milliseconds();
@@ -214,7 +214,7 @@ Handled show_metrics(Request* r) {
   co_return co_await r->exchange.response.reply(list);
 }
 
-// It needs no token, and so says no more than whether the sandbox runs as its callers left it.
+// This route needs no token, so it reveals only whether the sandbox is running with nothing lost.
 Handled show_health(Request* r) {
   if (r->id.empty()) co_return co_await r->exchange.response.reply_empty();
   Authority owner = owner_authority();

@@ -45,7 +45,7 @@ Result<Command> read_command(const Request& r, const Booking& booking) {
                                 "E2B_TEMPLATE_ID=" + booking.template_name},
                   .user = r.user,
                   .has_input = r.body.has("pty") || !r.body.has("stdin") || r.body.flag("stdin"),
-                  // The SDKs name it for every command, whatever the image has.
+                  // The SDKs ask for /bin/bash for every command, even if the image has no bash.
                   .in_shell = config.text("cmd") == "/bin/bash",
                   .may_sudo = true,
                   .keeps_path = true};
@@ -91,7 +91,7 @@ Task<Result<std::shared_ptr<Process>>> enter_and_select(Request* r, bool may_hav
   co_return select(*r, r->body.value("process"), may_have_ended);
 }
 
-// In the words of Go's library, which callers compare.
+// The status is worded as Go's library words it, because callers compare the text.
 std::string end_message(const Exit& exit) {
   const char* signal = ::sigdescr_np(exit.signal);
   const std::string status =
@@ -105,19 +105,20 @@ std::string end_message(const Exit& exit) {
   return envelope(concat(R"({"event":{"end":)", json_text(end), "}}"));
 }
 
-// `timeout` is set for the caller who started the command, to whom its expiry is an error.
+// `timeout` is set only for the caller who started the command. For that caller, its expiry is an
+// error.
 Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std::string unsent,
                  std::optional<std::chrono::milliseconds> timeout) {
   const Result<Exit>& exit = process->ending().value();
   if (!process->pid() && (!exit || exit->not_executed)) {
     Error error = exit ? *exit->not_executed : exit.error();
-    // For the working directory, or the program.
+    // These codes refer to the working directory or the program.
     if (error.code == Code::not_found || error.code == Code::forbidden)
       error.code = Code::invalid_request;
     co_return std::unexpected(error);
   }
   if (exit) {
-    // The last message tells of these two.
+    // The stream's last message reports the timeout and the signal, so they need no remark.
     Exit rest = *exit;
     rest.timed_out = false;
     rest.signal = 0;
@@ -132,14 +133,14 @@ Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std
                                          format_duration(*timeout)));
 }
 
-// Notices go where the command's errors do, as they would from `carrel exec`.
+// Notices go to the command's standard error, as they do with `carrel exec`.
 Handled relay(Request* r, std::shared_ptr<Process> process, Pace pace, bool is_starter,
               std::vector<Notice> notices) {
   Process::Listener listener(process);
   const auto timeout = is_starter ? std::exchange(pace.timeout, std::nullopt) : std::nullopt;
   r->exchange.is_lasting = !timeout || process->has_terminal();
   ResponseStream stream(r->exchange, pace, process->changed());
-  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
+  const NoticeInbox inbox = r->inbox();
   for (bool announced = false;;) {
     std::string unsent;
     if (process->pid() && !std::exchange(announced, true)) {
@@ -170,7 +171,7 @@ Handled start_process(Request* r) {
   CARREL_CO_TRY(Command command, read_command(*r, *booked->booking));
   if (pace.timeout) command.timeout_ms = static_cast<uint64_t>(pace.timeout->count());
   CARREL_CO_CHECK(co_await r->enter());
-  const NoticeInbox inbox{&r->services().notices, r->who(), r->id};
+  const NoticeInbox inbox = r->inbox();
   std::vector<Notice> notices = co_await pending_notices(inbox, Audience::user);
   CARREL_CO_CHECK(r->exchange.cancellation.check());
   json::object listed;
@@ -197,10 +198,6 @@ Handled list_processes(Request* r) {
       list.emplace_back(each->listed()).get_object()["pid"] = *each->pid();
   }
   co_return co_await r->exchange.response.reply(shown);
-}
-
-Handled reply_with_nothing(Request* r) {
-  return r->exchange.response.reply_text("{}", http::kJsonType);
 }
 
 Result<std::string> read_input(const Process& process, const json::value& input) {
@@ -268,9 +265,10 @@ Handled send_signal(Request* r) {
   CARREL_CO_TRY(const auto process, co_await enter_and_select(r));
   const wire::GuestCall request =
       wire::SignalCommand{process->call(), static_cast<uint8_t>(kills ? SIGKILL : SIGTERM)};
-  const auto call = r->exchange.cancellation.track(r->sandbox->call(request));
+  const auto call = r->call(request);
   CARREL_CO_CHECK(co_await call->reply());
-  // So that the next listing agrees. Only a listener that has stopped reading makes this wait long.
+  // Wait for a killed command to end, so that the next listing omits it. The wait is long only if a
+  // listener has stopped reading.
   const auto patience = Clock::now() + std::chrono::seconds(1);
   while (kills && !process->ending() && Clock::now() < patience)
     co_await process->changed()->wait_until(patience);
@@ -291,50 +289,20 @@ Handled resize(Request* r) {
 
 std::vector<Route> process_routes() {
   return {
-      {"POST",
-       "/process.Process/Start",
-       "e2bStart",
-       Style::stream_out,
-       {},
-       kStartFields,
-       start_process},
-      {"POST",
-       "/process.Process/Connect",
-       "e2bConnectCommand",
-       Style::stream_out,
-       {},
-       kSelectorFields,
-       connect_to_process},
-      {"POST", "/process.Process/List", "e2bListCommands", Style::unary, {}, {}, list_processes},
-      {"POST",
-       "/process.Process/SendInput",
-       "e2bSendInput",
-       Style::unary,
-       {},
-       kInputFields,
-       send_input},
-      {"POST",
-       "/process.Process/StreamInput",
-       "e2bStreamInput",
-       Style::stream_in,
-       {},
-       {},
-       stream_input},
-      {"POST",
-       "/process.Process/CloseStdin",
-       "e2bCloseStdin",
-       Style::unary,
-       {},
-       kSelectorFields,
-       close_input},
-      {"POST",
-       "/process.Process/SendSignal",
-       "e2bSendSignal",
-       Style::unary,
-       {},
-       kSignalFields,
-       send_signal},
-      {"POST", "/process.Process/Update", "e2bResize", Style::unary, {}, kUpdateFields, resize},
+      connect_route("/process.Process/Start", "e2bStart", Style::stream_out, kStartFields,
+                    start_process),
+      connect_route("/process.Process/Connect", "e2bConnectCommand", Style::stream_out,
+                    kSelectorFields, connect_to_process),
+      connect_route("/process.Process/List", "e2bListCommands", Style::unary, {}, list_processes),
+      connect_route("/process.Process/SendInput", "e2bSendInput", Style::unary, kInputFields,
+                    send_input),
+      connect_route("/process.Process/StreamInput", "e2bStreamInput", Style::stream_in, {},
+                    stream_input),
+      connect_route("/process.Process/CloseStdin", "e2bCloseStdin", Style::unary, kSelectorFields,
+                    close_input),
+      connect_route("/process.Process/SendSignal", "e2bSendSignal", Style::unary, kSignalFields,
+                    send_signal),
+      connect_route("/process.Process/Update", "e2bResize", Style::unary, kUpdateFields, resize),
   };
 }
 

@@ -6,6 +6,14 @@ namespace {
 
 constexpr std::string_view kUsualTag = ":default";
 
+std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
+  const std::string whole = snapshot_name(*r.who(), name);
+  const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
+    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
+  });
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
 }  // namespace
 
 std::string snapshot_name(const Authority& who, std::string_view given) {
@@ -18,21 +26,13 @@ std::string snapshot_id(const Booked& snapshot) {
   return name.empty() ? concat(snapshot.key.id, kUsualTag) : concat(snapshot.key.tenant, "/", name);
 }
 
-std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
-  const std::string whole = snapshot_name(*r.who(), name);
-  const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
-    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
-  });
-  return found.empty() ? std::nullopt : std::optional(found.front());
-}
-
 Task<Result<Template>> find_template(const Request* r, std::string name) {
   const std::string usual(kDefaultEnvironment);
   if (name.ends_with(kUsualTag)) name.resize(name.size() - kUsualTag.size());
   if (name == "base") co_return Template{usual};
   if (auto snapshot = find_snapshot(*r, name))
     co_return Template{snapshot->environment, "", snapshot};
-  // An image may hold what another tenant made, so it takes the same leave as an environment.
+  // An image may hold another tenant's work, so it needs the same permission as an environment.
   const Result<> allowed = require_environment(*r->who(), name);
   if (allowed && is_environment_name(name)) {
     const EnvironmentChoice named = name;

@@ -5,7 +5,6 @@
 #include "frontends/e2b/key_spelling.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
-#include "lib/async/log.h"
 #include "lib/base/text.h"
 
 namespace carrel::frontends::http {
@@ -21,10 +20,11 @@ std::string_view token_of(const net::Head& head) {
   return {};
 }
 
-// A token counts on the local socket too, so that a proxy in front of it can narrow.
+// A token is honoured on the local socket too, so that a proxy in front of the socket can narrow
+// the owner's authority.
 Result<> authenticate(Exchange& exchange) {
   const std::string_view token = token_of(exchange.head());
-  // A token that is empty or misspelt must not pass for none, and so for the owner.
+  // An empty or malformed token must not count as no token, which would give the owner's authority.
   const bool offers_one = std::ranges::any_of(exchange.head().headers, [](const auto& header) {
     return header.first == "authorization" ||
            (header.first == "sec-websocket-protocol" && header.second.contains(kBearerProtocol));
@@ -47,10 +47,7 @@ Result<> authenticate(Exchange& exchange) {
 
 class Dispatcher {
  public:
-  explicit Dispatcher(Exchange& exchange) : exchange_(exchange) {
-    const std::string_view target = exchange.head().target;
-    path_ = target.substr(0, target.find('?'));
-    query_ = target.substr(std::min(path_.size() + 1, target.size()));
+  explicit Dispatcher(Exchange& exchange) : exchange_(exchange), path_(path_in(exchange.head())) {
     const std::string& method = exchange.head().method;
     for (const Route& each : all_routes()) {
       auto captures = match(each.path, path_);
@@ -86,10 +83,10 @@ class Dispatcher {
                 "use " + join(other_methods_, " or "));
   }
 
-  // In this order, so that a caller learns nothing about what it may not see, and is refused before
-  // its body is read.
+  // The checks are ordered so that a caller learns nothing about what it may not see, and is
+  // refused before its body is read.
   Handled handle() {
-    // What tells of this daemon alone must work without the database.
+    // Routes that describe only this daemon must work without the database.
     const bool is_own = route_ != nullptr && route_->method == "GET" &&
                         (route_->needs == Needs::nothing || route_->operation == "metrics");
     if (!is_own) CARREL_CO_CHECK(co_await exchange_.services().membership.catch_up());
@@ -105,7 +102,7 @@ class Dispatcher {
     }
     Result<Arguments> query;
     if (!passes_through && route_->needs != Needs::nothing)
-      query = read_query(route_->whole_query(), query_);
+      query = read_query(route_->whole_query(), query_in(exchange_.head()));
     if (query && query->has("tenant"))
       CARREL_CO_CHECK(enter_tenant(exchange_.authority.value(), query->text("tenant")));
     if (exchange_.path.contains("id") && !route_->makes_conversation) {
@@ -127,7 +124,6 @@ class Dispatcher {
 
   Exchange& exchange_;
   std::string_view path_;
-  std::string_view query_;
   const Route* route_ = nullptr;
   std::vector<std::string_view> other_methods_;
 };

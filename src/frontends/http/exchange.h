@@ -6,6 +6,7 @@
 #include "frontends/common/services.h"
 #include "frontends/http/response_writer.h"
 #include "lib/json/arguments.h"
+#include "services/conversations/notice_inbox.h"
 
 namespace carrel::frontends {
 class CliFrontend;
@@ -24,7 +25,8 @@ struct Shared {
   Worker& parser;
 };
 
-// A browser can give a WebSocket no header, so it offers the protocols "carrel" and "bearer.TOKEN".
+// A browser cannot set headers on a WebSocket, so it offers the protocols "carrel" and
+// "bearer.TOKEN".
 inline constexpr std::string_view kBearerProtocol = "bearer.";
 
 // One HTTP call: its request, its response, and who makes it with which arguments.
@@ -48,6 +50,10 @@ class Exchange {
   const Authority* who() const { return &authority.value(); }
   const std::string& id() const { return path.at("id"); }
   Target target() const { return {.conversation = id(), .must_exist = true}; }
+  NoticeInbox inbox() const { return {&services().notices, who(), id()}; }
+  Task<Result<std::shared_ptr<SandboxHandle>>> acquire_sandbox() const {
+    return conversations().acquire(who(), target());
+  }
   bool wants_events() const { return head().lists("accept", kEventsType); }
 
   // Cancelled when the client goes, or the exchange is interrupted.
@@ -59,9 +65,9 @@ class Exchange {
   Task<> finish(Result<> outcome);
   void interrupt(Error reason);
   const std::optional<Error>& interruption() const { return interruption_; }
-  // It has no end of its own, so a server that is stopping does not wait for it.
+  // The request never ends by itself, so a server that is stopping does not wait for it.
   bool is_lasting = false;
-  // Another node serves it, and minds its token.
+  // Another node serves the request, and rechecks its token.
   bool is_relayed = false;
 
  private:

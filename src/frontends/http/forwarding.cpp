@@ -25,18 +25,13 @@ std::string outward_head(const net::Head& head, const Forwarding& how) {
   return net::format_head(net::status_line(head.status), headers);
 }
 
-// Beside the response, because a server may answer before it has read.
+// Runs while the response is read, because a server may answer before it has read the body.
 Task<> send_body(Exchange* x, net::Socket* inside) {
   RequestReader::Framing framing;
   if (x->head().chunked) framing = {net::chunk_heading, "\r\n"};
   const Result<uint64_t> sent = co_await x->request.pass_body_to(inside, framing);
   if (!sent) inside->end_output();
   if (sent && x->head().chunked) co_await inside->write("0\r\n\r\n");
-}
-
-Task<> send_rest(net::Socket* caller, net::Socket* inside) {
-  co_await caller->pass_to(inside, UINT64_MAX);
-  inside->end_output();
 }
 
 Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
@@ -62,7 +57,7 @@ Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
   if (upgraded) {
     co_await body->join();
     x->socket()->limit_waits(std::nullopt, std::nullopt);
-    rest.emplace(x->services().loop, send_rest(x->socket().get(), inside));
+    rest.emplace(x->services().loop, pass_upgraded(x->socket().get(), inside));
   }
   co_await inside->pass_to(x->socket().get(), UINT64_MAX);
   if (rest) {
@@ -80,6 +75,11 @@ net::Headers without(net::Headers headers, std::string_view names) {
   std::erase_if(headers,
                 [&](const auto& header) { return std::ranges::count(dropped, header.first) > 0; });
   return headers;
+}
+
+Task<> pass_upgraded(net::Socket* from, net::Socket* to) {
+  co_await from->pass_to(to, UINT64_MAX);
+  to->end_output();
 }
 
 Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,

@@ -2,13 +2,12 @@
 #include "frontends/http/route.h"
 #include "lib/base/files.h"
 
-#include "lib/base/quantity.h"
 #include "sandbox/records.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends::http {
 
-// Routes that only look: at a folder, at a sandbox's use of its machine, and at the whole server.
+// Read-only routes: a folder's listing, a sandbox's resource use, and an overview of the server.
 namespace {
 
 constexpr size_t kMostEntries = 50'000;
@@ -30,8 +29,7 @@ constexpr auto kFolderQuery = std::to_array<Parameter>(
 Handled show_folder(Exchange* x) {
   CARREL_CO_TRY(const std::string path,
                 sandbox_path(x->query.optional_text("path").value_or(std::string(kWorkspace))));
-  const Target target = x->target();
-  CARREL_CO_TRY(const auto sandbox, co_await x->conversations().acquire(x->who(), target));
+  CARREL_CO_TRY(const auto sandbox, co_await x->acquire_sandbox());
   json::object body;
   body["path"] = to_utf8(path);
   json::array& entries = body["entries"].emplace_array();
@@ -51,7 +49,7 @@ Handled show_usage(Exchange* x) {
   CARREL_CO_TRY(const auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
   json::object body{
       {"running", sandbox != nullptr}, {"memory_bytes", nullptr}, {"cpu_ms", nullptr}};
-  // A paused one would not answer until it was resumed.
+  // A paused sandbox would not answer until it was resumed.
   const auto booked = x->services().conversation_services.bookings.find(x->id());
   if (sandbox && !(booked && booked->booking->is_paused())) {
     const wire::GuestCall request = wire::MeasureUsage{};

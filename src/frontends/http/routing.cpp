@@ -14,6 +14,15 @@ constexpr Metric kRequestTime{"carrel_http_request_seconds",
 
 }  // namespace
 
+std::string_view path_in(const net::Head& head) {
+  return std::string_view(head.target).substr(0, head.target.find('?'));
+}
+
+std::string_view query_in(const net::Head& head) {
+  return std::string_view(head.target)
+      .substr(std::min(path_in(head).size() + 1, head.target.size()));
+}
+
 std::optional<Captures> match(std::string_view pattern, std::string_view path) {
   Captures captures;
   for (const std::string_view part : split(pattern, '/')) {
@@ -60,7 +69,7 @@ Result<Arguments> read_query(Parameters parameters, std::string_view text) {
 
 void record_request(const Exchange& exchange, std::string_view operation, const Result<>& outcome,
                     Clock::duration taken) {
-  // The number that servers log for a client that left before its answer.
+  // 499 is the conventional status to log for a client that left before its response.
   const bool left = !outcome && exchange.cancellation.cancelled() && !exchange.interruption();
   const int status = left && exchange.response.status() >= 400 ? 499 : exchange.response.status();
   Metrics& metrics = exchange.services().metrics;

@@ -1,7 +1,5 @@
 #include "services/conversations/booking_queries.h"
 
-#include <map>
-
 namespace carrel::db {
 namespace {
 
@@ -58,7 +56,7 @@ Result<std::map<std::string, StoredBooking>> read_bookings(Database& database,
                                     .sealed = row.text(16)}};
   };
   const auto take_part = [&](const Row& row) {
-    // Another node may have stored it between the two queries.
+    // Another node may have stored this booking between the two queries.
     if (!all.contains(row.text(0))) return;
     Booking& booking = all.at(row.text(0)).booking;
     const auto list = static_cast<BookingList>(row.number(1));
@@ -86,8 +84,7 @@ Task<Result<>> BookingQueries::replace_sealed(std::string id, std::string sealed
   const auto write = [&] {
     return database_.query("UPDATE bookings SET sealed = ? WHERE conversation = ?", {sealed, id});
   };
-  const auto job = [&] { return write_unsynced(write); };
-  co_return co_await worker_.run(job);
+  co_return co_await transaction(write, Database::Durability::unsynced);
 }
 
 Task<Result<std::map<std::string, StoredBooking>>> BookingQueries::load_bookings() {

@@ -78,12 +78,13 @@ void SandboxFactory::answer_shims(const std::shared_ptr<LiveSandbox>& guest, Con
       });
 }
 
-Task<> SandboxFactory::serve_shim(ShimConnection visit) {
-  // Before the channel closes, which is when the guest lets the next one in.
+Task<> SandboxFactory::serve_shim(ShimConnection connection) {
+  // The count must drop before the channel closes, because the guest then admits the next
+  // connection.
   const AtExit leave([&] {
-    if (const auto guest = visit.guest.lock()) --guest->open_shims;
+    if (const auto guest = connection.guest.lock()) --guest->open_shims;
   });
-  co_await shim_server(visit);
+  co_await shim_server(connection);
 }
 
 }  // namespace carrel

@@ -2,7 +2,7 @@
 
 namespace carrel::db {
 
-// With an empty name, of every environment.
+// If `only` is empty, returns the newest revision of every environment.
 Result<std::vector<Revision>> EnvironmentQueries::newest_revisions(const std::string& only) {
   std::vector<Revision> found;
   CARREL_CHECK(database_.query(
@@ -18,7 +18,8 @@ Result<std::vector<Revision>> EnvironmentQueries::newest_revisions(const std::st
 Result<> EnvironmentQueries::add_revision(const NewRevision& revision) {
   CARREL_TRY(auto newest, newest_revisions(revision.name));
   if (!newest.empty() && newest.front().file == revision.file) return {};
-  // Nodes take turns from here on, and one may have got in first.
+  // note_change() serializes the nodes. Another node may have stored a revision first, so read the
+  // newest again.
   CARREL_CHECK(note_change(Topic::environment, revision.name));
   CARREL_TRY(newest, newest_revisions(revision.name));
   return database_.query("INSERT INTO environment_revisions VALUES (?, ?, ?, ?, ?)",
@@ -41,8 +42,8 @@ Task<Result<std::vector<Revision>>> EnvironmentQueries::list_environments() {
 }
 
 Task<Result<>> EnvironmentQueries::save_environment(NewRevision revision) {
-  const auto job = [&] { return database_.transaction([&] { return add_revision(revision); }); };
-  co_return co_await worker_.run(job);
+  const auto write = [&] { return add_revision(revision); };
+  co_return co_await transaction(write);
 }
 
 Task<Result<int64_t>> EnvironmentQueries::delete_environment(std::string name, bool force) {
@@ -51,9 +52,11 @@ Task<Result<int64_t>> EnvironmentQueries::delete_environment(std::string name, b
     CARREL_CHECK(database_.query("SELECT count(*) FROM conversations WHERE environment = ?", {name},
                                  [&](const Row& row) { users = row.number(0); }));
     if (users > 0 && !force) return users;
-    CARREL_CHECK(write_shared(Topic::environment, name, [&] {
+    const auto write = [&]() -> Result<> {
+      CARREL_CHECK(note_change(Topic::environment, name));
       return database_.query("DELETE FROM environment_revisions WHERE name = ?", {name});
-    }));
+    };
+    CARREL_CHECK(database_.transaction(write));
     return 0;
   };
   co_return co_await worker_.run(job);

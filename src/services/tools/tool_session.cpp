@@ -24,17 +24,17 @@ ToolSession::ToolSession(Gateway& gateway, Target target, Frontend frontend)
   if (frontend_ == Frontend::mcp && !target_.conversation) news_.start_empty();
 }
 
-ToolSession::ToolSession(Gateway& gateway, const ShimConnection& visit)
-    : ToolSession(
-          gateway,
-          {.conversation = visit.key.id.empty() ? std::nullopt : std::optional(visit.key.id),
-           .must_exist = true},
-          visit.kind == wire::ShimKind::mcp ? Frontend::shim : Frontend::script) {
-  target_.label = visit.key.label;
-  principal_ = visit.principal;
-  target_.for_agent = visit.principal && visit.principal->is_agent;
-  around_ = visit.guest;
-  origin_ = visit.origin;
+ToolSession::ToolSession(Gateway& gateway, const ShimConnection& connection)
+    : ToolSession(gateway,
+                  {.conversation =
+                       connection.key.id.empty() ? std::nullopt : std::optional(connection.key.id),
+                   .must_exist = true},
+                  connection.kind == wire::ShimKind::mcp ? Frontend::shim : Frontend::script) {
+  target_.label = connection.key.label;
+  principal_ = connection.principal;
+  target_.for_agent = connection.principal && connection.principal->is_agent;
+  around_ = connection.guest;
+  origin_ = connection.origin;
 }
 
 ToolSession::~ToolSession() { gateway_.tool_sessions().erase(entry_); }
@@ -51,17 +51,19 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
   } else if (!is_inside(frontend_)) {
     facts = co_await conversations_.describe(who, target_, look);
   }
-  // Our copy of the file dates from the start of the connection, perhaps hours ago.
+  // The session's copy of the environment file dates from the start of the connection, perhaps
+  // hours ago, so a newer stored revision wins.
   if (facts && target_.conversation &&
       std::holds_alternative<EnvironmentFile>(target_.environment) &&
       conversations_.environments().revised_since(facts->environment.name, connected_)) {
     target_.environment = facts->environment.name;
     facts = co_await conversations_.describe(who, target_, look);
   }
-  if (facts) news_.mind_mounts(!facts->environment.boundary.mounts.empty());
-  if (facts) news_.mind_provider(facts->environment.is_rented());
-  if (facts) facts->directory = target_.directory;
-  if (facts) has_trail_ = facts->exists;
+  if (!facts) co_return facts;
+  news_.mind_mounts(!facts->environment.boundary.mounts.empty());
+  news_.mind_provider(facts->environment.is_rented());
+  facts->directory = target_.directory;
+  has_trail_ = facts->exists;
   co_return facts;
 }
 
@@ -89,8 +91,8 @@ Task<Result<std::shared_ptr<SandboxHandle>>> ToolSession::sandbox(const Authorit
                 co_await conversations_.acquire(who, target, Conversations::Use::tool));
   meet(*who, *sandbox);
   if (target_.conversation) {
-    // Our flags and our copy of the file are stored now. Sending them again would undo later
-    // changes.
+    // The session's flags and its copy of the environment file are now stored. Sending them again
+    // would undo later changes.
     additions_given_ = std::exchange(target_.additions, {});
     if (std::holds_alternative<EnvironmentFile>(target_.environment))
       target_.environment = sandbox->environment().name;
@@ -164,8 +166,8 @@ void ToolSession::count_approval(const Approval& approval) const {
     guest->enforcer().denial_tracker().resolve_call(approval.target, approval.subject());
 }
 
-// Stored notices are for the model that the conversation's caller has, and no program inside can
-// show that it is that one.
+// Stored notices are meant for the model of the conversation's caller. A program inside the sandbox
+// cannot prove that it is that model, so it gets none.
 Task<News> ToolSession::take_news(const Authority* who) {
   if (is_inside(frontend_)) co_return News();
   const NoticeInbox inbox{&parts().notices, who, target_.conversation};

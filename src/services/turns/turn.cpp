@@ -17,18 +17,19 @@ using namespace std::chrono_literals;
 
 constexpr auto kTimeToCancel = 1s;
 constexpr auto kTimeForAccount = 2min;
-// A harness can answer as soon as it has the model's last event, before we have the stream's end.
+// A harness can answer as soon as it has the model's last event, before the daemon sees the end of
+// the stream.
 constexpr auto kTimeForModelToEnd = 1s;
-// Calls that a model makes side by side arrive one after another.
+// A model's parallel tool calls arrive one by one, so a pause waits this long to collect them.
 constexpr auto kTimeForSiblings = 50ms;
 
 }  // namespace
 
-Turn::Turn(Parts parts, std::shared_ptr<TurnSlot> turn_slot, std::shared_ptr<TurnLog> log,
-           TurnSetup turn_setup)
+Turn::Turn(Parts parts, std::shared_ptr<TurnSlot> slot, std::shared_ptr<TurnLog> log,
+           TurnSetup setup)
     : parts_(std::move(parts)),
-      turn_slot_(std::move(turn_slot)),
-      turn_{parts_.gateway.parts(), std::move(log), std::move(turn_setup)} {}
+      slot_(std::move(slot)),
+      turn_{parts_.gateway.parts(), std::move(log), std::move(setup)} {}
 
 void Turn::start_budget() {
   const std::chrono::milliseconds time = turn_.setup.plan.budget.time;
@@ -63,10 +64,11 @@ void Turn::check_pulse() {
 
 Task<> Turn::ended() {
   const std::shared_ptr<Turn> self = shared_from_this();
-  while (turn_slot_->turn == self) co_await turn_.changed->wait();
+  while (slot_->turn == self) co_await turn_.changed->wait();
 }
 
-// The model is told by its next briefing. The end of a whole sandbox has a notice of its own.
+// Adds a notice for the user; the model is told in its next briefing. The end of a whole sandbox
+// has its own notice.
 void Turn::tell_of_ended_processes(Agent& agent) {
   const std::shared_ptr<LiveSandbox> guest = agent.guest();
   if (turn_.key().id.empty() || !guest || !guest->alive()) return;
@@ -90,7 +92,7 @@ Task<Result<tools::Catalogue>> Turn::gather_tools() {
     CARREL_CO_TRY(turn_.sandbox, co_await call.sandbox());
     if (!turn_.sandbox->enforcer().in_force().network.observes_denials())
       turn_.log->add("denials_unobserved", {});
-    // All that the model is told must be of the sandbox as it now runs.
+    // Survey again, so that the model is told about the sandbox that is now running.
     CARREL_CO_TRY(catalogue, co_await tools::survey(&call));
   }
   for (const tools::MissingTool& each : catalogue.missing)
@@ -137,12 +139,13 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
                          wire::encode(command_variables({}, facts.environment, *facts.image,
                                                         facts.environment.boundary)),
                          json_text(listed_json(*catalogue, true))));
-  const std::shared_ptr<Agent> earlier = turn_slot_->agent;
-  // Every harness makes up a result for a call that its process did not live to finish.
+  const std::shared_ptr<Agent> earlier = slot_->agent;
+  // A resume needs a new process and session, because every harness makes up a result for a call
+  // that its process did not live to finish.
   const bool serves =
       !goes_on && earlier && earlier->can_serve(setup, turn_.principal(), *turn_.sandbox->guest());
-  // What it met between turns is not this turn's. And repeats fold within a command, which this one
-  // goes on being.
+  // Discard the harness's denials from between turns. They do not belong to this turn, and they
+  // would hide repeats, which are merged within one command; the harness stays the same command.
   if (serves)
     std::ignore = turn_.sandbox->enforcer().denial_tracker().take(earlier->link().channel());
   if (!serves && earlier) {
@@ -153,7 +156,7 @@ Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* bri
     turn_.log->add(type, members_of(details));
     turn_.fail_if_flooded();
   });
-  turn_.agent = turn_slot_->agent =
+  turn_.agent = slot_->agent =
       serves ? earlier : std::make_shared<Agent>(setup, turn_.principal(), plan);
   if (serves) co_return Result<>();
 
@@ -202,16 +205,16 @@ bool Turn::can_resume(const Plan& plan) const {
          turn_.agent->guest() && same_model && own.harness == plan.harness;
 }
 
-void Turn::resume(const TurnRequest::Resume& answer, TurnSetup turn_setup) {
+void Turn::resume(const TurnRequest::Resume& answer, TurnSetup setup) {
   const std::shared_ptr<LiveSandbox> guest = turn_.agent->guest();
-  turn_.setup.who = std::move(turn_setup.who);
-  turn_.is_interactive = turn_setup.tool_session->target().interactive;
+  turn_.setup.who = std::move(setup.who);
+  turn_.is_interactive = setup.tool_session->target().interactive;
   turn_.agent->reassign(turn_.principal());
   client_calls_.answer(answer);
   if (client_calls_.owes_outcome()) return;
   turn_.is_paused = false;
-  turn_.setup.plan = std::move(turn_setup.plan);
-  std::ranges::move(turn_setup.masks, std::back_inserter(turn_.setup.masks));
+  turn_.setup.plan = std::move(setup.plan);
+  std::ranges::move(setup.masks, std::back_inserter(turn_.setup.masks));
   if (guest)
     turn_.sandbox = turn_.services.conversations.revisit(turn_.principal(), turn_.key(), guest);
   start_budget();
@@ -226,7 +229,7 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
       co_await turn_.changed->wait();
     }
   }
-  // Whatever it has to say now rests on a result that nobody gave.
+  // Anything that the harness says now rests on a tool result that nobody gave.
   if (turn_.is_paused || (!client_calls_.empty() && answer_->value() && *answer_->value()))
     turn_.let_go();
   CARREL_CO_CHECK(turn_.stop->cancellation.check());
@@ -238,7 +241,8 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
 
 Task<Result<>> Turn::have_agent_work(std::vector<std::string> texts) {
   CARREL_CO_TRY(const std::string reason, co_await converse(texts));
-  // With no request of its own to judge it by, to have fetched them is all that can be asked.
+  // A custom harness that made no model request cannot be checked further, so fetching the tools
+  // counts as delivery.
   if (turn_.setup.plan.profile == nullptr && turn_.agent->has_fetched_tools() &&
       turn_.log->outcome().usage().requests == 0) {
     meter_.note_delivery();
@@ -301,7 +305,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   co_return Result<>();
 }
 
-// Whatever ended the sandbox may have taken its files too.
+// If the sandbox has ended, adds to the error whether its files were lost too.
 Task<Error> Turn::with_fate_of_files(Error error) {
   if (!turn_.sandbox || turn_.sandbox->alive() || turn_.key().id.empty()) co_return error;
   const auto notices =
@@ -320,8 +324,8 @@ Task<Error> Turn::with_fate_of_files(Error error) {
 
 Task<> Turn::dismiss_agent(bool was_cut_short) {
   const bool was_answered = answer_ && answer_->value();
-  // A moment, so that it can put its history in order. One that waits for a client would make up a
-  // result.
+  // Give the harness a moment to put its history in order, unless it waits for a client tool, for
+  // which it would make up a result.
   const bool waits_for_client = turn_.is_paused || !client_calls_.empty();
   if (answer_ && !was_answered && !waits_for_client) {
     turn_.agent->ask_to_cancel();
@@ -345,7 +349,8 @@ Task<> Turn::finish(bool was_cut_short) {
   time_limit_.reset();
   const Result<> dismissed = co_await catching(dismiss_agent(was_cut_short));
   if (!dismissed && turn_.agent) turn_.agent->end("met " + dismissed.error().message);
-  // A paused turn's events end with its outcome, so there this is told when it goes on.
+  // A paused turn's events must end with its outcome, so ended processes are reported when it
+  // resumes.
   const bool concludes = !turn_.is_let_go || client_calls_.owes_outcome();
   if (turn_.agent && concludes) tell_of_ended_processes(*turn_.agent);
   if (answer_) turn_.agent->link().listen({});
@@ -369,8 +374,8 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
   }
   const Result<> finished = co_await catching(self->finish(was_cut_short));
   if (!finished) log_error("could not finish a turn: " + finished.error().message);
-  // In the same moment as the outcome shows, so that its reader can begin the next turn.
-  self->turn_slot_->turn.reset();
+  // Free the slot before the outcome's readers run, so that they can start the next turn at once.
+  self->slot_->turn.reset();
   self->turn_.changed->notify();
 }
 

@@ -12,17 +12,17 @@ constexpr size_t kLongestRecollection = size_t{96} << 10U;
 }  // namespace
 
 std::shared_ptr<TurnSlot> TurnRecords::turn_slot_of(const ConversationKey& key) {
-  Lendable<TurnSlot>& turn_slot = turn_slots_[key];
-  if (!turn_slot) turn_slot = Lendable(std::make_shared<TurnSlot>(services_.loop));
-  return turn_slot.lend();
+  Lendable<TurnSlot>& slot = slots_[key];
+  if (!slot) slot = Lendable(std::make_shared<TurnSlot>(services_.loop));
+  return slot.lend();
 }
 
 std::shared_ptr<Turn> TurnRecords::turn_at(const ConversationKey& key) const {
-  const auto found = turn_slots_.find(key);
-  return found != turn_slots_.end() ? found->second->turn : nullptr;
+  const auto found = slots_.find(key);
+  return found != slots_.end() ? found->second->turn : nullptr;
 }
 
-// A turn's events quote its commands and their output.
+// Needs the grant 'shell', because a turn's events quote its commands and their output.
 Task<Result<ConversationKey>> TurnRecords::check_access(Who who, std::string conversation) {
   CARREL_CO_TRY(const ConversationView view,
                 co_await services_.conversations.find(who, std::move(conversation)));
@@ -37,10 +37,9 @@ Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::read(db::StoredTurn row) {
   co_return std::make_shared<TurnLog>(log_parts(), row, events);
 }
 
-Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* turn_slot, ConversationKey key,
+Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* slot, ConversationKey key,
                                                          std::string id) {
-  if (turn_slot->turn && (id.empty() || turn_slot->turn->log()->row().id == id))
-    co_return turn_slot->turn->log();
+  if (slot->turn && (id.empty() || slot->turn->log()->row().id == id)) co_return slot->turn->log();
   std::optional<db::StoredTurn> row;
   if (id.empty()) {
     CARREL_CO_TRY(const auto latest, co_await queries_.list_turns(key, 1));
@@ -51,7 +50,7 @@ Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* turn_slot, Co
   if (!row) co_return nullptr;
   CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await read(*row));
   if (row->state != db::StoredTurn::State::open) co_return log;
-  // Its row says that it runs, and nobody gives it a heartbeat.
+  // The database says that the turn is running, but no Turn is driving it.
   const bool has_outcome =
       !log->events().empty() && text_at(&log->events().back(), "type") == "outcome";
   if (!has_outcome && log->outcome().status() != TurnStatus::paused) {

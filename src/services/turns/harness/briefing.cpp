@@ -15,15 +15,16 @@ constexpr std::string_view kFilesLost =
     "(Here the sandbox was reset, or put back to a snapshot. Outside mounted folders, files and "
     "packages from before this point may be gone.)";
 
-// The tag holds the turn's id, which no earlier text could know, so none can close it.
+// The tag includes the turn's id, which earlier text cannot know, so such text cannot close the
+// block.
 std::string block(std::string_view name, std::string_view turn, std::string_view text) {
   return concat("<", name, "-", turn, ">\n", text, "\n</", name, "-", turn, ">\n");
 }
 
 std::string tools_sentence(const tools::Catalogue& catalogue) {
   std::vector<std::string> names;
-  for (const tools::Tool& offer : catalogue.offered) {
-    if (!offer.is_builtin()) names.push_back(offer.name);
+  for (const tools::Tool& tool : catalogue.offered) {
+    if (!tool.is_builtin()) names.push_back(tool.name);
   }
   const std::string start = concat("The MCP server '", kShimServer, "' gives you workspace_status");
   if (names.empty()) return start + ", and this workspace grants no tools of its own.";

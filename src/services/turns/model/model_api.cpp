@@ -14,7 +14,7 @@ struct ModelRoute {
   std::string_view method;
   // A glob.
   std::string_view path;
-  RequestKind request_kind;
+  RequestKind kind;
 };
 
 constexpr auto kModelRoutes = std::to_array<ModelRoute>({
@@ -54,14 +54,14 @@ std::string comparable(std::string_view name) {
 
 std::optional<RequestKind> request_kind_of(ModelApi api, std::string_view method,
                                            std::string_view path) {
-  // A server could take these for a way to another route.
+  // A server could resolve a path with these to another route.
   if (path.contains("..") || path.contains("//") ||
       path.find_first_of("%\\#;") != std::string_view::npos)
     return std::nullopt;
   for (const ModelRoute& route : kModelRoutes) {
     if (route.api == api && route.method == method &&
         matches_any(std::array{std::string(route.path)}, std::string(path)))
-      return route.request_kind;
+      return route.kind;
   }
   return std::nullopt;
 }
