@@ -121,12 +121,12 @@ elif (($# > 0)); then
   run_end_to_end_tests release "$@"
 else
   # The slowest come first, so that the last to finish does not leave the other CPUs idle.
-  tests=(tests/harness/{claude,project,pi,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
+  tests=(tests/harness/{claude,project,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
     tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then
     export CARREL_TEST_BOTH_USERS=1
-    tests+=(tests/harness/{codex,profiles}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs)
+    tests+=(tests/harness/{codex,pi,profiles}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs)
   else
     export CARREL_TEST_HARNESSES=${CARREL_TEST_HARNESSES:-claude pi}
   fi

@@ -317,7 +317,7 @@ test("a conversation is made by PUT, idempotently and without a sandbox, and lis
     assertError(await api.call("GET", `/v1/conversations${path}`), 400, "invalid_request");
   }
   const wrong = await api.call("PATCH", "/v1/conversations/x");
-  assert.deepEqual([wrong.status, wrong.headers.get("allow")], [405, "PUT, GET, DELETE"]);
+  assert.deepEqual([wrong.status, wrong.headers.get("allow")], [405, "PUT, DELETE, GET"]);
 });
 
 test("environments are stored from TOML or JSON, checked first, and kept while in use", async ({

@@ -365,13 +365,13 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
       "port",
       "activate",
       "harness install",
+      "secret set",
       "approve",
       "deny",
-      "secret set",
       "image pull",
       "serve",
-      "drain",
       "migrate",
+      "drain",
     ],
   );
 });

@@ -47,6 +47,8 @@ TEST(Schemas, NameTheFieldThatIsWrong) {
            {R"({"oneOf":[{"minimum":1},{"minimum":2}]})", "1", "2", "'a' must fit exactly one"},
            {R"({"not":{"const":1}})", "2", "1", "'a' has a form that is not allowed"},
            {R"({"if":{"minimum":5},"then":{"const":7}})", "1", "6", "'a' must be 7"},
+           {R"({"$defs":{"<":{"const":1}},"$ref":"#/properties/a/$defs/%3C"})", "1", "2",
+            "'a' must be 1"},
            {R"({"$ref":"#"})", R"({"a":{}})", R"({"a":{"a":1}})",
             "'a.a.a' must be of type object"}}) {
     EXPECT_EQ(checked(with_member(row.rules), concat(R"({"a":)", row.good, "}")), "ok")

@@ -944,7 +944,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Measure its memory, and its CPU time so far. This wakes nothing, and is no use. */
+        /** Measure its memory, and its CPU time so far. This neither wakes it nor keeps it awake. */
         get: operations["getUsage"];
         put?: never;
         post?: never;

@@ -105,8 +105,13 @@ Task<Result<ConversationLock>> Sandboxes::lock_sandbox(Who who, std::string id) 
 
 Task<Result<Booked>> Sandboxes::examine(Who who, std::string id) {
   CARREL_CO_CHECK(check_access(*who, id));
-  CARREL_CO_TRY(const Conversation row, co_await core_.registry.read(who, std::move(id)));
-  co_return booked_from(row);
+  CARREL_CO_TRY(const Conversation row, co_await core_.registry.read(who, id));
+  const auto has_loss = [](const NamedText& holder) { return !holder.value.empty(); };
+  if (row.booking->untold_loss.empty() && std::ranges::none_of(row.booking->holders, has_loss))
+    co_return booked_from(row);
+  // The caller may just have been told of that loss, with the acknowledgement still being stored.
+  CARREL_CO_TRY(const ConversationLock lock, co_await lock_sandbox(who, std::move(id)));
+  co_return booked_from(*lock.row());
 }
 
 Task<Result<std::string>> Sandboxes::fingerprint(std::string request) {

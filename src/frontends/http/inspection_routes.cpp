@@ -103,7 +103,8 @@ std::vector<Route> inspection_routes() {
       {.method = "GET",
        .path = "/v1/conversations/{id}/usage",
        .operation = "getUsage",
-       .summary = "Measure its memory, and its CPU time so far. This wakes nothing, and is no use.",
+       .summary =
+           "Measure its memory, and its CPU time so far. This neither wakes it nor keeps it awake.",
        .needs = Needs::shell,
        .gives = "SandboxUsage",
        .handle = show_usage},

@@ -55,6 +55,7 @@ Answered delete_image(const Call* call) {
   const std::string name = call->text("{name}");
   CARREL_CO_TRY(const bool is_gone, co_await call->services.images.remove(call->who, name));
   Answer answer = removal(name);
+  if (!call->is_from_cli) co_return answer;
   if (!is_gone)
     answer.remarks.emplace_back(
         "the name is gone, but its image is still in use; `carrel gc` removes it once it is not");

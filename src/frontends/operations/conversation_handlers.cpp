@@ -79,7 +79,7 @@ Answered list_notices(const Call* call) {
   }
   CARREL_CO_TRY(auto notices,
                 co_await call->services.notices.pending(call->who, call->conversation(), audience));
-  std::ranges::stable_sort(notices, {}, &Notice::audience);
+  if (call->is_from_cli) std::ranges::stable_sort(notices, {}, &Notice::audience);
   Answer answer = listing(notices_json(notices), {"audience", "reason", "text"});
   answer.table.erase(answer.table.begin());
   co_return answer;

@@ -13,6 +13,8 @@ struct Call {
   Texts texts;
   // Another node of the cluster is asking, so no further node may be asked.
   bool is_from_node = false;
+  // The caller is the CLI, which shows remarks. Some take work to find.
+  bool is_from_cli = false;
 
   // Empty if the text was not given.
   std::string text(std::string_view name) const { return text_named(texts, name).value_or(""); }

@@ -1,3 +1,4 @@
+#include "frontends/e2b/key_spelling.h"
 #include "frontends/operations/handler.h"
 #include "services/views/views.h"
 
@@ -13,8 +14,8 @@ Answered list_tokens(const Call* call) {
 }
 
 Answered revoke_token(const Call* call) {
-  CARREL_CO_TRY(const Token token,
-                co_await call->services.tokens.revoke(call->who, call->text("{token}")));
+  CARREL_CO_TRY(const Token token, co_await call->services.tokens.revoke(
+                                       call->who, frontends::e2b::as_token(call->text("{token}"))));
   co_return shown(token_json(token));
 }
 

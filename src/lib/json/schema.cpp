@@ -203,7 +203,8 @@ const json::value* Schema::follow(std::string_view reference) const {
   if (!reference.starts_with('#')) return nullptr;
   std::string pointer;
   for (size_t at = 1; at < reference.size(); ++at) {
-    const auto byte = reference[at] == '%' ? from_hex(reference.substr(at + 1, 2)) : std::nullopt;
+    const auto byte =
+        reference[at] == '%' ? from_hex(lower_case(reference.substr(at + 1, 2))) : std::nullopt;
     pointer += byte.value_or(std::string(1, reference[at]));
     if (byte) at += 2;
   }

@@ -113,7 +113,9 @@ Result<> read_cpus(const toml::node& node, Environment& environment) {
 
 template <std::chrono::milliseconds Lifetime::* member>
 Result<> read_lifetime(const toml::node& node, Environment& environment) {
-  CARREL_TRY(environment.lifetime.*member, duration_of(node, R"(sleep_after = "15m")"));
+  const char* example =
+      member == &Lifetime::sleep_after ? R"(sleep_after = "15m")" : R"(reset_after = "7d")";
+  CARREL_TRY(environment.lifetime.*member, duration_of(node, example));
   return {};
 }
 

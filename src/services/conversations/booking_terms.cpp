@@ -27,7 +27,7 @@ Task<Result<>> BookingTerms::pause(Who who, const ConversationLock* lock, bool k
     lock->entry().sandbox()->paused.emit();
   }
   if (keeps_processes) co_return Result<>();
-  co_return co_await registry_.put_to_sleep(lock, "it was paused without them");
+  co_return co_await registry_.put_to_sleep(lock, "it was paused without its processes");
 }
 
 Task<Result<>> BookingTerms::resume(Who who, const ConversationLock* lock, Booking booking,

@@ -69,6 +69,8 @@ Task<> Conversations::take_back(std::shared_ptr<SandboxHandle> sandbox) {
 
 Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::peek(Who who, std::string id) {
   CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  // A pause freezes the sandbox before the row says so, and a frozen guest answers nothing.
+  if (row.booking) CARREL_CO_CHECK(co_await parts_.registry.lock(who, row.id));
   const ConversationEntry* entry = parts_.registry.find_entry(row.key());
   if (entry == nullptr || !entry->is_alive()) co_return nullptr;
   co_return std::make_shared<SandboxHandle>(entry->sandbox(), deps_.event_log, row.key(),
@@ -204,7 +206,10 @@ Task<Result<std::vector<AuditEvent>>> Conversations::events(Who who, std::string
   CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
   // Events quote commands and paths, so reading them needs the shell grant.
   CARREL_CO_CHECK(require_shell(*who));
-  co_return co_await deps_.event_log.read(row.key(), range);
+  CARREL_CO_TRY(auto events, co_await deps_.event_log.read(row.key(), range));
+  // A removal that was under way has taken the events with it, and a follower must learn of that.
+  if (events.empty()) CARREL_CO_CHECK(co_await parts_.registry.read(who, row.id));
+  co_return events;
 }
 
 Task<Result<Denials>> Conversations::denials(Who who, std::string id) {

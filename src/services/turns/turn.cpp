@@ -373,7 +373,12 @@ Task<> Turn::run(std::shared_ptr<Turn> self, std::optional<std::string> prompt,
     self->fail_with(error);
   }
   const Result<> finished = co_await catching(self->finish(was_cut_short));
-  if (!finished) log_error("could not finish a turn: " + finished.error().message);
+  if (!finished) {
+    log_error("could not finish a turn: " + finished.error().message);
+    // Neither may call into this turn once it has gone.
+    self->turn_.services.event_log.tap(self->turn_.key(), nullptr);
+    if (self->answer_) self->turn_.agent->link().listen({});
+  }
   // Free the slot before the outcome's readers run, so that they can start the next turn at once.
   self->slot_->turn.reset();
   self->turn_.changed->notify();

@@ -161,6 +161,18 @@ LIFECYCLE_TEST(ARemovalDuringAStartWaitsAndLeavesNothing,
   EXPECT_EQ(state, "not_found");
 }
 
+LIFECYCLE_TEST(AReaderOfEventsLearnsOfARemovalUnderWay,
+               a_reader_of_events_learns_of_a_removal_under_way) {
+  co_await w->make_asleep("a");
+  const SideTask removing(w->loop, succeed(w->core.conversations.remove(&w->owner, "a")));
+  const EventRange all{.limit = 100};
+  auto events = co_await w->core.conversations.events(&w->owner, "a", all);
+  while (events && !events->empty())
+    events = co_await w->core.conversations.events(&w->owner, "a", all);
+  EXPECT_THAT(outcome(events), HasSubstr("not_found"));
+  co_await removing.join();
+}
+
 LIFECYCLE_TEST(AStartIsUndoneOnlyIfNobodyElseUsedIt,
                a_start_is_undone_only_if_nobody_else_used_it) {
   const Handle alone = co_await w->acquire("a", Conversations::Use::tool);
