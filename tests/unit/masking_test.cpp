@@ -23,7 +23,7 @@ TEST(Masks, WordsAndDummiesCanBeGuessed) {
 }
 
 TEST(Masks, GeneratedKeysCannot) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   for (int round = 0; round < 5000; ++round) {
     std::string bytes(15 + (round % 20), '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());

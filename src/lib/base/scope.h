@@ -11,6 +11,7 @@ class AtExit {
   explicit AtExit(F action) : action_(std::move(action)) {}
   AtExit(const AtExit&) = delete;
   AtExit& operator=(const AtExit&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
   ~AtExit() {
     if (armed_) action_();
   }

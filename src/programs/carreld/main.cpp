@@ -80,6 +80,7 @@ int run(bool on_demand) {
 }  // namespace
 }  // namespace carrel
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 int main(int argc, char** argv) {
   using namespace carrel;
   const std::string_view mode = argc == 2 ? argv[1] : "";

@@ -6,6 +6,7 @@
 #include "programs/connect/tunnel.h"
 #include "protocol/daemon_calls.h"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 int main(int argc, char** argv) {
   using namespace carrel;
   if (argc != 2 || argv[1] != wire::kTunnel) {

@@ -74,6 +74,11 @@ const ROWS = [
     { fault: "cut_midway", ...WORK },
     { apis: ["anthropic", "openai"] },
   ),
+  atFirst(
+    "a cut after a very slow tool call",
+    { fault: "cut_after_stall", think: "It is long.", ...WORK },
+    { apis: ["anthropic", "openai"], minutes: 6, ending: ["completed", null] },
+  ),
   once("a stream that ends early", { fault: "ends_early" }),
   atFirst("an empty answer", { fault: "empty" }),
   once("an empty answer", { fault: "empty" }, GEMINI),

@@ -6,6 +6,8 @@ export const PARTIAL_TEXT = "This attempt stops in the mid";
 
 // Without a gap, a client reads the content and the fault together, and may never show the content.
 const GAP_MS = 200;
+// Just under the longest time for which the gateway holds a call back.
+const STALL_MS = 225_000;
 
 const NO_CONTENT = { text: undefined, calls: [] };
 const PROXY_PAGE =
@@ -39,6 +41,11 @@ const FAULTS = {
     failInStream(reply, reply.api.error(429, { retryIn }), open),
   cut_before_head: (reply) => reply.outgoing.destroy(),
   cut_midway: (reply) => start(reply).then(() => reply.outgoing.destroy()),
+  cut_after_stall: async (reply) => {
+    await start(reply);
+    await pause(STALL_MS, undefined, { ref: false });
+    reply.outgoing.destroy();
+  },
   ends_early: (reply) => start(reply).then(() => reply.outgoing.end()),
   empty: (reply) => reply.finish(NO_CONTENT),
   malformed_call: (reply) => reply.finish({ ...NO_CONTENT, ending: "malformed_call" }),
