@@ -60,7 +60,9 @@ std::unexpected<Error> lacks_ability(std::string_view kind, bool Abilities::* ab
 
 }  // namespace
 
-bool ProviderSettings::rents() const { return kind != kSshProvider; }
+bool ProviderSettings::rents() const {
+  return kind == kCommandProvider || kind == kE2bProvider || kind == kDaytonaProvider;
+}
 
 std::string ProviderSettings::place() const {
   return kind == kSshProvider       ? host

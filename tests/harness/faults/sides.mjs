@@ -33,7 +33,7 @@ async function whenFree(side) {
 }
 
 /** A lasting fault is retried for minutes, and nothing would be learnt by waiting for that. */
-const secondsFor = ({ ending, minutes = 3 }) => Math.ceil((ending ? 60 : minutes * 60) * SLOWDOWN);
+const secondsFor = ({ ending, minutes = ending ? 1 : 3 }) => Math.ceil(minutes * 60 * SLOWDOWN);
 
 function newFolder(install, prefix) {
   const folder = fs.mkdtempSync(install.path(prefix));

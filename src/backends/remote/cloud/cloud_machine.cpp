@@ -37,7 +37,11 @@ Result<std::unique_ptr<Vendor>> CloudMachine::vendor_with(const ProviderSettings
   VendorParts parts{parts_.loop, parts_.web, row_, std::move(key)};
   parts.row.settings = settings;
   if (settings.kind == kE2bProvider) return e2b_vendor(parts);
-  return settings.kind == kDaytonaProvider ? daytona_vendor(parts) : command_vendor(parts);
+  if (settings.kind == kDaytonaProvider) return daytona_vendor(parts);
+  if (settings.kind == kCommandProvider) return command_vendor(parts);
+  return fail(Code::unknown_provider,
+              concat("there is no provider of the kind ", quote(settings.kind)),
+              "use the Carrel that made this machine");
 }
 
 std::string CloudMachine::account_of(const ProviderSettings& settings) const {
