@@ -10,7 +10,7 @@ failed=0
 skipped=0
 # What starts the runner.
 around=()
-# Tests spend about a third of their time waiting.
+# One more than the CPUs, so that a test which waits leaves none of them idle.
 concurrency=$(($(nproc) + 1))
 
 # tally STATUS PASSED FAILED SKIPPED
