@@ -2,7 +2,7 @@
 # Shared by ./dev and the scripts beside this one, which run at the top of the checkout.
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
-  libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libcurl4-openssl-dev libssl-dev
+  libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libgit2-dev libcurl4-openssl-dev libssl-dev
   libidn2-dev libpq-dev libre2-dev libwslay-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
 

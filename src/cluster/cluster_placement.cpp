@@ -93,4 +93,8 @@ Task<Result<bool>> ClusterPlacement::claim(ConversationKey key, Claim claim) {
   co_return node_unavailable("the conversation keeps changing nodes");
 }
 
+void ClusterPlacement::files_rewritten(const ConversationKey& key) {
+  backups_.files_rewritten(key);
+}
+
 }  // namespace carrel::cluster

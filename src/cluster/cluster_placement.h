@@ -35,6 +35,7 @@ class ClusterPlacement final : public Placement {
     return replicator_.forget_disk(std::move(disk));
   }
   void files_changed(const ConversationKey& key) override { backups_.files_changed(key); }
+  void files_rewritten(const ConversationKey& key) override;
 
   // From now on this node takes no conversation for itself.
   void close() { is_closed_ = true; }

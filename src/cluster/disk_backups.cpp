@@ -26,6 +26,11 @@ void DiskBackups::files_changed(const ConversationKey& key) {
   became_unsaved.emit();
 }
 
+void DiskBackups::files_rewritten(const ConversationKey& key) {
+  if (replicator_.has_bucket()) rewritten_.insert(key);
+  files_changed(key);
+}
+
 Task<Result<std::map<std::string, int64_t>>> DiskBackups::disks_at_rest(
     const ConversationLock* lock) {
   std::map<std::string, int64_t> disks;
@@ -51,7 +56,8 @@ Task<Result<bool>> DiskBackups::save_one_disk(ConversationKey key) {
     for (const auto& [disk, generation] : disks) {
       CARREL_CO_TRY(const auto saved,
                     co_await trees_.find_saved_tree(std::string(layout::kDisks), disk));
-      if (saved && saved->generation >= generation) continue;
+      const bool is_rewritten = disk == lock.row()->disk && rewritten_.erase(key) > 0;
+      if (saved && saved->generation >= generation && !is_rewritten) continue;
       CARREL_CO_TRY(const auto files, co_await deps_.disks.open(disk));
       CARREL_CO_TRY(archive, co_await replicator_.pack(files, true));
       chosen = {disk, generation};
@@ -81,9 +87,11 @@ Task<Result<>> DiskBackups::save_files() {
   Result<> outcome;
   for (const ConversationKey& key : std::set(unsaved_)) {
     if (unsaved_.erase(key) == 0) continue;
+    const bool was_rewritten = rewritten_.contains(key);
     Result<bool> more = true;
     while (more.value_or(false)) more = co_await save_one_disk(key);
     if (more) continue;
+    if (was_rewritten) rewritten_.insert(key);
     unsaved_.insert(key);
     outcome = fail(more.error().code,
                    concat("the files of ", quote(key.id), " are not saved: ", more.error().message),

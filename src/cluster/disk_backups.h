@@ -22,6 +22,8 @@ class DiskBackups {
   // See Placement.
   Task<Result<>> fetch_files(const ConversationLock* lock);
   void files_changed(const ConversationKey& key);
+  // Saves the disk again, though a copy of its generation has been saved.
+  void files_rewritten(const ConversationKey& key);
 
   // Uploads the files of sleeping conversations, and snapshots.
   Task<Result<>> save_files();
@@ -41,6 +43,7 @@ class DiskBackups {
   db::TreeQueries trees_;
   db::ConversationQueries conversations_;
   std::set<ConversationKey> unsaved_;
+  std::set<ConversationKey> rewritten_;
 };
 
 }  // namespace carrel::cluster

@@ -285,6 +285,9 @@ std::span<const std::string_view> migrations() {
       ) STRICT;
       CREATE INDEX chores_that_wait ON chores (awaits);
       )",
+      R"(
+      ALTER TABLE additions RENAME COLUMN writable TO mode;
+      )",
   });
   return kMigrations;
 }

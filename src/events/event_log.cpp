@@ -1,5 +1,7 @@
 #include "events/event_log.h"
 
+#include "events/masked_places.h"
+
 namespace carrel {
 namespace {
 
@@ -32,6 +34,7 @@ void EventLog::record_of_turn(const ConversationKey& key, const std::string& tur
   metrics_.count(kEvents, concat("type=\"", event.type, "\""));
   if (key.id.empty()) return;
   if (pending_.empty()) loop_.after(kBatchDelay, [this] { flush(); });
+  event.details = with_masked_places(std::move(event.details));
   pending_.push_back({key, std::move(event), turn});
 }
 

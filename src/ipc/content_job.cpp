@@ -84,6 +84,23 @@ Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string fo
   co_return outcome;
 }
 
+template <class Answer>
+Task<Result<Answer>> ask_content(Loop* loop, wire::ContentCall call, std::string folder,
+                                 std::string draft) {
+  const auto answer = std::make_shared<Fd>(::memfd_create("answer", MFD_CLOEXEC));
+  // These variables lead to the user's git settings.
+  constexpr std::array kNames{"HOME", "XDG_CONFIG_HOME"};
+  const ContentJob job{
+      .call = std::move(call), .input = answer, .variables = environment_variables(kNames)};
+  CARREL_CO_CHECK(co_await run_content_job<wire::Answered>(loop, job, folder, draft));
+  ::lseek(answer->get(), 0, SEEK_SET);
+  CARREL_CO_TRY(const std::string encoded, read_to_end(answer->get(), SIZE_MAX));
+  co_return wire::decode<Answer>(encoded);
+}
+
+template Task<Result<wire::ChangeReport>> ask_content(Loop*, wire::ContentCall, std::string,
+                                                      std::string);
+template Task<Result<GitSurvey>> ask_content(Loop*, wire::ContentCall, std::string, std::string);
 template Task<Result<Image>> run_content_job(Loop*, ContentJob, std::string, std::string);
 template Task<Result<wire::StoredBundle>> run_content_job(Loop*, ContentJob, std::string,
                                                           std::string);

@@ -23,4 +23,9 @@ template <class Outcome = Image>
 Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string folder,
                                       std::string draft);
 
+// Runs a call of protocol/change_calls.h, and returns its answer.
+template <class Answer>
+Task<Result<Answer>> ask_content(Loop* loop, wire::ContentCall call, std::string folder,
+                                 std::string draft);
+
 }  // namespace carrel

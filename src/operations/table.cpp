@@ -18,6 +18,23 @@ constexpr auto kForkFields = std::to_array<Parameter>({
 constexpr auto kSnapshotFields =
     std::to_array<Parameter>({{"name", Type::string, false, "By default, one is made up."}});
 
+constexpr auto kResetFields = std::to_array<Parameter>({kGiveUpChanges});
+
+constexpr auto kChangesQuery = std::to_array<Parameter>(
+    {{"path", Type::string, false,
+      "Only this file or folder: from the top of the mount, or absolute in the sandbox."}});
+
+constexpr Parameter kPaths{
+    "paths", Type::string_list, false,
+    "Only these files or folders: from the top of the mount, or absolute in the sandbox."};
+constexpr auto kDiscardFields = std::to_array<Parameter>({kPaths});
+constexpr auto kApplyFields = std::to_array<Parameter>({
+    kPaths,
+    {"branch", Type::string, false,
+     "Make this branch of the commits and the changes, and leave the working tree alone."},
+    {"force", Type::boolean, false, "In a conflict, take the sandbox's version."},
+});
+
 constexpr auto kNoticesQuery = std::to_array<Parameter>(
     {{"audience", Type::string, false, "`user` or `model`. Default: both."}});
 
@@ -74,6 +91,96 @@ Example:
 )"}},
 });
 
+constexpr auto kReviewOperations = std::to_array<Operation>({
+    {.id = "listChanges",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/changes",
+     .summary = "List what it has changed in its review mounts, without waking it.",
+     .needs = Needs::shell,
+     .query = kChangesQuery,
+     .gives = "ChangeList",
+     .list = "changes",
+     .command = {.name = "diff",
+                 .summary = "Show what a conversation has changed in its review mounts",
+                 .usage = "ID [PATH...]",
+                 .operands = "{id} paths",
+                 .options = "stat",
+                 .details = R"(
+Prints a patch that `git apply` takes. A PATH starts at the top of the mount. Files that git ignores
+are only counted, unless a PATH names them.
+
+Examples:
+  carrel diff fix
+  carrel diff fix --stat
+  carrel diff fix src/main.c
+)"}},
+    {.id = "getPatch",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/changes/patch",
+     .summary = "Get those changes as a patch that `git apply` takes.",
+     .needs = Needs::shell,
+     .query = kChangesQuery,
+     .gives = "text/x-diff"},
+    {.id = "applyChanges",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/changes/apply",
+     .summary = "Write its changes to the host's files, all or nothing, or make a branch of them.",
+     .needs = Needs::admin,
+     .fields = kApplyFields,
+     .gives = "Applied",
+     .command = {.name = "apply",
+                 .summary = "Write a conversation's changes to your files, or to a new branch",
+                 .usage = "ID [PATH...]",
+                 .operands = "{id} paths",
+                 .options = "branch force",
+                 .details = R"(
+All or nothing. A file that you have changed too is merged, or else is a conflict, which --force
+settles for the sandbox's version. Ignored and sensitive files go only if a PATH names them, and
+nothing in .git ever does. The sandbox's processes are ended, except with --branch.
+
+Examples:
+  carrel apply fix
+  carrel apply fix .envrc
+  carrel apply fix --branch fix-tests
+)"}},
+    {.id = "discardChanges",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/changes/discard",
+     .summary = "Drop its changes, and list those that were dropped.",
+     .needs = Needs::shell,
+     .fields = kDiscardFields,
+     .gives = "ChangeList",
+     .list = "changes",
+     .command = {.name = "discard",
+                 .summary = "Drop a conversation's changes to its review mounts",
+                 .usage = "ID [PATH...]",
+                 .operands = "{id} paths",
+                 .details = R"(
+Without a PATH, its commits and its ignored files go too. The sandbox's processes are ended.
+
+Example:
+  carrel discard fix package-lock.json
+)"}},
+    {.id = "undoTurn",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/changes/undo",
+     .summary =
+         "Put its review mounts back to before the last turn, and list the changes that are left.",
+     .needs = Needs::shell,
+     .gives = "ChangeList",
+     .list = "changes",
+     .command = {.name = "undo",
+                 .summary = "Put a conversation's review mounts back to before its last turn",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+Repeat it for earlier turns. The sandbox's processes are ended, and the model is told.
+
+Example:
+  carrel undo fix
+)"}},
+});
+
 constexpr auto kConversationOperations = std::to_array<Operation>({
     {.id = "getConversation",
      .method = "GET",
@@ -99,7 +206,7 @@ Example:
                  .summary = "Show what a conversation has lost and not yet been told of",
                  .usage = "ID",
                  .operands = "{id}",
-                 .option = "audience",
+                 .options = "audience",
                  .check = check_audience,
                  .details = R"(
 Reading consumes nothing: the next call still delivers them.
@@ -127,11 +234,13 @@ Example:
      .summary = "Delete its files, and keep the conversation.",
      .needs = Needs::shell,
      .gives_up_files = true,
+     .fields = kResetFields,
      .gives = "Conversation",
      .command = {.name = "reset",
                  .summary = "Delete a conversation's files, and keep the conversation",
                  .usage = "ID",
                  .operands = "{id}",
+                 .options = "force",
                  .details = R"(
 Example:
   carrel reset build
@@ -143,12 +252,12 @@ Example:
      .needs = Needs::shell,
      .fields = kForkFields,
      .status = 201,
-     .gives = "Conversation",
+     .gives = "CopiedConversation",
      .command = {.name = "fork",
                  .summary = "Make a new conversation with a copy of another's files",
                  .usage = "ID NEW",
                  .operands = "{id} id",
-                 .option = "snapshot",
+                 .options = "snapshot",
                  .check = check_copy_id,
                  .details = R"(
 Examples:
@@ -162,7 +271,7 @@ Examples:
      .needs = Needs::shell,
      .fields = kSnapshotFields,
      .status = 201,
-     .gives = "Snapshot",
+     .gives = "NewSnapshot",
      .command = {.name = "snapshot create",
                  .summary = "Copy a conversation's files as they are at this moment",
                  .usage = "ID [NAME]",
@@ -192,7 +301,7 @@ Example:
      .path = "/v1/conversations/{id}/snapshots/{name}/restore",
      .summary = "End its processes, and replace its files with the snapshot's.",
      .needs = Needs::shell,
-     .gives = "Conversation",
+     .gives = "CopiedConversation",
      .command = {.name = "snapshot restore",
                  .summary = "End its processes, and replace its files with a snapshot's",
                  .usage = "ID NAME",
@@ -488,8 +597,8 @@ Example:
 });
 
 constexpr auto kSections = std::to_array<std::span<const Operation>>(
-    {kTurnOperations, kConversationOperations, kBoundaryOperations, kContentOperations,
-     kToolOperations, kDaemonOperations});
+    {kTurnOperations, kReviewOperations, kConversationOperations, kBoundaryOperations,
+     kContentOperations, kToolOperations, kDaemonOperations});
 
 }  // namespace
 

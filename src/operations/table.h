@@ -16,23 +16,28 @@ namespace carrel::operations {
 enum class Needs : uint8_t { nothing, token, shell, admin };
 
 // The part of `carrel help` that lists a command.
-enum class Section : uint8_t { turn, conversation, boundary, content, tool, daemon };
+enum class Section : uint8_t { turn, review, conversation, boundary, content, tool, daemon };
 
 // A name in braces, such as "{id}", is a part of the path. Any other is a field or a query
-// parameter.
+// parameter. A list is one text for each item, and a flag is a text only if it is set.
 using Texts = std::vector<NamedText>;
 std::optional<std::string> text_named(const Texts& texts, std::string_view name);
+
+inline constexpr Parameter kGiveUpChanges{
+    "force", Parameter::Type::boolean, false,
+    "Go ahead even if a review mount has changes that are not applied."};
 
 struct Command {
   // One word, or two for a member of a group. Empty if the operation has no command of this form.
   std::string_view name;
   std::string_view summary;
-  // As help shows the operands. One in square brackets may be left out.
+  // As help shows the operands. One in square brackets may be left out, and "..." repeats the last.
   std::string_view usage;
   // The name of the text that each operand gives, with spaces between.
   std::string_view operands;
-  // A text that is given as --NAME, which must be a row of the CLI's flags.cpp.
-  std::string_view option;
+  // The texts that are given as --NAME, with spaces between. Each must be a row of the CLI's
+  // flags.cpp.
+  std::string_view options;
   // Finds bad usage before the daemon is called.
   Result<> (*check)(const Texts&) = nullptr;
   std::string_view details;
@@ -47,11 +52,11 @@ struct Operation {
   Needs needs = Needs::token;
   // The operation deletes the conversation's files, so it need not wait for a node that has them.
   bool gives_up_files = false;
-  // Every parameter in `query` and `fields` must be a string.
+  // Every parameter in `query` and `fields` must be a string, a list of them or a flag.
   Parameters query;
   Parameters fields;
   int status = 200;
-  // A schema of frontends/http/schemas.cpp.
+  // A schema of frontends/http/schemas.cpp, or the media type of the answer's text.
   std::string_view gives;
   // If the value is a list, HTTP gives it under this name.
   std::string_view list;

@@ -6,6 +6,7 @@
 
 #include "model/environment/image.h"
 #include "model/plan/machine.h"
+#include "protocol/change_calls.h"
 #include "protocol/tree_calls.h"
 
 // What the daemon asks of carrel-content, which does one call and exits. It works in a draft folder
@@ -43,7 +44,10 @@ struct CommitImage {
 };
 // Copies a disk into the draft folder. The input is the folder that holds the disk's layers.
 struct CopyDisk {
-  CARREL_FIELDS()
+  // For a copy that is never written: the folder through which it shares files with the last such
+  // copy of the same disk.
+  std::string shared_files;
+  CARREL_FIELDS(shared_files)
 };
 
 // An npm tarball, or a .conda file.
@@ -92,7 +96,7 @@ struct StoredBundle {
 
 using ContentCall =
     std::variant<PullImage, ImportImage, CommitImage, CopyDisk, AddBundle, CheckBundle, PackBundle,
-                 ArchiveTree, RestoreTree, PutObject, DeleteObject>;
+                 ArchiveTree, RestoreTree, PutObject, DeleteObject, ChangesCall, SurveyGit>;
 
 struct ContentRequest {
   ContentCall call;
@@ -110,8 +114,8 @@ struct Progress {
 };
 
 // What carrel-content sends to the daemon, one report to a packet. The last report is an Error, a
-// StoredBundle or an Image. The Image that answers CopyDisk carries no information.
-using ContentReport = std::variant<Progress, Error, Image, StoredBundle>;
+// StoredBundle, an Image or Answered. The Image that answers CopyDisk carries no information.
+using ContentReport = std::variant<Progress, Error, Image, StoredBundle, Answered>;
 inline constexpr size_t kLargestReport = size_t{160} << 10U;
 
 // The descriptors that carrel-content starts with. Its one argument is the daemon's version.

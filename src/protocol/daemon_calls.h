@@ -49,7 +49,8 @@ struct PortCall {
 struct OperationCall {
   std::string id;
   std::vector<NamedText> texts;
-  CARREL_FIELDS(id, texts)
+  bool prints_to_terminal = false;
+  CARREL_FIELDS(id, texts, prints_to_terminal)
 };
 
 struct ListCall {
@@ -58,7 +59,8 @@ struct ListCall {
 };
 struct RemoveCall {
   std::vector<std::string> conversations;
-  CARREL_FIELDS(conversations)
+  bool force = false;
+  CARREL_FIELDS(conversations, force)
 };
 struct EventsCall {
   std::string conversation;

@@ -27,7 +27,7 @@ struct Feature {
 
 // A Plan comes with the guest's end of its stream attached. Its reply is sent when the sandbox has
 // ended, and is a sentence that says how. An `eof` frame asks the launcher to end the sandbox.
-using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan>;
+using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan, RefreshPlan>;
 
 // The descriptors that the launcher starts with.
 inline constexpr int kLauncherStream = 0;

@@ -22,7 +22,8 @@ struct Rules {
   std::string authority;
   // True if the link cannot pass sockets, so that connections must travel in frames.
   bool is_framed = false;
-  CARREL_FIELDS(allow, zones, authority, is_framed)
+  GitSettings git;
+  CARREL_FIELDS(allow, zones, authority, is_framed, git)
 };
 
 // Answers a Dial with an errno value, or zero.
@@ -96,6 +97,13 @@ struct ShimWaiting {
   CARREL_FIELDS(id, kind, call, caller)
 };
 
-using GuestNote = std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting>;
+// A program has made the folder of a zone that awaits its overlay, and is held until new rules
+// come.
+struct FolderMade {
+  CARREL_FIELDS()
+};
+
+using GuestNote =
+    std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting, FolderMade>;
 
 }  // namespace carrel::wire

@@ -9,9 +9,25 @@
 #include "sandbox/conduit.h"
 
 namespace carrel {
+namespace {
 
-Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary) {
-  CARREL_CO_TRY(std::vector<MountSource> sources, co_await runtime->locate(boundary));
+// `git add -A` would stop at a hidden file, which it cannot read.
+std::string ignore_hidden(std::span<const HostMount> mounts) {
+  std::string rules;
+  for (const HostMount& mount : mounts) {
+    for (const Guard& guard : mount.guards) {
+      if (guard.hides && !has_control_character(guard.path))
+        rules += concat("\n/", guard.path, "\n");
+    }
+  }
+  return rules;
+}
+
+}  // namespace
+
+Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary,
+                                                      bool is_attached) {
+  CARREL_CO_TRY(std::vector<MountSource> sources, co_await runtime->locate(boundary, is_attached));
   for (const MountSource& source : sources) {
     if (source.refusal) co_return std::unexpected(*source.refusal);
   }
@@ -25,6 +41,7 @@ BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> 
       machine_(std::move(machine)),
       link_(std::move(link)),
       denial_tracker_(parts.event_log, parts.key),
+      overlay_sync_(std::make_shared<OverlaySync>(parts.egress_context.loop(), machine_, link_)),
       narrowing_(parts.narrowing),
       changing_(parts.egress_context.loop()) {
   egress_ = std::make_shared<Egress>(
@@ -44,8 +61,15 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
                                                           std::shared_ptr<Link> link) {
   auto enforcer = std::make_shared<BoundaryEnforcer>(parts, std::move(machine), link);
   // These callbacks keep the enforcer alive until the link ends.
-  link->on_note([enforcer](wire::Frame frame) { enforcer->take_note(std::move(frame)); },
-                [enforcer] { enforcer->egress_->close(); });
+  link->on_note(
+      [enforcer](wire::Frame frame) { enforcer->take_note(std::move(frame)); },
+      [enforcer] {
+        enforcer->egress_->close();
+        enforcer->egress_context_.loop().spawn(OverlaySync::finish_alone(enforcer->overlay_sync_));
+      });
+  enforcer->overlay_sync_->on_failure = [weak = std::weak_ptr(enforcer)] {
+    if (const auto self = weak.lock()) self->egress_context_.loop().spawn(renew_overlays(self));
+  };
   return enforcer;
 }
 
@@ -73,7 +97,14 @@ Task<Result<>> BoundaryEnforcer::adopt(std::shared_ptr<const Environment> enviro
   if (!additions) additions = additions_;
   if (environment == environment_ && *additions == additions_ && in_force_->mounts.empty())
     co_return Result<>();
-  co_return co_await change(std::move(environment), std::move(*additions), located);
+  const bool had_mounts = !in_force_->mounts.empty();
+  CARREL_CO_CHECK(co_await change(std::move(environment), std::move(*additions), located));
+  if (!had_mounts) co_return Result<>();
+  const Result<> shown = co_await overlay_sync_->before_call();
+  if (shown) co_return shown;
+  // A new sandbox gets its overlays anew.
+  end("its mounts could not be refreshed: " + shown.error().message);
+  co_return fail(Code::provider_unavailable, shown.error().message, "nothing was run; try again");
 }
 
 Task<Result<>> BoundaryEnforcer::follow(std::shared_ptr<const Environment> environment) {
@@ -124,7 +155,10 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   if (found != nullptr) {
     sources = *found;
   } else {
-    CARREL_CO_TRY(sources, co_await locate_for_use(&runtime_, &wanted));
+    CARREL_CO_TRY(sources,
+                  co_await locate_for_use(
+                      &runtime_, &wanted,
+                      wanted.mounts.size() == in_force_->mounts.size() && approved == nullptr));
   }
   std::vector<HostMount> reached = in_force_->mounts;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -133,11 +167,15 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
     if (approved != nullptr && is_within(approved->target, mount.target))
       std::erase(sources[i].missing, path_within(approved->target, mount.target));
     mount = located(mount, sources[i]);
+    if (wanted.git.config.empty()) wanted.git = sources[i].git.settings;
     const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
     // The sandbox must not keep running with part of a change that failed.
     if (!mounted && reached != in_force_->mounts) end("only some of its mounts could be made");
     CARREL_CO_CHECK(mounted);
+    mount = *std::ranges::find(reached, mount.target, &HostMount::target);
   }
+  wanted.git.ignore += ignore_hidden(wanted.mounts);
+  overlay_sync_->follow(wanted.mounts);
   put_in_force(std::move(wanted));
   if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
   environment_ = std::move(environment);
@@ -150,13 +188,20 @@ Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource*
   const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
   HostMount* before = found != reached->end() ? &*found : nullptr;
   const MountSource earlier = before != nullptr ? sources_.at(mount.target) : *source;
-  const bool replaced = earlier.identity != source->identity;
+  bool replaced = earlier.identity != source->identity;
+  if (before != nullptr && before->mode == mount.mode) {
+    const auto overlays = overlays_after(before->overlays, mount.overlays);
+    replaced = replaced || !overlays;
+    mount.overlays = overlays.value_or(mount.overlays);
+  }
   if (before != nullptr && *before == mount && !replaced &&
       earlier.guarded_identity == source->guarded_identity)
     co_return Result<>();
   // A process whose working directory is in the old folder would see that folder without its
   // guards.
-  if (replaced && earlier.is_folder && !earlier.guarded_identity.empty()) {
+  if (replaced && earlier.is_folder &&
+      (!earlier.guarded_identity.empty() || !mount.overlays.empty() ||
+       !earlier.git.overlays.empty())) {
     end("the source of a mount was replaced");
     co_return fail(Code::provider_unavailable,
                    concat("the source of the mount at ", quote(mount.target),
@@ -180,7 +225,7 @@ void BoundaryEnforcer::put_in_force(Boundary boundary) {
   const Network& network = in_force_->network;
   const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
                           network.inject.empty() ? "" : egress_context_.certificates().authority(),
-                          !machine_->passes_descriptors()};
+                          !machine_->passes_descriptors(), in_force_->git};
   link_->note(wire::encode(wire::DaemonNote(rules)));
 }
 
@@ -225,11 +270,24 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
                    [&](const wire::ShimWaiting& waiting) {
                      if (when_called_) when_called_(waiting);
                    },
+                   [&](const wire::FolderMade&) {
+                     egress_context_.loop().spawn(renew_overlays(shared_from_this()));
+                   },
                    [&](const wire::GuardMissing&) {
                      if (!std::exchange(restoring_, true))
                        egress_context_.loop().spawn(restore_guards(shared_from_this()));
                    }},
              *note);
+}
+
+Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) {
+  if (std::exchange(self->is_renewal_waiting_, true)) co_return;
+  const Mutex::Lock lock = co_await self->changing_.lock();
+  self->is_renewal_waiting_ = false;
+  if (self->link_->ended()) co_return;
+  const Result<> renewed = co_await self->change(self->environment_, self->additions_, nullptr);
+  if (!renewed && !self->link_->ended())
+    self->end("its mounts could not be guarded: " + renewed.error().message);
 }
 
 Task<> BoundaryEnforcer::restore_guards(std::shared_ptr<BoundaryEnforcer> self) {

@@ -4,12 +4,14 @@
 #include "egress/egress.h"
 #include "ipc/link.h"
 #include "sandbox/denial_tracker.h"
+#include "sandbox/overlay_sync.h"
 
 namespace carrel {
 
 // Locates the sources of the boundary's mounts. Fails for a source that is missing, or that no
 // sandbox may mount.
-Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary);
+Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary,
+                                                      bool is_attached = false);
 
 // Enforces one sandbox's boundary: its mounts, its connections and its denials.
 class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
@@ -53,6 +55,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   // The boundary in force, with its mounts located.
   const Boundary& in_force() const { return *in_force_; }
   const std::vector<Addition>& additions() const { return additions_; }
+  OverlaySync& overlay_sync() const { return *overlay_sync_; }
   DenialTracker& denial_tracker() { return denial_tracker_; }
 
   void end(const std::string& cause) { link_->end(ended_because_.emplace(cause)); }
@@ -72,6 +75,8 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Fd conduit_for(uint32_t dial);
   void take_note(wire::Frame frame);
   void take(const wire::HostDenied& denied);
+  // Looks at the sources again, and ends the sandbox if its overlays cannot be as they must.
+  static Task<> renew_overlays(std::shared_ptr<BoundaryEnforcer> self);
   static Task<> restore_guards(std::shared_ptr<BoundaryEnforcer> self);
 
   EgressContext& egress_context_;
@@ -79,6 +84,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   std::shared_ptr<Machine> machine_;
   std::shared_ptr<Link> link_;
   DenialTracker denial_tracker_;
+  std::shared_ptr<OverlaySync> overlay_sync_;
   std::shared_ptr<Egress> egress_;
   std::shared_ptr<const Environment> environment_;
   std::vector<Addition> additions_;
@@ -91,6 +97,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Mutex changing_;
   std::optional<std::string> ended_because_;
   bool restoring_ = false;
+  bool is_renewal_waiting_ = false;
   size_t conduits_ = 0;
 };
 

@@ -2,8 +2,11 @@
 
 namespace carrel {
 
-Task<Result<std::shared_ptr<Channel>>> freeze(std::shared_ptr<SandboxHandle> sandbox) {
-  const auto freezer = sandbox->call(wire::Freeze{});
+Task<Result<std::shared_ptr<Channel>>> freeze(const std::shared_ptr<SandboxHandle>& sandbox) {
+  return frozen_by(sandbox->call(wire::Freeze{}));
+}
+
+Task<Result<std::shared_ptr<Channel>>> frozen_by(std::shared_ptr<Channel> freezer) {
   CARREL_CO_TRY(const wire::Frame frame, co_await freezer->next());
   if (frame.kind == wire::Kind::data) co_return freezer;
   co_return fail(Code::io_error, "the sandbox's processes could not be held still",

@@ -96,6 +96,7 @@ std::shared_ptr<const Principal> LiveSandbox::principal(uint32_t number) const {
 Task<> LiveSandbox::end(std::string cause) {
   link_->end(cause);
   std::ignore = co_await machine_->ended();
+  co_await enforcer_->overlay_sync().finish();
 }
 
 void LiveSandbox::hold_until(Clock::time_point until) {

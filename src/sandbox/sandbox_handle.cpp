@@ -129,9 +129,12 @@ SandboxHandle::SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event
       event_log_(event_log),
       key_(std::move(key)),
       principal_(std::move(principal)),
-      on_release_(std::move(on_release)) {}
+      on_release_(std::move(on_release)) {
+  enforcer().overlay_sync().open_handle();
+}
 
 SandboxHandle::~SandboxHandle() {
+  enforcer().overlay_sync().close_handle();
   if (on_release_) on_release_();
 }
 
@@ -178,6 +181,7 @@ std::shared_ptr<Channel> SandboxHandle::call(const wire::GuestCall& request, Fd 
 std::shared_ptr<Channel> SandboxHandle::open(const wire::GuestCall& request, Fd socket,
                                              bool shares_denials) {
   std::shared_ptr<Channel> channel = guest_->link().open(wire::encode(request), std::move(socket));
+  enforcer().overlay_sync().note_use();
   AuditRecord record = audit_record_of(request);
   const std::string id = random_id();
   if (is_recorded_ && !record.type.empty())

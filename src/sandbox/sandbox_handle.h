@@ -34,6 +34,10 @@ class SandboxHandle {
   // descriptors, and otherwise by way of the daemon.
   Task<Result<>> call_through(wire::GuestCall request, Fd socket, Cancellation* cancellation);
 
+  // Waits until the host has what the finished calls committed in rw mounts, and returns any
+  // remarks on that. Dropping the handle does the same, without the wait.
+  Task<std::vector<std::string>> settle() const { return enforcer().overlay_sync().after_call(); }
+
   const ConversationKey& key() const { return key_; }
   const std::shared_ptr<LiveSandbox>& guest() const { return guest_; }
   BoundaryEnforcer& enforcer() const { return guest_->enforcer(); }

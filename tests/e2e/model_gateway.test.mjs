@@ -24,7 +24,7 @@ import { table } from "./support/upstream.mjs";
 const test = (name, body) => testAs(ORDINARY, name, body);
 
 const ASK = ["model", {}];
-const GEMINI = ["model", { path: "/v1beta/models/small:streamGenerateContent?alt=sse" }];
+const GEMINI = ["model", { path: "/v1beta/models/gemini-small:streamGenerateContent?alt=sse" }];
 const FINE = { say: "import ollama" };
 
 const withAgent = (install, ...parts) => environment(install, agent(install), ...parts);
@@ -223,6 +223,7 @@ describe("a key or a secret", () => {
     await install.run(["secret", "set", "db"], { input: "hunter22" });
     await install.bash("getent hosts hunter22.test", "-c", "c");
     assert.match((await install.json("denials", "c"))[0].remedy, /allow = \["hunter22\.test"\]/);
+    await install.json("secret", "rm", "db");
     const events = await install.json("events", "c");
     assert.equal(ofType(events, "denial")[0].target, "[secret].test");
     assert.doesNotMatch(
@@ -306,17 +307,17 @@ describe("the vendor's own tools", () => {
     assert.deepEqual(model.requests[1].body.tools, [SEARCH]);
   });
 
-  test("include a model that searches by itself, unless the user chose it", async (install) => {
+  test("include any model that could search by itself, unless the user chose it", async (install) => {
     const model = await scriptedModel(install);
     const flags = withAgent(install, modelAt(model.url));
     const naming = (name) => ["model", { body: { model: name } }];
-    for (const name of ["claude-opus:online", "gpt-4o-search-preview", "perplexity/sonar"]) {
+    for (const name of ["claude-opus:online", "gpt-4o-search-preview", "a-proxys-own-name"]) {
       const result = await turn(install, flags, naming(name));
       assertEnded(result, 3, "blocked", "permission_required");
       assert.deepEqual(denied(result.outcome), [name]);
     }
     assert.equal(model.requests.length, 0);
-    assertEnded(await turn(install, flags, naming("nousresearch/hermes-4")), 0, "completed");
+    assertEnded(await turn(install, flags, naming("claude-haiku-4-5")), 0, "completed");
     assertEnded(
       await turn(install, [...flags, "--model", "sonar"], naming("sonar")),
       0,

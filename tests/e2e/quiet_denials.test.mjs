@@ -57,6 +57,8 @@ asOrdinaryUser("tools with no network", (test) => {
     assert.deepEqual(denied(await install.result(script, ...flags)), ["registry.npmjs.org quiet"]);
     const strict = await install.result(script, ...flags, ...environment(install, NO_DEFAULTS));
     assert.deepEqual(denied(strict), ["registry.npmjs.org"]);
+    const other = script.replace("registry.npmjs.org", "other.test");
+    assert.deepEqual(denied(await install.result(other, ...flags)), ["other.test"]);
   });
 
   test("pip lists its packages with no denial, and is told not to look for an update", async (install) => {

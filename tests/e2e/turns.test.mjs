@@ -416,7 +416,7 @@ describe("the model gateway", () => {
 
   test("swaps the key and counts usage on each API, streamed or not", async (install) => {
     const model = await scriptedModel(install);
-    const gemini = "/v1beta/models/small";
+    const gemini = "/v1beta/models/gemini-small";
     for (const [api, header, value, path, wholePath = path] of [
       ["anthropic", "x-api-key", KEY, "/v1/messages"],
       ["openai", "authorization", `Bearer ${KEY}`, "/v1/responses"],

@@ -9,6 +9,7 @@
 #include "model/plan/diagnosis.h"
 #include "model/plan/mount_plan.h"
 #include "model/plan/plan.h"
+#include "protocol/change_calls.h"
 
 namespace carrel {
 
@@ -37,6 +38,18 @@ class Machine {
 
   // Mounts a host path in the machine. The guest must already have sent its greeting.
   virtual Task<Result<>> mount(MountPlan plan) = 0;
+
+  // These three concern overlays, which a machine without mounts never has.
+
+  // Has the launcher perform a RefreshPlan, and returns its reply.
+  virtual Task<Result<std::string>> refresh(std::vector<OverlayMount> /*overlays*/) {
+    co_return "";
+  }
+  virtual Task<bool> has_written_to(std::vector<OverlayMount> /*overlays*/) { co_return false; }
+  // This also works once the machine has ended.
+  virtual Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall /*call*/) {
+    co_return wire::ChangeReport();
+  }
 
   // Makes a bundle available at `target`, read-only. This is for bundles that the environment does
   // not list, such as a harness.
@@ -70,8 +83,9 @@ class Runtime {
   virtual Result<> check(const Environment& environment, const Image& image) const = 0;
 
   // Examines the host source of each of the boundary's mounts, and returns the results in the order
-  // of the mounts.
-  virtual Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) = 0;
+  // of the mounts. With `is_attached`, the results may lack repositories that are stray and new.
+  virtual Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
+                                                        bool is_attached) = 0;
 
   virtual Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) = 0;
 

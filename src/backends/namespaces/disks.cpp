@@ -25,7 +25,7 @@ bool holds_nothing(const std::string& layer, const std::string& path) {
 }
 
 bool is_blank(const std::string& disk) {
-  if (exists(resolve_against(disk, layout::kVolume))) return false;
+  if (exists(resolve_against(disk, layout::kVolume)) || exists(resolve_against(disk, layout::kReview))) return false;
   return std::ranges::all_of(layout::kWritableLayers, [&](auto layer) {
     return holds_nothing(resolve_against(disk, layer), "");
   });
@@ -53,7 +53,7 @@ Result<> Disks::prepare(const HostIds& ids) {
   }
   for (const std::string_view name :
        {layout::kDisks, layout::kScratch, layout::kImages, layout::kLayers, layout::kBundles,
-        layout::kShiftedUsr, layout::kNewRoot}) {
+        layout::kGit, layout::kApplying, layout::kShiftedUsr, layout::kNewRoot}) {
     const std::string inner = resolve_against(folder_, name);
     CARREL_CHECK(make_directories(inner, 0711));
     if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
@@ -138,9 +138,22 @@ Task<Result<>> Disks::remove(std::string disk) {
     if (::rename(folder.c_str(), doomed.c_str()) == 0 || errno == ENOENT) return {};
     return fail_errno("remove", folder);
   };
+  // A crash may have left commits that the host does not have yet.
+  const wire::ChangesCall carry{.action = wire::ChangesCall::Action::carry_last};
+  const Result<wire::ChangeReport> carried = co_await on_changes(disk, carry);
   CARREL_CO_CHECK(co_await quick_.run(job));
   discard(doomed);
+  // If not, the next start tries again.
+  if (carried) overlays_.discard_git_folders(disk);
   co_return Result<>();
+}
+
+Task<Result<wire::ChangeReport>> Disks::on_changes(std::string disk, wire::ChangesCall call) {
+  return overlays_.perform(OverlayStore::folders_of(disk, false), disk, std::move(call));
+}
+
+void Disks::forget_shared_files(const std::string& disk) {
+  discard(resolve_against(path(layout::kDisks, disk), layout::kSharedFiles));
 }
 
 void Disks::discard_scratch(const std::string& sandbox) {

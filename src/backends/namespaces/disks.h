@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backends/interface/disk_store.h"
+#include "backends/namespaces/overlay_store.h"
 #include "backends/namespaces/volume.h"
 #include "ipc/content_job.h"
 #include "model/plan/machine.h"
@@ -38,7 +39,10 @@ class Disks final : public DiskStore {
   Task<> finish_start(std::shared_ptr<Fd> volume);
 
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override;
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source, std::string snapshot_of) override;
+  void forget_shared_files(const std::string& disk) override;
+  Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override;
+  OverlayStore& overlays() { return overlays_; }
   Task<Result<>> sync() override;
   Task<Result<>> keep_draft(std::string disk) override;
   void discard_draft(const std::string& disk) override;
@@ -56,8 +60,7 @@ class Disks final : public DiskStore {
   Task<Result<uint64_t>> inspect(std::string disk);
   std::shared_ptr<Fd> share_mount(const std::string& disk, Volume volume);
   Task<Result<std::shared_ptr<Fd>>> mount(std::string disk);
-  Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft,
-                            std::optional<uint64_t> limit);
+  Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft, std::optional<uint64_t> limit, std::string shared_files = {});
   Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
 
   Loop& loop_;
@@ -67,6 +70,7 @@ class Disks final : public DiskStore {
   // Two threads, so that no caller waits behind the deletion of a large tree.
   Worker quick_;
   Worker janitor_;
+  OverlayStore overlays_{loop_, folder_, [this](std::string tree) { discard(std::move(tree)); }};
 };
 
 }  // namespace carrel::local

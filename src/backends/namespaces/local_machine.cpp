@@ -19,6 +19,9 @@ struct LocalMachine::Life {
   std::optional<Result<std::string>> outcome;
   bool released = false;
   bool disk_kept = false;
+  bool has_overlays = false;
+  // Until this is false again, the host may lack something that was committed in an rw mount.
+  bool owes_carry = false;
 };
 
 Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
@@ -46,6 +49,8 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   life->outcome = std::move(outcome);
   life->changed.notify();
   const SandboxLayout& sandbox_layout = life->sandbox_layout;
+  // A throwaway's changes may yet be listed.
+  while (life->has_overlays && sandbox_layout.keep == Keep::discard && !life->released) co_await life->changed.wait();
   if (sandbox_layout.keep == Keep::discard || sandbox_layout.on_volume ||
       !sandbox_layout.existing_disk.empty()) {
     life->context.disks.discard_scratch(sandbox_layout.sandbox);
@@ -53,6 +58,7 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   // While a caller holds the machine, that caller may still record the disk as a conversation's.
   while (!life->released) co_await life->changed.wait();
   if (!sandbox_layout.existing_disk.empty() || life->disk_kept) co_return;
+  if (life->has_overlays && !life->owes_carry) life->context.disks.overlays().discard_git_folders(sandbox_layout.sandbox);
   if (sandbox_layout.on_volume) {
     life->context.disks.discard_draft(sandbox_layout.sandbox);
   } else if (sandbox_layout.keep == Keep::keep) {
@@ -117,6 +123,9 @@ Task<Result<>> LocalMachine::enforce(Limits limits) {
 Task<Result<>> LocalMachine::mount(MountPlan plan) {
   plan.sandbox = life_->sandbox_layout.sandbox;
   plan.ids = life_->context.facts.ids;
+  plan.folders = overlay_folders();
+  life_->has_overlays = life_->has_overlays || !plan.overlays.empty();
+  life_->owes_carry = life_->owes_carry || std::ranges::any_of(plan.overlays, &OverlayMount::is_carried);
   const wire::LauncherCall call = plan;
   const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
   const Result<std::string> mounted = co_await launcher->ask(call);
@@ -128,6 +137,28 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   if (error.code == Code::not_found || error.code == Code::forbidden)
     error.code = Code::unenforceable;
   co_return std::unexpected(error);
+}
+
+OverlayFolders LocalMachine::overlay_folders() const {
+  return OverlayStore::folders_of(disk(), life_->sandbox_layout.keep == Keep::discard);
+}
+
+Task<Result<std::string>> LocalMachine::refresh(std::vector<OverlayMount> overlays) {
+  const wire::LauncherCall call = RefreshPlan{life_->sandbox_layout.sandbox, life_->context.facts.ids, overlay_folders(), std::move(overlays)};
+  const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
+  co_return co_await launcher->ask(call);
+}
+
+Task<bool> LocalMachine::has_written_to(std::vector<OverlayMount> overlays) {
+  return life_->context.disks.overlays().has_writes(overlay_folders(), std::move(overlays));
+}
+
+Task<Result<wire::ChangeReport>> LocalMachine::on_changes(wire::ChangesCall call) {
+  const std::shared_ptr<Life> life = life_;
+  const OverlayFolders folders = overlay_folders();
+  auto report = co_await life->context.disks.overlays().perform(folders, disk(), call);
+  if (report && call.action == wire::ChangesCall::Action::carry_last) life->owes_carry = false;
+  co_return report;
 }
 
 Task<Result<>> LocalMachine::attach(std::string digest, std::string target) {

@@ -38,11 +38,15 @@ class LocalMachine final : public Machine {
   Task<Result<>> keep_disk() override;
   Task<Result<>> enforce(Limits limits) override;
   Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<std::string>> refresh(std::vector<OverlayMount> overlays) override;
+  Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
+  Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall call) override;
   Task<Result<>> attach(std::string digest, std::string target) override;
   void end() override;
   Task<Result<std::string>> ended() override;
 
  private:
+  OverlayFolders overlay_folders() const;
   static Task<> clean_up_after(std::shared_ptr<Life> life);
 
   std::shared_ptr<Life> life_;

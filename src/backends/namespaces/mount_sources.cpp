@@ -37,12 +37,9 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
     warn(
         "holds the machine's settings or sockets, and a socket works through a read-only mount "
         "too");
-  if (!mount.writable) return;
-  const auto guards_hooks = [](const Guard& guard) { return is_within(".git/hooks", guard.path); };
-  if (exists(source.path + "/.git/hooks") && std::ranges::none_of(mount.guards, guards_hooks))
-    warn(
-        "is a repository whose hooks, which run on the host, are not protected: a `protect` list "
-        "replaces the default one");
+  if (mount.mode != MountMode::rw) return;
+  if (!mount.protects_git && exists(source.path + "/.git"))
+    warn("is a repository whose hooks and settings, which run on the host, are not protected, because of protect_git = false");
   if (source.uid == 0)
     warn(
         "belongs to root, and so will all that the sandbox writes there, set-user-id programs too: "
@@ -78,7 +75,11 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
                   AT_EACCESS) != 0)
     return fail(Code::invalid_environment, fail_errno("mount", mount.source).error().message,
                 "let the user who runs Carrel read it");
-  if (!file.empty() && is_within(file, source.path))
+  const bool is_review = mount.mode == MountMode::review;
+  if (is_review && !source.is_folder)
+    return fail(Code::invalid_environment, concat(quote(mount.source), " is a file, and a review mount takes a folder"),
+                "mount the folder that holds it");
+  if (!is_review && !file.empty() && is_within(file, source.path))
     source.guards.push_back({path_within(file, source.path), false, true});
   // The state folder holds the daemon's socket, which would give the sandbox the owner's control
   // over Carrel.
@@ -87,6 +88,11 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
         Error{Code::unenforceable,
               concat(quote(source.path), " is Carrel's own state, which no sandbox may have"),
               "mount another folder"};
+    source.warnings.push_back(source.refusal->message + ": every command will be refused");
+  } else if (is_review && is_within(state, source.path)) {
+    source.refusal = Error{Code::unenforceable,
+                           concat(quote(source.path), " holds Carrel's own state, so it cannot have a private copy there"),
+                           "mount the project alone, or move the state with CARREL_HOME"};
     source.warnings.push_back(source.refusal->message + ": every command will be refused");
   } else if (is_within(state, source.path)) {
     source.guards.push_back({path_within(state, source.path), true, true});
@@ -149,7 +155,7 @@ Result<std::vector<MountSource>> locate_sources(const Boundary& boundary,
   std::vector<std::string> writable;
   for (const HostMount& mount : boundary.mounts) {
     CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary.file, real_state));
-    if (mount.writable || !mount.openings.empty()) writable.push_back(sources.back().path);
+    if (mount.mode == MountMode::rw || !mount.openings.empty()) writable.push_back(sources.back().path);
   }
   for (const HostMount& mount : boundary.mounts) CARREL_CHECK(check_links(mount, writable));
   return sources;

@@ -35,6 +35,7 @@ Task<> NamespaceBackend::open(std::set<std::string> disks_in_use) {
   if (!opened) {
     unusable_ = opened.error();
   } else {
+    co_await disks_.overlays().recover(&disks_in_use);
     opened = co_await make_ready();
   }
   if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
@@ -92,8 +93,8 @@ Result<> NamespaceBackend::check(const Environment& environment, const Image& im
   return check_machine(environment.limits, image, facts_);
 }
 
-Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary) {
-  return locator_.locate(boundary, parent_of(settings_.folder));
+Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary, bool is_attached) {
+  return locator_.locate(boundary, is_attached);
 }
 
 Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(SandboxLayout sandbox_layout,

@@ -46,7 +46,7 @@ class NamespaceBackend final : public Runtime {
   void forget(const Bundle& bundle) { pools_.forget(bundle); }
 
   Result<> check(const Environment& environment, const Image& image) const override;
-  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override;
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, bool is_attached) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
   Task<Result<std::unique_ptr<Machine>>> start(LocalSpec spec);
   DiskStore& disks() { return disks_; }
@@ -63,7 +63,7 @@ class NamespaceBackend final : public Runtime {
   Loop& loop_;
   Settings settings_;
   Worker worker_;
-  SourceLocator locator_{loop_};
+  SourceLocator locator_{loop_, settings_.folder};
   Disks disks_;
   MachineFacts facts_;
   std::optional<Error> unusable_;

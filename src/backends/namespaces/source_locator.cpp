@@ -1,11 +1,41 @@
 #include "backends/namespaces/source_locator.h"
 
 #include "backends/namespaces/mount_sources.h"
+#include "lib/base/files.h"
+#include "model/plan/machine.h"
 
 namespace carrel::local {
 
-Task<Result<std::vector<MountSource>>> SourceLocator::locate(const Boundary* boundary,
-                                                             std::string state_folder) {
+SourceLocator::SourceLocator(Loop& loop, const std::string& folder)
+    : loop_(loop), state_folder_(parent_of(folder)), surveys_(loop, folder), same_sources_(loop) {}
+
+Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread, const Boundary* boundary, bool is_attached) {
+  const auto job = [&] { return locate_sources(*boundary, state_folder_); };
+  CARREL_CO_TRY(std::vector<MountSource> sources, co_await thread->run(job));
+  std::vector<std::string> taken;
+  for (const HostMount& mount : boundary->mounts) taken.push_back(mount.target);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    MountSource& source = sources[i];
+    if (!source.is_folder || source.refusal) continue;
+    HostMount mount = boundary->mounts[i];
+    mount.source = source.path;
+    CARREL_CO_TRY(source.git, co_await surveys_.find(mount, is_attached, thread));
+    std::ranges::copy(source.git.warnings, std::back_inserter(source.warnings));
+    const HostMount guarded = located(mount, source);
+    std::erase_if(source.git.overlays, [&](const OverlayMount& overlay) {
+      const auto hides_it = [&](const Guard& guard) { return guard.hides && is_within(overlay.source, resolve_against(source.path, guard.path)); };
+      if (is_within(overlay.target, mount.target)) return std::ranges::any_of(guarded.guards, hides_it);
+      // A git folder outside the source may be there already, through another mount.
+      const auto overlaps = [&](const std::string& other) { return is_within(overlay.target, other) || is_within(other, overlay.target); };
+      const bool is_there = std::ranges::any_of(taken, overlaps);
+      taken.push_back(overlay.target);
+      return is_there;
+    });
+  }
+  co_return sources;
+}
+
+Task<Result<std::vector<MountSource>>> SourceLocator::locate(const Boundary* boundary, bool is_attached) {
   constexpr size_t kMostIdleThreads = 4;
   if (boundary->mounts.empty()) co_return std::vector<MountSource>();
   std::string sources;
@@ -15,10 +45,9 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate(const Boundary* bou
   if (idle_threads_.empty()) idle_threads_.push_back(std::make_unique<Worker>(loop_));
   std::unique_ptr<Worker> thread = std::move(idle_threads_.back());
   idle_threads_.pop_back();
-  const auto job = [&] { return locate_sources(*boundary, state_folder); };
-  auto located = co_await thread->run(job);
+  auto found = co_await locate_on(thread.get(), boundary, is_attached);
   if (idle_threads_.size() < kMostIdleThreads) idle_threads_.push_back(std::move(thread));
-  co_return located;
+  co_return found;
 }
 
 }  // namespace carrel::local

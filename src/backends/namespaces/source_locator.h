@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/namespaces/git_surveys.h"
 #include "lib/async/keyed_mutex.h"
 #include "model/policy/boundary.h"
 
@@ -9,12 +10,17 @@ namespace carrel::local {
 // waits only behind callers with the very same sources, and those tie up one thread between them.
 class SourceLocator {
  public:
-  explicit SourceLocator(Loop& loop) : loop_(loop), same_sources_(loop) {}
+  // `folder` is the local provider's.
+  SourceLocator(Loop& loop, const std::string& folder);
 
-  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, std::string state_folder);
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, bool is_attached);
 
  private:
+  Task<Result<std::vector<MountSource>>> locate_on(Worker* thread, const Boundary* boundary, bool is_attached);
+
   Loop& loop_;
+  std::string state_folder_;
+  GitSurveys surveys_;
   KeyedMutex same_sources_;
   std::vector<std::unique_ptr<Worker>> idle_threads_;
 };

@@ -21,11 +21,19 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<std::vector<Finding>> diagnose() override;
 
   // Only the local backend supports mounts and disk copies.
-  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary) override {
-    return local_.locate(boundary);
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
+                                                bool is_attached) override {
+    return local_.locate(boundary, is_attached);
   }
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source) override {
-    return local_.disks().draft_copy(std::move(source));
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source,
+                                       std::string snapshot_of) override {
+    return local_.disks().draft_copy(std::move(source), std::move(snapshot_of));
+  }
+  void forget_shared_files(const std::string& disk) override {
+    local_.disks().forget_shared_files(disk);
+  }
+  Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override {
+    return local_.disks().on_changes(std::move(disk), std::move(call));
   }
   Task<Result<>> sync() override { return local_.disks().sync(); }
   Task<Result<>> keep_draft(std::string disk) override {

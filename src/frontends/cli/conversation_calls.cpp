@@ -54,8 +54,14 @@ Reply serve(Caller* caller, wire::RemoveCall call) {
       co_return std::unexpected(found.error());
     if (std::ranges::count(ids, id) == 0) ids.push_back(id);
   }
+  for (const std::string& id : ids) {
+    if (call.force || ids.size() == 1) break;
+    const Result<> checked = co_await caller->conversations().check_removal(caller->who, id);
+    if (!checked && checked.error().code == Code::unapplied_changes)
+      co_return std::unexpected(checked.error());
+  }
   for (const std::string& id : ids)
-    CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id));
+    CARREL_CO_CHECK(co_await remove_anywhere(caller->services, caller->who, id, call.force));
   json::object removed;
   removed["removed"] = array_of(ids);
   Reply reply = report(caller, removed);

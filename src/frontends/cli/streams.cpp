@@ -1,5 +1,7 @@
 #include "frontends/cli/calls.h"
 #include "frontends/mcp/stdio.h"
+#include "lib/base/text.h"
+#include "sandbox/live_changes.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends {
@@ -75,6 +77,28 @@ Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> 
   co_await acknowledge_when_written(inbox, caller->client, notices, "");
 }
 
+// What became of the command's writes to the user's files.
+Task<std::vector<std::string>> mount_remarks(const SandboxHandle* sandbox) {
+  const bool is_throwaway = sandbox->key().id.empty();
+  // Some writes to git can be carried over only once no process is left.
+  if (is_throwaway && has_mount(sandbox->enforcer().in_force().mounts, MountMode::rw)) {
+    const bool has_writes = co_await sandbox->enforcer().overlay_sync().has_writes();
+    if (has_writes) co_await sandbox->guest()->end("its command ended");
+  }
+  std::vector<std::string> remarks = co_await sandbox->settle();
+  if (!is_throwaway || !has_review_mount(*sandbox)) co_return remarks;
+  const Result<wire::ChangeReport> report =
+      co_await read_changes(sandbox, wire::ChangesCall::Action::list);
+  if (report && report->changes.empty() && !report->has_unapplied_commits) co_return remarks;
+  const ChangeSummary summary = summarize(report ? report->changes : std::vector<Change>(), 20);
+  remarks.push_back(
+      concat("the review mount's changes were dropped, since only a conversation (-c) keeps them: ",
+             report ? count_changes(summary) : report.error().message,
+             report && report->has_unapplied_commits ? ", and new commits" : ""));
+  std::ranges::move(summary_lines(summary), std::back_inserter(remarks));
+  co_return remarks;
+}
+
 Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
   // A relaying node gets this frame too, because its own caller may have attached a descriptor.
@@ -104,6 +128,7 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   CommandOutput* buffer = caller->json ? &output : nullptr;
   const auto guest = sandbox->execute(call.command, caller->is_local && !caller->json);
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, guest, buffer));
+  const std::vector<std::string> of_mounts = co_await mount_remarks(sandbox.get());
   if (caller->json) {
     output.err.append(not_executed_line(exit));
     co_await send_result(caller, inbox, notices, result_json(exit, output, sandbox->generation()));
@@ -111,8 +136,10 @@ Reply serve(Caller* caller, wire::ExecCall call) {
   const int status = call.command.watch_denials && exit.denials.blocks() && !exit.timed_out
                          ? kStatusDenied
                          : exit_code(exit);
-  co_return wire::Finish{static_cast<uint8_t>(status),
-                         exit_remarks(exit, call.command, sandbox->environment().limits)};
+  wire::Finish finish{static_cast<uint8_t>(status),
+                      exit_remarks(exit, call.command, sandbox->environment().limits)};
+  std::ranges::copy(of_mounts, std::back_inserter(finish.remarks));
+  co_return finish;
 }
 
 Reply serve(Caller* caller, wire::CopyInCall call) {

@@ -4,6 +4,8 @@
 #include "lib/base/text.h"
 #include "model/policy/denial.h"
 #include "model/text/last_words.h"
+#include "model/text/typed_word.h"
+#include "services/views/change_views.h"
 
 namespace carrel::frontends {
 namespace {
@@ -44,6 +46,20 @@ std::string check_lines(const json::object& event) {
   return concat(output, output.empty() || output.ends_with('\n') ? "" : "\n",
                 line(concat("the check failed with status ", json_text(event.at("exit_code")),
                             event.at("retried") == true ? "; the agent gets its output" : "")));
+}
+
+std::string change_lines(const json::object* changes) {
+  if (changes == nullptr) return "";
+  const ChangeSummary summary = change_summary_of(*changes, 20);
+  const bool has_commits = flag_at(changes, "commits");
+  const std::string id = typed_word(text_at(changes, "conversation"));
+  std::string lines =
+      line(concat("to review: ", count_changes(summary), has_commits ? ", and new commits" : ""));
+  for (const std::string& each : summary_lines(summary)) lines += concat("carrel: ", each, "\n");
+  if (summary.total() == 0 && !has_commits) return lines;
+  return lines +
+         line(concat("next: `carrel diff ", id, "`, then `carrel apply ",
+                     has_commits ? "--branch NAME " : "", id, "` or `carrel undo ", id, "`"));
 }
 
 }  // namespace
@@ -111,7 +127,12 @@ std::string TurnPrinter::tell(const json::object& event) {
   if (type == "connection_failed")
     return line(
         concat("the connection to ", at("target"), " was allowed, and failed: ", at("error")));
-  return type == "outcome" ? ending(event) : "";
+  if (type == "turn" && event.contains("conversation"))
+    return line(concat("the conversation is ", at("conversation"), "; -c ", at("conversation"),
+                       " goes on with it"));
+  if (type == "git") return line(at("message"));
+  if (type == "changes_unknown") return line("the changes could not be listed: " + at("message"));
+  return type == "outcome" ? ending(event) + change_lines(object_at(&event, "changes")) : "";
 }
 
 }  // namespace carrel::frontends

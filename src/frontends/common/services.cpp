@@ -19,11 +19,11 @@ Task<Result<json::object>> collect_garbage(const Services* services, const Autho
   co_return report;
 }
 
-Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id) {
-  const Result<> removed = co_await services->conversations.remove(who, id);
+Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id, bool force) {
+  const Result<> removed = co_await services->conversations.remove(who, id, force);
   if (!is_elsewhere(removed)) co_return removed;
-  const std::string target =
-      concat("/v1/conversations/", net::percent_encode(id), "?tenant=", who->scope.tenant);
+  const std::string target = concat("/v1/conversations/", net::percent_encode(id),
+                                    "?tenant=", who->scope.tenant, force ? "&force=true" : "");
   CARREL_CO_CHECK(
       co_await services->membership.peers().ask(removed.error().message, *who, "DELETE", target));
   co_return Result<>();

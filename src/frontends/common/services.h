@@ -38,13 +38,14 @@ struct Services {
 
   Conversations& conversations = conversation_services.conversations;
   Snapshots& snapshots = conversation_services.snapshots;
+  Changes& changes = conversation_services.changes;
   Notices& notices = conversation_services.notices;
   const LiveSandboxes& live = conversation_services.live;
   Runtime& runtime = conversation_services.deps.runtime;
 };
 
 // Removes a conversation. If another node owns the conversation, that node is asked to remove it.
-Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id);
+Task<Result<>> remove_anywhere(const Services* services, Who who, std::string id, bool force);
 
 // Deletes unused images, layers and bundles, and dead tokens. Returns a report of what was deleted.
 Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who);

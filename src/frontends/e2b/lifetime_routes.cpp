@@ -97,7 +97,7 @@ Handled create(Request* r) {
   // The client has gone without learning the id, and has no idempotency key to ask again with.
   // Remove the sandbox, because one that pauses at its timeout would stay forever.
   if (r->exchange.cancellation.cancelled() && booked->booking->request_key.empty()) {
-    std::ignore = co_await r->exchange.conversations().remove(r->who(), r->id);
+    std::ignore = co_await r->exchange.conversations().remove(r->who(), r->id, true);
     co_return r->exchange.cancellation.check();
   }
   co_return co_await r->exchange.response.reply(sandbox_json(*r, *booked), 201);
@@ -120,7 +120,7 @@ Handled resume(Request* r) {
 }
 
 Handled kill(Request* r) {
-  CARREL_CO_CHECK(co_await r->exchange.conversations().remove(r->who(), r->id));
+  CARREL_CO_CHECK(co_await r->exchange.conversations().remove(r->who(), r->id, true));
   co_return co_await r->exchange.response.reply_empty();
 }
 
@@ -165,7 +165,7 @@ Handled fork(Request* r) {
   }
   if (r->exchange.cancellation.cancelled()) {
     for (const std::string& id : made)
-      std::ignore = co_await r->exchange.conversations().remove(r->who(), id);
+      std::ignore = co_await r->exchange.conversations().remove(r->who(), id, true);
   }
   CARREL_CO_CHECK(r->exchange.cancellation.check());
   co_return co_await r->exchange.response.reply(copies, 201);

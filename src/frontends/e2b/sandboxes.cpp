@@ -185,7 +185,7 @@ Task<Result<Booked>> Sandboxes::book_copy(Who who, Booked source, Booking bookin
   const Target target{.conversation = made.key.id, .must_exist = true};
   const auto sandbox = co_await core_.conversations.acquire(who, target);
   if (sandbox) co_return made;
-  std::ignore = co_await core_.conversations.remove(who, made.key.id);
+  std::ignore = co_await core_.conversations.remove(who, made.key.id, true);
   co_return std::unexpected(sandbox.error());
 }
 
@@ -202,7 +202,7 @@ Task<Result<Booked>> Sandboxes::snapshot(Who who, std::string id, std::string na
   for (const Booked& each : list(*who, true)) {
     if (name.empty() || each.booking->template_name != name || std::exchange(is_newest, false))
       continue;
-    std::ignore = co_await remove_anywhere(&services_, who, each.key.id);
+    std::ignore = co_await remove_anywhere(&services_, who, each.key.id, true);
   }
   co_return made;
 }

@@ -67,7 +67,8 @@ Handled delete_snapshot(Request* r) {
   if (!found.snapshot)
     co_return fail(Code::forbidden, concat(quote(name), " is no snapshot"),
                    "an admin can use `carrel env rm` or `carrel image rm`");
-  CARREL_CO_CHECK(co_await r->exchange.conversations().remove(r->who(), found.snapshot->key.id));
+  CARREL_CO_CHECK(
+      co_await r->exchange.conversations().remove(r->who(), found.snapshot->key.id, true));
   co_return co_await r->exchange.response.reply_empty();
 }
 

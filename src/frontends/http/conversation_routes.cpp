@@ -56,8 +56,10 @@ Handled make(Exchange* x) {
   co_return co_await x->response.reply(conversation_json(made.view), made.is_new ? 201 : 200);
 }
 
+constexpr auto kRemoveQuery = std::to_array<Parameter>({operations::kGiveUpChanges});
+
 Handled remove(Exchange* x) {
-  CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id()));
+  CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id(), x->query.flag("force")));
   co_return co_await x->response.reply_empty();
 }
 
@@ -156,6 +158,7 @@ std::vector<Route> conversation_routes() {
        .summary = "End its processes, and delete its files, snapshots, notices and events.",
        .needs = Needs::shell,
        .gives_up_files = true,
+       .query = kRemoveQuery,
        .statuses = "204",
        .handle = remove},
       {.method = "POST",

@@ -13,8 +13,14 @@ operations::Call call_of(const Exchange& x, const Operation& operation) {
   for (const auto& [name, value] : x.path) call.texts.push_back({concat("{", name, "}"), value});
   const auto take = [&](Parameters parameters, const Arguments& given) {
     for (const Parameter& each : parameters) {
-      if (given.has(each.name))
-        call.texts.push_back({std::string(each.name), given.text(each.name)});
+      const std::string name(each.name);
+      if (each.type == Parameter::Type::string_list) {
+        for (std::string& item : given.list(name)) call.texts.push_back({name, std::move(item)});
+        // An empty list must not be taken for a missing one, which stands for everything.
+        if (given.has(name) && given.list(name).empty()) call.texts.push_back({name, ""});
+      } else if (each.type == Parameter::Type::boolean ? given.flag(name) : given.has(name)) {
+        call.texts.push_back({name, given.text(name)});
+      }
     }
   };
   take(operation.query, x.query);
@@ -26,6 +32,8 @@ Handled serve_operation(const Operation* operation, Exchange* x) {
   const operations::Call call = call_of(*x, *operation);
   CARREL_CO_TRY(operations::Answer answer, co_await operations::run(operation->id, &call));
   if (operation->status == 204) co_return co_await x->response.reply_empty();
+  if (operation->gives.contains('/'))
+    co_return co_await x->response.reply_text(std::move(answer.text).value(), operation->gives);
   if (operation->list.empty())
     co_return co_await x->response.reply(answer.value, operation->status);
   if (operation->order.empty()) {

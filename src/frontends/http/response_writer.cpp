@@ -36,6 +36,7 @@ int http_status(Code code) {
     case Code::image_unavailable:
     case Code::version_mismatch:
     case Code::conflict:
+    case Code::unapplied_changes:
     case Code::turn_in_progress:
       return 409;
     case Code::too_large:

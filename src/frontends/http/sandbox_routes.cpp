@@ -138,6 +138,7 @@ Handled exec(Exchange* x) {
     return output.take(frame.stream, frame.payload);
   };
   const Result<Exit> exit = co_await follow(call, on_output);
+  std::ignore = co_await sandbox->settle();
   call->close();
   // A 404 on this route means that the conversation is missing, so a bad cwd must not give one.
   if (!exit && (exit.error().code == Code::not_found || exit.error().code == Code::forbidden)) {

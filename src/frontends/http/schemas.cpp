@@ -53,7 +53,7 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"ApprovalList", "approvals:[Approval] next_cursor:string?"},
     {"Secret", "name:string updated:string readable:boolean"},
     {"SecretList", "secrets:[Secret] next_cursor:string?"},
-    {"Mount", "target:string mode:(ro|rw) protect:[string] hide:[string] approved:[string]"},
+    {"Mount", "target:string mode:(ro|rw|review) protect:[string] hide:[string] approved:[string]"},
     {"Network", "allow:[string] inject:[Injection]"},
     {"Injection", "host:string header:string"},
     {"OutputEvent", "type:(stdout|stderr) data:string"},
@@ -70,9 +70,16 @@ constexpr auto kShapes = std::to_array<Shape>({
      "status:(running|completed|blocked|paused|cancelled|retryable_failure|fatal_failure) "
      "reason:string? text:string denials:[Denial] unlisted_denials:integer "
      "denials_observed:boolean "
-     "check:Check? missing_tools:[MissingTool] "
+     "check:Check? changes:ChangeSummary? missing_tools:[MissingTool] "
      "pending:[PendingCall] notices:[Notice] usage:Usage error:ErrorDetail?"},
     {"Check", "exit_code:integer output:string"},
+    {"Change",
+     "path:string change:(added|modified|deleted) ignored:boolean sensitive:boolean mount:string"},
+    {"ChangeList", "changes:[Change]"},
+    {"ChangeSummary",
+     "added:integer modified:integer deleted:integer ignored:integer sensitive:integer "
+     "files:[Change] commits:boolean conversation:string"},
+    {"Applied", "applied:[Change] left:[Change] commit:string? remarks:[string]"},
     {"PendingCall", "call:string tool:string arguments:ToolArguments"},
     {"ToolArguments", "..."},
     {"Usage", "input_tokens:integer output_tokens:integer requests:integer estimated:boolean"},
@@ -83,6 +90,8 @@ constexpr auto kShapes = std::to_array<Shape>({
      "name:string title:string installed:boolean apis:[string] packages:[string] digest:string?"},
     {"HarnessList", "harnesses:[Harness] next_cursor:string?"},
     {"Snapshot", "name:string image:string image_digest:string? generation:integer created:string"},
+    {"NewSnapshot", "+Snapshot left_out:[string]"},
+    {"CopiedConversation", "+Conversation left_out:[string]"},
     {"SnapshotList", "snapshots:[Snapshot] next_cursor:string?"},
     {"Environment",
      "name:string revision:integer updated:string? image:string image_digest:string? "

@@ -21,6 +21,18 @@ Table conversation_table(const ConversationView& view) {
   return table;
 }
 
+// Adds what a snapshot, a fork or a restore does not cover.
+Answered with_left_out(const Call* call, Answer answer) {
+  CARREL_CO_TRY(const auto targets,
+                co_await call->services.snapshots.left_out(call->who, call->conversation()));
+  answer.value.as_object()["left_out"] = array_of(targets);
+  for (const std::string& target : targets)
+    answer.remarks.push_back(concat(quote(target),
+                                    " is left out: an rw mount is the host's own files, which "
+                                    "Carrel neither copies nor puts back; :review is covered"));
+  co_return answer;
+}
+
 Answered show(const Call* call) {
   CARREL_CO_TRY(const ConversationView view,
                 co_await call->services.conversations.find(call->who, call->conversation()));
@@ -35,7 +47,8 @@ Answered put_to_sleep(const Call* call) {
 
 Answered reset(const Call* call) {
   CARREL_CO_TRY(const ConversationView view,
-                co_await call->services.conversations.reset(call->who, call->conversation()));
+                co_await call->services.conversations.reset(call->who, call->conversation(),
+                                                            call->flag("force")));
   co_return shown(conversation_json(view));
 }
 
@@ -43,14 +56,16 @@ Answered fork(const Call* call) {
   CARREL_CO_TRY(const ConversationView view, co_await call->services.snapshots.fork(
                                                  call->who, call->conversation(), call->text("id"),
                                                  text_named(call->texts, "snapshot")));
-  co_return shown(conversation_json(view));
+  Answer answer = shown(conversation_json(view));
+  co_return co_await with_left_out(call, std::move(answer));
 }
 
 Answered create_snapshot(const Call* call) {
   CARREL_CO_TRY(const Snapshot made,
                 co_await call->services.snapshots.create(call->who, call->conversation(),
                                                          text_named(call->texts, "name")));
-  co_return shown(snapshot_json(made), one_word(made.name));
+  Answer answer = shown(snapshot_json(made), one_word(made.name));
+  co_return co_await with_left_out(call, std::move(answer));
 }
 
 Answered list_snapshots(const Call* call) {
@@ -63,7 +78,8 @@ Answered restore_snapshot(const Call* call) {
   CARREL_CO_TRY(const ConversationView view,
                 co_await call->services.snapshots.restore(call->who, call->conversation(),
                                                           call->text("{name}")));
-  co_return shown(conversation_json(view));
+  Answer answer = shown(conversation_json(view));
+  co_return co_await with_left_out(call, std::move(answer));
 }
 
 Answered delete_snapshot(const Call* call) {

@@ -21,8 +21,8 @@ Answer removal(const std::string& name, std::vector<std::string> remarks) {
 const Handlers& all_handlers() {
   static const Handlers handlers = [] {
     Handlers all;
-    for (const auto group :
-         {conversation_handlers, boundary_handlers, content_handlers, server_handlers})
+    for (const auto group : {conversation_handlers, review_handlers, boundary_handlers,
+                             content_handlers, server_handlers})
       all.merge(group());
     return all;
   }();

@@ -15,9 +15,13 @@ struct Call {
   bool is_from_node = false;
   // The caller is the CLI, which shows remarks. Some take work to find.
   bool is_from_cli = false;
+  // What that CLI will print. It matters only where the text takes work to make.
+  enum class Output : uint8_t { json, text, terminal };
+  Output output = Output::json;
 
   // Empty if the text was not given.
   std::string text(std::string_view name) const { return text_named(texts, name).value_or(""); }
+  bool flag(std::string_view name) const { return text_named(texts, name).has_value(); }
   std::string conversation() const { return text("{id}"); }
 };
 
@@ -31,6 +35,8 @@ struct Answer {
   std::vector<std::string> remarks;
   // What HTTP adds beside a list.
   json::object beside;
+  // Exact bytes, which the CLI prints in place of the table.
+  std::optional<std::string> text;
 };
 using Answered = Task<Result<Answer>>;
 
@@ -42,6 +48,7 @@ Answer removal(const std::string& name, std::vector<std::string> remarks = {});
 // Handlers by the ids of their rows. Each group is in the file of its name.
 using Handlers = std::map<std::string_view, Answered (*)(const Call*)>;
 Handlers conversation_handlers();
+Handlers review_handlers();
 Handlers boundary_handlers();
 Handlers content_handlers();
 Handlers server_handlers();

@@ -44,7 +44,8 @@ std::string_view code_name(Code code) {
                                                                   "model_error",
                                                                   "node_unavailable",
                                                                   "node_unavailable",
-                                                                  "check_failed"});
+                                                                  "check_failed",
+                                                                  "unapplied_changes"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }

@@ -51,7 +51,8 @@ enum class Code : uint8_t {
   // Another node owns the conversation, and the frontend sends the request there. See owned_by().
   owned_elsewhere,
   check_failed,
-  last = check_failed,
+  unapplied_changes,
+  last = unapplied_changes,
 };
 
 std::string_view code_name(Code code);

@@ -40,7 +40,12 @@ Result<> read_target(const toml::node& node, Environment& environment) {
 
 Result<> read_mode(const toml::node& node, Environment& environment) {
   CARREL_TRY(const std::string mode, text_of(node, R"(mode = "rw")"));
-  CARREL_TRY(environment.boundary.mounts.back().writable, parse_mount_mode(mode));
+  CARREL_TRY(environment.boundary.mounts.back().mode, parse_mount_mode(mode));
+  return {};
+}
+
+Result<> read_protect_git(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.boundary.mounts.back().protects_git, flag_of(node, "protect_git = false"));
   return {};
 }
 
@@ -148,6 +153,7 @@ constexpr auto kBoundaryKeys = std::to_array<Key>({
     {"mounts", "target", read_target},
     {"mounts", "mode", read_mode},
     {"mounts", "protect", read_guards<false>},
+    {"mounts", "protect_git", read_protect_git},
     {"mounts", "hide", read_guards<true>},
     {"", "network"},
     {"network", "allow", read_allow},

@@ -29,14 +29,19 @@ std::string first_few(std::vector<std::string> items) {
 
 std::string describe_mounts(const std::vector<HostMount>& mounts) {
   if (mounts.empty()) return "Nothing of the host is mounted for writing. ";
-  std::array<std::vector<std::string>, 3> paths;
-  for (const Zone& zone : zones_of(mounts))
-    paths.at(zone.access == Access::writable ? 0
-             : zone.access == Access::hidden ? 2
-                                             : 1)
-        .push_back(quote(zone.path));
-  constexpr std::array kHeadings{"The user's real files, where changes last beyond the sandbox: ",
-                                 "The user's files, read-only: ", "Hidden: "};
+  std::array<std::vector<std::string>, 4> paths;
+  for (const Zone& zone : zones_of(mounts)) {
+    const size_t list = zone.is_overlay                   ? 3
+                        : zone.access == Access::writable ? 0
+                        : zone.access == Access::hidden   ? 2
+                                                          : 1;
+    if (!zone.awaits_overlay) paths.at(list).push_back(quote(zone.path));
+  }
+  constexpr std::array kHeadings{
+      "The user's real files, where changes last beyond the sandbox: ",
+      "The user's files, read-only: ", "Hidden: ",
+      "A private copy of the user's files, whose changes workspace_changes shows, and which reach "
+      "the user only if the user applies them: "};
   std::string text;
   for (size_t i = 0; i < paths.size(); ++i) {
     if (!paths.at(i).empty()) text += concat(kHeadings.at(i), first_few(paths.at(i)), ". ");
@@ -77,8 +82,14 @@ std::string describe_network(const Network& network) {
 }  // namespace
 
 std::string describe_lifetime(const SandboxFacts& facts) {
+  const std::vector<HostMount>& mounts = facts.environment.boundary.mounts;
   const std::string_view of_mounts =
-      facts.environment.boundary.mounts.empty() ? "" : " None of that applies to what is mounted.";
+      mounts.empty()                          ? ""
+      : !has_mount(mounts, MountMode::review) ? " None of that applies to what is mounted."
+      : facts.conversation
+          ? " No timer deletes the files while a private copy has changes that the user has not "
+            "applied."
+          : " The changes in a private copy are discarded too, and cannot be applied.";
   if (!facts.conversation) {
     return concat("The sandbox starts empty, and its files are discarded with the ",
                   facts.for_turn ? "turn" : "connection",

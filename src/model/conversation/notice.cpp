@@ -32,6 +32,8 @@ std::string_view reason_name(Reason reason) {
       return "tool_unavailable";
     case Reason::processes_ended:
       return "processes_ended";
+    case Reason::changes_reverted:
+      return "changes_reverted";
   }
   std::unreachable();
 }
@@ -67,10 +69,17 @@ NoticeText restored_to(std::string_view snapshot) {
           true};
 }
 
-NoticeText beside_mounts(NoticeText notice_text) {
-  notice_text.for_user += kMountsStay;
-  notice_text.for_model += kMountsStay;
+NoticeText beside_mounts(NoticeText notice_text, bool has_review_mount) {
+  notice_text.for_user += has_review_mount ? kOnlyHostStays : kMountsStay;
+  notice_text.for_model += has_review_mount ? kOnlyHostStays : kMountsStay;
   return notice_text;
+}
+
+NoticeText changes_reverted(std::string_view what) {
+  return {Reason::changes_reverted, concat("Someone ", what, "."),
+          concat("The user ", what,
+                 ". Files may no longer be as the transcript says: workspace_changes shows which "
+                 "changes are left. Do not redo the others unless you are asked to.")};
 }
 
 NoticeText forked_from(std::string_view conversation) {

@@ -17,7 +17,8 @@ enum class Reason : uint8_t {
   stale_image,
   stale_tools,
   tool_unavailable,
-  processes_ended
+  processes_ended,
+  changes_reverted
 };
 
 std::string_view audience_name(Audience audience);
@@ -49,6 +50,8 @@ struct NoticeText {
 NoticeText restarted_because(std::string_view cause, bool is_rented = false);
 NoticeText reset_because(std::string_view cause);
 NoticeText restored_to(std::string_view snapshot);
+// `what` must read well after "The user".
+NoticeText changes_reverted(std::string_view what);
 NoticeText forked_from(std::string_view conversation);
 NoticeText image_moved_on(std::string_view environment);
 // `bundles` is the result of bundle_changes().
@@ -62,7 +65,9 @@ NoticeText server_missing(std::string_view tools, std::string_view reason);
 inline constexpr std::string_view kMountsStay =
     " Mounted folders and files are not affected: every change that was made to them is still "
     "there.";
-NoticeText beside_mounts(NoticeText notice_text);
+inline constexpr std::string_view kOnlyHostStays =
+    " The changes in review mounts count as the sandbox's files. The user's own are not affected.";
+NoticeText beside_mounts(NoticeText notice_text, bool has_review_mount = false);
 
 // Returns `pending` with a new notice for each audience. A new notice replaces older ones with the
 // same reason, and a reset replaces all. The new notices get new ids, so a late acknowledgement of

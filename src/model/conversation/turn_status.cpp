@@ -40,7 +40,7 @@ std::string unstarted_outcome_json(const Error& error) {
   return concat(
       R"({"type":"outcome","turn":null,"status":")", turn_status_name(status), R"(","reason":")",
       code_name(error.code),
-      R"(","text":"","denials":[],"unlisted_denials":0,"denials_observed":true,"check":null,)"
+      R"(","text":"","denials":[],"unlisted_denials":0,"denials_observed":true,"check":null,"changes":null,)"
       R"("missing_tools":[],"pending":[],"notices":[],)"
       R"("usage":{"input_tokens":0,"output_tokens":0,"requests":0,"estimated":false},)",
       std::string_view(error_json(error)).substr(1));

@@ -97,9 +97,11 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   merged["HOME"] = home_of(command.user);
   merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
   if (command.terminal) merged["TERM"] = "xterm-256color";
-  // On a read-only mount, `git status` would otherwise try to refresh its index and be denied.
-  if (std::ranges::count(boundary.mounts, false, &HostMount::writable) > 0) {
-    merged["GIT_OPTIONAL_LOCKS"] = "0";
+  // `git status` would otherwise rewrite its index, which a read-only mount denies, and which in an
+  // overlay would cover the host's index from then on.
+  if (!boundary.mounts.empty()) merged["GIT_OPTIONAL_LOCKS"] = "0";
+  if (!boundary.git.config.empty()) merged.emplace("GIT_CONFIG_SYSTEM", kGitConfigFile);
+  if (has_mount(boundary.mounts, MountMode::ro)) {
     for (const auto& [name, path] : cache_variables())
       merged.emplace(name, concat(home_of(command.user), path.substr(1)));
   }

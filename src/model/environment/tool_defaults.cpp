@@ -72,9 +72,9 @@ bool is_update_check(std::string_view program, std::string_view host) {
   // npm and Next.js rename their processes. An npm that runs a script installs nothing itself.
   constexpr auto kScriptRunners =
       std::to_array<std::string_view>({"npm run ", "npm test", "npm start"});
-  if (std::ranges::any_of(kScriptRunners, [&](auto start) { return program.starts_with(start); }))
-    return true;
-  if (program.starts_with("next-server ")) return host == "registry.npmjs.org";
+  if (std::ranges::any_of(kScriptRunners, [&](auto start) { return program.starts_with(start); }) ||
+      program.starts_with("next-server "))
+    return host == "registry.npmjs.org";
   return program.contains("/yarn") && host == "yarnpkg.com";
 }
 

@@ -56,7 +56,7 @@ bool ToolSettings::could_offer(std::string_view glob) const {
 bool is_builtin_tool(std::string_view name) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"bash", "read_file", "write_file", "edit_file",
-                                       "request_access", kStatusTool, kDispatchTool});
+                                       "request_access", kStatusTool, kChangesTool, kDispatchTool});
   return std::ranges::count(kNames, name) > 0;
 }
 

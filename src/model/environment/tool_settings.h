@@ -19,6 +19,7 @@ inline constexpr size_t kLongestToolKey = 32;
 inline constexpr auto kDefaultToolTimeout = std::chrono::seconds(30);
 
 inline constexpr std::string_view kStatusTool = "workspace_status";
+inline constexpr std::string_view kChangesTool = "workspace_changes";
 inline constexpr std::string_view kDispatchTool = "workspace_tool";
 inline constexpr std::string_view kPublicKeyPrefix = "ed25519:";
 

@@ -5,6 +5,33 @@
 
 namespace carrel {
 
+// The folders that hold what one sandbox has written to its overlays. They start at the local
+// provider's folder.
+struct OverlayFolders {
+  // For review mounts. It is a part of the disk, so that snapshots and forks cover it.
+  std::string review;
+  // For the git folders of rw mounts, which belong with the host's files and not with the disk.
+  std::string git;
+  // The writes need not survive a power cut.
+  bool is_volatile = false;
+  CARREL_FIELDS(review, git, is_volatile)
+
+  const std::string& of(const OverlayMount& overlay) const {
+    return overlay.is_reviewed() ? review : git;
+  }
+};
+
+// Has the launcher show the host's latest edits through a running sandbox's overlays, and record
+// the host's version of each file that the sandbox has changed. The reply is empty unless a git
+// folder has writes to carry over, and otherwise changes whenever those do.
+struct RefreshPlan {
+  std::string sandbox;
+  HostIds ids;
+  OverlayFolders folders;
+  std::vector<OverlayMount> overlays;
+  CARREL_FIELDS(sandbox, ids, folders, overlays)
+};
+
 // What the launcher does to bring one mount of a running sandbox from one state to the next.
 struct MountPlan {
   std::string sandbox;
@@ -25,12 +52,23 @@ struct MountPlan {
   std::vector<Guard> guards;
   // The source's files already have the sandbox's ids, so the mount needs no id mapping.
   bool keeps_owners = false;
+  // Those to mount. One whose target is the mount's own takes the place of the source.
+  std::vector<OverlayMount> overlays;
+  // The paths within the mount that have overlays already, which lifting a guard must not unmount.
+  std::vector<std::string> overlaid;
+  OverlayFolders folders;
+  std::vector<SandboxLink> links;
   CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, detach_first,
-                lifted, openings, guards, keeps_owners)
+                lifted, openings, guards, keeps_owners, overlays, overlaid, folders, links)
 };
 
+// Returns the overlays that a running sandbox is to have. It keeps those of `before`, since they
+// hold its writes. Returns nullopt if the host has replaced the source of one.
+std::optional<std::vector<OverlayMount>> overlays_after(std::span<const OverlayMount> before,
+                                                        std::span<const OverlayMount> found);
+
 // Both mounts must have been through located(). `before` is null for a new mount. The caller fills
-// in the plan's `sandbox` and `ids`.
+// in the plan's `sandbox`, `ids` and `folders`.
 MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const MountSource& source);
 
 }  // namespace carrel

@@ -176,12 +176,21 @@ inline constexpr std::string_view kScratch = "scratch";
 inline constexpr std::string_view kImages = "images";
 inline constexpr std::string_view kLayers = "layers";
 inline constexpr std::string_view kBundles = "bundles";
+// For each disk: what its sandbox has written to the git folders of rw mounts.
+inline constexpr std::string_view kGit = "git";
+// For each disk: the journal of a `carrel apply` that has not finished.
+inline constexpr std::string_view kApplying = "applying";
 inline constexpr std::string_view kShiftedUsr = "usr";
 inline constexpr std::string_view kNewRoot = "root";
 // Within a disk: the writable layers.
 inline constexpr std::string_view kRootLayer = "root";
 inline constexpr std::string_view kUsrLayer = "usr";
 inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
+// Within a disk: the changes in review mounts, and their copies from before each turn.
+inline constexpr std::string_view kReview = "review";
+inline constexpr std::string_view kUndo = "undo";
+// Within a disk: links to the files of its last snapshot.
+inline constexpr std::string_view kSharedFiles = "shared";
 inline constexpr std::string_view kWorkSuffix = ".work";
 // Suffixes of the files beside each image layer. The first file holds the layer's size. The second
 // holds the boot id, and exists until the layer is safe from a power cut.

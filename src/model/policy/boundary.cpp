@@ -37,9 +37,10 @@ void open_within(HostMount& mount, const std::string& approved) {
   const std::string path = path_within(plain_path(approved), mount.target);
   if (std::erase(mount.guards, Guard{path, true}) > 0) return;
   std::erase(mount.guards, Guard{path, false});
-  if (path.empty()) mount.writable = true;
+  if (path.empty() && !mount.is_writable()) mount.mode = MountMode::rw;
   const auto is_above = [&](const Guard& guard) { return is_within(path, guard.path); };
-  if (!mount.writable || std::ranges::any_of(mount.guards, is_above))
+  if (mount.mode != MountMode::review &&
+      (!mount.is_writable() || std::ranges::any_of(mount.guards, is_above)))
     mount.openings.push_back(concat(path, approved.ends_with('/') ? "/" : ""));
 }
 
@@ -81,6 +82,10 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                 concat("ask for ", quote(zone->path)));
   const auto mount = std::ranges::find_if(
       mounts, [&](const HostMount& each) { return is_within(path, each.target); });
+  // An approved path is mounted from the host, which a review mount must never write.
+  if (mount->mode == MountMode::review && zone->path != path)
+    return fail(Code::invalid_request, concat(quote(path), " is in a protected folder"),
+                concat("ask for ", quote(zone->path)));
   return Addition{Addition::Kind::approved_path, concat(path, target.ends_with('/') ? "/" : ""),
                   mount->source};
 }
@@ -174,7 +179,7 @@ Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions)
       if (!boundary.network.shut.empty())
         boundary.network.spared_hosts.push_back(boundary.network.allow.back());
     } else if (addition.kind == Addition::Kind::mount) {
-      boundary.mounts.push_back({addition.source, addition.target, addition.writable});
+      boundary.mounts.push_back({addition.source, addition.target, addition.mode});
     } else if (addition.kind == Addition::Kind::quiet) {
       CARREL_CHECK(boundary.quiet.add(addition.target));
     } else {
@@ -227,11 +232,15 @@ Denial path_denial(const Boundary& boundary, const std::string& path) {
   const std::string of_mount = concat("the mount at ", printable(mount->target));
   const std::string guarded = json_string(path_within(zone.path, mount->target));
   if (zone.fixed) {
-    denial.remedy = "it is the environment's file, or Carrel's state, which no setting opens";
+    denial.remedy = zone.guards_git
+                        ? concat("the host's git would follow it; use :review, or give ", of_mount,
+                                 " protect_git = false")
+                        : "it is the environment's file, or Carrel's state, which no setting opens";
   } else if (zone.access == Access::hidden) {
     denial.remedy = concat("to allow it, take ", guarded, " out of `hide` for ", of_mount);
-  } else if (!mount->writable) {
-    denial.remedy = concat("to allow it, give ", of_mount, R"( mode = "rw" (with --mount, :rw))");
+  } else if (!mount->is_writable()) {
+    denial.remedy = concat("to allow it, give ", of_mount,
+                           R"( mode = "review" or "rw" (with --mount, :review or :rw))");
   } else if (zone.access == Access::guarded) {
     std::vector<std::string> others;
     for (const Guard& guard : mount->guards) {

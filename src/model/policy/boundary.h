@@ -32,6 +32,8 @@ struct Boundary {
   std::chrono::milliseconds approval_timeout = std::chrono::minutes(5);
   // The path of the environment's file. Empty unless that file is on the daemon's machine.
   std::string file;
+  // Set only in a boundary that is in force.
+  GitSettings git;
   bool operator==(const Boundary&) const = default;
 };
 
@@ -46,9 +48,9 @@ struct Addition {
   // The mount's path on the host. An approved path records it too, so that the approval does not
   // apply to another folder that is later mounted at the same target.
   std::string source;
-  bool writable = false;
+  MountMode mode = MountMode::ro;
   bool operator==(const Addition&) const = default;
-  CARREL_FIELDS(kind, target, source, writable)
+  CARREL_FIELDS(kind, target, source, mode)
 
   bool is_approval() const { return kind == Kind::approved_host || kind == Kind::approved_path; }
   DenialKind denial_kind() const {

@@ -14,12 +14,37 @@ constexpr size_t kMostGuards = 256;
 
 }  // namespace
 
-std::vector<Guard> default_guards() { return {{".git/hooks"}, {".git/config"}}; }
+std::string OverlayMount::key() const {
+  // A review mount keeps its changes if the host replaces its source. What was private to one git
+  // folder must not turn up in another.
+  return stable_hash(concat(std::to_underlying(kind), " ", is_reviewed() ? 0 : inode, " ",
+                            source.size(), " ", source, target));
+}
+
+std::string_view mode_name(MountMode mode) {
+  return std::array{"ro", "rw", "review"}.at(std::to_underlying(mode));
+}
+
+bool has_mount(std::span<const HostMount> mounts, MountMode mode) {
+  return std::ranges::count(mounts, mode, &HostMount::mode) > 0;
+}
 
 HostMount located(HostMount mount, const MountSource& source) {
   for (const std::string& gone : source.missing) std::erase(mount.openings, gone);
+  // An approval of a part of a read-only repository must not open what the host's git runs.
+  for (const std::string path : {".git/hooks", ".git/config"}) {
+    const auto opens_it = [&](const std::string& each) { return plain_path(each) == "/" + path; };
+    if (mount.mode == MountMode::ro && mount.protects_git && !mount.openings.empty() &&
+        std::ranges::none_of(mount.openings, opens_it))
+      mount.guards.push_back({path});
+  }
   if (!source.is_folder) mount.guards.clear();
   mount.guards.insert(mount.guards.end(), source.guards.begin(), source.guards.end());
+  mount.guards.insert(mount.guards.end(), source.git.guards.begin(), source.git.guards.end());
+  mount.overlays = source.git.overlays;
+  if (mount.mode == MountMode::review)
+    mount.overlays.insert(mount.overlays.begin(),
+                          {.source = source.path, .target = mount.target, .inode = 1});
   return mount;
 }
 
@@ -72,10 +97,12 @@ Result<std::string> parse_guarded_path(std::string_view text) {
   return path;
 }
 
-Result<bool> parse_mount_mode(std::string_view text) {
-  const std::string mode = lower_case(trim(text));
-  if (mode == "ro" || mode == "rw") return mode == "rw";
-  return fail(Code::invalid_request, concat("there is no mode ", quote(text)), "use ro or rw");
+Result<MountMode> parse_mount_mode(std::string_view text) {
+  for (const MountMode mode : {MountMode::ro, MountMode::rw, MountMode::review}) {
+    if (lower_case(trim(text)) == mode_name(mode)) return mode;
+  }
+  return fail(Code::invalid_request, concat("there is no mode ", quote(text)),
+              "use ro, rw or review");
 }
 
 Result<HostMount> parse_mount_flag(std::string_view text) {
@@ -83,13 +110,13 @@ Result<HostMount> parse_mount_flag(std::string_view text) {
   std::string_view rest = text;
   if (const size_t last = rest.rfind(':');
       rest.find(':') != last && !rest.substr(last).contains('/')) {
-    CARREL_TRY(mount.writable, parse_mount_mode(rest.substr(last + 1)));
+    CARREL_TRY(mount.mode, parse_mount_mode(rest.substr(last + 1)));
     rest = rest.substr(0, last);
   }
   const size_t colon = rest.rfind(':');
   if (colon == std::string_view::npos || colon == 0) {
-    return fail(Code::invalid_request, concat(quote(text), " is not SOURCE:TARGET[:rw]"),
-                "for example: --mount .:/workspace:rw");
+    return fail(Code::invalid_request, concat(quote(text), " is not SOURCE:TARGET[:MODE]"),
+                "for example: --mount .:/workspace:review");
   }
   mount.source = rest.substr(0, colon);
   CARREL_TRY(mount.target, parse_mount_target(rest.substr(colon + 1)));

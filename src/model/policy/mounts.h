@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/result.h"
+#include "model/policy/overlay_mount.h"
 
 namespace carrel {
 
@@ -15,22 +15,47 @@ struct Guard {
   bool hides = false;
   // True for a guard that Carrel adds itself. No approval lifts such a guard.
   bool fixed = false;
+  // True for a fixed guard that keeps the host's git from running the sandbox's code.
+  bool guards_git = false;
   bool operator==(const Guard&) const = default;
-  CARREL_FIELDS(path, hides, fixed)
+  CARREL_FIELDS(path, hides, fixed, guards_git)
 };
 
-std::vector<Guard> default_guards();
+// The numeric values are stored: add new members at the end.
+enum class MountMode : uint8_t { ro, rw, review, last = review };
+std::string_view mode_name(MountMode mode);
 
 // A file or folder of the host that is mounted into a sandbox.
 struct HostMount {
   std::string source;
   std::string target;
-  bool writable = false;
-  std::vector<Guard> guards = default_guards();
+  MountMode mode = MountMode::ro;
+  std::vector<Guard> guards;
   // Paths within the mount that an approval has made writable. A folder's path ends in a slash.
   std::vector<std::string> openings;
+  bool protects_git = true;
+  // Filled in by located().
+  std::vector<OverlayMount> overlays;
   bool operator==(const HostMount&) const = default;
-  CARREL_FIELDS(source, target, writable, guards, openings)
+  CARREL_FIELDS(source, target, mode, guards, openings, protects_git, overlays)
+
+  bool is_writable() const { return mode != MountMode::ro; }
+};
+
+bool has_mount(std::span<const HostMount> mounts, MountMode mode);
+
+// What a mount needs so that git works in it, and so that the host's git stays safe.
+struct GitSurvey {
+  std::vector<OverlayMount> overlays;
+  std::vector<Guard> guards;
+  std::vector<SandboxLink> links;
+  GitSettings settings;
+  std::vector<std::string> warnings;
+  // The host's paths on which all this depends.
+  std::vector<std::string> watched;
+  // The folders that were searched for stray repositories.
+  std::vector<std::string> searched;
+  CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched)
 };
 
 // What a provider found at a mount's source.
@@ -41,6 +66,7 @@ struct MountSource {
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<Guard> guards;
+  GitSurvey git;
   // The mount's openings that do not exist in the source.
   std::vector<std::string> missing;
   // `identity` changes when the host replaces the source. `guarded_identity` changes when the host
@@ -52,7 +78,8 @@ struct MountSource {
   std::optional<Error> refusal;
 };
 
-// Returns the mount as it is attached: with Carrel's own guards, and without the missing openings.
+// Returns the mount as it is attached: with Carrel's own guards and overlays, and without the
+// missing openings.
 HostMount located(HostMount mount, const MountSource& source);
 
 // Removes ".", ".." and repeated or final slashes. `path` must be absolute.
@@ -62,8 +89,8 @@ std::string path_within(std::string_view path, std::string_view folder);
 
 Result<std::string> parse_mount_target(std::string_view text);
 Result<std::string> parse_guarded_path(std::string_view text);
-Result<bool> parse_mount_mode(std::string_view text);
-// Parses SOURCE:TARGET[:ro|rw]. The source is returned as given, unresolved.
+Result<MountMode> parse_mount_mode(std::string_view text);
+// Parses SOURCE:TARGET[:ro|rw|review]. The source is returned as given, unresolved.
 Result<HostMount> parse_mount_flag(std::string_view text);
 Result<> check_mounts(std::span<const HostMount> mounts);
 

@@ -47,14 +47,26 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
     const auto within = [&](const std::string& path) {
       return plain_path(concat(mount.target, "/", path));
     };
-    zones.push_back(
-        {mount.target, mount.writable ? Access::writable : Access::read_only, false, true});
+    zones.push_back({.path = mount.target,
+                     .access = mount.is_writable() ? Access::writable : Access::read_only,
+                     .is_mount = true,
+                     .is_overlay = mount.mode == MountMode::review});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});
+    for (const OverlayMount& overlay : mount.overlays) {
+      if (overlay.inode == 0)
+        zones.push_back({.path = overlay.target,
+                         .access = Access::guarded,
+                         .fixed = true,
+                         .guards_git = true,
+                         .awaits_overlay = true});
+    }
     for (const Guard& guard : mount.guards) {
-      if (guard.hides || guard.fixed || mount.writable || !mount.openings.empty())
-        zones.push_back(
-            {within(guard.path), guard.hides ? Access::hidden : Access::guarded, guard.fixed});
+      if (guard.hides || guard.fixed || mount.is_writable() || !mount.openings.empty())
+        zones.push_back({.path = within(guard.path),
+                         .access = guard.hides ? Access::hidden : Access::guarded,
+                         .fixed = guard.fixed,
+                         .guards_git = guard.guards_git});
     }
   }
   return zones;

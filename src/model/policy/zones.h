@@ -17,7 +17,12 @@ struct Zone {
   // True for a mount's top folder. In a list of zones, each other zone comes after the mount that
   // contains it.
   bool is_mount = false;
-  CARREL_FIELDS(path, access, fixed, is_mount)
+  bool guards_git = false;
+  // The kernel cannot rename a folder of the host's in an overlay, so the guest has to help.
+  bool is_overlay = false;
+  // A folder that does not exist, and that is to get an overlay as soon as a program makes it.
+  bool awaits_overlay = false;
+  CARREL_FIELDS(path, access, fixed, is_mount, guards_git, is_overlay, awaits_overlay)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);

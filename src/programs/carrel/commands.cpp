@@ -14,12 +14,15 @@ Subcommand command_for(const operations::Operation& operation) {
   const operations::Command& command = operation.command;
   const size_t most = command.usage.empty() ? 0 : std::ranges::count(command.usage, ' ') + 1;
   const bool last_is_optional = command.usage.substr(command.usage.rfind(' ') + 1).starts_with('[');
+  unsigned takes = kTakesJson;
+  for (const std::string_view option : split(command.options, ' '))
+    takes |= flag_named(option).group;
   return {.name = command.name,
           .summary = command.summary,
           .operands = command.usage,
           .least_operands = most - (last_is_optional ? 1 : 0),
-          .most_operands = most,
-          .takes = kTakesJson | (command.option.empty() ? 0 : flag_named(command.option).group),
+          .most_operands = command.usage.ends_with("...]") ? SIZE_MAX : most,
+          .takes = takes,
           .details = command.details,
           .operation = &operation};
 }
@@ -45,6 +48,7 @@ std::vector<Subcommand> subcommands() {
   using operations::Section;
   std::vector<Subcommand> all(sandbox_commands().begin(), sandbox_commands().end());
   add_section(all, turn_commands(), Section::turn);
+  add_section(all, {}, Section::review);
   add_section(all, conversation_commands(), Section::conversation);
   add_section(all, boundary_commands(), Section::boundary);
   add_section(all, content_commands(), Section::content);
@@ -58,14 +62,20 @@ Result<Job> prepare_operation(const Subcommand& command, const Options& options)
   wire::OperationCall call{std::string(command.operation->id)};
   const std::vector<std::string_view> names = split(row.operands, ' ');
   for (size_t i = 0; i < options.operands.size(); ++i) {
-    if (names.at(i) == "{id}") CARREL_CHECK(ConversationId::parse(options.operands[i]));
-    call.texts.push_back({std::string(names[i]), options.operands[i]});
+    const std::string_view name = names.at(std::min(i, names.size() - 1));
+    if (name == "{id}") CARREL_CHECK(ConversationId::parse(options.operands[i]));
+    call.texts.push_back({std::string(name), options.operands[i]});
   }
-  if (!row.option.empty()) {
-    const auto member =
-        std::get<std::optional<std::string> Options::*>(flag_named(row.option).member);
-    if (options.*member) call.texts.push_back({std::string(row.option), *(options.*member)});
+  for (const std::string_view name : split(row.options, ' ')) {
+    const auto& member = flag_named(name).member;
+    if (const auto* flag = std::get_if<bool Options::*>(&member)) {
+      if (options.**flag) call.texts.push_back({std::string(name), ""});
+    } else if (const auto& value =
+                   options.*std::get<std::optional<std::string> Options::*>(member)) {
+      call.texts.push_back({std::string(name), *value});
+    }
   }
+  call.prints_to_terminal = ::isatty(STDOUT_FILENO) != 0;
   if (row.check != nullptr) CARREL_CHECK(row.check(call.texts));
   return call_daemon({std::move(call), options.json});
 }

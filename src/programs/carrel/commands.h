@@ -61,6 +61,9 @@ struct Options {
   bool quiet = false;
   bool no_open = false;
   std::optional<std::string> audience;
+  std::optional<std::string> branch;
+  bool force = false;
+  bool stat = false;
   bool recursive = false;
   bool json = false;
   std::vector<std::string> operands;
@@ -93,6 +96,9 @@ enum Takes : uint32_t {
   kTakesDatabase = 1U << 19U,
   kTakesIds = 1U << 20U,
   kTakesUser = 1U << 21U,
+  kTakesForce = 1U << 22U,
+  kTakesStat = 1U << 23U,
+  kTakesBranch = 1U << 24U,
 };
 
 // One command of the CLI: its help text, what it accepts, and the function that prepares it.

@@ -21,7 +21,7 @@ Result<Job> prepare_events(const Options& options) {
 
 Result<Job> prepare_remove(const Options& options) {
   for (const std::string& id : options.operands) CARREL_CHECK(ConversationId::parse(id));
-  return call_daemon({wire::RemoveCall{options.operands}, options.json});
+  return call_daemon({wire::RemoveCall{options.operands, options.force}, options.json});
 }
 
 constexpr auto kConversationCommands = std::to_array<Subcommand>({
@@ -29,8 +29,8 @@ constexpr auto kConversationCommands = std::to_array<Subcommand>({
 Example:
   carrel ls --json
 )"},
-    {"rm", "Delete conversations, with their files and snapshots", "ID...", 1, SIZE_MAX, kTakesJson,
-     false, prepare_remove, R"(
+    {"rm", "Delete conversations, with their files and snapshots", "ID...", 1, SIZE_MAX,
+     kTakesForce | kTakesJson, false, prepare_remove, R"(
 Example:
   carrel rm build demo
 )"},

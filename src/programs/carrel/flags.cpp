@@ -12,8 +12,9 @@ constexpr auto kFlags = std::to_array<Flag>({
      "An environment file, or a stored one's name (default: $CARREL_ENV)"},
     {kTakesSandbox, "--interactive", "", &Options::interactive,
      "Let requests for access, and calls of `ask` tools, wait in `carrel approvals`"},
-    {kTakesSandbox, "--mount", "SRC:DST[:rw]", &Options::mounts,
-     "Mount a folder or file, read-only unless :rw; it stays with the conversation"},
+    {kTakesSandbox, "--mount", "SRC:DST[:MODE]", &Options::mounts,
+     "Mount a folder or file: ro (default), review for a private copy, or rw; it stays with the "
+     "conversation"},
     {kTakesSandbox, "--allow", "HOST[:PORT]", &Options::allowed_hosts,
      "Allow connections to a host; it stays with the conversation"},
     {kTakesSandbox, "--quiet-denial", "GLOB", &Options::quiet_denials,
@@ -101,6 +102,10 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesIds, "-q,--quiet", "", &Options::quiet, "Print only the ids, one to a line"},
     {kTakesAudience, "--audience", "user|model", &Options::audience,
      "Only this one's (default: both)"},
+    {kTakesStat, "--stat", "", &Options::stat, "List the changed files, and print no patch"},
+    {kTakesBranch, "--branch", "NAME", &Options::branch,
+     "Make a branch of the commits and the changes, and leave the working tree alone"},
+    {kTakesForce, "--force", "", &Options::force, "Go ahead even if changes would be lost"},
     {kTakesJson, "--json", "", &Options::json, "Print JSON, for errors too"},
 });
 

@@ -76,6 +76,19 @@ bool asks_for_help(std::string_view word) {
   return word == "help" || word == "--help" || word == "-h";
 }
 
+// Asks a person on a terminal whether to give up changes that are not applied.
+bool user_insists(const Error& error) {
+  if (error.code != Code::unapplied_changes || ::isatty(STDIN_FILENO) == 0 ||
+      ::isatty(STDERR_FILENO) == 0)
+    return false;
+  write_fully(STDERR_FILENO, concat("carrel: ", error.message,
+                                    "\ncarrel: delete them? Type yes or no, and press Enter:\n"));
+  std::array<char, 64> typed{};
+  const size_t count = read_some(STDIN_FILENO, typed.data(), typed.size()).value_or(0);
+  const std::string answer = lower_case(trim({typed.data(), count}));
+  return answer == "y" || answer == "yes";
+}
+
 int run(std::vector<std::string> words) {
   if (words.empty()) {
     write_fully(STDERR_FILENO, overview());
@@ -113,8 +126,13 @@ int run(std::vector<std::string> words) {
   if (command == commands.end()) return report(unknown_command(words[0]), false, kBadUsage);
 
   words.erase(words.begin());
-  const Parsed parsed = parse(*command, std::move(words));
-  const Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
+  const Parsed parsed = parse(*command, words);
+  Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
+  if (!status && (command->takes & kTakesForce) != 0 && !parsed.json &&
+      user_insists(status.error())) {
+    words.insert(words.begin(), "--force");
+    status = parse(*command, words).job.value()();
+  }
   if (status) return *status;
   if (command->report != nullptr) return command->report(status.error(), parsed.json);
   return report(status.error(), parsed.json,

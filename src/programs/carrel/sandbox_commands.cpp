@@ -122,12 +122,13 @@ Examples:
     {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0,
      kSandbox | kTakesProcess, false, prepare_mcp, R"(
 The tools are bash, read_file, write_file, edit_file, workspace_status, workspace_tool and
-request_access, and those that the environment declares. With -c, files persist. Without it,
+request_access, workspace_changes for a review mount, and those that the environment
+declares. With -c, files persist. Without it,
 they are discarded with the connection. A client's own tools still run on the host, unless you
 turn them off: for Claude Code, with --restricted --tools '' --strict-mcp-config.
 
 Examples:
-  carrel mcp -c my-project --mount .:/workspace:rw --allow registry.npmjs.org
+  carrel mcp -c my-project --mount .:/workspace:review --allow registry.npmjs.org
   {"mcpServers": {"carrel": {"command": "carrel", "args": ["mcp", "-c", "my-project"]}}}
 )"},
     {"cp", "Copy a file or folder into or out of a conversation", "SOURCE DESTINATION", 2, 2,

@@ -29,7 +29,7 @@ Result<Addition> mount_from(const std::string& flag) {
   // the ".." may follow a link.
   if (std::ranges::count(split(mount.source, '/'), "..") == 0)
     mount.source = plain_path(mount.source);
-  return Addition{Addition::Kind::mount, mount.target, mount.source, mount.writable};
+  return Addition{Addition::Kind::mount, mount.target, mount.source, mount.mode};
 }
 
 Result<EnvironmentChoice> choose_environment(const std::string& given) {

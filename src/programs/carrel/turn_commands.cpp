@@ -132,12 +132,13 @@ constexpr auto kTurnCommands = std::to_array<Subcommand>({
 The agent's last words go to standard output, and progress to standard error. A PROMPT of - is read from
 standard input. Without a [model], the key is that of ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN,
 OPENAI_API_KEY or GEMINI_API_KEY; it never enters the sandbox. On a terminal, you are asked for approvals.
+With a review mount and no -c, a conversation is made up, so that the changes are kept.
 
 Exit status: 0 completed, 1 blocked or failed, 2 refused, 130 interrupted.
 
 Examples:
   carrel harness install claude
-  carrel run -c fix --harness claude --mount .:/workspace:rw 'Make the tests pass.'
+  carrel run -c fix --harness claude --mount .:/workspace:review 'Make the tests pass.'
   carrel run -c fix --check 'npm test' --check-retries 2 'Make the tests pass.'
 )",
      report_run},

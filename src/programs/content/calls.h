@@ -2,7 +2,7 @@
 
 #include "programs/content/work.h"
 
-// One function for each call in protocol/content_calls.h and protocol/tree_calls.h.
+// One function for each call in protocol/content_calls.h, tree_calls.h and change_calls.h.
 namespace carrel::archives {
 
 Result<Image> perform(Work& work, const wire::PullImage& call);
@@ -17,6 +17,9 @@ Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::RestoreTree& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::PutObject& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::DeleteObject& call);
+
+Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call);
+Result<wire::Answered> perform(Work& work, const wire::SurveyGit& call);
 
 Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
                                       std::string_view message);

@@ -13,7 +13,8 @@ namespace {
 
 // Copies one of the input disk's layers into the draft folder, under the same name. /tmp is left
 // out, because it does not survive a sandbox's sleep either.
-Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha256* hash) {
+Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha256* hash,
+                                 SharedFiles* shared = nullptr) {
   CARREL_TRY(const Fd from,
              open_at(wire::kContentInput, std::string(layer), O_RDONLY | O_DIRECTORY));
   CARREL_TRY(const Fd to, work.make_draft(layer));
@@ -23,7 +24,8 @@ Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha25
                      .to = to.get(),
                      .skip = layer == layout::kRootLayer ? "tmp" : "",
                      .spare = spare.get(),
-                     .hash = hash});
+                     .hash = hash,
+                     .shared = shared});
 }
 
 Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
@@ -42,9 +44,13 @@ Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
 
 }  // namespace
 
-Result<Image> perform(Work& work, const wire::CopyDisk& /*call*/) {
+Result<Image> perform(Work& work, const wire::CopyDisk& call) {
+  CARREL_TRY(const auto shared, SharedFiles::open(call.shared_files));
   for (const std::string_view layer : layout::kWritableLayers)
-    CARREL_CHECK(copy_into_draft(work, layer, nullptr));
+    CARREL_CHECK(copy_into_draft(work, layer, nullptr, shared.get()));
+  if (exists(path_of(wire::kContentInput, layout::kReview)))
+    CARREL_CHECK(copy_into_draft(work, layout::kReview, nullptr, shared.get()));
+  if (shared) shared->forget_unused();
   // The sandbox's root user must be able to traverse the disk's folder.
   if (::chmod(work.draft("").c_str(), 0755) != 0) return fail_errno("set the mode of a disk");
   return Image();

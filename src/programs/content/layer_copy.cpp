@@ -70,6 +70,12 @@ class Copier {
       if (::linkat(copy_.spare, concat(first->second).c_str(), to, name.c_str(), 0) == 0) return {};
       return fail_errno("link", name);
     }
+    if (S_ISREG(status.st_mode) && copy_.shared != nullptr) {
+      if (copy_.shared->link(status, to, name)) return {};
+      CARREL_CHECK(copy_opened(from, to, name, status, depth));
+      copy_.shared->add(status, to, name);
+      return {};
+    }
     if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
       return copy_opened(from, to, name, status, depth);
     if (S_ISLNK(status.st_mode)) {

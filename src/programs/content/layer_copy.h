@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/crypto/crypto.h"
+#include "programs/content/shared_files.h"
 #include "programs/content/work.h"
 
 namespace carrel::archives {
@@ -17,6 +18,7 @@ struct LayerCopy {
   int spare = -1;
   // If set, everything that is copied, except times, is added to this hash.
   Sha256* hash = nullptr;
+  SharedFiles* shared = nullptr;
 };
 Result<uint64_t> copy_layer(const LayerCopy& copy);
 

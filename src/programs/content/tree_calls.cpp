@@ -165,6 +165,8 @@ Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call) {
     if (call.is_disk)
       CARREL_CHECK(add_folder(out.get(), std::string(layer), concat(layout::kRootLayer, "/tmp")));
   }
+  if (call.is_disk && exists(std::string(layout::kReview)))
+    CARREL_CHECK(add_folder(out.get(), std::string(layout::kReview), ""));
   CARREL_CHECK(all_well(out.get(), ::archive_write_close(out.get())));
   return digest_of_file(file.get());
 }

@@ -73,6 +73,12 @@ void report(const wire::ContentReport& message) {
   if (write_fully(wire::kContentReports, wire::encode(message)) != 0) ::_exit(1);
 }
 
+Result<wire::Answered> answer_with(std::string_view encoded) {
+  if (const int error = write_fully(wire::kContentInput, encoded))
+    return fail_errno("answer", {}, error);
+  return wire::Answered();
+}
+
 Result<wire::StoredBundle> digest_of_file(int file) {
   Sha256 hash;
   std::string buffer(size_t{1} << 20U, '\0');

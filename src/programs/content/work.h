@@ -45,6 +45,9 @@ class Work {
 // Sends a report to the daemon. Exits if the daemon has gone.
 void report(const wire::ContentReport& message);
 
+// Writes the answer to a call of protocol/change_calls.h.
+Result<wire::Answered> answer_with(std::string_view encoded);
+
 // Reads the file from its start to its end, and returns its SHA-256 digest and its size.
 Result<wire::StoredBundle> digest_of_file(int file);
 

@@ -1,6 +1,7 @@
 #include "programs/guest/path_watch.h"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -8,8 +9,11 @@
 #include <algorithm>
 
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/environment/command.h"
 #include "model/plan/machine.h"
+#include "programs/guest/movable_folder.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
 
@@ -171,6 +175,37 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
     if (itself.path != followed.path && is_within(itself.path, mount)) zones_.push_back(itself);
     if (is_within(followed.path, mount)) zones_.push_back(followed);
   }
+  std::erase_if(held_, [this](const auto& held) {
+    const Zone* zone = zone_at(zones_, held.first);
+    if (zone != nullptr && zone->awaits_overlay) return false;
+    held.second.finish(0);
+    return true;
+  });
+}
+
+void PathWatch::allow(const WaitingCall& waiting, Act act, const Place& place) const {
+  const Zone* zone = zone_at(zones_, place.path);
+  if (act != Act::move_away || place.holds != Holds::folder || zone == nullptr ||
+      !zone->is_overlay || zone->path == place.path)
+    return waiting.let_through();
+  // The copy may take long, and the guest must go on serving.
+  const pid_t helper = fork_with(0);
+  if (helper < 0) waiting.finish(ENOMEM);
+  if (helper != 0) return;
+  const int error = make_movable(place.path);
+  error != 0 ? void(waiting.finish(error)) : waiting.let_through();
+  ::_exit(0);
+}
+
+void PathWatch::make_for_overlay(const WaitingCall& waiting, const std::string& path) {
+  // The guest's own id may have no counterpart in the mount.
+  const auto [uid, gid] = std::pair(::setfsuid(kUserId), ::setfsgid(kUserId));
+  const int error = ::mkdir(path.c_str(), 0755) == 0 ? 0 : errno;
+  ::setfsuid(static_cast<uid_t>(uid));
+  ::setfsgid(static_cast<gid_t>(gid));
+  if (error != 0) return void(waiting.finish(error));
+  held_.emplace_back(path, waiting);
+  session_.note(wire::encode(wire::GuestNote(wire::FolderMade{})));
 }
 
 std::string PathWatch::as_target(std::string path) const {
@@ -199,7 +234,10 @@ void PathWatch::consider(const WaitingCall& waiting) {
     if (auto there = named ? judge(zones_, call->second.act, *named) : std::nullopt)
       refusal = std::move(there);
   }
-  if (!refusal) return waiting.let_through();
+  if (!refusal) return allow(waiting, argument->act, *place);
+  if (refusal->zone != nullptr && refusal->zone->awaits_overlay &&
+      refusal->zone->path == place->path && argument->act == Act::make_folder)
+    return make_for_overlay(waiting, place->path);
   if (refusal->zone != nullptr) {
     const wire::PathDenied denied{waiting.call(), as_target(refusal->target),
                                   refusal->zone->access == Access::hidden,
@@ -214,7 +252,7 @@ void PathWatch::check_guards() {
   const auto is_bare = [this](const Zone& zone) {
     struct statx status{};
     return (zone.access == Access::guarded || zone.access == Access::hidden) &&
-           zone_at(zones_, zone.path)->path == zone.path &&
+           !zone.awaits_overlay && zone_at(zones_, zone.path)->path == zone.path &&
            ::statx(AT_FDCWD, zone.path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
            (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 &&
            zone_at(zones_, parent_of(zone.path)) != nullptr;

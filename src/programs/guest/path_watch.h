@@ -24,6 +24,8 @@ class PathWatch {
   std::string as_target(std::string path) const;
   // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
+  void allow(const WaitingCall& waiting, Act act, const Place& place) const;
+  void make_for_overlay(const WaitingCall& waiting, const std::string& path);
 
   wire::Session& session_;
   // The zones, with symlinks in their paths resolved.
@@ -31,6 +33,8 @@ class PathWatch {
   // For each mount whose target passes through a symlink: the declared target, keyed by the
   // resolved path.
   std::map<std::string, std::string> spellings_;
+  // Calls of mkdir that have been done, and that return once their folder has its overlay.
+  std::vector<std::pair<std::string, WaitingCall>> held_;
 };
 
 }  // namespace carrel::guest

@@ -58,6 +58,9 @@ void SyscallMonitor::adopt(wire::Rules rules) {
   if (rules.is_framed) dialler_.carry_through(conduits_);
   paths_.adopt(rules.zones);
   is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
+  if (rules.git != git_ && replace_file(std::string(kGitIgnoreFile), rules.git.ignore, 0644) &&
+      replace_file(std::string(kGitConfigFile), rules.git.config, 0644))
+    git_ = std::move(rules.git);
   if (rules.authority.empty() || rules.authority == authority_) return;
   // These writes fail only if a workload has filled /run. Its TLS handshakes then fail, which shows
   // the problem.
@@ -71,8 +74,10 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const std::vector<Zone>& zones = paths_.zones();
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
-  if (is_bare() || (!is_command && !denies_paths)) return {};
-  if (is_blind_ && (denies_paths || !allow_.empty())) {
+  const bool has_overlay = std::ranges::any_of(zones, &Zone::is_overlay);
+  const bool needs_paths = denies_paths || has_overlay;
+  if (is_bare() || (!is_command && !needs_paths)) return {};
+  if (is_blind_ && (needs_paths || !allow_.empty())) {
     return fail(Code::unenforceable,
                 "kernel.yama.ptrace_scope is 3, so a command's system calls cannot be read",
                 "nothing was run; mounts and network rules need a value of 2 or less, which takes "
@@ -81,11 +86,12 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
   const Fd listener = watch_own_calls(hides          ? Watching::reads_too
                                       : denies_paths ? Watching::writes
+                                      : has_overlay  ? Watching::renames
                                                      : Watching::network);
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.
-  if (!listener && !denies_paths && allow_.empty()) return {};
+  if (!listener && !needs_paths && allow_.empty()) return {};
   if (listener && send_with_descriptors(handover_.theirs.get(), wire::encode(call),
                                         std::array{listener.get()}) > 0)
     return {};

@@ -39,6 +39,7 @@ class SyscallMonitor {
   std::vector<std::shared_ptr<Listener>> listeners_;
   std::vector<HostRule> allow_;
   std::string authority_;
+  GitSettings git_;
   bool is_blind_ = false;
   Resolver resolver_;
   LeaseWatchdog lease_watchdog_;

@@ -116,6 +116,7 @@ Fd watch_own_calls(Watching what) {
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
   if (what == Watching::network) return program.load();
   for (const PathCall& call : kPathCalls) {
+    if (what == Watching::renames && call.first.act != Act::move_away) continue;
     if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
       program.notify_if(call.number, call.open_flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
     } else if (call.number == SYS_utimensat) {

@@ -33,7 +33,7 @@ struct PathCall {
 
 const PathCall* find_path_call(long number);
 
-enum class Watching : uint8_t { network, writes, reads_too };
+enum class Watching : uint8_t { network, renames, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.

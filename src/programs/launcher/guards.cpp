@@ -77,13 +77,6 @@ Result<std::optional<Entry>> approach(const Fd& top, const MountPlan& plan,
   return std::nullopt;
 }
 
-// Returns a copy of /dev/null to mount over a hidden file. A device on a nodev mount cannot be
-// opened, so no reader mistakes the hidden file for an empty one.
-Result<Fd> unreadable_file() {
-  CARREL_TRY(const Fd device, open_place(AT_FDCWD, "/dev/null", RESOLVE_NO_SYMLINKS));
-  return copy_tree(device);
-}
-
 Result<Fd> unreadable_folder() {
   const Fd context(::fsopen("tmpfs", FSOPEN_CLOEXEC));
   const bool made = context &&
@@ -92,6 +85,13 @@ Result<Fd> unreadable_folder() {
   Fd tree(made ? ::fsmount(context.get(), FSMOUNT_CLOEXEC, 0) : -1);
   if (!tree) return fail_errno("make an empty folder");
   return tree;
+}
+
+// Returns a copy of /dev/null to mount over a hidden file. A device on a nodev mount cannot be
+// opened, so no reader mistakes the hidden file for an empty one.
+Result<Fd> unreadable_file() {
+  CARREL_TRY(const Fd device, open_place(AT_FDCWD, "/dev/null", RESOLVE_NO_SYMLINKS));
+  return copy_tree(device);
 }
 
 bool is_read_only(const Entry& entry) {
@@ -125,6 +125,13 @@ Result<> raise_guards(const Fd& top, const MountPlan& plan) {
   return {};
 }
 
+Result<> mount_within(const Fd& top, const MountPlan& plan, const std::string& path,
+                      const Fd& tree) {
+  CARREL_TRY(const auto entry, approach(top, plan, path));
+  if (!entry) return fail_errno("guard", path, ENOENT);
+  return attach_tree(tree, entry->place);
+}
+
 Result<> lift_guards(const Fd& top, const MountPlan& plan) {
   for (const Guard& guard : plan.lifted) {
     CARREL_TRY(const auto entry, approach(top, plan, guard.path));
@@ -133,7 +140,8 @@ Result<> lift_guards(const Fd& top, const MountPlan& plan) {
     // Unmounting it would expose the hidden paths to a process whose working directory is inside
     // it.
     const auto is_beneath = [&](const Guard& other) { return is_within(other.path, entry->path); };
-    if (!guard.hides && std::ranges::any_of(plan.guards, is_beneath)) {
+    if (!guard.hides && (std::ranges::any_of(plan.guards, is_beneath) ||
+                         std::ranges::count(plan.overlaid, entry->path) > 0)) {
       mount_attr writable{.attr_clr = MOUNT_ATTR_RDONLY};
       if (plan.writable &&
           ::mount_setattr(entry->place.get(), "", AT_EMPTY_PATH, &writable, sizeof writable) != 0)

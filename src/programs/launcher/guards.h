@@ -11,4 +11,8 @@ namespace carrel::launcher {
 Result<> raise_guards(const Fd& top, const MountPlan& plan);
 Result<> lift_guards(const Fd& top, const MountPlan& plan);
 
+// Mounts `tree` at `path` beneath `top`, and keeps the folders on the way from being renamed.
+Result<> mount_within(const Fd& top, const MountPlan& plan, const std::string& path,
+                      const Fd& tree);
+
 }  // namespace carrel::launcher

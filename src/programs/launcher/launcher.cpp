@@ -80,7 +80,10 @@ class Launcher {
                 sandbox ? (*sandbox)->limit(plan) : std::unexpected(sandbox.error()));
   }
 
-  void answer(const wire::Frame& request, const MountPlan& plan) {
+  void answer(const wire::Frame& request, const MountPlan& plan) { start_mounter(request, plan); }
+  void answer(const wire::Frame& request, const RefreshPlan& plan) { start_mounter(request, plan); }
+
+  void start_mounter(const wire::Frame& request, const auto& plan) {
     const auto sandbox = find(plan.sandbox);
     Result<Fd> report =
         sandbox ? mounter_.start(plan, (*sandbox)->pid()) : std::unexpected(sandbox.error());
@@ -91,7 +94,7 @@ class Launcher {
   void finish_mountings(std::span<const pollfd> reports) {
     auto mounting = mountings_.begin();
     for (const pollfd& report : reports) {
-      if (report.revents != 0) reply_empty(mounting->first, Mounter::outcome(mounting->second));
+      if (report.revents != 0) reply(mounting->first, Mounter::outcome(mounting->second));
       mounting = report.revents != 0 ? mountings_.erase(mounting) : std::next(mounting);
     }
   }

@@ -18,6 +18,7 @@
 #include "model/plan/plan.h"
 #include "programs/launcher/guards.h"
 #include "programs/launcher/mount_calls.h"
+#include "programs/launcher/overlay_mounts.h"
 #include "programs/launcher/steps.h"
 #include "protocol/codec.h"
 #include "protocol/launcher_calls.h"
@@ -25,7 +26,7 @@
 namespace carrel::launcher {
 namespace {
 
-using Report = std::optional<Error>;
+using Report = std::variant<std::string, Error>;
 
 bool is_folder(const Fd& place) {
   struct stat status{};
@@ -62,16 +63,16 @@ class Change {
 
   Result<> make() {
     if (!plan_.ids.whole_range) CARREL_CHECK(enter(CLONE_NEWUSER));
-    if (plan_.attach || !plan_.openings.empty()) CARREL_CHECK(copy_from_host());
+    if (plan_.attach || !plan_.openings.empty() || !plan_.overlays.empty())
+      CARREL_CHECK(copy_from_host());
+    if (!plan_.overlays.empty()) CARREL_CHECK(mount_overlays());
     CARREL_CHECK(enter(CLONE_NEWNS));
     // From here on the workload controls the paths, so this process drops to the privileges of the
     // sandbox's root.
-    if (plan_.ids.whole_range) {
-      CARREL_CHECK(enter(CLONE_NEWUSER));
-      CARREL_CHECK(perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {}));
-    }
+    if (plan_.overlays.empty()) CARREL_CHECK(become_root());
     if (plan_.detach_first && ::umount2(plan_.target.c_str(), MNT_DETACH) != 0)
       return fail_errno("detach the earlier source");
+    CARREL_CHECK(attach_beside());
     if (plan_.attach) {
       CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_)));
       return attach_tree(whole_, place);
@@ -84,6 +85,49 @@ class Change {
  private:
   Result<> enter(int kind) const {
     if (::setns(sandbox_.get(), kind) != 0) return fail_errno("enter the sandbox");
+    return {};
+  }
+
+  Result<> become_root() const {
+    if (!plan_.ids.whole_range) return {};
+    CARREL_CHECK(enter(CLONE_NEWUSER));
+    return perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {});
+  }
+
+  Result<> mount_overlays() {
+    CARREL_CHECK(become_root());
+    if (plan_.ids.whole_range && ::unshare(CLONE_NEWNS) != 0)
+      return fail_errno("make a mount namespace");
+    for (auto& [overlay, tree] : overlays_) {
+      CARREL_TRY(tree, mount_overlay(plan_, *overlay, tree));
+      if (overlay->target == plan_.target) whole_ = std::move(tree);
+    }
+    if (!plan_.attach) return {};
+    CARREL_TRY(const Fd spare, open_place(AT_FDCWD, std::string(layout::kNewRoot), 0));
+    return complete_whole(spare);
+  }
+
+  // Attaches the git folders that lie outside the mount, and the links that lead back to it.
+  Result<> attach_beside() const {
+    for (const auto& [overlay, tree] : overlays_) {
+      if (is_within(overlay->target, plan_.target)) continue;
+      CARREL_TRY(const Fd place, make_target(overlay->target, true));
+      CARREL_CHECK(attach_tree(tree, place));
+    }
+    for (const SandboxLink& link : plan_.links) {
+      CARREL_TRY(const Fd parent, make_target(parent_of(link.path), true));
+      if (::symlinkat(link.target.c_str(), parent.get(), name_of(link.path).c_str()) != 0 &&
+          errno != EEXIST)
+        return fail_errno("make", link.path);
+    }
+    return {};
+  }
+
+  // Adds the guards to the new mount while it is at `place`, where no workload can see it.
+  Result<> complete_whole(const Fd& place) {
+    CARREL_CHECK(attach_tree(whole_, place));
+    CARREL_CHECK(open_and_guard(whole_));
+    CARREL_TRY(whole_, copy_tree(whole_));
     return {};
   }
 
@@ -104,15 +148,18 @@ class Change {
     // id-mapped a second time.
     ::umount2(std::string(layout::kShiftedUsr).c_str(), MNT_DETACH);
     CARREL_TRY(const Fd source, open_place(AT_FDCWD, plan_.source, RESOLVE_NO_SYMLINKS));
-    if (plan_.attach) {
+    for (const OverlayMount& overlay : plan_.overlays) {
+      CARREL_TRY(Fd lower, prepare_overlay(plan_, overlay, id_map_));
+      overlays_.emplace_back(&overlay, std::move(lower));
+    }
+    if (plan_.attach &&
+        std::ranges::count(plan_.overlays, plan_.target, &OverlayMount::target) == 0) {
       CARREL_TRY(whole_, copy_for_sandbox(source, plan_.writable));
     }
     for (const std::string& opening : plan_.openings) CARREL_CHECK(copy_opening(source, opening));
-    if (!plan_.attach || (plan_.guards.empty() && openings_.empty())) return {};
-    CARREL_CHECK(attach_tree(whole_, source));
-    CARREL_CHECK(open_and_guard(whole_));
-    CARREL_TRY(whole_, copy_tree(whole_));
-    return {};
+    if (!plan_.attach || !overlays_.empty() || (plan_.guards.empty() && openings_.empty()))
+      return {};
+    return complete_whole(source);
   }
 
   Result<> copy_opening(const Fd& source, const std::string& opening) {
@@ -160,6 +207,10 @@ class Change {
   }
 
   Result<> open_and_guard(const Fd& top) const {
+    for (const auto& [overlay, tree] : overlays_) {
+      if (tree && is_within(overlay->target, plan_.target))
+        CARREL_CHECK(mount_within(top, plan_, path_within(overlay->target, plan_.target), tree));
+    }
     // Guards are raised twice. The first pass precedes the openings, or a guard above an opening
     // would make it read-only again. The second pass covers guarded paths inside the openings.
     CARREL_CHECK(raise_guards(top, plan_));
@@ -176,7 +227,31 @@ class Change {
   const Fd* id_map_;
   Fd whole_;
   std::vector<std::pair<std::string, Fd>> openings_;
+  // Each tree is first the lower layer, and then the overlay.
+  std::vector<std::pair<const OverlayMount*, Fd>> overlays_;
 };
+
+// Runs `work` in a child process, which gets a pidfd of the sandbox. Returns the report's pipe.
+template <class Work>
+Result<Fd> start_child(pid_t sandbox, const Work& work) {
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, sandbox, 0)));
+  if (!process) return fail_errno("find the sandbox");
+  CARREL_TRY(Pipe report, make_pipe());
+  const pid_t pid = fork_with(0);
+  if (pid < 0) return fail_errno("start a process");
+  if (pid > 0) return std::move(report.read);
+
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::close(wire::kLauncherStream);
+  ::close(wire::kLauncherLock);
+  ::umask(022);
+  // The result is sent before exiting, because tearing down a mount namespace takes a while.
+  work(process, [&](const Result<std::string>& done) {
+    write_fully(report.write.get(), wire::encode(done ? Report(*done) : done.error()));
+    ::_exit(0);
+  });
+  std::unreachable();
+}
 
 }  // namespace
 
@@ -191,31 +266,27 @@ Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
                                      false));
     }
   }
-  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, sandbox, 0)));
-  if (!process) return fail_errno("find the sandbox");
-  CARREL_TRY(Pipe report, make_pipe());
-  const pid_t pid = fork_with(0);
-  if (pid < 0) return fail_errno("start a process");
-  if (pid > 0) return std::move(report.read);
-
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::close(wire::kLauncherStream);
-  ::close(wire::kLauncherLock);
-  ::umask(022);
-  const Result<> made = Change(plan, process, id_map).make();
-  // The result is sent before exiting, because tearing down a mount namespace takes a while.
-  write_fully(report.write.get(), wire::encode(made ? Report() : made.error()));
-  ::_exit(0);
+  return start_child(sandbox, [&](const Fd& process, const auto& finish) {
+    Change change(plan, process, id_map);
+    const Result<> made = change.make();
+    finish(made ? Result<std::string>() : std::unexpected(made.error()));
+  });
 }
 
-Result<> Mounter::outcome(const Fd& report) {
+Result<Fd> Mounter::start(const RefreshPlan& plan, pid_t sandbox) {
+  return start_child(sandbox, [&](const Fd& process, const auto& finish) {
+    finish(refresh_overlays(plan, process));
+  });
+}
+
+Result<std::string> Mounter::outcome(const Fd& report) {
   std::array<char, PIPE_BUF> buffer;
   CARREL_TRY(const size_t count, read_some(report.get(), buffer.data(), buffer.size()));
   const auto said = wire::decode<Report>({buffer.data(), count});
   if (!said)
     return fail(Code::provider_unavailable, "the process that makes it was ended", "try again");
-  if (*said) return std::unexpected(**said);
-  return {};
+  if (const auto* error = std::get_if<Error>(&*said)) return std::unexpected(*error);
+  return std::get<std::string>(*said);
 }
 
 }  // namespace carrel::launcher

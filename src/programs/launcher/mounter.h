@@ -13,7 +13,8 @@ class Mounter {
  public:
   // Starts the change, and returns a pipe. Pass the pipe to outcome() once it is readable.
   Result<Fd> start(const MountPlan& plan, pid_t sandbox);
-  static Result<> outcome(const Fd& report);
+  static Result<Fd> start(const RefreshPlan& plan, pid_t sandbox);
+  static Result<std::string> outcome(const Fd& report);
 
  private:
   // For each source owner's uid and gid, a user namespace that maps that owner to the sandbox's

@@ -50,6 +50,8 @@ Task<Result<>> BookingTerms::expire(const ConversationLock* lock) {
   const Authority owner = owner_authority();
   if (action != Booking::AtEnd::remove)
     co_return co_await pause(&owner, lock, action == Booking::AtEnd::pause);
+  const Result<> applied = co_await lifecycle_.check_all_is_applied(lock);
+  if (!applied) co_return co_await pause(&owner, lock, false);
   const Details by = Details().add("by", "its timeout");
   co_return co_await lifecycle_.remove(lock, "it reached its timeout, and was deleted", by);
 }

@@ -80,11 +80,11 @@ Result<> write_notices(Database& database, const Conversation& conversation) {
 
 Result<> read_additions(Database& database, Conversation& conversation) {
   return database.query(
-      "SELECT kind, target, source, writable FROM additions WHERE tenant = ? AND conversation = ? "
+      "SELECT kind, target, source, mode FROM additions WHERE tenant = ? AND conversation = ? "
       "ORDER BY position",
       {conversation.tenant, conversation.id}, [&](const Row& row) {
         conversation.additions.push_back({static_cast<Addition::Kind>(row.number(0)), row.text(1),
-                                          row.text(2), row.number(3) != 0});
+                                          row.text(2), static_cast<MountMode>(row.number(3))});
       });
 }
 
@@ -99,7 +99,7 @@ Result<> write_additions(Database& database, const Conversation& conversation) {
     CARREL_CHECK(database.query(
         "INSERT INTO additions VALUES (?, ?, ?, ?, ?, ?, ?)",
         {conversation.tenant, conversation.id, position++, static_cast<int64_t>(each.kind),
-         each.target, each.source, int64_t{each.writable}}));
+         each.target, each.source, static_cast<int64_t>(each.mode)}));
   }
   return {};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/conversations/changes.h"
 #include "services/conversations/conversations.h"
 #include "services/conversations/notices.h"
 #include "services/conversations/reaper.h"
@@ -27,10 +28,11 @@ struct ConversationServices {
   BookingTerms terms{deps.event_log, registry, lifecycle};
   Reaper reaper{deps, registry, resolver, lifecycle, terms};
 
-  // The frontends call these three.
+  // The frontends call these four.
   Conversations conversations{
       deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals}};
   Snapshots snapshots{deps, registry, resolver, lifecycle};
+  Changes changes{deps, registry, resolver};
   Notices notices{deps.database, registry};
 };
 

@@ -230,11 +230,12 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   co_return parts_.registry.view_of(*lock.row());
 }
 
-Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
+Task<Result<ConversationView>> Conversations::reset(Who who, std::string id, bool force) {
   const Claim claim{.may_be_elsewhere = true, .giving_up = who};
   CARREL_CO_TRY(const ConversationLock lock,
                 co_await parts_.registry.lock(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
+  if (!force) CARREL_CO_CHECK(co_await parts_.lifecycle.check_all_is_applied(&lock));
   deps_.event_log.record(lock.key(), "reset", asked_by(*who));
   const std::string cause = "someone asked for a reset";
   const NoticeText notice_text = reset_because(cause);
@@ -242,11 +243,18 @@ Task<Result<ConversationView>> Conversations::reset(Who who, std::string id) {
   co_return parts_.registry.view_of(*lock.row());
 }
 
-Task<Result<>> Conversations::remove(Who who, std::string id) {
+Task<Result<>> Conversations::check_removal(Who who, std::string id) {
+  CARREL_CO_TRY(const ConversationLock lock, co_await parts_.registry.lock(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  co_return co_await parts_.lifecycle.check_all_is_applied(&lock);
+}
+
+Task<Result<>> Conversations::remove(Who who, std::string id, bool force) {
   const Claim claim{.may_be_elsewhere = true, .giving_up = who};
   CARREL_CO_TRY(const ConversationLock lock,
                 co_await parts_.registry.lock(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
+  if (!force) CARREL_CO_CHECK(co_await parts_.lifecycle.check_all_is_applied(&lock));
   co_return co_await parts_.lifecycle.remove(&lock, "its conversation was removed", asked_by(*who));
 }
 

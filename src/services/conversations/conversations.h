@@ -78,9 +78,12 @@ class Conversations {
   Task<Result<Denials>> denials(Who who, std::string id);
 
   Task<Result<ConversationView>> sleep(Who who, std::string id);
-  Task<Result<ConversationView>> reset(Who who, std::string id);
+  // Without `force`, this and remove() fail if a review mount has changes that are not applied.
+  Task<Result<ConversationView>> reset(Who who, std::string id, bool force);
   // Ends the conversation's processes, and deletes its files, snapshots and history.
-  Task<Result<>> remove(Who who, std::string id);
+  Task<Result<>> remove(Who who, std::string id, bool force);
+  // Fails as remove() would without `force`.
+  Task<Result<>> check_removal(Who who, std::string id);
   // Puts an approved addition in force, and stores it. Only Approvals calls this, having checked
   // the authority.
   Task<Result<>> widen(std::shared_ptr<SandboxHandle> sandbox, Addition approved);

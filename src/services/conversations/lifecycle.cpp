@@ -2,6 +2,8 @@
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
+#include "model/text/typed_word.h"
+#include "sandbox/live_changes.h"
 
 namespace carrel {
 namespace {
@@ -218,6 +220,30 @@ Task<Result<>> Lifecycle::remove_disk(std::string disk) {
   if (disk.empty()) co_return Result<>();
   CARREL_CO_CHECK(co_await deps_.placement.forget_disk(disk));
   co_return co_await deps_.disks.remove(std::move(disk));
+}
+
+Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
+  if (lock->row()->disk.empty()) co_return Result<>();
+  const Boundary boundary = (co_await resolver_.boundary_of(lock->row())).value_or(Boundary());
+  Result<> is_here;
+  if (has_mount(boundary.mounts, MountMode::review))
+    is_here = co_await deps_.placement.fetch_files(lock);
+  const wire::ChangesCall call = changes_call(wire::ChangesCall::Action::list, boundary);
+  Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(lock->row()->disk, call);
+  if (!is_here) report = std::unexpected(is_here.error());
+  if (report && !report->has_unapplied_files && !report->has_unapplied_commits)
+    co_return Result<>();
+  const std::string id = typed_word(lock->key().id);
+  co_return fail(
+      Code::unapplied_changes,
+      concat("the conversation ", quote(lock->key().id),
+             !report ? " may have changes that are not applied: " + report.error().message
+             : report->has_unapplied_files ? concat(" has changes that are not applied: ",
+                                                    count_changes(summarize(report->changes, 0)))
+                                           : " has commits that the host's repository lacks"),
+      concat("nothing was deleted; see `carrel diff ", id, "`, keep them with `carrel apply ",
+             report && !report->has_unapplied_files ? "--branch NAME " : "", id,
+             "`, or give them up with --force"));
 }
 
 // The notice is stored before any file goes, and the row names the old disk until it has gone.

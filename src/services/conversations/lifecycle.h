@@ -37,6 +37,10 @@ class Lifecycle {
   // and withdraws it if they agree again.
   Task<Result<>> note_stale_setup(const ConversationLock* lock);
 
+  // Fails if deleting the conversation's files would lose changes or commits in a review mount, or
+  // if that cannot be told.
+  Task<Result<>> check_all_is_applied(const ConversationLock* lock);
+
   // Ends the sandbox and deletes its files. With a `replacement`, whose disk is a draft, the
   // conversation gets those files instead of none.
   Task<Result<>> wipe(const ConversationLock* lock, std::string cause, NoticeText notice_text,

@@ -44,6 +44,8 @@ class Placement {
   virtual Task<Result<>> forget_disk(std::string /*disk*/) { co_return Result<>(); }
   // Reports that the conversation has files at rest that other daemons may lack.
   virtual void files_changed(const ConversationKey& /*key*/) {}
+  // The same, for files that have changed with no sandbox started since they were last at rest.
+  virtual void files_rewritten(const ConversationKey& /*key*/) {}
 
  private:
   std::string node_name_;

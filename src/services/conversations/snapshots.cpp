@@ -50,7 +50,7 @@ Task<Result<Snapshot>> Snapshots::find_snapshot(ConversationKey key, std::string
 }
 
 Task<Result<Snapshot>> Snapshots::draft_copy(Who who, const ConversationLock* lock,
-                                             std::optional<std::string> snapshot) {
+std::optional<std::string> snapshot, bool is_snapshot) {
   const Conversation& stored = *lock->row();
   Snapshot copy{
       .image = stored.image, .image_digest = stored.image_digest, .generation = stored.generation};
@@ -69,7 +69,8 @@ Task<Result<Snapshot>> Snapshots::draft_copy(Who who, const ConversationLock* lo
     CARREL_CO_TRY(frozen, co_await freeze_files(who, lock));
   }
   copy.created_ms = unix_milliseconds();
-  CARREL_CO_TRY(copy.disk, co_await deps_.disks.draft_copy(frozen.files));
+  const std::string snapshot_of = is_snapshot ? lock->row()->disk : "";
+  CARREL_CO_TRY(copy.disk, co_await deps_.disks.draft_copy(frozen.files, snapshot_of));
   // If the processes ran too soon, the copy may be torn.
   Result<> whole = co_await thaw(frozen.freezer);
   if (whole) whole = co_await deps_.disks.sync();
@@ -95,7 +96,7 @@ Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<
                    concat("the conversation is at the limit of ", kMostSnapshots, " snapshots"),
                    "remove some");
   }
-  CARREL_CO_TRY(Snapshot made, co_await draft_copy(who, &lock, std::nullopt));
+  CARREL_CO_TRY(Snapshot made, co_await draft_copy(who, &lock, std::nullopt, true));
   made.name = name.value_or("snap-" + made.disk.substr(0, 10));
   const Result<> saved = co_await queries_.add_snapshot(lock.key(), made);
   if (!saved) deps_.disks.discard_draft(made.disk);
@@ -105,6 +106,16 @@ Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<
   deps_.event_log.record(lock.key(), "snapshot",
                          asked_by(*who).add("action", "create").add("name", made.name));
   co_return made;
+}
+
+Task<Result<std::vector<std::string>>> Snapshots::left_out(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await registry_.read(who, std::move(id)));
+  const Boundary boundary = (co_await resolver_.boundary_of(&row)).value_or(Boundary());
+  std::vector<std::string> targets;
+  for (const HostMount& mount : boundary.mounts) {
+    if (mount.mode == MountMode::rw) targets.push_back(mount.target);
+  }
+  co_return targets;
 }
 
 Task<Result<std::vector<Snapshot>>> Snapshots::list(Who who, std::string id) {
@@ -131,6 +142,7 @@ Task<Result<>> Snapshots::remove(Who who, std::string id, std::string snapshot) 
   CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot found, co_await find_snapshot(lock.key(), snapshot));
   CARREL_CO_CHECK(co_await lifecycle_.remove_disk(found.disk));
+  if (!lock.row()->disk.empty()) deps_.disks.forget_shared_files(lock.row()->disk);
   deps_.event_log.record(lock.key(), "snapshot",
                          asked_by(*who).add("action", "remove").add("name", snapshot));
   co_return co_await queries_.delete_snapshot(lock.key(), snapshot);

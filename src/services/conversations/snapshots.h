@@ -17,6 +17,8 @@ class Snapshots {
         queries_(deps.database) {}
 
   Task<Result<Snapshot>> create(Who who, std::string id, std::optional<std::string> name);
+  // The targets of the rw mounts, which no copy covers.
+  Task<Result<std::vector<std::string>>> left_out(Who who, std::string id);
   Task<Result<std::vector<Snapshot>>> list(Who who, std::string id);
   Task<Result<ConversationView>> restore(Who who, std::string id, std::string snapshot);
   Task<Result<>> remove(Who who, std::string id, std::string snapshot);
@@ -42,7 +44,7 @@ class Snapshots {
   Task<Result<Snapshot>> find_snapshot(ConversationKey key, std::string name);
   // The result's disk is a draft, safe from a power cut.
   Task<Result<Snapshot>> draft_copy(Who who, const ConversationLock* lock,
-                                    std::optional<std::string> snapshot);
+std::optional<std::string> snapshot, bool is_snapshot = false);
 
   const ConversationDependencies& deps_;
   ConversationRegistry& registry_;

@@ -65,13 +65,20 @@ Task<Result<ChosenEnvironment>> SpecResolver::environment_of(const Conversation*
   co_return co_await deps_.environments.resolve(&owner, its_own, conversation->environment);
 }
 
+Task<Result<Boundary>> SpecResolver::boundary_of(const Conversation* conversation) {
+  CARREL_CO_TRY(const ChosenEnvironment chosen, co_await environment_of(conversation));
+  Boundary boundary = chosen.environment->boundary;
+  for (const Addition& each : conversation->additions) {
+    if (each.kind == Addition::Kind::mount) boundary.mounts.push_back({each.source, each.target, each.mode});
+  }
+  co_return boundary;
+}
+
 Task<NoticeText> SpecResolver::mention_mounts(const Conversation* conversation,
                                               NoticeText notice_text) {
-  const auto chosen = co_await environment_of(conversation);
-  const bool has_mounts =
-      (chosen && !chosen->environment->boundary.mounts.empty()) ||
-      std::ranges::count(conversation->additions, Addition::Kind::mount, &Addition::kind) > 0;
-  co_return has_mounts ? beside_mounts(std::move(notice_text)) : notice_text;
+  const Result<Boundary> boundary = co_await boundary_of(conversation);
+  if (!boundary || boundary->mounts.empty()) co_return notice_text;
+  co_return beside_mounts(std::move(notice_text), has_mount(boundary->mounts, MountMode::review));
 }
 
 }  // namespace carrel

@@ -30,6 +30,8 @@ class SpecResolver {
   Task<Result<ResolvedBundles>> bundles_for(const ResolvedSpec* spec);
   // The newest revision of a conversation's environment, whoever asks.
   Task<Result<ChosenEnvironment>> environment_of(const Conversation* conversation);
+  // The environment's boundary, with the conversation's own mounts.
+  Task<Result<Boundary>> boundary_of(const Conversation* conversation);
   // Adds to a notice of lost files that mounted ones are unchanged, if the conversation has any.
   Task<NoticeText> mention_mounts(const Conversation* conversation, NoticeText notice_text);
 

@@ -38,7 +38,7 @@ std::vector<std::string> server_warnings(const Environment& environment,
         return is_within(plain_path(resolve_against(server.directory, word)), sources[i].path);
       };
       const HostMount& mount = environment.boundary.mounts[i];
-      if (!mount.writable || std::ranges::none_of(server.command, is_there)) continue;
+      if (mount.mode != MountMode::rw || std::ranges::none_of(server.command, is_there)) continue;
       warnings.push_back(concat(
           "the server ", quote(server.key),
           " runs on the host, and its folder or command lies in the writable mount at ",
@@ -145,7 +145,7 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
     view.revision.file = {};
     co_return view;
   }
-  const auto sources = co_await runtime_.locate(&view.environment->boundary);
+  const auto sources = co_await runtime_.locate(&view.environment->boundary, false);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
   if (!view.environment->providers.empty() && !view.environment->remote())

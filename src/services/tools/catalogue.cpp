@@ -84,6 +84,9 @@ class Decision {
     const std::string name(tool.name);
     const bool inside = has_own_shell(caller_.frontend);
     if ((caller_.only && *caller_.only != name) || (inside && !tool.serves_inside)) return;
+    if (tool.needs_review_mount &&
+        !has_mount(facts_.environment.boundary.mounts, MountMode::review))
+      return;
     if (tool.needs_shell && !inside && !facts_.environment.shell_tools) {
       catalogue_.missing.push_back(
           {name, "the environment sets tools.shell = false", Code::unknown_tool, true});

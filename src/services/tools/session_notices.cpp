@@ -66,7 +66,7 @@ News SessionNotices::take(std::vector<Notice> pending) {
   news.remarks = std::exchange(remarks_, {});
   // Every remark is about lost files, so add that mounted folders are kept.
   for (std::string& remark : news.remarks) {
-    if (has_mounts_ && !remark.ends_with(kMountsStay)) remark += kMountsStay;
+    if (!remark.ends_with(of_mounts_)) remark += of_mounts_;
   }
   return news;
 }

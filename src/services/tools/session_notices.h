@@ -22,7 +22,11 @@ class SessionNotices {
   // Tells the model that the sandbox is new, because the client may be resuming a transcript that
   // describes the files of an earlier connection.
   void start_empty();
-  void mind_mounts(bool has_mounts) { has_mounts_ = has_mounts; }
+  void mind_mounts(std::span<const HostMount> mounts) {
+    of_mounts_ = mounts.empty()                         ? ""
+                 : has_mount(mounts, MountMode::review) ? kOnlyHostStays
+                                                        : kMountsStay;
+  }
   void mind_provider(bool is_rented) { is_rented_ = is_rented; }
   // Records that the sandbox which the session last used is gone.
   void meet_loss(Reason loss);
@@ -50,7 +54,7 @@ class SessionNotices {
   std::vector<Notice> unstored_;
   std::vector<Notice> for_user_;
   std::set<std::string> missed_;
-  bool has_mounts_ = false;
+  std::string_view of_mounts_;
   bool is_rented_ = false;
   std::set<std::string> delivered_;
   std::set<std::string> glimpsed_;

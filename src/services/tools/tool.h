@@ -92,6 +92,7 @@ struct Builtin {
   // The tool is also offered inside the sandbox. Most are not, because a program there has its own
   // shell and file access.
   bool serves_inside = false;
+  bool needs_review_mount = false;
   std::string (*describe)(const SandboxFacts&) = nullptr;
   // Null for workspace_tool, which only dispatches to another tool.
   Task<Result<ToolResult>> (*run)(ToolCall*) = nullptr;
@@ -103,6 +104,7 @@ Builtin read_file_tool();
 Builtin write_file_tool();
 Builtin edit_file_tool();
 Builtin workspace_status_tool();
+Builtin workspace_changes_tool();
 Builtin workspace_tool();
 Builtin request_access_tool();
 std::span<const Builtin> builtin_tools();

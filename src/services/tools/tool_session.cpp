@@ -60,7 +60,7 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
     facts = co_await conversations_.describe(who, target_, look);
   }
   if (!facts) co_return facts;
-  news_.mind_mounts(!facts->environment.boundary.mounts.empty());
+  news_.mind_mounts(facts->environment.boundary.mounts);
   news_.mind_provider(facts->environment.is_rented());
   facts->directory = target_.directory;
   has_trail_ = facts->exists;

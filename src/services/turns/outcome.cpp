@@ -47,6 +47,7 @@ void Outcome::take(const json::object& event) {
   if (type == "notice") notices_.push_back(picked(event, {"id", "reason", "audience", "text"}));
   if (type == "pause") pending_.push_back(picked(event, {"call", "tool", "arguments"}));
   if (type == "denials_unobserved") denials_.unobserved = true;
+  if (type == "changes") changes_ = event.at("changes");
   if (type == "tools_delivered") delivered_ = true;
   if (type == "stop") stop_ = text_at(&event, "reason");
   if (type == "account") account_.emplace();
@@ -190,6 +191,7 @@ json::object Outcome::members() const {
           {"unlisted_denials", denials_.unlisted},
           {"denials_observed", !denials_.unobserved},
           {"check", check_ ? json::value(*check_) : json::value()},
+          {"changes", changes_},
           {"missing_tools", missing_},
           {"pending", pending_},
           {"notices", notices_},

@@ -75,6 +75,7 @@ class Outcome {
   uint64_t failed_checks_ = 0;
   // The latest check's result, as the outcome shows it.
   std::optional<json::object> check_;
+  json::value changes_;
   std::optional<std::string> stop_;
   std::optional<Failure> failure_;
   std::optional<Failure> model_failure_;

@@ -30,6 +30,7 @@ struct TurnRequest {
   std::optional<uint64_t> check_retries;
   // The caller can answer client tools.
   bool can_pause = true;
+  bool is_conversation_made_up = false;
   // The standard key and URL variables of model APIs, from the caller's shell.
   Variables caller_variables;
 };

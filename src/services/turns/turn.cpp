@@ -4,10 +4,12 @@
 #include "lib/async/log.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "sandbox/live_changes.h"
 #include "services/conversations/notice_inbox.h"
 #include "services/tools/survey.h"
 #include "services/turns/check.h"
 #include "services/turns/harness/harnesses.h"
+#include "services/views/change_views.h"
 #include "services/views/views.h"
 
 namespace carrel::turns {
@@ -280,6 +282,9 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
   CARREL_CO_CHECK(co_await find_agent(&catalogue, &briefing, !prompt));
   CARREL_CO_CHECK(turn_.stop->cancellation.check());
 
+  if (prompt && has_review_mount(*turn_.sandbox))
+    CARREL_CO_CHECK(co_await save_checkpoint(turn_.sandbox.get()));
+
   const Profile* profile = turn_.setup.plan.profile;
   turn_.updates.emplace(*turn_.log, profile != nullptr ? &profile->data : nullptr, listed);
   turn_.agent->link().listen({.on_update =
@@ -344,6 +349,23 @@ Task<> Turn::dismiss_agent(bool was_cut_short) {
   if (turn_.agent && !may_stay) turn_.agent->end("was ended with its turn");
 }
 
+Task<> Turn::record_changes() {
+  const std::shared_ptr<SandboxHandle> sandbox = turn_.sandbox;
+  const std::vector<std::string> remarks = co_await sandbox->settle();
+  for (const std::string& remark : remarks) turn_.log->add("git", {{"message", to_utf8(remark)}});
+  if (!has_review_mount(*sandbox)) co_return;
+  const Result<wire::ChangeReport> report =
+      co_await read_changes(sandbox.get(), wire::ChangesCall::Action::list);
+  if (!report)
+    co_return turn_.log->add("changes_unknown", {{"message", to_utf8(report.error().message)}});
+  json::object summary = change_summary_json(report->changes);
+  summary["commits"] = report->has_unapplied_commits;
+  summary["conversation"] = turn_.key().id;
+  json::object event;
+  event["changes"] = std::move(summary);
+  turn_.log->add("changes", std::move(event));
+}
+
 Task<> Turn::finish(bool was_cut_short) {
   turn_.phase = TurnContext::Phase::ending;
   time_limit_.reset();
@@ -357,6 +379,7 @@ Task<> Turn::finish(bool was_cut_short) {
   meter_.cutoff().cancel();
   turn_.changed->notify();
   while (!meter_.is_idle()) co_await turn_.changed->wait();
+  if (turn_.sandbox && concludes) co_await record_changes();
   turn_.services.event_log.tap(turn_.key(), nullptr);
   turn_.sandbox.reset();
   turn_.setup.tool_session.reset();

@@ -77,6 +77,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<Error> with_fate_of_files(Error error);
   // `was_cut_short` means that the turn was stopped from outside, so its commands may still run.
   Task<> dismiss_agent(bool was_cut_short);
+  Task<> record_changes();
   Task<> finish(bool was_cut_short);
 
   Parts parts_;

@@ -117,6 +117,7 @@ Task<Result<Following>> TurnStarter::begin(std::shared_ptr<TurnSlot> slot, TurnS
   json::object opening = members_of(asked_by(setup->who));
   opening["harness"] = setup->plan.harness;
   opening["prompt"] = *request->prompt;
+  if (request->is_conversation_made_up) opening["conversation"] = row.conversation.id;
   if (!request->instructions.empty()) opening["instructions"] = request->instructions;
   // Store these so that a resume need not repeat them. Only the variables' names are stored,
   // because their values may be secrets.
@@ -177,6 +178,15 @@ Task<Result<Following>> TurnStarter::activate(Who who, TurnRequest request) {
   CARREL_CO_CHECK(require_conversation(*who, request.target.conversation));
   request.target.for_agent = true;
   if (request.resume) request.target.must_exist = true;
+  // A throwaway sandbox would take the agent's changes with it.
+  if (!request.target.conversation) {
+    CARREL_CO_TRY(const SandboxFacts facts,
+                  co_await gateway_.parts().conversations.describe(who, request.target));
+    if (has_mount(facts.environment.boundary.mounts, MountMode::review)) {
+      request.target.conversation = "run-" + random_id().substr(0, 8);
+      request.is_conversation_made_up = true;
+    }
+  }
   auto tool_session =
       std::make_unique<tools::ToolSession>(gateway_, request.target, tools::Frontend::turn);
   const ConversationKey key = tool_session->key(*who);

@@ -12,10 +12,12 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
   Table rows;
   for (const HostMount& mount : boundary.mounts) {
     rows.push_back(
-        {mount.writable ? "writes" : "reads",
+        {mount.mode == MountMode::review ? "writes a copy of"
+         : mount.is_writable()           ? "writes"
+                                         : "reads",
          with_sources ? concat(mount.target, " (", plain_path(mount.source), ")") : mount.target});
     for (const Guard& guard : mount.guards) {
-      if (guard.hides || mount.writable)
+      if (guard.hides || mount.is_writable())
         rows.push_back({guard.hides ? "  hidden" : "  protected", guard.path});
     }
   }

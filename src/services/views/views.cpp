@@ -1,5 +1,6 @@
 #include "services/views/views.h"
 
+#include "events/masked_places.h"
 #include "lib/base/text.h"
 
 namespace carrel {
@@ -21,6 +22,16 @@ json::value booking_json(const Booking* booking) {
   if (booking == nullptr) return nullptr;
   json::object shown{{"state", booking_state_name(*booking)}, {"ends", nullptr}};
   if (booking->state == Booking::State::running) shown["ends"] = format_time(booking->end_ms);
+  return shown;
+}
+
+json::object stored_event_json(const AuditEvent& event) {
+  json::object shown{
+      {"seq", event.seq}, {"time", format_time(event.time_ms)}, {"type", event.type}};
+  const Result<json::value> details =
+      parse_json(event.details, "", {"arguments", "result", "pending/arguments"});
+  if (details && details->is_object())
+    shown.insert(details->get_object().begin(), details->get_object().end());
   return shown;
 }
 
@@ -93,26 +104,18 @@ json::object conversation_json(const ConversationView& view) {
 }
 
 json::object event_json(const AuditEvent& event) {
-  json::object shown{
-      {"seq", event.seq}, {"time", format_time(event.time_ms)}, {"type", event.type}};
-  const Result<json::value> details =
-      parse_json(event.details, "", {"arguments", "result", "pending/arguments"});
-  if (details && details->is_object())
-    shown.insert(details->get_object().begin(), details->get_object().end());
+  json::object shown = stored_event_json(event);
+  shown.erase(kMaskedPlaces);
   return shown;
 }
 
 json::object trail_event_json(const AuditEvent& event) {
-  const auto mask_places = [](json::object& members) {
-    for (const std::string_view key : {"target", "remedy", "except"}) {
-      if (const json::string* text = string_at(&members, key)) members[key] = masked(*text);
-    }
-  };
-  json::object shown = event_json(event);
-  mask_places(shown);
-  if (array_at(&shown, "denials") != nullptr) {
-    for (json::value& denial : shown["denials"].get_array()) mask_places(denial.as_object());
+  json::object shown = stored_event_json(event);
+  if (const json::object* copies = object_at(&shown, kMaskedPlaces)) {
+    for (const auto& [key, value] : json::object(*copies)) shown[key] = value;
+    shown.erase(kMaskedPlaces);
   }
+  mask_places(shown);
   return shown;
 }
 
@@ -209,7 +212,7 @@ json::object secret_json(const SecretView& secret) {
 
 json::array mounts_json(const std::vector<HostMount>& mounts) {
   return each_json(mounts, [](const HostMount& mount) {
-    json::object shown{{"target", to_utf8(mount.target)}, {"mode", mount.writable ? "rw" : "ro"}};
+    json::object shown{{"target", to_utf8(mount.target)}, {"mode", mode_name(mount.mode)}};
     for (const std::string_view list : {"protect", "hide", "approved"}) shown[list].emplace_array();
     for (const Guard& guard : mount.guards)
       shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));

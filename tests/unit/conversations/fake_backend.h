@@ -75,7 +75,8 @@ class FakeBackend final : public Runtime, public DiskStore {
   Result<> check(const Environment& /*environment*/, const Image& /*image*/) const override {
     return {};
   }
-  Task<Result<std::vector<MountSource>>> locate(const Boundary* /*boundary*/) override {
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* /*boundary*/,
+                                                bool /*is_attached*/) override {
     co_return std::vector<MountSource>();
   }
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override {
@@ -94,12 +95,18 @@ class FakeBackend final : public Runtime, public DiskStore {
     disks.erase(disk);
     co_return Result<>();
   }
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> /*source*/) override {
+  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> /*source*/,
+                                       std::string /*snapshot_of*/) override {
     co_await copying.pass();
     co_return new_disk();
   }
   Task<Result<>> keep_draft(std::string /*disk*/) override { co_return Result<>(); }
   void discard_draft(const std::string& disk) override { disks.erase(disk); }
+  void forget_shared_files(const std::string& /*disk*/) override {}
+  Task<Result<wire::ChangeReport>> on_changes(std::string /*disk*/,
+                                              wire::ChangesCall /*call*/) override {
+    co_return wire::ChangeReport();
+  }
   Task<Result<>> sync() override { co_return Result<>(); }
 
   Gate starting;

@@ -151,7 +151,7 @@ LIFECYCLE_TEST(ARemovalDuringAStartWaitsAndLeavesNothing,
   Handle handle;
   const SideTask starting(w->loop, w->acquire_into("a", &handle));
   co_await w->backend.starting.reached();
-  const SideTask removing(w->loop, succeed(w->core.conversations.remove(&w->owner, "a")));
+  const SideTask removing(w->loop, succeed(w->core.conversations.remove(&w->owner, "a", false)));
   w->backend.starting.open();
   co_await starting.join();
   co_await removing.join();
@@ -164,7 +164,7 @@ LIFECYCLE_TEST(ARemovalDuringAStartWaitsAndLeavesNothing,
 LIFECYCLE_TEST(AReaderOfEventsLearnsOfARemovalUnderWay,
                a_reader_of_events_learns_of_a_removal_under_way) {
   co_await w->make_asleep("a");
-  const SideTask removing(w->loop, succeed(w->core.conversations.remove(&w->owner, "a")));
+  const SideTask removing(w->loop, succeed(w->core.conversations.remove(&w->owner, "a", false)));
   const EventRange all{.limit = 100};
   auto events = co_await w->core.conversations.events(&w->owner, "a", all);
   while (events && !events->empty())

@@ -167,6 +167,8 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
     co_return std::unexpected(exit.error());
   }
   ToolResult result = result_of(*exit, command, capture, *call->tool_session);
+  const std::vector<std::string> of_git = co_await sandbox->settle();
+  std::ranges::copy(of_git, std::back_inserter(result.remarks));
   co_await capture.out.finish(capture.output.out.total(), &result.remarks);
   co_await capture.err.finish(capture.output.err.total(), &result.remarks);
   co_return result;

@@ -147,7 +147,7 @@ class ModelExchange {
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
-    const Result<> read = read_body(*kind);
+    const Result<> read = read_body(*kind, path);
     if (!read) meter_->take_refusal(read.error(), status_for(read.error()));
     CARREL_CHECK(read);
     request_.generates = kind == RequestKind::generate;
@@ -156,16 +156,25 @@ class ModelExchange {
     return {};
   }
 
-  Result<> read_body(RequestKind kind) {
+  Result<> read_body(RequestKind kind, std::string_view path) {
     CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
     // Server tools are removed from the parsed copy even if they are allowed, so that a request for
     // a search alone does not count as a main request.
-    const ServerTools found =
-        kind == RequestKind::search_web
-            ? ServerTools{{"web_search"}, true}
-            : remove_server_tools(meter_->model().api, request_.body, meter_->model().name);
+    const ServerTools found = kind == RequestKind::search_web
+                                  ? ServerTools{{"web_search"}, true}
+                                  : remove_server_tools(meter_->model().api, request_.body);
     if (meter_->model().server_tools) return {};
-    for (const std::string& name : found.names) meter_->deny_server_tool(name, found.are_needed);
+    if (const auto model = unchosen_model(path, request_.body, meter_->model().name)) {
+      meter_->deny_server_tool(*model, true,
+                               "it is not the turn's model, and could search the web by itself; "
+                               "to allow it, choose it with --model, or");
+      return fail(Code::invalid_request, concat("the sandbox's boundary denies the model ",
+                                                quote(*model), "; only the user can allow it"));
+    }
+    for (const std::string& name : found.names)
+      meter_->deny_server_tool(
+          name, found.are_needed,
+          "the model's vendor would run it, outside the boundary; to allow it,");
     if (found.are_needed)
       return fail(Code::invalid_request,
                   concat("the sandbox's boundary denies the model vendor's own tools (",

@@ -43,7 +43,7 @@ bool ModelMeter::is_main(const net::Head& head, std::span<const std::string> too
          std::ranges::count(tools, text_at(marks, "tool")) == 0;
 }
 
-void ModelMeter::deny_server_tool(const std::string& name, bool blocks) {
+void ModelMeter::deny_server_tool(const std::string& name, bool blocks, std::string_view reason) {
   const std::string target = data_excerpt(name, 100);
   if ((!blocks && denied_server_tools_.size() >= kMostDeniedServerTools) ||
       !denied_server_tools_.emplace(target, blocks).second)
@@ -51,9 +51,7 @@ void ModelMeter::deny_server_tool(const std::string& name, bool blocks) {
   const Denial denial{.kind = DenialKind::tool,
                       .target = target,
                       .quiet = !blocks,
-                      .remedy =
-                          "the model's vendor would run it, outside the boundary; to allow "
-                          "it, add to [model]: server_tools = true"};
+                      .remedy = concat(reason, " add to [model]: server_tools = true")};
   turn_.log->add("denial", members_of(denial_details(denial, "")));
   turn_.fail_if_flooded();
 }

@@ -50,7 +50,7 @@ class ModelMeter {
   std::string placeholder() const;
   const ModelAccess& model() const { return *turn_.setup.plan.model; }
   bool is_main(const net::Head& head, std::span<const std::string> tools) const;
-  void deny_server_tool(const std::string& name, bool blocks);
+  void deny_server_tool(const std::string& name, bool blocks, std::string_view reason);
   // Waits while the turn is paused. After a success, take_report() must follow.
   Task<Result<ModelPermit>> admit(const ModelRequest* request, Cancellation* gone);
   // The answer has begun to reach the harness.

@@ -22,21 +22,20 @@ bool stays_inside(const json::object& tool) {
          std::ranges::any_of(kDatedTypes, [&](auto start) { return type.starts_with(start); });
 }
 
-// Such models search or run code without any tool in the request. A preset can stand for any of
-// them.
-bool reaches_web(std::string_view model) {
-  constexpr auto kMarks = std::to_array<std::string_view>(
-      {"search", ":online", "sonar", "perplexity", "compound", "@preset"});
-  std::string name = lower_case(model);
-  // An owner's name, as in nousresearch/hermes-4, says nothing of its models.
-  if (const size_t owner = name.find("research/"); owner != std::string::npos)
-    name.erase(0, owner + sizeof "research");
-  return std::ranges::any_of(kMarks, [&](auto mark) { return name.contains(mark); });
+// Some models search or run code without any tool in the request, and a router or a proxy can give
+// them any name. So the only models that pass unchosen are those of the three vendors' own
+// families, which harnesses use for titles, summaries and subagents.
+bool needs_tool_to_search(std::string_view model) {
+  constexpr auto kFamilies =
+      std::to_array<std::string_view>({"claude-", "gemini-", "gpt-", "codex-", "o1", "o3", "o4"});
+  return std::ranges::any_of(kFamilies, [&](auto start) { return model.starts_with(start); }) &&
+         model.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == std::string::npos &&
+         !model.contains("search");
 }
 
 class Remover {
  public:
-  Remover(ModelApi api, std::string_view chosen_model) : api_(api), chosen_model_(chosen_model) {}
+  explicit Remover(ModelApi api) : api_(api) {}
 
   ServerTools remove_from(json::object& body) {
     filter(body);
@@ -54,12 +53,6 @@ class Remover {
       if (setting != nullptr && !setting->is_null() && *setting != json::array() &&
           *setting != false)
         need(key);
-    }
-    // A router takes further models to fall back on.
-    std::vector<std::string> models = texts_at(&body, "models");
-    models.push_back(text_at(&body, "model"));
-    for (const std::string& model : models) {
-      if (model != chosen_model_ && reaches_web(model)) need(model);
     }
     find_fetches(body);
     return std::move(found_);
@@ -133,16 +126,28 @@ class Remover {
   }
 
   ModelApi api_;
-  std::string_view chosen_model_;
   ServerTools found_;
   size_t kept_ = 0;
 };
 
 }  // namespace
 
-ServerTools remove_server_tools(ModelApi api, json::value& body, std::string_view chosen_model) {
-  return body.is_object() ? Remover(api, chosen_model).remove_from(body.get_object())
-                          : ServerTools();
+ServerTools remove_server_tools(ModelApi api, json::value& body) {
+  return body.is_object() ? Remover(api).remove_from(body.get_object()) : ServerTools();
+}
+
+std::optional<std::string> unchosen_model(std::string_view path, const json::value& body,
+                                          std::string_view chosen) {
+  // A router takes further models to fall back on.
+  std::vector<std::string> models = texts_at(body.if_object(), "models");
+  models.push_back(text_at(body.if_object(), "model"));
+  constexpr std::string_view kInPath = "/models/";
+  if (const size_t at = path.find(kInPath); at != std::string_view::npos)
+    models.emplace_back(path.substr(0, path.rfind(':')).substr(at + kInPath.size()));
+  const auto found = std::ranges::find_if(models, [&](const std::string& model) {
+    return !model.empty() && model != chosen && !needs_tool_to_search(model);
+  });
+  return found != models.end() ? std::optional(*found) : std::nullopt;
 }
 
 }  // namespace carrel::turns

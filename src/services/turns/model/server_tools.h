@@ -14,9 +14,12 @@ struct ServerTools {
   // only offered beside the harness's own tools, and have been removed from the request.
   bool are_needed = false;
 };
-// A tool of an unknown type counts as the vendor's. So does a model that searches by itself, unless
-// it is the one that the user chose.
-ServerTools remove_server_tools(ModelApi api, json::value& body,
-                                std::string_view chosen_model = {});
+// A tool of an unknown type counts as the vendor's.
+ServerTools remove_server_tools(ModelApi api, json::value& body);
+
+// Returns a model that the request names, that the user did not choose, and that could search the
+// web by itself.
+std::optional<std::string> unchosen_model(std::string_view path, const json::value& body,
+                                          std::string_view chosen);
 
 }  // namespace carrel::turns

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/base/result.h"
+
+namespace carrel {
+
+// A folder of the host that a sandbox sees through an overlay, so that its writes land in Carrel's
+// state folder and not on the host.
+struct OverlayMount {
+  // The numeric values are stored: add new members at the end.
+  enum class Kind : uint8_t {
+    // The source of a review mount. Only `carrel apply` writes its changes to the host.
+    review,
+    // The git folder of a review mount's source, if it lies outside that source.
+    review_git,
+    // A git folder of an rw mount. The writes that pass vetting are carried over to the host.
+    git,
+    // The untracked folder that core.hooksPath names. Nothing is carried over.
+    hooks,
+    // A submodule that is not checked out, where a sandbox could otherwise plant a git folder.
+    submodule,
+    // The git folder of a read-only mount's source, if it lies outside. It needs no overlay.
+    read_only_git,
+    last = read_only_git,
+  };
+  Kind kind = Kind::review;
+  // A host path with symbolic links resolved, and the path in the sandbox.
+  std::string source;
+  std::string target;
+  // For a git folder or a submodule: the host's path of the work tree that it belongs to.
+  std::string work_tree;
+  // For a linked worktree: its own folder within the git folder, such as "worktrees/fix".
+  std::string own_folder;
+  // The source's inode, or zero if the source does not exist yet.
+  uint64_t inode = 0;
+  // Nothing of the host's git leads to this repository. Such a one gets an overlay only when its
+  // mount is attached, so that a sandbox can delete a clone that it has just made.
+  bool is_stray = false;
+  bool operator==(const OverlayMount&) const = default;
+  CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray)
+
+  bool is_reviewed() const { return kind == Kind::review || kind == Kind::review_git; }
+  bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }
+  // The name of the folder that holds its writes.
+  std::string key() const;
+};
+
+// A symbolic link in the sandbox, for a path that git's files spell as on the host.
+struct SandboxLink {
+  std::string path;
+  std::string target;
+  bool operator==(const SandboxLink&) const = default;
+  CARREL_FIELDS(path, target)
+};
+
+// The user's harmless git settings, as the texts of a configuration file and an ignore file.
+struct GitSettings {
+  std::string config;
+  std::string ignore;
+  bool operator==(const GitSettings&) const = default;
+  CARREL_FIELDS(config, ignore)
+};
+
+inline constexpr std::string_view kGitConfigFile = "/run/carrel/gitconfig";
+inline constexpr std::string_view kGitIgnoreFile = "/run/carrel/gitignore";
+
+}  // namespace carrel

@@ -1,0 +1,89 @@
+#include "overlays/entry.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <sys/ioctl.h>
+#include <sys/xattr.h>
+
+#include "lib/base/bulk.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::overlays {
+namespace {
+
+constexpr const char* kOpaque = "user.overlay.opaque";
+
+}  // namespace
+
+uint64_t nanoseconds_of(const timespec& time) {
+  return (static_cast<uint64_t>(time.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(time.tv_nsec);
+}
+
+std::string child_path(std::string_view folder, std::string_view name) {
+  return concat(folder, folder.empty() || name.empty() ? "" : "/", name);
+}
+
+std::string folder_of(std::string_view path) {
+  return std::string(path.substr(0, path.contains('/') ? path.rfind('/') : 0));
+}
+
+Fd open_beneath(int top, const std::string& path, int flags) {
+  return open_resolved(top, path.empty() ? "." : path, flags | O_NOFOLLOW,
+                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+Fd open_folder(int top, const std::string& path) {
+  return open_beneath(top, path, O_RDONLY | O_DIRECTORY);
+}
+
+Entry look(int top, const std::string& path) {
+  const bool is_deep = path.contains('/');
+  const Fd place = is_deep ? open_beneath(top, path, O_PATH) : Fd();
+  struct stat status{};
+  if (::fstatat(is_deep ? place.get() : top, is_deep ? "" : path.c_str(), &status,
+                AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0)
+    return {};
+  return {status.st_mode, status.st_ino, static_cast<uint64_t>(status.st_size),
+          nanoseconds_of(status.st_ctim)};
+}
+
+Result<Fd> open_file(int top, const std::string& path) {
+  Fd file = open_beneath(top, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  if (!file) return fail_errno("read", path);
+  if (!look(file.get(), "").is_file()) return fail_errno("read", path, EINVAL);
+  return file;
+}
+
+Result<std::string> read_entry(int top, const std::string& path, size_t limit) {
+  if (look(top, path).is_link()) return read_link(open_beneath(top, path, O_PATH).get(), "");
+  CARREL_TRY(const Fd file, open_file(top, path));
+  return read_to_end(file.get(), limit);
+}
+
+Result<> copy_content(const Fd& from, const Fd& to, std::string_view path) {
+  if (::ioctl(to.get(), FICLONE, from.get()) == 0) return {};
+  CARREL_CHECK(send_from_file(from.get(), to.get(), look(from.get(), "").size, path));
+  return {};
+}
+
+Result<> write_own_file(int folder, const std::string& name, std::string_view content) {
+  CARREL_TRY(PendingFile file, PendingFile::create(folder, name, 0600));
+  if (const int error = write_fully(file.fd(), content)) return fail_errno("write", name, error);
+  return file.commit();
+}
+
+bool is_opaque(const Fd& folder) {
+  char value = 0;
+  return ::fgetxattr(folder.get(), kOpaque, &value, 1) == 1 && value == 'y';
+}
+
+Result<> set_opaque(const Fd& folder, bool opaque) {
+  if (opaque ? ::fsetxattr(folder.get(), kOpaque, "y", 1, 0) == 0
+             : ::fremovexattr(folder.get(), kOpaque) == 0 || errno == ENODATA)
+    return {};
+  return fail_errno("mark a folder");
+}
+
+}  // namespace carrel::overlays

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+
+#include "lib/base/fd.h"
+#include "lib/base/result.h"
+
+// Nothing here follows a symbolic link, because a sandbox controls the trees that it reads.
+namespace carrel::overlays {
+
+// What is at a path. Two equal entries of one file system have the same content.
+struct Entry {
+  // Zero if nothing is there.
+  uint32_t mode = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  // The ctime, which no program can set.
+  uint64_t changed_ns = 0;
+  bool operator==(const Entry&) const = default;
+  CARREL_FIELDS(mode, inode, size, changed_ns)
+
+  bool exists() const { return mode != 0; }
+  bool is_folder() const { return S_ISDIR(mode); }
+  bool is_file() const { return S_ISREG(mode); }
+  bool is_link() const { return S_ISLNK(mode); }
+  bool has_content() const { return is_file() || is_link(); }
+  // In an upper layer, this stands for a deleted path. A sandbox can make no other device.
+  bool is_whiteout() const { return S_ISCHR(mode); }
+};
+
+uint64_t nanoseconds_of(const timespec& time);
+std::string child_path(std::string_view folder, std::string_view name);
+// Returns "" for a path at the top.
+std::string folder_of(std::string_view path);
+
+// `path` starts at `top`, and is "" for `top` itself. An empty Fd has errno set.
+Fd open_beneath(int top, const std::string& path, int flags);
+Fd open_folder(int top, const std::string& path);
+Entry look(int top, const std::string& path);
+// Fails unless a regular file is there.
+Result<Fd> open_file(int top, const std::string& path);
+// Returns a file's content, or a link's target.
+Result<std::string> read_entry(int top, const std::string& path, size_t limit);
+// Copies a regular file's content, and shares its blocks where the file system can.
+Result<> copy_content(const Fd& from, const Fd& to, std::string_view path);
+// Replaces a file of Carrel's own, atomically.
+Result<> write_own_file(int folder, const std::string& name, std::string_view content);
+
+// An opaque folder of an upper layer hides all that the host has beneath it.
+bool is_opaque(const Fd& folder);
+Result<> set_opaque(const Fd& folder, bool opaque);
+
+}  // namespace carrel::overlays

@@ -1,0 +1,79 @@
+#include "overlays/git_files.h"
+
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::overlays {
+namespace {
+
+// Makes a file of the upper layer, and the folders on its way, unless something is there.
+Result<bool> add_to_upper(const Overlay& overlay, const std::string& path,
+                          const std::string& text) {
+  if (overlay.layer_of(path) == overlay.upper() || look(overlay.upper(), path).exists())
+    return false;
+  struct stat owner{};
+  if (::fstat(overlay.upper(), &owner) != 0) return fail_errno("write", path);
+  const auto own = [&](const Fd& made) {
+    return ::fchown(made.get(), owner.st_uid, owner.st_gid) == 0;
+  };
+  Fd folder = open_folder(overlay.upper(), "");
+  const std::string parent = folder_of(path);
+  for (const std::string_view part : split(parent, '/')) {
+    const bool is_new = ::mkdirat(folder.get(), std::string(part).c_str(), 0755) == 0;
+    folder = open_folder(folder.get(), std::string(part));
+    if (!folder || (is_new && !own(folder))) return false;
+  }
+  const Result<Fd> file = open_at(folder.get(), name_of(path), O_WRONLY | O_CREAT | O_EXCL, 0644);
+  if (!file) return false;
+  if (write_fully(file->get(), text + "\n") == 0 && own(*file)) return true;
+  ::unlinkat(folder.get(), name_of(path).c_str(), 0);
+  return false;
+}
+
+}  // namespace
+
+bool is_object_id(std::string_view text) {
+  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool is_ref_name(std::string_view name) {
+  return name.starts_with("refs/") && !name.contains("..") && !name.contains("/.") &&
+         !name.contains("//") && !name.ends_with('/') && !name.ends_with(".lock") &&
+         !has_control_character(name) && name.find_first_of(" ~^:?*[\\") == std::string_view::npos;
+}
+
+std::map<std::string, std::string> parse_packed_refs(std::string_view text) {
+  std::map<std::string, std::string> refs;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view id = line.substr(0, line.find(' '));
+    if (is_object_id(id) && line.size() > id.size()) refs.emplace(line.substr(id.size() + 1), id);
+  }
+  return refs;
+}
+
+std::string read_ref(const GitFileReader& read, const std::string& name) {
+  if (!is_ref_name(name)) return "";
+  if (const std::optional<std::string> loose = read(name)) return std::string(trim(*loose));
+  return parse_packed_refs(read("packed-refs").value_or(""))[name];
+}
+
+Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
+  const std::string own = child_path(git_folder, overlay.mount().own_folder);
+  const std::string head_file = child_path(own, "HEAD");
+  if (!look(overlay.upper(), child_path(own, "index")).is_file()) return false;
+  const std::string head(trim(overlay.read_merged(head_file).value_or("")));
+  if (head.empty()) return false;
+  CARREL_TRY(const bool added_head, add_to_upper(overlay, head_file, head));
+  if (!head.starts_with(kSymbolicRef)) return added_head;
+  const std::string branch = head.substr(kSymbolicRef.size());
+  const std::string id = read_ref(
+      [&](const std::string& path) { return overlay.read_merged(child_path(git_folder, path)); },
+      branch);
+  if (!is_object_id(id)) return added_head;
+  CARREL_TRY(const bool added_branch, add_to_upper(overlay, child_path(git_folder, branch), id));
+  return added_head || added_branch;
+}
+
+}  // namespace carrel::overlays

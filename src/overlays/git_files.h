@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "overlays/overlay.h"
+
+// Git's refs, read as plain files. A library would follow the links and the redirections that a
+// sandbox can put in a git folder.
+namespace carrel::overlays {
+
+// Reads a file of a git folder. Returns nullopt if it is missing.
+using GitFileReader = std::function<std::optional<std::string>(const std::string& path)>;
+
+inline constexpr std::string_view kSymbolicRef = "ref: ";
+
+bool is_object_id(std::string_view text);
+// Whether `name` is a path beneath refs/ that is safe to read and write.
+bool is_ref_name(std::string_view name);
+// Maps the names in the text of packed-refs to their ids.
+std::map<std::string, std::string> parse_packed_refs(std::string_view text);
+// Returns an object's id, "ref: NAME", or "" if there is no such ref.
+std::string read_ref(const GitFileReader& read, const std::string& name);
+
+// Once a sandbox has an index of its own, gives it its own HEAD and branch too. It would otherwise
+// see the host's later commits with its older index, and its next commit would take them back.
+// `git_folder` is a path in the overlay. Returns true if the upper layer was changed.
+Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder);
+
+}  // namespace carrel::overlays

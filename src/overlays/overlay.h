@@ -1,0 +1,70 @@
+#pragma once
+
+#include "model/policy/overlay_mount.h"
+#include "overlays/bases.h"
+
+namespace carrel::overlays {
+
+inline constexpr std::string_view kUpper = "upper";
+// A larger file is not merged, so its base is known only by its Entry.
+inline constexpr size_t kLargestBase = size_t{16} << 20U;
+// A file in an overlay's folder: the fingerprint at which its writes were last carried over.
+inline constexpr std::string_view kCarriedMark = "carried";
+
+// The folder that holds one OverlayMount's writes, locked for as long as this object lasts:
+//
+//   mount       what is mounted where
+//   upper/      the overlay's upper layer
+//   bases       the Bases, and in contents/ the bytes of those that may have to be merged
+//   refreshed   its mtime is when the sandbox was last shown the host's edits
+class Overlay {
+ public:
+  // Makes the folder unless it exists. `uid` and `gid` are to own the upper layer.
+  static Result<> create(const std::string& folder, const OverlayMount& mount, uid_t uid,
+                         gid_t gid);
+  // Fails if the source is gone.
+  static Result<Overlay> open(const std::string& folder);
+  // Whether the sandbox has written nothing, which can be told without the source.
+  static bool is_untouched(const std::string& folder);
+
+  const OverlayMount& mount() const { return mount_; }
+  int folder() const { return folder_.get(); }
+  int upper() const { return upper_.get(); }
+  int host() const { return host_.get(); }
+  const Bases& bases() const { return bases_; }
+  Base base_of(const std::string& path) const;
+
+  // Gives each path that the sandbox has changed a Base, unless it has one.
+  Result<> record_bases();
+  // Forgets the bases at and beneath `path`, until they are recorded again.
+  void forget_bases(const std::string& path, bool beneath_too);
+  // Makes the host's file, as it is now, the base.
+  Result<> rebase(const std::string& path);
+  void unlist(const std::string& path);
+  Result<> mark_refreshed(const timespec& when);
+
+  // Opens the base's content: the host's file if that is unchanged, and otherwise the kept copy,
+  // which for a link holds its target. Returns the folder and the path to read.
+  std::optional<std::pair<int, std::string>> find_base(const std::string& path) const;
+  // Returns upper() or host(), whichever the sandbox sees at `path`, or -1 if it sees nothing.
+  int layer_of(const std::string& path) const;
+  // A small regular file, as the sandbox sees it.
+  std::optional<std::string> read_merged(const std::string& path) const;
+  // Changes whenever a file of the upper layer does.
+  std::string fingerprint() const;
+  std::string read_mark(std::string_view name) const;
+
+ private:
+  OverlayMount mount_;
+  Fd folder_;
+  Fd upper_;
+  Fd host_;
+  Bases bases_;
+  Bases stored_bases_;
+  uint64_t refreshed_ns_ = 0;
+};
+
+// The name in contents/ of an entry's kept copy.
+std::string content_name(const Entry& entry);
+
+}  // namespace carrel::overlays

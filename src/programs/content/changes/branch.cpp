@@ -1,0 +1,205 @@
+// `carrel apply --branch`.
+#include <set>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/plan/machine.h"
+#include "programs/content/changes/commits.h"
+#include "programs/content/changes/patch.h"
+#include "programs/content/git/objects.h"
+
+namespace carrel::changes {
+namespace {
+
+using git::check;
+using git::make;
+constexpr std::string_view kMakeBranch = "make the branch";
+
+Result<git::Repository> open_host_repository(const git::Location& location) {
+  return make<git::Repository>("open the repository", ::git_repository_open_ext,
+                               location.work_tree.c_str(), unsigned{GIT_REPOSITORY_OPEN_NO_SEARCH},
+                               nullptr);
+}
+
+class BranchMaker {
+ public:
+  BranchMaker(const BranchRequest& request, wire::ChangeReport& report)
+      : request_(request),
+        report_(report),
+        overlay_(request.mount.overlay),
+        prefix_(path_within(overlay_.mount().source, request.repository.location().work_tree)) {}
+
+  Result<> run() {
+    CARREL_CHECK(import_commits());
+    // From here on nothing may rest on an object that only the sandbox has.
+    CARREL_TRY(repository_, open_host_repository(request_.repository.location()));
+    CARREL_TRY(index_, make<git::Index>(kMakeBranch, ::git_index_new));
+    if (head_) {
+      CARREL_TRY(parent_,
+                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &*head_));
+      CARREL_TRY(const auto tree, make<git::Tree>(kMakeBranch, ::git_commit_tree, parent_.get()));
+      CARREL_CHECK(check(::git_index_read_tree(index_.get(), tree.get()), kMakeBranch));
+      CARREL_CHECK(find_committed_paths(tree.get()));
+    }
+    CARREL_CHECK(add_uncommitted());
+    CARREL_TRY(const git_oid tip, commit());
+    CARREL_CHECK(make<git::Reference>(kMakeBranch, ::git_reference_create, repository_.get(),
+                                      ("refs/heads/" + request_.call.branch).c_str(), &tip, 0,
+                                      "carrel apply --branch"));
+    report_.commit = git::format_id(tip);
+    return {};
+  }
+
+ private:
+  Result<> import_commits() {
+    const SandboxRepository& sandbox = request_.repository;
+    CARREL_TRY(const auto repository, open_host_repository(sandbox.location()));
+    if (git_oid id{}; ::git_reference_name_to_id(&id, repository.get(), "HEAD") == 0)
+      head_ = host_head_ = id;
+    if (sandbox.head().empty()) return {};
+    head_ = git::parse_id(sandbox.head());
+    CARREL_TRY(const auto linked, git::link_objects(*sandbox.overlay(), sandbox.git_folder(),
+                                                    request_.scratch_folder));
+    if (linked.empty()) return {};
+    CARREL_TRY(const auto objects,
+               make<git::ObjectStore>(kMakeBranch, ::git_repository_odb, repository.get()));
+    CARREL_CHECK(
+        check(::git_odb_add_disk_alternate(objects.get(), request_.scratch.c_str()), kMakeBranch));
+    return git::import_history(repository.get(), *head_);
+  }
+
+  // The sandbox may have committed a change, and then taken it back in its work tree.
+  Result<> find_committed_paths(git_tree* tree) {
+    git_oid fork{};
+    if (!host_head_ || ::git_merge_base(&fork, repository_.get(), &*head_, &*host_head_) != 0)
+      return {};
+    CARREL_TRY(const auto commit,
+               make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &fork));
+    CARREL_TRY(const auto older, make<git::Tree>(kMakeBranch, ::git_commit_tree, commit.get()));
+    CARREL_TRY(const auto diff, make<git::Diff>(kMakeBranch, ::git_diff_tree_to_tree,
+                                                repository_.get(), older.get(), tree, nullptr));
+    for (size_t i = 0; i < ::git_diff_num_deltas(diff.get()); ++i) {
+      const git_diff_file& file = ::git_diff_get_delta(diff.get(), i)->new_file;
+      if (prefix_.empty() && file.mode != GIT_FILEMODE_COMMIT) paths_.emplace(file.path);
+    }
+    return {};
+  }
+
+  bool is_in_submodule(const std::string& path) const {
+    for (std::string folder = path; !folder.empty(); folder = overlays::folder_of(folder)) {
+      const git_index_entry* entry =
+          ::git_index_get_bypath(index_.get(), overlays::child_path(prefix_, folder).c_str(), 0);
+      if (entry != nullptr && entry->mode == GIT_FILEMODE_COMMIT) return true;
+    }
+    return false;
+  }
+
+  Result<> add_uncommitted() {
+    for (const Difference& each : request_.mount.differences) {
+      if (!each.is_listed) continue;
+      const bool is_left = each.ignored_part || each.is_folder() || is_in_submodule(each.path) ||
+                           (each.ours.exists() && !each.ours.has_content());
+      (is_left && !paths_.contains(each.path) ? report_.left : report_.changes)
+          .push_back(request_.mount.change_of(each));
+      if (!is_left) paths_.insert(each.path);
+    }
+    // A file may have become a folder, so all removals come first.
+    for (const std::string& path : paths_)
+      ::git_index_remove(index_.get(), overlays::child_path(prefix_, path).c_str(), 0);
+    for (const std::string& path : paths_) CARREL_CHECK(add_file(path));
+    return {};
+  }
+
+  Result<> add_file(const std::string& path) const {
+    const int layer = overlay_.layer_of(path);
+    const overlays::Entry found = overlays::look(layer, path);
+    const std::string in_sandbox = concat(overlay_.mount().target, "/", path);
+    if (!found.has_content() ||
+        std::ranges::any_of(request_.call.hidden,
+                            [&](const std::string& each) { return is_within(in_sandbox, each); }))
+      return {};
+    const std::string name = overlays::child_path(prefix_, path);
+    git_index_entry entry{.mode = found.is_link()               ? GIT_FILEMODE_LINK
+                                  : (found.mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE
+                                                                : GIT_FILEMODE_BLOB,
+                          .path = name.c_str()};
+    const char* filter = nullptr;
+    ::git_attr_get(&filter, repository_.get(), 0, name.c_str(), "filter");
+    if (::git_attr_value(filter) == GIT_ATTR_VALUE_STRING)
+      return fail(
+          Code::invalid_request,
+          concat(quote(path), " goes through the git filter ", quote(filter),
+                 ", which Carrel does not run"),
+          "no branch was made; apply the changes to the working tree, and commit them there");
+    CARREL_TRY(const std::string content, overlays::read_entry(layer, path, kLargestPatch));
+    // Given the path, the library converts line ends as the repository asks.
+    git_writestream* stream = nullptr;
+    CARREL_CHECK(check(::git_blob_create_from_stream(&stream, repository_.get(),
+                                                     found.is_link() ? nullptr : name.c_str()),
+                       kMakeBranch));
+    const int written = stream->write(stream, content.data(), content.size());
+    CARREL_CHECK(check(std::min(written, ::git_blob_create_from_stream_commit(&entry.id, stream)),
+                       kMakeBranch));
+    return check(::git_index_add(index_.get(), &entry), "add " + quote(path));
+  }
+
+  Result<git_oid> commit() const {
+    git_oid id{};
+    CARREL_CHECK(
+        check(::git_index_write_tree_to(&id, index_.get(), repository_.get()), kMakeBranch));
+    if (parent_ && ::git_oid_equal(&id, ::git_commit_tree_id(parent_.get())) != 0) return *head_;
+    CARREL_TRY(const auto tree,
+               make<git::Tree>(kMakeBranch, ::git_tree_lookup, repository_.get(), &id));
+    auto author = make<git::Signature>(kMakeBranch, ::git_signature_default, repository_.get());
+    if (!author)
+      author = make<git::Signature>(kMakeBranch, ::git_signature_now, "Carrel",
+                                    "user@carrel.localdomain");
+    if (!author) return std::unexpected(author.error());
+    const std::string message = concat("Uncommitted changes of the conversation ",
+                                       printable(request_.call.conversation), "\n");
+    const git_commit* parent = parent_.get();
+    CARREL_CHECK(
+        check(::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(),
+                                  nullptr, message.c_str(), tree.get(), parent_ ? 1 : 0, &parent),
+              kMakeBranch));
+    return id;
+  }
+
+  const BranchRequest& request_;
+  wire::ChangeReport& report_;
+  const overlays::Overlay& overlay_;
+  // The source's path in the repository.
+  std::string prefix_;
+  git::Repository repository_;
+  std::optional<git_oid> host_head_;
+  std::optional<git_oid> head_;
+  git::Commit parent_;
+  git::Index index_;
+  // The paths at which the last commit gets what the sandbox sees.
+  std::set<std::string> paths_;
+};
+
+}  // namespace
+
+Result<> check_branch_name(const SandboxRepository& repository, const std::string& name) {
+  CARREL_TRY(const auto opened, open_host_repository(repository.location()));
+  int is_valid = 0;
+  if (name.contains('\0') || ::git_branch_name_is_valid(&is_valid, name.c_str()) != 0 ||
+      is_valid == 0)
+    return fail(Code::invalid_request, concat(quote(name), " cannot be the name of a branch"),
+                "use one such as fix-login");
+  if (make<git::Reference>("", ::git_branch_lookup, opened.get(), name.c_str(), GIT_BRANCH_LOCAL))
+    return fail(
+        Code::conflict,
+        concat(quote(repository.location().work_tree), " has a branch ", quote(name), " already"),
+        "nothing was changed; choose another name, or delete that branch");
+  return {};
+}
+
+Result<> make_branch(const BranchRequest& request, wire::ChangeReport& report) {
+  Result<> made = BranchMaker(request, report).run();
+  git::give_to_owner(request.repository.location().common_folder);
+  return made;
+}
+
+}  // namespace carrel::changes

@@ -1,0 +1,279 @@
+// Performs a wire::ChangesCall.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+
+#include <ranges>
+
+#include "lib/base/files.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "model/plan/plan.h"
+#include "programs/content/calls.h"
+#include "programs/content/changes/apply.h"
+#include "programs/content/changes/carry_call.h"
+#include "programs/content/changes/checkpoints.h"
+#include "programs/content/changes/commits.h"
+#include "programs/content/changes/journal.h"
+#include "programs/content/changes/patch.h"
+#include "programs/content/changes/upper_layer.h"
+#include "protocol/codec.h"
+
+namespace carrel::changes {
+namespace {
+
+using Action = wire::ChangesCall::Action;
+
+// Files in an overlay's folder: the changes that have been put on a branch, as a hash, and the
+// commit whose files have been applied.
+constexpr std::string_view kBranchedMark = "branched";
+constexpr std::string_view kAppliedMark = "applied";
+
+// Empty if only ignored files have changed.
+std::string hash_of_changes(const MountChanges& mount) {
+  std::string stamps;
+  for (const Difference& each : mount.differences) {
+    if (each.is_listed && !each.ignored_part)
+      stamps += concat(each.path, " ", content_name(each.ours), "\n");
+  }
+  return stamps.empty() ? "" : stable_hash(stamps);
+}
+
+class ReviewMounts {
+ public:
+  ReviewMounts(const archives::Work& work, const wire::ChangesCall& call, std::string journal)
+      : work_(work), call_(call), journal_(std::move(journal)) {}
+
+  Result<wire::ChangeReport> run() {
+    CARREL_CHECK(open());
+    CARREL_TRY(selection_, Selection::of(mounts_, call_.paths));
+    CARREL_CHECK(call_.action == Action::make_branch ? make_branches()
+                 : call_.action == Action::apply || call_.action == Action::try_apply
+                     ? apply_selection()
+                 : call_.action == Action::discard || call_.action == Action::try_discard
+                     ? discard_selection()
+                     : list());
+    return std::move(report_);
+  }
+
+ private:
+  Result<> open() {
+    for (const std::string& name : names_in(call_.overlays)) {
+      const std::string folder = concat(call_.overlays, "/", name);
+      Result<overlays::Overlay> overlay = overlays::Overlay::open(folder);
+      if (!overlay && overlays::Overlay::is_untouched(folder)) continue;
+      if (!overlay) return std::unexpected(overlay.error());
+      if (overlay->mount().kind == OverlayMount::Kind::review_git) {
+        outside_.push_back(std::move(*overlay));
+        continue;
+      }
+      CARREL_TRY(MountChanges mount, find_differences(std::move(*overlay), call_.hidden));
+      CARREL_CHECK(classify(mount, call_, work_.draft("rules-" + name)));
+      mounts_.push_back(std::move(mount));
+    }
+    std::ranges::sort(mounts_, {},
+                      [](const MountChanges& each) { return each.overlay.mount().target; });
+    return {};
+  }
+
+  Result<> list() {
+    size_t unshown = 0;
+    for (const MountChanges& mount : mounts_) {
+      const size_t start = report_.patch.size();
+      for (const Difference& each : mount.differences) {
+        if (!each.is_listed || !selection_.covers(mount, each)) continue;
+        Change& change = report_.changes.emplace_back(mount.change_of(each));
+        if (call_.action == Action::list || !selection_.names(mount, each, each.ignored_part))
+          continue;
+        CARREL_TRY(const FilePatch patch, patch_of(mount, each, call_.action != Action::patch));
+        change.lines_added = patch.lines_added;
+        change.lines_removed = patch.lines_removed;
+        if (call_.action == Action::count_lines) continue;
+        if (patch.text.empty() && unshown++ < 10)
+          report_.remarks.push_back(concat("a patch cannot show that ", quote(change.path), " is ",
+                                           change_name(change.kind)));
+        report_.patch += patch.text;
+        if (report_.patch.size() > kLargestPatch)
+          return fail(Code::too_large,
+                      concat("the patch is over the limit of ", format_size(kLargestPatch)),
+                      "name fewer paths, or use --stat");
+      }
+      if (mounts_.size() > 1 && report_.patch.size() > start)
+        report_.patch.insert(start,
+                             concat("# In ", printable(mount.overlay.mount().target), ":\n"));
+      note_unapplied(mount);
+    }
+    return {};
+  }
+
+  void note_unapplied(const MountChanges& mount) {
+    const std::string hash = hash_of_changes(mount);
+    if (!hash.empty() && hash != mount.overlay.read_mark(kBranchedMark))
+      report_.has_unapplied_files = true;
+    const auto repository = SandboxRepository::of(mount, outside_);
+    for (const std::string& tip : repository ? repository->new_tips() : std::vector<std::string>())
+      report_.has_unapplied_commits =
+          report_.has_unapplied_commits || tip != mount.overlay.read_mark(kAppliedMark);
+  }
+
+  bool takes(const MountChanges& mount, const Difference& each) const {
+    // A folder that goes only along with its files is judged by those.
+    return selection_.covers(mount, each) &&
+           (!each.is_listed || (selection_.names(mount, each, each.ignored_part) &&
+                                selection_.names(mount, each, each.sensitive_part)));
+  }
+
+  Result<> apply_selection() {
+    for (const MountChanges& mount : mounts_) {
+      for (const Difference& each : mount.differences) {
+        if (each.is_listed && selection_.covers(mount, each))
+          (takes(mount, each) ? report_.changes : report_.left).push_back(mount.change_of(each));
+      }
+    }
+    if (report_.changes.empty()) return {};
+    // A checkpoint from before an apply would bring back changes that the host has by now.
+    CARREL_CHECK(apply({.mounts = mounts_,
+                        .takes = std::bind_front(&ReviewMounts::takes, this),
+                        .force = call_.force,
+                        .is_trial = call_.action == Action::try_apply,
+                        .conversation = call_.conversation,
+                        .journal = journal_,
+                        .obsolete = checkpoints_of(call_.overlays)}));
+    for (const MountChanges& mount : mounts_) {
+      const auto repository = SandboxRepository::of(mount, outside_);
+      if (!repository || repository->new_tips().empty() || call_.action != Action::apply) continue;
+      report_.remarks.emplace_back(
+          "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
+      std::ignore = overlays::write_own_file(mount.overlay.folder(), std::string(kAppliedMark),
+                                             repository->head());
+    }
+    return {};
+  }
+
+  Result<> make_branches() {
+    std::vector<std::pair<const MountChanges*, SandboxRepository>> wanted;
+    std::vector<std::string> writable;
+    std::vector<Fd> scratches;
+    for (const MountChanges& mount : mounts_) {
+      const auto repository = SandboxRepository::of(mount, outside_);
+      if (hash_of_changes(mount).empty() && (!repository || repository->new_tips().empty()))
+        continue;
+      if (!repository)
+        return fail(Code::invalid_request,
+                    concat(quote(mount.overlay.mount().source), " is in no git repository"),
+                    "apply the changes without --branch");
+      if (std::ranges::count(writable, repository->location().common_folder) > 0)
+        return fail(Code::invalid_request,
+                    "two of the mounts are in one repository, and would need the same branch",
+                    "apply the changes without --branch");
+      CARREL_CHECK(check_branch_name(*repository, call_.branch));
+      CARREL_TRY(scratches.emplace_back(), work_.make_draft(concat("objects-", wanted.size())));
+      wanted.emplace_back(&mount, *repository);
+      writable.push_back(repository->location().common_folder);
+    }
+    if (wanted.empty())
+      return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
+                  "`carrel diff --stat` counts the ignored files");
+    CARREL_CHECK(git::confine_writes(writable));
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const auto& [mount, repository] = wanted[i];
+      CARREL_CHECK(make_branch(
+          {*mount, repository, call_, work_.draft(concat("objects-", i)), scratches[i]}, report_));
+      CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
+                                            hash_of_changes(*mount)));
+      if (!repository.new_tips().empty())
+        report_.remarks.emplace_back(
+            "the sandbox has further commits, on other branches or in its stash, which were not "
+            "brought");
+    }
+    return {};
+  }
+
+  Result<> discard_selection() {
+    for (MountChanges& mount : mounts_) {
+      for (const Difference& each : mount.differences) {
+        if (each.is_listed && selection_.covers(mount, each))
+          report_.changes.push_back(mount.change_of(each));
+      }
+      for (const std::string& path : selection_.paths_in(mount))
+        CARREL_CHECK(discard_path(mount.overlay, path));
+      if (call_.action == Action::discard) CARREL_CHECK(tidy(mount.overlay, false));
+    }
+    return {};
+  }
+
+  Result<> discard_path(overlays::Overlay& overlay, const std::string& path) const {
+    for (std::string folder = overlays::folder_of(path); !folder.empty();
+         folder = overlays::folder_of(folder)) {
+      if (overlays::look(overlay.upper(), folder).has_content())
+        return fail(Code::conflict,
+                    concat("the sandbox has put a file in the place of the folder ", quote(folder)),
+                    "discard that instead");
+    }
+    if (call_.action != Action::discard) return {};
+    CARREL_TRY(const auto paths,
+               path.empty() ? list_directory(overlays::open_folder(overlay.upper(), "").get())
+                            : std::vector{path});
+    for (const std::string& each : paths) CARREL_CHECK(drop_entry(overlay, each, true));
+    return {};
+  }
+
+  const archives::Work& work_;
+  const wire::ChangesCall& call_;
+  std::string journal_;
+  std::vector<MountChanges> mounts_;
+  std::vector<overlays::Overlay> outside_;
+  Selection selection_;
+  wire::ChangeReport report_;
+};
+
+// This must work whatever state the changes are in, since it is the remedy for all of them.
+Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::ChangesCall& call) {
+  wire::ChangesCall listing = call;
+  listing.action = Action::list;
+  wire::ChangeReport report = ReviewMounts(work, listing, "").run().value_or(wire::ChangeReport());
+  if (call.action == Action::try_discard) return report;
+  CARREL_CHECK(make_directories(work.draft(""), 0700));
+  if (::rename(call.overlays.c_str(), work.draft("discarded").c_str()) != 0 && errno != ENOENT)
+    return fail_errno("remove", call.overlays);
+  return report;
+}
+
+Result<wire::ChangeReport> act(const archives::Work& work, const wire::ChangesCall& call,
+                               const std::string& journal) {
+  if (call.is_carry()) return carry_all(work, call, journal);
+  if ((call.action == Action::discard || call.action == Action::try_discard) && call.paths.empty())
+    return discard_all(work, call);
+  if (call.action == Action::checkpoint) CARREL_CHECK(make_checkpoint(work, call.overlays));
+  if (call.action == Action::try_undo) CARREL_CHECK(last_checkpoint(call.overlays));
+  if (call.action == Action::undo) CARREL_CHECK(restore_checkpoint(work, call.overlays));
+  if (call.action == Action::checkpoint || call.action == Action::try_undo ||
+      call.action == Action::undo || call.action == Action::recover)
+    return wire::ChangeReport();
+  return ReviewMounts(work, call, journal).run();
+}
+
+}  // namespace
+}  // namespace carrel::changes
+
+namespace carrel::archives {
+
+Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call) {
+  using changes::Action;
+  ::umask(022);
+  const std::string journal = concat(layout::kApplying, "/", call.disk, call.is_carry() ? ".git" : "");
+  // An earlier process of this disk may have outlived its daemon.
+  CARREL_TRY(const Fd overlays,
+             open_path(exists(call.overlays) ? call.overlays : std::string(layout::kApplying),
+                       O_RDONLY | O_DIRECTORY));
+  if (::flock(overlays.get(), LOCK_EX) != 0) return fail_errno("lock", call.overlays);
+  CARREL_CHECK(changes::conclude(journal));
+  // The user's files must not be left half written, nor git's locks held, because the daemon died.
+  if (call.action == Action::apply || call.is_carry()) ::prctl(PR_SET_PDEATHSIG, 0);
+  Result<wire::ChangeReport> report = changes::act(work, call, journal);
+  CARREL_CHECK(changes::conclude(journal));
+  if (!report) return std::unexpected(report.error());
+  return answer_with(wire::encode(*report));
+}
+
+}  // namespace carrel::archives

@@ -1,0 +1,74 @@
+#include "programs/content/changes/commits.h"
+
+#include <set>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/plan/machine.h"
+#include "overlays/git_files.h"
+
+namespace carrel::changes {
+namespace {
+
+void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
+                    std::set<std::string>& tips) {
+  if (overlays::look(overlay.upper(), path).is_file())
+    tips.emplace(trim(overlay.read_merged(path).value_or("")));
+  for (const std::string& name : list_directory(overlays::open_folder(overlay.upper(), path).get())
+                                     .value_or(std::vector<std::string>()))
+    add_loose_tips(overlay, concat(path, "/", name), tips);
+}
+
+}  // namespace
+
+std::optional<SandboxRepository> SandboxRepository::of(const MountChanges& mount,
+                                                       std::span<const overlays::Overlay> outside) {
+  const std::string& source = mount.overlay.mount().source;
+  const std::optional<git::Location> location = git::repository_around(source);
+  if (!location) return std::nullopt;
+  SandboxRepository found;
+  found.location_ = *location;
+  if (is_within(location->common_folder, source)) found.overlay_ = &mount.overlay;
+  for (const overlays::Overlay& each : outside) {
+    if (each.mount().work_tree == source && each.mount().source == location->common_folder)
+      found.overlay_ = &each;
+  }
+  if (found.overlay_ != nullptr)
+    found.git_folder_ = path_within(location->common_folder, found.overlay_->mount().source);
+  return found;
+}
+
+std::string SandboxRepository::head() const {
+  if (overlay_ == nullptr) return "";
+  const auto read = [this](const std::string& path) {
+    return overlay_->read_merged(overlays::child_path(git_folder_, path));
+  };
+  std::string head(
+      trim(read(overlays::child_path(overlay_->mount().own_folder, "HEAD")).value_or("")));
+  if (head.starts_with(overlays::kSymbolicRef))
+    head = overlays::read_ref(read, head.substr(overlays::kSymbolicRef.size()));
+  return overlays::is_object_id(head) ? head : "";
+}
+
+std::vector<std::string> SandboxRepository::new_tips() const {
+  const auto in_git = [this](const char* path) { return overlays::child_path(git_folder_, path); };
+  if (overlay_ == nullptr || !overlays::look(overlay_->upper(), in_git("objects")).is_folder())
+    return {};
+  std::set<std::string> tips{head()};
+  for (const char* path : {"refs/heads", "refs/stash"})
+    add_loose_tips(*overlay_, in_git(path), tips);
+  for (const auto& [name, id] :
+       overlays::parse_packed_refs(overlay_->read_merged(in_git("packed-refs")).value_or(""))) {
+    if (name.starts_with("refs/heads/") && !overlay_->read_merged(in_git(name.c_str())))
+      tips.insert(id);
+  }
+  const auto objects = git::make<git::ObjectStore>("", ::git_odb_open,
+                                                   (location_.common_folder + "/objects").c_str());
+  std::erase_if(tips, [&](const std::string& tip) {
+    const git_oid id = git::parse_id(tip);
+    return !overlays::is_object_id(tip) || (objects && ::git_odb_exists(objects->get(), &id) != 0);
+  });
+  return {tips.begin(), tips.end()};
+}
+
+}  // namespace carrel::changes

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "programs/content/changes/differences.h"
+#include "programs/content/git/library.h"
+
+namespace carrel::changes {
+
+// The repository around a review mount's source, as the sandbox has it.
+class SandboxRepository {
+ public:
+  // `outside` holds the overlays of git folders that lie outside their sources. Returns nullopt if
+  // the source is in no repository.
+  static std::optional<SandboxRepository> of(const MountChanges& mount,
+                                             std::span<const overlays::Overlay> outside);
+
+  const git::Location& location() const { return location_; }
+  // Null if the git folder is not mounted, as when the source is only a part of its repository.
+  const overlays::Overlay* overlay() const { return overlay_; }
+  // The common git folder's path in that overlay.
+  const std::string& git_folder() const { return git_folder_; }
+
+  // The commit that the sandbox has checked out, or "" if it has none.
+  std::string head() const;
+  // The commits that its HEAD, its branches and its stash lead to, and that the host lacks.
+  std::vector<std::string> new_tips() const;
+
+ private:
+  git::Location location_;
+  const overlays::Overlay* overlay_ = nullptr;
+  std::string git_folder_;
+};
+
+// Makes a branch of the sandbox's commits, and of one more for what it left uncommitted. `scratch`
+// is an empty folder. It must be open already, since confine_writes() must be in force.
+struct BranchRequest {
+  const MountChanges& mount;
+  const SandboxRepository& repository;
+  const wire::ChangesCall& call;
+  std::string scratch;
+  const Fd& scratch_folder;
+};
+Result<> check_branch_name(const SandboxRepository& repository, const std::string& name);
+Result<> make_branch(const BranchRequest& request, wire::ChangeReport& report);
+
+}  // namespace carrel::changes

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "model/changes/change.h"
+#include "overlays/overlay.h"
+#include "protocol/change_calls.h"
+
+namespace carrel::changes {
+
+// One path that a sandbox has written, and what each side has there.
+struct Difference {
+  std::string path;
+  overlays::Entry base;
+  overlays::Entry ours;
+  overlays::Entry theirs;
+  // False if the sandbox has what it started from, or what the host has now.
+  bool is_change = true;
+  // The host has changed the path too.
+  bool is_contested = false;
+  // False for a folder that is made or removed only along with its files.
+  bool is_listed = true;
+  // If the path is ignored or sensitive: its leading part that is so.
+  std::optional<std::string> ignored_part;
+  std::optional<std::string> sensitive_part;
+
+  bool is_folder() const { return ours.is_folder() || (!ours.exists() && base.is_folder()); }
+};
+
+// The differences in one overlay, sorted by path. A file that became a folder, or the reverse, is
+// two: first the deletion.
+struct MountChanges {
+  overlays::Overlay overlay;
+  std::vector<Difference> differences;
+  // The paths of the entries named .git, which are never looked into.
+  std::vector<std::string> git_entries;
+
+  Change change_of(const Difference& difference) const;
+};
+
+// Records the bases, and compares.
+Result<MountChanges> find_differences(overlays::Overlay overlay,
+                                      std::span<const std::string> hidden);
+// Finds which differences are ignored or sensitive. `scratch` is a folder to make.
+Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch);
+
+// Which differences a caller's paths name.
+class Selection {
+ public:
+  // Fails if a path names no change.
+  static Result<Selection> of(std::span<const MountChanges> mounts,
+                              std::span<const std::string> paths);
+
+  bool covers(const MountChanges& mount, const Difference& difference) const;
+  // Whether a path names the difference itself, or something within `part` that holds it. True if
+  // there is no `part`.
+  bool names(const MountChanges& mount, const Difference& difference,
+             const std::optional<std::string>& part) const;
+  // From the top of the mount.
+  std::vector<std::string> paths_in(const MountChanges& mount) const;
+
+ private:
+  bool is_all_ = true;
+  std::map<const MountChanges*, std::vector<std::string>> paths_;
+};
+
+// The content of one side of a difference.
+Result<std::string> read_ours(const MountChanges& mount, const Difference& difference,
+                              size_t limit);
+Result<std::string> read_theirs(const MountChanges& mount, const Difference& difference,
+                                size_t limit);
+// Returns nullopt if the base's content was not kept.
+std::optional<std::string> read_base(const MountChanges& mount, const Difference& difference,
+                                     size_t limit);
+
+}  // namespace carrel::changes

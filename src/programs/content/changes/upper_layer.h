@@ -1,0 +1,17 @@
+#pragma once
+
+#include "overlays/overlay.h"
+
+// Takes changes out of an upper layer, so that the sandbox sees the host's files again. No process
+// of the sandbox may run meanwhile.
+namespace carrel::changes {
+
+// Drops the change at `path`, and with `is_whole` all beneath it. Returns false, and drops nothing,
+// if the sandbox has put a file in the place of a folder on the way.
+Result<bool> drop_entry(overlays::Overlay& overlay, const std::string& path, bool is_whole);
+
+// Removes what no longer stands for a change: needless whiteouts, empty folders, and kept contents.
+// Stores the bases. A mounted overlay must keep its folders, since a process may be in one.
+Result<> tidy(overlays::Overlay& overlay, bool is_mounted);
+
+}  // namespace carrel::changes

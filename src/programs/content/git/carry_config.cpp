@@ -1,0 +1,107 @@
+#include <set>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/changes/git_settings.h"
+#include "programs/content/git/git_folder.h"
+
+namespace carrel::git {
+namespace {
+
+constexpr std::string_view kWriteConfig = "write git's settings";
+
+std::vector<std::string> values_of(std::span<const Setting> settings, const std::string& key) {
+  std::vector<std::string> values;
+  for (const Setting& each : settings) {
+    if (each.key == key) values.push_back(each.value);
+  }
+  return values;
+}
+
+// `git init` writes these to describe the machine that it runs on.
+bool describes_machine(std::string_view key) {
+  constexpr auto kKeys =
+      std::to_array<std::string_view>({"core.repositoryformatversion", "core.filemode", "core.bare",
+                                       "core.logallrefupdates", "core.worktree"});
+  return std::ranges::count(kKeys, key) > 0;
+}
+
+bool may_carry(const std::string& key, std::span<const std::string> values, bool is_on_host) {
+  if (values.empty())
+    return is_carried_git_setting(key, key.ends_with(".url") ? "https://" : "origin");
+  // The user's next push must not go somewhere else.
+  if (is_on_host && key.ends_with(".url")) return false;
+  return std::ranges::all_of(
+      values, [&](const std::string& value) { return is_carried_git_setting(key, value); });
+}
+
+Result<> replace_values(git_config* config, const std::string& key,
+                        std::span<const std::string> values) {
+  const int deleted = ::git_config_delete_multivar(config, key.c_str(), ".*");
+  CARREL_CHECK(check(deleted == GIT_ENOTFOUND ? 0 : deleted, kWriteConfig));
+  // The pattern matches no value, so each is added.
+  for (const std::string& value : values)
+    CARREL_CHECK(
+        check(::git_config_set_multivar(config, key.c_str(), "^\n$", value.c_str()), kWriteConfig));
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Setting>> parse_config(const Carry& carry, std::string text) {
+  // Under another name, an include is a setting like any other.
+  const std::string lower = lower_case(text);
+  for (size_t at = 0; (at = lower.find("[include", at)) != std::string::npos; ++at)
+    text[at + 1] = 'x';
+  const std::string file = concat(carry.scratch, "/", random_id());
+  CARREL_CHECK(replace_file(file, text, 0600));
+  CARREL_TRY(const auto config, make<Config>("read the sandbox's git settings",
+                                             ::git_config_open_ondisk, file.c_str()));
+  return settings_of(config.get());
+}
+
+Result<> carry_config(const GitFolder& folder) {
+  const std::optional<std::string> text = folder.read_ours("config");
+  if (!folder.is_written("config") || !text) return {};
+  const Result<std::vector<Setting>> ours = parse_config(folder.carry(), *text);
+  if (!ours) {
+    folder.remark(ours.error().message);
+    return {};
+  }
+  CARREL_TRY(const auto theirs,
+             parse_config(folder.carry(), folder.read_theirs("config").value_or("")));
+  const bool has_base = folder.overlay().base_of(folder.in_overlay("config")).is_known;
+  const auto base =
+      parse_config(folder.carry(), has_base ? folder.read_base("config").value_or("") : "")
+          .value_or(std::vector<Setting>());
+  std::set<std::string> keys;
+  for (const auto* settings : {&*ours, &base}) {
+    for (const Setting& each : *settings) keys.insert(each.key);
+  }
+  CARREL_TRY(const auto config, make<Config>(kWriteConfig, ::git_config_open_ondisk,
+                                             folder.on_host("config").c_str()));
+  std::vector<std::string> kept;
+  for (const std::string& key : keys) {
+    const std::vector<std::string> wanted = values_of(*ours, key);
+    const std::vector<std::string> found = values_of(theirs, key);
+    if (wanted == values_of(base, key) || wanted == found || describes_machine(key)) continue;
+    if (may_carry(key, wanted, !found.empty())) {
+      CARREL_CHECK(replace_values(config.get(), key, wanted));
+    } else {
+      kept.push_back(key.starts_with("xnclude") ? "i" + key.substr(1) : key);
+    }
+  }
+  if (kept.empty()) return folder.drop("config");
+  // What has been carried is the base of the next change.
+  const std::string told = "told-" + stable_hash(folder.in_overlay("config"));
+  const std::string list = printable(join(kept, ", "));
+  if (folder.overlay().read_mark(told) != list)
+    folder.remark(concat(
+        "these git settings hold only in the sandbox, since the host's git must not follow them: ",
+        list));
+  CARREL_CHECK(overlays::write_own_file(folder.overlay().folder(), told, list));
+  return folder.overlay().rebase(folder.in_overlay("config"));
+}
+
+}  // namespace carrel::git

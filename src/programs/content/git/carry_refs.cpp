@@ -1,0 +1,112 @@
+#include <set>
+
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "programs/content/git/git_folder.h"
+
+namespace carrel::git {
+namespace {
+
+using Refs = std::map<std::string, std::string>;
+
+// Git packs refs and unpacks them again, so they are compared by their values and not as files.
+class RefCarrier {
+ public:
+  RefCarrier(const GitFolder& folder, git_repository* repository)
+      : folder_(folder),
+        repository_(repository),
+        packed_base_(overlays::parse_packed_refs(folder.read_base("packed-refs").value_or(""))),
+        packed_ours_(overlays::parse_packed_refs(folder.read_ours("packed-refs").value_or(""))) {}
+
+  Result<std::vector<std::string>> run() {
+    const std::vector<std::string> loose = folder_.written("refs");
+    std::set<std::string> names(loose.begin(), loose.end());
+    for (const Refs* packed : {&packed_base_, &packed_ours_}) {
+      for (const auto& [name, id] : packed_base_ != packed_ours_ ? *packed : Refs())
+        names.insert(name);
+    }
+    // A replacement would change what the user's git shows for a commit.
+    std::erase_if(names, [](const std::string& name) {
+      return !overlays::is_ref_name(name) || name.starts_with("refs/replace/");
+    });
+    // Deletions come first, since a branch "a" may have become "a/b".
+    for (const bool deleting : {true, false}) {
+      for (const std::string& name : names) {
+        if (ours(name).empty() == deleting) CARREL_CHECK(carry(name));
+      }
+    }
+    for (const std::string& name : names) CARREL_CHECK(folder_.drop(name));
+    CARREL_CHECK(folder_.drop("packed-refs"));
+    return std::move(conflicts_);
+  }
+
+ private:
+  static std::string value_in(const std::optional<std::string>& loose, const Refs& packed,
+                              const std::string& name) {
+    return loose ? std::string(trim(*loose)) : packed.contains(name) ? packed.at(name) : "";
+  }
+  std::string ours(const std::string& name) const {
+    return value_in(folder_.read_ours(name), packed_ours_, name);
+  }
+  std::string theirs(const std::string& name) const {
+    return overlays::read_ref([this](const std::string& path) { return folder_.read_theirs(path); },
+                              name);
+  }
+
+  bool is_sound(const std::string& value) const {
+    if (value.starts_with(overlays::kSymbolicRef))
+      return overlays::is_ref_name(value.substr(overlays::kSymbolicRef.size()));
+    const git_oid id = parse_id(value);
+    const auto objects = make<ObjectStore>("", ::git_repository_odb, repository_);
+    return overlays::is_object_id(value) && objects && ::git_odb_exists(objects->get(), &id) != 0;
+  }
+
+  bool descends(const std::string& newer, const std::string& older) const {
+    const std::array ids{parse_id(newer), parse_id(older)};
+    return overlays::is_object_id(older) &&
+           ::git_graph_descendant_of(repository_, ids.data(), &ids[1]) == 1;
+  }
+
+  Result<> carry(const std::string& name) {
+    const std::string wanted = ours(name);
+    const std::string base = value_in(folder_.read_base(name), packed_base_, name);
+    if (wanted == base) return {};
+    const std::string found = theirs(name);
+    if (wanted == found || (!wanted.empty() && !is_sound(wanted))) return {};
+    if (wanted.empty()) {
+      if (found == base)
+        return check(::git_reference_remove(repository_, name.c_str()), "delete " + quote(name));
+      folder_.remark(concat("the sandbox deleted ", quote(name),
+                            ", which has moved on the host, so it was kept"));
+      return {};
+    }
+    const auto loses_nothing = [&] {
+      return theirs(name) == found && (found == base || found.empty() || descends(wanted, found));
+    };
+    CARREL_TRY(const bool written, folder_.write(name, wanted + "\n", loses_nothing));
+    if (written || name.starts_with("refs/remotes/")) return {};
+    conflicts_.push_back(name);
+    const std::string spare =
+        concat("refs/heads/carrel/", name.substr(name.rfind('/') + 1), "-", wanted.substr(0, 7));
+    if (!overlays::is_object_id(wanted)) return {};
+    CARREL_CHECK(folder_.write(spare, wanted + "\n"));
+    folder_.remark(concat("both the host and the sandbox moved ", quote(name),
+                          ", so the sandbox's commits are on the branch ",
+                          quote(spare.substr(sizeof "refs/heads"))));
+    return {};
+  }
+
+  const GitFolder& folder_;
+  git_repository* repository_;
+  Refs packed_base_;
+  Refs packed_ours_;
+  std::vector<std::string> conflicts_;
+};
+
+}  // namespace
+
+Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository) {
+  return RefCarrier(folder, repository).run();
+}
+
+}  // namespace carrel::git

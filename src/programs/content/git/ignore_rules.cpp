@@ -1,0 +1,113 @@
+#include "programs/content/git/ignore_rules.h"
+
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/policy/mounts.h"
+
+namespace carrel::git {
+namespace {
+
+using overlays::child_path;
+
+Result<> put_file(const std::string& path, std::string_view content) {
+  CARREL_CHECK(make_directories(parent_of(path), 0700));
+  return replace_file(path, content, 0600);
+}
+
+// Copies a file of the host's, if there is one.
+Result<> copy_rules(const std::string& from, const std::string& to) {
+  const Result<Fd> folder = open_path(parent_of(from), O_PATH | O_DIRECTORY);
+  const Result<std::string> rules =
+      folder ? overlays::read_entry(folder->get(), name_of(from), overlays::kLargestBase)
+             : std::unexpected(folder.error());
+  return rules ? put_file(to, *rules) : Result<>();
+}
+
+}  // namespace
+
+Result<IgnoreRules::StandIn*> IgnoreRules::make_stand_in(const Location& location) {
+  const std::string folder = concat(scratch_, "/", stand_ins_.size());
+  CARREL_CHECK(put_file(folder + "/.git/HEAD", "ref: refs/heads/main\n"));
+  for (const char* name : {"/.git/objects", "/.git/refs"})
+    CARREL_CHECK(make_directories(folder + name, 0700));
+  if (!location.common_folder.empty())
+    CARREL_CHECK(
+        copy_rules(location.common_folder + "/info/exclude", folder + "/.git/info/exclude"));
+  CARREL_TRY(Repository repository,
+             make<Repository>("read the ignore rules", ::git_repository_open, folder.c_str()));
+  return stand_ins_.emplace_back(std::make_unique<StandIn>(location, folder, std::move(repository)))
+      .get();
+}
+
+Result<const IgnoreRules::Scope*> IgnoreRules::scope_of(const std::string& folder) {
+  if (const auto known = scopes_.find(folder); known != scopes_.end()) return &known->second;
+  const std::string& source = overlay_.mount().source;
+  Scope scope;
+  if (folder.empty()) {
+    const Location location = repository_around(source).value_or(Location{.work_tree = source});
+    CARREL_TRY(scope.stand_in, make_stand_in(location));
+    // The source may lie deep in its repository, beneath further rules.
+    const std::string inner = path_within(source, location.work_tree);
+    for (const std::string_view name : split(inner, '/')) {
+      const std::string rules = "/" + child_path(scope.path, ".gitignore");
+      CARREL_CHECK(copy_rules(location.work_tree + rules, scope.stand_in->folder + rules));
+      // A folder that the repository around it ignores, as one of dotfiles does, stands alone.
+      if (matches(scope, std::string(name), true)) {
+        CARREL_TRY(scope.stand_in, make_stand_in({.work_tree = source}));
+        scope.path.clear();
+        break;
+      }
+      scope.path = child_path(scope.path, name);
+    }
+  } else {
+    CARREL_TRY(const Scope* parent, scope_of(overlays::folder_of(folder)));
+    scope = {parent->stand_in, child_path(parent->path, name_of(folder)), parent->ignored_part};
+    if (!scope.ignored_part && matches(*parent, name_of(folder), true)) scope.ignored_part = folder;
+    const bool has_git =
+        !scope.ignored_part && overlays::look(overlay_.host(), folder + "/.git").exists();
+    if (const auto nested = has_git ? repository_at(child_path(source, folder)) : std::nullopt) {
+      CARREL_TRY(scope.stand_in, make_stand_in(*nested));
+      scope.path.clear();
+    }
+  }
+  const std::string file = child_path(folder, ".gitignore");
+  const int layer =
+      overlays::look(overlay_.upper(), file).is_file() ? overlay_.upper() : overlay_.host();
+  if (!scope.ignored_part && overlays::look(layer, file).is_file()) {
+    CARREL_CHECK(put_file(concat(scope.stand_in->folder, "/", child_path(scope.path, ".gitignore")),
+                          overlays::read_entry(layer, file, overlays::kLargestBase).value_or("")));
+  }
+  return &scopes_.emplace(folder, std::move(scope)).first->second;
+}
+
+bool IgnoreRules::matches(const Scope& scope, const std::string& name, bool is_folder) {
+  const std::string path = concat(child_path(scope.path, name), is_folder ? "/" : "");
+  int ignored = 0;
+  return ::git_ignore_path_is_ignored(&ignored, scope.stand_in->repository.get(), path.c_str()) ==
+             0 &&
+         ignored != 0;
+}
+
+bool IgnoreRules::is_tracked(StandIn& stand_in, const std::string& path, bool is_on_host) {
+  if (!is_on_host || stand_in.location.git_folder.empty()) return false;
+  const std::string file = stand_in.location.git_folder + "/index";
+  if (!stand_in.index)
+    stand_in.index = make<Index>("read the index", ::git_index_open, file.c_str());
+  // If the index cannot be read, a change is better shown than hidden.
+  return !*stand_in.index || ::git_index_find(nullptr, (*stand_in.index)->get(), path.c_str()) == 0;
+}
+
+Result<std::optional<std::string>> IgnoreRules::ignored_part(const std::string& path,
+                                                             bool is_folder) {
+  CARREL_TRY(const Scope* scope, scope_of(overlays::folder_of(path)));
+  const std::string name = name_of(path);
+  if ((!scope->ignored_part && !matches(*scope, name, is_folder)) ||
+      (!is_folder && is_tracked(*scope->stand_in, child_path(scope->path, name),
+                                overlay_.base_of(path).entry.exists())))
+    return std::nullopt;
+  return scope->ignored_part.value_or(path);
+}
+
+}  // namespace carrel::git

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "overlays/overlay.h"
+#include "programs/content/git/library.h"
+
+namespace carrel::git {
+
+// Says which paths of an overlay git ignores, by the .gitignore files that the sandbox sees. Where
+// the sandbox has deleted one, the host's still counts.
+class IgnoreRules {
+ public:
+  // `scratch` is a folder to make, which the caller deletes.
+  IgnoreRules(const overlays::Overlay& overlay, std::string scratch)
+      : overlay_(overlay), scratch_(std::move(scratch)) {}
+
+  // If the path is ignored: its leading part that a rule names. A tracked file is never ignored.
+  Result<std::optional<std::string>> ignored_part(const std::string& path, bool is_folder);
+
+ private:
+  // libgit2 reads rules only from a work tree, so each repository gets an empty stand-in for it,
+  // with copies of the rules.
+  struct StandIn {
+    Location location;
+    std::string folder;
+    Repository repository;
+    std::optional<Result<Index>> index;
+  };
+  // What holds within one folder of the overlay.
+  struct Scope {
+    StandIn* stand_in = nullptr;
+    // From the top of the repository.
+    std::string path;
+    std::optional<std::string> ignored_part;
+  };
+
+  Result<StandIn*> make_stand_in(const Location& location);
+  Result<const Scope*> scope_of(const std::string& folder);
+  static bool matches(const Scope& scope, const std::string& name, bool is_folder);
+  static bool is_tracked(StandIn& stand_in, const std::string& path, bool is_on_host);
+
+  const overlays::Overlay& overlay_;
+  std::string scratch_;
+  std::vector<std::unique_ptr<StandIn>> stand_ins_;
+  std::map<std::string, Scope> scopes_;
+};
+
+}  // namespace carrel::git

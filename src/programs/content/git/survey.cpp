@@ -1,0 +1,291 @@
+// Finds the repositories in a mount's source, and decides what each needs.
+#include <fcntl.h>
+
+#include <set>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/changes/git_settings.h"
+#include "overlays/entry.h"
+#include "programs/content/calls.h"
+#include "programs/content/git/library.h"
+#include "protocol/codec.h"
+
+namespace carrel::git {
+namespace {
+
+using Kind = OverlayMount::Kind;
+
+constexpr size_t kDeepestSearch = 3;
+constexpr size_t kMostSearchedFolders = 5000;
+constexpr size_t kMostOverlays = 256;
+
+overlays::Entry entry_at(const std::string& path) {
+  const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  return parent ? overlays::look(parent->get(), name_of(path)) : overlays::Entry();
+}
+
+bool is_git_folder(const std::string& path) {
+  return entry_at(path + "/HEAD").is_file() && exists(path + "/objects/.") &&
+         exists(path + "/refs/.");
+}
+
+std::string last_value(std::span<const Setting> settings, std::string_view key) {
+  const auto found = std::ranges::find(settings.rbegin(), settings.rend(), key, &Setting::key);
+  return found != settings.rend() ? found->value : "";
+}
+
+std::string in_home(const std::string& path) {
+  return path.starts_with("~/") ? environment_variable("HOME").value_or("") + path.substr(1) : path;
+}
+
+// The settings that hold in a repository, or with no git folder the user's own.
+Result<std::vector<Setting>> settings_in(const std::string& git_folder) {
+  constexpr std::string_view kAction = "read git's settings";
+  if (git_folder.empty()) {
+    CARREL_TRY(const auto config, make<Config>(kAction, ::git_config_open_default));
+    return settings_of(config.get());
+  }
+  CARREL_TRY(const auto repository,
+             make<Repository>(kAction, ::git_repository_open_bare, git_folder.c_str()));
+  CARREL_TRY(const auto config, make<Config>(kAction, ::git_repository_config, repository.get()));
+  const std::string own = git_folder + "/config.worktree";
+  if (entry_at(own).is_file())
+    ::git_config_add_file_ondisk(config.get(), own.c_str(), GIT_CONFIG_LEVEL_APP, nullptr, 0);
+  std::vector<Setting> settings = settings_of(config.get());
+  // The library lists its files from the strongest to the weakest.
+  for (Setting& each : settings) {
+    const auto strongest = make<Owned<git_config_entry, git_config_entry_free>>(
+        kAction, ::git_config_get_entry, config.get(), each.key.c_str());
+    if (strongest && (*strongest)->value != nullptr && !each.key.starts_with("include"))
+      each.value = (*strongest)->value;
+  }
+  return settings;
+}
+
+std::string config_line(std::string_view key, std::string_view value) {
+  std::string quoted;
+  for (const char letter : value)
+    quoted.append(letter == '"' || letter == '\\' ? 1 : 0, '\\') += letter;
+  const size_t dot = key.find('.');
+  return concat("[", key.substr(0, dot), "]\n\t", key.substr(dot + 1), " = \"", quoted, "\"\n");
+}
+
+class Surveyor {
+ public:
+  explicit Surveyor(const HostMount& mount) : mount_(mount) {}
+
+  Result<GitSurvey> run() {
+    const std::string own = mount_.source + "/.git";
+    survey_.watched.push_back(own);
+    const std::optional<Location> top = repository_at(mount_.source);
+    share_settings(top ? top : repository_around(mount_.source));
+    if (top && !is_within(top->common_folder, mount_.source)) bring_in(*top);
+    if (!is_guarded()) return std::move(survey_);
+    if (!entry_at(own).exists() && is_git_folder(mount_.source)) {
+      add_overlay(Kind::git, mount_.source, {});
+    } else {
+      entry_at(own).exists() ? guard_repository(mount_.source)
+                             : add_overlay(Kind::git, own, mount_.source);
+      is_stray_ = true;
+      search(mount_.source, 1);
+    }
+    if (survey_.overlays.size() > kMostOverlays)
+      return fail(
+          Code::too_large,
+          concat(quote(mount_.source), " holds over ", kMostOverlays, " repositories to guard"),
+          "mount fewer, use :review, or give the mount protect_git = false");
+    std::ranges::stable_sort(survey_.overlays, {}, &OverlayMount::target);
+    return std::move(survey_);
+  }
+
+ private:
+  bool is_guarded() const { return mount_.mode == MountMode::rw && mount_.protects_git; }
+  std::string target_of(const std::string& path) const {
+    return plain_path(concat(mount_.target, "/", path_within(path, mount_.source)));
+  }
+  bool has_overlay_on(const std::string& path) const {
+    return std::ranges::any_of(
+        survey_.overlays, [&](const OverlayMount& each) { return is_within(path, each.source); });
+  }
+
+  void add_overlay(Kind kind, const std::string& path, const std::string& work_tree) {
+    const overlays::Entry entry = entry_at(path);
+    if (entry.exists() && !entry.is_folder()) return add_guard(path);
+    if (has_overlay_on(path)) return;
+    if (!entry.exists()) survey_.watched.push_back(path);
+    survey_.overlays.push_back(
+        {kind, path, target_of(path), work_tree, "", entry.inode, is_stray_});
+  }
+
+  void add_guard(const std::string& path) {
+    if (!is_within(path, mount_.source) || path == mount_.source || has_overlay_on(path)) return;
+    // A guard on a worktree that the sandbox has just made would keep it from removing that again.
+    if (!is_stray_)
+      survey_.guards.push_back(
+          {.path = path_within(path, mount_.source), .fixed = true, .guards_git = true});
+  }
+
+  void share_settings(const std::optional<Location>& location) {
+    const std::string home = environment_variable("HOME").value_or("");
+    const std::string xdg =
+        environment_variable("XDG_CONFIG_HOME").value_or(home + "/.config") + "/git/";
+    auto settings = settings_in(location ? location->git_folder : "");
+    if (!settings) settings = settings_in("");
+    const std::vector<Setting> all = settings.value_or(std::vector<Setting>());
+    // The owner and the inode that the host's index has for a file are not what a sandbox sees, and
+    // git would read every file again because of them.
+    std::string& config = survey_.settings.config;
+    config = config_line("include.path", "/etc/gitconfig") +
+             config_line("core.checkStat", "minimal") +
+             config_line("core.excludesFile", kGitIgnoreFile);
+    for (const Setting& each : all) {
+      if (is_shared_git_setting(each.key) && !has_control_character(each.value))
+        config += config_line(each.key, each.value);
+    }
+    // A repository's own settings may be a sandbox's, and could name any file of the host.
+    const std::string named =
+        last_value(settings_in("").value_or(std::vector<Setting>()), "core.excludesfile");
+    const std::string ignore = named.empty() ? xdg + "ignore" : in_home(named);
+    survey_.settings.ignore = read_file(ignore, size_t{64} << 10U).value_or("");
+    survey_.watched.insert(survey_.watched.end(), {home + "/.gitconfig", xdg + "config", ignore});
+  }
+
+  // A linked worktree or a submodule has its git folder elsewhere. That folder must name the source
+  // in return, since a sandbox could have written the source's .git.
+  void bring_in(const Location& top) {
+    const std::string own = mount_.source + "/.git";
+    const bool is_worktree = parent_of(top.git_folder) == top.common_folder + "/worktrees";
+    const std::string back =
+        is_worktree ? parent_of(trim(read_file(top.git_folder + "/gitdir").value_or("")))
+                    : last_value(settings_in(top.git_folder).value_or(std::vector<Setting>()),
+                                 "core.worktree");
+    if (back.empty() || (!is_worktree && top.git_folder != top.common_folder) ||
+        !entry_at(own).is_file() ||
+        absolute_path(resolve_against(top.git_folder, back)) != mount_.source) {
+      survey_.warnings.push_back(
+          concat(quote(own),
+                 " leads to a git folder that does not name it in return, so that is not mounted: "
+                 "run `git worktree repair`, or mount that folder too"));
+      return;
+    }
+    const std::string written(trim(read_file(own).value_or("").substr(sizeof "gitdir")));
+    const std::string own_target = plain_path(resolve_against(mount_.target, written));
+    const std::string target = is_worktree ? parent_of(parent_of(own_target)) : own_target;
+    if (!parse_mount_target(target) || is_within(target, mount_.target) ||
+        is_within(mount_.target, target)) {
+      survey_.warnings.push_back(
+          concat("the git folder of ", quote(mount_.source), " would be at ", quote(target),
+                 ", so it is not mounted: give the mount its own path as the target"));
+      return;
+    }
+    const Kind kind = mount_.mode == MountMode::ro   ? Kind::read_only_git
+                      : mount_.mode == MountMode::rw ? Kind::git
+                                                     : Kind::review_git;
+    survey_.overlays.push_back({kind, top.common_folder, target, mount_.source,
+                                path_within(top.git_folder, top.common_folder),
+                                entry_at(top.common_folder).inode});
+    const std::string expected = plain_path(resolve_against(own_target, back));
+    if (!is_within(expected, mount_.target) && !is_within(mount_.target, expected))
+      survey_.links.push_back({expected, mount_.target});
+  }
+
+  void guard_repository(const std::string& work_tree) {
+    const std::string own = work_tree + "/.git";
+    if (!seen_.insert(work_tree).second) return;
+    const std::optional<Location> location = repository_at(work_tree);
+    if (!location) return add_guard(own);
+    const bool is_new = !entry_at(location->git_folder + "/HEAD").exists();
+    const std::string index_file = location->git_folder + "/index";
+    const auto settings = is_new ? settings_in("") : settings_in(location->git_folder);
+    const auto index = make<Index>("read the index", ::git_index_open, index_file.c_str());
+    survey_.watched.insert(survey_.watched.end(),
+                           {own, index_file, location->common_folder + "/config"});
+    if (!settings || !index) {
+      survey_.warnings.push_back(
+          concat(quote(own), " is read-only, since what is written there could not be vetted (",
+                 (settings ? index.error() : settings.error()).message, "): use :review"));
+      const bool was_stray = std::exchange(is_stray_, false);
+      add_guard(own);
+      is_stray_ = was_stray;
+      return;
+    }
+    add_overlay(Kind::git, own, work_tree);
+    if (is_within(location->common_folder, mount_.source))
+      add_overlay(Kind::git, location->common_folder, parent_of(location->common_folder));
+    guard_named_files(*location, *settings, index->get());
+    for (const std::string& path : gitlinks_of(index->get())) {
+      const std::string submodule = concat(work_tree, "/", path);
+      survey_.watched.push_back(submodule + "/.git");
+      if (absolute_path(submodule) != submodule) continue;
+      entry_at(submodule + "/.git").exists() ? guard_repository(submodule)
+                                             : add_overlay(Kind::submodule, submodule, work_tree);
+    }
+  }
+
+  // Hooks and settings can lie in the work tree, where `git status` may not show a change to them.
+  void guard_named_files(const Location& location, std::span<const Setting> settings,
+                         git_index* index) {
+    const auto guard_link = [&](const std::string& path) {
+      if (entry_at(path).is_link()) add_guard(absolute_path(path).value_or(""));
+    };
+    guard_link(location.common_folder + "/hooks");
+    guard_link(location.common_folder + "/config");
+    for (const Setting& each : settings) {
+      if (each.key.starts_with("include") && each.key.ends_with(".path"))
+        add_guard(plain_path(resolve_against(location.common_folder, in_home(each.value))));
+    }
+    const std::string named = last_value(settings, "core.hookspath");
+    const std::string hooks =
+        absolute_path(resolve_against(location.work_tree, in_home(named))).value_or("");
+    if (named.empty() || !is_within(hooks, mount_.source) || is_within(location.work_tree, hooks))
+      return;
+    const std::string prefix =
+        path_within(hooks, is_within(hooks, location.work_tree) ? location.work_tree : hooks) + "/";
+    if (::git_index_find_prefix(nullptr, index, prefix.c_str()) != 0)
+      add_overlay(Kind::hooks, plain_path(hooks), location.work_tree);
+  }
+
+  void search(const std::string& folder, size_t depth) {
+    const Result<Fd> opened = open_path(folder, O_RDONLY | O_DIRECTORY);
+    if (!opened) return;
+    survey_.searched.push_back(folder);
+    if (depth > kDeepestSearch) return;
+    for (const std::string& name :
+         list_directory(opened->get()).value_or(std::vector<std::string>())) {
+      if (name == ".git" || name == "node_modules" ||
+          !overlays::look(opened->get(), name).is_folder())
+        continue;
+      if (++searched_ > kMostSearchedFolders) return;
+      const std::string path = concat(folder, "/", name);
+      if (has_overlay_on(path)) continue;
+      if (name.ends_with(".git") && is_git_folder(path)) {
+        add_overlay(Kind::git, path, {});
+        continue;
+      }
+      if (overlays::look(opened->get(), name + "/.git").is_folder()) guard_repository(path);
+      search(path, depth + 1);
+    }
+  }
+
+  const HostMount& mount_;
+  GitSurvey survey_;
+  std::set<std::string> seen_;
+  bool is_stray_ = false;
+  size_t searched_ = 0;
+};
+
+}  // namespace
+}  // namespace carrel::git
+
+namespace carrel::archives {
+
+Result<wire::Answered> perform(Work& /*work*/, const wire::SurveyGit& call) {
+  // A sandbox may have left a pipe where git has a file.
+  ::alarm(30);
+  CARREL_TRY(const GitSurvey survey, git::Surveyor(call.mount).run());
+  return answer_with(wire::encode(survey));
+}
+
+}  // namespace carrel::archives

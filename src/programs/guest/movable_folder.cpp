@@ -1,0 +1,74 @@
+#include "programs/guest/movable_folder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+
+namespace carrel::guest {
+namespace {
+
+Fd enter(int parent, const std::string& name) {
+  return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
+}
+
+std::vector<std::string> names_of(const Fd& folder) {
+  return list_directory(folder.get()).value_or(std::vector<std::string>());
+}
+
+int set_times(int parent, const std::string& name, const struct stat& status) {
+  const std::array times{status.st_atim, status.st_mtim};
+  return ::utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
+}
+
+// Copies an entry into the upper layer, and describes it as it is there.
+int copy_up(int parent, const std::string& name, struct stat& status) {
+  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return errno;
+  // Any change of an entry's times makes the kernel copy it.
+  if (const int error = set_times(parent, name, status)) return error;
+  return ::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
+}
+
+int move_all(const Fd& from, const Fd& to) {
+  for (const std::string& name : names_of(from)) {
+    if (::renameat(from.get(), name.c_str(), to.get(), name.c_str()) != 0) return errno;
+  }
+  return 0;
+}
+
+int rebuild(int parent, const std::string& name) {
+  struct stat status{};
+  if (const int error = copy_up(parent, name, status)) return error;
+  // Overlayfs gives a folder that is in several layers a link count of 1.
+  if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
+  const Fd folder = enter(parent, name);
+  // All the copying comes first, so that the folder is incomplete only for a moment.
+  for (const std::string& inner : names_of(folder)) {
+    if (const int error = rebuild(folder.get(), inner)) return error;
+  }
+  const std::string spare = ".carrel-move-" + random_id();
+  if (::mkdirat(parent, spare.c_str(), 0700) != 0) return errno;
+  const Fd rebuilt = enter(parent, spare);
+  int error = move_all(folder, rebuilt);
+  if (error == 0 && (::fchown(rebuilt.get(), status.st_uid, status.st_gid) != 0 ||
+                     ::fchmod(rebuilt.get(), status.st_mode & 07777U) != 0 ||
+                     ::renameat(parent, spare.c_str(), parent, name.c_str()) != 0))
+    error = errno;
+  if (error == 0) return set_times(parent, name, status);
+  move_all(rebuilt, folder);
+  ::unlinkat(parent, spare.c_str(), AT_REMOVEDIR);
+  return error;
+}
+
+}  // namespace
+
+int make_movable(const std::string& path) {
+  const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  return parent ? rebuild(parent->get(), name_of(path)) : ENOENT;
+}
+
+}  // namespace carrel::guest

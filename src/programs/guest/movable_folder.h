@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace carrel::guest {
+
+// Lets the kernel rename a folder of an overlay. It refuses with EXDEV while any part of the folder
+// is in a lower layer, so this rebuilds the folder in the upper layer, under the same name. Blocks,
+// and returns 0 or an errno value.
+int make_movable(const std::string& path);
+
+}  // namespace carrel::guest

@@ -1,0 +1,144 @@
+#include "programs/launcher/overlay_mounts.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+#include "model/plan/plan.h"
+#include "overlays/git_files.h"
+#include "programs/launcher/mount_calls.h"
+
+namespace carrel::launcher {
+namespace {
+
+using overlays::Overlay;
+
+std::string folder_for(const OverlayFolders& folders, const OverlayMount& overlay) {
+  return resolve_against(folders.of(overlay), overlay.key());
+}
+
+std::string work_folder_for(const OverlayFolders& folders, const OverlayMount& overlay) {
+  return concat(folders.of(overlay), layout::kWorkSuffix, "/", overlay.key());
+}
+
+timespec time_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  return now;
+}
+
+// An overlay would show an empty folder in place of a file system that is mounted in its source.
+Result<> check_nothing_is_mounted_in(const std::string& source) {
+  CARREL_TRY(const std::string text, read_file("/proc/self/mountinfo"));
+  for (const MountEntry& each : parse_mountinfo(text)) {
+    if (each.point != source && is_within(each.point, source))
+      return fail(Code::unenforceable,
+                  concat("a private copy cannot show the file system that is mounted at ",
+                         quote(each.point)),
+                  "mount a folder that holds no other file system");
+  }
+  return {};
+}
+
+// A remount makes the kernel forget what it has cached of the layers.
+Result<> remount(const std::string& target) {
+  CARREL_TRY(const Fd place, open_place(AT_FDCWD, target, RESOLVE_NO_MAGICLINKS));
+  struct statfs status{};
+  if (::fstatfs(place.get(), &status) != 0 || status.f_type != OVERLAYFS_SUPER_MAGIC)
+    return fail_errno("refresh", target, EINVAL);
+  const Fd context(::fspick(place.get(), "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH));
+  if (context && ::fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0) == 0)
+    return {};
+  return fail_errno("refresh", target);
+}
+
+// `shown` is a time before the sandbox was last shown the host's edits.
+Result<> record(Overlay& overlay, const timespec& shown) {
+  const OverlayMount::Kind kind = overlay.mount().kind;
+  if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git) return {};
+  const Result<> recorded = overlay.record_bases();
+  if (recorded) return overlay.mark_refreshed(shown);
+  // The next attempt judges by the earlier time, which is safe.
+  return is_out_of_space(recorded.error()) ? Result<>() : recorded;
+}
+
+}  // namespace
+
+Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, const Fd* id_map) {
+  CARREL_CHECK(check_nothing_is_mounted_in(overlay.source));
+  CARREL_TRY(const Fd source, open_place(AT_FDCWD, overlay.source, RESOLVE_NO_SYMLINKS));
+  CARREL_TRY(Fd lower, copy_tree(source));
+  CARREL_CHECK(
+      restrict_tree(lower, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY, id_map));
+  if (overlay.kind == OverlayMount::Kind::read_only_git) return lower;
+  // With one host id, this process is in the sandbox's user namespace already.
+  const auto [uid, gid] = plan.ids.whole_range
+                              ? std::pair(plan.ids.host_uid(kUserId), plan.ids.host_gid(kUserId))
+                              : std::pair(kUserId, kUserId);
+  const std::string folder = folder_for(plan.folders, overlay);
+  const std::string work = work_folder_for(plan.folders, overlay);
+  CARREL_CHECK(Overlay::create(folder, overlay, uid, gid));
+  CARREL_CHECK(make_directories(work, 0755));
+  if (::chown(work.c_str(), uid, gid) != 0) return fail_errno("make", work);
+  CARREL_TRY(Overlay opened, Overlay::open(folder));
+  CARREL_CHECK(record(opened, time_now()));
+  return lower;
+}
+
+Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, const Fd& lower) {
+  if (overlay.kind == OverlayMount::Kind::read_only_git)
+    return Fd(::fcntl(lower.get(), F_DUPFD_CLOEXEC, 0));
+  // The lower layer is named by a path of Carrel's own, so that no option holds one of the user's.
+  const std::string spare(layout::kNewRoot);
+  CARREL_TRY(const Fd place, open_place(AT_FDCWD, spare, 0));
+  CARREL_CHECK(attach_tree(lower, place));
+  // Without these options the kernel would not allow for the host's edits to the lower layer.
+  const std::string options =
+      concat("lowerdir=", spare, ",upperdir=", folder_for(plan.folders, overlay), "/",
+             overlays::kUpper, ",workdir=", work_folder_for(plan.folders, overlay),
+             ",userxattr,index=off,xino=off", plan.folders.is_volatile ? ",volatile" : "");
+  if (::mount("overlay", spare.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
+    return fail(
+        Code::unenforceable, fail_errno("make a private copy of", overlay.source).error().message,
+        "its file system may not be usable in an overlay; use :rw, with protect_git = false");
+  CARREL_TRY(const Fd top, open_place(AT_FDCWD, spare, 0));
+  // With no room for its work folder, overlayfs mounts read-only and tells only the kernel's log.
+  struct statfs mounted{};
+  if (::fstatfs(top.get(), &mounted) != 0 || (mounted.f_flags & ST_RDONLY) != 0)
+    return fail_errno("make a private copy of", overlay.source, ENOSPC);
+  return copy_tree(top);
+}
+
+Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox) {
+  if (!plan.ids.whole_range && ::setns(sandbox.get(), CLONE_NEWUSER) != 0)
+    return fail_errno("enter the sandbox");
+  std::vector<Overlay> opened;
+  for (const OverlayMount& mount : plan.overlays) {
+    CARREL_TRY(opened.emplace_back(), Overlay::open(folder_for(plan.folders, mount)));
+  }
+  if (::setns(sandbox.get(), CLONE_NEWNS) != 0) return fail_errno("enter the sandbox");
+  std::string writes;
+  for (Overlay& overlay : opened) {
+    const OverlayMount& mount = overlay.mount();
+    const timespec shown = time_now();
+    CARREL_CHECK(remount(mount.target));
+    CARREL_CHECK(record(overlay, shown));
+    const std::string fingerprint = mount.is_carried() ? "=" + overlay.fingerprint() : "";
+    if (mount.is_carried() && fingerprint != "=" + overlay.read_mark(overlays::kCarriedMark))
+      writes += fingerprint;
+    if (!mount.is_reviewed()) continue;
+    CARREL_TRY(const bool pinned,
+               pin_head(overlay, mount.kind == OverlayMount::Kind::review ? ".git" : ""));
+    if (pinned) CARREL_CHECK(remount(mount.target));
+  }
+  return writes.empty() ? "" : stable_hash(writes);
+}
+
+}  // namespace carrel::launcher

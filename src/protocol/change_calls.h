@@ -1,0 +1,82 @@
+#pragma once
+
+#include "model/changes/change.h"
+#include "model/policy/mounts.h"
+
+// The calls for carrel-content that concern overlays. Each writes its encoded answer to its input,
+// which is a file, because a patch can be of any size.
+namespace carrel::wire {
+
+// Answered with a ChangeReport.
+struct ChangesCall {
+  enum class Action : uint8_t {
+    list,
+    count_lines,
+    // Exact, for `git apply`.
+    patch,
+    // For people and models: control characters are escaped, and binary files are only named.
+    readable_patch,
+    // Fails as `apply` would, and writes nothing.
+    try_apply,
+    apply,
+    make_branch,
+    try_discard,
+    discard,
+    checkpoint,
+    try_undo,
+    undo,
+    // Finishes or takes back an `apply` that was cut short.
+    recover,
+    // Carries vetted writes over to the host's git folders, while the sandbox is frozen.
+    carry,
+    // The same, once the sandbox has ended.
+    carry_last,
+    last = carry_last,
+  };
+  Action action = Action::list;
+  // Each is from the top of a mount, or absolute in the sandbox. None means all.
+  std::vector<std::string> paths;
+  std::string branch;
+  // In a conflict, the sandbox's version wins.
+  bool force = false;
+  // Paths in the sandbox that it may not read. They are never listed or applied.
+  std::vector<std::string> hidden;
+  // The host's path of the environment's file, which counts as sensitive.
+  std::string environment_file;
+  std::string conversation;
+  // The backend fills in these two: the folder that holds the overlays, and the disk's name.
+  std::string overlays;
+  std::string disk;
+  CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation, overlays, disk)
+
+  bool is_carry() const { return action == Action::carry || action == Action::carry_last; }
+};
+
+struct ChangeReport {
+  // Those that were listed, applied or discarded.
+  std::vector<Change> changes;
+  // Those that an apply left, because they are ignored or sensitive and were not named.
+  std::vector<Change> left;
+  std::string patch;
+  // The tip of a branch that was made.
+  std::string commit;
+  // The sandbox has changes, or commits, that the host does not have.
+  bool has_unapplied_files = false;
+  bool has_unapplied_commits = false;
+  std::vector<std::string> remarks;
+  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files,
+                has_unapplied_commits, remarks)
+};
+
+// Answered with a GitSurvey. The mount's source has its symbolic links resolved.
+struct SurveyGit {
+  HostMount mount;
+  CARREL_FIELDS(mount)
+};
+
+// The report that the answer has been written.
+struct Answered {
+  CARREL_FIELDS()
+};
+
+}  // namespace carrel::wire

@@ -1,0 +1,117 @@
+#include "sandbox/overlay_sync.h"
+
+#include "lib/async/log.h"
+#include "lib/base/text.h"
+#include "sandbox/freeze.h"
+
+namespace carrel {
+namespace {
+
+constexpr auto kRefreshInterval = std::chrono::seconds(2);
+constexpr size_t kMostGitRemarks = 20;
+
+}  // namespace
+
+void OverlaySync::follow(std::span<const HostMount> mounts) {
+  overlays_.clear();
+  for (const HostMount& mount : mounts) {
+    std::ranges::copy_if(mount.overlays, std::back_inserter(overlays_),
+                         [](const OverlayMount& each) {
+                           return each.inode != 0 && each.kind != OverlayMount::Kind::read_only_git;
+                         });
+  }
+  set_timer();
+}
+
+void OverlaySync::take(const Result<wire::ChangeReport>& report) {
+  const std::vector<std::string> remarks =
+      report
+          ? report->remarks
+          : std::vector{concat("the host's repository lacks the sandbox's latest writes to git: ",
+                               report.error().message)};
+  for (const std::string& remark : remarks) {
+    if (remarks_.size() < kMostGitRemarks && std::ranges::count(remarks_, remark) == 0)
+      remarks_.push_back(remark);
+  }
+}
+
+Task<Result<wire::ChangeReport>> OverlaySync::while_frozen(wire::ChangesCall call) {
+  const wire::GuestCall request = wire::Freeze{};
+  CARREL_CO_TRY(const std::shared_ptr<Channel> freezer,
+                co_await frozen_by(link_->open(wire::encode(request))));
+  auto report = co_await machine_->on_changes(call);
+  // The kernel must forget the files that have left the upper layer before anything runs.
+  if (call.is_carry()) CARREL_CO_CHECK(co_await machine_->refresh(overlays_));
+  CARREL_CO_CHECK(co_await thaw(freezer));
+  co_return report;
+}
+
+Task<Result<>> OverlaySync::sync(bool is_patient) {
+  if (overlays_.empty() || link_->ended()) co_return Result<>();
+  CARREL_CO_TRY(const std::string writes, co_await machine_->refresh(overlays_));
+  const bool is_steady = std::exchange(last_writes_, writes) == writes;
+  if (writes.empty() || (is_patient && !is_steady)) co_return Result<>();
+  const wire::ChangesCall call{.action = wire::ChangesCall::Action::carry};
+  const Result<wire::ChangeReport> report = co_await while_frozen(call);
+  if (!link_->ended()) take(report);
+  co_return Result<>();
+}
+
+Task<Result<>> OverlaySync::before_call() {
+  const Mutex::Lock lock = co_await syncing_.lock();
+  co_return co_await sync(false);
+}
+
+Task<> OverlaySync::settle() {
+  const Mutex::Lock lock = co_await syncing_.lock();
+  if (std::exchange(is_settled_, true) || overlays_.empty()) co_return;
+  const bool is_written = co_await has_writes();
+  if (!is_written) co_return;
+  const Result<> synced = co_await sync(false);
+  if (!synced && !link_->ended() && std::ranges::any_of(overlays_, &OverlayMount::is_carried))
+    take(std::unexpected(synced.error()));
+}
+
+Task<std::vector<std::string>> OverlaySync::after_call() {
+  is_settled_ = false;
+  co_await settle();
+  if (link_->ended()) co_await finish();
+  co_return std::exchange(remarks_, {});
+}
+
+Task<> OverlaySync::finish() {
+  timer_.reset();
+  if (std::ranges::none_of(overlays_, &OverlayMount::is_carried)) co_return;
+  const Mutex::Lock lock = co_await syncing_.lock();
+  if (std::exchange(is_finished_, true)) co_return;
+  std::ignore = co_await machine_->ended();
+  const wire::ChangesCall call{.action = wire::ChangesCall::Action::carry_last};
+  const Result<wire::ChangeReport> report = co_await machine_->on_changes(call);
+  if (!report) log_error("could not carry git's writes over: " + report.error().message);
+  take(report);
+}
+
+void OverlaySync::open_handle() {
+  if (++open_handles_ == 1) set_timer();
+}
+
+void OverlaySync::close_handle() {
+  if (--open_handles_ == 0) timer_.reset();
+  if (!is_settled_ && !overlays_.empty()) loop_.spawn(settle_alone(shared_from_this()));
+}
+
+void OverlaySync::set_timer() {
+  if (overlays_.empty() || open_handles_ == 0 || link_->ended()) return;
+  timer_.emplace(loop_, kRefreshInterval, [this] { loop_.spawn(tick(shared_from_this())); });
+}
+
+Task<> OverlaySync::tick(std::shared_ptr<OverlaySync> self) {
+  co_await self->loop_.yield();
+  Mutex::Lock lock = co_await self->syncing_.lock();
+  const Result<> synced = co_await self->sync(true);
+  lock.reset();
+  if (!synced && !self->link_->ended()) self->on_failure();
+  self->set_timer();
+}
+
+}  // namespace carrel
