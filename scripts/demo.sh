@@ -6,7 +6,8 @@ examples=$(readlink -f "$(dirname "$0")/../examples")
 unset CARREL_URL CARREL_ENV
 CARREL_HOME=$(mktemp -d /var/tmp/carrel-demo-XXXXXX)
 export CARREL_HOME
-trap 'carrel stop; chmod -R u+rwX "$CARREL_HOME"; rm -rf "$CARREL_HOME"' EXIT
+project=$(mktemp -d /var/tmp/carrel-demo-XXXXXX)
+trap 'carrel stop; chmod -R u+rwX "$CARREL_HOME"; rm -rf "$CARREL_HOME" "$project"' EXIT
 
 heading() { printf '\n# %s\n' "$*"; }
 
@@ -25,6 +26,23 @@ must_fail() {
 }
 
 carrel doctor >/dev/null || carrel doctor
+
+heading "An agent works on a private copy of a project. The agent is a script: no model is asked."
+cd "$project"
+cp "$examples"/scripted-agent/{agent.sh,VERSION} .
+sed 's/^target = .*/&\nmode = "review"/' "$examples/scripted-agent/agent.toml" >agent.toml
+show "carrel run -c release -e agent.toml 'Raise the version to 1.1.'" </dev/null
+
+heading "The project is as it was, until you have read the changes and applied them."
+show "cat VERSION"
+show "carrel diff release"
+show "carrel apply release"
+show "cat VERSION"
+
+heading "A mistake costs nothing."
+show "carrel exec -c release -- sh -c 'rm -r /project/*'" </dev/null
+show "carrel discard release"
+show "ls"
 
 heading "Write a program in the conversation 'first', then compile and run it there."
 show "carrel exec -c first -- tee primes.c >/dev/null" <<'EOF'
@@ -59,14 +77,15 @@ EOF
 tail -n 1 "$CARREL_HOME/requests"
 show "carrel mcp -c first | tail -n 1" <"$CARREL_HOME/requests"
 
-heading "An agent's turn in which a write is denied. The agent is a script: no model is asked."
+heading "The first agent again, with a read-only mount, so that its write is denied."
 cd "$examples/scripted-agent"
 must_fail "carrel run -c third -e agent.toml 'Raise the version to 1.1.'"
 echo "The agent ended its turn as usual, but carrel run exited with status $status."
 
-heading "All three conversations:"
+heading "All four conversations:"
 show "carrel ls"
 
 heading "To give your agent a sandbox, run ./dev install, and then:"
 echo "carrel harness install claude"
-echo "carrel run -c my-project --harness claude --mount .:/workspace:rw 'Make the tests pass.'"
+echo "carrel run -c fix --harness claude --mount .:/workspace:review 'Make the tests pass.'"
+echo "carrel diff fix"

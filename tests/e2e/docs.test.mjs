@@ -159,6 +159,24 @@ const PLANS = {
 
   "docs/providers.md": [skip("builder.toml", "it needs another machine")],
 
+  "docs/review.md": [
+    run("carrel discard", {
+      async before(reader) {
+        await reader.type("git config --global user.name Ann");
+        await reader.type("git config --global user.email ann@localhost");
+        await reader.type("git init -q project && cd project && echo 1.0 | tee VERSION notes.txt");
+        await reader.type("git add VERSION notes.txt && git commit -qm First");
+      },
+      prints: /^-1\.0\n\+1\.1$[^]*^discarded: 1 deleted$[^]*^applied: 1 modified$/m,
+      after: async (reader) =>
+        assert.equal(await reader.type("cat VERSION notes.txt"), "1.1\n1.0\n"),
+    }),
+    run("carrel fork", {
+      after: async (reader) =>
+        assert.equal(await reader.type("git show version-2:VERSION && cat VERSION"), "2.0\n1.1\n"),
+    }),
+  ],
+
   "docs/server.md": [
     run("--tls-cert", {
       async before(reader) {

@@ -96,6 +96,7 @@ const DOORS = [
 const COMMANDS_THAT_WAKE_NOTHING = `
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
   console, nodes, drain, migrate, status, stop, serve, doctor, turns, cancel, harness install, harness ls,
+  diff, apply, discard, undo,
   snapshot create, snapshot ls, snapshot restore, snapshot rm,
   secret set, secret ls, secret rm, env apply, env check, env ls, env rm,
   image pull, image import, image commit, image ls, image rm,
@@ -104,6 +105,7 @@ const COMMANDS_THAT_WAKE_NOTHING = `
 
 const OPERATIONS_THAT_WAKE_NOTHING = `
   putConversation, getConversation, deleteConversation, sleep, reset, commitImage,
+  listChanges, getPatch, applyChanges, discardChanges, undoTurn,
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
   listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
   listTurns, getTurn, cancelTurn, getUsage, createPreview`;

@@ -505,22 +505,23 @@ test("every JSON response has exactly the members that the OpenAPI document give
   const ajv = new Ajv({ strict: false }).addSchema(document, "api");
   const check = (name, schema, value) =>
     assert.ok(ajv.validate(`api${schema.$ref}`, value), `${name}: ${ajv.errorsText()}`);
-  await install.host("mkdir -p root/bin; tar -C root -cf root.tar .");
+  await install.host("mkdir -p project root/bin; tar -C root -cf root.tar .");
   const bundle = versioned("app", "one");
   const { key, over } = newKey();
   const signature = over("app", await push(install, bundle));
   const equipment = 'bundles = { app = "app", absent = "absent" }\ntools.optional = ["absent_*"]\n';
+  const mount = '[[mounts]]\nsource = "project"\ntarget = "/project"\nmode = "review"\n';
   await install.json(
     "env",
     "apply",
-    install.write("e.toml", `name = "equipped"\n${equipment}${agent(install)}${CONNECT}`),
+    install.write("e.toml", `name = "equipped"\n${equipment}${agent(install)}${CONNECT}\n${mount}`),
   );
   await api.ok("DELETE", c);
   await api.conversation("c", { environment: "equipped" });
   const requests = {
     health: [],
     putConversation: [],
-    exec: [{ command: "true" }],
+    exec: [{ command: "cd /project; touch kept dropped .envrc" }],
     writeFile: ["x", "?path=x"],
     pushBundle: [tar(entriesOf(bundle))],
     signBundle: [{ key, signature }],
@@ -535,6 +536,10 @@ test("every JSON response has exactly the members that the OpenAPI document give
     answerCall: [{ result: "connected" }],
     cancelTurn: [],
     listTurns: [],
+    listChanges: [],
+    undoTurn: [],
+    discardChanges: [{ paths: ["dropped"] }],
+    applyChanges: [{}],
     listHarnesses: [],
     createSnapshot: [{ name: "n" }],
     listSnapshots: [],
@@ -547,7 +552,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     getEnvironment: [],
     listEnvironments: [],
     listImages: [],
-    reset: [],
+    reset: [{ force: true }],
     getConversation: [],
     listConversations: [],
     listNotices: [],

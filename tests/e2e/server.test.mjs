@@ -282,7 +282,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   install.cleanUps.push(() => (install.env = own));
   install.env = { ...own, ...server.admin.env, CARREL_HOME: install.path("unused") };
   const bytes = randomBytes(3 << 20);
-  await install.host("mkdir -p tree/bin; tar -C tree -cf root.tar .");
+  await install.host("mkdir -p project tree/bin; tar -C tree -cf root.tar .");
   install.write("tree/big", bytes);
   const file = install.write("env.toml", `name = "e"\nenv.A = "set"\n${agent(install)}`);
 
@@ -298,7 +298,13 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
   assert.equal((await activate(install, [], { prompt: steps(["stop", "refusal"]) })).status, 2);
   const lines = [
-    `run -c c ${steps()}`,
+    `run -c c --mount ${install.path("project")}:/project:review ${steps()}`,
+    "undo c",
+    "cp root.tar c:/project/kept",
+    "cp root.tar c:/project/dropped",
+    "diff c",
+    "discard c dropped",
+    "apply c",
     "turns c",
     "cancel c",
     "harness ls",
@@ -348,6 +354,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   ];
   for (const line of lines) await install.json(...line.split(" "));
   assert.ok(fs.readFileSync(install.path("back/big")).equals(bytes));
+  assert.deepEqual(fs.readdirSync(install.path("project")), ["kept"]);
   assert.equal((await server.ended).status, 0);
   assertRefused(await install.bash("true"), 125, "daemon_unavailable");
   assert.equal(fs.existsSync(install.path("unused")), false);

@@ -23,11 +23,11 @@ const CONSOLE = "findConsole getConsoleFile signIn signOut previewWithPass";
 const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
   putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
-  listBundles pushBundle deleteBundle signBundle installHarness`;
+  listBundles pushBundle deleteBundle signBundle installHarness applyChanges`;
 const SHELL = `createPreview listFolder getUsage
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
-  activateTurn listTurns getTurn cancelTurn answerCall`;
+  activateTurn listTurns getTurn cancelTurn answerCall listChanges getPatch discardChanges undoTurn`;
 const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
   mcp endMcpSession listEnvironments getEnvironment metrics cli listApprovals getApproval deny
@@ -214,6 +214,9 @@ test("promise 9: authority comes from the server", async (install) => {
       "fork c d",
       "snapshot create c",
       "events c",
+      "diff c",
+      "discard c",
+      "undo c",
     ].map((each) => [narrow, each, 1, "not_granted"]),
     [tied, "exec true", 125, "forbidden"],
     [tied, "exec -c other true", 125, "forbidden"],
@@ -229,6 +232,7 @@ test("promise 9: authority comes from the server", async (install) => {
       "env check private",
       "image ls",
       "image commit c mine",
+      "apply c",
       `image import ${file} mine`,
       "image rm any",
       "gc",

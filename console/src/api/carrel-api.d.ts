@@ -403,6 +403,91 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/changes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List what it has changed in its review mounts, without waking it. */
+        get: operations["listChanges"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/changes/patch": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get those changes as a patch that `git apply` takes. */
+        get: operations["getPatch"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/changes/apply": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Write its changes to the host's files, all or nothing, or make a branch of them. */
+        post: operations["applyChanges"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/changes/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Drop its changes, and list those that were dropped. */
+        post: operations["discardChanges"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/changes/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Put its review mounts back to before the last turn, and list the changes that are left. */
+        post: operations["undoTurn"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{id}/notices": {
         parameters: {
             query?: never;
@@ -1222,7 +1307,7 @@ export interface components {
         Mount: {
             target: string;
             /** @enum {string} */
-            mode: "ro" | "rw";
+            mode: "ro" | "rw" | "review";
             protect: string[];
             hide: string[];
             approved: string[];
@@ -1304,6 +1389,7 @@ export interface components {
             unlisted_denials: number;
             denials_observed: boolean;
             check: components["schemas"]["Check"] | null;
+            changes: components["schemas"]["ChangeSummary"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1313,6 +1399,33 @@ export interface components {
         Check: {
             exit_code: number;
             output: string;
+        };
+        Change: {
+            path: string;
+            /** @enum {string} */
+            change: "added" | "modified" | "deleted";
+            ignored: boolean;
+            sensitive: boolean;
+            mount: string;
+        };
+        ChangeList: {
+            changes: components["schemas"]["Change"][];
+        };
+        ChangeSummary: {
+            added: number;
+            modified: number;
+            deleted: number;
+            ignored: number;
+            sensitive: number;
+            files: components["schemas"]["Change"][];
+            commits: boolean;
+            conversation: string;
+        };
+        Applied: {
+            applied: components["schemas"]["Change"][];
+            left: components["schemas"]["Change"][];
+            commit: string | null;
+            remarks: string[];
         };
         PendingCall: {
             call: string;
@@ -1342,6 +1455,7 @@ export interface components {
             unlisted_denials: number;
             denials_observed: boolean;
             check: components["schemas"]["Check"] | null;
+            changes: components["schemas"]["ChangeSummary"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1365,6 +1479,7 @@ export interface components {
             unlisted_denials: number;
             denials_observed: boolean;
             check: components["schemas"]["Check"] | null;
+            changes: components["schemas"]["ChangeSummary"] | null;
             missing_tools: components["schemas"]["MissingTool"][];
             pending: components["schemas"]["PendingCall"][];
             notices: components["schemas"]["Notice"][];
@@ -1397,6 +1512,30 @@ export interface components {
             image_digest: string | null;
             generation: number;
             created: string;
+        };
+        NewSnapshot: {
+            name: string;
+            image: string;
+            image_digest: string | null;
+            generation: number;
+            created: string;
+            left_out: string[];
+        };
+        CopiedConversation: {
+            id: string;
+            environment: string;
+            /** @enum {string} */
+            state: "empty" | "running" | "asleep";
+            generation: number;
+            image: string;
+            image_digest: string | null;
+            node: string;
+            bundles: components["schemas"]["Bundle"][];
+            booking: components["schemas"]["Booking"] | null;
+            created: string;
+            tenant: string;
+            last_active: string;
+            left_out: string[];
         };
         SnapshotList: {
             snapshots: components["schemas"]["Snapshot"][];
@@ -1859,6 +1998,8 @@ export interface operations {
     deleteConversation: {
         parameters: {
             query?: {
+                /** @description Go ahead even if a review mount has changes that are not applied. */
+                force?: boolean;
                 /** @description For an admin: act in this tenant, and not the token's own. */
                 tenant?: string;
             };
@@ -2785,6 +2926,198 @@ export interface operations {
             };
         };
     };
+    listChanges: {
+        parameters: {
+            query?: {
+                /** @description Only this file or folder: from the top of the mount, or absolute in the sandbox. */
+                path?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChangeList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getPatch: {
+        parameters: {
+            query?: {
+                /** @description Only this file or folder: from the top of the mount, or absolute in the sandbox. */
+                path?: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/x-diff": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    applyChanges: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": {
+                    /** @description Only these files or folders: from the top of the mount, or absolute in the sandbox. */
+                    paths?: string[];
+                    /** @description Make this branch of the commits and the changes, and leave the working tree alone. */
+                    branch?: string;
+                    /** @description In a conflict, take the sandbox's version. */
+                    force?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Applied"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    discardChanges: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": {
+                    /** @description Only these files or folders: from the top of the mount, or absolute in the sandbox. */
+                    paths?: string[];
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChangeList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    undoTurn: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChangeList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     listNotices: {
         parameters: {
             query?: {
@@ -2867,7 +3200,14 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": {
+                    /** @description Go ahead even if a review mount has changes that are not applied. */
+                    force?: boolean;
+                };
+            };
+        };
         responses: {
             /** @description OK */
             200: {
@@ -2918,7 +3258,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Conversation"];
+                    "application/json": components["schemas"]["CopiedConversation"];
                 };
             };
             /** @description A refusal or a failure */
@@ -2997,7 +3337,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Snapshot"];
+                    "application/json": components["schemas"]["NewSnapshot"];
                 };
             };
             /** @description A refusal or a failure */
@@ -3032,7 +3372,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Conversation"];
+                    "application/json": components["schemas"]["CopiedConversation"];
                 };
             };
             /** @description A refusal or a failure */

@@ -49,20 +49,22 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
       </DialogButton>
       <DialogButton {...asking("Fork")} action={fork}>
         <p>
-          The copy gets its files as they are now, and no processes. Mounted folders are shared.
+          The copy gets its files as they are now, and no processes. It gets its own copy of the
+          changes in review mounts, and shares other mounted folders.
         </p>
         <Field label="Id of the copy" name="id" required />
       </DialogButton>
       <DialogButton {...asking("Reset")} action={reset} danger>
         <p>
           Its processes end and <strong>its files are deleted</strong>, with no undo. Its history,
-          its snapshots and mounted folders stay.
+          its snapshots and mounted folders stay. This is refused while a review mount has changes
+          that are not applied.
         </p>
       </DialogButton>
       <DialogButton {...asking("Remove")} action={remove} danger>
         <p>
           <strong>Its files, snapshots, turns and events are deleted</strong>, with no undo. Mounted
-          folders stay.
+          folders stay. This is refused while a review mount has changes that are not applied.
         </p>
       </DialogButton>
     </>

@@ -73,7 +73,10 @@ export function EnvironmentsPage() {
               { title: "Revision", cell: ({ revision }) => revision || "built in" },
               { title: "Image", cell: ({ image }) => image },
               { title: "Provider", cell: ({ provider }) => provider },
-              { title: "Mounts", cell: (row) => row.mounts.map((m) => m.target).join(", ") || "–" },
+              {
+                title: "Mounts",
+                cell: (row) => row.mounts.map((m) => `${m.target} (${m.mode})`).join(", ") || "–",
+              },
               { title: "Allows", cell: ({ network }) => network.allow.join(", ") || "–" },
               { title: "Problems", cell: (row) => <Health of={row} /> },
             ]}

@@ -177,6 +177,13 @@ export function describe({ first, last, text }: Entry): Description {
         tone: toneOf(first.exit_code === 0 ? "completed" : "fatal_failure"),
         body: aside(`${member("output")}\nExit status ${member("exit_code")}`.trim()),
       };
+    case "changes": {
+      const { deleted, modified, added } = first.changes as NonNullable<Outcome["changes"]>;
+      return {
+        label: "To review",
+        body: aside(`${deleted} deleted, ${modified} modified, ${added} added`),
+      };
+    }
     case "pause":
       return { label: "Paused", body: aside(`for the result of ${member("tool")}`) };
     case "resume":

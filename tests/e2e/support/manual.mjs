@@ -158,7 +158,7 @@ export class Reader {
   }
 
   async #enter(command) {
-    this.#shell.stdin.write(`eval ${quoted(command)} </dev/null >.stdout 2>.stderr; echo $?\n`);
+    this.#shell.stdin.write(`eval ${quoted(command)} </dev/null >~/.stdout 2>~/.stderr; echo $?\n`);
     const { value } = await this.#statuses.next();
     const read = (name) => fs.readFileSync(this.install.path(name), "utf8");
     return { status: Number(value), stdout: read(".stdout"), stderr: read(".stderr") };
