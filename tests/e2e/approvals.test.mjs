@@ -40,7 +40,7 @@ asOrdinaryUser("denials and approvals", (test) => {
     assert.equal(plain.status, 0);
     assert.match(
       plain.stderr,
-      /^carrel: blocked: path \/ref\/x: .*mode = "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]/m,
+      /^carrel: blocked: path \/ref\/x: .*mode = "review" or "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]/m,
     );
     assert.equal((await install.bash(script, ...flags, "--fail-on-denial")).status, 123);
     assert.equal((await install.bash("echo x >x", ...flags, "--fail-on-denial")).status, 0);
@@ -87,10 +87,11 @@ asOrdinaryUser("denials and approvals", (test) => {
       install,
       "git init -q repo; echo token >repo/.env; git init -q ref; mkdir ref/d; echo k >ref/d/key",
     );
+    const protect = 'protect = [".git/hooks", ".git/config"]';
     const flags = environment(
       install,
-      mount("repo", "/workspace", 'mode = "rw"\nhide = [".env"]'),
-      mount("ref", "/ref", 'hide = ["d/key"]'),
+      mount("repo", "/workspace", `mode = "rw"\nhide = [".env"]\n${protect}`),
+      mount("ref", "/ref", `hide = ["d/key"]\n${protect}`),
     );
     const mcp = await connect(install, [...flags, "--interactive"]);
     for (const [target, script, still] of [
@@ -310,7 +311,7 @@ test("env check says what an environment may do, and warns, starting nothing", a
   const [, file] = environment(
     install,
     mount("ref", "/ref"),
-    mount("project/.ssh", "/keys", 'mode = "rw"'),
+    mount("project/.ssh", "/keys", 'mode = "rw"\nprotect = [".git/hooks"]'),
     mount("/home", "/homes"),
     network("*", "app.test:22"),
   );

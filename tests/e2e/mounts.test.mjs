@@ -19,9 +19,6 @@ asEachUser("mounts", (test) => {
     const flags = ["-c", "c", "--mount", "empty:/workspace:rw"];
     assert.equal(await install.output("ls -A", ...flags), "");
     assert.deepEqual(fs.readdirSync(install.path("empty")), []);
-    assert.deepEqual(denied(await install.result("git init", "-c", "c")), [
-      "/workspace/.git/hooks",
-    ]);
     await install.output("mkdir d; echo x >d/f; git init -q d; git -C d status", "-c", "c");
     const { uid, gid } = fs.statSync(install.path("empty/d/f"));
     assert.deepEqual([uid, gid], [install.user.uid, install.user.gid]);
@@ -100,7 +97,9 @@ asEachUser("mounts", (test) => {
   test("a protected path cannot be reached another way", async (install) => {
     await onHost(install, REPOSITORY);
     const before = await onHost(install, "cat repo/.git/config; ls repo/.git/hooks");
-    const flags = ["-c", "c", "--mount", "repo:/workspace:rw"];
+    // Without git's own guards, so that `protect` alone must hold.
+    const keys = `${RW}\nprotect_git = false\nprotect = [".git/hooks", ".git/config"]`;
+    const flags = ["-c", "c", ...environment(install, mount("repo", "/workspace", keys))];
     for (const script of [
       "echo x >.git/hooks/pre-commit",
       "git config core.pager x",
@@ -236,7 +235,7 @@ asEachUser("mounts", (test) => {
   });
 
   test("the environment's file is protected, and Carrel's state is hidden", async (install) => {
-    const flags = environment(install, mount(".", "/workspace", `${RW}\nprotect = []`));
+    const flags = environment(install, mount(".", "/workspace", RW));
     const result = await install.result(
       "echo >>env.toml; ls home; test -e home/daemon.sock || touch other",
       ...flags,
@@ -295,7 +294,7 @@ asEachUser("mounts", (test) => {
       [["ref:/a", "repo:/a/"], "invalid_request", /overlap/],
       [["ref:a"], "invalid_request", /not an absolute path/],
       [["ref"], "invalid_request", /SOURCE:TARGET/],
-      [["ref:/a:wr"], "invalid_request", /ro or rw/],
+      [["ref:/a:wr"], "invalid_request", /ro, rw or review/],
       [["ref:/"], "invalid_request", /own \/proc/],
       [["ref/r:/workspace"], "invalid_request", /is a folder in the sandbox/],
       [["repo:/a:rw", "repo/out:/b"], "invalid_environment", /link .* the sandbox can change/],

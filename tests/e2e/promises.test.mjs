@@ -11,7 +11,8 @@ import {
   startActivation,
   steps,
 } from "./support/agent.mjs";
-import { environment, website } from "./support/boundary.mjs";
+import { environment, mount, website } from "./support/boundary.mjs";
+import { onHost } from "./support/images.mjs";
 import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
 import { closedPort, collect, eventsOf, serve } from "./support/server.mjs";
 import { connect } from "./support/mcp.mjs";
@@ -320,4 +321,52 @@ testAs(ORDINARY, "promise 11: live equals stored", async (install) => {
       assert.deepEqual(computed, { ...outcome, harness, created, heartbeat });
     }
   }
+});
+
+testAs(ORDINARY, "promise 13: your work is yours", async (install) => {
+  const git = "git -c user.name=Dev -c user.email=dev@example.test";
+  await onHost(
+    install,
+    `git init -q repo; cd repo; echo '*.log' >.gitignore; echo a >a; git add .; ${git} commit -qm a
+    echo edited >a; echo untracked >notes; echo ignored >run.log`,
+  );
+  const work = () => onHost(install, "cd repo; cat a notes run.log; git log --format=%s -- a");
+  const whole = "edited\nuntracked\nignored\na\n";
+  assert.equal(await work(), whole);
+
+  // Nothing is deleted unasked: neither the user's files, nor changes that wait for a review.
+  const review = ["--mount", "repo:/workspace:review"];
+  const wipe = "git clean -qfdx; rm -rf .git *";
+  await install.bash(wipe, "--mount", "repo:/workspace");
+  await install.output(wipe, ...review);
+  await install.output(`${wipe}; echo new >new`, "-c", "wiped", ...review);
+  await install.bash("rm -rf .git", "--mount", "repo:/workspace:rw");
+  for (const command of ["rm", "reset"])
+    assertRefused(await install.run([command, "wiped"]), 1, "unapplied_changes");
+  await install.run(["stop"]);
+  assert.equal(await install.output("cat new", "-c", "wiped"), "new\n");
+  assert.equal(await work(), whole);
+
+  // Looking runs nothing. Only the host has the marker's folder.
+  const marker = install.path("marker");
+  const plant = `mark="touch ${marker}"; echo "$RANDOM" >changed
+    printf '#!/bin/sh\\n%s\\n' "$mark" >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+    echo '* diff=planted filter=planted' >.gitattributes
+    for key in core.fsmonitor diff.external diff.planted.textconv filter.planted.clean; do
+      git config $key "$mark; cat"
+    done`;
+  const look = `cd repo; git status; git diff; git log -p; ${git} commit --allow-empty -m mine`;
+  await install.output(plant, "-c", "review", ...review);
+  await onHost(install, "carrel diff review; carrel diff review --stat");
+  await onHost(install, "carrel apply review --branch agent; carrel apply review");
+  await onHost(install, look);
+  await install.output(plant, "--mount", "repo:/workspace:rw");
+  await onHost(install, look);
+  assert.equal(fs.existsSync(marker), false);
+  assert.equal(await work(), whole);
+
+  const unguarded = mount("repo", "/workspace", 'mode = "rw"\nprotect_git = false');
+  await install.output(plant, ...environment(install, unguarded));
+  await onHost(install, "git -C repo status");
+  assert.equal(fs.existsSync(marker), true);
 });
