@@ -130,15 +130,14 @@ struct Row {
   std::string_view name;
   void (*measure)(const std::string& program);
 };
-constexpr auto kRows =
-    std::to_array<Row>({{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},
-                        {"mcp", mcp},         {"stream", stream},     {"density", density},
-                        {"burst", burst},     {"http", http},         {"wake", wake},
-                        {"image", image},     {"files", files},       {"bounded", bounded},
-                        {"egress", egress},   {"mounted", mounted},   {"gateway", gateway},
-                        {"bundles", bundles}, {"listing", listing},   {"turns", turns},
-                        {"chunks", chunks},   {"e2b", e2b},           {"ssh", ssh},
-                        {"peers", peers},     {"growth", growth},     {"neighbours", neighbours}});
+constexpr auto kRows = std::to_array<Row>(
+    {{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},       {"mcp", mcp},
+     {"stream", stream},   {"density", density},   {"burst", burst},     {"http", http},
+     {"wake", wake},       {"image", image},       {"files", files},     {"bounded", bounded},
+     {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
+     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b},
+     {"ssh", ssh},         {"peers", peers},       {"growth", growth},   {"neighbours", neighbours},
+     {"review", review},   {"copies", copies}});
 
 }  // namespace
 }  // namespace carrel::bench

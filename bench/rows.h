@@ -21,6 +21,10 @@ void bounded(const std::string& program);
 void egress(const std::string& program);
 void mounted(const std::string& program);
 
+// In review_rows.cpp.
+void review(const std::string& program);
+void copies(const std::string& program);
+
 // In tool_rows.cpp.
 void gateway(const std::string& program);
 void bundles(const std::string& program);

@@ -100,8 +100,7 @@ class BaseRecorder {
   Result<> keep_content(const std::string& path, const Base& base, const Entry& theirs) const {
     const std::string name = content_name(theirs);
     if (!base.is_known || base.entry != theirs || !theirs.has_content() ||
-        theirs.size > kLargestBase || (is_git_folder_ && path.ends_with("index")) ||
-        look(contents_.get(), name).exists())
+        theirs.size > kLargestBase || look(contents_.get(), name).exists())
       return {};
     // A base without content is safe, since it only turns a merge into a conflict. So a full disk
     // does not stop the command that could free some space.

@@ -59,6 +59,20 @@ std::string read_ref(const GitFileReader& read, const std::string& name) {
   return parse_packed_refs(read("packed-refs").value_or(""))[name];
 }
 
+Result<> note_clean(const Overlay& overlay, const timespec& shown) {
+  const std::string index = child_path(overlay.mount().own_folder, "index");
+  const Entry theirs = look(overlay.host(), index);
+  // The coarse clock of a file's ctime can lag behind that of the mark.
+  constexpr uint64_t kLagNs = 20'000'000;
+  if (theirs.is_file() && !look(overlay.upper(), index).exists() && theirs.changed_ns + kLagNs >= overlay.time_of(kCleanMark)) {
+    CARREL_TRY(const Fd from, open_file(overlay.host(), index));
+    CARREL_TRY(PendingFile copy, PendingFile::create(overlay.folder(), std::string(kSeenIndex), 0600));
+    CARREL_CHECK(copy_content(from, Fd(::dup(copy.fd())), index));
+    CARREL_CHECK(copy.commit());
+  }
+  return overlay.set_time(kCleanMark, shown);
+}
+
 Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
   const std::string own = child_path(git_folder, overlay.mount().own_folder);
   const std::string head_file = child_path(own, "HEAD");

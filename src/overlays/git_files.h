@@ -21,6 +21,10 @@ std::map<std::string, std::string> parse_packed_refs(std::string_view text);
 // Returns an object's id, "ref: NAME", or "" if there is no such ref.
 std::string read_ref(const GitFileReader& read, const std::string& name);
 
+// Keeps what a later carry needs to tell the sandbox's writes to the index and the refs from the
+// host's. `shown` is a time before the sandbox was last shown the host's files.
+Result<> note_clean(const Overlay& overlay, const timespec& shown);
+
 // Once a sandbox has an index of its own, gives it its own HEAD and branch too. It would otherwise
 // see the host's later commits with its older index, and its next commit would take them back.
 // `git_folder` is a path in the overlay. Returns true if the upper layer was changed.

@@ -66,7 +66,6 @@ Result<> Overlay::create(const std::string& folder, const OverlayMount& mount, u
   if (::chown(upper.c_str(), uid, gid) != 0 || ::chmod(upper.c_str(), source.st_mode & 0777U) != 0)
     return fail_errno("make", upper);
   CARREL_TRY(const Fd place, open_path(folder, O_PATH | O_DIRECTORY));
-  CARREL_CHECK(open_at(place.get(), "refreshed", O_WRONLY | O_CREAT, 0600));
   return write_own_file(place.get(), "mount", format_mount(mount));
 }
 
@@ -85,12 +84,10 @@ Result<Overlay> Overlay::open(const std::string& folder) {
                 concat(quote(mount.source), ", the source of ", quote(mount.target),
                        ", has moved or is gone"),
                 "nothing was changed; put it back, or drop all changes with `carrel discard`");
-  struct stat refreshed{};
   const bool has_bases = look(overlay.folder(), "bases").exists();
   const std::optional<Bases> bases = has_bases ? parse_bases(overlay.read_mark("bases")) : Bases();
   // Without the bases, each of the host's files may be newer than what the sandbox saw.
-  if (bases && ::fstatat(overlay.folder(), "refreshed", &refreshed, 0) == 0)
-    overlay.refreshed_ns_ = nanoseconds_of(refreshed.st_mtim);
+  if (bases) overlay.refreshed_ns_ = overlay.time_of("refreshed");
   overlay.stored_bases_ = overlay.bases_ = bases.value_or(Bases());
   return overlay;
 }
@@ -118,9 +115,11 @@ void Overlay::forget_bases(const std::string& path, bool beneath_too) {
   if (beneath_too) bases_.erase(bases_.lower_bound(path + "/"), bases_.lower_bound(path + "0"));
 }
 
-Result<> Overlay::rebase(const std::string& path) {
-  bases_[path] = {look(host(), path)};
-  return record_bases();
+void Overlay::restamp(const std::string& path, const Entry& before) {
+  const auto found = bases_.find(path);
+  if (found == bases_.end() || found->second.entry != before) return;
+  found->second.entry = look(host(), path);
+  ::renameat(folder(), ("contents/" + content_name(before)).c_str(), folder(), ("contents/" + content_name(found->second.entry)).c_str());
 }
 
 void Overlay::unlist(const std::string& path) {
@@ -128,8 +127,7 @@ void Overlay::unlist(const std::string& path) {
 }
 
 Result<> Overlay::mark_refreshed(const timespec& when) {
-  const std::array times{when, when};
-  if (::utimensat(folder(), "refreshed", times.data(), 0) != 0) return fail_errno("note a time");
+  CARREL_CHECK(set_time("refreshed", when));
   refreshed_ns_ = nanoseconds_of(when);
   return {};
 }
@@ -169,6 +167,17 @@ std::string Overlay::fingerprint() const {
   std::string stamps;
   add_stamps(open_folder(upper(), ""), 0, stamps);
   return stamps.empty() ? "" : stable_hash(stamps);
+}
+
+Result<> Overlay::set_time(std::string_view name, const timespec& when) const {
+  CARREL_TRY(const Fd file, open_at(folder(), std::string(name), O_WRONLY | O_CREAT, 0600));
+  return ::futimens(file.get(), std::array{when, when}.data()) == 0 ? Result<>() : fail_errno("note a time");
+}
+
+uint64_t Overlay::time_of(std::string_view name) const {
+  struct stat status{};
+  ::fstatat(folder(), std::string(name).c_str(), &status, 0);
+  return nanoseconds_of(status.st_mtim);
 }
 
 std::string Overlay::read_mark(std::string_view name) const {

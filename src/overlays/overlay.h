@@ -10,6 +10,13 @@ inline constexpr std::string_view kUpper = "upper";
 inline constexpr size_t kLargestBase = size_t{16} << 20U;
 // A file in an overlay's folder: the fingerprint at which its writes were last carried over.
 inline constexpr std::string_view kCarriedMark = "carried";
+// Further files there, from the last refresh at which nothing waited to be carried over: the host's
+// index then, and an empty file whose mtime is that time.
+inline constexpr std::string_view kSeenIndex = "seen-index";
+inline constexpr std::string_view kCleanMark = "clean";
+
+// A file beside a disk's git overlays: its last sandbox ended, and all has been carried over.
+inline constexpr std::string_view kSettledMark = "settled";
 
 // The folder that holds one OverlayMount's writes, locked for as long as this object lasts:
 //
@@ -38,8 +45,8 @@ class Overlay {
   Result<> record_bases();
   // Forgets the bases at and beneath `path`, until they are recorded again.
   void forget_bases(const std::string& path, bool beneath_too);
-  // Makes the host's file, as it is now, the base.
-  Result<> rebase(const std::string& path);
+  // For a file that Carrel itself has moved away and back, which changed its ctime.
+  void restamp(const std::string& path, const Entry& before);
   void unlist(const std::string& path);
   Result<> mark_refreshed(const timespec& when);
 
@@ -53,6 +60,9 @@ class Overlay {
   // Changes whenever a file of the upper layer does.
   std::string fingerprint() const;
   std::string read_mark(std::string_view name) const;
+  // Sets, and returns, the mtime of a file in the overlay's folder. A missing one has the time zero.
+  Result<> set_time(std::string_view name, const timespec& when) const;
+  uint64_t time_of(std::string_view name) const;
 
  private:
   OverlayMount mount_;

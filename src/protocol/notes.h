@@ -61,7 +61,9 @@ struct PathDenied {
   std::string path;
   bool is_hidden = false;
   bool is_folder = false;
-  CARREL_FIELDS(call, path, is_hidden, is_folder)
+  // The act was to reach a socket, or to make a set-id file.
+  bool is_special = false;
+  CARREL_FIELDS(call, path, is_hidden, is_folder, is_special)
 };
 
 // Asks the daemon to connect to a host for a program. The daemon answers with Dialled.

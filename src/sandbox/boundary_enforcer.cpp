@@ -16,7 +16,7 @@ std::string ignore_hidden(std::span<const HostMount> mounts) {
   std::string rules;
   for (const HostMount& mount : mounts) {
     for (const Guard& guard : mount.guards) {
-      if (guard.hides && !has_control_character(guard.path))
+      if (guard.hides && !guard.is_fixed() && !has_control_character(guard.path))
         rules += concat("\n/", guard.path, "\n");
     }
   }
@@ -258,7 +258,7 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
   if (!note) return link_->end("it sent a malformed note");
   std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
                    [&](const wire::PathDenied& denied) {
-                     Denial denial = path_denial(*in_force_, denied.path);
+                     Denial denial = (denied.is_special ? special_file_denial : path_denial)(*in_force_, denied.path);
                      if (denied.is_hidden) denial.quiet = true;
                      denial_tracker_.record(denied.call, std::move(denial), denied.is_folder);
                    },

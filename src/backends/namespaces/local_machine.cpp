@@ -22,6 +22,8 @@ struct LocalMachine::Life {
   bool has_overlays = false;
   // Until this is false again, the host may lack something that was committed in an rw mount.
   bool owes_carry = false;
+  // By each review mount's target: the version of its source at the last refresh.
+  std::map<std::string, uint64_t> shown_versions;
 };
 
 Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
@@ -144,9 +146,18 @@ OverlayFolders LocalMachine::overlay_folders() const {
 }
 
 Task<Result<std::string>> LocalMachine::refresh(std::vector<OverlayMount> overlays) {
-  const wire::LauncherCall call = RefreshPlan{life_->sandbox_layout.sandbox, life_->context.facts.ids, overlay_folders(), std::move(overlays)};
-  const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
-  co_return co_await launcher->ask(call);
+  const std::shared_ptr<Life> life = life_;
+  RefreshPlan plan{life->sandbox_layout.sandbox, life->context.facts.ids, overlay_folders(), std::move(overlays)};
+  std::map<std::string, uint64_t> versions;
+  for (const OverlayMount& each : plan.overlays) {
+    if (each.kind != OverlayMount::Kind::review) continue;
+    const uint64_t version = versions[each.target] = life->context.disks.overlays().watches().version_of(each.source);
+    if (version != 0 && version == life->shown_versions[each.target]) plan.unchanged.push_back(each.target);
+  }
+  const wire::LauncherCall call = std::move(plan);
+  Result<std::string> reply = co_await life->context.launcher->ask(call);
+  if (reply) life->shown_versions = std::move(versions);
+  co_return reply;
 }
 
 Task<bool> LocalMachine::has_written_to(std::vector<OverlayMount> overlays) {

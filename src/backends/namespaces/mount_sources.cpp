@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -35,12 +36,11 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
   if (is_within("/etc", source.path) || is_within(source.path, "/run") ||
       is_within("/tmp", source.path))
     warn(
-        "holds the machine's settings or sockets, and a socket works through a read-only mount "
-        "too");
+        "holds the machine's settings or sockets");
   if (mount.mode != MountMode::rw) return;
   if (!mount.protects_git && exists(source.path + "/.git"))
     warn("is a repository whose hooks and settings, which run on the host, are not protected, because of protect_git = false");
-  if (source.uid == 0)
+  if (source.uid == 0 && mount.allows_special_files)
     warn(
         "belongs to root, and so will all that the sandbox writes there, set-user-id programs too: "
         "give it another owner");
@@ -50,6 +50,25 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
                   ": making it is denied, but only a path that exists is guarded by the kernel "
                   "against a hostile program"));
   }
+}
+
+// Covers each socket in the source that this network namespace has bound by its full path. The guest
+// refuses the others.
+void guard_sockets(MountSource& source, const HostMount& mount) {
+  constexpr size_t kMostSockets = 64;
+  const std::string table = read_file("/proc/net/unix").value_or("");
+  std::set<std::string> paths;
+  for (const std::string_view line : split(table, '\n')) {
+    const std::string path(line.substr(std::min(line.find(" /"), line.size() - 1) + 1));
+    const auto is_open = [&](const std::string& each) { return is_within(path, plain_path(concat(source.path, "/", each))); };
+    const auto is_hidden = [&](const Guard& each) { return each.hides && is_open(each.path); };
+    struct stat status{};
+    if (paths.size() < kMostSockets && is_within(path, source.path) && path == plain_path(path) &&
+        ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) && std::ranges::none_of(mount.openings, is_open) &&
+        std::ranges::none_of(mount.guards, is_hidden) && std::ranges::none_of(source.guards, is_hidden))
+      paths.insert(path_within(path, source.path));
+  }
+  for (const std::string& path : paths) source.guards.push_back({path, true, Guard::Origin::socket});
 }
 
 Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
@@ -80,7 +99,7 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
     return fail(Code::invalid_environment, concat(quote(mount.source), " is a file, and a review mount takes a folder"),
                 "mount the folder that holds it");
   if (!is_review && !file.empty() && is_within(file, source.path))
-    source.guards.push_back({path_within(file, source.path), false, true});
+    source.guards.push_back({path_within(file, source.path), false, Guard::Origin::carrel});
   // The state folder holds the daemon's socket, which would give the sandbox the owner's control
   // over Carrel.
   if (is_within(source.path, state)) {
@@ -95,10 +114,11 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
                            "mount the project alone, or move the state with CARREL_HOME"};
     source.warnings.push_back(source.refusal->message + ": every command will be refused");
   } else if (is_within(state, source.path)) {
-    source.guards.push_back({path_within(state, source.path), true, true});
+    source.guards.push_back({path_within(state, source.path), true, Guard::Origin::carrel});
     source.warnings.push_back(
         concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
   }
+  if (source.is_folder && mount.refuses_sockets()) guard_sockets(source, mount);
   // Device and inode identify the source, because its inode cannot be reused while it is mounted.
   source.identity = concat(status.st_dev, " ", status.st_ino);
   for (const Guard& guard : located(mount, source).guards) {

@@ -29,7 +29,12 @@ Task<bool> OverlayStore::has_writes(OverlayFolders folders, std::vector<OverlayM
   co_return co_await worker_.run(job);
 }
 
+std::string OverlayStore::settled_mark(const wire::ChangesCall& call) const {
+  return concat(folder_, "/", parent_of(call.overlays), "/", overlays::kSettledMark);
+}
+
 bool OverlayStore::has_nothing_for(const wire::ChangesCall& call) const {
+  if (call.is_carry() && exists(settled_mark(call))) return true;
   const std::string folder = concat(folder_, "/", call.overlays);
   const auto is_untouched = [&](const std::string& name) { return overlays::Overlay::is_untouched(concat(folder, "/", name)); };
   const bool only_reads = call.action <= ChangesAction::readable_patch || call.is_carry();
@@ -52,6 +57,8 @@ Task<Result<wire::ChangeReport>> OverlayStore::perform(OverlayFolders folders, s
   const bool is_idle = co_await worker_.run(job);
   if (is_idle) co_return wire::ChangeReport();
   auto report = co_await run_job(call);
+  const auto mark = [&] { return replace_file(settled_mark(call), "", 0600); };
+  if (report && call.action == ChangesAction::carry_last) std::ignore = co_await worker_.run(mark);
   if (report || call.action != ChangesAction::apply) co_return report;
   // The process may have been killed half way.
   call.action = ChangesAction::recover;
@@ -78,12 +85,11 @@ Task<> OverlayStore::recover(const std::set<std::string>* disks_in_use) {
     if (!recovered) log_error("could not conclude an apply: " + recovered.error().message);
   }
   for (const std::string& disk : found.second) {
-    // A disk in use has its turn at its next command, or before it is deleted.
-    if (disks_in_use->contains(disk)) continue;
     const wire::ChangesCall call{.action = ChangesAction::carry_last};
     const OverlayFolders folders = folders_of(disk, false);
     const auto carried = co_await perform(folders, disk, call);
-    carried ? discard_git_folders(disk) : log_error("could not carry git's writes over: " + carried.error().message);
+    if (!carried) log_error("could not carry git's writes over: " + carried.error().message);
+    if (carried && !disks_in_use->contains(disk)) discard_git_folders(disk);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "lib/async/loop.h"
+#include "backends/namespaces/source_watches.h"
 #include "model/plan/mount_plan.h"
 #include "protocol/change_calls.h"
 
@@ -13,10 +13,11 @@ class OverlayStore {
  public:
   // `discard` deletes a tree in the background.
   OverlayStore(Loop& loop, std::string folder, std::function<void(std::string)> discard)
-      : loop_(loop), folder_(std::move(folder)), discard_(std::move(discard)), worker_(loop) {}
+      : loop_(loop), folder_(std::move(folder)), discard_(std::move(discard)), worker_(loop), watches_(loop) {}
 
   static OverlayFolders folders_of(const std::string& disk, bool is_throwaway);
 
+  SourceWatches& watches() { return watches_; }
   Task<bool> has_writes(OverlayFolders folders, std::vector<OverlayMount> overlays);
   Task<Result<wire::ChangeReport>> perform(OverlayFolders folders, std::string disk, wire::ChangesCall call);
   void discard_git_folders(const std::string& disk) const;
@@ -25,6 +26,7 @@ class OverlayStore {
   Task<> recover(const std::set<std::string>* disks_in_use);
 
  private:
+  std::string settled_mark(const wire::ChangesCall& call) const;
   // Whether the call can be answered without a process.
   bool has_nothing_for(const wire::ChangesCall& call) const;
   Task<Result<wire::ChangeReport>> run_job(wire::ChangesCall call);
@@ -33,6 +35,7 @@ class OverlayStore {
   std::string folder_;
   std::function<void(std::string)> discard_;
   Worker worker_;
+  SourceWatches watches_;
 };
 
 }  // namespace carrel::local

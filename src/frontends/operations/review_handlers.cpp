@@ -48,7 +48,7 @@ std::vector<std::string> first_paths(std::span<const Change> changes, bool Chang
     // Ignored files come by the thousand, so only their top folders are named.
     const std::string path =
         member == &Change::is_ignored ? change.path.substr(0, change.path.find('/')) : change.path;
-    const std::string word = typed_word(path);
+    const std::string word = typed_path(path);
     if (std::ranges::count(paths, word) == 0 && count++ < kMostNamed) paths.push_back(word);
   }
   if (count > kMostNamed) paths.emplace_back("and more");

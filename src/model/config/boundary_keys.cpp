@@ -49,6 +49,11 @@ Result<> read_protect_git(const toml::node& node, Environment& environment) {
   return {};
 }
 
+Result<> read_special_files(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.boundary.mounts.back().allows_special_files, flag_of(node, "special_files = true"));
+  return {};
+}
+
 template <bool hides>
 Result<> read_guards(const toml::node& node, Environment& environment) {
   CARREL_TRY(const auto paths,
@@ -154,6 +159,7 @@ constexpr auto kBoundaryKeys = std::to_array<Key>({
     {"mounts", "mode", read_mode},
     {"mounts", "protect", read_guards<false>},
     {"mounts", "protect_git", read_protect_git},
+    {"mounts", "special_files", read_special_files},
     {"mounts", "hide", read_guards<true>},
     {"", "network"},
     {"network", "allow", read_allow},

@@ -29,7 +29,9 @@ struct RefreshPlan {
   HostIds ids;
   OverlayFolders folders;
   std::vector<OverlayMount> overlays;
-  CARREL_FIELDS(sandbox, ids, folders, overlays)
+  // The targets of the overlays whose sources have no new edits to show.
+  std::vector<std::string> unchanged;
+  CARREL_FIELDS(sandbox, ids, folders, overlays, unchanged)
 };
 
 // What the launcher does to bring one mount of a running sandbox from one state to the next.

@@ -73,7 +73,7 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                 "only the user can bring in more of their machine, with --mount or [[mounts]]");
   }
   if (zone->access == Access::writable) return std::nullopt;
-  if (zone->fixed) {
+  if (zone->origin != Guard::Origin::user) {
     return fail(Code::forbidden, concat(quote(path), " is Carrel's own, and no approval opens it"),
                 "ask the user to make the change");
   }
@@ -219,6 +219,13 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
   return denial;
 }
 
+Denial special_file_denial(const Boundary& boundary, const std::string& path) {
+  return {.kind = DenialKind::path,
+          .target = path,
+          .quiet = boundary.quiet.covers_path(path),
+          .remedy = "a socket in a read-only mount, or a set-id file of root's, reaches beyond the sandbox; to allow it, give the mount special_files = true"};
+}
+
 Denial path_denial(const Boundary& boundary, const std::string& path) {
   Denial denial{.kind = DenialKind::path,
                 .target = path,
@@ -231,8 +238,8 @@ Denial path_denial(const Boundary& boundary, const std::string& path) {
   const Zone& zone = *zone_at(zones, path);
   const std::string of_mount = concat("the mount at ", printable(mount->target));
   const std::string guarded = json_string(path_within(zone.path, mount->target));
-  if (zone.fixed) {
-    denial.remedy = zone.guards_git
+  if (zone.origin != Guard::Origin::user) {
+    denial.remedy = zone.origin == Guard::Origin::git
                         ? concat("the host's git would follow it; use :review, or give ", of_mount,
                                  " protect_git = false")
                         : "it is the environment's file, or Carrel's state, which no setting opens";
@@ -244,7 +251,7 @@ Denial path_denial(const Boundary& boundary, const std::string& path) {
   } else if (zone.access == Access::guarded) {
     std::vector<std::string> others;
     for (const Guard& guard : mount->guards) {
-      if (!guard.hides && !guard.fixed && json_string(guard.path) != guarded)
+      if (!guard.hides && !guard.is_fixed() && json_string(guard.path) != guarded)
         others.push_back(json_string(guard.path));
     }
     denial.remedy = concat("to allow it, give ", of_mount, " protect = [", join(others, ", "),

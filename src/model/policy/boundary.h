@@ -73,6 +73,7 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
 
 // A port of zero stands for a DNS look-up.
 Denial host_denial(const Boundary& boundary, const Address& place);
+Denial special_file_denial(const Boundary& boundary, const std::string& path);
 Denial path_denial(const Boundary& boundary, const std::string& path);
 
 }  // namespace carrel

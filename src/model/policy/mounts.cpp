@@ -42,6 +42,7 @@ HostMount located(HostMount mount, const MountSource& source) {
   mount.guards.insert(mount.guards.end(), source.guards.begin(), source.guards.end());
   mount.guards.insert(mount.guards.end(), source.git.guards.begin(), source.git.guards.end());
   mount.overlays = source.git.overlays;
+  mount.refuses_set_id = (mount.mode == MountMode::rw || !mount.openings.empty()) && (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
   if (mount.mode == MountMode::review)
     mount.overlays.insert(mount.overlays.begin(),
                           {.source = source.path, .target = mount.target, .inode = 1});

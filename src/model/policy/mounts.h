@@ -13,12 +13,22 @@ namespace carrel {
 struct Guard {
   std::string path;
   bool hides = false;
-  // True for a guard that Carrel adds itself. No approval lifts such a guard.
-  bool fixed = false;
-  // True for a fixed guard that keeps the host's git from running the sandbox's code.
-  bool guards_git = false;
+  // Who wants it. No approval lifts a guard that Carrel has added itself.
+  enum class Origin : uint8_t {
+    user,
+    // The environment's file, or the state folder.
+    carrel,
+    // The host's git would follow what is written there.
+    git,
+    // A socket in a read-only mount.
+    socket,
+    last = socket,
+  };
+  Origin origin = Origin::user;
   bool operator==(const Guard&) const = default;
-  CARREL_FIELDS(path, hides, fixed, guards_git)
+  CARREL_FIELDS(path, hides, origin)
+
+  bool is_fixed() const { return origin != Origin::user; }
 };
 
 // The numeric values are stored: add new members at the end.
@@ -34,12 +44,16 @@ struct HostMount {
   // Paths within the mount that an approval has made writable. A folder's path ends in a slash.
   std::vector<std::string> openings;
   bool protects_git = true;
-  // Filled in by located().
+  // Lets the sandbox reach sockets in a read-only mount, and make set-id files of root's in an rw one.
+  bool allows_special_files = false;
+  // These two are filled in by located().
   std::vector<OverlayMount> overlays;
+  bool refuses_set_id = false;
   bool operator==(const HostMount&) const = default;
-  CARREL_FIELDS(source, target, mode, guards, openings, protects_git, overlays)
+  CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files, overlays, refuses_set_id)
 
   bool is_writable() const { return mode != MountMode::ro; }
+  bool refuses_sockets() const { return mode == MountMode::ro && !allows_special_files; }
 };
 
 bool has_mount(std::span<const HostMount> mounts, MountMode mode);

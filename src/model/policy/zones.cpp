@@ -49,7 +49,7 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
     };
     zones.push_back({.path = mount.target,
                      .access = mount.is_writable() ? Access::writable : Access::read_only,
-                     .is_mount = true,
+                     .is_mount = true, .refuses_sockets = mount.refuses_sockets(), .refuses_set_id = mount.refuses_set_id,
                      .is_overlay = mount.mode == MountMode::review});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});
@@ -57,16 +57,16 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
       if (overlay.inode == 0)
         zones.push_back({.path = overlay.target,
                          .access = Access::guarded,
-                         .fixed = true,
-                         .guards_git = true,
+                         .origin = Guard::Origin::git,
                          .awaits_overlay = true});
     }
     for (const Guard& guard : mount.guards) {
-      if (guard.hides || guard.fixed || mount.is_writable() || !mount.openings.empty())
+      // A hidden zone would have the guest look at every open.
+      if (guard.origin == Guard::Origin::socket) continue;
+      if (guard.hides || guard.is_fixed() || mount.is_writable() || !mount.openings.empty())
         zones.push_back({.path = within(guard.path),
                          .access = guard.hides ? Access::hidden : Access::guarded,
-                         .fixed = guard.fixed,
-                         .guards_git = guard.guards_git});
+                         .origin = guard.origin});
     }
   }
   return zones;

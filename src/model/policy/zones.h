@@ -13,16 +13,18 @@ enum class Access : uint8_t { writable, read_only, guarded, hidden, last = hidde
 struct Zone {
   std::string path;
   Access access = Access::writable;
-  bool fixed = false;
+  Guard::Origin origin = Guard::Origin::user;
   // True for a mount's top folder. In a list of zones, each other zone comes after the mount that
   // contains it.
   bool is_mount = false;
-  bool guards_git = false;
+  // For a mount: see HostMount.
+  bool refuses_sockets = false;
+  bool refuses_set_id = false;
   // The kernel cannot rename a folder of the host's in an overlay, so the guest has to help.
   bool is_overlay = false;
   // A folder that does not exist, and that is to get an overlay as soon as a program makes it.
   bool awaits_overlay = false;
-  CARREL_FIELDS(path, access, fixed, is_mount, guards_git, is_overlay, awaits_overlay)
+  CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay, awaits_overlay)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);

@@ -16,4 +16,8 @@ std::string typed_word(std::string_view text) {
   return concat("$'", escaped, "'");
 }
 
+std::string typed_path(std::string_view path) {
+ return typed_word(concat(path.starts_with('-') ? "./" : "", path));
+}
+
 }  // namespace carrel

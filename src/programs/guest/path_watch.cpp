@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/fsuid.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 
 #include <linux/openat2.h>
 #include <algorithm>
+#include <cstring>
 
 #include "lib/base/files.h"
 #include "lib/base/system.h"
@@ -14,6 +17,7 @@
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "programs/guest/movable_folder.h"
+#include "programs/guest/set_id.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
 
@@ -218,7 +222,54 @@ std::string PathWatch::as_target(std::string path) const {
   return path;
 }
 
+void PathWatch::deny_special_file(const WaitingCall& waiting, const std::string& path, int error) {
+  const wire::PathDenied denied{
+      .call = waiting.call(), .path = as_target(path), .is_special = true};
+  session_.note(wire::encode(wire::GuestNote(denied)));
+  waiting.finish(error);
+}
+
+bool PathWatch::refuse_socket(const WaitingCall& waiting) {
+  if (std::ranges::none_of(zones_, &Zone::refuses_sockets)) return false;
+  const int index = waiting.number() == SYS_connect ? 1 : 4;
+  sockaddr_un address{};
+  const size_t size =
+      std::min<size_t>(static_cast<socklen_t>(waiting.argument(index + 1)), sizeof address);
+  waiting.read_memory(waiting.argument(index), {reinterpret_cast<char*>(&address), size});
+  const std::string path(address.sun_path, ::strnlen(address.sun_path, sizeof address.sun_path));
+  if (address.sun_family != AF_UNIX || path.empty()) return false;
+  const auto place = Walk(waiting.thread()).to(path, true, folder_of(waiting, -1));
+  const Zone* zone = place && place->holds == Holds::other ? zone_at(zones_, place->path) : nullptr;
+  if (zone == nullptr || !zone->refuses_sockets) return false;
+  deny_special_file(waiting, place->path, EACCES);
+  return true;
+}
+
+bool PathWatch::answer_set_id(const WaitingCall& waiting) {
+  const ModeCall* call = find_mode_call(waiting.number());
+  const auto mode = static_cast<mode_t>(call != nullptr ? waiting.argument(call->mode) : 0);
+  if ((mode & (S_ISUID | S_ISGID)) == 0 || std::ranges::none_of(zones_, &Zone::refuses_set_id))
+    return false;
+  const auto place = call->path >= 0
+                         ? place_of(waiting, {call->folder, call->path, Act::change, true}, {})
+                         : std::nullopt;
+  const Fd file = place               ? open_path(place->path, O_PATH | O_NOFOLLOW).value_or(Fd())
+                  : call->folder >= 0 ? waiting.copy_descriptor(call->folder)
+                                      : Fd();
+  if (!file) {
+    waiting.finish(ENOENT);
+  } else if (may_have_set_id(file)) {
+    waiting.finish(change_mode_for(waiting.thread(), file, mode));
+  } else {
+    const std::string path = read_link(AT_FDCWD, path_of(file.get())).value_or("");
+    zone_at(zones_, path) != nullptr ? deny_special_file(waiting, path, EPERM)
+                                     : void(waiting.finish(EPERM));
+  }
+  return true;
+}
+
 void PathWatch::consider(const WaitingCall& waiting) {
+  if (answer_set_id(waiting)) return;
   const PathCall* call = find_path_call(waiting.number());
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // The second path matters only if the first exists, so the first must be resolved without the

@@ -19,12 +19,18 @@ class PathWatch {
   const std::vector<Zone>& zones() const { return zones_; }
 
   void consider(const WaitingCall& waiting);
+  // Refuses a connect or sendto that leads to a socket in a read-only mount, and returns true if
+  // so.
+  bool refuse_socket(const WaitingCall& waiting);
 
  private:
   std::string as_target(std::string path) const;
   // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
   void allow(const WaitingCall& waiting, Act act, const Place& place) const;
+  // Returns false unless the call sets a set-id bit, and a mount refuses those.
+  bool answer_set_id(const WaitingCall& waiting);
+  void deny_special_file(const WaitingCall& waiting, const std::string& path, int error);
   void make_for_overlay(const WaitingCall& waiting, const std::string& path);
 
   wire::Session& session_;

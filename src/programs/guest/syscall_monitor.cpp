@@ -75,7 +75,8 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
   const bool has_overlay = std::ranges::any_of(zones, &Zone::is_overlay);
-  const bool needs_paths = denies_paths || has_overlay;
+  const bool refuses_set_id = std::ranges::any_of(zones, &Zone::refuses_set_id);
+  const bool needs_paths = denies_paths || has_overlay || refuses_set_id;
   if (is_bare() || (!is_command && !needs_paths)) return {};
   if (is_blind_ && (needs_paths || !allow_.empty())) {
     return fail(Code::unenforceable,
@@ -87,7 +88,8 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const Fd listener = watch_own_calls(hides          ? Watching::reads_too
                                       : denies_paths ? Watching::writes
                                       : has_overlay  ? Watching::renames
-                                                     : Watching::network);
+                                                     : Watching::network,
+                                      is_command && refuses_set_id);
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.
@@ -131,7 +133,7 @@ void SyscallMonitor::advance(const Watches& watches) {
     if ((events & POLLIN) == 0) return (events & POLLHUP) != 0;
     const auto waiting = WaitingCall::receive(listener);
     if (waiting && (waiting->number() == SYS_connect || waiting->number() == SYS_sendto)) {
-      dialler_.consider(*waiting, allow_);
+      if (!paths_.refuse_socket(*waiting)) dialler_.consider(*waiting, allow_);
     } else if (waiting) {
       paths_.consider(*waiting);
     }

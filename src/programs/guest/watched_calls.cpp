@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -57,6 +58,17 @@ constexpr auto kPathCalls = std::to_array<PathCall>({
 #endif
 });
 
+constexpr auto kModeCalls = std::to_array<ModeCall>({
+    {SYS_fchmod, 0, -1, 1},
+    {SYS_fchmodat, 0, 1, 2},
+    {kFchmodat2, 0, 1, 2},
+#ifdef SYS_chmod
+    {SYS_chmod, -1, 0, 1},
+#endif
+});
+
+constexpr uint32_t kSetId = S_ISUID | S_ISGID;
+
 // Builds a seccomp BPF program directly, because libseccomp takes longer than a short command does.
 // The program does not check the architecture, since the sandbox's main filter already has.
 class Program {
@@ -70,14 +82,30 @@ class Program {
 
   // Notifies only if the argument's lower 32 bits include one of `bits`.
   void notify_if(long number, int argument, uint32_t bits) {
-    constexpr size_t kLowerHalf = std::endian::native == std::endian::little ? 0 : 4;
     add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 4);
-    add(BPF_LD | BPF_W | BPF_ABS,
-        static_cast<uint32_t>(offsetof(seccomp_data, args) + (sizeof(uint64_t) * argument) +
-                              kLowerHalf));
+    load_argument(argument);
     add(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1);
     add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
     add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  }
+
+  // Gives `action` to a call whose mode has a set-id bit. Any other goes on to the later rules. An
+  // open has a mode only if it creates a file.
+  void on_set_id(long number, int mode, uint32_t action, int open_flags = -1) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, open_flags < 0 ? 4 : 6);
+    if (open_flags >= 0) {
+      load_argument(open_flags);
+      add(BPF_JMP | BPF_JSET | BPF_K, O_CREAT | (O_TMPFILE & ~O_DIRECTORY), 0, 3);
+    }
+    load_argument(mode);
+    add(BPF_JMP | BPF_JSET | BPF_K, kSetId, 0, 1);
+    add(BPF_RET | BPF_K, action);
+    add(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr));
+  }
+
+  void refuse(long number, uint32_t error) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1);
+    add(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error);
   }
 
   Fd load() {
@@ -94,23 +122,52 @@ class Program {
   }
 
  private:
+  void load_argument(int argument) {
+    constexpr size_t kLowerHalf = std::endian::native == std::endian::little ? 0 : 4;
+    add(BPF_LD | BPF_W | BPF_ABS,
+        static_cast<uint32_t>(offsetof(seccomp_data, args) + (sizeof(uint64_t) * argument) +
+                              kLowerHalf));
+  }
+
   void add(uint16_t code, uint32_t value, uint8_t if_true = 0, uint8_t if_false = 0) {
     instructions_.at(size_++) = {code, if_true, if_false, value};
   }
 
-  std::array<sock_filter, 128> instructions_{};
+  std::array<sock_filter, 192> instructions_{};
   unsigned short size_ = 0;
 };
 
+// These rules read only registers, which no other thread can change.
+void watch_set_id(Program& program) {
+  constexpr uint32_t kRefuse = SECCOMP_RET_ERRNO | EPERM;
+  for (const ModeCall& call : kModeCalls)
+    program.on_set_id(call.number, call.mode, SECCOMP_RET_USER_NOTIF);
+  program.on_set_id(SYS_openat, 3, kRefuse, 2);
+  program.on_set_id(SYS_mknodat, 2, kRefuse);
+#ifdef SYS_open
+  program.on_set_id(SYS_open, 2, kRefuse, 1);
+  program.on_set_id(SYS_creat, 1, kRefuse);
+  program.on_set_id(SYS_mknod, 1, kRefuse);
+#endif
+  // Its mode is in memory. Programs fall back on openat.
+  program.refuse(SYS_openat2, ENOSYS);
+}
+
 }  // namespace
+
+const ModeCall* find_mode_call(long number) {
+  const auto* found = std::ranges::find(kModeCalls, number, &ModeCall::number);
+  return found != kModeCalls.end() ? found : nullptr;
+}
 
 const PathCall* find_path_call(long number) {
   const auto* found = std::ranges::find(kPathCalls, number, &PathCall::number);
   return found != kPathCalls.end() ? found : nullptr;
 }
 
-Fd watch_own_calls(Watching what) {
+Fd watch_own_calls(Watching what, bool watches_set_id) {
   Program program;
+  if (watches_set_id) watch_set_id(program);
   program.notify_of(SYS_connect);
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);

@@ -33,10 +33,21 @@ struct PathCall {
 
 const PathCall* find_path_call(long number);
 
+// A system call that gives an existing file a mode.
+struct ModeCall {
+  long number = 0;
+  // Indexes of its arguments. With no `path`, the `folder` is the file itself.
+  int folder = -1;
+  int path = -1;
+  int mode = -1;
+};
+
+const ModeCall* find_mode_call(long number);
+
 enum class Watching : uint8_t { network, renames, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.
-Fd watch_own_calls(Watching what);
+Fd watch_own_calls(Watching what, bool watches_set_id);
 
 }  // namespace carrel::guest

@@ -8,6 +8,8 @@
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
+#include <set>
+
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
@@ -63,10 +65,12 @@ Result<> remount(const std::string& target) {
 Result<> record(Overlay& overlay, const timespec& shown) {
   const OverlayMount::Kind kind = overlay.mount().kind;
   if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git) return {};
-  const Result<> recorded = overlay.record_bases();
-  if (recorded) return overlay.mark_refreshed(shown);
+  Result<> recorded = overlay.record_bases();
+  if (recorded) recorded = overlay.mark_refreshed(shown);
+  if (recorded && kind == OverlayMount::Kind::git && overlay.fingerprint() == overlay.read_mark(overlays::kCarriedMark))
+    recorded = note_clean(overlay, shown);
   // The next attempt judges by the earlier time, which is safe.
-  return is_out_of_space(recorded.error()) ? Result<>() : recorded;
+  return recorded || is_out_of_space(recorded.error()) ? Result<>() : recorded;
 }
 
 }  // namespace
@@ -85,6 +89,7 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
   const std::string folder = folder_for(plan.folders, overlay);
   const std::string work = work_folder_for(plan.folders, overlay);
   CARREL_CHECK(Overlay::create(folder, overlay, uid, gid));
+  if (overlay.is_carried()) ::unlink(resolve_against(parent_of(plan.folders.git), overlays::kSettledMark).c_str());
   CARREL_CHECK(make_directories(work, 0755));
   if (::chown(work.c_str(), uid, gid) != 0) return fail_errno("make", work);
   CARREL_TRY(Overlay opened, Overlay::open(folder));
@@ -119,16 +124,19 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
 Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox) {
   if (!plan.ids.whole_range && ::setns(sandbox.get(), CLONE_NEWUSER) != 0)
     return fail_errno("enter the sandbox");
+  // Every process locks the overlays in the order of their folders, so that none waits for ever.
+  std::set<std::string> folders;
+  for (const OverlayMount& mount : plan.overlays) folders.insert(folder_for(plan.folders, mount));
   std::vector<Overlay> opened;
-  for (const OverlayMount& mount : plan.overlays) {
-    CARREL_TRY(opened.emplace_back(), Overlay::open(folder_for(plan.folders, mount)));
+  for (const std::string& folder : folders) {
+    CARREL_TRY(opened.emplace_back(), Overlay::open(folder));
   }
   if (::setns(sandbox.get(), CLONE_NEWNS) != 0) return fail_errno("enter the sandbox");
   std::string writes;
   for (Overlay& overlay : opened) {
     const OverlayMount& mount = overlay.mount();
     const timespec shown = time_now();
-    CARREL_CHECK(remount(mount.target));
+    if (std::ranges::count(plan.unchanged, mount.target) == 0) CARREL_CHECK(remount(mount.target));
     CARREL_CHECK(record(overlay, shown));
     const std::string fingerprint = mount.is_carried() ? "=" + overlay.fingerprint() : "";
     if (mount.is_carried() && fingerprint != "=" + overlay.read_mark(overlays::kCarriedMark))

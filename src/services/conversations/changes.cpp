@@ -27,6 +27,11 @@ Task<Result<Changes::Access>> Changes::open(Who who, std::string id, std::vector
   co_return access;
 }
 
+Task<Result<>> Changes::check_may_apply(Who who, std::string id) {
+  CARREL_CO_CHECK(co_await registry_.read(who, std::move(id)));
+  co_return require_admin(*who, "apply changes to the host");
+}
+
 Changes::Report Changes::perform(const Access* access, Action action) {
   wire::ChangesCall call = access->call;
   call.action = action;
@@ -63,8 +68,8 @@ Changes::Report Changes::read(Who who, std::string id, Action form, std::vector<
 }
 
 Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string> paths, bool force) {
+  CARREL_CO_CHECK(co_await check_may_apply(who, id));
   CARREL_CO_TRY(Access access, co_await open(who, std::move(id), std::move(paths)));
-  CARREL_CO_CHECK(require_admin(*who, "apply changes to the host"));
   access.call.force = force;
   // A conflict must not cost the sandbox its processes.
   if (access.lock.entry().is_alive()) {
@@ -78,8 +83,8 @@ Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string>
 }
 
 Changes::Report Changes::make_branch(Who who, std::string id, std::string branch) {
+  CARREL_CO_CHECK(co_await check_may_apply(who, id));
   CARREL_CO_TRY(Access access, co_await open(who, std::move(id), {}));
-  CARREL_CO_CHECK(require_admin(*who, "apply changes to the host"));
   access.call.branch = std::move(branch);
   CARREL_CO_TRY(const wire::ChangeReport report, co_await perform(&access, Action::make_branch));
   record(who, access, "apply", report);
@@ -89,11 +94,14 @@ Changes::Report Changes::make_branch(Who who, std::string id, std::string branch
 Changes::Report Changes::discard(Who who, std::string id, std::vector<std::string> paths) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_discard));
-  CARREL_CO_CHECK(co_await stop_sandbox(&access, "changes of its were discarded"));
+  // On a full disk the notices can be stored only once the discard has made room.
+  const Result<> stopped = co_await stop_sandbox(&access, "changes of its were discarded");
+  if (access.lock.entry().is_alive()) CARREL_CO_CHECK(stopped);
   const std::string what = access.call.paths.empty() ? "discarded all the changes in the private copy of their files"
                                                      : "discarded the changes at " + quote(join(access.call.paths, ", "));
-  CARREL_CO_CHECK(co_await tell_model(&access, what));
+  const Result<> told = co_await tell_model(&access, what);
   CARREL_CO_TRY(const wire::ChangeReport report, co_await perform(&access, Action::discard));
+  if (!told) CARREL_CO_CHECK(co_await tell_model(&access, what));
   record(who, access, "discard", report);
   co_return report;
 }

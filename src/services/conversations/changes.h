@@ -29,6 +29,7 @@ class Changes {
     wire::ChangesCall call;
   };
   Task<Result<Access>> open(Who who, std::string id, std::vector<std::string> paths);
+  Task<Result<>> check_may_apply(Who who, std::string id);
   Report perform(const Access* access, Action action);
   // `cause` completes a notice's "because".
   Task<Result<>> stop_sandbox(const Access* access, std::string cause);

@@ -214,8 +214,9 @@ json::array mounts_json(const std::vector<HostMount>& mounts) {
   return each_json(mounts, [](const HostMount& mount) {
     json::object shown{{"target", to_utf8(mount.target)}, {"mode", mode_name(mount.mode)}};
     for (const std::string_view list : {"protect", "hide", "approved"}) shown[list].emplace_array();
-    for (const Guard& guard : mount.guards)
-      shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));
+    for (const Guard& guard : mount.guards) {
+      if (guard.origin != Guard::Origin::socket) shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));
+    }
     for (const std::string& path : mount.openings)
       shown["approved"].as_array().emplace_back(to_utf8(path));
     return shown;

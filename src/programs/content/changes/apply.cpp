@@ -211,7 +211,7 @@ std::unexpected<Error> conflict_in(const std::vector<std::string>& paths,
   std::vector<std::string> named;
   for (const std::string& path : paths | std::views::take(kMostNamed)) named.push_back(quote(path));
   const std::string id = typed_word(conversation);
-  const std::string first = typed_word(paths.front());
+  const std::string first = typed_path(paths.front());
   return fail(
       Code::conflict,
       concat("both the host and the sandbox changed ", join(named, ", "),

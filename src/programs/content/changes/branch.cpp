@@ -33,6 +33,8 @@ class BranchMaker {
     CARREL_CHECK(import_commits());
     // From here on nothing may rest on an object that only the sandbox has.
     CARREL_TRY(repository_, open_host_repository(request_.repository.location()));
+    if (head_ && host_head_ && ::git_oid_equal(&*head_, &*host_head_) != 0)
+      CARREL_CHECK(go_back_to_start());
     CARREL_TRY(index_, make<git::Index>(kMakeBranch, ::git_index_new));
     if (head_) {
       CARREL_TRY(parent_,
@@ -66,6 +68,39 @@ class BranchMaker {
     CARREL_CHECK(
         check(::git_odb_add_disk_alternate(objects.get(), request_.scratch.c_str()), kMakeBranch));
     return git::import_history(repository.get(), *head_);
+  }
+
+  // Whether `commit` has each file that both sides changed as the sandbox found it.
+  Result<bool> has_bases(git_commit* commit) const {
+    CARREL_TRY(const auto tree, make<git::Tree>(kMakeBranch, ::git_commit_tree, commit));
+    return std::ranges::all_of(request_.mount.differences, [&](const Difference& each) {
+      if (!each.is_listed || !each.is_contested || each.is_folder() || each.ignored_part)
+        return true;
+      const auto entry = make<git::Owned<git_tree_entry, git_tree_entry_free>>(
+          "", ::git_tree_entry_bypath, tree.get(),
+          overlays::child_path(prefix_, each.path).c_str());
+      const std::optional<std::string> base =
+          read_base(request_.mount, each, overlays::kLargestBase);
+      git_oid id{};
+      if (base) ::git_odb_hash(&id, base->data(), base->size(), GIT_OBJECT_BLOB);
+      return entry ? ::git_oid_equal(&id, ::git_tree_entry_id(entry->get())) != 0
+                   : !each.base.exists();
+    });
+  }
+
+  // The host may have committed to a file since the sandbox changed it. On top of that commit, the
+  // sandbox's version would take it back, so the branch starts where the sandbox did.
+  Result<> go_back_to_start() {
+    const auto began = static_cast<int64_t>(overlay_.time_of("mount") / 1'000'000'000);
+    for (;;) {
+      CARREL_TRY(const auto commit,
+                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &*head_));
+      CARREL_TRY(const bool is_start, has_bases(commit.get()));
+      if (is_start || ::git_commit_time(commit.get()) < began ||
+          ::git_commit_parentcount(commit.get()) == 0)
+        return {};
+      head_ = *::git_commit_parent_id(commit.get(), 0);
+    }
   }
 
   // The sandbox may have committed a change, and then taken it back in its work tree.
@@ -183,6 +218,9 @@ class BranchMaker {
 
 Result<> check_branch_name(const SandboxRepository& repository, const std::string& name) {
   CARREL_TRY(const auto opened, open_host_repository(repository.location()));
+  CARREL_TRY(const auto config,
+             make<git::Config>(kMakeBranch, ::git_repository_config, opened.get()));
+  CARREL_CHECK(git::check_format(git::settings_of(config.get())));
   int is_valid = 0;
   if (name.contains('\0') || ::git_branch_name_is_valid(&is_valid, name.c_str()) != 0 ||
       is_valid == 0)

@@ -38,7 +38,9 @@ Result<MountChanges> write_submodule(Overlay overlay, const std::string& journal
   CARREL_CHECK(conclude(journal));
   CARREL_CHECK(applied);
   // The upper layer keeps these files, so from now on they are compared with what the host got.
-  for (const Difference& each : mount.differences) mount.overlay.forget_bases(each.path, false);
+  for (const Difference& each : mount.differences) {
+    if (each.is_change && !each.is_contested) mount.overlay.forget_bases(each.path, false);
+  }
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);
   CARREL_CHECK(mount.overlay.mark_refreshed(now));
@@ -107,7 +109,7 @@ Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::Cha
     git::Carry carry{overlay, scratch, overlays::open_folder(scratch_folder.get(), ""), has_ended};
     const Result<> carried = carry_over(carry);
     git::give_to_owner(overlay.mount().source);
-    CARREL_CHECK(tidy(overlay, !has_ended));
+    CARREL_CHECK(tidy(overlay));
     CARREL_CHECK(carried);
     CARREL_CHECK(mark_carried(overlay, carry.is_partial));
     std::ranges::move(carry.remarks, std::back_inserter(report.remarks));

@@ -1,7 +1,10 @@
 // Performs a wire::ChangesCall.
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 
 #include <ranges>
 
@@ -39,6 +42,21 @@ std::string hash_of_changes(const MountChanges& mount) {
   return stamps.empty() ? "" : stable_hash(stamps);
 }
 
+// Returns a folder for small files. The user must be able to list and to drop changes that have
+// filled the disk, so it is then in memory.
+Result<std::string> find_scratch(const archives::Work& work) {
+  constexpr uint64_t kNeeded = uint64_t{16} << 20U;
+  struct statvfs disk{};
+  if (::statvfs(".", &disk) != 0 || disk.f_bavail * disk.f_frsize >= kNeeded)
+    return work.draft("rules");
+  const std::string spare(layout::kNewRoot);
+  if (::unshare(CLONE_NEWNS) != 0 ||
+      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      ::mount("tmpfs", spare.c_str(), "tmpfs", 0, "size=256m") != 0)
+    return fail_errno("make a folder in memory");
+  return spare;
+}
+
 class ReviewMounts {
  public:
   ReviewMounts(const archives::Work& work, const wire::ChangesCall& call, std::string journal)
@@ -58,6 +76,7 @@ class ReviewMounts {
 
  private:
   Result<> open() {
+    CARREL_TRY(const std::string scratch, find_scratch(work_));
     for (const std::string& name : names_in(call_.overlays)) {
       const std::string folder = concat(call_.overlays, "/", name);
       Result<overlays::Overlay> overlay = overlays::Overlay::open(folder);
@@ -68,7 +87,7 @@ class ReviewMounts {
         continue;
       }
       CARREL_TRY(MountChanges mount, find_differences(std::move(*overlay), call_.hidden));
-      CARREL_CHECK(classify(mount, call_, work_.draft("rules-" + name)));
+      CARREL_CHECK(classify(mount, call_, concat(scratch, "/", name)));
       mounts_.push_back(std::move(mount));
     }
     std::ranges::sort(mounts_, {},
@@ -111,6 +130,7 @@ class ReviewMounts {
     if (!hash.empty() && hash != mount.overlay.read_mark(kBranchedMark))
       report_.has_unapplied_files = true;
     const auto repository = SandboxRepository::of(mount, outside_);
+    if (repository && repository->has_submodule_commits()) report_.has_unapplied_commits = true;
     for (const std::string& tip : repository ? repository->new_tips() : std::vector<std::string>())
       report_.has_unapplied_commits =
           report_.has_unapplied_commits || tip != mount.overlay.read_mark(kAppliedMark);
@@ -166,6 +186,11 @@ class ReviewMounts {
         return fail(Code::invalid_request,
                     "two of the mounts are in one repository, and would need the same branch",
                     "apply the changes without --branch");
+      if (repository->has_submodule_commits())
+        return fail(Code::invalid_request,
+                    "the sandbox has committed in a submodule, and a branch would name a commit "
+                    "that the host lacks",
+                    "apply the changes without --branch, and commit them there");
       CARREL_CHECK(check_branch_name(*repository, call_.branch));
       CARREL_TRY(scratches.emplace_back(), work_.make_draft(concat("objects-", wanted.size())));
       wanted.emplace_back(&mount, *repository);
@@ -179,8 +204,12 @@ class ReviewMounts {
       const auto& [mount, repository] = wanted[i];
       CARREL_CHECK(make_branch(
           {*mount, repository, call_, work_.draft(concat("objects-", i)), scratches[i]}, report_));
-      CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
-                                            hash_of_changes(*mount)));
+      const auto is_lost = [](const Change& left) {
+        return !left.is_ignored && !left.path.ends_with('/');
+      };
+      if (std::ranges::none_of(report_.left, is_lost))
+        CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
+                                              hash_of_changes(*mount)));
       if (!repository.new_tips().empty())
         report_.remarks.emplace_back(
             "the sandbox has further commits, on other branches or in its stash, which were not "
@@ -197,7 +226,7 @@ class ReviewMounts {
       }
       for (const std::string& path : selection_.paths_in(mount))
         CARREL_CHECK(discard_path(mount.overlay, path));
-      if (call_.action == Action::discard) CARREL_CHECK(tidy(mount.overlay, false));
+      if (call_.action == Action::discard) CARREL_CHECK(tidy(mount.overlay));
     }
     return {};
   }
@@ -233,9 +262,11 @@ Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::C
   listing.action = Action::list;
   wire::ChangeReport report = ReviewMounts(work, listing, "").run().value_or(wire::ChangeReport());
   if (call.action == Action::try_discard) return report;
-  CARREL_CHECK(make_directories(work.draft(""), 0700));
-  if (::rename(call.overlays.c_str(), work.draft("discarded").c_str()) != 0 && errno != ENOENT)
+  const std::string doomed = call.overlays + ".discarded";
+  CARREL_CHECK(remove_tree(doomed));
+  if (::rename(call.overlays.c_str(), doomed.c_str()) != 0 && errno != ENOENT)
     return fail_errno("remove", call.overlays);
+  CARREL_CHECK(remove_tree(doomed));
   return report;
 }
 
@@ -261,7 +292,8 @@ namespace carrel::archives {
 Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call) {
   using changes::Action;
   ::umask(022);
-  const std::string journal = concat(layout::kApplying, "/", call.disk, call.is_carry() ? ".git" : "");
+  const std::string journal =
+      concat(layout::kApplying, "/", call.disk, call.is_carry() ? ".git" : "");
   // An earlier process of this disk may have outlived its daemon.
   CARREL_TRY(const Fd overlays,
              open_path(exists(call.overlays) ? call.overlays : std::string(layout::kApplying),

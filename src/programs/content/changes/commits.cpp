@@ -19,7 +19,32 @@ void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
     add_loose_tips(overlay, concat(path, "/", name), tips);
 }
 
+bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder) {
+  const std::string log = folder + "/logs/HEAD";
+  if (overlays::look(overlay.upper(), log).is_file()) {
+    const std::string theirs =
+        overlays::read_entry(overlay.host(), log, overlays::kLargestBase).value_or("");
+    const std::string ours = overlay.read_merged(log).value_or("");
+    for (const std::string_view line : split(ours, '\n')) {
+      if (line.contains("\tcommit") && !theirs.contains(line)) return true;
+    }
+  }
+  const auto names = list_directory(overlays::open_folder(overlay.upper(), folder).get())
+                         .value_or(std::vector<std::string>());
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return name != "objects" && logs_new_commit(overlay, concat(folder, "/", name));
+  });
+}
+
 }  // namespace
+
+bool SandboxRepository::has_submodule_commits() const {
+  return overlay_ != nullptr &&
+         logs_new_commit(
+             *overlay_,
+             overlays::child_path(overlays::child_path(git_folder_, overlay_->mount().own_folder),
+                                  "modules"));
+}
 
 std::optional<SandboxRepository> SandboxRepository::of(const MountChanges& mount,
                                                        std::span<const overlays::Overlay> outside) {

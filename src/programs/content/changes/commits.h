@@ -23,6 +23,8 @@ class SandboxRepository {
   std::string head() const;
   // The commits that its HEAD, its branches and its stash lead to, and that the host lacks.
   std::vector<std::string> new_tips() const;
+  // Whether it has committed in a submodule, which no branch of this repository can bring.
+  bool has_submodule_commits() const;
 
  private:
   git::Location location_;

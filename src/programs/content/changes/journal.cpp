@@ -31,6 +31,14 @@ int move_to_free_name(int from_folder, const std::string& from, int to_folder,
   return ::renameat(from_folder, from.c_str(), to_folder, to.c_str()) == 0 ? 0 : errno;
 }
 
+// A rename changes the ctime, but not the mtime, which was no later than the ctime when it was
+// seen.
+bool is_unwritten(const Fd& parent, const std::string& name, const Step& step) {
+  struct stat status{};
+  return ::fstatat(parent.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         overlays::nanoseconds_of(status.st_mtim) <= step.entry.changed_ns;
+}
+
 class Mover {
  public:
   static Result<Mover> open(const SourceJournal& journal) {
@@ -128,13 +136,6 @@ class Mover {
                "; the next `carrel diff` tries again"));
   }
 
-  // A rename changes the ctime, but not the mtime, which was no later than the ctime when staged.
-  static bool is_unwritten(const Fd& parent, const std::string& name, const Step& step) {
-    struct stat status{};
-    return ::fstatat(parent.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           overlays::nanoseconds_of(status.st_mtim) <= step.entry.changed_ns;
-  }
-
   const SourceJournal& journal_;
   Fd source_;
   Fd staging_;
@@ -145,7 +146,21 @@ Result<> drop_applied(const SourceJournal& journal) {
   if (journal.drops.empty() || !exists(journal.overlay)) return {};
   CARREL_TRY(overlays::Overlay overlay, overlays::Overlay::open(journal.overlay));
   for (const std::string& path : journal.drops) CARREL_CHECK(drop_entry(overlay, path, false));
-  return tidy(overlay, false);
+  return tidy(overlay);
+}
+
+// A file that was taken out and put back has a new ctime, and must not look like the host's edit.
+Result<> restamp_bases(const SourceJournal& journal) {
+  if (!exists(journal.overlay)) return {};
+  CARREL_TRY(overlays::Overlay overlay, overlays::Overlay::open(journal.overlay));
+  for (const Step& step : journal.steps) {
+    const Fd parent = overlays::open_folder(overlay.host(), overlays::folder_of(step.path));
+    const Entry found = look(parent.get(), name_of(step.path));
+    if (step.kind == Step::Kind::take_out && found.inode == step.entry.inode &&
+        found.mode == step.entry.mode && is_unwritten(parent, name_of(step.path), step))
+      overlay.restamp(step.path, step.entry);
+  }
+  return overlay.record_bases();
 }
 
 }  // namespace
@@ -183,6 +198,8 @@ Result<> conclude(const std::string& file) {
     CARREL_TRY(const Mover mover, Mover::open(each));
     if (journal.phase == Journal::Phase::moving) CARREL_CHECK(mover.undo_all());
     CARREL_CHECK(mover.remove_staging());
+    if (journal.phase == Journal::Phase::moving && !each.drops.empty())
+      CARREL_CHECK(restamp_bases(each));
     if (journal.phase == Journal::Phase::applied) CARREL_CHECK(drop_applied(each));
   }
   if (journal.phase == Journal::Phase::applied && !journal.obsolete.empty())

@@ -11,7 +11,7 @@ namespace carrel::changes {
 Result<bool> drop_entry(overlays::Overlay& overlay, const std::string& path, bool is_whole);
 
 // Removes what no longer stands for a change: needless whiteouts, empty folders, and kept contents.
-// Stores the bases. A mounted overlay must keep its folders, since a process may be in one.
-Result<> tidy(overlays::Overlay& overlay, bool is_mounted);
+// Stores the bases.
+Result<> tidy(overlays::Overlay& overlay);
 
 }  // namespace carrel::changes

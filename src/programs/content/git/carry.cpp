@@ -16,10 +16,10 @@ namespace {
 
 using overlays::child_path;
 
-// The state of a rebase is not among these, because its list of steps can run commands.
-constexpr auto kWorkTreeFiles = std::to_array<std::string_view>(
-    {"ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG",
-     "CHERRY_PICK_HEAD", "REVERT_HEAD", "logs/HEAD"});
+constexpr auto kWorkTreeFiles =
+    std::to_array<std::string_view>({"ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE",
+                                     "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
+                                     "REBASE_HEAD", "MERGE_AUTOSTASH", "AUTO_MERGE", "logs/HEAD"});
 
 bool is_head(const std::optional<std::string>& text) {
   const std::string_view head = text ? trim(*text) : "";
@@ -45,6 +45,11 @@ class RepositoryCarrier {
           "; the host's is whole, and gets no more of the sandbox's commits until `carrel reset`"));
       return {};
     }
+    const auto settings = parse_config(folder_.carry(), folder_.read_ours("config").value_or(""));
+    if (const Result<> format = check_format(settings.value_or(std::vector<Setting>())); !format) {
+      folder_.remark(format.error().message + ", so the host gets none of its commits");
+      return {};
+    }
     if (!is_head(head)) return {};
     CARREL_CHECK(find_work_tree(is_new));
     if (is_new) CARREL_CHECK(make_repository(*head));
@@ -57,24 +62,40 @@ class RepositoryCarrier {
     CARREL_TRY(const auto conflicts, carry_refs(folder_, fresh.get()));
     for (const std::string& path : folder_.written("logs/refs")) CARREL_CHECK(carry_file(path));
     CARREL_CHECK(carry_config(folder_));
-    const auto is_checked_out = [&](const std::string& name) {
-      return trim(*head) == concat(overlays::kSymbolicRef, name);
-    };
-    // The sandbox's index belongs with a commit that the host's branch does not have.
-    const std::string index = child_path(own_, "index");
-    CARREL_CHECK(std::ranges::any_of(conflicts, is_checked_out)
-                     ? folder_.drop(index)
-                     : carry_index(folder_, index, work_tree_));
-    // Both sides share one work tree, and it was the sandbox that last checked something out.
-    if (folder_.is_written(child_path(own_, "HEAD")))
-      CARREL_CHECK(folder_.write(child_path(own_, "HEAD"), head));
-    CARREL_CHECK(folder_.drop(child_path(own_, "HEAD")));
-    for (const std::string_view name : kWorkTreeFiles)
-      CARREL_CHECK(carry_file(child_path(own_, name)));
+    CARREL_CHECK(carry_work_tree(own_, work_tree_, conflicts));
+    // Further worktrees may lie within this one, where the sandbox can work in them.
+    for (const std::string& name : names_in(folder_.on_host("worktrees"))) {
+      const std::string own = "worktrees/" + name;
+      const std::string other = parent_of(trim(folder_.read_theirs(own + "/gitdir").value_or("")));
+      if (own != own_ && !work_tree_.empty() && is_within(other, work_tree_))
+        CARREL_CHECK(carry_work_tree(own, other, conflicts));
+    }
     return {};
   }
 
  private:
+  // `own` is the work tree's folder within the git folder.
+  Result<> carry_work_tree(const std::string& own, const std::string& work_tree,
+                           std::span<const std::string> conflicts) const {
+    const std::string head_file = child_path(own, "HEAD");
+    const std::optional<std::string> head = folder_.read_ours(head_file);
+    if (!is_head(head)) return {};
+    const auto is_checked_out = [&](const std::string& name) {
+      return trim(*head) == concat(overlays::kSymbolicRef, name);
+    };
+    // The sandbox's index then belongs with a commit that the host's branch does not have.
+    const std::string index = child_path(own, "index");
+    CARREL_CHECK(std::ranges::any_of(conflicts, is_checked_out)
+                     ? folder_.drop(index)
+                     : carry_index(folder_, index, work_tree));
+    // Both sides share the work tree, and it was the sandbox that last checked something out.
+    if (folder_.is_written(head_file)) CARREL_CHECK(folder_.write(head_file, head));
+    CARREL_CHECK(folder_.drop(head_file));
+    for (const std::string_view name : kWorkTreeFiles)
+      CARREL_CHECK(carry_file(child_path(own, name)));
+    return carry_sequence(folder_, own);
+  }
+
   Result<Repository> open_repository() const {
     return make<Repository>("open the repository", ::git_repository_open_bare,
                             folder_.on_host("").c_str());
@@ -130,13 +151,19 @@ class RepositoryCarrier {
     CARREL_TRY(const auto linked,
                link_objects(carry.overlay, folder_.in_overlay(""),
                             overlays::open_folder(carry.scratch_folder.get(), name)));
-    if (!linked.empty()) CARREL_CHECK(import_all(repository, concat(carry.scratch, "/", name)));
+    const std::vector<std::string> written = folder_.written("objects");
+    const auto is_promisor = [&](const std::string& path) {
+      return path.ends_with(".promisor") && folder_.read_ours(path);
+    };
+    if (!linked.empty())
+      CARREL_CHECK(import_all(repository, concat(carry.scratch, "/", name),
+                              std::ranges::any_of(written, is_promisor)));
     // The sandbox's `git gc` cannot see what the host's other worktrees need, so the host keeps
     // every object that it has. What describes the sandbox's own packs is of no more use.
-    for (const std::string& path : folder_.written("objects")) {
+    for (const std::string& path : written) {
       const bool is_taken = std::ranges::binary_search(linked, folder_.in_overlay(path));
       const bool is_unfinished =
-          name_of(path).contains("tmp") || path.ends_with(".lock") || path.ends_with(".pack");
+          path.contains("tmp") || path.ends_with(".lock") || path.ends_with(".pack");
       if (is_taken || !is_unfinished ||
           overlays::look(carry.overlay.upper(), folder_.in_overlay(path)).is_whiteout())
         CARREL_CHECK(folder_.drop(path));
@@ -209,6 +236,8 @@ std::optional<std::string> module_named_by(std::string_view text, const std::str
 Result<> carry_over(Carry& carry) {
   // A submodule comes first, since the index may list it.
   CARREL_CHECK(carry_modules(carry, "modules"));
+  const std::string& own = carry.overlay.mount().own_folder;
+  if (!own.empty()) CARREL_CHECK(carry_modules(carry, own + "/modules"));
   return RepositoryCarrier(carry, "").run();
 }
 

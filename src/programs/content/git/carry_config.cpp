@@ -28,10 +28,10 @@ bool describes_machine(std::string_view key) {
 }
 
 bool may_carry(const std::string& key, std::span<const std::string> values, bool is_on_host) {
-  if (values.empty())
-    return is_carried_git_setting(key, key.ends_with(".url") ? "https://" : "origin");
-  // The user's next push must not go somewhere else.
-  if (is_on_host && key.ends_with(".url")) return false;
+  // The user's next push must not go somewhere else, as it would after a removal and an addition.
+  if (is_on_host && (key.ends_with(".url") || (values.empty() && key.starts_with("remote."))))
+    return false;
+  if (values.empty()) return is_carried_git_setting(key, "origin");
   return std::ranges::all_of(
       values, [&](const std::string& value) { return is_carried_git_setting(key, value); });
 }
@@ -71,11 +71,16 @@ Result<> carry_config(const GitFolder& folder) {
   }
   CARREL_TRY(const auto theirs,
              parse_config(folder.carry(), folder.read_theirs("config").value_or("")));
-  const bool has_base = folder.overlay().base_of(folder.in_overlay("config")).is_known;
-  const auto base =
-      parse_config(folder.carry(), has_base ? folder.read_base("config").value_or("") : "")
-          .value_or(std::vector<Setting>());
-  std::set<std::string> keys;
+  // While the sandbox has settings of its own, it keeps its file and does not see the host's edits.
+  // So each change is found against that file as it was at the last carry.
+  const std::string id = stable_hash(folder.in_overlay("config"));
+  std::string earlier = folder.overlay().read_mark("config-" + id);
+  if (earlier.empty() && folder.overlay().base_of(folder.in_overlay("config")).is_known)
+    earlier = folder.read_base("config").value_or("");
+  const auto base = parse_config(folder.carry(), earlier).value_or(std::vector<Setting>());
+  const std::string kept_before = folder.overlay().read_mark("kept-" + id);
+  const std::vector<std::string_view> private_keys = split(kept_before, '\n');
+  std::set<std::string> keys(private_keys.begin(), private_keys.end());
   for (const auto* settings : {&*ours, &base}) {
     for (const Setting& each : *settings) keys.insert(each.key);
   }
@@ -85,23 +90,31 @@ Result<> carry_config(const GitFolder& folder) {
   for (const std::string& key : keys) {
     const std::vector<std::string> wanted = values_of(*ours, key);
     const std::vector<std::string> found = values_of(theirs, key);
-    if (wanted == values_of(base, key) || wanted == found || describes_machine(key)) continue;
-    if (may_carry(key, wanted, !found.empty())) {
-      CARREL_CHECK(replace_values(config.get(), key, wanted));
-    } else {
-      kept.push_back(key.starts_with("xnclude") ? "i" + key.substr(1) : key);
+    const bool was_private = std::ranges::count(private_keys, key) > 0;
+    if ((wanted == values_of(base, key) && !was_private) || wanted == found ||
+        describes_machine(key))
+      continue;
+    if (!may_carry(key, wanted, !found.empty())) {
+      kept.push_back(key);
+      continue;
     }
+    CARREL_CHECK(replace_values(config.get(), key, wanted));
+    if (key.starts_with("remote.") && key.ends_with(".url"))
+      folder.remark(concat("the sandbox set git's ", printable(key), " to ", quote(wanted.back())));
   }
-  if (kept.empty()) return folder.drop("config");
-  // What has been carried is the base of the next change.
-  const std::string told = "told-" + stable_hash(folder.in_overlay("config"));
-  const std::string list = printable(join(kept, ", "));
-  if (folder.overlay().read_mark(told) != list)
+  std::vector<std::string> news;
+  for (const std::string& key : kept) {
+    if (std::ranges::count(private_keys, key) == 0)
+      news.push_back(key.starts_with("xnclude") ? "i" + key.substr(1) : key);
+  }
+  if (!news.empty())
     folder.remark(concat(
         "these git settings hold only in the sandbox, since the host's git must not follow them: ",
-        list));
-  CARREL_CHECK(overlays::write_own_file(folder.overlay().folder(), told, list));
-  return folder.overlay().rebase(folder.in_overlay("config"));
+        printable(join(news, ", "))));
+  CARREL_CHECK(overlays::write_own_file(folder.overlay().folder(), "kept-" + id, join(kept, "\n")));
+  CARREL_CHECK(overlays::write_own_file(folder.overlay().folder(), "config-" + id,
+                                        kept.empty() ? "" : *text));
+  return kept.empty() ? folder.drop("config") : Result<>();
 }
 
 }  // namespace carrel::git

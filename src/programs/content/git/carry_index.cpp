@@ -20,35 +20,58 @@ bool is_safe_submodule(const std::string& work_tree, const std::string& path) {
                          concat(work_tree, "/", path), work_tree);
 }
 
-}  // namespace
+// libgit2 reads and writes an index only as a file.
+struct IndexCopy {
+  std::string file;
+  Index index;
 
-Result<> carry_index(const GitFolder& folder, const std::string& path,
-                     const std::string& work_tree) {
-  std::optional<std::string> bytes =
-      folder.is_written(path) ? folder.read_ours(path) : std::nullopt;
-  if (!bytes) return folder.drop(path);
-  Carry& carry = folder.carry();
-  const std::string copy = concat(carry.scratch, "/", random_id());
-  CARREL_CHECK(replace_file(copy, *bytes, 0600));
-  const Result<Index> index =
-      make<Index>("read the sandbox's index", ::git_index_open, copy.c_str());
-  if (!index) {
-    folder.remark(index.error().message + "; the host's index is unchanged");
-    return {};
+  static Result<IndexCopy> of(const Carry& carry, const std::optional<std::string>& bytes) {
+    const std::string file = concat(carry.scratch, "/", random_id());
+    if (bytes) CARREL_CHECK(replace_file(file, *bytes, 0600));
+    CARREL_TRY(Index index, make<Index>("read the index", ::git_index_open, file.c_str()));
+    return IndexCopy{file, std::move(index)};
   }
-  std::vector<std::string> added = gitlinks_of(index->get());
-  if (!added.empty()) {
-    const auto theirs = make<Index>("", ::git_index_open, folder.on_host(path).c_str());
-    for (const std::string& known :
-         theirs ? gitlinks_of(theirs->get()) : std::vector<std::string>())
-      std::erase(added, known);
+
+  Result<std::string> bytes() const {
+    CARREL_CHECK(check(::git_index_write(index.get()), "write the index"));
+    return read_file(file, SIZE_MAX);
   }
+};
+
+bool has_entry(git_index* index, const git_index_entry& entry) {
+  const git_index_entry* found =
+      ::git_index_get_bypath(index, entry.path, ::git_index_entry_stage(&entry));
+  return found != nullptr && found->mode == entry.mode &&
+         ::git_oid_equal(&found->id, &entry.id) != 0;
+}
+
+// Makes in `theirs` each change that leads from `base` to `ours`.
+Result<> merge_entries(git_index* base, git_index* ours, git_index* theirs) {
+  for (size_t i = 0; i < ::git_index_entrycount(base); ++i) {
+    const git_index_entry& entry = *::git_index_get_byindex(base, i);
+    if (!has_entry(ours, entry))
+      ::git_index_remove(theirs, entry.path, ::git_index_entry_stage(&entry));
+  }
+  for (size_t i = 0; i < ::git_index_entrycount(ours); ++i) {
+    const git_index_entry& entry = *::git_index_get_byindex(ours, i);
+    if (!has_entry(base, entry))
+      CARREL_CHECK(check(::git_index_add(theirs, &entry), "merge the index"));
+  }
+  return {};
+}
+
+// Takes the submodules that the host must not get yet out of `ours`. Returns true if there were
+// any.
+Result<bool> remove_new_submodules(const GitFolder& folder, git_index* ours, git_index* theirs,
+                                   const std::string& work_tree) {
+  std::vector<std::string> added = gitlinks_of(ours);
+  for (const std::string& known : gitlinks_of(theirs)) std::erase(added, known);
   // A running process could hold a new submodule's folder open, and so get past its guard.
   std::erase_if(added, [&](const std::string& each) {
-    return carry.has_ended && is_safe_submodule(work_tree, each);
+    return folder.carry().has_ended && is_safe_submodule(work_tree, each);
   });
   for (const std::string& each : added) {
-    CARREL_CHECK(check(::git_index_remove_bypath(index->get(), each.c_str()), "vet the index"));
+    CARREL_CHECK(check(::git_index_remove_bypath(ours, each.c_str()), "vet the index"));
     folder.remark(is_safe_submodule(work_tree, each)
                       ? concat("the new submodule ", quote(each),
                                " reaches the host's index when the sandbox ends or sleeps")
@@ -56,14 +79,50 @@ Result<> carry_index(const GitFolder& folder, const std::string& path,
                                " was left out of the host's index, since the host's git would "
                                "follow its settings"));
   }
-  if (!added.empty()) {
-    CARREL_CHECK(check(::git_index_write(index->get()), "vet the index"));
-    CARREL_TRY(bytes, read_file(copy, SIZE_MAX));
+  return !added.empty();
+}
+
+}  // namespace
+
+Result<> carry_index(const GitFolder& folder, const std::string& path,
+                     const std::string& work_tree) {
+  std::optional<std::string> vetted =
+      folder.is_written(path) ? folder.read_ours(path) : std::nullopt;
+  if (!vetted) return folder.drop(path);
+  Carry& carry = folder.carry();
+  const std::optional<std::string> found = folder.read_theirs(path);
+  const Result<IndexCopy> ours = IndexCopy::of(carry, vetted);
+  const Result<IndexCopy> theirs = IndexCopy::of(carry, found);
+  if (!ours || !theirs) {
+    folder.remark((ours ? theirs : ours).error().message + "; the host's index is unchanged");
+    return {};
   }
-  CARREL_CHECK(folder.write(path, bytes));
-  if (added.empty() || carry.has_ended) return folder.drop(path);
+  CARREL_TRY(const bool is_cut,
+             remove_new_submodules(folder, ours->index.get(), theirs->index.get(), work_tree));
+  if (is_cut) {
+    CARREL_TRY(vetted, ours->bytes());
+  }
+  // Only the mount's own index is kept as the sandbox last saw it.
+  const bool is_own =
+      folder.in_overlay(path) == overlays::child_path(carry.overlay.mount().own_folder, "index");
+  const std::string seen =
+      is_own ? carry.overlay.read_mark(overlays::kSeenIndex) : folder.read_base(path).value_or("");
+  std::optional<std::string> merged = vetted;
+  if (const auto base =
+          found && found != seen
+              ? IndexCopy::of(carry, seen.empty() ? std::nullopt : std::optional(seen))
+              : fail(Code::not_found, "")) {
+    CARREL_CHECK(merge_entries(base->index.get(), ours->index.get(), theirs->index.get()));
+    CARREL_TRY(merged, theirs->bytes());
+  }
+  CARREL_TRY(const bool written,
+             folder.write(path, merged, [&] { return folder.read_theirs(path) == found; }));
+  if (!written) return carry_index(folder, path, work_tree);
+  if (!is_cut || carry.has_ended) return folder.drop(path);
   carry.is_partial = true;
-  return {};
+  return is_own ? overlays::write_own_file(carry.overlay.folder(),
+                                           std::string(overlays::kSeenIndex), *vetted)
+                : Result<>();
 }
 
 }  // namespace carrel::git

@@ -72,6 +72,8 @@ class RefCarrier {
     const std::string base = value_in(folder_.read_base(name), packed_base_, name);
     if (wanted == base) return {};
     const std::string found = theirs(name);
+    // The sandbox has only packed this ref, and the host has moved it.
+    if (!folder_.is_written(name) && !wanted.empty() && descends(found, wanted)) return {};
     if (wanted == found || (!wanted.empty() && !is_sound(wanted))) return {};
     if (wanted.empty()) {
       if (found == base)

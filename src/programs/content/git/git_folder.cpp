@@ -48,10 +48,22 @@ std::optional<std::string> GitFolder::read_theirs(const std::string& path) const
 }
 
 std::optional<std::string> GitFolder::read_base(const std::string& path) const {
-  if (!is_written(path)) return read_theirs(path);
+  if (!is_written(path)) return is_new_on_host(path) ? "unknown" : read_theirs(path);
   if (!overlay().base_of(in_overlay(path)).entry.is_file()) return std::nullopt;
   const auto kept = overlay().find_base(in_overlay(path));
   return kept ? read_regular(kept->first, kept->second) : "unknown";
+}
+
+bool GitFolder::is_new_on_host(const std::string& path) const {
+  return overlays::look(overlay().host(), in_overlay(path)).changed_ns >
+         overlay().time_of(overlays::kCleanMark);
+}
+
+Result<> GitFolder::remove_folder(const std::string& path) const {
+  const Fd parent = overlays::open_folder(overlay().host(), overlays::folder_of(in_overlay(path)));
+  if (parent) CARREL_CHECK(remove_tree(path_of(parent.get(), name_of(path))));
+  CARREL_CHECK(changes::drop_entry(overlay(), in_overlay(path), true));
+  return {};
 }
 
 bool GitFolder::is_written(const std::string& path) const {

@@ -25,6 +25,8 @@ class GitFolder {
   // What the host had when the sandbox first wrote the file. If that is not known, the text is one
   // that matches nothing.
   std::optional<std::string> read_base(const std::string& path) const;
+  // Whether the host may have replaced the file since the sandbox began its present writes.
+  bool is_new_on_host(const std::string& path) const;
   bool is_written(const std::string& path) const;
   // The files at or beneath `path` that the sandbox has written or deleted.
   std::vector<std::string> written(const std::string& path) const;
@@ -35,6 +37,8 @@ class GitFolder {
                      const std::function<bool()>& expected = nullptr) const;
   // Lets the sandbox see the host's file again.
   Result<> drop(const std::string& path) const;
+  // Deletes a folder of the host's, with all that it holds, and drops it.
+  Result<> remove_folder(const std::string& path) const;
   void remark(std::string text) const { carry_.remarks.push_back(std::move(text)); }
 
  private:
@@ -45,6 +49,9 @@ class GitFolder {
 // Each is in the file of its name. carry_refs() returns the refs that both sides have moved.
 Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository);
 Result<> carry_config(const GitFolder& folder);
+// Carries the state of a rebase or a cherry-pick, without anything in it that runs a command. `own`
+// is the work tree's folder within the git folder.
+Result<> carry_sequence(const GitFolder& folder, const std::string& own);
 // `work_tree` is empty for a bare repository.
 Result<> carry_index(const GitFolder& folder, const std::string& path,
                      const std::string& work_tree);

@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "overlays/entry.h"
 
@@ -50,6 +51,12 @@ void start() {
   static bool is_started = false;
   if (std::exchange(is_started, true)) return;
   ::git_libgit2_init();
+  // As git does, pass over a home folder that cannot be read.
+  const std::string settings = environment_variable("HOME").value_or("") + "/.gitconfig";
+  if (::access(settings.c_str(), R_OK) != 0 && errno != ENOENT) {
+    for (const int level : {GIT_CONFIG_LEVEL_GLOBAL, GIT_CONFIG_LEVEL_XDG})
+      ::git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
+  }
   // A root daemon works on other users' repositories.
   ::git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
   // Neither changes how objects, refs or the index are stored.
@@ -85,6 +92,18 @@ std::vector<Setting> settings_of(git_config* config) {
   };
   ::git_config_foreach(config, take, &settings);
   return settings;
+}
+
+Result<> check_format(std::span<const Setting> settings) {
+  for (const Setting& each : settings) {
+    if ((each.key == "extensions.objectformat" && each.value != "sha1") ||
+        (each.key == "extensions.refstorage" && each.value != "files"))
+      return fail(
+          Code::unenforceable,
+          concat("Carrel cannot read a repository with ", each.key, " = ", printable(each.value)),
+          "use :rw with protect_git = false, or apply without --branch");
+  }
+  return {};
 }
 
 std::vector<std::string> gitlinks_of(git_index* index) {

@@ -57,6 +57,8 @@ struct Setting {
 };
 // In the order in which they take effect, so that the last of a key counts.
 std::vector<Setting> settings_of(git_config* config);
+// Fails for SHA-256 objects, and for refs in tables, which the library would misread.
+Result<> check_format(std::span<const Setting> settings);
 // The paths of the submodules that an index lists.
 std::vector<std::string> gitlinks_of(git_index* index);
 

@@ -55,7 +55,7 @@ Result<std::vector<std::string>> link_objects(const overlays::Overlay& overlay,
   return paths;
 }
 
-Result<> import_all(git_repository* repository, const std::string& from) {
+Result<> import_all(git_repository* repository, const std::string& from, bool is_partial) {
   CARREL_TRY(const auto theirs, make<ObjectStore>(kImport, ::git_odb_open, from.c_str()));
   CARREL_TRY(const auto ours, make<ObjectStore>(kImport, ::git_repository_odb, repository));
   std::vector<git_oid> ids;
@@ -67,12 +67,16 @@ Result<> import_all(git_repository* repository, const std::string& from) {
   std::erase_if(ids, [&](const git_oid& id) {
     return ::git_odb_exists_ext(ours.get(), &id, GIT_ODB_LOOKUP_NO_REFRESH) != 0;
   });
-  if (ids.size() > kMostLooseObjects) {
+  if (ids.size() > kMostLooseObjects || (is_partial && !ids.empty())) {
     CARREL_CHECK(check(::git_odb_add_disk_alternate(ours.get(), from.c_str()), kImport));
     CARREL_TRY(const auto builder, make<PackBuilder>(kImport, ::git_packbuilder_new, repository));
     for (const git_oid& id : ids)
       CARREL_CHECK(check(::git_packbuilder_insert(builder.get(), &id, nullptr), kImport));
-    return write_pack(builder.get());
+    CARREL_CHECK(write_pack(builder.get()));
+    if (!is_partial) return {};
+    return replace_file(concat(::git_repository_path(repository), "objects/pack/pack-",
+                               ::git_packbuilder_name(builder.get()), ".promisor"),
+                        "", 0644);
   }
   for (git_oid& id : ids) {
     // Reading checks the content against the id.

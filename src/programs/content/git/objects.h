@@ -13,8 +13,9 @@ namespace carrel::git {
 Result<std::vector<std::string>> link_objects(const overlays::Overlay& overlay,
                                               const std::string& git_folder, const Fd& to);
 
-// Writes each object of the folder `from` that the repository lacks.
-Result<> import_all(git_repository* repository, const std::string& from);
+// Writes each object of the folder `from` that the repository lacks. With `is_partial`, they came
+// from a remote that has promised the objects that they refer to.
+Result<> import_all(git_repository* repository, const std::string& from, bool is_partial);
 // Writes all that `tip` needs and the repository's refs lack. The repository must already have the
 // sandbox's objects as an alternate.
 Result<> import_history(git_repository* repository, const git_oid& tip);

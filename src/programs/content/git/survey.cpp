@@ -54,6 +54,7 @@ Result<std::vector<Setting>> settings_in(const std::string& git_folder) {
   if (entry_at(own).is_file())
     ::git_config_add_file_ondisk(config.get(), own.c_str(), GIT_CONFIG_LEVEL_APP, nullptr, 0);
   std::vector<Setting> settings = settings_of(config.get());
+  CARREL_CHECK(check_format(settings));
   // The library lists its files from the strongest to the weakest.
   for (Setting& each : settings) {
     const auto strongest = make<Owned<git_config_entry, git_config_entry_free>>(
@@ -124,7 +125,7 @@ class Surveyor {
     // A guard on a worktree that the sandbox has just made would keep it from removing that again.
     if (!is_stray_)
       survey_.guards.push_back(
-          {.path = path_within(path, mount_.source), .fixed = true, .guards_git = true});
+          {.path = path_within(path, mount_.source), .origin = Guard::Origin::git});
   }
 
   void share_settings(const std::optional<Location>& location) {
@@ -180,7 +181,9 @@ class Surveyor {
                  ", so it is not mounted: give the mount its own path as the target"));
       return;
     }
-    const Kind kind = mount_.mode == MountMode::ro   ? Kind::read_only_git
+    const bool is_readable = settings_in(top.git_folder).has_value();
+    const Kind kind = mount_.mode == MountMode::ro || (is_guarded() && !is_readable)
+                          ? Kind::read_only_git
                       : mount_.mode == MountMode::rw ? Kind::git
                                                      : Kind::review_git;
     survey_.overlays.push_back({kind, top.common_folder, target, mount_.source,
@@ -205,7 +208,8 @@ class Surveyor {
     if (!settings || !index) {
       survey_.warnings.push_back(
           concat(quote(own), " is read-only, since what is written there could not be vetted (",
-                 (settings ? index.error() : settings.error()).message, "): use :review"));
+                 (settings ? index.error() : settings.error()).message,
+                 "): use :review, or give the mount protect_git = false"));
       const bool was_stray = std::exchange(is_stray_, false);
       add_guard(own);
       is_stray_ = was_stray;
@@ -214,6 +218,13 @@ class Surveyor {
     add_overlay(Kind::git, own, work_tree);
     if (is_within(location->common_folder, mount_.source))
       add_overlay(Kind::git, location->common_folder, parent_of(location->common_folder));
+    for (const std::string& name : names_in(location->common_folder + "/worktrees")) {
+      const std::string file(trim(
+          read_file(concat(location->common_folder, "/worktrees/", name, "/gitdir")).value_or("")));
+      if (file.starts_with('/') && is_within(file, mount_.source) && entry_at(file).is_file())
+        guard_repository(parent_of(plain_path(file)));
+    }
+    survey_.searched.push_back(location->common_folder + "/worktrees");
     guard_named_files(*location, *settings, index->get());
     for (const std::string& path : gitlinks_of(index->get())) {
       const std::string submodule = concat(work_tree, "/", path);

@@ -1,0 +1,41 @@
+#include "programs/guest/set_id.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+
+namespace carrel::guest {
+namespace {
+
+uint64_t mount_of(int folder, const char* path) {
+  struct statx status{};
+  ::statx(folder, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status);
+  return status.stx_mnt_id;
+}
+
+// Found when the guest starts, before any mount of the host's could be at these paths.
+const std::array kOwnMounts = []() noexcept {
+  return std::array{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"), mount_of(AT_FDCWD, "/run"),
+                    mount_of(AT_FDCWD, "/dev")};
+}();
+
+}  // namespace
+
+bool may_have_set_id(const Fd& file) {
+  struct stat status{};
+  return ::fstat(file.get(), &status) == 0 &&
+         (S_ISDIR(status.st_mode) || std::ranges::count(kOwnMounts, mount_of(file.get(), "")) > 0);
+}
+
+int change_mode_for(pid_t thread, const Fd& file, mode_t mode) {
+  const std::string text = read_file(concat("/proc/", thread, "/status")).value_or("");
+  const std::optional<uint64_t> caller = keyed_number(text, "Uid:");
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0 || !caller || (*caller != 0 && *caller != status.st_uid))
+    return EPERM;
+  return ::chmod(path_of(file.get()).c_str(), mode & 07777U) == 0 ? 0 : errno;
+}
+
+}  // namespace carrel::guest
