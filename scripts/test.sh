@@ -78,6 +78,7 @@ need_harness_packages() {
     file=$(basename "$file" .test.mjs)
     case $file in
       install | short) harnesses+=(pi) ;;
+      husky) harnesses+=(claude ../tests/harness/husky) ;;
       project) harnesses+=(project "${chosen[@]}") ;;
       *) if [[ -d harnesses/$file ]]; then harnesses+=("$file"); else harnesses+=("${chosen[@]}"); fi ;;
     esac
@@ -121,7 +122,7 @@ elif (($# > 0)); then
   run_end_to_end_tests release "$@"
 else
   # The slowest come first, so that the last to finish does not leave the other CPUs idle.
-  tests=(tests/harness/{claude,project,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
+  tests=(tests/harness/{claude,project,husky,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
     tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then
