@@ -36,10 +36,9 @@ function prepare(install, script) {
 const inside = (install, script, flags = mounted("repo")) =>
   install.output(`set -e; ${FUNCTIONS}; ${script}`, ...flags);
 
-/** Runs `script` in a sandbox, then `meanwhile` on the host, before anything is carried over. */
+/** Runs `script` in a sandbox, then `meanwhile` on the host, before that call ends. */
 async function atOnce(install, script, meanwhile) {
-  // The lock is git's own sign that it is at work, so nothing is carried over before the call ends.
-  const held = `${FUNCTIONS}; touch .git/config.lock; ${script}; echo ready; read; rm .git/config.lock`;
+  const held = `${FUNCTIONS}; ${script}; echo ready; read`;
   const running = install.start(["exec", ...mounted("repo"), "--", "bash", "-ec", held]);
   await running.printed("ready");
   await host(install, meanwhile);
