@@ -103,7 +103,7 @@ constexpr auto kReviewOperations = std::to_array<Operation>({
      .command = {.name = "diff",
                  .summary = "Show what a conversation has changed in its review mounts",
                  .usage = "ID [PATH...]",
-                 .operands = "{id} paths",
+                 .operands = "{id} path",
                  .options = "stat",
                  .details = R"(
 Prints a patch that `git apply` takes. A PATH starts at the top of the mount. Files that git ignores

@@ -12,7 +12,7 @@ namespace {
 // A folder on its way through the walk. `host` is empty if the host has none at this path.
 struct Folder {
   std::string path;
-  Fd upper;
+  MergedFolder upper;
   Fd host;
   // The sandbox sees nothing of the host's here.
   bool is_covering = false;
@@ -29,7 +29,7 @@ class BaseRecorder {
         contents_(open_folder(overlay.folder(), "contents")) {}
 
   Result<Bases> run() {
-    CARREL_CHECK(visit({"", open_folder(overlay_.upper(), ""), open_folder(overlay_.host(), "")}));
+    CARREL_CHECK(visit({"", overlay_.written(""), open_folder(overlay_.host(), "")}));
     return std::move(bases_);
   }
 
@@ -43,7 +43,7 @@ class BaseRecorder {
   Result<> visit(const Folder& folder) {
     // A running sandbox may have removed the folder since it was seen.
     if (!folder.upper) return {};
-    CARREL_TRY(const auto names, list_directory(folder.upper.get()));
+    CARREL_TRY(const auto names, folder.upper.names());
     for (const std::string& name : names) {
       if (!skips(folder, name)) CARREL_CHECK(visit_entry(folder, name));
     }
@@ -52,13 +52,12 @@ class BaseRecorder {
 
   Result<> visit_entry(const Folder& parent, const std::string& name) {
     const std::string path = child_path(parent.path, name);
-    const Entry ours = look(parent.upper.get(), name);
+    const Entry ours = parent.upper.look(name);
     const Entry theirs = look(parent.host.get(), name);
     Base& base = note(path, parent.is_new_on_host ? Entry() : theirs);
     if (ours.has_content() || is_git_folder_) CARREL_CHECK(keep_content(path, base, theirs));
-    Folder folder{path, open_folder(parent.upper.get(), name),
-                  open_folder(parent.host.get(), name)};
-    folder.is_covering = parent.is_covering || !folder.upper || is_opaque(folder.upper);
+    Folder folder{path, parent.upper.enter(name), open_folder(parent.host.get(), name)};
+    folder.is_covering = parent.is_covering || !folder.upper || folder.upper.is_opaque();
     if (base.entry.is_folder() && folder.is_covering) CARREL_CHECK(list_hidden(folder, base));
     if (!theirs.is_folder() && !base.entry.is_folder()) return {};
     folder.is_new_on_host = !base.entry.is_folder() || folder.is_covering;

@@ -86,4 +86,10 @@ Result<> set_opaque(const Fd& folder, bool opaque) {
   return fail_errno("mark a folder");
 }
 
+Result<> allow_whiteouts(const Fd& folder) {
+  if (::fsetxattr(folder.get(), "user.overlay.origin", "", 0, XATTR_CREATE) == 0 || errno == EEXIST)
+    return {};
+  return fail_errno("mark a folder");
+}
+
 }  // namespace carrel::overlays

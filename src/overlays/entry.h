@@ -51,5 +51,7 @@ Result<> write_own_file(int folder, const std::string& name, std::string_view co
 // An opaque folder of an upper layer hides all that the host has beneath it.
 bool is_opaque(const Fd& folder);
 Result<> set_opaque(const Fd& folder, bool opaque);
+// Without this mark, overlayfs lists the whiteouts of a folder that only one layer has.
+Result<> allow_whiteouts(const Fd& folder);
 
 }  // namespace carrel::overlays

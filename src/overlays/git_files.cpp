@@ -4,35 +4,40 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/masked_index.h"
 
 namespace carrel::overlays {
 namespace {
 
-// Makes a file of the upper layer, and the folders on its way, unless something is there.
 Result<bool> add_to_upper(const Overlay& overlay, const std::string& path,
                           const std::string& text) {
-  if (overlay.layer_of(path) == overlay.upper() || look(overlay.upper(), path).exists())
-    return false;
-  struct stat owner{};
-  if (::fstat(overlay.upper(), &owner) != 0) return fail_errno("write", path);
-  const auto own = [&](const Fd& made) {
-    return ::fchown(made.get(), owner.st_uid, owner.st_gid) == 0;
-  };
-  Fd folder = open_folder(overlay.upper(), "");
-  const std::string parent = folder_of(path);
-  for (const std::string_view part : split(parent, '/')) {
-    const bool is_new = ::mkdirat(folder.get(), std::string(part).c_str(), 0755) == 0;
-    folder = open_folder(folder.get(), std::string(part));
-    if (!folder || (is_new && !own(folder))) return false;
-  }
-  const Result<Fd> file = open_at(folder.get(), name_of(path), O_WRONLY | O_CREAT | O_EXCL, 0644);
-  if (!file) return false;
-  if (write_fully(file->get(), text + "\n") == 0 && own(*file)) return true;
-  ::unlinkat(folder.get(), name_of(path).c_str(), 0);
-  return false;
+  return !overlay.look_written(path).exists() && put_in_upper(overlay, path, text + "\n");
 }
 
 }  // namespace
+
+bool put_in_upper(const Overlay& overlay, const std::string& path, std::string_view content,
+                  const timespec* modified) {
+  struct stat owner{};
+  const auto own = [&](int made) { return ::fchown(made, owner.st_uid, owner.st_gid) == 0; };
+  if (::fstat(overlay.upper(), &owner) != 0) return false;
+  Fd folder = open_folder(overlay.upper(), "");
+  const std::string parent = folder_of(path);
+  std::string reached;
+  for (const std::string_view part : split(parent, '/')) {
+    reached = child_path(reached, part);
+    if (const Entry ours = overlay.look_written(reached); ours.exists() && !ours.is_folder())
+      return false;
+    const bool is_new = ::mkdirat(folder.get(), std::string(part).c_str(), 0755) == 0;
+    folder = open_folder(folder.get(), std::string(part));
+    if (!folder || (is_new && !own(folder.get()))) return false;
+  }
+  Result<PendingFile> file = PendingFile::create(folder.get(), name_of(path), 0644);
+  return file && write_fully(file->fd(), content) == 0 && own(file->fd()) &&
+         (modified == nullptr ||
+          ::futimens(file->fd(), std::array{*modified, *modified}.data()) == 0) &&
+         file->commit();
+}
 
 bool is_object_id(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
@@ -64,9 +69,11 @@ Result<> note_clean(const Overlay& overlay, const timespec& shown) {
   const Entry theirs = look(overlay.host(), index);
   // The coarse clock of a file's ctime can lag behind that of the mark.
   constexpr uint64_t kLagNs = 20'000'000;
-  if (theirs.is_file() && !look(overlay.upper(), index).exists() && theirs.changed_ns + kLagNs >= overlay.time_of(kCleanMark)) {
+  if (theirs.is_file() && !look(overlay.upper(), index).exists() &&
+      theirs.changed_ns + kLagNs >= overlay.time_of(kCleanMark)) {
     CARREL_TRY(const Fd from, open_file(overlay.host(), index));
-    CARREL_TRY(PendingFile copy, PendingFile::create(overlay.folder(), std::string(kSeenIndex), 0600));
+    CARREL_TRY(PendingFile copy,
+               PendingFile::create(overlay.folder(), std::string(kSeenIndex), 0600));
     CARREL_CHECK(copy_content(from, Fd(::dup(copy.fd())), index));
     CARREL_CHECK(copy.commit());
   }
@@ -76,7 +83,8 @@ Result<> note_clean(const Overlay& overlay, const timespec& shown) {
 Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
   const std::string own = child_path(git_folder, overlay.mount().own_folder);
   const std::string head_file = child_path(own, "HEAD");
-  if (!look(overlay.upper(), child_path(own, "index")).is_file()) return false;
+  if (!overlay.look_written(child_path(own, "index")).is_file() || sees_masked_index(overlay))
+    return false;
   const std::string head(trim(overlay.read_merged(head_file).value_or("")));
   if (head.empty()) return false;
   CARREL_TRY(const bool added_head, add_to_upper(overlay, head_file, head));

@@ -13,6 +13,10 @@ using GitFileReader = std::function<std::optional<std::string>(const std::string
 
 inline constexpr std::string_view kSymbolicRef = "ref: ";
 
+// Writes a file of the upper layer, and the folders on its way. Returns false if it cannot.
+bool put_in_upper(const Overlay& overlay, const std::string& path, std::string_view content,
+                  const timespec* modified = nullptr);
+
 bool is_object_id(std::string_view text);
 // Whether `name` is a path beneath refs/ that is safe to read and write.
 bool is_ref_name(std::string_view name);

@@ -74,8 +74,7 @@ Result<Overlay> Overlay::open(const std::string& folder) {
   CARREL_TRY(overlay.folder_, open_path(folder, O_RDONLY | O_DIRECTORY));
   if (::flock(overlay.folder(), LOCK_EX) != 0) return fail_errno("lock", folder);
   CARREL_TRY(overlay.mount_, parse_mount(overlay.read_mark("mount")));
-  CARREL_TRY(overlay.upper_,
-             open_at(overlay.folder(), std::string(kUpper), O_RDONLY | O_DIRECTORY));
+  CARREL_CHECK(overlay.reopen_layers());
   const OverlayMount& mount = overlay.mount_;
   overlay.host_ =
       open_resolved(AT_FDCWD, mount.source, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
@@ -92,7 +91,24 @@ Result<Overlay> Overlay::open(const std::string& folder) {
   return overlay;
 }
 
+Result<> Overlay::reopen_layers() {
+  CARREL_TRY(layers_, open_layers(folder(), std::string(kUpper)));
+  return {};
+}
+
+MergedFolder Overlay::written(const std::string& path) const {
+  return MergedFolder(layers_).enter(path);
+}
+
+int Overlay::written_layer(const std::string& path) const {
+  if (!has_sealed_layers()) return upper();
+  const MergedFolder folder = written(folder_of(path));
+  const std::string name = name_of(path);
+  return folder.look(name).exists() ? layers_[folder.layer_of(name)].get() : -1;
+}
+
 bool Overlay::is_untouched(const std::string& folder) {
+  if (exists(concat(folder, "/", kUpper, kStackSuffix))) return false;
   const auto names = list_directory(resolve_against(folder, kUpper));
   return names ? names->empty() : names.error().code == Code::not_found;
 }
@@ -119,7 +135,8 @@ void Overlay::restamp(const std::string& path, const Entry& before) {
   const auto found = bases_.find(path);
   if (found == bases_.end() || found->second.entry != before) return;
   found->second.entry = look(host(), path);
-  ::renameat(folder(), ("contents/" + content_name(before)).c_str(), folder(), ("contents/" + content_name(found->second.entry)).c_str());
+  ::renameat(folder(), ("contents/" + content_name(before)).c_str(), folder(),
+             ("contents/" + content_name(found->second.entry)).c_str());
 }
 
 void Overlay::unlist(const std::string& path) {
@@ -145,13 +162,16 @@ std::optional<std::pair<int, std::string>> Overlay::find_base(const std::string&
 int Overlay::layer_of(const std::string& path) const {
   bool shows_host = true;
   std::string reached;
-  for (const std::string_view name : split(path, '/')) {
+  MergedFolder folder(layers_);
+  for (const std::string_view part : split(path, '/')) {
+    const std::string name(part);
     reached = child_path(reached, name);
-    const Entry entry = look(upper(), reached);
+    const Entry entry = folder.look(name);
     if (!entry.exists()) break;
-    if (reached == path) return entry.is_whiteout() ? -1 : upper();
+    if (reached == path) return entry.is_whiteout() ? -1 : layers_[folder.layer_of(name)].get();
     if (!entry.is_folder()) return -1;
-    shows_host = shows_host && !is_opaque(open_folder(upper(), reached));
+    folder = folder.enter(name);
+    shows_host = shows_host && !folder.is_opaque();
   }
   return shows_host && look(host(), path).exists() ? host() : -1;
 }
@@ -171,7 +191,8 @@ std::string Overlay::fingerprint() const {
 
 Result<> Overlay::set_time(std::string_view name, const timespec& when) const {
   CARREL_TRY(const Fd file, open_at(folder(), std::string(name), O_WRONLY | O_CREAT, 0600));
-  return ::futimens(file.get(), std::array{when, when}.data()) == 0 ? Result<>() : fail_errno("note a time");
+  return ::futimens(file.get(), std::array{when, when}.data()) == 0 ? Result<>()
+                                                                    : fail_errno("note a time");
 }
 
 uint64_t Overlay::time_of(std::string_view name) const {

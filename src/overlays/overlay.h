@@ -2,10 +2,11 @@
 
 #include "model/policy/overlay_mount.h"
 #include "overlays/bases.h"
+#include "overlays/layer_stack.h"
+#include "overlays/merged_folder.h"
 
 namespace carrel::overlays {
 
-inline constexpr std::string_view kUpper = "upper";
 // A larger file is not merged, so its base is known only by its Entry.
 inline constexpr size_t kLargestBase = size_t{16} << 20U;
 // A file in an overlay's folder: the fingerprint at which its writes were last carried over.
@@ -22,6 +23,7 @@ inline constexpr std::string_view kSettledMark = "settled";
 //
 //   mount       what is mounted where
 //   upper/      the overlay's upper layer
+//   upper.stack the sealed layers beneath it, if a review mount shares changes with a fork
 //   bases       the Bases, and in contents/ the bytes of those that may have to be merged
 //   refreshed   its mtime is when the sandbox was last shown the host's edits
 class Overlay {
@@ -36,7 +38,14 @@ class Overlay {
 
   const OverlayMount& mount() const { return mount_; }
   int folder() const { return folder_.get(); }
-  int upper() const { return upper_.get(); }
+  int upper() const { return layers_.front().get(); }
+  bool has_sealed_layers() const { return layers_.size() > 1; }
+  Result<> reopen_layers();
+  // A folder of what the sandbox has written, in the upper layer and the sealed ones together.
+  MergedFolder written(const std::string& path) const;
+  // The layer from which to read what the sandbox has written at `path`, or -1.
+  int written_layer(const std::string& path) const;
+  Entry look_written(const std::string& path) const { return look(written_layer(path), path); }
   int host() const { return host_.get(); }
   const Bases& bases() const { return bases_; }
   Base base_of(const std::string& path) const;
@@ -53,21 +62,23 @@ class Overlay {
   // Opens the base's content: the host's file if that is unchanged, and otherwise the kept copy,
   // which for a link holds its target. Returns the folder and the path to read.
   std::optional<std::pair<int, std::string>> find_base(const std::string& path) const;
-  // Returns upper() or host(), whichever the sandbox sees at `path`, or -1 if it sees nothing.
+  // Returns the layer, or host(), that the sandbox sees at `path`, or -1 if it sees nothing.
   int layer_of(const std::string& path) const;
   // A small regular file, as the sandbox sees it.
   std::optional<std::string> read_merged(const std::string& path) const;
   // Changes whenever a file of the upper layer does.
   std::string fingerprint() const;
   std::string read_mark(std::string_view name) const;
-  // Sets, and returns, the mtime of a file in the overlay's folder. A missing one has the time zero.
+  // Sets, and returns, the mtime of a file in the overlay's folder. A missing one has the time
+  // zero.
   Result<> set_time(std::string_view name, const timespec& when) const;
   uint64_t time_of(std::string_view name) const;
 
  private:
   OverlayMount mount_;
   Fd folder_;
-  Fd upper_;
+  // The upper layer first.
+  std::vector<Fd> layers_;
   Fd host_;
   Bases bases_;
   Bases stored_bases_;

@@ -27,6 +27,8 @@ struct ChangesCall {
     undo,
     // Finishes or takes back an `apply` that was cut short.
     recover,
+    // Renews the copies of git's index in which hidden files are masked. The sandbox is frozen.
+    mask_indexes,
     // Carries vetted writes over to the host's git folders, while the sandbox is frozen.
     carry,
     // The same, once the sandbox has ended.
@@ -47,9 +49,13 @@ struct ChangesCall {
   // The backend fills in these two: the folder that holds the overlays, and the disk's name.
   std::string overlays;
   std::string disk;
-  CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation, overlays, disk)
+  CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation, overlays,
+                disk)
 
   bool is_carry() const { return action == Action::carry || action == Action::carry_last; }
+  bool drops_changes() const {
+    return action == Action::apply || action == Action::discard || action == Action::undo;
+  }
 };
 
 struct ChangeReport {
@@ -64,8 +70,7 @@ struct ChangeReport {
   bool has_unapplied_files = false;
   bool has_unapplied_commits = false;
   std::vector<std::string> remarks;
-  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files,
-                has_unapplied_commits, remarks)
+  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_unapplied_commits, remarks)
 };
 
 // Answered with a GitSurvey. The mount's source has its symbolic links resolved.

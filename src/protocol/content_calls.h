@@ -42,12 +42,21 @@ struct CommitImage {
   Image parent;
   CARREL_FIELDS(parent)
 };
-// Copies a disk into the draft folder. The input is the folder that holds the disk's layers.
+// The input of these three is a disk's folder. This one copies the disk into the draft folder, with
+// its sealed layers merged into the writable ones.
 struct CopyDisk {
-  // For a copy that is never written: the folder through which it shares files with the last such
-  // copy of the same disk.
-  std::string shared_files;
-  CARREL_FIELDS(shared_files)
+  CARREL_FIELDS()
+};
+// Makes the draft folder a disk that shows the same files, from sealed layers alone.
+struct ShareDisk {
+  // A sandbox has the disk mounted, and is frozen.
+  bool is_running = false;
+  CARREL_FIELDS(is_running)
+};
+// Moves the files of these sealed layers, which nothing else uses, into the writable ones.
+struct TakeOverLayers {
+  std::vector<std::string> layers;
+  CARREL_FIELDS(layers)
 };
 
 // An npm tarball, or a .conda file.
@@ -94,9 +103,9 @@ struct StoredBundle {
   CARREL_FIELDS(digest, size)
 };
 
-using ContentCall =
-    std::variant<PullImage, ImportImage, CommitImage, CopyDisk, AddBundle, CheckBundle, PackBundle,
-                 ArchiveTree, RestoreTree, PutObject, DeleteObject, ChangesCall, SurveyGit>;
+using ContentCall = std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk,
+                                 TakeOverLayers, AddBundle, CheckBundle, PackBundle, ArchiveTree,
+                                 RestoreTree, PutObject, DeleteObject, ChangesCall, SurveyGit>;
 
 struct ContentRequest {
   ContentCall call;
@@ -114,7 +123,8 @@ struct Progress {
 };
 
 // What carrel-content sends to the daemon, one report to a packet. The last report is an Error, a
-// StoredBundle, an Image or Answered. The Image that answers CopyDisk carries no information.
+// StoredBundle, an Image or Answered. The Image that answers a call on a disk carries no
+// information.
 using ContentReport = std::variant<Progress, Error, Image, StoredBundle, Answered>;
 inline constexpr size_t kLargestReport = size_t{160} << 10U;
 

@@ -1,6 +1,7 @@
 #include "sandbox/overlay_sync.h"
 
 #include "lib/async/log.h"
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "sandbox/freeze.h"
 
@@ -10,15 +11,30 @@ namespace {
 constexpr auto kRefreshInterval = std::chrono::seconds(2);
 constexpr size_t kMostGitRemarks = 20;
 
+std::vector<std::string> hidden_in_work_tree(const HostMount& mount, const OverlayMount& overlay) {
+  using Kind = OverlayMount::Kind;
+  // The git folder lies at the top of its work tree, or else outside the mount.
+  const bool is_nested = overlay.kind == Kind::git && is_within(overlay.target, mount.target);
+  const std::string top = is_nested ? parent_of(overlay.target) : mount.target;
+  std::vector<std::string> paths;
+  for (const Guard& guard : mount.guards) {
+    const std::string path = resolve_against(mount.target, guard.path);
+    if ((overlay.is_reviewed() || overlay.kind == Kind::git) && guard.hides && !guard.is_fixed() &&
+        path != top && is_within(path, top))
+      paths.push_back(path_within(path, top));
+  }
+  return paths;
+}
+
 }  // namespace
 
 void OverlaySync::follow(std::span<const HostMount> mounts) {
   overlays_.clear();
   for (const HostMount& mount : mounts) {
-    std::ranges::copy_if(mount.overlays, std::back_inserter(overlays_),
-                         [](const OverlayMount& each) {
-                           return each.inode != 0 && each.kind != OverlayMount::Kind::read_only_git;
-                         });
+    for (const OverlayMount& each : mount.overlays) {
+      if (each.inode == 0 || each.kind == OverlayMount::Kind::read_only_git) continue;
+      overlays_.emplace_back(each).hidden = hidden_in_work_tree(mount, each);
+    }
   }
   set_timer();
 }
@@ -40,18 +56,27 @@ Task<Result<wire::ChangeReport>> OverlaySync::while_frozen(wire::ChangesCall cal
   CARREL_CO_TRY(const std::shared_ptr<Channel> freezer,
                 co_await frozen_by(link_->open(wire::encode(request))));
   auto report = co_await machine_->on_changes(call);
+  const wire::ChangesCall mask{.action = wire::ChangesCall::Action::mask_indexes};
   // The kernel must forget the files that have left the upper layer before anything runs.
-  if (call.is_carry()) CARREL_CO_CHECK(co_await machine_->refresh(overlays_));
+  if (call.is_carry() || call.action == mask.action) {
+    CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(overlays_));
+    if (found.needs_masking) {
+      if (const auto masked = co_await machine_->on_changes(mask); !masked) report = masked;
+      CARREL_CO_CHECK(co_await machine_->refresh(overlays_));
+    }
+  }
   CARREL_CO_CHECK(co_await thaw(freezer));
   co_return report;
 }
 
 Task<Result<>> OverlaySync::sync(bool is_patient) {
   if (overlays_.empty() || link_->ended()) co_return Result<>();
-  CARREL_CO_TRY(const std::string writes, co_await machine_->refresh(overlays_));
-  const bool is_steady = std::exchange(last_writes_, writes) == writes;
-  if (writes.empty() || (is_patient && !is_steady)) co_return Result<>();
-  const wire::ChangesCall call{.action = wire::ChangesCall::Action::carry};
+  CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(overlays_));
+  const bool is_steady = std::exchange(last_writes_, found.writes) == found.writes;
+  const bool carries = !found.writes.empty() && (!is_patient || is_steady);
+  if (!carries && !found.needs_masking) co_return Result<>();
+  const wire::ChangesCall call{.action = carries ? wire::ChangesCall::Action::carry
+                                                 : wire::ChangesCall::Action::mask_indexes};
   const Result<wire::ChangeReport> report = co_await while_frozen(call);
   if (!link_->ended()) take(report);
   co_return Result<>();

@@ -16,7 +16,9 @@ TEST(Operations, ACommandGivesOnlyTextsThatItsRouteTakes) {
   for (const Operation* each : all_operations()) {
     std::vector<std::string_view> names = split(each->command.operands, ' ');
     EXPECT_EQ(names.size(), split(each->command.usage, ' ').size()) << each->id;
-    if (!each->command.option.empty()) names.push_back(each->command.option);
+    std::ranges::copy(split(each->command.options, ' '), std::back_inserter(names));
+    // This one only chooses how the command prints the answer.
+    std::erase(names, "stat");
     for (const std::string_view name : names) {
       const bool is_in_path =
           name.starts_with('{') && each->path.contains(name.substr(0, name.size() - 1));

@@ -19,14 +19,10 @@ class DiskStore {
   // Deletes the disk. The machine that used it must have ended.
   virtual Task<Result<>> remove(std::string disk) = 0;
 
-  // Copies `source`, a folder from open(), to a new disk and returns that disk's name. The disk is
-  // a draft until keep_draft(). After a crash, a draft is kept if the database names it, and
-  // otherwise deleted. For a copy that no machine will ever write, `snapshot_of` names the source's
-  // disk: it then shares the files that have not changed with that disk's last such copy.
-  virtual Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source,
-                                               std::string snapshot_of) = 0;
-  // Lets go of the files that the disk keeps for its next snapshot to share.
-  virtual void forget_shared_files(const std::string& disk) = 0;
+  // Makes a new disk with the files of `disk`, and returns its name. The two share what they can.
+  // If a machine is running on `disk`, it must be frozen. The new disk is a draft until
+  // keep_draft(). After a crash, a draft is kept if the database names it, and otherwise deleted.
+  virtual Task<Result<std::string>> draft_copy(std::string disk, bool is_running) = 0;
   virtual Task<Result<>> keep_draft(std::string disk) = 0;
   virtual void discard_draft(const std::string& disk) = 0;
   // Performs the call on the disk's review mounts, or on its git folders.

@@ -42,8 +42,8 @@ class Machine {
   // These three concern overlays, which a machine without mounts never has.
 
   // Has the launcher perform a RefreshPlan, and returns its reply.
-  virtual Task<Result<std::string>> refresh(std::vector<OverlayMount> /*overlays*/) {
-    co_return "";
+  virtual Task<Result<Refreshed>> refresh(std::vector<OverlayMount> /*overlays*/) {
+    co_return Refreshed();
   }
   virtual Task<bool> has_written_to(std::vector<OverlayMount> /*overlays*/) { co_return false; }
   // This also works once the machine has ended.

@@ -69,8 +69,8 @@ Task<Result<std::shared_ptr<Fd>>> Disks::draft_volume(std::string disk, uint64_t
 }
 
 Task<Result<>> Disks::fill_draft(std::shared_ptr<Fd> source, std::string draft,
-                                 std::optional<uint64_t> limit, std::string shared_files) {
-  ContentJob copy{.call = wire::CopyDisk{std::move(shared_files)}, .input = std::move(source)};
+                                 std::optional<uint64_t> limit) {
+  ContentJob copy{.call = wire::CopyDisk{}, .input = std::move(source)};
   if (!limit) {
     CARREL_CO_CHECK(co_await run_content_job(&loop_, copy, folder_, draft_path(draft)));
     co_return Result<>();
@@ -89,18 +89,6 @@ Task<Result<>> Disks::fill_draft(std::shared_ptr<Fd> source, std::string draft,
     return sync_file_system(path_of(volume->get()));
   };
   co_return co_await on_own_thread(&loop_, job);
-}
-
-Task<Result<std::string>> Disks::draft_copy(std::shared_ptr<Fd> source, std::string snapshot_of) {
-  const std::string draft = random_id();
-  std::string shared;
-  // A volume's device and inodes may be others at each mount.
-  if (!snapshot_of.empty() && !mounts_.contains(snapshot_of))
-    shared = resolve_against(path(layout::kDisks, snapshot_of), layout::kSharedFiles);
-  const Result<> filled = co_await fill_draft(std::move(source), draft, std::nullopt, shared);
-  if (filled) co_return draft;
-  discard_draft(draft);
-  co_return std::unexpected(filled.error());
 }
 
 Task<> Disks::finish_start(std::shared_ptr<Fd> volume) {
@@ -123,7 +111,8 @@ Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
   const wire::ChangesCall list;
   CARREL_CO_TRY(const wire::ChangeReport review, co_await on_changes(disk, list));
   if (review.has_unapplied_files || review.has_unapplied_commits)
-    co_return fail(Code::unapplied_changes, "limits.disk cannot hold for the changes of an earlier review mount",
+    co_return fail(Code::unapplied_changes,
+                   "limits.disk cannot hold for the changes of an earlier review mount",
                    "first use `carrel apply` or `carrel discard`");
   CARREL_CO_TRY(std::shared_ptr<Fd> source, co_await open(disk));
   CARREL_CO_CHECK(co_await fill_draft(std::move(source), draft, limit));
@@ -135,7 +124,9 @@ Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
     return fail_errno("replace", path(layout::kDisks, disk));
   };
   mounts_.erase(disk);
-  co_return co_await quick_.run(job);
+  CARREL_CO_CHECK(co_await quick_.run(job));
+  sealed_.set_uses(disk, {});
+  co_return Result<>();
 }
 
 Task<Result<std::shared_ptr<Fd>>> Disks::make_ready(std::string disk,

@@ -25,9 +25,12 @@ bool holds_nothing(const std::string& layer, const std::string& path) {
 }
 
 bool is_blank(const std::string& disk) {
-  if (exists(resolve_against(disk, layout::kVolume)) || exists(resolve_against(disk, layout::kReview))) return false;
+  if (exists(resolve_against(disk, layout::kVolume)) ||
+      exists(resolve_against(disk, layout::kReview)))
+    return false;
   return std::ranges::all_of(layout::kWritableLayers, [&](auto layer) {
-    return holds_nothing(resolve_against(disk, layer), "");
+    return !exists(concat(disk, "/", layer, overlays::kStackSuffix)) &&
+           holds_nothing(resolve_against(disk, layer), "");
   });
 }
 
@@ -53,7 +56,7 @@ Result<> Disks::prepare(const HostIds& ids) {
   }
   for (const std::string_view name :
        {layout::kDisks, layout::kScratch, layout::kImages, layout::kLayers, layout::kBundles,
-        layout::kGit, layout::kApplying, layout::kShiftedUsr, layout::kNewRoot}) {
+        layout::kSealed, layout::kGit, layout::kApplying, layout::kShiftedUsr, layout::kNewRoot}) {
     const std::string inner = resolve_against(folder_, name);
     CARREL_CHECK(make_directories(inner, 0711));
     if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
@@ -79,6 +82,7 @@ void Disks::sweep(const std::set<std::string>& disks_in_use) {
       log_error(concat("no conversation owns the files in ", path(layout::kDisks, name), "; kept"));
     }
   }
+  sweep_sealed_layers(disks_in_use);
 }
 
 void Disks::sweep_images(const std::string& image_in_use) {
@@ -129,7 +133,10 @@ Task<Result<>> Disks::keep_draft(std::string disk) {
   co_return co_await quick_.run(job);
 }
 
-void Disks::discard_draft(const std::string& disk) { discard(draft_path(disk)); }
+void Disks::discard_draft(const std::string& disk) {
+  discard(draft_path(disk));
+  sealed_.set_uses(disk, {});
+}
 
 Task<Result<>> Disks::remove(std::string disk) {
   const std::string folder = path(layout::kDisks, disk);
@@ -143,17 +150,24 @@ Task<Result<>> Disks::remove(std::string disk) {
   const Result<wire::ChangeReport> carried = co_await on_changes(disk, carry);
   CARREL_CO_CHECK(co_await quick_.run(job));
   discard(doomed);
+  sealed_.set_uses(disk, {});
   // If not, the next start tries again.
   if (carried) overlays_.discard_git_folders(disk);
   co_return Result<>();
 }
 
 Task<Result<wire::ChangeReport>> Disks::on_changes(std::string disk, wire::ChangesCall call) {
-  return overlays_.perform(OverlayStore::folders_of(disk, false), disk, std::move(call));
+  const OverlayFolders folders = OverlayStore::folders_of(disk, false);
+  co_return co_await on_changes(folders, std::move(disk), std::move(call));
 }
 
-void Disks::forget_shared_files(const std::string& disk) {
-  discard(resolve_against(path(layout::kDisks, disk), layout::kSharedFiles));
+Task<Result<wire::ChangeReport>> Disks::on_changes(OverlayFolders folders, std::string disk,
+                                                   wire::ChangesCall call) {
+  auto report = co_await overlays_.perform(folders, disk, call);
+  if (sealed_.has_uses(disk) &&
+      (call.drops_changes() || call.action == wire::ChangesCall::Action::checkpoint))
+    CARREL_CO_CHECK(co_await recount(disk, path(layout::kDisks, disk)));
+  co_return report;
 }
 
 void Disks::discard_scratch(const std::string& sandbox) {

@@ -6,9 +6,10 @@
 
 #include "backends/interface/disk_store.h"
 #include "backends/namespaces/overlay_store.h"
+#include "backends/namespaces/sealed_layers.h"
 #include "backends/namespaces/volume.h"
 #include "ipc/content_job.h"
-#include "model/plan/machine.h"
+#include "model/plan/plan.h"
 
 namespace carrel::local {
 
@@ -33,15 +34,19 @@ class Disks final : public DiskStore {
   // size limit, its files are first moved to a disk with `limit`. Returns the mounted volume, or
   // null if there is no limit.
   Task<Result<std::shared_ptr<Fd>>> make_ready(std::string disk, std::optional<uint64_t> limit);
+  // Gives the layout of a sandbox that is about to start its disk's sealed layers. Those that no
+  // other disk uses any more first become writable again, so that deleting a file frees its room.
+  Task<Result<>> add_sealed_layers(SandboxLayout* sandbox_layout);
   Task<Result<std::shared_ptr<Fd>>> draft_volume(std::string disk, uint64_t limit);
 
   // Restores the volume's spare folders. Call this once the volume's sandbox has started.
   Task<> finish_start(std::shared_ptr<Fd> volume);
 
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source, std::string snapshot_of) override;
-  void forget_shared_files(const std::string& disk) override;
+  Task<Result<std::string>> draft_copy(std::string disk, bool is_running) override;
   Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override;
+  Task<Result<wire::ChangeReport>> on_changes(OverlayFolders folders, std::string disk,
+                                              wire::ChangesCall call);
   OverlayStore& overlays() { return overlays_; }
   Task<Result<>> sync() override;
   Task<Result<>> keep_draft(std::string disk) override;
@@ -60,8 +65,12 @@ class Disks final : public DiskStore {
   Task<Result<uint64_t>> inspect(std::string disk);
   std::shared_ptr<Fd> share_mount(const std::string& disk, Volume volume);
   Task<Result<std::shared_ptr<Fd>>> mount(std::string disk);
-  Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft, std::optional<uint64_t> limit, std::string shared_files = {});
+  Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft,
+                            std::optional<uint64_t> limit);
   Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
+  // Reads which sealed layers the disk in `folder` uses now.
+  Task<Result<>> recount(std::string disk, std::string folder);
+  void sweep_sealed_layers(const std::set<std::string>& disks_in_use);
 
   Loop& loop_;
   std::string folder_;
@@ -70,6 +79,7 @@ class Disks final : public DiskStore {
   // Two threads, so that no caller waits behind the deletion of a large tree.
   Worker quick_;
   Worker janitor_;
+  SealedLayers sealed_{folder_, [this](std::string tree) { discard(std::move(tree)); }};
   OverlayStore overlays_{loop_, folder_, [this](std::string tree) { discard(std::move(tree)); }};
 };
 

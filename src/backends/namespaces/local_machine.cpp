@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/text.h"
+#include "protocol/codec.h"
 
 namespace carrel::local {
 
@@ -52,7 +53,8 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   life->changed.notify();
   const SandboxLayout& sandbox_layout = life->sandbox_layout;
   // A throwaway's changes may yet be listed.
-  while (life->has_overlays && sandbox_layout.keep == Keep::discard && !life->released) co_await life->changed.wait();
+  while (life->has_overlays && sandbox_layout.keep == Keep::discard && !life->released)
+    co_await life->changed.wait();
   if (sandbox_layout.keep == Keep::discard || sandbox_layout.on_volume ||
       !sandbox_layout.existing_disk.empty()) {
     life->context.disks.discard_scratch(sandbox_layout.sandbox);
@@ -60,7 +62,8 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   // While a caller holds the machine, that caller may still record the disk as a conversation's.
   while (!life->released) co_await life->changed.wait();
   if (!sandbox_layout.existing_disk.empty() || life->disk_kept) co_return;
-  if (life->has_overlays && !life->owes_carry) life->context.disks.overlays().discard_git_folders(sandbox_layout.sandbox);
+  if (life->has_overlays && !life->owes_carry)
+    life->context.disks.overlays().discard_git_folders(sandbox_layout.sandbox);
   if (sandbox_layout.on_volume) {
     life->context.disks.discard_draft(sandbox_layout.sandbox);
   } else if (sandbox_layout.keep == Keep::keep) {
@@ -127,7 +130,8 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   plan.ids = life_->context.facts.ids;
   plan.folders = overlay_folders();
   life_->has_overlays = life_->has_overlays || !plan.overlays.empty();
-  life_->owes_carry = life_->owes_carry || std::ranges::any_of(plan.overlays, &OverlayMount::is_carried);
+  life_->owes_carry =
+      life_->owes_carry || std::ranges::any_of(plan.overlays, &OverlayMount::is_carried);
   const wire::LauncherCall call = plan;
   const std::shared_ptr<LauncherClient> launcher = life_->context.launcher;
   const Result<std::string> mounted = co_await launcher->ask(call);
@@ -145,19 +149,22 @@ OverlayFolders LocalMachine::overlay_folders() const {
   return OverlayStore::folders_of(disk(), life_->sandbox_layout.keep == Keep::discard);
 }
 
-Task<Result<std::string>> LocalMachine::refresh(std::vector<OverlayMount> overlays) {
+Task<Result<Refreshed>> LocalMachine::refresh(std::vector<OverlayMount> overlays) {
   const std::shared_ptr<Life> life = life_;
-  RefreshPlan plan{life->sandbox_layout.sandbox, life->context.facts.ids, overlay_folders(), std::move(overlays)};
+  RefreshPlan plan{life->sandbox_layout.sandbox, life->context.facts.ids, overlay_folders(),
+                   std::move(overlays)};
   std::map<std::string, uint64_t> versions;
   for (const OverlayMount& each : plan.overlays) {
     if (each.kind != OverlayMount::Kind::review) continue;
-    const uint64_t version = versions[each.target] = life->context.disks.overlays().watches().version_of(each.source);
-    if (version != 0 && version == life->shown_versions[each.target]) plan.unchanged.push_back(each.target);
+    const uint64_t version = versions[each.target] =
+        life->context.disks.overlays().watches().version_of(each.source);
+    if (version != 0 && version == life->shown_versions[each.target])
+      plan.unchanged.push_back(each.target);
   }
   const wire::LauncherCall call = std::move(plan);
-  Result<std::string> reply = co_await life->context.launcher->ask(call);
-  if (reply) life->shown_versions = std::move(versions);
-  co_return reply;
+  CARREL_CO_TRY(const std::string reply, co_await life->context.launcher->ask(call));
+  life->shown_versions = std::move(versions);
+  co_return wire::decode<Refreshed>(reply);
 }
 
 Task<bool> LocalMachine::has_written_to(std::vector<OverlayMount> overlays) {
@@ -167,7 +174,8 @@ Task<bool> LocalMachine::has_written_to(std::vector<OverlayMount> overlays) {
 Task<Result<wire::ChangeReport>> LocalMachine::on_changes(wire::ChangesCall call) {
   const std::shared_ptr<Life> life = life_;
   const OverlayFolders folders = overlay_folders();
-  auto report = co_await life->context.disks.overlays().perform(folders, disk(), call);
+  auto report = co_await life->context.disks.on_changes(folders, disk(), call);
+  if (call.action == wire::ChangesCall::Action::mask_indexes) life->shown_versions.clear();
   if (report && call.action == wire::ChangesCall::Action::carry_last) life->owes_carry = false;
   co_return report;
 }

@@ -38,7 +38,7 @@ class LocalMachine final : public Machine {
   Task<Result<>> keep_disk() override;
   Task<Result<>> enforce(Limits limits) override;
   Task<Result<>> mount(MountPlan plan) override;
-  Task<Result<std::string>> refresh(std::vector<OverlayMount> overlays) override;
+  Task<Result<Refreshed>> refresh(std::vector<OverlayMount> overlays) override;
   Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
   Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall call) override;
   Task<Result<>> attach(std::string digest, std::string target) override;

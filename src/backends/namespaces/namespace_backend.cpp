@@ -93,7 +93,8 @@ Result<> NamespaceBackend::check(const Environment& environment, const Image& im
   return check_machine(environment.limits, image, facts_);
 }
 
-Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary, bool is_attached) {
+Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary,
+                                                                bool is_attached) {
   return locator_.locate(boundary, is_attached);
 }
 
@@ -130,18 +131,19 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
   if (!spec.image->layers.empty())
     CARREL_CO_CHECK(co_await disks_.require_layers(spec.image.get()));
   const std::string name = random_id();
+  SandboxLayout sandbox_layout{.sandbox = name,
+                               .keep = spec.keep,
+                               .existing_disk = spec.disk,
+                               .image = *spec.image,
+                               .bundles = spec.bundles};
   std::shared_ptr<Fd> volume;
   if (!spec.disk.empty()) {
     CARREL_CO_TRY(volume, co_await disks_.make_ready(spec.disk, spec.disk_bytes));
+    CARREL_CO_CHECK(co_await disks_.add_sealed_layers(&sandbox_layout));
   } else if (spec.disk_bytes) {
     CARREL_CO_TRY(volume, co_await disks_.draft_volume(name, *spec.disk_bytes));
   }
-  auto machine = launch({.sandbox = name,
-                         .keep = spec.keep,
-                         .existing_disk = spec.disk,
-                         .image = *spec.image,
-                         .bundles = spec.bundles},
-                        std::move(volume));
+  auto machine = launch(std::move(sandbox_layout), std::move(volume));
   if (!machine) disks_.discard_draft(name);
   co_return machine;
 }

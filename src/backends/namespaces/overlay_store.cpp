@@ -15,7 +15,8 @@ using ChangesAction = wire::ChangesCall::Action;
 }  // namespace
 
 OverlayFolders OverlayStore::folders_of(const std::string& disk, bool is_throwaway) {
-  return {.review = concat(is_throwaway ? layout::kScratch : layout::kDisks, "/", disk, "/", layout::kReview),
+  return {.review = concat(is_throwaway ? layout::kScratch : layout::kDisks, "/", disk, "/",
+                           layout::kReview),
           .git = concat(layout::kGit, "/", disk, "/mounts"),
           .is_volatile = is_throwaway};
 }
@@ -23,7 +24,8 @@ OverlayFolders OverlayStore::folders_of(const std::string& disk, bool is_throwaw
 Task<bool> OverlayStore::has_writes(OverlayFolders folders, std::vector<OverlayMount> overlays) {
   const auto job = [&] {
     return std::ranges::any_of(overlays, [&](const OverlayMount& each) {
-      return !overlays::Overlay::is_untouched(concat(folder_, "/", folders.of(each), "/", each.key()));
+      return !overlays::Overlay::is_untouched(
+          concat(folder_, "/", folders.of(each), "/", each.key()));
     });
   };
   co_return co_await worker_.run(job);
@@ -36,7 +38,9 @@ std::string OverlayStore::settled_mark(const wire::ChangesCall& call) const {
 bool OverlayStore::has_nothing_for(const wire::ChangesCall& call) const {
   if (call.is_carry() && exists(settled_mark(call))) return true;
   const std::string folder = concat(folder_, "/", call.overlays);
-  const auto is_untouched = [&](const std::string& name) { return overlays::Overlay::is_untouched(concat(folder, "/", name)); };
+  const auto is_untouched = [&](const std::string& name) {
+    return overlays::Overlay::is_untouched(concat(folder, "/", name));
+  };
   const bool only_reads = call.action <= ChangesAction::readable_patch || call.is_carry();
   return only_reads && call.paths.empty() && std::ranges::all_of(names_in(folder), is_untouched) &&
          !exists(concat(folder_, "/", layout::kApplying, "/", call.disk));
@@ -50,9 +54,14 @@ Task<Result<wire::ChangeReport>> OverlayStore::run_job(wire::ChangesCall call) {
   co_return report;
 }
 
-Task<Result<wire::ChangeReport>> OverlayStore::perform(OverlayFolders folders, std::string disk, wire::ChangesCall call) {
+Task<Result<wire::ChangeReport>> OverlayStore::perform(OverlayFolders folders, std::string disk,
+                                                       wire::ChangesCall call) {
   call.overlays = call.is_carry() ? folders.git : folders.review;
   call.disk = std::move(disk);
+  if (call.action == ChangesAction::mask_indexes) {
+    CARREL_CO_CHECK(co_await run_job(call));
+    call.overlays = folders.git;
+  }
   const auto job = [&] { return has_nothing_for(call); };
   const bool is_idle = co_await worker_.run(job);
   if (is_idle) co_return wire::ChangeReport();
@@ -65,7 +74,8 @@ Task<Result<wire::ChangeReport>> OverlayStore::perform(OverlayFolders folders, s
   const auto recovered = co_await run_job(call);
   if (!recovered) co_return recovered;
   if (report.error().code == Code::io_error && !is_out_of_space(report.error()))
-    report.error().hint = "the host has all of the changes or none; `carrel diff` shows what is left to apply";
+    report.error().hint =
+        "the host has all of the changes or none; `carrel diff` shows what is left to apply";
   co_return report;
 }
 
@@ -75,7 +85,8 @@ void OverlayStore::discard_git_folders(const std::string& disk) const {
 
 Task<> OverlayStore::recover(const std::set<std::string>* disks_in_use) {
   const auto list = [&] {
-    return std::pair(names_in(concat(folder_, "/", layout::kApplying)), names_in(concat(folder_, "/", layout::kGit)));
+    return std::pair(names_in(concat(folder_, "/", layout::kApplying)),
+                     names_in(concat(folder_, "/", layout::kGit)));
   };
   const auto found = co_await worker_.run(list);
   for (const std::string& disk : found.first) {

@@ -25,12 +25,8 @@ class BackendRouter final : public Runtime, public DiskStore {
                                                 bool is_attached) override {
     return local_.locate(boundary, is_attached);
   }
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> source,
-                                       std::string snapshot_of) override {
-    return local_.disks().draft_copy(std::move(source), std::move(snapshot_of));
-  }
-  void forget_shared_files(const std::string& disk) override {
-    local_.disks().forget_shared_files(disk);
+  Task<Result<std::string>> draft_copy(std::string disk, bool is_running) override {
+    return local_.disks().draft_copy(std::move(disk), is_running);
   }
   Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override {
     return local_.disks().on_changes(std::move(disk), std::move(call));

@@ -22,8 +22,7 @@ struct OverlayFolders {
 };
 
 // Has the launcher show the host's latest edits through a running sandbox's overlays, and record
-// the host's version of each file that the sandbox has changed. The reply is empty unless a git
-// folder has writes to carry over, and otherwise changes whenever those do.
+// the host's version of each file that the sandbox has changed. The reply is a Refreshed.
 struct RefreshPlan {
   std::string sandbox;
   HostIds ids;
@@ -32,6 +31,14 @@ struct RefreshPlan {
   // The targets of the overlays whose sources have no new edits to show.
   std::vector<std::string> unchanged;
   CARREL_FIELDS(sandbox, ids, folders, overlays, unchanged)
+};
+
+struct Refreshed {
+  // Empty unless a git folder has writes to carry over, and otherwise changes whenever those do.
+  std::string writes;
+  // An index is due for ChangesCall::Action::mask_indexes.
+  bool needs_masking = false;
+  CARREL_FIELDS(writes, needs_masking)
 };
 
 // What the launcher does to bring one mount of a running sandbox from one state to the next.

@@ -112,14 +112,16 @@ class Planner {
   void add_layers() {
     const Image& image = layout_.image;
     const std::string host_root = image.on_host ? concat(image_, "/", layout::kImageRoot) : "";
-    add_overlay(in_root(""), stack(image.layers, host_root), layout::kRootLayer);
+    add_overlay(in_root(""), layout_.sealed_root + stack(image.layers, host_root),
+                layout::kRootLayer);
     if (!image.on_host) return;
     if (machine_.usr == UsrAccess::read_only) {
       add(step::Bind{"/usr", in_root("/usr"), true});
     } else {
       const std::string_view usr =
           machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr";
-      add_overlay(in_root("/usr"), stack(image.usr_layers, usr), layout::kUsrLayer);
+      add_overlay(in_root("/usr"), layout_.sealed_usr + stack(image.usr_layers, usr),
+                  layout::kUsrLayer);
     }
     for (const std::string& folder : machine_.system_folders) {
       add(step::Bind{folder, in_root(folder), true});

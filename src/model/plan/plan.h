@@ -167,6 +167,9 @@ struct SandboxLayout {
   std::vector<BundleMount> bundles;
   // True if the disk is a file system of its own, which the daemon has prepared.
   bool on_volume = false;
+  // The disk's sealed layers beneath the root and beneath /usr, as the start of a lowerdir option.
+  std::string sealed_root;
+  std::string sealed_usr;
 };
 
 // The folders of the local provider.
@@ -176,6 +179,8 @@ inline constexpr std::string_view kScratch = "scratch";
 inline constexpr std::string_view kImages = "images";
 inline constexpr std::string_view kLayers = "layers";
 inline constexpr std::string_view kBundles = "bundles";
+// The layers that disks share with their snapshots and forks.
+inline constexpr std::string_view kSealed = "sealed";
 // For each disk: what its sandbox has written to the git folders of rw mounts.
 inline constexpr std::string_view kGit = "git";
 // For each disk: the journal of a `carrel apply` that has not finished.
@@ -189,8 +194,8 @@ inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
 // Within a disk: the changes in review mounts, and their copies from before each turn.
 inline constexpr std::string_view kReview = "review";
 inline constexpr std::string_view kUndo = "undo";
-// Within a disk: links to the files of its last snapshot.
-inline constexpr std::string_view kSharedFiles = "shared";
+// Within a disk: the stacks of the last copy that was made of it while it ran.
+inline constexpr std::string_view kLastCopy = "last-copy";
 inline constexpr std::string_view kWorkSuffix = ".work";
 // Suffixes of the files beside each image layer. The first file holds the layer's size. The second
 // holds the boot id, and exists until the layer is safe from a power cut.

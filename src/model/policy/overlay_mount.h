@@ -39,8 +39,10 @@ struct OverlayMount {
   // Nothing of the host's git leads to this repository. Such a one gets an overlay only when its
   // mount is attached, so that a sandbox can delete a clone that it has just made.
   bool is_stray = false;
+  // Only in a RefreshPlan: the paths of its work tree that the mount hides.
+  std::vector<std::string> hidden;
   bool operator==(const OverlayMount&) const = default;
-  CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray)
+  CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden)
 
   bool is_reviewed() const { return kind == Kind::review || kind == Kind::review_git; }
   bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }

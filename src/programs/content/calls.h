@@ -9,6 +9,8 @@ Result<Image> perform(Work& work, const wire::PullImage& call);
 Result<Image> perform(Work& work, const wire::ImportImage& call);
 Result<Image> perform(Work& work, const wire::CommitImage& call);
 Result<Image> perform(Work& work, const wire::CopyDisk& call);
+Result<Image> perform(Work& work, const wire::ShareDisk& call);
+Result<Image> perform(Work& work, const wire::TakeOverLayers& call);
 
 Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);

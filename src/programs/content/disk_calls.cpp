@@ -5,28 +5,11 @@
 #include "model/plan/plan.h"
 #include "programs/content/builder.h"
 #include "programs/content/calls.h"
-#include "programs/content/layer_copy.h"
+#include "programs/content/disk_copy.h"
 #include "programs/content/top_layer.h"
 
 namespace carrel::archives {
 namespace {
-
-// Copies one of the input disk's layers into the draft folder, under the same name. /tmp is left
-// out, because it does not survive a sandbox's sleep either.
-Result<uint64_t> copy_into_draft(const Work& work, std::string_view layer, Sha256* hash,
-                                 SharedFiles* shared = nullptr) {
-  CARREL_TRY(const Fd from,
-             open_at(wire::kContentInput, std::string(layer), O_RDONLY | O_DIRECTORY));
-  CARREL_TRY(const Fd to, work.make_draft(layer));
-  // The spare folder is overlayfs's work folder, which a copied disk needs anyway, and needs empty.
-  CARREL_TRY(const Fd spare, work.make_draft(concat(layer, layout::kWorkSuffix)));
-  return copy_layer({.from = from.get(),
-                     .to = to.get(),
-                     .skip = layer == layout::kRootLayer ? "tmp" : "",
-                     .spare = spare.get(),
-                     .hash = hash,
-                     .shared = shared});
-}
 
 Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
   Stack stack;
@@ -44,15 +27,8 @@ Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
 
 }  // namespace
 
-Result<Image> perform(Work& work, const wire::CopyDisk& call) {
-  CARREL_TRY(const auto shared, SharedFiles::open(call.shared_files));
-  for (const std::string_view layer : layout::kWritableLayers)
-    CARREL_CHECK(copy_into_draft(work, layer, nullptr, shared.get()));
-  if (exists(path_of(wire::kContentInput, layout::kReview)))
-    CARREL_CHECK(copy_into_draft(work, layout::kReview, nullptr, shared.get()));
-  if (shared) shared->forget_unused();
-  // The sandbox's root user must be able to traverse the disk's folder.
-  if (::chmod(work.draft("").c_str(), 0755) != 0) return fail_errno("set the mode of a disk");
+Result<Image> perform(Work& work, const wire::CopyDisk& /*call*/) {
+  CARREL_CHECK(draft_whole_disk(work));
   return Image();
 }
 
@@ -63,7 +39,7 @@ Result<Image> perform(Work& work, const wire::CommitImage& call) {
   for (const std::string_view layer : layout::kWritableLayers) {
     Sha256 hash;
     hash.add(concat(image.digest, " ", layer, " "));
-    CARREL_TRY(const uint64_t size, copy_into_draft(work, layer, &hash));
+    CARREL_TRY(const uint64_t size, copy_whole(work, std::string(layer), layer, &hash));
     CARREL_TRY(const auto names, list_directory(work.draft(layer)));
     const bool is_root = layer == layout::kRootLayer;
     if (!is_root && names.empty()) continue;

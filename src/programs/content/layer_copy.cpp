@@ -11,32 +11,36 @@
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "programs/content/stack.h"
 
 namespace carrel::archives {
 namespace {
 
-// The depth is limited because each level of the copy holds two descriptors open.
-constexpr size_t kDeepest = 400;
+using overlays::child_path;
+using overlays::MergedFolder;
 
-// These attributes tie an entry to the lower layers' inodes and to one mount, so they are not
-// copied.
+// These attributes tie an entry to the lower layers and to one mount, so they are not copied.
 bool is_overlay_bookkeeping(std::string_view attribute) {
   return attribute == "user.overlay.origin" || attribute == "user.overlay.impure" ||
-         attribute == "user.overlay.uuid";
+         attribute == "user.overlay.uuid" || attribute == "user.overlay.opaque";
 }
 
 class Copier {
  public:
-  explicit Copier(const LayerCopy& copy) : copy_(copy) {}
+  // `spare` is an empty folder on the destination's file system.
+  Copier(const LayerCopy& copy, int spare) : copy_(copy), spare_(spare) {}
 
-  Result<uint64_t> run() {
-    struct stat status{};
-    if (::fstat(copy_.from, &status) != 0) return fail_errno("read a layer");
-    CARREL_CHECK(copy_children(copy_.from, copy_.to, 0));
-    CARREL_CHECK(copy_status(status, copy_.to, "."));
-    for (const auto& [inode, number] : linked_) ::unlinkat(copy_.spare, concat(number).c_str(), 0);
+  Result<uint64_t> run(const MergedFolder& from, const Fd& to) {
+    CARREL_CHECK(copy_children(from, to, "", 0));
+    CARREL_CHECK(finish_folder(from.highest(), to, "."));
+    for (const auto& [inode, number] : linked_) ::unlinkat(spare_, concat(number).c_str(), 0);
     return size_;
+  }
+
+  Result<> finish_folder(int from, const Fd& to, const std::string& name) {
+    struct stat status{};
+    if (::fstat(from, &status) != 0) return fail_errno("read", name);
+    CARREL_CHECK(copy_attributes(from, to, name));
+    return copy_status(status, to.get(), ".");
   }
 
  private:
@@ -46,38 +50,48 @@ class Copier {
     (copy_.hash->add(concat(concat(parts).size(), ":", parts)), ...);
   }
 
-  Result<> copy_children(int from, int to, size_t depth) {
-    if (depth > kDeepest) {
-      return fail(Code::too_large,
-                  concat("the sandbox has folders nested over ", kDeepest, " deep"),
-                  "nothing was copied; remove them");
-    }
-    CARREL_TRY(const auto names, list_directory(from));
+  Result<> copy_children(const MergedFolder& from, const Fd& to, const std::string& folder,
+                         size_t depth) {
+    if (depth > kDeepestFolder) return too_deep();
+    CARREL_TRY(const auto names, from.names());
     for (const std::string& name : names) {
-      if (depth > 0 || name != copy_.skip) CARREL_CHECK(copy_entry(from, to, name, depth));
+      const std::string path = child_path(folder, name);
+      if ((copy_.skips && copy_.skips(path)) ||
+          (copy_.delta != nullptr && !copy_.delta->copied.contains(path)))
+        continue;
+      struct stat status{};
+      const int holder = from.holder_of(name);
+      if (::fstatat(holder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return fail_errno("read", name);
+      note(depth, name, status.st_mode, status.st_uid % kIdCount, status.st_gid % kIdCount);
+      CARREL_CHECK(S_ISDIR(status.st_mode) ? copy_folder(from.enter(name), to, path, depth + 1)
+                                           : copy_entry(holder, to, name, status));
+    }
+    if (copy_.delta == nullptr || !copy_.delta->removed.contains(folder)) return {};
+    for (const std::string& name : copy_.delta->removed.at(folder)) {
+      if (::mknodat(to.get(), name.c_str(), S_IFCHR, 0) != 0) return fail_errno("copy", name);
     }
     return {};
   }
 
-  Result<> copy_entry(int from, int to, const std::string& name, size_t depth) {
-    struct stat status{};
-    if (::fstatat(from, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
-      return fail_errno("read", name);
-    note(depth, name, status.st_mode, status.st_uid % kIdCount, status.st_gid % kIdCount);
-    const bool shared = S_ISREG(status.st_mode) && status.st_nlink > 1;
-    if (const auto first = linked_.find(status.st_ino); shared && first != linked_.end()) {
-      note(first->second);
-      if (::linkat(copy_.spare, concat(first->second).c_str(), to, name.c_str(), 0) == 0) return {};
-      return fail_errno("link", name);
-    }
-    if (S_ISREG(status.st_mode) && copy_.shared != nullptr) {
-      if (copy_.shared->link(status, to, name)) return {};
-      CARREL_CHECK(copy_opened(from, to, name, status, depth));
-      copy_.shared->add(status, to, name);
-      return {};
-    }
-    if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
-      return copy_opened(from, to, name, status, depth);
+  Result<> copy_folder(const MergedFolder& from, const Fd& to, const std::string& path,
+                       size_t depth) {
+    const std::string name = name_of(path);
+    if (!from) return fail_errno("read", name);
+    if (::mkdirat(to.get(), name.c_str(), 0700) != 0) return fail_errno("copy", name);
+    CARREL_TRY(const Fd copy, open_at(to.get(), name, O_RDONLY | O_DIRECTORY));
+    CARREL_CHECK(copy_children(from, copy, path, depth));
+    const bool is_opaque =
+        copy_.delta != nullptr ? copy_.delta->opaque.contains(path) : from.is_opaque();
+    note(is_opaque ? "opaque" : "");
+    if (is_opaque) CARREL_CHECK(overlays::set_opaque(copy, true));
+    return finish_folder(from.highest(), copy, name);
+  }
+
+  Result<> copy_entry(int from, const Fd& folder, const std::string& name,
+                      const struct stat& status) {
+    const int to = folder.get();
+    if (S_ISREG(status.st_mode)) return link_or_copy(from, to, name, status);
     if (S_ISLNK(status.st_mode)) {
       CARREL_TRY(const std::string target, read_link(from, name));
       note(target);
@@ -86,26 +100,36 @@ class Copier {
       // Device number 0 makes a whiteout, which is the only device that a sandbox can create.
       return fail_errno("copy", name);
     }
+    if (S_ISCHR(status.st_mode)) CARREL_CHECK(overlays::allow_whiteouts(folder));
     return copy_status(status, to, name);
   }
 
-  Result<> copy_opened(int from, int to, const std::string& name, const struct stat& status,
-                       size_t depth) {
-    const bool is_folder = S_ISDIR(status.st_mode);
+  Result<> link_or_copy(int from, int to, const std::string& name, const struct stat& status) {
+    if (const auto first = linked_.find(status.st_ino); first != linked_.end()) {
+      note(first->second);
+      if (::linkat(spare_, concat(first->second).c_str(), to, name.c_str(), 0) == 0) return {};
+      return fail_errno("link", name);
+    }
+    if (copy_.shared != nullptr && copy_.shared->link(status, to, name)) return {};
+    CARREL_CHECK(copy_file(from, to, name, status));
+    if (copy_.shared != nullptr) copy_.shared->add(status, to, name);
+    return {};
+  }
+
+  Result<> copy_file(int from, int to, const std::string& name, const struct stat& status) {
     CARREL_TRY(const Fd source, open_at(from, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
-    if (is_folder && ::mkdirat(to, name.c_str(), 0700) != 0) return fail_errno("copy", name);
-    CARREL_TRY(
-        const Fd copy,
-        open_at(to, name, is_folder ? O_RDONLY | O_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL, 0600));
-    CARREL_CHECK(is_folder ? copy_children(source.get(), copy.get(), depth + 1)
-                           : copy_content(source, copy, status.st_size, name));
-    CARREL_CHECK(copy_attributes(source, copy, name));
-    if (!is_folder && status.st_nlink > 1) {
+    // A write through mmap changes the ctime only if the page is clean, and a later copy relies on
+    // the ctime.
+    ::sync_file_range(source.get(), 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+    CARREL_TRY(const Fd copy, open_at(to, name, O_WRONLY | O_CREAT | O_EXCL, 0600));
+    CARREL_CHECK(copy_content(source, copy, status.st_size, name));
+    CARREL_CHECK(copy_attributes(source.get(), copy, name));
+    if (status.st_nlink > 1) {
       // Keep a link in the spare folder, from which the file's other names are linked. The file's
       // own path may be too long to use.
       const size_t number = linked_.size();
       linked_[status.st_ino] = number;
-      if (::linkat(to, name.c_str(), copy_.spare, concat(number).c_str(), 0) != 0)
+      if (::linkat(to, name.c_str(), spare_, concat(number).c_str(), 0) != 0)
         return fail_errno("link", name);
     }
     return copy_status(status, to, name);
@@ -143,14 +167,13 @@ class Copier {
     return {};
   }
 
-  Result<> copy_attributes(const Fd& source, const Fd& copy, const std::string& name) {
-    const ssize_t listed = ::flistxattr(source.get(), buffer_.data(), buffer_.size());
+  Result<> copy_attributes(int source, const Fd& copy, const std::string& name) {
+    const ssize_t listed = ::flistxattr(source, buffer_.data(), buffer_.size());
     const std::string list(buffer_.data(), static_cast<size_t>(std::max<ssize_t>(listed, 0)));
     for (const std::string_view each : split(list, '\0')) {
       const std::string attribute(each);
       if (is_overlay_bookkeeping(attribute) || attribute.starts_with("security.")) continue;
-      const ssize_t size =
-          ::fgetxattr(source.get(), attribute.c_str(), buffer_.data(), buffer_.size());
+      const ssize_t size = ::fgetxattr(source, attribute.c_str(), buffer_.data(), buffer_.size());
       if (size < 0 || ::fsetxattr(copy.get(), attribute.c_str(), buffer_.data(), size, 0) != 0) {
         return fail_errno("copy the attributes of", name);
       }
@@ -172,6 +195,7 @@ class Copier {
   }
 
   const LayerCopy& copy_;
+  int spare_;
   uint64_t size_ = 0;
   std::map<ino_t, size_t> linked_;
   std::string buffer_ = std::string(size_t{64} << 10U, '\0');
@@ -179,6 +203,25 @@ class Copier {
 
 }  // namespace
 
-Result<uint64_t> copy_layer(const LayerCopy& copy) { return Copier(copy).run(); }
+std::unexpected<Error> too_deep() {
+  return fail(Code::too_large,
+              concat("the sandbox has folders nested over ", kDeepestFolder, " deep"),
+              "nothing was copied; remove them");
+}
+
+Result<uint64_t> copy_to_draft(const Work& work, const MergedFolder& from, std::string_view name,
+                               const LayerCopy& copy) {
+  const std::string spare_name = "spare-" + random_id();
+  CARREL_TRY(const Fd to, work.make_draft(name));
+  CARREL_TRY(const Fd spare, work.make_draft(spare_name));
+  Result<uint64_t> size = Copier(copy, spare.get()).run(from, to);
+  ::rmdir(work.draft(spare_name).c_str());
+  return size;
+}
+
+Result<> copy_folder_status(int from, const Fd& to) {
+  const LayerCopy plain;
+  return Copier(plain, -1).finish_folder(from, to, "a layer");
+}
 
 }  // namespace carrel::archives

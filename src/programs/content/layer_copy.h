@@ -1,25 +1,35 @@
 #pragma once
 
+#include <functional>
+
 #include "lib/crypto/crypto.h"
+#include "overlays/layer_delta.h"
 #include "programs/content/shared_files.h"
 #include "programs/content/work.h"
 
 namespace carrel::archives {
 
-// The arguments of copy_layer(), which copies a sandbox's writable layer into an empty folder and
-// returns the total size of its files. The copy keeps owners, modes, times, holes, hard links and
-// whiteouts, and follows no symbolic link.
+// Each level of a copy holds descriptors open.
+inline constexpr size_t kDeepestFolder = 400;
+std::unexpected<Error> too_deep();
+
 struct LayerCopy {
-  int from = -1;
-  int to = -1;
-  // The name of a top-level entry to leave out.
-  std::string_view skip;
-  // An empty folder on the destination's file system, used as scratch space for hard links.
-  int spare = -1;
+  // If set, it says which paths to leave out.
+  std::function<bool(const std::string&)> skips;
+  // If set, the copy holds only this.
+  const overlays::LayerDelta* delta = nullptr;
   // If set, everything that is copied, except times, is added to this hash.
   Sha256* hash = nullptr;
   SharedFiles* shared = nullptr;
 };
-Result<uint64_t> copy_layer(const LayerCopy& copy);
+
+// Copies a stack of a sandbox's layers into one, the empty folder `name` of the draft, and returns
+// the total size of its files. The copy keeps owners, modes, times, holes, hard links and
+// whiteouts, and follows no symbolic link.
+Result<uint64_t> copy_to_draft(const Work& work, const overlays::MergedFolder& from,
+                               std::string_view name, const LayerCopy& copy);
+
+// Gives the folder `to` the owner, mode, times and attributes of the folder `from`.
+Result<> copy_folder_status(int from, const Fd& to);
 
 }  // namespace carrel::archives

@@ -6,8 +6,10 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
+#include "overlays/layer_stack.h"
 #include "programs/content/bucket.h"
 #include "programs/content/calls.h"
+#include "programs/content/disk_copy.h"
 
 namespace carrel::archives {
 
@@ -144,6 +146,19 @@ class Extractor {
   std::vector<std::unique_ptr<archive_entry, void (*)(archive_entry*)>> folders_;
 };
 
+// Another node has none of a disk's sealed layers, so such a disk is first copied into one piece.
+Result<> enter_tree(const Work& work, bool is_disk) {
+  const auto has_stack = [](const std::string& upper) {
+    return exists(path_of(wire::kContentInput, concat(upper, overlays::kStackSuffix)));
+  };
+  std::string tree = path_of(wire::kContentInput);
+  if (is_disk && std::ranges::any_of(overlays::uppers_of(wire::kContentInput), has_stack)) {
+    CARREL_CHECK(draft_whole_disk(work));
+    tree = work.draft("");
+  }
+  return ::chdir(tree.c_str()) == 0 ? Result<>() : fail_errno("enter", "the folder to move");
+}
+
 }  // namespace
 
 Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call) {
@@ -159,7 +174,7 @@ Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call) {
       ::archive_write_set_options(
           out.get(), "hdrcharset=BINARY,xattrheader=LIBARCHIVE,zstd:compression-level=1")));
   CARREL_CHECK(all_well(out.get(), ::archive_write_open_fd(out.get(), file.get())));
-  if (::fchdir(wire::kContentInput) != 0) return fail_errno("enter", "the folder to move");
+  CARREL_CHECK(enter_tree(work, call.is_disk));
   if (!call.is_disk) CARREL_CHECK(add_folder(out.get(), ".", ""));
   for (const std::string_view layer : layout::kWritableLayers) {
     if (call.is_disk)

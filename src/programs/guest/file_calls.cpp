@@ -14,6 +14,7 @@
 #include "programs/guest/freezer.h"
 #include "programs/guest/port.h"
 #include "programs/guest/usage.h"
+#include "programs/guest/movable_folder.h"
 #include "protocol/codec.h"
 #include "protocol/frame.h"
 #include "protocol/tree.h"
@@ -124,14 +125,17 @@ Result<> perform(const wire::MoveFile& call) {
   struct stat status{};
   if (::lstat(call.path.c_str(), &status) != 0) return fail_errno("move", call.path);
   CARREL_CHECK(make_directories(parent_of(call.destination), 0777));
-  if (::rename(call.path.c_str(), call.destination.c_str()) == 0)
-    return send_facts(call.destination);
-  const int number = errno;
+  const auto move = [&] {
+    return ::rename(call.path.c_str(), call.destination.c_str()) == 0 ? 0 : errno;
+  };
+  int number = move();
+  if (number == EXDEV && is_rename_within_overlay(::getpid(), call.path, call.destination) &&
+      make_movable(call.path) == 0)
+    number = move();
+  if (number == 0) return send_facts(call.destination);
   Error error =
       fail_errno(concat("move ", quote(call.path), " to"), call.destination, number).error();
-  if (number == EXDEV)
-    error.hint =
-        "a folder of the image, or a move to or from a mount or /usr, takes a copy: run `mv`";
+  if (number == EXDEV) error.hint = "a move to or from a mount or /usr takes a copy: run `mv`";
   if (std::ranges::count(std::array{EXDEV, EISDIR, ENOTDIR, ENOTEMPTY, EEXIST, EINVAL}, number) > 0)
     error.code = Code::invalid_request;
   return std::unexpected(error);

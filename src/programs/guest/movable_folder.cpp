@@ -1,13 +1,17 @@
 #include "programs/guest/movable_folder.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <array>
 #include <cstdio>
 
 #include "lib/base/files.h"
 #include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/plan/machine.h"
 
 namespace carrel::guest {
 namespace {
@@ -45,12 +49,16 @@ int rebuild(int parent, const std::string& name) {
   if (const int error = copy_up(parent, name, status)) return error;
   // Overlayfs gives a folder that is in several layers a link count of 1.
   if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
+  const std::string spare = ".carrel-move-" + random_id();
+  // On btrfs every folder has that count, so only the kernel's refusal is sure.
+  if (::renameat(parent, name.c_str(), parent, spare.c_str()) == 0)
+    return ::renameat(parent, spare.c_str(), parent, name.c_str()) == 0 ? 0 : errno;
+  if (errno != EXDEV) return errno;
   const Fd folder = enter(parent, name);
   // All the copying comes first, so that the folder is incomplete only for a moment.
   for (const std::string& inner : names_of(folder)) {
     if (const int error = rebuild(folder.get(), inner)) return error;
   }
-  const std::string spare = ".carrel-move-" + random_id();
   if (::mkdirat(parent, spare.c_str(), 0700) != 0) return errno;
   const Fd rebuilt = enter(parent, spare);
   int error = move_all(folder, rebuilt);
@@ -65,6 +73,23 @@ int rebuild(int parent, const std::string& name) {
 }
 
 }  // namespace
+
+bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::string& to) {
+  const auto describe = [](const std::string& path) {
+    struct statx status{};
+    ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_MNT_ID, &status);
+    return status;
+  };
+  const struct statx parent = describe(parent_of(from));
+  struct statfs place{};
+  if (::statfs(from.c_str(), &place) != 0 || place.f_type != OVERLAYFS_SUPER_MAGIC ||
+      is_within(to, from) || describe(from).stx_mnt_id != parent.stx_mnt_id ||
+      describe(parent_of(to)).stx_mnt_id != parent.stx_mnt_id)
+    return false;
+  const std::string status = read_file(concat("/proc/", thread, "/status")).value_or("");
+  const std::optional<uint64_t> caller = keyed_number(status, "Uid:");
+  return caller == 0 || caller == parent.stx_uid || (parent.stx_mode & (S_IWGRP | S_IWOTH)) != 0;
+}
 
 int make_movable(const std::string& path) {
   const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);

@@ -187,17 +187,21 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
   });
 }
 
-void PathWatch::allow(const WaitingCall& waiting, Act act, const Place& place) const {
+void PathWatch::allow_rename(const WaitingCall& waiting, const PathArgument& to,
+                             const Place& place) const {
   const Zone* zone = zone_at(zones_, place.path);
-  if (act != Act::move_away || place.holds != Holds::folder || zone == nullptr ||
-      !zone->is_overlay || zone->path == place.path)
+  if (place.holds != Holds::folder || (zone != nullptr && !zone->is_overlay))
+    return waiting.let_through();
+  const auto destination = place_of(waiting, to, {});
+  if (!destination || !is_rename_within_overlay(waiting.thread(), place.path, destination->path))
     return waiting.let_through();
   // The copy may take long, and the guest must go on serving.
   const pid_t helper = fork_with(0);
   if (helper < 0) waiting.finish(ENOMEM);
   if (helper != 0) return;
   const int error = make_movable(place.path);
-  error != 0 ? void(waiting.finish(error)) : waiting.let_through();
+  // After any other failure the kernel says EXDEV, on which programs fall back on a copy.
+  error == ENOSPC || error == EDQUOT ? void(waiting.finish(error)) : waiting.let_through();
   ::_exit(0);
 }
 
@@ -285,7 +289,9 @@ void PathWatch::consider(const WaitingCall& waiting) {
     if (auto there = named ? judge(zones_, call->second.act, *named) : std::nullopt)
       refusal = std::move(there);
   }
-  if (!refusal) return allow(waiting, argument->act, *place);
+  if (!refusal && argument->act == Act::move_away)
+    return allow_rename(waiting, call->second, *place);
+  if (!refusal) return waiting.let_through();
   if (refusal->zone != nullptr && refusal->zone->awaits_overlay &&
       refusal->zone->path == place->path && argument->act == Act::make_folder)
     return make_for_overlay(waiting, place->path);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "programs/guest/waiting_call.h"
+#include "programs/guest/watched_calls.h"
 #include "protocol/notes.h"
 #include "protocol/session.h"
 
@@ -27,7 +28,7 @@ class PathWatch {
   std::string as_target(std::string path) const;
   // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
-  void allow(const WaitingCall& waiting, Act act, const Place& place) const;
+  void allow_rename(const WaitingCall& waiting, const PathArgument& to, const Place& place) const;
   // Returns false unless the call sets a set-id bit, and a mount refuses those.
   bool answer_set_id(const WaitingCall& waiting);
   void deny_special_file(const WaitingCall& waiting, const std::string& path, int error);

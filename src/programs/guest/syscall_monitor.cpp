@@ -87,8 +87,7 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
   const Fd listener = watch_own_calls(hides          ? Watching::reads_too
                                       : denies_paths ? Watching::writes
-                                      : has_overlay  ? Watching::renames
-                                                     : Watching::network,
+                                                     : Watching::renames,
                                       is_command && refuses_set_id);
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the

@@ -171,7 +171,6 @@ Fd watch_own_calls(Watching what, bool watches_set_id) {
   program.notify_of(SYS_connect);
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
-  if (what == Watching::network) return program.load();
   for (const PathCall& call : kPathCalls) {
     if (what == Watching::renames && call.first.act != Act::move_away) continue;
     if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {

@@ -44,7 +44,8 @@ struct ModeCall {
 
 const ModeCall* find_mode_call(long number);
 
-enum class Watching : uint8_t { network, renames, writes, reads_too };
+// Each includes those before it, and the network.
+enum class Watching : uint8_t { renames, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.

@@ -8,14 +8,16 @@
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
-#include <set>
+#include <map>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
 #include "model/plan/plan.h"
 #include "overlays/git_files.h"
+#include "overlays/masked_index.h"
 #include "programs/launcher/mount_calls.h"
+#include "protocol/codec.h"
 
 namespace carrel::launcher {
 namespace {
@@ -67,7 +69,8 @@ Result<> record(Overlay& overlay, const timespec& shown) {
   if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git) return {};
   Result<> recorded = overlay.record_bases();
   if (recorded) recorded = overlay.mark_refreshed(shown);
-  if (recorded && kind == OverlayMount::Kind::git && overlay.fingerprint() == overlay.read_mark(overlays::kCarriedMark))
+  if (recorded && kind == OverlayMount::Kind::git &&
+      overlay.fingerprint() == overlay.read_mark(overlays::kCarriedMark))
     recorded = note_clean(overlay, shown);
   // The next attempt judges by the earlier time, which is safe.
   return recorded || is_out_of_space(recorded.error()) ? Result<>() : recorded;
@@ -89,7 +92,8 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
   const std::string folder = folder_for(plan.folders, overlay);
   const std::string work = work_folder_for(plan.folders, overlay);
   CARREL_CHECK(Overlay::create(folder, overlay, uid, gid));
-  if (overlay.is_carried()) ::unlink(resolve_against(parent_of(plan.folders.git), overlays::kSettledMark).c_str());
+  if (overlay.is_carried())
+    ::unlink(resolve_against(parent_of(plan.folders.git), overlays::kSettledMark).c_str());
   CARREL_CHECK(make_directories(work, 0755));
   if (::chown(work.c_str(), uid, gid) != 0) return fail_errno("make", work);
   CARREL_TRY(Overlay opened, Overlay::open(folder));
@@ -104,11 +108,15 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
   const std::string spare(layout::kNewRoot);
   CARREL_TRY(const Fd place, open_place(AT_FDCWD, spare, 0));
   CARREL_CHECK(attach_tree(lower, place));
+  CARREL_TRY(const overlays::LayerNames sealed,
+             overlays::read_stack(
+                 AT_FDCWD, resolve_against(folder_for(plan.folders, overlay), overlays::kUpper)));
   // Without these options the kernel would not allow for the host's edits to the lower layer.
   const std::string options =
-      concat("lowerdir=", spare, ",upperdir=", folder_for(plan.folders, overlay), "/",
-             overlays::kUpper, ",workdir=", work_folder_for(plan.folders, overlay),
-             ",userxattr,index=off,xino=off", plan.folders.is_volatile ? ",volatile" : "");
+      concat("lowerdir=", overlays::as_lower_folders(sealed), spare,
+             ",upperdir=", folder_for(plan.folders, overlay), "/", overlays::kUpper,
+             ",workdir=", work_folder_for(plan.folders, overlay), ",userxattr,index=off,xino=off",
+             plan.folders.is_volatile ? ",volatile" : "");
   if (::mount("overlay", spare.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
     return fail(
         Code::unenforceable, fail_errno("make a private copy of", overlay.source).error().message,
@@ -125,14 +133,18 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
   if (!plan.ids.whole_range && ::setns(sandbox.get(), CLONE_NEWUSER) != 0)
     return fail_errno("enter the sandbox");
   // Every process locks the overlays in the order of their folders, so that none waits for ever.
-  std::set<std::string> folders;
-  for (const OverlayMount& mount : plan.overlays) folders.insert(folder_for(plan.folders, mount));
+  std::map<std::string, const OverlayMount*> folders;
+  for (const OverlayMount& mount : plan.overlays) folders[folder_for(plan.folders, mount)] = &mount;
   std::vector<Overlay> opened;
-  for (const std::string& folder : folders) {
+  for (const auto& [folder, mount] : folders) {
     CARREL_TRY(opened.emplace_back(), Overlay::open(folder));
+    const std::string hidden = join(mount->hidden, std::string(1, '\0'));
+    if (hidden != opened.back().read_mark(overlays::kHiddenMark))
+      CARREL_CHECK(overlays::write_own_file(opened.back().folder(),
+                                            std::string(overlays::kHiddenMark), hidden));
   }
   if (::setns(sandbox.get(), CLONE_NEWNS) != 0) return fail_errno("enter the sandbox");
-  std::string writes;
+  Refreshed found;
   for (Overlay& overlay : opened) {
     const OverlayMount& mount = overlay.mount();
     const timespec shown = time_now();
@@ -140,13 +152,14 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
     CARREL_CHECK(record(overlay, shown));
     const std::string fingerprint = mount.is_carried() ? "=" + overlay.fingerprint() : "";
     if (mount.is_carried() && fingerprint != "=" + overlay.read_mark(overlays::kCarriedMark))
-      writes += fingerprint;
+      found.writes = stable_hash(found.writes + fingerprint);
+    found.needs_masking = found.needs_masking || needs_masking(overlay);
     if (!mount.is_reviewed()) continue;
     CARREL_TRY(const bool pinned,
                pin_head(overlay, mount.kind == OverlayMount::Kind::review ? ".git" : ""));
     if (pinned) CARREL_CHECK(remount(mount.target));
   }
-  return writes.empty() ? "" : stable_hash(writes);
+  return wire::encode(found);
 }
 
 }  // namespace carrel::launcher

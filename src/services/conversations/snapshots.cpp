@@ -50,7 +50,7 @@ Task<Result<Snapshot>> Snapshots::find_snapshot(ConversationKey key, std::string
 }
 
 Task<Result<Snapshot>> Snapshots::draft_copy(Who who, const ConversationLock* lock,
-std::optional<std::string> snapshot, bool is_snapshot) {
+                                             std::optional<std::string> snapshot) {
   const Conversation& stored = *lock->row();
   Snapshot copy{
       .image = stored.image, .image_digest = stored.image_digest, .generation = stored.generation};
@@ -69,8 +69,9 @@ std::optional<std::string> snapshot, bool is_snapshot) {
     CARREL_CO_TRY(frozen, co_await freeze_files(who, lock));
   }
   copy.created_ms = unix_milliseconds();
-  const std::string snapshot_of = is_snapshot ? lock->row()->disk : "";
-  CARREL_CO_TRY(copy.disk, co_await deps_.disks.draft_copy(frozen.files, snapshot_of));
+  const std::string source = snapshot ? copy.disk : stored.disk;
+  const bool is_running = !snapshot && lock->entry().sandbox() != nullptr;
+  CARREL_CO_TRY(copy.disk, co_await deps_.disks.draft_copy(source, is_running));
   // If the processes ran too soon, the copy may be torn.
   Result<> whole = co_await thaw(frozen.freezer);
   if (whole) whole = co_await deps_.disks.sync();
@@ -96,7 +97,7 @@ Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<
                    concat("the conversation is at the limit of ", kMostSnapshots, " snapshots"),
                    "remove some");
   }
-  CARREL_CO_TRY(Snapshot made, co_await draft_copy(who, &lock, std::nullopt, true));
+  CARREL_CO_TRY(Snapshot made, co_await draft_copy(who, &lock, std::nullopt));
   made.name = name.value_or("snap-" + made.disk.substr(0, 10));
   const Result<> saved = co_await queries_.add_snapshot(lock.key(), made);
   if (!saved) deps_.disks.discard_draft(made.disk);
@@ -142,7 +143,6 @@ Task<Result<>> Snapshots::remove(Who who, std::string id, std::string snapshot) 
   CARREL_CO_CHECK(require_shell(*who));
   CARREL_CO_TRY(const Snapshot found, co_await find_snapshot(lock.key(), snapshot));
   CARREL_CO_CHECK(co_await lifecycle_.remove_disk(found.disk));
-  if (!lock.row()->disk.empty()) deps_.disks.forget_shared_files(lock.row()->disk);
   deps_.event_log.record(lock.key(), "snapshot",
                          asked_by(*who).add("action", "remove").add("name", snapshot));
   co_return co_await queries_.delete_snapshot(lock.key(), snapshot);

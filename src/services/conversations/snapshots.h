@@ -44,7 +44,7 @@ class Snapshots {
   Task<Result<Snapshot>> find_snapshot(ConversationKey key, std::string name);
   // The result's disk is a draft, safe from a power cut.
   Task<Result<Snapshot>> draft_copy(Who who, const ConversationLock* lock,
-std::optional<std::string> snapshot, bool is_snapshot = false);
+                                    std::optional<std::string> snapshot);
 
   const ConversationDependencies& deps_;
   ConversationRegistry& registry_;

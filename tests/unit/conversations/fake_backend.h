@@ -95,14 +95,12 @@ class FakeBackend final : public Runtime, public DiskStore {
     disks.erase(disk);
     co_return Result<>();
   }
-  Task<Result<std::string>> draft_copy(std::shared_ptr<Fd> /*source*/,
-                                       std::string /*snapshot_of*/) override {
+  Task<Result<std::string>> draft_copy(std::string /*disk*/, bool /*is_running*/) override {
     co_await copying.pass();
     co_return new_disk();
   }
   Task<Result<>> keep_draft(std::string /*disk*/) override { co_return Result<>(); }
   void discard_draft(const std::string& disk) override { disks.erase(disk); }
-  void forget_shared_files(const std::string& /*disk*/) override {}
   Task<Result<wire::ChangeReport>> on_changes(std::string /*disk*/,
                                               wire::ChangesCall /*call*/) override {
     co_return wire::ChangeReport();

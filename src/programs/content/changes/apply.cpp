@@ -105,7 +105,7 @@ class SourcePlan {
       return void(conflicts_.insert(each.path));
     // A folder stays for as long as it holds something, such as an ignored file.
     if (!take_out(each.path, each.theirs)) return;
-    if (!look(overlay_.upper(), each.path).has_content()) drops_.insert(each.path);
+    if (!overlay_.look_written(each.path).has_content()) drops_.insert(each.path);
   }
 
   bool take_out(const std::string& path, const Entry& theirs) {

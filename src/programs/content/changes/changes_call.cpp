@@ -20,6 +20,7 @@
 #include "programs/content/changes/journal.h"
 #include "programs/content/changes/patch.h"
 #include "programs/content/changes/upper_layer.h"
+#include "programs/content/git/mask_index.h"
 #include "protocol/codec.h"
 
 namespace carrel::changes {
@@ -151,6 +152,9 @@ class ReviewMounts {
       }
     }
     if (report_.changes.empty()) return {};
+    for (MountChanges& mount : mounts_) {
+      if (call_.action == Action::apply) CARREL_CHECK(copy_sealed_layers_up(work_, mount.overlay));
+    }
     // A checkpoint from before an apply would bring back changes that the host has by now.
     CARREL_CHECK(apply({.mounts = mounts_,
                         .takes = std::bind_front(&ReviewMounts::takes, this),
@@ -226,7 +230,8 @@ class ReviewMounts {
       }
       for (const std::string& path : selection_.paths_in(mount))
         CARREL_CHECK(discard_path(mount.overlay, path));
-      if (call_.action == Action::discard) CARREL_CHECK(tidy(mount.overlay));
+      if (call_.action == Action::discard && !mount.overlay.has_sealed_layers())
+        CARREL_CHECK(tidy(mount.overlay));
     }
     return {};
   }
@@ -234,12 +239,13 @@ class ReviewMounts {
   Result<> discard_path(overlays::Overlay& overlay, const std::string& path) const {
     for (std::string folder = overlays::folder_of(path); !folder.empty();
          folder = overlays::folder_of(folder)) {
-      if (overlays::look(overlay.upper(), folder).has_content())
+      if (overlay.look_written(folder).has_content())
         return fail(Code::conflict,
                     concat("the sandbox has put a file in the place of the folder ", quote(folder)),
                     "discard that instead");
     }
     if (call_.action != Action::discard) return {};
+    CARREL_CHECK(copy_sealed_layers_up(work_, overlay));
     CARREL_TRY(const auto paths,
                path.empty() ? list_directory(overlays::open_folder(overlay.upper(), "").get())
                             : std::vector{path});
@@ -270,9 +276,22 @@ Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::C
   return report;
 }
 
+Result<wire::ChangeReport> mask_indexes(const archives::Work& work, const std::string& folder) {
+  CARREL_CHECK(work.make_draft("git"));
+  for (const std::string& name : names_in(folder)) {
+    if (const auto overlay = overlays::Overlay::open(concat(folder, "/", name)))
+      CARREL_CHECK(git::mask_index(*overlay, work.draft("git")));
+  }
+  return wire::ChangeReport();
+}
+
 Result<wire::ChangeReport> act(const archives::Work& work, const wire::ChangesCall& call,
                                const std::string& journal) {
   if (call.is_carry()) return carry_all(work, call, journal);
+  if (call.action == Action::mask_indexes) return mask_indexes(work, call.overlays);
+  // These take changes back, which a layer on top of the last copy could not express.
+  if (call.drops_changes())
+    CARREL_CHECK(remove_tree(resolve_against(parent_of(call.overlays), layout::kLastCopy)));
   if ((call.action == Action::discard || call.action == Action::try_discard) && call.paths.empty())
     return discard_all(work, call);
   if (call.action == Action::checkpoint) CARREL_CHECK(make_checkpoint(work, call.overlays));

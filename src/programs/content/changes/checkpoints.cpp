@@ -25,14 +25,12 @@ std::vector<uint64_t> numbers_in(const std::string& folder) {
 }
 
 // The copy is the draft "copy".
-Result<> copy_to_draft(const archives::Work& work, const std::string& folder,
-                       const std::string& shared_files) {
+Result<> draft_copy(const archives::Work& work, const std::string& folder,
+                    const std::string& shared_files) {
   CARREL_TRY(const Fd from, open_path(folder, O_RDONLY | O_DIRECTORY));
-  CARREL_TRY(const Fd to, work.make_draft("copy"));
-  CARREL_TRY(const Fd spare, work.make_draft("spare"));
   CARREL_TRY(const auto shared, archives::SharedFiles::open(shared_files));
-  CARREL_CHECK(archives::copy_layer(
-      {.from = from.get(), .to = to.get(), .spare = spare.get(), .shared = shared.get()}));
+  CARREL_CHECK(archives::copy_to_draft(work, overlays::MergedFolder({&from, 1}), "copy",
+                                       {.shared = shared.get()}));
   if (shared) shared->forget_unused();
   return {};
 }
@@ -46,7 +44,7 @@ std::string checkpoints_of(const std::string& review) {
 Result<> make_checkpoint(const archives::Work& work, const std::string& review) {
   const std::string folder = checkpoints_of(review);
   CARREL_CHECK(make_directories(folder, 0700));
-  CARREL_CHECK(copy_to_draft(work, review, folder + "/shared"));
+  CARREL_CHECK(draft_copy(work, review, folder + "/shared"));
   const auto is_untouched = [&](const std::string& name) {
     return overlays::Overlay::is_untouched(concat(review, "/", name));
   };
@@ -71,7 +69,7 @@ Result<std::string> last_checkpoint(const std::string& review) {
 
 Result<> restore_checkpoint(const archives::Work& work, const std::string& review) {
   CARREL_TRY(const std::string checkpoint, last_checkpoint(review));
-  CARREL_CHECK(copy_to_draft(work, checkpoint, ""));
+  CARREL_CHECK(draft_copy(work, checkpoint, ""));
   CARREL_CHECK(make_directories(review, 0755));
   CARREL_CHECK(sync_file_system(review));
   if (::renameat2(AT_FDCWD, work.draft("copy").c_str(), AT_FDCWD, review.c_str(),

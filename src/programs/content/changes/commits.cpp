@@ -12,16 +12,15 @@ namespace {
 
 void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
                     std::set<std::string>& tips) {
-  if (overlays::look(overlay.upper(), path).is_file())
+  if (overlay.look_written(path).is_file())
     tips.emplace(trim(overlay.read_merged(path).value_or("")));
-  for (const std::string& name : list_directory(overlays::open_folder(overlay.upper(), path).get())
-                                     .value_or(std::vector<std::string>()))
+  for (const std::string& name : overlay.written(path).names().value_or(std::vector<std::string>()))
     add_loose_tips(overlay, concat(path, "/", name), tips);
 }
 
 bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder) {
   const std::string log = folder + "/logs/HEAD";
-  if (overlays::look(overlay.upper(), log).is_file()) {
+  if (overlay.look_written(log).is_file()) {
     const std::string theirs =
         overlays::read_entry(overlay.host(), log, overlays::kLargestBase).value_or("");
     const std::string ours = overlay.read_merged(log).value_or("");
@@ -29,8 +28,7 @@ bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder
       if (line.contains("\tcommit") && !theirs.contains(line)) return true;
     }
   }
-  const auto names = list_directory(overlays::open_folder(overlay.upper(), folder).get())
-                         .value_or(std::vector<std::string>());
+  const auto names = overlay.written(folder).names().value_or(std::vector<std::string>());
   return std::ranges::any_of(names, [&](const std::string& name) {
     return name != "objects" && logs_new_commit(overlay, concat(folder, "/", name));
   });
@@ -77,8 +75,7 @@ std::string SandboxRepository::head() const {
 
 std::vector<std::string> SandboxRepository::new_tips() const {
   const auto in_git = [this](const char* path) { return overlays::child_path(git_folder_, path); };
-  if (overlay_ == nullptr || !overlays::look(overlay_->upper(), in_git("objects")).is_folder())
-    return {};
+  if (overlay_ == nullptr || !overlay_->look_written(in_git("objects")).is_folder()) return {};
   std::set<std::string> tips{head()};
   for (const char* path : {"refs/heads", "refs/stash"})
     add_loose_tips(*overlay_, in_git(path), tips);

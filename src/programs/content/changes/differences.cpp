@@ -50,7 +50,7 @@ class Comparer {
       : mount_(mount), overlay_(mount.overlay), hidden_(hidden) {}
 
   Result<> run() {
-    CARREL_CHECK(visit(overlays::open_folder(overlay_.upper(), ""), ""));
+    CARREL_CHECK(visit(overlay_.written(""), ""));
     for (const auto& [path, base] : overlay_.bases()) {
       if (base.entry.exists() && !seen_.contains(path)) compare(path, {});
     }
@@ -69,10 +69,10 @@ class Comparer {
   }
 
  private:
-  Result<> visit(const Fd& folder, const std::string& prefix) {
+  Result<> visit(const overlays::MergedFolder& folder, const std::string& prefix) {
     // A running sandbox may have removed the folder since it was seen.
     if (!folder) return {};
-    CARREL_TRY(const auto names, list_directory(folder.get()));
+    CARREL_TRY(const auto names, folder.names());
     for (const std::string& name : names) {
       const std::string path = child_path(prefix, name);
       if (path.size() > kLongestPath)
@@ -80,12 +80,12 @@ class Comparer {
                     concat("the sandbox has made a path of over ", kLongestPath, " bytes in ",
                            quote(path.substr(0, path.find('/')))),
                     "remove it with `carrel exec`, or drop all changes with `carrel discard`");
-      const Entry ours = look(folder.get(), name);
+      const Entry ours = folder.look(name);
       if (is_git_name(name)) mount_.git_entries.push_back(path);
       if (is_git_name(name) || !ours.exists() || ours.is_whiteout()) continue;
       seen_.insert(path);
       compare(path, ours);
-      if (ours.is_folder()) CARREL_CHECK(visit(overlays::open_folder(folder.get(), name), path));
+      if (ours.is_folder()) CARREL_CHECK(visit(folder.enter(name), path));
     }
     return {};
   }
@@ -107,9 +107,10 @@ class Comparer {
     const overlays::Base base = overlay_.base_of(path);
     Difference found{path, base.entry, ours, look(overlay_.host(), path)};
     const auto kept = overlay_.find_base(path);
-    found.is_change =
-        !is_like(ours, overlay_.upper(), path, found.theirs, std::pair(overlay_.host(), path)) &&
-        (found.base == found.theirs || !is_like(ours, overlay_.upper(), path, found.base, kept));
+    // Only a path that the host has, or had, is compared by content.
+    const int layer = kept || found.theirs.exists() ? overlay_.written_layer(path) : -1;
+    found.is_change = !is_like(ours, layer, path, found.theirs, std::pair(overlay_.host(), path)) &&
+                      (found.base == found.theirs || !is_like(ours, layer, path, found.base, kept));
     found.is_contested =
         !base.is_known || (found.base != found.theirs &&
                            !is_like(found.theirs, overlay_.host(), path, found.base, kept));
@@ -263,7 +264,7 @@ bool Selection::names(const MountChanges& mount, const Difference& difference,
 
 Result<std::string> read_ours(const MountChanges& mount, const Difference& difference,
                               size_t limit) {
-  return overlays::read_entry(mount.overlay.upper(), difference.path, limit);
+  return overlays::read_entry(mount.overlay.written_layer(difference.path), difference.path, limit);
 }
 
 Result<std::string> read_theirs(const MountChanges& mount, const Difference& difference,

@@ -7,6 +7,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "programs/content/layer_copy.h"
 
 namespace carrel::changes {
 namespace {
@@ -69,6 +70,20 @@ void tidy_folder(const Fd& upper, const Fd& host) {
 }
 
 }  // namespace
+
+Result<> copy_sealed_layers_up(const archives::Work& work, Overlay& overlay) {
+  if (!overlay.has_sealed_layers()) return {};
+  const std::string draft = "whole-" + random_id();
+  const std::string upper(overlays::kUpper);
+  CARREL_CHECK(archives::copy_to_draft(work, overlay.written(""), draft, {}));
+  CARREL_CHECK(sync_file_system(work.draft(draft)));
+  // The copy shows the same with the sealed layers beneath it as without, so a crash is harmless.
+  if (::renameat2(AT_FDCWD, work.draft(draft).c_str(), overlay.folder(), upper.c_str(),
+                  RENAME_EXCHANGE) != 0)
+    return fail_errno("replace the changes in", overlay.mount().target);
+  CARREL_CHECK(overlays::write_stack(overlay.folder(), upper, {}));
+  return overlay.reopen_layers();
+}
 
 Result<bool> drop_entry(Overlay& overlay, const std::string& path, bool is_whole) {
   std::string reached;

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "overlays/overlay.h"
+#include "programs/content/work.h"
 
 // Takes changes out of an upper layer, so that the sandbox sees the host's files again. No process
 // of the sandbox may run meanwhile.
 namespace carrel::changes {
+
+// Puts all of the changes into the upper layer, since none can be dropped from a sealed one.
+Result<> copy_sealed_layers_up(const archives::Work& work, overlays::Overlay& overlay);
 
 // Drops the change at `path`, and with `is_whole` all beneath it. Returns false, and drops nothing,
 // if the sandbox has put a file in the place of a folder on the way.

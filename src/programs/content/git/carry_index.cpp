@@ -1,9 +1,10 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
-#include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "overlays/masked_index.h"
 #include "programs/content/git/git_folder.h"
+#include "programs/content/git/index_copy.h"
 
 namespace carrel::git {
 namespace {
@@ -19,24 +20,6 @@ bool is_safe_submodule(const std::string& work_tree, const std::string& path) {
          module_named_by(overlays::read_entry(top->get(), path + "/.git", 8192).value_or(""),
                          concat(work_tree, "/", path), work_tree);
 }
-
-// libgit2 reads and writes an index only as a file.
-struct IndexCopy {
-  std::string file;
-  Index index;
-
-  static Result<IndexCopy> of(const Carry& carry, const std::optional<std::string>& bytes) {
-    const std::string file = concat(carry.scratch, "/", random_id());
-    if (bytes) CARREL_CHECK(replace_file(file, *bytes, 0600));
-    CARREL_TRY(Index index, make<Index>("read the index", ::git_index_open, file.c_str()));
-    return IndexCopy{file, std::move(index)};
-  }
-
-  Result<std::string> bytes() const {
-    CARREL_CHECK(check(::git_index_write(index.get()), "write the index"));
-    return read_file(file, SIZE_MAX);
-  }
-};
 
 bool has_entry(git_index* index, const git_index_entry& entry) {
   const git_index_entry* found =
@@ -88,29 +71,33 @@ Result<> carry_index(const GitFolder& folder, const std::string& path,
                      const std::string& work_tree) {
   std::optional<std::string> vetted =
       folder.is_written(path) ? folder.read_ours(path) : std::nullopt;
-  if (!vetted) return folder.drop(path);
   Carry& carry = folder.carry();
+  // Only the mount's own index is masked, and kept as the sandbox last saw it.
+  const bool is_own = folder.in_overlay(path) == overlays::index_path(carry.overlay.mount());
+  if (!vetted || (is_own && sees_masked_index(carry.overlay))) return folder.drop(path);
   const std::optional<std::string> found = folder.read_theirs(path);
-  const Result<IndexCopy> ours = IndexCopy::of(carry, vetted);
-  const Result<IndexCopy> theirs = IndexCopy::of(carry, found);
+  const Result<IndexCopy> ours = IndexCopy::of(carry.scratch, vetted);
+  const Result<IndexCopy> theirs = IndexCopy::of(carry.scratch, found);
   if (!ours || !theirs) {
     folder.remark((ours ? theirs : ours).error().message + "; the host's index is unchanged");
     return {};
   }
   CARREL_TRY(const bool is_cut,
              remove_new_submodules(folder, ours->index.get(), theirs->index.get(), work_tree));
-  if (is_cut) {
+  bool is_unmasked = false;
+  if (is_own && has_ever_been_masked(carry.overlay)) {
+    CARREL_TRY(is_unmasked,
+               ours->set_skipped([&](const char* each) { return theirs->is_skipped(each); }));
+  }
+  if (is_cut || is_unmasked) {
     CARREL_TRY(vetted, ours->bytes());
   }
-  // Only the mount's own index is kept as the sandbox last saw it.
-  const bool is_own =
-      folder.in_overlay(path) == overlays::child_path(carry.overlay.mount().own_folder, "index");
   const std::string seen =
       is_own ? carry.overlay.read_mark(overlays::kSeenIndex) : folder.read_base(path).value_or("");
   std::optional<std::string> merged = vetted;
   if (const auto base =
           found && found != seen
-              ? IndexCopy::of(carry, seen.empty() ? std::nullopt : std::optional(seen))
+              ? IndexCopy::of(carry.scratch, seen.empty() ? std::nullopt : std::optional(seen))
               : fail(Code::not_found, "")) {
     CARREL_CHECK(merge_entries(base->index.get(), ours->index.get(), theirs->index.get()));
     CARREL_TRY(merged, theirs->bytes());

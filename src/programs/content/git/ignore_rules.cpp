@@ -74,7 +74,7 @@ Result<const IgnoreRules::Scope*> IgnoreRules::scope_of(const std::string& folde
   }
   const std::string file = child_path(folder, ".gitignore");
   const int layer =
-      overlays::look(overlay_.upper(), file).is_file() ? overlay_.upper() : overlay_.host();
+      overlay_.look_written(file).is_file() ? overlay_.written_layer(file) : overlay_.host();
   if (!scope.ignored_part && overlays::look(layer, file).is_file()) {
     CARREL_CHECK(put_file(concat(scope.stand_in->folder, "/", child_path(scope.path, ".gitignore")),
                           overlays::read_entry(layer, file, overlays::kLargestBase).value_or("")));

@@ -13,14 +13,14 @@ constexpr std::string_view kImport = "take over the sandbox's git objects";
 // The number at which git itself keeps fetched objects in a pack.
 constexpr size_t kMostLooseObjects = 100;
 
-bool is_object_file(const Fd& folder, const std::string& folder_name, const std::string& name) {
+bool is_object_file(const overlays::MergedFolder& folder, const std::string& folder_name,
+                    const std::string& name) {
   if (folder_name != "pack")
     return folder_name.size() == 2 && overlays::is_object_id(folder_name + name);
   const std::string stem = name.substr(0, name.find('.'));
   return stem.starts_with("pack-") && overlays::is_object_id(stem.substr(5)) &&
          (name == stem + ".pack" || name == stem + ".idx") &&
-         overlays::look(folder.get(), stem + ".pack").is_file() &&
-         overlays::look(folder.get(), stem + ".idx").is_file();
+         folder.look(stem + ".pack").is_file() && folder.look(stem + ".idx").is_file();
 }
 
 Result<> write_pack(git_packbuilder* builder) {
@@ -33,18 +33,15 @@ Result<> write_pack(git_packbuilder* builder) {
 Result<std::vector<std::string>> link_objects(const overlays::Overlay& overlay,
                                               const std::string& git_folder, const Fd& to) {
   const std::string top = overlays::child_path(git_folder, "objects");
-  const Fd objects = overlays::open_folder(overlay.upper(), top);
+  const overlays::MergedFolder objects = overlay.written(top);
   std::vector<std::string> paths;
-  for (const std::string& group :
-       list_directory(objects.get()).value_or(std::vector<std::string>())) {
-    const Fd folder = overlays::open_folder(objects.get(), group);
-    for (const std::string& name :
-         list_directory(folder.get()).value_or(std::vector<std::string>())) {
-      if (!is_object_file(folder, group, name) || !overlays::look(folder.get(), name).is_file())
-        continue;
+  for (const std::string& group : objects.names().value_or(std::vector<std::string>())) {
+    const overlays::MergedFolder folder = objects.enter(group);
+    for (const std::string& name : folder.names().value_or(std::vector<std::string>())) {
+      if (!is_object_file(folder, group, name) || !folder.look(name).is_file()) continue;
       const std::string path = concat(group, "/", name);
       if ((::mkdirat(to.get(), group.c_str(), 0700) != 0 && errno != EEXIST) ||
-          ::linkat(folder.get(), name.c_str(), to.get(), path.c_str(), 0) != 0)
+          ::linkat(folder.holder_of(name), name.c_str(), to.get(), path.c_str(), 0) != 0)
         return fail_errno("read the git object", path);
       // A running sandbox may have put something else there in the meantime.
       if (!overlays::look(to.get(), path).is_file())

@@ -1,0 +1,65 @@
+#include "overlays/layer_delta.h"
+
+#include <array>
+
+#include "lib/base/text.h"
+
+namespace carrel::overlays {
+
+LayerDelta delta_between(const Listing& earlier, const Listing& later) {
+  LayerDelta delta;
+  const auto copy = [&](std::string path) {
+    while (!path.empty() && delta.copied.insert(path).second) path = folder_of(path);
+  };
+  // Folders in which nothing of the earlier copy shows. A folder sorts before what it holds.
+  std::set<std::string> replaced;
+  for (const auto& [path, now] : later) {
+    const auto before = replaced.contains(folder_of(path)) ? earlier.end() : earlier.find(path);
+    const bool is_new = before == earlier.end();
+    if (!is_new && before->second == now) continue;
+    copy(path);
+    if (!now.entry.is_folder() ||
+        (!is_new && before->second.entry.is_folder() && before->second.is_opaque == now.is_opaque))
+      continue;
+    replaced.insert(path);
+    if (now.is_opaque || !is_new) delta.opaque.insert(path);
+  }
+  for (const auto& [path, before] : earlier) {
+    if (later.contains(path)) continue;
+    const std::string folder = folder_of(path);
+    const auto now = later.find(folder);
+    if (!folder.empty() &&
+        (now == later.end() || !now->second.entry.is_folder() || replaced.contains(folder)))
+      continue;
+    copy(folder);
+    delta.removed[folder].push_back(path.substr(folder.empty() ? 0 : folder.size() + 1));
+  }
+  return delta;
+}
+
+std::string format_listing(const Listing& listing) {
+  std::string text;
+  for (const auto& [path, listed] : listing) {
+    const Entry& entry = listed.entry;
+    text += concat(entry.mode, " ", entry.inode, " ", entry.size, " ", entry.changed_ns, " ",
+                   listed.is_opaque ? "1 " : "0 ", path) +
+            '\0';
+  }
+  return text;
+}
+
+Listing parse_listing(std::string_view text) {
+  Listing listing;
+  for (std::string_view line : split(text, '\0')) {
+    std::array<uint64_t, 5> numbers{};
+    for (uint64_t& number : numbers) {
+      number = parse_unsigned(line.substr(0, line.find(' '))).value_or(0);
+      line.remove_prefix(line.find(' ') + 1);
+    }
+    const Entry entry{static_cast<uint32_t>(numbers[0]), numbers[1], numbers[2], numbers[3]};
+    listing.emplace_hint(listing.end(), line, ListedEntry{entry, numbers[4] != 0});
+  }
+  return listing;
+}
+
+}  // namespace carrel::overlays
