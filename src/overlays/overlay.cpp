@@ -186,6 +186,10 @@ std::optional<std::string> Overlay::read_merged(const std::string& path) const {
 std::string Overlay::fingerprint() const {
   std::string stamps;
   add_stamps(open_folder(upper(), ""), 0, stamps);
+  for (const std::string_view name : kSequenceFolders) {
+    const std::string path = child_path(mount_.own_folder, name);
+    if (look(upper(), path).is_folder() && !look(host(), path).exists()) stamps += name;
+  }
   return stamps.empty() ? "" : stable_hash(stamps);
 }
 

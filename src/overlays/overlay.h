@@ -16,6 +16,10 @@ inline constexpr std::string_view kCarriedMark = "carried";
 inline constexpr std::string_view kSeenIndex = "seen-index";
 inline constexpr std::string_view kCleanMark = "clean";
 
+// Where git keeps the state of a rebase, of `git am` and of a cherry-pick.
+inline constexpr auto kSequenceFolders =
+    std::to_array<std::string_view>({"rebase-merge", "rebase-apply", "sequencer"});
+
 // A file beside a disk's git overlays: its last sandbox ended, and all has been carried over.
 inline constexpr std::string_view kSettledMark = "settled";
 
@@ -66,7 +70,8 @@ class Overlay {
   int layer_of(const std::string& path) const;
   // A small regular file, as the sandbox sees it.
   std::optional<std::string> read_merged(const std::string& path) const;
-  // Changes whenever a file of the upper layer does.
+  // Changes whenever a file of the upper layer does, and when the host ends a rebase that the
+  // sandbox began.
   std::string fingerprint() const;
   std::string read_mark(std::string_view name) const;
   // Sets, and returns, the mtime of a file in the overlay's folder. A missing one has the time

@@ -70,7 +70,10 @@ struct ChangeReport {
   bool has_unapplied_files = false;
   bool has_unapplied_commits = false;
   std::vector<std::string> remarks;
-  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_unapplied_commits, remarks)
+  // A carry has left a git folder alone, because git was at work in it.
+  bool is_deferred = false;
+  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_unapplied_commits, remarks,
+                is_deferred)
 };
 
 // Answered with a GitSurvey. The mount's source has its symbolic links resolved.

@@ -119,6 +119,13 @@ void DenialTracker::record_approval(const Addition& approved, const Boundary& af
         is_within(zone.path, plain_path(approved.target)))
       still_shut.push_back(zone.path);
   }
+  for (const HostMount& mount : after.mounts) {
+    for (const std::string& path : git_paths_kept_shut(mount)) {
+      const std::string shut = resolve_against(mount.target, path);
+      if (kind == DenialKind::path && is_within(shut, plain_path(approved.target)))
+        still_shut.push_back(shut);
+    }
+  }
   between_.denials.resolve(kind, approved.target, still_shut);
   for (auto& [channel, tally] : open_) tally.denials.resolve(kind, approved.target, still_shut);
   event_log_.record_shared(key_, "widened",

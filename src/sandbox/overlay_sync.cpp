@@ -10,6 +10,7 @@ namespace {
 
 constexpr auto kRefreshInterval = std::chrono::seconds(2);
 constexpr size_t kMostGitRemarks = 20;
+constexpr size_t kMostCarryAttempts = 20;
 
 std::vector<std::string> hidden_in_work_tree(const HostMount& mount, const OverlayMount& overlay) {
   using Kind = OverlayMount::Kind;
@@ -74,11 +75,22 @@ Task<Result<>> OverlaySync::sync(bool is_patient) {
   CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(overlays_));
   const bool is_steady = std::exchange(last_writes_, found.writes) == found.writes;
   const bool carries = !found.writes.empty() && (!is_patient || is_steady);
+  if (found.writes.empty()) is_behind_ = false;
   if (!carries && !found.needs_masking) co_return Result<>();
   const wire::ChangesCall call{.action = carries ? wire::ChangesCall::Action::carry
                                                  : wire::ChangesCall::Action::mask_indexes};
-  const Result<wire::ChangeReport> report = co_await while_frozen(call);
-  if (!link_->ended()) take(report);
+  // The sandbox runs between two attempts, and git keeps most files open only for a moment.
+  for (size_t attempt = 0; attempt < (is_patient || is_behind_ ? 1 : kMostCarryAttempts);
+       ++attempt) {
+    const Result<wire::ChangeReport> report = co_await while_frozen(call);
+    if (link_->ended()) co_return Result<>();
+    take(report);
+    if (report && report->is_deferred) continue;
+    is_behind_ = is_behind_ && !carries;
+    co_return Result<>();
+  }
+  is_behind_ = true;
+  if (open_handles_ == 0) set_timer();
   co_return Result<>();
 }
 
@@ -101,6 +113,10 @@ Task<std::vector<std::string>> OverlaySync::after_call() {
   is_settled_ = false;
   co_await settle();
   if (link_->ended()) co_await finish();
+  if (is_behind_ && !is_finished_)
+    remarks_.emplace_back(
+        "a process in the sandbox has git's files open, so the host's repository gets the latest "
+        "writes once it has closed them");
   co_return std::exchange(remarks_, {});
 }
 
@@ -121,12 +137,12 @@ void OverlaySync::open_handle() {
 }
 
 void OverlaySync::close_handle() {
-  if (--open_handles_ == 0) timer_.reset();
+  if (--open_handles_ == 0 && !is_behind_) timer_.reset();
   if (!is_settled_ && !overlays_.empty()) loop_.spawn(settle_alone(shared_from_this()));
 }
 
 void OverlaySync::set_timer() {
-  if (overlays_.empty() || open_handles_ == 0 || link_->ended()) return;
+  if (overlays_.empty() || (open_handles_ == 0 && !is_behind_) || link_->ended()) return;
   timer_.emplace(loop_, kRefreshInterval, [this] { loop_.spawn(tick(shared_from_this())); });
 }
 

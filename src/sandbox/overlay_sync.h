@@ -53,6 +53,8 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   std::vector<std::string> remarks_;
   bool is_settled_ = true;
   bool is_finished_ = false;
+  // The last carry was deferred, so the timer runs even between calls.
+  bool is_behind_ = false;
 };
 
 }  // namespace carrel

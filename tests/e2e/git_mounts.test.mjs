@@ -255,8 +255,8 @@ asOrdinaryUser("the host's repository stays whole", (test) => {
 
   test("when both sides commit at once, neither commit is lost", async (install) => {
     await prepare(install, "repository repo");
-    // The lock is git's own sign that it is at work, so nothing is carried over before the call ends.
-    const script = `${FUNCTIONS}; touch .git/config.lock; commit theirs; echo ready; read; rm .git/config.lock`;
+    // Nothing is carried over while a process has a file of git's open.
+    const script = `${FUNCTIONS}; exec 3>.git/held; commit theirs; echo ready; read; rm .git/held`;
     const running = install.start(["exec", ...mounted("repo"), "--", "bash", "-ec", script]);
     await running.printed("ready");
     await host(install, "commit mine", "repo");

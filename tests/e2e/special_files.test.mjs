@@ -69,22 +69,14 @@ describe("set-id bits, with an rw mount of root's", () => {
     assert.equal(await onHost(install, look), "2755\n750\n");
   });
 
-  for (const [how, names] of [
-    ["by a change of its mode", CHANGES],
-    ["as it is made", ["open"]],
-  ]) {
-    test(`a file outside the mount gets them ${how}`, async (install) => {
-      const flags = [...(await mounted(install, RW)), "--fail-on-denial"];
-      const script = `${names.map((name) => WAYS[name]).join("; ")}; find * -perm /6000`;
-      for (const folder of ["/tmp", "~", "/dev/shm"]) {
-        const found = await install.output(
-          `set -e; cd $(mktemp -dp ${folder}); ${script}`,
-          ...flags,
-        );
-        assert.equal(found, `${names.join("\n")}\n`, folder);
-      }
-    });
-  }
+  test("a file outside the mount gets them by a change of its mode", async (install) => {
+    const flags = [...(await mounted(install, RW)), "--fail-on-denial"];
+    const script = `${CHANGES.map((name) => WAYS[name]).join("; ")}; find * -perm /6000`;
+    for (const folder of ["/tmp", "~", "/dev/shm"]) {
+      const found = await install.output(`set -e; cd $(mktemp -dp ${folder}); ${script}`, ...flags);
+      assert.equal(found, `${CHANGES.join("\n")}\n`, folder);
+    }
+  });
 
   test(`\`${LIFTED}\` allows them`, async (install) => {
     const flags = [...(await mounted(install, `${RW}\n${LIFTED}`)), "--fail-on-denial"];

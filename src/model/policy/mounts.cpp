@@ -29,20 +29,26 @@ bool has_mount(std::span<const HostMount> mounts, MountMode mode) {
   return std::ranges::count(mounts, mode, &HostMount::mode) > 0;
 }
 
+std::vector<std::string> git_paths_kept_shut(const HostMount& mount) {
+  if (mount.mode != MountMode::ro || !mount.protects_git || mount.openings.empty()) return {};
+  const auto is_in_git = [](const std::string& each) {
+    return is_within(plain_path(each), "/.git");
+  };
+  if (std::ranges::none_of(mount.openings, is_in_git)) return {".git"};
+  std::vector<std::string> paths{".git/hooks", ".git/config", ".git/commondir"};
+  for (const std::string& each : mount.openings) std::erase(paths, plain_path(each).substr(1));
+  return paths;
+}
+
 HostMount located(HostMount mount, const MountSource& source) {
   for (const std::string& gone : source.missing) std::erase(mount.openings, gone);
-  // An approval of a part of a read-only repository must not open what the host's git runs.
-  for (const std::string path : {".git/hooks", ".git/config"}) {
-    const auto opens_it = [&](const std::string& each) { return plain_path(each) == "/" + path; };
-    if (mount.mode == MountMode::ro && mount.protects_git && !mount.openings.empty() &&
-        std::ranges::none_of(mount.openings, opens_it))
-      mount.guards.push_back({path});
-  }
+  for (std::string& path : git_paths_kept_shut(mount)) mount.guards.push_back({std::move(path)});
   if (!source.is_folder) mount.guards.clear();
   mount.guards.insert(mount.guards.end(), source.guards.begin(), source.guards.end());
   mount.guards.insert(mount.guards.end(), source.git.guards.begin(), source.git.guards.end());
   mount.overlays = source.git.overlays;
-  mount.refuses_set_id = (mount.mode == MountMode::rw || !mount.openings.empty()) && (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
+  mount.refuses_set_id = (mount.mode == MountMode::rw || !mount.openings.empty()) &&
+                         (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
   if (mount.mode == MountMode::review)
     mount.overlays.insert(mount.overlays.begin(),
                           {.source = source.path, .target = mount.target, .inode = 1});

@@ -44,13 +44,15 @@ struct HostMount {
   // Paths within the mount that an approval has made writable. A folder's path ends in a slash.
   std::vector<std::string> openings;
   bool protects_git = true;
-  // Lets the sandbox reach sockets in a read-only mount, and make set-id files of root's in an rw one.
+  // Lets the sandbox reach sockets in a read-only mount, and make set-id files of root's in an rw
+  // one.
   bool allows_special_files = false;
   // These two are filled in by located().
   std::vector<OverlayMount> overlays;
   bool refuses_set_id = false;
   bool operator==(const HostMount&) const = default;
-  CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files, overlays, refuses_set_id)
+  CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files,
+                overlays, refuses_set_id)
 
   bool is_writable() const { return mode != MountMode::ro; }
   bool refuses_sockets() const { return mode == MountMode::ro && !allows_special_files; }
@@ -95,6 +97,9 @@ struct MountSource {
 // Returns the mount as it is attached: with Carrel's own guards and overlays, and without the
 // missing openings.
 HostMount located(HostMount mount, const MountSource& source);
+// An approval within a read-only repository must not open what the host's git runs. Returns those
+// paths, from the top of the mount.
+std::vector<std::string> git_paths_kept_shut(const HostMount& mount);
 
 // Removes ".", ".." and repeated or final slashes. `path` must be absolute.
 std::string plain_path(std::string_view path);

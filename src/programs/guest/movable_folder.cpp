@@ -12,6 +12,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "programs/guest/processes.h"
 
 namespace carrel::guest {
 namespace {
@@ -86,8 +87,7 @@ bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::
       is_within(to, from) || describe(from).stx_mnt_id != parent.stx_mnt_id ||
       describe(parent_of(to)).stx_mnt_id != parent.stx_mnt_id)
     return false;
-  const std::string status = read_file(concat("/proc/", thread, "/status")).value_or("");
-  const std::optional<uint64_t> caller = keyed_number(status, "Uid:");
+  const std::optional<uint64_t> caller = file_system_uid(thread);
   return caller == 0 || caller == parent.stx_uid || (parent.stx_mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 

@@ -117,4 +117,13 @@ void release_tracee(pid_t pid, int stop_signal) {
            static_cast<long>(stop_signal == SIGTRAP ? 0 : stop_signal));
 }
 
+std::optional<uint64_t> file_system_uid(pid_t thread) {
+  const std::string status = read_file(concat("/proc/", thread, "/status")).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    // The line gives the real, effective, saved and file system ids.
+    if (line.starts_with("Uid:")) return parse_unsigned(line.substr(line.rfind('\t') + 1));
+  }
+  return std::nullopt;
+}
+
 }  // namespace carrel::guest

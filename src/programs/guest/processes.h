@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <vector>
 #include "lib/base/fd.h"
 #include "lib/base/lineage.h"
@@ -10,6 +11,8 @@ namespace carrel::guest {
 
 // Every process in the sandbox but the guest.
 std::vector<pid_t> list_workloads();
+// The user whose rights a thread has over files. Returns nullopt if it has exited.
+std::optional<uint64_t> file_system_uid(pid_t thread);
 
 // Identifies the processes that belong to one command.
 //

@@ -5,6 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "programs/guest/processes.h"
 
 namespace carrel::guest {
 namespace {
@@ -30,8 +31,7 @@ bool may_have_set_id(const Fd& file) {
 }
 
 int change_mode_for(pid_t thread, const Fd& file, mode_t mode) {
-  const std::string text = read_file(concat("/proc/", thread, "/status")).value_or("");
-  const std::optional<uint64_t> caller = keyed_number(text, "Uid:");
+  const std::optional<uint64_t> caller = file_system_uid(thread);
   struct stat status{};
   if (::fstat(file.get(), &status) != 0 || !caller || (*caller != 0 && *caller != status.st_uid))
     return EPERM;

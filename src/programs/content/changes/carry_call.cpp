@@ -8,6 +8,7 @@
 #include "programs/content/changes/journal.h"
 #include "programs/content/changes/upper_layer.h"
 #include "programs/content/git/carry.h"
+#include "programs/content/git/open_files.h"
 
 namespace carrel::changes {
 namespace {
@@ -105,8 +106,12 @@ Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::Cha
   if (!git_folders.empty()) CARREL_CHECK(git::confine_writes(writable));
   wire::ChangeReport report;
   for (Overlay& overlay : git_folders) {
+    const git::OpenFiles open = has_ended ? git::OpenFiles() : git::find_open_files(overlay);
+    report.is_deferred = report.is_deferred || open.is_git_busy;
+    if (open.is_git_busy) continue;
     CARREL_CHECK(overlay.record_bases());
-    git::Carry carry{overlay, scratch, overlays::open_folder(scratch_folder.get(), ""), has_ended};
+    git::Carry carry{overlay, scratch, overlays::open_folder(scratch_folder.get(), ""), has_ended,
+                     open.has_objects};
     const Result<> carried = carry_over(carry);
     git::give_to_owner(overlay.mount().source);
     CARREL_CHECK(tidy(overlay));

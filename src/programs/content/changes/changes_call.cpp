@@ -180,7 +180,8 @@ class ReviewMounts {
     std::vector<Fd> scratches;
     for (const MountChanges& mount : mounts_) {
       const auto repository = SandboxRepository::of(mount, outside_);
-      if (hash_of_changes(mount).empty() && (!repository || repository->new_tips().empty()))
+      if (hash_of_changes(mount).empty() &&
+          (!repository || (repository->new_tips().empty() && !repository->has_submodule_commits())))
         continue;
       if (!repository)
         return fail(Code::invalid_request,

@@ -16,6 +16,8 @@ struct Carry {
   std::string scratch;
   Fd scratch_folder;
   bool has_ended = false;
+  // The objects stay in the upper layer too, because a process has some open.
+  bool keeps_objects = false;
   // For the user.
   std::vector<std::string> remarks;
   // Something has to wait until the sandbox has ended.

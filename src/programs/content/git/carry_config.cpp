@@ -71,6 +71,11 @@ Result<> carry_config(const GitFolder& folder) {
   }
   CARREL_TRY(const auto theirs,
              parse_config(folder.carry(), folder.read_theirs("config").value_or("")));
+  const std::string format = "core.repositoryformatversion";
+  if (values_of(*ours, format).empty() && !values_of(theirs, format).empty()) {
+    folder.remark("the sandbox has emptied its copy of git's settings; the host's are unchanged");
+    return {};
+  }
   // While the sandbox has settings of its own, it keeps its file and does not see the host's edits.
   // So each change is found against that file as it was at the last carry.
   const std::string id = stable_hash(folder.in_overlay("config"));

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "programs/content/git/git_folder.h"
@@ -67,10 +68,23 @@ class RefCarrier {
            ::git_graph_descendant_of(repository_, ids.data(), &ids[1]) == 1;
   }
 
+  // Whether the sandbox's git has merely moved a branch of the host's into packed-refs. Git logs
+  // each real move of a branch.
+  bool was_only_packed(const std::string& name) const {
+    if (!name.starts_with("refs/heads/") || folder_.read_ours(name) || ours(name).empty() ||
+        (!folder_.is_written(name) && !packed_base_.contains(name)))
+      return false;
+    const std::string log = "logs/" + name;
+    if (!folder_.is_written(log)) return exists(folder_.on_host("logs"));
+    const std::string text = folder_.read_ours(log).value_or("");
+    const std::vector<std::string_view> moves = split(text, '\n');
+    return !moves.empty() && folder_.read_theirs(log).value_or("").contains(moves.back());
+  }
+
   Result<> carry(const std::string& name) {
     const std::string wanted = ours(name);
     const std::string base = value_in(folder_.read_base(name), packed_base_, name);
-    if (wanted == base) return {};
+    if (wanted == base || (!overlays::is_object_id(base) && was_only_packed(name))) return {};
     const std::string found = theirs(name);
     // The sandbox has only packed this ref, and the host has moved it.
     if (!folder_.is_written(name) && !wanted.empty() && descends(found, wanted)) return {};

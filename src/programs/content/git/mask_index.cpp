@@ -5,6 +5,7 @@
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
 #include "programs/content/git/index_copy.h"
+#include "programs/content/git/open_files.h"
 
 namespace carrel::git {
 namespace {
@@ -28,8 +29,8 @@ std::optional<std::string> masked(const std::string& bytes, const std::string& h
 }  // namespace
 
 Result<> mask_index(const overlays::Overlay& overlay, const std::string& scratch) {
-  if (!needs_masking(overlay)) return {};
   const std::string path = overlays::index_path(overlay.mount());
+  if (!needs_masking(overlay) || is_open_in_sandbox(overlay, path)) return {};
   const Result<Fd> file = overlays::open_file(overlay.host(), path);
   struct stat status{};
   if (!file || ::fstat(file->get(), &status) != 0)

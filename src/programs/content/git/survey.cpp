@@ -83,6 +83,7 @@ class Surveyor {
     const std::optional<Location> top = repository_at(mount_.source);
     share_settings(top ? top : repository_around(mount_.source));
     if (top && !is_within(top->common_folder, mount_.source)) bring_in(*top);
+    if (top && is_within(top->common_folder, mount_.source)) link_inner_worktrees(*top);
     if (!is_guarded()) return std::move(survey_);
     if (!entry_at(own).exists() && is_git_folder(mount_.source)) {
       add_overlay(Kind::git, mount_.source, {});
@@ -190,8 +191,36 @@ class Surveyor {
                                 path_within(top.git_folder, top.common_folder),
                                 entry_at(top.common_folder).inode});
     const std::string expected = plain_path(resolve_against(own_target, back));
-    if (!is_within(expected, mount_.target) && !is_within(mount_.target, expected))
-      survey_.links.push_back({expected, mount_.target});
+    add_link(expected, mount_.target);
+    // A submodule of a worktree names its git folder by a relative path.
+    if (is_worktree && exists(top.git_folder + "/modules"))
+      add_link(as_seen_from_target(top.common_folder), target);
+  }
+
+  // Where the relative path from the source to `path` leads, if it starts at the target.
+  std::string as_seen_from_target(const std::string& path) const {
+    std::string shared = mount_.source;
+    std::string seen = mount_.target;
+    for (; !is_within(path, shared); shared = parent_of(shared)) seen = parent_of(seen);
+    return plain_path(concat(seen, "/", path_within(path, shared)));
+  }
+
+  // A worktree within the source names its git folder by the host's path.
+  void link_inner_worktrees(const Location& top) {
+    const std::string all = top.common_folder + "/worktrees";
+    for (const std::string& name : names_in(all)) {
+      const std::string file(trim(read_file(concat(all, "/", name, "/gitdir")).value_or("")));
+      if (file.starts_with('/') && is_within(file, mount_.source))
+        return add_link(mount_.source, mount_.target);
+    }
+  }
+
+  void add_link(const std::string& path, const std::string& target) {
+    const auto overlaps = [&](const std::string& other) {
+      return is_within(path, other) || is_within(other, path);
+    };
+    if (parse_mount_target(path) && !overlaps(target) && !overlaps(mount_.target))
+      survey_.links.push_back({path, target});
   }
 
   void guard_repository(const std::string& work_tree) {
