@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "lib/base/files.h"
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"

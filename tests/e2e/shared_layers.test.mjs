@@ -54,14 +54,7 @@ asEachUser("shared layers", (test) => {
           snapshot,
           withSnapshot(({ name }) => fork(name, "--snapshot", name)),
           withSnapshot(async ({ name }) => {
-            await carrel(
-              install,
-              "snapshot",
-              "restore",
-              id,
-              name,
-              ...(flags.length ? ["--force"] : []),
-            );
+            await carrel(install, "snapshot", "restore", id, name);
             await copy(name, id);
           }),
           withSnapshot(async (each) => {

@@ -2,6 +2,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/plan/machine.h"
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
 #include "programs/content/git/index_copy.h"
