@@ -99,7 +99,8 @@ Task<Result<>> BoundaryEnforcer::adopt(std::shared_ptr<const Environment> enviro
     co_return Result<>();
   const bool had_mounts = !in_force_->mounts.empty();
   CARREL_CO_CHECK(co_await change(std::move(environment), std::move(*additions), located));
-  if (!had_mounts) co_return Result<>();
+  // New overlays are up to date, except that git's index does not yet skip the hidden files.
+  if (!had_mounts && !overlay_sync_->hides_files()) co_return Result<>();
   const Result<> shown = co_await overlay_sync_->before_call();
   if (shown) co_return shown;
   // A new sandbox gets its overlays anew.
@@ -258,7 +259,8 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
   if (!note) return link_->end("it sent a malformed note");
   std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
                    [&](const wire::PathDenied& denied) {
-                     Denial denial = (denied.is_special ? special_file_denial : path_denial)(*in_force_, denied.path);
+                     Denial denial = (denied.is_special ? special_file_denial : path_denial)(
+                         *in_force_, denied.path);
                      if (denied.is_hidden) denial.quiet = true;
                      denial_tracker_.record(denied.call, std::move(denial), denied.is_folder);
                    },

@@ -40,6 +40,11 @@ void OverlaySync::follow(std::span<const HostMount> mounts) {
   set_timer();
 }
 
+bool OverlaySync::hides_files() const {
+  return std::ranges::any_of(overlays_,
+                             [](const OverlayMount& each) { return !each.hidden.empty(); });
+}
+
 void OverlaySync::take(const Result<wire::ChangeReport>& report) {
   const std::vector<std::string> remarks =
       report

@@ -26,6 +26,7 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   Task<Result<wire::ChangeReport>> while_frozen(wire::ChangesCall call);
 
   Task<bool> has_writes() { return machine_->has_written_to(overlays_); }
+  bool hides_files() const;
   void note_use() { is_settled_ = false; }
   void open_handle();
   void close_handle();

@@ -137,10 +137,20 @@ asOrdinaryUser("denials and approvals", (test) => {
     assert.deepEqual(denied(await mcp.bash("touch /ref/gone")), ["/ref/gone"]);
     await answered(install, mcp, "approve", "path", "/ref/gone");
     assert.equal((await mcp.bash("touch /ref/gone")).exit_code, 0);
+    assert.deepEqual(await stored(install), [
+      "/ref/a",
+      "/ref/.git/config",
+      "db.test",
+      "/ref/gone resolved",
+    ]);
+    // An approval of the whole mount makes it rw, with git's guards.
     await answered(install, mcp, "approve", "path", "/ref");
+    const configured = await mcp.bash("git -C /ref config core.fsmonitor mine && touch /ref/a");
+    assert.deepEqual([configured.exit_code, configured.denials], [0, []]);
+    assert.doesNotMatch(fs.readFileSync(install.path("ref/.git/config"), "utf8"), /mine/);
     assert.deepEqual(await stored(install), [
       "/ref/a resolved",
-      "/ref/.git/config",
+      "/ref/.git/config resolved",
       "db.test",
       "/ref/gone resolved",
     ]);

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
-import { onHost } from "./support/images.mjs";
+import { on, onHost } from "./support/images.mjs";
 import { asEachUser, until } from "./support/install.mjs";
 import { generator, killDaemon, LISTING, randomChanges, SEED } from "./support/random_changes.mjs";
 import { carrel, changes, makeFolder, makeRepository, REVIEW, tree } from "./support/review.mjs";
@@ -156,7 +156,7 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
     await inside(install, "d", "rm d/one; echo three >d/three");
     await carrel(install, "image", "commit", "d", "made");
     assert.equal(
-      await install.output("ls d; cat d/*", "--image", "made"),
+      await install.output("ls d; cat d/*", ...on(install, "made")),
       "three\ntwo\nthree\ntwo\n",
     );
   });

@@ -108,7 +108,7 @@ TEST(Zones, DenyOnlyWhatWouldOtherwiseHappen) {
   using enum Place::Holds;
   const auto zones = zones_of(
       boundary_of(
-          R"(mounts = [{source = "a", target = "/m/ro"}, {source = "b", target = "/rw", mode = "rw", hide = ["keys"]}])")
+          R"(mounts = [{source = "a", target = "/m/ro"}, {source = "b", target = "/rw", mode = "rw", protect = ["etc/conf"], hide = ["keys"]}])")
           .mounts);
   const std::vector<std::tuple<Act, std::string, Place::Holds, std::string>> rows{
       {Act::write_or_create, "/m/ro/x", nothing, "/m/ro/x"},
@@ -120,13 +120,13 @@ TEST(Zones, DenyOnlyWhatWouldOtherwiseHappen) {
       {Act::read_or_create, "/m/ro/x", file, ""},
       {Act::write, "/m/rot", file, ""},
       {Act::move_away, "/m", folder, "no denial"},
-      {Act::write, "/rw/.git/HEAD", file, ""},
-      {Act::replace, "/rw/.git/config", file, "/rw/.git/config"},
-      {Act::make_folder, "/rw/.git", nothing, "/rw/.git/hooks"},
-      {Act::link_to, "/rw/.git/config", file, "no denial"},
-      {Act::create, "/rw/.git", nothing, "/rw/.git/hooks"},
-      {Act::move_away, "/rw/.git", folder, "/rw/.git/hooks"},
-      {Act::read, "/rw/.git/config", file, ""},
+      {Act::write, "/rw/etc/other", file, ""},
+      {Act::replace, "/rw/etc/conf", file, "/rw/etc/conf"},
+      {Act::make_folder, "/rw/etc", nothing, ""},
+      {Act::link_to, "/rw/etc/conf", file, "no denial"},
+      {Act::create, "/rw/etc", nothing, "/rw/etc/conf"},
+      {Act::move_away, "/rw/etc", folder, "/rw/etc/conf"},
+      {Act::read, "/rw/etc/conf", file, ""},
       {Act::read, "/rw/keys", folder, "/rw/keys"},
       {Act::read, "/rw/keys", nothing, ""},
       {Act::make_folder, "/rw/keys", folder, ""}};

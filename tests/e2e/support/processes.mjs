@@ -30,7 +30,8 @@ export function descendants(pid) {
 }
 
 export function isRunning(pid) {
-  return /^State:\s+[^ZX]/m.test(procFile(pid, "status"));
+  // The first thread shows as a zombie while the others still hold the process's sockets.
+  return /^(State:\s+[^ZX\s]|Threads:\s+(?![01]$)\d)/m.test(procFile(pid, "status"));
 }
 
 export function peakKibibytes(pid) {
