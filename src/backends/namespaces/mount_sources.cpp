@@ -35,11 +35,12 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
   }
   if (is_within("/etc", source.path) || is_within(source.path, "/run") ||
       is_within("/tmp", source.path))
-    warn(
-        "holds the machine's settings or sockets");
+    warn("holds the machine's settings or sockets");
   if (mount.mode != MountMode::rw) return;
   if (!mount.protects_git && exists(source.path + "/.git"))
-    warn("is a repository whose hooks and settings, which run on the host, are not protected, because of protect_git = false");
+    warn(
+        "is a repository whose hooks and settings, which run on the host, are not protected, "
+        "because of protect_git = false");
   if (source.uid == 0 && mount.allows_special_files)
     warn(
         "belongs to root, and so will all that the sandbox writes there, set-user-id programs too: "
@@ -52,23 +53,28 @@ void warn_of_risks(MountSource& source, const HostMount& mount) {
   }
 }
 
-// Covers each socket in the source that this network namespace has bound by its full path. The guest
-// refuses the others.
+// Covers each socket in the source that this network namespace has bound by its full path. The
+// guest refuses the others.
 void guard_sockets(MountSource& source, const HostMount& mount) {
   constexpr size_t kMostSockets = 64;
   const std::string table = read_file("/proc/net/unix").value_or("");
   std::set<std::string> paths;
   for (const std::string_view line : split(table, '\n')) {
     const std::string path(line.substr(std::min(line.find(" /"), line.size() - 1) + 1));
-    const auto is_open = [&](const std::string& each) { return is_within(path, plain_path(concat(source.path, "/", each))); };
+    const auto is_open = [&](const std::string& each) {
+      return is_within(path, plain_path(concat(source.path, "/", each)));
+    };
     const auto is_hidden = [&](const Guard& each) { return each.hides && is_open(each.path); };
     struct stat status{};
     if (paths.size() < kMostSockets && is_within(path, source.path) && path == plain_path(path) &&
-        ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) && std::ranges::none_of(mount.openings, is_open) &&
-        std::ranges::none_of(mount.guards, is_hidden) && std::ranges::none_of(source.guards, is_hidden))
+        ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
+        std::ranges::none_of(mount.openings, is_open) &&
+        std::ranges::none_of(mount.guards, is_hidden) &&
+        std::ranges::none_of(source.guards, is_hidden))
       paths.insert(path_within(path, source.path));
   }
-  for (const std::string& path : paths) source.guards.push_back({path, true, Guard::Origin::socket});
+  for (const std::string& path : paths)
+    source.guards.push_back({path, true, Guard::Origin::socket});
 }
 
 Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
@@ -96,7 +102,8 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
                 "let the user who runs Carrel read it");
   const bool is_review = mount.mode == MountMode::review;
   if (is_review && !source.is_folder)
-    return fail(Code::invalid_environment, concat(quote(mount.source), " is a file, and a review mount takes a folder"),
+    return fail(Code::invalid_environment,
+                concat(quote(mount.source), " is a file, and a review mount takes a folder"),
                 "mount the folder that holds it");
   if (!is_review && !file.empty() && is_within(file, source.path))
     source.guards.push_back({path_within(file, source.path), false, Guard::Origin::carrel});
@@ -109,9 +116,11 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
               "mount another folder"};
     source.warnings.push_back(source.refusal->message + ": every command will be refused");
   } else if (is_review && is_within(state, source.path)) {
-    source.refusal = Error{Code::unenforceable,
-                           concat(quote(source.path), " holds Carrel's own state, so it cannot have a private copy there"),
-                           "mount the project alone, or move the state with CARREL_HOME"};
+    source.refusal =
+        Error{Code::unenforceable,
+              concat(quote(source.path),
+                     " holds Carrel's own state, so it cannot have a private copy there"),
+              "mount the project alone, or move the state with CARREL_HOME"};
     source.warnings.push_back(source.refusal->message + ": every command will be refused");
   } else if (is_within(state, source.path)) {
     source.guards.push_back({path_within(state, source.path), true, Guard::Origin::carrel});
@@ -175,7 +184,8 @@ Result<std::vector<MountSource>> locate_sources(const Boundary& boundary,
   std::vector<std::string> writable;
   for (const HostMount& mount : boundary.mounts) {
     CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary.file, real_state));
-    if (mount.mode == MountMode::rw || !mount.openings.empty()) writable.push_back(sources.back().path);
+    if (mount.mode == MountMode::rw || !mount.openings.empty())
+      writable.push_back(sources.back().path);
   }
   for (const HostMount& mount : boundary.mounts) CARREL_CHECK(check_links(mount, writable));
   return sources;

@@ -46,7 +46,8 @@ class NamespaceBackend final : public Runtime {
   void forget(const Bundle& bundle) { pools_.forget(bundle); }
 
   Result<> check(const Environment& environment, const Image& image) const override;
-  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, bool is_attached) override;
+  Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
+                                                bool is_attached) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
   Task<Result<std::unique_ptr<Machine>>> start(LocalSpec spec);
   DiskStore& disks() { return disks_; }

@@ -13,13 +13,18 @@ class OverlayStore {
  public:
   // `discard` deletes a tree in the background.
   OverlayStore(Loop& loop, std::string folder, std::function<void(std::string)> discard)
-      : loop_(loop), folder_(std::move(folder)), discard_(std::move(discard)), worker_(loop), watches_(loop) {}
+      : loop_(loop),
+        folder_(std::move(folder)),
+        discard_(std::move(discard)),
+        worker_(loop),
+        watches_(loop) {}
 
   static OverlayFolders folders_of(const std::string& disk, bool is_throwaway);
 
   SourceWatches& watches() { return watches_; }
   Task<bool> has_writes(OverlayFolders folders, std::vector<OverlayMount> overlays);
-  Task<Result<wire::ChangeReport>> perform(OverlayFolders folders, std::string disk, wire::ChangesCall call);
+  Task<Result<wire::ChangeReport>> perform(OverlayFolders folders, std::string disk,
+                                           wire::ChangesCall call);
   void discard_git_folders(const std::string& disk) const;
 
   // After a crash: concludes each apply, and carries over what was committed in rw mounts.

@@ -9,7 +9,9 @@ namespace carrel::local {
 SourceLocator::SourceLocator(Loop& loop, const std::string& folder)
     : loop_(loop), state_folder_(parent_of(folder)), surveys_(loop, folder), same_sources_(loop) {}
 
-Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread, const Boundary* boundary, bool is_attached) {
+Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
+                                                                const Boundary* boundary,
+                                                                bool is_attached) {
   const auto job = [&] { return locate_sources(*boundary, state_folder_); };
   CARREL_CO_TRY(std::vector<MountSource> sources, co_await thread->run(job));
   std::vector<std::string> taken;
@@ -23,10 +25,15 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread, 
     std::ranges::copy(source.git.warnings, std::back_inserter(source.warnings));
     const HostMount guarded = located(mount, source);
     std::erase_if(source.git.overlays, [&](const OverlayMount& overlay) {
-      const auto hides_it = [&](const Guard& guard) { return guard.hides && is_within(overlay.source, resolve_against(source.path, guard.path)); };
-      if (is_within(overlay.target, mount.target)) return std::ranges::any_of(guarded.guards, hides_it);
+      const auto hides_it = [&](const Guard& guard) {
+        return guard.hides && is_within(overlay.source, resolve_against(source.path, guard.path));
+      };
+      if (is_within(overlay.target, mount.target))
+        return std::ranges::any_of(guarded.guards, hides_it);
       // A git folder outside the source may be there already, through another mount.
-      const auto overlaps = [&](const std::string& other) { return is_within(overlay.target, other) || is_within(other, overlay.target); };
+      const auto overlaps = [&](const std::string& other) {
+        return is_within(overlay.target, other) || is_within(other, overlay.target);
+      };
       const bool is_there = std::ranges::any_of(taken, overlaps);
       taken.push_back(overlay.target);
       return is_there;
@@ -35,7 +42,8 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread, 
   co_return sources;
 }
 
-Task<Result<std::vector<MountSource>>> SourceLocator::locate(const Boundary* boundary, bool is_attached) {
+Task<Result<std::vector<MountSource>>> SourceLocator::locate(const Boundary* boundary,
+                                                             bool is_attached) {
   constexpr size_t kMostIdleThreads = 4;
   if (boundary->mounts.empty()) co_return std::vector<MountSource>();
   std::string sources;

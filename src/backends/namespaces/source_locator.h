@@ -16,7 +16,8 @@ class SourceLocator {
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, bool is_attached);
 
  private:
-  Task<Result<std::vector<MountSource>>> locate_on(Worker* thread, const Boundary* boundary, bool is_attached);
+  Task<Result<std::vector<MountSource>>> locate_on(Worker* thread, const Boundary* boundary,
+                                                   bool is_attached);
 
   Loop& loop_;
   std::string state_folder_;

@@ -21,24 +21,29 @@ constexpr auto kLongestUnused = std::chrono::minutes(10);
 
 // A network file system does not report what other machines do.
 bool reports_all_changes(const std::string& folder) {
-  constexpr auto kLocal = std::to_array<int64_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC});
+  constexpr auto kLocal = std::to_array<int64_t>(
+      {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC});
   struct statfs status{};
   return ::statfs(folder.c_str(), &status) == 0 && std::ranges::count(kLocal, status.f_type) > 0;
 }
 
 bool watch_tree(const Fd& events, const std::string& top) {
-  constexpr uint32_t kChanges = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_DONT_FOLLOW;
+  constexpr uint32_t kChanges =
+      IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_DONT_FOLLOW;
   const std::string limit = read_file("/proc/sys/fs/inotify/max_user_watches").value_or("");
   uint64_t left = parse_unsigned(trim(limit)).value_or(0) / kShareOfWatches;
   for (std::vector<std::string> ahead{top}; !ahead.empty();) {
     const std::string folder = std::move(ahead.back());
     ahead.pop_back();
-    if (left-- == 0 || (::inotify_add_watch(events.get(), folder.c_str(), kChanges) < 0 && errno != ENOENT)) return false;
+    if (left-- == 0 ||
+        (::inotify_add_watch(events.get(), folder.c_str(), kChanges) < 0 && errno != ENOENT))
+      return false;
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
     while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
       const std::string_view name = entry->d_name;
       if (entry->d_type == DT_UNKNOWN) return false;
-      if (entry->d_type == DT_DIR && name != "." && name != "..") ahead.push_back(concat(folder, "/", name));
+      if (entry->d_type == DT_DIR && name != "." && name != "..")
+        ahead.push_back(concat(folder, "/", name));
     }
   }
   return true;
@@ -68,10 +73,12 @@ uint64_t SourceWatches::version_of(const std::string& source) {
     });
     return 0;
   };
-  std::erase_if(watches_, [](const auto& each) { return Clock::now() - each.second->used > kLongestUnused; });
+  std::erase_if(watches_,
+                [](const auto& each) { return Clock::now() - each.second->used > kLongestUnused; });
   const bool is_new = !watches_.contains(source);
   if (is_new && watches_.size() >= kMostWatchedSources) return 0;
-  const std::shared_ptr<Watch> watch = is_new ? watches_[source] = std::make_shared<Watch>() : watches_[source];
+  const std::shared_ptr<Watch> watch =
+      is_new ? watches_[source] = std::make_shared<Watch>() : watches_[source];
   watch->used = Clock::now();
   if (is_new) return walk(watch);
   if (watch->state != Watch::State::whole) return 0;

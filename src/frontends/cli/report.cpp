@@ -15,7 +15,8 @@ std::string json_line(const json::value& value) {
   std::string text = json_text(value);
   std::string line;
   for (size_t at = 0; at < text.size(); ++at) {
-    const bool is_control = text[at] == '\xc2' && has_control_character(std::string_view(text).substr(at, 2));
+    const bool is_control =
+        text[at] == '\xc2' && has_control_character(std::string_view(text).substr(at, 2));
     is_control ? line += "\\u00" + to_hex(text.substr(++at, 1)) : line += text[at];
   }
   return line + "\n";
@@ -25,8 +26,7 @@ std::string json_line(const json::value& value) {
 
 Reply report(const Caller* caller, const json::value& value, const Table& table,
              wire::Finish finish) {
-  return print(caller, caller->json ? json_line(value) : format_table(table),
-               std::move(finish));
+  return print(caller, caller->json ? json_line(value) : format_table(table), std::move(finish));
 }
 
 Reply report_word(const Caller* caller, const json::value& value, std::string word) {

@@ -50,7 +50,8 @@ Result<> read_protect_git(const toml::node& node, Environment& environment) {
 }
 
 Result<> read_special_files(const toml::node& node, Environment& environment) {
-  CARREL_TRY(environment.boundary.mounts.back().allows_special_files, flag_of(node, "special_files = true"));
+  CARREL_TRY(environment.boundary.mounts.back().allows_special_files,
+             flag_of(node, "special_files = true"));
   return {};
 }
 

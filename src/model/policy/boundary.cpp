@@ -223,7 +223,9 @@ Denial special_file_denial(const Boundary& boundary, const std::string& path) {
   return {.kind = DenialKind::path,
           .target = path,
           .quiet = boundary.quiet.covers_path(path),
-          .remedy = "a socket in a read-only mount, or a set-id file of root's, reaches beyond the sandbox; to allow it, give the mount special_files = true"};
+          .remedy =
+              "a socket in a read-only mount, or a set-id file of root's, reaches beyond the "
+              "sandbox; to allow it, give the mount special_files = true"};
 }
 
 Denial path_denial(const Boundary& boundary, const std::string& path) {

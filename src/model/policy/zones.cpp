@@ -49,7 +49,9 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
     };
     zones.push_back({.path = mount.target,
                      .access = mount.is_writable() ? Access::writable : Access::read_only,
-                     .is_mount = true, .refuses_sockets = mount.refuses_sockets(), .refuses_set_id = mount.refuses_set_id,
+                     .is_mount = true,
+                     .refuses_sockets = mount.refuses_sockets(),
+                     .refuses_set_id = mount.refuses_set_id,
                      .is_overlay = mount.mode == MountMode::review});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});

@@ -24,7 +24,8 @@ struct Zone {
   bool is_overlay = false;
   // A folder that does not exist, and that is to get an overlay as soon as a program makes it.
   bool awaits_overlay = false;
-  CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay, awaits_overlay)
+  CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay,
+                awaits_overlay)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);

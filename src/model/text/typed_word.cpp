@@ -17,7 +17,7 @@ std::string typed_word(std::string_view text) {
 }
 
 std::string typed_path(std::string_view path) {
- return typed_word(concat(path.starts_with('-') ? "./" : "", path));
+  return typed_word(concat(path.starts_with('-') ? "./" : "", path));
 }
 
 }  // namespace carrel

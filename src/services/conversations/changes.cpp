@@ -6,7 +6,8 @@
 
 namespace carrel {
 
-Task<Result<Changes::Access>> Changes::open(Who who, std::string id, std::vector<std::string> paths) {
+Task<Result<Changes::Access>> Changes::open(Who who, std::string id,
+                                            std::vector<std::string> paths) {
   CARREL_CO_TRY(ConversationLock lock, co_await registry_.lock(who, id));
   CARREL_CO_CHECK(require_shell(*who));
   for (const std::string& path : paths) CARREL_CO_CHECK(check_path(path));
@@ -20,7 +21,9 @@ Task<Result<Changes::Access>> Changes::open(Who who, std::string id, std::vector
     if (earlier && earlier->changes.empty() && !earlier->has_unapplied_commits)
       co_return fail(Code::conflict,
                      concat("the conversation ", quote(id), " has no review mount",
-                            has_mount(boundary.mounts, MountMode::rw) ? ", and what it writes in an rw mount is on the host already" : ""),
+                            has_mount(boundary.mounts, MountMode::rw)
+                                ? ", and what it writes in an rw mount is on the host already"
+                                : ""),
                      "mount a folder with --mount SOURCE:TARGET:review");
   }
   access.call.paths = std::move(paths);
@@ -44,7 +47,8 @@ Task<Result<>> Changes::stop_sandbox(const Access* access, std::string cause) {
   const ConversationLock& lock = access->lock;
   if (lock.entry().is_alive() && lock.entry().is_busy())
     co_return fail(Code::conflict, "the sandbox is busy, and has to restart for this",
-                   "nothing was changed; try again when its turn, commands and terminals have ended, or use `carrel sleep`");
+                   "nothing was changed; try again when its turn, commands and terminals have "
+                   "ended, or use `carrel sleep`");
   co_return co_await registry_.put_to_sleep(&lock, std::move(cause));
 }
 
@@ -55,19 +59,23 @@ Task<Result<>> Changes::tell_model(const Access* access, std::string what) {
   co_return co_await registry_.save(&access->lock, std::move(next));
 }
 
-void Changes::record(Who who, const Access& access, std::string_view type, const wire::ChangeReport& report) {
+void Changes::record(Who who, const Access& access, std::string_view type,
+                     const wire::ChangeReport& report) {
   Details details = asked_by(*who).add("changes", count_changes(summarize(report.changes, 0)));
-  if (!report.commit.empty()) details.add("branch", access.call.branch).add("commit", report.commit);
+  if (!report.commit.empty())
+    details.add("branch", access.call.branch).add("commit", report.commit);
   deps_.event_log.record(access.lock.key(), type, details);
   deps_.placement.files_rewritten(access.lock.key());
 }
 
-Changes::Report Changes::read(Who who, std::string id, Action form, std::vector<std::string> paths) {
+Changes::Report Changes::read(Who who, std::string id, Action form,
+                              std::vector<std::string> paths) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
   co_return co_await perform(&access, form);
 }
 
-Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string> paths, bool force) {
+Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string> paths,
+                               bool force) {
   CARREL_CO_CHECK(co_await check_may_apply(who, id));
   CARREL_CO_TRY(Access access, co_await open(who, std::move(id), std::move(paths)));
   access.call.force = force;
@@ -97,8 +105,9 @@ Changes::Report Changes::discard(Who who, std::string id, std::vector<std::strin
   // On a full disk the notices can be stored only once the discard has made room.
   const Result<> stopped = co_await stop_sandbox(&access, "changes of its were discarded");
   if (access.lock.entry().is_alive()) CARREL_CO_CHECK(stopped);
-  const std::string what = access.call.paths.empty() ? "discarded all the changes in the private copy of their files"
-                                                     : "discarded the changes at " + quote(join(access.call.paths, ", "));
+  const std::string what = access.call.paths.empty()
+                               ? "discarded all the changes in the private copy of their files"
+                               : "discarded the changes at " + quote(join(access.call.paths, ", "));
   const Result<> told = co_await tell_model(&access, what);
   CARREL_CO_TRY(const wire::ChangeReport report, co_await perform(&access, Action::discard));
   if (!told) CARREL_CO_CHECK(co_await tell_model(&access, what));
@@ -110,7 +119,8 @@ Changes::Report Changes::undo(Who who, std::string id) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), {}));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_undo));
   CARREL_CO_CHECK(co_await stop_sandbox(&access, "a turn was undone"));
-  CARREL_CO_CHECK(co_await tell_model(&access, "undid one or more of the last turns in the private copy of their files"));
+  CARREL_CO_CHECK(co_await tell_model(
+      &access, "undid one or more of the last turns in the private copy of their files"));
   CARREL_CO_CHECK(co_await perform(&access, Action::undo));
   CARREL_CO_TRY(const wire::ChangeReport left, co_await perform(&access, Action::list));
   record(who, access, "undo", left);

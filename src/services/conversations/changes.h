@@ -11,7 +11,8 @@ class Changes {
   using Action = wire::ChangesCall::Action;
   using Report = Task<Result<wire::ChangeReport>>;
 
-  Changes(const ConversationDependencies& deps, ConversationRegistry& registry, SpecResolver& resolver)
+  Changes(const ConversationDependencies& deps, ConversationRegistry& registry,
+          SpecResolver& resolver)
       : deps_(deps), registry_(registry), resolver_(resolver) {}
 
   // `form` is an action up to readable_patch.
@@ -35,7 +36,8 @@ class Changes {
   Task<Result<>> stop_sandbox(const Access* access, std::string cause);
   // Stores the notice before the files change, so that a crash cannot hide the loss.
   Task<Result<>> tell_model(const Access* access, std::string what);
-  void record(Who who, const Access& access, std::string_view type, const wire::ChangeReport& report);
+  void record(Who who, const Access& access, std::string_view type,
+              const wire::ChangeReport& report);
 
   const ConversationDependencies& deps_;
   ConversationRegistry& registry_;

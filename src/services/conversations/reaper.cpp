@@ -40,7 +40,8 @@ Task<Result<>> Reaper::reap(ConversationKey key) {
   if (only_sleep) co_return co_await registry_.put_to_sleep(&lock, cause);
   // A running sandbox could make a change between the check and the reset.
   const Result<Boundary> boundary = co_await resolver_.boundary_of(&row);
-  if (boundary && has_mount(boundary->mounts, MountMode::review)) CARREL_CO_CHECK(co_await registry_.put_to_sleep(&lock, cause));
+  if (boundary && has_mount(boundary->mounts, MountMode::review))
+    CARREL_CO_CHECK(co_await registry_.put_to_sleep(&lock, cause));
   if (const Result<> applied = co_await lifecycle_.check_all_is_applied(&lock); !applied) {
     registry_.deadlines().look_by(key, now + row.lifetime.reset_after.count());
     co_return co_await registry_.put_to_sleep(&lock, cause);

@@ -69,7 +69,8 @@ Task<Result<Boundary>> SpecResolver::boundary_of(const Conversation* conversatio
   CARREL_CO_TRY(const ChosenEnvironment chosen, co_await environment_of(conversation));
   Boundary boundary = chosen.environment->boundary;
   for (const Addition& each : conversation->additions) {
-    if (each.kind == Addition::Kind::mount) boundary.mounts.push_back({each.source, each.target, each.mode});
+    if (each.kind == Addition::Kind::mount)
+      boundary.mounts.push_back({each.source, each.target, each.mode});
   }
   co_return boundary;
 }

@@ -215,7 +215,8 @@ json::array mounts_json(const std::vector<HostMount>& mounts) {
     json::object shown{{"target", to_utf8(mount.target)}, {"mode", mode_name(mount.mode)}};
     for (const std::string_view list : {"protect", "hide", "approved"}) shown[list].emplace_array();
     for (const Guard& guard : mount.guards) {
-      if (guard.origin != Guard::Origin::socket) shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));
+      if (guard.origin != Guard::Origin::socket)
+        shown[guard.hides ? "hide" : "protect"].as_array().emplace_back(to_utf8(guard.path));
     }
     for (const std::string& path : mount.openings)
       shown["approved"].as_array().emplace_back(to_utf8(path));
