@@ -9,6 +9,11 @@
 namespace carrel::overlays {
 namespace {
 
+// The content of a deleted file only tells whether the host has changed it or merely touched it, so
+// one pass keeps no more than this. The deletion of a large tree must stay quick.
+constexpr uint64_t kMostDeletedBytes = uint64_t{32} << 20U;
+constexpr uint64_t kLeastCostOfFile = uint64_t{16} << 10U;
+
 // A folder on its way through the walk. `host` is empty if the host has none at this path.
 struct Folder {
   std::string path;
@@ -55,7 +60,8 @@ class BaseRecorder {
     const Entry ours = parent.upper.look(name);
     const Entry theirs = look(parent.host.get(), name);
     Base& base = note(path, parent.is_new_on_host ? Entry() : theirs);
-    if (ours.has_content() || is_git_folder_) CARREL_CHECK(keep_content(path, base, theirs));
+    if (ours.has_content() || keeps_deleted(path, theirs))
+      CARREL_CHECK(keep_content(path, base, theirs));
     Folder folder{path, parent.upper.enter(name), open_folder(parent.host.get(), name)};
     folder.is_covering = parent.is_covering || !folder.upper || folder.upper.is_opaque();
     if (base.entry.is_folder() && folder.is_covering) CARREL_CHECK(list_hidden(folder, base));
@@ -88,12 +94,21 @@ class BaseRecorder {
       const std::string path = child_path(folder.path, name);
       const Entry theirs = look(folder.host.get(), name);
       Base& inner = note(path, theirs);
-      if (is_git_folder_) CARREL_CHECK(keep_content(path, inner, theirs));
+      if (keeps_deleted(path, theirs)) CARREL_CHECK(keep_content(path, inner, theirs));
       if (inner.entry.is_folder())
         CARREL_CHECK(
             list_hidden({.path = path, .host = open_folder(folder.host.get(), name)}, inner));
     }
     return {};
+  }
+
+  bool keeps_deleted(const std::string& path, const Entry& theirs) {
+    if (is_git_folder_) return true;
+    const uint64_t cost = std::max(theirs.size, kLeastCostOfFile);
+    if (!theirs.has_content() || cost > deleted_room_ || overlay_.bases().contains(path))
+      return false;
+    deleted_room_ -= cost;
+    return true;
   }
 
   Result<> keep_content(const std::string& path, const Base& base, const Entry& theirs) const {
@@ -114,6 +129,7 @@ class BaseRecorder {
   bool is_git_folder_;
   Fd contents_;
   Bases bases_;
+  uint64_t deleted_room_ = kMostDeletedBytes;
 };
 
 }  // namespace

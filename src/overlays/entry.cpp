@@ -6,6 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
+#include <array>
+#include <climits>
+
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -60,6 +64,24 @@ Result<std::string> read_entry(int top, const std::string& path, size_t limit) {
   if (look(top, path).is_link()) return read_link(open_beneath(top, path, O_PATH).get(), "");
   CARREL_TRY(const Fd file, open_file(top, path));
   return read_to_end(file.get(), limit);
+}
+
+bool has_same_bytes(int one_folder, const std::string& one, int other_folder,
+                    const std::string& other) {
+  if (look(one_folder, one).is_link() || look(other_folder, other).is_link())
+    return read_entry(one_folder, one, PATH_MAX).value_or("") ==
+           read_entry(other_folder, other, PATH_MAX).value_or("/");
+  const Result<Fd> first = open_file(one_folder, one);
+  const Result<Fd> second = open_file(other_folder, other);
+  std::array<std::array<char, size_t{32} << 10U>, 2> buffers;
+  while (first && second) {
+    const ssize_t count = ::read(first->get(), buffers[0].data(), buffers[0].size());
+    if (count < 0 || ::read(second->get(), buffers[1].data(), buffers[1].size()) != count ||
+        !std::equal(buffers[0].begin(), buffers[0].begin() + count, buffers[1].begin()))
+      return false;
+    if (count == 0) return true;
+  }
+  return false;
 }
 
 Result<> copy_content(const Fd& from, const Fd& to, std::string_view path) {

@@ -43,6 +43,8 @@ Entry look(int top, const std::string& path);
 Result<Fd> open_file(int top, const std::string& path);
 // Returns a file's content, or a link's target.
 Result<std::string> read_entry(int top, const std::string& path, size_t limit);
+bool has_same_bytes(int one_folder, const std::string& one, int other_folder,
+                    const std::string& other);
 // Copies a regular file's content, and shares its blocks where the file system can.
 Result<> copy_content(const Fd& from, const Fd& to, std::string_view path);
 // Replaces a file of Carrel's own, atomically.

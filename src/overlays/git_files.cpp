@@ -14,10 +14,18 @@ Result<bool> add_to_upper(const Overlay& overlay, const std::string& path,
   return !overlay.look_written(path).exists() && put_in_upper(overlay, path, text + "\n");
 }
 
+GitFileReader host_reader(const Overlay& overlay, const std::string& git_folder) {
+  return [&](const std::string& path) {
+    Result<std::string> text =
+        read_entry(overlay.host(), child_path(git_folder, path), kLargestBase);
+    return text ? std::optional(std::move(*text)) : std::nullopt;
+  };
+}
+
 }  // namespace
 
 bool put_in_upper(const Overlay& overlay, const std::string& path, std::string_view content,
-                  const timespec* modified) {
+                  const timespec* modified, uint32_t mode) {
   struct stat owner{};
   const auto own = [&](int made) { return ::fchown(made, owner.st_uid, owner.st_gid) == 0; };
   if (::fstat(overlay.upper(), &owner) != 0) return false;
@@ -34,6 +42,7 @@ bool put_in_upper(const Overlay& overlay, const std::string& path, std::string_v
   }
   Result<PendingFile> file = PendingFile::create(folder.get(), name_of(path), 0644);
   return file && write_fully(file->fd(), content) == 0 && own(file->fd()) &&
+         ::fchmod(file->fd(), mode & 0777U) == 0 &&
          (modified == nullptr ||
           ::futimens(file->fd(), std::array{*modified, *modified}.data()) == 0) &&
          file->commit();
@@ -64,6 +73,12 @@ std::string read_ref(const GitFileReader& read, const std::string& name) {
   return parse_packed_refs(read("packed-refs").value_or(""))[name];
 }
 
+std::string read_head(const GitFileReader& read, const std::string& file) {
+  std::string head(trim(read(file).value_or("")));
+  if (head.starts_with(kSymbolicRef)) head = read_ref(read, head.substr(kSymbolicRef.size()));
+  return is_object_id(head) ? head : "";
+}
+
 Result<> note_clean(const Overlay& overlay, const timespec& shown) {
   const std::string index = child_path(overlay.mount().own_folder, "index");
   const Entry theirs = look(overlay.host(), index);
@@ -87,6 +102,11 @@ Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
     return false;
   const std::string head(trim(overlay.read_merged(head_file).value_or("")));
   if (head.empty()) return false;
+  // On a full disk, the next refresh tries again.
+  if (!look(overlay.folder(), std::string(kPinnedMark)).exists())
+    std::ignore = write_own_file(overlay.folder(), std::string(kPinnedMark),
+                                 read_head(host_reader(overlay, git_folder),
+                                           child_path(overlay.mount().own_folder, "HEAD")));
   CARREL_TRY(const bool added_head, add_to_upper(overlay, head_file, head));
   if (!head.starts_with(kSymbolicRef)) return added_head;
   const std::string branch = head.substr(kSymbolicRef.size());
@@ -96,6 +116,35 @@ Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
   if (!is_object_id(id)) return added_head;
   CARREL_TRY(const bool added_branch, add_to_upper(overlay, child_path(git_folder, branch), id));
   return added_head || added_branch;
+}
+
+bool follow_packed_refs(const Overlay& overlay, const std::string& git_folder) {
+  // It holds a line that identifies the host's file as it was last seen, and then its content.
+  const std::string mark = "packed-refs";
+  const std::string path = child_path(git_folder, "packed-refs");
+  if (!overlay.look_written(path).is_file() || overlay.look_written(path + ".lock").is_file())
+    return false;
+  const std::string heading = content_name(look(overlay.host(), path)) + "\n";
+  const std::string earlier = overlay.read_mark(mark);
+  if (earlier.starts_with(heading)) return false;
+  const std::string later = host_reader(overlay, git_folder)("packed-refs").value_or("");
+  auto base = parse_packed_refs(earlier.empty() ? later : earlier);
+  auto theirs = parse_packed_refs(later);
+  auto ours = parse_packed_refs(overlay.read_merged(path).value_or(""));
+  for (const auto& [name, id] : base) theirs.try_emplace(name);
+  bool has_changed = false;
+  for (const auto& [name, id] : theirs) {
+    if (id == base[name] || ours[name] != base[name] ||
+        overlay.look_written(child_path(git_folder, name)).is_whiteout())
+      continue;
+    ours[name] = id;
+    has_changed = true;
+  }
+  std::string text = "# pack-refs with: sorted \n";
+  for (const auto& [name, id] : ours) text += id.empty() ? "" : concat(id, " ", name, "\n");
+  if (has_changed && !put_in_upper(overlay, path, text)) return false;
+  std::ignore = write_own_file(overlay.folder(), mark, heading + later);
+  return has_changed;
 }
 
 }  // namespace carrel::overlays

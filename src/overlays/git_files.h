@@ -15,7 +15,7 @@ inline constexpr std::string_view kSymbolicRef = "ref: ";
 
 // Writes a file of the upper layer, and the folders on its way. Returns false if it cannot.
 bool put_in_upper(const Overlay& overlay, const std::string& path, std::string_view content,
-                  const timespec* modified = nullptr);
+                  const timespec* modified = nullptr, uint32_t mode = 0644);
 
 bool is_object_id(std::string_view text);
 // Whether `name` is a path beneath refs/ that is safe to read and write.
@@ -25,6 +25,9 @@ std::map<std::string, std::string> parse_packed_refs(std::string_view text);
 // Returns an object's id, "ref: NAME", or "" if there is no such ref.
 std::string read_ref(const GitFileReader& read, const std::string& name);
 
+// Returns the commit that a HEAD file leads to, or "".
+std::string read_head(const GitFileReader& read, const std::string& file);
+
 // Keeps what a later carry needs to tell the sandbox's writes to the index and the refs from the
 // host's. `shown` is a time before the sandbox was last shown the host's files.
 Result<> note_clean(const Overlay& overlay, const timespec& shown);
@@ -33,5 +36,11 @@ Result<> note_clean(const Overlay& overlay, const timespec& shown);
 // see the host's later commits with its older index, and its next commit would take them back.
 // `git_folder` is a path in the overlay. Returns true if the upper layer was changed.
 Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder);
+// A file in the overlay's folder: the commit that the host had checked out at that time.
+inline constexpr std::string_view kPinnedMark = "pinned";
+
+// Once a sandbox has a packed-refs of its own, adds to it what the host's `git gc` packs. Those
+// refs would otherwise vanish in the sandbox. Returns true if the upper layer was changed.
+bool follow_packed_refs(const Overlay& overlay, const std::string& git_folder);
 
 }  // namespace carrel::overlays

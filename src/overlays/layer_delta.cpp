@@ -23,6 +23,13 @@ LayerDelta delta_between(const Listing& earlier, const Listing& later) {
       continue;
     replaced.insert(path);
     if (now.is_opaque || !is_new) delta.opaque.insert(path);
+    delta.hides_more = delta.hides_more || (!now.is_opaque && !is_new);
+  }
+  // Hard links hold only within one layer.
+  std::set<uint64_t> inodes;
+  for (const std::string& path : delta.copied) inodes.insert(later.at(path).entry.inode);
+  for (const auto& [path, now] : later) {
+    if (now.entry.is_file() && inodes.contains(now.entry.inode)) copy(path);
   }
   for (const auto& [path, before] : earlier) {
     if (later.contains(path)) continue;
@@ -32,6 +39,7 @@ LayerDelta delta_between(const Listing& earlier, const Listing& later) {
         (now == later.end() || !now->second.entry.is_folder() || replaced.contains(folder)))
       continue;
     copy(folder);
+    delta.hides_more = true;
     delta.removed[folder].push_back(path.substr(folder.empty() ? 0 : folder.size() + 1));
   }
   return delta;

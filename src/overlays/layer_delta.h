@@ -25,6 +25,10 @@ struct LayerDelta {
   // By folder: the names that need a whiteout.
   std::map<std::string, std::vector<std::string>> removed;
 
+  // It has a whiteout or an opaque folder that the later layer lacks, which would also hide what
+  // the lowest layer gains at that path.
+  bool hides_more = false;
+
   bool empty() const { return copied.empty() && removed.empty(); }
 };
 

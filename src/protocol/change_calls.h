@@ -27,8 +27,9 @@ struct ChangesCall {
     undo,
     // Finishes or takes back an `apply` that was cut short.
     recover,
-    // Renews the copies of git's index in which hidden files are masked. The sandbox is frozen.
-    mask_indexes,
+    // Renews the copies of git's index in which hidden files are masked, and the stale copies of
+    // unchanged files. The sandbox is frozen.
+    renew_copies,
     // Carries vetted writes over to the host's git folders, while the sandbox is frozen.
     carry,
     // The same, once the sandbox has ended.

@@ -62,12 +62,12 @@ Task<Result<wire::ChangeReport>> OverlaySync::while_frozen(wire::ChangesCall cal
   CARREL_CO_TRY(const std::shared_ptr<Channel> freezer,
                 co_await frozen_by(link_->open(wire::encode(request))));
   auto report = co_await machine_->on_changes(call);
-  const wire::ChangesCall mask{.action = wire::ChangesCall::Action::mask_indexes};
+  const wire::ChangesCall renew{.action = wire::ChangesCall::Action::renew_copies};
   // The kernel must forget the files that have left the upper layer before anything runs.
-  if (call.is_carry() || call.action == mask.action) {
+  if (call.is_carry() || call.action == renew.action) {
     CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(overlays_));
-    if (found.needs_masking) {
-      if (const auto masked = co_await machine_->on_changes(mask); !masked) report = masked;
+    if (found.needs_renewal) {
+      if (const auto renewed = co_await machine_->on_changes(renew); !renewed) report = renewed;
       CARREL_CO_CHECK(co_await machine_->refresh(overlays_));
     }
   }
@@ -81,9 +81,9 @@ Task<Result<>> OverlaySync::sync(bool is_patient) {
   const bool is_steady = std::exchange(last_writes_, found.writes) == found.writes;
   const bool carries = !found.writes.empty() && (!is_patient || is_steady);
   if (found.writes.empty()) is_behind_ = false;
-  if (!carries && !found.needs_masking) co_return Result<>();
+  if (!carries && !found.needs_renewal) co_return Result<>();
   const wire::ChangesCall call{.action = carries ? wire::ChangesCall::Action::carry
-                                                 : wire::ChangesCall::Action::mask_indexes};
+                                                 : wire::ChangesCall::Action::renew_copies};
   // The sandbox runs between two attempts, and git keeps most files open only for a moment.
   for (size_t attempt = 0; attempt < (is_patient || is_behind_ ? 1 : kMostCarryAttempts);
        ++attempt) {

@@ -149,6 +149,50 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
     assert.match(await onHost(install, "git -C repo log --format=%s work"), /\nsecond\nfirst\n$/);
   });
 
+  test("a fork does not delete the host's file where its source once had one", async (install) => {
+    await makeFolder(install, ":");
+    await inside(install, "c", "echo mine >notes", ...REVIEW);
+    await carrel(install, "snapshot", "create", "c");
+    await inside(install, "c", "rm notes");
+    await onHost(install, "echo precious >repo/notes");
+    await carrel(install, "fork", "c", "d");
+    assert.equal(await inside(install, "d", "cat notes"), "precious\n");
+    assert.deepEqual(await changes(install, "d"), []);
+  });
+
+  test("a further copy keeps the hard links of a renamed folder", async (install) => {
+    await inside(install, "c", "mkdir d; touch d/a; ln d/a b");
+    await carrel(install, "snapshot", "create", "c");
+    await inside(install, "c", "mv d e");
+    await carrel(install, "fork", "c", "d");
+    assert.equal(await inside(install, "d", "stat -c %i b e/a | uniq | wc -l"), "1\n");
+  });
+
+  test("a shared folder is whole after a sleep in the middle of its renaming", async (install) => {
+    await inside(install, "c", "mkdir big; cd big; seq 5000 | xargs touch");
+    await carrel(install, "sleep", "c");
+    await carrel(install, "snapshot", "create", "c");
+    const script = "mv big moved & until [[ -e $(echo .carrel-move-*/1) ]]; do :; done; kill -9 -1";
+    await install.bash(script, "-c", "c", "--user", "root");
+    await carrel(install, "sleep", "c");
+    assert.equal(await inside(install, "c", "ls -A; ls big | wc -l"), "big\n5000\n");
+  });
+
+  test("a disk that was missing for a while finds its layers again", async (install) => {
+    await inside(install, "c", "echo kept >file");
+    await carrel(install, "sleep", "c");
+    const [first] = install.stored("disks");
+    await carrel(install, "fork", "c", "d");
+    const second = install.stored("disks").find((each) => each !== first);
+    const places = [install.path(`home/sandboxes/disks/${second}`), install.path("away")];
+    for (const id of ["c", "d"]) {
+      await carrel(install, "stop");
+      fs.renameSync(...places);
+      places.reverse();
+      assert.equal(await inside(install, id, "cat file"), "kept\n");
+    }
+  });
+
   test("an image that is committed from a fork has the shared files", async (install) => {
     await inside(install, "c", "mkdir d; echo one >d/one; echo two >d/two");
     await carrel(install, "sleep", "c");

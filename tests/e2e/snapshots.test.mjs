@@ -168,6 +168,15 @@ testAs(
   },
 );
 
+testAs(ROOT, "a snapshot is restored and forked under limits.disk", async (install) => {
+  await install.output("echo old >file", ...limited(install, "32MiB"));
+  await install.json("snapshot", "create", "c", "s");
+  await install.output("echo new >file", "-c", "c");
+  await install.json("snapshot", "restore", "c", "s");
+  await install.json("fork", "c", "copy", "--snapshot", "s");
+  for (const id of ["c", "copy"]) assert.equal(await install.output("cat file", "-c", id), "old\n");
+});
+
 testAs(
   ROOT,
   "limits.disk holds just under and just over, for commands and uploads",

@@ -76,7 +76,9 @@ Task<Result<>> Disks::fill_draft(std::shared_ptr<Fd> source, std::string draft,
     co_return Result<>();
   }
   CARREL_CO_TRY(const std::shared_ptr<Fd> volume, co_await draft_volume(draft, *limit));
-  const Result<Image> copied = co_await run_content_job(&loop_, copy, path_of(volume->get()), ".");
+  // The volume is attached nowhere, so the job reaches it through this process's descriptor.
+  const std::string target = concat("/proc/", ::getpid(), "/fd/", volume->get(), "/.");
+  const Result<Image> copied = co_await run_content_job(&loop_, copy, folder_, target);
   if (!copied) {
     co_return fail(
         Code::unenforceable,

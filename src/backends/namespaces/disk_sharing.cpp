@@ -6,21 +6,25 @@
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
+#include "model/environment/providers.h"
 
 namespace carrel::local {
 
 void Disks::sweep_sealed_layers(const std::set<std::string>& disks_in_use) {
-  if (names_in(path(layout::kSealed, "")).empty()) return;
+  const std::vector<std::string> layers = names_in(path(layout::kSealed, ""));
+  if (layers.empty()) return;
   const std::vector<std::string> disks = names_in(path(layout::kDisks, ""));
   // A disk that is missing, or that cannot be read, may need any of the layers once it is put
   // right.
-  bool knows_all = std::ranges::includes(disks, disks_in_use);
+  bool knows_all = std::ranges::all_of(disks_in_use, [&](const std::string& disk) {
+    return disk.empty() || is_remote_disk(disk) || std::ranges::binary_search(disks, disk);
+  });
   for (const std::string& disk : disks) {
     const auto uses = SealedLayers::read_uses(path(layout::kDisks, disk));
     if (uses) sealed_.set_uses(disk, *uses);
     knows_all = knows_all && (uses || uses.error().code == Code::not_found);
   }
-  if (knows_all) sealed_.sweep();
+  knows_all ? sealed_.sweep() : sealed_.set_uses("the disks that cannot be read", layers);
 }
 
 Task<Result<>> Disks::recount(std::string disk, std::string folder) {

@@ -175,7 +175,7 @@ Task<Result<wire::ChangeReport>> LocalMachine::on_changes(wire::ChangesCall call
   const std::shared_ptr<Life> life = life_;
   const OverlayFolders folders = overlay_folders();
   auto report = co_await life->context.disks.on_changes(folders, disk(), call);
-  if (call.action == wire::ChangesCall::Action::mask_indexes) life->shown_versions.clear();
+  if (call.action == wire::ChangesCall::Action::renew_copies) life->shown_versions.clear();
   if (report && call.action == wire::ChangesCall::Action::carry_last) life->owes_carry = false;
   co_return report;
 }

@@ -58,7 +58,7 @@ Task<Result<wire::ChangeReport>> OverlayStore::perform(OverlayFolders folders, s
                                                        wire::ChangesCall call) {
   call.overlays = call.is_carry() ? folders.git : folders.review;
   call.disk = std::move(disk);
-  if (call.action == ChangesAction::mask_indexes) {
+  if (call.action == ChangesAction::renew_copies) {
     CARREL_CO_CHECK(co_await run_job(call));
     call.overlays = folders.git;
   }

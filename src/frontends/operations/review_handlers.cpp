@@ -68,9 +68,6 @@ Answered list_changes(const Call* call) {
     answer.value = changes_json(report.changes);
     co_return answer;
   }
-  if (report.has_unapplied_commits)
-    answer.remarks.emplace_back(
-        "the sandbox has new commits, which `carrel apply --branch NAME` brings");
   if (form == Form::count_lines) {
     answer.text = diffstat(report.changes);
     co_return answer;

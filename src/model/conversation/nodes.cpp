@@ -1,8 +1,8 @@
 #include "model/conversation/nodes.h"
 
-#include "lib/base/text.h"
-
 #include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/environment/providers.h"
 
 namespace carrel {
 
@@ -31,7 +31,7 @@ Recovery recovery_for(const OrphanedConversation& orphan) {
   // Files on a remote provider (a disk name with a colon) outlast the node, and only that node can
   // reach them.
   const bool may_come_back =
-      orphan.node_has_stopped || !orphan.has_bucket || conversation.disk.contains(':');
+      orphan.node_has_stopped || !orphan.has_bucket || is_remote_disk(conversation.disk);
   if (may_come_back && !orphan.gives_up_files && (!is_whole || !orphan.unsaved_snapshots.empty()))
     return Recovery::wait;
   if (is_whole) return Recovery::move;

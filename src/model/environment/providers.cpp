@@ -70,6 +70,8 @@ std::string ProviderSettings::place() const {
                                     : url;
 }
 
+bool is_remote_disk(std::string_view disk) { return disk.contains(':'); }
+
 bool is_rented_disk(std::string_view disk) {
   return disk.starts_with(concat(kCloudDiskPrefix, ":"));
 }

@@ -68,6 +68,8 @@ inline constexpr std::string_view kDaytonaProvider = "daytona";
 // A cloud machine's disk is named with this prefix, a colon and the machine's name.
 inline constexpr std::string_view kCloudDiskPrefix = "rented";
 bool is_rented_disk(std::string_view disk);
+// Whether the disk is on an ssh host or a rented machine.
+bool is_remote_disk(std::string_view disk);
 
 // Carrel always runs ssh with these settings. No configuration file or option overrides them.
 inline constexpr auto kFixedSshSettings = std::to_array<std::string_view>(

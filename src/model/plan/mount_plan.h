@@ -36,9 +36,9 @@ struct RefreshPlan {
 struct Refreshed {
   // Empty unless a git folder has writes to carry over, and otherwise changes whenever those do.
   std::string writes;
-  // An index is due for ChangesCall::Action::mask_indexes.
-  bool needs_masking = false;
-  CARREL_FIELDS(writes, needs_masking)
+  // An index or a stale copy is due for ChangesCall::Action::renew_copies.
+  bool needs_renewal = false;
+  CARREL_FIELDS(writes, needs_renewal)
 };
 
 // What the launcher does to bring one mount of a running sandbox from one state to the next.

@@ -70,7 +70,12 @@ class UpperSharer {
     CARREL_TRY(LayerNames layers, overlays::read_stack(wire::kContentInput, record));
     const std::optional<Listing> earlier = listing_of(layers);
     if (!earlier) layers = stack_;
-    const overlays::LayerDelta delta = delta_between(earlier.value_or(Listing()), now);
+    overlays::LayerDelta delta = delta_between(earlier.value_or(Listing()), now);
+    // In a review mount, a file of the host's that the copy hid would count as deleted.
+    if (delta.hides_more && upper_.starts_with(layout::kReview)) {
+      layers = stack_;
+      delta = delta_between(Listing(), now);
+    }
     if (delta.empty()) return overlays::write_stack(draft_.get(), upper_, layers);
     const std::string layer = random_id();
     if (layers.size() >= overlays::kDeepestStack) {

@@ -1,9 +1,11 @@
 #include "programs/guest/movable_folder.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/xattr.h>
 
 #include <array>
 #include <cstdio>
@@ -16,6 +18,16 @@
 
 namespace carrel::guest {
 namespace {
+
+// The start of the name of a folder that is being rebuilt. Meanwhile a link in "/", of that name
+// and the suffix, leads to the folder that it is to replace.
+constexpr std::string_view kSparePrefix = ".carrel-move-";
+constexpr std::string_view kRecordSuffix = ".record";
+
+bool is_in_overlay(const std::string& path) {
+  struct statfs place{};
+  return ::statfs(path.c_str(), &place) == 0 && place.f_type == OVERLAYFS_SUPER_MAGIC;
+}
 
 Fd enter(int parent, const std::string& name) {
   return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
@@ -45,32 +57,71 @@ int move_all(const Fd& from, const Fd& to) {
   return 0;
 }
 
-int rebuild(int parent, const std::string& name) {
+void copy_attributes(const Fd& from, const Fd& to) {
+  std::string names(XATTR_LIST_MAX, '\0');
+  names.resize(std::max<ssize_t>(::flistxattr(from.get(), names.data(), names.size()), 0));
+  for (const std::string_view name : split(names, '\0')) {
+    std::string value(XATTR_SIZE_MAX, '\0');
+    const std::string key(name);
+    const ssize_t size = ::fgetxattr(from.get(), key.c_str(), value.data(), value.size());
+    if (size >= 0) ::fsetxattr(to.get(), key.c_str(), value.data(), size, 0);
+  }
+}
+
+void move_back(int parent, const std::string& spare, const std::string& name) {
+  move_all(enter(parent, spare), enter(parent, name));
+  ::unlinkat(parent, spare.c_str(), AT_REMOVEDIR);
+}
+
+// Moves all that the folder holds into the new folder `spare`, which then takes its place.
+int replace(int parent, const std::string& name, const std::string& spare,
+            const struct stat& status) {
+  if (::mkdirat(parent, spare.c_str(), 0700) != 0) return errno;
+  const Fd folder = enter(parent, name);
+  const Fd rebuilt = enter(parent, spare);
+  copy_attributes(folder, rebuilt);
+  int error = ::fchown(rebuilt.get(), status.st_uid, status.st_gid) == 0 ? move_all(folder, rebuilt)
+                                                                         : errno;
+  if (error == 0 && (::fchmod(rebuilt.get(), status.st_mode & 07777U) != 0 ||
+                     ::renameat(parent, spare.c_str(), parent, name.c_str()) != 0))
+    error = errno;
+  if (error == 0) return set_times(parent, name, status);
+  move_back(parent, spare, name);
+  return error;
+}
+
+// Runs `step`, which keeps files under the name `spare` for a while, so that
+// restore_interrupted_moves() can put them back.
+template <class Step>
+int with_record(const std::string& path, const std::string& spare, const Step& step) {
+  const std::string record = concat("/", spare, kRecordSuffix);
+  if (::symlink(path.c_str(), record.c_str()) != 0) return errno;
+  const int error = step();
+  ::unlink(record.c_str());
+  return error;
+}
+
+int rebuild(int parent, const std::string& path) {
+  const std::string name = name_of(path);
   struct stat status{};
   if (const int error = copy_up(parent, name, status)) return error;
   // Overlayfs gives a folder that is in several layers a link count of 1.
   if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
-  const std::string spare = ".carrel-move-" + random_id();
+  const std::string spare = concat(kSparePrefix, random_id());
   // On btrfs every folder has that count, so only the kernel's refusal is sure.
-  if (::renameat(parent, name.c_str(), parent, spare.c_str()) == 0)
-    return ::renameat(parent, spare.c_str(), parent, name.c_str()) == 0 ? 0 : errno;
-  if (errno != EXDEV) return errno;
+  const int refusal = with_record(path, spare, [&] {
+    return ::renameat(parent, name.c_str(), parent, spare.c_str()) == 0 &&
+                   ::renameat(parent, spare.c_str(), parent, name.c_str()) == 0
+               ? 0
+               : errno;
+  });
+  if (refusal != EXDEV) return refusal;
   const Fd folder = enter(parent, name);
   // All the copying comes first, so that the folder is incomplete only for a moment.
   for (const std::string& inner : names_of(folder)) {
-    if (const int error = rebuild(folder.get(), inner)) return error;
+    if (const int error = rebuild(folder.get(), concat(path, "/", inner))) return error;
   }
-  if (::mkdirat(parent, spare.c_str(), 0700) != 0) return errno;
-  const Fd rebuilt = enter(parent, spare);
-  int error = move_all(folder, rebuilt);
-  if (error == 0 && (::fchown(rebuilt.get(), status.st_uid, status.st_gid) != 0 ||
-                     ::fchmod(rebuilt.get(), status.st_mode & 07777U) != 0 ||
-                     ::renameat(parent, spare.c_str(), parent, name.c_str()) != 0))
-    error = errno;
-  if (error == 0) return set_times(parent, name, status);
-  move_all(rebuilt, folder);
-  ::unlinkat(parent, spare.c_str(), AT_REMOVEDIR);
-  return error;
+  return with_record(path, spare, [&] { return replace(parent, name, spare, status); });
 }
 
 }  // namespace
@@ -82,9 +133,8 @@ bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::
     return status;
   };
   const struct statx parent = describe(parent_of(from));
-  struct statfs place{};
-  if (::statfs(from.c_str(), &place) != 0 || place.f_type != OVERLAYFS_SUPER_MAGIC ||
-      is_within(to, from) || describe(from).stx_mnt_id != parent.stx_mnt_id ||
+  if (!is_in_overlay(from) || is_within(to, from) ||
+      describe(from).stx_mnt_id != parent.stx_mnt_id ||
       describe(parent_of(to)).stx_mnt_id != parent.stx_mnt_id)
     return false;
   const std::optional<uint64_t> caller = file_system_uid(thread);
@@ -93,7 +143,20 @@ bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::
 
 int make_movable(const std::string& path) {
   const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
-  return parent ? rebuild(parent->get(), name_of(path)) : ENOENT;
+  return parent ? rebuild(parent->get(), path) : ENOENT;
+}
+
+void restore_interrupted_moves() {
+  for (const std::string& record : names_in("/")) {
+    if (!record.starts_with(kSparePrefix) || !record.ends_with(kRecordSuffix)) continue;
+    const std::string spare = record.substr(0, record.size() - kRecordSuffix.size());
+    const std::string path = read_link(AT_FDCWD, "/" + record).value_or("/");
+    const Fd parent = open_path(parent_of(path), O_PATH | O_DIRECTORY).value_or(Fd());
+    if (is_in_overlay(path_of(parent.get())) &&
+        ::renameat(parent.get(), spare.c_str(), parent.get(), name_of(path).c_str()) != 0)
+      move_back(parent.get(), spare, name_of(path));
+    ::unlink(("/" + record).c_str());
+  }
 }
 
 }  // namespace carrel::guest

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/job.h"
+#include "programs/guest/movable_folder.h"
 #include "programs/guest/orphan_output.h"
 #include "programs/guest/sudo_server.h"
 #include "programs/guest/syscall_monitor.h"
@@ -137,6 +138,8 @@ class Server {
                             .channel = channel,
                             .payload = port ? wire::encode(*port) : wire::encode(port.error())});
     }
+    // The mounts are attached by the time of the first job.
+    if (!std::exchange(has_had_job_, true) && !is_bare()) restore_interrupted_moves();
     const auto* execution = std::get_if<wire::Execute>(&call);
     if (execution != nullptr && execution->command.may_sudo) sudo_server_.open();
     if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
@@ -164,6 +167,7 @@ class Server {
   OrphanOutput orphan_output_;
   Watches watches_;
   bool pids_moved_ = false;
+  bool has_had_job_ = false;
 };
 
 }  // namespace

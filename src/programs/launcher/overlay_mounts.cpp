@@ -16,6 +16,7 @@
 #include "model/plan/plan.h"
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
+#include "overlays/stale_copies.h"
 #include "programs/launcher/mount_calls.h"
 #include "protocol/codec.h"
 
@@ -153,11 +154,13 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
     const std::string fingerprint = mount.is_carried() ? "=" + overlay.fingerprint() : "";
     if (mount.is_carried() && fingerprint != "=" + overlay.read_mark(overlays::kCarriedMark))
       found.writes = stable_hash(found.writes + fingerprint);
-    found.needs_masking = found.needs_masking || needs_masking(overlay);
+    found.needs_renewal =
+        found.needs_renewal || needs_masking(overlay) || !stale_copies(overlay).empty();
     if (!mount.is_reviewed()) continue;
-    CARREL_TRY(const bool pinned,
-               pin_head(overlay, mount.kind == OverlayMount::Kind::review ? ".git" : ""));
-    if (pinned) CARREL_CHECK(remount(mount.target));
+    const std::string git_folder = mount.kind == OverlayMount::Kind::review ? ".git" : "";
+    CARREL_TRY(const bool pinned, pin_head(overlay, git_folder));
+    const bool repacked = follow_packed_refs(overlay, git_folder);
+    if (pinned || repacked) CARREL_CHECK(remount(mount.target));
   }
   return wire::encode(found);
 }

@@ -228,7 +228,8 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
   Result<> is_here;
   if (has_mount(boundary.mounts, MountMode::review))
     is_here = co_await deps_.placement.fetch_files(lock);
-  const wire::ChangesCall call = changes_call(wire::ChangesCall::Action::list, boundary);
+  wire::ChangesCall call = changes_call(wire::ChangesCall::Action::list, boundary);
+  call.conversation = lock->key().id;
   Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(lock->row()->disk, call);
   if (!is_here) report = std::unexpected(is_here.error());
   if (report && !report->has_unapplied_files && !report->has_unapplied_commits)
@@ -241,9 +242,10 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
              : report->has_unapplied_files ? concat(" has changes that are not applied: ",
                                                     count_changes(summarize(report->changes, 0)))
                                            : " has commits that the host's repository lacks"),
-      concat("nothing was deleted; see `carrel diff ", id, "`, keep them with `carrel apply ",
-             report && !report->has_unapplied_files ? "--branch NAME " : "", id,
-             "`, or give them up with --force"));
+      report && !report->has_unapplied_files
+          ? concat("nothing was deleted; ", join(report->remarks, "; "), "; --force gives them up")
+          : concat("nothing was deleted; see `carrel diff ", id, "`, keep them with `carrel apply ",
+                   id, "`, or give them up with --force"));
 }
 
 // The notice is stored before any file goes, and the row names the old disk until it has gone.

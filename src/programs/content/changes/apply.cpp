@@ -6,12 +6,11 @@
 #include <set>
 
 #include "lib/base/files.h"
-#include "lib/base/scope.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/text/typed_word.h"
 #include "programs/content/changes/journal.h"
-#include "programs/content/git/library.h"
+#include "programs/content/git/file_versions.h"
 
 namespace carrel::changes {
 namespace {
@@ -32,21 +31,8 @@ std::optional<Merged> merge_sides(const MountChanges& mount, const Difference& e
   const Result<std::string> theirs = read_theirs(mount, each, kLargestBase);
   if (!base || !ours || !theirs) return std::nullopt;
   const uint32_t mode = each.ours.mode != each.base.mode ? each.ours.mode : each.theirs.mode;
-  if (*ours == *base || *ours == *theirs) return Merged{*theirs, mode};
-  if (*theirs == *base) return Merged{*ours, mode};
-  if (base->contains('\0') || ours->contains('\0') || theirs->contains('\0')) return std::nullopt;
-  git::start();
-  const auto input = [](const std::string& text) {
-    return git_merge_file_input{
-        .version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = text.data(), .size = text.size()};
-  };
-  const std::array inputs{input(*base), input(*ours), input(*theirs)};
-  git_merge_file_result result{};
-  const AtExit free_result([&] { ::git_merge_file_result_free(&result); });
-  if (::git_merge_file(&result, inputs.data(), &inputs[1], &inputs[2], nullptr) != 0 ||
-      result.automergeable == 0)
-    return std::nullopt;
-  return Merged{std::string(result.ptr, result.len), mode};
+  std::optional<std::string> merged = git::merge_texts(*base, *ours, *theirs);
+  return merged ? std::optional(Merged{std::move(*merged), mode}) : std::nullopt;
 }
 
 // What one source is to lose and to get. Sorted by path, a folder comes before what it holds.
@@ -205,26 +191,46 @@ class SourcePlan {
   std::set<std::string> conflicts_;
 };
 
-std::unexpected<Error> conflict_in(const std::vector<std::string>& paths,
-                                   const std::string& conversation) {
-  constexpr size_t kMostNamed = 20;
+constexpr size_t kMostNamed = 20;
+
+std::string first_names(const std::vector<std::string>& paths) {
   std::vector<std::string> named;
   for (const std::string& path : paths | std::views::take(kMostNamed)) named.push_back(quote(path));
+  return concat(join(named, ", "), paths.size() > kMostNamed
+                                       ? concat(" and ", paths.size() - kMostNamed, " more")
+                                       : "");
+}
+
+std::unexpected<Error> conflict_in(const std::vector<std::string>& paths, std::string message,
+                                   const std::string& conversation) {
   const std::string id = typed_word(conversation);
-  const std::string first = typed_path(paths.front());
-  return fail(
-      Code::conflict,
-      concat("both the host and the sandbox changed ", join(named, ", "),
-             paths.size() > kMostNamed ? concat(" and ", paths.size() - kMostNamed, " more") : "",
-             ", and that cannot be merged"),
-      concat("nothing was applied; keep the host's with `carrel discard ", id, " ", first,
-             "`, take the sandbox's with `carrel apply --force ", id, " ", first,
-             "`, or merge in git after `carrel apply --branch NAME ", id, "`"));
+  std::string words = id;
+  for (const std::string& path : paths | std::views::take(kMostNamed))
+    words += " " + typed_path(path);
+  return fail(Code::conflict, std::move(message),
+              concat("nothing was applied; keep the host's with `carrel discard ", words,
+                     "`, take the sandbox's with `carrel apply --force ", words,
+                     "`, or merge in git after `carrel apply --branch NAME ", id, "`"));
+}
+
+Result<> check_reverts_no_commit(const Apply& request) {
+  std::vector<std::string> paths;
+  for (const MountChanges& mount : request.mounts) {
+    for (const Difference& each : mount.differences) {
+      if (each.reverts_commit && request.takes(mount, each)) paths.push_back(each.path);
+    }
+  }
+  if (paths.empty() || request.force) return {};
+  return conflict_in(paths,
+                     concat("the sandbox's changes to ", first_names(paths),
+                            " would undo what the host has committed since"),
+                     request.conversation);
 }
 
 }  // namespace
 
 Result<> apply(const Apply& request) {
+  CARREL_CHECK(check_reverts_no_commit(request));
   std::vector<SourcePlan> plans;
   std::vector<std::string> conflicts;
   Journal journal{.obsolete = request.obsolete};
@@ -233,7 +239,11 @@ Result<> apply(const Apply& request) {
     CARREL_TRY(const std::string folder, read_link(AT_FDCWD, path_of(mount.overlay.folder())));
     journal.sources.push_back(plans.back().journal(folder));
   }
-  if (!conflicts.empty()) return conflict_in(conflicts, request.conversation);
+  if (!conflicts.empty())
+    return conflict_in(conflicts,
+                       concat("both the host and the sandbox changed ", first_names(conflicts),
+                              ", and that cannot be merged"),
+                       request.conversation);
   if (request.is_trial) return {};
   CARREL_CHECK(store(journal, request.journal));
   for (size_t i = 0; i < plans.size(); ++i) CARREL_CHECK(plans[i].stage(journal.sources[i]));

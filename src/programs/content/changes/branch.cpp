@@ -5,7 +5,9 @@
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
 #include "programs/content/changes/commits.h"
+#include "programs/content/changes/host_history.h"
 #include "programs/content/changes/patch.h"
+#include "programs/content/git/file_versions.h"
 #include "programs/content/git/objects.h"
 
 namespace carrel::changes {
@@ -14,12 +16,6 @@ namespace {
 using git::check;
 using git::make;
 constexpr std::string_view kMakeBranch = "make the branch";
-
-Result<git::Repository> open_host_repository(const git::Location& location) {
-  return make<git::Repository>("open the repository", ::git_repository_open_ext,
-                               location.work_tree.c_str(), unsigned{GIT_REPOSITORY_OPEN_NO_SEARCH},
-                               nullptr);
-}
 
 class BranchMaker {
  public:
@@ -32,42 +28,91 @@ class BranchMaker {
   Result<> run() {
     CARREL_CHECK(import_commits());
     // From here on nothing may rest on an object that only the sandbox has.
-    CARREL_TRY(repository_, open_host_repository(request_.repository.location()));
-    if (head_ && host_head_ && ::git_oid_equal(&*head_, &*host_head_) != 0)
+    CARREL_TRY(repository_, git::open_repository(request_.repository.location()));
+    if (head_ && host_head_ && has_only_uncommitted_work()) {
+      head_ = host_head_;
       CARREL_CHECK(go_back_to_start());
+    }
     CARREL_TRY(index_, make<git::Index>(kMakeBranch, ::git_index_new));
     if (head_) {
-      CARREL_TRY(parent_,
-                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &*head_));
-      CARREL_TRY(const auto tree, make<git::Tree>(kMakeBranch, ::git_commit_tree, parent_.get()));
-      CARREL_CHECK(check(::git_index_read_tree(index_.get(), tree.get()), kMakeBranch));
-      CARREL_CHECK(find_committed_paths(tree.get()));
+      CARREL_TRY(tree_, git::tree_of(repository_.get(), *head_));
+      CARREL_CHECK(check(::git_index_read_tree(index_.get(), tree_.get()), kMakeBranch));
+      // The sandbox may have committed a change, and then taken it back in its work tree.
+      if (host_head_) CARREL_CHECK(add_committed_paths(*head_, *host_head_));
+      CARREL_CHECK(choose_parents(*head_));
     }
     CARREL_CHECK(add_uncommitted());
     CARREL_TRY(const git_oid tip, commit());
-    CARREL_CHECK(make<git::Reference>(kMakeBranch, ::git_reference_create, repository_.get(),
-                                      ("refs/heads/" + request_.call.branch).c_str(), &tip, 0,
-                                      "carrel apply --branch"));
+    CARREL_CHECK(create_branch(request_.call.branch, tip));
     report_.commit = git::format_id(tip);
-    return {};
+    branches_.tips.insert(branches_.tips.begin(), report_.commit);
+    branches_.paths.insert(paths_.begin(), paths_.end());
+    CARREL_CHECK(branches_.store(overlay_));
+    return add_further_branches();
   }
 
  private:
   Result<> import_commits() {
     const SandboxRepository& sandbox = request_.repository;
-    CARREL_TRY(const auto repository, open_host_repository(sandbox.location()));
+    CARREL_TRY(const auto repository, git::open_repository(sandbox.location()));
     if (git_oid id{}; ::git_reference_name_to_id(&id, repository.get(), "HEAD") == 0)
       head_ = host_head_ = id;
-    if (sandbox.head().empty()) return {};
-    head_ = git::parse_id(sandbox.head());
-    CARREL_TRY(const auto linked, git::link_objects(*sandbox.overlay(), sandbox.git_folder(),
-                                                    request_.scratch_folder));
-    if (linked.empty()) return {};
+    if (!sandbox.head().empty()) head_ = git::parse_id(sandbox.head());
+    new_tips_ = sandbox.new_tips();
+    if (new_tips_.empty()) return {};
+    CARREL_CHECK(
+        git::link_objects(*sandbox.overlay(), sandbox.git_folder(), request_.scratch_folder));
     CARREL_TRY(const auto objects,
                make<git::ObjectStore>(kMakeBranch, ::git_repository_odb, repository.get()));
     CARREL_CHECK(
         check(::git_odb_add_disk_alternate(objects.get(), request_.scratch.c_str()), kMakeBranch));
-    return git::import_history(repository.get(), *head_);
+    std::vector<git_oid> tips;
+    for (const auto& [name, tip] : new_tips_) tips.push_back(git::parse_id(tip));
+    return git::import_history(repository.get(), tips);
+  }
+
+  Result<git::Reference> create_branch(const std::string& name, const git_oid& tip) const {
+    return make<git::Reference>(kMakeBranch, ::git_reference_create, repository_.get(),
+                                ("refs/heads/" + name).c_str(), &tip, 0, "carrel apply --branch");
+  }
+
+  Result<> add_further_branches() const {
+    for (const auto& [name, tip] : new_tips_) {
+      const git_oid id = git::parse_id(tip);
+      if (head_ && git::contains_commit(repository_.get(), *head_, id)) continue;
+      std::string branch = concat(request_.call.branch, "-", name);
+      if (!create_branch(branch, id)) {
+        branch = concat(request_.call.branch, "-", tip.substr(0, 10));
+        CARREL_CHECK(create_branch(branch, id));
+      }
+      report_.remarks.push_back(
+          concat("the sandbox's ", quote(name), " is on the branch ", quote(branch)));
+    }
+    return {};
+  }
+
+  // If so, the sandbox's work rests on the host's files, and not on its own HEAD.
+  bool has_only_uncommitted_work() const {
+    const std::string head = request_.repository.head();
+    return ::git_oid_equal(&*head_, &*host_head_) != 0 ||
+           (head == request_.repository.pinned_commit() &&
+            git::contains_commit(repository_.get(), *host_head_, *head_) &&
+            std::ranges::none_of(request_.mount.differences, &Difference::reverts_commit));
+  }
+
+  // If the host has merged an earlier branch, the new one must follow it, or git would take the two
+  // for rival changes.
+  Result<> choose_parents(const git_oid& head) {
+    parents_ = {head};
+    for (const std::string& tip : branches_.tips) {
+      const git_oid earlier = git::parse_id(tip);
+      if (!host_head_ || !git::contains_commit(repository_.get(), *host_head_, earlier)) continue;
+      if (git::contains_commit(repository_.get(), head, earlier)) break;
+      if (git::contains_commit(repository_.get(), earlier, head)) parents_.clear();
+      parents_.push_back(earlier);
+      return add_committed_paths(earlier, head);
+    }
+    return {};
   }
 
   // Whether `commit` has each file that both sides changed as the sandbox found it.
@@ -103,21 +148,35 @@ class BranchMaker {
     }
   }
 
-  // The sandbox may have committed a change, and then taken it back in its work tree.
-  Result<> find_committed_paths(git_tree* tree) {
+  // Adds the paths that `tip` has changed since it parted from `other`.
+  Result<> add_committed_paths(const git_oid& tip, const git_oid& other) {
     git_oid fork{};
-    if (!host_head_ || ::git_merge_base(&fork, repository_.get(), &*head_, &*host_head_) != 0)
-      return {};
-    CARREL_TRY(const auto commit,
-               make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &fork));
-    CARREL_TRY(const auto older, make<git::Tree>(kMakeBranch, ::git_commit_tree, commit.get()));
-    CARREL_TRY(const auto diff, make<git::Diff>(kMakeBranch, ::git_diff_tree_to_tree,
-                                                repository_.get(), older.get(), tree, nullptr));
-    for (size_t i = 0; i < ::git_diff_num_deltas(diff.get()); ++i) {
-      const git_diff_file& file = ::git_diff_get_delta(diff.get(), i)->new_file;
-      if (prefix_.empty() && file.mode != GIT_FILEMODE_COMMIT) paths_.emplace(file.path);
+    if (::git_merge_base(&fork, repository_.get(), &tip, &other) != 0) return {};
+    CARREL_TRY(const git::Tree older, git::tree_of(repository_.get(), fork));
+    CARREL_TRY(const git::Tree newer, git::tree_of(repository_.get(), tip));
+    CARREL_TRY(const auto paths, git::changed_paths(older.get(), newer.get()));
+    for (const std::string& path : paths) {
+      if (is_within("/" + path, "/" + prefix_))
+        paths_.insert(path_within("/" + path, "/" + prefix_));
     }
     return {};
+  }
+
+  // The file that the sandbox started from may hold edits that the parent commit lacks: the host's
+  // uncommitted ones, or those of another branch. They are left out where that can be done.
+  void leave_out_edits_of_host(const Difference& each) {
+    if (!tree_ || !each.base.is_file() || !each.ours.is_file()) return;
+    const auto parent = git::read_version(tree_.get(), overlays::child_path(prefix_, each.path));
+    const auto base = read_base(request_.mount, each, overlays::kLargestBase);
+    const auto ours = read_ours(request_.mount, each, overlays::kLargestBase);
+    if (!base || !ours || parent == base) return;
+    if (auto merged = parent ? git::merge_texts(*base, *ours, *parent) : std::nullopt) {
+      contents_[each.path] = std::move(*merged);
+    } else {
+      report_.remarks.push_back(
+          concat("on the branch, ", quote(each.path),
+                 " also has what the host had in it before the sandbox's edit"));
+    }
   }
 
   bool is_in_submodule(const std::string& path) const {
@@ -136,7 +195,7 @@ class BranchMaker {
                            (each.ours.exists() && !each.ours.has_content());
       (is_left && !paths_.contains(each.path) ? report_.left : report_.changes)
           .push_back(request_.mount.change_of(each));
-      if (!is_left) paths_.insert(each.path);
+      if (!is_left && paths_.insert(each.path).second) leave_out_edits_of_host(each);
     }
     // A file may have become a folder, so all removals come first.
     for (const std::string& path : paths_)
@@ -166,7 +225,9 @@ class BranchMaker {
           concat(quote(path), " goes through the git filter ", quote(filter),
                  ", which Carrel does not run"),
           "no branch was made; apply the changes to the working tree, and commit them there");
-    CARREL_TRY(const std::string content, overlays::read_entry(layer, path, kLargestPatch));
+    CARREL_TRY(const std::string content, contents_.contains(path)
+                                              ? Result<std::string>(contents_.at(path))
+                                              : overlays::read_entry(layer, path, kLargestPatch));
     // Given the path, the library converts line ends as the repository asks.
     git_writestream* stream = nullptr;
     CARREL_CHECK(check(::git_blob_create_from_stream(&stream, repository_.get(),
@@ -182,7 +243,15 @@ class BranchMaker {
     git_oid id{};
     CARREL_CHECK(
         check(::git_index_write_tree_to(&id, index_.get(), repository_.get()), kMakeBranch));
-    if (parent_ && ::git_oid_equal(&id, ::git_commit_tree_id(parent_.get())) != 0) return *head_;
+    std::vector<git::Commit> parents;
+    std::vector<const git_commit*> pointers;
+    for (const git_oid& parent : parents_) {
+      CARREL_TRY(parents.emplace_back(),
+                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &parent));
+      pointers.push_back(parents.back().get());
+    }
+    if (parents.size() == 1 && ::git_oid_equal(&id, ::git_commit_tree_id(pointers.front())) != 0)
+      return parents_.front();
     CARREL_TRY(const auto tree,
                make<git::Tree>(kMakeBranch, ::git_tree_lookup, repository_.get(), &id));
     auto author = make<git::Signature>(kMakeBranch, ::git_signature_default, repository_.get());
@@ -192,11 +261,10 @@ class BranchMaker {
     if (!author) return std::unexpected(author.error());
     const std::string message = concat("Uncommitted changes of the conversation ",
                                        printable(request_.call.conversation), "\n");
-    const git_commit* parent = parent_.get();
-    CARREL_CHECK(
-        check(::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(),
-                                  nullptr, message.c_str(), tree.get(), parent_ ? 1 : 0, &parent),
-              kMakeBranch));
+    CARREL_CHECK(check(
+        ::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(), nullptr,
+                            message.c_str(), tree.get(), pointers.size(), pointers.data()),
+        kMakeBranch));
     return id;
   }
 
@@ -208,16 +276,21 @@ class BranchMaker {
   git::Repository repository_;
   std::optional<git_oid> host_head_;
   std::optional<git_oid> head_;
-  git::Commit parent_;
+  git::Tree tree_;
+  std::vector<git_oid> parents_;
+  std::map<std::string, std::string> new_tips_;
+  Branches branches_ = Branches::of(overlay_);
   git::Index index_;
   // The paths at which the last commit gets what the sandbox sees.
   std::set<std::string> paths_;
+  // By path, where the commit gets something else.
+  std::map<std::string, std::string> contents_;
 };
 
 }  // namespace
 
 Result<> check_branch_name(const SandboxRepository& repository, const std::string& name) {
-  CARREL_TRY(const auto opened, open_host_repository(repository.location()));
+  CARREL_TRY(const auto opened, git::open_repository(repository.location()));
   CARREL_TRY(const auto config,
              make<git::Config>(kMakeBranch, ::git_repository_config, opened.get()));
   CARREL_CHECK(git::check_format(git::settings_of(config.get())));

@@ -12,11 +12,13 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
+#include "model/text/typed_word.h"
 #include "programs/content/calls.h"
 #include "programs/content/changes/apply.h"
 #include "programs/content/changes/carry_call.h"
 #include "programs/content/changes/checkpoints.h"
 #include "programs/content/changes/commits.h"
+#include "programs/content/changes/host_history.h"
 #include "programs/content/changes/journal.h"
 #include "programs/content/changes/patch.h"
 #include "programs/content/changes/upper_layer.h"
@@ -88,8 +90,11 @@ class ReviewMounts {
         continue;
       }
       CARREL_TRY(MountChanges mount, find_differences(std::move(*overlay), call_.hidden));
-      CARREL_CHECK(classify(mount, call_, concat(scratch, "/", name)));
       mounts_.push_back(std::move(mount));
+    }
+    for (MountChanges& mount : mounts_) {
+      compare_with_history(mount, outside_);
+      CARREL_CHECK(classify(mount, call_, concat(scratch, "/", mount.overlay.mount().key())));
     }
     std::ranges::sort(mounts_, {},
                       [](const MountChanges& each) { return each.overlay.mount().target; });
@@ -98,11 +103,15 @@ class ReviewMounts {
 
   Result<> list() {
     size_t unshown = 0;
+    size_t reverts = 0;
     for (const MountChanges& mount : mounts_) {
       const size_t start = report_.patch.size();
       for (const Difference& each : mount.differences) {
         if (!each.is_listed || !selection_.covers(mount, each)) continue;
         Change& change = report_.changes.emplace_back(mount.change_of(each));
+        if (each.reverts_commit && reverts++ < 10)
+          report_.remarks.push_back(concat("the change to ", quote(each.path),
+                                           " undoes what the host has committed since"));
         if (call_.action == Action::list || !selection_.names(mount, each, each.ignored_part))
           continue;
         CARREL_TRY(const FilePatch patch, patch_of(mount, each, call_.action != Action::patch));
@@ -131,10 +140,46 @@ class ReviewMounts {
     if (!hash.empty() && hash != mount.overlay.read_mark(kBranchedMark))
       report_.has_unapplied_files = true;
     const auto repository = SandboxRepository::of(mount, outside_);
-    if (repository && repository->has_submodule_commits()) report_.has_unapplied_commits = true;
-    for (const std::string& tip : repository ? repository->new_tips() : std::vector<std::string>())
-      report_.has_unapplied_commits =
-          report_.has_unapplied_commits || tip != mount.overlay.read_mark(kAppliedMark);
+    const std::string applied = mount.overlay.read_mark(kAppliedMark);
+    const auto is_unapplied = [&](const auto& named) { return named.second != applied; };
+    if (repository && std::ranges::any_of(repository->new_tips(), is_unapplied)) {
+      report_.has_unapplied_commits = true;
+      report_.remarks.push_back(
+          concat("the sandbox has new commits, which `carrel apply --branch NAME ",
+                 typed_word(call_.conversation), "` brings"));
+    }
+    note_inner_commits(mount, repository);
+  }
+
+  void note_inner_commits(const MountChanges& mount,
+                          const std::optional<SandboxRepository>& repository) {
+    const auto note = [&](const std::string& where, const std::string& folder) {
+      report_.has_unapplied_commits = true;
+      report_.remarks.push_back(concat("the sandbox has committed in ", where,
+                                       ", and no apply brings those commits; `carrel exec -c ",
+                                       typed_word(call_.conversation), " -- git -C ", folder,
+                                       " bundle create - --all >FILE` saves them for `git fetch`"));
+    };
+    if (repository && repository->has_submodule_commits()) note("a submodule", "SUBMODULE");
+    for (const std::string& each : inner_repositories_with_commits(mount, repository.has_value())) {
+      const std::string folder = plain_path(concat(mount.overlay.mount().target, "/", each));
+      note(quote(folder), typed_word(folder));
+    }
+  }
+
+  void note_left_git_entries(const MountChanges& mount) {
+    for (const std::string& path : mount.git_entries) {
+      const std::string folder = overlays::folder_of(path);
+      const auto is_taken_within = [&](const Difference& each) {
+        return each.is_listed && is_within(each.path, folder) && takes(mount, each);
+      };
+      if (!folder.empty() && mount.overlay.layer_of(path) >= 0 &&
+          !overlays::look(mount.overlay.host(), path).exists() &&
+          std::ranges::any_of(mount.differences, is_taken_within))
+        report_.remarks.push_back(concat(quote(path), " is not copied, so on the host ",
+                                         quote(folder),
+                                         " is a plain folder, and no repository or submodule"));
+    }
   }
 
   bool takes(const MountChanges& mount, const Difference& each) const {
@@ -150,6 +195,7 @@ class ReviewMounts {
         if (each.is_listed && selection_.covers(mount, each))
           (takes(mount, each) ? report_.changes : report_.left).push_back(mount.change_of(each));
       }
+      note_left_git_entries(mount);
     }
     if (report_.changes.empty()) return {};
     for (MountChanges& mount : mounts_) {
@@ -165,6 +211,7 @@ class ReviewMounts {
                         .obsolete = checkpoints_of(call_.overlays)}));
     for (const MountChanges& mount : mounts_) {
       const auto repository = SandboxRepository::of(mount, outside_);
+      note_inner_commits(mount, repository);
       if (!repository || repository->new_tips().empty() || call_.action != Action::apply) continue;
       report_.remarks.emplace_back(
           "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
@@ -215,10 +262,7 @@ class ReviewMounts {
       if (std::ranges::none_of(report_.left, is_lost))
         CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
                                               hash_of_changes(*mount)));
-      if (!repository.new_tips().empty())
-        report_.remarks.emplace_back(
-            "the sandbox has further commits, on other branches or in its stash, which were not "
-            "brought");
+      note_inner_commits(*mount, repository);
     }
     return {};
   }
@@ -277,11 +321,13 @@ Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::C
   return report;
 }
 
-Result<wire::ChangeReport> mask_indexes(const archives::Work& work, const std::string& folder) {
+Result<wire::ChangeReport> renew_copies(const archives::Work& work, const std::string& folder) {
   CARREL_CHECK(work.make_draft("git"));
   for (const std::string& name : names_in(folder)) {
-    if (const auto overlay = overlays::Overlay::open(concat(folder, "/", name)))
-      CARREL_CHECK(git::mask_index(*overlay, work.draft("git")));
+    Result<overlays::Overlay> overlay = overlays::Overlay::open(concat(folder, "/", name));
+    if (!overlay) continue;
+    CARREL_CHECK(git::mask_index(*overlay, work.draft("git")));
+    CARREL_CHECK(renew_stale_copies(*overlay));
   }
   return wire::ChangeReport();
 }
@@ -289,7 +335,7 @@ Result<wire::ChangeReport> mask_indexes(const archives::Work& work, const std::s
 Result<wire::ChangeReport> act(const archives::Work& work, const wire::ChangesCall& call,
                                const std::string& journal) {
   if (call.is_carry()) return carry_all(work, call, journal);
-  if (call.action == Action::mask_indexes) return mask_indexes(work, call.overlays);
+  if (call.action == Action::renew_copies) return renew_copies(work, call.overlays);
   // These take changes back, which a layer on top of the last copy could not express.
   if (call.drops_changes())
     CARREL_CHECK(remove_tree(resolve_against(parent_of(call.overlays), layout::kLastCopy)));

@@ -1,7 +1,5 @@
 #include "programs/content/changes/commits.h"
 
-#include <set>
-
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
@@ -11,11 +9,11 @@ namespace carrel::changes {
 namespace {
 
 void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
-                    std::set<std::string>& tips) {
+                    const std::string& branch, std::map<std::string, std::string>& tips) {
   if (overlay.look_written(path).is_file())
-    tips.emplace(trim(overlay.read_merged(path).value_or("")));
+    tips.emplace(branch, trim(overlay.read_merged(path).value_or("")));
   for (const std::string& name : overlay.written(path).names().value_or(std::vector<std::string>()))
-    add_loose_tips(overlay, concat(path, "/", name), tips);
+    add_loose_tips(overlay, concat(path, "/", name), overlays::child_path(branch, name), tips);
 }
 
 bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder) {
@@ -35,6 +33,20 @@ bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder
 }
 
 }  // namespace
+
+std::vector<std::string> inner_repositories_with_commits(const MountChanges& mount,
+                                                         bool has_repository) {
+  std::vector<std::string> folders;
+  for (const std::string& path : mount.git_entries) {
+    if ((path != ".git" || !has_repository) && logs_new_commit(mount.overlay, path))
+      folders.push_back(overlays::folder_of(path));
+  }
+  return folders;
+}
+
+std::string SandboxRepository::pinned_commit() const {
+  return overlay_ != nullptr ? overlay_->read_mark(overlays::kPinnedMark) : "";
+}
 
 bool SandboxRepository::has_submodule_commits() const {
   return overlay_ != nullptr &&
@@ -66,31 +78,28 @@ std::string SandboxRepository::head() const {
   const auto read = [this](const std::string& path) {
     return overlay_->read_merged(overlays::child_path(git_folder_, path));
   };
-  std::string head(
-      trim(read(overlays::child_path(overlay_->mount().own_folder, "HEAD")).value_or("")));
-  if (head.starts_with(overlays::kSymbolicRef))
-    head = overlays::read_ref(read, head.substr(overlays::kSymbolicRef.size()));
-  return overlays::is_object_id(head) ? head : "";
+  return overlays::read_head(read, overlays::child_path(overlay_->mount().own_folder, "HEAD"));
 }
 
-std::vector<std::string> SandboxRepository::new_tips() const {
+std::map<std::string, std::string> SandboxRepository::new_tips() const {
   const auto in_git = [this](const char* path) { return overlays::child_path(git_folder_, path); };
   if (overlay_ == nullptr || !overlay_->look_written(in_git("objects")).is_folder()) return {};
-  std::set<std::string> tips{head()};
-  for (const char* path : {"refs/heads", "refs/stash"})
-    add_loose_tips(*overlay_, in_git(path), tips);
+  std::map<std::string, std::string> tips{{"HEAD", head()}};
+  add_loose_tips(*overlay_, in_git("refs/heads"), "", tips);
+  add_loose_tips(*overlay_, in_git("refs/stash"), "stash", tips);
   for (const auto& [name, id] :
        overlays::parse_packed_refs(overlay_->read_merged(in_git("packed-refs")).value_or(""))) {
     if (name.starts_with("refs/heads/") && !overlay_->read_merged(in_git(name.c_str())))
-      tips.insert(id);
+      tips.emplace(name.substr(sizeof "refs/heads"), id);
   }
   const auto objects = git::make<git::ObjectStore>("", ::git_odb_open,
                                                    (location_.common_folder + "/objects").c_str());
-  std::erase_if(tips, [&](const std::string& tip) {
+  std::erase_if(tips, [&](const auto& named) {
+    const std::string& tip = named.second;
     const git_oid id = git::parse_id(tip);
     return !overlays::is_object_id(tip) || (objects && ::git_odb_exists(objects->get(), &id) != 0);
   });
-  return {tips.begin(), tips.end()};
+  return tips;
 }
 
 }  // namespace carrel::changes

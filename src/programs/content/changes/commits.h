@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "programs/content/changes/differences.h"
 #include "programs/content/git/library.h"
 
@@ -21,8 +23,10 @@ class SandboxRepository {
 
   // The commit that the sandbox has checked out, or "" if it has none.
   std::string head() const;
-  // The commits that its HEAD, its branches and its stash lead to, and that the host lacks.
-  std::vector<std::string> new_tips() const;
+  // What the host had checked out when the sandbox got a HEAD of its own, or "".
+  std::string pinned_commit() const;
+  // The commits that the host lacks, by what leads to them: "HEAD", "stash" or a branch's name.
+  std::map<std::string, std::string> new_tips() const;
   // Whether it has committed in a submodule, which no branch of this repository can bring.
   bool has_submodule_commits() const;
 
@@ -31,6 +35,11 @@ class SandboxRepository {
   const overlays::Overlay* overlay_ = nullptr;
   std::string git_folder_;
 };
+
+// The folders within the mount whose own repositories have commits of the sandbox's, which no apply
+// brings. `has_repository` says that the mount's own is the host's.
+std::vector<std::string> inner_repositories_with_commits(const MountChanges& mount,
+                                                         bool has_repository);
 
 // Makes a branch of the sandbox's commits, and of one more for what it left uncommitted. `scratch`
 // is an empty folder. It must be open already, since confine_writes() must be in force.

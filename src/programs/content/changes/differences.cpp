@@ -26,24 +26,6 @@ uint32_t compared_mode(const Entry& entry) {
   return entry.is_folder() ? entry.mode & ~06000U : entry.mode;
 }
 
-bool has_same_bytes(int one_folder, const std::string& one, int other_folder,
-                    const std::string& other) {
-  if (look(one_folder, one).is_link() || look(other_folder, other).is_link())
-    return overlays::read_entry(one_folder, one, PATH_MAX).value_or("") ==
-           overlays::read_entry(other_folder, other, PATH_MAX).value_or("/");
-  const Result<Fd> first = overlays::open_file(one_folder, one);
-  const Result<Fd> second = overlays::open_file(other_folder, other);
-  std::array<std::array<char, size_t{32} << 10U>, 2> buffers;
-  while (first && second) {
-    const ssize_t count = ::read(first->get(), buffers[0].data(), buffers[0].size());
-    if (count < 0 || ::read(second->get(), buffers[1].data(), buffers[1].size()) != count ||
-        !std::equal(buffers[0].begin(), buffers[0].begin() + count, buffers[1].begin()))
-      return false;
-    if (count == 0) return true;
-  }
-  return false;
-}
-
 class Comparer {
  public:
   Comparer(MountChanges& mount, std::span<const std::string> hidden)
@@ -52,7 +34,7 @@ class Comparer {
   Result<> run() {
     CARREL_CHECK(visit(overlay_.written(""), ""));
     for (const auto& [path, base] : overlay_.bases()) {
-      if (base.entry.exists() && !seen_.contains(path)) compare(path, {});
+      if (!seen_.contains(path)) compare(path, {});
     }
     std::vector<Difference>& all = mount_.differences;
     std::ranges::stable_sort(all, {}, &Difference::path);
@@ -94,8 +76,9 @@ class Comparer {
   static bool is_like(const Entry& entry, int layer, const std::string& path, const Entry& other,
                       const std::optional<std::pair<int, std::string>>& place) {
     if (compared_mode(entry) != compared_mode(other)) return false;
-    return !entry.has_content() || (entry.size == other.size && place &&
-                                    has_same_bytes(layer, path, place->first, place->second));
+    return !entry.has_content() ||
+           (entry.size == other.size && place &&
+            overlays::has_same_bytes(layer, path, place->first, place->second));
   }
 
   void compare(const std::string& path, const Entry& ours) {
@@ -274,6 +257,7 @@ Result<std::string> read_theirs(const MountChanges& mount, const Difference& dif
 
 std::optional<std::string> read_base(const MountChanges& mount, const Difference& difference,
                                      size_t limit) {
+  if (difference.base_content) return difference.base_content;
   const auto kept = mount.overlay.find_base(difference.path);
   if (!kept) return std::nullopt;
   Result<std::string> content = overlays::read_entry(kept->first, kept->second, limit);

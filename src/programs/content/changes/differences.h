@@ -21,6 +21,10 @@ struct Difference {
   // If the path is ignored or sensitive: its leading part that is so.
   std::optional<std::string> ignored_part;
   std::optional<std::string> sensitive_part;
+  // If set, the base is a version from the host's history, with this content.
+  std::optional<std::string> base_content;
+  // The change undoes what the host has committed, and what the sandbox's git knows nothing of.
+  bool reverts_commit = false;
 
   bool is_folder() const { return ours.is_folder() || (!ours.exists() && base.is_folder()); }
 };

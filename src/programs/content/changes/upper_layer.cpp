@@ -7,6 +7,9 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/git_files.h"
+#include "overlays/stale_copies.h"
+#include "programs/content/git/open_files.h"
 #include "programs/content/layer_copy.h"
 
 namespace carrel::changes {
@@ -104,6 +107,22 @@ Result<bool> drop_entry(Overlay& overlay, const std::string& path, bool is_whole
   }
   overlay.forget_bases(path, is_whole || !ours.is_folder());
   return true;
+}
+
+Result<> renew_stale_copies(Overlay& overlay) {
+  const std::vector<std::string> paths = stale_copies(overlay);
+  for (const std::string& path : paths) {
+    if (git::is_open_in_sandbox(overlay, path)) continue;
+    if (!overlay.has_sealed_layers()) {
+      CARREL_CHECK(drop_entry(overlay, path, true));
+      continue;
+    }
+    const Result<std::string> content =
+        overlays::read_entry(overlay.host(), path, overlays::kLargestBase);
+    if (content && put_in_upper(overlay, path, *content, nullptr, look(overlay.host(), path).mode))
+      overlay.forget_bases(path, false);
+  }
+  return paths.empty() ? Result<>() : overlay.record_bases();
 }
 
 Result<> tidy(Overlay& overlay) {

@@ -14,6 +14,9 @@ Result<> copy_sealed_layers_up(const archives::Work& work, overlays::Overlay& ov
 // if the sandbox has put a file in the place of a folder on the way.
 Result<bool> drop_entry(overlays::Overlay& overlay, const std::string& path, bool is_whole);
 
+// Lets the sandbox see the host's version of each of overlays::stale_copies() that is not open.
+Result<> renew_stale_copies(overlays::Overlay& overlay);
+
 // Removes what no longer stands for a change: needless whiteouts, empty folders, and kept contents.
 // Stores the bases.
 Result<> tidy(overlays::Overlay& overlay);

@@ -16,10 +16,10 @@ namespace {
 
 using overlays::child_path;
 
-constexpr auto kWorkTreeFiles =
-    std::to_array<std::string_view>({"ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE",
-                                     "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD",
-                                     "REBASE_HEAD", "MERGE_AUTOSTASH", "AUTO_MERGE", "logs/HEAD"});
+constexpr auto kWorkTreeFiles = std::to_array<std::string_view>(
+    {"ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG",
+     "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "AUTO_MERGE",
+     "BISECT_LOG", "logs/HEAD"});
 
 bool is_head(const std::optional<std::string>& text) {
   const std::string_view head = text ? trim(*text) : "";
@@ -59,21 +59,63 @@ class RepositoryCarrier {
     CARREL_CHECK(carry_objects(repository.get()));
     CARREL_TRY(const auto fresh, open_repository());
     for (const char* path : {"shallow", "info/exclude"}) CARREL_CHECK(carry_file(path));
-    CARREL_TRY(const auto conflicts, carry_refs(folder_, fresh.get()));
-    for (const std::string& path : folder_.written("logs/refs")) CARREL_CHECK(carry_file(path));
+    const WorkTrees others = other_work_trees();
+    CARREL_TRY(const auto conflicts, carry_refs(folder_, fresh.get(), others.branches_outside));
+    for (const std::string& path : folder_.written("logs/refs")) {
+      const bool is_in_use =
+          std::ranges::count(others.branches_outside, path.substr(sizeof "logs")) > 0;
+      CARREL_CHECK(is_in_use ? folder_.drop(path) : carry_file(path));
+    }
     CARREL_CHECK(carry_config(folder_));
     CARREL_CHECK(carry_work_tree(own_, work_tree_, conflicts));
-    // Further worktrees may lie within this one, where the sandbox can work in them.
+    for (const auto& [own, other] : others.inside)
+      CARREL_CHECK(carry_work_tree(own, other, conflicts));
+    return note_added_work_trees();
+  }
+
+ private:
+  struct WorkTrees {
+    // Those within this one, where the sandbox can work: their places, by their own folders.
+    std::map<std::string, std::string> inside;
+    std::vector<std::string> branches_outside;
+  };
+
+  WorkTrees other_work_trees() const {
+    WorkTrees found;
+    const auto add_branch = [&](const std::string& own) {
+      const std::string head(trim(folder_.read_theirs(child_path(own, "HEAD")).value_or("")));
+      if (head.starts_with(overlays::kSymbolicRef))
+        found.branches_outside.push_back(head.substr(overlays::kSymbolicRef.size()));
+    };
+    // A bare repository has no index, and nothing checked out.
+    if (!own_.empty() && exists(folder_.on_host("index"))) add_branch("");
     for (const std::string& name : names_in(folder_.on_host("worktrees"))) {
       const std::string own = "worktrees/" + name;
       const std::string other = parent_of(trim(folder_.read_theirs(own + "/gitdir").value_or("")));
-      if (own != own_ && !work_tree_.empty() && is_within(other, work_tree_))
-        CARREL_CHECK(carry_work_tree(own, other, conflicts));
+      if (own == own_ || !exists(other)) continue;
+      if (!work_tree_.empty() && is_within(other, work_tree_)) {
+        found.inside.emplace(own, other);
+      } else {
+        add_branch(own);
+      }
+    }
+    return found;
+  }
+
+  Result<> note_added_work_trees() const {
+    for (const std::string& path : folder_.written("worktrees")) {
+      const std::optional<std::string> link =
+          path.ends_with("/gitdir") ? folder_.read_ours(path) : std::nullopt;
+      const std::string mark = "worktree-" + stable_hash(link.value_or(""));
+      if (!link || folder_.read_theirs(path) || !folder_.overlay().read_mark(mark).empty())
+        continue;
+      folder_.remark(concat("git knows the new worktree ", quote(parent_of(trim(*link))),
+                            " only in the sandbox; the host gets its commits and its branch"));
+      CARREL_CHECK(overlays::write_own_file(folder_.overlay().folder(), mark, "told"));
     }
     return {};
   }
 
- private:
   // `own` is the work tree's folder within the git folder.
   Result<> carry_work_tree(const std::string& own, const std::string& work_tree,
                            std::span<const std::string> conflicts) const {
@@ -93,6 +135,11 @@ class RepositoryCarrier {
     CARREL_CHECK(folder_.drop(head_file));
     for (const std::string_view name : kWorkTreeFiles)
       CARREL_CHECK(carry_file(child_path(own, name)));
+    // `git bisect reset` gives this file's text to `git checkout`.
+    const std::string start = child_path(own, "BISECT_START");
+    const std::string branch(trim(folder_.read_ours(start).value_or("HEAD")));
+    if (!branch.starts_with('-') && overlays::is_ref_name("refs/heads/" + branch))
+      CARREL_CHECK(carry_file(start));
     return carry_sequence(folder_, own);
   }
 

@@ -36,6 +36,17 @@ bool may_carry(const std::string& key, std::span<const std::string> values, bool
       values, [&](const std::string& value) { return is_carried_git_setting(key, value); });
 }
 
+// Whether the setting is of, or names, a remote whose URL stays in the sandbox.
+bool needs_private_remote(const std::string& key, std::span<const std::string> values,
+                          std::span<const Setting> ours, std::span<const Setting> theirs) {
+  const bool names_remote = key.ends_with("remote") || key == "remote.pushdefault";
+  if (values.empty() || (!names_remote && !key.starts_with("remote."))) return false;
+  const std::string url =
+      (names_remote ? "remote." + values.back() : key.substr(0, key.rfind('.'))) + ".url";
+  const std::vector<std::string> urls = values_of(ours, url);
+  return !urls.empty() && values_of(theirs, url).empty() && !may_carry(url, urls, false);
+}
+
 Result<> replace_values(git_config* config, const std::string& key,
                         std::span<const std::string> values) {
   const int deleted = ::git_config_delete_multivar(config, key.c_str(), ".*");
@@ -99,7 +110,8 @@ Result<> carry_config(const GitFolder& folder) {
     if ((wanted == values_of(base, key) && !was_private) || wanted == found ||
         describes_machine(key))
       continue;
-    if (!may_carry(key, wanted, !found.empty())) {
+    if (!may_carry(key, wanted, !found.empty()) ||
+        needs_private_remote(key, wanted, *ours, theirs)) {
       kept.push_back(key);
       continue;
     }

@@ -13,9 +13,11 @@ using Refs = std::map<std::string, std::string>;
 // Git packs refs and unpacks them again, so they are compared by their values and not as files.
 class RefCarrier {
  public:
-  RefCarrier(const GitFolder& folder, git_repository* repository)
+  RefCarrier(const GitFolder& folder, git_repository* repository,
+             std::span<const std::string> in_use)
       : folder_(folder),
         repository_(repository),
+        in_use_(in_use),
         packed_base_(overlays::parse_packed_refs(folder.read_base("packed-refs").value_or(""))),
         packed_ours_(overlays::parse_packed_refs(folder.read_ours("packed-refs").value_or(""))) {}
 
@@ -89,15 +91,19 @@ class RefCarrier {
     // The sandbox has only packed this ref, and the host has moved it.
     if (!folder_.is_written(name) && !wanted.empty() && descends(found, wanted)) return {};
     if (wanted == found || (!wanted.empty() && !is_sound(wanted))) return {};
+    const bool is_in_use = std::ranges::count(in_use_, name) > 0;
+    const std::string_view obstacle =
+        is_in_use ? "which another worktree has checked out" : "which has moved on the host";
     if (wanted.empty()) {
-      if (found == base)
+      if (found == base && !is_in_use)
         return check(::git_reference_remove(repository_, name.c_str()), "delete " + quote(name));
-      folder_.remark(concat("the sandbox deleted ", quote(name),
-                            ", which has moved on the host, so it was kept"));
+      folder_.remark(
+          concat("the sandbox deleted ", quote(name), ", ", obstacle, ", so it was kept"));
       return {};
     }
     const auto loses_nothing = [&] {
-      return theirs(name) == found && (found == base || found.empty() || descends(wanted, found));
+      return !is_in_use && theirs(name) == found &&
+             (found == base || found.empty() || descends(wanted, found));
     };
     CARREL_TRY(const bool written, folder_.write(name, wanted + "\n", loses_nothing));
     if (written || name.starts_with("refs/remotes/")) return {};
@@ -106,7 +112,8 @@ class RefCarrier {
         concat("refs/heads/carrel/", name.substr(name.rfind('/') + 1), "-", wanted.substr(0, 7));
     if (!overlays::is_object_id(wanted)) return {};
     CARREL_CHECK(folder_.write(spare, wanted + "\n"));
-    folder_.remark(concat("both the host and the sandbox moved ", quote(name),
+    folder_.remark(concat(is_in_use ? concat("the sandbox moved ", quote(name), ", ", obstacle)
+                                    : "both the host and the sandbox moved " + quote(name),
                           ", so the sandbox's commits are on the branch ",
                           quote(spare.substr(sizeof "refs/heads"))));
     return {};
@@ -114,6 +121,7 @@ class RefCarrier {
 
   const GitFolder& folder_;
   git_repository* repository_;
+  std::span<const std::string> in_use_;
   Refs packed_base_;
   Refs packed_ours_;
   std::vector<std::string> conflicts_;
@@ -121,8 +129,9 @@ class RefCarrier {
 
 }  // namespace
 
-Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository) {
-  return RefCarrier(folder, repository).run();
+Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository,
+                                            std::span<const std::string> in_use) {
+  return RefCarrier(folder, repository, in_use).run();
 }
 
 }  // namespace carrel::git

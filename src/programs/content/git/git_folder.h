@@ -46,8 +46,10 @@ class GitFolder {
   std::string folder_;
 };
 
-// Each is in the file of its name. carry_refs() returns the refs that both sides have moved.
-Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository);
+// Each is in the file of its name. carry_refs() returns the refs that it could not move.
+// `in_use` holds the branches that are checked out where the sandbox cannot see it.
+Result<std::vector<std::string>> carry_refs(const GitFolder& folder, git_repository* repository,
+                                            std::span<const std::string> in_use);
 Result<> carry_config(const GitFolder& folder);
 // Carries the state of a rebase or a cherry-pick, without anything in it that runs a command. `own`
 // is the work tree's folder within the git folder.

@@ -86,9 +86,10 @@ Result<> import_all(git_repository* repository, const std::string& from, bool is
   return {};
 }
 
-Result<> import_history(git_repository* repository, const git_oid& tip) {
+Result<> import_history(git_repository* repository, std::span<const git_oid> tips) {
   CARREL_TRY(const auto walk, make<Walk>(kImport, ::git_revwalk_new, repository));
-  CARREL_CHECK(check(::git_revwalk_push(walk.get(), &tip), kImport));
+  for (const git_oid& tip : tips)
+    CARREL_CHECK(check(::git_revwalk_push(walk.get(), &tip), kImport));
   CARREL_CHECK(check(::git_revwalk_hide_glob(walk.get(), "refs/*"), kImport));
   CARREL_TRY(const auto builder, make<PackBuilder>(kImport, ::git_packbuilder_new, repository));
   CARREL_CHECK(check(::git_packbuilder_insert_walk(builder.get(), walk.get()), kImport));

@@ -1,0 +1,26 @@
+#include "overlays/stale_copies.h"
+
+namespace carrel::overlays {
+
+std::vector<std::string> stale_copies(const Overlay& overlay) {
+  std::vector<std::string> paths;
+  if (overlay.mount().kind != OverlayMount::Kind::review) return paths;
+  for (const auto& [path, base] : overlay.bases()) {
+    if (!base.entry.is_file()) continue;
+    const Entry theirs = look(overlay.host(), path);
+    if (theirs == base.entry) continue;
+    const Entry ours = overlay.look_written(path);
+    // A sealed copy cannot be dropped, only covered by a newer one.
+    const bool is_renewable =
+        theirs.is_file() ? ours.changed_ns <= theirs.changed_ns &&
+                               (!overlay.has_sealed_layers() || theirs.size <= kLargestBase)
+                         : !theirs.exists() && !overlay.has_sealed_layers();
+    if (!is_renewable || ours.mode != base.entry.mode || ours.size != base.entry.size) continue;
+    const auto kept = overlay.find_base(path);
+    if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second))
+      paths.push_back(path);
+  }
+  return paths;
+}
+
+}  // namespace carrel::overlays

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "programs/content/git/library.h"
+
+// Reads files as commits have them, and merges them.
+namespace carrel::git {
+
+// Returns nullopt unless the merge is clean. Binary files merge only if one side is unchanged.
+std::optional<std::string> merge_texts(const std::string& base, const std::string& ours,
+                                       const std::string& theirs);
+
+Result<Repository> open_repository(const Location& location);
+Result<Tree> tree_of(git_repository* repository, const git_oid& commit);
+// True for the commit itself too.
+bool contains_commit(git_repository* repository, const git_oid& tip, const git_oid& commit);
+// The paths at which two trees have different files. Submodules are left out.
+Result<std::vector<std::string>> changed_paths(git_tree* older, git_tree* newer);
+// A regular file as a checkout would write it, with its line ends converted. Returns nullopt if the
+// tree has none at `path`.
+std::optional<std::string> read_version(git_tree* tree, const std::string& path);
+
+}  // namespace carrel::git

@@ -1,0 +1,161 @@
+// A review mount while the host goes on committing, merging and switching branches.
+import assert from "node:assert/strict";
+
+import { asOrdinaryUser, assertRefused } from "./support/install.mjs";
+import { carrel, changes, inRepo, inSandbox, makeRepository } from "./support/review.mjs";
+
+const edit = (number, text) => `sed -i 's/^${number}$/${text}/' a`;
+const words = (install, script) => inRepo(install, `${script} | grep '[a-z]' | xargs`);
+
+asOrdinaryUser("a review mount and the host's history", (test) => {
+  for (const [name, first] of [
+    ["has committed", "echo new >new; git add new; git commit -qm new"],
+    ["has staged", "echo new >new; git add new"],
+  ]) {
+    test(`a sandbox that ${name} and cleans up undoes no commit of the host's`, async (install) => {
+      await makeRepository(install);
+      await inSandbox(install, first);
+      await inRepo(install, `echo h >h; ${edit(5, "five")}; git add -A; git commit -qm host`);
+      await inSandbox(install, `git reset -q --hard; git clean -fdq; ${edit(15, "fifteen")}`);
+      assert.match((await carrel(install, "diff", "c")).stderr, /'a' undoes what the host/);
+      assertRefused(await install.run(["apply", "c"]), 1, "conflict", /'a', 'h' would undo/);
+      await carrel(install, "apply", "c", "--branch", "work");
+      assert.equal(
+        await words(install, "git merge -q --no-edit work >&2; cat a h"),
+        "five fifteen h\n",
+      );
+    });
+  }
+
+  test("an edit on top of the host's later commit is applied", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "echo u >u; git add u");
+    await inRepo(install, `${edit(5, "five")}; git commit -qam host`);
+    await inSandbox(install, `${edit("five", "cinq")}; ${edit(15, "fifteen")}`);
+    await carrel(install, "apply", "c");
+    assert.equal(await words(install, "cat a"), "cinq fifteen\n");
+  });
+
+  for (const [name, before, after] of [
+    [
+      "another branch",
+      `git switch -qc feat; ${edit(20, "mine")}; git commit -qam feat`,
+      "git switch -q main",
+    ],
+    ["the working tree", edit(20, "mine"), ":"],
+  ]) {
+    test(`a branch leaves out the host's edits from ${name}`, async (install) => {
+      await makeRepository(install);
+      await inRepo(install, before);
+      await inSandbox(install, edit(5, "five"));
+      await inRepo(install, after);
+      await carrel(install, "apply", "c", "--branch", "work");
+      assert.equal(await words(install, "git show work:a"), "five\n");
+    });
+  }
+
+  for (const [work, keep] of [
+    ["unstaged", ":"],
+    ["staged", "git add -A"],
+    ["committed", "git add -A; git commit -qm work"],
+  ]) {
+    for (const merge of ["git merge -q one", "git merge -q --squash one; git commit -qm squash"]) {
+      test(`${work} work is applied again after ${merge}`, async (install) => {
+        await makeRepository(install);
+        await inSandbox(install, `echo one >src/x; echo u >u; ${keep}`);
+        await carrel(install, "apply", "c", "--branch", "one");
+        await inRepo(install, merge);
+        await inSandbox(install, "echo two >src/x; rm u");
+        assert.deepEqual(await changes(install), ["deleted u", "modified src/x"]);
+        await carrel(install, "apply", "c", "--force", "u");
+        await carrel(install, "apply", "c");
+        assert.equal(await inRepo(install, "cat src/x; git status -s"), "two\n M src/x\n D u\n");
+      });
+    }
+
+    test(`a second branch of ${work} work follows the first`, async (install) => {
+      await makeRepository(install);
+      await inSandbox(install, `echo one >src/x; echo u >u; ${keep}; echo more >>u`);
+      await carrel(install, "apply", "c", "--branch", "one");
+      await inRepo(install, "git merge -q one");
+      await inSandbox(install, `echo two >src/x; ${keep}; echo most >>u`);
+      await carrel(install, "apply", "c", "--branch", "two");
+      assert.equal(
+        await words(install, "git merge -q --no-edit two >&2; cat src/x u"),
+        "two u more most\n",
+      );
+    });
+  }
+
+  test("a branch follows the host's commit of what was applied", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "echo u >u; git add -A");
+    await carrel(install, "apply", "c");
+    await inRepo(install, "git add -A; git commit -qm applied");
+    await inSandbox(install, "echo more >>u");
+    await carrel(install, "apply", "c", "--branch", "work");
+    assert.equal(await words(install, "git merge -q --ff-only work; cat u"), "u more\n");
+  });
+
+  test("other branches and the stash come along, so that nothing holds rm back", async (install) => {
+    await makeRepository(install);
+    await inSandbox(
+      install,
+      `git switch -qc feat/x; echo f >f; git add f; git commit -qm f; git switch -q main
+      echo stashed >a; git stash -q`,
+    );
+    assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /--branch NAME c/);
+    assert.match((await carrel(install, "apply", "c", "--branch", "w")).stderr, /'w-feat\/x'/);
+    await carrel(install, "rm", "c");
+    assert.equal(
+      await words(install, "git stash apply -q w-stash; git show w-feat/x:f | cat - a"),
+      "f stashed\n",
+    );
+  });
+
+  test("the commits of a nested repository hold rm back, and can be saved", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "git init -q sub; cd sub; echo 1 >f; git add f; git commit -qm inner");
+    assert.match((await carrel(install, "apply", "c")).stderr, /'sub\/.git' is not copied/);
+    const refusal = await install.run(["rm", "c"]);
+    assertRefused(refusal, 1, "unapplied_changes");
+    const remedy = /`carrel (.*) >FILE`/.exec(refusal.stderr)[1].split(" ");
+    assert.match((await carrel(install, ...remedy)).stdout, /^# v2 git bundle/);
+  });
+
+  test("the host's git gc takes no ref from the sandbox, and brings none back", async (install) => {
+    await makeRepository(install);
+    await inRepo(
+      install,
+      "git branch packed; git pack-refs --all; git branch loose; git branch kept; git tag -am v v1",
+    );
+    await inSandbox(install, "git switch -qc feat; git branch -qd packed loose");
+    await inRepo(install, "git commit -q --allow-empty -m later; git gc -q");
+    assert.equal(
+      await inSandbox(install, "git for-each-ref --format='%(refname:short) %(subject)'"),
+      "feat first\nkept first\nmain later\nv1 v\n",
+    );
+  });
+
+  for (const isShared of [false, true]) {
+    test(`a file that was changed back follows the host${isShared ? ", in a fork" : ""}`, async (install) => {
+      await makeRepository(install);
+      await inSandbox(install, "echo x >>a; git checkout -q a");
+      await carrel(install, "sleep", "c");
+      if (isShared) await carrel(install, "fork", "c", "d");
+      for (const text of ["five", "cinq"]) {
+        await inRepo(install, `sed -i '5s/.*/${text}/' a`);
+        assert.equal(await inSandbox(install, "sed -n 5p a"), `${text}\n`);
+      }
+      assert.deepEqual(await changes(install), []);
+    });
+  }
+
+  test("a deleted or moved file that the host only touches is no conflict", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "rm a; mv src moved");
+    await inRepo(install, "touch a src/x src/deep/y");
+    await carrel(install, "apply", "c");
+    assert.equal(await inRepo(install, "ls"), "lib\nmoved\n");
+  });
+});
