@@ -99,8 +99,10 @@ Task<Result<>> BoundaryEnforcer::adopt(std::shared_ptr<const Environment> enviro
     co_return Result<>();
   const bool had_mounts = !in_force_->mounts.empty();
   CARREL_CO_CHECK(co_await change(std::move(environment), std::move(*additions), located));
-  // New overlays are up to date, except that git's index does not yet skip the hidden files.
-  if (!had_mounts && !overlay_sync_->hides_files()) co_return Result<>();
+  if (!had_mounts) {
+    const bool is_current = co_await overlay_sync_->is_current_when_attached();
+    if (is_current) co_return Result<>();
+  }
   const Result<> shown = co_await overlay_sync_->before_call();
   if (shown) co_return shown;
   // A new sandbox gets its overlays anew.

@@ -40,9 +40,11 @@ void OverlaySync::follow(std::span<const HostMount> mounts) {
   set_timer();
 }
 
-bool OverlaySync::hides_files() const {
-  return std::ranges::any_of(overlays_,
-                             [](const OverlayMount& each) { return !each.hidden.empty(); });
+Task<bool> OverlaySync::is_current_when_attached() {
+  if (overlays_.empty()) co_return true;
+  const bool is_written = co_await has_writes();
+  co_return !is_written &&
+      std::ranges::all_of(overlays_, [](const OverlayMount& each) { return each.hidden.empty(); });
 }
 
 void OverlaySync::take(const Result<wire::ChangeReport>& report) {

@@ -26,7 +26,8 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   Task<Result<wire::ChangeReport>> while_frozen(wire::ChangesCall call);
 
   Task<bool> has_writes() { return machine_->has_written_to(overlays_); }
-  bool hides_files() const;
+  // False if the first call needs before_call() too, to renew copies of the host's files.
+  Task<bool> is_current_when_attached();
   void note_use() { is_settled_ = false; }
   void open_handle();
   void close_handle();

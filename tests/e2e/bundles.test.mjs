@@ -213,6 +213,7 @@ asOneUser("the daemon's bundle store", (test) => {
       ALTER TABLE events DROP COLUMN turn; DROP TABLE bundle_tags; DROP TABLE bundles;
       DROP TABLE cluster_facts; DROP TABLE nodes; DROP TABLE owners; DROP TABLE changes;
       DROP TABLE saved_trees; DROP TABLE chores; DROP TABLE rentals; DROP TABLE remote_disks; DROP TABLE sites; DROP TABLE booking_parts; DROP TABLE bookings;
+      ALTER TABLE additions RENAME COLUMN mode TO writable;
       ALTER TABLE conversations DROP COLUMN bundles; PRAGMA user_version = 4;`;
     await onHost(
       install,

@@ -52,6 +52,39 @@ async function assertSound(install, folder, status = "") {
   assert.equal(await host(install, look, folder), status);
 }
 
+asOrdinaryUser("git's state beside the branches", (test) => {
+  test("a branch that another worktree has checked out stays where it is", async (install) => {
+    await prepare(install, "repository repo; git -C repo worktree add -q ../other -b theirs");
+    const deleted = await install.bash(
+      "git worktree prune; git branch -D theirs",
+      ...mounted("repo"),
+    );
+    assert.match(deleted.stderr, /another worktree has checked out, so it was kept/);
+    await inside(install, "commit b; git branch -f theirs");
+    assert.equal(await subjects(install, "other"), "a\n");
+    await assertSound(install, "other");
+  });
+
+  test("the host can end a bisection that the sandbox began", async (install) => {
+    await prepare(install, "repository repo; cd repo; commit b; commit c");
+    await inside(install, "git bisect start HEAD HEAD~2");
+    assert.equal(await host(install, "git bisect reset >&2; git branch --show-current"), "main\n");
+  });
+
+  test("a new worktree is told of once", async (install) => {
+    await prepare(install, "repository repo");
+    const added = await install.bash("git worktree add -q .wt -b side", ...mounted("repo"));
+    assert.match(added.stderr, /worktree '\/workspace\/.wt' only in the sandbox/);
+    assert.equal((await install.bash("git branch more", ...mounted("repo"))).stderr, "");
+  });
+
+  test("no branch of the host's follows a remote that stays in the sandbox", async (install) => {
+    await prepare(install, "repository origin; git clone -q origin repo");
+    await inside(install, "git remote rename origin up");
+    assert.equal(await host(install, "git pull -q; git remote"), "origin\n");
+  });
+});
+
 asOrdinaryUser("the host's git settings", (test) => {
   for (const script of ["rm .git/config", ": >.git/config"]) {
     test(`survive \`${script}\``, async (install) => {

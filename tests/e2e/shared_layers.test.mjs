@@ -181,10 +181,11 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
   test("a disk that was missing for a while finds its layers again", async (install) => {
     await inside(install, "c", "echo kept >file");
     await carrel(install, "sleep", "c");
-    const [first] = install.stored("disks");
+    const folder = (disk) => install.path(`home/sandboxes/disks/${disk}`);
+    const earlier = install.stored("disks");
     await carrel(install, "fork", "c", "d");
-    const second = install.stored("disks").find((each) => each !== first);
-    const places = [install.path(`home/sandboxes/disks/${second}`), install.path("away")];
+    const disk = install.stored("disks").find((each) => !earlier.includes(each));
+    const places = [folder(disk), install.path("away")];
     for (const id of ["c", "d"]) {
       await carrel(install, "stop");
       fs.renameSync(...places);

@@ -107,7 +107,8 @@ class Machine {
 
   /** Undoes a test. A new conversation has a new home, in which npm has not yet looked for an update. */
   async startAfresh() {
-    for (const { id } of await this.install.json("ls")) await this.type(".", `carrel rm ${id}`);
+    for (const { id } of await this.install.json("ls"))
+      await this.type(".", `carrel rm --force ${id}`);
     await this.type("installed", "git checkout -q . && git clean -qdf");
     await this.type("fresh", "git checkout -q . && git clean -qdfx");
     this.downloads.length = 0;
@@ -133,10 +134,12 @@ class Machine {
     assert.match(passing, /3 passing/);
     assert.doesNotMatch(passing, /failing/);
 
+    const [{ id }] = await install.json("ls");
+    assert.equal(await this.type(folder, "git status --short"), "");
+    await this.type(folder, `carrel apply ${id}`);
     const fixed = fs.readFileSync(new URL("app.mjs", PROJECT), "utf8").replace(BUG, FIX);
     assert.equal(fs.readFileSync(install.path(`${folder}/app.mjs`), "utf8"), fixed);
     assert.equal(await this.type(folder, "git status --short"), " M app.mjs\n");
-    const [{ id }] = await install.json("ls");
     assert.deepEqual(
       (await install.json("turns", id)).map((turn) => [turn.status, turn.denials]),
       [["completed", []]],
