@@ -21,7 +21,7 @@ constexpr const char* kOpaque = "user.overlay.opaque";
 
 }  // namespace
 
-uint64_t nanoseconds_of(const timespec& time) {
+uint64_t nanoseconds_of(const timespec& time) noexcept {
   return (static_cast<uint64_t>(time.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(time.tv_nsec);
 }
 

@@ -30,7 +30,7 @@ struct Entry {
   bool is_whiteout() const { return S_ISCHR(mode); }
 };
 
-uint64_t nanoseconds_of(const timespec& time);
+uint64_t nanoseconds_of(const timespec& time) noexcept;
 std::string child_path(std::string_view folder, std::string_view name);
 // Returns "" for a path at the top.
 std::string folder_of(std::string_view path);

@@ -1,5 +1,7 @@
 #include "overlays/stale_copies.h"
 
+#include "overlays/branch_records.h"
+
 namespace carrel::overlays {
 
 std::vector<std::string> stale_copies(const Overlay& overlay) {
@@ -20,6 +22,10 @@ std::vector<std::string> stale_copies(const Overlay& overlay) {
     if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second))
       paths.push_back(path);
   }
+  // Against a branch that the host has merged, such a file is a change.
+  for (const BranchRecord& record :
+       paths.empty() ? std::vector<BranchRecord>() : read_branch_records(overlay))
+    std::erase_if(paths, [&](const std::string& path) { return record.files.contains(path); });
   return paths;
 }
 

@@ -133,6 +133,7 @@ SandboxHandle::SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event
   enforcer().overlay_sync().open_handle();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 SandboxHandle::~SandboxHandle() {
   enforcer().overlay_sync().close_handle();
   if (on_release_) on_release_();

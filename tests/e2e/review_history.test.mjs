@@ -67,7 +67,6 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
         await inRepo(install, merge);
         await inSandbox(install, "echo two >src/x; rm u");
         assert.deepEqual(await changes(install), ["deleted u", "modified src/x"]);
-        await carrel(install, "apply", "c", "--force", "u");
         await carrel(install, "apply", "c");
         assert.equal(await inRepo(install, "cat src/x; git status -s"), "two\n M src/x\n D u\n");
       });
@@ -86,6 +85,63 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       );
     });
   }
+
+  for (const merge of [
+    "git merge -q --no-edit one",
+    "git merge -q --squash one; git commit -qm squash",
+  ]) {
+    async function merged(install) {
+      await makeRepository(install);
+      await inSandbox(install, `${edit(5, "five")}; echo x >x; git add -A; git commit -qm work`);
+      await inRepo(install, `${edit(20, "mine")}; git commit -qam mine`);
+      await carrel(install, "apply", "c", "--branch", "one");
+      await inRepo(install, merge);
+      assert.deepEqual(await changes(install), []);
+    }
+
+    test(`the sandbox's revert reaches the host after ${merge}`, async (install) => {
+      await merged(install);
+      await inSandbox(install, "git revert --no-edit HEAD");
+      assert.deepEqual(await changes(install), ["deleted x", "modified a"]);
+      for (const [branch, left] of [
+        ["two", "mine\n"],
+        ["three", "ten mine\n"],
+      ]) {
+        await carrel(install, "apply", "c", "--branch", branch);
+        assert.equal(
+          await words(install, `git merge -q --no-edit ${branch} >&2; test ! -e x; cat a`),
+          left,
+        );
+        assert.deepEqual(await changes(install), []);
+        await inSandbox(install, `${edit(10, "ten")}; git commit --allow-empty -qam ten`);
+      }
+    });
+
+    test(`the host's revert stays after ${merge}`, async (install) => {
+      await merged(install);
+      await inRepo(install, `git rm -q x; ${edit("five", 5)}; git commit -qam revert`);
+      await inSandbox(install, "echo more >>src/x");
+      assert.deepEqual(await changes(install), ["modified src/x"]);
+    });
+  }
+
+  test("a merged file whose line ends git has converted is no change", async (install) => {
+    await makeRepository(install, "echo '*.txt text eol=crlf' >.gitattributes");
+    await inSandbox(install, "echo p >x.txt");
+    await carrel(install, "apply", "c", "--branch", "one");
+    await inRepo(install, "git merge -q one");
+    assert.deepEqual(await changes(install), []);
+  });
+
+  test("a branch names the host's uncommitted files that the sandbox committed", async (install) => {
+    await makeRepository(install);
+    await inRepo(install, "echo mine >private");
+    await inSandbox(install, "echo more >>a; git add -A; git commit -qm all");
+    assert.match(
+      (await carrel(install, "apply", "c", "--branch", "w")).stderr,
+      /has not committed: 'private'\n/,
+    );
+  });
 
   test("a branch follows the host's commit of what was applied", async (install) => {
     await makeRepository(install);

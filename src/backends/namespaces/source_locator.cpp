@@ -15,6 +15,7 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
   const auto job = [&] { return locate_sources(*boundary, state_folder_); };
   CARREL_CO_TRY(std::vector<MountSource> sources, co_await thread->run(job));
   std::vector<std::string> taken;
+  taken.reserve(boundary->mounts.size());
   for (const HostMount& mount : boundary->mounts) taken.push_back(mount.target);
   for (size_t i = 0; i < sources.size(); ++i) {
     MountSource& source = sources[i];

@@ -56,7 +56,7 @@ Handled make(Exchange* x) {
   co_return co_await x->response.reply(conversation_json(made.view), made.is_new ? 201 : 200);
 }
 
-constexpr auto kRemoveQuery = std::to_array<Parameter>({operations::kGiveUpChanges});
+constexpr auto kRemoveConversationQuery = std::to_array<Parameter>({operations::kGiveUpChanges});
 
 Handled remove(Exchange* x) {
   CARREL_CO_CHECK(co_await x->conversations().remove(x->who(), x->id(), x->query.flag("force")));
@@ -158,7 +158,7 @@ std::vector<Route> conversation_routes() {
        .summary = "End its processes, and delete its files, snapshots, notices and events.",
        .needs = Needs::shell,
        .gives_up_files = true,
-       .query = kRemoveQuery,
+       .query = kRemoveConversationQuery,
        .statuses = "204",
        .handle = remove},
       {.method = "POST",

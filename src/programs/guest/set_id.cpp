@@ -10,24 +10,22 @@
 namespace carrel::guest {
 namespace {
 
-uint64_t mount_of(int folder, const char* path) {
+uint64_t mount_of(int folder, const char* path) noexcept {
   struct statx status{};
   ::statx(folder, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status);
   return status.stx_mnt_id;
 }
 
 // Found when the guest starts, before any mount of the host's could be at these paths.
-const std::array kOwnMounts = []() noexcept {
-  return std::array{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"), mount_of(AT_FDCWD, "/run"),
-                    mount_of(AT_FDCWD, "/dev")};
-}();
+const std::array own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
+                            mount_of(AT_FDCWD, "/run"), mount_of(AT_FDCWD, "/dev")};
 
 }  // namespace
 
 bool may_have_set_id(const Fd& file) {
   struct stat status{};
   return ::fstat(file.get(), &status) == 0 &&
-         (S_ISDIR(status.st_mode) || std::ranges::count(kOwnMounts, mount_of(file.get(), "")) > 0);
+         (S_ISDIR(status.st_mode) || std::ranges::count(own_mounts, mount_of(file.get(), "")) > 0);
 }
 
 int change_mode_for(pid_t thread, const Fd& file, mode_t mode) {

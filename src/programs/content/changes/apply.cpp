@@ -191,16 +191,6 @@ class SourcePlan {
   std::set<std::string> conflicts_;
 };
 
-constexpr size_t kMostNamed = 20;
-
-std::string first_names(const std::vector<std::string>& paths) {
-  std::vector<std::string> named;
-  for (const std::string& path : paths | std::views::take(kMostNamed)) named.push_back(quote(path));
-  return concat(join(named, ", "), paths.size() > kMostNamed
-                                       ? concat(" and ", paths.size() - kMostNamed, " more")
-                                       : "");
-}
-
 std::unexpected<Error> conflict_in(const std::vector<std::string>& paths, std::string message,
                                    const std::string& conversation) {
   const std::string id = typed_word(conversation);

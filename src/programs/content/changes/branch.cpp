@@ -1,11 +1,12 @@
 // `carrel apply --branch`.
+#include <ranges>
 #include <set>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "overlays/branch_records.h"
 #include "programs/content/changes/commits.h"
-#include "programs/content/changes/host_history.h"
 #include "programs/content/changes/patch.h"
 #include "programs/content/git/file_versions.h"
 #include "programs/content/git/objects.h"
@@ -29,7 +30,10 @@ class BranchMaker {
     CARREL_CHECK(import_commits());
     // From here on nothing may rest on an object that only the sandbox has.
     CARREL_TRY(repository_, git::open_repository(request_.repository.location()));
-    if (head_ && host_head_ && has_only_uncommitted_work()) {
+    const bool is_follow_up = head_ && host_head_ && has_histories_that_parted();
+    if (is_follow_up) {
+      head_ = merges_cleanly() ? *host_head_ : git::parse_id(request_.mount.merged_tips.front());
+    } else if (head_ && host_head_ && has_only_uncommitted_work()) {
       head_ = host_head_;
       CARREL_CHECK(go_back_to_start());
     }
@@ -38,16 +42,13 @@ class BranchMaker {
       CARREL_TRY(tree_, git::tree_of(repository_.get(), *head_));
       CARREL_CHECK(check(::git_index_read_tree(index_.get(), tree_.get()), kMakeBranch));
       // The sandbox may have committed a change, and then taken it back in its work tree.
-      if (host_head_) CARREL_CHECK(add_committed_paths(*head_, *host_head_));
-      CARREL_CHECK(choose_parents(*head_));
+      if (host_head_ && !is_follow_up) CARREL_CHECK(add_committed_paths(*head_, *host_head_));
     }
     CARREL_CHECK(add_uncommitted());
     CARREL_TRY(const git_oid tip, commit());
     CARREL_CHECK(create_branch(request_.call.branch, tip));
     report_.commit = git::format_id(tip);
-    branches_.tips.insert(branches_.tips.begin(), report_.commit);
-    branches_.paths.insert(paths_.begin(), paths_.end());
-    CARREL_CHECK(branches_.store(overlay_));
+    CARREL_CHECK(add_branch_record(overlay_, report_.commit, changed_));
     return add_further_branches();
   }
 
@@ -67,6 +68,7 @@ class BranchMaker {
     CARREL_CHECK(
         check(::git_odb_add_disk_alternate(objects.get(), request_.scratch.c_str()), kMakeBranch));
     std::vector<git_oid> tips;
+    tips.reserve(new_tips_.size());
     for (const auto& [name, tip] : new_tips_) tips.push_back(git::parse_id(tip));
     return git::import_history(repository.get(), tips);
   }
@@ -79,7 +81,10 @@ class BranchMaker {
   Result<> add_further_branches() const {
     for (const auto& [name, tip] : new_tips_) {
       const git_oid id = git::parse_id(tip);
-      if (head_ && git::contains_commit(repository_.get(), *head_, id)) continue;
+      const bool is_named_twice =
+          name == "HEAD" && std::ranges::count(std::views::values(new_tips_), tip) > 1;
+      if (is_named_twice || (head_ && git::contains_commit(repository_.get(), *head_, id)))
+        continue;
       std::string branch = concat(request_.call.branch, "-", name);
       if (!create_branch(branch, id)) {
         branch = concat(request_.call.branch, "-", tip.substr(0, 10));
@@ -100,19 +105,28 @@ class BranchMaker {
             std::ranges::none_of(request_.mount.differences, &Difference::reverts_commit));
   }
 
-  // If the host has merged an earlier branch, the new one must follow it, or git would take the two
-  // for rival changes.
-  Result<> choose_parents(const git_oid& head) {
-    parents_ = {head};
-    for (const std::string& tip : branches_.tips) {
-      const git_oid earlier = git::parse_id(tip);
-      if (!host_head_ || !git::contains_commit(repository_.get(), *host_head_, earlier)) continue;
-      if (git::contains_commit(repository_.get(), head, earlier)) break;
-      if (git::contains_commit(repository_.get(), earlier, head)) parents_.clear();
-      parents_.push_back(earlier);
-      return add_committed_paths(earlier, head);
-    }
-    return {};
+  // Whether the host has merged an earlier branch as other commits than the sandbox has. Git would
+  // then take the two for rival changes, so the new branch is one commit on top of the host's.
+  bool has_histories_that_parted() const {
+    return std::ranges::any_of(request_.mount.merged_tips, [&](const std::string& tip) {
+      const git_oid id = git::parse_id(tip);
+      return !git::contains_commit(repository_.get(), *head_, id) ||
+             !git::contains_commit(repository_.get(), *host_head_, id);
+    });
+  }
+
+  bool merges_cleanly() const {
+    const auto tree = git::tree_of(repository_.get(), *host_head_);
+    return tree && std::ranges::all_of(request_.mount.differences, [&](const Difference& each) {
+             if (!each.is_listed || !each.is_contested || each.is_folder() || each.ignored_part)
+               return true;
+             const auto parent =
+                 git::read_version(tree->get(), overlays::child_path(prefix_, each.path));
+             const auto base = read_base(request_.mount, each, overlays::kLargestBase);
+             const auto ours = read_ours(request_.mount, each, overlays::kLargestBase);
+             return parent == base ||
+                    (parent && base && ours && git::merge_texts(*base, *ours, *parent));
+           });
   }
 
   // Whether `commit` has each file that both sides changed as the sandbox found it.
@@ -156,9 +170,21 @@ class BranchMaker {
     CARREL_TRY(const git::Tree newer, git::tree_of(repository_.get(), tip));
     CARREL_TRY(const auto paths, git::changed_paths(older.get(), newer.get()));
     for (const std::string& path : paths) {
-      if (is_within("/" + path, "/" + prefix_))
-        paths_.insert(path_within("/" + path, "/" + prefix_));
+      if (is_within("/" + path, "/" + prefix_)) paths_.insert(path_within(path, prefix_));
     }
+    CARREL_TRY(const git::Tree theirs, git::tree_of(repository_.get(), other));
+    CARREL_TRY(const auto differing, git::changed_paths(theirs.get(), newer.get()));
+    std::vector<std::string> swept;
+    for (const std::string& path : differing) {
+      const std::string inner =
+          is_within("/" + path, "/" + prefix_) ? path_within(path, prefix_) : "";
+      if (paths_.contains(inner) && overlay_.layer_of(inner) == overlay_.host())
+        swept.push_back(inner);
+    }
+    if (!swept.empty())
+      report_.remarks.push_back(
+          "the sandbox's commits also hold files that the host has and has not committed: " +
+          first_names(swept));
     return {};
   }
 
@@ -195,6 +221,7 @@ class BranchMaker {
                            (each.ours.exists() && !each.ours.has_content());
       (is_left && !paths_.contains(each.path) ? report_.left : report_.changes)
           .push_back(request_.mount.change_of(each));
+      if (!is_left) changed_.push_back(each.path);
       if (!is_left && paths_.insert(each.path).second) leave_out_edits_of_host(each);
     }
     // A file may have become a folder, so all removals come first.
@@ -243,15 +270,13 @@ class BranchMaker {
     git_oid id{};
     CARREL_CHECK(
         check(::git_index_write_tree_to(&id, index_.get(), repository_.get()), kMakeBranch));
-    std::vector<git::Commit> parents;
-    std::vector<const git_commit*> pointers;
-    for (const git_oid& parent : parents_) {
-      CARREL_TRY(parents.emplace_back(),
-                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &parent));
-      pointers.push_back(parents.back().get());
+    if (tree_ && ::git_oid_equal(&id, ::git_tree_id(tree_.get())) != 0) return *head_;
+    git::Commit parent;
+    if (head_) {
+      CARREL_TRY(parent,
+                 make<git::Commit>(kMakeBranch, ::git_commit_lookup, repository_.get(), &*head_));
     }
-    if (parents.size() == 1 && ::git_oid_equal(&id, ::git_commit_tree_id(pointers.front())) != 0)
-      return parents_.front();
+    const git_commit* first = parent.get();
     CARREL_TRY(const auto tree,
                make<git::Tree>(kMakeBranch, ::git_tree_lookup, repository_.get(), &id));
     auto author = make<git::Signature>(kMakeBranch, ::git_signature_default, repository_.get());
@@ -261,10 +286,10 @@ class BranchMaker {
     if (!author) return std::unexpected(author.error());
     const std::string message = concat("Uncommitted changes of the conversation ",
                                        printable(request_.call.conversation), "\n");
-    CARREL_CHECK(check(
-        ::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(), nullptr,
-                            message.c_str(), tree.get(), pointers.size(), pointers.data()),
-        kMakeBranch));
+    CARREL_CHECK(
+        check(::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(),
+                                  nullptr, message.c_str(), tree.get(), parent ? 1 : 0, &first),
+              kMakeBranch));
     return id;
   }
 
@@ -277,12 +302,12 @@ class BranchMaker {
   std::optional<git_oid> host_head_;
   std::optional<git_oid> head_;
   git::Tree tree_;
-  std::vector<git_oid> parents_;
   std::map<std::string, std::string> new_tips_;
-  Branches branches_ = Branches::of(overlay_);
   git::Index index_;
   // The paths at which the last commit gets what the sandbox sees.
   std::set<std::string> paths_;
+  // Those of them that the sandbox has changed.
+  std::vector<std::string> changed_;
   // By path, where the commit gets something else.
   std::map<std::string, std::string> contents_;
 };

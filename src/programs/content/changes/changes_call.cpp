@@ -13,6 +13,7 @@
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
 #include "model/text/typed_word.h"
+#include "overlays/branch_records.h"
 #include "programs/content/calls.h"
 #include "programs/content/changes/apply.h"
 #include "programs/content/changes/carry_call.h"
@@ -45,6 +46,14 @@ std::string hash_of_changes(const MountChanges& mount) {
   return stamps.empty() ? "" : stable_hash(stamps);
 }
 
+std::vector<std::string> paths_of(std::span<const Change> changes, const MountChanges& mount) {
+  std::vector<std::string> paths;
+  for (const Change& each : changes) {
+    if (each.mount == mount.overlay.mount().target) paths.push_back(each.path);
+  }
+  return paths;
+}
+
 // Returns a folder for small files. The user must be able to list and to drop changes that have
 // filled the disk, so it is then in memory.
 Result<std::string> find_scratch(const archives::Work& work) {
@@ -52,7 +61,7 @@ Result<std::string> find_scratch(const archives::Work& work) {
   struct statvfs disk{};
   if (::statvfs(".", &disk) != 0 || disk.f_bavail * disk.f_frsize >= kNeeded)
     return work.draft("rules");
-  const std::string spare(layout::kNewRoot);
+  std::string spare(layout::kNewRoot);
   if (::unshare(CLONE_NEWNS) != 0 ||
       ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
       ::mount("tmpfs", spare.c_str(), "tmpfs", 0, "size=256m") != 0)
@@ -149,6 +158,12 @@ class ReviewMounts {
                  typed_word(call_.conversation), "` brings"));
     }
     note_inner_commits(mount, repository);
+    const std::string& source = mount.overlay.mount().source;
+    if (repository && repository->location().work_tree != source && call_.action == Action::patch &&
+        !report_.patch.empty())
+      report_.remarks.push_back(
+          concat("the paths start at the mount, so the patch needs `git apply --directory=",
+                 typed_word(path_within(source, repository->location().work_tree)), "`"));
   }
 
   void note_inner_commits(const MountChanges& mount,
@@ -212,6 +227,8 @@ class ReviewMounts {
     for (const MountChanges& mount : mounts_) {
       const auto repository = SandboxRepository::of(mount, outside_);
       note_inner_commits(mount, repository);
+      if (call_.action == Action::apply)
+        std::ignore = forget_branched_files(mount.overlay, paths_of(report_.changes, mount));
       if (!repository || repository->new_tips().empty() || call_.action != Action::apply) continue;
       report_.remarks.emplace_back(
           "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
@@ -275,6 +292,8 @@ class ReviewMounts {
       }
       for (const std::string& path : selection_.paths_in(mount))
         CARREL_CHECK(discard_path(mount.overlay, path));
+      if (call_.action == Action::discard)
+        std::ignore = forget_branched_files(mount.overlay, paths_of(report_.changes, mount));
       if (call_.action == Action::discard && !mount.overlay.has_sealed_layers())
         CARREL_CHECK(tidy(mount.overlay));
     }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <ranges>
 #include <set>
 
 #include "lib/base/files.h"
@@ -243,6 +244,14 @@ bool Selection::names(const MountChanges& mount, const Difference& difference,
           std::ranges::any_of(paths_.at(&mount), [&](const std::string& path) {
             return is_at_or_beneath(difference.path, path) && is_at_or_beneath(path, *part);
           }));
+}
+
+std::string first_names(const std::vector<std::string>& paths) {
+  std::vector<std::string> named;
+  for (const std::string& path : paths | std::views::take(kMostNamed)) named.push_back(quote(path));
+  return concat(join(named, ", "), paths.size() > kMostNamed
+                                       ? concat(" and ", paths.size() - kMostNamed, " more")
+                                       : "");
 }
 
 Result<std::string> read_ours(const MountChanges& mount, const Difference& difference,

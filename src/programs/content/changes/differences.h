@@ -21,7 +21,9 @@ struct Difference {
   // If the path is ignored or sensitive: its leading part that is so.
   std::optional<std::string> ignored_part;
   std::optional<std::string> sensitive_part;
-  // If set, the base is a version from the host's history, with this content.
+  // The base is the file as the sandbox had it in a branch that the host has merged. It then has
+  // this content, if any.
+  bool starts_from_branch = false;
   std::optional<std::string> base_content;
   // The change undoes what the host has committed, and what the sandbox's git knows nothing of.
   bool reverts_commit = false;
@@ -36,6 +38,8 @@ struct MountChanges {
   std::vector<Difference> differences;
   // The paths of the entries named .git, which are never looked into.
   std::vector<std::string> git_entries;
+  // The tips of the sandbox's branches that the host has merged or squashed, newest first.
+  std::vector<std::string> merged_tips;
 
   Change change_of(const Difference& difference) const;
 };
@@ -65,6 +69,10 @@ class Selection {
   bool is_all_ = true;
   std::map<const MountChanges*, std::vector<std::string>> paths_;
 };
+
+inline constexpr size_t kMostNamed = 20;
+// Quotes that many of the paths for a message, and counts the rest.
+std::string first_names(const std::vector<std::string>& paths);
 
 // The content of one side of a difference.
 Result<std::string> read_ours(const MountChanges& mount, const Difference& difference,

@@ -75,7 +75,7 @@ std::string escape_for_reading(std::string_view text) {
 // Returns what follows the header: the hunks, or the binary patch.
 Result<std::string> body_of(const Side& before, const Side& after, uint32_t flags,
                             FilePatch& counts) {
-  git_diff_options options{};
+  git_diff_options options{.ignore_submodules = GIT_SUBMODULE_IGNORE_UNSPECIFIED};
   ::git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
   options.flags = flags | GIT_DIFF_INDENT_HEURISTIC;
   CARREL_TRY(const auto patch,

@@ -7,6 +7,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/branch_records.h"
 #include "overlays/git_files.h"
 #include "overlays/stale_copies.h"
 #include "programs/content/git/open_files.h"
@@ -133,7 +134,8 @@ Result<> tidy(Overlay& overlay) {
   const Fd contents = open_folder(overlay.folder(), "contents");
   for (const std::string& name :
        list_directory(contents.get()).value_or(std::vector<std::string>())) {
-    if (!needed.contains(name)) ::unlinkat(contents.get(), name.c_str(), 0);
+    if (!needed.contains(name) && !name.starts_with(overlays::kBranchedPrefix))
+      ::unlinkat(contents.get(), name.c_str(), 0);
   }
   return {};
 }

@@ -273,7 +273,7 @@ std::optional<std::string> module_named_by(std::string_view text, const std::str
   // A ".." after a name may follow a link, which could later lead elsewhere.
   std::string_view downward = named;
   while (downward.starts_with("../")) downward.remove_prefix(3);
-  const std::string module = plain_path(resolve_against(folder, named));
+  std::string module = plain_path(resolve_against(folder, named));
   if (downward.contains("..") || !is_within(module, location->git_folder + "/modules") ||
       !exists(module + "/HEAD") || !exists(module + "/objects") || !exists(module + "/config") ||
       module.contains("/refs/") || module.contains("/logs/"))

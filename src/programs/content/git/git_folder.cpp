@@ -80,6 +80,7 @@ std::vector<std::string> GitFolder::written(const std::string& path) const {
     if (each->second.entry.is_file()) found.insert(each->first);
   }
   std::vector<std::string> paths;
+  paths.reserve(found.size());
   for (const std::string& each : found) paths.push_back(path + each.substr(top.size()));
   return paths;
 }

@@ -14,7 +14,7 @@ namespace carrel::git {
 namespace {
 
 // The time at which this process began, by the coarse clock that files are stamped with.
-const uint64_t kBeganNs = []() noexcept {
+const uint64_t began_ns = []() noexcept {
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
   return overlays::nanoseconds_of(now);
@@ -37,7 +37,7 @@ void give_away(const Fd& folder, const struct stat& owner) {
        list_directory(folder.get()).value_or(std::vector<std::string>())) {
     struct stat status{};
     if (::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    if (status.st_uid == 0 && overlays::nanoseconds_of(status.st_ctim) >= kBeganNs &&
+    if (status.st_uid == 0 && overlays::nanoseconds_of(status.st_ctim) >= began_ns &&
         (S_ISDIR(status.st_mode) || status.st_nlink == 1))
       std::ignore =
           ::fchownat(folder.get(), name.c_str(), owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW);
