@@ -207,6 +207,16 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
     });
   }
 
+  test("a lock that the host's git has let go of does not stay in the sandbox", async (install) => {
+    await makeRepository(install);
+    for (let round = 0; round < 3; round++) {
+      await inRepo(install, "touch .git/index.lock");
+      await inSandbox(install, "test -e .git/index.lock || :");
+      await inRepo(install, "rm .git/index.lock");
+      await inSandbox(install, "test ! -e .git/index.lock");
+    }
+  });
+
   test("a deleted or moved file that the host only touches is no conflict", async (install) => {
     await makeRepository(install);
     await inSandbox(install, "rm a; mv src moved");

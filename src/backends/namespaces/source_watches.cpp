@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kMostWatchedSources = 4;
 constexpr size_t kShareOfWatches = 8 * kMostWatchedSources;
 constexpr auto kLongestUnused = std::chrono::minutes(10);
+constexpr uint32_t kChanges =
+    IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_DONT_FOLLOW;
 
 // A network file system does not report what other machines do.
 bool reports_all_changes(const std::string& folder) {
@@ -28,8 +30,6 @@ bool reports_all_changes(const std::string& folder) {
 }
 
 bool watch_tree(const Fd& events, const std::string& top) {
-  constexpr uint32_t kChanges =
-      IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_DONT_FOLLOW;
   const std::string limit = read_file("/proc/sys/fs/inotify/max_user_watches").value_or("");
   uint64_t left = parse_unsigned(trim(limit)).value_or(0) / kShareOfWatches;
   for (std::vector<std::string> ahead{top}; !ahead.empty();) {
@@ -57,6 +57,8 @@ struct SourceWatches::Watch {
   // The worker owns `events` while the state is `walking`.
   std::atomic<State> state = State::walking;
   Fd events;
+  // The watch descriptor of the source's .git.
+  int git_folder = -1;
   uint64_t version = 0;
   Clock::time_point used;
 };
@@ -68,6 +70,8 @@ uint64_t SourceWatches::version_of(const std::string& source) {
     worker_.post([watch = std::move(watch), source] {
       watch->events.reset(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
       const bool is_whole = reports_all_changes(source) && watch_tree(watch->events, source);
+      watch->git_folder =
+          ::inotify_add_watch(watch->events.get(), (source + "/.git").c_str(), kChanges);
       if (!is_whole) watch->events.reset();
       watch->state = is_whole ? Watch::State::whole : Watch::State::failed;
     });
@@ -84,12 +88,15 @@ uint64_t SourceWatches::version_of(const std::string& source) {
   if (watch->state != Watch::State::whole) return 0;
   std::array<char, 8192> buffer;
   for (ssize_t size = 0; (size = ::read(watch->events.get(), buffer.data(), buffer.size())) > 0;) {
-    watch->version = ++last_version_;
     for (ssize_t at = 0; at < size;) {
       inotify_event event{};
       std::memcpy(&event, buffer.data() + at, sizeof event);
       // A new folder has no watch yet, and the source itself may have been replaced.
       if ((event.mask & (IN_ISDIR | IN_Q_OVERFLOW | IN_IGNORED)) != 0) return walk(watch);
+      // Each `git status` makes this file and removes it. The launcher checks it by itself.
+      const bool is_lock = event.wd == watch->git_folder && event.len > 0 &&
+                           std::string_view(buffer.data() + at + sizeof event) == "index.lock";
+      if (!is_lock) watch->version = ++last_version_;
       at += static_cast<ssize_t>(sizeof event + event.len);
     }
   }

@@ -149,7 +149,10 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
   for (Overlay& overlay : opened) {
     const OverlayMount& mount = overlay.mount();
     const timespec shown = time_now();
-    if (std::ranges::count(plan.unchanged, mount.target) == 0) CARREL_CHECK(remount(mount.target));
+    // The sandbox may have looked at a lock of the host's git, whose removal is not watched.
+    if (std::ranges::count(plan.unchanged, mount.target) == 0 ||
+        exists(mount.target + "/.git/index.lock"))
+      CARREL_CHECK(remount(mount.target));
     CARREL_CHECK(record(overlay, shown));
     const std::string fingerprint = mount.is_carried() ? "=" + overlay.fingerprint() : "";
     if (mount.is_carried() && fingerprint != "=" + overlay.read_mark(overlays::kCarriedMark))
