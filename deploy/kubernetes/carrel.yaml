@@ -74,6 +74,8 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:8080
+            # Whatever exposes the service beyond the cluster must add TLS.
+            - --insecure
             - --node-address=$(POD_IP):7946
             - --bucket=$(BUCKET)
             - --secret-key=/etc/carrel/secret.key

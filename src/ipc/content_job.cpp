@@ -100,6 +100,8 @@ Task<Result<Answer>> ask_content(Loop* loop, wire::ContentCall call, std::string
 
 template Task<Result<wire::ChangeReport>> ask_content(Loop*, wire::ContentCall, std::string,
                                                       std::string);
+template Task<Result<std::vector<wire::FolderSize>>> ask_content(Loop*, wire::ContentCall,
+                                                                 std::string, std::string);
 template Task<Result<GitSurvey>> ask_content(Loop*, wire::ContentCall, std::string, std::string);
 template Task<Result<Image>> run_content_job(Loop*, ContentJob, std::string, std::string);
 template Task<Result<wire::StoredBundle>> run_content_job(Loop*, ContentJob, std::string,

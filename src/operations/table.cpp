@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
 #include "model/conversation/conversation.h"
 
 namespace carrel::operations {
@@ -43,6 +45,16 @@ constexpr auto kSecretFields =
 
 constexpr auto kCommitFields =
     std::to_array<Parameter>({{"name", Type::string, true, "The new image's name."}});
+
+constexpr auto kPruneFields = std::to_array<Parameter>({
+    {"idle", Type::string, true, "How long a conversation must have been idle, such as `30d`."},
+    {"yes", Type::boolean, false, "Delete the files. Without it, they are only listed."},
+});
+
+Result<> check_idle(const Texts& texts) {
+  CARREL_CHECK(parse_idle_time(text_named(texts, "idle").value_or("")));
+  return {};
+}
 
 Result<> check_audience(const Texts& texts) {
   if (const auto audience = text_named(texts, "audience")) CARREL_CHECK(parse_audience(*audience));
@@ -507,6 +519,37 @@ Example:
 Example:
   carrel gc
 )"}},
+    {.id = "getDiskUsage",
+     .method = "GET",
+     .path = "/v1/disk-usage",
+     .summary = "List what takes the room on this node's disk, the largest first.",
+     .needs = Needs::admin,
+     .gives = "DiskUsage",
+     .list = "items",
+     .command = {.name = "df",
+                 .summary = "Show what takes the room in the state folder",
+                 .details = R"(
+Example:
+  carrel df
+)"}},
+    {.id = "prune",
+     .method = "POST",
+     .path = "/v1/prune",
+     .summary = "List this node's idle conversations of every tenant, or delete their files.",
+     .needs = Needs::admin,
+     .fields = kPruneFields,
+     .gives = "Pruned",
+     .command = {.name = "prune",
+                 .summary = "List idle conversations, and with --yes delete their files",
+                 .options = "idle yes",
+                 .check = check_idle,
+                 .details = R"(
+It spares conversations that have changes to review, and keeps snapshots.
+
+Examples:
+  carrel prune --idle 30d
+  carrel prune --idle 30d --yes
+)"}},
 });
 
 constexpr auto kToolOperations = std::to_array<Operation>({
@@ -605,6 +648,14 @@ constexpr auto kSections = std::to_array<std::span<const Operation>>(
 std::optional<std::string> text_named(const Texts& texts, std::string_view name) {
   const auto found = std::ranges::find(texts, name, &NamedText::name);
   return found != texts.end() ? std::optional(found->value) : std::nullopt;
+}
+
+Result<std::chrono::milliseconds> parse_idle_time(std::string_view text) {
+  // A bare number would be seconds, where most people mean days.
+  if (trim(text).find_first_not_of("0123456789.") == std::string_view::npos)
+    return fail(Code::invalid_request, "prune needs an idle time with a unit",
+                "for example: carrel prune --idle 30d");
+  return parse_duration(text);
 }
 
 std::span<const Operation> operations_in(Section section) {

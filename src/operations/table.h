@@ -65,6 +65,8 @@ struct Operation {
   Command command;
 };
 
+Result<std::chrono::milliseconds> parse_idle_time(std::string_view text);
+
 std::span<const Operation> operations_in(Section section);
 std::vector<const Operation*> all_operations();
 

@@ -83,6 +83,13 @@ struct SurveyGit {
   CARREL_FIELDS(mount)
 };
 
+struct FolderSize {
+  // From the local provider's folder.
+  std::string path;
+  uint64_t bytes = 0;
+  CARREL_FIELDS(path, bytes)
+};
+
 // The report that the answer has been written.
 struct Answered {
   CARREL_FIELDS()

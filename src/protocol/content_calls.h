@@ -103,9 +103,15 @@ struct StoredBundle {
   CARREL_FIELDS(digest, size)
 };
 
-using ContentCall = std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk,
-                                 TakeOverLayers, AddBundle, CheckBundle, PackBundle, ArchiveTree,
-                                 RestoreTree, PutObject, DeleteObject, ChangesCall, SurveyGit>;
+// Answered with a list of FolderSize: one for each disk, and for each other folder beside theirs.
+struct MeasureFolders {
+  CARREL_FIELDS()
+};
+
+using ContentCall =
+    std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk, TakeOverLayers,
+                 AddBundle, CheckBundle, PackBundle, ArchiveTree, RestoreTree, PutObject,
+                 DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup>;
 
 struct ContentRequest {
   ContentCall call;
@@ -138,6 +144,10 @@ inline constexpr int kContentWorkingFolder = 4;
 // encoded FoundLogin, for the CLI.
 inline constexpr std::string_view kFindLogin = "--find-login";
 using FoundLogin = std::variant<std::optional<Login>, Error>;
+
+// With this argument, a backup and a new folder, carrel-content unpacks the one into the other, and
+// prints an encoded variant of Answered and Error, for the CLI.
+inline constexpr std::string_view kUnpackBackup = "--unpack-backup";
 
 // With one of these arguments, a key file and a message, carrel-content prints an encoded Signed,
 // for the CLI. kSignWithOwnKey makes the key if the file does not exist.

@@ -176,6 +176,13 @@ struct DoctorCall {
 };
 // Stops a remote server. The local daemon is stopped with a signal instead.
 struct StopCall {
+  // Stops nothing, and fails with `conflict` if a turn is running.
+  bool is_trial = false;
+  CARREL_FIELDS(is_trial)
+};
+
+// The file to write is attached.
+struct BackupCall {
   CARREL_FIELDS()
 };
 
@@ -184,7 +191,7 @@ using DaemonCall =
                  RemoveCall, EventsCall, ApplyEnvironmentCall, PullImageCall, ImportImageCall,
                  CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
-                 E2bVariablesCall, ConsoleCall>;
+                 E2bVariablesCall, ConsoleCall, BackupCall>;
 
 struct DaemonRequest {
   DaemonCall call;

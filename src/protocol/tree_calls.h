@@ -1,7 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
+
 #include "lib/base/fields.h"
+#include "model/environment/environment.h"
 
 namespace carrel::wire {
 
@@ -24,6 +27,18 @@ struct RestoreTree {
   std::string digest;
   CARREL_FIELDS(is_disk, url, digest)
 };
+
+// Writes a backup of the state folder to the input, which is a file.
+struct WriteBackup {
+  // A folder of the daemon's, in which kBackupDatabase is the copy of the database.
+  std::string staging;
+  // By the name of each disk, the folder of its copy.
+  std::vector<NamedText> disks;
+  // The images' layers and the bundles that there were before the database was copied.
+  std::vector<std::string> stored;
+  CARREL_FIELDS(staging, disks, stored)
+};
+inline constexpr std::string_view kBackupDatabase = "carrel.db";
 
 // Uploads the input, which is a file, to `url`.
 struct PutObject {

@@ -78,11 +78,8 @@ withEachSdk("lifetime", (test) => {
     assert.equal(await secondsLeft(again), 900);
     await sandbox.setTimeout(200_000);
     assert.equal(await secondsLeft(again), 200);
-    await rig.refused(
-      Sandbox.setTimeout(sandboxId, 8 * 86_400_000),
-      "SandboxError",
-      /reset_after, which is 7d/,
-    );
+    await sandbox.setTimeout(8 * 86_400_000);
+    assert.equal(await secondsLeft(again), 8 * 86_400);
 
     const waiting = await again.commands.run("sleep 900", LASTING);
     assert.deepEqual(
@@ -550,17 +547,21 @@ withCurrentSdk("lifetime", (test) => {
     assert.deepEqual(await sandbox.commands.list(), []);
   });
 
-  test("a timeout that passes while the daemon is down still ends the sandbox", async (rig) => {
-    const [doomed, pausing] = [
-      await rig.create(),
-      await rig.create({ lifecycle: { onTimeout: "pause" } }),
+  test("a timeout that passes while the daemon is down can still be extended", async (rig) => {
+    const [doomed, saved, pausing] = [
+      await rig.create({ timeoutMs: 4000 }),
+      await rig.create({ timeoutMs: 4000 }),
+      await rig.create({ timeoutMs: 4000, lifecycle: { onTimeout: "pause" } }),
     ];
-    for (const each of [doomed, pausing]) await each.setTimeout(2000);
     const { endAt } = await pausing.getInfo();
     await rig.restart("SIGKILL", () => until("it is due", () => Date.now() > endAt));
+    await saved.setTimeout(60_000);
+    assert.equal(await stateOf(rig, pausing), "paused");
+    const hasDoomed = async () => (await rig.conversations()).includes(doomed.sandboxId);
+    await until("its grace has passed", async () => !(await hasDoomed()));
     assert.deepEqual(
-      [await rig.conversations(), await stateOf(rig, pausing)],
-      [[pausing.sandboxId], "paused"],
+      (await rig.conversations()).sort(),
+      [saved.sandboxId, pausing.sandboxId].sort(),
     );
   });
 

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
+import { promisify } from "node:util";
 
 import Ajv from "ajv/dist/2020.js";
 import { WebSocket } from "ws";
@@ -9,7 +11,7 @@ import { WebSocket } from "ws";
 import { agent, CONNECT, connecting, steps } from "./support/agent.mjs";
 import { entriesOf, newKey, push, versioned } from "./support/bundles.mjs";
 import { tar } from "./support/images.mjs";
-import { asOrdinaryUser, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, ORDINARY, SELF, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connectOverHttp } from "./support/mcp.mjs";
 import { peakKibibytes } from "./support/processes.mjs";
 import { assertError, collect, dial, eventsOf, head, serve, terminal } from "./support/server.mjs";
@@ -268,8 +270,14 @@ asOrdinaryUser("HTTP", (declare) => {
       );
       for (const [i, each] of replies.entries())
         assert.deepEqual((await each.json()).slice(1, 3), [`/${i + 1}`, (i + 1) << 20]);
+      if (SELF.uid === 0) {
+        const stranger = { uid: 61999, gid: 61999 };
+        await assert.rejects(promisify(execFile)("curl", ["-s", url], stranger));
+      }
       forward.child.kill("SIGINT");
-      assert.equal((await forward.ended).status, 130);
+      const { status, stderr } = await forward.ended;
+      assert.equal(status, 130);
+      if (SELF.uid === 0) assert.match(stderr, /refused a connection from the user 61999/);
     }
 
     const cut = await dial(install, server.port);

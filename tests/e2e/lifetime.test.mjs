@@ -180,16 +180,21 @@ asOrdinaryUser("lifetimes", (test) => {
     await becomes(install, "asleep", "busy");
   });
 
-  test("a deadline that passes while no daemon runs is kept", async (install) => {
+  test("a deadline that passes while no daemon runs gets a grace of its own length", async (install) => {
     await install.output("touch file", "-c", "long");
-    await install.output("touch file", "-c", "c", ...lifetime(install, 'reset_after = "1s"'));
-    const due = Date.now() + 1000;
+    await install.output("touch file", "-c", "c", ...lifetime(install, 'reset_after = "3s"'));
+    const due = Date.now() + 3000;
     await install.run(["stop"]);
     await until("the deadline has passed", () => Date.now() > due + 200);
     assert.deepEqual(
       (await install.json("ls")).map((each) => each.state),
-      ["empty", "asleep"],
+      ["asleep", "asleep"],
     );
+    assert.match(
+      (await install.host("cat home/daemon.log")).stdout,
+      /kept for 3s more.*conversation="c"/,
+    );
+    await becomes(install, "empty");
     assert.deepEqual(await pending(install, "model"), ["sandbox_reset"]);
     assert.match(
       (await install.bash("ls file", "-c", "long")).stderr,

@@ -382,3 +382,13 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     ],
   );
 });
+
+test("plain HTTP beyond loopback is refused unless it is asked for", async (install) => {
+  // This address is for documentation, so no machine has it and nothing ever listens.
+  const flags = ["serve", "--listen", "192.0.2.1:0"];
+  assertRefused(await install.run(flags), 2, "invalid_request", /plain text.*--insecure/s);
+  assert.match(
+    (await install.run([...flags, "--insecure"])).stderr,
+    /Cannot assign requested address/,
+  );
+});

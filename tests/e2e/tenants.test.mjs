@@ -22,7 +22,7 @@ const OPEN = "health openapi readiness";
 const CONSOLE = "findConsole getConsoleFile signIn signOut previewWithPass";
 const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
   putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
-  collectGarbage listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
+  collectGarbage getDiskUsage prune listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
   listBundles pushBundle deleteBundle signBundle installHarness applyChanges`;
 const SHELL = `createPreview listFolder getUsage
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents

@@ -146,6 +146,16 @@ asOrdinaryUser("a turn", (testBoth) => {
       assert.equal(await runs(install), 2);
     },
   );
+
+  testBoth("is not ended by `carrel stop` on a terminal without a question", async (install) => {
+    const running = await sleeping(install, withAgent(install));
+    const answer = (word) => install.host(`echo ${word} | script -qec 'carrel stop' /dev/null`);
+    const refused = await answer("no");
+    assert.deepEqual([refused.status, await statuses(install)], [1, ["running"]]);
+    assert.match(refused.stdout, /a turn is running.*stop anyway\?/s);
+    assert.equal((await answer("yes")).status, 0);
+    assert.notEqual((await running.ended).status, 0);
+  });
 });
 
 describe("a refused turn", () => {

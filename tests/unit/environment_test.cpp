@@ -32,10 +32,11 @@ TEST(EnvironmentFile, ReadsEveryKeyHoweverTheFileWasSaved) {
   }
 }
 
-TEST(EnvironmentFile, ALateSleepPutsOffTheDefaultReset) {
-  EXPECT_EQ(must(parse("lifetime.sleep_after = '30d'")).lifetime.reset_after,
-            std::chrono::days(37));
-  EXPECT_EQ(must(parse("lifetime.sleep_after = '1d'")).lifetime.reset_after, std::chrono::days(7));
+TEST(EnvironmentFile, DeletesNoFilesUnlessItSaysWhen) {
+  for (const char* text : {"", "lifetime.sleep_after = '30d'", "lifetime.reset_after = 'never'",
+                           "lifetime.reset_after = ' Never'"})
+    EXPECT_FALSE(must(parse(text)).lifetime.resets()) << text;
+  EXPECT_TRUE(must(parse("lifetime.reset_after = '3650d'")).lifetime.resets());
 }
 
 TEST(EnvironmentFile, MayBeEmpty) {

@@ -834,6 +834,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/disk-usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List what takes the room on this node's disk, the largest first. */
+        get: operations["getDiskUsage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/prune": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** List this node's idle conversations of every tenant, or delete their files. */
+        post: operations["prune"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/bundles": {
         parameters: {
             query?: never;
@@ -1571,7 +1605,7 @@ export interface components {
         };
         Lifetime: {
             sleep_after_ms: number;
-            reset_after_ms: number;
+            reset_after_ms: number | null;
         };
         EnvironmentList: {
             environments: components["schemas"]["Environment"][];
@@ -1587,6 +1621,31 @@ export interface components {
         ImageList: {
             images: components["schemas"]["Image"][];
             next_cursor: string | null;
+        };
+        DiskItem: {
+            /** @enum {string} */
+            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "other";
+            tenant: string | null;
+            conversation: string | null;
+            bytes: number;
+            last_active: string | null;
+        };
+        DiskUsage: {
+            items: components["schemas"]["DiskItem"][];
+        };
+        KeptItem: {
+            /** @enum {string} */
+            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "other";
+            tenant: string | null;
+            conversation: string | null;
+            bytes: number;
+            last_active: string | null;
+            reason: string;
+        };
+        Pruned: {
+            deleted: boolean;
+            pruned: components["schemas"]["DiskItem"][];
+            kept: components["schemas"]["KeptItem"][];
         };
         Collected: {
             images: number;
@@ -4015,6 +4074,73 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Collected"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getDiskUsage: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DiskUsage"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    prune: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description How long a conversation must have been idle, such as `30d`. */
+                    idle: string;
+                    /** @description Delete the files. Without it, they are only listed. */
+                    yes?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pruned"];
                 };
             };
             /** @description A refusal or a failure */

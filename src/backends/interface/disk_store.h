@@ -2,6 +2,7 @@
 
 #include "lib/async/loop.h"
 #include "protocol/change_calls.h"
+#include "protocol/tree_calls.h"
 
 namespace carrel {
 
@@ -27,6 +28,18 @@ class DiskStore {
   virtual void discard_draft(const std::string& disk) = 0;
   // Performs the call on the disk's review mounts, or on its git folders.
   virtual Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) = 0;
+
+  // The room that each local disk takes, and each kind of thing that is stored beside them.
+  virtual Task<Result<std::vector<wire::FolderSize>>> measure() = 0;
+
+  // Notes in a local disk whose it is, for a person who has lost the database.
+  virtual void label(const std::string& disk, std::string owner) = 0;
+
+  // Until end_backup(), remove() leaves each disk in place, so that it can still be copied.
+  virtual Task<Result<wire::WriteBackup>> begin_backup() = 0;
+  // The values of `call.disks` are drafts.
+  virtual Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) = 0;
+  virtual void end_backup(const wire::WriteBackup& call) = 0;
 
   // Returns when all disks are safe from a power cut.
   virtual Task<Result<>> sync() = 0;

@@ -101,6 +101,10 @@ Task<> Disks::finish_start(std::shared_ptr<Fd> volume) {
   co_await on_own_thread(&loop_, job);
 }
 
+Task<Result<std::vector<wire::FolderSize>>> Disks::measure() {
+  return ask_content<std::vector<wire::FolderSize>>(&loop_, wire::MeasureFolders{}, folder_, "");
+}
+
 Task<Result<>> Disks::sync() {
   const auto job = [&] { return sync_file_system(folder_); };
   co_return co_await on_own_thread(&loop_, job);

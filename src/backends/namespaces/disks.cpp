@@ -148,6 +148,10 @@ Task<Result<>> Disks::remove(std::string disk) {
   // A crash may have left commits that the host does not have yet.
   const wire::ChangesCall carry{.action = wire::ChangesCall::Action::carry_last};
   const Result<wire::ChangeReport> carried = co_await on_changes(disk, carry);
+  if (backups_ > 0) {
+    removed_during_backups_.push_back(std::move(disk));
+    co_return Result<>();
+  }
   CARREL_CO_CHECK(co_await quick_.run(job));
   discard(doomed);
   sealed_.set_uses(disk, {});

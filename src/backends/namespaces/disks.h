@@ -48,6 +48,11 @@ class Disks final : public DiskStore {
   Task<Result<wire::ChangeReport>> on_changes(OverlayFolders folders, std::string disk,
                                               wire::ChangesCall call);
   OverlayStore& overlays() { return overlays_; }
+  Task<Result<std::vector<wire::FolderSize>>> measure() override;
+  void label(const std::string& disk, std::string owner) override;
+  Task<Result<wire::WriteBackup>> begin_backup() override;
+  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) override;
+  void end_backup(const wire::WriteBackup& call) override;
   Task<Result<>> sync() override;
   Task<Result<>> keep_draft(std::string disk) override;
   void discard_draft(const std::string& disk) override;
@@ -70,12 +75,15 @@ class Disks final : public DiskStore {
   Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
   // Reads which sealed layers the disk in `folder` uses now.
   Task<Result<>> recount(std::string disk, std::string folder);
+  Task<> remove_later(std::string disk);
   void sweep_sealed_layers(const std::set<std::string>& disks_in_use);
 
   Loop& loop_;
   std::string folder_;
   HostIds ids_;
   std::map<std::string, std::weak_ptr<Fd>> mounts_;
+  size_t backups_ = 0;
+  std::vector<std::string> removed_during_backups_;
   // Two threads, so that no caller waits behind the deletion of a large tree.
   Worker quick_;
   Worker janitor_;

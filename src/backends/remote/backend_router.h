@@ -31,6 +31,17 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override {
     return local_.disks().on_changes(std::move(disk), std::move(call));
   }
+  Task<Result<std::vector<wire::FolderSize>>> measure() override {
+    return local_.disks().measure();
+  }
+  void label(const std::string& disk, std::string owner) override {
+    local_.disks().label(disk, std::move(owner));
+  }
+  Task<Result<wire::WriteBackup>> begin_backup() override { return local_.disks().begin_backup(); }
+  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) override {
+    return local_.disks().write_backup(std::move(call), std::move(file));
+  }
+  void end_backup(const wire::WriteBackup& call) override { local_.disks().end_backup(call); }
   Task<Result<>> sync() override { return local_.disks().sync(); }
   Task<Result<>> keep_draft(std::string disk) override {
     return local_.disks().keep_draft(std::move(disk));

@@ -67,5 +67,6 @@ Reply serve(Caller* caller, wire::ConsoleCall call);
 Reply serve(Caller* caller, wire::StatusCall call);
 Reply serve(Caller* caller, wire::DoctorCall call);
 Reply serve(Caller* caller, wire::StopCall call);
+Reply serve(Caller* caller, wire::BackupCall call);
 
 }  // namespace carrel::frontends

@@ -146,8 +146,27 @@ Reply serve(Caller* caller, wire::DoctorCall /*call*/) {
   co_return co_await report_findings(caller, findings);
 }
 
-Reply serve(Caller* caller, wire::StopCall /*call*/) {
+Reply serve(Caller* caller, wire::BackupCall /*call*/) {
+  if (caller->services->membership.is_shared())
+    co_return fail(Code::invalid_request, "a cluster's state is in its database and its bucket",
+                   "back those up, with pg_dump and the bucket's versioning");
+  if (!caller->attached)
+    co_return fail(Code::invalid_request, "a backup is made on the server's own machine");
+  const auto file = std::make_shared<Fd>(std::move(caller->attached));
+  CARREL_CO_TRY(std::vector<std::string> remarks,
+                co_await caller->services->conversation_services.backups.write(caller->who, file));
+  co_return wire::Finish{.remarks = std::move(remarks)};
+}
+
+Reply serve(Caller* caller, wire::StopCall call) {
   CARREL_CO_CHECK(require_admin(*caller->who, "stop the server"));
+  if (call.is_trial) {
+    const size_t count = caller->services->turns.count_running();
+    if (count == 0) co_return wire::Finish();
+    co_return fail(Code::conflict,
+                   count == 1 ? "a turn is running" : concat(count, " turns are running"),
+                   "nothing was stopped; wait, or give --force");
+  }
   json::object stopped;
   stopped["stopped"] = true;
   Reply reply = report(caller, stopped);

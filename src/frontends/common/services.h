@@ -39,6 +39,7 @@ struct Services {
   Conversations& conversations = conversation_services.conversations;
   Snapshots& snapshots = conversation_services.snapshots;
   Changes& changes = conversation_services.changes;
+  DiskUsage& disk_usage = conversation_services.disk_usage;
   Notices& notices = conversation_services.notices;
   const LiveSandboxes& live = conversation_services.live;
   Runtime& runtime = conversation_services.deps.runtime;

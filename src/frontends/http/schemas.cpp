@@ -99,10 +99,16 @@ constexpr auto kShapes = std::to_array<Shape>({
      "limits:Limits lifetime:Lifetime mounts:[Mount] network:Network warnings:[string] "
      "shell:boolean bundles:{string} problem:string? source:string?"},
     {"Limits", "memory_bytes:integer? processes:integer? cpus:number? disk_bytes:integer?"},
-    {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer"},
+    {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer?"},
     {"EnvironmentList", "environments:[Environment] next_cursor:string?"},
     {"Image", "name:string? digest:string? size:integer layers:[string] created:string?"},
     {"ImageList", "images:[Image] next_cursor:string?"},
+    {"DiskItem",
+     "kind:(files|snapshots|shared|images|bundles|other) tenant:string? conversation:string? "
+     "bytes:integer last_active:string?"},
+    {"DiskUsage", "items:[DiskItem]"},
+    {"KeptItem", "+DiskItem reason:string"},
+    {"Pruned", "deleted:boolean pruned:[DiskItem] kept:[KeptItem]"},
     {"Collected",
      "images:integer layers:integer bundles:integer bytes:integer tokens:integer "
      "layers_spared:boolean"},

@@ -22,7 +22,7 @@ const Handlers& all_handlers() {
   static const Handlers handlers = [] {
     Handlers all;
     for (const auto group : {conversation_handlers, review_handlers, boundary_handlers,
-                             content_handlers, server_handlers})
+                             content_handlers, disk_handlers, server_handlers})
       all.merge(group());
     return all;
   }();

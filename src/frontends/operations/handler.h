@@ -51,6 +51,7 @@ Handlers conversation_handlers();
 Handlers review_handlers();
 Handlers boundary_handlers();
 Handlers content_handlers();
+Handlers disk_handlers();
 Handlers server_handlers();
 const Handlers& all_handlers();
 

@@ -87,6 +87,14 @@ Result<> read_serving(const VariableLookup& lookup, DaemonSettings& settings) {
     return fail(Code::invalid_request, "TLS needs all of --listen, --tls-cert and --tls-key",
                 "add what is missing; both files are PEM");
   }
+  if (settings.listen && settings.tls_key.empty() && !is_loopback(settings.listen->host) &&
+      !lookup(kInsecureVariable)) {
+    return fail(
+        Code::invalid_request,
+        concat("on ", settings.listen->text(), ", tokens would cross the network as plain text"),
+        "give --tls-cert and --tls-key, listen on 127.0.0.1, or give --insecure if a proxy adds "
+        "TLS");
+  }
   if (const auto domain = lookup(kDomainVariable)) {
     const auto url = parse_server_url("http://" + *domain);
     if (!url || domain->contains('/') || IpAddress::parse(url->host) || !settings.listen) {

@@ -60,6 +60,7 @@ inline constexpr std::array kDaemonVariables{kPoolVariable, kMaxSandboxesVariabl
 inline constexpr const char* kListenVariable = "CARREL_SERVE_LISTEN";
 inline constexpr const char* kTlsCertificateVariable = "CARREL_SERVE_TLS_CERT";
 inline constexpr const char* kTlsKeyVariable = "CARREL_SERVE_TLS_KEY";
+inline constexpr const char* kInsecureVariable = "CARREL_SERVE_INSECURE";
 inline constexpr const char* kGraceVariable = "CARREL_SERVE_GRACE";
 inline constexpr const char* kDomainVariable = "CARREL_SERVE_DOMAIN";
 inline constexpr const char* kBucketVariable = "CARREL_SERVE_BUCKET";

@@ -111,11 +111,15 @@ Result<> read_cpus(const toml::node& node, Environment& environment) {
   return {};
 }
 
-template <std::chrono::milliseconds Lifetime::* member>
-Result<> read_lifetime(const toml::node& node, Environment& environment) {
-  const char* example =
-      member == &Lifetime::sleep_after ? R"(sleep_after = "15m")" : R"(reset_after = "7d")";
-  CARREL_TRY(environment.lifetime.*member, duration_of(node, example));
+Result<> read_sleep_after(const toml::node& node, Environment& environment) {
+  CARREL_TRY(environment.lifetime.sleep_after, duration_of(node, R"(sleep_after = "15m")"));
+  return {};
+}
+
+Result<> read_reset_after(const toml::node& node, Environment& environment) {
+  if (lower_case(trim(node.value_or(std::string()))) == "never") return {};
+  CARREL_TRY(environment.lifetime.reset_after,
+             duration_of(node, R"(reset_after = "7d", or reset_after = "never")"));
   return {};
 }
 
@@ -137,8 +141,8 @@ constexpr auto kKeys = std::to_array<Key>({
     {"limits", "disk", read_disk},
     {"tools", "shell", read_shell},
     {"", "lifetime", nullptr},
-    {"lifetime", "sleep_after", read_lifetime<&Lifetime::sleep_after>},
-    {"lifetime", "reset_after", read_lifetime<&Lifetime::reset_after>},
+    {"lifetime", "sleep_after", read_sleep_after},
+    {"lifetime", "reset_after", read_reset_after},
 
 });
 
@@ -176,12 +180,6 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   CARREL_CHECK(settle_provider(file.path, table, environment));
   CARREL_CHECK(check_tools_together(file.path, table, environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
-  // A user who sets only a long sleep_after does not expect the default reset to come before the
-  // sleep.
-  if (Lifetime& lifetime = environment.lifetime;
-      !table["lifetime"]["reset_after"] && lifetime.sleep_after >= lifetime.reset_after) {
-    lifetime.reset_after += lifetime.sleep_after;
-  }
   return environment;
 }
 

@@ -17,6 +17,12 @@ Result<ConversationId> ConversationId::parse(std::string_view text) {
   return ConversationId(text);
 }
 
+std::string owner_label(const ConversationKey& key, std::string_view snapshot) {
+  return concat(R"({"tenant":)", json_string(key.tenant), R"(,"conversation":)",
+                json_string(key.id), R"(,"snapshot":)",
+                snapshot.empty() ? "null" : json_string(snapshot), "}");
+}
+
 std::string_view state_name(ConversationState state) {
   switch (state) {
     case ConversationState::empty:

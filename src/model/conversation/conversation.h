@@ -37,6 +37,9 @@ struct ConversationKey {
   auto operator<=>(const ConversationKey&) const = default;
 };
 
+// What a disk says of its owner, as a JSON object.
+std::string owner_label(const ConversationKey& key, std::string_view snapshot = "");
+
 enum class ConversationState : uint8_t { empty, running, asleep };
 std::string_view state_name(ConversationState state);
 

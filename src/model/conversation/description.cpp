@@ -109,9 +109,11 @@ std::string describe_lifetime(const SandboxFacts& facts) {
                 format_duration(std::min(lifetime.sleep_after, lifetime.reset_after)),
                 " without a command or a file call, or a restart of Carrel, background processes "
                 "end and /tmp ",
-                facts.environment.is_rented() ? "may be" : "is", " emptied; after ",
-                format_duration(lifetime.reset_after),
-                " all files are deleted. You are told of either.", of_mounts);
+                facts.environment.is_rented() ? "may be" : "is", " emptied",
+                lifetime.resets() ? concat("; after ", format_duration(lifetime.reset_after),
+                                           " all files are deleted. You are told of either.")
+                                  : ", and you are told of that.",
+                of_mounts);
 }
 
 std::string describe_boundary(const SandboxFacts& facts) {

@@ -10,7 +10,17 @@ std::optional<Deadline> next_deadline(const Idleness& idleness, const Lifetime& 
   const Deadline reset{Deadline::Step::reset,
                        idleness.last_active_ms + lifetime.reset_after.count()};
   const bool sleep_comes_first = sleep.due_ms < reset.due_ms && now_ms < reset.due_ms;
-  return idleness.state == ConversationState::running && sleep_comes_first ? sleep : reset;
+  if (idleness.state == ConversationState::running && sleep_comes_first) return sleep;
+  return lifetime.resets() ? std::optional(reset) : std::nullopt;
+}
+
+int64_t grace_ms(const Conversation& row, const Deadline& deadline) {
+  constexpr int64_t kLongest = std::chrono::milliseconds(std::chrono::days(1)).count();
+  if (deadline.step == Deadline::Step::reset)
+    return std::min(row.lifetime.reset_after.count(), kLongest);
+  if (deadline.step == Deadline::Step::sleep || row.booking->at_end != Booking::AtEnd::remove)
+    return 0;
+  return std::min(std::max(row.booking->term_ms, deadline.due_ms - row.last_active_ms), kLongest);
 }
 
 std::optional<Deadline> next_deadline(const Conversation& row, ConversationState state,

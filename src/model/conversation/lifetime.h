@@ -26,7 +26,11 @@ struct Deadline {
 std::optional<Deadline> next_deadline(const Idleness& idleness, const Lifetime& lifetime,
                                       int64_t now_ms);
 
-// The same for a stored conversation, whose booking, if it has one, overrides idleness.
+// How much longer files are kept if their deadline passed while nobody could act: the length of the
+// deadline itself, up to a day. Zero for a step that deletes nothing.
+int64_t grace_ms(const Conversation& row, const Deadline& deadline);
+
+// The next deadline of a stored conversation, whose booking, if it has one, overrides idleness.
 std::optional<Deadline> next_deadline(const Conversation& row, ConversationState state,
                                       bool is_busy, int64_t now_ms);
 

@@ -37,8 +37,13 @@ std::string format_cpus(uint64_t cpu_millis);
 
 // When an idle conversation sleeps and when it is reset. Both times count from its last use.
 struct Lifetime {
+  // Stands for "never". It is stored as a time, so that every reader of a row gets it right.
+  static constexpr std::chrono::milliseconds kNever = std::chrono::days(365'000);
+
   std::chrono::milliseconds sleep_after = std::chrono::minutes(15);
-  std::chrono::milliseconds reset_after = std::chrono::days(7);
+  std::chrono::milliseconds reset_after = kNever;
+
+  bool resets() const { return reset_after < kNever; }
 };
 
 using Variables = std::map<std::string, std::string>;

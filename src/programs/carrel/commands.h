@@ -62,6 +62,9 @@ struct Options {
   bool no_open = false;
   std::optional<std::string> audience;
   std::optional<std::string> branch;
+  std::optional<std::string> idle;
+  bool yes = false;
+  bool all_users = false;
   bool force = false;
   bool stat = false;
   bool recursive = false;
@@ -99,6 +102,7 @@ enum Takes : uint32_t {
   kTakesForce = 1U << 22U,
   kTakesStat = 1U << 23U,
   kTakesBranch = 1U << 24U,
+  kTakesIdle = 1U << 25U,
 };
 
 // One command of the CLI: its help text, what it accepts, and the function that prepares it.

@@ -4,10 +4,12 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "programs/carrel/backup.h"
 #include "programs/carrel/browser.h"
 #include "programs/carrel/commands.h"
 #include "programs/carrel/connection.h"
 #include "programs/carrel/daemon_control.h"
+#include "programs/carrel/terminal.h"
 
 #include <fcntl.h>
 #include "lib/base/quantity.h"
@@ -34,8 +36,9 @@ Result<Job> prepare_status(const Options& options) {
 }
 
 Result<Job> prepare_stop(const Options& options) {
-  if (uses_server()) return prepare_plain<wire::StopCall>(options);
-  return [json = options.json]() -> Result<int> {
+  return [json = options.json, force = options.force]() -> Result<int> {
+    if (!force && !json && can_ask_user()) CARREL_CHECK(ask_about_turns());
+    if (uses_server()) return call_daemon({wire::StopCall{}, json})();
     CARREL_TRY(const Home home, Home::locate());
     CARREL_TRY(const bool stopped, stop_daemon(home));
     if (json) CARREL_CHECK(print(concat(R"({"stopped":)", stopped ? "true" : "false", "}\n")));
@@ -85,6 +88,7 @@ Result<Job> prepare_serve(const Options& options) {
   take(kListenVariable, options.listen);
   take(kTlsCertificateVariable, options.certificate);
   take(kTlsKeyVariable, options.key);
+  if (options.insecure) take(kInsecureVariable, "1");
   take(kGraceVariable, options.grace);
   take(kDomainVariable, options.domain);
   take(kDatabaseVariable, database_of(options));
@@ -192,7 +196,9 @@ Example:
   carrel status --json
 )"},
     {"stop", "Stop the daemon and every sandbox; conversations keep their files", "", 0, 0,
-     kTakesJson, false, prepare_stop, R"(
+     kTakesForce | kTakesJson, false, prepare_stop, R"(
+On a terminal, it asks before it ends a turn.
+
 Example:
   carrel stop
 )"},
@@ -203,6 +209,20 @@ Examples:
   carrel serve --listen 127.0.0.1:8080
   carrel serve --listen 0.0.0.0:8443 --tls-cert chain.pem --tls-key key.pem --tenant-quota 20
   systemd-run --user --scope -p Delegate=yes carrel serve    with a cgroup, for [limits]
+)"},
+    {"backup", "Write all conversations, images, secrets and tokens to a file", "FILE", 1, 1, 0,
+     false, prepare_backup, R"(
+Sandboxes go on running. The file holds the key to your secrets.
+
+Example:
+  carrel backup carrel.tar.zst
+)"},
+    {"restore", "Stop the daemon, and put a backup in the place of its state", "FILE", 1, 1,
+     kTakesForce, false, prepare_restore, R"(
+The state that it replaces is moved aside, and not deleted.
+
+Example:
+  carrel restore carrel.tar.zst
 )"},
     {"migrate", "Stop the daemon, and move its SQLite database to a blank PostgreSQL one", "", 0, 0,
      kTakesDatabase, false, prepare_migrate, R"(

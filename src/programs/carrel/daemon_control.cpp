@@ -13,6 +13,9 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
+#include "programs/carrel/connection.h"
+#include "programs/carrel/relay.h"
+#include "programs/carrel/terminal.h"
 #include "protocol/codec.h"
 #include "protocol/daemon_calls.h"
 #include "protocol/frame.h"
@@ -132,6 +135,29 @@ Result<bool> stop_daemon(const Home& home) {
                 concat("see ", quote(home.log()), "; killing it loses no files"));
   }
   return true;
+}
+
+Result<Fd> stop_and_hold_off_daemon(const Home& home) {
+  CARREL_TRY(Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
+  CARREL_CHECK(stop_daemon(home));
+  return lock;
+}
+
+Result<> ask_about_turns() {
+  const wire::DaemonRequest request{wire::StopCall{true}};
+  Fd socket;
+  if (!uses_server()) {
+    CARREL_TRY(const Home home, Home::locate());
+    CARREL_TRY(socket, home.connect());
+    if (!socket) return {};
+  }
+  Result<Call> call = socket ? Call::open(std::move(socket), request) : Call::open(request);
+  const Result<int> status = call ? relay(*call, {}) : std::unexpected(call.error());
+  // After any other error the stop must still be tried, since it is the remedy for most of them.
+  if (status || status.error().code != Code::conflict ||
+      user_agrees(status.error().message, "stop anyway?"))
+    return {};
+  return std::unexpected(status.error());
 }
 
 Error become_daemon(const Home& home, const std::vector<std::string>& settings) {

@@ -78,15 +78,8 @@ bool asks_for_help(std::string_view word) {
 
 // Asks a person on a terminal whether to give up changes that are not applied.
 bool user_insists(const Error& error) {
-  if (error.code != Code::unapplied_changes || ::isatty(STDIN_FILENO) == 0 ||
-      ::isatty(STDERR_FILENO) == 0)
-    return false;
-  write_fully(STDERR_FILENO, concat("carrel: ", error.message,
-                                    "\ncarrel: delete them? Type yes or no, and press Enter:\n"));
-  std::array<char, 64> typed{};
-  const size_t count = read_some(STDIN_FILENO, typed.data(), typed.size()).value_or(0);
-  const std::string answer = lower_case(trim({typed.data(), count}));
-  return answer == "y" || answer == "yes";
+  return error.code == Code::unapplied_changes && can_ask_user() &&
+         user_agrees(error.message, "delete them?");
 }
 
 int run(std::vector<std::string> words) {

@@ -59,6 +59,17 @@ bool is_known_terminal(const std::string& kind) {
          });
 }
 
+bool can_ask_user() { return ::isatty(STDIN_FILENO) != 0 && ::isatty(STDERR_FILENO) != 0; }
+
+bool user_agrees(std::string_view fact, std::string_view question) {
+  write_fully(STDERR_FILENO, concat("carrel: ", fact, "\ncarrel: ", question,
+                                    " Type yes or no, and press Enter:\n"));
+  std::array<char, 64> typed{};
+  const size_t count = read_some(STDIN_FILENO, typed.data(), typed.size()).value_or(0);
+  const std::string answer = lower_case(trim({typed.data(), count}));
+  return answer == "y" || answer == "yes";
+}
+
 bool is_in_background() {
   const pid_t foreground = ::tcgetpgrp(STDIN_FILENO);
   return foreground > 0 && foreground != ::getpgrp();

@@ -14,6 +14,10 @@ bool is_known_terminal(const std::string& kind);
 
 bool is_in_background();
 
+// Whether standard input and standard error are both terminals.
+bool can_ask_user();
+bool user_agrees(std::string_view fact, std::string_view question);
+
 // Keeps the terminal in raw mode while it lives, so that keys such as Ctrl-C go to the sandbox.
 // Changes no mode if standard input is not a terminal.
 class RawTerminal {

@@ -1,6 +1,8 @@
 #include "programs/carreld/database_setup.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
+
 #include "backends/remote/install_name.h"
 #include "cluster/blob_replicator.h"
 #include "db/moving.h"
@@ -11,6 +13,7 @@
 #include "lib/base/version.h"
 #include "lib/crypto/crypto.h"
 #include "model/plan/machine.h"
+#include "model/plan/plan.h"
 
 namespace carrel {
 
@@ -100,6 +103,22 @@ Result<> check_folder_may_join(const Home& home, const std::string& mark) {
               "move that with `carrel migrate --database URL`, or use another CARREL_HOME");
 }
 
+// A new database would give each known conversation an empty workspace, in silence.
+Result<> check_database_is_not_lost(const Home& home) {
+  const std::string disks = resolve_against(home.sandboxes(), layout::kDisks);
+  struct stat status{};
+  if ((::stat(home.database().c_str(), &status) == 0 && status.st_size > 0) ||
+      names_in(disks).empty())
+    return {};
+  return fail(Code::not_found,
+              concat("the state folder has conversations' files, and ", quote(home.database()),
+                     " is missing or empty"),
+              concat("nothing was changed; put it back, use `carrel restore`, or move ",
+                     quote(home.sandboxes()),
+                     " elsewhere to start afresh; in its disks/, each file `owner` says whose "
+                     "files those are"));
+}
+
 Result<DatabaseSetup> join_cluster(const Home& home, const DaemonSettings& settings) {
   CARREL_TRY(auto database, db::Postgres::open(settings.database));
   CARREL_TRY(const db::ClusterFacts ours, own_facts(home, settings));
@@ -158,6 +177,7 @@ Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings
                 concat("the state folder ", quote(home.path()),
                        " is that of a cluster's node, which is not running"),
                 "start it with `carrel serve --database URL`, or set CARREL_URL to another node");
+  CARREL_CHECK(check_database_is_not_lost(home));
   CARREL_TRY(db::Sqlite database, db::open_database(home.database()));
   return DatabaseSetup{std::make_unique<db::Sqlite>(std::move(database))};
 }

@@ -62,10 +62,6 @@ void Listeners::open(Fd local, std::optional<Port> port, std::optional<Port> por
   if (!port) return;
   tls_ = port->tls;
   url_ = port->url();
-  if (!tls_ && !is_loopback(port->listener.address.host)) {
-    log_info(
-        "tokens will cross the network as plain text, unless a proxy adds TLS; see --tls-cert");
-  }
   listen(std::move(port->listener.socket), frontends::Origin::remote);
 }
 

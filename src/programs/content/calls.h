@@ -17,11 +17,17 @@ Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::PackBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::ArchiveTree& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::RestoreTree& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::WriteBackup& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::PutObject& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::DeleteObject& call);
 
 Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call);
 Result<wire::Answered> perform(Work& work, const wire::SurveyGit& call);
+Result<wire::Answered> perform(Work& work, const wire::MeasureFolders& call);
+
+// Both paths are absolute. Leaves nothing if it fails.
+Result<wire::Answered> unpack_backup(const HostIds& ids, const std::string& file,
+                                     const std::string& folder);
 
 Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
                                       std::string_view message);

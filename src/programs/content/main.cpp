@@ -7,6 +7,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "model/plan/machine.h"
 #include "programs/content/calls.h"
 #include "programs/content/docker_login.h"
 #include "protocol/codec.h"
@@ -40,6 +41,14 @@ Result<wire::ContentReport> serve() {
       request.call);
 }
 
+Result<wire::Answered> unpack_as_owner(const std::string& file, const std::string& folder) {
+  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
+  CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+  CARREL_CHECK(gain_power_over_own_files(ids));
+  ::umask(0);
+  return unpack_backup(ids, file, folder);
+}
+
 template <class Answer, class Outcome>
 int print_answer(const Outcome& outcome) {
   return write_fully(STDOUT_FILENO, wire::encode(outcome ? Answer(*outcome) : outcome.error())) == 0
@@ -53,6 +62,8 @@ int run(const std::vector<std::string>& words) {
   if (words.size() == 3 && (words[0] == wire::kSign || words[0] == wire::kSignWithOwnKey))
     return print_answer<wire::Signed>(
         sign_with(words[1], words[0] == wire::kSignWithOwnKey, words[2]));
+  if (words.size() == 3 && words[0] == wire::kUnpackBackup)
+    return print_answer<std::variant<wire::Answered, Error>>(unpack_as_owner(words[1], words[2]));
   if (words.size() != 1 || words[0] != kVersion) {
     write_fully(STDERR_FILENO,
                 concat("carrel-content ", kVersion,

@@ -189,6 +189,20 @@ Task<Result<>> ConversationQueries::delete_conversation(ConversationKey key) {
   co_return co_await transaction(write);
 }
 
+Task<Result<std::vector<ConversationQueries::OwnedDisk>>> ConversationQueries::copy_database(
+    std::string file) {
+  const auto job = [&]() -> Result<std::vector<OwnedDisk>> {
+    CARREL_CHECK(database_.query("VACUUM INTO ?", {file}));
+    std::vector<OwnedDisk> disks;
+    CARREL_CHECK(database_.query(
+        "SELECT tenant, id, disk FROM conversations WHERE disk <> '' UNION SELECT tenant, "
+        "conversation, disk FROM snapshots",
+        {}, [&](const Row& row) { disks.push_back({{row.text(0), row.text(1)}, row.text(2)}); }));
+    return disks;
+  };
+  co_return co_await worker_.run(job);
+}
+
 Task<Result<std::set<std::string>>> ConversationQueries::disks_in_use() {
   const auto job = [&]() -> Result<std::set<std::string>> {
     std::set<std::string> disks;

@@ -32,6 +32,12 @@ class ConversationQueries : public Queries {
   Task<Result<>> delete_conversation(ConversationKey key);
   // The disks that a conversation, a snapshot or a chore of this node refers to.
   Task<Result<std::set<std::string>>> disks_in_use();
+  struct OwnedDisk {
+    ConversationKey owner;
+    std::string disk;
+  };
+  // Copies a SQLite database to a new file, and returns the disks that the copy names.
+  Task<Result<std::vector<OwnedDisk>>> copy_database(std::string file);
   // Oldest first.
   Task<Result<std::vector<Snapshot>>> list_snapshots(ConversationKey key);
   Task<Result<>> add_snapshot(ConversationKey key, Snapshot snapshot);

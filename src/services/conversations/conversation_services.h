@@ -1,7 +1,9 @@
 #pragma once
 
+#include "services/conversations/backups.h"
 #include "services/conversations/changes.h"
 #include "services/conversations/conversations.h"
+#include "services/conversations/disk_usage.h"
 #include "services/conversations/notices.h"
 #include "services/conversations/reaper.h"
 #include "services/conversations/snapshots.h"
@@ -28,11 +30,13 @@ struct ConversationServices {
   BookingTerms terms{deps.event_log, registry, lifecycle};
   Reaper reaper{deps, registry, resolver, lifecycle, terms};
 
-  // The frontends call these four.
+  // The frontends call these.
   Conversations conversations{
       deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals}};
   Snapshots snapshots{deps, registry, resolver, lifecycle};
+  Backups backups{deps, snapshots};
   Changes changes{deps, registry, resolver};
+  DiskUsage disk_usage{deps, conversations, reaper};
   Notices notices{deps.database, registry};
 };
 

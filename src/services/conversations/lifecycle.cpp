@@ -113,6 +113,7 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   }
   if (!started) co_return std::unexpected(started.error());
   record_start(deps_.event_log, *who, *entry.row, is_new);
+  deps_.disks.label(entry.row->disk, owner_label(lock->key()));
   entry.state = ConversationEntry::Started{*started};
   signals_.woken.emit(lock->key(), bundles);
   co_return Result<>();

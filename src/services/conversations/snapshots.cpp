@@ -80,6 +80,14 @@ Task<Result<Snapshot>> Snapshots::draft_copy(Who who, const ConversationLock* lo
   co_return std::unexpected(whole.error());
 }
 
+Task<Result<std::string>> Snapshots::draft_disk(Who who, ConversationKey owner, std::string disk) {
+  CARREL_CO_TRY(const ConversationLock lock, co_await registry_.lock(std::move(owner)));
+  if (lock.row() == nullptr || lock.row()->disk != disk || !lock.entry().sandbox())
+    co_return co_await deps_.disks.draft_copy(std::move(disk), false);
+  CARREL_CO_TRY(const Snapshot copy, co_await draft_copy(who, &lock, std::nullopt));
+  co_return copy.disk;
+}
+
 Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<std::string> name) {
   CARREL_CO_TRY(const ConversationLock lock, co_await registry_.lock(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));
@@ -103,6 +111,7 @@ Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<
   if (!saved) deps_.disks.discard_draft(made.disk);
   CARREL_CO_CHECK(saved);
   CARREL_CO_CHECK(co_await deps_.disks.keep_draft(made.disk));
+  deps_.disks.label(made.disk, owner_label(lock.key(), made.name));
   deps_.placement.files_changed(lock.key());
   deps_.event_log.record(lock.key(), "snapshot",
                          asked_by(*who).add("action", "create").add("name", made.name));
@@ -215,6 +224,7 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
                          asked_by(*who).add("environment", made.environment).add("source", id));
   discard.dismiss();
   if (!made.disk.empty()) CARREL_CO_CHECK(co_await deps_.disks.keep_draft(made.disk));
+  deps_.disks.label(made.disk, owner_label(key));
   registry_.schedule(made, registry_.view_of(made).state);
   co_return registry_.view_of(made);
 }

@@ -27,6 +27,8 @@ class Snapshots {
                                       std::optional<std::string> snapshot,
                                       std::shared_ptr<const Booking> booking = nullptr);
   Task<Result<NamedImage>> commit(Who who, std::string id, std::string name);
+  // Returns a draft copy of a disk that is, or was, the conversation's or one of its snapshots'.
+  Task<Result<std::string>> draft_disk(Who who, ConversationKey owner, std::string disk);
 
  private:
   // A disk's files, which nothing changes while the guard exists. Destroying the guard resumes the

@@ -98,6 +98,12 @@ Task<> Turns::serve_model(ShimConnection connection) {
                                 records_.turn_slot_of(connection.key));
 }
 
+size_t Turns::count_running() {
+  return std::ranges::count_if(records_.slots(), [](const auto& each) {
+    return each.second->turn && !each.second->turn->is_paused();
+  });
+}
+
 void Turns::check_time() {
   std::erase_if(records_.slots(), [](const auto& each) {
     const Lendable<TurnSlot>& slot = each.second;

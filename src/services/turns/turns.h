@@ -33,6 +33,7 @@ class Turns {
   tools::TurnHooks turn_hooks_for(const ShimConnection& connection);
   Task<> serve_model(ShimConnection connection);
 
+  size_t count_running();
   // Call this at a steady interval.
   void check_time();
   // Fails running turns, and refuses new ones. Paused turns stay paused.

@@ -126,7 +126,8 @@ Table environment_summary(const EnvironmentView& view, bool with_places) {
       {"provider", environment.provider},
       {"variables", names.empty() ? "-" : join(names, ", ")},
       {"sleep_after", format_duration(environment.lifetime.sleep_after)},
-      {"reset_after", format_duration(environment.lifetime.reset_after)},
+      {"reset_after",
+       environment.lifetime.resets() ? format_duration(environment.lifetime.reset_after) : "never"},
       {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
   std::ranges::move(provider_rows(environment, with_places), std::back_inserter(rows));
   std::ranges::move(boundary_rows(environment.boundary, with_places), std::back_inserter(rows));

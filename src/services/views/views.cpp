@@ -142,8 +142,11 @@ json::object environment_json(const EnvironmentView& view) {
       {"provider", environment.provider},
       {"env", std::move(variables)},
       {"limits", limits_json(environment.limits)},
-      {"lifetime", json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
-                                {"reset_after_ms", environment.lifetime.reset_after.count()}}},
+      {"lifetime",
+       json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
+                    {"reset_after_ms", environment.lifetime.resets()
+                                           ? json::value(environment.lifetime.reset_after.count())
+                                           : json::value()}}},
       {"mounts", mounts_json(environment.boundary.mounts)},
       {"network", network_json(environment.boundary.network)},
       {"warnings", each_json(view.warnings,

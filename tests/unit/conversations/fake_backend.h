@@ -105,6 +105,15 @@ class FakeBackend final : public Runtime, public DiskStore {
                                               wire::ChangesCall /*call*/) override {
     co_return wire::ChangeReport();
   }
+  Task<Result<std::vector<wire::FolderSize>>> measure() override {
+    co_return std::vector<wire::FolderSize>();
+  }
+  void label(const std::string& /*disk*/, std::string /*owner*/) override {}
+  Task<Result<wire::WriteBackup>> begin_backup() override { co_return wire::WriteBackup(); }
+  Task<Result<>> write_backup(wire::WriteBackup /*call*/, std::shared_ptr<Fd> /*file*/) override {
+    co_return Result<>();
+  }
+  void end_backup(const wire::WriteBackup& /*call*/) override {}
   Task<Result<>> sync() override { co_return Result<>(); }
 
   Gate starting;

@@ -1,0 +1,97 @@
+#include "programs/carrel/backup.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <ranges>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "programs/carrel/connection.h"
+#include "programs/carrel/content_program.h"
+#include "programs/carrel/daemon_control.h"
+#include "programs/carrel/terminal.h"
+#include "protocol/content_calls.h"
+
+namespace carrel::cli {
+namespace {
+
+// The database goes out first and comes in last, so that a daemon refuses every mixed state.
+constexpr auto kRestoredNames =
+    std::to_array<std::string_view>({"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes",
+                                     "format", "install", "secret.key", "signing.pem"});
+
+Result<> require_local(std::string_view command) {
+  if (!uses_server()) return {};
+  return fail(Code::invalid_request,
+              concat(command, " works on this machine's state folder, and CARREL_URL is set"),
+              "unset it, on the server's machine");
+}
+
+Result<int> write_backup(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    return fail(Code::invalid_request, concat(quote(path), " is not a plain file"),
+                "name the file to write, such as carrel.tar.zst");
+  CARREL_TRY(const Fd folder, open_path(parent_of(path), O_RDONLY | O_DIRECTORY));
+  CARREL_TRY(PendingFile file, PendingFile::create(folder.get(), name_of(path), 0600));
+  CARREL_TRY(Call call, Call::open({wire::BackupCall{}}, Fd(::dup(file.fd()))));
+  CARREL_CHECK(relay(call, {}));
+  CARREL_CHECK(file.commit());
+  return ::fsync(folder.get()) == 0 ? Result<int>(0) : fail_errno("write", path);
+}
+
+Result<> move_entry(const std::string& from, std::string_view name, const std::string& to) {
+  const std::string path = resolve_against(from, name);
+  if (::rename(path.c_str(), resolve_against(to, name).c_str()) == 0 || errno == ENOENT) return {};
+  return fail_errno("move", path);
+}
+
+Result<int> restore_backup(const std::string& file, bool force) {
+  CARREL_TRY(const Home home, Home::locate());
+  if (exists(home.path() + "/cluster"))
+    return fail(Code::invalid_request, concat(quote(home.path()), " belongs to a cluster's node"),
+                "restore into another CARREL_HOME");
+  if (!force && can_ask_user()) CARREL_CHECK(ask_about_turns());
+  CARREL_CHECK(home.prepare());
+  const std::string id = random_id();
+  const std::string unpacked = concat(home.path(), "/restoring-", id);
+  CARREL_CHECK(
+      ask_content_program<wire::Answered>({std::string(wire::kUnpackBackup), file, unpacked}));
+  CARREL_TRY(const Fd lock, stop_and_hold_off_daemon(home));
+  const std::string earlier = concat(home.path(), "/before-restore-", id);
+  CARREL_CHECK(make_directories(earlier, 0700));
+  for (const std::string_view name : kRestoredNames)
+    CARREL_CHECK(move_entry(home.path(), name, earlier));
+  for (const std::string_view name : kRestoredNames | std::views::reverse)
+    CARREL_CHECK(move_entry(unpacked, name, home.path()));
+  CARREL_CHECK(remove_tree(unpacked));
+  CARREL_CHECK(sync_file_system(home.path()));
+  const bool was_new = ::rmdir(earlier.c_str()) == 0;
+  CARREL_CHECK(print(was_new ? "Restored.\n"
+                             : concat("Restored. The state that was here is in ", quote(earlier),
+                                      ", until you delete it.\n")));
+  return 0;
+}
+
+Result<std::string> from_working_folder(const std::string& path) {
+  CARREL_TRY(const std::string here, absolute_path("."));
+  return resolve_against(here, path);
+}
+
+}  // namespace
+
+Result<Job> prepare_backup(const Options& options) {
+  CARREL_CHECK(require_local("backup"));
+  CARREL_TRY(const std::string path, from_working_folder(options.operands.front()));
+  return [path] { return write_backup(path); };
+}
+
+Result<Job> prepare_restore(const Options& options) {
+  CARREL_CHECK(require_local("restore"));
+  CARREL_TRY(const std::string path, from_working_folder(options.operands.front()));
+  return [path, force = options.force] { return restore_backup(path, force); };
+}
+
+}  // namespace carrel::cli
