@@ -152,6 +152,7 @@ const PLANS = {
   ],
 
   "docs/lifetime.md": [
+    run("carrel df", { prints: /^SIZE +KIND/ }),
     run("snapshot create", { after: (reader) => reader.type("carrel exec -c retry -- ls draft") }),
   ],
 
@@ -197,6 +198,10 @@ const PLANS = {
         reader.type(
           `curl -fsS --cacert chain.pem -H "Authorization: Bearer ${token.trim()}" $CARREL_URL/metrics`,
         ),
+    }),
+    run("carrel backup", {
+      before: (reader) => reader.type("unset CARREL_URL"),
+      prints: /^Restored/,
     }),
   ],
 

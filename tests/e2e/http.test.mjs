@@ -569,6 +569,8 @@ test("every JSON response has exactly the members that the OpenAPI document give
     createToken: [{ tenant: "t", conversation: "c", grants: ["shell"], expires_in_ms: 60000 }],
     listTokens: [],
     collectGarbage: [],
+    getDiskUsage: [],
+    prune: [{ idle: "30d" }],
     mcp: [{ jsonrpc: "2.0", id: 1, method: "ping" }],
     putSecret: [{ value: "a long value" }],
     listSecrets: [],

@@ -13,7 +13,9 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Pair;
 
-overlays::ListedEntry listed_file(uint64_t changed) { return {{S_IFREG | 0644, 1, 1, changed}}; }
+overlays::ListedEntry listed_file(uint64_t changed) {
+  return {{S_IFREG | 0644, changed, 1, changed}};
+}
 overlays::ListedEntry listed_folder(bool is_opaque = false) {
   return {{S_IFDIR | 0755, 2, 0, 1}, is_opaque};
 }

@@ -73,8 +73,8 @@ Result<wire::StoredBundle> perform(Work& work, const wire::WriteBackup& call) {
     CARREL_CHECK(out.add(concat(call.staging, "/", name), name));
   for (const std::string name : {"format", "install", "secret.key", "signing.pem"}) {
     // A key may be a link to where it is kept.
-    if (const Result<std::string> path = absolute_path("../" + name))
-      CARREL_CHECK(out.add(*path, name));
+    CARREL_TRY(const std::string path, absolute_path("../" + name));
+    if (exists(path)) CARREL_CHECK(out.add(path, name));
   }
   CARREL_CHECK(add_sandboxes(out, call));
   CARREL_CHECK(replace_file(call.staging + "/backup", backup_mark(work.ids()), 0600));
