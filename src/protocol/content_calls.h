@@ -103,7 +103,8 @@ struct StoredBundle {
   CARREL_FIELDS(digest, size)
 };
 
-// Answered with a list of FolderSize: one for each disk, and for each other folder beside theirs.
+// Answered with a list of FolderSize: one for each disk, for each other folder beside theirs, and
+// for each state that a restore has replaced.
 struct MeasureFolders {
   CARREL_FIELDS()
 };

@@ -39,6 +39,11 @@ struct WriteBackup {
   CARREL_FIELDS(staging, disks, stored)
 };
 inline constexpr std::string_view kBackupDatabase = "carrel.db";
+// The last file of a backup. It lies in a restored state folder until the daemon has told each
+// conversation of the restore.
+inline constexpr std::string_view kRestoredMark = "restored";
+// The start of the name of the folder to which a restore moves the earlier state.
+inline constexpr std::string_view kBeforeRestore = "before-restore-";
 
 // Uploads the input, which is a file, to `url`.
 struct PutObject {

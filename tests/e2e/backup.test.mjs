@@ -40,8 +40,16 @@ asEachUser("a backup", (test) => {
     await install.output("echo later >later", "-c", "asleep");
 
     const { stdout } = await carrel(install, "restore", "saved.tar.zst");
-    assert.ok(fs.existsSync(`${/ is in '(.*)'/.exec(stdout)[1]}/carrel.db`));
-    assert.match((await install.bash("true", "-c", "running")).stderr, /sandbox_restarted/);
+    const earlier = / is in '(.*?)'/.exec(stdout)[1];
+    assert.ok(fs.existsSync(`${earlier}/carrel.db`));
+    assert.ok((await install.json("df")).some(({ kind }) => kind === "replaced"));
+    await onHost(install, stdout.split("To delete it: ")[1]);
+    assert.equal(fs.existsSync(earlier), false);
+    assert.match(await onHost(install, "cat home/sandboxes/disks/*/owner"), /"snapshot":"s"/);
+    assert.match(
+      (await install.bash("true", "-c", "running")).stderr,
+      /sandbox_reset: .*back to a backup/,
+    );
     assert.deepEqual(await look(), before);
     assert.equal(await install.output(LISTING, "-c", "asleep"), asleep);
     await carrel(install, "snapshot", "restore", "asleep", "s");
@@ -63,15 +71,19 @@ asEachUser("a backup", (test) => {
       assert.equal(await install.output("cat file", "-c", id), `${id}\n`);
   });
 
-  test("that is cut short, or is none, is refused, and nothing changes", async (install) => {
+  test("that is damaged, cut short or none at all is refused, and nothing changes", async (install) => {
     await install.output("head -c 3M /dev/urandom >file; sleep 600 &", "-c", "c");
     await carrel(install, "backup", "saved");
     await onHost(
       install,
       "head -c 2M saved >cut; touch empty; echo text >text; tar -cf other text",
     );
-    const before = fs.readdirSync(install.home);
-    for (const file of ["cut", "empty", "text", "other"])
+    await onHost(
+      install,
+      "zstd -qt saved; cp saved flipped; printf damage | dd of=flipped bs=1 seek=2M conv=notrunc status=none",
+    );
+    const before = fs.readdirSync(install.path("home/sandboxes"));
+    for (const file of ["flipped", "cut", "empty", "text", "other"])
       assertRefused(
         await install.run(["restore", file]),
         1,
@@ -79,8 +91,19 @@ asEachUser("a backup", (test) => {
         /nothing was changed/,
       );
     assertRefused(await install.run(["backup", "."]), 1, "invalid_request", /plain file/);
-    assert.deepEqual(fs.readdirSync(install.home), before);
+    assert.deepEqual(fs.readdirSync(install.path("home/sandboxes")), before);
+    assert.equal(fs.existsSync(install.path("home/restoring")), false);
     assert.equal(await install.output("pgrep -c sleep", "-c", "c"), "1\n");
+  });
+
+  test("that is interrupted leaves no file", async (install) => {
+    await install.output("head -c 100M /dev/urandom >file", "-c", "c");
+    await onHost(install, "mkdir out");
+    const running = install.start(["backup", "out/saved"]);
+    await until("it has begun", () => fs.readdirSync(install.path("out")).length > 0);
+    running.child.kill("SIGINT");
+    assert.equal((await running.ended).status, 130);
+    assert.deepEqual(fs.readdirSync(install.path("out")), []);
   });
 
   test("is not the only record of whose a disk is", async (install) => {

@@ -1624,7 +1624,7 @@ export interface components {
         };
         DiskItem: {
             /** @enum {string} */
-            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "other";
+            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "replaced" | "other";
             tenant: string | null;
             conversation: string | null;
             bytes: number;
@@ -1635,7 +1635,7 @@ export interface components {
         };
         KeptItem: {
             /** @enum {string} */
-            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "other";
+            kind: "files" | "snapshots" | "shared" | "images" | "bundles" | "replaced" | "other";
             tenant: string | null;
             conversation: string | null;
             bytes: number;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ipc/link.h"
 #include "lib/async/loop.h"
 #include "protocol/change_calls.h"
 #include "protocol/tree_calls.h"
@@ -38,7 +39,8 @@ class DiskStore {
   // Until end_backup(), remove() leaves each disk in place, so that it can still be copied.
   virtual Task<Result<wire::WriteBackup>> begin_backup() = 0;
   // The values of `call.disks` are drafts.
-  virtual Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) = 0;
+  virtual Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file,
+                                      Cancellation* cancellation) = 0;
   virtual void end_backup(const wire::WriteBackup& call) = 0;
 
   // Returns when all disks are safe from a power cut.

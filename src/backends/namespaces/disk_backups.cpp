@@ -11,7 +11,8 @@ namespace carrel::local {
 
 void Disks::label(const std::string& disk, std::string owner) {
   if (disk.empty() || is_remote_disk(disk)) return;
-  janitor_.post([file = path(layout::kDisks, disk) + "/owner", owner = std::move(owner) + "\n"] {
+  janitor_.post([file = resolve_against(path(layout::kDisks, disk), layout::kOwner),
+                 owner = std::move(owner) + "\n"] {
     // A plain write, since it is not worth a wait for the disk, and each start mends a torn one.
     if (read_file(file).value_or("") == owner) return;
     if (const Result<Fd> opened = open_path(file, O_WRONLY | O_CREAT | O_TRUNC, 0600))
@@ -33,9 +34,11 @@ Task<Result<wire::WriteBackup>> Disks::begin_backup() {
   co_return call;
 }
 
-Task<Result<>> Disks::write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) {
+Task<Result<>> Disks::write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file,
+                                   Cancellation* cancellation) {
   for (NamedText& disk : call.disks) disk.value = draft_path(disk.value);
-  const ContentJob job{.call = std::move(call), .input = std::move(file)};
+  const ContentJob job{
+      .call = std::move(call), .input = std::move(file), .cancellation = cancellation};
   CARREL_CO_CHECK(co_await run_content_job<wire::StoredBundle>(&loop_, job, folder_, ""));
   co_return Result<>();
 }

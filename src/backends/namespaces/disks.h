@@ -51,7 +51,8 @@ class Disks final : public DiskStore {
   Task<Result<std::vector<wire::FolderSize>>> measure() override;
   void label(const std::string& disk, std::string owner) override;
   Task<Result<wire::WriteBackup>> begin_backup() override;
-  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) override;
+  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file,
+                              Cancellation* cancellation) override;
   void end_backup(const wire::WriteBackup& call) override;
   Task<Result<>> sync() override;
   Task<Result<>> keep_draft(std::string disk) override;

@@ -38,8 +38,9 @@ class BackendRouter final : public Runtime, public DiskStore {
     local_.disks().label(disk, std::move(owner));
   }
   Task<Result<wire::WriteBackup>> begin_backup() override { return local_.disks().begin_backup(); }
-  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file) override {
-    return local_.disks().write_backup(std::move(call), std::move(file));
+  Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file,
+                              Cancellation* cancellation) override {
+    return local_.disks().write_backup(std::move(call), std::move(file), cancellation);
   }
   void end_backup(const wire::WriteBackup& call) override { local_.disks().end_backup(call); }
   Task<Result<>> sync() override { return local_.disks().sync(); }

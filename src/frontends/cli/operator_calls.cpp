@@ -154,7 +154,8 @@ Reply serve(Caller* caller, wire::BackupCall /*call*/) {
     co_return fail(Code::invalid_request, "a backup is made on the server's own machine");
   const auto file = std::make_shared<Fd>(std::move(caller->attached));
   CARREL_CO_TRY(std::vector<std::string> remarks,
-                co_await caller->services->conversation_services.backups.write(caller->who, file));
+                co_await caller->services->conversation_services.backups.write(
+                    caller->who, file, caller->cancellation.get()));
   co_return wire::Finish{.remarks = std::move(remarks)};
 }
 

@@ -104,7 +104,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Image", "name:string? digest:string? size:integer layers:[string] created:string?"},
     {"ImageList", "images:[Image] next_cursor:string?"},
     {"DiskItem",
-     "kind:(files|snapshots|shared|images|bundles|other) tenant:string? conversation:string? "
+     "kind:(files|snapshots|shared|images|bundles|replaced|other) tenant:string? "
+     "conversation:string? "
      "bytes:integer last_active:string?"},
     {"DiskUsage", "items:[DiskItem]"},
     {"KeptItem", "+DiskItem reason:string"},

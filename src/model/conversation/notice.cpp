@@ -69,6 +69,16 @@ NoticeText restored_to(std::string_view snapshot) {
           true};
 }
 
+NoticeText restored_from_backup() {
+  return {
+      Reason::sandbox_reset,
+      "The sandbox was put back to a backup. Its processes were ended, and later changes to its "
+      "files are gone.",
+      "The sandbox was put back to a backup. Processes, and files and packages from after it, are "
+      "gone, whatever the transcript says: check before relying on them, and tell the user.",
+      true};
+}
+
 NoticeText beside_mounts(NoticeText notice_text, bool has_review_mount) {
   notice_text.for_user += has_review_mount ? kOnlyHostStays : kMountsStay;
   notice_text.for_model += has_review_mount ? kOnlyHostStays : kMountsStay;

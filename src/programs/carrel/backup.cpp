@@ -8,6 +8,7 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/text/typed_word.h"
 #include "programs/carrel/connection.h"
 #include "programs/carrel/content_program.h"
 #include "programs/carrel/daemon_control.h"
@@ -18,9 +19,9 @@ namespace carrel::cli {
 namespace {
 
 // The database goes out first and comes in last, so that a daemon refuses every mixed state.
-constexpr auto kRestoredNames =
-    std::to_array<std::string_view>({"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes",
-                                     "format", "install", "secret.key", "signing.pem"});
+constexpr auto kRestoredNames = std::to_array<std::string_view>(
+    {"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes", wire::kRestoredMark, "format",
+     "install", "secret.key", "signing.pem"});
 
 Result<> require_local(std::string_view command) {
   if (!uses_server()) return {};
@@ -35,9 +36,15 @@ Result<int> write_backup(const std::string& path) {
     return fail(Code::invalid_request, concat(quote(path), " is not a plain file"),
                 "name the file to write, such as carrel.tar.zst");
   CARREL_TRY(const Fd folder, open_path(parent_of(path), O_RDONLY | O_DIRECTORY));
+  CARREL_TRY(const Home home, Home::locate());
+  CARREL_TRY(Fd socket, connect_or_start(home));
+  const Interruptible scope(socket.get());
   CARREL_TRY(PendingFile file, PendingFile::create(folder.get(), name_of(path), 0600));
-  CARREL_TRY(Call call, Call::open({wire::BackupCall{}}, Fd(::dup(file.fd()))));
-  CARREL_CHECK(relay(call, {}));
+  CARREL_TRY(Call call, Call::open(std::move(socket), {wire::BackupCall{}}, Fd(::dup(file.fd()))));
+  if (const Result<int> written = relay(call, {}); !written)
+    return fail(written.error().code,
+                concat("no backup was written to ", quote(path), ": ", written.error().message),
+                written.error().code == Code::sandbox_lost ? "try again" : written.error().hint);
   CARREL_CHECK(file.commit());
   return ::fsync(folder.get()) == 0 ? Result<int>(0) : fail_errno("write", path);
 }
@@ -55,12 +62,12 @@ Result<int> restore_backup(const std::string& file, bool force) {
                 "restore into another CARREL_HOME");
   if (!force && can_ask_user()) CARREL_CHECK(ask_about_turns());
   CARREL_CHECK(home.prepare());
-  const std::string id = random_id();
-  const std::string unpacked = concat(home.path(), "/restoring-", id);
+  CARREL_TRY(const Fd one_at_a_time, lock_file(home.path() + "/restore.lock", 1));
+  const std::string unpacked = home.path() + "/restoring";
   CARREL_CHECK(
       ask_content_program<wire::Answered>({std::string(wire::kUnpackBackup), file, unpacked}));
   CARREL_TRY(const Fd lock, stop_and_hold_off_daemon(home));
-  const std::string earlier = concat(home.path(), "/before-restore-", id);
+  const std::string earlier = concat(home.path(), "/", wire::kBeforeRestore, random_id());
   CARREL_CHECK(make_directories(earlier, 0700));
   for (const std::string_view name : kRestoredNames)
     CARREL_CHECK(move_entry(home.path(), name, earlier));
@@ -71,7 +78,8 @@ Result<int> restore_backup(const std::string& file, bool force) {
   const bool was_new = ::rmdir(earlier.c_str()) == 0;
   CARREL_CHECK(print(was_new ? "Restored.\n"
                              : concat("Restored. The state that was here is in ", quote(earlier),
-                                      ", until you delete it.\n")));
+                                      ". To delete it: chmod -R u+rwX ", typed_word(earlier),
+                                      " && rm -rf ", typed_word(earlier), "\n")));
   return 0;
 }
 

@@ -153,6 +153,10 @@ class Daemon {
     CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await cloud_machines_.open(&disks));
     CARREL_CO_CHECK(co_await conversations_.open());
+    if (const std::string mark = resolve_against(home_.path(), wire::kRestoredMark); exists(mark)) {
+      CARREL_CO_CHECK(co_await conversations_.backups.tell_of_restore());
+      CARREL_CO_CHECK(remove_tree(mark));
+    }
     CARREL_CO_CHECK(co_await turns_.open());
     CARREL_CO_CHECK(co_await replicator_.open());
     maintenance_.start();

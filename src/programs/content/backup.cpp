@@ -1,4 +1,4 @@
-// Writes and unpacks a backup: an archive of a state folder, with the file "backup" at its end.
+// Writes and unpacks a backup: an archive of a state folder, and then its digest.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -6,7 +6,9 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
 #include "model/plan/plan.h"
+#include "overlays/entry.h"
 #include "overlays/layer_stack.h"
 #include "programs/content/calls.h"
 #include "programs/content/tree_archive.h"
@@ -14,9 +16,42 @@
 namespace carrel::archives {
 namespace {
 
-// The content of the file "backup": the format's version, and who owns the sandboxes' files.
+// The content of wire::kRestoredMark: the format's version, and who owns the sandboxes' files.
 std::string backup_mark(const HostIds& ids) {
   return ids.whole_range ? concat("1 root ", ids.uid, "\n") : "1 user\n";
+}
+
+// The header of a frame that zstd's tools skip, with the 71 bytes of a digest in it.
+constexpr std::string_view kTrailerHeader{"\x50\x2a\x4d\x18\x47\0\0\0", 8};
+constexpr uint64_t kTrailerSize = kTrailerHeader.size() + 71;
+
+// Reads the next `size` bytes of the file, and returns the trailer that belongs after them.
+Result<std::string> trailer_after(const Fd& file, uint64_t size) {
+  Sha256 hash;
+  std::string buffer(size_t{1} << 20U, '\0');
+  for (size_t count = 1; size > 0 && count > 0; size -= count) {
+    CARREL_TRY(count,
+               read_some(file.get(), buffer.data(), std::min<uint64_t>(size, buffer.size())));
+    hash.add({buffer.data(), count});
+  }
+  return concat(kTrailerHeader, hash.digest());
+}
+
+Result<> append_trailer() {
+  CARREL_TRY(const Fd written, open_path(path_of(wire::kContentInput), O_RDONLY));
+  CARREL_TRY(const std::string trailer, trailer_after(written, UINT64_MAX));
+  if (const int error = write_fully(wire::kContentInput, trailer))
+    return fail_errno("write the backup", {}, error);
+  return ::fsync(wire::kContentInput) == 0 ? Result<>() : fail_errno("write the backup");
+}
+
+Result<> check_trailer(const Fd& archive, const std::string& file) {
+  const uint64_t size = overlays::look(archive.get(), "").size;
+  CARREL_TRY(const std::string wanted, trailer_after(archive, size - std::min(size, kTrailerSize)));
+  if (read_to_end(archive.get(), kTrailerSize) == wanted) return {};
+  return fail(Code::invalid_request,
+              concat(quote(file), " is damaged or cut short, or is no backup"),
+              "nothing was changed; give the file exactly as `carrel backup` wrote it");
 }
 
 Result<> add_sandboxes(const TreeWriter& out, const wire::WriteBackup& call) {
@@ -27,6 +62,8 @@ Result<> add_sandboxes(const TreeWriter& out, const wire::WriteBackup& call) {
   }
   for (const NamedText& disk : call.disks) {
     CARREL_CHECK(out.add(disk.value, concat("sandboxes/", layout::kDisks, "/", disk.name)));
+    const std::string owner = concat(layout::kDisks, "/", disk.name, "/", layout::kOwner);
+    if (exists(owner)) shared.insert(owner);
     for (const std::string& upper :
          overlays::uppers_of(open_path(disk.value, O_PATH).value_or(Fd()).get())) {
       CARREL_TRY(const auto layers, overlays::read_stack(AT_FDCWD, concat(disk.value, "/", upper)));
@@ -39,16 +76,16 @@ Result<> add_sandboxes(const TreeWriter& out, const wire::WriteBackup& call) {
 
 Result<> unpack_into(const HostIds& ids, const std::string& file, const std::string& folder) {
   CARREL_TRY(const Fd archive, open_path(file, O_RDONLY));
+  CARREL_CHECK(check_trailer(archive, file));
   CARREL_TRY(Fd top, open_path(folder, O_PATH | O_DIRECTORY));
-  const Result<> unpacked = extract_tree(ids, archive.get(), std::move(top));
-  const std::string mark = read_file(folder + "/backup", 64).value_or("");
-  if (!unpacked || !mark.starts_with("1 "))
-    return fail(Code::invalid_request,
-                concat("cannot restore ", quote(file), ": ",
-                       unpacked ? "it is no whole backup that this Carrel knows"
-                                : unpacked.error().message),
-                "nothing was changed; give a file that `carrel backup` wrote, and make room for "
-                "its content");
+  if (const Result<> unpacked = extract_tree(ids, archive.get(), std::move(top)); !unpacked)
+    return fail(Code::io_error,
+                concat("in ", quote(parent_of(folder)), ", ", unpacked.error().message),
+                "nothing was changed; the backup's content needs room beside the present state");
+  const std::string mark = read_file(resolve_against(folder, wire::kRestoredMark), 64).value_or("");
+  if (!mark.starts_with("1 "))
+    return fail(Code::version_mismatch, "the backup was made by a later Carrel",
+                "nothing was changed; restore it with that one");
   if (mark != backup_mark(ids))
     return fail(
         Code::invalid_request,
@@ -77,15 +114,18 @@ Result<wire::StoredBundle> perform(Work& work, const wire::WriteBackup& call) {
     if (exists(path)) CARREL_CHECK(out.add(path, name));
   }
   CARREL_CHECK(add_sandboxes(out, call));
-  CARREL_CHECK(replace_file(call.staging + "/backup", backup_mark(work.ids()), 0600));
-  CARREL_CHECK(out.add(call.staging + "/backup", "backup"));
+  const std::string mark = resolve_against(call.staging, wire::kRestoredMark);
+  CARREL_CHECK(replace_file(mark, backup_mark(work.ids()), 0600));
+  CARREL_CHECK(out.add(mark, name_of(mark)));
   CARREL_CHECK(out.close());
-  if (::fsync(wire::kContentInput) != 0) return fail_errno("write the backup");
+  CARREL_CHECK(append_trailer());
   return wire::StoredBundle();
 }
 
 Result<wire::Answered> unpack_backup(const HostIds& ids, const std::string& file,
                                      const std::string& folder) {
+  // An earlier restore may have been killed.
+  CARREL_CHECK(remove_tree(folder));
   if (::mkdir(folder.c_str(), 0700) != 0) return fail_errno("make", folder);
   const Result<> unpacked = unpack_into(ids, file, folder);
   if (unpacked) return wire::Answered();

@@ -1,6 +1,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
@@ -46,6 +47,14 @@ Result<wire::Answered> unpack_as_owner(const std::string& file, const std::strin
   CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
   CARREL_CHECK(gain_power_over_own_files(ids));
   ::umask(0);
+  // This process stays behind, to clean up after a child that Ctrl-C has ended.
+  if (const pid_t child = ::fork(); child > 0) {
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::ignore = std::signal(number, SIG_IGN);
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    if (WIFSIGNALED(status)) std::ignore = remove_tree(folder);
+    ::_exit(0);
+  }
   return unpack_backup(ids, file, folder);
 }
 

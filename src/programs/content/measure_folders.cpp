@@ -42,6 +42,9 @@ Result<wire::Answered> perform(Work& /*work*/, const wire::MeasureFolders& /*cal
   }
   for (const std::string& name : names_in(std::string(layout::kDisks)))
     sizes.push_back({concat(layout::kDisks, "/", name)});
+  for (const std::string& name : names_in("..")) {
+    if (name.starts_with(wire::kBeforeRestore)) sizes.push_back({"../" + name});
+  }
   std::set<ino_t> counted;
   for (wire::FolderSize& each : sizes) {
     CARREL_TRY(each.bytes, bytes_in(each.path, counted));

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <system_error>
+
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
@@ -18,9 +20,12 @@ constexpr size_t kTreeBlock = size_t{1} << 20U;
 Result<> all_well(archive* handle, la_ssize_t status) {
   if (status >= ARCHIVE_OK) return {};
   const char* said = ::archive_error_string(handle);
+  const int error = ::archive_errno(handle);
   return fail(
       Code::io_error,
-      concat("cannot copy the files: ", printable(said != nullptr ? said : "no reason was given")),
+      concat(
+          "cannot copy the files: ", printable(said != nullptr ? said : "no reason was given"),
+          error == ENOSPC || error == EDQUOT ? ": " + std::generic_category().message(error) : ""),
       "the originals are unchanged");
 }
 

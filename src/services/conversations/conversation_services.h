@@ -34,7 +34,7 @@ struct ConversationServices {
   Conversations conversations{
       deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals}};
   Snapshots snapshots{deps, registry, resolver, lifecycle};
-  Backups backups{deps, snapshots};
+  Backups backups{deps, registry, resolver, snapshots};
   Changes changes{deps, registry, resolver};
   DiskUsage disk_usage{deps, conversations, reaper};
   Notices notices{deps.database, registry};

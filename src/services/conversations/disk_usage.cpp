@@ -41,8 +41,11 @@ Task<Result<std::vector<DiskUsage::Item>>> DiskUsage::measure(Who who) {
   items.push_back({"shared", {}, take_size(sizes, std::string(layout::kSealed))});
   items.push_back({"images", {}, take_size(sizes, std::string(layout::kLayers))});
   items.push_back({"bundles", {}, take_size(sizes, std::string(layout::kBundles))});
-  Item& other = items.emplace_back("other");
-  for (const auto& [path, bytes] : sizes) other.bytes += bytes;
+  Item other{"other"};
+  Item replaced{"replaced"};
+  for (const auto& [path, bytes] : sizes)
+    (path.contains(wire::kBeforeRestore) ? replaced : other).bytes += bytes;
+  items.insert(items.end(), {other, replaced});
   std::erase_if(items, [](const Item& each) { return each.bytes == 0; });
   std::ranges::stable_sort(items, std::greater(), &Item::bytes);
   co_return items;

@@ -110,7 +110,8 @@ class FakeBackend final : public Runtime, public DiskStore {
   }
   void label(const std::string& /*disk*/, std::string /*owner*/) override {}
   Task<Result<wire::WriteBackup>> begin_backup() override { co_return wire::WriteBackup(); }
-  Task<Result<>> write_backup(wire::WriteBackup /*call*/, std::shared_ptr<Fd> /*file*/) override {
+  Task<Result<>> write_backup(wire::WriteBackup /*call*/, std::shared_ptr<Fd> /*file*/,
+                              Cancellation* /*cancellation*/) override {
     co_return Result<>();
   }
   void end_backup(const wire::WriteBackup& /*call*/) override {}
