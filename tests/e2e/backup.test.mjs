@@ -96,7 +96,7 @@ asEachUser("a backup", (test) => {
     assert.equal(await install.output("pgrep -c sleep", "-c", "c"), "1\n");
   });
 
-  test("that is interrupted leaves no file", async (install) => {
+  test("or a restore that is interrupted leaves no file", async (install) => {
     await install.output("head -c 100M /dev/urandom >file", "-c", "c");
     await onHost(install, "mkdir out");
     const running = install.start(["backup", "out/saved"]);
@@ -104,6 +104,14 @@ asEachUser("a backup", (test) => {
     running.child.kill("SIGINT");
     assert.equal((await running.ended).status, 130);
     assert.deepEqual(fs.readdirSync(install.path("out")), []);
+
+    await carrel(install, "backup", "out/saved");
+    const restoring = install.start(["restore", "out/saved"]);
+    const isUnpacking = () => fs.existsSync(install.path("home/restoring"));
+    await until("it unpacks", isUnpacking);
+    restoring.child.kill("SIGINT");
+    await restoring.ended;
+    await until("the unpacked copy has gone", () => !isUnpacking());
   });
 
   test("is not the only record of whose a disk is", async (install) => {

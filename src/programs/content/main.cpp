@@ -1,8 +1,13 @@
+#include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
 
 #include "lib/base/files.h"
@@ -42,19 +47,27 @@ Result<wire::ContentReport> serve() {
       request.call);
 }
 
+// Waits for the child that fills `folder`. If the CLI goes first, as on Ctrl-C, deletes the folder.
+[[noreturn]] void clean_up_if_abandoned(pid_t child, const std::string& folder) {
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, child, 0)));
+  std::array<pollfd, 2> ends{{{STDOUT_FILENO, 0, 0}, {process.get(), POLLIN, 0}}};
+  const bool is_abandoned =
+      process && ::poll(ends.data(), ends.size(), -1) > 0 && ends[0].revents != 0;
+  if (is_abandoned) ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+  if (is_abandoned) std::ignore = remove_tree(folder);
+  ::_exit(0);
+}
+
 Result<wire::Answered> unpack_as_owner(const std::string& file, const std::string& folder) {
   CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
   CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
   CARREL_CHECK(gain_power_over_own_files(ids));
   ::umask(0);
-  // This process stays behind, to clean up after a child that Ctrl-C has ended.
-  if (const pid_t child = ::fork(); child > 0) {
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::ignore = std::signal(number, SIG_IGN);
-    int status = 0;
-    ::waitpid(child, &status, 0);
-    if (WIFSIGNALED(status)) std::ignore = remove_tree(folder);
-    ::_exit(0);
-  }
+  // An interrupted restore may still be cleaning up.
+  CARREL_TRY(const Fd lock, open_path(parent_of(folder), O_RDONLY | O_DIRECTORY));
+  if (::flock(lock.get(), LOCK_EX) != 0) return fail_errno("lock", parent_of(folder));
+  if (const pid_t child = ::fork(); child > 0) clean_up_if_abandoned(child, folder);
   return unpack_backup(ids, file, folder);
 }
 
