@@ -80,6 +80,9 @@ withEachSdk("lifetime", (test) => {
     assert.equal(await secondsLeft(again), 200);
     await sandbox.setTimeout(8 * 86_400_000);
     assert.equal(await secondsLeft(again), 8 * 86_400);
+    await environment(rig.install, "weekly", 'lifetime.reset_after = "7d"');
+    const tooLong = rig.create("weekly", { timeoutMs: 8 * 86_400_000 });
+    await rig.refused(tooLong, "SandboxError", /reset_after, which is 7d/);
 
     const waiting = await again.commands.run("sleep 900", LASTING);
     assert.deepEqual(
