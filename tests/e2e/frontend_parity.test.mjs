@@ -93,7 +93,8 @@ const DOORS = [
   ],
 ];
 
-const COMMANDS_THAT_WAKE_NOTHING = `
+const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore,
+  
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
   console, nodes, drain, migrate, status, stop, serve, doctor, turns, cancel, harness install, harness ls,
   diff, apply, discard, undo,
