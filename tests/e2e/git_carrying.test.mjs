@@ -258,6 +258,14 @@ asOrdinaryUser("work at the same time", (test) => {
     assert.equal(`ready\n${await host(install, "git rev-list --count HEAD~")}`, stdout);
   });
 
+  test("git goes on working while a process has one of the host's objects open", async (install) => {
+    await prepare(install, "repository repo; git -C repo gc -q");
+    await inside(install, "commit b; exec 3<.git/objects/pack/*.pack; sleep 600 &");
+    for (const name of ["c", "d"]) await inside(install, `commit ${name}`);
+    assert.equal(await subjects(install, "repo"), "d\nc\nb\na\n");
+    await assertSound(install, "repo");
+  });
+
   test("what each side stages is staged afterwards, on both", async (install) => {
     await prepare(install, "repository repo; cd repo; commit b; commit c; commit d");
     await atOnce(

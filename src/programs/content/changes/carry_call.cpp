@@ -114,9 +114,9 @@ Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::Cha
                      open.has_objects};
     const Result<> carried = carry_over(carry);
     git::give_to_owner(overlay.mount().source);
-    CARREL_CHECK(tidy(overlay));
+    CARREL_CHECK(tidy(overlay, !has_ended));
     CARREL_CHECK(carried);
-    CARREL_CHECK(mark_carried(overlay, carry.is_partial));
+    CARREL_CHECK(mark_carried(overlay, !has_ended));
     std::ranges::move(carry.remarks, std::back_inserter(report.remarks));
   }
   for (const MountChanges& mount : submodules) CARREL_CHECK(link_submodule(mount, report.remarks));

@@ -59,7 +59,7 @@ Result<> make_transparent(Overlay& overlay, const std::string& path) {
   return overlays::set_opaque(folder, false);
 }
 
-void tidy_folder(const Fd& upper, const Fd& host) {
+void tidy_folder(const Fd& upper, const Fd& host, bool is_mounted) {
   for (const std::string& name : list_directory(upper.get()).value_or(std::vector<std::string>())) {
     const Entry ours = look(upper.get(), name);
     const Entry theirs = look(host.get(), name);
@@ -67,8 +67,8 @@ void tidy_folder(const Fd& upper, const Fd& host) {
     if (!ours.is_folder() || !theirs.is_folder()) continue;
     const Fd inner = open_folder(upper.get(), name);
     if (overlays::is_opaque(inner)) continue;
-    tidy_folder(inner, open_folder(host.get(), name));
-    if ((ours.mode & 01777U) == (theirs.mode & 01777U))
+    tidy_folder(inner, open_folder(host.get(), name), is_mounted);
+    if (!is_mounted && (ours.mode & 01777U) == (theirs.mode & 01777U))
       ::unlinkat(upper.get(), name.c_str(), AT_REMOVEDIR);
   }
 }
@@ -126,8 +126,8 @@ Result<> renew_stale_copies(Overlay& overlay) {
   return paths.empty() ? Result<>() : overlay.record_bases();
 }
 
-Result<> tidy(Overlay& overlay) {
-  tidy_folder(open_folder(overlay.upper(), ""), open_folder(overlay.host(), ""));
+Result<> tidy(Overlay& overlay, bool is_mounted) {
+  tidy_folder(open_folder(overlay.upper(), ""), open_folder(overlay.host(), ""), is_mounted);
   CARREL_CHECK(overlay.record_bases());
   std::set<std::string> needed;
   for (const auto& [path, base] : overlay.bases()) needed.insert(content_name(base.entry));

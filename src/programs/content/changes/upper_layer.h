@@ -18,7 +18,8 @@ Result<bool> drop_entry(overlays::Overlay& overlay, const std::string& path, boo
 Result<> renew_stale_copies(overlays::Overlay& overlay);
 
 // Removes what no longer stands for a change: needless whiteouts, empty folders, and kept contents.
-// Stores the bases.
-Result<> tidy(overlays::Overlay& overlay);
+// Stores the bases. With `is_mounted` the folders stay: the kernel goes on using one for as long as
+// any file beneath it is open, even a file of the host's.
+Result<> tidy(overlays::Overlay& overlay, bool is_mounted = false);
 
 }  // namespace carrel::changes

@@ -207,7 +207,6 @@ class RepositoryCarrier {
                               std::ranges::any_of(written, is_promisor)));
     // The sandbox's `git gc` cannot see what the host's other worktrees need, so the host keeps
     // every object that it has. What describes the sandbox's own packs is of no more use.
-    if (carry.keeps_objects) folder_.carry().is_partial = true;
     for (const std::string& path : carry.keeps_objects ? std::vector<std::string>() : written) {
       const bool is_taken = std::ranges::binary_search(linked, folder_.in_overlay(path));
       const bool is_unfinished =

@@ -20,8 +20,6 @@ struct Carry {
   bool keeps_objects = false;
   // For the user.
   std::vector<std::string> remarks;
-  // Something has to wait until the sandbox has ended.
-  bool is_partial = false;
 };
 
 Result<> carry_over(Carry& carry);

@@ -106,7 +106,6 @@ Result<> carry_index(const GitFolder& folder, const std::string& path,
              folder.write(path, merged, [&] { return folder.read_theirs(path) == found; }));
   if (!written) return carry_index(folder, path, work_tree);
   if (!is_cut || carry.has_ended) return folder.drop(path);
-  carry.is_partial = true;
   return is_own ? overlays::write_own_file(carry.overlay.folder(),
                                            std::string(overlays::kSeenIndex), *vetted)
                 : Result<>();
