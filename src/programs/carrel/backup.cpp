@@ -23,13 +23,6 @@ constexpr auto kRestoredNames = std::to_array<std::string_view>(
     {"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes", wire::kRestoredMark, "format",
      "install", "secret.key", "signing.pem"});
 
-Result<> require_local(std::string_view command) {
-  if (!uses_server()) return {};
-  return fail(Code::invalid_request,
-              concat(command, " works on this machine's state folder, and CARREL_URL is set"),
-              "unset it, on the server's machine");
-}
-
 Result<int> write_backup(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))

@@ -61,10 +61,7 @@ Result<Job> prepare_migrate(const Options& options) {
   if (url.empty())
     return fail(Code::invalid_request, "migrate needs the database's URL",
                 "give --database postgres://USER@HOST/NAME");
-  if (uses_server())
-    return fail(Code::invalid_request,
-                "migrate works on this machine's state folder, and CARREL_URL is set",
-                "unset it, on the server's machine");
+  CARREL_CHECK(require_local("migrate"));
   return [url]() -> Result<int> {
     CARREL_TRY(const Home home, Home::locate());
     std::vector<std::string> settings = credentials_for_cluster();

@@ -137,6 +137,13 @@ Result<bool> stop_daemon(const Home& home) {
   return true;
 }
 
+Result<> require_local(std::string_view command) {
+  if (!uses_server()) return {};
+  return fail(Code::invalid_request,
+              concat(command, " works on this machine's state folder, and CARREL_URL is set"),
+              "unset it, on the server's machine");
+}
+
 Result<Fd> stop_and_hold_off_daemon(const Home& home) {
   CARREL_TRY(Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
   CARREL_CHECK(stop_daemon(home));

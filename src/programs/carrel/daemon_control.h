@@ -17,6 +17,8 @@ Result<Fd> connect_or_start(const Home& home);
 // Returns true once the daemon has exited, or false if none was running. Uses a signal and not the
 // protocol, so that it works on a daemon of any version.
 Result<bool> stop_daemon(const Home& home);
+// Fails under CARREL_URL, for a command that works on this machine's state folder.
+Result<> require_local(std::string_view command);
 // No command starts another daemon while the returned lock is open.
 Result<Fd> stop_and_hold_off_daemon(const Home& home);
 // Fails if a turn is running, and the person on the terminal wants it to go on.

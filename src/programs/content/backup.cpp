@@ -6,7 +6,6 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "lib/crypto/crypto.h"
 #include "model/plan/plan.h"
 #include "overlays/entry.h"
 #include "overlays/layer_stack.h"
@@ -25,16 +24,10 @@ std::string backup_mark(const HostIds& ids) {
 constexpr std::string_view kTrailerHeader{"\x50\x2a\x4d\x18\x47\0\0\0", 8};
 constexpr uint64_t kTrailerSize = kTrailerHeader.size() + 71;
 
-// Reads the next `size` bytes of the file, and returns the trailer that belongs after them.
+// Reads the first `size` bytes of the file, and returns the trailer that belongs after them.
 Result<std::string> trailer_after(const Fd& file, uint64_t size) {
-  Sha256 hash;
-  std::string buffer(size_t{1} << 20U, '\0');
-  for (size_t count = 1; size > 0 && count > 0; size -= count) {
-    CARREL_TRY(count,
-               read_some(file.get(), buffer.data(), std::min<uint64_t>(size, buffer.size())));
-    hash.add({buffer.data(), count});
-  }
-  return concat(kTrailerHeader, hash.digest());
+  CARREL_TRY(const wire::StoredBundle read, digest_of_file(file.get(), size));
+  return concat(kTrailerHeader, read.digest);
 }
 
 Result<> append_trailer() {

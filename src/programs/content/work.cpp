@@ -79,12 +79,13 @@ Result<wire::Answered> answer_with(std::string_view encoded) {
   return wire::Answered();
 }
 
-Result<wire::StoredBundle> digest_of_file(int file) {
+Result<wire::StoredBundle> digest_of_file(int file, uint64_t limit) {
   Sha256 hash;
   std::string buffer(size_t{1} << 20U, '\0');
   ::lseek(file, 0, SEEK_SET);
   for (uint64_t size = 0;;) {
-    CARREL_TRY(const size_t count, read_some(file, buffer.data(), buffer.size()));
+    CARREL_TRY(const size_t count,
+               read_some(file, buffer.data(), std::min<uint64_t>(buffer.size(), limit - size)));
     if (count == 0) return wire::StoredBundle{hash.digest(), size};
     hash.add({buffer.data(), count});
     size += count;

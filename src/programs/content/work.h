@@ -48,8 +48,8 @@ void report(const wire::ContentReport& message);
 // Writes the answer to a call of protocol/change_calls.h.
 Result<wire::Answered> answer_with(std::string_view encoded);
 
-// Reads the file from its start to its end, and returns its SHA-256 digest and its size.
-Result<wire::StoredBundle> digest_of_file(int file);
+// Reads the file from its start, up to `limit` bytes, and returns their SHA-256 digest and count.
+Result<wire::StoredBundle> digest_of_file(int file, uint64_t limit = UINT64_MAX);
 
 // The error for content that is corrupt, or is not what it claims to be.
 std::unexpected<Error> damaged(std::string message);

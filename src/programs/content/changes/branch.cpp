@@ -18,6 +18,11 @@ using git::check;
 using git::make;
 constexpr std::string_view kMakeBranch = "make the branch";
 
+// Whether both sides have changed a file that goes on the branch.
+bool needs_merging(const Difference& each) {
+  return each.is_listed && each.is_contested && !each.is_folder() && !each.ignored_part;
+}
+
 class BranchMaker {
  public:
   BranchMaker(const BranchRequest& request, wire::ChangeReport& report)
@@ -118,8 +123,7 @@ class BranchMaker {
   bool merges_cleanly() const {
     const auto tree = git::tree_of(repository_.get(), *host_head_);
     return tree && std::ranges::all_of(request_.mount.differences, [&](const Difference& each) {
-             if (!each.is_listed || !each.is_contested || each.is_folder() || each.ignored_part)
-               return true;
+             if (!needs_merging(each)) return true;
              const auto parent =
                  git::read_version(tree->get(), overlays::child_path(prefix_, each.path));
              const auto base = read_base(request_.mount, each, overlays::kLargestBase);
@@ -133,8 +137,7 @@ class BranchMaker {
   Result<bool> has_bases(git_commit* commit) const {
     CARREL_TRY(const auto tree, make<git::Tree>(kMakeBranch, ::git_commit_tree, commit));
     return std::ranges::all_of(request_.mount.differences, [&](const Difference& each) {
-      if (!each.is_listed || !each.is_contested || each.is_folder() || each.ignored_part)
-        return true;
+      if (!needs_merging(each)) return true;
       const auto entry = make<git::Owned<git_tree_entry, git_tree_entry_free>>(
           "", ::git_tree_entry_bypath, tree.get(),
           overlays::child_path(prefix_, each.path).c_str());
@@ -170,21 +173,21 @@ class BranchMaker {
     CARREL_TRY(const git::Tree newer, git::tree_of(repository_.get(), tip));
     CARREL_TRY(const auto paths, git::changed_paths(older.get(), newer.get()));
     for (const std::string& path : paths) {
-      if (is_within("/" + path, "/" + prefix_)) paths_.insert(path_within(path, prefix_));
+      if (std::string inner = path_in_mount(path, prefix_); !inner.empty())
+        paths_.insert(std::move(inner));
     }
     CARREL_TRY(const git::Tree theirs, git::tree_of(repository_.get(), other));
     CARREL_TRY(const auto differing, git::changed_paths(theirs.get(), newer.get()));
-    std::vector<std::string> swept;
+    std::vector<std::string> uncommitted;
     for (const std::string& path : differing) {
-      const std::string inner =
-          is_within("/" + path, "/" + prefix_) ? path_within(path, prefix_) : "";
+      const std::string inner = path_in_mount(path, prefix_);
       if (paths_.contains(inner) && overlay_.layer_of(inner) == overlay_.host())
-        swept.push_back(inner);
+        uncommitted.push_back(inner);
     }
-    if (!swept.empty())
+    if (!uncommitted.empty())
       report_.remarks.push_back(
-          "the sandbox's commits also hold files that the host has and has not committed: " +
-          first_names(swept));
+          "the sandbox's commits also hold the host's own files, which it has not committed: " +
+          first_names(uncommitted));
     return {};
   }
 

@@ -34,6 +34,10 @@ bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder
 
 }  // namespace
 
+std::string path_in_mount(const std::string& path, const std::string& prefix) {
+  return is_within("/" + path, "/" + prefix) ? path_within(path, prefix) : "";
+}
+
 std::vector<std::string> inner_repositories_with_commits(const MountChanges& mount,
                                                          bool has_repository) {
   std::vector<std::string> folders;

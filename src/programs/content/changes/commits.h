@@ -36,6 +36,11 @@ class SandboxRepository {
   std::string git_folder_;
 };
 
+// Turns a path in the repository into one in the mount, whose source lies at `prefix` there.
+// Returns
+// "" for a path outside the source.
+std::string path_in_mount(const std::string& path, const std::string& prefix);
+
 // The folders within the mount whose own repositories have commits of the sandbox's, which no apply
 // brings. `has_repository` says that the mount's own is the host's.
 std::vector<std::string> inner_repositories_with_commits(const MountChanges& mount,

@@ -126,8 +126,7 @@ class HistoryComparer {
       CARREL_TRY(const git::Tree parent, git::tree_of(repository_, id));
       CARREL_TRY(const auto names, git::changed_paths(parent.get(), tree.get()));
       for (const std::string& name : names) {
-        const std::string path =
-            is_within("/" + name, "/" + prefix_) ? path_within(name, prefix_) : "";
+        const std::string path = path_in_mount(name, prefix_);
         if (record.files.contains(path)) consider(path, git::read_version(tree.get(), name));
       }
     }
