@@ -74,8 +74,8 @@ class Overlay {
   // sandbox began.
   std::string fingerprint() const;
   std::string read_mark(std::string_view name) const;
-  // Sets, and returns, the mtime of a file in the overlay's folder. A missing one has the time
-  // zero.
+  // These two write and read the mtime of a file in the overlay's folder. A missing one has the
+  // time zero.
   Result<> set_time(std::string_view name, const timespec& when) const;
   uint64_t time_of(std::string_view name) const;
 

@@ -50,8 +50,8 @@ struct NoticeText {
 NoticeText restarted_because(std::string_view cause, bool is_rented = false);
 NoticeText reset_because(std::string_view cause);
 NoticeText restored_to(std::string_view snapshot);
-// `what` must read well after "The user".
 NoticeText restored_from_backup();
+// `what` must read well after "The user".
 NoticeText changes_reverted(std::string_view what);
 NoticeText forked_from(std::string_view conversation);
 NoticeText image_moved_on(std::string_view environment);
