@@ -198,7 +198,7 @@ constexpr auto kConversationOperations = std::to_array<Operation>({
      .method = "GET",
      .path = "/v1/conversations/{id}",
      .summary = "Show a conversation, without waking it.",
-     .gives = "Conversation",
+     .gives = "ConversationDetail",
      .command = {.name = "show",
                  .summary = "Show one conversation, without waking it",
                  .usage = "ID",

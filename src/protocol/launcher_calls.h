@@ -26,7 +26,8 @@ struct Feature {
 };
 
 // A Plan comes with the guest's end of its stream attached. Its reply is sent when the sandbox has
-// ended, and is a sentence that says how. An `eof` frame asks the launcher to end the sandbox.
+// ended, and is a sentence that says how. A `started` frame before that has the guest's pid. An
+// `eof` frame asks the launcher to end the sandbox.
 using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan, RefreshPlan>;
 
 // The descriptors that the launcher starts with.
@@ -49,11 +50,13 @@ inline constexpr int kGuestRootNamespace = 4;
 inline constexpr std::string_view kRentedFolder = "/var/lib/carrel-host";
 inline constexpr std::string_view kServeBare = "--serve-bare";
 
-// Sent by the launcher to a guest, on the control socket. Attached are the files through which
-// processes join the sandbox's cgroups, followed by the OOM counter if there is one.
-struct JoinGroups {
+// Sent by the launcher to a guest, on the control socket: once at the start, and again for each
+// LimitPlan. Attached are the files through which processes join the sandbox's cgroups, followed by
+// the OOM counter if there is one.
+struct SetLimits {
   bool has_oom_counter = false;
-  CARREL_FIELDS(has_oom_counter)
+  GuestLimits limits;
+  CARREL_FIELDS(has_oom_counter, limits)
 };
 
 }  // namespace carrel::wire

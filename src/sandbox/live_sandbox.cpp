@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "lib/async/log.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "protocol/notes.h"
 
@@ -61,10 +62,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
 }
 
 Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment) {
-  // The disk limit is fixed when the machine starts, so a change to it is ignored here.
-  Limits in_force = environment_->limits;
-  in_force.disk_bytes = environment->limits.disk_bytes;
-  if (limits_in_doubt_ || environment->limits != in_force) {
+  if (limits_in_doubt_ || environment->limits != environment_->limits) {
     // A change that fails half way leaves neither the old limits nor the new.
     limits_in_doubt_ = true;
     CARREL_CO_CHECK(co_await machine_->enforce(environment->limits));
@@ -72,6 +70,30 @@ Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment
   }
   environment_ = std::move(environment);
   co_return Result<>();
+}
+
+Limits LiveSandbox::limits() const {
+  Limits limits = environment_->limits.with_defaults(origin_.default_limits);
+  // The disk limit is fixed when the machine starts.
+  limits.disk_bytes = origin_.disk_bytes;
+  return limits;
+}
+
+Kills LiveSandbox::kills() const {
+  Kills kills = machine_->watchdog_kills();
+  const uint64_t by_kernel = machine_->count_oom_kills();
+  kills.count += by_kernel;
+  if (by_kernel == 0 || kills.count <= told_kills) return kills;
+  const auto limit = limits().memory_bytes;
+  const std::string lack =
+      concat("memory ran out", limit ? concat(" (its limit is ", format_size(*limit), ")") : "");
+  kills.cause = kills.cause.empty() ? lack : concat(lack, ", or because ", kills.cause);
+  return kills;
+}
+
+std::optional<std::string> LiveSandbox::ended_because() const {
+  const Kills kills = machine_->watchdog_kills();
+  return kills.ended_machine ? kills.cause : enforcer_->ended_because();
 }
 
 uint32_t LiveSandbox::number_of(const Principal& principal) {

@@ -37,6 +37,7 @@ class LiveSandbox {
     std::shared_ptr<const Image> image;
     std::string image_name;
     std::optional<uint64_t> disk_bytes;
+    Limits default_limits;
     ResolvedBundles bundles;
     std::optional<ProviderSettings> remote;
   };
@@ -64,7 +65,15 @@ class LiveSandbox {
   bool alive() const { return !link_->ended(); }
   const Origin& origin() const { return origin_; }
   const Environment& environment() const { return *environment_; }
+  // The limits in force, with the defaults.
+  Limits limits() const;
+  // The watchdog's and the kernel's together.
+  Kills kills() const;
+  bool has_untold_kills() const { return kills().count > told_kills; }
+  // Why Carrel ended the sandbox, if it did.
+  std::optional<std::string> ended_because() const;
   Machine& machine() const { return *machine_; }
+  const std::shared_ptr<Machine>& shared_machine() const { return machine_; }
   BoundaryEnforcer& enforcer() const { return *enforcer_; }
   Link& link() const { return *link_; }
   Loop& loop() const { return loop_; }
@@ -78,6 +87,8 @@ class LiveSandbox {
 
   // The last reported difference between the sandbox and its environment.
   std::string told_difference;
+  // The count of kills() that a notice has told of.
+  uint64_t told_kills = 0;
   size_t open_shims = 0;
   // The attached harness bundles, keyed by their folder in the sandbox.
   std::map<std::string, std::shared_ptr<const Bundle>> harnesses;

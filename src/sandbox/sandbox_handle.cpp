@@ -1,6 +1,7 @@
 #include "sandbox/sandbox_handle.h"
 
 #include <algorithm>
+#include <csignal>
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
@@ -83,6 +84,19 @@ Details ending_of(const std::string& call, const Result<Exit>& exit) {
       .add("timed_out", exit->timed_out)
       .add("oom_killed", exit->oom_killed)
       .add("duration_ms", exit->duration_ms);
+}
+
+// The guest cannot tell the watchdog's kills from any other SIGKILL.
+void add_kills(Result<std::string>& reply, const Kills& kills, uint64_t count_before) {
+  const bool has_killed = kills.count > count_before;
+  if (!reply && has_killed && kills.ended_machine)
+    reply.error().message = "the sandbox was ended during the call because " + kills.cause;
+  Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
+  if (!exit) return;
+  exit->killed_because = has_killed ? kills.cause : "";
+  if (has_killed && kills.is_for_memory && !exit->timed_out && exit_code(*exit) == 128 + SIGKILL)
+    exit->oom_killed = true;
+  reply = wire::encode(*exit);
 }
 
 // Replaces any denials in the guest's reply with those from the denial tracker.
@@ -193,8 +207,10 @@ std::shared_ptr<Channel> SandboxHandle::open(const wire::GuestCall& request, Fd 
   enforcer().denial_tracker().begin(channel->id(), id, shares_denials,
                                     !principal_.is_agent && !is_server);
   channel->observe([&event_log = event_log_, key = key_, id, is_command, is_recorded = is_recorded_,
-                    number = channel->id(),
-                    enforcer = enforcer().shared_from_this()](Result<std::string>& reply) {
+                    number = channel->id(), enforcer = enforcer().shared_from_this(),
+                    machine = guest_->shared_machine(),
+                    kills = guest_->machine().watchdog_kills().count](Result<std::string>& reply) {
+    add_kills(reply, machine->watchdog_kills(), kills);
     const Result<Exit> exit = add_denials(reply, *enforcer, number);
     if (is_recorded && (is_command || !reply)) event_log.record(key, "exit", ending_of(id, exit));
   });
@@ -233,8 +249,10 @@ Result<> check_file_call(const Result<Exit>& exit) {
   if (!exit) return std::unexpected(exit.error());
   if (exit_code(*exit) == 0) return {};
   return fail(Code::io_error,
-              exit->oom_killed ? "the file call was killed because the sandbox ran out of memory"
-                               : concat("the file call was ended with status ", exit_code(*exit)),
+              !exit->killed_because.empty()
+                  ? "the file call was killed because " + exit->killed_because
+              : exit->oom_killed ? "the file call was killed because the sandbox ran out of memory"
+                                 : concat("the file call was ended with status ", exit_code(*exit)),
               "try again");
 }
 

@@ -45,6 +45,7 @@ class SandboxHandle {
   int64_t generation() const { return guest_->origin().generation; }
   std::string disk() const { return guest_->machine().disk(); }
   const Environment& environment() const { return guest_->environment(); }
+  Limits limits() const { return guest_->limits(); }
   const LiveSandbox::Origin& origin() const { return guest_->origin(); }
   Loop& loop() const { return guest_->loop(); }
   // Held from reading a file to writing it, so that concurrent edits all take effect.

@@ -13,6 +13,16 @@
 
 namespace carrel {
 
+// What has been done to a machine's processes for want of a resource.
+struct Kills {
+  // Grows each time.
+  uint64_t count = 0;
+  // Of the latest time. It completes "because".
+  std::string cause;
+  bool is_for_memory = false;
+  bool ended_machine = false;
+};
+
 // A place where a guest runs. Destroying this object ends the machine, without waiting for its
 // processes to exit.
 class Machine {
@@ -35,6 +45,10 @@ class Machine {
 
   // Applies `limits` to the machine, including the processes that are already running.
   virtual Task<Result<>> enforce(Limits limits) = 0;
+
+  // These two are empty for a remote machine.
+  virtual Kills watchdog_kills() const { return {}; }
+  virtual uint64_t count_oom_kills() const { return 0; }
 
   // Mounts a host path in the machine. The guest must already have sent its greeting.
   virtual Task<Result<>> mount(MountPlan plan) = 0;
@@ -82,6 +96,10 @@ class Runtime {
   // Fails unless everything that the environment asks for can be enforced. Allocates no resources.
   virtual Result<> check(const Environment& environment, const Image& image) const = 0;
 
+  // The environment's limits, with the defaults for those that it leaves out. A remote machine's
+  // defaults are not known here.
+  virtual Limits limits_of(const Environment& environment) const { return environment.limits; }
+
   // Examines the host source of each of the boundary's mounts, and returns the results in the order
   // of the mounts. With `is_attached`, the results may lack repositories that are stray and new.
   virtual Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
@@ -90,6 +108,8 @@ class Runtime {
   virtual Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) = 0;
 
   virtual Task<std::vector<Finding>> diagnose() = 0;
+  // Fails if no sandbox could start now. This is cheap.
+  virtual Result<> check_ready() const { return {}; }
   // The number of blank machines that were started ahead of time and are still unused.
   virtual size_t pooled() const = 0;
 };

@@ -10,7 +10,7 @@
 namespace carrel::local {
 namespace {
 
-constexpr std::string_view kDaemonLeaf = "daemon";
+constexpr std::string_view kDaemonSuffix = ".daemon";
 
 // rmdir fails on a cgroup that still has processes, so this cannot harm a running sandbox.
 void remove_children(const std::string& group) {
@@ -113,8 +113,9 @@ Result<> Cgroups::delegate(Controller controller, const std::string& own,
       return fail(Code::unenforceable,
                   concat("the daemon shares its cgroup ", quote(own), " with other processes"));
     }
-    const std::string leaf = resolve_against(group, kDaemonLeaf);
-    CARREL_CHECK(make_directories(leaf, 0755));
+    // Beside the sandboxes' group, so that their total limits leave the daemon out.
+    const std::string leaf = concat(group, kDaemonSuffix);
+    CARREL_CHECK(make_group(leaf));
     CARREL_CHECK(write_setting(leaf + "/cgroup.procs", "0"));
     vacated_ = own;
   }

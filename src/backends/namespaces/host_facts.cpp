@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "backends/namespaces/resource_meters.h"
 #include "backends/namespaces/volume.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -26,10 +27,28 @@ bool overlay_takes_shifted_layers() {
          std::pair<uint64_t, uint64_t>(5, 19);
 }
 
+MachineSize measure_machine() {
+  const auto number = [](const std::string& path) { return parse_unsigned(setting(path)); };
+  // A user namespace's own limits read as very large, though those above it still hold.
+  const auto inotify = [&](std::string_view what) {
+    return std::min(number(concat("/proc/sys/user/max_inotify_", what)).value_or(0),
+                    number(concat("/proc/sys/fs/inotify/max_user_", what)).value_or(0));
+  };
+  rlimit own{};
+  ::getrlimit(RLIMIT_NPROC, &own);
+  uint64_t processes = std::min<uint64_t>(own.rlim_cur, uint64_t{1} << 22U);
+  std::vector<std::string> ceilings{"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"};
+  for (const std::string& group : groups_above_daemon(Controller::pids))
+    ceilings.push_back(group + "/pids.max");
+  for (const std::string& path : ceilings)
+    processes = std::min(processes, number(path).value_or(processes));
+  return {MemoryMeter().total(), processes, inotify("instances"), inotify("watches")};
+}
+
 }  // namespace
 
 Result<MachineFacts> gather_host_facts(const std::string& folder) {
-  MachineFacts facts;
+  MachineFacts facts{.size = measure_machine()};
   CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
   CARREL_TRY(facts.ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
 
@@ -98,11 +117,7 @@ std::vector<Ceiling> read_ceilings(const HostIds& ids) {
     ceilings.push_back({"the daemon's limit on processes", limit.rlim_cur, 1,
                         "raise it (ulimit -u, or LimitNPROC=) and run `carrel stop`"});
   }
-  const CgroupPlace own =
-      find_own_cgroup(Controller::pids, parse_mountinfo(setting("/proc/self/mountinfo")),
-                      setting("/proc/self/cgroup"));
-  for (std::string group = own.directory; !group.empty() && exists(group + "/cgroup.procs");
-       group = parent_of(group)) {
+  for (const std::string& group : groups_above_daemon(Controller::pids)) {
     add_file(group + "/pids.max",
              {group + "/pids.max", 0, 1, "raise it, as with systemd's TasksMax="});
   }

@@ -4,7 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <ranges>
+
+#include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/plan/default_limits.h"
 #include "protocol/codec.h"
 
 namespace carrel::local {
@@ -25,6 +29,7 @@ struct LocalMachine::Life {
   bool owes_carry = false;
   // By each review mount's target: the version of its source at the last refresh.
   std::map<std::string, uint64_t> shown_versions;
+  std::shared_ptr<Watchdog::Subject> subject = std::make_shared<Watchdog::Subject>();
 };
 
 Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
@@ -41,11 +46,26 @@ Result<std::unique_ptr<LocalMachine>> LocalMachine::launch(Context context,
   auto life = std::make_shared<Life>(std::move(context), sandbox_layout, std::move(channel),
                                      Event(loop), std::move(volume));
   loop.spawn(clean_up_after(life));
-  return std::make_unique<LocalMachine>(std::move(life), std::move(stream->ours));
+  auto machine = std::make_unique<LocalMachine>(life, std::move(stream->ours));
+  const MachineFacts& facts = life->context.facts;
+  life->subject->sandbox = {
+      .disk = machine->disk(),
+      .memory_groups = memory_groups(sandbox_layout.sandbox, facts.cgroups.memory),
+      .memory_limit = default_limits(facts.size).memory_bytes};
+  return machine;
 }
 
 Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
-  Result<std::string> outcome = co_await life->launch->reply();
+  const Result<wire::Frame> started = co_await life->launch->next();
+  Result<std::string> outcome;
+  if (started) {
+    life->subject->sandbox.guest =
+        static_cast<pid_t>(wire::decode<uint32_t>(started->payload).value_or(0));
+    outcome = co_await life->launch->reply();
+    life->subject->sandbox.guest = 0;
+  } else {
+    outcome = std::unexpected(started.error());
+  }
   life->launch->close();
   if (!life->context.launcher->alive()) co_await life->context.launcher->gone();
   life->volume.reset();
@@ -109,9 +129,30 @@ Task<Result<>> LocalMachine::keep_disk() {
   co_return co_await life_->context.disks.keep_draft(sandbox_layout.sandbox);
 }
 
-Task<Result<>> LocalMachine::enforce(Limits limits) {
-  CARREL_CO_TRY(const wire::LauncherCall plan, plan_limits(life_->sandbox_layout.sandbox, enforced_,
-                                                           limits, life_->context.facts.cgroups));
+const std::shared_ptr<Watchdog::Subject>& LocalMachine::subject() const { return life_->subject; }
+
+uint64_t LocalMachine::count_oom_kills() const {
+  const std::vector<std::string>& groups = subject()->sandbox.memory_groups;
+  uint64_t count = 0;
+  for (const std::string& group : groups | std::views::take(has_own_groups_ ? 2 : 1)) {
+    const auto events = read_file(oom_file_of(group, life_->context.facts.cgroups.memory));
+    count += keyed_number(events.value_or(""), "oom_kill ").value_or(0);
+  }
+  return count;
+}
+
+Task<Result<>> LocalMachine::enforce(Limits asked) {
+  const MachineFacts& facts = life_->context.facts;
+  has_own_groups_ =
+      has_own_groups_ || asked.needs_cgroup() || asked.lifts_memory || asked.lifts_processes;
+  // Leaving the default groups must not lift the defaults that the environment says nothing of.
+  const Limits limits = has_own_groups_ ? asked.with_defaults(cgroup_defaults(facts)) : asked;
+  CARREL_CO_TRY(LimitPlan limit_plan,
+                plan_limits(life_->sandbox_layout.sandbox, enforced_, limits, facts.cgroups));
+  limit_plan.guest = guest_limits(asked, facts);
+  subject()->sandbox.memory_limit = asked.with_defaults(default_limits(facts.size)).memory_bytes;
+  subject()->sandbox.guards_disk = asked.guards_disk();
+  const wire::LauncherCall plan = std::move(limit_plan);
   const auto applied = co_await life_->context.launcher->ask(plan);
   if (!applied) {
     // Some of the new limits may have taken effect. They are recorded so that the next change that

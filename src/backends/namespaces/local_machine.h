@@ -3,6 +3,7 @@
 #include "backends/interface/runtime.h"
 #include "backends/namespaces/disks.h"
 #include "backends/namespaces/launcher_client.h"
+#include "backends/namespaces/watchdog.h"
 
 namespace carrel::local {
 
@@ -32,11 +33,15 @@ class LocalMachine final : public Machine {
   // Waits up to a second for the guest to greet or exit. False if the guest has closed its stream.
   Task<bool> has_started();
 
+  const std::shared_ptr<Watchdog::Subject>& subject() const;
+
   Fd take_stream() override { return std::move(stream_); }
   bool passes_descriptors() const override;
   std::string disk() const override;
   Task<Result<>> keep_disk() override;
-  Task<Result<>> enforce(Limits limits) override;
+  Task<Result<>> enforce(Limits asked) override;
+  Kills watchdog_kills() const override { return subject()->kills; }
+  uint64_t count_oom_kills() const override;
   Task<Result<>> mount(MountPlan plan) override;
   Task<Result<Refreshed>> refresh(std::vector<OverlayMount> overlays) override;
   Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
@@ -51,7 +56,9 @@ class LocalMachine final : public Machine {
 
   std::shared_ptr<Life> life_;
   Fd stream_;
+  // What the workloads' own cgroups have. They get those once an environment sets or lifts a limit.
   Limits enforced_;
+  bool has_own_groups_ = false;
 };
 
 }  // namespace carrel::local

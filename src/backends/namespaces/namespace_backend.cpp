@@ -1,9 +1,12 @@
 #include "backends/namespaces/namespace_backend.h"
 
 #include "backends/namespaces/host_facts.h"
+#include "backends/namespaces/systemd_scope.h"
 #include "lib/async/log.h"
 #include "lib/base/files.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/plan/default_limits.h"
 
 namespace carrel::local {
 
@@ -19,10 +22,15 @@ NamespaceBackend::NamespaceBackend(Loop& loop, Settings settings)
       }) {}
 
 Result<> NamespaceBackend::survey(const std::set<std::string>& disks_in_use) {
+  enter_delegated_scope(settings_.is_on_demand);
   CARREL_TRY(facts_, gather_host_facts(settings_.folder));
   CARREL_CHECK(disks_.prepare(facts_.ids));
   disks_.sweep(disks_in_use);
   facts_.cgroups = cgroups_.emplace(settings_.folder).facts();
+  for (const step::WriteSetting& each : plan_total_limits(facts_)) {
+    if (const Result<> set = write_setting(each.path, each.value); !set)
+      log_error(set.error().message);
+  }
   CARREL_TRY(host_image_, HostImage::open(settings_.folder, facts_));
   CARREL_TRY(image_, host_image_->generate());
   disks_.sweep_images(image_);
@@ -32,6 +40,7 @@ Result<> NamespaceBackend::survey(const std::set<std::string>& disks_in_use) {
 Task<> NamespaceBackend::open(std::set<std::string> disks_in_use) {
   const auto job = [&] { return survey(disks_in_use); };
   Result<> opened = co_await worker_.run(job);
+  watchdog_.emplace(loop_, settings_.folder);
   if (!opened) {
     unusable_ = opened.error();
   } else {
@@ -47,6 +56,7 @@ Task<> NamespaceBackend::close() {
   const Mutex::Lock lock = co_await getting_ready_.lock();
   unusable_ = daemon_stopping().error();
   pools_.clear();
+  if (watchdog_) co_await watchdog_->close();
   if (launcher_) {
     launcher_->stop();
     co_await launcher_->gone();
@@ -93,6 +103,19 @@ Result<> NamespaceBackend::check(const Environment& environment, const Image& im
   return check_machine(environment.limits, image, facts_);
 }
 
+Limits NamespaceBackend::limits_of(const Environment& environment) const {
+  return environment.limits.with_defaults(unusable_ ? Limits() : default_limits(facts_.size));
+}
+
+Result<> NamespaceBackend::check_ready() const {
+  constexpr uint64_t kRoomToStart = uint64_t{1} << 20U;
+  if (unusable_) return std::unexpected(*unusable_);
+  const DiskRoom room = room_on_disk(settings_.folder);
+  if (room.total > 0 && room.free < kRoomToStart)
+    return fail_errno("start a sandbox in", settings_.folder, ENOSPC);
+  return {};
+}
+
 Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary,
                                                                 bool is_attached) {
   return locator_.locate(boundary, is_attached);
@@ -119,6 +142,12 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec)
 }
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
+  CARREL_CO_TRY(std::unique_ptr<LocalMachine> machine, co_await take_or_launch(std::move(spec)));
+  if (watchdog_) watchdog_->watch(machine->subject());
+  co_return machine;
+}
+
+Task<Result<std::unique_ptr<LocalMachine>>> NamespaceBackend::take_or_launch(LocalSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
   if (spec.disk.empty() && !spec.disk_bytes) {
     if (auto blank = pools_.take(spec.keep, *spec.image, spec.bundles)) {
@@ -167,6 +196,11 @@ Task<std::vector<Finding>> NamespaceBackend::diagnose() {
        wire::decode<std::vector<wire::Feature>>(*reply).value_or(std::vector<wire::Feature>())) {
     findings.push_back(diagnose_feature(feature.name, std::move(feature.problem), settings));
   }
+  if (const Result<> ready = check_ready(); !ready)
+    findings.push_back(
+        {"disk", Finding::Verdict::failed, ready.error().message,
+         "`carrel df` shows what takes the room; `carrel rm` and `carrel prune` free it"});
+  findings.push_back(diagnose_default_limits(facts_));
   findings.push_back(diagnose_users(facts_.ids));
   findings.push_back(diagnose_usr(facts_));
   findings.push_back(diagnose_room(read_ceilings(facts_.ids)));

@@ -19,6 +19,7 @@ struct Settings {
   int lock = -1;
   size_t pool_size = 0;
   bool pass_descriptors = true;
+  bool is_on_demand = false;
 };
 
 // A MachineSpec whose bundles have been resolved to folders under Settings::folder.
@@ -46,6 +47,8 @@ class NamespaceBackend final : public Runtime {
   void forget(const Bundle& bundle) { pools_.forget(bundle); }
 
   Result<> check(const Environment& environment, const Image& image) const override;
+  Limits limits_of(const Environment& environment) const override;
+  Result<> check_ready() const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
                                                 bool is_attached) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;
@@ -57,6 +60,7 @@ class NamespaceBackend final : public Runtime {
  private:
   Result<> survey(const std::set<std::string>& disks_in_use);
   Task<Result<>> make_ready();
+  Task<Result<std::unique_ptr<LocalMachine>>> take_or_launch(LocalSpec spec);
   Task<Result<>> start_launcher();
   Result<std::unique_ptr<LocalMachine>> launch(SandboxLayout sandbox_layout,
                                                std::shared_ptr<Fd> volume);
@@ -73,6 +77,8 @@ class NamespaceBackend final : public Runtime {
   std::string image_;
   std::shared_ptr<LauncherClient> launcher_;
   Mutex getting_ready_;
+  // Made once the daemon is in its final cgroup.
+  std::optional<Watchdog> watchdog_;
   Pools pools_;
 };
 

@@ -19,6 +19,10 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<Result<>> remove(std::string disk) override;
   Task<Result<std::shared_ptr<Fd>>> open(std::string disk) override;
   Task<std::vector<Finding>> diagnose() override;
+  Limits limits_of(const Environment& environment) const override {
+    return environment.remote() ? environment.limits : local_.limits_of(environment);
+  }
+  Result<> check_ready() const override { return local_.check_ready(); }
 
   // Only the local backend supports mounts and disk copies.
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,

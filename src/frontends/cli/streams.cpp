@@ -137,7 +137,7 @@ Reply serve(Caller* caller, wire::ExecCall call) {
                          ? kStatusDenied
                          : exit_code(exit);
   wire::Finish finish{static_cast<uint8_t>(status),
-                      exit_remarks(exit, call.command, sandbox->environment().limits)};
+                      exit_remarks(exit, call.command, sandbox->limits())};
   std::ranges::copy(of_mounts, std::back_inserter(finish.remarks));
   co_return finish;
 }

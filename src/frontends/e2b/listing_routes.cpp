@@ -127,7 +127,7 @@ Handled reply_with_list(Request* r, std::vector<Booked> found) {
   json::array list;
   for (const Booked& each : found) {
     CARREL_CO_TRY(const auto environment, co_await environment_of(r, &each));
-    list.emplace_back(listed_json(each, environment->limits));
+    list.emplace_back(listed_json(each, r->services().runtime.limits_of(*environment)));
   }
   co_return co_await r->exchange.response.reply(list);
 }
@@ -154,7 +154,7 @@ Handled show_sandbox(Request* r) {
       co_await r->exchange.conversations().describe(r->who(), target);
   CARREL_CO_TRY(const auto environment, co_await environment_of(r, &booked));
   const Booking& booking = *booked.booking;
-  json::object shown = listed_json(booked, environment->limits);
+  json::object shown = listed_json(booked, r->services().runtime.limits_of(*environment));
   const json::object passes = sandbox_json(*r, booked);
   shown.insert(passes.begin(), passes.end());
   if (facts) shown["allowInternetAccess"] = !facts->environment.boundary.network.allow.empty();
@@ -209,7 +209,7 @@ Handled show_metrics(Request* r) {
   for (const Sample& each : r->activity->samples) {
     const auto second = static_cast<uint64_t>(each.time_ms / 1000);
     if (second >= r->query.number("start", 0) && second <= r->query.number("end", UINT64_MAX))
-      list.emplace_back(sample_json(each, r->sandbox->environment().limits));
+      list.emplace_back(sample_json(each, r->sandbox->limits()));
   }
   co_return co_await r->exchange.response.reply(list);
 }

@@ -123,7 +123,7 @@ Handled tell_end(Request* r, ResponseStream* stream, const Process* process, std
     rest.timed_out = false;
     rest.signal = 0;
     rest.denials = process->untold(std::move(rest.denials));
-    unsent += process->remarks_message(exit_remarks(rest, {}, r->sandbox->environment().limits));
+    unsent += process->remarks_message(exit_remarks(rest, {}, r->sandbox->limits()));
   }
   if (exit && !(exit->timed_out && timeout))
     co_return co_await stream->end(unsent + end_message(*exit));

@@ -12,6 +12,12 @@ Handled readiness(Exchange* x) {
   if (!membership.self().takes_work())
     co_return node_unavailable("this node is draining", "use another");
   CARREL_CO_CHECK(membership.check_lease());
+  // Anyone may ask, so the cause, which names the host's paths, stays with `doctor`.
+  if (const Result<> ready = x->services().runtime.check_ready(); !ready)
+    co_return fail(Code::provider_unavailable,
+                   is_out_of_space(ready.error()) ? "no sandbox can start: the disk is full"
+                                                  : "no sandbox can start",
+                   "`carrel doctor` gives the cause, and `carrel df` shows what takes the room");
   co_return co_await x->response.reply_text("{\"status\":\"ok\"}\n", kJsonType);
 }
 
@@ -39,8 +45,8 @@ std::vector<Route> node_routes() {
       {.method = "GET",
        .path = "/readyz",
        .operation = "readiness",
-       .summary =
-           "Say whether this node should get requests: it has its lease, and is not draining.",
+       .summary = "Say whether this node should get requests: it can start a sandbox, has its "
+                  "lease, and is not draining.",
        .needs = Needs::nothing,
        .gives = "Health",
        .handle = readiness},

@@ -21,6 +21,7 @@ constexpr auto kShapes = std::to_array<Shape>({
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
      "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string "
      "tenant:string last_active:string"},
+    {"ConversationDetail", "+Conversation limits:Limits?"},
     {"Booking", "state:(running|paused|snapshot) ends:string?"},
     {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
     {"StoredBundle",
@@ -37,7 +38,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"ToolResult", "content:[ContentBlock] isError:boolean ..."},
     {"ConversationList", "conversations:[Conversation] next_cursor:string?"},
     {"Result",
-     "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean stdout:string "
+     "exit_code:integer signal:string? timed_out:boolean oom_killed:boolean killed_because:string? "
+     "stdout:string "
      "stderr:string "
      "truncated:boolean duration_ms:integer generation:integer denials:[Denial] "
      "unlisted_denials:integer denials_observed:boolean notices:[Notice]"},

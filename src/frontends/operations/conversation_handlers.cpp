@@ -1,5 +1,6 @@
 #include "frontends/operations/handler.h"
 #include "lib/base/text.h"
+#include "model/conversation/description.h"
 #include "services/views/views.h"
 
 namespace carrel::operations {
@@ -36,7 +37,13 @@ Answered with_left_out(const Call* call, Answer answer) {
 Answered show(const Call* call) {
   CARREL_CO_TRY(const ConversationView view,
                 co_await call->services.conversations.find(call->who, call->conversation()));
-  co_return shown(conversation_json(view), conversation_table(view));
+  const Result<Limits> limits =
+      co_await call->services.conversations.limits(call->who, call->conversation());
+  json::object members = conversation_json(view);
+  members["limits"] = limits ? json::value(limits_json(*limits)) : json::value();
+  Table table = conversation_table(view);
+  if (limits) table.push_back({"limits", list_limits(*limits)});
+  co_return shown(members, table);
 }
 
 Answered put_to_sleep(const Call* call) {

@@ -42,15 +42,28 @@ std::vector<pid_t> list_threads(pid_t process) {
 }
 
 std::vector<pid_t> list_descendants(pid_t ancestor) {
-  std::map<pid_t, std::vector<pid_t>> children;
+  return ProcessTree().take_descendants(ancestor);
+}
+
+ProcessTree::ProcessTree() {
   for (const pid_t process : list_processes())
-    children[read_process_stat(process).parent].push_back(process);
-  std::vector<pid_t> found = std::exchange(children[ancestor], {});
+    children_[read_process_stat(process).parent].push_back(process);
+}
+
+std::vector<pid_t> ProcessTree::take_descendants(pid_t ancestor) {
+  std::vector<pid_t> found = std::exchange(children_[ancestor], {});
   for (size_t i = 0; i < found.size(); ++i) {
-    const std::vector<pid_t> more = std::exchange(children[found[i]], {});
+    const std::vector<pid_t> more = std::exchange(children_[found[i]], {});
     found.insert(found.end(), more.begin(), more.end());
   }
   return found;
+}
+
+uint64_t status_bytes(std::string_view text, std::string_view key) {
+  const size_t found = text.find(concat("\n", key));
+  if (found == std::string_view::npos) return 0;
+  const std::string_view rest = trim(text.substr(found + 1 + key.size()));
+  return parse_unsigned(rest.substr(0, rest.find(' '))).value_or(0) << 10U;
 }
 
 uint64_t limit_mark_of(pid_t process) {

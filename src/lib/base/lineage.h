@@ -2,17 +2,33 @@
 
 #include <sys/types.h>
 #include <cstdint>
+#include <map>
+#include <string_view>
 #include <vector>
 
 namespace carrel {
 
-// Finding processes on a machine where Carrel can make no namespace.
+// Finding processes through /proc.
 
 std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t process);
 // The list is complete only if `ancestor` is a subreaper; otherwise orphans are reparented outside
 // its tree.
 std::vector<pid_t> list_descendants(pid_t ancestor);
+
+// Every process's children, from one pass over /proc.
+class ProcessTree {
+ public:
+  ProcessTree();
+  // Each process is returned by one call at most.
+  std::vector<pid_t> take_descendants(pid_t ancestor);
+
+ private:
+  std::map<pid_t, std::vector<pid_t>> children_;
+};
+
+// Reads a line such as "RssAnon:  12 kB" from a file of /proc. Zero if there is none.
+uint64_t status_bytes(std::string_view text, std::string_view key);
 
 // A command's processes are marked by a special value of RLIMIT_LOCKS, which Linux has not enforced
 // since 2.4. The limit is inherited, survives a change of user, and is readable by anyone.

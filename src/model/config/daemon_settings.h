@@ -28,6 +28,8 @@ struct DaemonSettings {
   Capacity capacity;
   bool pass_descriptors = true;
   bool json_logs = false;
+  // Started by a command that needed it, and not by `carrel serve`.
+  bool is_on_demand = false;
   std::optional<Address> listen;
   // Paths of PEM files. Either both are set or neither is.
   std::string tls_certificate;

@@ -75,34 +75,47 @@ Result<> read_variable(std::string_view name, const toml::node& node, Environmen
 Result<uint64_t> size_of(const toml::node& node, uint64_t least, std::string_view example) {
   CARREL_TRY(const std::string text,
              node.is_integer() ? concat(node.as_integer()->get()) : text_of(node, example));
-  CARREL_TRY(const uint64_t bytes, parse_size(text));
+  Result<uint64_t> parsed = parse_size(text);
+  if (!parsed) parsed.error().hint += R"(; "none" lifts the limit)";
+  CARREL_TRY(const uint64_t bytes, std::move(parsed));
   if (bytes >= least) return bytes;
   return invalid(
       concat(format_size(bytes), " is too little to start a program"),
       concat("give at least ", format_size(least), ", with its unit; for example: ", example));
 }
 
+bool is_word(const toml::node& node, std::string_view word) {
+  return lower_case(trim(node.value_or(std::string()))) == word;
+}
+
 Result<> read_memory(const toml::node& node, Environment& environment) {
+  environment.limits.lifts_memory = is_word(node, "none");
+  if (environment.limits.lifts_memory) return {};
   CARREL_TRY(environment.limits.memory_bytes, size_of(node, kLeastMemory, R"(memory = "2GiB")"));
   return {};
 }
 
 Result<> read_disk(const toml::node& node, Environment& environment) {
+  environment.limits.lifts_disk = is_word(node, "none");
+  if (environment.limits.lifts_disk) return {};
   CARREL_TRY(environment.limits.disk_bytes, size_of(node, kLeastDisk, R"(disk = "10GiB")"));
   return {};
 }
 
 Result<> read_processes(const toml::node& node, Environment& environment) {
+  environment.limits.lifts_processes = is_word(node, "none");
+  if (environment.limits.lifts_processes) return {};
   const double count = number_of(node).value_or(0);
   if (count < 1 || count > kMostProcesses || count != std::floor(count)) {
     return invalid(concat("expected a whole number from 1 to ", kMostProcesses),
-                   "for example: processes = 1024");
+                   R"(for example: processes = 1024, or processes = "none")");
   }
   environment.limits.processes = static_cast<uint64_t>(count);
   return {};
 }
 
 Result<> read_cpus(const toml::node& node, Environment& environment) {
+  if (is_word(node, "none")) return {};
   const double cpus = number_of(node).value_or(0);
   if (std::isnan(cpus) || cpus < 0.01 || cpus > 8192) {
     return invalid("expected a number from 0.01 to 8192", "for example: cpus = 2, or cpus = 0.5");
@@ -117,7 +130,7 @@ Result<> read_sleep_after(const toml::node& node, Environment& environment) {
 }
 
 Result<> read_reset_after(const toml::node& node, Environment& environment) {
-  if (lower_case(trim(node.value_or(std::string()))) == "never") return {};
+  if (is_word(node, "never")) return {};
   CARREL_TRY(environment.lifetime.reset_after,
              duration_of(node, R"(reset_after = "7d", or reset_after = "never")"));
   return {};

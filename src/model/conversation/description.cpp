@@ -10,15 +10,6 @@
 namespace carrel {
 namespace {
 
-std::string describe_limits(const Limits& limits) {
-  std::vector<std::string> parts;
-  if (limits.memory_bytes) parts.push_back(concat(format_size(*limits.memory_bytes), " of memory"));
-  if (limits.processes) parts.push_back(concat(*limits.processes, " processes and threads"));
-  if (limits.cpu_millis) parts.push_back(concat(format_cpus(*limits.cpu_millis), " CPUs"));
-  if (limits.disk_bytes) parts.push_back(concat(format_size(*limits.disk_bytes), " of disk"));
-  return parts.empty() ? "" : concat(" Limits: ", join(parts, ", "), ".");
-}
-
 // Long lists are cut short, because a description goes to the model in every turn.
 std::string first_few(std::vector<std::string> items) {
   constexpr size_t kMostNamed = 20;
@@ -81,6 +72,15 @@ std::string describe_network(const Network& network) {
 
 }  // namespace
 
+std::string list_limits(const Limits& limits) {
+  std::vector<std::string> parts;
+  if (limits.memory_bytes) parts.push_back(concat(format_size(*limits.memory_bytes), " of memory"));
+  if (limits.processes) parts.push_back(concat(*limits.processes, " processes and threads"));
+  if (limits.cpu_millis) parts.push_back(concat(format_cpus(*limits.cpu_millis), " CPUs"));
+  if (limits.disk_bytes) parts.push_back(concat(format_size(*limits.disk_bytes), " of disk"));
+  return parts.empty() ? "none" : join(parts, ", ");
+}
+
 std::string describe_lifetime(const SandboxFacts& facts) {
   const std::vector<HostMount>& mounts = facts.environment.boundary.mounts;
   const std::string_view of_mounts =
@@ -138,7 +138,7 @@ std::string describe_boundary(const SandboxFacts& facts) {
       facts.for_turn ? "What the boundary denies is recorded"
                      : "What the boundary denies is reported with the result",
       ", and request_access asks a person to widen it. Commands run as 'user', without sudo.",
-      describe_limits(facts.environment.limits));
+      " Limits: ", list_limits(facts.environment.limits), ".");
 }
 
 }  // namespace carrel

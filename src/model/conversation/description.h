@@ -33,6 +33,7 @@ struct SandboxFacts {
   std::string directory{kWorkspace};
 };
 
+std::string list_limits(const Limits& limits);
 std::string describe_lifetime(const SandboxFacts& facts);
 std::string describe_boundary(const SandboxFacts& facts);
 

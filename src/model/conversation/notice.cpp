@@ -49,6 +49,14 @@ NoticeText restarted_because(std::string_view cause, bool is_rented) {
              "the contents of /tmp are gone: start again whatever you need before relying on it.")};
 }
 
+NoticeText processes_killed(std::string_view cause) {
+  const std::string what =
+      concat("One or more of the sandbox's processes were killed because ", cause, ".");
+  return {
+      Reason::processes_ended, what,
+      what + " Check that your background processes still run, and use less before you try again."};
+}
+
 NoticeText reset_because(std::string_view cause) {
   return {
       Reason::sandbox_reset,

@@ -48,6 +48,7 @@ struct NoticeText {
 // `cause` must read well after the word "because". With `is_rented`, the text does not promise that
 // /tmp was emptied, because that is up to the cloud machine's vendor.
 NoticeText restarted_because(std::string_view cause, bool is_rented = false);
+NoticeText processes_killed(std::string_view cause);
 NoticeText reset_because(std::string_view cause);
 NoticeText restored_to(std::string_view snapshot);
 NoticeText restored_from_backup();

@@ -152,7 +152,11 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
   } else if (exit.signal != 0) {
     remarks.push_back(concat("the command was ended by ", signal_name(exit.signal)));
   }
-  if (exit.oom_killed) {
+  if (!exit.killed_because.empty()) {
+    remarks.push_back(concat(exit.oom_killed ? "oom_killed" : "note",
+                             ": a process of the sandbox was killed because ",
+                             exit.killed_because));
+  } else if (exit.oom_killed) {
     remarks.push_back(concat(
         "oom_killed: the sandbox ran out of memory and the kernel killed a process",
         limits.memory_bytes ? concat(" (limits.memory is ", format_size(*limits.memory_bytes), ")")

@@ -90,6 +90,9 @@ struct Exit {
   // The kernel killed a process for lack of memory while the command ran, but the process may have
   // belonged to another command.
   bool oom_kill_nearby = false;
+  // Set by the daemon if its watchdog killed a process of the sandbox during the call. It completes
+  // "because".
+  std::string killed_because;
   // The kernel refused packets. It does not report their destination.
   bool network_denied = false;
   uint64_t duration_ms = 0;
@@ -100,8 +103,8 @@ struct Exit {
   std::optional<Error> not_executed;
   // Filled in by the daemon.
   Denials denials;
-  CARREL_FIELDS(code, signal, timed_out, oom_killed, oom_kill_nearby, network_denied, duration_ms,
-                directory, not_executed, denials)
+  CARREL_FIELDS(code, signal, timed_out, oom_killed, oom_kill_nearby, killed_because,
+                network_denied, duration_ms, directory, not_executed, denials)
 };
 
 inline constexpr int kStatusDenied = 123;

@@ -7,6 +7,13 @@
 
 namespace carrel {
 
+Limits Limits::with_defaults(const Limits& defaults) const {
+  Limits all = *this;
+  if (!memory_bytes && !lifts_memory) all.memory_bytes = defaults.memory_bytes;
+  if (!processes && !lifts_processes) all.processes = defaults.processes;
+  return all;
+}
+
 std::string format_cpus(uint64_t cpu_millis) {
   std::string text = concat(cpu_millis / 1000, ".", concat(1000 + (cpu_millis % 1000)).substr(1));
   text.erase(text.find_last_not_of('0') + 1);

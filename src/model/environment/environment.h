@@ -22,14 +22,24 @@ inline constexpr std::string_view kDefaultEnvironment = "default";
 inline constexpr std::string_view kLocalProvider = "local";
 inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
 
-// The resource limits of a sandbox. An unset field means no limit.
+// The resource limits of a sandbox. An environment that leaves a field unset gets the machine's
+// default, if there is one.
 struct Limits {
   std::optional<uint64_t> memory_bytes;
   std::optional<uint64_t> processes;
   std::optional<uint64_t> cpu_millis;  // thousandths of one CPU
   std::optional<uint64_t> disk_bytes;
+  // These stand for "none", which lifts the default.
+  bool lifts_memory = false;
+  bool lifts_processes = false;
+  bool lifts_disk = false;
   bool operator==(const Limits&) const = default;
-  CARREL_FIELDS(memory_bytes, processes, cpu_millis, disk_bytes)
+  CARREL_FIELDS(memory_bytes, processes, cpu_millis, disk_bytes, lifts_memory, lifts_processes,
+                lifts_disk)
+
+  bool needs_cgroup() const { return memory_bytes || processes || cpu_millis; }
+  bool guards_disk() const { return !disk_bytes && !lifts_disk; }
+  Limits with_defaults(const Limits& defaults) const;
 };
 
 // Formats thousandths of a CPU as a decimal: 1500 gives "1.5".

@@ -121,7 +121,7 @@ Result<> check_abilities(const Environment& environment, const Boundary& boundar
       {&Abilities::network_rules, has_rules},
       {&Abilities::mounts, !boundary.mounts.empty()},
       {&Abilities::images, !is_host_image},
-      {&Abilities::limits, limits.memory_bytes || limits.processes || limits.cpu_millis},
+      {&Abilities::limits, limits.needs_cgroup()},
       {&Abilities::disk_limit, limits.disk_bytes.has_value()}};
   for (const auto& [ability, is_needed] : needs) {
     if (is_needed && !(abilities.*ability))

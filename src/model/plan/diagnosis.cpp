@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/plan/default_limits.h"
 
 namespace carrel {
 namespace {
@@ -52,6 +54,9 @@ std::string_view verdict_name(Finding::Verdict verdict) {
 Finding diagnose_feature(std::string_view name, std::string problem,
                          const NamespaceSettings& settings) {
   if (problem.empty()) return {.name = std::string(name)};
+  if (name == feature::kSeccompListener)
+    return {std::string(name), Finding::Verdict::limited,
+            concat("mounts and network rules are refused: ", problem), std::string(kListenerFix)};
   return {.name = std::string(name),
           .verdict = Finding::Verdict::failed,
           .detail = std::move(problem),
@@ -69,6 +74,26 @@ Finding diagnose_room(std::span<const Ceiling> ceilings) {
   if (lowest->sandboxes() >= kPlenty) return finding;
   finding.verdict = Finding::Verdict::limited;
   finding.fix = "for more, " + lowest->fix;
+  return finding;
+}
+
+Finding diagnose_default_limits(const MachineFacts& facts) {
+  const Limits limits = default_limits(facts.size);
+  const CgroupFacts& cgroups = facts.cgroups;
+  Finding finding{.name = "default limits",
+                  .detail = concat(format_size(limits.memory_bytes.value_or(0)), " of memory and ",
+                                   limits.processes.value_or(0), " processes for each sandbox")};
+  if (!cgroups.memory.usable())
+    finding.detail +=
+        "; with no cgroup, a watchdog enforces memory: a sandbox can pass the limit for a moment, "
+        "and memory that no process maps is counted only in /dev/shm";
+  if (!cgroups.pids.usable())
+    finding.detail +=
+        "; processes are counted for each user of a sandbox, and not for all sandboxes";
+  if (!cgroups.cpu.usable()) finding.detail += "; a sandbox with more processes gets more CPU";
+  if (cgroups.memory.usable() && cgroups.pids.usable()) return finding;
+  finding.verdict = Finding::Verdict::limited;
+  finding.fix = kCgroupFix;
   return finding;
 }
 

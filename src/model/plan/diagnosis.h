@@ -33,6 +33,7 @@ inline constexpr std::string_view kMounts = "mounts";
 inline constexpr std::string_view kProc = "private /proc";
 inline constexpr std::string_view kOverlay = "overlayfs";
 inline constexpr std::string_view kSeccomp = "seccomp";
+inline constexpr std::string_view kSeccompListener = "seccomp listener";
 }  // namespace feature
 
 // The settings that are known to switch user namespaces off.
@@ -60,6 +61,7 @@ struct Ceiling {
 // Reports the ceiling that allows the fewest sandboxes.
 Finding diagnose_room(std::span<const Ceiling> ceilings);
 
+Finding diagnose_default_limits(const MachineFacts& facts);
 Finding diagnose_users(const HostIds& ids);
 Finding diagnose_usr(const MachineFacts& facts);
 

@@ -1,25 +1,33 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "model/plan/default_limits.h"
 #include "model/plan/plan.h"
 
 namespace carrel {
 namespace {
 
 constexpr uint64_t kCpuPeriodMicroseconds = 100'000;
+constexpr std::string_view kDefaultGroupSuffix = ".default";
+// The guest is in the default group, and must be able to start a call when the workloads have
+// reached their own limit.
+constexpr uint64_t kProcessesForCalls = 256;
 
 class LimitPlanner {
  public:
-  explicit LimitPlanner(const std::string& sandbox) { plan_.sandbox = sandbox; }
+  explicit LimitPlanner(const std::string& sandbox, std::string_view suffix = {})
+      : group_name_(concat(sandbox, suffix)) {
+    plan_.sandbox = sandbox;
+  }
   LimitPlan plan() && { return std::move(plan_); }
 
   void limit_memory(const CgroupPlace& place, std::optional<uint64_t> current,
                     std::optional<uint64_t> wanted) {
     const std::string group = use_group(place);
+    plan_.oom_file = oom_file_of(group, place);
     if (place.version == 2) {
       set(group, "memory.max", wanted ? concat(*wanted) : "max");
       if (place.counts_swap) set(group, "memory.swap.max", wanted ? "0" : "max");
-      plan_.oom_file = group + "/memory.events";
       return;
     }
     const std::string value = wanted ? concat(*wanted) : "-1";
@@ -32,7 +40,6 @@ class LimitPlanner {
     set(group, "memory.swappiness", "0");
     // A group inherits a disabled OOM killer, and would then hang at its limit.
     set(group, "memory.oom_control", "0");
-    plan_.oom_file = group + "/memory.oom_control";
   }
 
   void limit_processes(const CgroupPlace& place, std::optional<uint64_t> wanted) {
@@ -50,9 +57,12 @@ class LimitPlanner {
     }
   }
 
+  // Groups of equal weight share the CPUs evenly, however many processes each has.
+  void share_cpu(const CgroupPlace& place) { use_group(place); }
+
  private:
   std::string use_group(const CgroupPlace& place) {
-    std::string group = concat(place.directory, "/", plan_.sandbox);
+    std::string group = concat(place.directory, "/", group_name_);
     if (std::ranges::count(plan_.groups, group) == 0) {
       plan_.groups.push_back(group);
       // On v1 a thread that moves itself through `tasks` avoids a lock that waits for every CPU.
@@ -65,6 +75,7 @@ class LimitPlanner {
     plan_.settings.emplace_back(step::WriteSetting{concat(group, "/", file), std::move(value)});
   }
 
+  std::string group_name_;
   LimitPlan plan_;
 };
 
@@ -100,13 +111,63 @@ Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
                               const Limits& wanted, const CgroupFacts& cgroups) {
   CARREL_CHECK(check_limits(wanted, cgroups));
   LimitPlanner planner(sandbox);
-  if (current.memory_bytes || wanted.memory_bytes) {
+  if (current.memory_bytes || wanted.memory_bytes ||
+      (wanted.lifts_memory && cgroups.memory.usable()))
     planner.limit_memory(cgroups.memory, current.memory_bytes, wanted.memory_bytes);
-  }
-  if (current.processes || wanted.processes)
+  if (current.processes || wanted.processes || (wanted.lifts_processes && cgroups.pids.usable()))
     planner.limit_processes(cgroups.pids, wanted.processes);
   if (current.cpu_millis || wanted.cpu_millis) planner.limit_cpu(cgroups.cpu, wanted.cpu_millis);
   return std::move(planner).plan();
+}
+
+Limits cgroup_defaults(const MachineFacts& machine) {
+  Limits limits = default_limits(machine.size);
+  if (!machine.cgroups.memory.usable()) limits.memory_bytes.reset();
+  if (!machine.cgroups.pids.usable()) limits.processes.reset();
+  return limits;
+}
+
+GuestLimits guest_limits(const Limits& asked, const MachineFacts& machine) {
+  const bool is_default = !asked.processes && !asked.lifts_processes;
+  return {is_default ? default_limits(machine.size).processes.value_or(0) : 0, asked.guards_disk()};
+}
+
+LimitPlan plan_default_limits(const std::string& sandbox, const MachineFacts& machine) {
+  const Limits limits = cgroup_defaults(machine);
+  LimitPlanner planner(sandbox, kDefaultGroupSuffix);
+  if (limits.memory_bytes) planner.limit_memory(machine.cgroups.memory, {}, limits.memory_bytes);
+  if (limits.processes)
+    planner.limit_processes(
+        machine.cgroups.pids,
+        *limits.processes + std::min(kProcessesForCalls, *limits.processes / 4));
+  if (machine.cgroups.cpu.usable()) planner.share_cpu(machine.cgroups.cpu);
+  LimitPlan plan = std::move(planner).plan();
+  plan.guest = guest_limits({}, machine);
+  return plan;
+}
+
+std::vector<step::WriteSetting> plan_total_limits(const MachineFacts& machine) {
+  const MachineSize& size = machine.size;
+  const CgroupPlace& memory = machine.cgroups.memory;
+  std::vector<step::WriteSetting> settings;
+  if (memory.usable())
+    settings.push_back(
+        {memory.directory + (memory.version == 2 ? "/memory.max" : "/memory.limit_in_bytes"),
+         concat(size.memory_bytes - memory_reserve(size.memory_bytes))});
+  if (machine.cgroups.pids.usable())
+    settings.push_back({machine.cgroups.pids.directory + "/pids.max",
+                        concat(size.processes - process_reserve(size.processes))});
+  return settings;
+}
+
+std::vector<std::string> memory_groups(const std::string& sandbox, const CgroupPlace& place) {
+  if (!place.usable()) return {};
+  const std::string own = concat(place.directory, "/", sandbox);
+  return {concat(own, kDefaultGroupSuffix), own};
+}
+
+std::string oom_file_of(const std::string& group, const CgroupPlace& place) {
+  return group + (place.version == 2 ? "/memory.events" : "/memory.oom_control");
 }
 
 }  // namespace carrel

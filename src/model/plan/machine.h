@@ -65,8 +65,23 @@ inline constexpr std::string_view kCgroupFix =
     "give the daemon a cgroup of its own: "
     "systemd-run --user --scope -p Delegate=yes carrel serve (as root, leave out --user)";
 
+inline constexpr std::string_view kListenerFix =
+    "a process can have one seccomp listener, and something around Carrel holds it: on WSL2, "
+    "take networkingMode=mirrored out of .wslconfig and run `wsl --shutdown`; in a container, turn "
+    "off the engine's interception of system calls";
+
+// What the daemon can have: the machine's resources, or less if it runs under limits itself.
+struct MachineSize {
+  uint64_t memory_bytes = 0;
+  uint64_t processes = 0;
+  // Zero on a kernel without inotify.
+  uint64_t inotify_instances = 0;
+  uint64_t inotify_watches = 0;
+};
+
 // Everything about the machine that a plan depends on.
 struct MachineFacts {
+  MachineSize size;
   HostIds ids;
   UsrAccess usr = UsrAccess::writable_at_top;
   // /bin, /lib and the like, where they are real folders and not links into /usr.

@@ -30,6 +30,7 @@ class Planner {
 
   Plan plan() && {
     plan_.sandbox = layout_.sandbox;
+    plan_.defaults = plan_default_limits(layout_.sandbox, machine_);
     add_namespaces();
     add_folders();
     add_layers();
@@ -137,10 +138,18 @@ class Planner {
     add(step::Bind{in_root("/proc/1"), in_root("/proc/1"), true});
     // Lets both users serve on port 80, with or without a range of ids.
     add(step::WriteSetting{in_root("/proc/sys/net/ipv4/ip_unprivileged_port_start"), "0"});
+    // The kernel counts these for the daemon's user, and also against each namespace's own limit.
+    if (machine_.size.inotify_instances == 0) return;
+    add(step::WriteSetting{in_root("/proc/sys/user/max_inotify_instances"),
+                           concat(machine_.size.inotify_instances / 2)});
+    add(step::WriteSetting{in_root("/proc/sys/user/max_inotify_watches"),
+                           concat(machine_.size.inotify_watches / 2)});
   }
 
   void add_devices() {
-    add(step::Mount{"tmpfs", in_root("/dev"), MS_NOSUID, "mode=755"});
+    // Half of the default memory limit, so that a full /dev/shm leaves room for commands.
+    add(step::Mount{"tmpfs", in_root("/dev"), MS_NOSUID,
+                    concat("mode=755,nr_inodes=64k,size=", machine_.size.memory_bytes / 4)});
     for (const std::string_view name : {"null", "zero", "full", "random", "urandom", "tty"}) {
       const std::string device = concat("/dev/", name);
       add(step::MakeFile{in_root(device)});
@@ -174,7 +183,7 @@ class Planner {
 
   void add_guest() {
     const std::string guest = "/run/carrel/carrel-guest";
-    add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,size=64m"});
+    add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,nr_inodes=16k,size=64m"});
     add(step::MakeFolder{in_root("/run/lock"), 01777});
     add(step::MakeFolder{in_root("/run/carrel"), 01777});
     add(step::MakeFile{in_root(guest)});

@@ -126,6 +126,29 @@ using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step
 // Returns a phrase that follows "cannot" in an error message.
 std::string describe(const Step& step);
 
+// The limits that the guest applies to each call.
+struct GuestLimits {
+  // RLIMIT_NPROC, which the kernel counts for each user namespace. Zero for none.
+  uint64_t processes = 0;
+  bool guards_disk = false;
+  CARREL_FIELDS(processes, guards_disk)
+};
+
+// The changes that apply a sandbox's limits. An environment's own are planned apart from the
+// sandbox, so that one pool serves every environment and a new revision reaches a live sandbox.
+struct LimitPlan {
+  std::string sandbox;
+  // The cgroup folders. They are made if they are missing, and removed with the sandbox.
+  std::vector<std::string> groups;
+  std::vector<Step> settings;
+  // A process joins the groups by writing to these files.
+  std::vector<std::string> join_files;
+  // The file that counts the processes killed for lack of memory. Empty without a memory group.
+  std::string oom_file;
+  GuestLimits guest;
+  CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file, guest)
+};
+
 // Everything that the launcher does to start one sandbox.
 struct Plan {
   std::string sandbox;
@@ -138,7 +161,10 @@ struct Plan {
   // Steps that need neither the id maps nor the folders that `outside` makes.
   std::vector<Step> early;
   std::vector<Step> inside;
-  CARREL_FIELDS(sandbox, namespaces, uid_map, gid_map, deny_setgroups, outside, early, inside)
+  // The guest itself starts in these groups, so that no command has to wait to join one.
+  LimitPlan defaults;
+  CARREL_FIELDS(sandbox, namespaces, uid_map, gid_map, deny_setgroups, outside, early, inside,
+                defaults)
 };
 
 enum class Keep : uint8_t { discard, keep };
@@ -215,24 +241,21 @@ std::vector<Step> plan_shifted_usr(const HostIds& ids);
 
 Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
 
-// The cgroup changes that apply a sandbox's limits. Limits are planned apart from the sandbox, so
-// that one pool serves every environment and a new revision reaches a live sandbox.
-struct LimitPlan {
-  std::string sandbox;
-  // The cgroup folders. They are made if they are missing, and removed with the sandbox.
-  std::vector<std::string> groups;
-  std::vector<Step> settings;
-  // A process joins the groups by writing to these files.
-  std::vector<std::string> join_files;
-  // The file that counts the processes killed for lack of memory. Empty without a memory group.
-  std::string oom_file;
-  CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file)
-};
-
 // Whether the machine can enforce the limits, and mount the image.
 Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine);
 Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups);
+// Moves the workloads to groups of their own, outside the guest's. `current` is what those have.
 Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
                               const Limits& wanted, const CgroupFacts& cgroups);
+// These two leave out what no cgroup can enforce here.
+LimitPlan plan_default_limits(const std::string& sandbox, const MachineFacts& machine);
+// The settings of the groups that hold all sandboxes' groups.
+std::vector<step::WriteSetting> plan_total_limits(const MachineFacts& machine);
+// The defaults that a cgroup can enforce here.
+Limits cgroup_defaults(const MachineFacts& machine);
+GuestLimits guest_limits(const Limits& asked, const MachineFacts& machine);
+// The folders of a sandbox's two memory groups, either of which may be missing.
+std::vector<std::string> memory_groups(const std::string& sandbox, const CgroupPlace& place);
+std::string oom_file_of(const std::string& group, const CgroupPlace& place);
 
 }  // namespace carrel

@@ -50,7 +50,8 @@ class Daemon {
         namespaces_(loop_, {.folder = home_.sandboxes(),
                             .lock = lock_.get(),
                             .pool_size = settings.pool_size,
-                            .pass_descriptors = settings.pass_descriptors}),
+                            .pass_descriptors = settings.pass_descriptors,
+                            .is_on_demand = settings.is_on_demand}),
         ssh_hosts_(loop_, database_, install_, {bundle_folder(), settings.pool_size}),
         images_(loop_, database_, home_.sandboxes(), replicator_,
                 [this](const Image& image) { namespaces_.forget(image); }),
@@ -281,7 +282,8 @@ class Daemon {
 }  // namespace
 
 Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listening) {
-  CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
+  CARREL_TRY(DaemonSettings settings, read_daemon_settings(environment_variable));
+  settings.is_on_demand = on_demand;
   if (settings.json_logs) log_as_json();
   CARREL_TRY(std::optional<Port> port, open_port(settings));
   CARREL_TRY(Home home, Home::locate());

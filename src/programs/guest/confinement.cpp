@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -38,17 +39,21 @@ Result<Confinement> Confinement::adopt() {
   }
   // Opened now, before any workload could have put something else at that path.
   CARREL_TRY(confinement.null_device_, open_path("/dev/null", O_RDONLY));
+  // No call may start before the default limits have come.
+  pollfd first{confinement.control_.get(), POLLIN, 0};
+  if (!is_bare() && (::poll(&first, 1, -1) != 1 || (first.revents & POLLHUP) != 0))
+    return fail(Code::protocol_error, "the launcher sent no limits");
   return confinement;
 }
 
 Result<> Confinement::take_new_groups() {
   for (;;) {
-    std::array<char, 16> buffer;
+    std::array<char, 64> buffer;
     std::vector<Fd> files;
     const ssize_t count = receive_with_descriptors(control_.get(), buffer, files);
     if (count == 0 || (count < 0 && errno == EAGAIN)) break;
     const auto message =
-        wire::decode<wire::JoinGroups>({buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)});
+        wire::decode<wire::SetLimits>({buffer.data(), count < 0 ? 0 : static_cast<size_t>(count)});
     // No limit can be enforced without the cgroup files. Exiting ends the sandbox, and the next
     // call starts a new one.
     if (!message) ::_exit(1);
@@ -56,8 +61,9 @@ Result<> Confinement::take_new_groups() {
       oom_counter_ = std::move(files.back());
       files.pop_back();
     }
+    limits_ = message->limits;
     join_files_ = std::move(files);
-    all_inside_ = false;
+    all_inside_ = join_files_.empty();
   }
   if (!all_inside_) CARREL_CHECK(move_running_processes());
   all_inside_ = true;
@@ -88,6 +94,16 @@ Result<> Confinement::enter(wire::Actor actor) const {
   for (const Fd& file : join_files_) {
     if (const int error = write_fully(file.get(), "0")) return cannot_join(error);
   }
+  CARREL_CHECK(become(actor));
+  // This comes after the change of ids, which past the limit would make the exec fail.
+  rlimit processes{};
+  if (limits_.processes == 0 || ::getrlimit(RLIMIT_NPROC, &processes) != 0) return {};
+  processes.rlim_cur = processes.rlim_max = std::min<rlim_t>(processes.rlim_cur, limits_.processes);
+  if (::setrlimit(RLIMIT_NPROC, &processes) != 0) return fail_errno("limit the processes");
+  return {};
+}
+
+Result<> Confinement::become(wire::Actor actor) const {
   if (is_bare() && actor == wire::Actor::root) return {};
   // In other sandboxes the launcher clears the groups and sets no_new_privs. A bare guest must do
   // so itself, because vendors' images give this user passwordless sudo.

@@ -4,12 +4,14 @@
 
 #include "lib/base/fd.h"
 #include "model/environment/command.h"
+#include "model/plan/plan.h"
 #include "protocol/guest_calls.h"
 
 namespace carrel::guest {
 
-// Confines a child of the guest as a workload, by setting its cgroups, ids and capabilities. The
-// guest itself stays outside the cgroups, so no limit can kill or starve it.
+// Confines a child of the guest as a workload, by setting its cgroups, limits, ids and
+// capabilities. The guest stays outside the cgroups of an environment's own limits, so that those
+// cannot kill or starve it.
 class Confinement {
  public:
   // Takes over the descriptors that the launcher left.
@@ -25,6 +27,7 @@ class Confinement {
   // The uid that owns `user`'s files, as the guest sees it.
   uid_t id_of(User user) const;
   bool has_limits() const { return !join_files_.empty(); }
+  bool guards_disk() const { return limits_.guards_disk; }
   bool counts_oom_kills() const { return static_cast<bool>(oom_counter_); }
   uint64_t oom_kills() const;
   int null_device() const { return null_device_.get(); }
@@ -36,6 +39,7 @@ class Confinement {
 
  private:
   Result<> move_running_processes() const;
+  Result<> become(wire::Actor actor) const;
 
   Fd control_;
   Fd root_namespace_;
@@ -43,6 +47,7 @@ class Confinement {
   Fd gate_;
   std::vector<Fd> join_files_;
   Fd oom_counter_;
+  GuestLimits limits_;
   bool all_inside_ = true;
 };
 

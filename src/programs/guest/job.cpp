@@ -41,9 +41,9 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   if (execute != nullptr && execute->command.watch_denials) {
     CARREL_TRY(refusals, refused_connections());
   }
-  // Processes are listed before the OOM count is read, so that a process killed between the two
+  // Processes are looked for before the OOM count is read, so that a process killed between the two
   // steps is not missed.
-  const bool has_company = confinement.counts_oom_kills() && !list_workloads().empty();
+  const bool has_company = confinement.counts_oom_kills() && has_children();
   const uint64_t oom_kills = confinement.oom_kills();
   const auto started = Clock::now();
   CARREL_TRY(Child child, spawn(call, std::move(socket), confinement, be_watched));

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <set>
@@ -35,6 +36,11 @@ std::vector<pid_t> list_workloads() {
   std::vector<pid_t> processes = list_processes();
   std::erase(processes, 1);
   return processes;
+}
+
+bool has_children() {
+  siginfo_t ignored{};
+  return ::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
 Mark open_mark(pid_t process) {

@@ -11,6 +11,8 @@ namespace carrel::guest {
 
 // Every process in the sandbox but the guest.
 std::vector<pid_t> list_workloads();
+// Whether there is any, since orphans become the guest's children. This is much quicker.
+bool has_children();
 // The user whose rights a thread has over files. Returns nullopt if it has exited.
 std::optional<uint64_t> file_system_uid(pid_t thread);
 

@@ -53,7 +53,7 @@ class Server {
       }
 
       // The monitor runs first, so that a denial is reported before its command's exit.
-      syscall_monitor_.advance(watches_);
+      syscall_monitor_.advance(watches_, confinement_.guards_disk());
       if (watches_.ready(children_.get())) reap();
       orphan_output_.discard(watches_);
       if (watches_.ready(wire::kGuestStream)) {

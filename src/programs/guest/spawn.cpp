@@ -222,11 +222,6 @@ int run_child(void* argument) {
   return launch.failure_status;
 }
 
-bool has_children() {
-  siginfo_t ignored{};
-  return ::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-}
-
 Result<pid_t> start_child(Launch& launch) {
   // Large, because execvp copies argv to the stack to run a script. Untouched pages cost nothing.
   alignas(16) static std::array<char, size_t{8} << 20U> stack;
@@ -241,8 +236,11 @@ Result<pid_t> start_child(Launch& launch) {
   char** const saved_environ = environ;
   const pid_t pid = clone_marked(run_child, stack.data() + stack.size(), flags, &launch);
   environ = saved_environ;
-  if (pid < 0) return fail_errno("start a process");
-  return pid;
+  if (pid >= 0) return pid;
+  if (errno != EAGAIN && errno != ENOMEM) return fail_errno("start a process");
+  return fail(Code::at_capacity, fail_errno("start a process").error().message,
+              "nothing was run; the sandbox or the machine has too many processes: try again, or "
+              "end the sandbox's with `carrel sleep`");
 }
 
 }  // namespace

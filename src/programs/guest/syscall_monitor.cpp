@@ -8,6 +8,8 @@
 
 #include "lib/base/files.h"
 #include "model/environment/command.h"
+#include "model/plan/machine.h"
+#include "programs/guest/allocation_guard.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
@@ -93,24 +95,36 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.
   if (!listener && !needs_paths && allow_.empty()) return {};
-  if (listener && send_with_descriptors(handover_.theirs.get(), wire::encode(call),
-                                        std::array{listener.get()}) > 0)
-    return {};
-  return fail(Code::unenforceable, fail_errno("watch the command's system calls").error().message,
-              "nothing was run; mounts and network rules need seccomp notification, which a "
-              "container around Carrel may have taken");
+  if (!listener)
+    return fail(Code::unenforceable, fail_errno("watch the command's system calls").error().message,
+                concat("nothing was run; ", kListenerFix));
+  // The socket is full when many calls start at once, until the guest has taken their listeners.
+  pollfd room{handover_.theirs.get(), POLLOUT, 0};
+  while (send_with_descriptors(room.fd, wire::encode(call), std::array{listener.get()}) < 0) {
+    if (errno != EAGAIN)
+      return fail(Code::at_capacity, fail_errno("hand over a seccomp listener").error().message,
+                  "nothing was run; try again");
+    ::poll(&room, 1, -1);
+  }
+  return {};
 }
 
 void SyscallMonitor::take_listeners() {
+  while (take_listener()) {
+  }
+}
+
+bool SyscallMonitor::take_listener() {
   std::array<char, sizeof(uint32_t)> call{};
   std::vector<Fd> received;
   if (receive_with_descriptors(handover_.ours.get(), call, received) <= 0 || received.empty())
-    return;
+    return false;
   // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP. From Linux 6.6 on, it makes the calling
   // process and the guest take turns on one CPU, which is much quicker.
   ::ioctl(received[0].get(), SECCOMP_IOW(4, uint64_t), 1UL);
   listeners_.push_back(std::make_shared<Listener>(
       std::move(received[0]), wire::decode<uint32_t>({call.data(), call.size()}).value_or(0)));
+  return true;
 }
 
 void SyscallMonitor::watch(Watches& watches) const {
@@ -124,7 +138,7 @@ void SyscallMonitor::watch(Watches& watches) const {
   for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
 }
 
-void SyscallMonitor::advance(const Watches& watches) {
+void SyscallMonitor::advance(const Watches& watches, bool guards_disk) {
   lease_watchdog_.advance();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
@@ -133,6 +147,8 @@ void SyscallMonitor::advance(const Watches& watches) {
     const auto waiting = WaitingCall::receive(listener);
     if (waiting && (waiting->number() == SYS_connect || waiting->number() == SYS_sendto)) {
       if (!paths_.refuse_socket(*waiting)) dialler_.consider(*waiting, allow_);
+    } else if (waiting && waiting->number() == SYS_fallocate) {
+      guards_disk ? answer_allocation(*waiting) : waiting->let_through();
     } else if (waiting) {
       paths_.consider(*waiting);
     }

@@ -27,11 +27,12 @@ class SyscallMonitor {
   Result<> watch_child(uint32_t call, bool is_command) const;
 
   void watch(Watches& watches) const;
-  void advance(const Watches& watches);
+  void advance(const Watches& watches, bool guards_disk);
 
  private:
   void adopt(wire::Rules rules);
   void take_listeners();
+  bool take_listener();
 
   wire::Session& session_;
   Conduits& conduits_;

@@ -2,6 +2,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 #include "lib/base/files.h"
+#include "lib/base/lineage.h"
 #include "lib/base/text.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/processes.h"
@@ -23,25 +24,25 @@ uint64_t ticks_of(pid_t process) {
   return ticks;
 }
 
-uint64_t bytes_at(std::string_view status, std::string_view key) {
-  const size_t found = status.find(concat("\n", key));
-  if (found == std::string_view::npos) return 0;
-  const std::string_view rest = trim(status.substr(found + 1 + key.size()));
-  return parse_unsigned(rest.substr(0, rest.find(' '))).value_or(0) << 10U;
-}
-
 }  // namespace
 
 Result<wire::Usage> measure_usage() {
   wire::Usage usage;
   uint64_t ticks = ticks_of(guest_pid());
+  uint64_t shared_bytes = 0;
   for (const pid_t process : list_workloads()) {
     if (process == ::getpid()) continue;
     ticks += ticks_of(process);
     const std::string status = read_file(concat("/proc/", process, "/status")).value_or("");
-    usage.memory_bytes += bytes_at(status, "RssAnon:") + bytes_at(status, "RssShmem:");
-    usage.mapped_file_bytes += bytes_at(status, "RssFile:");
+    usage.memory_bytes += status_bytes(status, "RssAnon:");
+    shared_bytes += status_bytes(status, "RssShmem:");
+    usage.mapped_file_bytes += status_bytes(status, "RssFile:");
   }
+  // The files of /dev/shm are memory too, and those that are mapped must not count twice.
+  if (struct statvfs files{}; ::statvfs("/dev/shm", &files) == 0)
+    shared_bytes =
+        std::max<uint64_t>(shared_bytes, (files.f_blocks - files.f_bfree) * files.f_frsize);
+  usage.memory_bytes += shared_bytes;
   usage.cpu_ms = ticks * 1000 / static_cast<uint64_t>(::sysconf(_SC_CLK_TCK));
   struct statvfs disk{};
   if (::statvfs("/", &disk) != 0) return fail_errno("measure the disk");

@@ -169,6 +169,7 @@ Fd watch_own_calls(Watching what, bool watches_set_id) {
   Program program;
   if (watches_set_id) watch_set_id(program);
   program.notify_of(SYS_connect);
+  program.notify_of(SYS_fallocate);
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
   for (const PathCall& call : kPathCalls) {

@@ -101,7 +101,8 @@ Task<Result<std::unique_ptr<Machine>>> BareMachine::start(Loop* loop, std::strin
 }
 
 Task<Result<>> BareMachine::enforce(Limits limits) {
-  co_return limits == Limits() ? Result<>() : unsupported_when_rented("limits");
+  co_return !limits.needs_cgroup() && !limits.disk_bytes ? Result<>()
+                                                         : unsupported_when_rented("limits");
 }
 
 Task<Result<>> BareMachine::mount(MountPlan /*plan*/) {

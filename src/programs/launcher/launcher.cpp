@@ -65,6 +65,9 @@ class Launcher {
     auto sandbox = SandboxProcess::launch(plan, request.descriptor, filter_);
     if (!sandbox) return reply(request.channel, std::unexpected(sandbox.error()));
     channels_[sandbox->pid()] = names_[plan.sandbox] = request.channel;
+    session_.send({.kind = Kind::started,
+                   .channel = request.channel,
+                   .payload = wire::encode(static_cast<uint32_t>(sandbox->pid()))});
     sandboxes_.emplace(request.channel, std::move(*sandbox));
   }
 

@@ -1,8 +1,12 @@
 #include "programs/launcher/probe.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -62,6 +66,24 @@ std::string attempt_overlay(const Filter& filter) {
   return problem;
 }
 
+// A filter cannot be taken off again, so a child tries it.
+std::string attempt_listener() {
+  const pid_t pid = fork_with(0);
+  if (pid < 0) return fail_errno("start a process").error().message;
+  if (pid == 0) {
+    sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
+    const sock_fprog program{1, &allow};
+    ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    const long listener =
+        ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    ::_exit(listener < 0 ? errno : 0);
+  }
+  int status = 0;
+  ::waitpid(pid, &status, 0);
+  if (status == 0) return "";
+  return fail_errno("watch system calls", {}, WEXITSTATUS(status)).error().message;
+}
+
 }  // namespace
 
 std::vector<wire::Feature> probe_features(const Filter& filter) {
@@ -86,6 +108,7 @@ std::vector<wire::Feature> probe_features(const Filter& filter) {
       attempt({mounts, step::Mount{"proc", root, MS_NOSUID | MS_NODEV | MS_NOEXEC, ""}}, filter));
   add(feature::kOverlay, attempt_overlay(filter));
   add(feature::kSeccomp, attempt({step::Confine{}}, filter));
+  add(feature::kSeccompListener, attempt_listener());
   return features;
 }
 

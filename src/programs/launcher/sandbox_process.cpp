@@ -1,6 +1,7 @@
 #include "programs/launcher/sandbox_process.h"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -24,6 +25,9 @@ namespace {
 // Descriptors that last as long as a sandbox are numbered from here up, above the ones that a
 // launch uses temporarily.
 constexpr int kFirstLastingDescriptor = 32;
+// The launcher sends one of these when the new process may go on.
+constexpr char kGo = 'g';
+constexpr char kJoinAndGo = 'j';
 constexpr std::string_view kSeeDoctor = "run `carrel doctor` for the cause and the fix";
 
 std::unexpected<Error> unavailable(std::string_view cause) {
@@ -47,6 +51,10 @@ std::unexpected<Error> unavailable(std::string_view cause) {
     CARREL_CHECK(perform_all(plan.early, filter));
     char go = 0;
     if (::read(control, &go, 1) != 1) ::_exit(1);
+    if (go == kJoinAndGo) {
+      for (const std::string& file : plan.defaults.join_files)
+        std::ignore = write_setting(file, "0");
+    }
     return perform_all(plan.inside, filter);
   };
   const Result<> outcome = set_up();
@@ -73,6 +81,19 @@ Result<> prepare_from_outside(const Plan& plan, pid_t pid, const Filter& filter)
   return perform_all(plan.outside, filter);
 }
 
+// On cgroup v2, moving a process waits for every CPU, so the guest is born in its group.
+pid_t fork_into(const std::string& group, uint64_t flags) {
+  Result<Fd> folder = open_path(group, O_PATH | O_DIRECTORY);
+  if (!folder) return -1;
+  clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
+                       .exit_signal = SIGCHLD,
+                       .cgroup = static_cast<uint64_t>(folder->get())};
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+  // The child shares the descriptor table, and must not close the folder a second time.
+  if (pid == 0) std::ignore = folder->release();
+  return pid;
+}
+
 }  // namespace
 
 Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream,
@@ -83,10 +104,26 @@ Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream
   sandbox.name_ = plan.sandbox;
   sandbox.control_.reset(::fcntl(control->ours.get(), F_DUPFD_CLOEXEC, kFirstLastingDescriptor));
   if (!sandbox.control_) return unavailable(fail_errno("keep a socket").error().message);
-  sandbox.pid_ = fork_with(plan.namespaces | CLONE_FILES);
-  if (sandbox.pid_ < 0) return unavailable(fail_errno("make a user namespace").error().message);
+  // A sandbox whose default groups cannot be made starts without them. The watchdog covers it.
+  const LimitPlan& defaults = plan.defaults;
+  const bool is_unified =
+      defaults.groups.size() == 1 && !defaults.join_files[0].ends_with("/tasks");
+  bool has_groups = is_unified && sandbox.make_groups(defaults);
+  const uint64_t flags = plan.namespaces | CLONE_FILES;
+  sandbox.pid_ = has_groups ? fork_into(defaults.groups[0], flags) : -1;
+  const bool must_move = has_groups && sandbox.pid_ < 0;
+  if (sandbox.pid_ < 0) sandbox.pid_ = fork_with(flags);
+  if (sandbox.pid_ < 0) {
+    const auto error = unavailable(fail_errno("make a user namespace").error().message);
+    sandbox.remove_groups();
+    return error;
+  }
   if (sandbox.pid_ == 0) become_guest(plan, stream.get(), control->theirs.get(), filter);
 
+  if (must_move)
+    has_groups = write_setting(defaults.join_files[0], concat(sandbox.pid_)).has_value();
+  if (!is_unified) has_groups = sandbox.make_groups(defaults).has_value();
+  if (!has_groups) sandbox.remove_groups();
   Result<> prepared = prepare_from_outside(plan, sandbox.pid_, filter);
   if (Result<> parted = await_own_descriptors(sandbox.pid_, sandbox.control_); !parted)
     prepared = std::move(parted);
@@ -98,33 +135,46 @@ Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream
     CARREL_CHECK(sandbox.finish(status));
     return unavailable(prepared.error().message);
   }
-  send_with_descriptors(sandbox.control_.get(), "g", {});
+  const char go = has_groups && !is_unified ? kJoinAndGo : kGo;
+  send_with_descriptors(sandbox.control_.get(), {&go, 1}, {});
+  // The guest waits for this. If it has ended already, reaping it gives the cause.
+  if (!sandbox.tell_guest(has_groups ? defaults : LimitPlan{.guest = defaults.guest}, {}))
+    ::shutdown(sandbox.control_.get(), SHUT_WR);
   return sandbox;
 }
 
+Result<> SandboxProcess::make_groups(const LimitPlan& plan) {
+  for (const std::string& group : plan.groups) {
+    if (::mkdir(group.c_str(), 0755) != 0 && errno != EEXIST) return fail_errno("make", group);
+    groups_.insert(group);
+  }
+  return perform_all(plan.settings, {});
+}
+
+void SandboxProcess::remove_groups() const {
+  for (const std::string& group : groups_) ::rmdir(group.c_str());
+}
+
+Result<> SandboxProcess::tell_guest(const LimitPlan& plan,
+                                    std::span<const std::string> join_files) const {
+  std::vector<Fd> files;
+  for (const std::string& path : join_files) {
+    CARREL_TRY(files.emplace_back(), open_path(path, O_WRONLY));
+  }
+  if (!plan.oom_file.empty()) {
+    CARREL_TRY(files.emplace_back(), open_path(plan.oom_file, O_RDONLY));
+  }
+  std::vector<int> numbers(files.size());
+  std::ranges::transform(files, numbers.begin(), &Fd::get);
+  const wire::SetLimits message{!plan.oom_file.empty(), plan.guest};
+  if (send_with_descriptors(control_.get(), wire::encode(message), numbers) < 0)
+    return fail_errno("reach the guest");
+  return {};
+}
+
 Result<> SandboxProcess::limit(const LimitPlan& plan) {
-  const auto apply = [&]() -> Result<> {
-    for (const std::string& group : plan.groups) {
-      if (::mkdir(group.c_str(), 0755) != 0 && errno != EEXIST) return fail_errno("make", group);
-      groups_.insert(group);
-    }
-    CARREL_CHECK(perform_all(plan.settings, {}));
-    std::vector<Fd> files;
-    for (const std::string& path : plan.join_files) {
-      CARREL_TRY(files.emplace_back(), open_path(path, O_WRONLY));
-    }
-    if (!plan.oom_file.empty()) {
-      CARREL_TRY(files.emplace_back(), open_path(plan.oom_file, O_RDONLY));
-    }
-    std::vector<int> numbers(files.size());
-    std::ranges::transform(files, numbers.begin(), &Fd::get);
-    const wire::JoinGroups message{.has_oom_counter = !plan.oom_file.empty()};
-    if (send_with_descriptors(control_.get(), wire::encode(message), numbers) < 0) {
-      return fail_errno("reach the guest");
-    }
-    return {};
-  };
-  const Result<> applied = apply();
+  Result<> applied = make_groups(plan);
+  if (applied) applied = tell_guest(plan, plan.join_files);
   if (applied) return {};
   return fail(Code::unenforceable,
               concat("the limits cannot be enforced: ", applied.error().message),
@@ -135,7 +185,7 @@ Result<> SandboxProcess::limit(const LimitPlan& plan) {
 void SandboxProcess::kill() const { ::kill(pid_, SIGKILL); }
 
 Result<std::string> SandboxProcess::finish(int status) const {
-  for (const std::string& group : groups_) ::rmdir(group.c_str());
+  remove_groups();
   std::array<char, 1024> buffer;
   // If the child exited with a message from the launcher unread, the first recv() only fails with
   // ECONNRESET.

@@ -26,6 +26,10 @@ class SandboxProcess {
   Result<std::string> finish(int status) const;
 
  private:
+  Result<> make_groups(const LimitPlan& plan);
+  void remove_groups() const;
+  Result<> tell_guest(const LimitPlan& plan, std::span<const std::string> join_files) const;
+
   std::string name_;
   pid_t pid_ = 0;
   Fd control_;

@@ -93,6 +93,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
                      .shell_granted = require_shell(*who).has_value()};
   facts.environment.image = spec.image_name;
   facts.environment.boundary = spec.boundary;
+  facts.environment.limits = deps_.runtime.limits_of(*spec.chosen.environment);
   if (look == Look::at_sources)
     CARREL_CO_CHECK(co_await locate_for_use(&deps_.runtime, &spec.boundary));
   if (look == Look::at_bundles && !(lock && lock->entry().is_alive())) {
@@ -111,8 +112,7 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
     if (look == Look::at_bundles && !spec.chosen.revision)
       std::ignore = co_await parts_.lifecycle.note_stale_setup(&*lock);
     facts.bundles = running->origin().bundles;
-    facts.environment.limits = running->environment().limits;
-    facts.environment.limits.disk_bytes = running->origin().disk_bytes;
+    facts.environment.limits = running->limits();
     // If the additions differ, the next call applies the described mounts before it runs anything.
     if (spec.additions == stored->additions)
       facts.environment.boundary.mounts = running->enforcer().in_force().mounts;
@@ -132,8 +132,7 @@ SandboxFacts Conversations::describe(const Authority& who, const LiveSandbox& gu
                      .booking = parts_.bookings.of(key)};
   if (facts.exists) facts.conversation = key.id;
   facts.environment.image = guest.origin().image_name;
-  facts.environment.limits = guest.environment().limits;
-  facts.environment.limits.disk_bytes = guest.origin().disk_bytes;
+  facts.environment.limits = guest.limits();
   facts.environment.boundary = guest.enforcer().in_force();
   return facts;
 }
@@ -158,6 +157,15 @@ Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
 Task<Result<ConversationView>> Conversations::find(Who who, std::string id) {
   CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
   co_return parts_.registry.view_of(row);
+}
+
+Task<Result<Limits>> Conversations::limits(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  const ConversationEntry* entry = parts_.registry.find_entry(row.key());
+  if (entry != nullptr && entry->is_alive()) co_return entry->sandbox()->limits();
+  const EnvironmentChoice named = row.environment;
+  CARREL_CO_TRY(const auto chosen, co_await deps_.environments.resolve(who, named, ""));
+  co_return deps_.runtime.limits_of(*chosen.environment);
 }
 
 Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing listing) {

@@ -61,6 +61,8 @@ class Conversations {
   // Creates the conversation if it does not exist, without starting a sandbox.
   Task<Result<Made>> make(Who who, std::string id, EnvironmentChoice environment);
   Task<Result<ConversationView>> find(Who who, std::string id);
+  // Those of its running sandbox, or else those that its next one gets.
+  Task<Result<Limits>> limits(Who who, std::string id);
   struct Listing {
     // The list starts after this key. Its tenant is used only with `in_all_tenants`, which needs an
     // admin.

@@ -41,7 +41,7 @@ struct ConversationEntry {
            !(row->booking && row->booking->state == Booking::State::running);
   }
   std::string cause_of_end(const std::string& otherwise) const {
-    return sandbox() ? sandbox()->enforcer().ended_because().value_or(otherwise) : otherwise;
+    return sandbox() ? sandbox()->ended_because().value_or(otherwise) : otherwise;
   }
   // Returns when no process of the sandbox is left.
   Task<> end_sandbox(std::string cause) {

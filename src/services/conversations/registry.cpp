@@ -72,6 +72,16 @@ Task<Result<>> ConversationRegistry::load(const ConversationLock* lock, Claim cl
   co_return Result<>();
 }
 
+Task<> ConversationRegistry::tell_of_kills(const ConversationLock* lock) {
+  const std::shared_ptr<LiveSandbox> sandbox = lock->entry().sandbox();
+  const Kills kills = sandbox->kills();
+  Conversation next = *lock->row();
+  next.notices =
+      add_notices(next.notices, processes_killed(kills.cause), next.generation, random_id());
+  const Result<> stored = co_await save(lock, std::move(next));
+  if (stored) sandbox->told_kills = kills.count;
+}
+
 Task<Result<ConversationLock>> ConversationRegistry::lock(ConversationKey key, Claim claim) {
   ConversationEntry& entry = entries_.try_emplace(key, deps_.loop).first->second;
   Mutex::Lock held = co_await entry.mutex.lock();
@@ -86,6 +96,8 @@ Task<Result<ConversationLock>> ConversationRegistry::lock(ConversationKey key, C
     const Result<> told = co_await put_to_sleep(&locked, cause);
     if (!told) log_error(told.error().message);
   }
+  if (entry.row && entry.is_alive() && entry.sandbox()->has_untold_kills())
+    co_await tell_of_kills(&locked);
   co_return locked;
 }
 
@@ -117,7 +129,8 @@ Task<Result<ConversationLock>> ConversationRegistry::lock(Who who, std::string i
 Task<Result<Conversation>> ConversationRegistry::read(Who who, std::string id) {
   CARREL_CO_TRY(const ConversationKey key, checked_key(*who, id));
   const ConversationEntry* entry = find_entry(key);
-  if (entry == nullptr || !entry->row || entry->owes_notice()) {
+  if (entry == nullptr || !entry->row || entry->owes_notice() ||
+      (entry->mutex.is_free() && entry->is_alive() && entry->sandbox()->has_untold_kills())) {
     CARREL_CO_TRY(const ConversationLock locked, co_await lock(who, std::move(id)));
     co_return *locked.row();
   }

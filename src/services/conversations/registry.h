@@ -86,6 +86,7 @@ class ConversationRegistry {
   friend class ConversationLock;
 
   Task<Result<>> load(const ConversationLock* lock, Claim claim);
+  Task<> tell_of_kills(const ConversationLock* lock);
   // Keeps the latest few entries without a sandbox in memory, for callers whose tools need no
   // sandbox.
   void cache_or_drop(const ConversationKey& key, ConversationEntry& entry);

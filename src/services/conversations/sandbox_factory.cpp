@@ -25,13 +25,15 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
                                  .bundles = bundles,
                                  .limits = spec->chosen.environment->limits,
                                  .remote = spec->chosen.environment->remote()};
-  const LiveSandbox::Origin origin{tenant,
-                                   conversation != nullptr ? conversation->generation : 1,
-                                   spec->image,
-                                   spec->image_name,
-                                   machine_spec.limits.disk_bytes,
-                                   bundles,
-                                   machine_spec.remote};
+  const LiveSandbox::Origin origin{
+      tenant,
+      conversation != nullptr ? conversation->generation : 1,
+      spec->image,
+      spec->image_name,
+      machine_spec.limits.disk_bytes,
+      machine_spec.remote ? Limits() : deps_.runtime.limits_of(Environment()),
+      bundles,
+      machine_spec.remote};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await deps_.runtime.start(machine_spec));
   const BoundaryEnforcer::Parts enforcer_parts{
       deps_.egress, deps_.runtime, deps_.event_log, key,

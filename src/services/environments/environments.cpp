@@ -141,6 +141,7 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
   if (const Result<> usable = examine(); !usable) view.problem = usable.error();
   if (!view.environment)
     view.environment = std::make_shared<Environment>(Environment{.name = view.revision.name});
+  view.limits = runtime_.limits_of(*view.environment);
   if (!who->scope.admin) {
     view.revision.file = {};
     co_return view;

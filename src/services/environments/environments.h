@@ -29,6 +29,8 @@ struct EnvironmentView {
   std::shared_ptr<const Image> image;
   // Warnings about risky settings. Only an admin gets them, since they name paths of the host.
   std::vector<std::string> warnings;
+  // With the machine's defaults.
+  Limits limits;
   // Set by examine_bundles().
   std::optional<ResolvedBundles> bundles;
 };

@@ -137,7 +137,7 @@ Task<Result<ToolResult>> run_bundle_tool(ToolCall* call, Tool::Declared declared
       result.text += concat(result.text.empty() || result.text.ends_with('\n') ? "" : "\n",
                             "[stderr]\n", errors.text());
   }
-  std::ranges::move(exit_remarks(*exit, command, sandbox->environment().limits),
+  std::ranges::move(exit_remarks(*exit, command, sandbox->limits()),
                     std::back_inserter(result.remarks));
   co_return result;
 }

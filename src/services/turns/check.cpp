@@ -59,7 +59,7 @@ Task<Result<std::optional<std::string>>> run_check(TurnContext* turn) {
   CARREL_CO_TRY(const Exit exit, std::move(ran));
   const int status = exit_code(exit);
   std::string text = output.text();
-  for (const std::string& remark : exit_remarks(exit, {}, turn->sandbox->environment().limits))
+  for (const std::string& remark : exit_remarks(exit, {}, turn->sandbox->limits()))
     text +=
         concat(text.empty() || text.ends_with('\n') ? "" : "\n", "carrel: ", to_utf8(remark), "\n");
   const bool goes_back = status != 0 && turn->log->outcome().failed_checks() < check.retries;

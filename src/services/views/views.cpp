@@ -46,6 +46,7 @@ json::object result_json(const Exit& exit, const CommandOutput& output, int64_t 
           {"signal", exit.signal != 0 ? json::value(signal_name(exit.signal)) : json::value()},
           {"timed_out", exit.timed_out},
           {"oom_killed", exit.oom_killed},
+          {"killed_because", text_or_null(exit.killed_because)},
           {"stdout", output.out.text()},
           {"stderr", output.err.text()},
           {"truncated", output.out.truncated() || output.err.truncated()},
@@ -141,7 +142,7 @@ json::object environment_json(const EnvironmentView& view) {
       {"image_digest", digest_json(view.image ? view.image->digest : "")},
       {"provider", environment.provider},
       {"env", std::move(variables)},
-      {"limits", limits_json(environment.limits)},
+      {"limits", limits_json(view.limits)},
       {"lifetime",
        json::object{{"sleep_after_ms", environment.lifetime.sleep_after.count()},
                     {"reset_after_ms", environment.lifetime.resets()

@@ -112,7 +112,7 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
                      ToolSession& tool_session) {
   ToolResult result;
   result.is_error = exit_code(exit) != 0;
-  result.remarks = exit_remarks(exit, command, capture.sandbox->environment().limits);
+  result.remarks = exit_remarks(exit, command, capture.sandbox->limits());
   json::object structured = result_json(exit, capture.output, capture.sandbox->generation());
   result.text = output_text(structured);
   if (result.is_error || result.text.empty()) {

@@ -1,0 +1,69 @@
+#include "backends/namespaces/disk_guard.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "backends/namespaces/resource_meters.h"
+#include "lib/base/lineage.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "model/plan/default_limits.h"
+
+namespace carrel::local {
+namespace {
+
+// Less than this is not worth a pass over the processes.
+constexpr uint64_t kSmallestDrop = uint64_t{1} << 20U;
+
+}  // namespace
+
+Inspection DiskGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
+  const DiskRoom room = room_on_disk(folder_);
+  // A flood that starts here is stopped half way, which leaves the reserve.
+  const uint64_t nearly_full = 2 * disk_reserve(room.total);
+  if (room.free >= nearly_full) {
+    *this = DiskGuard(folder_);
+    return {.headroom = room.total == 0 ? UINT64_MAX : room.free - nearly_full + (nearly_full / 8)};
+  }
+  Inspection inspection{.headroom = stopped_.empty() ? room.free / 8 : 0};
+  const std::optional<uint64_t> before = shares_.free_bytes();
+  if (!before || room.free + kSmallestDrop <= *before) {
+    inspection.interventions = charge(sandboxes, room.free);
+  } else if (room.free > *before) {
+    shares_.refund(room.free);
+  }
+  return inspection;
+}
+
+std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& sandboxes,
+                                            uint64_t free_bytes) {
+  ProcessTree tree;
+  std::map<pid_t, uint64_t> earlier = std::exchange(written_, {});
+  std::map<std::string, uint64_t> by_disk;
+  std::vector<std::map<pid_t, uint64_t>> by_process(sandboxes.size());
+  for (size_t i = 0; i < sandboxes.size(); ++i) {
+    if (!sandboxes[i].guards_disk) continue;
+    for (const pid_t process : tree.take_descendants(sandboxes[i].guest)) {
+      const uint64_t total = written_[process] = written_by(process);
+      by_disk[sandboxes[i].disk] += by_process[i][process] =
+          total - std::min(total, earlier[process]);
+    }
+  }
+  std::vector<Intervention> interventions;
+  for (const std::string& disk : shares_.charge(free_bytes, by_disk)) {
+    const auto i = static_cast<size_t>(std::ranges::find(sandboxes, disk, &WatchedSandbox::disk) -
+                                       sandboxes.begin());
+    Intervention& each = interventions.emplace_back(
+        i, std::vector<pid_t>(),
+        concat("it was filling the machine's disk, which had ", approximate_size(free_bytes),
+               " left; delete files that are not needed"));
+    if (!stopped_.insert(sandboxes[i].guest).second) continue;
+    const uint64_t most = std::ranges::max(by_process[i] | std::views::values);
+    for (const auto& [process, bytes] : by_process[i]) {
+      if (bytes > most / 8) each.victims.push_back(process);
+    }
+  }
+  return interventions;
+}
+
+}  // namespace carrel::local

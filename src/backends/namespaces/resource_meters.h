@@ -1,0 +1,63 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/plan/machine.h"
+
+// Reads what the machine, a cgroup or a process uses. All of these block.
+namespace carrel::local {
+
+// The daemon's own cgroup for a controller and those above it, as far as they can be seen.
+std::vector<std::string> groups_above_daemon(Controller controller);
+
+// The memory that the daemon can have: the machine's, within the limits of the cgroups above it.
+class MemoryMeter {
+ public:
+  MemoryMeter();
+  uint64_t total() const { return total_; }
+
+  struct Reading {
+    // By anyone, without caches. No sandbox can hold more than this.
+    uint64_t used = 0;
+    // This includes free swap.
+    uint64_t available = 0;
+  };
+  Reading read() const;
+
+ private:
+  struct Cap {
+    std::string group;
+    uint64_t bytes = 0;
+  };
+  std::vector<Cap> caps_;
+  uint64_t total_ = 0;
+};
+
+// A cgroup's memory, without caches. Unset if there is no such group.
+std::optional<uint64_t> memory_of_group(const std::string& group);
+struct ProcessMemory {
+  uint64_t own = 0;
+  // Mapped from a file in memory, which may be one of /dev/shm.
+  uint64_t shared = 0;
+};
+// Counts pages that processes share once for each. With `is_exact`, which is much slower, it shares
+// them out.
+ProcessMemory memory_of_process(pid_t process, bool is_exact);
+// What the files in a sandbox's /dev/shm and /run hold.
+uint64_t memory_in_files(pid_t guest);
+
+// The bytes that a process and the children that it has reaped have written to disks.
+uint64_t written_by(pid_t process);
+
+struct DiskRoom {
+  uint64_t total = 0;
+  // In proportion to the free inodes, if those are scarcer than the blocks.
+  uint64_t free = 0;
+};
+DiskRoom room_on_disk(const std::string& folder);
+
+}  // namespace carrel::local

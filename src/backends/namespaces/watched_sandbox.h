@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace carrel::local {
+
+// What the watchdog's thread knows of a sandbox.
+struct WatchedSandbox {
+  pid_t guest = 0;
+  std::string disk;
+  std::vector<std::string> memory_groups;
+  // The default, unless the environment sets or lifts the limit.
+  std::optional<uint64_t> memory_limit;
+  bool guards_disk = true;
+};
+
+// What to do about one sandbox.
+struct Intervention {
+  // An index into the watched sandboxes.
+  size_t sandbox = 0;
+  // Empty to end the whole sandbox.
+  std::vector<pid_t> victims;
+  // Completes "because".
+  std::string cause;
+  bool is_for_memory = false;
+};
+
+struct Inspection {
+  std::vector<Intervention> interventions;
+  // How many more bytes can be taken before another look is needed.
+  uint64_t headroom = 0;
+};
+
+}  // namespace carrel::local

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+// Decides which sandbox must give way when memory or disk runs short.
+namespace carrel {
+
+struct MemoryUse {
+  uint64_t bytes = 0;
+  // Set only for a limit that no cgroup enforces.
+  std::optional<uint64_t> limit;
+};
+
+struct MemoryExcess {
+  // An index into the uses.
+  size_t sandbox = 0;
+  uint64_t bytes = 0;
+  bool is_over_own_limit = false;
+  bool operator==(const MemoryExcess&) const = default;
+};
+
+// Returns the sandboxes that are over their limits. If there is none, and the reserve is touched,
+// returns the largest. Sandboxes that together hold less than the reserve are not the cause.
+std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses, uint64_t available,
+                                             uint64_t reserve);
+
+// Shares out the last of a disk. A writer is stopped once it has taken more than is left, so a
+// flood leaves half, and a small writer goes on for as long as there is room.
+class DiskShares {
+ public:
+  // `written` has the bytes that each writer has written since the last call, of which some may
+  // have replaced others. Returns the writers to stop.
+  std::vector<std::string> charge(uint64_t free_bytes,
+                                  const std::map<std::string, uint64_t>& written);
+  // Call this when room has come back.
+  void refund(uint64_t free_bytes);
+  // What was free at the last call. Unset before the first.
+  std::optional<uint64_t> free_bytes() const { return free_bytes_; }
+
+ private:
+  struct Share {
+    uint64_t taken = 0;
+    uint64_t taken_when_stopped = 0;
+  };
+  std::optional<uint64_t> free_bytes_;
+  std::map<std::string, Share> shares_;
+};
+
+}  // namespace carrel
