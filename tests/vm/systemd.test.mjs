@@ -55,7 +55,7 @@ async function limitsOfNew(install, id) {
 }
 
 async function assertForksStopAt(install, id, processes) {
-  const forks = Number(await install.output(countForks(2 * processes), "-c", id));
+  const forks = Number(await install.output(countForks(processes), "-c", id));
   // The parent counts towards the limit, and Carrel's own threads in the sandbox may.
   assert.ok(forks < processes && forks >= processes - 16, `${forks} forks of ${processes}`);
 }
