@@ -18,7 +18,7 @@ fi
 
 check_style() {
   clang-format-19 --dry-run --Werror "${sources[@]}"
-  shellcheck dev .ci/run scripts/*.sh examples/*/*.sh bench/*.sh tests/vm/* tests/e2e/support/*.sh deploy/debian/* \
+  shellcheck dev .ci/run scripts/*.sh examples/*/*.sh bench/*.sh tests/vm/{init,init-systemd,sessions} tests/e2e/support/*.sh deploy/debian/* \
     deploy/completions/*.bash
   npx prettier --log-level warn --check "${scripts[@]}"
   npx eslint --max-warnings 0 .

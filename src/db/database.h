@@ -48,6 +48,13 @@ class Database {
   }
   virtual Result<> transact(const std::function<Result<>()>& work, Durability durability) = 0;
 
+  // These concern a database in a file of the state folder. Call them outside a transaction.
+  // Lets a few writes succeed even if the disk is full.
+  virtual void make_room() {}
+  virtual void restore_spare_room() {}
+  // Gives some of the room of deleted rows back to the disk. False once there is no more.
+  virtual bool shrink() { return false; }
+
   virtual Result<size_t> version() = 0;
   // Runs a migration's statements and stores `version`. Call this inside a transaction.
   virtual Result<> advance(std::string_view step, size_t version) = 0;

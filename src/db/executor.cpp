@@ -7,15 +7,43 @@ namespace carrel::db {
 
 Result<Sqlite> open_database(const std::string& path) {
   CARREL_TRY(Sqlite database, Sqlite::open(path));
+  constexpr int64_t kIncremental = 2;
+  const auto can_shrink = [&] {
+    return database.read_number("PRAGMA auto_vacuum") == kIncremental;
+  };
+  // This takes effect at once in a new database, and in any other at its next VACUUM.
+  if (!can_shrink()) CARREL_CHECK(database.script("PRAGMA auto_vacuum = INCREMENTAL"));
+  // With secure_delete on, as Debian has it, deleting takes as much room again as the rows had.
   CARREL_CHECK(database.script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; "
+      "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608"));
   CARREL_CHECK(migrate(database, migrations()));
+  // This needs room for a copy. Without that the database works as it is, and the next start tries
+  // again.
+  if (!can_shrink()) std::ignore = database.script("VACUUM");
   return database;
 }
 
 Task<> Executor::drain() {
   const auto nothing = [] { return true; };
   co_await worker_.run(nothing);
+}
+
+Task<> Executor::make_room() {
+  const auto job = [&] {
+    database_->make_room();
+    return true;
+  };
+  co_await worker_.run(job);
+}
+
+void Executor::restore_spare_room() {
+  worker_.post([this] { database_->restore_spare_room(); });
+}
+
+Task<> Executor::shrink() {
+  const auto step = [&] { return database_->shrink(); };
+  for (bool has_more = true; has_more;) has_more = co_await worker_.run(step);
 }
 
 std::string Queries::only_own(std::string_view key_columns) const {

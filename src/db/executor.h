@@ -22,6 +22,12 @@ class Executor {
 
   // Returns when every query that was submitted earlier has run.
   Task<> drain();
+  // Call this before a write that must succeed on a full disk, because it frees room or takes
+  // access away.
+  Task<> make_room();
+  void restore_spare_room();
+  // Gives the room of deleted rows back to the disk, in steps between which other queries run.
+  Task<> shrink();
 
  private:
   friend class Queries;
@@ -43,6 +49,8 @@ class Queries {
         database_(*executor.database_),
         node_(executor.node_),
         worker_(executor.worker_) {}
+
+  Task<> make_room() { return executor_.make_room(); }
 
  protected:
   // Unlike Database::Value, these own their text, so a caller may return the task without awaiting

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 
+#include "db/spare_room.h"
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
@@ -115,6 +116,31 @@ Result<> Sqlite::execute(std::string_view sql, std::span<const Value> values, co
   }
   if (status != SQLITE_DONE) return last_error();
   return {};
+}
+
+int64_t Sqlite::read_number(std::string_view sql) {
+  int64_t number = 0;
+  std::ignore = query(sql, {}, [&](const Row& row) { number = row.number(0); });
+  return number;
+}
+
+void Sqlite::make_room() {
+  // After a checkpoint, the write-ahead log is written from its start again, and so need not grow.
+  if (release_spare_room(path_)) std::ignore = script("PRAGMA wal_checkpoint(RESTART)");
+}
+
+void Sqlite::restore_spare_room() { db::restore_spare_room(path_); }
+
+bool Sqlite::shrink() {
+  constexpr int64_t kPagesAtOnce = 256;
+  const int64_t free_pages = read_number("PRAGMA freelist_count");
+  if (free_pages < kPagesAtOnce) return false;
+  make_room();
+  std::ignore = script(concat("PRAGMA incremental_vacuum(", kPagesAtOnce, ")"));
+  const int64_t left = read_number("PRAGMA freelist_count");
+  if (left >= kPagesAtOnce && left < free_pages) return true;
+  std::ignore = script("PRAGMA wal_checkpoint(TRUNCATE)");
+  return false;
 }
 
 Result<size_t> Sqlite::version() {

@@ -22,6 +22,11 @@ class Sqlite final : public Database {
   Result<> execute(std::string_view sql, std::span<const Value> values,
                    const OnRow& on_row) override;
   Result<> transact(const std::function<Result<>()>& work, Durability durability) override;
+  void make_room() override;
+  void restore_spare_room() override;
+  bool shrink() override;
+  // Returns zero if the statement fails.
+  int64_t read_number(std::string_view sql);
   Result<size_t> version() override;
   Result<> advance(std::string_view step, size_t version) override;
 

@@ -26,24 +26,44 @@ class EventLog {
   void tap(const ConversationKey& key, Tap tap);
   void record_of_turn(const ConversationKey& key, const std::string& turn, AuditEvent event);
   void flush();
-  // How many batches have been sent to the database.
-  uint64_t batches() const { return batches_; }
+  // Also records the repeats that were being counted.
+  void close();
+  // Like record(), for an event that a program can cause at no cost. Once the same `subject` has
+  // come a few times in a row, the rest are only counted, in a `repeated` event.
+  void record_foldable(const ConversationKey& key, std::string_view type, const Details& details,
+                       std::string subject);
+  // Call this before the conversation's row is deleted, which takes the rest. It deletes in small
+  // steps, so that it needs little room and holds nobody up.
+  Task<Result<>> delete_most(ConversationKey key);
 
   Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, EventRange range);
   Task<Result<Denials>> denials(ConversationKey key);
   Task<Result<std::vector<db::OutcomeCount>>> count_outcomes(int64_t since_ms);
-  // For as long as the caller holds the returned Event, it is notified of each batch that has
-  // events of this conversation.
-  std::shared_ptr<Event> follow(const ConversationKey& key);
+  struct Feed {
+    Event changed;
+    uint64_t batches = 0;
+  };
+  // For as long as the caller holds the feed, it is told of each batch that has events of this
+  // conversation.
+  std::shared_ptr<Feed> follow(const ConversationKey& key);
 
  private:
+  struct Repeats {
+    std::string type;
+    std::string subject;
+    uint64_t count = 0;
+    std::optional<Timer> ending;
+  };
+
+  void end_repeats(const ConversationKey& key);
+
   Loop& loop_;
   db::EventQueries queries_;
   Metrics& metrics_;
   std::vector<db::NewEvent> pending_;
-  uint64_t batches_ = 0;
+  std::map<ConversationKey, Repeats> repeats_;
   std::map<ConversationKey, Tap> taps_;
-  std::map<ConversationKey, std::weak_ptr<Event>> followers_;
+  std::map<ConversationKey, std::weak_ptr<Feed>> followers_;
 };
 
 // Who asked: the token's id, or "owner".

@@ -24,7 +24,35 @@ void EventQueries::append_events(std::vector<NewEvent> events) {
     // Waiting for the disk here would make every wake wait behind it.
     const Result<> written = write_unsynced(write);
     if (!written) log_error(concat("lost ", events.size(), " events: ", written.error().message));
+    for (const NewEvent& each : events) {
+      if (!written || !each.turn.empty()) continue;
+      const Result<> trimmed = trimmer_.count(each.conversation, each.event.details.size());
+      if (!trimmed) log_error("could not trim an audit trail: " + trimmed.error().message);
+    }
   });
+}
+
+Task<Result<>> EventQueries::delete_most_events(ConversationKey key) {
+  constexpr int64_t kEventsAtOnce = 500;
+  const auto step = [&]() -> Result<bool> {
+    trimmer_.forget(key);
+    int64_t last = 0;
+    CARREL_CHECK(database_.query(
+        "SELECT seq FROM events WHERE tenant = ? AND conversation = ? ORDER BY seq LIMIT 1 OFFSET "
+        "?",
+        {key.tenant, key.id, kEventsAtOnce}, [&](const Row& row) { last = row.number(0); }));
+    if (last == 0) return false;
+    database_.make_room();
+    CARREL_CHECK(write_unsynced([&] {
+      return database_.query("DELETE FROM events WHERE tenant = ? AND conversation = ? AND seq < ?",
+                             {key.tenant, key.id, last});
+    }));
+    return true;
+  };
+  for (bool has_more = true; has_more;) {
+    CARREL_CO_TRY(has_more, co_await worker_.run(step));
+  }
+  co_return Result<>();
 }
 
 Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
@@ -46,7 +74,7 @@ Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
     // Count the denials that exceeded one call's limit, and those too old to have been read above.
     CARREL_CHECK(database_.query(
         "SELECT json_extract(details, '$.denials') FROM events WHERE tenant = ? AND conversation = "
-        "? AND type = 'unlisted'",
+        "? AND type IN ('unlisted', 'trimmed')",
         {key.tenant, key.id},
         [&](const Row& row) { denials.unlisted += parse_unsigned(row.text(0)).value_or(0); }));
     CARREL_CHECK(database_.query(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "db/executor.h"
+#include "events/trail_trimmer.h"
 
 namespace carrel::db {
 
@@ -29,8 +30,14 @@ class EventQueries : public Queries {
   Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms);
   // Computes the denials from the conversation's newest denial and approval events.
   Task<Result<Denials>> list_denials(ConversationKey key);
+  // Leaves the newest few.
+  Task<Result<>> delete_most_events(ConversationKey key);
   // Call this inside a transaction.
   Result<> insert_event(const NewEvent& event);
+
+ private:
+  // Use this only in a job of `worker_`.
+  TrailTrimmer trimmer_{database_};
 };
 
 }  // namespace carrel::db

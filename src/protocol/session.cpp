@@ -9,6 +9,10 @@ namespace {
 
 constexpr size_t kLargestHello = 256;
 constexpr size_t kMostWaitingDescriptors = 16;
+// With this much unacknowledged on all channels together, each stream's window narrows, so that
+// many stalled calls cost the peer little memory.
+constexpr size_t kMostOutstanding = 8 * kWindow;
+constexpr size_t kNarrowWindow = 2 * kLargestData;
 
 std::unexpected<Error> violation(std::string_view what) {
   return fail(Code::protocol_error, concat("the peer sent ", what));
@@ -137,14 +141,14 @@ Result<bool> Session::admit(const Frame& frame) {
   const auto channel = channels_.find(frame.channel);
   if (channel == channels_.end()) return false;
   if (frame.kind == Kind::close) {
-    channels_.erase(channel);
+    forget(frame.channel);
     return true;
   }
   CARREL_CHECK(admit_on(channel->second, frame));
   return true;
 }
 
-Result<> Session::admit_on(Channel& channel, const Frame& frame) const {
+Result<> Session::admit_on(Channel& channel, const Frame& frame) {
   if (role_ == Role::caller && channel.answered) return violation("a frame after its reply");
   Flow& flow = channel.flow(frame.stream);
   switch (frame.kind) {
@@ -163,6 +167,7 @@ Result<> Session::admit_on(Channel& channel, const Frame& frame) const {
         return violation("credit for bytes that it never got");
       }
       flow.outstanding -= count;
+      sent_outstanding_ -= count;
       return {};
     }
     case Kind::tell:
@@ -187,8 +192,17 @@ uint32_t Session::open(std::string_view request, Fd descriptor) {
   return last_channel_;
 }
 
+bool Session::forget(uint32_t channel) {
+  auto gone = channels_.extract(channel);
+  if (gone.empty()) return false;
+  for (const Stream stream : {Stream::in, Stream::out, Stream::err}) {
+    if (!peer_writes(stream)) sent_outstanding_ -= gone.mapped().flow(stream).outstanding;
+  }
+  return true;
+}
+
 void Session::close(uint32_t channel) {
-  if (channels_.erase(channel) > 0) queue(Kind::close, channel, Stream::in, {});
+  if (forget(channel)) queue(Kind::close, channel, Stream::in, {});
 }
 
 void Session::note(std::string_view payload, Fd descriptor) {
@@ -201,12 +215,14 @@ size_t Session::room(uint32_t channel, Stream stream) const {
   const auto found = channels_.find(channel);
   if (found == channels_.end() || found->second.answered) return 0;
   const Flow& flow = found->second.flows.at(static_cast<size_t>(stream));
-  return flow.ended ? 0 : kWindow - flow.outstanding;
+  const size_t window = sent_outstanding_ < kMostOutstanding ? kWindow : kNarrowWindow;
+  return flow.ended ? 0 : window - std::min(window, flow.outstanding);
 }
 
 void Session::send_data(uint32_t channel, Stream stream, std::string_view bytes) {
   if (bytes.empty()) return;
   channels_.at(channel).flow(stream).outstanding += bytes.size();
+  sent_outstanding_ += bytes.size();
   for (size_t offset = 0; offset < bytes.size(); offset += kLargestData) {
     queue(Kind::data, channel, stream, bytes.substr(offset, kLargestData));
   }
@@ -230,7 +246,7 @@ void Session::consumed(uint32_t channel, Stream stream, size_t count) {
   Flow& flow = found->second.flow(stream);
   flow.owed += count;
   // Credit goes out in batches, so a short command never causes any.
-  if (flow.owed < kWindow / 4) return;
+  if (flow.owed < kNarrowWindow / 2) return;
   flow.outstanding -= flow.owed;
   queue(Kind::credit, channel, stream, encode(static_cast<uint32_t>(std::exchange(flow.owed, 0))));
 }

@@ -77,7 +77,9 @@ class Session {
   Result<> accept_hello(const Frame& frame);
   // Checks a frame and updates the state. Returns false if the application need not see the frame.
   Result<bool> admit(const Frame& frame);
-  Result<> admit_on(Channel& channel, const Frame& frame) const;
+  Result<> admit_on(Channel& channel, const Frame& frame);
+  // False if there is no such channel.
+  bool forget(uint32_t channel);
   bool peer_writes(Stream stream) const {
     return (stream == Stream::in) == (role_ == Role::callee);
   }
@@ -93,6 +95,7 @@ class Session {
   std::vector<Fd> descriptors_;
   std::deque<Segment> output_;
   size_t backlog_ = 0;
+  size_t sent_outstanding_ = 0;
 };
 
 }  // namespace carrel::wire

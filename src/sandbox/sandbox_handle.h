@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "events/event_log.h"
+#include "lib/async/shared_quota.h"
 #include "sandbox/live_sandbox.h"
 
 namespace carrel {
@@ -38,6 +39,9 @@ class SandboxHandle {
   // remarks on that. Dropping the handle does the same, without the wait.
   Task<std::vector<std::string>> settle() const { return enforcer().overlay_sync().after_call(); }
 
+  // Keeps the lease for as long as the handle lasts.
+  void hold(SharedQuota::Lease lease) { lease_ = std::move(lease); }
+
   const ConversationKey& key() const { return key_; }
   const std::shared_ptr<LiveSandbox>& guest() const { return guest_; }
   BoundaryEnforcer& enforcer() const { return guest_->enforcer(); }
@@ -61,6 +65,7 @@ class SandboxHandle {
   Principal principal_;
   bool is_recorded_ = true;
   Action on_release_;
+  SharedQuota::Lease lease_;
 };
 
 // Reads a call's frames to the end, passing output to `on_output`, which may make the call wait.

@@ -1,15 +1,16 @@
 // The install under test: a small file system and cgroups of its own, and a server on them.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 
+import { fillDisk, MEBIBYTE, mountDisk } from "../e2e/support/capped.mjs";
 import { delegate, joining, subgroups } from "../e2e/support/cgroups.mjs";
 import { Install, until, watch } from "../e2e/support/install.mjs";
 import { descendants, isRunning, openFiles, procFile } from "../e2e/support/processes.mjs";
 import { closedPort } from "../e2e/support/server.mjs";
 
-const DISK_SIZE = "256M";
+const DISK_SIZE = 256 * MEBIBYTE;
 const CRASH = /Sanitizer|runtime error|Assertion|terminate called|a task failed/;
 
 export class Site {
@@ -26,16 +27,7 @@ export class Site {
   mountDisk() {
     const { install } = this;
     const image = path.join("/dev/shm", path.basename(install.folder));
-    this.disk = install.path("disk");
-    fs.mkdirSync(this.disk);
-    try {
-      execFileSync("/sbin/mkfs.ext4", ["-q", "-m0", "-N32768", image, DISK_SIZE]);
-      execFileSync("mount", ["-o", "loop", image, this.disk]);
-    } finally {
-      fs.rmSync(image, { force: true });
-    }
-    fs.chownSync(this.disk, install.user.uid, install.user.gid);
-    install.env.CARREL_HOME = path.join(this.disk, "home");
+    this.disk = mountDisk(install, image, DISK_SIZE);
   }
 
   async start() {
@@ -88,11 +80,7 @@ export class Site {
 
   /** Takes every free block. Returns a function that gives them back. */
   fillDisk() {
-    const ballast = path.join(this.disk, "ballast");
-    // It fails, and keeps what it got.
-    spawnSync("fallocate", ["-l", DISK_SIZE, ballast]);
-    assert.ok(fs.statfsSync(this.disk).bavail < 1000, "the disk has filled");
-    return () => fs.rmSync(ballast);
+    return fillDisk(this.disk);
   }
 
   names() {

@@ -55,7 +55,7 @@ std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& s
                                        sandboxes.begin());
     Intervention& each = interventions.emplace_back(
         i, std::vector<pid_t>(),
-        concat("it was filling the machine's disk, which had ", approximate_size(free_bytes),
+        concat("the sandbox was filling the machine's disk, which had ", approximate_size(free_bytes),
                " left; delete files that are not needed"));
     if (!stopped_.insert(sandboxes[i].guest).second) continue;
     const uint64_t most = std::ranges::max(by_process[i] | std::views::values);

@@ -113,7 +113,7 @@ Inspection MemoryGuard::measure(const std::vector<WatchedSandbox>& sandboxes, ui
          count > kMostStrikes ? std::vector<pid_t>()
                               : largest_holding(workloads.of(sandbox.guest), excess.bytes),
          excess.is_over_own_limit
-             ? concat("it passed its memory limit of ",
+             ? concat("the sandbox passed its memory limit of ",
                       format_size(sandbox.memory_limit.value_or(0)))
              : concat("the machine was short of memory, and this sandbox held the most, ",
                       approximate_size(uses[excess.sandbox].bytes)),

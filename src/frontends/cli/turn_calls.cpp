@@ -156,8 +156,8 @@ Reply serve(Caller* caller, wire::ListTurnsCall call) {
   CARREL_CO_TRY(const auto rows, co_await turns.list(caller->who, call.conversation));
   json::array list;
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
-    CARREL_CO_TRY(const auto log, co_await turns.find(caller->who, call.conversation, row->id));
-    list.push_back(turn_json(*log));
+    CARREL_CO_TRY(json::object outcome, co_await turns.outcome_of(caller->who, *row));
+    list.push_back(turn_json(*row, std::move(outcome)));
   }
   Reply reply =
       report(caller, list, columns_of(list, {"turn", "status", "reason", "harness", "created"}));

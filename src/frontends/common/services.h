@@ -40,6 +40,7 @@ struct Services {
   Snapshots& snapshots = conversation_services.snapshots;
   Changes& changes = conversation_services.changes;
   DiskUsage& disk_usage = conversation_services.disk_usage;
+  Budgets& budgets = conversation_services.budgets;
   Notices& notices = conversation_services.notices;
   const LiveSandboxes& live = conversation_services.live;
   Runtime& runtime = conversation_services.deps.runtime;

@@ -15,12 +15,23 @@ std::unexpected<Error> nobody_behind() {
 
 static_assert(wire::kMostArgumentMebibytes << 20U == kLargestJson);
 
-Task<Result<wire::ToolCommand>> read_command(Channel* channel) {
+// What it costs the event loop to accept a connection from a sandbox, and to answer one call.
+constexpr auto kWorkOfConnection = std::chrono::microseconds(300);
+
+Task<Result<wire::ToolCommand>> read_command(Budgets* budgets, const ShimConnection* shim,
+                                             Budgets::Lease* room) {
   for (std::string bytes;;) {
-    CARREL_CO_TRY(const wire::Frame frame, co_await channel->next());
-    if (frame.kind != wire::Kind::data) co_return wire::decode<wire::ToolCommand>(bytes);
+    CARREL_CO_TRY(const wire::Frame frame, co_await shim->channel->next());
+    if (frame.kind != wire::Kind::data) {
+      Budgets::fit(*room, bytes);
+      co_await budgets->pace_sandbox(shim->key, std::chrono::nanoseconds(4 * bytes.size()));
+      co_return wire::decode<wire::ToolCommand>(bytes);
+    }
     if (bytes.append(frame.payload).size() > kLargestJson + wire::kLargestData)
       co_return wire::arguments_too_large(wire::kMostArgumentMebibytes);
+    if (bytes.size() > wire::kLargestData && room->amount() == 0) {
+      CARREL_CO_TRY(*room, co_await budgets->room_for_message(shim->key, kLargestJson));
+    }
   }
 }
 
@@ -30,8 +41,11 @@ Task<> cancel_when_gone(std::shared_ptr<Channel> channel, std::shared_ptr<tools:
 }
 
 Task<> serve_script(const Services* services, const ShimConnection* shim) {
-  const Result<wire::ToolCommand> command = co_await read_command(shim->channel.get());
-  if (!command && command.error().code != Code::too_large) co_return;
+  Budgets::Lease room;
+  const Result<wire::ToolCommand> command = co_await read_command(&services->budgets, shim, &room);
+  if (!command && command.error().code != Code::too_large &&
+      command.error().code != Code::at_capacity)
+    co_return;
   tools::ToolSession tool_session(services->gateway, *shim);
   tools::ToolCall call{.tool_session = &tool_session,
                        .state = std::make_shared<tools::CallState>(services->loop)};
@@ -56,6 +70,7 @@ Task<> serve_script(const Services* services, const ShimConnection* shim) {
 }  // namespace
 
 Task<> serve_shim(const Services* services, ShimConnection shim) {
+  co_await services->budgets.pace_sandbox(shim.key, kWorkOfConnection);
   if (shim.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(shim);
   if (shim.kind == wire::ShimKind::command) co_return co_await serve_script(services, &shim);
   if (shim.principal) co_return co_await mcp::serve_inside(services, &shim);

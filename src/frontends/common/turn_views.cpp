@@ -2,12 +2,15 @@
 
 namespace carrel::frontends {
 
+json::object turn_json(const db::StoredTurn& row, json::object outcome) {
+  outcome["harness"] = row.harness;
+  outcome["created"] = format_time(row.created_ms);
+  outcome["heartbeat"] = format_time(row.heartbeat_ms);
+  return outcome;
+}
+
 json::object turn_json(const turns::TurnLog& log) {
-  json::object shown = log.outcome_json();
-  shown["harness"] = log.row().harness;
-  shown["created"] = format_time(log.row().created_ms);
-  shown["heartbeat"] = format_time(log.row().heartbeat_ms);
-  return shown;
+  return turn_json(log.row(), log.outcome_json());
 }
 
 std::vector<Notice> notices_in(const json::object& outcome) {

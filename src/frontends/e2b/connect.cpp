@@ -13,6 +13,8 @@ Task<Result<std::optional<json::value>>> next_message(http::Exchange* exchange,
   for (;;) {
     CARREL_CO_TRY(auto message, reader->next());
     if (message) co_return message;
+    if (const auto size = reader->take_announced_size())
+      CARREL_CO_CHECK(co_await exchange->request.make_room(*size));
     CARREL_CO_TRY(const std::string_view piece, co_await exchange->request.read_piece(patient));
     if (piece.empty()) break;
     reader->feed(piece);

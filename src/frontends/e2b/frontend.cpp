@@ -14,6 +14,9 @@ namespace {
 // The port that E2B's daemon has in each sandbox.
 constexpr std::string_view kDaemonPort = "49983";
 
+// Charged ahead, so that few surveys can wait for the database at once.
+constexpr auto kWorkOfSurvey = std::chrono::milliseconds(5);
+
 struct Refusal {
   std::string_view root;
   std::string_view what;
@@ -132,6 +135,7 @@ class RequestDispatcher {
       operation_ = "e2bPort";
       CARREL_CO_TRY(const uint16_t port, parse_port(destination->port));
       CARREL_CO_CHECK(admit_to_port(request_));
+      CARREL_CO_CHECK(co_await exchange_.admit(request_.id));
       co_return co_await serve_port(&request_, port);
     }
     for (const Route& route : routes()) {
@@ -170,6 +174,7 @@ class RequestDispatcher {
     CARREL_CO_TRY(request_.query, http::read_query(route->query, http::query_in(head)));
     if (style_ == Style::control) {
       CARREL_CO_CHECK(admit_by_key(request_));
+      CARREL_CO_CHECK(co_await exchange_.admit(""));
       if (exchange_.path.contains("id")) {
         request_.id = exchange_.id();
         CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
@@ -182,12 +187,12 @@ class RequestDispatcher {
       co_return co_await route->handle(&request_);
     } else if (request_.query.has("signature") && head.header("x-access-token").empty()) {
       exchange_.response.add_header("Access-Control-Allow-Origin", "*");
-      if (request_.id.empty()) CARREL_CO_CHECK(co_await request_.sandboxes.survey(""));
-      CARREL_CO_CHECK(admit_by_signature(request_));
+      CARREL_CO_CHECK(co_await find_signer());
       CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
     } else {
       CARREL_CO_CHECK(admit_by_access_token(request_));
     }
+    if (style_ != Style::control) CARREL_CO_CHECK(co_await exchange_.admit(request_.id));
     // The signature covers the query's user, and no header.
     if (style_ != Style::control && (!request_.is_third_party || request_.query.has("username"))) {
       CARREL_CO_TRY(request_.user, user_in(request_));
@@ -195,6 +200,25 @@ class RequestDispatcher {
     CARREL_CO_CHECK(co_await read_body(route));
     if (exchange_.interruption()) co_return std::unexpected(*exchange_.interruption());
     co_return co_await route->handle(&request_);
+  }
+
+  // A signed URL need not name its sandbox, and then every booking must be tried. Anyone can send
+  // one, so those that fail are paid for out of the strangers' share.
+  Handled find_signer() {
+    if (!request_.id.empty() || !is_signature(request_.query.text("signature")))
+      co_return admit_by_signature(request_);
+    Budgets& budgets = request_.services().budgets;
+    CARREL_CO_CHECK(co_await budgets.pace_strangers());
+    const auto began = Clock::now();
+    Result<> admitted = admit_by_signature(request_);
+    budgets.charge_strangers(admitted ? Clock::duration() : Clock::now() - began);
+    if (admitted || !request_.services().membership.is_shared()) co_return admitted;
+    const auto asked = Clock::now();
+    budgets.charge_strangers(kWorkOfSurvey);
+    CARREL_CO_CHECK(co_await request_.sandboxes.survey(""));
+    admitted = admit_by_signature(request_);
+    if (!admitted) budgets.charge_strangers(Clock::now() - asked);
+    co_return admitted;
   }
 
   Handled read_body(const Route* route) {

@@ -19,8 +19,15 @@ Result<std::optional<json::value>> MessageReader::next() {
   }
   const std::optional<std::string_view> text = envelopes_.take();
   if (!text) return std::nullopt;
+  is_announced_ = false;
   CARREL_TRY(json::value message, parse_json(*text, "a message"));
   return std::optional<json::value>(std::in_place, std::move(message));
+}
+
+std::optional<size_t> MessageReader::take_announced_size() {
+  const auto head = envelopes_.head();
+  if (!head || std::exchange(is_announced_, true)) return std::nullopt;
+  return head->size;
 }
 
 Result<> MessageReader::finish() const {

@@ -15,7 +15,11 @@ class MessageReader {
   Result<std::optional<json::value>> next();
   Result<> finish() const;
 
+  // The size of the message that is still coming, once for each.
+  std::optional<size_t> take_announced_size();
+
  private:
+  bool is_announced_ = false;
   net::EnvelopeReader envelopes_;
 };
 

@@ -45,6 +45,11 @@ Result<> admit_by_access_token(Request& r) {
               "get one with Sandbox.connect");
 }
 
+bool is_signature(std::string_view text) {
+  constexpr size_t kDigestInBase64 = 43;
+  return text.starts_with("v1_") && text.size() == 3 + kDigestInBase64;
+}
+
 Result<> admit_by_signature(Request& r) {
   const std::string signature = r.query.text("signature");
   const auto expiry = r.query.optional_text("signature_expiration");
@@ -62,9 +67,11 @@ Result<> admit_by_signature(Request& r) {
     return nullptr;
   };
   for (const auto* known : {&r.sandboxes.all(), &r.sandboxes.surveyed()}) {
-    for (const auto& [id, booked] : *known) {
-      const std::string* token =
-          is_booking_id(id) && (r.id.empty() || r.id == id) ? signer_in(booked) : nullptr;
+    if (!is_signature(signature)) break;
+    const auto [first, last] =
+        r.id.empty() ? std::pair(known->begin(), known->end()) : known->equal_range(r.id);
+    for (const auto& [id, booked] : std::ranges::subrange(first, last)) {
+      const std::string* token = is_booking_id(id) ? signer_in(booked) : nullptr;
       if (token == nullptr) continue;
       if (expiry &&
           parse_unsigned(*expiry).value_or(0) < static_cast<uint64_t>(unix_milliseconds() / 1000))

@@ -123,10 +123,9 @@ Task<Result<std::string>> Sandboxes::fingerprint(std::string request) {
 // count against the quota of live sandboxes.
 Result<> Sandboxes::check_room(const std::string& tenant, const Booking& booking,
                                const std::string& replaced) const {
-  size_t weight = booking.weight();
-  for (const auto& [id, each] : all()) {
-    if (each.key.tenant == tenant && id != replaced) weight += each.booking->weight();
-  }
+  const std::shared_ptr<const Booking> earlier = core_.bookings.of({tenant, replaced});
+  const size_t weight =
+      core_.bookings.weight_of(tenant) + booking.weight() - (earlier ? earlier->weight() : 0);
   if (weight <= kHeaviestTenant) return {};
   return fail(Code::too_large,
               concat("the tenant's sandboxes and snapshots are at the limit of ",

@@ -8,6 +8,7 @@ namespace {
 using Type = Parameter::Type;
 
 constexpr int64_t kEventsAtOnce = 500;
+constexpr auto kWorkOfRead = std::chrono::microseconds(500);
 
 constexpr auto kListQuery = std::to_array<Parameter>({
     kPaging[0],
@@ -78,12 +79,13 @@ Handled acknowledge(Exchange* x) {
 
 Handled follow_events(Exchange* x, int64_t after) {
   x->is_lasting = true;
-  const std::shared_ptr<Event> changed =
+  const std::shared_ptr<EventLog::Feed> feed =
       x->services().event_log.follow({x->who()->scope.tenant, x->id()});
-  x->cancellation.when_cancelled([changed] { changed->notify(); });
+  x->cancellation.when_cancelled([feed] { feed->changed.notify(); });
   CARREL_CO_CHECK(co_await x->response.begin_events());
   for (;;) {
-    const uint64_t batches = x->services().event_log.batches();
+    co_await x->services().budgets.pace_tenant(x->who()->scope.tenant, kWorkOfRead);
+    const uint64_t batches = feed->batches;
     const EventRange range{after, kEventsAtOnce};
     CARREL_CO_TRY(const auto events, co_await x->conversations().events(x->who(), x->id(), range));
     for (const AuditEvent& event : events) {
@@ -94,8 +96,8 @@ Handled follow_events(Exchange* x, int64_t after) {
     }
     CARREL_CO_CHECK(x->cancellation.check());
     // A batch that was written during the read woke nobody, so wait only if there was none.
-    if (std::ssize(events) < kEventsAtOnce && batches == x->services().event_log.batches())
-      co_await changed->wait();
+    if (std::ssize(events) < kEventsAtOnce && batches == feed->batches)
+      co_await feed->changed.wait();
   }
 }
 

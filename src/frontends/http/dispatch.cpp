@@ -105,6 +105,10 @@ class Dispatcher {
       query = read_query(route_->whole_query(), query_in(exchange_.head()));
     if (query && query->has("tenant"))
       CARREL_CO_CHECK(enter_tenant(exchange_.authority.value(), query->text("tenant")));
+    if (route_->needs != Needs::nothing) {
+      const std::string conversation = exchange_.path.contains("id") ? exchange_.id() : "";
+      CARREL_CO_CHECK(co_await exchange_.admit(conversation));
+    }
     if (exchange_.path.contains("id") && !route_->makes_conversation) {
       const auto found = co_await exchange_.conversations().find(exchange_.who(), exchange_.id());
       if (!found && !(route_->gives_up_files && found.error().code == Code::node_unavailable))

@@ -2,11 +2,30 @@
 
 namespace carrel::frontends::http {
 
-Exchange::Exchange(const Shared& shared, std::shared_ptr<net::Socket> socket)
-    : request(*socket, shared.parser, shared.services.membership.is_shared()),
+Exchange::Exchange(const Shared& shared, std::shared_ptr<net::Socket> socket, Budgets::Lease& place)
+    : request(*socket, shared.parser, shared.services.budgets,
+              shared.services.membership.is_shared()),
       response(shared.services.loop, socket, request, cancellation),
       shared_(shared),
-      socket_(std::move(socket)) {}
+      socket_(std::move(socket)),
+      place_(place) {}
+
+Task<Result<>> Exchange::admit(std::string conversation) {
+  // About what a short command costs the event loop.
+  constexpr auto kWorkOfRequest = std::chrono::microseconds(300);
+  const std::string tenant = who()->scope.tenant;
+  Budgets& budgets = services().budgets;
+  request.charge_to({tenant, std::move(conversation)});
+  // The owner must always get in, and another node has counted its own callers.
+  if (origin != Origin::node && !who()->token.empty()) {
+    place_ = {};
+    Result<Budgets::Lease> place = budgets.room_for_connection(tenant);
+    if (!place) response.close_afterwards();
+    CARREL_CO_TRY(place_, std::move(place));
+  }
+  co_await budgets.pace_tenant(tenant, kWorkOfRequest);
+  co_return Result<>();
+}
 
 void Exchange::interrupt(Error reason) {
   if (interruption_) return;

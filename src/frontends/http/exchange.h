@@ -32,7 +32,8 @@ inline constexpr std::string_view kBearerProtocol = "bearer.";
 // One HTTP call: its request, its response, and who makes it with which arguments.
 class Exchange {
  public:
-  Exchange(const Shared& shared, std::shared_ptr<net::Socket> socket);
+  // `place` is the connection's share of its tenant's budget, which admit() fills in.
+  Exchange(const Shared& shared, std::shared_ptr<net::Socket> socket, Budgets::Lease& place);
 
   const Shared& shared() const { return shared_; }
   const Services& services() const { return shared_.services; }
@@ -46,6 +47,9 @@ class Exchange {
   std::map<std::string_view, std::string> path;
   Arguments query;
   Arguments body;
+
+  // Call this once the caller is known, and before the body is read. It applies the budgets.
+  Task<Result<>> admit(std::string conversation);
 
   const Authority* who() const { return &authority.value(); }
   const std::string& id() const { return path.at("id"); }
@@ -73,6 +77,7 @@ class Exchange {
  private:
   const Shared& shared_;
   std::shared_ptr<net::Socket> socket_;
+  Budgets::Lease& place_;
   std::optional<Error> interruption_;
 };
 

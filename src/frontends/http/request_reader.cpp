@@ -8,7 +8,7 @@ namespace {
 
 constexpr auto kLongestPauseInBody = std::chrono::seconds(30);
 constexpr auto kLongestTextBody = std::chrono::seconds(120);
-constexpr size_t kLargestJsonOnLoop = size_t{128} << 10U;
+constexpr size_t kSmallBody = 4096;
 
 }  // namespace
 
@@ -18,20 +18,38 @@ Task<> RequestReader::invite_body() {
     co_await socket_->write("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
+Task<Result<>> RequestReader::make_room(size_t size) {
+  room_ = {};
+  CARREL_CO_TRY(room_, co_await budgets_.room_for_message(payer_, size));
+  co_return Result<>();
+}
+
 Task<Result<std::string>> RequestReader::read_text(size_t limit, std::string_view what) {
   const auto too_large = [&] {
     return fail(Code::too_large, concat(what, " is over the limit of ", format_size(limit)),
                 "send large content through the files route, which has no limit");
   };
   if (head().content_length.value_or(0) > limit) co_return too_large();
+  if (reader_.finished()) {
+    if (keeps_body_) held_body_.emplace();
+    co_return "";
+  }
+  // A body of unknown length gets room for the limit, but only once it has proved not to be small.
+  size_t allowed = head().content_length.value_or(std::min(limit, kSmallBody));
+  CARREL_CO_CHECK(co_await make_room(allowed));
   co_await invite_body();
   socket_->limit_waits(kLongestPauseInBody, Clock::now() + kLongestTextBody);
   std::string text;
+  text.reserve(allowed);
   while (!reader_.finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader_.read_body());
-    if (text.append(piece).size() > limit) co_return too_large();
+    if (text.size() + piece.size() > limit) co_return too_large();
+    if (text.append(piece).size() <= allowed) continue;
+    CARREL_CO_CHECK(co_await make_room(allowed = limit));
+    text.reserve(limit);
   }
   socket_->limit_waits(std::nullopt, std::nullopt);
+  fit_room(text);
   if (keeps_body_) held_body_ = text;
   co_return text;
 }

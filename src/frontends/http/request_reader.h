@@ -2,6 +2,7 @@
 
 #include "lib/json/json.h"
 #include "lib/net/http.h"
+#include "services/conversations/budgets.h"
 
 namespace carrel::frontends::http {
 
@@ -10,14 +11,27 @@ class RequestReader {
  public:
   // `parser` is for JSON that is too large to parse on the loop. With `keeps_body`, the text that
   // read_text() gave is kept, in case the request must be relayed.
-  RequestReader(net::Socket& socket, Worker& parser, bool keeps_body)
+  RequestReader(net::Socket& socket, Worker& parser, Budgets& budgets, bool keeps_body)
       : socket_(&socket),
         parser_(parser),
+        budgets_(budgets),
         keeps_body_(keeps_body),
         reader_(socket, net::HttpReader::Kind::request) {}
 
   const net::Head& head() const { return reader_.head(); }
   Task<Result<>> read_head() { return reader_.read_head(); }
+  // Says whose budget the body's memory comes from.
+  void charge_to(ConversationKey payer) { payer_ = std::move(payer); }
+  const ConversationKey& payer() const { return payer_; }
+  // Waits for the memory of a message of that size, and keeps it until the request ends.
+  Task<Result<>> make_room(size_t size);
+  void fit_room(std::string_view text) { Budgets::fit(room_, text); }
+  // For a handler that holds the body's content for less time than the request lasts. The request
+  // can no longer be relayed.
+  Budgets::Lease take_room() {
+    held_body_.reset();
+    return std::move(room_);
+  }
   Task<Result<std::string>> read_text(size_t limit, std::string_view what);
   // Returns null for an empty body. With `passes_on`, all numbers in the body keep their spelling:
   // see parse_json().
@@ -42,6 +56,9 @@ class RequestReader {
 
   net::Socket* socket_;
   Worker& parser_;
+  Budgets& budgets_;
+  ConversationKey payer_;
+  Budgets::Lease room_;
   bool keeps_body_;
   net::HttpReader reader_;
   std::optional<std::string> held_body_;

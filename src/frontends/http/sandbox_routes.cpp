@@ -73,7 +73,9 @@ Result<Execution> read_execution(const Arguments& body) {
   return execution;
 }
 
-Task<> send_input(std::shared_ptr<Channel> call, std::string input) {
+// `room` is the input's share of the daemon's memory, which the command's output may need next.
+Task<> send_input(std::shared_ptr<Channel> call, std::string input, Budgets::Lease room) {
+  room.shrink_to(input.size());
   co_await call->write(Stream::in, input);
   call->send(wire::Kind::eof, Stream::in);
 }
@@ -86,6 +88,8 @@ class Output {
   Task<> take(Stream stream, std::string_view bytes, bool is_last = false) {
     std::string& held = held_[stream == Stream::err ? 1 : 0];
     if (!exchange_.response.sends_events()) {
+      taken_ += bytes.size();
+      if (taken_ > wire::kLargestData && room_.amount() == 0 && !is_last) co_await make_room();
       text_.of(stream).append(bytes);
       // Base64 output cannot mark a gap in the middle, so only its first bytes are kept.
       if (base64_) held += bytes.substr(0, kBufferedOutput - held.size());
@@ -116,14 +120,28 @@ class Output {
   }
 
  private:
+  // The command has begun and cannot be refused, so its output waits for as long as it takes.
+  Task<> make_room() {
+    // Each stream, and then its text in the result and in the response.
+    constexpr size_t kRoomForOutput = 8 * kBufferedOutput;
+    while (!exchange_.cancellation.cancelled()) {
+      auto room = co_await exchange_.services().budgets.room_for_bytes(exchange_.request.payer(),
+                                                                       kRoomForOutput);
+      if (room) room_ = std::move(*room);
+      if (room || room.error().code != Code::at_capacity) co_return;
+    }
+  }
+
   Exchange& exchange_;
+  size_t taken_ = 0;
+  Budgets::Lease room_;
   bool base64_;
   CommandOutput text_{kBufferedOutput};
   std::array<std::string, 2> held_;
 };
 
 Handled exec(Exchange* x) {
-  CARREL_CO_TRY(Execution execution, read_execution(x->body));
+  CARREL_CO_TRY(Execution execution, read_execution(std::exchange(x->body, {})));
   CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   // Read the notices now, so that they describe this sandbox, whatever happens to it while the
   // command runs.
@@ -131,8 +149,10 @@ Handled exec(Exchange* x) {
   if (x->wants_events()) CARREL_CO_CHECK(co_await x->response.begin_events());
   CARREL_CO_CHECK(x->cancellation.check());
   const auto call = x->cancellation.track(sandbox->execute(execution.command, false));
+  Budgets::Lease room = x->request.take_room();
   if (execution.command.has_input)
-    x->services().loop.spawn(send_input(call, std::move(execution.input)));
+    x->services().loop.spawn(send_input(call, std::move(execution.input), std::move(room)));
+  room = {};
   Output output(*x, execution.base64);
   const auto on_output = [&output](wire::Frame& frame) {
     return output.take(frame.stream, frame.payload);

@@ -94,6 +94,8 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
     const bool has_request = co_await socket.fill_to(1);
     if (!has_request) co_return;
     again = co_await serve_one(&connection);
+    // Requests that were sent ahead would otherwise be served with no wait for anyone else.
+    if (again && !socket.unread().empty()) co_await services_.loop.yield();
     socket.limit_waits(std::nullopt, Clock::now() + kLongestIdle);
   }
   socket.limit_waits(std::nullopt, Clock::now() + (draining_ ? kInterruptGrace : kLongestLinger));
@@ -101,7 +103,7 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
 }
 
 Task<bool> Server::serve_one(Connection* connection) {
-  Exchange exchange(shared_, connection->socket);
+  Exchange exchange(shared_, connection->socket, connection->place);
   connection->exchange = &exchange;
   const AtExit done([&] {
     connection->exchange = nullptr;

@@ -34,6 +34,7 @@ class Server {
     bool hung_up = false;
     Exchange* exchange = nullptr;
     std::optional<Clock::time_point> end_by;
+    Budgets::Lease place;
   };
 
   void adopt(Fd fd, Origin origin, const net::Tls* tls);

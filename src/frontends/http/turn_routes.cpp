@@ -94,9 +94,9 @@ Handled list_turns(Exchange* x) {
   json::array items;
   for (size_t number = parse_unsigned(page.after).value_or(0) + 1;
        number <= rows.size() && items.size() <= page.limit; ++number) {
-    CARREL_CO_TRY(const auto log, co_await x->services().turns.find(x->who(), x->id(),
-                                                                    rows[rows.size() - number].id));
-    items.push_back(turn_json(*log));
+    const db::StoredTurn& row = rows[rows.size() - number];
+    CARREL_CO_TRY(json::object outcome, co_await x->services().turns.outcome_of(x->who(), row));
+    items.push_back(turn_json(row, std::move(outcome)));
     items.back().as_object()["number"] = number;
   }
   const KeyOf key = [](const json::object& item) {

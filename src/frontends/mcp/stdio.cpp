@@ -4,6 +4,7 @@
 
 #include "frontends/mcp/carrier.h"
 #include "frontends/mcp/server.h"
+#include "lib/async/own_thread.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/json/line_reader.h"
@@ -13,6 +14,10 @@ namespace carrel::frontends::mcp {
 namespace {
 
 constexpr size_t kMostOpenRequests = 256;
+// A line gets room for the largest message once this much of it has come without its end.
+constexpr size_t kLongestLineWithoutRoom = size_t{256} << 10U;
+// About what answering costs the event loop, beyond reading.
+constexpr auto kWorkOfMessage = std::chrono::microseconds(300);
 
 json::value id_from(std::string_view text) {
   json::error_code error;
@@ -42,6 +47,8 @@ class Connection {
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
              std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::ToolSession> tool_session)
       : loop_(services.loop),
+        budgets_(services.budgets),
+        payer_(tool_session->key(*who)),
         inbox_{&services.notices, who, tool_session->target().conversation},
         client_(std::move(client)),
         carrier_(std::move(carrier)),
@@ -66,9 +73,14 @@ class Connection {
       is_there = piece.has_value();
       if (!is_there) break;
       open = !piece->empty();
-      const std::vector<Line> lines = open ? reader.feed(*piece) : reader.finish();
-      for (const Line& line : lines) co_await self->take(&line);
+      const auto began = Clock::now();
+      std::vector<Line> lines = open ? reader.feed(*piece) : reader.finish();
+      co_await self->pace(Clock::now() - began);
+      for (Line& line : lines) co_await self->take(std::move(line));
+      if (reader.is_overlong()) self->room_ = {};
+      if (reader.pending() > kLongestLineWithoutRoom) co_await self->make_room(kLargestJson);
     }
+    self->room_ = {};
     if (!is_there) self->server_.cancel_all();
     std::optional<SideTask> watching;
     if (is_there && self->is_inside()) watching.emplace(self->loop_, self->cancel_when_gone());
@@ -93,30 +105,53 @@ class Connection {
             .notify = [this](json::value message) { return send(std::move(message)); }};
   }
 
-  Task<> take(const Line* line) {
-    auto message = parse_line(*line);
+  Task<> pace(Clock::duration work) {
+    return is_inside() ? budgets_.pace_sandbox(payer_, work)
+                       : budgets_.pace_tenant(payer_.tenant, work);
+  }
+
+  // A stream has no way to refuse what it has not read, so this waits for as long as it takes.
+  Task<> make_room(size_t size) {
+    while (room_.amount() == 0 && !client_->over()) {
+      auto room = co_await budgets_.room_for_message(payer_, size);
+      if (room) room_ = std::move(*room);
+      if (room || room.error().code != Code::at_capacity) co_return;
+    }
+  }
+
+  Task<std::expected<json::value, json::value>> parse(Line line) {
+    const auto job = [&] { return parse_line(line); };
+    if (line.text.size() > kLargestJsonOnLoop) co_return co_await on_own_thread(&loop_, job);
+    co_return job();
+  }
+
+  Task<> take(Line line) {
+    if (client_->over()) co_return;
+    const size_t size = line.text.size();
+    co_await make_room(size);
+    Budgets::Lease room = std::move(room_);
+    Budgets::fit(room, line.text);
+    // Parsing and passing on a message takes a few nanoseconds for each byte.
+    co_await pace(kWorkOfMessage + std::chrono::nanoseconds(2 * size));
+    auto message = co_await parse(std::move(line));
     if (!message) {
       co_await send(std::move(message.error()));
       co_return;
     }
-    // Past these limits nothing more is read until a call ends, which slows the client and bounds
-    // the daemon's memory.
-    const size_t size = line->text.size();
+    // Past this limit nothing more is read until a call ends, which slows the client.
     const bool is_notification =
         (message->is_object() && !message->get_object().contains("id")) || is_response(*message);
-    while (!is_notification &&
-           (open_requests_ >= kMostOpenRequests || open_bytes_ > kLargestJson)) {
+    while (!is_notification && open_requests_ >= kMostOpenRequests) {
       co_await changed_.wait();
     }
     if (client_->over()) co_return;
     ++open_requests_;
-    open_bytes_ += size;
-    loop_.spawn(answer(std::move(*message), size));
+    loop_.spawn(answer(std::move(*message), std::move(room)));
   }
 
-  Task<> answer(json::value message, size_t size) {
-    const AtExit done([this, size] {
-      open_bytes_ -= size;
+  Task<> answer(json::value message, Budgets::Lease room) {
+    const AtExit done([this, &room] {
+      room = {};
       --open_requests_;
       changed_.notify();
     });
@@ -137,6 +172,10 @@ class Connection {
   }
 
   Loop& loop_;
+  Budgets& budgets_;
+  ConversationKey payer_;
+  // For the line that is being read.
+  Budgets::Lease room_;
   NoticeInbox inbox_;
   std::shared_ptr<Channel> client_;
   std::unique_ptr<Carrier> carrier_;
@@ -145,7 +184,6 @@ class Connection {
   Mutex writing_;
   Event changed_;
   size_t open_requests_ = 0;
-  size_t open_bytes_ = 0;
   bool is_broken_ = false;
 };
 

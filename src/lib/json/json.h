@@ -11,19 +11,26 @@ namespace carrel {
 namespace json = boost::json;
 
 inline constexpr size_t kLargestJson = size_t{32} << 20U;
+// Parsing more than this would hold up the event loop.
+inline constexpr size_t kLargestJsonOnLoop = size_t{128} << 10U;
 inline constexpr size_t kDeepestJson = 128;
+// Keys count too. Each value takes some fifty bytes while it is parsed, however short its text is.
+inline constexpr size_t kMostJsonValues = 500'000;
 
 // Places in a document, each as the keys that lead to it, such as "params/arguments". Arrays add
 // nothing to a place.
 using JsonPlaces = std::initializer_list<std::string_view>;
 inline constexpr std::string_view kWholeJson;
 
-// `what` names the text in an error, which is too_large if it is nested too deeply.
+// `what` names the text in an error, which is too_large if it is nested too deeply or has
+// too many values.
 // Within the `verbatim` places, which are for values that are passed on, a number keeps its
 // spelling: 10.10 stays 10.10, and an id of 30 digits loses none. Such a number is held as a
 // marked string, so look at those values through is_text() or with_plain_numbers().
 Result<json::value> parse_json(std::string_view text, std::string_view what,
                                JsonPlaces verbatim = {});
+// An upper bound on the values and keys in `text`, without parsing it.
+size_t most_values_in(std::string_view text);
 bool is_text(const json::value& value);
 bool has_verbatim_numbers(const json::value& value);
 json::value with_plain_numbers(json::value value);

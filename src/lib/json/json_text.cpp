@@ -47,19 +47,19 @@ class TreeBuilder {
     if (verbatim_.size() > 0) key_starts_.push_back(place_.size());
     return true;
   }
-  bool on_object_end(size_t size, Fault& /*fault*/) {
+  bool on_object_end(size_t size, Fault& fault) {
     stack_.push_object(size);
-    if (verbatim_.size() == 0) return true;
+    if (verbatim_.size() == 0) return count(fault);
     place_.resize(key_starts_.back());
     key_starts_.pop_back();
-    return true;
+    return count(fault);
   }
-  bool on_array_end(size_t size, Fault& /*fault*/) {
+  bool on_array_end(size_t size, Fault& fault) {
     stack_.push_array(size);
-    return true;
+    return count(fault);
   }
   bool on_key_part(Text part, size_t /*size*/, Fault& /*fault*/) { return gather(part); }
-  bool on_key(Text part, size_t /*size*/, Fault& /*fault*/) {
+  bool on_key(Text part, size_t /*size*/, Fault& fault) {
     gather(part);
     stack_.push_key(parts_);
     if (verbatim_.size() > 0) {
@@ -67,28 +67,28 @@ class TreeBuilder {
       place_.append(parts_).push_back('/');
     }
     parts_.clear();
-    return true;
+    return count(fault);
   }
   bool on_string_part(Text part, size_t /*size*/, Fault& /*fault*/) {
     stack_.push_chars(part);
     return true;
   }
-  bool on_string(Text part, size_t /*size*/, Fault& /*fault*/) {
+  bool on_string(Text part, size_t /*size*/, Fault& fault) {
     stack_.push_string(part);
-    return true;
+    return count(fault);
   }
   bool on_number_part(Text part, Fault& /*fault*/) { return gather(part); }
-  bool on_int64(int64_t number, Text /*part*/, Fault& /*fault*/) {
+  bool on_int64(int64_t number, Text /*part*/, Fault& fault) {
     stack_.push_int64(number);
     parts_.clear();
-    return true;
+    return count(fault);
   }
-  bool on_uint64(uint64_t number, Text /*part*/, Fault& /*fault*/) {
+  bool on_uint64(uint64_t number, Text /*part*/, Fault& fault) {
     stack_.push_uint64(number);
     parts_.clear();
-    return true;
+    return count(fault);
   }
-  bool on_double(double number, Text part, Fault& /*fault*/) {
+  bool on_double(double number, Text part, Fault& fault) {
     gather(part);
     if (is_in_verbatim_place()) {
       stack_.push_string(kVerbatimMark + parts_);
@@ -99,18 +99,23 @@ class TreeBuilder {
       stack_.push_double(number);
     }
     parts_.clear();
-    return true;
+    return count(fault);
   }
-  bool on_bool(bool flag, Fault& /*fault*/) {
+  bool on_bool(bool flag, Fault& fault) {
     stack_.push_bool(flag);
-    return true;
+    return count(fault);
   }
-  bool on_null(Fault& /*fault*/) {
+  bool on_null(Fault& fault) {
     stack_.push_null();
-    return true;
+    return count(fault);
   }
 
  private:
+  bool count(Fault& fault) {
+    if (++values_ > kMostJsonValues) fault = json::error::array_too_large;
+    return !fault;
+  }
+
   bool gather(Text part) {
     parts_.append(part.data(), part.size());
     return true;
@@ -124,6 +129,7 @@ class TreeBuilder {
 
   JsonPlaces verbatim_;
   json::value_stack stack_;
+  size_t values_ = 0;
   // The text so far of the key or number that is being read.
   std::string parts_;
   // `place_` is the path of keys to the current value, each followed by a slash. `key_starts_` has
@@ -203,6 +209,11 @@ Result<json::value> parse_json(std::string_view text, std::string_view what, Jso
   const size_t read = parser.write_some(false, text.data(), text.size(), error);
   if (!error && read < text.size()) error = json::error::extra_data;
   if (!error) return parser.handler().release();
+  if (error == json::error::array_too_large) {
+    return fail(Code::too_large,
+                concat(what, " is over the limit of ", kMostJsonValues, " values and keys"),
+                "pass bulk data in a file, or as one string");
+  }
   if (error == json::error::too_deep) {
     return fail(Code::too_large, concat(what, " is nested beyond the limit of ", kDeepestJson),
                 "flatten it");
@@ -211,6 +222,11 @@ Result<json::value> parse_json(std::string_view text, std::string_view what, Jso
               concat(what, " is not JSON in UTF-8, or has half of a surrogate pair: ",
                      error.message(), " near byte ", read),
               "use double quotes, and no comments or trailing commas");
+}
+
+size_t most_values_in(std::string_view text) {
+  const auto precedes_value = [](char c) { return c == ',' || c == ':' || c == '[' || c == '{'; };
+  return std::min<size_t>(1 + std::ranges::count_if(text, precedes_value), kMostJsonValues);
 }
 
 bool is_text(const json::value& value) { return value.is_string() && !is_verbatim(value); }

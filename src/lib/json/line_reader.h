@@ -42,6 +42,8 @@ class LineReader {
   std::vector<Line> feed(std::string_view bytes);
   // Call this at the end of the stream, to get a last line that has no newline.
   std::vector<Line> finish() { return feed("\n"); }
+  // The bytes held of the current, unfinished line.
+  size_t pending() const { return line_.text.size(); }
   // Whether the current, unfinished line is already over the limit.
   bool is_overlong() const { return line_.too_large; }
 

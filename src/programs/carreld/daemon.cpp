@@ -5,6 +5,7 @@
 #include "backends/remote/backend_router.h"
 #include "cluster/cluster_placement.h"
 #include "cluster/maintenance.h"
+#include "db/spare_room.h"
 #include "frontends/common/shim.h"
 #include "lib/async/log.h"
 #include "lib/base/files.h"
@@ -143,6 +144,7 @@ class Daemon {
   }
 
   Task<Result<>> open() {
+    database_.restore_spare_room();
     CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
     db::ConversationQueries rows(database_);
     CARREL_CO_TRY(const std::set<std::string> disks, co_await rows.disks_in_use());
@@ -177,6 +179,8 @@ class Daemon {
       web_.drop_idle();
       gateway_.check_time();
       turns_.check_time();
+      conversations_.budgets.forget_idle();
+      database_.restore_spare_room();
       // With its folder deleted, nobody could reach this daemon again, not even to stop it.
       if (!holds_home()) stop();
     }
@@ -221,7 +225,7 @@ class Daemon {
     egress_context_.close();
     co_await http_.close();
     cli_.close();
-    event_log_.flush();
+    event_log_.close();
     // Write the last events before leaving the cluster, because the next owner's events must follow
     // them.
     co_await database_.drain();
@@ -266,7 +270,7 @@ class Daemon {
   Tokens tokens_{database_};
   tools::Gateway gateway_{{loop_, conversations_.conversations, conversations_.notices,
                            conversations_.signals, approvals_, tokens_, secrets_, web_, event_log_,
-                           metrics_}};
+                           metrics_, conversations_.budgets}};
   turns::Turns turns_{gateway_, bundles_, database_};
   frontends::Services services_;
   frontends::CliFrontend cli_{services_};
@@ -291,6 +295,7 @@ Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listenin
   // Leave the first caller's directory, so that the daemon does not keep its file system busy.
   if (::chdir("/") != 0) return fail_errno("enter", "/");
   CARREL_TRY(Fd lock, lock_file(home.daemon_lock(), 60));
+  db::release_spare_room(home.database());
   if (::ftruncate(lock.get(), 0) != 0) return fail_errno("write", home.daemon_lock());
   write_fully(lock.get(), on_demand ? kStartedOnDemand : kStartedByServe);
   CARREL_CHECK(check_state_format(home));

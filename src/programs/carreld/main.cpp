@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -64,6 +65,9 @@ int run(bool on_demand) {
   log_crashes();
   ::umask(077);
   raise_open_file_limit();
+  // glibc would raise these as large messages are freed, and then keep their memory.
+  ::mallopt(M_MMAP_THRESHOLD, 4 << 20U);
+  ::mallopt(M_TRIM_THRESHOLD, 8 << 20U);
 
   Fd starter(wire::kDaemonStarter);
   Result<Ending> outcome = run_daemon(on_demand, [&](const std::string& address) {

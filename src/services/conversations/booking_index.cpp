@@ -31,6 +31,7 @@ Task<Result<>> BookingIndex::open() {
     const Result<> saved = co_await queries_.replace_sealed(id, migrated->sealed);
     if (saved) each.booking = migrated;
   }
+  for (const auto& [id, each] : booked_) weights_[each.key.tenant] += each.booking->weight();
   co_return Result<>();
 }
 
@@ -46,7 +47,20 @@ std::shared_ptr<const Booking> BookingIndex::of(const ConversationKey& key) cons
 }
 
 void BookingIndex::remember(const Conversation& row) {
-  if (row.booking) booked_[row.id] = {row.key(), row.environment, row.booking};
+  if (!row.booking) return;
+  forget(row.id);
+  booked_[row.id] = {row.key(), row.environment, row.booking};
+  weights_[row.tenant] += row.booking->weight();
+}
+
+void BookingIndex::forget(const std::string& id) {
+  if (const auto gone = booked_.extract(id))
+    weights_[gone.mapped().key.tenant] -= gone.mapped().booking->weight();
+}
+
+size_t BookingIndex::weight_of(const std::string& tenant) const {
+  const auto found = weights_.find(tenant);
+  return found != weights_.end() ? found->second : 0;
 }
 
 Task<Result<std::optional<Booked>>> BookingIndex::read(std::string id) {

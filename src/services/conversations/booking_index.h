@@ -28,7 +28,9 @@ class BookingIndex {
   // Null if the conversation has none.
   std::shared_ptr<const Booking> of(const ConversationKey& key) const;
   void remember(const Conversation& row);
-  void forget(const std::string& id) { booked_.erase(id); }
+  void forget(const std::string& id);
+  // The sum of the weights of a tenant's bookings.
+  size_t weight_of(const std::string& tenant) const;
 
   // These two read the database, and so find other daemons' bookings too. They add nothing to
   // all(). An empty tenant means all tenants.
@@ -46,6 +48,7 @@ class BookingIndex {
   Secrets& secrets_;
   std::string key_;
   ById booked_;
+  std::map<std::string, size_t> weights_;
 };
 
 }  // namespace carrel

@@ -3,12 +3,14 @@
 namespace carrel {
 
 Task<Result<>> ConversationServices::open() {
+  budgets.scale_to(2 * deps.runtime.limits_of(Environment()).memory_bytes.value_or(0));
   CARREL_CO_CHECK(co_await bookings.open());
   co_return co_await reaper.open();
 }
 
 Task<> ConversationServices::close() {
   registry.begin_closing();
+  budgets.close();
   for (const LiveSandbox* sandbox : live.all()) sandbox->link().end("the daemon was stopped");
   std::vector<ConversationKey> keys;
   for (const auto& [key, entry] : registry.entries()) keys.push_back(key);

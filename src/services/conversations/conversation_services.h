@@ -20,6 +20,7 @@ struct ConversationServices {
   Task<> close();
 
   ConversationDependencies deps;
+  Budgets budgets{deps.loop, deps.metrics};
   ConversationSignals signals;
   BookingIndex bookings{deps.database, deps.egress.secrets()};
   LiveSandboxes live;
@@ -32,7 +33,7 @@ struct ConversationServices {
 
   // The frontends call these.
   Conversations conversations{
-      deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals}};
+      deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals, budgets}};
   Snapshots snapshots{deps, registry, resolver, lifecycle};
   Backups backups{deps, registry, resolver, snapshots};
   Changes changes{deps, registry, resolver};

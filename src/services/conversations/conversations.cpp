@@ -33,9 +33,18 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::start_throwaway(
 
 Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::acquire(Who who, Target target,
                                                                     Use use) {
+  const ConversationKey key{who->scope.tenant, target.conversation.value_or("")};
+  CARREL_CO_CHECK(require_conversation(*who, target.conversation));
+  CARREL_CO_TRY(Budgets::Lease room, co_await parts_.budgets.room_for_call(key));
+  CARREL_CO_TRY(auto sandbox, co_await open_sandbox(who, std::move(target), use));
+  sandbox->hold(std::move(room));
+  co_return sandbox;
+}
+
+Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::open_sandbox(Who who, Target target,
+                                                                         Use use) {
   const Principal principal{*who, target.interactive, target.for_agent};
   if (!target.conversation) {
-    CARREL_CO_CHECK(require_conversation(*who, std::nullopt));
     if (use == Use::shell) CARREL_CO_CHECK(require_shell(*who));
     CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, nullptr));
     co_return co_await start_throwaway(principal, &spec, target.label);
@@ -240,6 +249,7 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
 
 Task<Result<ConversationView>> Conversations::reset(Who who, std::string id, bool force) {
   const Claim claim{.may_be_elsewhere = true, .giving_up = who};
+  co_await deps_.database.make_room();
   CARREL_CO_TRY(const ConversationLock lock,
                 co_await parts_.registry.lock(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
@@ -259,6 +269,7 @@ Task<Result<>> Conversations::check_removal(Who who, std::string id) {
 
 Task<Result<>> Conversations::remove(Who who, std::string id, bool force) {
   const Claim claim{.may_be_elsewhere = true, .giving_up = who};
+  co_await deps_.database.make_room();
   CARREL_CO_TRY(const ConversationLock lock,
                 co_await parts_.registry.lock(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));

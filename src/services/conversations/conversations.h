@@ -2,6 +2,7 @@
 
 #include "model/conversation/description.h"
 #include "services/conversations/booking_terms.h"
+#include "services/conversations/budgets.h"
 
 namespace carrel {
 
@@ -19,6 +20,7 @@ class Conversations {
     Lifecycle& lifecycle;
     BookingTerms& terms;
     const ConversationSignals& signals;
+    Budgets& budgets;
   };
   Conversations(const ConversationDependencies& deps, const Parts& parts);
 
@@ -93,6 +95,7 @@ class Conversations {
   const Environments& environments() const { return deps_.environments; }
 
  private:
+  Task<Result<std::shared_ptr<SandboxHandle>>> open_sandbox(Who who, Target target, Use use);
   Task<Result<std::shared_ptr<SandboxHandle>>> start_throwaway(Principal principal,
                                                                const ResolvedSpec* spec,
                                                                std::string label);

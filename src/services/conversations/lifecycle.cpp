@@ -290,7 +290,9 @@ Task<Result<>> Lifecycle::remove(const ConversationLock* lock, std::string cause
   // Flushed now, so that followers are woken, and a new conversation of this id starts clean.
   deps_.event_log.record(lock->key(), "removed", by);
   deps_.event_log.flush();
+  CARREL_CO_CHECK(co_await deps_.event_log.delete_most(lock->key()));
   CARREL_CO_CHECK(co_await registry_.erase(lock));
+  co_await deps_.database.shrink();
   log_info("removed a conversation",
            by.add("tenant", lock->key().tenant).add("conversation", lock->key().id));
 

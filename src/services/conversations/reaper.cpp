@@ -53,6 +53,7 @@ bool Reaper::is_idle_for(const ConversationView& view, std::chrono::milliseconds
 Task<Result<>> Reaper::prune(Who who, ConversationKey key, std::chrono::milliseconds idle,
                              bool is_trial) {
   CARREL_CO_CHECK(require_admin(*who, "prune conversations"));
+  co_await deps_.database.make_room();
   CARREL_CO_TRY(const ConversationLock lock, co_await registry_.lock(std::move(key)));
   if (lock.row() == nullptr || !is_idle_for(registry_.view_of(*lock.row()), idle))
     co_return fail(Code::conflict, "it has been used meanwhile");

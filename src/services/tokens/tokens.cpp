@@ -154,6 +154,7 @@ Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
   // The token is revoked in memory first, so that the revocation holds even on a full disk.
   if (when_revoked_) when_revoked_();
   log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));
+  co_await queries_.make_room();
   const Result<> saved = co_await queries_.save_token(token);
   if (!saved) {
     co_return fail(saved.error().code,

@@ -190,11 +190,16 @@ class CallPipeline {
 
   // Without a conversation there is no audit trail, so calls of tools that are not built in, which
   // would leave no other trace, go to the daemon's log.
-  void record(std::string_view type, const Details& details) const {
+  void record(std::string_view type, const Details& details, std::string refusal = {}) const {
     const ConversationKey key = tool_session_.key(*call_.who);
     EventLog& event_log = tool_session_.parts().event_log;
-    tool_session_.target().for_agent ? event_log.record_shared(key, type, details)
-                                     : event_log.record(key, type, details);
+    if (tool_session_.target().for_agent) {
+      event_log.record_shared(key, type, details);
+    } else if (!refusal.empty()) {
+      event_log.record_foldable(key, type, details, std::move(refusal));
+    } else {
+      event_log.record(key, type, details);
+    }
     if (!tool_session_.has_trail() && kind() != "builtin")
       log_info(type, Details().add("tenant", key.tenant).append(details));
   }
@@ -216,7 +221,10 @@ class CallPipeline {
       details.add("output", recorded(plain_text(*result)));
     tool_session_.parts().metrics.count(kToolCalls,
                                         concat("kind=\"", kind(), "\",result=\"", word, "\""));
-    record("tool_result", details);
+    record("tool_result", details,
+           word == "refused" ? concat(caller_name(*call_.who), " ", recorded(name_), " ",
+                                      recorded(result.error().message))
+                             : "");
   }
 
   ToolCall& call_;

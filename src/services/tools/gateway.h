@@ -43,6 +43,7 @@ class Gateway {
     Web& web;
     EventLog& event_log;
     Metrics& metrics;
+    Budgets& budgets;
   };
 
   explicit Gateway(const Parts& parts);

@@ -17,8 +17,6 @@ struct TurnSlot {
   // The turn that is running, or is paused with its harness alive.
   std::shared_ptr<Turn> turn;
   std::shared_ptr<Agent> agent;
-  // The total size of the model requests that the daemon now holds in memory.
-  size_t request_bytes = 0;
 };
 
 // Drives one turn with one process of a harness. It only adds events, from which Outcome computes

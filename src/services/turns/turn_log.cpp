@@ -27,9 +27,17 @@ json::object members_of(const Details& details) {
   return parse_json(details.json(), "")->as_object();
 }
 
-TurnLog::TurnLog(const Parts& parts, db::StoredTurn row, const std::vector<AuditEvent>& stored)
-    : parts_(parts), row_(std::move(row)), changed_(std::make_shared<Event>(parts.loop)) {
-  for (const AuditEvent& event : stored) keep(event);
+TurnLog::TurnLog(const Parts& parts, db::StoredTurn row)
+    : parts_(parts), row_(std::move(row)), changed_(std::make_shared<Event>(parts.loop)) {}
+
+Task<> TurnLog::load(std::vector<AuditEvent> stored) {
+  size_t yielded_at = 0;
+  for (const AuditEvent& event : stored) {
+    keep(event);
+    if (bytes_ < yielded_at + kLargestJsonOnLoop) continue;
+    yielded_at = bytes_;
+    co_await parts_.loop.yield();
+  }
 }
 
 // A live event is parsed from its stored text, so that it behaves like an event that is read back.

@@ -23,7 +23,10 @@ class TurnLog {
     db::TurnQueries& queries;
   };
 
-  TurnLog(const Parts& parts, db::StoredTurn row, const std::vector<AuditEvent>& stored = {});
+  TurnLog(const Parts& parts, db::StoredTurn row);
+
+  // Takes in stored events, and lets the event loop do other work in between.
+  Task<> load(std::vector<AuditEvent> stored);
 
   const db::StoredTurn& row() const { return row_; }
   const Outcome& outcome() const { return outcome_; }

@@ -80,6 +80,17 @@ Task<Result<std::optional<Activation>>> TurnQueries::find_activation(Conversatio
       [id](const Row& row) { return Activation{id, row.text(0), row.number(1)}; });
 }
 
+Task<Result<std::optional<AuditEvent>>> TurnQueries::last_turn_event(ConversationKey key,
+                                                                     std::string turn) {
+  constexpr std::string_view kOfTurn =
+      " FROM events WHERE tenant = ?1 AND conversation = ?2 AND turn = ?3";
+  return select_one(concat("SELECT (SELECT count(*)", kOfTurn, "), time_ms, type, details", kOfTurn,
+                           " ORDER BY seq DESC LIMIT 1"),
+                    {key.tenant, key.id, turn}, [](const Row& row) {
+                      return AuditEvent{row.number(0), row.number(1), row.text(2), row.text(3)};
+                    });
+}
+
 Task<Result<std::vector<AuditEvent>>> TurnQueries::list_turn_events(ConversationKey key,
                                                                     std::string turn) {
   const auto job = [&]() -> Result<std::vector<AuditEvent>> {

@@ -37,6 +37,8 @@ class TurnQueries : public Queries {
   Task<Result<std::vector<StoredTurn>>> list_turns(ConversationKey key, int64_t limit);
   Task<Result<std::vector<StoredTurn>>> open_turns();
   Task<Result<std::optional<Activation>>> find_activation(ConversationKey key, std::string id);
+  // Its `seq` is the number of the turn's events.
+  Task<Result<std::optional<AuditEvent>>> last_turn_event(ConversationKey key, std::string turn);
   // The events are numbered from 1 within the turn.
   Task<Result<std::vector<AuditEvent>>> list_turn_events(ConversationKey key, std::string turn);
 };

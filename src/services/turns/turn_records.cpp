@@ -32,9 +32,11 @@ Task<Result<ConversationKey>> TurnRecords::check_access(Who who, std::string con
 
 Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::read(db::StoredTurn row) {
   services_.event_log.flush();
-  CARREL_CO_TRY(const std::vector<AuditEvent> events,
+  CARREL_CO_TRY(std::vector<AuditEvent> events,
                 co_await queries_.list_turn_events(row.conversation, row.id));
-  co_return std::make_shared<TurnLog>(log_parts(), row, events);
+  const auto log = std::make_shared<TurnLog>(log_parts(), row);
+  co_await log->load(std::move(events));
+  co_return log;
 }
 
 Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::load(TurnSlot* slot, ConversationKey key,

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "services/turns/model/model_gateway.h"
+#include "services/views/views.h"
 
 namespace carrel::turns {
 namespace {
@@ -52,6 +53,20 @@ Task<Result<std::vector<db::StoredTurn>>> Turns::list(Who who, std::string conve
   co_return co_await records_.queries().list_turns(key, kMostListedTurns);
 }
 
+Task<Result<json::object>> Turns::outcome_of(Who who, db::StoredTurn row) {
+  const std::shared_ptr<Turn> live = records_.turn_at(row.conversation);
+  if (row.state == db::StoredTurn::State::ended && !(live && live->log()->row().id == row.id)) {
+    CARREL_CO_TRY(const auto last,
+                  co_await records_.queries().last_turn_event(row.conversation, row.id));
+    json::object stored = last && last->type == "outcome" ? event_json(*last) : json::object();
+    // An outcome that was stored with fewer members than it has now is computed again.
+    const auto is_stored = [&](const auto& member) { return stored.contains(member.key()); };
+    if (std::ranges::all_of(Outcome().members(), is_stored)) co_return stored;
+  }
+  CARREL_CO_TRY(const auto log, co_await find(who, row.conversation.id, row.id));
+  co_return log->outcome_json();
+}
+
 Task<Result<std::shared_ptr<TurnLog>>> Turns::cancel(Who who, std::string conversation,
                                                      std::string id) {
   CARREL_CO_TRY(const ConversationKey key,
@@ -94,7 +109,7 @@ tools::TurnHooks Turns::turn_hooks_for(const ShimConnection& connection) {
 }
 
 Task<> Turns::serve_model(ShimConnection connection) {
-  return serve_model_connection(&gateway_.parts().loop, &gateway_.parts().web, connection.channel,
+  return serve_model_connection(&gateway_.parts(), connection,
                                 records_.turn_slot_of(connection.key));
 }
 

@@ -29,7 +29,7 @@ export function subgroups(group) {
  * Makes groups beneath our own and gives them to the install's user, as systemd's Delegate=yes does.
  * Returns nothing, having skipped the test, where that cannot be done.
  */
-export function delegate(install, t) {
+export function delegate(install, t, owner = install.user) {
   if (SELF.uid !== 0) return cannotRun(t, "delegating a cgroup needs root");
   const groups = [];
   for (const own of ownGroups()) {
@@ -45,11 +45,22 @@ export function delegate(install, t) {
     install.cleanUps.push(() => [...subgroups(group), group].forEach((each) => fs.rmdirSync(each)));
     for (const name of ["", "cgroup.procs", "cgroup.subtree_control", "tasks"]) {
       const file = path.join(group, name);
-      if (fs.existsSync(file)) fs.chownSync(file, install.user.uid, install.user.gid);
+      if (fs.existsSync(file)) fs.chownSync(file, owner.uid, owner.gid);
     }
     groups.push(group);
   }
   return groups;
+}
+
+/** Limits all that runs in the groups together. */
+export function cap(groups, { memory, processes }) {
+  const limits = { "memory.max": memory, "memory.limit_in_bytes": memory, "pids.max": processes };
+  for (const group of groups) {
+    for (const [name, value] of Object.entries(limits)) {
+      const file = path.join(group, name);
+      if (fs.existsSync(file)) fs.writeFileSync(file, `${value}`);
+    }
+  }
 }
 
 /** A command line that joins the groups, and then becomes `argv`. */

@@ -1,5 +1,7 @@
 #include "services/turns/harness/acp_link.h"
 
+#include <csignal>
+
 #include "lib/base/text.h"
 #include "sandbox/sandbox_handle.h"
 
@@ -31,6 +33,8 @@ std::string how_it_ended(const Result<Exit>& exit) {
     return "was cut off, because " + exit.error().message;
   if (!exit || exit->not_executed)
     return "could not be started: " + (exit ? *exit->not_executed : exit.error()).message;
+  if (exit->signal == SIGKILL && !exit->killed_because.empty())
+    return "was killed, because " + exit->killed_because;
   if (exit->oom_killed) return "was killed, because the sandbox ran out of memory";
   return exit->signal != 0 ? "was ended by " + signal_name(exit->signal)
                            : concat("exited with status ", exit_code(*exit));

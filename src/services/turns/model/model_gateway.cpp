@@ -1,13 +1,13 @@
 #include "services/turns/model/model_gateway.h"
 
-#include "lib/base/scope.h"
 #include "services/turns/model/model_exchange.h"
 
 namespace carrel::turns {
 namespace {
 
 constexpr size_t kLargestRequest = 2 * kLargestJson;
-constexpr size_t kMostRequestBytes = 4 * kLargestRequest;
+// What a request costs the event loop, apart from its size.
+constexpr auto kWorkOfModelRequest = std::chrono::microseconds(300);
 
 Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> sink,
             std::shared_ptr<Cancellation> gone) {
@@ -21,25 +21,33 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
   gone->cancel();
 }
 
-// Adds the size of the body that it reads to `held` and to the slot's `request_bytes`.
-Task<Result<std::string>> read_request(net::HttpReader* reader, TurnSlot* slot, size_t* held) {
+Task<Result<std::string>> read_request(net::HttpReader* reader, Budgets* budgets,
+                                       const ConversationKey* key, Budgets::Lease* room) {
   CARREL_CO_CHECK(co_await reader->read_head());
+  const size_t most =
+      std::min<uint64_t>(reader->head().content_length.value_or(kLargestRequest), kLargestRequest);
+  if (!reader->finished()) {
+    CARREL_CO_TRY(*room, co_await budgets->room_for_message(*key, most));
+  }
   std::string body;
   while (!reader->finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
-    *held += piece.size();
-    slot->request_bytes += piece.size();
-    if (*held > kLargestRequest || slot->request_bytes > kMostRequestBytes)
-      co_return fail(Code::too_large, "a request may have 64 MiB, and all at once 256 MiB");
+    if (body.size() + piece.size() > kLargestRequest)
+      co_return fail(Code::too_large, "a request may have 64 MiB");
     body += piece;
   }
+  Budgets::fit(*room, body);
+  co_await budgets->pace_sandbox(*key,
+                                 kWorkOfModelRequest + std::chrono::nanoseconds(2 * body.size()));
   co_return body;
 }
 
 }  // namespace
 
-Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> connection,
+Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection shim,
                               std::shared_ptr<TurnSlot> slot) {
+  Loop* const loop = &parts->loop;
+  const std::shared_ptr<Channel>& connection = shim.channel;
   // HttpReader needs a socket, so the channel is pumped into a socket pair.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
@@ -50,18 +58,19 @@ Task<> serve_model_connection(Loop* loop, Web* web, std::shared_ptr<Channel> con
       *loop, pump(connection, std::make_shared<net::Socket>(*loop, std::move(pair->theirs)), gone));
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
-    size_t held = 0;
-    const AtExit release([&slot, &held] { slot->request_bytes -= held; });
-    Result<std::string> body = co_await read_request(&reader, slot.get(), &held);
+    Budgets::Lease room;
+    Result<std::string> body = co_await read_request(&reader, &parts->budgets, &shim.key, &room);
     const std::shared_ptr<Turn> turn = slot->turn;
     const std::shared_ptr<ModelMeter> meter(turn, turn ? &turn->meter() : nullptr);
-    if (!body && body.error().code == Code::too_large) {
-      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), 413);
-      const std::string refusal = gateway_refusal(body.error(), 413);
+    if (!body && (body.error().code == Code::too_large || body.error().code == Code::at_capacity)) {
+      const int status = body.error().code == Code::too_large ? 413 : 503;
+      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), status);
+      const std::string refusal = gateway_refusal(body.error(), status);
       co_await connection->write(wire::Stream::in, refusal);
     }
     if (!body) break;
-    HarnessRequest request{*loop, *web, *connection, reader.head(), std::move(*body), meter, gone};
+    HarnessRequest request{*loop, parts->web, *connection, reader.head(), std::move(*body),
+                           meter, gone};
     goes_on = co_await exchange_with_model(&request);
     goes_on = goes_on && reader.head().keep_alive;
   }
