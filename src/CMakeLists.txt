@@ -26,7 +26,7 @@ carrel_layer(protocol USES model)
 carrel_layer(overlays USES model)
 carrel_layer(operations USES model)
 carrel_layer(programs/content USES protocol overlays crypto json
-             LIBRARIES ${GIT2_LIBRARIES} CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB)
+             LIBRARIES ${GIT2_LIBRARIES} ${SECCOMP_LIBRARIES} CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB)
 carrel_layer(programs/guest USES protocol)
 carrel_layer(programs/launcher USES protocol overlays LIBRARIES ${SECCOMP_LIBRARIES})
 carrel_layer(programs/carrel USES protocol operations LIBRARIES CLI11::CLI11)

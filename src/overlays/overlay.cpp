@@ -69,6 +69,12 @@ Result<> Overlay::create(const std::string& folder, const OverlayMount& mount, u
   return write_own_file(place.get(), "mount", format_mount(mount));
 }
 
+Result<OverlayMount> Overlay::mount_in(const std::string& folder) {
+  Overlay overlay;
+  CARREL_TRY(overlay.folder_, open_path(folder, O_RDONLY | O_DIRECTORY));
+  return parse_mount(overlay.read_mark("mount"));
+}
+
 Result<Overlay> Overlay::open(const std::string& folder) {
   Overlay overlay;
   CARREL_TRY(overlay.folder_, open_path(folder, O_RDONLY | O_DIRECTORY));

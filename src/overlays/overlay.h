@@ -37,6 +37,8 @@ class Overlay {
                          gid_t gid);
   // Fails if the source is gone.
   static Result<Overlay> open(const std::string& folder);
+  // Reads what the overlay in `folder` is over, and locks nothing.
+  static Result<OverlayMount> mount_in(const std::string& folder);
   // Whether the sandbox has written nothing, which can be told without the source.
   static bool is_untouched(const std::string& folder);
 

@@ -1,5 +1,7 @@
 // With CARREL_TEST_TIMED, which needs an idle machine, the neighbour's times are checked too.
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 
 import { ABUSES } from "./support/abuses.mjs";
 import { freeBytes, MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
@@ -22,15 +24,20 @@ print(libc.inotify_add_watch(libc.inotify_init(), b".", 2))'`;
 
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
 
-/** Returns how long the work took. */
+/** Returns how long the work took. curl times it, since this process is busy being the culprit. */
 async function work(client, path) {
-  const began = performance.now();
-  const { exit_code, stdout, stderr, notices, generation } = await client.exec(path, WORK);
+  const { stdout: printed } = await promisify(execFile)("curl", [
+    ...["-sS", "--noproxy", "*", "--write-out", "%{time_total}", `${client.url}${path}/exec`],
+    ...["--oauth2-bearer", client.token, "--data", JSON.stringify({ command: WORK })],
+  ]);
+  const [body, seconds] = printed.split("\n");
+  const { exit_code, stdout, stderr, notices, generation } = JSON.parse(body);
   assert.deepEqual(
     { exit_code, stdout, stderr, notices, generation },
     { exit_code: 0, stdout: "20000\n1\n", stderr: "", notices: [], generation: 1 },
+    body,
   );
-  return performance.now() - began;
+  return Number(seconds);
 }
 
 asEachUser("promise 15: one conversation cannot hurt another", (test) => {

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
 
-import { asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
+import { DAY, movableClock } from "./support/clock.mjs";
+import { asOrdinaryUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { connect, connectOverHttp } from "./support/mcp.mjs";
 import { collect, dial, head, serve, terminal } from "./support/server.mjs";
 
@@ -245,4 +247,23 @@ asOrdinaryUser("lifetimes", (test) => {
     assert.deepEqual([error.code, error.retryable], ["at_capacity", true]);
     assertRefused(await install.run(["notices", "fourth"]), 1, "not_found");
   });
+});
+
+testAs(ORDINARY, "a jump of the clock deletes nothing, and is logged", async (install) => {
+  const moveClock = movableClock(install);
+  const resetting = ["-e", install.write("e.toml", 'lifetime.reset_after = "7d"')];
+  await install.output("echo kept >file", "-c", "c", ...resetting);
+  await install.json("sleep", "c");
+  moveClock(8 * DAY);
+  // An earlier deadline has the daemon look at all of them.
+  await install.output(
+    "true",
+    "-c",
+    "other",
+    "-e",
+    install.write("soon.toml", 'name = "soon"\nlifetime.sleep_after = "1ms"'),
+  );
+  const log = () => fs.readFileSync(`${install.home}/daemon.log`, "utf8");
+  await until("the grace is logged", () => /clock jumped.*conversation="c"/.test(log()));
+  assert.equal(await install.output("cat file", "-c", "c"), "kept\n");
 });

@@ -6,6 +6,7 @@ import net from "node:net";
 import { parseArgs } from "node:util";
 
 import { ORDINARY, SELF, until } from "../e2e/support/install.mjs";
+import { Client } from "../e2e/support/server.mjs";
 import { Doors } from "./doors.mjs";
 import { Saboteur } from "./saboteur.mjs";
 import { Site } from "./site.mjs";
@@ -113,6 +114,11 @@ async function soak(site) {
   // Its key file would otherwise come with the first E2B sandbox.
   await install.run(["secret", "set", "any"], { input: "made up" });
   const doors = new Doors(site, (await install.json("token", "create", "--admin")).token);
+  // A sanitized daemon needs more memory than the abuses leave it.
+  if (!options.sanitized) {
+    const { token } = await install.json("token", "create", "--tenant", "culprit");
+    site.culprit = new Client(`http://127.0.0.1:${site.port}`, token);
+  }
   await settle(site, doors);
   await site.end("SIGTERM");
   const [untouched, firstNames] = [site.traces(), new Set(site.names())];

@@ -1,4 +1,6 @@
 // Brings one fault at a time, and says which failures those excuse.
+import { ABUSES } from "../e2e/support/abuses.mjs";
+import { DAY } from "../e2e/support/clock.mjs";
 import { children, isRunning } from "../e2e/support/processes.mjs";
 import { until } from "../e2e/support/install.mjs";
 
@@ -42,15 +44,41 @@ export class Saboteur {
       await until("enough calls have met it", () => this.calls >= last || this.isResting);
       empty();
     },
+    clock: async () => this.site.moveClock(this.random.pick([8 * DAY, -DAY, 3600])),
     "daemon killed": () => this.restart("SIGKILL"),
     "daemon stopped": () => this.restart("SIGTERM"),
   };
 
-  /** Starts a fault, unless one lasts. */
+  /** Another tenant does its worst. That excuses nothing. */
+  async abuse({ title, run }) {
+    const { culprit: client, disk } = this.site;
+    const leaving = new AbortController();
+    const path = await client.conversation("c");
+    await run({ client, path, disk, signal: leaving.signal }).catch((cause) => {
+      throw new Error(`a conversation that ${title}: ${cause.message}`, { cause });
+    });
+    leaving.abort();
+    await client.ok("DELETE", path);
+  }
+
+  /** Starts a fault or an abuse, unless one lasts. */
   strike() {
-    if (this.epoch % 2 === 1) return;
+    if (this.epoch % 2 === 1 || this.isAbusing) return;
+    if (this.site.culprit && this.random.below(8) === 0) {
+      this.counts.abuse = (this.counts.abuse ?? 0) + 1;
+      this.isAbusing = true;
+      this.current = this.abuse(this.random.pick(ABUSES)).then(() => (this.isAbusing = false));
+      return;
+    }
     const ofDaemon = this.site.mayLoseDaemon ? ["daemon killed", "daemon stopped"] : [];
-    const name = this.random.pick(["guest", "guest", "launcher", "full disk", ...ofDaemon]);
+    const name = this.random.pick([
+      "guest",
+      "guest",
+      "launcher",
+      "full disk",
+      "clock",
+      ...ofDaemon,
+    ]);
     this.counts[name] = (this.counts[name] ?? 0) + 1;
     this.isResting = false;
     this.epoch++;

@@ -4,13 +4,13 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 
-import { fillDisk, MEBIBYTE, mountDisk } from "../e2e/support/capped.mjs";
-import { delegate, joining, subgroups } from "../e2e/support/cgroups.mjs";
+import { fillDisk, MACHINE, mountDisk } from "../e2e/support/capped.mjs";
+import { cap, delegate, joining, subgroups } from "../e2e/support/cgroups.mjs";
+import { movableClock } from "../e2e/support/clock.mjs";
 import { Install, until, watch } from "../e2e/support/install.mjs";
 import { descendants, isRunning, openFiles, procFile } from "../e2e/support/processes.mjs";
 import { closedPort } from "../e2e/support/server.mjs";
 
-const DISK_SIZE = 256 * MEBIBYTE;
 const CRASH = /Sanitizer|runtime error|Assertion|terminate called|a task failed/;
 
 export class Site {
@@ -18,6 +18,8 @@ export class Site {
     const site = new Site();
     site.install = new Install(user);
     site.groups = delegate(site.install, { skip: assert.fail });
+    cap(site.groups, MACHINE);
+    site.moveClock = movableClock(site.install);
     site.port = await closedPort();
     site.mountDisk();
     return site;
@@ -27,7 +29,7 @@ export class Site {
   mountDisk() {
     const { install } = this;
     const image = path.join("/dev/shm", path.basename(install.folder));
-    this.disk = mountDisk(install, image, DISK_SIZE);
+    this.disk = mountDisk(install, image, MACHINE.disk);
   }
 
   async start() {

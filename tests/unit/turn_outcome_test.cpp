@@ -292,7 +292,8 @@ TEST_F(TurnLogs, TheLiveOutcomeIsTheOneReadBack) {
     std::vector<AuditEvent> stored;
     for (const json::object& event : live.events())
       stored.push_back({std::ssize(stored) + 1, 0, text_at(&event, "type"), json_text(event)});
-    const TurnLog again(parts(), live.row(), stored);
+    TurnLog again(parts(), live.row());
+    loop_.run(again.load(stored));
     RC_ASSERT(shown_of(live.outcome()) == shown_of(outcome_of(events)));
     RC_ASSERT(shown_of(again.outcome()) == shown_of(live.outcome()));
   }));
@@ -331,7 +332,8 @@ TEST_F(TurnLogs, TheDatabaseGivesBackEveryEventAsItWas) {
   loop_.run(live.conclude());
   std::vector<AuditEvent> stored;
   loop_.run(fetch(&live, &stored));
-  const TurnLog again(parts(), live.row(), stored);
+  TurnLog again(parts(), live.row());
+  loop_.run(again.load(stored));
   EXPECT_EQ(stored.size(), events.size() + 1);
   EXPECT_TRUE(again.events() == live.events());
   EXPECT_EQ(json_text(again.outcome_json()), json_text(live.outcome_json()));

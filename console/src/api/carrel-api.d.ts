@@ -1150,7 +1150,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Say whether this node should get requests: it has its lease, and is not draining. */
+        /** Say whether this node should get requests: it can start a sandbox, has its lease, and is not draining. */
         get: operations["readiness"];
         put?: never;
         post?: never;
@@ -1208,6 +1208,22 @@ export interface components {
             created: string;
             tenant: string;
             last_active: string;
+        };
+        ConversationDetail: {
+            id: string;
+            environment: string;
+            /** @enum {string} */
+            state: "empty" | "running" | "asleep";
+            generation: number;
+            image: string;
+            image_digest: string | null;
+            node: string;
+            bundles: components["schemas"]["Bundle"][];
+            booking: components["schemas"]["Booking"] | null;
+            created: string;
+            tenant: string;
+            last_active: string;
+            limits: components["schemas"]["Limits"] | null;
         };
         Booking: {
             /** @enum {string} */
@@ -1278,6 +1294,7 @@ export interface components {
             signal: string | null;
             timed_out: boolean;
             oom_killed: boolean;
+            killed_because: string | null;
             stdout: string;
             stderr: string;
             truncated: boolean;
@@ -1366,6 +1383,7 @@ export interface components {
             signal: string | null;
             timed_out: boolean;
             oom_killed: boolean;
+            killed_because: string | null;
             stdout: string;
             stderr: string;
             truncated: boolean;
@@ -1990,7 +2008,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Conversation"];
+                    "application/json": components["schemas"]["ConversationDetail"];
                 };
             };
             /** @description A refusal or a failure */

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "backends/namespaces/resource_meters.h"
-#include "lib/base/lineage.h"
+#include "backends/namespaces/sandbox_processes.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
@@ -37,16 +37,16 @@ Inspection DiskGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
 
 std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& sandboxes,
                                             uint64_t free_bytes) {
-  ProcessTree tree;
-  std::map<pid_t, uint64_t> earlier = std::exchange(written_, {});
+  auto earlier = std::exchange(written_, {});
   std::map<std::string, uint64_t> by_disk;
   std::vector<std::map<pid_t, uint64_t>> by_process(sandboxes.size());
   for (size_t i = 0; i < sandboxes.size(); ++i) {
     if (!sandboxes[i].guards_disk) continue;
-    for (const pid_t process : tree.take_descendants(sandboxes[i].guest)) {
-      const uint64_t total = written_[process] = written_by(process);
-      by_disk[sandboxes[i].disk] += by_process[i][process] =
-          total - std::min(total, earlier[process]);
+    const SandboxProcesses processes(sandboxes[i].guest);
+    for (const pid_t process : processes.workloads()) {
+      const std::pair key(sandboxes[i].guest, process);
+      const uint64_t total = written_[key] = processes.written_by(process);
+      by_disk[sandboxes[i].disk] += by_process[i][process] = total - std::min(total, earlier[key]);
     }
   }
   std::vector<Intervention> interventions;
@@ -55,8 +55,8 @@ std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& s
                                        sandboxes.begin());
     Intervention& each = interventions.emplace_back(
         i, std::vector<pid_t>(),
-        concat("the sandbox was filling the machine's disk, which had ", approximate_size(free_bytes),
-               " left; delete files that are not needed"));
+        concat("the sandbox was filling the machine's disk, which had ",
+               approximate_size(free_bytes), " left; delete files that are not needed"));
     if (!stopped_.insert(sandboxes[i].guest).second) continue;
     const uint64_t most = std::ranges::max(by_process[i] | std::views::values);
     for (const auto& [process, bytes] : by_process[i]) {

@@ -23,8 +23,8 @@ class DiskGuard {
 
   std::string folder_;
   DiskShares shares_;
-  // What each process had written at the last look.
-  std::map<pid_t, uint64_t> written_;
+  // By guest and process: what it had written at the last look.
+  std::map<std::pair<pid_t, pid_t>, uint64_t> written_;
   // The guests whose writers have been killed. A second time, the whole sandbox is ended.
   std::set<pid_t> stopped_;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/base/lineage.h"
+#include "backends/namespaces/sandbox_processes.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
@@ -17,47 +17,42 @@ constexpr int kMostStrikes = 20;
 
 uint64_t minus(uint64_t from, uint64_t part) { return from - std::min(from, part); }
 
-// Finds sandboxes' processes, with at most one pass over /proc.
-class Workloads {
- public:
-  const std::vector<pid_t>& of(pid_t guest) {
-    if (!tree_) tree_.emplace();
-    const auto [found, is_new] = known_.try_emplace(guest);
-    if (is_new) found->second = tree_->take_descendants(guest);
-    return found->second;
-  }
-
- private:
-  std::optional<ProcessTree> tree_;
-  std::map<pid_t, std::vector<pid_t>> known_;
-};
-
-uint64_t memory_without_group(pid_t guest, Workloads& workloads, bool is_exact) {
-  ProcessMemory all;
-  for (const pid_t process : workloads.of(guest)) {
-    const ProcessMemory each = memory_of_process(process, is_exact);
+uint64_t memory_without_group(pid_t guest, bool is_exact) {
+  const SandboxProcesses processes(guest);
+  SandboxProcesses::Memory all;
+  for (const pid_t process : processes.workloads()) {
+    const SandboxProcesses::Memory each = processes.memory_of(process, is_exact);
     all = {all.own + each.own, all.shared + each.shared};
   }
-  return all.own + std::max(all.shared, memory_in_files(guest));
+  return all.own + std::max(all.shared, processes.memory_in_files());
 }
 
-MemoryUse use_of(const WatchedSandbox& sandbox, Workloads& workloads, bool is_short) {
+// Without a cgroup, this may be too much.
+struct QuickUse {
+  MemoryUse use;
+  bool is_exact = false;
+};
+
+QuickUse quick_use_of(const WatchedSandbox& sandbox) {
   std::optional<uint64_t> in_groups;
   for (const std::string& group : sandbox.memory_groups) {
     if (const auto bytes = memory_of_group(group)) in_groups = in_groups.value_or(0) + *bytes;
   }
-  if (in_groups) return {*in_groups, std::nullopt};
-  const uint64_t at_most = memory_without_group(sandbox.guest, workloads, false);
-  const bool matters = is_short || at_most > sandbox.memory_limit.value_or(UINT64_MAX);
-  return {matters ? memory_without_group(sandbox.guest, workloads, true) : at_most,
-          sandbox.memory_limit};
+  if (in_groups) return {{*in_groups, std::nullopt}, true};
+  return {{memory_without_group(sandbox.guest, false), sandbox.memory_limit}, false};
+}
+
+void set_oom_scores(pid_t guest, uint32_t score) {
+  const SandboxProcesses processes(guest);
+  for (const pid_t process : processes.workloads()) processes.set_oom_score(process, score);
 }
 
 // The largest processes that together hold `bytes`. Empty if all of them hold less.
-std::vector<pid_t> largest_holding(const std::vector<pid_t>& processes, uint64_t bytes) {
+std::vector<pid_t> largest_holding(pid_t guest, uint64_t bytes) {
+  const SandboxProcesses processes(guest);
   std::vector<std::pair<uint64_t, pid_t>> sizes;
-  for (const pid_t process : processes) {
-    const ProcessMemory memory = memory_of_process(process, true);
+  for (const pid_t process : processes.workloads()) {
+    const SandboxProcesses::Memory memory = processes.memory_of(process, true);
     sizes.emplace_back(memory.own + memory.shared, process);
   }
   std::ranges::sort(sizes, std::greater());
@@ -72,14 +67,22 @@ std::vector<pid_t> largest_holding(const std::vector<pid_t>& processes, uint64_t
 
 }  // namespace
 
+// A busy sandbox can starve this thread, and the kernel then acts first. So the kernel is told
+// whom to pick well before that, each time that the machine's use has grown by a step.
+void MemoryGuard::mark_largest(pid_t guest, const std::vector<WatchedSandbox>& sandboxes) {
+  if (marked_ != guest && std::ranges::count(sandboxes, marked_, &WatchedSandbox::guest) > 0)
+    set_oom_scores(marked_, kOomScoreOfSandbox);
+  marked_ = guest;
+  if (guest != 0) set_oom_scores(guest, kOomScoreOfLargestSandbox);
+}
+
 Inspection MemoryGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
   const MemoryMeter::Reading now = meter_.read();
   const uint64_t above_reserve = minus(now.available, memory_reserve(meter_.total()));
-  const uint64_t limit = default_limits({meter_.total()}).memory_bytes.value_or(0);
-  if (above_reserve > 0 && now.used < limit) {
+  if (above_reserve > 0 && now.used < step()) {
     strikes_.clear();
     measure_at_ = 0;
-    return {.headroom = std::min(above_reserve, limit - now.used)};
+    return {.headroom = std::min(above_reserve, step())};
   }
   if (now.used < measure_at_ && Clock::now() < measured_ + kLongestWithoutMeasuring)
     return {.headroom = measure_at_ - now.used};
@@ -91,12 +94,19 @@ Inspection MemoryGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
 
 Inspection MemoryGuard::measure(const std::vector<WatchedSandbox>& sandboxes, uint64_t available) {
   const uint64_t reserve = memory_reserve(meter_.total());
-  Workloads workloads;
+  std::vector<QuickUse> quick;
+  std::pair<uint64_t, pid_t> largest{step(), 0};
+  for (const WatchedSandbox& sandbox : sandboxes)
+    largest =
+        std::max(largest, {quick.emplace_back(quick_use_of(sandbox)).use.bytes, sandbox.guest});
+  mark_largest(largest.second, sandboxes);
   std::vector<MemoryUse> uses;
   uint64_t in_all = 0;
-  uint64_t below_limits = UINT64_MAX;
-  for (const WatchedSandbox& sandbox : sandboxes) {
-    const MemoryUse use = uses.emplace_back(use_of(sandbox, workloads, available < reserve));
+  uint64_t below_limits = step();
+  for (size_t i = 0; i < sandboxes.size(); ++i) {
+    MemoryUse& use = uses.emplace_back(quick[i].use);
+    if (!quick[i].is_exact && (available < reserve || use.bytes > use.limit.value_or(UINT64_MAX)))
+      use.bytes = memory_without_group(sandboxes[i].guest, true);
     in_all += use.bytes;
     below_limits = std::min(below_limits, minus(use.limit.value_or(UINT64_MAX), use.bytes));
   }
@@ -110,8 +120,7 @@ Inspection MemoryGuard::measure(const std::vector<WatchedSandbox>& sandboxes, ui
     const int count = strikes[sandbox.guest] = strikes_[sandbox.guest] + 1;
     inspection.interventions.push_back(
         {excess.sandbox,
-         count > kMostStrikes ? std::vector<pid_t>()
-                              : largest_holding(workloads.of(sandbox.guest), excess.bytes),
+         count > kMostStrikes ? std::vector<pid_t>() : largest_holding(sandbox.guest, excess.bytes),
          excess.is_over_own_limit
              ? concat("the sandbox passed its memory limit of ",
                       format_size(sandbox.memory_limit.value_or(0)))

@@ -17,8 +17,11 @@ class MemoryGuard {
 
  private:
   Inspection measure(const std::vector<WatchedSandbox>& sandboxes, uint64_t available);
+  void mark_largest(pid_t guest, const std::vector<WatchedSandbox>& sandboxes);
+  uint64_t step() const { return meter_.total() / 8; }
 
   MemoryMeter meter_;
+  pid_t marked_ = 0;
   // Measuring each sandbox is costly, so it waits until the machine uses this much, or a while.
   uint64_t measure_at_ = 0;
   Clock::time_point measured_;

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "model/plan/machine.h"
 
-// Reads what the machine, a cgroup or a process uses. All of these block.
+// Reads what the machine or a cgroup uses. All of these block.
 namespace carrel::local {
 
 // The daemon's own cgroup for a controller and those above it, as far as they can be seen.
@@ -39,19 +37,6 @@ class MemoryMeter {
 
 // A cgroup's memory, without caches. Unset if there is no such group.
 std::optional<uint64_t> memory_of_group(const std::string& group);
-struct ProcessMemory {
-  uint64_t own = 0;
-  // Mapped from a file in memory, which may be one of /dev/shm.
-  uint64_t shared = 0;
-};
-// Counts pages that processes share once for each. With `is_exact`, which is much slower, it shares
-// them out.
-ProcessMemory memory_of_process(pid_t process, bool is_exact);
-// What the files in a sandbox's /dev/shm and /run hold.
-uint64_t memory_in_files(pid_t guest);
-
-// The bytes that a process and the children that it has reaped have written to disks.
-uint64_t written_by(pid_t process);
 
 struct DiskRoom {
   uint64_t total = 0;

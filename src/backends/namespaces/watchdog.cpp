@@ -1,14 +1,11 @@
 #include "backends/namespaces/watchdog.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/syscall.h>
-
 #include <algorithm>
-#include <csignal>
+#include <ctime>
+#include <thread>
 
+#include "backends/namespaces/sandbox_processes.h"
 #include "lib/async/log.h"
-#include "lib/base/files.h"
 #include "lib/base/text.h"
 
 namespace carrel::local {
@@ -21,35 +18,23 @@ constexpr Clock::duration kLongestPause = 1s;
 // A generous figure for how fast programs can fill memory, or a disk's cache.
 constexpr uint64_t kBytesInMillisecond = uint64_t{4} << 20U;
 
-// Returns the killed process, or nothing. The pid may have gone to another process since it was
-// read, so it must still be in the guest's PID namespace.
-Fd kill_in_sandbox(pid_t process, pid_t guest) {
-  const auto namespace_of = [](pid_t each) {
-    return read_link(AT_FDCWD, concat("/proc/", each, "/ns/pid")).value_or("");
-  };
-  Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
-  const std::string inside = namespace_of(guest);
-  if (!handle || inside.empty() || inside == namespace_of(::getpid()) ||
-      namespace_of(process) != inside ||
-      ::syscall(SYS_pidfd_send_signal, handle.get(), SIGKILL, nullptr, 0) != 0)
-    return {};
-  return handle;
-}
-
 // Waits a little for the victims to go, or the next look would take more for the same memory.
 bool carry_out(const Intervention& intervention, pid_t guest) {
-  std::vector<Fd> dying;
-  for (const pid_t victim :
-       intervention.victims.empty() ? std::vector{guest} : intervention.victims) {
-    Fd killed = kill_in_sandbox(victim, guest);
-    if (killed && dying.size() < 16) dying.push_back(std::move(killed));
-  }
-  const auto deadline = Clock::now() + 200ms;
-  for (const Fd& each : dying) {
-    pollfd gone{each.get(), POLLIN, 0};
-    ::poll(&gone, 1, static_cast<int>(std::max<int64_t>((deadline - Clock::now()) / 1ms, 0)));
+  const SandboxProcesses processes(guest);
+  std::vector<pid_t> dying = intervention.victims.empty() ? std::vector{1} : intervention.victims;
+  std::erase_if(dying, [&](pid_t victim) { return !processes.kill(victim); });
+  const auto deadline = Clock::now() + 1s;
+  for (const pid_t each : dying) {
+    while (processes.holds_memory(each) && Clock::now() < deadline)
+      std::this_thread::sleep_for(1ms);
   }
   return !dying.empty();
+}
+
+Clock::duration thread_time() {
+  timespec spent{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+  return std::chrono::seconds(spent.tv_sec) + std::chrono::nanoseconds(spent.tv_nsec);
 }
 
 }  // namespace
@@ -91,16 +76,17 @@ Task<Clock::duration> Watchdog::inspect() {
     subjects.push_back(subject);
     sandboxes.push_back(subject->sandbox);
   }
-  const auto began = Clock::now();
+  Clock::duration cost{};
   const auto look = [&] {
+    const Clock::duration began = thread_time();
     Inspection both = memory_.inspect(sandboxes);
     const Inspection disk = disk_.inspect(sandboxes);
     both.headroom = std::min(both.headroom, disk.headroom);
     std::ranges::copy(disk.interventions, std::back_inserter(both.interventions));
+    cost = thread_time() - began;
     return both;
   };
   const Inspection found = co_await worker_.run(look);
-  const Clock::duration cost = Clock::now() - began;
   for (const Intervention& each : found.interventions) {
     Subject& subject = *subjects[each.sandbox];
     const pid_t guest = subject.sandbox.guest;

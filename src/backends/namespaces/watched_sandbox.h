@@ -23,7 +23,7 @@ struct WatchedSandbox {
 struct Intervention {
   // An index into the watched sandboxes.
   size_t sandbox = 0;
-  // Empty to end the whole sandbox.
+  // By their ids in the sandbox. Empty to end the whole sandbox.
   std::vector<pid_t> victims;
   // Completes "because".
   std::string cause;

@@ -42,18 +42,12 @@ std::vector<pid_t> list_threads(pid_t process) {
 }
 
 std::vector<pid_t> list_descendants(pid_t ancestor) {
-  return ProcessTree().take_descendants(ancestor);
-}
-
-ProcessTree::ProcessTree() {
+  std::map<pid_t, std::vector<pid_t>> children;
   for (const pid_t process : list_processes())
-    children_[read_process_stat(process).parent].push_back(process);
-}
-
-std::vector<pid_t> ProcessTree::take_descendants(pid_t ancestor) {
-  std::vector<pid_t> found = std::exchange(children_[ancestor], {});
+    children[read_process_stat(process).parent].push_back(process);
+  std::vector<pid_t> found = std::exchange(children[ancestor], {});
   for (size_t i = 0; i < found.size(); ++i) {
-    const std::vector<pid_t> more = std::exchange(children_[found[i]], {});
+    const std::vector<pid_t> more = std::exchange(children[found[i]], {});
     found.insert(found.end(), more.begin(), more.end());
   }
   return found;

@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 #include <cstdint>
-#include <map>
 #include <string_view>
 #include <vector>
 
@@ -15,17 +14,6 @@ std::vector<pid_t> list_threads(pid_t process);
 // The list is complete only if `ancestor` is a subreaper; otherwise orphans are reparented outside
 // its tree.
 std::vector<pid_t> list_descendants(pid_t ancestor);
-
-// Every process's children, from one pass over /proc.
-class ProcessTree {
- public:
-  ProcessTree();
-  // Each process is returned by one call at most.
-  std::vector<pid_t> take_descendants(pid_t ancestor);
-
- private:
-  std::map<pid_t, std::vector<pid_t>> children_;
-};
 
 // Reads a line such as "RssAnon:  12 kB" from a file of /proc. Zero if there is none.
 uint64_t status_bytes(std::string_view text, std::string_view key);

@@ -70,6 +70,11 @@ inline constexpr std::string_view kListenerFix =
     "take networkingMode=mirrored out of .wslconfig and run `wsl --shutdown`; in a container, turn "
     "off the engine's interception of system calls";
 
+// When the host runs out of memory, the kernel kills a sandbox's processes before the user's own,
+// and those of the largest sandbox before any other's.
+inline constexpr uint32_t kOomScoreOfSandbox = 500;
+inline constexpr uint32_t kOomScoreOfLargestSandbox = 1000;
+
 // What the daemon can have: the machine's resources, or less if it runs under limits itself.
 struct MachineSize {
   uint64_t memory_bytes = 0;

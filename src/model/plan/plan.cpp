@@ -58,9 +58,8 @@ class Planner {
         step::Unshare{CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP},
         step::RaiseLoopback{},
         step::SetHostname{"carrel"},
-        // When the host runs out of memory, a sandbox's processes are killed before the user's own.
         step::WriteSetting{"/proc/self/oom_score_adj",
-                           concat(std::max(machine_.oom_score_adj, 500U))},
+                           concat(std::max(machine_.oom_score_adj, kOomScoreOfSandbox))},
     };
     if (machine_.ids.whole_range) add(step::BecomeRoot{});
   }

@@ -16,6 +16,8 @@
 #include "model/plan/machine.h"
 #include "programs/content/calls.h"
 #include "programs/content/docker_login.h"
+#include "programs/content/file_view.h"
+#include "programs/content/privileges.h"
 #include "protocol/codec.h"
 
 namespace carrel::archives {
@@ -34,6 +36,29 @@ Result<> gain_power_over_own_files(const HostIds& ids) {
   return write_setting("/proc/self/gid_map", concat(ids.gid, " ", ids.gid, " 1"));
 }
 
+template <class Call, class... Kinds>
+constexpr bool kIsOneOf = (std::is_same_v<Call, Kinds> || ...);
+
+// What comes from an image, a store or a sandbox may be made to attack the libraries that parse it,
+// so each call first gives up what it does not need.
+template <class Call>
+Result<> confine_for(const Call& call) {
+  using namespace wire;
+  if constexpr (kIsOneOf<Call, SurveyGit, MeasureFolders>) {
+    CARREL_CHECK(see_host_read_only({}));
+  } else if constexpr (!kIsOneOf<Call, WriteBackup>) {
+    CARREL_CHECK(see_only_own_folder(!kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle,
+                                               PackBundle, PutObject, DeleteObject>));
+  }
+  bool downloads = kIsOneOf<Call, PullImage>;
+  if constexpr (requires { call.url; }) downloads = !call.url.empty();
+  if constexpr (requires { call.packages; }) downloads = downloads || !call.packages.empty();
+  return drop_privileges(downloads ? Reach::files_and_internet : Reach::files);
+}
+
+// This one confines itself, because what it may write depends on its overlays.
+Result<> confine_for(const wire::ChangesCall& /*call*/) { return {}; }
+
 Result<wire::ContentReport> serve() {
   CARREL_TRY(const std::string encoded, read_to_end(wire::kContentRequest, SIZE_MAX));
   CARREL_TRY(const auto request, wire::decode<wire::ContentRequest>(encoded));
@@ -43,7 +68,10 @@ Result<wire::ContentReport> serve() {
   ::umask(0);
   Work work(request.ids, request.draft);
   return std::visit(
-      [&](const auto& call) -> Result<wire::ContentReport> { return perform(work, call); },
+      [&](const auto& call) -> Result<wire::ContentReport> {
+        CARREL_CHECK(confine_for(call));
+        return perform(work, call);
+      },
       request.call);
 }
 
@@ -68,6 +96,7 @@ Result<wire::Answered> unpack_as_owner(const std::string& file, const std::strin
   CARREL_TRY(const Fd lock, open_path(parent_of(folder), O_RDONLY | O_DIRECTORY));
   if (::flock(lock.get(), LOCK_EX) != 0) return fail_errno("lock", parent_of(folder));
   if (const pid_t child = ::fork(); child > 0) clean_up_if_abandoned(child, folder);
+  CARREL_CHECK(drop_privileges(Reach::files));
   return unpack_backup(ids, file, folder);
 }
 

@@ -154,8 +154,8 @@ export const ABUSES = [
 held = b"x" * (${mebibytes} << 20)
 if os.fork(): os._exit(0)
 signal.pause()`);
-      assert.equal((await client.exec(path, holding(950))).exit_code, 0);
-      assert.equal((await client.exec(second, holding(780))).exit_code, 0);
+      assert.equal((await client.exec(path, holding(990))).exit_code, 0);
+      assert.equal((await client.exec(second, holding(850))).exit_code, 0);
       await told(culprit, /memory/);
       assert.deepEqual((await client.ok("GET", `${second}/notices`)).notices, []);
       await client.ok("DELETE", second);

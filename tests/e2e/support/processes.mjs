@@ -50,9 +50,9 @@ export async function guestWithSleeper(install, seconds) {
 }
 
 /** Compiles one of tests/probes into the install's folder, and returns its path. */
-export function buildProbe(install, name) {
+export function buildProbe(install, name, ...flags) {
   const source = fileURLToPath(new URL(`../../probes/${name}.c`, import.meta.url));
-  execFileSync("gcc", ["-Wall", "-Wextra", "-Werror", "-o", install.path(name), source]);
+  execFileSync("gcc", ["-Wall", "-Wextra", "-Werror", ...flags, "-o", install.path(name), source]);
   fs.chmodSync(install.path(name), 0o755);
   return install.path(name);
 }

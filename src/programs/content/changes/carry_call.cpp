@@ -1,4 +1,6 @@
 #include "programs/content/changes/carry_call.h"
+#include "programs/content/file_view.h"
+#include "programs/content/privileges.h"
 
 #include <fcntl.h>
 
@@ -103,7 +105,8 @@ Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::Cha
       git_folders.push_back(std::move(*overlay));
     }
   }
-  if (!git_folders.empty()) CARREL_CHECK(git::confine_writes(writable));
+  if (!git_folders.empty()) CARREL_CHECK(archives::confine_writes(writable));
+  CARREL_CHECK(archives::drop_privileges(archives::Reach::files));
   wire::ChangeReport report;
   for (Overlay& overlay : git_folders) {
     const git::OpenFiles open = has_ended ? git::OpenFiles() : git::find_open_files(overlay);

@@ -1,6 +1,5 @@
 // Performs a wire::ChangesCall.
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -23,7 +22,9 @@
 #include "programs/content/changes/journal.h"
 #include "programs/content/changes/patch.h"
 #include "programs/content/changes/upper_layer.h"
+#include "programs/content/file_view.h"
 #include "programs/content/git/mask_index.h"
+#include "programs/content/privileges.h"
 #include "protocol/codec.h"
 
 namespace carrel::changes {
@@ -54,19 +55,41 @@ std::vector<std::string> paths_of(std::span<const Change> changes, const MountCh
   return paths;
 }
 
-// Returns a folder for small files. The user must be able to list and to drop changes that have
-// filled the disk, so it is then in memory.
-Result<std::string> find_scratch(const archives::Work& work) {
+// The user must be able to list and to drop changes that have filled the disk, so small files then
+// go to a folder in memory.
+Result<> prepare_scratch() {
   constexpr uint64_t kNeeded = uint64_t{16} << 20U;
   struct statvfs disk{};
-  if (::statvfs(".", &disk) != 0 || disk.f_bavail * disk.f_frsize >= kNeeded)
-    return work.draft("rules");
-  std::string spare(layout::kNewRoot);
-  if (::unshare(CLONE_NEWNS) != 0 ||
-      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-      ::mount("tmpfs", spare.c_str(), "tmpfs", 0, "size=256m") != 0)
+  if (::statvfs(".", &disk) != 0 || disk.f_bavail * disk.f_frsize >= kNeeded) return {};
+  if (::mount("tmpfs", std::string(layout::kNewRoot).c_str(), "tmpfs", 0, "size=256m") != 0)
     return fail_errno("make a folder in memory");
-  return spare;
+  return make_directories(concat(layout::kNewRoot, "/rules"), 0700);
+}
+
+std::string find_scratch(const archives::Work& work) {
+  const std::string in_memory = concat(layout::kNewRoot, "/rules");
+  return exists(in_memory) ? in_memory : work.draft("rules");
+}
+
+// Leaves the mounts' sources writable only for a call that may have to write them.
+Result<> confine_for(const wire::ChangesCall& call, const std::string& journal) {
+  const bool writes_git = call.is_carry() || call.action == Action::make_branch;
+  std::vector<std::string> writable;
+  for (const std::string& name : names_in(call.overlays)) {
+    const Result<OverlayMount> mount =
+        overlays::Overlay::mount_in(concat(call.overlays, "/", name));
+    if (!mount) continue;
+    if (call.is_carry() || call.action == Action::apply || call.action == Action::try_apply ||
+        exists(journal))
+      writable.push_back(mount->source);
+    if (call.action != Action::make_branch) continue;
+    if (const auto repository = git::repository_around(mount->source))
+      writable.push_back(repository->common_folder);
+  }
+  CARREL_CHECK(archives::see_host_read_only(writable));
+  if (!call.is_carry()) CARREL_CHECK(prepare_scratch());
+  // Calls that write git's folders narrow their view further first.
+  return writes_git ? Result<>() : archives::drop_privileges(archives::Reach::files);
 }
 
 class ReviewMounts {
@@ -88,7 +111,7 @@ class ReviewMounts {
 
  private:
   Result<> open() {
-    CARREL_TRY(const std::string scratch, find_scratch(work_));
+    const std::string scratch = find_scratch(work_);
     for (const std::string& name : names_in(call_.overlays)) {
       const std::string folder = concat(call_.overlays, "/", name);
       Result<overlays::Overlay> overlay = overlays::Overlay::open(folder);
@@ -268,7 +291,8 @@ class ReviewMounts {
     if (wanted.empty())
       return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
                   "`carrel diff --stat` counts the ignored files");
-    CARREL_CHECK(git::confine_writes(writable));
+    CARREL_CHECK(archives::confine_writes(writable));
+    CARREL_CHECK(archives::drop_privileges(archives::Reach::files));
     for (size_t i = 0; i < wanted.size(); ++i) {
       const auto& [mount, repository] = wanted[i];
       CARREL_CHECK(make_branch(
@@ -379,6 +403,7 @@ Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call) {
   ::umask(022);
   const std::string journal =
       concat(layout::kApplying, "/", call.disk, call.is_carry() ? ".git" : "");
+  CARREL_CHECK(changes::confine_for(call, journal));
   // An earlier process of this disk may have outlived its daemon.
   CARREL_TRY(const Fd overlays,
              open_path(exists(call.overlays) ? call.overlays : std::string(layout::kApplying),

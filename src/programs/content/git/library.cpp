@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sched.h>
-#include <sys/mount.h>
 
 #include "lib/base/files.h"
 #include "lib/base/system.h"
@@ -128,30 +126,6 @@ std::optional<Location> repository_at(const std::string& work_tree) {
 std::optional<Location> repository_around(const std::string& folder) {
   std::optional<Location> found = repository_at(folder);
   return found || folder == "/" ? found : repository_around(parent_of(folder));
-}
-
-Result<> confine_writes(std::span<const std::string> folders) {
-  if (::unshare(CLONE_NEWNS) != 0 ||
-      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
-    return fail_errno("make a mount namespace");
-  std::vector<std::pair<Fd, Fd>> copies;
-  for (const std::string& folder : folders) {
-    Fd place = open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-    Fd tree(place ? ::open_tree(place.get(), "",
-                                OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE)
-                  : -1);
-    if (!tree) return fail_errno("open", folder);
-    copies.emplace_back(std::move(tree), std::move(place));
-  }
-  mount_attr read_only{.attr_set = MOUNT_ATTR_RDONLY};
-  if (::mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &read_only, sizeof read_only) != 0)
-    return fail_errno("make the host's files read-only");
-  for (const auto& [tree, place] : copies) {
-    if (::move_mount(tree.get(), "", place.get(), "",
-                     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
-      return fail_errno("attach a mount");
-  }
-  return {};
 }
 
 void give_to_owner(const std::string& folder) {

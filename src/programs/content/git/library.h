@@ -74,10 +74,6 @@ std::optional<Location> repository_at(const std::string& work_tree);
 // Looks in `folder`, and then in each folder above it.
 std::optional<Location> repository_around(const std::string& folder);
 
-// Makes every path read-only for this process, except `folders`. libgit2 follows symbolic links,
-// and a sandbox may have made the git folder that it is about to write. Descriptors that are open
-// already stay writable.
-Result<> confine_writes(std::span<const std::string> folders);
 // Under a root daemon, gives what this process has made in `folder` to that folder's owner.
 void give_to_owner(const std::string& folder);
 

@@ -1,0 +1,111 @@
+#include "backends/namespaces/sandbox_processes.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "lib/base/files.h"
+#include "lib/base/lineage.h"
+#include "lib/base/text.h"
+
+namespace carrel::local {
+namespace {
+
+std::vector<pid_t> ids_in(const Fd& folder) {
+  std::vector<pid_t> ids;
+  for (const std::string& name :
+       list_directory(folder.get()).value_or(std::vector<std::string>())) {
+    if (const auto id = parse_unsigned(name)) ids.push_back(static_cast<pid_t>(*id));
+  }
+  return ids;
+}
+
+Fd open_folder(int parent, const std::string& name) {
+  return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+}  // namespace
+
+// /proc, /dev and /run are mount points, which no workload can replace.
+SandboxProcesses::SandboxProcesses(pid_t guest)
+    : root_(::open(concat("/proc/", guest, "/root").c_str(), O_PATH | O_CLOEXEC)),
+      proc_(open_folder(root_.get(), "proc")) {
+  const auto inside = read_link(AT_FDCWD, concat("/proc/", guest, "/ns/pid"));
+  // The daemon is in no sandbox's /proc, so there `self` leads nowhere.
+  if (inside && read_link(proc_.get(), "1/ns/pid") == *inside && !read_link(proc_.get(), "self"))
+    return;
+  root_.reset();
+  proc_.reset();
+}
+
+std::vector<pid_t> SandboxProcesses::workloads() const {
+  std::vector<pid_t> ids = proc_ ? ids_in(open_folder(proc_.get(), ".")) : std::vector<pid_t>();
+  std::erase(ids, 1);
+  return ids;
+}
+
+std::string SandboxProcesses::read(pid_t process, std::string_view file) const {
+  const Result<Fd> opened = open_at(proc_.get(), concat(process, "/", file), O_RDONLY);
+  return opened ? read_to_end(opened->get(), size_t{1} << 20U).value_or("") : "";
+}
+
+SandboxProcesses::Memory SandboxProcesses::memory_of(pid_t process, bool is_exact) const {
+  std::string status = read(process, "status");
+  // If a process's main thread has exited, its memory is visible only through its other threads.
+  if (!status.contains("\nRssAnon:")) {
+    const std::vector<pid_t> threads = ids_in(open_folder(proc_.get(), concat(process, "/task")));
+    const auto other = std::ranges::find_if(threads, [&](pid_t each) { return each != process; });
+    if (other == threads.end()) return {};
+    process = *other;
+    status = read(process, "status");
+  }
+  const uint64_t tables = status_bytes(status, "VmPTE:");
+  const std::string shares = is_exact ? read(process, "smaps_rollup") : "";
+  if (shares.contains("\nPss_Anon:"))
+    return {tables + status_bytes(shares, "Pss_Anon:"), status_bytes(shares, "Pss_Shmem:")};
+  return {tables + status_bytes(status, "RssAnon:"), status_bytes(status, "RssShmem:")};
+}
+
+uint64_t SandboxProcesses::memory_in_files() const {
+  uint64_t bytes = 0;
+  for (const char* mount : {"dev", "run"}) {
+    const Fd folder(::openat(root_.get(), mount, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (struct statvfs files{}; folder && ::fstatvfs(folder.get(), &files) == 0)
+      bytes += (files.f_blocks - files.f_bfree) * files.f_frsize;
+  }
+  return bytes;
+}
+
+uint64_t SandboxProcesses::written_by(pid_t process) const {
+  if (const auto counted = keyed_number(read(process, "io"), "write_bytes: ")) return *counted;
+  // A process that is not dumpable hides its counts, but not the time that it spends in the kernel.
+  // One tick there is enough to write about this much.
+  constexpr uint64_t kBytesInTick = uint64_t{16} << 20U;
+  constexpr size_t kSystemTime = 12;
+  const std::string text = read(process, "stat");
+  const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+  if (fields.size() <= kSystemTime) return 0;
+  return parse_unsigned(fields[kSystemTime]).value_or(0) * kBytesInTick;
+}
+
+void SandboxProcesses::set_oom_score(pid_t process, uint32_t score) const {
+  if (const auto file = open_at(proc_.get(), concat(process, "/oom_score_adj"), O_WRONLY))
+    write_fully(file->get(), concat(score));
+}
+
+bool SandboxProcesses::kill(pid_t process) const {
+  const Fd handle = open_folder(proc_.get(), concat(process));
+  return handle && ::syscall(SYS_pidfd_send_signal, handle.get(), SIGKILL, nullptr, 0) == 0;
+}
+
+// A process gives its memory back before it becomes a zombie.
+bool SandboxProcesses::holds_memory(pid_t process) const {
+  const std::string status = read(process, "status");
+  return !status.empty() && !status.contains("\nState:\tZ");
+}
+
+}  // namespace carrel::local
