@@ -7,6 +7,7 @@
 #include "frontends/e2b/form.h"
 #include "frontends/e2b/gunzip.h"
 #include "frontends/e2b/shapes.h"
+#include "lib/base/timestamps.h"
 #include "model/conversation/booking.h"
 
 namespace carrel {

@@ -5,6 +5,7 @@
 #include "frontends/e2b/shapes.h"
 #include "frontends/http/routing.h"
 #include "lib/base/text.h"
+#include "lib/base/timestamps.h"
 #include "sandbox/records.h"
 
 namespace carrel::frontends::e2b {

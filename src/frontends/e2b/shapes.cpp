@@ -1,6 +1,5 @@
 #include "frontends/e2b/shapes.h"
 #include <sys/stat.h>
-#include <ctime>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
@@ -37,22 +36,6 @@ std::string precise_time(int64_t unix_milliseconds) {
   const std::string seconds = format_time(time);
   return concat(seconds.substr(0, seconds.size() - 1), ".", concat(1000 + (time % 1000)).substr(1),
                 "Z");
-}
-
-std::optional<int64_t> parse_time(std::string_view text) {
-  const std::string whole(text);
-  std::tm parts{};
-  const char* rest = ::strptime(whole.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  if (rest == nullptr) return std::nullopt;
-  int64_t milliseconds = 0;
-  if (*rest == '.') {
-    for (int64_t worth = 100; std::isdigit(static_cast<unsigned char>(*++rest)) != 0; worth /= 10)
-      milliseconds += worth * (*rest - '0');
-  }
-  std::tm zone{};
-  rest = ::strptime(rest, "%z", &zone);
-  if (rest != whole.c_str() + whole.size()) return std::nullopt;
-  return ((::timegm(&parts) - zone.tm_gmtoff) * 1000) + milliseconds;
 }
 
 json::object pairs_json(const std::vector<NamedText>& pairs) {

@@ -11,8 +11,6 @@ inline constexpr std::string_view kDaemonVersion = "0.6.13";
 
 // Formats a time with milliseconds, such as "2026-01-31T09:30:00.250Z".
 std::string precise_time(int64_t unix_milliseconds);
-// Parses an RFC 3339 time into Unix milliseconds.
-std::optional<int64_t> parse_time(std::string_view text);
 
 json::object pairs_json(const std::vector<NamedText>& pairs);
 // Describes the sandbox, including the caller's access tokens for it.
