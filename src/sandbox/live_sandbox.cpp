@@ -23,7 +23,11 @@ LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shar
       enforcer_(BoundaryEnforcer::start(enforcer_parts, machine_, link_)),
       origin_(std::move(origin)),
       environment_(std::make_shared<Environment>()),
-      edits_(loop) {}
+      edits_(loop) {
+  machine_->before_forced_stop([weak = std::weak_ptr(enforcer_)](const std::string& cause) {
+    if (const auto enforcer = weak.lock()) enforcer->end(cause);
+  });
+}
 
 LiveSandbox::~LiveSandbox() { release(); }
 

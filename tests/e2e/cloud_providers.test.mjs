@@ -5,11 +5,16 @@ import { describe } from "node:test";
 import { activate, steps } from "./support/agent.mjs";
 import { mount } from "./support/boundary.mjs";
 import { environment, push, versioned } from "./support/bundles.mjs";
-import { assertRefused, Install, testAs, until } from "./support/install.mjs";
+import { assertRefused, Install, testAs, until, watch } from "./support/install.mjs";
 import { connect as connectMcp } from "./support/mcp.mjs";
 import { daemonPid } from "./support/processes.mjs";
 import { ROOT } from "./support/providers.mjs";
 import { isCreation, VENDORS } from "./support/vendors.mjs";
+
+const MACHINE_SERVER = `import socket, time
+listener = socket.create_server(("127.0.0.1", 2280))
+print("listening")
+time.sleep(900)`;
 
 const reasonsOf = ({ notices }) => notices.map(({ reason }) => reason);
 const logOf = (install) => fs.readFileSync(install.path("home/daemon.log"), "utf8");
@@ -373,6 +378,16 @@ onKinds(["e2b"], (test) => {
     await install.run(["secret", "set", "vendor"], { input: vendor.key });
     assert.equal(await install.output("ls", "-c", "c"), "kept\n");
   });
+
+  test("the tier's longest run ends a sandbox by name, and the next call gets a new run", async (install, vendor, on) => {
+    vendor.limitRuns(24_000);
+    const cause = /E2B lets this account's sandboxes run for only 24s at a time/;
+    const cut = await install.bash("touch kept; sleep 20", ...on, "-c", "c");
+    assertRefused(cut, 125, "sandbox_lost", cause);
+    const next = await install.result("sleep 2; ls", "-c", "c");
+    assert.deepEqual([next.stdout, reasonsOf(next)], ["kept\n", ["sandbox_restarted"]]);
+    assert.match(next.notices[0].text, cause);
+  });
 });
 
 onKinds(["daytona"], (test) => {
@@ -392,5 +407,59 @@ onKinds(["daytona"], (test) => {
       [await install.output("pgrep -c sleep; :", "-c", "c"), isShut()],
       ["0\n", [true]],
     );
+  });
+
+  test("the network is shut before the service has applied its rule, and not if it cannot", async (install, vendor, on) => {
+    const { boxes } = vendor.standIn;
+    // A server in the machine's own network stands for all that the machine can reach.
+    const reaches = async (id) => {
+      const server = watch(boxes.enter(id, "python3", "-uc", MACHINE_SERVER));
+      await server.printed("listening");
+      return (await install.bash(": </dev/tcp/127.0.0.1/2280", "-c", "c")).status === 0;
+    };
+    await install.output("true", ...on, "-c", "c");
+    const [{ id }] = await vendor.machines();
+    assert.equal(await reaches(id), false);
+    await install.output(
+      `python3 -uc '${MACHINE_SERVER}' >up & until [ -s up ]; do :; done; : </dev/tcp/127.0.0.1/2280`,
+      "-c",
+      "c",
+    );
+    await environment(install, "e", vendor.setting(), "network.enforce = false");
+    await install.json("sleep", "c");
+    await settles(vendor, "stopped");
+    await install.output("true", "-c", "c");
+    assert.equal(await reaches(id), true);
+
+    await environment(install, "e", vendor.setting());
+    await settles(vendor, "stopped");
+    vendor.standIn.failsToApplyNetwork = true;
+    for (let attempt = 0; attempt < 2; attempt++)
+      assertRefused(await install.bash("true", "-c", "c"), 125, "provider_unavailable", /iptables/);
+  });
+
+  test("tiers 1 and 2 work, and a change of network there is refused with a way on", async (install, vendor, on) => {
+    vendor.standIn.tier = 1;
+    await install.output("touch kept", ...on, "-c", "c");
+    await environment(install, "e", vendor.setting(), "network.enforce = false");
+    const refused = await install.bash("true", "-c", "c");
+    assertRefused(
+      refused,
+      125,
+      "unenforceable",
+      /tier 1 or 2 open.*\n.*enforce = true.*carrel reset/,
+    );
+    await environment(install, "e", vendor.setting());
+    assert.equal(await install.output("ls", "-c", "c"), "kept\n");
+  });
+
+  test("output of any size and in any pieces gets through a slow link", async (install, vendor, on) => {
+    await install.output("true", ...on, "-c", "c");
+    vendor.standIn.lagMs = 150;
+    const large = await install.bash("head -c 3M /dev/zero", "-c", "c");
+    assert.deepEqual([large.status, large.bytes.length], [0, 3 << 20], large.stderr);
+    vendor.standIn.lagMs = 600;
+    const drops = 'import os, time\nfor _ in range(2000): os.write(1, b"."); time.sleep(0.0005)';
+    assert.equal(await install.output(`python3 -c '${drops}'`, "-c", "c"), ".".repeat(2000));
   });
 });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -54,6 +55,11 @@ class Machine {
   // Makes a bundle available at `target`, read-only. This is for bundles that the environment does
   // not list, such as a harness.
   virtual Task<Result<>> attach(std::string digest, std::string target) = 0;
+  // Sets what to do if the machine's provider is about to stop it: the sandbox must then be ended.
+  // `cause` reads well after the word "because".
+  using StopHandler = std::function<void(const std::string& cause)>;
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it.
+  virtual void before_forced_stop(StopHandler /*handler*/) {}
   virtual void end() = 0;
   // Waits until none of the machine's processes is left. Returns a description of how the machine
   // ended, or an error if it never started.

@@ -93,7 +93,7 @@ Task<Result<HostSetup>> HostSetup::for_cloud_machine(Loop* loop) { return for_ac
 // The text for `sh -c` has no single quote or backslash, so any login shell passes it on unchanged.
 // Its only variable parts are digits that Carrel generates. Each file is sent only after the script
 // has acknowledged the previous step, since `head` may read ahead.
-std::string HostSetup::script() const {
+std::string HostSetup::script(wire::HostOptions options) const {
   const bool is_cloud_machine = install_.empty();
   std::string text = concat(
       is_cloud_machine
@@ -117,7 +117,9 @@ std::string HostSetup::script() const {
           ? R"sh(s=; [ "$(id -u)" = 0 ] || ! sudo -n true </dev/null || s="sudo -n"; exec $s)sh"
           : "exec",
       " sh -c '", text, R"(sync "$t"/*; [ -d "$p" ] || mv "$t" "$p"; rm -rf "$t"; fi; )",
-      R"(read go || exit; exec "$p/carrel-host" "$d"')");
+      R"(read go || exit; exec "$p/carrel-host" "$d" )",
+      options.is_paced ? wire::kPacedArgument : "", " ",
+      options.shuts_network ? wire::kShutNetworkArgument : "", "'");
 }
 
 Task<Result<>> HostSetup::complete(Shell* shell, Clock::duration patience) const {

@@ -4,6 +4,7 @@
 #include <vector>
 #include "backends/remote/shell.h"
 #include "model/environment/environment.h"
+#include "protocol/host_options.h"
 
 namespace carrel::remote {
 
@@ -17,7 +18,7 @@ class HostSetup {
   static Task<Result<HostSetup>> for_cloud_machine(Loop* loop);
 
   // Returns the one-line script that the remote shell must run.
-  std::string script() const;
+  std::string script(wire::HostOptions options = {}) const;
   // Returns once carrel-host has taken over the shell's stream. `patience` limits the wait for the
   // script's first output.
   Task<Result<>> complete(Shell* shell, Clock::duration patience) const;

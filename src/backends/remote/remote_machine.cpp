@@ -21,6 +21,7 @@ struct RemoteMachine::Life {
   std::shared_ptr<Channel> ending;
   std::optional<Result<std::string>> outcome;
   Action when_ended;
+  StopHandler before_forced_stop;
 };
 
 DiskName split_disk_name(std::string_view disk) {
@@ -83,6 +84,17 @@ RemoteMachine::~RemoteMachine() {
 void RemoteMachine::when_ended(Action action) {
   if (life_->guest.get() < 0) return action();
   life_->when_ended = std::move(action);
+}
+
+void RemoteMachine::before_forced_stop(StopHandler handler) {
+  life_->before_forced_stop = std::move(handler);
+}
+
+Machine::StopHandler RemoteMachine::stop_announcer() const {
+  return [weak = std::weak_ptr(life_)](const std::string& cause) {
+    const auto life = weak.lock();
+    if (life && life->before_forced_stop) life->before_forced_stop(cause);
+  };
 }
 
 std::string RemoteMachine::disk() const { return life_->disk; }

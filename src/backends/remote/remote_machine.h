@@ -22,6 +22,8 @@ class RemoteMachine final : public Machine {
   // Sets an action that runs when none of the sandbox's processes is left, or the connection to its
   // host is lost.
   void when_ended(Action action);
+  // Returns a function that calls the handler of before_forced_stop(). It may outlive this object.
+  StopHandler stop_announcer() const;
 
   Fd take_stream() override { return std::move(stream_); }
   bool passes_descriptors() const override { return false; }
@@ -30,6 +32,7 @@ class RemoteMachine final : public Machine {
   Task<Result<>> enforce(Limits limits) override;
   Task<Result<>> mount(MountPlan plan) override;
   Task<Result<>> attach(std::string digest, std::string target) override;
+  void before_forced_stop(StopHandler handler) override;
   void end() override;
   Task<Result<std::string>> ended() override;
 

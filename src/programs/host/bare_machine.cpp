@@ -1,5 +1,8 @@
 #include "programs/host/bare_machine.h"
 #include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -69,6 +72,18 @@ std::unexpected<Error> unsupported_when_rented(std::string_view what) {
 }
 
 }  // namespace
+
+Result<> leave_machine_network() {
+  ifreq loopback{};
+  std::ranges::copy(std::string_view("lo"), &loopback.ifr_name[0]);
+  loopback.ifr_flags = IFF_UP;
+  const Fd socket(::unshare(CLONE_NEWNET) == 0 ? ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)
+                                               : -1);
+  if (socket && ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback) == 0) return {};
+  return fail(Code::unenforceable,
+              fail_errno("shut the machine's network with a namespace").error().message,
+              "nothing was run; to accept an open network, put enforce = false in [network]");
+}
 
 BareMachine::BareMachine(Loop& loop, std::string name, std::string bundles, pid_t guest, Fd stream)
     : loop_(loop),

@@ -6,6 +6,9 @@
 
 namespace carrel::host {
 
+// Moves this thread, and so the processes that it starts, to a network that has only loopback.
+Result<> leave_machine_network();
+
 // A whole rented machine, used as one conversation's sandbox. The sandbox's files are the machine's
 // own.
 class BareMachine final : public Machine {

@@ -185,6 +185,7 @@ Task<Result<std::unique_ptr<Machine>>> Host::start_machine(wire::StartMachine re
                         .disk = request.disk,
                         .image = std::make_shared<Image>()};
   for (const auto& [folder, target] : request.bundles) spec.bundles.push_back({folder, target});
+  if (shuts_network_) CARREL_CO_CHECK(leave_machine_network());
   if (!backend_)
     co_return co_await BareMachine::start(&loop_, rented_as_, path(layout::kBundles), spec.bundles);
   if (!request.disk.empty()) CARREL_CO_CHECK(check_name(request.disk));

@@ -14,8 +14,10 @@ namespace carrel::host {
 // sandbox ends when the link does, so no sandbox keeps running unsupervised.
 class Host {
  public:
-  // `folder` is this installation's folder on this machine.
-  Host(Loop& loop, std::string folder) : loop_(loop), folder_(std::move(folder)), changed_(loop) {}
+  // `folder` is this installation's folder on this machine. wire::HostOptions explains
+  // `shuts_network`.
+  Host(Loop& loop, std::string folder, bool shuts_network)
+      : loop_(loop), folder_(std::move(folder)), shuts_network_(shuts_network), changed_(loop) {}
 
   Task<> serve(Fd stream);
 
@@ -45,6 +47,7 @@ class Host {
 
   Loop& loop_;
   std::string folder_;
+  bool shuts_network_;
   // The random id that this process wrote to the ticket file. A newer carrel-host asks to take over
   // the machine by writing its own id there.
   std::string ticket_;

@@ -1,4 +1,5 @@
 // A stand-in for the part of Daytona's API that Carrel uses. A test has the official SDK use it too.
+// It stores `networkBlockAll` and never applies it, as the service does until its runner gets to it.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
@@ -7,21 +8,25 @@ import { Boxes } from "./boxes.mjs";
 
 export const DAYTONA_KEY = "dtn_made_up_for_tests";
 
+// Each read of the terminal is written with its size before it.
 const TERMINAL = `
 import os, pty, threading
 pid, master = pty.fork()
 if pid == 0:
     os.execvp("bash", ["bash", "--norc"])
-def carry(source, sink):
+def carry(source, sink, frame):
     try:
-        while data := os.read(source, 65536):
+        while data := os.read(source, 32768):
+            data = frame(data)
             while data:
                 data = data[os.write(sink, data):]
     finally:
         os._exit(0)
-threading.Thread(target=carry, args=(0, master)).start()
-carry(master, 1)
+threading.Thread(target=carry, args=(0, master, bytes)).start()
+carry(master, 1, lambda data: len(data).to_bytes(2, "big") + data)
 `;
+const MOST_QUEUED_READS = 256;
+const TIER_REFUSAL = "Network access is restricted and cannot be overridden at the sandbox level.";
 
 class Refusal extends Error {
   constructor(status, message) {
@@ -35,6 +40,12 @@ export class DaytonaStandIn {
   sandboxes = new Map();
   /** As an older server would. */
   ignoresNetwork = false;
+  /** Tiers 1 and 2 refuse `/network-settings`. */
+  tier = 3;
+  /** The runner cannot set its firewall rules. Only `/network-settings` says so. */
+  failsToApplyNetwork = false;
+  /** How long a terminal's output waits in its queue, as behind a slow link. */
+  lagMs = 0;
   #terminals = new Map();
   #changes = new Set();
   #sockets = new WebSocketServer({ noServer: true });
@@ -93,7 +104,9 @@ export class DaytonaStandIn {
       case "POST /last-activity":
         return {};
       case "POST /network-settings":
+        if (this.tier < 3) throw new Refusal(400, TIER_REFUSAL);
         if (!this.ignoresNetwork) sandbox.networkBlockAll = body.networkBlockAll;
+        if (this.failsToApplyNetwork) throw new Refusal(500, "iptables failed");
         return sandbox;
       case "POST /process/pty":
         if (this.#terminals.has(body.id)) throw new Refusal(409, "PTY session already exists");
@@ -165,8 +178,26 @@ export class DaytonaStandIn {
       terminal.stdin.on("error", () => {});
       framed.on("error", () => {}).on("message", (bytes) => terminal.stdin.write(bytes));
       framed.send(JSON.stringify({ type: "control", status: "connected" }));
-      terminal.stdout.on("data", (bytes) => framed.send(bytes));
+      this.#broadcast(terminal.stdout, framed);
       terminal.on("close", () => framed.close(1000, JSON.stringify({ exitCode: 0 })));
+    });
+  }
+
+  /** The terminal never waits for its client, and drops one that is too many reads behind. */
+  #broadcast(output, framed) {
+    let unread = Buffer.alloc(0);
+    const queue = [];
+    const flush = () => queue.splice(0).forEach((read) => framed.send(read));
+    output.on("data", (bytes) => {
+      unread = Buffer.concat([unread, bytes]);
+      while (unread.length >= 2 && unread.length >= 2 + unread.readUInt16BE()) {
+        const end = 2 + unread.readUInt16BE();
+        queue.push(unread.subarray(2, end));
+        unread = unread.subarray(end);
+        if (queue.length > MOST_QUEUED_READS) return framed.terminate();
+        if (this.lagMs === 0) flush();
+        else if (queue.length === 1) setTimeout(flush, this.lagMs);
+      }
     });
   }
 

@@ -85,6 +85,26 @@ class Front {
   }
 }
 
+/**
+ * Gives an E2B service the longest run of a tier: `endAt` stops there, with no word of it, and a
+ * pause starts a new run. The service's clock is an hour ahead.
+ */
+function limitRuns(front, url, longestMs) {
+  const now = () => Date.now() + 3_600_000;
+  let startedAt;
+  front.before = (request, response) => {
+    if (request.url.endsWith("/pause")) startedAt = undefined;
+    else startedAt ??= now();
+    if (request.method !== "GET" || !/^\/sandboxes\/[^/]+$/.test(request.url)) return false;
+    const headers = { "x-api-key": request.headers["x-api-key"] };
+    return fetch(url + request.url, { headers }).then(async (answer) => {
+      const times = { startedAt: new Date(startedAt), endAt: new Date(startedAt + longestMs) };
+      response.writeHead(answer.status, { date: new Date(now()).toUTCString() });
+      response.end(JSON.stringify({ ...(await answer.json()), ...times }));
+    });
+  };
+}
+
 async function service(install, port, key, fields, more) {
   const front = await Front.start(install, port);
   await install.run(["secret", "set", "vendor"], { input: key });
@@ -147,6 +167,9 @@ export const VENDORS = {
           limitMinutes: Math.round((Date.parse(each.endAt) - Date.now()) / 60_000),
           labels: each.metadata,
         })),
+      limitRuns(longestMs) {
+        limitRuns(this.front, server.url, longestMs);
+      },
       keyOfAnother: async () => (await second.json("e2b", "env", "--tenant", "rival")).E2B_API_KEY,
       halt: (id) => second.run(["sleep", id]),
       erase: (id) => control("DELETE", `/sandboxes/${id}`),

@@ -17,6 +17,8 @@ constexpr auto kExtensionInterval = 60s;
 constexpr auto kStopDelay = 500ms;
 constexpr Clock::duration kLongestRetryDelay = 30s;
 constexpr auto kLastChance = 10s;
+// Time for a sandbox's processes to end and its files to be written, before its machine is stopped.
+constexpr auto kNoticeOfForcedStop = 15s;
 // How long to keep trying to destroy a machine that a changed key does not find, in case the
 // earlier key comes back.
 constexpr auto kLongestDoubt = 7 * 24h;
@@ -96,7 +98,9 @@ Task<Result<>> CloudMachine::connect(const MachineSpec* spec, Cancellation* canc
 
   CARREL_CO_TRY(const auto shell, co_await vendor->connect(cancellation));
   shell->interrupt_on(cancellation);
-  const std::string script = setup.script() + "\n";
+  prepare_for_forced_stop(*vendor);
+  const wire::HostOptions host_options = vendor->host_options();
+  const std::string script = setup.script(host_options) + "\n";
   Result<> ready = co_await shell->send(script);
   if (ready) ready = co_await setup.complete(shell.get(), kLongestCreation);
   if (!ready) {
@@ -105,7 +109,7 @@ Task<Result<>> CloudMachine::connect(const MachineSpec* spec, Cancellation* canc
                                                          : ready.error());
   }
   const SshHost::Options options{
-      machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles};
+      machine_name(row_), {row_.name, spec->disk.empty()}, parts_.bundles, host_options.is_paced};
   auto opened = co_await SshHost::open(&parts_.loop, shell, options, cancellation);
   reached_wrong_machine_ = !opened && opened.error().code == Code::conflict;
   CARREL_CO_TRY(ssh_host_, std::move(opened));
@@ -139,6 +143,7 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
   const auto self = shared_from_this();
   const bool keeps_files = spec->keep == Keep::keep;
   if (spec->disk.empty()) (*started)->unless_kept([self] { self->doom(); });
+  announce_stop_ = (*started)->stop_announcer();
   (*started)->when_ended(
       [self, keeps_files] { self->parts_.loop.spawn(release(self, keeps_files)); });
   co_return std::move(*started);
@@ -167,6 +172,7 @@ Task<> CloudMachine::release(std::shared_ptr<CloudMachine> self, bool keeps_file
   if (const std::shared_ptr<SshHost> ssh_host = self->ssh_host_)
     co_await ssh_host->close("its sandbox has ended");
   self->ssh_host_.reset();
+  self->forced_stop_.reset();
   self->is_doomed_ = self->is_doomed_ || !keeps_files;
   self->make_due(self->is_doomed_ ? 0ms : kStopDelay);
 }
@@ -175,6 +181,16 @@ void CloudMachine::make_due(Clock::duration delay) {
   due_ = Clock::now() + delay;
   retry_delay_ = {};
   changed_.notify();
+}
+
+void CloudMachine::prepare_for_forced_stop(const Vendor& vendor) {
+  forced_stop_.reset();
+  if (const auto stop = vendor.forced_stop()) {
+    forced_stop_.emplace(parts_.loop, stop->at - kNoticeOfForcedStop - Clock::now(),
+                         [this, cause = stop->cause] {
+                           if (announce_stop_) announce_stop_(cause);
+                         });
+  }
 }
 
 void CloudMachine::doom() {
@@ -216,7 +232,10 @@ Task<Result<bool>> CloudMachine::perform(PendingAction action, Cancellation* can
   if (action == PendingAction::destroy && (was_never_made || reached_wrong_machine_))
     co_return true;
   CARREL_CO_TRY(const auto vendor, vendor_with(row_.settings));
-  if (action == PendingAction::extend) CARREL_CO_CHECK(co_await vendor->extend(cancellation));
+  if (action == PendingAction::extend) {
+    CARREL_CO_CHECK(co_await vendor->extend(cancellation));
+    if (ssh_host_) prepare_for_forced_stop(*vendor);
+  }
   if (action == PendingAction::stop) {
     if (!reached_wrong_machine_) CARREL_CO_CHECK(co_await vendor->stop(cancellation));
     db::CloudMachineRow next = row_;

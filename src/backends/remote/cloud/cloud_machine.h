@@ -63,6 +63,8 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   // Returns true if the machine no longer exists.
   Task<Result<bool>> perform(PendingAction action, Cancellation* cancellation);
   void make_due(Clock::duration delay);
+  // Ends the sandbox just before any stop that the vendor has found to be coming.
+  void prepare_for_forced_stop(const Vendor& vendor);
 
   const CloudMachineParts& parts_;
   db::CloudMachineRow row_;
@@ -74,6 +76,8 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   Cancellation* starting_ = nullptr;
   Cancellation* working_ = nullptr;
   std::optional<Timer> grace_;
+  std::optional<Timer> forced_stop_;
+  Machine::StopHandler announce_stop_;
   Clock::time_point due_;
   Clock::duration retry_delay_{};
   // Why the last action failed. Empty if it succeeded.

@@ -19,6 +19,17 @@ bool blocks_network(const VendorApi::Answer& sandbox) {
   return flag_at(sandbox.object(), "networkBlockAll");
 }
 
+// Whether the error is the answer of Daytona's tiers 1 and 2 to a sandbox's own network settings.
+bool is_refused_by_tier(const Error& error) {
+  return error.message.contains("cannot be overridden at the sandbox level");
+}
+
+std::unexpected<Error> network_fixed_by_tier(std::string_view change, std::string_view remedy) {
+  return fail(Code::unenforceable,
+              concat("it does not let an organization of tier 1 or 2 ", change),
+              concat("nothing was run; move to tier 3, or ", remedy));
+}
+
 class DaytonaVendor final : public Vendor {
  public:
   explicit DaytonaVendor(const VendorParts& parts)
@@ -36,6 +47,10 @@ class DaytonaVendor final : public Vendor {
     if (!row_.settings.is_open) body["networkBlockAll"] = true;
     const auto made = co_await api_.ask("POST", "/sandbox", std::move(body), cancellation,
                                         VendorApi::Repeat::only_if_refused);
+    if (!made && is_refused_by_tier(made.error()))
+      co_return Made{
+          network_fixed_by_tier("shut a machine's network",
+                                "accept the tier's own rules with enforce = false in [network]")};
     if (!made) co_return Made{std::unexpected(made.error()), made.error().code == Code::io_error};
     co_return Made{checked_id(text_at(made->object(), "id")), true};
   }
@@ -47,6 +62,12 @@ class DaytonaVendor final : public Vendor {
     if (!shell && shell.error().code == Code::not_found)
       shell.error().code = Code::provider_unavailable;
     co_return shell;
+  }
+
+  // Daytona applies `networkBlockAll` some time after a machine has started, and only logs a
+  // failure, so carrel-host shuts the network too.
+  wire::HostOptions host_options() const override {
+    return {.is_paced = true, .shuts_network = !row_.settings.is_open};
   }
 
   Task<Result<>> extend(Cancellation* cancellation) override {
@@ -137,20 +158,37 @@ class DaytonaVendor final : public Vendor {
     }
   }
 
+  // Daytona's own rule is what holds the sandbox's root, who can leave carrel-host's namespace. The
+  // flag in a reply is only the stored request, so a shut network is asked for again each time:
+  // that request, unlike a creation or a start, fails if the rule could not be applied.
+  Task<Result<>> settle_network(const VendorApi::Answer* sandbox,
+                                Cancellation* cancellation) const {
+    const bool wants_shut = !row_.settings.is_open;
+    const bool is_stored = blocks_network(*sandbox) == wants_shut;
+    if (is_stored && !wants_shut) co_return Result<>();
+    const json::value rules{{"networkBlockAll", wants_shut}};
+    const auto changed = co_await api_.ask("POST", path("/network-settings"), rules, cancellation);
+    if (!changed) {
+      const bool is_tier = is_refused_by_tier(changed.error());
+      // Older servers lack the route.
+      if (!is_tier && changed.error().code != Code::not_found) CARREL_CO_CHECK(changed);
+      if (is_stored) co_return Result<>();
+      if (is_tier)
+        co_return network_fixed_by_tier(
+            concat(wants_shut ? "shut" : "open", " the network of a machine that exists"),
+            concat("set enforce = ", wants_shut ? "false" : "true",
+                   " in [network], or give the files up with `carrel reset`"));
+      if (!wants_shut) CARREL_CO_CHECK(changed);
+    }
+    if (is_stored || !wants_shut) co_return Result<>();
+    // An older server ignores fields that it does not know.
+    CARREL_CO_TRY(const auto after, co_await api_.ask("GET", path(), nullptr, cancellation));
+    co_return blocks_network(after) ? Result<>() : network_left_open();
+  }
+
   Task<Result<std::shared_ptr<Shell>>> enter(const VendorApi::Answer* sandbox,
                                              Cancellation* cancellation) const {
-    // The network setting is read back from the service, since an older server ignores fields that
-    // it does not know.
-    const bool wants_shut = !row_.settings.is_open;
-    if (blocks_network(*sandbox) != wants_shut) {
-      const json::value rules{{"networkBlockAll", wants_shut}};
-      const auto changed =
-          co_await api_.ask("POST", path("/network-settings"), rules, cancellation);
-      if (!wants_shut || (!changed && changed.error().code != Code::not_found))
-        CARREL_CO_CHECK(changed);
-      CARREL_CO_TRY(const auto after, co_await api_.ask("GET", path(), nullptr, cancellation));
-      if (wants_shut && !blocks_network(after)) co_return network_left_open();
-    }
+    CARREL_CO_CHECK(co_await settle_network(sandbox, cancellation));
     std::string proxy = text_at(sandbox->object(), "toolboxProxyUrl");
     if (proxy.empty()) {
       CARREL_CO_TRY(const auto told,

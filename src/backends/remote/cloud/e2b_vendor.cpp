@@ -1,6 +1,8 @@
 #include <algorithm>
 #include "backends/remote/cloud/envd_shell.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "lib/base/timestamps.h"
 #include "lib/crypto/crypto.h"
 #include "model/policy/narrowing.h"
 
@@ -18,6 +20,26 @@ bool is_shut(const json::object* sandbox) {
   return ((allowed != nullptr && *allowed == false) ||
           std::ranges::count(texts_at(network, "denyOut"), kEveryAddress) > 0) &&
          texts_at(network, "allowOut").empty();
+}
+
+// E2B cuts each term short at the longest run that the account's tier allows, and does not say so.
+// `sandbox` must describe a sandbox whose term has just been extended.
+std::optional<Vendor::ForcedStop> forced_stop_of(const VendorApi::Answer& sandbox) {
+  using std::chrono::milliseconds;
+  // What a slow answer may take off a whole term.
+  constexpr auto kSlack = std::chrono::seconds(30);
+  const auto start = parse_time(text_at(sandbox.object(), "startedAt"));
+  const auto end = parse_time(text_at(sandbox.object(), "endAt"));
+  if (!start || !end) return std::nullopt;
+  // The service's clock may differ from this machine's.
+  const milliseconds left(
+      *end - parse_http_date(sandbox.head.header("date")).value_or(unix_milliseconds()));
+  if (left > kCloudMachineTerm - kSlack) return std::nullopt;
+  const auto longest = std::chrono::round<std::chrono::seconds>(milliseconds(*end - *start));
+  return Vendor::ForcedStop{
+      Clock::now() + left,
+      concat("E2B lets this account's sandboxes run for only ", format_duration(longest),
+             " at a time (a higher tier allows more)")};
 }
 
 // The vendor for E2B. It uses only the routes that E2B's older and newer servers both have.
@@ -44,17 +66,9 @@ class E2bVendor final : public Vendor {
   }
 
   Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) override {
-    const json::value term{{"timeout", kTermSeconds}};
-    auto woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
-    // A conflict means that the sandbox is in the middle of pausing.
-    for (int i = 0; i < 30 && !woken && woken.error().code == Code::conflict; ++i) {
-      co_await sleep_unless_cancelled(&api_.loop(), std::chrono::milliseconds(100 * i),
-                                      cancellation);
-      woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
-    }
-    CARREL_CO_CHECK(woken);
-    Result<std::shared_ptr<Shell>> shell = co_await enter(woken->object(), cancellation);
-    // not_found makes a conversation lose its files, so only the /connect request may report it.
+    CARREL_CO_TRY(VendorApi::Answer woken, co_await wake(cancellation));
+    Result<std::shared_ptr<Shell>> shell = co_await enter(std::move(woken), cancellation);
+    // not_found makes a conversation lose its files, so only the first wake() may report it.
     if (!shell && shell.error().code == Code::not_found)
       shell.error().code = Code::provider_unavailable;
     co_return shell;
@@ -62,8 +76,12 @@ class E2bVendor final : public Vendor {
 
   Task<Result<>> extend(Cancellation* cancellation) override {
     const json::value term{{"timeout", kTermSeconds}};
-    co_return unless_gone(co_await api_.ask("POST", path("/timeout"), term, cancellation));
+    auto answer = co_await api_.ask("POST", path("/timeout"), term, cancellation);
+    if (answer) answer = co_await describe(cancellation);
+    co_return unless_gone(answer);
   }
+
+  std::optional<ForcedStop> forced_stop() const override { return forced_stop_; }
 
   Task<Result<>> stop(Cancellation* cancellation) override {
     const json::value nothing = json::object();
@@ -91,6 +109,25 @@ class E2bVendor final : public Vendor {
     return concat("/sandboxes/", row_.id, rest);
   }
 
+  Task<Result<VendorApi::Answer>> wake(Cancellation* cancellation) const {
+    const json::value term{{"timeout", kTermSeconds}};
+    auto woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
+    // A conflict means that the sandbox is in the middle of pausing.
+    for (int i = 0; i < 30 && !woken && woken.error().code == Code::conflict; ++i) {
+      co_await sleep_unless_cancelled(&api_.loop(), std::chrono::milliseconds(100 * i),
+                                      cancellation);
+      woken = co_await api_.ask("POST", path("/connect"), term, cancellation);
+    }
+    co_return woken;
+  }
+
+  // Call this just after the term was extended.
+  Task<Result<VendorApi::Answer>> describe(Cancellation* cancellation) {
+    CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
+    forced_stop_ = forced_stop_of(found);
+    co_return found;
+  }
+
   Task<Result<std::vector<std::string>>> find_by_labels(Cancellation* cancellation) const {
     std::vector<std::string> ids;
     const std::string first = "/v2/sandboxes?limit=100&metadata=carrel_machine%3D" + row_.name;
@@ -111,9 +148,8 @@ class E2bVendor final : public Vendor {
 
   // Shuts or opens the network, and reads the setting back, since an older server ignores fields
   // that it does not know.
-  Task<Result<>> settle_network(Cancellation* cancellation) const {
+  Task<Result<>> settle_network(VendorApi::Answer found, Cancellation* cancellation) const {
     const bool wants_shut = !row_.settings.is_open;
-    CARREL_CO_TRY(auto found, co_await api_.ask("GET", path(), nullptr, cancellation));
     if (is_shut(found.object()) == wants_shut) co_return Result<>();
     json::value rules = json::object();
     if (wants_shut) rules.get_object()["denyOut"] = json::array({json::value(kEveryAddress)});
@@ -134,9 +170,16 @@ class E2bVendor final : public Vendor {
                   domain.empty() ? settings.url.substr(kUsual.size()) : domain);
   }
 
-  Task<Result<std::shared_ptr<Shell>>> enter(const json::object* sandbox,
-                                             Cancellation* cancellation) const {
-    CARREL_CO_CHECK(co_await settle_network(cancellation));
+  Task<Result<std::shared_ptr<Shell>>> enter(VendorApi::Answer woken, Cancellation* cancellation) {
+    CARREL_CO_TRY(VendorApi::Answer found, co_await describe(cancellation));
+    // The machine was still running, and has little of its run left. A pause starts a new run.
+    if (forced_stop_) {
+      CARREL_CO_CHECK(co_await stop(cancellation));
+      CARREL_CO_TRY(woken, co_await wake(cancellation));
+      CARREL_CO_TRY(found, co_await describe(cancellation));
+    }
+    CARREL_CO_CHECK(co_await settle_network(std::move(found), cancellation));
+    const json::object* sandbox = woken.object();
     const net::Headers headers{{"e2b-sandbox-id", row_.id},
                                {"e2b-sandbox-port", std::string(kEnvdPort)},
                                {"x-access-token", text_at(sandbox, "envdAccessToken")},
@@ -148,6 +191,7 @@ class E2bVendor final : public Vendor {
 
   db::CloudMachineRow row_;
   VendorApi api_;
+  std::optional<ForcedStop> forced_stop_;
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include "backends/remote/cloud/cloud_machine_queries.h"
 #include "backends/remote/shell.h"
 #include "egress/web.h"
+#include "protocol/host_options.h"
 
 namespace carrel::remote {
 
@@ -33,6 +35,7 @@ class Vendor {
   // Wakes the machine, sets its network as the settings say, and opens a shell on it. Fails with
   // not_found only if the machine is gone for good.
   virtual Task<Result<std::shared_ptr<Shell>>> connect(Cancellation* cancellation) = 0;
+  virtual wire::HostOptions host_options() const { return {}; }
   // Returns the error to report for a shell that ended before it answered.
   virtual Error explain(Error error, const Shell::ExitInfo& exit_info) const;
 
@@ -43,6 +46,15 @@ class Vendor {
   // If the machine has no id, finds it by its labels. Returns true if a machine is known to have
   // existed.
   virtual Task<Result<bool>> destroy(Cancellation* cancellation) = 0;
+
+  struct ForcedStop {
+    Clock::time_point at;
+    // Reads well after the word "because".
+    std::string cause;
+  };
+  // Set if the last connect() or extend() found that the vendor will stop the machine before its
+  // term is over, whatever it is asked.
+  virtual std::optional<ForcedStop> forced_stop() const { return std::nullopt; }
 };
 
 // What a Vendor is constructed from. The loop and the client must outlive the vendor.

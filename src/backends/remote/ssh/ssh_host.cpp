@@ -1,4 +1,5 @@
 #include "backends/remote/ssh/ssh_host.h"
+#include "backends/remote/pacing.h"
 #include "lib/async/log.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
@@ -35,7 +36,13 @@ Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr
   link_options.on_end = [loop, shell, place = options.place](const Error& cause) {
     loop->spawn(end_shell_and_log(shell, place, cause.message));
   };
-  ssh_host->link_ = Link::start(*loop, shell->take_stream(), std::move(link_options));
+  Result<Fd> stream = shell->take_stream();
+  if (options.is_paced) stream = pace_stream(*loop, std::move(*stream));
+  if (!stream) {
+    co_await shell->end();
+    co_return std::unexpected(stream.error());
+  }
+  ssh_host->link_ = Link::start(*loop, std::move(*stream), std::move(link_options));
   cancellation->when_cancelled([weak = std::weak_ptr(ssh_host)] {
     if (const auto same = weak.lock(); same && !same->in_touch_)
       same->end("the daemon is stopping");

@@ -19,6 +19,7 @@ class SshHost {
     wire::IdentifySshHost identity;
     // The daemon's own folder of bundles.
     std::string bundles;
+    bool is_paced = false;
   };
   // `shell` must already be running carrel-host.
   static Task<Result<std::shared_ptr<SshHost>>> open(Loop* loop, std::shared_ptr<Shell> shell,
