@@ -122,7 +122,7 @@ elif (($# > 0)); then
   run_end_to_end_tests release "$@"
 else
   # The slowest come first, so that the last to finish does not leave the other CPUs idle.
-  tests=(tests/harness/{claude,project,husky,faults-short,install}.test.mjs tests/cluster/nodes.test.mjs
+  tests=(tests/harness/{claude,project,husky,faults-short,install}.test.mjs tests/cluster/{nodes,bucket}.test.mjs
     tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then

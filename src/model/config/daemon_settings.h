@@ -74,8 +74,19 @@ inline constexpr const char* kLeaseVariable = "CARREL_SERVE_LEASE";
 inline constexpr const char* kDatabaseVariable = "CARREL_DATABASE";
 inline constexpr std::array kPostgresVariables{"PGPASSWORD",    "PGPASSFILE", "PGSSLMODE",
                                                "PGSSLROOTCERT", "PGSSLCERT",  "PGSSLKEY"};
-inline constexpr std::array kBucketVariables{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
-                                             "AWS_SESSION_TOKEN", "AWS_REGION"};
+inline constexpr std::array kBucketVariables{"AWS_ACCESS_KEY_ID",
+                                             "AWS_SECRET_ACCESS_KEY",
+                                             "AWS_SESSION_TOKEN",
+                                             "AWS_REGION",
+                                             "AWS_DEFAULT_REGION",
+                                             "AWS_WEB_IDENTITY_TOKEN_FILE",
+                                             "AWS_ROLE_ARN",
+                                             "AWS_ROLE_SESSION_NAME",
+                                             "AWS_ENDPOINT_URL_STS",
+                                             "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                                             "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                                             "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+                                             "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"};
 // The variables that an MCP server on the host needs to find its programs and its files.
 inline constexpr std::array kHostVariables{"PATH", "HOME", "LANG"};
 

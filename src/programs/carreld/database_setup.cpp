@@ -34,8 +34,7 @@ Result<> require_usable_bucket(const std::string& bucket) {
   if (outcome) return outcome;
   return fail(Code::invalid_request,
               concat("cannot write to ", quote(bucket), ": ", outcome.error().message),
-              "check that the bucket exists, its URL, AWS_REGION, AWS_ACCESS_KEY_ID and "
-              "AWS_SECRET_ACCESS_KEY");
+              outcome.error().hint);
 }
 
 Result<db::ClusterFacts> own_facts(const Home& home, const DaemonSettings& settings) {

@@ -5,8 +5,8 @@
 
 namespace carrel::archives {
 
-// Objects in an S3 store, named by their URLs. libcurl signs the requests, using the AWS_
-// environment variables. Each request is tried up to three times.
+// Objects in an S3 store, named by their URLs. libcurl signs the requests, with
+// find_bucket_credentials(). Each request is tried up to three times.
 
 // Uploads `file`, in parts if it is large. The store checks each part against its hash.
 Result<> put_object(const std::string& url, int file);

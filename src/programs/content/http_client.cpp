@@ -39,7 +39,7 @@ void configure(CURL* handle, const HttpRequest& request) {
   ::curl_easy_setopt(handle, CURLOPT_REDIR_PROTOCOLS_STR,
                      request.url.starts_with("https:") ? "https" : "http,https");
   ::curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION,
-                     request.form || !request.method.empty() ? 0L : 1L);
+                     request.form || !request.method.empty() || request.is_direct ? 0L : 1L);
   ::curl_easy_setopt(handle, CURLOPT_MAXREDIRS, 10L);
   ::curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 20L);
   ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 64L);
@@ -53,14 +53,25 @@ void configure(CURL* handle, const HttpRequest& request) {
     ::curl_easy_setopt(handle, CURLOPT_USERPWD, request.aws_login.c_str());
     ::curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 5L);
     ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 20L);
+    // Set for every request, because a slow one may use an earlier one's connection.
+    ::curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    ::curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, 10L);
+    ::curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, 5L);
   }
+  if (request.is_slow) {
+    // Keep-alive probes still find a dead connection within a minute.
+    ::curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 0L);
+    ::curl_easy_setopt(handle, CURLOPT_TIMEOUT, 30 * 60L);
+  }
+  if (request.method == "HEAD") ::curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
   if (request.method == "PUT" || request.method == "POST") {
     ::curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE,
                        static_cast<curl_off_t>(request.body.size()));
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its size is set above.
     ::curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
   }
-  if (is_loopback_url(request.url)) ::curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
+  if (request.is_direct || is_loopback_url(request.url))
+    ::curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
   // The curl program reads these two variables, but libcurl does not.
   if (const auto file = environment_variable("SSL_CERT_FILE"))
     ::curl_easy_setopt(handle, CURLOPT_CAINFO, file->c_str());

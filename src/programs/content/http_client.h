@@ -24,6 +24,10 @@ struct HttpRequest {
   std::string_view body;
   std::string aws_region;
   std::string aws_login;
+  // The server may work for minutes, and send next to nothing meanwhile.
+  bool is_slow = false;
+  // Use no proxy and follow no redirect.
+  bool is_direct = false;
 };
 
 // The outcome of a request, including a failure of the network.
