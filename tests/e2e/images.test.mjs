@@ -202,6 +202,15 @@ asEachUser("an image's layers", (test) => {
     assert.equal(await sh(install, "ls -A /d; test ! -e /gone", ...flags), "new\n");
   });
 
+  test("a link that climbs above the root is kept, and stops at the sandbox's root", async (install) => {
+    const climbing = tar(file("target", "inside"), link("a/link", "../../../target"));
+    const flags = await stacked(install, "app", climbing);
+    assert.equal(
+      await sh(install, "readlink /a/link; cat /a/link", ...flags),
+      "../../../target\ninside",
+    );
+  });
+
   test("hard links hold, within a layer and across layers", async (install) => {
     const lower = tar(
       file("d/a", "same"),
@@ -577,7 +586,10 @@ asEachUser("a bad archive", (test) => {
     await assertEachRefused(install, {
       "..": [tar(file(`${up}/escaped`, "")), /'\.\.'/],
       ".. in a later layer": [layered(tar(file(`a/../${up}/escaped`, ""))), /'\.\.'/],
-      "a symbolic link": [tar(link("a/link", "../../outside")), /points out of the image/],
+      "a write through a link that climbs": [
+        tar(link("up", up), file("up/escaped", "")),
+        /through a link/,
+      ],
       "a hard link": [tar(hardLink("link", `${up}/outside`)), /'\.\.'/],
       "an absolute hard link": [tar(hardLink("link", outside)), /no file in the image/],
       "a hard link through a link": [

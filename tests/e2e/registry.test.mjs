@@ -275,6 +275,36 @@ asOneUser("pulling from a registry that misbehaves", (test) => {
     assert.deepEqual(logins, [undefined, undefined, undefined]);
   });
 
+  test("a limit on pulls is not waited out, and its hint is a login or the time", async (install) => {
+    let asked = 0;
+    const host = await listen(install, (_, response) => {
+      asked++;
+      response.writeHead(429, { "retry-after": "7200" }).end();
+    });
+    const anonymous = new RegExp(`429\n.*\`docker login ${host}\`, or try again in 2h`);
+    await assertNotPulled(install, `${host}/app`, {}, anonymous);
+    await assertNotPulled(install, `${host}/app`, loggedIn(install, host), /up: try again in 2h/);
+    assert.equal(asked, 2);
+  });
+
+  test("a redirect to another registry gets that one's own token, without the login", async (install) => {
+    const registry = await startRegistry(install, { auth: await tokenAuthentication(install) });
+    for (const name of ["public/app", "private/app"])
+      await push(install, APP, `${registry}/${name}`, AS_USER);
+    let folder = "public";
+    const front = await listen(install, (request, response) => {
+      if (!request.headers.authorization)
+        return response.writeHead(401, { "www-authenticate": 'Basic realm="front"' }).end();
+      const location = `http://${registry}${request.url.replace("/v2/", `/v2/${folder}/`)}`;
+      response.writeHead(307, { location }).end();
+    });
+    await pullAndRun(install, `${front}/app`, loggedIn(install, front));
+    // The other registry would have taken this login.
+    folder = "private";
+    const complaint = new RegExp(`redirects to http://${registry}, which wants a login of its own`);
+    await assertNotPulled(install, `${front}/app`, loggedIn(install, front), complaint);
+  });
+
   test("a client that is killed ends a stalled download", async (install) => {
     let stalled;
     const reference = await behindProxy(

@@ -20,14 +20,13 @@ Result<std::string> clean_layer_path(std::string_view name) {
 
 Result<> check_link_target(std::string_view path, std::string_view target) {
   if (target.empty()) return damaged(concat("the link ", quote(path), " has no target"));
-  // An absolute target is safe: inside a sandbox, it resolves from the image's own root.
   if (target.starts_with('/')) return {};
   auto depth = std::ranges::count(path, '/');
   for (const std::string_view part : split(target, '/')) {
     if (part != ".") depth += part == ".." ? -1 : 1;
     if (depth < 0) {
       return damaged(
-          concat("the link ", quote(path), " points out of the image, to ", quote(target)));
+          concat("the link ", quote(path), " points out of its tree, to ", quote(target)));
     }
   }
   return {};

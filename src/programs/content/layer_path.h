@@ -10,7 +10,7 @@ namespace carrel::archives {
 // Refuses "..".
 Result<std::string> clean_layer_path(std::string_view name);
 
-// Refuses a link at `path` whose relative target climbs above the image's root.
+// Refuses a link at `path` whose relative target climbs above the root of its tree.
 Result<> check_link_target(std::string_view path, std::string_view target);
 
 }  // namespace carrel::archives

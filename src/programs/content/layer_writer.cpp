@@ -159,7 +159,10 @@ class LayerWriter {
   Result<> write_special(archive_entry* entry) const {
     const bool is_link = ::archive_entry_filetype(entry) == AE_IFLNK;
     const std::string target(or_empty(::archive_entry_symlink(entry)));
-    if (is_link) CARREL_CHECK(check_link_target(path_, target));
+    // Any target is safe, even one that climbs above the root: unpacking follows no link, and in a
+    // sandbox ".." stops at the root.
+    if (is_link && target.empty())
+      return damaged(concat("the link ", quote(path_), " has no target"));
     CARREL_CHECK(create([&] {
       return (is_link ? ::symlinkat(target.c_str(), parent_.get(), name_.c_str())
                       : ::mkfifoat(parent_.get(), name_.c_str(),

@@ -3,7 +3,9 @@
 #include <map>
 #include <thread>
 
+#include "lib/address/address.h"
 #include "lib/base/files.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "programs/content/calls.h"
@@ -17,6 +19,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kAttempts = 5;
+constexpr int64_t kLongestWaitSeconds = 30;
+// The most registries, one redirecting to the next, that may each ask for a token.
+constexpr int kMostChallenges = 3;
 constexpr std::string_view kManifestTypes =
     "Accept: application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "
     "application/vnd.docker.distribution.manifest.list.v2+json, "
@@ -47,6 +52,15 @@ std::string explanation(const HttpResponse& response) {
   const std::string said =
       errors != nullptr && !errors->empty() ? text_at(errors->front().if_object(), "message") : "";
   return concat("it answered ", response.status, said.empty() ? "" : " " + quote(said));
+}
+
+// Returns the URL up to the end of its host and port.
+std::string origin_of(const std::string& url) {
+  return url.substr(0, url.find('/', url.find("://") + 3));
+}
+
+bool asks_for_token(const HttpResponse& response) {
+  return response.status == 401 && lower_case(response.challenge).starts_with("bearer");
 }
 
 class Registry final : public Blobs {
@@ -106,11 +120,15 @@ class Registry final : public Blobs {
       const HttpRequest request = make();
       CARREL_TRY(HttpResponse response, client_.send(request));
       if (response.speaks_no_tls && plain_allowed_ && !std::exchange(plain_, true)) continue;
-      if (!response.worth_retrying || attempt == kAttempts) return response;
+      // Docker Hub's limit on pulls lasts for hours.
+      const bool is_hopeless =
+          response.status == 429 && response.retry_after_seconds > kLongestWaitSeconds;
+      if (!response.worth_retrying || is_hopeless || attempt == kAttempts) return response;
       work_.progress(
           concat("trying again (", attempt + 1, " of ", kAttempts, "): ", explanation(response)), 0,
           0);
-      const std::chrono::seconds asked(std::clamp<int64_t>(response.retry_after_seconds, 0, 30));
+      const std::chrono::seconds asked(
+          std::clamp<int64_t>(response.retry_after_seconds, 0, kLongestWaitSeconds));
       std::this_thread::sleep_for(std::max<Clock::duration>(asked, 100ms * (1U << attempt)));
     }
   }
@@ -125,14 +143,34 @@ class Registry final : public Blobs {
       });
     };
     CARREL_TRY(HttpResponse response, send());
-    // Any request may get a 401, because a token can expire between two layers. Only the registry
-    // itself may ask for the login, not a host that it redirected to.
-    if (response.status == 401 && response.final_url.starts_with(base())) {
+    // Any request may get a 401, because a token can expire between two layers.
+    if (response.status == 401 && !was_redirected(response)) {
       CARREL_CHECK(answer_challenge(response));
       CARREL_TRY(response, send());
     }
+    // A registry that this one redirects to gets a token of its own, and never the login.
+    for (int i = 0; i < kMostChallenges && asks_for_token(response) && was_redirected(response);
+         ++i) {
+      const std::string url = response.final_url;
+      CARREL_TRY(const std::string token, fetch_token(response, std::nullopt));
+      CARREL_TRY(response, with_retries([&] {
+                   HttpRequest request = make();
+                   request.url = url;
+                   request.headers.push_back("Authorization: Bearer " + token);
+                   return request;
+                 }));
+      if (response.final_url == url) break;
+    }
     if (response.status / 100 != 2) return refusal(response);
     return std::move(response.body);
+  }
+
+  bool was_redirected(const HttpResponse& response) const {
+    // libcurl spells a URL that it has followed without the default port.
+    const auto asked = parse_server_url(base());
+    const auto reached = parse_server_url(origin_of(response.final_url));
+    return !asked || !reached || asked->tls != reached->tls || asked->port != reached->port ||
+           lower_case(asked->host) != lower_case(reached->host);
   }
 
   std::string basic_authorization() const {
@@ -140,11 +178,18 @@ class Registry final : public Blobs {
   }
 
   Result<> answer_challenge(const HttpResponse& challenged) {
-    if (!lower_case(challenged.challenge).starts_with("bearer")) {
+    if (!asks_for_token(challenged)) {
       if (!login_) return refusal(challenged);
       authorization_ = basic_authorization();
       return {};
     }
+    CARREL_TRY(const std::string token, fetch_token(challenged, login_));
+    authorization_ = "Bearer " + token;
+    return {};
+  }
+
+  Result<std::string> fetch_token(const HttpResponse& challenged,
+                                  const std::optional<wire::Login>& login) {
     auto parameters = parse_challenge(challenged.challenge);
     const std::string realm = parameters["realm"];
     if (!realm.starts_with("https://") && !plain_) {
@@ -152,18 +197,22 @@ class Registry final : public Blobs {
                   concat(host_, " asks for the login to go to ", quote(realm), ", without TLS"),
                   "nothing was sent; have the registry name an https address");
     }
+    // After a redirect, the repository may have another name.
+    std::string scope = parameters["scope"];
+    if (scope.empty()) scope = concat("repository:", reference_.repository, ":pull");
     const std::string query =
-        concat("service=", client_.escape(parameters["service"]),
-               "&scope=", client_.escape(concat("repository:", reference_.repository, ":pull")));
+        concat("service=", client_.escape(parameters["service"]), "&scope=", client_.escape(scope));
     HttpRequest request{.url = concat(realm, realm.contains('?') ? "&" : "?", query)};
-    if (login_ && login_->user == kIdentityTokenUser) {
+    if (login && login->user == kIdentityTokenUser) {
       request.url = realm;
       request.form = concat(query, "&client_id=carrel&grant_type=refresh_token&refresh_token=",
-                            client_.escape(login_->password));
-    } else if (login_) {
+                            client_.escape(login->password));
+    } else if (login) {
       request.headers.push_back("Authorization: " + basic_authorization());
     }
-    CARREL_TRY(const HttpResponse response, with_retries([&] { return request; }));
+    CARREL_TRY(HttpResponse response, with_retries([&] { return request; }));
+    // A token server's refusal counts as that of its registry.
+    response.final_url = challenged.final_url;
     if (response.status != 200) return refusal(response);
     const auto body = parse_json(response.body, "");
     const json::object* granted = body ? body->if_object() : nullptr;
@@ -173,8 +222,16 @@ class Registry final : public Blobs {
       return fail(Code::image_unavailable, concat(quote(realm), " gave no usable token"),
                   "ask whoever runs the registry");
     }
-    authorization_ = "Bearer " + token;
-    return {};
+    return token;
+  }
+
+  std::string hint_for_rate_limit(const HttpResponse& response) const {
+    const std::chrono::seconds wait(response.retry_after_seconds);
+    const std::string later =
+        wait > 0s ? concat("try again in ", format_duration(wait)) : "try again later";
+    if (login_ || was_redirected(response)) return "its limit on pulls is used up: " + later;
+    return concat("its limit on pulls without a login is used up: run `docker login ",
+                  reference_.registry, "`, or ", later);
   }
 
   std::unexpected<Error> refusal(const HttpResponse& response) const {
@@ -182,7 +239,12 @@ class Registry final : public Blobs {
     if (response.speaks_no_tls && !plain_)
       hint = "if the registry speaks plain HTTP, add --insecure";
     if (response.status == 404) hint = "check the name and the tag";
-    if (response.status == 401 || response.status == 403) {
+    if (response.status == 429) hint = hint_for_rate_limit(response);
+    if (response.status == 401 && was_redirected(response)) {
+      hint = concat("it redirects to ", printable(origin_of(response.final_url)),
+                    ", which wants a login of its own: run `docker login` for that registry, and "
+                    "pull the image by its name there");
+    } else if (response.status == 401 || response.status == 403) {
       hint = concat(
           login_ ? "the login was refused or may not read it: " : "there is no login for it: ",
           "check the name, and run `docker login ", reference_.registry, "`");
