@@ -1,5 +1,7 @@
 #include "overlays/merged_folder.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "lib/base/files.h"
@@ -58,6 +60,33 @@ MergedFolder MergedFolder::enter(std::string_view path) const {
   for (const std::string_view name : split(path, '/'))
     reached = (reached ? *reached : *this).child(std::string(name));
   return reached ? std::move(*reached) : child("");
+}
+
+Result<> MergedFolder::descend(const std::string& name) {
+  MergedFolder inner = child(name);
+  if (!inner) return fail_errno("read", name);
+  for (const Part& deeper : inner.parts_) {
+    Part& left = *std::ranges::find(parts_, deeper.layer, &Part::layer);
+    left.inode = inode_of(left.folder);
+    left.folder.reset();
+  }
+  above_.push_back({std::exchange(parts_, std::move(inner.parts_)), is_opaque_});
+  is_opaque_ = inner.is_opaque_;
+  return {};
+}
+
+Result<> MergedFolder::ascend() {
+  Level outer = std::move(above_.back());
+  above_.pop_back();
+  for (const Part& deeper : parts_) {
+    Part& left = *std::ranges::find(outer.parts, deeper.layer, &Part::layer);
+    CARREL_TRY(left.folder, open_at(deeper.folder.get(), "..", O_RDONLY | O_DIRECTORY));
+    // A folder that was moved meanwhile could lead out of the layer.
+    if (inode_of(left.folder) != left.inode) return fail_errno("read", "a layer", ESTALE);
+  }
+  parts_ = std::move(outer.parts);
+  is_opaque_ = outer.is_opaque;
+  return {};
 }
 
 }  // namespace carrel::overlays

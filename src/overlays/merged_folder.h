@@ -31,10 +31,21 @@ class MergedFolder {
   // `path` is relative, and may have several parts.
   MergedFolder enter(std::string_view path) const;
 
+  // These two move this object into its folder `name`, and back out. A walk with them holds one
+  // descriptor for each layer, at any depth.
+  Result<> descend(const std::string& name);
+  Result<> ascend();
+
  private:
   struct Part {
     size_t layer = 0;
     Fd folder;
+    // Set in place of `folder` while a descent goes on in this layer.
+    ino_t inode = 0;
+  };
+  struct Level {
+    std::vector<Part> parts;
+    bool is_opaque = false;
   };
 
   const Part* find(const std::string& name) const;
@@ -42,6 +53,8 @@ class MergedFolder {
 
   std::vector<Part> parts_;
   bool is_opaque_ = false;
+  // The folders that descend() has left, outermost first.
+  std::vector<Level> above_;
 };
 
 }  // namespace carrel::overlays

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 
+import { on, onHost } from "./support/images.mjs";
 import { asEachUser, assertRefused, ORDINARY, SELF, testAs, until } from "./support/install.mjs";
 import { assertError, serve } from "./support/server.mjs";
 
@@ -63,6 +64,30 @@ asEachUser("copies", (test) => {
       (await install.json("notices", "blank", "--audience", "model")).map((n) => n.reason),
       ["sandbox_reset"],
     );
+  });
+
+  test("folders of any depth are copied, from a running sandbox and from layers", async (install) => {
+    const atBottom = (code, ...flags) => {
+      const descent = `import os\nfor _ in range(550): os.makedirs("a-folder", exist_ok=True); os.chdir("a-folder")`;
+      return install.output(`python3 -c '${descent}\n${code}'`, ...flags);
+    };
+    const LIST = "print(sorted(os.listdir()))";
+    // Too few descriptors for a copy that held each level open.
+    await install.host("ulimit -n 1024; carrel ls");
+    await atBottom(`open("one", "w"); open("gone", "w")`, "-c", "c");
+    await install.json("snapshot", "create", "c", "s");
+    await install.json("fork", "c", "copy");
+    await atBottom(`open("two", "w"); os.remove("gone")`, "-c", "copy");
+    await install.json("image", "commit", "copy", "deep");
+    assert.equal(await atBottom(LIST, ...on(install, "deep")), "['one', 'two']\n");
+    await onHost(install, "carrel backup saved.tar.zst");
+
+    await install.json("snapshot", "restore", "c", "s");
+    assert.equal(await atBottom(LIST, "-c", "c"), "['gone', 'one']\n");
+    await install.json("rm", "c");
+    await install.json("sleep", "copy");
+    assert.equal(await atBottom(LIST, "-c", "copy"), "['one', 'two']\n");
+    assert.doesNotMatch(fs.readFileSync(install.path("home/daemon.log"), "utf8"), /could not/);
   });
 
   test("a snapshot is of one moment while commands run, and they go on", async (install) => {

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -15,7 +16,6 @@
 namespace carrel::archives {
 namespace {
 
-using overlays::child_path;
 using overlays::MergedFolder;
 
 // These attributes tie an entry to the lower layers and to one mount, so they are not copied.
@@ -29,9 +29,16 @@ class Copier {
   // `spare` is an empty folder on the destination's file system.
   Copier(const LayerCopy& copy, int spare) : copy_(copy), spare_(spare) {}
 
-  Result<uint64_t> run(const MergedFolder& from, const Fd& to) {
-    CARREL_CHECK(copy_children(from, to, "", 0));
-    CARREL_CHECK(finish_folder(from.highest(), to, "."));
+  // The walk does not recurse, and climbs back through "..", because a sandbox can nest folders
+  // deeper than any limit on the stack or on open files.
+  Result<uint64_t> run(MergedFolder from, Fd to) {
+    from_ = std::move(from);
+    to_ = std::move(to);
+    CARREL_CHECK(list_names());
+    while (pending_.size() > 1 || !pending_.back().empty())
+      CARREL_CHECK(pending_.back().empty() ? leave_folder() : copy_next());
+    CARREL_CHECK(hide_removed());
+    CARREL_CHECK(finish_folder(from_.highest(), to_, "."));
     for (const auto& [inode, number] : linked_) ::unlinkat(spare_, concat(number).c_str(), 0);
     return size_;
   }
@@ -50,42 +57,60 @@ class Copier {
     (copy_.hash->add(concat(concat(parts).size(), ":", parts)), ...);
   }
 
-  Result<> copy_children(const MergedFolder& from, const Fd& to, const std::string& folder,
-                         size_t depth) {
-    if (depth > kDeepestFolder) return too_deep();
-    CARREL_TRY(const auto names, from.names());
-    for (const std::string& name : names) {
-      const std::string path = child_path(folder, name);
-      if ((copy_.skips && copy_.skips(path)) ||
-          (copy_.delta != nullptr && !copy_.delta->copied.contains(path)))
-        continue;
-      struct stat status{};
-      const int holder = from.holder_of(name);
-      if (::fstatat(holder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return fail_errno("read", name);
-      note(depth, name, status.st_mode, status.st_uid % kIdCount, status.st_gid % kIdCount);
-      CARREL_CHECK(S_ISDIR(status.st_mode) ? copy_folder(from.enter(name), to, path, depth + 1)
-                                           : copy_entry(holder, to, name, status));
-    }
-    if (copy_.delta == nullptr || !copy_.delta->removed.contains(folder)) return {};
-    for (const std::string& name : copy_.delta->removed.at(folder)) {
-      if (::mknodat(to.get(), name.c_str(), S_IFCHR, 0) != 0) return fail_errno("copy", name);
-    }
+  Result<> list_names() {
+    CARREL_TRY(std::vector<std::string> names, from_.names());
+    std::ranges::reverse(names);
+    pending_.push_back(std::move(names));
     return {};
   }
 
-  Result<> copy_folder(const MergedFolder& from, const Fd& to, const std::string& path,
-                       size_t depth) {
-    const std::string name = name_of(path);
-    if (!from) return fail_errno("read", name);
-    if (::mkdirat(to.get(), name.c_str(), 0700) != 0) return fail_errno("copy", name);
-    CARREL_TRY(const Fd copy, open_at(to.get(), name, O_RDONLY | O_DIRECTORY));
-    CARREL_CHECK(copy_children(from, copy, path, depth));
+  void shorten_path() { path_.resize(path_.contains('/') ? path_.rfind('/') : 0); }
+
+  Result<> copy_next() {
+    const std::string name = std::move(pending_.back().back());
+    pending_.back().pop_back();
+    path_ += path_.empty() ? name : "/" + name;
+    if ((!copy_.skips || !copy_.skips(path_)) &&
+        (copy_.delta == nullptr || copy_.delta->copied.contains(path_))) {
+      struct stat status{};
+      const int holder = from_.holder_of(name);
+      if (::fstatat(holder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return fail_errno("read", name);
+      note(pending_.size() - 1, name, status.st_mode, status.st_uid % kIdCount,
+           status.st_gid % kIdCount);
+      if (S_ISDIR(status.st_mode)) return enter_folder(name);
+      CARREL_CHECK(copy_entry(holder, to_, name, status));
+    }
+    shorten_path();
+    return {};
+  }
+
+  Result<> enter_folder(const std::string& name) {
+    CARREL_CHECK(from_.descend(name));
+    if (::mkdirat(to_.get(), name.c_str(), 0700) != 0) return fail_errno("copy", name);
+    CARREL_TRY(to_, open_at(to_.get(), name, O_RDONLY | O_DIRECTORY));
+    return list_names();
+  }
+
+  Result<> leave_folder() {
+    CARREL_CHECK(hide_removed());
     const bool is_opaque =
-        copy_.delta != nullptr ? copy_.delta->opaque.contains(path) : from.is_opaque();
+        copy_.delta != nullptr ? copy_.delta->opaque.contains(path_) : from_.is_opaque();
     note(is_opaque ? "opaque" : "");
-    if (is_opaque) CARREL_CHECK(overlays::set_opaque(copy, true));
-    return finish_folder(from.highest(), copy, name);
+    if (is_opaque) CARREL_CHECK(overlays::set_opaque(to_, true));
+    CARREL_CHECK(finish_folder(from_.highest(), to_, name_of(path_)));
+    CARREL_TRY(to_, open_at(to_.get(), "..", O_RDONLY | O_DIRECTORY));
+    pending_.pop_back();
+    shorten_path();
+    return from_.ascend();
+  }
+
+  Result<> hide_removed() const {
+    if (copy_.delta == nullptr || !copy_.delta->removed.contains(path_)) return {};
+    for (const std::string& name : copy_.delta->removed.at(path_)) {
+      if (::mknodat(to_.get(), name.c_str(), S_IFCHR, 0) != 0) return fail_errno("copy", name);
+    }
+    return {};
   }
 
   Result<> copy_entry(int from, const Fd& folder, const std::string& name,
@@ -196,6 +221,12 @@ class Copier {
 
   const LayerCopy& copy_;
   int spare_;
+  // The folder that is being copied, its copy, and its path.
+  MergedFolder from_;
+  Fd to_;
+  std::string path_;
+  // For that folder and each above it, the names that are left, last first.
+  std::vector<std::vector<std::string>> pending_;
   uint64_t size_ = 0;
   std::map<ino_t, size_t> linked_;
   std::string buffer_ = std::string(size_t{64} << 10U, '\0');
@@ -203,18 +234,12 @@ class Copier {
 
 }  // namespace
 
-std::unexpected<Error> too_deep() {
-  return fail(Code::too_large,
-              concat("the sandbox has folders nested over ", kDeepestFolder, " deep"),
-              "nothing was copied; remove them");
-}
-
-Result<uint64_t> copy_to_draft(const Work& work, const MergedFolder& from, std::string_view name,
+Result<uint64_t> copy_to_draft(const Work& work, MergedFolder from, std::string_view name,
                                const LayerCopy& copy) {
   const std::string spare_name = "spare-" + random_id();
-  CARREL_TRY(const Fd to, work.make_draft(name));
+  CARREL_TRY(Fd to, work.make_draft(name));
   CARREL_TRY(const Fd spare, work.make_draft(spare_name));
-  Result<uint64_t> size = Copier(copy, spare.get()).run(from, to);
+  Result<uint64_t> size = Copier(copy, spare.get()).run(std::move(from), std::move(to));
   ::rmdir(work.draft(spare_name).c_str());
   return size;
 }

@@ -9,10 +9,6 @@
 
 namespace carrel::archives {
 
-// Each level of a copy holds descriptors open.
-inline constexpr size_t kDeepestFolder = 400;
-std::unexpected<Error> too_deep();
-
 struct LayerCopy {
   // If set, it says which paths to leave out.
   std::function<bool(const std::string&)> skips;
@@ -25,9 +21,9 @@ struct LayerCopy {
 
 // Copies a stack of a sandbox's layers into one, the empty folder `name` of the draft, and returns
 // the total size of its files. The copy keeps owners, modes, times, holes, hard links and
-// whiteouts, and follows no symbolic link.
-Result<uint64_t> copy_to_draft(const Work& work, const overlays::MergedFolder& from,
-                               std::string_view name, const LayerCopy& copy);
+// whiteouts, and follows no symbolic link. Folders may be nested to any depth.
+Result<uint64_t> copy_to_draft(const Work& work, overlays::MergedFolder from, std::string_view name,
+                               const LayerCopy& copy);
 
 // Gives the folder `to` the owner, mode, times and attributes of the folder `from`.
 Result<> copy_folder_status(int from, const Fd& to);

@@ -19,6 +19,9 @@ using overlays::LayerNames;
 using overlays::Listing;
 using overlays::MergedFolder;
 
+// A listing holds every path whole, so its size grows with the square of the depth.
+constexpr size_t kDeepestListing = 400;
+
 // Gives one writable folder of the draft the layers that show what the input's folder shows.
 class UpperSharer {
  public:
@@ -66,7 +69,8 @@ class UpperSharer {
   Result<> copy_changes() {
     const std::string record = concat(layout::kLastCopy, "/", stable_hash(upper_));
     Listing now;
-    CARREL_CHECK(list(folder_, "", 0, now));
+    CARREL_TRY(const bool is_listed, list(folder_, "", 0, now));
+    if (!is_listed) return copy_unlisted();
     CARREL_TRY(LayerNames layers, overlays::read_stack(wire::kContentInput, record));
     const std::optional<Listing> earlier = listing_of(layers);
     if (!earlier) layers = stack_;
@@ -91,6 +95,20 @@ class UpperSharer {
     return overlays::write_stack(wire::kContentInput, record, layers);
   }
 
+  // Copies all of the folder, and leaves the record of its last copy as it is.
+  Result<> copy_unlisted() {
+    const std::string layer = random_id();
+    LayerNames layers;
+    if (stack_.size() >= overlays::kDeepestStack) {
+      CARREL_CHECK(copy_whole(work_, upper_, layer));
+    } else {
+      layers = stack_;
+      CARREL_CHECK(copy_to_draft(work_, MergedFolder({&folder_, 1}), layer,
+                                 {.skips = std::bind_front(is_left_out, upper_)}));
+    }
+    return publish(layer, layers);
+  }
+
   // After a power cut the last copy may have names without their content, so it serves for one
   // boot.
   std::string heading() const { return concat("1 ", boot_id(), " ", join(stack_, " "), "\n"); }
@@ -106,8 +124,10 @@ class UpperSharer {
     return overlays::parse_listing(std::string_view(text).substr(heading().size()));
   }
 
-  Result<> list(const Fd& folder, const std::string& prefix, size_t depth, Listing& listing) const {
-    if (depth > kDeepestFolder) return too_deep();
+  // Returns false if folders are nested too deeply for a listing.
+  Result<bool> list(const Fd& folder, const std::string& prefix, size_t depth,
+                    Listing& listing) const {
+    if (depth > kDeepestListing) return false;
     CARREL_TRY(const auto names, list_directory(folder.get()));
     for (const std::string& name : names) {
       const std::string path = overlays::child_path(prefix, name);
@@ -116,9 +136,10 @@ class UpperSharer {
       if (!listed.entry.is_folder()) continue;
       const Fd inner = overlays::open_folder(folder.get(), name);
       listed.is_opaque = overlays::is_opaque(inner);
-      CARREL_CHECK(list(inner, path, depth + 1, listing));
+      CARREL_TRY(const bool is_listed, list(inner, path, depth + 1, listing));
+      if (!is_listed) return false;
     }
-    return {};
+    return true;
   }
 
   // The draft names the layer before it exists, so that the daemon deletes it with a failed draft.

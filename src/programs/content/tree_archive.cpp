@@ -85,19 +85,26 @@ class Extractor {
   }
 
   // Returns the parent folder of `path`, and the last component of `path`. Follows no link.
-  Result<std::pair<Fd, std::string>> open_parent_of(std::string_view path) const {
+  Result<std::pair<Fd, std::string>> open_parent_of(std::string_view path) {
     const std::vector<std::string_view> parts = split(path, '/');
     if (parts.empty() || std::ranges::count(parts, "..") > 0)
       return damaged("the archive has the path " + quote(path));
-    CARREL_TRY(Fd folder, open_at(top_.get(), ".", O_PATH | O_DIRECTORY));
-    for (const std::string_view part : std::span(parts).first(parts.size() - 1)) {
-      CARREL_TRY(folder,
-                 open_at(folder.get(), std::string(part), O_PATH | O_DIRECTORY | O_NOFOLLOW));
+    // Going on from the last parent keeps a deep tree from costing the square of its depth.
+    const auto folders = std::span(parts).first(parts.size() - 1);
+    if (!last_parent_ || std::ranges::mismatch(last_parts_, folders).in1 != last_parts_.end()) {
+      CARREL_TRY(last_parent_, open_at(top_.get(), ".", O_PATH | O_DIRECTORY));
+      last_parts_.clear();
     }
+    for (const std::string_view part : folders.subspan(last_parts_.size())) {
+      CARREL_TRY(last_parent_,
+                 open_at(last_parent_.get(), std::string(part), O_PATH | O_DIRECTORY | O_NOFOLLOW));
+      last_parts_.emplace_back(part);
+    }
+    CARREL_TRY(Fd folder, open_at(last_parent_.get(), ".", O_PATH | O_DIRECTORY));
     return std::pair(std::move(folder), std::string(parts.back()));
   }
 
-  Result<std::string> enter_parent_of(archive_entry* entry) const {
+  Result<std::string> enter_parent_of(archive_entry* entry) {
     CARREL_TRY(auto place, open_parent_of(::archive_entry_pathname(entry)));
     if (::fchdir(place.first.get()) != 0) return fail_errno("enter the folder of", place.second);
     ::archive_entry_copy_pathname(entry, place.second.c_str());
@@ -106,7 +113,7 @@ class Extractor {
 
   // Folders get their attributes last: making an entry changes its folder's time, and the entry
   // would inherit the folder's default ACL.
-  Result<> finish_folders() const {
+  Result<> finish_folders() {
     for (const auto& entry : folders_) {
       CARREL_CHECK(enter_parent_of(entry.get()));
       const Handle disk = new_writer();
@@ -118,6 +125,8 @@ class Extractor {
 
   HostIds ids_;
   Fd top_;
+  Fd last_parent_;
+  std::vector<std::string> last_parts_;
   std::vector<std::unique_ptr<archive_entry, void (*)(archive_entry*)>> folders_;
 };
 
