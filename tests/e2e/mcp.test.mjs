@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { asOrdinaryUser, ORDINARY, testAs, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, ORDINARY, testAs, until } from "./support/install.mjs";
 import { CLIENTS, connect } from "./support/mcp.mjs";
 import { guestWithSleeper } from "./support/processes.mjs";
 
@@ -35,6 +35,16 @@ asOrdinaryUser("MCP", (test) => {
       assert.equal(await install.output("cat app/main.c; app/answer", "-c", "c"), `${edited}42\n`);
     });
   }
+
+  test("an idle session that the daemon's stop ends is told of no lost call", async (install) => {
+    const session = install.start(["mcp", "-c", "c"]);
+    session.child.stdin.write('{"jsonrpc":"2.0","id":1,"method":"ping"}\n');
+    await session.printed('"id":1');
+    await install.json("stop");
+    const ended = await session.ended;
+    assertRefused(ended, 1, "daemon_unavailable", /the daemon stopped.*\n.*`carrel mcp` again/);
+    assert.doesNotMatch(ended.stderr, /may have run/);
+  });
 
   for (const kind of ["the handshake era", "the stateless era"]) {
     test(`calls run at once, report progress and can be cancelled, in ${kind}`, async (install) => {

@@ -26,6 +26,7 @@ Result<Call> Call::open(Fd socket, const wire::DaemonRequest& request, Fd attach
   }
   Call call;
   call.socket_ = std::move(socket);
+  call.is_mcp_session_ = std::holds_alternative<wire::McpCall>(request.call);
   call.channel_ = call.session_.open(encoded, std::move(attached));
   return call;
 }
@@ -62,6 +63,13 @@ Result<std::optional<wire::Frame>> Call::take() {
   if (frame->has_value() && (*frame)->kind == wire::Kind::failure) {
     CARREL_TRY(Error error, wire::decode<Error>((*frame)->payload));
     return std::unexpected(std::move(error));
+  }
+  // A session is not itself a call. Its client knows which of its own calls got no answer.
+  if (!frame->has_value() && closed_ && is_mcp_session_) {
+    return fail(Code::daemon_unavailable,
+                concat(uses_server() ? "the connection to the server ended" : "the daemon stopped",
+                       ", which ends this MCP session"),
+                "have the client start `carrel mcp` again; conversations keep their files");
   }
   if (!frame->has_value() && closed_) {
     return fail(Code::sandbox_lost,

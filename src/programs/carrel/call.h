@@ -37,6 +37,7 @@ class Call {
   Fd socket_;
   wire::Session session_{wire::Role::caller};
   uint32_t channel_ = 0;
+  bool is_mcp_session_ = false;
   bool closed_ = false;
 };
 
