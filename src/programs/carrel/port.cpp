@@ -5,9 +5,11 @@
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <deque>
 
 #include "lib/address/address.h"
 #include "lib/base/files.h"
@@ -21,7 +23,7 @@ namespace {
 // Listens on loopback only, because whoever can connect reaches the sandbox without a token. Sets
 // `port` to the port that was bound.
 Result<Fd> listen_locally(uint16_t& port) {
-  Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!listener) return fail_errno("make a socket");
   const int on = 1;
   ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -39,8 +41,15 @@ Result<Fd> listen_locally(uint16_t& port) {
   return listener;
 }
 
-// Asks the kernel who owns the other end of a connection over loopback.
-Result<> require_own_user(const Fd& connection) {
+struct PeerSocket {
+  uid_t owner = 0;
+  // Its program has closed it, and the kernel still has data or the end of the stream to deliver.
+  bool is_closed = false;
+};
+
+// Asks the kernel about the other end of a connection over loopback. Returns nullopt if that end is
+// closed and has nothing left to deliver: the kernel then forgets its owner.
+Result<std::optional<PeerSocket>> find_peer_socket(const Fd& connection) {
   std::array<sockaddr_in, 2> ends{};
   auto& [theirs, ours] = ends;
   socklen_t size = sizeof theirs;
@@ -68,17 +77,66 @@ Result<> require_own_user(const Fd& connection) {
     nlmsghdr header;
     inet_diag_msg body;
   } answer{};
-  // A socket that its program has closed has no inode, and shows as root's.
-  const bool is_known = ::send(kernel.get(), &request, sizeof request, 0) > 0 &&
-                        ::recv(kernel.get(), &answer, sizeof answer, 0) > 0 &&
-                        answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
-                        answer.body.id.idiag_dport == ours.sin_port && answer.body.idiag_inode != 0;
-  if (is_known && (answer.body.idiag_uid == ::geteuid() || answer.body.idiag_uid == 0)) return {};
-  return fail(Code::forbidden,
-              is_known
-                  ? concat("refused a connection from the user ", answer.body.idiag_uid)
-                  : "dropped a connection whose user cannot be told, as when it is closed already",
+  if (::send(kernel.get(), &request, sizeof request, 0) <= 0 ||
+      ::recv(kernel.get(), &answer, sizeof answer, 0) <= 0 ||
+      answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
+      answer.body.id.idiag_dport != ours.sin_port)
+    return std::nullopt;
+  const bool is_closed = answer.body.idiag_inode == 0;
+  if (is_closed && answer.body.idiag_state != TCP_FIN_WAIT1) return std::nullopt;
+  return PeerSocket{answer.body.idiag_uid, is_closed};
+}
+
+// Older kernels show every closed socket as root's. This tries one that is not.
+bool kernel_keeps_owners_of_closed_sockets() {
+  uint16_t port = 0;
+  const Result<Fd> listener = listen_locally(port);
+  Fd client(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const uid_t owner = std::max<uid_t>(::geteuid(), 1);
+  if (!listener || ::fchown(client.get(), owner, -1) != 0 ||
+      ::connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    return false;
+  const Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
+  client.reset();
+  const auto peer = find_peer_socket(connection).value_or(std::nullopt);
+  return peer && peer->is_closed && peer->owner == owner;
+}
+
+Result<> require_own_user(const Fd& connection) {
+  CARREL_TRY(const std::optional<PeerSocket> peer, find_peer_socket(connection));
+  const bool is_known =
+      peer && (!peer->is_closed || peer->owner != 0 || kernel_keeps_owners_of_closed_sockets());
+  if (!is_known) {
+    return fail(Code::forbidden,
+                "dropped a connection that was closed before the kernel could tell its user",
+                "have the client wait for the server to close, or give --all-users");
+  }
+  if (peer->owner == ::geteuid() || peer->owner == 0) return {};
+  return fail(Code::forbidden, concat("refused a connection from the user ", peer->owner),
               "to let every user of this machine connect, give --all-users");
+}
+
+// Adds the connections that are waiting and allowed to `admitted`, and waits for one if that is
+// empty. A closed socket keeps its owner for only about 40 ms, so all are looked at before the next
+// is served.
+Result<> admit_connections(const Fd& listener, bool is_for_all, std::deque<Fd>& admitted) {
+  constexpr size_t kMostAdmitted = 512;
+  while (admitted.size() < kMostAdmitted) {
+    Fd connection(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (connection) {
+      const Result<> allowed = is_for_all ? Result<>() : require_own_user(connection);
+      if (allowed) admitted.push_back(std::move(connection));
+      if (!allowed) write_fully(STDERR_FILENO, error_lines(allowed.error()));
+      continue;
+    }
+    if (!admitted.empty()) break;
+    if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+      return fail_errno("take a connection");
+    pollfd waiting{listener.get(), POLLIN, 0};
+    ::poll(&waiting, 1, -1);
+  }
+  return {};
 }
 
 [[noreturn]] void serve_connection(const Fd& connection, const wire::PortCall& call, pid_t parent) {
@@ -101,17 +159,10 @@ Result<int> forward(const wire::PortCall& call, uint16_t local, bool json, bool 
   // Ignoring SIGCHLD makes the kernel reap the children.
   std::signal(SIGCHLD, SIG_IGN);
   const pid_t self = ::getpid();
-  for (;;) {
-    const Fd connection(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!connection && (errno == EINTR || errno == ECONNABORTED)) continue;
-    if (const Result<> allowed =
-            connection && !is_for_all ? require_own_user(connection) : Result<>();
-        !allowed) {
-      write_fully(STDERR_FILENO, error_lines(allowed.error()));
-      continue;
-    }
-    const pid_t child = connection ? ::fork() : -1;
-    if (child == 0) serve_connection(connection, call, self);
+  for (std::deque<Fd> admitted;; admitted.pop_front()) {
+    CARREL_CHECK(admit_connections(listener, is_for_all, admitted));
+    const pid_t child = ::fork();
+    if (child == 0) serve_connection(admitted.front(), call, self);
     if (child < 0) return fail_errno("take a connection");
   }
 }
