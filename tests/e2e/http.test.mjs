@@ -11,7 +11,15 @@ import { WebSocket } from "ws";
 import { agent, CONNECT, connecting, steps } from "./support/agent.mjs";
 import { entriesOf, newKey, push, versioned } from "./support/bundles.mjs";
 import { tar } from "./support/images.mjs";
-import { asOrdinaryUser, ORDINARY, SELF, testAs, until } from "./support/install.mjs";
+import {
+  asEachUser,
+  asOrdinaryUser,
+  cannotRun,
+  ORDINARY,
+  SELF,
+  testAs,
+  until,
+} from "./support/install.mjs";
 import { CLIENTS, connectOverHttp } from "./support/mcp.mjs";
 import { peakKibibytes } from "./support/processes.mjs";
 import { assertError, collect, dial, eventsOf, head, serve, terminal } from "./support/server.mjs";
@@ -289,6 +297,95 @@ asOrdinaryUser("HTTP", (declare) => {
 });
 
 const test = (name, body) => testAs(ORDINARY, name, withServer(body));
+
+test("a path that no file can have is the caller's mistake", async ({ api, c }) => {
+  await api.exec(c, "ln -s loop loop");
+  await api.ok("PUT", `${c}/files?path=${"n".repeat(255)}`, "fits");
+  for (const [path, hint] of [
+    ["n".repeat(256), /255 bytes/],
+    ["loop/file", /symbolic links/],
+  ]) {
+    for (const [method, body] of [["PUT", "x"], ["GET"], ["DELETE"]])
+      assertError(
+        await api.call(method, `${c}/files?path=${path}`, body),
+        400,
+        "invalid_request",
+        hint,
+      );
+    assertError(
+      await api.call("POST", `${c}/exec`, { command: "true", cwd: path }),
+      400,
+      "invalid_request",
+    );
+  }
+});
+
+test("a script may be longer than an argument, and has its input and its user", async ({
+  api,
+  c,
+}) => {
+  const command = `# ${"x".repeat(1 << 20)}\ncat; id -un; ls /tmp; exit 3`;
+  for (const user of ["user", "root"]) {
+    const result = await api.ok("POST", `${c}/exec`, {
+      command,
+      user,
+      stdin: "input\n",
+      env: { PATH: "/bin" },
+    });
+    assert.deepEqual([result.stdout, result.exit_code], [`input\n${user}\n`, 3]);
+  }
+  const argv = ["echo", command];
+  assertError(await api.call("POST", `${c}/exec`, { argv }), 413, "too_large", /128 KiB/);
+});
+
+// It sends more than the other side will take unread, so its closed socket stays as it is.
+const SEND_AND_CLOSE = `import socket, sys
+client = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+client.sendall(sys.argv[2].encode() * 300_000)
+client.close()`;
+const COUNT_BYTES = `import socket
+listener = socket.create_server(("127.0.0.1", 8000))
+print("listening")
+while data := listener.accept()[0].makefile().read(): print(data[0], len(data))`;
+
+asEachUser("carrel port", (testAsEach) => {
+  testAsEach(
+    "serves a client of its own user that has sent and closed, and no other user's",
+    async (install, t) => {
+      await install.output(
+        `python3 -uc '${COUNT_BYTES}' >log 2>&1 & until [ -s log ]; do :; done`,
+        "-c",
+        "c",
+      );
+      const forward = install.start(["port", "c", "0:8000"]);
+      const [port] = /\d+$/m.exec(await once(forward.child.stdout, "data"));
+      const send = (letter, { uid, gid }) =>
+        promisify(execFile)("/usr/bin/python3", ["-c", SEND_AND_CLOSE, port, letter], {
+          uid,
+          gid,
+          cwd: "/",
+        });
+      forward.child.kill("SIGSTOP");
+      await send("s", SELF.uid === 0 ? { uid: 61999, gid: 61999 } : SELF);
+      const closed = new RegExp(
+        `:${Number(port).toString(16).padStart(4, "0")} 04 (?:\\S+ +){3}(\\d+)`,
+        "i",
+      );
+      const [, owner] = closed.exec(fs.readFileSync("/proc/net/tcp", "utf8"));
+      if (owner === "0") return cannotRun(t, "this kernel forgets who owned a closed socket");
+      await send("o", install.user);
+      forward.child.kill("SIGCONT");
+      const log = await until("it has arrived", async () => {
+        const text = await install.output("cat log", "-c", "c");
+        return text.includes("o 300000") && text;
+      });
+      forward.child.kill("SIGINT");
+      if (SELF.uid !== 0) return;
+      assert.equal(log, "listening\no 300000\n");
+      assert.match((await forward.ended).stderr, /refused a connection from the user 61999/);
+    },
+  );
+});
 
 test("a conversation is made by PUT, idempotently and without a sandbox, and listed in pages", async ({
   install,

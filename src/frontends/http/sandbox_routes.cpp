@@ -4,6 +4,7 @@
 #include "frontends/http/route.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "sandbox/script.h"
 #include "sandbox/transfer.h"
 #include "services/conversations/notice_inbox.h"
 #include "services/views/views.h"
@@ -34,6 +35,7 @@ constexpr auto kExecFields = std::to_array<Parameter>({
 });
 
 struct Execution {
+  Script script;
   Command command;
   std::string input;
   bool base64 = false;
@@ -49,7 +51,9 @@ Result<Execution> read_execution(const Arguments& body) {
     return fail(Code::invalid_request, concat("there is no encoding ", quote(encoding)),
                 "use utf8 or base64");
   }
-  Execution execution{.input = body.text("stdin"), .base64 = encoding == "base64"};
+  Execution execution{.script = Script(body.text("command")),
+                      .input = body.text("stdin"),
+                      .base64 = encoding == "base64"};
   if (execution.base64) {
     auto decoded = from_base64(execution.input);
     if (!decoded)
@@ -58,7 +62,7 @@ Result<Execution> read_execution(const Arguments& body) {
     execution.input = std::move(*decoded);
   }
   Command& command = execution.command;
-  if (body.has("command")) command = shell_command(body.text("command"));
+  if (body.has("command")) command = execution.script.command();
   if (body.has("argv")) command.argv = body.list("argv");
   CARREL_TRY(command.directory,
              sandbox_path(body.optional_text("cwd").value_or(std::string(kWorkspace))));
@@ -125,6 +129,8 @@ class Output {
 Handled exec(Exchange* x) {
   CARREL_CO_TRY(Execution execution, read_execution(x->body));
   CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
+  CARREL_CO_CHECK(
+      co_await execution.script.deliver(sandbox.get(), execution.command.user, &x->cancellation));
   // Read the notices now, so that they describe this sandbox, whatever happens to it while the
   // command runs.
   const std::vector<Notice> notices = co_await user_notices(x);

@@ -86,6 +86,11 @@ std::unexpected<Error> fail_errno(std::string_view action, std::string_view subj
     case ENOENT:
     case ENOTDIR:
       return fail(Code::not_found, message, "check the path");
+    case ENAMETOOLONG:
+      return fail(Code::invalid_request, message,
+                  "a name can have up to 255 bytes, and a path up to 4095");
+    case ELOOP:
+      return fail(Code::invalid_request, message, "check the symbolic links on the path");
     case EACCES:
     case EPERM:
     case EROFS:

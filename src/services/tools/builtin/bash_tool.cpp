@@ -1,6 +1,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "sandbox/file_calls.h"
+#include "sandbox/script.h"
 #include "services/tools/tool.h"
 #include "services/views/views.h"
 
@@ -94,13 +95,6 @@ struct Capture {
   Overflow err{"stderr"};
 };
 
-Command tracked_command(std::string script, uint64_t timeout_ms) {
-  Command command = shell_command(std::move(script));
-  command.timeout_ms = timeout_ms;
-  command.report_directory = true;
-  return command;
-}
-
 std::string output_text(const json::object& result) {
   std::string text(result.at("stdout").as_string());
   const std::string_view errors = result.at("stderr").as_string();
@@ -132,21 +126,13 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
 }
 
 Task<Result<ToolResult>> run_bash(ToolCall* call) {
-  const std::string script = call->arguments.text("command");
-  // A long script goes through a file: the kernel limits an argument's length, the guest may add a
-  // trap to the script, and models do write long here-documents.
-  const bool through_file = script.size() > kLongestArgument - 256 && !script.contains('\0');
-  const std::string file = through_file ? concat("/tmp/carrel-", random_id(), ".sh") : "";
-  Command command = tracked_command(
-      through_file ? concat("eval \"$(cat ", file, "; rm -f ", file, ")\"") : script,
-      call->arguments.number("timeout_ms", kDefaultTimeoutMs));
+  const Script script(call->arguments.text("command"));
+  Command command = script.command();
+  command.timeout_ms = call->arguments.number("timeout_ms", kDefaultTimeoutMs);
+  command.report_directory = true;
   CARREL_CO_CHECK(check_command(command));
   CARREL_CO_TRY(const auto sandbox, co_await call->sandbox());
-  if (through_file) {
-    const SandboxFile holder{sandbox, file, &call->state->cancellation};
-    CARREL_CO_CHECK(co_await write_sandbox_file(holder, script));
-    CARREL_CO_CHECK(call->state->cancellation.check());
-  }
+  CARREL_CO_CHECK(co_await script.deliver(sandbox.get(), command.user, &call->state->cancellation));
   command.directory = call->tool_session->directory();
   command.variables = call->tool_session->target().variables;
   // Bash keeps a path that leads through a link only if PWD spells it.
