@@ -67,7 +67,9 @@ Task<bool> Channel::write(wire::Stream stream, std::string_view bytes) {
   wire::Session& session = link_->session_;
   while (!bytes.empty()) {
     if (over_ || answered_) co_return false;
-    const size_t room = session.backlog() < kLargestBacklog ? session.room(id_, stream) : 0;
+    const size_t room =
+        std::min(session.room(id_, stream),
+                 link_->largest_backlog() - std::min(link_->largest_backlog(), session.backlog()));
     if (room == 0) {
       co_await changed_.wait();
       continue;
@@ -211,8 +213,27 @@ Task<> Link::read_frames(std::shared_ptr<Link> self) {
       break;
     }
     self->schedule_flush();
+    if (self->options_.make_room && !self->ended()) {
+      const auto make_room = self->options_.make_room;
+      const Result<> has_room = co_await make_room(self->held_input());
+      if (!has_room) self->refuse_all(has_room.error());
+      if (self->ended()) break;
+    }
     co_await self->socket_.readable();
   }
+}
+
+size_t Link::held_input() const {
+  size_t bytes = session_.unparsed();
+  for (const auto& [id, channel] : channels_) {
+    bytes += channel->request_size_;
+    for (const Frame& frame : channel->inbox_) bytes += frame.payload.size();
+  }
+  return bytes;
+}
+
+size_t Link::largest_backlog() const {
+  return options_.make_room ? 4 * wire::kLargestData : kLargestBacklog;
 }
 
 Result<> Link::read_once() {
@@ -239,6 +260,7 @@ Result<> Link::read_once() {
 void Link::dispatch(Frame frame) {
   if (frame.kind == Kind::open) {
     auto channel = std::make_shared<Channel>(shared_from_this(), frame.channel);
+    channel->request_size_ = frame.payload.size();
     options_.on_call(std::move(channel), std::move(frame));
   } else if (frame.kind == Kind::note) {
     // Call a copy of the handler, because the handler may end the link, which clears `on_note_`.
@@ -307,7 +329,7 @@ void Link::schedule_flush() {
 }
 
 void Link::flush() {
-  const bool was_full = session_.backlog() >= kLargestBacklog;
+  const bool was_full = session_.backlog() >= largest_backlog();
   if (!ended()) {
     if (auto flushed = wire::flush(socket_.get(), session_); !flushed) end_with(flushed.error());
   }

@@ -74,6 +74,8 @@ class Channel {
   Observer observer_;
   wire::Stream last_stream_ = wire::Stream::in;
   size_t last_size_ = 0;
+  // For a callee, the size of the call's request.
+  size_t request_size_ = 0;
 };
 
 // Cancels one piece of work: closes every call passed to track(), before or after cancel().
@@ -104,6 +106,9 @@ class Link : public std::enable_shared_from_this<Link> {
     // For a callee: called with the channel and the request of each new call.
     std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
     std::function<void(const Error& cause)> on_end;
+    // For a callee whose caller has a budget: is told after each read how much of the caller's
+    // input is held. Nothing more is read until it returns, and an error ends the link.
+    std::function<Task<Result<>>(size_t held)> make_room;
   };
 
   // The link keeps itself alive until it ends.
@@ -136,6 +141,9 @@ class Link : public std::enable_shared_from_this<Link> {
   static Task<> read_frames(std::shared_ptr<Link> self);
   static Task<> write_backlog(std::shared_ptr<Link> self);
   Result<> read_once();
+  size_t held_input() const;
+  // Writers wait while this much output is unsent.
+  size_t largest_backlog() const;
   void dispatch(wire::Frame frame);
   void schedule_flush();
   void flush();

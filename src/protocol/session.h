@@ -51,6 +51,7 @@ class Session {
   Output output() const;
   void wrote(size_t count);
   size_t backlog() const { return backlog_; }
+  size_t unparsed() const { return input_.size() - parsed_; }
   size_t open_channels() const { return channels_.size(); }
 
  private:

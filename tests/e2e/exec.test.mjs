@@ -50,6 +50,7 @@ asEachUser("exec", (test) => {
       signal: null,
       timed_out: false,
       oom_killed: false,
+      killed_because: null,
       stdout: "out\n",
       stderr: "err\n",
       truncated: false,

@@ -254,15 +254,10 @@ testAs(ORDINARY, "a jump of the clock deletes nothing, and is logged", async (in
   const resetting = ["-e", install.write("e.toml", 'lifetime.reset_after = "7d"')];
   await install.output("echo kept >file", "-c", "c", ...resetting);
   await install.json("sleep", "c");
+  // The daemon looks at every deadline when this one's timer ends.
+  const soon = install.write("soon.toml", 'name = "soon"\nlifetime.sleep_after = "2s"');
+  await install.output("true", "-c", "other", "-e", soon);
   moveClock(8 * DAY);
-  // An earlier deadline has the daemon look at all of them.
-  await install.output(
-    "true",
-    "-c",
-    "other",
-    "-e",
-    install.write("soon.toml", 'name = "soon"\nlifetime.sleep_after = "1ms"'),
-  );
   const log = () => fs.readFileSync(`${install.home}/daemon.log`, "utf8");
   await until("the grace is logged", () => /clock jumped.*conversation="c"/.test(log()));
   assert.equal(await install.output("cat file", "-c", "c"), "kept\n");

@@ -58,11 +58,39 @@ Task<> serve_call(Caller caller, std::shared_ptr<const Authority> who, std::stri
   caller.client->answer(outcome);
 }
 
+// Keeps as much of a tenant's budget of memory as one link's input takes.
+class LinkRoom {
+ public:
+  LinkRoom(Budgets& budgets, std::string tenant) : budgets_(budgets), payer_{std::move(tenant)} {}
+
+  Task<Result<>> fit(size_t held) {
+    // A request is copied as it is decoded and passed on.
+    constexpr size_t kStep = size_t{256} << 10U;
+    constexpr size_t kCopies = 3;
+    while (leases_.size() > held / kStep) leases_.pop_back();
+    while (leases_.size() < held / kStep) {
+      CARREL_CO_TRY(Budgets::Lease lease,
+                    co_await budgets_.room_for_bytes(payer_, kCopies * kStep));
+      leases_.push_back(std::move(lease));
+    }
+    co_return Result<>();
+  }
+
+ private:
+  Budgets& budgets_;
+  ConversationKey payer_;
+  std::vector<Budgets::Lease> leases_;
+};
+
 }  // namespace
 
 std::shared_ptr<Link> CliFrontend::adopt(Fd stream, Authority who, Origin origin,
                                          std::function<void()> on_lasting) {
   const uint64_t key = ++links_seen_;
+  std::function<Task<Result<>>(size_t)> make_room;
+  if (origin == Origin::remote)
+    make_room = [room = std::make_shared<LinkRoom>(services_.budgets, who.scope.tenant)](
+                    size_t held) { return room->fit(held); };
   const auto on_call = [this, origin, on_lasting,
                         shared = std::make_shared<const Authority>(std::move(who))](
                            std::shared_ptr<Channel> client, wire::Frame request) {
@@ -81,7 +109,8 @@ std::shared_ptr<Link> CliFrontend::adopt(Fd stream, Authority who, Origin origin
                                    {.role = wire::Role::callee,
                                     .when_lost = {Code::io_error, "the caller has gone", ""},
                                     .on_call = on_call,
-                                    .on_end = on_end});
+                                    .on_end = on_end,
+                                    .make_room = make_room});
 }
 
 void CliFrontend::close() {

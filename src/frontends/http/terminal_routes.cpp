@@ -87,6 +87,8 @@ Handled terminal(Exchange* x) {
   command.terminal = size_in(x->query);
   command.has_input = true;
   CARREL_CO_CHECK(check_command(command));
+  CARREL_CO_TRY(const Budgets::Lease room, co_await x->services().budgets.room_for_bytes(
+                                               x->request.payer(), net::kLargestWebSocketMessage));
   CARREL_CO_TRY(auto sandbox, co_await x->acquire_sandbox());
   CARREL_CO_CHECK(x->cancellation.check());
   x->is_lasting = true;

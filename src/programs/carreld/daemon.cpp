@@ -1,5 +1,6 @@
 #include "programs/carreld/daemon.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 
 #include "backends/remote/backend_router.h"
@@ -181,6 +182,8 @@ class Daemon {
       turns_.check_time();
       conversations_.budgets.forget_idle();
       database_.restore_spare_room();
+      // A burst of requests leaves free memory between the blocks that are still in use.
+      ::malloc_trim(0);
       // With its folder deleted, nobody could reach this daemon again, not even to stop it.
       if (!holds_home()) stop();
     }

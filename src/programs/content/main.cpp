@@ -66,7 +66,13 @@ Result<wire::ContentReport> serve() {
   CARREL_CHECK(gain_power_over_own_files(request.ids));
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::umask(0);
-  Work work(request.ids, request.draft);
+  // A volume is named by the daemon's descriptor, which is out of reach once this process is
+  // confined.
+  Fd volume;
+  if (request.draft.starts_with("/proc/")) {
+    CARREL_TRY(volume, open_path(request.draft, O_PATH | O_DIRECTORY));
+  }
+  Work work(request.ids, volume ? path_of(volume.get(), ".") : request.draft);
   return std::visit(
       [&](const auto& call) -> Result<wire::ContentReport> {
         CARREL_CHECK(confine_for(call));
