@@ -50,6 +50,16 @@ Result<> check_command(const Command& command) {
     return fail(Code::invalid_request, "there is no command to run",
                 "put it after --, as in: carrel exec -- ls -l");
   }
+  // No kernel takes more, with a pointer to each, and a request to the guest could not carry it.
+  constexpr size_t kLargestCommand = size_t{6} << 20U;
+  size_t size = 0;
+  for (const auto* texts : {&command.argv, &command.variables}) {
+    for (const std::string& text : *texts) size += text.size() + 1 + sizeof(char*);
+  }
+  if (size > kLargestCommand) {
+    return fail(Code::too_large, "the arguments and variables are over the limit of 6 MiB together",
+                "pass them on standard input or in a file");
+  }
   for (const std::string& argument : command.argv) {
     if (argument.find('\0') != std::string::npos) {
       return fail(Code::invalid_request, "the command has a NUL character",

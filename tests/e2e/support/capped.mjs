@@ -33,12 +33,13 @@ export function freeBytes(disk) {
 
 /** Takes every free block. Returns a function that gives them back. */
 export function fillDisk(disk) {
-  const ballast = fs.mkdtempSync(path.join(disk, "ballast"));
+  const ballast = path.join(disk, "ballast");
+  const offset = fs.statSync(ballast, { throwIfNoEntry: false })?.size ?? 0;
   // It fails, and keeps what it got.
-  spawnSync("fallocate", ["-l", `${freeBytes(disk) + 64 * MEBIBYTE}`, `${ballast}/large`]);
-  spawnSync("dd", ["if=/dev/zero", `of=${ballast}/rest`, "bs=1k"]);
+  spawnSync("fallocate", ["-o", `${offset}`, "-l", `${freeBytes(disk) + 64 * MEBIBYTE}`, ballast]);
+  spawnSync("dd", ["if=/dev/zero", `of=${ballast}`, "bs=1k", "oflag=append", "conv=notrunc"]);
   assert.ok(freeBytes(disk) < MEBIBYTE, "the disk has filled");
-  return () => fs.rmSync(ballast, { recursive: true });
+  return () => fs.rmSync(ballast);
 }
 
 /**
