@@ -25,7 +25,11 @@ Result<std::shared_ptr<Process>> start(Loop& loop, const ContentJob& job, const 
   CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
   CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
   const Fd request(::memfd_create("request", MFD_CLOEXEC));
-  if (write_fully(request.get(), wire::encode(wire::ContentRequest{job.call, ids, draft})) != 0) {
+  // The confined process sees the folder only under its real path, which may be another.
+  const std::string relative =
+      draft.starts_with(folder + "/") ? draft.substr(folder.size() + 1) : draft;
+  if (write_fully(request.get(), wire::encode(wire::ContentRequest{job.call, ids, relative})) !=
+      0) {
     return fail_errno("pass a request");
   }
   ::lseek(request.get(), 0, SEEK_SET);

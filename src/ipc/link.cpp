@@ -216,7 +216,8 @@ Task<> Link::read_frames(std::shared_ptr<Link> self) {
     if (self->options_.make_room && !self->ended()) {
       const auto make_room = self->options_.make_room;
       const Result<> has_room = co_await make_room(self->held_input());
-      if (!has_room) self->refuse_all(has_room.error());
+      // A call that has begun cannot be refused. Each read then waits anew, which slows the caller.
+      if (!has_room && self->channels_.empty()) self->end_with(has_room.error());
       if (self->ended()) break;
     }
     co_await self->socket_.readable();

@@ -107,7 +107,8 @@ class Link : public std::enable_shared_from_this<Link> {
     std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
     std::function<void(const Error& cause)> on_end;
     // For a callee whose caller has a budget: is told after each read how much of the caller's
-    // input is held. Nothing more is read until it returns, and an error ends the link.
+    // input is held. Nothing more is read until it returns, and an error ends a link that has no
+    // call.
     std::function<Task<Result<>>(size_t held)> make_room;
   };
 

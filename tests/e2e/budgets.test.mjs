@@ -58,6 +58,23 @@ asOrdinaryUser("the daemon's budgets", (test) => {
     });
   }
 
+  test("a large tool call fits beside the call that it is made from", async (install, t) => {
+    const server = await serveCapped(install, t);
+    if (!server) return;
+    const client = await server.as("default");
+    const write = `printf '{"path": "a", "content": "%s"}' "$(head -c 3000000 /dev/zero | tr '\\0' x)" |
+      carrel-guest tools call write_file - >/dev/null; wc -c <a # ${"x".repeat(50_000)}`;
+    const params = { name: "bash", arguments: { command: write } };
+    const path = await client.conversation("c");
+    const { result } = await client.ok("POST", `${path}/mcp`, {
+      jsonrpc: "2.0",
+      id: 1,
+      method: "tools/call",
+      params,
+    });
+    assert.equal(result.structuredContent.stdout, "3000000\n", JSON.stringify(result));
+  });
+
   test("a tenant past its connections is refused at once, and another is not", async (install) => {
     const prefix = ["prlimit", "--nofile=300:300", ...install.user.prefix];
     install.user = { ...install.user, prefix };

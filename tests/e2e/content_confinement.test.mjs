@@ -5,6 +5,15 @@ import { asEachUser, until } from "./support/install.mjs";
 import { daemonPid, openFiles, procFile } from "./support/processes.mjs";
 
 asEachUser("carrel-content", (test) => {
+  test("works in a state folder whose path has a link in it", async (install) => {
+    await install.host("mkdir real && ln -s real linked");
+    install.env.CARREL_HOME = install.path("linked/home");
+    await install.output("echo kept >file", "-c", "c");
+    await install.json("fork", "c", "copy");
+    await install.json("image", "commit", "copy", "made");
+    assert.equal(await install.output("cat file", "-c", "copy"), "kept\n");
+  });
+
   test("parses an image with no sight of the host or of conversations, and few privileges", async (install) => {
     await install.output("echo private >file", "-c", "c");
     const daemon = await daemonPid(install);

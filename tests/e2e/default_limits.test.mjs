@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 
-import { MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
+import { freeBytes, MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
 import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { buildProbe } from "./support/processes.mjs";
@@ -15,7 +15,10 @@ const DEFAULTS = {
 
 asEachUser("default limits", (declare) => {
   const test = (name, body) =>
-    declare(name, async (install, t) => (await serveCapped(install, t)) && body(install));
+    declare(name, async (install, t) => {
+      const server = await serveCapped(install, t);
+      if (server) await body(install, server);
+    });
 
   test("show, env check and the model's tools give those in force, awake or asleep", async (install) => {
     assert.equal(await install.output("ulimit -Hu", "-c", "c"), `${DEFAULTS.processes}\n`);
@@ -81,6 +84,26 @@ print(sum("\\nState:\\tZ" not in open(f"/proc/{name}/status").read() for name in
       "invalid_environment",
       /"none"/,
     );
+  });
+
+  test("what is written to a mount on another disk is not charged", async (install, { disk }) => {
+    await install.host("mkdir elsewhere");
+    const flags = ["-c", "c", "--mount", `${install.path("elsewhere")}:/mnt:rw`];
+    const writer = install.start([
+      "exec",
+      ...flags,
+      "--",
+      "sh",
+      "-c",
+      "echo up; until [ -e /mnt/stop ]; do head -c 30M /dev/zero >/mnt/$((n = (n + 1) % 4)); sync /mnt/*; done",
+    ]);
+    await writer.printed("up");
+    // The host fills the state folder's disk meanwhile, a little for each look of the watchdog.
+    await install.host(`fallocate -l ${freeBytes(disk) - 130 * MEBIBYTE} ${disk}/most
+      for n in $(seq 60); do fallocate -l 2M ${disk}/$n; sync; done; touch elsewhere/stop`);
+    const { status, stderr } = await writer.ended;
+    assert.deepEqual([status, stderr], [0, ""]);
+    await install.output("fallocate -l 64k small && fallocate -l 20M /mnt/large", "-c", "c");
   });
 
   test("a command that fills the disk is told why, and can clear up", async (install) => {

@@ -29,10 +29,11 @@ TEST(MemoryPressure, FallsOnThoseOverTheirLimitsAndThenOnTheLargest) {
       {{{520, 500}, {900, {}}, {501, 500}}, 0, {{0, 20, true}, {2, 1, true}}},
       {{{300, 500}, {400, {}}, {350, 500}}, 70, {{1, 30, false}}},
       // The host's own programs have taken the memory.
-      {{{60, 500}, {40, 500}}, 0, {}},
+      {{{160, 500}, {40, 500}}, 0, {}},
+      {std::vector<MemoryUse>(30, {20, 500}), 0, {}},
   };
   for (const Case& each : cases)
-    EXPECT_EQ(find_memory_excess(each.uses, each.available, 100), each.wanted);
+    EXPECT_EQ(find_memory_excess(each.uses, each.available, 800), each.wanted);
 }
 
 TEST(DiskShares, StopAFloodHalfWayAndSpareASmallWriter) {

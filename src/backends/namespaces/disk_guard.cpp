@@ -43,11 +43,23 @@ std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& s
   for (size_t i = 0; i < sandboxes.size(); ++i) {
     if (!sandboxes[i].guards_disk) continue;
     const SandboxProcesses processes(sandboxes[i].guest);
+    const pid_t guest = sandboxes[i].guest;
+    // The kernel's counts are of writes to any disk.
+    const auto own_mounts = processes.mounts_of_own_disk();
+    uint64_t added = 0;
     for (const pid_t process : processes.workloads()) {
-      const std::pair key(sandboxes[i].guest, process);
+      const std::pair key(guest, process);
       const uint64_t total = written_[key] = processes.written_by(process);
-      by_disk[sandboxes[i].disk] += by_process[i][process] = total - std::min(total, earlier[key]);
+      const auto before = earlier.extract(key);
+      const uint64_t more = total - std::min(total, before ? before.mapped() : 0);
+      if (more > 0 && (!own_mounts || processes.has_file_to_write(process, *own_mounts)))
+        added += by_process[i][process] = more;
     }
+    // The count of a process that has ended has gone to its parent, and was charged already.
+    for (auto ended = earlier.lower_bound({guest, 0});
+         ended != earlier.end() && ended->first.first == guest; ++ended)
+      added -= std::min(added, ended->second);
+    by_disk[sandboxes[i].disk] = added;
   }
   std::vector<Intervention> interventions;
   for (const std::string& disk : shares_.charge(free_bytes, by_disk)) {

@@ -47,7 +47,8 @@ void set_oom_scores(pid_t guest, uint32_t score) {
   for (const pid_t process : processes.workloads()) processes.set_oom_score(process, score);
 }
 
-// The largest processes that together hold `bytes`. Empty if all of them hold less.
+// The largest processes that together hold `bytes`. Empty if killing would not help, because most
+// of the memory is in files.
 std::vector<pid_t> largest_holding(pid_t guest, uint64_t bytes) {
   const SandboxProcesses processes(guest);
   std::vector<std::pair<uint64_t, pid_t>> sizes;
@@ -57,12 +58,13 @@ std::vector<pid_t> largest_holding(pid_t guest, uint64_t bytes) {
   }
   std::ranges::sort(sizes, std::greater());
   std::vector<pid_t> chosen;
+  uint64_t freed = 0;
   for (const auto& [size, process] : sizes) {
     chosen.push_back(process);
-    bytes = minus(bytes, size);
-    if (bytes == 0) return chosen;
+    freed += size;
+    if (freed >= bytes) return chosen;
   }
-  return {};
+  return processes.memory_in_files() > freed ? std::vector<pid_t>() : chosen;
 }
 
 }  // namespace
@@ -110,12 +112,15 @@ Inspection MemoryGuard::measure(const std::vector<WatchedSandbox>& sandboxes, ui
     in_all += use.bytes;
     below_limits = std::min(below_limits, minus(use.limit.value_or(UINT64_MAX), use.bytes));
   }
-  Inspection inspection{.headroom = std::min(below_limits, std::max(minus(available, reserve),
-                                                                    minus(reserve, in_all)))};
+  Inspection inspection{
+      .headroom =
+          std::min(below_limits, std::max(minus(available, reserve),
+                                          minus(least_memory_to_blame(meter_.total()), in_all)))};
+  inspection.headroom = std::max(inspection.headroom, reserve / 8);
   // A process that was killed may have given its memory back while the others were measured.
   const uint64_t still_available = std::max(available, meter_.read().available);
   std::map<pid_t, int> strikes;
-  for (const MemoryExcess& excess : find_memory_excess(uses, still_available, reserve)) {
+  for (const MemoryExcess& excess : find_memory_excess(uses, still_available, meter_.total())) {
     const WatchedSandbox& sandbox = sandboxes[excess.sandbox];
     const int count = strikes[sandbox.guest] = strikes_[sandbox.guest] + 1;
     inspection.interventions.push_back(

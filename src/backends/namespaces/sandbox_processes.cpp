@@ -11,6 +11,7 @@
 #include "lib/base/files.h"
 #include "lib/base/lineage.h"
 #include "lib/base/text.h"
+#include "model/plan/machine.h"
 
 namespace carrel::local {
 namespace {
@@ -81,7 +82,10 @@ uint64_t SandboxProcesses::memory_in_files() const {
 }
 
 uint64_t SandboxProcesses::written_by(pid_t process) const {
-  if (const auto counted = keyed_number(read(process, "io"), "write_bytes: ")) return *counted;
+  const std::string counts = read(process, "io");
+  if (const auto written = keyed_number(counts, "write_bytes: "))
+    return *written -
+           std::min(*written, keyed_number(counts, "cancelled_write_bytes: ").value_or(0));
   // A process that is not dumpable hides its counts, but not the time that it spends in the kernel.
   // One tick there is enough to write about this much.
   constexpr uint64_t kBytesInTick = uint64_t{16} << 20U;
@@ -90,6 +94,35 @@ uint64_t SandboxProcesses::written_by(pid_t process) const {
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
   if (fields.size() <= kSystemTime) return 0;
   return parse_unsigned(fields[kSystemTime]).value_or(0) * kBytesInTick;
+}
+
+std::optional<std::set<std::string>> SandboxProcesses::mounts_of_own_disk() const {
+  const std::vector<MountEntry> mounts = parse_mountinfo(read(1, "mountinfo"));
+  // The guest's program is bound from the state folder.
+  const auto program = std::ranges::find_if(
+      mounts, [](const MountEntry& each) { return each.point.ends_with("/carrel-guest"); });
+  if (program == mounts.end()) return std::nullopt;
+  std::set<std::string> own;
+  bool has_other = false;
+  for (const MountEntry& each : mounts) {
+    if (each.type == "overlay" || each.device == program->device) {
+      own.insert(each.id);
+    } else if (each.is_writable && each.type != "tmpfs" && !is_within(each.point, "/dev") &&
+               !is_within(each.point, "/proc")) {
+      has_other = true;
+    }
+  }
+  return has_other ? std::optional(own) : std::nullopt;
+}
+
+bool SandboxProcesses::has_file_to_write(pid_t process, const std::set<std::string>& mounts) const {
+  return std::ranges::any_of(
+      ids_in(open_folder(proc_.get(), concat(process, "/fdinfo"))), [&](pid_t descriptor) {
+        const std::string facts = read(process, concat("fdinfo/", descriptor));
+        // The flags are in octal, and their last digit is zero for a file that is only read.
+        return keyed_number(facts, "flags:").value_or(0) % 10 != 0 &&
+               mounts.contains(concat(keyed_number(facts, "mnt_id:").value_or(0)));
+      });
 }
 
 void SandboxProcesses::set_oom_score(pid_t process, uint32_t score) const {

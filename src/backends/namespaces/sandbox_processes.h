@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +32,10 @@ class SandboxProcesses {
   uint64_t memory_in_files() const;
   // The bytes that a process, and the children that it has reaped, have written to disks.
   uint64_t written_by(pid_t process) const;
+  // The ids of the mounts that write to the state folder's disk. Unset if no mount writes
+  // elsewhere.
+  std::optional<std::set<std::string>> mounts_of_own_disk() const;
+  bool has_file_to_write(pid_t process, const std::set<std::string>& mounts) const;
 
   void set_oom_score(pid_t process, uint32_t score) const;
   bool kill(pid_t process) const;

@@ -29,9 +29,8 @@ Task<Result<wire::ToolCommand>> read_command(Budgets* budgets, const ShimConnect
     }
     if (bytes.append(frame.payload).size() > kLargestJson + wire::kLargestData)
       co_return wire::arguments_too_large(wire::kMostArgumentMebibytes);
-    if (bytes.size() > wire::kLargestData && room->amount() == 0) {
-      CARREL_CO_TRY(*room, co_await budgets->room_for_message(shim->key, kLargestJson));
-    }
+    if (bytes.size() > wire::kLargestData)
+      CARREL_CO_CHECK(co_await budgets->room_for_rest(room, shim->key, bytes.size()));
   }
 }
 

@@ -8,7 +8,6 @@ namespace {
 
 constexpr auto kLongestPauseInBody = std::chrono::seconds(30);
 constexpr auto kLongestTextBody = std::chrono::seconds(120);
-constexpr size_t kSmallBody = 4096;
 
 }  // namespace
 
@@ -20,8 +19,7 @@ Task<> RequestReader::invite_body() {
 
 Task<Result<>> RequestReader::make_room(size_t size) {
   room_ = {};
-  CARREL_CO_TRY(room_, co_await budgets_.room_for_message(payer_, size));
-  co_return Result<>();
+  return budgets_.room_for_message(&room_, payer_, size);
 }
 
 Task<Result<std::string>> RequestReader::read_text(size_t limit, std::string_view what) {
@@ -34,22 +32,20 @@ Task<Result<std::string>> RequestReader::read_text(size_t limit, std::string_vie
     if (keeps_body_) held_body_.emplace();
     co_return "";
   }
-  // A body of unknown length gets room for the limit, but only once it has proved not to be small.
-  size_t allowed = head().content_length.value_or(std::min(limit, kSmallBody));
-  CARREL_CO_CHECK(co_await make_room(allowed));
+  const std::optional<uint64_t> length = head().content_length;
+  CARREL_CO_CHECK(co_await make_room(length.value_or(0)));
   co_await invite_body();
   socket_->limit_waits(kLongestPauseInBody, Clock::now() + kLongestTextBody);
   std::string text;
-  text.reserve(allowed);
+  text.reserve(length.value_or(0));
   while (!reader_.finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader_.read_body());
     if (text.size() + piece.size() > limit) co_return too_large();
-    if (text.append(piece).size() <= allowed) continue;
-    CARREL_CO_CHECK(co_await make_room(allowed = limit));
-    text.reserve(limit);
+    text += piece;
+    if (!length) CARREL_CO_CHECK(co_await budgets_.room_for_rest(&room_, payer_, text.size()));
   }
   socket_->limit_waits(std::nullopt, std::nullopt);
-  fit_room(text);
+  Budgets::fit(room_, text);
   if (keeps_body_) held_body_ = text;
   co_return text;
 }

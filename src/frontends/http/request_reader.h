@@ -25,7 +25,6 @@ class RequestReader {
   const ConversationKey& payer() const { return payer_; }
   // Waits for the memory of a message of that size, and keeps it until the request ends.
   Task<Result<>> make_room(size_t size);
-  void fit_room(std::string_view text) { Budgets::fit(room_, text); }
   // For a handler that holds the body's content for less time than the request lasts. The request
   // can no longer be relayed.
   Budgets::Lease take_room() {

@@ -93,7 +93,7 @@ class Output {
     std::string& held = held_[stream == Stream::err ? 1 : 0];
     if (!exchange_.response.sends_events()) {
       taken_ += bytes.size();
-      if (taken_ > wire::kLargestData && room_.amount() == 0 && !is_last) co_await make_room();
+      if (taken_ > 2 * wire::kLargestData && room_.amount() == 0 && !is_last) co_await make_room();
       text_.of(stream).append(bytes);
       // Base64 output cannot mark a gap in the middle, so only its first bytes are kept.
       if (base64_) held += bytes.substr(0, kBufferedOutput - held.size());
@@ -126,14 +126,11 @@ class Output {
  private:
   // The command has begun and cannot be refused, so its output waits for as long as it takes.
   Task<> make_room() {
-    // Each stream, and then its text in the result and in the response.
-    constexpr size_t kRoomForOutput = 8 * kBufferedOutput;
-    while (!exchange_.cancellation.cancelled()) {
-      auto room = co_await exchange_.services().budgets.room_for_bytes(exchange_.request.payer(),
-                                                                       kRoomForOutput);
-      if (room) room_ = std::move(*room);
-      if (room || room.error().code != Code::at_capacity) co_return;
-    }
+    constexpr size_t kRoomForOutput = 3 * kBufferedOutput;
+    const Budgets::Patience while_wanted = [this] { return !exchange_.cancellation.cancelled(); };
+    auto room = co_await exchange_.services().budgets.room_for_bytes(exchange_.request.payer(),
+                                                                     kRoomForOutput, while_wanted);
+    if (room) room_ = std::move(*room);
   }
 
   Exchange& exchange_;

@@ -14,7 +14,7 @@ namespace carrel::frontends::mcp {
 namespace {
 
 constexpr size_t kMostOpenRequests = 256;
-// A line gets room for the largest message once this much of it has come without its end.
+// A line needs room once this much of it has come without its end.
 constexpr size_t kLongestLineWithoutRoom = size_t{256} << 10U;
 // About what answering costs the event loop, beyond reading.
 constexpr auto kWorkOfMessage = std::chrono::microseconds(300);
@@ -78,7 +78,9 @@ class Connection {
       co_await self->pace(Clock::now() - began);
       for (Line& line : lines) co_await self->take(std::move(line));
       if (reader.is_overlong()) self->room_ = {};
-      if (reader.pending() > kLongestLineWithoutRoom) co_await self->make_room(kLargestJson);
+      if (reader.pending() > kLongestLineWithoutRoom)
+        std::ignore = co_await self->budgets_.room_for_rest(&self->room_, self->payer_,
+                                                            reader.pending(), self->patience());
     }
     self->room_ = {};
     if (!is_there) self->server_.cancel_all();
@@ -110,13 +112,9 @@ class Connection {
                        : budgets_.pace_tenant(payer_.tenant, work);
   }
 
-  // A stream has no way to refuse what it has not read, so this waits for as long as it takes.
-  Task<> make_room(size_t size) {
-    while (room_.amount() == 0 && !client_->over()) {
-      auto room = co_await budgets_.room_for_message(payer_, size);
-      if (room) room_ = std::move(*room);
-      if (room || room.error().code != Code::at_capacity) co_return;
-    }
+  // A stream has no way to refuse what it has not read, so it waits for room as long as it lasts.
+  Budgets::Patience patience() const {
+    return [this] { return !client_->over(); };
   }
 
   Task<std::expected<json::value, json::value>> parse(Line line) {
@@ -128,7 +126,7 @@ class Connection {
   Task<> take(Line line) {
     if (client_->over()) co_return;
     const size_t size = line.text.size();
-    co_await make_room(size);
+    std::ignore = co_await budgets_.room_for_message(&room_, payer_, size, patience());
     Budgets::Lease room = std::move(room_);
     Budgets::fit(room, line.text);
     // Parsing and passing on a message takes a few nanoseconds for each byte.

@@ -225,8 +225,15 @@ Result<json::value> parse_json(std::string_view text, std::string_view what, Jso
 }
 
 size_t most_values_in(std::string_view text) {
-  const auto precedes_value = [](char c) { return c == ',' || c == ':' || c == '[' || c == '{'; };
-  return std::min<size_t>(1 + std::ranges::count_if(text, precedes_value), kMostJsonValues);
+  size_t count = 1;
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size() && count < kMostJsonValues; ++i) {
+    const char c = text[i];
+    if (c == '"') is_in_string = !is_in_string;
+    if (c == '\\') ++i;
+    if (!is_in_string && (c == ',' || c == ':' || c == '[' || c == '{')) ++count;
+  }
+  return count;
 }
 
 bool is_text(const json::value& value) { return value.is_string() && !is_verbatim(value); }

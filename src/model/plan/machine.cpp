@@ -68,7 +68,10 @@ std::vector<MountEntry> parse_mountinfo(std::string_view text) {
     mounts.push_back({.root = unescape_octal(fields[3]),
                       .point = unescape_octal(fields[4]),
                       .type = std::string(dash[1]),
-                      .options = std::string(fields.back())});
+                      .options = std::string(fields.back()),
+                      .id = std::string(fields[0]),
+                      .device = std::string(fields[2]),
+                      .is_writable = fields[5].starts_with("rw")});
   }
   return mounts;
 }

@@ -105,6 +105,9 @@ struct MountEntry {
   std::string point;
   std::string type;
   std::string options;
+  std::string id;
+  std::string device;
+  bool is_writable = false;
 };
 std::vector<MountEntry> parse_mountinfo(std::string_view text);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/plan/default_limits.h"
+
 namespace carrel {
 namespace {
 
@@ -13,8 +15,11 @@ constexpr uint64_t kRoomToClearUp = uint64_t{1} << 20U;
 
 }  // namespace
 
+uint64_t least_memory_to_blame(uint64_t machine_bytes) { return machine_bytes / 3; }
+
 std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses, uint64_t available,
-                                             uint64_t reserve) {
+                                             uint64_t machine_bytes) {
+  const uint64_t reserve = memory_reserve(machine_bytes);
   std::vector<MemoryExcess> found;
   uint64_t total = 0;
   for (size_t i = 0; i < uses.size(); ++i) {
@@ -22,8 +27,10 @@ std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses,
     if (uses[i].bytes > limit) found.push_back({i, uses[i].bytes - limit, true});
     total += uses[i].bytes;
   }
-  if (!found.empty() || available >= reserve || total <= reserve) return found;
+  if (!found.empty() || available >= reserve || total <= least_memory_to_blame(machine_bytes))
+    return found;
   const auto largest = std::ranges::max_element(uses, {}, &MemoryUse::bytes);
+  if (largest->bytes < reserve / 2) return {};
   return {{static_cast<size_t>(largest - uses.begin()), reserve - available, false}};
 }
 

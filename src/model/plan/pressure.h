@@ -24,9 +24,11 @@ struct MemoryExcess {
 };
 
 // Returns the sandboxes that are over their limits. If there is none, and the reserve is touched,
-// returns the largest. Sandboxes that together hold less than the reserve are not the cause.
+// returns the largest, unless the shortage is mostly the host's own or no sandbox is large.
 std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses, uint64_t available,
-                                             uint64_t reserve);
+                                             uint64_t machine_bytes);
+// The least that all sandboxes must hold for a shortage to be put down to them.
+uint64_t least_memory_to_blame(uint64_t machine_bytes);
 
 // Shares out the last of a disk. A writer is stopped once it has taken more than is left, so a
 // flood leaves half, and a small writer goes on for as long as there is room.

@@ -126,7 +126,7 @@ Result<> confine_writes(std::span<const std::string> folders) {
   return make_rest_read_only(folders);
 }
 
-Result<> see_only_own_folder(bool sees_disks) {
+Result<> see_only(OwnFolder part) {
   CARREL_TRY(const std::string folder, absolute_path("."));
   const std::string input = read_link(AT_FDCWD, path_of(wire::kContentInput)).value_or("");
   const Result<> entered = enter_mount_namespace();
@@ -134,26 +134,29 @@ Result<> see_only_own_folder(bool sees_disks) {
   CARREL_CHECK(entered);
   std::vector<View> views;
   for (const char* path : kSystemPaths) views.push_back(copy_mounts(path, false));
-  views.push_back(copy_mounts(folder, true));
+  if (part != OwnFolder::unseen) views.push_back(copy_mounts(folder, true));
   for (const char* name : kPathVariables) {
     const std::string paths = environment_variable(name).value_or("");
     for (const std::string_view path : split(paths, ':')) {
       if (path.starts_with('/')) views.push_back(copy_mounts(std::string(path), false));
     }
   }
-  const std::string root(layout::kNewRoot);
+  // Any folder that exists will do, since all that is needed has been copied.
+  const std::string root = "/proc";
   if (::mount("tmpfs", root.c_str(), "tmpfs", 0, "size=1m") != 0) return fail_errno("mount", root);
   for (const View& view : views) CARREL_CHECK(attach_beneath(root, view));
   views.clear();
   for (const std::string_view name :
        {layout::kDisks, layout::kSealed, layout::kGit, layout::kApplying, layout::kImages}) {
     const std::string hidden = concat(root, folder, "/", name);
-    if (!sees_disks && ::mount("tmpfs", hidden.c_str(), "tmpfs", MS_RDONLY, "size=4k") != 0 &&
-        errno != ENOENT)
+    if (part == OwnFolder::without_disks &&
+        ::mount("tmpfs", hidden.c_str(), "tmpfs", MS_RDONLY, "size=4k") != 0 && errno != ENOENT)
       return fail_errno("cover", name);
   }
-  if (::chroot(root.c_str()) != 0) return fail_errno("enter", root);
-  return enter_anew(folder, input);
+  if (::mount(nullptr, root.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY, nullptr) != 0 ||
+      ::chroot(root.c_str()) != 0)
+    return fail_errno("enter a new root");
+  return part == OwnFolder::unseen ? enter_anew("/", "") : enter_anew(folder, input);
 }
 
 Result<> see_host_read_only(std::span<const std::string> writable) {

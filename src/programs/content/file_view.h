@@ -9,9 +9,10 @@
 // folder. Call one of these before opening anything, and drop_privileges() afterwards.
 namespace carrel::archives {
 
-// Leaves that folder, and for reading the system's libraries, certificates and resolver settings.
-// Without `sees_disks`, the conversations' files are gone too.
-Result<> see_only_own_folder(bool sees_disks);
+enum class OwnFolder : uint8_t { unseen, without_disks, whole };
+// Leaves that much of the folder, and for reading the system's libraries, certificates and resolver
+// settings.
+Result<> see_only(OwnFolder part);
 
 // Makes all read-only but that folder and `writable`, of which missing ones are skipped, and covers
 // the database and the keys.

@@ -46,9 +46,12 @@ Result<> confine_for(const Call& call) {
   using namespace wire;
   if constexpr (kIsOneOf<Call, SurveyGit, MeasureFolders>) {
     CARREL_CHECK(see_host_read_only({}));
+  } else if constexpr (kIsOneOf<Call, PutObject, DeleteObject>) {
+    CARREL_CHECK(see_only(OwnFolder::unseen));
+  } else if constexpr (kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle, PackBundle>) {
+    CARREL_CHECK(see_only(OwnFolder::without_disks));
   } else if constexpr (!kIsOneOf<Call, WriteBackup>) {
-    CARREL_CHECK(see_only_own_folder(!kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle,
-                                               PackBundle, PutObject, DeleteObject>));
+    CARREL_CHECK(see_only(OwnFolder::whole));
   }
   bool downloads = kIsOneOf<Call, PullImage>;
   if constexpr (requires { call.url; }) downloads = !call.url.empty();

@@ -19,6 +19,7 @@ constexpr auto kLongestWaitForRoom = 20s;
 constexpr size_t kLargestFreeMessage = 4096;
 // The text, its tree, and two copies on the way to where it goes.
 constexpr size_t kCopiesOfMessage = 4;
+constexpr size_t kUsualMessage = size_t{1} << 20U;
 constexpr size_t kBytesOfValue = 48;
 constexpr size_t kCostOfLargestMessage = kCopiesOfMessage * kLargestJson;
 constexpr size_t kMostCallsOfConversation = 512;
@@ -35,6 +36,10 @@ size_t cost_of_message(size_t size, size_t values) {
   return std::min((kCopiesOfMessage * size) + (kBytesOfValue * values), kCostOfLargestMessage);
 }
 
+size_t most_cost_of_message(size_t size) {
+  return cost_of_message(size, std::min(size, kMostJsonValues));
+}
+
 Clock::time_point charge(Clock::time_point& paid_until, Clock::duration cost) {
   return paid_until = std::max(paid_until, Clock::now()) + cost;
 }
@@ -49,7 +54,8 @@ Budgets::Budgets(Loop& loop, Metrics& metrics)
 void Budgets::scale_to(uint64_t memory_bytes) {
   const size_t memory =
       std::clamp<uint64_t>(memory_bytes / 8, 3 * kCostOfLargestMessage, uint64_t{8} << 30U);
-  memory_.resize({memory, memory / 3 * 2, std::max(memory / 8, kCostOfLargestMessage)});
+  // The largest message must fit beside a call that it is made from, such as a turn.
+  memory_.resize({memory, memory / 3 * 2, std::max(memory / 8, kCostOfLargestMessage / 2 * 3)});
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   // An open connection or call holds buffers of up to about this size, and a descriptor or two.
@@ -82,16 +88,38 @@ Task<Result<Budgets::Lease>> Budgets::take(SharedQuota* budget, ConversationKey 
   co_return std::move(*lease);
 }
 
-Task<Result<Budgets::Lease>> Budgets::room_for_bytes(ConversationKey key, size_t bytes) {
-  return take(&memory_, std::move(key), bytes, "memory");
+Task<Result<Budgets::Lease>> Budgets::room_for_bytes(ConversationKey key, size_t bytes,
+                                                     Patience patience) {
+  for (;;) {
+    Result<Lease> room = co_await take(&memory_, key, bytes, "memory");
+    if (room || is_closing_ || !patience || !patience()) co_return room;
+  }
 }
 
-Task<Result<Budgets::Lease>> Budgets::room_for_message(ConversationKey key, size_t size) {
-  return room_for_bytes(std::move(key), cost_of_message(size, std::min(size, kMostJsonValues)));
+Task<Result<>> Budgets::enlarge(Lease* room, ConversationKey key, size_t bytes, size_t kept,
+                                Patience patience) {
+  if (room->amount() >= bytes) co_return Result<>();
+  room->shrink_to(kept);
+  CARREL_CO_TRY(*room, co_await room_for_bytes(std::move(key), bytes, std::move(patience)));
+  co_return Result<>();
 }
 
-void Budgets::fit(Lease& lease, std::string_view text) {
-  if (lease.amount() > 0) lease.shrink_to(cost_of_message(text.size(), most_values_in(text)));
+Task<Result<>> Budgets::room_for_message(Lease* room, ConversationKey key, size_t size,
+                                         Patience patience) {
+  return enlarge(room, std::move(key), most_cost_of_message(size), 0, std::move(patience));
+}
+
+Task<Result<>> Budgets::room_for_rest(Lease* room, ConversationKey key, size_t so_far,
+                                      Patience patience) {
+  // Few steps, because each may wait while it holds what has come.
+  const size_t size = so_far <= kLargestFreeMessage ? 0
+                      : so_far <= kUsualMessage     ? kUsualMessage
+                                                    : kLargestJson;
+  return enlarge(room, std::move(key), most_cost_of_message(size), so_far, std::move(patience));
+}
+
+void Budgets::fit(Lease& room, std::string_view text) {
+  if (room.amount() > 0) room.shrink_to(cost_of_message(text.size(), most_values_in(text)));
 }
 
 Task<Result<Budgets::Lease>> Budgets::room_for_call(ConversationKey key) {

@@ -18,11 +18,18 @@ class Budgets {
   void scale_to(uint64_t memory_bytes);
   void close();
 
-  // Memory for a JSON message of at most `size` bytes, and for what is made of it. Call fit() once
-  // the text is there.
-  Task<Result<Lease>> room_for_message(ConversationKey key, size_t size);
-  static void fit(Lease& lease, std::string_view text);
-  Task<Result<Lease>> room_for_bytes(ConversationKey key, size_t bytes);
+  // For a caller that cannot be refused: it waits for as long as this returns true.
+  using Patience = std::function<bool()>;
+
+  // These make `room` large enough for a JSON message and for what is made of it. Call fit() once
+  // the whole text is there.
+  Task<Result<>> room_for_message(Lease* room, ConversationKey key, size_t size,
+                                  Patience patience = {});
+  // For a message of unknown length. Call this each time that more of it has come.
+  Task<Result<>> room_for_rest(Lease* room, ConversationKey key, size_t so_far,
+                               Patience patience = {});
+  static void fit(Lease& room, std::string_view text);
+  Task<Result<Lease>> room_for_bytes(ConversationKey key, size_t bytes, Patience patience = {});
 
   Task<Result<Lease>> room_for_call(ConversationKey key);
   // This does not wait, since a waiting connection takes as much as one that is served.
@@ -41,6 +48,9 @@ class Budgets {
   void forget_idle();
 
  private:
+  // Holds no more than `kept` of `room` while it waits for `bytes`.
+  Task<Result<>> enlarge(Lease* room, ConversationKey key, size_t bytes, size_t kept,
+                         Patience patience);
   Task<Result<Lease>> take(SharedQuota* budget, ConversationKey key, size_t amount,
                            std::string_view what);
   std::unexpected<Error> refuse(std::string_view what);

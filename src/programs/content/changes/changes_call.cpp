@@ -79,13 +79,14 @@ Result<> confine_for(const wire::ChangesCall& call, const std::string& journal) 
     const Result<OverlayMount> mount =
         overlays::Overlay::mount_in(concat(call.overlays, "/", name));
     if (!mount) continue;
-    if (call.is_carry() || call.action == Action::apply || call.action == Action::try_apply ||
-        exists(journal))
+    if (call.is_carry() || call.action == Action::apply || call.action == Action::try_apply)
       writable.push_back(mount->source);
     if (call.action != Action::make_branch) continue;
     if (const auto repository = git::repository_around(mount->source))
       writable.push_back(repository->common_folder);
   }
+  const Journal unfinished = read_journal(journal).value_or(Journal());
+  for (const SourceJournal& each : unfinished.sources) writable.push_back(each.source);
   CARREL_CHECK(archives::see_host_read_only(writable));
   if (!call.is_carry()) CARREL_CHECK(prepare_scratch());
   // Calls that write git's folders narrow their view further first.

@@ -189,11 +189,15 @@ Result<> move_into_place(Journal& journal, const std::string& file) {
   return store(journal, file);
 }
 
+Result<Journal> read_journal(const std::string& file) {
+  CARREL_TRY(const std::string bytes, read_file(file, SIZE_MAX));
+  return wire::decode<Journal>(
+      std::string_view(bytes).substr(bytes.starts_with(kJournalFormat) ? 1 : 0));
+}
+
 Result<> conclude(const std::string& file) {
   if (!exists(file)) return {};
-  CARREL_TRY(const std::string bytes, read_file(file, SIZE_MAX));
-  CARREL_TRY(const Journal journal, wire::decode<Journal>(std::string_view(bytes).substr(
-                                        bytes.starts_with(kJournalFormat) ? 1 : 0)));
+  CARREL_TRY(const Journal journal, read_journal(file));
   for (const SourceJournal& each : journal.sources) {
     CARREL_TRY(const Mover mover, Mover::open(each));
     if (journal.phase == Journal::Phase::moving) CARREL_CHECK(mover.undo_all());

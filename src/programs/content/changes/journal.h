@@ -43,6 +43,7 @@ struct Journal {
 
 // `file` is the journal's path. This waits for the disk.
 Result<> store(const Journal& journal, const std::string& file);
+Result<Journal> read_journal(const std::string& file);
 // Does every step, and stores the journal as applied. Fails if the host has changed a path since it
 // was looked at.
 Result<> move_into_place(Journal& journal, const std::string& file);

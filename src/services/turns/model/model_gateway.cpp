@@ -22,22 +22,24 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
 }
 
 Task<Result<std::string>> read_request(net::HttpReader* reader, Budgets* budgets,
-                                       const ConversationKey* key, Budgets::Lease* room) {
+                                       const ShimConnection* shim, Budgets::Lease* room) {
   CARREL_CO_CHECK(co_await reader->read_head());
-  const size_t most =
-      std::min<uint64_t>(reader->head().content_length.value_or(kLargestRequest), kLargestRequest);
-  if (!reader->finished()) {
-    CARREL_CO_TRY(*room, co_await budgets->room_for_message(*key, most));
-  }
+  // A refusal would count against the turn, whose own time limit bounds the wait.
+  const Budgets::Patience patience = [shim] { return !shim->channel->over(); };
+  const std::optional<uint64_t> length = reader->head().content_length;
+  CARREL_CO_CHECK(co_await budgets->room_for_message(
+      room, shim->key, std::min<uint64_t>(length.value_or(0), kLargestRequest), patience));
   std::string body;
   while (!reader->finished()) {
     CARREL_CO_TRY(const std::string_view piece, co_await reader->read_body());
     if (body.size() + piece.size() > kLargestRequest)
       co_return fail(Code::too_large, "a request may have 64 MiB");
     body += piece;
+    if (!length)
+      CARREL_CO_CHECK(co_await budgets->room_for_rest(room, shim->key, body.size(), patience));
   }
   Budgets::fit(*room, body);
-  co_await budgets->pace_sandbox(*key,
+  co_await budgets->pace_sandbox(shim->key,
                                  kWorkOfModelRequest + std::chrono::nanoseconds(2 * body.size()));
   co_return body;
 }
@@ -59,13 +61,12 @@ Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
     Budgets::Lease room;
-    Result<std::string> body = co_await read_request(&reader, &parts->budgets, &shim.key, &room);
+    Result<std::string> body = co_await read_request(&reader, &parts->budgets, &shim, &room);
     const std::shared_ptr<Turn> turn = slot->turn;
     const std::shared_ptr<ModelMeter> meter(turn, turn ? &turn->meter() : nullptr);
-    if (!body && (body.error().code == Code::too_large || body.error().code == Code::at_capacity)) {
-      const int status = body.error().code == Code::too_large ? 413 : 503;
-      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), status);
-      const std::string refusal = gateway_refusal(body.error(), status);
+    if (!body && body.error().code == Code::too_large) {
+      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), 413);
+      const std::string refusal = gateway_refusal(body.error(), 413);
       co_await connection->write(wire::Stream::in, refusal);
     }
     if (!body) break;
