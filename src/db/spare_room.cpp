@@ -35,8 +35,12 @@ Room room_beside(const std::string& database) {
 
 }  // namespace
 
+bool is_disk_full(const std::string& database) {
+  return room_beside(database).free < kRoomForOneTask;
+}
+
 bool release_spare_room(const std::string& database) {
-  if (room_beside(database).free >= kRoomForOneTask) return false;
+  if (!is_disk_full(database)) return false;
   const off_t kept = std::max<off_t>(size_of_spare(database) - kRoomForOneTask, 0);
   std::ignore = ::truncate(spare_file(database).c_str(), kept);
   return true;

@@ -64,6 +64,11 @@ Result<Sqlite> Sqlite::open(const std::string& path) {
 
 std::unexpected<Error> Sqlite::last_error() const {
   const int code = sqlite3_errcode(handle_.get());
+  if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && is_disk_full(path_))
+    return fail(
+        Code::io_error,
+        concat("the database ", quote(path_), " cannot be written, because its disk is full"),
+        "delete other files on that disk; room that is kept for root does not count");
   std::string hint;
   if (code == SQLITE_FULL) hint = "free some space and try again";
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {

@@ -354,6 +354,8 @@ Error Link::lost() const {
 
 void Link::end_with(Error cause) {
   if (ended()) return;
+  if (const auto known = std::exchange(options_.known_cause, nullptr); known && !known().empty())
+    cause.message = known();
   cause_ = std::move(cause);
   // Try a last flush: our hello may be the peer's only clue to the cause, as when versions differ.
   [[maybe_unused]] const Result<> flushed = wire::flush(socket_.get(), session_);

@@ -103,6 +103,8 @@ class Link : public std::enable_shared_from_this<Link> {
     bool trusts_caller = false;
     // What open calls fail with when the link ends. The cause is added to the message.
     Error when_lost;
+    // Gives a better cause than the link can see, or an empty one.
+    std::function<std::string()> known_cause;
     // For a callee: called with the channel and the request of each new call.
     std::function<void(std::shared_ptr<Channel>, wire::Frame)> on_call;
     std::function<void(const Error& cause)> on_end;

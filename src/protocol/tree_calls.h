@@ -42,6 +42,8 @@ inline constexpr std::string_view kBackupDatabase = "carrel.db";
 // The last file of a backup. It lies in a restored state folder until the daemon has told each
 // conversation of the restore.
 inline constexpr std::string_view kRestoredMark = "restored";
+// A link to the database that a restore has replaced, until the daemon has read its revocations.
+inline constexpr std::string_view kReplacedDatabase = "replaced.db";
 // The start of the name of the folder to which a restore moves the earlier state.
 inline constexpr std::string_view kBeforeRestore = "before-restore-";
 

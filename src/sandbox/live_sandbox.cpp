@@ -44,6 +44,10 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
                        "was reset or removed"};
+  options.known_cause = [machine] {
+    const Kills kills = machine->watchdog_kills();
+    return kills.ended_machine ? kills.cause : "";
+  };
   options.on_end = [machine](const Error& cause) {
     if (cause.code == Code::protocol_error) {
       log_error(concat("ended the sandbox on disk ", machine->disk(), ": ", cause.message));

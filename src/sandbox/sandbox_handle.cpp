@@ -89,8 +89,11 @@ Details ending_of(const std::string& call, const Result<Exit>& exit) {
 // The guest cannot tell the watchdog's kills from any other SIGKILL.
 void add_kills(Result<std::string>& reply, const Kills& kills, uint64_t count_before) {
   const bool has_killed = kills.count > count_before;
-  if (!reply && has_killed && kills.ended_machine)
-    reply.error().message = "the sandbox was ended during the call because " + kills.cause;
+  if (!reply && has_killed && !kills.ended_machine)
+    reply.error() = {
+        reply.error().code,
+        concat(reply.error().message, "; processes were stopped because ", kills.cause),
+        "mend that before you try again"};
   Result<Exit> exit = reply ? wire::decode<Exit>(*reply) : std::unexpected(reply.error());
   if (!exit) return;
   exit->killed_because = has_killed ? kills.cause : "";

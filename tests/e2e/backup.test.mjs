@@ -56,6 +56,21 @@ asEachUser("a backup", (test) => {
     assert.equal(await install.output(LISTING, "-c", "asleep"), asleep);
   });
 
+  test("does not bring back a token that was revoked since", async (install) => {
+    const [revoked, kept] = [
+      await install.json("token", "create"),
+      await install.json("token", "create"),
+    ];
+    await carrel(install, "backup", "saved");
+    await carrel(install, "token", "revoke", revoked.id);
+    const { stdout } = await carrel(install, "restore", "saved");
+    await onHost(install, stdout.split("To delete it: ")[1]);
+    const states = Object.fromEntries(
+      (await install.json("token", "ls")).map(({ id, state }) => [id, state]),
+    );
+    assert.deepEqual(states, { [revoked.id]: "revoked", [kept.id]: "active" });
+  });
+
   test("is whole while conversations come and go", async (install) => {
     const ids = [..."abcdefgh"];
     for (const id of ids) await install.output(`echo ${id} >file`, "-c", id);

@@ -62,9 +62,9 @@ asOrdinaryUser("the daemon's budgets", (test) => {
     const server = await serveCapped(install, t);
     if (!server) return;
     const client = await server.as("default");
-    const write = `printf '{"path": "a", "content": "%s"}' "$(head -c 3000000 /dev/zero | tr '\\0' x)" |
-      carrel-guest tools call write_file - >/dev/null; wc -c <a # ${"x".repeat(50_000)}`;
-    const params = { name: "bash", arguments: { command: write } };
+    const script = `printf '{"ignored": "%s"}' "$(head -c 3000000 /dev/zero | tr '\\0' x)" |
+      carrel-guest tools call workspace_status - >/dev/null && echo answered # ${"x".repeat(50_000)}`;
+    const params = { name: "bash", arguments: { command: script } };
     const path = await client.conversation("c");
     const { result } = await client.ok("POST", `${path}/mcp`, {
       jsonrpc: "2.0",
@@ -72,7 +72,7 @@ asOrdinaryUser("the daemon's budgets", (test) => {
       method: "tools/call",
       params,
     });
-    assert.equal(result.structuredContent.stdout, "3000000\n", JSON.stringify(result));
+    assert.equal(result.structuredContent.stdout, "answered\n", JSON.stringify(result));
   });
 
   test("a tenant past its connections is refused at once, and another is not", async (install) => {

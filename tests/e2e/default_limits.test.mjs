@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 
 import { freeBytes, MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
-import { asEachUser, assertRefused, ORDINARY, testAs, watch } from "./support/install.mjs";
+import { asEachUser, assertRefused, ORDINARY, testAs, until, watch } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { buildProbe } from "./support/processes.mjs";
 
@@ -29,6 +29,7 @@ asEachUser("default limits", (declare) => {
       (await install.json("env", "check", install.write("e.toml", ""))).limits,
       DEFAULTS,
     );
+    assert.match((await install.run(["env", "check", "e.toml"])).stdout, /1 GiB of memory/);
     const tools = await (await connect(install, ["-c", "c"])).tools();
     assert.match(tools.bash.description, /Limits: 1 GiB of memory, 600 processes/);
     const finding = (await install.json("doctor")).find(({ name }) => name === "default limits");
@@ -104,6 +105,39 @@ print(sum("\\nState:\\tZ" not in open(f"/proc/{name}/status").read() for name in
     const { status, stderr } = await writer.ended;
     assert.deepEqual([status, stderr], [0, ""]);
     await install.output("fallocate -l 64k small && fallocate -l 20M /mnt/large", "-c", "c");
+  });
+
+  test("when sandboxes together run short of processes, the one with the most loses some", async (install, {
+    as,
+  }) => {
+    const client = await as("default");
+    const sleepers = (count) =>
+      `python3 -IS -c 'import os; [os.posix_spawn("/bin/sleep", ["sleep", "600"], {}) for _ in range(${count})]'`;
+    await install.output(sleepers(590), "-c", "most");
+    await install.output(sleepers(490), "-c", "fewer");
+    const notices = async (id) =>
+      (await client.ok("GET", `/v1/conversations/${id}/notices`)).notices;
+    const [{ text }] = await until(
+      "it is told",
+      async () => (await notices("most")).length > 0 && notices("most"),
+    );
+    assert.match(text, /short of processes, and this sandbox had the most/);
+    assert.deepEqual(await notices("fewer"), []);
+    await install.output(sleepers(100), "-c", "third");
+  });
+
+  test("an upload that would fill the disk fails with the cause, and leaves nothing", async (install, {
+    as,
+    disk,
+  }) => {
+    const client = await as("default");
+    const path = await client.conversation("c");
+    const { stdout } = await install.host(
+      `head -c 600M /dev/zero | curl -s --noproxy '*' --oauth2-bearer ${client.token} -T - '${client.url}${path}/files?path=large'`,
+    );
+    assert.match(stdout, /filling the machine's disk/);
+    assert.equal((await client.exec(path, "ls -A")).stdout, "");
+    await until("its room is back", () => freeBytes(disk) > MACHINE.disk / 2);
   });
 
   test("a command that fills the disk is told why, and can clear up", async (install) => {

@@ -19,9 +19,9 @@ TEST(DefaultLimits, AreHalfOfTheMachineAndAtMost4096Processes) {
 
 TEST(MemoryPressure, FallsOnThoseOverTheirLimitsAndThenOnTheLargest) {
   struct Case {
-    std::vector<MemoryUse> uses;
+    std::vector<ResourceUse> uses;
     uint64_t available;
-    std::vector<MemoryExcess> wanted;
+    std::vector<Excess> wanted;
   };
   const std::vector<Case> cases{
       {{}, 0, {}},
@@ -30,10 +30,10 @@ TEST(MemoryPressure, FallsOnThoseOverTheirLimitsAndThenOnTheLargest) {
       {{{300, 500}, {400, {}}, {350, 500}}, 70, {{1, 30, false}}},
       // The host's own programs have taken the memory.
       {{{160, 500}, {40, 500}}, 0, {}},
-      {std::vector<MemoryUse>(30, {20, 500}), 0, {}},
+      {std::vector<ResourceUse>(30, {20, 500}), 0, {}},
   };
   for (const Case& each : cases)
-    EXPECT_EQ(find_memory_excess(each.uses, each.available, 800), each.wanted);
+    EXPECT_EQ(find_excess(each.uses, each.available, 800, 100), each.wanted);
 }
 
 TEST(DiskShares, StopAFloodHalfWayAndSpareASmallWriter) {

@@ -89,6 +89,8 @@ struct MachineSpec {
   Limits limits;
   // Unset for the local provider.
   std::optional<ProviderSettings> remote;
+  // Whose it is, for the log.
+  std::string owner;
 };
 
 // Starts machines. A DiskStore manages the files that they leave.

@@ -35,6 +35,14 @@ Inspection DiskGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
   return inspection;
 }
 
+std::set<std::string> DiskGuard::restricted_disks() const {
+  std::set<std::string> disks;
+  for (const auto& [disk, times] : stopped_) {
+    if (times > 1 && shares_.is_over_share(disk)) disks.insert(disk);
+  }
+  return disks;
+}
+
 std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& sandboxes,
                                             uint64_t free_bytes) {
   auto earlier = std::exchange(written_, {});
@@ -69,7 +77,11 @@ std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& s
         i, std::vector<pid_t>(),
         concat("the sandbox was filling the machine's disk, which had ",
                approximate_size(free_bytes), " left; delete files that are not needed"));
-    if (!stopped_.insert(sandboxes[i].guest).second) continue;
+    if (++stopped_[disk] > 1) {
+      each.cause +=
+          concat(", and until then no file can grow past ", format_size(kLargestRestrictedFile));
+      continue;
+    }
     const uint64_t most = std::ranges::max(by_process[i] | std::views::values);
     for (const auto& [process, bytes] : by_process[i]) {
       if (bytes > most / 8) each.victims.push_back(process);

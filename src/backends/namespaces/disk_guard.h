@@ -8,6 +8,8 @@
 
 namespace carrel::local {
 
+inline constexpr uint64_t kLargestRestrictedFile = uint64_t{1} << 20U;
+
 // Stops the sandbox that takes the last of the state folder's disk. It reserves nothing, needs no
 // quota, and looks at no process until the disk is nearly full.
 class DiskGuard {
@@ -16,6 +18,9 @@ class DiskGuard {
 
   // This blocks.
   Inspection inspect(const std::vector<WatchedSandbox>& sandboxes);
+  // Those that have been stopped twice, and still hold more than is left. Each new try would take
+  // a little before it was seen, so their commands may write no large file.
+  std::set<std::string> restricted_disks() const;
 
  private:
   std::vector<Intervention> charge(const std::vector<WatchedSandbox>& sandboxes,
@@ -25,8 +30,8 @@ class DiskGuard {
   DiskShares shares_;
   // By guest and process: what it had written at the last look.
   std::map<std::pair<pid_t, pid_t>, uint64_t> written_;
-  // The guests whose writers have been killed. A second time, the whole sandbox is ended.
-  std::set<pid_t> stopped_;
+  // How often each disk's writers have been killed. From the second time on, its sandbox is ended.
+  std::map<std::string, int> stopped_;
 };
 
 }  // namespace carrel::local

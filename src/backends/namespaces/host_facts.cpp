@@ -34,15 +34,7 @@ MachineSize measure_machine() {
     return std::min(number(concat("/proc/sys/user/max_inotify_", what)).value_or(0),
                     number(concat("/proc/sys/fs/inotify/max_user_", what)).value_or(0));
   };
-  rlimit own{};
-  ::getrlimit(RLIMIT_NPROC, &own);
-  uint64_t processes = std::min<uint64_t>(own.rlim_cur, uint64_t{1} << 22U);
-  std::vector<std::string> ceilings{"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"};
-  for (const std::string& group : groups_above_daemon(Controller::pids))
-    ceilings.push_back(group + "/pids.max");
-  for (const std::string& path : ceilings)
-    processes = std::min(processes, number(path).value_or(processes));
-  return {MemoryMeter().total(), processes, inotify("instances"), inotify("watches")};
+  return {MemoryMeter().total(), ProcessMeter().total(), inotify("instances"), inotify("watches")};
 }
 
 }  // namespace

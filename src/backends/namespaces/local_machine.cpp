@@ -61,6 +61,7 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   if (started) {
     life->subject->sandbox.guest =
         static_cast<pid_t>(wire::decode<uint32_t>(started->payload).value_or(0));
+    if (life->subject->is_restricted) life->subject->apply_restriction();
     outcome = co_await life->launch->reply();
     life->subject->sandbox.guest = 0;
   } else {

@@ -12,8 +12,6 @@ namespace carrel::local {
 namespace {
 
 constexpr auto kLongestWithoutMeasuring = std::chrono::seconds(5);
-// A sandbox that refills its memory as fast as it loses processes is ended after this many tries.
-constexpr int kMostStrikes = 20;
 
 uint64_t minus(uint64_t from, uint64_t part) { return from - std::min(from, part); }
 
@@ -29,7 +27,7 @@ uint64_t memory_without_group(pid_t guest, bool is_exact) {
 
 // Without a cgroup, this may be too much.
 struct QuickUse {
-  MemoryUse use;
+  ResourceUse use;
   bool is_exact = false;
 };
 
@@ -100,37 +98,37 @@ Inspection MemoryGuard::measure(const std::vector<WatchedSandbox>& sandboxes, ui
   std::pair<uint64_t, pid_t> largest{step(), 0};
   for (const WatchedSandbox& sandbox : sandboxes)
     largest =
-        std::max(largest, {quick.emplace_back(quick_use_of(sandbox)).use.bytes, sandbox.guest});
+        std::max(largest, {quick.emplace_back(quick_use_of(sandbox)).use.amount, sandbox.guest});
   mark_largest(largest.second, sandboxes);
-  std::vector<MemoryUse> uses;
+  std::vector<ResourceUse> uses;
   uint64_t in_all = 0;
   uint64_t below_limits = step();
   for (size_t i = 0; i < sandboxes.size(); ++i) {
-    MemoryUse& use = uses.emplace_back(quick[i].use);
-    if (!quick[i].is_exact && (available < reserve || use.bytes > use.limit.value_or(UINT64_MAX)))
-      use.bytes = memory_without_group(sandboxes[i].guest, true);
-    in_all += use.bytes;
-    below_limits = std::min(below_limits, minus(use.limit.value_or(UINT64_MAX), use.bytes));
+    ResourceUse& use = uses.emplace_back(quick[i].use);
+    if (!quick[i].is_exact && (available < reserve || use.amount > use.limit.value_or(UINT64_MAX)))
+      use.amount = memory_without_group(sandboxes[i].guest, true);
+    in_all += use.amount;
+    below_limits = std::min(below_limits, minus(use.limit.value_or(UINT64_MAX), use.amount));
   }
   Inspection inspection{
-      .headroom =
-          std::min(below_limits, std::max(minus(available, reserve),
-                                          minus(least_memory_to_blame(meter_.total()), in_all)))};
+      .headroom = std::min(below_limits, std::max(minus(available, reserve),
+                                                  minus(least_to_blame(meter_.total()), in_all)))};
   inspection.headroom = std::max(inspection.headroom, reserve / 8);
   // A process that was killed may have given its memory back while the others were measured.
   const uint64_t still_available = std::max(available, meter_.read().available);
   std::map<pid_t, int> strikes;
-  for (const MemoryExcess& excess : find_memory_excess(uses, still_available, meter_.total())) {
+  for (const Excess& excess : find_excess(uses, still_available, meter_.total(), reserve)) {
     const WatchedSandbox& sandbox = sandboxes[excess.sandbox];
     const int count = strikes[sandbox.guest] = strikes_[sandbox.guest] + 1;
     inspection.interventions.push_back(
         {excess.sandbox,
-         count > kMostStrikes ? std::vector<pid_t>() : largest_holding(sandbox.guest, excess.bytes),
+         count > kMostStrikes ? std::vector<pid_t>()
+                              : largest_holding(sandbox.guest, excess.amount),
          excess.is_over_own_limit
              ? concat("the sandbox passed its memory limit of ",
                       format_size(sandbox.memory_limit.value_or(0)))
              : concat("the machine was short of memory, and this sandbox held the most, ",
-                      approximate_size(uses[excess.sandbox].bytes)),
+                      approximate_size(uses[excess.sandbox].amount)),
          true});
   }
   strikes_ = std::move(strikes);

@@ -138,11 +138,12 @@ Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(SandboxLayout san
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec) {
   return start(LocalSpec{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles),
-                         spec.limits.disk_bytes});
+                         spec.limits.disk_bytes, spec.owner});
 }
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
-  CARREL_CO_TRY(std::unique_ptr<LocalMachine> machine, co_await take_or_launch(std::move(spec)));
+  CARREL_CO_TRY(std::unique_ptr<LocalMachine> machine, co_await take_or_launch(spec));
+  machine->subject()->sandbox.owner = spec.owner;
   if (watchdog_) watchdog_->watch(machine->subject());
   co_return machine;
 }
@@ -179,6 +180,13 @@ Task<Result<std::unique_ptr<LocalMachine>>> NamespaceBackend::take_or_launch(Loc
 
 Task<std::vector<Finding>> NamespaceBackend::diagnose() {
   std::vector<Finding> findings;
+  // On a full disk the probes would fail too, and name other causes.
+  if (const Result<> ready = check_ready(); !ready && is_out_of_space(ready.error())) {
+    findings.push_back(
+        {"disk", Finding::Verdict::failed, ready.error().message,
+         "`carrel df` shows what takes the room; `carrel rm` and `carrel prune` free it"});
+    co_return findings;
+  }
   Result<std::string> reply;
   if (const Result<> ready = co_await make_ready(); !ready) {
     reply = std::unexpected(ready.error());
@@ -196,10 +204,6 @@ Task<std::vector<Finding>> NamespaceBackend::diagnose() {
        wire::decode<std::vector<wire::Feature>>(*reply).value_or(std::vector<wire::Feature>())) {
     findings.push_back(diagnose_feature(feature.name, std::move(feature.problem), settings));
   }
-  if (const Result<> ready = check_ready(); !ready)
-    findings.push_back(
-        {"disk", Finding::Verdict::failed, ready.error().message,
-         "`carrel df` shows what takes the room; `carrel rm` and `carrel prune` free it"});
   findings.push_back(diagnose_default_limits(facts_));
   findings.push_back(diagnose_users(facts_.ids));
   findings.push_back(diagnose_usr(facts_));

@@ -29,6 +29,7 @@ struct LocalSpec {
   std::shared_ptr<const Image> image;
   std::vector<BundleMount> bundles;
   std::optional<uint64_t> disk_bytes;
+  std::string owner;
 };
 
 // Runs sandboxes in Linux namespaces on this machine's kernel.

@@ -1,5 +1,6 @@
 #include "backends/namespaces/resource_meters.h"
 
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
@@ -10,6 +11,10 @@
 
 namespace carrel::local {
 namespace {
+
+std::optional<uint64_t> number_in(const std::string& path) {
+  return parse_unsigned(trim(read_file(path).value_or("")));
+}
 
 std::string read_meminfo() { return "\n" + read_file("/proc/meminfo").value_or(""); }
 
@@ -30,7 +35,7 @@ MemoryMeter::MemoryMeter() : total_(status_bytes(read_meminfo(), "MemTotal:")) {
   const uint64_t whole = total_;
   for (const std::string& group : groups_above_daemon(Controller::memory)) {
     for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
-      const auto limit = parse_unsigned(trim(read_file(group + file).value_or("")));
+      const auto limit = number_in(group + file);
       if (!limit || *limit >= whole) continue;
       caps_.push_back({group, *limit});
       total_ = std::min(total_, *limit);
@@ -48,6 +53,30 @@ MemoryMeter::Reading MemoryMeter::read() const {
     reading = {std::min(reading.used, used), std::min(reading.available, cap.bytes - used)};
   }
   return reading;
+}
+
+ProcessMeter::ProcessMeter() {
+  rlimit own{};
+  ::getrlimit(RLIMIT_NPROC, &own);
+  total_ = on_machine_ =
+      std::min<uint64_t>({own.rlim_cur, number_in("/proc/sys/kernel/pid_max").value_or(32768),
+                          number_in("/proc/sys/kernel/threads-max").value_or(UINT64_MAX)});
+  for (const std::string& group : groups_above_daemon(Controller::pids)) {
+    if (const auto limit = number_in(group + "/pids.max"))
+      total_ = std::min(total_, caps_[group] = *limit);
+  }
+}
+
+uint64_t ProcessMeter::available() const {
+  // The fourth field is RUNNING/ALL. The kernel does not tell how many are this user's.
+  const std::string load = read_file("/proc/loadavg").value_or("");
+  const std::string_view rest = std::string_view(load).substr(load.find('/') + 1);
+  const uint64_t threads = parse_unsigned(rest.substr(0, rest.find(' '))).value_or(0);
+  uint64_t least = on_machine_ - std::min(on_machine_, threads);
+  for (const auto& [group, limit] : caps_)
+    least =
+        std::min(least, limit - std::min(limit, number_in(group + "/pids.current").value_or(0)));
+  return least;
 }
 
 std::optional<uint64_t> memory_of_group(const std::string& group) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,20 @@ class MemoryMeter {
     uint64_t bytes = 0;
   };
   std::vector<Cap> caps_;
+  uint64_t total_ = 0;
+};
+
+// The processes and threads that the daemon can have, within every limit above it.
+class ProcessMeter {
+ public:
+  ProcessMeter();
+  uint64_t total() const { return total_; }
+  uint64_t available() const;
+
+ private:
+  uint64_t on_machine_ = 0;
+  // The limits of the cgroups that have one.
+  std::map<std::string, uint64_t> caps_;
   uint64_t total_ = 0;
 };
 

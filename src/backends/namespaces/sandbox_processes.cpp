@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "lib/base/files.h"
 #include "lib/base/lineage.h"
@@ -26,7 +25,7 @@ std::vector<pid_t> ids_in(const Fd& folder) {
 }
 
 Fd open_folder(int parent, const std::string& name) {
-  return Fd(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
 }
 
 }  // namespace
@@ -74,7 +73,7 @@ SandboxProcesses::Memory SandboxProcesses::memory_of(pid_t process, bool is_exac
 uint64_t SandboxProcesses::memory_in_files() const {
   uint64_t bytes = 0;
   for (const char* mount : {"dev", "run"}) {
-    const Fd folder(::openat(root_.get(), mount, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    const Fd folder = open_folder(root_.get(), mount);
     if (struct statvfs files{}; folder && ::fstatvfs(folder.get(), &files) == 0)
       bytes += (files.f_blocks - files.f_bfree) * files.f_frsize;
   }
@@ -130,9 +129,17 @@ void SandboxProcesses::set_oom_score(pid_t process, uint32_t score) const {
     write_fully(file->get(), concat(score));
 }
 
-bool SandboxProcesses::kill(pid_t process) const {
+uint64_t SandboxProcesses::threads_of(pid_t process) const {
+  return keyed_number(read(process, "status"), "Threads:").value_or(0);
+}
+
+bool SandboxProcesses::is_file_call(pid_t process) const {
+  return process != 1 && read(process, "comm") == "carrel-guest\n";
+}
+
+bool SandboxProcesses::kill(pid_t process, int signal) const {
   const Fd handle = open_folder(proc_.get(), concat(process));
-  return handle && ::syscall(SYS_pidfd_send_signal, handle.get(), SIGKILL, nullptr, 0) == 0;
+  return handle && ::syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0) == 0;
 }
 
 // A process gives its memory back before it becomes a zombie.

@@ -38,7 +38,9 @@ class SandboxProcesses {
   bool has_file_to_write(pid_t process, const std::set<std::string>& mounts) const;
 
   void set_oom_score(pid_t process, uint32_t score) const;
-  bool kill(pid_t process) const;
+  bool kill(pid_t process, int signal) const;
+  uint64_t threads_of(pid_t process) const;
+  bool is_file_call(pid_t process) const;
   bool holds_memory(pid_t process) const;
 
  private:

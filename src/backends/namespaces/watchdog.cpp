@@ -1,6 +1,9 @@
 #include "backends/namespaces/watchdog.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <csignal>
 #include <ctime>
 #include <thread>
 
@@ -18,17 +21,29 @@ constexpr Clock::duration kLongestPause = 1s;
 // A generous figure for how fast programs can fill memory, or a disk's cache.
 constexpr uint64_t kBytesInMillisecond = uint64_t{4} << 20U;
 
-// Waits a little for the victims to go, or the next look would take more for the same memory.
-bool carry_out(const Intervention& intervention, pid_t guest) {
-  const SandboxProcesses processes(guest);
-  std::vector<pid_t> dying = intervention.victims.empty() ? std::vector{1} : intervention.victims;
-  std::erase_if(dying, [&](pid_t victim) { return !processes.kill(victim); });
-  const auto deadline = Clock::now() + 1s;
+void await_end(const SandboxProcesses& processes, const std::vector<pid_t>& dying,
+               Clock::duration patience) {
+  const auto deadline = Clock::now() + patience;
   for (const pid_t each : dying) {
     while (processes.holds_memory(each) && Clock::now() < deadline)
       std::this_thread::sleep_for(1ms);
   }
-  return !dying.empty();
+}
+
+bool carry_out(const Intervention& intervention, pid_t guest) {
+  const SandboxProcesses processes(guest);
+  // An upload is asked to stop first, so that it removes its unfinished file.
+  std::vector<pid_t> asked =
+      intervention.victims.empty() ? processes.workloads() : intervention.victims;
+  std::erase_if(asked, [&](pid_t each) {
+    return !processes.is_file_call(each) || !processes.kill(each, SIGUSR1);
+  });
+  await_end(processes, asked, 100ms);
+  std::vector<pid_t> dying = intervention.victims.empty() ? std::vector{1} : intervention.victims;
+  std::erase_if(dying, [&](pid_t victim) { return !processes.kill(victim, SIGKILL); });
+  // Otherwise the next look would take more for the same memory.
+  await_end(processes, dying, 1s);
+  return !dying.empty() || !asked.empty();
 }
 
 Clock::duration thread_time() {
@@ -39,9 +54,20 @@ Clock::duration thread_time() {
 
 }  // namespace
 
+// Each command inherits the guest's limit as it starts.
+void Watchdog::Subject::apply_restriction() const {
+  rlimit size{};
+  if (sandbox.guest == 0 || ::prlimit(sandbox.guest, RLIMIT_FSIZE, nullptr, &size) != 0) return;
+  size.rlim_cur =
+      is_restricted ? std::min<rlim_t>(size.rlim_max, kLargestRestrictedFile) : size.rlim_max;
+  ::prlimit(sandbox.guest, RLIMIT_FSIZE, &size, nullptr);
+}
+
 void Watchdog::watch(const std::shared_ptr<Subject>& subject) {
   if (is_closing_) return;
   subjects_.push_back(subject);
+  subject->is_restricted = restricted_.contains(subject->sandbox.disk);
+  if (subject->is_restricted) subject->apply_restriction();
   if (!running_) running_.emplace(loop_, run());
   if (is_idle_) changed_.notify();
 }
@@ -77,16 +103,24 @@ Task<Clock::duration> Watchdog::inspect() {
     sandboxes.push_back(subject->sandbox);
   }
   Clock::duration cost{};
+  std::set<std::string> restricted;
   const auto look = [&] {
     const Clock::duration began = thread_time();
-    Inspection both = memory_.inspect(sandboxes);
-    const Inspection disk = disk_.inspect(sandboxes);
-    both.headroom = std::min(both.headroom, disk.headroom);
-    std::ranges::copy(disk.interventions, std::back_inserter(both.interventions));
+    Inspection all = memory_.inspect(sandboxes);
+    for (const Inspection& more : {disk_.inspect(sandboxes), processes_.inspect(sandboxes)}) {
+      all.headroom = std::min(all.headroom, more.headroom);
+      std::ranges::copy(more.interventions, std::back_inserter(all.interventions));
+    }
+    restricted = disk_.restricted_disks();
     cost = thread_time() - began;
-    return both;
+    return all;
   };
   const Inspection found = co_await worker_.run(look);
+  restricted_ = std::move(restricted);
+  for (const std::shared_ptr<Subject>& each : subjects) {
+    const bool wanted = each->sandbox.guards_disk && restricted_.contains(each->sandbox.disk);
+    if (std::exchange(each->is_restricted, wanted) != wanted) each->apply_restriction();
+  }
   for (const Intervention& each : found.interventions) {
     Subject& subject = *subjects[each.sandbox];
     const pid_t guest = subject.sandbox.guest;
@@ -96,8 +130,9 @@ Task<Clock::duration> Watchdog::inspect() {
     const auto kill = [&] { return carry_out(each, guest); };
     const bool has_killed = co_await worker_.run(kill);
     if (has_killed)
-      log_info(concat(each.victims.empty() ? "ended" : "killed processes of",
-                      " the sandbox on disk ", subject.sandbox.disk, " because ", each.cause));
+      log_info(concat(each.victims.empty() ? "ended" : "killed processes of", " a sandbox because ",
+                      each.cause),
+               Details().add("owner", subject.sandbox.owner));
   }
   if (!found.interventions.empty()) co_return kShortestPause;
   const std::chrono::milliseconds to_fill(

@@ -1,22 +1,26 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "backends/interface/runtime.h"
 #include "backends/namespaces/disk_guard.h"
 #include "backends/namespaces/memory_guard.h"
+#include "backends/namespaces/process_guard.h"
 
 namespace carrel::local {
 
-// Looks at the machine's memory and disk while sandboxes are in use, the more often the less is
-// left, and kills the processes that the guards name.
+// Looks at the machine's memory, disk and processes while sandboxes are in use, the more often the
+// less is left, and kills the processes that the guards name.
 class Watchdog {
  public:
   struct Subject {
     // `guest` is zero before the sandbox has started, and after it has ended.
     WatchedSandbox sandbox;
     Kills kills;
+    // It may write no large file.
+    bool is_restricted = false;
+
+    void apply_restriction() const;
   };
 
   Watchdog(Loop& loop, std::string folder)
@@ -34,11 +38,13 @@ class Watchdog {
   Event changed_;
   std::vector<std::weak_ptr<Subject>> subjects_;
   std::optional<SideTask> running_;
+  std::set<std::string> restricted_;
   bool is_idle_ = false;
   bool is_closing_ = false;
   // Use the guards only on `worker_`.
   MemoryGuard memory_;
   DiskGuard disk_;
+  ProcessGuard processes_;
   Worker worker_;
 };
 

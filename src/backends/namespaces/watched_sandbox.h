@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,11 +13,17 @@ namespace carrel::local {
 struct WatchedSandbox {
   pid_t guest = 0;
   std::string disk;
+  // Whose it is, for the log.
+  std::string owner;
   std::vector<std::string> memory_groups;
   // The default, unless the environment sets or lifts the limit.
   std::optional<uint64_t> memory_limit;
   bool guards_disk = true;
 };
+
+// A sandbox that takes a resource again as fast as it loses processes is ended after this many
+// tries.
+inline constexpr int kMostStrikes = 20;
 
 // What to do about one sandbox.
 struct Intervention {

@@ -49,7 +49,8 @@ Task<std::optional<SharedQuota::Lease>> SharedQuota::take(Holder holder, size_t 
 
 void SharedQuota::give_back(const Holder& holder, size_t amount) {
   const auto subtract = [&](const Holder& who) {
-    if ((taken_by_[who] -= amount) == 0) taken_by_.erase(who);
+    taken_by_[who] -= amount;
+    if (taken_by_[who] == 0) taken_by_.erase(who);
   };
   taken_ -= amount;
   subtract({holder.group, ""});

@@ -1,5 +1,7 @@
 #include "model/environment/command.h"
 
+#include <csignal>
+
 #include <algorithm>
 #include <climits>
 
@@ -162,6 +164,10 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
   } else if (exit.signal != 0) {
     remarks.push_back(concat("the command was ended by ", signal_name(exit.signal)));
   }
+  if (exit_code(exit) == 128 + SIGXFSZ)
+    remarks.emplace_back(
+        "hint: a file has met its size limit; a sandbox that was filling the disk has one until it "
+        "has deleted what it wrote");
   if (!exit.killed_because.empty()) {
     remarks.push_back(concat(exit.oom_killed ? "oom_killed" : "note",
                              ": a process of the sandbox was killed because ",

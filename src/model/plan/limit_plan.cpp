@@ -150,13 +150,15 @@ std::vector<step::WriteSetting> plan_total_limits(const MachineFacts& machine) {
   const MachineSize& size = machine.size;
   const CgroupPlace& memory = machine.cgroups.memory;
   std::vector<step::WriteSetting> settings;
+  // The watchdog keeps the reserves, and these limits are for when it is late. If both acted at
+  // once, the kernel would kill a second process while the first was still giving its memory back.
   if (memory.usable())
     settings.push_back(
         {memory.directory + (memory.version == 2 ? "/memory.max" : "/memory.limit_in_bytes"),
-         concat(size.memory_bytes - memory_reserve(size.memory_bytes))});
+         concat(size.memory_bytes - (memory_reserve(size.memory_bytes) / 4))});
   if (machine.cgroups.pids.usable())
     settings.push_back({machine.cgroups.pids.directory + "/pids.max",
-                        concat(size.processes - process_reserve(size.processes))});
+                        concat(size.processes - (process_reserve(size.processes) / 4))});
   return settings;
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/plan/default_limits.h"
-
 namespace carrel {
 namespace {
 
@@ -15,23 +13,26 @@ constexpr uint64_t kRoomToClearUp = uint64_t{1} << 20U;
 
 }  // namespace
 
-uint64_t least_memory_to_blame(uint64_t machine_bytes) { return machine_bytes / 3; }
+uint64_t least_to_blame(uint64_t whole) { return whole / 3; }
 
-std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses, uint64_t available,
-                                             uint64_t machine_bytes) {
-  const uint64_t reserve = memory_reserve(machine_bytes);
-  std::vector<MemoryExcess> found;
+std::vector<Excess> find_excess(const std::vector<ResourceUse>& uses, uint64_t available,
+                                uint64_t whole, uint64_t reserve) {
+  std::vector<Excess> found;
   uint64_t total = 0;
   for (size_t i = 0; i < uses.size(); ++i) {
     const uint64_t limit = uses[i].limit.value_or(UINT64_MAX);
-    if (uses[i].bytes > limit) found.push_back({i, uses[i].bytes - limit, true});
-    total += uses[i].bytes;
+    if (uses[i].amount > limit) found.push_back({i, uses[i].amount - limit, true});
+    total += uses[i].amount;
   }
-  if (!found.empty() || available >= reserve || total <= least_memory_to_blame(machine_bytes))
-    return found;
-  const auto largest = std::ranges::max_element(uses, {}, &MemoryUse::bytes);
-  if (largest->bytes < reserve / 2) return {};
+  if (!found.empty() || available >= reserve || total <= least_to_blame(whole)) return found;
+  const auto largest = std::ranges::max_element(uses, {}, &ResourceUse::amount);
+  if (largest->amount < reserve / 2) return {};
   return {{static_cast<size_t>(largest - uses.begin()), reserve - available, false}};
+}
+
+bool DiskShares::is_over_share(const std::string& writer) const {
+  const auto found = shares_.find(writer);
+  return found != shares_.end() && found->second.taken > free_bytes_.value_or(0);
 }
 
 void DiskShares::refund(uint64_t free_bytes) {

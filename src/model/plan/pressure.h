@@ -6,29 +6,29 @@
 #include <string>
 #include <vector>
 
-// Decides which sandbox must give way when memory or disk runs short.
+// Decides which sandbox must give way when memory, processes or disk run short.
 namespace carrel {
 
-struct MemoryUse {
-  uint64_t bytes = 0;
+struct ResourceUse {
+  uint64_t amount = 0;
   // Set only for a limit that no cgroup enforces.
   std::optional<uint64_t> limit;
 };
 
-struct MemoryExcess {
+struct Excess {
   // An index into the uses.
   size_t sandbox = 0;
-  uint64_t bytes = 0;
+  uint64_t amount = 0;
   bool is_over_own_limit = false;
-  bool operator==(const MemoryExcess&) const = default;
+  bool operator==(const Excess&) const = default;
 };
 
 // Returns the sandboxes that are over their limits. If there is none, and the reserve is touched,
 // returns the largest, unless the shortage is mostly the host's own or no sandbox is large.
-std::vector<MemoryExcess> find_memory_excess(const std::vector<MemoryUse>& uses, uint64_t available,
-                                             uint64_t machine_bytes);
+std::vector<Excess> find_excess(const std::vector<ResourceUse>& uses, uint64_t available,
+                                uint64_t whole, uint64_t reserve);
 // The least that all sandboxes must hold for a shortage to be put down to them.
-uint64_t least_memory_to_blame(uint64_t machine_bytes);
+uint64_t least_to_blame(uint64_t whole);
 
 // Shares out the last of a disk. A writer is stopped once it has taken more than is left, so a
 // flood leaves half, and a small writer goes on for as long as there is room.
@@ -40,6 +40,7 @@ class DiskShares {
                                   const std::map<std::string, uint64_t>& written);
   // Call this when room has come back.
   void refund(uint64_t free_bytes);
+  bool is_over_share(const std::string& writer) const;
   // What was free at the last call. Unset before the first.
   std::optional<uint64_t> free_bytes() const { return free_bytes_; }
 

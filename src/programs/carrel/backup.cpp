@@ -62,6 +62,12 @@ Result<int> restore_backup(const std::string& file, bool force) {
   CARREL_TRY(const Fd lock, stop_and_hold_off_daemon(home));
   const std::string earlier = concat(home.path(), "/", wire::kBeforeRestore, random_id());
   CARREL_CHECK(make_directories(earlier, 0700));
+  // After two restores with no daemon between them, the first one's links stay.
+  if (const std::string replaced = resolve_against(home.path(), wire::kReplacedDatabase);
+      !exists(replaced)) {
+    for (const char* suffix : {"", "-wal"})
+      std::ignore = ::link((home.database() + suffix).c_str(), (replaced + suffix).c_str());
+  }
   for (const std::string_view name : kRestoredNames)
     CARREL_CHECK(move_entry(home.path(), name, earlier));
   for (const std::string_view name : kRestoredNames | std::views::reverse)

@@ -94,7 +94,7 @@ bool kernel_keeps_owners_of_closed_sockets() {
   Fd client(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
   const uid_t owner = std::max<uid_t>(::geteuid(), 1);
-  if (!listener || ::fchown(client.get(), owner, -1) != 0 ||
+  if (!listener || client.get() < 0 || ::fchown(client.get(), owner, -1) != 0 ||
       ::connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
     return false;
   const Fd connection(::accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));

@@ -181,6 +181,14 @@ Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings
   return DatabaseSetup{std::make_unique<db::Sqlite>(std::move(database))};
 }
 
+std::vector<std::string> tokens_revoked_in(const std::string& database) {
+  std::vector<std::string> ids;
+  if (Result<db::Sqlite> opened = db::Sqlite::open(database))
+    std::ignore = opened->query("SELECT id FROM tokens WHERE revoked_ms <> 0", {},
+                                [&](const db::Row& row) { ids.push_back(row.text(0)); });
+  return ids;
+}
+
 Result<> rehearse_joining(const DaemonSettings& settings) {
   if (settings.database.empty()) return {};
   CARREL_CHECK(db::Postgres::open(settings.database));

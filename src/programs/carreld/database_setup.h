@@ -25,4 +25,7 @@ Result<> rehearse_joining(const DaemonSettings& settings);
 // Copies everything from SQLite to the cluster's database, and marks the state folder as a node's.
 Result<> move_to_cluster(const Home& home, const DaemonSettings& settings);
 
+// The ids of the tokens that are revoked in another database. Empty if that cannot be read.
+std::vector<std::string> tokens_revoked_in(const std::string& database);
+
 }  // namespace carrel

@@ -133,6 +133,7 @@ Result<> see_only(OwnFolder part) {
   if (lacks_power_to_mount(entered)) return {};
   CARREL_CHECK(entered);
   std::vector<View> views;
+  views.reserve(kSystemPaths.size());
   for (const char* path : kSystemPaths) views.push_back(copy_mounts(path, false));
   if (part != OwnFolder::unseen) views.push_back(copy_mounts(folder, true));
   for (const char* name : kPathVariables) {
@@ -154,7 +155,7 @@ Result<> see_only(OwnFolder part) {
       return fail_errno("cover", name);
   }
   if (::mount(nullptr, root.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY, nullptr) != 0 ||
-      ::chroot(root.c_str()) != 0)
+      ::chroot(root.c_str()) != 0 || ::chdir("/") != 0)
     return fail_errno("enter a new root");
   return part == OwnFolder::unseen ? enter_anew("/", "") : enter_anew(folder, input);
 }

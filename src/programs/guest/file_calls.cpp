@@ -1,5 +1,7 @@
 #include "programs/guest/file_calls.h"
 
+#include <csignal>
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -170,6 +172,12 @@ Result<> perform(const auto& /*other*/) {
 }  // namespace
 
 Result<> perform_file_call(const wire::GuestCall& call) {
+  // The watchdog sends this before it kills. With its input gone, a call removes what it had half
+  // written.
+  struct sigaction give_up{};
+  give_up.sa_handler = [](int) { ::close(STDIN_FILENO); };
+  if (!std::holds_alternative<wire::Freeze>(call)) ::sigaction(SIGUSR1, &give_up, nullptr);
+  std::signal(SIGXFSZ, SIG_IGN);
   return std::visit([](const auto& each) { return perform(each); }, call);
 }
 

@@ -24,7 +24,8 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
                                  .image = spec->image,
                                  .bundles = bundles,
                                  .limits = spec->chosen.environment->limits,
-                                 .remote = spec->chosen.environment->remote()};
+                                 .remote = spec->chosen.environment->remote(),
+                                 .owner = concat(tenant, "/", key.id)};
   const LiveSandbox::Origin origin{
       tenant,
       conversation != nullptr ? conversation->generation : 1,

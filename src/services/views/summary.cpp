@@ -114,7 +114,7 @@ Table agent_rows(const AgentSettings& agent, bool with_places) {
 
 Table environment_summary(const EnvironmentView& view, bool with_places) {
   const Environment& environment = *view.environment;
-  const SandboxFacts facts{
+  SandboxFacts facts{
       .conversation = "", .environment = environment, .image = view.image, .bundles = view.bundles};
   std::vector<std::string> names;
   for (const auto& [name, value] : environment.variables) names.push_back(name);
@@ -133,6 +133,7 @@ Table environment_summary(const EnvironmentView& view, bool with_places) {
   std::ranges::move(boundary_rows(environment.boundary, with_places), std::back_inserter(rows));
   std::ranges::move(tool_rows(view, with_places), std::back_inserter(rows));
   std::ranges::move(agent_rows(environment.agent, with_places), std::back_inserter(rows));
+  facts.environment.limits = view.limits;
   rows.push_back({"boundary", describe_boundary(facts)});
   return rows;
 }

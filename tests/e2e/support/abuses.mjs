@@ -1,6 +1,7 @@
 // The worst that one conversation, or its tenant, can do with default settings. Each `run` gets
 // `{ client, path, disk }`, asserts what the culprit itself meets, and returns when it has.
 import assert from "node:assert/strict";
+import os from "node:os";
 
 import { freeBytes, MACHINE, MEBIBYTE } from "./capped.mjs";
 import { until } from "./install.mjs";
@@ -39,6 +40,15 @@ for _ in range(${count}):
         held = b"x" * (20 << 20)
         signal.pause()
 signal.pause()`);
+
+const SPAWN_ALL = python(`import os
+count = 0
+try:
+    while True:
+        os.posix_spawn("/bin/sleep", ["sleep", "600"], {})
+        count += 1
+except BlockingIOError:
+    print(count)`);
 
 async function fillsDisk(culprit, script) {
   const { client, path, disk } = culprit;
@@ -178,17 +188,7 @@ signal.pause()`);
   {
     title: "forks to the cap",
     async run({ client, path }) {
-      const { stdout } = await client.exec(
-        path,
-        python(`import os
-count = 0
-try:
-    while True:
-        os.posix_spawn("/bin/sleep", ["sleep", "600"], {})
-        count += 1
-except BlockingIOError:
-    print(count)`),
-      );
+      const { stdout } = await client.exec(path, SPAWN_ALL);
       const { limits } = await client.ok("GET", path);
       assert.equal(limits.processes, MACHINE.processes / 2);
       assert.ok(stdout > limits.processes - 10 && stdout < limits.processes, stdout);
@@ -199,6 +199,22 @@ except BlockingIOError:
   {
     title: "fills the disk",
     run: (culprit) => fillsDisk(culprit, "cat /dev/zero >large"),
+  },
+  {
+    title: "fills the disk again each time that it is stopped",
+    async run({ client, path, disk }) {
+      const replies = [];
+      while (replies.length < 40)
+        replies.push(await client.call("POST", `${path}/exec`, { command: "yes >>log" }));
+      assertError(replies[1], 502, "sandbox_lost", /filling the machine's disk.*past 1 MiB/);
+      assert.equal(replies.at(-1).body.exit_code, 128 + os.constants.signals.SIGXFSZ);
+      assert.ok(freeBytes(disk) > 4 * MEBIBYTE, `${freeBytes(disk)} bytes are left`);
+      await client.exec(path, "rm log");
+      await until(
+        "it may write again",
+        async () => (await client.exec(path, "head -c 5M /dev/zero >log")).exit_code === 0,
+      );
+    },
   },
   {
     title: "fills the disk from a loop of short commands",
