@@ -115,7 +115,7 @@ class Output {
     const std::string complaint = not_executed_line(*exit);
     co_await take(Stream::out, "", true);
     co_await take(Stream::err, complaint, true);
-    json::object shown = result_json(*exit, text_, generation);
+    json::object shown = result_json(*exit, std::exchange(text_, CommandOutput(0)), generation);
     if (base64_) {
       shown["stdout"] = to_base64(held_[0]);
       shown["stderr"] = to_base64(held_[1]);
@@ -126,7 +126,8 @@ class Output {
  private:
   // The command has begun and cannot be refused, so its output waits for as long as it takes.
   Task<> make_room() {
-    constexpr size_t kRoomForOutput = 3 * kBufferedOutput;
+    // Both streams, in the result and in the response.
+    constexpr size_t kRoomForOutput = 5 * kBufferedOutput;
     const Budgets::Patience while_wanted = [this] { return !exchange_.cancellation.cancelled(); };
     auto room = co_await exchange_.services().budgets.room_for_bytes(exchange_.request.payer(),
                                                                      kRoomForOutput, while_wanted);

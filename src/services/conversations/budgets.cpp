@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <thread>
+
 #include "lib/base/text.h"
 #include "lib/json/json.h"
 
@@ -29,6 +31,7 @@ constexpr int kTenantWorkFactor = 2;
 constexpr int kSandboxWorkFactor = 10;
 // How far a payer may be ahead of its share without waiting.
 constexpr auto kBurst = 500ms;
+constexpr auto kWorkOfCall = 3000us;
 constexpr auto kContentionLasts = 2s;
 
 size_t cost_of_message(size_t size, size_t values) {
@@ -123,7 +126,10 @@ void Budgets::fit(Lease& room, std::string_view text) {
 }
 
 Task<Result<Budgets::Lease>> Budgets::room_for_call(ConversationKey key) {
-  return take(&calls_, std::move(key), 1, "calls");
+  // Each call starts a process. Without a cgroup, nothing else keeps a tenant to half of the CPUs.
+  static const auto cpus = std::max(std::thread::hardware_concurrency(), 1U);
+  co_await pace_tenant(key.tenant, kWorkOfCall / cpus);
+  co_return co_await take(&calls_, std::move(key), 1, "calls");
 }
 
 Result<Budgets::Lease> Budgets::room_for_connection(const std::string& tenant) {
