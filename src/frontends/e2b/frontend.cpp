@@ -212,7 +212,12 @@ class RequestDispatcher {
     const auto began = Clock::now();
     Result<> admitted = admit_by_signature(request_);
     budgets.charge_strangers(admitted ? Clock::duration() : Clock::now() - began);
-    if (admitted || !request_.services().membership.is_shared()) co_return admitted;
+    if (!request_.services().membership.is_shared() ||
+        request_.sandboxes.all().contains(request_.id))
+      co_return admitted;
+    // What an earlier survey found of other nodes' sandboxes may no longer hold.
+    request_.id.clear();
+    exchange_.authority.reset();
     const auto asked = Clock::now();
     budgets.charge_strangers(kWorkOfSurvey);
     CARREL_CO_CHECK(co_await request_.sandboxes.survey(""));

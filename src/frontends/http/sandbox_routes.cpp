@@ -90,6 +90,10 @@ class Output {
   Output(Exchange& exchange, bool base64) : exchange_(exchange), base64_(base64) {}
 
   Task<> take(Stream stream, std::string_view bytes, bool is_last = false) {
+    // Each byte costs the event loop about this much, on its way in and in the response.
+    constexpr auto kWorkOfByte = std::chrono::nanoseconds(5);
+    co_await exchange_.services().budgets.pace_tenant(exchange_.who()->scope.tenant,
+                                                      kWorkOfByte * std::ssize(bytes));
     std::string& held = held_[stream == Stream::err ? 1 : 0];
     if (!exchange_.response.sends_events()) {
       taken_ += bytes.size();
