@@ -16,12 +16,7 @@ namespace carrel::local {
 namespace {
 
 std::vector<pid_t> ids_in(const Fd& folder) {
-  std::vector<pid_t> ids;
-  for (const std::string& name :
-       list_directory(folder.get()).value_or(std::vector<std::string>())) {
-    if (const auto id = parse_unsigned(name)) ids.push_back(static_cast<pid_t>(*id));
-  }
-  return ids;
+  return ids_among(list_directory(folder.get()).value_or(std::vector<std::string>()));
 }
 
 Fd open_folder(int parent, const std::string& name) {

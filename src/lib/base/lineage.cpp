@@ -12,14 +12,6 @@ namespace carrel {
 
 namespace {
 
-std::vector<pid_t> numbered_entries(const std::string& directory) {
-  std::vector<pid_t> numbers;
-  for (const std::string& name : names_in(directory)) {
-    if (const auto number = parse_unsigned(name)) numbers.push_back(static_cast<pid_t>(*number));
-  }
-  return numbers;
-}
-
 struct ProcessStat {
   pid_t parent = 0;
   bool is_dead = true;
@@ -35,10 +27,18 @@ ProcessStat read_process_stat(pid_t process) {
 
 }  // namespace
 
-std::vector<pid_t> list_processes() { return numbered_entries("/proc"); }
+std::vector<pid_t> ids_among(const std::vector<std::string>& names) {
+  std::vector<pid_t> ids;
+  for (const std::string& name : names) {
+    if (const auto id = parse_unsigned(name)) ids.push_back(static_cast<pid_t>(*id));
+  }
+  return ids;
+}
+
+std::vector<pid_t> list_processes() { return ids_among(names_in("/proc")); }
 
 std::vector<pid_t> list_threads(pid_t process) {
-  return numbered_entries(concat("/proc/", process, "/task"));
+  return ids_among(names_in(concat("/proc/", process, "/task")));
 }
 
 std::vector<pid_t> list_descendants(pid_t ancestor) {

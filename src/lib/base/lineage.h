@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +10,8 @@ namespace carrel {
 
 // Finding processes through /proc.
 
+// The names in a folder of /proc that are numbers.
+std::vector<pid_t> ids_among(const std::vector<std::string>& names);
 std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t process);
 // The list is complete only if `ancestor` is a subreaper; otherwise orphans are reparented outside

@@ -88,8 +88,7 @@ Finding diagnose_default_limits(const MachineFacts& facts) {
         "; with no cgroup, a watchdog enforces memory: a sandbox can pass the limit for a moment, "
         "and memory that no process maps is counted only in /dev/shm";
   if (!cgroups.pids.usable())
-    finding.detail +=
-        "; processes are counted for each user of a sandbox, and not for all sandboxes";
+    finding.detail += "; processes are counted for each user of a sandbox";
   if (!cgroups.cpu.usable()) finding.detail += "; a sandbox with more processes gets more CPU";
   if (cgroups.memory.usable() && cgroups.pids.usable()) return finding;
   finding.verdict = Finding::Verdict::limited;

@@ -58,7 +58,7 @@ Result<std::string> sts_url_for(const std::string& url) {
   for (const std::string_view domain : {".amazonaws.com", ".amazonaws.com.cn"}) {
     if (bucket.host.ends_with(domain)) return concat("https://sts.", bucket_region(), domain, "/");
   }
-  return url.substr(0, url.find('/', url.find("://") + 3)) + "/";
+  return origin_of(url) + "/";
 }
 
 Result<BucketCredentials> assume_role(HttpClient& client, const std::string& token_file,

@@ -64,4 +64,9 @@ class HttpClient {
 
 bool is_loopback_url(const std::string& url);
 
+// The part of a URL before its path.
+inline std::string origin_of(const std::string& url) {
+  return url.substr(0, url.find('/', url.find("://") + 3));
+}
+
 }  // namespace carrel::archives

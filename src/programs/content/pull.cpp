@@ -55,10 +55,6 @@ std::string explanation(const HttpResponse& response) {
 }
 
 // Returns the URL up to the end of its host and port.
-std::string origin_of(const std::string& url) {
-  return url.substr(0, url.find('/', url.find("://") + 3));
-}
-
 bool asks_for_token(const HttpResponse& response) {
   return response.status == 401 && lower_case(response.challenge).starts_with("bearer");
 }

@@ -37,8 +37,7 @@ class SandboxRepository {
 };
 
 // Turns a path in the repository into one in the mount, whose source lies at `prefix` there.
-// Returns
-// "" for a path outside the source.
+// Returns "" for a path outside the source.
 std::string path_in_mount(const std::string& path, const std::string& prefix);
 
 // The folders within the mount whose own repositories have commits of the sandbox's, which no apply
