@@ -14,8 +14,9 @@ import { Worker } from "./worker.mjs";
 
 const WORKERS = 4;
 const PLANTS = ["lost-write", "untold-loss", "leak", "descriptor"];
-// The database's journal and free pages, and the allocator's slack. Every other count must be equal.
-const SLACK = { diskKiB: 4608, memoryKiB: 2048 };
+// The database's free pages, the limits of its spare room and its journal, and the allocator's slack.
+// Every other count must be equal.
+const SLACK = { diskKiB: 3072, spareKiB: 16_448, journalKiB: 8256, memoryKiB: 2048 };
 
 const { values: options } = parseArgs({
   options: {

@@ -92,6 +92,11 @@ export class Site {
   /** What the install holds on the machine, whether or not its daemon runs. */
   traces() {
     const space = fs.statfsSync(this.disk);
+    // A full disk makes the daemon give up spare room, which it takes back some seconds later.
+    const [spareKiB, journalKiB] = ["spare", "wal"].map((suffix) => {
+      const file = path.join(this.install.home, `carrel.db-${suffix}`);
+      return (fs.statSync(file, { throwIfNoEntry: false })?.blocks ?? 0) / 2;
+    });
     return {
       mounts: procFile("self", "mountinfo")
         .split("\n")
@@ -100,7 +105,9 @@ export class Site {
       disks: this.install.stored("disks").length,
       scratch: this.install.stored("scratch").length,
       files: space.files - space.ffree,
-      diskKiB: ((space.blocks - space.bfree) * space.bsize) / 1024,
+      diskKiB: ((space.blocks - space.bfree) * space.bsize) / 1024 - spareKiB - journalKiB,
+      spareKiB,
+      journalKiB,
     };
   }
 
