@@ -97,6 +97,7 @@ need_packages git make python3 tmux procps skopeo apache2-utils busybox-static z
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
+scripts/debian-mirror.sh
 need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
