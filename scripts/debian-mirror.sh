@@ -53,8 +53,8 @@ cd "$1"
 rm -rf etc/apt/sources.list.d/* etc/apt/apt.conf.d/99mmdebstrap var/lib/apt/lists/*
 echo 'deb [trusted=yes] http://mirror.test/ ./' >etc/apt/sources.list
 # These two were copied from outside.
+rm -f etc/hostname etc/resolv.conf
 echo debian >etc/hostname
-rm -f etc/resolv.conf
 HOOK
 chmod +x "$draft/finish"
 
