@@ -1,0 +1,203 @@
+// Abuses that are too slow for the soak, which draws from ABUSES, or that need a server set up for
+// them. With CARREL_TEST_TIMED, which needs an idle machine, times are checked too.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import { basename } from "node:path";
+
+import { agent, steps } from "./support/agent.mjs";
+import { mount } from "./support/boundary.mjs";
+import { MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
+import { cap } from "./support/cgroups.mjs";
+import { asEachUser, asOrdinaryUser, until } from "./support/install.mjs";
+import { assertHarmless } from "./support/neighbour.mjs";
+import { isRunning, procFile } from "./support/processes.mjs";
+import { dial, head } from "./support/server.mjs";
+
+/** The same as `serveCapped`, with agent.py as the harness of the environment "default". */
+async function serveAgent(install, t, more = "") {
+  const server = await serveCapped(install, t);
+  const file = install.write("agent.toml", agent(install) + more);
+  if (server) await install.json("env", "apply", file, "--name", "default");
+  return server;
+}
+
+const e2b = (client, method, path, body) =>
+  client.call(method, path, body, { headers: { "x-api-key": client.token } });
+
+const create = (client, more) =>
+  e2b(client, "POST", "/v2/sandboxes", { templateID: "base", ...more });
+
+/** Makes sandboxes and pauses them until there are `most`, or the tenant is refused. */
+async function hoard(client, more, most) {
+  const ids = [];
+  while (ids.length < most) {
+    const made = await create(client, more);
+    if (made.status !== 201) {
+      assert.match(made.body.message, /limit of 64 MiB/);
+      break;
+    }
+    ids.push(made.body.sandboxID);
+    const paused = await e2b(client, "POST", `/sandboxes/${ids.at(-1)}/pause`, { memory: false });
+    assert.equal(paused.status, 204);
+  }
+  return ids;
+}
+
+/** A step in which the agent thinks this many mebibytes, in pieces of 64 KiB. */
+const thinking = (mebibytes) => [
+  "sh",
+  `python3 -IS -c '
+import json
+update = {"sessionUpdate": "agent_thought_chunk", "content": {"type": "text", "text": "x" * 65536}}
+params = {"sessionId": "only", "update": update}
+for _ in range(${mebibytes * 16}):
+    print(json.dumps({"jsonrpc": "2.0", "method": "session/update", "params": params}))
+' >/proc/$PPID/fd/1`,
+];
+
+/** How many bytes the process read while `action` ran. */
+async function bytesRead(pid, action) {
+  const count = () => Number(/^rchar: (\d+)/m.exec(procFile(pid, "io"))[1]);
+  const before = count();
+  await action();
+  return count() - before;
+}
+
+asOrdinaryUser("promise 15: what one tenant has stored cannot hurt another", (test) => {
+  test("when it makes E2B sandboxes up to its limit", async (install, t) => {
+    const server = await serveCapped(install, t);
+    if (!server) return;
+    await assertHarmless(server, t, async ({ client, neighbour }) => {
+      const heavy = { envVars: { A: "x".repeat(100_000) } };
+      for (const name of "BCDEFGHIJ") heavy.envVars[name] = heavy.envVars.A;
+      const light = await hoard(client, {}, 100);
+      assert.equal(light.length, 100);
+      const ids = await hoard(client, heavy, 100);
+      assert.ok(ids.length > 10 && ids.length < 64, `it made ${ids.length}`);
+
+      assert.equal((await create(neighbour, heavy)).status, 201, "the limit is the tenant's own");
+      // The sum is kept, and not weighed anew, so each removal must give back just its own part.
+      for (const id of ids.splice(0, 3)) await e2b(client, "DELETE", `/sandboxes/${id}`);
+      const again = await hoard(client, heavy, 100);
+      assert.equal(again.length, 3);
+      for (const id of [...ids, ...again])
+        assert.equal((await e2b(client, "DELETE", `/sandboxes/${id}`)).status, 204);
+    });
+  });
+
+  test("when it lists turns that have many megabytes of events", async (install, t) => {
+    const server = await serveAgent(install, t);
+    if (!server) return;
+    await assertHarmless(server, t, async ({ client, path }) => {
+      const outcomes = [];
+      for (const text of ["One.", "Two."]) {
+        const prompt = steps(thinking(24), ["say", text]);
+        outcomes.push(await client.ok("POST", `${path}/turns`, { prompt }));
+        assert.deepEqual([outcomes.at(-1).status, outcomes.at(-1).text], ["completed", text]);
+      }
+      const brief = ({ turn, seq, status, text }) => ({ turn, seq, status, text });
+      const list = async () => {
+        const { turns } = await client.ok("GET", `${path}/turns`);
+        assert.deepEqual(turns.map(brief), outcomes.map(brief));
+      };
+      const listing = await bytesRead(server.pid, () =>
+        Promise.all(Array.from({ length: 50 }, list)),
+      );
+      const showing = await bytesRead(server.pid, () =>
+        client.ok("GET", `${path}/turns/${outcomes[0].turn}`),
+      );
+      t.diagnostic(`fifty listings read ${listing} bytes, and showing one turn ${showing}`);
+      assert.ok(showing > 16 * MEBIBYTE, "reading a turn's events shows in the count");
+      assert.ok(listing < 16 * MEBIBYTE, `fifty listings read ${listing} bytes`);
+    });
+  });
+});
+
+// Each leaves the daemon `spare` more of something, and returns a function that lifts the limit.
+const SHORTAGES = {
+  descriptors(install, pid, spare) {
+    const limit = (soft) => {
+      const argv = [...install.user.prefix, "prlimit", `--pid=${pid}`, `--nofile=${soft}:`];
+      execFileSync(argv[0], argv.slice(1));
+    };
+    const [, usual] = /^Max open files +(\d+)/m.exec(procFile(pid, "limits"));
+    // The limit is on a descriptor's number, so gaps among the open ones count as spare.
+    const open = new Set(fs.readdirSync(`/proc/${pid}/fd`).map(Number));
+    let number = 0;
+    for (let left = spare; open.has(number) || left-- > 0;) number++;
+    limit(number);
+    return () => limit(usual);
+  },
+
+  "threads and processes"(install, pid, spare) {
+    const groups = procFile(pid, "cgroup");
+    const own = `(.*/${basename(install.folder)})`;
+    const [, controller, below] =
+      new RegExp(`:(pids):${own}`).exec(groups) ?? new RegExp(`^0:():${own}`, "m").exec(groups);
+    const group = `/sys/fs/cgroup/${controller}${below}`;
+    const processes = Number(fs.readFileSync(`${group}/pids.current`, "utf8")) + spare;
+    cap([group], { ...MACHINE, processes });
+    return () => cap([group], MACHINE);
+  },
+};
+
+/** Runs a turn under a limit, on a connection that the daemon had accepted before. */
+async function turnUnder(impose, install, client, path, prompt) {
+  const { socket, received, closed } = await dial(install, new URL(client.url).port);
+  socket.write(head(client, `GET ${path}/turns`));
+  await received("next_cursor");
+  const body = JSON.stringify({ prompt });
+  const headers = [`Content-Length: ${body.length}`, "Connection: close"];
+  const lift = impose();
+  socket.write(head(client, `POST ${path}/turns`, ...headers) + body);
+  const replies = await closed;
+  lift();
+  return JSON.parse(replies.split("\r\n\r\n").at(-1));
+}
+
+asEachUser("promise 15: a turn ends, and the daemon still stops", (test) => {
+  for (const [what, limit] of Object.entries(SHORTAGES)) {
+    test(`when ${what} run out at any of its steps`, async (install, t) => {
+      const project = install.path("project");
+      fs.mkdirSync(project);
+      fs.chownSync(project, install.user.uid, install.user.gid);
+      const server = await serveAgent(install, t, mount(project, "/project", 'mode = "review"'));
+      if (!server) return;
+      const [neighbour, client] = [await server.as("neighbour"), await server.as("culprit")];
+      const quiet = await neighbour.conversation("c");
+      await neighbour.exec(quiet, "sleep 600 >/dev/null 2>&1 &");
+
+      const prompt = steps(["sh", "touch /project/new"], ["say", "Done."]);
+      const failures = [];
+      for (let round = 0; ; round++) {
+        assert.ok(round < 64, `${failures.length} turns failed; the last: ${failures.at(-1)}`);
+        const path = await client.conversation(`c${round}`);
+        const impose = () => limit(install, server.pid, failures.length);
+        const outcome = await turnUnder(impose, install, client, path, prompt);
+        const { turns } = await client.ok("GET", `${path}/turns`);
+        assert.deepEqual(
+          turns.map(({ turn, status }) => [turn, status]),
+          [[outcome.turn, outcome.status]],
+          JSON.stringify(outcome),
+        );
+        // A pool that is being filled can give room back, so an early success proves nothing.
+        if (outcome.status === "completed" && failures.length > 0) break;
+        if (outcome.status !== "completed") {
+          assert.match(outcome.status, /^(retryable|fatal)_failure$/);
+          failures.push(outcome.error.message);
+        }
+        const next = await client.ok("POST", `${path}/turns`, { prompt });
+        assert.deepEqual([next.status, next.text], ["completed", "Done."], JSON.stringify(next));
+        await client.ok("DELETE", `${path}?force=true`);
+      }
+      t.diagnostic(`${failures.length} turns failed before one had enough`);
+
+      const { stdout, notices, generation } = await neighbour.exec(quiet, "pgrep -c sleep");
+      assert.deepEqual([stdout, notices, generation], ["1\n", [], 1]);
+      assert.equal((await neighbour.call("GET", "/readyz")).status, 200);
+      assert.equal((await install.run(["stop"])).status, 0);
+      await until("the daemon has ended", () => !isRunning(server.pid));
+    });
+  }
+});
