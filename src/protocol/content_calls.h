@@ -4,7 +4,8 @@
 #include <string>
 #include <variant>
 
-#include "model/environment/image.h"
+#include "model/environment/accounts.h"
+#include "model/environment/environment.h"
 #include "model/plan/machine.h"
 #include "protocol/change_calls.h"
 #include "protocol/tree_calls.h"
@@ -42,6 +43,56 @@ struct CommitImage {
   Image parent;
   CARREL_FIELDS(parent)
 };
+
+// The calls of a build. Its images lack the layer that Carrel adds, until FinishImage.
+
+// Unpacks the input, in the format of protocol/tree.h, as the draft folder's kContextFolder. The
+// answer has the stream's digest.
+struct UnpackContext {
+  CARREL_FIELDS()
+};
+inline constexpr std::string_view kContextFolder = "context";
+
+// Adds a layer to `parent` as a Dockerfile's COPY does. With no source, it makes the destination.
+struct CopyFiles {
+  Image parent;
+  // The layers to copy from, lowest first.
+  std::vector<std::string> folders;
+  // Globs.
+  std::vector<std::string> sources;
+  // Here-documents, by their file names.
+  std::vector<NamedText> documents;
+  // Absolute. A final slash makes it a folder.
+  std::string destination;
+  // Without this, the files keep their owners if `keeps_owners`, and are otherwise root's.
+  std::optional<Owner> owner;
+  bool keeps_owners = false;
+  std::optional<uint32_t> mode;
+  bool unpacks_archives = false;
+  CARREL_FIELDS(parent, folders, sources, documents, destination, owner, keeps_owners, mode,
+                unpacks_archives)
+};
+
+// Adds what a RUN has written to `parent`. The input is its sandbox's disk.
+struct CommitStep {
+  Image parent;
+  Owner user;
+  std::vector<std::string> mount_targets;
+  CARREL_FIELDS(parent, user, mount_targets)
+};
+
+struct FinishImage {
+  Image image;
+  CARREL_FIELDS(image)
+};
+
+// Writes an OCI archive to the input.
+struct ExportImage {
+  Image image;
+  std::string name;
+  CARREL_FIELDS(image, name)
+};
+
 // The input of these three is a disk's folder. This one copies the disk into the draft folder, with
 // its sealed layers merged into the writable ones.
 struct CopyDisk {
@@ -112,7 +163,8 @@ struct MeasureFolders {
 using ContentCall =
     std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk, TakeOverLayers,
                  AddBundle, CheckBundle, PackBundle, ArchiveTree, RestoreTree, PutObject,
-                 DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup>;
+                 DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup, UnpackContext,
+                 CopyFiles, CommitStep, FinishImage, ExportImage>;
 
 struct ContentRequest {
   ContentCall call;
@@ -133,7 +185,7 @@ struct Progress {
 // StoredBundle, an Image or Answered. The Image that answers a call on a disk carries no
 // information.
 using ContentReport = std::variant<Progress, Error, Image, StoredBundle, Answered>;
-inline constexpr size_t kLargestReport = size_t{160} << 10U;
+inline constexpr size_t kLargestReport = size_t{200} << 10U;
 
 // The descriptors that carrel-content starts with. Its one argument is the daemon's version.
 inline constexpr int kContentInput = 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/conversation/notice.h"
+#include "model/environment/build_request.h"
 #include "model/environment/command.h"
 #include "model/policy/authority.h"
 #include "protocol/content_calls.h"
@@ -82,7 +83,28 @@ struct PullImageCall {
   // The caller's proxy and TLS trust variables. The daemon uses them only on the local socket.
   std::vector<std::string> variables;
   Meter meter = Meter::none;
-  CARREL_FIELDS(pull, variables, meter)
+  // The image is only on the way to another call, so nothing is printed on the stream `out`.
+  bool is_incidental = false;
+  CARREL_FIELDS(pull, variables, meter, is_incidental)
+};
+// Answered on the stream `out` with an ImageNeed.
+struct ImageNeedCall {
+  Target target;
+  CARREL_FIELDS(target)
+};
+// The context, in the format of protocol/tree.h, is the attached descriptor or else the stream
+// `in`.
+struct BuildImageCall {
+  BuildRequest build;
+  Meter meter = Meter::none;
+  bool is_incidental = false;
+  // Builds nothing, and is answered on the stream `out` with a BuildNeeds.
+  bool only_plan = false;
+  CARREL_FIELDS(build, meter, is_incidental, only_plan)
+};
+struct ExportImageCall {
+  std::string name;
+  CARREL_FIELDS(name)
 };
 // The archive is the attached descriptor, or else the stream `in`.
 struct ImportImageCall {
@@ -191,7 +213,8 @@ using DaemonCall =
                  RemoveCall, EventsCall, ApplyEnvironmentCall, PullImageCall, ImportImageCall,
                  CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
-                 E2bVariablesCall, ConsoleCall, BackupCall>;
+                 E2bVariablesCall, ConsoleCall, BackupCall, ImageNeedCall, BuildImageCall,
+                 ExportImageCall>;
 
 struct DaemonRequest {
   DaemonCall call;

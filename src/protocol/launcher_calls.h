@@ -28,7 +28,8 @@ struct Feature {
 // A Plan comes with the guest's end of its stream attached. Its reply is sent when the sandbox has
 // ended, and is a sentence that says how. A `started` frame before that has the guest's pid. An
 // `eof` frame asks the launcher to end the sandbox.
-using LauncherCall = std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan, RefreshPlan>;
+using LauncherCall =
+    std::variant<Plan, LimitPlan, Prepare, Probe, MountPlan, RefreshPlan, ViewPlan>;
 
 // The descriptors that the launcher starts with.
 inline constexpr int kLauncherStream = 0;
@@ -56,7 +57,8 @@ inline constexpr std::string_view kServeBare = "--serve-bare";
 struct SetLimits {
   bool has_oom_counter = false;
   GuestLimits limits;
-  CARREL_FIELDS(has_oom_counter, limits)
+  GuestSetup setup;
+  CARREL_FIELDS(has_oom_counter, limits, setup)
 };
 
 }  // namespace carrel::wire

@@ -40,7 +40,12 @@ struct Lease {
   CARREL_FIELDS(until_ms)
 };
 
-using DaemonNote = std::variant<Rules, Dialled, Lease>;
+// Answers a UsrNeeded, whether or not /usr could be made writable.
+struct UsrReady {
+  CARREL_FIELDS()
+};
+
+using DaemonNote = std::variant<Rules, Dialled, Lease, UsrReady>;
 
 // The guest refused a program's attempt to reach or look up a host.
 struct HostDenied {
@@ -105,7 +110,12 @@ struct FolderMade {
   CARREL_FIELDS()
 };
 
-using GuestNote =
-    std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting, FolderMade>;
+// Root is about to write in a folder of the host's /usr that has no mirror yet, and is held.
+struct UsrNeeded {
+  CARREL_FIELDS()
+};
+
+using GuestNote = std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting,
+                               FolderMade, UsrNeeded>;
 
 }  // namespace carrel::wire

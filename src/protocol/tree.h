@@ -19,10 +19,13 @@ using ByteSource = std::function<Result<std::string_view>()>;
 // lib/base/bulk.h do. Returns how many bytes it moved.
 using Bypass = std::function<Result<uint64_t>(int file, uint64_t size, std::string_view path)>;
 
+using PathFilter = std::function<bool(const std::string& path)>;
+
 // Packs contents, links, permission bits and modification times. `path` itself may be a link, which
 // is followed. An entry that cannot be copied is skipped, and is returned as the error after the
 // rest has been sent.
-Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass = {});
+Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass = {},
+                   const PathFilter& takes = {});
 
 // Places the tree as cp -r does: inside `destination` under `source_name` if that is a folder, and
 // otherwise as `destination`. The name "." merges a folder's contents. Each file is replaced whole.
@@ -30,7 +33,7 @@ Result<> unpack_tree(const std::string& destination, const std::string& source_n
                      const ByteSource& source, const Bypass& bypass = {});
 
 // pack_tree() and unpack_tree() on a blocking descriptor.
-Result<> pack_tree_to(const std::string& path, int stream);
+Result<> pack_tree_to(const std::string& path, int stream, const PathFilter& takes = {});
 Result<> unpack_tree_from(const std::string& destination, const std::string& source_name,
                           int stream);
 

@@ -15,7 +15,8 @@ namespace {
 
 class Packer {
  public:
-  Packer(const ByteSink& sink, const Bypass& bypass) : sink_(sink), bypass_(bypass) {}
+  Packer(const ByteSink& sink, const Bypass& bypass, const PathFilter& takes)
+      : sink_(sink), bypass_(bypass), takes_(takes) {}
 
   Result<> pack_root(const std::string& path) {
     CARREL_CHECK(pack(AT_FDCWD, path, path, 0));
@@ -70,7 +71,8 @@ class Packer {
     CARREL_CHECK(put(entry));
     CARREL_TRY(const auto names, list_directory(folder.get()));
     for (const std::string& name : names) {
-      CARREL_CHECK(pack(folder.get(), name, resolve_against(path, name), depth + 1));
+      const std::string inner = resolve_against(path, name);
+      if (!takes_ || takes_(inner)) CARREL_CHECK(pack(folder.get(), name, inner, depth + 1));
     }
     return put(TreeEntry{});
   }
@@ -132,6 +134,7 @@ class Packer {
 
   const ByteSink& sink_;
   const Bypass& bypass_;
+  const PathFilter& takes_;
   std::string pending_;
   bool sent_any_ = false;
   size_t skipped_ = 0;
@@ -140,11 +143,12 @@ class Packer {
 
 }  // namespace
 
-Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass) {
-  return Packer(sink, bypass).pack_root(path);
+Result<> pack_tree(const std::string& path, const ByteSink& sink, const Bypass& bypass,
+                   const PathFilter& takes) {
+  return Packer(sink, bypass, takes).pack_root(path);
 }
 
-Result<> pack_tree_to(const std::string& path, int stream) {
+Result<> pack_tree_to(const std::string& path, int stream, const PathFilter& takes) {
   return pack_tree(
       path,
       [stream](std::string_view bytes) -> Result<> {
@@ -153,7 +157,8 @@ Result<> pack_tree_to(const std::string& path, int stream) {
       },
       [stream](int file, uint64_t size, std::string_view name) {
         return send_from_file(file, stream, size, name);
-      });
+      },
+      takes);
 }
 
 std::string tree_name(std::string_view path) {

@@ -277,6 +277,10 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
                    [&](const wire::FolderMade&) {
                      egress_context_.loop().spawn(renew_overlays(shared_from_this()));
                    },
+                   [&](const wire::UsrNeeded&) {
+                     if (!std::exchange(has_opened_usr_, true))
+                       egress_context_.loop().spawn(open_usr(shared_from_this()));
+                   },
                    [&](const wire::GuardMissing&) {
                      if (!std::exchange(restoring_, true))
                        egress_context_.loop().spawn(restore_guards(shared_from_this()));
@@ -292,6 +296,13 @@ Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) 
   const Result<> renewed = co_await self->change(self->environment_, self->additions_, nullptr);
   if (!renewed && !self->link_->ended())
     self->end("its mounts could not be guarded: " + renewed.error().message);
+}
+
+Task<> BoundaryEnforcer::open_usr(std::shared_ptr<BoundaryEnforcer> self) {
+  const Result<> opened = co_await self->machine_->open_usr();
+  if (self->link_->ended()) co_return;
+  if (!opened) log_error("could not make /usr writable: " + opened.error().message);
+  self->link_->note(wire::encode(wire::DaemonNote(wire::UsrReady{})));
 }
 
 Task<> BoundaryEnforcer::restore_guards(std::shared_ptr<BoundaryEnforcer> self) {

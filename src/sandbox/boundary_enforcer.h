@@ -77,6 +77,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   void take(const wire::HostDenied& denied);
   // Looks at the sources again, and ends the sandbox if its overlays cannot be as they must.
   static Task<> renew_overlays(std::shared_ptr<BoundaryEnforcer> self);
+  static Task<> open_usr(std::shared_ptr<BoundaryEnforcer> self);
   static Task<> restore_guards(std::shared_ptr<BoundaryEnforcer> self);
 
   EgressContext& egress_context_;
@@ -97,6 +98,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Mutex changing_;
   std::optional<std::string> ended_because_;
   bool restoring_ = false;
+  bool has_opened_usr_ = false;
   bool is_renewal_waiting_ = false;
   size_t conduits_ = 0;
 };

@@ -80,6 +80,11 @@ Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment
   co_return Result<>();
 }
 
+StartPoint LiveSandbox::start() const {
+  return {origin_.user,
+          start_directory(*environment_, *origin_.image, enforcer_->in_force().mounts)};
+}
+
 Limits LiveSandbox::limits() const {
   Limits limits = environment_->limits.with_defaults(origin_.default_limits);
   // The disk limit is fixed when the machine starts.

@@ -40,6 +40,8 @@ class LiveSandbox {
     Limits default_limits;
     ResolvedBundles bundles;
     std::optional<ProviderSettings> remote;
+    Account user = default_account();
+    std::vector<Service> services;
   };
 
   static Task<Result<std::unique_ptr<LiveSandbox>>> connect(Loop* loop,
@@ -65,6 +67,7 @@ class LiveSandbox {
   bool alive() const { return !link_->ended(); }
   const Origin& origin() const { return origin_; }
   const Environment& environment() const { return *environment_; }
+  StartPoint start() const;
   // The limits in force, with the defaults.
   Limits limits() const;
   // The watchdog's and the kernel's together.
@@ -89,6 +92,8 @@ class LiveSandbox {
   std::string told_difference;
   // The count of kills() that a notice has told of.
   uint64_t told_kills = 0;
+  // What went wrong when its services started. Empty if nothing did.
+  std::string service_failure;
   size_t open_shims = 0;
   // The attached harness bundles, keyed by their folder in the sandbox.
   std::map<std::string, std::shared_ptr<const Bundle>> harnesses;

@@ -159,8 +159,13 @@ SandboxHandle::~SandboxHandle() {
 wire::Execute SandboxHandle::execution_of(Command command) const {
   const Image& image = *origin().image;
   if (command.in_shell) command.argv.front() = image.shell();
+  const StartPoint start = guest_->start();
+  command.directory = start.resolve(command.directory);
+  command.makes_directory = command.directory == start.directory;
+  // Root of a rented machine is past all of Carrel's guards, so there a caller has to ask for it.
+  command.may_sudo = environment().has_sudo && (command.may_sudo || !environment().is_rented());
   command.variables = command_variables(command, environment(), image, enforcer().in_force(),
-                                        origin().bundles.all());
+                                        origin().bundles.all(), start.user);
   return {std::move(command)};
 }
 
@@ -169,6 +174,10 @@ std::shared_ptr<Channel> SandboxHandle::execute(Command command, bool allow_hand
   execution.allow_handoff = allow_handoff && guest_->machine().passes_descriptors();
   execution.caller = guest_->number_of(principal_);
   return open(std::move(execution), {}, true);
+}
+
+std::shared_ptr<Channel> SandboxHandle::execute_as_given(Command command) {
+  return open(wire::Execute{std::move(command)}, {}, true);
 }
 
 std::shared_ptr<Channel> SandboxHandle::start_detached(Command command) {

@@ -20,6 +20,8 @@ class SandboxHandle {
 
   // `allow_handoff` says that the caller can take over a pipe.
   std::shared_ptr<Channel> execute(Command command, bool allow_handoff);
+  // Adds nothing to the command, not even a variable, and lends it no caller's authority.
+  std::shared_ptr<Channel> execute_as_given(Command command);
   // Starts a command that the caller finds again by its process id, which arrives in a `started`
   // frame.
   std::shared_ptr<Channel> start_detached(Command command);

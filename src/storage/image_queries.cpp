@@ -9,6 +9,30 @@ namespace {
 // Indexed by the `list` column of image_parts.
 constexpr std::array kLists{&Image::layers, &Image::usr_layers, &Image::variables};
 
+// The settings are the next list: these texts, and then whether the image has Carrel's top layer.
+constexpr std::array kSettings{&ImageSettings::user, &ImageSettings::directory,
+                               &ImageSettings::configuration, &ImageSettings::passwd,
+                               &ImageSettings::groups};
+
+void take_part(Image& image, size_t list, size_t position, std::string value) {
+  if (list < kLists.size()) return (image.*kLists[list]).push_back(std::move(value));
+  ImageSettings& settings = image.settings ? *image.settings : image.settings.emplace();
+  if (position < kSettings.size()) {
+    settings.*kSettings[position] = std::move(value);
+  } else {
+    settings.has_top_layer = value == "1";
+  }
+}
+
+std::vector<std::string> parts_of(const Image& image, size_t list) {
+  if (list < kLists.size()) return image.*kLists[list];
+  std::vector<std::string> parts;
+  if (!image.settings) return parts;
+  for (const auto member : kSettings) parts.push_back(*image.settings.*member);
+  parts.emplace_back(image.settings->has_top_layer ? "1" : "0");
+  return parts;
+}
+
 Result<> write_image(Database& database, const Image& image) {
   CARREL_CHECK(
       database.query("INSERT INTO images VALUES (?1, ?2, ?3, ?4) ON CONFLICT (digest) DO UPDATE "
@@ -16,9 +40,9 @@ Result<> write_image(Database& database, const Image& image) {
                      {image.digest, int64_t{image.on_host}, int64_t{image.has_bash},
                       static_cast<int64_t>(image.size)}));
   CARREL_CHECK(database.query("DELETE FROM image_parts WHERE digest = ?", {image.digest}));
-  for (size_t list = 0; list < kLists.size(); ++list) {
+  for (size_t list = 0; list <= kLists.size(); ++list) {
     int64_t position = 0;
-    for (const std::string& value : image.*kLists[list]) {
+    for (const std::string& value : parts_of(image, list)) {
       CARREL_CHECK(database.query("INSERT INTO image_parts VALUES (?, ?, ?, ?)",
                                   {image.digest, static_cast<int64_t>(list), position++, value}));
     }
@@ -39,10 +63,11 @@ Task<Result<StoredImages>> ImageQueries::load_images() {
                                  .size = static_cast<uint64_t>(row.number(3))};
         }));
     CARREL_CHECK(database_.query(
-        "SELECT digest, list, value FROM image_parts ORDER BY position", {}, [&](const Row& row) {
+        "SELECT digest, list, value, position FROM image_parts ORDER BY position", {},
+        [&](const Row& row) {
           // Another node may have stored this image since the query above.
           if (images.contains(row.text(0)))
-            (images[row.text(0)].*kLists.at(row.number(1))).push_back(row.text(2));
+            take_part(images[row.text(0)], row.number(1), row.number(3), row.text(2));
         }));
     StoredImages stored;
     for (auto& [digest, image] : images) stored.images.push_back(std::move(image));
@@ -73,6 +98,18 @@ Task<Result<>> ImageQueries::delete_image_name(std::string name) {
     return database_.query("DELETE FROM image_names WHERE name = ?", {name});
   };
   co_return co_await write_shared(Topic::images, "", write);
+}
+
+Task<Result<bool>> ImageQueries::has_files_on(std::string digest) {
+  bool is_used = false;
+  const auto job = [&] {
+    return database_.query(
+        "SELECT 1 FROM conversations WHERE image_digest = ?1 UNION ALL SELECT 1 FROM snapshots "
+        "WHERE image_digest = ?1 LIMIT 1",
+        {digest}, [&](const Row&) { is_used = true; });
+  };
+  CARREL_CO_CHECK(co_await worker_.run(job));
+  co_return is_used;
 }
 
 Task<Result<bool>> ImageQueries::delete_unused_image(std::string digest) {

@@ -24,6 +24,7 @@ class ImageQueries : public Queries {
   // Also creates or moves `name`, if it is given.
   Task<Result<>> save_image(Image image, std::optional<ImageName> name);
   Task<Result<>> delete_image_name(std::string name);
+  Task<Result<bool>> has_files_on(std::string digest);
   // Returns false if a name, a conversation or a snapshot still refers to the image.
   Task<Result<bool>> delete_unused_image(std::string digest);
 };

@@ -40,7 +40,8 @@ Task<Result<>> Images::reload() {
 // A known image keeps its entry, since that counts its loans.
 std::shared_ptr<const Image> Images::adopt(const Image& image) {
   Lendable<const Image>& known = images_[image.digest];
-  if (!known || known->layers != image.layers)
+  if (!known || known->layers != image.layers ||
+      known->settings.has_value() != image.settings.has_value())
     known = Lendable<const Image>(std::make_shared<Image>(image));
   return known.lend();
 }
@@ -72,8 +73,8 @@ Result<std::shared_ptr<const Image>> Images::find(const std::string& name) const
   if (named == names_.end() && name.contains('@')) digest = name.substr(name.find('@') + 1);
   if (const auto found = images_.find(digest); found != images_.end()) return found->second.lend();
   return fail(Code::image_unavailable, concat("there is no image ", quote(name)),
-              "an admin can get it with `carrel image pull` or `carrel image import`; `carrel "
-              "image ls` lists them");
+              "an admin can get it with `carrel image pull`, `image import` or `image build`, or "
+              "by using its environment with -e; `carrel image ls` lists them");
 }
 
 Result<std::vector<NamedImage>> Images::list(const Authority& who) const {
@@ -83,7 +84,8 @@ Result<std::vector<NamedImage>> Images::list(const Authority& who) const {
   std::vector<NamedImage> all{
       {std::string(kHostImage), nameless.extract(std::string(kHostImage)).mapped()}};
   for (const auto& [name, stored] : names_) {
-    all.push_back({name, images_.at(stored.digest).lend(), stored.created_ms});
+    if (!name.starts_with(kCacheMark))
+      all.push_back({name, images_.at(stored.digest).lend(), stored.created_ms});
     nameless.erase(stored.digest);
   }
   for (const auto& [digest, image] : nameless) all.push_back({.image = image});
@@ -132,17 +134,52 @@ Task<Result<NamedImage>> Images::add(std::string name, ContentJob job,
 Task<Result<NamedImage>> Images::record(std::string name, Image image) {
   const Mutex::Lock lock = co_await changing_.lock();
   const db::ImageName stored{name, image.digest, unix_milliseconds()};
+  // Conversations keep the user and the directory that their files were made with.
+  if (const auto old = images_.find(image.digest);
+      old != images_.end() && !old->second->settings && image.settings) {
+    CARREL_CO_TRY(const bool is_used, co_await queries_.has_files_on(image.digest));
+    if (is_used) image.settings.reset();
+  }
   CARREL_CO_CHECK(co_await queries_.save_image(image, stored));
   const std::shared_ptr<const Image> known = adopt(image);
   for (const auto* list : {&image.layers, &image.usr_layers}) {
     for (const std::string& layer : *list) sharing_.publish(layout::kLayers, layer);
   }
   names_[name] = stored;
+  // A sync for each step would slow a build, and a step that a power cut loses is run again.
+  if (name.starts_with(kCacheMark)) co_return NamedImage{name, known, stored.created_ms};
   syncer_.post([this] {
     if (const Result<> synced = layers::sync(folder_); !synced) log_error(synced.error().message);
   });
   log_info("stored an image", Details().add("name", name).add("digest", stored.digest));
   co_return NamedImage{name, known, stored.created_ms};
+}
+
+Task<std::shared_ptr<const Image>> Images::find_whole(std::string name) {
+  std::shared_ptr<const Image> image = find(name).value_or(nullptr);
+  if (!image) co_return nullptr;
+  const Result<> obtained = co_await obtain(image);
+  const auto is_there = [&](const std::string& layer) {
+    return exists(concat(folder_, "/", layout::kLayers, "/", layer));
+  };
+  co_return obtained&& std::ranges::all_of(image->layers, is_there) ? image : nullptr;
+}
+
+Task<Result<>> Images::forget_cached(std::optional<std::string> only_digest) {
+  std::set<std::string> named;
+  for (const auto& [name, stored] : names_) {
+    if (!name.starts_with(kCacheMark)) named.insert(stored.digest);
+  }
+  std::vector<std::string> doomed;
+  for (const auto& [name, stored] : names_) {
+    if (!named.contains(stored.digest) && only_digest.value_or(stored.digest) == stored.digest)
+      doomed.push_back(name);
+  }
+  for (const std::string& name : doomed) {
+    CARREL_CO_CHECK(co_await queries_.delete_image_name(name));
+    names_.erase(name);
+  }
+  co_return Result<>();
 }
 
 Task<Result<>> Images::sync() {
@@ -175,6 +212,7 @@ Task<Result<bool>> Images::remove(const Authority* who, std::string name) {
 
 Task<Result<Collected>> Images::collect(std::optional<std::string> only_digest) {
   const Mutex::Lock lock = co_await changing_.lock();
+  CARREL_CO_CHECK(co_await forget_cached(only_digest));
   Collected collected;
   std::set<std::string> in_use;
   for (auto each = images_.begin(); each != images_.end();) {

@@ -55,6 +55,14 @@ class Images {
   // succeeded.
   Task<Result<NamedImage>> add(std::string name, ContentJob job,
                                std::function<Task<Result<>>()> before_naming = {});
+  // Names a stored image.
+  Task<Result<NamedImage>> record(std::string name, Image image);
+  // A name that no user can give or see, under which a build finds the result of a step again.
+  static std::string cache_name(std::string_view key) { return kCacheMark + std::string(key); }
+  // Null if there is none, or if it has lost a layer.
+  Task<std::shared_ptr<const Image>> find_whole(std::string name);
+  // The local provider's folder.
+  const std::string& folder() const { return folder_; }
   // Returns when all layers are safe from a power cut. Without this call they become safe a little
   // later.
   Task<Result<>> sync();
@@ -67,7 +75,11 @@ class Images {
 
  private:
   std::shared_ptr<const Image> adopt(const Image& image);
-  Task<Result<NamedImage>> record(std::string name, Image image);
+  // Forgets the cache names of one image, or else those of all that have no other name. The caller
+  // holds `changing_`.
+  Task<Result<>> forget_cached(std::optional<std::string> only_digest);
+
+  static constexpr char kCacheMark = '#';
 
   Loop& loop_;
   db::ImageQueries queries_;

@@ -29,6 +29,7 @@ import {
   versionOf,
 } from "./support/images.mjs";
 import { asEachUser, assertRefused, cannotRun, SELF, testAs, until } from "./support/install.mjs";
+import { startRegistry } from "./support/registry.mjs";
 import { connect } from "./support/mcp.mjs";
 import { assertError, serve } from "./support/server.mjs";
 
@@ -400,16 +401,17 @@ asOneUser("a conversation's image", (test) => {
   });
 
   test("is never replaced by host when it is missing", async (install) => {
+    const app = `${await startRegistry(install)}/app`;
     const refused = async (...flags) =>
       assertRefused(await install.bash("echo ran", ...flags), 125, "image_unavailable", /app/);
-    await refused(...on(install, "app"));
-    await refused(...on(install, "app"), "-c", "c");
+    await refused(...on(install, app));
+    await refused(...on(install, app), "-c", "c");
     assert.deepEqual(await install.json("ls"), []);
 
-    await importImage(install, "app", rootOf("1"));
-    await sh(install, "true", ...on(install, "app"), "-c", "c");
-    await install.json("image", "rm", "app");
-    await refused(...on(install, "app"), "-c", "other");
+    await importImage(install, app, rootOf("1"));
+    await sh(install, "true", ...on(install, app), "-c", "c");
+    await install.json("image", "rm", app);
+    await refused(...on(install, app), "-c", "other");
     await install.json("reset", "c");
     await refused("-c", "c");
   });

@@ -44,7 +44,7 @@ asEachUser("the promises", (test) => {
       [() => named("colour = 1"), "invalid_environment"],
       [() => named('limits.memory = "lots"'), "invalid_environment"],
       [() => named('provider = "cloud"'), "unknown_provider"],
-      [() => named('image = "ubuntu"'), "image_unavailable"],
+      [() => named(`image = "sha256:${"0".repeat(64)}"`), "image_unavailable"],
       [() => named(client("a", { input_schema: { type: "text" } })), "invalid_environment"],
       [() => named(client("bash")), "invalid_environment"],
       [() => named(client("a") + httpTool("a", 1)), "invalid_environment"],

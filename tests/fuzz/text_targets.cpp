@@ -6,6 +6,8 @@
 #include "model/environment/environment.h"
 #include "model/policy/dns.h"
 #include "programs/content/layer_path.h"
+#include "services/builds/build_plan.h"
+#include "services/environments/devcontainer.h"
 #include "target.h"
 
 namespace carrel::fuzz {
@@ -139,12 +141,54 @@ providers.far = { kind = "ssh", host = "u@h" }
           "[[\x13mounts]]", "a=99\u01E2"};
 }
 
+void check_dockerfiles(std::string_view text) {
+  const auto plan = builds::BuildPlan::make({.file = "Dockerfile", .text = std::string(text)});
+  if (!is_accepted(plan)) return;
+  const Result<BuildNeeds> needs = plan->needs();
+  if (!is_accepted(needs)) return;
+  for (const std::string& path : needs->paths)
+    require(!path.starts_with('/') && std::ranges::count(split(path, '/'), "..") == 0,
+            "a build reads nothing outside its context");
+  builds::StageState state = plan->new_state();
+  for (const builds::Instruction& step : plan->stages().back().steps) {
+    if (!is_accepted(state.apply(step)) || !is_accepted(state.words_of(step))) return;
+  }
+  is_accepted(state.image());
+}
+
+std::vector<std::string> dockerfile_seeds() {
+  return {
+      "# escape=`\nARG A=b\nFROM ${A:-c} AS d\nENV E=\"$A\" `\n F='g'\nCOPY --chown=1 [\"../h\", "
+      "\"i\"]\n",
+      "FROM a\nRUN --mount=type=bind,source=b,target=c cat <<-'E'\n\tx\nE\nWORKDIR ${P%%/*}\n"
+      "HEALTHCHECK --interval=1s CMD true\nONBUILD ADD a b\nLABEL a=b\nEXPOSE 1\nCMD [\"x\"]\n"};
+}
+
+void check_devcontainers(std::string_view text) {
+  const auto environment =
+      parse_devcontainer({"/project/.devcontainer.json", std::string(text)}, "");
+  if (!is_accepted(environment)) return;
+  const Boundary& boundary = environment->boundary;
+  require(boundary.network.allow.empty() && environment->tools->servers.empty() &&
+              boundary.mounts.size() == 1 && boundary.mounts[0].source == "/project" &&
+              boundary.mounts[0].mode == MountMode::review,
+          "a repository's file opens nothing of the host");
+}
+
+std::vector<std::string> devcontainer_seeds() {
+  return {
+      R"({"image": "a", /* b */ "remoteEnv": {"C\"\n[network]": "${localEnv:D:e}",}, "appPort": "1:2"})",
+      R"({"build": {"dockerfile": "f", "args": {"G": "h"}}, "postStartCommand": {"i": ["j"]}, "workspaceFolder": "/k"})"};
+}
+
 constexpr auto kTextTargets = std::to_array<Target>({
     {"dns", check_dns, dns_seeds},
     {"quantities", check_quantities, quantity_seeds},
     {"layer-paths", check_layer_paths, layer_path_seeds},
     {"schemas", check_schemas, schema_seeds},
     {"environments", check_environments, environment_seeds},
+    {"dockerfiles", check_dockerfiles, dockerfile_seeds},
+    {"devcontainers", check_devcontainers, devcontainer_seeds},
 });
 
 }  // namespace

@@ -20,6 +20,9 @@ class DiskStore {
   virtual Task<Result<std::shared_ptr<Fd>>> open(std::string disk) = 0;
   // Deletes the disk. The machine that used it must have ended.
   virtual Task<Result<>> remove(std::string disk) = 0;
+  // These two are for local disks that no conversation has, and that no machine is using.
+  virtual Task<Result<>> rename(std::string disk, std::string name) = 0;
+  virtual Task<std::vector<std::string>> list(std::string prefix) = 0;
 
   // Makes a new disk with the files of `disk`, and returns its name. The two share what they can.
   // If a machine is running on `disk`, it must be frozen. The new disk is a draft until

@@ -54,6 +54,9 @@ class Machine {
   // Mounts a host path in the machine. The guest must already have sent its greeting.
   virtual Task<Result<>> mount(MountPlan plan) = 0;
 
+  // Lets root write in every folder of the host's /usr.
+  virtual Task<Result<>> open_usr() { co_return Result<>(); }
+
   // These three concern overlays, which a machine without mounts never has.
 
   // Has the launcher perform a RefreshPlan, and returns its reply.
@@ -91,6 +94,8 @@ struct MachineSpec {
   std::optional<ProviderSettings> remote;
   // Whose it is, for the log.
   std::string owner;
+  Account user = default_account();
+  std::optional<std::vector<BuildMount>> build;
 };
 
 // Starts machines. A DiskStore manages the files that they leave.

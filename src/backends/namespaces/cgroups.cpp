@@ -45,6 +45,13 @@ Cgroups::Cgroups(const std::string& folder)
   facts_.memory = claim(Controller::memory, find_own_cgroup(Controller::memory, mounts, own));
   facts_.pids = claim(Controller::pids, find_own_cgroup(Controller::pids, mounts, own));
   facts_.cpu = claim(Controller::cpu, find_own_cgroup(Controller::cpu, mounts, own));
+  const auto file_of = [&](Controller controller, std::string_view name) {
+    const CgroupPlace place = find_own_cgroup(controller, mounts, own);
+    const std::string path = resolve_against(place.directory, name);
+    return place.usable() && place.version == 1 && exists(path) ? path : "";
+  };
+  facts_.cpuset_file = file_of(Controller::cpuset, "cpuset.cpus");
+  facts_.cpuacct_file = file_of(Controller::cpuacct, "cpuacct.usage");
 }
 
 Cgroups::~Cgroups() {

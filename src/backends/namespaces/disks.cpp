@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "backends/namespaces/usr_mirror.h"
 #include "lib/async/log.h"
+#include "lib/async/own_thread.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/bundle.h"
@@ -56,7 +58,8 @@ Result<> Disks::prepare(const HostIds& ids) {
   }
   for (const std::string_view name :
        {layout::kDisks, layout::kScratch, layout::kImages, layout::kLayers, layout::kBundles,
-        layout::kSealed, layout::kGit, layout::kApplying, layout::kShiftedUsr, layout::kNewRoot}) {
+        layout::kSealed, layout::kGit, layout::kApplying, layout::kBuildCaches, layout::kShiftedUsr,
+        layout::kNewRoot}) {
     const std::string inner = resolve_against(folder_, name);
     CARREL_CHECK(make_directories(inner, 0711));
     if (::chmod(inner.c_str(), 0711) != 0) return fail_errno("set the mode of", inner);
@@ -74,9 +77,9 @@ void Disks::sweep(const std::set<std::string>& disks_in_use) {
     }
   }
   for (const std::string& name : names_in(path(layout::kDisks, ""))) {
-    if (disks_in_use.contains(name)) continue;
+    if (disks_in_use.contains(name) || name.starts_with(layout::kSetupPrefix)) continue;
     // Only blank disks are deleted, so that a lost or restored database costs nobody their files.
-    if (is_blank(path(layout::kDisks, name))) {
+    if (name.starts_with(layout::kTemporaryPrefix) || is_blank(path(layout::kDisks, name))) {
       discard_blank(name);
     } else {
       log_error(concat("no conversation owns the files in ", path(layout::kDisks, name), "; kept"));
@@ -123,6 +126,51 @@ Task<Result<>> Disks::require_layers(const Image* image) {
   co_return fail(Code::image_unavailable,
                  concat("the image ", short_digest(image->digest), " has lost a layer"),
                  "pull or import it again; conversations that are on it keep their files");
+}
+
+Task<Result<>> Disks::complete_usr(std::string host_image) {
+  const Mutex::Lock lock = co_await mirroring_.lock();
+  const std::string layer = resolve_against(path(layout::kImages, host_image), layout::kImageUsr);
+  const auto job = [&] { return complete_usr_mirror(layer, ids_); };
+  co_return co_await on_own_thread(&loop_, job);
+}
+
+Task<Result<>> Disks::make_build_caches(std::vector<BuildMount> mounts) {
+  const auto job = [&]() -> Result<> {
+    for (const BuildMount& mount : mounts) {
+      if (mount.kind != BuildMount::Kind::cache) continue;
+      const std::string cache = resolve_against(folder_, mount.folders.front());
+      CARREL_CHECK(make_directories(cache, 0700));
+      if (::chown(cache.c_str(), ids_.host_uid(mount.owner.uid), ids_.host_gid(mount.owner.gid)) !=
+              0 ||
+          ::chmod(cache.c_str(), mount.mode) != 0)
+        return fail_errno("set the owner and mode of", cache);
+    }
+    return {};
+  };
+  co_return co_await quick_.run(job);
+}
+
+Task<Result<>> Disks::rename(std::string disk, std::string name) {
+  const std::string folder = path(layout::kDisks, name);
+  const auto job = [&]() -> Result<> {
+    if (::rename(path(layout::kDisks, disk).c_str(), folder.c_str()) == 0) return {};
+    return fail_errno("make", folder);
+  };
+  CARREL_CO_CHECK(co_await quick_.run(job));
+  if (sealed_.has_uses(disk)) CARREL_CO_CHECK(co_await recount(name, folder));
+  sealed_.set_uses(disk, {});
+  overlays_.discard_git_folders(disk);
+  co_return Result<>();
+}
+
+Task<std::vector<std::string>> Disks::list(std::string prefix) {
+  const auto job = [&] {
+    std::vector<std::string> names = names_in(path(layout::kDisks, ""));
+    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
+    return names;
+  };
+  co_return co_await quick_.run(job);
 }
 
 Task<Result<>> Disks::keep_draft(std::string disk) {

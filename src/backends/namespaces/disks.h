@@ -29,6 +29,8 @@ class Disks final : public DiskStore {
   void sweep_images(const std::string& image_in_use);
 
   Task<Result<>> require_layers(const Image* image);
+  Task<Result<>> make_build_caches(std::vector<BuildMount> mounts);
+  Task<Result<>> complete_usr(std::string host_image);
 
   // Prepares a stored disk for a sandbox that is about to start. If the disk was made for another
   // size limit, its files are first moved to a disk with `limit`. Returns the mounted volume, or
@@ -58,6 +60,8 @@ class Disks final : public DiskStore {
   Task<Result<>> keep_draft(std::string disk) override;
   void discard_draft(const std::string& disk) override;
 
+  Task<Result<>> rename(std::string disk, std::string name) override;
+  Task<std::vector<std::string>> list(std::string prefix) override;
   Task<Result<>> remove(std::string disk) override;
   void discard_scratch(const std::string& sandbox);
   void discard_blank(const std::string& disk);
@@ -88,6 +92,7 @@ class Disks final : public DiskStore {
   // Two threads, so that no caller waits behind the deletion of a large tree.
   Worker quick_;
   Worker janitor_;
+  Mutex mirroring_{loop_};
   SealedLayers sealed_{folder_, [this](std::string tree) { discard(std::move(tree)); }};
   OverlayStore overlays_{loop_, folder_, [this](std::string tree) { discard(std::move(tree)); }};
 };

@@ -8,6 +8,7 @@
 #include "backends/namespaces/volume.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/plan/plan.h"
 
 namespace carrel::local {
 namespace {
@@ -66,6 +67,8 @@ Result<MachineFacts> gather_host_facts(const std::string& folder) {
     facts.usr = UsrAccess::writable;
   }
   facts.volume_problem = find_volume_problem(facts.ids);
+  facts.has_cpu_view = exists(concat(kCpuView, "/cpu"));
+  facts.has_package_lists = exists(std::string(kHostPackageLists));
   facts.has_key_list = exists("/proc/keys");
   facts.oom_score_adj =
       static_cast<uint32_t>(parse_unsigned(setting("/proc/self/oom_score_adj")).value_or(0));

@@ -20,10 +20,10 @@ class HostImage {
   Result<std::string> generate();
 
  private:
-  std::string fingerprint(const std::vector<std::string>& shared) const;
+  std::string fingerprint() const;
 
   std::string folder_;
-  HostIds ids_;
+  MachineFacts facts_;
   // The guest program. It is kept open so that an upgrade on disk cannot give this daemon a guest
   // of another version.
   Fd guest_;

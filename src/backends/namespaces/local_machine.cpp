@@ -153,6 +153,7 @@ Task<Result<>> LocalMachine::enforce(Limits asked) {
   limit_plan.guest = guest_limits(asked, facts);
   subject()->sandbox.memory_limit = asked.with_defaults(default_limits(facts.size)).memory_bytes;
   subject()->sandbox.guards_disk = asked.guards_disk();
+  ViewPlan views{limit_plan.sandbox, facts.ids, limit_plan.views};
   const wire::LauncherCall plan = std::move(limit_plan);
   const auto applied = co_await life_->context.launcher->ask(plan);
   if (!applied) {
@@ -164,6 +165,19 @@ Task<Result<>> LocalMachine::enforce(Limits asked) {
     co_return std::unexpected(applied.error());
   }
   enforced_ = limits;
+  std::erase_if(views.groups, [&](const auto& view) { return !views_.insert(view.target).second; });
+  if (views.groups.empty()) co_return Result<>();
+  const wire::LauncherCall show = std::move(views);
+  CARREL_CO_CHECK(co_await life_->context.launcher->ask(show));
+  co_return Result<>();
+}
+
+Task<Result<>> LocalMachine::open_usr() {
+  const std::shared_ptr<Life> life = life_;
+  CARREL_CO_CHECK(co_await life->context.disks.complete_usr(life->sandbox_layout.host_image));
+  const wire::LauncherCall renew =
+      ViewPlan{life->sandbox_layout.sandbox, life->context.facts.ids, {}, true};
+  CARREL_CO_CHECK(co_await life->context.launcher->ask(renew));
   co_return Result<>();
 }
 
@@ -171,6 +185,7 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   plan.sandbox = life_->sandbox_layout.sandbox;
   plan.ids = life_->context.facts.ids;
   plan.folders = overlay_folders();
+  plan.user = {life_->sandbox_layout.user.id, life_->sandbox_layout.user.group};
   life_->has_overlays = life_->has_overlays || !plan.overlays.empty();
   life_->owes_carry =
       life_->owes_carry || std::ranges::any_of(plan.overlays, &OverlayMount::is_carried);

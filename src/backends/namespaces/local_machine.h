@@ -43,6 +43,7 @@ class LocalMachine final : public Machine {
   Kills watchdog_kills() const override { return subject()->kills; }
   uint64_t count_oom_kills() const override;
   Task<Result<>> mount(MountPlan plan) override;
+  Task<Result<>> open_usr() override;
   Task<Result<Refreshed>> refresh(std::vector<OverlayMount> overlays) override;
   Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
   Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall call) override;
@@ -59,6 +60,8 @@ class LocalMachine final : public Machine {
   // What the workloads' own cgroups have. They get those once an environment sets or lifts a limit.
   Limits enforced_;
   bool has_own_groups_ = false;
+  // The targets under /sys that show those groups.
+  std::set<std::string> views_;
 };
 
 }  // namespace carrel::local

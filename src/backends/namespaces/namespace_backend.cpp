@@ -16,10 +16,15 @@ NamespaceBackend::NamespaceBackend(Loop& loop, Settings settings)
       worker_(loop),
       disks_(loop, settings_.folder),
       getting_ready_(loop),
-      pools_(loop, settings_.pool_size, [this](Keep keep, const Image& image, const auto& bundles) {
-        return launch({.sandbox = random_id(), .keep = keep, .image = image, .bundles = bundles},
-                      nullptr);
-      }) {}
+      pools_(loop, settings_.pool_size,
+             [this](Keep keep, const Image& image, const auto& bundles, const Account& user) {
+               return launch({.sandbox = random_id(),
+                              .keep = keep,
+                              .image = image,
+                              .bundles = bundles,
+                              .user = user},
+                             nullptr);
+             }) {}
 
 Result<> NamespaceBackend::survey(const std::set<std::string>& disks_in_use) {
   enter_delegated_scope(settings_.is_on_demand);
@@ -49,7 +54,7 @@ Task<> NamespaceBackend::open(std::set<std::string> disks_in_use) {
   }
   if (!opened) log_error(concat("no sandbox can be made: ", opened.error().message));
   // A pool is filled only after take(), so this call warms the pool for the host image.
-  pools_.take(Keep::discard, Image(), {});
+  pools_.take(Keep::discard, Image(), {}, default_account());
 }
 
 Task<> NamespaceBackend::close() {
@@ -75,8 +80,8 @@ Task<Result<>> NamespaceBackend::start_launcher() {
   const wire::LauncherCall prepare = wire::Prepare{plan_shifted_usr(facts_.ids)};
   const auto prepared = co_await launcher_->ask(prepare);
   if (!prepared && launcher_->alive()) {
-    log_info(concat("/usr will be writable only at its top: ", prepared.error().message));
-    facts_.usr = UsrAccess::writable_at_top;
+    log_info(concat("/usr will be mirrored: ", prepared.error().message));
+    facts_.usr = UsrAccess::mirrored;
   }
   co_return Result<>();
 }
@@ -138,7 +143,7 @@ Result<std::unique_ptr<LocalMachine>> NamespaceBackend::launch(SandboxLayout san
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(MachineSpec spec) {
   return start(LocalSpec{spec.keep, spec.disk, spec.image, plan_bundles(spec.bundles),
-                         spec.limits.disk_bytes, spec.owner});
+                         spec.limits.disk_bytes, spec.owner, spec.user, spec.build});
 }
 
 Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
@@ -150,8 +155,8 @@ Task<Result<std::unique_ptr<Machine>>> NamespaceBackend::start(LocalSpec spec) {
 
 Task<Result<std::unique_ptr<LocalMachine>>> NamespaceBackend::take_or_launch(LocalSpec spec) {
   CARREL_CO_CHECK(co_await make_ready());
-  if (spec.disk.empty() && !spec.disk_bytes) {
-    if (auto blank = pools_.take(spec.keep, *spec.image, spec.bundles)) {
+  if (spec.disk.empty() && !spec.disk_bytes && !spec.build) {
+    if (auto blank = pools_.take(spec.keep, *spec.image, spec.bundles, spec.user)) {
       // If the pooled machine has died, a new one is launched below. The cause, such as a full
       // disk, may have passed, so it is no reason to refuse the caller.
       const bool is_there = co_await blank->has_started();
@@ -165,7 +170,10 @@ Task<Result<std::unique_ptr<LocalMachine>>> NamespaceBackend::take_or_launch(Loc
                                .keep = spec.keep,
                                .existing_disk = spec.disk,
                                .image = *spec.image,
-                               .bundles = spec.bundles};
+                               .bundles = spec.bundles,
+                               .user = spec.user,
+                               .build = spec.build};
+  if (spec.build) CARREL_CO_CHECK(co_await disks_.make_build_caches(*spec.build));
   std::shared_ptr<Fd> volume;
   if (!spec.disk.empty()) {
     CARREL_CO_TRY(volume, co_await disks_.make_ready(spec.disk, spec.disk_bytes));

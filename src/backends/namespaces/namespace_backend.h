@@ -30,6 +30,8 @@ struct LocalSpec {
   std::vector<BundleMount> bundles;
   std::optional<uint64_t> disk_bytes;
   std::string owner;
+  Account user = default_account();
+  std::optional<std::vector<BuildMount>> build;
 };
 
 // Runs sandboxes in Linux namespaces on this machine's kernel.

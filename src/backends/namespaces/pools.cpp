@@ -12,15 +12,17 @@ constexpr size_t kMostPools = 8;
 }  // namespace
 
 std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image,
-                                          const std::vector<BundleMount>& bundles) {
+                                          const std::vector<BundleMount>& bundles,
+                                          const Account& user) {
   if (size_ == 0) return nullptr;
   const auto found = std::ranges::find_if(pools_, [&](const auto& pool) {
-    return pool->keep == keep && pool->image.digest == image.digest && pool->bundles == bundles;
+    return pool->keep == keep && pool->image.digest == image.digest && pool->bundles == bundles &&
+           pool->user == user;
   });
   if (found != pools_.end()) {
     pools_.splice(pools_.begin(), pools_, found);
   } else {
-    pools_.push_front(std::make_shared<Pool>(keep, image, bundles));
+    pools_.push_front(std::make_shared<Pool>(keep, image, bundles, user));
     if (pools_.size() > kMostPools) pools_.pop_back();
   }
   Pool& pool = *pools_.front();
@@ -40,7 +42,7 @@ std::unique_ptr<LocalMachine> Pools::take(Keep keep, const Image& image,
 void Pools::refill(Pool& pool) const {
   pool.refill_due = false;
   while (pool.blanks.size() < size_) {
-    auto blank = launch_(pool.keep, pool.image, pool.bundles);
+    auto blank = launch_(pool.keep, pool.image, pool.bundles, pool.user);
     if (!blank) return;
     pool.blanks.push_back(std::move(*blank));
   }

@@ -14,14 +14,14 @@ namespace carrel::local {
 class Pools {
  public:
   using Launch = std::function<Result<std::unique_ptr<LocalMachine>>(
-      Keep, const Image&, const std::vector<BundleMount>&)>;
+      Keep, const Image&, const std::vector<BundleMount>&, const Account&)>;
 
   Pools(Loop& loop, size_t size, Launch launch)
       : loop_(loop), size_(size), launch_(std::move(launch)) {}
 
   // Returns null if no matching machine is waiting. Either way, the pool is refilled shortly after.
   std::unique_ptr<LocalMachine> take(Keep keep, const Image& image,
-                                     const std::vector<BundleMount>& bundles);
+                                     const std::vector<BundleMount>& bundles, const Account& user);
 
   void clear() { pools_.clear(); }
   void forget(const Image& image);
@@ -33,6 +33,7 @@ class Pools {
     Keep keep = Keep::discard;
     Image image;
     std::vector<BundleMount> bundles;
+    Account user;
     std::deque<std::unique_ptr<LocalMachine>> blanks;
     bool refill_due = false;
   };

@@ -1,8 +1,9 @@
 #include "backends/namespaces/sandbox_processes.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ Fd open_folder(int parent, const std::string& name) {
 
 }  // namespace
 
-// /proc, /dev and /run are mount points, which no workload can replace.
+// /proc and /dev are mount points, which no workload can replace.
 SandboxProcesses::SandboxProcesses(pid_t guest)
     : root_(::open(concat("/proc/", guest, "/root").c_str(), O_PATH | O_CLOEXEC)),
       proc_(open_folder(root_.get(), "proc")) {
@@ -69,7 +70,8 @@ uint64_t SandboxProcesses::memory_in_files() const {
   uint64_t bytes = 0;
   for (const char* mount : {"dev", "run"}) {
     const Fd folder = open_folder(root_.get(), mount);
-    if (struct statvfs files{}; folder && ::fstatvfs(folder.get(), &files) == 0)
+    if (struct statfs files{};
+        folder && ::fstatfs(folder.get(), &files) == 0 && files.f_type == TMPFS_MAGIC)
       bytes += (files.f_blocks - files.f_bfree) * files.f_frsize;
   }
   return bytes;

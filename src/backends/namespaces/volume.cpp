@@ -182,7 +182,8 @@ void restore_spares(const Fd& mount) {
 Result<> make_volume_ready(const Fd& mount, const HostIds& ids) {
   for (int i = 0; i < kSpares; ++i)
     ::unlinkat(mount.get(), concat("spare-", i).c_str(), AT_REMOVEDIR);
-  CARREL_CHECK(remove_tree(path_of(mount.get(), concat(layout::kRootLayer, "/tmp"))));
+  for (const std::string_view name : layout::kPassingFolders)
+    CARREL_CHECK(remove_tree(path_of(mount.get(), concat(layout::kRootLayer, "/", name))));
   for (const std::string_view layer : layout::kWritableLayers) {
     for (const std::string& name : {std::string(layer), concat(layer, layout::kWorkSuffix)}) {
       if (::mkdirat(mount.get(), name.c_str(), 0700) != 0 && errno == EEXIST) continue;

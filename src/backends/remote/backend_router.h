@@ -51,6 +51,12 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<Result<>> keep_draft(std::string disk) override {
     return local_.disks().keep_draft(std::move(disk));
   }
+  Task<Result<>> rename(std::string disk, std::string name) override {
+    return local_.disks().rename(std::move(disk), std::move(name));
+  }
+  Task<std::vector<std::string>> list(std::string prefix) override {
+    return local_.disks().list(std::move(prefix));
+  }
   void discard_draft(const std::string& disk) override { local_.disks().discard_draft(disk); }
   size_t pooled() const override { return local_.pooled(); }
 

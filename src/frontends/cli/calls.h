@@ -47,6 +47,9 @@ Reply serve(Caller* caller, wire::EventsCall call);
 Result<std::shared_ptr<Fd>> input_of(Caller* caller);
 Reply serve(Caller* caller, wire::PullImageCall call);
 Reply serve(Caller* caller, wire::ImportImageCall call);
+Reply serve(Caller* caller, wire::ImageNeedCall call);
+Reply serve(Caller* caller, wire::BuildImageCall call);
+Reply serve(Caller* caller, wire::ExportImageCall call);
 
 // In tool_calls.cpp.
 Reply serve(Caller* caller, wire::PushBundleCall call);

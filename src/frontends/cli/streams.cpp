@@ -54,10 +54,19 @@ Task<std::vector<Notice>> notices_for(const Caller* caller, const SandboxHandle*
   co_return co_await pending_notices(inbox, Audience::user);
 }
 
+Task<> show_progress(std::shared_ptr<Channel> client, std::string line) {
+  line = concat("carrel: ", line, "\n");
+  co_await client->write(Stream::err, line);
+}
+
 // Acquires the sandbox. Unless `quietly` is true, the user's pending notices are printed now,
 // before any output of the call.
 Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
                                                      bool quietly = false) {
+  if (!quietly)
+    target.on_progress = [caller](const std::string& line) {
+      caller->services->loop.spawn(show_progress(caller->client, line));
+    };
   CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
   if (!quietly) {
     const auto notices = co_await notices_for(caller, sandbox.get());

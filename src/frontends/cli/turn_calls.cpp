@@ -154,9 +154,11 @@ Reply serve(Caller* caller, wire::TurnCall call) {
 Reply serve(Caller* caller, wire::ListTurnsCall call) {
   turns::Turns& turns = caller->services->turns;
   CARREL_CO_TRY(const auto rows, co_await turns.list(caller->who, call.conversation));
+  std::vector<Budgets::Lease> rooms;
   json::array list;
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
-    CARREL_CO_TRY(json::object outcome, co_await turns.outcome_of(caller->who, *row));
+    Budgets::Lease* room = &rooms.emplace_back();
+    CARREL_CO_TRY(json::object outcome, co_await turns.outcome_of(caller->who, *row, room));
     list.push_back(turn_json(*row, std::move(outcome)));
   }
   Reply reply =

@@ -6,6 +6,8 @@ namespace carrel::frontends {
 Task<Result<json::object>> collect_garbage(const Services* services, const Authority* who) {
   CARREL_CO_CHECK(require_admin(*who, "collect garbage"));
   co_await services->conversation_services.deps.database.make_room();
+  CARREL_CO_CHECK(co_await services->conversation_services.setups.drop_all());
+  CARREL_CO_CHECK(co_await services->builds.drop_caches());
   CARREL_CO_TRY(const Collected content, co_await services->images.collect());
   CARREL_CO_TRY(const size_t tokens, co_await services->tokens.collect());
   CARREL_CO_TRY(const size_t bundles, co_await collect_bundles(services, who));

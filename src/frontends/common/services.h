@@ -2,6 +2,7 @@
 
 #include "cluster/disk_backups.h"
 #include "lib/json/json.h"
+#include "services/builds/builds.h"
 #include "services/conversations/approvals.h"
 #include "services/conversations/conversation_services.h"
 #include "services/tokens/tokens.h"
@@ -16,6 +17,7 @@ struct Services {
   ConversationServices& conversation_services;
   Environments& environments;
   Images& images;
+  builds::Builds& builds;
   Bundles& bundles;
   Tokens& tokens;
   Secrets& secrets;

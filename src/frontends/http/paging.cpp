@@ -12,7 +12,8 @@ Result<Page> page_asked(const Exchange& exchange) {
   return Page{std::move(*after), exchange.query.number("limit", 100)};
 }
 
-Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of) {
+Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of,
+                   bool is_cut_short) {
   CARREL_CO_TRY(const Page page, page_asked(*exchange));
   std::map<std::string, json::value*> ordered;
   for (json::value& item : items) ordered[key_of(item.as_object())] = &item;
@@ -25,7 +26,8 @@ Handled reply_page(Exchange* exchange, std::string_view name, json::array items,
   }
   json::object body;
   body[name] = std::move(shown);
-  body["next_cursor"] = next != ordered.end() ? json::value(to_hex(last)) : json::value();
+  body["next_cursor"] =
+      next != ordered.end() || is_cut_short ? json::value(to_hex(last)) : json::value();
   co_return co_await exchange->response.reply(body);
 }
 

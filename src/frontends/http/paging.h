@@ -22,7 +22,8 @@ Result<Page> page_asked(const Exchange& exchange);
 
 using KeyOf = std::function<std::string(const json::object& item)>;
 // `items` need not be sorted. If there is a further page, `items` must include at least one item of
-// it.
-Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of);
+// it, or `is_cut_short` must say so.
+Handled reply_page(Exchange* exchange, std::string_view name, json::array items, KeyOf key_of,
+                   bool is_cut_short = false);
 
 }  // namespace carrel::frontends::http

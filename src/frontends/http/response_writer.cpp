@@ -37,6 +37,8 @@ int http_status(Code code) {
     case Code::version_mismatch:
     case Code::conflict:
     case Code::unapplied_changes:
+    case Code::build_failed:
+    case Code::setup_failed:
     case Code::turn_in_progress:
       return 409;
     case Code::too_large:

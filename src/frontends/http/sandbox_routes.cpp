@@ -25,7 +25,8 @@ constexpr auto kExecFields = std::to_array<Parameter>({
     {"argv", Type::string_list, false, "A program and its arguments, run without a shell."},
     {"stdin", Type::string, false, "The whole standard input. Default: none."},
     {"cwd", Type::string, false,
-     "The working directory. Default /workspace, where a relative one also starts."},
+     "The working directory. Default: the image's, or /workspace, where a relative one also "
+     "starts."},
     {"env", Type::string_map, false, "Variables to set."},
     {"user", Type::string, false, "`user` (the default), or `root` of the sandbox."},
     {"timeout_ms", Type::integer, false,
@@ -64,8 +65,7 @@ Result<Execution> read_execution(const Arguments& body) {
   Command& command = execution.command;
   if (body.has("command")) command = execution.script.command();
   if (body.has("argv")) command.argv = body.list("argv");
-  CARREL_TRY(command.directory,
-             sandbox_path(body.optional_text("cwd").value_or(std::string(kWorkspace))));
+  command.directory = body.optional_text("cwd").value_or(command.directory);
   CARREL_TRY(command.user, parse_user(body.optional_text("user").value_or("user")));
   for (const auto& [name, value] : body.pairs("env")) {
     CARREL_CHECK(check_variable(name, value));

@@ -17,7 +17,7 @@ constexpr auto kQuery = std::to_array<Parameter>({
     kRows,
     kColumns,
     {"command", Type::string, false, "A script to run in place of an interactive shell."},
-    {"cwd", Type::string, false, "The working directory. Default /workspace."},
+    {"cwd", Type::string, false, "The working directory. Default: the image's, or /workspace."},
     {"user", Type::string, false, "`user` (the default), or `root` of the sandbox."},
 });
 constexpr auto kMessageFields = std::to_array<Parameter>({
@@ -81,8 +81,8 @@ Task<> show_output(net::WebSocket* client, const wire::Frame* frame) {
 Handled terminal(Exchange* x) {
   CARREL_CO_CHECK(x->response.check_upgrade());
   Command command = shell_command(x->query.optional_text("command"));
-  CARREL_CO_TRY(command.directory,
-                sandbox_path(x->query.optional_text("cwd").value_or(std::string(kWorkspace))));
+  command.directory = x->query.optional_text("cwd").value_or(command.directory);
+  CARREL_CO_CHECK(check_path(command.directory));
   CARREL_CO_TRY(command.user, parse_user(x->query.optional_text("user").value_or("user")));
   command.terminal = size_in(x->query);
   command.has_input = true;

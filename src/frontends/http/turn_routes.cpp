@@ -92,10 +92,17 @@ Handled list_turns(Exchange* x) {
   CARREL_CO_TRY(const Page page, page_asked(*x));
   CARREL_CO_TRY(const auto rows, co_await x->services().turns.list(x->who(), x->id()));
   json::array items;
-  for (size_t number = parse_unsigned(page.after).value_or(0) + 1;
-       number <= rows.size() && items.size() <= page.limit; ++number) {
+  // An outcome has the agent's last message, which can be long.
+  constexpr size_t kMostRoomForPage = size_t{16} << 20U;
+  std::vector<Budgets::Lease> rooms;
+  size_t taken = 0;
+  size_t number = parse_unsigned(page.after).value_or(0) + 1;
+  for (; number <= rows.size() && items.size() < page.limit && taken < kMostRoomForPage; ++number) {
     const db::StoredTurn& row = rows[rows.size() - number];
-    CARREL_CO_TRY(json::object outcome, co_await x->services().turns.outcome_of(x->who(), row));
+    Budgets::Lease* room = &rooms.emplace_back();
+    CARREL_CO_TRY(json::object outcome,
+                  co_await x->services().turns.outcome_of(x->who(), row, room));
+    taken += room->amount();
     items.push_back(turn_json(row, std::move(outcome)));
     items.back().as_object()["number"] = number;
   }
@@ -103,7 +110,7 @@ Handled list_turns(Exchange* x) {
     const std::string digits = concat(item.at("number").to_number<uint64_t>());
     return std::string(19 - digits.size(), '0') + digits;
   };
-  co_return co_await reply_page(x, "turns", std::move(items), key);
+  co_return co_await reply_page(x, "turns", std::move(items), key, number <= rows.size());
 }
 
 Handled put_harness(Exchange* x) {

@@ -45,7 +45,9 @@ std::string_view code_name(Code code) {
                                                                   "node_unavailable",
                                                                   "node_unavailable",
                                                                   "check_failed",
-                                                                  "unapplied_changes"});
+                                                                  "unapplied_changes",
+                                                                  "build_failed",
+                                                                  "setup_failed"});
   static_assert(kNames.size() == static_cast<size_t>(Code::last) + 1);
   return kNames.at(static_cast<size_t>(code));
 }

@@ -52,7 +52,9 @@ enum class Code : uint8_t {
   owned_elsewhere,
   check_failed,
   unapplied_changes,
-  last = unapplied_changes,
+  build_failed,
+  setup_failed,
+  last = setup_failed,
 };
 
 std::string_view code_name(Code code);

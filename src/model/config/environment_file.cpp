@@ -166,6 +166,7 @@ const std::vector<Key>& all_keys() {
     std::ranges::copy(tool_keys(), std::back_inserter(joined));
     std::ranges::copy(agent_keys(), std::back_inserter(joined));
     std::ranges::copy(provider_keys(), std::back_inserter(joined));
+    std::ranges::copy(machine_keys(), std::back_inserter(joined));
     return joined;
   }();
   return all;
@@ -177,6 +178,12 @@ std::string name_from_path(const std::string& path) {
   const std::string file = name_of(path);
   const std::string stem = file.substr(0, std::min<size_t>(file.rfind('.'), 40));
   return concat(is_environment_name(stem) ? stem : "file", "-", stable_hash(path).substr(0, 12));
+}
+
+std::string built_image_name(const BuildSettings& build) {
+  std::string all = concat(build.dockerfile, "\n", build.context, "\n", build.target);
+  for (const NamedText& each : build.arguments) all += concat("\n", each.name, "=", each.value);
+  return "built-" + stable_hash(all).substr(0, 12);
 }
 
 }  // namespace
@@ -193,6 +200,8 @@ Result<Environment> parse_environment(const EnvironmentFile& file, std::string_v
   CARREL_CHECK(settle_provider(file.path, table, environment));
   CARREL_CHECK(check_tools_together(file.path, table, environment));
   if (environment.name.empty()) environment.name = name_from_path(file.path);
+  if (environment.build && environment.image == kHostImage)
+    environment.image = built_image_name(*environment.build);
   return environment;
 }
 

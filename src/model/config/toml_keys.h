@@ -45,6 +45,8 @@ std::span<const Key> boundary_keys();
 std::span<const Key> tool_keys();
 // The keys of [harness], [model], [turn] and [budget].
 std::span<const Key> agent_keys();
+// The keys of [build] and [services], and those at the top for the user and the set-up.
+std::span<const Key> machine_keys();
 // The keys of [providers].
 std::span<const Key> provider_keys();
 // settle_provider() and check_tools_together() run after the whole file has been read, because each

@@ -70,6 +70,38 @@ std::string describe_network(const Network& network) {
   return text;
 }
 
+std::string describe_installing(const SandboxFacts& facts) {
+  const std::string who = concat("Commands run as ", quote(facts.user));
+  if (facts.user == "root") return who + ", of the sandbox only. ";
+  return concat(
+      who,
+      facts.environment.has_sudo
+          ? ", and sudo needs no password, as in `sudo apt-get update && sudo apt-get install`. "
+          : ", without sudo, so no system package can be installed. ",
+      "Global installs of npm, pip and cargo need no sudo. Every install needs its "
+      "registry to be allowed. ");
+}
+
+std::string describe_services(const Environment& environment) {
+  std::string text;
+  if (!environment.setup.commands.empty()) {
+    std::vector<std::string> commands;
+    std::ranges::transform(environment.setup.commands, std::back_inserter(commands), quote);
+    text = concat("A new sandbox starts with the result of: ", first_few(commands), ". ");
+  }
+  std::vector<std::string> items;
+  items.reserve(environment.services.size());
+  for (const Service& each : environment.services)
+    items.push_back(concat(each.name, " (", quote(each.command), ", log in ", each.log(), ")"));
+  if (!items.empty())
+    text += concat("These services start with the sandbox, and you are told if one fails: ",
+                   first_few(items), ". ");
+  items.clear();
+  for (const uint16_t port : environment.ports) items.push_back(concat(port));
+  if (!items.empty()) text += concat("The project's ports are ", first_few(items), ". ");
+  return text;
+}
+
 }  // namespace
 
 std::string list_limits(const Limits& limits) {
@@ -137,8 +169,8 @@ std::string describe_boundary(const SandboxFacts& facts) {
       describe_network(facts.environment.boundary.network),
       facts.for_turn ? "What the boundary denies is recorded"
                      : "What the boundary denies is reported with the result",
-      ", and request_access asks a person to widen it. Commands run as 'user', without sudo.",
-      " Limits: ", list_limits(facts.environment.limits), ".");
+      ", and request_access asks a person to widen it. ", describe_installing(facts),
+      describe_services(facts.environment), "Limits: ", list_limits(facts.environment.limits), ".");
 }
 
 }  // namespace carrel

@@ -29,6 +29,7 @@ struct SandboxFacts {
   // and nobody has asked to resolve them.
   std::optional<ResolvedBundles> bundles;
   std::shared_ptr<const Booking> booking;
+  std::string user{"user"};
   // Where the caller's commands start.
   std::string directory{kWorkspace};
 };

@@ -32,6 +32,8 @@ std::string_view reason_name(Reason reason) {
       return "tool_unavailable";
     case Reason::processes_ended:
       return "processes_ended";
+    case Reason::service_failed:
+      return "service_failed";
     case Reason::changes_reverted:
       return "changes_reverted";
   }
@@ -130,6 +132,14 @@ NoticeText setup_moved_on(std::string_view environment, bool mounts,
           concat("The environment has other ", what,
                  " now, but this sandbox keeps the earlier ones until it "
                  "is restarted: workspace_status shows those that it has.")};
+}
+
+NoticeText services_failed(std::string_view what) {
+  return {
+      Reason::service_failed,
+      concat(what,
+             " The next sandbox tries again; for a conversation, that is after `carrel sleep`."),
+      concat(what, " Do not count on it: read its log, and start it yourself or tell the user.")};
 }
 
 std::optional<NoticeText> bundles_missing(const ResolvedBundles& bundles) {

@@ -18,7 +18,8 @@ enum class Reason : uint8_t {
   stale_tools,
   tool_unavailable,
   processes_ended,
-  changes_reverted
+  changes_reverted,
+  service_failed
 };
 
 std::string_view audience_name(Audience audience);
@@ -62,6 +63,8 @@ NoticeText setup_moved_on(std::string_view environment, bool mounts,
 // Returns nullopt if every bundle is available.
 std::optional<NoticeText> bundles_missing(const ResolvedBundles& bundles);
 
+// `what` is a sentence for each service.
+NoticeText services_failed(std::string_view what);
 NoticeText server_missing(std::string_view tools, std::string_view reason);
 // Appended to a notice of lost files, so that the reader does not take it to cover mounts.
 inline constexpr std::string_view kMountsStay =

@@ -12,6 +12,42 @@
 #include "model/environment/tool_defaults.h"
 
 namespace carrel {
+namespace {
+
+// Lets npm, pip, Cargo and Go install programs without root, in places that are on PATH.
+void allow_own_installs(Variables& variables, const Image& image, bool is_root) {
+  variables.emplace("PIP_BREAK_SYSTEM_PACKAGES", "1");
+  if (is_root) return;
+  const std::string& home = variables["HOME"];
+  variables["PATH"].insert(0, concat(home, "/.local/bin:", home, "/.cargo/bin:", home, "/go/bin:"));
+  // nvm refuses to work beside NPM_CONFIG_PREFIX. An image may have a global npmrc of its own.
+  if (image.on_host) {
+    variables.emplace("NPM_CONFIG_GLOBALCONFIG", kNpmSettings);
+  } else if (!variables.contains("NVM_DIR") && !variables.contains("npm_config_prefix")) {
+    variables.emplace("NPM_CONFIG_PREFIX", home + "/.local");
+  }
+}
+
+std::string with_image_variables(std::string_view text, const Variables& variables) {
+  constexpr std::string_view kOpening = "${containerEnv:";
+  std::string result;
+  for (size_t start = 0; (start = text.find(kOpening)) != std::string_view::npos &&
+                         result.size() <= kLongestArgument;) {
+    const size_t end = text.find('}', start);
+    if (end == std::string_view::npos) break;
+    const std::string_view inside =
+        text.substr(start + kOpening.size(), end - start - kOpening.size());
+    const size_t colon = std::min(inside.find(':'), inside.size());
+    const auto found = variables.find(std::string(inside.substr(0, colon)));
+    result += text.substr(0, start);
+    result += found != variables.end() ? std::string_view(found->second)
+                                       : inside.substr(std::min(colon + 1, inside.size()));
+    text.remove_prefix(end + 1);
+  }
+  return result += text;
+}
+
+}  // namespace
 
 Result<User> parse_user(std::string_view name) {
   if (name == "user" || name == "1000") return User::user;
@@ -90,10 +126,11 @@ Result<> check_process_settings(const Target& target) {
 
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
                                            const Image& image, const Boundary& boundary,
-                                           std::span<const BundleState> bundles) {
+                                           std::span<const BundleState> bundles,
+                                           const Account& user) {
   Variables merged{
       {"LANG", "C.UTF-8"},
-      {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+      {"PATH", std::string(kSystemPath)},
       {"SHELL", concat("/bin/", image.shell())},
   };
   const auto take = [&merged](const std::vector<std::string>& assignments) {
@@ -103,11 +140,12 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     }
   };
   take(image.variables);
-  // The image's HOME, USER and LOGNAME are overridden: they describe the image's own user, who is
-  // not the one that runs the command.
-  const bool root = command.user == User::root;
-  merged["HOME"] = home_of(command.user);
-  merged["USER"] = merged["LOGNAME"] = root ? "root" : "user";
+  // The image's HOME, USER and LOGNAME describe the image's own user, who may not be this one.
+  const bool is_other = command.user == User::root && user.id != 0;
+  const std::string home = is_other ? std::string(home_of(User::root)) : user.home;
+  merged["HOME"] = home;
+  merged["USER"] = merged["LOGNAME"] = is_other ? "root" : user.name;
+  if (!environment.is_rented()) allow_own_installs(merged, image, is_other || user.id == 0);
   if (command.terminal) merged["TERM"] = "xterm-256color";
   // `git status` would otherwise rewrite its index, which a read-only mount denies, and which in an
   // overlay would cover the host's index from then on.
@@ -115,7 +153,7 @@ std::vector<std::string> command_variables(const Command& command, const Environ
   if (!boundary.git.config.empty()) merged.emplace("GIT_CONFIG_SYSTEM", kGitConfigFile);
   if (has_mount(boundary.mounts, MountMode::ro)) {
     for (const auto& [name, path] : cache_variables())
-      merged.emplace(name, concat(home_of(command.user), path.substr(1)));
+      merged.emplace(name, concat(home, path.substr(1)));
   }
   if (!boundary.network.inject.empty()) {
     for (const char* name :
@@ -123,7 +161,10 @@ std::vector<std::string> command_variables(const Command& command, const Environ
       merged[name] = kTrustFile;
     merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
   }
-  for (const auto& [name, value] : environment.variables) merged[name] = value;
+  const Variables of_image = environment.refers_to_image_variables ? merged : Variables();
+  for (const auto& [name, value] : environment.variables)
+    merged[name] =
+        environment.refers_to_image_variables ? with_image_variables(value, of_image) : value;
   std::string first = command.may_sudo ? concat(kSudoFolder, ":") : "";
   for (const BundleState& each : bundles) {
     if (each.content && each.content->has_programs) first += concat(each.folder(), "/bin:");
@@ -179,6 +220,11 @@ std::vector<std::string> exit_remarks(const Exit& exit, const Command& command,
                             : ""));
     remarks.emplace_back("hint: files in /dev/shm and /run count as memory too");
   }
+  if (exit.namespace_refused && exit_code(exit) != 0)
+    remarks.emplace_back(
+        "note: a program tried to make a namespace, which Carrel refuses, so bubblewrap, Docker "
+        "and "
+        "a browser's own sandbox do not run here (start Chromium with --no-sandbox)");
   if (exit.oom_kill_nearby) {
     remarks.emplace_back(
         "note: the sandbox ran out of memory meanwhile, and the kernel killed a process, which may "

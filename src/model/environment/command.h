@@ -7,7 +7,7 @@
 
 #include "lib/base/result.h"
 #include "model/environment/bundle.h"
-#include "model/environment/environment.h"
+#include "model/environment/start_point.h"
 
 namespace carrel {
 
@@ -23,13 +23,18 @@ inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
 // The variable that holds a copy of PATH. A login shell uses it to restore the entries that the
 // image's /etc/profile drops.
 inline constexpr std::string_view kSavedPath = "CARREL_PATH";
-inline constexpr uint32_t kUserId = 1000;
-// That user's lines of /etc/passwd, without the shell that ends it, and of /etc/group.
+// On `host`, this file gives npm a place for global installs that needs no root.
+inline constexpr std::string_view kNpmSettings = "/etc/carrel/npmrc";
+inline constexpr std::string_view kUserPrefix = "/home/user/.local";
+// The default user's lines of /etc/passwd, without the shell that ends it, and of /etc/group.
 inline constexpr std::string_view kUserPasswdStart = "user:x:1000:1000:user:/home/user:";
 inline constexpr std::string_view kUserGroupLine = "user:x:1000:";
+inline constexpr std::string_view kSystemPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 // MAX_ARG_STRLEN, less the terminator.
 inline constexpr size_t kLongestArgument = (size_t{128} << 10U) - 1;
 
+// `user` is the sandbox's own user, whom an image or an environment may have chosen.
 enum class User : uint8_t { user, root, last = root };
 Result<User> parse_user(std::string_view name);
 std::string_view home_of(User user);
@@ -44,7 +49,7 @@ struct TerminalSize {
 // A command as a caller asks for it, at any frontend.
 struct Command {
   std::vector<std::string> argv;
-  std::string directory{kWorkspace};
+  std::string directory{kStartDirectory};
   std::vector<std::string> variables;  // NAME=VALUE
   User user = User::user;
   uint64_t timeout_ms = 0;  // zero: none
@@ -61,8 +66,11 @@ struct Command {
   bool may_sudo = false;
   // The command may start a login shell, which must keep the command's PATH.
   bool keeps_path = false;
+  // The directory is the sandbox's own, and is made if it is missing.
+  bool makes_directory = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
-                report_directory, watch_denials, leaves_nothing, may_sudo, keeps_path)
+                report_directory, watch_denials, leaves_nothing, may_sudo, keeps_path,
+                makes_directory)
 };
 
 // Returns a command that runs `script` in the sandbox's shell, or the bare shell if there is no
@@ -79,7 +87,8 @@ Result<std::string> sandbox_path(std::string_view path);
 // Returns all of a command's environment variables, as NAME=VALUE. None comes from the host.
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
                                            const Image& image, const Boundary& boundary = {},
-                                           std::span<const BundleState> bundles = {});
+                                           std::span<const BundleState> bundles = {},
+                                           const Account& user = default_account());
 
 // How a command or a file call ended.
 struct Exit {
@@ -95,6 +104,7 @@ struct Exit {
   std::string killed_because;
   // The kernel refused packets. It does not report their destination.
   bool network_denied = false;
+  bool namespace_refused = false;
   uint64_t duration_ms = 0;
   // The shell's final working directory. Empty unless `report_directory` was set and the shell
   // reported it.
@@ -104,7 +114,7 @@ struct Exit {
   // Filled in by the daemon.
   Denials denials;
   CARREL_FIELDS(code, signal, timed_out, oom_killed, oom_kill_nearby, killed_because,
-                network_denied, duration_ms, directory, not_executed, denials)
+                network_denied, namespace_refused, duration_ms, directory, not_executed, denials)
 };
 
 inline constexpr int kStatusDenied = 123;

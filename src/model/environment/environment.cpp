@@ -14,6 +14,8 @@ Limits Limits::with_defaults(const Limits& defaults) const {
   return all;
 }
 
+std::string Service::log() const { return concat("/var/tmp/carrel-services/", name, ".log"); }
+
 std::string format_cpus(uint64_t cpu_millis) {
   std::string text = concat(cpu_millis / 1000, ".", concat(1000 + (cpu_millis % 1000)).substr(1));
   text.erase(text.find_last_not_of('0') + 1);

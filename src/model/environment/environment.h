@@ -7,6 +7,7 @@
 #include <string>
 #include <variant>
 
+#include <functional>
 #include <memory>
 #include "lib/base/result.h"
 #include "model/environment/agent_settings.h"
@@ -18,6 +19,9 @@
 namespace carrel {
 
 inline constexpr std::string_view kWorkspace = "/workspace";
+// As a working directory, this stands for the sandbox's own, which other relative paths start at
+// too.
+inline constexpr std::string_view kStartDirectory = ".";
 inline constexpr std::string_view kDefaultEnvironment = "default";
 inline constexpr std::string_view kLocalProvider = "local";
 inline constexpr size_t kLargestEnvironmentFile = size_t{1} << 20U;
@@ -66,12 +70,54 @@ struct NamedText {
   CARREL_FIELDS(name, value)
 };
 
+// How to build an image from a Dockerfile.
+struct BuildSettings {
+  // Absolute paths on the machine of the CLI that builds it.
+  std::string dockerfile;
+  std::string context;
+  std::string target;
+  std::vector<NamedText> arguments;
+  // If not empty, the Dockerfile and the context must lie in this folder.
+  std::string project;
+  CARREL_FIELDS(dockerfile, context, target, arguments, project)
+};
+
+// Commands whose result every new sandbox of an environment starts with.
+struct Setup {
+  std::vector<std::string> commands;
+  // Globs, from the top of each mount. A change to one of those files runs the commands again.
+  std::optional<std::vector<std::string>> inputs;
+  std::chrono::milliseconds timeout = std::chrono::minutes(30);
+};
+
+// A program that runs for as long as its sandbox does.
+struct Service {
+  std::string name;
+  std::string command;
+  // A command that succeeds once the service can be used. Empty if there is nothing to wait for.
+  std::string ready;
+  std::chrono::milliseconds timeout = std::chrono::seconds(60);
+  bool operator==(const Service&) const = default;
+
+  std::string log() const;
+};
+
 // The parsed settings from which a sandbox is made.
 struct Environment {
   std::string name{kDefaultEnvironment};
   std::string image{kHostImage};
   std::string provider{kLocalProvider};
+  std::optional<BuildSettings> build;
+  // These two are empty unless they override the image's.
+  std::string user;
+  std::string directory;
+  bool has_sudo = true;
+  Setup setup;
+  std::vector<Service> services;
+  std::vector<uint16_t> ports;
   Variables variables;
+  // As in a devcontainer.json, ${containerEnv:NAME} in a value stands for the image's variable.
+  bool refers_to_image_variables = false;
   Limits limits;
   Lifetime lifetime;
   Boundary boundary;
@@ -112,7 +158,7 @@ struct Target {
   bool interactive = false;
   // The working directory and the NAME=VALUE variables for an MCP session's commands or for a
   // harness.
-  std::string directory{kWorkspace};
+  std::string directory{kStartDirectory};
   std::vector<std::string> variables;
   CARREL_FIELDS(conversation, environment, must_exist, additions, interactive, directory, variables)
 
@@ -120,6 +166,8 @@ struct Target {
   std::string label;
   bool for_agent = false;
   bool relies_on_denials = false;
+  // Shows the caller a line, when a start has something long to do.
+  std::function<void(const std::string&)> on_progress;
 };
 
 // The rule for the names of environments, tenants and snapshots, as a hint for errors.
@@ -128,6 +176,9 @@ inline constexpr std::string_view kPlainNameRule =
 bool is_plain_name(std::string_view name);
 Result<> check_environment_name(std::string_view name);
 bool is_environment_name(std::string_view name);
+inline bool is_devcontainer_file(std::string_view path) {
+  return path.ends_with("devcontainer.json");
+}
 Result<> check_variable(std::string_view name, std::string_view value);
 std::unexpected<Error> environment_file_too_large(std::string_view path);
 

@@ -1,5 +1,7 @@
 #include "model/environment/image.h"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
 
 #include "lib/base/text.h"
@@ -54,6 +56,14 @@ std::string ImageReference::name() const {
   }
   if (!digest.empty()) return concat(text, "@", digest);
   return tag == kLatest ? text : concat(text, ":", tag);
+}
+
+std::string own_platform() {
+  utsname names{};
+  ::uname(&names);
+  const std::string_view machine = names.machine;
+  if (machine == "x86_64") return "linux/amd64";
+  return concat("linux/", machine == "aarch64" ? "arm64" : machine);
 }
 
 bool is_digest(std::string_view text) {

@@ -99,25 +99,16 @@ Finding diagnose_default_limits(const MachineFacts& facts) {
 Finding diagnose_users(const HostIds& ids) {
   if (ids.whole_range) return {.name = "separate users"};
   return {"separate users", Finding::Verdict::limited,
-          "the daemon has one host id, so 'user' and 'root' own the same files",
-          "only if they must differ: run the daemon as root"};
+          "the daemon has one host id, so root's changes of user and owner are emulated: packages "
+          "install and servers start, but no account of a sandbox is protected from another",
+          "only if they must be: run the daemon as root"};
 }
 
 Finding diagnose_usr(const MachineFacts& facts) {
-  Finding finding{.name = "writable /usr"};
-  if (facts.usr == UsrAccess::writable) return finding;
-  finding.verdict = Finding::Verdict::limited;
-  finding.detail =
-      facts.usr == UsrAccess::read_only
-          ? "/usr is read-only inside, because other file systems are mounted beneath it"
-          : "/usr is writable only at its top";
-  finding.fix = "install into /opt or ~/.local instead";
-  if (facts.usr == UsrAccess::writable_at_top) {
-    finding.fix += facts.ids.whole_range
-                       ? ", or use Linux 5.19 or later with /usr on ext4, xfs or btrfs"
-                       : ", or run the daemon as root";
-  }
-  return finding;
+  if (facts.usr != UsrAccess::read_only) return {.name = "writable /usr"};
+  return {"writable /usr", Finding::Verdict::limited,
+          "/usr is read-only inside, because other file systems are mounted beneath it",
+          "install into /opt or ~/.local instead, or use another image than 'host'"};
 }
 
 }  // namespace carrel

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
 #include "model/plan/plan.h"
@@ -23,7 +24,7 @@ class LimitPlanner {
 
   void limit_memory(const CgroupPlace& place, std::optional<uint64_t> current,
                     std::optional<uint64_t> wanted) {
-    const std::string group = use_group(place);
+    const std::string group = use_group(place, Controller::memory);
     plan_.oom_file = oom_file_of(group, place);
     if (place.version == 2) {
       set(group, "memory.max", wanted ? concat(*wanted) : "max");
@@ -43,11 +44,11 @@ class LimitPlanner {
   }
 
   void limit_processes(const CgroupPlace& place, std::optional<uint64_t> wanted) {
-    set(use_group(place), "pids.max", wanted ? concat(*wanted) : "max");
+    set(use_group(place, Controller::pids), "pids.max", wanted ? concat(*wanted) : "max");
   }
 
   void limit_cpu(const CgroupPlace& place, std::optional<uint64_t> millis) {
-    const std::string group = use_group(place);
+    const std::string group = use_group(place, Controller::cpu);
     const std::string quota = concat(millis.value_or(0) * kCpuPeriodMicroseconds / 1000);
     if (place.version == 2) {
       set(group, "cpu.max", concat(millis ? quota : "max", " ", kCpuPeriodMicroseconds));
@@ -58,13 +59,16 @@ class LimitPlanner {
   }
 
   // Groups of equal weight share the CPUs evenly, however many processes each has.
-  void share_cpu(const CgroupPlace& place) { use_group(place); }
+  void share_cpu(const CgroupPlace& place) { use_group(place, Controller::cpu); }
 
  private:
-  std::string use_group(const CgroupPlace& place) {
+  std::string use_group(const CgroupPlace& place, Controller controller) {
     std::string group = concat(place.directory, "/", group_name_);
     if (std::ranges::count(plan_.groups, group) == 0) {
       plan_.groups.push_back(group);
+      plan_.views.push_back({group, place.version == 2
+                                        ? std::string(kCgroupView)
+                                        : concat(kCgroupView, "/", controller_name(controller))});
       // On v1 a thread that moves itself through `tasks` avoids a lock that waits for every CPU.
       plan_.join_files.push_back(group + (place.version == 2 ? "/cgroup.procs" : "/tasks"));
     }
@@ -117,7 +121,13 @@ Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
   if (current.processes || wanted.processes || (wanted.lifts_processes && cgroups.pids.usable()))
     planner.limit_processes(cgroups.pids, wanted.processes);
   if (current.cpu_millis || wanted.cpu_millis) planner.limit_cpu(cgroups.cpu, wanted.cpu_millis);
-  return std::move(planner).plan();
+  LimitPlan plan = std::move(planner).plan();
+  if (plan.views.empty()) return plan;
+  // One file of each is enough, and shows nothing of the host's other groups.
+  for (const std::string& file : {cgroups.cpuset_file, cgroups.cpuacct_file}) {
+    if (!file.empty()) plan.views.push_back({file, concat(kCgroupView, "/", name_of(file))});
+  }
+  return plan;
 }
 
 Limits cgroup_defaults(const MachineFacts& machine) {

@@ -55,6 +55,10 @@ std::string_view controller_name(Controller controller) {
       return "pids";
     case Controller::cpu:
       return "cpu";
+    case Controller::cpuset:
+      return "cpuset";
+    case Controller::cpuacct:
+      return "cpuacct";
   }
   std::unreachable();
 }

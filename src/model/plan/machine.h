@@ -36,12 +36,12 @@ Result<HostIds> choose_host_ids(uint32_t uid, uint32_t gid, std::string_view uid
 enum class UsrAccess : uint8_t {
   writable,
   // The files belong to a host id that the sandbox lacks, so overlayfs cannot copy them up.
-  writable_at_top,
+  mirrored,
   // Other file systems are mounted beneath /usr, and an overlay would hide them.
   read_only,
 };
 
-enum class Controller : uint8_t { memory, pids, cpu };
+enum class Controller : uint8_t { memory, pids, cpu, cpuset, cpuacct };
 std::string_view controller_name(Controller controller);
 
 // The folder in which one controller's cgroups are made, or the reason that there is none.
@@ -59,6 +59,10 @@ struct CgroupFacts {
   CgroupPlace memory;
   CgroupPlace pids;
   CgroupPlace cpu;
+  // On cgroup v1, Java sees no limit unless these two controllers are mounted too. Each is a file
+  // of the daemon's own group, or empty.
+  std::string cpuset_file;
+  std::string cpuacct_file;
 };
 
 inline constexpr std::string_view kCgroupFix =
@@ -88,10 +92,12 @@ struct MachineSize {
 struct MachineFacts {
   MachineSize size;
   HostIds ids;
-  UsrAccess usr = UsrAccess::writable_at_top;
+  UsrAccess usr = UsrAccess::mirrored;
   // /bin, /lib and the like, where they are real folders and not links into /usr.
   std::vector<std::string> system_folders;
   bool has_key_list = false;  // /proc/keys
+  bool has_cpu_view = false;
+  bool has_package_lists = false;
   // The daemon's own value. Only a privileged process could set a lower one.
   uint32_t oom_score_adj = 0;
   CgroupFacts cgroups;

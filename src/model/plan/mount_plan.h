@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/environment/accounts.h"
 #include "model/plan/machine.h"
 #include "model/policy/mounts.h"
 
@@ -67,8 +68,10 @@ struct MountPlan {
   std::vector<std::string> overlaid;
   OverlayFolders folders;
   std::vector<SandboxLink> links;
+  // The sandbox's own user, who owns what is mounted.
+  Owner user{kUserId, kUserId};
   CARREL_FIELDS(sandbox, ids, source, owner_uid, owner_gid, target, writable, attach, detach_first,
-                lifted, openings, guards, keeps_owners, overlays, overlaid, folders, links)
+                lifted, openings, guards, keeps_owners, overlays, overlaid, folders, links, user)
 };
 
 // Returns the overlays that a running sandbox is to have. It keeps those of `before`, since they

@@ -14,9 +14,9 @@ constexpr uint64_t kPlainFiles = MS_NOSUID | MS_NODEV;
 
 std::string in_root(std::string_view path) { return concat(layout::kNewRoot, path); }
 
-std::string id_map(const HostIds& ids, uint32_t host_id) {
+std::string id_map(const HostIds& ids, uint32_t host_id, uint32_t user_id = kUserId) {
   return ids.whole_range ? concat("0 ", host_id, " ", kIdCount)
-                         : concat(kUserId, " ", host_id, " 1");
+                         : concat(user_id, " ", host_id, " 1");
 }
 
 class Planner {
@@ -31,6 +31,7 @@ class Planner {
   Plan plan() && {
     plan_.sandbox = layout_.sandbox;
     plan_.defaults = plan_default_limits(layout_.sandbox, machine_);
+    plan_.setup = guest_setup();
     add_namespaces();
     add_folders();
     add_layers();
@@ -49,10 +50,28 @@ class Planner {
   }
   void add(Step step) { plan_.inside.push_back(std::move(step)); }
 
+  bool has_usr_overlay() const {
+    return layout_.image.on_host && machine_.usr != UsrAccess::read_only;
+  }
+
+  GuestSetup guest_setup() const {
+    GuestSetup setup{.user = layout_.user,
+                     .mirrors_usr = has_usr_overlay() && machine_.usr != UsrAccess::writable,
+                     .is_build = layout_.build.has_value()};
+    if (setup.is_build || !machine_.ids.whole_range) return setup;
+    if (layout_.user.id != kUserId)
+      setup.own_folders = {std::string(kWorkspace), default_account().home};
+    // Such an image expects root, who could write in its working directory.
+    const std::optional<ImageSettings>& settings = layout_.image.settings;
+    if (settings && settings->user.empty() && settings->directory.size() > 1)
+      setup.own_folders.push_back(settings->directory);
+    return setup;
+  }
+
   void add_namespaces() {
     plan_.namespaces = CLONE_NEWUSER | CLONE_NEWPID;
-    plan_.uid_map = id_map(machine_.ids, machine_.ids.uid);
-    plan_.gid_map = id_map(machine_.ids, machine_.ids.gid);
+    plan_.uid_map = id_map(machine_.ids, machine_.ids.uid, layout_.user.id);
+    plan_.gid_map = id_map(machine_.ids, machine_.ids.gid, layout_.user.group);
     plan_.deny_setgroups = !machine_.ids.whole_range;
     plan_.early = {
         step::Unshare{CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP},
@@ -61,6 +80,7 @@ class Planner {
         step::WriteSetting{"/proc/self/oom_score_adj",
                            concat(std::max(machine_.oom_score_adj, kOomScoreOfSandbox))},
     };
+    for (const step::BindGroup& view : plan_.defaults.views) add(step::OpenGroup{view.source});
     if (machine_.ids.whole_range) add(step::BecomeRoot{});
   }
 
@@ -78,10 +98,11 @@ class Planner {
       return;
     }
     if (waking()) {
-      // /tmp is on the disk, where it does not count as memory, so a wake has to empty it
-      // explicitly.
+      // These are on the disk, where they do not count as memory, so a wake has to empty them.
       add_folder(scratch_);
-      add(step::MoveAside{concat(disk_, "/", layout::kRootLayer, "/tmp"), scratch_ + "/tmp"});
+      for (const std::string_view name : layout::kPassingFolders)
+        add(step::MoveAside{concat(disk_, "/", layout::kRootLayer, "/", name),
+                            concat(scratch_, "/", name)});
       return;
     }
     add_folder(disk_);
@@ -112,15 +133,19 @@ class Planner {
   void add_layers() {
     const Image& image = layout_.image;
     const std::string host_root = image.on_host ? concat(image_, "/", layout::kImageRoot) : "";
-    add_overlay(in_root(""), layout_.sealed_root + stack(image.layers, host_root),
-                layout::kRootLayer);
+    std::string lower = layout_.sealed_root + stack(image.layers, host_root);
+    if (layout_.build)
+      lower.insert(0, concat(image_, "/", layout::kImageBuild, lower.empty() ? "" : ":"));
+    add_overlay(in_root(""), lower, layout::kRootLayer);
     if (!image.on_host) return;
     if (machine_.usr == UsrAccess::read_only) {
       add(step::Bind{"/usr", in_root("/usr"), true});
     } else {
       const std::string_view usr =
           machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr";
-      add_overlay(in_root("/usr"), layout_.sealed_usr + stack(image.usr_layers, usr),
+      add_overlay(in_root("/usr"),
+                  layout_.sealed_usr +
+                      stack(image.usr_layers, concat(image_, "/", layout::kImageUsr, ":", usr)),
                   layout::kUsrLayer);
     }
     for (const std::string& folder : machine_.system_folders) {
@@ -166,25 +191,69 @@ class Planner {
   }
 
   // Until the root has changed, a link in the sandbox's files could lead anywhere on the host. So
-  // each bundle is first mounted in /run, and moved to its target afterwards.
-  void enter_with_bundles() {
-    const auto waiting = [](const BundleMount& bundle) {
-      return "/run/carrel/.bundle-" + name_of(bundle.target);
+  // these mounts are first made in /run/carrel, and put at their targets afterwards.
+  void enter_with_mounts() {
+    std::vector<Step> afterwards;
+    const auto stage = [&](std::string source, std::string_view name, std::string target) {
+      std::string waiting = concat("/run/carrel/.", name);
+      add(step::MakeFolder{in_root(waiting), 0755});
+      add(step::Bind{std::move(source), in_root(waiting), true});
+      afterwards.emplace_back(step::MoveMount{waiting, std::move(target)});
+      return in_root(waiting);
     };
-    for (const BundleMount& bundle : layout_.bundles) {
-      add(step::MakeFolder{in_root(waiting(bundle)), 0755});
-      add(step::Bind{concat(layout::kBundles, "/", bundle.folder), in_root(waiting(bundle)), true});
+    for (const BundleMount& bundle : layout_.bundles)
+      stage(concat(layout::kBundles, "/", bundle.folder), "bundle-" + name_of(bundle.target),
+            bundle.target);
+    const std::string sys = stage(concat(image_, "/", layout::kImageSys), "sys", "/sys");
+    const auto in_sys = [&](std::string_view path) { return concat(sys, path.substr(4)); };
+    if (machine_.has_cpu_view) add(step::Bind{std::string(kCpuView), in_sys(kCpuView), true});
+    for (const step::BindGroup& view : plan_.defaults.views)
+      add(step::BindGroup{view.source, in_sys(view.target)});
+    for (const BuildMount& mount : layout_.build.value_or(std::vector<BuildMount>())) {
+      const std::string name = concat(".mount-", afterwards.size());
+      stage_for_build(mount, name);
+      afterwards.emplace_back(
+          step::BindInside{concat("/run/carrel/", name, mount.source), mount.target});
     }
     add(step::EnterRoot{in_root("")});
-    for (const BundleMount& bundle : layout_.bundles)
-      add(step::MoveMount{waiting(bundle), bundle.target});
+    std::ranges::move(afterwards, std::back_inserter(plan_.inside));
+  }
+
+  void stage_for_build(const BuildMount& mount, const std::string& name) {
+    const std::string place = in_root("/run/carrel/" + name);
+    add(step::MakeFolder{place, 0755});
+    if (mount.kind == BuildMount::Kind::memory)
+      return add(step::Mount{"tmpfs", place, kPlainFiles, "mode=1777"});
+    if (mount.kind == BuildMount::Kind::cache)
+      return add(step::Bind{mount.folders.front(), place, !mount.is_writable});
+    const std::string upper = concat(scratch_, "/", name);
+    const std::string work = concat(upper, layout::kWorkSuffix);
+    add_folder(upper);
+    add_folder(work);
+    const std::string lower = concat("userxattr,lowerdir=", join(mount.folders, ":"));
+    // Without an upper layer, overlayfs needs two lower ones.
+    add(step::Mount{"overlay", place, kPlainFiles,
+                    mount.is_writable
+                        ? concat(lower, ",upperdir=", upper, ",workdir=", work, ",volatile")
+                        : concat(lower, ":", upper)});
   }
 
   void add_guest() {
     const std::string guest = "/run/carrel/carrel-guest";
-    add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, "mode=755,nr_inodes=16k,size=64m"});
-    add(step::MakeFolder{in_root("/run/lock"), 01777});
-    add(step::MakeFolder{in_root("/run/carrel"), 01777});
+    // An image's own files in /run must show, so there it is a folder of the disk.
+    constexpr std::string_view kSizeOfRun = ",nr_inodes=16k,size=64m";
+    if (layout_.image.settings) {
+      add(step::Mount{"tmpfs", in_root("/run/carrel"), kPlainFiles,
+                      concat("mode=1777", kSizeOfRun)});
+    } else {
+      add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, concat("mode=755", kSizeOfRun)});
+      add(step::MakeFolder{in_root("/run/lock"), 01777});
+      add(step::MakeFolder{in_root("/run/carrel"), 01777});
+    }
+    if (layout_.image.on_host && machine_.has_package_lists) {
+      add(step::MakeFolder{in_root(kPackageLists), 0755});
+      add(step::Bind{std::string(kHostPackageLists), in_root(kPackageLists), true});
+    }
     add(step::MakeFile{in_root(guest)});
     // Read-only, or a workload could reach the shared file through /proc/self/exe and change it.
     add(step::Bind{concat(image_, "/", layout::kImageGuest), in_root(guest), true});
@@ -192,8 +261,12 @@ class Planner {
     add(step::MakeLink{in_root(concat(kOwnPrograms, "/carrel-guest")), guest});
     add(step::MakeFolder{in_root(kSudoFolder), 0755});
     add(step::MakeLink{in_root(concat(kSudoFolder, "/sudo")), guest});
-    enter_with_bundles();
-    if (!machine_.ids.whole_range) add(step::MakeRootNamespace{});
+    enter_with_mounts();
+    if (!machine_.ids.whole_range)
+      add(step::MakeRootNamespace{{layout_.user.id, layout_.user.group}});
+    // The filter leaves an attempt at a user namespace to the guest, which reports it. This limit
+    // refuses it whatever the guest answers.
+    add(step::WriteSetting{"/proc/sys/user/max_user_namespaces", "0"});
     add(step::Confine{});
     add(step::RunGuest{guest});
   }
@@ -238,7 +311,10 @@ std::string describe(const Step& step) {
           [](const Bind& s) { return concat("bind ", s.source, " to ", s.target); },
           [](const BindShifted& s) { return concat("make an id-mapped mount of ", s.source); },
           [](const AttachVolume& s) { return concat("attach the disk at ", s.target); },
-          [](const MoveMount& s) { return concat("put a bundle at ", s.target); },
+          [](const MoveMount& s) { return concat("put a mount at ", s.target); },
+          [](const OpenGroup& s) { return concat("open the cgroup ", s.source); },
+          [](const BindGroup& s) { return concat("show the cgroup ", s.source); },
+          [](const BindInside& s) { return concat("put a mount at ", s.target); },
           [](const Unshare&) { return concat("make namespaces"); },
           [](const SetHostname&) { return concat("set the host name"); },
           [](const RaiseLoopback&) { return concat("bring up the loopback interface"); },

@@ -7,6 +7,7 @@
 
 #include <array>
 #include "lib/base/result.h"
+#include "model/environment/accounts.h"
 #include "model/environment/bundle.h"
 #include "model/environment/environment.h"
 #include "model/plan/machine.h"
@@ -63,6 +64,24 @@ struct Bind {
   bool read_only = false;
   CARREL_FIELDS(source, target, read_only)
 };
+// Opens a cgroup while the launcher's own ids can still reach it. A sandbox may have started
+// without it, so a missing source is no error.
+struct OpenGroup {
+  std::string source;
+  CARREL_FIELDS(source)
+};
+// Shows such a cgroup, read-only.
+struct BindGroup {
+  std::string source;
+  std::string target;
+  CARREL_FIELDS(source, target)
+};
+// Binds a file or a folder within the new root, and makes the target as MoveMount does.
+struct BindInside {
+  std::string source;
+  std::string target;
+  CARREL_FIELDS(source, target)
+};
 // A read-only id-mapped mount, in which the host's ids appear as the sandbox's.
 struct BindShifted {
   std::string source;
@@ -104,7 +123,8 @@ struct MoveMount {
 };
 // With one host id, `--user root` needs a nested user namespace in which that id is 0.
 struct MakeRootNamespace {
-  CARREL_FIELDS()
+  Owner user;
+  CARREL_FIELDS(user)
 };
 // Sets no_new_privs and loads the seccomp filter.
 struct Confine {
@@ -117,11 +137,12 @@ struct RunGuest {
 
 }  // namespace step
 
-using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile,
-                          step::MoveAside, step::WriteSetting, step::Mount, step::Bind,
-                          step::BindShifted, step::Unshare, step::SetHostname, step::RaiseLoopback,
-                          step::BecomeRoot, step::EnterRoot, step::MakeRootNamespace, step::Confine,
-                          step::RunGuest, step::AttachVolume, step::MoveMount>;
+using Step =
+    std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile, step::MoveAside,
+                 step::WriteSetting, step::Mount, step::Bind, step::BindShifted, step::Unshare,
+                 step::SetHostname, step::RaiseLoopback, step::BecomeRoot, step::EnterRoot,
+                 step::MakeRootNamespace, step::Confine, step::RunGuest, step::AttachVolume,
+                 step::MoveMount, step::OpenGroup, step::BindGroup, step::BindInside>;
 
 // Returns a phrase that follows "cannot" in an error message.
 std::string describe(const Step& step);
@@ -132,6 +153,18 @@ struct GuestLimits {
   uint64_t processes = 0;
   bool guards_disk = false;
   CARREL_FIELDS(processes, guards_disk)
+};
+
+// What a guest is told once, about its sandbox.
+struct GuestSetup {
+  Account user = default_account();
+  // The guest gives these folders to that user.
+  std::vector<std::string> own_folders;
+  // Root can write in /usr only with the guest's help.
+  bool mirrors_usr = false;
+  // The sandbox runs a step of a build, so nothing of Carrel's may be left in its files.
+  bool is_build = false;
+  CARREL_FIELDS(user, own_folders, mirrors_usr, is_build)
 };
 
 // The changes that apply a sandbox's limits. An environment's own are planned apart from the
@@ -146,7 +179,20 @@ struct LimitPlan {
   // The file that counts the processes killed for lack of memory. Empty without a memory group.
   std::string oom_file;
   GuestLimits guest;
-  CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file, guest)
+  // Where the groups appear under /sys, from which runtimes read their limits.
+  std::vector<step::BindGroup> views;
+  CARREL_FIELDS(sandbox, groups, settings, join_files, oom_file, guest, views)
+};
+
+// Changes what a running sandbox sees of the machine.
+struct ViewPlan {
+  std::string sandbox;
+  HostIds ids;
+  // Each takes the place of any earlier mount at its target.
+  std::vector<step::BindGroup> groups;
+  // Makes the kernel look again at the layers of /usr.
+  bool renews_usr = false;
+  CARREL_FIELDS(sandbox, ids, groups, renews_usr)
 };
 
 // Everything that the launcher does to start one sandbox.
@@ -163,8 +209,9 @@ struct Plan {
   std::vector<Step> inside;
   // The guest itself starts in these groups, so that no command has to wait to join one.
   LimitPlan defaults;
+  GuestSetup setup;
   CARREL_FIELDS(sandbox, namespaces, uid_map, gid_map, deny_setgroups, outside, early, inside,
-                defaults)
+                defaults, setup)
 };
 
 enum class Keep : uint8_t { discard, keep };
@@ -178,6 +225,23 @@ struct BundleMount {
 };
 
 std::vector<BundleMount> plan_bundles(const ResolvedBundles& bundles);
+
+// What one --mount of a Dockerfile's RUN gives its sandbox.
+struct BuildMount {
+  enum class Kind : uint8_t { layers, cache, memory };
+  Kind kind = Kind::layers;
+  // The layers' folders, highest first, or the cache's one folder.
+  std::vector<std::string> folders;
+  // The part of those to show.
+  std::string source = "/";
+  std::string target;
+  // Writes to layers are thrown away.
+  bool is_writable = false;
+  // For a cache: no other step may use it meanwhile. Its folder gets the owner and the mode.
+  bool is_exclusive = false;
+  Owner owner;
+  uint32_t mode = 0755;
+};
 
 // What a new sandbox is made from: its disk, its image and its bundles.
 struct SandboxLayout {
@@ -196,11 +260,18 @@ struct SandboxLayout {
   // The disk's sealed layers beneath the root and beneath /usr, as the start of a lowerdir option.
   std::string sealed_root;
   std::string sealed_usr;
+  Account user = default_account();
+  // Set for a step of a build, whose image lacks the layer that Carrel adds.
+  std::optional<std::vector<BuildMount>> build;
 };
 
 // The folders of the local provider.
 namespace layout {
 inline constexpr std::string_view kDisks = "disks";
+// The names of disks that no conversation has: the result of an environment's set-up, and a copy of
+// one for a throwaway sandbox.
+inline constexpr std::string_view kSetupPrefix = "setup-";
+inline constexpr std::string_view kTemporaryPrefix = "temporary-";
 inline constexpr std::string_view kScratch = "scratch";
 inline constexpr std::string_view kImages = "images";
 inline constexpr std::string_view kLayers = "layers";
@@ -211,6 +282,8 @@ inline constexpr std::string_view kSealed = "sealed";
 inline constexpr std::string_view kGit = "git";
 // For each disk: the journal of a `carrel apply` that has not finished.
 inline constexpr std::string_view kApplying = "applying";
+// The folders of Dockerfiles' cache mounts.
+inline constexpr std::string_view kBuildCaches = "build-caches";
 inline constexpr std::string_view kShiftedUsr = "usr";
 inline constexpr std::string_view kNewRoot = "root";
 // Within a disk: the writable layers.
@@ -234,7 +307,21 @@ inline constexpr std::string_view kOwner = "owner";
 // Within the generated part of `host`.
 inline constexpr std::string_view kImageRoot = "root";
 inline constexpr std::string_view kImageGuest = "guest";
+// The layer over the host's /usr; see usr_mirror.h.
+inline constexpr std::string_view kImageUsr = "usr";
+// The places to mount on under /sys.
+inline constexpr std::string_view kImageSys = "sys";
+// The least that a step of a build needs on top of its image.
+inline constexpr std::string_view kImageBuild = "build";
+// These folders of the root layer do not outlast a sandbox.
+inline constexpr std::array<std::string_view, 2> kPassingFolders{"tmp", "run"};
 }  // namespace layout
+
+// Where a sandbox on `host` sees the lists of the host's Debian packages.
+inline constexpr std::string_view kPackageLists = "/run/carrel/dpkg-info";
+inline constexpr std::string_view kHostPackageLists = "/var/lib/dpkg/info";
+inline constexpr std::string_view kCgroupView = "/sys/fs/cgroup";
+inline constexpr std::string_view kCpuView = "/sys/devices/system";
 
 // The steps that the launcher performs once, so that a sandbox's root can write anywhere in /usr.
 std::vector<Step> plan_shifted_usr(const HostIds& ids);

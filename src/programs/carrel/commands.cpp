@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/conversation/conversation.h"
 #include "programs/carrel/connection.h"
@@ -94,6 +95,10 @@ Result<int> call_with_input(const wire::DaemonRequest& request, Fd input) {
   }
   CARREL_TRY(Call call, Call::open(request, std::move(input)));
   return relay(call, {});
+}
+
+Result<uint64_t> Options::largest_image() const {
+  return largest ? parse_size(*largest) : kDefaultLargestImage;
 }
 
 wire::Meter meter_for(const Options& options) {

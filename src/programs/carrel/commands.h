@@ -70,6 +70,12 @@ struct Options {
   bool recursive = false;
   bool json = false;
   std::vector<std::string> operands;
+  std::optional<std::string> file;
+  std::optional<std::string> stage;
+  std::vector<std::string> build_arguments;
+  bool no_cache = false;
+
+  Result<uint64_t> largest_image() const;
 };
 
 // A checked command, ready to run. Returns the exit status.
@@ -103,6 +109,8 @@ enum Takes : uint32_t {
   kTakesStat = 1U << 23U,
   kTakesBranch = 1U << 24U,
   kTakesIdle = 1U << 25U,
+  kTakesBuild = 1U << 26U,
+  kTakesOutput = 1U << 27U,
 };
 
 // One command of the CLI: its help text, what it accepts, and the function that prepares it.

@@ -3,14 +3,12 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
-#include "lib/base/quantity.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/config/daemon_settings.h"
 #include "model/conversation/conversation.h"
 #include "programs/carrel/commands.h"
 #include "programs/carrel/connection.h"
-#include "programs/carrel/content_program.h"
+#include "programs/carrel/image_commands.h"
 #include "programs/carrel/target.h"
 #include "protocol/codec.h"
 #include "protocol/tree.h"
@@ -21,8 +19,9 @@ namespace {
 Result<Job> prepare_apply(const Options& options) {
   if (options.name) CARREL_CHECK(check_environment_name(*options.name));
   CARREL_TRY(EnvironmentFile file, read_environment_file(options.operands.front()));
-  return call_daemon(
-      {wire::ApplyEnvironmentCall{std::move(file), options.name.value_or("")}, options.json});
+  return with_image(
+      {.environment = file}, options,
+      call_daemon({wire::ApplyEnvironmentCall{file, options.name.value_or("")}, options.json}));
 }
 
 Result<Job> prepare_check(const Options& options) {
@@ -33,28 +32,6 @@ Result<Job> prepare_check(const Options& options) {
   return call_daemon(
       {wire::ApplyEnvironmentCall{std::move(target.environment), options.name.value_or(""), true},
        options.json});
-}
-
-Result<uint64_t> largest_image(const Options& options) {
-  return options.largest ? parse_size(*options.largest) : kDefaultLargestImage;
-}
-
-// The CLI looks up the login itself, so that a server gets this registry's login and no other.
-Result<std::optional<wire::Login>> find_login(const std::string& registry) {
-  return ask_content_program<std::optional<wire::Login>>({std::string(wire::kFindLogin), registry});
-}
-
-Result<Job> prepare_pull(const Options& options) {
-  wire::PullImageCall call{
-      .pull = {.reference = options.operands.front(), .plain_http = options.insecure},
-      .meter = meter_for(options)};
-  CARREL_TRY(const ImageReference reference, parse_image_reference(call.pull.reference));
-  CARREL_TRY(call.pull.largest, largest_image(options));
-  if (!uses_server()) call.variables = environment_variables(kNetworkVariables);
-  return [call, reference, json = options.json]() mutable -> Result<int> {
-    CARREL_TRY(call.pull.login, find_login(reference.registry));
-    return call_daemon({call, json})();
-  };
 }
 
 // Forks a child that packs the folder into a pipe, so that a folder can be sent like an archive.
@@ -90,7 +67,7 @@ Result<int> import_from(const std::string& path, wire::ImportImageCall call, boo
 Result<Job> prepare_import(const Options& options) {
   wire::ImportImageCall call{.import = {.name = options.operands[1]}, .meter = meter_for(options)};
   CARREL_CHECK(new_image_name(call.import.name));
-  CARREL_TRY(call.import.largest, largest_image(options));
+  CARREL_TRY(call.import.largest, options.largest_image());
   return [call, path = options.operands[0], json = options.json] {
     return import_from(path, call, json);
   };
@@ -115,6 +92,19 @@ Example:
 Uses the login that `docker login` stored, and prints the digest.
 Example:
   carrel image pull python:3.13-slim    then, in an environment file: image = "python:3.13-slim"
+)"},
+    {"image build", "Build an image from a Dockerfile", "DIR", 1, 1,
+     kTakesBuild | kTakesEnvironment | kTakesQuiet | kTakesJson, false, prepare_build, R"(
+Each step runs in a sandbox, which reaches only the hosts of --allow and of the environment. Missing
+base images are pulled. Prints the digest.
+Example:
+  carrel image build . -t app --allow deb.debian.org
+)"},
+    {"image export", "Write an image as an OCI archive", "NAME [FILE]", 1, 2, kTakesOutput, false,
+     prepare_export, R"(
+With no FILE, or with -, it goes to standard output.
+Example:
+  carrel image export app app.tar
 )"},
     {"image import", "Make an image from an archive", "TAR NAME", 2, 2, kTakesImage | kTakesJson,
      false, prepare_import, R"(

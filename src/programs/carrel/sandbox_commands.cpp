@@ -10,6 +10,7 @@
 #include "programs/carrel/commands.h"
 #include "programs/carrel/connection.h"
 #include "programs/carrel/copy.h"
+#include "programs/carrel/image_commands.h"
 #include "programs/carrel/port.h"
 #include "programs/carrel/target.h"
 #include "programs/carrel/terminal.h"
@@ -49,7 +50,8 @@ Result<Job> run_program(const Options& options, Command command, bool terminal) 
   const RelayOptions how{.send_input = command.has_input,
                          .terminal = terminal && !options.json,
                          .one_document = options.json};
-  return call_daemon({wire::ExecCall{std::move(target), std::move(command)}, options.json}, how);
+  return with_image(target, options,
+                    call_daemon({wire::ExecCall{target, std::move(command)}, options.json}, how));
 }
 
 Result<Job> prepare_exec(const Options& options) {
@@ -89,12 +91,12 @@ Fd socket_with_streams() {
 
 Result<Job> prepare_mcp(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
-  return [target]() -> Result<int> {
+  return with_image(target, options, [target]() -> Result<int> {
     Fd streams = socket_with_streams();
     const RelayOptions how{.send_input = !streams, .end_with_reader = true};
     CARREL_TRY(Call call, Call::open({wire::McpCall{target}}, std::move(streams)));
     return relay(call, how);
-  };
+  });
 }
 
 constexpr unsigned kSandbox = kTakesSandbox | kTakesEnvironment;

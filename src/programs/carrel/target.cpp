@@ -35,7 +35,7 @@ Result<Addition> mount_from(const std::string& flag) {
 Result<EnvironmentChoice> choose_environment(const std::string& given) {
   // Tell a name from a path by spelling alone, so that a file in a cloned repository cannot take
   // the place of a stored environment.
-  if (is_environment_name(given)) return given;
+  if (is_environment_name(given) && given != "devcontainer.json") return given;
   return read_environment_file(given);
 }
 
@@ -46,11 +46,20 @@ Result<EnvironmentFile> read_environment_file(const std::string& given) {
   if (!text) {
     if (text.error().code == Code::too_large) return environment_file_too_large(given);
     return fail(Code::invalid_environment, text.error().message,
-                given.contains('=')
-                    ? "to set a variable, use --env"
-                    : "give the path of a TOML file; -e also takes a stored environment's name");
+                given.contains('=') ? "to set a variable, use --env"
+                                    : "give the path of a TOML file or a devcontainer.json; -e "
+                                      "also takes a stored environment's name");
   }
   CARREL_TRY(std::string path, absolute_path(given));
+  // Its folder gets mounted, so a link in a repository must not choose that.
+  if (is_devcontainer_file(given) || is_devcontainer_file(path)) {
+    CARREL_TRY(const std::string here, absolute_path("."));
+    if (path != plain_path(resolve_against(here, given)) && !is_devcontainer_file(given))
+      return fail(Code::invalid_environment,
+                  concat(quote(given), " is a link to a devcontainer.json"),
+                  "name that file itself");
+    path = plain_path(resolve_against(here, given));
+  }
   return EnvironmentFile{std::move(path), std::move(*text)};
 }
 
@@ -64,7 +73,7 @@ Result<Target> choose_target(const Options& options, std::optional<std::string> 
     target.additions.push_back({Addition::Kind::host, host});
   for (const std::string& pattern : options.quiet_denials)
     target.additions.push_back({Addition::Kind::quiet, pattern});
-  CARREL_TRY(target.directory, sandbox_path(options.directory.value_or(target.directory)));
+  target.directory = options.directory.value_or(target.directory);
   target.variables = options.variables;
   CARREL_CHECK(check_process_settings(target));
   const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");

@@ -6,6 +6,7 @@
 #include "model/conversation/turn_status.h"
 #include "programs/carrel/commands.h"
 #include "programs/carrel/connection.h"
+#include "programs/carrel/image_commands.h"
 #include "programs/carrel/target.h"
 
 namespace carrel::cli {
@@ -100,14 +101,16 @@ Result<Job> prepare_run(const Options& options) {
   call.takes_answers = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDERR_FILENO) != 0;
   call.target.interactive = call.target.interactive || call.takes_answers;
   call.prints_to_terminal = ::isatty(STDOUT_FILENO) != 0;
-  return call_daemon({call, options.json}, {.send_input = call.takes_answers, .is_turn = true});
+  return with_image(
+      call.target, options,
+      call_daemon({call, options.json}, {.send_input = call.takes_answers, .is_turn = true}));
 }
 
 Result<Job> prepare_activate(const Options& options) {
   CARREL_TRY(wire::TurnCall call, turn_call(options));
   call.is_activation = true;
   CARREL_TRY(call.text, read_input("the request"));
-  return call_daemon({call, true}, {.is_turn = true});
+  return with_image(call.target, options, call_daemon({call, true}, {.is_turn = true}));
 }
 
 Result<Job> prepare_turns(const Options& options) {

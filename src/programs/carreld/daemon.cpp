@@ -66,6 +66,7 @@ class Daemon {
                   conversations_,
                   environments_,
                   images_,
+                  builds_,
                   bundles_,
                   tokens_,
                   secrets_,
@@ -286,6 +287,7 @@ class Daemon {
   cluster::ClusterPlacement cluster_placement_{database_, membership_, replicator_, backups_,
                                                metrics_};
   ConversationServices conversations_;
+  builds::Builds builds_{conversations_};
   cluster::DiskBackups backups_{conversations_.deps, conversations_.registry, replicator_};
   cluster::Maintenance maintenance_{conversations_, membership_, replicator_, backups_};
   Approvals approvals_{loop_, conversations_.conversations, event_log_};

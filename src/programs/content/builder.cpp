@@ -107,7 +107,16 @@ Result<> Builder::adopt_layer(const std::string& digest, std::string_view draft,
   return {};
 }
 
-Result<Image> Builder::finish(std::string digest, std::vector<std::string> variables) {
+Result<> Builder::continue_from(const Image& files) {
+  CARREL_TRY(stack_, open_stack(layer_folders(files.layers)));
+  image_.layers = files.layers;
+  image_.size = files.size;
+  chain_ = concat("built ", join(files.layers, " "));
+  return {};
+}
+
+Result<Image> Builder::finish(std::string digest, std::vector<std::string> variables,
+                              ImageSettings settings) {
   extend_chain(digest_of(kTopLayerVersion));
   CARREL_TRY(const bool reused, reuse());
   if (!reused) {
@@ -117,6 +126,9 @@ Result<Image> Builder::finish(std::string digest, std::vector<std::string> varia
   }
   image_.digest = std::move(digest);
   image_.variables = std::move(variables);
+  settings.has_top_layer = true;
+  image_.settings = std::move(settings);
+  note_accounts(stack_, image_);
   const std::string shell = find_shell(stack_);
   image_.has_bash = shell.ends_with("bash");
   // Insert SHELL first, so that the image's own Env overrides it.

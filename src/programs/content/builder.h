@@ -39,7 +39,11 @@ class Builder {
   // Adds the only layer of an image, which is already unpacked in the draft folder as `draft`.
   Result<> adopt_layer(const std::string& digest, std::string_view draft, uint64_t size);
 
-  Result<Image> finish(std::string digest, std::vector<std::string> variables);
+  // Starts from the stored layers of `files`.
+  Result<> continue_from(const Image& files);
+
+  Result<Image> finish(std::string digest, std::vector<std::string> variables,
+                       ImageSettings settings);
 
  private:
   void extend_chain(std::string_view digest);

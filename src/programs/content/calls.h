@@ -8,10 +8,15 @@ namespace carrel::archives {
 Result<Image> perform(Work& work, const wire::PullImage& call);
 Result<Image> perform(Work& work, const wire::ImportImage& call);
 Result<Image> perform(Work& work, const wire::CommitImage& call);
+Result<Image> perform(Work& work, const wire::CopyFiles& call);
+Result<Image> perform(Work& work, const wire::CommitStep& call);
+Result<Image> perform(Work& work, const wire::FinishImage& call);
 Result<Image> perform(Work& work, const wire::CopyDisk& call);
 Result<Image> perform(Work& work, const wire::ShareDisk& call);
 Result<Image> perform(Work& work, const wire::TakeOverLayers& call);
 
+Result<wire::StoredBundle> perform(Work& work, const wire::UnpackContext& call);
+Result<wire::StoredBundle> perform(Work& work, const wire::ExportImage& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::AddBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::CheckBundle& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::PackBundle& call);

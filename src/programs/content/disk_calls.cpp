@@ -9,23 +9,6 @@
 #include "programs/content/top_layer.h"
 
 namespace carrel::archives {
-namespace {
-
-Result<std::string> shell_of_stack(const Work& work, const Image& parent) {
-  Stack stack;
-  std::vector<std::string> folders;
-  folders.reserve(parent.layers.size() + 1);
-  for (const std::string& layer : parent.layers)
-    folders.push_back(concat(layout::kLayers, "/", layer));
-  folders.push_back(work.draft(layout::kRootLayer));
-  for (const std::string& folder : folders) {
-    CARREL_TRY(Fd opened, open_path(folder, O_RDONLY | O_DIRECTORY));
-    stack.push(std::move(opened));
-  }
-  return find_shell(stack);
-}
-
-}  // namespace
 
 Result<Image> perform(Work& work, const wire::CopyDisk& /*call*/) {
   CARREL_CHECK(draft_whole_disk(work));
@@ -49,7 +32,12 @@ Result<Image> perform(Work& work, const wire::CommitImage& call) {
     added.add(work.draft(layer), layer_name(image.digest), size);
   }
   if (!image.on_host) {
-    CARREL_TRY(const std::string shell, shell_of_stack(work, call.parent));
+    std::vector<std::string> folders = layer_folders(call.parent.layers);
+    folders.push_back(work.draft(layout::kRootLayer));
+    CARREL_TRY(const Stack stack, open_stack(folders));
+    note_accounts(stack, image);
+    if (image.settings) image.settings->has_top_layer = false;
+    const std::string shell = find_shell(stack);
     if (std::exchange(image.has_bash, shell.ends_with("bash")) != image.has_bash)
       image.variables.push_back("SHELL=" + shell);
   }

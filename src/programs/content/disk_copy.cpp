@@ -32,7 +32,7 @@ Result<> draft_review_mounts(const Work& work) {
 }  // namespace
 
 bool is_left_out(const std::string& upper, const std::string& path) {
-  return upper == layout::kRootLayer && path == "tmp";
+  return upper == layout::kRootLayer && std::ranges::count(layout::kPassingFolders, path) > 0;
 }
 
 Result<uint64_t> copy_whole(const Work& work, const std::string& upper, std::string_view name,

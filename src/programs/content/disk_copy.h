@@ -5,7 +5,7 @@
 // In this header the disk is the call's input, and `upper` is one of overlays::uppers_of().
 namespace carrel::archives {
 
-// /tmp is never copied, because it does not survive a sandbox's sleep either.
+// /tmp and /run are not copied, because they do not survive a sandbox's sleep either.
 bool is_left_out(const std::string& upper, const std::string& path);
 
 // Copies `upper` and its sealed layers into the one folder `name` of the draft.

@@ -77,7 +77,8 @@ Result<Image> import_saved(Work& work, const Folder& folder, const json::array& 
     CARREL_CHECK(builder.add_layer(configuration.layer_digests[i], layer_label(i, layers.size()),
                                    [&] { return folder.open(layers[i]); }));
   }
-  return builder.finish(digest_of(text), std::move(configuration.variables));
+  return builder.finish(digest_of(text), std::move(configuration.variables),
+                        std::move(configuration.settings));
 }
 
 // Returns nullopt if the folder is neither an OCI layout nor the output of `docker save`.
@@ -144,7 +145,7 @@ Result<Image> perform(Work& work, const wire::ImportImage& call) {
     return damaged("the archive is cut short: it lacks the blocks that end a tar");
   Builder builder(work);
   CARREL_CHECK(builder.adopt_layer(unpacked.digest, kUnpacked, unpacked.size));
-  return builder.finish(unpacked.digest, {});
+  return builder.finish(unpacked.digest, {}, {});
 }
 
 }  // namespace carrel::archives

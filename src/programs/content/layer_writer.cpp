@@ -270,11 +270,10 @@ Result<> mirror_folder(const Work& work, const Stack& stack, const std::string& 
   const auto below = stack.find(path);
   const bool mirrors = below && S_ISDIR(below->status.st_mode);
   if (::mkdirat(parent.get(), name.c_str(), 0700) != 0) return fail_errno("make the folder", path);
-  CARREL_CHECK(work.set_owner(parent.get(), name, 0, 0));
-  if ((mirrors && ::fchownat(parent.get(), name.c_str(), below->status.st_uid, below->status.st_gid,
-                             0) != 0) ||
-      ::fchmodat(parent.get(), name.c_str(), mirrors ? below->status.st_mode & 07777U : 0755, 0) !=
-          0) {
+  const Owner owner = mirrors ? work.owner_of(below->file.get(), "", below->status) : Owner();
+  CARREL_CHECK(work.set_owner(parent.get(), name, owner.uid, owner.gid));
+  if (::fchmodat(parent.get(), name.c_str(), mirrors ? below->status.st_mode & 07777U : 0755, 0) !=
+      0) {
     return fail_errno("set the owner and mode of", path);
   }
   return {};

@@ -48,7 +48,8 @@ Result<> confine_for(const Call& call) {
     CARREL_CHECK(see_host_read_only({}));
   } else if constexpr (kIsOneOf<Call, PutObject, DeleteObject>) {
     CARREL_CHECK(see_only(OwnFolder::unseen));
-  } else if constexpr (kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle, PackBundle>) {
+  } else if constexpr (kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle, PackBundle,
+                                UnpackContext, CopyFiles, FinishImage, ExportImage>) {
     CARREL_CHECK(see_only(OwnFolder::without_disks));
   } else if constexpr (!kIsOneOf<Call, WriteBackup>) {
     CARREL_CHECK(see_only(OwnFolder::whole));

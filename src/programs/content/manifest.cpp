@@ -1,7 +1,5 @@
 #include "programs/content/manifest.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 
 #include "lib/base/files.h"
@@ -14,17 +12,7 @@ namespace carrel::archives {
 namespace {
 
 constexpr int kDeepestIndex = 4;
-constexpr size_t kLargestVariables = size_t{128} << 10U;
-static_assert(kLargestVariables < wire::kLargestReport);
-
-// This machine's platform under Go's names, such as linux/amd64, which image manifests use.
-std::string own_platform() {
-  utsname names{};
-  ::uname(&names);
-  const std::string_view machine = names.machine;
-  if (machine == "x86_64") return "linux/amd64";
-  return concat("linux/", machine == "aarch64" ? "arm64" : machine);
-}
+static_assert(kLargestImageVariables + (2 * kLargestImageConfiguration) < wire::kLargestReport);
 
 std::string platform_of(const json::object* holder) {
   return concat(text_at(holder, "os"), "/", text_at(holder, "architecture"));
@@ -128,7 +116,23 @@ Result<Image> build(Work& work, Blobs& blobs, const json::object& manifest, std:
     CARREL_CHECK(builder.add_layer(configuration.layer_digests[i], label,
                                    [&] { return verified_blob(work, blobs, layer, label); }));
   }
-  return builder.finish(std::move(digest), std::move(configuration.variables));
+  return builder.finish(std::move(digest), std::move(configuration.variables),
+                        std::move(configuration.settings));
+}
+
+ImageSettings settings_of(const json::object* config) {
+  json::object rest = config != nullptr ? *config : json::object();
+  for (const char* key : {"Env", "User", "WorkingDir"}) rest.erase(key);
+  // No sandbox needs these, so an image is not refused for their size.
+  if (json_text(rest).size() > kLargestImageConfiguration) rest.erase("Labels");
+  if (json_text(rest).size() > kLargestImageConfiguration) rest.clear();
+  const auto short_text = [&](std::string_view key) {
+    const std::string text = text_at(config, key);
+    return text.substr(0, std::min<size_t>(text.find('\0'), 1024));
+  };
+  const std::string directory = short_text("WorkingDir");
+  return {short_text("User"), directory.empty() ? "" : plain_path("/" + directory),
+          json_text(rest)};
 }
 
 }  // namespace
@@ -139,7 +143,8 @@ Result<Configuration> parse_configuration(std::string_view text, size_t layer_co
     return wrong_platform({platform_of(&document)});
   }
   Configuration configuration{texts_at(object_at(&document, "rootfs"), "diff_ids"),
-                              texts_at(object_at(&document, "config"), "Env")};
+                              texts_at(object_at(&document, "config"), "Env"),
+                              settings_of(object_at(&document, "config"))};
   if (layer_count >= kMostLayers) return too_many_layers();
   if (configuration.layer_digests.size() != layer_count ||
       !std::ranges::all_of(configuration.layer_digests, is_digest)) {
@@ -154,7 +159,7 @@ Result<Configuration> parse_configuration(std::string_view text, size_t layer_co
     const Result<> usable = check_variable(variable.substr(0, equals), variable.substr(equals + 1));
     if (!usable) return damaged("the image's Env: " + usable.error().message);
   }
-  if (join(configuration.variables, "    ").size() > kLargestVariables) {
+  if (join(configuration.variables, "    ").size() > kLargestImageVariables) {
     return fail(Code::too_large, "the image's Env is over the limit of 128 KiB",
                 "nothing was stored; shorten it");
   }

@@ -35,6 +35,7 @@ class Blobs {
 struct Configuration {
   std::vector<std::string> layer_digests;
   std::vector<std::string> variables;
+  ImageSettings settings;
 };
 
 // Refuses an image that is for another system, or does not have `layer_count` layers.

@@ -6,6 +6,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/plan/plan.h"
 
 namespace carrel::archives {
 namespace {
@@ -40,6 +41,53 @@ std::optional<Stack::Found> Stack::find(std::string_view path) const {
     if (hides_lower_layers) break;
   }
   return std::nullopt;
+}
+
+std::optional<std::string> Stack::resolve(std::string_view path) const {
+  constexpr int kMostLinks = 40;
+  std::vector<std::string> walked;
+  std::vector<std::string> ahead;
+  const auto push = [&](std::string_view more) {
+    if (more.starts_with('/')) walked.clear();
+    const std::vector<std::string_view> parts = split(more, '/');
+    ahead.insert(ahead.end(), parts.rbegin(), parts.rend());
+  };
+  push(path);
+  for (int links = 0; !ahead.empty();) {
+    std::string part = std::move(ahead.back());
+    ahead.pop_back();
+    if (part == ".." && !walked.empty()) walked.pop_back();
+    if (part == "." || part == "..") continue;
+    walked.push_back(std::move(part));
+    const auto found = find(join(walked, "/"));
+    if (!found || !S_ISLNK(found->status.st_mode)) continue;
+    const auto target = read_link(found->file.get(), "");
+    if (!target || ++links > kMostLinks) return std::nullopt;
+    walked.pop_back();
+    push(*target);
+  }
+  return join(walked, "/");
+}
+
+std::optional<Stack::Found> Stack::follow(std::string_view path) const {
+  const std::optional<std::string> real = resolve(path);
+  return real ? find(*real) : std::nullopt;
+}
+
+std::vector<std::string> layer_folders(const std::vector<std::string>& layers) {
+  std::vector<std::string> folders;
+  folders.reserve(layers.size());
+  for (const std::string& layer : layers) folders.push_back(concat(layout::kLayers, "/", layer));
+  return folders;
+}
+
+Result<Stack> open_stack(const std::vector<std::string>& folders) {
+  Stack stack;
+  for (const std::string& folder : folders) {
+    CARREL_TRY(Fd opened, open_path(folder, O_RDONLY | O_DIRECTORY));
+    stack.push(std::move(opened));
+  }
+  return stack;
 }
 
 std::vector<std::string> Stack::names_below() const {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,9 +28,14 @@ class Stack {
   };
 
   void push(Fd layer) { layers_.push_back(std::move(layer)); }
+  std::span<const Fd> layers() const { return layers_; }
   int top() const { return layers_.back().get(); }
   // Takes a relative path without "." or "..", and follows no link.
   std::optional<Found> find(std::string_view path) const;
+  // Returns where a path leads, in the form that find() takes. Links resolve within the stack, and
+  // the last parts need not exist. Returns nullopt for a loop.
+  std::optional<std::string> resolve(std::string_view path) const;
+  std::optional<Found> follow(std::string_view path) const;
   // The top-level names of all layers below the highest. A name may appear more than once.
   std::vector<std::string> names_below() const;
 
@@ -37,5 +43,10 @@ class Stack {
   // Lowest first.
   std::vector<Fd> layers_;
 };
+
+// The folders of stored layers.
+std::vector<std::string> layer_folders(const std::vector<std::string>& layers);
+// `folders` are lowest first.
+Result<Stack> open_stack(const std::vector<std::string>& folders);
 
 }  // namespace carrel::archives

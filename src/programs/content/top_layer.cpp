@@ -12,8 +12,6 @@
 namespace carrel::archives {
 namespace {
 
-constexpr int kMostLinks = 40;
-
 struct NeededFolder {
   std::string_view path;
   mode_t mode = 0755;
@@ -26,35 +24,16 @@ constexpr auto kFolders = std::to_array<NeededFolder>({
     {"dev"},
     {"proc"},
     {"run"},
+    {"run/carrel"},
+    {"run/lock", 01777},
     {"sys"},
     {"tmp", 01777},
     {"home/user", 0755, kUserId},
     {kWorkspace.substr(1), 0755, kUserId},
 });
 
-// Like Stack::find(), but follows symbolic links, which resolve within the image.
-std::optional<Stack::Found> follow(const Stack& stack, std::string_view path, int hops = 0) {
-  std::vector<std::string_view> walked;
-  const std::vector<std::string_view> parts = split(path, '/');
-  for (auto part = parts.begin(); part != parts.end(); ++part) {
-    if (*part == ".." && !walked.empty()) walked.pop_back();
-    if (*part == "." || *part == "..") continue;
-    walked.push_back(*part);
-    const auto found = stack.find(join(walked, "/"));
-    if (!found || !S_ISLNK(found->status.st_mode)) continue;
-    const auto target = read_link(found->file.get(), "");
-    if (!target || hops == kMostLinks) return std::nullopt;
-    walked.pop_back();
-    return follow(stack,
-                  concat(resolve_against(join(walked, "/"), *target), "/",
-                         join(std::span(part + 1, parts.end()), "/")),
-                  hops + 1);
-  }
-  return stack.find(join(walked, "/"));
-}
-
 std::string text_of(const Stack& stack, std::string_view path) {
-  const auto found = follow(stack, path);
+  const auto found = stack.follow(path);
   if (!found || !S_ISREG(found->status.st_mode)) return {};
   return read_file(path_of(found->file.get()), size_t{4} << 20U).value_or("");
 }
@@ -88,9 +67,23 @@ Result<> write_file(const Work& work, const Stack& stack, std::string_view path,
 std::string find_shell(const Stack& stack) {
   for (const char* path :
        {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh", "/usr/bin/sh"}) {
-    if (follow(stack, path)) return path;
+    if (stack.follow(path)) return path;
   }
   return "/bin/sh";
+}
+
+void note_accounts(const Stack& stack, Image& image) {
+  if (!image.settings) return;
+  // The image has to fit in a report.
+  const auto first_lines = [&](std::string_view path) {
+    constexpr size_t kLongest = size_t{16} << 10U;
+    std::string text = text_of(stack, path);
+    if (text.size() > kLongest) text.resize(text.rfind('\n', kLongest) + 1);
+    std::erase(text, '\0');
+    return to_utf8(text);
+  };
+  image.settings->passwd = first_lines("etc/passwd");
+  image.settings->groups = first_lines("etc/group");
 }
 
 Result<> write_top_layer(const Work& work, const Stack& stack) {
@@ -106,6 +99,8 @@ Result<> write_top_layer(const Work& work, const Stack& stack) {
       return fail_errno("make the folder", path);
     CARREL_CHECK(work.set_owner(stack.top(), path, folder.owner, folder.owner));
   }
+  if (text_of(stack, "etc/machine-id").empty())
+    CARREL_CHECK(write_file(work, stack, "etc/machine-id", kMachineId));
   CARREL_CHECK(write_file(work, stack, "etc/passwd", users));
   CARREL_CHECK(write_file(work, stack, "etc/group", groups));
   for (const auto& [path, content] : kNetworkFiles) {

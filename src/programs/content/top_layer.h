@@ -6,11 +6,14 @@
 namespace carrel::archives {
 
 // The top layer's name is derived from this version. Raise it when that layer's content changes.
-inline constexpr std::string_view kTopLayerVersion = "top 1";
+inline constexpr std::string_view kTopLayerVersion = "top 2";
 
 // Fills the stack's highest layer, which must be empty, with what every sandbox has whatever its
 // image: mount points, the workspace, the account `user`, and the host names of loopback.
 Result<> write_top_layer(const Work& work, const Stack& stack);
+
+// Copies the stack's users and groups to the image's settings, if it has any.
+void note_accounts(const Stack& stack, Image& image);
 
 // The path of bash, or else of sh.
 std::string find_shell(const Stack& stack);

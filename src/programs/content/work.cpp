@@ -34,12 +34,24 @@ Result<Fd> Work::make_draft(std::string_view name) const {
 }
 
 Result<> Work::set_owner(int folder, const std::string& name, int64_t uid, int64_t gid) const {
-  if (!ids_.whole_range ||
-      ::fchownat(folder, name.c_str(), ids_.host_uid(within_sandbox(uid)),
+  if (!ids_.whole_range) {
+    const Owner owner{within_sandbox(uid), within_sandbox(gid)};
+    const int error =
+        owner == Owner() ? 0 : record_owner(path_of(folder, name), owner, name.empty());
+    return error == 0 ? Result<>() : fail_errno("set the owner of", name, error);
+  }
+  if (::fchownat(folder, name.c_str(), ids_.host_uid(within_sandbox(uid)),
                  ids_.host_gid(within_sandbox(gid)), AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0) {
     return {};
   }
   return fail_errno("set the owner of", name);
+}
+
+Owner Work::owner_of(int folder, const std::string& name, const struct stat& status) const {
+  if (!ids_.whole_range)
+    return recorded_owner(path_of(folder, name), name.empty()).value_or(Owner());
+  return {within_sandbox(int64_t{status.st_uid} - ids_.uid),
+          within_sandbox(int64_t{status.st_gid} - ids_.gid)};
 }
 
 void Work::allow(uint64_t largest) {

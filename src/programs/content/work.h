@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <string>
 
 #include "lib/base/system.h"
@@ -21,6 +23,7 @@ class Work {
   // `uid` and `gid` are as a sandbox sees them. If `name` is empty, the descriptor `folder` is
   // itself the file to change.
   Result<> set_owner(int folder, const std::string& name, int64_t uid, int64_t gid) const;
+  Owner owner_of(int folder, const std::string& name, const struct stat& status) const;
 
   // Resets the counts of bytes and entries, and sets the limit on bytes.
   void allow(uint64_t largest);

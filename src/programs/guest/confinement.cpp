@@ -43,12 +43,13 @@ Result<Confinement> Confinement::adopt() {
   pollfd first{confinement.control_.get(), POLLIN, 0};
   if (!is_bare() && (::poll(&first, 1, -1) != 1 || (first.revents & POLLHUP) != 0))
     return fail(Code::protocol_error, "the launcher sent no limits");
+  CARREL_CHECK(confinement.take_new_groups());
   return confinement;
 }
 
 Result<> Confinement::take_new_groups() {
   for (;;) {
-    std::array<char, 64> buffer;
+    std::array<char, 16384> buffer;
     std::vector<Fd> files;
     const ssize_t count = receive_with_descriptors(control_.get(), buffer, files);
     if (count == 0 || (count < 0 && errno == EAGAIN)) break;
@@ -62,6 +63,7 @@ Result<> Confinement::take_new_groups() {
       files.pop_back();
     }
     limits_ = message->limits;
+    setup_ = message->setup;
     join_files_ = std::move(files);
     all_inside_ = join_files_.empty();
   }
@@ -90,11 +92,12 @@ Result<> Confinement::move_running_processes() const {
   return {};
 }
 
-Result<> Confinement::enter(wire::Actor actor) const {
+Result<> Confinement::enter(wire::Actor actor, bool renews_mark) const {
   for (const Fd& file : join_files_) {
     if (const int error = write_fully(file.get(), "0")) return cannot_join(error);
   }
-  CARREL_CHECK(become(actor));
+  if (renews_mark && has_limits() && ::unshare(CLONE_NEWCGROUP) != 0) return cannot_join(errno);
+  CARREL_CHECK(become(is_root(actor) ? wire::Actor::root : actor));
   // This comes after the change of ids, which past the limit would make the exec fail.
   rlimit processes{};
   if (limits_.processes == 0 || ::getrlimit(RLIMIT_NPROC, &processes) != 0) return {};
@@ -121,8 +124,11 @@ Result<> Confinement::become(wire::Actor actor) const {
   if (kept != 0 && ::prctl(PR_SET_KEEPCAPS, 1) != 0) return fail_errno("keep capabilities");
   // Raw system calls, because glibc's wrappers consult a thread list that is stale after a raw
   // clone.
-  if (!root_namespace_ && (::syscall(SYS_setresgid, kUserId, kUserId, kUserId) != 0 ||
-                           ::syscall(SYS_setresuid, kUserId, kUserId, kUserId) != 0)) {
+  const Account& user = setup_.user;
+  if (!root_namespace_ &&
+      (::syscall(SYS_setgroups, user.other_groups.size(), user.other_groups.data()) != 0 ||
+       ::syscall(SYS_setresgid, user.group, user.group, user.group) != 0 ||
+       ::syscall(SYS_setresuid, user.id, user.id, user.id) != 0)) {
     return fail_errno("become the sandbox's user");
   }
   // Changing ids resets the dumpable flag to fs.suid_dumpable, and this child still holds the
@@ -131,8 +137,9 @@ Result<> Confinement::become(wire::Actor actor) const {
   return set_capabilities(kept, 0);
 }
 
-uid_t Confinement::id_of(User user) const {
-  return user == User::root && !root_namespace_ ? 0 : kUserId;
+Owner Confinement::ids_of(User user) const {
+  return user == User::root && !root_namespace_ ? Owner()
+                                                : Owner{setup_.user.id, setup_.user.group};
 }
 
 uint64_t Confinement::oom_kills() const {

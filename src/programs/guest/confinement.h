@@ -22,10 +22,19 @@ class Confinement {
   Result<> take_new_groups();
 
   // Confines the calling process as `actor`. Call this in the child, right after fork.
-  Result<> enter(wire::Actor actor) const;
+  // With `renews_mark`, a process that has joined other cgroups gets a mark that is rooted in them,
+  // which is where runtimes look for their limits.
+  Result<> enter(wire::Actor actor, bool renews_mark = false) const;
 
-  // The uid that owns `user`'s files, as the guest sees it.
-  uid_t id_of(User user) const;
+  const GuestSetup& setup() const { return setup_; }
+  bool is_root(wire::Actor actor) const {
+    return actor == wire::Actor::root || setup_.user.id == 0;
+  }
+  // With one host id, root has a user namespace of its own, in which no other id exists.
+  const Fd& root_namespace() const { return root_namespace_; }
+
+  // Who owns `user`'s files, as the guest sees it.
+  Owner ids_of(User user) const;
   bool has_limits() const { return !join_files_.empty(); }
   bool guards_disk() const { return limits_.guards_disk; }
   bool counts_oom_kills() const { return static_cast<bool>(oom_counter_); }
@@ -48,6 +57,7 @@ class Confinement {
   std::vector<Fd> join_files_;
   Fd oom_counter_;
   GuestLimits limits_;
+  GuestSetup setup_;
   bool all_inside_ = true;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 #include "lib/base/result.h"
-#include "programs/guest/accounts.h"
+#include "model/environment/accounts.h"
 #include "protocol/file_records.h"
 
 namespace carrel::guest {
@@ -15,8 +15,8 @@ class FileDescriber {
   Result<wire::FileFacts> describe(const std::string& path) const;
 
  private:
-  std::vector<Account> users_ = read_accounts("/etc/passwd");
-  std::vector<Account> groups_ = read_accounts("/etc/group");
+  std::vector<Account> users_ = parse_accounts(read_account_file("/etc/passwd"));
+  std::vector<Account> groups_ = parse_accounts(read_account_file("/etc/group"));
 };
 
 // Replaces all of the file's labels. Labels are extended attributes, so they stay with a file when

@@ -59,7 +59,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
     job.owes_start_ = execute->is_detached;
     job.awaits_output_ = execute->is_detached && !job.child_.has_terminal;
     job.leaves_nothing_ = execute->command.leaves_nothing;
-    if (job.leaves_nothing_ || job.awaits_output_) job.mark_ = open_mark(job.child_.pid);
+    if (needs_mark(*execute)) job.mark_ = open_mark(job.child_.pid);
     job.allow_handoff_ = execute->allow_handoff && !job.child_.has_terminal;
     if (const uint64_t limit = execute->command.timeout_ms) {
       job.deadline_ = started + std::chrono::milliseconds(limit);
@@ -200,6 +200,7 @@ void Job::notice_exit(pid_t pid, int status) {
   if (ended_ || pid != child_.pid) return;
   ended_ = true;
   if (!awaits_output_) deadline_.reset();
+  receive_mark(child_.new_mark, mark_);
   if (leaves_nothing_) kill_descendants(pid, mark_);
   exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
   exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);

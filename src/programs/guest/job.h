@@ -30,6 +30,7 @@ class Job {
   void notice_exit(pid_t pid, int status);
   void notice_stop(pid_t pid) const;
   void notice_overlap(Job& other);
+  void notice_refused_namespace() { exit_.namespace_refused = true; }
   bool freezes() const { return is_freezer_ && !ended_; }
   void postpone_deadline(Clock::duration frozen) {
     if (deadline_) *deadline_ += frozen;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "model/environment/accounts.h"
 #include "programs/guest/waiting_call.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/notes.h"
@@ -14,7 +15,7 @@ namespace carrel::guest {
 // mounted on such a path.
 class PathWatch {
  public:
-  explicit PathWatch(wire::Session& session) : session_(session) {}
+  PathWatch(wire::Session& session, Owner user) : session_(session), user_(user) {}
 
   void adopt(const std::vector<Zone>& zones);
   const std::vector<Zone>& zones() const { return zones_; }
@@ -35,6 +36,7 @@ class PathWatch {
   void make_for_overlay(const WaitingCall& waiting, const std::string& path);
 
   wire::Session& session_;
+  Owner user_;
   // The zones, with symlinks in their paths resolved.
   std::vector<Zone> zones_;
   // For each mount whose target passes through a symlink: the declared target, keyed by the

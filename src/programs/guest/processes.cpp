@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "programs/guest/bare.h"
 
@@ -83,6 +84,19 @@ pid_t clone_marked(int (*run)(void*), void* stack, int flags, void* argument) {
 // raise every soft limit as far as they can.
 void keep_mark() {
   if (is_bare()) std::ignore = take_on({{}, own_mark()});
+}
+
+void send_own_mark(int socket) {
+  if (const auto own = open_path("/proc/self/ns/cgroup", O_RDONLY))
+    send_with_descriptors(socket, "m", std::array{own->get()});
+}
+
+void receive_mark(const Fd& socket, Mark& mark) {
+  std::array<char, 1> carrier{};
+  std::vector<Fd> sent;
+  if (!socket || receive_with_descriptors(socket.get(), carrier, sent) != 1 || sent.empty()) return;
+  mark.id = inode_of(sent[0]);
+  mark.held = std::move(sent[0]);
 }
 
 std::vector<pid_t> kill_command(pid_t command) {

@@ -36,6 +36,9 @@ Result<> take_on(const Mark& mark);
 // Like clone(), but gives the child a new mark. The child must call keep_mark() first.
 pid_t clone_marked(int (*run)(void*), void* stack, int flags, void* argument);
 void keep_mark();
+void send_own_mark(int socket);
+// Replaces `mark` if another has been sent.
+void receive_mark(const Fd& socket, Mark& mark);
 
 // Kills a command that has not been reaped, with all its descendants, and returns their ids.
 std::vector<pid_t> kill_command(pid_t command);

@@ -10,6 +10,7 @@
 #include "programs/guest/job.h"
 #include "programs/guest/movable_folder.h"
 #include "programs/guest/orphan_output.h"
+#include "programs/guest/own_user.h"
 #include "programs/guest/sudo_server.h"
 #include "programs/guest/syscall_monitor.h"
 #include "programs/guest/tool_socket.h"
@@ -30,7 +31,7 @@ class Server {
          ToolSocket::Sockets tool_socket)
       : children_(std::move(children)),
         confinement_(std::move(confinement)),
-        syscall_monitor_(session_, conduits_, std::move(sockets)),
+        syscall_monitor_(session_, conduits_, confinement_, std::move(sockets)),
         tool_socket_(session_, std::move(tool_socket)) {}
 
   Result<> run() {
@@ -53,7 +54,11 @@ class Server {
       }
 
       // The monitor runs first, so that a denial is reported before its command's exit.
-      syscall_monitor_.advance(watches_, confinement_.guards_disk());
+      syscall_monitor_.advance(watches_);
+      for (const uint32_t call : syscall_monitor_.take_refused_namespaces()) {
+        if (const auto job = std::ranges::find(jobs_, call, &Job::channel); job != jobs_.end())
+          job->notice_refused_namespace();
+      }
       if (watches_.ready(children_.get())) reap();
       orphan_output_.discard(watches_);
       if (watches_.ready(wire::kGuestStream)) {
@@ -139,7 +144,10 @@ class Server {
                             .payload = port ? wire::encode(*port) : wire::encode(port.error())});
     }
     // The mounts are attached by the time of the first job.
-    if (!std::exchange(has_had_job_, true) && !is_bare()) restore_interrupted_moves();
+    if (!std::exchange(has_had_job_, true) && !is_bare()) {
+      restore_interrupted_moves();
+      settle_user(confinement_.setup());
+    }
     const auto* execution = std::get_if<wire::Execute>(&call);
     if (execution != nullptr && execution->command.may_sudo) sudo_server_.open();
     if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
@@ -148,7 +156,8 @@ class Server {
     tool_socket_.read_roll();
     const auto be_watched = [&] {
       if (execution != nullptr) tool_socket_.enrol(channel, *execution);
-      return syscall_monitor_.watch_child(channel, execution != nullptr);
+      return syscall_monitor_.watch_child(channel, execution != nullptr,
+                                          confinement_.is_root(actor_of(call)));
     };
     auto job = Job::start(session_, channel, call, std::move(socket), confinement_, be_watched);
     if (!job) return send_failure(channel, job.error());

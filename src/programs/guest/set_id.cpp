@@ -18,14 +18,17 @@ uint64_t mount_of(int folder, const char* path) noexcept {
 
 // Found when the guest starts, before any mount of the host's could be at these paths.
 const std::array own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
-                            mount_of(AT_FDCWD, "/run"), mount_of(AT_FDCWD, "/dev")};
+                            mount_of(AT_FDCWD, "/run/carrel"), mount_of(AT_FDCWD, "/dev")};
 
 }  // namespace
 
+bool is_on_own_mount(const Fd& file) {
+  return std::ranges::count(own_mounts, mount_of(file.get(), "")) > 0;
+}
+
 bool may_have_set_id(const Fd& file) {
   struct stat status{};
-  return ::fstat(file.get(), &status) == 0 &&
-         (S_ISDIR(status.st_mode) || std::ranges::count(own_mounts, mount_of(file.get(), "")) > 0);
+  return ::fstat(file.get(), &status) == 0 && (S_ISDIR(status.st_mode) || is_on_own_mount(file));
 }
 
 int change_mode_for(pid_t thread, const Fd& file, mode_t mode) {

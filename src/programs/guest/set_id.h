@@ -8,6 +8,9 @@
 // behalf. It checks and changes one open file, so a second thread cannot swap in another.
 namespace carrel::guest {
 
+// False for a file of the host's.
+bool is_on_own_mount(const Fd& file);
+
 // True for a folder, and for a file of the sandbox's own.
 bool may_have_set_id(const Fd& file);
 // Does what `thread`'s own chmod would. Returns 0 or an errno value.

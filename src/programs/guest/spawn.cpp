@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -70,9 +71,9 @@ Result<Ends> connect_terminal(Child& child, const Command& command,
     if (!end) return fail_errno("open a terminal");
   }
   child.in.reset(::fcntl(child.out.get(), F_DUPFD_CLOEXEC, 0));
-  const uid_t owner = confinement.id_of(command.user);
+  const Owner owner = confinement.ids_of(command.user);
   termios settings{};
-  if (!child.in || ::fchown(ends[0].get(), owner, owner) != 0 ||
+  if (!child.in || ::fchown(ends[0].get(), owner.uid, owner.gid) != 0 ||
       ::tcgetattr(ends[0].get(), &settings) != 0) {
     return fail_errno("set up a terminal");
   }
@@ -83,12 +84,11 @@ Result<Ends> connect_terminal(Child& child, const Command& command,
   return ends;
 }
 
-// Recreates the workspace if a workload has removed it, so that later commands still have a working
-// directory.
-void restore_workspace() {
-  const std::string workspace(kWorkspace);
-  if (!exists(workspace) && ::mkdir(workspace.c_str(), 0755) == 0) {
-    [[maybe_unused]] const int result = ::lchown(workspace.c_str(), kUserId, kUserId);
+// Makes a working directory again if a workload has removed it, so that later commands still have
+// one.
+void restore_folder(const std::string& path, Owner owner) {
+  if (!exists(path) && make_directories(path, 0755)) {
+    [[maybe_unused]] const int result = ::lchown(path.c_str(), owner.uid, owner.gid);
   }
 }
 
@@ -104,18 +104,6 @@ void provide_for_login(const Command& command) {
   if (script) write_fully(script->get(), concat("PATH=${", kSavedPath, ":-$PATH}\n"));
 }
 
-wire::Actor actor_of(const wire::GuestCall& call) {
-  return std::visit(Cases{[](const wire::Execute& each) {
-                            return each.command.user == User::root ? wire::Actor::root
-                                                                   : wire::Actor::user;
-                          },
-                          [](const auto& each) {
-                            if constexpr (requires { each.actor; }) return each.actor;
-                            return wire::Actor::user;
-                          }},
-                    call);
-}
-
 // Everything that the child uses. It lives in the parent's stack frame, because a child that shares
 // the guest's memory and then execs could never free its own allocations.
 struct Launch {
@@ -125,6 +113,7 @@ struct Launch {
   const std::string& directory_file;
   // Standard input, output and error, the report, and perhaps the gate.
   std::vector<int> descriptors;
+  int mark_socket = -1;
   int failure_status = kStatusRefused;
   std::vector<std::string> variables;
   std::vector<char*> variable_pointers;
@@ -187,12 +176,16 @@ Result<> do_work(Launch& launch) {
   // Until setsid(), the child is in the launcher's process group, which a workload must not be able
   // to signal.
   if (::setsid() < 0) return fail_errno("start a session");
-  restore_workspace();
+  const Owner user = launch.confinement.ids_of(User::user);
+  if (!launch.confinement.setup().is_build) restore_folder(std::string(kWorkspace), user);
+  if (execution != nullptr && execution->command.makes_directory)
+    restore_folder(execution->command.directory, user);
   if (execution != nullptr) provide_for_login(execution->command);
   // The freezer is not confined: it must be able to stop root's processes, and no limit may slow
   // it.
   if (!std::holds_alternative<wire::Freeze>(launch.call)) {
-    CARREL_CHECK(launch.confinement.enter(actor_of(launch.call)));
+    CARREL_CHECK(launch.confinement.enter(actor_of(launch.call), true));
+    if (launch.mark_socket >= 0) send_own_mark(launch.mark_socket);
     if (execution != nullptr) {
       launch.variables = execution->command.variables;
       launch.arguments = execution->command.argv;
@@ -228,9 +221,11 @@ Result<pid_t> start_child(Launch& launch) {
   int flags = SIGCHLD;
   // Sharing memory with the child is much quicker than copying it, but blocks the guest until the
   // child execs. That is safe only if no other process could stop the child first, and no limit
-  // could stall it.
+  // could stall it. Root's emulated calls need a guest that answers.
+  const bool is_emulated =
+      launch.confinement.root_namespace() && launch.confinement.is_root(actor_of(launch.call));
   if (std::holds_alternative<wire::Execute>(launch.call) && !launch.confinement.has_limits() &&
-      !has_children()) {
+      !is_emulated && !has_children()) {
     flags |= CLONE_VM | CLONE_VFORK;
   }
   char** const saved_environ = environ;
@@ -244,6 +239,18 @@ Result<pid_t> start_child(Launch& launch) {
 }
 
 }  // namespace
+
+wire::Actor actor_of(const wire::GuestCall& call) {
+  return std::visit(Cases{[](const wire::Execute& each) {
+                            return each.command.user == User::root ? wire::Actor::root
+                                                                   : wire::Actor::user;
+                          },
+                          [](const auto& each) {
+                            if constexpr (requires { each.actor; }) return each.actor;
+                            return wire::Actor::user;
+                          }},
+                    call);
+}
 
 Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confinement,
                     const BeWatched& be_watched) {
@@ -266,6 +273,12 @@ Result<Child> spawn(const wire::GuestCall& call, Fd socket, Confinement& confine
                 .descriptors = {ends[0] ? ends[0].get() : confinement.null_device(), ends[1].get(),
                                 ends[2].get(), report.write.get()}};
   if (confinement.gate() >= 0) launch.descriptors.push_back(confinement.gate());
+  SocketPair marks;
+  if (execution != nullptr && confinement.has_limits() && needs_mark(*execution)) {
+    CARREL_TRY(marks, make_socket_pair(SOCK_SEQPACKET));
+    launch.mark_socket = marks.theirs.get();
+    child.new_mark = std::move(marks.ours);
+  }
   Fd gate;
   if (std::holds_alternative<wire::Freeze>(call)) {
     // The freezer's report pipe serves as the gate. Only the freezer holds the write end, so the

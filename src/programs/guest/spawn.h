@@ -22,7 +22,16 @@ struct Child {
   // its own copies is not hung up.
   Fd terminal;
   std::string directory_file;
+  // A command that renews its mark sends the new one here.
+  Fd new_mark;
 };
+
+wire::Actor actor_of(const wire::GuestCall& call);
+
+// Whether the command's descendants may have to be found after it has exited.
+inline bool needs_mark(const wire::Execute& execution) {
+  return execution.command.leaves_nothing || (execution.is_detached && !execution.command.terminal);
+}
 
 // The child calls this once it is confined.
 using BeWatched = std::function<Result<>()>;

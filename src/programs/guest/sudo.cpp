@@ -1,5 +1,6 @@
 #include "programs/guest/sudo.h"
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -13,7 +14,6 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
-#include "programs/guest/accounts.h"
 #include "programs/guest/tool_socket.h"
 #include "protocol/codec.h"
 
@@ -21,11 +21,13 @@ namespace carrel::guest {
 namespace {
 
 constexpr std::string_view kSudoUsage =
-    "usage: sudo [-u USER] [-i | -s] [-E] [-H] [-n] [-S] [-k] [-v] [NAME=VALUE...] [COMMAND...]\n"
+    "usage: sudo [-u USER] [-g GROUP] [-i | -s] [-E] [-H] [-n] [-S] [-k] [-v] [NAME=VALUE...] "
+    "[COMMAND...]\n"
     "Runs a command as root of this sandbox, with your variables. It never asks for a password.\n";
 
 struct SudoOptions {
   std::string user = "root";
+  std::string group;
   bool login = false;
   bool shell = false;
   bool needs_no_command = false;
@@ -38,6 +40,7 @@ struct SudoOptions {
 std::string shortened(const std::string& word) {
   static constexpr auto kLong =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"--user", "-u"},
+                                                                    {"--group", "-g"},
                                                                     {"--login", "-i"},
                                                                     {"--shell", "-s"},
                                                                     {"--set-home", "-H"},
@@ -63,11 +66,12 @@ Result<SudoOptions> parse_sudo(const std::vector<std::string>& words) {
     if (letters == "--") break;
     for (size_t i = 1; i < letters.size(); ++i) {
       const char letter = letters[i];
-      if (letter == 'u' || letter == 'p') {
+      if (letter == 'u' || letter == 'g' || letter == 'p') {
         if (i + 1 == letters.size() && word == words.end())
           return fail(Code::invalid_request, concat(quote(letters), " needs a value"));
         const std::string value = i + 1 < letters.size() ? letters.substr(i + 1) : *word++;
         if (letter == 'u') options.user = value;
+        if (letter == 'g') options.group = value;
         break;
       }
       if (!std::string_view("isEHnSkKv").contains(letter))
@@ -85,17 +89,18 @@ Result<SudoOptions> parse_sudo(const std::vector<std::string>& words) {
   return options;
 }
 
-Result<Account> find_account(const std::string& name) {
-  for (const Account& each : read_accounts("/etc/passwd")) {
-    if (each.name == name || concat("#", each.id) == name) return each;
-  }
-  if (name == "root") return Account{"root", 0, 0, "/root", "/bin/sh"};
-  return fail(Code::invalid_request, concat("there is no user ", quote(name)));
-}
-
 Result<SudoRequest> request_for(const SudoOptions& options) {
-  CARREL_TRY(const Account account, find_account(options.user));
-  SudoRequest request{.argv = options.command, .user = account.id, .group = account.group};
+  const std::string passwd = read_account_file("/etc/passwd");
+  const auto plain = [](const std::string& name) {
+    return name.substr(name.starts_with('#') ? 1 : 0);
+  };
+  CARREL_TRY(const Account account,
+             find_account(concat(plain(options.user), ":", plain(options.group)), passwd,
+                          read_account_file("/etc/group")));
+  SudoRequest request{.argv = options.command,
+                      .user = account.id,
+                      .group = account.group,
+                      .other_groups = account.other_groups};
   if (options.login || options.shell) {
     request.argv = {account.shell.empty() ? "/bin/sh" : account.shell};
     if (options.login) request.argv.emplace_back("-l");
@@ -105,9 +110,15 @@ Result<SudoRequest> request_for(const SudoOptions& options) {
   if (options.login) request.directory = account.home;
   request.mask = ::umask(0) | 022U;
   std::vector<std::string> given = own_variables();
+  // These would send root's global installs to the user's home.
+  std::erase_if(given, [](const std::string& each) {
+    return each == concat("NPM_CONFIG_GLOBALCONFIG=", kNpmSettings) ||
+           each ==
+               concat("NPM_CONFIG_PREFIX=", environment_variable("HOME").value_or(""), "/.local");
+  });
   given.insert(given.end(),
                {"HOME=" + account.home, "USER=" + account.name, "LOGNAME=" + account.name,
-                "SUDO_USER=" + name_for(read_accounts("/etc/passwd"), ::getuid()),
+                "SUDO_USER=" + name_for(parse_accounts(passwd), ::getuid()),
                 concat("SUDO_UID=", ::getuid()), concat("SUDO_GID=", ::getgid())});
   given.insert(given.end(), options.assignments.begin(), options.assignments.end());
   std::map<std::string, std::string> latest;
@@ -164,7 +175,8 @@ Result<int> elevate(const std::vector<std::string>& words) {
   CARREL_TRY(const SudoOptions options, parse_sudo(words));
   CARREL_TRY(const SudoRequest request, request_for(options));
   if (request.argv.empty()) return 0;
-  return request.user == ::geteuid() ? execute_for_sudo(request) : ask_guest(request);
+  return request.user == ::geteuid() && request.group == ::getegid() ? execute_for_sudo(request)
+                                                                     : ask_guest(request);
 }
 
 }  // namespace
@@ -174,9 +186,10 @@ int execute_for_sudo(const SudoRequest& request) {
     write_fully(STDERR_FILENO, concat("sudo: ", what, "\n"));
     return status;
   };
-  if (request.user != ::geteuid() && (::setgid(request.group) != 0 || ::setuid(request.user) != 0))
-    return complain("this sandbox has no such id: a daemon without root has only `user` and `root`",
-                    1);
+  if ((request.user != ::geteuid() || request.group != ::getegid()) &&
+      (::setgroups(request.other_groups.size(), request.other_groups.data()) != 0 ||
+       ::setgid(request.group) != 0 || ::setuid(request.user) != 0))
+    return complain(fail_errno("change to that user").error().message, 1);
   if (!request.directory.empty() && ::chdir(request.directory.c_str()) != 0)
     complain(fail_errno("enter", request.directory).error().message, 0);
   ::umask(request.mask);

@@ -11,7 +11,7 @@ namespace carrel::guest {
 
 inline constexpr std::string_view kSudoSocket = "carrel-sudo";
 inline constexpr std::string_view kNoSudo =
-    "only commands of the E2B API may use it; others can be run with --user root";
+    "this sandbox withholds it, as `sudo = false` in an environment does";
 
 // What sudo sends to the SudoServer. The first byte on the socket carries descriptors for the three
 // standard streams and the working directory. The request follows, prefixed with its 32-bit length.
@@ -21,10 +21,11 @@ struct SudoRequest {
   std::vector<std::string> variables;
   uint32_t user = 0;
   uint32_t group = 0;
+  std::vector<uint32_t> other_groups;
   // Empty to stay in the caller's working directory.
   std::string directory;
   uint32_t mask = 0;
-  CARREL_FIELDS(argv, variables, user, group, directory, mask)
+  CARREL_FIELDS(argv, variables, user, group, other_groups, directory, mask)
 };
 
 struct SudoReply {

@@ -102,7 +102,7 @@ Result<> SudoServer::attend(const Fd& caller, const Mark& mark, uint32_t call) c
   if (::setsid() < 0) return fail_errno("start a session");
   CARREL_CHECK(take_on(mark));
   CARREL_CHECK(confinement_.enter(wire::Actor::root));
-  CARREL_CHECK(syscall_monitor_.watch_child(call, true));
+  CARREL_CHECK(syscall_monitor_.watch_child(call, true, true));
   const int nothing = confinement_.null_device();
   std::vector<int> descriptors{nothing, nothing, nothing, caller.get()};
   if (confinement_.gate() >= 0) descriptors.push_back(confinement_.gate());

@@ -11,11 +11,19 @@
 #include "model/plan/machine.h"
 #include "programs/guest/allocation_guard.h"
 #include "programs/guest/bare.h"
+#include "programs/guest/emulated_ids.h"
+#include "programs/guest/emulated_owners.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
 
 namespace carrel::guest {
 namespace {
+
+struct ListenerOrigin {
+  uint32_t call = 0;
+  bool is_root = false;
+  CARREL_FIELDS(call, is_root)
+};
 
 std::string trusted_by_image() {
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
@@ -40,15 +48,20 @@ Result<SyscallMonitor::Sockets> SyscallMonitor::open_sockets() {
   return Sockets{std::move(resolver), std::move(listeners)};
 }
 
-SyscallMonitor::SyscallMonitor(wire::Session& session, Conduits& conduits, Sockets sockets)
+SyscallMonitor::SyscallMonitor(wire::Session& session, Conduits& conduits,
+                               const Confinement& confinement, Sockets sockets)
     : session_(session),
       conduits_(conduits),
+      confinement_(confinement),
       handover_(std::move(sockets.listeners)),
       resolver_(session, std::move(sockets.resolver)) {}
 
 Result<> SyscallMonitor::take_note(std::string_view payload) {
   CARREL_TRY(wire::DaemonNote note, wire::decode<wire::DaemonNote>(payload));
   std::visit(Cases{[this](wire::Rules& rules) { adopt(std::move(rules)); },
+                   [this](const wire::UsrReady&) {
+                     for (const WaitingCall& waiting : usr_.release()) answer(waiting);
+                   },
                    [this](const wire::Lease& lease) { lease_watchdog_.renew(lease); },
                    [this](const wire::Dialled& dialled) { dialler_.conclude(dialled); }},
              note);
@@ -72,7 +85,7 @@ void SyscallMonitor::adopt(wire::Rules rules) {
   }
 }
 
-Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
+Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_root) const {
   const std::vector<Zone>& zones = paths_.zones();
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
@@ -87,10 +100,13 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
                 "a reboot");
   }
   const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
-  const Fd listener = watch_own_calls(hides          ? Watching::reads_too
-                                      : denies_paths ? Watching::writes
-                                                     : Watching::renames,
-                                      is_command && refuses_set_id);
+  const bool helps_root = is_root && is_command && !is_blind_;
+  const bool sees_writes = denies_paths || (helps_root && confinement_.setup().mirrors_usr);
+  const Fd listener =
+      watch_own_calls(hides         ? Watching::reads_too
+                      : sees_writes ? Watching::writes
+                                    : Watching::renames,
+                      is_command && refuses_set_id, helps_root && confinement_.root_namespace());
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.
@@ -100,7 +116,8 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command) const {
                 concat("nothing was run; ", kListenerFix));
   // The socket is full when many calls start at once, until the guest has taken their listeners.
   pollfd room{handover_.theirs.get(), POLLOUT, 0};
-  while (send_with_descriptors(room.fd, wire::encode(call), std::array{listener.get()}) < 0) {
+  while (send_with_descriptors(room.fd, wire::encode(ListenerOrigin{call, helps_root}),
+                               std::array{listener.get()}) < 0) {
     if (errno != EAGAIN)
       return fail(Code::at_capacity, fail_errno("hand over a seccomp listener").error().message,
                   "nothing was run; try again");
@@ -115,15 +132,18 @@ void SyscallMonitor::take_listeners() {
 }
 
 bool SyscallMonitor::take_listener() {
-  std::array<char, sizeof(uint32_t)> call{};
+  std::array<char, 16> bytes{};
   std::vector<Fd> received;
-  if (receive_with_descriptors(handover_.ours.get(), call, received) <= 0 || received.empty())
-    return false;
+  const ssize_t count = receive_with_descriptors(handover_.ours.get(), bytes, received);
+  if (count <= 0 || received.empty()) return false;
+  const ListenerOrigin origin =
+      wire::decode<ListenerOrigin>({bytes.data(), static_cast<size_t>(count)})
+          .value_or(ListenerOrigin());
   // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP. From Linux 6.6 on, it makes the calling
   // process and the guest take turns on one CPU, which is much quicker.
   ::ioctl(received[0].get(), SECCOMP_IOW(4, uint64_t), 1UL);
-  listeners_.push_back(std::make_shared<Listener>(
-      std::move(received[0]), wire::decode<uint32_t>({call.data(), call.size()}).value_or(0)));
+  listeners_.push_back(
+      std::make_shared<Listener>(std::move(received[0]), origin.call, origin.is_root));
   return true;
 }
 
@@ -138,20 +158,36 @@ void SyscallMonitor::watch(Watches& watches) const {
   for (const auto& listener : listeners_) watches.add(listener->fd.get(), POLLIN);
 }
 
-void SyscallMonitor::advance(const Watches& watches, bool guards_disk) {
+// Returns true if the call needs no further answer.
+bool SyscallMonitor::emulate(const WaitingCall& waiting) {
+  if (confinement_.setup().mirrors_usr && usr_.hold(waiting)) return true;
+  const Fd& root_namespace = confinement_.root_namespace();
+  return root_namespace &&
+         (answer_owner_call(waiting) ||
+          answer_id_call(waiting, root_namespace, confinement_.ids_of(User::user)));
+}
+
+void SyscallMonitor::answer(const WaitingCall& waiting) {
+  const long number = waiting.number();
+  if (number == SYS_connect || number == SYS_sendto) {
+    if (!paths_.refuse_socket(waiting)) dialler_.consider(waiting, allow_);
+  } else if (number == SYS_fallocate) {
+    confinement_.guards_disk() ? answer_allocation(waiting) : waiting.let_through();
+  } else if (number == SYS_clone || number == SYS_unshare) {
+    refused_namespaces_.push_back(waiting.call());
+    waiting.finish(EPERM);
+  } else if (!waiting.is_root() || !emulate(waiting)) {
+    paths_.consider(waiting);
+  }
+}
+
+void SyscallMonitor::advance(const Watches& watches) {
   lease_watchdog_.advance();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
     // POLLHUP without POLLIN means that the last process using this filter has ended.
     if ((events & POLLIN) == 0) return (events & POLLHUP) != 0;
-    const auto waiting = WaitingCall::receive(listener);
-    if (waiting && (waiting->number() == SYS_connect || waiting->number() == SYS_sendto)) {
-      if (!paths_.refuse_socket(*waiting)) dialler_.consider(*waiting, allow_);
-    } else if (waiting && waiting->number() == SYS_fallocate) {
-      guards_disk ? answer_allocation(*waiting) : waiting->let_through();
-    } else if (waiting) {
-      paths_.consider(*waiting);
-    }
+    if (const auto waiting = WaitingCall::receive(listener)) answer(*waiting);
     return false;
   });
   if (watches.ready(resolver_.socket())) resolver_.answer_one(allow_);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "programs/guest/confinement.h"
 #include "programs/guest/dialler.h"
 #include "programs/guest/lease_watchdog.h"
 #include "programs/guest/path_watch.h"
+#include "programs/guest/usr_watch.h"
 
 namespace carrel::guest {
 
@@ -17,25 +19,31 @@ class SyscallMonitor {
   };
   static Result<Sockets> open_sockets();
 
-  SyscallMonitor(wire::Session& session, Conduits& conduits, Sockets sockets);
+  SyscallMonitor(wire::Session& session, Conduits& conduits, const Confinement& confinement,
+                 Sockets sockets);
 
   Result<> take_note(std::string_view payload);
   const LeaseWatchdog& lease_watchdog() const { return lease_watchdog_; }
 
   // Installs the seccomp filter, if one is needed. Call this in a call's child, before it does
   // anything for the caller.
-  Result<> watch_child(uint32_t call, bool is_command) const;
+  Result<> watch_child(uint32_t call, bool is_command, bool is_root) const;
 
   void watch(Watches& watches) const;
-  void advance(const Watches& watches, bool guards_disk);
+  void advance(const Watches& watches);
+  // The calls whose programs have been refused a namespace since this was last called.
+  std::vector<uint32_t> take_refused_namespaces() { return std::exchange(refused_namespaces_, {}); }
 
  private:
   void adopt(wire::Rules rules);
+  void answer(const WaitingCall& waiting);
+  bool emulate(const WaitingCall& waiting);
   void take_listeners();
   bool take_listener();
 
   wire::Session& session_;
   Conduits& conduits_;
+  const Confinement& confinement_;
   SocketPair handover_;
   std::vector<std::shared_ptr<Listener>> listeners_;
   std::vector<HostRule> allow_;
@@ -45,7 +53,9 @@ class SyscallMonitor {
   Resolver resolver_;
   LeaseWatchdog lease_watchdog_;
   Dialler dialler_{session_, resolver_};
-  PathWatch paths_{session_};
+  PathWatch paths_{session_, confinement_.ids_of(User::user)};
+  UsrWatch usr_{session_, confinement_.setup().user.id};
+  std::vector<uint32_t> refused_namespaces_;
 };
 
 }  // namespace carrel::guest

@@ -28,6 +28,13 @@ size_t WaitingCall::read_memory(uint64_t address, std::span<char> buffer) const 
       std::max<ssize_t>(0, ::process_vm_readv(thread(), &ours, 1, &theirs, 1, 0)));
 }
 
+bool WaitingCall::write_memory(uint64_t address, const void* bytes, size_t size) const {
+  const iovec ours{const_cast<void*>(bytes), size};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address in another process.
+  const iovec theirs{reinterpret_cast<void*>(address), size};
+  return ::process_vm_writev(thread(), &ours, 1, &theirs, 1, 0) == static_cast<ssize_t>(size);
+}
+
 std::optional<std::string> WaitingCall::read_path(int index) const {
   std::array<char, PATH_MAX> buffer;
   // A short read is tried first, because most paths are short and each page read costs time.
@@ -51,8 +58,8 @@ Fd WaitingCall::copy_descriptor(int index) const {
       ::syscall(SYS_pidfd_getfd, process.get(), static_cast<int>(argument(index)), 0)));
 }
 
-bool WaitingCall::answer(int error, uint32_t flags) const {
-  seccomp_notif_resp response{.id = request_.id, .val = 0, .error = -error, .flags = flags};
+bool WaitingCall::answer(int error, uint32_t flags, int64_t value) const {
+  seccomp_notif_resp response{.id = request_.id, .val = value, .error = -error, .flags = flags};
   return ::ioctl(listener_->fd.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
 }
 

@@ -15,6 +15,7 @@ namespace carrel::guest {
 struct Listener {
   Fd fd;
   uint32_t call = 0;
+  bool is_root = false;
 };
 
 // A system call that is blocked until the guest answers it. The process can change its memory and
@@ -28,9 +29,16 @@ class WaitingCall {
   uint64_t argument(int index) const { return request_.data.args[index]; }
   pid_t thread() const { return static_cast<pid_t>(request_.pid); }
   uint32_t call() const { return listener_->call; }
+  // The process descends from one that was started as root.
+  bool is_root() const { return listener_->is_root; }
 
   // Returns the number of bytes read, which is zero on failure.
   size_t read_memory(uint64_t address, std::span<char> buffer) const;
+  // Stores `value` where the argument `index` points.
+  template <class Value>
+  bool write_to(int index, const Value& value) const {
+    return write_memory(argument(index), &value, sizeof value);
+  }
   std::optional<std::string> read_path(int index) const;
   Fd copy_descriptor(int index) const;
 
@@ -38,9 +46,11 @@ class WaitingCall {
   // Makes the system call fail with the errno value `error`, or return 0 if `error` is zero. False
   // if the caller was interrupted or has ended.
   bool finish(int error) const { return answer(error, 0); }
+  void finish_with(int64_t value) const { answer(0, 0, value); }
 
  private:
-  bool answer(int error, uint32_t flags) const;
+  bool answer(int error, uint32_t flags, int64_t value = 0) const;
+  bool write_memory(uint64_t address, const void* bytes, size_t size) const;
 
   std::shared_ptr<Listener> listener_;
   seccomp_notif request_{};

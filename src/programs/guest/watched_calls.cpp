@@ -3,12 +3,17 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+
+#include "programs/guest/emulated_ids.h"
+#include "programs/guest/emulated_owners.h"
 
 namespace carrel::guest {
 namespace {
@@ -80,11 +85,11 @@ class Program {
     add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
   }
 
-  // Notifies only if the argument's lower 32 bits include one of `bits`.
-  void notify_if(long number, int argument, uint32_t bits) {
+  // Notifies only if the argument's lower 32 bits include one of `bits`, or pass another `test`.
+  void notify_if(long number, int argument, uint32_t bits, uint16_t test = BPF_JSET) {
     add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 4);
     load_argument(argument);
-    add(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1);
+    add(BPF_JMP | test | BPF_K, bits, 0, 1);
     add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
     add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
   }
@@ -133,7 +138,7 @@ class Program {
     instructions_.at(size_++) = {code, if_true, if_false, value};
   }
 
-  std::array<sock_filter, 192> instructions_{};
+  std::array<sock_filter, 272> instructions_{};
   unsigned short size_ = 0;
 };
 
@@ -165,9 +170,16 @@ const PathCall* find_path_call(long number) {
   return found != kPathCalls.end() ? found : nullptr;
 }
 
-Fd watch_own_calls(Watching what, bool watches_set_id) {
+Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
   Program program;
   if (watches_set_id) watch_set_id(program);
+  if (emulates_ids) {
+    for (const long number : owner_calls()) program.notify_of(number);
+    for (const long number : id_calls()) program.notify_of(number);
+    program.notify_if(SYS_getsockopt, 2, SO_PEERCRED, BPF_JEQ);
+  }
+  program.notify_if(SYS_clone, 0, CLONE_NEWUSER);
+  program.notify_if(SYS_unshare, 0, CLONE_NEWUSER);
   program.notify_of(SYS_connect);
   program.notify_of(SYS_fallocate);
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().

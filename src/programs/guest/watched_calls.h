@@ -49,6 +49,6 @@ enum class Watching : uint8_t { renames, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.
-Fd watch_own_calls(Watching what, bool watches_set_id);
+Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids);
 
 }  // namespace carrel::guest

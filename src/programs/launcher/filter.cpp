@@ -74,7 +74,7 @@ constexpr std::string_view kAllowed =
 
 // Unlisted calls fail with ENOSYS, which makes programs fall back to an older call. These calls
 // have no fallback, so they fail with EPERM, which is the more accurate message for a person.
-constexpr std::string_view kNotPermitted = "mount umount2 unshare sethostname reboot";
+constexpr std::string_view kNotPermitted = "mount umount2 sethostname reboot";
 
 class Rules {
  public:
@@ -113,6 +113,14 @@ void add_conditional_rules(Rules& rules) {
   constexpr uint64_t kNamespaces =
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
   rules.allow("clone", {masked(0, kNamespaces, 0)});
+  rules.allow("unshare", {equals(0, CLONE_NEWCGROUP)});
+  rules.add(SCMP_ACT_ERRNO(EPERM), "unshare", {masked(0, CLONE_NEWUSER | CLONE_NEWCGROUP, 0)});
+  for (const uint64_t kind : {CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWIPC, CLONE_NEWUTS})
+    rules.add(SCMP_ACT_ERRNO(EPERM), "clone", {masked(0, CLONE_NEWUSER | kind, kind)});
+  // This filter has no listener, so these fail too. An errno would take precedence over the
+  // guest's filter, and the guest could not report the attempt.
+  for (const std::string_view name : {"clone", "unshare"})
+    rules.add(SCMP_ACT_NOTIFY, name, {masked(0, CLONE_NEWUSER, CLONE_NEWUSER)});
   rules.allow("setns", {equals(1, CLONE_NEWUSER)});
   rules.allow("setns", {equals(1, CLONE_NEWCGROUP)});
 

@@ -85,6 +85,7 @@ class Launcher {
 
   void answer(const wire::Frame& request, const MountPlan& plan) { start_mounter(request, plan); }
   void answer(const wire::Frame& request, const RefreshPlan& plan) { start_mounter(request, plan); }
+  void answer(const wire::Frame& request, const ViewPlan& plan) { start_mounter(request, plan); }
 
   void start_mounter(const wire::Frame& request, const auto& plan) {
     const auto sandbox = find(plan.sandbox);

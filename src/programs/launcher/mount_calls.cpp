@@ -1,8 +1,10 @@
 #include "programs/launcher/mount_calls.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/mount.h>
+#include <sys/statfs.h>
 #include "lib/base/files.h"
 
 namespace carrel::launcher {
@@ -39,6 +41,17 @@ Result<> attach_tree(const Fd& tree, const Fd& place) {
                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0)
     return {};
   return fail_errno("attach a mount");
+}
+
+Result<> remount(const std::string& target) {
+  CARREL_TRY(const Fd place, open_place(AT_FDCWD, target, RESOLVE_NO_MAGICLINKS));
+  struct statfs status{};
+  if (::fstatfs(place.get(), &status) != 0 || status.f_type != OVERLAYFS_SUPER_MAGIC)
+    return fail_errno("refresh", target, EINVAL);
+  const Fd context(::fspick(place.get(), "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH));
+  if (context && ::fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0) == 0)
+    return {};
+  return fail_errno("refresh", target);
 }
 
 }  // namespace carrel::launcher

@@ -15,5 +15,7 @@ Result<Fd> copy_tree(const Fd& place);
 // mapped through that user namespace.
 Result<> restrict_tree(const Fd& tree, uint64_t attributes, const Fd* id_map = nullptr);
 Result<> attach_tree(const Fd& tree, const Fd& place);
+// Makes the kernel forget what it has cached of an overlay's layers.
+Result<> remount(const std::string& target);
 
 }  // namespace carrel::launcher

@@ -20,6 +20,7 @@
 #include "programs/launcher/mount_calls.h"
 #include "programs/launcher/overlay_mounts.h"
 #include "programs/launcher/steps.h"
+#include "programs/launcher/views.h"
 #include "protocol/codec.h"
 #include "protocol/launcher_calls.h"
 
@@ -35,15 +36,15 @@ bool is_folder(const Fd& place) {
 
 // Opens a mount target in the sandbox, and creates any missing part of the path, owned by the
 // sandbox's user. Symlinks cannot lead outside the sandbox's root.
-Result<Fd> make_target(const std::string& path, bool as_folder) {
+Result<Fd> make_target(const std::string& path, bool as_folder, Owner user) {
   auto place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
   if (!place && place.error().code == Code::not_found) {
-    CARREL_TRY(const Fd parent, make_target(parent_of(path), true));
+    CARREL_TRY(const Fd parent, make_target(parent_of(path), true, user));
     const std::string name = name_of(path);
     const int made = as_folder ? ::mkdirat(parent.get(), name.c_str(), 0755)
                                : ::mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0);
     if (made != 0 ||
-        ::fchownat(parent.get(), name.c_str(), kUserId, kUserId, AT_SYMLINK_NOFOLLOW) != 0)
+        ::fchownat(parent.get(), name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW) != 0)
       return fail_errno("make", path);
     place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
   }
@@ -74,7 +75,7 @@ class Change {
       return fail_errno("detach the earlier source");
     CARREL_CHECK(attach_beside());
     if (plan_.attach) {
-      CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_)));
+      CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_), plan_.user));
       return attach_tree(whole_, place);
     }
     CARREL_TRY(const Fd top, open_place(AT_FDCWD, plan_.target, RESOLVE_NO_MAGICLINKS));
@@ -111,11 +112,11 @@ class Change {
   Result<> attach_beside() const {
     for (const auto& [overlay, tree] : overlays_) {
       if (is_within(overlay->target, plan_.target)) continue;
-      CARREL_TRY(const Fd place, make_target(overlay->target, true));
+      CARREL_TRY(const Fd place, make_target(overlay->target, true, plan_.user));
       CARREL_CHECK(attach_tree(tree, place));
     }
     for (const SandboxLink& link : plan_.links) {
-      CARREL_TRY(const Fd parent, make_target(parent_of(link.path), true));
+      CARREL_TRY(const Fd parent, make_target(parent_of(link.path), true, plan_.user));
       if (::symlinkat(link.target.c_str(), parent.get(), name_of(link.path).c_str()) != 0 &&
           errno != EEXIST)
         return fail_errno("make", link.path);
@@ -258,12 +259,12 @@ Result<Fd> start_child(pid_t sandbox, const Work& work) {
 Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
   Fd* id_map = nullptr;
   if (plan.ids.whole_range && !plan.keeps_owners) {
-    id_map = &id_maps_[{plan.owner_uid, plan.owner_gid}];
+    id_map = &id_maps_[{plan.owner_uid, plan.owner_gid, plan.user.uid, plan.user.gid}];
     if (!*id_map) {
       CARREL_TRY(*id_map,
-                 make_user_namespace(concat(plan.owner_uid, " ", plan.ids.host_uid(kUserId), " 1"),
-                                     concat(plan.owner_gid, " ", plan.ids.host_gid(kUserId), " 1"),
-                                     false));
+                 make_user_namespace(
+                     concat(plan.owner_uid, " ", plan.ids.host_uid(plan.user.uid), " 1"),
+                     concat(plan.owner_gid, " ", plan.ids.host_gid(plan.user.gid), " 1"), false));
     }
   }
   return start_child(sandbox, [&](const Fd& process, const auto& finish) {
@@ -276,6 +277,13 @@ Result<Fd> Mounter::start(const MountPlan& plan, pid_t sandbox) {
 Result<Fd> Mounter::start(const RefreshPlan& plan, pid_t sandbox) {
   return start_child(sandbox, [&](const Fd& process, const auto& finish) {
     finish(refresh_overlays(plan, process));
+  });
+}
+
+Result<Fd> Mounter::start(const ViewPlan& plan, pid_t sandbox) {
+  return start_child(sandbox, [&](const Fd& process, const auto& finish) {
+    const Result<> changed = change_views(plan, process);
+    finish(changed ? Result<std::string>() : std::unexpected(changed.error()));
   });
 }
 

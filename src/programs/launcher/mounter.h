@@ -4,6 +4,7 @@
 
 #include "lib/base/fd.h"
 #include "model/plan/mount_plan.h"
+#include "model/plan/plan.h"
 
 namespace carrel::launcher {
 
@@ -14,12 +15,13 @@ class Mounter {
   // Starts the change, and returns a pipe. Pass the pipe to outcome() once it is readable.
   Result<Fd> start(const MountPlan& plan, pid_t sandbox);
   static Result<Fd> start(const RefreshPlan& plan, pid_t sandbox);
+  static Result<Fd> start(const ViewPlan& plan, pid_t sandbox);
   static Result<std::string> outcome(const Fd& report);
 
  private:
   // For each source owner's uid and gid, a user namespace that maps that owner to the sandbox's
   // user.
-  std::map<std::pair<uint32_t, uint32_t>, Fd> id_maps_;
+  std::map<std::array<uint32_t, 4>, Fd> id_maps_;
 };
 
 }  // namespace carrel::launcher

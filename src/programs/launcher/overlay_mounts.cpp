@@ -1,7 +1,6 @@
 #include "programs/launcher/overlay_mounts.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -52,18 +51,6 @@ Result<> check_nothing_is_mounted_in(const std::string& source) {
   return {};
 }
 
-// A remount makes the kernel forget what it has cached of the layers.
-Result<> remount(const std::string& target) {
-  CARREL_TRY(const Fd place, open_place(AT_FDCWD, target, RESOLVE_NO_MAGICLINKS));
-  struct statfs status{};
-  if (::fstatfs(place.get(), &status) != 0 || status.f_type != OVERLAYFS_SUPER_MAGIC)
-    return fail_errno("refresh", target, EINVAL);
-  const Fd context(::fspick(place.get(), "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH));
-  if (context && ::fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0) == 0)
-    return {};
-  return fail_errno("refresh", target);
-}
-
 // `shown` is a time before the sandbox was last shown the host's edits.
 Result<> record(Overlay& overlay, const timespec& shown) {
   const OverlayMount::Kind kind = overlay.mount().kind;
@@ -87,9 +74,9 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
       restrict_tree(lower, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY, id_map));
   if (overlay.kind == OverlayMount::Kind::read_only_git) return lower;
   // With one host id, this process is in the sandbox's user namespace already.
-  const auto [uid, gid] = plan.ids.whole_range
-                              ? std::pair(plan.ids.host_uid(kUserId), plan.ids.host_gid(kUserId))
-                              : std::pair(kUserId, kUserId);
+  const auto [uid, gid] = plan.ids.whole_range ? std::pair(plan.ids.host_uid(plan.user.uid),
+                                                           plan.ids.host_gid(plan.user.gid))
+                                               : std::pair(plan.user.uid, plan.user.gid);
   const std::string folder = folder_for(plan.folders, overlay);
   const std::string work = work_folder_for(plan.folders, overlay);
   CARREL_CHECK(Overlay::create(folder, overlay, uid, gid));

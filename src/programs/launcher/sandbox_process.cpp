@@ -102,6 +102,7 @@ Result<SandboxProcess> SandboxProcess::launch(const Plan& plan, const Fd& stream
   if (!control) return unavailable(control.error().message);
   SandboxProcess sandbox;
   sandbox.name_ = plan.sandbox;
+  sandbox.setup_ = plan.setup;
   sandbox.control_.reset(::fcntl(control->ours.get(), F_DUPFD_CLOEXEC, kFirstLastingDescriptor));
   if (!sandbox.control_) return unavailable(fail_errno("keep a socket").error().message);
   // A sandbox whose default groups cannot be made starts without them. The watchdog covers it.
@@ -166,7 +167,7 @@ Result<> SandboxProcess::tell_guest(const LimitPlan& plan,
   }
   std::vector<int> numbers(files.size());
   std::ranges::transform(files, numbers.begin(), &Fd::get);
-  const wire::SetLimits message{!plan.oom_file.empty(), plan.guest};
+  const wire::SetLimits message{!plan.oom_file.empty(), plan.guest, setup_};
   if (send_with_descriptors(control_.get(), wire::encode(message), numbers) < 0)
     return fail_errno("reach the guest");
   return {};

@@ -31,6 +31,7 @@ class SandboxProcess {
   Result<> tell_guest(const LimitPlan& plan, std::span<const std::string> join_files) const;
 
   std::string name_;
+  GuestSetup setup_;
   pid_t pid_ = 0;
   Fd control_;
   std::set<std::string> groups_;

@@ -16,6 +16,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <map>
 
 #include "lib/base/capabilities.h"
 #include "lib/base/files.h"
@@ -62,7 +63,7 @@ class StepRunner {
   bool operator()(const step::Mount& s) const {
     if (::mount(s.type.c_str(), s.target.c_str(), s.type.c_str(), s.flags, s.options.c_str()) != 0)
       return false;
-    if (s.type != "overlay") return true;
+    if (!s.options.contains("upperdir=")) return true;
     // With no room for its work folder, overlayfs mounts read-only and tells only the kernel's log.
     struct statfs mounted{};
     if (::statfs(s.target.c_str(), &mounted) != 0) return false;
@@ -80,6 +81,26 @@ class StepRunner {
                           .propagation = MS_PRIVATE};
     return !s.read_only || ::mount_setattr(AT_FDCWD, s.target.c_str(), AT_RECURSIVE, &attributes,
                                            sizeof attributes) == 0;
+  }
+
+  bool operator()(const step::OpenGroup& s) {
+    groups_[s.source].reset(::open(s.source.c_str(), O_PATH | O_CLOEXEC));
+    return groups_[s.source] || errno == ENOENT;
+  }
+
+  bool operator()(const step::BindGroup& s) {
+    const Fd& group = groups_[s.source];
+    return !group || (*this)(step::Bind{path_of(group.get()), s.target, true});
+  }
+
+  bool operator()(const step::BindInside& s) const {
+    struct stat status{};
+    if (::stat(s.source.c_str(), &status) != 0) return false;
+    const bool has_target = S_ISDIR(status.st_mode)
+                                ? force_folder(s.target)
+                                : force_folder(parent_of(s.target)) &&
+                                      ((*this)(step::MakeFile{s.target}) || errno == EEXIST);
+    return has_target && (*this)(step::Bind{s.source, s.target, false});
   }
 
   bool operator()(const step::BindShifted& s) const {
@@ -137,9 +158,9 @@ class StepRunner {
            ::umount2(".", MNT_DETACH) == 0 && ::chdir("/") == 0;
   }
 
-  bool operator()(const step::MakeRootNamespace& /*step*/) const {
-    const std::string id_map = concat("0 ", kUserId, " 1");
-    auto nested = make_user_namespace(id_map, id_map, true);
+  bool operator()(const step::MakeRootNamespace& s) const {
+    auto nested =
+        make_user_namespace(concat("0 ", s.user.uid, " 1"), concat("0 ", s.user.gid, " 1"), true);
     return nested && ::dup2(nested->release(), wire::kGuestRootNamespace) >= 0 &&
            ::fcntl(wire::kGuestRootNamespace, F_SETFD, 0) == 0;
   }
@@ -163,6 +184,7 @@ class StepRunner {
 
  private:
   const Filter& filter_;
+  std::map<std::string, Fd> groups_;
 };
 
 }  // namespace
@@ -188,8 +210,9 @@ Result<Fd> make_user_namespace(std::string_view uid_map, std::string_view gid_ma
 }
 
 Result<> perform_all(std::span<const Step> steps, const Filter& filter) {
+  StepRunner runner(filter);
   for (const Step& step : steps) {
-    if (std::visit(StepRunner(filter), step)) continue;
+    if (std::visit(runner, step)) continue;
     const int number = errno;
     return fail_errno(describe(step), {}, number);
   }

@@ -27,13 +27,16 @@ struct ConversationServices {
   ConversationRegistry registry{deps, bookings};
   SpecResolver resolver{deps};
   SandboxFactory factory{deps, registry, live};
-  Lifecycle lifecycle{deps, registry, resolver, factory, signals};
+  Setups setups{deps, factory};
+  ServiceStarter starter{deps, registry};
+  Lifecycle lifecycle{deps, registry, resolver, factory, setups, starter, signals};
   BookingTerms terms{deps.event_log, registry, lifecycle};
   Reaper reaper{deps, registry, resolver, lifecycle, terms};
 
   // The frontends call these.
-  Conversations conversations{
-      deps, {bookings, live, registry, resolver, factory, lifecycle, terms, signals, budgets}};
+  Conversations conversations{deps,
+                              {bookings, live, registry, resolver, factory, lifecycle, terms,
+                               signals, budgets, setups, starter}};
   Snapshots snapshots{deps, registry, resolver, lifecycle};
   Backups backups{deps, registry, resolver, snapshots};
   Changes changes{deps, registry, resolver};

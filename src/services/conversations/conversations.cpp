@@ -23,8 +23,9 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::start_throwaway(
   const ConversationKey key{principal.who.scope.tenant, "",
                             label.empty() ? random_id() : std::move(label)};
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await parts_.resolver.bundles_for(spec));
-  CARREL_CO_TRY(const auto guest, co_await parts_.factory.start(spec, bundles, nullptr, key));
+  CARREL_CO_TRY(const auto guest, co_await parts_.setups.start_throwaway(spec, &bundles, key));
   CARREL_CO_CHECK(co_await parts_.factory.catch_up(guest, spec));
+  co_await parts_.starter.start(guest, key, spec);
   // The sandbox ends with its owner's handle, even if a leftover process has a tool call open.
   const auto end_with_owner = [owned = guest.get()] { owned->release(); };
   co_return std::make_shared<SandboxHandle>(guest, deps_.event_log, key, std::move(principal),
@@ -102,6 +103,8 @@ Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look 
                      .shell_granted = require_shell(*who).has_value()};
   facts.environment.image = spec.image_name;
   facts.environment.boundary = spec.boundary;
+  facts.user = spec.user.name;
+  facts.directory = start_directory(facts.environment, *spec.image, spec.boundary.mounts);
   facts.environment.limits = deps_.runtime.limits_of(*spec.chosen.environment);
   if (look == Look::at_sources)
     CARREL_CO_CHECK(co_await locate_for_use(&deps_.runtime, &spec.boundary));
@@ -142,6 +145,8 @@ SandboxFacts Conversations::describe(const Authority& who, const LiveSandbox& gu
   if (facts.exists) facts.conversation = key.id;
   facts.environment.image = guest.origin().image_name;
   facts.environment.limits = guest.limits();
+  facts.user = guest.origin().user.name;
+  facts.directory = guest.start().directory;
   facts.environment.boundary = guest.enforcer().in_force();
   return facts;
 }

@@ -21,6 +21,8 @@ class Conversations {
     BookingTerms& terms;
     const ConversationSignals& signals;
     Budgets& budgets;
+    Setups& setups;
+    ServiceStarter& starter;
   };
   Conversations(const ConversationDependencies& deps, const Parts& parts);
 

@@ -32,7 +32,8 @@ Conversation awake_row(const std::optional<Conversation>& earlier, const Convers
   next.awake = true;
   next.additions = spec.additions;
   std::erase_if(next.notices, [](const Notice& notice) {
-    return notice.reason == Reason::stale_tools || notice.reason == Reason::tool_unavailable;
+    return notice.reason == Reason::stale_tools || notice.reason == Reason::tool_unavailable ||
+           notice.reason == Reason::service_failed;
   });
   next.bundles = record_of(bundles);
   if (const auto missing = bundles_missing(bundles))
@@ -68,16 +69,21 @@ Task<Result<std::shared_ptr<LiveSandbox>>> Lifecycle::start_and_save(
     const ConversationLock* lock, const ResolvedSpec* spec, const ResolvedBundles* bundles) {
   const std::optional<Conversation> earlier = lock->entry().row;
   Conversation next = awake_row(earlier, lock->key(), *spec, *bundles);
+  const bool has_files = !next.disk.empty();
+  if (!has_files) {
+    CARREL_CO_TRY(next.disk, co_await setups_.new_disk(spec, bundles, lock->key().tenant));
+  }
   // The row can be saved while the sandbox starts, which hides the wait for the disk, if it changes
   // nothing that others must not see after a failed start.
   Result<> saved;
   std::optional<SideTask> saving;
   std::function<void()> save_meanwhile;
-  if (!next.disk.empty() && !spec->chosen.revision && next.additions == earlier->additions)
+  if (has_files && !spec->chosen.revision && next.additions == earlier->additions)
     save_meanwhile = [&] { saving.emplace(deps_.loop, save_into(lock, next, &saved)); };
   auto started = co_await factory_.start(spec, *bundles, &next, lock->key(), save_meanwhile);
   if (saving) co_await saving->join();
   if (saving && saved && !started) std::ignore = co_await registry_.save(lock, *earlier);
+  if (!started && !has_files) std::ignore = co_await remove_disk(next.disk);
   CARREL_CO_TRY(const auto sandbox, std::move(started));
   next.disk = sandbox->machine().disk();
   if (!saving) saved = co_await registry_.save(lock, next, spec->chosen.revision);
@@ -115,8 +121,13 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   record_start(deps_.event_log, *who, *entry.row, is_new);
   deps_.disks.label(entry.row->disk, owner_label(lock->key()));
   entry.state = ConversationEntry::Started{*started};
+  co_await starter_.start(*started, lock->key(), spec);
   signals_.woken.emit(lock->key(), bundles);
-  co_return Result<>();
+  if ((*started)->service_failure.empty()) co_return Result<>();
+  Conversation next = *entry.row;
+  next.notices = add_notices(next.notices, services_failed((*started)->service_failure),
+                             next.generation, random_id());
+  co_return co_await registry_.save(lock, std::move(next));
 }
 
 // Puts a running sandbox to sleep if `spec` cannot be applied to it without a restart.
@@ -128,6 +139,8 @@ Task<Result<>> Lifecycle::restart_if_needed(const ConversationLock* lock,
   const std::string_view change =
       origin.remote != environment.remote()                ? "its provider was changed"
       : origin.disk_bytes != environment.limits.disk_bytes ? "its disk limit was changed"
+      : origin.user != spec->user                          ? "its user was changed"
+      : origin.services != environment.services            ? "its services were changed"
       : !lock->entry().sandbox()->enforcer().can_adopt(environment.boundary, spec->additions)
           ? "one of its mounts was replaced"
           : "";

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "lib/base/signal.h"
-#include "services/conversations/sandbox_factory.h"
+#include "services/conversations/service_starter.h"
+#include "services/conversations/setups.h"
 
 namespace carrel {
 
@@ -19,11 +20,14 @@ struct ConversationSignals {
 class Lifecycle {
  public:
   Lifecycle(const ConversationDependencies& deps, ConversationRegistry& registry,
-            SpecResolver& resolver, SandboxFactory& factory, const ConversationSignals& signals)
+            SpecResolver& resolver, SandboxFactory& factory, Setups& setups,
+            ServiceStarter& starter, const ConversationSignals& signals)
       : deps_(deps),
         registry_(registry),
         resolver_(resolver),
         factory_(factory),
+        setups_(setups),
+        starter_(starter),
         signals_(signals),
         queries_(deps.database) {}
 
@@ -63,6 +67,8 @@ class Lifecycle {
   ConversationRegistry& registry_;
   SpecResolver& resolver_;
   SandboxFactory& factory_;
+  Setups& setups_;
+  ServiceStarter& starter_;
   const ConversationSignals& signals_;
   db::ConversationQueries queries_;
 };

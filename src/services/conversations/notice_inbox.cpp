@@ -10,9 +10,12 @@ Task<std::vector<Notice>> pending_notices(NoticeInbox inbox, Audience audience) 
 }
 
 std::vector<Notice> unstored_notices(const SandboxHandle& sandbox, Audience audience) {
-  const auto missing = bundles_missing(sandbox.origin().bundles);
-  if (!missing || !sandbox.key().id.empty()) return {};
-  std::vector<Notice> notices = add_notices({}, *missing, sandbox.generation(), random_id());
+  std::vector<Notice> notices;
+  if (!sandbox.key().id.empty()) return notices;
+  if (const auto missing = bundles_missing(sandbox.origin().bundles))
+    notices = add_notices(notices, *missing, sandbox.generation(), random_id());
+  if (const std::string& failure = sandbox.guest()->service_failure; !failure.empty())
+    notices = add_notices(notices, services_failed(failure), sandbox.generation(), random_id());
   std::erase_if(notices, [&](const Notice& notice) { return notice.audience != audience; });
   return notices;
 }

@@ -25,7 +25,9 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
                                  .bundles = bundles,
                                  .limits = spec->chosen.environment->limits,
                                  .remote = spec->chosen.environment->remote(),
-                                 .owner = concat(tenant, "/", key.id)};
+                                 .owner = concat(tenant, "/", key.id),
+                                 .user = spec->user,
+                                 .build = spec->build};
   const LiveSandbox::Origin origin{
       tenant,
       conversation != nullptr ? conversation->generation : 1,
@@ -34,7 +36,9 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
       machine_spec.limits.disk_bytes,
       machine_spec.remote ? Limits() : deps_.runtime.limits_of(Environment()),
       bundles,
-      machine_spec.remote};
+      machine_spec.remote,
+      spec->user,
+      spec->chosen.environment->services};
   CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await deps_.runtime.start(machine_spec));
   const BoundaryEnforcer::Parts enforcer_parts{
       deps_.egress, deps_.runtime, deps_.event_log, key,

@@ -1,6 +1,7 @@
 #include "services/conversations/spec_resolver.h"
 
 #include "lib/base/text.h"
+#include "model/environment/start_point.h"
 
 namespace carrel {
 
@@ -37,6 +38,8 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
   spec.image_name = pinned ? existing->image : image;
   spec.newest_digest = newest.value_or(spec.image)->digest;
   CARREL_CO_CHECK(deps_.runtime.check(environment, *spec.image));
+  CARREL_CO_TRY(spec.user, start_user(environment, *spec.image));
+  spec.on_progress = std::move(target.on_progress);
   CARREL_CO_TRY(spec.additions,
                 with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
                                target.additions));

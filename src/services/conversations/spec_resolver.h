@@ -16,6 +16,10 @@ struct ResolvedSpec {
   std::vector<Addition> additions;
   Boundary boundary;
   std::shared_ptr<const Booking> booking;
+  Account user = default_account();
+  // Set for a step of a build.
+  std::optional<std::vector<BuildMount>> build;
+  std::function<void(const std::string&)> on_progress;
 };
 
 // Combines a call's target with its conversation and environment, and refuses what could not run.

@@ -5,6 +5,8 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/json/schema.h"
+#include "model/environment/start_point.h"
+#include "services/environments/devcontainer.h"
 
 namespace carrel {
 namespace {
@@ -14,9 +16,14 @@ constexpr std::string_view kStoreEnvironments =
 
 db::Revision built_in() { return {.name = std::string(kDefaultEnvironment)}; }
 
+Result<Environment> parse_any(const EnvironmentFile& file, std::string_view stored_as) {
+  return (is_devcontainer_file(file.path) ? parse_devcontainer : parse_environment)(file,
+                                                                                    stored_as);
+}
+
 // Parses an environment and also its tools' schemas, which parse_environment() keeps as text.
 Result<Environment> parse_whole(const EnvironmentFile& file, std::string_view stored_as = {}) {
-  CARREL_TRY(Environment parsed, parse_environment(file, stored_as));
+  CARREL_TRY(Environment parsed, parse_any(file, stored_as));
   for (const DeclaredTool& tool : parsed.tools->tools) {
     const Result<Schema> schema = Schema::parse(tool.input_schema);
     if (schema) continue;
@@ -80,7 +87,7 @@ Task<Result<ChosenEnvironment>> Environments::resolve(const Authority* who,
     CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
     if (!revision && name != kDefaultEnvironment)
       co_return not_stored(Code::invalid_environment, name);
-    CARREL_CO_TRY(Environment parsed, parse_environment(revision.value_or(built_in()).file, name));
+    CARREL_CO_TRY(Environment parsed, parse_any(revision.value_or(built_in()).file, name));
     // A newer revision may have been stored during the wait, and emplace keeps it.
     stored_.emplace(name, Stored{.environment = Lendable<const Environment>(
                                      std::make_shared<Environment>(std::move(parsed)))});
@@ -98,7 +105,7 @@ Task<> Environments::remember(ChosenEnvironment chosen) {
 Task<Result<>> Environments::reload(std::string name) {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(const auto revision, co_await queries_.find_environment(name));
-  Result<Environment> parsed = parse_environment(revision.value_or(built_in()).file, name);
+  Result<Environment> parsed = parse_any(revision.value_or(built_in()).file, name);
   stored_.erase(name);
   // A revision that only a newer node can parse is refused at its next use here.
   if (!parsed || (!revision && name != kDefaultEnvironment)) co_return Result<>();
@@ -120,11 +127,16 @@ bool Environments::revised_since(const std::string& name, Clock::time_point time
 
 Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision revision) {
   EnvironmentView view{.revision = std::move(revision)};
+  bool is_unbuilt = false;
   const auto examine = [&]() -> Result<> {
     CARREL_TRY(Environment parsed, parse_whole(view.revision.file, view.revision.name));
     view.environment = std::make_shared<Environment>(std::move(parsed));
     view.revision.name = view.environment->name;
-    CARREL_TRY(view.image, images_.find(view.environment->image));
+    Result<std::shared_ptr<const Image>> image = images_.find(view.environment->image);
+    is_unbuilt = !image && view.environment->build;
+    if (is_unbuilt) image = std::make_shared<Image>(Image{.digest = "", .on_host = false});
+    CARREL_TRY(view.image, std::move(image));
+    if (!is_unbuilt) CARREL_CHECK(start_user(*view.environment, *view.image));
     CARREL_CHECK(secrets_.check(view.environment->boundary.network));
     CARREL_CHECK(secrets_.check(*view.environment->tools));
     if (const auto& model = view.environment->agent.model) {
@@ -149,6 +161,9 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
   const auto sources = co_await runtime_.locate(&view.environment->boundary, false);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
+  if (is_unbuilt)
+    view.warnings.emplace_back(
+        "its image is not built yet; an admin's first use of it with -e builds that");
   if (!view.environment->providers.empty() && !view.environment->remote())
     view.warnings.push_back(
         concat("it has [providers], and its sandboxes run on the daemon's own machine; to use one, "

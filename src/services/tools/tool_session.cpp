@@ -62,7 +62,7 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
   if (!facts) co_return facts;
   news_.mind_mounts(facts->environment.boundary.mounts);
   news_.mind_provider(facts->environment.is_rented());
-  facts->directory = target_.directory;
+  facts->directory = StartPoint{.directory = facts->directory}.resolve(target_.directory);
   has_trail_ = facts->exists;
   co_return facts;
 }
@@ -81,9 +81,11 @@ Task<Result<std::shared_ptr<SandboxHandle>>> ToolSession::sandbox(const Authorit
   if (const auto guest = own_guest())
     CARREL_CO_CHECK(co_await guest->enforcer().adopt(nullptr, std::nullopt));
   ++own_uses_;
-  if (auto guest = own_guest())
+  if (auto guest = own_guest()) {
+    directory_ = guest->start().resolve(directory_);
     co_return conversations_.revisit({*who, interactive, target_.for_agent}, key(*who),
                                      std::move(guest));
+  }
   if (is_inside(frontend_)) co_return sandbox_has_ended();
   Target target = target_;
   target.interactive = interactive;
@@ -112,7 +114,7 @@ void ToolSession::meet(const Authority& who, const SandboxHandle& sandbox) {
   ++starts_;
   if (!disk_.empty())
     news_.meet_loss(disk_ != sandbox.disk() ? Reason::sandbox_reset : Reason::sandbox_restarted);
-  if (disk_ != sandbox.disk()) directory_ = target_.directory;
+  if (disk_ != sandbox.disk()) directory_ = sandbox.guest()->start().resolve(target_.directory);
   disk_ = sandbox.disk();
   generation_ = sandbox.generation();
   news_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),

@@ -87,7 +87,7 @@ Result<std::vector<std::string>> variables_of_resumed(const GateFacts& facts) {
 
 Result<> choose_check_and_place(const GateFacts& facts, Plan& plan) {
   const TurnRequest& request = facts.request;
-  plan.directory = request.target.directory;
+  plan.directory = facts.directory;
   plan.variables = request.target.variables;
   if (facts.opening != nullptr) {
     plan.directory =

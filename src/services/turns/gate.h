@@ -68,6 +68,8 @@ struct GateFacts {
   // The plan of a paused turn whose harness is still waiting. It has the secrets that were not
   // stored.
   std::optional<Plan> waiting;
+  // Where the request starts, as an absolute path.
+  std::string directory{kWorkspace};
 };
 
 // Validates a turn before anything is allocated. Problems that no change to the machine could fix

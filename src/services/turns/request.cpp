@@ -44,7 +44,8 @@ constexpr auto kActivationFields = std::to_array<Parameter>({
      "A command that is run in the sandbox afterwards. The turn completes only if it passes."},
     {"check_retries", Type::integer, false,
      "How often a failed check's output goes back to the agent.", 0, kMostCheckRetries},
-    {"cwd", Type::string, false, "Where the harness and the check start. Default /workspace."},
+    {"cwd", Type::string, false,
+     "Where the harness and the check start. Default: the image's directory, or /workspace."},
     {"env", Type::string_map, false, "Variables for the harness and the check."},
     kInteractive,
     kTimeout,
@@ -103,7 +104,8 @@ Result<> take_fields(const Arguments& fields, TurnRequest& request) {
   if (fields.has("check")) request.check = fields.text("check");
   if (fields.has("check_retries")) request.check_retries = fields.number("check_retries", 0);
   if (fields.has("cwd")) {
-    CARREL_TRY(target.directory, sandbox_path(fields.text("cwd")));
+    target.directory = fields.text("cwd");
+    CARREL_CHECK(check_path(target.directory));
   }
   for (const auto& [name, value] : fields.pairs("env")) {
     CARREL_CHECK(check_variable(name, value));

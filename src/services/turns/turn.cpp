@@ -92,6 +92,12 @@ Task<Result<tools::Catalogue>> Turn::gather_tools() {
   const auto is_needed = [](const tools::MissingTool& each) { return !each.is_optional; };
   if (std::ranges::none_of(catalogue.missing, is_needed)) {
     CARREL_CO_TRY(turn_.sandbox, co_await call.sandbox());
+    if (const std::string failure = turn_.sandbox->guest()->service_failure; !failure.empty()) {
+      turn_.sandbox.reset();
+      co_return fail(Code::setup_failed, failure,
+                     "no model was asked; mend the service, and in a conversation run `carrel "
+                     "sleep` to start it again");
+    }
     if (!turn_.sandbox->enforcer().in_force().network.observes_denials())
       turn_.log->add("denials_unobserved", {});
     // Survey again, so that the model is told about the sandbox that is now running.

@@ -30,7 +30,8 @@ json::object members_of(const Details& details) {
 TurnLog::TurnLog(const Parts& parts, db::StoredTurn row)
     : parts_(parts), row_(std::move(row)), changed_(std::make_shared<Event>(parts.loop)) {}
 
-Task<> TurnLog::load(std::vector<AuditEvent> stored) {
+Task<> TurnLog::load(std::vector<AuditEvent> stored, SharedQuota::Lease room) {
+  room_ = std::move(room);
   size_t yielded_at = 0;
   for (const AuditEvent& event : stored) {
     keep(event);

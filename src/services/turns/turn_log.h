@@ -4,6 +4,7 @@
 
 #include "events/event_log.h"
 #include "ipc/link.h"
+#include "lib/async/shared_quota.h"
 #include "services/turns/outcome.h"
 #include "services/turns/turn_queries.h"
 
@@ -26,7 +27,8 @@ class TurnLog {
   TurnLog(const Parts& parts, db::StoredTurn row);
 
   // Takes in stored events, and lets the event loop do other work in between.
-  Task<> load(std::vector<AuditEvent> stored);
+  // `room` is their share of the daemon's memory.
+  Task<> load(std::vector<AuditEvent> stored, SharedQuota::Lease room = {});
 
   const db::StoredTurn& row() const { return row_; }
   const Outcome& outcome() const { return outcome_; }
@@ -62,6 +64,7 @@ class TurnLog {
   db::StoredTurn row_;
   std::deque<json::object> events_;
   size_t bytes_ = 0;
+  SharedQuota::Lease room_;
   Outcome outcome_;
   // The index of an outcome that is not on disk yet.
   std::optional<size_t> held_;

@@ -91,6 +91,16 @@ Task<Result<std::optional<AuditEvent>>> TurnQueries::last_turn_event(Conversatio
                     });
 }
 
+Task<Result<std::optional<int64_t>>> TurnQueries::measure_turn(ConversationKey key,
+                                                               std::string turn,
+                                                               int64_t most_events) {
+  return select_one(
+      "SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM (SELECT length(details) AS size FROM "
+      "events "
+      "WHERE tenant = ? AND conversation = ? AND turn = ? ORDER BY seq DESC LIMIT ?) AS sizes",
+      {key.tenant, key.id, turn, most_events}, [](const Row& row) { return row.number(0); });
+}
+
 Task<Result<std::vector<AuditEvent>>> TurnQueries::list_turn_events(ConversationKey key,
                                                                     std::string turn) {
   const auto job = [&]() -> Result<std::vector<AuditEvent>> {

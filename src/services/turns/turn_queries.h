@@ -40,6 +40,9 @@ class TurnQueries : public Queries {
   // Its `seq` is the number of the turn's events.
   Task<Result<std::optional<AuditEvent>>> last_turn_event(ConversationKey key, std::string turn);
   // The events are numbered from 1 within the turn.
+  // The size of the details of its newest `most_events` events.
+  Task<Result<std::optional<int64_t>>> measure_turn(ConversationKey key, std::string turn,
+                                                    int64_t most_events);
   Task<Result<std::vector<AuditEvent>>> list_turn_events(ConversationKey key, std::string turn);
 };
 

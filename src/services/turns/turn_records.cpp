@@ -30,12 +30,20 @@ Task<Result<ConversationKey>> TurnRecords::check_access(Who who, std::string con
   co_return view.stored.key();
 }
 
+Task<Result<Budgets::Lease>> TurnRecords::room_for(db::StoredTurn row, int64_t most_events) {
+  constexpr size_t kCopies = 4;
+  CARREL_CO_TRY(const auto size,
+                co_await queries_.measure_turn(row.conversation, row.id, most_events));
+  co_return co_await services_.budgets.room_for_bytes(row.conversation, kCopies * size.value_or(0));
+}
+
 Task<Result<std::shared_ptr<TurnLog>>> TurnRecords::read(db::StoredTurn row) {
   services_.event_log.flush();
+  CARREL_CO_TRY(Budgets::Lease room, co_await room_for(row, INT32_MAX));
   CARREL_CO_TRY(std::vector<AuditEvent> events,
                 co_await queries_.list_turn_events(row.conversation, row.id));
   const auto log = std::make_shared<TurnLog>(log_parts(), row);
-  co_await log->load(std::move(events));
+  co_await log->load(std::move(events), std::move(room));
   co_return log;
 }
 

@@ -21,6 +21,8 @@ class TurnRecords {
   TurnLog::Parts log_parts() { return {services_.loop, services_.event_log, queries_}; }
 
   Task<Result<ConversationKey>> check_access(Who who, std::string conversation);
+  // Waits for the memory that the turn's newest events take once they are read and sent.
+  Task<Result<Budgets::Lease>> room_for(db::StoredTurn row, int64_t most_events);
   Task<Result<std::shared_ptr<TurnLog>>> read(db::StoredTurn row);
   // The caller must hold the slot's mutex. An empty id means the latest turn. Returns null if there
   // is no such turn. A turn that an earlier daemon left open is concluded.

@@ -76,6 +76,7 @@ Task<Result<TurnSetup>> TurnStarter::admit(Who who, const TurnRequest* request,
     if (!last->events().empty()) gate.last_model = text_at(&last->events().front(), "model");
   }
   gate.waiting = history->waiting;
+  gate.directory = facts.directory;
   if (request->resume) gate.opening = &history->latest->events().front();
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);

@@ -53,7 +53,8 @@ Task<Result<std::vector<db::StoredTurn>>> Turns::list(Who who, std::string conve
   co_return co_await records_.queries().list_turns(key, kMostListedTurns);
 }
 
-Task<Result<json::object>> Turns::outcome_of(Who who, db::StoredTurn row) {
+Task<Result<json::object>> Turns::outcome_of(Who who, db::StoredTurn row, Budgets::Lease* room) {
+  CARREL_CO_TRY(*room, co_await records_.room_for(row, 1));
   const std::shared_ptr<Turn> live = records_.turn_at(row.conversation);
   if (row.state == db::StoredTurn::State::ended && !(live && live->log()->row().id == row.id)) {
     CARREL_CO_TRY(const auto last,
@@ -63,8 +64,12 @@ Task<Result<json::object>> Turns::outcome_of(Who who, db::StoredTurn row) {
     const auto is_stored = [&](const auto& member) { return stored.contains(member.key()); };
     if (std::ranges::all_of(Outcome().members(), is_stored)) co_return stored;
   }
-  CARREL_CO_TRY(const auto log, co_await find(who, row.conversation.id, row.id));
-  co_return log->outcome_json();
+  // The whole turn takes room of its own, which must not wait for this.
+  *room = {};
+  CARREL_CO_TRY(auto log, co_await find(who, row.conversation.id, row.id));
+  json::object outcome = std::exchange(log, nullptr)->outcome_json();
+  CARREL_CO_TRY(*room, co_await records_.room_for(row, 1));
+  co_return outcome;
 }
 
 Task<Result<std::shared_ptr<TurnLog>>> Turns::cancel(Who who, std::string conversation,

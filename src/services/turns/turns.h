@@ -25,7 +25,7 @@ class Turns {
   // Newest first.
   Task<Result<std::vector<db::StoredTurn>>> list(Who who, std::string conversation);
   // The outcome of a turn that list() gave, without reading all its events.
-  Task<Result<json::object>> outcome_of(Who who, db::StoredTurn row);
+  Task<Result<json::object>> outcome_of(Who who, db::StoredTurn row, Budgets::Lease* room);
   // Returns when the turn has ended. A turn that had already ended is unchanged.
   Task<Result<std::shared_ptr<TurnLog>>> cancel(Who who, std::string conversation, std::string id);
   // Cancels a running turn for the caller who started it, without waiting for it to end.

@@ -84,11 +84,14 @@ export class Layout {
   }
 
   /** Stores an image of these tars, and returns its manifest's descriptor. */
-  image(layers, { Env, architecture = ARCHITECTURE, digests = layers.map(digestOf), zstd } = {}) {
+  image(
+    layers,
+    { Env, config, architecture = ARCHITECTURE, digests = layers.map(digestOf), zstd } = {},
+  ) {
     const platform = { os: "linux", architecture };
     const rootfs = { type: "layers", diff_ids: digests };
     const manifest = this.#document("manifest.v1+json", {
-      config: this.#blob("config.v1+json", { ...platform, config: { Env }, rootfs }),
+      config: this.#blob("config.v1+json", { ...platform, config: { Env, ...config }, rootfs }),
       layers: layers.map((layer) =>
         zstd
           ? this.#blob("layer.v1.tar+zstd", packWith("zstd", layer))

@@ -95,6 +95,12 @@ class FakeBackend final : public Runtime, public DiskStore {
     disks.erase(disk);
     co_return Result<>();
   }
+  Task<Result<>> rename(std::string /*disk*/, std::string /*name*/) override {
+    co_return Result<>();
+  }
+  Task<std::vector<std::string>> list(std::string /*prefix*/) override {
+    co_return std::vector<std::string>();
+  }
   Task<Result<std::string>> draft_copy(std::string /*disk*/, bool /*is_running*/) override {
     co_await copying.pass();
     co_return new_disk();

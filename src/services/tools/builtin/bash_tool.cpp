@@ -146,7 +146,8 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
     // Running the command somewhere else could do harm, so the model must send it again.
     if (exit.error().code == Code::not_found || exit.error().code == Code::forbidden) {
       // If the workspace itself cannot be entered, use /, so that the model can repair it.
-      call->tool_session->move_to(command.directory == kWorkspace ? "/" : std::string(kWorkspace));
+      const std::string start = sandbox->guest()->start().directory;
+      call->tool_session->move_to(command.directory == start ? "/" : start);
       exit.error().hint =
           "nothing was run; the next call starts in " + call->tool_session->directory();
     }

@@ -38,7 +38,7 @@ Task<Result<SandboxFile>> locate(ToolCall* call) {
   CARREL_CO_CHECK(check_path(path));
   CARREL_CO_TRY(auto sandbox, co_await call->sandbox());
   // Taken literally, this would make a folder named "~", which is dangerous to remove.
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "/home/user");
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, sandbox->origin().user.home);
   co_return SandboxFile{std::move(sandbox), resolve_against(call->tool_session->directory(), path),
                         &call->state->cancellation};
 }

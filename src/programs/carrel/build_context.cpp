@@ -1,0 +1,86 @@
+#include "programs/carrel/build_context.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/base/system.h"
+#include "lib/base/text.h"
+#include "model/environment/build_request.h"
+#include "protocol/tree.h"
+
+namespace carrel::cli {
+namespace {
+
+Result<DockerIgnore> read_ignore_rules(const std::string& folder, const std::string& dockerfile) {
+  for (const std::string& path : {dockerfile + ".dockerignore", folder + "/.dockerignore"}) {
+    if (!exists(path)) continue;
+    CARREL_TRY(const std::string text, read_file(path, kLargestDockerfile));
+    // To ignore nothing instead would put the files that it names into the image.
+    if (text.contains('\0') || (text.contains('\r') && !text.contains('\n')))
+      return fail(Code::invalid_request, concat(quote(path), " is not UTF-8 text in lines"),
+                  "save it as UTF-8, with LF or CRLF");
+    return DockerIgnore(text);
+  }
+  return DockerIgnore("");
+}
+
+// A link may lead to any other part of the context.
+bool leads_through_link(const std::string& folder, const std::string& path) {
+  const std::string whole = resolve_against(folder, path);
+  return path == "." || absolute_path(whole).value_or(whole) != whole;
+}
+
+}  // namespace
+
+Result<BuildContext> BuildContext::survey(const std::string& folder, const std::string& dockerfile,
+                                          const std::vector<std::string>& wanted) {
+  BuildContext context;
+  CARREL_TRY(context.folder_, absolute_path(folder));
+  CARREL_CHECK(list_directory(context.folder_));
+  CARREL_TRY(const DockerIgnore ignore, read_ignore_rules(context.folder_, dockerfile));
+  const bool needs_all = std::ranges::any_of(
+      wanted, [&](const std::string& path) { return leads_through_link(context.folder_, path); });
+  const std::vector<std::string> tops = needs_all ? names_in(context.folder_) : wanted;
+  for (const std::string& path : std::set(tops.begin(), tops.end()))
+    CARREL_CHECK(context.add(path, ignore));
+  context.stamp_ = stable_hash(context.stamp_);
+  return context;
+}
+
+Result<> BuildContext::add(const std::string& path, const DockerIgnore& ignore) {
+  const std::string whole = resolve_against(folder_, path);
+  const bool is_excluded = ignore.excludes(path);
+  struct stat status{};
+  if ((is_excluded && !ignore.may_include_within(path)) || ::lstat(whole.c_str(), &status) != 0)
+    return {};
+  const bool is_folder = S_ISDIR(status.st_mode);
+  if (!is_folder && (is_excluded || (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))))
+    return {};
+  if (!is_excluded) {
+    if (!S_ISLNK(status.st_mode) && ::access(whole.c_str(), is_folder ? R_OK | X_OK : R_OK) != 0)
+      return fail(Code::invalid_request, fail_errno("read", whole).error().message,
+                  "leave it out in .dockerignore");
+    for (std::string each = whole; each != folder_ && paths_.insert(each).second;)
+      each = parent_of(each);
+    stamp_ += concat(path, " ", status.st_mode, "\n");
+    if (!is_folder)
+      stamp_ +=
+          concat(status.st_size, " ", status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec, "\n");
+  }
+  if (!is_folder) return {};
+  for (const std::string& name : names_in(whole))
+    CARREL_CHECK(add(concat(path, "/", name), ignore));
+  return {};
+}
+
+Result<Fd> BuildContext::stream() const {
+  CARREL_TRY(Pipe pipe, make_pipe());
+  const pid_t child = ::fork();
+  if (child < 0) return fail_errno("start a process");
+  if (child > 0) return std::move(pipe.read);
+  pipe.read.reset();
+  const auto takes = [this](const std::string& path) { return paths_.contains(path); };
+  ::_exit(wire::pack_tree_to(folder_, pipe.write.get(), takes) ? 0 : 1);
+}
+
+}  // namespace carrel::cli

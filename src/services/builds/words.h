@@ -1,0 +1,18 @@
+#pragma once
+
+#include "model/environment/environment.h"
+
+// The quotes, escapes and variables in a Dockerfile's instructions.
+namespace carrel::builds {
+
+// Splits at spaces that are neither quoted nor escaped. The words keep their quotes.
+std::vector<std::string> split_words(std::string_view text, char escape);
+
+enum class Quotes : uint8_t { removed, kept };
+// Replaces $NAME and ${NAME}, with the modifiers - + ? # % and /.
+Result<std::string> expand(std::string_view word, const Variables& variables, char escape,
+                           Quotes quotes = Quotes::removed);
+
+std::unexpected<Error> malformed(std::string message, std::string hint);
+
+}  // namespace carrel::builds

@@ -1,0 +1,107 @@
+#include "services/conversations/service_starter.h"
+
+#include "lib/base/files.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "model/text/last_words.h"
+
+namespace carrel {
+
+struct ServiceStarter::Run {
+  Service service;
+  ConversationKey key;
+  std::weak_ptr<LiveSandbox> guest;
+  // Cancelled if the service fails while its test is being waited for.
+  Cancellation waiting;
+  bool is_starting = true;
+  // Completes "The service NAME".
+  std::string failure;
+};
+
+namespace {
+
+// The log of the sandbox before is kept beside the new one.
+Command service_command(const Service& service) {
+  Command command = shell_command(
+      R"(mkdir -p "${0%/*}" && { mv -f "$0" "$0.1" 2>/dev/null; exec >>"$0" 2>&1; } && eval "$1")");
+  command.argv.insert(command.argv.end(), {service.log(), service.command});
+  return command;
+}
+
+Command readiness_command(const Service& service) {
+  Command command = shell_command(
+      R"(until (eval "$0") >/dev/null 2>&1; do sleep 0.05 2>/dev/null || sleep 1; done)");
+  command.argv.push_back(service.ready);
+  command.timeout_ms = static_cast<uint64_t>(service.timeout.count());
+  return command;
+}
+
+Task<> gather_output(LastWords* last, const wire::Frame* frame) {
+  last->append(frame->payload);
+  co_return;
+}
+
+Task<std::string> describe_failure(SandboxHandle* sandbox, const Service* service,
+                                   std::string failure) {
+  Command tail;
+  tail.argv = {"tail", "-c", "2000", service->log()};
+  tail.timeout_ms = 5000;
+  LastWords last;
+  const auto on_output = [&last](wire::Frame& frame) { return gather_output(&last, &frame); };
+  std::ignore = co_await follow(sandbox->start_server(tail), on_output);
+  const std::string words = last.text(600);
+  co_return concat("The service ", quote(service->name), " ", failure, ". Its log, ",
+                   service->log(), words.empty() ? ", is empty." : concat(", ends: ", words));
+}
+
+}  // namespace
+
+Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> call) {
+  const Result<Exit> exit = co_await follow(std::move(call), nullptr);
+  // A command that ends well has left its server in the background.
+  if (const auto guest = run->guest.lock();
+      !guest || !guest->alive() || (exit && exit_code(*exit) == 0))
+    co_return;
+  std::vector<std::string> facts{exit ? concat("ended with status ", exit_code(*exit))
+                                      : "did not start: " + exit.error().message};
+  if (exit) std::ranges::move(exit_remarks(*exit, {}, {}), std::back_inserter(facts));
+  run->failure = join(facts, "; ");
+  run->waiting.cancel();
+  if (run->is_starting || run->key.id.empty()) co_return;
+  const Result<ConversationLock> lock = co_await registry_.lock(run->key);
+  if (!lock || !lock->entry().is_alive() || lock->entry().sandbox() != run->guest.lock()) co_return;
+  Conversation next = *lock->row();
+  const NoticeText text =
+      services_failed(concat("The service ", quote(run->service.name), " ", run->failure,
+                             ". Its log is ", run->service.log(), "."));
+  next.notices = add_notices(next.notices, text, next.generation, random_id());
+  std::ignore = co_await registry_.save(&*lock, std::move(next));
+}
+
+Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey key,
+                             const ResolvedSpec* spec) {
+  if (guest->origin().services.empty()) co_return;
+  SandboxHandle sandbox(guest, deps_.event_log, key, {}, nullptr);
+  std::vector<std::shared_ptr<Run>> runs;
+  for (const Service& service : guest->origin().services) {
+    if (spec->on_progress) spec->on_progress("starting the service " + service.name);
+    const auto run = runs.emplace_back(std::make_shared<Run>(service, key, guest));
+    deps_.loop.spawn(watch(run, sandbox.start_server(service_command(service))));
+    if (service.ready.empty()) continue;
+    auto test = run->waiting.track(sandbox.start_server(readiness_command(service)));
+    const Result<Exit> ready = co_await follow(std::move(test), nullptr);
+    if (run->failure.empty() && (!ready || exit_code(*ready) != 0))
+      run->failure = concat("did not pass its test ", quote(service.ready), " within ",
+                            format_duration(service.timeout));
+  }
+  std::vector<std::string> failures;
+  for (const std::shared_ptr<Run>& run : runs) {
+    run->is_starting = false;
+    if (run->failure.empty()) continue;
+    const std::string sentence = co_await describe_failure(&sandbox, &run->service, run->failure);
+    failures.push_back(sentence);
+  }
+  guest->service_failure = join(failures, " ");
+}
+
+}  // namespace carrel

@@ -1,0 +1,217 @@
+// An environment's set-up and services, and a devcontainer.json as an environment.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+
+import { activate, agent, assertEnded, steps } from "./support/agent.mjs";
+import { environment, mount } from "./support/boundary.mjs";
+import { importBase, writeTree } from "./support/builds.mjs";
+import { sh } from "./support/images.mjs";
+import { asEachUser, asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
+import { connect } from "./support/mcp.mjs";
+
+const REVIEWED = mount("repo", "/workspace", 'mode = "review"');
+const service = (name, settings) =>
+  `[services.${name}]\n${Object.entries(settings)
+    .map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`)
+    .join("")}`;
+
+asEachUser("set-up", (test) => {
+  test("runs once, and later sandboxes share its result until an input changes", async (install) => {
+    writeTree(install, "repo", {
+      "package-lock.json": "1",
+      "install.sh": "mkdir deps; echo $RANDOM$RANDOM >deps/id",
+      code: "1",
+    });
+    const flags = environment(
+      install,
+      'setup = ["bash install.sh", "sudo cp deps/id /opt/id"]\n',
+      REVIEWED,
+    );
+    const idIn = (...more) =>
+      install.output(
+        "cmp deps/id /opt/id && cat deps/id && echo changed >deps/id",
+        ...flags,
+        ...more,
+      );
+    const [first, ...others] = await Promise.all([idIn("-c", "a"), idIn("-c", "b"), idIn()]);
+    assert.deepEqual(others, [first, first]);
+    assert.equal(fs.existsSync(install.path("repo/deps")), false);
+    await install.json("stop");
+    writeTree(install, "repo", { code: "2" });
+    assert.equal(await idIn("-c", "c"), first);
+    assert.equal(await install.output("cat code", "-c", "c"), "2");
+
+    const ids = new Set([first]);
+    for (const change of [
+      { "package-lock.json": "2" },
+      { "install.sh": "mkdir deps; echo new >deps/id" },
+    ]) {
+      writeTree(install, "repo", change);
+      ids.add(await idIn());
+    }
+    assert.equal(ids.size, 3);
+    await install.json("sleep", "a");
+    assert.equal(await install.output("cat /opt/id deps/id", "-c", "a"), `${first}changed\n`);
+    for (const id of ["a", "b", "c"]) await install.json("rm", id, "--force");
+    await install.json("gc");
+    await until(
+      "its files have gone",
+      () =>
+        install.stored("sealed").length === 0 &&
+        !install.stored("disks").some((name) => name.includes("-")),
+    );
+  });
+});
+
+asOrdinaryUser("set-up and services", (test) => {
+  test("a set-up that fails is told, leaves no conversation, and fails a turn", async (install) => {
+    const flags = environment(
+      install,
+      'setup = ["true", "echo the cause >&2; exit 3"]\n',
+      agent(install),
+    );
+    assertRefused(
+      await install.bash("echo ran", "-c", "c", ...flags),
+      125,
+      "setup_failed",
+      /status 3.*the cause/,
+    );
+    assert.deepEqual(await install.json("ls"), []);
+    assertEnded(
+      await activate(install, flags, { prompt: "Hello." }),
+      2,
+      "fatal_failure",
+      "setup_failed",
+      /the cause/,
+    );
+    const slow = environment(install, 'setup = ["sleep 600"]\nsetup_timeout = "200ms"');
+    assertRefused(
+      await install.bash("true", ...slow),
+      125,
+      "setup_failed",
+      /timed_out[^]*setup_timeout/,
+    );
+  });
+
+  test("a service is ready before the first command of each wake, and its end is told", async (install) => {
+    const command = "echo $$ >/tmp/pid; echo starting; sleep 0.2; exec python3 -m http.server 8123";
+    const flags = [
+      "-c",
+      "c",
+      ...environment(install, service("web", { command, ready: "curl -f localhost:8123" })),
+    ];
+    const use =
+      "curl -so /dev/null -w '%{http_code} ' localhost:8123; head -qn 1 /var/tmp/carrel-services/web.log*";
+    assert.equal(await install.output(use, ...flags), "200 starting\n");
+    await install.json("sleep", "c");
+    assert.equal(await install.output(use, ...flags), "200 starting\nstarting\n");
+    const tools = await (await connect(install, flags)).tools();
+    assert.match(tools.bash.description, /web \(.*log in \/var\/tmp\/carrel-services\/web\.log/);
+    await install.output("kill $(cat /tmp/pid)", ...flags);
+    await until(
+      "both audiences are told",
+      async () =>
+        (await install.json("notices", "c")).filter(({ reason }) => reason === "service_failed")
+          .length === 2,
+    );
+  });
+
+  test("a service that fails to start is told, and fails a turn but no command", async (install) => {
+    for (const [settings, pattern] of [
+      [
+        { command: "echo the cause; exit 4", ready: "false" },
+        /'db' ended with status 4.*the cause/,
+      ],
+      [
+        { command: "sleep 600", ready: "false", timeout: "200ms" },
+        /'db' did not pass its test 'false'/,
+      ],
+    ]) {
+      const flags = environment(install, agent(install), service("db", settings));
+      for (const more of [[], ["-c", "d"]]) {
+        const result = await install.bash("echo ran", ...flags, ...more);
+        assert.equal(result.stdout, "ran\n");
+        assert.match(result.stderr, new RegExp(`notice: service_failed: .*${pattern.source}`));
+      }
+      assertEnded(
+        await activate(install, flags, { prompt: steps(["sh", "true"]) }),
+        2,
+        "fatal_failure",
+        "setup_failed",
+        pattern,
+      );
+    }
+  });
+});
+
+asOrdinaryUser("devcontainer.json", (test) => {
+  const FILE = "repo/.devcontainer/devcontainer.json";
+  const write = (install, text) =>
+    writeTree(install, "repo", { ".devcontainer/devcontainer.json": text });
+
+  test("gives the image, the user, the variables, the lifecycle commands and the ports", async (install) => {
+    await importBase(install);
+    writeTree(install, "repo", {
+      code: "code\n",
+      ".devcontainer/Dockerfile": "FROM base\nARG WORD\nENV FROM_IMAGE=$WORD\nCOPY code /built",
+    });
+    const text = `// Made by an editor
+{
+  "name": "My project", /* with a comment */
+  "build": { "dockerfile": "Dockerfile", "context": "..", "args": { "WORD": "argument" }, },
+  "remoteUser": "dev",
+  "containerEnv": { "A": "old", "B": "\${containerWorkspaceFolder}" },
+  "remoteEnv": { "A": "\${containerEnv:FROM_IMAGE}+\${localEnv:HOME:default}" },
+  "onCreateCommand": ["sh", "-c", "echo 'one word' >~/log"],
+  "postCreateCommand": { "copy": "cat code >>\${HOME}/log" },
+  "postStartCommand": "echo started >>~/log",
+  "forwardPorts": [3000,],
+  "features": {}, "mounts": [], "customizations": { "vscode": {} },
+} // the end`;
+    const show = "echo $(id -un) $PWD $A $B; cat /built ~/log; echo changed >code";
+    for (const saved of [text, `\uFEFF${text.replaceAll("\n", "\r\n")}`]) {
+      write(install, saved);
+      assert.equal(
+        await sh(install, show, "-e", FILE),
+        "dev /workspaces/repo argument+default /workspaces/repo\ncode\none word\ncode\nstarted\n",
+      );
+    }
+    assert.equal(fs.readFileSync(install.path("repo/code"), "utf8"), "code\n");
+    await sh(install, "true", "-e", FILE, "-c", "c");
+    await install.json("stop");
+    assert.equal(await sh(install, "grep -c started ~/log", "-c", "c"), "2\n");
+    const tools = await (await connect(install, ["-c", "c"])).tools();
+    assert.match(tools.bash.description, /ports are 3000/);
+  });
+
+  test("cannot open the host, and what is not supported is refused by name", async (install) => {
+    await importBase(install);
+    for (const top of ["private", "repo"])
+      writeTree(install, top, { Dockerfile: "FROM base\nCOPY . /" });
+    fs.symlinkSync("../private", install.path("repo/link"));
+    for (const [settings, pattern] of [
+      [{ mounts: ["source=/,target=/host,type=bind"] }, /'mounts' would open the host/],
+      [{ workspaceMount: "source=/,target=/w" }, /'workspaceMount'/],
+      [{ initializeCommand: "touch ran" }, /'initializeCommand'/],
+      [{ privileged: true }, /'privileged'/],
+      [{ runArgs: ["--network=host"] }, /'runArgs'/],
+      [{ features: { node: {} } }, /'features' is not supported/],
+      [{ postCreateComand: "true" }, /'postCreateComand'[^]*'postCreateCommand'/],
+      [{ remoteEnv: { KEY: "${localEnv:KEY}" } }, /'remoteEnv.KEY' reads your own variable/],
+      [{ remoteEnv: { KEY: "${secret:key}" } }, /secret cannot/],
+      [{ image: "host" }, /'host'/],
+      [{ build: { dockerfile: "../Dockerfile", context: "../link" } }, /outside the project/],
+      [{ build: { dockerfile: "../../private/Dockerfile" } }, /outside the project/],
+    ]) {
+      write(install, JSON.stringify({ image: "base", ...settings }));
+      assertRefused(await install.bash("true", "-e", FILE), 125, "invalid_environment", pattern);
+    }
+    write(install, '{\n"image": "base"\n"name": "x"\n}');
+    assertRefused(
+      await install.bash("true", "-e", FILE),
+      125,
+      "invalid_environment",
+      /line 3 is not JSON/,
+    );
+  });
+});
