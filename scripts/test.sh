@@ -86,6 +86,15 @@ need_harness_packages() {
   if ((${#harnesses[@]} > 0)); then node scripts/fetch-harnesses.mjs "${harnesses[@]}"; fi
 }
 
+# What real_programs.test.mjs runs only in its long form.
+need_toolchains() {
+  local pnpm=10.34.10
+  need_packages maven libmaven-{compiler,resources,jar}-plugin-java libsurefire-java junit4 \
+    golang-go cargo php-cli php-xml
+  grep -qs "\"version\": \"$pnpm\"" build/pnpm/node_modules/pnpm/package.json ||
+    npm install --prefix build/pnpm --ignore-scripts --no-audit --no-fund --loglevel=error "pnpm@$pnpm" >&2
+}
+
 is_long=
 if [[ ${1:-} == --long ]]; then
   is_long=1
@@ -93,7 +102,9 @@ if [[ ${1:-} == --long ]]; then
 fi
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
-  xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc python3-pip python3-pytest
+  xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc python3-pip python3-pytest \
+  python3-venv buildah
+[[ -x /usr/bin/javac ]] || need_packages default-jdk-headless
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
@@ -101,6 +112,7 @@ scripts/debian-mirror.sh
 need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
+if [[ -n $is_long${CARREL_TEST_BOTH_USERS:-} ]]; then need_toolchains; fi
 
 npx tsc --project examples/chat-backend
 if [[ ${1:-} != --sanitize ]]; then phase "the build" build_everything release; fi
