@@ -7,7 +7,8 @@ set -euo pipefail
 source scripts/common.sh
 
 # The last three are for the image `host`, which is unlikely to have them.
-PACKAGES=(postgresql busybox-static hello figlet cowsay)
+PACKAGES=(postgresql python3 python3-psycopg2 ca-certificates make wget xz-utils busybox-static
+  hello figlet cowsay)
 
 folder=$PWD/build/debian
 inputs=$(cat /etc/os-release scripts/debian-mirror.sh | cksum)

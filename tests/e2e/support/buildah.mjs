@@ -1,0 +1,34 @@
+// Debian's buildah as a peer, with a store of its own and no registry. It needs root.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+
+import { ROOT_TAR } from "./debian.mjs";
+import { watch } from "./install.mjs";
+
+const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/**
+ * Runs a script that must succeed, as root in the install's folder. There `buildah` uses that
+ * folder's store, and `build` needs no container runtime. What the script mounts goes with it.
+ */
+export async function withBuildah(install, script) {
+  fs.mkdirSync(install.path("buildah"), { recursive: true });
+  const prelude = `set -eo pipefail; export TMPDIR=$PWD/buildah
+    buildah() { command buildah --root $TMPDIR/store --runroot $TMPDIR/run --storage-driver overlay "$@"; }
+    build() { buildah build --pull-never --isolation chroot "$@"; }`;
+  const child = install.spawn(["unshare", "--mount", "bash", "-c", `${prelude}\n${script}`], {
+    env: { ROOT_TAR },
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const result = await watch(child).ended;
+  assert.equal(result.status, 0, result.stderr);
+  return result.stdout;
+}
+
+/** Gives that store the Debian root, as the image `debian`. */
+export const addDebian = (install) =>
+  withBuildah(
+    install,
+    `made=$(buildah from scratch); buildah add --quiet $made "$ROOT_TAR" /
+     buildah config --env PATH=${PATH} $made; buildah commit --quiet --rm $made debian`,
+  );
