@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 
-import { addDebian, withBuildah } from "../tests/e2e/support/buildah.mjs";
+import { ADD_DEBIAN, withBuildah } from "../tests/e2e/support/buildah.mjs";
 import { build, writeTree } from "../tests/e2e/support/builds.mjs";
 import { HAS_DEBIAN, importDebian, ROOT_TAR } from "../tests/e2e/support/debian.mjs";
 import { on, onHost } from "../tests/e2e/support/images.mjs";
@@ -65,7 +65,7 @@ function report(work, ours, theirs, peer, most) {
 }
 
 try {
-  await addDebian(peers);
+  await withBuildah(peers, ADD_DEBIAN);
   await onHost(peers, `mkdir root; tar -xf '${ROOT_TAR}' -C root`);
   const inChroot = (command) => onHost(peers, `TMPDIR=/tmp chroot root ${command}`);
   const deb = makePackage(peers);

@@ -257,7 +257,8 @@ withEachSdk("commands", (test) => {
     for (const [line, status, complaint] of [
       ["sudo sh -c 'exit 7'", 7, /^$/],
       ["sudo nothing", 127, /nothing: command not found/],
-      ["sudo -g wheel id", 1, /does not take '-g'/],
+      ["sudo -g wheel id", 1, /no group 'wheel'/],
+      ["sudo -b id", 1, /does not take '-b'/],
       ["sudo -u ghost id", 1, /no user 'ghost'/],
       ["sudo mount -t tmpfs none /mnt", 32, /denied/],
       ["sudo cat /proc/1/environ", 1, /denied/],

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { gzipSync } from "node:zlib";
 
-import { environment, network, website } from "./support/boundary.mjs";
+import { environment, mount, network, website } from "./support/boundary.mjs";
 import { build, importBase, SYSTEM, tryBuild, writeTree } from "./support/builds.mjs";
 import { mountDisk } from "./support/capped.mjs";
 import {
@@ -71,6 +71,7 @@ COPY *.txt /bin/
 ADD pack.tgz /unpacked
 COPY pack.tgz /packed
 RUN ["mkdir", "/run/app"]
+RUN test "$no_proxy" = given
 RUN ! grep :1000: /etc/passwd && echo node:x:1000:1000::/:/bin/sh >>/etc/passwd && chown node:1000 /run/app && rm /bin/vi
 SHELL ["/bin/sh", "-ec"]
 USER dev
@@ -86,7 +87,15 @@ ONBUILD RUN touch ~/triggered
       tar(folder("d", { uid: 7, gid: 8 }), file("d/f", "packed", { uid: 7, gid: 8 })),
     );
     const files = { "run.sh": "", "src/deep/a": "a", "one.txt": "1", "pack.tgz": pack };
-    const built = await build(install, dockerfile, files, "--build-arg", "VERSION=2");
+    const built = await build(
+      install,
+      dockerfile,
+      files,
+      "--build-arg",
+      "VERSION=2",
+      "--build-arg",
+      "no_proxy=given",
+    );
     assert.match(built.stdout, /^sha256:[0-9a-f]{64}\n$/);
     assert.equal(
       await inApp(
@@ -298,6 +307,62 @@ asOrdinaryUser("image build", (test) => {
     );
     const app = (await install.json("image", "ls")).find(({ name }) => name === "app");
     assert.equal(`${app.digest}\n`, stdout);
+  });
+
+  test("arguments reach a child stage, a glob may match nothing or a link, and a mount point leaves no trace", async (install) => {
+    await importBase(install);
+    writeTree(install, "project", {
+      "shared/a.yml": "linked\n",
+      "conf/b.txt": "",
+      ".containerignore": "shared/private",
+      "shared/private": "",
+    });
+    fs.symlinkSync("../shared/a.yml", install.path("project/conf/a.yml"));
+    await build(
+      install,
+      `FROM base AS parent
+ARG V=inherited
+FROM parent
+COPY conf/*.yml .npmrc* /c/
+COPY absent* /c/
+COPY shared /shared
+RUN --mount=type=cache,target=/data/cache echo $V >/v && chmod 777 /data`,
+    );
+    assert.equal(
+      await inApp(install, "cat /v /c/*; stat -c %a /data; ls -A /data; ls /shared"),
+      "inherited\nlinked\n777\na.yml\n",
+    );
+  });
+
+  test("an environment's build shows a sandbox nothing that its mounts do not", async (install) => {
+    await importBase(install);
+    writeTree(install, "private", { key: "private" });
+    writeTree(install, "project", {
+      Dockerfile: "FROM base\nCOPY . /copied",
+      "app/.env": "private",
+      "app/code": "",
+    });
+    const flags = environment(
+      install,
+      'build = { dockerfile = "project/Dockerfile", context = "project/app" }\n',
+      mount("project", "/workspace", 'mode = "rw"\nhide = ["app/.env"]'),
+    );
+    assert.equal(
+      await sh(
+        install,
+        "ls -A /copied; (echo RUN id >>Dockerfile) 2>/dev/null || echo refused",
+        ...flags,
+      ),
+      "code\nrefused\n",
+    );
+    fs.renameSync(install.path("project/app"), install.path("project/moved"));
+    fs.symlinkSync("../private", install.path("project/app"));
+    assertRefused(
+      await install.bash("true", ...flags),
+      125,
+      "invalid_environment",
+      /through the link/,
+    );
   });
 
   test("a caller that leaves ends the step", async (install) => {

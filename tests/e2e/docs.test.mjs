@@ -8,7 +8,7 @@ import { gzipSync } from "node:zlib";
 
 import { agent, pendingApproval, steps } from "./support/agent.mjs";
 import { website } from "./support/boundary.mjs";
-import { BASE } from "./support/images.mjs";
+import { BASE, importImage } from "./support/images.mjs";
 import { ORDINARY, testAs } from "./support/install.mjs";
 import { assertShows, blocksOf, blockWith, Help, PAGES, Reader, TOP } from "./support/manual.mjs";
 import { selfSigned } from "./support/registry.mjs";
@@ -135,6 +135,18 @@ const PLANS = {
     }),
     run("--unix-socket", { prints: /^\{"conversations":/ }),
   ],
+
+  "docs/building.md": [
+    run("image build", {
+      before: async ({ install }) => {
+        await importImage(install, "base", BASE);
+        install.write("Dockerfile", "FROM base\nRUN echo built >/file\n");
+      },
+      prints: /^sha256:[0-9a-f]{64}$/m,
+    }),
+  ],
+
+  "docs/projects.md": [skip("devcontainer.json", DOWNLOADS)],
 
   "docs/images.md": [
     run("image import", {

@@ -191,7 +191,7 @@ asEachUser("exec", (test) => {
     const names = [...overview.split("Examples:")[0].matchAll(/^ {2}(\w+(?: \w+)?) {2}/gm)].map(
       (m) => m[1],
     );
-    assert.equal(names.length, 66);
+    assert.equal(names.length, 68);
     for (const name of names) {
       const help = await install.run([...name.split(" "), "--help"]);
       assert.match(help.stdout, new RegExp(`Usage: carrel ${name} .*Example.*carrel ${name}`, "s"));

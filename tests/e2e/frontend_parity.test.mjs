@@ -100,7 +100,7 @@ const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore,
   diff, apply, discard, undo,
   snapshot create, snapshot ls, snapshot restore, snapshot rm,
   secret set, secret ls, secret rm, env apply, env check, env ls, env rm,
-  image pull, image import, image commit, image ls, image rm,
+  image pull, image build, image export, image import, image commit, image ls, image rm,
   bundle push, bundle sign, bundle export, bundle ls, bundle rm,
   token create, token ls, token revoke, e2b env`;
 

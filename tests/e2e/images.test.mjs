@@ -33,6 +33,9 @@ import { startRegistry } from "./support/registry.mjs";
 import { connect } from "./support/mcp.mjs";
 import { assertError, serve } from "./support/server.mjs";
 
+// Carrel's sudo and the user's own installs come before an image's PATH.
+const PATH_START = "/run/carrel/sudo:/home/user/.local/bin:/home/user/.cargo/bin:/home/user/go/bin";
+
 const lines = (text) => text.trimEnd().split("\n");
 const names = async (install) => (await install.json("image", "ls")).map(({ name }) => name);
 const reasons = (notices) => notices.map(({ reason }) => reason);
@@ -99,7 +102,7 @@ asOneUser("importing an image", (test) => {
         'echo "$PATH,$ODD,$MINE"; cat /version',
         ...on(install, "app"),
       );
-      assert.equal(said, "/opt/bin:/bin:/run/carrel/bin,a=b c,image\none", source);
+      assert.equal(said, `${PATH_START}:/opt/bin:/bin:/run/carrel/bin,a=b c,image\none`, source);
       stored.push(storedLayers(install));
     }
     assert.deepEqual(stored, [stored[0], stored[0], stored[0]]);
@@ -341,7 +344,7 @@ asOneUser("an image of an unusual shape", (test) => {
   test("has a shell, even if its PATH leaves it out", async (install) => {
     await importImage(install, "app", layoutOf([BASE], { Env: ["PATH=/app"] }).tar());
     const result = await install.run(["shell", ...on(install, "app")], { input: "echo $PATH" });
-    assert.equal(result.stdout, "/app:/run/carrel/bin\n", result.stderr);
+    assert.equal(result.stdout, `${PATH_START}:/app:/run/carrel/bin\n`, result.stderr);
   });
 
   test("keeps its users when /etc/passwd is a link", async (install) => {
@@ -685,7 +688,7 @@ asOneUser("an import that cannot finish", (test) => {
         "-t",
         "tmpfs",
         "-o",
-        "size=16m,mode=700",
+        "size=24m,mode=700",
         "none",
         install.home,
       ]);

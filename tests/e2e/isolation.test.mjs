@@ -45,25 +45,28 @@ asEachUser("isolation", (test) => {
 
   test("the host's files are out of reach", async (install) => {
     const secret = install.write("secret", "host only");
-    const hidden = [
-      secret,
-      install.home,
-      "/etc/shadow",
-      "/etc/ssh",
-      "/etc/machine-id",
-      "/dev/kmsg",
-      "/sys/kernel",
-    ];
+    const hidden = [secret, install.home, "/etc/ssh", "/dev/kmsg", "/sys/kernel"];
     const script = `
       for path in ${hidden.join(" ")}; do
         for start in "" /.. /proc/self/root /proc/self/cwd/../.. /usr/../..; do
           [ ! -e $start$path ] || echo reached $start$path
         done
       done
-      ls /home; cut -d: -f1 /etc/passwd; cat /proc/keys 2>/dev/null; :`;
+      ls /home; awk -F: '$3 >= 1000 { print $1 }' /etc/passwd; cat /proc/keys 2>/dev/null; :`;
     for (const user of USERS) {
-      assert.equal(await install.output(script, ...user), "user\nroot\nuser\nnobody\n");
+      assert.equal(await install.output(script, ...user), "user\nuser\nnobody\n");
     }
+    // These two exist inside, and are the sandbox's own.
+    const [id, ...passwords] = (
+      await install.output(
+        "cat /etc/machine-id; cut -d: -f2- /etc/shadow | sort -u",
+        "--user",
+        "root",
+      )
+    ).split("\n");
+    assert.deepEqual(passwords, ["*:::::::", ""]);
+    assert.match(id, /^[0-9a-f]{32}$/);
+    assert.notEqual((await install.host("cat /etc/machine-id")).stdout.trim(), id);
     await install.output(`ln -s ${secret} link`, "-c", "c");
     assertRefused(await install.run(["cp", "c:/workspace/link", "out"]), 1, "not_found");
   });

@@ -188,6 +188,19 @@ os.seteuid(5); print(os.getresuid()); os.seteuid(0)`;
   });
 });
 
+asEachUser("an image's own account", (test) => {
+  test("keeps its id and its home, even if it is named `user`", async (install) => {
+    const own = { uid: 1001, gid: 1001 };
+    const entries = [
+      file("etc/passwd", "user:x:1001:1001::/home/user:/bin/sh\n"),
+      folder("home/user", own),
+      folder("home/user/.cache", own),
+    ];
+    await importBase(install, "app", entries, { User: "user" });
+    assert.equal(await sh(install, "id -u; touch ~/.cache/a a", ...on(install, "app")), "1001\n");
+  });
+});
+
 asOrdinaryUser("the machine inside", (test) => {
   test("an agent installs PostgreSQL in Debian, starts it, and queries it", async (install, t) => {
     if (!HAS_DEBIAN) return cannotRun(t, "it needs Debian's packages");

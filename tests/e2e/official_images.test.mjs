@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 
 import { environment, network, website } from "./support/boundary.mjs";
-import { addDebian, withBuildah } from "./support/buildah.mjs";
+import { ADD_DEBIAN, withBuildah } from "./support/buildah.mjs";
 import { writeTree } from "./support/builds.mjs";
 import { HAS_DEBIAN, importDebian, startMirror } from "./support/debian.mjs";
 import {
@@ -267,11 +267,12 @@ asOrdinaryUser("an official image's style gives buildah's files", (test) => {
         );
         return withBuildah(install, `python3 '${LIST}' --oci app.tar`);
       }
-      async function byBuildah() {
-        await addDebian(install);
+      // In memory, because buildah writes the whole root several times over.
+      function byBuildah() {
         return withBuildah(
           install,
-          `build --tag app ${argumentsAt("127.0.0.1", "127.0.0.1")} project >&2
+          `mount -t tmpfs none $TMPDIR; ${ADD_DEBIAN}
+           build --tag app ${argumentsAt("127.0.0.1", "127.0.0.1")} project >&2
            tar --numeric-owner -cC $(buildah mount $(buildah from --pull-never app)) . | python3 '${LIST}'`,
         );
       }

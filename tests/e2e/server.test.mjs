@@ -378,6 +378,8 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
       "approve",
       "deny",
       "image pull",
+      "image build",
+      "image export",
       "serve",
       "backup",
       "restore",

@@ -1,5 +1,6 @@
 // An environment's set-up and services, and a devcontainer.json as an environment.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
 
 import { activate, agent, assertEnded, steps } from "./support/agent.mjs";
@@ -8,6 +9,7 @@ import { importBase, writeTree } from "./support/builds.mjs";
 import { sh } from "./support/images.mjs";
 import { asEachUser, asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
+import { inRepo, makeRepository } from "./support/review.mjs";
 
 const REVIEWED = mount("repo", "/workspace", 'mode = "review"');
 const service = (name, settings) =>
@@ -91,6 +93,48 @@ asOrdinaryUser("set-up and services", (test) => {
       "setup_failed",
       /timed_out[^]*setup_timeout/,
     );
+  });
+
+  test("a set-up never hides a later edit or commit, and a commit alone does not run it again", async (install) => {
+    await makeRepository(install, "echo 1 >code");
+    const stamp = "echo $RANDOM$RANDOM >~/id";
+    const flags = (script) => environment(install, `setup = ["${stamp}; ${script}"]\n`, REVIEWED);
+    const commit = () =>
+      inRepo(
+        install,
+        "echo more >>code; git -c user.name=a -c user.email=a@a.test commit -qam more",
+      );
+    const first = await install.output(
+      "cat ~/id",
+      ...flags("git config core.hooksPath .husky; git status"),
+    );
+    await commit();
+    assert.equal(
+      await install.output("cat ~/id", ...flags("git config core.hooksPath .husky; git status")),
+      first,
+    );
+    const touching = flags("chmod u+w code; git add -A; git reset");
+    await install.output("true", ...touching);
+    await commit();
+    assert.equal(
+      await install.output("cat code; git status --short", ...touching),
+      "1\nmore\nmore\n",
+    );
+  });
+
+  test("a set-up ends when its caller has gone", async (install) => {
+    const running = install.start([
+      "exec",
+      "-c",
+      "c",
+      ...environment(install, 'setup = ["sleep 600"]'),
+      "--",
+      "true",
+    ]);
+    await once(running.child.stderr, "data");
+    running.child.kill("SIGINT");
+    await running.ended;
+    assert.equal(await install.output("echo free", "-c", "c"), "free\n");
   });
 
   test("a service is ready before the first command of each wake, and its end is told", async (install) => {

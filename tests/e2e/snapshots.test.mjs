@@ -289,7 +289,7 @@ function onSmallDisk(install) {
   const small = install.path("small");
   execFileSync("sh", [
     "-c",
-    'truncate -s 68M "$0.img"; mke2fs -qt ext4 -m 0 "$0.img"; mkdir "$0"; mount -o loop "$0.img" "$0"',
+    'truncate -s 76M "$0.img"; mke2fs -qt ext4 -m 0 "$0.img"; mkdir "$0"; mount -o loop "$0.img" "$0"',
     small,
   ]);
   install.cleanUps.push(() =>

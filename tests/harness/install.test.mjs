@@ -16,7 +16,9 @@ async function assertNothingInstalled(install) {
   assert.deepEqual(installed, []);
   assert.deepEqual(await install.json("bundle", "ls"), []);
   // Nor is any of what was unpacked before the failure left.
-  const left = await install.host('find "$CARREL_HOME" -name "libz.so*" -o -name node_modules');
+  const left = await install.host(
+    'find "$CARREL_HOME" -name "libz.so*" -o -name node_modules ! -path "*/images/host-*"',
+  );
   assert.equal(left.stdout, "");
 }
 

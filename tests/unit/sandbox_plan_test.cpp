@@ -32,8 +32,7 @@ std::vector<T> steps_of(const std::vector<Step>& steps) {
 std::vector<MachineFacts> every_machine() {
   std::vector<MachineFacts> machines;
   for (const uint32_t id : {0U, 1234U}) {
-    for (const UsrAccess usr :
-         {UsrAccess::writable, UsrAccess::mirrored, UsrAccess::read_only}) {
+    for (const UsrAccess usr : {UsrAccess::writable, UsrAccess::mirrored, UsrAccess::read_only}) {
       machines.push_back({.ids = must(choose_host_ids(id, id, kWholeMap)),
                           .usr = usr,
                           .system_folders = {"/bin"}});

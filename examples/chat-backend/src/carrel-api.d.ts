@@ -1795,7 +1795,7 @@ export interface operations {
                     argv?: string[];
                     /** @description The whole standard input. Default: none. */
                     stdin?: string;
-                    /** @description The working directory. Default /workspace, where a relative one also starts. */
+                    /** @description The working directory. Default: the image's, or /workspace, where a relative one also starts. */
                     cwd?: string;
                     /** @description Variables to set. */
                     env?: {
@@ -2197,7 +2197,7 @@ export interface operations {
                 columns?: number;
                 /** @description A script to run in place of an interactive shell. */
                 command?: string;
-                /** @description The working directory. Default /workspace. */
+                /** @description The working directory. Default: the image's, or /workspace. */
                 cwd?: string;
                 /** @description `user` (the default), or `root` of the sandbox. */
                 user?: string;
@@ -2777,7 +2777,7 @@ export interface operations {
                     check?: string;
                     /** @description How often a failed check's output goes back to the agent. */
                     check_retries?: number;
-                    /** @description Where the harness and the check start. Default /workspace. */
+                    /** @description Where the harness and the check start. Default: the image's directory, or /workspace. */
                     cwd?: string;
                     /** @description Variables for the harness and the check. */
                     env?: {

@@ -20,6 +20,10 @@ class DiskStore {
   virtual Task<Result<std::shared_ptr<Fd>>> open(std::string disk) = 0;
   // Deletes the disk. The machine that used it must have ended.
   virtual Task<Result<>> remove(std::string disk) = 0;
+  // Notes the host's version of each path that the disk's review mounts cover with their own.
+  virtual Task<Result<>> note_covered_files(std::string disk) = 0;
+  // False if the host has changed one of those since.
+  virtual Task<bool> are_covered_files_unchanged(std::string disk) = 0;
   // These two are for local disks that no conversation has, and that no machine is using.
   virtual Task<Result<>> rename(std::string disk, std::string name) = 0;
   virtual Task<std::vector<std::string>> list(std::string prefix) = 0;

@@ -74,6 +74,13 @@ Result<std::string> digest_files(const std::vector<std::string>& paths) {
   return lines;
 }
 
+bool is_reachable_by_all(const std::string& path) {
+  struct stat status{};
+  const std::string folder = parent_of(path);
+  return folder == "/" || (::stat(folder.c_str(), &status) == 0 &&
+                           (status.st_mode & S_IXOTH) != 0 && is_reachable_by_all(folder));
+}
+
 // A file that is still as its package shipped it can hold nothing private.
 Result<> share_shipped_files(const TreeBuilder& tree) {
   const auto shipped =
@@ -85,8 +92,9 @@ Result<> share_shipped_files(const TreeBuilder& tree) {
   }
   if (paths.empty()) return {};
   const std::string lines = digest_files(paths).value_or("");
-  for (const auto& [path, digest] : shipped_digests("", lines)) {
-    if (shipped.contains(path) && shipped.at(path) == digest) CARREL_CHECK(tree.share(path));
+  for (const auto& [path, digest] : parse_digests(lines)) {
+    if (shipped.contains(path) && shipped.at(path) == digest && is_reachable_by_all(path))
+      CARREL_CHECK(tree.share(path));
   }
   return {};
 }

@@ -77,7 +77,7 @@ void guard_sockets(MountSource& source, const HostMount& mount) {
     source.guards.push_back({path, true, Guard::Origin::socket});
 }
 
-Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
+Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
                                const std::string& state) {
   struct stat status{};
   if (::stat(mount.source.c_str(), &status) != 0) {
@@ -105,8 +105,15 @@ Result<MountSource> locate_one(const HostMount& mount, const std::string& file,
     return fail(Code::invalid_environment,
                 concat(quote(mount.source), " is a file, and a review mount takes a folder"),
                 "mount the folder that holds it");
-  if (!is_review && !file.empty() && is_within(file, source.path))
-    source.guards.push_back({path_within(file, source.path), false, Guard::Origin::carrel});
+  std::vector<std::string> own_files{boundary.file};
+  for (const std::string& file : boundary.build_files) {
+    if (mount.mode == MountMode::rw && exists(file))
+      own_files.push_back(absolute_path(file).value_or(file));
+  }
+  for (const std::string& file : own_files) {
+    if (!is_review && !file.empty() && is_within(file, source.path))
+      source.guards.push_back({path_within(file, source.path), false, Guard::Origin::carrel});
+  }
   // The state folder holds the daemon's socket, which would give the sandbox the owner's control
   // over Carrel.
   if (is_within(source.path, state)) {
@@ -183,7 +190,7 @@ Result<std::vector<MountSource>> locate_sources(const Boundary& boundary,
   std::vector<MountSource> sources;
   std::vector<std::string> writable;
   for (const HostMount& mount : boundary.mounts) {
-    CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary.file, real_state));
+    CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary, real_state));
     if (mount.mode == MountMode::rw || !mount.openings.empty())
       writable.push_back(sources.back().path);
   }

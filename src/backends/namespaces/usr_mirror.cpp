@@ -7,6 +7,7 @@
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
+#include "model/policy/mounts.h"
 
 namespace carrel::local {
 namespace {
@@ -53,25 +54,29 @@ Result<> mirror_folders(const TreeBuilder& tree, const std::string& layer, const
   return {};
 }
 
-Result<> hide_private_files(const TreeBuilder& tree, const std::string& path) {
+void find_private_files(const std::string& path, std::vector<std::string>& found) {
   mode_t mode = 0;
-  if (!is_public("/usr" + path, &mode)) return tree.whiteout(path);
-  if (!S_ISDIR(mode)) return {};
-  for (const std::string& name : names_in("/usr" + path))
-    CARREL_CHECK(hide_private_files(tree, concat(path, "/", name)));
-  return {};
+  if (!is_public(path, &mode)) return found.push_back(path);
+  if (!S_ISDIR(mode)) return;
+  for (const std::string& name : names_in(path)) find_private_files(concat(path, "/", name), found);
 }
 
 }  // namespace
 
+// Packages put nothing private in the rest of /usr, and to walk it would take seconds.
+std::vector<std::string> private_usr_files(const MachineFacts& facts) {
+  std::vector<std::string> found;
+  if (facts.usr != UsrAccess::writable) return found;
+  for (const char* path : {"/usr/etc", "/usr/local"}) find_private_files(path, found);
+  return found;
+}
+
 Result<> begin_usr_mirror(const std::string& layer, const MachineFacts& facts) {
   const TreeBuilder tree(layer, facts.ids);
   CARREL_CHECK(tree.folder(""));
-  // Packages put nothing private in the rest of /usr, and to walk it would take seconds.
-  if (facts.usr == UsrAccess::writable) {
-    CARREL_CHECK(hide_private_files(tree, "/etc"));
-    return hide_private_files(tree, "/local");
-  }
+  for (const std::string& path : private_usr_files(facts))
+    CARREL_CHECK(tree.whiteout(path_within(path, "/usr").insert(0, "/")));
+  if (facts.usr == UsrAccess::writable) return {};
   // The kernel never looks again at a folder that is in use, as these are from the first command
   // on.
   CARREL_CHECK(mirror_folders(tree, layer, "", 1));

@@ -57,6 +57,12 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<std::vector<std::string>> list(std::string prefix) override {
     return local_.disks().list(std::move(prefix));
   }
+  Task<Result<>> note_covered_files(std::string disk) override {
+    return local_.disks().note_covered_files(std::move(disk));
+  }
+  Task<bool> are_covered_files_unchanged(std::string disk) override {
+    return local_.disks().are_covered_files_unchanged(std::move(disk));
+  }
   void discard_draft(const std::string& disk) override { local_.disks().discard_draft(disk); }
   size_t pooled() const override { return local_.pooled(); }
 

@@ -63,6 +63,9 @@ Task<> show_progress(std::shared_ptr<Channel> client, std::string line) {
 // before any output of the call.
 Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
                                                      bool quietly = false) {
+  target.when_abandoned = [caller](std::function<void()> action) {
+    caller->cancellation->when_cancelled(std::move(action));
+  };
   if (!quietly)
     target.on_progress = [caller](const std::string& line) {
       caller->services->loop.spawn(show_progress(caller->client, line));

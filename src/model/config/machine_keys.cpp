@@ -113,6 +113,7 @@ Result<> finish_build(const toml::node& node, Environment& environment) {
   CARREL_CHECK(require_keys(node, "dockerfile", R"(dockerfile = "Dockerfile")"));
   BuildSettings& build = build_of(environment);
   if (build.context.empty()) build.context = parent_of(build.dockerfile);
+  environment.boundary.build_files = {build.dockerfile};
   return {};
 }
 

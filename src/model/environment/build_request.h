@@ -37,7 +37,10 @@ struct ImageNeed {
   std::string name;
   // Unset for an image to pull.
   std::optional<BuildSettings> build;
-  CARREL_FIELDS(name, build)
+  // The sources of the mounts that a sandbox can write, and the paths that the mounts hide.
+  std::vector<std::string> writable;
+  std::vector<std::string> hidden;
+  CARREL_FIELDS(name, build, writable, hidden)
 };
 
 }  // namespace carrel

@@ -161,10 +161,9 @@ std::vector<std::string> command_variables(const Command& command, const Environ
       merged[name] = kTrustFile;
     merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
   }
-  const Variables of_image = environment.refers_to_image_variables ? merged : Variables();
+  const Variables of_image = environment.is_devcontainer ? merged : Variables();
   for (const auto& [name, value] : environment.variables)
-    merged[name] =
-        environment.refers_to_image_variables ? with_image_variables(value, of_image) : value;
+    merged[name] = environment.is_devcontainer ? with_image_variables(value, of_image) : value;
   std::string first = command.may_sudo ? concat(kSudoFolder, ":") : "";
   for (const BundleState& each : bundles) {
     if (each.content && each.content->has_programs) first += concat(each.folder(), "/bin:");

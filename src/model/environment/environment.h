@@ -116,8 +116,9 @@ struct Environment {
   std::vector<Service> services;
   std::vector<uint16_t> ports;
   Variables variables;
-  // As in a devcontainer.json, ${containerEnv:NAME} in a value stands for the image's variable.
-  bool refers_to_image_variables = false;
+  // It comes from a repository's devcontainer.json, where ${containerEnv:NAME} in a variable's
+  // value stands for the image's.
+  bool is_devcontainer = false;
   Limits limits;
   Lifetime lifetime;
   Boundary boundary;
@@ -168,6 +169,8 @@ struct Target {
   bool relies_on_denials = false;
   // Shows the caller a line, when a start has something long to do.
   std::function<void(const std::string&)> on_progress;
+  // Registers what to do if the caller goes meanwhile.
+  std::function<void(std::function<void()>)> when_abandoned;
 };
 
 // The rule for the names of environments, tenants and snapshots, as a hint for errors.

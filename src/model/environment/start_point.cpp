@@ -24,7 +24,8 @@ Result<Account> start_user(const Environment& environment, const Image& image) {
   const ImageSettings none;
   const ImageSettings& settings = image.settings ? *image.settings : none;
   const std::string& wanted = environment.user.empty() ? settings.user : environment.user;
-  if (wanted.empty() || wanted == default_account().name) return default_account();
+  if (wanted.empty() || (wanted == default_account().name && !image.settings))
+    return default_account();
   if (environment.remote())
     return fail(Code::unenforceable, "on another machine, commands can start only as 'user'",
                 "remove `user` from the environment");

@@ -33,9 +33,17 @@ std::map<std::string, std::string> shipped_digests(std::string_view dpkg_status,
         line.starts_with(" /etc/") ? split(line, ' ') : std::vector<std::string_view>();
     if (words.size() >= 2 && words[1].size() == kDigits) digests.emplace(words[0], words[1]);
   }
-  for (const std::string_view line : split(ucf_hashes, '\n')) {
-    const auto words = split(line, ' ');
-    if (words.size() == 2 && words[1].starts_with("/etc/")) digests.emplace(words[1], words[0]);
+  // Other packages give ucf files that they have written from an admin's answers.
+  for (const auto& [path, digest] : parse_digests(ucf_hashes)) {
+    if (path.starts_with("/etc/php/")) digests.emplace(path, digest);
+  }
+  return digests;
+}
+
+std::map<std::string, std::string> parse_digests(std::string_view lines) {
+  std::map<std::string, std::string> digests;
+  for (const std::string_view line : split(lines, '\n')) {
+    if (const auto words = split(line, ' '); words.size() == 2) digests.emplace(words[1], words[0]);
   }
   return digests;
 }

@@ -6,6 +6,9 @@
 // Decides what the image `host` may have of the machine's /etc.
 namespace carrel {
 
+// Takes md5sum's output, and returns the digests by path.
+std::map<std::string, std::string> parse_digests(std::string_view lines);
+
 // The MD5 digest of each file under /etc as its package shipped it, by path. The texts are dpkg's
 // status file and ucf's hash file.
 std::map<std::string, std::string> shipped_digests(std::string_view dpkg_status,

@@ -302,6 +302,8 @@ inline constexpr std::string_view kSizeSuffix = ".size";
 inline constexpr std::string_view kUnsyncedSuffix = ".unsynced";
 // Within a disk that has a size limit: the file that holds a file system with the writable layers.
 inline constexpr std::string_view kVolume = "volume";
+// The file in a set-up's disk that lists the host's files beneath its own.
+inline constexpr std::string_view kCovered = "covered";
 // The file in a disk that says whose it is.
 inline constexpr std::string_view kOwner = "owner";
 // Within the generated part of `host`.

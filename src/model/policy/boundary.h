@@ -32,6 +32,8 @@ struct Boundary {
   std::chrono::milliseconds approval_timeout = std::chrono::minutes(5);
   // The path of the environment's file. Empty unless that file is on the daemon's machine.
   std::string file;
+  // The files that decide how its image is built, which are guarded as that file is.
+  std::vector<std::string> build_files;
   // Set only in a boundary that is in force.
   GitSettings git;
   bool operator==(const Boundary&) const = default;

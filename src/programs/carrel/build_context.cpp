@@ -1,18 +1,28 @@
 #include "programs/carrel/build_context.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/environment/build_request.h"
+#include "model/plan/machine.h"
 #include "protocol/tree.h"
 
 namespace carrel::cli {
 namespace {
 
-Result<DockerIgnore> read_ignore_rules(const std::string& folder, const std::string& dockerfile) {
-  for (const std::string& path : {dockerfile + ".dockerignore", folder + "/.dockerignore"}) {
+Result<DockerIgnore> read_ignore_rules(const std::string& folder, const std::string& dockerfile,
+                                       const ImageNeed& need) {
+  std::vector<std::string> paths{dockerfile + ".dockerignore", folder + "/.containerignore",
+                                 folder + "/.dockerignore"};
+  // A sandbox may decide only about files that it can read anyway.
+  for (const std::string& source : need.writable) {
+    const std::string real = absolute_path(source).value_or(source);
+    if (!is_within(folder, real) && is_within(absolute_path(dockerfile).value_or(dockerfile), real))
+      paths.front().clear();
+  }
+  for (const std::string& path : paths) {
     if (!exists(path)) continue;
     CARREL_TRY(const std::string text, read_file(path, kLargestDockerfile));
     // To ignore nothing instead would put the files that it names into the image.
@@ -24,20 +34,28 @@ Result<DockerIgnore> read_ignore_rules(const std::string& folder, const std::str
   return DockerIgnore("");
 }
 
-// A link may lead to any other part of the context.
+// A link may lead to any other part of the context. A glob may match one in the folder `path`.
 bool leads_through_link(const std::string& folder, const std::string& path) {
   const std::string whole = resolve_against(folder, path);
-  return path == "." || absolute_path(whole).value_or(whole) != whole;
+  const auto is_link = [&](const std::string& name) {
+    return read_link(AT_FDCWD, resolve_against(whole, name)).has_value();
+  };
+  return path == "." || absolute_path(whole).value_or(whole) != whole ||
+         std::ranges::any_of(names_in(whole), is_link);
 }
 
 }  // namespace
 
-Result<BuildContext> BuildContext::survey(const std::string& folder, const std::string& dockerfile,
-                                          const std::vector<std::string>& wanted) {
+Result<BuildContext> BuildContext::survey(const BuildSettings& settings,
+                                          const std::vector<std::string>& wanted,
+                                          const ImageNeed& need) {
   BuildContext context;
-  CARREL_TRY(context.folder_, absolute_path(folder));
+  for (const std::string& path : need.hidden)
+    context.hidden_.insert(absolute_path(path).value_or(path));
+  CARREL_TRY(context.folder_, absolute_path(settings.context));
   CARREL_CHECK(list_directory(context.folder_));
-  CARREL_TRY(const DockerIgnore ignore, read_ignore_rules(context.folder_, dockerfile));
+  CARREL_TRY(const DockerIgnore ignore,
+             read_ignore_rules(context.folder_, settings.dockerfile, need));
   const bool needs_all = std::ranges::any_of(
       wanted, [&](const std::string& path) { return leads_through_link(context.folder_, path); });
   const std::vector<std::string> tops = needs_all ? names_in(context.folder_) : wanted;
@@ -49,6 +67,8 @@ Result<BuildContext> BuildContext::survey(const std::string& folder, const std::
 
 Result<> BuildContext::add(const std::string& path, const DockerIgnore& ignore) {
   const std::string whole = resolve_against(folder_, path);
+  if (std::ranges::any_of(hidden_, [&](const std::string& each) { return is_within(whole, each); }))
+    return {};
   const bool is_excluded = ignore.excludes(path);
   struct stat status{};
   if ((is_excluded && !ignore.may_include_within(path)) || ::lstat(whole.c_str(), &status) != 0)

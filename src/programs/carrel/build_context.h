@@ -4,6 +4,7 @@
 
 #include "lib/base/fd.h"
 #include "lib/base/result.h"
+#include "model/environment/build_request.h"
 #include "model/text/docker_ignore.h"
 
 namespace carrel::cli {
@@ -11,9 +12,9 @@ namespace carrel::cli {
 // The files of a folder that a build gets: those that it reads, and that are not ignored.
 class BuildContext {
  public:
-  // `wanted` are paths in the folder, as BuildNeeds has them.
-  static Result<BuildContext> survey(const std::string& folder, const std::string& dockerfile,
-                                     const std::vector<std::string>& wanted);
+  // `wanted` are paths in the folder, as BuildNeeds has them. What a mount hides is left out.
+  static Result<BuildContext> survey(const BuildSettings& settings,
+                                     const std::vector<std::string>& wanted, const ImageNeed& need);
 
   // Changes whenever one of the files does.
   const std::string& stamp() const { return stamp_; }
@@ -24,6 +25,7 @@ class BuildContext {
   Result<> add(const std::string& path, const DockerIgnore& ignore);
 
   std::string folder_;
+  std::set<std::string> hidden_;
   std::set<std::string> paths_;
   std::string stamp_;
 };

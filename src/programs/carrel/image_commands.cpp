@@ -53,7 +53,8 @@ Result<> pull_missing(const std::string& name, wire::Meter meter) {
   return {};
 }
 
-Result<int> build(wire::BuildImageCall call, const BuildSettings& settings, bool json) {
+Result<int> build(wire::BuildImageCall call, const BuildSettings& settings, bool json,
+                  const ImageNeed& need = {}) {
   BuildRequest& request = call.build;
   Result<std::string> text = read_file(settings.dockerfile, kLargestDockerfile);
   if (!text)
@@ -70,8 +71,7 @@ Result<int> build(wire::BuildImageCall call, const BuildSettings& settings, bool
       CARREL_CHECK(pull_missing(name, call.meter));
     CARREL_TRY(needs, ask_daemon<BuildNeeds>(question));
   }
-  CARREL_TRY(const BuildContext context,
-             BuildContext::survey(settings.context, settings.dockerfile, needs.paths));
+  CARREL_TRY(const BuildContext context, BuildContext::survey(settings, needs.paths, need));
   if (call.is_incidental)
     request.recipe = concat(stable_hash(request.text + wire::encode(settings)), context.stamp());
   CARREL_TRY(Fd files, context.stream());
@@ -95,6 +95,22 @@ Result<> check_is_in_project(const BuildSettings& settings) {
   return {};
 }
 
+// A sandbox could point such a link at any folder of the host, and read that in its next image.
+Result<> check_no_writable_link(const std::string& path, const ImageNeed& need) {
+  for (std::string part = path; part.size() > 1; part = parent_of(part)) {
+    if (!read_link(AT_FDCWD, part)) continue;
+    CARREL_TRY(const std::string folder, absolute_path(parent_of(part)));
+    for (const std::string& source : need.writable) {
+      if (is_within(folder, absolute_path(source).value_or(source)))
+        return fail(Code::invalid_environment,
+                    concat("the build leads through the link ", quote(part),
+                           ", which the sandbox can change"),
+                    "check where it leads, and give that path in [build]");
+    }
+  }
+  return {};
+}
+
 Result<> provide_image(const Target& target, wire::Meter meter) {
   const auto* file = std::get_if<EnvironmentFile>(&target.environment);
   const bool may_have_image = file != nullptr
@@ -108,9 +124,11 @@ Result<> provide_image(const Target& target, wire::Meter meter) {
   // A server's stored environment may name files that only another machine has.
   if (file == nullptr && uses_server()) return {};
   CARREL_CHECK(check_is_in_project(*need.build));
+  CARREL_CHECK(check_no_writable_link(need.build->dockerfile, need));
+  CARREL_CHECK(check_no_writable_link(need.build->context, need));
   const wire::BuildImageCall call{
       .build = {.name = need.name, .target = target}, .meter = meter, .is_incidental = true};
-  CARREL_CHECK(build(call, *need.build, false));
+  CARREL_CHECK(build(call, *need.build, false, need));
   return {};
 }
 

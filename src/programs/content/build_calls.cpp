@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <ranges>
+
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
@@ -14,17 +16,21 @@
 namespace carrel::archives {
 namespace {
 
-// Removes what was made only to be mounted on. The lower layers may have the same, which then
-// shows.
-void remove_mount_point(const Fd& upper, const std::string& target) {
-  for (std::string path = plain_path(target).substr(1); !path.empty() && path != ".";
-       path = parent_of(path)) {
+// Removes what was made only to be mounted on, and the step has left as it was.
+void remove_mount_point(const Work& work, const Fd& upper, const Stack& below,
+                        const std::string& target) {
+  for (std::string path = below.resolve(target).value_or(".");
+       path != "." && !path.empty() && !below.find(path); path = parent_of(path)) {
     const Fd folder = open_without_links(upper.get(), parent_of(path), O_PATH | O_DIRECTORY);
     struct stat status{};
     const std::string name = name_of(path);
-    if (::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return;
-    const bool is_stub = S_ISREG(status.st_mode) && status.st_size == 0;
-    if (::unlinkat(folder.get(), name.c_str(), is_stub ? 0 : AT_REMOVEDIR) != 0) return;
+    if (::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        work.owner_of(folder.get(), name, status) != Owner())
+      return;
+    const bool is_file = status.st_mode == (S_IFREG | 0444U) && status.st_size == 0;
+    if ((!is_file && status.st_mode != (S_IFDIR | 0755U)) ||
+        ::unlinkat(folder.get(), name.c_str(), is_file ? 0 : AT_REMOVEDIR) != 0)
+      return;
   }
 }
 
@@ -87,12 +93,13 @@ Result<wire::StoredBundle> perform(Work& work, const wire::UnpackContext& /*call
 Result<Image> perform(Work& work, const wire::CommitStep& call) {
   CARREL_TRY(const Fd upper,
              open_at(wire::kContentInput, std::string(layout::kRootLayer), O_RDONLY | O_DIRECTORY));
-  for (const std::string& target : call.mount_targets) remove_mount_point(upper, target);
+  CARREL_TRY(Stack stack, open_stack(layer_folders(call.parent.layers)));
+  for (const std::string& target : call.mount_targets | std::views::reverse)
+    remove_mount_point(work, upper, stack, target);
   Sha256 hash;
   hash.add(concat(call.user.uid, ":", call.user.gid));
   CARREL_TRY(const uint64_t size,
              copy_to_draft(work, overlays::MergedFolder({&upper, 1}), kStepLayer, {.hash = &hash}));
-  CARREL_TRY(Stack stack, open_stack(layer_folders(call.parent.layers)));
   if (!work.ids().whole_range && call.user != Owner())
     CARREL_CHECK(record_maker(work, stack, "", call.user));
   CARREL_TRY(Fd layer, open_path(work.draft(kStepLayer), O_RDONLY | O_DIRECTORY));

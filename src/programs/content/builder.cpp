@@ -117,11 +117,12 @@ Result<> Builder::continue_from(const Image& files) {
 
 Result<Image> Builder::finish(std::string digest, std::vector<std::string> variables,
                               ImageSettings settings) {
-  extend_chain(digest_of(kTopLayerVersion));
+  const bool keeps_user = has_own_user(stack_, settings);
+  extend_chain(digest_of(concat(kTopLayerVersion, keeps_user ? " with its own user" : "")));
   CARREL_TRY(const bool reused, reuse());
   if (!reused) {
     CARREL_TRY(std::string draft, begin_layer());
-    CARREL_CHECK(write_top_layer(work_, stack_));
+    CARREL_CHECK(write_top_layer(work_, stack_, keeps_user));
     new_layers_.add(std::move(draft), image_.layers.back(), 0);
   }
   image_.digest = std::move(digest);

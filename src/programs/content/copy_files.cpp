@@ -71,8 +71,7 @@ class FileCopier {
       paths.insert(paths.end(), found.begin(), found.end());
     }
     const size_t count = paths.size() + call_.documents.size();
-    if (count == 0)
-      return call_.sources.empty() ? make_folder(destination_) : not_found(call_.sources.front());
+    if (call_.sources.empty() && count == 0) return make_folder(destination_);
     is_into_folder_ = call_.destination.ends_with('/') || has_folder(image_, destination_);
     if (count > 1 && !is_into_folder_)
       return fail(Code::build_failed,

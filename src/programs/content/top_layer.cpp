@@ -86,7 +86,13 @@ void note_accounts(const Stack& stack, Image& image) {
   image.settings->groups = first_lines("etc/group");
 }
 
-Result<> write_top_layer(const Work& work, const Stack& stack) {
+bool has_own_user(const Stack& stack, const ImageSettings& settings) {
+  const Result<Account> user =
+      find_account(settings.user, text_of(stack, "etc/passwd"), text_of(stack, "etc/group"));
+  return user && user->name == default_account().name;
+}
+
+Result<> write_top_layer(const Work& work, const Stack& stack, bool keeps_user) {
   const std::string shell = find_shell(stack);
   const std::string users =
       with_user(text_of(stack, "etc/passwd"), "root:x:0:0:root:/root:" + shell,
@@ -95,14 +101,17 @@ Result<> write_top_layer(const Work& work, const Stack& stack) {
   for (const char* path : {"etc", "home", "root"}) CARREL_CHECK(mirror_folder(work, stack, path));
   for (const NeededFolder& folder : kFolders) {
     const std::string path(folder.path);
+    if (keeps_user && path == "home/user" && stack.find(path)) continue;
     if (::mkdirat(stack.top(), path.c_str(), folder.mode) != 0)
       return fail_errno("make the folder", path);
     CARREL_CHECK(work.set_owner(stack.top(), path, folder.owner, folder.owner));
   }
   if (text_of(stack, "etc/machine-id").empty())
     CARREL_CHECK(write_file(work, stack, "etc/machine-id", kMachineId));
-  CARREL_CHECK(write_file(work, stack, "etc/passwd", users));
-  CARREL_CHECK(write_file(work, stack, "etc/group", groups));
+  if (!keeps_user) {
+    CARREL_CHECK(write_file(work, stack, "etc/passwd", users));
+    CARREL_CHECK(write_file(work, stack, "etc/group", groups));
+  }
   for (const auto& [path, content] : kNetworkFiles) {
     CARREL_CHECK(write_file(work, stack, path.substr(1), content));
   }

@@ -22,17 +22,30 @@ Task<ImageNeed> Builds::need_of(Who who, Target target) {
       co_await services_.deps.environments.resolve(who, target.environment, fallback);
   if (!chosen || chosen->environment->remote()) co_return ImageNeed();
   const Environment& environment = *chosen->environment;
+  std::vector<Addition> additions = target.additions;
   if (target.conversation) {
     const auto view = co_await services_.conversations.find(who, *target.conversation);
     if (is_elsewhere(view) ||
         (view && !view->stored.disk.empty() &&
          (view->stored.image == environment.image || view->stored.environment != environment.name)))
       co_return ImageNeed();
+    if (view) std::ranges::copy(view->stored.additions, std::back_inserter(additions));
   }
   if (!environment.build &&
       (is_digest(environment.image) || services_.deps.images.find(environment.image)))
     co_return ImageNeed();
-  co_return ImageNeed{environment.image, environment.build};
+  ImageNeed need{environment.image, environment.build};
+  for (const Addition& each : additions) {
+    if (each.kind == Addition::Kind::mount && each.mode == MountMode::rw)
+      need.writable.push_back(each.source);
+  }
+  for (const HostMount& mount : environment.boundary.mounts) {
+    if (mount.mode == MountMode::rw) need.writable.push_back(mount.source);
+    for (const Guard& guard : mount.guards) {
+      if (guard.hides) need.hidden.push_back(resolve_against(mount.source, guard.path));
+    }
+  }
+  co_return need;
 }
 
 Result<BuildNeeds> Builds::plan(const Authority& who, const BuildRequest& request) const {

@@ -252,7 +252,8 @@ Task<Result<>> ImageBuild::follow_instruction(size_t stage, const Instruction* i
 Task<Result<>> ImageBuild::begin(size_t stage, StageState* state) {
   CARREL_CO_TRY(const BuildPlan::Source source, plan_.base_of(stage));
   CARREL_CO_TRY(const Image base, co_await image_of(source));
-  const std::vector<std::string> triggers = state->inherit(base);
+  const std::vector<std::string> triggers =
+      state->inherit(base, source.stage ? arguments_[*source.stage] : Variables());
   // This also reads the base's accounts.
   CARREL_CO_CHECK(co_await make_directory(state));
   for (const std::string& text : triggers) {
@@ -288,6 +289,7 @@ Task<Result<Image>> ImageBuild::stage(size_t index) {
     if (steps_.take_was_cached() && step > 0) co_await say("cached");
   }
   CARREL_CO_TRY(const Image image, state.image());
+  arguments_[index] = state.arguments();
   co_return built_[index] = image;
 }
 

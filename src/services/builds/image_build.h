@@ -46,6 +46,7 @@ class ImageBuild {
   StepRunner steps_;
   Files context_;
   std::map<size_t, Image> built_;
+  std::map<size_t, Variables> arguments_;
   // An error has its place in the Dockerfile already.
   bool has_failed_ = false;
 };

@@ -9,8 +9,19 @@
 #include "services/builds/words.h"
 
 namespace carrel::builds {
+namespace {
 
-std::vector<std::string> StageState::inherit(const Image& base) {
+constexpr auto kProxyVariables = std::to_array<std::string_view>(
+    {"http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"});
+
+}  // namespace
+
+std::vector<std::string> StageState::inherit(const Image& base, Variables arguments) {
+  arguments_ = std::move(arguments);
+  // Docker takes these without an ARG, so Dockerfiles do not declare them.
+  for (const auto& [name, value] : given_) {
+    if (std::ranges::count(kProxyVariables, lower_case(name)) > 0) arguments_.emplace(name, value);
+  }
   const ImageSettings settings = base.settings.value_or(ImageSettings());
   files.layers = base.layers;
   // The base's own accounts are read again by the first step, without Carrel's `user`.

@@ -13,8 +13,9 @@ class StageState {
   StageState(char escape, Variables given, Variables global)
       : escape_(escape), given_(std::move(given)), global_(std::move(global)) {}
 
-  // Starts from an image's layers and settings. Returns its ONBUILD instructions.
-  std::vector<std::string> inherit(const Image& base);
+  // Starts from an image's layers and settings, and the arguments of the stage that made it.
+  // Returns its ONBUILD instructions.
+  std::vector<std::string> inherit(const Image& base, Variables arguments);
   // Follows any instruction but FROM, RUN, COPY and ADD.
   Result<> apply(const Instruction& instruction);
 

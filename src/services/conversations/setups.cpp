@@ -6,6 +6,7 @@
 #include "lib/async/log.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/text/last_words.h"
@@ -60,7 +61,8 @@ Task<> keep_last_words(LastWords* last, const wire::Frame* frame) {
   co_return;
 }
 
-Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec) {
+Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec,
+                         Cancellation* cancellation) {
   const Setup& setup = spec->chosen.environment->setup;
   for (const std::string& script : setup.commands) {
     if (spec->on_progress) spec->on_progress("setting up: " + printable(excerpt(script, 200)));
@@ -68,7 +70,14 @@ Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec) {
     command.timeout_ms = static_cast<uint64_t>(setup.timeout.count());
     LastWords last;
     const auto on_output = [&last](wire::Frame& frame) { return keep_last_words(&last, &frame); };
-    CARREL_CO_TRY(const Exit exit, co_await follow(sandbox->start_server(command), on_output));
+    const Result<Exit> ran =
+        co_await follow(cancellation->track(sandbox->start_server(command)), on_output);
+    if (cancellation->cancelled())
+      co_return fail(
+          Code::setup_failed,
+          "the set-up was ended, because its caller has gone or its commands have changed",
+          "nothing else was run; try again");
+    CARREL_CO_TRY(const Exit exit, ran);
     if (exit_code(exit) == 0) continue;
     std::vector<std::string> facts = exit_remarks(exit, command, sandbox->limits());
     if (!last.text(1).empty()) facts.push_back("its output ends: " + last.text(1500));
@@ -125,7 +134,7 @@ Task<std::string> Setups::hash_inputs(const ResolvedSpec* spec, const ResolvedBu
 }
 
 Task<Result<>> Setups::prepare(const ResolvedSpec* spec, const ResolvedBundles* bundles,
-                               std::string tenant, std::string name) {
+                               std::string tenant, std::string name, Cancellation* cancellation) {
   // Every tenant gets the result, so nothing of this caller's may go into it.
   ResolvedSpec shared = *spec;
   shared.booking.reset();
@@ -135,13 +144,14 @@ Task<Result<>> Setups::prepare(const ResolvedSpec* spec, const ResolvedBundles* 
   Result<> done;
   {
     SandboxHandle sandbox(guest, deps_.event_log, key, {}, nullptr);
-    done = co_await run_setup(&sandbox, spec);
+    done = co_await run_setup(&sandbox, spec, cancellation);
   }
   co_await guest->end("its set-up has ended");
   CARREL_CO_CHECK(done);
   CARREL_CO_CHECK(co_await guest->machine().keep_disk());
   // Until it has its name, a power cut must not leave a part of it.
-  done = co_await deps_.disks.sync();
+  done = co_await deps_.disks.note_covered_files(guest->machine().disk());
+  if (done) done = co_await deps_.disks.sync();
   if (done) done = co_await deps_.disks.rename(guest->machine().disk(), std::move(name));
   if (!done) std::ignore = co_await deps_.disks.remove(guest->machine().disk());
   co_return done;
@@ -160,13 +170,22 @@ Task<Result<std::string>> Setups::new_disk(const ResolvedSpec* spec, const Resol
                        wire::encode(mount.guards));
   const std::string prefix =
       concat(layout::kSetupPrefix, digest_of(identity).substr(7, kInputDigits), "-");
+  // The commands that are running have been corrected meanwhile.
+  if (const auto other = running_.find(prefix);
+      other != running_.end() && other->second->commands != environment.setup.commands)
+    other->second->cancellation.cancel();
   const KeyedMutex::Lock lock = co_await preparing_.lock(prefix);
   const std::string inputs = co_await hash_inputs(spec, bundles);
-  std::string name = prefix + inputs;
+  const std::string name = prefix + inputs;
   const std::vector<std::string> earlier = co_await deps_.disks.list(prefix);
-  if (std::ranges::count(earlier, name) == 0) {
-    CARREL_CO_CHECK(co_await prepare(spec, bundles, std::move(tenant), name));
+  bool is_current = std::ranges::count(earlier, name) > 0;
+  if (is_current) is_current = co_await deps_.disks.are_covered_files_unchanged(name);
+  if (!is_current) {
     for (const std::string& each : earlier) CARREL_CO_CHECK(co_await deps_.disks.remove(each));
+    const auto run = running_[prefix] = std::make_shared<Run>(environment.setup.commands);
+    const AtExit ended([&] { running_.erase(prefix); });
+    if (spec->when_abandoned) spec->when_abandoned([run] { run->cancellation.cancel(); });
+    CARREL_CO_CHECK(co_await prepare(spec, bundles, std::move(tenant), name, &run->cancellation));
   }
   CARREL_CO_TRY(const std::string copy, co_await deps_.disks.draft_copy(name, false));
   CARREL_CO_CHECK(co_await deps_.disks.keep_draft(copy));

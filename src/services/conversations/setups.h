@@ -25,13 +25,20 @@ class Setups {
   Task<Result<>> drop_all();
 
  private:
+  struct Run {
+    std::vector<std::string> commands;
+    Cancellation cancellation;
+  };
+
   Task<std::string> hash_inputs(const ResolvedSpec* spec, const ResolvedBundles* bundles);
   Task<Result<>> prepare(const ResolvedSpec* spec, const ResolvedBundles* bundles,
-                         std::string tenant, std::string name);
+                         std::string tenant, std::string name, Cancellation* cancellation);
 
   const ConversationDependencies& deps_;
   SandboxFactory& factory_;
+  // Both are keyed by the start of a disk's name.
   KeyedMutex preparing_;
+  std::map<std::string, std::shared_ptr<Run>> running_;
 };
 
 }  // namespace carrel

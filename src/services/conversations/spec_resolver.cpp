@@ -37,9 +37,16 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
   CARREL_CO_TRY(spec.image, pinned ? deps_.images.find(existing->image_digest) : newest);
   spec.image_name = pinned ? existing->image : image;
   spec.newest_digest = newest.value_or(spec.image)->digest;
+  if (environment.is_devcontainer && spec.image->on_host)
+    co_return fail(
+        Code::invalid_environment,
+        concat("the image ", quote(spec.image_name),
+               " shows this machine's programs, which a repository's file may not ask for"),
+        "name another image");
   CARREL_CO_CHECK(deps_.runtime.check(environment, *spec.image));
   CARREL_CO_TRY(spec.user, start_user(environment, *spec.image));
   spec.on_progress = std::move(target.on_progress);
+  spec.when_abandoned = std::move(target.when_abandoned);
   CARREL_CO_TRY(spec.additions,
                 with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
                                target.additions));

@@ -20,6 +20,7 @@ struct ResolvedSpec {
   // Set for a step of a build.
   std::optional<std::vector<BuildMount>> build;
   std::function<void(const std::string&)> on_progress;
+  std::function<void(std::function<void()>)> when_abandoned;
 };
 
 // Combines a call's target with its conversation and environment, and refuses what could not run.

@@ -273,10 +273,7 @@ Result<Environment> translate_and_parse(const EnvironmentFile& file, std::string
     if (end != std::string::npos) message.erase(0, end + 2);
     return environment;
   }
-  if (environment->image == kHostImage)
-    return refused("image", "is 'host', which would show it this machine's programs",
-                   "name another image");
-  environment->refers_to_image_variables = true;
+  environment->is_devcontainer = true;
   if (environment->build) environment->build->project = project;
   return environment;
 }

@@ -25,10 +25,6 @@ export async function withBuildah(install, script) {
   return result.stdout;
 }
 
-/** Gives that store the Debian root, as the image `debian`. */
-export const addDebian = (install) =>
-  withBuildah(
-    install,
-    `made=$(buildah from scratch); buildah add --quiet $made "$ROOT_TAR" /
-     buildah config --env PATH=${PATH} $made; buildah commit --quiet --rm $made debian`,
-  );
+/** A script that gives that store the Debian root, as the image `debian`. */
+export const ADD_DEBIAN = `made=$(buildah from scratch); buildah add --quiet $made "$ROOT_TAR" / >&2
+  buildah config --env PATH=${PATH} $made; buildah commit --quiet --rm $made debian >&2`;
