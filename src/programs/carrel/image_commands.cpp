@@ -187,7 +187,7 @@ Result<Job> prepare_build(const Options& options) {
 Result<Job> prepare_export(const Options& options) {
   const std::string path =
       options.operands.size() > 1 ? options.operands[1] : options.file.value_or("-");
-  const Job job = call_daemon({wire::ExportImageCall{options.operands.front()}});
+  Job job = call_daemon({wire::ExportImageCall{options.operands.front()}});
   if (path != "-") return [path, job] { return export_to(path, job); };
   if (::isatty(STDOUT_FILENO) == 0) return job;
   return fail(Code::invalid_request, "the archive would be written to a terminal",

@@ -52,9 +52,9 @@ bool UsrWatch::hold(const WaitingCall& waiting) {
   const PathCall* call = find_path_call(waiting.number());
   const auto first = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   if (!first || first->act == Act::read) return false;
-  static const std::array kUsr{Zone{"/usr", Access::read_only}};
+  static const std::array zones{Zone{"/usr", Access::read_only}};
   for (const PathArgument& argument : {*first, call->second}) {
-    const auto place = argument.path >= 0 ? place_of(waiting, argument, kUsr) : std::nullopt;
+    const auto place = argument.path >= 0 ? place_of(waiting, argument, zones) : std::nullopt;
     if (!place || !is_within(place->path, "/usr")) continue;
     const bool changes_it = place->exists() && changes_the_file_itself(argument.act);
     const bool is_folder = place->holds == Place::Holds::folder;

@@ -36,18 +36,18 @@ bool is_url(std::string_view source) {
 }
 
 Result<MountOptions> parse_mount_options(std::string_view text) {
-  static const Variables kSynonyms{{"dst", "target"},
-                                   {"destination", "target"},
-                                   {"src", "source"},
-                                   {"readonly", "ro"},
-                                   {"readwrite", "rw"}};
+  static const Variables synonyms{{"dst", "target"},
+                                  {"destination", "target"},
+                                  {"src", "source"},
+                                  {"readonly", "ro"},
+                                  {"readwrite", "rw"}};
   constexpr std::string_view kKnown =
       "type target source from id ro rw sharing mode uid gid size required env";
   MountOptions options{{"type", "bind"}};
   for (const std::string_view each : split(text, ',')) {
     const size_t equals = each.find('=');
     std::string name = lower_case(each.substr(0, equals));
-    if (kSynonyms.contains(name)) name = kSynonyms.at(name);
+    if (synonyms.contains(name)) name = synonyms.at(name);
     if (std::ranges::count(split(kKnown, ' '), name) == 0)
       return malformed(concat("a mount has no option ", quote(name)),
                        concat("it takes ", join(split(kKnown, ' '), ", ")));

@@ -45,7 +45,7 @@ Result<wire::CopyFiles> copy_call_of(const Instruction& instruction, const Stage
         return malformed(concat(quote(source), " is outside the context"),
                          "build from a folder that holds it, and name the Dockerfile with -f");
     }
-    source = plain_path("/" + source).substr(1);
+    source = plain_path(concat("/", source)).substr(1);
   }
   if (const auto given = instruction.flag("chown")) {
     CARREL_TRY(const std::string wanted, state.expand(*given));

@@ -103,7 +103,7 @@ class Expander {
     rest_.remove_prefix(name.size());
     if (name.empty() && !has_braces) return "$";
     const auto found = variables_.find(name);
-    const std::string value = found != variables_.end() ? found->second : "";
+    std::string value = found != variables_.end() ? found->second : "";
     if (!has_braces || (!name.empty() && take('}'))) return value;
     const bool is_unset = take(':') ? value.empty() : found == variables_.end();
     const char modifier = take_letter().c_str()[0];

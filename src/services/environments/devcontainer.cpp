@@ -53,7 +53,7 @@ Result<> check_keys(const json::object& file) {
 }
 
 std::string project_of(const std::string& path) {
-  const std::string folder = parent_of(path);
+  std::string folder = parent_of(path);
   for (const std::string& each : {folder, parent_of(folder)}) {
     if (name_of(each) == ".devcontainer") return parent_of(each);
   }
