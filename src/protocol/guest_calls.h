@@ -24,7 +24,9 @@ struct Execute {
   // If not zero, the sandbox's process ids continue from this number. Only the first such request
   // has an effect.
   uint32_t lowest_pid = 0;
-  CARREL_FIELDS(command, allow_handoff, caller, is_detached, lowest_pid)
+  // StopServices acts on it, and on whatever it leaves running.
+  bool is_service = false;
+  CARREL_FIELDS(command, allow_handoff, caller, is_detached, lowest_pid, is_service)
 };
 
 // Signals the command of another call. SIGKILL also ends every process that the command started.
@@ -140,6 +142,13 @@ struct Freeze {
   CARREL_FIELDS()
 };
 
+// Sends SIGTERM to the processes of each service, the last one first, and waits for them to end.
+struct StopServices {
+  // How long each service is waited for.
+  static constexpr std::chrono::seconds kPatience{10};
+  CARREL_FIELDS()
+};
+
 // Answers a ShimWaiting note. The call's streams then carry that connection, and its empty reply
 // means that the connection has ended.
 struct AcceptShim {
@@ -160,9 +169,9 @@ struct CarryConnection {
   CARREL_FIELDS(dial)
 };
 
-using GuestCall =
-    std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree, RemoveFile,
-                 ConnectPort, Freeze, AcceptShim, OpenModelPort, SignalCommand, WriteFiles,
-                 DescribeFiles, MakeFolder, MoveFile, WatchFolder, MeasureUsage, CarryConnection>;
+using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
+                               RemoveFile, ConnectPort, Freeze, AcceptShim, OpenModelPort,
+                               SignalCommand, WriteFiles, DescribeFiles, MakeFolder, MoveFile,
+                               WatchFolder, MeasureUsage, CarryConnection, StopServices>;
 
 }  // namespace carrel::wire

@@ -128,6 +128,20 @@ std::shared_ptr<const Principal> LiveSandbox::principal(uint32_t number) const {
   return principals_[number - 1];
 }
 
+void LiveSandbox::begin_stopping_services() {
+  if (stopping_ || origin_.services.empty() || !alive() || freezer) return;
+  stopping_ = link_->open(wire::encode(wire::GuestCall(wire::StopServices{})));
+  // The guest keeps its own deadlines, unless it is starved.
+  stopping_deadline_.emplace(loop_,
+                             wire::StopServices::kPatience * std::ssize(origin_.services) + 2s,
+                             [call = stopping_] { call->close(); });
+}
+
+Task<> LiveSandbox::stop_services() {
+  begin_stopping_services();
+  if (stopping_ && !stopping_->over()) std::ignore = co_await stopping_->reply();
+}
+
 Task<> LiveSandbox::end(std::string cause) {
   link_->end(cause);
   std::ignore = co_await machine_->ended();

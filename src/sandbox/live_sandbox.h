@@ -56,6 +56,10 @@ class LiveSandbox {
 
   // Puts a revision's limits and variables in force. BoundaryEnforcer applies its boundary.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
+  // Lets the services save their state before end(). The first form does not wait for that.
+  void begin_stopping_services();
+  Task<> stop_services();
+  bool is_stopping_services() const { return stopping_ != nullptr; }
   Task<> end(std::string cause);
   // Ends the sandbox after a short delay, even if others still hold it. The destructor does this
   // too.
@@ -129,6 +133,8 @@ class LiveSandbox {
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;
   bool is_released_ = false;
+  std::shared_ptr<Channel> stopping_;
+  std::optional<Timer> stopping_deadline_;
   Mutex edits_;
   std::vector<std::shared_ptr<Principal>> principals_;
 };

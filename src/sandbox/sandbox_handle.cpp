@@ -70,6 +70,7 @@ AuditRecord audit_record_of(const wire::GuestCall& request) {
             },
             [](const wire::MeasureUsage&) { return AuditRecord{}; },
             [](const wire::CarryConnection&) { return AuditRecord{}; },
+            [](const wire::StopServices&) { return AuditRecord{}; },
             [](const wire::Freeze&) { return AuditRecord{"freeze", {}}; },
             [](const wire::AcceptShim&) { return AuditRecord{"shim", {}}; },
             [](const wire::OpenModelPort&) { return AuditRecord{"shim", {}}; }},
@@ -199,6 +200,12 @@ void SandboxHandle::record_written(const std::string& path) {
 
 std::shared_ptr<Channel> SandboxHandle::start_server(Command command) {
   return open(execution_of(std::move(command)), {}, false);
+}
+
+std::shared_ptr<Channel> SandboxHandle::start_service(Command command) {
+  wire::Execute execution = execution_of(std::move(command));
+  execution.is_service = true;
+  return open(execution, {}, false);
 }
 
 std::shared_ptr<Channel> SandboxHandle::call(const wire::GuestCall& request, Fd socket) {

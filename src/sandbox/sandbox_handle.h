@@ -30,6 +30,8 @@ class SandboxHandle {
   // Starts a program that outlives this handle and also serves later callers. It therefore has no
   // caller's authority, and gets only the denials of its own processes.
   std::shared_ptr<Channel> start_server(Command command);
+  // The same, for one that LiveSandbox::stop_services() gives time to end.
+  std::shared_ptr<Channel> start_service(Command command);
   // Keeps this handle's later calls out of the audit trail. For Carrel's own housekeeping.
   void go_unrecorded() { is_recorded_ = false; }
   std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});

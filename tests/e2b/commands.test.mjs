@@ -282,9 +282,7 @@ withEachSdk("commands", (test) => {
     await parent.kill();
     assert.equal(await isRunning(sandbox, "sleep 905"), false);
 
-    const elsewhere = await rig.install.bash("/run/carrel/sudo/sudo id", "-c", sandbox.sandboxId);
-    assert.deepEqual([elsewhere.status, elsewhere.stdout], [1, ""]);
-    assert.match(elsewhere.stderr, /--user root/);
+    assert.equal(await rig.install.output("sudo id -u", "-c", sandbox.sandboxId), "0\n");
   });
 });
 

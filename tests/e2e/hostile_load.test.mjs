@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { basename } from "node:path";
 
-import { agent, steps } from "./support/agent.mjs";
+import { agent, modelAt, scriptedModel, steps } from "./support/agent.mjs";
 import { mount } from "./support/boundary.mjs";
 import { MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
 import { cap } from "./support/cgroups.mjs";
@@ -44,12 +44,12 @@ async function hoard(client, more, most) {
   return ids;
 }
 
-/** A step in which the agent thinks this many mebibytes, in pieces of 64 KiB. */
-const thinking = (mebibytes) => [
+/** A step in which the agent thinks or says this many mebibytes, in pieces of 64 KiB. */
+const streaming = (kind, mebibytes) => [
   "sh",
   `python3 -IS -c '
 import json
-update = {"sessionUpdate": "agent_thought_chunk", "content": {"type": "text", "text": "x" * 65536}}
+update = {"sessionUpdate": "agent_${kind}_chunk", "content": {"type": "text", "text": "x" * 65536}}
 params = {"sessionId": "only", "update": update}
 for _ in range(${mebibytes * 16}):
     print(json.dumps({"jsonrpc": "2.0", "method": "session/update", "params": params}))
@@ -86,13 +86,43 @@ asOrdinaryUser("promise 15: what one tenant has stored cannot hurt another", (te
     });
   });
 
+  test("when it lists turns whose last messages are long", async (install, t) => {
+    const server = await serveAgent(install, t);
+    if (!server) return;
+    await assertHarmless(server, t, async ({ client, path }) => {
+      for (let n = 0; n < 4; n++)
+        await client.ok("POST", `${path}/turns`, { prompt: steps(streaming("message", 28)) });
+      const list = async () => {
+        const response = await client.fetch("GET", `${path}/turns`);
+        assert.ok([200, 503].includes(response.status), `${response.status}`);
+        await response.body.pipeTo(new WritableStream());
+      };
+      await Promise.all(Array.from({ length: 6 }, list));
+    });
+  });
+
+  test("when it follows a long turn on many connections, and reads none", async (install, t) => {
+    const server = await serveAgent(install, t);
+    if (!server) return;
+    await assertHarmless(server, t, async ({ client, path, signal }) => {
+      const prompt = steps(streaming("thought", 28));
+      const { turn } = await client.ok("POST", `${path}/turns`, { prompt });
+      const options = { headers: { accept: "text/event-stream" }, signal };
+      const streams = [];
+      // The listener keeps the responses from being collected, which would close them.
+      signal.addEventListener("abort", () => streams.splice(0));
+      while (streams.length < 100 && streams.at(-1)?.status !== 503)
+        streams.push(await client.fetch("GET", `${path}/turns/${turn}`, undefined, options));
+    });
+  });
+
   test("when it lists turns that have many megabytes of events", async (install, t) => {
     const server = await serveAgent(install, t);
     if (!server) return;
     await assertHarmless(server, t, async ({ client, path }) => {
       const outcomes = [];
       for (const text of ["One.", "Two."]) {
-        const prompt = steps(thinking(24), ["say", text]);
+        const prompt = steps(streaming("thought", 24), ["say", text]);
         outcomes.push(await client.ok("POST", `${path}/turns`, { prompt }));
         assert.deepEqual([outcomes.at(-1).status, outcomes.at(-1).text], ["completed", text]);
       }
@@ -197,6 +227,34 @@ asEachUser("promise 15: a turn ends, and the daemon still stops", (test) => {
       assert.deepEqual([stdout, notices, generation], ["1\n", [], 1]);
       assert.equal((await neighbour.call("GET", "/readyz")).status, 200);
       assert.equal((await install.run(["stop"])).status, 0);
+      await until("the daemon has ended", () => !isRunning(server.pid));
+    });
+  }
+});
+
+asOrdinaryUser("promise 15: a turn completes when no thread can be made", (test) => {
+  for (const [title, step] of [
+    ["to look up the model's host", ["model", {}]],
+    ["to parse a long tool call", ["call", ["workspace_status", { a: "x".repeat(200_000) }]]],
+  ]) {
+    test(title, async (install, t) => {
+      const model = await scriptedModel(install);
+      model.script([{ say: "Hello." }]);
+      const server = await serveAgent(
+        install,
+        t,
+        modelAt(model.url.replace("127.0.0.1", "localhost")),
+      );
+      if (!server) return;
+      const client = await server.as("culprit");
+      const path = await client.conversation("c");
+      await client.ok("POST", `${path}/turns`, { prompt: "Start the harness." });
+      const argv = [...install.user.prefix, "prlimit", `--pid=${server.pid}`, "--nproc=1:"];
+      execFileSync(argv[0], argv.slice(1));
+      install.cleanUps.push(() => isRunning(server.pid) && process.kill(server.pid, "SIGKILL"));
+      const outcome = await client.ok("POST", `${path}/turns`, { prompt: steps(step) });
+      assert.equal(outcome.status, "completed");
+      process.kill(server.pid, "SIGTERM");
       await until("the daemon has ended", () => !isRunning(server.pid));
     });
   }

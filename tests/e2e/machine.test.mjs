@@ -225,6 +225,13 @@ asOrdinaryUser("the machine inside", (test) => {
       await bash("psql -U postgres -c 'select 1' 2>&1; :"),
       /Peer authentication failed/,
     );
+    // The package's scripts give the folder away only if it is not postgres's already.
+    const owners = "sudo find /var/lib/postgresql ! -type l -printf '%u:%g\\n' | sort -u";
+    assert.equal(await bash(owners), "postgres:postgres\n");
+    assert.equal(
+      await bash("bash -lc 'which sudo'; sudo su - postgres -c 'which sudo'"),
+      "/run/carrel/sudo/sudo\n".repeat(2),
+    );
     await install.json("sleep", "c");
     assert.equal(
       await install.output("sudo service postgresql start >&2 && psql -Atc 'table t'", "-c", "c"),

@@ -95,6 +95,19 @@ asOrdinaryUser("set-up and services", (test) => {
     );
   });
 
+  test("a set-up runs again when a folder that it made in an rw mount has gone", async (install) => {
+    writeTree(install, "repo", { "other/file": "" });
+    const flags = environment(
+      install,
+      'setup = ["mkdir -p deps; cd deps; echo ran >>log"]\n',
+      mount("repo", "/workspace", 'mode = "rw"'),
+    );
+    for (const gone of ["nothing", "other", "deps"]) {
+      fs.rmSync(install.path(`repo/${gone}`), { recursive: true, force: true });
+      assert.equal(await install.output("cat deps/log", ...flags), "ran\n", gone);
+    }
+  });
+
   test("a set-up never hides a later edit or commit, and a commit alone does not run it again", async (install) => {
     await makeRepository(install, "echo 1 >code");
     const stamp = "echo $RANDOM$RANDOM >~/id";
@@ -137,6 +150,30 @@ asOrdinaryUser("set-up and services", (test) => {
     assert.equal(await install.output("echo free", "-c", "c"), "free\n");
   });
 
+  test("services save their state before a sleep or a stop, the last one first", async (install) => {
+    const saving = (name) =>
+      `trap 'sleep 0.1; echo ${name} >>/workspace/saved; exit' TERM; touch /run/lock/${name}; while :; do sleep 9; done`;
+    const flags = [
+      "-c",
+      "c",
+      ...environment(
+        install,
+        service("first", {
+          command: `sudo setsid bash -c "${saving("first")}" &`,
+          ready: "test -e /run/lock/first",
+        }),
+        service("second", { command: saving("second"), ready: "test -e /run/lock/second" }),
+      ),
+    ];
+    await install.output("true", ...flags);
+    await install.json("sleep", "c");
+    assert.equal(await install.output("cat saved", ...flags), "second\nfirst\n");
+    await install.json("stop");
+    const result = await install.bash("cat saved", ...flags);
+    assert.equal(result.stdout, "second\nfirst\nsecond\nfirst\n");
+    assert.doesNotMatch(result.stderr, /service_failed/);
+  });
+
   test("a service is ready before the first command of each wake, and its end is told", async (install) => {
     const command = "echo $$ >/tmp/pid; echo starting; sleep 0.2; exec python3 -m http.server 8123";
     const flags = [
@@ -155,8 +192,9 @@ asOrdinaryUser("set-up and services", (test) => {
     await until(
       "both audiences are told",
       async () =>
-        (await install.json("notices", "c")).filter(({ reason }) => reason === "service_failed")
-          .length === 2,
+        (await install.json("notices", "c")).filter(
+          (each) => each.reason === "service_failed" && /ends: starting/.test(JSON.stringify(each)),
+        ).length === 2,
     );
   });
 
@@ -167,8 +205,8 @@ asOrdinaryUser("set-up and services", (test) => {
         /'db' ended with status 4.*the cause/,
       ],
       [
-        { command: "sleep 600", ready: "false", timeout: "200ms" },
-        /'db' did not pass its test 'false'/,
+        { command: "sleep 600", ready: "pg_isredy", timeout: "2s" },
+        /'db' did not pass its test 'pg_isredy' .*not found.*\(status 127\)/,
       ],
     ]) {
       const flags = environment(install, agent(install), service("db", settings));
@@ -192,6 +230,13 @@ asOrdinaryUser("devcontainer.json", (test) => {
   const FILE = "repo/.devcontainer/devcontainer.json";
   const write = (install, text) =>
     writeTree(install, "repo", { ".devcontainer/devcontainer.json": text });
+
+  test("a workspaceFolder within the project is only where commands start", async (install) => {
+    await importBase(install);
+    writeTree(install, "repo", { top: "", "sub/inner": "" });
+    write(install, '{ "image": "base", "workspaceFolder": "/workspaces/repo/sub" }');
+    assert.equal(await sh(install, "ls; ls ../top", "-e", FILE), "inner\n../top\n");
+  });
 
   test("gives the image, the user, the variables, the lifecycle commands and the ports", async (install) => {
     await importBase(install);
@@ -255,7 +300,7 @@ asOrdinaryUser("devcontainer.json", (test) => {
       await install.bash("true", "-e", FILE),
       125,
       "invalid_environment",
-      /line 3 is not JSON/,
+      /line 3 is not JSON.* column \d/,
     );
   });
 });

@@ -20,9 +20,10 @@ class DiskStore {
   virtual Task<Result<std::shared_ptr<Fd>>> open(std::string disk) = 0;
   // Deletes the disk. The machine that used it must have ended.
   virtual Task<Result<>> remove(std::string disk) = 0;
-  // Notes the host's version of each path that the disk's review mounts cover with their own.
-  virtual Task<Result<>> note_covered_files(std::string disk) = 0;
-  // False if the host has changed one of those since.
+  // Notes the host's version of each path that the disk's review mounts cover with their own,
+  // and the host's folders that are to go with the disk, `made`.
+  virtual Task<Result<>> note_covered_files(std::string disk, std::vector<std::string> made) = 0;
+  // False if the host has since changed one of those paths, or removed one of those folders.
   virtual Task<bool> are_covered_files_unchanged(std::string disk) = 0;
   // These two are for local disks that no conversation has, and that no machine is using.
   virtual Task<Result<>> rename(std::string disk, std::string name) = 0;

@@ -1,4 +1,4 @@
-// The part of Disks that tells whether a set-up's result would hide the host's later edits.
+// The part of Disks that tells whether a set-up's result still fits the host's files.
 #include <fcntl.h>
 
 #include "backends/namespaces/disks.h"
@@ -14,6 +14,12 @@ struct CoveredFile {
   std::string path;
   overlays::Entry entry;
   CARREL_FIELDS(path, entry)
+};
+
+struct HostFiles {
+  std::vector<CoveredFile> covered;
+  std::vector<std::string> made;
+  CARREL_FIELDS(covered, made)
 };
 
 overlays::Entry look_on_host(const std::string& path) {
@@ -38,19 +44,19 @@ void add_covered_files(const Fd& upper, const std::string& host,
 
 }  // namespace
 
-Task<Result<>> Disks::note_covered_files(std::string disk) {
+Task<Result<>> Disks::note_covered_files(std::string disk, std::vector<std::string> made) {
   const std::string folder = path(layout::kDisks, disk);
   const auto job = [&]() -> Result<> {
-    std::vector<CoveredFile> covered;
+    HostFiles files{.made = made};
     const std::string review = resolve_against(folder, layout::kReview);
     for (const std::string& name : names_in(review)) {
       const std::string overlay = resolve_against(review, name);
       const Result<OverlayMount> mount = overlays::Overlay::mount_in(overlay);
       const Result<Fd> upper =
           open_path(resolve_against(overlay, overlays::kUpper), O_RDONLY | O_DIRECTORY);
-      if (mount && upper) add_covered_files(*upper, mount->source, covered);
+      if (mount && upper) add_covered_files(*upper, mount->source, files.covered);
     }
-    return replace_file(resolve_against(folder, layout::kCovered), wire::encode(covered), 0600);
+    return replace_file(resolve_against(folder, layout::kCovered), wire::encode(files), 0600);
   };
   co_return co_await on_own_thread(&loop_, job);
 }
@@ -58,8 +64,10 @@ Task<Result<>> Disks::note_covered_files(std::string disk) {
 Task<bool> Disks::are_covered_files_unchanged(std::string disk) {
   const std::string file = resolve_against(path(layout::kDisks, disk), layout::kCovered);
   const auto job = [&] {
-    const auto covered = wire::decode<std::vector<CoveredFile>>(read_file(file).value_or(""));
-    return covered && std::ranges::all_of(*covered, [](const CoveredFile& each) {
+    const auto files = wire::decode<HostFiles>(read_file(file).value_or(""));
+    return files &&
+           std::ranges::all_of(files->made, [](const std::string& each) { return exists(each); }) &&
+           std::ranges::all_of(files->covered, [](const CoveredFile& each) {
              return look_on_host(each.path) == each.entry;
            });
   };

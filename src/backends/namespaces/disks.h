@@ -60,7 +60,7 @@ class Disks final : public DiskStore {
   Task<Result<>> keep_draft(std::string disk) override;
   void discard_draft(const std::string& disk) override;
 
-  Task<Result<>> note_covered_files(std::string disk) override;
+  Task<Result<>> note_covered_files(std::string disk, std::vector<std::string> made) override;
   Task<bool> are_covered_files_unchanged(std::string disk) override;
   Task<Result<>> rename(std::string disk, std::string name) override;
   Task<std::vector<std::string>> list(std::string prefix) override;

@@ -110,6 +110,7 @@ Result<> build_sys(const TreeBuilder& tree) {
 Result<> build_step_layer(const TreeBuilder& tree) {
   for (const char* path : {"/dev", "/proc", "/run/carrel", "/sys"}) CARREL_CHECK(tree.folder(path));
   CARREL_CHECK(tree.folder("/tmp", 01777));
+  CARREL_CHECK(tree.file(kLoginScriptFile, kLoginScript));
   for (const auto& [path, content] : kNetworkFiles) CARREL_CHECK(tree.file(path, content));
   return {};
 }

@@ -57,8 +57,8 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<std::vector<std::string>> list(std::string prefix) override {
     return local_.disks().list(std::move(prefix));
   }
-  Task<Result<>> note_covered_files(std::string disk) override {
-    return local_.disks().note_covered_files(std::move(disk));
+  Task<Result<>> note_covered_files(std::string disk, std::vector<std::string> made) override {
+    return local_.disks().note_covered_files(std::move(disk), std::move(made));
   }
   Task<bool> are_covered_files_unchanged(std::string disk) override {
     return local_.disks().are_covered_files_unchanged(std::move(disk));

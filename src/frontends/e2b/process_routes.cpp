@@ -47,8 +47,7 @@ Result<Command> read_command(const Request& r, const Booking& booking) {
                   .has_input = r.body.has("pty") || !r.body.has("stdin") || r.body.flag("stdin"),
                   // The SDKs ask for /bin/bash for every command, even if the image has no bash.
                   .in_shell = config.text("cmd") == "/bin/bash",
-                  .may_sudo = true,
-                  .keeps_path = true};
+                  .may_sudo = true};
   command.argv.insert(command.argv.begin(), config.text("cmd"));
   CARREL_TRY(command.directory, r.path_of(config.text("cwd")));
   if (r.body.has("pty")) {

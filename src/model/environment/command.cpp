@@ -176,8 +176,7 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     if (!merged.contains(lower_case(name))) merged.emplace(name, value);
   }
   // The host image's /etc/profile is Carrel's own and leaves PATH alone, so it needs no saved copy.
-  if (command.keeps_path && (!image.on_host || environment.is_rented()))
-    merged[std::string(kSavedPath)] = merged["PATH"];
+  if (!image.on_host || environment.is_rented()) merged[std::string(kSavedPath)] = merged["PATH"];
 
   std::vector<std::string> variables;
   variables.reserve(merged.size());

@@ -23,6 +23,9 @@ inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
 // The variable that holds a copy of PATH. A login shell uses it to restore the entries that the
 // image's /etc/profile drops.
 inline constexpr std::string_view kSavedPath = "CARREL_PATH";
+// `su -` drops the variable, and the image's own sudo would not work.
+inline constexpr std::string_view kLoginScript = "PATH=${CARREL_PATH:-/run/carrel/sudo:$PATH}\n";
+inline constexpr std::string_view kLoginScriptFile = "/etc/profile.d/00-carrel-path.sh";
 // On `host`, this file gives npm a place for global installs that needs no root.
 inline constexpr std::string_view kNpmSettings = "/etc/carrel/npmrc";
 inline constexpr std::string_view kUserPrefix = "/home/user/.local";
@@ -64,13 +67,10 @@ struct Command {
   // When the command exits, every process that it started is ended too.
   bool leaves_nothing = false;
   bool may_sudo = false;
-  // The command may start a login shell, which must keep the command's PATH.
-  bool keeps_path = false;
   // The directory is the sandbox's own, and is made if it is missing.
   bool makes_directory = false;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
-                report_directory, watch_denials, leaves_nothing, may_sudo, keeps_path,
-                makes_directory)
+                report_directory, watch_denials, leaves_nothing, may_sudo, makes_directory)
 };
 
 // Returns a command that runs `script` in the sandbox's shell, or the bare shell if there is no

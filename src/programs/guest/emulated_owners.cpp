@@ -9,10 +9,12 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "programs/guest/emulated_ids.h"
+#include "programs/guest/path_walk.h"
 #include "programs/guest/set_id.h"
 
 namespace carrel::guest {
@@ -58,7 +60,9 @@ struct Subject {
     return open_resolved(from.get(), path, O_PATH | (follows ? 0 : O_NOFOLLOW),
                          RESOLVE_NO_MAGICLINKS | (path.starts_with('/') ? RESOLVE_IN_ROOT : 0));
   }
+  // If there is no such file, errno is ENOENT afterwards.
   std::optional<Owner> record() const {
+    errno = 0;
     return path.empty() ? recorded_owner(start) : recorded_owner(concat(start, "/", path), follows);
   }
 };
@@ -76,7 +80,23 @@ std::optional<Subject> subject_of(const WaitingCall& waiting, const OwnerCall& c
   return subject;
 }
 
-bool answer_chown(const WaitingCall& waiting, const OwnerCall& call, const Subject& subject) {
+// A file that can have no record seems to be the asker's own.
+Owner owner_of(const Fd& file, Owner caller, Owner user) {
+  errno = 0;
+  if (const std::optional<Owner> record = recorded_owner(path_of(file.get()))) return *record;
+  const bool takes_records = errno == ENODATA;
+  struct stat status{};
+  if (caller == Owner() || ::fstat(file.get(), &status) != 0) return caller;
+  // What is not the sandbox's own is the host's, and there mostly root's.
+  if (status.st_uid != ::getuid()) return {};
+  const bool would_have_one = takes_records && caller.uid != user.uid && is_on_own_mount(file) &&
+                              (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) &&
+                              status.st_nlink > 0;
+  return would_have_one ? Owner() : caller;
+}
+
+bool answer_chown(const WaitingCall& waiting, const OwnerCall& call, const Subject& subject,
+                  Owner user) {
   const Fd file = subject.open();
   // ELOOP comes from a path such as /dev/stdout, and EACCES from a process that is not dumpable.
   if (!file) {
@@ -86,11 +106,16 @@ bool answer_chown(const WaitingCall& waiting, const OwnerCall& call, const Subje
   struct statfs mount{};
   if (::fstatfs(file.get(), &mount) != 0 || (mount.f_flags & ST_RDONLY) != 0) return false;
   const Owner caller = effective_ids(waiting.thread());
-  Owner owner = recorded_owner(path_of(file.get())).value_or(caller);
+  const Owner before = owner_of(file, caller, user);
+  Owner owner = before;
   const auto uid = static_cast<uint32_t>(waiting.argument(call.value));
   const auto gid = static_cast<uint32_t>(waiting.argument(call.value + 1));
   if (uid != UINT32_MAX) owner.uid = uid;
   if (gid != UINT32_MAX) owner.gid = gid;
+  if (caller == Owner() && owner == before) {
+    waiting.finish(0);
+    return true;
+  }
   // The user's own files get no attribute of Carrel's.
   waiting.finish(caller.uid != 0 && owner.uid != caller.uid ? EPERM
                  : is_on_own_mount(file) ? record_owner(path_of(file.get()), owner)
@@ -99,18 +124,19 @@ bool answer_chown(const WaitingCall& waiting, const OwnerCall& call, const Subje
 }
 
 // Returns false if the kernel's own answer is right.
-bool answer_stat(const WaitingCall& waiting, const OwnerCall& call, const Subject& subject) {
+bool answer_stat(const WaitingCall& waiting, const OwnerCall& call, const Subject& subject,
+                 Owner user) {
+  const std::optional<Owner> record = subject.record();
+  if (!record && errno == ENOENT) return false;
   const Owner caller = effective_ids(waiting.thread());
-  if (caller == Owner() && subject.record().value_or(caller) == caller) return false;
+  if (caller == Owner() && record.value_or(caller) == caller) return false;
   const Fd file = subject.open();
   struct stat status{};
   struct statfs mount{};
   if (!file || ::fstat(file.get(), &status) != 0 || ::fstatfs(file.get(), &mount) != 0 ||
       mount.f_type == PROC_SUPER_MAGIC)
     return false;
-  // What is not the sandbox's own is the host's, and there mostly root's.
-  const Owner owner =
-      recorded_owner(path_of(file.get())).value_or(status.st_uid == ::getuid() ? caller : Owner());
+  const Owner owner = owner_of(file, caller, user);
   if (call.number != SYS_statx) {
     status.st_uid = owner.uid;
     status.st_gid = owner.gid;
@@ -133,13 +159,40 @@ std::vector<long> owner_calls() {
   return numbers;
 }
 
-bool answer_owner_call(const WaitingCall& waiting) {
+bool answer_owner_call(const WaitingCall& waiting, Owner user) {
   const auto* call = std::ranges::find(kOwnerCalls, waiting.number(), &OwnerCall::number);
   if (call == kOwnerCalls.end()) return false;
   const std::optional<Subject> subject = subject_of(waiting, *call);
-  if (subject && call->is_chown) return answer_chown(waiting, *call, *subject);
-  if (!subject || !answer_stat(waiting, *call, *subject)) waiting.let_through();
+  if (subject && call->is_chown) return answer_chown(waiting, *call, *subject, user);
+  if (!subject || !answer_stat(waiting, *call, *subject, user)) waiting.let_through();
   return true;
+}
+
+void NewFiles::notice(const WaitingCall& waiting) {
+  record();
+  // The thread's call before this one is over, and has failed if its file is not there.
+  by_thread_.erase(waiting.thread());
+  const PathCall* call = find_path_call(waiting.number());
+  const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
+  if (!argument || (argument->act != Act::create && argument->act != Act::make_folder &&
+                    argument->act != Act::write_or_create && argument->act != Act::read_or_create))
+    return;
+  const Owner owner = effective_ids(waiting.thread());
+  const auto place = owner != Owner() ? place_of(waiting, *argument, {}) : std::nullopt;
+  if (!place || place->exists()) return;
+  Result<Fd> folder = open_path(parent_of(place->path), O_PATH | O_DIRECTORY);
+  if (folder && is_on_own_mount(*folder))
+    by_thread_[waiting.thread()] = {std::move(*folder), name_of(place->path), owner};
+}
+
+void NewFiles::record() {
+  std::erase_if(by_thread_, [](const auto& each) {
+    const auto& [thread, expected] = each;
+    const bool has_ended = ::kill(thread, 0) != 0;
+    const Result<Fd> file = open_at(expected.folder.get(), expected.name, O_PATH | O_NOFOLLOW);
+    if (file) record_owner(path_of(file->get()), expected.owner);
+    return file || has_ended;
+  });
 }
 
 }  // namespace carrel::guest

@@ -56,6 +56,7 @@ Result<Job> Job::start(wire::Session& session, uint32_t channel, const wire::Gue
   job.refusals_before_ = refusals;
   if (execute != nullptr) {
     job.is_command_ = true;
+    job.is_service_ = execute->is_service;
     job.owes_start_ = execute->is_detached;
     job.awaits_output_ = execute->is_detached && !job.child_.has_terminal;
     job.leaves_nothing_ = execute->command.leaves_nothing;
@@ -114,6 +115,12 @@ void Job::kill_all() {
     cut_output();
   }
   wait_for_dying_until_ = Clock::now() + 5s;
+}
+
+Mark Job::take_service_mark() {
+  if (!is_service_) return {};
+  receive_mark(child_.new_mark, mark_);
+  return std::exchange(mark_, {});
 }
 
 bool Job::signal(int number) {

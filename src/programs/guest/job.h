@@ -36,6 +36,9 @@ class Job {
     if (deadline_) *deadline_ += frozen;
   }
 
+  // Returns an empty mark unless this job is a service.
+  Mark take_service_mark();
+
   // Call this when the caller has gone. Kills a command that is still running, and returns its
   // output pipes, which background processes may still hold.
   std::vector<Fd> abandon();
@@ -74,6 +77,7 @@ class Job {
   bool is_command_ = false;
   // Set only for a command whose descendants may have to be found after it exits.
   Mark mark_;
+  bool is_service_ = false;
   bool leaves_nothing_ = false;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;

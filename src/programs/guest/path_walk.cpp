@@ -153,4 +153,13 @@ std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& ar
   return Walk(waiting.thread()).to(*path, argument.follows, start);
 }
 
+bool is_plainly_no_folder(const WaitingCall& waiting, const PathArgument& argument) {
+  const std::string path = waiting.read_path(argument.path).value_or("");
+  struct stat status{};
+  if (!path.starts_with('/')) return false;
+  return ::lstat(concat("/proc/", waiting.thread(), "/root", path).c_str(), &status) == 0
+             ? S_ISREG(status.st_mode)
+             : errno == ENOENT && !path.starts_with("/proc/");
+}
+
 }  // namespace carrel::guest

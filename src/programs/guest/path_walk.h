@@ -20,4 +20,8 @@ std::string folder_of(const WaitingCall& waiting, int index);
 std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& argument,
                               std::span<const Zone> zones);
 
+// Takes one system call where place_of() takes one for each part of the path. It may be misled, so
+// no rule of access depends on it.
+bool is_plainly_no_folder(const WaitingCall& waiting, const PathArgument& argument);
+
 }  // namespace carrel::guest

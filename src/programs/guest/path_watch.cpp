@@ -139,7 +139,8 @@ bool PathWatch::answer_set_id(const WaitingCall& waiting) {
 void PathWatch::consider(const WaitingCall& waiting) {
   if (answer_set_id(waiting)) return;
   const PathCall* call = find_path_call(waiting.number());
-  if (call != nullptr && zones_.empty() && call->first.act != Act::move_away)
+  if (call != nullptr && zones_.empty() &&
+      (call->first.act != Act::move_away || is_plainly_no_folder(waiting, call->first)))
     return waiting.let_through();
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // The second path matters only if the first exists, so the first must be resolved without the

@@ -11,6 +11,7 @@
 #include "programs/guest/movable_folder.h"
 #include "programs/guest/orphan_output.h"
 #include "programs/guest/own_user.h"
+#include "programs/guest/service_stopper.h"
 #include "programs/guest/sudo_server.h"
 #include "programs/guest/syscall_monitor.h"
 #include "programs/guest/tool_socket.h"
@@ -22,6 +23,17 @@ namespace carrel::guest {
 namespace {
 
 using wire::Kind;
+
+// The first lookup of a path in an overlay searches every layer. Nearly any command needs these.
+void warm_path_cache() {
+  for (const char* path :
+       {"/bin/bash", "/bin/sh", "/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/passwd",
+        "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
+        "/lib/ld-linux-aarch64.so.1", "/lib/aarch64-linux-gnu/libc.so.6", "/usr/local/bin",
+        "/usr/local/sbin", "/usr/sbin", "/home/user/.local/bin", "/home/user/.cargo/bin",
+        "/home/user/go/bin"})
+    std::ignore = ::access(path, F_OK);
+}
 
 // The guest's event loop. It starts a Job for each of the daemon's calls that needs a process, and
 // drives the other components.
@@ -46,6 +58,8 @@ class Server {
       tool_socket_.watch(watches_);
       sudo_server_.watch(watches_);
       conduits_.watch(watches_);
+      service_stopper_.watch(watches_);
+      if (warm_at_) watches_.wake_by(*warm_at_);
       const auto waiting_since = Clock::now();
       CARREL_CHECK(watches_.wait());
       // Time spent frozen does not count towards a command's timeout.
@@ -70,6 +84,11 @@ class Server {
       tool_socket_.advance(watches_);
       sudo_server_.advance(watches_);
       conduits_.advance(watches_);
+      service_stopper_.advance();
+      if (warm_at_ && Clock::now() >= *warm_at_) {
+        warm_at_.reset();
+        warm_path_cache();
+      }
     }
   }
 
@@ -110,6 +129,7 @@ class Server {
         continue;
       }
       for (Fd& pipe : job->abandon()) orphan_output_.adopt(std::move(pipe));
+      service_stopper_.add(job->channel(), job->take_service_mark());
       jobs_.erase(job);
     }
   }
@@ -137,12 +157,17 @@ class Server {
       return send_failure(channel, {Code::node_unavailable, "the node's lease has run out",
                                     "nothing was run; try again"});
     }
+    if (std::holds_alternative<wire::StopServices>(call)) {
+      for (Job& job : jobs_) service_stopper_.add(job.channel(), job.take_service_mark());
+      return service_stopper_.begin(channel);
+    }
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
       const Result<uint16_t> port = tool_socket_.open_model_port();
       return session_.send({.kind = port ? Kind::result : Kind::failure,
                             .channel = channel,
                             .payload = port ? wire::encode(*port) : wire::encode(port.error())});
     }
+    warm_at_.reset();
     // The mounts are attached by the time of the first job.
     if (!std::exchange(has_had_job_, true) && !is_bare()) {
       restore_interrupted_moves();
@@ -172,6 +197,9 @@ class Server {
   SyscallMonitor syscall_monitor_;
   ToolSocket tool_socket_;
   SudoServer sudo_server_{confinement_, syscall_monitor_, tool_socket_};
+  ServiceStopper service_stopper_{session_};
+  // A sandbox that has had no job by then is waiting in a pool, and has time to spare.
+  std::optional<Clock::time_point> warm_at_ = Clock::now() + std::chrono::milliseconds(3);
   std::list<Job> jobs_;
   OrphanOutput orphan_output_;
   Watches watches_;

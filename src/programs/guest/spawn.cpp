@@ -98,10 +98,9 @@ void provide_for_login(const Command& command) {
   const auto is_saved_path = [](const std::string& each) {
     return each.starts_with(concat(kSavedPath, "="));
   };
-  if (!command.keeps_path || std::ranges::none_of(command.variables, is_saved_path)) return;
-  const auto script =
-      open_path("/etc/profile.d/00-carrel-path.sh", O_WRONLY | O_CREAT | O_EXCL, 0644);
-  if (script) write_fully(script->get(), concat("PATH=${", kSavedPath, ":-$PATH}\n"));
+  if (std::ranges::none_of(command.variables, is_saved_path)) return;
+  const auto script = open_path(std::string(kLoginScriptFile), O_WRONLY | O_CREAT | O_EXCL, 0644);
+  if (script) write_fully(script->get(), kLoginScript);
 }
 
 // Everything that the child uses. It lives in the parent's stack frame, because a child that shares

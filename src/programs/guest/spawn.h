@@ -30,7 +30,8 @@ wire::Actor actor_of(const wire::GuestCall& call);
 
 // Whether the command's descendants may have to be found after it has exited.
 inline bool needs_mark(const wire::Execute& execution) {
-  return execution.command.leaves_nothing || (execution.is_detached && !execution.command.terminal);
+  return execution.command.leaves_nothing || execution.is_service ||
+         (execution.is_detached && !execution.command.terminal);
 }
 
 // The child calls this once it is confined.

@@ -12,7 +12,6 @@
 #include "programs/guest/allocation_guard.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/emulated_ids.h"
-#include "programs/guest/emulated_owners.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
 
@@ -162,9 +161,10 @@ void SyscallMonitor::watch(Watches& watches) const {
 bool SyscallMonitor::emulate(const WaitingCall& waiting) {
   if (confinement_.setup().mirrors_usr && usr_.hold(waiting)) return true;
   const Fd& root_namespace = confinement_.root_namespace();
-  return root_namespace &&
-         (answer_owner_call(waiting) ||
-          answer_id_call(waiting, root_namespace, confinement_.ids_of(User::user)));
+  if (!root_namespace) return false;
+  new_files_.notice(waiting);
+  const Owner user = confinement_.ids_of(User::user);
+  return answer_owner_call(waiting, user) || answer_id_call(waiting, root_namespace, user);
 }
 
 void SyscallMonitor::answer(const WaitingCall& waiting) {
@@ -183,6 +183,8 @@ void SyscallMonitor::answer(const WaitingCall& waiting) {
 
 void SyscallMonitor::advance(const Watches& watches) {
   lease_watchdog_.advance();
+  // This runs before a command's exit is reported, so its last file has its owner by then.
+  new_files_.record();
   std::erase_if(listeners_, [&](const std::shared_ptr<Listener>& listener) {
     const int events = watches.events(listener->fd.get());
     // POLLHUP without POLLIN means that the last process using this filter has ended.

@@ -2,6 +2,7 @@
 
 #include "programs/guest/confinement.h"
 #include "programs/guest/dialler.h"
+#include "programs/guest/emulated_owners.h"
 #include "programs/guest/lease_watchdog.h"
 #include "programs/guest/path_watch.h"
 #include "programs/guest/usr_watch.h"
@@ -54,6 +55,7 @@ class SyscallMonitor {
   LeaseWatchdog lease_watchdog_;
   Dialler dialler_{session_, resolver_};
   PathWatch paths_{session_, confinement_.ids_of(User::user)};
+  NewFiles new_files_;
   UsrWatch usr_{session_, confinement_.setup().user.id};
   std::vector<uint32_t> refused_namespaces_;
 };

@@ -185,8 +185,16 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
   for (const PathCall& call : kPathCalls) {
-    if (what == Watching::renames && call.first.act != Act::move_away) continue;
-    if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
+    if (what == Watching::renames && call.first.act != Act::move_away) {
+      if (!emulates_ids) continue;
+      // NewFiles needs these.
+      if (call.open_flags >= 0 && call.number != SYS_openat2) {
+        program.notify_if(call.number, call.open_flags, O_CREAT);
+      } else if (call.open_flags >= 0 || call.first.act == Act::make_folder ||
+                 call.first.act == Act::write_or_create) {
+        program.notify_of(call.number);
+      }
+    } else if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
       program.notify_if(call.number, call.open_flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
     } else if (call.number == SYS_utimensat) {
       // With a null path, utimensat acts on a file that is already open.

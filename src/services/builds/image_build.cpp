@@ -90,8 +90,8 @@ Result<RunStep> run_step_of(const Instruction& instruction, const StageState& st
   Variables variables = state.variables();
   variables.emplace("HOME", step.user.home);
   // An image's own sudo needs its set-id bit, which has no effect in a sandbox.
-  step.command.may_sudo = step.user.id != 0;
-  if (step.command.may_sudo) variables["PATH"].insert(0, concat(kSudoFolder, ":"));
+  step.command.may_sudo = true;
+  if (step.user.id != 0) variables["PATH"].insert(0, concat(kSudoFolder, ":"));
   for (const auto& [name, value] : variables)
     step.command.variables.push_back(concat(name, "=", value));
   return step;

@@ -11,6 +11,13 @@ Task<Result<>> ConversationServices::open() {
 Task<> ConversationServices::close() {
   registry.begin_closing();
   budgets.close();
+  std::vector<std::shared_ptr<LiveSandbox>> stopping;
+  for (const auto& [key, entry] : registry.entries()) {
+    // A call has one reader, and put_to_sleep() may be that already.
+    if (!entry.is_alive() || entry.sandbox()->is_stopping_services()) continue;
+    stopping.emplace_back(entry.sandbox())->begin_stopping_services();
+  }
+  for (const std::shared_ptr<LiveSandbox>& sandbox : stopping) co_await sandbox->stop_services();
   for (const LiveSandbox* sandbox : live.all()) sandbox->link().end("the daemon was stopped");
   std::vector<ConversationKey> keys;
   for (const auto& [key, entry] : registry.entries()) keys.push_back(key);

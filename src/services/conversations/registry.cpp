@@ -171,6 +171,7 @@ Task<Result<>> ConversationRegistry::erase(const ConversationLock* lock) {
 // lock() reports the loss.
 Task<Result<>> ConversationRegistry::put_to_sleep(const ConversationLock* lock, std::string cause) {
   const bool was_busy = lock->entry().is_busy();
+  if (const auto sandbox = lock->entry().sandbox()) co_await sandbox->stop_services();
   co_await lock->entry().end_sandbox(cause);
   if (lock->row() == nullptr || !lock->row()->awake) co_return Result<>();
   Conversation next = *lock->row();

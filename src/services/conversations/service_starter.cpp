@@ -20,6 +20,9 @@ struct ServiceStarter::Run {
 
 namespace {
 
+// A service with no test is given this long to fail, as a mistyped command does.
+constexpr std::chrono::milliseconds kTimeToFail{200};
+
 // The log of the sandbox before is kept beside the new one.
 Command service_command(const Service& service) {
   Command command = shell_command(
@@ -28,9 +31,10 @@ Command service_command(const Service& service) {
   return command;
 }
 
+// Each failed try's output ends with its status and a record separator.
 Command readiness_command(const Service& service) {
   Command command = shell_command(
-      R"(until (eval "$0") >/dev/null 2>&1; do sleep 0.05 2>/dev/null || sleep 1; done)");
+      R"sh(until (eval "$0") 2>&1; do printf ' (status %s)\036' $?; sleep 0.05 2>/dev/null || sleep 1; done)sh");
   command.argv.push_back(service.ready);
   command.timeout_ms = static_cast<uint64_t>(service.timeout.count());
   return command;
@@ -38,6 +42,22 @@ Command readiness_command(const Service& service) {
 
 Task<> gather_output(LastWords* last, const wire::Frame* frame) {
   last->append(frame->payload);
+  co_return;
+}
+
+struct Tries {
+  LastWords current;
+  std::string last_whole;
+};
+
+Task<> gather_tries(Tries* tries, const wire::Frame* frame) {
+  std::string_view rest = frame->payload;
+  for (size_t end = 0; (end = rest.find('\036')) != std::string_view::npos;
+       rest.remove_prefix(end + 1)) {
+    tries->current.append(rest.substr(0, end));
+    tries->last_whole = std::exchange(tries->current, {}).text(300);
+  }
+  tries->current.append(rest);
   co_return;
 }
 
@@ -60,7 +80,7 @@ Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> 
   const Result<Exit> exit = co_await follow(std::move(call), nullptr);
   // A command that ends well has left its server in the background.
   if (const auto guest = run->guest.lock();
-      !guest || !guest->alive() || (exit && exit_code(*exit) == 0))
+      !guest || !guest->alive() || guest->is_stopping_services() || (exit && exit_code(*exit) == 0))
     co_return;
   std::vector<std::string> facts{exit ? concat("ended with status ", exit_code(*exit))
                                       : "did not start: " + exit.error().message};
@@ -68,12 +88,15 @@ Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> 
   run->failure = join(facts, "; ");
   run->waiting.cancel();
   if (run->is_starting || run->key.id.empty()) co_return;
+  std::string sentence;
+  {
+    SandboxHandle sandbox(run->guest.lock(), deps_.event_log, run->key, {}, nullptr);
+    sentence = co_await describe_failure(&sandbox, &run->service, run->failure);
+  }
   const Result<ConversationLock> lock = co_await registry_.lock(run->key);
   if (!lock || !lock->entry().is_alive() || lock->entry().sandbox() != run->guest.lock()) co_return;
   Conversation next = *lock->row();
-  const NoticeText text =
-      services_failed(concat("The service ", quote(run->service.name), " ", run->failure,
-                             ". Its log is ", run->service.log(), "."));
+  const NoticeText text = services_failed(sentence);
   next.notices = add_notices(next.notices, text, next.generation, random_id());
   std::ignore = co_await registry_.save(&*lock, std::move(next));
 }
@@ -86,13 +109,21 @@ Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey
   for (const Service& service : guest->origin().services) {
     if (spec->on_progress) spec->on_progress("starting the service " + service.name);
     const auto run = runs.emplace_back(std::make_shared<Run>(service, key, guest));
-    deps_.loop.spawn(watch(run, sandbox.start_server(service_command(service))));
+    deps_.loop.spawn(watch(run, sandbox.start_service(service_command(service))));
     if (service.ready.empty()) continue;
     auto test = run->waiting.track(sandbox.start_server(readiness_command(service)));
-    const Result<Exit> ready = co_await follow(std::move(test), nullptr);
+    Tries tries;
+    const auto on_output = [&tries](wire::Frame& frame) { return gather_tries(&tries, &frame); };
+    const Result<Exit> ready = co_await follow(std::move(test), on_output);
     if (run->failure.empty() && (!ready || exit_code(*ready) != 0))
       run->failure = concat("did not pass its test ", quote(service.ready), " within ",
-                            format_duration(service.timeout));
+                            format_duration(service.timeout),
+                            tries.last_whole.empty() ? ", in which the test did not end"
+                                                     : "; its last try gave: " + tries.last_whole);
+  }
+  if (std::ranges::any_of(runs, [](const auto& run) { return run->service.ready.empty(); })) {
+    Event never(deps_.loop);
+    co_await never.wait_until(Clock::now() + kTimeToFail);
   }
   std::vector<std::string> failures;
   for (const std::shared_ptr<Run>& run : runs) {

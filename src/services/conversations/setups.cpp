@@ -56,6 +56,22 @@ void add_files(Sha256& hash, const std::string& folder, const std::string& patte
   ::globfree(&matches);
 }
 
+// The time of the last change of each folder at the top of the `rw` mounts, by path.
+using FolderTimes = std::map<std::string, std::pair<time_t, long>>;
+
+FolderTimes top_folders_of(const Boundary& boundary) {
+  FolderTimes folders;
+  for (const HostMount& mount : boundary.mounts) {
+    if (mount.mode != MountMode::rw) continue;
+    for (const std::string& name : names_in(mount.source)) {
+      const std::string path = resolve_against(mount.source, name);
+      if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode))
+        folders[path] = {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    }
+  }
+  return folders;
+}
+
 Task<> keep_last_words(LastWords* last, const wire::Frame* frame) {
   last->append(frame->payload);
   co_return;
@@ -141,6 +157,8 @@ Task<Result<>> Setups::prepare(const ResolvedSpec* spec, const ResolvedBundles* 
   const Conversation blank;
   const ConversationKey key{std::move(tenant), "", "setup-" + random_id()};
   CARREL_CO_TRY(const auto guest, co_await factory_.start(&shared, *bundles, &blank, key));
+  const auto list_folders = [spec] { return top_folders_of(spec->boundary); };
+  FolderTimes before = co_await on_own_thread(&deps_.loop, list_folders);
   Result<> done;
   {
     SandboxHandle sandbox(guest, deps_.event_log, key, {}, nullptr);
@@ -149,8 +167,13 @@ Task<Result<>> Setups::prepare(const ResolvedSpec* spec, const ResolvedBundles* 
   co_await guest->end("its set-up has ended");
   CARREL_CO_CHECK(done);
   CARREL_CO_CHECK(co_await guest->machine().keep_disk());
+  const FolderTimes after = co_await on_own_thread(&deps_.loop, list_folders);
+  std::vector<std::string> made;
+  for (const auto& [path, time] : after) {
+    if (before[path] != time) made.push_back(path);
+  }
+  done = co_await deps_.disks.note_covered_files(guest->machine().disk(), made);
   // Until it has its name, a power cut must not leave a part of it.
-  done = co_await deps_.disks.note_covered_files(guest->machine().disk());
   if (done) done = co_await deps_.disks.sync();
   if (done) done = co_await deps_.disks.rename(guest->machine().disk(), std::move(name));
   if (!done) std::ignore = co_await deps_.disks.remove(guest->machine().disk());

@@ -68,6 +68,7 @@ class Translator {
 
   Result<std::string> translate() {
     CARREL_CHECK(check_keys(file_));
+    const std::string usual_target = workspace_;
     if (const json::value* folder = file_.if_contains("workspaceFolder")) {
       CARREL_TRY(workspace_, text_of("workspaceFolder", *folder));
     }
@@ -84,7 +85,8 @@ class Translator {
     CARREL_CHECK(add_start_commands());
     toml_ += "[[mounts]]\nmode = 'review'\n";
     add("source", project_);
-    add("target", workspace_);
+    // A monorepo's file names one of its folders.
+    add("target", is_within(workspace_, usual_target) ? usual_target : workspace_);
     return toml_;
   }
 
@@ -114,7 +116,7 @@ class Translator {
     return refused(key,
                    concat("reads your own variable with ${", printable(name),
                           "}, which a repository's file may not"),
-                   "give it a default, or pass the variable with --env");
+                   "give it a default, or remove the entry and pass the variable with --env");
   }
 
   Result<std::string> text_of(std::string_view key, const json::value& value) const {
@@ -252,8 +254,9 @@ Result<json::object> parse_with_comments(std::string_view text) {
   if (error)
     return fail(Code::invalid_environment,
                 concat("line ", 1 + std::ranges::count(text.substr(0, read), '\n'),
-                       " is not JSON: ", error.message()),
-                "correct it");
+                       " is not JSON: ", error.message(), " at column ",
+                       read - text.substr(0, read).rfind('\n')),
+                "look for a missing comma, quote or bracket just before that");
   json::value value = parser.release();
   if (!value.is_object())
     return fail(Code::invalid_environment, "it is not a JSON object",

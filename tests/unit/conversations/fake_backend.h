@@ -101,7 +101,10 @@ class FakeBackend final : public Runtime, public DiskStore {
   Task<std::vector<std::string>> list(std::string /*prefix*/) override {
     co_return std::vector<std::string>();
   }
-  Task<Result<>> note_covered_files(std::string /*disk*/) override { co_return Result<>(); }
+  Task<Result<>> note_covered_files(std::string /*disk*/,
+                                    std::vector<std::string> /*made*/) override {
+    co_return Result<>();
+  }
   Task<bool> are_covered_files_unchanged(std::string /*disk*/) override { co_return true; }
   Task<Result<std::string>> draft_copy(std::string /*disk*/, bool /*is_running*/) override {
     co_await copying.pass();
