@@ -15,7 +15,14 @@ export async function withBuildah(install, script) {
   fs.mkdirSync(install.path("buildah"), { recursive: true });
   const prelude = `set -eo pipefail; export TMPDIR=$PWD/buildah
     buildah() { command buildah --root $TMPDIR/store --runroot $TMPDIR/run --storage-driver overlay "$@"; }
-    build() { buildah build --pull-never --isolation chroot "$@"; }`;
+    build() {
+      # Now and then the kernel refuses to seal buildah's copy of itself, with EBUSY.
+      for _ in 1 2 3; do
+        buildah build --pull-never --isolation chroot "$@" 2>$TMPDIR/errors && return
+        grep -q 'sealing memfd' $TMPDIR/errors || break
+      done
+      cat $TMPDIR/errors >&2; return 1
+    }`;
   const child = install.spawn(["unshare", "--mount", "bash", "-c", `${prelude}\n${script}`], {
     env: { ROOT_TAR },
     stdio: ["ignore", "pipe", "pipe"],
