@@ -305,6 +305,12 @@ asOrdinaryUser("image build", (test) => {
       "invalid_request",
       /UTF-16/,
     );
+    assertRefused(
+      await tryBuild(install, "# Old\rFROM base\r"),
+      1,
+      "invalid_request",
+      /carriage return/,
+    );
     const app = (await install.json("image", "ls")).find(({ name }) => name === "app");
     assert.equal(`${app.digest}\n`, stdout);
   });

@@ -217,6 +217,9 @@ Result<Dockerfile> parse_dockerfile(std::string_view file, std::string_view text
   if (text.contains('\0'))
     return malformed(concat(quote(file), " is not UTF-8 text; it may be UTF-16"),
                      "save it as UTF-8");
+  if (trim(text).contains('\r') && !text.contains('\n'))
+    return malformed(concat(quote(file), " ends its lines with a carriage return alone"),
+                     "save it with LF or CRLF line endings");
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   Parser parser(text);
   if (const Result<> read = parser.read_directives(); !read)
