@@ -238,14 +238,12 @@ asOrdinaryUser("promise 15: a turn completes when no thread can be made", (test)
     ["to parse a long tool call", ["call", ["workspace_status", { a: "x".repeat(200_000) }]]],
   ]) {
     test(title, async (install, t) => {
+      const server = await serveCapped(install, t);
+      if (!server) return;
       const model = await scriptedModel(install);
       model.script([{ say: "Hello." }]);
-      const server = await serveAgent(
-        install,
-        t,
-        modelAt(model.url.replace("127.0.0.1", "localhost")),
-      );
-      if (!server) return;
+      const text = agent(install) + modelAt(model.url.replace("127.0.0.1", "localhost"));
+      await install.json("env", "apply", install.write("agent.toml", text), "--name", "default");
       const client = await server.as("culprit");
       const path = await client.conversation("c");
       await client.ok("POST", `${path}/turns`, { prompt: "Start the harness." });
