@@ -282,3 +282,16 @@ testAs(
     assert.equal(result.stdout, "/etc/deluser.conf\n/etc/machine-id\n", result.stderr);
   },
 );
+
+testAs(
+  SELF.uid === 0 ? SELF : null,
+  "root's daemon mirrors /usr on a kernel that cannot map its ids",
+  async (install) => {
+    await install.output("true");
+    await install.json("stop");
+    const result = await install.host(
+      "setarch --uname-2.6 carrel exec -- sudo sh -ec 'echo >>/usr/bin/ldd; touch /usr/bin/new; echo written'",
+    );
+    assert.equal(result.stdout, "written\n", result.stderr);
+  },
+);

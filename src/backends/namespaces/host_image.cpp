@@ -150,7 +150,8 @@ bool HostImage::may_be_stale() {
 std::string HostImage::fingerprint() const {
   // The boot id is included because an image is never synced to disk, so an image from before a
   // power cut cannot be trusted.
-  std::string stamps = concat(boot_id(), facts_.ids.uid, " ", facts_.ids.gid, "\n");
+  std::string stamps = concat(boot_id(), facts_.ids.uid, " ", facts_.ids.gid, " ",
+                              static_cast<int>(facts_.usr), "\n");
   struct stat status{};
   if (::fstat(guest_.get(), &status) == 0) stamps += stamp(status);
   // The generated files' contents are compiled into the daemon, so a new daemon needs a new image.

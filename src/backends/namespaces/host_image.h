@@ -13,6 +13,12 @@ class HostImage {
  public:
   static Result<HostImage> open(const std::string& folder, const MachineFacts& facts);
 
+  // Call this if the kernel turns out to refuse an id-mapped /usr.
+  void mirror_usr() {
+    facts_.usr = UsrAccess::mirrored;
+    stale_ = true;
+  }
+
   // True if generate() should be called again. Cheap enough to call before every sandbox.
   bool may_be_stale();
 

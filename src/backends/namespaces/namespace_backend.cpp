@@ -82,6 +82,7 @@ Task<Result<>> NamespaceBackend::start_launcher() {
   if (!prepared && launcher_->alive()) {
     log_info(concat("/usr will be mirrored: ", prepared.error().message));
     facts_.usr = UsrAccess::mirrored;
+    if (host_image_) host_image_->mirror_usr();
   }
   co_return Result<>();
 }
