@@ -83,13 +83,25 @@ uint64_t SandboxProcesses::written_by(pid_t process) const {
     return *written -
            std::min(*written, keyed_number(counts, "cancelled_write_bytes: ").value_or(0));
   // A process that is not dumpable hides its counts, but not the time that it spends in the kernel.
-  // One tick there is enough to write about this much.
-  constexpr uint64_t kBytesInTick = uint64_t{16} << 20U;
+  // The rate is more than any machine writes, since nobody is charged more than has gone.
+  constexpr double kBytesInNanosecond = 8;
+  constexpr double kNanosecondsInTick = 1e7;
+  constexpr size_t kUserTime = 11;
   constexpr size_t kSystemTime = 12;
   const std::string text = read(process, "stat");
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
   if (fields.size() <= kSystemTime) return 0;
-  return parse_unsigned(fields[kSystemTime]).value_or(0) * kBytesInTick;
+  const auto number = [](std::string_view word) {
+    return static_cast<double>(parse_unsigned(word).value_or(0));
+  };
+  const double ticks = number(fields[kUserTime]) + number(fields[kSystemTime]);
+  if (ticks == 0) return 0;
+  // Whole ticks are too coarse for two looks that are one tick apart. schedstat has the exact time
+  // of the first thread.
+  const std::string exact = read(process, "schedstat");
+  const double time = std::max(ticks * kNanosecondsInTick,
+                               number(std::string_view(exact).substr(0, exact.find(' '))));
+  return static_cast<uint64_t>(time * number(fields[kSystemTime]) / ticks * kBytesInNanosecond);
 }
 
 std::optional<std::set<std::string>> SandboxProcesses::mounts_of_own_disk() const {
