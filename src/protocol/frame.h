@@ -9,7 +9,7 @@
 namespace carrel::wire {
 
 // Raise this with any change to a frame or a message, except Hello, which must never change.
-inline constexpr uint32_t kProtocolVersion = 6;
+inline constexpr uint32_t kProtocolVersion = 7;
 inline constexpr std::string_view kMagic = "carrel";
 
 // The most unacknowledged bytes on one stream of one channel. It equals ssh's window, so that a

@@ -112,6 +112,8 @@ struct FolderMade {
 
 // Root is about to write in a folder of the host's /usr that has no mirror yet, and is held.
 struct UsrNeeded {
+  // The second time is for a folder that was in use the first time.
+  static constexpr uint64_t kMostTimes = 2;
   CARREL_FIELDS()
 };
 

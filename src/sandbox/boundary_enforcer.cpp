@@ -278,7 +278,7 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
                      egress_context_.loop().spawn(renew_overlays(shared_from_this()));
                    },
                    [&](const wire::UsrNeeded&) {
-                     if (!std::exchange(has_opened_usr_, true))
+                     if (++usr_requests_ <= wire::UsrNeeded::kMostTimes)
                        egress_context_.loop().spawn(open_usr(shared_from_this()));
                    },
                    [&](const wire::GuardMissing&) {
@@ -299,7 +299,15 @@ Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) 
 }
 
 Task<> BoundaryEnforcer::open_usr(std::shared_ptr<BoundaryEnforcer> self) {
-  const Result<> opened = co_await self->machine_->open_usr();
+  const auto is_in_usr = [](const HostMount& mount) { return is_within(mount.target, "/usr"); };
+  Result<> opened;
+  if (self->usr_requests_ == 1) {
+    opened = co_await self->machine_->open_usr();
+  } else {
+    const Mutex::Lock lock = co_await self->changing_.lock();
+    if (std::ranges::none_of(self->in_force_->mounts, is_in_usr))
+      opened = co_await self->machine_->reopen_usr();
+  }
   if (self->link_->ended()) co_return;
   if (!opened) log_error("could not make /usr writable: " + opened.error().message);
   self->link_->note(wire::encode(wire::DaemonNote(wire::UsrReady{})));

@@ -98,7 +98,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Mutex changing_;
   std::optional<std::string> ended_because_;
   bool restoring_ = false;
-  bool has_opened_usr_ = false;
+  uint64_t usr_requests_ = 0;
   bool is_renewal_waiting_ = false;
   size_t conduits_ = 0;
 };

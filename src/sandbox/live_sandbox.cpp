@@ -14,6 +14,17 @@ using namespace std::chrono_literals;
 // Lets the caller get its reply and exit before the teardown competes with it for a CPU.
 constexpr auto kTeardownDelay = 2ms;
 
+Task<> await_stop(Loop* loop, std::shared_ptr<Channel> call, Clock::duration patience) {
+  // The guest keeps its own deadlines, unless it is starved.
+  const Timer deadline(*loop, patience, [call] { call->close(); });
+  std::ignore = co_await call->reply();
+}
+
+Task<> end_after(SideTask stopping, std::shared_ptr<Link> link, std::shared_ptr<Machine> /*kept*/) {
+  co_await stopping.join();
+  link->end("it was released");
+}
+
 }  // namespace
 
 LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
@@ -30,10 +41,13 @@ LiveSandbox::LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shar
   });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 LiveSandbox::~LiveSandbox() { release(); }
 
 void LiveSandbox::release() {
   if (std::exchange(is_released_, true)) return;
+  if (has_services_on_host_files()) begin_stopping_services();
+  if (stopping_) return loop_.spawn(end_after(*stopping_, link_, machine_));
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
@@ -130,16 +144,20 @@ std::shared_ptr<const Principal> LiveSandbox::principal(uint32_t number) const {
 
 void LiveSandbox::begin_stopping_services() {
   if (stopping_ || origin_.services.empty() || !alive() || freezer) return;
-  stopping_ = link_->open(wire::encode(wire::GuestCall(wire::StopServices{})));
-  // The guest keeps its own deadlines, unless it is starved.
-  stopping_deadline_.emplace(loop_,
-                             wire::StopServices::kPatience * std::ssize(origin_.services) + 2s,
-                             [call = stopping_] { call->close(); });
+  const auto call = link_->open(wire::encode(wire::GuestCall(wire::StopServices{})));
+  stopping_.emplace(
+      loop_,
+      await_stop(&loop_, call, wire::StopServices::kPatience * std::ssize(origin_.services) + 2s));
 }
 
 Task<> LiveSandbox::stop_services() {
   begin_stopping_services();
-  if (stopping_ && !stopping_->over()) std::ignore = co_await stopping_->reply();
+  const std::optional<SideTask> stopping = stopping_;
+  if (stopping) co_await stopping->join();
+}
+
+bool LiveSandbox::has_services_on_host_files() const {
+  return !origin_.services.empty() && has_mount(enforcer_->in_force().mounts, MountMode::rw);
 }
 
 Task<> LiveSandbox::end(std::string cause) {

@@ -59,7 +59,9 @@ class LiveSandbox {
   // Lets the services save their state before end(). The first form does not wait for that.
   void begin_stopping_services();
   Task<> stop_services();
-  bool is_stopping_services() const { return stopping_ != nullptr; }
+  bool is_stopping_services() const { return stopping_.has_value(); }
+  // Whether its services can write files that outlast a throwaway.
+  bool has_services_on_host_files() const;
   Task<> end(std::string cause);
   // Ends the sandbox after a short delay, even if others still hold it. The destructor does this
   // too.
@@ -133,8 +135,7 @@ class LiveSandbox {
   std::shared_ptr<const Environment> environment_;
   bool limits_in_doubt_ = false;
   bool is_released_ = false;
-  std::shared_ptr<Channel> stopping_;
-  std::optional<Timer> stopping_deadline_;
+  std::optional<SideTask> stopping_;
   Mutex edits_;
   std::vector<std::shared_ptr<Principal>> principals_;
 };

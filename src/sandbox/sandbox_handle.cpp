@@ -124,6 +124,11 @@ Result<Exit> add_denials(Result<std::string>& reply, BoundaryEnforcer& enforcer,
   return exit;
 }
 
+Task<> append_to(LastWords* last, const wire::Frame* frame) {
+  last->append(frame->payload);
+  co_return;
+}
+
 Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
   for (bool open = true; open;) {
     open = co_await socket->fill();
@@ -262,6 +267,10 @@ Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output
     const bool is_output = frame.kind == wire::Kind::data || frame.kind == wire::Kind::handoff;
     if (on_output && is_output) co_await on_output(frame);
   }
+}
+
+OutputHandler keep_in(LastWords* last) {
+  return [last](wire::Frame& frame) { return append_to(last, &frame); };
 }
 
 Result<> check_file_call(const Result<Exit>& exit) {

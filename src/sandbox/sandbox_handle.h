@@ -4,6 +4,7 @@
 
 #include "events/event_log.h"
 #include "lib/async/shared_quota.h"
+#include "model/text/last_words.h"
 #include "sandbox/live_sandbox.h"
 
 namespace carrel {
@@ -75,6 +76,8 @@ class SandboxHandle {
 // Reads a call's frames to the end, passing output to `on_output`, which may make the call wait.
 using OutputHandler = std::function<Task<>(wire::Frame& frame)>;
 Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output);
+// A handler that keeps the end of the output in `last`.
+OutputHandler keep_in(LastWords* last);
 
 // A file call that reports no error has still failed if its process was killed.
 Result<> check_file_call(const Result<Exit>& exit);

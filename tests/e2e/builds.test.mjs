@@ -73,9 +73,10 @@ COPY pack.tgz /packed
 RUN ["mkdir", "/run/app"]
 RUN test "$no_proxy" = given
 RUN ! grep :1000: /etc/passwd && echo node:x:1000:1000::/:/bin/sh >>/etc/passwd && chown node:1000 /run/app && rm /bin/vi
+RUN mkdir /team && chgrp staff /team && chmod 2775 /team && touch /team/by-root
 SHELL ["/bin/sh", "-ec"]
 USER dev
-RUN echo "$GREETING $VERSION $HOME $(id -u) $PWD" >~/seen && sudo touch /by-sudo
+RUN echo "$GREETING $VERSION $HOME $(id -u) $PWD" >~/seen && sudo touch /by-sudo ~/by-sudo && touch /team/by-user
 EXPOSE 80 53/UDP
 VOLUME /data
 STOPSIGNAL SIGINT
@@ -133,6 +134,9 @@ ONBUILD RUN touch ~/triggered
       "run/app/": "drwxr-xr-x 1000/1000",
       "home/dev/seen": "-rw-r--r-- 1500/1501",
       "by-sudo": "-rw-r--r-- 0/0",
+      "home/dev/by-sudo": "-rw-r--r-- 0/0",
+      "team/by-root": "-rw-r--r-- 0/50",
+      "team/by-user": "-rw-r--r-- 1500/50",
       "usr/bin/vi": undefined,
       "workspace/": undefined,
       "etc/resolv.conf": undefined,
@@ -142,7 +146,7 @@ ONBUILD RUN touch ~/triggered
 
     await onHost(install, "carrel image import out.tar again");
     await build(install, "FROM again\n");
-    assert.equal(await inApp(install, "ls ~"), "seen\ntriggered\n");
+    assert.equal(await inApp(install, "ls ~"), "by-sudo\nseen\ntriggered\n");
   });
 
   test("stages, here-documents and mounts", async (install) => {

@@ -7,7 +7,7 @@ import { basename } from "node:path";
 
 import { agent, modelAt, scriptedModel, steps } from "./support/agent.mjs";
 import { mount } from "./support/boundary.mjs";
-import { MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
+import { freeBytes, MACHINE, MEBIBYTE, serveCapped } from "./support/capped.mjs";
 import { cap } from "./support/cgroups.mjs";
 import { asEachUser, asOrdinaryUser, until } from "./support/install.mjs";
 import { assertHarmless } from "./support/neighbour.mjs";
@@ -83,6 +83,47 @@ asOrdinaryUser("promise 15: what one tenant has stored cannot hurt another", (te
       assert.equal(again.length, 3);
       for (const id of [...ids, ...again])
         assert.equal((await e2b(client, "DELETE", `/sandboxes/${id}`)).status, 204);
+    });
+  });
+
+  test("when it makes conversations until the disk's inodes run short", async (install, t) => {
+    const server = await serveCapped(install, t);
+    if (!server) return;
+    // These stand for the thousands that it would have made by now.
+    const ballast = `${server.disk}/ballast`;
+    fs.mkdirSync(ballast);
+    for (let n = fs.statfsSync(server.disk).ffree; n > 4600; n--)
+      fs.writeFileSync(`${ballast}/${n}`, "");
+    await assertHarmless(server, t, async ({ client }) => {
+      let reply;
+      let made = 0;
+      for (; (reply = await create(client)).status === 201; made++) {
+        assert.ok(made < 200, "it is never refused");
+        await e2b(client, "POST", `/sandboxes/${reply.body.sandboxID}/pause`, { memory: false });
+      }
+      assert.match(reply.body.message, /nearly full, and this tenant has \d+ conversations/);
+      assert.ok(made >= 15 && fs.statfsSync(server.disk).ffree > 2000, `it made ${made}`);
+    });
+  });
+
+  test("when it fills the disk from one conversation after another", async (install, t) => {
+    const server = await serveCapped(install, t);
+    if (!server) return;
+    await assertHarmless(server, t, async ({ client, disk }) => {
+      const paths = [];
+      while (paths.length < 15) paths.push(await client.conversation(`c${paths.length}`));
+      for (const path of paths) await client.exec(path, "true");
+      const command = "head -c 1G /dev/zero | split -b 512K -a 4";
+      for (const path of paths) await client.call("POST", `${path}/exec`, { command });
+      assert.ok(freeBytes(disk) > 2 * MEBIBYTE, `${freeBytes(disk)} bytes are left`);
+      const refused = await client.call("PUT", "/v1/conversations/more");
+      assert.match(refused.body.error.message, /this tenant's sandboxes keep filling it/);
+      for (const path of paths.splice(0, 14)) await client.ok("DELETE", path);
+      await until(
+        "it may run again",
+        async () =>
+          (await client.call("POST", `${paths[0]}/exec`, { command: "true" })).status === 200,
+      );
     });
   });
 
@@ -214,7 +255,7 @@ asEachUser("promise 15: a turn ends, and the daemon still stops", (test) => {
         // A pool that is being filled can give room back, so an early success proves nothing.
         if (outcome.status === "completed" && failures.length > 0) break;
         if (outcome.status !== "completed") {
-          assert.match(outcome.status, /^(retryable|fatal)_failure$/);
+          assert.equal(outcome.status, "retryable_failure", JSON.stringify(outcome.error));
           failures.push(outcome.error.message);
         }
         const next = await client.ok("POST", `${path}/turns`, { prompt });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
-import { environment, mount } from "./support/boundary.mjs";
+import { denied, environment, mount } from "./support/boundary.mjs";
 import { importBase, writeTree } from "./support/builds.mjs";
 import { delegate, serveIn } from "./support/cgroups.mjs";
 import { HAS_DEBIAN, importDebian, startMirror } from "./support/debian.mjs";
@@ -91,6 +91,48 @@ os.seteuid(5); print(os.getresuid()); os.seteuid(0)`;
       "0\n",
     );
     assert.equal(fs.existsSync("/usr/bin/linked"), false);
+  });
+
+  test("root writes in a folder of /usr that a process has been using", async (install) => {
+    const script = `set -e; (cd /usr/share/doc/dpkg && exec sleep 600) >/dev/null 2>&1 &
+      until [ "$(readlink /proc/$!/cwd)" = /usr/share/doc/dpkg ]; do :; done
+      sudo touch /usr/share/doc/bash/first /usr/share/doc/dpkg/second
+      sudo sh -c 'echo mark >>/usr/share/doc/dpkg/copyright'`;
+    const look = "cd /usr/share/doc; ls bash/first dpkg/second; tail -n 1 dpkg/copyright";
+    const wanted = "bash/first\ndpkg/second\nmark\n";
+    assert.equal(await install.output(`${script}; ${look}`, "-c", "c"), wanted);
+    await install.json("sleep", "c");
+    assert.equal(await install.output(look, "-c", "c"), wanted);
+  });
+
+  test("a changed user stays so when it sets its limits", async (install) => {
+    const script = "ulimit -m 1000; ulimit -x 10; id -u; sh -c 'ulimit -n 99; ulimit -n'";
+    assert.equal(await install.output(`sudo -u nobody bash -ec "${script}"`), "65534\n99\n");
+  });
+
+  test("root makes files in an rw mount, which belong to the source's owner", async (install) => {
+    writeTree(install, "repo", { a: "a\n", ".env": "" });
+    if (install.isRoot) await onHost(install, "chown -R 4001:4002 repo");
+    const flags = environment(
+      install,
+      mount("repo", "/workspace", 'mode = "rw"\nprotect = ["none"]'),
+    );
+    const script = `umask 027; mkdir d; echo new >d/f; ln -s f d/s; ln d/f d/h; mkfifo d/p; mv a d/a
+      (set -C; echo exclusive >d/x); tar -C /usr/share/doc -c dpkg/copyright | tar -x; chown -R 0:0 d
+      cat d/s d/a d/x; stat -c %a d d/f`;
+    assert.equal(
+      await install.output(`sudo bash -ec '${script}'`, ...flags),
+      "new\na\nexclusive\n750\n640\n",
+    );
+    assert.equal(
+      await onHost(install, "find repo -printf '%U:%G\\n' | sort -u"),
+      install.isRoot ? "4001:4002\n" : `${install.user.uid}:${install.user.gid}\n`,
+    );
+    for (const attempt of ["touch none", "mv d/f none", "ln d/f none"])
+      assert.deepEqual(denied(await install.result(`sudo ${attempt}`, ...flags)), [
+        "/workspace/none",
+      ]);
+    assert.equal(fs.existsSync(install.path("repo/none")), false);
   });
 
   test("npm and pip install globally without sudo", async (install) => {
@@ -290,8 +332,31 @@ testAs(
     await install.output("true");
     await install.json("stop");
     const result = await install.host(
-      "setarch --uname-2.6 carrel exec -- sudo sh -ec 'echo >>/usr/bin/ldd; touch /usr/bin/new; echo written'",
+      `setarch --uname-2.6 carrel exec --cwd /usr/share/doc/dpkg -- sudo sh -ec '
+        echo >>/usr/bin/ldd; touch /usr/bin/new /usr/share/doc/dpkg/new; echo written'`,
     );
     assert.equal(result.stdout, "written\n", result.stderr);
+  },
+);
+
+testAs(
+  SELF.uid === 0 ? SELF : null,
+  "the sandbox's root cannot read what only the host's root can in /usr",
+  async (install, t) => {
+    const folder = fs.mkdtempSync("/usr/lib/carrel-test-");
+    t.after(() => fs.rmSync(folder, { recursive: true }));
+    fs.chmodSync(folder, 0o755);
+    await install.output("true", "-c", "c");
+    // They come after the sandbox has started, so no list of such files could have them.
+    fs.writeFileSync(`${folder}/public`, "public\n", { mode: 0o644 });
+    fs.writeFileSync(`${folder}/key`, "secret\n", { mode: 0o640 });
+    fs.mkdirSync(`${folder}/private`, { mode: 0o750 });
+    fs.writeFileSync(`${folder}/private/key`, "secret\n", { mode: 0o644 });
+    const script = `cd ${folder}; chmod 777 key private; chown user key; ln key linked; mv key moved
+      cat key linked moved private/key; ls private; echo more >>public; cat public`;
+    assert.equal(
+      (await install.bash(`sudo sh -c '${script}'`, "-c", "c")).stdout,
+      "public\nmore\n",
+    );
   },
 );

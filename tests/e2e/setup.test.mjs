@@ -198,6 +198,35 @@ asOrdinaryUser("set-up and services", (test) => {
     );
   });
 
+  test("a throwaway's services save their state in an rw mount before exec returns", async (install) => {
+    writeTree(install, "repo", { a: "" });
+    const command =
+      "trap 'sleep 0.2; echo saved >state; exit' TERM; touch /tmp/up; sleep 600 & wait";
+    const flags = environment(
+      install,
+      service("db", { command, ready: "test -e /tmp/up" }),
+      mount("repo", "/workspace", 'mode = "rw"'),
+    );
+    await install.output("true", ...flags);
+    assert.equal(fs.readFileSync(install.path("repo/state"), "utf8"), "saved\n");
+  });
+
+  test("the end of a server that a service left in the background is told", async (install) => {
+    const flags = [
+      "-c",
+      "c",
+      ...environment(
+        install,
+        service("job", { command: "touch done; setsid sleep 601 &", ready: "test -e done" }),
+        service("db", { command: "sudo setsid -f sleep 600", ready: "pgrep -xf 'sleep 600'" }),
+      ),
+    ];
+    await install.output("sudo pkill sleep", ...flags);
+    const told = async () => JSON.stringify(await install.json("notices", "c"));
+    await until("it is told", async () => /'db' has no process left/.test(await told()));
+    assert.doesNotMatch(await told(), /'job'/);
+  });
+
   test("a service that fails to start is told, and fails a turn but no command", async (install) => {
     for (const [settings, pattern] of [
       [
@@ -271,6 +300,28 @@ asOrdinaryUser("devcontainer.json", (test) => {
     assert.equal(await sh(install, "grep -c started ~/log", "-c", "c"), "2\n");
     const tools = await (await connect(install, ["-c", "c"])).tools();
     assert.match(tools.bash.description, /ports are 3000/);
+  });
+
+  test("an image's metadata gives the user, and the rest of it is named", async (install) => {
+    const metadata = [{ id: "feature", capAdd: ["SYS_PTRACE"], init: true }, { remoteUser: "dev" }];
+    await importBase(install, "base", [], {
+      Labels: { "devcontainer.metadata": JSON.stringify(metadata) },
+    });
+    write(install, '{ "image": "base" }');
+    const result = await install.run(["exec", "-e", FILE, "--", "id", "-un"]);
+    assert.equal(result.stdout, "dev\n");
+    assert.match(result.stderr, /devcontainer.metadata are not applied: capAdd\n/);
+    write(install, '{ "image": "base", "remoteUser": "root" }');
+    assert.equal(await sh(install, "id -un", "-e", FILE), "root\n");
+  });
+
+  test("a server in postStartCommand is waited for only a while", async (install) => {
+    await importBase(install);
+    write(install, '{ "image": "base", "postStartCommand": "sleep 600" }');
+    const result = await install.run(["exec", "-e", FILE, "--", "pidof", "sleep"]);
+    assert.equal(result.status, 0, result.stderr);
+    assert.match(result.stderr, /postStartCommand is still running/);
+    assert.doesNotMatch(result.stderr, /service_failed/);
   });
 
   test("cannot open the host, and what is not supported is refused by name", async (install) => {

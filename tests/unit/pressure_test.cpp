@@ -17,6 +17,14 @@ TEST(DefaultLimits, AreHalfOfTheMachineAndAtMost4096Processes) {
   EXPECT_FALSE(Limits{.lifts_memory = true}.with_defaults(defaults).memory_bytes);
 }
 
+TEST(DiskPressure, RefusesOnlyTenantsWithManyAndAtLeastTheAverage) {
+  const std::map<std::string, uint64_t> stored{{"few", 2}, {"some", 40}, {"many", 300}};
+  EXPECT_TRUE(stores_too_many(stored, "many"));
+  for (const char* tenant : {"few", "some", "new"}) EXPECT_FALSE(stores_too_many(stored, tenant));
+  EXPECT_FALSE(stores_too_many({{"alone", 15}}, "alone"));
+  EXPECT_TRUE(stores_too_many({{"alone", 16}}, "alone"));
+}
+
 TEST(MemoryPressure, FallsOnThoseOverTheirLimitsAndThenOnTheLargest) {
   struct Case {
     std::vector<ResourceUse> uses;

@@ -56,6 +56,9 @@ class Machine {
 
   // Lets root write in every folder of the host's /usr.
   virtual Task<Result<>> open_usr() { co_return Result<>(); }
+  // The same for the folders that were in use then, at which the kernel does not look again. This
+  // covers any mount beneath /usr.
+  virtual Task<Result<>> reopen_usr() { co_return Result<>(); }
 
   // These three concern overlays, which a machine without mounts never has.
 
@@ -92,7 +95,7 @@ struct MachineSpec {
   Limits limits;
   // Unset for the local provider.
   std::optional<ProviderSettings> remote;
-  // Whose it is, for the log.
+  // TENANT/CONVERSATION
   std::string owner;
   Account user = default_account();
   std::optional<std::vector<BuildMount>> build;
@@ -123,6 +126,10 @@ class Runtime {
   virtual Task<std::vector<Finding>> diagnose() = 0;
   // Fails if no sandbox could start now. This is cheap.
   virtual Result<> check_ready() const { return {}; }
+  // This is cheap too.
+  virtual bool is_disk_nearly_full() const { return false; }
+  // Whether it is so, and the tenant's sandboxes have been stopped several times for filling it.
+  virtual bool has_flooded_disk(const std::string& /*tenant*/) const { return false; }
   // The number of blank machines that were started ahead of time and are still unused.
   virtual size_t pooled() const = 0;
 };

@@ -43,9 +43,22 @@ std::set<std::string> DiskGuard::restricted_disks() const {
   return disks;
 }
 
+std::set<std::string> DiskGuard::restricted_tenants() const {
+  constexpr int kMostFloods = 3;
+  std::map<std::string, int> floods;
+  std::set<std::string> tenants;
+  for (const auto& [disk, tenant] : tenants_) {
+    if (shares_.is_over_share(disk) && (floods[tenant] += stopped_.at(disk)) >= kMostFloods)
+      tenants.insert(tenant);
+  }
+  return tenants;
+}
+
 std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& sandboxes,
                                             uint64_t free_bytes) {
   auto earlier = std::exchange(written_, {});
+  const std::set<std::string> tenants = restricted_tenants();
+  std::set<std::string> without_share;
   std::map<std::string, uint64_t> by_disk;
   std::vector<std::map<pid_t, uint64_t>> by_process(sandboxes.size());
   for (size_t i = 0; i < sandboxes.size(); ++i) {
@@ -68,15 +81,17 @@ std::vector<Intervention> DiskGuard::charge(const std::vector<WatchedSandbox>& s
          ended != earlier.end() && ended->first.first == guest; ++ended)
       added -= std::min(added, ended->second);
     by_disk[sandboxes[i].disk] = added;
+    if (tenants.contains(sandboxes[i].tenant())) without_share.insert(sandboxes[i].disk);
   }
   std::vector<Intervention> interventions;
-  for (const std::string& disk : shares_.charge(free_bytes, by_disk)) {
+  for (const std::string& disk : shares_.charge(free_bytes, by_disk, without_share)) {
     const auto i = static_cast<size_t>(std::ranges::find(sandboxes, disk, &WatchedSandbox::disk) -
                                        sandboxes.begin());
     Intervention& each = interventions.emplace_back(
         i, std::vector<pid_t>(),
         concat("the sandbox was filling the machine's disk, which had ",
                approximate_size(free_bytes), " left; delete files that are not needed"));
+    tenants_[disk] = sandboxes[i].tenant();
     if (++stopped_[disk] > 1) {
       each.cause +=
           concat(", and until then no file can grow past ", format_size(kLargestRestrictedFile));

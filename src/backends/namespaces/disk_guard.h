@@ -21,6 +21,8 @@ class DiskGuard {
   // Those that have been stopped twice, and still hold more than is left. Each new try would take
   // a little before it was seen, so their commands may write no large file.
   std::set<std::string> restricted_disks() const;
+  // Those whose sandboxes have been stopped several times, and still hold more than is left.
+  std::set<std::string> restricted_tenants() const;
 
  private:
   std::vector<Intervention> charge(const std::vector<WatchedSandbox>& sandboxes,
@@ -32,6 +34,8 @@ class DiskGuard {
   std::map<std::pair<pid_t, pid_t>, uint64_t> written_;
   // How often each disk's writers have been killed. From the second time on, its sandbox is ended.
   std::map<std::string, int> stopped_;
+  // The tenants of those disks.
+  std::map<std::string, std::string> tenants_;
 };
 
 }  // namespace carrel::local

@@ -161,7 +161,7 @@ std::string HostImage::fingerprint() const {
   for (const std::string& path : sources) {
     if (::lstat(path.c_str(), &status) == 0) stamps += concat(path, " ", stamp(status));
   }
-  return stable_hash(stamps + join(private_usr_files(facts_), "\n"));
+  return stable_hash(stamps);
 }
 
 Result<std::string> HostImage::generate() {

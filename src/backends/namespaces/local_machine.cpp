@@ -181,6 +181,16 @@ Task<Result<>> LocalMachine::open_usr() {
   co_return Result<>();
 }
 
+Task<Result<>> LocalMachine::reopen_usr() {
+  const std::shared_ptr<Life> life = life_;
+  const wire::LauncherCall cover =
+      ViewPlan{.sandbox = life->sandbox_layout.sandbox,
+               .ids = life->context.facts.ids,
+               .second_usr = plan_second_usr(life->sandbox_layout, life->context.facts)};
+  CARREL_CO_CHECK(co_await life->context.launcher->ask(cover));
+  co_return Result<>();
+}
+
 Task<Result<>> LocalMachine::mount(MountPlan plan) {
   plan.sandbox = life_->sandbox_layout.sandbox;
   plan.ids = life_->context.facts.ids;

@@ -44,6 +44,7 @@ class LocalMachine final : public Machine {
   uint64_t count_oom_kills() const override;
   Task<Result<>> mount(MountPlan plan) override;
   Task<Result<>> open_usr() override;
+  Task<Result<>> reopen_usr() override;
   Task<Result<Refreshed>> refresh(std::vector<OverlayMount> overlays) override;
   Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
   Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall call) override;

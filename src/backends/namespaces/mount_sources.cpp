@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "lib/base/files.h"
@@ -77,6 +78,18 @@ void guard_sockets(MountSource& source, const HostMount& mount) {
     source.guards.push_back({path, true, Guard::Origin::socket});
 }
 
+// This runs before each command, so it looks only at the top.
+bool has_foreign_files(const std::string& folder) {
+  constexpr size_t kMostLooks = 256;
+  const auto is_foreign = [&](const std::string& name) {
+    struct stat status{};
+    return ::lstat(resolve_against(folder, name).c_str(), &status) == 0 &&
+           (status.st_uid != ::geteuid() || status.st_gid != ::getegid());
+  };
+  const std::vector<std::string> names = names_in(folder);
+  return is_foreign(".") || std::ranges::any_of(names | std::views::take(kMostLooks), is_foreign);
+}
+
 Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
                                const std::string& state) {
   struct stat status{};
@@ -134,6 +147,9 @@ Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
     source.warnings.push_back(
         concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
   }
+  // Root's daemon maps the source's ids instead.
+  if (::geteuid() != 0 && source.is_folder && mount.is_writable())
+    source.has_foreign_files = has_foreign_files(source.path);
   if (source.is_folder && mount.refuses_sockets()) guard_sockets(source, mount);
   // Device and inode identify the source, because its inode cannot be reused while it is mounted.
   source.identity = concat(status.st_dev, " ", status.st_ino);

@@ -122,6 +122,16 @@ Result<> NamespaceBackend::check_ready() const {
   return {};
 }
 
+bool NamespaceBackend::is_disk_nearly_full() const {
+  const DiskRoom room = room_on_disk(settings_.folder);
+  return room.free < disk_reserve(room.total);
+}
+
+// The watchdog's verdict can be old, since it rests while no sandbox runs.
+bool NamespaceBackend::has_flooded_disk(const std::string& tenant) const {
+  return watchdog_ && watchdog_->is_restricted(tenant) && is_disk_nearly_full();
+}
+
 Task<Result<std::vector<MountSource>>> NamespaceBackend::locate(const Boundary* boundary,
                                                                 bool is_attached) {
   return locator_.locate(boundary, is_attached);

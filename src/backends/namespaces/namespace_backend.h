@@ -52,6 +52,8 @@ class NamespaceBackend final : public Runtime {
   Result<> check(const Environment& environment, const Image& image) const override;
   Limits limits_of(const Environment& environment) const override;
   Result<> check_ready() const override;
+  bool is_disk_nearly_full() const override;
+  bool has_flooded_disk(const std::string& tenant) const override;
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,
                                                 bool is_attached) override;
   Task<Result<std::unique_ptr<Machine>>> start(MachineSpec spec) override;

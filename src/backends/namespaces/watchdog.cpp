@@ -63,10 +63,14 @@ void Watchdog::Subject::apply_restriction() const {
   ::prlimit(sandbox.guest, RLIMIT_FSIZE, &size, nullptr);
 }
 
+bool Watchdog::restricts(const WatchedSandbox& sandbox) const {
+  return sandbox.guards_disk && restricted_disks_.contains(sandbox.disk);
+}
+
 void Watchdog::watch(const std::shared_ptr<Subject>& subject) {
   if (is_closing_) return;
   subjects_.push_back(subject);
-  subject->is_restricted = restricted_.contains(subject->sandbox.disk);
+  subject->is_restricted = restricts(subject->sandbox);
   if (subject->is_restricted) subject->apply_restriction();
   if (!running_) running_.emplace(loop_, run());
   if (is_idle_) changed_.notify();
@@ -103,7 +107,8 @@ Task<Clock::duration> Watchdog::inspect() {
     sandboxes.push_back(subject->sandbox);
   }
   Clock::duration cost{};
-  std::set<std::string> restricted;
+  std::set<std::string> disks;
+  std::set<std::string> tenants;
   const auto look = [&] {
     const Clock::duration began = thread_time();
     Inspection all = memory_.inspect(sandboxes);
@@ -111,14 +116,16 @@ Task<Clock::duration> Watchdog::inspect() {
       all.headroom = std::min(all.headroom, more.headroom);
       std::ranges::copy(more.interventions, std::back_inserter(all.interventions));
     }
-    restricted = disk_.restricted_disks();
+    disks = disk_.restricted_disks();
+    tenants = disk_.restricted_tenants();
     cost = thread_time() - began;
     return all;
   };
   const Inspection found = co_await worker_.run(look);
-  restricted_ = std::move(restricted);
+  restricted_disks_ = std::move(disks);
+  restricted_tenants_ = std::move(tenants);
   for (const std::shared_ptr<Subject>& each : subjects) {
-    const bool wanted = each->sandbox.guards_disk && restricted_.contains(each->sandbox.disk);
+    const bool wanted = restricts(each->sandbox);
     if (std::exchange(each->is_restricted, wanted) != wanted) each->apply_restriction();
   }
   for (const Intervention& each : found.interventions) {

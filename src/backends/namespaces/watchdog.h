@@ -29,8 +29,12 @@ class Watchdog {
   // Watches the subject for as long as someone else holds it.
   void watch(const std::shared_ptr<Subject>& subject);
   Task<> close();
+  bool is_restricted(const std::string& tenant) const {
+    return restricted_tenants_.contains(tenant);
+  }
 
  private:
+  bool restricts(const WatchedSandbox& sandbox) const;
   Task<> run();
   Task<Clock::duration> inspect();
 
@@ -38,7 +42,8 @@ class Watchdog {
   Event changed_;
   std::vector<std::weak_ptr<Subject>> subjects_;
   std::optional<SideTask> running_;
-  std::set<std::string> restricted_;
+  std::set<std::string> restricted_disks_;
+  std::set<std::string> restricted_tenants_;
   bool is_idle_ = false;
   bool is_closing_ = false;
   // Use the guards only on `worker_`.

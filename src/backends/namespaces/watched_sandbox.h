@@ -13,12 +13,14 @@ namespace carrel::local {
 struct WatchedSandbox {
   pid_t guest = 0;
   std::string disk;
-  // Whose it is, for the log.
+  // TENANT/CONVERSATION
   std::string owner;
   std::vector<std::string> memory_groups;
   // The default, unless the environment sets or lifts the limit.
   std::optional<uint64_t> memory_limit;
   bool guards_disk = true;
+
+  std::string tenant() const { return owner.substr(0, owner.find('/')); }
 };
 
 // A sandbox that takes a resource again as fast as it loses processes is ended after this many

@@ -23,6 +23,10 @@ class BackendRouter final : public Runtime, public DiskStore {
     return environment.remote() ? environment.limits : local_.limits_of(environment);
   }
   Result<> check_ready() const override { return local_.check_ready(); }
+  bool is_disk_nearly_full() const override { return local_.is_disk_nearly_full(); }
+  bool has_flooded_disk(const std::string& tenant) const override {
+    return local_.has_flooded_disk(tenant);
+  }
 
   // Only the local backend supports mounts and disk copies.
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary,

@@ -92,6 +92,8 @@ Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> 
 // What became of the command's writes to the user's files.
 Task<std::vector<std::string>> mount_remarks(const SandboxHandle* sandbox) {
   const bool is_throwaway = sandbox->key().id.empty();
+  if (is_throwaway && sandbox->guest()->has_services_on_host_files())
+    co_await sandbox->guest()->stop_services();
   // Some writes to git can be carried over only once no process is left.
   if (is_throwaway && has_mount(sandbox->enforcer().in_force().mounts, MountMode::rw)) {
     const bool has_writes = co_await sandbox->enforcer().overlay_sync().has_writes();

@@ -56,11 +56,8 @@ Result<std::optional<Booked>> made_before(const Request& r, const Booking& terms
   if (r.creating.contains(concat(r.who()->scope.tenant, " ", terms.request_key)))
     return fail(Code::conflict, "a request with this Idempotency-Key is under way",
                 "repeat it in a moment");
-  const std::vector<Booked> made = r.sandboxes.list(*r.who(), false, [&](const Booked& each) {
-    return each.booking->request_key == terms.request_key;
-  });
-  if (made.empty()) return std::nullopt;
-  if (made.front().booking->request_hash == terms.request_hash) return made.front();
+  std::optional<Booked> made = r.sandboxes.made_with(*r.who(), terms.request_key);
+  if (!made || made->booking->request_hash == terms.request_hash) return made;
   return fail(Code::conflict, "this Idempotency-Key was used for another request", "use a new one");
 }
 

@@ -18,6 +18,12 @@ Result<> check_term(int64_t term_ms, const Lifetime& lifetime) {
               "give a shorter one, and renew it with setTimeout");
 }
 
+bool is_visible(const Authority& who, const Booked& booked, bool as_snapshot) {
+  return booked.key.tenant == who.scope.tenant &&
+         (booked.booking->state == Booking::State::snapshot) == as_snapshot &&
+         require_conversation(who, booked.key.id) && require_environment(who, booked.environment);
+}
+
 Booked booked_from(const Conversation& stored) {
   return {stored.key(), stored.environment, stored.booking};
 }
@@ -65,10 +71,7 @@ std::vector<Booked> Sandboxes::list(const Authority& who, bool snapshots,
     for (const auto& [id, each] : *known) {
       // A sandbox may have moved here since the last survey.
       if (known == &elsewhere_ && all().contains(id)) continue;
-      if (each.key.tenant == who.scope.tenant &&
-          (each.booking->state == Booking::State::snapshot) == snapshots &&
-          (!is_wanted || is_wanted(each)) && require_conversation(who, id) &&
-          require_environment(who, each.environment))
+      if (is_visible(who, each, snapshots) && (!is_wanted || is_wanted(each)))
         visible.push_back(each);
     }
   }
@@ -76,6 +79,17 @@ std::vector<Booked> Sandboxes::list(const Authority& who, bool snapshots,
     return std::tie(each.booking->started_ms, each.key.id);
   });
   return visible;
+}
+
+std::optional<Booked> Sandboxes::made_with(const Authority& who,
+                                           const std::string& request_key) const {
+  for (const std::string& id : core_.bookings.made_with(request_key)) {
+    if (is_visible(who, all().at(id), false)) return all().at(id);
+  }
+  for (const auto& [id, each] : elsewhere_) {
+    if (each.booking->request_key == request_key && is_visible(who, each, false)) return each;
+  }
+  return std::nullopt;
 }
 
 std::string Sandboxes::pass_for(const std::string& id, const std::string& token, Pass kind) const {

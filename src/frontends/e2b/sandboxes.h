@@ -26,6 +26,8 @@ class Sandboxes {
   // Returns the sandboxes, or the snapshots, that `who` may see, newest first.
   std::vector<Booked> list(const Authority& who, bool snapshots,
                            const std::function<bool(const Booked&)>& is_wanted = {}) const;
+  // The sandbox that `who` made with this idempotency key.
+  std::optional<Booked> made_with(const Authority& who, const std::string& request_key) const;
   // Unlike find(), this notices a sandbox that has died. It does not find snapshots.
   Task<Result<Booked>> examine(Who who, std::string id);
 

@@ -180,13 +180,28 @@ Fd WatchedFd::release() {
 struct Worker::State {
   explicit State(Loop& owner) : loop(owner) {}
   Loop& loop;
-  asio::thread_pool thread{1};
+  std::optional<asio::thread_pool> thread;
+
+  bool has_thread() {
+    try {
+      if (!thread) thread.emplace(1);
+    } catch (const std::exception&) {
+      return false;
+    }
+    return true;
+  }
 };
 
-Worker::Worker(Loop& loop) : state_(std::make_unique<State>(loop)) {}
-Worker::~Worker() { state_->thread.join(); }
+Worker::Worker(Loop& loop) : state_(std::make_unique<State>(loop)) { state_->has_thread(); }
+Worker::~Worker() {
+  if (state_->thread) state_->thread->join();
+}
 
-void Worker::post(Action job) { asio::post(state_->thread, std::move(job)); }
+// At the limit of threads, to hold up the loop is better than to leave a caller waiting for ever.
+void Worker::post(Action job) {
+  if (!state_->has_thread()) return job();
+  asio::post(*state_->thread, std::move(job));
+}
 
 Task<> Worker::execute(Action job) {
   const auto suspend = [&](auto handler) {

@@ -11,6 +11,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <memory>
 
 #include "lib/base/system.h"
 #include "lib/base/text.h"
@@ -160,6 +161,20 @@ Result<std::vector<std::string>> list_directory(const std::string& path) {
 
 std::vector<std::string> names_in(const std::string& folder) {
   return list_directory(folder).value_or(std::vector<std::string>());
+}
+
+std::set<std::string> folders_in(const std::string& folder) {
+  std::set<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
+  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+    struct stat status{};
+    if (entry->d_type == DT_UNKNOWN)
+      ::fstatat(::dirfd(listing.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+    if (entry->d_type == DT_DIR || S_ISDIR(status.st_mode)) names.insert(entry->d_name);
+  }
+  names.erase(".");
+  names.erase("..");
+  return names;
 }
 
 Result<std::string> read_link(int directory, const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,8 @@ Result<std::vector<std::string>> list_directory(int directory);
 Result<std::vector<std::string>> list_directory(const std::string& path);
 // Like list_directory(), but a folder that cannot be listed counts as empty.
 std::vector<std::string> names_in(const std::string& folder);
+// The names of its folders alone, which takes no stat for each entry.
+std::set<std::string> folders_in(const std::string& folder);
 
 Result<std::string> read_link(int directory, const std::string& path);
 

@@ -104,7 +104,11 @@ std::unexpected<Error> fail_errno(std::string_view action, std::string_view subj
       return fail(Code::io_error, message,
                   "in a mount, only `user` can make files, and not the sandbox's root");
     case EMFILE:
-      return fail(Code::io_error, message, "raise the limit on open files (ulimit -n)");
+      return fail(Code::at_capacity, message,
+                  "try again, or raise the limit on open files (ulimit -n)");
+    case ENFILE:
+    case EAGAIN:
+      return fail(Code::at_capacity, message, "try again when fewer processes are running");
     default:
       return fail(Code::io_error, message, "check what the message names, and try again");
   }

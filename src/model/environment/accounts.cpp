@@ -101,8 +101,8 @@ std::optional<Owner> recorded_owner(const std::string& path, bool follows) {
   return Owner{static_cast<uint32_t>(*uid), static_cast<uint32_t>(*gid)};
 }
 
-int record_owner(const std::string& path, Owner owner, bool follows) {
-  if (owner == Owner() && !recorded_owner(path, follows)) return 0;
+int record_owner(const std::string& path, Owner owner, bool follows, bool even_root) {
+  if (owner == Owner() && !even_root && !recorded_owner(path, follows)) return 0;
   const std::string text = concat(owner.uid, ":", owner.gid);
   const int result = (follows ? ::setxattr : ::lsetxattr)(path.c_str(), kOwnerAttribute,
                                                           text.data(), text.size(), 0);

@@ -47,7 +47,7 @@ struct Owner {
 };
 
 std::optional<Owner> recorded_owner(const std::string& path, bool follows = true);
-// Root needs no record. Returns 0 or an errno value.
-int record_owner(const std::string& path, Owner owner, bool follows = true);
+// Root needs no record, and gets one only with `even_root`. Returns 0 or an errno value.
+int record_owner(const std::string& path, Owner owner, bool follows = true, bool even_root = false);
 
 }  // namespace carrel

@@ -97,6 +97,8 @@ struct Service {
   // A command that succeeds once the service can be used. Empty if there is nothing to wait for.
   std::string ready;
   std::chrono::milliseconds timeout = std::chrono::seconds(60);
+  // To be still running and unready at the timeout is no failure.
+  bool may_outlast_timeout = false;
   bool operator==(const Service&) const = default;
 
   std::string log() const;

@@ -20,10 +20,13 @@ std::string start_directory(const Environment& environment, const Image& image,
   return image.settings->directory;
 }
 
-Result<Account> start_user(const Environment& environment, const Image& image) {
+Result<Account> start_user(const Environment& environment, const Image& image,
+                           const std::string& labelled) {
   const ImageSettings none;
   const ImageSettings& settings = image.settings ? *image.settings : none;
-  const std::string& wanted = environment.user.empty() ? settings.user : environment.user;
+  const std::string& wanted = !environment.user.empty() ? environment.user
+                              : labelled.empty()        ? settings.user
+                                                        : labelled;
   if (wanted.empty() || (wanted == default_account().name && !image.settings))
     return default_account();
   if (environment.remote())

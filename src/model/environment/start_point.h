@@ -17,6 +17,8 @@ struct StartPoint {
 // The environment decides first, then a mount at /workspace, and then the image.
 std::string start_directory(const Environment& environment, const Image& image,
                             std::span<const HostMount> mounts);
-Result<Account> start_user(const Environment& environment, const Image& image);
+// `labelled`, if not empty, takes the place of the image's USER.
+Result<Account> start_user(const Environment& environment, const Image& image,
+                           const std::string& labelled = {});
 
 }  // namespace carrel

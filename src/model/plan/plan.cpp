@@ -41,6 +41,13 @@ class Planner {
     return std::move(plan_);
   }
 
+  std::vector<Step> second_usr() && {
+    const std::string work = concat(layout::kUsrLayer, layout::kWorkSuffix, "/", layout_.sandbox);
+    add(step::MakeFolder{concat(disk_, "/", work), 0755});
+    add_overlay(in_root(""), usr_layers(), layout::kUsrLayer, work);
+    return std::move(plan_.inside);
+  }
+
  private:
   bool waking() const { return !layout_.existing_disk.empty(); }
   std::string disk_folder() const {
@@ -112,12 +119,14 @@ class Planner {
     }
   }
 
-  void add_overlay(std::string target, std::string_view lower, std::string_view layer) {
+  void add_overlay(std::string target, std::string_view lower, std::string_view layer,
+                   std::string work = {}) {
+    if (work.empty()) work = concat(layer, layout::kWorkSuffix);
     // Unmounting an overlay syncs the whole file system beneath it, unless it is volatile.
-    add(step::Mount{"overlay", std::move(target), kPlainFiles,
-                    concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_,
-                           "/", layer, layout::kWorkSuffix, ",userxattr,index=off",
-                           layout_.keep == Keep::discard ? ",volatile" : "")});
+    add(step::Mount{
+        "overlay", std::move(target), kPlainFiles,
+        concat("lowerdir=", lower, ",upperdir=", disk_, "/", layer, ",workdir=", disk_, "/", work,
+               ",userxattr,index=off", layout_.keep == Keep::discard ? ",volatile" : "")});
   }
 
   // Overlayfs expects the highest layer first.
@@ -128,6 +137,15 @@ class Planner {
     }
     if (!lowest.empty()) folders.emplace_back(lowest);
     return join(folders, ":");
+  }
+
+  std::string mirror() const { return concat(image_, "/", layout::kImageUsr); }
+
+  std::string usr_layers() const {
+    return layout_.sealed_usr +
+           stack(layout_.image.usr_layers, machine_.usr == UsrAccess::writable
+                                               ? std::string(layout::kShiftedUsr)
+                                               : mirror() + ":/usr");
   }
 
   void add_layers() {
@@ -141,12 +159,10 @@ class Planner {
     if (machine_.usr == UsrAccess::read_only) {
       add(step::Bind{"/usr", in_root("/usr"), true});
     } else {
-      const std::string_view usr =
-          machine_.usr == UsrAccess::writable ? layout::kShiftedUsr : "/usr";
-      add_overlay(in_root("/usr"),
-                  layout_.sealed_usr +
-                      stack(image.usr_layers, concat(image_, "/", layout::kImageUsr, ":", usr)),
-                  layout::kUsrLayer);
+      // In the shifted /usr, the sandbox's root owns the private files of the host's root too.
+      if (machine_.usr == UsrAccess::writable)
+        add(step::CoverUnprivileged{mirror(), std::string(layout::kShiftedUsr)});
+      add_overlay(in_root("/usr"), usr_layers(), layout::kUsrLayer);
     }
     for (const std::string& folder : machine_.system_folders) {
       add(step::Bind{folder, in_root(folder), true});
@@ -297,6 +313,12 @@ Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machi
   return Planner(sandbox_layout, machine).plan();
 }
 
+std::vector<Step> plan_second_usr(const SandboxLayout& sandbox_layout,
+                                  const MachineFacts& machine) {
+  if (sandbox_layout.on_volume || machine.usr != UsrAccess::mirrored) return {};
+  return Planner(sandbox_layout, machine).second_usr();
+}
+
 std::string describe(const Step& step) {
   using namespace step;
   return std::visit(
@@ -310,6 +332,7 @@ std::string describe(const Step& step) {
           [](const Mount& s) { return concat("mount ", s.type, " on ", s.target); },
           [](const Bind& s) { return concat("bind ", s.source, " to ", s.target); },
           [](const BindShifted& s) { return concat("make an id-mapped mount of ", s.source); },
+          [](const CoverUnprivileged& s) { return concat("cover ", s.target); },
           [](const AttachVolume& s) { return concat("attach the disk at ", s.target); },
           [](const MoveMount& s) { return concat("put a mount at ", s.target); },
           [](const OpenGroup& s) { return concat("open the cgroup ", s.source); },

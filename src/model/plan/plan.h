@@ -57,6 +57,13 @@ struct Mount {
   std::string options;
   CARREL_FIELDS(type, target, flags, options)
 };
+// Covers `target` with a read-only overlay of `layer` on it. An overlay reads its layers with the
+// rights of whoever mounted it, and this one is mounted as a user who owns nothing.
+struct CoverUnprivileged {
+  std::string layer;
+  std::string target;
+  CARREL_FIELDS(layer, target)
+};
 // A recursive bind mount: it includes whatever is mounted beneath the source.
 struct Bind {
   std::string source;
@@ -137,12 +144,12 @@ struct RunGuest {
 
 }  // namespace step
 
-using Step =
-    std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile, step::MoveAside,
-                 step::WriteSetting, step::Mount, step::Bind, step::BindShifted, step::Unshare,
-                 step::SetHostname, step::RaiseLoopback, step::BecomeRoot, step::EnterRoot,
-                 step::MakeRootNamespace, step::Confine, step::RunGuest, step::AttachVolume,
-                 step::MoveMount, step::OpenGroup, step::BindGroup, step::BindInside>;
+using Step = std::variant<step::MakeFolder, step::SetOwner, step::MakeLink, step::MakeFile,
+                          step::MoveAside, step::WriteSetting, step::Mount, step::Bind,
+                          step::BindShifted, step::Unshare, step::SetHostname, step::RaiseLoopback,
+                          step::BecomeRoot, step::EnterRoot, step::MakeRootNamespace, step::Confine,
+                          step::RunGuest, step::AttachVolume, step::MoveMount, step::OpenGroup,
+                          step::BindGroup, step::BindInside, step::CoverUnprivileged>;
 
 // Returns a phrase that follows "cannot" in an error message.
 std::string describe(const Step& step);
@@ -192,7 +199,9 @@ struct ViewPlan {
   std::vector<step::BindGroup> groups;
   // Makes the kernel look again at the layers of /usr.
   bool renews_usr = false;
-  CARREL_FIELDS(sandbox, ids, groups, renews_usr)
+  // These steps mount another overlay of /usr at layout::kNewRoot, which then covers the first.
+  std::vector<Step> second_usr;
+  CARREL_FIELDS(sandbox, ids, groups, renews_usr, second_usr)
 };
 
 // Everything that the launcher does to start one sandbox.
@@ -329,6 +338,8 @@ inline constexpr std::string_view kCpuView = "/sys/devices/system";
 std::vector<Step> plan_shifted_usr(const HostIds& ids);
 
 Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
+// See ViewPlan. Empty for a disk that is mounted only inside its sandbox.
+std::vector<Step> plan_second_usr(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
 
 // Whether the machine can enforce the limits, and mount the image.
 Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine);

@@ -30,6 +30,14 @@ std::vector<Excess> find_excess(const std::vector<ResourceUse>& uses, uint64_t a
   return {{static_cast<size_t>(largest - uses.begin()), reserve - available, false}};
 }
 
+bool stores_too_many(const std::map<std::string, uint64_t>& stored, const std::string& tenant) {
+  constexpr uint64_t kAlwaysAllowed = 16;
+  uint64_t total = 0;
+  for (const auto& [name, count] : stored) total += count;
+  const uint64_t own = stored.contains(tenant) ? stored.at(tenant) : 0;
+  return own >= kAlwaysAllowed && own * stored.size() >= total;
+}
+
 bool DiskShares::is_over_share(const std::string& writer) const {
   const auto found = shares_.find(writer);
   return found != shares_.end() && found->second.taken > free_bytes_.value_or(0);
@@ -44,7 +52,8 @@ void DiskShares::refund(uint64_t free_bytes) {
 }
 
 std::vector<std::string> DiskShares::charge(uint64_t free_bytes,
-                                            const std::map<std::string, uint64_t>& written) {
+                                            const std::map<std::string, uint64_t>& written,
+                                            const std::set<std::string>& without_share) {
   const uint64_t gone = std::max(free_bytes_.value_or(0), free_bytes) - free_bytes;
   refund(free_bytes);
   if (gone == 0) return {};
@@ -57,9 +66,9 @@ std::vector<std::string> DiskShares::charge(uint64_t free_bytes,
     if (bytes == 0) continue;
     Share& share = shares_[writer];
     share.taken += static_cast<uint64_t>(static_cast<double>(bytes) * part);
-    if (share.taken <=
-        std::max({free_bytes, kSmallestFlood, share.taken_when_stopped + kRoomToClearUp}))
-      continue;
+    const uint64_t allowed =
+        without_share.contains(writer) ? 0 : std::max(free_bytes, kSmallestFlood);
+    if (share.taken <= std::max(allowed, share.taken_when_stopped + kRoomToClearUp)) continue;
     share.taken_when_stopped = share.taken;
     stopped.push_back(writer);
   }

@@ -52,6 +52,7 @@ HostMount located(HostMount mount, const MountSource& source) {
   if (mount.mode == MountMode::review)
     mount.overlays.insert(mount.overlays.begin(),
                           {.source = source.path, .target = mount.target, .inode = 1});
+  for (OverlayMount& each : mount.overlays) each.has_foreign_files = source.has_foreign_files;
   return mount;
 }
 

@@ -81,6 +81,8 @@ struct MountSource {
   bool is_folder = false;
   uint32_t uid = 0;
   uint32_t gid = 0;
+  // The source or an entry at its top has an owner or a group that has no id in a sandbox.
+  bool has_foreign_files = false;
   std::vector<Guard> guards;
   GitSurvey git;
   // The mount's openings that do not exist in the source.

@@ -41,8 +41,12 @@ struct OverlayMount {
   bool is_stray = false;
   // Only in a RefreshPlan: the paths of its work tree that the mount hides.
   std::vector<std::string> hidden;
+  // See MountSource. Such an overlay has a layer more, with a folder of the sandbox's own for each
+  // of the source's.
+  bool has_foreign_files = false;
   bool operator==(const OverlayMount&) const = default;
-  CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden)
+  CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden,
+                has_foreign_files)
 
   bool is_reviewed() const { return kind == Kind::review || kind == Kind::review_git; }
   bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }

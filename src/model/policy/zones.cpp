@@ -52,7 +52,9 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
                      .is_mount = true,
                      .refuses_sockets = mount.refuses_sockets(),
                      .refuses_set_id = mount.refuses_set_id,
-                     .is_overlay = mount.mode == MountMode::review});
+                     .is_overlay = mount.mode == MountMode::review,
+                     .has_foreign_files =
+                         std::ranges::any_of(mount.overlays, &OverlayMount::has_foreign_files)});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});
     for (const OverlayMount& overlay : mount.overlays) {

@@ -24,8 +24,10 @@ struct Zone {
   bool is_overlay = false;
   // A folder that does not exist, and that is to get an overlay as soon as a program makes it.
   bool awaits_overlay = false;
+  // For a mount: one of its overlays has files that the kernel cannot copy up.
+  bool has_foreign_files = false;
   CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay,
-                awaits_overlay)
+                awaits_overlay, has_foreign_files)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);

@@ -34,22 +34,25 @@ void remove_mount_point(const Work& work, const Fd& upper, const Stack& below,
   }
 }
 
-// With one host id, nothing has recorded who made a new file. One in a folder that the step's user
-// could not have written to is taken to have been made with sudo.
+// With one host id, the guest has recorded only the owners that differ from the step's user. A
+// set-group-id folder gives its own group to what is made in it.
 Result<> record_maker(const Work& work, const Stack& below, const std::string& folder,
                       Owner maker) {
   const std::string place = concat(work.draft(kStepLayer), "/", folder);
   struct stat status{};
   if (::lstat(place.c_str(), &status) != 0) return fail_errno("read", folder);
   const Owner owner = recorded_owner(place).value_or(Owner());
-  const bool is_writable = owner.uid == maker.uid || (status.st_mode & S_IWOTH) != 0 ||
+  const bool is_writable = owner.uid == maker.uid || maker.uid == 0 ||
+                           (status.st_mode & S_IWOTH) != 0 ||
                            (owner.gid != 0 && (status.st_mode & S_IWGRP) != 0);
+  const Owner given{maker.uid, (status.st_mode & S_ISGID) != 0 ? owner.gid : maker.gid};
   for (const std::string& name : names_in(place)) {
     const std::string path = folder + name;
     if (::lstat((place + name).c_str(), &status) != 0) return fail_errno("read", path);
     const bool is_folder = S_ISDIR(status.st_mode);
-    if (is_writable && !recorded_owner(place + name, false) && !(is_folder && below.find(path))) {
-      if (const int error = record_owner(place + name, maker, false))
+    if (is_writable && given != Owner() && !recorded_owner(place + name, false) &&
+        !((is_folder || maker.uid == 0) && below.find(path))) {
+      if (const int error = record_owner(place + name, given, false))
         return fail_errno("set the owner of", path, error);
     }
     if (is_folder) CARREL_CHECK(record_maker(work, below, path + "/", maker));
@@ -100,8 +103,7 @@ Result<Image> perform(Work& work, const wire::CommitStep& call) {
   hash.add(concat(call.user.uid, ":", call.user.gid));
   CARREL_TRY(const uint64_t size,
              copy_to_draft(work, overlays::MergedFolder({&upper, 1}), kStepLayer, {.hash = &hash}));
-  if (!work.ids().whole_range && call.user != Owner())
-    CARREL_CHECK(record_maker(work, stack, "", call.user));
+  if (!work.ids().whole_range) CARREL_CHECK(record_maker(work, stack, "", call.user));
   CARREL_TRY(Fd layer, open_path(work.draft(kStepLayer), O_RDONLY | O_DIRECTORY));
   stack.push(std::move(layer));
   return store_step(work, call.parent, stack, hash.digest(), size);

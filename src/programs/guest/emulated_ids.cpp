@@ -71,6 +71,17 @@ void report_peer(const WaitingCall& waiting, const Fd& root_namespace, Owner use
   waiting.finish(waiting.write_to(3, ucred{peer.pid, ids.uid, ids.gid}) ? 0 : EFAULT);
 }
 
+// The two limits do nothing in Linux, so a program loses nothing if they read as unlimited and
+// cannot be changed.
+void answer_limit_call(const WaitingCall& waiting) {
+  const bool is_prlimit = waiting.number() == SYS_prlimit64;
+  const auto kind = static_cast<int>(waiting.argument(is_prlimit ? 1 : 0));
+  if (kind != kUserLimit && kind != kGroupLimit) return waiting.let_through();
+  const bool is_told = !is_prlimit || waiting.argument(3) == 0 ||
+                       waiting.write_to(3, rlimit{RLIM_INFINITY, RLIM_INFINITY});
+  waiting.finish(is_told ? 0 : EFAULT);
+}
+
 }  // namespace
 
 std::span<const long> id_calls() { return kIdCalls; }
@@ -115,6 +126,10 @@ bool answer_id_call(const WaitingCall& waiting, const Fd& root_namespace, Owner 
     case SYS_getgroups:
     case SYS_setgroups:
       waiting.finish(0);
+      break;
+    case SYS_prlimit64:
+    case SYS_setrlimit:
+      answer_limit_call(waiting);
       break;
     case SYS_getsockopt:
       report_peer(waiting, root_namespace, user);

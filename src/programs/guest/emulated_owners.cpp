@@ -177,12 +177,16 @@ void NewFiles::notice(const WaitingCall& waiting) {
   if (!argument || (argument->act != Act::create && argument->act != Act::make_folder &&
                     argument->act != Act::write_or_create && argument->act != Act::read_or_create))
     return;
-  const Owner owner = effective_ids(waiting.thread());
-  const auto place = owner != Owner() ? place_of(waiting, *argument, {}) : std::nullopt;
+  Owner owner = effective_ids(waiting.thread());
+  const auto place =
+      owner != Owner() || records_root_ ? place_of(waiting, *argument, {}) : std::nullopt;
   if (!place || place->exists()) return;
   Result<Fd> folder = open_path(parent_of(place->path), O_PATH | O_DIRECTORY);
-  if (folder && is_on_own_mount(*folder))
-    by_thread_[waiting.thread()] = {std::move(*folder), name_of(place->path), owner};
+  struct stat status{};
+  if (!folder || !is_on_own_mount(*folder) || ::fstat(folder->get(), &status) != 0) return;
+  if ((status.st_mode & S_ISGID) != 0)
+    owner.gid = recorded_owner(path_of(folder->get())).value_or(Owner()).gid;
+  by_thread_[waiting.thread()] = {std::move(*folder), name_of(place->path), owner};
 }
 
 void NewFiles::record() {
@@ -190,7 +194,7 @@ void NewFiles::record() {
     const auto& [thread, expected] = each;
     const bool has_ended = ::kill(thread, 0) != 0;
     const Result<Fd> file = open_at(expected.folder.get(), expected.name, O_PATH | O_NOFOLLOW);
-    if (file) record_owner(path_of(file->get()), expected.owner);
+    if (file) record_owner(path_of(file->get()), expected.owner, true, true);
     return file || has_ended;
   });
 }

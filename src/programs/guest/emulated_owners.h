@@ -21,6 +21,9 @@ bool answer_owner_call(const WaitingCall& waiting, Owner user);
 // of a call only before it happens, so the record follows a little later.
 class NewFiles {
  public:
+  // A build takes a new file with no record for its step's user's, so there root's need one too.
+  explicit NewFiles(bool records_root) : records_root_(records_root) {}
+
   // Call this for each of root's calls, before it is answered.
   void notice(const WaitingCall& waiting);
   // Records the files that have come to be.
@@ -33,6 +36,7 @@ class NewFiles {
     Owner owner;
   };
 
+  bool records_root_;
   std::map<pid_t, Expected> by_thread_;
 };
 

@@ -102,7 +102,8 @@ void Job::advance(const Watches& watches) {
   std::erase_if(dying_, [this](pid_t pid) {
     return ::kill(pid, 0) != 0 || Clock::now() >= wait_for_dying_until_;
   });
-  if (ended_ && dying_.empty() && std::ranges::all_of(outputs_, &Output::finished)) reply();
+  if (ended_ && dying_.empty() && !has_servers_ && std::ranges::all_of(outputs_, &Output::finished))
+    reply();
 }
 
 void Job::kill_all() {
@@ -204,11 +205,14 @@ void Job::write_input() {
 }
 
 void Job::notice_exit(pid_t pid, int status) {
+  // The last process of a service is an orphan, and so the guest's own child.
+  if (has_servers_) has_servers_ = !processes_with(mark_).empty();
   if (ended_ || pid != child_.pid) return;
   ended_ = true;
   if (!awaits_output_) deadline_.reset();
   receive_mark(child_.new_mark, mark_);
   if (leaves_nothing_) kill_descendants(pid, mark_);
+  has_servers_ = is_service_ && status == 0 && !processes_with(mark_).empty();
   exit_.code = static_cast<uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
   exit_.signal = static_cast<uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
   exit_.duration_ms = static_cast<uint64_t>((Clock::now() - started_) / 1ms);

@@ -78,6 +78,8 @@ class Job {
   // Set only for a command whose descendants may have to be found after it exits.
   Mark mark_;
   bool is_service_ = false;
+  // A service's command has ended well, and the reply waits for the processes that it left.
+  bool has_servers_ = false;
   bool leaves_nothing_ = false;
   bool is_freezer_ = false;
   bool allow_handoff_ = false;

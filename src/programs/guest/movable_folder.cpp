@@ -14,6 +14,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "programs/guest/foreign_files.h"
 #include "programs/guest/processes.h"
 
 namespace carrel::guest {
@@ -46,7 +47,9 @@ int set_times(int parent, const std::string& name, const struct stat& status) {
 int copy_up(int parent, const std::string& name, struct stat& status) {
   if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return errno;
   // Any change of an entry's times makes the kernel copy it.
-  if (const int error = set_times(parent, name, status)) return error;
+  const int error = set_times(parent, name, status);
+  const bool is_refused = error == EOVERFLOW || error == EPERM || error == EACCES;
+  if (error != 0 && !(is_refused && replace_with_copy(path_of(parent, name)))) return error;
   return ::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
 }
 

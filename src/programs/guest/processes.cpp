@@ -109,6 +109,12 @@ std::vector<pid_t> kill_command(pid_t command) {
   return kill_descendants(command, mark);
 }
 
+std::vector<pid_t> processes_with(const Mark& mark) {
+  std::vector<pid_t> found = mark.id != 0 ? list_workloads() : std::vector<pid_t>();
+  std::erase_if(found, [&](pid_t each) { return open_mark(each).id != mark.id; });
+  return found;
+}
+
 std::vector<pid_t> kill_descendants(pid_t command, const Mark& mark) {
   std::set<pid_t> killed{command};
   // A process may fork and exit between being listed and being checked, so one round that finds

@@ -30,6 +30,7 @@ struct Mark {
 };
 
 Mark open_mark(pid_t process);
+std::vector<pid_t> processes_with(const Mark& mark);
 // Returns the id of the calling process's mark.
 uint64_t own_mark();
 Result<> take_on(const Mark& mark);

@@ -20,8 +20,7 @@ void ServiceStopper::advance() {
   if (!channel_) return;
   while (!services_.empty()) {
     const auto last = std::prev(services_.end());
-    std::vector<pid_t> left = list_workloads();
-    std::erase_if(left, [&](pid_t each) { return open_mark(each).id != last->second.id; });
+    const std::vector<pid_t> left = processes_with(last->second);
     if (!deadline_) {
       deadline_ = Clock::now() + wire::StopServices::kPatience;
       for (const pid_t each : left) ::kill(each, SIGTERM);

@@ -1,7 +1,10 @@
 #include "programs/guest/set_id.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <vector>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -17,13 +20,19 @@ uint64_t mount_of(int folder, const char* path) noexcept {
 }
 
 // Found when the guest starts, before any mount of the host's could be at these paths.
-const std::array own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
-                            mount_of(AT_FDCWD, "/run/carrel"), mount_of(AT_FDCWD, "/dev")};
+std::vector own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
+                       mount_of(AT_FDCWD, "/run/carrel"), mount_of(AT_FDCWD, "/dev")};
 
 }  // namespace
 
 bool is_on_own_mount(const Fd& file) {
   return std::ranges::count(own_mounts, mount_of(file.get(), "")) > 0;
+}
+
+void notice_new_usr() {
+  // A mount of the host's can be at /usr itself, and then the launcher has covered nothing.
+  if (struct statfs usr{}; ::statfs("/usr", &usr) == 0 && usr.f_type == OVERLAYFS_SUPER_MAGIC)
+    own_mounts.push_back(mount_of(AT_FDCWD, "/usr"));
 }
 
 bool may_have_set_id(const Fd& file) {

@@ -10,6 +10,8 @@ namespace carrel::guest {
 
 // False for a file of the host's.
 bool is_on_own_mount(const Fd& file);
+// Call this when the launcher may have covered /usr with a second overlay.
+void notice_new_usr();
 
 // True for a folder, and for a file of the sandbox's own.
 bool may_have_set_id(const Fd& file);

@@ -12,6 +12,8 @@
 #include "programs/guest/allocation_guard.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/emulated_ids.h"
+#include "programs/guest/foreign_files.h"
+#include "programs/guest/root_in_mounts.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/codec.h"
 
@@ -88,7 +90,8 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_roo
   const std::vector<Zone>& zones = paths_.zones();
   const bool denies_paths =
       std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
-  const bool has_overlay = std::ranges::any_of(zones, &Zone::is_overlay);
+  const bool has_overlay = std::ranges::any_of(
+      zones, [](const Zone& zone) { return zone.is_overlay || zone.has_foreign_files; });
   const bool refuses_set_id = std::ranges::any_of(zones, &Zone::refuses_set_id);
   const bool needs_paths = denies_paths || has_overlay || refuses_set_id;
   if (is_bare() || (!is_command && !needs_paths)) return {};
@@ -100,7 +103,10 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_roo
   }
   const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
   const bool helps_root = is_root && is_command && !is_blind_;
-  const bool sees_writes = denies_paths || (helps_root && confinement_.setup().mirrors_usr);
+  const bool maps_one_owner =
+      !confinement_.root_namespace() && std::ranges::count(zones, false, &Zone::is_overlay) > 0;
+  const bool sees_writes = denies_paths || std::ranges::any_of(zones, &Zone::has_foreign_files) ||
+                           (helps_root && (confinement_.setup().mirrors_usr || maps_one_owner));
   const Fd listener =
       watch_own_calls(hides         ? Watching::reads_too
                       : sees_writes ? Watching::writes
@@ -161,9 +167,9 @@ void SyscallMonitor::watch(Watches& watches) const {
 bool SyscallMonitor::emulate(const WaitingCall& waiting) {
   if (confinement_.setup().mirrors_usr && usr_.hold(waiting)) return true;
   const Fd& root_namespace = confinement_.root_namespace();
-  if (!root_namespace) return false;
-  new_files_.notice(waiting);
   const Owner user = confinement_.ids_of(User::user);
+  if (!root_namespace) return answer_root_in_mount(waiting, paths_.zones(), user);
+  new_files_.notice(waiting);
   return answer_owner_call(waiting, user) || answer_id_call(waiting, root_namespace, user);
 }
 
@@ -177,6 +183,7 @@ void SyscallMonitor::answer(const WaitingCall& waiting) {
     refused_namespaces_.push_back(waiting.call());
     waiting.finish(EPERM);
   } else if (!waiting.is_root() || !emulate(waiting)) {
+    copy_foreign_files(waiting, paths_.zones(), confinement_.ids_of(User::user));
     paths_.consider(waiting);
   }
 }

@@ -55,8 +55,8 @@ class SyscallMonitor {
   LeaseWatchdog lease_watchdog_;
   Dialler dialler_{session_, resolver_};
   PathWatch paths_{session_, confinement_.ids_of(User::user)};
-  NewFiles new_files_;
-  UsrWatch usr_{session_, confinement_.setup().user.id};
+  NewFiles new_files_{confinement_.setup().is_build && confinement_.setup().user.id != 0};
+  UsrWatch usr_{session_, confinement_.ids_of(User::user)};
   std::vector<uint32_t> refused_namespaces_;
 };
 

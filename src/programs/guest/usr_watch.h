@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/environment/accounts.h"
 #include "programs/guest/waiting_call.h"
 #include "protocol/session.h"
 
@@ -9,7 +10,7 @@ namespace carrel::guest {
 // sandbox lacks. So a folder needs its mirror from the daemon, and a file is replaced by a copy.
 class UsrWatch {
  public:
-  UsrWatch(wire::Session& session, uid_t own_id) : session_(session), own_id_(own_id) {}
+  UsrWatch(wire::Session& session, Owner own) : session_(session), own_(own) {}
 
   // Prepares what the call is about to change. Returns true if the call has to wait for the mirror.
   bool hold(const WaitingCall& waiting);
@@ -17,11 +18,11 @@ class UsrWatch {
   std::vector<WaitingCall> release();
 
  private:
-  enum class Mirror : uint8_t { partial, asked_for, whole };
+  bool belongs_to_host(const std::string& path) const;
 
   wire::Session& session_;
-  uid_t own_id_;
-  Mirror mirror_ = Mirror::partial;
+  Owner own_;
+  uint64_t answers_ = 0;
   std::vector<WaitingCall> held_;
 };
 

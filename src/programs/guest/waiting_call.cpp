@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <fcntl.h>
 #include <array>
 #include <climits>
 
@@ -56,6 +57,14 @@ Fd WaitingCall::copy_descriptor(int index) const {
   }
   return Fd(static_cast<int>(
       ::syscall(SYS_pidfd_getfd, process.get(), static_cast<int>(argument(index)), 0)));
+}
+
+void WaitingCall::finish_with_descriptor(const Fd& file, bool closes_on_exec) const {
+  seccomp_notif_addfd request{.id = request_.id,
+                              .srcfd = static_cast<uint32_t>(file.get()),
+                              .newfd_flags = closes_on_exec ? uint32_t{O_CLOEXEC} : 0};
+  const int number = ::ioctl(listener_->fd.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request);
+  number >= 0 ? finish_with(number) : void(finish(errno));
 }
 
 bool WaitingCall::answer(int error, uint32_t flags, int64_t value) const {

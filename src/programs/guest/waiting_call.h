@@ -47,6 +47,8 @@ class WaitingCall {
   // if the caller was interrupted or has ended.
   bool finish(int error) const { return answer(error, 0); }
   void finish_with(int64_t value) const { answer(0, 0, value); }
+  // Gives the caller a copy of `file`, and makes the system call return its number.
+  void finish_with_descriptor(const Fd& file, bool closes_on_exec) const;
 
  private:
   bool answer(int error, uint32_t flags, int64_t value = 0) const;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <sys/resource.h>
 #include <algorithm>
 #include <bit>
 #include <cstddef>
@@ -138,7 +139,7 @@ class Program {
     instructions_.at(size_++) = {code, if_true, if_false, value};
   }
 
-  std::array<sock_filter, 272> instructions_{};
+  std::array<sock_filter, 288> instructions_{};
   unsigned short size_ = 0;
 };
 
@@ -177,6 +178,11 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
     for (const long number : owner_calls()) program.notify_of(number);
     for (const long number : id_calls()) program.notify_of(number);
     program.notify_if(SYS_getsockopt, 2, SO_PEERCRED, BPF_JEQ);
+    // Every program reads RLIMIT_STACK as it starts, which has a lower number.
+    program.notify_if(SYS_prlimit64, 1, RLIMIT_RSS, BPF_JGE);
+    program.notify_if(SYS_setrlimit, 0, RLIMIT_RSS, BPF_JGE);
+  } else if (what != Watching::renames) {
+    program.notify_of(SYS_fchown);
   }
   program.notify_if(SYS_clone, 0, CLONE_NEWUSER);
   program.notify_if(SYS_unshare, 0, CLONE_NEWUSER);

@@ -15,6 +15,7 @@
 #include "model/plan/plan.h"
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
+#include "overlays/own_folders.h"
 #include "overlays/stale_copies.h"
 #include "programs/launcher/mount_calls.h"
 #include "protocol/codec.h"
@@ -30,6 +31,17 @@ std::string folder_for(const OverlayFolders& folders, const OverlayMount& overla
 
 std::string work_folder_for(const OverlayFolders& folders, const OverlayMount& overlay) {
   return concat(folders.of(overlay), layout::kWorkSuffix, "/", overlay.key());
+}
+
+// It is made anew from the source, so it lies beside the work folder, which no copy of a disk has.
+std::string own_folders_for(const OverlayFolders& folders, const OverlayMount& overlay) {
+  return work_folder_for(folders, overlay) + ".folders";
+}
+
+Result<> copy_own_folders(const Overlay& overlay, const std::string& layer) {
+  CARREL_CHECK(make_directories(layer, 0755));
+  CARREL_TRY(const Fd top, open_path(layer, O_RDONLY | O_DIRECTORY));
+  return overlays::copy_folders(overlay.host(), top.get());
 }
 
 timespec time_now() {
@@ -85,6 +97,8 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
   CARREL_CHECK(make_directories(work, 0755));
   if (::chown(work.c_str(), uid, gid) != 0) return fail_errno("make", work);
   CARREL_TRY(Overlay opened, Overlay::open(folder));
+  if (overlay.has_foreign_files)
+    CARREL_CHECK(copy_own_folders(opened, own_folders_for(plan.folders, overlay)));
   CARREL_CHECK(record(opened, time_now()));
   return lower;
 }
@@ -101,7 +115,8 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
                  AT_FDCWD, resolve_against(folder_for(plan.folders, overlay), overlays::kUpper)));
   // Without these options the kernel would not allow for the host's edits to the lower layer.
   const std::string options =
-      concat("lowerdir=", overlays::as_lower_folders(sealed), spare,
+      concat("lowerdir=", overlays::as_lower_folders(sealed),
+             overlay.has_foreign_files ? own_folders_for(plan.folders, overlay) + ":" : "", spare,
              ",upperdir=", folder_for(plan.folders, overlay), "/", overlays::kUpper,
              ",workdir=", work_folder_for(plan.folders, overlay), ",userxattr,index=off,xino=off",
              plan.folders.is_volatile ? ",volatile" : "");
@@ -126,6 +141,8 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
   std::vector<Overlay> opened;
   for (const auto& [folder, mount] : folders) {
     CARREL_TRY(opened.emplace_back(), Overlay::open(folder));
+    if (mount->has_foreign_files && std::ranges::count(plan.unchanged, mount->target) == 0)
+      CARREL_CHECK(copy_own_folders(opened.back(), own_folders_for(plan.folders, *mount)));
     const std::string hidden = join(mount->hidden, std::string(1, '\0'));
     if (hidden != opened.back().read_mark(overlays::kHiddenMark))
       CARREL_CHECK(overlays::write_own_file(opened.back().folder(),

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <sys/fsuid.h>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -37,6 +38,13 @@ bool force_folder(const std::string& path) {
       ::rename(path.c_str(), concat(path, ".moved-", random_id()).c_str()) != 0)
     return false;
   return ::mkdir(path.c_str(), 0755) == 0;
+}
+
+bool use_ids_for_files(uid_t id) {
+  ::setfsgid(id);
+  ::setfsuid(id);
+  // These calls report no failure, only the id from before.
+  return std::cmp_equal(::setfsgid(id), id) && std::cmp_equal(::setfsuid(id), id);
 }
 
 // Performs one Step of a plan. On failure, each overload returns false with errno set.
@@ -69,6 +77,18 @@ class StepRunner {
     if (::statfs(s.target.c_str(), &mounted) != 0) return false;
     errno = ENOSPC;
     return (mounted.f_flags & ST_RDONLY) == 0;
+  }
+
+  bool operator()(const step::CoverUnprivileged& s) const {
+    const Fd layer(::open(s.layer.c_str(), O_PATH | O_CLOEXEC));
+    const Fd target(::open(s.target.c_str(), O_PATH | O_CLOEXEC));
+    const std::string options =
+        concat("userxattr,lowerdir=", path_of(layer.get()), ":", path_of(target.get()));
+    // Changing the id for files also takes away the capabilities over them.
+    return layer && target && use_ids_for_files(kIdCount - 1) &&
+           (*this)(step::Mount{"overlay", path_of(target.get()), MS_RDONLY | MS_NOSUID | MS_NODEV,
+                               options}) &&
+           use_ids_for_files(0);
   }
 
   bool operator()(const step::Bind& s) const {

@@ -6,8 +6,22 @@
 #include <sys/mount.h>
 
 #include "programs/launcher/mount_calls.h"
+#include "programs/launcher/steps.h"
 
 namespace carrel::launcher {
+namespace {
+
+Result<Fd> mount_second_usr(const ViewPlan& plan, const Fd& sandbox) {
+  if (plan.ids.whole_range) {
+    if (::setns(sandbox.get(), CLONE_NEWUSER) != 0) return fail_errno("enter the sandbox");
+    CARREL_CHECK(perform_all(std::array<Step, 1>{step::BecomeRoot{}}, {}));
+  }
+  CARREL_CHECK(perform_in_own_namespace(plan.second_usr));
+  CARREL_TRY(const Fd top, open_place(AT_FDCWD, std::string(layout::kNewRoot), 0));
+  return copy_tree(top);
+}
+
+}  // namespace
 
 Result<> change_views(const ViewPlan& plan, const Fd& sandbox) {
   // An ordinary user may copy a mount only in a mount namespace that the sandbox's user owns.
@@ -21,6 +35,7 @@ Result<> change_views(const ViewPlan& plan, const Fd& sandbox) {
     CARREL_CHECK(restrict_tree(trees.back(),
                                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, nullptr));
   }
+  CARREL_TRY(const Fd usr, plan.second_usr.empty() ? Fd() : mount_second_usr(plan, sandbox));
   if (::setns(sandbox.get(), CLONE_NEWNS) != 0) return fail_errno("enter the sandbox");
   for (size_t i = 0; i < trees.size(); ++i) {
     // Java reads the first mount that it finds, and not the visible one.
@@ -28,7 +43,9 @@ Result<> change_views(const ViewPlan& plan, const Fd& sandbox) {
     CARREL_TRY(const Fd place, open_place(AT_FDCWD, plan.groups[i].target, RESOLVE_NO_SYMLINKS));
     CARREL_CHECK(attach_tree(trees[i], place));
   }
-  return plan.renews_usr ? remount("/usr") : Result<>();
+  if (!usr) return plan.renews_usr ? remount("/usr") : Result<>();
+  CARREL_TRY(const Fd place, open_place(AT_FDCWD, "/usr", RESOLVE_NO_SYMLINKS));
+  return attach_tree(usr, place);
 }
 
 }  // namespace carrel::launcher

@@ -31,7 +31,7 @@ Task<Result<>> BookingIndex::open() {
     const Result<> saved = co_await queries_.replace_sealed(id, migrated->sealed);
     if (saved) each.booking = migrated;
   }
-  for (const auto& [id, each] : booked_) weights_[each.key.tenant] += each.booking->weight();
+  for (const auto& [id, each] : booked_) count(each);
   co_return Result<>();
 }
 
@@ -49,13 +49,28 @@ std::shared_ptr<const Booking> BookingIndex::of(const ConversationKey& key) cons
 void BookingIndex::remember(const Conversation& row) {
   if (!row.booking) return;
   forget(row.id);
-  booked_[row.id] = {row.key(), row.environment, row.booking};
-  weights_[row.tenant] += row.booking->weight();
+  count(booked_[row.id] = {row.key(), row.environment, row.booking});
+}
+
+void BookingIndex::count(const Booked& booked) {
+  weights_[booked.key.tenant] += booked.booking->weight();
+  if (!booked.booking->request_key.empty())
+    requests_.emplace(booked.booking->request_key, booked.key.id);
+}
+
+std::vector<std::string> BookingIndex::made_with(const std::string& request_key) const {
+  std::vector<std::string> ids;
+  for (auto each = requests_.lower_bound({request_key, ""});
+       each != requests_.end() && each->first == request_key; ++each)
+    ids.push_back(each->second);
+  return ids;
 }
 
 void BookingIndex::forget(const std::string& id) {
-  if (const auto gone = booked_.extract(id))
-    weights_[gone.mapped().key.tenant] -= gone.mapped().booking->weight();
+  const auto gone = booked_.extract(id);
+  if (!gone) return;
+  weights_[gone.mapped().key.tenant] -= gone.mapped().booking->weight();
+  requests_.erase({gone.mapped().booking->request_key, id});
 }
 
 size_t BookingIndex::weight_of(const std::string& tenant) const {

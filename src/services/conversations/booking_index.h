@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include "egress/secrets.h"
 #include "services/conversations/booking_queries.h"
 
@@ -27,6 +28,8 @@ class BookingIndex {
   std::optional<Booked> find(const std::string& id) const;
   // Null if the conversation has none.
   std::shared_ptr<const Booking> of(const ConversationKey& key) const;
+  // The ids of the bookings that were made with this idempotency key.
+  std::vector<std::string> made_with(const std::string& request_key) const;
   void remember(const Conversation& row);
   void forget(const std::string& id);
   // The sum of the weights of a tenant's bookings.
@@ -42,6 +45,7 @@ class BookingIndex {
   Task<Result<>> make_key();
 
  private:
+  void count(const Booked& booked);
   ById unsealed(std::map<std::string, db::StoredBooking> stored) const;
 
   db::BookingQueries queries_;
@@ -49,6 +53,8 @@ class BookingIndex {
   std::string key_;
   ById booked_;
   std::map<std::string, size_t> weights_;
+  // Pairs of an idempotency key and an id.
+  std::set<std::pair<std::string, std::string>> requests_;
 };
 
 }  // namespace carrel

@@ -217,6 +217,19 @@ Task<Result<std::set<std::string>>> ConversationQueries::disks_in_use() {
   co_return co_await worker_.run(job);
 }
 
+Task<Result<std::map<std::string, uint64_t>>> ConversationQueries::count_by_tenant() {
+  const auto job = [&]() -> Result<std::map<std::string, uint64_t>> {
+    std::map<std::string, uint64_t> counts;
+    CARREL_CHECK(database_.query(
+        concat("SELECT tenant, COUNT(*) FROM conversations WHERE ", only_own("tenant, id"),
+               " GROUP BY tenant UNION ALL SELECT tenant, COUNT(*) FROM snapshots WHERE ",
+               only_own("tenant, conversation"), " GROUP BY tenant"),
+        {}, [&](const Row& row) { counts[row.text(0)] += static_cast<uint64_t>(row.number(1)); }));
+    return counts;
+  };
+  co_return co_await worker_.run(job);
+}
+
 Task<Result<std::vector<Snapshot>>> ConversationQueries::list_snapshots(ConversationKey key) {
   return select_all(
       "SELECT name, disk, image, image_digest, generation, created_ms FROM snapshots "

@@ -32,6 +32,8 @@ class ConversationQueries : public Queries {
   Task<Result<>> delete_conversation(ConversationKey key);
   // The disks that a conversation, a snapshot or a chore of this node refers to.
   Task<Result<std::set<std::string>>> disks_in_use();
+  // How many conversations and snapshots each tenant has on this node.
+  Task<Result<std::map<std::string, uint64_t>>> count_by_tenant();
   struct OwnedDisk {
     ConversationKey owner;
     std::string disk;

@@ -13,9 +13,7 @@ Task<> ConversationServices::close() {
   budgets.close();
   std::vector<std::shared_ptr<LiveSandbox>> stopping;
   for (const auto& [key, entry] : registry.entries()) {
-    // A call has one reader, and put_to_sleep() may be that already.
-    if (!entry.is_alive() || entry.sandbox()->is_stopping_services()) continue;
-    stopping.emplace_back(entry.sandbox())->begin_stopping_services();
+    if (entry.is_alive()) stopping.emplace_back(entry.sandbox())->begin_stopping_services();
   }
   for (const std::shared_ptr<LiveSandbox>& sandbox : stopping) co_await sandbox->stop_services();
   for (const LiveSandbox* sandbox : live.all()) sandbox->link().end("the daemon was stopped");

@@ -2,6 +2,7 @@
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
+#include "services/conversations/disk_share.h"
 
 namespace carrel {
 namespace {
@@ -36,6 +37,7 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::acquire(Who who, Tar
                                                                     Use use) {
   const ConversationKey key{who->scope.tenant, target.conversation.value_or("")};
   CARREL_CO_CHECK(require_conversation(*who, target.conversation));
+  CARREL_CO_CHECK(check_no_flood(deps_.runtime, *who));
   CARREL_CO_TRY(Budgets::Lease room, co_await parts_.budgets.room_for_call(key));
   CARREL_CO_TRY(auto sandbox, co_await open_sandbox(who, std::move(target), use));
   sandbox->hold(std::move(room));
@@ -159,6 +161,7 @@ Task<Result<Conversations::Made>> Conversations::make(Who who, std::string id,
   CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, lock.row()));
   const bool is_new = lock.row() == nullptr;
   if (is_new) {
+    CARREL_CO_CHECK(co_await check_disk_share(&deps_, who));
     const Conversation made = new_conversation(lock.key(), *spec.chosen.environment);
     CARREL_CO_CHECK(co_await parts_.registry.save(&lock, made, spec.chosen.revision));
     co_await deps_.environments.remember(spec.chosen);

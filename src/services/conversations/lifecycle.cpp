@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "model/text/typed_word.h"
 #include "sandbox/live_changes.h"
+#include "services/conversations/disk_share.h"
 
 namespace carrel {
 namespace {
@@ -104,6 +105,7 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   CARREL_CO_CHECK(co_await deps_.placement.fetch_files(lock));
   CARREL_CO_TRY(const ResolvedBundles bundles, co_await resolver_.bundles_for(spec));
   const bool is_new = !entry.row;
+  if (is_new || entry.row->disk.empty()) CARREL_CO_CHECK(co_await check_disk_share(&deps_, who));
   const bool has_remote_files =
       !is_new && !entry.row->disk.empty() && spec->chosen.environment->remote();
   entry.state = ConversationEntry::Starting{};

@@ -40,11 +40,6 @@ Command readiness_command(const Service& service) {
   return command;
 }
 
-Task<> gather_output(LastWords* last, const wire::Frame* frame) {
-  last->append(frame->payload);
-  co_return;
-}
-
 struct Tries {
   LastWords current;
   std::string last_whole;
@@ -67,7 +62,7 @@ Task<std::string> describe_failure(SandboxHandle* sandbox, const Service* servic
   tail.argv = {"tail", "-c", "2000", service->log()};
   tail.timeout_ms = 5000;
   LastWords last;
-  const auto on_output = [&last](wire::Frame& frame) { return gather_output(&last, &frame); };
+  const OutputHandler on_output = keep_in(&last);
   std::ignore = co_await follow(sandbox->start_server(tail), on_output);
   const std::string words = last.text(600);
   co_return concat("The service ", quote(service->name), " ", failure, ". Its log, ",
@@ -78,13 +73,26 @@ Task<std::string> describe_failure(SandboxHandle* sandbox, const Service* servic
 
 Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> call) {
   const Result<Exit> exit = co_await follow(std::move(call), nullptr);
-  // A command that ends well has left its server in the background.
-  if (const auto guest = run->guest.lock();
-      !guest || !guest->alive() || guest->is_stopping_services() || (exit && exit_code(*exit) == 0))
-    co_return;
+  const auto is_watched = [&] {
+    const auto guest = run->guest.lock();
+    return guest && guest->alive() && !guest->is_stopping_services();
+  };
+  if (!is_watched()) co_return;
   std::vector<std::string> facts{exit ? concat("ended with status ", exit_code(*exit))
                                       : "did not start: " + exit.error().message};
-  if (exit) std::ranges::move(exit_remarks(*exit, {}, {}), std::back_inserter(facts));
+  // A command that ends well is reported once all that it left running has ended too. Only its test
+  // can tell whether that was a server.
+  if (exit && exit_code(*exit) == 0) {
+    if (run->is_starting || run->service.ready.empty()) co_return;
+    SandboxHandle sandbox(run->guest.lock(), deps_.event_log, run->key, {}, nullptr);
+    Command test = shell_command(run->service.ready);
+    test.timeout_ms = static_cast<uint64_t>(run->service.timeout.count());
+    const Result<Exit> ready = co_await follow(sandbox.start_server(test), nullptr);
+    if (!is_watched() || (ready && exit_code(*ready) == 0)) co_return;
+    facts = {concat("has no process left, and fails its test ", quote(run->service.ready))};
+  } else if (exit) {
+    std::ranges::move(exit_remarks(*exit, {}, {}), std::back_inserter(facts));
+  }
   run->failure = join(facts, "; ");
   run->waiting.cancel();
   if (run->is_starting || run->key.id.empty()) co_return;
@@ -106,25 +114,32 @@ Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey
   if (guest->origin().services.empty()) co_return;
   SandboxHandle sandbox(guest, deps_.event_log, key, {}, nullptr);
   std::vector<std::shared_ptr<Run>> runs;
+  Clock::time_point lasted_by;
   for (const Service& service : guest->origin().services) {
     if (spec->on_progress) spec->on_progress("starting the service " + service.name);
     const auto run = runs.emplace_back(std::make_shared<Run>(service, key, guest));
     deps_.loop.spawn(watch(run, sandbox.start_service(service_command(service))));
-    if (service.ready.empty()) continue;
+    if (service.ready.empty()) {
+      lasted_by = Clock::now() + kTimeToFail;
+      continue;
+    }
     auto test = run->waiting.track(sandbox.start_server(readiness_command(service)));
     Tries tries;
     const auto on_output = [&tries](wire::Frame& frame) { return gather_tries(&tries, &frame); };
     const Result<Exit> ready = co_await follow(std::move(test), on_output);
-    if (run->failure.empty() && (!ready || exit_code(*ready) != 0))
-      run->failure = concat("did not pass its test ", quote(service.ready), " within ",
-                            format_duration(service.timeout),
-                            tries.last_whole.empty() ? ", in which the test did not end"
-                                                     : "; its last try gave: " + tries.last_whole);
+    if (!run->failure.empty() || (ready && exit_code(*ready) == 0)) continue;
+    if (ready && service.may_outlast_timeout) {
+      if (spec->on_progress)
+        spec->on_progress(concat(service.name, " is still running, and is no longer waited for"));
+      continue;
+    }
+    run->failure = concat("did not pass its test ", quote(service.ready), " within ",
+                          format_duration(service.timeout),
+                          tries.last_whole.empty() ? ", in which the test did not end"
+                                                   : "; its last try gave: " + tries.last_whole);
   }
-  if (std::ranges::any_of(runs, [](const auto& run) { return run->service.ready.empty(); })) {
-    Event never(deps_.loop);
-    co_await never.wait_until(Clock::now() + kTimeToFail);
-  }
+  Event never(deps_.loop);
+  if (Clock::now() < lasted_by) co_await never.wait_until(lasted_by);
   std::vector<std::string> failures;
   for (const std::shared_ptr<Run>& run : runs) {
     run->is_starting = false;

@@ -72,11 +72,6 @@ FolderTimes top_folders_of(const Boundary& boundary) {
   return folders;
 }
 
-Task<> keep_last_words(LastWords* last, const wire::Frame* frame) {
-  last->append(frame->payload);
-  co_return;
-}
-
 Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec,
                          Cancellation* cancellation) {
   const Setup& setup = spec->chosen.environment->setup;
@@ -85,7 +80,7 @@ Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec,
     Command command = shell_command(script);
     command.timeout_ms = static_cast<uint64_t>(setup.timeout.count());
     LastWords last;
-    const auto on_output = [&last](wire::Frame& frame) { return keep_last_words(&last, &frame); };
+    const OutputHandler on_output = keep_in(&last);
     const Result<Exit> ran =
         co_await follow(cancellation->track(sandbox->start_server(command)), on_output);
     if (cancellation->cancelled())
@@ -139,9 +134,9 @@ Task<std::string> Setups::hash_inputs(const ResolvedSpec* spec, const ResolvedBu
     hash.add(wire::encode(NamedText{name, value}));
   for (const BundleMount& each : plan_bundles(*bundles)) hash.add(each.folder + each.target);
   const auto job = [&] {
+    const std::vector<std::string> inputs = inputs_of(environment.setup);
     for (const HostMount& mount : spec->boundary.mounts) {
-      for (const std::string& pattern : inputs_of(environment.setup))
-        add_files(hash, mount.source, pattern);
+      for (const std::string& pattern : inputs) add_files(hash, mount.source, pattern);
     }
     const std::string digest = hash.digest();
     return digest.substr(digest.size() - kInputDigits);

@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "model/conversation/nodes.h"
 #include "sandbox/freeze.h"
+#include "services/conversations/disk_share.h"
 
 namespace carrel {
 namespace {
@@ -105,6 +106,7 @@ Task<Result<Snapshot>> Snapshots::create(Who who, std::string id, std::optional<
                    concat("the conversation is at the limit of ", kMostSnapshots, " snapshots"),
                    "remove some");
   }
+  CARREL_CO_CHECK(co_await check_disk_share(&deps_, who));
   CARREL_CO_TRY(Snapshot made, co_await draft_copy(who, &lock, std::nullopt));
   made.name = name.value_or("snap-" + made.disk.substr(0, 10));
   const Result<> saved = co_await queries_.add_snapshot(lock.key(), made);
@@ -164,6 +166,7 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
                                                std::shared_ptr<const Booking> booking) {
   CARREL_CO_CHECK(co_await registry_.read(who, id));
   CARREL_CO_CHECK(require_shell(*who));
+  CARREL_CO_CHECK(co_await check_disk_share(&deps_, who));
   // The copy starts on the same node as its source.
   const Claim here{.may_make = true};
   if (!booking) {

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "model/environment/start_point.h"
+#include "services/environments/devcontainer.h"
 
 namespace carrel {
 
@@ -44,7 +45,13 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
                " shows this machine's programs, which a repository's file may not ask for"),
         "name another image");
   CARREL_CO_CHECK(deps_.runtime.check(environment, *spec.image));
-  CARREL_CO_TRY(spec.user, start_user(environment, *spec.image));
+  const ImageMetadata metadata =
+      environment.is_devcontainer ? read_image_metadata(*spec.image) : ImageMetadata();
+  CARREL_CO_TRY(spec.user, start_user(environment, *spec.image, metadata.user));
+  if (!pinned && !metadata.left_out.empty() && target.on_progress)
+    target.on_progress(concat(
+        "these settings of the image's devcontainer.metadata are not applied: ",
+        printable(join(std::vector(metadata.left_out.begin(), metadata.left_out.end()), ", "))));
   spec.on_progress = std::move(target.on_progress);
   spec.when_abandoned = std::move(target.when_abandoned);
   CARREL_CO_TRY(spec.additions,

@@ -167,7 +167,9 @@ class Translator {
         const bool is_awaited = name == "postStartCommand";
         toml_ += concat("[services.", service, "]\n");
         add("command", is_awaited ? concat("(", scripts[i], "\n) && : >", mark) : scripts[i]);
-        if (is_awaited) add("ready", "test -e " + mark);
+        if (!is_awaited) continue;
+        add("ready", "test -e " + mark);
+        add("timeout", "20s");
       }
     }
     return {};
@@ -277,11 +279,36 @@ Result<Environment> translate_and_parse(const EnvironmentFile& file, std::string
     return environment;
   }
   environment->is_devcontainer = true;
+  // People put servers in postStartCommand too.
+  for (Service& each : environment->services) each.may_outlast_timeout = true;
   if (environment->build) environment->build->project = project;
   return environment;
 }
 
 }  // namespace
+
+ImageMetadata read_image_metadata(const Image& image) {
+  const json::value configuration =
+      parse_json(image.settings ? image.settings->configuration : "", "the image")
+          .value_or(nullptr);
+  const json::value label =
+      parse_json(text_at(object_at(configuration.if_object(), "Labels"), "devcontainer.metadata"),
+                 "the label")
+          .value_or(nullptr);
+  ImageMetadata metadata;
+  std::string container_user;
+  for (const json::value& part : label.is_array() ? label.get_array() : json::array(1, label)) {
+    for (const auto& [key, value] : part.is_object() ? part.get_object() : json::object()) {
+      if (key == "remoteUser" || key == "containerUser") {
+        (key == "remoteUser" ? metadata.user : container_user) = text_at(part.if_object(), key);
+      } else if (key != "id" && !is_listed(kWithoutEffect, key) && !asks_for_nothing(value)) {
+        metadata.left_out.insert(key);
+      }
+    }
+  }
+  if (metadata.user.empty()) metadata.user = container_user;
+  return metadata;
+}
 
 Result<Environment> parse_devcontainer(const EnvironmentFile& file, std::string_view stored_as) {
   if (file.text.size() > kLargestEnvironmentFile) return environment_file_too_large(file.path);

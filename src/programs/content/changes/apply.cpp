@@ -140,15 +140,18 @@ class SourcePlan {
     plan_folder(overlays::folder_of(path));
   }
 
-  // A file keeps its owner, and a new one gets the source's.
+  // A file keeps its owner, and a new one gets the source's. An ordinary user can keep only a group
+  // that they are in.
   Result<> give_owner(const Fd& staging, const std::string& name, const std::string& path) const {
     struct stat owner{};
     const Fd earlier = overlays::open_beneath(overlay_.host(), path, O_PATH);
-    if (::geteuid() != 0 || (::fstat(earlier ? earlier.get() : overlay_.host(), &owner) == 0 &&
-                             ::fchownat(staging.get(), name.c_str(), owner.st_uid, owner.st_gid,
-                                        AT_SYMLINK_NOFOLLOW) == 0))
-      return {};
-    return fail_errno("set the owner of", path);
+    const bool is_root = ::geteuid() == 0;
+    if (!is_root && !earlier) return {};
+    const bool is_given =
+        ::fstat(earlier ? earlier.get() : overlay_.host(), &owner) == 0 &&
+        ::fchownat(staging.get(), name.c_str(), is_root ? owner.st_uid : ::geteuid(), owner.st_gid,
+                   AT_SYMLINK_NOFOLLOW) == 0;
+    return is_given || !is_root ? Result<>() : fail_errno("set the owner of", path);
   }
 
   Result<> stage_entry(const Fd& staging, const std::string& name, const std::string& path) const {
