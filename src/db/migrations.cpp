@@ -288,6 +288,24 @@ std::span<const std::string_view> migrations() {
       R"(
       ALTER TABLE additions RENAME COLUMN writable TO mode;
       )",
+      R"(
+      CREATE TABLE jobs (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        id TEXT NOT NULL,
+        command TEXT NOT NULL,
+        is_terminal INTEGER NOT NULL,
+        state INTEGER NOT NULL,
+        exit_code INTEGER NOT NULL,
+        started_ms INTEGER NOT NULL,
+        ended_ms INTEGER NOT NULL,
+        read_bytes INTEGER NOT NULL,
+        remarks TEXT NOT NULL,
+        PRIMARY KEY (tenant, conversation, id),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      CREATE INDEX prompts ON events (tenant, conversation, seq) WHERE type IN ('turn', 'prompt');
+      )",
   });
   return kMigrations;
 }

@@ -155,8 +155,12 @@ int Egress::report(const Connection& connection, const Error& error, int number)
 int Egress::deny_private(const Connection& connection, const IpAddress& address) const {
   Denial denial = host_denial(*boundary_, connection.place);
   denial.remedy =
-      concat("it leads to a private address; to allow that, add to [network]: hosts = { ",
-             json_string(connection.place.host), " = ", json_string(address.text()), " }");
+      !boundary_->conversation.empty()
+          ? "it leads to a private address; to allow that: " +
+                allow_command(boundary_->conversation,
+                              Address{address.text(), connection.place.port}.text())
+          : concat("it leads to a private address; to allow that, add to [network]: hosts = { ",
+                   json_string(connection.place.host), " = ", json_string(address.text()), " }");
   if (!closed_) hooks_.denied(connection.call, std::move(denial));
   return ENETUNREACH;
 }

@@ -110,9 +110,14 @@ Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
   co_return *found->value();
 }
 
-Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
+Task<Result<>> Web::connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebResponse> response,
                             Cancellation* cancellation) {
   Addresses addresses = co_await look_up(url.host, cancellation);
+  if (is_untrusted && addresses && url.host != "localhost" && !IpAddress::parse(url.host) &&
+      !std::ranges::all_of(*addresses, &IpAddress::is_public))
+    co_return fail(Code::forbidden,
+                   concat(quote(url.host),
+                          " leads to a private address; declare the server under [tools.mcp]"));
   std::optional<UpstreamProxy> proxy;
   if (!is_loopback(url.host) &&
       (!addresses || std::ranges::all_of(*addresses, &IpAddress::is_public))) {
@@ -145,7 +150,8 @@ Task<Result<>> Web::connect(WebUrl url, std::shared_ptr<WebResponse> response,
 Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* request,
                                                           Cancellation* cancellation) {
   CARREL_CO_TRY(const WebUrl url, parse_web_url(request->url));
-  const std::string origin = origin_of(url);
+  // An untrusted request must not take over a connection that was made without its checks.
+  const std::string origin = concat(origin_of(url), request->is_untrusted ? " untrusted" : "");
   const auto response = std::make_shared<WebResponse>(*this, origin, take_idle(origin));
   cancellation->when_cancelled([weak = std::weak_ptr(response)] {
     const auto open = weak.lock();
@@ -153,7 +159,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
     if (open && open->socket_) open->socket_->close();
   });
   Result<> connected;
-  if (!response->socket_) connected = co_await connect(url, response, cancellation);
+  if (!response->socket_)
+    connected = co_await connect(url, request->is_untrusted, response, cancellation);
   if (connected) connected = cancellation->check();
   if (!connected) co_return fail(Code::tool_unavailable, connected.error().message);
 
@@ -184,8 +191,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send(WebRequest request,
   for (int hops = 0;; ++hops) {
     CARREL_CO_TRY(auto response, co_await send_once(&request, cancellation));
     const std::string_view location = response->head().header("location");
-    if (request.method != "GET" || response->status() / 100 != 3 || location.empty() ||
-        hops == kMostRedirects)
+    if (request.method != "GET" || request.is_untrusted || response->status() / 100 != 3 ||
+        location.empty() || hops == kMostRedirects)
       co_return response;
     const std::string& origin = response->origin_;
     request.url = concat(location.starts_with('/') ? origin : "", location);

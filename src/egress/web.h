@@ -12,6 +12,9 @@ struct WebRequest {
   std::string url;
   net::Headers headers;
   std::string body;
+  // No operator has named the URL, so it is not redirected, and its name must lead to a public
+  // address.
+  bool is_untrusted = false;
 };
 
 class Web;
@@ -74,7 +77,7 @@ class Web {
                                                        Cancellation* cancellation);
   std::shared_ptr<net::Socket> take_idle(const std::string& origin);
   Task<Result<std::vector<IpAddress>>> look_up(std::string host, Cancellation* cancellation);
-  Task<Result<>> connect(WebUrl url, std::shared_ptr<WebResponse> response,
+  Task<Result<>> connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebResponse> response,
                          Cancellation* cancellation);
 
   EgressContext& egress_context_;

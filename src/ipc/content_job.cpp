@@ -107,6 +107,8 @@ template Task<Result<wire::ChangeReport>> ask_content(Loop*, wire::ContentCall, 
 template Task<Result<std::vector<wire::FolderSize>>> ask_content(Loop*, wire::ContentCall,
                                                                  std::string, std::string);
 template Task<Result<GitSurvey>> ask_content(Loop*, wire::ContentCall, std::string, std::string);
+template Task<Result<wire::ScreenPicture>> ask_content(Loop*, wire::ContentCall, std::string,
+                                                       std::string);
 template Task<Result<Image>> run_content_job(Loop*, ContentJob, std::string, std::string);
 template Task<Result<wire::StoredBundle>> run_content_job(Loop*, ContentJob, std::string,
                                                           std::string);

@@ -40,6 +40,11 @@ constexpr auto kApplyFields = std::to_array<Parameter>({
 constexpr auto kNoticesQuery = std::to_array<Parameter>(
     {{"audience", Type::string, false, "`user` or `model`. Default: both."}});
 
+constexpr auto kAllowFields = std::to_array<Parameter>({
+    {"target", Type::string, true,
+     "HOST[:PORT], or a path in a mount, which has a slash or starts with a dot."},
+    {"remove", Type::boolean, false, "Take back what was allowed, or a mount that was added."},
+});
 constexpr auto kSecretFields =
     std::to_array<Parameter>({{"value", Parameter::Type::string, true, "No route gives it back."}});
 
@@ -100,6 +105,20 @@ Example:
                  .details = R"(
 Example:
   carrel harness ls
+)"}},
+    {.id = "deleteHarness",
+     .method = "DELETE",
+     .path = "/v1/harnesses/{name}",
+     .summary = "Remove a harness. Running sandboxes keep it.",
+     .needs = Needs::admin,
+     .status = 204,
+     .command = {.name = "harness rm",
+                 .summary = "Remove a harness; running sandboxes keep it",
+                 .usage = "NAME",
+                 .operands = "{name}",
+                 .details = R"(
+Example:
+  carrel harness rm codex
 )"}},
 });
 
@@ -206,6 +225,39 @@ constexpr auto kConversationOperations = std::to_array<Operation>({
                  .details = R"(
 Example:
   carrel show build
+)"}},
+    {.id = "listJobs",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/jobs",
+     .summary = "List its newest jobs and terminals, without waking it.",
+     .needs = Needs::shell,
+     .gives = "JobList",
+     .list = "jobs",
+     .command = {.name = "jobs",
+                 .summary = "List a conversation's jobs, agents and shells",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .details = R"(
+A job that is `lost` ended with its sandbox.
+
+Example:
+  carrel jobs .
+)"}},
+    {.id = "stopJob",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/jobs/{job}/stop",
+     .summary = "End a job or a terminal, and wait for that.",
+     .needs = Needs::shell,
+     .gives = "Job",
+     .command = {.name = "kill",
+                 .summary = "End a job, an agent or a shell",
+                 .usage = "ID JOB",
+                 .operands = "{id} {job}",
+                 .details = R"(
+It gets SIGTERM, or on a terminal SIGHUP, and after three seconds SIGKILL.
+
+Example:
+  carrel kill . 5f0c2a9d
 )"}},
     {.id = "listNotices",
      .method = "GET",
@@ -339,6 +391,28 @@ Example:
 });
 
 constexpr auto kBoundaryOperations = std::to_array<Operation>({
+    {.id = "allow",
+     .method = "POST",
+     .path = "/v1/conversations/{id}/allow",
+     .summary = "Let it reach a host or a path from now on, or take that back.",
+     .needs = Needs::admin,
+     .fields = kAllowFields,
+     .gives = "Allowed",
+     .command = {.name = "allow",
+                 .summary = "Let a conversation reach a host or a path, while it runs",
+                 .usage = "ID TARGET",
+                 .operands = "{id} target",
+                 .options = "remove",
+                 .details = R"(
+TARGET is HOST[:PORT], or a read-only, protected or hidden path in a mount. A path has a slash or
+starts with a dot, and a relative one starts at the top of the project. --remove also takes away a
+mount that a flag has added. For a path or a mount, it restarts the sandbox.
+
+Examples:
+  carrel allow . registry.npmjs.org
+  carrel allow . .env
+  carrel allow . registry.npmjs.org --remove
+)"}},
     {.id = "listDenials",
      .method = "GET",
      .path = "/v1/conversations/{id}/denials",

@@ -75,6 +75,10 @@ Result<OverlayMount> Overlay::mount_in(const std::string& folder) {
   return parse_mount(overlay.read_mark("mount"));
 }
 
+bool Overlay::is_of_toolchain(const std::string& folder) {
+  return mount_in(folder).value_or(OverlayMount()).kind == OverlayMount::Kind::toolchain;
+}
+
 Result<Overlay> Overlay::open(const std::string& folder) {
   Overlay overlay;
   CARREL_TRY(overlay.folder_, open_path(folder, O_RDONLY | O_DIRECTORY));
@@ -84,7 +88,7 @@ Result<Overlay> Overlay::open(const std::string& folder) {
   const OverlayMount& mount = overlay.mount_;
   overlay.host_ =
       open_resolved(AT_FDCWD, mount.source, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-  if (!overlay.host_ || (!mount.is_reviewed() && look(overlay.host(), "").inode != mount.inode))
+  if (!overlay.host_ || (!mount.is_on_disk() && look(overlay.host(), "").inode != mount.inode))
     return fail(Code::conflict,
                 concat(quote(mount.source), ", the source of ", quote(mount.target),
                        ", has moved or is gone"),

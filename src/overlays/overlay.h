@@ -39,6 +39,7 @@ class Overlay {
   static Result<Overlay> open(const std::string& folder);
   // Reads what the overlay in `folder` is over, and locks nothing.
   static Result<OverlayMount> mount_in(const std::string& folder);
+  static bool is_of_toolchain(const std::string& folder);
   // Whether the sandbox has written nothing, which can be told without the source.
   static bool is_untouched(const std::string& folder);
 

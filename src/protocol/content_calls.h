@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "model/environment/accounts.h"
+#include "model/environment/command.h"
 #include "model/environment/environment.h"
 #include "model/plan/machine.h"
 #include "protocol/change_calls.h"
@@ -157,14 +158,36 @@ struct StoredBundle {
 // Answered with a list of FolderSize: one for each disk, for each other folder beside theirs, and
 // for each state that a restore has replaced.
 struct MeasureFolders {
-  CARREL_FIELDS()
+  // If not empty, only these disks are measured.
+  std::vector<std::string> disks;
+  CARREL_FIELDS(disks)
+};
+
+// What a program wrote to its terminal while that had one size.
+struct TerminalOutput {
+  TerminalSize size;
+  std::string bytes;
+  CARREL_FIELDS(size, bytes)
+};
+// Answered with a ScreenPicture.
+struct DrawScreen {
+  std::vector<TerminalOutput> output;
+  CARREL_FIELDS(output)
+};
+// Bytes that make a terminal of the last size look as the output left it. Each part begins at the
+// start of a line.
+struct ScreenPicture {
+  // The last of the lines that have scrolled off.
+  std::string history;
+  std::string screen;
+  CARREL_FIELDS(history, screen)
 };
 
 using ContentCall =
     std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk, TakeOverLayers,
                  AddBundle, CheckBundle, PackBundle, ArchiveTree, RestoreTree, PutObject,
                  DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup, UnpackContext,
-                 CopyFiles, CommitStep, FinishImage, ExportImage>;
+                 CopyFiles, CommitStep, FinishImage, ExportImage, DrawScreen>;
 
 struct ContentRequest {
   ContentCall call;

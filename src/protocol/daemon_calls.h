@@ -17,7 +17,35 @@ namespace carrel::wire {
 struct ExecCall {
   Target target;
   Command command;
-  CARREL_FIELDS(target, command)
+  // It goes on without its caller: as a job, or with a terminal that can be attached again.
+  bool outlives_caller = false;
+  CARREL_FIELDS(target, command, outlives_caller)
+};
+// Runs a harness's own interface. Of the command, only the arguments, the variables, the terminal
+// and the input count.
+struct AgentCall {
+  Target target;
+  std::string harness;
+  std::string model;
+  Command command;
+  // The caller's whole environment. The daemon uses it only on the local socket.
+  std::vector<std::string> variables;
+  // Starts nothing, and is answered on the stream `out` with whether the harness is installed.
+  bool only_check = false;
+  CARREL_FIELDS(target, harness, model, command, variables, only_check)
+};
+struct AttachCall {
+  std::string conversation;
+  // Empty for the newest terminal.
+  std::string job;
+  TerminalSize size;
+  CARREL_FIELDS(conversation, job, size)
+};
+struct LogsCall {
+  std::string conversation;
+  std::string job;
+  bool follows = false;
+  CARREL_FIELDS(conversation, job, follows)
 };
 // CopyInCall and CopyOutCall may come with a socket attached, which then carries the tree. The
 // daemon then ends the stream `err` to signal that the sandbox is ready for the copy.
@@ -39,7 +67,7 @@ struct McpCall {
   CARREL_FIELDS(target)
 };
 // Carries one connection to a port in the sandbox. With port 0, the daemon makes its checks but
-// connects to nothing.
+// connects to nothing: it sends one byte, and then keeps the sandbox awake while the call is open.
 struct PortCall {
   std::string conversation;
   uint16_t port = 0;
@@ -167,7 +195,9 @@ struct InstallHarnessCall {
   // socket.
   std::vector<std::string> variables;
   Meter meter = Meter::none;
-  CARREL_FIELDS(name, variables, meter)
+  // See PullImageCall.
+  bool is_incidental = false;
+  CARREL_FIELDS(name, variables, meter, is_incidental)
 };
 
 struct CreateTokenCall {
@@ -214,7 +244,7 @@ using DaemonCall =
                  CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
                  E2bVariablesCall, ConsoleCall, BackupCall, ImageNeedCall, BuildImageCall,
-                 ExportImageCall>;
+                 ExportImageCall, AgentCall, AttachCall, LogsCall>;
 
 struct DaemonRequest {
   DaemonCall call;

@@ -52,7 +52,10 @@ struct ReadFile {
   // If true, the guest sends the size first, in 64 bits, and then exactly that many bytes.
   bool sized = false;
   Actor actor = Actor::user;
-  CARREL_FIELDS(path, sized, actor)
+  // Unless `sized` is true, only this part is sent.
+  uint64_t offset = 0;
+  uint64_t most = UINT64_MAX;
+  CARREL_FIELDS(path, sized, actor, offset, most)
 };
 // Replaces a file, making its parent folders. The content comes in pieces, each after its 64-bit
 // size. The old content stays unless a size of zero ends the pieces.
@@ -162,6 +165,11 @@ struct OpenModelPort {
   CARREL_FIELDS()
 };
 
+// The reply is the list of the TCP ports on which the sandbox's programs listen.
+struct ListPorts {
+  CARREL_FIELDS()
+};
+
 // Answers a Joined note that has `is_held` set. The call's streams then carry that connection.
 // Closing the call, or an error in place of its empty reply, means that the connection was reset.
 struct CarryConnection {
@@ -172,6 +180,6 @@ struct CarryConnection {
 using GuestCall = std::variant<Execute, ReadFile, WriteFile, StreamToFile, PackTree, UnpackTree,
                                RemoveFile, ConnectPort, Freeze, AcceptShim, OpenModelPort,
                                SignalCommand, WriteFiles, DescribeFiles, MakeFolder, MoveFile,
-                               WatchFolder, MeasureUsage, CarryConnection, StopServices>;
+                               WatchFolder, MeasureUsage, CarryConnection, StopServices, ListPorts>;
 
 }  // namespace carrel::wire

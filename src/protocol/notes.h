@@ -68,7 +68,9 @@ struct PathDenied {
   bool is_folder = false;
   // The act was to reach a socket, or to make a set-id file.
   bool is_special = false;
-  CARREL_FIELDS(call, path, is_hidden, is_folder, is_special)
+  // The act would make, remove or replace the path.
+  bool changes_folder = false;
+  CARREL_FIELDS(call, path, is_hidden, is_folder, is_special, changes_folder)
 };
 
 // Asks the daemon to connect to a host for a program. The daemon answers with Dialled.

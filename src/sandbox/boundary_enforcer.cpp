@@ -16,7 +16,8 @@ std::string ignore_hidden(std::span<const HostMount> mounts) {
   std::string rules;
   for (const HostMount& mount : mounts) {
     for (const Guard& guard : mount.guards) {
-      if (guard.hides && !guard.is_fixed() && !has_control_character(guard.path))
+      if (guard.hides && !guard.is_fixed() && !mount.is_masked(guard) &&
+          !has_control_character(guard.path))
         rules += concat("\n/", guard.path, "\n");
     }
   }
@@ -42,6 +43,7 @@ BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> 
       link_(std::move(link)),
       denial_tracker_(parts.event_log, parts.key),
       overlay_sync_(std::make_shared<OverlaySync>(parts.egress_context.loop(), machine_, link_)),
+      conversation_(parts.key.id),
       narrowing_(parts.narrowing),
       changing_(parts.egress_context.loop()) {
   egress_ = std::make_shared<Egress>(
@@ -76,6 +78,7 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
 Result<Boundary> BoundaryEnforcer::wanted_for(Boundary declared,
                                               std::span<const Addition> additions) const {
   if (first_mounts_) declared.mounts = *first_mounts_;
+  declared.conversation = conversation_;
   declared.network = narrowed(std::move(declared.network), narrowing_);
   return widened(std::move(declared), additions);
 }
@@ -84,7 +87,7 @@ bool BoundaryEnforcer::can_adopt(const Boundary& declared,
                                  std::span<const Addition> additions) const {
   if (std::ranges::equal(additions, additions_)) return true;
   const auto is_kept = [&](const Addition& each) {
-    return each.kind != Addition::Kind::mount || std::ranges::count(additions, each) > 0;
+    return !each.is_mount() || std::ranges::count(additions, each) > 0;
   };
   return std::ranges::all_of(additions_, is_kept) && wanted_for(declared, additions);
 }
@@ -133,7 +136,10 @@ Task<Result<>> BoundaryEnforcer::renew_rules(std::shared_ptr<const Environment> 
 Task<Result<>> BoundaryEnforcer::approve(Addition approved) {
   const Mutex::Lock lock = co_await changing_.lock();
   CARREL_CO_TRY(std::vector<Addition> additions, with_additions(additions_, {&approved, 1}));
-  co_return co_await change(environment_, std::move(additions), nullptr, &approved);
+  CARREL_CO_CHECK(co_await change(environment_, std::move(additions), nullptr, &approved));
+  if (approved.kind != Addition::Kind::approved_path) co_return Result<>();
+  // A mask is lifted by a refresh.
+  co_return co_await overlay_sync_->before_call();
 }
 
 Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> environment,
@@ -166,6 +172,10 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   std::vector<HostMount> reached = in_force_->mounts;
   for (size_t i = 0; i < sources.size(); ++i) {
     HostMount& mount = wanted.mounts[i];
+    if (mount.mode == MountMode::toolchain) {
+      CARREL_CO_TRY(mount, co_await attach_toolchain(mount, &sources[i], &reached));
+      continue;
+    }
     // An approved path is created if it is missing.
     if (approved != nullptr && is_within(approved->target, mount.target))
       std::erase(sources[i].missing, path_within(approved->target, mount.target));
@@ -184,6 +194,24 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   environment_ = std::move(environment);
   additions_ = std::move(additions);
   co_return Result<>();
+}
+
+// A toolchain stays as it was first attached, so that no change on the host ends the sandbox.
+Task<Result<HostMount>> BoundaryEnforcer::attach_toolchain(HostMount mount,
+                                                           const MountSource* source,
+                                                           std::vector<HostMount>* reached) {
+  const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
+  if (found != reached->end() && !sources_.at(mount.target).is_absent) co_return *found;
+  if (found != reached->end()) reached->erase(found);
+  mount = located(mount, *source);
+  if (!source->is_absent) {
+    const MountPlan plan = plan_mount(nullptr, mount, *source);
+    const Result<> mounted = co_await machine_->mount(plan);
+    if (!mounted && *reached != in_force_->mounts) end("only some of its mounts could be made");
+    CARREL_CO_CHECK(mounted);
+  }
+  sources_[mount.target] = *source;
+  co_return reached->emplace_back(std::move(mount));
 }
 
 Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource* source,
@@ -226,7 +254,9 @@ void BoundaryEnforcer::put_in_force(Boundary boundary) {
   in_force_ = std::make_shared<Boundary>(std::move(boundary));
   egress_->adopt(in_force_);
   const Network& network = in_force_->network;
-  const wire::Rules rules{network.allow, zones_of(in_force_->mounts),
+  std::vector<Zone> zones = zones_of(in_force_->mounts);
+  std::erase_if(zones, [](const Zone& zone) { return zone.is_masked; });
+  const wire::Rules rules{network.allow, std::move(zones),
                           network.inject.empty() ? "" : egress_context_.certificates().authority(),
                           !machine_->passes_descriptors(), in_force_->git};
   link_->note(wire::encode(wire::DaemonNote(rules)));
@@ -261,8 +291,10 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
   if (!note) return link_->end("it sent a malformed note");
   std::visit(Cases{[&](const wire::HostDenied& denied) { take(denied); },
                    [&](const wire::PathDenied& denied) {
-                     Denial denial = (denied.is_special ? special_file_denial : path_denial)(
-                         *in_force_, denied.path);
+                     Denial denial =
+                         denied.is_special
+                             ? special_file_denial(*in_force_, denied.path)
+                             : path_denial(*in_force_, denied.path, denied.changes_folder);
                      if (denied.is_hidden) denial.quiet = true;
                      denial_tracker_.record(denied.call, std::move(denial), denied.is_folder);
                    },

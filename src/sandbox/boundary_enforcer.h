@@ -70,6 +70,8 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
                         const Addition* approved = nullptr);
   Task<Result<>> bring_about(HostMount mount, const MountSource* source,
                              std::vector<HostMount>* reached);
+  Task<Result<HostMount>> attach_toolchain(HostMount mount, const MountSource* source,
+                                           std::vector<HostMount>* reached);
   void put_in_force(Boundary boundary);
   // Empty if the connection cannot be carried.
   Fd conduit_for(uint32_t dial);
@@ -89,6 +91,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   std::shared_ptr<Egress> egress_;
   std::shared_ptr<const Environment> environment_;
   std::vector<Addition> additions_;
+  std::string conversation_;
   Narrowing narrowing_;
   std::optional<std::vector<HostMount>> first_mounts_;
   std::function<void(const wire::ShimWaiting&)> when_called_;

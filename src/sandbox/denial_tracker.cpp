@@ -64,9 +64,9 @@ void DenialTracker::record(uint32_t origin, Denial denial, bool is_folder) {
   folders_.erase(denial.target);
   if (is_folder) folders_.insert(denial.target);
   for (Tally* tally : tallies_for(origin)) {
-    if (!tally->denials.add(denial, kMostInOneCall)) continue;
-    write(*tally, "denial", denial_details(denial, tally->id));
-    if (tally->tell) tally->tell(denial);
+    const bool is_new = tally->denials.add(denial, kMostInOneCall);
+    if (is_new) write(*tally, "denial", denial_details(denial, tally->id));
+    if (tally->tell && (is_new || tally->tells_repeats)) tally->tell(denial);
   }
 }
 

@@ -21,9 +21,12 @@ class DenialTracker {
   // logged but do not block the running turn.
   void begin(uint32_t channel, std::string id, bool is_command, bool outside_turn);
   Denials end(uint32_t channel);
-  // `tell` gets each new denial of that call as it happens.
-  void follow(uint32_t channel, std::function<void(const Denial&)> tell) {
-    open_.at(channel).tell = std::move(tell);
+  // `tell` gets each new denial of that call as it happens, or with `repeats` every denial.
+  void follow(uint32_t channel, std::function<void(const Denial&)> tell, bool repeats = false) {
+    const auto found = open_.find(channel);
+    if (found == open_.end()) return;
+    found->second.tell = std::move(tell);
+    found->second.tells_repeats = repeats;
   }
   // Returns and clears the denials of a call that is still running.
   Denials take(uint32_t channel);
@@ -50,6 +53,7 @@ class DenialTracker {
     std::set<std::string> failures;
     uint64_t failure_count = 0;
     std::function<void(const Denial&)> tell;
+    bool tells_repeats = false;
   };
 
   std::vector<Tally*> tallies_for(uint32_t origin);

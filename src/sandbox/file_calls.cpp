@@ -22,6 +22,29 @@ Task<Result<>> write_unlocked(SandboxFile file, std::string content) {
 
 }  // namespace
 
+Task<Result<>> write_sandbox_files(SandboxHandle* sandbox,
+                                   const std::map<std::string, std::string>* files,
+                                   Cancellation* cancellation, wire::Actor actor) {
+  CARREL_CO_CHECK(cancellation->check());
+  const wire::GuestCall request = wire::WriteFiles{.actor = actor};
+  const auto call = cancellation->track(sandbox->call(request));
+  const auto size = [](uint64_t count) { return wire::encode(count); };
+  // A size of zero ends a file, and then the list of files.
+  const std::string end = size(0);
+  // If this stops early, the reply says why.
+  for (const auto& [path, content] : *files) {
+    const std::string start =
+        concat(size(path.size()), path, content.empty() ? "" : size(content.size()));
+    co_await call->write(wire::Stream::in, start);
+    co_await call->write(wire::Stream::in, content);
+    co_await call->write(wire::Stream::in, end);
+  }
+  co_await call->write(wire::Stream::in, end);
+  call->send(wire::Kind::eof, wire::Stream::in);
+  const Result<Exit> exit = co_await follow(call, nullptr);
+  co_return check_file_call(exit);
+}
+
 Task<Result<>> read_sandbox_file(SandboxFile file, std::function<bool(std::string_view)> take) {
   CARREL_CO_CHECK(file.cancellation->check());
   const auto call = file.cancellation->track(file.sandbox->call(wire::ReadFile{file.path}));

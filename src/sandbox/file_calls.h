@@ -19,6 +19,11 @@ struct SandboxFile {
 Task<Result<>> read_sandbox_file(SandboxFile file, std::function<bool(std::string_view)> take);
 
 Task<Result<>> write_sandbox_file(SandboxFile file, std::string content);
+// Writes all of the files, which are given by their paths, or none.
+Task<Result<>> write_sandbox_files(SandboxHandle* sandbox,
+                                   const std::map<std::string, std::string>* files,
+                                   Cancellation* cancellation,
+                                   wire::Actor actor = wire::Actor::user);
 
 struct Edit {
   std::string old_text;

@@ -21,7 +21,7 @@ std::vector<std::string> hidden_in_work_tree(const HostMount& mount, const Overl
   for (const Guard& guard : mount.guards) {
     const std::string path = resolve_against(mount.target, guard.path);
     if ((overlay.is_reviewed() || overlay.kind == Kind::git) && guard.hides && !guard.is_fixed() &&
-        path != top && is_within(path, top))
+        !mount.is_masked(guard) && path != top && is_within(path, top))
       paths.push_back(path_within(path, top));
   }
   return paths;
@@ -31,10 +31,14 @@ std::vector<std::string> hidden_in_work_tree(const HostMount& mount, const Overl
 
 void OverlaySync::follow(std::span<const HostMount> mounts) {
   overlays_.clear();
+  toolchains_.clear();
   for (const HostMount& mount : mounts) {
     for (const OverlayMount& each : mount.overlays) {
       if (each.inode == 0 || each.kind == OverlayMount::Kind::read_only_git) continue;
-      overlays_.emplace_back(each).hidden = hidden_in_work_tree(mount, each);
+      OverlayMount& overlay =
+          (each.kind == OverlayMount::Kind::toolchain ? toolchains_ : overlays_).emplace_back(each);
+      overlay.hidden = hidden_in_work_tree(mount, each);
+      if (each.has_masks) overlay.masks = mount.masks;
     }
   }
   set_timer();
@@ -77,9 +81,11 @@ Task<Result<wire::ChangeReport>> OverlaySync::while_frozen(wire::ChangesCall cal
   co_return report;
 }
 
-Task<Result<>> OverlaySync::sync(bool is_patient) {
-  if (overlays_.empty() || link_->ended()) co_return Result<>();
-  CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(overlays_));
+Task<Result<>> OverlaySync::sync(bool is_patient, bool with_toolchains) {
+  std::vector<OverlayMount> shown = overlays_;
+  if (with_toolchains) shown.insert(shown.end(), toolchains_.begin(), toolchains_.end());
+  if (shown.empty() || link_->ended()) co_return Result<>();
+  CARREL_CO_TRY(const Refreshed found, co_await machine_->refresh(std::move(shown)));
   const bool is_steady = std::exchange(last_writes_, found.writes) == found.writes;
   const bool carries = !found.writes.empty() && (!is_patient || is_steady);
   if (found.writes.empty()) is_behind_ = false;
@@ -103,7 +109,7 @@ Task<Result<>> OverlaySync::sync(bool is_patient) {
 
 Task<Result<>> OverlaySync::before_call() {
   const Mutex::Lock lock = co_await syncing_.lock();
-  co_return co_await sync(false);
+  co_return co_await sync(false, true);
 }
 
 Task<> OverlaySync::settle() {

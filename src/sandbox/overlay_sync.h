@@ -37,7 +37,7 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
  private:
   // The caller must hold `syncing_`. With `is_patient`, writes are carried over only once they have
   // stayed the same between two refreshes, so that git is unlikely to be half way through.
-  Task<Result<>> sync(bool is_patient);
+  Task<Result<>> sync(bool is_patient, bool with_toolchains = false);
   Task<> settle();
   void take(const Result<wire::ChangeReport>& report);
   void set_timer();
@@ -49,6 +49,8 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   std::shared_ptr<Link> link_;
   Mutex syncing_;
   std::vector<OverlayMount> overlays_;
+  // These are refreshed only before a call, since a refresh makes their next readers slower.
+  std::vector<OverlayMount> toolchains_;
   std::optional<Timer> timer_;
   size_t open_handles_ = 0;
   std::string last_writes_;

@@ -17,21 +17,6 @@ struct AuditRecord {
   Details details;
 };
 
-// Secrets are masked first, because a mask would not match a secret that has been quoted or cut.
-std::string command_line(const Command& command) {
-  std::vector<std::string> words;
-  words.reserve(command.argv.size());
-  for (const std::string& word : command.argv) words.push_back(masked(word));
-  const bool is_script = command.in_shell && std::ranges::count(words, "-c") > 0;
-  if (!is_script) {
-    for (std::string& word : words)
-      word = shell_word(std::string_view(word).substr(0, kLongestRecordedCommand));
-  }
-  std::string line = is_script ? std::move(words.back()) : join(words, " ");
-  if (line.size() <= kLongestRecordedCommand) return line;
-  return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
-}
-
 // Variables, input and output stay out of the trail: they are where secrets are.
 AuditRecord audit_record_of(const wire::GuestCall& request) {
   const auto on_file = [](std::string_view action, const std::string& path) {
@@ -70,6 +55,7 @@ AuditRecord audit_record_of(const wire::GuestCall& request) {
             },
             [](const wire::MeasureUsage&) { return AuditRecord{}; },
             [](const wire::CarryConnection&) { return AuditRecord{}; },
+            [](const wire::ListPorts&) { return AuditRecord{}; },
             [](const wire::StopServices&) { return AuditRecord{}; },
             [](const wire::Freeze&) { return AuditRecord{"freeze", {}}; },
             [](const wire::AcceptShim&) { return AuditRecord{"shim", {}}; },
@@ -145,6 +131,21 @@ Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame
 }
 
 }  // namespace
+
+// Secrets are masked first, because a mask would not match a secret that has been quoted or cut.
+std::string command_line(const Command& command) {
+  std::vector<std::string> words;
+  words.reserve(command.argv.size());
+  for (const std::string& word : command.argv) words.push_back(masked(word));
+  const bool is_script = command.in_shell && std::ranges::count(words, "-c") > 0;
+  if (!is_script) {
+    for (std::string& word : words)
+      word = shell_word(std::string_view(word).substr(0, kLongestRecordedCommand));
+  }
+  std::string line = is_script ? std::move(words.back()) : join(words, " ");
+  if (line.size() <= kLongestRecordedCommand) return line;
+  return line.substr(0, character_boundary(line, kLongestRecordedCommand)) + "…";
+}
 
 SandboxHandle::SandboxHandle(std::shared_ptr<LiveSandbox> guest, EventLog& event_log,
                              ConversationKey key, Principal principal, Action on_release)

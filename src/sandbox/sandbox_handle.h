@@ -48,6 +48,7 @@ class SandboxHandle {
   void hold(SharedQuota::Lease lease) { lease_ = std::move(lease); }
 
   const ConversationKey& key() const { return key_; }
+  const Principal& principal() const { return principal_; }
   const std::shared_ptr<LiveSandbox>& guest() const { return guest_; }
   BoundaryEnforcer& enforcer() const { return guest_->enforcer(); }
   bool alive() const { return guest_->alive(); }
@@ -78,6 +79,9 @@ using OutputHandler = std::function<Task<>(wire::Frame& frame)>;
 Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output);
 // A handler that keeps the end of the output in `last`.
 OutputHandler keep_in(LastWords* last);
+
+// The command as the audit trail has it: masked and cut short.
+std::string command_line(const Command& command);
 
 // A file call that reports no error has still failed if its process was killed.
 Result<> check_file_call(const Result<Exit>& exit);

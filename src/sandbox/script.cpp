@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "protocol/codec.h"
+#include "sandbox/file_calls.h"
 
 namespace carrel {
 
@@ -22,22 +23,10 @@ Command Script::command() const {
 Task<Result<>> Script::deliver(SandboxHandle* sandbox, User user,
                                Cancellation* cancellation) const {
   if (file_.empty()) co_return Result<>();
-  CARREL_CO_CHECK(cancellation->check());
+  const std::map<std::string, std::string> files{{file_, text_}};
   // The file of root's script is root's, so that no other process can change what root runs.
-  const wire::GuestCall request =
-      wire::WriteFiles{.actor = user == User::root ? wire::Actor::root : wire::Actor::user};
-  const auto call = cancellation->track(sandbox->call(request));
-  const auto size = [](uint64_t count) { return wire::encode(count); };
-  const std::string start = concat(size(file_.size()), file_, size(text_.size()));
-  // These end the file and the list of files.
-  const std::string end = size(0) + size(0);
-  // If this stops early, the reply says why.
-  co_await call->write(wire::Stream::in, start);
-  co_await call->write(wire::Stream::in, text_);
-  co_await call->write(wire::Stream::in, end);
-  call->send(wire::Kind::eof, wire::Stream::in);
-  const Result<Exit> exit = co_await follow(call, nullptr);
-  CARREL_CO_CHECK(check_file_call(exit));
+  const wire::Actor actor = user == User::root ? wire::Actor::root : wire::Actor::user;
+  CARREL_CO_CHECK(co_await write_sandbox_files(sandbox, &files, cancellation, actor));
   co_return cancellation->check();
 }
 

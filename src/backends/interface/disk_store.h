@@ -39,7 +39,7 @@ class DiskStore {
   virtual Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) = 0;
 
   // The room that each local disk takes, and each kind of thing that is stored beside them.
-  virtual Task<Result<std::vector<wire::FolderSize>>> measure() = 0;
+  virtual Task<Result<std::vector<wire::FolderSize>>> measure(std::vector<std::string> disks) = 0;
 
   // Notes in a local disk whose it is, for a person who has lost the database.
   virtual void label(const std::string& disk, std::string owner) = 0;

@@ -101,8 +101,9 @@ Task<> Disks::finish_start(std::shared_ptr<Fd> volume) {
   co_await on_own_thread(&loop_, job);
 }
 
-Task<Result<std::vector<wire::FolderSize>>> Disks::measure() {
-  return ask_content<std::vector<wire::FolderSize>>(&loop_, wire::MeasureFolders{}, folder_, "");
+Task<Result<std::vector<wire::FolderSize>>> Disks::measure(std::vector<std::string> disks) {
+  return ask_content<std::vector<wire::FolderSize>>(&loop_, wire::MeasureFolders{std::move(disks)},
+                                                    folder_, "");
 }
 
 Task<Result<>> Disks::sync() {

@@ -50,7 +50,7 @@ class Disks final : public DiskStore {
   Task<Result<wire::ChangeReport>> on_changes(OverlayFolders folders, std::string disk,
                                               wire::ChangesCall call);
   OverlayStore& overlays() { return overlays_; }
-  Task<Result<std::vector<wire::FolderSize>>> measure() override;
+  Task<Result<std::vector<wire::FolderSize>>> measure(std::vector<std::string> disks) override;
   void label(const std::string& disk, std::string owner) override;
   Task<Result<wire::WriteBackup>> begin_backup() override;
   Task<Result<>> write_backup(wire::WriteBackup call, std::shared_ptr<Fd> file,

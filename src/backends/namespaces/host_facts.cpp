@@ -9,6 +9,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
+#include "model/plan/system_folders.h"
 
 namespace carrel::local {
 namespace {

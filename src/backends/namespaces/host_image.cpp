@@ -14,6 +14,7 @@
 #include "model/environment/command.h"
 #include "model/plan/host_etc.h"
 #include "model/plan/plan.h"
+#include "model/plan/system_folders.h"
 
 namespace carrel::local {
 namespace {

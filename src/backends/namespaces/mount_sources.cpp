@@ -147,6 +147,7 @@ Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
     source.warnings.push_back(
         concat(quote(source.path), " holds Carrel's own state, which will be hidden"));
   }
+  source.has_mcp_config = mount.is_project && exists(source.path + "/.mcp.json");
   // Root's daemon maps the source's ids instead.
   if (::geteuid() != 0 && source.is_folder && mount.is_writable())
     source.has_foreign_files = has_foreign_files(source.path);
@@ -163,6 +164,20 @@ Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
   }
   warn_of_risks(source, mount);
   return source;
+}
+
+// A tool that the user has since removed must not keep the conversation from starting.
+MountSource locate_toolchain(const HostMount& mount, const std::string& state) {
+  const std::string path = absolute_path(mount.source).value_or("");
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 ||
+      (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) || is_within(path, state) ||
+      is_within(state, path))
+    return {.is_absent = true};
+  return {.path = path,
+          .is_folder = S_ISDIR(status.st_mode),
+          .uid = status.st_uid,
+          .gid = status.st_gid};
 }
 
 // Fails if the mount's source passes through a symlink in one of the `writable` folders. A sandbox
@@ -206,6 +221,10 @@ Result<std::vector<MountSource>> locate_sources(const Boundary& boundary,
   std::vector<MountSource> sources;
   std::vector<std::string> writable;
   for (const HostMount& mount : boundary.mounts) {
+    if (mount.mode == MountMode::toolchain) {
+      sources.push_back(locate_toolchain(mount, real_state));
+      continue;
+    }
     CARREL_TRY(sources.emplace_back(), locate_one(mount, boundary, real_state));
     if (mount.mode == MountMode::rw || !mount.openings.empty())
       writable.push_back(sources.back().path);

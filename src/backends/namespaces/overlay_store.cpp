@@ -39,7 +39,8 @@ bool OverlayStore::has_nothing_for(const wire::ChangesCall& call) const {
   if (call.is_carry() && exists(settled_mark(call))) return true;
   const std::string folder = concat(folder_, "/", call.overlays);
   const auto is_untouched = [&](const std::string& name) {
-    return overlays::Overlay::is_untouched(concat(folder, "/", name));
+    return overlays::Overlay::is_untouched(concat(folder, "/", name)) ||
+           overlays::Overlay::is_of_toolchain(concat(folder, "/", name));
   };
   const bool only_reads = call.action <= ChangesAction::readable_patch || call.is_carry();
   return only_reads && call.paths.empty() && std::ranges::all_of(names_in(folder), is_untouched) &&

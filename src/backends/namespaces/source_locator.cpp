@@ -19,7 +19,8 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
   for (const HostMount& mount : boundary->mounts) taken.push_back(mount.target);
   for (size_t i = 0; i < sources.size(); ++i) {
     MountSource& source = sources[i];
-    if (!source.is_folder || source.refusal) continue;
+    if (!source.is_folder || source.refusal || boundary->mounts[i].mode == MountMode::toolchain)
+      continue;
     HostMount mount = boundary->mounts[i];
     mount.source = source.path;
     CARREL_CO_TRY(source.git, co_await surveys_.find(mount, is_attached, thread));

@@ -39,8 +39,8 @@ class BackendRouter final : public Runtime, public DiskStore {
   Task<Result<wire::ChangeReport>> on_changes(std::string disk, wire::ChangesCall call) override {
     return local_.disks().on_changes(std::move(disk), std::move(call));
   }
-  Task<Result<std::vector<wire::FolderSize>>> measure() override {
-    return local_.disks().measure();
+  Task<Result<std::vector<wire::FolderSize>>> measure(std::vector<std::string> disks) override {
+    return local_.disks().measure(std::move(disks));
   }
   void label(const std::string& disk, std::string owner) override {
     local_.disks().label(disk, std::move(owner));

@@ -4,6 +4,7 @@
 #include "frontends/common/services.h"
 #include "protocol/daemon_calls.h"
 #include "services/conversations/notice_inbox.h"
+#include "services/views/views.h"
 
 // One serve() overload for each call in protocol/daemon_calls.h.
 namespace carrel::frontends {
@@ -28,11 +29,28 @@ struct Caller {
 using Reply = Task<Result<wire::Finish>>;
 
 // In streams.cpp.
+// Shows the caller the lines of a start that has something to say.
+void show_progress_of(Target& target, const Caller& caller);
+// Unless `quietly` is true, the user's pending notices are printed now, before any output of the
+// call.
+Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
+                                                     bool quietly = false);
+// Joins the client's streams to a call in the guest. With `buffer`, output goes there instead.
+Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& guest,
+                         CommandOutput* buffer);
+// What became of a command's writes to the user's files.
+Task<std::vector<std::string>> mount_remarks(const SandboxHandle* sandbox);
 Reply serve(Caller* caller, wire::ExecCall call);
 Reply serve(Caller* caller, wire::CopyInCall call);
 Reply serve(Caller* caller, wire::CopyOutCall call);
 Reply serve(Caller* caller, wire::McpCall call);
 Reply serve(Caller* caller, wire::PortCall call);
+
+// In job_calls.cpp.
+Reply start_job(Caller* caller, wire::ExecCall call);
+Reply serve(Caller* caller, wire::AgentCall call);
+Reply serve(Caller* caller, wire::AttachCall call);
+Reply serve(Caller* caller, wire::LogsCall call);
 
 // In operation_calls.cpp.
 Reply serve(Caller* caller, wire::OperationCall call);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontends/cli/report.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "services/views/views.h"
 
@@ -19,15 +20,45 @@ std::string event_line(const AuditEvent& event) {
   return printable(line) + "\n";
 }
 
-Reply report_list(const Caller* caller, const std::vector<ConversationView>& views) {
-  const json::array list = each_json(views, conversation_json);
-  Table table = columns_of(list, {"id", "state", "environment", "generation", "created"});
-  for (size_t i = 0; i < views.size(); ++i) {
-    const auto& booking = views[i].stored.booking;
-    if (booking && booking->state != Booking::State::running)
-      table.at(i + 1).at(1) = booking_state_name(*booking);
+std::string short_prompt(std::string text) {
+  constexpr size_t kLongest = 60;
+  std::ranges::replace(text, '\n', ' ');
+  return text.size() <= kLongest ? text : text.substr(0, character_boundary(text, kLongest)) + "…";
+}
+
+Reply report_list(const Caller* caller, const std::vector<ConversationView>* views) {
+  const std::vector<Overviews::Listed> overviews =
+      co_await caller->services->conversation_services.overviews.list(caller->who, views);
+  const auto or_null = [](const auto& value) {
+    return value ? json::value(*value) : json::value();
+  };
+  json::array list;
+  Table table{
+      {"ID", "STATE", "ENVIRONMENT", "LAST USE", "SIZE", "CHANGES", "FOLDER", "LAST PROMPT"}};
+  for (size_t i = 0; i < views->size(); ++i) {
+    const Overviews::Listed& more = overviews[i];
+    const json::object event =
+        more.last_prompt ? trail_event_json(*more.last_prompt) : json::object();
+    const std::string prompt = short_prompt(text_at(&event, "prompt"));
+    json::object shown = conversation_json((*views)[i]);
+    shown["folder"] = more.folder.empty() ? json::value() : json::value(to_utf8(more.folder));
+    shown["last_prompt"] = prompt.empty() ? json::value() : json::value(prompt);
+    shown["bytes"] = or_null(more.bytes);
+    shown["changes"] = or_null(more.changes);
+    shown["commits"] = more.has_commits;
+    const auto& booking = (*views)[i].stored.booking;
+    const bool is_held = booking && booking->state != Booking::State::running;
+    table.push_back(
+        {text_at(&shown, "id"),
+         is_held ? std::string(booking_state_name(*booking)) : text_at(&shown, "state"),
+         text_at(&shown, "environment"), text_at(&shown, "last_active"),
+         more.bytes ? approximate_size(*more.bytes) : "-",
+         more.changes ? concat(*more.changes, more.has_commits ? " and commits" : "") : "-",
+         more.folder.empty() ? "-" : more.folder, prompt.empty() ? "-" : prompt});
+    list.push_back(std::move(shown));
   }
-  return report(caller, list, table);
+  Reply reply = report(caller, list, table);
+  co_return co_await std::move(reply);
 }
 
 }  // namespace
@@ -35,7 +66,7 @@ Reply report_list(const Caller* caller, const std::vector<ConversationView>& vie
 Reply serve(Caller* caller, wire::ListCall call) {
   const Conversations::Listing all;
   CARREL_CO_TRY(const auto views, co_await caller->conversations().list(caller->who, all));
-  if (!call.only_ids) co_return co_await report_list(caller, views);
+  if (!call.only_ids) co_return co_await report_list(caller, &views);
   json::array ids;
   Table table;
   for (const ConversationView& each : views) {

@@ -11,7 +11,10 @@ bool has_no_end(const wire::DaemonCall& call) {
   const auto* exec = std::get_if<wire::ExecCall>(&call);
   return exec != nullptr ? exec->command.terminal.has_value()
                          : std::holds_alternative<wire::McpCall>(call) ||
-                               std::holds_alternative<wire::PortCall>(call);
+                               std::holds_alternative<wire::PortCall>(call) ||
+                               std::holds_alternative<wire::AgentCall>(call) ||
+                               std::holds_alternative<wire::AttachCall>(call) ||
+                               std::holds_alternative<wire::LogsCall>(call);
 }
 
 Reply serve_here(Caller* caller, wire::DaemonCall call) {

@@ -39,15 +39,6 @@ Task<> buffer_output(CommandOutput* output, const Frame* frame) {
   co_return;
 }
 
-// Joins the client's streams to a call in the guest. With `buffer`, output goes there instead.
-Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& guest,
-                         CommandOutput* buffer) {
-  caller->services->loop.spawn(forward_input(caller->client, guest));
-  return follow(guest, [client = caller->client, buffer](Frame& frame) {
-    return buffer != nullptr ? buffer_output(buffer, &frame) : forward_output(client.get(), &frame);
-  });
-}
-
 Task<std::vector<Notice>> notices_for(const Caller* caller, const SandboxHandle* sandbox) {
   if (sandbox->key().id.empty()) co_return unstored_notices(*sandbox, Audience::user);
   const NoticeInbox inbox = caller->inbox(sandbox->key().id);
@@ -59,17 +50,66 @@ Task<> show_progress(std::shared_ptr<Channel> client, std::string line) {
   co_await client->write(Stream::err, line);
 }
 
-// Acquires the sandbox. Unless `quietly` is true, the user's pending notices are printed now,
-// before any output of the call.
+Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> notices,
+                   json::object result) {
+  result["notices"] = notices_json(notices);
+  const std::string line = json_text(result) + "\n";
+  co_await caller->client->write(Stream::out, line);
+  co_await acknowledge_when_written(inbox, caller->client, notices, "");
+}
+
+// It holds no handle, so that an open forward does not make the sandbox busy.
+Reply keep_awake(const Caller* caller, std::string id) {
+  const auto gone = std::make_shared<Event>(caller->services->loop);
+  caller->cancellation->when_cancelled([gone] { gone->notify(); });
+  co_await caller->client->write(wire::Stream::out, "r");
+  while (!caller->cancellation->cancelled()) {
+    CARREL_CO_TRY(const std::chrono::milliseconds idle,
+                  co_await caller->conversations().keep_awake(caller->who, id));
+    const auto pause = std::clamp<std::chrono::milliseconds>(
+        idle / 3, std::chrono::milliseconds(50), std::chrono::minutes(1));
+    if (!caller->cancellation->cancelled()) co_await gone->wait_until(Clock::now() + pause);
+  }
+  co_return wire::Finish{};
+}
+
+Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
+  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
+  // A relaying node gets this frame too, because its own caller may have attached a descriptor.
+  if (caller->attached || caller->is_node) caller->client->send(Kind::eof, Stream::err);
+  if (caller->attached) {
+    CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
+                                                   caller->cancellation.get()));
+  } else {
+    const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
+    CARREL_CO_CHECK(check_file_call(exit));
+  }
+  co_return wire::Finish{};
+}
+
+}  // namespace
+
+void show_progress_of(Target& target, const Caller& caller) {
+  target.on_progress = [loop = &caller.services->loop,
+                        client = std::weak_ptr(caller.client)](const std::string& line) {
+    if (const auto open = client.lock()) loop->spawn(show_progress(open, line));
+  };
+}
+
+Task<Result<Exit>> relay(const Caller* caller, const std::shared_ptr<Channel>& guest,
+                         CommandOutput* buffer) {
+  caller->services->loop.spawn(forward_input(caller->client, guest));
+  return follow(guest, [client = caller->client, buffer](Frame& frame) {
+    return buffer != nullptr ? buffer_output(buffer, &frame) : forward_output(client.get(), &frame);
+  });
+}
+
 Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Target target,
-                                                     bool quietly = false) {
+                                                     bool quietly) {
   target.when_abandoned = [caller](std::function<void()> action) {
     caller->cancellation->when_cancelled(std::move(action));
   };
-  if (!quietly)
-    target.on_progress = [caller](const std::string& line) {
-      caller->services->loop.spawn(show_progress(caller->client, line));
-    };
+  if (!quietly) show_progress_of(target, *caller);
   CARREL_CO_TRY(auto sandbox, co_await caller->conversations().acquire(caller->who, target));
   if (!quietly) {
     const auto notices = co_await notices_for(caller, sandbox.get());
@@ -81,15 +121,6 @@ Task<Result<std::shared_ptr<SandboxHandle>>> acquire(const Caller* caller, Targe
   co_return sandbox;
 }
 
-Task<> send_result(const Caller* caller, NoticeInbox inbox, std::vector<Notice> notices,
-                   json::object result) {
-  result["notices"] = notices_json(notices);
-  const std::string line = json_text(result) + "\n";
-  co_await caller->client->write(Stream::out, line);
-  co_await acknowledge_when_written(inbox, caller->client, notices, "");
-}
-
-// What became of the command's writes to the user's files.
 Task<std::vector<std::string>> mount_remarks(const SandboxHandle* sandbox) {
   const bool is_throwaway = sandbox->key().id.empty();
   if (is_throwaway && sandbox->guest()->has_services_on_host_files())
@@ -113,24 +144,9 @@ Task<std::vector<std::string>> mount_remarks(const SandboxHandle* sandbox) {
   co_return remarks;
 }
 
-Reply stream_call(Caller* caller, Target target, wire::GuestCall request) {
-  CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, std::move(target)));
-  // A relaying node gets this frame too, because its own caller may have attached a descriptor.
-  if (caller->attached || caller->is_node) caller->client->send(Kind::eof, Stream::err);
-  if (caller->attached) {
-    CARREL_CO_CHECK(co_await sandbox->call_through(request, std::move(caller->attached),
-                                                   caller->cancellation.get()));
-  } else {
-    const Result<Exit> exit = co_await relay(caller, sandbox->call(request), nullptr);
-    CARREL_CO_CHECK(check_file_call(exit));
-  }
-  co_return wire::Finish{};
-}
-
-}  // namespace
-
 Reply serve(Caller* caller, wire::ExecCall call) {
   CARREL_CO_CHECK(check_command(call.command));
+  if (call.outlives_caller) co_return co_await start_job(caller, std::move(call));
   call.target.relies_on_denials = call.command.watch_denials;
   CARREL_CO_TRY(const auto sandbox, co_await acquire(caller, call.target, caller->json));
   const NoticeInbox inbox = caller->inbox(call.target.conversation);
@@ -175,13 +191,15 @@ Reply serve(Caller* caller, wire::PortCall call) {
   if (call.port == 0) {
     CARREL_CO_CHECK(co_await caller->conversations().describe(caller->who, target));
     CARREL_CO_CHECK(require_shell(*caller->who));
-    co_return wire::Finish{};
+    co_return co_await keep_awake(caller, call.conversation);
   }
   const wire::GuestCall request = wire::ConnectPort{call.port};
   co_return co_await stream_call(caller, target, request);
 }
 
 Reply serve(Caller* caller, wire::McpCall call) {
+  if (std::ranges::count(call.target.additions, Addition::Kind::project, &Addition::kind) > 0)
+    show_progress_of(call.target, *caller);
   CARREL_CO_CHECK(co_await mcp::serve_stdio(caller->services, caller->who, caller->client,
                                             std::move(caller->attached), std::move(call.target)));
   co_return wire::Finish{};

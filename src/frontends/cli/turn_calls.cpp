@@ -24,9 +24,7 @@ Result<turns::TurnRequest> request_from(const wire::TurnCall& call, bool is_loca
                              .check_retries = call.check_retries,
                              .can_pause = call.is_activation};
   // A server takes neither a key nor a model's address from a remote caller.
-  for (const std::string& each : is_local ? call.variables : std::vector<std::string>())
-    request.caller_variables.emplace(each.substr(0, each.find('=')),
-                                     each.substr(each.find('=') + 1));
+  if (is_local) request.caller_variables = parse_variables(call.variables);
   if (!call.is_activation) {
     request.prompt = call.text;
     return request;
@@ -139,6 +137,7 @@ class TurnDisplay {
 
 Reply serve(Caller* caller, wire::TurnCall call) {
   CARREL_CO_TRY(turns::TurnRequest request, request_from(call, caller->is_local));
+  if (!call.is_activation && !caller->json) show_progress_of(request.target, *caller);
   const NoticeInbox inbox = caller->inbox(request.target.conversation);
   auto activating = caller->services->turns.activate(caller->who, std::move(request));
   CARREL_CO_TRY(const turns::Following following, co_await std::move(activating));
@@ -178,6 +177,7 @@ Reply serve(Caller* caller, wire::InstallHarnessCall call) {
   const Result<json::object> installed = co_await std::move(installing);
   co_await meter.finish();
   CARREL_CO_CHECK(installed);
+  if (call.is_incidental) co_return wire::Finish{};
   co_return co_await report_word(caller, *installed, text_at(&*installed, "digest"));
 }
 

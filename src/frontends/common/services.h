@@ -3,8 +3,10 @@
 #include "cluster/disk_backups.h"
 #include "lib/json/json.h"
 #include "services/builds/builds.h"
+#include "services/conversations/allowances.h"
 #include "services/conversations/approvals.h"
 #include "services/conversations/conversation_services.h"
+#include "services/jobs/jobs.h"
 #include "services/tokens/tokens.h"
 #include "services/tools/gateway.h"
 #include "services/turns/turns.h"
@@ -22,6 +24,8 @@ struct Services {
   Tokens& tokens;
   Secrets& secrets;
   Approvals& approvals;
+  Allowances& allowances;
+  jobs::Jobs& jobs;
   tools::Gateway& gateway;
   turns::Turns& turns;
   EventLog& event_log;

@@ -21,7 +21,16 @@ constexpr auto kShapes = std::to_array<Shape>({
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
      "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string "
      "tenant:string last_active:string"},
-    {"ConversationDetail", "+Conversation limits:Limits?"},
+    {"ConversationDetail",
+     "+Conversation limits:Limits? project:Project? allowed:[string] ports:[integer]?"},
+    {"Project",
+     "folder:string live:boolean toolchains:[Toolchain] left_out:[string] hidden:[string]"},
+    {"Toolchain", "name:string path:string"},
+    {"Job",
+     "job:string state:(running|exited|stopped|lost) exit_code:integer? terminal:boolean "
+     "command:string started:string ended:string?"},
+    {"JobList", "jobs:[Job]"},
+    {"Allowed", "kind:(network|path) target:string removed:boolean"},
     {"Booking", "state:(running|paused|snapshot) ends:string?"},
     {"Bundle", "name:string digest:string? mounted:boolean reason:string?"},
     {"StoredBundle",
@@ -143,6 +152,9 @@ json::object type_schema(std::string_view type) {
     json::array& choices = schema["oneOf"].emplace_array();
     choices.push_back(schema_reference(type.substr(0, type.size() - 1)));
     choices.push_back(type_schema("null"));
+  } else if (type.ends_with("]?")) {
+    schema = type_schema(type.substr(0, type.size() - 1));
+    schema["type"] = array_of({"array", "null"});
   } else if (type.ends_with('?')) {
     schema["type"] = array_of({std::string(type.substr(0, type.size() - 1)), "null"});
   } else if (type.starts_with('[')) {

@@ -32,6 +32,19 @@ Answered list_denials(const Call* call) {
   co_return answer;
 }
 
+Answered allow(const Call* call) {
+  Allowances& allowances = call->services.allowances;
+  const bool removes = call->flag("remove");
+  auto changing = removes ? allowances.remove(call->who, call->conversation(), call->text("target"))
+                          : allowances.allow(call->who, call->conversation(), call->text("target"));
+  CARREL_CO_TRY(const Addition changed, co_await std::move(changing));
+  json::object members;
+  members["kind"] = denial_kind_name(changed.denial_kind());
+  members["target"] = to_utf8(changed.target);
+  members["removed"] = removes;
+  co_return shown(members, one_word(concat(removes ? "removed: " : "allowed: ", changed.target)));
+}
+
 Answered list_approvals(const Call* call) {
   CARREL_CO_TRY(json::array all, co_await list_approvals_everywhere(asker_of(*call)));
   co_return listing(std::move(all), {"id", "tenant", "conversation", "kind", "target", "expires",
@@ -68,6 +81,7 @@ Answered delete_secret(const Call* call) {
 
 Handlers boundary_handlers() {
   return {{"listDenials", list_denials},
+          {"allow", allow},
           {"listApprovals", list_approvals},
           {"getApproval", get_approval},
           {"approve", approve},

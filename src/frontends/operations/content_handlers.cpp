@@ -91,6 +91,12 @@ Answered delete_bundle(const Call* call) {
   co_return removal(call->text("{bundle}"), std::move(remarks));
 }
 
+Answered delete_harness(const Call* call) {
+  CARREL_CO_CHECK(
+      co_await turns::remove_harness(&call->services.bundles, call->who, call->text("{name}")));
+  co_return removal(call->text("{name}"));
+}
+
 Answered list_harnesses(const Call* call) {
   co_return listing(turns::harnesses_json(call->services.bundles),
                     {"name", "installed", "title", "apis", "packages"});
@@ -103,7 +109,7 @@ Handlers content_handlers() {
           {"commitImage", commit_image},           {"listImages", list_images},
           {"deleteImage", delete_image},           {"collectGarbage", collect},
           {"listBundles", list_bundles},           {"deleteBundle", delete_bundle},
-          {"listHarnesses", list_harnesses}};
+          {"listHarnesses", list_harnesses},       {"deleteHarness", delete_harness}};
 }
 
 }  // namespace carrel::operations

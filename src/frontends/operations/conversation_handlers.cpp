@@ -1,3 +1,4 @@
+#include "frontends/common/job_views.h"
 #include "frontends/operations/handler.h"
 #include "lib/base/text.h"
 #include "model/conversation/description.h"
@@ -22,6 +23,21 @@ Table conversation_table(const ConversationView& view) {
   return table;
 }
 
+json::array texts_json(const std::vector<std::string>& texts) {
+  return each_json(texts, [](const std::string& text) { return json::string(to_utf8(text)); });
+}
+
+json::object project_json(const ProjectSummary& project) {
+  const auto toolchain = [](const auto& each) {
+    return json::object{{"name", each.first}, {"path", to_utf8(each.second)}};
+  };
+  return {{"folder", to_utf8(project.folder)},
+          {"live", project.is_live},
+          {"toolchains", each_json(project.toolchains, toolchain)},
+          {"left_out", texts_json(project.left_out)},
+          {"hidden", texts_json(project.hidden)}};
+}
+
 // Adds what a snapshot, a fork or a restore does not cover.
 Answered with_left_out(const Call* call, Answer answer) {
   CARREL_CO_TRY(const auto targets,
@@ -43,7 +59,36 @@ Answered show(const Call* call) {
   members["limits"] = limits ? json::value(limits_json(*limits)) : json::value();
   Table table = conversation_table(view);
   if (limits) table.push_back({"limits", list_limits(*limits)});
+  const Overviews::Shown more =
+      co_await call->services.conversation_services.overviews.show(call->who, &view.stored);
+  members["project"] = more.project ? json::value(project_json(*more.project)) : json::value();
+  for (const auto& [heading, text] :
+       more.project ? more.project->lines(view.stored.id) : ProjectSummary::Lines())
+    table.push_back({heading, text});
+  members["allowed"] = texts_json(more.allowed);
+  if (!more.allowed.empty()) table.push_back({"allowed", join(more.allowed, ", ")});
+  members["ports"] =
+      more.ports ? json::value(json::array(more.ports->begin(), more.ports->end())) : json::value();
+  std::vector<std::string> ports;
+  for (const uint16_t port : more.ports.value_or(std::vector<uint16_t>()))
+    ports.push_back(concat(port));
+  if (!ports.empty()) table.push_back({"ports", join(ports, ", ")});
   co_return shown(members, table);
+}
+
+Answered list_jobs(const Call* call) {
+  CARREL_CO_TRY(const ConversationKey key,
+                co_await call->services.jobs.check_access(call->who, call->conversation()));
+  CARREL_CO_TRY(const auto all, co_await call->services.jobs.list(key));
+  co_return listing(each_json(all, frontends::job_json),
+                    {"job", "state", "exit_code", "started", "command"});
+}
+
+Answered stop_job(const Call* call) {
+  CARREL_CO_TRY(const ConversationKey key,
+                co_await call->services.jobs.check_access(call->who, call->conversation()));
+  CARREL_CO_TRY(const jobs::Job job, co_await call->services.jobs.stop(key, call->text("{job}")));
+  co_return shown(frontends::job_json(job), one_word(std::string(job.state_name())));
 }
 
 Answered put_to_sleep(const Call* call) {
@@ -127,6 +172,8 @@ Handlers conversation_handlers() {
           {"restoreSnapshot", restore_snapshot},
           {"deleteSnapshot", delete_snapshot},
           {"listNotices", list_notices},
+          {"listJobs", list_jobs},
+          {"stopJob", stop_job},
           {"cancelTurn", cancel_turn}};
 }
 

@@ -89,6 +89,17 @@ Result<> read_expose(const toml::node& node, Environment& environment) {
   return invalid(concat(quote(way), " is no way to expose tools"), R"(use "direct" or "dispatch")");
 }
 
+Result<> read_import(const toml::node& node, Environment& environment) {
+  CARREL_TRY(const std::string path, text_of(node, R"(import = ".mcp.json")"));
+  CARREL_CHECK(check_path(path));
+  const std::string& file = environment.boundary.file;
+  if (file.empty() && !path.starts_with('/'))
+    return invalid("the path is relative, and this environment is no file on the daemon's machine",
+                   "give an absolute path");
+  environment.tools->import_file = plain_path(resolve_against(parent_of(file), path));
+  return {};
+}
+
 Result<> start_server(std::string_view key, const toml::node& node, Environment& environment) {
   if (!node.is_table())
     return invalid("a server needs a name", "write [tools.mcp.NAME], and put its keys below that");
@@ -198,6 +209,7 @@ constexpr auto kToolKeys = std::to_array<Key>({
     {"tools", "optional", read_globs<&ToolSettings::optional>},
     {"tools", "ask", read_globs<&ToolSettings::ask>},
     {"tools", "expose", read_expose},
+    {"tools", "import", read_import},
     {"tools", "mcp", nullptr, finish_server, start_server},
     {"tools.mcp", "command", read_of_server<&ToolServer::command, command_of>},
     {"tools.mcp", "run_in", read_of_server<&ToolServer::on_host, place_of>},

@@ -37,6 +37,10 @@ std::string describe_mounts(const std::vector<HostMount>& mounts) {
   for (size_t i = 0; i < paths.size(); ++i) {
     if (!paths.at(i).empty()) text += concat(kHeadings.at(i), first_few(paths.at(i)), ". ");
   }
+  if (has_mount(mounts, MountMode::toolchain))
+    text +=
+        "The user's own toolchains and caches are there too, and what you write to them stays in "
+        "the sandbox. ";
   return text;
 }
 

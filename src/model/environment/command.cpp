@@ -140,6 +140,7 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     }
   };
   take(image.variables);
+  for (const auto& [name, value] : boundary.variables) merged[name] = value;
   // The image's HOME, USER and LOGNAME describe the image's own user, who may not be this one.
   const bool is_other = command.user == User::root && user.id != 0;
   const std::string home = is_other ? std::string(home_of(User::root)) : user.home;

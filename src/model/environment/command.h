@@ -69,8 +69,11 @@ struct Command {
   bool may_sudo = false;
   // The directory is the sandbox's own, and is made if it is missing.
   bool makes_directory = false;
+  // If set, standard output and error go to this new file.
+  std::string output_file;
   CARREL_FIELDS(argv, directory, variables, user, timeout_ms, terminal, has_input, in_shell,
-                report_directory, watch_denials, leaves_nothing, may_sudo, makes_directory)
+                report_directory, watch_denials, leaves_nothing, may_sudo, makes_directory,
+                output_file)
 };
 
 // Returns a command that runs `script` in the sandbox's shell, or the bare shell if there is no
@@ -84,7 +87,8 @@ Result<> check_path(std::string_view path);
 // Checks a path in a sandbox, and resolves a relative one against /workspace.
 Result<std::string> sandbox_path(std::string_view path);
 
-// Returns all of a command's environment variables, as NAME=VALUE. None comes from the host.
+// Returns all of a command's environment variables, as NAME=VALUE. Only the boundary's come from
+// the host.
 std::vector<std::string> command_variables(const Command& command, const Environment& environment,
                                            const Image& image, const Boundary& boundary = {},
                                            std::span<const BundleState> bundles = {},

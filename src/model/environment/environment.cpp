@@ -14,6 +14,13 @@ Limits Limits::with_defaults(const Limits& defaults) const {
   return all;
 }
 
+Variables parse_variables(std::span<const std::string> assignments) {
+  Variables variables;
+  for (const std::string& each : assignments)
+    variables.emplace(each.substr(0, each.find('=')), each.substr(each.find('=') + 1));
+  return variables;
+}
+
 std::string Service::log() const { return concat("/var/tmp/carrel-services/", name, ".log"); }
 
 std::string format_cpus(uint64_t cpu_millis) {

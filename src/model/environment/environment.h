@@ -61,6 +61,8 @@ struct Lifetime {
 };
 
 using Variables = std::map<std::string, std::string>;
+// Takes a list of NAME=VALUE.
+Variables parse_variables(std::span<const std::string> assignments);
 
 // A name and its value.
 struct NamedText {
@@ -155,7 +157,7 @@ struct Target {
   EnvironmentChoice environment;
   // If false, the conversation is created on first use.
   bool must_exist = false;
-  // From --mount, --allow and --quiet-denial.
+  // From --project, --mount, --allow and the like.
   std::vector<Addition> additions;
   // True if a person can be asked to widen the boundary.
   bool interactive = false;

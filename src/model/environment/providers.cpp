@@ -127,9 +127,11 @@ Result<> check_abilities(const Environment& environment, const Boundary& boundar
     if (is_needed && !(abilities.*ability))
       return lacks_ability(environment.provider_kind(), ability);
   }
-  if (limits.disk_bytes && has_mount(boundary.mounts, MountMode::review))
-    return fail(Code::unenforceable, "limits.disk cannot hold for the changes in a review mount",
-                "leave out limits.disk, or use another mode");
+  if (limits.disk_bytes &&
+      (has_mount(boundary.mounts, MountMode::review) || project_among(boundary.mounts) != nullptr))
+    return fail(Code::unenforceable,
+                "limits.disk cannot hold for the changes in a review mount, or with --project",
+                "leave out limits.disk, or use --mount with another mode");
   return {};
 }
 

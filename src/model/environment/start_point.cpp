@@ -13,6 +13,7 @@ std::string StartPoint::resolve(std::string_view path) const {
 std::string start_directory(const Environment& environment, const Image& image,
                             std::span<const HostMount> mounts) {
   if (!environment.directory.empty()) return environment.directory;
+  if (const HostMount* project = project_among(mounts)) return project->target;
   const bool has_workspace = std::ranges::any_of(
       mounts, [](const HostMount& mount) { return is_within(mount.target, kWorkspace); });
   if (has_workspace || !image.settings || image.settings->directory.empty())

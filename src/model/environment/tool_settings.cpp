@@ -45,18 +45,17 @@ Result<BundleReference> parse_bundle_reference(std::string_view text) {
 
 bool ToolSettings::could_offer(std::string_view glob) const {
   const std::array globs{std::string(glob)};
-  return std::ranges::any_of(bundles,
-                             [&](const auto& each) { return reaches_key(glob, each.first); }) ||
-         std::ranges::any_of(servers,
-                             [&](const auto& each) { return reaches_key(glob, each.key); }) ||
-         std::ranges::any_of(tools,
-                             [&](const auto& each) { return matches_any(globs, each.name); });
+  return !import_file.empty() || std::ranges::any_of(bundles, [&](const auto& each) {
+    return reaches_key(glob, each.first);
+  }) || std::ranges::any_of(servers, [&](const auto& each) {
+    return reaches_key(glob, each.key);
+  }) || std::ranges::any_of(tools, [&](const auto& each) { return matches_any(globs, each.name); });
 }
 
 bool is_builtin_tool(std::string_view name) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"bash", "read_file", "write_file", "edit_file",
-                                       "request_access", kStatusTool, kChangesTool, kDispatchTool});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"bash", "read_file", "write_file", "edit_file", "job_output", "job_stop", "request_access",
+       kStatusTool, kChangesTool, kDispatchTool});
   return std::ranges::count(kNames, name) > 0;
 }
 

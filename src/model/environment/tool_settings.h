@@ -58,6 +58,8 @@ struct ToolServer {
   Templates variables;
   WebEndpoint endpoint;
   std::chrono::milliseconds timeout = kDefaultToolTimeout;
+  // It comes from a .mcp.json, so the sandbox's network rules hold for its URL.
+  bool is_imported = false;
   bool operator==(const ToolServer&) const = default;
 
   bool in_sandbox() const { return !on_host && endpoint.url.empty(); }
@@ -97,6 +99,8 @@ struct ToolSettings {
   std::vector<std::string> ask;
   bool dispatch = false;
   std::vector<ToolServer> servers;
+  // The absolute path of a .mcp.json with further servers, or empty.
+  std::string import_file;
   std::vector<DeclaredTool> tools;
   bool operator==(const ToolSettings&) const = default;
 

@@ -36,7 +36,7 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
   }
   for (const OverlayMount& overlay : wanted.overlays) {
     if (overlay.inode != 0 && std::ranges::count(kept.overlays, overlay) == 0)
-      plan.overlays.push_back(overlay);
+      plan.overlays.emplace_back(overlay).masks = wanted.masks;
   }
   for (const OverlayMount& overlay : kept.overlays) {
     if (is_within(overlay.target, wanted.target))
@@ -44,9 +44,11 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
   }
   if (plan.attach) plan.links = source.git.links;
   for (const Guard& guard : kept.guards) {
-    if (std::ranges::count(wanted.guards, guard) == 0) plan.lifted.push_back(guard);
+    if (std::ranges::count(wanted.guards, guard) == 0 && !kept.is_masked(guard))
+      plan.lifted.push_back(guard);
   }
   for (const Guard& guard : wanted.guards) {
+    if (wanted.is_masked(guard)) continue;
     // A guard with an empty path means that the source itself is the environment's file.
     if (guard.path.empty()) plan.writable = false;
     if (!guard.path.empty() && (guard.hides || wanted.is_writable() || !wanted.openings.empty()))

@@ -9,7 +9,8 @@ namespace carrel {
 // The folders that hold what one sandbox has written to its overlays. They start at the local
 // provider's folder.
 struct OverlayFolders {
-  // For review mounts. It is a part of the disk, so that snapshots and forks cover it.
+  // For review mounts and toolchains. It is a part of the disk, so that snapshots and forks cover
+  // it.
   std::string review;
   // For the git folders of rw mounts, which belong with the host's files and not with the disk.
   std::string git;
@@ -18,7 +19,7 @@ struct OverlayFolders {
   CARREL_FIELDS(review, git, is_volatile)
 
   const std::string& of(const OverlayMount& overlay) const {
-    return overlay.is_reviewed() ? review : git;
+    return overlay.is_on_disk() ? review : git;
   }
 };
 

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
 #include "model/environment/tool_defaults.h"
 #include "model/plan/machine.h"
+#include "model/policy/toolchains.h"
 #include "model/policy/zones.h"
+#include "model/text/typed_word.h"
 
 namespace carrel {
 namespace {
@@ -35,6 +38,7 @@ bool matches_glob(std::string_view glob, const std::vector<std::string_view>& pa
 
 void open_within(HostMount& mount, const std::string& approved) {
   const std::string path = path_within(plain_path(approved), mount.target);
+  if (mount.is_project) mount.shown.push_back(path);
   if (std::erase(mount.guards, Guard{path, true}) > 0) return;
   std::erase(mount.guards, Guard{path, false});
   if (path.empty() && !mount.is_writable()) mount.mode = MountMode::rw;
@@ -73,7 +77,7 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                 "only the user can bring in more of their machine, with --mount or [[mounts]]");
   }
   if (zone->access == Access::writable) return std::nullopt;
-  if (zone->origin != Guard::Origin::user) {
+  if (Guard::is_fixed(zone->origin)) {
     return fail(Code::forbidden, concat(quote(path), " is Carrel's own, and no approval opens it"),
                 "ask the user to make the change");
   }
@@ -88,6 +92,31 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                 concat("ask for ", quote(zone->path)));
   return Addition{Addition::Kind::approved_path, concat(path, target.ends_with('/') ? "/" : ""),
                   mount->source};
+}
+
+// A name that is used again in another folder must not come to stand for that folder.
+Result<> check_same_source(const Addition& old, const Addition& next) {
+  const bool is_rival =
+      old.target == next.target || (old.kind == Addition::Kind::project && next.kind == old.kind);
+  if (!old.is_mount() || !is_rival || old.source == next.source) return {};
+  return fail(Code::conflict,
+              concat("the conversation belongs to ", quote(old.source), ", and not to ",
+                     quote(next.source)),
+              concat("choose another name with -c, or first take that mount away: ",
+                     allow_command("ID", old.target), " --remove"));
+}
+
+// They come last, and give way to any other mount.
+void add_toolchains(Boundary& boundary, std::span<const Addition> additions) {
+  for (const Addition& each : additions) {
+    if (each.kind != Addition::Kind::toolchain) continue;
+    HostMount mount = toolchain_mount(each.source, each.target);
+    const auto overlaps = [&](const HostMount& other) {
+      return is_within(mount.target, other.target) || is_within(other.target, mount.target);
+    };
+    if (std::ranges::none_of(boundary.mounts, overlaps))
+      boundary.mounts.push_back(std::move(mount));
+  }
 }
 
 const Quiet& default_quiet() {
@@ -138,27 +167,38 @@ bool Quiet::covers_place(const Address& place) const {
 Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
                                              std::span<const Addition> more) {
   std::vector<HostMount> together;
+  if (std::ranges::count(more, Addition::Kind::project, &Addition::kind) > 0) {
+    std::erase_if(earlier, [&](const Addition& old) {
+      return (old.kind == Addition::Kind::variable || old.kind == Addition::Kind::left_out) &&
+             std::ranges::count(more, old) == 0;
+    });
+  }
   for (Addition addition : more) {
     if (addition.kind == Addition::Kind::host) {
       CARREL_TRY(const HostRule rule, parse_allowed_host(addition.target));
       addition.target = rule.text();
-    } else if (addition.kind == Addition::Kind::mount) {
+    } else if (addition.is_mount()) {
       CARREL_TRY(addition.target, parse_mount_target(addition.target));
       together.push_back({.target = addition.target});
+      CARREL_CHECK(check_mounts(together));
+      for (const Addition& old : earlier) CARREL_CHECK(check_same_source(old, addition));
     } else if (addition.kind == Addition::Kind::quiet) {
       CARREL_CHECK(Quiet().add(addition.target));
     }
     if (std::ranges::count(earlier, addition) > 0) continue;
-    if (addition.kind == Addition::Kind::mount) {
+    if (addition.kind == Addition::Kind::mcp_config)
+      std::erase_if(earlier, [&](const Addition& old) {
+        return old.kind == addition.kind && old.target == addition.target;
+      });
+    if (addition.is_mount()) {
       std::erase_if(earlier, [&](const Addition& old) {
         return old.kind == Addition::Kind::approved_path
                    ? is_within(old.target, addition.target)
-                   : old.kind == Addition::Kind::mount && old.target == addition.target;
+                   : old.is_mount() && old.target == addition.target;
       });
     }
     earlier.push_back(std::move(addition));
   }
-  CARREL_CHECK(check_mounts(together));
   if (earlier.size() <= kMostAdditions) return earlier;
   return fail(Code::too_large,
               concat("a conversation takes at most ", kMostAdditions,
@@ -178,17 +218,22 @@ Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions)
       CARREL_TRY(boundary.network.allow.emplace_back(), parse_allowed_host(addition.target));
       if (!boundary.network.shut.empty())
         boundary.network.spared_hosts.push_back(boundary.network.allow.back());
-    } else if (addition.kind == Addition::Kind::mount) {
-      boundary.mounts.push_back({addition.source, addition.target, addition.mode});
+    } else if (addition.is_mount()) {
+      boundary.mounts.push_back(addition.as_mount());
+    } else if (addition.kind == Addition::Kind::variable) {
+      boundary.variables[addition.target] = addition.source;
+    } else if (addition.kind == Addition::Kind::mcp_config) {
+      boundary.mcp_configs[addition.target] = addition.source;
     } else if (addition.kind == Addition::Kind::quiet) {
       CARREL_CHECK(boundary.quiet.add(addition.target));
-    } else {
+    } else if (addition.kind == Addition::Kind::approved_path) {
       for (HostMount& mount : boundary.mounts) {
         if (mount.source == addition.source && is_within(addition.target, mount.target))
           open_within(mount, addition.target);
       }
     }
   }
+  add_toolchains(boundary, additions);
   CARREL_CHECK(check_mounts(boundary.mounts));
   return boundary;
 }
@@ -197,6 +242,11 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
                                              std::string_view target) {
   return kind == DenialKind::network ? host_widening(in_force.network, target)
                                      : path_widening(in_force.mounts, target);
+}
+
+std::string allow_command(std::string_view conversation, std::string_view target) {
+  return concat("carrel allow ", conversation.starts_with('-') ? "-- " : "",
+                typed_word(conversation), " ", typed_word(target));
 }
 
 Denial host_denial(const Boundary& boundary, const Address& place) {
@@ -209,6 +259,13 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
     denial.remedy =
         "the environment allows it, but this sandbox's own network rules do not; change "
         "them with updateNetwork";
+    return denial;
+  }
+  if (!boundary.conversation.empty()) {
+    denial.remedy =
+        concat(place.port == 0 ? "to allow it (add :PORT for a port other than 80 and 443): "
+                               : "to allow it: ",
+               allow_command(boundary.conversation, is_web ? place.host : target));
     return denial;
   }
   denial.remedy = concat("to allow it, add to [network]: allow = [",
@@ -228,23 +285,30 @@ Denial special_file_denial(const Boundary& boundary, const std::string& path) {
               "sandbox; to allow it, give the mount special_files = true"};
 }
 
-Denial path_denial(const Boundary& boundary, const std::string& path) {
+Denial path_denial(const Boundary& boundary, const std::string& path, bool changes_folder) {
   Denial denial{.kind = DenialKind::path,
                 .target = path,
                 .quiet = boundary.quiet.covers_path(path),
                 .remedy = "a link leads there from a path that its mount protects or hides"};
   const auto mount = std::ranges::find_if(
       boundary.mounts, [&](const HostMount& each) { return is_within(path, each.target); });
-  if (mount == boundary.mounts.end()) return denial;
+  if (mount == boundary.mounts.end() || mount->mode == MountMode::toolchain) return denial;
   const std::vector<Zone> zones = zones_of({&*mount, 1});
   const Zone& zone = *zone_at(zones, path);
   const std::string of_mount = concat("the mount at ", printable(mount->target));
   const std::string guarded = json_string(path_within(zone.path, mount->target));
-  if (zone.origin != Guard::Origin::user) {
+  if (Guard::is_fixed(zone.origin)) {
     denial.remedy = zone.origin == Guard::Origin::git
                         ? concat("the host's git would follow it; use :review, or give ", of_mount,
                                  " protect_git = false")
                         : "it is the environment's file, or Carrel's state, which no setting opens";
+  } else if (!boundary.conversation.empty() && zone.access != Access::writable) {
+    const bool needs_folder = changes_folder && path != zone.path;
+    denial.remedy =
+        concat(zone.is_mount ? "to let it change your real files there: " : "to allow it: ",
+               allow_command(boundary.conversation, !zone.is_mount ? zone.path
+                                                    : needs_folder ? parent_of(path)
+                                                                   : path));
   } else if (zone.access == Access::hidden) {
     denial.remedy = concat("to allow it, take ", guarded, " out of `hide` for ", of_mount);
   } else if (!mount->is_writable()) {

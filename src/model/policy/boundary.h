@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include <map>
 #include "model/policy/denial.h"
 #include "model/policy/mounts.h"
 #include "model/policy/network.h"
@@ -34,15 +35,37 @@ struct Boundary {
   std::string file;
   // The files that decide how its image is built, which are guarded as that file is.
   std::vector<std::string> build_files;
-  // Set only in a boundary that is in force.
+  // What --project has taken from its caller's variables.
+  std::map<std::string, std::string> variables;
+  // The texts of --mcp-config's files, by their paths.
+  std::map<std::string, std::string> mcp_configs;
+  // These two are set only in a boundary that is in force. A throwaway has no conversation.
   GitSettings git;
+  std::string conversation;
   bool operator==(const Boundary&) const = default;
 };
 
-// What --mount, --allow, --quiet-denial or an approval has added for one conversation.
+// What a flag such as --mount, `carrel allow` or an approval has added for one conversation.
 struct Addition {
   // The numeric values are stored: add new members at the end.
-  enum class Kind : uint8_t { mount, host, approved_host, approved_path, quiet, last = quiet };
+  enum class Kind : uint8_t {
+    mount,
+    host,
+    approved_host,
+    approved_path,
+    quiet,
+    // A mount, as --project makes it.
+    project,
+    // The target is a path on the host, and the source is a Toolchain's name.
+    toolchain,
+    // The target is a name, and the source its value.
+    variable,
+    // A folder of the caller's PATH that was not brought in.
+    left_out,
+    // The target is a file's path on the host, and the source its text.
+    mcp_config,
+    last = mcp_config,
+  };
   Kind kind = Kind::host;
   // A host rule, a quiet pattern, or a path in the sandbox. An approved folder's path ends in a
   // slash.
@@ -54,6 +77,10 @@ struct Addition {
   bool operator==(const Addition&) const = default;
   CARREL_FIELDS(kind, target, source, mode)
 
+  bool is_mount() const { return kind == Kind::mount || kind == Kind::project; }
+  HostMount as_mount() const {
+    return {.source = source, .target = target, .mode = mode, .is_project = kind == Kind::project};
+  }
   bool is_approval() const { return kind == Kind::approved_host || kind == Kind::approved_path; }
   DenialKind denial_kind() const {
     return kind == Kind::host || kind == Kind::approved_host ? DenialKind::network
@@ -61,8 +88,8 @@ struct Addition {
   }
 };
 
-// Returns `earlier` with `more` added. A new mount replaces an earlier mount with the same target,
-// and drops the approvals within that target.
+// Returns `earlier` with `more` added. A mount can change its mode, which drops the approvals
+// within it, but not its source. A project's variables replace the earlier ones.
 Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
                                              std::span<const Addition> more);
 // Drops the added and approved hosts. A narrowing that shuts anything takes those back.
@@ -76,6 +103,9 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
 // A port of zero stands for a DNS look-up.
 Denial host_denial(const Boundary& boundary, const Address& place);
 Denial special_file_denial(const Boundary& boundary, const std::string& path);
-Denial path_denial(const Boundary& boundary, const std::string& path);
+// `changes_folder` means that the act would make, remove or replace the path.
+Denial path_denial(const Boundary& boundary, const std::string& path, bool changes_folder = true);
+// The command that lets a conversation reach a host or a path.
+std::string allow_command(std::string_view conversation, std::string_view target);
 
 }  // namespace carrel

@@ -17,16 +17,21 @@ constexpr size_t kMostGuards = 256;
 std::string OverlayMount::key() const {
   // A review mount keeps its changes if the host replaces its source. What was private to one git
   // folder must not turn up in another.
-  return stable_hash(concat(std::to_underlying(kind), " ", is_reviewed() ? 0 : inode, " ",
+  return stable_hash(concat(std::to_underlying(kind), " ", is_on_disk() ? 0 : inode, " ",
                             source.size(), " ", source, target));
 }
 
 std::string_view mode_name(MountMode mode) {
-  return std::array{"ro", "rw", "review"}.at(std::to_underlying(mode));
+  return std::array{"ro", "rw", "review", "toolchain"}.at(std::to_underlying(mode));
 }
 
 bool has_mount(std::span<const HostMount> mounts, MountMode mode) {
   return std::ranges::count(mounts, mode, &HostMount::mode) > 0;
+}
+
+const HostMount* project_among(std::span<const HostMount> mounts) {
+  const auto found = std::ranges::find(mounts, true, &HostMount::is_project);
+  return found != mounts.end() ? &*found : nullptr;
 }
 
 std::vector<std::string> git_paths_kept_shut(const HostMount& mount) {
@@ -49,9 +54,21 @@ HostMount located(HostMount mount, const MountSource& source) {
   mount.overlays = source.git.overlays;
   mount.refuses_set_id = (mount.mode == MountMode::rw || !mount.openings.empty()) &&
                          (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
-  if (mount.mode == MountMode::review)
-    mount.overlays.insert(mount.overlays.begin(),
-                          {.source = source.path, .target = mount.target, .inode = 1});
+  mount.has_mcp_config = source.has_mcp_config;
+  if (mount.is_project) mount.masks = source.git.masks;
+  for (const std::string& path : mount.shown) {
+    std::erase(mount.guards, Guard{path, true, Guard::Origin::secret});
+    std::erase(mount.masks, path);
+  }
+  const bool is_toolchain = mount.mode == MountMode::toolchain;
+  if (mount.mode == MountMode::review || (is_toolchain && source.is_folder))
+    mount.overlays.insert(
+        mount.overlays.begin(),
+        {.kind = is_toolchain ? OverlayMount::Kind::toolchain : OverlayMount::Kind::review,
+         .source = source.path,
+         .target = mount.target,
+         .inode = 1,
+         .has_masks = mount.is_project || !mount.masks.empty()});
   for (OverlayMount& each : mount.overlays) each.has_foreign_files = source.has_foreign_files;
   return mount;
 }

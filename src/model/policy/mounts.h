@@ -13,7 +13,7 @@ namespace carrel {
 struct Guard {
   std::string path;
   bool hides = false;
-  // Who wants it. No approval lifts a guard that Carrel has added itself.
+  // Who wants it. An approval lifts only the user's guards, and those of secrets.
   enum class Origin : uint8_t {
     user,
     // The environment's file, or the state folder.
@@ -22,17 +22,27 @@ struct Guard {
     git,
     // A socket in a read-only mount.
     socket,
-    last = socket,
+    // A project's file that holds secrets, such as .env.
+    secret,
+    last = secret,
   };
   Origin origin = Origin::user;
   bool operator==(const Guard&) const = default;
   CARREL_FIELDS(path, hides, origin)
 
-  bool is_fixed() const { return origin != Origin::user; }
+  static bool is_fixed(Origin origin) { return origin != Origin::user && origin != Origin::secret; }
+  bool is_fixed() const { return is_fixed(origin); }
 };
 
 // The numeric values are stored: add new members at the end.
-enum class MountMode : uint8_t { ro, rw, review, last = review };
+enum class MountMode : uint8_t {
+  ro,
+  rw,
+  review,
+  // For the user's own tools. A folder gets an overlay whose writes never reach the host.
+  toolchain,
+  last = toolchain,
+};
 std::string_view mode_name(MountMode mode);
 
 // A file or folder of the host that is mounted into a sandbox.
@@ -47,18 +57,30 @@ struct HostMount {
   // Lets the sandbox reach sockets in a read-only mount, and make set-id files of root's in an rw
   // one.
   bool allows_special_files = false;
-  // These two are filled in by located().
+  // It is the mount of --project. `shown` holds the secrets in it that the user has let in.
+  bool is_project = false;
+  std::vector<std::string> shown;
+  // Paths that its overlay lacks, whatever the source has. A name may be "*".
+  std::vector<std::string> masks;
+  // These three are filled in by located().
   std::vector<OverlayMount> overlays;
   bool refuses_set_id = false;
+  bool has_mcp_config = false;
   bool operator==(const HostMount&) const = default;
   CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files,
-                overlays, refuses_set_id)
+                is_project, shown, masks, overlays, refuses_set_id, has_mcp_config)
 
-  bool is_writable() const { return mode != MountMode::ro; }
+  bool is_writable() const { return mode == MountMode::rw || mode == MountMode::review; }
+  // The overlay leaves such a path out, so it needs neither a cover nor a watch.
+  bool is_masked(const Guard& guard) const {
+    return mode == MountMode::review && guard.origin == Guard::Origin::secret;
+  }
   bool refuses_sockets() const { return mode == MountMode::ro && !allows_special_files; }
 };
 
 bool has_mount(std::span<const HostMount> mounts, MountMode mode);
+// Null if there is none.
+const HostMount* project_among(std::span<const HostMount> mounts);
 
 // What a mount needs so that git works in it, and so that the host's git stays safe.
 struct GitSurvey {
@@ -71,7 +93,9 @@ struct GitSurvey {
   std::vector<std::string> watched;
   // The folders that were searched for stray repositories.
   std::vector<std::string> searched;
-  CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched)
+  // For a project: the paths at which secrets are, or are likely to be put.
+  std::vector<std::string> masks;
+  CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched, masks)
 };
 
 // What a provider found at a mount's source.
@@ -79,10 +103,14 @@ struct MountSource {
   // The source's path with symbolic links resolved.
   std::string path;
   bool is_folder = false;
+  // Only a toolchain may be missing, or out of reach. It is then left out.
+  bool is_absent = false;
   uint32_t uid = 0;
   uint32_t gid = 0;
   // The source or an entry at its top has an owner or a group that has no id in a sandbox.
   bool has_foreign_files = false;
+  // It is a project with a .mcp.json.
+  bool has_mcp_config = false;
   std::vector<Guard> guards;
   GitSurvey git;
   // The mount's openings that do not exist in the source.

@@ -24,7 +24,9 @@ struct OverlayMount {
     submodule,
     // The git folder of a read-only mount's source, if it lies outside. It needs no overlay.
     read_only_git,
-    last = read_only_git,
+    // One of the user's own tools, or its cache. Nothing is shown or carried over.
+    toolchain,
+    last = toolchain,
   };
   Kind kind = Kind::review;
   // A host path with symbolic links resolved, and the path in the sandbox.
@@ -44,11 +46,16 @@ struct OverlayMount {
   // See MountSource. Such an overlay has a layer more, with a folder of the sandbox's own for each
   // of the source's.
   bool has_foreign_files = false;
+  // It has a layer of whiteouts. Only a plan has the `masks` themselves, which are its mount's.
+  bool has_masks = false;
+  std::vector<std::string> masks;
   bool operator==(const OverlayMount&) const = default;
   CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden,
-                has_foreign_files)
+                has_foreign_files, has_masks, masks)
 
   bool is_reviewed() const { return kind == Kind::review || kind == Kind::review_git; }
+  // Its writes are a part of the conversation's disk.
+  bool is_on_disk() const { return is_reviewed() || kind == Kind::toolchain; }
   bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }
   // The name of the folder that holds its writes.
   std::string key() const;

@@ -44,6 +44,7 @@ bool would_displace(Act act, const Place& place) {
 std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
   std::vector<Zone> zones;
   for (const HostMount& mount : mounts) {
+    if (mount.mode == MountMode::toolchain) continue;
     const auto within = [&](const std::string& path) {
       return plain_path(concat(mount.target, "/", path));
     };
@@ -70,7 +71,8 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
       if (guard.hides || guard.is_fixed() || mount.is_writable() || !mount.openings.empty())
         zones.push_back({.path = within(guard.path),
                          .access = guard.hides ? Access::hidden : Access::guarded,
-                         .origin = guard.origin});
+                         .origin = guard.origin,
+                         .is_masked = mount.is_masked(guard)});
     }
   }
   return zones;

@@ -26,6 +26,8 @@ struct Zone {
   bool awaits_overlay = false;
   // For a mount: one of its overlays has files that the kernel cannot copy up.
   bool has_foreign_files = false;
+  // See HostMount. No guest is told of such a zone.
+  bool is_masked = false;
   CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay,
                 awaits_overlay, has_foreign_files)
 };

@@ -51,7 +51,19 @@ Result<Edited> replace_text(std::string_view content, std::string old_text, std:
     old_text = with_crlf(old_text);
     new_text = with_crlf(new_text);
   }
+  const bool has_only_lf = (old_text + new_text).find('\r') == kNowhere;
+  if (has_only_lf && find_from(content, old_text, 0) == kNowhere &&
+      find_from(content, with_crlf(old_text), 0) != kNowhere) {
+    old_text = with_crlf(old_text);
+    new_text = with_crlf(new_text);
+  }
   const size_t first = find_from(content, old_text, 0);
+  if (first == kNowhere && find_from(with_crlf(content), with_crlf(old_text), 0) != kNowhere) {
+    return fail(
+        Code::invalid_request,
+        "old_text matches only if line ends are ignored, so the file is unchanged",
+        R"(those lines end in a mix of CRLF and LF; write \r\n where the file has it, or edit one line at a time)");
+  }
   if (first == kNowhere) {
     return fail(Code::invalid_request, "old_text was not found, so the file is unchanged",
                 "read the file and copy the text exactly, with its indentation");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/codec.h"
 #include "protocol/daemon_calls.h"
 #include "protocol/session.h"
 
@@ -40,5 +41,19 @@ class Call {
   bool is_mcp_session_ = false;
   bool closed_ = false;
 };
+
+// Makes a call that answers with an encoded value on its stream `out`.
+template <class Answer>
+Result<Answer> ask_daemon(wire::DaemonCall question) {
+  CARREL_TRY(Call call, Call::open({std::move(question)}));
+  std::string bytes;
+  for (;;) {
+    CARREL_TRY(const wire::Frame frame, call.next());
+    if (frame.kind == wire::Kind::result) return wire::decode<Answer>(bytes);
+    if (frame.kind != wire::Kind::data) continue;
+    bytes += frame.payload;
+    call.consumed(frame);
+  }
+}
 
 }  // namespace carrel::cli

@@ -28,9 +28,7 @@ Subcommand command_for(const operations::Operation& operation) {
           .operation = &operation};
 }
 
-void add_section(std::vector<Subcommand>& all, std::span<const Subcommand> own,
-                 operations::Section section) {
-  std::ranges::copy(own, std::back_inserter(all));
+void add_section(std::vector<Subcommand>& all, operations::Section section) {
   for (const operations::Operation& operation : operations::operations_in(section)) {
     const std::string_view name = operation.command.name;
     if (name.empty()) continue;
@@ -45,16 +43,29 @@ void add_section(std::vector<Subcommand>& all, std::span<const Subcommand> own,
 
 }  // namespace
 
-std::vector<Subcommand> subcommands() {
+std::vector<CommandGroup> command_groups() {
   using operations::Section;
-  std::vector<Subcommand> all(sandbox_commands().begin(), sandbox_commands().end());
-  add_section(all, turn_commands(), Section::turn);
-  add_section(all, {}, Section::review);
-  add_section(all, conversation_commands(), Section::conversation);
-  add_section(all, boundary_commands(), Section::boundary);
-  add_section(all, content_commands(), Section::content);
-  add_section(all, tool_commands(), Section::tool);
-  add_section(all, daemon_commands(), Section::daemon);
+  const auto group = [](std::string_view heading, std::span<const Subcommand> own,
+                        std::optional<Section> section) {
+    CommandGroup made{heading, {own.begin(), own.end()}};
+    if (section) add_section(made.commands, *section);
+    return made;
+  };
+  return {group("Your own agent", agent_commands(), std::nullopt),
+          group("Its changes", {}, Section::review),
+          group("Commands and files in a sandbox", sandbox_commands(), std::nullopt),
+          group("Conversations", conversation_commands(), Section::conversation),
+          group("What a sandbox may reach", boundary_commands(), Section::boundary),
+          group("Unattended agents", turn_commands(), Section::turn),
+          group("Environments, images and disk", content_commands(), Section::content),
+          group("Tools", tool_commands(), Section::tool),
+          group("The daemon, servers and clusters", daemon_commands(), Section::daemon)};
+}
+
+std::vector<Subcommand> subcommands() {
+  std::vector<Subcommand> all;
+  for (const CommandGroup& group : command_groups())
+    std::ranges::copy(group.commands, std::back_inserter(all));
   return all;
 }
 

@@ -16,6 +16,10 @@ namespace carrel::cli {
 struct Options {
   std::optional<std::string> conversation;
   std::optional<std::string> environment;
+  std::optional<std::string> project;
+  bool live = false;
+  std::vector<std::string> shown;
+  std::vector<std::string> mcp_configs;
   std::vector<std::string> mounts;
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> quiet_denials;
@@ -26,6 +30,9 @@ struct Options {
   std::vector<std::string> variables;
   bool terminal = false;
   bool fail_on_denial = false;
+  bool detach = false;
+  bool follow = false;
+  bool remove = false;
   std::optional<std::string> pool;
   std::optional<std::string> most_sandboxes;
   std::optional<std::string> listen;
@@ -111,6 +118,9 @@ enum Takes : uint32_t {
   kTakesIdle = 1U << 25U,
   kTakesBuild = 1U << 26U,
   kTakesOutput = 1U << 27U,
+  kTakesRemove = 1U << 28U,
+  kTakesFollow = 1U << 29U,
+  kTakesModel = 1U << 30U,
 };
 
 // One command of the CLI: its help text, what it accepts, and the function that prepares it.
@@ -135,6 +145,7 @@ struct Subcommand {
 };
 
 // Each group of commands is defined in the file of the same name.
+std::span<const Subcommand> agent_commands();
 std::span<const Subcommand> sandbox_commands();
 std::span<const Subcommand> conversation_commands();
 std::span<const Subcommand> boundary_commands();
@@ -143,6 +154,11 @@ std::span<const Subcommand> tool_commands();
 std::span<const Subcommand> turn_commands();
 std::span<const Subcommand> daemon_commands();
 // Those, and the commands of the table of operations.
+struct CommandGroup {
+  std::string_view heading;
+  std::vector<Subcommand> commands;
+};
+std::vector<CommandGroup> command_groups();
 std::vector<Subcommand> subcommands();
 Result<Job> prepare_operation(const Subcommand& command, const Options& options);
 

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "programs/carrel/call.h"
 #include "programs/carrel/connection.h"
+#include "programs/carrel/project.h"
 #include "programs/carrel/target.h"
 #include "programs/carrel/terminal.h"
 #include "protocol/tree.h"
@@ -172,7 +173,7 @@ Result<Job> prepare_copy(const Options& options) {
   }
   CARREL_CHECK(check_path(from));
   CARREL_CHECK(check_path(to));
-  CARREL_TRY(Target target, choose_target(options, inside->conversation));
+  CARREL_TRY(Target target, choose_target(options, conversation_named(inside->conversation)));
   return [=, outwards = source.has_value(), path = inside->path,
           json = options.json]() -> Result<int> {
     CARREL_CHECK(outwards ? copy_out(target, path, to) : copy_in(from, target, path));

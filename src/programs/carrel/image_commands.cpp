@@ -18,20 +18,6 @@
 namespace carrel::cli {
 namespace {
 
-// Makes a call that answers with an encoded value on its stream `out`.
-template <class Answer>
-Result<Answer> ask_daemon(wire::DaemonCall question) {
-  CARREL_TRY(Call call, Call::open({std::move(question)}));
-  std::string bytes;
-  for (;;) {
-    CARREL_TRY(const wire::Frame frame, call.next());
-    if (frame.kind == wire::Kind::result) return wire::decode<Answer>(bytes);
-    if (frame.kind != wire::Kind::data) continue;
-    bytes += frame.payload;
-    call.consumed(frame);
-  }
-}
-
 // The CLI looks up the login itself, so that a server gets this registry's login and no other.
 Result<int> pull(wire::PullImageCall call, bool json) {
   CARREL_TRY(const ImageReference reference, parse_image_reference(call.pull.reference));

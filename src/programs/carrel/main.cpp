@@ -27,9 +27,10 @@ void occupy_standard_descriptors() {
 }
 
 // One line of help for each command whose name begins with `start`.
-std::string listing(std::string_view start) {
+std::string listing(std::string_view start,
+                    const std::vector<Subcommand>& commands = subcommands()) {
   std::string text;
-  for (const Subcommand& each : subcommands()) {
+  for (const Subcommand& each : commands) {
     if (each.name.starts_with(start))
       text += concat("  ", each.name, std::string(18 - each.name.size(), ' '), each.summary, "\n");
   }
@@ -37,16 +38,20 @@ std::string listing(std::string_view start) {
 }
 
 std::string overview() {
-  const std::string text =
-      "Carrel gives every conversation with an AI agent its own Linux sandbox.\n\n"
-      "Usage: carrel COMMAND [OPTIONS]\n\nCommands:\n" +
-      listing("");
+  std::string text = R"(Carrel gives every conversation with an AI agent its own Linux sandbox.
+
+Usage: carrel COMMAND [OPTIONS]
+
+To begin, in a project's folder:
+  carrel agent claude                    work with an agent, on a private copy
+  carrel diff .                          see what it changed
+  carrel apply .                         keep that
+  carrel exec --project . -- npm test    run a command there yourself
+)";
+  for (const CommandGroup& group : command_groups())
+    text += concat("\n", group.heading, ":\n", listing("", group.commands));
   return text +
-         "\nExamples:\n"
-         "  carrel exec -- python3 -c 'print(6 * 7)'      in a sandbox that is thrown away\n"
-         "  carrel exec -c demo -- git init app           in one whose files are kept\n"
-         "  carrel mcp -c demo                            offer that sandbox to an agent, over "
-         "MCP\n\n"
+         "\nAn ID is a conversation's name, or a folder such as `.` for that project's own.\n"
          "`carrel help COMMAND` shows its options and examples. `carrel --version` shows the "
          "version.\n";
 }

@@ -7,6 +7,7 @@
 
 #include "lib/base/text.h"
 #include "programs/carrel/flags.h"
+#include "programs/carrel/project.h"
 
 namespace carrel::cli {
 namespace {
@@ -138,6 +139,11 @@ Result<Job> parse_into(Options& options, const Subcommand& command,
   if (options.operands.size() < command.least_operands) {
     return bad_usage(command, concat(command.name, " needs ", command.operands));
   }
+  if (options.conversation) options.conversation = conversation_named(*options.conversation);
+  const std::string_view first = command.operands.substr(0, command.operands.find(' '));
+  for (size_t i = 0; i < options.operands.size() && (first == "ID..." || (first == "ID" && i == 0));
+       ++i)
+    options.operands[i] = conversation_named(options.operands[i]);
   return command.operation != nullptr ? prepare_operation(command, options)
                                       : command.prepare(options);
 }

@@ -151,7 +151,9 @@ Result<> admit_connections(const Fd& listener, bool is_for_all, std::deque<Fd>& 
 }
 
 Result<int> forward(const wire::PortCall& call, uint16_t local, bool json, bool is_for_all) {
-  CARREL_CHECK(call_daemon({wire::PortCall{call.conversation, 0}})());
+  // The sandbox stays awake for as long as this call is open.
+  CARREL_TRY(Call forwarding, Call::open({wire::PortCall{call.conversation, 0}}));
+  CARREL_CHECK(forwarding.next());
   CARREL_TRY(const Fd listener, listen_locally(local));
   CARREL_CHECK(print(
       json ? concat(R"({"host":"127.0.0.1","local_port":)", local, R"(,"port":)", call.port, "}\n")

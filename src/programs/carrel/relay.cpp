@@ -11,6 +11,8 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/text/terminal_modes.h"
+#include "model/text/terminal_parser.h"
 #include "programs/carrel/terminal.h"
 #include "protocol/codec.h"
 
@@ -118,6 +120,8 @@ class Relay {
     }
   }
 
+  // What undoes the modes that a program has left the terminal in.
+  std::string terminal_reset() const { return modes_.leaving(); }
   bool printed() const { return out_.used(); }
   bool error_line_is_open() const { return err_.within_line(); }
 
@@ -201,7 +205,16 @@ class Relay {
         CARREL_CHECK(output.take_over(std::move(frame->descriptor)));
       if (frame->kind != Kind::data) continue;
       const bool skips = options_.skip_first_byte && &output == &out_ && !out_.used();
-      CARREL_CHECK(output.write(std::string_view(frame->payload).substr(skips ? 1 : 0)));
+      // With a terminal, this stream has only Carrel's own lines.
+      if (options_.terminal && &output == &err_) {
+        write_own_lines(frame->payload);
+      } else {
+        CARREL_CHECK(output.write(std::string_view(frame->payload).substr(skips ? 1 : 0)));
+      }
+      if (options_.terminal && &output == &out_)
+        parser_.feed(frame->payload, [this](TerminalParser::Piece piece, std::string_view bytes) {
+          if (piece != TerminalParser::Piece::text) modes_.take(bytes);
+        });
       if (options_.copy_of_output != nullptr && &output == &out_)
         *options_.copy_of_output += frame->payload;
       call_.consumed(*frame);
@@ -216,6 +229,8 @@ class Relay {
   Fd interruptions_;
   int silent_rounds_ = 0;
   Clock::time_point round_began_ = Clock::now();
+  TerminalParser parser_;
+  TerminalModes modes_;
   Output out_{STDOUT_FILENO};
   Output err_{STDERR_FILENO};
 };
@@ -233,6 +248,8 @@ Result<> write_output(int fd, std::string_view bytes) {
 Result<int> relay(Call& call, const RelayOptions& options) {
   Relay streams(call, options);
   const Result<wire::Finish> finish = streams.run();
+  if (!finish && options.terminal && streams.printed() && ::isatty(STDOUT_FILENO) != 0)
+    write_fully(STDOUT_FILENO, streams.terminal_reset());
   // Carrel's own messages must begin on a new line, so that scripts can find them.
   std::string lines =
       streams.error_line_is_open() && (!finish || !finish->remarks.empty()) ? "\n" : "";

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include "lib/base/files.h"
 #include "lib/base/quantity.h"
 #include "lib/base/system.h"
@@ -18,14 +17,6 @@
 namespace carrel::cli {
 namespace {
 
-// Whether standard input is closed or /dev/null. Telling the sandbox so saves a pipe, and programs
-// such as ripgrep behave differently when their input is a pipe.
-bool input_is_empty() {
-  struct stat status{};
-  return ::fstat(STDIN_FILENO, &status) != 0 ||
-         (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3));
-}
-
 Result<Job> run_program(const Options& options, Command command, bool terminal) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
   command.directory = target.directory;
@@ -36,30 +27,39 @@ Result<Job> run_program(const Options& options, Command command, bool terminal) 
   }
   if (terminal) {
     command.terminal = terminal_size();
-    // TERM is the only variable inherited from the caller, because it describes the terminal that
-    // shows the output.
-    const auto kind = environment_variable("TERM");
-    if (kind && ::isatty(STDOUT_FILENO) != 0 && is_known_terminal(*kind)) {
-      command.variables.push_back("TERM=" + *kind);
-    }
+    command.variables = terminal_variables();
   }
   std::ranges::move(std::exchange(target.variables, {}), std::back_inserter(command.variables));
-  command.has_input = terminal || !input_is_empty();
+  command.has_input = !options.detach && (terminal || !input_is_empty());
   command.watch_denials = options.fail_on_denial;
   CARREL_CHECK(check_command(command));
+  const bool outlives_caller =
+      options.detach ||
+      (command.in_shell && terminal && target.conversation && ::isatty(STDOUT_FILENO) != 0);
   const RelayOptions how{.send_input = command.has_input,
                          .terminal = terminal && !options.json,
                          .one_document = options.json};
-  return with_image(target, options,
-                    call_daemon({wire::ExecCall{target, std::move(command)}, options.json}, how));
+  return with_image(
+      target, options,
+      call_daemon({wire::ExecCall{target, std::move(command), outlives_caller}, options.json},
+                  how));
 }
 
 Result<Job> prepare_exec(const Options& options) {
+  if (options.detach && (options.terminal || options.fail_on_denial))
+    return fail(
+        Code::invalid_request, "a job has no terminal, and nobody waits for its status",
+        "leave out -t and --fail-on-denial; `carrel shell -c ID` gives a terminal that lasts");
   return run_program(options, {.argv = options.operands}, options.terminal);
 }
 
 Result<Job> prepare_shell(const Options& options) {
   return run_program(options, shell_command(std::nullopt), ::isatty(STDIN_FILENO) != 0);
+}
+
+Result<Job> prepare_logs(const Options& options) {
+  return call_on_conversation(
+      options, wire::LogsCall{options.operands[0], options.operands[1], options.follow});
 }
 
 // Returns a descriptor of a standard stream for the daemon, or an empty Fd if it cannot be passed.
@@ -104,28 +104,40 @@ constexpr unsigned kSandbox = kTakesSandbox | kTakesEnvironment;
 constexpr auto kSandboxCommands = std::to_array<Subcommand>({
     {"exec", "Run a command in a sandbox", "-- COMMAND...", 1, SIZE_MAX,
      kSandbox | kTakesProcess | kTakesUser | kTakesExec | kTakesJson, true, prepare_exec, R"(
-Without -c, the sandbox is thrown away afterwards. Input and output stream byte for byte.
+Without -c or --project, the sandbox is thrown away afterwards. Input and output stream byte for byte.
 
 Exit status: the command's own, or 128+N for signal N. 123 denied, 124 timed out,
 125 refused or failed, 126 not executable, 127 not found, 130 interrupted.
 
 Examples:
   carrel exec -- python3 -c 'print(6 * 7)'
+  carrel exec --project . -- npm test
+  carrel exec --project . --detach -- npm run dev
   carrel exec -c build -- bash -c 'make && ./app'
   carrel exec -c build --timeout 5m --json -- make test
   tar c src | carrel exec -c build -- tar x
 )"},
     {"shell", "Open a terminal in a sandbox", "", 0, 0, kSandbox | kTakesProcess | kTakesUser, true,
      prepare_shell, R"(
+In a conversation it runs on when the terminal closes, and `carrel attach` returns to it. Ctrl-]
+opens Carrel's own screen, to detach or to answer a request.
+
 Examples:
+  carrel shell --project .
   carrel shell -c build
   carrel shell -c build --user root
 )"},
+    {"logs", "Print a job's output", "ID JOB", 2, 2, kTakesFollow, false, prepare_logs, R"(
+It wakes a sleeping conversation, since the log is one of its files.
+
+Example:
+  carrel logs . 5f0c2a9d -f
+)"},
     {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0,
      kSandbox | kTakesProcess, false, prepare_mcp, R"(
-The tools are bash, read_file, write_file, edit_file, workspace_status, workspace_tool and
-request_access, workspace_changes for a review mount, and those that the environment
-declares. With -c, files persist. Without it,
+The tools are bash, job_output, job_stop, read_file, write_file, edit_file, workspace_status,
+workspace_tool and request_access, workspace_changes for a review mount, and those that the
+environment declares. With -c or --project, files persist. Otherwise
 they are discarded with the connection. A client's own tools still run on the host, unless you
 turn them off: for Claude Code, with --restricted --tools '' --strict-mcp-config.
 

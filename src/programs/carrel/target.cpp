@@ -5,7 +5,9 @@
 #include "lib/base/text.h"
 #include "model/conversation/conversation.h"
 #include "model/environment/command.h"
+#include "model/plan/machine.h"
 #include "programs/carrel/connection.h"
+#include "programs/carrel/project.h"
 
 namespace carrel::cli {
 namespace {
@@ -30,6 +32,23 @@ Result<Addition> mount_from(const std::string& flag) {
   if (std::ranges::count(split(mount.source, '/'), "..") == 0)
     mount.source = plain_path(mount.source);
   return Addition{Addition::Kind::mount, mount.target, mount.source, mount.mode};
+}
+
+Result<Addition> mcp_config_from(const std::string& given) {
+  constexpr size_t kLargest = size_t{256} << 10U;
+  Result<std::string> text = read_file(given, kLargest);
+  if (!text)
+    return fail(Code::invalid_request, "--mcp-config: " + text.error().message,
+                "name a .mcp.json of up to 256 KiB");
+  CARREL_TRY(const std::string folder, absolute_path(parent_of(given)));
+  const std::string path = resolve_against(folder, name_of(given));
+  // A repository's link could lead to a file of the user's that has tokens.
+  if (const auto real = absolute_path(path);
+      real && !is_within(*real, folder) && !is_within(path, "/dev") && !is_within(path, "/proc"))
+    return fail(Code::invalid_request,
+                concat(quote(given), " is a link that leads out of its folder"),
+                "name that file itself");
+  return Addition{Addition::Kind::mcp_config, path, std::move(*text)};
 }
 
 Result<EnvironmentChoice> choose_environment(const std::string& given) {
@@ -76,6 +95,10 @@ Result<Target> choose_target(const Options& options, std::optional<std::string> 
   target.directory = options.directory.value_or(target.directory);
   target.variables = options.variables;
   CARREL_CHECK(check_process_settings(target));
+  CARREL_CHECK(add_project(options, target));
+  for (const std::string& file : options.mcp_configs) {
+    CARREL_TRY(target.additions.emplace_back(), mcp_config_from(file));
+  }
   const auto given = options.environment ? options.environment : environment_variable("CARREL_ENV");
   if (given) {
     CARREL_TRY(target.environment, choose_environment(*given));

@@ -9,6 +9,8 @@
 #include <csignal>
 
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
@@ -57,6 +59,20 @@ bool is_known_terminal(const std::string& kind) {
          std::ranges::any_of(std::array{"/usr/share", "/lib", "/etc"}, [&](const char* base) {
            return exists(concat(base, "/terminfo/", kind.substr(0, 1), "/", kind));
          });
+}
+
+bool input_is_empty() {
+  struct stat status{};
+  return ::fstat(STDIN_FILENO, &status) != 0 ||
+         (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3));
+}
+
+std::vector<std::string> terminal_variables() {
+  if (::isatty(STDOUT_FILENO) == 0) return {};
+  std::vector<std::string> variables = environment_variables(std::array{"COLORTERM", "COLORFGBG"});
+  if (const auto kind = environment_variable("TERM"); kind && is_known_terminal(*kind))
+    variables.push_back("TERM=" + *kind);
+  return variables;
 }
 
 bool can_ask_user() { return ::isatty(STDIN_FILENO) != 0 && ::isatty(STDERR_FILENO) != 0; }

@@ -12,6 +12,13 @@ TerminalSize terminal_size();
 // machine's terminfo folders.
 bool is_known_terminal(const std::string& kind);
 
+// The caller's variables that describe the terminal which shows the output.
+std::vector<std::string> terminal_variables();
+
+// Whether standard input is closed or /dev/null. Telling the sandbox so saves a pipe, and programs
+// such as ripgrep behave differently when their input is a pipe.
+bool input_is_empty();
+
 bool is_in_background();
 
 // Whether standard input and standard error are both terminals.

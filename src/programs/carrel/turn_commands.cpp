@@ -141,7 +141,7 @@ Exit status: 0 completed, 1 blocked or failed, 2 refused, 130 interrupted.
 
 Examples:
   carrel harness install claude
-  carrel run -c fix --harness claude --mount .:/workspace:review 'Make the tests pass.'
+  carrel run -c fix --harness claude --project . 'Make the tests pass.'
   carrel run -c fix --check 'npm test' --check-retries 2 'Make the tests pass.'
 )",
      report_run},
@@ -162,8 +162,8 @@ Example:
 Example:
   carrel turns fix
 )"},
-    {"harness install", "Download a coding agent, for run and activate", "NAME", 1, 1,
-     kTakesQuiet | kTakesJson, false, prepare_install, R"(
+    {"harness install", "Download a coding agent", "NAME", 1, 1, kTakesQuiet | kTakesJson, false,
+     prepare_install, R"(
 NAME is claude, codex, opencode, pi or gemini. Its pinned packages and a Node become a read-only bundle.
 NPM_CONFIG_REGISTRY and CARREL_CONDA_FORGE name mirrors.
 

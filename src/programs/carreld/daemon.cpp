@@ -71,6 +71,8 @@ class Daemon {
                   tokens_,
                   secrets_,
                   approvals_,
+                  allowances_,
+                  jobs_,
                   gateway_,
                   turns_,
                   event_log_,
@@ -200,6 +202,7 @@ class Daemon {
       web_.drop_idle();
       gateway_.check_time();
       turns_.check_time();
+      jobs_.check_time();
       conversations_.budgets.forget_idle();
       database_.restore_spare_room();
       // A burst of requests leaves free memory between the blocks that are still in use.
@@ -292,9 +295,12 @@ class Daemon {
   cluster::Maintenance maintenance_{conversations_, membership_, replicator_, backups_};
   Approvals approvals_{loop_, conversations_.conversations, event_log_};
   Tokens tokens_{database_};
+  Allowances allowances_{conversations_, approvals_};
+  jobs::Jobs jobs_{{loop_, database_, conversations_.conversations, tokens_, conversations_.budgets,
+                    home_.sandboxes()}};
   tools::Gateway gateway_{{loop_, conversations_.conversations, conversations_.notices,
                            conversations_.signals, approvals_, tokens_, secrets_, web_, event_log_,
-                           metrics_, conversations_.budgets}};
+                           metrics_, conversations_.budgets, jobs_}};
   turns::Turns turns_{gateway_, bundles_, database_};
   frontends::Services services_;
   frontends::CliFrontend cli_{services_};

@@ -29,6 +29,7 @@ Result<wire::StoredBundle> perform(Work& work, const wire::DeleteObject& call);
 Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call);
 Result<wire::Answered> perform(Work& work, const wire::SurveyGit& call);
 Result<wire::Answered> perform(Work& work, const wire::MeasureFolders& call);
+Result<wire::Answered> perform(Work& work, const wire::DrawScreen& call);
 
 // Both paths are absolute. Leaves nothing if it fails.
 Result<wire::Answered> unpack_backup(const HostIds& ids, const std::string& file,

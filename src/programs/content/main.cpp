@@ -46,7 +46,7 @@ Result<> confine_for(const Call& call) {
   using namespace wire;
   if constexpr (kIsOneOf<Call, SurveyGit, MeasureFolders>) {
     CARREL_CHECK(see_host_read_only({}));
-  } else if constexpr (kIsOneOf<Call, PutObject, DeleteObject>) {
+  } else if constexpr (kIsOneOf<Call, PutObject, DeleteObject, DrawScreen>) {
     CARREL_CHECK(see_only(OwnFolder::unseen));
   } else if constexpr (kIsOneOf<Call, PullImage, ImportImage, AddBundle, CheckBundle, PackBundle,
                                 UnpackContext, CopyFiles, FinishImage, ExportImage>) {

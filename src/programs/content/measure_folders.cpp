@@ -33,9 +33,7 @@ Result<uint64_t> bytes_in(std::string path, std::set<ino_t>& counted) {
   return bytes;
 }
 
-}  // namespace
-
-Result<wire::Answered> perform(Work& /*work*/, const wire::MeasureFolders& /*call*/) {
+std::vector<wire::FolderSize> all_folders() {
   std::vector<wire::FolderSize> sizes;
   for (const std::string& name : names_in(".")) {
     if (name != layout::kDisks) sizes.push_back({name});
@@ -45,6 +43,15 @@ Result<wire::Answered> perform(Work& /*work*/, const wire::MeasureFolders& /*cal
   for (const std::string& name : names_in("..")) {
     if (name.starts_with(wire::kBeforeRestore)) sizes.push_back({"../" + name});
   }
+  return sizes;
+}
+
+}  // namespace
+
+Result<wire::Answered> perform(Work& /*work*/, const wire::MeasureFolders& call) {
+  std::vector<wire::FolderSize> sizes =
+      call.disks.empty() ? all_folders() : std::vector<wire::FolderSize>();
+  for (const std::string& disk : call.disks) sizes.push_back({concat(layout::kDisks, "/", disk)});
   std::set<ino_t> counted;
   for (wire::FolderSize& each : sizes) {
     CARREL_TRY(each.bytes, bytes_in(each.path, counted));

@@ -35,7 +35,9 @@ Result<> perform(const wire::ReadFile& call) {
   if (::fstat(file.get(), &status) != 0) return fail_errno("read", call.path);
   CARREL_CHECK(require_regular(status, call.path));
   if (!call.sized) {
-    CARREL_CHECK(send_from_file(file.get(), STDOUT_FILENO, UINT64_MAX, call.path));
+    if (call.offset > 0 && ::lseek(file.get(), static_cast<off_t>(call.offset), SEEK_SET) < 0)
+      return fail_errno("read", call.path);
+    CARREL_CHECK(send_from_file(file.get(), STDOUT_FILENO, call.most, call.path));
     return {};
   }
   const auto size = static_cast<uint64_t>(status.st_size);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include <algorithm>
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
 

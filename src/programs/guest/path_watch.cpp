@@ -163,9 +163,13 @@ void PathWatch::consider(const WaitingCall& waiting) {
       refusal->zone->path == place->path && argument->act == Act::make_folder)
     return make_for_overlay(waiting, place->path);
   if (refusal->zone != nullptr) {
-    const wire::PathDenied denied{waiting.call(), as_target(refusal->target),
-                                  refusal->zone->access == Access::hidden,
-                                  argument->act == Act::make_folder};
+    const wire::PathDenied denied{
+        .call = waiting.call(),
+        .path = as_target(refusal->target),
+        .is_hidden = refusal->zone->access == Access::hidden,
+        .is_folder = argument->act == Act::make_folder,
+        .changes_folder = (has_second || !place->exists() || argument->act == Act::remove) &&
+                          !name_of(refusal->target).starts_with(".carrel-")};
     session_.note(wire::encode(wire::GuestNote(denied)));
     check_guards();
   }

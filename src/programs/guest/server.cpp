@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/job.h"
+#include "programs/guest/listening_ports.h"
 #include "programs/guest/movable_folder.h"
 #include "programs/guest/orphan_output.h"
 #include "programs/guest/own_user.h"
@@ -161,6 +162,9 @@ class Server {
       for (Job& job : jobs_) service_stopper_.add(job.channel(), job.take_service_mark());
       return service_stopper_.begin(channel);
     }
+    if (std::holds_alternative<wire::ListPorts>(call))
+      return session_.send(
+          {.kind = Kind::result, .channel = channel, .payload = wire::encode(listening_ports())});
     if (std::holds_alternative<wire::OpenModelPort>(call)) {
       const Result<uint16_t> port = tool_socket_.open_model_port();
       return session_.send({.kind = port ? Kind::result : Kind::failure,

@@ -191,6 +191,11 @@ Result<> do_work(Launch& launch) {
       if (!launch.directory_file.empty())
         ask_for_directory(launch.directory_file, launch.arguments, launch.variables);
     }
+    if (execution != nullptr && !execution->command.output_file.empty()) {
+      CARREL_TRY(Fd file, open_path(execution->command.output_file,
+                                    O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0644));
+      launch.descriptors[STDOUT_FILENO] = launch.descriptors[STDERR_FILENO] = file.release();
+    }
     // Between here and its exec, a command must make no watched system call. The guest, which
     // answers those calls, may be blocked in vfork.
     if (!std::holds_alternative<wire::ConnectPort>(launch.call)) CARREL_CHECK(launch.be_watched());

@@ -73,6 +73,8 @@ class Change {
     if (plan_.overlays.empty()) CARREL_CHECK(become_root());
     if (plan_.detach_first && ::umount2(plan_.target.c_str(), MNT_DETACH) != 0)
       return fail_errno("detach the earlier source");
+    // The project and the tools of a caller who is root lie there.
+    if (plan_.source == plan_.target && is_within(plan_.target, "/root")) ::chmod("/root", 0755);
     CARREL_CHECK(attach_beside());
     if (plan_.attach) {
       CARREL_TRY(const Fd place, make_target(plan_.target, is_folder(whole_), plan_.user));

@@ -15,6 +15,7 @@
 #include "model/plan/plan.h"
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
+#include "overlays/masks.h"
 #include "overlays/own_folders.h"
 #include "overlays/stale_copies.h"
 #include "programs/launcher/mount_calls.h"
@@ -36,6 +37,10 @@ std::string work_folder_for(const OverlayFolders& folders, const OverlayMount& o
 // It is made anew from the source, so it lies beside the work folder, which no copy of a disk has.
 std::string own_folders_for(const OverlayFolders& folders, const OverlayMount& overlay) {
   return work_folder_for(folders, overlay) + ".folders";
+}
+
+std::string masks_for(const OverlayFolders& folders, const OverlayMount& overlay) {
+  return work_folder_for(folders, overlay) + ".masks";
 }
 
 Result<> copy_own_folders(const Overlay& overlay, const std::string& layer) {
@@ -66,7 +71,9 @@ Result<> check_nothing_is_mounted_in(const std::string& source) {
 // `shown` is a time before the sandbox was last shown the host's edits.
 Result<> record(Overlay& overlay, const timespec& shown) {
   const OverlayMount::Kind kind = overlay.mount().kind;
-  if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git) return {};
+  if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git ||
+      kind == OverlayMount::Kind::toolchain)
+    return {};
   Result<> recorded = overlay.record_bases();
   if (recorded) recorded = overlay.mark_refreshed(shown);
   if (recorded && kind == OverlayMount::Kind::git &&
@@ -99,6 +106,8 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
   CARREL_TRY(Overlay opened, Overlay::open(folder));
   if (overlay.has_foreign_files)
     CARREL_CHECK(copy_own_folders(opened, own_folders_for(plan.folders, overlay)));
+  if (overlay.has_masks)
+    CARREL_CHECK(overlays::write_masks(opened, masks_for(plan.folders, overlay), overlay.masks));
   CARREL_CHECK(record(opened, time_now()));
   return lower;
 }
@@ -116,6 +125,7 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
   // Without these options the kernel would not allow for the host's edits to the lower layer.
   const std::string options =
       concat("lowerdir=", overlays::as_lower_folders(sealed),
+             overlay.has_masks ? masks_for(plan.folders, overlay) + ":" : "",
              overlay.has_foreign_files ? own_folders_for(plan.folders, overlay) + ":" : "", spare,
              ",upperdir=", folder_for(plan.folders, overlay), "/", overlays::kUpper,
              ",workdir=", work_folder_for(plan.folders, overlay), ",userxattr,index=off,xino=off",
@@ -137,24 +147,36 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
     return fail_errno("enter the sandbox");
   // Every process locks the overlays in the order of their folders, so that none waits for ever.
   std::map<std::string, const OverlayMount*> folders;
-  for (const OverlayMount& mount : plan.overlays) folders[folder_for(plan.folders, mount)] = &mount;
+  for (const OverlayMount& mount : plan.overlays) {
+    if (mount.kind != OverlayMount::Kind::toolchain)
+      folders[folder_for(plan.folders, mount)] = &mount;
+  }
+  std::vector<std::string> unchanged = plan.unchanged;
   std::vector<Overlay> opened;
   for (const auto& [folder, mount] : folders) {
     CARREL_TRY(opened.emplace_back(), Overlay::open(folder));
     if (mount->has_foreign_files && std::ranges::count(plan.unchanged, mount->target) == 0)
       CARREL_CHECK(copy_own_folders(opened.back(), own_folders_for(plan.folders, *mount)));
+    if (mount->has_masks && !overlays::has_written_masks(opened.back(), mount->masks)) {
+      CARREL_CHECK(
+          overlays::write_masks(opened.back(), masks_for(plan.folders, *mount), mount->masks));
+      std::erase(unchanged, mount->target);
+    }
     const std::string hidden = join(mount->hidden, std::string(1, '\0'));
     if (hidden != opened.back().read_mark(overlays::kHiddenMark))
       CARREL_CHECK(overlays::write_own_file(opened.back().folder(),
                                             std::string(overlays::kHiddenMark), hidden));
   }
   if (::setns(sandbox.get(), CLONE_NEWNS) != 0) return fail_errno("enter the sandbox");
+  for (const OverlayMount& mount : plan.overlays) {
+    if (mount.kind == OverlayMount::Kind::toolchain) std::ignore = remount(mount.target);
+  }
   Refreshed found;
   for (Overlay& overlay : opened) {
     const OverlayMount& mount = overlay.mount();
     const timespec shown = time_now();
     // The sandbox may have looked at a lock of the host's git, whose removal is not watched.
-    if (std::ranges::count(plan.unchanged, mount.target) == 0 ||
+    if (std::ranges::count(unchanged, mount.target) == 0 ||
         exists(mount.target + "/.git/index.lock"))
       CARREL_CHECK(remount(mount.target));
     CARREL_CHECK(record(overlay, shown));

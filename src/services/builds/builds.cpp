@@ -36,8 +36,7 @@ Task<ImageNeed> Builds::need_of(Who who, Target target) {
     co_return ImageNeed();
   ImageNeed need{environment.image, environment.build};
   for (const Addition& each : additions) {
-    if (each.kind == Addition::Kind::mount && each.mode == MountMode::rw)
-      need.writable.push_back(each.source);
+    if (each.is_mount() && each.mode == MountMode::rw) need.writable.push_back(each.source);
   }
   for (const HostMount& mount : environment.boundary.mounts) {
     if (mount.mode == MountMode::rw) need.writable.push_back(mount.source);

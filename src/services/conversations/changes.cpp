@@ -47,8 +47,8 @@ Task<Result<>> Changes::stop_sandbox(const Access* access, std::string cause) {
   const ConversationLock& lock = access->lock;
   if (lock.entry().is_alive() && lock.entry().is_busy())
     co_return fail(Code::conflict, "the sandbox is busy, and has to restart for this",
-                   "nothing was changed; try again when its turn, commands and terminals have "
-                   "ended, or use `carrel sleep`");
+                   "nothing was changed; try again when its turn, commands, jobs and terminals "
+                   "have ended (`carrel jobs` lists those), or use `carrel sleep`");
   co_return co_await registry_.put_to_sleep(&lock, std::move(cause));
 }
 

@@ -89,9 +89,6 @@ Result<> read_additions(Database& database, Conversation& conversation) {
 }
 
 Result<> write_additions(Database& database, const Conversation& conversation) {
-  // Only a booking's narrowing removes an addition without replacing it, so otherwise an empty list
-  // leaves nothing to delete.
-  if (conversation.additions.empty() && !conversation.booking) return {};
   CARREL_CHECK(database.query("DELETE FROM additions WHERE tenant = ? AND conversation = ?",
                               {conversation.tenant, conversation.id}));
   int64_t position = 0;
@@ -228,6 +225,15 @@ Task<Result<std::map<std::string, uint64_t>>> ConversationQueries::count_by_tena
     return counts;
   };
   co_return co_await worker_.run(job);
+}
+
+Task<Result<std::optional<AuditEvent>>> ConversationQueries::last_prompt(ConversationKey key) {
+  return select_one(
+      "SELECT seq, time_ms, type, details FROM events WHERE tenant = ? AND conversation = ? AND "
+      "type IN ('turn', 'prompt') ORDER BY seq DESC LIMIT 1",
+      {key.tenant, key.id}, [](const Row& row) {
+        return AuditEvent{row.number(0), row.number(1), row.text(2), row.text(3)};
+      });
 }
 
 Task<Result<std::vector<Snapshot>>> ConversationQueries::list_snapshots(ConversationKey key) {

@@ -30,6 +30,8 @@ class ConversationQueries : public Queries {
   void drop_notices_soon(Conversation remaining);
   // Also deletes the conversation's notices, snapshots and events.
   Task<Result<>> delete_conversation(ConversationKey key);
+  // The newest event that has a prompt.
+  Task<Result<std::optional<AuditEvent>>> last_prompt(ConversationKey key);
   // The disks that a conversation, a snapshot or a chore of this node refers to.
   Task<Result<std::set<std::string>>> disks_in_use();
   // How many conversations and snapshots each tenant has on this node.

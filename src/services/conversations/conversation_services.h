@@ -5,6 +5,7 @@
 #include "services/conversations/conversations.h"
 #include "services/conversations/disk_usage.h"
 #include "services/conversations/notices.h"
+#include "services/conversations/overviews.h"
 #include "services/conversations/reaper.h"
 #include "services/conversations/snapshots.h"
 
@@ -41,6 +42,7 @@ struct ConversationServices {
   Backups backups{deps, registry, resolver, snapshots};
   Changes changes{deps, registry, resolver};
   DiskUsage disk_usage{deps, conversations, reaper};
+  Overviews overviews{deps, registry, resolver};
   Notices notices{deps.database, registry};
 };
 

@@ -2,6 +2,7 @@
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
+#include "model/conversation/project_summary.h"
 #include "services/conversations/disk_share.h"
 
 namespace carrel {
@@ -9,6 +10,21 @@ namespace {
 
 // How long a booking runs, at least, after a call has resumed it.
 constexpr int64_t kShortestResumedTermMs = 300'000;
+
+bool brings_new_tools(const Conversation* row, std::span<const Addition> additions) {
+  return std::ranges::any_of(additions, [&](const Addition& each) {
+    return (each.kind == Addition::Kind::project || each.kind == Addition::Kind::toolchain) &&
+           (row == nullptr || std::ranges::count(row->additions, each) == 0);
+  });
+}
+
+void tell_of_project(const LiveSandbox& guest, std::string_view id, const ResolvedSpec& spec) {
+  const auto summary =
+      summarize_project(guest.enforcer().in_force(), *guest.environment().tools, spec.additions);
+  if (!summary) return;
+  for (const auto& [heading, text] : summary->lines(id))
+    spec.on_progress(concat(heading, ": ", text));
+}
 
 }  // namespace
 
@@ -58,7 +74,10 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::open_sandbox(Who who
   const auto booking = lock.row() != nullptr ? lock.row()->booking : nullptr;
   if (booking) CARREL_CO_CHECK(check_usable(*booking, lock.key().id));
   CARREL_CO_TRY(const ResolvedSpec spec, co_await parts_.resolver.resolve(who, target, lock.row()));
+  const bool has_new_tools = brings_new_tools(lock.row(), spec.additions);
   CARREL_CO_TRY(auto before, co_await parts_.lifecycle.ensure_running(who, &lock, &spec));
+  if (has_new_tools && spec.on_progress)
+    tell_of_project(*lock.entry().sandbox(), lock.key().id, spec);
   if (booking && booking->is_paused()) {
     const int64_t term_ms = std::max(booking->term_ms, kShortestResumedTermMs);
     CARREL_CO_CHECK(co_await parts_.terms.resume(
@@ -87,6 +106,16 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::peek(Who who, std::s
   if (entry == nullptr || !entry->is_alive()) co_return nullptr;
   co_return std::make_shared<SandboxHandle>(entry->sandbox(), deps_.event_log, row.key(),
                                             Principal{*who}, nullptr);
+}
+
+Task<Result<std::chrono::milliseconds>> Conversations::keep_awake(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  // The release of this handle sets the next deadline.
+  if (const ConversationEntry* entry = parts_.registry.find_entry(row.key());
+      entry != nullptr && entry->is_alive())
+    revisit({*who}, row.key(), entry->sandbox());
+  co_return row.lifetime.sleep_after;
 }
 
 Task<Result<SandboxFacts>> Conversations::describe(Who who, Target target, Look look) {

@@ -47,6 +47,10 @@ class Conversations {
   // awake.
   Task<Result<std::shared_ptr<SandboxHandle>>> peek(Who who, std::string id);
 
+  // Counts as a use of a running conversation, and returns how long that may now be idle before it
+  // sleeps.
+  Task<Result<std::chrono::milliseconds>> keep_awake(Who who, std::string id);
+
   enum class Look : uint8_t {
     no_further,
     // Makes sure that the sources of the mounts are there.

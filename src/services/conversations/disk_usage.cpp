@@ -17,7 +17,8 @@ std::string path_of_disk(const std::string& disk) { return concat(layout::kDisks
 }  // namespace
 
 Task<Result<DiskUsage::Sizes>> DiskUsage::folder_sizes() {
-  CARREL_CO_TRY(const std::vector<wire::FolderSize> all, co_await deps_.disks.measure());
+  const std::vector<std::string> everything;
+  CARREL_CO_TRY(const std::vector<wire::FolderSize> all, co_await deps_.disks.measure(everything));
   Sizes sizes;
   for (const wire::FolderSize& each : all) sizes[each.path] = each.bytes;
   co_return sizes;

@@ -28,6 +28,12 @@ Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices) {
   std::ignore = co_await inbox.notices->acknowledge(inbox.who, *inbox.conversation, ids, false);
 }
 
+Task<> acknowledge_as(Notices* all, Authority who, std::string conversation,
+                      std::vector<Notice> notices) {
+  const NoticeInbox inbox{all, &who, std::move(conversation)};
+  co_await acknowledge(inbox, std::move(notices));
+}
+
 Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,
                                 std::vector<Notice> notices, std::string lines) {
   if (notices.empty()) co_return;

@@ -18,6 +18,9 @@ std::vector<Notice> unstored_notices(const SandboxHandle& sandbox, Audience audi
 // Call this for notices that have been delivered. After a failure they just stay pending.
 Task<> acknowledge(NoticeInbox inbox, std::vector<Notice> notices);
 
+// The same, for a task that may outlive its caller.
+Task<> acknowledge_as(Notices* all, Authority who, std::string conversation,
+                      std::vector<Notice> notices);
 // Has the CLI write `lines` to its standard error, and acknowledges the notices only once it says
 // that they, and all output before them, were written.
 Task<> acknowledge_when_written(NoticeInbox inbox, std::shared_ptr<Channel> client,

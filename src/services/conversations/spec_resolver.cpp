@@ -3,6 +3,7 @@
 #include "lib/base/text.h"
 #include "model/environment/start_point.h"
 #include "services/environments/devcontainer.h"
+#include "services/environments/mcp_config.h"
 
 namespace carrel {
 
@@ -10,7 +11,8 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
                                                  const Conversation* existing,
                                                  std::shared_ptr<const Booking> booking) {
   if (!target.additions.empty())
-    CARREL_CO_CHECK(require_admin(*who, "use --mount, --allow or --quiet-denial"));
+    CARREL_CO_CHECK(
+        require_admin(*who, "use --project, --mount, --allow, --quiet-denial or --mcp-config"));
   const std::string fallback =
       existing != nullptr ? existing->environment : std::string(kDefaultEnvironment);
   ResolvedSpec spec;
@@ -21,7 +23,8 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
     co_return fail(Code::environment_mismatch,
                    concat("the conversation ", quote(existing->id), " began in the environment ",
                           quote(existing->environment), ", not ", quote(environment.name)),
-                   "leave out -e (and CARREL_ENV), or use another conversation");
+                   "leave out -e (and CARREL_ENV), or use another conversation; `carrel allow` "
+                   "widens this one");
   }
   const bool pinned = existing != nullptr && !existing->disk.empty();
   if (existing != nullptr) booking = existing->booking;
@@ -54,6 +57,16 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
         printable(join(std::vector(metadata.left_out.begin(), metadata.left_out.end()), ", "))));
   spec.on_progress = std::move(target.on_progress);
   spec.when_abandoned = std::move(target.when_abandoned);
+  // Another image has its own tools and locales, and may lack the libraries that the user's need.
+  std::erase_if(target.additions, [&](const Addition& each) {
+    return !spec.image->on_host &&
+           (each.kind == Addition::Kind::toolchain || each.kind == Addition::Kind::left_out ||
+            (each.kind == Addition::Kind::variable && each.target != "TZ"));
+  });
+  for (const Addition& each : target.additions) {
+    if (each.kind == Addition::Kind::mcp_config)
+      CARREL_CO_CHECK(parse_mcp_config(each.target, each.source));
+  }
   CARREL_CO_TRY(spec.additions,
                 with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
                                target.additions));
@@ -86,8 +99,7 @@ Task<Result<Boundary>> SpecResolver::boundary_of(const Conversation* conversatio
   CARREL_CO_TRY(const ChosenEnvironment chosen, co_await environment_of(conversation));
   Boundary boundary = chosen.environment->boundary;
   for (const Addition& each : conversation->additions) {
-    if (each.kind == Addition::Kind::mount)
-      boundary.mounts.push_back({each.source, each.target, each.mode});
+    if (each.is_mount()) boundary.mounts.push_back(each.as_mount());
   }
   co_return boundary;
 }

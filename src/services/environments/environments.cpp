@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "lib/async/own_thread.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/json/schema.h"
 #include "model/environment/start_point.h"
 #include "services/environments/devcontainer.h"
+#include "services/environments/mcp_config.h"
 
 namespace carrel {
 namespace {
@@ -161,6 +163,14 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
   const auto sources = co_await runtime_.locate(&view.environment->boundary, false);
   if (!sources && !view.problem) view.problem = sources.error();
   view.warnings = network_warnings(view.environment->boundary.network);
+  if (const std::string file = view.environment->tools->import_file; !file.empty()) {
+    const auto job = [&] { return read_mcp_config(file); };
+    const Result<McpConfig> config = co_await on_own_thread(&loop_, job);
+    if (!config && !view.problem) view.problem = config.error();
+    for (const auto& [key, reason] : config.value_or(McpConfig()).unusable)
+      view.warnings.push_back(
+          concat("the imported server ", quote(key), " cannot be used: ", reason));
+  }
   if (is_unbuilt)
     view.warnings.emplace_back(
         "its image is not built yet; an admin's first use of it with -e builds that");

@@ -41,7 +41,8 @@ class Environments {
  public:
   Environments(Loop& loop, db::Executor& database, const Images& images, Bundles& bundles,
                Runtime& runtime, const Secrets& secrets)
-      : queries_(database),
+      : loop_(loop),
+        queries_(database),
         images_(images),
         bundles_(bundles),
         runtime_(runtime),
@@ -88,6 +89,7 @@ class Environments {
   Result<ChosenEnvironment> from_file(const EnvironmentFile& file) const;
   Task<EnvironmentView> view_of(const Authority* who, db::Revision revision);
 
+  Loop& loop_;
   db::EnvironmentQueries queries_;
   const Images& images_;
   Bundles& bundles_;

@@ -33,6 +33,10 @@ class Decision {
          facts_.bundles ? facts_.bundles->all() : std::span<const BundleState>())
       take_bundle(bundle);
     take_servers();
+    for (const auto& [key, reason] : catalogue_.sources.unusable_servers) {
+      if (is_of_interest(settings_, caller_, key))
+        lack(whole_source(key), concat("the server ", quote(key), " cannot be used: ", reason));
+    }
     if (!caller_.only) note_unmet_names();
   }
 

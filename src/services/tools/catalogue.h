@@ -73,6 +73,8 @@ struct ToolSources {
   std::vector<Server> servers;
   // Declared tools that cannot be called now, by name, with the reason.
   std::map<std::string, std::string> unusable;
+  // The same for imported servers, by their keys.
+  std::map<std::string, std::string> unusable_servers;
 };
 
 struct Catalogue {

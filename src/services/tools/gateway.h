@@ -2,6 +2,7 @@
 
 #include "services/conversations/approvals.h"
 #include "services/conversations/notices.h"
+#include "services/jobs/jobs.h"
 #include "services/tokens/tokens.h"
 #include "services/tools/upstream/upstream.h"
 
@@ -44,6 +45,7 @@ class Gateway {
     EventLog& event_log;
     Metrics& metrics;
     Budgets& budgets;
+    jobs::Jobs& jobs;
   };
 
   explicit Gateway(const Parts& parts);

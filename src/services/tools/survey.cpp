@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "services/tools/imported_servers.h"
 
 namespace carrel::tools {
 namespace {
 
-std::vector<ToolServer> servers_in(const SandboxFacts& facts) {
+std::vector<ToolServer> servers_in(const SandboxFacts& facts, const McpConfig& imported) {
   std::vector<ToolServer> servers = facts.environment.tools->servers;
+  servers.insert(servers.end(), imported.servers.begin(), imported.servers.end());
   for (const BundleState& bundle :
        facts.bundles ? facts.bundles->all() : std::span<const BundleState>()) {
     if (!bundle.content || !bundle.content->manifest.server) continue;
@@ -59,7 +61,11 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
   const auto matters = [&](const ToolServer& server) {
     return is_of_interest(*settings, caller, server.key);
   };
-  std::vector<ToolServer> servers = servers_in(sources.facts);
+  McpConfig imported;
+  if (!caller.only || !is_builtin_tool(*caller.only))
+    imported = co_await imported_servers(&call->tool_session->parts().loop, &sources.facts);
+  sources.unusable_servers = imported.unusable;
+  std::vector<ToolServer> servers = servers_in(sources.facts, imported);
   const bool asks_servers =
       std::ranges::any_of(servers, matters) && !is_settled(sources.facts, caller);
 
@@ -71,7 +77,7 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
     // The sandbox may have mounted newer bundles than those resolved a moment ago.
     if (sandbox)
       sources.facts = call->tool_session->with_sandbox(std::move(sources.facts), **sandbox);
-    servers = servers_in(sources.facts);
+    servers = servers_in(sources.facts, imported);
   }
   if (asks_servers || (!caller.only && call->tool_session->list_watch().has_servers())) {
     for (auto& upstream :

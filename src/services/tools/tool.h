@@ -100,6 +100,8 @@ struct Builtin {
 
 // In builtin/.
 Builtin bash_tool();
+Builtin job_output_tool();
+Builtin job_stop_tool();
 Builtin read_file_tool();
 Builtin write_file_tool();
 Builtin edit_file_tool();

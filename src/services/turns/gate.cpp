@@ -172,7 +172,8 @@ Result<> check_room(const Boundary& boundary) {
 
 // The caller's key goes only where the caller's own shell would send it, never to a URL from an
 // environment file.
-Result<> take_callers_key(const GateFacts& facts, bool is_bearer, ModelAccess& access) {
+Result<> take_callers_key(const GateFacts& facts, const Plan& plan, bool is_bearer,
+                          ModelAccess& access) {
   const ApiCustoms& customs = customs_of(access.api);
   const auto take = [&](const char* variable, const std::string& key, bool as_bearer) -> Result<> {
     if (has_control_character(key))
@@ -185,10 +186,21 @@ Result<> take_callers_key(const GateFacts& facts, bool is_bearer, ModelAccess& a
   };
   CARREL_CHECK(take(kBearerVariable, callers_token(facts, access.api), true));
   CARREL_CHECK(take(customs.key_variable, callers(facts, customs.key_variable), is_bearer));
+  if (access.plain_keys.empty() && facts.subscription) {
+    access.is_subscription = true;
+    access.callers_headers = facts.subscription->headers;
+    CARREL_CHECK(take("the subscription's token", facts.subscription->token, true));
+    if (!facts.subscription->url.empty()) {
+      access.url = facts.subscription->url;
+      return check_model_url(access.url);
+    }
+  }
+  const std::string sign_in =
+      facts.is_on_terminal ? text_at(object_at(&plan.profile->data, "subscription"), "hint") : "";
   if (access.plain_keys.empty())
     return fail(Code::invalid_request,
                 concat("there is no key for the model API ", quote(customs.name)),
-                concat("export ", customs.key_variable,
+                concat(sign_in, sign_in.empty() ? "" : "; or ", "export ", customs.key_variable,
                        access.api == ModelApi::anthropic ? concat(" or ", kBearerVariable) : "",
                        "; or, as a server needs it, store one with `carrel secret set` and name it "
                        "in [model] key"));
@@ -230,7 +242,7 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
     return fail(Code::invalid_environment, "[model] has a url and no key",
                 R"(add key = "${secret:NAME}", or key = "" for a server that wants none)");
   if (!model.key) {
-    CARREL_CHECK(take_callers_key(facts, model.is_bearer, access));
+    CARREL_CHECK(take_callers_key(facts, plan, model.is_bearer, access));
   } else if (!model.key->empty()) {
     access.headers.insert(key_header(api, *model.key, model.is_bearer));
     if (!model.key->contains("${")) access.plain_keys.push_back(*model.key);
@@ -243,7 +255,7 @@ Result<> check_variables(const Plan& plan) {
   if (plan.variables.empty()) return {};
   const Launch launch =
       plan.profile != nullptr
-          ? launch_of(*plan.profile, plan.model->conditions(), {})
+          ? launch_of(*plan.profile, plan.conditions(), {})
           : launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt, {});
   for (const std::string& given : plan.variables) {
     const std::string name = given.substr(0, given.find('='));
@@ -267,6 +279,14 @@ std::vector<std::string_view> ModelAccess::conditions() const {
     held.emplace_back(protocol == OpenAiProtocol::responses ? "responses" : "chat");
   if (!name.empty()) held.emplace_back("model");
   if (server_tools) held.emplace_back("server_tools");
+  if (is_subscription) held.emplace_back("subscription");
+  return held;
+}
+
+std::vector<std::string_view> Plan::conditions() const {
+  std::vector<std::string_view> held =
+      model ? model->conditions() : std::vector<std::string_view>();
+  if (is_on_terminal) held.emplace_back("terminal");
   return held;
 }
 
@@ -278,8 +298,8 @@ std::vector<std::string> variable_names(std::span<const std::string> variables) 
 }
 
 Result<Plan> pass_gate(const GateFacts& facts) {
-  CARREL_CHECK(check_request(facts.request));
-  Plan plan;
+  if (!facts.is_on_terminal) CARREL_CHECK(check_request(facts.request));
+  Plan plan{.is_on_terminal = facts.is_on_terminal};
   CARREL_TRY(plan.budget, budget_for(facts));
   CARREL_CHECK(choose_check_and_place(facts, plan));
   if (!facts.request.model.empty() && facts.environment.agent.model && !facts.is_admin)

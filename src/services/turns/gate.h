@@ -27,6 +27,9 @@ struct ModelAccess {
   bool server_tools = false;
   std::optional<unsigned> retries;
 
+  // The key is the token of the user's subscription.
+  bool is_subscription = false;
+
   // The conditions that hold for this model, for a profile's `when` entries to test.
   std::vector<std::string_view> conditions() const;
 };
@@ -45,10 +48,23 @@ struct Plan {
   // The working directory and variables of the harness and the check.
   std::string directory;
   std::vector<std::string> variables;
+  // The harness runs its own interface, and not a turn.
+  bool is_on_terminal = false;
+
+  // The model's, and `terminal`.
+  std::vector<std::string_view> conditions() const;
 };
 
 // The names in a list of NAME=VALUE.
 std::vector<std::string> variable_names(std::span<const std::string> variables);
+
+// The user's sign-in to a harness's own vendor. It is used only if there is no key.
+struct Subscription {
+  std::string token;
+  // Empty if requests go where those with a key would.
+  std::string url;
+  Templates headers;
+};
 
 struct GateFacts {
   const TurnRequest& request;
@@ -70,6 +86,8 @@ struct GateFacts {
   std::optional<Plan> waiting;
   // Where the request starts, as an absolute path.
   std::string directory{kWorkspace};
+  bool is_on_terminal = false;
+  std::optional<Subscription> subscription;
 };
 
 // Validates a turn before anything is allocated. Problems that no change to the machine could fix

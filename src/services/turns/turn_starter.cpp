@@ -85,10 +85,7 @@ Task<Result<TurnSetup>> TurnStarter::admit(Who who, const TurnRequest* request,
   std::vector<Mask> masks;
   if (plan.model) {
     CARREL_CO_CHECK(permit_for(*plan.model, gateway_.parts().secrets));
-    // A key such as "ollama" is not a secret, and masking it would alter other conversations' text.
-    for (const std::string& key : plan.model->plain_keys) {
-      if (is_unguessable(key)) masks.emplace_back(key);
-    }
+    masks = masks_for(*plan.model);
   }
   if (closed_) co_return daemon_stopping();
   CARREL_CO_CHECK(co_await tool_session->make_conversation(who, &facts));

@@ -114,8 +114,13 @@ tools::TurnHooks Turns::turn_hooks_for(const ShimConnection& connection) {
 }
 
 Task<> Turns::serve_model(ShimConnection connection) {
-  return serve_model_connection(&gateway_.parts(), connection,
-                                records_.turn_slot_of(connection.key));
+  const auto find = [this, key = connection.key,
+                     slot = records_.turn_slot_of(connection.key)](const net::Head& head) {
+    if (std::shared_ptr<ModelSupervisor> agent = terminal_agents_.find(key, head)) return agent;
+    return std::shared_ptr<ModelSupervisor>(slot->turn,
+                                            slot->turn ? &slot->turn->meter() : nullptr);
+  };
+  return serve_model_connection(&gateway_.parts(), connection, find);
 }
 
 size_t Turns::count_running() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/turns/terminal/terminal_agents.h"
 #include "services/turns/turn_queries.h"
 #include "services/turns/turn_starter.h"
 
@@ -11,7 +12,8 @@ class Turns {
   Turns(tools::Gateway& gateway, Bundles& bundles, db::Executor& database)
       : gateway_(gateway),
         records_(gateway.parts(), database),
-        starter_(gateway, bundles, records_) {}
+        starter_(gateway, bundles, records_),
+        terminal_agents_(gateway, bundles) {}
 
   // Ends the turns that an earlier daemon left under way.
   Task<Result<>> open();
@@ -31,6 +33,8 @@ class Turns {
   // Cancels a running turn for the caller who started it, without waiting for it to end.
   void interrupt(const Authority& who, const TurnLog& log);
 
+  TerminalAgents& terminal_agents() { return terminal_agents_; }
+
   // These two serve connections from inside a sandbox.
   tools::TurnHooks turn_hooks_for(const ShimConnection& connection);
   Task<> serve_model(ShimConnection connection);
@@ -45,6 +49,7 @@ class Turns {
   tools::Gateway& gateway_;
   TurnRecords records_;
   TurnStarter starter_;
+  TerminalAgents terminal_agents_;
 };
 
 }  // namespace carrel::turns

@@ -214,7 +214,8 @@ json::object secret_json(const SecretView& secret) {
           {"readable", secret.readable}};
 }
 
-json::array mounts_json(const std::vector<HostMount>& mounts) {
+json::array mounts_json(std::vector<HostMount> mounts) {
+  std::erase_if(mounts, [](const HostMount& mount) { return mount.mode == MountMode::toolchain; });
   return each_json(mounts, [](const HostMount& mount) {
     json::object shown{{"target", to_utf8(mount.target)}, {"mode", mode_name(mount.mode)}};
     for (const std::string_view list : {"protect", "hide", "approved"}) shown[list].emplace_array();

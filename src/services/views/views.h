@@ -43,7 +43,7 @@ json::object node_json(const Node& node);
 json::object approval_json(const Approval& approval);
 json::object secret_json(const SecretView& secret);
 // These leave out the host paths of mounts, and the values of injected headers.
-json::array mounts_json(const std::vector<HostMount>& mounts);
+json::array mounts_json(std::vector<HostMount> mounts);
 json::object network_json(const Network& network);
 json::object limits_json(const Limits& limits);
 json::object finding_json(const Finding& finding);

@@ -116,7 +116,7 @@ class FakeBackend final : public Runtime, public DiskStore {
                                               wire::ChangesCall /*call*/) override {
     co_return wire::ChangeReport();
   }
-  Task<Result<std::vector<wire::FolderSize>>> measure() override {
+  Task<Result<std::vector<wire::FolderSize>>> measure(std::vector<std::string> /*disks*/) override {
     co_return std::vector<wire::FolderSize>();
   }
   void label(const std::string& /*disk*/, std::string /*owner*/) override {}

@@ -78,7 +78,7 @@ Result<> confine_for(const wire::ChangesCall& call, const std::string& journal) 
   for (const std::string& name : names_in(call.overlays)) {
     const Result<OverlayMount> mount =
         overlays::Overlay::mount_in(concat(call.overlays, "/", name));
-    if (!mount) continue;
+    if (!mount || mount->kind == OverlayMount::Kind::toolchain) continue;
     if (call.is_carry() || call.action == Action::apply || call.action == Action::try_apply)
       writable.push_back(mount->source);
     if (call.action != Action::make_branch) continue;
@@ -115,6 +115,7 @@ class ReviewMounts {
     const std::string scratch = find_scratch(work_);
     for (const std::string& name : names_in(call_.overlays)) {
       const std::string folder = concat(call_.overlays, "/", name);
+      if (overlays::Overlay::is_of_toolchain(folder)) continue;
       Result<overlays::Overlay> overlay = overlays::Overlay::open(folder);
       if (!overlay && overlays::Overlay::is_untouched(folder)) continue;
       if (!overlay) return std::unexpected(overlay.error());
@@ -361,6 +362,13 @@ Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::C
   CARREL_CHECK(remove_tree(doomed));
   if (::rename(call.overlays.c_str(), doomed.c_str()) != 0 && errno != ENOENT)
     return fail_errno("remove", call.overlays);
+  for (const std::string& name : names_in(doomed)) {
+    const std::string folder = resolve_against(doomed, name);
+    if (!overlays::Overlay::is_of_toolchain(folder)) continue;
+    CARREL_CHECK(make_directories(call.overlays, 0755));
+    if (::rename(folder.c_str(), resolve_against(call.overlays, name).c_str()) != 0)
+      return fail_errno("keep", folder);
+  }
   CARREL_CHECK(remove_tree(doomed));
   return report;
 }
@@ -368,7 +376,9 @@ Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::C
 Result<wire::ChangeReport> renew_copies(const archives::Work& work, const std::string& folder) {
   CARREL_CHECK(work.make_draft("git"));
   for (const std::string& name : names_in(folder)) {
-    Result<overlays::Overlay> overlay = overlays::Overlay::open(concat(folder, "/", name));
+    const std::string stored = concat(folder, "/", name);
+    if (overlays::Overlay::is_of_toolchain(stored)) continue;
+    Result<overlays::Overlay> overlay = overlays::Overlay::open(stored);
     if (!overlay) continue;
     CARREL_CHECK(git::mask_index(*overlay, work.draft("git")));
     CARREL_CHECK(renew_stale_copies(*overlay));

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "model/changes/sensitive.h"
 #include "model/plan/machine.h"
+#include "overlays/masks.h"
 #include "programs/content/git/ignore_rules.h"
 
 namespace carrel::changes {
@@ -30,7 +31,10 @@ uint32_t compared_mode(const Entry& entry) {
 class Comparer {
  public:
   Comparer(MountChanges& mount, std::span<const std::string> hidden)
-      : mount_(mount), overlay_(mount.overlay), hidden_(hidden) {}
+      : mount_(mount), overlay_(mount.overlay), hidden_(hidden) {
+    const std::string masks = overlay_.read_mark(overlays::kMasksMark);
+    for (const std::string_view path : split(masks, '\0')) masks_.emplace(path);
+  }
 
   Result<> run() {
     CARREL_CHECK(visit(overlay_.written(""), ""));
@@ -88,6 +92,8 @@ class Comparer {
           return is_within(concat(target, "/", path), each);
         }))
       return;
+    // The sandbox never saw that file, so it can have meant neither to replace nor to delete it.
+    if (masks_.contains(path) && look(overlay_.host(), path).exists()) return;
     const overlays::Base base = overlay_.base_of(path);
     Difference found{path, base.entry, ours, look(overlay_.host(), path)};
     const auto kept = overlay_.find_base(path);
@@ -112,6 +118,7 @@ class Comparer {
   MountChanges& mount_;
   const Overlay& overlay_;
   std::span<const std::string> hidden_;
+  std::set<std::string> masks_;
   std::set<std::string> seen_;
 };
 

@@ -10,6 +10,7 @@
 #include "overlays/entry.h"
 #include "programs/content/calls.h"
 #include "programs/content/git/library.h"
+#include "programs/content/git/secret_files.h"
 #include "protocol/codec.h"
 
 namespace carrel::git {
@@ -324,7 +325,8 @@ namespace carrel::archives {
 Result<wire::Answered> perform(Work& /*work*/, const wire::SurveyGit& call) {
   // A sandbox may have left a pipe where git has a file.
   ::alarm(30);
-  CARREL_TRY(const GitSurvey survey, git::Surveyor(call.mount).run());
+  CARREL_TRY(GitSurvey survey, git::Surveyor(call.mount).run());
+  if (call.mount.is_project) CARREL_CHECK(git::find_secret_files(call.mount, survey));
   return answer_with(wire::encode(survey));
 }
 

@@ -61,7 +61,7 @@ Task<Result<ToolResult>> request_access(ToolCall* call) {
     co_return ToolResult{
         .text =
             "The boundary allows that already, so nobody was asked. A name that leads to a private "
-            "address is still denied, until the user names that address in [network] hosts."};
+            "address is still denied, until the user allows that address."};
   if (auto interim = co_await await_decision(call, approval)) co_return std::move(*interim);
   co_return approval->denial ? denial_result(*approval) : approved_result(*approval);
 }

@@ -15,7 +15,12 @@ constexpr uint64_t kLargestOverflowFile = 256ULL << 20U;
 constexpr auto kParameters = std::to_array<Parameter>({
     {"command", Parameter::Type::string, true, "The command line or script for bash to run."},
     {"timeout_ms", Parameter::Type::integer, false,
-     "Milliseconds after which the command, and all that it started, is ended. Default 120000.", 1},
+     "Milliseconds after which the command, and all that it started, is ended. Default 120000, or "
+     "none for a job.",
+     1},
+    {"background", Parameter::Type::boolean, false,
+     "Return at once with a `job`, for job_output and job_stop. For servers, watchers and long "
+     "builds."},
 });
 
 std::string describe_bash(const SandboxFacts& facts) {
@@ -125,6 +130,18 @@ ToolResult result_of(const Exit& exit, const Command& command, const Capture& ca
   return result;
 }
 
+Task<Result<ToolResult>> start_job(ToolCall* call, std::shared_ptr<SandboxHandle> sandbox,
+                                   Command command) {
+  command.timeout_ms = call->arguments.number("timeout_ms", 0);
+  command.report_directory = false;
+  CARREL_CO_TRY(const jobs::Job job, co_await call->tool_session->parts().jobs.start(
+                                         std::move(sandbox), std::move(command), false));
+  ToolResult result{.text = concat("Started the job ", job.id, ". Its output goes to ", job.log(),
+                                   ", which job_output reads.")};
+  result.structured.emplace()["job"] = job.id;
+  co_return result;
+}
+
 Task<Result<ToolResult>> run_bash(ToolCall* call) {
   const Script script(call->arguments.text("command"));
   Command command = script.command();
@@ -138,6 +155,7 @@ Task<Result<ToolResult>> run_bash(ToolCall* call) {
   // Bash keeps a path that leads through a link only if PWD spells it.
   command.variables.push_back("PWD=" + command.directory);
 
+  if (call->arguments.flag("background")) co_return co_await start_job(call, sandbox, command);
   Capture capture{.sandbox = sandbox.get(), .state = call->state.get()};
   auto running = call->state->cancellation.track(sandbox->execute(command, false));
   const auto on_output = [&capture](wire::Frame& frame) { return capture.take(&frame); };

@@ -26,6 +26,7 @@ class HttpPeer final : public Peer {
 
   Result<WebRequest> request_for(std::string method) const {
     WebRequest request{std::move(method), server_.endpoint.url};
+    request.is_untrusted = server_.is_imported;
     CARREL_TRY(request.headers,
                expand_headers(server_.endpoint, secrets_, "tools.mcp." + server_.key));
     request.headers.emplace_back("accept", "application/json, text/event-stream");

@@ -5,6 +5,7 @@
 #include "lib/base/version.h"
 #include "lib/crypto/crypto.h"
 #include "sandbox/file_calls.h"
+#include "services/turns/harness/furnish.h"
 
 namespace carrel::turns {
 namespace {
@@ -40,23 +41,15 @@ json::object session_params(const Launch& launch, const std::string& directory) 
   return params;
 }
 
-Task<Result<std::string>> open_model_port(SandboxHandle* sandbox) {
-  const wire::GuestCall call = wire::OpenModelPort{};
-  const std::shared_ptr<Channel> asked = sandbox->guest()->link().open(wire::encode(call));
-  CARREL_CO_TRY(const std::string reply, co_await asked->reply());
-  CARREL_CO_TRY(const uint16_t port, wire::decode<uint16_t>(reply));
-  co_return concat("http://127.0.0.1:", port);
-}
-
 }  // namespace
 
 Agent::Agent(std::string setup, Principal principal, const Plan& plan)
     : setup_(std::move(setup)),
       principal_(std::move(principal)),
       title_(plan.profile != nullptr ? plan.profile->title : "the harness"),
-      state_(concat(kHarnessState, "/", plan.harness)),
+      state_(state_folder_of(plan)),
       has_profile_(plan.profile != nullptr),
-      placeholder_("carrel-placeholder-" + to_hex(random_bytes(16))),
+      placeholder_(new_placeholder()),
       directory_(plan.directory) {}
 
 Error Agent::failure(const std::string& cause, Code code) const {
@@ -102,32 +95,6 @@ std::function<void()> Agent::watch_shim() {
     connection->shims->have_listed = true;
     if (!std::exchange(connection->counts, true)) ++connection->shims->open;
   };
-}
-
-Task<Result<Launch>> Agent::furnish(const Start* start, Cancellation* cancellation) {
-  const Plan& plan = start->plan;
-  Places places{.key = placeholder_,
-                .model = plan.model ? plan.model->name : "",
-                .state = state_,
-                .directory = directory_};
-  if (plan.model) {
-    CARREL_CO_TRY(places.url, co_await open_model_port(start->sandbox.get()));
-  }
-  if (plan.profile == nullptr)
-    co_return launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt,
-                        places);
-  const std::shared_ptr<LiveSandbox> guest = start->sandbox->guest();
-  places.bundle = concat(kHarnessPrograms, "/", plan.harness);
-  if (guest->harnesses[places.bundle] != start->files) {
-    CARREL_CO_CHECK(co_await guest->machine().attach(start->files->digest, places.bundle));
-    guest->harnesses[places.bundle] = start->files;
-  }
-  Launch launch = launch_of(*plan.profile, plan.model->conditions(), places);
-  for (const auto& [path, content] : launch.files) {
-    const SandboxFile file{start->sandbox, path, cancellation};
-    CARREL_CO_CHECK(co_await write_sandbox_file(file, content));
-  }
-  co_return launch;
 }
 
 Task<Result<json::object>> Agent::ask(std::string method, json::object params,
@@ -191,17 +158,12 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
 Task<Result<std::string>> Agent::start(const Start* start, Cancellation* cancellation) {
   guest_ = start->sandbox->guest();
   start->sandbox->go_unrecorded();
-  const Result<Launch> launch = co_await furnish(start, cancellation);
+  const Furnishing furnishing{start->sandbox, start->plan, start->files, placeholder_,
+                              cancellation};
+  const Result<Launch> launch = co_await furnish(&furnishing);
   CARREL_CO_CHECK(cancellation->check());
   if (!launch) co_return std::unexpected(failure("could not be set up: " + launch.error().message));
-  Command command{.argv = launch->argv,
-                  .directory = directory_,
-                  .variables = start->plan.variables,
-                  .has_input = true,
-                  .leaves_nothing = true};
-  // These come last, so that no variable of the caller's can take the harness off the gateway.
-  std::ranges::copy(launch->variables, std::back_inserter(command.variables));
-  command.variables.push_back("PWD=" + directory_);
+  const Command command = harness_command(start->plan, *launch);
   link_ = AcpLink::start(start->sandbox->loop(), start->sandbox->execute(command, false));
   co_return co_await open_session(start, &*launch, cancellation);
 }

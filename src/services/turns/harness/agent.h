@@ -63,7 +63,6 @@ class Agent {
     size_t open = 0;
   };
 
-  Task<Result<Launch>> furnish(const Start* start, Cancellation* cancellation);
   Task<Result<json::object>> ask(std::string method, json::object params,
                                  Cancellation* cancellation);
   Task<Result<std::string>> open_session(const Start* start, const Launch* launch,

@@ -76,6 +76,13 @@ std::string briefing_text(const Briefing& briefing, const tools::Catalogue& cata
   return to_utf8(text);
 }
 
+std::string terminal_briefing(const SandboxFacts& facts) {
+  return concat("You work in a Linux sandbox, which is not the user's machine. ",
+                describe_boundary(facts),
+                " Do not work around a denial: ask with request_access, of the MCP server '",
+                kShimServer, "'. The user then presses Ctrl-] to answer.");
+}
+
 std::string result_text(const json::value& result) {
   return is_text(result) ? std::string(result.get_string()) : json_text(result);
 }

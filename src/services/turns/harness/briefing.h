@@ -21,6 +21,8 @@ struct Briefing {
   std::string check;
 };
 std::string briefing_text(const Briefing& briefing, const tools::Catalogue& catalogue);
+// For an agent on a terminal. It holds until describe_boundary() says something else.
+std::string terminal_briefing(const SandboxFacts& facts);
 // A string that appears only in this turn's briefing.
 std::string briefing_mark(std::string_view turn);
 

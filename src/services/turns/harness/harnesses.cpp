@@ -3,6 +3,25 @@
 #include "lib/base/text.h"
 
 namespace carrel::turns {
+namespace {
+
+// Returns how many there were.
+Task<Result<size_t>> untag_builds(Bundles* bundles, const Authority* who, const Profile* profile,
+                                  bool keeps_pinned) {
+  CARREL_CO_TRY(const std::vector<BundleView> stored, bundles->list(*who));
+  size_t count = 0;
+  for (const BundleView& each : stored) {
+    const BundleReference build{each.build.name, each.tag};
+    if (!each.build.store.empty() || build.name != profile->bundle().name || build.tag.empty() ||
+        (keeps_pinned && build == profile->bundle()))
+      continue;
+    CARREL_CO_CHECK(co_await bundles->remove(who, build, {}));
+    ++count;
+  }
+  co_return count;
+}
+
+}  // namespace
 
 bool is_installed(const Bundles& bundles, const Profile& profile) {
   return bundles.find(owner_authority(), profile.bundle()).has_value();
@@ -42,6 +61,15 @@ Task<Result<std::shared_ptr<const Bundle>>> harness_files(Bundles* bundles,
                  install_hint(profile->name));
 }
 
+Task<Result<>> remove_harness(Bundles* bundles, const Authority* who, std::string name) {
+  CARREL_CO_CHECK(require_admin(*who, "remove a harness"));
+  CARREL_CO_CHECK(check_harness_name(name));
+  CARREL_CO_TRY(const size_t count, co_await untag_builds(bundles, who, find_profile(name), false));
+  if (count > 0) co_return Result<>();
+  co_return fail(Code::not_found, concat(find_profile(name)->title, " is not installed"),
+                 "`carrel harness ls` lists them");
+}
+
 Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* who, std::string name,
                                            ContentJob job) {
   CARREL_CO_CHECK(require_admin(*who, "install a harness"));
@@ -62,13 +90,7 @@ Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* wh
   auto pushing = bundles->push(who, std::move(job), reference.tag);
   CARREL_CO_CHECK(co_await std::move(pushing));
   // Untag the builds that earlier releases pinned. They are deleted by the next `gc` at the latest.
-  CARREL_CO_TRY(const std::vector<BundleView> stored, bundles->list(*who));
-  for (const BundleView& each : stored) {
-    const BundleReference older{each.build.name, each.tag};
-    if (each.build.store.empty() && older.name == reference.name && !older.tag.empty() &&
-        older != reference)
-      CARREL_CO_CHECK(co_await bundles->remove(who, older, {}));
-  }
+  CARREL_CO_CHECK(co_await untag_builds(bundles, who, profile, true));
   co_return harness_json(*bundles, *profile);
 }
 

@@ -16,5 +16,7 @@ Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* wh
                                            ContentJob job);
 Task<Result<std::shared_ptr<const Bundle>>> harness_files(Bundles* bundles, const Profile* profile);
 std::string install_hint(std::string_view name);
+// Removes every build of it. Running sandboxes keep theirs.
+Task<Result<>> remove_harness(Bundles* bundles, const Authority* who, std::string name);
 
 }  // namespace carrel::turns

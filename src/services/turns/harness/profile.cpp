@@ -69,25 +69,6 @@ std::string at_mirror(std::string url, std::string_view origin, std::optional<st
   return *mirror + url.substr(origin.size());
 }
 
-// Fills in the placeholders in one pass, so that no value is mistaken for a placeholder.
-std::string filled(std::string_view text, const Places& places) {
-  const std::array<std::pair<std::string_view, std::string_view>, 6> values{
-      {{"{url}", places.url},
-       {"{key}", places.key},
-       {"{model}", places.model},
-       {"{bundle}", places.bundle},
-       {"{state}", places.state},
-       {"{shim}", kShimProgram}}};
-  std::string result;
-  while (!text.empty()) {
-    const auto* found = std::ranges::find_if(
-        values, [&](const auto& each) { return text.starts_with(each.first); });
-    result += found != values.end() ? found->second : text.substr(0, 1);
-    text.remove_prefix(found != values.end() ? found->first.size() : 1);
-  }
-  return result;
-}
-
 // Repeats each list entry that contains {up}, once for each of the `depth` parent folders and once
 // for the working directory.
 void expand_up(json::value& value, size_t depth) {
@@ -106,14 +87,6 @@ void expand_up(json::value& value, size_t depth) {
   }
 }
 
-// RFC 7396.
-void merge_patch(json::value& target, const json::value& patch) {
-  if (!patch.is_object()) return void(target = patch);
-  json::object& members = target.is_object() ? target.get_object() : target.emplace_object();
-  for (const auto& [key, value] : patch.get_object())
-    value.is_null() ? void(members.erase(key)) : merge_patch(members[key], value);
-}
-
 json::object patched(const json::object& data, std::span<const std::string_view> conditions) {
   const auto holds = [&](std::string_view wanted) {
     const bool is_negated = wanted.starts_with('!');
@@ -128,6 +101,34 @@ json::object patched(const json::object& data, std::span<const std::string_view>
 }
 
 }  // namespace
+
+std::string filled(std::string_view text, const Places& places) {
+  // As the inside of a string of JSON or TOML.
+  const std::string project = json_string(places.project);
+  const std::array<std::pair<std::string_view, std::string_view>, 7> values{
+      {{"{project}", std::string_view(project).substr(1, project.size() - 2)},
+       {"{url}", places.url},
+       {"{key}", places.key},
+       {"{model}", places.model},
+       {"{bundle}", places.bundle},
+       {"{state}", places.state},
+       {"{shim}", kShimProgram}}};
+  std::string result;
+  while (!text.empty()) {
+    const auto* found = std::ranges::find_if(
+        values, [&](const auto& each) { return text.starts_with(each.first); });
+    result += found != values.end() ? found->second : text.substr(0, 1);
+    text.remove_prefix(found != values.end() ? found->first.size() : 1);
+  }
+  return result;
+}
+
+void merge_patch(json::value& target, const json::value& patch) {
+  if (!patch.is_object()) return void(target = patch);
+  json::object& members = target.is_object() ? target.get_object() : target.emplace_object();
+  for (const auto& [key, value] : patch.get_object())
+    value.is_null() ? void(members.erase(key)) : merge_patch(members[key], value);
+}
 
 std::string Profile::default_model(ModelApi api) const {
   return text_at(object_at(&data, "default_model"), customs_of(api).name);
@@ -212,6 +213,8 @@ Launch launch_of(const Profile& profile, std::span<const std::string_view> condi
     // check_model_name().
     launch.files[filled(path, places)] = filled(text, places);
   }
+  for (const std::string& path : texts_at(data, "merged_files"))
+    launch.merged_files.push_back(filled(path, places));
   if (const json::object* meta = object_at(data, "session_meta")) launch.session_meta = *meta;
   return launch;
 }

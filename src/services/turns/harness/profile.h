@@ -43,6 +43,8 @@ struct Places {
   std::string state;
   // The harness's working directory.
   std::string directory;
+  // The top of its project, or else its working directory.
+  std::string project;
 };
 
 inline constexpr std::string_view kShimProgram = "/run/carrel/bin/carrel-guest";
@@ -53,12 +55,19 @@ struct Launch {
   std::vector<std::string> argv;
   std::vector<std::string> variables;
   std::map<std::string, std::string> files;
+  // Those of `files` in which the harness keeps settings of its own, which must stay.
+  std::vector<std::string> merged_files;
   // The shim is named when the ACP session is opened. If false, one of `files` names it.
   bool mcp_in_session = true;
   json::value session_meta;
   // A prompt that is sent first in a new session. It reaches no model.
   std::string opening_prompt;
 };
+// Fills in the placeholders in one pass, so that no value is mistaken for a placeholder.
+std::string filled(std::string_view text, const Places& places);
+// RFC 7396.
+void merge_patch(json::value& target, const json::value& patch);
+
 // Applies the profile's `when` entries whose tests are met by `conditions`.
 Launch launch_of(const Profile& profile, std::span<const std::string_view> conditions,
                  const Places& places);

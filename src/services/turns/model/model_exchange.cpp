@@ -5,6 +5,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/text/last_words.h"
 #include "services/turns/model/answer_hold.h"
 #include "services/turns/model/answer_reader.h"
 #include "services/turns/model/model_api.h"
@@ -107,17 +108,19 @@ struct Attempt {
 
 class ModelExchange {
  public:
-  explicit ModelExchange(HarnessRequest& given) : given_(given), meter_(given.meter.get()) {}
+  explicit ModelExchange(HarnessRequest& given)
+      : given_(given), supervisor_(given.supervisor.get()) {}
 
   Task<bool> run() {
     const Result<> checked = check();
     if (!checked) co_return co_await refuse(checked.error());
-    Result<ModelPermit> permit = co_await meter_->admit(&request_, given_.gone.get());
+    Result<ModelPermit> permit =
+        co_await supervisor_->admit(&request_, &given_.body, given_.gone.get());
     if (!permit) co_return co_await refuse(permit.error());
     permit_ = std::move(*permit);
     std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable_keys_), is_unguessable);
     cancel_with(*given_.gone, cut_);
-    cancel_with(meter_->cutoff(), cut_);
+    cancel_with(supervisor_->cutoff(), cut_);
     const AtExit always_report([this] { report(); });
     const WebRequest upstream = upstream_request();
     for (bool again = true; again;) {
@@ -133,27 +136,33 @@ class ModelExchange {
  private:
   Result<> check() {
     const net::Head& head = given_.head;
-    const auto shows_placeholder = [this](const auto& header) {
-      return is_key_header(header.first) && header.second.ends_with(meter_->placeholder());
-    };
-    if (meter_ == nullptr || meter_->placeholder().empty())
+    if (supervisor_ == nullptr || supervisor_->placeholder().empty())
       return fail(Code::forbidden, "no turn is under way, so the model is not served");
-    if (std::ranges::none_of(head.headers, shows_placeholder))
+    if (!has_placeholder(head, supervisor_->placeholder()))
       return fail(Code::forbidden,
                   "the request lacks the placeholder key that the harness was given");
     const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
-    const std::optional<RequestKind> kind = request_kind_of(meter_->model().api, head.method, path);
+    const std::optional<RequestKind> kind =
+        request_kind_of(supervisor_->model().api, head.method, path);
     if (!kind)
       return fail(Code::forbidden, concat("the model gateway does not pass on ",
                                           quote(concat(head.method, " ", path))));
     if (head.method != "POST") return {};
     const Result<> read = read_body(*kind, path);
-    if (!read) meter_->take_refusal(read.error(), status_for(read.error()));
+    if (!read) supervisor_->take_refusal(read.error(), status_for(read.error()));
     CARREL_CHECK(read);
     request_.generates = kind == RequestKind::generate;
     request_.tools = tools_offered(request_.body);
-    request_.is_main = request_.generates && meter_->is_main(head, request_.tools);
+    request_.is_main = request_.generates && supervisor_->is_main(head, request_.tools);
     return {};
+  }
+
+  void deny_server_tool(const std::string& name, bool blocks, std::string_view reason) {
+    supervisor_->deny_server_tool(
+        {.kind = DenialKind::tool,
+         .target = data_excerpt(name, 100),
+         .quiet = !blocks,
+         .remedy = concat(reason, " add to [model]: server_tools = true")});
   }
 
   Result<> read_body(RequestKind kind, std::string_view path) {
@@ -162,19 +171,18 @@ class ModelExchange {
     // a search alone does not count as a main request.
     const ServerTools found = kind == RequestKind::search_web
                                   ? ServerTools{{"web_search"}, true}
-                                  : remove_server_tools(meter_->model().api, request_.body);
-    if (meter_->model().server_tools) return {};
-    if (const auto model = unchosen_model(path, request_.body, meter_->model().name)) {
-      meter_->deny_server_tool(*model, true,
-                               "it is not the turn's model, and could search the web by itself; "
-                               "to allow it, choose it with --model, or");
+                                  : remove_server_tools(supervisor_->model().api, request_.body);
+    if (supervisor_->model().server_tools) return {};
+    if (const auto model = unchosen_model(path, request_.body, supervisor_->model().name)) {
+      deny_server_tool(*model, true,
+                       "it is not the turn's model, and could search the web by itself; "
+                       "to allow it, choose it with --model, or");
       return fail(Code::invalid_request, concat("the sandbox's boundary denies the model ",
                                                 quote(*model), "; only the user can allow it"));
     }
     for (const std::string& name : found.names)
-      meter_->deny_server_tool(
-          name, found.are_needed,
-          "the model's vendor would run it, outside the boundary; to allow it,");
+      deny_server_tool(name, found.are_needed,
+                       "the model's vendor would run it, outside the boundary; to allow it,");
     if (found.are_needed)
       return fail(Code::invalid_request,
                   concat("the sandbox's boundary denies the model vendor's own tools (",
@@ -188,7 +196,7 @@ class ModelExchange {
   WebRequest upstream_request() const {
     const net::Head& head = given_.head;
     WebRequest request{head.method,
-                       upstream_url(meter_->model().api, permit_.url, head.target),
+                       upstream_url(supervisor_->model().api, permit_.url, head.target),
                        {permit_.headers.begin(), permit_.headers.end()},
                        given_.body};
     std::ranges::copy_if(head.headers, std::back_inserter(request.headers),
@@ -244,7 +252,7 @@ class ModelExchange {
     AnswerReader& reader =
         attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
                                 given_.body.size(), !request_.is_main);
-    const bool follows_shown_fault = request_.is_main && meter_->faults().has_shown_fault();
+    const bool follows_shown_fault = request_.is_main && supervisor_->faults().has_shown_fault();
     const auto streaming_since = Clock::now();
     auto silent_since = began_;
     EchoFilter filter;
@@ -256,7 +264,8 @@ class ModelExchange {
       if (!piece || piece->empty()) break;
       reader.feed(*piece);
       bytes += filter.pass(unguessable_keys_, *piece);
-      if (request_.generates) meter_->take_usage_so_far(request_, with_earlier(reader.usage()));
+      if (request_.generates)
+        supervisor_->take_usage_so_far(request_, with_earlier(reader.usage()));
       if (reader.failure() && !after_error)
         after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
       if (should_hold({.is_shown = attempt_.is_shown,
@@ -272,7 +281,7 @@ class ModelExchange {
       silent_since = Clock::now();
       attempt_.is_call_shown = reader.has_call();
       const bool is_first = !std::exchange(attempt_.is_shown, true);
-      if (is_first) meter_->take_acceptance(request_);
+      if (is_first) supervisor_->take_acceptance(request_);
       std::string shown =
           concat(is_first ? head_for(*response) : "", chunk_if_any(std::exchange(bytes, {})));
       const bool is_heard = co_await write(std::move(shown));
@@ -300,7 +309,7 @@ class ModelExchange {
       rest = overwritten(permit_.keys, rest);
     // Google's client retries after an error, which comes as bare JSON, but not after a stream that
     // simply ends.
-    if (meter_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
+    if (supervisor_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
         !reader.failure() && rest.empty()) {
       rest = error_body(attempt_.failure->error, 503);
       attempt_.is_broken = false;
@@ -318,19 +327,19 @@ class ModelExchange {
     const auto now = Clock::now();
     // Another request's success starts a new run of faults, but must not give this one more time.
     failing_since_ =
-        std::min(failing_since_, meter_->take_fault(request_, *fault, attempt_.is_shown));
+        std::min(failing_since_, supervisor_->take_fault(request_, *fault, attempt_.is_shown));
     if (attempt_.is_useless()) ++useless_answers_;
     if (is_excused_empty() && useless_answers_ > 1) co_return false;
     const auto wait = wait_before_retry(
         {.attempts = report_.attempts,
-         .most_retries = meter_->model().retries,
+         .most_retries = supervisor_->model().retries,
          .minor_attempts =
              request_.tools.empty() && !request_.is_main ? report_.attempts : useless_answers_,
          .failing_for = time_since(failing_since_),
          .asked_wait = attempt_.asked_wait,
          .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
     if (!wait || attempt_.is_shown) co_return false;
-    meter_->announce_retry(*fault, report_.attempts, *wait);
+    supervisor_->announce_retry(*fault, report_.attempts, *wait);
     const auto never = std::make_shared<Promise<bool>>(given_.loop);
     co_await never->wait(cut_.get(), now + *wait);
     if (cut_->cancelled()) co_return false;
@@ -341,7 +350,7 @@ class ModelExchange {
   }
 
   bool is_excused_empty() const {
-    return attempt_.reader && attempt_.reader->is_empty() && meter_->takes_empty_answer();
+    return attempt_.reader && attempt_.reader->is_empty() && supervisor_->takes_empty_answer();
   }
 
   Usage with_earlier(const Usage& usage) const {
@@ -377,24 +386,24 @@ class ModelExchange {
       if (!is_excused_empty()) report_.shortfall = reader->shortfall();
       report_.calls_tools = reader->has_call();
       if (!attempt_.is_shown && !report_.failure && !report_.is_abandoned)
-        meter_->take_acceptance(request_);
+        supervisor_->take_acceptance(request_);
     } else if (report_.is_abandoned) {
       // The model may have read the request, and will charge for it.
       report_.usage = with_earlier(AnswerReader(false, given_.body.size()).usage());
     }
     report_.duration = Clock::now() - began_;
-    meter_->take_report(request_, report_);
+    supervisor_->take_report(request_, report_);
     if (attempt_.is_call_shown && report_.failure && report_.failure->retryable) {
       Failure failure = *report_.failure;
       failure.error.message +=
           "; the harness may have run a call of that answer, so it was stopped before it could run "
           "it again";
-      meter_->fail_turn(failure);
+      supervisor_->fail_turn(failure);
     }
   }
 
   HarnessRequest& given_;
-  ModelMeter* meter_;
+  ModelSupervisor* supervisor_;
   ModelRequest request_;
   ModelPermit permit_;
   std::vector<std::string> unguessable_keys_;
@@ -408,6 +417,12 @@ class ModelExchange {
 };
 
 }  // namespace
+
+bool has_placeholder(const net::Head& head, std::string_view placeholder) {
+  return std::ranges::any_of(head.headers, [&](const auto& header) {
+    return is_key_header(header.first) && header.second.ends_with(placeholder);
+  });
+}
 
 Task<bool> exchange_with_model(HarnessRequest* request) {
   ModelExchange exchange(*request);

@@ -12,11 +12,13 @@ struct HarnessRequest {
   Channel& connection;
   const net::Head& head;
   std::string body;
-  // Null if no turn is under way.
-  std::shared_ptr<ModelMeter> meter;
+  // Null if neither a turn nor an agent's terminal answers for it.
+  std::shared_ptr<ModelSupervisor> supervisor;
   // Cancelled when the harness hangs up.
   std::shared_ptr<Cancellation> gone;
 };
+
+bool has_placeholder(const net::Head& head, std::string_view placeholder);
 
 // Checks the request, adds the real key, and forwards the answer as it arrives. Retries after a
 // transient fault if the harness has seen none of the answer. Returns false if the connection

@@ -47,7 +47,7 @@ Task<Result<std::string>> read_request(net::HttpReader* reader, Budgets* budgets
 }  // namespace
 
 Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection shim,
-                              std::shared_ptr<TurnSlot> slot) {
+                              FindSupervisor find_supervisor) {
   Loop* const loop = &parts->loop;
   const std::shared_ptr<Channel>& connection = shim.channel;
   // HttpReader needs a socket, so the channel is pumped into a socket pair.
@@ -62,16 +62,16 @@ Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
     Budgets::Lease room;
     Result<std::string> body = co_await read_request(&reader, &parts->budgets, &shim, &room);
-    const std::shared_ptr<Turn> turn = slot->turn;
-    const std::shared_ptr<ModelMeter> meter(turn, turn ? &turn->meter() : nullptr);
+    const std::shared_ptr<ModelSupervisor> supervisor = find_supervisor(reader.head());
     if (!body && body.error().code == Code::too_large) {
-      if (meter && !meter->placeholder().empty()) meter->take_refusal(body.error(), 413);
+      if (supervisor && !supervisor->placeholder().empty())
+        supervisor->take_refusal(body.error(), 413);
       const std::string refusal = gateway_refusal(body.error(), 413);
       co_await connection->write(wire::Stream::in, refusal);
     }
     if (!body) break;
-    HarnessRequest request{*loop, parts->web, *connection, reader.head(), std::move(*body),
-                           meter, gone};
+    HarnessRequest request{*loop,      parts->web, *connection, reader.head(), std::move(*body),
+                           supervisor, gone};
     goes_on = co_await exchange_with_model(&request);
     goes_on = goes_on && reader.head().keep_alive;
   }

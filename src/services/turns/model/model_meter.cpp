@@ -15,43 +15,17 @@ constexpr size_t kMostNamedAbsent = 5;
 // budget.
 constexpr size_t kMostRequestsAtOnce = 16;
 
-Task<> acknowledge_as(Notices* all, Authority who, std::string conversation,
-                      std::vector<Notice> notices) {
-  const NoticeInbox inbox{all, &who, std::move(conversation)};
-  co_await acknowledge(inbox, std::move(notices));
-}
-
 }  // namespace
-
-Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets) {
-  ModelPermit permit{access.url, access.callers_headers, access.plain_keys};
-  for (const auto& [name, value] : access.headers) {
-    CARREL_TRY(permit.headers[name], secrets.expand_header(value, "[model]", &permit.keys));
-  }
-  return permit;
-}
 
 std::string ModelMeter::placeholder() const {
   return turn_.agent && turn_.setup.plan.model && !turn_.has_ended() ? turn_.agent->placeholder()
                                                                      : "";
 }
 
-bool ModelMeter::is_main(const net::Head& head, std::span<const std::string> tools) const {
-  if (turn_.setup.plan.profile == nullptr) return true;
-  const json::object* marks = object_at(&turn_.setup.plan.profile->data, "subagent");
-  return !tools.empty() && head.header(lower_case(text_at(marks, "header"))).empty() &&
-         std::ranges::count(tools, text_at(marks, "tool")) == 0;
-}
-
-void ModelMeter::deny_server_tool(const std::string& name, bool blocks, std::string_view reason) {
-  const std::string target = data_excerpt(name, 100);
-  if ((!blocks && denied_server_tools_.size() >= kMostDeniedServerTools) ||
-      !denied_server_tools_.emplace(target, blocks).second)
+void ModelMeter::deny_server_tool(const Denial& denial) {
+  if ((denial.quiet && denied_server_tools_.size() >= kMostDeniedServerTools) ||
+      !denied_server_tools_.emplace(denial.target, denial.quiet).second)
     return;
-  const Denial denial{.kind = DenialKind::tool,
-                      .target = target,
-                      .quiet = !blocks,
-                      .remedy = concat(reason, " add to [model]: server_tools = true")};
   turn_.log->add("denial", members_of(denial_details(denial, "")));
   turn_.fail_if_flooded();
 }
@@ -87,7 +61,8 @@ Result<> ModelMeter::check_delivery(const ModelRequest& request) {
   return std::unexpected(error);
 }
 
-Task<Result<ModelPermit>> ModelMeter::admit(const ModelRequest* request, Cancellation* gone) {
+Task<Result<ModelPermit>> ModelMeter::admit(const ModelRequest* request, std::string* /*body*/,
+                                            Cancellation* gone) {
   gone->when_cancelled([changed = turn_.changed] { changed->notify(); });
   while ((!client_calls_.empty() || model_requests_.size() >= kMostRequestsAtOnce) &&
          !turn_.is_over() && !gone->cancelled())

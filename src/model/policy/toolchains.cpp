@@ -1,0 +1,87 @@
+#include "model/policy/toolchains.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "model/environment/command.h"
+
+namespace carrel {
+namespace {
+
+using Comes = Toolchain::Comes;
+
+constexpr auto kToolchains = std::to_array<Toolchain>({
+    {"nvm", Comes::when_used, "NVM_DIR", ".nvm", "versions", "node/*/etc/npmrc"},
+    {"fnm", Comes::when_used, "FNM_DIR", ".local/share/fnm", "",
+     "node-versions/*/installation/etc/npmrc"},
+    {"fnm", Comes::when_used, "FNM_DIR", ".fnm", "", "node-versions/*/installation/etc/npmrc"},
+    {"volta", Comes::when_used, "VOLTA_HOME", ".volta", "",
+     "hooks.json tools/image/node/*/etc/npmrc"},
+    {"pyenv", Comes::when_used, "PYENV_ROOT", ".pyenv", "",
+     ".git versions/*/pip.conf versions/*/.condarc versions/*/envs/*/pip.conf"},
+    {"uv", Comes::when_used, "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", "", "*/pip.conf"},
+    {"cargo", Comes::when_used, "CARGO_HOME", ".cargo", "bin"},
+    {"mise", Comes::when_used, "MISE_DATA_DIR", ".local/share/mise", "",
+     "installs/*/*/etc/npmrc installs/*/*/pip.conf plugins/*/.git"},
+    {"asdf", Comes::when_used, "ASDF_DATA_DIR", ".asdf", "",
+     ".git installs/*/*/etc/npmrc installs/*/*/pip.conf plugins/*/.git"},
+    {"sdkman", Comes::when_used, "SDKMAN_DIR", ".sdkman", "candidates",
+     "maven/*/conf/settings.xml"},
+
+    // A distribution's own rustup uses this folder too.
+    {"rustup", Comes::always, "RUSTUP_HOME", ".rustup"},
+    // Cargo would build everything again if these had other paths.
+    {"cargo's crates", Comes::always, "CARGO_HOME", ".cargo", "registry"},
+    {"cargo's repositories", Comes::always, "CARGO_HOME", ".cargo", "git"},
+    // A project's node_modules names the store.
+    {"pnpm's store", Comes::always, "PNPM_HOME", ".local/share/pnpm", "store"},
+
+    {"npm's cache", Comes::as_cache, "npm_config_cache", ".npm", "_cacache"},
+    {"Corepack's cache", Comes::as_cache, "COREPACK_HOME", ".cache/node/corepack"},
+    {"Yarn's cache", Comes::as_cache, "YARN_CACHE_FOLDER", ".cache/yarn"},
+    {"Yarn's global cache", Comes::as_cache, nullptr, ".yarn/berry/cache"},
+    // The rest of pip's cache can hold the headers of requests.
+    {"pip's wheels", Comes::as_cache, "PIP_CACHE_DIR", ".cache/pip", "wheels"},
+    {"uv's cache", Comes::as_cache, "UV_CACHE_DIR", ".cache/uv"},
+    {"Go's modules", Comes::as_cache, "GOMODCACHE", "go/pkg/mod", "", "cache/vcs"},
+    {"Maven's repository", Comes::as_cache, nullptr, ".m2/repository"},
+    {"Gradle's modules", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "caches/modules-2"},
+    {"Gradle's wrappers", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "wrapper"},
+    {"Playwright's browsers", Comes::as_cache, "PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"},
+
+    {kCondaToolchain, Comes::when_recognised, nullptr, "", "",
+     ".condarc condarc condarc.d .mambarc pip.conf etc/npmrc conda-meta/state pkgs/urls "
+     "pkgs/urls.txt "
+     "envs/*/.condarc envs/*/pip.conf envs/*/etc/npmrc envs/*/conda-meta/state"},
+    {kOptToolchain, Comes::when_recognised, nullptr, "", "",
+     ".env .git .condarc pip.conf etc/npmrc"},
+    {kVirtualenvToolchain, Comes::when_recognised, nullptr, "", "", "pip.conf"},
+    {kFileToolchain, Comes::when_recognised},
+});
+
+}  // namespace
+
+std::span<const Toolchain> toolchains() { return kToolchains; }
+
+HostMount toolchain_mount(std::string_view name, const std::string& source) {
+  HostMount mount{source, source, MountMode::toolchain};
+  const auto* kind = std::ranges::find(kToolchains, name, &Toolchain::name);
+  if (kind == kToolchains.end()) return mount;
+  if (kind->comes == Comes::as_cache)
+    mount.target = plain_path(concat(home_of(User::user), "/", kind->usual_path, "/", kind->part));
+  for (const std::string_view path : split(kind->masks, ' ')) mount.masks.emplace_back(path);
+  return mount;
+}
+
+bool is_env_file_name(std::string_view name) {
+  constexpr auto kTemplates = std::to_array<std::string_view>(
+      {"example", "sample", "template", "dist", "defaults", "schema"});
+  const std::string lower = lower_case(name);
+  const auto is_template = [&](std::string_view word) {
+    return std::ranges::count(kTemplates, word) > 0;
+  };
+  return (lower.starts_with(".env.") || lower.ends_with(".env") || lower == ".envrc") &&
+         std::ranges::none_of(split(lower, '.'), is_template);
+}
+
+}  // namespace carrel

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "model/policy/mounts.h"
+
+namespace carrel {
+
+// A kind of folder in which users keep their tools, or a tool its cache.
+struct Toolchain {
+  enum class Comes : uint8_t {
+    // At its own path, if PATH or a virtualenv leads into it.
+    when_used,
+    // At its own path, if it exists.
+    always,
+    // In the sandbox's own home folder, if it exists.
+    as_cache,
+    // It has no usual place, and is known by what is in it or around it.
+    when_recognised,
+  };
+  // It is stored with conversations.
+  std::string_view name;
+  Comes comes = Comes::when_used;
+  // The variable that names its folder, and the folder's usual path from the home folder.
+  const char* variable = nullptr;
+  std::string_view usual_path;
+  // If not empty, only this folder within it comes, because the rest may hold credentials.
+  std::string_view part;
+  // The files within what comes that may hold credentials, with spaces between.
+  std::string_view masks;
+};
+
+inline constexpr std::string_view kCondaToolchain = "conda";
+inline constexpr std::string_view kOptToolchain = "opt";
+inline constexpr std::string_view kVirtualenvToolchain = "virtualenv";
+// A single program or settings file.
+inline constexpr std::string_view kFileToolchain = "file";
+
+std::span<const Toolchain> toolchains();
+HostMount toolchain_mount(std::string_view name, const std::string& source);
+
+// Whether a file's name is one that people give to a file of secret variables.
+bool is_env_file_name(std::string_view name);
+
+}  // namespace carrel
