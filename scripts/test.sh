@@ -71,13 +71,14 @@ run_spread_tests() {
 
 # Downloads what these test files install, so that the tests themselves need only loopback.
 need_harness_packages() {
-  local file chosen harnesses=()
+  local file chosen agents harnesses=()
   read -ra chosen <<<"${CARREL_TEST_HARNESSES:-claude codex pi}"
   for file in "$@"; do
     [[ $(realpath -m "$file") == "$(realpath tests/harness)"/* ]] || continue
     file=$(basename "$file" .test.mjs)
     case $file in
       install | short) harnesses+=(pi) ;;
+      agent) read -ra agents <<<"${CARREL_TEST_AGENTS:-claude}" && harnesses+=("${agents[@]}") ;;
       husky) harnesses+=(claude ../tests/harness/husky) ;;
       project) harnesses+=(project "${chosen[@]}") ;;
       *) if [[ -d harnesses/$file ]]; then harnesses+=("$file"); else harnesses+=("${chosen[@]}"); fi ;;
@@ -135,7 +136,7 @@ elif (($# > 0)); then
   run_end_to_end_tests release "$@"
 else
   # The slowest come first, so that the last to finish does not leave the other CPUs idle.
-  tests=(tests/harness/{claude,project,husky,faults-short,install}.test.mjs tests/cluster/{nodes,bucket}.test.mjs
+  tests=(tests/harness/{claude,project,agent,husky,faults-short,install}.test.mjs tests/cluster/{nodes,bucket}.test.mjs
     tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then

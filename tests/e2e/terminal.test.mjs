@@ -1,26 +1,7 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 
 import { asOrdinaryUser, until } from "./support/install.mjs";
-
-/** A real terminal, with a shell of the host in it. */
-function openTerminal(install) {
-  const env = { ...install.env, LANG: "C.UTF-8", PS1: "host> ", SHELL: "/bin/sh" };
-  const tmux = (...args) =>
-    execFileSync("tmux", ["-S", install.path("tmux"), "-f", "/dev/null", ...args], {
-      env,
-      encoding: "utf8",
-    });
-  tmux("new-session", "-d", "-x", "150", "-y", "40", "dash");
-  install.cleanUps.push(() => tmux("kill-server"));
-  return {
-    tmux,
-    type: (line) => tmux("send-keys", "-l", `${line}\r`),
-    press: (key) => tmux("send-keys", key),
-    shows: (pattern) =>
-      until(`the screen shows ${pattern}`, () => pattern.test(tmux("capture-pane", "-pJ"))),
-  };
-}
+import { openTerminal } from "./support/terminal.mjs";
 
 asOrdinaryUser("terminals", (test) => {
   test("shell has resize, Ctrl-C and job control, and restores the terminal", async (install) => {
@@ -30,7 +11,7 @@ asOrdinaryUser("terminals", (test) => {
         "sleep runs",
         async () => (await install.bash("pgrep -x -r S sleep", "-c", "c")).status === 0,
       );
-    terminal.type(`saved=$(stty -g); ${install.argv(["shell", "-c", "c"]).join(" ")}`);
+    terminal.type(`saved=$(stty -g); carrel shell -c c`);
     await terminal.shows(/user@carrel:\/workspace\$/);
     terminal.type("stty size; tty; echo hi >/dev/tty");
     await terminal.shows(/^40 150 *\n\/dev\/pts\/0 *\nhi *$/m);
@@ -60,7 +41,7 @@ asOrdinaryUser("terminals", (test) => {
     const terminal = openTerminal(install);
     const probe =
       "'[ -t 0 ] || [ -t 1 ] || [ -t 2 ] || (: >/dev/tty) 2>/dev/null || echo no\"\"ne'";
-    terminal.type(`${install.argv(["exec", "--", "sh", "-c", probe]).join(" ")}`);
+    terminal.type(`carrel exec -- sh -c ${probe}`);
     await terminal.shows(/none/);
   });
 

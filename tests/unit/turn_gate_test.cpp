@@ -127,7 +127,7 @@ TEST(Gate, WithNoModelTheCallersKeyChoosesTheApi) {
   EXPECT_EQ(access.api, ModelApi::gemini);
   EXPECT_EQ(access.callers_headers, (Templates{{"x-goog-api-key", "key"}}));
   EXPECT_TRUE(access.headers.empty());
-  EXPECT_EQ(access.name, find_profile("pi")->default_model(ModelApi::gemini));
+  EXPECT_EQ(access.name, find_profile("pi")->default_model(ModelApi::gemini, {}));
 }
 
 TEST(Gate, TheLastHarnessServesOnlyWhereNoneIsNamed) {

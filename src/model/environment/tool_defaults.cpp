@@ -75,6 +75,9 @@ bool is_update_check(std::string_view program, std::string_view host) {
   if (std::ranges::any_of(kScriptRunners, [&](auto start) { return program.starts_with(start); }) ||
       program.starts_with("next-server "))
     return host == "registry.npmjs.org";
+  // Codex's interface fetches announcements there, and has no setting against it.
+  if (program.starts_with("/run/carrel/harness/codex/node_modules/"))
+    return host == "raw.githubusercontent.com";
   return program.contains("/yarn") && host == "yarnpkg.com";
 }
 

@@ -237,7 +237,7 @@ Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& 
   if (access.name.empty()) access.name = model.name;
   if (access.name.empty()) access.name = facts.last_model;
   if (access.name.empty() && plan.profile != nullptr)
-    access.name = plan.profile->default_model(api);
+    access.name = plan.profile->default_model(api, plan.conditions());
   if (!model.key && !model.url.empty())
     return fail(Code::invalid_environment, "[model] has a url and no key",
                 R"(add key = "${secret:NAME}", or key = "" for a server that wants none)");

@@ -79,6 +79,12 @@ const fullName = ({ name, namespace }) => (namespace ? `${namespace}__${name}` :
 function resolveStep(step, tools) {
   if (step.shell !== undefined) {
     const tool = tools.find(({ name }) => SHELL_TOOLS.includes(name));
+    // Codex's newer models reach the shell only through a script.
+    const scripting = tools.find(({ name }) => name === "exec");
+    if (!tool && scripting) {
+      const input = `text(await tools.exec_command(${JSON.stringify({ cmd: step.shell })}))`;
+      return { call: { ...scripting, input } };
+    }
     if (!tool) return { text: "scripted model: no shell tool was offered" };
     const input = tool.name === "exec_command" ? { cmd: step.shell } : { command: step.shell };
     return { call: { ...tool, arguments: { ...input, ...step.arguments } } };

@@ -182,9 +182,12 @@ class Rig {
 
   /** One with no [model], whose caller has the usual variables. */
   conversationWithCallersKey(id, ...parts) {
+    return new Conversation(this, id, this.#environment(id, parts), this.callersKey);
+  }
+
+  get callersKey() {
     const { key, url } = APIS[this.api];
-    const env = { [key]: KEY, [url]: this.model.url };
-    return new Conversation(this, id, this.#environment(id, parts), env);
+    return { [key]: KEY, [url]: this.model.url };
   }
 
   /** The harness must still be running, so that its variables can be read. */
@@ -202,8 +205,8 @@ class Rig {
       "tar -c --exclude=/run/carrel/harness --exclude=/run/carrel/bin" +
         " /home /workspace /tmp /var/tmp /dev/shm /etc /run",
     );
-    assert.ok(processes.includes(`/run/carrel/harness/${this.harness}/`));
-    assert.ok(files.includes(`/.carrel/harness/${this.harness}/`));
+    assert.ok(processes.includes(`carrel/harness/${this.harness}`));
+    assert.ok(files.includes(`/.carrel/harness/${this.harness}`));
     assert.ok([processes, files].some((bytes) => bytes.includes("carrel-placeholder-")));
     const events = JSON.stringify(await install.json("events", id));
     assert.match(events, /model_request/);

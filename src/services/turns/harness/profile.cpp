@@ -130,8 +130,10 @@ void merge_patch(json::value& target, const json::value& patch) {
     value.is_null() ? void(members.erase(key)) : merge_patch(members[key], value);
 }
 
-std::string Profile::default_model(ModelApi api) const {
-  return text_at(object_at(&data, "default_model"), customs_of(api).name);
+std::string Profile::default_model(ModelApi api,
+                                   std::span<const std::string_view> conditions) const {
+  const json::object chosen = patched(data, conditions);
+  return text_at(object_at(&chosen, "default_model"), customs_of(api).name);
 }
 
 std::span<const Profile> profiles() {

@@ -20,7 +20,7 @@ struct Profile {
   std::string pin;
   json::object data;
 
-  std::string default_model(ModelApi api) const;
+  std::string default_model(ModelApi api, std::span<const std::string_view> conditions) const;
   BundleReference bundle() const { return {"harness-" + name, pin}; }
 };
 std::span<const Profile> profiles();

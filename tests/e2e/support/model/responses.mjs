@@ -49,7 +49,7 @@ export const responses = {
     const output = think ? [{ type: "reasoning", id: `rs_${id}`, summary }] : [];
     for (const call of calls) {
       output.push({
-        type: "function_call",
+        type: call.input ? "custom_tool_call" : "function_call",
         ...call,
         id: `fc_${call.id}`,
         call_id: `call_${call.id}`,
@@ -109,6 +109,8 @@ export const responses = {
       } else if (item.type === "function_call") {
         yield added({ arguments: "", status: "in_progress" });
         yield within("function_call_arguments.delta", { delta: item.arguments });
+      } else if (item.type === "custom_tool_call") {
+        yield added({ input: "", status: "in_progress" });
       } else {
         yield added({ content: [], status: "in_progress" });
         const part = { ...item.content[0], text: "" };

@@ -1,0 +1,99 @@
+// Each real harness's own interface, on a terminal, as a developer uses it.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { describe } from "node:test";
+
+import { environment, network, website } from "../e2e/support/boundary.mjs";
+import { onHost } from "../e2e/support/images.mjs";
+import { ORDINARY, until } from "../e2e/support/install.mjs";
+import { held } from "../e2e/support/model.mjs";
+import { inRepo, makeRepository } from "../e2e/support/review.mjs";
+import { openTerminal } from "../e2e/support/terminal.mjs";
+import { assertCarries, sharedRig } from "./support/rig.mjs";
+
+const HARNESSES = (process.env.CARREL_TEST_AGENTS ?? "claude").split(" ");
+
+// What each shows once it takes a prompt, where it keeps the user's instructions, and how it ends.
+const INTERFACES = {
+  claude: { ready: /bypass permissions on/, instructions: ".claude/CLAUDE.md", quit: "/exit" },
+  codex: { ready: /YOLO[^]*· \//, instructions: ".codex/AGENTS.md", quit: "/quit" },
+  opencode: { ready: /Ask anything/, instructions: ".config/opencode/AGENTS.md", quit: "/exit" },
+  pi: { ready: /%\/\d+/, instructions: ".pi/agent/AGENTS.md", quit: "/quit" },
+  gemini: { ready: /Type your message/, instructions: ".gemini/GEMINI.md", quit: "/quit" },
+};
+
+/** Some interfaces take an Enter that closely follows text as part of a paste, so it is repeated. */
+async function submit(terminal, text, isTaken) {
+  terminal.tmux("send-keys", "-l", text);
+  await terminal.shows(new RegExp(text));
+  let pressed = Date.now() - 700;
+  await until(`"${text}" is taken`, () => {
+    if (isTaken()) return true;
+    if (Date.now() - pressed < 1000) return false;
+    pressed = Date.now();
+    terminal.press("Enter");
+    return false;
+  }).catch((error) => assert.fail(`${error.message}:\n${terminal.screen()}`));
+}
+
+for (const harness of HARNESSES) {
+  describe(`carrel agent ${harness}`, () => {
+    const { rig, test } = sharedRig(harness, ORDINARY);
+    const { ready, instructions, quit } = INTERFACES[harness];
+
+    test("edits, is denied, asks, outlives its terminal, and leaves its edit to apply", async () => {
+      const { install, model } = rig;
+      const site = await website(install, (_, response) => response.end("from the site\n"));
+      const target = `app.test:${site.port}`;
+      const fetch = `curl -fsS http://${target}/ -o fetched`;
+      await makeRepository(install);
+      await onHost(
+        install,
+        `mkdir -p "$(dirname me/${instructions})"; echo 'Always rhyme.' >me/${instructions}`,
+      );
+      const env = { ...rig.callersKey, HOME: install.path("me") };
+      const asked = () => model.requests.filter(({ isSide }) => !isSide);
+      const last = held("All ", "finished now.");
+      model.script([
+        { shell: `echo edited >>a; ${fetch}` },
+        { tool: "request_access", arguments: { kind: "network", target, reason: "To fetch it." } },
+        { shell: fetch },
+        last,
+      ]);
+
+      const first = openTerminal(install, env);
+      first.type(`cd repo; carrel agent ${harness} ${environment(install, network()).join(" ")}`);
+      await first.shows(ready);
+      await submit(first, "Fetch the page", () => asked().length > 0);
+      await first.shows(/press Ctrl-\] to answer a request/);
+      assertCarries(asked()[0], "Fetch the page", "Always rhyme.");
+      assertCarries(asked()[1], "blocked: network app.test");
+      assert.equal(site.requests.length, 0);
+      first.press("C-]");
+      await first.shows(/To fetch it\./);
+      first.type("yes");
+      await last.started;
+
+      first.close();
+      last.release();
+      const second = openTerminal(install, env);
+      second.type('cd repo; carrel attach .; echo "status $?"');
+      await second.shows(/finished now/);
+      const [{ id, last_prompt: prompt }] = await install.json("ls");
+      assert.equal(prompt, "Fetch the page");
+      await rig.assertKeyStayedOutside({ id });
+      await submit(second, quit, () => /status \d/.test(second.screen()));
+      await second.shows(/carrel apply \S+[^]*status 0/);
+
+      assert.ok(!fs.existsSync(install.path("repo/fetched")));
+      await inRepo(install, "carrel apply .");
+      assert.equal(await inRepo(install, "git status --short"), " M a\n?? fetched\n");
+      assert.equal(await inRepo(install, "tail -qn1 a fetched"), "edited\nfrom the site\n");
+      const denials = await install.json("denials", id);
+      assert.deepEqual(
+        denials.filter(({ quiet }) => !quiet).map((denial) => denial.target),
+        ["app.test", target],
+      );
+    });
+  });
+}
