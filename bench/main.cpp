@@ -137,7 +137,7 @@ constexpr auto kRows = std::to_array<Row>(
      {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
      {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b},
      {"ssh", ssh},         {"peers", peers},       {"growth", growth},   {"neighbours", neighbours},
-     {"review", review},   {"copies", copies}});
+     {"review", review},   {"copies", copies},     {"project", project}, {"attach", attach}});
 
 }  // namespace
 }  // namespace carrel::bench

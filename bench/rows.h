@@ -25,6 +25,10 @@ void mounted(const std::string& program);
 void review(const std::string& program);
 void copies(const std::string& program);
 
+// In project_rows.cpp.
+void project(const std::string& program);
+void attach(const std::string& program);
+
 // In tool_rows.cpp.
 void gateway(const std::string& program);
 void bundles(const std::string& program);

@@ -109,6 +109,10 @@ need_packages git make python3 tmux procps skopeo apache2-utils busybox-static z
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
+CARREL_TEST_NODE=$(need_conda node nodejs=22)
+CARREL_TEST_PYTHON=$(need_conda python python=3.12)
+CARREL_TEST_RUST=$(need_conda rust rust)
+export CARREL_TEST_NODE CARREL_TEST_PYTHON CARREL_TEST_RUST
 scripts/debian-mirror.sh
 need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.

@@ -72,6 +72,9 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
   enforcer->overlay_sync_->on_failure = [weak = std::weak_ptr(enforcer)] {
     if (const auto self = weak.lock()) self->egress_context_.loop().spawn(renew_overlays(self));
   };
+  enforcer->overlay_sync_->find_new_secrets = [weak = std::weak_ptr(enforcer)] {
+    return renew_overlays(weak.lock());
+  };
   return enforcer;
 }
 
@@ -321,7 +324,7 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
 }
 
 Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) {
-  if (std::exchange(self->is_renewal_waiting_, true)) co_return;
+  if (!self || std::exchange(self->is_renewal_waiting_, true)) co_return;
   const Mutex::Lock lock = co_await self->changing_.lock();
   self->is_renewal_waiting_ = false;
   if (self->link_->ended()) co_return;

@@ -161,6 +161,8 @@ void OverlaySync::set_timer() {
 
 Task<> OverlaySync::tick(std::shared_ptr<OverlaySync> self) {
   co_await self->loop_.yield();
+  if (std::ranges::any_of(self->overlays_, &OverlayMount::has_masks))
+    co_await self->find_new_secrets();
   Mutex::Lock lock = co_await self->syncing_.lock();
   const Result<> synced = co_await self->sync(true);
   lock.reset();

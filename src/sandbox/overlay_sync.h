@@ -16,6 +16,9 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   void follow(std::span<const HostMount> mounts);
   // Runs when a refresh fails during a call, as it does if the host has replaced a source.
   std::function<void()> on_failure;
+  // Runs before each refresh during a call, if there is a project. The refresh would otherwise show
+  // the secret files that the host has made since the call began.
+  std::function<Task<>()> find_new_secrets;
 
   Task<Result<>> before_call();
   // Returns what the user should know of the writes to git, each once.

@@ -40,7 +40,7 @@ asOrdinaryUser("denials and approvals", (test) => {
     assert.equal(plain.status, 0);
     assert.match(
       plain.stderr,
-      /^carrel: blocked: path \/ref\/x: .*mode = "review" or "rw".*\ncarrel: blocked: network other\.test: .*allow = \["other\.test"\]/m,
+      /^carrel: blocked: path \/ref\/x: .*carrel allow c \/ref\ncarrel: blocked: network other\.test: .*carrel allow c other\.test$/m,
     );
     assert.equal((await install.bash(script, ...flags, "--fail-on-denial")).status, 123);
     assert.equal((await install.bash("echo x >x", ...flags, "--fail-on-denial")).status, 0);

@@ -31,7 +31,8 @@ asEachUser("conversations", (test) => {
       listed.map(({ id }) => id),
       ids,
     );
-    const { created, last_active, ...first } = listed[0];
+    const { created, last_active, bytes, ...first } = listed[0];
+    assert.ok(bytes > 0);
     assert.ok(last_active >= created);
     assert.ok(Math.abs(Date.parse(created) - Date.now()) < 3_600_000);
     assert.deepEqual(first, {
@@ -45,6 +46,10 @@ asEachUser("conversations", (test) => {
       bundles: [],
       booking: null,
       tenant: "default",
+      folder: null,
+      last_prompt: null,
+      changes: null,
+      commits: false,
     });
     assert.match(
       (await install.run(["ls"])).stdout,

@@ -59,6 +59,7 @@ const onLoopback = (environment, port) =>
 
 const PLANS = {
   "README.md": [
+    skip("carrel agent", "tests/harness/agent.test.mjs runs it"),
     skip("./dev demo", BUILDS),
     skip("carrel harness install", DOWNLOADS),
     skip("claude --restricted", "tests/harness/profiles.test.mjs runs it"),
@@ -72,6 +73,14 @@ const PLANS = {
       },
       prints: /^passed$[^]*^42$/m,
       after: (reader) => reader.type("test -f report.pdf"),
+    }),
+  ],
+
+  "docs/agent.md": [
+    skip("carrel agent", "tests/harness/agent.test.mjs runs it"),
+    run("carrel show .", {
+      before: (reader) => reader.type("git init -q project; cd project; touch new"),
+      prints: /^\?\? new$[^]*a private copy[^]*^project-\w+ .*\/project /m,
     }),
   ],
 
@@ -93,6 +102,8 @@ const PLANS = {
     skip("--bucket", "it needs PostgreSQL and Amazon's S3"),
     skip("kubectl apply", "it needs Kubernetes"),
   ],
+
+  "docs/commands.md": [run("--detach", { prints: /running[^]*^started\ndone$/m })],
 
   "docs/console.md": [run("carrel console", { prints: /http:\/\/127\.0\.0\.1:\d+\/console\// })],
 

@@ -188,10 +188,8 @@ asEachUser("exec", (test) => {
   test("every command has help with an example", async (install) => {
     assert.match((await install.run(["--version"])).stdout, /^carrel \d+\.\d+\.\d+\n$/);
     const overview = (await install.run(["help"])).stdout;
-    const names = [...overview.split("Examples:")[0].matchAll(/^ {2}(\w+(?: \w+)?) {2}/gm)].map(
-      (m) => m[1],
-    );
-    assert.equal(names.length, 68);
+    const names = [...overview.matchAll(/^ {2}(\w+(?: \w+)?) {2}/gm)].map((m) => m[1]);
+    assert.equal(names.length, 75);
     for (const name of names) {
       const help = await install.run([...name.split(" "), "--help"]);
       assert.match(help.stdout, new RegExp(`Usage: carrel ${name} .*Example.*carrel ${name}`, "s"));

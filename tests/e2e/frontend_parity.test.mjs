@@ -39,6 +39,7 @@ const COMMAND_DOORS = {
   run: ({ install, id }) => succeeds(install.run(["run", "-c", id, steps()])),
   activate: ({ install, id }) =>
     succeeds(activate(install, [], { conversation: id, prompt: steps() })),
+  allow: ({ install, id }) => succeeds(install.run(["allow", id, "app.test"])),
   async port({ install, id }) {
     const forward = install.start(["port", id, "0:8000"]);
     const [line] = await once(forward.child.stdout, "data");
@@ -60,6 +61,7 @@ const OPERATION_DOORS = {
   writeFile: ({ api, id }) => api.ok("PUT", `${pathOf(id)}/files?path=/workspace/a`, "a"),
   deleteFile: async ({ api, id }) =>
     assertError(await api.call("DELETE", `${pathOf(id)}/files?path=/tmp/a`), 404, "not_found"),
+  allow: ({ api, id }) => api.ok("POST", `${pathOf(id)}/allow`, { target: "app.test" }),
   listFolder: ({ api, id }) => api.ok("GET", `${pathOf(id)}/folder`),
   terminal: async ({ api, id }) => (await terminal(api, pathOf(id), "?command=true")).closed,
   previewPort: preview(""),
@@ -93,8 +95,10 @@ const DOORS = [
   ],
 ];
 
-const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore,
-  
+// These need a job or a real harness, and then take the same way as exec.
+const DOORS_OF_OTHER_TESTS = "agent, logs";
+
+const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore, attach, jobs, kill, harness rm,
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
   console, nodes, drain, migrate, status, stop, serve, doctor, turns, cancel, harness install, harness ls,
   diff, apply, discard, undo,
@@ -109,7 +113,7 @@ const OPERATIONS_THAT_WAKE_NOTHING = `
   listChanges, getPatch, applyChanges, discardChanges, undoTurn,
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
   listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
-  listTurns, getTurn, cancelTurn, getUsage, createPreview`;
+  listTurns, getTurn, cancelTurn, getUsage, createPreview, listJobs, stopJob`;
 
 testAs(
   ORDINARY,
@@ -185,11 +189,11 @@ testAs(
         [...Object.keys(doors), ...others.split(",").map((name) => name.trim())].sort(),
       );
     const { stdout } = await install.run(["help"]);
-    const commands = /^Commands:\n(.*?)\n\n/ms.exec(stdout)[1].split("\n");
+    const commands = stdout.match(/^ {2}(?!carrel )\S.*/gm);
     assertClassified(
       commands.map((line) => line.trim().split(/ {2,}/)[0]),
       COMMAND_DOORS,
-      COMMANDS_THAT_WAKE_NOTHING,
+      `${COMMANDS_THAT_WAKE_NOTHING}, ${DOORS_OF_OTHER_TESTS}`,
     );
 
     const { paths } = await (await serve(install)).admin.ok("GET", "/openapi.json");

@@ -635,6 +635,9 @@ test("every JSON response has exactly the members that the OpenAPI document give
     callTool: [{}],
     listFolder: [undefined, "?path=/etc"],
     getUsage: [],
+    listJobs: [],
+    stopJob: [],
+    allow: [{ target: "other.test" }],
     createPreview: [{ port: 80 }],
     activateTurn: [{ prompt: steps(["sh", "touch /opt/agent.py"], connecting("mail")) }],
     getTurn: [],
@@ -705,7 +708,9 @@ test("every JSON response has exactly the members that the OpenAPI document give
     Object.entries(methods).map(([method, rest]) => ({ path, method, ...rest })),
   );
   const schemaOf = (response) => response.content?.["application/json"]?.schema;
-  const paused = {};
+  const paused = {
+    job: (await install.run(["exec", "-c", "c", "-d", "--", "sleep", "600"])).stdout.trim(),
+  };
   for (const [name, [body, query = ""]] of Object.entries(requests)) {
     const { path, method, responses } = operations.find(({ operationId }) => operationId === name);
     const approval = path.includes("approvals") ? await pendingRequest() : "";

@@ -12,6 +12,8 @@ const TOOLS = [
   "workspace_status",
   "workspace_tool",
   "request_access",
+  "job_output",
+  "job_stop",
 ];
 const noSleepLeft = (install) =>
   until(

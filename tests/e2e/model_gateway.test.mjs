@@ -222,7 +222,7 @@ describe("a key or a secret", () => {
   test("is masked in the trail's hosts, while the caller gets a remedy that works", async (install) => {
     await install.run(["secret", "set", "db"], { input: "hunter22" });
     await install.bash("getent hosts hunter22.test", "-c", "c");
-    assert.match((await install.json("denials", "c"))[0].remedy, /allow = \["hunter22\.test"\]/);
+    assert.match((await install.json("denials", "c"))[0].remedy, /carrel allow c hunter22\.test$/);
     await install.json("secret", "rm", "db");
     const events = await install.json("events", "c");
     assert.equal(ofType(events, "denial")[0].target, "[secret].test");

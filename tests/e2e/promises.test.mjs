@@ -217,9 +217,9 @@ asEachUser("the promises", (test) => {
       const now = await statusOf(mcp);
       return [now.state, now.generation, now.environment, now.tools.length];
     };
-    assert.deepEqual(await status(), ["empty", 0, "mine", 7]);
+    assert.deepEqual(await status(), ["empty", 0, "mine", 9]);
     await mcp.bash("true");
-    assert.deepEqual(await status(), ["running", 1, "mine", 7]);
+    assert.deepEqual(await status(), ["running", 1, "mine", 9]);
     install.write("env.toml", 'name = "mine"\ntools.shell = false');
     await install.output("true", ...flags);
     assert.deepEqual(await status(), ["running", 1, "mine", 2]);

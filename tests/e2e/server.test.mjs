@@ -297,7 +297,18 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   for (const answer of ["approve", "deny"])
     assertRefused(await install.run([answer, "absent"]), 1, "not_found", /no request/);
   assert.equal((await activate(install, [], { prompt: steps(["stop", "refusal"]) })).status, 2);
+  const job = (await install.run(["exec", "-c", "c", "-d", "--", "echo", "logged"])).stdout.trim();
+  assert.equal((await install.run(["logs", "c", job, "-f"])).stdout, "logged\n");
+  assertRefused(
+    await install.bash("true", "--project", "project"),
+    125,
+    "invalid_request",
+    /server/,
+  );
   const lines = [
+    "jobs c",
+    `kill c ${job}`,
+    "allow c app.test",
     `run -c c --mount ${install.path("project")}:/project:review ${steps()}`,
     "undo c",
     "cp root.tar c:/project/kept",
@@ -362,31 +373,30 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
   assert.equal(fs.existsSync(install.path("unused")), false);
 
   // Most of the rest ran above, and the others have tests of their own.
-  const names = (await install.run(["help"])).stdout
-    .split("Examples:")[0]
-    .match(/(?<=^ {2})\w+( \w+)?/gm);
-  assert.deepEqual(
-    names.filter((name) => !lines.some((line) => line.startsWith(name))),
-    [
-      "exec",
-      "shell",
-      "mcp",
-      "port",
-      "activate",
-      "harness install",
-      "secret set",
-      "approve",
-      "deny",
-      "image pull",
-      "image build",
-      "image export",
-      "serve",
-      "backup",
-      "restore",
-      "migrate",
-      "drain",
-    ],
-  );
+  const names = (await install.run(["help"])).stdout.match(/(?<=^ {2})(?!carrel )\w+( \w+)?/gm);
+  assert.deepEqual(names.filter((name) => !lines.some((line) => line.startsWith(name))).sort(), [
+    "activate",
+    "agent",
+    "approve",
+    "attach",
+    "backup",
+    "deny",
+    "drain",
+    "exec",
+    "harness install",
+    "harness rm",
+    "image build",
+    "image export",
+    "image pull",
+    "logs",
+    "mcp",
+    "migrate",
+    "port",
+    "restore",
+    "secret set",
+    "serve",
+    "shell",
+  ]);
 });
 
 test("plain HTTP beyond loopback is refused unless it is asked for", async (install) => {

@@ -23,8 +23,8 @@ const CONSOLE = "findConsole getConsoleFile signIn signOut previewWithPass";
 const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
   putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage getDiskUsage prune listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
-  listBundles pushBundle deleteBundle signBundle installHarness applyChanges`;
-const SHELL = `createPreview listFolder getUsage
+  listBundles pushBundle deleteBundle signBundle installHarness deleteHarness applyChanges allow`;
+const SHELL = `createPreview listFolder getUsage listJobs stopJob
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
   activateTurn listTurns getTurn cancelTurn answerCall listChanges getPatch discardChanges undoTurn`;
@@ -68,6 +68,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
         token: acme.id,
         approval: "a",
         turn: "t",
+        job: "j",
         call: "c",
         tool: "workspace_status",
         bundle: "app",

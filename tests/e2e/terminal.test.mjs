@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 
+import { environment, network } from "./support/boundary.mjs";
 import { asOrdinaryUser, until } from "./support/install.mjs";
+import { connect } from "./support/mcp.mjs";
 import { openTerminal } from "./support/terminal.mjs";
 
 asOrdinaryUser("terminals", (test) => {
@@ -35,6 +37,60 @@ asOrdinaryUser("terminals", (test) => {
     await terminal.shows(/^exit *\n(#|\$|host>)/m);
     terminal.type('echo "left with $?"; [ "$saved" = "$(stty -g)" ] && echo re""stored');
     await terminal.shows(/left with 7 *\nrestored/);
+  });
+
+  test("a shell outlives its terminal, and attaching redraws it", async (install) => {
+    const first = openTerminal(install);
+    first.type("carrel shell -c c");
+    await first.shows(/user@carrel/);
+    first.type("kept=yes; seq 100; printf '\\033[31mr''ed\\033[m\\n'");
+    await first.shows(/^red/m);
+    first.close();
+
+    const second = openTerminal(install);
+    second.type("saved=$(stty -g); carrel attach c");
+    await second.shows(/^99 *\n100 *\nred *\nuser@carrel/m);
+    assert.match(second.tmux("capture-pane", "-pe"), /\[(31|38;5;1)mred/);
+    assert.match(second.tmux("capture-pane", "-p", "-S", "-200"), /^1\n2\n3$/m);
+    second.type("printf '\\033[?1049h\\033[?1000h'; echo \"kept $kept\"");
+    await second.shows(/kept yes/);
+    const modes = (terminal) => terminal.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}");
+
+    const third = openTerminal(install);
+    third.type("carrel attach c");
+    await second.shows(/another terminal has attached/);
+    await third.shows(/kept yes/);
+    assert.deepEqual([modes(second), modes(third)], ["00\n", "11\n"]);
+    third.press("C-]");
+    await third.shows(/No request is waiting/);
+    third.type("d");
+    await third.shows(/detached; it runs on/);
+    second.type('[ "$saved" = "$(stty -g)" ] && echo re""stored');
+    await second.shows(/restored/);
+    assert.equal((await install.json("jobs", "c"))[0].state, "running");
+  });
+
+  test("a sandbox can neither answer a request nor draw on the question", async (install) => {
+    const terminal = openTerminal(install);
+    terminal.type(`carrel shell -c c ${environment(install, network()).join(" ")}`);
+    await terminal.shows(/user@carrel/);
+    // It prints the keys, has the terminal send it reports, and writes over the screen.
+    terminal.type(
+      "while :; do printf '\\035yes\\r\\033[6n\\033[c\\033[3HFOR''GED'; sleep 0.01; done",
+    );
+    await terminal.shows(/FORGED/);
+    const mcp = await connect(install, ["-c", "c", "--interactive"]);
+    const reason = "\x1b[2J\r\n  yes     deny it";
+    const asking = mcp.call("request_access", { kind: "network", target: "app.test", reason });
+    await terminal.shows(/press Ctrl-\] to answer a request for app\.test/);
+    terminal.press("C-]");
+    await terminal.shows(/Carrel +c\n[^]*app\.test[^]*\n {2}yes +allow it/);
+    await install.output("sleep 0.1", "-c", "c");
+    assert.doesNotMatch(terminal.screen(), /FORGED|^ {2}yes +deny it/m);
+    assert.equal((await install.json("approvals")).length, 1);
+    terminal.type("no");
+    assert.match((await asking).text, /denied/i);
+    await terminal.shows(/FORGED/);
   });
 
   test("the caller's own terminal is never passed in", async (install) => {

@@ -313,7 +313,7 @@ asOrdinaryUser("a denial in a turn", (testBoth) => {
     const first = await run(install, flags, WRITE_REF, succeeds, DONE);
     assert.equal(first.status, 1, first.stderr);
     assert.match(first.stdout, /^Done\.\n\nTold: .*blocked.*\/ref\/x/s);
-    assert.match(first.stderr, /^carrel: blocked: path \/ref\/x: .*mode = "review" or "rw"/m);
+    assert.match(first.stderr, /^carrel: blocked: path \/ref\/x: .*carrel allow c \/ref$/m);
     assert.equal((await promptsIn(install)).length, 2);
 
     // The same process meets it again, and it counts again.

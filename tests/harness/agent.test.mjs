@@ -77,13 +77,13 @@ for (const harness of HARNESSES) {
       first.close();
       last.release();
       const second = openTerminal(install, env);
-      second.type('cd repo; carrel attach .; echo "status $?"');
+      second.type('cd repo; carrel attach .; echo "left with $?"');
       await second.shows(/finished now/);
       const [{ id, last_prompt: prompt }] = await install.json("ls");
       assert.equal(prompt, "Fetch the page");
       await rig.assertKeyStayedOutside({ id });
-      await submit(second, quit, () => /status \d/.test(second.screen()));
-      await second.shows(/carrel apply \S+[^]*status 0/);
+      await submit(second, quit, () => /left with \d/.test(second.screen()));
+      await second.shows(/carrel apply \S+[^]*left with 0/);
 
       assert.ok(!fs.existsSync(install.path("repo/fetched")));
       await inRepo(install, "carrel apply .");
@@ -92,7 +92,7 @@ for (const harness of HARNESSES) {
       const denials = await install.json("denials", id);
       assert.deepEqual(
         denials.filter(({ quiet }) => !quiet).map((denial) => denial.target),
-        ["app.test", target],
+        ["app.test"],
       );
     });
   });

@@ -1,4 +1,4 @@
-// The README's first command, as a new user types it, on an npm project with real dependencies.
+// The README's unattended run, as a new user types it, on an npm project with real dependencies.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, before, describe, it } from "node:test";
@@ -111,6 +111,8 @@ class Machine {
       await this.type(".", `carrel rm --force ${id}`);
     await this.type("installed", "git checkout -q . && git clean -qdf");
     await this.type("fresh", "git checkout -q . && git clean -qdfx");
+    // The sandbox would otherwise find every package in the user's cache.
+    await this.type(".", "rm -rf .npm");
     this.downloads.length = 0;
   }
 
@@ -147,7 +149,7 @@ class Machine {
   }
 }
 
-describe("the README's first command, as a user", () => {
+describe("the README's unattended run, as a user", () => {
   const machine = new Machine();
   const patient = { timeout: TIMEOUT_MS };
   before(() => OBSTACLE || machine.open(), patient);

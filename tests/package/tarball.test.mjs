@@ -38,8 +38,8 @@ testAs(
       execFileSync("mandoc", ["-Tascii", "-Owidth=400", `${pages}/${name}.1`])
         .toString()
         .replace(/.[\b]/g, "");
-    const overview = (await install.run(["help"])).stdout.split("Examples")[0];
-    const commands = [...overview.matchAll(/^ {2}(\S+(?: \S+)?) /gm)].map((match) =>
+    const overview = (await install.run(["help"])).stdout;
+    const commands = [...overview.matchAll(/^ {2}(?!carrel )(\S+(?: \S+)?) /gm)].map((match) =>
       match[1].split(" "),
     );
     assert.equal(fs.readdirSync(pages).length, commands.length + 1);

@@ -363,7 +363,8 @@ export interface paths {
         /** Download a harness's pinned packages, unless it is installed. */
         put: operations["installHarness"];
         post?: never;
-        delete?: never;
+        /** Remove a harness. Running sandboxes keep it. */
+        delete: operations["deleteHarness"];
         options?: never;
         head?: never;
         patch?: never;
@@ -488,6 +489,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/jobs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List its newest jobs and terminals, without waking it. */
+        get: operations["listJobs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/jobs/{job}/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End a job or a terminal, and wait for that. */
+        post: operations["stopJob"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{id}/notices": {
         parameters: {
             query?: never;
@@ -603,6 +638,23 @@ export interface paths {
         post?: never;
         /** Delete a snapshot. */
         delete: operations["deleteSnapshot"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/allow": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Let it reach a host or a path from now on, or take that back. */
+        post: operations["allow"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1224,6 +1276,39 @@ export interface components {
             tenant: string;
             last_active: string;
             limits: components["schemas"]["Limits"] | null;
+            project: components["schemas"]["Project"] | null;
+            allowed: string[];
+            ports: number[] | null;
+        };
+        Project: {
+            folder: string;
+            live: boolean;
+            toolchains: components["schemas"]["Toolchain"][];
+            left_out: string[];
+            hidden: string[];
+        };
+        Toolchain: {
+            name: string;
+            path: string;
+        };
+        Job: {
+            job: string;
+            /** @enum {string} */
+            state: "running" | "exited" | "stopped" | "lost";
+            exit_code: number | null;
+            terminal: boolean;
+            command: string;
+            started: string;
+            ended: string | null;
+        };
+        JobList: {
+            jobs: components["schemas"]["Job"][];
+        };
+        Allowed: {
+            /** @enum {string} */
+            kind: "network" | "path";
+            target: string;
+            removed: boolean;
         };
         Booking: {
             /** @enum {string} */
@@ -2934,6 +3019,35 @@ export interface operations {
             };
         };
     };
+    deleteHarness: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     cancelTurn: {
         parameters: {
             query?: {
@@ -3182,6 +3296,75 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listJobs: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    stopJob: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                job: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Job"];
                 };
             };
             /** @description A refusal or a failure */
@@ -3484,6 +3667,49 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    allow: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description HOST[:PORT], or a path in a mount, which has a slash or starts with a dot. */
+                    target: string;
+                    /** @description Take back what was allowed, or a mount that was added. */
+                    remove?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Allowed"];
+                };
             };
             /** @description A refusal or a failure */
             default: {

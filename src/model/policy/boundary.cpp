@@ -266,6 +266,8 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
         concat(place.port == 0 ? "to allow it (add :PORT for a port other than 80 and 443): "
                                : "to allow it: ",
                allow_command(boundary.conversation, is_web ? place.host : target));
+    if (is_shut(boundary.network, place, IpAddress::parse(place.host)))
+      denial.remedy += "; this sandbox's own network rules may shut it too, until updateNetwork";
     return denial;
   }
   denial.remedy = concat("to allow it, add to [network]: allow = [",

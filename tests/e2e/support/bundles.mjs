@@ -12,6 +12,8 @@ const BUILTINS = [
   "edit_file",
   "read_file",
   "request_access",
+  "job_output",
+  "job_stop",
   "workspace_status",
   "workspace_tool",
   "write_file",

@@ -74,7 +74,7 @@ export class Help {
       help.pages.set(name, printed.stdout);
       return printed.stdout;
     };
-    const [, listing] = (await add("")).match(/^Commands:\n([^]*?)\n\n/m);
+    const [, , listing] = (await add("")).match(/^To begin.*\n( .*\n)+([^]*)/m);
     for (const [, name] of listing.matchAll(/^ {2}(\S+(?: \S+)?) {2}/gm)) await add(name);
     return help;
   }
