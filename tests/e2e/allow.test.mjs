@@ -51,7 +51,7 @@ asOrdinaryUser("allow", (test) => {
       await install.output(script, "-c", id, "--fail-on-denial");
     }
     assert.equal(fs.readFileSync(install.path("ref/file"), "utf8"), "new\n");
-    await carrel(install, "allow", id, "/ref/file", "--remove");
+    await carrel(install, "allow", id, "/ref", "--remove");
     assert.notEqual((await install.bash("echo newer >/ref/file", "-c", id)).status, 0);
   });
 
@@ -61,7 +61,7 @@ asOrdinaryUser("allow", (test) => {
     await list("one");
     const refused = await list("two");
     assertRefused(refused, 125, "conflict", /one/);
-    await onHost(install, refused.stderr.match(/`(carrel allow .*?)`/)[1]);
+    await onHost(install, refused.stderr.match(/carrel allow .*/)[0]);
     assert.equal((await list("two")).stdout, "second\n");
   });
 });
@@ -84,13 +84,13 @@ asOrdinaryUser("a .mcp.json", (test) => {
     install.write("servers.json", `\ufeff${JSON.stringify({ mcpServers }, null, 2)}\r\n`);
     const flags = ["-c", "c", "--mount", "work:/workspace", "--mcp-config", "servers.json"];
     const before = await tools(install, ...flags);
-    assert.equal(before.local__ping.offered, true);
-    assert.match(before.secret.reason, /\$\{HOME\}/);
+    assert.equal(before.local_ping.offered, true);
+    assert.match(before["secret_*"].reason, /\$\{HOME\}/);
     await install.output("test -e /tmp/ran", "-c", "c");
-    await onHost(install, before.remote.reason.match(/carrel allow .*/)[0]);
+    await onHost(install, before["remote_*"].reason.match(/carrel allow .*/)[0]);
     const after = Object.keys(await tools(install, "-c", "c"));
     assert.ok(
-      after.some((name) => name.startsWith("remote__")),
+      after.some((name) => /^remote_\w/.test(name)),
       String(after),
     );
 
@@ -99,7 +99,7 @@ asOrdinaryUser("a .mcp.json", (test) => {
       '[tools]\nimport = "servers.json"\n',
       mount("work", "/workspace"),
     );
-    assert.equal((await tools(install, ...imported)).local__ping.offered, true);
+    assert.equal((await tools(install, ...imported)).local_ping.offered, true);
   });
 
   test("that is malformed is refused with its cause", async (install) => {

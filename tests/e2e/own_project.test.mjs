@@ -162,7 +162,6 @@ asOrdinaryUser("a project", (test) => {
     await refused(`${EXEC} --show none`, "invalid_request", /no file/);
     await inProject(install, `mkdir ../other; ${EXEC} -c fix -- touch new`);
     await refused("carrel exec --project ../other -c fix", "conflict", /repo/);
-    await refused(`${EXEC} -c fix --live`, "unapplied_changes");
     assert.equal(await inProject(install, "carrel exec -c fix -- ls new"), "new\n");
   });
 

@@ -37,9 +37,10 @@ asOrdinaryUser("a project's tests pass offline, with no other flag", (test) => {
       out.end(fs.readFileSync(install.path("sum.tgz"))),
     );
     const start = `PATH=~/${place}/bin:$PATH;`;
+    // The copy still names the original's file of settings, which its user may be unable to read.
     await inProject(
       install,
-      `${start} npm install --no-audit --no-update-notifier http://127.0.0.1:${site.port}/sum.tgz`,
+      `${start} OPENSSL_CONF=/dev/null npm install --no-audit --no-update-notifier http://127.0.0.1:${site.port}/sum.tgz`,
     );
     const printed = `42 ${install.path(`me/${place}/bin/node`)}\n`;
     assert.equal(await inProject(install, `${start} ${EXEC} npm test --silent`), printed);

@@ -94,18 +94,6 @@ Result<std::optional<Addition>> path_widening(std::span<const HostMount> mounts,
                   mount->source};
 }
 
-// A name that is used again in another folder must not come to stand for that folder.
-Result<> check_same_source(const Addition& old, const Addition& next) {
-  const bool is_rival =
-      old.target == next.target || (old.kind == Addition::Kind::project && next.kind == old.kind);
-  if (!old.is_mount() || !is_rival || old.source == next.source) return {};
-  return fail(Code::conflict,
-              concat("the conversation belongs to ", quote(old.source), ", and not to ",
-                     quote(next.source)),
-              concat("choose another name with -c, or first take that mount away: ",
-                     allow_command("ID", old.target), " --remove"));
-}
-
 // They come last, and give way to any other mount.
 void add_toolchains(Boundary& boundary, std::span<const Addition> additions) {
   for (const Addition& each : additions) {
@@ -181,7 +169,6 @@ Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
       CARREL_TRY(addition.target, parse_mount_target(addition.target));
       together.push_back({.target = addition.target});
       CARREL_CHECK(check_mounts(together));
-      for (const Addition& old : earlier) CARREL_CHECK(check_same_source(old, addition));
     } else if (addition.kind == Addition::Kind::quiet) {
       CARREL_CHECK(Quiet().add(addition.target));
     }

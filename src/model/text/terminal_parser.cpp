@@ -28,13 +28,11 @@ void TerminalParser::take_text(std::string_view text, bool is_last, const Take& 
     held_ = whole.substr(whole.size() - unfinished);
     whole.resize(whole.size() - unfinished);
   }
-  if (whole.contains('\xc2')) {
-    whole = to_utf8(whole);
-    size_t kept = 0;
-    for (size_t at = 0; at < whole.size(); ++at)
-      is_c1_control(whole, at) ? void(++at) : void(whole[kept++] = whole[at]);
-    whole.resize(kept);
-  }
+  whole = to_utf8(whole);
+  size_t kept = 0;
+  for (size_t at = 0; at < whole.size(); ++at)
+    is_c1_control(whole, at) ? void(++at) : void(whole[kept++] = whole[at]);
+  whole.resize(kept);
   if (!whole.empty()) take(Piece::text, whole);
 }
 

@@ -6,6 +6,27 @@
 #include "services/environments/mcp_config.h"
 
 namespace carrel {
+namespace {
+
+// A name that is used again in another folder must not come to stand for that folder.
+Result<> check_same_sources(const Conversation& existing, std::span<const Addition> more) {
+  for (const Addition& next : more) {
+    const auto old = std::ranges::find_if(existing.additions, [&](const Addition& each) {
+      const bool is_rival = each.target == parse_mount_target(next.target).value_or("") ||
+                            (each.kind == Addition::Kind::project && next.kind == each.kind);
+      return each.is_mount() && next.is_mount() && is_rival && each.source != next.source;
+    });
+    if (old == existing.additions.end()) continue;
+    return fail(Code::conflict,
+                concat("the conversation belongs to ", quote(old->source), ", and not to ",
+                       quote(next.source)),
+                concat("choose another name with -c, or first take that mount away: ",
+                       allow_command(existing.id, old->target), " --remove"));
+  }
+  return {};
+}
+
+}  // namespace
 
 Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
                                                  const Conversation* existing,
@@ -67,6 +88,7 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
     if (each.kind == Addition::Kind::mcp_config)
       CARREL_CO_CHECK(parse_mcp_config(each.target, each.source));
   }
+  if (existing != nullptr) CARREL_CO_CHECK(check_same_sources(*existing, target.additions));
   CARREL_CO_TRY(spec.additions,
                 with_additions(existing != nullptr ? existing->additions : std::vector<Addition>(),
                                target.additions));
