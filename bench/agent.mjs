@@ -75,7 +75,7 @@ async function untilExit(argv) {
 
 try {
   const fetching = `mkdir repo; cd repo; tar -xzf "$(npm pack --silent ${PROJECT})" --strip-components=1
-    echo '{}' >package.json; npm install --silent --ignore-scripts ${ITS_PACKAGES}
+    echo '{"main": "lib"}' >package.json; npm install --silent --ignore-scripts ${ITS_PACKAGES}
     git init -q; chown -R ${install.user.uid}:${install.user.gid} .`;
   const fetched = await watch(install.spawn(["sh", "-ec", fetching], { env: process.env })).ended;
   assert.equal(fetched.status, 0, fetched.stderr);

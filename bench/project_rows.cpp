@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include "lib/base/files.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "rows.h"
 
@@ -73,6 +74,7 @@ void project(const std::string& program) {
                                    "/.pyenv/shims:", home, "/.cargo/bin:/usr/bin:/bin"));
   // Each first start prints its summary.
   const Fd errors(::dup(STDERR_FILENO));
+  const AtExit restore([&] { ::dup2(errors.get(), STDERR_FILENO); });
   ::dup2(must(open_path("/dev/null", O_WRONLY)).get(), STDERR_FILENO);
   bool is_made = false;
   const auto make = [&] {
@@ -83,7 +85,6 @@ void project(const std::string& program) {
     if (std::exchange(is_made, false)) run(install.carrel({"rm", home + "/app"}));
   };
   const Timings firsts = compare(make, running(bubblewrap()), 100, 20ms, remove);
-  ::dup2(errors.get(), STDERR_FILENO);
   report("first exec --project", "bubblewrap", firsts, 2);
   must(remove_tree(home));
 }

@@ -24,6 +24,11 @@ std::string ignore_hidden(std::span<const HostMount> mounts) {
   return rules;
 }
 
+Task<> mount_into(std::shared_ptr<Result<>> result, std::shared_ptr<Machine> machine,
+                  MountPlan plan) {
+  *result = co_await machine->mount(std::move(plan));
+}
+
 }  // namespace
 
 Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary,
@@ -173,10 +178,13 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
                       wanted.mounts.size() == in_force_->mounts.size() && approved == nullptr));
   }
   std::vector<HostMount> reached = in_force_->mounts;
+  const std::map<std::string, PendingMount> pending = start_toolchains(wanted.mounts, sources);
   for (size_t i = 0; i < sources.size(); ++i) {
     HostMount& mount = wanted.mounts[i];
     if (mount.mode == MountMode::toolchain) {
-      CARREL_CO_TRY(mount, co_await attach_toolchain(mount, &sources[i], &reached));
+      const PendingMount* started =
+          pending.contains(mount.target) ? &pending.at(mount.target) : nullptr;
+      CARREL_CO_TRY(mount, co_await attach_toolchain(mount, &sources[i], &reached, started));
       continue;
     }
     // An approved path is created if it is missing.
@@ -186,7 +194,8 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
     if (wanted.git.config.empty()) wanted.git = sources[i].git.settings;
     const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
     // The sandbox must not keep running with part of a change that failed.
-    if (!mounted && reached != in_force_->mounts) end("only some of its mounts could be made");
+    if (!mounted && (reached != in_force_->mounts || !pending.empty()))
+      end("only some of its mounts could be made");
     CARREL_CO_CHECK(mounted);
     mount = *std::ranges::find(reached, mount.target, &HostMount::target);
   }
@@ -199,19 +208,44 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   co_return Result<>();
 }
 
+BoundaryEnforcer::PendingMount BoundaryEnforcer::start_mount(const HostMount& mount,
+                                                             const MountSource& source) {
+  const auto result = std::make_shared<Result<>>();
+  return {SideTask(egress_context_.loop(),
+                   mount_into(result, machine_, plan_mount(nullptr, mount, source))),
+          result};
+}
+
+// A new sandbox's toolchains are attached side by side, unless one has to lie on another mount.
+std::map<std::string, BoundaryEnforcer::PendingMount> BoundaryEnforcer::start_toolchains(
+    std::span<const HostMount> mounts, std::span<const MountSource> sources) {
+  std::map<std::string, PendingMount> pending;
+  for (size_t i = 0; i < sources.size() && in_force_->mounts.empty(); ++i) {
+    const auto overlaps = [&](const HostMount& other) {
+      return is_within(other.target, mounts[i].target) || is_within(mounts[i].target, other.target);
+    };
+    if (mounts[i].mode == MountMode::toolchain && !sources[i].is_absent &&
+        std::ranges::count_if(mounts, overlaps) == 1)
+      pending.emplace(mounts[i].target, start_mount(located(mounts[i], sources[i]), sources[i]));
+  }
+  return pending;
+}
+
 // A toolchain stays as it was first attached, so that no change on the host ends the sandbox.
 Task<Result<HostMount>> BoundaryEnforcer::attach_toolchain(HostMount mount,
                                                            const MountSource* source,
-                                                           std::vector<HostMount>* reached) {
+                                                           std::vector<HostMount>* reached,
+                                                           const PendingMount* started) {
   const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
   if (found != reached->end() && !sources_.at(mount.target).is_absent) co_return *found;
   if (found != reached->end()) reached->erase(found);
   mount = located(mount, *source);
   if (!source->is_absent) {
-    const MountPlan plan = plan_mount(nullptr, mount, *source);
-    const Result<> mounted = co_await machine_->mount(plan);
-    if (!mounted && *reached != in_force_->mounts) end("only some of its mounts could be made");
-    CARREL_CO_CHECK(mounted);
+    const PendingMount mounting = started != nullptr ? *started : start_mount(mount, *source);
+    co_await mounting.task.join();
+    if (!*mounting.result && (*reached != in_force_->mounts || started != nullptr))
+      end("only some of its mounts could be made");
+    CARREL_CO_CHECK(*mounting.result);
   }
   sources_[mount.target] = *source;
   co_return reached->emplace_back(std::move(mount));

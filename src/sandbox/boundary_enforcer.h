@@ -70,8 +70,16 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
                         const Addition* approved = nullptr);
   Task<Result<>> bring_about(HostMount mount, const MountSource* source,
                              std::vector<HostMount>* reached);
+  struct PendingMount {
+    SideTask task;
+    std::shared_ptr<Result<>> result;
+  };
+  PendingMount start_mount(const HostMount& mount, const MountSource& source);
+  std::map<std::string, PendingMount> start_toolchains(std::span<const HostMount> mounts,
+                                                       std::span<const MountSource> sources);
   Task<Result<HostMount>> attach_toolchain(HostMount mount, const MountSource* source,
-                                           std::vector<HostMount>* reached);
+                                           std::vector<HostMount>* reached,
+                                           const PendingMount* started);
   void put_in_force(Boundary boundary);
   // Empty if the connection cannot be carried.
   Fd conduit_for(uint32_t dial);

@@ -22,7 +22,8 @@ class AttachedTerminal {
  public:
   AttachedTerminal(const Caller& caller, std::shared_ptr<jobs::Jobs::Running> job,
                    TerminalSize size)
-      : approvals_(caller.services->approvals),
+      : loop_(caller.services->loop),
+        approvals_(caller.services->approvals),
         who_(*caller.who),
         client_(caller.client),
         job_(std::move(job)),
@@ -45,13 +46,13 @@ class AttachedTerminal {
   Task<Parting> show() {
     for (bool is_first = true; !has_left_ && !viewer_->is_replaced; is_first = false) {
       if (viewer_->is_stale && !menu_) co_await redraw(is_first);
-      if (Clock::now() >= next_look_) look_for_requests();
+      if (std::exchange(is_look_due_, false)) look_for_requests();
       if (!viewer_->unsent.empty()) {
         co_await send();
       } else if (terminal_.ending() && !menu_) {
         break;
       } else if (!viewer_->is_stale || menu_) {
-        co_await terminal_.changed.wait_until(next_look_);
+        co_await terminal_.changed.wait();
       }
     }
     const bool has_ended = terminal_.ending() && !has_left_;
@@ -106,7 +107,11 @@ class AttachedTerminal {
 
   // The banner grants nothing, so it does no harm if the sandbox draws one of its own.
   void look_for_requests() {
-    next_look_ = Clock::now() + kTimeBetweenLooks;
+    // A wait with a deadline would set the kernel's timer anew at each key.
+    next_look_.emplace(loop_, kTimeBetweenLooks, [this] {
+      is_look_due_ = true;
+      terminal_.changed.notify();
+    });
     if (menu_) return;
     const std::optional<Approval> request = first_request();
     const std::string shown = std::exchange(announced_, request ? request->id : "");
@@ -193,6 +198,7 @@ class AttachedTerminal {
     if (!has_left_) open_menu();
   }
 
+  Loop& loop_;
   Approvals& approvals_;
   Authority who_;
   std::shared_ptr<Channel> client_;
@@ -207,7 +213,8 @@ class AttachedTerminal {
   // The program has drawn since the banner was shown, and may have covered it.
   bool is_banner_due_ = false;
   bool is_sending_banner_ = false;
-  Clock::time_point next_look_;
+  std::optional<Timer> next_look_;
+  bool is_look_due_ = true;
   bool has_left_ = false;
 };
 

@@ -43,8 +43,10 @@ Result<Fd> make_target(const std::string& path, bool as_folder, Owner user) {
     const std::string name = name_of(path);
     const int made = as_folder ? ::mkdirat(parent.get(), name.c_str(), 0755)
                                : ::mknodat(parent.get(), name.c_str(), S_IFREG | 0644, 0);
-    if (made != 0 ||
-        ::fchownat(parent.get(), name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW) != 0)
+    // Another mount may be making the same folder.
+    if (made != 0
+            ? errno != EEXIST
+            : ::fchownat(parent.get(), name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW) != 0)
       return fail_errno("make", path);
     place = open_place(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
   }
