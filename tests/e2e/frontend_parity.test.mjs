@@ -39,7 +39,9 @@ const COMMAND_DOORS = {
   run: ({ install, id }) => succeeds(install.run(["run", "-c", id, steps()])),
   activate: ({ install, id }) =>
     succeeds(activate(install, [], { conversation: id, prompt: steps() })),
-  allow: ({ install, id }) => succeeds(install.run(["allow", id, "app.test"])),
+  // A host would change the tools' descriptions, and this path is refused once the sandbox runs.
+  allow: async ({ install, id }) =>
+    assert.match((await install.run(["allow", id, "/workspace"])).stderr, /in no mount/),
   async port({ install, id }) {
     const forward = install.start(["port", id, "0:8000"]);
     const [line] = await once(forward.child.stdout, "data");
@@ -61,7 +63,12 @@ const OPERATION_DOORS = {
   writeFile: ({ api, id }) => api.ok("PUT", `${pathOf(id)}/files?path=/workspace/a`, "a"),
   deleteFile: async ({ api, id }) =>
     assertError(await api.call("DELETE", `${pathOf(id)}/files?path=/tmp/a`), 404, "not_found"),
-  allow: ({ api, id }) => api.ok("POST", `${pathOf(id)}/allow`, { target: "app.test" }),
+  allow: async ({ api, id }) =>
+    assertError(
+      await api.call("POST", `${pathOf(id)}/allow`, { target: "/workspace" }),
+      400,
+      "invalid_request",
+    ),
   listFolder: ({ api, id }) => api.ok("GET", `${pathOf(id)}/folder`),
   terminal: async ({ api, id }) => (await terminal(api, pathOf(id), "?command=true")).closed,
   previewPort: preview(""),

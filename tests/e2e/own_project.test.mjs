@@ -70,6 +70,28 @@ asEachUser("a project", (test) => {
     assert.equal((await running.ended).stdout, "up\n");
   });
 
+  test("hides tokens in git's and package managers' settings, and git still works", async (install) => {
+    await makeRepository(install, "git remote add origin https://me:planted@app.test/a.git");
+    await writeFiles(install, {
+      "repo/.venv/pip.conf": "[global]\nindex-url = https://me:planted@app.test/\n",
+      "repo/.cargo/config.toml": '[registry]\ntoken = "planted"\n',
+    });
+    const work =
+      "git remote -v; grep -rs planted .; echo more >>a; git -c user.name=A -c user.email=a@example.test commit -qam more";
+    assert.equal(await inProject(install, `${EXEC} -- sh -c '${work}'`), "");
+    await inProject(install, "carrel apply . --branch fix");
+    assert.equal(
+      await inProject(install, "git log -1 --format=%s fix; git remote"),
+      "more\norigin\n",
+    );
+    assert.match(
+      await inProject(install, `${EXEC} --show .git/config -- git remote -v`),
+      /planted/,
+    );
+    const live = await asUser(install, `${EXEC} -c live --live -- true`);
+    assertRefused(live, 125, "invalid_request", /git remote set-url/);
+  });
+
   test("apply leaves hidden files alone, whatever was done to their folders", async (install) => {
     await makeRepository(install);
     await writeFiles(install, { "repo/.env": "mine\n", "repo/lib/.env": "mine\n" });
@@ -77,6 +99,7 @@ asEachUser("a project", (test) => {
     await asUser(install, "carrel apply .");
     assert.equal(await inProject(install, "cat .env lib/.env; tail -1 a"), "mine\nmine\nmore\n");
     await inProject(install, `${EXEC} -- sh -c 'echo theirs >.env'`);
+    assert.match((await asUser(install, "carrel diff .")).stderr, /made its own '\.env'/);
     await asUser(install, "carrel apply .");
     assert.equal(await inProject(install, "cat .env"), "mine\n");
     await inProject(install, "carrel discard .");
@@ -169,5 +192,6 @@ asOrdinaryUser("a project", (test) => {
     await makeRepository(install);
     await inProject(install, `${EXEC} --live -- sh -c 'echo here >new'`);
     assert.equal(fs.readFileSync(install.path("repo/new"), "utf8"), "here\n");
+    assert.match((await asUser(install, "carrel exec -c . -- true")).stderr, /still --live/);
   });
 });

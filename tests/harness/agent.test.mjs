@@ -2,14 +2,16 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { describe } from "node:test";
+import { gunzipSync } from "node:zlib";
 
 import { environment, network, website } from "../e2e/support/boundary.mjs";
 import { onHost } from "../e2e/support/images.mjs";
 import { ORDINARY, until } from "../e2e/support/install.mjs";
 import { held } from "../e2e/support/model.mjs";
+import { writeFiles } from "../e2e/support/project.mjs";
 import { inRepo, makeRepository } from "../e2e/support/review.mjs";
 import { openTerminal } from "../e2e/support/terminal.mjs";
-import { assertCarries, sharedRig } from "./support/rig.mjs";
+import { assertCarries, KEY, sharedRig } from "./support/rig.mjs";
 
 const HARNESSES = (process.env.CARREL_TEST_AGENTS ?? "claude").split(" ");
 
@@ -82,11 +84,15 @@ for (const harness of HARNESSES) {
       const [{ id, last_prompt: prompt }] = await install.json("ls");
       assert.equal(prompt, "Fetch the page");
       await rig.assertKeyStayedOutside({ id });
+      model.script([{ shell: "echo unwanted >>a" }, { say: "Added a line." }]);
+      const earlier = asked().length;
+      await submit(second, "Add a line", () => asked().length > earlier);
+      await second.shows(/Added a line/);
       await submit(second, quit, () => /left with \d/.test(second.screen()));
       await second.shows(/carrel apply \S+[^]*left with 0/);
 
       assert.ok(!fs.existsSync(install.path("repo/fetched")));
-      await inRepo(install, "carrel apply .");
+      await inRepo(install, "carrel diff . | grep unwanted; carrel undo .; carrel apply .");
       assert.equal(await inRepo(install, "git status --short"), " M a\n?? fetched\n");
       assert.equal(await inRepo(install, "tail -qn1 a fetched"), "edited\nfrom the site\n");
       const denials = await install.json("denials", id);
@@ -94,6 +100,35 @@ for (const harness of HARNESSES) {
         denials.filter(({ quiet }) => !quiet).map((denial) => denial.target),
         ["app.test"],
       );
+    });
+
+    const subscriptions = {
+      claude: ({ url }) => ({ CLAUDE_CODE_OAUTH_TOKEN: KEY, ANTHROPIC_BASE_URL: url }),
+      codex: ({ url }) => ({ CARREL_CHATGPT_URL: `${url}/v1` }),
+    };
+    if (!subscriptions[harness]) return;
+    test("signs in with a subscription, whose token stays outside", async () => {
+      const { install, model } = rig;
+      const login = { tokens: { access_token: KEY, account_id: "account" } };
+      await writeFiles(install, { "you/.codex/auth.json": JSON.stringify(login), "other/a": "" });
+      const search = "{ env; grep -rh . ~ /proc/[0-9]*/environ; } 2>/dev/null | gzip -1 >seen.gz";
+      model.script([{ shell: search }, { say: "All done." }]);
+      const earlier = model.requests.length;
+      const args = { claude: ["-p", "Go"], codex: ["exec", "--skip-git-repo-check", "Go"] }[
+        harness
+      ];
+      const env = { ...subscriptions[harness](model), HOME: install.path("you") };
+      const result = await install.run(["agent", harness, "--project", "other", "--", ...args], {
+        env,
+      });
+      assert.match(result.stdout, /All done/, result.stderr);
+      const sent = model.requests.slice(earlier).filter(({ api }) => api);
+      assert.deepEqual(
+        [...new Set(sent.map(({ headers }) => headers.authorization))],
+        [`Bearer ${KEY}`],
+      );
+      const seen = gunzipSync((await install.bash("cat seen.gz", "--project", "other")).bytes);
+      assert.deepEqual([seen.includes("carrel/harness"), seen.includes(KEY)], [true, false]);
     });
   });
 }

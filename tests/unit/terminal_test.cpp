@@ -69,6 +69,19 @@ TEST(SecretFiles, AreKnownByTheirNames) {
     EXPECT_FALSE(is_env_file_name(name)) << name;
 }
 
+TEST(SecretFiles, SettingsAreKnownByTheirKeysAndUrls) {
+  for (const char* text :
+       {"//app.test/:_authToken=x", "[registry]\r\ntoken = \"x\"", "npmAuthToken: x",
+        "url = https://me:x@app.test/a", "url = https://0123456789abcdef01234567@app.test/a",
+        "[url \"https://me:x@app.test/\"]", "\textraheader = AUTHORIZATION: basic x"})
+    EXPECT_TRUE(has_credential(text)) << text;
+  for (const char* text :
+       {"url = https://me@app.test/tokenizer.git", "url = ssh://git@app.test:22/a",
+        "[branch \"fix-token\"]\nmerge = refs/heads/fix-token",
+        "registry=https://app.test:8/@scope/a", "url = git@app.test:a/b"})
+    EXPECT_FALSE(has_credential(text)) << text;
+}
+
 // The first letter of each message, with B for the briefing and N for a note.
 std::string sent(turns::ModelNotes& notes, std::string_view said, bool is_accepted = true) {
   json::array messages;

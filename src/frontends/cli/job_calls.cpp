@@ -30,6 +30,7 @@ Reply sum_up(const SandboxHandle* sandbox, const Exit* exit) {
       concat("changes: ", report ? count_changes(summary) : "unknown: " + report.error().message,
              has_commits ? ", and new commits" : ""));
   std::ranges::move(summary_lines(summary), std::back_inserter(finish.remarks));
+  if (report) std::ranges::copy(report->remarks, std::back_inserter(finish.remarks));
   const std::string id = typed_word(sandbox->key().id);
   if (summary.total() > 0 || has_commits)
     finish.remarks.push_back(concat("next: `carrel diff ", id, "`, then `carrel apply ",
@@ -52,13 +53,17 @@ Reply attach(const Caller* caller, Running job, TerminalSize size) {
   const std::shared_ptr<LiveSandbox> guest = job->guest.lock();
   if (!guest) co_return wire::Finish{static_cast<uint8_t>(exit_code(exit))};
   const auto sandbox = caller->conversations().revisit({*caller->who}, job->key, guest);
-  co_return co_await sum_up(sandbox.get(), &exit);
+  CARREL_CO_TRY(wire::Finish finish, co_await sum_up(sandbox.get(), &exit));
+  // Most harnesses end by printing a command to resume with, which would find nothing on the host.
+  if (job->job.command.starts_with(title_of_agent("")))
+    finish.remarks.insert(
+        finish.remarks.begin(),
+        concat("its session is in the sandbox; to resume: carrel ", job->job.command, " -- ARGS"));
+  co_return finish;
 }
 
 Task<Running> detached_agent(const Caller* caller, const wire::AgentCall* call) {
-  if (!call->target.conversation || !call->command.terminal || !call->command.argv.empty() ||
-      !call->model.empty())
-    co_return nullptr;
+  if (!call->target.conversation || !call->command.terminal) co_return nullptr;
   const auto all =
       co_await caller->services->jobs.terminals(caller->who, *call->target.conversation);
   for (const Running& each : all.value_or(std::vector<Running>())) {
@@ -94,6 +99,12 @@ Reply serve(Caller* caller, wire::AgentCall call) {
   turns::TurnRequest request{.target = call.target, .harness = call.harness, .model = call.model};
   if (caller->is_local) request.caller_variables = parse_variables(call.variables);
   const Running earlier = co_await detached_agent(caller, &call);
+  if (earlier && (!call.command.argv.empty() || !call.model.empty())) {
+    const std::string both = concat(typed_word(earlier->key.id), " ", earlier->job.id);
+    co_return fail(Code::conflict, concat(call.harness, " is still running there, detached"),
+                   concat("return to it with `carrel attach ", both,
+                          "`, or end it with `carrel kill ", both, "`"));
+  }
   turns::Plan plan;
   if (!earlier) {
     CARREL_CO_TRY(plan, co_await services.turns.terminal_agents().plan(caller->who, &request));
@@ -150,8 +161,8 @@ Reply serve(Caller* caller, wire::AttachCall call) {
       Code::not_found,
       concat("the conversation ", quote(call.conversation), " has no running agent or shell",
              call.job.empty() ? "" : " " + quote(call.job)),
-      concat("`carrel jobs ", id, "` says how each ended; `carrel shell -c ", id,
-             "` opens a new shell"));
+      concat("`carrel jobs ", id, "` says how each ended; `carrel agent NAME` or `carrel shell -c ",
+             id, "` starts a new one"));
 }
 
 Reply serve(Caller* caller, wire::LogsCall call) {

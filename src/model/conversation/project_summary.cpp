@@ -27,9 +27,9 @@ ProjectSummary::Lines ProjectSummary::lines(std::string_view conversation) const
                                                 typed_word(conversation)))}};
   std::vector<std::string> names;
   for (const auto& [name, path] : toolchains) {
-    const std::string shown = name == kFileToolchain ? name_of(path)
-                              : name == kOptToolchain || name == kVirtualenvToolchain ? path
-                                                                                      : name;
+    const std::string shown =
+        name == kFileToolchain || name == kOptToolchain || name == kVirtualenvToolchain ? path
+                                                                                        : name;
     if (std::ranges::count(names, shown) == 0) names.push_back(shown);
   }
   all.emplace_back(

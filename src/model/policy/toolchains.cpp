@@ -84,4 +84,26 @@ bool is_env_file_name(std::string_view name) {
          std::ranges::none_of(split(lower, '.'), is_template);
 }
 
+bool has_credential(std::string_view settings) {
+  constexpr auto kKeyWords =
+      std::to_array<std::string_view>({"_auth", "token", "password", "authident", "extraheader"});
+  // Many remotes' URLs have a plain user name, which is shorter than a token.
+  constexpr size_t kShortestToken = 20;
+  const std::string lower = lower_case(settings);
+  for (const std::string_view whole : split(lower, '\n')) {
+    const std::string_view line = trim(whole);
+    const std::string_view key = line.substr(0, line.find('='));
+    if (!line.starts_with('[') &&
+        std::ranges::any_of(kKeyWords, [&](auto word) { return key.contains(word); }))
+      return true;
+    for (size_t at = 0; (at = line.find("://", at)) != std::string_view::npos;) {
+      at += 3;
+      const std::string_view host = line.substr(at, line.find('/', at) - at);
+      const std::string_view user = host.substr(0, host.rfind('@'));
+      if (host.contains('@') && (user.contains(':') || user.size() >= kShortestToken)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace carrel

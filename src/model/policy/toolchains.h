@@ -40,4 +40,7 @@ HostMount toolchain_mount(std::string_view name, const std::string& source);
 // Whether a file's name is one that people give to a file of secret variables.
 bool is_env_file_name(std::string_view name);
 
+// Whether a package manager's or git's settings may hold a token or a password.
+bool has_credential(std::string_view settings);
+
 }  // namespace carrel

@@ -103,7 +103,7 @@ Changes::Report Changes::discard(Who who, std::string id, std::vector<std::strin
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_discard));
   // On a full disk the notices can be stored only once the discard has made room.
-  const Result<> stopped = co_await stop_sandbox(&access, "changes of its were discarded");
+  const Result<> stopped = co_await stop_sandbox(&access, "its changes were discarded");
   if (access.lock.entry().is_alive()) CARREL_CO_CHECK(stopped);
   const std::string what = access.call.paths.empty()
                                ? "discarded all the changes in the private copy of their files"

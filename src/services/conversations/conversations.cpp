@@ -18,6 +18,12 @@ bool brings_new_tools(const Conversation* row, std::span<const Addition> additio
   });
 }
 
+bool is_live_unasked(const ResolvedSpec& spec, const Target& target) {
+  const HostMount* project = project_among(spec.boundary.mounts);
+  return project != nullptr && project->mode == MountMode::rw &&
+         std::ranges::count(target.additions, Addition::Kind::project, &Addition::kind) == 0;
+}
+
 void tell_of_project(const LiveSandbox& guest, std::string_view id, const ResolvedSpec& spec) {
   const auto summary =
       summarize_project(guest.enforcer().in_force(), *guest.environment().tools, spec.additions);
@@ -78,6 +84,8 @@ Task<Result<std::shared_ptr<SandboxHandle>>> Conversations::open_sandbox(Who who
   CARREL_CO_TRY(auto before, co_await parts_.lifecycle.ensure_running(who, &lock, &spec));
   if (has_new_tools && spec.on_progress)
     tell_of_project(*lock.entry().sandbox(), lock.key().id, spec);
+  if (spec.on_progress && is_live_unasked(spec, target))
+    spec.on_progress("its project is still --live, so changes go to your real files");
   if (booking && booking->is_paused()) {
     const int64_t term_ms = std::max(booking->term_ms, kShortestResumedTermMs);
     CARREL_CO_CHECK(co_await parts_.terms.resume(

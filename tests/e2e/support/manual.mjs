@@ -81,7 +81,7 @@ export class Help {
 
   /** A page's examples, without the remarks that follow some after a gap. */
   examples(name) {
-    const found = this.pages.get(name).match(/^Examples?:\n((?: {2}.*\n)+)/m);
+    const found = this.pages.get(name).match(/^(?:Examples?|To begin.*):\n((?: {2}.*\n)+)/m);
     assert.ok(found, `carrel help ${name} has no example`);
     return found[1].replace(/(?<=\S) {3,}.*/g, "");
   }

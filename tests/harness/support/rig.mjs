@@ -11,7 +11,7 @@ import { startModel } from "../../e2e/support/model.mjs";
 import { scripted, table } from "../../e2e/support/upstream.mjs";
 import { packagesOf } from "./packages.mjs";
 
-const KEY = "real-key-7f3a9c1e5b";
+export const KEY = "real-key-7f3a9c1e5b";
 const TIMEOUT_MS = 180_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
 
 const UPSTREAM_TOOL = {

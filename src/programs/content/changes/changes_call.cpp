@@ -140,6 +140,10 @@ class ReviewMounts {
     size_t reverts = 0;
     for (const MountChanges& mount : mounts_) {
       const size_t start = report_.patch.size();
+      for (const std::string& path : mount.over_hidden)
+        report_.remarks.push_back(concat(
+            "the sandbox has made its own ", quote(path),
+            ", which is not listed and never replaces your hidden one; `carrel cp` can fetch it"));
       for (const Difference& each : mount.differences) {
         if (!each.is_listed || !selection_.covers(mount, each)) continue;
         Change& change = report_.changes.emplace_back(mount.change_of(each));

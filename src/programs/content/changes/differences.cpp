@@ -93,7 +93,10 @@ class Comparer {
         }))
       return;
     // The sandbox never saw that file, so it can have meant neither to replace nor to delete it.
-    if (masks_.contains(path) && look(overlay_.host(), path).exists()) return;
+    if (masks_.contains(path) && look(overlay_.host(), path).exists()) {
+      if (ours.exists()) mount_.over_hidden.push_back(path);
+      return;
+    }
     const overlays::Base base = overlay_.base_of(path);
     Difference found{path, base.entry, ours, look(overlay_.host(), path)};
     const auto kept = overlay_.find_base(path);

@@ -40,6 +40,8 @@ struct MountChanges {
   std::vector<std::string> git_entries;
   // The tips of the sandbox's branches that the host has merged or squashed, newest first.
   std::vector<std::string> merged_tips;
+  // Files that the sandbox has made where a hidden one of the host's lies.
+  std::vector<std::string> over_hidden;
 
   Change change_of(const Difference& difference) const;
 };

@@ -19,6 +19,10 @@ constexpr size_t kMostFoldersWithSecrets = 100'000;
 constexpr size_t kMostSecretFiles = 1000;
 constexpr auto kNotSearched =
     std::to_array<std::string_view>({".git", "node_modules", "site-packages", "__pycache__"});
+constexpr auto kCredentialFiles = std::to_array<std::string_view>({".netrc", ".git-credentials"});
+constexpr auto kSettingsFiles = std::to_array<std::string_view>(
+    {"/.npmrc", "/.yarnrc", "/.yarnrc.yml", "/.pypirc", "/pip.conf", "/uv.toml", "/.cargo/config",
+     "/.cargo/config.toml", "/.cargo/credentials", "/.cargo/credentials.toml"});
 constexpr auto kLikelyNames = std::to_array<std::string_view>({".env", ".env.local"});
 
 class SecretSearch {
@@ -36,6 +40,13 @@ class SecretSearch {
             "use --mount, which hides nothing by itself");
       search(ahead.front(), ahead);
     }
+    if (!unhidden_.empty())
+      return fail(Code::invalid_request,
+                  concat(quote(unhidden_),
+                         " has a token or a password, which cannot be hidden under --live or in a "
+                         "linked worktree"),
+                  "take it out, as with `git remote set-url`, and let a credential helper keep it; "
+                  "or use --mount, which hides nothing by itself");
     std::ranges::sort(survey_.masks);
     std::ranges::sort(survey_.guards, {}, &Guard::path);
     return {};
@@ -70,16 +81,38 @@ class SecretSearch {
   }
 
   bool holds_secrets(const std::string& path, const std::string& name) {
-    if (name != ".npmrc" && !is_env_file_name(name)) return false;
+    const std::string whole = "/" + path;
+    const bool is_settings =
+        std::ranges::any_of(kSettingsFiles, [&](auto end) { return whole.ends_with(end); });
+    if (!is_settings && !is_env_file_name(name) && std::ranges::count(kCredentialFiles, name) == 0)
+      return false;
     std::error_code ignored;
     // A virtualenv is often called .env.
     if (!std::filesystem::is_regular_file(on_host(path), ignored)) return false;
-    if (name == ".npmrc") {
-      survey_.watched.push_back(on_host(path));
-      if (!read_file(on_host(path), size_t{1} << 20U).value_or("_auth").contains("_auth"))
-        return false;
+    return (!is_settings || may_have_credential(on_host(path))) && !is_in_git(path);
+  }
+
+  bool may_have_credential(const std::string& file) {
+    survey_.watched.push_back(file);
+    const Result<std::string> text = read_file(file, size_t{1} << 20U);
+    return text ? has_credential(*text) : exists(file);
+  }
+
+  void hide(const std::string& path) {
+    survey_.guards.push_back({path, true, Guard::Origin::secret});
+    survey_.masks.push_back(path);
+  }
+
+  // Git does without its settings, but only a private copy's own layer can leave them out.
+  void search_git_settings(const std::string& work_tree) {
+    const std::optional<Location> location = repository_at(work_tree);
+    const std::string file = location ? location->common_folder + "/config" : "";
+    if (!location || !may_have_credential(file)) return;
+    if (mount_.mode != MountMode::review || !is_within(file, mount_.source)) {
+      unhidden_ = file;
+    } else if (std::ranges::count(survey_.masks, path_within(file, mount_.source)) == 0) {
+      hide(path_within(file, mount_.source));
     }
-    return !is_in_git(path);
   }
 
   void search(const std::string& folder, std::deque<std::string>& ahead) {
@@ -97,9 +130,9 @@ class SecretSearch {
       if (!each->is_symlink(ignored) && each->is_directory(ignored)) {
         if (std::ranges::count(kNotSearched, name) == 0) ahead.push_back(path);
       } else if (holds_secrets(path, name)) {
-        survey_.guards.push_back({path, true, Guard::Origin::secret});
-        survey_.masks.push_back(path);
+        hide(path);
       }
+      if (name == ".git") search_git_settings(on_host(folder));
     }
     // The user may make one of these while the sandbox runs.
     for (const std::string_view name : takes_env_files ? unused : std::set<std::string_view>())
@@ -108,6 +141,7 @@ class SecretSearch {
 
   const HostMount& mount_;
   GitSurvey& survey_;
+  std::string unhidden_;
   std::map<std::string, Result<Index>> indexes_;
 };
 

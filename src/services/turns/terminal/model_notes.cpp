@@ -106,10 +106,10 @@ void ModelNotes::settle(const json::value& body) {
   }
 }
 
-std::string last_prompt_of(const json::value& body) {
+Prompt last_prompt_of(const json::value& body) {
   const json::array* messages = messages_in(body);
   const std::optional<size_t> last = messages != nullptr ? last_said(*messages) : std::nullopt;
-  if (!last || role_of((*messages)[*last]) != "user") return "";
+  if (!last || role_of((*messages)[*last]) != "user") return {};
   const json::object* message = (*messages)[*last].if_object();
   std::string prompt = text_at(message, "content");
   const json::array* parts = array_at(message, message->contains("parts") ? "parts" : "content");
@@ -118,7 +118,8 @@ std::string last_prompt_of(const json::value& body) {
     const std::string text = text_at((*parts)[i].if_object(), "text");
     if (!text.empty() && !trim(text).starts_with('<')) prompt = text;
   }
-  return prompt;
+  // Claude Code asks for a guess at the next prompt in this way.
+  return {*last, prompt.starts_with("[SUGGESTION MODE") ? "" : prompt};
 }
 
 }  // namespace carrel::turns

@@ -39,7 +39,13 @@ class ModelNotes {
   std::deque<Placed> placed_;
 };
 
-// What the user has typed, if a request ends with that.
-std::string last_prompt_of(const json::value& body);
+struct Prompt {
+  // Its place among the request's messages, which tells a repeated prompt from a repeated request.
+  size_t index = 0;
+  std::string text;
+  bool operator==(const Prompt&) const = default;
+};
+// What the user has typed. The text is empty if the request ends with something else.
+Prompt last_prompt_of(const json::value& body);
 
 }  // namespace carrel::turns

@@ -1,6 +1,7 @@
 #include "services/turns/terminal/terminal_agent.h"
 
 #include "lib/base/text.h"
+#include "sandbox/live_changes.h"
 #include "services/turns/harness/briefing.h"
 #include "services/turns/harness/furnish.h"
 
@@ -68,9 +69,26 @@ Task<Result<ModelPermit>> TerminalAgent::admit(const ModelRequest* request, std:
     notes_.add("The sandbox has changed. " + told_boundary_);
   }
   CARREL_CO_TRY(json::value whole, parse_json(to_utf8(*body), "the request", {kWholeJson}));
+  if (request->is_main) CARREL_CO_CHECK(co_await begin_turn_if_new(guest, &whole));
   notes_.insert_into(whole);
   *body = json_text(whole);
   co_return permit_for(model(), services_.secrets);
+}
+
+// Each prompt begins a turn, which `carrel undo` can take back by itself.
+Task<Result<>> TerminalAgent::begin_turn_if_new(std::shared_ptr<LiveSandbox> guest,
+                                                const json::value* body) {
+  const Prompt prompt = last_prompt_of(*body);
+  if (last_prompt_ && (prompt.text.empty() || prompt == last_prompt_)) co_return Result<>();
+  const auto sandbox = services_.conversations.revisit({who_}, key_, guest);
+  if (has_review_mount(*sandbox)) CARREL_CO_CHECK(co_await save_checkpoint(sandbox.get()));
+  last_prompt_ = prompt;
+  if (!prompt.text.empty())
+    services_.event_log.record(key_, "prompt",
+                               Details()
+                                   .add("harness", plan_.harness)
+                                   .add("prompt", excerpt(prompt.text, kLongestRecordedPrompt)));
+  co_return Result<>();
 }
 
 void TerminalAgent::take_acceptance(const ModelRequest& request) {
@@ -79,10 +97,6 @@ void TerminalAgent::take_acceptance(const ModelRequest& request) {
   if (!notices_.empty() && !key_.id.empty())
     services_.loop.spawn(
         acknowledge_as(&services_.notices, who_, key_.id, std::exchange(notices_, {})));
-  const std::string prompt = excerpt(last_prompt_of(request.body), kLongestRecordedPrompt);
-  if (!prompt.empty() && std::exchange(last_prompt_, prompt) != prompt)
-    services_.event_log.record(key_, "prompt",
-                               Details().add("harness", plan_.harness).add("prompt", prompt));
 }
 
 void TerminalAgent::take_report(const ModelRequest& request, const ModelReport& report) {

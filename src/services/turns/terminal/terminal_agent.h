@@ -30,6 +30,7 @@ class TerminalAgent final : public ModelSupervisor {
  private:
   SandboxFacts facts(const LiveSandbox& guest) const;
   NoticeInbox inbox() const;
+  Task<Result<>> begin_turn_if_new(std::shared_ptr<LiveSandbox> guest, const json::value* body);
 
   const tools::Gateway::Parts& services_;
   ConversationKey key_;
@@ -43,7 +44,7 @@ class TerminalAgent final : public ModelSupervisor {
   // Those that are in `notes_`, and are not yet acknowledged.
   std::vector<Notice> notices_;
   std::set<std::string> noted_ids_;
-  std::string last_prompt_;
+  std::optional<Prompt> last_prompt_;
   bool has_ended_ = false;
 };
 

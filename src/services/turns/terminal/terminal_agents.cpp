@@ -4,7 +4,6 @@
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "sandbox/file_calls.h"
-#include "sandbox/live_changes.h"
 #include "services/tools/tool_session.h"
 #include "services/turns/harness/furnish.h"
 #include "services/turns/harness/harnesses.h"
@@ -82,7 +81,6 @@ Task<Result<TerminalAgents::Prepared>> TerminalAgents::prepare(
       agent->plan(), nullptr, agent->placeholder(), cancellation};
   given.sandbox->go_unrecorded();
   CARREL_CO_TRY(given.files, co_await harness_files(&bundles_, agent->profile()));
-  if (has_review_mount(*sandbox)) CARREL_CO_CHECK(co_await save_checkpoint(sandbox.get()));
   const auto job = [&] {
     return read_user_files(*agent->profile(), caller_variables, state_folder_of(agent->plan()));
   };
