@@ -100,7 +100,8 @@ export function connectInside(install, flags, kind, env, elicit) {
 
 /** The names in a client's list, without those that are built in. */
 export async function declared(mcp) {
-  const builtIn = /^(bash|job_(output|stop)|(read|write|edit)_file|workspace_(status|tool)|request_access)$/;
+  const builtIn =
+    /^(bash|job_(output|stop)|(read|write|edit)_file|workspace_(status|tool)|request_access)$/;
   return Object.keys(await mcp.tools())
     .filter((name) => !builtIn.test(name))
     .sort();

@@ -62,8 +62,11 @@ Task<Result<Launch>> furnish(const Furnishing* given) {
         co_await read_settings_file(given->sandbox, path, given->cancellation);
     Result<json::value> settings = parse_json(earlier, path, {kWholeJson});
     if (!settings) continue;
-    merge_patch(*settings, json::parse(launch.files.at(path)));
-    launch.files[path] = json_text(*settings);
+    json::value merged = *settings;
+    merge_patch(merged, json::parse(launch.files.at(path)));
+    launch.files[path] = json_text(merged);
+    // Another process of the harness may be writing it.
+    if (merged == *settings) launch.files.erase(path);
   }
   CARREL_CO_CHECK(
       co_await write_sandbox_files(given->sandbox.get(), &launch.files, given->cancellation));
