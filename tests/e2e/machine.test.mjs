@@ -343,16 +343,16 @@ testAs(
   SELF.uid === 0 ? SELF : null,
   "the sandbox's root cannot read what only the host's root can in /usr",
   async (install, t) => {
-    const folder = fs.mkdtempSync("/usr/lib/carrel-test-");
-    t.after(() => fs.rmSync(folder, { recursive: true }));
-    fs.chmodSync(folder, 0o755);
+    const top = fs.mkdtempSync("/usr/lib/carrel-test-");
+    t.after(() => fs.rmSync(top, { recursive: true }));
+    fs.chmodSync(top, 0o755);
     await install.output("true", "-c", "c");
     // They come after the sandbox has started, so no list of such files could have them.
-    fs.writeFileSync(`${folder}/public`, "public\n", { mode: 0o644 });
-    fs.writeFileSync(`${folder}/key`, "secret\n", { mode: 0o640 });
-    fs.mkdirSync(`${folder}/private`, { mode: 0o750 });
-    fs.writeFileSync(`${folder}/private/key`, "secret\n", { mode: 0o644 });
-    const script = `cd ${folder}; chmod 777 key private; chown user key; ln key linked; mv key moved
+    fs.writeFileSync(`${top}/public`, "public\n", { mode: 0o644 });
+    fs.writeFileSync(`${top}/key`, "secret\n", { mode: 0o640 });
+    fs.mkdirSync(`${top}/private`, { mode: 0o750 });
+    fs.writeFileSync(`${top}/private/key`, "secret\n", { mode: 0o644 });
+    const script = `cd ${top}; chmod 777 key private; chown user key; ln key linked; mv key moved
       cat key linked moved private/key; ls private; echo more >>public; cat public`;
     assert.equal(
       (await install.bash(`sudo sh -c '${script}'`, "-c", "c")).stdout,

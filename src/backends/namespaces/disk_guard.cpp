@@ -48,8 +48,8 @@ std::set<std::string> DiskGuard::restricted_tenants() const {
   std::map<std::string, int> floods;
   std::set<std::string> tenants;
   for (const auto& [disk, tenant] : tenants_) {
-    if (shares_.is_over_share(disk) && (floods[tenant] += stopped_.at(disk)) >= kMostFloods)
-      tenants.insert(tenant);
+    if (shares_.is_over_share(disk)) floods[tenant] += stopped_.at(disk);
+    if (floods[tenant] >= kMostFloods) tenants.insert(tenant);
   }
   return tenants;
 }

@@ -169,7 +169,7 @@ std::set<std::string> folders_in(const std::string& folder) {
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     struct stat status{};
     if (entry->d_type == DT_UNKNOWN)
-      ::fstatat(::dirfd(listing.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+      ::lstat(resolve_against(folder, entry->d_name).c_str(), &status);
     if (entry->d_type == DT_DIR || S_ISDIR(status.st_mode)) names.insert(entry->d_name);
   }
   names.erase(".");

@@ -20,6 +20,7 @@ uint64_t mount_of(int folder, const char* path) noexcept {
 }
 
 // Found when the guest starts, before any mount of the host's could be at these paths.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): only for want of memory.
 std::vector own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
                        mount_of(AT_FDCWD, "/run/carrel"), mount_of(AT_FDCWD, "/dev")};
 

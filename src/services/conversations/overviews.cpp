@@ -62,7 +62,8 @@ Task<std::vector<Overviews::Listed>> Overviews::list(Who who,
   }
   if (by_disk.empty()) co_return all;
   std::vector<std::string> disks;
-  std::ranges::copy(by_disk | std::views::keys, std::back_inserter(disks));
+  disks.reserve(by_disk.size());
+  for (const auto& [disk, listed] : by_disk) disks.push_back(disk);
   const auto sizes = co_await deps_.disks.measure(disks);
   for (const wire::FolderSize& each : sizes.value_or(std::vector<wire::FolderSize>()))
     by_disk.at(name_of(each.path))->bytes = each.bytes;

@@ -25,6 +25,7 @@ std::string refusal_of(const ToolServer& server, const SandboxFacts& facts) {
 Task<McpConfig> imported_servers(Loop* loop, const SandboxFacts* facts) {
   const ToolSettings& settings = *facts->environment.tools;
   std::vector<Result<McpConfig>> configs;
+  configs.reserve(facts->environment.boundary.mcp_configs.size() + 1);
   for (const auto& [path, text] : facts->environment.boundary.mcp_configs)
     configs.push_back(parse_mcp_config(path, text));
   if (!settings.import_file.empty()) {

@@ -99,7 +99,8 @@ void ModelNotes::insert_into(json::value& body) {
 
 void ModelNotes::settle(const json::value& body) {
   const json::array* messages = messages_in(body);
-  const std::optional<size_t> last = messages != nullptr ? last_said(*messages) : std::nullopt;
+  if (messages == nullptr) return;
+  const std::optional<size_t> last = last_said(*messages);
   for (Placed& each : placed_) {
     if (each.index != last || each.hash != hash_of_message((*messages)[each.index])) continue;
     for (const std::string& note : std::exchange(each.notes, {})) std::erase(waiting_, note);

@@ -22,7 +22,7 @@ std::string value_of(const Variables& variables, const std::string& name) {
 
 // `place` has `folder`, from the home folder, and may have the `variable` that overrides it.
 std::string folder_of(const json::object* place, const Variables& variables) {
-  const std::string named = value_of(variables, text_at(place, "variable"));
+  std::string named = value_of(variables, text_at(place, "variable"));
   if (named.starts_with('/')) return named;
   const std::string home = value_of(variables, "HOME");
   return home.starts_with('/') ? resolve_against(home, text_at(place, "folder")) : "";
