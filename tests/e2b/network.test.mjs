@@ -70,7 +70,7 @@ withEachSdk("the network", (test) => {
     );
     assert.match(
       (await fetches(sandbox, "other")).stderr,
-      /^carrel: blocked: network other.test: .*carrel allow .*updateNetwork/,
+      /^carrel: blocked: network other.test: .*carrel allow \w+ other.test$/m,
     );
     const denials = await rig.install.json("denials", sandbox.sandboxId);
     assert.deepEqual(denials.map(({ target }) => target).sort(), ["api.test", "other.test"]);
