@@ -216,16 +216,13 @@ BoundaryEnforcer::PendingMount BoundaryEnforcer::start_mount(const HostMount& mo
           result};
 }
 
-// A new sandbox's toolchains are attached side by side, unless one has to lie on another mount.
+// A new sandbox's toolchains are attached side by side, since widened() lets none overlap another
+// mount.
 std::map<std::string, BoundaryEnforcer::PendingMount> BoundaryEnforcer::start_toolchains(
     std::span<const HostMount> mounts, std::span<const MountSource> sources) {
   std::map<std::string, PendingMount> pending;
   for (size_t i = 0; i < sources.size() && in_force_->mounts.empty(); ++i) {
-    const auto overlaps = [&](const HostMount& other) {
-      return is_within(other.target, mounts[i].target) || is_within(mounts[i].target, other.target);
-    };
-    if (mounts[i].mode == MountMode::toolchain && !sources[i].is_absent &&
-        std::ranges::count_if(mounts, overlaps) == 1)
+    if (mounts[i].mode == MountMode::toolchain && !sources[i].is_absent)
       pending.emplace(mounts[i].target, start_mount(located(mounts[i], sources[i]), sources[i]));
   }
   return pending;

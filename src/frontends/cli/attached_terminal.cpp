@@ -43,7 +43,7 @@ class AttachedTerminal {
     self->terminal_.changed.notify();
   }
 
-  Task<Parting> show() {
+  Task<AttachEnd> show() {
     for (bool is_first = true; !has_left_ && !viewer_->is_replaced; is_first = false) {
       if (viewer_->is_stale && !menu_) co_await redraw(is_first);
       if (std::exchange(is_look_due_, false)) look_for_requests();
@@ -61,9 +61,9 @@ class AttachedTerminal {
     viewer_->unsent += concat(menu_ ? "\033[?1049l" : "", viewer_->modes.leaving(),
                               has_ended ? "" : concat("\033[", size_.rows, "H\r\n"));
     co_await send();
-    co_return viewer_->is_replaced ? Parting::replaced
-    : has_ended                    ? Parting::ended
-                                   : Parting::detached;
+    co_return viewer_->is_replaced ? AttachEnd::replaced
+    : has_ended                    ? AttachEnd::ended
+                                   : AttachEnd::detached;
   }
 
  private:
@@ -220,8 +220,8 @@ class AttachedTerminal {
 
 }  // namespace
 
-Task<Parting> show_terminal(const Caller* caller, std::shared_ptr<jobs::Jobs::Running> job,
-                            TerminalSize size) {
+Task<AttachEnd> show_terminal(const Caller* caller, std::shared_ptr<jobs::Jobs::Running> job,
+                              TerminalSize size) {
   const auto attached = std::make_shared<AttachedTerminal>(*caller, std::move(job), size);
   caller->services->loop.spawn(AttachedTerminal::listen(attached));
   co_return co_await attached->show();

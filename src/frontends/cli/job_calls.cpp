@@ -16,7 +16,7 @@ using Running = std::shared_ptr<jobs::Jobs::Running>;
 std::string title_of_agent(std::string_view harness) { return concat("agent ", harness); }
 
 // What was denied, what has changed, and what to type next.
-Reply sum_up(const SandboxHandle* sandbox, const Exit* exit) {
+Reply summarize_exit(const SandboxHandle* sandbox, const Exit* exit) {
   wire::Finish finish{static_cast<uint8_t>(exit_code(*exit)),
                       exit_remarks(*exit, {}, sandbox->limits())};
   const std::vector<std::string> of_mounts = co_await mount_remarks(sandbox);
@@ -40,11 +40,11 @@ Reply sum_up(const SandboxHandle* sandbox, const Exit* exit) {
 }
 
 Reply attach(const Caller* caller, Running job, TerminalSize size) {
-  const Parting parting = co_await show_terminal(caller, job, size);
-  if (parting != Parting::ended) {
+  const AttachEnd end = co_await show_terminal(caller, job, size);
+  if (end != AttachEnd::ended) {
     wire::Finish finish;
     finish.remarks.push_back(
-        concat(parting == Parting::replaced ? "another terminal has attached" : "detached",
+        concat(end == AttachEnd::replaced ? "another terminal has attached" : "detached",
                "; it runs on, and this returns to it: carrel attach ", typed_word(job->key.id), " ",
                job->job.id));
     co_return finish;
@@ -53,7 +53,7 @@ Reply attach(const Caller* caller, Running job, TerminalSize size) {
   const std::shared_ptr<LiveSandbox> guest = job->guest.lock();
   if (!guest) co_return wire::Finish{static_cast<uint8_t>(exit_code(exit))};
   const auto sandbox = caller->conversations().revisit({*caller->who}, job->key, guest);
-  CARREL_CO_TRY(wire::Finish finish, co_await sum_up(sandbox.get(), &exit));
+  CARREL_CO_TRY(wire::Finish finish, co_await summarize_exit(sandbox.get(), &exit));
   // Most harnesses end by printing a command to resume with, which would find nothing on the host.
   if (job->job.command.starts_with(title_of_agent("")))
     finish.remarks.insert(
@@ -145,7 +145,7 @@ Reply serve(Caller* caller, wire::AgentCall call) {
   agent.on_start(running->id());
   const AtExit ended([&] { agent.on_end(); });
   CARREL_CO_TRY(const Exit exit, co_await relay(caller, running, nullptr));
-  co_return co_await sum_up(sandbox.get(), &exit);
+  co_return co_await summarize_exit(sandbox.get(), &exit);
 }
 
 Reply serve(Caller* caller, wire::AttachCall call) {

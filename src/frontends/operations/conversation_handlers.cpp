@@ -23,10 +23,6 @@ Table conversation_table(const ConversationView& view) {
   return table;
 }
 
-json::array texts_json(const std::vector<std::string>& texts) {
-  return each_json(texts, [](const std::string& text) { return json::string(to_utf8(text)); });
-}
-
 json::object project_json(const ProjectSummary& project) {
   const auto toolchain = [](const auto& each) {
     return json::object{{"name", each.first}, {"path", to_utf8(each.second)}};
@@ -34,8 +30,8 @@ json::object project_json(const ProjectSummary& project) {
   return {{"folder", to_utf8(project.folder)},
           {"live", project.is_live},
           {"toolchains", each_json(project.toolchains, toolchain)},
-          {"left_out", texts_json(project.left_out)},
-          {"hidden", texts_json(project.hidden)}};
+          {"left_out", array_of(project.left_out)},
+          {"hidden", array_of(project.hidden)}};
 }
 
 // Adds what a snapshot, a fork or a restore does not cover.
@@ -65,7 +61,7 @@ Answered show(const Call* call) {
   for (const auto& [heading, text] :
        more.project ? more.project->lines(view.stored.id) : ProjectSummary::Lines())
     table.push_back({heading, text});
-  members["allowed"] = texts_json(more.allowed);
+  members["allowed"] = array_of(more.allowed);
   if (!more.allowed.empty()) table.push_back({"allowed", join(more.allowed, ", ")});
   members["ports"] =
       more.ports ? json::value(json::array(more.ports->begin(), more.ports->end())) : json::value();

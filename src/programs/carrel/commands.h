@@ -153,11 +153,12 @@ std::span<const Subcommand> content_commands();
 std::span<const Subcommand> tool_commands();
 std::span<const Subcommand> turn_commands();
 std::span<const Subcommand> daemon_commands();
-// Those, and the commands of the table of operations.
+
 struct CommandGroup {
   std::string_view heading;
   std::vector<Subcommand> commands;
 };
+// Those commands, and the ones of the table of operations, in the order of the help.
 std::vector<CommandGroup> command_groups();
 std::vector<Subcommand> subcommands();
 Result<Job> prepare_operation(const Subcommand& command, const Options& options);

@@ -10,7 +10,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Work in a private copy of this folder's repository, with your own tools"},
     {kTakesSandbox, "--live", "", &Options::live, "Write the project's real files, and not a copy"},
     {kTakesSandbox, "--show", "PATH", &Options::shown,
-     "Let the sandbox read one of the project's .env files; it stays with the conversation"},
+     "Let the sandbox read a hidden file of the project, such as .env; it stays with the "
+     "conversation"},
     {kTakesSandbox, "-c,--conversation", "ID", &Options::conversation,
      "Use this conversation's sandbox, made on first use"},
     {kTakesEnvironment, "-e,--environment", "FILE|NAME", &Options::environment,

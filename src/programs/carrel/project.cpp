@@ -14,10 +14,8 @@
 namespace carrel::cli {
 namespace {
 
-// The arguments in an MCP client's settings do not go through a shell.
-Result<std::string> real_folder(std::string path) {
-  if ((path + "/").starts_with("~/"))
-    path.replace(0, 1, environment_variable("HOME").value_or("~"));
+Result<std::string> real_folder(const std::string& given) {
+  const std::string path = expand_home(given);
   struct stat status{};
   if (::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return absolute_path(path);
   return fail(Code::invalid_request, concat("the project ", quote(path), " is not a folder"),
@@ -73,6 +71,12 @@ Result<Addition> shown_file(const std::string& given, const std::string& folder,
 }
 
 }  // namespace
+
+std::string expand_home(std::string path) {
+  if ((path + "/").starts_with("~/"))
+    path.replace(0, 1, environment_variable("HOME").value_or("~"));
+  return path;
+}
 
 Result<> add_project(const Options& options, Target& target) {
   if (!options.project && (options.live || !options.shown.empty()))

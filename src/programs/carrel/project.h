@@ -4,6 +4,9 @@
 
 namespace carrel::cli {
 
+// Replaces a leading "~", because the arguments in an MCP client's settings pass through no shell.
+std::string expand_home(std::string path);
+
 // Gives the target what --project, --live and --show ask for.
 Result<> add_project(const Options& options, Target& target);
 

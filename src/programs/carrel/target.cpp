@@ -19,10 +19,7 @@ Result<Addition> mount_from(const std::string& flag) {
                 concat("the source ", quote(mount.source),
                        " is relative, and a server mounts its own files, not this machine's"),
                 "give an absolute path on the server, or use `carrel cp`");
-  // Expand "~" here, because the arguments in an MCP client's settings do not go through a shell.
-  if (const auto home = environment_variable("HOME");
-      home && (mount.source + "/").starts_with("~/"))
-    mount.source.replace(0, 1, *home);
+  mount.source = expand_home(mount.source);
   if (!mount.source.starts_with('/')) {
     CARREL_TRY(const std::string here, absolute_path("."));
     mount.source = resolve_against(here, mount.source);

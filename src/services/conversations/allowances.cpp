@@ -61,7 +61,7 @@ Task<Result<Addition>> Allowances::remove(Who who, std::string id, std::string t
   } else {
     CARREL_CO_TRY(gone, host_addition(target));
   }
-  Conversation next = *lock.row();
+  std::vector<Addition> additions = lock.row()->additions;
   const auto is_it = [&](const Addition& each) {
     return is_path ? each.kind == Addition::Kind::approved_path &&
                          is_within(plain_path(each.target), gone.target)
@@ -72,9 +72,9 @@ Task<Result<Addition>> Allowances::remove(Who who, std::string id, std::string t
            each.target == gone.target;
   };
   // Taking back what was allowed at the top of a mount must not take the mount too.
-  const bool was_allowed = std::ranges::count(next.additions, gone.target, &Addition::target) > 1;
-  const size_t count = std::erase_if(next.additions, is_it) +
-                       (was_allowed ? 0 : std::erase_if(next.additions, is_its_mount));
+  const bool was_allowed = std::ranges::count(additions, gone.target, &Addition::target) > 1;
+  const size_t count =
+      std::erase_if(additions, is_it) + (was_allowed ? 0 : std::erase_if(additions, is_its_mount));
   if (count == 0)
     co_return fail(
         Code::not_found, concat(quote(gone.target), " was not added to this conversation"),
@@ -86,8 +86,7 @@ Task<Result<Addition>> Allowances::remove(Who who, std::string id, std::string t
   if (is_path)
     CARREL_CO_CHECK(
         co_await services_.registry.put_to_sleep(&lock, "a path was taken away from it"));
-  const std::vector<Addition> additions = next.additions;
-  next = *lock.row();
+  Conversation next = *lock.row();
   next.additions = additions;
   CARREL_CO_CHECK(co_await services_.registry.save(&lock, std::move(next)));
   services_.deps.event_log.record(

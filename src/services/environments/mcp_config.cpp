@@ -87,7 +87,6 @@ Result<ToolServer> read_imported_server(std::string key, const json::object* ent
 Result<McpConfig> parse_mcp_config(std::string_view path, std::string_view text) {
   constexpr std::string_view kHint =
       R"(write {"mcpServers": {"NAME": {"command": "…", "args": […]}}}, in UTF-8)";
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   const Result<json::value> parsed = parse_json(text, quote(path));
   if (!parsed) return fail(Code::invalid_environment, parsed.error().message, std::string(kHint));
   const json::object* entries = object_at(parsed->if_object(), "mcpServers");
