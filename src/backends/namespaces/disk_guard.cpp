@@ -45,11 +45,13 @@ std::set<std::string> DiskGuard::restricted_disks() const {
 
 std::set<std::string> DiskGuard::restricted_tenants() const {
   constexpr int kMostFloods = 3;
-  std::map<std::string, int> floods;
+  std::set<std::string> flooding;
   std::set<std::string> tenants;
   for (const auto& [disk, tenant] : tenants_) {
-    if (shares_.is_over_share(disk)) floods[tenant] += stopped_.at(disk);
-    if (floods[tenant] >= kMostFloods) tenants.insert(tenant);
+    if (!shares_.is_over_share(disk)) continue;
+    // Each new disk may take half of what is left, and a third could take the rest unseen.
+    const bool is_second_disk = !flooding.insert(tenant).second;
+    if (is_second_disk || stopped_.at(disk) >= kMostFloods) tenants.insert(tenant);
   }
   return tenants;
 }
