@@ -14,6 +14,7 @@ import {
   file,
   folder,
   hardLink,
+  draftsAreGone,
   holdings,
   importImage,
   Layout,
@@ -54,8 +55,6 @@ async function withOneImage(install) {
   return holdings(install);
 }
 
-const draftsAreGone = (install) =>
-  until("no draft is left", () => install.stored("scratch").length === 0);
 const draftHas = (install, name) =>
   until(`${name} is unpacked`, () =>
     install

@@ -5,6 +5,7 @@ import {
   ARCHITECTURE,
   asOneUser,
   BASE,
+  draftsAreGone,
   file,
   holdings,
   Layout,
@@ -38,7 +39,11 @@ const APP = layoutOf(layersOf("one"), { Env: ["GREETING=hello"] });
 const AS_USER = `--dest-creds=${LOGIN}`;
 const isBaseLayer = ({ body }) => body.length > 100_000;
 
-const pull = (install, reference, env) => install.run(["image", "pull", reference], { env });
+function pull(install, reference, env) {
+  // A pooled sandbox has a folder among the drafts.
+  install.env.CARREL_POOL = "0";
+  return install.run(["image", "pull", reference], { env });
+}
 
 async function pullAndRun(install, reference, env) {
   const pulled = await pull(install, reference, env);
@@ -50,6 +55,7 @@ async function pullAndRun(install, reference, env) {
 
 async function assertNotPulled(install, reference, env, pattern, code = "image_unavailable") {
   install.env.CARREL_POOL = "0";
+  await draftsAreGone(install);
   const before = await holdings(install);
   assertRefused(await pull(install, reference, env), 1, code, pattern);
   assert.deepEqual(await holdings(install), before);

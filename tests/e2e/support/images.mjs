@@ -5,7 +5,7 @@ import fs from "node:fs";
 import { describe } from "node:test";
 import { gzipSync } from "node:zlib";
 
-import { ORDINARY, testAs } from "./install.mjs";
+import { ORDINARY, testAs, until } from "./install.mjs";
 
 const BLOCK = 512;
 const OCI = "application/vnd.oci.image";
@@ -157,6 +157,9 @@ export async function onHost(install, script) {
 
 export const storedLayers = (install) =>
   install.stored("layers").filter((name) => !name.includes("."));
+
+export const draftsAreGone = (install) =>
+  until("no draft is left", () => install.stored("scratch").length === 0);
 
 /** All that a refused image must leave as it was. It needs a daemon with no pool. */
 export async function holdings(install) {
