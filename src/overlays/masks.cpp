@@ -11,36 +11,58 @@
 namespace carrel::overlays {
 namespace {
 
-std::string masks_text(std::span<const std::string> masks) {
+// Files in an overlay's folder: the masks' paths with a NUL after each, and a hash of their texts.
+constexpr std::string_view kMasksMark = "masks";
+constexpr std::string_view kMaskTextsMark = "mask-texts";
+
+std::string masks_text(const Masks& masks) {
   std::string text;
-  for (const std::string& each : masks) text += each + '\0';
+  for (const auto& each : masks) text += each.first + '\0';
   return text;
 }
 
-// No whiteout that is still wanted is ever absent, since a sandbox may be reading the layer.
-Result<> mask_level(int host, int layer, std::span<const std::string> masks,
+std::string hash_of_texts(const Masks& masks) {
+  std::string texts;
+  for (const auto& each : masks) texts += each.second + '\0';
+  return stable_hash(texts);
+}
+
+Result<> write_mask(int layer, const std::string& name, const std::string& text,
                     const struct stat& owner) {
-  std::set<std::string> whiteouts;
-  std::map<std::string, std::vector<std::string>> beneath;
-  for (const std::string& path : masks) {
+  if (text.empty()) {
+    if (look(layer, name).is_file()) ::unlinkat(layer, name.c_str(), 0);
+    return ::mknodat(layer, name.c_str(), S_IFCHR, 0) == 0 || errno == EEXIST
+               ? Result<>()
+               : fail_errno("hide", name);
+  }
+  if (look(layer, name).is_file() && read_entry(layer, name, SIZE_MAX).value_or("") == text)
+    return {};
+  CARREL_TRY(PendingFile file, PendingFile::create(layer, name, 0644));
+  if (write_fully(file.fd(), text) != 0 || ::fchown(file.fd(), owner.st_uid, owner.st_gid) != 0)
+    return fail_errno("hide the credentials in", name);
+  return file.commit();
+}
+
+// No whiteout that is still wanted is ever absent, since a sandbox may be reading the layer.
+Result<> mask_level(int host, int layer, const Masks& masks, const struct stat& owner) {
+  Masks here;
+  std::map<std::string, Masks> beneath;
+  for (const auto& [path, text] : masks) {
     const size_t slash = path.find('/');
     const std::string name = path.substr(0, slash);
-    if (slash == std::string::npos) whiteouts.insert(name);
+    if (slash == std::string::npos) here[name] = text;
     if (slash == std::string::npos) continue;
     for (const std::string& folder : name == "*" ? folders_in(path_of(host)) : std::set{name})
-      beneath[folder].push_back(path.substr(slash + 1));
+      beneath[folder][path.substr(slash + 1)] = text;
   }
   std::erase_if(beneath, [&](const auto& each) {
-    return whiteouts.contains(each.first) || !look(host, each.first).is_folder();
+    return here.contains(each.first) || !look(host, each.first).is_folder();
   });
   for (const std::string& name : names_in(path_of(layer))) {
-    if (look(layer, name).is_folder() ? !beneath.contains(name) : !whiteouts.contains(name))
+    if (look(layer, name).is_folder() ? !beneath.contains(name) : !here.contains(name))
       CARREL_CHECK(remove_tree(path_of(layer, name)));
   }
-  for (const std::string& name : whiteouts) {
-    if (::mknodat(layer, name.c_str(), S_IFCHR, 0) != 0 && errno != EEXIST)
-      return fail_errno("hide", name);
-  }
+  for (const auto& [name, text] : here) CARREL_CHECK(write_mask(layer, name, text, owner));
   for (const auto& [name, inner] : beneath) {
     const Fd theirs = open_beneath(host, name, O_PATH | O_DIRECTORY);
     struct stat status{};
@@ -58,19 +80,28 @@ Result<> mask_level(int host, int layer, std::span<const std::string> masks,
 
 }  // namespace
 
-Result<> write_masks(const Overlay& overlay, const std::string& layer,
-                     std::span<const std::string> masks) {
+Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks) {
   CARREL_CHECK(make_directories(layer, 0755));
   CARREL_TRY(const Fd top, open_path(layer, O_RDONLY | O_DIRECTORY));
   struct stat owner{};
   if (::fstat(overlay.upper(), &owner) != 0) return fail_errno("examine", layer);
   CARREL_CHECK(mask_level(overlay.host(), top.get(), masks, owner));
-  if (!overlay.mount().is_reviewed() || has_written_masks(overlay, masks)) return {};
+  if (overlay.mount().kind == OverlayMount::Kind::toolchain || has_written_masks(overlay, masks))
+    return {};
+  CARREL_CHECK(write_own_file(overlay.folder(), std::string(kMaskTextsMark), hash_of_texts(masks)));
   return write_own_file(overlay.folder(), std::string(kMasksMark), masks_text(masks));
 }
 
-bool has_written_masks(const Overlay& overlay, std::span<const std::string> masks) {
-  return overlay.read_mark(kMasksMark) == masks_text(masks);
+bool has_written_masks(const Overlay& overlay, const Masks& masks) {
+  return overlay.read_mark(kMasksMark) == masks_text(masks) &&
+         (masks.empty() || overlay.read_mark(kMaskTextsMark) == hash_of_texts(masks));
+}
+
+std::set<std::string> masked_paths(const Overlay& overlay) {
+  const std::string text = overlay.read_mark(kMasksMark);
+  std::set<std::string> paths;
+  for (const std::string_view path : split(text, '\0')) paths.emplace(path);
+  return paths;
 }
 
 }  // namespace carrel::overlays

@@ -1,18 +1,17 @@
 #pragma once
 
+#include <set>
 #include "overlays/overlay.h"
 
-// A layer of whiteouts, which takes paths of the source out of an overlay at no cost to its
-// readers.
+// A layer that takes paths of the source out of an overlay, or replaces their text, at no cost to
+// its readers.
 namespace carrel::overlays {
-
-// A file in an overlay's folder: its masks, with a NUL after each.
-inline constexpr std::string_view kMasksMark = "masks";
 
 // Makes the folder `layer` hold these masks and no others. A name of a folder may be "*". A mask in
 // a folder that the source lacks is left out.
-Result<> write_masks(const Overlay& overlay, const std::string& layer,
-                     std::span<const std::string> masks);
-bool has_written_masks(const Overlay& overlay, std::span<const std::string> masks);
+Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks);
+bool has_written_masks(const Overlay& overlay, const Masks& masks);
+// The paths of the masks that were last written.
+std::set<std::string> masked_paths(const Overlay& overlay);
 
 }  // namespace carrel::overlays

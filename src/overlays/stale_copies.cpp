@@ -1,6 +1,7 @@
 #include "overlays/stale_copies.h"
 
 #include "overlays/branch_records.h"
+#include "overlays/masks.h"
 
 namespace carrel::overlays {
 
@@ -19,7 +20,8 @@ std::vector<std::string> stale_copies(const Overlay& overlay) {
                          : !theirs.exists() && !overlay.has_sealed_layers();
     if (!is_renewable || ours.mode != base.entry.mode || ours.size != base.entry.size) continue;
     const auto kept = overlay.find_base(path);
-    if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second))
+    if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second) &&
+        !masked_paths(overlay).contains(path))
       paths.push_back(path);
   }
   // Against a branch that the host has merged, such a file is a change.

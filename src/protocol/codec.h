@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include <map>
 #include "lib/base/result.h"
 
 // Encodes a message as its fields in order: integers little-endian at their own width, text and
@@ -38,6 +39,13 @@ class Writer {
   void put(const std::vector<T>& items) {
     put(static_cast<uint32_t>(items.size()));
     for (const T& item : items) put(item);
+  }
+  void put(const std::map<std::string, std::string>& texts) {
+    put(static_cast<uint32_t>(texts.size()));
+    for (const auto& [key, text] : texts) {
+      put(key);
+      put(text);
+    }
   }
   template <class T>
   void put(const std::optional<T>& value) {
@@ -91,6 +99,10 @@ class Reader {
     if (count > rest_.size()) ok_ = false;
     items.clear();
     for (uint32_t i = 0; ok_ && i < count; ++i) get(items.emplace_back());
+  }
+  void get(std::map<std::string, std::string>& texts) {
+    texts.clear();
+    for (auto left = next<uint32_t>(); ok_ && left > 0; --left) get(texts[next<std::string>()]);
   }
   template <class T>
   void get(std::optional<T>& value) {

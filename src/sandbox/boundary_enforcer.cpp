@@ -202,6 +202,7 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   wanted.git.ignore += ignore_hidden(wanted.mounts);
   overlay_sync_->follow(wanted.mounts);
   put_in_force(std::move(wanted));
+  watch_sources(false);
   if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
   environment_ = std::move(environment);
   additions_ = std::move(additions);
@@ -362,6 +363,55 @@ Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) 
   const Result<> renewed = co_await self->change(self->environment_, self->additions_, nullptr);
   if (!renewed && !self->link_->ended())
     self->end("its mounts could not be guarded: " + renewed.error().message);
+}
+
+void BoundaryEnforcer::watch_sources(bool even_if_same) {
+  std::vector<std::string> folders;
+  for (const HostMount& mount : in_force_->mounts)
+    std::ranges::move(folders_to_watch(mount, sources_.at(mount.target)),
+                      std::back_inserter(folders));
+  if (folders == watched_folders_ && !even_if_same) return;
+  watched_folders_ = std::move(folders);
+  machine_->watch_folders(watched_folders_,
+                          [weak = weak_from_this()](std::string_view name, bool is_folder) {
+                            if (const auto self = weak.lock())
+                              self->take_host_change(name, is_folder);
+                          });
+}
+
+void BoundaryEnforcer::take_host_change(std::string_view name, bool is_folder) {
+  const auto concerns = [&](const HostMount& mount) {
+    return may_need_guard(mount, name, is_folder);
+  };
+  if (!name.empty() && std::ranges::none_of(in_force_->mounts, concerns)) return;
+  has_host_changed_ = true;
+  has_new_folder_ = has_new_folder_ || is_folder;
+  if (!std::exchange(is_following_host_, true))
+    egress_context_.loop().spawn(follow_host(shared_from_this()));
+}
+
+Task<> BoundaryEnforcer::follow_host(std::shared_ptr<BoundaryEnforcer> self) {
+  Event never(self->egress_context_.loop());
+  co_await self->egress_context_.loop().yield();
+  while (std::exchange(self->has_host_changed_, false)) {
+    Mutex::Lock lock = co_await self->changing_.lock();
+    if (self->link_->ended()) break;
+    const Clock::time_point began = Clock::now();
+    const std::shared_ptr<const Boundary> before = self->in_force_;
+    const bool has_new_folder = std::exchange(self->has_new_folder_, false);
+    const Result<> renewed = co_await self->change(self->environment_, self->additions_, nullptr);
+    // For a source that is gone, the next call has the error.
+    if (!renewed && renewed.error().code == Code::too_large)
+      self->end("its mounts could not be guarded: " + renewed.error().message);
+    if (renewed && self->in_force_ != before) co_await self->overlay_sync_->refresh();
+    // A folder that has been made anew under its old name has lost its watch.
+    if (has_new_folder) self->watch_sources(true);
+    lock.reset();
+    // A build that makes many folders must not have the daemon do nothing else.
+    if (self->has_host_changed_)
+      co_await never.wait_until(Clock::now() + 3 * (Clock::now() - began));
+  }
+  self->is_following_host_ = false;
 }
 
 Task<> BoundaryEnforcer::open_usr(std::shared_ptr<BoundaryEnforcer> self) {

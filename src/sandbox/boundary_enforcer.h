@@ -87,6 +87,10 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   void take(const wire::HostDenied& denied);
   // Looks at the sources again, and ends the sandbox if its overlays cannot be as they must.
   static Task<> renew_overlays(std::shared_ptr<BoundaryEnforcer> self);
+  void watch_sources(bool even_if_same);
+  void take_host_change(std::string_view name, bool is_folder);
+  // Guards what the host has made or replaced, as often as it goes on doing so.
+  static Task<> follow_host(std::shared_ptr<BoundaryEnforcer> self);
   static Task<> open_usr(std::shared_ptr<BoundaryEnforcer> self);
   static Task<> restore_guards(std::shared_ptr<BoundaryEnforcer> self);
 
@@ -111,6 +115,10 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   bool restoring_ = false;
   uint64_t usr_requests_ = 0;
   bool is_renewal_waiting_ = false;
+  std::vector<std::string> watched_folders_;
+  bool has_host_changed_ = false;
+  bool has_new_folder_ = false;
+  bool is_following_host_ = false;
   size_t conduits_ = 0;
 };
 

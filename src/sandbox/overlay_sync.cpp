@@ -35,10 +35,9 @@ void OverlaySync::follow(std::span<const HostMount> mounts) {
   for (const HostMount& mount : mounts) {
     for (const OverlayMount& each : mount.overlays) {
       if (each.inode == 0 || each.kind == OverlayMount::Kind::read_only_git) continue;
-      OverlayMount& overlay =
-          (each.kind == OverlayMount::Kind::toolchain ? toolchains_ : overlays_).emplace_back(each);
+      OverlayMount& overlay = (each.kind == OverlayMount::Kind::toolchain ? toolchains_ : overlays_)
+                                  .emplace_back(with_masks(each, mount));
       overlay.hidden = hidden_in_work_tree(mount, each);
-      if (each.has_masks) overlay.masks = mount.masks;
     }
   }
   set_timer();
@@ -159,14 +158,18 @@ void OverlaySync::set_timer() {
   timer_.emplace(loop_, kRefreshInterval, [this] { loop_.spawn(tick(shared_from_this())); });
 }
 
+Task<> OverlaySync::refresh() {
+  Mutex::Lock lock = co_await syncing_.lock();
+  const Result<> synced = co_await sync(true);
+  lock.reset();
+  if (!synced && !link_->ended()) on_failure();
+}
+
 Task<> OverlaySync::tick(std::shared_ptr<OverlaySync> self) {
   co_await self->loop_.yield();
   if (std::ranges::any_of(self->overlays_, &OverlayMount::has_masks))
     co_await self->find_new_secrets();
-  Mutex::Lock lock = co_await self->syncing_.lock();
-  const Result<> synced = co_await self->sync(true);
-  lock.reset();
-  if (!synced && !self->link_->ended()) self->on_failure();
+  co_await self->refresh();
   self->set_timer();
 }
 

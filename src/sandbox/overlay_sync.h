@@ -21,6 +21,8 @@ class OverlaySync : public std::enable_shared_from_this<OverlaySync> {
   std::function<Task<>()> find_new_secrets;
 
   Task<Result<>> before_call();
+  // What happens every two seconds during a call.
+  Task<> refresh();
   // Returns what the user should know of the writes to git, each once.
   Task<std::vector<std::string>> after_call();
   // Waits for the machine to end, and carries over what is left.

@@ -105,6 +105,14 @@ os.seteuid(5); print(os.getresuid()); os.seteuid(0)`;
     assert.equal(await install.output(look, "-c", "c"), wanted);
   });
 
+  test("root writes deep in /usr by a relative path", async (install) => {
+    const script = `set -e; sudo sh -ec 'cd /usr/share/doc/bash; touch first'
+      cd /usr/share/doc/dpkg; sudo touch second; ls ../bash/first second`;
+    assert.equal(await install.output(script), "../bash/first\nsecond\n");
+    const inUse = "cd /usr/share/doc/dpkg; sudo touch third; ls $PWD/third";
+    assert.equal(await install.output(inUse), "/usr/share/doc/dpkg/third\n");
+  });
+
   test("a changed user stays so when it sets its limits", async (install) => {
     const script = "ulimit -m 1000; ulimit -x 10; id -u; sh -c 'ulimit -n 99; ulimit -n'";
     assert.equal(await install.output(`sudo -u nobody bash -ec "${script}"`), "65534\n99\n");

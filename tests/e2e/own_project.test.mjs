@@ -2,12 +2,23 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
-import { asEachUser, asOrdinaryUser, assertRefused } from "./support/install.mjs";
+import { asEachUser, asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
+import { descendants } from "./support/processes.mjs";
 import { asUser, inProject, writeFiles } from "./support/project.mjs";
 import { makeRepository } from "./support/review.mjs";
 
 const EXEC = "carrel exec --project .";
 const NODE = "me/.nvm/versions/node/v22.0.0";
+
+const isInSandbox = (pid) => readOr(`/proc/${pid}/cmdline`).includes("/tmp/go");
+const isReadable = (path) => readOr(path) !== "";
+function readOr(path) {
+  try {
+    return fs.readFileSync(path, "utf8");
+  } catch {
+    return "";
+  }
+}
 
 asEachUser("a project", (test) => {
   test("is a private copy at its own path, and a folder names its conversation", async (install) => {
@@ -70,27 +81,74 @@ asEachUser("a project", (test) => {
     assert.equal((await running.ended).stdout, "up\n");
   });
 
-  test("hides tokens in git's and package managers' settings, and git still works", async (install) => {
-    await makeRepository(install, "git remote add origin https://me:planted@app.test/a.git");
-    await writeFiles(install, {
-      "repo/.venv/pip.conf": "[global]\nindex-url = https://me:planted@app.test/\n",
-      "repo/.cargo/config.toml": '[registry]\ntoken = "planted"\n',
+  for (const [place, flag] of [
+    ["repo", ""],
+    ["repo", "--live"],
+    ["linked", ""],
+    ["linked", "--live"],
+  ]) {
+    test(`${flag} hides the tokens in the settings of a ${place}, and git is whole`, async (install) => {
+      await makeRepository(install);
+      await inProject(
+        install,
+        `git remote add origin https://me:planted@app.test/a.git
+        git config http.extraHeader "Authorization: planted"; git worktree add -q ../linked`,
+      );
+      await writeFiles(install, {
+        [`${place}/.venv/pip.conf`]: "[global]\nindex-url = https://me:planted@app.test/\n",
+        [`${place}/.cargo/config.toml`]: '[registry]\ntoken = "planted"\n',
+      });
+      const inside = (script) =>
+        asUser(install, `cd ../${place}; ${EXEC} ${flag} -- sh -c '${script}'`);
+      const first =
+        await inside(`git remote get-url origin; git config user.name A; git config user.email a@example.test
+        grep -rs planted . ../repo; echo more >>a; git commit -qam more`);
+      assert.deepEqual([first.status, first.stdout], [0, "https://app.test/a.git\n"], first.stderr);
+      assert.doesNotMatch(first.stderr, /only in the sandbox/);
+      await inProject(
+        install,
+        flag ? `git -C ../${place} branch fix` : `carrel apply ../${place} --branch fix`,
+      );
+      assert.equal(
+        await inProject(
+          install,
+          "git log -1 --format=%s fix; git remote get-url origin; git config http.extraHeader",
+        ),
+        "more\nhttps://me:planted@app.test/a.git\nAuthorization: planted\n",
+      );
+      assert.equal(
+        (await inside("git config user.name; grep -rs planted . ../repo")).stdout,
+        "A\n",
+      );
     });
-    const work =
-      "git remote -v; grep -rs planted .; echo more >>a; git -c user.name=A -c user.email=a@example.test commit -qam more";
-    assert.equal(await inProject(install, `${EXEC} -- sh -c '${work}'`), "");
-    await inProject(install, "carrel apply . --branch fix");
-    assert.equal(
-      await inProject(install, "git log -1 --format=%s fix; git remote"),
-      "more\norigin\n",
+  }
+
+  test("--show lets git's settings be read whole", async (install) => {
+    await makeRepository(install, "git remote add origin https://me:planted@app.test/a.git");
+    assert.match(
+      (await asUser(install, `${EXEC} -- true`)).stderr,
+      /the credentials in \.git\/config/,
     );
     assert.match(
       await inProject(install, `${EXEC} --show .git/config -- git remote -v`),
       /planted/,
     );
-    const live = await asUser(install, `${EXEC} -c live --live -- true`);
-    assertRefused(live, 125, "invalid_request", /git remote set-url/);
   });
+
+  for (const flag of ["", "--live"]) {
+    test(`${flag} hides a new secret file in any folder, with no call to prompt it`, async (install) => {
+      await makeRepository(install);
+      await inProject(install, "mkdir -p many/{1..300} src/deep/er");
+      // The process outlives its command, so that nothing but the host's change can hide the file.
+      const watcher = `(until [ -e /tmp/go ]; do sleep 0.02; done; :) >/dev/null 2>&1 & :`;
+      await inProject(install, `${EXEC} ${flag} -- sh -c '${watcher}'`);
+      const { pid } = await install.json("status");
+      const root = `/proc/${descendants(pid).find(isInSandbox)}/root${install.path("repo")}`;
+      assert.ok(fs.existsSync(`${root}/a`));
+      await writeFiles(install, { "repo/src/deep/er/new/prod.env": "planted\n" });
+      await until("it is hidden", () => !isReadable(`${root}/src/deep/er/new/prod.env`));
+    });
+  }
 
   test("apply leaves hidden files alone, whatever was done to their folders", async (install) => {
     await makeRepository(install);
@@ -101,6 +159,7 @@ asEachUser("a project", (test) => {
     await inProject(install, `${EXEC} -- sh -c 'echo theirs >.env'`);
     assert.match((await asUser(install, "carrel diff .")).stderr, /made its own '\.env'/);
     await asUser(install, "carrel apply .");
+    assertRefused(await asUser(install, "carrel rm ."), 1, "unapplied_changes", /its own '\.env'/);
     assert.equal(await inProject(install, "cat .env"), "mine\n");
     await inProject(install, "carrel discard .");
     assert.equal(await inProject(install, `${EXEC} -- sh -c 'cat .env lib/.env || :'`), "");
@@ -186,6 +245,31 @@ asOrdinaryUser("a project", (test) => {
     await inProject(install, `mkdir ../other; ${EXEC} -c fix -- touch new`);
     await refused("carrel exec --project ../other -c fix", "conflict", /repo/);
     assert.equal(await inProject(install, "carrel exec -c fix -- ls new"), "new\n");
+  });
+
+  test("keeps out a token that a toolchain gets while the sandbox runs", async (install) => {
+    await makeRepository(install);
+    await writeFiles(install, {
+      [`${NODE}/bin/node`]: "#!/bin/sh\n",
+      "me/.cargo/bin/cargo": "#!/bin/sh\n",
+      "me/.cargo/config.toml": "[net]\nretry = 3\n",
+    });
+    const start = `PATH=$PWD/../${NODE}/bin:~/.cargo/bin:$PATH; ${EXEC} --`;
+    await inProject(install, `${start} true`);
+    await inProject(install, `echo 'token = "planted"' >>~/.cargo/config.toml`);
+    await writeFiles(install, { "me/.nvm/versions/node/v24/etc/npmrc": "_authToken=planted\n" });
+    assert.equal(
+      await inProject(install, `${start} grep -rh -e planted -e retry ~`),
+      "retry = 3\n",
+    );
+  });
+
+  test("--live lets the sandbox read its own copy of a template, until that is filled in", async (install) => {
+    await makeRepository(install, "echo KEY= >.env.example");
+    await inProject(install, `${EXEC} --live -- cp .env.example .env`);
+    assert.equal(await inProject(install, `${EXEC} --live -- cat .env`), "KEY=\n");
+    await inProject(install, "echo KEY=planted >.env");
+    assert.equal((await asUser(install, `${EXEC} --live -- cat .env`)).stdout, "");
   });
 
   test("--live writes the real files", async (install) => {

@@ -42,6 +42,13 @@ testAs(MEMBER, "a review mount can change files of another group", async (instal
   assert.equal(String(execFileSync("find", [install.path("repo"), "!", "-gid", `${TEAM}`])), "");
 });
 
+testAs(MEMBER, "a review mount can change another group's folder deep in it", async (install) => {
+  await makeRepository(install);
+  await inRepo(install, `echo old >src/deep/f; chgrp -R ${TEAM} src/deep`);
+  await inSandbox(install, "echo more >>src/deep/f; touch src/deep/new");
+  assert.deepEqual(await changes(install), ["added src/deep/new", "modified src/deep/f"]);
+});
+
 testAs(MEMBER, "git commits in an rw mount of another group", async (install) => {
   await makeShared(install);
   await install.output("echo 21 >>a && git commit -qam work", "--mount", "repo:/workspace:rw");

@@ -109,7 +109,13 @@ for (const harness of HARNESSES) {
     if (!subscriptions[harness]) return;
     test("signs in with a subscription, whose token stays outside", async () => {
       const { install, model } = rig;
-      const login = { tokens: { access_token: KEY, account_id: "account" } };
+      const expired = `a.${Buffer.from('{"exp":1}').toString("base64url")}.b`;
+      const login = {
+        tokens: { access_token: expired, refresh_token: "first", account_id: "account" },
+      };
+      const issuer = await website(install, (_, response) =>
+        response.end(JSON.stringify({ access_token: KEY, refresh_token: "second" })),
+      );
       await writeFiles(install, { "you/.codex/auth.json": JSON.stringify(login), "other/a": "" });
       const search = "{ env; grep -rh . ~ /proc/[0-9]*/environ; } 2>/dev/null | gzip -1 >seen.gz";
       model.script([{ shell: search }, { say: "All done." }]);
@@ -117,7 +123,11 @@ for (const harness of HARNESSES) {
       const args = { claude: ["-p", "Go"], codex: ["exec", "--skip-git-repo-check", "Go"] }[
         harness
       ];
-      const env = { ...subscriptions[harness](model), HOME: install.path("you") };
+      const env = {
+        ...subscriptions[harness](model),
+        HOME: install.path("you"),
+        CODEX_REFRESH_TOKEN_URL_OVERRIDE: `http://127.0.0.1:${issuer.port}/`,
+      };
       const result = await install.run(["agent", harness, "--project", "other", "--", ...args], {
         env,
       });
@@ -129,6 +139,16 @@ for (const harness of HARNESSES) {
       );
       const seen = gunzipSync((await install.bash("cat seen.gz", "--project", "other")).bytes);
       assert.deepEqual([seen.includes("carrel/harness"), seen.includes(KEY)], [true, false]);
+      if (harness !== "codex") return;
+      assert.deepEqual(
+        issuer.requests.map(({ body }) => JSON.parse(body).refresh_token),
+        ["first"],
+      );
+      assert.deepEqual(JSON.parse(fs.readFileSync(install.path("you/.codex/auth.json"))).tokens, {
+        access_token: KEY,
+        refresh_token: "second",
+        account_id: "account",
+      });
     });
   });
 }

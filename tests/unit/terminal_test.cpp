@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "model/policy/toolchains.h"
+#include "model/policy/credentials.h"
 #include "model/text/terminal_modes.h"
 #include "model/text/terminal_parser.h"
 #include "services/turns/terminal/model_notes.h"
@@ -80,6 +80,24 @@ TEST(SecretFiles, SettingsAreKnownByTheirKeysAndUrls) {
         "[branch \"fix-token\"]\nmerge = refs/heads/fix-token",
         "registry=https://app.test:8/@scope/a", "url = git@app.test:a/b"})
     EXPECT_FALSE(has_credential(text)) << text;
+}
+
+TEST(SecretFiles, GitsSettingsLoseOnlyTheirCredentials) {
+  EXPECT_EQ(
+      without_credentials("[remote \"a\"]\r\n\turl = https://x-access-token:y@app.test/a\r\n"
+                          "[http]\n\textraheader = basic \\\n  x\n"
+                          "[credential]\n\thelper = \"!echo password=x\"\n[core]\n\tbare = false"),
+      "[remote \"a\"]\r\n\turl = https://app.test/a\r\n[http]\n[credential]\n[core]\n\tbare = "
+      "false");
+}
+
+TEST(SecretFiles, AToolsSettingsComeOnlyIfTheyArePlain) {
+  EXPECT_TRUE(has_only_plain_settings(
+      "[source.a]\nregistry = \"sparse+https://app.test/api/crates-remote/\""));
+  for (const char* text : {"[source.a]\nregistry = \"https://app.test/Zk3vQ9xLp2Tb7NwA/index.git\"",
+                           "[source.a]\nregistry = \"https://app.test/?key=a\"", "[env]\nA = \"b\"",
+                           "[registries]\na = { index = \"b\", token = \"c\" }"})
+    EXPECT_FALSE(has_only_plain_settings(text)) << text;
 }
 
 // The first letter of each message, with B for the briefing and N for a note.

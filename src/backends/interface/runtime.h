@@ -60,6 +60,12 @@ class Machine {
   // covers any mount beneath /usr.
   virtual Task<Result<>> reopen_usr() { co_return Result<>(); }
 
+  // Has `listener` told of each entry that is made or written in the host's `folders`, until the
+  // next call or the machine's end. An empty name stands for any entry.
+  using FolderListener = std::function<void(std::string_view name, bool is_folder)>;
+  virtual void watch_folders(const std::vector<std::string>& /*folders*/,
+                             const FolderListener& /*listener*/) {}
+
   // These three concern overlays, which a machine without mounts never has.
 
   // Has the launcher perform a RefreshPlan, and returns its reply.

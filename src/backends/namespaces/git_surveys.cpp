@@ -8,8 +8,6 @@ namespace carrel::local {
 namespace {
 
 constexpr size_t kMostKeptSurveys = 256;
-// Before a call to a running sandbox, only a project's topmost folders are checked for new secrets.
-constexpr size_t kMostFoldersAtEachCall = 256;
 // Git's settings can include files that are not watched.
 constexpr auto kLongestKept = std::chrono::minutes(1);
 
@@ -40,12 +38,10 @@ Task<Result<GitSurvey>> GitSurveys::find(HostMount mount, bool is_attached, Work
   if (const std::shared_ptr<const Kept> kept = kept_.contains(key) ? kept_.at(key) : nullptr;
       kept && Clock::now() - kept->made < kLongestKept) {
     const auto job = [&] {
-      std::span<const std::string> searched = kept->survey.searched;
-      if (is_attached)
-        searched = searched.first(
-            mount.is_project ? std::min(searched.size(), kMostFoldersAtEachCall) : 0);
+      // A project may have a new file of secrets in any folder.
       return stamps_of(kept->survey.watched, false) == kept->watched &&
-             kept->searched.starts_with(stamps_of(searched, true));
+             ((is_attached && !mount.is_project) ||
+              stamps_of(kept->survey.searched, true) == kept->searched);
     };
     const bool holds = co_await thread->run(job);
     if (holds) co_return kept->survey;

@@ -71,6 +71,7 @@ Task<> LocalMachine::clean_up_after(std::shared_ptr<Life> life) {
   if (!life->context.launcher->alive()) co_await life->context.launcher->gone();
   life->volume.reset();
   life->outcome = std::move(outcome);
+  life->context.disks.overlays().folder_watches().set(life.get(), {}, nullptr);
   life->changed.notify();
   const SandboxLayout& sandbox_layout = life->sandbox_layout;
   // A throwaway's changes may yet be listed.
@@ -210,6 +211,12 @@ Task<Result<>> LocalMachine::mount(MountPlan plan) {
   if (error.code == Code::not_found || error.code == Code::forbidden)
     error.code = Code::unenforceable;
   co_return std::unexpected(error);
+}
+
+void LocalMachine::watch_folders(const std::vector<std::string>& folders,
+                                 const FolderListener& listener) {
+  if (!life_->outcome)
+    life_->context.disks.overlays().folder_watches().set(life_.get(), folders, listener);
 }
 
 OverlayFolders LocalMachine::overlay_folders() const {

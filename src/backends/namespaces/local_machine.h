@@ -45,6 +45,8 @@ class LocalMachine final : public Machine {
   Task<Result<>> mount(MountPlan plan) override;
   Task<Result<>> open_usr() override;
   Task<Result<>> reopen_usr() override;
+  void watch_folders(const std::vector<std::string>& folders,
+                     const FolderListener& listener) override;
   Task<Result<Refreshed>> refresh(std::vector<OverlayMount> overlays) override;
   Task<bool> has_written_to(std::vector<OverlayMount> overlays) override;
   Task<Result<wire::ChangeReport>> on_changes(wire::ChangesCall call) override;

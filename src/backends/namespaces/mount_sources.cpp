@@ -11,6 +11,9 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "model/plan/plan.h"
+#include "model/policy/credentials.h"
+#include "model/policy/toolchains.h"
 
 namespace carrel::local {
 namespace {
@@ -78,7 +81,7 @@ void guard_sockets(MountSource& source, const HostMount& mount) {
     source.guards.push_back({path, true, Guard::Origin::socket});
 }
 
-// This runs before each command, so it looks only at the top.
+// This runs before each command, so it looks only at the top. ForeignScans looks deeper.
 bool has_foreign_files(const std::string& folder) {
   constexpr size_t kMostLooks = 256;
   const auto is_foreign = [&](const std::string& name) {
@@ -166,6 +169,17 @@ Result<MountSource> locate_one(const HostMount& mount, const Boundary& boundary,
   return source;
 }
 
+// Returns the path of the copy, or an empty one if the settings may hold a secret.
+std::string copy_plain_settings(const std::string& file, const std::string& state) {
+  const Result<std::string> text = read_file(file, kLargestToolSettings);
+  if (!text || !has_only_plain_settings(*text)) return "";
+  const std::string copy = concat(state, "/sandboxes/", layout::kSettings, "/", stable_hash(file));
+  const bool is_there =
+      read_file(copy).value_or("") == *text ||
+      (make_directories(parent_of(copy), 0755) && replace_file(copy, *text, 0644));
+  return is_there ? copy : "";
+}
+
 // A tool that the user has since removed must not keep the conversation from starting.
 MountSource locate_toolchain(const HostMount& mount, const std::string& state) {
   const std::string path = absolute_path(mount.source).value_or("");
@@ -174,6 +188,10 @@ MountSource locate_toolchain(const HostMount& mount, const std::string& state) {
       (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) || is_within(path, state) ||
       is_within(state, path))
     return {.is_absent = true};
+  if (mount.is_tool_settings) {
+    const std::string copy = S_ISREG(status.st_mode) ? copy_plain_settings(path, state) : "";
+    return {.path = copy, .is_absent = copy.empty(), .uid = ::geteuid(), .gid = ::getegid()};
+  }
   return {.path = path,
           .is_folder = S_ISDIR(status.st_mode),
           .uid = status.st_uid,

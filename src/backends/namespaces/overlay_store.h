@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backends/namespaces/folder_watches.h"
 #include "backends/namespaces/source_watches.h"
 #include "model/plan/mount_plan.h"
 #include "protocol/change_calls.h"
@@ -22,6 +23,7 @@ class OverlayStore {
   static OverlayFolders folders_of(const std::string& disk, bool is_throwaway);
 
   SourceWatches& watches() { return watches_; }
+  FolderWatches& folder_watches() { return folder_watches_; }
   Task<bool> has_writes(OverlayFolders folders, std::vector<OverlayMount> overlays);
   Task<Result<wire::ChangeReport>> perform(OverlayFolders folders, std::string disk,
                                            wire::ChangesCall call);
@@ -41,6 +43,7 @@ class OverlayStore {
   std::function<void(std::string)> discard_;
   Worker worker_;
   SourceWatches watches_;
+  FolderWatches folder_watches_{loop_};
 };
 
 }  // namespace carrel::local

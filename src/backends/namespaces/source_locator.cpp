@@ -23,6 +23,10 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
       continue;
     HostMount mount = boundary->mounts[i];
     mount.source = source.path;
+    // A running sandbox keeps its overlays as they were made.
+    if (::geteuid() != 0 && mount.mode == MountMode::review && !source.has_foreign_files &&
+        !is_attached)
+      source.has_foreign_files = co_await foreign_scans_.has_foreign_files(source.path);
     CARREL_CO_TRY(source.git, co_await surveys_.find(mount, is_attached, thread));
     std::ranges::copy(source.git.warnings, std::back_inserter(source.warnings));
     const HostMount guarded = located(mount, source);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/namespaces/foreign_scans.h"
 #include "backends/namespaces/git_surveys.h"
 #include "lib/async/keyed_mutex.h"
 #include "model/policy/boundary.h"
@@ -22,6 +23,7 @@ class SourceLocator {
   Loop& loop_;
   std::string state_folder_;
   GitSurveys surveys_;
+  ForeignScans foreign_scans_{loop_};
   KeyedMutex same_sources_;
   std::vector<std::unique_ptr<Worker>> idle_threads_;
 };

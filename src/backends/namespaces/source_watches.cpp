@@ -6,17 +6,15 @@
 #include <sys/statfs.h>
 
 #include <atomic>
-#include <cstring>
 
+#include "backends/namespaces/inotify.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
 namespace carrel::local {
 namespace {
 
-// The user's editor needs inotify too, so all sources together get an eighth of its watches.
 constexpr size_t kMostWatchedSources = 4;
-constexpr size_t kShareOfWatches = 8 * kMostWatchedSources;
 constexpr auto kLongestUnused = std::chrono::minutes(10);
 constexpr uint32_t kChanges =
     IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_DONT_FOLLOW;
@@ -30,8 +28,7 @@ bool reports_all_changes(const std::string& folder) {
 }
 
 bool watch_tree(const Fd& events, const std::string& top) {
-  const std::string limit = read_file("/proc/sys/fs/inotify/max_user_watches").value_or("");
-  uint64_t left = parse_unsigned(trim(limit)).value_or(0) / kShareOfWatches;
+  uint64_t left = share_of_inotify_watches() / kMostWatchedSources;
   for (std::vector<std::string> ahead{top}; !ahead.empty();) {
     const std::string folder = std::move(ahead.back());
     ahead.pop_back();
@@ -86,21 +83,16 @@ uint64_t SourceWatches::version_of(const std::string& source) {
   watch->used = Clock::now();
   if (is_new) return walk(watch);
   if (watch->state != Watch::State::whole) return 0;
-  std::array<char, 8192> buffer;
-  for (ssize_t size = 0; (size = ::read(watch->events.get(), buffer.data(), buffer.size())) > 0;) {
-    for (ssize_t at = 0; at < size;) {
-      inotify_event event{};
-      std::memcpy(&event, buffer.data() + at, sizeof event);
-      // A new folder has no watch yet, and the source itself may have been replaced.
-      if ((event.mask & (IN_ISDIR | IN_Q_OVERFLOW | IN_IGNORED)) != 0) return walk(watch);
-      // Each `git status` makes this file and removes it. The launcher checks it by itself.
-      const bool is_lock = event.wd == watch->git_folder && event.len > 0 &&
-                           std::string_view(buffer.data() + at + sizeof event) == "index.lock";
-      if (!is_lock) watch->version = ++last_version_;
-      at += static_cast<ssize_t>(sizeof event + event.len);
-    }
+  bool needs_walk = false;
+  const auto take = [&](int folder, uint32_t mask, std::string_view name) {
+    // A new folder has no watch yet, and the source itself may have been replaced.
+    needs_walk = needs_walk || (mask & (IN_ISDIR | IN_Q_OVERFLOW | IN_IGNORED)) != 0;
+    // Each `git status` makes this file and removes it. The launcher checks it by itself.
+    if (folder != watch->git_folder || name != "index.lock") watch->version = ++last_version_;
+  };
+  while (!needs_walk && read_inotify_events(watch->events.get(), take)) {
   }
-  return watch->version;
+  return needs_walk ? walk(watch) : watch->version;
 }
 
 }  // namespace carrel::local

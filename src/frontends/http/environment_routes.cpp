@@ -20,8 +20,7 @@ Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
                 co_await x->request.read_text(kLargestEnvironmentFile, "the environment"));
   // JSON is also recognised by its opening brace, which cannot start a TOML file, because curl
   // labels every body as a form by default.
-  const std::string_view start =
-      trim(std::string_view(file.text).substr(file.text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  const std::string_view start = trim(without_byte_order_mark(file.text));
   // curl sends an empty body when it cannot read its file. Storing that would remove every limit.
   if (start.empty())
     co_return fail(Code::invalid_environment, "the body is empty",

@@ -158,6 +158,15 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+std::string first_few(std::span<const std::string> items, size_t most) {
+  if (items.size() <= most) return join(items, ", ");
+  return concat(join(items.first(most), ", "), " and ", items.size() - most, " more");
+}
+
 std::string lower_case(std::string_view text) {
   std::string out(text);
   for (char& letter : out) {

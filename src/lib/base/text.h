@@ -54,6 +54,7 @@ std::string json_string(std::string_view bytes);
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 
 // Empty pieces are left out.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -68,6 +69,9 @@ std::string join(const Range& pieces, std::string_view separator) {
   }
   return out;
 }
+
+// Such as "a, b and 3 more".
+std::string first_few(std::span<const std::string> items, size_t most);
 
 std::optional<uint64_t> parse_unsigned(std::string_view digits);
 

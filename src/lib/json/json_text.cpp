@@ -200,7 +200,7 @@ std::string written(const Tree& tree, bool has_own_writer) {
 
 Result<json::value> parse_json(std::string_view text, std::string_view what, JsonPlaces verbatim) {
   // Windows programs start a file with a byte-order mark.
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   json::error_code error;
   json::parse_options options;
   options.max_depth = kDeepestJson;

@@ -50,7 +50,7 @@ std::vector<Line> LineReader::feed(std::string_view bytes) {
     bytes.remove_prefix(newline + 1);
     line_.id = std::exchange(finder_, {}).id();
     // Windows programs start a stream with a byte-order mark.
-    if (line_.text.starts_with("\xEF\xBB\xBF")) line_.text.erase(0, 3);
+    line_.text.erase(0, line_.text.size() - without_byte_order_mark(line_.text).size());
     if (line_.too_large || !trim(line_.text).empty()) lines.push_back(std::move(line_));
     line_ = {};
   }

@@ -11,12 +11,7 @@ namespace carrel {
 namespace {
 
 // Long lists are cut short, because a description goes to the model in every turn.
-std::string first_few(std::vector<std::string> items) {
-  constexpr size_t kMostNamed = 20;
-  if (items.size() <= kMostNamed) return join(items, ", ");
-  return concat(join(std::span(items).first(kMostNamed), ", "), " and ", items.size() - kMostNamed,
-                " more");
-}
+std::string name_some(std::span<const std::string> items) { return first_few(items, 20); }
 
 std::string describe_mounts(const std::vector<HostMount>& mounts) {
   if (mounts.empty()) return "Nothing of the host is mounted for writing. ";
@@ -35,7 +30,7 @@ std::string describe_mounts(const std::vector<HostMount>& mounts) {
       "the user only if the user applies them: "};
   std::string text;
   for (size_t i = 0; i < paths.size(); ++i) {
-    if (!paths.at(i).empty()) text += concat(kHeadings.at(i), first_few(paths.at(i)), ". ");
+    if (!paths.at(i).empty()) text += concat(kHeadings.at(i), name_some(paths.at(i)), ". ");
   }
   if (has_mount(mounts, MountMode::toolchain))
     text +=
@@ -50,7 +45,7 @@ std::string describe_bundles(const std::optional<ResolvedBundles>& bundles) {
     if (each.content) folders.push_back(each.folder());
   }
   if (folders.empty()) return "";
-  return concat("Bundles of tools, read-only and with their bin/ on PATH: ", first_few(folders),
+  return concat("Bundles of tools, read-only and with their bin/ on PATH: ", name_some(folders),
                 ". ");
 }
 
@@ -64,13 +59,13 @@ std::string describe_network(const Network& network) {
   for (const HostRule& rule : network.allow) hosts.push_back(rule.text());
   std::string text =
       concat("The network is TCP to these hosts alone, on ports 80 and 443 unless one is given: ",
-             first_few(hosts), ". ");
+             name_some(hosts), ". ");
   hosts.clear();
   for (const Injection& each : network.inject)
     hosts.push_back(concat(each.header, " for ", each.host.text()));
   if (!hosts.empty())
     text += concat("These headers are added outside the sandbox, so you need no credential: ",
-                   first_few(hosts), ". ");
+                   name_some(hosts), ". ");
   return text;
 }
 
@@ -91,7 +86,7 @@ std::string describe_services(const Environment& environment) {
   if (!environment.setup.commands.empty()) {
     std::vector<std::string> commands;
     std::ranges::transform(environment.setup.commands, std::back_inserter(commands), quote);
-    text = concat("A new sandbox starts with the result of: ", first_few(commands), ". ");
+    text = concat("A new sandbox starts with the result of: ", name_some(commands), ". ");
   }
   std::vector<std::string> items;
   items.reserve(environment.services.size());
@@ -99,10 +94,10 @@ std::string describe_services(const Environment& environment) {
     items.push_back(concat(each.name, " (", quote(each.command), ", log in ", each.log(), ")"));
   if (!items.empty())
     text += concat("These services start with the sandbox, and you are told if one fails: ",
-                   first_few(items), ". ");
+                   name_some(items), ". ");
   items.clear();
   for (const uint16_t port : environment.ports) items.push_back(concat(port));
-  if (!items.empty()) text += concat("The project's ports are ", first_few(items), ". ");
+  if (!items.empty()) text += concat("The project's ports are ", name_some(items), ". ");
   return text;
 }
 

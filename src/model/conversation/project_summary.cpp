@@ -12,10 +12,7 @@ namespace carrel {
 namespace {
 
 std::string short_list(std::span<const std::string> items) {
-  constexpr size_t kMost = 12;
-  return printable(
-      concat(join(items.first(std::min(items.size(), kMost)), ", "),
-             items.size() > kMost ? concat(" and ", items.size() - kMost, " more") : ""));
+  return printable(first_few(items, 12));
 }
 
 }  // namespace
@@ -27,9 +24,10 @@ ProjectSummary::Lines ProjectSummary::lines(std::string_view conversation) const
                                                 typed_word(conversation)))}};
   std::vector<std::string> names;
   for (const auto& [name, path] : toolchains) {
-    const std::string shown =
-        name == kFileToolchain || name == kOptToolchain || name == kVirtualenvToolchain ? path
-                                                                                        : name;
+    const std::string shown = name == kFileToolchain || name == kSettingsToolchain ||
+                                      name == kOptToolchain || name == kVirtualenvToolchain
+                                  ? path
+                                  : name;
     if (std::ranges::count(names, shown) == 0) names.push_back(shown);
   }
   all.emplace_back(
@@ -54,7 +52,7 @@ std::optional<ProjectSummary> summarize_project(const Boundary& boundary, const 
   for (const Addition& each : additions) {
     const auto is_its_mount = [&](const HostMount& mount) {
       return mount.source == each.target &&
-             (!mount.overlays.empty() || each.source == kFileToolchain);
+             (!mount.overlays.empty() || each.source == kFileToolchain || mount.is_tool_settings);
     };
     const auto brings_it = [&](const HostMount& mount) {
       return is_within(each.target, mount.target);
@@ -68,6 +66,10 @@ std::optional<ProjectSummary> summarize_project(const Boundary& boundary, const 
   for (const Guard& guard : project->guards) {
     if (guard.origin == Guard::Origin::secret) summary.hidden.push_back(guard.path);
   }
+  for (const auto& [file, text] : project->cleaned_files)
+    summary.hidden.push_back("the credentials in " + (is_within(file, project->source)
+                                                          ? path_within(file, project->source)
+                                                          : file));
   for (const HostRule& rule : boundary.network.allow) summary.allowed_hosts.push_back(rule.text());
   summary.has_untaken_mcp_config =
       project->has_mcp_config && boundary.mcp_configs.empty() && tools.import_file.empty();

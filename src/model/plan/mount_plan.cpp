@@ -36,7 +36,7 @@ MountPlan plan_mount(const HostMount* before, const HostMount& wanted, const Mou
   }
   for (const OverlayMount& overlay : wanted.overlays) {
     if (overlay.inode != 0 && std::ranges::count(kept.overlays, overlay) == 0)
-      plan.overlays.emplace_back(overlay).masks = wanted.masks;
+      plan.overlays.push_back(with_masks(overlay, wanted));
   }
   for (const OverlayMount& overlay : kept.overlays) {
     if (is_within(overlay.target, wanted.target))

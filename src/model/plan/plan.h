@@ -293,6 +293,8 @@ inline constexpr std::string_view kGit = "git";
 inline constexpr std::string_view kApplying = "applying";
 // The folders of Dockerfiles' cache mounts.
 inline constexpr std::string_view kBuildCaches = "build-caches";
+// Vetted copies of the settings of users' tools.
+inline constexpr std::string_view kSettings = "settings";
 inline constexpr std::string_view kShiftedUsr = "usr";
 inline constexpr std::string_view kNewRoot = "root";
 // Within a disk: the writable layers.

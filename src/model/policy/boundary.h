@@ -25,6 +25,8 @@ struct Quiet {
   bool covers_place(const Address& place) const;
 };
 
+inline constexpr size_t kLargestMcpConfig = size_t{256} << 10U;
+
 // All that a sandbox can reach outside itself.
 struct Boundary {
   std::vector<HostMount> mounts;
@@ -88,8 +90,8 @@ struct Addition {
   }
 };
 
-// Returns `earlier` with `more` added. A mount can change its mode, which drops the approvals
-// within it, but not its source. A project's variables replace the earlier ones.
+// Returns `earlier` with `more` added. A mount replaces one with the same target, and the
+// approvals within it. A project's variables replace the earlier ones.
 Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
                                              std::span<const Addition> more);
 // Drops the added and approved hosts. A narrowing that shuts anything takes those back.

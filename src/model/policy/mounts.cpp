@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
+#include "model/policy/credentials.h"
 
 namespace carrel {
 namespace {
@@ -56,9 +58,11 @@ HostMount located(HostMount mount, const MountSource& source) {
                          (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
   mount.has_mcp_config = source.has_mcp_config;
   if (mount.is_project) mount.masks = source.git.masks;
+  mount.cleaned_files = source.git.cleaned_files;
   for (const std::string& path : mount.shown) {
     std::erase(mount.guards, Guard{path, true, Guard::Origin::secret});
     std::erase(mount.masks, path);
+    mount.cleaned_files.erase(resolve_against(source.path, path));
   }
   const bool is_toolchain = mount.mode == MountMode::toolchain;
   if (mount.mode == MountMode::review || (is_toolchain && source.is_folder))
@@ -68,9 +72,49 @@ HostMount located(HostMount mount, const MountSource& source) {
          .source = source.path,
          .target = mount.target,
          .inode = 1,
-         .has_masks = mount.is_project || !mount.masks.empty()});
-  for (OverlayMount& each : mount.overlays) each.has_foreign_files = source.has_foreign_files;
+         .has_masks = !mount.masks.empty()});
+  for (OverlayMount& each : mount.overlays) {
+    each.has_foreign_files = source.has_foreign_files;
+    each.has_masks = each.has_masks || (mount.is_project && each.can_clean_files());
+  }
   return mount;
+}
+
+OverlayMount with_masks(OverlayMount overlay, const HostMount& mount) {
+  for (const std::string& path :
+       overlay.target == mount.target ? mount.masks : std::vector<std::string>())
+    overlay.masks[path] = "";
+  for (const auto& [file, text] : mount.cleaned_files) {
+    if (is_within(file, overlay.source)) overlay.masks[path_within(file, overlay.source)] = text;
+  }
+  return overlay;
+}
+
+std::vector<std::string> folders_to_watch(const HostMount& mount, const MountSource& source) {
+  std::vector<std::string> folders;
+  if (mount.is_project) {
+    for (const std::string& file : source.git.watched) {
+      if (name_of(file) == "config" && file.contains("/.git/")) folders.push_back(parent_of(file));
+    }
+    folders.insert(folders.end(), source.git.searched.begin(), source.git.searched.end());
+  }
+  // In a review mount, a guard lies on the overlay, where the host cannot replace it.
+  for (const Guard& guard : mount.mode != MountMode::review ? mount.guards : std::vector<Guard>()) {
+    if (guard.origin == Guard::Origin::socket || guard.origin == Guard::Origin::secret) continue;
+    for (std::string path = plain_path(guard.path); path != "/";) {
+      path = parent_of(path);
+      folders.push_back(plain_path(source.path + path));
+    }
+  }
+  return folders;
+}
+
+bool may_need_guard(const HostMount& mount, std::string_view name, bool is_folder) {
+  const auto is_on_its_path = [&](const Guard& guard) {
+    return std::ranges::count(split(guard.path, '/'), name) > 0;
+  };
+  return (mount.is_project && (is_folder || may_hold_secrets(name))) ||
+         std::ranges::any_of(mount.guards, is_on_its_path);
 }
 
 std::string plain_path(std::string_view path) {

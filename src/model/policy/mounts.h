@@ -62,13 +62,17 @@ struct HostMount {
   std::vector<std::string> shown;
   // Paths that its overlay lacks, whatever the source has. A name may be "*".
   std::vector<std::string> masks;
-  // These three are filled in by located().
+  // It is a tool's settings, of which the sandbox gets a vetted copy.
+  bool is_tool_settings = false;
+  // These are filled in by located(). See GitSurvey for the first.
+  std::map<std::string, std::string> cleaned_files;
   std::vector<OverlayMount> overlays;
   bool refuses_set_id = false;
   bool has_mcp_config = false;
   bool operator==(const HostMount&) const = default;
   CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files,
-                is_project, shown, masks, overlays, refuses_set_id, has_mcp_config)
+                is_project, shown, masks, is_tool_settings, cleaned_files, overlays, refuses_set_id,
+                has_mcp_config)
 
   bool is_writable() const { return mode == MountMode::rw || mode == MountMode::review; }
   // The overlay leaves such a path out, so it needs neither a cover nor a watch.
@@ -95,7 +99,11 @@ struct GitSurvey {
   std::vector<std::string> searched;
   // For a project: the paths at which secrets are, or are likely to be put.
   std::vector<std::string> masks;
-  CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched, masks)
+  // For a project: what the sandbox sees in place of git's settings that hold a credential, by the
+  // host's paths.
+  std::map<std::string, std::string> cleaned_files;
+  CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched, masks,
+                cleaned_files)
 };
 
 // What a provider found at a mount's source.
@@ -107,7 +115,7 @@ struct MountSource {
   bool is_absent = false;
   uint32_t uid = 0;
   uint32_t gid = 0;
-  // The source or an entry at its top has an owner or a group that has no id in a sandbox.
+  // The source has an entry with an owner or a group that has no id in a sandbox.
   bool has_foreign_files = false;
   // It is a project with a .mcp.json.
   bool has_mcp_config = false;
@@ -127,6 +135,12 @@ struct MountSource {
 // Returns the mount as it is attached: with Carrel's own guards and overlays, and without the
 // missing openings.
 HostMount located(HostMount mount, const MountSource& source);
+// Returns one of the mount's overlays as a plan has it.
+OverlayMount with_masks(OverlayMount overlay, const HostMount& mount);
+// The host's folders in which a new or changed entry may have to be guarded, the topmost first.
+std::vector<std::string> folders_to_watch(const HostMount& mount, const MountSource& source);
+// Whether an entry of this name in one of those folders may have to be guarded.
+bool may_need_guard(const HostMount& mount, std::string_view name, bool is_folder);
 // An approval within a read-only repository must not open what the host's git runs. Returns those
 // paths, from the top of the mount.
 std::vector<std::string> git_paths_kept_shut(const HostMount& mount);

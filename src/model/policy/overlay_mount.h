@@ -3,9 +3,14 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "lib/base/result.h"
 
 namespace carrel {
+
+// By paths within an overlay: the text that shows in place of the file, or empty for no file at
+// all.
+using Masks = std::map<std::string, std::string>;
 
 // A folder of the host that a sandbox sees through an overlay, so that its writes land in Carrel's
 // state folder and not on the host.
@@ -46,9 +51,9 @@ struct OverlayMount {
   // See MountSource. Such an overlay has a layer more, with a folder of the sandbox's own for each
   // of the source's.
   bool has_foreign_files = false;
-  // It has a layer of whiteouts. Only a plan has the `masks` themselves, which are its mount's.
+  // It has a layer that takes paths out. Only a plan has the `masks` themselves.
   bool has_masks = false;
-  std::vector<std::string> masks;
+  Masks masks;
   bool operator==(const OverlayMount&) const = default;
   CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden,
                 has_foreign_files, has_masks, masks)
@@ -57,6 +62,7 @@ struct OverlayMount {
   // Its writes are a part of the conversation's disk.
   bool is_on_disk() const { return is_reviewed() || kind == Kind::toolchain; }
   bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }
+  bool can_clean_files() const { return is_reviewed() || (kind == Kind::git && !is_stray); }
   // The name of the folder that holds its writes.
   std::string key() const;
 };

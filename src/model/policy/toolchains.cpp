@@ -57,6 +57,7 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
      ".env .git .condarc pip.conf etc/npmrc"},
     {kVirtualenvToolchain, Comes::when_recognised, nullptr, "", "", "pip.conf"},
     {kFileToolchain, Comes::when_recognised},
+    {kSettingsToolchain, Comes::when_recognised},
 });
 
 }  // namespace
@@ -65,45 +66,13 @@ std::span<const Toolchain> toolchains() { return kToolchains; }
 
 HostMount toolchain_mount(std::string_view name, const std::string& source) {
   HostMount mount{source, source, MountMode::toolchain};
+  mount.is_tool_settings = name == kSettingsToolchain;
   const auto* kind = std::ranges::find(kToolchains, name, &Toolchain::name);
   if (kind == kToolchains.end()) return mount;
   if (kind->comes == Comes::as_cache)
     mount.target = plain_path(concat(home_of(User::user), "/", kind->usual_path, "/", kind->part));
   for (const std::string_view path : split(kind->masks, ' ')) mount.masks.emplace_back(path);
   return mount;
-}
-
-bool is_env_file_name(std::string_view name) {
-  constexpr auto kTemplates = std::to_array<std::string_view>(
-      {"example", "sample", "template", "dist", "defaults", "schema"});
-  const std::string lower = lower_case(name);
-  const auto is_template = [&](std::string_view word) {
-    return std::ranges::count(kTemplates, word) > 0;
-  };
-  return (lower.starts_with(".env.") || lower.ends_with(".env") || lower == ".envrc") &&
-         std::ranges::none_of(split(lower, '.'), is_template);
-}
-
-bool has_credential(std::string_view settings) {
-  constexpr auto kKeyWords =
-      std::to_array<std::string_view>({"_auth", "token", "password", "authident", "extraheader"});
-  // Many remotes' URLs have a plain user name, which is shorter than a token.
-  constexpr size_t kShortestToken = 20;
-  const std::string lower = lower_case(settings);
-  for (const std::string_view whole : split(lower, '\n')) {
-    const std::string_view line = trim(whole);
-    const std::string_view key = line.substr(0, line.find('='));
-    if (!line.starts_with('[') &&
-        std::ranges::any_of(kKeyWords, [&](auto word) { return key.contains(word); }))
-      return true;
-    for (size_t at = 0; (at = line.find("://", at)) != std::string_view::npos;) {
-      at += 3;
-      const std::string_view host = line.substr(at, line.find('/', at) - at);
-      const std::string_view user = host.substr(0, host.rfind('@'));
-      if (host.contains('@') && (user.contains(':') || user.size() >= kShortestToken)) return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace carrel

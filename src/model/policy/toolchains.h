@@ -31,16 +31,13 @@ struct Toolchain {
 inline constexpr std::string_view kCondaToolchain = "conda";
 inline constexpr std::string_view kOptToolchain = "opt";
 inline constexpr std::string_view kVirtualenvToolchain = "virtualenv";
-// A single program or settings file.
+// A single program, or a list of versions.
 inline constexpr std::string_view kFileToolchain = "file";
+// A tool's settings. The sandbox gets a copy, so that it never sees a token that is added later.
+inline constexpr std::string_view kSettingsToolchain = "settings";
+inline constexpr size_t kLargestToolSettings = size_t{64} << 10U;
 
 std::span<const Toolchain> toolchains();
 HostMount toolchain_mount(std::string_view name, const std::string& source);
-
-// Whether a file's name is one that people give to a file of secret variables.
-bool is_env_file_name(std::string_view name);
-
-// Whether a package manager's or git's settings may hold a token or a password.
-bool has_credential(std::string_view settings);
 
 }  // namespace carrel

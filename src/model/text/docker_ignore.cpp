@@ -39,7 +39,7 @@ Match match_parts(const std::vector<std::string>& pattern, std::string_view path
 }  // namespace
 
 DockerIgnore::DockerIgnore(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   for (std::string_view line : split(text, '\n')) {
     if (line.starts_with('#') || trim(line).empty()) continue;
     line = trim(line);

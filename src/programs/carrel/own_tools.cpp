@@ -11,6 +11,7 @@
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "model/plan/system_folders.h"
+#include "model/policy/credentials.h"
 #include "model/policy/toolchains.h"
 
 namespace carrel::cli {
@@ -39,26 +40,7 @@ bool is_in_image(const std::string& path) {
 std::string read_settings(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
-  return read_file(path, size_t{64} << 10U).value_or("");
-}
-
-// A file of settings comes whole or not at all, so this errs towards leaving it out.
-bool has_only_plain_settings(std::string_view text, std::span<const std::string_view> tables) {
-  constexpr auto kSecretWords =
-      std::to_array<std::string_view>({"token", "password", "secret", "credential", "auth"});
-  bool is_in_table = false;
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  const std::string lower = lower_case(text);
-  for (const std::string_view whole : split(lower, '\n')) {
-    const std::string_view line = trim(whole);
-    if (std::ranges::any_of(kSecretWords, [&](auto word) { return line.contains(word); }) ||
-        (line.contains("://") && (line.contains('@') || line.contains('?'))))
-      return false;
-    if (line.starts_with('['))
-      is_in_table = std::ranges::count(tables, line.substr(1, line.find_first_of(".]") - 1)) > 0;
-    if (!is_in_table && !line.empty() && !line.starts_with('#')) return false;
-  }
-  return true;
+  return read_file(path, kLargestToolSettings).value_or("");
 }
 
 std::optional<std::string> own_time_zone() {
@@ -253,23 +235,20 @@ class ToolSearch {
     variables_["MISE_TRUSTED_CONFIG_PATHS"] = top_;
     const std::string file =
         environment_variable("XDG_CONFIG_HOME").value_or(home_ + "/.config") + "/mise/config.toml";
-    constexpr auto kTables = std::to_array<std::string_view>({"tools", "settings"});
-    if (add_settings(file, kTables)) variables_["MISE_GLOBAL_CONFIG_FILE"] = file;
+    if (add_settings(file)) variables_["MISE_GLOBAL_CONFIG_FILE"] = file;
   }
 
   // Cargo finds neither a mirror's cached crates nor an earlier build without its settings.
   void add_cargo_settings() {
-    constexpr auto kTables = std::to_array<std::string_view>(
-        {"alias", "build", "net", "profile", "registries", "source", "target", "term", "unstable"});
     const auto home = variables_.find("CARGO_HOME");
     if (home == variables_.end()) return;
-    for (const char* name : {"/config.toml", "/config"}) add_settings(home->second + name, kTables);
+    for (const char* name : {"/config.toml", "/config"}) add_settings(home->second + name);
   }
 
-  bool add_settings(const std::string& file, std::span<const std::string_view> tables) {
+  bool add_settings(const std::string& file) {
     const std::string text = read_settings(file);
     if (text.empty()) return false;
-    if (has_only_plain_settings(text, tables)) return add(kFileToolchain, file);
+    if (has_only_plain_settings(text)) return add(kSettingsToolchain, file);
     left_out_.insert(file);
     return false;
   }

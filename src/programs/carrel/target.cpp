@@ -32,8 +32,7 @@ Result<Addition> mount_from(const std::string& flag) {
 }
 
 Result<Addition> mcp_config_from(const std::string& given) {
-  constexpr size_t kLargest = size_t{256} << 10U;
-  Result<std::string> text = read_file(given, kLargest);
+  Result<std::string> text = read_file(given, kLargestMcpConfig);
   if (!text)
     return fail(Code::invalid_request, "--mcp-config: " + text.error().message,
                 "name a .mcp.json of up to 256 KiB");

@@ -27,7 +27,7 @@ Result<std::string> read_input(std::string_view what) {
                 "copy the text into the sandbox as a file, and name that");
   if (text && trim(*text).empty())
     return fail(Code::invalid_request, "standard input is empty", concat("send ", what, " there"));
-  if (text && text->starts_with("\xEF\xBB\xBF")) text->erase(0, 3);
+  if (text) *text = without_byte_order_mark(*text);
   return text;
 }
 

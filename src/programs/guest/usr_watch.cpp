@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <sys/syscall.h>
 #include "lib/base/files.h"
 #include "model/plan/machine.h"
 #include "programs/guest/foreign_files.h"
@@ -17,13 +18,17 @@ bool UsrWatch::belongs_to_host(const std::string& path) const {
 }
 
 bool UsrWatch::hold(const WaitingCall& waiting) {
-  const PathCall* call = find_path_call(waiting.number());
+  // A working directory never gets its mirror, so the mirror has to come first.
+  static constexpr PathCall kEnter{SYS_chdir, {-1, 0, Act::change, true}};
+  const PathCall* call = waiting.number() == SYS_chdir ? &kEnter : find_path_call(waiting.number());
   const auto first = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   if (!first || first->act == Act::read) return false;
   static const std::array zones{Zone{"/usr", Access::read_only}};
   for (const PathArgument& argument : {*first, call->second}) {
     const auto place = argument.path >= 0 ? place_of(waiting, argument, zones) : std::nullopt;
-    if (!place || !is_within(place->path, "/usr")) continue;
+    if (!place || !is_within(place->path, "/usr") ||
+        (call == &kEnter && place->holds != Place::Holds::folder))
+      continue;
     const bool changes_it = place->exists() && changes_the_file_itself(argument.act);
     const bool is_folder = place->holds == Place::Holds::folder;
     if (answers_ < wire::UsrNeeded::kMostTimes &&

@@ -177,6 +177,8 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
   if (emulates_ids) {
     for (const long number : owner_calls()) program.notify_of(number);
     for (const long number : id_calls()) program.notify_of(number);
+    // UsrWatch needs this.
+    program.notify_of(SYS_chdir);
     program.notify_if(SYS_getsockopt, 2, SO_PEERCRED, BPF_JEQ);
     // Every program reads RLIMIT_STACK as it starts, which has a lower number.
     program.notify_if(SYS_prlimit64, 1, RLIMIT_RSS, BPF_JGE);

@@ -148,8 +148,13 @@ Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox)
   // Every process locks the overlays in the order of their folders, so that none waits for ever.
   std::map<std::string, const OverlayMount*> folders;
   for (const OverlayMount& mount : plan.overlays) {
-    if (mount.kind != OverlayMount::Kind::toolchain)
+    if (mount.kind != OverlayMount::Kind::toolchain) {
       folders[folder_for(plan.folders, mount)] = &mount;
+    } else if (mount.has_masks) {
+      // The user may have installed another version, or removed the whole toolchain.
+      if (const Result<Overlay> tools = Overlay::open(folder_for(plan.folders, mount)))
+        CARREL_CHECK(overlays::write_masks(*tools, masks_for(plan.folders, mount), mount.masks));
+    }
   }
   std::vector<std::string> unchanged = plan.unchanged;
   std::vector<Overlay> opened;

@@ -220,7 +220,7 @@ Result<Dockerfile> parse_dockerfile(std::string_view file, std::string_view text
   if (trim(text).contains('\r') && !text.contains('\n'))
     return malformed(concat(quote(file), " ends its lines with a carriage return alone"),
                      "save it with LF or CRLF line endings");
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   Parser parser(text);
   if (const Result<> read = parser.read_directives(); !read)
     return at_instruction(file, {.line = 1, .source = "# escape"}, read.error());

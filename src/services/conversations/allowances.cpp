@@ -79,13 +79,9 @@ Task<Result<Addition>> Allowances::remove(Who who, std::string id, std::string t
     co_return fail(
         Code::not_found, concat(quote(gone.target), " was not added to this conversation"),
         "`carrel show` lists what was; what its environment allows is changed in that file");
-  if (lock.entry().is_alive() && is_path && lock.entry().is_busy())
-    co_return fail(Code::conflict, "the sandbox is busy, and has to restart for this",
-                   "nothing was changed; try again when its commands and terminals have ended, or "
-                   "use `carrel sleep`");
   if (is_path)
     CARREL_CO_CHECK(
-        co_await services_.registry.put_to_sleep(&lock, "a path was taken away from it"));
+        co_await services_.registry.put_to_sleep_if_idle(&lock, "a path was taken away from it"));
   Conversation next = *lock.row();
   next.additions = additions;
   CARREL_CO_CHECK(co_await services_.registry.save(&lock, std::move(next)));

@@ -43,15 +43,6 @@ Changes::Report Changes::perform(const Access* access, Action action) {
   return deps_.disks.on_changes(disk.empty() ? "none" : disk, std::move(call));
 }
 
-Task<Result<>> Changes::stop_sandbox(const Access* access, std::string cause) {
-  const ConversationLock& lock = access->lock;
-  if (lock.entry().is_alive() && lock.entry().is_busy())
-    co_return fail(Code::conflict, "the sandbox is busy, and has to restart for this",
-                   "nothing was changed; try again when its turn, commands, jobs and terminals "
-                   "have ended (`carrel jobs` lists those), or use `carrel sleep`");
-  co_return co_await registry_.put_to_sleep(&lock, std::move(cause));
-}
-
 Task<Result<>> Changes::tell_model(const Access* access, std::string what) {
   Conversation next = *access->lock.row();
   next.notices = add_notices(next.notices, changes_reverted(what), next.generation, random_id());
@@ -83,7 +74,8 @@ Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string>
   if (access.lock.entry().is_alive()) {
     CARREL_CO_TRY(const wire::ChangeReport trial, co_await perform(&access, Action::try_apply));
     if (trial.changes.empty()) co_return trial;
-    CARREL_CO_CHECK(co_await stop_sandbox(&access, "its changes were applied to the user's files"));
+    CARREL_CO_CHECK(co_await registry_.put_to_sleep_if_idle(
+        &access.lock, "its changes were applied to the user's files"));
   }
   CARREL_CO_TRY(const wire::ChangeReport report, co_await perform(&access, Action::apply));
   record(who, access, "apply", report);
@@ -103,7 +95,8 @@ Changes::Report Changes::discard(Who who, std::string id, std::vector<std::strin
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_discard));
   // On a full disk the notices can be stored only once the discard has made room.
-  const Result<> stopped = co_await stop_sandbox(&access, "its changes were discarded");
+  const Result<> stopped =
+      co_await registry_.put_to_sleep_if_idle(&access.lock, "its changes were discarded");
   if (access.lock.entry().is_alive()) CARREL_CO_CHECK(stopped);
   const std::string what = access.call.paths.empty()
                                ? "discarded all the changes in the private copy of their files"
@@ -118,7 +111,7 @@ Changes::Report Changes::discard(Who who, std::string id, std::vector<std::strin
 Changes::Report Changes::undo(Who who, std::string id) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), {}));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_undo));
-  CARREL_CO_CHECK(co_await stop_sandbox(&access, "a turn was undone"));
+  CARREL_CO_CHECK(co_await registry_.put_to_sleep_if_idle(&access.lock, "a turn was undone"));
   CARREL_CO_CHECK(co_await tell_model(
       &access, "undid one or more of the last turns in the private copy of their files"));
   CARREL_CO_CHECK(co_await perform(&access, Action::undo));

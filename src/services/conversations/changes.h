@@ -32,8 +32,6 @@ class Changes {
   Task<Result<Access>> open(Who who, std::string id, std::vector<std::string> paths);
   Task<Result<>> check_may_apply(Who who, std::string id);
   Report perform(const Access* access, Action action);
-  // `cause` completes a notice's "because".
-  Task<Result<>> stop_sandbox(const Access* access, std::string cause);
   // Stores the notice before the files change, so that a crash cannot hide the loss.
   Task<Result<>> tell_model(const Access* access, std::string what);
   void record(Who who, const Access& access, std::string_view type,

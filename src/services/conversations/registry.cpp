@@ -231,4 +231,13 @@ void ConversationRegistry::begin_closing() {
   }
 }
 
+Task<Result<>> ConversationRegistry::put_to_sleep_if_idle(const ConversationLock* lock,
+                                                          std::string cause) {
+  if (lock->entry().is_alive() && lock->entry().is_busy())
+    co_return fail(Code::conflict, "the sandbox is busy, and has to restart for this",
+                   "nothing was changed; try again when its turn, commands, jobs and terminals "
+                   "have ended (`carrel jobs` lists those), or use `carrel sleep`");
+  co_return co_await put_to_sleep(lock, std::move(cause));
+}
+
 }  // namespace carrel

@@ -63,6 +63,8 @@ class ConversationRegistry {
   Task<Result<>> erase(const ConversationLock* lock);
   // Ends any sandbox, and stores the notice of that. `cause` completes "because".
   Task<Result<>> put_to_sleep(const ConversationLock* lock, std::string cause);
+  // The same, but a sandbox that is busy is a conflict.
+  Task<Result<>> put_to_sleep_if_idle(const ConversationLock* lock, std::string cause);
 
   // The conversation is busy for as long as the handle lasts.
   std::shared_ptr<SandboxHandle> open_handle(Principal principal, const ConversationKey& key,

@@ -243,7 +243,7 @@ class Translator {
 };
 
 Result<json::object> parse_with_comments(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   if (!is_utf8(text) || text.contains('\0'))
     return fail(Code::invalid_environment, "it is not UTF-8 text", "save it as UTF-8");
   json::parse_options options;

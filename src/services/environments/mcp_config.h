@@ -1,10 +1,9 @@
 #pragma once
 
 #include "model/environment/tool_settings.h"
+#include "model/policy/boundary.h"
 
 namespace carrel {
-
-inline constexpr size_t kLargestMcpConfig = size_t{256} << 10U;
 
 // The servers of a .mcp.json. Such a file may be a repository's, so each program runs in the
 // sandbox, and neither the host's variables nor stored secrets are filled in.

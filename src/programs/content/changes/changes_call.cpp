@@ -177,6 +177,7 @@ class ReviewMounts {
     const std::string hash = hash_of_changes(mount);
     if (!hash.empty() && hash != mount.overlay.read_mark(kBranchedMark))
       report_.has_unapplied_files = true;
+    if (!mount.over_hidden.empty()) report_.has_own_secret_files = true;
     const auto repository = SandboxRepository::of(mount, outside_);
     const std::string applied = mount.overlay.read_mark(kAppliedMark);
     const auto is_unapplied = [&](const auto& named) { return named.second != applied; };

@@ -31,10 +31,10 @@ uint32_t compared_mode(const Entry& entry) {
 class Comparer {
  public:
   Comparer(MountChanges& mount, std::span<const std::string> hidden)
-      : mount_(mount), overlay_(mount.overlay), hidden_(hidden) {
-    const std::string masks = overlay_.read_mark(overlays::kMasksMark);
-    for (const std::string_view path : split(masks, '\0')) masks_.emplace(path);
-  }
+      : mount_(mount),
+        overlay_(mount.overlay),
+        hidden_(hidden),
+        masks_(overlays::masked_paths(overlay_)) {}
 
   Result<> run() {
     CARREL_CHECK(visit(overlay_.written(""), ""));
@@ -257,11 +257,9 @@ bool Selection::names(const MountChanges& mount, const Difference& difference,
 }
 
 std::string first_names(const std::vector<std::string>& paths) {
-  std::vector<std::string> named;
-  for (const std::string& path : paths | std::views::take(kMostNamed)) named.push_back(quote(path));
-  return concat(join(named, ", "), paths.size() > kMostNamed
-                                       ? concat(" and ", paths.size() - kMostNamed, " more")
-                                       : "");
+  std::vector<std::string> named(paths.size());
+  std::ranges::transform(paths, named.begin(), quote);
+  return first_few(named, kMostNamed);
 }
 
 Result<std::string> read_ours(const MountChanges& mount, const Difference& difference,

@@ -4,6 +4,8 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/changes/git_settings.h"
+#include "model/policy/credentials.h"
+#include "overlays/masks.h"
 #include "programs/content/git/git_folder.h"
 
 namespace carrel::git {
@@ -80,8 +82,14 @@ Result<> carry_config(const GitFolder& folder) {
     folder.remark(ours.error().message);
     return {};
   }
+  // The sandbox has not removed the credentials that it was never shown.
+  const bool is_cleaned =
+      overlays::masked_paths(folder.overlay()).contains(folder.in_overlay("config"));
+  const auto as_shown = [&](const std::optional<std::string>& settings) {
+    return is_cleaned ? without_credentials(settings.value_or("")) : settings.value_or("");
+  };
   CARREL_TRY(const auto theirs,
-             parse_config(folder.carry(), folder.read_theirs("config").value_or("")));
+             parse_config(folder.carry(), as_shown(folder.read_theirs("config"))));
   const std::string format = "core.repositoryformatversion";
   if (values_of(*ours, format).empty() && !values_of(theirs, format).empty()) {
     folder.remark("the sandbox has emptied its copy of git's settings; the host's are unchanged");
@@ -92,7 +100,7 @@ Result<> carry_config(const GitFolder& folder) {
   const std::string id = stable_hash(folder.in_overlay("config"));
   std::string earlier = folder.overlay().read_mark("config-" + id);
   if (earlier.empty() && folder.overlay().base_of(folder.in_overlay("config")).is_known)
-    earlier = folder.read_base("config").value_or("");
+    earlier = as_shown(folder.read_base("config"));
   const auto base = parse_config(folder.carry(), earlier).value_or(std::vector<Setting>());
   const std::string kept_before = folder.overlay().read_mark("kept-" + id);
   const std::vector<std::string_view> private_keys = split(kept_before, '\n');

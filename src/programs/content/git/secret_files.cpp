@@ -8,7 +8,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
-#include "model/policy/toolchains.h"
+#include "model/policy/credentials.h"
 #include "overlays/entry.h"
 #include "programs/content/git/library.h"
 
@@ -19,11 +19,8 @@ constexpr size_t kMostFoldersWithSecrets = 100'000;
 constexpr size_t kMostSecretFiles = 1000;
 constexpr auto kNotSearched =
     std::to_array<std::string_view>({".git", "node_modules", "site-packages", "__pycache__"});
-constexpr auto kCredentialFiles = std::to_array<std::string_view>({".netrc", ".git-credentials"});
-constexpr auto kSettingsFiles = std::to_array<std::string_view>(
-    {"/.npmrc", "/.yarnrc", "/.yarnrc.yml", "/.pypirc", "/pip.conf", "/uv.toml", "/.cargo/config",
-     "/.cargo/config.toml", "/.cargo/credentials", "/.cargo/credentials.toml"});
 constexpr auto kLikelyNames = std::to_array<std::string_view>({".env", ".env.local"});
+constexpr size_t kLargestSettings = size_t{1} << 20U;
 
 class SecretSearch {
  public:
@@ -43,8 +40,7 @@ class SecretSearch {
     if (!unhidden_.empty())
       return fail(Code::invalid_request,
                   concat(quote(unhidden_),
-                         " has a token or a password, which cannot be hidden under --live or in a "
-                         "linked worktree"),
+                         " has a token or a password, and cannot be read well enough to hide that"),
                   "take it out, as with `git remote set-url`, and let a credential helper keep it; "
                   "or use --mount, which hides nothing by itself");
     std::ranges::sort(survey_.masks);
@@ -81,20 +77,34 @@ class SecretSearch {
   }
 
   bool holds_secrets(const std::string& path, const std::string& name) {
-    const std::string whole = "/" + path;
-    const bool is_settings =
-        std::ranges::any_of(kSettingsFiles, [&](auto end) { return whole.ends_with(end); });
-    if (!is_settings && !is_env_file_name(name) && std::ranges::count(kCredentialFiles, name) == 0)
-      return false;
+    const bool is_settings = is_settings_path(path);
+    if (!is_settings && !is_secret_file_name(name)) return false;
     std::error_code ignored;
     // A virtualenv is often called .env.
     if (!std::filesystem::is_regular_file(on_host(path), ignored)) return false;
-    return (!is_settings || may_have_credential(on_host(path))) && !is_in_git(path);
+    return (is_settings ? may_have_credential(on_host(path)) : !is_unfilled(path)) &&
+           !is_in_git(path);
+  }
+
+  // Where the sandbox writes the real files, it must be able to read its own copy of a template.
+  bool is_unfilled(const std::string& path) {
+    if (mount_.mode == MountMode::review) return false;
+    survey_.watched.push_back(on_host(path));
+    const Result<std::string> text = read_file(on_host(path), kLargestSettings);
+    const auto is_its_template = [&](const char* ending) {
+      const std::string file = concat(parent_of(on_host(path)), "/.env", ending);
+      std::error_code ignored;
+      return std::filesystem::is_regular_file(std::filesystem::symlink_status(file, ignored)) &&
+             read_file(file, kLargestSettings).value_or("") == *text;
+    };
+    return text && (text->empty() ||
+                    std::ranges::any_of(std::array{".example", ".sample", ".template", ".dist"},
+                                        is_its_template));
   }
 
   bool may_have_credential(const std::string& file) {
     survey_.watched.push_back(file);
-    const Result<std::string> text = read_file(file, size_t{1} << 20U);
+    const Result<std::string> text = read_file(file, kLargestSettings);
     return text ? has_credential(*text) : exists(file);
   }
 
@@ -103,15 +113,37 @@ class SecretSearch {
     survey_.masks.push_back(path);
   }
 
-  // Git does without its settings, but only a private copy's own layer can leave them out.
-  void search_git_settings(const std::string& work_tree) {
-    const std::optional<Location> location = repository_at(work_tree);
-    const std::string file = location ? location->common_folder + "/config" : "";
-    if (!location || !may_have_credential(file)) return;
-    if (mount_.mode != MountMode::review || !is_within(file, mount_.source)) {
-      unhidden_ = file;
-    } else if (std::ranges::count(survey_.masks, path_within(file, mount_.source)) == 0) {
+  void clean_git_settings(const std::string& file) {
+    if (!may_have_credential(file)) return;
+    const auto can_clean_it = [&](const OverlayMount& each) {
+      return each.can_clean_files() && is_within(file, each.source);
+    };
+    const bool is_inside = is_within(file, mount_.source);
+    if ((is_inside && mount_.mode == MountMode::review) ||
+        std::ranges::any_of(survey_.overlays, can_clean_it)) {
+      // An empty text would take the file out.
+      survey_.cleaned_files[file] =
+          without_credentials(read_file(file, kLargestSettings).value_or("")) + "\n";
+    } else if (is_inside) {
       hide(path_within(file, mount_.source));
+    } else if (std::ranges::any_of(survey_.overlays, [&](const OverlayMount& each) {
+                 return is_within(file, each.source);
+               })) {
+      unhidden_ = file;
+    }
+  }
+
+  // The folders of submodules and worktrees lie within, whether or not those are checked out.
+  void search_git_folder(const std::string& folder, size_t depth = 0) {
+    constexpr size_t kDeepest = 16;
+    if (depth > kDeepest || !git_folders_.insert(folder).second) return;
+    const bool is_git_folder = exists(folder + "/HEAD");
+    for (const char* name : {"/config", "/config.worktree"}) {
+      if (is_git_folder) clean_git_settings(folder + name);
+    }
+    for (const std::string& name : folders_in(folder)) {
+      if (!is_git_folder || name == "modules" || name == "worktrees")
+        search_git_folder(resolve_against(folder, name), depth + 1);
     }
   }
 
@@ -132,7 +164,8 @@ class SecretSearch {
       } else if (holds_secrets(path, name)) {
         hide(path);
       }
-      if (name == ".git") search_git_settings(on_host(folder));
+      if (const auto location = name == ".git" ? repository_at(on_host(folder)) : std::nullopt)
+        search_git_folder(location->common_folder);
     }
     // The user may make one of these while the sandbox runs.
     for (const std::string_view name : takes_env_files ? unused : std::set<std::string_view>())
@@ -142,6 +175,7 @@ class SecretSearch {
   const HostMount& mount_;
   GitSurvey& survey_;
   std::string unhidden_;
+  std::set<std::string> git_folders_;
   std::map<std::string, Result<Index>> indexes_;
 };
 

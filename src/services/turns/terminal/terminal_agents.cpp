@@ -57,16 +57,19 @@ Task<Result<Plan>> TerminalAgents::plan(Who who, const TurnRequest* request) {
   tools::ToolSession tool_session(gateway_, request->target, tools::Frontend::turn);
   CARREL_CO_TRY(const SandboxFacts facts, co_await tool_session.facts(who));
   const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Frontend::turn, false});
-  const auto job = [request] {
-    return find_subscription(*find_profile(request->harness), request->caller_variables);
-  };
   GateFacts gate{*request, facts.environment, true, abilities_of(facts.environment.provider_kind()),
                  declared.missing};
   gate.installed.insert(request->harness);
   gate.directory = facts.directory;
   gate.is_on_terminal = true;
-  gate.subscription = co_await on_own_thread(&gateway_.parts().loop, job);
-  CARREL_CO_TRY(Plan made, pass_gate(gate));
+  // A login is neither read nor renewed for a caller who has a key.
+  Result<Plan> passed = pass_gate(gate);
+  if (!passed) {
+    CARREL_CO_TRY(gate.subscription, co_await subscriptions_.find(find_profile(request->harness),
+                                                                  &request->caller_variables));
+    passed = pass_gate(gate);
+  }
+  CARREL_CO_TRY(Plan made, std::move(passed));
   CARREL_CO_CHECK(permit_for(*made.model, gateway_.parts().secrets));
   co_return made;
 }

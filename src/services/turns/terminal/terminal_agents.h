@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/turns/terminal/subscriptions.h"
 #include "services/turns/terminal/terminal_agent.h"
 #include "storage/bundles.h"
 
@@ -32,6 +33,7 @@ class TerminalAgents {
  private:
   tools::Gateway& gateway_;
   Bundles& bundles_;
+  Subscriptions subscriptions_{gateway_.parts().loop, gateway_.parts().web};
   std::vector<std::shared_ptr<TerminalAgent>> agents_;
 };
 

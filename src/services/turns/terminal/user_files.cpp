@@ -5,7 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
-#include "model/policy/toolchains.h"
+#include "model/policy/credentials.h"
 
 namespace carrel::turns {
 namespace {
@@ -14,19 +14,6 @@ constexpr size_t kMostUserFiles = 2000;
 constexpr size_t kLargestUserFile = size_t{4} << 20U;
 constexpr size_t kMostUserBytes = size_t{32} << 20U;
 constexpr size_t kDeepestUserFolder = 12;
-
-std::string value_of(const Variables& variables, const std::string& name) {
-  const auto found = variables.find(name);
-  return found != variables.end() ? std::string(trim(found->second)) : "";
-}
-
-// `place` has `folder`, from the home folder, and may have the `variable` that overrides it.
-std::string folder_of(const json::object* place, const Variables& variables) {
-  std::string named = value_of(variables, text_at(place, "variable"));
-  if (named.starts_with('/')) return named;
-  const std::string home = value_of(variables, "HOME");
-  return home.starts_with('/') ? resolve_against(home, text_at(place, "folder")) : "";
-}
 
 class UserFileReader {
  public:
@@ -67,6 +54,18 @@ class UserFileReader {
 
 }  // namespace
 
+std::string value_of(const Variables& variables, const std::string& name) {
+  const auto found = variables.find(name);
+  return found != variables.end() ? std::string(trim(found->second)) : "";
+}
+
+std::string folder_of(const json::object* place, const Variables& variables) {
+  std::string named = value_of(variables, text_at(place, "variable"));
+  if (named.starts_with('/')) return named;
+  const std::string home = value_of(variables, "HOME");
+  return home.starts_with('/') ? resolve_against(home, text_at(place, "folder")) : "";
+}
+
 UserFiles read_user_files(const Profile& profile, const Variables& variables,
                           const std::string& state) {
   UserFileReader reader;
@@ -78,26 +77,6 @@ UserFiles read_user_files(const Profile& profile, const Variables& variables,
       reader.read(resolve_against(from, name), resolve_against(to, name), 0, "/");
   }
   return std::move(reader.files);
-}
-
-std::optional<Subscription> find_subscription(const Profile& profile, const Variables& variables) {
-  const json::object* way = object_at(&profile.data, "subscription");
-  if (const std::string token = value_of(variables, text_at(way, "token_variable")); !token.empty())
-    return Subscription{token};
-  const json::object* login = object_at(way, "codex_login");
-  if (login == nullptr) return std::nullopt;
-  const json::value stored =
-      parse_json(
-          read_file(folder_of(login, variables) + "/auth.json", kLargestUserFile).value_or(""), "")
-          .value_or(nullptr);
-  const json::object* tokens = object_at(stored.if_object(), "tokens");
-  const std::string account = text_at(tokens, "account_id");
-  if (text_at(tokens, "access_token").empty() || has_control_character(account))
-    return std::nullopt;
-  const std::string url = value_of(variables, text_at(login, "url_variable"));
-  return Subscription{text_at(tokens, "access_token"),
-                      url.empty() ? text_at(login, "url") : url,
-                      {{"chatgpt-account-id", account}}};
 }
 
 }  // namespace carrel::turns

@@ -6,6 +6,10 @@
 // are the caller's.
 namespace carrel::turns {
 
+std::string value_of(const Variables& variables, const std::string& name);
+// `place` has `folder`, from the home folder, and may have the `variable` that overrides it.
+std::string folder_of(const json::object* place, const Variables& variables);
+
 struct UserFiles {
   // By their paths in the sandbox.
   std::map<std::string, std::string> contents;
@@ -16,7 +20,5 @@ struct UserFiles {
 // The instruction files, skills and commands that the profile lists, for the folder `state`.
 UserFiles read_user_files(const Profile& profile, const Variables& variables,
                           const std::string& state);
-
-std::optional<Subscription> find_subscription(const Profile& profile, const Variables& variables);
 
 }  // namespace carrel::turns

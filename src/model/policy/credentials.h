@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// Recognises secrets in a user's files. In doubt, something counts as a secret.
+namespace carrel {
+
+// Whether a file's name is one that people give to a file of secret variables.
+bool is_env_file_name(std::string_view name);
+// Whether a project's file of this name is all secrets.
+bool is_secret_file_name(std::string_view name);
+// Whether `path` names a package manager's settings, which may hold a token.
+bool is_settings_path(std::string_view path);
+// Whether a file of this name may be of one of those kinds, or git's settings.
+bool may_hold_secrets(std::string_view name);
+
+// Returns git's or a package manager's settings without their tokens and passwords.
+std::string without_credentials(std::string_view settings);
+bool has_credential(std::string_view settings);
+
+// Whether Cargo's or mise's own settings have only tables and URLs that hold no secret.
+bool has_only_plain_settings(std::string_view settings);
+
+}  // namespace carrel
