@@ -55,6 +55,7 @@ async function pullAndRun(install, reference, env) {
 
 async function assertNotPulled(install, reference, env, pattern, code = "image_unavailable") {
   install.env.CARREL_POOL = "0";
+  await install.json("image", "ls");
   await draftsAreGone(install);
   const before = await holdings(install);
   assertRefused(await pull(install, reference, env), 1, code, pattern);
