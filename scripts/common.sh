@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache mold pkg-config libcli11-dev libfmt-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libtomlplusplus-dev libarchive-dev libgit2-dev libcurl4-openssl-dev libssl-dev
-  libidn2-dev libpq-dev libre2-dev libvterm-dev libwslay-dev zlib1g-dev)
+  libidn2-dev libpq-dev libre2-dev libvterm-dev libwslay-dev zlib1g-dev libnghttp2-dev libbrotli-dev libzstd-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev)
 
 say() { echo "dev: $*" >&2; }

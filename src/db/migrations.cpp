@@ -306,6 +306,21 @@ std::span<const std::string_view> migrations() {
       ) STRICT;
       CREATE INDEX prompts ON events (tenant, conversation, seq) WHERE type IN ('turn', 'prompt');
       )",
+      R"(
+      CREATE TABLE connections (
+        tenant TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        target TEXT NOT NULL,
+        entry TEXT NOT NULL,
+        made INTEGER NOT NULL,
+        failed INTEGER NOT NULL,
+        sent_bytes INTEGER NOT NULL,
+        received_bytes INTEGER NOT NULL,
+        last_ms INTEGER NOT NULL,
+        PRIMARY KEY (tenant, conversation, target),
+        FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
+      ) STRICT;
+      )",
   });
   return kMigrations;
 }

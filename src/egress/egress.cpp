@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "egress/injector.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/net/tcp.h"
+#include "model/policy/allow_entries.h"
+#include "model/policy/dns.h"
 
 namespace carrel {
 namespace {
@@ -16,17 +17,11 @@ namespace {
 constexpr size_t kMostConnections = 512;
 constexpr auto kDrainTime = std::chrono::seconds(60);
 constexpr auto kProxyPatience = std::chrono::seconds(30);
+constexpr size_t kMostUnstoredCounts = 256;
 
 std::optional<std::string> mapping_of(const Network& network, const std::string& host) {
   const auto found = network.hosts.find(host);
   return found != network.hosts.end() ? std::optional(found->second) : std::nullopt;
-}
-
-std::vector<Injection> injections_for(const Network& network, const Address& place) {
-  std::vector<Injection> found;
-  std::ranges::copy_if(network.inject, std::back_inserter(found),
-                       [&](const Injection& each) { return each.host.covers(place); });
-  return found;
 }
 
 }  // namespace
@@ -45,6 +40,8 @@ struct Egress::Connection {
   bool is_near = false;
   bool joined = false;
   bool is_cut = false;
+  uint64_t counted_sent = 0;
+  uint64_t counted_received = 0;
 
   bool is_shut_by(const Network& network) const {
     const auto is_it = [&](const IpAddress& each) { return is_shut(network, place, each); };
@@ -57,8 +54,11 @@ struct Egress::Connection {
   }
 };
 
-Egress::Egress(EgressContext& egress_context, Hooks hooks)
-    : egress_context_(egress_context), hooks_(std::move(hooks)), lookups_(egress_context.loop()) {
+Egress::Egress(EgressContext& egress_context, ConversationKey key, Hooks hooks)
+    : egress_context_(egress_context),
+      key_(std::move(key)),
+      hooks_(std::move(hooks)),
+      lookups_(egress_context.loop()) {
   egress_context_.users().insert(this);
 }
 
@@ -75,7 +75,8 @@ void Egress::adopt(std::shared_ptr<const Boundary> boundary) {
       if (!connection->is_cut) hooks_.denied(connection->call, host_denial(*boundary, place));
       connection->cut();
     } else if (mapping_of(now, place.host) != mapping_of(before, place.host) ||
-               injections_for(now, place).empty() != injections_for(before, place).empty()) {
+               reads_requests(now, place) != reads_requests(before, place) ||
+               rules_for(now, place).empty() != rules_for(before, place).empty()) {
       connection->cut();
     }
   }
@@ -100,7 +101,7 @@ void Egress::dial(const wire::Dial& dial) {
          concat("the sandbox has ", kMostConnections, " connections open already"), "close some"},
         EADDRNOTAVAIL);
   }
-  if (error != 0) return hooks_.answer({dial.id, static_cast<uint8_t>(error)});
+  if (error != 0) return hooks_.answer(wire::Dialled{dial.id, static_cast<uint8_t>(error)});
   egress_context_.loop().spawn(serve(shared_from_this(), connection));
 }
 
@@ -126,25 +127,87 @@ Task<> Egress::serve(std::shared_ptr<Egress> self, std::shared_ptr<Connection> c
   const AtExit forget([&] { self->connections_.erase(connection->id); });
   int error = co_await self->reach(connection.get());
   if (connection->is_cut && error == 0) error = ECONNRESET;
-  if (!self->closed_) self->hooks_.answer({connection->id, static_cast<uint8_t>(error)});
+  if (!self->closed_)
+    self->hooks_.answer(wire::Dialled{connection->id, static_cast<uint8_t>(error)});
+  ++(error == 0 ? self->count_for(connection->place).connections
+                : self->count_for(connection->place).failed);
   while (!connection->joined && !self->closed_) co_await connection->changed.wait();
   if (error != 0) connection->cut();
   if (!connection->is_cut) co_await self->carry(connection.get());
+  self->count_bytes(*connection);
+  if (self->closed_ || self->counts_.size() >= kMostUnstoredCounts) self->store_counts();
 }
 
 Task<> Egress::carry(Connection* connection) {
-  const auto injections = [this, connection] {
-    return injections_for(boundary_->network, connection->place);
-  };
-  if (injections().empty())
-    co_return co_await relay_both_ways(&egress_context_.loop(), &connection->ends);
-  // Plain HTTP gets the credential only on port 80, or on a private host's ports other than 443.
-  // Otherwise the program could choose to send it in the clear to any port.
-  const uint16_t port = connection->place.port;
-  Injector injector(egress_context_, connection->ends, connection->place,
-                    port == kHttpPort || (connection->is_near && port != kHttpsPort), injections);
-  const Result<> carried = co_await injector.run();
-  if (!carried) report(*connection, carried.error(), 0);
+  const Carried carried{
+      .context = egress_context_,
+      .ends = connection->ends,
+      .place = connection->place,
+      .addresses = connection->addresses,
+      .is_near = connection->is_near,
+      .http2 = http2_,
+      .boundary = [this] { return boundary_; },
+      .deny =
+          [this, connection](Denial denial) {
+            if (!closed_) hooks_.denied(connection->call, std::move(denial));
+          },
+      .report_failure = [this, connection](const Error& error) { report(*connection, error, 0); },
+      .remark =
+          [this, connection](std::string text) {
+            if (!closed_) hooks_.remarked(connection->call, std::move(text));
+          }};
+  co_await carry_checked(&carried);
+}
+
+void Egress::look_up(const wire::LookUp& asked) {
+  const std::string_view host = dns::host_of(asked.name);
+  const auto spelled = parse_host_rule(asked.name);
+  if (!spelled || spelled->host != asked.name || spelled->is_pattern() ||
+      !dns::is_forwarded(asked.type) || !allows_lookup(boundary_->network.allow, host) ||
+      look_ups_ >= wire::LookUp::kMostAtOnce)
+    return hooks_.answer(wire::LookedUp{asked.id});
+  egress_context_.loop().spawn(answer_look_up(shared_from_this(), asked));
+}
+
+Task<> Egress::answer_look_up(std::shared_ptr<Egress> self, wire::LookUp asked) {
+  ++self->look_ups_;
+  ++self->count_for({asked.name, 0}).connections;
+  if (self->counts_.size() >= kMostUnstoredCounts) self->store_counts();
+  std::string reply = co_await self->lookups_.records_of(asked.name, asked.type);
+  --self->look_ups_;
+  if (!self->closed_) self->hooks_.answer(wire::LookedUp{asked.id, std::move(reply)});
+}
+
+// A port of zero stands for a look-up.
+ConnectionCount& Egress::count_for(const Address& place) {
+  const std::string target = masked_data(HostRule{place.host, place.port}.text());
+  ConnectionCount& count = counts_[target];
+  if (count.target.empty())
+    count = {target, masked_data(place.port == 0 ? std::string(dns::host_of(place.host))
+                                                 : entry_for(boundary_->network, place))};
+  count.last_ms = unix_milliseconds();
+  return count;
+}
+
+void Egress::count_bytes(Connection& connection) {
+  const net::Socket* socket = connection.ends.outside.get();
+  if (socket == nullptr || (socket->bytes_sent() == connection.counted_sent &&
+                            socket->bytes_received() == connection.counted_received))
+    return;
+  ConnectionCount& count = count_for(connection.place);
+  count.sent_bytes += static_cast<int64_t>(
+      socket->bytes_sent() - std::exchange(connection.counted_sent, socket->bytes_sent()));
+  count.received_bytes +=
+      static_cast<int64_t>(socket->bytes_received() -
+                           std::exchange(connection.counted_received, socket->bytes_received()));
+}
+
+void Egress::store_counts() {
+  for (const auto& [id, connection] : connections_) count_bytes(*connection);
+  std::vector<ConnectionCount> counts;
+  for (auto& [target, count] : std::exchange(counts_, {})) counts.push_back(std::move(count));
+  if (!counts.empty() && !key_.id.empty())
+    egress_context_.counts().add_counts(key_, std::move(counts));
 }
 
 int Egress::report(const Connection& connection, const Error& error, int number) const {
@@ -230,6 +293,7 @@ Task<int> Egress::connect_through(Connection* connection, UpstreamProxy proxy) {
 }
 
 void Egress::check_time() {
+  store_counts();
   if (Clock::now() >= drain_until_) cut_all();
   for (const auto& [id, connection] : connections_) {
     for (const auto& end : {connection->ends.inside, connection->ends.outside}) {
@@ -250,6 +314,7 @@ void Egress::close() {
   if (std::exchange(closed_, true)) return;
   drain_until_ = Clock::now() + kDrainTime;
   lookups_.close();
+  store_counts();
   for (const auto& [id, connection] : connections_) {
     if (!connection->joined) connection->cut();
     connection->changed.notify();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "egress/egress_context.h"
+#include "egress/carried.h"
 #include "model/policy/boundary.h"
 #include "protocol/notes.h"
 
@@ -12,13 +12,14 @@ class Egress : public std::enable_shared_from_this<Egress> {
  public:
   // Callbacks to the sandbox's owner. None is called after close().
   struct Hooks {
-    std::function<void(const wire::Dialled&)> answer;
+    std::function<void(const wire::DaemonNote&)> answer;
     std::function<void(uint32_t call, Denial)> denied;
     // Called for a connection that was allowed but failed.
     std::function<void(uint32_t call, const Address& place, const Error&)> failed;
+    std::function<void(uint32_t call, std::string text)> remarked;
   };
 
-  Egress(EgressContext& egress_context, Hooks hooks);
+  Egress(EgressContext& egress_context, ConversationKey key, Hooks hooks);
   Egress(const Egress&) = delete;
   Egress& operator=(const Egress&) = delete;
   ~Egress();
@@ -28,6 +29,11 @@ class Egress : public std::enable_shared_from_this<Egress> {
   void adopt(std::shared_ptr<const Boundary> boundary);
   void dial(const wire::Dial& dial);
   void join(uint32_t id, Fd socket);
+  void look_up(const wire::LookUp& asked);
+
+  const ConversationKey& key() const { return key_; }
+  // Adds what has passed since the last time to the conversation's counts.
+  void store_counts();
 
   // Call this when the sandbox has ended. Data that its programs had sent still gets some time to
   // arrive.
@@ -46,9 +52,16 @@ class Egress : public std::enable_shared_from_this<Egress> {
   int report(const Connection& connection, const Error& error, int number) const;
   int deny_private(const Connection& connection, const IpAddress& address) const;
   Task<> carry(Connection* connection);
+  static Task<> answer_look_up(std::shared_ptr<Egress> self, wire::LookUp asked);
+  ConnectionCount& count_for(const Address& place);
+  void count_bytes(Connection& connection);
 
   EgressContext& egress_context_;
+  ConversationKey key_;
   Hooks hooks_;
+  Http2Load http2_;
+  size_t look_ups_ = 0;
+  std::map<std::string, ConnectionCount> counts_;
   std::shared_ptr<const Boundary> boundary_ = std::make_shared<Boundary>();
   Lookups lookups_;
   std::map<uint32_t, std::shared_ptr<Connection>> connections_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <resolv.h>
 #include "egress/egress.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/masking.h"
@@ -9,6 +10,7 @@
 #include "lib/crypto/crypto.h"
 #include "lib/net/http.h"
 #include "lib/net/tcp.h"
+#include "model/policy/dns.h"
 
 namespace carrel {
 namespace {
@@ -63,10 +65,11 @@ Task<Result<>> open_tunnel(net::Socket* socket, Address place, UpstreamProxy pro
                  "check the daemon's https_proxy, http_proxy and no_proxy");
 }
 
-EgressContext::EgressContext(Loop& loop, Secrets& secrets)
+EgressContext::EgressContext(Loop& loop, db::Executor& database, Secrets& secrets)
     : loop_(loop),
       secrets_(secrets),
       certificates_(loop, secrets),
+      counts_(database),
       web_proxy_(
           parse_proxy(first_variable({"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"}))),
       proxy_(parse_proxy(first_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}))),
@@ -85,12 +88,37 @@ bool EgressContext::is_own(const IpAddress& address) {
   return std::ranges::count(own_, address) > 0;
 }
 
+Task<Result<std::vector<ConnectionCount>>> EgressContext::counts_of(ConversationKey key) {
+  for (Egress* each : users_) {
+    if (each->key() == key) each->store_counts();
+  }
+  return counts_.list_counts(std::move(key));
+}
+
 void EgressContext::check_time() {
   for (Egress* each : users_) each->check_time();
 }
 
 void EgressContext::close() {
   for (Egress* each : users_) each->cut_all();
+}
+
+Task<std::string> Lookups::records_of(std::string name, uint16_t type) {
+  const Mutex::Lock lock = co_await looking_up_.lock();
+  if (closed_) co_return "";
+  const auto job = [&] {
+    struct __res_state resolver{};
+    std::array<unsigned char, NS_PACKETSZ> query{};
+    std::array<unsigned char, dns::kLargestReply> reply{};
+    if (::res_ninit(&resolver) != 0) return std::string();
+    int size = ::res_nmkquery(&resolver, ns_o_query, name.c_str(), ns_c_in, type, nullptr, 0,
+                              nullptr, query.data(), query.size());
+    if (size > 0) size = ::res_nsend(&resolver, query.data(), size, reply.data(), reply.size());
+    ::res_nclose(&resolver);
+    return std::string(reply.begin(),
+                       reply.begin() + (size > 0 && size <= std::ssize(reply) ? size : 0));
+  };
+  co_return co_await on_own_thread(&loop_, job);
 }
 
 Task<Result<std::vector<IpAddress>>> Lookups::addresses_of(std::string host) {

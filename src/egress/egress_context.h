@@ -3,6 +3,8 @@
 #include <set>
 
 #include "egress/certificates.h"
+#include "egress/connection_queries.h"
+#include "egress/git_logins.h"
 #include "lib/address/ip_address.h"
 #include "lib/base/masking.h"
 #include "lib/net/socket.h"
@@ -25,11 +27,15 @@ class Egress;
 // The state that the outgoing connections of all sandboxes share.
 class EgressContext {
  public:
-  EgressContext(Loop& loop, Secrets& secrets);
+  EgressContext(Loop& loop, db::Executor& database, Secrets& secrets);
 
   Loop& loop() const { return loop_; }
   Secrets& secrets() const { return secrets_; }
   Certificates& certificates() { return certificates_; }
+  GitLogins& git_logins() { return git_logins_; }
+  db::ConnectionQueries& counts() { return counts_; }
+  // Includes the connections that are still open.
+  Task<Result<std::vector<ConnectionCount>>> counts_of(ConversationKey key);
 
   // Returns nullopt for a direct connection. A proxy setting that cannot be used is an error, so
   // the proxy is never bypassed.
@@ -49,6 +55,8 @@ class EgressContext {
   Loop& loop_;
   Secrets& secrets_;
   Certificates certificates_;
+  GitLogins git_logins_{loop_};
+  db::ConnectionQueries counts_;
   Result<std::optional<UpstreamProxy>> web_proxy_;
   Result<std::optional<UpstreamProxy>> proxy_;
   std::string no_proxy_;
@@ -64,6 +72,8 @@ class Lookups {
   explicit Lookups(Loop& loop) : loop_(loop), looking_up_(loop) {}
 
   Task<Result<std::vector<IpAddress>>> addresses_of(std::string host);
+  // The name server's whole reply, or an empty text.
+  Task<std::string> records_of(std::string name, uint16_t type);
   // Makes every look-up that has not begun fail, so that the daemon can stop.
   void close() { closed_ = true; }
 

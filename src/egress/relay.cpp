@@ -7,8 +7,6 @@ void Ends::cut() const {
   if (outside) outside->abort();
 }
 
-namespace {
-
 Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to) {
   const bool whole = co_await from->stream_to(to);
   if (whole) {
@@ -24,8 +22,6 @@ Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to) {
     from->end_input();
   }
 }
-
-}  // namespace
 
 Task<> relay_both_ways(Loop* loop, const Ends* ends) {
   const SideTask outwards(*loop, pass_on(ends, ends->inside.get(), ends->outside.get()));

@@ -13,6 +13,8 @@ struct Ends {
   void cut() const;
 };
 
+// Relays one direction.
+Task<> pass_on(const Ends* ends, net::Socket* from, net::Socket* to);
 // Relays both directions. A clean end of stream is passed on as such, and any other end cuts both
 // sockets.
 Task<> relay_both_ways(Loop* loop, const Ends* ends);

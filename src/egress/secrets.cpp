@@ -99,6 +99,10 @@ Result<std::vector<SecretView>> Secrets::list(const Authority& who) const {
 Task<Result<>> Secrets::remove(const Authority* who, std::string name) {
   CARREL_CO_CHECK(require_admin(*who, kManageSecrets));
   CARREL_CO_CHECK(check_secret_name(name));
+  co_return co_await forget(std::move(name));
+}
+
+Task<Result<>> Secrets::forget(std::string name) {
   const Mutex::Lock lock = co_await changing_.lock();
   if (!entries_.contains(name))
     co_return fail(Code::not_found, concat("there is no secret ", quote(name)),

@@ -51,10 +51,11 @@ class Secrets {
   Result<> check(const Network& network) const;
   Result<> check(const ToolSettings& tools) const;
 
-  // These two are for the daemon's own secrets, whose names fail is_plain_name() and so are hidden
-  // from users.
+  // These three are for the daemon's own secrets, whose names fail is_plain_name() and so are
+  // hidden from users.
   std::optional<std::string> find_own(const std::string& name) const;
   Task<Result<>> keep(std::string name, std::string value);
+  Task<Result<>> forget(std::string name);
   // These two return one of the daemon's own keys, which own_key() creates at first use. Nodes that
   // share a key file all derive the same key from that file.
   std::optional<std::string> find_own_key(const std::string& name) const;

@@ -31,43 +31,28 @@ std::string host_header(const WebUrl& url) {
   return url.port == usual_port(url.tls) ? place.substr(0, place.rfind(':')) : place;
 }
 
-std::string origin_of(const WebUrl& url) {
-  return concat(url.tls ? "https://" : "http://", host_header(url));
-}
-
 std::unexpected<Error> broken_response(std::string_view what) {
   return fail(Code::io_error, concat("the connection ended ", what));
 }
 
 }  // namespace
 
+std::string origin_of(const WebUrl& url) {
+  return concat(url.tls ? "https://" : "http://", host_header(url));
+}
+
 WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket)
     : web_(web), origin_(std::move(origin)), socket_(std::move(socket)) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 WebResponse::~WebResponse() {
-  if (whole_ && !cut_ && status() != 101 && head().keep_alive && !ends_with_connection() &&
-      socket_->unread().empty())
+  if (!cut_ && status() >= 200 && stream_->is_reusable() && socket_->unread().empty())
     web_.idle_.emplace(origin_, Web::Idle{socket_, Clock::now()});
 }
 
-bool WebResponse::ends_with_connection() const {
-  return !head().chunked && !head().content_length && status() != 204 && status() != 304;
-}
-
 Task<Result<std::string_view>> WebResponse::read() {
-  if (!ends_with_connection()) {
-    const Result<std::string_view> piece = co_await reader_->read_body();
-    if (!piece) co_return broken_response("in the middle of the response");
-    whole_ = reader_->finished();
-    co_return piece;
-  }
-  if (socket_->unread().empty()) co_await socket_->fill();
-  const std::string_view piece = socket_->unread();
-  if (piece.empty() && (cut_ || socket_->broken()))
-    co_return broken_response("in the middle of the response");
-  socket_->consume(piece.size());
-  co_return piece;
+  const Result<std::string_view> piece = co_await stream_->read_body();
+  co_return piece ? piece : broken_response("in the middle of the response");
 }
 
 Task<Result<std::string>> WebResponse::read_all(size_t limit) {
@@ -164,25 +149,25 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
   if (connected) connected = cancellation->check();
   if (!connected) co_return fail(Code::tool_unavailable, connected.error().message);
 
-  net::Headers headers = request->headers;
-  headers.emplace_back("host", host_header(url));
-  if (std::ranges::count(headers, "user-agent", &net::Headers::value_type::first) == 0)
-    headers.emplace_back("user-agent", concat("carrel/", kVersion));
+  net::Head head{.method = request->method,
+                 .target = url.target,
+                 .headers = request->headers,
+                 .keep_alive = true};
+  head.set("host", host_header(url));
+  if (head.header("user-agent").empty()) head.set("user-agent", concat("carrel/", kVersion));
   if (request->method == "POST" || !request->body.empty())
-    headers.emplace_back("content-length", concat(request->body.size()));
-  const std::string message =
-      net::format_head(concat(request->method, " ", url.target, " HTTP/1.1"), headers) +
-      request->body;
+    head.content_length = request->body.size();
+  net::Http1Stream& stream = response->stream_.emplace(*response->socket_, net::Peer::server);
+  stream.start(head, !request->body.empty());
   // A failed write is ignored: a server may refuse before it has read everything, and its response
   // says more than the write error.
-  co_await response->socket_->write(message);
-  for (bool is_interim = true; is_interim;
-       is_interim = response->status() < 200 && response->status() != 101) {
-    response->reader_.emplace(*response->socket_, net::HttpReader::Kind::response);
-    const Result<> read = co_await response->reader_->read_head();
+  const net::Headers no_trailers;
+  co_await stream.finish(request->body, no_trailers);
+  while (response->status() < 200 && response->status() != 101) {
+    Result<net::Head> read = co_await stream.read_head();
     if (!read) co_return broken_response("without an HTTP response");
+    response->head_ = std::move(*read);
   }
-  response->whole_ = response->reader_->finished();
   co_return response;
 }
 

@@ -2,7 +2,7 @@
 
 #include "egress/egress_context.h"
 #include "ipc/link.h"
-#include "lib/net/http.h"
+#include "lib/net/http_stream.h"
 
 namespace carrel {
 
@@ -17,6 +17,9 @@ struct WebRequest {
   bool is_untrusted = false;
 };
 
+// The scheme, host and port, which say whose credentials go with a request.
+std::string origin_of(const WebUrl& url);
+
 class Web;
 
 // A response whose head has arrived. Destroying it before its end closes the connection.
@@ -27,7 +30,7 @@ class WebResponse {
   WebResponse& operator=(const WebResponse&) = delete;
   ~WebResponse();
 
-  const net::Head& head() const { return reader_->head(); }
+  const net::Head& head() const { return head_; }
   int status() const { return head().status; }
   // Returns the next part of the body, which is valid until the next call. Empty at the end.
   Task<Result<std::string_view>> read();
@@ -41,13 +44,11 @@ class WebResponse {
  private:
   friend class Web;
 
-  bool ends_with_connection() const;
-
   Web& web_;
   std::string origin_;
   std::shared_ptr<net::Socket> socket_;
-  std::optional<net::HttpReader> reader_;
-  bool whole_ = false;
+  std::optional<net::Http1Stream> stream_;
+  net::Head head_;
   bool cut_ = false;
 };
 

@@ -22,6 +22,8 @@ void fold_denial_event(Denials& denials, std::string_view type, const json::obje
     const std::string except = text_at(&event, "except");
     const auto still_shut = split(except, '\n');
     denials.resolve(kind, target, std::vector<std::string>(still_shut.begin(), still_shut.end()));
+  } else if (type == "narrowed") {
+    denials.unresolve(kind, target);
   } else if (type == "approval" && kind == DenialKind::tool &&
              text_at(&event, "status") == "approved") {
     denials.resolve_call(target, text_at(&event, "subject"));

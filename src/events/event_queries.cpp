@@ -67,7 +67,8 @@ Task<Result<Denials>> EventQueries::list_denials(ConversationKey key) {
     };
     CARREL_CHECK(database_.query(
         "SELECT type, details FROM (SELECT * FROM events WHERE tenant = ? AND conversation = ? AND "
-        "(type IN ('denial', 'widened') OR (type = 'approval' AND json_extract(details, '$.kind') "
+        "(type IN ('denial', 'widened', 'narrowed') OR (type = 'approval' AND "
+        "json_extract(details, '$.kind') "
         "= 'tool' AND json_extract(details, '$.status') = 'approved')) ORDER BY seq DESC LIMIT ?) "
         "AS newest ORDER BY seq",
         {key.tenant, key.id, int64_t{kMostFoldedDenials}}, take));

@@ -17,7 +17,8 @@ constexpr std::string_view kOutsideTurns =
     " FROM events WHERE tenant = ?1 AND conversation = ?2 AND turn IS NULL";
 // ?3 is the `seq` of the oldest denial that is kept.
 constexpr std::string_view kIsDetail =
-    " AND type NOT IN ('created', 'widened') AND (type <> 'denial' OR seq < ?3) AND (type <> "
+    " AND type NOT IN ('created', 'widened', 'narrowed') AND (type <> 'denial' OR seq < ?3) AND "
+    "(type <> "
     "'approval' OR json_extract(details, '$.status') <> 'approved')";
 
 }  // namespace

@@ -8,14 +8,18 @@ namespace carrel {
 class TimeLimit {
  public:
   // `whole` is the cancellation of the enclosing work, and may be null.
-  TimeLimit(Loop& loop, Clock::duration time, Cancellation* whole)
-      : timer_(loop, time, [state = state_] {
-          state->expired = !state->cancellation.cancelled();
-          state->cancellation.cancel();
-        }) {
+  TimeLimit(Loop& loop, Clock::duration time, Cancellation* whole) : loop_(loop) {
+    restart(time);
     if (whole == nullptr) return;
     whole->when_cancelled([weak = std::weak_ptr(state_)] {
       if (const auto state = weak.lock()) state->cancellation.cancel();
+    });
+  }
+
+  void restart(Clock::duration time) {
+    timer_.emplace(loop_, time, [state = state_] {
+      state->expired = !state->cancellation.cancelled();
+      state->cancellation.cancel();
     });
   }
 
@@ -28,8 +32,9 @@ class TimeLimit {
     bool expired = false;
   };
 
+  Loop& loop_;
   std::shared_ptr<State> state_ = std::make_shared<State>();
-  Timer timer_;
+  std::optional<Timer> timer_;
 };
 
 // A value that one task provides and other tasks wait for, each with its own deadline.

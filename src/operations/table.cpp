@@ -42,7 +42,8 @@ constexpr auto kNoticesQuery = std::to_array<Parameter>(
 
 constexpr auto kAllowFields = std::to_array<Parameter>({
     {"target", Type::string, true,
-     "HOST[:PORT], or a path in a mount, which has a slash or starts with a dot."},
+     "HOST[:PORT], a preset, METHOD HOST/PATH, or a path in a mount, which has a slash or starts "
+     "with a dot."},
     {"remove", Type::boolean, false, "Take back what was allowed, or a mount that was added."},
 });
 constexpr auto kSecretFields =
@@ -404,14 +405,16 @@ constexpr auto kBoundaryOperations = std::to_array<Operation>({
                  .operands = "{id} target",
                  .options = "remove",
                  .details = R"(
-TARGET is HOST[:PORT], or a read-only, protected or hidden path in a mount. A path has a slash or
-starts with a dot, and a relative one starts at the top of the project. --remove also takes away a
-mount that a flag has added. For a path or a mount, it restarts the sandbox.
+TARGET is HOST[:PORT], a preset such as @npm, 'METHOD HOST/PATH', or a read-only, protected or hidden
+path in a mount. A path has a slash or starts with a dot, and a relative one starts at the top of the
+project. --remove also takes away a mount that a flag has added. For a path or a mount, it restarts
+the sandbox.
 
 Examples:
-  carrel allow . registry.npmjs.org
+  carrel allow . @npm
+  carrel allow . 'POST api.github.com/repos/me/app/issues'
   carrel allow . .env
-  carrel allow . registry.npmjs.org --remove
+  carrel allow . @npm --remove
 )"}},
     {.id = "listDenials",
      .method = "GET",
@@ -427,6 +430,26 @@ Examples:
                  .details = R"(
 Example:
   carrel denials build
+)"}},
+    {.id = "listConnections",
+     .method = "GET",
+     .path = "/v1/conversations/{id}/connections",
+     .summary = "List the hosts that its sandboxes have reached, with counts and bytes.",
+     .needs = Needs::shell,
+     .gives = "ConnectionList",
+     .list = "connections",
+     .command = {.name = "connections",
+                 .summary = "List the hosts that a conversation has reached",
+                 .usage = "ID",
+                 .operands = "{id}",
+                 .options = "suggest",
+                 .details = R"(
+A target without a port is a name whose records were looked up. FAILED counts the attempts that were
+allowed and got no connection.
+
+Examples:
+  carrel connections build
+  carrel connections build --suggest >>agent.toml
 )"}},
     {.id = "listApprovals",
      .method = "GET",

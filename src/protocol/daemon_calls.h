@@ -161,6 +161,18 @@ struct ToolsCall {
   ToolCommand command;
   CARREL_FIELDS(target, command)
 };
+// One step of signing in to the MCP server `key`, or out of it. `begin` answers with the URL to
+// open.
+struct LoginCall {
+  enum class Step : uint8_t { begin, finish, remove, last = remove };
+  Target target;
+  std::string key;
+  Step step = Step::begin;
+  // For `begin`, the URL that the browser is to come back to. For `finish`, the query that it came
+  // with.
+  std::string text;
+  CARREL_FIELDS(target, key, step, text)
+};
 // Runs one turn of an agent. The stream `in` carries a person's typed answers to approval requests,
 // and kInterruption.
 struct TurnCall {
@@ -244,7 +256,7 @@ using DaemonCall =
                  CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
                  E2bVariablesCall, ConsoleCall, BackupCall, ImageNeedCall, BuildImageCall,
-                 ExportImageCall, AgentCall, AttachCall, LogsCall>;
+                 ExportImageCall, AgentCall, AttachCall, LogsCall, LoginCall>;
 
 struct DaemonRequest {
   DaemonCall call;

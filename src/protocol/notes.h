@@ -17,13 +17,16 @@ namespace carrel::wire {
 struct Rules {
   std::vector<HostRule> allow;
   std::vector<Zone> zones;
-  // The certificate authority, as PEM, that programs in the sandbox should trust. Empty if no
-  // header is injected.
+  // The certificate authority, as PEM, that programs in the sandbox should trust. Empty if the
+  // daemon ends no TLS.
   std::string authority;
   // True if the link cannot pass sockets, so that connections must travel in frames.
   bool is_framed = false;
   GitSettings git;
-  CARREL_FIELDS(allow, zones, authority, is_framed, git)
+  // See client_files().
+  std::map<std::string, std::string> client_files;
+  bool lends_ssh_agent = false;
+  CARREL_FIELDS(allow, zones, authority, is_framed, git, client_files, lends_ssh_agent)
 };
 
 // Answers a Dial with an errno value, or zero.
@@ -45,7 +48,14 @@ struct UsrReady {
   CARREL_FIELDS()
 };
 
-using DaemonNote = std::variant<Rules, Dialled, Lease, UsrReady>;
+// Answers a LookUp with a DNS reply, which is empty after a failure.
+struct LookedUp {
+  uint32_t id = 0;
+  std::string reply;
+  CARREL_FIELDS(id, reply)
+};
+
+using DaemonNote = std::variant<Rules, Dialled, Lease, UsrReady, LookedUp>;
 
 // The guest refused a program's attempt to reach or look up a host.
 struct HostDenied {
@@ -119,7 +129,16 @@ struct UsrNeeded {
   CARREL_FIELDS()
 };
 
+// Asks the daemon for an allowed name's records, of a type that dns::is_forwarded().
+struct LookUp {
+  static constexpr size_t kMostAtOnce = 16;
+  uint32_t id = 0;
+  std::string name;
+  uint16_t type = 0;
+  CARREL_FIELDS(id, name, type)
+};
+
 using GuestNote = std::variant<HostDenied, PathDenied, Dial, Joined, GuardMissing, ShimWaiting,
-                               FolderMade, UsrNeeded>;
+                               FolderMade, UsrNeeded, LookUp>;
 
 }  // namespace carrel::wire

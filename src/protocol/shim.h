@@ -14,7 +14,9 @@ enum class ShimKind : uint8_t {
   command,
   // HTTP requests to the model, which arrive on a loopback port instead.
   model,
-  last = model,
+  // The protocol of ssh's agent, on a socket in the file system.
+  ssh_agent,
+  last = ssh_agent,
 };
 
 inline std::string_view shim_socket(ShimKind kind) {

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include "protocol/guest_calls.h"
 
+#include "egress/own_settings.h"
 #include "lib/async/log.h"
+#include "lib/async/own_thread.h"
 #include "lib/base/text.h"
+#include "model/environment/client_settings.h"
 #include "model/environment/tool_defaults.h"
+#include "model/policy/presets.h"
 #include "sandbox/conduit.h"
 
 namespace carrel {
@@ -52,14 +56,15 @@ BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> 
       narrowing_(parts.narrowing),
       changing_(parts.egress_context.loop()) {
   egress_ = std::make_shared<Egress>(
-      egress_context_,
+      egress_context_, parts.key,
       Egress::Hooks{
-          [this](const wire::Dialled& dialled) {
-            link_->note(wire::encode(wire::DaemonNote(dialled)));
-          },
+          [this](const wire::DaemonNote& answer) { link_->note(wire::encode(answer)); },
           [this](uint32_t call, Denial denial) { denial_tracker_.record(call, std::move(denial)); },
           [this](uint32_t call, const Address& place, const Error& error) {
             denial_tracker_.record_failure(call, place, error);
+          },
+          [this](uint32_t call, std::string text) {
+            denial_tracker_.record_remark(call, std::move(text));
           }});
 }
 
@@ -106,7 +111,8 @@ Task<Result<>> BoundaryEnforcer::adopt(std::shared_ptr<const Environment> enviro
   const Mutex::Lock lock = co_await changing_.lock();
   if (!environment) environment = environment_;
   if (!additions) additions = additions_;
-  if (environment == environment_ && *additions == additions_ && in_force_->mounts.empty())
+  if (environment == environment_ && *additions == additions_ && in_force_->mounts.empty() &&
+      in_force_->network.presets.empty())
     co_return Result<>();
   const bool had_mounts = !in_force_->mounts.empty();
   CARREL_CO_CHECK(co_await change(std::move(environment), std::move(*additions), located));
@@ -150,11 +156,32 @@ Task<Result<>> BoundaryEnforcer::approve(Addition approved) {
   co_return co_await overlay_sync_->before_call();
 }
 
+Task<Result<>> BoundaryEnforcer::provide_authority() {
+  const Mutex::Lock lock = co_await changing_.lock();
+  wants_authority_ = true;
+  if (in_force_->has_authority) co_return Result<>();
+  co_return co_await renew_rules(environment_);
+}
+
+Task<> BoundaryEnforcer::add_own_settings(Network* network, size_t first_preset) {
+  if (network->presets.size() == first_preset &&
+      std::ranges::count(network->presets, kSshAgentPreset) == 0)
+    co_return;
+  const auto job = [&] {
+    return with_own_settings(*network, std::span(network->presets).subspan(first_preset));
+  };
+  *network = co_await on_own_thread(&egress_context_.loop(), job);
+}
+
 Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> environment,
                                         std::vector<Addition> additions,
                                         const std::vector<MountSource>* found,
                                         const Addition* approved) {
-  CARREL_CO_TRY(Boundary wanted, wanted_for(environment->boundary, additions));
+  // The environment's mirrors come before a narrowing, which must hold for them too.
+  Boundary declared = environment->boundary;
+  co_await add_own_settings(&declared.network, 0);
+  CARREL_CO_TRY(Boundary wanted, wanted_for(std::move(declared), additions));
+  co_await add_own_settings(&wanted.network, environment->boundary.network.presets.size());
   if (first_mounts_) {
     // A machine keeps the network that it was started with.
     const Network::Enforcement asked =
@@ -166,8 +193,9 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
                      "nothing was run; try again");
     }
   }
-  if (!wanted.network.inject.empty())
-    CARREL_CO_CHECK(co_await egress_context_.certificates().prepare());
+  // A program that is running may have the variables that name the authority's files.
+  wanted.has_authority = wanted.network.ends_tls() || in_force_->has_authority || wants_authority_;
+  if (wanted.has_authority) CARREL_CO_CHECK(co_await egress_context_.certificates().prepare());
   std::vector<MountSource> sources;
   if (found != nullptr) {
     sources = *found;
@@ -291,9 +319,14 @@ void BoundaryEnforcer::put_in_force(Boundary boundary) {
   const Network& network = in_force_->network;
   std::vector<Zone> zones = zones_of(in_force_->mounts);
   std::erase_if(zones, [](const Zone& zone) { return zone.is_masked; });
-  const wire::Rules rules{network.allow, std::move(zones),
-                          network.inject.empty() ? "" : egress_context_.certificates().authority(),
-                          !machine_->passes_descriptors(), in_force_->git};
+  const wire::Rules rules{
+      network.allow,
+      std::move(zones),
+      in_force_->has_authority ? egress_context_.certificates().authority() : "",
+      !machine_->passes_descriptors(),
+      in_force_->git,
+      client_files(*in_force_),
+      std::ranges::count(network.presets, kSshAgentPreset) > 0};
   link_->note(wire::encode(wire::DaemonNote(rules)));
 }
 
@@ -334,6 +367,7 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
                      denial_tracker_.record(denied.call, std::move(denial), denied.is_folder);
                    },
                    [&](const wire::Dial& dial) { egress_->dial(dial); },
+                   [&](const wire::LookUp& asked) { egress_->look_up(asked); },
                    [&](const wire::Joined& joined) {
                      egress_->join(joined.id, joined.is_held ? conduit_for(joined.id)
                                                              : std::move(frame.descriptor));

@@ -40,6 +40,9 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   // Puts the environment's network rules in force, without checking the mounts' sources again.
   Task<Result<>> follow(std::shared_ptr<const Environment> environment);
   Task<Result<>> approve(Addition approved);
+  // Has later commands trust the daemon's authority, so that a long one can be given a preset while
+  // it runs.
+  Task<Result<>> provide_authority();
   Task<Result<>> narrow(Narrowing narrowing, std::vector<Addition> additions);
   // False if `additions` would drop or conflict with a mount that the sandbox already has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
@@ -68,6 +71,8 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Task<Result<>> change(std::shared_ptr<const Environment> environment,
                         std::vector<Addition> additions, const std::vector<MountSource>* found,
                         const Addition* approved = nullptr);
+  // Covers the presets from that index on.
+  Task<> add_own_settings(Network* network, size_t first_preset);
   Task<Result<>> bring_about(HostMount mount, const MountSource* source,
                              std::vector<HostMount>* reached);
   struct PendingMount {
@@ -113,6 +118,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Mutex changing_;
   std::optional<std::string> ended_because_;
   bool restoring_ = false;
+  bool wants_authority_ = false;
   uint64_t usr_requests_ = 0;
   bool is_renewal_waiting_ = false;
   std::vector<std::string> watched_folders_;

@@ -111,6 +111,14 @@ void DenialTracker::record_failure(uint32_t origin, const Address& place, const 
                     error.hint.empty() ? "" : "; ", error.hint)));
 }
 
+void DenialTracker::record_remark(uint32_t origin, std::string text) {
+  Tally& tally = *tallies_for(origin).front();
+  std::vector<std::string>& lines = tally.denials.failures;
+  text = masked(text);
+  if (lines.size() < kMostInOneCall && std::ranges::count(lines, text) == 0)
+    lines.push_back(std::move(text));
+}
+
 void DenialTracker::record_approval(const Addition& approved, const Boundary& after,
                                     const Details& details) {
   const DenialKind kind = approved.denial_kind();

@@ -36,6 +36,8 @@ class DenialTracker {
   void record(uint32_t origin, Denial denial, bool is_folder = false);
   // Records that an allowed connection failed. This is not a denial.
   void record_failure(uint32_t origin, const Address& place, const Error& error);
+  // Tells of something that a connection went without, such as a header.
+  void record_remark(uint32_t origin, std::string text);
   // Counts a denied request, which is already in the audit trail, for the command that made it.
   void add_refusal(uint32_t origin, const Denial& denial);
   void resolve_call(const std::string& tool, const std::string& subject);

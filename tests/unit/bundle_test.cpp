@@ -34,7 +34,7 @@ ResolvedBundles resolved_from(std::string text) {
   Loop loop;
   db::Executor store(loop, must(db::open_database(base / "carrel.db")));
   Secrets secrets(loop, store, base / "key");
-  EgressContext egress_context(loop, secrets);
+  EgressContext egress_context(loop, store, secrets);
   Web web(egress_context);
   BlobSharing alone;
   Bundles bundles(egress_context, web, store, base / "bundles", alone, [](const Bundle&) {});

@@ -74,6 +74,7 @@ Reply serve(Caller* caller, wire::PushBundleCall call);
 Reply serve(Caller* caller, wire::SignBundleCall call);
 Reply serve(Caller* caller, wire::StoreFileCall call);
 Reply serve(Caller* caller, wire::ToolsCall call);
+Reply serve(Caller* caller, wire::LoginCall call);
 
 // In turn_calls.cpp.
 Reply serve(Caller* caller, wire::TurnCall call);

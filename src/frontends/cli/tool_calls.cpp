@@ -1,6 +1,7 @@
 #include "frontends/cli/report.h"
 #include "frontends/common/bundle_calls.h"
 #include "frontends/common/tool_commands.h"
+#include "services/tools/survey.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends {
@@ -40,6 +41,29 @@ Reply serve(Caller* caller, wire::StoreFileCall call) {
     file.stream->consume(bytes.size());
   }
   co_return wire::Finish{};
+}
+
+Reply serve(Caller* caller, wire::LoginCall call) {
+  using Step = wire::LoginCall::Step;
+  tools::Gateway& gateway = caller->services->gateway;
+  tools::ToolSession tool_session(gateway, call.target, tools::Frontend::command);
+  CARREL_CO_TRY(const ToolServer server,
+                co_await tools::find_server_at_url(&tool_session, caller->who, call.key));
+  if (call.step == Step::begin) {
+    CARREL_CO_TRY(const std::string url,
+                  co_await gateway.logins().begin(caller->who, server, call.text));
+    const std::string answer = wire::encode(url);
+    co_await caller->client->write(wire::Stream::out, answer);
+    co_return wire::Finish{};
+  }
+  auto changing = call.step == Step::finish ? gateway.logins().finish(caller->who, call.text)
+                                            : gateway.logins().remove(caller->who, server);
+  CARREL_CO_CHECK(co_await std::move(changing));
+  gateway.restart_servers_at(server.endpoint.url);
+  const json::object shown{{"server", server.key}, {"signed_in", call.step == Step::finish}};
+  co_return co_await report_word(
+      caller, shown,
+      concat(call.step == Step::finish ? "signed in to " : "signed out of ", server.key));
 }
 
 Reply serve(Caller* caller, wire::ToolsCall call) {

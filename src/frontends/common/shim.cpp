@@ -2,6 +2,7 @@
 
 #include "frontends/common/tool_commands.h"
 #include "frontends/mcp/stdio.h"
+#include "sandbox/ssh_agent.h"
 #include "services/tools/result.h"
 
 namespace carrel::frontends {
@@ -71,6 +72,8 @@ Task<> serve_script(const Services* services, const ShimConnection* shim) {
 Task<> serve_shim(const Services* services, ShimConnection shim) {
   co_await services->budgets.pace_sandbox(shim.key, kWorkOfConnection);
   if (shim.kind == wire::ShimKind::model) co_return co_await services->turns.serve_model(shim);
+  if (shim.kind == wire::ShimKind::ssh_agent)
+    co_return co_await lend_ssh_agent(&services->loop, shim.channel, shim.guest, shim.origin);
   if (shim.kind == wire::ShimKind::command) co_return co_await serve_script(services, &shim);
   if (shim.principal) co_return co_await mcp::serve_inside(services, &shim);
   const std::string line =

@@ -11,14 +11,13 @@ Handled serve_port(Request* r, uint16_t port) {
   const net::Head& head = r->exchange.head();
   http::Forwarding how{
       head.target,
-      http::without(head.headers, "e2b-sandbox-id e2b-sandbox-port e2b-traffic-access-token"),
-      [](net::Headers& /*unchanged*/) {}};
+      net::without(head.headers, "e2b-sandbox-id e2b-sandbox-port e2b-traffic-access-token")};
   std::string mask = r->sandboxes.find(r->id).value().booking->host_mask;
   if (!mask.empty()) {
     constexpr std::string_view kPlace = "${PORT}";
     for (size_t at = 0; (at = mask.find(kPlace)) != std::string::npos;)
       mask.replace(at, kPlace.size(), concat(port));
-    how.headers = http::without(how.headers, "host x-forwarded-host");
+    how.headers = net::without(how.headers, "host x-forwarded-host");
     how.headers.emplace_back("host", mask);
     how.headers.emplace_back("x-forwarded-host", head.header("host"));
   }

@@ -1,85 +1,107 @@
 #include "frontends/http/forwarding.h"
 
-#include <algorithm>
-
 #include "lib/base/text.h"
 #include "sandbox/transfer.h"
 
 namespace carrel::frontends::http {
 namespace {
 
-std::string inward_head(const net::Head& head, const Forwarding& how) {
-  net::Headers headers =
-      without(how.headers, "proxy-authorization connection keep-alive expect te upgrade");
-  const bool upgrades = head.lists("upgrade", "websocket");
-  headers.emplace_back("connection", upgrades ? "Upgrade" : "close");
-  if (upgrades) headers.emplace_back("upgrade", "websocket");
-  return net::format_head(
-      concat(head.method, " ", how.target, head.is_http_1_1 ? " HTTP/1.1" : " HTTP/1.0"), headers);
-}
+constexpr std::chrono::seconds kLongestWaitAfterAnswer{5};
 
-std::string outward_head(const net::Head& head, const Forwarding& how) {
-  net::Headers headers = without(head.headers, "connection keep-alive");
-  how.amend_response(headers);
-  headers.emplace_back("connection", head.status == 101 ? "Upgrade" : "close");
-  return net::format_head(net::status_line(head.status), headers);
-}
+// The client's side of an Exchange, for the proxy.
+class ExchangeStream final : public net::HttpStream {
+ public:
+  explicit ExchangeStream(Exchange& x)
+      : x_(x), held_(x.request.held_body() ? std::string_view(*x.request.held_body()) : "") {
+    output_.answer(x.head());
+  }
 
-// Runs while the response is read, because a server may answer before it has read the body.
-Task<> send_body(Exchange* x, net::Socket* inside) {
-  RequestReader::Framing framing;
-  if (x->head().chunked) framing = {net::chunk_heading, "\r\n"};
-  const Result<uint64_t> sent = co_await x->request.pass_body_to(inside, framing);
-  if (!sent) inside->end_output();
-  if (sent && x->head().chunked) co_await inside->write("0\r\n\r\n");
-}
+  Task<Result<net::Head>> read_head() override { co_return x_.head(); }
+  bool has_more() const override { return !held_.empty() || !x_.request.has_read_body(); }
+  bool has_arrived() const override { return !held_.empty() || output_.has_arrived(); }
+  Task<Result<std::string_view>> read_body() override {
+    if (!held_.empty()) co_return std::exchange(held_, {});
+    // Another node sets the pace itself.
+    co_return co_await x_.request.read_piece(x_.is_relayed);
+  }
 
-Handled pass_response(Exchange* x, net::Socket* inside, const Forwarding* how,
-                      const SideTask* body) {
-  std::optional<net::HttpReader> response;
-  do {
-    const Result<> read =
-        co_await response.emplace(*inside, net::HttpReader::Kind::response).read_head();
-    if (!read)
-      co_return fail(Code::protocol_error,
-                     "the server in the sandbox did not answer in HTTP: " + read.error().message,
-                     "for other protocols, use `carrel port`");
-  } while (response->head().status / 100 == 1 && response->head().status != 101);
-  const bool upgraded = response->head().status == 101;
-  if (upgraded && !x->head().lists("upgrade", "websocket")) {
-    co_return fail(Code::protocol_error, "the server in the sandbox switched protocols unasked",
-                   "use `carrel port`");
+  void start(const net::Head& head, bool has_body) override {
+    // The request's reader invites the body itself.
+    if (head.status / 100 == 1 && head.status != 101) return;
+    net::Head shown = head;
+    const bool is_framed = head.status != 101 && (!has_body || head.chunked || head.content_length);
+    shown.keep_alive = x_.response.start_relayed(head.status, is_framed && x_.is_relayed);
+    output_.start(shown, has_body);
   }
-  x->response.take_over(response->head().status);
-  const std::string head = outward_head(response->head(), *how);
-  co_await x->socket()->write(head);
-  std::optional<SideTask> rest;
-  if (upgraded) {
-    co_await body->join();
-    x->socket()->limit_waits(std::nullopt, std::nullopt);
-    rest.emplace(x->services().loop, pass_upgraded(x->socket().get(), inside));
+  Task<bool> write(std::string_view piece) override { return output_.write(piece); }
+  Task<bool> finish(std::string_view piece, net::Headers trailers) override {
+    return output_.finish(piece, std::move(trailers));
   }
-  co_await inside->pass_to(x->socket().get(), UINT64_MAX);
-  if (rest) {
-    inside->close();
-    x->socket()->end_input();
-    co_await rest->join();
+  void abort() override { output_.abort(); }
+  net::Socket* socket() const override { return output_.socket(); }
+
+ private:
+  Exchange& x_;
+  std::string_view held_;
+  net::Http1Stream output_{*x_.socket(), net::Peer::client};
+};
+
+class AmendingFilter final : public net::ResponseFilter {
+ public:
+  explicit AmendingFilter(const Forwarding& how) : how_(how) {}
+
+  Result<> take_head(net::Head& head, bool /*has_body*/) override {
+    head.headers = net::without(std::move(head.headers), "keep-alive");
+    if (how_.amend_response) how_.amend_response(head.headers);
+    return {};
   }
-  co_return Result<>();
+
+ private:
+  const Forwarding& how_;
+};
+
+Task<> send_request(net::ProxyExchange* exchange, net::Socket* server, bool* is_over) {
+  const Result<> sent = co_await exchange->pass_request();
+  *is_over = true;
+  if (!sent) server->end_output();
 }
 
 }  // namespace
 
-net::Headers without(net::Headers headers, std::string_view names) {
-  const std::vector<std::string_view> dropped = split(names, ' ');
-  std::erase_if(headers,
-                [&](const auto& header) { return std::ranges::count(dropped, header.first) > 0; });
-  return headers;
-}
-
-Task<> pass_upgraded(net::Socket* from, net::Socket* to) {
-  co_await from->pass_to(to, UINT64_MAX);
-  to->end_output();
+Task<Result<bool>> pass_through(Exchange* x, net::Socket* server, const Forwarding* how,
+                                bool keeps_server) {
+  net::Head request = x->head();
+  request.target = how->target;
+  request.headers = net::without(how->headers, "proxy-authorization connection keep-alive expect");
+  request.keep_alive = keeps_server;
+  net::drop_hop_headers(request);
+  if (const auto& body = x->request.held_body()) {
+    request.content_length = body->size();
+    request.chunked = false;
+  }
+  ExchangeStream client(*x);
+  net::Http1Stream upstream(*server, net::Peer::server);
+  AmendingFilter filter(*how);
+  net::ProxyExchange exchange(x->services().loop, client, upstream, std::move(request), filter);
+  bool is_sent = false;
+  const SideTask sending(x->services().loop, send_request(&exchange, server, &is_sent));
+  Result<> passed = co_await exchange.pass_response();
+  if (!passed || client.has_more()) x->response.close_afterwards();
+  if (!passed && exchange.has_answered()) client.abort();
+  if (client.has_more() && passed) {
+    // The client's input stays open to be drained, because closing a socket with unread bytes would
+    // destroy the response.
+    x->socket()->end_output();
+    x->socket()->limit_waits(std::nullopt, Clock::now() + kLongestWaitAfterAnswer);
+  } else if (client.has_more()) {
+    x->socket()->end_input();
+  }
+  if (!passed || (!is_sent && !exchange.has_tunnel())) server->close();
+  co_await sending.join();
+  if (passed && exchange.has_tunnel()) passed = co_await exchange.pass_tunnel();
+  if (!passed && passed.error().code != net::kReceiverGone)
+    co_return std::unexpected(passed.error());
+  co_return passed && !exchange.has_tunnel() && upstream.is_reusable();
 }
 
 Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
@@ -88,19 +110,19 @@ Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t po
                 co_await Transfer::to_port(std::move(sandbox), port, &x->cancellation));
   x->is_lasting = x->head().lists("upgrade", "websocket") || x->wants_events();
   net::Socket* inside = transfer.stream().get();
-  const std::string head = inward_head(x->head(), *how);
-  co_await inside->write(head);
-  const SideTask body(x->services().loop, send_body(x, inside));
-  Result<> outcome = co_await pass_response(x, inside, how, &body);
-  if (outcome && x->response.status() != 101) {
+  const Result<bool> passed = co_await pass_through(x, inside, how, false);
+  if (!passed && !x->response.is_answered())
+    co_return fail(Code::protocol_error,
+                   "the server in the sandbox did not answer in HTTP: " + passed.error().message,
+                   "for other protocols, use `carrel port`");
+  if (passed && x->response.status() != 101 && inside->get() >= 0) {
     // The end of the connection may be all that marks the end of the body.
     Result<> whole = x->cancellation.check();
     if (whole && inside->peer_has_closed()) whole = co_await transfer.outcome();
     if (!whole) x->socket()->abort();
   }
   inside->close();
-  co_await body.join();
-  co_return outcome;
+  co_return Result<>();
 }
 
 }  // namespace carrel::frontends::http

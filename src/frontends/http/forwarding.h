@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <string>
+
 #include "frontends/http/route.h"
+#include "lib/net/proxy.h"
 
 namespace carrel::frontends::http {
 
@@ -10,17 +12,17 @@ struct Forwarding {
   // The path and the query.
   std::string target;
   net::Headers headers;
+  // May be unset.
   std::function<void(net::Headers&)> amend_response;
 };
 
-// Returns `headers` without those in `names`, a space-separated list.
-net::Headers without(net::Headers headers, std::string_view names);
+// Passes the request, which may be for a WebSocket, through the proxy to `server`, and the response
+// back. Returns whether `server` can take another request. After an error, the client has either no
+// response yet, or a broken connection.
+Task<Result<bool>> pass_through(Exchange* x, net::Socket* server, const Forwarding* how,
+                                bool keeps_server);
 
-// Copies one direction of an upgraded connection until it ends, then ends the output of `to`.
-Task<> pass_upgraded(net::Socket* from, net::Socket* to);
-
-// Passes the request, which may be for a WebSocket, to a server in the sandbox. The client's
-// connection is closed afterwards.
+// The same for a server in the sandbox.
 Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t port,
                 const Forwarding* how);
 

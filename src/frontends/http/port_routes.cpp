@@ -39,7 +39,7 @@ Preview split_target(const Exchange& x) {
 }
 
 net::Headers inward_headers(const net::Head& head, const Preview& preview, uint16_t port) {
-  net::Headers headers = without(head.headers, kKeptFromSandbox);
+  net::Headers headers = net::without(head.headers, kKeptFromSandbox);
   headers.emplace_back("host", concat("localhost:", port));
   headers.emplace_back("x-forwarded-prefix", preview.prefix);
   std::vector<std::string_view> protocols = split(head.header("sec-websocket-protocol"), ',');
@@ -51,7 +51,7 @@ net::Headers inward_headers(const net::Head& head, const Preview& preview, uint1
 }
 
 void confine_response(net::Headers& headers, const Preview& preview) {
-  headers = without(headers, kKeptFromCaller);
+  headers = net::without(headers, kKeptFromCaller);
   for (auto& [name, value] : headers) {
     if (name == "location" && value.starts_with('/') && !value.starts_with("//") &&
         !value.starts_with(preview.prefix)) {

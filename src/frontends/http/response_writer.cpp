@@ -84,13 +84,12 @@ std::string ResponseWriter::start_response(int status, std::string_view type,
   return net::format_head(net::status_line(status), headers_);
 }
 
-std::string ResponseWriter::start_relayed(int status, net::Headers headers, bool is_framed) {
+bool ResponseWriter::start_relayed(int status, bool may_go_on) {
   status_ = status;
   phase_ = Phase::answered;
-  keep_alive_ = keep_alive_ && is_framed && head().keep_alive && head().is_http_1_1 &&
+  keep_alive_ = keep_alive_ && may_go_on && head().keep_alive && head().is_http_1_1 &&
                 request_.has_read_body();
-  if (!keep_alive_) headers.emplace_back("connection", status == 101 ? "Upgrade" : "close");
-  return net::format_head(net::status_line(status), headers);
+  return keep_alive_;
 }
 
 Task<Result<>> ResponseWriter::write(std::string bytes) {

@@ -25,8 +25,8 @@ class ResponseWriter {
         writing_(loop),
         phase_changed_(loop) {}
 
-  // Returns the head of another node's response. Unless its body `is_framed`, the connection ends.
-  std::string start_relayed(int status, net::Headers headers, bool is_framed);
+  // Call this when the proxy begins the response. Returns whether the connection goes on after it.
+  bool start_relayed(int status, bool may_go_on);
 
   // Adds a header to the response, even if the response turns out to be an error.
   void add_header(std::string name, std::string value) {

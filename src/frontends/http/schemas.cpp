@@ -65,7 +65,12 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Secret", "name:string updated:string readable:boolean"},
     {"SecretList", "secrets:[Secret] next_cursor:string?"},
     {"Mount", "target:string mode:(ro|rw|review) protect:[string] hide:[string] approved:[string]"},
-    {"Network", "allow:[string] inject:[Injection]"},
+    {"Network", "allow:[string] rules:[RequestRule] inject:[Injection]"},
+    {"RequestRule", "host:string methods:[string] paths:[string] preset:string?"},
+    {"Connection",
+     "target:string connections:integer failed:integer sent_bytes:integer received_bytes:integer "
+     "last:string allow:string"},
+    {"ConnectionList", "connections:[Connection] suggested:[string]"},
     {"Injection", "host:string header:string"},
     {"OutputEvent", "type:(stdout|stderr) data:string"},
     {"ResultEvent", "type:(result) +Result"},

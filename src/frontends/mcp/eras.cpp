@@ -11,9 +11,10 @@ namespace {
 
 json::object server_info() { return {{"name", "carrel"}, {"version", kVersion}}; }
 
-json::object capabilities() {
+json::object capabilities(bool has_content) {
   json::object offered;
   offered["tools"].emplace_object()["listChanged"] = true;
+  if (has_content) offered["resources"] = offered["prompts"] = json::object();
   return offered;
 }
 
@@ -69,25 +70,26 @@ RpcResult<Era> check_stateless(const json::object* params) {
   return Era::stateless;
 }
 
-RpcResult<> initialize_result(const json::object& params) {
+RpcResult<> initialize_result(const json::object& params, bool has_content) {
   const json::string* asked = string_at(&params, "protocolVersion");
   if (asked == nullptr) return rpc_fail(kInvalidParams, "initialize needs a protocolVersion");
   const auto* known = std::ranges::find(kHandshakeVersions, std::string_view(*asked));
   return json::object{
       {"protocolVersion", known != kHandshakeVersions.end() ? *known : kHandshakeVersions.front()},
-      {"capabilities", capabilities()},
+      {"capabilities", capabilities(has_content)},
       {"serverInfo", server_info()}};
 }
 
-json::object discover_result() {
-  return {{"supportedVersions", stateless_versions()}, {"capabilities", capabilities()}};
+json::object discover_result(bool has_content) {
+  return {{"supportedVersions", stateless_versions()}, {"capabilities", capabilities(has_content)}};
 }
 
 void mark_stateless(json::object& result, std::string_view method) {
   result.emplace("resultType", "complete");
   if (!result.contains("_meta")) result["_meta"].emplace_object();
   result["_meta"].get_object()[kServerInfoKey] = server_info();
-  if (method != "server/discover" && method != "tools/list") return;
+  if (method != "server/discover" && !method.ends_with("/list") && method != "resources/read")
+    return;
   // Descriptions follow the environment, which can get a new revision at any time.
   result["ttlMs"] = 0;
   result["cacheScope"] = "private";

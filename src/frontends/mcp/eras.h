@@ -30,8 +30,9 @@ class EraTracker {
   bool spoke_stateless_ = false;
 };
 
-RpcResult<> initialize_result(const json::object& params);
-json::object discover_result();
+// `has_content` says that there may be resources and prompts.
+RpcResult<> initialize_result(const json::object& params, bool has_content);
+json::object discover_result(bool has_content);
 
 // Adds what the stateless era wants in every result.
 void mark_stateless(json::object& result, std::string_view method);

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "services/tools/calls.h"
 #include "services/tools/result.h"
+#include "services/tools/server_content.h"
 #include "services/tools/survey.h"
 
 namespace carrel::frontends::mcp {
@@ -167,11 +168,16 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
   if (request.method == "tools/list") co_return co_await list_tools(sender, state);
   if (request.method == "subscriptions/listen" && era == Era::stateless)
     co_return co_await listen(std::move(request), sender, &state->cancellation);
-  if (request.method == "initialize") {
+  if (request.method == "initialize")
     client_elicits_ = offers_forms(object_at(&request.params, "capabilities"));
-    co_return initialize_result(request.params);
+  if (request.method == "initialize" || request.method == "server/discover" ||
+      tools::is_content_method(request.method)) {
+    const Result<SandboxFacts> facts = co_await tool_session_->facts(sender->who);
+    const bool has_content = facts && tools::may_have_content(*facts);
+    if (request.method == "initialize") co_return initialize_result(request.params, has_content);
+    if (request.method == "server/discover") co_return discover_result(has_content);
+    if (has_content) co_return co_await pass_on_content(std::move(request), era, sender, state);
   }
-  if (request.method == "server/discover") co_return discover_result();
   if (request.method == "ping" && era == Era::handshake) co_return json::object();
   co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
 }
@@ -230,6 +236,26 @@ tools::ToolCall Server::request_from(const Sender& sender, std::shared_ptr<CallS
           .interactive = sender.interactive};
 }
 
+tools::ToolCall Server::call_from(json::object params, Era era, const Sender* sender,
+                                  std::shared_ptr<CallState> state) {
+  tools::ToolCall call = request_from(*sender, std::move(state));
+  call.elicitation = elicitation_for(params, era, *sender);
+  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
+    return elicit(std::move(question), sender, withdrawn);
+  };
+  call.params = std::move(params);
+  return call;
+}
+
+Task<RpcResult<>> Server::pass_on_content(Request request, Era era, const Sender* sender,
+                                          std::shared_ptr<CallState> state) {
+  tools::ToolCall call = call_from(std::move(request.params), era, sender, std::move(state));
+  Result<json::object> result = co_await tools::ask_for_content(&call, request.method);
+  if (result) co_return std::move(*result);
+  co_return rpc_fail(result.error().code == Code::not_found ? kInvalidParams : kInternalError,
+                     error_text(result.error()));
+}
+
 // Returns all tools on one page, because some clients never ask for a second.
 Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallState> state) {
   tools::ToolCall call = request_from(*sender, std::move(state));
@@ -269,12 +295,7 @@ Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender
     state->reporting = true;
     loop_.spawn(report_progress(*token, sender, state));
   }
-  tools::ToolCall call = request_from(*sender, state);
-  call.elicitation = elicitation_for(params, era, *sender);
-  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
-    return elicit(std::move(question), sender, withdrawn);
-  };
-  call.params = std::move(params);
+  tools::ToolCall call = call_from(std::move(params), era, sender, state);
   tools::CallOutcome outcome = co_await tools::call_tool(&call, name, std::move(arguments));
   state->finished = true;
   state->changed.notify();

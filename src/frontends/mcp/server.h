@@ -42,6 +42,11 @@ class Server {
   Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
                              std::shared_ptr<tools::CallState> state);
   tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
+  // The same for a request during which the client may be asked a question.
+  tools::ToolCall call_from(json::object params, Era era, const Sender* sender,
+                            std::shared_ptr<tools::CallState> state);
+  Task<RpcResult<>> pass_on_content(Request request, Era era, const Sender* sender,
+                                    std::shared_ptr<tools::CallState> state);
   Task<RpcResult<>> list_tools(const Sender* sender, std::shared_ptr<tools::CallState> state);
   Task<RpcResult<>> listen(Request request, const Sender* sender, Cancellation* until);
   // Waits for the list of tools to change. Returns false if the wait ended for another reason.

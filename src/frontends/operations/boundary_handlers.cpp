@@ -1,6 +1,9 @@
+#include <set>
 #include "frontends/common/all_approvals.h"
 #include "frontends/operations/handler.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/policy/presets.h"
 #include "services/views/views.h"
 
 namespace carrel::operations {
@@ -32,6 +35,44 @@ Answered list_denials(const Call* call) {
   co_return answer;
 }
 
+json::object connection_json(const ConnectionCount& count) {
+  return {{"target", masked(count.target)},
+          {"connections", count.connections},
+          {"failed", count.failed},
+          {"sent_bytes", count.sent_bytes},
+          {"received_bytes", count.received_bytes},
+          {"last", format_time(count.last_ms)},
+          {"allow", masked(count.entry)}};
+}
+
+Answered list_connections(const Call* call) {
+  CARREL_CO_TRY(const auto counts,
+                co_await call->services.conversations.connections(call->who, call->conversation()));
+  std::set<std::string> entries;
+  Answer answer{.value = each_json(counts, connection_json),
+                .table = {{"TARGET", "CONNECTIONS", "FAILED", "SENT", "RECEIVED", "LAST"}}};
+  for (const ConnectionCount& each : counts) {
+    if (each.connections > 0) entries.insert(masked(each.entry));
+    answer.table.push_back({masked(each.target), concat(each.connections), concat(each.failed),
+                            approximate_size(each.sent_bytes),
+                            approximate_size(each.received_bytes), format_time(each.last_ms)});
+  }
+  std::vector<std::string> suggested(entries.begin(), entries.end());
+  answer.beside["suggested"] = array_of(suggested);
+  if (!call->flag("suggest")) co_return answer;
+  answer.value = json::object{{"allow", array_of(suggested)}};
+  for (std::string& each : suggested) each = json_string(each);
+  answer.text = concat("[network]\nallow = [", join(suggested, ", "), "]\n");
+  CARREL_CO_TRY(const Denials denials,
+                co_await call->services.conversations.denials(call->who, call->conversation()));
+  const auto is_left_out = [](const Denial& each) {
+    return each.kind == DenialKind::network && each.blocks();
+  };
+  if (std::ranges::any_of(denials.listed, is_left_out))
+    answer.remarks.emplace_back("what was denied is not in this list; `carrel denials` shows that");
+  co_return answer;
+}
+
 Answered allow(const Call* call) {
   Allowances& allowances = call->services.allowances;
   const bool removes = call->flag("remove");
@@ -42,7 +83,13 @@ Answered allow(const Call* call) {
   members["kind"] = denial_kind_name(changed.denial_kind());
   members["target"] = to_utf8(changed.target);
   members["removed"] = removes;
-  co_return shown(members, one_word(concat(removes ? "removed: " : "allowed: ", changed.target)));
+  Answer answer =
+      shown(members, one_word(concat(removes ? "removed: " : "allowed: ", changed.target)));
+  if (!removes && is_preset(changed.target))
+    answer.remarks.emplace_back(
+        "a shell or an agent that is running learns of your own mirrors and ssh agent only when it "
+        "is started again");
+  co_return answer;
 }
 
 Answered list_approvals(const Call* call) {
@@ -81,6 +128,7 @@ Answered delete_secret(const Call* call) {
 
 Handlers boundary_handlers() {
   return {{"listDenials", list_denials},
+          {"listConnections", list_connections},
           {"allow", allow},
           {"listApprovals", list_approvals},
           {"getApproval", get_approval},

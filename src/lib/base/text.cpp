@@ -167,6 +167,24 @@ std::string first_few(std::span<const std::string> items, size_t most) {
   return concat(join(items.first(most), ", "), " and ", items.size() - most, " more");
 }
 
+std::string percent_decoded(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = text[at] == '%' && at + 2 < text.size()
+                          ? from_hex(lower_case(text.substr(at + 1, 2)))
+                          : std::nullopt;
+    plain += byte ? byte->front() : text[at];
+    if (byte) at += 2;
+  }
+  return plain;
+}
+
+std::string upper_case(std::string text) {
+  for (char& letter : text)
+    letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+  return text;
+}
+
 std::string lower_case(std::string_view text) {
   std::string out(text);
   for (char& letter : out) {

@@ -54,6 +54,7 @@ std::string json_string(std::string_view bytes);
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+std::string upper_case(std::string text);
 std::string_view without_byte_order_mark(std::string_view text);
 
 // Empty pieces are left out.
@@ -91,5 +92,7 @@ std::string stable_hash(std::string_view bytes);
 // Two digits a byte.
 std::string to_hex(std::string_view bytes);
 std::optional<std::string> from_hex(std::string_view digits);
+// A percent sign that starts no escape stays as it is.
+std::string percent_decoded(std::string_view text);
 
 }  // namespace carrel

@@ -7,6 +7,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
+#include <algorithm>
 #include "lib/base/text.h"
 
 namespace carrel {
@@ -133,10 +134,19 @@ std::optional<std::string> from_base64(std::string_view text) {
   return bytes;
 }
 
-std::string keyed_hash(std::string_view key, std::string_view bytes) {
-  std::string hash(32, '\0');
-  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), raw(bytes), bytes.size(),
-           writable(hash), nullptr) == nullptr)
+std::string to_base64_url(std::string_view bytes) {
+  std::string text = to_base64(bytes);
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
+  std::erase(text, '=');
+  return text;
+}
+
+std::string keyed_hash(std::string_view key, std::string_view bytes, const char* algorithm) {
+  const EVP_MD* kind = ::EVP_get_digestbyname(algorithm);
+  std::string hash(static_cast<size_t>(::EVP_MD_get_size(kind)), '\0');
+  if (HMAC(kind, key.data(), static_cast<int>(key.size()), raw(bytes), bytes.size(), writable(hash),
+           nullptr) == nullptr)
     throw std::runtime_error("OpenSSL could not compute an HMAC");
   return hash;
 }

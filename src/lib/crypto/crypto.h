@@ -37,8 +37,9 @@ std::string digest_of(std::string_view bytes);
 std::string sha1_of(std::string_view bytes);
 std::string random_bytes(size_t count);
 
-// HMAC-SHA256, as raw bytes.
-std::string keyed_hash(std::string_view key, std::string_view bytes);
+// An HMAC, as raw bytes.
+std::string keyed_hash(std::string_view key, std::string_view bytes,
+                       const char* algorithm = "sha256");
 // Compares in constant time: the time does not depend on where the two strings differ.
 bool same_secret(std::string_view one, std::string_view other);
 
@@ -50,6 +51,8 @@ std::optional<std::string> unseal(std::string_view key, std::string_view sealed,
                                   std::string_view label);
 
 std::string to_base64(std::string_view bytes);
+// With the alphabet for URLs, and no padding.
+std::string to_base64_url(std::string_view bytes);
 // Padding is optional, and line breaks are skipped.
 std::optional<std::string> from_base64(std::string_view text);
 

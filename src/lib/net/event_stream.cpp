@@ -17,13 +17,17 @@ Result<std::vector<std::string>> EventStreamReader::feed(std::string_view bytes)
     if (end == std::string_view::npos) break;
     after_return_ = bytes[end] == '\r';
     bytes.remove_prefix(end + 1);
-    if (std::exchange(is_first_line_, false) && line_.starts_with("\xEF\xBB\xBF"))
-      line_.erase(0, 3);
+    if (std::exchange(is_first_line_, false)) line_ = std::string(without_byte_order_mark(line_));
     if (line_.starts_with("data:")) {
       if (!data_.empty()) data_ += '\n';
       data_.append(line_, line_.starts_with("data: ") ? 6 : 5);
-    } else if (line_.empty() && !data_.empty()) {
-      events.push_back(std::exchange(data_, {}));
+    } else if (line_.starts_with("id:")) {
+      id_ = trim(line_.substr(3));
+    } else if (line_.starts_with("retry:")) {
+      retry_ms_ = parse_unsigned(trim(line_.substr(6)));
+    } else if (line_.empty()) {
+      last_id_ = id_;
+      if (!data_.empty()) events.push_back(std::exchange(data_, {}));
     }
     line_.clear();
   }

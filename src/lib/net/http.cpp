@@ -27,6 +27,7 @@ struct HttpReader::Parser {
   virtual bool done() const = 0;
 
   Head head;
+  Headers trailers;
   bool has_head = false;
   // The body bytes just parsed. Points into the input of the last feed().
   std::string_view piece;
@@ -54,14 +55,17 @@ class HttpReader::BeastParser final : public Parser, beast::http::basic_parser<i
     head.target = target;
     head.is_http_1_1 = version >= 11;
   }
-  void on_response_impl(int status, View /*reason*/, int /*version*/,
-                        error_code& /*error*/) override {
+  void on_response_impl(int status, View reason, int version, error_code& /*error*/) override {
     head.status = status;
+    head.reason = reason;
+    head.is_http_1_1 = version >= 11;
   }
   void on_field_impl(beast::http::field /*field*/, View name, View value,
                      error_code& /*error*/) override {
     // Beast reports trailers here too, and they must not be mistaken for headers.
-    if (!has_head) head.headers.emplace_back(lower_case(name), value);
+    (has_head ? trailers : head.headers).emplace_back(lower_case(name), value);
+    if (!has_head && head.headers.back().first != std::string_view(name))
+      head.spellings.emplace_back(name);
   }
   void on_header_impl(error_code& /*error*/) override {
     has_head = true;
@@ -95,6 +99,20 @@ bool Head::lists(std::string_view name, std::string_view member) const {
   });
 }
 
+void Head::set(std::string_view name, std::string value) {
+  const std::string lower = lower_case(name);
+  headers = without(std::move(headers), lower);
+  headers.emplace_back(lower, std::move(value));
+  if (lower != name) spellings.emplace_back(name);
+}
+
+Headers without(Headers headers, std::string_view names) {
+  const std::vector<std::string_view> dropped = split(names, ' ');
+  std::erase_if(headers,
+                [&](const auto& header) { return std::ranges::count(dropped, header.first) > 0; });
+  return headers;
+}
+
 HttpReader::HttpReader(Socket& socket, Kind kind) : socket_(socket) {
   if (kind == Kind::request) {
     parser_ = std::make_unique<BeastParser<true>>();
@@ -106,6 +124,8 @@ HttpReader::HttpReader(Socket& socket, Kind kind) : socket_(socket) {
 HttpReader::~HttpReader() = default;
 
 const Head& HttpReader::head() const { return parser_->head; }
+
+const Headers& HttpReader::trailers() const { return parser_->trailers; }
 
 bool HttpReader::finished() const {
   return head().chunked ? parser_->done() : parser_->has_head && left_ == 0;
@@ -146,9 +166,13 @@ Task<Result<>> HttpReader::read_head() {
     if (!open) co_return cut_short("header");
   }
   const std::string coding = lower_case(head().header("transfer-encoding"));
-  if (!coding.empty() && (!head().chunked || coding != "chunked")) {
+  const auto codings =
+      std::ranges::count(head().headers, "transfer-encoding", &Headers::value_type::first);
+  if (codings > 1 || (codings == 1 && (!head().chunked || coding != "chunked")))
     co_return malformed("the only Transfer-Encoding is chunked");
-  }
+  if (codings == 1 &&
+      (!head().header("content-length").empty() || (!head().is_http_1_1 && head().status == 0)))
+    co_return malformed("its body could end in two places");
   left_ = head().content_length.value_or(0);
   co_return Result<>();
 }
@@ -207,21 +231,13 @@ std::string format_chunk(std::string_view bytes) {
 }
 
 std::optional<std::string> percent_decode(std::string_view text, bool plus_is_space) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '%') {
-      decoded += plus_is_space && text[at] == '+' ? ' ' : text[at];
-      continue;
-    }
-    const std::string_view digits = text.substr(at + 1, 2);
-    uint8_t byte = 0;
-    if (digits.size() != 2 ||
-        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end())
+  for (size_t at = 0; (at = text.find('%', at)) != std::string_view::npos; ++at) {
+    if (percent_decoded(text.substr(at, 3)).size() != 1 || at + 3 > text.size())
       return std::nullopt;
-    decoded += static_cast<char>(byte);
-    at += 2;
   }
-  return decoded;
+  std::string spaced(text);
+  if (plus_is_space) std::ranges::replace(spaced, '+', ' ');
+  return percent_decoded(spaced);
 }
 
 std::string percent_encode(std::string_view text) {

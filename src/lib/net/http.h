@@ -19,12 +19,15 @@ struct Head {
   // `method` and `target` are set only for a request.
   std::string method;
   std::string target;
-  // Set only for a response.
+  // These two are set only for a response.
   int status = 0;
+  std::string reason;
 
   bool is_http_1_1 = true;
   // Names are in lower case.
   Headers headers;
+  // The names as they arrived, since some programs depend on their letter case.
+  std::vector<std::string> spellings;
   std::optional<uint64_t> content_length;
   bool chunked = false;
   bool keep_alive = false;
@@ -34,7 +37,12 @@ struct Head {
   // Whether a comma-separated header called `name` includes `member`, ignoring case and any
   // ";parameters". Give both arguments in lower case.
   bool lists(std::string_view name, std::string_view member) const;
+  // Replaces all headers called `name`.
+  void set(std::string_view name, std::string value);
 };
+
+// Returns `headers` without those in `names`, a space-separated list.
+Headers without(Headers headers, std::string_view names);
 
 // Reads one message from a socket.
 class HttpReader {
@@ -55,6 +63,8 @@ class HttpReader {
   // Forwards the rest of the body to `other`. Only for a body with a Content-Length.
   Task<Result<>> pass_body_to(Socket* other);
   bool finished() const;
+  // Complete once the body has been read.
+  const Headers& trailers() const;
 
  private:
   struct Parser;

@@ -11,6 +11,8 @@
 
 #include <array>
 
+#include <sys/epoll.h>
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 
 namespace carrel::net {
@@ -64,6 +66,7 @@ Socket::Attempt Socket::try_read() {
     if (count < 0 && attempt.next == Next::stop) broken_ = true;
   }
   input_.append(buffer.data(), attempt.count);
+  bytes_received_ += attempt.count;
   return attempt;
 }
 
@@ -80,6 +83,7 @@ Socket::Attempt Socket::try_write(std::string_view bytes) {
 
 Socket::Attempt Socket::after_writing(Attempt attempt) {
   if (attempt.next == Next::stop && errno != EPIPE) broken_ = true;
+  bytes_sent_ += attempt.count;
   return attempt;
 }
 
@@ -100,8 +104,6 @@ Task<bool> Socket::wait_for(Next next) {
 }
 
 Task<Result<>> Socket::shake_hands() {
-  if (!tls_ || ::SSL_set_fd(tls_.get(), fd_.get()) != 1)
-    co_return fail(Code::io_error, take_tls_error());
   while (!closed_) {
     ::ERR_clear_error();
     const Next next = tls_attempt(::SSL_do_handshake(tls_.get()), 0).next;
@@ -114,15 +116,40 @@ Task<Result<>> Socket::shake_hands() {
                                                       : take_tls_error());
 }
 
-Task<Result<>> Socket::accept_tls(const Tls* tls) {
+Task<Result<>> Socket::accept_tls(const Tls* tls, std::string protocol) {
   tls_.reset(::SSL_new(tls->get()));
-  if (tls_) ::SSL_set_accept_state(tls_.get());
-  return shake_hands();
+  if (!tls_ || ::SSL_set_fd(tls_.get(), fd_.get()) != 1)
+    co_return fail(Code::io_error, take_tls_error());
+  if (const std::string_view early = unread(); !early.empty()) {
+    BIO* input = ::BIO_push(::BIO_new(::BIO_f_buffer()), ::BIO_new_socket(fd_.get(), BIO_NOCLOSE));
+    ::SSL_set0_rbio(tls_.get(), input);
+    if (BIO_set_buffer_read_data(input, input_.data() + taken_, std::ssize(early)) != 1)
+      co_return fail(Code::io_error, take_tls_error());
+    consume(early.size());
+  }
+  ::SSL_set_accept_state(tls_.get());
+  // The context's callback reads it from there.
+  SSL_set_app_data(tls_.get(), &protocol);
+  const AtExit forget([this] { SSL_set_app_data(tls_.get(), nullptr); });
+  co_return co_await shake_hands();
 }
 
-Task<Result<>> Socket::connect_tls(const Tls* tls, std::string host) {
+std::string Socket::protocol() const {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  if (tls_) ::SSL_get0_alpn_selected(tls_.get(), &name, &size);
+  return {name, name + size};
+}
+
+Task<Result<>> Socket::connect_tls(const Tls* tls, std::string host,
+                                   std::vector<std::string> protocols) {
   tls_.reset(::SSL_new(tls->get()));
-  if (!tls_) co_return fail(Code::io_error, take_tls_error());
+  std::string list;
+  for (const std::string& each : protocols) list += static_cast<char>(each.size()) + each;
+  if (!tls_ || ::SSL_set_fd(tls_.get(), fd_.get()) != 1 ||
+      ::SSL_set_alpn_protos(tls_.get(), reinterpret_cast<const unsigned char*>(list.data()),
+                            static_cast<unsigned>(list.size())) != 0)
+    co_return fail(Code::io_error, take_tls_error());
   ::SSL_set_connect_state(tls_.get());
   const bool is_address =
       ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), host.c_str()) == 1;
@@ -201,6 +228,8 @@ Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
           Next::wait_to_write);
       left -= put.count;
       passed += put.count;
+      bytes_received_ += put.count;
+      other->bytes_sent_ += put.count;
       const bool open = co_await other->wait_for(put.next);
       if (!open) co_return passed;
     }
@@ -233,6 +262,7 @@ Task<bool> Socket::splice_arrived_to(Socket* other) {
         ::splice(get(), nullptr, pipe->write.get(), nullptr, kSplicedPiece, SPLICE_F_NONBLOCK);
     if (left < 0 && errno != EAGAIN) broken_ = true;
     if (left <= 0) co_return true;
+    bytes_received_ += static_cast<uint64_t>(left);
     while (left > 0) {
       const Attempt put = other->after_writing(plain_attempt(
           ::splice(pipe->read.get(), nullptr, other->get(), nullptr, left, SPLICE_F_NONBLOCK),
@@ -242,12 +272,6 @@ Task<bool> Socket::splice_arrived_to(Socket* other) {
       if (!open) co_return false;
     }
   }
-}
-
-std::string Socket::peek(size_t most) const {
-  std::string bytes(most, '\0');
-  bytes.resize(std::max<ssize_t>(0, ::recv(get(), bytes.data(), most, MSG_PEEK)));
-  return bytes;
 }
 
 Task<int> Socket::connected() {
@@ -331,6 +355,29 @@ void Socket::check_time(Clock::time_point now) {
       (idle_limit_ && waiting_since_ && now - *waiting_since_ >= *idle_limit_)) {
     timed_out_ = true;
     end_input();
+  }
+}
+
+Task<Socket*> first_with_input(Loop* loop, Socket* first, Socket* second,
+                               std::optional<Clock::time_point> deadline) {
+  if (first->fill_now()) co_return first;
+  Fd set(::epoll_create1(EPOLL_CLOEXEC));
+  for (const Socket* each : {first, second}) {
+    epoll_event wanted{.events = EPOLLIN};
+    if (each != nullptr && ::epoll_ctl(set.get(), EPOLL_CTL_ADD, each->get(), &wanted) != 0)
+      co_return first;
+  }
+  WatchedFd either(*loop, std::move(set));
+  // epoll silently drops a socket that is closed, so closing it must end the wait explicitly.
+  first->when_closed([&either] { either.close(); });
+  const AtExit forget([first] { first->when_closed(nullptr); });
+  std::optional<Timer> patience;
+  if (deadline) patience.emplace(*loop, *deadline - Clock::now(), [&either] { either.close(); });
+  for (;;) {
+    if (first->fill_now()) co_return first;
+    if (second != nullptr && second->fill_now()) co_return second;
+    if (deadline && Clock::now() >= *deadline) co_return nullptr;
+    co_await either.readable();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "lib/async/loop.h"
 #include "lib/net/tls.h"
 
@@ -19,12 +20,21 @@ class Socket {
 
   // Waits for a non-blocking connect to finish. Returns an errno value, or zero on success.
   Task<int> connected();
-  Task<Result<>> accept_tls(const Tls* tls);
+  // The handshake starts with the bytes in unread(). It agrees to `protocol`, if the client offers
+  // it.
+  Task<Result<>> accept_tls(const Tls* tls, std::string protocol = {});
   // Verifies that the certificate is for `host`.
-  Task<Result<>> connect_tls(const Tls* tls, std::string host);
+  Task<Result<>> connect_tls(const Tls* tls, std::string host,
+                             std::vector<std::string> protocols = {});
+  // The application protocol that the handshake agreed on, such as "h2", or empty.
+  std::string protocol() const;
+  bool has_tls() const { return tls_ != nullptr; }
 
   // Reads more bytes into unread(). Returns false at the end of the stream or on an error.
   Task<bool> fill();
+  // Reads what has arrived, without waiting. Returns false if nothing has, not even the stream's
+  // end.
+  bool fill_now() { return try_read().next != Next::wait_to_read; }
   // Reads until unread() holds `size` bytes. Returns false if the stream ends first.
   Task<bool> fill_to(size_t size);
   // The bytes read and not yet consumed. The view is valid until the next fill.
@@ -39,8 +49,9 @@ class Socket {
   // Forwards all remaining input to `other`. Returns true only if the input ended cleanly and all
   // of it was written.
   Task<bool> stream_to(Socket* other);
-  // Returns up to `most` bytes that are waiting in the kernel, without consuming them.
-  std::string peek(size_t most) const;
+  // These leave out what TLS adds, if this socket speaks it.
+  uint64_t bytes_received() const { return bytes_received_; }
+  uint64_t bytes_sent() const { return bytes_sent_; }
   // Whether the input ended with an error, such as a reset.
   bool broken() const { return broken_; }
   // Whether the connection has failed, as after a reset, and has no bytes left in the kernel to
@@ -100,6 +111,8 @@ class Socket {
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
   std::string input_;
   size_t taken_ = 0;
+  uint64_t bytes_received_ = 0;
+  uint64_t bytes_sent_ = 0;
   bool closed_ = false;
   bool input_ended_ = false;
   bool broken_ = false;
@@ -111,5 +124,10 @@ class Socket {
   std::optional<Clock::time_point> waiting_since_;
   bool timed_out_ = false;
 };
+
+// Waits until one of the sockets has read more or has ended, and returns that one. `second` may be
+// null. Returns null at the deadline.
+Task<Socket*> first_with_input(Loop* loop, Socket* first, Socket* second,
+                               std::optional<Clock::time_point> deadline);
 
 }  // namespace carrel::net

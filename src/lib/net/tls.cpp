@@ -20,6 +20,20 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
   return context;
 }
 
+int choose_protocol(SSL* connection, const unsigned char** chosen, unsigned char* chosen_size,
+                    const unsigned char* offered, unsigned size, void* /*unused*/) {
+  const auto* wanted = static_cast<const std::string*>(SSL_get_app_data(connection));
+  // OpenSSL has checked the list, in which each name follows its length.
+  for (unsigned at = 0; wanted != nullptr && at < size; at += 1 + offered[at]) {
+    if (*wanted != std::string_view(reinterpret_cast<const char*>(offered + at + 1), offered[at]))
+      continue;
+    *chosen = offered + at + 1;
+    *chosen_size = offered[at];
+    return SSL_TLSEXT_ERR_OK;
+  }
+  return SSL_TLSEXT_ERR_NOACK;
+}
+
 unsigned give_shared_key(SSL* connection, const char* /*identity*/, unsigned char* place,
                          unsigned room) {
   const auto* key = static_cast<std::string*>(SSL_CTX_get_app_data(::SSL_get_SSL_CTX(connection)));
@@ -57,6 +71,7 @@ Result<Tls> Tls::for_server(const std::string& certificate, const std::string& k
 Result<Tls> Tls::for_server() {
   Tls tls;
   CARREL_TRY(tls.context_, make_context(::TLS_server_method()));
+  ::SSL_CTX_set_alpn_select_cb(tls.get(), choose_protocol, nullptr);
   return tls;
 }
 

@@ -3,6 +3,7 @@
 #include "model/config/toml_keys.h"
 #include "model/config/tool_values.h"
 #include "model/environment/command.h"
+#include "model/policy/allow_entries.h"
 
 namespace carrel::keys {
 namespace {
@@ -70,9 +71,8 @@ Result<> read_guards(const toml::node& node, Environment& environment) {
 
 Result<> read_allow(const toml::node& node, Environment& environment) {
   CARREL_TRY(const auto hosts, texts_of(node, R"(allow = ["example.com"])"));
-  for (const std::string& host : hosts) {
-    CARREL_TRY(environment.boundary.network.allow.emplace_back(), parse_allowed_host(host));
-  }
+  for (const std::string& host : hosts)
+    CARREL_CHECK(add_allowed(environment.boundary.network, host));
   return {};
 }
 
@@ -135,6 +135,44 @@ Result<> read_injected_value(const toml::node& node, Environment& environment) {
   return {};
 }
 
+Result<> start_rule(const toml::node& /*node*/, Environment& environment) {
+  environment.boundary.network.rules.push_back({.restricts = true});
+  return {};
+}
+
+Result<> finish_rule(const toml::node& node, Environment& environment) {
+  CARREL_CHECK(require_keys(node, "host", R"(host = "example.com" and methods = ["GET"])"));
+  Network& network = environment.boundary.network;
+  RequestRule rule = std::move(network.rules.back());
+  network.rules.pop_back();
+  if (rule.requests.is_everything())
+    return invalid("a rule needs methods or paths", "to allow the whole host, put it in `allow`");
+  network.add_rule(std::move(rule));
+  return {};
+}
+
+Result<> read_rule_host(const toml::node& node, Environment& environment) {
+  CARREL_TRY(const std::string text, text_of(node, R"(host = "example.com")"));
+  CARREL_TRY(environment.boundary.network.rules.back().host, parse_allowed_host(text));
+  return {};
+}
+
+// `list` is the network's rules or its injections.
+template <auto list, bool is_paths>
+Result<> read_requests(const toml::node& node, Environment& environment) {
+  CARREL_TRY(const auto texts,
+             texts_of(node, is_paths ? R"(paths = ["/api/**"])" : R"(methods = ["GET"])"));
+  if (texts.empty())
+    return invalid("the list is empty, so nothing would match",
+                   "name some, or leave the key out for all");
+  RequestPattern& requests = (environment.boundary.network.*list).back().requests;
+  for (const std::string& text : texts) {
+    CARREL_TRY((is_paths ? requests.paths : requests.methods).emplace_back(),
+               is_paths ? parse_path_glob(text) : parse_method(text));
+  }
+  return {};
+}
+
 Result<> read_quiet(const toml::node& node, Environment& environment) {
   CARREL_TRY(const auto patterns,
              texts_of(node, R"(quiet = ["telemetry.example.com", "**/__pycache__/**"])"));
@@ -170,6 +208,12 @@ constexpr auto kBoundaryKeys = std::to_array<Key>({
     {"network.inject", "host", read_injected_host},
     {"network.inject", "header", read_injected_header},
     {"network.inject", "value", read_injected_value},
+    {"network.inject", "methods", read_requests<&Network::inject, false>},
+    {"network.inject", "paths", read_requests<&Network::inject, true>},
+    {"network", "rules", start_rule, finish_rule},
+    {"network.rules", "host", read_rule_host},
+    {"network.rules", "methods", read_requests<&Network::rules, false>},
+    {"network.rules", "paths", read_requests<&Network::rules, true>},
     {"", "boundary"},
     {"boundary", "quiet", read_quiet},
     {"boundary", "default_quiet", read_default_quiet},

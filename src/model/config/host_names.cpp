@@ -47,7 +47,8 @@ std::unexpected<Error> url_for_host(std::string_view text) {
     return not_a_host(text, "name each address by itself; there are no ranges");
   // The error does not quote the URL, because it may hold a password.
   return fail(Code::invalid_request, "a URL stands where a host belongs",
-              concat("write ", json_string(host), "; a rule covers the whole host"));
+              concat("write ", json_string(host), ", or for a part of it ",
+                     json_string(concat("GET ", host, "/PATH/**"))));
 }
 
 }  // namespace

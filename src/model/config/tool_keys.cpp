@@ -140,6 +140,24 @@ Result<std::string> directory_of(const toml::node& node) {
   return path;
 }
 
+Result<std::vector<std::string>> roots_in(const toml::node& node) {
+  CARREL_TRY(std::vector<std::string> paths, texts_of(node, R"(roots = ["/workspace"])"));
+  for (const std::string& path : paths) {
+    if (!path.starts_with('/'))
+      return invalid(concat(quote(path), " is not an absolute path"),
+                     "write it as the server sees it");
+  }
+  return paths;
+}
+
+Result<std::string> client_id_of(const toml::node& node) {
+  return text_of(node, R"(client_id = "carrel")");
+}
+
+Result<std::string> client_secret_of(const toml::node& node) {
+  return header_value_of(node, R"(client_secret = "${secret:tracker}")");
+}
+
 Result<std::string> tool_description_of(const toml::node& node) {
   return text_of(node, R"(description = "Find an order.")");
 }
@@ -150,7 +168,8 @@ Result<> finish_server(const toml::node& node, Environment& environment) {
   if (has_url != server.command.empty())
     return invalid("a server takes either a command or a url",
                    R"(for example: command = ["node", "tasks.js"])");
-  for (const std::string_view key : split(has_url ? "run_in env cwd" : "headers", ' ')) {
+  for (const std::string_view key :
+       split(has_url ? "run_in env cwd" : "headers client_id client_secret", ' ')) {
     if (node.as_table()->contains(key)) {
       return invalid(
           concat(quote(key), " does nothing for a server with a ", has_url ? "url" : "command"),
@@ -216,6 +235,9 @@ constexpr auto kToolKeys = std::to_array<Key>({
     {"tools.mcp", "cwd", read_of_server<&ToolServer::directory, directory_of>},
     {"tools.mcp", "env", read_of_server<&ToolServer::variables, variables_of>},
     {"tools.mcp", "timeout", read_of_server<&ToolServer::timeout, timeout_of>},
+    {"tools.mcp", "roots", read_of_server<&ToolServer::roots, roots_in>},
+    {"tools.mcp", "client_id", read_of_server<&ToolServer::client_id, client_id_of>},
+    {"tools.mcp", "client_secret", read_of_server<&ToolServer::client_secret, client_secret_of>},
     {"tools.mcp", "url", read_of_endpoint<kServers, &WebEndpoint::url, url_of>},
     {"tools.mcp", "headers", read_of_endpoint<kServers, &WebEndpoint::headers, headers_of>},
     {"tools", "http", nullptr, finish_http_tool, start_tool<DeclaredTool::Kind::http>},

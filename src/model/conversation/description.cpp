@@ -5,6 +5,8 @@
 #include "lib/base/quantity.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/policy/allow_entries.h"
+#include "model/policy/presets.h"
 #include "model/policy/zones.h"
 
 namespace carrel {
@@ -54,12 +56,16 @@ std::string describe_network(const Network& network) {
     return "The network is the machine's own, and Carrel does not restrict it. ";
   if (network.allow.empty())
     return "There is no network except loopback, so nothing can be downloaded. ";
-  std::vector<std::string> hosts;
-  hosts.reserve(network.allow.size());
-  for (const HostRule& rule : network.allow) hosts.push_back(rule.text());
+  std::vector<std::string> hosts = allow_entries(network);
   std::string text =
       concat("The network is TCP to these hosts alone, on ports 80 and 443 unless one is given: ",
              name_some(hosts), ". ");
+  if (!network.presets.empty())
+    text +=
+        "A name with @ lets you download from that registry or site, but not publish; with @git: "
+        "you can push too. ";
+  if (std::ranges::any_of(hosts, names_requests))
+    text += "A host that has methods and paths takes only such requests. ";
   hosts.clear();
   for (const Injection& each : network.inject)
     hosts.push_back(concat(each.header, " for ", each.host.text()));

@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "model/policy/allow_entries.h"
 #include "model/policy/toolchains.h"
 #include "model/text/typed_word.h"
 
@@ -70,7 +71,7 @@ std::optional<ProjectSummary> summarize_project(const Boundary& boundary, const 
     summary.hidden.push_back("the credentials in " + (is_within(file, project->source)
                                                           ? path_within(file, project->source)
                                                           : file));
-  for (const HostRule& rule : boundary.network.allow) summary.allowed_hosts.push_back(rule.text());
+  summary.allowed_hosts = allow_entries(boundary.network);
   summary.has_untaken_mcp_config =
       project->has_mcp_config && boundary.mcp_configs.empty() && tools.import_file.empty();
   return summary;

@@ -9,6 +9,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/environment/client_settings.h"
 #include "model/environment/tool_defaults.h"
 
 namespace carrel {
@@ -156,12 +157,7 @@ std::vector<std::string> command_variables(const Command& command, const Environ
     for (const auto& [name, path] : cache_variables())
       merged.emplace(name, concat(home, path.substr(1)));
   }
-  if (!boundary.network.inject.empty()) {
-    for (const char* name :
-         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"})
-      merged[name] = kTrustFile;
-    merged["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
-  }
+  add_client_variables(merged, boundary, image.on_host);
   const Variables of_image = environment.is_devcontainer ? merged : Variables();
   for (const auto& [name, value] : environment.variables)
     merged[name] = environment.is_devcontainer ? with_image_variables(value, of_image) : value;

@@ -111,9 +111,10 @@ Result<> check_abilities(const Environment& environment, const Boundary& boundar
   const Limits& limits = environment.limits;
   const Network& network = boundary.network;
   const bool is_open = network.keeping == Network::Enforcement::open;
-  // An open network satisfies any `allow` list, but it cannot inject headers, map hosts or be
-  // narrowed.
+  // An open network satisfies any `allow` list, but it cannot inject headers, keep rules, map hosts
+  // or be narrowed.
   const bool has_rules = (!is_open && !network.allow.empty()) || !network.inject.empty() ||
+                         std::ranges::any_of(network.rules, &RequestRule::restricts) ||
                          !network.hosts.empty() || (is_open && network.is_narrowed);
   const std::initializer_list<std::pair<bool Abilities::*, bool>> needs{
       // Even with an empty `allow` list, the provider must be able to keep the network shut.

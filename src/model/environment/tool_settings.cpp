@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <algorithm>
 #include <functional>
+#include <ranges>
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/environment.h"
 
@@ -50,6 +52,23 @@ bool ToolSettings::could_offer(std::string_view glob) const {
   }) || std::ranges::any_of(servers, [&](const auto& each) {
     return reaches_key(glob, each.key);
   }) || std::ranges::any_of(tools, [&](const auto& each) { return matches_any(globs, each.name); });
+}
+
+std::vector<std::string> roots_of(const ToolServer& server, const std::string& workspace) {
+  if (server.roots || !server.in_sandbox())
+    return server.roots.value_or(std::vector<std::string>());
+  const std::string program = name_of(server.command.front());
+  const bool takes_script =
+      program == "node" || program.starts_with("python") || program == "sh" || program == "bash";
+  const auto is_folder = [&](const std::string& word) {
+    const bool is_script =
+        std::ranges::any_of(std::array{".js", ".mjs", ".cjs", ".ts", ".py", ".jar"},
+                            [&](const char* ending) { return word.ends_with(ending); });
+    return !word.empty() && std::string_view("/.~").contains(word.front()) && !is_script;
+  };
+  if (std::ranges::any_of(server.command | std::views::drop(takes_script ? 2 : 1), is_folder))
+    return {};
+  return {workspace};
 }
 
 bool is_builtin_tool(std::string_view name) {

@@ -60,10 +60,20 @@ struct ToolServer {
   std::chrono::milliseconds timeout = kDefaultToolTimeout;
   // It comes from a .mcp.json, so the sandbox's network rules hold for its URL.
   bool is_imported = false;
+  // The folders that it is told to work in. Unset for the default.
+  std::optional<std::vector<std::string>> roots;
+  // For an authorization server that does not register clients by itself. The secret may hold
+  // ${secret:NAME}.
+  std::string client_id;
+  std::string client_secret;
   bool operator==(const ToolServer&) const = default;
 
   bool in_sandbox() const { return !on_host && endpoint.url.empty(); }
 };
+
+// A server in the sandbox gets `workspace`, unless its command names a folder: roots would replace
+// that one.
+std::vector<std::string> roots_of(const ToolServer& server, const std::string& workspace);
 
 // NAME[:TAG] or NAME@DIGEST. Exactly one of the tag and the digest is set.
 struct BundleReference {

@@ -1,7 +1,5 @@
 #include "model/policy/boundary.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "lib/base/files.h"
@@ -9,6 +7,8 @@
 #include "model/environment/command.h"
 #include "model/environment/tool_defaults.h"
 #include "model/plan/machine.h"
+#include "model/policy/allow_entries.h"
+#include "model/policy/presets.h"
 #include "model/policy/toolchains.h"
 #include "model/policy/zones.h"
 #include "model/text/typed_word.h"
@@ -17,24 +17,6 @@ namespace carrel {
 namespace {
 
 constexpr size_t kMostAdditions = 1024;
-
-bool matches_glob(std::string_view glob, const std::vector<std::string_view>& parts) {
-  // reached[i] says whether the pieces of the glob so far match the first i parts of the path.
-  std::vector<bool> reached(parts.size() + 1, !glob.starts_with('/'));
-  reached[0] = true;
-  for (const std::string_view piece : split(glob, '/')) {
-    std::vector<bool> next(reached.size(), false);
-    next[0] = piece == "**" && reached[0];
-    for (size_t i = 1; i < next.size(); ++i) {
-      next[i] = piece == "**"
-                    ? reached[i] || next[i - 1]
-                    : reached[i - 1] && ::fnmatch(std::string(piece).c_str(),
-                                                  std::string(parts[i - 1]).c_str(), 0) == 0;
-    }
-    reached = std::move(next);
-  }
-  return reached.back();
-}
 
 void open_within(HostMount& mount, const std::string& approved) {
   const std::string path = path_within(plain_path(approved), mount.target);
@@ -48,7 +30,32 @@ void open_within(HostMount& mount, const std::string& approved) {
     mount.openings.push_back(concat(path, approved.ends_with('/') ? "/" : ""));
 }
 
+Result<std::optional<Addition>> request_widening(const Network& network, std::string_view target) {
+  CARREL_TRY(const RequestRule rule, parse_allowed_requests(target));
+  const std::string& path = rule.requests.paths.front();
+  if (rule.host.is_pattern() || path.contains('*'))
+    return fail(Code::invalid_request, "a request is for one host and one path, and not a pattern",
+                "ask for each as its denial gave it");
+  const auto is_allowed = [&](uint16_t port) {
+    const Address place{rule.host.host, port};
+    return allows(network.allow, place) &&
+           allows_request(network, place, rule.requests.methods.front(), path);
+  };
+  if (std::ranges::all_of(rule.host.ports(), is_allowed)) return std::nullopt;
+  // The programs that are running would not trust the daemon's authority.
+  if (!network.ends_tls())
+    return fail(Code::invalid_request, "this sandbox's network has no rules by method and path",
+                concat("ask for the host, ", rule.host.text()));
+  CARREL_TRY(std::string entry, parse_allow_entry(target));
+  return Addition{Addition::Kind::approved_host, std::move(entry)};
+}
+
 Result<std::optional<Addition>> host_widening(const Network& network, std::string_view target) {
+  if (names_requests(target) && network.observes_denials())
+    return request_widening(network, target);
+  if (is_preset(target))
+    return fail(Code::invalid_request, "a request is for one host, and not a preset",
+                "ask for each host that you need; the user can add a preset with `carrel allow`");
   CARREL_TRY(const HostRule rule, parse_allowed_host(target));
   if (rule.is_pattern())
     return fail(Code::invalid_request, "a request is for one host, and not a pattern",
@@ -59,9 +66,17 @@ Result<std::optional<Addition>> host_widening(const Network& network, std::strin
                 "only the user can open all of it, with enforce = false in [network]");
   const auto is_allowed = [&](uint16_t port) {
     const Address place{rule.host, port};
-    return allows(network.allow, place) && !is_shut(network, place, std::nullopt);
+    return allows(network.allow, place) && !is_shut(network, place, std::nullopt) &&
+           rules_for(network, place).empty();
   };
   if (std::ranges::all_of(rule.ports(), is_allowed)) return std::nullopt;
+  for (const uint16_t port : rule.ports()) {
+    if (std::ranges::any_of(rules_for(network, {rule.host, port}), &RequestRule::restricts))
+      return fail(
+          Code::invalid_request,
+          concat("the environment has rules for ", quote(rule.text()), ", which no approval lifts"),
+          "ask for one request, as its denial gave it: METHOD HOST/PATH");
+  }
   return Addition{Addition::Kind::approved_host, rule.text()};
 }
 
@@ -163,8 +178,7 @@ Result<std::vector<Addition>> with_additions(std::vector<Addition> earlier,
   }
   for (Addition addition : more) {
     if (addition.kind == Addition::Kind::host) {
-      CARREL_TRY(const HostRule rule, parse_allowed_host(addition.target));
-      addition.target = rule.text();
+      CARREL_TRY(addition.target, parse_allow_entry(addition.target));
     } else if (addition.is_mount()) {
       CARREL_TRY(addition.target, parse_mount_target(addition.target));
       together.push_back({.target = addition.target});
@@ -202,9 +216,12 @@ std::vector<Addition> without_hosts(std::vector<Addition> additions) {
 Result<Boundary> widened(Boundary boundary, std::span<const Addition> additions) {
   for (const Addition& addition : additions) {
     if (addition.denial_kind() == DenialKind::network) {
-      CARREL_TRY(boundary.network.allow.emplace_back(), parse_allowed_host(addition.target));
-      if (!boundary.network.shut.empty())
-        boundary.network.spared_hosts.push_back(boundary.network.allow.back());
+      Network& network = boundary.network;
+      const auto earlier = std::ssize(network.allow);
+      CARREL_CHECK(add_allowed(network, addition.target));
+      if (!network.shut.empty())
+        network.spared_hosts.insert(network.spared_hosts.end(), network.allow.begin() + earlier,
+                                    network.allow.end());
     } else if (addition.is_mount()) {
       boundary.mounts.push_back(addition.as_mount());
     } else if (addition.kind == Addition::Kind::variable) {
@@ -263,6 +280,21 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
     denial.remedy +=
         concat(", or ", json_string(target + ":PORT"), " for a port other than 80 and 443");
   return denial;
+}
+
+Denial request_denial(const Boundary& boundary, const Address& place, std::string_view method,
+                      std::string_view path) {
+  const std::string target = request_target(method, place, path);
+  const std::string preset = entry_for(boundary.network, place);
+  return {.kind = DenialKind::network,
+          .target = target,
+          .quiet = boundary.quiet.covers_place(place),
+          .remedy = concat(
+              is_preset(preset) ? preset + " does not cover it" : "no rule of its host matches it",
+              "; to allow it",
+              boundary.conversation.empty()
+                  ? concat(", add to [network]: allow = [", json_string(target), "]")
+                  : ": " + allow_command(boundary.conversation, target))};
 }
 
 Denial special_file_denial(const Boundary& boundary, const std::string& path) {

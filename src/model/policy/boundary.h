@@ -41,7 +41,8 @@ struct Boundary {
   std::map<std::string, std::string> variables;
   // The texts of --mcp-config's files, by their paths.
   std::map<std::string, std::string> mcp_configs;
-  // These two are set only in a boundary that is in force. A throwaway has no conversation.
+  // These are set only in a boundary that is in force. A throwaway has no conversation.
+  bool has_authority = false;
   GitSettings git;
   std::string conversation;
   bool operator==(const Boundary&) const = default;
@@ -69,8 +70,8 @@ struct Addition {
     last = mcp_config,
   };
   Kind kind = Kind::host;
-  // A host rule, a quiet pattern, or a path in the sandbox. An approved folder's path ends in a
-  // slash.
+  // An entry of `allow`, a quiet pattern, or a path in the sandbox. An approved folder's path ends
+  // in a slash.
   std::string target;
   // The mount's path on the host. An approved path records it too, so that the approval does not
   // apply to another folder that is later mounted at the same target.
@@ -104,6 +105,8 @@ Result<std::optional<Addition>> widening_for(const Boundary& in_force, DenialKin
 
 // A port of zero stands for a DNS look-up.
 Denial host_denial(const Boundary& boundary, const Address& place);
+Denial request_denial(const Boundary& boundary, const Address& place, std::string_view method,
+                      std::string_view path);
 Denial special_file_denial(const Boundary& boundary, const std::string& path);
 // `changes_folder` means that the act would make, remove or replace the path.
 Denial path_denial(const Boundary& boundary, const std::string& path, bool changes_folder = true);

@@ -6,6 +6,7 @@
 #include "lib/address/address.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
+#include "model/policy/allow_entries.h"
 #include "model/policy/mounts.h"
 #include "model/policy/network.h"
 
@@ -18,13 +19,24 @@ bool approval_covers(std::string_view approved, const Denial& denial) {
   if (denial.kind == DenialKind::tool) return false;
   if (denial.kind == DenialKind::path)
     return is_within(plain_path(denial.target), plain_path(approved));
-  // A look-up has no port, so an approval of any port covers it. An approval without a port covers
-  // ports 80 and 443.
-  const std::string_view host = approved.substr(0, approved.rfind(':'));
-  return denial.target == approved || (denial.target == host && !denial.was_requested) ||
-         std::ranges::any_of(HostRule().ports(), [&](uint16_t port) {
-           return denial.target == Address{std::string(approved), port}.text();
-         });
+  Network widened;
+  if (!add_allowed(widened, approved)) return false;
+  if (names_requests(denial.target)) {
+    const Result<RequestRule> asked = parse_allowed_requests(denial.target);
+    const Address place = asked ? Address{asked->host.host, asked->host.ports().back()} : Address();
+    // Allowing a whole host does not lift the environment's rules for it.
+    return allows(widened.allow, place) &&
+           (!widened.rules.empty() || denial.remedy.starts_with('@')) &&
+           allows_request(widened, place, asked->requests.methods.front(),
+                          asked->requests.paths.front());
+  }
+  const Result<HostRule> denied = parse_host_rule(denial.target);
+  if (!denied || denial.target == approved) return denial.target == approved;
+  // A look-up has no port, so an approval of any port covers it. A request without one is for ports
+  // 80 and 443.
+  if (denied->port == 0 && !denial.was_requested) return allows_lookup(widened.allow, denied->host);
+  return std::ranges::all_of(
+      denied->ports(), [&](uint16_t port) { return allows(widened.allow, {denied->host, port}); });
 }
 
 }  // namespace
@@ -70,6 +82,12 @@ void Denials::resolve(DenialKind kind, std::string_view target,
     if (denial.kind == kind && approval_covers(target, denial) &&
         std::ranges::none_of(still_shut, holds_it))
       denial.resolved = true;
+  }
+}
+
+void Denials::unresolve(DenialKind kind, std::string_view target) {
+  for (Denial& denial : listed) {
+    if (denial.kind == kind && approval_covers(target, denial)) denial.resolved = false;
   }
 }
 

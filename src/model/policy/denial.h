@@ -16,7 +16,8 @@ Result<DenialKind> parse_denial_kind(std::string_view name);
 // A target that the boundary denied, and how many times.
 struct Denial {
   DenialKind kind = DenialKind::network;
-  // A name that was looked up, HOST:PORT, a path in the sandbox, or a tool's name.
+  // A name that was looked up, HOST:PORT, METHOD HOST/PATH, a path in the sandbox, or a tool's
+  // name.
   std::string target;
   bool quiet = false;
   bool resolved = false;
@@ -40,7 +41,8 @@ struct Denials {
   std::vector<Denial> listed;
   uint64_t unlisted = 0;
   bool unlisted_block = false;
-  // One sentence for each connection that was allowed but failed. These are not denials.
+  // One sentence for each connection that was allowed but failed, or went without a credential.
+  // These are not denials.
   std::vector<std::string> failures;
   // True if the provider's network may have denied more than is listed.
   bool unobserved = false;
@@ -52,6 +54,8 @@ struct Denials {
   // beneath `target` that stay guarded.
   void resolve(DenialKind kind, std::string_view target,
                std::span<const std::string> still_shut = {});
+  // For an approval that has been taken back.
+  void unresolve(DenialKind kind, std::string_view target);
   void resolve_call(std::string_view tool, std::string_view subject);
   bool blocks() const;
   // Returns a "blocked: …" line for each of the first few blocking denials, then the first few

@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kHeaderBytes = 12;
 constexpr uint16_t kRecursionDesired = 0x0100;
 constexpr uint16_t kNameError = 3;
+constexpr uint16_t kServerFailure = 2;
 
 uint16_t number_at(std::string_view packet, size_t at) {
   return static_cast<uint16_t>((static_cast<uint8_t>(packet[at]) << 8U) |
@@ -48,6 +49,25 @@ std::optional<Question> parse_question(std::string_view packet) {
   question.type = number_at(packet, at + 1);
   question.asked = packet.substr(0, at + 5);
   return question;
+}
+
+bool is_forwarded(uint16_t type) { return type == 15 || type == 16 || type == 33; }
+
+std::string_view host_of(std::string_view name) {
+  // RFC 6335 gives a service's name 15 characters.
+  const size_t dot = name.find('.');
+  const bool names_service =
+      name.starts_with('_') && dot <= 16 &&
+      (name.substr(dot).starts_with("._tcp.") || name.substr(dot).starts_with("._udp."));
+  return names_service ? name.substr(dot + 6) : name;
+}
+
+std::string forwarded_reply(const Question& question, std::string reply) {
+  const std::string_view asked = question.asked.substr(kHeaderBytes);
+  if (reply.size() < question.asked.size()) return reply_to(question, kServerFailure, 0);
+  // The asker checks its id, and the letter case of its name.
+  return reply.replace(0, 2, question.asked.substr(0, 2))
+      .replace(kHeaderBytes, asked.size(), asked);
 }
 
 std::string no_such_name(const Question& question) { return reply_to(question, kNameError, 0); }

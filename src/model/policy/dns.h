@@ -7,10 +7,16 @@
 
 namespace carrel::dns {
 
-// The subset of RFC 1035 that a resolver needs if it never forwards a query.
+// The subset of RFC 1035 that a resolver needs if it answers queries for addresses itself.
 
 inline constexpr uint16_t kTypeA = 1;
 inline constexpr uint16_t kTypeAaaa = 28;
+inline constexpr size_t kLargestReply = 4096;
+
+// Whether the daemon looks up records of this type, which are MX, TXT and SRV.
+bool is_forwarded(uint16_t type);
+// Returns NAME for "_SERVICE._tcp.NAME", and any other name as it is.
+std::string_view host_of(std::string_view name);
 
 // The one question of a DNS query. `asked` points into the packet, which must outlive it.
 struct Question {
@@ -28,5 +34,7 @@ std::optional<Question> parse_question(std::string_view packet);
 std::string no_such_name(const Question& question);
 std::string no_records(const Question& question);
 std::string address_reply(const Question& question, uint32_t address);
+// Makes the reply that the daemon got into one to `question`. An empty one is a failure.
+std::string forwarded_reply(const Question& question, std::string reply);
 
 }  // namespace carrel::dns

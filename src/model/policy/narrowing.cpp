@@ -18,8 +18,8 @@ std::optional<HostRule> common_part(const HostRule& allowed, const HostRule& spa
   if (spared.port != 0 && !allows(std::array{HostRule{"any", allowed.port}}, {"any", spared.port}))
     return std::nullopt;
   const uint16_t port = std::max(allowed.port, spared.port);
-  if (includes(allowed, spared)) return HostRule{spared.host, port};
-  if (includes(spared, allowed)) return HostRule{allowed.host, port};
+  if (includes(allowed, spared)) return HostRule{spared.host, port, allowed.is_partial};
+  if (includes(spared, allowed)) return HostRule{allowed.host, port, allowed.is_partial};
   return std::nullopt;
 }
 

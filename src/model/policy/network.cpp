@@ -30,6 +30,59 @@ bool allows_lookup(std::span<const HostRule> allow, std::string_view name) {
   return std::ranges::any_of(allow, [&](const HostRule& rule) { return rule.covers_host(name); });
 }
 
+void Network::add_rule(RequestRule rule) {
+  HostRule partial = rule.host;
+  partial.is_partial = true;
+  if (std::ranges::count(allow, partial) == 0) allow.push_back(std::move(partial));
+  if (std::ranges::count(rules, rule) == 0) rules.push_back(std::move(rule));
+}
+
+std::vector<const RequestRule*> rules_for(const Network& network, const Address& place) {
+  std::vector<const RequestRule*> found;
+  for (const RequestRule& rule : network.rules) {
+    if (rule.host.covers(place) ||
+        (rule.host.port == place.port && is_same_host(rule.host.host, place.host)))
+      found.push_back(&rule);
+  }
+  const auto allows_all = [&](const HostRule& rule) {
+    return !rule.is_partial && allows({&rule, 1}, place);
+  };
+  if (std::ranges::none_of(found, &RequestRule::restricts) &&
+      std::ranges::any_of(network.allow, allows_all))
+    found.clear();
+  return found;
+}
+
+std::vector<const Injection*> injections_for(const Network& network, const Address& place) {
+  std::vector<const Injection*> found;
+  for (const Injection& each : network.inject) {
+    if (each.host.covers(place)) found.push_back(&each);
+  }
+  return found;
+}
+
+bool reads_requests(const Network& network, const Address& place) {
+  return !rules_for(network, place).empty() || !injections_for(network, place).empty();
+}
+
+bool allows_request(const Network& network, const Address& place, std::string_view method,
+                    std::string_view path) {
+  const std::vector<const RequestRule*> rules = rules_for(network, place);
+  return rules.empty() || std::ranges::any_of(rules, [&](const RequestRule* rule) {
+           return rule->requests.matches(method, path);
+         });
+}
+
+bool is_same_host(std::string_view one, std::string_view other) {
+  return one == other || (is_loopback(one) && is_loopback(other));
+}
+
+bool may_name(const Network& network, const Address& place, const Address& named) {
+  if (is_same_host(place.host, named.host) && place.port == named.port) return true;
+  return allows(network.allow, named) && !reads_requests(network, place) &&
+         !reads_requests(network, named);
+}
+
 Result<> check_injected_header(std::string_view name) {
   const std::string lower = lower_case(name);
   if (lower.empty() ||
@@ -65,16 +118,14 @@ std::vector<std::string> network_warnings(const Network& network) {
       warnings.push_back(concat(quote(name), " is in `hosts` but not in `allow`, so it is denied"));
   }
   for (const Injection& each : network.inject) {
+    if (!each.preset.empty()) continue;
     const std::string about = concat("the header ", each.header, " for ", quote(each.host.text()));
     const auto is_for_it = [&](const HostRule& rule) {
       return rule.covers_host(each.host.host) || each.host.covers_host(rule.host);
     };
     if (std::ranges::none_of(network.allow, is_for_it))
       warnings.push_back(about + " is for a host that is not in `allow`");
-    const Address plain{each.host.host, kHttpPort};
-    if (each.host.covers(plain) && allows(network.allow, plain))
-      warnings.push_back(concat(about, " also goes to port 80, unencrypted: write host = ",
-                                json_string(HostRule{each.host.host, kHttpsPort}.text())));
+    if (each.host.port == kHttpPort) warnings.push_back(about + " goes unencrypted");
     if (!each.value.contains("${secret:"))
       warnings.push_back(about + " has no ${secret:NAME}, so its value is stored in the clear");
   }
@@ -84,6 +135,14 @@ std::vector<std::string> network_warnings(const Network& network) {
 bool may_connect(const Network& network, const Address& place, const IpAddress& address,
                  bool is_own) {
   if ((address.is_public() && !is_own) || (place.host == "localhost" && address.is_local()))
+    return true;
+  // The user has named such a host, and knows where it is.
+  const auto is_there = [&](const std::string& url) {
+    const Result<WebUrl> named = parse_web_url(url);
+    return named && named->text() == place.text();
+  };
+  if (std::ranges::any_of(network.mirrors, is_there, &Mirror::url) ||
+      std::ranges::any_of(network.inject, is_there, &Injection::git_url))
     return true;
   return std::ranges::any_of(network.allow, [&](const HostRule& rule) {
     return !rule.is_pattern() && allows({&rule, 1}, {address.text(), place.port});

@@ -74,6 +74,7 @@ struct Options {
   bool all_users = false;
   bool force = false;
   bool stat = false;
+  bool suggest = false;
   bool recursive = false;
   bool json = false;
   std::vector<std::string> operands;
@@ -121,6 +122,7 @@ enum Takes : uint32_t {
   kTakesRemove = 1U << 28U,
   kTakesFollow = 1U << 29U,
   kTakesModel = 1U << 30U,
+  kTakesSuggest = 1U << 31U,
 };
 
 // One command of the CLI: its help text, what it accepts, and the function that prepares it.

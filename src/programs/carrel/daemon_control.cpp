@@ -31,6 +31,7 @@ constexpr off_t kLargestLog = 8 << 20U;
 std::vector<std::string> daemon_variables(const Home& home) {
   std::vector<std::string> variables = environment_variables(kDaemonVariables);
   for (std::string& each : provider_variables()) variables.push_back(std::move(each));
+  for (std::string& each : preset_variables()) variables.push_back(std::move(each));
   variables.push_back("CARREL_HOME=" + home.path());
   return variables;
 }

@@ -22,7 +22,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Mount a folder or file: ro (default), review for a private copy, or rw; it stays with the "
      "conversation"},
     {kTakesSandbox, "--allow", "HOST[:PORT]", &Options::allowed_hosts,
-     "Allow connections to a host; it stays with the conversation"},
+     "Allow a host, or a preset: @npm, @pypi, @crates, @go, @apt, @conda, @maven, @packages, "
+     "@github, @git:HOST/REPOSITORY or @ssh-agent; it stays with the conversation"},
     {kTakesSandbox, "--quiet-denial", "GLOB", &Options::quiet_denials,
      "Let denials of this host or path block nothing; it stays with the conversation"},
     {kTakesSandbox, "--mcp-config", "FILE", &Options::mcp_configs,
@@ -129,6 +130,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesAudience, "--audience", "user|model", &Options::audience,
      "Only this one's (default: both)"},
     {kTakesStat, "--stat", "", &Options::stat, "List the changed files, and print no patch"},
+    {kTakesSuggest, "--suggest", "", &Options::suggest,
+     "Print the allow list that would have sufficed"},
     {kTakesBranch, "--branch", "NAME", &Options::branch,
      "Make a branch of the commits and the changes, and leave the working tree alone"},
     {kTakesIdle, "--idle", "DURATION", &Options::idle,

@@ -20,27 +20,6 @@
 namespace carrel::cli {
 namespace {
 
-// Listens on loopback only, because whoever can connect reaches the sandbox without a token. Sets
-// `port` to the port that was bound.
-Result<Fd> listen_locally(uint16_t& port) {
-  Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!listener) return fail_errno("make a socket");
-  const int on = 1;
-  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(listener.get(), generic, size) != 0 || ::listen(listener.get(), SOMAXCONN) != 0 ||
-      ::getsockname(listener.get(), generic, &size) != 0) {
-    return fail(Code::invalid_request,
-                fail_errno(concat("listen on 127.0.0.1:", port)).error().message,
-                "choose another local port with LOCAL:PORT; 0 picks a free one");
-  }
-  port = ntohs(address.sin_port);
-  return listener;
-}
-
 struct PeerSocket {
   uid_t owner = 0;
   // Its program has closed it, and the kernel still has data or the end of the stream to deliver.
@@ -170,6 +149,25 @@ Result<int> forward(const wire::PortCall& call, uint16_t local, bool json, bool 
 }
 
 }  // namespace
+
+Result<Fd> listen_locally(uint16_t& port) {
+  Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!listener) return fail_errno("make a socket");
+  const int on = 1;
+  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (::bind(listener.get(), generic, size) != 0 || ::listen(listener.get(), SOMAXCONN) != 0 ||
+      ::getsockname(listener.get(), generic, &size) != 0) {
+    return fail(Code::invalid_request,
+                fail_errno(concat("listen on 127.0.0.1:", port)).error().message,
+                "choose another local port with LOCAL:PORT; 0 picks a free one");
+  }
+  port = ntohs(address.sin_port);
+  return listener;
+}
 
 Result<Job> prepare_port(const Options& options) {
   if (options.operands.size() != (options.conversation ? 1U : 2U)) {

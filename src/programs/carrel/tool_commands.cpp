@@ -11,6 +11,7 @@
 #include "programs/carrel/connection.h"
 #include "programs/carrel/content_program.h"
 #include "programs/carrel/target.h"
+#include "programs/carrel/tool_login.h"
 #include "protocol/tree.h"
 
 namespace carrel::cli {
@@ -20,6 +21,9 @@ namespace {
 
 Result<Job> prepare_tools(const Options& options) {
   CARREL_TRY(Target target, choose_target(options, options.conversation));
+  if (!options.operands.empty() &&
+      (options.operands[0] == "login" || options.operands[0] == "logout"))
+    return prepare_tool_login(options, std::move(target));
   // The arguments get half of the request's limit, because an environment file may travel with
   // them.
   constexpr size_t kMostMebibytes = (wire::kLargestRequest >> 20U) / 2;
@@ -131,14 +135,17 @@ Result<Job> prepare_export(const Options& options) {
 
 constexpr auto kToolCommands = std::to_array<Subcommand>({
     {"tools", "List an environment's tools and those that are missing, or call one",
-     "[call TOOL [ARGUMENTS]]", 0, 3, kTakesSandbox | kTakesEnvironment | kTakesJson, false,
-     prepare_tools, R"(
+     "[call TOOL [ARGUMENTS] | login KEY | logout KEY]", 0, 3,
+     kTakesSandbox | kTakesEnvironment | kTakesJson, false, prepare_tools, R"(
 ARGUMENTS is a JSON object, or - for standard input. A call exits with 1 if it was refused, failed or
 met a denial. Inside a sandbox, the same command is `carrel-guest tools`.
+
+`login` signs in to an MCP server at a URL, with OAuth. The daemon keeps the tokens, and renews them.
 
 Examples:
   carrel tools -e support.toml
   carrel tools -e support.toml call lint_check '{"path": "README.md"}'
+  carrel tools -e support.toml login tracker
 )"},
     {"bundle push", "Store a folder as a bundle of tools", "FOLDER", 1, 1, kTakesTag | kTakesJson,
      false, prepare_push, R"(

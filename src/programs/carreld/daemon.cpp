@@ -276,7 +276,7 @@ class Daemon {
   remote::SshHosts ssh_hosts_;
   Images images_;
   Secrets secrets_;
-  EgressContext egress_context_{loop_, secrets_};
+  EgressContext egress_context_{loop_, database_, secrets_};
   Web web_{egress_context_};
   db::CloudMachineQueries cloud_machine_rows_{database_};
   remote::CloudMachines cloud_machines_{

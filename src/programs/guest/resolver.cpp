@@ -17,8 +17,9 @@ namespace {
 // 127.0.0.53, which /etc/resolv.conf names.
 constexpr uint32_t kResolverAddress = 0x7F000035;
 constexpr uint16_t kResolverPort = 53;
-// Stand-in addresses come from 198.18.0.0/15, which is reserved for network testing.
-constexpr uint32_t kFirstStandIn = 0xC6120001;
+// Stand-in addresses come from 28.18.0.0/18, which is public and serves nothing. Programs that
+// guard against requests to private networks refuse every reserved range.
+constexpr uint32_t kFirstStandIn = 0x1C120001;
 constexpr size_t kMostNames = 16384;
 constexpr size_t kMostAskers = 1024;
 
@@ -86,22 +87,42 @@ void Resolver::answer_one(std::span<const HostRule> allow) {
   const std::string& name = question->name;
   const bool is_local = name == "localhost" || name.ends_with(".localhost");
   std::string reply = dns::no_records(*question);
+  if (!is_local && dns::is_forwarded(question->type) && allows_lookup(allow, dns::host_of(name))) {
+    // The asker repeats a query that gets no reply.
+    if (forwarded_.size() >= wire::LookUp::kMostAtOnce) return;
+    forwarded_[++last_id_] = {std::string(question->asked), asker};
+    return session_.note(
+        wire::encode(wire::GuestNote(wire::LookUp{last_id_, name, question->type})));
+  }
   if (is_local || allows_lookup(allow, name)) {
     if (question->type == dns::kTypeA)
       reply = dns::address_reply(*question, is_local ? INADDR_LOOPBACK : stand_in_for(name));
   } else {
     reply = dns::no_such_name(*question);
-    // Only address queries count as denials. Programs make other queries, such as reverse lookups,
-    // in passing, and carry on when they fail.
-    if (question->type == dns::kTypeA || question->type == dns::kTypeAaaa) {
+    // Programs make other queries, such as reverse look-ups, in passing, and carry on when they
+    // fail.
+    if (question->type == dns::kTypeA || question->type == dns::kTypeAaaa ||
+        dns::is_forwarded(question->type)) {
       const auto known = askers_.find(asker.sin_port);
       const Asker from = known != askers_.end() ? known->second : Asker();
-      const wire::HostDenied denied{
-          .call = from.call, .host = name, .program = command_line_start(from.thread)};
+      const wire::HostDenied denied{.call = from.call,
+                                    .host = std::string(dns::host_of(name)),
+                                    .program = command_line_start(from.thread)};
       session_.note(wire::encode(wire::GuestNote(denied)));
     }
   }
-  ::sendto(socket_.get(), reply.data(), reply.size(), 0, reinterpret_cast<sockaddr*>(&asker), size);
+  send(reply, asker);
+}
+
+void Resolver::conclude(wire::LookedUp answer) {
+  const auto entry = forwarded_.extract(answer.id);
+  if (const auto question = entry ? dns::parse_question(entry.mapped().first) : std::nullopt)
+    send(dns::forwarded_reply(*question, std::move(answer.reply)), entry.mapped().second);
+}
+
+void Resolver::send(const std::string& reply, const sockaddr_in& asker) const {
+  ::sendto(socket_.get(), reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&asker),
+           sizeof asker);
 }
 
 }  // namespace carrel::guest

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <netinet/in.h>
 #include "lib/address/ip_address.h"
 #include "lib/base/fd.h"
 #include "protocol/notes.h"
@@ -9,8 +10,8 @@
 
 namespace carrel::guest {
 
-// The sandbox's name server. It answers each allowed name with a stand-in address, and never
-// forwards a query.
+// The sandbox's name server. It answers each allowed name with a stand-in address, and asks the
+// daemon for a few other kinds of record.
 class Resolver {
  public:
   static Result<Fd> listen();
@@ -20,6 +21,7 @@ class Resolver {
 
   int socket() const { return socket_.get(); }
   void answer_one(std::span<const HostRule> allow);
+  void conclude(wire::LookedUp answer);
 
   struct Asker {
     uint32_t call = 0;
@@ -33,6 +35,7 @@ class Resolver {
 
  private:
   uint32_t stand_in_for(const std::string& name);
+  void send(const std::string& reply, const sockaddr_in& asker) const;
 
   wire::Session& session_;
   Fd socket_;
@@ -41,6 +44,9 @@ class Resolver {
   size_t names_seen_ = 0;
   // Keyed by the query's source port, in network byte order.
   std::map<uint16_t, Asker> askers_;
+  // The queries that wait for the daemon, by their ids.
+  std::map<uint32_t, std::pair<std::string, sockaddr_in>> forwarded_;
+  uint32_t last_id_ = 0;
 };
 
 }  // namespace carrel::guest

@@ -115,6 +115,7 @@ class Server {
       if (!frame) return {};
       if (frame->kind == Kind::note) {
         CARREL_CHECK(syscall_monitor_.take_note(frame->payload));
+        if (syscall_monitor_.lends_ssh_agent()) tool_socket_.open_ssh_agent_socket();
         continue;
       }
       if (frame->kind == Kind::open) {

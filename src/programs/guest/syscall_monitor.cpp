@@ -26,20 +26,6 @@ struct ListenerOrigin {
   CARREL_FIELDS(call, is_root)
 };
 
-std::string trusted_by_image() {
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"}) {
-    // A workload may have put a FIFO at this path, so the open must not block.
-    const auto file = open_path(path, O_RDONLY | O_NONBLOCK);
-    struct stat status{};
-    if (!file || ::fstat(file->get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size == 0)
-      continue;
-    if (const auto text = read_to_end(file->get(), size_t{4} << 20U)) return *text + "\n";
-  }
-  return "";
-}
-
 }  // namespace
 
 Result<SyscallMonitor::Sockets> SyscallMonitor::open_sockets() {
@@ -64,6 +50,7 @@ Result<> SyscallMonitor::take_note(std::string_view payload) {
                      for (const WaitingCall& waiting : usr_.release()) answer(waiting);
                    },
                    [this](const wire::Lease& lease) { lease_watchdog_.renew(lease); },
+                   [this](wire::LookedUp& answer) { resolver_.conclude(std::move(answer)); },
                    [this](const wire::Dialled& dialled) { dialler_.conclude(dialled); }},
              note);
   return {};
@@ -74,16 +61,8 @@ void SyscallMonitor::adopt(wire::Rules rules) {
   if (rules.is_framed) dialler_.carry_through(conduits_);
   paths_.adopt(rules.zones);
   is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
-  if (rules.git != git_ && replace_file(std::string(kGitIgnoreFile), rules.git.ignore, 0644) &&
-      replace_file(std::string(kGitConfigFile), rules.git.config, 0644))
-    git_ = std::move(rules.git);
-  if (rules.authority.empty() || rules.authority == authority_) return;
-  // These writes fail only if a workload has filled /run. Its TLS handshakes then fail, which shows
-  // the problem.
-  if (replace_file(std::string(kAuthorityFile), rules.authority, 0644) &&
-      replace_file(std::string(kTrustFile), trusted_by_image() + rules.authority, 0644)) {
-    authority_ = std::move(rules.authority);
-  }
+  client_files_.adopt(rules);
+  lends_ssh_agent_ = rules.lends_ssh_agent;
 }
 
 Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_root) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "programs/guest/client_files.h"
 #include "programs/guest/confinement.h"
 #include "programs/guest/dialler.h"
 #include "programs/guest/emulated_owners.h"
@@ -25,6 +26,7 @@ class SyscallMonitor {
 
   Result<> take_note(std::string_view payload);
   const LeaseWatchdog& lease_watchdog() const { return lease_watchdog_; }
+  bool lends_ssh_agent() const { return lends_ssh_agent_; }
 
   // Installs the seccomp filter, if one is needed. Call this in a call's child, before it does
   // anything for the caller.
@@ -48,8 +50,8 @@ class SyscallMonitor {
   SocketPair handover_;
   std::vector<std::shared_ptr<Listener>> listeners_;
   std::vector<HostRule> allow_;
-  std::string authority_;
-  GitSettings git_;
+  ClientFiles client_files_{confinement_.setup(), confinement_.ids_of(User::user)};
+  bool lends_ssh_agent_ = false;
   bool is_blind_ = false;
   Resolver resolver_;
   LeaseWatchdog lease_watchdog_;

@@ -9,6 +9,7 @@
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
+#include "model/environment/client_settings.h"
 #include "programs/guest/bare.h"
 #include "programs/guest/processes.h"
 #include "protocol/codec.h"
@@ -31,12 +32,12 @@ Result<Fd> open_tool_socket(wire::ShimKind kind, bool to_listen) {
 // which no workload can remove. A rented machine may share its network namespace with others, so
 // there the socket is a file in a folder that root owns.
 Result<Fd> open_guest_socket(std::string_view name, bool to_listen) {
-  const std::string path = is_bare() ? concat(wire::kRentedFolder, "/sockets/", name)
-                                     : concat(std::string(1, '\0'), name);
-  if (is_bare() && to_listen) ::unlink(path.c_str());
-  const AtExit open_to_all([&] {
-    if (is_bare() && to_listen) ::chmod(path.c_str(), 0666);
-  });
+  const bool is_file = is_bare() || name.starts_with('/');
+  const std::string path = is_file ? resolve_against(concat(wire::kRentedFolder, "/sockets"), name)
+                                   : concat(std::string(1, '\0'), name);
+  if (is_file && to_listen) ::unlink(path.c_str());
+  // A chmod afterwards would follow a link that a workload had put there.
+  const AtExit restore_mask([mask = ::umask(0)] { ::umask(mask); });
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(&address.sun_path[0], path.size());
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
@@ -72,6 +73,11 @@ Result<uint16_t> ToolSocket::open_model_port() {
   }
   ::getsockname(listener.get(), place, &size);
   return ntohs(address.sin_port);
+}
+
+void ToolSocket::open_ssh_agent_socket() {
+  Fd& listener = sockets_.listeners.at(std::to_underlying(wire::ShimKind::ssh_agent));
+  if (!listener) listener = open_guest_socket(kSshAgentSocket, true).value_or(Fd());
 }
 
 void ToolSocket::enrol(uint32_t call, const wire::Execute& execution) const {
@@ -166,8 +172,8 @@ void ToolSocket::advance(const Watches& watches) {
   for (Visit& visit : visits_) {
     if (visit.channel != 0 && visit.socket) relay(visit, watches.events(visit.socket.get()));
   }
-  for (const wire::ShimKind kind :
-       {wire::ShimKind::mcp, wire::ShimKind::command, wire::ShimKind::model}) {
+  for (const wire::ShimKind kind : {wire::ShimKind::mcp, wire::ShimKind::command,
+                                    wire::ShimKind::model, wire::ShimKind::ssh_agent}) {
     const Fd& listener = sockets_.listeners.at(std::to_underlying(kind));
     if (listener && visits_.size() < wire::kMostShims && watches.ready(listener.get()))
       take_visitor(kind);

@@ -14,7 +14,7 @@ class ToolSocket {
  public:
   struct Sockets {
     // Indexed by wire::ShimKind.
-    std::array<Fd, 3> listeners;
+    std::array<Fd, 4> listeners;
     // Each command's child sends its Origin to the guest through this pair.
     SocketPair roll;
   };
@@ -42,6 +42,8 @@ class ToolSocket {
   void read_roll();
 
   Result<uint16_t> open_model_port();
+  // Does nothing if it is open. After a failure, ssh says that it cannot reach its agent.
+  void open_ssh_agent_socket();
   void accept(uint32_t channel, const wire::AcceptShim& call);
   // False if the frame's channel belongs to none of these connections.
   bool receive(const wire::Frame& frame);

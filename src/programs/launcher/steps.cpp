@@ -19,6 +19,7 @@
 #include <cstring>
 #include <map>
 
+#include <netinet/in.h>
 #include "lib/base/capabilities.h"
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
@@ -162,7 +163,12 @@ class StepRunner {
     ifreq request{};
     std::memcpy(request.ifr_name, "lo", 3);
     request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-    return socket && ::ioctl(socket.get(), SIOCSIFFLAGS, &request) == 0;
+    if (!socket || ::ioctl(socket.get(), SIOCSIFFLAGS, &request) != 0) return false;
+    // With no address but 127.0.0.1, glibc finds no IPv4 address for a caller with AI_ADDRCONFIG.
+    const sockaddr_in second{AF_INET, 0, {htonl(INADDR_LOOPBACK + 1)}};
+    std::memcpy(request.ifr_name, "lo:1", 5);
+    std::memcpy(&request.ifr_addr, &second, sizeof second);
+    return ::ioctl(socket.get(), SIOCSIFADDR, &request) == 0;
   }
 
   bool operator()(const step::BecomeRoot& /*step*/) const {

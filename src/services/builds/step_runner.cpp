@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/policy/presets.h"
 #include "model/text/last_words.h"
 #include "protocol/codec.h"
 
@@ -75,6 +76,8 @@ Task<Result<std::shared_ptr<SandboxHandle>>> StepRunner::execute(const RunStep* 
   ResolvedSpec spec{.chosen = {environment}, .image = std::make_shared<Image>(step->parent)};
   if (step->has_network) {
     environment->boundary.network = parts_.environment->boundary.network;
+    std::erase_if(environment->boundary.network.presets,
+                  [](const std::string& each) { return each == kSshAgentPreset; });
     environment->boundary.network.inject.clear();
     spec.additions = parts_.request.target.additions;
     std::erase_if(spec.additions,

@@ -3,17 +3,20 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/start_point.h"
+#include "model/policy/allow_entries.h"
+#include "model/policy/presets.h"
 
 namespace carrel {
 namespace {
 
 bool names_path(std::string_view target) {
-  return !target.contains("://") && (target.contains('/') || target.starts_with('.'));
+  return !is_preset(target) && !names_requests(target) && !target.contains("://") &&
+         (target.contains('/') || target.starts_with('.'));
 }
 
 Result<Addition> host_addition(std::string_view target) {
-  CARREL_TRY(const HostRule rule, parse_allowed_host(target));
-  return Addition{Addition::Kind::host, rule.text()};
+  CARREL_TRY(std::string entry, parse_allow_entry(target));
+  return Addition{Addition::Kind::host, std::move(entry)};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/policy/allow_entries.h"
 #include "model/policy/zones.h"
 
 namespace carrel {
@@ -37,7 +38,8 @@ std::string caveat_for(const Boundary& boundary, const Addition& wanted) {
     return "The agent could then change it. If it is missing from a read-only folder, it is made, "
            "empty.";
   }
-  const HostRule rule = parse_host_rule(wanted.target).value_or(HostRule());
+  Network added;
+  const HostRule rule = add_allowed(added, wanted.target) ? added.allow.front() : HostRule();
   std::vector<std::string> headers;
   for (const Injection& each : boundary.network.inject) {
     const auto covers = [&](uint16_t port) { return each.host.covers({rule.host, port}); };
@@ -68,8 +70,10 @@ std::string Approval::question() const {
     return concat("The agent asks to call the tool ", quote(target),
                   " once, with these arguments: ", printable(masked(arguments)));
   return concat("The agent asks ",
-                kind == DenialKind::network ? "to connect, from the machine that runs Carrel, to "
-                                            : "for access to ",
+                kind != DenialKind::network ? "for access to "
+                : names_requests(target)
+                    ? "to send, from the machine that runs Carrel, the request "
+                    : "to connect, from the machine that runs Carrel, to ",
                 quote(target), ", for the rest of this conversation. ", caveat,
                 caveat.empty() ? "" : " ", "The agent's own words: ", quote(reason));
 }

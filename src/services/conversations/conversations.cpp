@@ -283,6 +283,16 @@ Task<Result<Denials>> Conversations::denials(Who who, std::string id) {
   co_return denials;
 }
 
+Task<Result<std::vector<ConnectionCount>>> Conversations::connections(Who who, std::string id) {
+  CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  if (is_rented_disk(row.disk))
+    co_return fail(Code::unenforceable,
+                   "this conversation's provider does not tell what its sandbox has reached",
+                   "use a provider whose network passes through the daemon");
+  co_return co_await deps_.egress.counts_of(row.key());
+}
+
 Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   CARREL_CO_TRY(const ConversationLock lock, co_await parts_.registry.lock(who, std::move(id)));
   CARREL_CO_CHECK(require_shell(*who));

@@ -86,6 +86,7 @@ class Conversations {
   Task<Result<std::vector<ConversationView>>> list(Who who, Listing listing);
   Task<Result<std::vector<AuditEvent>>> events(Who who, std::string id, EventRange range);
   Task<Result<Denials>> denials(Who who, std::string id);
+  Task<Result<std::vector<ConnectionCount>>> connections(Who who, std::string id);
 
   Task<Result<ConversationView>> sleep(Who who, std::string id);
   // Without `force`, this and remove() fail if a review mount has changes that are not applied.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "egress/own_settings.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
@@ -162,6 +163,10 @@ Task<EnvironmentView> Environments::view_of(const Authority* who, db::Revision r
   }
   const auto sources = co_await runtime_.locate(&view.environment->boundary, false);
   if (!sources && !view.problem) view.problem = sources.error();
+  if (const Network& network = view.environment->boundary.network; !network.presets.empty()) {
+    const auto job = [&] { return with_own_settings(network, network.presets); };
+    view.own_network = co_await on_own_thread(&loop_, job);
+  }
   view.warnings = network_warnings(view.environment->boundary.network);
   if (const std::string file = view.environment->tools->import_file; !file.empty()) {
     const auto job = [&] { return read_mcp_config(file); };

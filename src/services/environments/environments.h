@@ -29,6 +29,8 @@ struct EnvironmentView {
   std::shared_ptr<const Image> image;
   // Warnings about risky settings. Only an admin gets them, since they name paths of the host.
   std::vector<std::string> warnings;
+  // For an admin, if there are presets: the network with the mirrors of the daemon's user.
+  std::optional<Network> own_network;
   // With the machine's defaults.
   Limits limits;
   // Set by examine_bundles().

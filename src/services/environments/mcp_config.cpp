@@ -54,8 +54,7 @@ Result<ToolServer> read_imported_server(std::string key, const json::object* ent
   const std::string type = text_at(entry, "type");
   if (entry == nullptr || entry->contains("url") == entry->contains("command"))
     return unusable("it needs either a command or a url");
-  if (type == "sse" || type == "ws")
-    return unusable(concat("Carrel does not speak the transport ", quote(type)));
+  if (type == "ws") return unusable(concat("Carrel does not speak the transport ", quote(type)));
   if (entry->contains("url")) {
     CARREL_TRY(server.endpoint.url, with_defaults(entry->at("url")));
     CARREL_CHECK(parse_web_url(server.endpoint.url));

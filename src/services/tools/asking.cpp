@@ -40,6 +40,26 @@ Task<> ask_client(const ToolCall* call, std::shared_ptr<const Approval> approval
     call->tool_session->parts().approvals.withdraw(approval->id, "the client did not ask its user");
 }
 
+Task<json::object> pass_on_question(const ToolCall* call, std::shared_ptr<Upstream> server,
+                                    bool* is_unasked, json::object question,
+                                    Cancellation* withdrawn) {
+  std::optional<json::object> answer;
+  if (call->elicitation == Elicitation::by_request &&
+      object_at(&question, "requestedSchema") != nullptr) {
+    // A server must not be able to pass its question off as one of Carrel's approvals.
+    json::value shown = json::object{{"message", concat("The server ", quote(server->server().key),
+                                                        " asks: ", text_at(&question, "message"))},
+                                     {"requestedSchema", question["requestedSchema"]}};
+    mask_strings(shown, server->masks());
+    answer = co_await call->elicit(shown.get_object(), withdrawn);
+  }
+  if (answer) co_return std::move(*answer);
+  *is_unasked = true;
+  json::object cancelled;
+  cancelled["action"] = "cancel";
+  co_return cancelled;
+}
+
 ToolResult input_required(const Approval& approval) {
   json::object asked{{"resultType", "input_required"}, {"requestState", approval.id}};
   asked["inputRequests"].emplace_object()[kQuestionKey] =
@@ -48,6 +68,14 @@ ToolResult input_required(const Approval& approval) {
 }
 
 }  // namespace
+
+Peer::Elicit questions_of(const ToolCall* call, std::shared_ptr<Upstream> server,
+                          bool* is_unasked) {
+  return [call, server = std::move(server), is_unasked](json::object question,
+                                                        Cancellation* withdrawn) {
+    return pass_on_question(call, server, is_unasked, std::move(question), withdrawn);
+  };
+}
 
 bool can_ask(const ToolCall& call) { return elicits(call) || call.is_interactive(); }
 

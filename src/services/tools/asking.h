@@ -17,4 +17,8 @@ Task<std::optional<ToolResult>> await_decision(ToolCall* call,
 // The tool result for an approval that was denied.
 ToolResult denial_result(const Approval& approval);
 
+// Passes a server's own questions on to the call's client. `is_unasked` is set if one could not be.
+// Both pointers must outlive the result.
+Peer::Elicit questions_of(const ToolCall* call, std::shared_ptr<Upstream> server, bool* is_unasked);
+
 }  // namespace carrel::tools

@@ -34,7 +34,7 @@ bool Servers::is_forgettable(Clock::time_point now) const {
 }
 
 Gateway::Gateway(const Parts& parts)
-    : parts_(parts), shared_{parts.loop, parts.web, parts.secrets} {
+    : parts_(parts), shared_{parts.loop, parts.web, parts.secrets, logins_} {
   parts.signals.revised.subscribe([this](const Environment& revision) {
     for (const auto& [id, each] : tool_sessions_) each->list_watch().consider(revision);
   });
@@ -64,6 +64,13 @@ void Gateway::stop_servers_of(const ConversationKey& key, bool is_removed) {
        each != servers_.end() && each->first.first == key;) {
     each->second->stop("was stopped with its conversation");
     each = is_removed ? servers_.erase(each) : std::next(each);
+  }
+}
+
+void Gateway::restart_servers_at(const std::string& url) {
+  for (Upstream* each : std::set(shared_.all)) {
+    if (shared_.all.contains(each) && each->server().endpoint.url == url)
+      each->restart("was stopped, because its login has changed");
   }
 }
 

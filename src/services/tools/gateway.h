@@ -40,7 +40,7 @@ class Gateway {
     ConversationSignals& signals;
     Approvals& approvals;
     const Tokens& tokens;
-    const Secrets& secrets;
+    Secrets& secrets;
     Web& web;
     EventLog& event_log;
     Metrics& metrics;
@@ -50,6 +50,9 @@ class Gateway {
 
   explicit Gateway(const Parts& parts);
   const Parts& parts() const { return parts_; }
+  Logins& logins() { return logins_; }
+  // Starts the servers at `url` anew at their next use, as after a sign-in.
+  void restart_servers_at(const std::string& url);
 
   std::shared_ptr<Servers> servers_of(const ConversationKey& key, const std::string& environment);
   std::shared_ptr<Servers> new_servers();
@@ -66,6 +69,7 @@ class Gateway {
   void stop_servers_of(const ConversationKey& key, bool is_removed);
 
   Parts parts_;
+  Logins logins_{parts_.loop, parts_.web, parts_.secrets};
   Upstream::SharedState shared_;
   ToolSessions tool_sessions_;
   // The key includes the environment's name, because callers can name different environments until

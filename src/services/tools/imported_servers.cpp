@@ -12,7 +12,8 @@ std::string refusal_of(const ToolServer& server, const SandboxFacts& facts) {
   const Address place = parse_web_url(server.endpoint.url).value_or(WebUrl());
   const Network& network = facts.environment.boundary.network;
   const std::optional<IpAddress> address = IpAddress::parse(place.host);
-  if (allows(network.allow, place) && !is_shut(network, place, address) &&
+  if (allows(network.allow, place) && rules_for(network, place).empty() &&
+      !is_shut(network, place, address) &&
       (!address || may_connect(network, place, *address, false)))
     return "";
   return concat("its host is not allowed; to allow it: ",

@@ -3,6 +3,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "services/tools/asking.h"
 #include "services/tools/result.h"
 #include "services/views/views.h"
 
@@ -149,8 +150,11 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Tool::Served served,
     state->relay_progress(report);
   };
   call->state->is_with_server = true;
-  Result<json::object> answer = co_await served.upstream->call(
-      served.tool, std::move(arguments), on_progress, &call->state->cancellation);
+  bool is_unasked = false;
+  const Peer::Extras extras{.on_progress = on_progress,
+                            .elicit = questions_of(call, served.upstream, &is_unasked)};
+  Result<json::object> answer = co_await served.upstream->call(served.tool, std::move(arguments),
+                                                               extras, &call->state->cancellation);
   CARREL_CO_CHECK(call->state->cancellation.check());
   Result<ToolResult> result = answer
                                   ? result_of_server(std::move(*answer), served.upstream->masks())
@@ -169,6 +173,10 @@ Task<Result<ToolResult>> run_server_tool(ToolCall* call, Tool::Served served,
   }
   result->denials = denials;
   result->remarks = denials.remarks();
+  if (is_unasked)
+    result->remarks.push_back(concat("the server ", quote(server.key),
+                                     " had a question for the user, which could not be shown to "
+                                     "this caller, and was told that it was cancelled"));
   if (served.upstream->take_state_loss())
     result->remarks.push_back(concat("the server ", quote(server.key),
                                      " was started anew before this call, so what it held in "

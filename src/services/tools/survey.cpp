@@ -45,6 +45,26 @@ Task<Result<SandboxFacts>> facts_for(ToolCall* call, const ToolCaller* caller) {
 
 }  // namespace
 
+Task<Result<ToolServer>> find_server_at_url(ToolSession* tool_session, const Authority* who,
+                                            std::string key) {
+  CARREL_CO_TRY(const SandboxFacts facts, co_await tool_session->facts(who));
+  const McpConfig imported = co_await imported_servers(&tool_session->parts().loop, &facts);
+  if (imported.unusable.contains(key))
+    co_return fail(Code::tool_unavailable, concat("the server ", quote(key),
+                                                  " cannot be used: ", imported.unusable.at(key)));
+  std::vector<std::string> keys;
+  for (const ToolServer& each : servers_in(facts, imported)) {
+    if (each.endpoint.url.empty()) continue;
+    if (each.key == key) co_return each;
+    keys.push_back(each.key);
+  }
+  co_return fail(
+      Code::not_found, concat("there is no server ", quote(key), " at a URL"),
+      keys.empty()
+          ? "name its environment with -e, its conversation with -c, or its file with --mcp-config"
+          : "there is " + join(keys, ", "));
+}
+
 Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) {
   CARREL_CO_CHECK(call->tool_session->parts().tokens.recheck(*call->who));
   const ToolCaller caller{*call->who, call->tool_session->frontend(),

@@ -26,16 +26,29 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
   const bool is_open = network.keeping == Network::Enforcement::open;
   if (is_open) rows.push_back({"reaches", "whatever its machine can"});
   for (const HostRule& rule : is_open ? std::span<const HostRule>() : network.allow) {
+    if (rule.is_partial) continue;
     const auto mapped = network.hosts.find(rule.host);
     rows.push_back(
         {"reaches",
          concat(rule.text(), rule.port == 0 ? ", ports 80 and 443" : "",
                 with_sources && mapped != network.hosts.end() ? ", at " + mapped->second : "")});
   }
+  for (const RequestRule& rule : network.rules)
+    rows.push_back({rule.preset.empty() ? "sends" : rule.preset,
+                    concat(rule.host.text(), ": only ", rule.requests.text())});
+  for (const Mirror& each : with_sources ? network.mirrors : std::vector<Mirror>())
+    rows.push_back({each.preset, concat("your own registry, ", each.url,
+                                        each.role.starts_with('@') ? ", for " + each.role : "")});
+  for (const KnownHost& each : network.known_hosts)
+    rows.push_back({"@ssh-agent", concat("signs in to ", each.name, " (", each.type, ")")});
   if (network.allow.empty() && !is_open)
     rows.push_back({"reaches", "nothing but its own loopback"});
   for (const Injection& each : network.inject)
-    rows.push_back({"injects", concat(each.header, " for ", each.host.text())});
+    rows.push_back(
+        {"injects",
+         concat(each.header, " for ", each.host.text(),
+                each.requests.is_everything() ? "" : ": only " + each.requests.text(),
+                each.preset.empty() ? "" : concat(", with your own login (", each.preset, ")"))});
   for (const HostRule& rule : boundary.quiet.hosts) rows.push_back({"quiet", rule.text()});
   for (const std::string& glob : boundary.quiet.paths) rows.push_back({"quiet", glob});
   if (boundary.quiet.has_defaults)
@@ -130,7 +143,9 @@ Table environment_summary(const EnvironmentView& view, bool with_places) {
        environment.lifetime.resets() ? format_duration(environment.lifetime.reset_after) : "never"},
       {"shell tools", environment.shell_tools ? "offered" : "withheld"}};
   std::ranges::move(provider_rows(environment, with_places), std::back_inserter(rows));
-  std::ranges::move(boundary_rows(environment.boundary, with_places), std::back_inserter(rows));
+  Boundary boundary = environment.boundary;
+  if (view.own_network) boundary.network = *view.own_network;
+  std::ranges::move(boundary_rows(boundary, with_places), std::back_inserter(rows));
   std::ranges::move(tool_rows(view, with_places), std::back_inserter(rows));
   std::ranges::move(agent_rows(environment.agent, with_places), std::back_inserter(rows));
   facts.environment.limits = view.limits;

@@ -149,7 +149,7 @@ json::object environment_json(const EnvironmentView& view) {
                                            ? json::value(environment.lifetime.reset_after.count())
                                            : json::value()}}},
       {"mounts", mounts_json(environment.boundary.mounts)},
-      {"network", network_json(environment.boundary.network)},
+      {"network", network_json(view.own_network.value_or(environment.boundary.network))},
       {"warnings", each_json(view.warnings,
                              [](const std::string& text) { return json::string(to_utf8(text)); })},
       {"shell", environment.shell_tools},
@@ -233,8 +233,18 @@ json::object network_json(const Network& network) {
   const auto injection = [](const Injection& each) {
     return json::object{{"host", each.host.text()}, {"header", each.header}};
   };
-  return {{"allow", each_json(network.allow,
-                              [](const HostRule& rule) { return json::string(rule.text()); })},
+  const auto rule = [](const RequestRule& each) {
+    return json::object{{"host", each.host.text()},
+                        {"methods", array_of(each.requests.methods)},
+                        {"paths", array_of(each.requests.paths)},
+                        {"preset", each.preset.empty() ? json::value() : json::value(each.preset)}};
+  };
+  std::vector<std::string> allow = network.presets;
+  for (const HostRule& each : network.allow) {
+    if (!each.is_partial) allow.push_back(each.text());
+  }
+  return {{"allow", array_of(allow)},
+          {"rules", each_json(network.rules, rule)},
           {"inject", each_json(network.inject, injection)}};
 }
 

@@ -56,7 +56,7 @@ struct World {
   Metrics metrics;
   EventLog event_log{loop, database, metrics};
   Secrets secrets{loop, database, folder / "key"};
-  EgressContext egress{loop, secrets};
+  EgressContext egress{loop, database, secrets};
   Web web{egress};
   BlobSharing alone;
   Images images{loop, database, folder / "images", alone, [](const Image&) {}};

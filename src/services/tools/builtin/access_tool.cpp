@@ -9,7 +9,8 @@ namespace {
 constexpr auto kAccessParameters = std::to_array<Parameter>({
     {"kind", Parameter::Type::string, true, "`network` or `path`."},
     {"target", Parameter::Type::string, true,
-     "As the denial gave it: a host (for ports 80 and 443), HOST:PORT, or a path in a mount."},
+     "As the denial gave it: a host (for ports 80 and 443), HOST:PORT, METHOD HOST/PATH, or a path "
+     "in a mount."},
     {"reason", Parameter::Type::string, true, "Why you need it, for the person who decides."},
 });
 

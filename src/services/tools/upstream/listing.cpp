@@ -73,7 +73,7 @@ Task<Result<Listing>> fetch_listing(std::shared_ptr<Peer> peer, std::string key,
   std::set<std::string> cursors;
   json::object params;
   size_t size = 0;
-  for (bool more = peer->has_tools(); more;) {
+  for (bool more = peer->offers("tools"); more;) {
     CARREL_CO_TRY(json::object page, co_await peer->ask("tools/list", params, cancellation));
     if (array_at(&page, "tools") == nullptr)
       co_return fail(Code::tool_failed, "answered tools/list without a list of tools");

@@ -16,9 +16,12 @@ namespace carrel::tools {
 class Peer : public std::enable_shared_from_this<Peer> {
  public:
   using OnProgress = std::function<void(const json::object&)>;
+  // Puts a server's question to the caller's user, and returns MCP's ElicitResult.
+  using Elicit = std::function<Task<json::object>(json::object question, Cancellation* withdrawn)>;
   struct Extras {
     OnProgress on_progress;
     net::Headers headers;
+    Elicit elicit;
   };
 
   Peer(Loop& loop, std::string key) : loop_(loop), key_(std::move(key)), pacer_(loop) {}
@@ -26,6 +29,8 @@ class Peer : public std::enable_shared_from_this<Peer> {
   Peer& operator=(const Peer&) = delete;
   virtual ~Peer() = default;
 
+  // Call this before greet().
+  void set_roots(std::vector<std::string> folders) { roots_ = std::move(folders); }
   Task<Result<>> greet(Cancellation* cancellation);
   // An error's message is worded to follow "the server".
   Task<Result<json::object>> ask(std::string method, json::object params,
@@ -35,7 +40,10 @@ class Peer : public std::enable_shared_from_this<Peer> {
   void end(Error cause);
 
   const std::optional<Error>& ending() const { return ending_; }
-  bool has_tools() const { return has_tools_; }
+  // `feature` is "tools", "resources" or "prompts".
+  bool offers(std::string_view feature) const {
+    return object_at(&capabilities_, feature) != nullptr;
+  }
   // False if the server's tool list can change without a notification reaching the daemon.
   virtual bool is_heard() const { return true; }
   void on_list_changed(std::function<void()> action) { on_list_changed_ = std::move(action); }
@@ -45,6 +53,9 @@ class Peer : public std::enable_shared_from_this<Peer> {
     json::object message;
     net::Headers headers;
     OnProgress on_progress;
+    Elicit elicit;
+    // How many of the server's questions are with the caller, who must wait for those to end.
+    size_t questions = 0;
     // The whole JSON-RPC response. A message that expects none gets an empty object once it is
     // delivered.
     std::shared_ptr<Promise<Result<json::object>>> answer;
@@ -59,7 +70,8 @@ class Peer : public std::enable_shared_from_this<Peer> {
   virtual void open_stream() {}
   virtual bool cancels_by_closing() const { return false; }
 
-  void take_text(std::string_view text);
+  // `during` is the request on whose stream the text came, if the transport tells.
+  void take_text(std::string_view text, const Outgoing* during = nullptr);
   void take_unreadable(std::string_view id, const Error& why);
   void log_line(std::string_view what, std::string_view text);
   Task<> pace(Clock::time_point began, size_t bytes) { return pacer_.pace(began, bytes); }
@@ -72,7 +84,17 @@ class Peer : public std::enable_shared_from_this<Peer> {
   void list_changed() const;
 
  private:
-  void take(json::value message);
+  void take(json::value message, const Outgoing* during);
+  void take_request(const json::value& id, const std::string& method, const json::object* params,
+                    const Outgoing* during);
+  static Task<> pass_question(std::shared_ptr<Peer> self, std::shared_ptr<Outgoing> call,
+                              json::value id, json::object question);
+  json::object own_capabilities() const;
+  json::object roots_result() const;
+  // Adds the answers that a result of the type input_required asks for to `params`.
+  Task<Result<>> provide_input(const json::object* asked, json::object* params,
+                               Cancellation* cancellation, const Extras* extras);
+  Task<> await_roots(Cancellation* cancellation);
   void notify(std::string_view method, json::object params);
   Task<Result<json::object>> exchange(std::string method, json::object params,
                                       Cancellation* cancellation, const Extras* extras);
@@ -81,7 +103,10 @@ class Peer : public std::enable_shared_from_this<Peer> {
   Loop& loop_;
   std::string key_;
   std::string version_;
-  bool has_tools_ = false;
+  json::object capabilities_;
+  std::vector<std::string> roots_;
+  bool has_new_roots_ = false;
+  Event question_ended_{loop_};
   int64_t last_id_ = 0;
   std::map<int64_t, std::shared_ptr<Outgoing>> open_;
   std::optional<Error> ending_;

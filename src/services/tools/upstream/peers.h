@@ -3,6 +3,7 @@
 #include "egress/secrets.h"
 #include "egress/web.h"
 #include "sandbox/sandbox_handle.h"
+#include "services/tools/upstream/logins.h"
 #include "services/tools/upstream/peer.h"
 
 namespace carrel::tools {
@@ -18,7 +19,7 @@ Result<std::vector<std::string>> expand_variables(const ToolServer& server, cons
 std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, SandboxHandle& sandbox,
                                    uint32_t& channel);
 std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
-                                const Secrets& secrets);
+                                const Secrets& secrets, Logins& logins);
 
 // In http_peer.cpp. `place` names the setting in an error.
 Result<net::Headers> expand_headers(const WebEndpoint& endpoint, const Secrets& secrets,

@@ -16,6 +16,17 @@ constexpr auto kLongestBackOff = 30s;
 // A caller waits out a back-off of at most this length, instead of failing.
 constexpr auto kLongestSitOut = 1s;
 constexpr size_t kMostOnHost = 256;
+constexpr auto kTimeToAnswer = 10min;
+
+// The time that a person takes is not the server's.
+Task<json::object> ask_without_limit(Peer::Elicit elicit, json::object question,
+                                     Cancellation* withdrawn, TimeLimit* limit,
+                                     Clock::duration timeout) {
+  limit->restart(kTimeToAnswer);
+  json::object answer = co_await elicit(std::move(question), withdrawn);
+  limit->restart(timeout);
+  co_return answer;
+}
 
 }  // namespace
 
@@ -38,6 +49,11 @@ void Upstream::stop(std::string cause) {
   failures_ = 0;
   failure_.reset();
   not_before_ = {};
+}
+
+void Upstream::restart(std::string cause) {
+  stop(std::move(cause));
+  if (std::exchange(given_out_, std::nullopt)) on_change_();
 }
 
 void Upstream::stop_if_idle(Clock::time_point now) {
@@ -89,8 +105,10 @@ Result<> Upstream::connect(SandboxHandle* sandbox) {
   } else if (server_.in_sandbox()) {
     peer_ = sandbox_peer(server_, *sandbox, channel_);
   } else {
-    peer_ = http_peer(shared_.loop, server_, shared_.web, shared_.secrets);
+    peer_ = http_peer(shared_.loop, server_, shared_.web, shared_.secrets, shared_.logins);
   }
+  peer_->set_roots(
+      roots_of(server_, sandbox != nullptr ? sandbox->guest()->start().directory : ""));
   if (std::exchange(has_state_, false)) lost_state_ = true;
   peer_->on_list_changed([this] {
     if (!std::exchange(listing_in_doubt_, true) && std::exchange(given_out_, std::nullopt))
@@ -201,22 +219,30 @@ Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerReque
 }
 
 Task<Result<json::object>> Upstream::call(const ServerTool* tool, json::value arguments,
-                                          Peer::OnProgress on_progress,
-                                          Cancellation* cancellation) {
-  const std::shared_ptr<Upstream> self = shared_from_this();
-  const std::shared_ptr<Peer> peer = peer_;
-  if (!peer) co_return fail(Code::tool_unavailable, "was stopped");
-  const Peer::Extras extras{std::move(on_progress),
-                            mirrored_arguments(tool->input.document(), arguments)};
+                                          Peer::Extras extras, Cancellation* cancellation) {
+  extras.headers = mirrored_arguments(tool->input.document(), arguments);
   json::object params;
   params["name"] = tool->name;
   params["arguments"] = std::move(arguments);
-  const TimeLimit limit(shared_.loop, server_.timeout, cancellation);
+  return ask("tools/call", std::move(params), std::move(extras), cancellation);
+}
+
+Task<Result<json::object>> Upstream::ask(std::string method, json::object params,
+                                         Peer::Extras extras, Cancellation* cancellation) {
+  const std::shared_ptr<Upstream> self = shared_from_this();
+  const std::shared_ptr<Peer> peer = peer_;
+  if (!peer) co_return fail(Code::tool_unavailable, "was stopped");
+  TimeLimit limit(shared_.loop, server_.timeout, cancellation);
+  if (extras.elicit) {
+    extras.elicit = [&limit, this, elicit = extras.elicit](json::object question,
+                                                           Cancellation* withdrawn) {
+      return ask_without_limit(elicit, std::move(question), withdrawn, &limit, server_.timeout);
+    };
+  }
   shared_.secrets.add_masks(server_.endpoint.headers, masks_);
-  has_state_ = true;
+  has_state_ = has_state_ || method == "tools/call";
   ++calls_;
-  Result<json::object> result =
-      co_await peer->ask("tools/call", std::move(params), limit.get(), &extras);
+  Result<json::object> result = co_await peer->ask(method, std::move(params), limit.get(), &extras);
   --calls_;
   used_ = Clock::now();
   if (result) failures_ = 0;

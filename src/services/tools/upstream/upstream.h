@@ -15,6 +15,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
     Loop& loop;
     Web& web;
     const Secrets& secrets;
+    Logins& logins;
     std::set<Upstream*> all;
     bool closed = false;
   };
@@ -47,7 +48,11 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   size_t known_tools() const { return listing_ ? listing_->tools.size() : 0; }
 
   Task<Result<json::object>> call(const ServerTool* tool, json::value arguments,
-                                  Peer::OnProgress on_progress, Cancellation* cancellation);
+                                  Peer::Extras extras, Cancellation* cancellation);
+  // Sends any other request. The server must be running, as after listing().
+  Task<Result<json::object>> ask(std::string method, json::object params, Peer::Extras extras,
+                                 Cancellation* cancellation);
+  bool offers(std::string_view feature) const { return peer_ && peer_->offers(feature); }
   // Returns true once after a restart, if the previous instance of the server had received a call.
   bool take_state_loss() { return std::exchange(lost_state_, false); }
   // Masks for the secrets that the server has been given since it started.
@@ -57,6 +62,8 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
 
   // `cause` is worded to follow "the server".
   void stop(std::string cause);
+  // Also tells callers that its listing may have changed.
+  void restart(std::string cause);
   void stop_if_idle(Clock::time_point now);
   bool is_running() const { return peer_ && !peer_->ending(); }
 

@@ -60,12 +60,6 @@ bool is_encoded(const WebResponse& response) {
   return !encoding.empty() && encoding != "identity";
 }
 
-std::string overwritten(std::span<const std::string> keys, std::string_view text) {
-  EchoFilter filter;
-  std::string shown = filter.pass(keys, text);
-  return shown + filter.release();
-}
-
 std::string chunk_if_any(std::string_view bytes) {
   return bytes.empty() ? "" : net::format_chunk(bytes);
 }
@@ -118,7 +112,10 @@ class ModelExchange {
         co_await supervisor_->admit(&request_, &given_.body, given_.gone.get());
     if (!permit) co_return co_await refuse(permit.error());
     permit_ = std::move(*permit);
-    std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable_keys_), is_unguessable);
+    std::vector<std::string> unguessable;
+    std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable), is_unguessable);
+    keys_ = std::make_shared<Echoes>(permit_.keys);
+    unguessable_keys_ = unguessable == permit_.keys ? keys_ : std::make_shared<Echoes>(unguessable);
     cancel_with(*given_.gone, cut_);
     cancel_with(supervisor_->cutoff(), cut_);
     const AtExit always_report([this] { report(); });
@@ -244,8 +241,8 @@ class ModelExchange {
       attempt_.failure->error.hint =
           "try again in " +
           format_duration(std::chrono::ceil<std::chrono::seconds>(attempt_.asked_wait));
-    attempt_.unsent = concat(head_for(*response), chunk_if_any(overwritten(permit_.keys, body)),
-                             net::format_chunk(""));
+    attempt_.unsent =
+        concat(head_for(*response), chunk_if_any(keys_->overwritten(body)), net::format_chunk(""));
   }
 
   Task<> pass_answer(WebResponse* response) {
@@ -255,7 +252,7 @@ class ModelExchange {
     const bool follows_shown_fault = request_.is_main && supervisor_->faults().has_shown_fault();
     const auto streaming_since = Clock::now();
     auto silent_since = began_;
-    EchoFilter filter;
+    EchoFilter filter(unguessable_keys_);
     std::string bytes;
     std::optional<Timer> after_error;
     for (;;) {
@@ -263,7 +260,7 @@ class ModelExchange {
       attempt_.is_broken = !piece && !after_error;
       if (!piece || piece->empty()) break;
       reader.feed(*piece);
-      bytes += filter.pass(unguessable_keys_, *piece);
+      bytes += filter.pass(*piece);
       if (request_.generates)
         supervisor_->take_usage_so_far(request_, with_earlier(reader.usage()));
       if (reader.failure() && !after_error)
@@ -306,7 +303,7 @@ class ModelExchange {
     const bool is_lasting = attempt_.failure && !attempt_.failure->retryable &&
                             attempt_.failure->error.code == Code::model_error;
     if (is_lasting || (!reader.has_begun() && !reader.has_ending()))
-      rest = overwritten(permit_.keys, rest);
+      rest = keys_->overwritten(rest);
     // Google's client retries after an error, which comes as bare JSON, but not after a stream that
     // simply ends.
     if (supervisor_->model().api == ModelApi::gemini && attempt_.is_shown && attempt_.failure &&
@@ -321,7 +318,7 @@ class ModelExchange {
   // Returns false if this attempt is the last.
   Task<bool> wait_for_retry() {
     if (attempt_.failure)
-      attempt_.failure->error.message = overwritten(permit_.keys, attempt_.failure->error.message);
+      attempt_.failure->error.message = keys_->overwritten(attempt_.failure->error.message);
     const Failure* fault = attempt_.passing_fault();
     if (fault == nullptr || cut_->cancelled()) co_return false;
     const auto now = Clock::now();
@@ -364,7 +361,7 @@ class ModelExchange {
     for (const auto& [name, value] : response.head().headers) {
       if (!is_of_one_hop(name) && !is_key_header(name))
         headers.emplace_back(
-            name, overwritten(name == "content-type" ? unguessable_keys_ : permit_.keys, value));
+            name, (name == "content-type" ? unguessable_keys_ : keys_)->overwritten(value));
     }
     return net::format_head(net::status_line(response.status()), headers);
   }
@@ -406,7 +403,8 @@ class ModelExchange {
   ModelSupervisor* supervisor_;
   ModelRequest request_;
   ModelPermit permit_;
-  std::vector<std::string> unguessable_keys_;
+  std::shared_ptr<const Echoes> keys_;
+  std::shared_ptr<const Echoes> unguessable_keys_;
   std::shared_ptr<Cancellation> cut_ = std::make_shared<Cancellation>();
   Attempt attempt_;
   Clock::time_point failing_since_ = Clock::time_point::max();

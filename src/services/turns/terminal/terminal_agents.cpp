@@ -83,6 +83,9 @@ Task<Result<TerminalAgents::Prepared>> TerminalAgents::prepare(
       services.conversations.revisit(sandbox->principal(), sandbox->key(), sandbox->guest()),
       agent->plan(), nullptr, agent->placeholder(), cancellation};
   given.sandbox->go_unrecorded();
+  // Another image may have no certificates of its own to add the authority to.
+  if (sandbox->origin().image->on_host && !sandbox->environment().is_rented())
+    CARREL_CO_CHECK(co_await sandbox->enforcer().provide_authority());
   CARREL_CO_TRY(given.files, co_await harness_files(&bundles_, agent->profile()));
   const auto job = [&] {
     return read_user_files(*agent->profile(), caller_variables, state_folder_of(agent->plan()));

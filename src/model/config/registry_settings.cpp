@@ -1,0 +1,327 @@
+#include "model/config/registry_settings.h"
+
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "model/config/toml_keys.h"
+#include "model/policy/presets.h"
+
+namespace carrel {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+std::string_view without_quotes(std::string_view text) {
+  text = trim(text);
+  const bool is_quoted =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+std::vector<std::string> words_in(std::string text) {
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == '\t' || letter == '\r' || letter == '\n'; }, ' ');
+  const std::vector<std::string_view> words = split(text, ' ');
+  return {words.begin(), words.end()};
+}
+
+// Adds the KEY=VALUE lines of a file, each with its section and a dot in front. With
+// `has_long_values`, an indented line goes on with the value above it.
+void read_settings_into(Settings& settings, const std::string& text, std::string_view separators,
+                        bool has_long_values = false) {
+  std::string section;
+  std::string* last = nullptr;
+  for (const std::string_view whole : split(without_byte_order_mark(text), '\n')) {
+    const std::string_view line =
+        trim(whole.substr(0, std::min(whole.find(" #"), whole.find(" ;"))));
+    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
+    const size_t separator = line.find_first_of(separators);
+    const bool is_url = line.substr(0, line.find('/') + 1).ends_with(":/");
+    if (line[0] == '[') {
+      section = concat(line.substr(1, line.find(']') - 1), ".");
+    } else if (has_long_values && last != nullptr && whole[0] != line[0] &&
+               (line[0] == '-' || (is_url && separator >= line.find(':')))) {
+      *last += concat(" ", line);
+    } else if (separator != std::string_view::npos) {
+      last = &(settings[concat(section, without_quotes(line.substr(0, separator)))] =
+                   without_quotes(line.substr(separator + 1)));
+    }
+  }
+}
+
+// The text of each element of this name.
+std::vector<std::string> xml_elements(std::string_view text, std::string_view name) {
+  const std::string opening = concat("<", name, ">");
+  std::vector<std::string> found;
+  for (size_t at = 0; (at = text.find(opening, at)) != std::string_view::npos;) {
+    at += opening.size();
+    found.emplace_back(trim(text.substr(at, text.find(concat("</", name, ">"), at) - at)));
+  }
+  return found;
+}
+
+class RegistrySearch {
+ public:
+  RegistrySearch(std::string_view preset, const UserSettings& user)
+      : preset_(preset), user_(user) {}
+
+  std::vector<OwnRegistry> run() {
+    if (preset_ == "@npm") search_npm();
+    if (preset_ == "@pypi") search_pip();
+    if (preset_ == "@crates") search_cargo();
+    if (preset_ == "@go") search_go();
+    if (preset_ == "@apt") search_apt();
+    if (preset_ == "@conda") search_conda();
+    if (preset_ == "@maven") search_maven();
+    return std::move(found_);
+  }
+
+ private:
+  std::string variable_or(const std::string& name, const std::string& usual) const {
+    const std::string value = user_.variable(name);
+    return value.empty() ? usual : value;
+  }
+
+  // `opening` is such as "${", and a name and a brace follow it.
+  std::string with_variables(std::string text, std::string_view opening = "${") const {
+    for (size_t at = 0; (at = text.find(opening, at)) != std::string::npos &&
+                        text.find('}', at) != std::string::npos;) {
+      const size_t size = text.find('}', at) - at;
+      const std::string value =
+          user_.variable(text.substr(at + opening.size(), size - opening.size()));
+      text.replace(at, size + 1, value);
+      at += value.size();
+    }
+    return text;
+  }
+
+  RegistryLogin login_in_netrc(const std::string& text, const ServerUrl& url) const {
+    const std::vector<std::string> words = words_in(text);
+    RegistryLogin login;
+    bool is_its = false;
+    for (size_t i = 0; i + 1 < words.size(); ++i) {
+      if (words[i] == "machine" || words[i] == "default") {
+        if (is_its) break;
+        // apt may add a scheme and a path.
+        std::string_view machine = words[i + 1];
+        if (machine.contains("://")) machine.remove_prefix(machine.find("://") + 3);
+        machine = machine.substr(0, machine.find('/'));
+        is_its = words[i] == "machine" && (machine == url.host || machine == url.text());
+      } else if (is_its && (words[i] == "login" || words[i] == "password")) {
+        (words[i] == "login" ? login.user : login.password) = without_quotes(words[i + 1]);
+        ++i;
+      }
+    }
+    return login;
+  }
+
+  // A login in the URL comes first, then `login`, then the one in `netrc`.
+  void add(std::string_view given, std::string role, RegistryLogin login = {},
+           const std::string& netrc = "") {
+    std::string address(without_quotes(given));
+    const size_t start = std::min(address.find("://"), address.size() - 3) + 3;
+    if (const size_t at = address.substr(0, address.find('/', start)).rfind('@');
+        at != std::string::npos && at >= start) {
+      const std::string both = address.substr(start, at - start);
+      const size_t colon = std::min(both.find(':'), both.size());
+      login = {.user = percent_decoded(both.substr(0, colon)),
+               .password = percent_decoded(both.substr(std::min(colon + 1, both.size())))};
+      address.erase(start, at + 1 - start);
+    }
+    const Result<ServerUrl> url = parse_server_url(address);
+    if (!url || !parse_host_rule(url->host) || url->host.contains('*') ||
+        address.find_first_of("?\"<>&\\") != std::string::npos)
+      return;
+    if (login == RegistryLogin()) login = login_in_netrc(netrc, *url);
+    // An index has its files beside it.
+    const bool is_index = url->prefix.ends_with("simple") || url->prefix.ends_with("/index");
+    found_.push_back({{std::string(preset_), address, std::move(role)},
+                      std::move(login),
+                      is_index ? url->prefix.substr(0, url->prefix.rfind('/')) : url->prefix});
+  }
+
+  // npm sets the variables in lower case for a project's scripts, so only the others count.
+  void search_npm() {
+    Settings all{{"registry", "https://registry.npmjs.org/"}};
+    for (const std::string& path :
+         {std::string("/etc/npmrc"), variable_or("NPM_CONFIG_GLOBALCONFIG", "/usr/local/etc/npmrc"),
+          variable_or("NPM_CONFIG_USERCONFIG", home_ + "/.npmrc")})
+      read_settings_into(all, with_variables(user_.file(path)), "=");
+    all["registry"] = variable_or("NPM_CONFIG_REGISTRY", all["registry"]);
+    for (const auto& [key, url] : Settings(all)) {
+      if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
+      RegistryLogin login;
+      // The login may be for a path above the registry's.
+      for (std::string place =
+               url.substr(std::min(url.find("//"), url.size())) + (url.ends_with('/') ? "" : "/");
+           place.size() > 2 && login.authorization.empty() && login.user.empty();
+           place.pop_back()) {
+        if (!place.ends_with('/') && url.find(place + "/") == std::string::npos &&
+            !url.ends_with(place))
+          continue;
+        const auto value = [&](const char* name) { return all[concat(place, ":", name)]; };
+        login = {!value("_authToken").empty() ? "Bearer " + value("_authToken")
+                 : !value("_auth").empty()    ? "Basic " + value("_auth")
+                                              : "",
+                 value("username"), value("_password"), !value("_password").empty()};
+      }
+      add(url, key == "registry" ? "" : key.substr(0, key.find(':')), login);
+    }
+  }
+
+  void search_pip() {
+    Settings all;
+    for (const std::string& path :
+         {std::string("/etc/xdg/pip/pip.conf"), std::string("/etc/pip.conf"),
+          home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")})
+      read_settings_into(all, user_.file(path), "=:", true);
+    const auto value = [&](const std::string& variable, std::string key) {
+      std::string found;
+      for (const char dash : {'_', '-'}) {
+        std::ranges::replace_if(
+            key, [](char letter) { return letter == '-' || letter == '_'; }, dash);
+        for (const char* section : {"global.", "install."})
+          found = all[section + key].empty() ? found : all[section + key];
+      }
+      return variable_or(variable, found);
+    };
+    add(value("PIP_INDEX_URL", "index-url"), "", {}, netrc_);
+    for (const std::string& url : words_in(value("PIP_EXTRA_INDEX_URL", "extra-index-url")))
+      add(url, "extra", {}, netrc_);
+  }
+
+  void search_cargo() {
+    const std::string folder = variable_or("CARGO_HOME", home_ + "/.cargo");
+    const auto table = [&](const std::string& name) {
+      const std::string text = user_.file(concat(folder, "/", name, ".toml"));
+      return keys::parse_toml(name, text.empty() ? user_.file(concat(folder, "/", name)) : text)
+          .value_or(toml::table());
+    };
+    const toml::table config = table("config");
+    const toml::table tokens = table("credentials");
+    const auto add_sparse = [&](const std::string& name, const std::string& index,
+                                std::string role) {
+      const std::string token = tokens["registries"][name]["token"].value_or(
+          config["registries"][name]["token"].value_or(std::string()));
+      if (index.starts_with("sparse+"))
+        add(index.substr(index.find('+') + 1), std::move(role), {token});
+    };
+    const std::string main = config["source"]["crates-io"]["replace-with"].value_or(std::string());
+    add_sparse(main,
+               config["source"][main]["registry"].value_or(
+                   config["registries"][main]["index"].value_or(std::string())),
+               "");
+    if (const toml::table* registries = config["registries"].as_table()) {
+      for (const auto& [name, entry] : *registries)
+        add_sparse(std::string(name.str()), (*registries)[name]["index"].value_or(std::string()),
+                   std::string(name.str()));
+    }
+  }
+
+  void search_go() {
+    Settings all;
+    read_settings_into(all, user_.file(variable_or("GOENV", config_ + "/go/env")), "=");
+    std::string list = variable_or("GOPROXY", all["GOPROXY"]);
+    std::ranges::replace(list, '|', ',');
+    for (const std::string_view url : split(list, ',')) add(url, "", {}, netrc_);
+  }
+
+  void add_apt_source(const std::string& options, const std::string& url, const std::string& rest,
+                      bool is_in_main_list, const std::string& logins) {
+    const size_t before = found_.size();
+    add(url, "", {}, logins);
+    if (found_.size() == before) return;
+    Mirror& mirror = found_.back().mirror;
+    mirror.role = concat("deb ", options, mirror.url, " ", rest);
+    // The image `host` has those in files of its own.
+    if (!is_in_main_list && is_public_registry(preset_, parse_server_url(mirror.url)->host))
+      found_.pop_back();
+  }
+
+  void search_apt() {
+    std::string logins = user_.file("/etc/apt/auth.conf");
+    for (const std::string& name : user_.names("/etc/apt/auth.conf.d"))
+      logins += "\n" + user_.file("/etc/apt/auth.conf.d/" + name);
+    std::vector<std::string> paths{"/etc/apt/sources.list"};
+    for (const std::string& name : user_.names("/etc/apt/sources.list.d"))
+      paths.push_back("/etc/apt/sources.list.d/" + name);
+    for (const std::string& path : paths) {
+      const std::string text = user_.file(path) + "\n\n";
+      Settings entry;
+      for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
+           start = end + 1) {
+        const std::string line(trim(std::string_view(text).substr(start, end - start)));
+        if (path.ends_with(".list") && line.starts_with("deb ")) {
+          const std::string rest(trim(line.substr(4, line.find('#') - 4)));
+          const size_t options = rest.starts_with('[') ? rest.find(']') + 1 : 0;
+          const std::vector<std::string> words = words_in(rest.substr(options));
+          if (words.size() > 1)
+            add_apt_source(rest.substr(0, options) + (options > 0 ? " " : ""), words[0],
+                           join(std::span(words).subspan(1), " "), &path == &paths.front(), logins);
+        } else if (path.ends_with(".sources") && !line.empty()) {
+          read_settings_into(entry, line, ":");
+        } else if (Settings whole = std::exchange(entry, {}); whole["Enabled"] != "no") {
+          const std::string options = whole["Signed-By"].starts_with('/')
+                                          ? concat("[signed-by=", whole["Signed-By"], "] ")
+                                          : "";
+          for (const std::string& url : words_in(whole["URIs"])) {
+            for (const std::string& suite : words_in(whole["Suites"]))
+              add_apt_source(options, url, concat(suite, " ", whole["Components"]), false, logins);
+          }
+        }
+      }
+    }
+  }
+
+  void search_conda() {
+    Settings all;
+    for (const std::string& path :
+         {std::string("/etc/conda/.condarc"), config_ + "/conda/.condarc", home_ + "/.condarc",
+          home_ + "/.mambarc", user_.variable("CONDARC")})
+      read_settings_into(all, with_variables(user_.file(path)), ":", true);
+    add(variable_or("CONDA_CHANNEL_ALIAS", all["channel_alias"]), "", {}, netrc_);
+    for (const std::string& word : words_in(all["channels"])) add(word, "extra", {}, netrc_);
+  }
+
+  void search_maven() {
+    std::string text = user_.file(home_ + "/.m2/settings.xml");
+    for (size_t at = 0; (at = text.find("<!--", at)) != std::string::npos;)
+      text.erase(at, std::min(text.find("-->", at), text.size()) + 3 - at);
+    const auto value = [&](const std::string& element, std::string_view name) {
+      const std::vector<std::string> all = xml_elements(element, name);
+      std::string found = all.empty() ? "" : all.front();
+      for (const auto& [entity, letter] : {std::pair{"&lt;", "<"},
+                                           {"&gt;", ">"},
+                                           {"&quot;", "\""},
+                                           {"&apos;", "'"},
+                                           {"&amp;", "&"}}) {
+        for (size_t at = 0; (at = found.find(entity, at)) != std::string::npos; ++at)
+          found.replace(at, std::string_view(entity).size(), letter);
+      }
+      return with_variables(found, "${env.");
+    };
+    for (const std::string& mirror : xml_elements(text, "mirror")) {
+      RegistryLogin login;
+      for (const std::string& server : xml_elements(text, "server")) {
+        if (value(server, "id") == value(mirror, "id"))
+          login = {.user = value(server, "username"), .password = value(server, "password")};
+      }
+      if (value(mirror, "mirrorOf").find_first_of("<&") == std::string::npos)
+        add(value(mirror, "url"), value(mirror, "mirrorOf"), login);
+    }
+  }
+
+  std::string_view preset_;
+  const UserSettings& user_;
+  std::string home_ = user_.variable("HOME");
+  std::string config_ = variable_or("XDG_CONFIG_HOME", home_ + "/.config");
+  std::string netrc_ = user_.file(variable_or("NETRC", home_ + "/.netrc"));
+  std::vector<OwnRegistry> found_;
+};
+
+}  // namespace
+
+std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings) {
+  return RegistrySearch(preset, settings).run();
+}
+
+}  // namespace carrel

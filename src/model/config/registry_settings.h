@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+
+#include "model/policy/network.h"
+
+// Finds registries and their logins in the settings of the user's own package managers.
+namespace carrel {
+
+// The daemon's user's files and variables. Each gives an empty text for what is missing.
+struct UserSettings {
+  std::function<std::string(const std::string& path)> file;
+  std::function<std::string(const std::string& name)> variable;
+  std::function<std::vector<std::string>(const std::string& folder)> names;
+};
+
+struct RegistryLogin {
+  // The whole value of Authorization, or else a user and a password.
+  std::string authorization;
+  std::string user;
+  std::string password;
+  // As npm keeps it.
+  bool is_password_in_base64 = false;
+  bool operator==(const RegistryLogin&) const = default;
+};
+
+struct OwnRegistry {
+  Mirror mirror;
+  RegistryLogin login;
+  // The login is for what lies beneath this path.
+  std::string login_path;
+};
+
+std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings);
+
+}  // namespace carrel

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/environment/environment.h"
+
+// What programs in a sandbox need in order to trust the daemon's authority, to find the user's
+// registries, and to use the ssh agent. None of it holds a credential.
+namespace carrel {
+
+inline constexpr std::string_view kJavaTrustFile = "/run/carrel/ca.jks";
+inline constexpr std::string_view kSshAgentSocket = "/run/carrel/ssh-agent";
+inline constexpr std::string_view kClientSettingsFolder = "/run/carrel/settings";
+
+void add_client_variables(Variables& variables, const Boundary& boundary, bool is_host_image);
+// By their names in kClientSettingsFolder.
+std::map<std::string, std::string> client_files(const Boundary& boundary);
+// Cargo, Maven and ssh have no variable for their file, so they get a link to it. Returns
+// where it belongs, or an empty text for any other file.
+std::string link_for_client_file(std::string_view name, std::string_view home);
+
+// The certificates of a PEM file, as a key store that Java opens without a password.
+std::string java_trust_store(std::string_view certificates);
+
+}  // namespace carrel

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "model/policy/network.h"
+
+// Names, such as @npm, for what a common job needs of the network.
+namespace carrel {
+
+inline constexpr std::string_view kSshAgentPreset = "@ssh-agent";
+
+inline bool is_preset(std::string_view text) { return text.starts_with('@'); }
+// Returns the preset's usual spelling.
+Result<std::string> parse_preset(std::string_view text);
+// `name` is from parse_preset(). The mirrors and logins of the user's own settings are not added.
+void add_preset(Network& network, const std::string& name);
+// Lets the sandbox download from a mirror, and from nothing else there.
+void add_mirror(Network& network, const Mirror& mirror);
+// Whether `host` is one of the preset's own.
+bool is_public_registry(std::string_view preset, std::string_view host);
+RequestPattern downloads_under(std::string_view path);
+RequestPattern npm_audits_under(std::string_view path);
+
+}  // namespace carrel

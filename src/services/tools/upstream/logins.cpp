@@ -1,0 +1,196 @@
+#include "services/tools/upstream/logins.h"
+
+#include "ipc/time_limit.h"
+#include "lib/base/text.h"
+#include "lib/crypto/crypto.h"
+
+namespace carrel::tools {
+namespace {
+
+constexpr std::string_view kManageLogins = "sign in to an MCP server";
+constexpr auto kTimeForOauthRequests = std::chrono::seconds(30);
+constexpr auto kTimeToSignIn = std::chrono::minutes(15);
+constexpr int64_t kRenewalMarginMs = 30'000;
+
+// The dot hides it from `carrel secret ls`.
+std::string login_name(const std::string& url) { return ".login-" + digest_of(url); }
+
+std::string form_text(std::span<const std::pair<std::string, std::string>> form) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : form) {
+    if (!value.empty()) pairs.push_back(concat(name, "=", net::percent_encode(value)));
+  }
+  return join(pairs, "&");
+}
+
+std::string query_parameter(std::string_view query, std::string_view name) {
+  for (const std::string_view pair : split(query, '&')) {
+    if (pair.starts_with(concat(name, "=")))
+      return net::percent_decode(pair.substr(name.size() + 1), true).value_or("");
+  }
+  return "";
+}
+
+}  // namespace
+
+json::object Logins::stored_login(const std::string& url) {
+  const json::value stored =
+      parse_json(secrets_.find_own(login_name(url)).value_or(""), "").value_or(nullptr);
+  if (!stored.is_object()) return {};
+  // A call that is under way may still have the token before this one.
+  std::vector<Mask>& masks = masks_[url];
+  if (const Mask mask(text_at(stored.if_object(), "access_token"));
+      std::ranges::count(masks, mask) == 0)
+    masks.push_back(mask);
+  if (masks.size() > 2) masks.erase(masks.begin());
+  return stored.get_object();
+}
+
+Task<Result<>> Logins::register_client(Pending* pending, const AuthorizationServer* authority,
+                                       Cancellation* cancellation) {
+  const ToolServer& server = pending->server;
+  pending->login["client_id"] = server.client_id;
+  CARREL_CO_TRY(pending->login["client_secret"],
+                secrets_.expand_text(server.client_secret, "tools.mcp." + server.key));
+  if (!server.client_id.empty()) co_return Result<>();
+  if (authority->registration_url.empty())
+    co_return fail(Code::invalid_request,
+                   concat("the authorization server of ", quote(server.key),
+                          " does not register clients by itself"),
+                   "register one there, with the redirect http://127.0.0.1/callback, and give the "
+                   "server its client_id and client_secret");
+  const json::object client{{"client_name", "Carrel"},
+                            {"redirect_uris", array_of({pending->redirect})},
+                            {"grant_types", array_of({"authorization_code", "refresh_token"})},
+                            {"response_types", array_of({"code"})},
+                            {"token_endpoint_auth_method", "none"},
+                            {"application_type", "native"}};
+  const WebRequest request{"POST",
+                           authority->registration_url,
+                           {{"content-type", "application/json"}},
+                           json_text(client),
+                           server.is_imported};
+  CARREL_CO_TRY(const json::object registered, co_await fetch_object(&web_, request, cancellation));
+  for (const char* key : {"client_id", "client_secret"})
+    pending->login[key] = text_at(&registered, key);
+  if (const std::string method = text_at(&registered, "token_endpoint_auth_method");
+      method.starts_with("client_secret"))
+    pending->login["wants_basic"] = method == "client_secret_basic";
+  co_return Result<>();
+}
+
+Task<Result<std::string>> Logins::begin(const Authority* who, ToolServer server,
+                                        std::string redirect) {
+  CARREL_CO_CHECK(require_admin(*who, kManageLogins));
+  const TimeLimit limit(loop_, kTimeForOauthRequests, nullptr);
+  CARREL_CO_TRY(const AuthorizationServer authority,
+                co_await discover_authorization(&web_, &server, limit.get()));
+  Pending pending{server,
+                  {{"token_url", authority.token_url},
+                   {"resource", authority.resource},
+                   {"wants_basic", authority.wants_basic},
+                   {"is_imported", server.is_imported}},
+                  std::move(redirect),
+                  to_base64_url(random_bytes(32)),
+                  authority.issuer,
+                  Clock::now() + kTimeToSignIn};
+  CARREL_CO_CHECK(co_await register_client(&pending, &authority, limit.get()));
+  Sha256 challenge;
+  challenge.add(pending.verifier);
+  const std::string state = to_base64_url(random_bytes(16));
+  const Form query{
+      {"response_type", "code"},          {"client_id", text_at(&pending.login, "client_id")},
+      {"redirect_uri", pending.redirect}, {"code_challenge", to_base64_url(challenge.bytes())},
+      {"code_challenge_method", "S256"},  {"state", state},
+      {"resource", authority.resource},   {"scope", authority.scope}};
+  std::erase_if(pending_, [](const auto& each) { return Clock::now() > each.second.until; });
+  pending_[state] = std::move(pending);
+  co_return concat(authority.authorization_url,
+                   authority.authorization_url.contains('?') ? "&" : "?", form_text(query));
+}
+
+Task<Result<>> Logins::finish(const Authority* who, std::string query) {
+  CARREL_CO_CHECK(require_admin(*who, kManageLogins));
+  const auto entry = pending_.extract(query_parameter(query, "state"));
+  const std::string issuer = query_parameter(query, "iss");
+  if (!entry || Clock::now() > entry.mapped().until ||
+      (!issuer.empty() && !entry.mapped().issuer.empty() && issuer != entry.mapped().issuer))
+    co_return fail(Code::invalid_request, "the answer is not to a sign-in that is under way",
+                   "run the command again, and open its new address");
+  const Pending& pending = entry.mapped();
+  if (query_parameter(query, "code").empty())
+    co_return fail(Code::unauthenticated,
+                   concat("the sign-in was refused: ",
+                          quote(trim(concat(query_parameter(query, "error"), " ",
+                                            query_parameter(query, "error_description"))))),
+                   "nothing was stored");
+  const Form form{{"grant_type", "authorization_code"},
+                  {"code", query_parameter(query, "code")},
+                  {"redirect_uri", pending.redirect},
+                  {"code_verifier", pending.verifier}};
+  CARREL_CO_CHECK(co_await fetch_tokens(pending.server.endpoint.url, pending.login, form));
+  co_return Result<>();
+}
+
+Task<Result<>> Logins::remove(const Authority* who, ToolServer server) {
+  CARREL_CO_CHECK(require_admin(*who, kManageLogins));
+  const KeyedMutex::Lock lock = co_await renewing_.lock(server.endpoint.url);
+  if (stored_login(server.endpoint.url).empty())
+    co_return fail(Code::not_found, concat("there is no login to the server ", quote(server.key)));
+  co_return co_await secrets_.forget(login_name(server.endpoint.url));
+}
+
+Task<Result<std::string>> Logins::fetch_tokens(std::string url, json::object login, Form form) {
+  WebRequest request{"POST",
+                     text_at(&login, "token_url"),
+                     {{"content-type", "application/x-www-form-urlencoded"}},
+                     "",
+                     flag_at(&login, "is_imported")};
+  const std::string id = text_at(&login, "client_id");
+  const std::string secret = text_at(&login, "client_secret");
+  if (!secret.empty() && flag_at(&login, "wants_basic")) {
+    request.headers.emplace_back(
+        "authorization",
+        "Basic " + to_base64(concat(net::percent_encode(id), ":", net::percent_encode(secret))));
+  } else {
+    form.insert(form.end(), {{"client_id", id}, {"client_secret", secret}});
+  }
+  form.emplace_back("resource", text_at(&login, "resource"));
+  request.body = form_text(form);
+  // No caller can cancel this, since the new refresh token would be lost.
+  const TimeLimit limit(loop_, kTimeForOauthRequests, nullptr);
+  CARREL_CO_TRY(const json::object tokens, co_await fetch_object(&web_, request, limit.get()));
+  const std::string token = text_at(&tokens, "access_token");
+  if (token.empty() || has_control_character(token))
+    co_return fail(Code::tool_unavailable, "the authorization server gave no token");
+  login["access_token"] = token;
+  if (const json::string* next = string_at(&tokens, "refresh_token"))
+    login["refresh_token"] = *next;
+  const auto lifetime_ms =
+      static_cast<int64_t>(std::min<uint64_t>(count_at(&tokens, "expires_in"), UINT32_MAX)) * 1000;
+  login["renew_ms"] = lifetime_ms == 0 ? 0
+                                       : unix_milliseconds() + lifetime_ms -
+                                             std::min(kRenewalMarginMs, lifetime_ms / 2);
+  CARREL_CO_CHECK(co_await secrets_.keep(login_name(url), json_text(login)));
+  stored_login(url);
+  co_return token;
+}
+
+Task<Result<std::string>> Logins::token_for(std::string url, std::string rejected) {
+  if (stored_login(url).empty()) co_return "";
+  const KeyedMutex::Lock lock = co_await renewing_.lock(url);
+  const json::object login = stored_login(url);
+  const std::string token = text_at(&login, "access_token");
+  const bool is_due = count_at(&login, "renew_ms") != 0 &&
+                      std::cmp_greater(unix_milliseconds(), count_at(&login, "renew_ms"));
+  if ((!is_due && token != rejected) || text_at(&login, "refresh_token").empty()) co_return token;
+  const Form form{{"grant_type", "refresh_token"},
+                  {"refresh_token", text_at(&login, "refresh_token")}};
+  const Result<std::string> renewed = co_await fetch_tokens(url, login, form);
+  // The server's own refusal of the old token says what to do.
+  co_return renewed || (token == rejected && renewed.error().code != Code::unauthenticated)
+      ? renewed
+      : token;
+}
+
+}  // namespace carrel::tools
