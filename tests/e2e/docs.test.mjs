@@ -84,7 +84,7 @@ const PLANS = {
     }),
   ],
 
-  "docs/boundary.md": [skip("npm install", DOWNLOADS), skip("carrel secret set", PUBLIC_HOST)],
+  "docs/boundary.md": [skip("npm install", DOWNLOADS)],
 
   "docs/bundles.md": [
     run("call lint_check", {
@@ -180,6 +180,8 @@ const PLANS = {
   ],
 
   "docs/mcp-conformance.md": [skip("./dev test", BUILDS)],
+
+  "docs/network.md": [skip("npm install", DOWNLOADS), skip("carrel secret set", PUBLIC_HOST)],
 
   "docs/providers.md": [skip("builder.toml", "it needs another machine")],
 
