@@ -189,10 +189,14 @@ class Decision {
                          ", there are more tools than the limit of ", kMostTools),
                   Code::too_large);
     const auto& tools = (*listing)->tools;
+    for (const char* feature : {"resources", "prompts"}) {
+      if (server.upstream->offers(feature))
+        content_grants_.insert(concat(settings.key, "_", feature));
+    }
     guard_against_typos(settings.key, [&](const std::string& glob) {
-      return declares(settings.key, glob) || std::ranges::any_of(tools, [&](const auto& each) {
-               return matches_any({&glob, 1}, each.first);
-             });
+      return content_grants_.contains(glob) || declares(settings.key, glob) ||
+             std::ranges::any_of(
+                 tools, [&](const auto& each) { return matches_any({&glob, 1}, each.first); });
     });
     const auto [first, last] =
         caller_.only ? tools.equal_range(*caller_.only) : std::pair(tools.begin(), tools.end());
@@ -205,7 +209,7 @@ class Decision {
   // Reports as missing each exact name in tools.grants or tools.ask that no bundle or server
   // provides.
   void note_unmet_names() {
-    std::set<std::string> accounted;
+    std::set<std::string> accounted = content_grants_;
     for (const Tool& each : catalogue_.offered) accounted.insert(each.name);
     for (const auto& [list, names] :
          {std::pair{"grants", &settings_.grants}, std::pair{"ask", &settings_.ask}}) {
@@ -224,6 +228,8 @@ class Decision {
   const ToolSettings& settings_;
   const ToolCaller& caller_;
   std::set<std::string> taken_;
+  // KEY_resources and KEY_prompts, for the servers that have those. They name no tool.
+  std::set<std::string> content_grants_;
   std::set<std::string, std::less<>> in_doubt_;
   size_t declared_ = 0;
 };

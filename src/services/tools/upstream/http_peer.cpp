@@ -121,7 +121,7 @@ class HttpPeer final : public Peer {
     std::shared_ptr<WebResponse> response;
     std::string rejected;
     for (int attempt = 0; attempt < 2 && (!response || response->status() == 401); ++attempt) {
-      const Result<std::string> token = co_await logins_.token_for(server_.endpoint.url, rejected);
+      const Result<std::string> token = co_await logins_.token_for(&server_, rejected);
       if (!token)
         co_return fail(Code::tool_unavailable,
                        "its login could not be renewed: " + token.error().message);
@@ -136,14 +136,19 @@ class HttpPeer final : public Peer {
     co_return response;
   }
 
-  // Opens the SSE transport's stream, whose first event says where to post. False if there is none.
-  Task<bool> try_older_transport(Cancellation* cancellation) {
+  // Opens the SSE transport's stream, whose first event says where to post. If there is none,
+  // the result is `refused`, unless the server wants a sign-in for that stream.
+  Task<Result<>> try_older_transport(Result<> refused, Cancellation* cancellation) {
     has_tried_older_transport_ = true;
     const std::shared_ptr<Outgoing> stream = prepare({});
     transmit(stream);
     co_await stream->answer->wait(cancellation, Clock::now() + (server_.timeout / 3));
-    if (messages_url_.empty()) stream->abandoned.cancel();
-    co_return !messages_url_.empty();
+    if (!messages_url_.empty()) co_return Result<>();
+    stream->abandoned.cancel();
+    const auto& answer = stream->answer->value();
+    if (answer && !*answer && answer->error().code == Code::tool_unavailable)
+      co_return std::unexpected(answer->error());
+    co_return refused;
   }
 
   // The headers may hold a credential, so they go to no other origin.
@@ -180,8 +185,7 @@ class HttpPeer final : public Peer {
       if (!version().empty() || has_tried_older_transport_ || outgoing->answer->value() ||
           (status != 400 && status != 404 && status != 405))
         co_return refused;
-      const bool is_older = co_await try_older_transport(cancellation);
-      if (!is_older) co_return refused;
+      CARREL_CO_CHECK(co_await try_older_transport(refused, cancellation));
       co_return co_await round_trip(outgoing, cancellation);
     }
     if (response->head().lists("content-type", "text/event-stream"))

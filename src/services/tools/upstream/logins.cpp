@@ -12,8 +12,12 @@ constexpr auto kTimeForOauthRequests = std::chrono::seconds(30);
 constexpr auto kTimeToSignIn = std::chrono::minutes(15);
 constexpr int64_t kRenewalMarginMs = 30'000;
 
-// The dot hides it from `carrel secret ls`.
-std::string login_name(const std::string& url) { return ".login-" + digest_of(url); }
+// The URL alone would let a repository's .mcp.json use the login of a declared server, under a key
+// that tools.ask does not cover. The dot hides the name from `carrel secret ls`.
+std::string login_name(const ToolServer& server) {
+  return ".login-" + digest_of(concat(server.is_imported ? "imported " : "declared ", server.key,
+                                      " ", server.endpoint.url));
+}
 
 std::string form_text(std::span<const std::pair<std::string, std::string>> form) {
   std::vector<std::string> pairs;
@@ -33,12 +37,11 @@ std::string query_parameter(std::string_view query, std::string_view name) {
 
 }  // namespace
 
-json::object Logins::stored_login(const std::string& url) {
-  const json::value stored =
-      parse_json(secrets_.find_own(login_name(url)).value_or(""), "").value_or(nullptr);
+json::object Logins::stored_login(const std::string& name) {
+  const json::value stored = parse_json(secrets_.find_own(name).value_or(""), "").value_or(nullptr);
   if (!stored.is_object()) return {};
   // A call that is under way may still have the token before this one.
-  std::vector<Mask>& masks = masks_[url];
+  std::vector<Mask>& masks = masks_[name];
   if (const Mask mask(text_at(stored.if_object(), "access_token"));
       std::ranges::count(masks, mask) == 0)
     masks.push_back(mask);
@@ -128,19 +131,20 @@ Task<Result<>> Logins::finish(const Authority* who, std::string query) {
                   {"code", query_parameter(query, "code")},
                   {"redirect_uri", pending.redirect},
                   {"code_verifier", pending.verifier}};
-  CARREL_CO_CHECK(co_await fetch_tokens(pending.server.endpoint.url, pending.login, form));
+  CARREL_CO_CHECK(co_await fetch_tokens(login_name(pending.server), pending.login, form));
   co_return Result<>();
 }
 
 Task<Result<>> Logins::remove(const Authority* who, ToolServer server) {
   CARREL_CO_CHECK(require_admin(*who, kManageLogins));
-  const KeyedMutex::Lock lock = co_await renewing_.lock(server.endpoint.url);
-  if (stored_login(server.endpoint.url).empty())
+  const std::string name = login_name(server);
+  const KeyedMutex::Lock lock = co_await renewing_.lock(name);
+  if (stored_login(name).empty())
     co_return fail(Code::not_found, concat("there is no login to the server ", quote(server.key)));
-  co_return co_await secrets_.forget(login_name(server.endpoint.url));
+  co_return co_await secrets_.forget(name);
 }
 
-Task<Result<std::string>> Logins::fetch_tokens(std::string url, json::object login, Form form) {
+Task<Result<std::string>> Logins::fetch_tokens(std::string name, json::object login, Form form) {
   WebRequest request{"POST",
                      text_at(&login, "token_url"),
                      {{"content-type", "application/x-www-form-urlencoded"}},
@@ -171,22 +175,23 @@ Task<Result<std::string>> Logins::fetch_tokens(std::string url, json::object log
   login["renew_ms"] = lifetime_ms == 0 ? 0
                                        : unix_milliseconds() + lifetime_ms -
                                              std::min(kRenewalMarginMs, lifetime_ms / 2);
-  CARREL_CO_CHECK(co_await secrets_.keep(login_name(url), json_text(login)));
-  stored_login(url);
+  CARREL_CO_CHECK(co_await secrets_.keep(name, json_text(login)));
+  stored_login(name);
   co_return token;
 }
 
-Task<Result<std::string>> Logins::token_for(std::string url, std::string rejected) {
-  if (stored_login(url).empty()) co_return "";
-  const KeyedMutex::Lock lock = co_await renewing_.lock(url);
-  const json::object login = stored_login(url);
+Task<Result<std::string>> Logins::token_for(const ToolServer* server, std::string rejected) {
+  const std::string name = login_name(*server);
+  if (stored_login(name).empty()) co_return "";
+  const KeyedMutex::Lock lock = co_await renewing_.lock(name);
+  const json::object login = stored_login(name);
   const std::string token = text_at(&login, "access_token");
   const bool is_due = count_at(&login, "renew_ms") != 0 &&
                       std::cmp_greater(unix_milliseconds(), count_at(&login, "renew_ms"));
   if ((!is_due && token != rejected) || text_at(&login, "refresh_token").empty()) co_return token;
   const Form form{{"grant_type", "refresh_token"},
                   {"refresh_token", text_at(&login, "refresh_token")}};
-  const Result<std::string> renewed = co_await fetch_tokens(url, login, form);
+  const Result<std::string> renewed = co_await fetch_tokens(name, login, form);
   // The server's own refusal of the old token says what to do.
   co_return renewed || (token == rejected && renewed.error().code != Code::unauthenticated)
       ? renewed

@@ -5,8 +5,7 @@
 
 namespace carrel::tools {
 
-// The OAuth logins to MCP servers, one for each URL. They are sealed like secrets, and never leave
-// the daemon but for their server.
+// The OAuth logins to MCP servers. They are sealed like secrets, and are sent only to their server.
 class Logins {
  public:
   Logins(Loop& loop, Web& web, Secrets& secrets)
@@ -20,7 +19,7 @@ class Logins {
 
   // The access token, or an empty text if there is no login. It is renewed first if it is about to
   // expire, or if it is the one that the server has `rejected`.
-  Task<Result<std::string>> token_for(std::string url, std::string rejected = {});
+  Task<Result<std::string>> token_for(const ToolServer* server, std::string rejected = {});
 
  private:
   struct Pending {
@@ -33,11 +32,11 @@ class Logins {
   };
   using Form = std::vector<std::pair<std::string, std::string>>;
 
-  json::object stored_login(const std::string& url);
+  json::object stored_login(const std::string& name);
   Task<Result<>> register_client(Pending* pending, const AuthorizationServer* authority,
                                  Cancellation* cancellation);
   // Gets tokens for `form`, and stores them with the rest of `login`.
-  Task<Result<std::string>> fetch_tokens(std::string url, json::object login, Form form);
+  Task<Result<std::string>> fetch_tokens(std::string name, json::object login, Form form);
 
   Loop& loop_;
   Web& web_;
@@ -46,7 +45,7 @@ class Logins {
   KeyedMutex renewing_;
   // By their `state`.
   std::map<std::string, Pending> pending_;
-  // By the servers' URLs.
+  // By the logins' names.
   std::map<std::string, std::vector<Mask>> masks_;
 };
 
