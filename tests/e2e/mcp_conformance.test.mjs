@@ -26,6 +26,7 @@ const needsCapability = (name) => ({
   reason: `Needs the \`${name}\` capability`,
   evidence: /-32601/,
 });
+const needsSubscriptions = { reason: "Needs subscriptions to resources", evidence: /-32601/ };
 const needsTool = (name) => ({
   reason: `Needs the runner's tool \`${name}\``,
   evidence: new RegExp(`-32602.*${name}|Tool '${name}' not found`),
@@ -39,8 +40,8 @@ const INAPPLICABLE = {
   "resources-read-text": needsCapability("resources"),
   "resources-read-binary": needsCapability("resources"),
   "resources-templates-read": needsCapability("resources"),
-  "resources-subscribe": needsCapability("resources"),
-  "resources-unsubscribe": needsCapability("resources"),
+  "resources-subscribe": needsSubscriptions,
+  "resources-unsubscribe": needsSubscriptions,
   "prompts-list": needsCapability("prompts"),
   "prompts-get-simple": needsCapability("prompts"),
   "prompts-get-with-args": needsCapability("prompts"),
@@ -69,6 +70,8 @@ const resource = {
   type: "resource",
   resource: { uri: "test://note", mimeType: "text/plain", text: "A note." },
 };
+const choice = { type: "string", enum: ["one"] };
+const titled = [{ const: "one", title: "One" }];
 
 /** Tools that a server with the key "test" can give the runner, by the scenario that needs each. */
 const FIXTURES = {
@@ -82,7 +85,55 @@ const FIXTURES = {
   },
   "tools-call-error": { name: "error_handling", result: { content: [text], isError: true } },
   "tools-call-with-progress": { name: "tool_with_progress", steps: [0, 50, 100] },
+  "tools-call-elicitation": { name: "elicitation", asks: { username: { type: "string" } } },
+  "elicitation-sep1034-defaults": {
+    name: "elicitation_sep1034_defaults",
+    asks: {
+      name: { type: "string", default: "John Doe" },
+      age: { type: "integer", default: 30 },
+      score: { type: "number", default: 95.5 },
+      status: { type: "string", enum: ["active", "inactive", "pending"], default: "active" },
+      verified: { type: "boolean", default: true },
+    },
+  },
+  "elicitation-sep1330-enums": {
+    name: "elicitation_sep1330_enums",
+    asks: {
+      untitledSingle: choice,
+      titledSingle: { type: "string", oneOf: titled },
+      legacyEnum: { ...choice, enumNames: ["One"] },
+      untitledMulti: { type: "array", items: choice },
+      titledMulti: { type: "array", items: { anyOf: titled } },
+    },
+  },
 };
+
+/** The same server's resources and prompts. Each result has all that any scenario looks for. */
+const CONTENT = {
+  "resources/list": { resources: [{ uri: "test://note", name: "note" }] },
+  "resources/read": { contents: [{ ...resource.resource, text: "123" }] },
+  "prompts/list": {
+    prompts: [
+      "simple_prompt",
+      "prompt_with_arguments",
+      "prompt_with_embedded_resource",
+      "prompt_with_image",
+    ].map((name) => ({ name, description: "A fixture." })),
+  },
+  "prompts/get": {
+    messages: [{ ...text, text: "testValue1 testValue2" }, image, resource].map((content) => ({
+      role: "user",
+      content,
+    })),
+  },
+  "test://static-binary": {
+    contents: [{ uri: "test://static-binary", mimeType: "image/png", blob: image.data }],
+  },
+};
+const THROUGH_GATEWAY = [
+  ...Object.keys(FIXTURES),
+  ...Object.keys(INAPPLICABLE).filter((name) => /^(prompts|resources)-(?!.*subscribe)/.test(name)),
+];
 
 // The runner imports fs.globSync, which Node 20 lacks, but calls it for no scenario.
 const asModule = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
@@ -167,15 +218,18 @@ describe("the MCP conformance runner", () => {
 
   testAs(
     ORDINARY,
-    "passes those of tool calls, with its tools behind the gateway",
+    "passes those of tools, resources and prompts, with a server behind the gateway",
     async (install) => {
       const { admin } = await serve(install);
       const tools = Object.values(FIXTURES).map((tool) => ({ ...tool, description: "A fixture." }));
-      const file = install.write("env.toml", `name = "e"\n${scripted(install, "test", { tools })}`);
+      const file = install.write(
+        "env.toml",
+        `name = "e"\n${scripted(install, "test", { tools, content: CONTENT })}`,
+      );
       await install.json("env", "apply", file);
       const route = `${await admin.conversation("c", { environment: "e" })}/mcp`;
       const results = await runScenarios(install, (await proxyWithToken(install, admin)) + route);
-      for (const name of [...APPLICABLE, ...Object.keys(FIXTURES)])
+      for (const name of [...APPLICABLE, ...THROUGH_GATEWAY])
         assert.ok(passed(results[name]), `${name}: ${JSON.stringify(results[name], null, 2)}`);
     },
   );
@@ -183,9 +237,9 @@ describe("the MCP conformance runner", () => {
   it("has each scenario in the docs, with the reason if it does not apply", () => {
     const page = fs.readFileSync(new URL("../../docs/mcp-conformance.md", import.meta.url), "utf8");
     const rows = [
-      ...[...APPLICABLE, ...Object.keys(FIXTURES)].map((name) => `| \`${name}\` | `),
+      ...[...APPLICABLE, ...THROUGH_GATEWAY].map((name) => `| \`${name}\` | `),
       ...Object.entries(INAPPLICABLE)
-        .filter(([name]) => !(name in FIXTURES))
+        .filter(([name]) => !THROUGH_GATEWAY.includes(name))
         .map(([name, { reason }]) => `| \`${name}\` | ${reason}`),
     ];
     assert.deepEqual(

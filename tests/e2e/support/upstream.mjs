@@ -67,26 +67,35 @@ export function kit() {
 export const referenceServer = (folder, name) =>
   `${folder}/node_modules/@modelcontextprotocol/server-${name}/dist/index.js`;
 
-// server-everything would listen on every address, and would not say which port it got.
+// The official servers would listen on every address, some at a fixed port, and would not say which
+// port they got. With PORT set, each listens there instead.
 const ON_LOOPBACK = `data:text/javascript,${encodeURIComponent(`
   import http from "node:http";
   const { listen } = http.Server.prototype;
-  http.Server.prototype.listen = function (port) {
+  http.Server.prototype.listen = function (own) {
+    const port = Number(process.env.PORT ?? own);
     return listen.call(this, port, "127.0.0.1", () => console.log("port", this.address().port));
   };`)}`;
 
-async function overHttp(install, args, port = 0) {
+async function overHttp(install, args, env = { PORT: "0" }) {
   const stdio = ["ignore", "pipe", "ignore"];
-  const child = install.spawn([process.execPath, ...args], { stdio, env: { PORT: `${port}` } });
+  const child = install.spawn([process.execPath, ...args], { stdio, env });
   let printed = "";
   child.stdout.on("data", (chunk) => (printed += chunk));
-  const [, bound] = await until("the server listens", () => /^port (\d+)\n/m.exec(printed));
-  return { child, port: bound, url: `http://127.0.0.1:${bound}/mcp` };
+  const listens = new RegExp(`^port (${env.MCP_PORT ?? "\\d+"})\n`, "m");
+  const [, port] = await until("the server listens", () => listens.exec(printed));
+  return { child, port, url: `http://127.0.0.1:${port}/mcp`, printed: () => printed };
 }
 
-export function everythingOverHttp(install, port) {
+export function everythingOverHttp(install, port = 0, transport = "streamableHttp") {
   const program = referenceServer(here("../../.."), "everything");
-  return overHttp(install, ["--import", ON_LOOPBACK, program, "streamableHttp"], port);
+  return overHttp(install, ["--import", ON_LOOPBACK, program, transport], { PORT: `${port}` });
+}
+
+/** Starts one of the example servers of the official SDK. */
+export function exampleServer(install, name, flags = [], env) {
+  const folder = here("../../../node_modules/@modelcontextprotocol/sdk/dist/esm/examples/server");
+  return overHttp(install, ["--import", ON_LOOPBACK, `${folder}/${name}.js`, ...flags], env);
 }
 
 export const statelessOverHttp = (install) =>

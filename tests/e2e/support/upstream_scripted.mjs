@@ -4,6 +4,7 @@
 //   tools      names or whole entries, or the name of a JSON file with them. Default: ACTIONS.
 //   numbered   lists this many tools in their place
 //   pageSize   pages the list; with `loops`, the last page repeats its own cursor
+//   content    results by URI or else by method, for resources and prompts, which it then offers
 //   banner     a line of plain text for standard output, before the first reply
 //   journal    a file to which it appends each message, and { method: "start", pid }
 //   brokenBy   it exits at its start while this file exists
@@ -61,7 +62,10 @@ const METHODS = {
     if (script.banner) console.log(script.banner);
     return {
       protocolVersion,
-      capabilities: { tools: { listChanged: true } },
+      capabilities: {
+        tools: { listChanged: true },
+        ...(script.content && { resources: {}, prompts: {} }),
+      },
       serverInfo: { name: "scripted", version: "1" },
     };
   },
@@ -77,10 +81,18 @@ const METHODS = {
       nextCursor: end < tools.length ? String(end) : last,
     };
   },
-  // An entry may bring its `result`, and the `steps` of progress before it.
+  // An entry may bring its `result`, the `steps` of progress before it, or a form that it `asks`.
   "tools/call"({ name, arguments: given, _meta }, id) {
     if (ACTIONS[name]) return ACTIONS[name](given, id);
-    const { result = text(`ran ${name}`), steps = [] } = tools.find((t) => t.name === name) ?? {};
+    const {
+      result = text(`ran ${name}`),
+      steps = [],
+      asks,
+    } = tools.find((t) => t.name === name) ?? {};
+    if (asks) {
+      const requestedSchema = { type: "object", properties: asks };
+      return send({ id, method: "elicitation/create", params: { message: "?", requestedSchema } });
+    }
     for (const progress of steps)
       send({
         method: "notifications/progress",
@@ -100,6 +112,11 @@ if (script.stubborn) {
 for await (const line of readline.createInterface({ input: process.stdin })) {
   const message = JSON.parse(line);
   note(message);
-  const result = !script.mute && METHODS[message.method]?.(message.params ?? {}, message.id);
+  // A question has the id of its call, which its answer then ends.
+  if (message.result) send({ id: message.id, result: text(JSON.stringify(message.result)) });
+  const method =
+    METHODS[message.method] ??
+    (({ uri }) => script.content?.[uri] ?? script.content?.[message.method]);
+  const result = !script.mute && method(message.params ?? {}, message.id);
   if (result) send({ id: message.id, result });
 }

@@ -1,9 +1,15 @@
 // A server of the official SDK that refuses the handshake era. It serves stdio, or with the
-// argument "http" a free port of loopback, which it prints.
+// argument "http" a free port of loopback, which it prints. With the argument "rounds", it also has
+// tools that answer with input_required.
 import http from "node:http";
 import { pipeline, Readable } from "node:stream";
 
-import { createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
+import {
+  createMcpHandler,
+  fromJsonSchema,
+  inputRequired,
+  McpServer,
+} from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 
 const text = (value) => ({ content: [{ type: "text", text: String(value) }] });
@@ -17,6 +23,19 @@ const inputSchema = fromJsonSchema({
 let handler;
 let hasGrown = false;
 const waits = { begun: 0, cancelled: 0 };
+
+function addToolsWithRounds(server) {
+  server.registerTool("later", {}, ({ mcpReq }) => {
+    const state = `${mcpReq.requestState() ?? ""}x`;
+    return state.length < 3 ? inputRequired({ requestState: state }) : text(state);
+  });
+  server.registerTool("ask", {}, ({ mcpReq }) => {
+    if (mcpReq.inputResponses) return text(JSON.stringify(mcpReq.inputResponses.who));
+    const requestedSchema = { type: "object", properties: { name: { type: "string" } } };
+    const who = inputRequired.elicit({ message: "Who?", requestedSchema });
+    return inputRequired({ inputRequests: { who } });
+  });
+}
 
 function makeServer() {
   const server = new McpServer({ name: "stateless", version: "1" });
@@ -35,6 +54,7 @@ function makeServer() {
     return text("grown");
   });
   if (hasGrown) addExtra();
+  if (process.argv.includes("rounds")) addToolsWithRounds(server);
   return server;
 }
 
