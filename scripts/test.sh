@@ -104,7 +104,8 @@ fi
 
 need_packages git make python3 tmux procps skopeo apache2-utils busybox-static zstd \
   xz-utils e2fsprogs curl openssl chromium jq zsh fish mandoc python3-pip python3-pytest \
-  python3-venv buildah
+  python3-venv buildah wget
+[[ -x /usr/bin/go ]] || need_packages golang-go
 [[ -x /usr/bin/javac ]] || need_packages default-jdk-headless
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd

@@ -10,6 +10,8 @@ namespace carrel {
 struct Http2Load {
   size_t connections = 0;
   size_t streams = 0;
+  // The connections on which it was offered to the host, whether or not they have begun.
+  size_t offers = 0;
 };
 
 // A connection that the daemon has made for a sandbox, with both of its ends joined.

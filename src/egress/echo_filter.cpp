@@ -36,6 +36,10 @@ std::string escaped(std::string_view secret, std::string_view special, const Esc
   return form;
 }
 
+std::string signs_as(std::string_view text, std::string_view special, const char* with) {
+  return escaped(text, special, [&](auto /*sign*/) { return std::string(with); });
+}
+
 std::set<std::string> forms_of(const std::string& secret) {
   constexpr std::string_view kSigns = " !\"#$%&'()*+,/:;<=>?@[\\]^`{|}";
   const std::string json = json_string(secret).substr(1, json_string(secret).size() - 2);
@@ -50,13 +54,24 @@ std::set<std::string> forms_of(const std::string& secret) {
       escaped(json, "/", [](auto sign) { return concat("\\", sign); }),
       escaped(json, "<>&", [](auto sign) { return "\\u00" + to_hex(sign); }),
       escaped(json, "<>&='+", [](auto sign) { return "\\u00" + to_hex(sign); }),
-      escaped(secret, "&", [](auto /*sign*/) { return std::string("&amp;"); })};
-  // Encoders of URLs differ in whether they escape a slash.
-  for (const std::string& special :
-       {std::string(kSigns), escaped(kSigns, "/", [](auto /*sign*/) { return std::string(); })}) {
-    forms.insert(escaped(secret, special, [](auto sign) { return "%" + to_hex(sign); }));
-    forms.insert(
-        escaped(secret, special, [](auto sign) { return "%" + upper_case(to_hex(sign)); }));
+      signs_as(secret, "&", "&amp;")};
+  const std::string html =
+      signs_as(signs_as(signs_as(secret, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
+  forms.insert(html);
+  for (const char* quotes : {"&quot;", "&#34;"}) {
+    for (const char* apostrophe : {"'", "&#39;", "&#x27;"})
+      forms.insert(signs_as(signs_as(html, "\"", quotes), "'", apostrophe));
+  }
+  // Encoders of URLs differ in which signs they leave alone, and some escape everything. Those of
+  // forms write a space as a plus.
+  std::vector<std::string> specials{secret};
+  for (const char* kept : {"", "/", "!'()*", " ", " *"})
+    specials.push_back(signs_as(kSigns, kept, ""));
+  for (const std::string& special : specials) {
+    for (const std::string& form :
+         {escaped(secret, special, [](auto sign) { return "%" + to_hex(sign); }),
+          escaped(secret, special, [](auto sign) { return "%" + upper_case(to_hex(sign)); })})
+      forms.insert(signs_as(form, " ", "+"));
   }
   // Within a longer text it can start at three places of a group, and shares a digit at each end.
   for (size_t shift = 0; shift < 3; ++shift) {
@@ -69,6 +84,18 @@ std::set<std::string> forms_of(const std::string& secret) {
 }
 
 }  // namespace
+
+std::vector<std::string> secrets_in_authorization(std::string_view value) {
+  std::vector<std::string> secrets{std::string(value.substr(value.rfind(' ') + 1))};
+  const std::string both = value.starts_with("Basic ") ? from_base64(secrets[0]).value_or("") : "";
+  const size_t colon = both.find(':');
+  if (colon == std::string::npos) return secrets;
+  secrets.push_back(both);
+  for (const std::string& part : {both.substr(0, colon), both.substr(colon + 1)}) {
+    if (is_unguessable(part)) secrets.push_back(part);
+  }
+  return secrets;
+}
 
 Echoes::Echoes(std::span<const std::string> secrets) {
   for (const std::string& secret : secrets) {
@@ -102,13 +129,25 @@ std::vector<std::pair<size_t, size_t>> Echoes::find_in(std::string_view text) co
   return found;
 }
 
+// What is held back shows in the sizes of the pieces that pass. So it depends only on a form's
+// first bytes: otherwise guesses at the next character could be tested one by one.
 size_t Echoes::unfinished_in(std::string_view text) const {
   size_t most = 0;
   for (const std::string_view form : forms_) {
     const std::string_view tail = text.substr(text.size() - std::min(text.size(), form.size() - 1));
+    const auto may_go_on = [&](char letter) {
+      return (letter > ' ' && letter <= '~' && letter != '"') || form.contains(letter);
+    };
     for (size_t at = 0; (at = tail.find(form.substr(0, kLeastHeld), at)) != std::string_view::npos;
          ++at) {
-      if (form.starts_with(tail.substr(at))) most = std::max(most, tail.size() - at);
+      const std::string_view rest = tail.substr(at);
+      const auto is_whole = [&](const std::string& each) { return rest.starts_with(each); };
+      const auto is_in_longer = [&](const std::string& each) {
+        return each.size() > rest.size() && each.starts_with(rest);
+      };
+      if (std::ranges::any_of(forms_, is_whole) ? std::ranges::any_of(forms_, is_in_longer)
+                                                : std::ranges::all_of(rest, may_go_on))
+        most = std::max(most, rest.size());
     }
   }
   return most;

@@ -8,6 +8,10 @@
 
 namespace carrel {
 
+// What to mask of a value such as "Basic dXNlcjpwYXNz". A user's name or a password by itself
+// counts only if it is too random to be in a package by chance, where masking would corrupt it.
+std::vector<std::string> secrets_in_authorization(std::string_view value);
+
 // The forms in which a server may give secrets back: as they are, escaped for JSON, URLs or HTML,
 // and in hex, base64 or UTF-16.
 class Echoes {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "egress/echo_filter.h"
 #include "lib/async/child.h"
 #include "lib/async/pipes.h"
 #include "lib/base/files.h"
@@ -76,17 +77,17 @@ Task<std::string> GitLogins::authorization_for(std::string url, bool asks,
                                           helper_field(answer, "password="), Clock::now()});
     }
   }
+  std::string wanted;
   for (const auto& [each, login] : logins_) {
     // Another host must not be able to test guesses at this login by what is masked.
-    if (!each.starts_with(url.substr(0, url.find('/', url.find("//") + 2) + 1))) continue;
-    // Some hosts take the token as the user's name.
-    if (is_unguessable(login.user)) secrets->push_back(login.user);
-    if (!login.password.empty()) secrets->push_back(login.password);
+    if (login.password.empty() ||
+        !each.starts_with(url.substr(0, url.find('/', url.find("//") + 2) + 1)))
+      continue;
+    const std::string value = "Basic " + to_base64(concat(login.user, ":", login.password));
+    std::ranges::copy(secrets_in_authorization(value), std::back_inserter(*secrets));
+    if (each == url) wanted = value;
   }
-  const auto found = logins_.find(url);
-  co_return found == logins_.end() || found->second.password.empty()
-      ? ""
-      : "Basic " + to_base64(concat(found->second.user, ":", found->second.password));
+  co_return wanted;
 }
 
 }  // namespace carrel

@@ -3,12 +3,13 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "egress/echo_filter.h"
 #include "lib/base/files.h"
-#include "lib/base/masking.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/config/registry_settings.h"
+#include "model/policy/allow_entries.h"
 #include "model/policy/presets.h"
 
 namespace carrel {
@@ -36,12 +37,12 @@ void add_login(Network& network, const OwnRegistry& registry) {
                       .preset = registry.mirror.preset,
                       .needs_tls = url.tls};
   if (!login.authorization.empty()) {
-    injection.secrets.push_back(login.authorization.substr(login.authorization.rfind(' ') + 1));
+    injection.secrets = secrets_in_authorization(injection.value);
   } else if (!login.user.empty() || !login.password.empty()) {
     const std::string password =
         login.is_password_in_base64 ? from_base64(login.password).value_or("") : login.password;
     injection.value = "Basic " + to_base64(concat(login.user, ":", password));
-    injection.secrets = {password, is_unguessable(login.user) ? login.user : ""};
+    injection.secrets = secrets_in_authorization(injection.value);
   }
   if (injection.value.empty() || has_control_character(injection.value)) return;
   // The last header wins, and one of the environment's must.
@@ -81,8 +82,8 @@ std::vector<KnownHost> find_known_hosts(const Network& network) {
       if (rule.is_pattern() || rule.port == 0 ||
           !rules_for(network, {rule.host, rule.port}).empty())
         continue;
-      const KnownHost known{rule.port == 22 ? rule.host : concat("[", rule.host, "]:", rule.port),
-                            std::string(words[1]), std::string(words[2])};
+      const KnownHost known{known_host_name({rule.host, rule.port}), std::string(words[1]),
+                            std::string(words[2])};
       if (lists_host(words[0], known.name) && std::ranges::count(found, known) == 0)
         found.push_back(known);
     }

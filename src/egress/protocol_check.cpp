@@ -1,5 +1,6 @@
 // Finds out what a connection carries, and checks the name in a TLS hello.
 #include "egress/carried.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "model/policy/first_bytes.h"
 
@@ -8,6 +9,8 @@ namespace {
 
 // How long a program may pause in its first line before that counts as another protocol.
 constexpr auto kPatienceForFirstLine = std::chrono::seconds(1);
+// Past this, a program that can speak HTTP/1.1 does, which leaves room for those that cannot.
+constexpr size_t kMostHttp2Offers = 32;
 
 class ProtocolCheck {
  public:
@@ -15,6 +18,7 @@ class ProtocolCheck {
       : carried_(carried), inside_(*carried.ends.inside), outside_(*carried.ends.outside) {}
 
   Task<> run() {
+    const AtExit leave([this] { carried_.http2.offers -= has_offered_http2_ ? 1 : 0; });
     Protocol protocol = co_await find_protocol();
     if (protocol == Protocol::tls) {
       const std::optional<ClientHello> hello = co_await read_hello();
@@ -132,6 +136,11 @@ class ProtocolCheck {
     std::ranges::copy_if(
         hello->protocols, std::back_inserter(offered),
         [](const std::string& each) { return each == "h2" || each == "http/1.1"; });
+    if (offered.size() > 1 && carried_.http2.offers >= kMostHttp2Offers) offered = {"http/1.1"};
+    if (std::ranges::count(offered, "h2") > 0) {
+      ++carried_.http2.offers;
+      has_offered_http2_ = true;
+    }
     Certificates& certificates = carried_.context.certificates();
     const Result<> connected =
         co_await outside_.connect_tls(&certificates.client(), name_, offered);
@@ -188,6 +197,7 @@ class ProtocolCheck {
   net::Socket& inside_;
   net::Socket& outside_;
   std::string name_;
+  bool has_offered_http2_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "egress/request_gate.h"
 
 #include "egress/secret_filter.h"
+#include "lib/base/masking.h"
 #include "lib/base/text.h"
 
 namespace carrel {
@@ -79,6 +80,12 @@ Task<RequestGate::Verdict> RequestGate::add_header(const Injection* injection, n
   const bool is_for_it = injection->requests.matches(head->method, path);
   std::ranges::copy(injection->secrets, std::back_inserter(*secrets));
   Result<std::string> value = carried_.context.secrets().expand(*injection, secrets);
+  // E2B's headers have their values written out, and do not say which of them are secret.
+  if (const std::string& text = injection->value;
+      injection->is_literal && injection->preset.empty() &&
+      (lower_case(injection->header) == "authorization" ||
+       is_unguessable(text.substr(text.rfind(' ') + 1))))
+    std::ranges::copy(secrets_in_authorization(text), std::back_inserter(*secrets));
   if (!injection->git_url.empty()) {
     const std::string url = injection->git_url + (path.contains(".git/") ? ".git" : "");
     value = co_await carried_.context.git_logins().authorization_for(url, is_for_it, secrets);
@@ -135,6 +142,7 @@ Task<RequestGate::Admission> RequestGate::admit(net::Head* head, bool has_body) 
     co_return std::unexpected(ruled.error());
   head->target = path.target;
   head->headers = net::without(std::move(head->headers), kOverrides);
+  if (has_body) head->headers = net::without(std::move(head->headers), "upgrade");
   // A server that ignores such a body would read it as another request.
   if (has_body && head->method != "POST" && head->method != "PUT" && head->method != "PATCH")
     head->keep_alive = false;
@@ -144,6 +152,10 @@ Task<RequestGate::Admission> RequestGate::admit(net::Head* head, bool has_body) 
     const Verdict added = co_await add_header(each, head, path.normal, &secrets);
     if (!added) co_return std::unexpected(added.error());
   }
+  // A tenant's header must not get past the environment's rules either.
+  const auto is_of_tenant = [](const Injection* each) { return each->is_literal; };
+  if (!rules_for(network, carried_.place).empty() && std::ranges::any_of(injections, is_of_tenant))
+    head->headers = net::without(std::move(head->headers), kOverrides);
   for (std::string& each : secrets) {
     if (std::ranges::count(secrets_, each) > 0) continue;
     secrets_.push_back(std::move(each));

@@ -449,7 +449,7 @@ allowed and got no connection.
 
 Examples:
   carrel connections build
-  carrel connections build --suggest >>agent.toml
+  carrel connections build --suggest >agent.toml
 )"}},
     {.id = "listApprovals",
      .method = "GET",

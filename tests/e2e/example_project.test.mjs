@@ -19,7 +19,7 @@ if (process.env.CARREL_TEST_BOTH_USERS)
       // Under the Dockerfile's own name for it, so that nothing is pulled.
       await importDebian(install, mirror, /^FROM (\S+)/m.exec(read("Dockerfile"))[1]);
       const [settings, publicNetwork] = read("carrel.toml").split("[network]\n");
-      assert.equal(publicNetwork, 'allow = ["deb.debian.org"]\n');
+      assert.equal(publicNetwork, 'allow = ["@apt"]\n');
       writeTree(install, "clone", { "carrel.toml": settings + mirror.network });
 
       const [tests, query] = read("README.md").match(/^carrel .*/gm);

@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import net from "node:net";
 
@@ -14,15 +13,9 @@ import {
 } from "./support/boundary.mjs";
 import { asOrdinaryUser, assertRefused, SELF } from "./support/install.mjs";
 import { descendants } from "./support/processes.mjs";
+import { inject, SECRET, setSecret } from "./support/secrets.mjs";
 
-const SECRET = `sk-${randomUUID()}`;
-const INJECT =
-  '[[network.inject]]\nhost = "api.test"\nheader = "Authorization"\nvalue = "Bearer ${secret:api}"\n';
-
-async function setSecret(install, value = SECRET) {
-  const result = await install.run(["secret", "set", "api"], { input: `${value}\n` });
-  assert.deepEqual([result.status, result.stdout, result.stderr], [0, "", ""]);
-}
+const INJECT = inject("api.test");
 
 const credentials = (site) => site.requests.splice(0).map(({ headers }) => headers.authorization);
 
@@ -133,7 +126,11 @@ asOrdinaryUser("secrets", (test) => {
       `other.test:${other.port}`,
       `other.test:${secure.port}`,
     ];
-    const flags = ["-c", "c", ...environment(install, network(...allow), INJECT)];
+    const flags = [
+      "-c",
+      "c",
+      ...environment(install, network(...allow), INJECT, inject(`api.test:${plain.port}`)),
+    ];
     const status = (options) =>
       install.output(`curl -s -o /dev/null -w '%{http_code}' ${options}; true`, ...flags);
     for (const [site, url] of [
@@ -170,6 +167,16 @@ asOrdinaryUser("secrets", (test) => {
     assert.deepEqual(credentials(secure), [undefined]);
   });
 
+  test("the header is not sent without TLS, unless it names that port", async (install) => {
+    const site = await website(install);
+    await setSecret(install);
+    const flags = environment(install, network(`api.test:${site.port}`), INJECT);
+    const result = await install.bash(`curl -sS api.test:${site.port}`, ...flags);
+    assert.equal(result.stdout, "served\n");
+    assert.match(result.stderr, /Authorization was not added .* without TLS; use https/);
+    assert.deepEqual(credentials(site), [undefined]);
+  });
+
   test("a server that is not who it should be gets nothing", async (install) => {
     const site = await website(install, undefined, await trustedCertificate(install, "other.test"));
     await setSecret(install);
@@ -199,6 +206,7 @@ asOrdinaryUser("secrets", (test) => {
       install,
       network(`api.test:${site.port}`, `api.test:${greeter}`),
       INJECT,
+      inject(`api.test:${site.port}`),
     );
     // Debian 12's Node has no WebSocket client of its own.
     const client = install.path("ws");
@@ -216,7 +224,8 @@ asOrdinaryUser("secrets", (test) => {
 
   test("a secret that is missing, or unfit, is refused before anything runs", async (install) => {
     const site = await website(install);
-    const flags = ["-c", "c", ...environment(install, network(`api.test:${site.port}`), INJECT)];
+    const host = `api.test:${site.port}`;
+    const flags = ["-c", "c", ...environment(install, network(host), inject(host))];
     const refused = async (pattern) =>
       assertRefused(await install.bash("true", ...flags), 125, "invalid_environment", pattern);
     await refused(/no secret 'api'.*carrel secret set api/s);

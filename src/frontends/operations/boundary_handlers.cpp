@@ -52,7 +52,9 @@ Answered list_connections(const Call* call) {
   Answer answer{.value = each_json(counts, connection_json),
                 .table = {{"TARGET", "CONNECTIONS", "FAILED", "SENT", "RECEIVED", "LAST"}}};
   for (const ConnectionCount& each : counts) {
-    if (each.connections > 0) entries.insert(masked(each.entry));
+    for (const std::string_view entry : split(each.entry, ' ')) {
+      if (each.connections > 0) entries.insert(masked(entry));
+    }
     answer.table.push_back({masked(each.target), concat(each.connections), concat(each.failed),
                             approximate_size(each.sent_bytes),
                             approximate_size(each.received_bytes), format_time(each.last_ms)});

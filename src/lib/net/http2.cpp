@@ -10,9 +10,11 @@ namespace {
 constexpr uint32_t kMostStreams = 100;
 constexpr size_t kLargestFieldSection = size_t{32} << 10U;
 constexpr size_t kMostWaitingHeads = 8;
-// A server is far away, so it needs a larger window than a client to send at full speed.
-constexpr int32_t kClientWindow = 256 << 10;
-constexpr int32_t kServerWindow = 1 << 20;
+// The connection's window opens as data arrives, so that an unread stream stops no other. Memory is
+// bounded by the streams' windows, of which a few are widened, to send at full speed.
+constexpr int32_t kStreamWindow = 128 << 10;
+constexpr size_t kMostWideStreams = 3;
+constexpr int32_t kWideWindow = 1 << 20;
 constexpr size_t kLargestWrite = size_t{64} << 10U;
 constexpr int64_t kMostEmptyFrames = 1000;
 constexpr auto kTimeForEmptyFrame = std::chrono::milliseconds(10);
@@ -90,10 +92,11 @@ struct Http2Connection::Callbacks {
   static int on_data(nghttp2_session* session, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
                      size_t size, void* user) {
     Http2Stream* stream = of(user).find(id);
-    if (stream == nullptr) return ::nghttp2_session_consume_connection(session, size);
-    stream->input_ += view_of(bytes, size);
-    stream->changed_.notify();
-    return 0;
+    if (stream != nullptr) {
+      stream->input_ += view_of(bytes, size);
+      stream->changed_.notify();
+    }
+    return ::nghttp2_session_consume_connection(session, size);
   }
 
   static int on_frame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
@@ -180,14 +183,13 @@ Http2Connection::Http2Connection(Loop& loop, Socket& socket, Peer peer)
   ::nghttp2_session_callbacks_del(callbacks);
   ::nghttp2_option_del(options);
   if (status != 0) throw std::bad_alloc();
-  const int32_t window = peer == Peer::client ? kClientWindow : kServerWindow;
   const auto settings = std::to_array<nghttp2_settings_entry>(
       {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMostStreams},
        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kLargestFieldSection},
-       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, static_cast<uint32_t>(window)},
+       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kStreamWindow},
        {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}});
   ::nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, settings.data(), settings.size());
-  ::nghttp2_session_set_local_window_size(session_, NGHTTP2_FLAG_NONE, 0, 3 * window);
+  ::nghttp2_session_set_local_window_size(session_, NGHTTP2_FLAG_NONE, 0, 8 * kWideWindow);
 }
 
 Http2Connection::~Http2Connection() { ::nghttp2_session_del(session_); }
@@ -286,8 +288,7 @@ Http2Stream::Http2Stream(std::shared_ptr<Http2Connection> connection, int32_t id
 Http2Stream::~Http2Stream() {
   reset(has_output_ended_ && connection_->peer_ == Peer::client ? NGHTTP2_NO_ERROR
                                                                 : NGHTTP2_CANCEL);
-  piece_ += input_;
-  release_piece();
+  if (is_wide_) --connection_->wide_streams_;
   connection_->streams_.erase(id_);
 }
 
@@ -339,7 +340,14 @@ void Http2Stream::abort() { reset(NGHTTP2_CANCEL); }
 // The peer may send more only once the reader has passed the last piece on.
 void Http2Stream::release_piece() {
   if (piece_.empty()) return;
-  ::nghttp2_session_consume(connection_->session_, id_, piece_.size());
+  ::nghttp2_session_consume_stream(connection_->session_, id_, piece_.size());
+  if (!is_wide_ && std::ssize(piece_) >= kStreamWindow / 16 &&
+      connection_->wide_streams_ < kMostWideStreams) {
+    is_wide_ = true;
+    ++connection_->wide_streams_;
+    ::nghttp2_session_set_local_window_size(connection_->session_, NGHTTP2_FLAG_NONE, id_,
+                                            kWideWindow);
+  }
   std::string().swap(piece_);
   connection_->has_output_.notify();
 }

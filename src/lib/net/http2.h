@@ -63,6 +63,7 @@ class Http2Stream final : public HttpStream {
   std::optional<Headers> ending_;
   bool has_output_ended_ = false;
   bool is_closed_ = false;
+  bool is_wide_ = false;
   std::optional<uint32_t> reset_code_;
 };
 
@@ -107,6 +108,7 @@ class Http2Connection : public std::enable_shared_from_this<Http2Connection> {
   Event has_output_;
   bool is_ended_ = false;
   bool has_goaway_ = false;
+  size_t wide_streams_ = 0;
   int64_t frames_allowed_;
   Clock::time_point counted_ = Clock::now();
 };

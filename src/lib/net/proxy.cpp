@@ -63,6 +63,7 @@ Task<Result<>> ProxyExchange::pass_response() {
       co_return fail(Code::protocol_error, "the server switched protocols unasked");
     const bool is_interim = head.status / 100 == 1 && !is_tunnel;
     CARREL_CO_CHECK(filter_.take_head(head, server_.has_more()));
+    if (wants_tunnel() && !is_tunnel && !is_interim) head.keep_alive = false;
     client_.start(head, server_.has_more());
     if (!is_interim) {
       has_answered_ = true;

@@ -1,6 +1,7 @@
 #include "model/config/registry_settings.h"
 
 #include "lib/base/files.h"
+#include "lib/base/masking.h"
 #include "lib/base/text.h"
 #include "model/config/toml_keys.h"
 #include "model/policy/presets.h"
@@ -17,29 +18,28 @@ std::string_view without_quotes(std::string_view text) {
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-std::vector<std::string> words_in(std::string text) {
-  std::ranges::replace_if(
-      text, [](char letter) { return letter == '\t' || letter == '\r' || letter == '\n'; }, ' ');
+std::vector<std::string> words_in(std::string text, std::string_view spaces = "\t\r\n") {
+  std::ranges::replace_if(text, [&](char letter) { return spaces.contains(letter); }, ' ');
   const std::vector<std::string_view> words = split(text, ' ');
   return {words.begin(), words.end()};
 }
 
 // Adds the KEY=VALUE lines of a file, each with its section and a dot in front. With
-// `has_long_values`, an indented line goes on with the value above it.
+// `has_long_values`, an indented line, or an item of a YAML list, goes on with the value above it.
 void read_settings_into(Settings& settings, const std::string& text, std::string_view separators,
                         bool has_long_values = false) {
   std::string section;
   std::string* last = nullptr;
   for (const std::string_view whole : split(without_byte_order_mark(text), '\n')) {
-    const std::string_view line =
-        trim(whole.substr(0, std::min(whole.find(" #"), whole.find(" ;"))));
+    const std::string_view line = trim(whole.substr(
+        0, std::min({whole.find(" #"), whole.find(" ;"), whole.find("\t#"), whole.find("\t;")})));
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
     const size_t separator = line.find_first_of(separators);
     const bool is_url = line.substr(0, line.find('/') + 1).ends_with(":/");
     if (line[0] == '[') {
       section = concat(line.substr(1, line.find(']') - 1), ".");
-    } else if (has_long_values && last != nullptr && whole[0] != line[0] &&
-               (line[0] == '-' || (is_url && separator >= line.find(':')))) {
+    } else if (has_long_values && last != nullptr &&
+               (line[0] == '-' || (whole[0] != line[0] && is_url && separator >= line.find(':')))) {
       *last += concat(" ", line);
     } else if (separator != std::string_view::npos) {
       last = &(settings[concat(section, without_quotes(line.substr(0, separator)))] =
@@ -57,6 +57,17 @@ std::vector<std::string> xml_elements(std::string_view text, std::string_view na
     found.emplace_back(trim(text.substr(at, text.find(concat("</", name, ">"), at) - at)));
   }
   return found;
+}
+
+// Some registries take the token as a part of the path, conda's after /t/. The client is still sent
+// to that registry, and fails there: at the public one, it could get a stranger's package.
+std::string without_token_in_path(std::string address, const std::string& path) {
+  std::string_view last;
+  for (const std::string_view part : split(path, '/')) {
+    if (std::exchange(last, part) == "t" || is_unguessable(part))
+      address.replace(address.rfind(part), part.size(), kWithheldToken);
+  }
+  return address;
 }
 
 class RegistrySearch {
@@ -94,18 +105,24 @@ class RegistrySearch {
     return text;
   }
 
+  // apt may add a scheme and a path. It and Go send no login without TLS, unless that scheme asks.
+  bool is_machine_of(std::string_view machine, const ServerUrl& url) const {
+    if (!url.tls && (preset_ == "@apt" || preset_ == "@go") && !machine.starts_with("http://"))
+      return false;
+    if (machine.contains("://")) machine.remove_prefix(machine.find("://") + 3);
+    const std::string_view host = machine.substr(0, machine.find('/'));
+    return (host == url.host || host == url.text()) &&
+           (url.prefix + "/").starts_with(machine.substr(host.size()));
+  }
+
   RegistryLogin login_in_netrc(const std::string& text, const ServerUrl& url) const {
-    const std::vector<std::string> words = words_in(text);
+    const std::vector<std::string> words = words_in(std::string(without_byte_order_mark(text)));
     RegistryLogin login;
     bool is_its = false;
     for (size_t i = 0; i + 1 < words.size(); ++i) {
       if (words[i] == "machine" || words[i] == "default") {
         if (is_its) break;
-        // apt may add a scheme and a path.
-        std::string_view machine = words[i + 1];
-        if (machine.contains("://")) machine.remove_prefix(machine.find("://") + 3);
-        machine = machine.substr(0, machine.find('/'));
-        is_its = words[i] == "machine" && (machine == url.host || machine == url.text());
+        is_its = words[i] == "machine" && is_machine_of(words[i + 1], url);
       } else if (is_its && (words[i] == "login" || words[i] == "password")) {
         (words[i] == "login" ? login.user : login.password) = without_quotes(words[i + 1]);
         ++i;
@@ -132,6 +149,8 @@ class RegistrySearch {
         address.find_first_of("?\"<>&\\") != std::string::npos)
       return;
     if (login == RegistryLogin()) login = login_in_netrc(netrc, *url);
+    if (login == RegistryLogin() && address.contains(url->prefix))
+      address = without_token_in_path(std::move(address), url->prefix);
     // An index has its files beside it.
     const bool is_index = url->prefix.ends_with("simple") || url->prefix.ends_with("/index");
     found_.push_back({{std::string(preset_), address, std::move(role)},
@@ -150,6 +169,7 @@ class RegistrySearch {
     for (const auto& [key, url] : Settings(all)) {
       if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
       RegistryLogin login;
+      std::string login_place;
       // The login may be for a path above the registry's.
       for (std::string place =
                url.substr(std::min(url.find("//"), url.size())) + (url.ends_with('/') ? "" : "/");
@@ -163,8 +183,15 @@ class RegistrySearch {
                  : !value("_auth").empty()    ? "Basic " + value("_auth")
                                               : "",
                  value("username"), value("_password"), !value("_password").empty()};
+        login_place = place;
       }
+      const size_t before = found_.size();
       add(url, key == "registry" ? "" : key.substr(0, key.find(':')), login);
+      // GitHub's registry has a path, and its tarballs lie beside that.
+      if (const auto place = parse_server_url("https:" + login_place);
+          place && found_.size() > before && login != RegistryLogin() &&
+          found_.back().login == login)
+        found_.back().login_path = place->prefix;
     }
   }
 
@@ -240,7 +267,7 @@ class RegistrySearch {
   void search_apt() {
     std::string logins = user_.file("/etc/apt/auth.conf");
     for (const std::string& name : user_.names("/etc/apt/auth.conf.d"))
-      logins += "\n" + user_.file("/etc/apt/auth.conf.d/" + name);
+      logins += concat("\n", without_byte_order_mark(user_.file("/etc/apt/auth.conf.d/" + name)));
     std::vector<std::string> paths{"/etc/apt/sources.list"};
     for (const std::string& name : user_.names("/etc/apt/sources.list.d"))
       paths.push_back("/etc/apt/sources.list.d/" + name);
@@ -279,7 +306,9 @@ class RegistrySearch {
           home_ + "/.mambarc", user_.variable("CONDARC")})
       read_settings_into(all, with_variables(user_.file(path)), ":", true);
     add(variable_or("CONDA_CHANNEL_ALIAS", all["channel_alias"]), "", {}, netrc_);
-    for (const std::string& word : words_in(all["channels"])) add(word, "extra", {}, netrc_);
+    const std::string& channels = all["channels"];
+    for (const std::string& word : words_in(channels, channels.starts_with('[') ? "\t[]," : "\t"))
+      add(word, "extra", {}, netrc_);
   }
 
   void search_maven() {
@@ -305,7 +334,8 @@ class RegistrySearch {
         if (value(server, "id") == value(mirror, "id"))
           login = {.user = value(server, "username"), .password = value(server, "password")};
       }
-      if (value(mirror, "mirrorOf").find_first_of("<&") == std::string::npos)
+      if (value(mirror, "blocked") != "true" &&
+          value(mirror, "mirrorOf").find_first_of("<&") == std::string::npos)
         add(value(mirror, "url"), value(mirror, "mirrorOf"), login);
     }
   }

@@ -1,5 +1,6 @@
 #include "model/policy/allow_entries.h"
 
+#include <set>
 #include "lib/base/text.h"
 #include "model/policy/presets.h"
 
@@ -26,7 +27,7 @@ Result<RequestRule> parse_allowed_requests(std::string_view text) {
   RequestRule rule;
   CARREL_TRY(rule.requests.methods.emplace_back(), parse_method(text.substr(0, text.find(' '))));
   const std::string_view rest = trim(text.substr(text.find(' ')));
-  if (rest.contains("://"))
+  if (rest.substr(0, rest.find('/') + 2).ends_with("://"))
     return fail(Code::invalid_request, "a URL stands where a host and a path belong",
                 "leave out the scheme, as in: GET example.com/api/**");
   CARREL_TRY(rule.host, parse_allowed_host(rest.substr(0, rest.find('/'))));
@@ -77,9 +78,17 @@ std::vector<std::string> allow_entries(const Network& network) {
 }
 
 std::string entry_for(const Network& network, const Address& place) {
-  const std::vector<const RequestRule*> rules = rules_for(network, place);
-  return !rules.empty() && !rules.front()->preset.empty() ? rules.front()->preset
-                                                          : without_usual_port(place);
+  std::set<std::string> entries;
+  for (const RequestRule* rule : rules_for(network, place))
+    entries.insert(rule->preset.empty() ? without_usual_port(place) : rule->preset);
+  if (entries.empty()) entries.insert(without_usual_port(place));
+  if (std::ranges::count(network.known_hosts, known_host_name(place), &KnownHost::name) > 0)
+    entries.emplace(kSshAgentPreset);
+  return join(std::vector(entries.begin(), entries.end()), " ");
+}
+
+std::string known_host_name(const Address& place) {
+  return place.port == 22 ? place.host : concat("[", place.host, "]:", place.port);
 }
 
 }  // namespace carrel

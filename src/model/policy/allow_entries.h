@@ -18,7 +18,10 @@ Result<std::string> parse_allow_entry(std::string_view entry);
 // The entries that give all of `allow`, with one for each preset and for each rule's method and
 // path.
 std::vector<std::string> allow_entries(const Network& network);
-// The entry that lets `place` be reached: a preset, if only that does.
+// The entries that suffice for `place`, with spaces between them: presets, if only they allow it.
 std::string entry_for(const Network& network, const Address& place);
+
+// As in ssh's known_hosts.
+std::string known_host_name(const Address& place);
 
 }  // namespace carrel

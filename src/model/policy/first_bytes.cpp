@@ -69,7 +69,10 @@ Protocol protocol_of(std::string_view bytes) {
   const std::string_view method = line.substr(0, line.find_first_of(" \t\r\v\f"));
   const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
   if (!std::ranges::all_of(method, is_visible)) return protocol_of_binary(bytes);
-  if (method.size() > kLongestMethod) return Protocol::other;
+  // Some servers answer a method of any length, and keep the connection for the next request.
+  if (method.size() > kLongestMethod &&
+      method.find_first_of("\"(),/:;<=>?@[\\]{}") != std::string_view::npos)
+    return Protocol::other;
   if (start + line.size() == bytes.size()) return waiting;
   if (line == "PRI * HTTP/2.0\r") return Protocol::http2;
   const std::string_view words = trim(line);

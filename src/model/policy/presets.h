@@ -5,6 +5,9 @@
 // Names, such as @npm, for what a common job needs of the network.
 namespace carrel {
 
+// It stands in a mirror's URL where the user's own has a token.
+inline constexpr std::string_view kWithheldToken = "TOKEN-KEPT-OUTSIDE-THE-SANDBOX";
+
 inline constexpr std::string_view kSshAgentPreset = "@ssh-agent";
 
 inline bool is_preset(std::string_view text) { return text.starts_with('@'); }

@@ -74,13 +74,17 @@ export class OtherMachine {
     fs.writeFileSync(this.path("config"), [...lines, ...usual, ""].join("\n"));
   }
 
+  get port() {
+    return this.#listener.address().port;
+  }
+
   get host() {
     return `${this.account}@127.0.0.1`;
   }
 
   options(key = this.path("key")) {
     const settings = [
-      `Port=${this.#listener.address().port}`,
+      `Port=${this.port}`,
       "HostKeyAlias=machine",
       `UserKnownHostsFile=${this.path("known")}`,
       "IdentitiesOnly=yes",
