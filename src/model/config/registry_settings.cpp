@@ -199,16 +199,19 @@ class RegistrySearch {
     Settings all;
     for (const std::string& path :
          {std::string("/etc/xdg/pip/pip.conf"), std::string("/etc/pip.conf"),
-          home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")})
-      read_settings_into(all, user_.file(path), "=:", true);
-    const auto value = [&](const std::string& variable, std::string key) {
-      std::string found;
-      for (const char dash : {'_', '-'}) {
-        std::ranges::replace_if(
-            key, [](char letter) { return letter == '-' || letter == '_'; }, dash);
-        for (const char* section : {"global.", "install."})
-          found = all[section + key].empty() ? found : all[section + key];
+          home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")}) {
+      Settings written;
+      read_settings_into(written, user_.file(path), "=:", true);
+      // pip takes a key in any case, and with underscores for its dashes.
+      for (const auto& [spelling, text] : written) {
+        std::string key = lower_case(spelling);
+        std::ranges::replace(key, '_', '-');
+        all[key] = text;
       }
+    }
+    const auto value = [&](const std::string& variable, const std::string& key) {
+      const std::string& found =
+          all["install." + key].empty() ? all["global." + key] : all["install." + key];
       return variable_or(variable, found);
     };
     add(value("PIP_INDEX_URL", "index-url"), "", {}, netrc_);

@@ -118,7 +118,8 @@ Result<std::string> parse_path_glob(std::string_view text) {
   text = trim(text);
   const auto segments = split(text, '/');
   const auto is_misleading = [](std::string_view each) {
-    return each == "." || each == ".." || (each.contains("**") && each != "**");
+    const std::string plain = percent_decoded(each);
+    return plain == "." || plain == ".." || (each.contains("**") && each != "**");
   };
   if ((!text.starts_with('/') && !text.starts_with("**")) || text.contains('?') ||
       has_control_character(text) || std::ranges::any_of(segments, is_misleading))
