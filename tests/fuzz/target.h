@@ -21,10 +21,12 @@ struct Target {
 
 std::span<const Target> stream_targets();
 std::span<const Target> text_targets();
+std::span<const Target> network_targets();
 
 inline std::vector<Target> all_targets() {
   std::vector<Target> all(stream_targets().begin(), stream_targets().end());
   all.insert(all.end(), text_targets().begin(), text_targets().end());
+  all.insert(all.end(), network_targets().begin(), network_targets().end());
   return all;
 }
 

@@ -223,9 +223,9 @@ TEST(Echoes, AreOverwrittenHoweverTheyAreCut) {
   const std::array secrets{"sk-12345"s};
   const std::string stream = "a sk-12345 sk-1234 sk-12";
   for (size_t cut = 0; cut <= stream.size(); ++cut) {
-    EchoFilter filter;
-    std::string passed = filter.pass(secrets, stream.substr(0, cut));
-    passed += filter.pass(secrets, stream.substr(cut));
+    EchoFilter filter(std::make_shared<Echoes>(secrets));
+    std::string passed = filter.pass(stream.substr(0, cut));
+    passed += filter.pass(stream.substr(cut));
     EXPECT_THAT(passed + filter.release(), testing::MatchesRegex(R"(a ...\*{5} sk-1234 sk-12)"));
   }
 }

@@ -17,8 +17,9 @@ TEST(Operations, ACommandGivesOnlyTextsThatItsRouteTakes) {
     std::vector<std::string_view> names = split(each->command.operands, ' ');
     EXPECT_EQ(names.size(), split(each->command.usage, ' ').size()) << each->id;
     std::ranges::copy(split(each->command.options, ' '), std::back_inserter(names));
-    // This one only chooses how the command prints the answer.
+    // These only choose how the command prints the answer.
     std::erase(names, "stat");
+    std::erase(names, "suggest");
     for (const std::string_view name : names) {
       const bool is_in_path =
           name.starts_with('{') && each->path.contains(name.substr(0, name.size() - 1));
