@@ -1,10 +1,14 @@
 #include <netinet/in.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <csignal>
+#include <random>
 #include <thread>
 
 #include "lib/base/files.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "rows.h"
 
@@ -13,10 +17,28 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::string_view kInjectedKey = "sk-9fK2mQ7xT4bW1zL8pR5vN3cY6hJ0dG2s";
+
+// Like an archive. One repeated byte would flatter the search for an echoed secret.
+std::string random_mebibyte() {
+  std::string bytes(size_t{1} << 20U, '\0');
+  std::mt19937 random(std::random_device{}());
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  return bytes;
+}
+
 // Answers one connection at a time on loopback: "/large" with 1 GiB, and all else with two bytes.
+// It speaks TLS if it is given a file that holds a key and its certificate.
 class Website {
  public:
-  Website() : listener_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  explicit Website(const std::string& identity = "")
+      : listener_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    if (!identity.empty()) {
+      tls_.reset(SSL_CTX_new(TLS_server_method()));
+      if (SSL_CTX_use_certificate_chain_file(tls_.get(), identity.c_str()) != 1 ||
+          SSL_CTX_use_PrivateKey_file(tls_.get(), identity.c_str(), SSL_FILETYPE_PEM) != 1)
+        throw std::runtime_error("cannot read " + identity);
+    }
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
     auto* any = reinterpret_cast<sockaddr*>(&address);
@@ -35,19 +57,31 @@ class Website {
   ~Website() { ::shutdown(listener_.get(), SHUT_RDWR); }
 
   uint16_t port() const { return port_; }
+  int requests_with_key() const { return requests_with_key_; }
 
  private:
-  static void answer(const Fd& connection) {
-    std::array<char, 4096> request{};
-    const bool large = ::read(connection.get(), request.data(), request.size()) > 0 &&
-                       std::string_view(request.data(), 10) == "GET /large";
-    static const std::string mebibyte(size_t{1} << 20U, 'x');
-    write_fully(connection.get(),
-                concat("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: ",
-                       large ? mebibyte.size() << 10U : 2, "\r\n\r\n", large ? "" : "ok"));
-    for (int i = 0; large && i < 1024; ++i) write_fully(connection.get(), mebibyte);
+  void answer(const Fd& connection) {
+    const std::unique_ptr<SSL, void (*)(SSL*)> tls(tls_ ? SSL_new(tls_.get()) : nullptr, SSL_free);
+    if (tls && (SSL_set_fd(tls.get(), connection.get()) != 1 || SSL_accept(tls.get()) != 1)) return;
+    const auto send = [&](std::string_view bytes) {
+      if (tls) SSL_write(tls.get(), bytes.data(), static_cast<int>(bytes.size()));
+      if (!tls) write_fully(connection.get(), bytes);
+    };
+    std::array<char, 4096> buffer{};
+    const ssize_t size = tls ? SSL_read(tls.get(), buffer.data(), buffer.size())
+                             : ::read(connection.get(), buffer.data(), buffer.size());
+    const std::string_view request(buffer.data(), std::max<ssize_t>(size, 0));
+    if (request.contains(kInjectedKey)) ++requests_with_key_;
+    const bool large = request.starts_with("GET /large");
+    static const std::string mebibyte = random_mebibyte();
+    send(concat("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: ",
+                large ? mebibyte.size() << 10U : 2, "\r\n\r\n", large ? "" : "ok"));
+    for (int i = 0; large && i < 1024; ++i) send(mebibyte);
+    if (tls) SSL_shutdown(tls.get());
   }
 
+  std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> tls_{nullptr, SSL_CTX_free};
+  std::atomic<int> requests_with_key_ = 0;
   Fd listener_;
   uint16_t port_ = 0;
   std::jthread thread_;
@@ -86,7 +120,7 @@ void bounded(const std::string& program) {
 
 void egress(const std::string& program) {
   const Install install(program, {});
-  const Website site;
+  Website site;
   const std::string file = install.home() + "/egress.toml";
   must(replace_file(
       file,
@@ -103,8 +137,51 @@ void egress(const std::string& program) {
   };
   report("1 GiB download", "direct", both("curl -fsS ", "/large"), 2);
   report("50 short requests, a curl each", "direct",
-         both("for i in $(seq 50); do curl -fsS ", "; done"), 2);
-  report("500 short requests, one curl", "direct", both("curl -fsS ", "/[1-500]"), 2);
+         both("for i in $(seq 50); do curl -fsS ", "; done"), 1.8);
+  report("500 short requests, one curl", "direct", both("curl -fsS ", "/[1-500]"), 1.8);
+}
+
+void tls(const std::string& program) {
+  const std::string folder = "/var/tmp/carrel-bench-" + random_id();
+  must(make_directories(folder, 0700));
+  const AtExit remove([&] { std::ignore = remove_tree(folder); });
+  run(on_host({"/bin/sh", "-ec", R"sh(cd "$0"; mkdir public
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=bench \
+      -addext subjectAltName=DNS:app.test,IP:127.0.0.1 -keyout key.pem -out public/cert.pem 2>/dev/null
+    cat public/cert.pem >>key.pem)sh",
+               folder}));
+  const std::string certificate = folder + "/public/cert.pem";
+  const Install install(program, {"SSL_CERT_FILE=" + certificate});
+  Website site(folder + "/key.pem");
+  Program store = install.carrel({});
+  store.argv = {"/bin/sh", "-ec", R"(printf %s "$1" | "$0" secret set key)", program,
+                std::string(kInjectedKey)};
+  run(store);
+  const auto download = [&](std::string_view host, const std::string& trusted) {
+    return concat("curl -fsS --cacert ", trusted, " https://", host, ":", site.port(),
+                  "/large >/dev/null");
+  };
+  const auto both = [&](const std::string& name, const std::string& rules,
+                        const std::string& trusted) {
+    install.store_environment(
+        name, concat("mounts = [{ source = '", folder,
+                     "/public', target = '/public' }]\n[network]\nallow = ['app.test:", site.port(),
+                     "']\nhosts.'app.test' = '127.0.0.1'\n", rules));
+    run(install.carrel({"exec", "-c", name, "-e", name, "--", "true"}));
+    return compare(
+        running(
+            install.carrel({"exec", "-c", name, "--", "sh", "-ec", download("app.test", trusted)})),
+        running(on_host({"/bin/sh", "-ec", download("127.0.0.1", certificate)})), 9, 20ms);
+  };
+  report("1 GiB download over TLS", "direct", both("allowed", "", "/public/cert.pem"), 1.3);
+  const std::string host = concat("host = 'app.test:", site.port(), "'");
+  const Timings filtered =
+      both("filtered",
+           concat("rules = [{ ", host, ", methods = ['GET'], paths = ['/large'] }]\ninject = [{ ",
+                  host, ", header = 'Authorization', value = 'Bearer ${secret:key}' }]\n"),
+           "$SSL_CERT_FILE");
+  if (site.requests_with_key() == 0) throw std::runtime_error("the header did not arrive");
+  report("the same, with a rule and a header", "direct", filtered, 2.2);
 }
 
 void mounted(const std::string& program) {

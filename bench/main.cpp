@@ -130,14 +130,35 @@ struct Row {
   std::string_view name;
   void (*measure)(const std::string& program);
 };
-constexpr auto kRows = std::to_array<Row>(
-    {{"fresh", fresh},     {"unpooled", unpooled}, {"live", live},       {"mcp", mcp},
-     {"stream", stream},   {"density", density},   {"burst", burst},     {"http", http},
-     {"wake", wake},       {"image", image},       {"files", files},     {"bounded", bounded},
-     {"egress", egress},   {"mounted", mounted},   {"gateway", gateway}, {"bundles", bundles},
-     {"listing", listing}, {"turns", turns},       {"chunks", chunks},   {"e2b", e2b},
-     {"ssh", ssh},         {"peers", peers},       {"growth", growth},   {"neighbours", neighbours},
-     {"review", review},   {"copies", copies},     {"project", project}, {"attach", attach}});
+constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
+                                           {"unpooled", unpooled},
+                                           {"live", live},
+                                           {"mcp", mcp},
+                                           {"stream", stream},
+                                           {"density", density},
+                                           {"burst", burst},
+                                           {"http", http},
+                                           {"wake", wake},
+                                           {"image", image},
+                                           {"files", files},
+                                           {"bounded", bounded},
+                                           {"egress", egress},
+                                           {"tls", tls},
+                                           {"mounted", mounted},
+                                           {"gateway", gateway},
+                                           {"bundles", bundles},
+                                           {"listing", listing},
+                                           {"turns", turns},
+                                           {"chunks", chunks},
+                                           {"e2b", e2b},
+                                           {"ssh", ssh},
+                                           {"peers", peers},
+                                           {"growth", growth},
+                                           {"neighbours", neighbours},
+                                           {"review", review},
+                                           {"copies", copies},
+                                           {"project", project},
+                                           {"attach", attach}});
 
 }  // namespace
 }  // namespace carrel::bench

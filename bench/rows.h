@@ -19,6 +19,7 @@ void files(const std::string& program);
 // In boundary_rows.cpp.
 void bounded(const std::string& program);
 void egress(const std::string& program);
+void tls(const std::string& program);
 void mounted(const std::string& program);
 
 // In review_rows.cpp.
