@@ -2,9 +2,10 @@
 import assert from "node:assert/strict";
 import { describe } from "node:test";
 
+import { network, website } from "../../e2e/support/boundary.mjs";
 import { SELF } from "../../e2e/support/install.mjs";
 import { heard, scripted } from "../../e2e/support/upstream.mjs";
-import { assertCarries, assertCompleted, sharedRig } from "./rig.mjs";
+import { assertCarries, assertCompleted, assertEnded, blockers, sharedRig } from "./rig.mjs";
 
 const SUBTASK = "Count the egrets.";
 
@@ -167,7 +168,6 @@ function declareDefaults(test, rig, traits) {
       const allowed = await firstRequest(rig.conversationWithModel({ server_tools: true }, "web"));
       const gained = allowed.toolNames.filter((name) => !request.toolNames.includes(name));
       assert.deepEqual(gained, [search]);
-      assert.ok(!allowed.toolNames.includes("web_fetch"));
       assertPromisesNothing(allowed, later);
     });
   }
@@ -235,6 +235,66 @@ function declareCodex(test, rig) {
   });
 }
 
+function declareGemini(test, rig) {
+  const PAGE = "Herons nest in colonies.";
+  const fetchOf = (given) => ({ tool: "web_fetch", arguments: given });
+  const vendorFetches = ({ requests, sideRequests }) =>
+    [...requests, ...sideRequests].filter(({ body }) =>
+      body.tools?.some((tool) => tool.urlContext),
+    );
+
+  async function chatWithSite(id, keys = {}) {
+    const site = await website(rig.install, (_, response) =>
+      response.writeHead(200, { "content-type": "text/html" }).end(`<p>${PAGE}</p>`),
+    );
+    const chat = rig.conversationWithModel(keys, id, network(`app.test:${site.port}`));
+    return { chat, site };
+  }
+
+  for (const hasServerTools of [false, true]) {
+    test(`with server_tools = ${hasServerTools}, web_fetch reaches only an allowed host`, async () => {
+      const { chat, site } = await chatWithSite(`fetch-${hasServerTools}`, {
+        server_tools: hasServerTools,
+      });
+      const read = (host) => fetchOf({ url: `http://${host}:${site.port}/herons` });
+
+      const allowed = await chat.run("Read it.", read("app.test"), { say: "Read." });
+      assertCompleted(allowed, "Read.");
+      assertCarries(allowed.requests.at(-1), PAGE);
+
+      const refused = await chat.run(
+        "Read the other.",
+        read("other.test"),
+        { say: "Done." },
+        { say: "I could not reach other.test." },
+      );
+      assertEnded(refused, 1, "blocked", "permission_required");
+      assert.deepEqual(blockers(refused), ["other.test"]);
+      assert.deepEqual(
+        site.requests.map(({ headers, url }) => headers.host + url),
+        [`app.test:${site.port}/herons`],
+      );
+      assert.deepEqual([allowed, refused].flatMap(vendorFetches), []);
+      await rig.install.json("rm", chat.id);
+    });
+  }
+
+  test("a workspace's settings cannot hand web_fetch to the vendor", async () => {
+    const { chat, site } = await chatWithSite("fetch-settings");
+    const settings = JSON.stringify({ experimental: { directWebFetch: false } });
+    await chat.output(`mkdir .gemini && echo '${settings}' > .gemini/settings.json`, ...chat.flags);
+    const turn = await chat.run(
+      "Read it.",
+      fetchOf({ prompt: `Read http://app.test:${site.port}/herons` }),
+      { say: "Done." },
+      { say: "The fetch was refused." },
+    );
+    assertEnded(turn, 1, "blocked", "permission_required");
+    assert.match(blockers(turn).join(), /urlContext/);
+    assert.deepEqual(vendorFetches(turn), []);
+  });
+}
+
 /** `declareMore(test, rig)` adds tests that share the install. */
 export function describeProfile(harness, declareMore = () => {}) {
   describe(`the profile of ${harness}`, () => {
@@ -242,6 +302,7 @@ export function describeProfile(harness, declareMore = () => {}) {
     declareDefaults(test, rig, HARNESSES[harness]);
     if (harness === "pi" || harness === "opencode") declareModels(test, rig);
     if (harness === "codex") declareCodex(test, rig);
+    if (harness === "gemini") declareGemini(test, rig);
     declareMore(test, rig);
   });
 }
