@@ -65,6 +65,10 @@ Task<Result<std::string>> GitLogins::ask_git(std::string url) {
   co_return answer;
 }
 
+void GitLogins::expire() {
+  for (auto& [url, login] : logins_) login.asked -= kLoginLifetime;
+}
+
 Task<std::string> GitLogins::authorization_for(std::string url, bool asks,
                                                std::vector<std::string>* secrets) {
   if (asks) {

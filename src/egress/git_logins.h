@@ -16,6 +16,8 @@ class GitLogins {
   // gives only what it knows already. The secret is added to `secrets`.
   Task<std::string> authorization_for(std::string url, bool asks,
                                       std::vector<std::string>* secrets);
+  // The helper is asked again for the next request. The old login stays masked until then.
+  void expire();
 
  private:
   struct Login {

@@ -3,6 +3,8 @@
 #include "egress/secret_filter.h"
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
+#include "model/policy/allow_entries.h"
+#include "model/policy/presets.h"
 
 namespace carrel {
 namespace {
@@ -162,8 +164,27 @@ Task<RequestGate::Admission> RequestGate::admit(net::Head* head, bool has_body) 
     echoes_.reset();
   }
   if (!echoes_) echoes_ = std::make_shared<Echoes>(secrets_);
-  if (echoes_->empty()) co_return std::make_unique<net::ResponseFilter>();
-  co_return std::make_unique<SecretFilter>(echoes_, *head);
+  std::unique_ptr<LoginWatch> filter = echoes_->empty()
+                                           ? std::make_unique<LoginWatch>()
+                                           : std::make_unique<SecretFilter>(echoes_, *head);
+  filter->on_refused = [this, boundary] { explain_refused_login(boundary->network); };
+  co_return filter;
+}
+
+void RequestGate::explain_refused_login(const Network& network) const {
+  const std::string presets = entry_for(network, carried_.place);
+  if (!is_preset(presets)) return;
+  const bool is_git = presets.contains("@git:");
+  if (is_git) carried_.context.git_logins().expire();
+  carried_.remark(
+      concat(carried_.place.text(),
+             " answered 401, so your login is missing or wrong; do not log in inside the sandbox: ",
+             is_git ? "make `git ls-remote` work on the host, with a credential helper"
+             : presets == "@github"
+                 ? "allow @git:HOST/REPOSITORY, which adds it"
+                 : concat(presets,
+                          " adds it to downloads, from your own settings on the host; after "
+                          "changing a variable that they name, run `carrel stop`")));
 }
 
 }  // namespace carrel

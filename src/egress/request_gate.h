@@ -30,6 +30,7 @@ class RequestGate {
   Verdict check_names(const Network& network, net::Head& head) const;
   Verdict check_rules(const Boundary& boundary, const net::Head& head,
                       const std::string& path) const;
+  void explain_refused_login(const Network& network) const;
   // Adds each secret that the host may know to `secrets`.
   Task<Verdict> add_header(const Injection* injection, net::Head* head, std::string path,
                            std::vector<std::string>* secrets);

@@ -14,6 +14,11 @@ std::unexpected<Error> unreadable(std::string_view what) {
 
 }  // namespace
 
+Result<> LoginWatch::take_head(net::Head& head, bool /*has_body*/) {
+  if (head.status == 401 && on_refused) on_refused();
+  return {};
+}
+
 SecretFilter::SecretFilter(std::shared_ptr<const Echoes> echoes, net::Head& request)
     : echoes_(std::move(echoes)), body_(echoes_) {
   // A part of a compressed body cannot be unpacked.
@@ -37,6 +42,7 @@ void SecretFilter::overwrite_in(net::Headers& headers) const {
 }
 
 Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
+  CARREL_CHECK(LoginWatch::take_head(head, has_body));
   overwrite_in(head.headers);
   for (const std::string& name : head.spellings) {
     if (!echoes_->find_in(name).empty())

@@ -6,8 +6,16 @@
 
 namespace carrel {
 
+// Tells when a host answers 401, which a client inside would blame on its own lack of a login.
+class LoginWatch : public net::ResponseFilter {
+ public:
+  Result<> take_head(net::Head& head, bool has_body) override;
+
+  std::function<void()> on_refused;
+};
+
 // Keeps secrets out of one response. What it cannot read, it does not pass on.
-class SecretFilter final : public net::ResponseFilter {
+class SecretFilter final : public LoginWatch {
  public:
   // Changes the request so that it asks for no response that could not be read.
   SecretFilter(std::shared_ptr<const Echoes> echoes, net::Head& request);

@@ -5,7 +5,7 @@ import fs from "node:fs";
 
 import { WebSocket } from "ws";
 
-import { network, website } from "../e2e/support/boundary.mjs";
+import { network, trustedCertificate, website } from "../e2e/support/boundary.mjs";
 import { environment } from "../e2e/support/bundles.mjs";
 import { until } from "../e2e/support/install.mjs";
 import { withCurrentSdk, withEachSdk } from "./support/sdk.mjs";
@@ -16,14 +16,9 @@ const MIRROR = fs.readFileSync(
   "utf8",
 );
 
-async function withSites(rig, ...more) {
+async function withSites(rig) {
   const site = await website(rig.install);
-  await environment(
-    rig.install,
-    "open",
-    network(`app.test:${site.port}`, `api.test:${site.port}`),
-    ...more,
-  );
+  await environment(rig.install, "open", network(`app.test:${site.port}`, `api.test:${site.port}`));
   const fetches = (sandbox, name) =>
     sandbox.commands.run(`curl -s http://${name}.test:${site.port}/ || :`);
   const reached = async (sandbox) => {
@@ -188,8 +183,15 @@ withEachSdk("the network", (test) => {
 withCurrentSdk("the network", (test) => {
   test("a rule's header is added outside, as it was given, after a restart too", async (rig) => {
     await rig.install.run(["secret", "set", "operator"], { input: "the-operators-own" });
-    const { site, fetches } = await withSites(
-      rig,
+    const site = await website(
+      rig.install,
+      undefined,
+      await trustedCertificate(rig.install, "app.test"),
+    );
+    await environment(
+      rig.install,
+      "open",
+      network(`app.test:${site.port}`, `api.test:${site.port}`),
       '[[network.inject]]\nhost = "api.test"\nheader = "X-Key"\nvalue = "${secret:operator}"',
     );
     const rules = (host) => ({
@@ -203,7 +205,7 @@ withCurrentSdk("the network", (test) => {
     const sandbox = await rig.create("open", { network: { rules: rules("app.test") } });
     await rig.restart();
     await rig.refused(sandbox.connect(), "SandboxError", /sandbox_restarted/);
-    await fetches(sandbox, "app");
+    await sandbox.commands.run(`curl -sS https://app.test:${site.port}/`);
     assert.deepEqual(
       site.requests.map(({ headers }) => headers["x-key"]),
       ["${secret:operator}"],

@@ -106,7 +106,7 @@ const DOORS = [
 const DOORS_OF_OTHER_TESTS = "agent, logs";
 
 const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore, attach, jobs, kill, harness rm,
-  ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc,
+  ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc, connections,
   console, nodes, drain, migrate, status, stop, serve, doctor, turns, cancel, harness install, harness ls,
   diff, apply, discard, undo,
   snapshot create, snapshot ls, snapshot restore, snapshot rm,
@@ -120,6 +120,7 @@ const OPERATIONS_THAT_WAKE_NOTHING = `
   listChanges, getPatch, applyChanges, discardChanges, undoTurn,
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
   listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
+  listConnections,
   listTurns, getTurn, cancelTurn, getUsage, createPreview, listJobs, stopJob`;
 
 testAs(

@@ -679,6 +679,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     deny: [],
     approve: [],
     listDenials: [],
+    listConnections: [],
     checkEnvironment: [{}],
     getOverview: [],
     signIn: [{ code: (await install.json("console")).url.split("=").at(-1) }],

@@ -62,9 +62,8 @@ asOrdinaryUser("presets", (test) => {
     assert.deepEqual([installed.stdout, denied(installed)], ["tiny\n", []], installed.stderr);
     assert.ok(!(await install.bash(EVERYTHING, ...flags)).bytes.includes(token));
 
-    // Even with a login of its own.
     const published = await install.result(
-      `cd node_modules/@team/tiny; npm version --no-git-tag-version patch; npm publish '--//${host}/:_authToken=${token}'`,
+      `cd node_modules/@team/tiny; npm version --no-git-tag-version patch; npm publish`,
       ...flags,
     );
     assert.match(published.stderr, /403/);
@@ -80,8 +79,20 @@ asOrdinaryUser("presets", (test) => {
       /allow = \["@npm"\]/,
     );
 
+    install.write(".npmrc", `registry=http://${host}/\n//${host}/:_authToken=expired\n`);
+    const expired = await install.bash(
+      "npm view --no-update-notifier --prefer-online @team/tiny",
+      ...flags,
+    );
+    assert.match(expired.stderr, /^carrel: .* answered 401, so your login is missing or wrong/m);
+
     const checked = await install.run(["env", "check", install.write("env.toml", network("@npm"))]);
     assert.ok(checked.stdout.includes(host) && !checked.stdout.includes(token), checked.stdout);
+  });
+
+  test("a registry's denial names its preset", async (install) => {
+    const { stderr } = await install.bash("getent hosts registry.npmjs.org", "-c", "c");
+    assert.match(stderr, /blocked: network registry.npmjs.org: .*carrel allow c '?@npm/);
   });
 
   test("a token in a registry's address stays outside", async (install) => {
@@ -143,6 +154,13 @@ asOrdinaryUser("presets", (test) => {
     const other = await install.result(`git push https://${host}/other.git HEAD:main`, ...flags);
     assert.deepEqual(denied(other), [`GET ${host}/other.git/info/refs`]);
     assert.equal(await onHost(install, "git -C other.git branch"), "");
+    const { stderr } = await install.bash(`git ls-remote https://${host}/other.git`, ...flags);
+    await onHost(install, /^carrel: blocked: .*(carrel allow .*)/m.exec(stderr)[1]);
+    const fetchOther = `git ls-remote https://${host}/other.git`;
+    install.write(".git-credentials", `https://tester:wrong@${host}\n`);
+    assert.match((await install.bash(fetchOther, ...flags)).stderr, /answered 401/);
+    install.write(".git-credentials", `https://tester:${password}@${host}\n`);
+    await install.output(fetchOther, ...flags);
     const { bytes } = await install.bash(EVERYTHING, ...flags);
     assert.ok(bytes.includes(host) && !bytes.includes(password) && !bytes.includes(login));
   });

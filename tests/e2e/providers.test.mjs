@@ -149,7 +149,7 @@ onEachProvider("a sandbox", (test, isRented) => {
         `api.test:${site.port}`,
         ...ports.map((port) => `db.test:${port}`),
       ),
-      '[[network.inject]]\nhost = "api.test"\nheader = "X-Key"\nvalue = "${secret:key}"',
+      `[[network.inject]]\nhost = "api.test:${site.port}"\nheader = "X-Key"\nvalue = "\${secret:key}"`,
     );
     for (const name of ["app", "api"])
       assert.ok(

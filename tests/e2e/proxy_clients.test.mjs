@@ -21,12 +21,15 @@ const WANTED = `Bearer ${SECRET}`;
 async function guardedHost(install, answer, ...more) {
   const tls = await trustedCertificate(install, "api.test");
   const versions = [];
-  const server = http2.createSecureServer({ ...tls, allowHTTP1: true }, (request, response) => {
-    versions.push(request.httpVersion);
-    request.on("error", () => {});
-    if (request.headers.authorization === WANTED) answer(request, response);
-    else response.writeHead(401).end();
-  });
+  const server = http2.createSecureServer(
+    { ...tls, allowHTTP1: true, maxSessionMemory: 100 },
+    (request, response) => {
+      versions.push(request.httpVersion);
+      request.on("error", () => {});
+      if (request.headers.authorization === WANTED) answer(request, response);
+      else response.writeHead(401).end();
+    },
+  );
   const port = await listening(install, server);
   await setSecret(install);
   const flags = environment(install, network(`api.test:${port}`), inject("api.test"), ...more);

@@ -323,6 +323,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     "secret rm s",
     "approvals",
     "denials c",
+    "connections c",
     "cp tree c:/workspace",
     "cp c:/workspace/tree back",
     "ls",

@@ -27,6 +27,7 @@ const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
 const SHELL = `createPreview listFolder getUsage listJobs stopJob
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
+  listConnections
   activateTurn listTurns getTurn cancelTurn answerCall listChanges getPatch discardChanges undoTurn`;
 const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices

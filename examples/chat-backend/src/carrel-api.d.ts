@@ -677,6 +677,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/connections": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the hosts that its sandboxes have reached, with counts and bytes. */
+        get: operations["listConnections"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/approvals": {
         parameters: {
             query?: never;
@@ -1450,7 +1467,27 @@ export interface components {
         };
         Network: {
             allow: string[];
+            rules: components["schemas"]["RequestRule"][];
             inject: components["schemas"]["Injection"][];
+        };
+        RequestRule: {
+            host: string;
+            methods: string[];
+            paths: string[];
+            preset: string | null;
+        };
+        Connection: {
+            target: string;
+            connections: number;
+            failed: number;
+            sent_bytes: number;
+            received_bytes: number;
+            last: string;
+            allow: string;
+        };
+        ConnectionList: {
+            connections: components["schemas"]["Connection"][];
+            suggested: string[];
         };
         Injection: {
             host: string;
@@ -3694,7 +3731,7 @@ export interface operations {
         requestBody: {
             content: {
                 "application/json": {
-                    /** @description HOST[:PORT], or a path in a mount, which has a slash or starts with a dot. */
+                    /** @description HOST[:PORT], a preset, METHOD HOST/PATH, or a path in a mount, which has a slash or starts with a dot. */
                     target: string;
                     /** @description Take back what was allowed, or a mount that was added. */
                     remove?: boolean;
@@ -3743,6 +3780,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["DenialList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listConnections: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConnectionList"];
                 };
             };
             /** @description A refusal or a failure */

@@ -45,6 +45,11 @@ std::unexpected<Error> url_for_host(std::string_view text) {
   host = host.substr(host.rfind('@') + 1);
   if (scheme == std::string_view::npos && IpAddress::parse(host))
     return not_a_host(text, "name each address by itself; there are no ranges");
+  if (host.starts_with("git:"))
+    return fail(Code::invalid_request, "a preset starts with @", "write @git:HOST/REPOSITORY");
+  if (host.contains(' '))
+    return fail(Code::invalid_request, "an entry takes one method",
+                "give each by itself, as in: GET example.com/api/**");
   // The error does not quote the URL, because it may hold a password.
   return fail(Code::invalid_request, "a URL stands where a host belongs",
               concat("write ", json_string(host), ", or for a part of it ",

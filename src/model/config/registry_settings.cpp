@@ -135,6 +135,10 @@ class RegistrySearch {
   void add(std::string_view given, std::string role, RegistryLogin login = {},
            const std::string& netrc = "") {
     std::string address(without_quotes(given));
+    // Ignoring it would send private names to the public registry.
+    if ((preset_ == "@npm" || preset_ == "@pypi") && !address.empty() && !address.contains("://") &&
+        !address.starts_with('/'))
+      address.insert(0, "https://");
     const size_t start = std::min(address.find("://"), address.size() - 3) + 3;
     if (const size_t at = address.substr(0, address.find('/', start)).rfind('@');
         at != std::string::npos && at >= start) {

@@ -51,6 +51,14 @@ std::map<std::string, std::string> client_files(const Boundary& boundary) {
   }
   for (const Mirror& each : mirrors_of(network, "@npm"))
     files["npmrc"] += concat(each.role, each.role.empty() ? "" : ":", "registry=", each.url, "\n");
+  // Without any token, npm would tell the user to log in inside, and never send what is denied.
+  for (const Injection& each : network.inject) {
+    if (each.preset != "@npm" || std::ranges::count(each.requests.methods, "GET") == 0) continue;
+    const std::string path = each.requests.paths.empty() ? "/" : each.requests.paths.front();
+    files["npmrc"] += concat(
+        "//", each.host.port == usual_port(each.needs_tls) ? each.host.host : each.host.text(),
+        path.substr(0, path.rfind('/') + 1), ":_authToken=", kWithheldToken, "\n");
+  }
   add_python_files(files, network);
   for (const Mirror& each : mirrors_of(network, "@crates")) {
     const std::string url = json_string("sparse+" + each.url);

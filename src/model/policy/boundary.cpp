@@ -131,6 +131,12 @@ const Quiet& default_quiet() {
   return defaults;
 }
 
+std::string allow_advice(const Boundary& boundary, const std::string& entry) {
+  return boundary.conversation.empty()
+             ? concat(", add to [network]: allow = [", json_string(entry), "]")
+             : ": " + allow_command(boundary.conversation, entry);
+}
+
 }  // namespace
 
 Result<> Quiet::add(std::string_view pattern) {
@@ -265,6 +271,12 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
         "them with updateNetwork";
     return denial;
   }
+  if (const auto preset = registry_preset_of(place.host);
+      preset && (is_web || place.port == 0) && !is_shut(boundary.network, place, std::nullopt)) {
+    denial.remedy = "to allow downloads, from your own mirror if you have one" +
+                    allow_advice(boundary, *preset);
+    return denial;
+  }
   if (!boundary.conversation.empty()) {
     denial.remedy =
         concat(place.port == 0 ? "to allow it (add :PORT for a port other than 80 and 443): "
@@ -286,15 +298,21 @@ Denial request_denial(const Boundary& boundary, const Address& place, std::strin
                       std::string_view path) {
   const std::string target = request_target(method, place, path);
   const std::string preset = entry_for(boundary.network, place);
+  std::string advice = "to allow it" + allow_advice(boundary, target);
+  // Git makes several requests, and needs a login for them.
+  for (const std::string_view end : {"/info/refs", "/git-upload-pack", "/git-receive-pack"}) {
+    const std::string repository =
+        target.substr(method.size() + 1, target.size() - method.size() - 1 - end.size());
+    if (path.ends_with(end) && parse_preset("@git:" + repository))
+      advice = "to allow fetching and pushing with your login" +
+               allow_advice(boundary, "@git:" + repository);
+  }
   return {.kind = DenialKind::network,
           .target = target,
           .quiet = boundary.quiet.covers_place(place),
           .remedy = concat(
               is_preset(preset) ? preset + " does not cover it" : "no rule of its host matches it",
-              "; to allow it",
-              boundary.conversation.empty()
-                  ? concat(", add to [network]: allow = [", json_string(target), "]")
-                  : ": " + allow_command(boundary.conversation, target))};
+              "; ", advice)};
 }
 
 Denial special_file_denial(const Boundary& boundary, const std::string& path) {

@@ -75,8 +75,11 @@ Protocol protocol_of(std::string_view bytes) {
     return Protocol::other;
   if (start + line.size() == bytes.size()) return waiting;
   if (line == "PRI * HTTP/2.0\r") return Protocol::http2;
-  const std::string_view words = trim(line);
-  return lower_case(words.substr(words.find_last_of(" \t\r\v\f") + 1)).starts_with("http/")
+  std::string words = lower_case(trim(line));
+  std::ranges::replace_if(
+      words, [](char letter) { return std::string_view("\t\r\v\f").contains(letter); }, ' ');
+  // HTTP/0.9 has no version.
+  return words.starts_with("http/") || words.contains(" http/") || words.starts_with("get http://")
              ? Protocol::http1
              : Protocol::other;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/address/ip_address.h"
 #include "lib/base/text.h"
+#include "model/policy/presets.h"
 
 namespace carrel {
 
@@ -102,6 +103,7 @@ std::vector<std::string> network_warnings(const Network& network) {
   if (network.keeping == Network::Enforcement::open)
     return {concat("the network is open, so the sandbox can send all that it can read to anyone",
                    network.allow.empty() ? "" : "; `allow` has no effect")};
+  constexpr std::string_view kUsualMethods = "GET HEAD POST PUT PATCH DELETE OPTIONS";
   std::vector<std::string> warnings;
   for (const HostRule& rule : network.allow) {
     const auto address = IpAddress::parse(rule.host);
@@ -112,6 +114,21 @@ std::vector<std::string> network_warnings(const Network& network) {
       warnings.push_back(concat(
           quote(rule.text()),
           " is on this machine or its private network, where services may trust any caller"));
+  }
+  for (const HostRule& rule : network.allow) {
+    if (parse_preset("@" + rule.host))
+      warnings.push_back(
+          concat(quote(rule.host), " is taken as a host; the preset is @", rule.host));
+  }
+  for (const RequestRule& rule : network.rules) {
+    for (const std::string& method : rule.requests.methods) {
+      if (!concat(" ", kUsualMethods, " ").contains(concat(" ", method, " ")))
+        warnings.push_back(concat(quote(method), " is none of the usual methods: ", kUsualMethods));
+    }
+    for (const std::string& path : rule.requests.paths) {
+      if (path.contains("/:") || path.contains("/{"))
+        warnings.push_back(concat(quote(path), " matches only itself; * stands for any segment"));
+    }
   }
   for (const auto& [name, address] : network.hosts) {
     if (!allows_lookup(network.allow, name))

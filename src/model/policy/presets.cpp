@@ -95,9 +95,17 @@ Result<std::string> parse_preset(std::string_view text) {
   std::vector<std::string_view> names(kRegistryPresets.begin(), kRegistryPresets.end());
   names.insert(names.end(), {"@packages", "@github", kSshAgentPreset});
   if (std::ranges::count(names, name) > 0) return name;
-  return fail(Code::invalid_request, concat("there is no preset ", quote(text)),
-              concat(suggestion(name, names), "use ", join(names, ", "),
-                     " or @git:HOST/REPOSITORY, each by itself"));
+  std::string meant = name;
+  for (const auto& [tool, preset] : {std::pair{"@cargo", "@crates"},
+                                     {"@yarn", "@npm"},
+                                     {"@uv", "@pypi"},
+                                     {"@gradle", "@maven"}}) {
+    if (name == tool) meant = preset;
+  }
+  return fail(
+      Code::invalid_request, concat("there is no preset ", quote(text)),
+      concat(meant != name ? concat("did you mean ", quote(meant), "? ") : suggestion(name, names),
+             "use ", join(names, ", "), " or @git:HOST/REPOSITORY, each by itself"));
 }
 
 void add_preset(Network& network, const std::string& name) {
@@ -132,6 +140,15 @@ bool is_public_registry(std::string_view preset, std::string_view host) {
              return HostRule{each}.covers_host(host);
            });
   });
+}
+
+std::optional<std::string> registry_preset_of(std::string_view host) {
+  for (const PresetRow& row : kPresetRows) {
+    if (row.paths.empty() && row.preset != "@github" &&
+        std::ranges::count(words_of(row.hosts), host) > 0)
+      return std::string(row.preset);
+  }
+  return std::nullopt;
 }
 
 RequestPattern npm_audits_under(std::string_view path) {

@@ -19,6 +19,9 @@ void add_preset(Network& network, const std::string& name);
 void add_mirror(Network& network, const Mirror& mirror);
 // Whether `host` is one of the preset's own.
 bool is_public_registry(std::string_view preset, std::string_view host);
+// The preset that is the better way to allow `host`, since it brings mirrors and forbids
+// publishing.
+std::optional<std::string> registry_preset_of(std::string_view host);
 RequestPattern downloads_under(std::string_view path);
 RequestPattern npm_audits_under(std::string_view path);
 
