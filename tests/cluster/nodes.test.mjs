@@ -6,6 +6,7 @@ import fs from "node:fs";
 import { after, before, describe, it } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
 import tls from "node:tls";
+import { website } from "../e2e/support/boundary.mjs";
 import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { importImage, rootOf } from "../e2e/support/images.mjs";
 import { assertRefused, cannotRun, ORDINARY, SELF, until } from "../e2e/support/install.mjs";
@@ -406,6 +407,9 @@ describe("a cluster", { concurrency: 2 }, () => {
       "-c",
       "é\\c",
     );
+    const reach = `localhost:${(await website(install)).port}`;
+    const fetchOnce = () => install.output(`curl -sS ${reach}`, "-c", "é\\c", "--allow", reach);
+    await fetchOnce();
     await install.json("snapshot", "create", "é\\c", "first");
     await install.json("stop");
     const views = [
@@ -417,6 +421,7 @@ describe("a cluster", { concurrency: 2 }, () => {
       ["snapshot", "ls", "é\\c"],
       ["events", "é\\c"],
       ["denials", "é\\c"],
+      ["connections", "é\\c"],
     ];
     const everything = () => Promise.all(views.map((view) => install.json(...view)));
     const earlier = await everything();
@@ -434,6 +439,8 @@ describe("a cluster", { concurrency: 2 }, () => {
     await node.start();
     assert.deepEqual(await everything(), earlier);
     assert.equal(await install.output("ls; app-version", "-c", "é\\c"), "kept\none\n");
+    await fetchOnce();
+    assert.equal((await install.json("connections", "é\\c"))[0].connections, 2);
 
     const other = cluster.add("b").install;
     await other.json("token", "create");
