@@ -60,8 +60,9 @@ Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
   for (const auto& [name, value] : head.headers) {
     const std::string coding = lower_case(trim(value));
     if (name != "content-encoding" || coding == "identity" || coding.empty()) continue;
-    if (decoder_ || !(decoder_ = net::ContentDecoder::of(coding)))
-      return unreadable(concat("the encoding ", quote(coding)));
+    // A body that is packed twice is refused too.
+    decoder_ = decoder_ ? nullptr : net::ContentDecoder::of(coding);
+    if (!decoder_) return unreadable(concat("the encoding ", quote(coding)));
     // A client that did not ask for it keeps the bytes as they are, and may check their digest.
     if (coding.ends_with("gzip") && std::ranges::count(asked_codings_, "gzip") == 0)
       packed_.emplace();

@@ -167,8 +167,8 @@ std::vector<std::string> registry_seeds() {
       "GOPROXY=https://a.test|direct\nmachine a.test login me password b\n",
       "deb [a=b] http://a.test/ c d\n\nURIs: http://b.test\nSuites: c\nSigned-By: /d\n",
       "channel_alias: https://a.test\nchannels:\n  - 'https://b.test/c'\n",
-      "<!-- a --><mirror><id>a</id><url>https://a.test</url></mirror>"
-      "<server><id>a</id><password>&amp;${env.TOKEN}</password></server>"};
+      ("<!-- a --><mirror><id>a</id><url>https://a.test</url></mirror>"
+       "<server><id>a</id><password>&amp;${env.TOKEN}</password></server>")};
 }
 
 constexpr auto kNetworkTargets = std::to_array<Target>({

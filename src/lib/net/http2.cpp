@@ -400,7 +400,9 @@ Task<bool> Http2Stream::write(std::string_view piece) {
   ::nghttp2_session_resume_data(connection_->session_, id_);
   connection_->has_output_.notify();
   while (!output_.empty() && !is_closed_) co_await changed_.wait();
-  co_return std::exchange(output_, {}).empty();
+  const bool is_taken = output_.empty();
+  output_ = {};
+  co_return is_taken;
 }
 
 Task<bool> Http2Stream::finish(std::string_view piece, Headers trailers) {

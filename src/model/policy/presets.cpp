@@ -87,7 +87,7 @@ void add_repository(Network& network, const std::string& name) {
 }  // namespace
 
 Result<std::string> parse_preset(std::string_view text) {
-  const std::string name = lower_case(trim(text));
+  std::string name = lower_case(trim(text));
   if (name.starts_with(kGitPreset)) {
     CARREL_TRY(const std::string url, parse_repository(trim(text).substr(kGitPreset.size())));
     return concat(kGitPreset, url);

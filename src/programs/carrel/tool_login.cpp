@@ -47,7 +47,7 @@ Result<std::string> await_callback(const Fd& listener, std::string_view state) {
       source.input.append(buffer.data(), count);
       if (count > 0 && !source.input.contains('\n') && source.input.size() < buffer.size())
         continue;
-      const std::string query = callback_query(std::exchange(source.input, {}), state);
+      std::string query = callback_query(std::exchange(source.input, {}), state);
       if (!query.empty() && source.socket) write_fully(source.socket.get(), kCallbackResponse);
       if (!query.empty()) return query;
       if (count > 0 && !source.socket)
