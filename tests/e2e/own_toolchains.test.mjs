@@ -40,8 +40,12 @@ asOrdinaryUser("a project's tests pass offline, with no other flag", (test) => {
     // The copy still names the original's file of settings, which its user may be unable to read.
     await inProject(
       install,
-      `${start} OPENSSL_CONF=/dev/null npm install --no-audit --no-update-notifier http://127.0.0.1:${site.port}/sum.tgz`,
+      `${start} OPENSSL_CONF=/dev/null npm install --no-audit --no-update-notifier http://127.0.0.1:${site.port}/sum.tgz
+       OPENSSL_CONF=/dev/null npm cache add 'http://me:planted@127.0.0.1:${site.port}/other.tgz?token=planted'`,
     );
+    const search = "grep -rl planted ~/.npm/_cacache | wc -l";
+    assert.equal(await inProject(install, search), "1\n");
+    assert.equal(await inProject(install, `${start} ${EXEC} sh -c '${search}'`), "0\n");
     const printed = `42 ${install.path(`me/${place}/bin/node`)}\n`;
     assert.equal(await inProject(install, `${start} ${EXEC} npm test --silent`), printed);
     const again = "sh -c 'rm -r node_modules; npm ci --silent --offline; npm test --silent'";

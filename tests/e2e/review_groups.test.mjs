@@ -44,9 +44,24 @@ testAs(MEMBER, "a review mount can change files of another group", async (instal
 
 testAs(MEMBER, "a review mount can change another group's folder deep in it", async (install) => {
   await makeRepository(install);
-  await inRepo(install, `echo old >src/deep/f; chgrp -R ${TEAM} src/deep`);
-  await inSandbox(install, "echo more >>src/deep/f; touch src/deep/new");
-  assert.deepEqual(await changes(install), ["added src/deep/new", "modified src/deep/f"]);
+  await inRepo(install, `echo old >src/deep/f; chgrp -R ${TEAM} src/deep a; chmod 2775 src/deep`);
+  await inSandbox(
+    install,
+    "echo more | tee -a a src/deep/f; mkdir src/deep/d; touch src/deep/d/new src/own",
+  );
+  assert.deepEqual(await changes(install), [
+    "added src/deep/d/new",
+    "added src/own",
+    "modified a",
+    "modified src/deep/f",
+  ]);
+  await carrel(install, "apply", "c");
+  const status = (name) => fs.statSync(install.path(`repo/${name}`));
+  assert.deepEqual(
+    ["a", "src/deep/f", "src/deep/d", "src/deep/d/new", "src/own"].map((name) => status(name).gid),
+    [TEAM, TEAM, TEAM, TEAM, MEMBER.gid],
+  );
+  assert.equal(status("src/deep/d").mode & 0o2000, 0o2000);
 });
 
 testAs(MEMBER, "git commits in an rw mount of another group", async (install) => {

@@ -32,11 +32,14 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
     {"rustup", Comes::always, "RUSTUP_HOME", ".rustup"},
     // Cargo would build everything again if these had other paths.
     {"cargo's crates", Comes::always, "CARGO_HOME", ".cargo", "registry"},
-    {"cargo's repositories", Comes::always, "CARGO_HOME", ".cargo", "git"},
+    {"cargo's repositories", Comes::always, "CARGO_HOME", ".cargo", "git",
+     "checkouts/*/*/.git/config"},
     // A project's node_modules names the store.
     {"pnpm's store", Comes::always, "PNPM_HOME", ".local/share/pnpm", "store"},
 
-    {"npm's cache", Comes::as_cache, "npm_config_cache", ".npm", "_cacache"},
+    // Its index has each URL whole, with any password or token. A lockfile finds packages by
+    // digest.
+    {"npm's cache", Comes::as_cache, "npm_config_cache", ".npm", "_cacache", "index-v5"},
     {"Corepack's cache", Comes::as_cache, "COREPACK_HOME", ".cache/node/corepack"},
     {"Yarn's cache", Comes::as_cache, "YARN_CACHE_FOLDER", ".cache/yarn"},
     {"Yarn's global cache", Comes::as_cache, nullptr, ".yarn/berry/cache"},

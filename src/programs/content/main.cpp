@@ -15,6 +15,7 @@
 #include "lib/base/version.h"
 #include "model/plan/machine.h"
 #include "programs/content/calls.h"
+#include "programs/content/changes/group_helper.h"
 #include "programs/content/docker_login.h"
 #include "programs/content/file_view.h"
 #include "programs/content/privileges.h"
@@ -67,6 +68,10 @@ Result<wire::ContentReport> serve() {
   CARREL_TRY(const std::string encoded, read_to_end(wire::kContentRequest, SIZE_MAX));
   CARREL_TRY(const auto request, wire::decode<wire::ContentRequest>(encoded));
   if (::fchdir(wire::kContentWorkingFolder) != 0) return fail_errno("enter the state folder");
+  if (const auto* call = std::get_if<wire::ChangesCall>(&request.call);
+      call != nullptr && call->action == wire::ChangesCall::Action::apply &&
+      !request.ids.whole_range)
+    CARREL_CHECK(changes::start_group_helper());
   CARREL_CHECK(gain_power_over_own_files(request.ids));
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::umask(0);

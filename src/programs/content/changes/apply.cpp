@@ -9,6 +9,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/text/typed_word.h"
+#include "programs/content/changes/group_helper.h"
 #include "programs/content/changes/journal.h"
 #include "programs/content/git/file_versions.h"
 
@@ -140,18 +141,30 @@ class SourcePlan {
     plan_folder(overlays::folder_of(path));
   }
 
+  // The nearest folder above `path` that the host has, if it passes its group on to what is new.
+  Fd folder_with_group_for(std::string path) const {
+    path = overlays::folder_of(path);
+    while (!path.empty() && !look(overlay_.host(), path).is_folder())
+      path = overlays::folder_of(path);
+    return (look(overlay_.host(), path).mode & S_ISGID) != 0
+               ? overlays::open_folder(overlay_.host(), path)
+               : Fd();
+  }
+
   // A file keeps its owner, and a new one gets the source's. An ordinary user can keep only a group
   // that they are in.
   Result<> give_owner(const Fd& staging, const std::string& name, const std::string& path) const {
-    struct stat owner{};
     const Fd earlier = overlays::open_beneath(overlay_.host(), path, O_PATH);
-    const bool is_root = ::geteuid() == 0;
-    if (!is_root && !earlier) return {};
-    const bool is_given =
-        ::fstat(earlier ? earlier.get() : overlay_.host(), &owner) == 0 &&
-        ::fchownat(staging.get(), name.c_str(), is_root ? owner.st_uid : ::geteuid(), owner.st_gid,
-                   AT_SYMLINK_NOFOLLOW) == 0;
-    return is_given || !is_root ? Result<>() : fail_errno("set the owner of", path);
+    struct stat owner{};
+    if (::geteuid() == 0 && (::fstat(earlier ? earlier.get() : overlay_.host(), &owner) != 0 ||
+                             ::fchownat(staging.get(), name.c_str(), owner.st_uid, owner.st_gid,
+                                        AT_SYMLINK_NOFOLLOW) != 0))
+      return fail_errno("set the owner of", path);
+    const Fd folder = earlier ? Fd() : folder_with_group_for(path);
+    if (!earlier && !folder) return {};
+    CARREL_TRY(const Fd staged, open_at(staging.get(), name, O_PATH | O_NOFOLLOW));
+    copy_group(earlier ? earlier.get() : folder.get(), staged.get());
+    return {};
   }
 
   Result<> stage_entry(const Fd& staging, const std::string& name, const std::string& path) const {
@@ -176,7 +189,7 @@ class SourcePlan {
       CARREL_CHECK(overlays::copy_content(from, made, path));
     }
     CARREL_CHECK(give_owner(staging, name, path));
-    const uint32_t inherited = ours.is_folder() ? look(made.get(), "").mode & S_ISGID : 0;
+    const uint32_t inherited = ours.is_folder() && folder_with_group_for(path) ? S_ISGID : 0;
     const uint32_t mode =
         (merged ? merged->mode : ours.mode) & (ours.is_folder() ? 01777U : 07777U);
     return ::fchmod(made.get(), mode | inherited) == 0 ? Result<>()
