@@ -258,7 +258,7 @@ asOrdinaryUser("an official image's style gives buildah's files", (test) => {
         await importDebian(install);
         const flags = environment(
           install,
-          network(mirror.host.replace("mirror", "other"), `app.test:${port}`),
+          network(mirror.host.replace("mirror", "other"), "mirror.test", `app.test:${port}`),
         );
         await onHost(
           install,

@@ -32,8 +32,8 @@ export async function startMirror(install) {
     host,
     /** The names of the files that it was asked for. */
     requests,
-    /** The table of an environment file that lets a sandbox reach it. */
-    network: `[network]\nallow = ["${host}"]\nhosts = { "mirror.test" = "127.0.0.1" }\n`,
+    /** The table of an environment file that lets a sandbox reach it, also as a proxy. */
+    network: `[network]\nallow = ["${host}", "mirror.test"]\nhosts = { "mirror.test" = "127.0.0.1" }\n`,
     /** A sources.list for any other image, such as `host`. */
     source: `deb [trusted=yes] http://${host}/ ./\n`,
   };
