@@ -20,10 +20,11 @@ std::vector<std::string> stale_copies(const Overlay& overlay) {
                          : !theirs.exists() && !overlay.has_sealed_layers();
     if (!is_renewable || ours.mode != base.entry.mode || ours.size != base.entry.size) continue;
     const auto kept = overlay.find_base(path);
-    if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second) &&
-        !masked_paths(overlay).contains(path))
+    if (kept && has_same_bytes(overlay.written_layer(path), path, kept->first, kept->second))
       paths.push_back(path);
   }
+  for (const std::string& path : paths.empty() ? std::set<std::string>() : masked_paths(overlay))
+    std::erase(paths, path);
   // Against a branch that the host has merged, such a file is a change.
   for (const BranchRecord& record :
        paths.empty() ? std::vector<BranchRecord>() : read_branch_records(overlay))

@@ -288,6 +288,7 @@ Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource*
     replaced = replaced || !overlays;
     mount.overlays = overlays.value_or(mount.overlays);
   }
+  hide_what_is_not_cleaned(mount, source->path);
   if (before != nullptr && *before == mount && !replaced &&
       earlier.guarded_identity == source->guarded_identity)
     co_return Result<>();

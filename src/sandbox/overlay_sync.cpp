@@ -34,7 +34,7 @@ void OverlaySync::follow(std::span<const HostMount> mounts) {
   toolchains_.clear();
   for (const HostMount& mount : mounts) {
     for (const OverlayMount& each : mount.overlays) {
-      if (each.inode == 0 || each.kind == OverlayMount::Kind::read_only_git) continue;
+      if (each.inode == 0 || each.is_bind_mount()) continue;
       OverlayMount& overlay = (each.kind == OverlayMount::Kind::toolchain ? toolchains_ : overlays_)
                                   .emplace_back(with_masks(each, mount));
       overlay.hidden = hidden_in_work_tree(mount, each);

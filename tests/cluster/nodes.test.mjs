@@ -12,6 +12,7 @@ import { importImage, rootOf } from "../e2e/support/images.mjs";
 import { assertRefused, cannotRun, ORDINARY, SELF, until } from "../e2e/support/install.mjs";
 import { connect } from "../e2e/support/mcp.mjs";
 import { assertError, Client, collect, terminal } from "../e2e/support/server.mjs";
+import { oauthServer, signIn } from "../e2e/support/upstream_oauth.mjs";
 import { Cluster, patiently } from "./support/cluster.mjs";
 import { NO_WEED, PASSWORD, Postgres, Seaweed } from "./support/servers.mjs";
 
@@ -39,6 +40,24 @@ describe("a cluster", { concurrency: 2 }, () => {
       await body(cluster, t);
     });
   }
+
+  test(
+    "two nodes never spend the same refresh token",
+    { bucket: false, lease: "15s" },
+    async (cluster) => {
+      const nodes = await cluster.start(["a", "b"]);
+      const server = await oauthServer(nodes[0].install);
+      const flags = await environment(nodes[0].install, "e", `tools.mcp.s.url = "${server.url}"`);
+      await signIn(nodes[0].install, flags);
+      const clients = await Promise.all(nodes.map(({ install }) => connect(install, flags)));
+      for (let round = 1; round <= 5; round++) {
+        server.access = "revoked";
+        for (const { text } of await Promise.all(clients.map((mcp) => mcp.call("s_token"))))
+          assert.match(text, /^got /);
+        assert.deepEqual([server.grants.length, server.refusals], [1 + round, 0]);
+      }
+    },
+  );
 
   test(
     "any node answers for a conversation, at every door",
@@ -239,6 +258,41 @@ describe("a cluster", { concurrency: 2 }, () => {
       );
     });
   }
+
+  test(
+    "a review mount's changes move with their conversation, and any node applies them",
+    {},
+    async (cluster) => {
+      const [a] = await cluster.start(["a"]);
+      const source = a.install.path("project");
+      fs.mkdirSync(`${source}/lib`, { recursive: true });
+      for (const name of ["kept", "edited", "lib/gone"])
+        fs.writeFileSync(`${source}/${name}`, "1\n");
+      const script = "echo 2 >edited; rm -r lib; echo 3 >added";
+      await a.install.output(script, "-c", "c", "--mount", `${source}:/workspace:review`);
+      const [, b] = await cluster.start(["b"]);
+      const patch = async () => (await b.install.run(["diff", "c"])).stdout;
+      const before = await patch();
+      assert.deepEqual(
+        before.match(/^diff --git \S+/gm),
+        ["added", "edited", "lib/gone"].map((name) => `diff --git a/${name}`),
+      );
+      await b.install.json("drain", "a");
+      assert.equal((await a.server.ended).status, 0);
+      assert.equal(await patch(), before);
+      assert.equal(await b.install.output("cat *", "-c", "c"), "3\n2\n1\n");
+      assert.equal(fs.readFileSync(`${source}/edited`, "utf8"), "1\n");
+      await b.install.json("apply", "c");
+      assert.deepEqual(
+        fs.readdirSync(source).map((name) => [name, fs.readFileSync(`${source}/${name}`, "utf8")]),
+        [
+          ["added", "3\n"],
+          ["edited", "2\n"],
+          ["kept", "1\n"],
+        ],
+      );
+    },
+  );
 
   test("draining under load loses no file, and repeats no command", {}, async (cluster) => {
     const [a] = await cluster.start(["a"]);

@@ -493,6 +493,42 @@ asOrdinaryUser("ordinary git works in an rw mount, and blocks nothing", (test) =
     }
   });
 
+  for (const [source, folder] of [
+    ["repo", "."],
+    ["tree", "."],
+    ["all", "repo"],
+  ]) {
+    for (const mode of ["ro", "review", "rw"]) {
+      test(`no credential of git's settings comes with ${source} as ${mode}, nor a later one`, async (install) => {
+        const repository = source === "all" ? "all/repo" : "repo";
+        await prepare(install, source === "all" ? "mkdir all; repository all/repo" : WITH_WORKTREE);
+        const look = `cd ${folder}; git log --format=%s; git remote -v; git config --list | grep planted || true`;
+        assert.equal(await inside(install, look, mounted(source, mode)), "a\n");
+        await host(install, "git remote add origin https://me:planted@app.test/a.git", repository);
+        const remote =
+          "origin\thttps://app.test/a.git (fetch)\norigin\thttps://app.test/a.git (push)\n";
+        // A git folder that lies outside a read-only mount gets its overlay only at a start.
+        if (source === "tree" && mode === "ro") await install.json("sleep", "c");
+        assert.equal(await inside(install, look), `a\n${remote}`);
+        await host(install, 'git config http.extraHeader "Authorization: planted"', repository);
+        await host(install, "commit b", `${source}/${folder}`);
+        assert.equal(await inside(install, look), `b\na\n${remote}`);
+        const written = await install.result(`cd ${folder}; git branch other`, "-c", "c");
+        assert.equal(written.exit_code === 0, mode !== "ro", written.stderr);
+        assert.match(await host(install, "git remote get-url origin", repository), /me:planted/);
+      });
+    }
+  }
+
+  test("protect_git = false shows git's settings as they are", async (install) => {
+    await prepare(
+      install,
+      "repository repo; git -C repo remote add origin https://me:planted@app.test/a",
+    );
+    const flags = environment(install, mount("repo", "/workspace", "protect_git = false"));
+    assert.match(await inside(install, "git remote -v", flags), /me:planted/);
+  });
+
   test("what `protect` names is refused, beside git's guards", async (install) => {
     await prepare(install, "repository repo; cd repo; commit Makefile");
     const flags = environment(

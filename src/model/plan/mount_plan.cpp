@@ -11,7 +11,9 @@ std::optional<std::vector<OverlayMount>> overlays_after(std::span<const OverlayM
                        [](const OverlayMount& each) { return each.inode != 0; });
   for (const OverlayMount& each : found) {
     const auto same = std::ranges::find(overlays, each.target, &OverlayMount::target);
-    if (same != overlays.end() && same->inode != each.inode) return std::nullopt;
+    if (same != overlays.end() &&
+        (same->inode != each.inode || (same->is_bind_mount() && each.has_masks)))
+      return std::nullopt;
     const auto holds_it = [&](const OverlayMount& other) {
       return is_within(each.target, other.target);
     };

@@ -20,7 +20,7 @@ constexpr size_t kMostAdditions = 1024;
 
 void open_within(HostMount& mount, const std::string& approved) {
   const std::string path = path_within(plain_path(approved), mount.target);
-  if (mount.is_project) mount.shown.push_back(path);
+  mount.shown.push_back(path);
   if (std::erase(mount.guards, Guard{path, true}) > 0) return;
   std::erase(mount.guards, Guard{path, false});
   if (path.empty() && !mount.is_writable()) mount.mode = MountMode::rw;
@@ -277,18 +277,14 @@ Denial host_denial(const Boundary& boundary, const Address& place) {
                     allow_advice(boundary, *preset);
     return denial;
   }
-  if (!boundary.conversation.empty()) {
-    denial.remedy =
-        concat(place.port == 0 ? "to allow it (add :PORT for a port other than 80 and 443): "
-                               : "to allow it: ",
-               allow_command(boundary.conversation, is_web ? place.host : target));
-    if (is_shut(boundary.network, place, IpAddress::parse(place.host)))
-      denial.remedy += "; this sandbox's own network rules may shut it too, until updateNetwork";
-    return denial;
-  }
-  denial.remedy = concat("to allow it, add to [network]: allow = [",
-                         json_string(is_web ? place.host : target), "]");
-  if (place.port == 0)
+  const bool has_command = !boundary.conversation.empty();
+  denial.remedy =
+      concat("to allow it",
+             has_command && place.port == 0 ? " (add :PORT for a port other than 80 and 443)" : "",
+             allow_advice(boundary, is_web ? place.host : target));
+  if (has_command && is_shut(boundary.network, place, IpAddress::parse(place.host)))
+    denial.remedy += "; this sandbox's own network rules may shut it too, until updateNetwork";
+  if (!has_command && place.port == 0)
     denial.remedy +=
         concat(", or ", json_string(target + ":PORT"), " for a port other than 80 and 443");
   return denial;

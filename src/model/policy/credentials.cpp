@@ -40,14 +40,12 @@ std::string without_logins(std::string line) {
   return line;
 }
 
-// Some registries take the token as a part of the path.
 bool has_token_in_url(std::string_view line) {
   for (size_t at = 0; (at = line.find("://", at)) != std::string_view::npos;) {
     at += 3;
     const std::string_view url = line.substr(at, line.find_first_of(kEndOfUrl, at) - at);
     if (url.contains('?') || url.contains('@') ||
-        std::ranges::any_of(split(url.substr(std::min(url.find('/'), url.size())), '/'),
-                            is_unguessable))
+        !tokens_in_path(url.substr(std::min(url.find('/'), url.size()))).empty())
       return true;
     at += url.size();
   }
@@ -56,12 +54,19 @@ bool has_token_in_url(std::string_view line) {
 
 }  // namespace
 
+std::vector<std::string_view> tokens_in_path(std::string_view path) {
+  std::vector<std::string_view> tokens;
+  std::string_view last;
+  for (const std::string_view part : split(path, '/')) {
+    if (std::exchange(last, part) == "t" || is_unguessable(part)) tokens.push_back(part);
+  }
+  return tokens;
+}
+
 bool is_env_file_name(std::string_view name) {
-  constexpr auto kTemplates = std::to_array<std::string_view>(
-      {"example", "sample", "template", "dist", "defaults", "schema"});
   const std::string lower = lower_case(name);
   const auto is_template = [&](std::string_view word) {
-    return std::ranges::count(kTemplates, word) > 0;
+    return std::ranges::count(kTemplateEndings, word) > 0;
   };
   return (lower.starts_with(".env.") || lower.ends_with(".env") || lower == ".envrc") &&
          std::ranges::none_of(split(lower, '.'), is_template);
@@ -77,7 +82,7 @@ bool is_settings_path(std::string_view path) {
 }
 
 bool may_hold_secrets(std::string_view name) {
-  return is_secret_file_name(name) || name == "config.worktree" ||
+  return is_secret_file_name(name) ||
          std::ranges::any_of(kSettingsFiles, [&](auto path) { return name_of(path) == name; });
 }
 

@@ -75,9 +75,29 @@ HostMount located(HostMount mount, const MountSource& source) {
          .has_masks = !mount.masks.empty()});
   for (OverlayMount& each : mount.overlays) {
     each.has_foreign_files = source.has_foreign_files;
-    each.has_masks = each.has_masks || (mount.is_project && each.can_clean_files());
+    // The host may add a secret or a credential while the sandbox runs.
+    each.has_masks = each.has_masks || each.is_reviewed() || each.kind == OverlayMount::Kind::git;
   }
+  // A read-only overlay cannot lie in a folder that an approval has opened.
+  std::erase_if(mount.overlays, [&](const OverlayMount& each) {
+    const auto overlaps = [&](const std::string& opening) {
+      const std::string path = plain_path(concat(mount.target, "/", opening));
+      return is_within(each.target, path) || is_within(path, each.target);
+    };
+    return each.kind == OverlayMount::Kind::read_only_git &&
+           std::ranges::any_of(mount.openings, overlaps);
+  });
   return mount;
+}
+
+void hide_what_is_not_cleaned(HostMount& mount, const std::string& source) {
+  for (const auto& [file, text] : mount.cleaned_files) {
+    const auto cleans_it = [&](const OverlayMount& each) {
+      return each.has_masks && is_within(file, each.source);
+    };
+    if (is_within(file, source) && std::ranges::none_of(mount.overlays, cleans_it))
+      mount.guards.push_back({path_within(file, source), true, Guard::Origin::secret});
+  }
 }
 
 OverlayMount with_masks(OverlayMount overlay, const HostMount& mount) {
@@ -92,12 +112,11 @@ OverlayMount with_masks(OverlayMount overlay, const HostMount& mount) {
 
 std::vector<std::string> folders_to_watch(const HostMount& mount, const MountSource& source) {
   std::vector<std::string> folders;
-  if (mount.is_project) {
-    for (const std::string& file : source.git.watched) {
-      if (name_of(file) == "config" && file.contains("/.git/")) folders.push_back(parent_of(file));
-    }
-    folders.insert(folders.end(), source.git.searched.begin(), source.git.searched.end());
+  for (const std::string& file : source.git.watched) {
+    if (name_of(file) == "config.worktree") folders.push_back(parent_of(file));
   }
+  if (mount.is_project)
+    folders.insert(folders.end(), source.git.searched.begin(), source.git.searched.end());
   // In a review mount, a guard lies on the overlay, where the host cannot replace it.
   for (const Guard& guard : mount.mode != MountMode::review ? mount.guards : std::vector<Guard>()) {
     if (guard.origin == Guard::Origin::socket || guard.origin == Guard::Origin::secret) continue;
@@ -113,7 +132,8 @@ bool may_need_guard(const HostMount& mount, std::string_view name, bool is_folde
   const auto is_on_its_path = [&](const Guard& guard) {
     return std::ranges::count(split(guard.path, '/'), name) > 0;
   };
-  return (mount.is_project && (is_folder || may_hold_secrets(name))) ||
+  return name == "config" || name == "config.worktree" ||
+         (mount.is_project && (is_folder || may_hold_secrets(name))) ||
          std::ranges::any_of(mount.guards, is_on_its_path);
 }
 

@@ -57,8 +57,9 @@ struct HostMount {
   // Lets the sandbox reach sockets in a read-only mount, and make set-id files of root's in an rw
   // one.
   bool allows_special_files = false;
-  // It is the mount of --project. `shown` holds the secrets in it that the user has let in.
+  // It is the mount of --project.
   bool is_project = false;
+  // The secrets in it that the user has let in.
   std::vector<std::string> shown;
   // Paths that its overlay lacks, whatever the source has. A name may be "*".
   std::vector<std::string> masks;
@@ -99,7 +100,7 @@ struct GitSurvey {
   std::vector<std::string> searched;
   // For a project: the paths at which secrets are, or are likely to be put.
   std::vector<std::string> masks;
-  // For a project: what the sandbox sees in place of git's settings that hold a credential, by the
+  // What the sandbox sees in place of git's settings that hold a credential, by the
   // host's paths.
   std::map<std::string, std::string> cleaned_files;
   CARREL_FIELDS(overlays, guards, links, settings, warnings, watched, searched, masks,
@@ -135,6 +136,8 @@ struct MountSource {
 // Returns the mount as it is attached: with Carrel's own guards and overlays, and without the
 // missing openings.
 HostMount located(HostMount mount, const MountSource& source);
+// Hides git's settings that hold a credential where no overlay shows a cleaned copy.
+void hide_what_is_not_cleaned(HostMount& mount, const std::string& source);
 // Returns one of the mount's overlays as a plan has it.
 OverlayMount with_masks(OverlayMount overlay, const HostMount& mount);
 // The host's folders in which a new or changed entry may have to be guarded, the topmost first.

@@ -27,7 +27,7 @@ struct OverlayMount {
     hooks,
     // A submodule that is not checked out, where a sandbox could otherwise plant a git folder.
     submodule,
-    // The git folder of a read-only mount's source, if it lies outside. It needs no overlay.
+    // The git folder of a read-only mount's source, if it lies outside or needs masks.
     read_only_git,
     // One of the user's own tools, or its cache. Nothing is shown or carried over.
     toolchain,
@@ -62,7 +62,8 @@ struct OverlayMount {
   // Its writes are a part of the conversation's disk.
   bool is_on_disk() const { return is_reviewed() || kind == Kind::toolchain; }
   bool is_carried() const { return kind == Kind::git || kind == Kind::submodule; }
-  bool can_clean_files() const { return is_reviewed() || (kind == Kind::git && !is_stray); }
+  // The host's folder is attached as it is, with no overlay.
+  bool is_bind_mount() const { return kind == Kind::read_only_git && !has_masks; }
   // The name of the folder that holds its writes.
   std::string key() const;
 };

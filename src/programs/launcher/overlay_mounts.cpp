@@ -71,9 +71,7 @@ Result<> check_nothing_is_mounted_in(const std::string& source) {
 // `shown` is a time before the sandbox was last shown the host's edits.
 Result<> record(Overlay& overlay, const timespec& shown) {
   const OverlayMount::Kind kind = overlay.mount().kind;
-  if (kind == OverlayMount::Kind::hooks || kind == OverlayMount::Kind::review_git ||
-      kind == OverlayMount::Kind::toolchain)
-    return {};
+  if (kind != OverlayMount::Kind::review && !overlay.mount().is_carried()) return {};
   Result<> recorded = overlay.record_bases();
   if (recorded) recorded = overlay.mark_refreshed(shown);
   if (recorded && kind == OverlayMount::Kind::git &&
@@ -91,7 +89,7 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
   CARREL_TRY(Fd lower, copy_tree(source));
   CARREL_CHECK(
       restrict_tree(lower, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY, id_map));
-  if (overlay.kind == OverlayMount::Kind::read_only_git) return lower;
+  if (overlay.is_bind_mount()) return lower;
   // With one host id, this process is in the sandbox's user namespace already.
   const auto [uid, gid] = plan.ids.whole_range ? std::pair(plan.ids.host_uid(plan.user.uid),
                                                            plan.ids.host_gid(plan.user.gid))
@@ -113,8 +111,7 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
 }
 
 Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, const Fd& lower) {
-  if (overlay.kind == OverlayMount::Kind::read_only_git)
-    return Fd(::fcntl(lower.get(), F_DUPFD_CLOEXEC, 0));
+  if (overlay.is_bind_mount()) return Fd(::fcntl(lower.get(), F_DUPFD_CLOEXEC, 0));
   // The lower layer is named by a path of Carrel's own, so that no option holds one of the user's.
   const std::string spare(layout::kNewRoot);
   CARREL_TRY(const Fd place, open_place(AT_FDCWD, spare, 0));
@@ -139,7 +136,10 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
   struct statfs mounted{};
   if (::fstatfs(top.get(), &mounted) != 0 || (mounted.f_flags & ST_RDONLY) != 0)
     return fail_errno("make a private copy of", overlay.source, ENOSPC);
-  return copy_tree(top);
+  CARREL_TRY(Fd tree, copy_tree(top));
+  if (overlay.kind == OverlayMount::Kind::read_only_git)
+    CARREL_CHECK(restrict_tree(tree, MOUNT_ATTR_RDONLY, nullptr));
+  return tree;
 }
 
 Result<std::string> refresh_overlays(const RefreshPlan& plan, const Fd& sandbox) {

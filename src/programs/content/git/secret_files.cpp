@@ -10,6 +10,7 @@
 #include "model/plan/machine.h"
 #include "model/policy/credentials.h"
 #include "overlays/entry.h"
+#include "programs/content/git/cleaned_settings.h"
 #include "programs/content/git/library.h"
 
 namespace carrel::git {
@@ -20,13 +21,12 @@ constexpr size_t kMostSecretFiles = 1000;
 constexpr auto kNotSearched =
     std::to_array<std::string_view>({".git", "node_modules", "site-packages", "__pycache__"});
 constexpr auto kLikelyNames = std::to_array<std::string_view>({".env", ".env.local"});
-constexpr size_t kLargestSettings = size_t{1} << 20U;
 
 class SecretSearch {
  public:
   SecretSearch(const HostMount& mount, GitSurvey& survey) : mount_(mount), survey_(survey) {}
 
-  Result<> run() {
+  Result<std::vector<std::string>> run() {
     std::deque<std::string> ahead{""};
     for (size_t count = 0; !ahead.empty(); ahead.pop_front()) {
       if (++count > kMostFoldersWithSecrets || survey_.masks.size() > kMostSecretFiles)
@@ -37,15 +37,9 @@ class SecretSearch {
             "use --mount, which hides nothing by itself");
       search(ahead.front(), ahead);
     }
-    if (!unhidden_.empty())
-      return fail(Code::invalid_request,
-                  concat(quote(unhidden_),
-                         " has a token or a password, and cannot be read well enough to hide that"),
-                  "take it out, as with `git remote set-url`, and let a credential helper keep it; "
-                  "or use --mount, which hides nothing by itself");
     std::ranges::sort(survey_.masks);
     std::ranges::sort(survey_.guards, {}, &Guard::path);
-    return {};
+    return std::move(git_folders_);
   }
 
  private:
@@ -82,7 +76,7 @@ class SecretSearch {
     std::error_code ignored;
     // A virtualenv is often called .env.
     if (!std::filesystem::is_regular_file(on_host(path), ignored)) return false;
-    return (is_settings ? may_have_credential(on_host(path)) : !is_unfilled(path)) &&
+    return (is_settings ? may_have_credential(on_host(path), survey_) : !is_unfilled(path)) &&
            !is_in_git(path);
   }
 
@@ -91,60 +85,18 @@ class SecretSearch {
     if (mount_.mode == MountMode::review) return false;
     survey_.watched.push_back(on_host(path));
     const Result<std::string> text = read_file(on_host(path), kLargestSettings);
-    const auto is_its_template = [&](const char* ending) {
-      const std::string file = concat(parent_of(on_host(path)), "/.env", ending);
+    const auto is_its_template = [&](std::string_view ending) {
+      const std::string file = concat(parent_of(on_host(path)), "/.env.", ending);
       std::error_code ignored;
       return std::filesystem::is_regular_file(std::filesystem::symlink_status(file, ignored)) &&
              read_file(file, kLargestSettings).value_or("") == *text;
     };
-    return text && (text->empty() ||
-                    std::ranges::any_of(std::array{".example", ".sample", ".template", ".dist"},
-                                        is_its_template));
-  }
-
-  bool may_have_credential(const std::string& file) {
-    survey_.watched.push_back(file);
-    const Result<std::string> text = read_file(file, kLargestSettings);
-    return text ? has_credential(*text) : exists(file);
+    return text && (text->empty() || std::ranges::any_of(kTemplateEndings, is_its_template));
   }
 
   void hide(const std::string& path) {
     survey_.guards.push_back({path, true, Guard::Origin::secret});
     survey_.masks.push_back(path);
-  }
-
-  void clean_git_settings(const std::string& file) {
-    if (!may_have_credential(file)) return;
-    const auto can_clean_it = [&](const OverlayMount& each) {
-      return each.can_clean_files() && is_within(file, each.source);
-    };
-    const bool is_inside = is_within(file, mount_.source);
-    if ((is_inside && mount_.mode == MountMode::review) ||
-        std::ranges::any_of(survey_.overlays, can_clean_it)) {
-      // An empty text would take the file out.
-      survey_.cleaned_files[file] =
-          without_credentials(read_file(file, kLargestSettings).value_or("")) + "\n";
-    } else if (is_inside) {
-      hide(path_within(file, mount_.source));
-    } else if (std::ranges::any_of(survey_.overlays, [&](const OverlayMount& each) {
-                 return is_within(file, each.source);
-               })) {
-      unhidden_ = file;
-    }
-  }
-
-  // The folders of submodules and worktrees lie within, whether or not those are checked out.
-  void search_git_folder(const std::string& folder, size_t depth = 0) {
-    constexpr size_t kDeepest = 16;
-    if (depth > kDeepest || !git_folders_.insert(folder).second) return;
-    const bool is_git_folder = exists(folder + "/HEAD");
-    for (const char* name : {"/config", "/config.worktree"}) {
-      if (is_git_folder) clean_git_settings(folder + name);
-    }
-    for (const std::string& name : folders_in(folder)) {
-      if (!is_git_folder || name == "modules" || name == "worktrees")
-        search_git_folder(resolve_against(folder, name), depth + 1);
-    }
   }
 
   void search(const std::string& folder, std::deque<std::string>& ahead) {
@@ -165,7 +117,7 @@ class SecretSearch {
         hide(path);
       }
       if (const auto location = name == ".git" ? repository_at(on_host(folder)) : std::nullopt)
-        search_git_folder(location->common_folder);
+        git_folders_.push_back(location->common_folder);
     }
     // The user may make one of these while the sandbox runs.
     for (const std::string_view name : takes_env_files ? unused : std::set<std::string_view>())
@@ -174,14 +126,13 @@ class SecretSearch {
 
   const HostMount& mount_;
   GitSurvey& survey_;
-  std::string unhidden_;
-  std::set<std::string> git_folders_;
+  std::vector<std::string> git_folders_;
   std::map<std::string, Result<Index>> indexes_;
 };
 
 }  // namespace
 
-Result<> find_secret_files(const HostMount& mount, GitSurvey& survey) {
+Result<std::vector<std::string>> find_secret_files(const HostMount& mount, GitSurvey& survey) {
   return SecretSearch(mount, survey).run();
 }
 

@@ -4,7 +4,8 @@
 
 namespace carrel::git {
 
-// Adds the guards and masks for a project's files of secrets that git does not have.
-Result<> find_secret_files(const HostMount& mount, GitSurvey& survey);
+// Adds the guards and masks for a project's files of secrets that git does not have. Returns the
+// git folders that it came across.
+Result<std::vector<std::string>> find_secret_files(const HostMount& mount, GitSurvey& survey);
 
 }  // namespace carrel::git

@@ -9,6 +9,7 @@
 #include "model/changes/git_settings.h"
 #include "overlays/entry.h"
 #include "programs/content/calls.h"
+#include "programs/content/git/cleaned_settings.h"
 #include "programs/content/git/library.h"
 #include "programs/content/git/secret_files.h"
 #include "protocol/codec.h"
@@ -85,15 +86,20 @@ class Surveyor {
     share_settings(top ? top : repository_around(mount_.source));
     if (top && !is_within(top->common_folder, mount_.source)) bring_in(*top);
     if (top && is_within(top->common_folder, mount_.source)) link_inner_worktrees(*top);
-    if (!is_guarded()) return std::move(survey_);
-    if (!entry_at(own).exists() && is_git_folder(mount_.source)) {
+    const bool is_bare = !entry_at(own).exists() && is_git_folder(mount_.source);
+    if (top || is_bare) git_folders_.push_back(top ? top->common_folder : mount_.source);
+    if (is_guarded() && is_bare) {
       add_overlay(Kind::git, mount_.source, {});
-    } else {
+    } else if (is_guarded()) {
       entry_at(own).exists() ? guard_repository(mount_.source)
                              : add_overlay(Kind::git, own, mount_.source);
-      is_stray_ = true;
-      search(mount_.source, 1);
     }
+    is_stray_ = true;
+    if (!is_bare && (is_guarded() || (!top && mount_.protects_git))) search(mount_.source, 1);
+    if (mount_.is_project) {
+      CARREL_TRY(git_folders_, find_secret_files(mount_, survey_));
+    }
+    if (mount_.protects_git) clean_git_settings(mount_, git_folders_, survey_);
     if (survey_.overlays.size() > kMostOverlays)
       return fail(
           Code::too_large,
@@ -291,7 +297,8 @@ class Surveyor {
   void search(const std::string& folder, size_t depth) {
     const Result<Fd> opened = open_path(folder, O_RDONLY | O_DIRECTORY);
     if (!opened) return;
-    survey_.searched.push_back(folder);
+    // A start with a read-only or a review mount must cost the same whatever its size.
+    if (is_guarded() || depth == 1) survey_.searched.push_back(folder);
     if (depth > kDeepestSearch) return;
     for (const std::string& name :
          list_directory(opened->get()).value_or(std::vector<std::string>())) {
@@ -302,10 +309,14 @@ class Surveyor {
       const std::string path = concat(folder, "/", name);
       if (has_overlay_on(path)) continue;
       if (name.ends_with(".git") && is_git_folder(path)) {
-        add_overlay(Kind::git, path, {});
+        git_folders_.push_back(path);
+        if (is_guarded()) add_overlay(Kind::git, path, {});
         continue;
       }
-      if (overlays::look(opened->get(), name + "/.git").is_folder()) guard_repository(path);
+      if (overlays::look(opened->get(), name + "/.git").is_folder()) {
+        git_folders_.push_back(path + "/.git");
+        if (is_guarded()) guard_repository(path);
+      }
       search(path, depth + 1);
     }
   }
@@ -313,6 +324,7 @@ class Surveyor {
   const HostMount& mount_;
   GitSurvey survey_;
   std::set<std::string> seen_;
+  std::vector<std::string> git_folders_;
   bool is_stray_ = false;
   size_t searched_ = 0;
 };
@@ -325,8 +337,7 @@ namespace carrel::archives {
 Result<wire::Answered> perform(Work& /*work*/, const wire::SurveyGit& call) {
   // A sandbox may have left a pipe where git has a file.
   ::alarm(30);
-  CARREL_TRY(GitSurvey survey, git::Surveyor(call.mount).run());
-  if (call.mount.is_project) CARREL_CHECK(git::find_secret_files(call.mount, survey));
+  CARREL_TRY(const GitSurvey survey, git::Surveyor(call.mount).run());
   return answer_with(wire::encode(survey));
 }
 
