@@ -87,6 +87,22 @@ bool user_insists(const Error& error) {
          user_agrees(error.message, "delete them?");
 }
 
+int run_command(const Subcommand& command, std::vector<std::string> words) {
+  const Parsed parsed = parse(command, words);
+  Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
+  if (!status && (command.takes & kTakesForce) != 0 && !parsed.json &&
+      user_insists(status.error())) {
+    words.insert(words.begin(), "--force");
+    status = parse(command, words).job.value()();
+  }
+  if (status) return *status;
+  if (command.report != nullptr) return command.report(status.error(), parsed.json);
+  return report(status.error(), parsed.json,
+                command.runs_a_program ? kStatusRefused
+                : parsed.job           ? 1
+                                       : kBadUsage);
+}
+
 int run(std::vector<std::string> words) {
   if (words.empty()) {
     write_fully(STDERR_FILENO, overview());
@@ -107,6 +123,11 @@ int run(std::vector<std::string> words) {
     words.resize(std::min<size_t>(words.size(), listing(words[0] + " ").empty() ? 1 : 2));
     words.emplace_back("--help");
   }
+  // Making the list of all commands would add a twentieth to a short `exec`.
+  const std::span<const Subcommand> frequent = sandbox_commands();
+  if (const auto found = std::ranges::find(frequent, words[0], &Subcommand::name);
+      found != frequent.end())
+    return run_command(*found, {words.begin() + 1, words.end()});
   if (const std::string members = listing(words[0] + " "); !members.empty()) {
     const std::string usage =
         concat("Usage: carrel ", words[0], " COMMAND [OPTIONS]\n\nCommands:\n", members,
@@ -122,21 +143,7 @@ int run(std::vector<std::string> words) {
   const auto commands = subcommands();
   const auto command = std::ranges::find(commands, words[0], &Subcommand::name);
   if (command == commands.end()) return report(unknown_command(words[0]), false, kBadUsage);
-
-  words.erase(words.begin());
-  const Parsed parsed = parse(*command, words);
-  Result<int> status = parsed.job ? (*parsed.job)() : std::unexpected(parsed.job.error());
-  if (!status && (command->takes & kTakesForce) != 0 && !parsed.json &&
-      user_insists(status.error())) {
-    words.insert(words.begin(), "--force");
-    status = parse(*command, words).job.value()();
-  }
-  if (status) return *status;
-  if (command->report != nullptr) return command->report(status.error(), parsed.json);
-  return report(status.error(), parsed.json,
-                command->runs_a_program ? kStatusRefused
-                : parsed.job            ? 1
-                                        : kBadUsage);
+  return run_command(*command, {words.begin() + 1, words.end()});
 }
 
 }  // namespace

@@ -127,6 +127,10 @@ int rebuild(int parent, const std::string& path) {
   return with_record(path, spare, [&] { return replace(parent, name, spare, status); });
 }
 
+bool is_record_of_move(std::string_view name) {
+  return name.starts_with(kSparePrefix) && name.ends_with(kRecordSuffix);
+}
+
 }  // namespace
 
 bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::string& to) {
@@ -149,9 +153,11 @@ int make_movable(const std::string& path) {
   return parent ? rebuild(parent->get(), path) : ENOENT;
 }
 
+bool has_interrupted_moves() { return std::ranges::any_of(names_in("/"), is_record_of_move); }
+
 void restore_interrupted_moves() {
   for (const std::string& record : names_in("/")) {
-    if (!record.starts_with(kSparePrefix) || !record.ends_with(kRecordSuffix)) continue;
+    if (!is_record_of_move(record)) continue;
     const std::string spare = record.substr(0, record.size() - kRecordSuffix.size());
     const std::string path = read_link(AT_FDCWD, "/" + record).value_or("/");
     const Fd parent = open_path(parent_of(path), O_PATH | O_DIRECTORY).value_or(Fd());

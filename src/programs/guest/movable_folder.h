@@ -13,6 +13,7 @@ bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::
 // is in a lower layer, so this rebuilds the folder in the upper layer, under the same name. Blocks,
 // and returns 0 or an errno value.
 int make_movable(const std::string& path);
+bool has_interrupted_moves();
 // Makes each folder whole again that was being rebuilt when an earlier sandbox ended.
 void restore_interrupted_moves();
 

@@ -89,6 +89,8 @@ class Server {
       if (warm_at_ && Clock::now() >= *warm_at_) {
         warm_at_.reset();
         warm_path_cache();
+        may_have_moves_ = has_interrupted_moves();
+        sudo_server_.open();
       }
     }
   }
@@ -175,7 +177,7 @@ class Server {
     warm_at_.reset();
     // The mounts are attached by the time of the first job.
     if (!std::exchange(has_had_job_, true) && !is_bare()) {
-      restore_interrupted_moves();
+      if (may_have_moves_) restore_interrupted_moves();
       settle_user(confinement_.setup());
     }
     const auto* execution = std::get_if<wire::Execute>(&call);
@@ -210,6 +212,7 @@ class Server {
   Watches watches_;
   bool pids_moved_ = false;
   bool has_had_job_ = false;
+  bool may_have_moves_ = true;
 };
 
 }  // namespace
