@@ -41,12 +41,19 @@ std::string origin_of(const WebUrl& url) {
   return concat(url.tls ? "https://" : "http://", host_header(url));
 }
 
+void address_to(const WebUrl& url, net::Head& request) {
+  request.target = url.target;
+  request.keep_alive = true;
+  request.set("host", host_header(url));
+  if (request.header("user-agent").empty()) request.set("user-agent", concat("carrel/", kVersion));
+}
+
 WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket)
     : web_(web), origin_(std::move(origin)), socket_(std::move(socket)) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 WebResponse::~WebResponse() {
-  if (!cut_ && status() >= 200 && stream_->is_reusable() && socket_->unread().empty())
+  if (!cut_ && stream_ && stream_->is_reusable() && socket_->unread().empty())
     web_.idle_.emplace(origin_, Web::Idle{socket_, Clock::now()});
 }
 
@@ -132,11 +139,10 @@ Task<Result<>> Web::connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebRe
   co_return co_await response->socket_->connect_tls(&*tls_, url.host);
 }
 
-Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* request,
-                                                          Cancellation* cancellation) {
-  CARREL_CO_TRY(const WebUrl url, parse_web_url(request->url));
+Task<Result<std::shared_ptr<WebResponse>>> Web::open(WebUrl url, bool is_untrusted,
+                                                     Cancellation* cancellation) {
   // An untrusted request must not take over a connection that was made without its checks.
-  const std::string origin = concat(origin_of(url), request->is_untrusted ? " untrusted" : "");
+  const std::string origin = concat(origin_of(url), is_untrusted ? " untrusted" : "");
   const auto response = std::make_shared<WebResponse>(*this, origin, take_idle(origin));
   cancellation->when_cancelled([weak = std::weak_ptr(response)] {
     const auto open = weak.lock();
@@ -144,20 +150,22 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
     if (open && open->socket_) open->socket_->close();
   });
   Result<> connected;
-  if (!response->socket_)
-    connected = co_await connect(url, request->is_untrusted, response, cancellation);
+  if (!response->socket_) connected = co_await connect(url, is_untrusted, response, cancellation);
   if (connected) connected = cancellation->check();
   if (!connected) co_return fail(Code::tool_unavailable, connected.error().message);
+  response->stream_.emplace(*response->socket_, net::Peer::server);
+  co_return response;
+}
 
-  net::Head head{.method = request->method,
-                 .target = url.target,
-                 .headers = request->headers,
-                 .keep_alive = true};
-  head.set("host", host_header(url));
-  if (head.header("user-agent").empty()) head.set("user-agent", concat("carrel/", kVersion));
+Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* request,
+                                                          Cancellation* cancellation) {
+  CARREL_CO_TRY(const WebUrl url, parse_web_url(request->url));
+  CARREL_CO_TRY(const auto response, co_await open(url, request->is_untrusted, cancellation));
+  net::Head head{.method = request->method, .headers = request->headers};
+  address_to(url, head);
   if (request->method == "POST" || !request->body.empty())
     head.content_length = request->body.size();
-  net::Http1Stream& stream = response->stream_.emplace(*response->socket_, net::Peer::server);
+  net::HttpStream& stream = response->stream();
   stream.start(head, !request->body.empty());
   // A failed write is ignored: a server may refuse before it has read everything, and its response
   // says more than the write error.

@@ -22,6 +22,9 @@ std::string origin_of(const WebUrl& url);
 
 class Web;
 
+// Sets the target and the headers that a request for `url` needs.
+void address_to(const WebUrl& url, net::Head& request);
+
 // A response whose head has arrived. Destroying it before its end closes the connection.
 class WebResponse {
  public:
@@ -35,6 +38,8 @@ class WebResponse {
   // Returns the next part of the body, which is valid until the next call. Empty at the end.
   Task<Result<std::string_view>> read();
   Task<Result<std::string>> read_all(size_t limit);
+  // For a caller of Web::open(), which sends the request and reads the response itself.
+  net::HttpStream& stream() { return *stream_; }
   // Hands the connection to the caller, after an upgrade.
   std::shared_ptr<net::Socket> take_socket() {
     cut_ = true;
@@ -63,6 +68,10 @@ class Web {
   // An error is retryable if nothing was sent. `cancellation` also ends the reading of the body.
   // Only a GET follows redirects, and its headers are not sent to another origin.
   Task<Result<std::shared_ptr<WebResponse>>> send(WebRequest request, Cancellation* cancellation);
+
+  // Connects, or takes a kept connection, and sends nothing.
+  Task<Result<std::shared_ptr<WebResponse>>> open(WebUrl url, bool is_untrusted,
+                                                  Cancellation* cancellation);
 
   // Call this at a steady interval.
   void drop_idle();

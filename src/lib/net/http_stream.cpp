@@ -32,7 +32,9 @@ bool opens_tunnel(std::string_view method, int status) {
   return status == 101 || (method == "CONNECT" && status / 100 == 2);
 }
 
-void Http1Stream::answer(const Head& request) {
+void Http1Stream::answer(const Head& request, std::string_view body) {
+  given_body_ = body;
+  has_final_head_ = true;
   method_ = request.method;
   takes_chunks_ = request.is_http_1_1;
   keeps_alive_ = request.keep_alive;
@@ -56,15 +58,17 @@ Task<Result<Head>> Http1Stream::read_head() {
     input_ = Framing::until_close;
   }
   keeps_alive_ = keeps_alive_ && head.keep_alive && input_ != Framing::until_close;
+  has_final_head_ = head.status / 100 != 1;
   co_return head;
 }
 
 bool Http1Stream::has_more() const {
-  return input_ == Framing::until_close || (input_ == Framing::declared && !reader_->finished());
+  return !given_body_.empty() || input_ == Framing::until_close ||
+         (input_ == Framing::declared && !reader_->finished());
 }
 
 Task<Result<std::string_view>> Http1Stream::read_body() {
-  if (input_ == Framing::none) co_return std::string_view();
+  if (input_ == Framing::none) co_return std::exchange(given_body_, {});
   if (input_ == Framing::declared) co_return co_await reader_->read_body();
   const bool is_open = co_await socket_.fill_to(1);
   if (!is_open && (socket_.broken() || socket_.get() < 0))
@@ -126,6 +130,8 @@ Task<bool> Http1Stream::finish(std::string_view piece, Headers trailers) {
   co_return has_finished_;
 }
 
-bool Http1Stream::is_reusable() const { return keeps_alive_ && has_finished_ && !has_more(); }
+bool Http1Stream::is_reusable() const {
+  return keeps_alive_ && has_finished_ && has_final_head_ && !has_more();
+}
 
 }  // namespace carrel::net

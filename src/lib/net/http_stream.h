@@ -45,12 +45,12 @@ class Http1Stream final : public HttpStream {
  public:
   Http1Stream(Socket& socket, Peer peer) : socket_(socket), peer_(peer) {}
 
-  // For a request that another reader has read.
-  void answer(const Head& request);
+  // For a request that another reader has read. read_body() gives `body`, which must stay valid.
+  void answer(const Head& request, std::string_view body = {});
 
   Task<Result<Head>> read_head() override;
   bool has_more() const override;
-  bool has_arrived() const override { return !socket_.unread().empty(); }
+  bool has_arrived() const override { return !given_body_.empty() || !socket_.unread().empty(); }
   Task<Result<std::string_view>> read_body() override;
   Headers trailers() const override { return reader_ ? reader_->trailers() : Headers(); }
   Task<Result<>> splice_body_to(HttpStream* other) override;
@@ -75,11 +75,13 @@ class Http1Stream final : public HttpStream {
   std::optional<HttpReader> reader_;
   Framing input_ = Framing::none;
   std::string method_;
+  std::string_view given_body_;
   std::string unsent_;
   bool takes_chunks_ = true;
   bool sends_chunks_ = false;
   bool keeps_alive_ = true;
   bool has_finished_ = false;
+  bool has_final_head_ = false;
 };
 
 // Whether the connection carries something other than HTTP after this response.

@@ -62,6 +62,7 @@ Task<Result<>> ProxyExchange::pass_response() {
     if (is_tunnel && (!wants_tunnel() || client_.socket() == nullptr))
       co_return fail(Code::protocol_error, "the server switched protocols unasked");
     const bool is_interim = head.status / 100 == 1 && !is_tunnel;
+    if (is_interim && filter_.holds_response()) continue;
     CARREL_CO_CHECK(filter_.take_head(head, server_.has_more()));
     if (wants_tunnel() && !is_tunnel && !is_interim) head.keep_alive = false;
     client_.start(head, server_.has_more());
@@ -81,6 +82,7 @@ Task<Result<>> ProxyExchange::pass_filtered(std::string_view input, HttpStream* 
                                             Socket* tunnel) {
   while (!input.empty() || filter_.has_output()) {
     CARREL_CO_TRY(const std::string output, filter_.take_body(input));
+    if (filter_.holds_response()) continue;
     auto writing = to != nullptr ? to->write(output) : tunnel->write(output);
     const bool is_open = co_await std::move(writing);
     if (!is_open) co_return receiver_has_gone();
@@ -92,7 +94,7 @@ Task<Result<>> ProxyExchange::pass_filtered(std::string_view input, HttpStream* 
 
 Task<Result<>> ProxyExchange::pass_response_body() {
   while (server_.has_more()) {
-    if (!server_.has_arrived()) co_await client_.write("");
+    if (!server_.has_arrived() && !filter_.holds_response()) co_await client_.write("");
     CARREL_CO_TRY(const std::string_view piece, co_await server_.read_body());
     CARREL_CO_CHECK(co_await pass_filtered(piece, &client_, nullptr));
   }
@@ -126,9 +128,10 @@ Task<Result<>> ProxyExchange::pass_tunnel() {
   co_return passed;
 }
 
-Task<> answer_with_text(HttpStream* client, std::string method, int status, std::string text) {
+Task<> answer_with_text(HttpStream* client, std::string method, int status, std::string text,
+                        std::string_view type) {
   const Head head{.status = status,
-                  .headers = {{"content-type", "text/plain; charset=utf-8"}},
+                  .headers = {{"content-type", std::string(type)}},
                   .content_length = text.size()};
   client->start(head, method != "HEAD");
   if (method == "HEAD") text.clear();

@@ -25,6 +25,9 @@ class ResponseFilter {
   // input is left or has_output() is true. After an upgrade, it gets all that the server sends.
   virtual Result<std::string> take_body(std::string_view& /*input*/) { return ""; }
   virtual bool has_output() const { return false; }
+  // While this is true, the client is sent nothing, not even the head, so an error leaves it free
+  // for another exchange. take_body() must return no bytes meanwhile.
+  virtual bool holds_response() const { return false; }
   // Returns the last bytes to pass on.
   virtual Result<std::string> take_end(Headers& /*trailers*/) { return ""; }
 };
@@ -73,7 +76,8 @@ class ProxyExchange {
   bool has_tunnel_ = false;
 };
 
-// Answers a request with plain text, in place of a server. Its connection takes no other.
-Task<> answer_with_text(HttpStream* client, std::string method, int status, std::string text);
+// Answers a request in place of a server. Its connection takes no other.
+Task<> answer_with_text(HttpStream* client, std::string method, int status, std::string text,
+                        std::string_view type = "text/plain; charset=utf-8");
 
 }  // namespace carrel::net

@@ -5,6 +5,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "lib/net/proxy.h"
 #include "model/text/last_words.h"
 #include "services/turns/model/answer_hold.h"
 #include "services/turns/model/answer_reader.h"
@@ -23,15 +24,11 @@ bool is_key_header(std::string_view name) {
   return name == "authorization" || name == "x-api-key" || name == "x-goog-api-key";
 }
 
-// Headers that are not forwarded. accept-encoding is among them so that answers arrive
-// uncompressed, and the gateway can parse them.
-bool is_of_one_hop(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"host", "connection", "keep-alive", "content-length", "transfer-encoding", "accept-encoding",
-       "te", "upgrade", "expect", "cookie", "set-cookie", "proxy-authorization", "location",
-       "x-http-method-override"});
-  return std::ranges::count(kNames, name) > 0;
-}
+// accept-encoding is among these so that answers arrive uncompressed, and can be parsed.
+constexpr std::string_view kUnforwarded =
+    "authorization x-api-key x-goog-api-key host connection keep-alive accept-encoding te trailer "
+    "upgrade "
+    "expect cookie set-cookie proxy-authorization location x-http-method-override";
 
 int status_for(const Error& refusal) { return refusal.code == Code::invalid_request ? 400 : 403; }
 
@@ -55,13 +52,8 @@ std::string error_body(const Error& error, int status) {
   return json_text(json::object{{"type", "error"}, {"error", inner}});
 }
 
-bool is_encoded(const WebResponse& response) {
-  const std::string_view encoding = response.head().header("content-encoding");
-  return !encoding.empty() && encoding != "identity";
-}
-
-std::string chunk_if_any(std::string_view bytes) {
-  return bytes.empty() ? "" : net::format_chunk(bytes);
+bool is_encoded(const net::Head& head) {
+  return !head.header("content-encoding").empty() && head.header("content-encoding") != "identity";
 }
 
 std::chrono::milliseconds time_since(Clock::time_point then) {
@@ -77,12 +69,19 @@ void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effec
 // The state and result of one attempt at the request.
 struct Attempt {
   std::shared_ptr<Cancellation> cut = std::make_shared<Cancellation>();
-  int status = 0;
   std::optional<Failure> failure;
   std::optional<AnswerReader> reader;
   std::chrono::milliseconds asked_wait{};
-  // The bytes still to send to the harness, if this attempt is the last.
-  std::string unsent;
+  // Set if another attempt follows.
+  std::optional<Clock::duration> retry_in;
+  std::optional<EchoFilter> echoes;
+  // The part of the body that the harness has not been sent.
+  std::string held;
+  net::Head head;
+  Clock::time_point streaming_since;
+  Clock::time_point silent_since;
+  bool follows_shown_fault = false;
+  std::unique_ptr<Timer> after_error;
   // The harness has received part of the answer, so the gateway cannot retry.
   bool is_shown = false;
   bool is_call_shown = false;
@@ -100,7 +99,8 @@ struct Attempt {
   }
 };
 
-class ModelExchange {
+// Runs the proxy once for each attempt, as the filter of its response.
+class ModelExchange final : private net::ResponseFilter {
  public:
   explicit ModelExchange(HarnessRequest& given)
       : given_(given), supervisor_(given.supervisor.get()) {}
@@ -119,15 +119,16 @@ class ModelExchange {
     cancel_with(*given_.gone, cut_);
     cancel_with(supervisor_->cutoff(), cut_);
     const AtExit always_report([this] { report(); });
-    const WebRequest upstream = upstream_request();
-    for (bool again = true; again;) {
-      co_await try_once(&upstream);
-      again = co_await wait_for_retry();
+    for (;;) {
+      const bool is_reusable = co_await try_once();
+      if (!attempt_.retry_in) co_return is_reusable;
+      const auto never = std::make_shared<Promise<bool>>(given_.loop);
+      co_await never->wait(cut_.get(), Clock::now() + *attempt_.retry_in);
+      if (cut_->cancelled()) co_return false;
+      // A vendor charges for an answer that had begun, or was empty.
+      if (attempt_.reader && (attempt_.reader->has_begun() || attempt_.reader->has_ending()))
+        report_.usage = with_earlier(attempt_.reader->usage());
     }
-    // Record the result before the harness receives it and reacts.
-    report();
-    const bool is_heard = co_await write(std::move(attempt_.unsent));
-    co_return is_heard && !attempt_.is_broken;
   }
 
  private:
@@ -190,104 +191,130 @@ class ModelExchange {
     return {};
   }
 
-  WebRequest upstream_request() const {
-    const net::Head& head = given_.head;
-    WebRequest request{head.method,
-                       upstream_url(supervisor_->model().api, permit_.url, head.target),
-                       {permit_.headers.begin(), permit_.headers.end()},
-                       given_.body};
-    std::ranges::copy_if(head.headers, std::back_inserter(request.headers),
-                         [&](const auto& header) {
-                           return !is_of_one_hop(header.first) && !is_key_header(header.first) &&
-                                  !permit_.headers.contains(header.first);
-                         });
-    return request;
+  Task<Result<>> pass_through(net::HttpStream* harness) {
+    CARREL_CO_TRY(const WebUrl url, parse_web_url(upstream_url(supervisor_->model().api,
+                                                               permit_.url, given_.head.target)));
+    net::Head head{.method = given_.head.method,
+                   .headers = net::without(given_.head.headers, kUnforwarded)};
+    for (const auto& [name, value] : permit_.headers) head.set(name, value);
+    if (head.method == "POST" || !given_.body.empty()) head.content_length = given_.body.size();
+    address_to(url, head);
+    CARREL_CO_TRY(const auto model, co_await given_.web.open(url, false, attempt_.cut.get()));
+    net::ProxyExchange exchange(given_.loop, *harness, model->stream(), std::move(head), *this);
+    CARREL_CO_CHECK(co_await exchange.pass_request());
+    if (const Result<> passed = co_await exchange.pass_response();
+        passed || attempt_.head.status != 0)
+      co_return passed;
+    co_return fail(Code::io_error, "the connection ended without an HTTP response");
   }
 
-  Task<> try_once(const WebRequest* upstream) {
+  // Returns whether the harness's connection can take another request.
+  Task<bool> try_once() {
     attempt_ = {};
     ++report_.attempts;
     cancel_with(*cut_, attempt_.cut);
-    const auto response = co_await given_.web.send(*upstream, attempt_.cut.get());
-    if (!response && cut_->cancelled()) {
-      attempt_.is_broken = true;
-    } else if (!response) {
-      fail_itself(failure_to_reach(response.error()));
-    } else if (attempt_.status = (*response)->status(); attempt_.status / 100 != 2) {
-      co_await read_refusal(response->get());
-    } else if (is_encoded(**response)) {
-      fail_itself(
-          {{Code::model_error,
-            "the model compressed its answer unasked, so it could be neither counted nor checked",
-            "turn that off in the proxy"},
-           false});
-    } else {
-      co_await pass_answer(response->get());
+    net::Http1Stream harness(given_.connection, net::Peer::client);
+    harness.answer(given_.head, given_.body);
+    const Result<> passed = co_await pass_through(&harness);
+    if (!passed && passed.error().code == net::kReceiverGone) cut_->cancel();
+    if (passed || attempt_.retry_in || is_reported_) co_return harness.is_reusable();
+    if (attempt_.head.status == 0 || attempt_.failure) {
+      if (cut_->cancelled()) co_return false;
+      if (!attempt_.failure) attempt_.failure = failure_to_reach(passed.error());
+      if (conclude())
+        co_await refuse_harness(&given_.connection, given_.head.method, attempt_.failure->error,
+                                502);
+      co_return false;
     }
+    // The body was cut short.
+    attempt_.is_broken = attempt_.reader && !attempt_.after_error;
+    if (!attempt_.reader) attempt_.held.clear();
+    net::Headers trailers;
+    const Result<std::string> rest = take_end(trailers);
+    if (rest && attempt_.is_broken) co_await harness.write(*rest);
+    if (rest && !attempt_.is_broken) co_await harness.finish(*rest, trailers);
+    co_return harness.is_reusable();
   }
 
-  void fail_itself(Failure failure) {
-    attempt_.unsent = gateway_refusal(failure.error, 502);
-    attempt_.failure = std::move(failure);
+  bool reads_body() const override { return true; }
+  bool holds_response() const override { return !attempt_.is_shown; }
+
+  Result<> take_head(net::Head& head, bool has_body) override {
+    attempt_.head =
+        std::exchange(head, {.status = head.status, .chunked = has_body, .keep_alive = true});
+    if (!has_body) head.content_length = 0;
+    for (const auto& [name, value] :
+         net::without(attempt_.head.headers, concat(kUnforwarded, " content-encoding")))
+      head.headers.emplace_back(
+          name, (name == "content-type" ? unguessable_keys_ : keys_)->overwritten(value));
+    if (head.status / 100 != 2) return {};
+    if (is_encoded(attempt_.head)) {
+      attempt_.failure = {
+          {Code::model_error,
+           "the model compressed its answer unasked, so it could be neither counted nor checked",
+           "turn that off in the proxy"},
+          false};
+      return std::unexpected(attempt_.failure->error);
+    }
+    attempt_.reader.emplace(head.lists("content-type", "text/event-stream"), given_.body.size(),
+                            !request_.is_main);
+    attempt_.echoes.emplace(unguessable_keys_);
+    attempt_.follows_shown_fault = request_.is_main && supervisor_->faults().has_shown_fault();
+    attempt_.streaming_since = Clock::now();
+    attempt_.silent_since = began_;
+    return {};
   }
 
-  Task<> read_refusal(WebResponse* response) {
-    const Result<std::string> read = co_await response->read_all(kLargestRefusal);
-    const std::string body = is_encoded(*response) ? "" : read.value_or("");
-    attempt_.failure = refusal_by_model(attempt_.status, body);
-    attempt_.asked_wait = asked_wait(response->head().header("retry-after-ms"),
-                                     response->head().header("retry-after"), body);
+  Result<std::string> take_body(std::string_view& input) override {
+    const std::string_view piece = std::exchange(input, {});
+    if (!attempt_.reader) {
+      if (is_encoded(attempt_.head) || attempt_.held.append(piece).size() > kLargestRefusal)
+        return fail(Code::protocol_error, "the model's refusal cannot be read");
+      return "";
+    }
+    AnswerReader& reader = *attempt_.reader;
+    reader.feed(piece);
+    attempt_.held += attempt_.echoes->pass(piece);
+    if (request_.generates) supervisor_->take_usage_so_far(request_, with_earlier(reader.usage()));
+    if (reader.failure() && !attempt_.after_error)
+      attempt_.after_error = std::make_unique<Timer>(given_.loop, kTimeAfterError,
+                                                     [cut = attempt_.cut] { cut->cancel(); });
+    if (should_hold({.is_shown = attempt_.is_shown,
+                     .has_content = reader.has_begun(),
+                     .has_call = reader.has_call(),
+                     .has_error = attempt_.after_error != nullptr,
+                     .is_whole = reader.is_whole(),
+                     .follows_shown_fault = attempt_.follows_shown_fault,
+                     .held_bytes = attempt_.held.size(),
+                     .streaming_for = time_since(attempt_.streaming_since),
+                     .silent_for = time_since(attempt_.silent_since)}))
+      return "";
+    attempt_.silent_since = Clock::now();
+    attempt_.is_call_shown = reader.has_call();
+    if (!std::exchange(attempt_.is_shown, true)) supervisor_->take_acceptance(request_);
+    return std::exchange(attempt_.held, {});
+  }
+
+  Result<std::string> take_end(net::Headers& trailers) override {
+    trailers.clear();
+    std::string rest = attempt_.reader ? end_answer() : end_refusal();
+    if (!conclude()) return fail(Code::model_error, "the request is sent again");
+    return rest;
+  }
+
+  std::string end_refusal() {
+    attempt_.failure = refusal_by_model(attempt_.head.status, attempt_.held);
+    attempt_.asked_wait = asked_wait(attempt_.head.header("retry-after-ms"),
+                                     attempt_.head.header("retry-after"), attempt_.held);
     if (attempt_.failure->retryable && attempt_.asked_wait > kRetryPatience)
       attempt_.failure->error.hint =
           "try again in " +
           format_duration(std::chrono::ceil<std::chrono::seconds>(attempt_.asked_wait));
-    attempt_.unsent =
-        concat(head_for(*response), chunk_if_any(keys_->overwritten(body)), net::format_chunk(""));
+    return keys_->overwritten(attempt_.held);
   }
 
-  Task<> pass_answer(WebResponse* response) {
-    AnswerReader& reader =
-        attempt_.reader.emplace(response->head().lists("content-type", "text/event-stream"),
-                                given_.body.size(), !request_.is_main);
-    const bool follows_shown_fault = request_.is_main && supervisor_->faults().has_shown_fault();
-    const auto streaming_since = Clock::now();
-    auto silent_since = began_;
-    EchoFilter filter(unguessable_keys_);
-    std::string bytes;
-    std::optional<Timer> after_error;
-    for (;;) {
-      const Result<std::string_view> piece = co_await response->read();
-      attempt_.is_broken = !piece && !after_error;
-      if (!piece || piece->empty()) break;
-      reader.feed(*piece);
-      bytes += filter.pass(*piece);
-      if (request_.generates)
-        supervisor_->take_usage_so_far(request_, with_earlier(reader.usage()));
-      if (reader.failure() && !after_error)
-        after_error.emplace(given_.loop, kTimeAfterError, [cut = attempt_.cut] { cut->cancel(); });
-      if (should_hold({.is_shown = attempt_.is_shown,
-                       .has_content = reader.has_begun(),
-                       .has_call = reader.has_call(),
-                       .has_error = after_error.has_value(),
-                       .is_whole = reader.is_whole(),
-                       .follows_shown_fault = follows_shown_fault,
-                       .held_bytes = bytes.size(),
-                       .streaming_for = time_since(streaming_since),
-                       .silent_for = time_since(silent_since)}))
-        continue;
-      silent_since = Clock::now();
-      attempt_.is_call_shown = reader.has_call();
-      const bool is_first = !std::exchange(attempt_.is_shown, true);
-      if (is_first) supervisor_->take_acceptance(request_);
-      std::string shown =
-          concat(is_first ? head_for(*response) : "", chunk_if_any(std::exchange(bytes, {})));
-      const bool is_heard = co_await write(std::move(shown));
-      if (!is_heard) cut_->cancel();
-    }
-    end_answer(*response, bytes + filter.release());
-  }
-
-  void end_answer(const WebResponse& response, std::string rest) {
+  std::string end_answer() {
+    std::string rest = attempt_.held + attempt_.echoes->release();
     AnswerReader& reader = *attempt_.reader;
     reader.finish();
     attempt_.failure = reader.failure();
@@ -311,22 +338,27 @@ class ModelExchange {
       rest = error_body(attempt_.failure->error, 503);
       attempt_.is_broken = false;
     }
-    attempt_.unsent = concat(attempt_.is_shown ? "" : head_for(response), chunk_if_any(rest),
-                             attempt_.is_broken ? "" : net::format_chunk(""));
+    return rest;
   }
 
-  // Returns false if this attempt is the last.
-  Task<bool> wait_for_retry() {
+  // Returns whether this attempt is the last. If so, its result is recorded now, before the harness
+  // receives it and reacts.
+  bool conclude() {
+    attempt_.retry_in = plan_retry();
+    if (!attempt_.retry_in) report();
+    return !attempt_.retry_in;
+  }
+
+  std::optional<Clock::duration> plan_retry() {
     if (attempt_.failure)
       attempt_.failure->error.message = keys_->overwritten(attempt_.failure->error.message);
     const Failure* fault = attempt_.passing_fault();
-    if (fault == nullptr || cut_->cancelled()) co_return false;
-    const auto now = Clock::now();
+    if (fault == nullptr || cut_->cancelled()) return std::nullopt;
     // Another request's success starts a new run of faults, but must not give this one more time.
     failing_since_ =
         std::min(failing_since_, supervisor_->take_fault(request_, *fault, attempt_.is_shown));
     if (attempt_.is_useless()) ++useless_answers_;
-    if (is_excused_empty() && useless_answers_ > 1) co_return false;
+    if (is_excused_empty() && useless_answers_ > 1) return std::nullopt;
     const auto wait = wait_before_retry(
         {.attempts = report_.attempts,
          .most_retries = supervisor_->model().retries,
@@ -335,15 +367,9 @@ class ModelExchange {
          .failing_for = time_since(failing_since_),
          .asked_wait = attempt_.asked_wait,
          .chance = static_cast<unsigned char>(random_bytes(1).front()) / 255.0});
-    if (!wait || attempt_.is_shown) co_return false;
+    if (!wait || attempt_.is_shown) return std::nullopt;
     supervisor_->announce_retry(*fault, report_.attempts, *wait);
-    const auto never = std::make_shared<Promise<bool>>(given_.loop);
-    co_await never->wait(cut_.get(), now + *wait);
-    if (cut_->cancelled()) co_return false;
-    // A vendor charges for an answer that had begun, or was empty.
-    if (attempt_.reader && (attempt_.reader->has_begun() || attempt_.reader->has_ending()))
-      report_.usage = with_earlier(attempt_.reader->usage());
-    co_return true;
+    return wait;
   }
 
   bool is_excused_empty() const {
@@ -356,26 +382,15 @@ class ModelExchange {
             1, earlier.estimated || usage.estimated};
   }
 
-  std::string head_for(const WebResponse& response) const {
-    net::Headers headers{{"transfer-encoding", "chunked"}};
-    for (const auto& [name, value] : response.head().headers) {
-      if (!is_of_one_hop(name) && !is_key_header(name))
-        headers.emplace_back(
-            name, (name == "content-type" ? unguessable_keys_ : keys_)->overwritten(value));
-    }
-    return net::format_head(net::status_line(response.status()), headers);
+  Task<bool> refuse(Error error) {
+    co_await refuse_harness(&given_.connection, given_.head.method, error, status_for(error));
+    co_return false;
   }
-
-  Task<bool> write(std::string bytes) {
-    co_return co_await given_.connection.write(wire::Stream::in, bytes);
-  }
-
-  Task<bool> refuse(const Error& error) { return write(gateway_refusal(error, status_for(error))); }
 
   void report() {
     if (std::exchange(is_reported_, true)) return;
     const std::optional<AnswerReader>& reader = attempt_.reader;
-    report_.status = attempt_.status;
+    report_.status = attempt_.head.status;
     report_.failure = attempt_.failure;
     report_.is_abandoned = !report_.failure && cut_->cancelled() && !(reader && reader->is_whole());
     if (reader) {
@@ -427,11 +442,10 @@ Task<bool> exchange_with_model(HarnessRequest* request) {
   co_return co_await exchange.run();
 }
 
-std::string gateway_refusal(const Error& error, int status) {
-  const std::string body = error_body(error, status);
-  return net::format_head(net::status_line(status), {{"content-type", "application/json"},
-                                                     {"content-length", concat(body.size())}}) +
-         body;
+Task<> refuse_harness(net::Socket* connection, std::string method, Error error, int status) {
+  net::Http1Stream harness(*connection, net::Peer::client);
+  co_await net::answer_with_text(&harness, std::move(method), status, error_body(error, status),
+                                 "application/json");
 }
 
 }  // namespace carrel::turns

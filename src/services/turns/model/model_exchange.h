@@ -9,7 +9,7 @@ namespace carrel::turns {
 struct HarnessRequest {
   Loop& loop;
   Web& web;
-  Channel& connection;
+  net::Socket& connection;
   const net::Head& head;
   std::string body;
   // Null if neither a turn nor an agent's terminal answers for it.
@@ -25,7 +25,7 @@ bool has_placeholder(const net::Head& head, std::string_view placeholder);
 // cannot be reused.
 Task<bool> exchange_with_model(HarnessRequest* request);
 
-// A whole HTTP response, in a shape that the clients of all three APIs read as an error.
-std::string gateway_refusal(const Error& error, int status);
+// Answers in a shape that the clients of all three APIs read as an error.
+Task<> refuse_harness(net::Socket* connection, std::string method, Error error, int status);
 
 }  // namespace carrel::turns

@@ -9,8 +9,8 @@ constexpr size_t kLargestRequest = 2 * kLargestJson;
 // What a request costs the event loop, apart from its size.
 constexpr auto kWorkOfModelRequest = std::chrono::microseconds(300);
 
-Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> sink,
-            std::shared_ptr<Cancellation> gone) {
+Task<> pump_requests(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> sink,
+                     std::shared_ptr<Cancellation> gone) {
   for (;;) {
     const Result<wire::Frame> frame = co_await connection->next();
     if (!frame || frame->kind == wire::Kind::result) break;
@@ -18,6 +18,17 @@ Task<> pump(std::shared_ptr<Channel> connection, std::shared_ptr<net::Socket> si
     if (frame->kind == wire::Kind::eof) gone->cancel();
     if (frame->kind == wire::Kind::data) co_await sink->write(frame->payload);
   }
+  gone->cancel();
+}
+
+Task<> pump_responses(std::shared_ptr<net::Socket> source, std::shared_ptr<Channel> connection,
+                      std::shared_ptr<Cancellation> gone) {
+  for (bool is_open = true; is_open;) {
+    is_open = co_await source->fill();
+    if (is_open) is_open = co_await connection->write(wire::Stream::in, source->unread());
+    source->consume(source->unread().size());
+  }
+  connection->send(wire::Kind::eof, wire::Stream::in);
   gone->cancel();
 }
 
@@ -50,14 +61,15 @@ Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection
                               FindSupervisor find_supervisor) {
   Loop* const loop = &parts->loop;
   const std::shared_ptr<Channel>& connection = shim.channel;
-  // HttpReader needs a socket, so the channel is pumped into a socket pair.
+  // The proxy needs a socket, so the channel is joined to a socket pair.
   Result<SocketPair> pair = make_bulk_socket_pair();
   if (!pair) co_return;
   const auto requests = std::make_shared<net::Socket>(*loop, std::move(pair->ours));
   const auto gone = std::make_shared<Cancellation>();
   gone->when_cancelled([requests] { requests->close(); });
-  const SideTask pumping(
-      *loop, pump(connection, std::make_shared<net::Socket>(*loop, std::move(pair->theirs)), gone));
+  const auto far_end = std::make_shared<net::Socket>(*loop, std::move(pair->theirs));
+  const SideTask inwards(*loop, pump_requests(connection, far_end, gone));
+  const SideTask outwards(*loop, pump_responses(far_end, connection, gone));
   for (bool goes_on = true; goes_on;) {
     net::HttpReader reader(*requests, net::HttpReader::Kind::request);
     Budgets::Lease room;
@@ -66,18 +78,16 @@ Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection
     if (!body && body.error().code == Code::too_large) {
       if (supervisor && !supervisor->placeholder().empty())
         supervisor->take_refusal(body.error(), 413);
-      const std::string refusal = gateway_refusal(body.error(), 413);
-      co_await connection->write(wire::Stream::in, refusal);
+      co_await refuse_harness(requests.get(), reader.head().method, body.error(), 413);
     }
     if (!body) break;
-    HarnessRequest request{*loop,      parts->web, *connection, reader.head(), std::move(*body),
+    HarnessRequest request{*loop,      parts->web, *requests, reader.head(), std::move(*body),
                            supervisor, gone};
     goes_on = co_await exchange_with_model(&request);
-    goes_on = goes_on && reader.head().keep_alive;
   }
   requests->close();
-  connection->send(wire::Kind::eof, wire::Stream::in);
-  co_await pumping.join();
+  co_await outwards.join();
+  co_await inwards.join();
 }
 
 }  // namespace carrel::turns
