@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include <bit>
+#include "lib/base/byte_reader.h"
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
@@ -17,6 +19,9 @@ namespace {
 constexpr size_t kLeastHeld = 4;
 constexpr size_t kGroupSize = 4;
 constexpr size_t kLongestStride = 64;
+// MIME's lines have 76 characters, PEM's 64, and those of Ruby and xxd 60.
+constexpr size_t kShortestLine = 60;
+constexpr size_t kLongestLineBreak = 20;
 
 uint32_t group_at(std::string_view text, size_t at) {
   uint32_t group = 0;
@@ -40,6 +45,40 @@ std::string signs_as(std::string_view text, std::string_view special, const char
   return escaped(text, special, [&](auto /*sign*/) { return std::string(with); });
 }
 
+// Returns `json` with a \uXXXX escape for each of its `special` characters, and for all beyond
+// ASCII.
+std::string unicode_escaped(std::string_view json, std::string_view special, bool has_capitals) {
+  std::string form;
+  const auto add_unit = [&](uint32_t unit) {
+    const std::string digits = to_hex(big_endian(unit, 2));
+    form += "\\u" + (has_capitals ? upper_case(digits) : digits);
+  };
+  for (size_t at = 0; at < json.size();) {
+    // JSON has two spellings for the quotation mark and the backslash.
+    if (json[at] == '\\' && at + 1 < json.size()) {
+      const char sign = json[++at];
+      if ((sign != '"' && sign != '\\') || !special.contains(sign)) {
+        form += json.substr(at++ - 1, 2);
+        continue;
+      }
+    }
+    const auto first = static_cast<uint8_t>(json[at++]);
+    const int size = std::countl_one(first);
+    uint32_t point = first & (0x7FU >> static_cast<unsigned>(size));
+    for (int i = 1; i < size && at < json.size(); ++i)
+      point = (point << 6U) | (static_cast<uint8_t>(json[at++]) & 0x3FU);
+    if (point > 0xFFFF) {
+      add_unit(0xD7C0 + (point >> 10U));
+      add_unit(0xDC00 + (point & 0x3FFU));
+    } else if (size > 0 || special.contains(static_cast<char>(first))) {
+      add_unit(point);
+    } else {
+      form += static_cast<char>(first);
+    }
+  }
+  return form;
+}
+
 std::set<std::string> forms_of(const std::string& secret) {
   constexpr std::string_view kSigns = " !\"#$%&'()*+,/:;<=>?@[\\]^`{|}";
   const std::string json = json_string(secret).substr(1, json_string(secret).size() - 2);
@@ -49,12 +88,18 @@ std::set<std::string> forms_of(const std::string& secret) {
       secret,
       json,
       wide,
-      to_hex(secret),
-      upper_case(to_hex(secret)),
       escaped(json, "/", [](auto sign) { return concat("\\", sign); }),
       escaped(json, "<>&", [](auto sign) { return "\\u00" + to_hex(sign); }),
       escaped(json, "<>&='+", [](auto sign) { return "\\u00" + to_hex(sign); }),
       signs_as(secret, "&", "&amp;")};
+  // These are the choices of Python, of .NET, of PHP with all its flags, and of cautious encoders.
+  for (const std::string& special : std::vector<std::string>{
+           "", "<>&'+`\"", "<>&'\"", std::string(kSigns), concat(kSigns, "-._~"), secret}) {
+    for (const bool has_capitals : {false, true}) {
+      const std::string form = unicode_escaped(json, special, has_capitals);
+      forms.insert({form, signs_as(form, "/", "\\/")});
+    }
+  }
   const std::string html =
       signs_as(signs_as(signs_as(secret, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
   forms.insert(html);
@@ -73,6 +118,11 @@ std::set<std::string> forms_of(const std::string& secret) {
           escaped(secret, special, [](auto sign) { return "%" + upper_case(to_hex(sign)); })})
       forms.insert(signs_as(form, " ", "+"));
   }
+  return forms;
+}
+
+std::set<std::string> encoded_forms_of(const std::string& secret) {
+  std::set<std::string> forms{to_hex(secret), upper_case(to_hex(secret))};
   // Within a longer text it can start at three places of a group, and shares a digit at each end.
   for (size_t shift = 0; shift < 3; ++shift) {
     const size_t first = ((shift * 4) + 2) / 3;
@@ -82,6 +132,33 @@ std::set<std::string> forms_of(const std::string& secret) {
   }
   return forms;
 }
+
+// A text without its line breaks, as they are or escaped for JSON, and the indentation after them.
+struct JoinedLines {
+  explicit JoinedLines(std::string_view lines) {
+    for (size_t at = 0; at < lines.size(); ++at) {
+      // An empty line ends a block, such as an event of a stream, so one break is kept of two.
+      if (lines[at] == '\r' || lines[at] == '\n' || lines[at] == '\\')
+        at += size_of_break(lines.substr(at, kLongestLineBreak));
+      if (at == lines.size()) break;
+      text += lines[at];
+      places.push_back(at);
+    }
+  }
+
+  static size_t size_of_break(std::string_view start) {
+    // A piece of a stream may end in the middle of one.
+    for (const std::string_view each : {"\r\n", "\n", "\\r\\n", "\\n"}) {
+      if (each.starts_with(start) || start.starts_with(each))
+        return std::min(start.find_first_not_of(" \t", each.size()), start.size());
+    }
+    return 0;
+  }
+
+  std::string text;
+  // Where each of its bytes was.
+  std::vector<size_t> places;
+};
 
 }  // namespace
 
@@ -97,18 +174,27 @@ std::vector<std::string> secrets_in_authorization(std::string_view value) {
   return secrets;
 }
 
-Echoes::Echoes(std::span<const std::string> secrets) {
-  for (const std::string& secret : secrets) {
-    if (secret.size() >= kShortestMasked)
-      std::ranges::copy(forms_of(secret), std::back_inserter(forms_));
+Echoes::Echoes(std::span<const std::string> secrets) : stride_(kLongestStride) {
+  for (const auto forms : {forms_of, encoded_forms_of}) {
+    first_encoded_ = forms_.size();
+    for (const std::string& secret : secrets) {
+      if (secret.size() >= kShortestMasked)
+        std::ranges::copy(forms(secret), std::back_inserter(forms_));
+    }
   }
-  stride_ = kLongestStride;
-  for (const std::string& form : forms_) {
-    longest_ = std::max(longest_, form.size());
-    stride_ = std::min(stride_, form.size() - kGroupSize + 1);
+  for (size_t form = 0; form < forms_.size(); ++form) {
+    const size_t size = forms_[form].size();
+    const bool has_lines = form >= first_encoded_;
+    longest_ = std::max(longest_,
+                        size + (has_lines ? ((size / kShortestLine) + 2) * kLongestLineBreak : 0));
+    // Its first line or its second is at least this long.
+    const size_t unbroken = has_lines ? std::min((size + 1) / 2, kShortestLine) : size;
+    stride_ = std::min(stride_, unbroken - kGroupSize + 1);
   }
   for (uint32_t form = 0; form < forms_.size(); ++form) {
-    for (uint32_t offset = 0; offset < stride_; ++offset) {
+    const size_t offsets = form < first_encoded_ ? stride_ : (2 * stride_) + kGroupSize;
+    for (uint32_t offset = 0; offset < offsets && offset + kGroupSize <= forms_[form].size();
+         ++offset) {
       groups_.push_back({group_at(forms_[form], offset), form, offset});
       hashes_.set(hash_of_group(groups_.back().bytes));
     }
@@ -116,24 +202,52 @@ Echoes::Echoes(std::span<const std::string> secrets) {
   std::ranges::sort(groups_, {}, &Group::bytes);
 }
 
-std::vector<std::pair<size_t, size_t>> Echoes::find_in(std::string_view text) const {
-  std::vector<std::pair<size_t, size_t>> found;
+bool Echoes::search(std::string_view text, size_t first_form, Spans& found) const {
+  bool has_part = false;
   for (size_t at = 0; at + kGroupSize <= text.size(); at += stride_) {
     const uint32_t bytes = group_at(text, at);
     if (!hashes_[hash_of_group(bytes)]) continue;
     for (const Group& group : std::ranges::equal_range(groups_, bytes, {}, &Group::bytes)) {
-      if (group.offset <= at && text.substr(at - group.offset).starts_with(forms_[group.form]))
+      if (group.form >= first_form && group.offset <= at &&
+          text.substr(at - group.offset).starts_with(forms_[group.form])) {
         found.emplace_back(at - group.offset, forms_[group.form].size());
+      } else if (group.form >= first_encoded_) {
+        has_part = true;
+      }
+    }
+  }
+  return has_part;
+}
+
+Echoes::Spans Echoes::find_in(std::string_view text) const {
+  Spans found;
+  if (!search(text, 0, found)) return found;
+  const JoinedLines joined(text);
+  Spans in_lines;
+  search(joined.text, first_encoded_, in_lines);
+  for (const auto& [start, size] : in_lines) {
+    for (size_t at = start; at < start + size; ++at) {
+      if (at == start || joined.places[at] != joined.places[at - 1] + 1)
+        found.emplace_back(joined.places[at], 0);
+      ++found.back().second;
     }
   }
   return found;
 }
 
+size_t Echoes::unfinished_in(std::string_view text) const {
+  const std::string_view tail = text.substr(text.size() - std::min(text.size(), longest_));
+  const JoinedLines joined(tail);
+  const size_t in_lines = unfinished_from(first_encoded_, joined.text);
+  return std::max(unfinished_from(0, tail),
+                  in_lines == 0 ? 0 : tail.size() - joined.places[joined.text.size() - in_lines]);
+}
+
 // What is held back shows in the sizes of the pieces that pass. So it depends only on a form's
 // first bytes: otherwise guesses at the next character could be tested one by one.
-size_t Echoes::unfinished_in(std::string_view text) const {
+size_t Echoes::unfinished_from(size_t first_form, std::string_view text) const {
   size_t most = 0;
-  for (const std::string_view form : forms_) {
+  for (const std::string_view form : std::span(forms_).subspan(first_form)) {
     const std::string_view tail = text.substr(text.size() - std::min(text.size(), form.size() - 1));
     const auto may_go_on = [&](char letter) {
       return (letter > ' ' && letter <= '~' && letter != '"') || form.contains(letter);

@@ -13,14 +13,15 @@ namespace carrel {
 std::vector<std::string> secrets_in_authorization(std::string_view value);
 
 // The forms in which a server may give secrets back: as they are, escaped for JSON, URLs or HTML,
-// and in hex, base64 or UTF-16.
+// in UTF-16, and in hex or base64, which may be broken into lines.
 class Echoes {
  public:
   explicit Echoes(std::span<const std::string> secrets);
 
   bool empty() const { return forms_.empty(); }
   size_t longest() const { return longest_; }
-  // The start and the size of each form in `text`. This looks at only a few of its bytes.
+  // The start and the size of each piece of a form in `text`. This looks at only a few of its
+  // bytes.
   std::vector<std::pair<size_t, size_t>> find_in(std::string_view text) const;
   // How many bytes at the end of `text` may be the start of a form.
   size_t unfinished_in(std::string_view text) const;
@@ -28,7 +29,14 @@ class Echoes {
   std::string overwritten(std::string text) const;
 
  private:
+  using Spans = std::vector<std::pair<size_t, size_t>>;
+  // Adds the forms that are in one piece. Returns whether a part of an encoded one was seen too.
+  bool search(std::string_view text, size_t first_form, Spans& found) const;
+  size_t unfinished_from(size_t first_form, std::string_view text) const;
+
   std::vector<std::string> forms_;
+  // The forms from this one on are in hex or base64.
+  size_t first_encoded_ = 0;
   size_t longest_ = 0;
   // Every form has one of its groups of four bytes at a multiple of this, wherever it lies.
   size_t stride_ = SIZE_MAX;

@@ -20,7 +20,7 @@ Result<> LoginWatch::take_head(net::Head& head, bool /*has_body*/) {
 }
 
 SecretFilter::SecretFilter(std::shared_ptr<const Echoes> echoes, net::Head& request)
-    : echoes_(std::move(echoes)), body_(echoes_) {
+    : echoes_(std::move(echoes)), body_(echoes_), margins_(request, echoes_->longest()) {
   // A part of a compressed body cannot be unpacked.
   for (const char* coding : {"gzip", "deflate", "br", "zstd"}) {
     if (request.lists("accept-encoding", coding) && request.header("range").empty())
@@ -54,6 +54,7 @@ Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
       return unreadable("an unknown protocol");
     frames_.emplace(echoes_);
   }
+  if (!margins_.narrow(head)) return unreadable("another range than it was asked for");
   if (!has_body) return {};
   if (!head.header("grpc-encoding").empty() && head.header("grpc-encoding") != "identity")
     return unreadable("compressed gRPC messages");
@@ -67,6 +68,7 @@ Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
     if (coding.ends_with("gzip") && std::ranges::count(asked_codings_, "gzip") == 0)
       packed_.emplace();
   }
+  if (decoder_ && margins_.cuts_body()) return unreadable("a part of a compressed body");
   if (!decoder_ || packed_) return {};
   head.headers =
       net::without(std::move(head.headers),
@@ -78,7 +80,7 @@ Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
 
 Result<std::string> SecretFilter::take_body(std::string_view& input) {
   if (frames_) return frames_->pass(std::exchange(input, {}));
-  if (!decoder_) return body_.pass(std::exchange(input, {}));
+  if (!decoder_) return margins_.cut(body_.pass(std::exchange(input, {})));
   const std::string_view given = input;
   CARREL_TRY(const std::string unpacked, decoder_->decode(input));
   std::string shown = body_.pass(unpacked);
@@ -94,7 +96,9 @@ Result<std::string> SecretFilter::take_body(std::string_view& input) {
 Result<std::string> SecretFilter::take_end(net::Headers& trailers) {
   if (decoder_ && !decoder_->is_whole()) return unreadable("a compressed body that ends too soon");
   overwrite_in(trailers);
-  return packed_ ? *packed_ : body_.release();
+  std::string rest = packed_ ? *packed_ : margins_.cut(body_.release());
+  if (!margins_.is_complete()) return unreadable("a range that ends too soon");
+  return rest;
 }
 
 }  // namespace carrel

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "egress/range_margins.h"
 #include "egress/websocket_filter.h"
 #include "lib/net/content_decoder.h"
 #include "lib/net/proxy.h"
@@ -32,6 +33,7 @@ class SecretFilter final : public LoginWatch {
   std::shared_ptr<const Echoes> echoes_;
   std::vector<std::string> asked_codings_;
   EchoFilter body_;
+  RangeMargins margins_;
   std::unique_ptr<net::ContentDecoder> decoder_;
   std::optional<WebSocketFilter> frames_;
   // Set for a body that passes as it came, though it is unpacked to be checked: the part of it that

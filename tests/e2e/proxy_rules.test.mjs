@@ -10,7 +10,7 @@ import {
   website,
 } from "./support/boundary.mjs";
 import { asOrdinaryUser } from "./support/install.mjs";
-import { inject, SECRET, setSecret } from "./support/secrets.mjs";
+import { inject, MASKED, SECRET, setSecret } from "./support/secrets.mjs";
 
 const rule = (host, methods, paths) =>
   `[[network.rules]]\nhost = "${host}"\nmethods = ${JSON.stringify(methods)}\npaths = ${JSON.stringify(paths)}\n`;
@@ -84,6 +84,55 @@ asOrdinaryUser("rules of the proxy", (test) => {
     assert.deepEqual(
       site.requests.map(({ headers }) => headers.authorization),
       [`Bearer ${SECRET}`, undefined, undefined],
+    );
+  });
+
+  test("a range has the bytes that were asked for, and no part of the secret", async (install) => {
+    const text = (given) => `${"0123456789".repeat(80)}${given}${"abcdefghij".repeat(80)}`;
+    const site = await website(install, ({ url, headers }, response) => {
+      const body = text(headers.authorization);
+      const [, first, last] = /^bytes=(\d*)-(\d*)$/.exec(headers.range) ?? [];
+      if (first === undefined || url === "/whole") return response.end(body);
+      const start = first ? Number(first) : Math.max(body.length - last, 0);
+      const end = Math.min(
+        first && last ? Number(last) + 1 : Infinity,
+        url === "/capped" ? 830 : body.length,
+      );
+      response
+        .writeHead(206, { "content-range": `bytes ${start}-${end - 1}/${body.length}` })
+        .end(body.slice(start, end));
+    });
+    const host = `api.test:${site.port}`;
+    await setSecret(install);
+    const flags = ["-c", "c", ...environment(install, network(host), inject(host))];
+    const whole = text(MASKED);
+    const size = whole.length;
+    const part = (start, end) => `${whole.slice(start, end)} 206 bytes ${start}-${end - 1}/${size}`;
+    const read = (range, path = "") =>
+      install.output(
+        `curl -sS -r ${range} -w ' %{http_code} %header{content-range}' ${host}/${path}`,
+        ...flags,
+      );
+    for (const [range, want] of [
+      ["0-0", part(0, 1)],
+      ["805-812", part(805, 813)],
+      ["830-833", part(830, 834)],
+      ["820-", part(820, size)],
+      ["0-9999", part(0, size)],
+      ["-810", part(size - 810, size)],
+      [`${size}-`, ` 416 bytes */${size}`],
+      ["0-1,810-815", `${whole} 200 `],
+    ])
+      assert.equal(await read(range), want, range);
+    assert.equal(await read("810-815", "whole"), `${whole} 200 `);
+    assert.match(await read("0-", "capped"), /^\d+ 206 /);
+    assert.match(await read("810-", "capped"), /another range.* 502 $/s);
+    assert.equal(
+      await install.output(
+        `curl -fsS -r 0-819 -o f ${host}; curl -fsS -C - -o f ${host}; cat f`,
+        ...flags,
+      ),
+      whole,
     );
   });
 

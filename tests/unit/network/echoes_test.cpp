@@ -14,23 +14,28 @@ std::shared_ptr<const Echoes> echoes_of(std::string secret) {
 }
 
 TEST(EchoedForms, AreThoseOfCommonEncoders) {
-  for (const auto& [secret, form] : TextPairs{{"ab/cd+ef=", "ab\\/cd+ef="},
-                                              {"ab/cd+ef=", "ab%2Fcd%2Bef%3D"},
-                                              {"ab/cd+ef=", "ab%2fcd%2bef%3d"},
-                                              {"ab/cd+ef=", "ab/cd%2Bef%3D"},
-                                              {"ab\"c\\def", "ab\\\"c\\\\def"},
-                                              {"a<b>c&def", "a\\u003cb\\u003ec\\u0026def"},
-                                              {"p@ss!w(o)rd", "p%40ss!w(o)rd"},
-                                              {"two words!", "two+words%21"},
-                                              {"a<b>c&d\"e", "a&lt;b&gt;c&amp;d\"e"},
-                                              {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&quot;e&#x27;f"},
-                                              {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&quot;e&#39;f"},
-                                              {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&#34;e&#39;f"},
-                                              {"jklmno", "6a6b6c6d6e6f"},
-                                              {"jklmno", "6A6B6C6D6E6F"},
-                                              {"jklmno", std::string("j\0k\0l\0m\0n\0o", 11)},
-                                              {"ab?cd>", "YWI/Y2Q+"},
-                                              {"ab?cd>", "YWI_Y2Q-"}})
+  for (const auto& [secret, form] :
+       TextPairs{{"ab/cd+ef=", "ab\\/cd+ef="},
+                 {"ab/cd+ef=", "ab%2Fcd%2Bef%3D"},
+                 {"ab/cd+ef=", "ab%2fcd%2bef%3d"},
+                 {"ab/cd+ef=", "ab/cd%2Bef%3D"},
+                 {"ab\"c\\def", "ab\\\"c\\\\def"},
+                 {"a<b>c&def", "a\\u003cb\\u003ec\\u0026def"},
+                 {"ab/cd+ef=", "ab/cd\\u002Bef="},
+                 {"ab\"c\\d-e", "ab\\u0022c\\u005cd\\u002de"},
+                 {"jklmno", "\\u006A\\u006B\\u006C\\u006D\\u006E\\u006F"},
+                 {"gr\u00FCn\u20AC\U0001F511", "gr\\u00fcn\\u20ac\\ud83d\\udd11"},
+                 {"p@ss!w(o)rd", "p%40ss!w(o)rd"},
+                 {"two words!", "two+words%21"},
+                 {"a<b>c&d\"e", "a&lt;b&gt;c&amp;d\"e"},
+                 {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&quot;e&#x27;f"},
+                 {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&quot;e&#39;f"},
+                 {"a<b>c&d\"e'f", "a&lt;b&gt;c&amp;d&#34;e&#39;f"},
+                 {"jklmno", "6a6b6c6d6e6f"},
+                 {"jklmno", "6A6B6C6D6E6F"},
+                 {"jklmno", std::string("j\0k\0l\0m\0n\0o", 11)},
+                 {"ab?cd>", "YWI/Y2Q+"},
+                 {"ab?cd>", "YWI_Y2Q-"}})
     EXPECT_EQ(echoes_of(secret)->overwritten("(" + form + ")"),
               "(" + std::string(form.size(), '*') + ")");
 }
@@ -40,6 +45,40 @@ TEST(EchoedForms, AreFoundAnywhereInLongerBase64) {
     const std::string text = to_base64(std::string(before, 'x') + kKey + "\r\n");
     EXPECT_THAT(echoes_of(kKey)->overwritten(text), HasSubstr(std::string(19, '*'))) << before;
   }
+}
+
+TEST(EchoedStreams, LoseASecretThatIsEncodedInLines) {
+  for (const std::string& secret :
+       {std::string(kKey), concat(kKey, to_hex(to_hex(to_hex(kKey))))}) {
+    for (const auto& [width, line_break] :
+         {std::pair<size_t, std::string>{76, "\r\n"}, {64, "\n"}, {64, "\n    "}, {60, "\\n"}}) {
+      for (size_t before = 0; before < 60; ++before) {
+        const std::string plain = std::string(before, 'x') + secret + "yyy";
+        const bool is_hex = before % 4 == 0;
+        const std::string digits = is_hex ? to_hex(plain) : to_base64(plain);
+        std::string lines;
+        for (size_t at = 0; at < digits.size(); at += width)
+          lines += digits.substr(at, width) + line_break;
+        for (const size_t size : {1, 7, 999}) {
+          EchoFilter filter(echoes_of(secret));
+          std::string passed;
+          for (size_t at = 0; at < lines.size(); at += size)
+            passed += filter.pass(lines.substr(at, size));
+          passed += filter.release();
+          ASSERT_EQ(passed.size(), lines.size());
+          // The first three digits may pass, as may those that it shares with its neighbours.
+          ASSERT_GE(std::ranges::count(passed, '*'),
+                    (is_hex ? secret.size() * 2 : secret.size() * 4 / 3) - 4)
+              << passed;
+        }
+      }
+    }
+  }
+}
+
+TEST(EchoedStreams, DoNotHoldBackAWholeEvent) {
+  const std::string event = concat("data: ", to_hex(kKey).substr(0, 8), "\n\n");
+  EXPECT_EQ(EchoFilter(echoes_of(kKey)).pass(event), event);
 }
 
 TEST(EchoedStreams, LoseEverySecretButForThreeBytesAndNothingElse) {
