@@ -16,6 +16,8 @@ class SecretQueries : public Queries {
 
   Task<Result<std::vector<SealedSecret>>> load_secrets();
   Task<Result<>> save_secret(SealedSecret secret);
+  // Returns false if the secret's time is no longer `earlier_ms`, and changes nothing then.
+  Task<Result<bool>> replace_secret(SealedSecret secret, int64_t earlier_ms);
   Task<Result<>> delete_secret(std::string name);
 };
 

@@ -78,6 +78,18 @@ Task<Result<>> Secrets::keep(std::string name, std::string value) {
   co_return Result<>();
 }
 
+Task<Result<bool>> Secrets::replace(std::string name, std::string earlier, std::string value) {
+  const Mutex::Lock lock = co_await changing_.lock();
+  if (find_own(name) != earlier) co_return false;
+  CARREL_CO_TRY(const std::string key, read_secret_key(key_file_));
+  const int64_t earlier_ms = entries_.at(name).updated_ms;
+  const db::SealedSecret sealed{name, to_base64(seal(key, value, name)),
+                                std::max(unix_milliseconds(), earlier_ms + 1)};
+  CARREL_CO_TRY(const bool is_replaced, co_await queries_.replace_secret(sealed, earlier_ms));
+  if (is_replaced) entries_[name] = {std::move(value), sealed.updated_ms};
+  co_return is_replaced;
+}
+
 Task<Result<SecretView>> Secrets::set(const Authority* who, std::string name, std::string value) {
   CARREL_CO_CHECK(require_admin(*who, kManageSecrets));
   CARREL_CO_CHECK(check_secret_name(name));

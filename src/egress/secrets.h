@@ -56,6 +56,9 @@ class Secrets {
   std::optional<std::string> find_own(const std::string& name) const;
   Task<Result<>> keep(std::string name, std::string value);
   Task<Result<>> forget(std::string name);
+  // Like keep(), but returns false if the value is no longer `earlier`, here or at another node.
+  Task<Result<bool>> replace(std::string name, std::string earlier, std::string value);
+  bool is_shared() const { return is_shared_; }
   // These two return one of the daemon's own keys, which own_key() creates at first use. Nodes that
   // share a key file all derive the same key from that file.
   std::optional<std::string> find_own_key(const std::string& name) const;

@@ -53,7 +53,7 @@ describe("a cluster", { concurrency: 2 }, () => {
       for (let round = 1; round <= 5; round++) {
         server.access = "revoked";
         for (const { text } of await Promise.all(clients.map((mcp) => mcp.call("s_token"))))
-          assert.match(text, /^got /);
+          assert.match(text, /^got /m);
         assert.deepEqual([server.grants.length, server.refusals], [1 + round, 0]);
       }
     },

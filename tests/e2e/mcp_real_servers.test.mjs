@@ -18,7 +18,7 @@ import {
   said,
   table,
 } from "./support/upstream.mjs";
-import { oauthServer } from "./support/upstream_oauth.mjs";
+import { login, oauthServer, signIn } from "./support/upstream_oauth.mjs";
 
 const test = (name, body) => testAs(ORDINARY, name, body);
 const HANDSHAKE = "the handshake era";
@@ -27,22 +27,6 @@ const serverAt = (install, url, more) =>
   environment(install, table("tools.mcp.s", { url, ...more }));
 const call = (install, flags, tool, given = {}) =>
   install.run(["tools", ...flags, "call", tool, JSON.stringify(given)]);
-
-/** Runs `carrel tools login s`. `browse` gets the address that it prints, and its input. */
-async function login(install, flags, browse = (url) => fetch(url)) {
-  const { child, ended } = install.start(["tools", ...flags, "login", "s"]);
-  let printed = "";
-  child.stderr.on("data", (chunk) => (printed += chunk));
-  const address = () => /^(http:\S+)\n/m.exec(printed)?.[1];
-  await until("it prints an address or ends", () => address() || child.exitCode !== null);
-  if (address()) await browse(address(), child.stdin);
-  return ended;
-}
-
-async function signIn(...given) {
-  const { status, stdout, stderr } = await login(...given);
-  assert.deepEqual([status, stdout], [0, "signed in to s\n"], stderr);
-}
 
 function assertWantsLogin(result) {
   assertRefused(result, 1, "tool_unavailable", /run `carrel tools login s`/);
@@ -287,19 +271,37 @@ describe("resources, prompts and questions of server-everything", () => {
     await assert.rejects(limited.client.getPrompt({ name: "s_simple-prompt" }), /no prompt/);
   });
 
+  test("a call waits for a stateless client's answer over HTTP, until the daemon stops", async (install) => {
+    const server = await serve(install);
+    await install.json("env", "apply", environment(install, 'name = "e"\n', everything())[1]);
+    const acme = await server.as("--tenant", "acme", "--environment", "e", "--grant", "s_*");
+    const path = await acme.conversation("c", { environment: "e" });
+    const ask = (answer) => connectOverHttp(install, acme, path, "the stateless era", answer);
+    const answering = await ask(() => ({ action: "accept", content: { name: "Ada" } }));
+    assert.match(await said(answering, QUESTION), /Name: Ada/);
+
+    let isAsked = false;
+    const silent = await ask(() => new Promise(() => (isAsked = true)));
+    silent.call(QUESTION).catch(() => {});
+    await until("the user is asked", () => isAsked);
+    assert.equal((await install.run(["stop"])).status, 0);
+  });
+
   for (const transport of ["stdio", "streamableHttp", "sse"]) {
     test(`a question over ${transport} reaches the user, or is cancelled`, async (install) => {
       const { url } = transport !== "stdio" && (await everythingOverHttp(install, 0, transport));
       const flags = url
         ? serverAt(install, transport === "sse" ? url.replace(/mcp$/, "sse") : url)
         : environment(install, everything());
-      const asked = [];
-      const mcp = await connect(install, flags, HANDSHAKE, ({ params }) => {
-        asked.push(params.message);
-        return { action: "accept", content: { name: "Ada" } };
-      });
-      assert.match(await said(mcp, QUESTION), /Name: Ada/);
-      assert.match(asked.join("\n"), /^The server 's' asks: .*$/);
+      for (const era of [HANDSHAKE, "the stateless era"]) {
+        const asked = [];
+        const mcp = await connect(install, flags, era, ({ params }) => {
+          asked.push(params.message);
+          return { action: "accept", content: { name: "Ada" } };
+        });
+        assert.match(await said(mcp, QUESTION), /Name: Ada/, era);
+        assert.match(asked.join("\n"), /^The server 's' asks: .*$/);
+      }
 
       const { text } = await (await connect(install, flags)).call(QUESTION);
       assert.match(text, /cancelled.*\ncarrel: the server 's' had a question/s);

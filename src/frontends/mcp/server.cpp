@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "services/tools/calls.h"
 #include "services/tools/result.h"
+#include "services/tools/resumable_call.h"
 #include "services/tools/server_content.h"
 #include "services/tools/survey.h"
 
@@ -94,12 +95,45 @@ Task<std::optional<json::value>> Server::handle_one(json::value message, Sender*
   if (sender->cancellation != nullptr)
     sender->cancellation->when_cancelled([state] { state->cancel(); });
   const std::string method = request->method;
-  RpcResult<> result = co_await dispatch(std::move(*request), *era, sender, state);
+  const bool may_pause =
+      (method == "tools/call" || method == "prompts/get" || method == "resources/read") &&
+      elicitation_for(request->params, *era, *sender) == Elicitation::in_result;
+  auto dispatching = may_pause ? dispatch_resumable(std::move(*request), sender, state)
+                               : dispatch(std::move(*request), *era, sender, state);
+  RpcResult<> result = co_await std::move(dispatching);
   if (state->cancellation.cancelled()) co_return std::nullopt;
 
   if (!result) co_return error_response(id, result.error());
   if (*era == Era::stateless) mark_stateless(*result, method);
   co_return result_response(id, std::move(*result));
+}
+
+Task<RpcResult<>> Server::dispatch_resumable(Request request, Sender* sender,
+                                             std::shared_ptr<CallState> state) {
+  CARREL_CO_TRY(auto call, tools::ResumableCall::resume(*tool_session_, *sender->who, request));
+  const json::object* meta = object_at(&request.params, "_meta");
+  const json::value token =
+      meta->contains("progressToken") ? meta->at("progressToken") : json::value();
+  if (!call) {
+    call = std::make_shared<tools::ResumableCall>(tool_session_, *sender->who, request);
+    loop_.spawn(run_resumable(tool_session_, call, std::move(request), sender->interactive));
+  }
+  co_return co_await call->await_result(token, sender->notify, state, &sender->carried);
+}
+
+Task<> Server::run_resumable(std::shared_ptr<tools::ToolSession> tool_session,
+                             std::shared_ptr<tools::ResumableCall> call, Request request,
+                             bool interactive) {
+  Server server(tool_session->parts().loop, tool_session);
+  Sender sender{
+      .who = call->who(),
+      .notify =
+          [&call](json::value progress) { return call->report_progress(std::move(progress)); },
+      .interactive = interactive,
+      .resumable = call.get()};
+  RpcResult<> result =
+      co_await server.dispatch(std::move(request), Era::stateless, &sender, call->state());
+  co_await call->finish(std::move(result), std::move(sender.carried));
 }
 
 void Server::take_notification(const Request& request) {
@@ -157,6 +191,7 @@ void Server::stop_asking() {
 
 void Server::cancel_all() {
   closed_ = true;
+  tool_session_->cancel_paused_calls();
   tool_session_->list_watch().list_changed().notify();
   for (const auto& [id, state] : open_) state->cancel();
 }
@@ -240,9 +275,12 @@ tools::ToolCall Server::call_from(json::object params, Era era, const Sender* se
                                   std::shared_ptr<CallState> state) {
   tools::ToolCall call = request_from(*sender, std::move(state));
   call.elicitation = elicitation_for(params, era, *sender);
-  call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
-    return elicit(std::move(question), sender, withdrawn);
-  };
+  if (era == Era::handshake || sender->resumable != nullptr) {
+    call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
+      return sender->resumable != nullptr ? sender->resumable->ask(std::move(question), withdrawn)
+                                          : elicit(std::move(question), sender, withdrawn);
+    };
+  }
   call.params = std::move(params);
   return call;
 }

@@ -19,6 +19,8 @@ struct Sender {
   // Whether notify() reaches the client, and its answer can find this session.
   bool takes_requests = true;
   bool interactive = false;
+  // Set if the message is handled in a task of its own, which outlasts the client's request.
+  tools::ResumableCall* resumable = nullptr;
 };
 
 // One client's MCP session, whatever carries its messages.
@@ -41,6 +43,12 @@ class Server {
   Task<std::optional<json::value>> handle_one(json::value message, Sender* sender);
   Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
                              std::shared_ptr<tools::CallState> state);
+  // For a stateless request during which a server may have a question.
+  Task<RpcResult<>> dispatch_resumable(Request request, Sender* sender,
+                                       std::shared_ptr<tools::CallState> state);
+  static Task<> run_resumable(std::shared_ptr<tools::ToolSession> tool_session,
+                              std::shared_ptr<tools::ResumableCall> call, Request request,
+                              bool interactive);
   tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
   // The same for a request during which the client may be asked a question.
   tools::ToolCall call_from(json::object params, Era era, const Sender* sender,

@@ -88,6 +88,7 @@ class Connection {
     if (is_there && self->is_inside()) watching.emplace(self->loop_, self->cancel_when_gone());
     self->server_.stop_asking();
     while (self->open_requests_ > 0) co_await self->changed_.wait();
+    self->tool_session_->cancel_paused_calls();
     co_await announcing.join();
     if (!watching) co_return;
     self->client_->send(wire::Kind::eof, wire::Stream::in);

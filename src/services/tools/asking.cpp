@@ -44,7 +44,7 @@ Task<json::object> pass_on_question(const ToolCall* call, std::shared_ptr<Upstre
                                     bool* is_unasked, json::object question,
                                     Cancellation* withdrawn) {
   std::optional<json::object> answer;
-  if (call->elicitation == Elicitation::by_request &&
+  if (call->elicitation != Elicitation::none && call->elicit &&
       object_at(&question, "requestedSchema") != nullptr) {
     // A server must not be able to pass its question off as one of Carrel's approvals.
     json::value shown = json::object{{"message", concat("The server ", quote(server->server().key),

@@ -82,6 +82,7 @@ void Gateway::check_time() {
 
 void Gateway::close() {
   shared_.closed = true;
+  for (const auto& [id, each] : tool_sessions_) each->cancel_paused_calls();
   for (Upstream* each : shared_.all) each->stop("was stopped with the daemon");
 }
 

@@ -1,6 +1,7 @@
 #include "services/tools/tool_session.h"
 
 #include "services/conversations/notice_inbox.h"
+#include "services/tools/resumable_call.h"
 
 namespace carrel::tools {
 namespace {
@@ -154,6 +155,10 @@ std::shared_ptr<Servers> ToolSession::servers(const Authority& who, const Sandbo
   }
   list_watch_.follow(servers);
   return servers;
+}
+
+void ToolSession::cancel_paused_calls() {
+  for (const auto& [id, call] : std::exchange(paused_calls_, {})) call->cancel();
 }
 
 void ToolSession::count_denials(const Denials& denials) const {

@@ -8,6 +8,7 @@
 namespace carrel::tools {
 
 struct ToolResult;
+class ResumableCall;
 
 // The callbacks that a turn adds to its harness's tool sessions.
 struct TurnHooks {
@@ -69,6 +70,9 @@ class ToolSession {
   // tools/list cannot report missing servers, so this queues notices for the next tool result.
   void tell_of_missing(const Catalogue& catalogue);
   ToolListWatch& list_watch() { return list_watch_; }
+  // The calls that wait between two requests of a stateless client, by their `requestState`.
+  std::map<std::string, std::shared_ptr<ResumableCall>>& paused_calls() { return paused_calls_; }
+  void cancel_paused_calls();
 
  private:
   // The sandbox that the session runs inside, or its throwaway sandbox. Null if there is none, or
@@ -99,6 +103,7 @@ class ToolSession {
   std::shared_ptr<Servers> own_servers_;
   SessionNotices news_;
   ToolListWatch list_watch_;
+  std::map<std::string, std::shared_ptr<ResumableCall>> paused_calls_;
   Gateway::ToolSessions::iterator entry_;
 };
 

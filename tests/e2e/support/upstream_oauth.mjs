@@ -1,15 +1,17 @@
 // An MCP server that is its own authorization server, for what the SDK's example lacks: refresh
 // tokens, each of which works once, and a client that was registered by hand.
+import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 
 import { website } from "./boundary.mjs";
+import { until } from "./install.mjs";
 
 /**
  * `client` is the only `ID:SECRET` that it takes, and without one it registers clients. Its tool
  * `token` echoes the bearer token. A test may change `access` and `refresh` to revoke them.
  */
 export async function oauthServer(install, { client, lifetime = 3600 } = {}) {
-  const state = { issued: [], grants: [] };
+  const state = { issued: [], grants: [], refusals: 0 };
   const issue = () => state.issued[state.issued.push(randomBytes(16).toString("hex")) - 1];
   let challenge;
 
@@ -21,6 +23,7 @@ export async function oauthServer(install, { client, lifetime = 3600 } = {}) {
       form.grant_type === "refresh_token"
         ? form.refresh_token === state.refresh
         : createHash("sha256").update(form.code_verifier).digest("base64url") === challenge;
+    state.refusals += isValid ? 0 : 1;
     if (!isValid || form.resource !== state.url) return [400, { error: "invalid_grant" }];
     state.grants.push(form.grant_type);
     Object.assign(state, { access: issue(), refresh: issue() });
@@ -69,4 +72,20 @@ export async function oauthServer(install, { client, lifetime = 3600 } = {}) {
   });
   const origin = `http://127.0.0.1:${port}`;
   return Object.assign(state, { port, requests, url: `${origin}/mcp` });
+}
+
+/** Runs `carrel tools login s`. `browse` gets the address that it prints, and its input. */
+export async function login(install, flags, browse = (url) => fetch(url)) {
+  const { child, ended } = install.start(["tools", ...flags, "login", "s"]);
+  let printed = "";
+  child.stderr.on("data", (chunk) => (printed += chunk));
+  const address = () => /^(http:\S+)\n/m.exec(printed)?.[1];
+  await until("it prints an address or ends", () => address() || child.exitCode !== null);
+  if (address()) await browse(address(), child.stdin);
+  return ended;
+}
+
+export async function signIn(...given) {
+  const { status, stdout, stderr } = await login(...given);
+  assert.deepEqual([status, stdout], [0, "signed in to s\n"], stderr);
 }

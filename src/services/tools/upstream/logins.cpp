@@ -11,6 +11,9 @@ constexpr std::string_view kManageLogins = "sign in to an MCP server";
 constexpr auto kTimeForOauthRequests = std::chrono::seconds(30);
 constexpr auto kTimeToSignIn = std::chrono::minutes(15);
 constexpr int64_t kRenewalMarginMs = 30'000;
+// A claim outlasts its request, and ends by itself if its node dies.
+constexpr int64_t kClaimMs = 35'000;
+constexpr auto kPauseForOtherNode = std::chrono::milliseconds(100);
 
 // The URL alone would let a repository's .mcp.json use the login of a declared server, under a key
 // that tools.ask does not cover. The dot hides the name from `carrel secret ls`.
@@ -180,18 +183,42 @@ Task<Result<std::string>> Logins::fetch_tokens(std::string name, json::object lo
   co_return token;
 }
 
+Task<Result<bool>> Logins::claim_renewal(std::string name, json::object login) {
+  if (!secrets_.is_shared()) co_return true;
+  if (std::cmp_greater(unix_milliseconds(), count_at(&login, "claimed_until_ms"))) {
+    login["claimed_until_ms"] = unix_milliseconds() + kClaimMs;
+    CARREL_CO_TRY(
+        const bool is_claimed,
+        co_await secrets_.replace(name, secrets_.find_own(name).value_or(""), json_text(login)));
+    if (is_claimed) co_return true;
+  }
+  Event never(loop_);
+  co_await never.wait_until(Clock::now() + kPauseForOtherNode);
+  CARREL_CO_CHECK(co_await secrets_.open());
+  co_return false;
+}
+
 Task<Result<std::string>> Logins::token_for(const ToolServer* server, std::string rejected) {
   const std::string name = login_name(*server);
   if (stored_login(name).empty()) co_return "";
   const KeyedMutex::Lock lock = co_await renewing_.lock(name);
-  const json::object login = stored_login(name);
-  const std::string token = text_at(&login, "access_token");
-  const bool is_due = count_at(&login, "renew_ms") != 0 &&
-                      std::cmp_greater(unix_milliseconds(), count_at(&login, "renew_ms"));
-  if ((!is_due && token != rejected) || text_at(&login, "refresh_token").empty()) co_return token;
+  json::object login;
+  std::string token;
+  for (bool is_claimed = false; !is_claimed;) {
+    login = stored_login(name);
+    token = text_at(&login, "access_token");
+    const bool is_due = count_at(&login, "renew_ms") != 0 &&
+                        std::cmp_greater(unix_milliseconds(), count_at(&login, "renew_ms"));
+    if ((!is_due && token != rejected) || text_at(&login, "refresh_token").empty()) co_return token;
+    CARREL_CO_TRY(is_claimed, co_await claim_renewal(name, login));
+  }
+  const std::string claimed = secrets_.find_own(name).value_or("");
+  login.erase("claimed_until_ms");
   const Form form{{"grant_type", "refresh_token"},
                   {"refresh_token", text_at(&login, "refresh_token")}};
   const Result<std::string> renewed = co_await fetch_tokens(name, login, form);
+  if (!renewed && secrets_.is_shared())
+    std::ignore = co_await secrets_.replace(name, claimed, json_text(login));
   // The server's own refusal of the old token says what to do.
   co_return renewed || (token == rejected && renewed.error().code != Code::unauthenticated)
       ? renewed

@@ -35,6 +35,9 @@ class Logins {
   json::object stored_login(const std::string& name);
   Task<Result<>> register_client(Pending* pending, const AuthorizationServer* authority,
                                  Cancellation* cancellation);
+  // In a cluster, marks the stored login as being renewed by this node. Returns false, with the
+  // login loaded anew, if another node has marked or renewed it.
+  Task<Result<bool>> claim_renewal(std::string name, json::object login);
   // Gets tokens for `form`, and stores them with the rest of `login`.
   Task<Result<std::string>> fetch_tokens(std::string name, json::object login, Form form);
 
