@@ -99,11 +99,15 @@ Task<Result<std::vector<AuditEvent>>> EventQueries::list_events(ConversationKey 
       });
 }
 
-Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes(int64_t since_ms) {
+Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes(int64_t since_ms,
+                                                                     ConversationKey only) {
   return select_all(
       "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
-      "events WHERE type = 'outcome' AND time_ms >= ? GROUP BY 1, 2 ORDER BY 1, 2",
-      {since_ms},
+      "events AS one WHERE type = 'outcome' AND time_ms >= ?1 AND (?3 = '' OR (tenant = ?2 AND "
+      "conversation = ?3)) AND NOT EXISTS (SELECT 1 FROM events WHERE tenant = one.tenant AND "
+      "conversation = one.conversation AND turn = one.turn AND seq > one.seq AND type = 'outcome') "
+      "GROUP BY 1, 2",
+      {since_ms, only.tenant, only.id},
       [](const Row& row) { return OutcomeCount{row.number(0), row.text(1), row.number(2)}; });
 }
 

@@ -26,8 +26,9 @@ class EventQueries : public Queries {
   // events' sequence numbers.
   void append_events(std::vector<NewEvent> events);
   Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, EventRange range);
-  // Counts the turns that have ended or paused since `since_ms`, by hour and status.
-  Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms);
+  // Counts the turns whose last outcome came since `since_ms`, by hour and status. If `only` has no
+  // id, every conversation counts.
+  Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms, ConversationKey only);
   // Computes the denials from the conversation's newest denial and approval events.
   Task<Result<Denials>> list_denials(ConversationKey key);
   // Leaves the newest few.

@@ -26,6 +26,12 @@ constexpr auto kChangesQuery = std::to_array<Parameter>(
     {{"path", Type::string, false,
       "Only this file or folder: from the top of the mount, or absolute in the sandbox."}});
 
+constexpr auto kPatchQuery =
+    std::to_array<Parameter>({kChangesQuery[0],
+                              {"readable", Type::boolean, false,
+                               "For a person, and not for git: control characters are escaped, and "
+                               "binary files and those over 4 MiB are only named."}});
+
 constexpr Parameter kPaths{
     "paths", Type::string_list, false,
     "Only these files or folders: from the top of the mount, or absolute in the sandbox."};
@@ -130,7 +136,7 @@ constexpr auto kReviewOperations = std::to_array<Operation>({
      .summary = "List what it has changed in its review mounts, without waking it.",
      .needs = Needs::shell,
      .query = kChangesQuery,
-     .gives = "ChangeList",
+     .gives = "CountedChangeList",
      .list = "changes",
      .command = {.name = "diff",
                  .summary = "Show what a conversation has changed in its review mounts",
@@ -151,7 +157,7 @@ Examples:
      .path = "/v1/conversations/{id}/changes/patch",
      .summary = "Get those changes as a patch that `git apply` takes.",
      .needs = Needs::shell,
-     .query = kChangesQuery,
+     .query = kPatchQuery,
      .gives = "text/x-diff"},
     {.id = "applyChanges",
      .method = "POST",
@@ -593,7 +599,8 @@ Example:
     {.id = "deleteImage",
      .method = "DELETE",
      .path = "/v1/images/{name...}",
-     .summary = "Remove a name. Conversations that are on the image keep it.",
+     .summary = "Remove a name, or by its digest an image that has none. Conversations that are on "
+                "the image keep it.",
      .needs = Needs::admin,
      .status = 204,
      .command = {.name = "image rm",

@@ -47,11 +47,13 @@ struct ChangesCall {
   // The host's path of the environment's file, which counts as sensitive.
   std::string environment_file;
   std::string conversation;
+  // A readable patch only names a file that is larger than this.
+  uint64_t largest_compared = UINT64_MAX;
   // The backend fills in these two: the folder that holds the overlays, and the disk's name.
   std::string overlays;
   std::string disk;
-  CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation, overlays,
-                disk)
+  CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation,
+                largest_compared, overlays, disk)
 
   bool is_carry() const { return action == Action::carry || action == Action::carry_last; }
   bool drops_changes() const {

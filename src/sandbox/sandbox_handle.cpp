@@ -229,15 +229,16 @@ std::shared_ptr<Channel> SandboxHandle::open(const wire::GuestCall& request, Fd 
                       record.details.add("call", id).append(asked_by(principal_.who)));
   const bool is_command = std::holds_alternative<wire::Execute>(request);
   const bool is_server = is_command && !shares_denials;
+  const bool owes_result = is_command || record.type == "file";
   enforcer().denial_tracker().begin(channel->id(), id, shares_denials,
                                     !principal_.is_agent && !is_server);
-  channel->observe([&event_log = event_log_, key = key_, id, is_command, is_recorded = is_recorded_,
-                    number = channel->id(), enforcer = enforcer().shared_from_this(),
-                    machine = guest_->shared_machine(),
+  channel->observe([&event_log = event_log_, key = key_, id, owes_result,
+                    is_recorded = is_recorded_, number = channel->id(),
+                    enforcer = enforcer().shared_from_this(), machine = guest_->shared_machine(),
                     kills = guest_->machine().watchdog_kills().count](Result<std::string>& reply) {
     add_kills(reply, machine->watchdog_kills(), kills);
     const Result<Exit> exit = add_denials(reply, *enforcer, number);
-    if (is_recorded && (is_command || !reply)) event_log.record(key, "exit", ending_of(id, exit));
+    if (is_recorded && (owes_result || !reply)) event_log.record(key, "exit", ending_of(id, exit));
   });
   return channel;
 }

@@ -189,6 +189,12 @@ Task<Result<>> Images::sync() {
 
 Task<Result<bool>> Images::remove(const Authority* who, std::string name) {
   CARREL_CO_CHECK(require_admin(*who, "remove images"));
+  if (is_digest(name) && images_.contains(name)) {
+    CARREL_CO_TRY(const Collected collected, co_await collect(name));
+    if (collected.images > 0) co_return true;
+    co_return fail(Code::conflict, "the image has a name, or a conversation or a snapshot is on it",
+                   "remove those first");
+  }
   CARREL_CO_TRY(const ImageReference reference, parse_image_reference(name));
   if (reference.name() == kHostImage) {
     co_return fail(Code::invalid_request, "'host' is the built-in image, which cannot be removed",

@@ -69,6 +69,8 @@ const OPERATION_DOORS = {
       400,
       "invalid_request",
     ),
+  getLog: async ({ api, id }) =>
+    assertError(await api.call("GET", `${pathOf(id)}/log?service=db&wake=true`), 404, "not_found"),
   listFolder: ({ api, id }) => api.ok("GET", `${pathOf(id)}/folder`),
   terminal: async ({ api, id }) => (await terminal(api, pathOf(id), "?command=true")).closed,
   previewPort: preview(""),

@@ -176,9 +176,13 @@ asOrdinaryUser("HTTP", (declare) => {
         for (const framing of ["Content-Length: 9000000", "Transfer-Encoding: chunked"]) {
           const { socket } = await dial(install, server.port);
           const drafts = async () => (await api.exec(c, "ls -A . /tmp | grep -c carrel-")).stdout;
+          const ofType = async (type) =>
+            (await install.json("events", "c")).filter((each) => each.type === type).length;
+          const [begun, ended] = [await ofType("file"), await ofType("exit")];
           socket.write(`${head(api, `PUT ${file("new dir/../big")}`, framing)}3\r\nabc\r\n`);
-          await until("the upload has begun", async () => (await drafts()) === "1\n");
+          await until("the upload has begun", async () => (await ofType("file")) > begun);
           socket.destroy();
+          await until("it has ended", async () => (await ofType("exit")) > ended);
           await until("it is cleared away", async () => (await drafts()) === "0\n");
         }
         const before = peakKibibytes(server.child.pid);
@@ -513,8 +517,9 @@ test("events say who did what, in pages and as a stream that resumes", async ({
       [3, "command", api.id],
       [4, "exit", undefined],
       [5, "file", "owner"],
-      [6, "reset", api.id],
-      [7, "notice", undefined],
+      [6, "exit", undefined],
+      [7, "reset", api.id],
+      [8, "notice", undefined],
     ],
   );
   assert.deepEqual(
@@ -530,10 +535,10 @@ test("events say who did what, in pages and as a stream that resumes", async ({
 
   const live = eventsOf(
     await api.fetch("GET", `${c}/events`, undefined, {
-      headers: { accept: "text/event-stream", "last-event-id": "6" },
+      headers: { accept: "text/event-stream", "last-event-id": "7" },
     }),
   );
-  assert.deepEqual((await live.next()).value, { id: "7", event: "notice", data: events[6] });
+  assert.deepEqual((await live.next()).value, { id: "8", event: "notice", data: events[7] });
   await api.exec(c, "true");
   assert.equal((await live.next()).value.event, "started");
   await api.ok("DELETE", c);
@@ -623,6 +628,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
   );
   await api.ok("DELETE", c);
   await api.conversation("c", { environment: "equipped" });
+  const job = (await install.run(["exec", "-c", "c", "-d", "--", "sleep", "600"])).stdout.trim();
   const requests = {
     health: [],
     putConversation: [],
@@ -637,6 +643,8 @@ test("every JSON response has exactly the members that the OpenAPI document give
     getUsage: [],
     listJobs: [],
     stopJob: [],
+    getLog: [undefined, `?job=${job}`],
+    listBuilds: [],
     allow: [{ target: "other.test" }],
     createPreview: [{ port: 80 }],
     activateTurn: [{ prompt: steps(["sh", "touch /opt/agent.py"], connecting("mail")) }],
@@ -709,9 +717,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     Object.entries(methods).map(([method, rest]) => ({ path, method, ...rest })),
   );
   const schemaOf = (response) => response.content?.["application/json"]?.schema;
-  const paused = {
-    job: (await install.run(["exec", "-c", "c", "-d", "--", "sleep", "600"])).stdout.trim(),
-  };
+  const paused = { job };
   for (const [name, [body, query = ""]] of Object.entries(requests)) {
     const { path, method, responses } = operations.find(({ operationId }) => operationId === name);
     const approval = path.includes("approvals") ? await pendingRequest() : "";
@@ -732,7 +738,7 @@ test("every JSON response has exactly the members that the OpenAPI document give
     .map(({ operationId }) => operationId);
   assert.deepEqual(
     described.filter((name) => !requests[name]),
-    ["installHarness", "pullImage", "drainNode"],
+    ["installHarness", "pullImage", "drainNode", "getBuildLog"],
   );
   for (const more of [{}, { cwd: "/none" }]) {
     for (const { data } of await collect(await api.stream(c, "echo out; echo err >&2", more)))

@@ -19,12 +19,12 @@ const test = (name, body) => testAs(ORDINARY, name, body);
 // Written out, so that a route which the server guards less than this, or a new one, fails the test.
 const OPEN = "health openapi readiness";
 // These take no token, or end the caller's own. tests/console has their tests.
-const CONSOLE = "findConsole getConsoleFile signIn signOut previewWithPass";
-const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree
+const CONSOLE = "findConsole findConsoleFromRoot getConsoleFile signIn signOut previewWithPass";
+const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree listBuilds getBuildLog
   putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage getDiskUsage prune listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
   listBundles pushBundle deleteBundle signBundle installHarness deleteHarness applyChanges allow`;
-const SHELL = `createPreview listFolder getUsage listJobs stopJob
+const SHELL = `createPreview listFolder getUsage getLog listJobs stopJob
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
   listConnections
@@ -70,6 +70,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
         approval: "a",
         turn: "t",
         job: "j",
+        build: "b",
         call: "c",
         tool: "workspace_status",
         bundle: "app",

@@ -117,7 +117,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Open a terminal over a WebSocket. Binary messages are its bytes. Text messages are JSON: `resize` and `input` from the client, and `notice`, `result` and `error` from the server. */
+        /** Open a terminal over a WebSocket. Binary messages are its bytes. Text messages are JSON: `resize` and `input` from the client, and `notice`, `attached`, `replaced`, `result` and `error` from the server. */
         get: operations["terminal"];
         put?: never;
         post?: never;
@@ -170,7 +170,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Make a link to one port, which needs no token for an hour, or until this token ends. */
+        /** Give one port a `host` of its own, which needs no token until this one ends. `url` is a path on this server that does the same for an hour, for pages whose links are relative. */
         post: operations["createPreview"];
         delete?: never;
         options?: never;
@@ -860,7 +860,7 @@ export interface paths {
         /** List the images. */
         get: operations["listImages"];
         put?: never;
-        /** Pull an image from a registry. */
+        /** Pull an image from a registry. With `Accept: text/event-stream`, its progress comes first. */
         post: operations["pullImage"];
         delete?: never;
         options?: never;
@@ -879,7 +879,7 @@ export interface paths {
         /** Import a tar of a root file system, of `docker save` or of an OCI layout. */
         put: operations["importImage"];
         post?: never;
-        /** Remove a name. Conversations that are on the image keep it. */
+        /** Remove a name, or by its digest an image that has none. Conversations that are on the image keep it. */
         delete: operations["deleteImage"];
         options?: never;
         head?: never;
@@ -1149,8 +1149,76 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Show the nodes, this one's start times, and a day's outcomes of turns. */
+        /** Show the nodes, this one's start times and disk, and a day's outcomes of turns. */
         get: operations["getOverview"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/log": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read the last 256 KiB of a job's or a service's log. Without `wake`, this does not count as use. */
+        get: operations["getLog"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/builds": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List this node's last 20 builds since it started, newest first. */
+        get: operations["listBuilds"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/builds/{build}/log": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read the end of a build's log. */
+        get: operations["getBuildLog"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Lead to the console. */
+        get: operations["findConsoleFromRoot"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1296,6 +1364,7 @@ export interface components {
             project: components["schemas"]["Project"] | null;
             allowed: string[];
             ports: number[] | null;
+            old_mounts: boolean;
         };
         Project: {
             folder: string;
@@ -1421,6 +1490,7 @@ export interface components {
             resolved: boolean;
             quiet: boolean;
             remedy: string;
+            subject: string | null;
         };
         DenialList: {
             denials: components["schemas"]["StoredDenial"][];
@@ -1585,14 +1655,26 @@ export interface components {
         ChangeList: {
             changes: components["schemas"]["Change"][];
         };
+        ChangeCounts: {
+            added: number;
+            modified: number;
+            deleted: number;
+            ignored: number;
+            sensitive: number;
+            commits: boolean;
+        };
+        CountedChangeList: {
+            changes: components["schemas"]["Change"][];
+            summary: components["schemas"]["ChangeCounts"];
+        };
         ChangeSummary: {
             added: number;
             modified: number;
             deleted: number;
             ignored: number;
             sensitive: number;
-            files: components["schemas"]["Change"][];
             commits: boolean;
+            files: components["schemas"]["Change"][];
             conversation: string;
         };
         Applied: {
@@ -1735,6 +1817,9 @@ export interface components {
                 [key: string]: string;
             };
             problem: string | null;
+            services: string[];
+            grants: string[] | null;
+            file: string | null;
             source: string | null;
         };
         Limits: {
@@ -1757,6 +1842,28 @@ export interface components {
             size: number;
             layers: string[];
             created: string | null;
+        };
+        PullEvent: {
+            /** @enum {string} */
+            type: "progress" | "result" | "error";
+        } & {
+            [key: string]: unknown;
+        };
+        Build: {
+            id: string;
+            name: string;
+            /** @enum {string} */
+            state: "running" | "completed" | "failed";
+            started: string;
+            ended: string | null;
+            error: string | null;
+        };
+        BuildList: {
+            builds: components["schemas"]["Build"][];
+        };
+        Log: {
+            text: string;
+            skipped_bytes: number;
         };
         ImageList: {
             images: components["schemas"]["Image"][];
@@ -1830,6 +1937,7 @@ export interface components {
         };
         FolderEntry: {
             name: string;
+            encoded_name: string;
             /** @enum {string} */
             type: "file" | "folder" | "link" | "other";
             size: number;
@@ -1843,6 +1951,7 @@ export interface components {
         Preview: {
             url: string;
             expires: string;
+            host: string | null;
         };
         EnvironmentCheck: {
             summary: string[][];
@@ -1852,7 +1961,13 @@ export interface components {
             nodes: components["schemas"]["Node"][];
             pooled: number;
             starts: components["schemas"]["Starts"];
+            turns: number;
             outcomes: components["schemas"]["OutcomeCount"][];
+            disk: components["schemas"]["DiskRoom"] | null;
+        };
+        DiskRoom: {
+            total_bytes: number;
+            free_bytes: number;
         };
         Node: {
             name: string;
@@ -2077,7 +2192,7 @@ export interface operations {
                 state?: string;
                 /** @description Its name. */
                 environment?: string;
-                /** @description A part of the id. */
+                /** @description A part of the id, in either case. */
                 search?: string;
                 /** @description For an admin: every tenant's, by tenant and id. */
                 all_tenants?: boolean;
@@ -2323,6 +2438,10 @@ export interface operations {
                 cwd?: string;
                 /** @description `user` (the default), or `root` of the sandbox. */
                 user?: string;
+                /** @description The terminal is a job, and goes on when this connection ends. */
+                keep?: boolean;
+                /** @description Attach to this terminal, in place of starting one. */
+                job?: string;
                 /** @description For an admin: act in this tenant, and not the token's own. */
                 tenant?: string;
             };
@@ -3176,7 +3295,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["ChangeList"];
+                    "application/json": components["schemas"]["CountedChangeList"];
                 };
             };
             /** @description A refusal or a failure */
@@ -3195,6 +3314,8 @@ export interface operations {
             query?: {
                 /** @description Only this file or folder: from the top of the mount, or absolute in the sandbox. */
                 path?: string;
+                /** @description For a person, and not for git: control characters are escaped, and binary files and those over 4 MiB are only named. */
+                readable?: boolean;
                 /** @description For an admin: act in this tenant, and not the token's own. */
                 tenant?: string;
             };
@@ -4293,6 +4414,7 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Image"];
+                    "text/event-stream": string;
                 };
             };
             /** @description A refusal or a failure */
@@ -4913,6 +5035,133 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Overview"];
                 };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getLog: {
+        parameters: {
+            query?: {
+                /** @description A job's id. Give this or service. */
+                job?: string;
+                /** @description The name of one of its environment's services. */
+                service?: string;
+                /** @description Wake the sandbox if it is not running, in place of a conflict. */
+                wake?: boolean;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Log"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listBuilds: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BuildList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getBuildLog: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                build: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Log"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    findConsoleFromRoot: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Found */
+            302: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A refusal or a failure */
             default: {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <set>
 #include "frontends/cli/report.h"
 #include "frontends/e2b/key_spelling.h"
 #include "frontends/http/console_files.h"
@@ -20,6 +21,18 @@ Result<std::string> url_for_client(const std::string& given, wire::Finish& finis
     finish.remarks.emplace_back("on another machine, put this one's name in place of localhost");
   }
   return concat(server.tls ? "https://" : "http://", server.text(), server.prefix);
+}
+
+// A tenant's session must see all of its conversations, and need not use any other environment.
+Task<Result<std::vector<std::string>>> environments_used_by(const Caller* caller,
+                                                            std::string tenant) {
+  Authority who = *caller->who;
+  CARREL_CO_CHECK(enter_tenant(who, tenant));
+  const Conversations::Listing everything;
+  CARREL_CO_TRY(const auto views, co_await caller->conversations().list(&who, everything));
+  std::set<std::string> names{std::string(kDefaultEnvironment)};
+  for (const ConversationView& view : views) names.insert(view.stored.environment);
+  co_return std::vector<std::string>(names.begin(), names.end());
 }
 
 wire::Finish with_warnings(const EnvironmentView& view) {
@@ -111,6 +124,10 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
 
 Reply serve(Caller* caller, wire::ConsoleCall call) {
   CARREL_CO_CHECK(http::console_folder());
+  if (!call.scope.admin && call.scope.tenant != kDefaultTenant && caller->who->scope.admin) {
+    CARREL_CO_TRY(call.scope.environments,
+                  co_await environments_used_by(caller, call.scope.tenant));
+  }
   CARREL_CO_TRY(const NewToken code,
                 co_await caller->services->tokens.invite(caller->who, call.scope));
   CARREL_CO_TRY(const std::string given,

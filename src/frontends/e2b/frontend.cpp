@@ -3,6 +3,7 @@
 #include "frontends/e2b/connect.h"
 #include "frontends/e2b/errors.h"
 #include "frontends/e2b/passes.h"
+#include "frontends/http/port_hosts.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
 #include "lib/base/text.h"
@@ -58,13 +59,8 @@ struct Destination {
 // Finds the sandbox and port from a host name of the form PORT-ID.DOMAIN, or else from the routing
 // headers.
 std::optional<Destination> destination_of(const net::Head& head) {
-  const std::string_view host = head.header("host");
-  const std::string_view label = host.substr(0, host.find('.'));
-  const size_t dash = label.find('-');
-  if (dash != std::string_view::npos && parse_unsigned(label.substr(0, dash))) {
-    std::string id = lower_case(label.substr(dash + 1));
-    if (is_booking_id(id)) return Destination{std::move(id), label.substr(0, dash)};
-  }
+  if (const auto host = http::port_host_in(head); host && is_booking_id(host->name))
+    return Destination{host->name, host->port};
   const std::string_view id = head.header("e2b-sandbox-id");
   const std::string_view port = head.header("e2b-sandbox-port");
   if (id.empty()) return std::nullopt;

@@ -2,6 +2,7 @@
 // which is why a request keeps its cookies and credentials.
 #include "frontends/e2b/request.h"
 #include "frontends/http/forwarding.h"
+#include "frontends/http/port_hosts.h"
 #include "lib/base/text.h"
 
 namespace carrel::frontends::e2b {
@@ -17,9 +18,7 @@ Handled serve_port(Request* r, uint16_t port) {
     constexpr std::string_view kPlace = "${PORT}";
     for (size_t at = 0; (at = mask.find(kPlace)) != std::string::npos;)
       mask.replace(at, kPlace.size(), concat(port));
-    how.headers = net::without(how.headers, "host x-forwarded-host");
-    how.headers.emplace_back("host", mask);
-    how.headers.emplace_back("x-forwarded-host", head.header("host"));
+    how.headers = http::with_host(std::move(how.headers), head, mask);
   }
   co_return co_await http::forward(&r->exchange, r->sandbox, port, &how);
 }

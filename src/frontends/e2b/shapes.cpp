@@ -1,5 +1,6 @@
 #include "frontends/e2b/shapes.h"
 #include <sys/stat.h>
+#include "frontends/http/port_hosts.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
@@ -9,11 +10,7 @@ namespace {
 // A domain is always returned, because without one the SDKs would build addresses at E2B's own
 // service.
 std::string domain_for(const Request& r) {
-  if (!r.services().domain.empty()) return r.services().domain;
-  const std::string_view host = r.exchange.head().header("host");
-  const auto called = parse_server_url(concat("http://", host));
-  if (!called) return "localhost";
-  return is_loopback(called->host) ? concat("localhost:", called->port) : std::string(host);
+  return http::domain_of_ports(r.exchange).value_or(std::string(r.exchange.head().header("host")));
 }
 
 std::string permissions_of(uint32_t mode) {

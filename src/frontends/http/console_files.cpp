@@ -1,6 +1,7 @@
 #include "frontends/http/console_files.h"
 
 #include <fcntl.h>
+#include "frontends/http/port_hosts.h"
 #include "lib/base/files.h"
 #include "lib/crypto/crypto.h"
 
@@ -25,10 +26,13 @@ bool is_asset_path(std::string_view path) {
 }
 
 // The nonce is for the styles that the terminal and the editor make.
-std::string policy_with(std::string_view nonce) {
-  return concat("default-src 'none'; script-src 'self'; style-src 'self' 'nonce-", nonce,
-                "'; img-src 'self' blob: data:; font-src 'self'; connect-src 'self'; frame-src "
-                "'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
+std::string policy_with(std::string_view nonce,
+                        const std::optional<std::string>& domain_of_previews) {
+  return concat(
+      "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-", nonce,
+      "'; img-src 'self' blob: data:; font-src 'self'; connect-src 'self'; frame-src 'self'",
+      domain_of_previews ? " *." + *domain_of_previews : "",
+      "; base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
 }
 
 }  // namespace
@@ -62,7 +66,7 @@ Handled reply_with_console_file(Exchange* x, std::string path) {
   if (path.starts_with("assets/"))
     x->response.add_header("Cache-Control", "public, max-age=31536000, immutable");
   x->response.add_header("Vary", "Accept-Encoding");
-  x->response.add_header("Content-Security-Policy", policy_with(nonce));
+  x->response.add_header("Content-Security-Policy", policy_with(nonce, domain_of_ports(*x)));
   x->response.add_header("Cross-Origin-Opener-Policy", "same-origin");
   x->response.add_header("Cross-Origin-Resource-Policy", "same-origin");
   x->response.add_header("Referrer-Policy", "no-referrer");

@@ -47,6 +47,13 @@ Handled sign_out(Exchange* x) {
 std::vector<Route> console_routes() {
   return {
       {.method = "GET",
+       .path = "/",
+       .operation = "findConsoleFromRoot",
+       .summary = "Lead to the console.",
+       .needs = Needs::nothing,
+       .statuses = "302",
+       .handle = lead_to_console},
+      {.method = "GET",
        .path = "/console",
        .operation = "findConsole",
        .summary = "Lead to the console.",

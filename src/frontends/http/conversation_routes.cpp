@@ -15,7 +15,7 @@ constexpr auto kListQuery = std::to_array<Parameter>({
     kPaging[1],
     {"state", Type::string, false, "`empty`, `running` or `asleep`."},
     {"environment", Type::string, false, "Its name."},
-    {"search", Type::string, false, "A part of the id."},
+    {"search", Type::string, false, "A part of the id, in either case."},
     {"all_tenants", Type::boolean, false, "For an admin: every tenant's, by tenant and id."},
     kTenantParameter,
 });

@@ -25,10 +25,21 @@ Task<Result<EnvironmentFile>> read_environment(Exchange* x) {
   if (start.empty())
     co_return fail(Code::invalid_environment, "the body is empty",
                    "send the file, as with curl -T FILE; or {} for the defaults");
-  if (x->head().lists("content-type", kJsonType) || start.starts_with('{')) {
+  // A revision keeps the place of the file that the environment came from. Relative paths start
+  // there, and a mount that holds the file goes on protecting it.
+  const Result<EnvironmentView> stored = co_await x->services().environments.find(x->who(), name);
+  const std::string place = stored ? stored->revision.file.path : "";
+  const bool is_json = x->head().lists("content-type", kJsonType) || start.starts_with('{');
+  if (is_devcontainer_file(place) && x->head().lists("content-type", "application/toml") &&
+      (is_json || start.starts_with('/'))) {
+    file.path = place;
+    co_return file;
+  }
+  if (is_json) {
     file.path.clear();
     CARREL_CO_TRY(file.text, environment_as_toml(file.text));
   }
+  if (place.starts_with('/') && !is_devcontainer_file(place)) file.path = place;
   co_return file;
 }
 

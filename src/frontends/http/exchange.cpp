@@ -27,6 +27,13 @@ Task<Result<>> Exchange::admit(std::string conversation) {
   co_return Result<>();
 }
 
+Task<Result<std::shared_ptr<SandboxHandle>>> Exchange::peek_at_sandbox() const {
+  CARREL_CO_TRY(auto sandbox, co_await conversations().peek(who(), id()));
+  const auto booked = services().conversation_services.bookings.find(id());
+  if (booked && booked->booking->is_paused()) sandbox.reset();
+  co_return sandbox;
+}
+
 void Exchange::interrupt(Error reason) {
   if (interruption_) return;
   interruption_ = std::move(reason);

@@ -15,12 +15,14 @@ class CliFrontend;
 namespace carrel::frontends::http {
 
 class McpSessions;
+class PreviewHosts;
 
 // What the requests of one server share.
 struct Shared {
   const Services& services;
   CliFrontend& cli;
   McpSessions& mcp;
+  PreviewHosts& previews;
   // For JSON that is too large to parse on the loop.
   Worker& parser;
 };
@@ -58,6 +60,8 @@ class Exchange {
   Task<Result<std::shared_ptr<SandboxHandle>>> acquire_sandbox() const {
     return conversations().acquire(who(), target());
   }
+  // Null if the sandbox is asleep or paused, and so would not answer. This does not count as use.
+  Task<Result<std::shared_ptr<SandboxHandle>>> peek_at_sandbox() const;
   bool wants_events() const { return head().lists("accept", kEventsType); }
 
   // Cancelled when the client goes, or the exchange is interrupted.

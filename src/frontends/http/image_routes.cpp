@@ -1,5 +1,6 @@
 #include "frontends/http/paging.h"
 #include "frontends/http/upload.h"
+#include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
 #include "services/views/views.h"
 
@@ -24,16 +25,32 @@ constexpr auto kPullFields = std::to_array<Parameter>({
     kLargest,
 });
 
+Task<> send_progress(Exchange* x, wire::Progress progress) {
+  json::object event;
+  event["type"] = "progress";
+  event["step"] = to_utf8(progress.step);
+  event["done"] = progress.done;
+  event["total"] = progress.total;
+  std::ignore = co_await x->response.send_event("progress", event);
+}
+
 Handled pull_image(Exchange* x) {
   wire::PullImage pull{.reference = x->body.text("reference"),
                        .plain_http = x->body.flag("insecure"),
                        .largest = x->body.number("max_size", kDefaultLargestImage)};
   if (x->body.has("username") || x->body.has("password"))
     pull.login = {x->body.text("username"), x->body.text("password")};
-  const ContentJob job{.call = pull, .variables = environment_variables(kNetworkVariables)};
+  ContentJob job{.call = pull, .variables = environment_variables(kNetworkVariables)};
   CARREL_CO_TRY(const std::string name, Images::check_addition(*x->who(), job.call));
+  if (x->wants_events()) {
+    CARREL_CO_CHECK(co_await x->response.begin_events());
+    job.on_progress = std::bind_front(send_progress, x);
+  }
   CARREL_CO_TRY(const NamedImage image, co_await add_image(x, name, job));
-  co_return co_await x->response.reply(image_json(image));
+  json::object shown = image_json(image);
+  if (!x->response.sends_events()) co_return co_await x->response.reply(shown);
+  shown["type"] = "result";
+  co_return co_await x->response.send_event("result", shown);
 }
 
 constexpr std::array kImportQuery{kLargest};
@@ -59,10 +76,12 @@ std::vector<Route> image_routes() {
       {.method = "POST",
        .path = "/v1/images",
        .operation = "pullImage",
-       .summary = "Pull an image from a registry.",
+       .summary = "Pull an image from a registry. With `Accept: text/event-stream`, its progress "
+                  "comes first.",
        .needs = Needs::admin,
        .fields = kPullFields,
        .gives = "Image",
+       .streams = "PullEvent",
        .handle = pull_image},
       {.method = "PUT",
        .path = kImage,

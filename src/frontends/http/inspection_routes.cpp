@@ -2,6 +2,8 @@
 #include "frontends/http/route.h"
 #include "lib/base/files.h"
 
+#include <sys/statvfs.h>
+#include "lib/base/text.h"
 #include "sandbox/records.h"
 #include "services/views/views.h"
 
@@ -11,10 +13,10 @@ namespace carrel::frontends::http {
 namespace {
 
 constexpr size_t kMostEntries = 50'000;
-constexpr int64_t kDayMs = 86'400'000;
 
 json::object folder_entry_json(const wire::FileFacts& facts) {
   return {{"name", to_utf8(name_of(facts.path))},
+          {"encoded_name", net::percent_encode(name_of(facts.path))},
           {"type", S_ISDIR(facts.mode)   ? "folder"
                    : facts.link_target   ? "link"
                    : S_ISREG(facts.mode) ? "file"
@@ -76,15 +78,25 @@ json::object outcome_count_json(const db::OutcomeCount& each) {
   return {{"hour", format_time(each.hour_ms)}, {"status", each.status}, {"count", each.count}};
 }
 
+json::value disk_room_json(const std::string& folder) {
+  struct statvfs disk{};
+  if (::statvfs(folder.c_str(), &disk) != 0) return nullptr;
+  return json::object{{"total_bytes", disk.f_blocks * disk.f_frsize},
+                      {"free_bytes", disk.f_bavail * disk.f_frsize}};
+}
+
 Handled show_overview(Exchange* x) {
-  CARREL_CO_TRY(const auto outcomes,
-                co_await x->services().event_log.count_outcomes(unix_milliseconds() - kDayMs));
+  CARREL_CO_TRY(const auto outcomes, co_await x->services().event_log.count_outcomes());
   CARREL_CO_TRY(const std::vector<Node> nodes, co_await x->services().membership.nodes());
   json::object body;
   body["nodes"] = each_json(nodes, node_json);
   body["pooled"] = x->services().runtime.pooled();
   body["starts"] = starts_json(x->services().metrics);
+  int64_t turns = 0;
+  for (const db::OutcomeCount& each : outcomes) turns += each.count;
+  body["turns"] = turns;
   body["outcomes"] = each_json(outcomes, outcome_count_json);
+  body["disk"] = disk_room_json(x->services().home);
   co_return co_await x->response.reply(body);
 }
 
@@ -111,7 +123,7 @@ std::vector<Route> inspection_routes() {
       {.method = "GET",
        .path = "/v1/overview",
        .operation = "getOverview",
-       .summary = "Show the nodes, this one's start times, and a day's outcomes of turns.",
+       .summary = "Show the nodes, this one's start times and disk, and a day's outcomes of turns.",
        .needs = Needs::admin,
        .gives = "Overview",
        .handle = show_overview},

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontends/http/forwarding.h"
+#include "frontends/http/preview_hosts.h"
 #include "frontends/http/route.h"
 #include "lib/address/address.h"
 #include "lib/base/text.h"
@@ -99,7 +100,9 @@ Handled make_pass(Exchange* x) {
                          static_cast<uint64_t>(unix_milliseconds()) + kPassLifetimeMs};
   const std::string bytes = wire::encode(pass);
   CARREL_CO_TRY(const std::string proof, x->services().tokens.sign(token.id, bytes));
+  CARREL_CO_TRY(const auto host, co_await x->shared().previews.host_for(x, pass.port));
   json::object body;
+  body["host"] = host ? json::value(*host) : json::value();
   body["url"] = concat("/preview/", to_hex(bytes), ".", to_hex(proof), "/");
   body["expires"] = format_time(static_cast<int64_t>(pass.expires_ms));
   co_return co_await x->response.reply(body, 201);
@@ -135,12 +138,7 @@ Handled follow_pass(Exchange* x) {
 
 Handled preview_with_pass(Exchange* x) {
   const Result<> outcome = co_await follow_pass(x);
-  if (outcome || is_elsewhere(outcome) || x->response.is_answered() ||
-      !x->head().lists("accept", "text/html"))
-    co_return outcome;
-  // A person will read this error in the iframe, so it is plain text.
-  co_return co_await x->response.reply_text(
-      error_lines(outcome.error()), "text/plain; charset=utf-8", http_status(outcome.error().code));
+  co_return co_await show_error_in_frame(x, outcome);
 }
 
 }  // namespace
@@ -160,27 +158,27 @@ std::vector<Route> port_routes() {
   Route deeper = root;
   deeper.path = "/v1/conversations/{id}/ports/{port}/{path...}";
   deeper.operation = "previewPortPath";
-  return {
-      root,
-      deeper,
-      {.method = "POST",
-       .path = "/v1/conversations/{id}/previews",
-       .operation = "createPreview",
-       .summary =
-           "Make a link to one port, which needs no token for an hour, or until this token ends.",
-       .needs = Needs::shell,
-       .fields = kPassFields,
-       .statuses = "201",
-       .gives = "Preview",
-       .handle = make_pass},
-      {.method = "*",
-       .path = "/preview/{pass}/{path...}",
-       .operation = "previewWithPass",
-       .summary = "As previewPort, by such a link.",
-       .needs = Needs::nothing,
-       .takes = "*/*",
-       .gives = "*/*",
-       .handle = preview_with_pass}};
+  return {root,
+          deeper,
+          {.method = "POST",
+           .path = "/v1/conversations/{id}/previews",
+           .operation = "createPreview",
+           .summary = "Give one port a `host` of its own, which needs no token until this one "
+                      "ends. `url` is a path on this server that does the same for an hour, for "
+                      "pages whose links are relative.",
+           .needs = Needs::shell,
+           .fields = kPassFields,
+           .statuses = "201",
+           .gives = "Preview",
+           .handle = make_pass},
+          {.method = "*",
+           .path = "/preview/{pass}/{path...}",
+           .operation = "previewWithPass",
+           .summary = "As previewPort, by such a link.",
+           .needs = Needs::nothing,
+           .takes = "*/*",
+           .gives = "*/*",
+           .handle = preview_with_pass}};
 }
 
 }  // namespace carrel::frontends::http

@@ -56,6 +56,7 @@ std::vector<Route> image_routes();
 std::vector<Route> token_routes();
 std::vector<Route> service_routes();
 std::vector<Route> inspection_routes();
+std::vector<Route> log_routes();
 std::vector<Route> console_routes();
 std::vector<Route> node_routes();
 

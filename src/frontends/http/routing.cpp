@@ -25,6 +25,7 @@ std::string_view query_in(const net::Head& head) {
 
 std::optional<Captures> match(std::string_view pattern, std::string_view path) {
   Captures captures;
+  if (pattern == path && path == "/") return captures;
   for (const std::string_view part : split(pattern, '/')) {
     if (!path.starts_with('/')) return std::nullopt;
     path.remove_prefix(1);

@@ -22,7 +22,8 @@ constexpr auto kShapes = std::to_array<Shape>({
      "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string "
      "tenant:string last_active:string"},
     {"ConversationDetail",
-     "+Conversation limits:Limits? project:Project? allowed:[string] ports:[integer]?"},
+     "+Conversation limits:Limits? project:Project? allowed:[string] ports:[integer]? "
+     "old_mounts:boolean"},
     {"Project",
      "folder:string live:boolean toolchains:[Toolchain] left_out:[string] hidden:[string]"},
     {"Toolchain", "name:string path:string"},
@@ -53,7 +54,7 @@ constexpr auto kShapes = std::to_array<Shape>({
      "truncated:boolean duration_ms:integer generation:integer denials:[Denial] "
      "unlisted_denials:integer denials_observed:boolean notices:[Notice]"},
     {"Denial", "kind:(network|path|tool) target:string resolved:boolean quiet:boolean"},
-    {"StoredDenial", "+Denial remedy:string"},
+    {"StoredDenial", "+Denial remedy:string subject:string?"},
     {"DenialList", "denials:[StoredDenial] unlisted_denials:integer denials_observed:boolean"},
     {"Approval",
      "id:string status:(pending|approved|denied) tenant:string conversation:string? "
@@ -92,9 +93,11 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Change",
      "path:string change:(added|modified|deleted) ignored:boolean sensitive:boolean mount:string"},
     {"ChangeList", "changes:[Change]"},
-    {"ChangeSummary",
+    {"ChangeCounts",
      "added:integer modified:integer deleted:integer ignored:integer sensitive:integer "
-     "files:[Change] commits:boolean conversation:string"},
+     "commits:boolean"},
+    {"CountedChangeList", "+ChangeList summary:ChangeCounts"},
+    {"ChangeSummary", "+ChangeCounts files:[Change] conversation:string"},
     {"Applied", "applied:[Change] left:[Change] commit:string? remarks:[string]"},
     {"PendingCall", "call:string tool:string arguments:ToolArguments"},
     {"ToolArguments", "..."},
@@ -113,11 +116,18 @@ constexpr auto kShapes = std::to_array<Shape>({
      "name:string revision:integer updated:string? image:string image_digest:string? "
      "provider:string env:{string} "
      "limits:Limits lifetime:Lifetime mounts:[Mount] network:Network warnings:[string] "
-     "shell:boolean bundles:{string} problem:string? source:string?"},
+     "shell:boolean bundles:{string} problem:string? services:[string] grants:[string]? "
+     "file:string? source:string?"},
     {"Limits", "memory_bytes:integer? processes:integer? cpus:number? disk_bytes:integer?"},
     {"Lifetime", "sleep_after_ms:integer reset_after_ms:integer?"},
     {"EnvironmentList", "environments:[Environment] next_cursor:string?"},
     {"Image", "name:string? digest:string? size:integer layers:[string] created:string?"},
+    {"PullEvent", "type:(progress|result|error) ..."},
+    {"Build",
+     "id:string name:string state:(running|completed|failed) started:string ended:string? "
+     "error:string?"},
+    {"BuildList", "builds:[Build]"},
+    {"Log", "text:string skipped_bytes:integer"},
     {"ImageList", "images:[Image] next_cursor:string?"},
     {"DiskItem",
      "kind:(files|snapshots|shared|images|bundles|replaced|other) tenant:string? "
@@ -135,11 +145,15 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"NewToken", "+Token token:string"},
     {"TokenList", "tokens:[Token] next_cursor:string?"},
     {"Folder", "path:string entries:[FolderEntry]"},
-    {"FolderEntry", "name:string type:(file|folder|link|other) size:integer modified:string"},
+    {"FolderEntry",
+     "name:string encoded_name:string type:(file|folder|link|other) size:integer modified:string"},
     {"SandboxUsage", "running:boolean memory_bytes:integer? cpu_ms:integer?"},
-    {"Preview", "url:string expires:string"},
+    {"Preview", "url:string expires:string host:string?"},
     {"EnvironmentCheck", "summary:[[string]] warnings:[string]"},
-    {"Overview", "nodes:[Node] pooled:integer starts:Starts outcomes:[OutcomeCount]"},
+    {"Overview",
+     "nodes:[Node] pooled:integer starts:Starts turns:integer outcomes:[OutcomeCount] "
+     "disk:DiskRoom?"},
+    {"DiskRoom", "total_bytes:integer free_bytes:integer"},
     {"Node",
      "name:string id:string? state:(ready|draining|stopped|lost) version:string address:string? "
      "sandboxes:integer capacity:integer?"},

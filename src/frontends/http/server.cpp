@@ -34,7 +34,7 @@ Server::Server(const Services& services, CliFrontend& cli)
     : services_(services),
       mcp_(services),
       parser_(services.loop),
-      shared_{services, cli, mcp_, parser_},
+      shared_{services, cli, mcp_, previews_, parser_},
       most_anonymous_(most_anonymous()),
       hangups_(services.loop, Fd(::epoll_create1(EPOLL_CLOEXEC))),
       changed_(services.loop),
@@ -120,7 +120,9 @@ Task<bool> Server::serve_one(Connection* connection) {
   exchange.origin = connection->origin;
   if (exchange.origin == Origin::local) exchange.authority = owner_authority();
   if (connection->hung_up) exchange.cancellation.cancel();
-  if (e2b::Frontend::takes(exchange.head())) {
+  if (PreviewHosts::takes(exchange.head())) {
+    co_await previews_.serve(&exchange);
+  } else if (e2b::Frontend::takes(exchange.head())) {
     co_await e2b_.serve(&exchange);
   } else {
     co_await dispatch(&exchange);

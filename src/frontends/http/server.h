@@ -5,6 +5,7 @@
 #include "frontends/e2b/frontend.h"
 #include "frontends/http/exchange.h"
 #include "frontends/http/mcp_sessions.h"
+#include "frontends/http/preview_hosts.h"
 
 namespace carrel::frontends::http {
 
@@ -48,6 +49,7 @@ class Server {
 
   const Services& services_;
   McpSessions mcp_;
+  PreviewHosts previews_;
   Worker parser_;
   Shared shared_;
   e2b::Frontend e2b_{shared_.services};

@@ -29,8 +29,22 @@ Answer bundle_listing(const std::vector<BundleView>& views) {
   return {each_json(views, bundle_json), table};
 }
 
+// Other stores are not asked, so that a listing waits for no server.
+std::optional<Error> missing_bundle(const Bundles& bundles, const ToolSettings& settings) {
+  if (!settings.store.url.empty()) return std::nullopt;
+  for (const auto& [key, reference] : settings.bundles) {
+    if (const Result<BundleView> found = bundles.find(owner_authority(), reference); !found)
+      return found.error();
+  }
+  return std::nullopt;
+}
+
 Answered list_environments(const Call* call) {
-  CARREL_CO_TRY(const auto views, co_await call->services.environments.list(call->who));
+  CARREL_CO_TRY(auto views, co_await call->services.environments.list(call->who));
+  for (EnvironmentView& view : views) {
+    if (!view.problem)
+      view.problem = missing_bundle(call->services.bundles, *view.environment->tools);
+  }
   co_return listing(each_json(views, environment_json),
                     {"name", "revision", "image", "updated", "problem"});
 }
@@ -55,7 +69,7 @@ Answered delete_image(const Call* call) {
   const std::string name = call->text("{name}");
   CARREL_CO_TRY(const bool is_gone, co_await call->services.images.remove(call->who, name));
   Answer answer = removal(name);
-  if (!call->is_from_cli) co_return answer;
+  if (!call->is_from_cli || is_digest(name)) co_return answer;
   if (!is_gone)
     answer.remarks.emplace_back(
         "the name is gone, but its image is still in use; `carrel gc` removes it once it is not");

@@ -61,6 +61,8 @@ Answered show(const Call* call) {
   for (const auto& [heading, text] :
        more.project ? more.project->lines(view.stored.id) : ProjectSummary::Lines())
     table.push_back({heading, text});
+  members["old_mounts"] = more.has_old_mounts;
+  if (more.has_old_mounts) table.push_back({"mounts", "as when it started, until it sleeps"});
   members["allowed"] = array_of(more.allowed);
   if (!more.allowed.empty()) table.push_back({"allowed", join(more.allowed, ", ")});
   members["ports"] =

@@ -66,6 +66,10 @@ Answered list_changes(const Call* call) {
   Answer answer{.remarks = std::move(report.remarks)};
   if (form == Form::list) {
     answer.value = changes_json(report.changes);
+    json::object summary = change_summary_json(report.changes);
+    summary.erase("files");
+    summary["commits"] = report.has_unapplied_commits;
+    answer.beside["summary"] = std::move(summary);
     co_return answer;
   }
   if (form == Form::count_lines) {
@@ -83,10 +87,13 @@ Answered list_changes(const Call* call) {
 }
 
 Answered get_patch(const Call* call) {
+  constexpr uint64_t kLargestReadable = uint64_t{4} << 20U;
   const std::vector<std::string> paths = paths_of(call);
+  const Form form = call->flag("readable") ? Form::readable_patch : Form::patch;
+  const uint64_t largest = call->flag("readable") ? kLargestReadable : UINT64_MAX;
   CARREL_CO_TRY(
       wire::ChangeReport report,
-      co_await call->services.changes.read(call->who, call->conversation(), Form::patch, paths));
+      co_await call->services.changes.read(call->who, call->conversation(), form, paths, largest));
   co_return Answer{.text = std::move(report.patch)};
 }
 

@@ -116,8 +116,8 @@ class StagedWrite {
     CARREL_CHECK(make_directories(folder, 0777));
     if (!may_write(folder)) return refused_write(named_);
     CARREL_TRY(parent_, open_path(folder, O_PATH | O_DIRECTORY));
-    CARREL_TRY(PendingFile made, PendingFile::create(parent_.get(), name_of(path), 0666));
-    const int file = pending_.emplace(std::move(made)).fd();
+    name_ = name_of(path);
+    CARREL_TRY(const int file, stage_in_parent());
     if (batch_ != nullptr && !batch_->labels.empty())
       CARREL_CHECK(replace_labels(file, batch_->labels, named_));
     if (replacing && ::fchmod(file, status.st_mode & 07777U) != 0)
@@ -135,6 +135,7 @@ class StagedWrite {
 
   Result<> commit() {
     if (pending_) return pending_->commit();
+    if (unnamed_) return commit_unnamed();
     if (batch_ != nullptr) CARREL_CHECK(replace_labels(target_.get(), batch_->labels, named_));
     ::lseek(spool_.get(), 0, SEEK_SET);
     CARREL_CHECK(send_from_file(spool_.get(), target_.get(), size_, named_));
@@ -144,6 +145,29 @@ class StagedWrite {
   }
 
  private:
+  // A file without a name leaves nothing behind if the sandbox ends during the write. Overlayfs
+  // makes one since Linux 6.10.
+  Result<int> stage_in_parent() {
+    if (batch_ == nullptr)
+      unnamed_ = Fd(::openat(parent_.get(), ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+    if (unnamed_) return unnamed_.get();
+    CARREL_TRY(PendingFile made, PendingFile::create(parent_.get(), name_, 0666));
+    return pending_.emplace(std::move(made)).fd();
+  }
+
+  // A link cannot replace a file, so a rename follows it.
+  Result<> commit_unnamed() {
+    const std::string temporary = ".carrel-" + random_id();
+    const int folder = parent_.get();
+    if (::linkat(AT_FDCWD, path_of(unnamed_.get()).c_str(), folder, temporary.c_str(),
+                 AT_SYMLINK_FOLLOW) == 0 &&
+        ::renameat(folder, temporary.c_str(), folder, name_.c_str()) == 0)
+      return {};
+    const int number = errno;
+    ::unlinkat(folder, temporary.c_str(), 0);
+    return fail_errno("write", named_, number);
+  }
+
   // Stages the content in /tmp, for commit() to copy in place. Used when a rename cannot replace
   // the file, or would lose its hard links, its owner or the programs that have it open.
   Result<> spool() {
@@ -163,6 +187,8 @@ class StagedWrite {
   std::string named_;
   const wire::WriteFiles* batch_;
   Fd parent_;
+  std::string name_;
+  Fd unnamed_;
   std::optional<PendingFile> pending_;
   Fd spool_;
   Fd target_;

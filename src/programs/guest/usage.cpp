@@ -34,8 +34,13 @@ Result<wire::Usage> measure_usage() {
     if (process == ::getpid()) continue;
     ticks += ticks_of(process);
     const std::string status = read_file(concat("/proc/", process, "/status")).value_or("");
-    usage.memory_bytes += status_bytes(status, "RssAnon:");
-    shared_bytes += status_bytes(status, "RssShmem:");
+    // A forked process shares its parent's pages, which RSS counts once for each.
+    const std::string shares = read_file(concat("/proc/", process, "/smaps_rollup")).value_or("");
+    const bool has_shares = shares.contains("\nPss_Anon:");
+    usage.memory_bytes +=
+        has_shares ? status_bytes(shares, "Pss_Anon:") : status_bytes(status, "RssAnon:");
+    shared_bytes +=
+        has_shares ? status_bytes(shares, "Pss_Shmem:") : status_bytes(status, "RssShmem:");
     usage.mapped_file_bytes += status_bytes(status, "RssFile:");
   }
   // The files of /dev/shm are memory too, and those that are mapped must not count twice.

@@ -12,6 +12,11 @@ namespace {
 
 std::string new_draft() { return concat(layout::kScratch, "/", random_id()); }
 
+Task<> record_output(BuildRecord* record, const BuildOutput* caller, std::string text) {
+  record->add_output(text);
+  if (*caller) co_await (*caller)(std::move(text));
+}
+
 }  // namespace
 
 Task<ImageNeed> Builds::need_of(Who who, Target target) {
@@ -108,9 +113,15 @@ Task<Result<NamedImage>> Builds::build(Who who, BuildRequest request, std::share
   ++running_;
   const AtExit done([this] { --running_; });
   const std::string draft = new_draft();
-  const StepRunner::Parts parts{services_,         request,       *who,   chosen.environment,
-                                std::move(output), *cancellation, caches_};
+  const std::shared_ptr<BuildRecord> record = history_.begin(request.name);
+  const BuildOutput recorded = [&](std::string text) {
+    return record_output(record.get(), &output, std::move(text));
+  };
+  const StepRunner::Parts parts{services_, request,       *who,    chosen.environment,
+                                recorded,  *cancellation, caches_, output == nullptr};
   Result<NamedImage> image = co_await build_in(draft, parts, std::move(context));
+  record->ended_ms = unix_milliseconds();
+  if (!image) record->error = image.error();
   std::ignore = co_await remove_folder(draft);
   co_return image;
 }

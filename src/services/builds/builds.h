@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/builds/build_history.h"
 #include "services/builds/step_runner.h"
 
 namespace carrel::builds {
@@ -18,6 +19,9 @@ class Builds {
   Task<Result<NamedImage>> build(Who who, BuildRequest request, std::shared_ptr<Fd> context,
                                  BuildOutput output, Cancellation* cancellation);
 
+  // Only an admin may be shown this.
+  const BuildHistory& history() const { return history_; }
+
   // Writes an OCI archive to `file`.
   Task<Result<>> export_to(Who who, std::string name, std::shared_ptr<Fd> file,
                            Cancellation* cancellation);
@@ -33,6 +37,7 @@ class Builds {
   ConversationServices& services_;
   Mutex caches_;
   size_t running_ = 0;
+  BuildHistory history_;
 };
 
 }  // namespace carrel::builds

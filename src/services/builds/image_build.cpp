@@ -126,7 +126,7 @@ ImageBuild::Files files_of_image(const Image& image) {
 
 Task<> ImageBuild::say(std::string line) {
   const std::string text = concat("carrel: ", line, "\n");
-  if (output_) co_await output_(text);
+  co_await output_(text);
 }
 
 Task<Result<Image>> ImageBuild::image_of(BuildPlan::Source source) {

@@ -32,7 +32,7 @@ std::string disk_folder_of(const SandboxHandle& sandbox) {
 
 Task<> pass_output(const BuildOutput* output, LastWords* last, std::string bytes) {
   last->append(bytes);
-  if (*output) co_await (*output)(std::move(bytes));
+  co_await (*output)(std::move(bytes));
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ Task<Result<std::shared_ptr<SandboxHandle>>> StepRunner::execute(const RunStep* 
   if (exit_code(exit) == 0) co_return sandbox;
   std::vector<std::string> facts = exit_remarks(exit, command, sandbox->limits());
   facts.insert(facts.begin(), concat("exit status ", exit_code(exit)));
-  if (!parts_.output && !last.text(1).empty())
+  if (parts_.is_quiet && !last.text(1).empty())
     facts.push_back("its output ends: " + last.text(1000));
   co_return fail(
       Code::build_failed, join(facts, "; "),

@@ -31,6 +31,8 @@ class StepRunner {
     Cancellation& cancellation;
     // Held while a step uses a cache that it does not share.
     Mutex& caches;
+    // The caller sees none of the output, so an error quotes its end.
+    bool is_quiet = false;
   };
   explicit StepRunner(Parts parts) : parts_(std::move(parts)) {}
 

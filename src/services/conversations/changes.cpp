@@ -59,9 +59,10 @@ void Changes::record(Who who, const Access& access, std::string_view type,
   deps_.placement.files_rewritten(access.lock.key());
 }
 
-Changes::Report Changes::read(Who who, std::string id, Action form,
-                              std::vector<std::string> paths) {
-  CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
+Changes::Report Changes::read(Who who, std::string id, Action form, std::vector<std::string> paths,
+                              uint64_t largest_compared) {
+  CARREL_CO_TRY(Access access, co_await open(who, std::move(id), std::move(paths)));
+  access.call.largest_compared = largest_compared;
   co_return co_await perform(&access, form);
 }
 

@@ -16,7 +16,8 @@ class Changes {
       : deps_(deps), registry_(registry), resolver_(resolver) {}
 
   // `form` is an action up to readable_patch.
-  Report read(Who who, std::string id, Action form, std::vector<std::string> paths);
+  Report read(Who who, std::string id, Action form, std::vector<std::string> paths,
+              uint64_t largest_compared = UINT64_MAX);
   // Only an admin may call these two, since they write to the host.
   Report apply(Who who, std::string id, std::vector<std::string> paths, bool force);
   Report make_branch(Who who, std::string id, std::string branch);

@@ -227,9 +227,10 @@ Task<Result<std::vector<ConversationView>>> Conversations::list(Who who, Listing
   if (listing.in_all_tenants)
     CARREL_CO_CHECK(require_admin(*who, "list every tenant's conversations"));
   if (!listing.in_all_tenants) listing.after.tenant = who->scope.tenant;
+  const std::string part_of_id = lower_case(listing.part_of_id);
   const auto is_wanted = [&](const Conversation& each) {
     return require_conversation(*who, each.id) && require_environment(*who, each.environment) &&
-           each.id.contains(listing.part_of_id) &&
+           lower_case(each.id).contains(part_of_id) &&
            (listing.environment.empty() || each.environment == listing.environment);
   };
   std::vector<ConversationView> views;

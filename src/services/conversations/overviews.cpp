@@ -96,8 +96,12 @@ Task<Overviews::Shown> Overviews::show(Who who, const Conversation* row) {
   if (who->scope.admin) shown.project = co_await project_of(row);
   shown.ports.emplace();
   if (const ConversationEntry* entry = registry_.find_entry(row->key());
-      entry != nullptr && entry->is_alive())
-    shown.ports = co_await ports_of(entry->sandbox());
+      entry != nullptr && entry->is_alive()) {
+    const std::shared_ptr<LiveSandbox> guest = entry->sandbox();
+    const auto newest = deps_.environments.newest(row->environment);
+    shown.has_old_mounts = newest && !guest->enforcer().began_with(newest->boundary.mounts);
+    shown.ports = co_await ports_of(guest);
+  }
   co_return shown;
 }
 

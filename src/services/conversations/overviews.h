@@ -30,6 +30,8 @@ class Overviews {
     // The hosts and paths that were allowed for this conversation alone.
     std::vector<std::string> allowed;
     std::optional<std::vector<uint16_t>> ports;
+    // Its sandbox started with other mounts than its environment has now.
+    bool has_old_mounts = false;
   };
   Task<Shown> show(Who who, const Conversation* row);
 

@@ -134,6 +134,9 @@ json::object environment_json(const EnvironmentView& view) {
   for (const auto& [name, value] : environment.variables) variables[name] = value;
   json::object bundles;
   for (const auto& [key, reference] : environment.tools->bundles) bundles[key] = reference.text();
+  const auto name_of_service = [](const Service& each) { return json::string(each.name); };
+  // The grants are part of the source, which only an admin gets.
+  const bool has_source = !view.revision.file.text.empty();
   return {
       {"name", view.revision.name},
       {"revision", view.revision.number},
@@ -155,6 +158,10 @@ json::object environment_json(const EnvironmentView& view) {
       {"shell", environment.shell_tools},
       {"bundles", std::move(bundles)},
       {"problem", text_or_null(view.problem ? view.problem->message : "")},
+      {"services", each_json(environment.services, name_of_service)},
+      {"grants", has_source ? json::value(array_of(environment.tools->grants)) : json::value()},
+      {"file",
+       text_or_null(view.revision.file.path.starts_with('/') ? view.revision.file.path : "")},
       {"source", text_or_null(view.revision.file.text)}};
 }
 
@@ -187,7 +194,9 @@ json::array denials_json(const Denials& denials, bool with_remedies) {
                        {"target", to_utf8(denial.target)},
                        {"resolved", denial.resolved},
                        {"quiet", denial.quiet}};
-    if (with_remedies) shown["remedy"] = to_utf8(denial.remedy);
+    if (!with_remedies) return shown;
+    shown["remedy"] = to_utf8(denial.remedy);
+    shown["subject"] = text_or_null(denial.subject);
     return shown;
   });
 }

@@ -152,7 +152,8 @@ class ReviewMounts {
                                            " undoes what the host has committed since"));
         if (call_.action == Action::list || !selection_.names(mount, each, each.ignored_part))
           continue;
-        CARREL_TRY(const FilePatch patch, patch_of(mount, each, call_.action != Action::patch));
+        CARREL_TRY(const FilePatch patch,
+                   patch_of(mount, each, call_.action != Action::patch, call_.largest_compared));
         change.lines_added = patch.lines_added;
         change.lines_removed = patch.lines_removed;
         if (call_.action == Action::count_lines) continue;

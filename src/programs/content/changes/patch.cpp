@@ -146,11 +146,11 @@ bool is_beyond_sandbox(const overlays::Overlay& overlay, const std::string& path
 }  // namespace
 
 Result<FilePatch> patch_of(const MountChanges& mount, const Difference& difference,
-                           bool is_for_reading) {
+                           bool is_for_reading, uint64_t largest_compared) {
   FilePatch patch;
   if (is_beyond_sandbox(mount.overlay, difference.path)) return patch;
   if (std::max({difference.base.size, difference.ours.size, difference.theirs.size}) >
-      kLargestPatch) {
+      std::min<uint64_t>(kLargestPatch, largest_compared)) {
     if (is_for_reading)
       return FilePatch{concat("diff --git ", patch_name("a/", difference.path, true), " ",
                               patch_name("b/", difference.path, true),

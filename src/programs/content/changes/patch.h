@@ -16,6 +16,6 @@ struct FilePatch {
 // Returns the change in git's format. The text holds no character that could drive a terminal: a
 // file with one is given as a binary patch, or with `is_for_reading` has it escaped.
 Result<FilePatch> patch_of(const MountChanges& mount, const Difference& difference,
-                           bool is_for_reading);
+                           bool is_for_reading, uint64_t largest_compared);
 
 }  // namespace carrel::changes
