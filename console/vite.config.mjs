@@ -3,8 +3,8 @@ import { defineConfig } from "vite";
 export default defineConfig({
   base: "/console/",
   build: {
-    // The first releases with light-dark(), on which the themes rest.
-    target: ["chrome123", "firefox124", "safari17.5"],
+    // The first releases with light-dark(), on which the themes rest, and with JSON.rawJSON().
+    target: ["chrome123", "firefox135", "safari18.4"],
     assetsInlineLimit: 0,
     modulePreload: { polyfill: false },
     reportCompressedSize: false,

@@ -119,6 +119,10 @@ need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
 if [[ -n $is_long${CARREL_TEST_BOTH_USERS:-} ]]; then need_toolchains; fi
+if [[ -n $is_long || $* == *console/long* ]]; then
+  need_packages firefox-esr
+  need_unpacked nginx /usr/sbin/nginx
+fi
 
 npx tsc --project examples/chat-backend
 if [[ ${1:-} != --sanitize ]]; then phase "the build" build_everything release; fi
@@ -146,7 +150,8 @@ else
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then
     export CARREL_TEST_BOTH_USERS=1
-    tests+=(tests/harness/{codex,pi,profiles}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs)
+    tests+=(tests/harness/{codex,pi,profiles,console}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs
+      tests/console/long/*.test.mjs)
   else
     export CARREL_TEST_HARNESSES=${CARREL_TEST_HARNESSES:-claude pi}
   fi
@@ -154,7 +159,9 @@ else
   phase packaging make_package >/dev/null
   phase "the unit tests" run_unit_tests release
   phase "the end-to-end tests" run_end_to_end_tests release "${tests[@]}"
-  if [[ -n $is_long ]]; then phase "the tests across nodes" run_spread_tests release tests/e2e/http.test.mjs; fi
+  if [[ -n $is_long ]]; then
+    phase "the tests across nodes" run_spread_tests release tests/e2e/http.test.mjs tests/console/long/main_paths.test.mjs
+  fi
 fi
 
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi

@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import fs from "node:fs";
 import { describe } from "node:test";
 
 import { connecting, steps } from "../e2e/support/agent.mjs";
@@ -25,10 +24,17 @@ describe("a conversation in the console", () => {
     await tab.press("Wake it and open a terminal");
     await tab.type("echo $((6 * 7))-typed | tee note");
     await tab.shows("42-typed", tab.page.locator(".xterm"));
+    await tab.type("kept=in-the-shell");
+    await tab.link("Approvals").click();
+    await tab.page.goBack();
+    await tab.page.reload();
+    await tab.shows("42-typed", tab.page.locator(".xterm"));
+    await tab.type("echo still-$kept");
+    await tab.shows("still-in-the-shell", tab.page.locator(".xterm"));
 
     await tab.link("Files").click();
     await tab.row("note").waitFor();
-    await tab.page.locator("input[type=file]").setInputFiles(asFile("data.csv", "a,b\n"));
+    await tab.upload(asFile("data.csv", "a,b\n"));
     await tab.row("data.csv").waitFor();
     assert.equal((await admin.exec(path, "cat note data.csv")).stdout, "42-typed\na,b\n");
 
@@ -71,6 +77,10 @@ describe("a conversation in the console", () => {
     await tab.shows("not running", tab.page.getByRole("figure", { name: "Memory" }));
     for (const [name, text] of [
       ["Terminal", "Wake it and open a terminal"],
+      ["Changes", "no review mount"],
+      ["Jobs", "It has had no job."],
+      ["Hosts", "It has reached no host."],
+      ["Snapshots", "It has no snapshot."],
       ["Ports", "no server listens"],
       ["Tools", "Wake it and list its tools"],
       ["Denials", "No denial is recorded."],
@@ -103,16 +113,24 @@ describe("a conversation in the console", () => {
     await tab.press("Cancel the turn");
     await tab.entry("outcome", "cancelled").waitFor();
 
-    await tab.prompt(steps(connecting("calendar")));
+    await tab.prompt(
+      steps(["call", ["connect", { service: "calendar", id: 0 }]]).replace(
+        ":0",
+        ":9876543210987654321",
+      ),
+    );
     const form = tab.page.getByRole("form", { name: "Answer connect" });
-    await tab.shows('"service": "calendar"', form);
+    await tab.shows(/"service": "calendar",\s+"id": 9876543210987654321/, form);
     await tab.field("It is JSON").check();
     await tab.field("Result").fill("{");
     await tab.press("Send the result");
     await form.getByRole("alert").waitFor();
-    await tab.field("Result").fill('{"account": 7}');
+    await tab.field("Result").fill('{"account": 1234567890123456789}');
+    await tab.page.reload();
+    await tab.field("It is JSON").check();
     await tab.press("Send the result");
-    await tab.entry("text", 'result: {"account":7}').waitFor();
+    await tab.entry("text", 'result: {"account":1234567890123456789}').waitFor();
+    await tab.entry("resume", "1234567890123456789").waitFor();
     await tab.entry("outcome", "completed").waitFor();
   });
 
@@ -125,8 +143,13 @@ describe("a conversation in the console", () => {
     await tab.link("c").click();
     await tab.shows('"service": "mail"');
     assert.equal(await tab.entry("turn").count(), 0);
-    await tab.press("Show earlier events");
+    const earlier = tab.page.getByRole("button", { name: "Show earlier events" });
+    await earlier.scrollIntoViewIfNeeded();
+    const place = tab.entry("command", /: 15 /);
+    const before = await place.boundingBox();
+    await earlier.click();
     await tab.entry("created").waitFor();
+    assert.ok(Math.abs((await place.boundingBox()).y - before.y) < 2);
     assert.deepEqual(
       await tab.entry("command", "exit 0").locator(".exact").allInnerTexts(),
       Array.from({ length: 60 }, (_, index) => `: ${index}`),
@@ -161,7 +184,7 @@ describe("a conversation in the console", () => {
     await admin.exec(
       path,
       `mkdir d; ln -s d link; cd d; printf 'a\\0\\377' >raw; echo ${PIXEL} | base64 -d >p.gif
-       yes line | head -c 1000000 >long`,
+       yes line | head -c 1000000 >long; touch empty; echo in Latin-1 >$'caf\\xe9 100%'`,
     );
     await tab.signIn();
     await tab.go("conversation", { id: "c", tab: "files" });
@@ -179,18 +202,34 @@ describe("a conversation in the console", () => {
     await until("it is drawn", () => picture.evaluate((image) => image.naturalWidth === 1));
     await tab.press("link");
 
-    const [download] = await Promise.all([
-      tab.page.waitForEvent("download"),
-      tab.press("Download raw"),
-    ]);
-    assert.equal(download.suggestedFilename(), "raw");
-    assert.deepEqual([...fs.readFileSync(await download.path())], [97, 0, 255]);
+    assert.deepEqual(await tab.download("Download raw"), {
+      name: "raw",
+      bytes: Buffer.from([97, 0, 255]),
+    });
+    assert.equal((await tab.download("Download empty")).bytes.length, 0);
+    await tab.press("caf\\xE9 100%");
+    await tab.shows("in Latin-1");
+    await tab.page.reload();
+    await tab.shows("in Latin-1");
+    await tab.press("link");
 
-    await tab.page.locator("input[type=file]").setInputFiles(asFile("raw", "new"));
-    await tab.shows("These exist already");
+    await tab.upload(asFile("raw", "new"), asFile("other", ""));
+    await tab.field("Skip them, and upload only the others").check();
+    await tab.confirm("Upload");
+    await tab.row("other").waitFor();
     assert.equal((await admin.exec(path, "head -c 1 d/raw")).stdout, "a");
-    await tab.confirm("Replace");
+    await admin.exec(path, "mkdir d/folder");
+    await tab.upload(asFile("folder", "x"), asFile("raw", "new"));
+    await tab.shows("These exist already");
+    await tab.confirm("Upload");
+    await tab.link("Timeline").click();
+    await tab.shows(/Uploaded 1 of 2 files.*folder: /, tab.page.locator("main"));
     assert.equal((await admin.exec(path, "cat d/raw")).stdout, "new");
+    await tab.entry("file", /write .*raw done/).waitFor();
+    await tab
+      .entry("file", /list .*link done/)
+      .first()
+      .waitFor();
   });
 
   test("does not claim that nothing was denied when the provider cannot see", async (tab) => {

@@ -23,7 +23,7 @@ describe("the console's list", () => {
     await admin.conversation("idle", { environment: "other" });
     await lists(tab, "theirs", "busy", "idle");
 
-    await tab.field("Search ids").pressSequentially("dl");
+    await tab.field("Search ids").pressSequentially(" DL ");
     await lists(tab, "idle");
     await tab.field("Search ids").clear();
     await tab.field("State").selectOption("running");
@@ -47,8 +47,8 @@ describe("the console's list", () => {
       await tab.press("Create");
       await tab.shows(`The conversation "${id}" exists already.`);
     }
-    await tab.confirm("Create", { Id: "fresh" });
-    await tab.page.getByRole("heading", { name: "fresh" }).waitFor();
+    await tab.confirm("Create", { Id: " fresh " });
+    await tab.server.admin.ok("GET", "/v1/conversations/fresh");
   });
 
   test("pages", async (tab) => {
@@ -57,6 +57,9 @@ describe("the console's list", () => {
     await tab.signIn();
     await lists(tab, ...ids.slice(0, 50));
     await tab.press("Next");
+    await lists(tab, ...ids.slice(50));
+    await tab.link("c151").click();
+    await tab.page.goBack();
     await lists(tab, ...ids.slice(50));
     await tab.press("Previous");
     await lists(tab, ...ids.slice(0, 50));
@@ -70,6 +73,9 @@ describe("the console's list", () => {
     await acme.exec(await acme.conversation("c"), "echo theirs >f");
     await tab.signIn();
     await tab.press("Fork c", tab.row("acme"));
+    await tab.field("Id of the copy").fill("..");
+    await tab.press("Fork", tab.page.getByRole("dialog"));
+    await tab.shows("a browser cannot address");
     await tab.confirm("Fork", { "Id of the copy": "copy" });
     assert.equal((await acme.exec("/v1/conversations/copy", "cat f")).stdout, "theirs\n");
 

@@ -5,7 +5,7 @@ import { connecting, steps } from "../e2e/support/agent.mjs";
 import { mount, website } from "../e2e/support/boundary.mjs";
 import { httpTool, table } from "../e2e/support/upstream.mjs";
 import { inBrowser } from "./support/console.mjs";
-import { askingFor, runTurn, serveWorkspace, untilAsked, withAgent } from "./support/scene.mjs";
+import { askingFor, runTurn, untilAsked, withAgent } from "./support/scene.mjs";
 
 const test = inBrowser();
 
@@ -77,7 +77,7 @@ describe("markup from a sandbox or a model", () => {
       ["outcome", "stderr"],
       ["approval", "asked"],
       ["approval", "reason"],
-      ["missing_tool", "missing"],
+      ["outcome", "missing"],
     ])
       await tab.entry(type, markup(field)).first().waitFor();
     await assertText(tab, "id");
@@ -129,28 +129,6 @@ describe("markup from a sandbox or a model", () => {
     assert.equal(colour, "rgb(9, 250, 9)");
     await assertText(tab);
     assert.equal(await tab.page.title(), "c · Carrel");
-  });
-
-  test("runs in a port's preview without the console's origin or token", async (tab) => {
-    const { admin } = tab.server;
-    const path = await admin.conversation("c");
-    const probe = `<body><script>
-      const tried = (read) => { try { read(); return "reached"; } catch { return "refused"; } };
-      const reads = [() => sessionStorage.length, () => parent.document.title, () => document.cookie];
-      document.body.textContent = ["origin", origin, ...reads.map(tried)].join(" ");
-    </script>`;
-    await admin.ok("PUT", `${path}/files?path=index.html`, probe);
-    await serveWorkspace(admin, path);
-    await tab.signIn();
-    await tab.go("conversation", { id: "c", tab: "ports" });
-    await tab.press("Show");
-    const isolated = "origin null refused refused refused";
-    await tab.shows(isolated, tab.page.frameLocator("iframe"));
-    const frame = tab.page.locator("iframe");
-    assert.equal(await frame.getAttribute("sandbox"), "allow-scripts allow-forms");
-
-    await tab.page.goto(tab.server.url + (await frame.getAttribute("src")));
-    await tab.shows(/^origin null refused/);
   });
 
   test("cannot lead a call to another route through an id of dots", async (tab) => {

@@ -6,25 +6,15 @@ import { Install, ORDINARY } from "../e2e/support/install.mjs";
 import { serve } from "../e2e/support/server.mjs";
 import { launchChromium } from "./support/chromium.mjs";
 import { Tab } from "./support/console.mjs";
+import { takePictures } from "./support/pictures.mjs";
 import { tour } from "./support/tour.mjs";
-
-const SIZES = { phone: { width: 375, height: 800 }, wide: { width: 1280, height: 800 } };
 
 const [output] = process.argv.slice(2);
 const install = new Install(ORDINARY);
 const browser = await launchChromium();
 try {
   const tab = await Tab.open(browser, install, await serve(install));
-  await tour(tab, async (name) => {
-    for (const [size, viewport] of Object.entries(SIZES)) {
-      await tab.page.setViewportSize(viewport);
-      for (const colorScheme of ["dark", "light"]) {
-        await tab.page.emulateMedia({ colorScheme });
-        const file = path.join(output, `${name}-${size}-${colorScheme}.png`);
-        await tab.page.screenshot({ path: file, fullPage: true, caret: "initial" });
-      }
-    }
-  });
+  await tour(tab, (name) => takePictures(tab.page, path.join(output, name)));
   for (const fault of tab.faults) console.error(fault);
 } finally {
   await install.close();

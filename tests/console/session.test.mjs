@@ -36,8 +36,17 @@ describe("a session of the console", () => {
     assert.deepEqual([await tokenOf(tab), await statusWith(tab, token)], [null, 401]);
   });
 
-  test("outlasts a used link, and says whose it is", async (tab) => {
+  test("outlasts a used link, says whose it is, and ends with every token of its links", async (tab) => {
+    await tab.server.admin.ok("PUT", "/v1/environments/support", {});
+    await tab.server.admin.ok("PUT", "/v1/environments/private", {});
+    await tab.server.admin.ok("PUT", "/v1/conversations/ours?tenant=acme", {
+      environment: "support",
+    });
     const used = await tab.signIn("--tenant", "acme");
+    await tab.link("ours").waitFor();
+    const first = await tokenOf(tab);
+    const { environments } = await new Client(tab.server.url, first).ok("GET", "/v1/session");
+    assert.deepEqual(environments, ["default", "support"]);
     await tab.signIn();
     await tab.shows(/^Admin$/);
     const token = await tokenOf(tab);
@@ -46,6 +55,9 @@ describe("a session of the console", () => {
     await tab.press("Dismiss");
     await tab.page.getByRole("alert").waitFor({ state: "detached" });
     assert.equal(await tokenOf(tab), token);
+    await tab.press("Sign out");
+    await tab.confirm("Sign out");
+    assert.deepEqual([await statusWith(tab, first), await statusWith(tab, token)], [401, 401]);
   });
 
   test("takes a pasted token, sees only its tenant, and ends when that is revoked", async (tab) => {
@@ -56,7 +68,7 @@ describe("a session of the console", () => {
       await tab.field("Or paste a token").fill(token);
       await tab.press("Sign in");
     };
-    await tab.go("conversations");
+    await tab.page.goto(tab.server.url);
     await paste("carrel_wrong");
     await tab.page.getByRole("alert").waitFor();
     await paste(acme.token);
@@ -70,8 +82,13 @@ describe("a session of the console", () => {
     assert.equal(await statusWith(tab, acme.token), 200);
     await paste(acme.token);
     await tab.shows("Tenant acme");
+    await tab.go("conversation", { id: "ours" });
+    await tab.field("Prompt").fill("Half a thought");
     await tab.server.admin.ok("DELETE", `/v1/tokens/${acme.id}`);
     await tab.shows("Your session has expired or was revoked.");
+    await tab.signIn("--tenant", "acme");
+    await tab.link("ours").click();
+    assert.equal(await tab.field("Prompt").inputValue(), "Half a thought");
   });
 
   test("shows a lost connection, and then what happened meanwhile, once", async (tab) => {

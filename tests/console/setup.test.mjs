@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { describe } from "node:test";
 import { fileURLToPath } from "node:url";
 
+import { agent, connecting, steps } from "../e2e/support/agent.mjs";
 import { entriesOf, versioned } from "../e2e/support/bundles.mjs";
 import { BUSYBOX, tar } from "../e2e/support/images.mjs";
 import { ORDINARY, testAs } from "../e2e/support/install.mjs";
@@ -32,6 +33,17 @@ describe("the console's setup", () => {
     const marked = await tab.page.locator(".cm-lintRange-error").allInnerTexts();
     assert.equal(marked.join(""), "alow = []");
 
+    await tab.edit(
+      '# A key\n[[network.inject]]\nhost = "app.test"\nheader = "x-key"\nvalue = "${secret:gone}"',
+    );
+    await tab.shows(/Line 5: .*no secret 'gone'/);
+    await tab.shows("store it on the Secrets page");
+    await tab.field("Name").press("Enter");
+    await tab.link("Secrets").click();
+    await tab.page.goBack();
+    await tab.page.reload();
+    await tab.shows(/Line 5: .*no secret 'gone'/);
+
     const source = '[network]\nallow = ["app.test"]';
     await tab.edit(source);
     await tab.shows("app.test, ports 80 and 443");
@@ -47,20 +59,53 @@ describe("the console's setup", () => {
     assert.equal((await admin.ok("GET", "/v1/environments/web")).source, "# Someone else's");
   });
 
+  test("keeps a file's place when it saves, and names the sandboxes with old mounts", async (tab) => {
+    const { install } = tab;
+    const source = 'name = "own"\n[[mounts]]\nsource = "."\ntarget = "/project"\nmode = "rw"\n';
+    await install.host("mkdir project");
+    await install.json("env", "apply", install.write("project/own.toml", source));
+    await tab.signIn();
+    await tab.go("environment", { name: "own" });
+    await tab.edit(`# Edited\n${source}`);
+    await tab.press("Save");
+    await tab.shows("Revision 2");
+    const write = (name) => install.bash(`echo >>/project/${name}`, "-c", "c", "-e", "own");
+    assert.deepEqual([(await write("other")).status, (await write("own.toml")).status], [0, 1]);
+
+    await tab.edit(source.replace('"rw"', '"ro"'));
+    await tab.press("Save");
+    await tab.shows("still have an earlier revision's mounts");
+    await tab.link("c").click();
+    await tab.shows("keeps the old ones until it sleeps");
+  });
+
   test("stores a secret that it never shows, and shows a token once", async (tab) => {
     await tab.signIn();
     await tab.link("Secrets").click();
     await tab.press("New secret");
-    await tab.confirm("Store", { Name: "api", Value: "made-up-value" });
+    await tab.confirm("Store", { Name: "api", Value: "made-up-value\nsecond line" });
     await tab.row("${secret:api}").waitFor();
     assert.ok(!(await tab.page.content()).includes("made-up-value"));
+    const inject = { host: "app.test", header: "x-key", value: "${secret:api}" };
+    const refused = await tab.server.admin.call("PUT", "/v1/environments/e", {
+      network: { allow: ["app.test"], inject: [inject] },
+    });
+    assert.match(refused.body.error.message, /has a line break/);
     await tab.press("Delete api");
+    await tab.shows("No environment names it.");
     await tab.confirm("Delete");
     await tab.shows("carrel secret set NAME");
 
     await tab.link("Tokens").click();
     await tab.press("New token");
-    await tab.confirm("Create", { Tenant: "acme", Grants: "shell, lint_*" });
+    await tab.field("Grants").fill("shell, lint_*");
+    await tab.page.reload();
+    await tab.press("New token");
+    await tab.field("Tenant").fill("acme");
+    await tab.page.getByRole("button", { name: "Create" }).dblclick();
+    await tab.press("Copy");
+    const { tokens } = await tab.server.admin.ok("GET", "/v1/tokens");
+    assert.equal(tokens.filter((each) => each.tenant === "acme").length, 1);
     const made = new Client(tab.server.url, await tab.page.getByText(/^carrel_/).innerText());
     const { id, tenant, admin, grants } = await made.ok("GET", "/v1/session");
     assert.deepEqual([tenant, admin, grants], ["acme", false, ["shell", "lint_*"]]);
@@ -91,12 +136,23 @@ describe("the console's setup", () => {
     await runTurn(tab.server.admin, path, ["say", "Done."]);
     await runTurn(tab.server.admin, path, ["say", "Done."]);
     await runTurn(tab.server.admin, path, ["sh", "curl -s db.test"]);
+    const { pending } = await runTurn(tab.server.admin, path, connecting("mail"));
+    await tab.server.admin.ok("POST", `${path}/calls/${pending[0].call}/result`, { result: "ok" });
+    const plain = tab.install.write("plain.toml", agent(tab.install));
+    await tab.install.run(["run", "-e", plain, steps(["say", "Without a conversation."])]);
+    assert.equal((await tab.install.json("ls")).length, 1);
+    const counted = await tab.server.admin.ok("GET", "/v1/overview");
+    await tab.server.admin.ok("DELETE", path);
+    assert.deepEqual((await tab.server.admin.ok("GET", "/v1/overview")).outcomes, counted.outcomes);
+    assert.equal(counted.turns, 5);
     await tab.signIn();
     await tab.link("Overview").click();
     await tab.row("ready").waitFor();
-    await tab.shows(/^1 start on the node/);
+    await tab.shows(/^2 starts on the node/);
     const legend = await tab.page.locator(".legend li").allInnerTexts();
-    assert.deepEqual(legend, ["1 blocked", "2 completed"]);
+    assert.deepEqual(legend, ["1 blocked", "4 completed"]);
+    await tab.press("Show what takes the room");
+    await tab.row("other").waitFor();
   });
 
   testAs(ORDINARY, "has the types that the OpenAPI document generates", async (install) => {

@@ -42,7 +42,7 @@ async function preview(tab) {
   await serveWorkspace(tab.server.admin, path);
   await tab.signIn();
   await tab.go("conversation", { id: "c", tab: "ports" });
-  await tab.press("Show");
+  await tab.press("8000");
   await tab.shows("Directory listing", tab.page.frameLocator("iframe"));
   return path;
 }
@@ -63,6 +63,8 @@ describe("a request's card", () => {
     waiting = [c, a];
     await tab.shows("It no longer waits.", cardOf(tab, b.target));
     assert.deepEqual(await Promise.all([a, b, c].map(placeOf)), before);
+    const send = await tab.page.getByRole("button", { name: "Send" }).boundingBox();
+    assert.ok(send.y + send.height < tab.page.viewportSize().height);
     await tab.press("Clear settled requests");
     assert.deepEqual(await tab.page.locator(".target").allInnerTexts(), [a.target, c.target]);
   });
@@ -86,11 +88,16 @@ describe("what has ended", () => {
     await tab.signIn();
     await tab.link("c").click();
     await tab.entry("approval", "pending").waitFor();
+    const cut = assert.rejects(server.admin.exec(path, "sleep 600"));
+    await tab.entry("command", "no result yet").waitFor();
     server.child.kill("SIGKILL");
+    await cut;
     await tab.shows("Connection lost.");
     await serve(install, "--listen", `127.0.0.1:${server.port}`);
     await tab.entry("approval", "no longer waits").waitFor();
-    assert.match(await tab.entry("failure").locator("p").first().innerText(), /^\w+: [^{]+$/);
+    await tab.entry("outcome", "the daemon ended during the turn").waitFor();
+    assert.equal(await tab.entry("failure").count(), 0);
+    await tab.entry("command", "sleep 600 ended without a result").waitFor();
   });
 
   test("includes a connection to a port, and a preview from before a sleep", async (tab) => {
@@ -113,9 +120,9 @@ describe("what has ended", () => {
   });
 
   test("is not woken by a preview's link", async (tab) => {
-    const { admin, url } = tab.server;
+    const { admin } = tab.server;
     const path = await preview(tab);
-    const link = url + (await tab.page.locator("iframe").getAttribute("src"));
+    const link = await tab.page.locator("iframe").getAttribute("src");
     await admin.ok("POST", `${path}/sleep`);
     await tab.shows("no server listens");
     assert.equal((await tab.page.goto(link)).status(), 502);

@@ -1,5 +1,6 @@
 import createClient from "openapi-fetch";
 
+import { parseExactly } from "../lib/exactJson";
 import type { paths } from "./carrel-api";
 import { currentToken, setCredential } from "./credential";
 import { noteServerDate } from "./serverClock";
@@ -55,6 +56,13 @@ export const api = createClient<paths>({ fetch: send, credentials: "omit", cache
 export async function dataOf<Data>(call: Promise<{ data?: Data }>) {
   return (await call).data as Exclude<Data, string>;
 }
+
+/** For answers that quote a tool's arguments or result. The call must have `parseAs: "text"`. */
+export const exactDataOf = async <Data>(call: Promise<{ data?: string }>) =>
+  parseExactly<Data>((await call).data!);
+
+/** Options that ask for server-sent events. */
+export const AS_STREAM = { headers: { Accept: "text/event-stream" }, parseAs: "stream" } as const;
 
 /** For polls: one that hung would leave old data on the page as if it were live. */
 export const promptly = (signal: AbortSignal) =>

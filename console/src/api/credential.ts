@@ -1,4 +1,4 @@
-import { useSyncExternalStore } from "react";
+import { createStore } from "../lib/store";
 
 const STORAGE_KEY = "carrel.token";
 
@@ -12,23 +12,19 @@ type Credential =
   | { state: "signed-out"; why?: string };
 
 const stored = sessionStorage.getItem(STORAGE_KEY);
-let credential: Credential = stored
-  ? { state: "signed-in", token: stored }
-  : { state: "signed-out" };
-const listeners = new Set<() => void>();
+const store = createStore<Credential>(
+  stored ? { state: "signed-in", token: stored } : { state: "signed-out" },
+);
 
 export function setCredential(next: Credential) {
-  credential = next;
   if (next.state === "signed-in") sessionStorage.setItem(STORAGE_KEY, next.token);
   else sessionStorage.removeItem(STORAGE_KEY);
-  for (const listener of listeners) listener();
+  store.set(next);
 }
 
-function subscribe(listener: () => void) {
-  listeners.add(listener);
-  return () => listeners.delete(listener);
+export function currentToken() {
+  const credential = store.get();
+  return credential.state === "signed-in" ? credential.token : undefined;
 }
 
-export const currentToken = () => (credential.state === "signed-in" ? credential.token : undefined);
-
-export const useCredential = () => useSyncExternalStore(subscribe, () => credential);
+export const useCredential = store.useValue;

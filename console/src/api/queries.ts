@@ -2,8 +2,9 @@
 import { queryOptions } from "@tanstack/react-query";
 
 import { type Address, paramsOf } from "./address";
-import { api, dataOf, promptly } from "./client";
+import { api, dataOf, exactDataOf, promptly } from "./client";
 import { allPages } from "./paging";
+import type { EventList } from "./types";
 
 export const SLOW_POLL_MS = 10_000;
 
@@ -36,3 +37,25 @@ export const conversationQuery = (address: Address) =>
         api.GET("/v1/conversations/{id}", { params: paramsOf(address), signal: promptly(signal) }),
       ),
   });
+
+export const jobsQuery = (address: Address) =>
+  queryOptions({
+    queryKey: ["jobs", address],
+    queryFn: async ({ signal }) => {
+      const request = { params: paramsOf(address), signal: promptly(signal) };
+      return (await dataOf(api.GET("/v1/conversations/{id}/jobs", request))).jobs.toReversed();
+    },
+  });
+
+export const fetchNewestEvents = (
+  address: Address,
+  query: { limit: number; cursor?: string },
+  signal?: AbortSignal,
+) =>
+  exactDataOf<EventList>(
+    api.GET("/v1/conversations/{id}/events", {
+      params: paramsOf(address, { order: "newest", ...query }),
+      parseAs: "text",
+      signal,
+    }),
+  );

@@ -6,6 +6,7 @@ import { Empty } from "../ui/Empty";
 import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { ApprovalCard } from "./ApprovalCard";
+import { ClearSettled } from "./ClearSettled";
 import { usePlaces } from "./usePlaces";
 
 export function ApprovalsPage() {
@@ -19,7 +20,7 @@ export function ApprovalsPage() {
 }
 
 function Inbox({ waiting }: { waiting: Approval[] }) {
-  const { places } = usePlaces(waiting);
+  const { places, clearSettled } = usePlaces(waiting);
   if (places.length === 0)
     return (
       <Empty title="No request is waiting." command="carrel mcp -c my-project --interactive">
@@ -28,6 +29,7 @@ function Inbox({ waiting }: { waiting: Approval[] }) {
     );
   return (
     <div className="stack inbox">
+      <ClearSettled places={places} onClick={clearSettled} />
       {places.map((place) => (
         <ApprovalCard key={place.approval.id} {...place} />
       ))}

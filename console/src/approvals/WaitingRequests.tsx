@@ -4,6 +4,7 @@ import { useEffect } from "react";
 import { approvalsQuery } from "../api/queries";
 import type { Approval, Conversation, TrailEvent } from "../api/types";
 import { ApprovalCard } from "./ApprovalCard";
+import { ClearSettled } from "./ClearSettled";
 import { usePlaces } from "./usePlaces";
 
 interface Props {
@@ -26,16 +27,15 @@ export function WaitingRequests({ conversation: { id, tenant }, events }: Props)
       .filter((approval) => approval.conversation === id && approval.tenant === tenant)
       .sort((a, b) => seqOf(a) - seqOf(b)),
   );
+  if (places.length === 0) return null;
   return (
     <>
-      {places.map((place) => (
-        <ApprovalCard key={place.approval.id} {...place} />
-      ))}
-      {places.some(({ waits }) => !waits) && (
-        <div className="row">
-          <button onClick={clearSettled}>Clear settled requests</button>
-        </div>
-      )}
+      <section className="stack requests" aria-label="Requests" tabIndex={0}>
+        {places.map((place) => (
+          <ApprovalCard key={place.approval.id} {...place} />
+        ))}
+      </section>
+      <ClearSettled places={places} onClick={clearSettled} />
     </>
   );
 }

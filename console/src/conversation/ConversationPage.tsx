@@ -4,10 +4,12 @@ import { useMemo } from "react";
 import type { Address } from "../api/address";
 import { hasCode } from "../api/client";
 import { conversationQuery } from "../api/queries";
-import type { Conversation } from "../api/types";
+import type { ConversationDetail } from "../api/types";
+import { ChangesTab } from "../changes/ChangesTab";
 import { ConversationActions } from "../conversations/ConversationActions";
 import { FilesTab } from "../files/FilesTab";
-import { goTo, hrefOf, useRoute } from "../lib/route";
+import { JobsTab } from "../jobs/JobsTab";
+import { goTo, hrefOf, useHrefWith, useRoute } from "../lib/route";
 import { useSession } from "../shell/session";
 import { TerminalTab } from "../terminal/TerminalTab";
 import { TimelineTab } from "../timeline/TimelineTab";
@@ -18,12 +20,25 @@ import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { DenialsTab } from "./DenialsTab";
 import { Details } from "./Details";
+import { HostsTab } from "./HostsTab";
 import { PendingNotices } from "./PendingNotices";
 import { PortsTab } from "./PortsTab";
+import { SnapshotsTab } from "./SnapshotsTab";
 import { ToolsTab } from "./ToolsTab";
 import { UsagePlots } from "./UsagePlots";
 
-const TABS = ["Timeline", "Terminal", "Files", "Ports", "Tools", "Denials"];
+const OTHER_TABS = {
+  Changes: ChangesTab,
+  Terminal: TerminalTab,
+  Jobs: JobsTab,
+  Files: FilesTab,
+  Ports: PortsTab,
+  Tools: ToolsTab,
+  Denials: DenialsTab,
+  Hosts: HostsTab,
+  Snapshots: SnapshotsTab,
+};
+const TABS = ["Timeline", ...Object.keys(OTHER_TABS)];
 
 export function ConversationPage() {
   const { id = "", tenant, tab } = useRoute().params;
@@ -50,8 +65,10 @@ export function ConversationPage() {
   );
 }
 
-function Found(props: { address: Address; conversation: Conversation; tab: string }) {
+function Found(props: { address: Address; conversation: ConversationDetail; tab: string }) {
   const { address, conversation, tab } = props;
+  const hrefWith = useHrefWith();
+  const OtherTab = OTHER_TABS[tab as keyof typeof OTHER_TABS];
   return (
     <>
       <PageHeader
@@ -67,34 +84,37 @@ function Found(props: { address: Address; conversation: Conversation; tab: strin
         />
       </PageHeader>
       <PendingNotices address={address} />
+      {conversation.old_mounts && (
+        <p className="note warn" role="status">
+          Its environment's mounts have changed. The sandbox keeps the old ones until it sleeps.
+        </p>
+      )}
       <div className="conversation">
         <div className="workbench">
           <nav className="tabs" aria-label="Views of the conversation">
             {TABS.map((name) => (
               <a
                 key={name}
-                href={hrefOf("conversation", { ...address, tab: name.toLowerCase() })}
+                href={hrefWith({ tab: name.toLowerCase() })}
                 aria-current={name === tab ? "page" : undefined}
               >
                 {name}
               </a>
             ))}
           </nav>
-          {/* These two are only hidden, so that a half-written prompt and a shell live on. */}
+          {/* It is only hidden, so that it keeps its events and its place. */}
           <div className="pane" hidden={tab !== "Timeline"}>
             <TimelineTab address={address} conversation={conversation} />
           </div>
-          <div className="pane" hidden={tab !== "Terminal"}>
-            <TerminalTab address={address} conversation={conversation} />
-          </div>
-          {tab === "Files" && <FilesTab address={address} />}
-          {tab === "Ports" && <PortsTab address={address} conversation={conversation} />}
-          {tab === "Tools" && <ToolsTab address={address} conversation={conversation} />}
-          {tab === "Denials" && <DenialsTab address={address} />}
+          {tab !== "Timeline" && (
+            <div className="pane" key={tab}>
+              <OtherTab address={address} conversation={conversation} />
+            </div>
+          )}
         </div>
         <aside className="stack" aria-label="About the conversation">
           <Details conversation={conversation} />
-          <UsagePlots address={address} />
+          <UsagePlots address={address} limits={conversation.limits} />
         </aside>
       </div>
     </>

@@ -14,13 +14,15 @@ interface Props {
   points: Point[];
   spanMs: number;
   leastTop: number;
+  /** Null if there is none, and undefined if it is not known. */
+  limit?: number | null;
   format: (value: number) => string;
   /** Stands for the present value when there is none. */
   absence: string;
   live: boolean;
 }
 
-export function Plot({ title, points, spanMs, leastTop, format, absence, live }: Props) {
+export function Plot({ title, points, spanMs, leastTop, limit, format, absence, live }: Props) {
   const last = points.at(-1);
   const peak = Math.max(0, ...points.map(({ value }) => value ?? 0));
   const top = Math.max(leastTop, peak * 1.2);
@@ -43,7 +45,12 @@ export function Plot({ title, points, spanMs, leastTop, format, absence, live }:
       <svg viewBox={`-2 -2 ${WIDTH + 4} ${HEIGHT + 4}`} preserveAspectRatio="none" aria-hidden>
         <path d={path.join("")} />
       </svg>
-      <small>Peak {points.some(({ value }) => value !== null) ? format(peak) : "–"}</small>
+      <div className="row between">
+        <small>Peak {points.some(({ value }) => value !== null) ? format(peak) : "–"}</small>
+        {limit !== undefined && (
+          <small>{limit === null ? "No limit" : `Limit ${format(limit)}`}</small>
+        )}
+      </div>
     </figure>
   );
 }

@@ -2,19 +2,23 @@ import { useQuery } from "@tanstack/react-query";
 
 import { type Address, paramsOf } from "../api/address";
 import { api, dataOf } from "../api/client";
+import { environmentsQuery } from "../api/queries";
 import { ON_REQUEST } from "../api/queryClient";
-import type { Conversation } from "../api/types";
-import { formatClock, shortDigest } from "../lib/format";
+import { shortDigest } from "../lib/format";
+import { useSession } from "../shell/session";
 import { Badge } from "../ui/Badge";
 import { Empty } from "../ui/Empty";
 import { Exact } from "../ui/Exact";
 import { Loaded } from "../ui/Loaded";
+import { Refresh } from "../ui/Refresh";
 import { Table } from "../ui/Table";
+import type { TabProps } from "./TabProps";
 import { WakeGate } from "./WakeGate";
 
-export function ToolsTab(props: { address: Address; conversation: Conversation }) {
+export function ToolsTab(props: TabProps) {
   return (
-    <div className="pane">
+    <>
+      <Grants environment={props.conversation.environment} />
       <Table
         label="Bundles"
         rows={props.conversation.bundles}
@@ -31,13 +35,41 @@ export function ToolsTab(props: { address: Address; conversation: Conversation }
             cell: ({ digest }) =>
               digest ? <code className="whole">{shortDigest(digest)}</code> : "–",
           },
-          { title: "Reason", cell: ({ reason }) => reason ?? "–" },
+          { title: "Reason", prose: true, cell: ({ reason }) => reason ?? "–" },
         ]}
       />
       <WakeGate address={props.address} purpose="list its tools">
         <Tools address={props.address} />
       </WakeGate>
-    </div>
+    </>
+  );
+}
+
+/** A tool that is not granted is in neither list, so this says why. */
+function Grants({ environment }: { environment: string }) {
+  const ofToken = useSession().grants;
+  const ofEnvironment = useQuery(environmentsQuery).data?.find(
+    ({ name }) => name === environment,
+  )?.grants;
+  const note = (whose: string, grants: string[]) => (
+    <p className="note info">
+      {whose} leave out every declared tool
+      {grants.length > 0 && (
+        <>
+          {" "}
+          that does not match <Exact>{grants.join(", ")}</Exact>
+        </>
+      )}
+      .
+    </p>
+  );
+  return (
+    <>
+      {ofEnvironment &&
+        !ofEnvironment.includes("*") &&
+        note("The environment's tools.grants", ofEnvironment)}
+      {ofToken.length > 0 && note("This token's grants", ofToken)}
+    </>
   );
 }
 
@@ -66,8 +98,7 @@ function Tools({ address }: { address: Address }) {
   return (
     <>
       <div className="row end">
-        {listing.data && <span className="muted">As of {formatClock(listing.dataUpdatedAt)}</span>}
-        <button onClick={() => void listing.refetch()}>Refresh</button>
+        <Refresh query={listing} />
       </div>
       <Loaded query={listing}>
         {({ tools, missing_tools, warnings }) => (
@@ -83,7 +114,11 @@ function Tools({ address }: { address: Address }) {
               keyOf={({ name }) => name}
               columns={[
                 { title: "Missing tool", cell: ({ name }) => <Exact>{name}</Exact> },
-                { title: "Reason", cell: ({ reason }) => <span className="words">{reason}</span> },
+                {
+                  title: "Reason",
+                  prose: true,
+                  cell: ({ reason }) => <span className="words">{reason}</span>,
+                },
               ]}
             />
             <Table
@@ -105,6 +140,7 @@ function Tools({ address }: { address: Address }) {
                 },
                 {
                   title: "Description",
+                  prose: true,
                   cell: ({ description }) => <Description text={description} />,
                 },
               ]}

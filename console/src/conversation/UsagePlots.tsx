@@ -2,7 +2,9 @@ import { useQuery } from "@tanstack/react-query";
 
 import { type Address, paramsOf } from "../api/address";
 import { api, dataOf, promptly } from "../api/client";
+import type { Limits } from "../api/types";
 import { formatBytes } from "../lib/format";
+import { Facts } from "../ui/Facts";
 import { Plot, type Point } from "./Plot";
 
 const SHORTEST_SPAN_MS = 10_000;
@@ -28,7 +30,7 @@ function cpuPercentages(samples: Sample[]): Point[] {
   });
 }
 
-export function UsagePlots({ address }: { address: Address }) {
+export function UsagePlots({ address, limits }: { address: Address; limits: Limits | null }) {
   const { data: samples = [], error } = useQuery({
     queryKey: ["usage", address],
     queryFn: async ({ client, queryKey, signal }): Promise<Sample[]> => {
@@ -57,6 +59,7 @@ export function UsagePlots({ address }: { address: Address }) {
         title="Memory"
         points={samples.map(({ time, memory_bytes }) => ({ time, value: memory_bytes }))}
         leastTop={MEBIBYTE}
+        limit={limits?.memory_bytes}
         format={formatBytes}
       />
       <Plot
@@ -64,11 +67,20 @@ export function UsagePlots({ address }: { address: Address }) {
         title="CPU"
         points={cpuPercentages(samples)}
         leastTop={100}
+        limit={limits?.cpus && 100 * limits.cpus}
         format={(percent) => `${Math.round(percent)}%`}
       />
       <small>
         The last {Math.round(spanMs / 1000)} s, measured while this page is open. 100% is one CPU.
       </small>
+      {limits && (
+        <Facts
+          of={[
+            ["Process limit", limits.processes?.toLocaleString() ?? "none"],
+            ["Disk limit", limits.disk_bytes === null ? "none" : formatBytes(limits.disk_bytes)],
+          ]}
+        />
+      )}
     </div>
   );
 }

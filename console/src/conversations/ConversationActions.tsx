@@ -1,12 +1,13 @@
 import { paramsOf } from "../api/address";
 import { api } from "../api/client";
 import type { Conversation } from "../api/types";
-import { textIn } from "../lib/forms";
-import { goTo, hrefOf } from "../lib/route";
 import { useAddressOf } from "../shell/session";
 import { Exact } from "../ui/Exact";
-import { Field } from "../ui/Field";
+import { Checkbox, Field } from "../ui/Field";
 import { DialogButton } from "../ui/FormDialog";
+import { fork } from "./fork";
+
+const FORCE = <Checkbox label="Also give up changes that are not applied" name="force" />;
 
 interface Props {
   conversation: Conversation;
@@ -28,14 +29,15 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
   });
 
   const sleep = () => api.POST("/v1/conversations/{id}/sleep", { params: paramsOf(address) });
-  const reset = () => api.POST("/v1/conversations/{id}/reset", { params: paramsOf(address) });
-  async function fork(form: FormData) {
-    const id = textIn(form, "id");
-    await api.POST("/v1/conversations/{id}/fork", { params: paramsOf(address), body: { id } });
-    goTo(hrefOf("conversation", { ...address, id }));
-  }
-  async function remove() {
-    await api.DELETE("/v1/conversations/{id}", { params: paramsOf(address) });
+  const reset = (form: FormData) =>
+    api.POST("/v1/conversations/{id}/reset", {
+      params: paramsOf(address),
+      body: { force: form.has("force") },
+    });
+  async function remove(form: FormData) {
+    await api.DELETE("/v1/conversations/{id}", {
+      params: paramsOf(address, { force: form.has("force") }),
+    });
     onRemoved?.();
   }
 
@@ -47,7 +49,7 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
           <code>/dev/shm</code> go. Its other files stay.
         </p>
       </DialogButton>
-      <DialogButton {...asking("Fork")} action={fork}>
+      <DialogButton {...asking("Fork")} action={(form) => fork(address, form)}>
         <p>
           The copy gets its files as they are now, and no processes. It gets its own copy of the
           changes in review mounts, and shares other mounted folders.
@@ -57,15 +59,16 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
       <DialogButton {...asking("Reset")} action={reset} danger>
         <p>
           Its processes end and <strong>its files are deleted</strong>, with no undo. Its history,
-          its snapshots and mounted folders stay. This is refused while a review mount has changes
-          that are not applied.
+          its snapshots and mounted folders stay.
         </p>
+        {FORCE}
       </DialogButton>
       <DialogButton {...asking("Remove")} action={remove} danger>
         <p>
           <strong>Its files, snapshots, turns and events are deleted</strong>, with no undo. Mounted
-          folders stay. This is refused while a review mount has changes that are not applied.
+          folders stay.
         </p>
+        {FORCE}
       </DialogButton>
     </>
   );

@@ -1,9 +1,8 @@
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
 
 import { api, dataOf, promptly } from "../api/client";
 import type { Conversation } from "../api/types";
-import { hrefOf, useRoute } from "../lib/route";
+import { goTo, hrefOf, useHrefWith, useRoute } from "../lib/route";
 import { useDebounced } from "../lib/useDebounced";
 import { useAddressOf, useSession } from "../shell/session";
 import { Status } from "../ui/Badge";
@@ -21,27 +20,30 @@ const PAGE_SIZE = 50;
 const TYPING_PAUSE_MS = 200;
 
 export function ConversationsPage() {
-  const { search, state, environment, tenant } = useRoute().params;
+  const { search, state, environment, tenant, after } = useRoute().params;
   const filter = { search, state, environment, tenant };
-  const settled = useDebounced(JSON.stringify(filter), TYPING_PAUSE_MS);
+  const asked = { ...filter, search: search?.trim(), tenant: tenant?.trim() };
+  const settled = useDebounced(JSON.stringify(asked), TYPING_PAUSE_MS);
   return (
     <>
       <PageHeader title="Conversations">
         <NewConversation />
       </PageHeader>
       <Filters filter={filter} />
-      <Matches key={settled} filter={JSON.parse(settled) as Filter} />
+      <Matches filter={JSON.parse(settled) as Filter} cursors={after?.split(".") ?? []} />
     </>
   );
 }
 
-function Matches({ filter }: { filter: Filter }) {
+/** `cursors` has one for each page before this one. */
+function Matches({ filter, cursors }: { filter: Filter; cursors: string[] }) {
   const { admin } = useSession();
-  const [cursors, setCursors] = useState<string[]>([]);
+  const hrefWith = useHrefWith();
+  const setCursors = (all: string[]) => goTo(hrefWith({ after: all.join(".") }));
   const query = {
     ...filter,
     state: filter.state as Conversation["state"] | undefined,
-    tenant: admin ? filter.tenant : undefined,
+    tenant: (admin && filter.tenant) || undefined,
     all_tenants: (admin && !filter.tenant) || undefined,
     limit: PAGE_SIZE,
     cursor: cursors.at(-1),

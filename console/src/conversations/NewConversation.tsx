@@ -33,9 +33,22 @@ async function create(form: FormData) {
   goTo(hrefOf("conversation", address));
 }
 
+function EnvironmentField() {
+  const environments = useQuery(environmentsQuery).data;
+  return (
+    <label className="field">
+      Environment
+      <select key={environments?.length} name="environment" defaultValue="default">
+        {environments?.map(({ name }) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
 export function NewConversation() {
   const { admin, tenant } = useSession();
-  const environments = useQuery(environmentsQuery).data;
   return (
     <DialogButton
       primary
@@ -45,14 +58,7 @@ export function NewConversation() {
       action={create}
     >
       <Field label="Id" name="id" required help="Its sandbox starts at its first use." />
-      <label className="field">
-        Environment
-        <select key={environments?.length} name="environment" defaultValue="default">
-          {environments?.map(({ name }) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
-      </label>
+      <EnvironmentField />
       {admin && <Field label="Tenant" name="tenant" defaultValue={tenant} required />}
     </DialogButton>
   );

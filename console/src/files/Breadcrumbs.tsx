@@ -1,6 +1,7 @@
 import { Fragment } from "react";
 
 import { Exact } from "../ui/Exact";
+import { readable } from "./paths";
 
 export function Breadcrumbs({ path, onOpen }: { path: string; onOpen: (path: string) => void }) {
   const names = path.split("/").filter(Boolean);
@@ -11,14 +12,14 @@ export function Breadcrumbs({ path, onOpen }: { path: string; onOpen: (path: str
       </button>
       {names.map((name, index) =>
         index === names.length - 1 ? (
-          <Exact key={index}>{name}</Exact>
+          <Exact key={index}>{readable(name)}</Exact>
         ) : (
           <Fragment key={index}>
             <button
               className="link"
               onClick={() => onOpen(`/${names.slice(0, index + 1).join("/")}`)}
             >
-              <Exact>{name}</Exact>
+              <Exact>{readable(name)}</Exact>
             </button>
             /
           </Fragment>

@@ -2,11 +2,13 @@ import { useMutation, useQuery } from "@tanstack/react-query";
 
 import type { Address } from "../api/address";
 import { ON_REQUEST } from "../api/queryClient";
-import { formatBytes, formatClock } from "../lib/format";
+import { formatBytes } from "../lib/format";
 import { Empty } from "../ui/Empty";
 import { ErrorNote } from "../ui/ErrorNote";
 import { Loaded } from "../ui/Loaded";
-import { download, nameOf, readHead } from "./transfer";
+import { Refresh } from "../ui/Refresh";
+import { nameOf } from "./paths";
+import { download, readHead } from "./transfer";
 
 const MOST_TEXT = 2 ** 18;
 const LARGEST_PICTURE = 2 ** 23;
@@ -47,8 +49,7 @@ export function FilePreview({ address, path }: { address: Address; path: string 
   return (
     <>
       <div className="row end">
-        {query.data && <span className="muted">As of {formatClock(query.dataUpdatedAt)}</span>}
-        <button onClick={() => void query.refetch()}>Refresh</button>
+        <Refresh query={query} />
         <button disabled={save.isPending} onClick={() => save.mutate()}>
           Download
         </button>

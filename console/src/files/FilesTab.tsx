@@ -4,16 +4,19 @@ import { useState } from "react";
 import type { Address } from "../api/address";
 import { ON_REQUEST } from "../api/queryClient";
 import { WakeGate } from "../conversation/WakeGate";
-import { formatBytes, formatClock } from "../lib/format";
+import { formatBytes } from "../lib/format";
+import { goTo, useHrefWith, useRoute } from "../lib/route";
 import { Empty } from "../ui/Empty";
 import { ErrorNote } from "../ui/ErrorNote";
 import { Exact } from "../ui/Exact";
 import { Loaded } from "../ui/Loaded";
+import { Refresh } from "../ui/Refresh";
 import { RelativeTime } from "../ui/RelativeTime";
 import { Table } from "../ui/Table";
 import { Breadcrumbs } from "./Breadcrumbs";
 import { FilePreview } from "./FilePreview";
-import { childOf, download, listFolder } from "./transfer";
+import { childOf, readable } from "./paths";
+import { download, listFolder } from "./transfer";
 import { UploadButton } from "./UploadButton";
 
 const ROWS_PER_STEP = 500;
@@ -32,18 +35,26 @@ interface Props {
 }
 
 export function FilesTab({ address }: { address: Address }) {
-  const [{ path, isFile }, setPlace] = useState<Place>({ path: "/workspace", isFile: false });
+  const { folder: inFolder = "/workspace", file } = useRoute().params;
+  const hrefWith = useHrefWith();
+  const [path, isFile] = [file ?? inFolder, file !== undefined];
+  const setPlace = (place: Place) =>
+    goTo(
+      hrefWith({
+        folder: undefined,
+        file: undefined,
+        [place.isFile ? "file" : "folder"]: place.path,
+      }),
+    );
   return (
-    <div className="pane">
-      <WakeGate address={address} purpose="list its files">
-        <Breadcrumbs path={path} onOpen={(folder) => setPlace({ path: folder, isFile: false })} />
-        {isFile ? (
-          <FilePreview key={path} address={address} path={path} />
-        ) : (
-          <Folder key={path} address={address} path={path} onOpen={setPlace} />
-        )}
-      </WakeGate>
-    </div>
+    <WakeGate address={address} purpose="list its files">
+      <Breadcrumbs path={path} onOpen={(folder) => setPlace({ path: folder, isFile: false })} />
+      {isFile ? (
+        <FilePreview key={path} address={address} path={path} />
+      ) : (
+        <Folder key={path} address={address} path={path} onOpen={setPlace} />
+      )}
+    </WakeGate>
   );
 }
 
@@ -56,14 +67,16 @@ function Folder({ address, path, onOpen }: Props) {
     ...ON_REQUEST,
     queryKey: ["folder", address, path],
     queryFn: async ({ signal }) =>
-      (await listFolder(address, path, signal)).entries.toSorted(foldersFirst),
+      (await listFolder(address, path, signal)).entries
+        .map((entry) => ({ ...entry, name: readable(entry.encoded_name) }))
+        .toSorted(foldersFirst),
   });
   const save = useMutation({
-    mutationFn: (name: string) => download(address, childOf(path, name)),
+    mutationFn: (encodedName: string) => download(address, childOf(path, encodedName)),
   });
 
-  const open = ({ name, type }: FolderEntry) =>
-    onOpen({ path: childOf(path, name), isFile: type !== "folder" });
+  const open = ({ encoded_name, type }: FolderEntry) =>
+    onOpen({ path: childOf(path, encoded_name), isFile: type !== "folder" });
 
   const nameCell = (entry: FolderEntry) =>
     entry.type === "other" ? (
@@ -77,9 +90,8 @@ function Folder({ address, path, onOpen }: Props) {
   return (
     <>
       <div className="row end">
-        {listing.data && <span className="muted">As of {formatClock(listing.dataUpdatedAt)}</span>}
-        <button onClick={() => void listing.refetch()}>Refresh</button>
-        <UploadButton address={address} folder={path} onUploaded={() => void listing.refetch()} />
+        <Refresh query={listing} />
+        <UploadButton address={address} folder={path} />
       </div>
       <ErrorNote error={save.error} />
       <Loaded query={listing}>
@@ -88,27 +100,27 @@ function Folder({ address, path, onOpen }: Props) {
             <Table
               label="Files"
               rows={entries.slice(0, room)}
-              keyOf={({ name }) => name}
+              keyOf={({ encoded_name }) => encoded_name}
               columns={[
-                { title: "Name", cell: nameCell },
+                { title: "Name", prose: true, cell: nameCell },
                 {
                   title: "Size",
                   cell: ({ type, size }) => (type === "file" ? formatBytes(size) : type),
                 },
                 { title: "Modified", cell: ({ modified }) => <RelativeTime of={modified} /> },
               ]}
-              actions={({ name, type }) =>
+              actions={({ name, encoded_name, type }) =>
                 type === "file" && (
                   <button
                     aria-label={`Download ${name}`}
                     disabled={save.isPending}
-                    onClick={() => save.mutate(name)}
+                    onClick={() => save.mutate(encoded_name)}
                   >
                     Download
                   </button>
                 )
               }
-              empty={<Empty title="This folder is empty." command="carrel cp FILE ID:FOLDER" />}
+              empty={<Empty title="This folder is empty." />}
             />
             {entries.length > room && (
               <button onClick={() => setRoom(room + ROWS_PER_STEP)}>

@@ -1,36 +1,38 @@
 import { useMutation } from "@tanstack/react-query";
-import { useRef, useState } from "react";
+import { useRef } from "react";
 
 import type { Address } from "../api/address";
 import { ErrorNote } from "../ui/ErrorNote";
 import { Exact } from "../ui/Exact";
-import { FormDialog } from "../ui/FormDialog";
-import { childOf, listFolder, upload } from "./transfer";
+import { Checkbox } from "../ui/Field";
+import { openDialog } from "../ui/FormDialog";
+import { listFolder } from "./transfer";
+import { uploadAll } from "./uploads";
 
-interface Props {
-  address: Address;
-  folder: string;
-  onUploaded: () => void;
-}
-
-export function UploadButton({ address, folder, onUploaded }: Props) {
+export function UploadButton({ address, folder }: { address: Address; folder: string }) {
   const picker = useRef<HTMLInputElement>(null);
-  const [clash, setClash] = useState<{ files: File[]; taken: string[] }>();
-
-  async function uploadAll(files: File[]) {
-    try {
-      for (const file of files) await upload(address, childOf(folder, file.name), file);
-    } finally {
-      onUploaded();
-    }
-  }
-
   const begin = useMutation({
     mutationFn: async (files: File[]) => {
       const present = new Set((await listFolder(address, folder)).entries.map(({ name }) => name));
-      const taken = files.map(({ name }) => name).filter((name) => present.has(name));
-      if (taken.length > 0) setClash({ files, taken });
-      else await uploadAll(files);
+      const taken = files.filter(({ name }) => present.has(name));
+      if (taken.length === 0) return void uploadAll(address, folder, files);
+      openDialog("Replace files", {
+        title: "Replace what is there?",
+        submit: "Upload",
+        action: (form) => {
+          const chosen = form.has("skip") ? files.filter((file) => !taken.includes(file)) : files;
+          return Promise.resolve(void uploadAll(address, folder, chosen));
+        },
+        children: (
+          <>
+            <p>These exist already, and there is no undo:</p>
+            {taken.map(({ name }) => (
+              <Exact key={name}>{name}</Exact>
+            ))}
+            <Checkbox label="Skip them, and upload only the others" name="skip" />
+          </>
+        ),
+      });
     },
   });
 
@@ -41,7 +43,7 @@ export function UploadButton({ address, folder, onUploaded }: Props) {
         disabled={begin.isPending}
         onClick={() => picker.current?.click()}
       >
-        {begin.isPending ? "Uploading…" : "Upload"}
+        Upload
       </button>
       <input
         ref={picker}
@@ -54,20 +56,6 @@ export function UploadButton({ address, folder, onUploaded }: Props) {
         }}
       />
       <ErrorNote error={begin.error} />
-      {clash && (
-        <FormDialog
-          title="Replace what is there?"
-          submit="Replace"
-          danger
-          action={() => uploadAll(clash.files)}
-          onClose={() => setClash(undefined)}
-        >
-          <p>These exist already, and there is no undo:</p>
-          {clash.taken.map((name) => (
-            <Exact key={name}>{name}</Exact>
-          ))}
-        </FormDialog>
-      )}
     </>
   );
 }

@@ -6,12 +6,26 @@ export function formatBytes(bytes: number) {
   return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${BYTE_UNITS[power]}`;
 }
 
-export function formatDuration(ms: number) {
+const TIME_UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+] as const;
+
+/** From a minute on, it has up to `parts` units, as in "1 min 55 s". */
+export function formatDuration(ms: number, parts = 2) {
   if (ms < 1000) return `${ms} ms`;
-  if (ms < 60_000) return `${Number((ms / 1000).toFixed(1))} s`;
-  if (ms < 3_600_000) return `${Math.floor(ms / 60_000)} min`;
-  if (ms < 86_400_000) return `${Math.floor(ms / 3_600_000)} h`;
-  return `${Math.floor(ms / 86_400_000)} d`;
+  if (ms < 60_000) return `${Math.floor(ms / 100) / 10} s`;
+  const amounts = TIME_UNITS.map(([unit, size], index) => ({
+    unit,
+    amount: Math.floor((ms % (TIME_UNITS[index - 1]?.[1] ?? Infinity)) / size),
+  }));
+  const first = amounts.findIndex(({ amount }) => amount > 0);
+  return amounts
+    .slice(first, first + parts)
+    .flatMap(({ amount, unit }) => (amount > 0 ? `${amount} ${unit}` : []))
+    .join(" ");
 }
 
 export function formatCountdown(ms: number) {

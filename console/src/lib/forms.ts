@@ -6,7 +6,9 @@ export const onSubmitted =
     handle(new FormData(event.currentTarget));
   };
 
-export const textIn = (form: FormData, name: string) => (form.get(name) as string | null) ?? "";
+export const exactTextIn = (form: FormData, name: string) =>
+  (form.get(name) as string | null) ?? "";
+export const textIn = (form: FormData, name: string) => exactTextIn(form, name).trim();
 export const optionalIn = (form: FormData, name: string) => textIn(form, name) || undefined;
 export const fileIn = (form: FormData, name: string) => form.get(name) as File;
 

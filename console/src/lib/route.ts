@@ -26,3 +26,9 @@ export function useRoute(): { page: string; params: Params } {
   const [, page, query] = /^#\/([^?]*)\??(.*)$/s.exec(hash) ?? [];
   return { page: page || "conversations", params: Object.fromEntries(new URLSearchParams(query)) };
 }
+
+/** Gives the link to the present page with these parameters changed. */
+export function useHrefWith() {
+  const { page, params } = useRoute();
+  return (changes: Params) => hrefOf(page, { ...params, ...changes });
+}

@@ -34,7 +34,11 @@ export function OutcomeChart({ outcomes }: Pick<Overview, "outcomes">) {
         />
       ) : (
         <>
-          <small>The busiest hour had {counted(tallest, "turn")}.</small>
+          <small>
+            The busiest hour had {counted(tallest, "turn")}. Each turn counts once, by its last
+            outcome. Those of removed conversations, or of none, count on their own node until it
+            stops.
+          </small>
           <div className="columns">
             {columns.map(({ at, counts, label }) => (
               <div key={at} role="img" aria-label={label} title={label}>

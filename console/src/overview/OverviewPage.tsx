@@ -6,12 +6,13 @@ import { Status } from "../ui/Badge";
 import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { Table } from "../ui/Table";
+import { DiskRoom } from "./DiskRoom";
 import { OutcomeChart } from "./OutcomeChart";
 import { StartLatency } from "./StartLatency";
 
 const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each, 0);
 
-function Totals({ overview: { nodes, pooled, outcomes } }: { overview: Overview }) {
+function Totals({ overview: { nodes, pooled, turns } }: { overview: Overview }) {
   const ready = nodes.filter(({ state }) => state === "ready");
   const heardFrom = nodes.filter(({ state }) => state === "ready" || state === "draining");
   const unlimited = ready.some(({ capacity }) => capacity === null);
@@ -20,7 +21,7 @@ function Totals({ overview: { nodes, pooled, outcomes } }: { overview: Overview 
     "Live sandboxes": sum(heardFrom.map(({ sandboxes }) => sandboxes)),
     Capacity: unlimited ? "No limit" : sum(ready.map(({ capacity }) => capacity ?? 0)),
     "Blank, in the pool": pooled,
-    "Turns in 24 hours": sum(outcomes.map(({ count }) => count)),
+    "Turns in 24 hours": turns,
   };
   return (
     <dl className="totals">
@@ -63,6 +64,7 @@ export function OverviewPage() {
                 { title: "Capacity", cell: ({ capacity }) => capacity ?? "no limit" },
               ]}
             />
+            <DiskRoom room={overview.disk} />
           </>
         )}
       </Loaded>

@@ -12,6 +12,7 @@ import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { RelativeTime } from "../ui/RelativeTime";
 import { Table } from "../ui/Table";
+import { UsedBy, withTag } from "./UsedBy";
 
 const push = (form: FormData) =>
   api.PUT("/v1/bundles/{bundle}", {
@@ -33,6 +34,7 @@ function Remove({ bundle }: { bundle: string }) {
       action={() => api.DELETE("/v1/bundles/{bundle}", { params: { path: { bundle } } })}
     >
       <p>A sandbox whose environment names it will start without its tools.</p>
+      <UsedBy uses={({ bundles }) => Object.values(bundles).map(withTag).includes(bundle)} />
     </DialogButton>
   );
 }

@@ -17,7 +17,7 @@ function Health({ of: { problem, warnings } }: { of: Environment }) {
   if (problem)
     return (
       <>
-        <Badge tone="bad">unusable</Badge> {problem}
+        <Badge tone="bad">problem</Badge> {problem}
       </>
     );
   return warnings.length > 0 ? (
@@ -77,8 +77,12 @@ export function EnvironmentsPage() {
                 title: "Mounts",
                 cell: (row) => row.mounts.map((m) => `${m.target} (${m.mode})`).join(", ") || "–",
               },
-              { title: "Allows", cell: ({ network }) => network.allow.join(", ") || "–" },
-              { title: "Problems", cell: (row) => <Health of={row} /> },
+              {
+                title: "Allows",
+                prose: true,
+                cell: ({ network }) => network.allow.join(", ") || "–",
+              },
+              { title: "Problems", prose: true, cell: (row) => <Health of={row} /> },
             ]}
             actions={({ name, revision }) => admin && revision > 0 && <Delete name={name} />}
             empty={<Empty title="No environments." command="carrel env apply agent.toml" />}

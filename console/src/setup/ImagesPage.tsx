@@ -4,30 +4,26 @@ import { api, promptly, rawBody } from "../api/client";
 import { allPages } from "../api/paging";
 import { SLOW_POLL_MS } from "../api/queries";
 import { formatBytes, shortDigest } from "../lib/format";
-import { fileIn, optionalIn, textIn } from "../lib/forms";
+import { fileIn, textIn } from "../lib/forms";
 import { Empty } from "../ui/Empty";
 import { Field } from "../ui/Field";
-import { DialogButton } from "../ui/FormDialog";
+import { DialogButton, type Work } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { RelativeTime } from "../ui/RelativeTime";
 import { Table } from "../ui/Table";
+import { Builds } from "./Builds";
+import { pullImage } from "./pullImage";
+import { UsedBy, withTag } from "./UsedBy";
 
-const pull = (form: FormData) =>
-  api.POST("/v1/images", {
-    body: {
-      reference: textIn(form, "reference"),
-      username: optionalIn(form, "username"),
-      password: optionalIn(form, "password"),
-    },
-  });
-
-const importArchive = (form: FormData) =>
+const importArchive = (form: FormData, { signal }: Work) =>
   api.PUT("/v1/images/{name}", {
+    signal,
     params: { path: { name: textIn(form, "name") } },
     ...rawBody(fileIn(form, "archive")),
   });
 
+/** An image that has no name goes by its digest. */
 function Remove({ name }: { name: string }) {
   return (
     <DialogButton
@@ -42,6 +38,9 @@ function Remove({ name }: { name: string }) {
         Its files go too, if nothing uses them. An environment that names it can then start no new
         conversation.
       </p>
+      <UsedBy
+        uses={({ image }) => withTag(image) === withTag(name) || image.endsWith(`@${name}`)}
+      />
     </DialogButton>
   );
 }
@@ -59,11 +58,24 @@ export function ImagesPage() {
   return (
     <>
       <PageHeader title="Images">
-        <DialogButton label="Import" title="Import an image" submit="Import" action={importArchive}>
+        <DialogButton
+          label="Import"
+          title="Import an image"
+          submit="Import"
+          action={importArchive}
+          cancellable
+        >
           <Field label="Name" name="name" required help="An image that has it now loses it." />
           <Field label="Archive" name="archive" type="file" required />
         </DialogButton>
-        <DialogButton primary label="Pull" title="Pull an image" submit="Pull" action={pull}>
+        <DialogButton
+          primary
+          label="Pull"
+          title="Pull an image"
+          submit="Pull"
+          action={pullImage}
+          cancellable
+        >
           <Field label="Reference" name="reference" placeholder="python:3.13-slim" required />
           <Field label="User name" name="username" help="Only if the registry wants one." />
           <Field label="Password" name="password" type="password" />
@@ -85,13 +97,14 @@ export function ImagesPage() {
               { title: "Size", cell: ({ digest, size }) => (digest ? formatBytes(size) : "–") },
               { title: "Created", cell: ({ created }) => <RelativeTime of={created} /> },
             ]}
-            actions={({ name, digest }) => name && digest && <Remove name={name} />}
+            actions={({ name, digest }) => digest && <Remove name={name ?? digest} />}
           />
         )}
       </Loaded>
       {images.data?.every(({ digest }) => !digest) && (
         <Empty title="No image is stored yet." command="carrel image pull python:3.13-slim" />
       )}
+      <Builds />
     </>
   );
 }

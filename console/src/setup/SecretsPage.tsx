@@ -3,7 +3,7 @@ import { useQuery } from "@tanstack/react-query";
 import { api, promptly } from "../api/client";
 import { allPages } from "../api/paging";
 import { SLOW_POLL_MS } from "../api/queries";
-import { textIn } from "../lib/forms";
+import { exactTextIn, textIn } from "../lib/forms";
 import { Badge } from "../ui/Badge";
 import { Empty } from "../ui/Empty";
 import { Field } from "../ui/Field";
@@ -12,15 +12,31 @@ import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
 import { RelativeTime } from "../ui/RelativeTime";
 import { Table } from "../ui/Table";
+import { UsedBy } from "./UsedBy";
 
 const store = (name: string, form: FormData) =>
   api.PUT("/v1/secrets/{name}", {
     params: { path: { name } },
-    body: { value: textIn(form, "value") },
+    body: { value: exactTextIn(form, "value") },
   });
 
+// A password's field would join the lines of a key.
 const VALUE = (
-  <Field label="Value" name="value" type="password" required help="It cannot be read back." />
+  <div className="field">
+    <label className="field">
+      Value
+      <textarea
+        className="secret"
+        name="value"
+        rows={3}
+        required
+        autoComplete="off"
+        autoCapitalize="off"
+        spellCheck={false}
+      />
+    </label>
+    <small>It may have several lines, and cannot be read back.</small>
+  </div>
 );
 
 function Actions({ name }: { name: string }) {
@@ -44,6 +60,7 @@ function Actions({ name }: { name: string }) {
         action={() => api.DELETE("/v1/secrets/{name}", { params: { path: { name } } })}
       >
         <p>There is no undo, and an environment that uses it cannot work without it.</p>
+        <UsedBy uses={({ source }) => !!source?.includes(`\${secret:${name}}`)} />
       </DialogButton>
     </>
   );

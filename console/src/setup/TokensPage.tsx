@@ -7,6 +7,7 @@ import { SLOW_POLL_MS } from "../api/queries";
 import type { NewToken, Token } from "../api/types";
 import { useSession } from "../shell/session";
 import { Badge, Status } from "../ui/Badge";
+import { CopyButton } from "../ui/CopyButton";
 import { Empty } from "../ui/Empty";
 import { DialogButton } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
@@ -63,7 +64,10 @@ export function TokensPage() {
         <div className="note good row between" role="status">
           <p>Copy the new token now. It is shown only this once.</p>
           <code className="command">{made.token}</code>
-          <button onClick={() => setMade(undefined)}>Hide it</button>
+          <div className="row">
+            <CopyButton key={made.id} text={made.token} />
+            <button onClick={() => setMade(undefined)}>Hide it</button>
+          </div>
         </div>
       )}
       <Loaded query={tokens}>
@@ -83,7 +87,7 @@ export function TokensPage() {
               },
               { title: "State", cell: ({ state }) => <Status of={state} /> },
               { title: "Tenant", cell: ({ tenant }) => tenant },
-              { title: "Scope", cell: scopeOf },
+              { title: "Scope", prose: true, cell: scopeOf },
               { title: "Created", cell: ({ created }) => <RelativeTime of={created} /> },
               {
                 title: "Expires",

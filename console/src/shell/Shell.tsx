@@ -2,9 +2,11 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect, useRef } from "react";
 
 import { approvalsQuery } from "../api/queries";
+import { UploadNotes } from "../files/UploadNotes";
 import { useRoute } from "../lib/route";
 import { CrashBoundary } from "../ui/CrashBoundary";
 import { Empty } from "../ui/Empty";
+import { DialogHost } from "../ui/FormDialog";
 import { KeptSession } from "./KeptSession";
 import { type Page, PAGES } from "./pages";
 import { useSession } from "./session";
@@ -44,10 +46,12 @@ export function Shell() {
       />
       <main ref={main} tabIndex={-1}>
         <KeptSession />
+        <UploadNotes />
         <CrashBoundary key={route.page}>
           <Content page={page} />
         </CrashBoundary>
       </main>
+      <DialogHost />
     </div>
   );
 }

@@ -1,12 +1,16 @@
 import { api } from "../api/client";
 import { setCredential } from "../api/credential";
+import { forgetDrafts } from "../lib/drafts";
 import { Checkbox } from "../ui/Field";
 import { DialogButton } from "../ui/FormDialog";
 import { useSession } from "./session";
-import { cameFromLink } from "./signInLink";
+import { cameFromLink, forgetLinkTokens, revokeReplacedTokens } from "./signInLink";
 
 async function signOut(form: FormData) {
+  await revokeReplacedTokens();
   if (form.has("revoke")) await api.DELETE("/v1/session");
+  forgetLinkTokens();
+  forgetDrafts();
   setCredential({ state: "signed-out" });
 }
 
@@ -16,10 +20,11 @@ export function SignOut() {
   return (
     <DialogButton label="Sign out" title="Sign out?" submit="Sign out" action={signOut}>
       <p>
-        This tab forgets the token <code>{id}</code>. Revoking it also ends the turns and terminals
-        that it began, wherever it is used.
+        This tab forgets the token <code>{id}</code> and all unsent text, and revokes the tokens of
+        its earlier links. Revoking a token also ends the turns and terminals that it began,
+        wherever it is used.
       </p>
-      <Checkbox label="Revoke the token" name="revoke" defaultChecked={cameFromLink(id)} />
+      <Checkbox label="Revoke the token" name="revoke" defaultChecked={cameFromLink()} />
     </DialogButton>
   );
 }

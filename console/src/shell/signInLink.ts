@@ -2,9 +2,23 @@ import { api, dataOf, hasCode } from "../api/client";
 import { currentToken, setCredential } from "../api/credential";
 import { hrefOf, replaceWith } from "../lib/route";
 
-const STORAGE_KEY = "carrel.link-token-id";
+const STORAGE_KEY = "carrel.link-tokens";
 
-export const cameFromLink = (tokenId: string) => sessionStorage.getItem(STORAGE_KEY) === tokenId;
+/** The tokens that links have given this tab. A replaced one lives on, for the turns that it began. */
+const linkTokens = () => JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]") as string[];
+
+export const cameFromLink = () => linkTokens().includes(currentToken() ?? "");
+
+export async function revokeReplacedTokens() {
+  for (const token of linkTokens().filter((each) => each !== currentToken())) {
+    const headers = { Authorization: `Bearer ${token}` };
+    await api.DELETE("/v1/session", { headers }).catch((error: unknown) => {
+      if (!hasCode(error, "unauthenticated")) throw error;
+    });
+  }
+}
+
+export const forgetLinkTokens = () => sessionStorage.removeItem(STORAGE_KEY);
 
 async function redeemLink() {
   const code = /^#code=(.*)$/.exec(location.hash)?.[1];
@@ -13,8 +27,8 @@ async function redeemLink() {
   const earlier = currentToken();
   setCredential({ state: "signing-in" });
   try {
-    const { id, token } = await dataOf(api.POST("/v1/session", { body: { code } }));
-    sessionStorage.setItem(STORAGE_KEY, id);
+    const { token } = await dataOf(api.POST("/v1/session", { body: { code } }));
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify([...linkTokens(), token]));
     setCredential({ state: "signed-in", token });
   } catch (error) {
     const why = hasCode(error, "unauthenticated")

@@ -1,4 +1,5 @@
 import { FitAddon } from "@xterm/addon-fit";
+import { Unicode11Addon } from "@xterm/addon-unicode11";
 import { Terminal } from "@xterm/xterm";
 import "@xterm/xterm/css/xterm.css";
 import { useEffect, useEffectEvent, useRef } from "react";
@@ -7,9 +8,10 @@ import type { Address } from "../api/address";
 import { attachShell, type ShellListener } from "./attachShell";
 import "./stylesUnderPolicy";
 
-export default function TerminalView(props: { address: Address } & ShellListener) {
-  const { address } = props;
+export default function TerminalView(props: { address: Address; job?: string } & ShellListener) {
+  const { address, job } = props;
   const frame = useRef<HTMLDivElement>(null);
+  const onAttached = useEffectEvent(props.onAttached);
   const onNotice = useEffectEvent(props.onNotice);
   const onEnd = useEffectEvent(props.onEnd);
 
@@ -19,12 +21,17 @@ export default function TerminalView(props: { address: Address } & ShellListener
     const terminal = new Terminal({
       fontFamily,
       fontSize: 13,
+      // For the table of widths.
+      allowProposedApi: true,
       scrollback: 5000,
       minimumContrastRatio: 4.5,
       theme: { background: backgroundColor, foreground: "#e3e6e8" },
       // A program's output is text, so a link in it leads nowhere.
       linkHandler: { activate: () => {} },
     });
+    // The built-in table gives an emoji one column, where the shell counts two.
+    terminal.loadAddon(new Unicode11Addon());
+    terminal.unicode.activeVersion = "11";
     const fit = new FitAddon();
     terminal.loadAddon(fit);
     terminal.open(element.firstElementChild as HTMLElement);
@@ -38,16 +45,17 @@ export default function TerminalView(props: { address: Address } & ShellListener
     terminal.focus();
     const observer = new ResizeObserver(() => element.offsetWidth > 0 && fit.fit());
     observer.observe(element);
-    const detach = attachShell(terminal, address, {
+    const detach = attachShell(terminal, address, job, {
+      onAttached: (id) => onAttached(id),
       onNotice: (text) => onNotice(text),
-      onEnd: (why) => onEnd(why),
+      onEnd: (ending) => onEnd(ending),
     });
     return () => {
       observer.disconnect();
       detach();
       terminal.dispose();
     };
-  }, [address]);
+  }, [address, job]);
 
   return (
     <div className="terminal-frame" ref={frame}>

@@ -4,8 +4,9 @@ import { Badge, Status } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
 import { textOf } from "./entries";
 
-// Not "running": after a crash, the event that ends a call can be missing.
-const NO_RESULT = <Badge>no result yet</Badge>;
+function NoResult({ cut }: { cut?: boolean }) {
+  return <Badge>{cut ? "ended without a result" : "no result yet"}</Badge>;
+}
 
 function exitBadge(exit: TrailEvent, isCommand: boolean) {
   if (exit.error) return <Badge tone="bad">failed</Badge>;
@@ -24,15 +25,18 @@ function Duration({ of }: { of?: TrailEvent }) {
 interface CallProps {
   what: string;
   exit?: TrailEvent;
+  cut?: boolean;
   isCommand?: boolean;
+  /** Who asked for it. */
+  who?: string;
 }
 
-export function CallSummary({ what, exit, isCommand = false }: CallProps) {
+export function CallSummary({ what, exit, cut, isCommand = false, who }: CallProps) {
   return (
     <>
       <p>
-        <Exact lines>{what}</Exact> {exit ? exitBadge(exit, isCommand) : NO_RESULT}{" "}
-        <Duration of={exit} />
+        <Exact lines>{what}</Exact> {exit ? exitBadge(exit, isCommand) : <NoResult cut={cut} />}{" "}
+        <Duration of={exit} /> {who && <small>· {who}</small>}
       </p>
       {!!exit?.error && <p className="words muted">{textOf(exit, "error")}</p>}
     </>
@@ -51,22 +55,32 @@ function readable(json: string) {
 
 const GLIMPSE_LENGTH = 200;
 
-export function ToolCallSummary({ call, result }: { call: TrailEvent; result?: TrailEvent }) {
+const glimpseOf = (text: string) =>
+  text.length > GLIMPSE_LENGTH ? `${text.slice(0, GLIMPSE_LENGTH)}…` : text;
+
+export function ToolCallSummary(props: { call: TrailEvent; result?: TrailEvent; cut?: boolean }) {
+  const { call, result } = props;
   const given = readable(textOf(call, "arguments"));
-  const cut = given.length > GLIMPSE_LENGTH;
+  // Some harnesses give a whole command as the tool's name.
+  const name = textOf(call, "tool");
+  const isNamedByCommand = /\s/.test(name) && given === name;
   const output = textOf(result, "output");
   return (
     <>
       <p>
-        <strong>
-          <Exact>{textOf(call, "tool")}</Exact>
-        </strong>{" "}
-        <Exact lines>{cut ? `${given.slice(0, GLIMPSE_LENGTH)}…` : given}</Exact>{" "}
-        {result ? <Status of={textOf(result, "result")} /> : NO_RESULT} <Duration of={result} />
+        {!isNamedByCommand && (
+          <strong>
+            <Exact lines>{glimpseOf(name)}</Exact>{" "}
+          </strong>
+        )}
+        <Exact lines>{glimpseOf(given)}</Exact>{" "}
+        {result ? <Status of={textOf(result, "result")} /> : <NoResult cut={props.cut} />}{" "}
+        <Duration of={result} />
         {call.kind === "harness" && <small> · the agent's own report</small>}
       </p>
       {!!result?.error && <p className="words muted">{textOf(result, "error")}</p>}
-      {cut && <Folded title="Arguments" text={given} />}
+      {name.length > GLIMPSE_LENGTH && !isNamedByCommand && <Folded title="Title" text={name} />}
+      {given.length > GLIMPSE_LENGTH && <Folded title="Arguments" text={given} />}
       {output && <Folded title="Output" text={output} />}
     </>
   );

@@ -1,15 +1,15 @@
 import { memo } from "react";
 
 import { formatClock } from "../lib/format";
-import { describe } from "./describe";
+import { describe, type Setting } from "./describe";
 import type { Entry } from "./entries";
 
-export const EntryRow = memo(function Row(entry: Entry) {
-  const { label, tone, body } = describe(entry);
-  const { time, type, by } = entry.first;
+export const EntryRow = memo(function Row({ address, undoable, ...entry }: Entry & Setting) {
+  const { label, tone, body } = describe(entry, { address, undoable });
+  const { time, type } = entry.first;
   return (
     <li className={tone ? `entry marked ${tone}` : "entry"} data-type={type}>
-      <time dateTime={time} title={typeof by === "string" ? `${time}, by ${by}` : time}>
+      <time dateTime={time} title={time}>
         {formatClock(time)}
       </time>
       <span className="entry-label">{label}</span>

@@ -1,15 +1,26 @@
+import type { Address } from "../api/address";
 import type { Outcome } from "../api/types";
+import { UndoButton } from "../changes/actions";
+import { describeCounts } from "../changes/queries";
 import { DenialState, UNOBSERVED } from "../conversation/DenialState";
 import { counted } from "../lib/format";
+import { hrefOf } from "../lib/route";
 import { Status } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
+import { hintFor } from "../ui/hints";
 
 function usageOf({ input_tokens, output_tokens, requests, estimated }: Outcome["usage"]) {
   const tokens = counted(input_tokens + output_tokens, "token");
   return `${estimated ? "about " : ""}${tokens} in ${counted(requests, "request")}`;
 }
 
-export function OutcomeSummary({ outcome }: { outcome: Outcome }) {
+interface Props {
+  outcome: Outcome;
+  address: Address;
+  undoable: boolean;
+}
+
+export function OutcomeSummary({ outcome, address, undoable }: Props) {
   return (
     <>
       <p>
@@ -19,7 +30,7 @@ export function OutcomeSummary({ outcome }: { outcome: Outcome }) {
       {outcome.error && (
         <>
           <p className="words">{outcome.error.message}</p>
-          <p className="words muted">Hint: {outcome.error.hint}</p>
+          {outcome.error.hint && <p className="words muted">{hintFor(outcome.error.hint)}</p>}
         </>
       )}
       {outcome.denials.map((denial, index) => (
@@ -37,6 +48,14 @@ export function OutcomeSummary({ outcome }: { outcome: Outcome }) {
           Needs the result of <Exact>{tool}</Exact>
         </p>
       ))}
+      {outcome.changes && (
+        <p className="row">
+          <a href={hrefOf("conversation", { ...address, tab: "changes" })}>
+            To review: {describeCounts(outcome.changes)}
+          </a>
+          {undoable && <UndoButton address={address} />}
+        </p>
+      )}
       {outcome.denials_observed === false && <p>{UNOBSERVED}</p>}
     </>
   );

@@ -1,8 +1,7 @@
 import { useState, useSyncExternalStore } from "react";
 
-import type { Address } from "../api/address";
-import type { Conversation } from "../api/types";
 import { WaitingRequests } from "../approvals/WaitingRequests";
+import type { TabProps } from "../conversation/TabProps";
 import { useConnectionLost } from "../shell/session";
 import { TurnPanel } from "../turns/TurnPanel";
 import { Badge } from "../ui/Badge";
@@ -19,14 +18,19 @@ function LinkBadge({ link }: Pick<TrailState, "link">) {
   return link === "live" ? <Badge tone="good">live</Badge> : <Badge>connecting</Badge>;
 }
 
-export function TimelineTab(props: { address: Address; conversation: Conversation }) {
+export function TimelineTab(props: TabProps) {
   const [trail] = useState(() => new Trail(props.address));
   const { events, earlierCursor, link, error } = useSyncExternalStore(
     trail.subscribe,
     trail.snapshot,
   );
   const [withRoutine, setWithRoutine] = useState(false);
+  const [promptsSent, setPromptsSent] = useState(0);
   if (!events) return error ? <ErrorNote error={error} /> : <Loading />;
+  // The state is polled, so it may be from before the newest sandbox started.
+  const { state, generation, tenant, id } = props.conversation;
+  const newest = Number(events.findLast(({ type }) => type === "started")?.generation ?? 0);
+  const hasStopped = state !== "running" && generation >= newest;
   return (
     <>
       <div className="row between">
@@ -48,12 +52,21 @@ export function TimelineTab(props: { address: Address; conversation: Conversatio
         <Empty title="Nothing has happened here yet." command="carrel exec -c ID -- echo hello" />
       ) : (
         <Timeline
+          address={props.address}
+          hasStopped={hasStopped}
+          promptsSent={promptsSent}
           events={events}
           withRoutine={withRoutine}
           loadEarlier={earlierCursor ? () => trail.loadEarlier() : undefined}
         />
       )}
-      <TurnPanel address={props.address} events={events} hasEarlier={earlierCursor !== null} />
+      <TurnPanel
+        address={props.address}
+        events={events}
+        hasEarlier={earlierCursor !== null}
+        draftKey={`prompt ${tenant} ${id}`}
+        onSent={() => setPromptsSent((count) => count + 1)}
+      />
     </>
   );
 }

@@ -1,5 +1,6 @@
-import { type Address, paramsOf } from "../api/address";
-import { api, dataOf, hasCode, promptly } from "../api/client";
+import type { Address } from "../api/address";
+import { hasCode, promptly } from "../api/client";
+import { fetchNewestEvents } from "../api/queries";
 import type { TrailEvent } from "../api/types";
 import { foldIntoEntries } from "./entries";
 import { followEvents } from "./eventStream";
@@ -62,12 +63,7 @@ export class Trail {
   }
 
   async #page(query: { limit: number; cursor?: string }, signal?: AbortSignal) {
-    const { events, next_cursor } = await dataOf(
-      api.GET("/v1/conversations/{id}/events", {
-        params: paramsOf(this.#address, { order: "newest", ...query }),
-        signal,
-      }),
-    );
+    const { events, next_cursor } = await fetchNewestEvents(this.#address, query, signal);
     return { events: events.toReversed(), earlierCursor: next_cursor };
   }
 

@@ -1,12 +1,18 @@
 import type { ReactNode } from "react";
 
-import type { ErrorDetail, Outcome, TrailEvent } from "../api/types";
+import type { Address } from "../api/address";
+import type { ChangeCounts, ErrorDetail, Outcome, TrailEvent } from "../api/types";
+import { describeCounts } from "../changes/queries";
+import { AllowButton } from "../conversation/AllowButton";
 import { UNOBSERVED } from "../conversation/DenialState";
+import { counted } from "../lib/format";
 import { Badge, Status, type Tone, toneOf } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
+import { hintFor } from "../ui/hints";
 import { CallSummary, ToolCallSummary } from "./CallSummary";
 import { type Entry, textOf } from "./entries";
 import { OutcomeSummary } from "./OutcomeSummary";
+import { sentenceFor } from "./sentences";
 import { UnsettledRequest } from "./UnsettledRequest";
 
 interface Description {
@@ -15,25 +21,24 @@ interface Description {
   body: ReactNode;
 }
 
-const ENVELOPE = ["seq", "time", "type", "turn", "by", "call"];
-
-function membersOf(event: TrailEvent) {
-  return Object.keys(event)
-    .filter((member) => !ENVELOPE.includes(member) && textOf(event, member) !== "")
-    .map((member) => `${member.replaceAll("_", " ")}: ${textOf(event, member)}`)
-    .join(" · ");
+function callerOf(event?: TrailEvent) {
+  const by = textOf(event, "by");
+  return by && (by === "owner" ? "by the daemon's owner" : `by the token ${by}`);
 }
 
-const PLAINLY: Record<string, string> = {
-  sleep: "The sandbox was put to sleep.",
-  reset: "The sandbox was reset.",
-  cancel: "Someone cancelled the turn.",
-  account: "The agent was asked what stayed blocked.",
-};
+export interface Setting {
+  address: Address;
+  /** The entry is the outcome of the turn that an undo would take back. */
+  undoable: boolean;
+}
 
 const aside = (text: string) => text && <p className="words muted">{text}</p>;
 
-export function describe({ first, last, text }: Entry): Description {
+export function describe(
+  { first, last, text, times, cut }: Entry,
+  { address, undoable }: Setting,
+): Description {
+  const who = callerOf(first);
   const member = (name: string) => textOf(first, name);
   const target = (
     <>
@@ -42,7 +47,18 @@ export function describe({ first, last, text }: Entry): Description {
   );
   switch (first.type) {
     case "turn":
-      return { label: "Prompt", tone: "plain", body: <p className="words">{member("prompt")}</p> };
+      return {
+        label: "Prompt",
+        tone: "plain",
+        body: (
+          <>
+            <p className="words">{member("prompt")}</p>
+            <small>
+              {member("harness")} · {who}
+            </small>
+          </>
+        ),
+      };
     case "text":
       return { label: "Agent says", body: <p className="words">{text?.trim()}</p> };
     case "thought":
@@ -51,7 +67,13 @@ export function describe({ first, last, text }: Entry): Description {
       return {
         label: "Outcome",
         tone: toneOf(member("status")),
-        body: <OutcomeSummary outcome={first as unknown as Outcome} />,
+        body: (
+          <OutcomeSummary
+            outcome={first as unknown as Outcome}
+            address={address}
+            undoable={undoable}
+          />
+        ),
       };
     case "failure": {
       const { code, message, hint } = first.error as ErrorDetail;
@@ -63,7 +85,7 @@ export function describe({ first, last, text }: Entry): Description {
             <p className="words">
               <code>{code}</code>: {message}
             </p>
-            {aside(hint && `Hint: ${hint}`)}
+            {aside(hint && hintFor(hint))}
           </>
         ),
       };
@@ -71,31 +93,45 @@ export function describe({ first, last, text }: Entry): Description {
     case "command":
       return {
         label: first.terminal ? "Terminal" : "Command",
-        body: <CallSummary what={member("command")} exit={last} isCommand />,
+        body: (
+          <CallSummary
+            what={member("command")}
+            exit={last}
+            cut={cut}
+            who={`as ${member("user")}${who && `, ${who}`}`}
+            isCommand
+          />
+        ),
       };
     case "file": {
       const what = [member("action"), member("path"), member("destination")].join(" ").trim();
-      return { label: "File", body: <CallSummary what={what} exit={last} /> };
+      // An upload through the E2B API is recorded once it is done.
+      const body = first.call ? (
+        <CallSummary what={what} exit={last} cut={cut} who={who} />
+      ) : (
+        <Exact>{what}</Exact>
+      );
+      return { label: "File", body };
     }
     case "port":
-      // No result is owed for a connection, so none is shown as awaited.
       return {
         label: "Port",
-        body: last ? (
-          <CallSummary what={member("port")} exit={last} />
-        ) : (
+        body: (
           <p>
-            <Exact>{member("port")}</Exact>
+            <Exact>{member("port")}</Exact>{" "}
+            <small>
+              {counted(times ?? 1, "connection")} · {who}
+            </small>
           </p>
         ),
       };
     case "exit":
       return {
         label: "Call ended",
-        body: <CallSummary what={member("call")} exit={first} isCommand />,
+        body: <CallSummary what="An earlier call" exit={first} isCommand />,
       };
     case "tool_call":
-      return { label: "Tool", body: <ToolCallSummary call={first} result={last} /> };
+      return { label: "Tool", body: <ToolCallSummary call={first} result={last} cut={cut} /> };
     case "tool_result":
       return { label: "Tool", body: <ToolCallSummary call={first} result={first} /> };
     case "denial":
@@ -105,7 +141,15 @@ export function describe({ first, last, text }: Entry): Description {
           <>
             <p>
               {target}{" "}
-              {first.quiet ? <Badge>denied quietly</Badge> : <Badge tone="warn">denied</Badge>}
+              {first.quiet ? <Badge>denied quietly</Badge> : <Badge tone="warn">denied</Badge>}{" "}
+              <AllowButton
+                address={address}
+                denial={{
+                  kind: member("kind"),
+                  target: member("target"),
+                  remedy: member("remedy"),
+                }}
+              />
             </p>
             {aside(member("remedy"))}
           </>
@@ -123,8 +167,14 @@ export function describe({ first, last, text }: Entry): Description {
                 <UnsettledRequest id={member("id")} />
               ) : (
                 <Status of={status} />
-              )}
+              )}{" "}
+              {status !== "pending" && <small>{callerOf(last ?? first)}</small>}
             </p>
+            {!!first.arguments && (
+              <p>
+                <Exact lines>{member("arguments")}</Exact>
+              </p>
+            )}
             {first.reason ? aside(`In the agent's words: “${member("reason")}”`) : null}
             {aside(textOf(last ?? first, "cause"))}
           </>
@@ -136,7 +186,9 @@ export function describe({ first, last, text }: Entry): Description {
         label: "Allowed",
         body: (
           <>
-            <p>{target}</p>
+            <p>
+              {target} <small>{who}</small>
+            </p>
             {first.except ? aside(`Except: ${member("except")}`) : null}
           </>
         ),
@@ -170,20 +222,15 @@ export function describe({ first, last, text }: Entry): Description {
         ),
       };
     case "check_started":
-      return { label: "Check", body: <Exact>{member("command")}</Exact> };
+      return { label: "Check", body: <Exact lines>{member("command")}</Exact> };
     case "check":
       return {
         label: first.exit_code === 0 ? "Check passed" : "Check failed",
         tone: toneOf(first.exit_code === 0 ? "completed" : "fatal_failure"),
         body: aside(`${member("output")}\nExit status ${member("exit_code")}`.trim()),
       };
-    case "changes": {
-      const { deleted, modified, added } = first.changes as NonNullable<Outcome["changes"]>;
-      return {
-        label: "To review",
-        body: aside(`${deleted} deleted, ${modified} modified, ${added} added`),
-      };
-    }
+    case "changes":
+      return { label: "To review", body: aside(describeCounts(first.changes as ChangeCounts)) };
     case "pause":
       return { label: "Paused", body: aside(`for the result of ${member("tool")}`) };
     case "resume":
@@ -196,7 +243,11 @@ export function describe({ first, last, text }: Entry): Description {
     default:
       return {
         label: first.type.replaceAll("_", " "),
-        body: aside(membersOf(first) || (PLAINLY[first.type] ?? "")),
+        body: (
+          <p className="words muted">
+            {sentenceFor(first)} {who && <small>· {who}</small>}
+          </p>
+        ),
       };
   }
 }

@@ -1,8 +1,8 @@
-import { createParser } from "eventsource-parser";
-
 import { type Address, paramsOf } from "../api/address";
 import { api, dataOf } from "../api/client";
+import { readEvents } from "../api/streams";
 import type { TrailEvent } from "../api/types";
+import { parseExactly } from "../lib/exactJson";
 
 // The daemon sends a comment every 15 seconds.
 const LONGEST_SILENCE_MS = 35_000;
@@ -32,17 +32,12 @@ export async function followEvents(
       }),
     );
     onOpen();
-    const arrived: TrailEvent[] = [];
-    const parser = createParser({
-      onEvent: ({ id, data }) => id && arrived.push(JSON.parse(data) as TrailEvent),
-    });
-    const reader = body!.pipeThrough(new TextDecoderStream()).getReader();
-    for (let read = await reader.read(); !read.done; read = await reader.read()) {
+    await readEvents(body, (messages) => {
       clearTimeout(watchdog);
       watchdog = startWatchdog();
-      parser.feed(read.value);
-      if (arrived.length > 0) onEvents(arrived.splice(0));
-    }
+      const events = messages.flatMap(({ id, data }) => (id ? parseExactly<TrailEvent>(data) : []));
+      if (events.length > 0) onEvents(events);
+    });
   } finally {
     clearTimeout(watchdog);
   }

@@ -2,7 +2,9 @@ import { useMutation } from "@tanstack/react-query";
 
 import type { Address } from "../api/address";
 import type { PendingCall } from "../api/types";
-import { onSubmitted, submitOnControlEnter, textIn } from "../lib/forms";
+import { useDraft } from "../lib/drafts";
+import { parseExactly } from "../lib/exactJson";
+import { onSubmitted, submitOnControlEnter } from "../lib/forms";
 import { ErrorNote } from "../ui/ErrorNote";
 import { Exact } from "../ui/Exact";
 import { Checkbox } from "../ui/Field";
@@ -14,16 +16,13 @@ interface Props {
   interactive: boolean;
 }
 
-function resultIn(form: FormData): unknown {
-  const text = textIn(form, "result");
-  return form.has("json") ? JSON.parse(text) : text;
-}
-
 export function ClientToolForm({ address, call, interactive }: Props) {
+  const [text = "", setText] = useDraft<string>(`result ${call.call}`);
   const answer = useMutation({
+    onSuccess: () => setText(""),
     mutationFn: async (form: FormData) =>
       answerCall(address, call.call, {
-        result: resultIn(form),
+        result: form.has("json") ? parseExactly(text) : text,
         is_error: form.has("failed"),
         interactive,
       }),
@@ -41,7 +40,8 @@ export function ClientToolForm({ address, call, interactive }: Props) {
         <Exact lines>{JSON.stringify(call.arguments, null, 2)}</Exact>
       </pre>
       <textarea
-        name="result"
+        value={text}
+        onChange={({ target }) => setText(target.value)}
         aria-label="Result"
         placeholder="The result"
         rows={2}

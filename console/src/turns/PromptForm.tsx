@@ -1,9 +1,10 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 
 import type { Address } from "../api/address";
 import { api } from "../api/client";
 import { allPages } from "../api/paging";
+import { useDraft } from "../lib/drafts";
 import { onSubmitted, optionalIn, submitOnControlEnter } from "../lib/forms";
 import { ErrorNote } from "../ui/ErrorNote";
 import { startTurn } from "./activation";
@@ -13,11 +14,13 @@ interface Props {
   interactive: boolean;
   /** While a turn is open, a prompt can be written but not sent. */
   waiting: boolean;
+  draftKey: string;
+  onSent: () => void;
   children: ReactNode;
 }
 
-export function PromptForm({ address, interactive, waiting, children }: Props) {
-  const [prompt, setPrompt] = useState("");
+export function PromptForm({ address, interactive, waiting, draftKey, onSent, children }: Props) {
+  const [prompt = "", setPrompt] = useDraft<string>(draftKey);
   const harnesses = useQuery({
     queryKey: ["harnesses"],
     queryFn: ({ signal }) =>
@@ -29,7 +32,10 @@ export function PromptForm({ address, interactive, waiting, children }: Props) {
   }).data;
   const send = useMutation({
     mutationFn: (harness?: string) => startTurn(address, { prompt, harness, interactive }),
-    onSuccess: () => setPrompt(""),
+    onSuccess: () => {
+      setPrompt("");
+      onSent();
+    },
   });
   const ready = !waiting && !send.isPending;
   return (

@@ -16,9 +16,11 @@ interface Props {
   address: Address;
   events: TrailEvent[];
   hasEarlier: boolean;
+  draftKey: string;
+  onSent: () => void;
 }
 
-export function TurnPanel({ address, events, hasEarlier }: Props) {
+export function TurnPanel({ address, events, hasEarlier, ...ofPrompt }: Props) {
   const { data: turn, error } = useLatestTurn(address, events, hasEarlier);
   const lost = useConnectionLost();
   const [interactive, setInteractive] = useState(true);
@@ -45,7 +47,7 @@ export function TurnPanel({ address, events, hasEarlier }: Props) {
         </>
       )}
       <div hidden={turn?.status === "paused"}>
-        <PromptForm address={address} interactive={interactive} waiting={open}>
+        <PromptForm address={address} interactive={interactive} waiting={open} {...ofPrompt}>
           <Checkbox
             label="Let it ask for access"
             checked={interactive}

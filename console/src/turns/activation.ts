@@ -1,7 +1,5 @@
 import { type Address, paramsOf } from "../api/address";
-import { api, dataOf } from "../api/client";
-
-const AS_STREAM = { headers: { Accept: "text/event-stream" }, parseAs: "stream" } as const;
+import { api, AS_STREAM, dataOf } from "../api/client";
 
 // A turn goes on without its caller and the timeline shows it, so the stream is dropped as soon as
 // its headers say that the turn began.

@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 
 import { type Address, paramsOf } from "../api/address";
-import { api, dataOf } from "../api/client";
+import { api, exactDataOf } from "../api/client";
 import { allPages } from "../api/paging";
 import { SLOW_POLL_MS } from "../api/queries";
 import { refreshPolls } from "../api/queryClient";
@@ -16,7 +16,9 @@ export const isOpen = (turn?: Outcome | null) =>
 
 async function fetchTurn(address: Address, turn: string, signal: AbortSignal) {
   const params = paramsOf(address, {}, { turn });
-  return dataOf(api.GET("/v1/conversations/{id}/turns/{turn}", { params, signal }));
+  return exactDataOf<Outcome>(
+    api.GET("/v1/conversations/{id}/turns/{turn}", { params, parseAs: "text", signal }),
+  );
 }
 
 async function fetchLastTurn(address: Address, signal: AbortSignal) {
@@ -25,7 +27,8 @@ async function fetchLastTurn(address: Address, signal: AbortSignal) {
       api.GET("/v1/conversations/{id}/turns", { params: paramsOf(address, query), signal }),
     (page) => page.turns,
   );
-  return turns.at(-1) ?? null;
+  const last = turns.at(-1);
+  return last ? fetchTurn(address, last.turn, signal) : null;
 }
 
 /** Events only say when to ask: whether a turn still runs is for the daemon to judge. */

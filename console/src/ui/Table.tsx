@@ -3,6 +3,8 @@ import type { ReactNode } from "react";
 export interface Column<Row> {
   title: string;
   cell: (row: Row) => ReactNode;
+  /** It holds sentences, and takes the room that the others leave. */
+  prose?: boolean;
 }
 
 interface Props<Row> {
@@ -19,31 +21,33 @@ export function Table<Row>({ label, rows, keyOf, columns, actions, empty }: Prop
   if (rows.length === 0) return empty;
   const shown = columns.filter((column) => column !== false);
   return (
-    <table aria-label={label}>
-      <thead>
-        <tr>
-          {shown.map(({ title }) => (
-            <th key={title}>{title}</th>
-          ))}
-          {actions && (
-            <th>
-              <span className="for-readers">Actions</span>
-            </th>
-          )}
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map((row) => (
-          <tr key={keyOf(row)}>
-            {shown.map(({ title, cell }) => (
-              <td key={title} data-title={title}>
-                {cell(row)}
-              </td>
+    <div className="table">
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {shown.map(({ title }) => (
+              <th key={title}>{title}</th>
             ))}
-            {actions && <td className="actions">{actions(row)}</td>}
+            {actions && (
+              <th>
+                <span className="for-readers">Actions</span>
+              </th>
+            )}
           </tr>
-        ))}
-      </tbody>
-    </table>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr key={keyOf(row)}>
+              {shown.map(({ title, cell, prose }) => (
+                <td key={title} data-title={title}>
+                  <div className={prose ? "cell prose" : "cell"}>{cell(row)}</div>
+                </td>
+              ))}
+              {actions && <td className="actions">{actions(row)}</td>}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }

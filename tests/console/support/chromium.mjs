@@ -11,7 +11,9 @@ const FLAGS = [
   "--disable-component-update",
   "--disable-sync",
   "--no-proxy-server",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  // In place of Playwright's list, which turns off the partitioned storage that a preview's frame has.
+  "--disable-features=HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding",
+  "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
 /** Starts the Chromium on PATH, which can then reach loopback alone. */

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { after } from "node:test";
 
 import { ORDINARY, testAs } from "../../e2e/support/install.mjs";
@@ -6,17 +7,19 @@ import { serve } from "../../e2e/support/server.mjs";
 import { launchChromium } from "./chromium.mjs";
 
 const PATIENCE_MS = 30_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
+const PREVIEW_HOST = /^\d+-[0-9a-f]{56}\.(localhost|carrel\.localhost|previews\.test)$/;
 
 /** A browser tab on the console, with what a person does there. */
 export class Tab {
   /** Uncaught errors, breaches of the content security policy, and requests to other servers. */
   faults = [];
 
-  static async open(browser, install, server) {
+  static async open(browser, install, server, options) {
     const context = await browser.newContext({
       viewport: { width: 1280, height: 800 },
       locale: "en-US",
       timezoneId: "UTC",
+      ...options,
     });
     install.cleanUps.push(() => context.close());
     context.setDefaultTimeout(PATIENCE_MS);
@@ -27,7 +30,8 @@ export class Tab {
       if (/Content.Security.Policy/i.test(message.text())) tab.faults.push(message.text());
     });
     page.on("request", (request) => {
-      if (new URL(request.url()).origin !== server.url) tab.faults.push(request.url());
+      const { origin, hostname } = new URL(request.url());
+      if (origin !== server.url && !PREVIEW_HOST.test(hostname)) tab.faults.push(request.url());
     });
     return tab;
   }
@@ -35,7 +39,7 @@ export class Tab {
   /** Follows the link of `carrel console ...flags`, and returns it. */
   async signIn(...flags) {
     const { url } = await this.install.json("console", "--no-open", ...flags);
-    await this.page.goto(url);
+    await this.page.goto(this.server.url + url.slice(url.indexOf("/console/")));
     await this.heading("Conversations").waitFor();
     return url;
   }
@@ -56,6 +60,20 @@ export class Tab {
 
   /** The timeline's entries of one type of event. */
   entry = (type, hasText) => this.page.locator(`.entry[data-type=${type}]`, { hasText });
+
+  /** Signs in, and opens a tab of the conversation "c". */
+  async enter(tab) {
+    await this.signIn();
+    await this.go("conversation", { id: "c", tab });
+  }
+
+  upload = (...files) => this.page.locator("input[type=file]").setInputFiles(files);
+
+  /** Presses a button, and returns the file that it downloads. */
+  async download(button) {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), this.press(button)]);
+    return { name: download.suggestedFilename(), bytes: fs.readFileSync(await download.path()) };
+  }
 
   /** Fills in the open dialog, submits it, and waits for it to close. */
   async confirm(button, fields = {}) {
@@ -87,15 +105,15 @@ export class Tab {
   }
 }
 
-/** Gives a function that declares a test as `body(tab)`. The file's tests share one browser. */
+/** Gives a function that declares a test as `body(tab, t)`. The file's tests share one browser. */
 export function inBrowser() {
   let browser;
   after(async () => (await browser)?.close());
   return (name, body) =>
-    testAs(ORDINARY, name, async (install) => {
+    testAs(ORDINARY, name, async (install, t) => {
       browser ??= launchChromium();
       const tab = await Tab.open(await browser, install, await serve(install));
-      await body(tab);
+      await body(tab, t);
       assert.deepEqual(tab.faults, []);
     });
 }

@@ -1,6 +1,7 @@
 import { agent, CONNECT, steps } from "../../e2e/support/agent.mjs";
-import { network } from "../../e2e/support/boundary.mjs";
+import { mount, network } from "../../e2e/support/boundary.mjs";
 import { until } from "../../e2e/support/install.mjs";
+import { makeRepository } from "../../e2e/support/review.mjs";
 
 export const askingFor = (kind, target, reason) => [
   "call",
@@ -34,3 +35,9 @@ export const serveWorkspace = (client, path) =>
 
 export const runTurn = (client, path, ...each) =>
   client.ok("POST", `${path}/turns`, { prompt: steps(...each) });
+
+/** Makes the repository "repo", and returns the part of an environment that mounts it for review. */
+export async function reviewMount(install, target = "/repo", script = ":") {
+  await makeRepository(install, script);
+  return mount(install.path("repo"), target, 'mode = "review"');
+}

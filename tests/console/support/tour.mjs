@@ -1,9 +1,32 @@
 // Every page and state of the console, for the accessibility test and for screenshots.
 import { connecting, steps } from "../../e2e/support/agent.mjs";
 import { push, versioned } from "../../e2e/support/bundles.mjs";
-import { askingFor, runTurn, serveWorkspace, untilAsked, withAgent } from "./scene.mjs";
+import {
+  askingFor,
+  reviewMount,
+  runTurn,
+  serveWorkspace,
+  untilAsked,
+  withAgent,
+} from "./scene.mjs";
 
 const ID = "fix-login-redirect";
+const LONG_ID = `nightly-${"regression-of-the-billing-service-".repeat(3)}0123456789abcdef`;
+const FILES = `cat >src/login.js <<'END'
+import { checkPassword, startSession } from "./accounts.js";
+
+export async function signIn(request, response) {
+  const user = await checkPassword(request.body);
+  if (!user) return response.status(401).render("login");
+  await startSession(response, user);
+  response.redirect("/");
+}
+END
+echo 'export const HOME = "/";' >src/home.js`;
+const EDITS = `cd /repo; rm src/home.js; echo 'use node 22' >.envrc
+sed -i '7i\\  const next = localPath(request.query.next);
+7s|"/"|next ?? "/"|
+1a import { localPath } from "./urls.js";' src/login.js`;
 
 async function populate(tab) {
   const { install, server } = tab;
@@ -11,9 +34,23 @@ async function populate(tab) {
   await push(install, versioned("lint", "1.2"));
   await admin.ok("PUT", "/v1/secrets/anthropic", { value: "made-up" });
   const bundles = '[bundles]\nlint = "lint"\ndeploy = "deploy"';
-  const path = await withAgent(tab, ID, bundles, '[tools]\noptional = ["deploy_*"]');
+  const path = await withAgent(
+    tab,
+    ID,
+    bundles,
+    '[tools]\noptional = ["deploy_*"]',
+    await reviewMount(install, "/repo", FILES),
+  );
   await serveWorkspace(admin, path);
   await admin.exec(path, "mkdir src; echo '<h1>Sign in</h1>' >index.html");
+  await runTurn(
+    admin,
+    path,
+    ["sh", EDITS],
+    ["say", "A sign-in now leads back to the page that asked for it."],
+  );
+  await admin.ok("POST", `${path}/snapshots`, { name: "before-the-schema" });
+  await install.run(["exec", "-c", ID, "-d", "--", "sh", "-c", "echo 12 tests passed"]);
   await runTurn(admin, path, ["say", "I will fetch the schema."], ["sh", "curl -s api.test"]);
   const reason = "The tests need the schema that this host serves.";
   await untilAsked(admin, path, steps(askingFor("network", "api.test", reason)));
@@ -21,7 +58,7 @@ async function populate(tab) {
   const paused = await admin.conversation("connect-calendar", { environment: "coding" });
   await runTurn(admin, paused, connecting("calendar"));
   const acme = await server.as("--tenant", "acme");
-  await acme.conversation("chat-8");
+  await acme.conversation(LONG_ID);
   const asleep = await acme.conversation("chat-7");
   await acme.exec(asleep, "true");
   await acme.ok("POST", `${asleep}/sleep`);
@@ -55,6 +92,19 @@ export async function tour(tab, look) {
   await stop("client-tool", "Send the result");
   await tab.go("conversation", { id: ID });
   await stop("timeline", "then it is denied");
+  await tab.link("Changes").click();
+  await tab.shows("use node 22");
+  await tab.shows("const HOME");
+  await stop("changes", "request.query.next");
+  await tab.field("Compare with").fill("connect-calendar");
+  await tab.press("Compare");
+  await tab.shows("request.query.next");
+  await stop("comparison", "has not changed it.");
+  await tab.link("Jobs").click();
+  await stop("jobs", "exit 0");
+  await page.getByRole("button", { name: "Log of" }).click();
+  await tab.shows("12 tests passed", tab.field("Log"));
+  await look("log");
   await tab.link("Terminal").click();
   await tab.press("Open a terminal");
   await tab.type("ls -l --color");
@@ -63,11 +113,13 @@ export async function tour(tab, look) {
   await tab.press("index.html");
   await stop("file", "<h1>Sign in</h1>");
   await tab.link("Ports").click();
-  await tab.press("Show");
+  await tab.press("8000");
   await tab.shows("Sign in", page.frameLocator("iframe"));
   await look("ports");
   await follow("Tools", "lint_version");
   await follow("Denials", "Remedy");
+  await follow("Hosts", "It has reached no host.");
+  await follow("Snapshots", "before-the-schema");
 
   await follow("Approvals", "then it is denied");
   await follow("Overview", "Start latency");
