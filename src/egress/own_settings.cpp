@@ -10,6 +10,7 @@
 #include "lib/crypto/crypto.h"
 #include "model/config/registry_settings.h"
 #include "model/policy/allow_entries.h"
+#include "model/policy/credentials.h"
 #include "model/policy/presets.h"
 
 namespace carrel {
@@ -48,6 +49,25 @@ void add_login(Network& network, const OwnRegistry& registry) {
   // The last header wins, and one of the environment's must.
   const auto is_of_environment = [](const Injection& each) { return each.preset.empty(); };
   network.inject.insert(std::ranges::find_if(network.inject, is_of_environment), injection);
+  if (registry.mirror.preset != "@npm") return;
+  injection.requests = npm_audits_under(url.prefix);
+  network.inject.insert(network.inject.begin(), std::move(injection));
+}
+
+void add_path_token(Network& network, const OwnRegistry& registry) {
+  if (registry.path_with_token.empty()) return;
+  const ServerUrl url = parse_server_url(registry.mirror.url).value_or(ServerUrl());
+  Injection injection{.host = {url.host, url.port},
+                      .header = std::string(kPathToken),
+                      .value = registry.path_with_token,
+                      .is_literal = true,
+                      .requests = downloads_under(""),
+                      .preset = registry.mirror.preset,
+                      .needs_tls = url.tls};
+  for (const std::string_view token : tokens_in_path(registry.path_with_token)) {
+    if (!registry.login_path.contains(token)) injection.secrets.emplace_back(token);
+  }
+  network.inject.insert(network.inject.begin(), injection);
   if (registry.mirror.preset != "@npm") return;
   injection.requests = npm_audits_under(url.prefix);
   network.inject.insert(network.inject.begin(), std::move(injection));
@@ -101,6 +121,7 @@ Network with_own_settings(Network network, std::span<const std::string> presets)
     for (const OwnRegistry& registry : find_registries(preset, settings)) {
       add_mirror(network, registry.mirror);
       add_login(network, registry);
+      add_path_token(network, registry);
     }
   }
   if (std::ranges::count(network.presets, kSshAgentPreset) > 0)

@@ -79,7 +79,10 @@ Task<RequestGate::Verdict> RequestGate::add_header(const Injection* injection, n
                                                    std::string path,
                                                    std::vector<std::string>* secrets) {
   const Address& place = carried_.place;
-  const bool is_for_it = injection->requests.matches(head->method, path);
+  const bool is_in_path = injection->header == kPathToken;
+  const std::optional<std::string> target =
+      is_in_path ? with_path_token(head->target, injection->value) : std::nullopt;
+  const bool is_for_it = injection->requests.matches(head->method, path) && (target || !is_in_path);
   std::ranges::copy(injection->secrets, std::back_inserter(*secrets));
   Result<std::string> value = carried_.context.secrets().expand(*injection, secrets);
   // E2B's headers have their values written out, and do not say which of them are secret.
@@ -106,8 +109,9 @@ Task<RequestGate::Verdict> RequestGate::add_header(const Injection* injection, n
         421, {Code::forbidden, concat(printable(head->method), " could send the credential back"),
               "use another method"});
   if (!carried_.ends.inside->has_tls() && !injection->may_go_in_clear()) {
-    carried_.remark(concat("the header ", injection->header, " was not added to a request to ",
-                           place.text(), " without TLS; use https",
+    carried_.remark(concat(is_in_path ? "" : "the header ", injection->header,
+                           " was not added to a request to ", place.text(),
+                           " without TLS; use https",
                            injection->preset.empty() && place.port != kHttpsPort
                                ? concat(", or give the header host = ", json_string(place.text()))
                                : ""));
@@ -119,7 +123,8 @@ Task<RequestGate::Verdict> RequestGate::add_header(const Injection* injection, n
         421, {Code::forbidden,
               concat("the credential for ", place.text(), " would cross the network unencrypted"),
               "use https"});
-  head->set(injection->header, std::move(*value));
+  if (target) head->target = *target;
+  if (!target) head->set(injection->header, std::move(*value));
   co_return Verdict();
 }
 
@@ -133,9 +138,12 @@ Task<RequestGate::Admission> RequestGate::admit(net::Head* head, bool has_body) 
   if (!is_read) co_return std::make_unique<net::ResponseFilter>();
 
   const std::vector<const Injection*> injections = injections_for(network, carried_.place);
-  const auto has_paths = [](const Injection* each) { return !each->requests.paths.empty(); };
+  const auto has_paths = [](const Injection* each) {
+    return !each->requests.paths.empty() || each->header == kPathToken;
+  };
   RequestPath path{"/", head->target};
-  if (!rules_for(network, carried_.place).empty() || std::ranges::any_of(injections, has_paths)) {
+  const bool has_rules = !rules_for(network, carried_.place).empty();
+  if (has_rules || std::ranges::any_of(injections, has_paths)) {
     Result<RequestPath> parsed = parse_request_path(head->target);
     if (!parsed) co_return failure(400, parsed.error());
     path = std::move(*parsed);
@@ -151,13 +159,13 @@ Task<RequestGate::Admission> RequestGate::admit(net::Head* head, bool has_body) 
 
   std::vector<std::string> secrets;
   for (const Injection* each : injections) {
+    // A tenant's header must not get past the environment's rules either.
+    if (has_rules && each->is_literal &&
+        std::ranges::count(split(kOverrides, ' '), lower_case(each->header)) > 0)
+      continue;
     const Verdict added = co_await add_header(each, head, path.normal, &secrets);
     if (!added) co_return std::unexpected(added.error());
   }
-  // A tenant's header must not get past the environment's rules either.
-  const auto is_of_tenant = [](const Injection* each) { return each->is_literal; };
-  if (!rules_for(network, carried_.place).empty() && std::ranges::any_of(injections, is_of_tenant))
-    head->headers = net::without(std::move(head->headers), kOverrides);
   for (std::string& each : secrets) {
     if (std::ranges::count(secrets_, each) > 0) continue;
     secrets_.push_back(std::move(each));

@@ -306,3 +306,43 @@ testAs(
     );
   },
 );
+
+testAs(
+  SELF.uid === 0 && SELF,
+  "SRV, TXT and MX records come from the daemon's resolver, for allowed names only",
+  async (install) => {
+    install.write("resolv.conf", "nameserver 127.0.0.1\n");
+    install.write(
+      "resolver.js",
+      String.raw`const records = { 33: "\0\x01\0\x02\x69\x89\x02n1\x04test\0", 16: "\x03a=b", 15: "\0\x0a\x04mail\x04test\0" };
+const socket = require("dgram").createSocket("udp4").on("message", (query, { port }) => {
+  const end = query.indexOf(0, 12) + 5;
+  const [question, type] = [query.latin1Slice(12, end), query.readUInt16BE(end - 4)];
+  require("fs").appendFileSync("asked", question.replace(/\W+/g, " ") + "\n");
+  const record = "\xc0\x0c" + question.slice(-4) + "\0\0\0\x3c\0" + String.fromCharCode(records[type].length) + records[type];
+  socket.send(Buffer.from(query.latin1Slice(0, 2) + "\x81\x80\0\x01\0\x01\0\0\0\0" + question + record, "latin1"), port, "127.0.0.1");
+});
+socket.bind(53, "127.0.0.1", () => console.log("ready"));`,
+    );
+    install.write(
+      "ask.js",
+      `const dns = require("dns/promises");
+Promise.all([dns.resolveSrv("_mongodb._tcp.db.test"), dns.resolveTxt("db.test"), dns.resolveMx("db.test"),
+  dns.resolveTxt("other.test").catch(({ code }) => code)]).then((all) => console.log(JSON.stringify(all)));`,
+    );
+    install.write(
+      "inside.sh",
+      `busybox ip link set lo up; mount --bind resolv.conf /etc/resolv.conf
+     exec 3< <(exec node resolver.js); trap "kill $!; carrel stop" EXIT; read -r <&3
+     carrel exec --allow db.test -- node -e "$(cat ask.js)"`,
+    );
+    const { stdout, stderr } = await install.host("unshare --net --mount bash inside.sh");
+    const [[service], texts, [mail], other] = JSON.parse(stdout || assert.fail(stderr));
+    assert.deepEqual(
+      [service.name, service.port, texts, mail.exchange, other],
+      ["n1.test", 27017, [["a=b"]], "mail.test", "ENOTFOUND"],
+    );
+    assert.match(stderr, /blocked: network other\.test/);
+    assert.doesNotMatch(fs.readFileSync(install.path("asked"), "utf8"), /other/);
+  },
+);

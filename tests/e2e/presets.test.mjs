@@ -103,7 +103,10 @@ asOrdinaryUser("presets", (test) => {
     const { bytes } = await install.bash(EVERYTHING, "--allow", "@npm", "--allow", "@conda");
     assert.ok(bytes.includes("https://app.test/TOKEN-KEPT-OUTSIDE") && !bytes.includes(token));
     const checked = await install.run(["env", "check", install.write("env.toml", network("@npm"))]);
-    assert.match(checked.stdout, /cannot work until its token is given as a login/);
+    assert.ok(
+      checked.stdout.includes("a token in the path") && !checked.stdout.includes(token),
+      checked.stdout,
+    );
   });
 
   test("a project's own settings name no registry", async (install) => {

@@ -1,10 +1,12 @@
 #include "model/config/registry_settings.h"
 
+#include <ranges>
 #include "lib/base/files.h"
-#include "lib/base/masking.h"
 #include "lib/base/text.h"
 #include "model/config/toml_keys.h"
+#include "model/policy/credentials.h"
 #include "model/policy/presets.h"
+#include "model/text/xml.h"
 
 namespace carrel {
 namespace {
@@ -18,19 +20,13 @@ std::string_view without_quotes(std::string_view text) {
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-std::vector<std::string> words_in(std::string text, std::string_view spaces = "\t\r\n") {
-  std::ranges::replace_if(text, [&](char letter) { return spaces.contains(letter); }, ' ');
-  const std::vector<std::string_view> words = split(text, ' ');
-  return {words.begin(), words.end()};
-}
-
 // Adds the KEY=VALUE lines of a file, each with its section and a dot in front. With
 // `has_long_values`, an indented line, or an item of a YAML list, goes on with the value above it.
 void read_settings_into(Settings& settings, const std::string& text, std::string_view separators,
                         bool has_long_values = false) {
   std::string section;
   std::string* last = nullptr;
-  for (const std::string_view whole : split(without_byte_order_mark(text), '\n')) {
+  for (const std::string_view whole : split(text, '\n')) {
     const std::string_view line = trim(whole.substr(
         0, std::min({whole.find(" #"), whole.find(" ;"), whole.find("\t#"), whole.find("\t;")})));
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
@@ -48,26 +44,15 @@ void read_settings_into(Settings& settings, const std::string& text, std::string
   }
 }
 
-// The text of each element of this name.
-std::vector<std::string> xml_elements(std::string_view text, std::string_view name) {
-  const std::string opening = concat("<", name, ">");
-  std::vector<std::string> found;
-  for (size_t at = 0; (at = text.find(opening, at)) != std::string_view::npos;) {
-    at += opening.size();
-    found.emplace_back(trim(text.substr(at, text.find(concat("</", name, ">"), at) - at)));
+// With a login, a long name in the path is more likely the id of a feed than a token.
+std::string without_tokens(std::string_view path, bool has_login) {
+  std::string shown(path);
+  for (const std::string_view token : tokens_in_path(path) | std::views::reverse) {
+    const auto at = static_cast<size_t>(token.data() - path.data());
+    if (!has_login || path.substr(0, at).ends_with("/t/"))
+      shown.replace(at, token.size(), kWithheldToken);
   }
-  return found;
-}
-
-// Some registries take the token as a part of the path, conda's after /t/. The client is still sent
-// to that registry, and fails there: at the public one, it could get a stranger's package.
-std::string without_token_in_path(std::string address, const std::string& path) {
-  std::string_view last;
-  for (const std::string_view part : split(path, '/')) {
-    if (std::exchange(last, part) == "t" || is_unguessable(part))
-      address.replace(address.rfind(part), part.size(), kWithheldToken);
-  }
-  return address;
+  return shown;
 }
 
 class RegistrySearch {
@@ -87,6 +72,13 @@ class RegistrySearch {
   }
 
  private:
+  // Some editors add a byte order mark, and some end lines with CR alone.
+  std::string file(const std::string& path) const {
+    std::string text(without_byte_order_mark(user_.file(path)));
+    if (!text.contains('\n')) std::ranges::replace(text, '\r', '\n');
+    return text;
+  }
+
   std::string variable_or(const std::string& name, const std::string& usual) const {
     const std::string value = user_.variable(name);
     return value.empty() ? usual : value;
@@ -116,7 +108,7 @@ class RegistrySearch {
   }
 
   RegistryLogin login_in_netrc(const std::string& text, const ServerUrl& url) const {
-    const std::vector<std::string> words = words_in(std::string(without_byte_order_mark(text)));
+    const std::vector<std::string> words = words_of(text);
     RegistryLogin login;
     bool is_its = false;
     for (size_t i = 0; i + 1 < words.size(); ++i) {
@@ -153,22 +145,42 @@ class RegistrySearch {
         address.find_first_of("?\"<>&\\") != std::string::npos)
       return;
     if (login == RegistryLogin()) login = login_in_netrc(netrc, *url);
-    if (login == RegistryLogin() && address.contains(url->prefix))
-      address = without_token_in_path(std::move(address), url->prefix);
     // An index has its files beside it.
     const bool is_index = url->prefix.ends_with("simple") || url->prefix.ends_with("/index");
+    const std::string path = is_index ? url->prefix.substr(0, url->prefix.rfind('/')) : url->prefix;
+    const std::string shown = without_tokens(path, login != RegistryLogin());
+    if (shown != path) address.replace(address.find('/', start), path.size(), shown);
     found_.push_back({{std::string(preset_), address, std::move(role)},
                       std::move(login),
-                      is_index ? url->prefix.substr(0, url->prefix.rfind('/')) : url->prefix});
+                      shown,
+                      shown != path ? path : ""});
+  }
+
+  // npm's own is beneath the prefix that it was installed to, which holds the first npm on the
+  // PATH.
+  std::string global_npmrc(const std::string& configured_prefix) const {
+    std::string prefix = variable_or("NPM_CONFIG_PREFIX", configured_prefix);
+    if (prefix.starts_with("~/")) prefix.replace(0, 1, home_);
+    const std::string folders = user_.variable("PATH");
+    for (const std::string_view folder : split(folders, ':')) {
+      if (prefix.empty() && !file(concat(folder, "/npm")).empty())
+        prefix = parent_of(std::string(folder));
+    }
+    return variable_or("NPM_CONFIG_GLOBALCONFIG",
+                       (prefix.empty() ? "/usr/local" : prefix) + "/etc/npmrc");
   }
 
   // npm sets the variables in lower case for a project's scripts, so only the others count.
   void search_npm() {
     Settings all{{"registry", "https://registry.npmjs.org/"}};
-    for (const std::string& path :
-         {std::string("/etc/npmrc"), variable_or("NPM_CONFIG_GLOBALCONFIG", "/usr/local/etc/npmrc"),
-          variable_or("NPM_CONFIG_USERCONFIG", home_ + "/.npmrc")})
-      read_settings_into(all, with_variables(user_.file(path)), "=");
+    const std::string own =
+        with_variables(file(variable_or("NPM_CONFIG_USERCONFIG", home_ + "/.npmrc")));
+    Settings own_settings;
+    read_settings_into(own_settings, own, "=");
+    for (const std::string& text :
+         {with_variables(file("/etc/npmrc")),
+          with_variables(file(global_npmrc(own_settings["prefix"]))), own})
+      read_settings_into(all, text, "=");
     all["registry"] = variable_or("NPM_CONFIG_REGISTRY", all["registry"]);
     for (const auto& [key, url] : Settings(all)) {
       if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
@@ -194,7 +206,7 @@ class RegistrySearch {
       // GitHub's registry has a path, and its tarballs lie beside that.
       if (const auto place = parse_server_url("https:" + login_place);
           place && found_.size() > before && login != RegistryLogin() &&
-          found_.back().login == login)
+          found_.back().login == login && found_.back().path_with_token.empty())
         found_.back().login_path = place->prefix;
     }
   }
@@ -205,7 +217,7 @@ class RegistrySearch {
          {std::string("/etc/xdg/pip/pip.conf"), std::string("/etc/pip.conf"),
           home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")}) {
       Settings written;
-      read_settings_into(written, user_.file(path), "=:", true);
+      read_settings_into(written, file(path), "=:", true);
       // pip takes a key in any case, and with underscores for its dashes.
       for (const auto& [spelling, text] : written) {
         std::string key = lower_case(spelling);
@@ -219,15 +231,15 @@ class RegistrySearch {
       return variable_or(variable, found);
     };
     add(value("PIP_INDEX_URL", "index-url"), "", {}, netrc_);
-    for (const std::string& url : words_in(value("PIP_EXTRA_INDEX_URL", "extra-index-url")))
+    for (const std::string& url : words_of(value("PIP_EXTRA_INDEX_URL", "extra-index-url")))
       add(url, "extra", {}, netrc_);
   }
 
   void search_cargo() {
     const std::string folder = variable_or("CARGO_HOME", home_ + "/.cargo");
     const auto table = [&](const std::string& name) {
-      const std::string text = user_.file(concat(folder, "/", name, ".toml"));
-      return keys::parse_toml(name, text.empty() ? user_.file(concat(folder, "/", name)) : text)
+      const std::string text = file(concat(folder, "/", name, ".toml"));
+      return keys::parse_toml(name, text.empty() ? file(concat(folder, "/", name)) : text)
           .value_or(toml::table());
     };
     const toml::table config = table("config");
@@ -253,10 +265,25 @@ class RegistrySearch {
 
   void search_go() {
     Settings all;
-    read_settings_into(all, user_.file(variable_or("GOENV", config_ + "/go/env")), "=");
-    std::string list = variable_or("GOPROXY", all["GOPROXY"]);
-    std::ranges::replace(list, '|', ',');
-    for (const std::string_view url : split(list, ',')) add(url, "", {}, netrc_);
+    read_settings_into(all, file(variable_or("GOENV", config_ + "/go/env")), "=");
+    // Without these, the names of private modules would go to the public checksum database.
+    std::string lines;
+    for (const char* name : {"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB"}) {
+      const std::string value = variable_or(name, all[name]);
+      if (!value.empty() && !value.contains("://")) lines += concat(name, "=", value, "\n");
+    }
+    const std::string list = variable_or("GOPROXY", all["GOPROXY"]);
+    std::vector<std::string> shown;
+    for (const std::string& item : words_of(list, ",|")) {
+      const size_t before = found_.size();
+      add(item, "", {}, netrc_);
+      if (found_.size() > before) shown.push_back(found_.back().mirror.url);
+      if (item == "direct" || item == "off") shown.push_back(item);
+    }
+    if (!found_.empty())
+      lines += concat("GOPROXY=", join(shown, list.contains('|') ? "|" : ","), "\n");
+    if (found_.empty() && !lines.empty()) add("https://proxy.golang.org", "");
+    if (!found_.empty()) found_.front().mirror.role = lines;
   }
 
   void add_apt_source(const std::string& options, const std::string& url, const std::string& rest,
@@ -272,14 +299,14 @@ class RegistrySearch {
   }
 
   void search_apt() {
-    std::string logins = user_.file("/etc/apt/auth.conf");
+    std::string logins = file("/etc/apt/auth.conf");
     for (const std::string& name : user_.names("/etc/apt/auth.conf.d"))
-      logins += concat("\n", without_byte_order_mark(user_.file("/etc/apt/auth.conf.d/" + name)));
+      logins += concat("\n", file("/etc/apt/auth.conf.d/" + name));
     std::vector<std::string> paths{"/etc/apt/sources.list"};
     for (const std::string& name : user_.names("/etc/apt/sources.list.d"))
       paths.push_back("/etc/apt/sources.list.d/" + name);
     for (const std::string& path : paths) {
-      const std::string text = user_.file(path) + "\n\n";
+      const std::string text = file(path) + "\n\n";
       Settings entry;
       for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
            start = end + 1) {
@@ -287,7 +314,7 @@ class RegistrySearch {
         if (path.ends_with(".list") && line.starts_with("deb ")) {
           const std::string rest(trim(line.substr(4, line.find('#') - 4)));
           const size_t options = rest.starts_with('[') ? rest.find(']') + 1 : 0;
-          const std::vector<std::string> words = words_in(rest.substr(options));
+          const std::vector<std::string> words = words_of(rest.substr(options));
           if (words.size() > 1)
             add_apt_source(rest.substr(0, options) + (options > 0 ? " " : ""), words[0],
                            join(std::span(words).subspan(1), " "), &path == &paths.front(), logins);
@@ -297,8 +324,8 @@ class RegistrySearch {
           const std::string options = whole["Signed-By"].starts_with('/')
                                           ? concat("[signed-by=", whole["Signed-By"], "] ")
                                           : "";
-          for (const std::string& url : words_in(whole["URIs"])) {
-            for (const std::string& suite : words_in(whole["Suites"]))
+          for (const std::string& url : words_of(whole["URIs"])) {
+            for (const std::string& suite : words_of(whole["Suites"]))
               add_apt_source(options, url, concat(suite, " ", whole["Components"]), false, logins);
           }
         }
@@ -311,20 +338,33 @@ class RegistrySearch {
     for (const std::string& path :
          {std::string("/etc/conda/.condarc"), config_ + "/conda/.condarc", home_ + "/.condarc",
           home_ + "/.mambarc", user_.variable("CONDARC")})
-      read_settings_into(all, with_variables(user_.file(path)), ":", true);
+      read_settings_into(all, with_variables(file(path)), ":", true);
     add(variable_or("CONDA_CHANNEL_ALIAS", all["channel_alias"]), "", {}, netrc_);
-    const std::string& channels = all["channels"];
-    for (const std::string& word : words_in(channels, channels.starts_with('[') ? "\t[]," : "\t"))
-      add(word, "extra", {}, netrc_);
+    std::string lines =
+        found_.empty() ? ""
+                       : concat("channel_alias: ", json_string(found_.back().mirror.url), "\n");
+    // The plain names keep their places, since the order decides which channel a package is from.
+    for (const char* key : {"channels", "default_channels"}) {
+      std::vector<std::string> items;
+      for (const std::string& word :
+           words_of(all[key], all[key].starts_with('[') ? "\t[]," : "\t")) {
+        const size_t before = found_.size();
+        add(word, "", {}, netrc_);
+        if (found_.size() > before) items.push_back(json_string(found_.back().mirror.url));
+        if (word != "-" && !word.contains(':') && tokens_in_path(without_quotes(word)).empty())
+          items.push_back(json_string(without_quotes(word)));
+      }
+      if (!items.empty()) lines += concat(key, ": [", join(items, ", "), "]\n");
+    }
+    if (!found_.empty()) found_.front().mirror.role = lines;
   }
 
   void search_maven() {
-    std::string text = user_.file(home_ + "/.m2/settings.xml");
+    std::string text = file(home_ + "/.m2/settings.xml");
     for (size_t at = 0; (at = text.find("<!--", at)) != std::string::npos;)
       text.erase(at, std::min(text.find("-->", at), text.size()) + 3 - at);
     const auto value = [&](const std::string& element, std::string_view name) {
-      const std::vector<std::string> all = xml_elements(element, name);
-      std::string found = all.empty() ? "" : all.front();
+      std::string found = xml_element(element, name);
       for (const auto& [entity, letter] : {std::pair{"&lt;", "<"},
                                            {"&gt;", ">"},
                                            {"&quot;", "\""},
@@ -351,7 +391,7 @@ class RegistrySearch {
   const UserSettings& user_;
   std::string home_ = user_.variable("HOME");
   std::string config_ = variable_or("XDG_CONFIG_HOME", home_ + "/.config");
-  std::string netrc_ = user_.file(variable_or("NETRC", home_ + "/.netrc"));
+  std::string netrc_ = file(variable_or("NETRC", home_ + "/.netrc"));
   std::vector<OwnRegistry> found_;
 };
 

@@ -29,6 +29,8 @@ struct OwnRegistry {
   RegistryLogin login;
   // The login is for what lies beneath this path.
   std::string login_path;
+  // Set if the mirror's URL lacks a token: the path that the host wants in place of `login_path`.
+  std::string path_with_token;
 };
 
 std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings);

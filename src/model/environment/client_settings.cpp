@@ -53,7 +53,9 @@ std::map<std::string, std::string> client_files(const Boundary& boundary) {
     files["npmrc"] += concat(each.role, each.role.empty() ? "" : ":", "registry=", each.url, "\n");
   // Without any token, npm would tell the user to log in inside, and never send what is denied.
   for (const Injection& each : network.inject) {
-    if (each.preset != "@npm" || std::ranges::count(each.requests.methods, "GET") == 0) continue;
+    if (each.preset != "@npm" || each.header == kPathToken ||
+        std::ranges::count(each.requests.methods, "GET") == 0)
+      continue;
     const std::string path = each.requests.paths.empty() ? "/" : each.requests.paths.front();
     files["npmrc"] += concat(
         "//", each.host.port == usual_port(each.needs_tls) ? each.host.host : each.host.text(),
@@ -69,18 +71,17 @@ std::map<std::string, std::string> client_files(const Boundary& boundary) {
                   "\"carrel-mirror\"\n[source.carrel-mirror]\nregistry = ",
                   url, "\n")
             : concat("[registries.", json_string(each.role), "]\nindex = ", url, "\n");
+    // Cargo does not even ask a registry that wants a token, unless it has one.
+    const ServerUrl place = parse_server_url(each.url).value_or(ServerUrl());
+    if (!each.role.empty() && !injections_for(network, place).empty())
+      files["cargo.toml"] +=
+          concat("credential-provider = \"cargo:token\"\ntoken = \"", kWithheldToken, "\"\n");
   }
   for (const Mirror& each : mirrors_of(network, "@apt")) files["sources.list"] += each.role + "\n";
   if (files.contains("sources.list"))
     files["apt-on-host.conf"] = concat(files["apt.conf"], "Dir::Etc::sourcelist \"",
                                        settings_path("sources.list"), "\";\n");
-  std::string channels;
-  for (const Mirror& each : mirrors_of(network, "@conda")) {
-    if (each.role.empty())
-      files["condarc"] += concat("channel_alias: ", json_string(each.url), "\n");
-    if (!each.role.empty()) channels += concat("  - ", json_string(each.url), "\n");
-  }
-  if (!channels.empty()) files["condarc"] += "channels:\n" + channels;
+  for (const Mirror& each : mirrors_of(network, "@conda")) files["condarc"] += each.role;
   std::string maven;
   for (const Mirror& each : mirrors_of(network, "@maven"))
     maven += concat("<mirror><id>carrel-", stable_hash(each.url + each.role), "</id><mirrorOf>",
@@ -95,9 +96,10 @@ std::map<std::string, std::string> client_files(const Boundary& boundary) {
 void add_client_variables(Variables& variables, const Boundary& boundary, bool is_host_image) {
   const Network& network = boundary.network;
   if (boundary.has_authority) {
-    for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-                             "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO",
-                             "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HEX_CACERTS_PATH"})
+    for (const char* name :
+         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
+          "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY", "DENO_CERT",
+          "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HEX_CACERTS_PATH"})
       variables[name] = kTrustFile;
     variables["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
   }
@@ -123,9 +125,11 @@ void add_client_variables(Variables& variables, const Boundary& boundary, bool i
       variables["YARN_NPM_REGISTRY_SERVER"] = variables["COREPACK_NPM_REGISTRY"] =
           each.url.substr(0, each.url.find_last_not_of('/') + 1);
   }
-  std::vector<std::string> proxies;
-  for (const Mirror& each : mirrors_of(network, "@go")) proxies.push_back(each.url);
-  if (!proxies.empty()) variables["GOPROXY"] = join(proxies, ",") + ",direct";
+  for (const Mirror& each : network.mirrors) {
+    for (const std::string_view line :
+         split(each.preset == "@go" ? std::string_view(each.role) : "", '\n'))
+      variables[std::string(line.substr(0, line.find('=')))] = line.substr(line.find('=') + 1);
+  }
   if (std::ranges::count(network.presets, kSshAgentPreset) > 0)
     variables["SSH_AUTH_SOCK"] = kSshAgentSocket;
 }

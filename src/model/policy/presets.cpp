@@ -1,6 +1,7 @@
 #include "model/policy/presets.h"
 
 #include "lib/base/text.h"
+#include "model/policy/credentials.h"
 
 namespace carrel {
 namespace {
@@ -41,11 +42,6 @@ constexpr auto kPresetRows = std::to_array<PresetRow>({
     {"@github", "github.com", "/*/*/git-upload-pack /*/*/info/lfs/objects/batch", "POST"},
 });
 
-std::vector<std::string> words_of(std::string_view list) {
-  const std::vector<std::string_view> words = split(list, ' ');
-  return {words.begin(), words.end()};
-}
-
 // Returns the repository's URL, without a final ".git".
 Result<std::string> parse_repository(std::string_view text) {
   Result<ServerUrl> url =
@@ -85,6 +81,30 @@ void add_repository(Network& network, const std::string& name) {
 }
 
 }  // namespace
+
+std::vector<std::string> words_of(std::string_view list, std::string_view spaces) {
+  std::string text(list);
+  std::ranges::replace_if(text, [&](char letter) { return spaces.contains(letter); }, ' ');
+  const std::vector<std::string_view> words = split(text, ' ');
+  return {words.begin(), words.end()};
+}
+
+std::optional<std::string> with_path_token(std::string_view target, std::string_view real_path) {
+  const std::vector<std::string_view> tokens = tokens_in_path(real_path);
+  bool lacks_token = false;
+  for (const std::string_view real : split(real_path, '/')) {
+    if (!target.starts_with('/')) return std::nullopt;
+    const std::string_view part = target.substr(1, target.find_first_of("/?", 1) - 1);
+    const std::string given = percent_decoded(part);
+    // The mirror's own links come with their token masked.
+    const bool stands_in = std::ranges::count(tokens, real) > 0 &&
+                           (given == kWithheldToken || given == std::string(real.size(), '*'));
+    if (!stands_in && given != percent_decoded(real)) return std::nullopt;
+    lacks_token = lacks_token || stands_in;
+    target.remove_prefix(1 + part.size());
+  }
+  return lacks_token ? std::optional(concat(real_path, target)) : std::nullopt;
+}
 
 Result<std::string> parse_preset(std::string_view text) {
   std::string name = lower_case(trim(text));

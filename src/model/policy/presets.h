@@ -7,8 +7,15 @@ namespace carrel {
 
 // It stands in a mirror's URL where the user's own has a token.
 inline constexpr std::string_view kWithheldToken = "TOKEN-KEPT-OUTSIDE-THE-SANDBOX";
+// As the header of an Injection, whose value is then a mirror's path with its token.
+inline constexpr std::string_view kPathToken = "a token in the path";
+// Returns a request's target with the token put back, or nullopt if it is not beneath the mirror.
+std::optional<std::string> with_path_token(std::string_view target, std::string_view real_path);
 
 inline constexpr std::string_view kSshAgentPreset = "@ssh-agent";
+
+// The items of a list that has blanks or any of `spaces` between them.
+std::vector<std::string> words_of(std::string_view list, std::string_view spaces = "\t\r\n");
 
 inline bool is_preset(std::string_view text) { return text.starts_with('@'); }
 // Returns the preset's usual spelling.

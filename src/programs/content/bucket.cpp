@@ -7,6 +7,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/text/xml.h"
 #include "programs/content/bucket_credentials.h"
 
 namespace carrel::archives {
@@ -68,7 +69,7 @@ class Bucket {
           credentials.is_renewable && (response.status == 400 || response.status == 403);
       if (renews) credentials_.reset();
       const bool may_pass = response.worth_retrying || failed_late || renews ||
-                            element_of(response.body, "Code") == "RequestTimeout";
+                            xml_element(response.body, "Code") == "RequestTimeout";
       if (attempt == kMostBucketAttempts || !may_pass) return refusal(response, credentials);
       std::this_thread::sleep_for(std::chrono::milliseconds(100 * attempt * attempt));
     }
@@ -109,7 +110,7 @@ class Bucket {
       return fail(Code::node_unavailable,
                   "the bucket cannot be reached: " + printable(response.body),
                   "nothing was lost; check its URL, and try again");
-    const std::string code = element_of(response.body, "Code");
+    const std::string code = xml_element(response.body, "Code");
     return fail(code == "NoSuchKey" ? Code::not_found : Code::node_unavailable,
                 concat("the bucket answered ", response.status, " ", printable(code)),
                 hint_for(code, credentials));
@@ -153,7 +154,7 @@ Result<> put_object(const std::string& url, int file) {
     return {};
   }
   CARREL_TRY(const HttpResponse begun, bucket.ask("POST", url + "?uploads="));
-  const std::string upload = "uploadId=" + bucket.escape(element_of(begun.body, "UploadId"));
+  const std::string upload = "uploadId=" + bucket.escape(xml_element(begun.body, "UploadId"));
   Result<> whole = put_parts(bucket, url, upload, file, size);
   if (!whole) std::ignore = bucket.ask("DELETE", concat(url, "?", upload));
   return whole;

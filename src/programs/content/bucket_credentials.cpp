@@ -7,6 +7,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "lib/json/json.h"
+#include "model/text/xml.h"
 
 namespace carrel::archives {
 namespace {
@@ -28,7 +29,7 @@ Result<std::string> ask_for_credentials(HttpClient& client, const HttpRequest& r
     CARREL_TRY(HttpResponse response, client.send(request));
     if (response.status == 200) return std::move(response.body);
     // STS gives these two passing faults the status 400.
-    const std::string code = element_of(response.body, "Code");
+    const std::string code = xml_element(response.body, "Code");
     const bool may_pass =
         response.worth_retrying || code == "Throttling" || code == "IDPCommunicationError";
     if (!may_pass || attempt == kMostCredentialAttempts)
@@ -76,8 +77,8 @@ Result<BucketCredentials> assume_role(HttpClient& client, const std::string& tok
                  client, {.url = sts, .form = form}, quote(sts),
                  "check AWS_ROLE_ARN, and that the role trusts the token in "
                  "AWS_WEB_IDENTITY_TOKEN_FILE; AWS_ENDPOINT_URL_STS names another server"));
-  return role_credentials({element_of(xml, "AccessKeyId"), element_of(xml, "SecretAccessKey"),
-                           element_of(xml, "SessionToken")},
+  return role_credentials({xml_element(xml, "AccessKeyId"), xml_element(xml, "SecretAccessKey"),
+                           xml_element(xml, "SessionToken")},
                           quote(sts));
 }
 
@@ -134,13 +135,6 @@ Result<BucketCredentials> find_bucket_credentials(HttpClient& client, const std:
 std::string bucket_region() {
   return environment_variable("AWS_REGION")
       .value_or(environment_variable("AWS_DEFAULT_REGION").value_or("us-east-1"));
-}
-
-std::string element_of(std::string_view xml, std::string_view name) {
-  const size_t tag = xml.find(concat("<", name, ">"));
-  if (tag == std::string_view::npos) return "";
-  xml.remove_prefix(tag + name.size() + 2);
-  return std::string(trim(xml.substr(0, xml.find('<'))));
 }
 
 }  // namespace carrel::archives

@@ -22,6 +22,5 @@ Result<BucketCredentials> find_bucket_credentials(HttpClient& client, const std:
 std::string bucket_region();
 
 // Returns the text of the first element `name`, or an empty string.
-std::string element_of(std::string_view xml, std::string_view name);
 
 }  // namespace carrel::archives

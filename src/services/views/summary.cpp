@@ -4,7 +4,6 @@
 #include "lib/base/quantity.h"
 #include "model/conversation/description.h"
 #include "model/environment/tool_defaults.h"
-#include "model/policy/presets.h"
 
 namespace carrel {
 namespace {
@@ -38,12 +37,8 @@ Table boundary_rows(const Boundary& boundary, bool with_sources) {
     rows.push_back({rule.preset.empty() ? "sends" : rule.preset,
                     concat(rule.host.text(), ": only ", rule.requests.text())});
   for (const Mirror& each : with_sources ? network.mirrors : std::vector<Mirror>())
-    rows.push_back(
-        {each.preset, concat("your own registry, ", each.url,
-                             each.role.starts_with('@') ? ", for " + each.role : "",
-                             each.url.contains(kWithheldToken)
-                                 ? ", which cannot work until its token is given as a login"
-                                 : "")});
+    rows.push_back({each.preset, concat("your own registry, ", each.url,
+                                        each.role.starts_with('@') ? ", for " + each.role : "")});
   for (const KnownHost& each : network.known_hosts)
     rows.push_back({"@ssh-agent", concat("signs in to ", each.name, " (", each.type, ")")});
   if (network.allow.empty() && !is_open)

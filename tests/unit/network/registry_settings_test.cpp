@@ -1,5 +1,6 @@
 #include "model/config/registry_settings.h"
 
+#include "model/policy/presets.h"
 #include "samples.h"
 
 namespace carrel {
@@ -19,12 +20,19 @@ void expect_registries(std::string_view preset, const std::map<std::string, std:
     }
     return found;
   };
-  for (size_t form = 0; form < saved_forms("").size(); ++form) {
+  const auto forms_of = [](std::string text) {
+    std::vector<std::string> forms = saved_forms(text);
+    std::ranges::replace(text, '\n', '\r');
+    forms.push_back(text);
+    return forms;
+  };
+  for (size_t form = 0; form < forms_of("").size(); ++form) {
     const auto file = [&](const std::string& path) {
-      return given.contains(path) ? saved_forms(given.at(path))[form] : "";
+      return given.contains(path) ? forms_of(given.at(path))[form] : "";
     };
     std::vector<std::string> found;
-    for (const auto& [mirror, login, path] : find_registries(preset, {file, value, names}))
+    for (const auto& [mirror, login, path, path_with_token] :
+         find_registries(preset, {file, value, names}))
       found.push_back(concat(mirror.url, "|", mirror.role, "|", login.authorization, login.user,
                              login.password.empty() ? "" : ":", login.password));
     EXPECT_THAT(found, testing::UnorderedElementsAreArray(want))
@@ -53,6 +61,17 @@ TEST(RegistrySettings, OfNpm) {
        {"/me/.npmrc",
         "registry=https://a.test/\n//b.test/:username=me\n//b.test/:_password=cHc=\n"}},
       {"http://b.test||me:cHc="});
+}
+
+TEST(RegistrySettings, OfNpmIncludeTheGlobalFileBeneathItsPrefix) {
+  std::map<std::string, std::string> given{{"PATH", "/me/bin:/me/node/bin:/usr/local/bin"},
+                                           {"/me/node/bin/npm", "#!"},
+                                           {"/usr/local/bin/npm", "#!"},
+                                           {"/me/node/etc/npmrc", "registry=https://a.test/\n"},
+                                           {"/me/tools/etc/npmrc", "registry=https://b.test/\n"}};
+  expect_registries("@npm", given, {"https://a.test/||"});
+  given["/me/.npmrc"] = "prefix=~/tools\n";
+  expect_registries("@npm", given, {"https://b.test/||"});
 }
 
 TEST(RegistrySettings, GiveALoginToNoOtherHostPortOrPath) {
@@ -98,8 +117,11 @@ corp = { index = "sparse+https://a.test/index/" }
   expect_registries("@go",
                     {{"/me/.config/go/env", "GOPROXY=https://a.test/go|https://b.test,direct\n"},
                      {"/me/.netrc", "machine a.test login me password word\n"}},
-                    {"https://a.test/go||me:word", "https://b.test||"});
+                    {"https://a.test/go|GOPROXY=https://a.test/go|https://b.test|direct\n|me:word",
+                     "https://b.test||"});
   expect_registries("@go", {{"GOPROXY", "off"}}, {});
+  expect_registries("@go", {{"GOPRIVATE", "a.test/*"}},
+                    {"https://proxy.golang.org|GOPRIVATE=a.test/*\n|"});
 }
 
 TEST(RegistrySettings, OfApt) {
@@ -125,13 +147,18 @@ Suites: stable
 }
 
 TEST(RegistrySettings, OfConda) {
-  for (const char* channels :
-       {"\n  - https://b.test/c # ours\n  - defaults", "\n- defaults\n- 'https://b.test/c'",
-        " [\"https://b.test/c\", defaults]"})
+  constexpr auto kOwnFirst = R"("https://b.test/c", "defaults")";
+  for (const auto& [channels, list] :
+       TextPairs{{"\n  - https://b.test/c # ours\n  - defaults", kOwnFirst},
+                 {"\n- defaults\n- 'https://b.test/c'", R"("defaults", "https://b.test/c")"},
+                 {" [\"https://b.test/c\", defaults]", kOwnFirst}})
     expect_registries(
         "@conda",
         {{"/me/.condarc", concat("channels:", channels, "\nchannel_alias: https://a.test\n")}},
-        {"https://a.test||", "https://b.test/c|extra|"});
+        {concat("https://a.test|channel_alias: \"https://a.test\"\nchannels: [", list, "]\n|"),
+         "https://b.test/c||"});
+  expect_registries("@conda", {{"/me/.condarc", "default_channels:\n  - https://a.test/main\n"}},
+                    {"https://a.test/main|default_channels: [\"https://a.test/main\"]\n|"});
 }
 
 TEST(RegistrySettings, KeepATokenInAPathOutOfTheAddress) {
@@ -141,6 +168,17 @@ TEST(RegistrySettings, KeepATokenInAPathOutOfTheAddress) {
   EXPECT_THAT(
       find_registries("@conda", settings).at(0).mirror.url,
       testing::AllOf(testing::StartsWith("https://a.test/"), testing::Not(HasSubstr("t0ken"))));
+}
+
+TEST(PathTokens, ArePutBackOnlyBeneathTheirMirror) {
+  const std::string stand_in(kWithheldToken);
+  for (const auto& [target, want] : TextPairs{{"/t/" + stand_in + "/c/a?b", "/t/t0ken/c/a?b"},
+                                              {"/t/**%2A**/c", "/t/t0ken/c"},
+                                              {"/t/" + stand_in + "/cd/a", ""},
+                                              {"/t/" + stand_in + "?/c", ""},
+                                              {"/u/" + stand_in + "/c/a", ""},
+                                              {"/t/other/c/" + stand_in, ""}})
+    EXPECT_EQ(with_path_token(target, "/t/t0ken/c").value_or(""), want) << target;
 }
 
 TEST(RegistrySettings, OfMaven) {
