@@ -66,6 +66,14 @@ std::string describe_network(const Network& network) {
         "you can push too. ";
   if (std::ranges::any_of(hosts, names_requests))
     text += "A host that has methods and paths takes only such requests. ";
+  // Gemini CLI's web_fetch does, and Carrel sees no attempt.
+  const auto looks_private = [](const HostRule& rule) {
+    return rule.host.ends_with(".internal") || rule.host.ends_with(".local");
+  };
+  if (std::ranges::any_of(network.allow, looks_private))
+    text +=
+        "A fetch tool may refuse a .internal or .local name by its own rule, though it is allowed "
+        "here; curl reaches it. ";
   hosts.clear();
   for (const Injection& each : network.inject)
     hosts.push_back(concat(each.header, " for ", each.host.text()));
