@@ -74,6 +74,7 @@ need_harness_packages() {
   local file chosen agents harnesses=()
   read -ra chosen <<<"${CARREL_TEST_HARNESSES:-claude codex pi}"
   for file in "$@"; do
+    if [[ $file == */interpreter.test.mjs ]]; then harnesses+=(interpreter claude); fi
     [[ $(realpath -m "$file") == "$(realpath tests/harness)"/* ]] || continue
     file=$(basename "$file" .test.mjs)
     case $file in
@@ -96,6 +97,12 @@ need_toolchains() {
     npm install --prefix build/pnpm --ignore-scripts --no-audit --no-fund --loglevel=error "pnpm@$pnpm" >&2
 }
 
+need_e2b_cli() {
+  local version=2.19.0
+  grep -qs "\"version\": \"$version\"" build/e2b-cli/node_modules/@e2b/cli/package.json ||
+    npm install --prefix build/e2b-cli --ignore-scripts --no-audit --no-fund --loglevel=error "@e2b/cli@$version" >&2
+}
+
 is_long=
 if [[ ${1:-} == --long ]]; then
   is_long=1
@@ -107,6 +114,7 @@ need_packages git make python3 tmux procps skopeo apache2-utils busybox-static z
   python3-venv buildah wget
 [[ -x /usr/bin/go ]] || need_packages golang-go
 [[ -x /usr/bin/javac ]] || need_packages default-jdk-headless
+[[ -x /usr/bin/mvn ]] || need_packages maven
 need_unpacked docker-registry /usr/bin/docker-registry
 need_sshd
 need_cluster_servers
@@ -119,6 +127,7 @@ need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
 if [[ -n $is_long${CARREL_TEST_BOTH_USERS:-} ]]; then need_toolchains; fi
+if [[ -n $is_long || $* == *e2b/long* ]]; then need_e2b_cli; fi
 if [[ -n $is_long || $* == *console/long* ]]; then
   need_packages firefox-esr
   need_unpacked nginx /usr/sbin/nginx
@@ -131,7 +140,7 @@ if [[ ${1:-} == --cluster ]]; then
   export CARREL_TEST_KUBERNETES CARREL_TEST_ROUNDS=${CARREL_TEST_ROUNDS:-5}
   run_end_to_end_tests release tests/cluster/{.,long}/*.test.mjs
   run_spread_tests release tests/e2e/{http,mcp,tenants,approvals,turns}.test.mjs \
-    tests/e2b/{commands,files,lifetime,network,wire}.test.mjs
+    tests/e2b/{commands,files,lifetime,network,python,wire}.test.mjs
 elif [[ ${1:-} == --sanitize ]]; then
   shift
   concurrency=$(nproc)
@@ -151,7 +160,7 @@ else
   if [[ -n $is_long ]]; then
     export CARREL_TEST_BOTH_USERS=1
     tests+=(tests/harness/{codex,pi,profiles,console}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs
-      tests/console/long/*.test.mjs)
+      tests/{console,e2b}/long/*.test.mjs)
   else
     export CARREL_TEST_HARNESSES=${CARREL_TEST_HARNESSES:-claude pi}
   fi

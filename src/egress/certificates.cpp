@@ -13,6 +13,7 @@ namespace carrel {
 namespace {
 
 constexpr const char* kAuthoritySecret = ".authority";
+constexpr const char* kLocalAuthoritySecret = ".local-authority";
 constexpr long kDaySeconds = 86'400;
 constexpr size_t kMostIssued = 256;
 
@@ -58,11 +59,15 @@ Result<Certificate> certify(const Key& key, const std::string& name, long days,
 }
 
 // Returns the certificate followed by its key, as PEM.
-Result<std::string> new_authority() {
+Result<std::string> new_authority(Certificates::Names names) {
   const Key key = new_key();
-  const Extensions extensions{{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                              {NID_key_usage, "critical,keyCertSign,cRLSign"},
-                              {NID_subject_key_identifier, "hash"}};
+  Extensions extensions{{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                        {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                        {NID_subject_key_identifier, "hash"}};
+  if (names == Certificates::Names::under_localhost)
+    extensions.emplace_back(
+        NID_name_constraints,
+        "critical,permitted;DNS:localhost,excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::");
   CARREL_TRY(const Certificate made,
              certify(key, "Carrel " + random_id(), 30L * 365, extensions, nullptr, key));
   const Buffer buffer(::BIO_new(::BIO_s_mem()), ::BIO_free);
@@ -74,6 +79,18 @@ Result<std::string> new_authority() {
   char* text = nullptr;
   const long size = BIO_get_mem_data(buffer.get(), &text);
   return std::string(text, static_cast<size_t>(size));
+}
+
+// Clients refuse a wildcard that has only one label after it, so each name gets a certificate.
+int choose_local_certificate(SSL* connection, int* /*alert*/, void* certificates) {
+  const char* asked = ::SSL_get_servername(connection, TLSEXT_NAMETYPE_host_name);
+  const std::string host = lower_case(asked != nullptr ? asked : "");
+  if ((host != "localhost" && !host.ends_with(".localhost")) ||
+      host.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") != std::string::npos)
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+  const Result<net::Tls> tls = static_cast<Certificates*>(certificates)->server_for(host);
+  return tls && ::SSL_set_SSL_CTX(connection, tls->get()) != nullptr ? SSL_TLSEXT_ERR_OK
+                                                                     : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 }  // namespace
@@ -88,16 +105,23 @@ struct Certificates::Signer {
 Task<Result<>> Certificates::prepare() {
   const Mutex::Lock lock = co_await preparing_.lock();
   if (signer_) co_return Result<>();
-  std::string pem = secrets_.find_own(kAuthoritySecret).value_or("");
+  const char* secret = names_ == Names::any ? kAuthoritySecret : kLocalAuthoritySecret;
+  std::string pem = secrets_.find_own(secret).value_or("");
   if (pem.empty()) {
-    CARREL_CO_TRY(pem, new_authority());
-    CARREL_CO_CHECK(co_await secrets_.keep(kAuthoritySecret, pem));
+    CARREL_CO_TRY(pem, new_authority(names_));
+    CARREL_CO_CHECK(co_await secrets_.keep(secret, pem));
   }
-  const auto job = [] { return net::Tls::for_client(); };
-  CARREL_CO_TRY(client_, co_await on_own_thread(&loop_, job));
-  // A TLS stream that ends without close_notify must not look complete: the program in the sandbox
-  // judges whether it was truncated.
-  ::SSL_CTX_clear_options(client_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
+  if (names_ == Names::any) {
+    const auto job = [] { return net::Tls::for_client(); };
+    CARREL_CO_TRY(client_, co_await on_own_thread(&loop_, job));
+    // A TLS stream that ends without close_notify must not look complete: the program in the
+    // sandbox judges whether it was truncated.
+    ::SSL_CTX_clear_options(client_.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
+  } else {
+    CARREL_CO_TRY(local_server_, net::Tls::for_server());
+    SSL_CTX_set_tlsext_servername_callback(local_server_.get(), choose_local_certificate);
+    SSL_CTX_set_tlsext_servername_arg(local_server_.get(), this);
+  }
   const Buffer buffer(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
   auto signer = std::make_shared<Signer>();
   signer->certificate.reset(::PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr),

@@ -9,7 +9,11 @@ namespace carrel {
 // TLS contexts for intercepting a connection to a host that gets an injected header.
 class Certificates {
  public:
-  Certificates(Loop& loop, Secrets& secrets) : loop_(loop), secrets_(secrets), preparing_(loop) {}
+  // `under_localhost` is a second authority, for clients on this machine. Its name constraints keep
+  // it from vouching for any other host.
+  enum class Names : uint8_t { any, under_localhost };
+  Certificates(Loop& loop, Secrets& secrets, Names names = Names::any)
+      : loop_(loop), secrets_(secrets), names_(names), preparing_(loop) {}
 
   // Creates the authority on first use. This call must succeed before any other member is used.
   Task<Result<>> prepare();
@@ -19,6 +23,9 @@ class Certificates {
   // Returns a server context with a certificate for `host`, which the daemon presents to the
   // sandbox.
   Result<net::Tls> server_for(const std::string& host);
+  // A server context that presents a certificate for the name under `localhost` that a client asks
+  // for.
+  const net::Tls& local_server() const { return local_server_; }
   // The client context that verifies the real host.
   const net::Tls& client() const { return client_; }
 
@@ -31,10 +38,12 @@ class Certificates {
 
   Loop& loop_;
   Secrets& secrets_;
+  Names names_;
   Mutex preparing_;
   std::shared_ptr<Signer> signer_;
   std::string authority_;
   net::Tls client_;
+  net::Tls local_server_;
   std::map<std::string, Issued> issued_;
 };
 

@@ -212,6 +212,13 @@ struct InstallHarnessCall {
   CARREL_FIELDS(name, variables, meter, is_incidental)
 };
 
+struct InstallInterpreterCall {
+  // See InstallHarnessCall.
+  std::vector<std::string> variables;
+  Meter meter = Meter::none;
+  CARREL_FIELDS(variables, meter)
+};
+
 struct CreateTokenCall {
   Scope scope;
   // Zero if the token never expires.
@@ -222,7 +229,9 @@ struct E2bVariablesCall {
   CreateTokenCall token;
   // The URL by which the caller reaches the server; empty on the local socket.
   std::string url;
-  CARREL_FIELDS(token, url)
+  // The caller's variables that name files of certificate authorities. An unset one is empty.
+  std::vector<NamedText> trust;
+  CARREL_FIELDS(token, url, trust)
 };
 
 struct ConsoleCall {
@@ -256,7 +265,8 @@ using DaemonCall =
                  CreateTokenCall, StatusCall, DoctorCall, StopCall, PushBundleCall, SignBundleCall,
                  StoreFileCall, ToolsCall, TurnCall, ListTurnsCall, InstallHarnessCall,
                  E2bVariablesCall, ConsoleCall, BackupCall, ImageNeedCall, BuildImageCall,
-                 ExportImageCall, AgentCall, AttachCall, LogsCall, LoginCall>;
+                 ExportImageCall, AgentCall, AttachCall, LogsCall, LoginCall,
+                 InstallInterpreterCall>;
 
 struct DaemonRequest {
   DaemonCall call;

@@ -181,9 +181,9 @@ withEachSdk("files", (test) => {
       "the deepest is seen",
       () => deep.lines().includes("write new/er/d") && flat.lines().includes("create new"),
     );
-    const shared = ["create a", "write a", "chmod a", "rename a", "create b", "remove b"];
+    const shared = ["create a", "chmod a", "write a", "rename a", "create b", "remove b"];
     assert.deepEqual([...new Set(flat.lines())], [...shared, "create new"]);
-    assert.ok(flat.lines().lastIndexOf("write a") > 1);
+    assert.ok(flat.lines().lastIndexOf("write a") > 2);
     assert.deepEqual(
       [...new Set(deep.lines())],
       [
@@ -232,21 +232,21 @@ withEachSdk("files", (test) => {
       return copy;
     };
     for (const [request, complaint] of [
-      [[changed("path", "named")], /invalid signature/],
-      [[changed("username", "root")], /invalid signature/],
-      [[changed("signature_expiration", "9999999999")], /invalid signature/],
-      [[changed("signature_expiration")], /invalid signature/],
-      [[changed("signature", "v1_")], /invalid signature/],
-      [[changed("signature")], /no signature/],
-      [[url, formOf("overwritten", "x")], /invalid signature/],
+      [[changed("path", "named")], "invalid signature"],
+      [[changed("username", "root")], "invalid signature"],
+      [[changed("signature_expiration", "9999999999")], "invalid signature"],
+      [[changed("signature_expiration")], "invalid signature"],
+      [[changed("signature", "v1_")], "invalid signature"],
+      [[changed("signature")], "missing signature query parameter"],
+      [[url, formOf("overwritten", "x")], "invalid signature"],
       [
         [await sandbox.uploadUrl("a b+c", { useSignatureExpiration: -5 }), formOf("late", "x")],
-        /already expired/,
+        "signature is already expired",
       ],
     ]) {
       const response = await fetch(...request);
       assert.equal(response.status, 401);
-      assert.match((await response.json()).message, complaint);
+      assert.deepEqual(await response.json(), { code: 401, message: complaint });
     }
     assert.equal(await sandbox.files.read("a b+c"), "one");
     await sandbox.kill();

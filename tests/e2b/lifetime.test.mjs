@@ -6,13 +6,12 @@ import { importImage, rootOf } from "../e2e/support/images.mjs";
 import { assertRefused, until } from "../e2e/support/install.mjs";
 import { connect } from "../e2e/support/mcp.mjs";
 import { guestWithSleeper } from "../e2e/support/processes.mjs";
-import { everyItem, output, withCurrentSdk, withEachSdk } from "./support/sdk.mjs";
+import { everyItem, output, withCurrentSdk, withEachSdk, withoutMemory } from "./support/sdk.mjs";
 
 const LASTING = { background: true, timeoutMs: 0 };
 const idsOf = (sandboxes) => sandboxes.map(({ sandboxId }) => sandboxId);
 const secondsLeft = async (sandbox) =>
   Math.round(((await sandbox.getInfo()).endAt - Date.now()) / 100_000) * 100;
-const withoutMemory = (rig) => (rig.isCurrent ? { mode: "filesystem" } : { keepMemory: false });
 const notRunning = (rig) => (rig.isCurrent ? "SandboxNotRunningError" : "SandboxNotFoundError");
 const stateOf = async (rig, { sandboxId }) =>
   (await rig.install.json("show", sandboxId)).booking.state;
@@ -89,7 +88,11 @@ withEachSdk("lifetime", (test) => {
       [await sandbox.isRunning(), await sandbox.kill(), await sandbox.isRunning()],
       [true, true, false],
     );
-    await rig.refused(waiting.wait(), "TimeoutError", /was not found/);
+    await rig.refused(
+      waiting.wait(),
+      "TimeoutError",
+      /sandbox was killed or reached its end of life/,
+    );
     assert.equal(await Sandbox.kill(sandboxId), false);
     await rig.refused(sandbox.commands.run("true"), notRunning(rig));
     for (const call of ["read", "exists"])
@@ -350,13 +353,9 @@ withEachSdk("lifetime", (test) => {
         : [[{ secure: false }, /without an access token/]]),
     ])
       await rig.refused(rig.create(options), "SandboxError", complaint);
-    await assert.rejects(
-      Template.build(Template().fromBaseImage(), "mine"),
-      /501: Carrel does not offer template builds/,
-    );
     await assert.rejects(Volume.create("mine"), /501: Carrel does not offer volumes/);
-    await until("both are logged", () => rig.server.log().match(/status=501/g)?.length >= 2);
-    assert.equal(rig.server.log().match(/status=501/g).length, 2);
+    await until("it is logged", () => /status=501/.test(rig.server.log()));
+    assert.equal(rig.server.log().match(/status=501/g).length, 1);
     assert.deepEqual(
       [await Template.exists("base"), await Template.exists("mine"), await rig.conversations()],
       [true, false, []],
@@ -599,6 +598,22 @@ withCurrentSdk("lifetime", (test) => {
     "--max-sandboxes",
     "1",
   );
+
+  test("each start of a sandbox has a boot id of its own", async (rig) => {
+    const read = "cat /proc/sys/kernel/random/boot_id";
+    const [sandbox, other] = [await rig.create(), await rig.create()];
+    const ids = [
+      (await rig.install.host(read)).stdout,
+      await output(other, read),
+      await output(sandbox, read),
+    ];
+    await sandbox.pause();
+    assert.equal(await output(await sandbox.connect(), read), ids[2]);
+    await sandbox.pause(withoutMemory(rig));
+    ids.push(await output(await sandbox.connect(), read));
+    for (const id of ids) assert.match(id, /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\n$/);
+    assert.equal(new Set(ids).size, 4);
+  });
 
   test("`e2b env` says what is missing, and uses the address that it was called at", async (rig) => {
     const { install, server } = rig;

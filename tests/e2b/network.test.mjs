@@ -181,6 +181,43 @@ withEachSdk("the network", (test) => {
 });
 
 withCurrentSdk("the network", (test) => {
+  test("after `e2b env`, Node and Python trust https:// before a port's name, and still their own authorities", async (rig) => {
+    const { install } = rig;
+    const url = `https://${(await withMirror(rig)).getHost(8000)}/page`;
+    const own = await trustedCertificate(install, "app.test");
+    const site = await website(install, undefined, own);
+    install.write("own.pem", own.cert);
+    // These stand in for a resolver that leads the names to loopback, which not every machine has.
+    install.write(
+      "get.cjs",
+      `const dns = require("dns"), { lookup } = dns;
+dns.lookup = (_, ...rest) => lookup("127.0.0.1", ...rest);
+fetch(process.argv[2]).then(async (reply) => console.log(await reply.text()));`,
+    );
+    install.write(
+      "get.py",
+      `import socket, sys, urllib.request
+lookup = socket.getaddrinfo
+socket.getaddrinfo = lambda _, *rest: lookup("127.0.0.1", *rest)
+print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(sys.argv[1]).read().decode())`,
+    );
+    for (const client of ["node get.cjs", "python3 get.py"]) {
+      const { stdout, stderr } =
+        await install.host(`export NODE_EXTRA_CA_CERTS=own.pem SSL_CERT_FILE=own.pem
+        ${client} ${url} || echo distrusted
+        eval "$(carrel e2b env)"; ${client} ${url}; ${client} https://app.test:${site.port}/`);
+      assert.match(stdout, /^distrusted\n.*"path": "\/page".*\nserved\n/, stderr);
+    }
+    delete install.env.SSL_CERT_FILE;
+    const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE } = await install.json("e2b", "env");
+    assert.match(
+      (await install.host(`openssl x509 -noout -ext nameConstraints -in ${NODE_EXTRA_CA_CERTS}`))
+        .stdout,
+      /critical\s+Permitted:\s+DNS:localhost\s+Excluded:\s+IP:0\.0\.0\.0\/0\.0\.0\.0\s+IP:0:/,
+    );
+    assert.ok(fs.readFileSync(SSL_CERT_FILE, "utf8").split("BEGIN CERTIFICATE").length > 10);
+  });
+
   test("a rule's header is added outside, as it was given, after a restart too", async (rig) => {
     await rig.install.run(["secret", "set", "operator"], { input: "the-operators-own" });
     const site = await website(

@@ -127,11 +127,12 @@ withCurrentSdk("the wire", (test) => {
     await sandbox.files.write("a", "one");
     const seen = [];
     await until(
-      "both have come",
-      async () => seen.push(...(await call("GetWatcherEvents", { watcherId })).events) === 2,
+      "all have come",
+      async () => seen.push(...(await call("GetWatcherEvents", { watcherId })).events) === 3,
     );
     assert.deepEqual(seen, [
       { name: "a", type: "EVENT_TYPE_CREATE" },
+      { name: "a", type: "EVENT_TYPE_CHMOD" },
       { name: "a", type: "EVENT_TYPE_WRITE" },
     ]);
     assert.deepEqual((await call("GetWatcherEvents", { watcherId })).events, []);

@@ -3,6 +3,7 @@
 #include <set>
 #include "frontends/cli/report.h"
 #include "frontends/e2b/key_spelling.h"
+#include "frontends/e2b/local_tls.h"
 #include "frontends/http/console_files.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
@@ -107,6 +108,10 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
   CARREL_CO_TRY(const std::string url, url_for_client(given, finish));
   const Authority holder{call.token.scope};
   CARREL_CO_CHECK(require_shell(holder));
+  std::vector<NamedText> trust;
+  if (caller->is_local && e2b::offers_local_tls(*caller->services)) {
+    CARREL_CO_TRY(trust, co_await e2b::trust_variables(caller->services, call.trust));
+  }
   CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
                                          caller->who, call.token.scope, call.token.expires_in_ms));
 
@@ -114,6 +119,7 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
   variables["E2B_API_URL"] = url;
   variables["E2B_SANDBOX_URL"] = url;
   variables["E2B_API_KEY"] = e2b::as_api_key(made.secret);
+  for (const auto& [name, file] : trust) variables[name] = file;
   Table lines;
   for (const auto& [name, value] : variables)
     lines.emplace_back(

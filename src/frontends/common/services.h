@@ -11,6 +11,11 @@
 #include "services/tools/gateway.h"
 #include "services/turns/turns.h"
 
+namespace carrel::bookings {
+class Sandboxes;
+class Templates;
+}  // namespace carrel::bookings
+
 namespace carrel::frontends {
 
 // The services that every frontend calls.
@@ -26,6 +31,7 @@ struct Services {
   Approvals& approvals;
   Allowances& allowances;
   jobs::Jobs& jobs;
+  cells::Cells& cells;
   tools::Gateway& gateway;
   turns::Turns& turns;
   EventLog& event_log;
@@ -33,6 +39,10 @@ struct Services {
   cluster::Membership& membership;
   cluster::BlobReplicator& replicator;
   cluster::DiskBackups& backups;
+  bookings::Sandboxes& sandboxes;
+  bookings::Templates& templates;
+  // For TLS to the names under `localhost`.
+  Certificates& local_certificates;
   std::string home;
   // The URL that the daemon listens on, and the domain under which sandboxes' ports get their host
   // names. Either may be empty.

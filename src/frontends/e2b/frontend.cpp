@@ -8,12 +8,14 @@
 #include "frontends/http/routing.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/conversation/template_command.h"
 
 namespace carrel::frontends::e2b {
 namespace {
 
 // The port that E2B's daemon has in each sandbox.
 constexpr std::string_view kDaemonPort = "49983";
+constexpr std::string_view kInterpreterPort = "49999";
 
 // Charged ahead, so that few surveys can wait for the database at once.
 constexpr auto kWorkOfSurvey = std::chrono::milliseconds(5);
@@ -25,9 +27,6 @@ struct Refusal {
 };
 
 constexpr auto kRefusals = std::to_array<Refusal>({
-    {"templates", "template builds or tags",
-     "a template is an environment or an image: see `carrel env apply`, `carrel image pull` and "
-     "`carrel image commit`"},
     {"volumes", "volumes", "use [[mounts]] in the sandbox's environment"},
     {"volumecontent", "volumes", "use [[mounts]] in the sandbox's environment"},
     {"secrets", "E2B's secrets",
@@ -38,10 +37,15 @@ const std::vector<Route>& routes() {
   static const std::vector<Route> all = [] {
     std::vector<Route> found;
     for (const auto group : {process_routes, lifetime_routes, transfer_routes, filesystem_routes,
-                             listing_routes, snapshot_routes})
+                             listing_routes, template_routes, snapshot_routes})
       std::ranges::copy(group(), std::back_inserter(found));
     return found;
   }();
+  return all;
+}
+
+const std::vector<Route>& interpreter_routes() {
+  static const std::vector<Route> all = code_routes();
   return all;
 }
 
@@ -74,7 +78,7 @@ Result<User> user_in(const Request& r) {
     name = from_base64(trim(login.substr(6))).value_or("?");
     name.resize(std::min(name.find(':'), name.size()));
   }
-  Result<User> user = name.empty() ? User::user : parse_user(name);
+  Result<User> user = name.empty() ? r.user : parse_user(name);
   if (!user) user.error().code = Code::unauthenticated;
   return user;
 }
@@ -109,6 +113,20 @@ class RequestDispatcher {
 
  private:
   Task<Result<>> tell(Error error) {
+    // Clients compare the whole body of this error.
+    if (is_signed_ && error.code == Code::unauthenticated && !exchange_.response.is_answered()) {
+      const json::object body{{"code", 401}, {"message", error.message}};
+      co_return co_await exchange_.response.reply(body, 401);
+    }
+    if (error.code == Code::sandbox_lost && request_.sandbox && !exchange_.interruption()) {
+      const bool is_gone = co_await request_.sandboxes.is_gone(request_.sandbox->key());
+      // The SDKs' own words for this, which their users' code looks for.
+      if (is_gone)
+        error = not_running(
+                    "The sandbox was killed or reached its end of life while the request was in "
+                    "flight.")
+                    .error();
+    }
     // The SDKs take a 404 to mean that the sandbox is gone, but this sandbox still exists.
     if (style_ == Style::control && error.code == Code::not_found && was_found_ &&
         request_.sandboxes.find(request_.id))
@@ -127,6 +145,15 @@ class RequestDispatcher {
     if (destination) request_.id = destination->id;
     CARREL_CO_CHECK(co_await request_.services().membership.catch_up());
     CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
+    if (const Route* route = destination && destination->port == kInterpreterPort
+                                 ? match(interpreter_routes())
+                                 : nullptr) {
+      if (route->style == Style::open) {
+        CARREL_CO_CHECK(admit_to_port(request_));
+        CARREL_CO_CHECK(co_await exchange_.admit(request_.id));
+      }
+      co_return co_await follow(route);
+    }
     if (destination && destination->port != kDaemonPort) {
       operation_ = "e2bPort";
       CARREL_CO_TRY(const uint16_t port, parse_port(destination->port));
@@ -134,16 +161,23 @@ class RequestDispatcher {
       CARREL_CO_CHECK(co_await exchange_.admit(request_.id));
       co_return co_await serve_port(&request_, port);
     }
-    for (const Route& route : routes()) {
-      const bool takes_method =
-          route.method == head.method || (route.method == "GET" && head.method == "HEAD");
-      if (!takes_method || (destination && route.style == Style::control)) continue;
-      auto captures = http::match(route.path, http::path_in(head));
-      if (!captures) continue;
-      exchange_.path = std::move(*captures);
-      co_return co_await follow(&route);
-    }
+    if (const Route* route = match(routes());
+        route != nullptr && (!destination || route->style != Style::control))
+      co_return co_await follow(route);
     co_return co_await refuse(destination.has_value());
+  }
+
+  // Also keeps the path's captures.
+  const Route* match(std::span<const Route> among) {
+    const net::Head& head = exchange_.head();
+    for (const Route& route : among) {
+      if (route.method != head.method && (route.method != "GET" || head.method != "HEAD")) continue;
+      if (auto captures = http::match(route.path, http::path_in(head))) {
+        exchange_.path = std::move(*captures);
+        return &route;
+      }
+    }
+    return nullptr;
   }
 
   Handled refuse(bool is_for_sandbox) {
@@ -181,7 +215,9 @@ class RequestDispatcher {
       }
     } else if (style_ == Style::open) {
       co_return co_await route->handle(&request_);
-    } else if (request_.query.has("signature") && head.header("x-access-token").empty()) {
+    } else if (route->path == "/files" && head.header("x-access-token").empty() &&
+               (request_.query.has("signature") || request_.id.empty())) {
+      is_signed_ = true;
       exchange_.response.add_header("Access-Control-Allow-Origin", "*");
       CARREL_CO_CHECK(co_await find_signer());
       CARREL_CO_CHECK(co_await request_.sandboxes.locate(request_.id));
@@ -189,6 +225,8 @@ class RequestDispatcher {
       CARREL_CO_CHECK(admit_by_access_token(request_));
     }
     if (style_ != Style::control) CARREL_CO_CHECK(co_await exchange_.admit(request_.id));
+    if (const auto booked = request_.sandboxes.find(request_.id))
+      request_.user = default_user(*booked->booking);
     // The signature covers the query's user, and no header.
     if (style_ != Style::control && (!request_.is_third_party || request_.query.has("username"))) {
       CARREL_CO_TRY(request_.user, user_in(request_));
@@ -240,6 +278,7 @@ class RequestDispatcher {
   Style style_ = Style::plain;
   std::string_view operation_ = "e2bNone";
   bool was_found_ = false;
+  bool is_signed_ = false;
 };
 
 }  // namespace
@@ -255,7 +294,7 @@ bool Frontend::takes(const net::Head& head) {
 }
 
 Task<> Frontend::serve(http::Exchange* exchange) {
-  RequestDispatcher dispatcher(*exchange, sandboxes_, creating_);
+  RequestDispatcher dispatcher(*exchange, exchange->services().sandboxes, creating_);
   co_await dispatcher.run();
 }
 

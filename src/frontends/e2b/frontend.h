@@ -2,7 +2,6 @@
 
 #include <set>
 #include <string>
-#include "frontends/e2b/sandboxes.h"
 #include "frontends/http/exchange.h"
 
 namespace carrel::frontends::e2b {
@@ -11,13 +10,10 @@ namespace carrel::frontends::e2b {
 // sandboxes' ports.
 class Frontend {
  public:
-  explicit Frontend(const Services& services) : sandboxes_(services) {}
-
   static bool takes(const net::Head& head);
   Task<> serve(http::Exchange* exchange);
 
  private:
-  Sandboxes sandboxes_;
   // "TENANT KEY" for the idempotency key of each creation that is in progress.
   std::set<std::string> creating_;
 };

@@ -26,7 +26,7 @@ bool keeps_processes(const Request& r) { return !r.body.has("memory") || r.body.
 
 Task<Result<Booked>> book(Request* r, Booking terms) {
   CARREL_CO_TRY(const Template found, co_await find_template(r, terms.template_name));
-  terms.image = found.image;
+  CARREL_CO_CHECK(apply_template(found, terms));
   if (!found.snapshot && r->services().membership.is_shared() &&
       r->exchange.origin != Origin::node) {
     CARREL_CO_TRY(const Node node, co_await r->services().membership.place());
@@ -34,14 +34,6 @@ Task<Result<Booked>> book(Request* r, Booking terms) {
   }
   if (!found.snapshot)
     co_return co_await r->sandboxes.book(r->who(), found.environment, std::move(terms));
-  const Booking& snapshot = *found.snapshot->booking;
-  if (is_loss_of_files(snapshot.untold_loss))
-    co_return fail(Code::conflict, "the snapshot has lost its files: " + snapshot.untold_loss,
-                   "delete it, and take another");
-  for (const NamedText& each : snapshot.variables) {
-    if (std::ranges::count(terms.variables, each.name, &NamedText::name) == 0)
-      terms.variables.push_back(each);
-  }
   co_return co_await r->sandboxes.book_copy(r->who(), *found.snapshot, std::move(terms));
 }
 

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/base/timestamps.h"
 #include "sandbox/records.h"
+#include "services/bookings/templates.h"
 
 namespace carrel::frontends::e2b {
 namespace {
@@ -166,6 +167,36 @@ Handled show_sandbox(Request* r) {
   co_return co_await r->exchange.response.reply(shown);
 }
 
+// Each template is shown with its newest build.
+Handled list_templates(Request* r) {
+  std::set<std::string> names;
+  json::array list;
+  for (const Booked& each : r->sandboxes.list(*r->who(), true)) {
+    const Booking& booking = *each.booking;
+    const std::string name = bookings::name_part(booking.template_name);
+    if (booking.build_id.empty() || !names.insert(name).second) continue;
+    CARREL_CO_TRY(const auto environment, co_await environment_of(r, &each));
+    const Limits limits = r->services().runtime.limits_of(*environment);
+    list.push_back(json::object{{"templateID", name},
+                                {"buildID", booking.build_id},
+                                {"buildStatus", "ready"},
+                                {"buildCount", 1},
+                                {"aliases", array_of({name})},
+                                {"names", array_of({name})},
+                                {"public", false},
+                                {"cpuCount", cpus_within(limits)},
+                                {"memoryMB", memory_within(limits) >> 20U},
+                                {"diskSizeMB", limits.disk_bytes.value_or(0) >> 20U},
+                                {"envdVersion", kDaemonVersion},
+                                {"createdAt", precise_time(booking.started_ms)},
+                                {"updatedAt", precise_time(booking.started_ms)},
+                                {"createdBy", nullptr},
+                                {"lastSpawnedAt", nullptr},
+                                {"spawnCount", 0}});
+  }
+  co_return co_await r->exchange.response.reply(list);
+}
+
 // Samples are taken only on request, so that an unwatched sandbox costs nothing.
 Handled take_sample(Request* r, int64_t started_ms) {
   std::deque<Sample>& samples = r->activity->samples;
@@ -255,6 +286,10 @@ std::vector<Route> listing_routes() {
        .operation = "e2bGetMetrics",
        .query = kMetricsQuery,
        .handle = show_metrics},
+      {.method = "GET",
+       .path = "/templates",
+       .operation = "e2bListTemplates",
+       .handle = list_templates},
       {.method = "GET",
        .path = "/health",
        .operation = "e2bHealth",

@@ -35,7 +35,7 @@ Result<> admit_by_key(Request& r) {
 Result<> admit_by_access_token(Request& r) {
   const std::string_view pass = r.exchange.head().header("x-access-token");
   if (r.id.empty()) {
-    return fail(Code::unauthenticated, "the request names no sandbox, and has no signature",
+    return fail(Code::unauthenticated, "the request names no sandbox",
                 "send the headers E2b-Sandbox-Id and X-Access-Token, as the SDKs do");
   }
   CARREL_CHECK(require_booked(r));
@@ -75,14 +75,14 @@ Result<> admit_by_signature(Request& r) {
       if (token == nullptr) continue;
       if (expiry &&
           parse_unsigned(*expiry).value_or(0) < static_cast<uint64_t>(unix_milliseconds() / 1000))
-        return fail(Code::unauthenticated, "signature is already expired", "make another URL");
+        return fail(Code::unauthenticated, "signature is already expired");
       r.id = id;
       r.is_third_party = true;
       return admit_as(r, *token);
     }
   }
-  return fail(Code::unauthenticated, "invalid signature",
-              "the URL was altered, or its sandbox is gone");
+  return fail(Code::unauthenticated,
+              signature.empty() ? "missing signature query parameter" : "invalid signature");
 }
 
 Result<> admit_to_port(Request& r) {

@@ -53,6 +53,19 @@ Task<Result<>> Request::enter() {
   co_return exchange.cancellation.check();
 }
 
+Result<Command> sandbox_command(const Request& r, std::string_view directory) {
+  const std::shared_ptr<const Booking> booking = r.sandboxes.find(r.id).value().booking;
+  Command command{.variables = {"E2B_SANDBOX=true", "E2B_SANDBOX_ID=" + r.id,
+                                "E2B_TEMPLATE_ID=" + booking->template_name},
+                  .user = r.user,
+                  .may_sudo = true};
+  CARREL_TRY(command.directory,
+             r.path_of(directory.empty() ? booking->settings.directory : directory));
+  for (const auto& [name, value] : booking->variables)
+    command.variables.push_back(concat(name, "=", value));
+  return command;
+}
+
 Result<std::string> Request::path_of(std::string_view given) const {
   if (given == "~" || given.starts_with("~/")) return path_of(concat(".", given.substr(1)));
   const std::string path = resolve_against(home_of(user), given);

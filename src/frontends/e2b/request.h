@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 #include "frontends/e2b/activity.h"
-#include "frontends/e2b/sandboxes.h"
 #include "frontends/http/route.h"
+#include "services/bookings/sandboxes.h"
 
 namespace carrel::frontends::e2b {
 
+using bookings::Sandboxes;
 using http::Handled;
 
 // Decides how a route authenticates its caller, reads its body and formats its errors.
@@ -90,9 +91,14 @@ inline Route connect_route(std::string_view path, std::string_view operation, St
 std::vector<Route> lifetime_routes();
 std::vector<Route> listing_routes();
 std::vector<Route> snapshot_routes();
+std::vector<Route> template_routes();
 std::vector<Route> process_routes();
 std::vector<Route> transfer_routes();
 std::vector<Route> filesystem_routes();
+// These are served at the code interpreter's port.
+std::vector<Route> code_routes();
+// The directory and the variables that the SDKs' commands and kernels start with.
+Result<Command> sandbox_command(const Request& r, std::string_view directory);
 Handled serve_port(Request* r, uint16_t port);
 
 // Answers a unary Connect call with the empty message.

@@ -51,7 +51,7 @@ Handled list_snapshots(Request* r) {
   };
   std::vector<Booked> found = r->sandboxes.list(*r->who(), true);
   std::erase_if(found, [&](const Booked& each) {
-    return (!source.empty() && each.booking->source != source) ||
+    return !each.booking->build_id.empty() || (!source.empty() && each.booking->source != source) ||
            (!name.empty() && !has_name(each.booking->template_name) &&
             !has_name(each.key.id + ":default"));
   });
@@ -59,26 +59,6 @@ Handled list_snapshots(Request* r) {
   json::array list;
   for (const Booked& each : found) list.emplace_back(snapshot_shown(each));
   co_return co_await r->exchange.response.reply(list);
-}
-
-Handled delete_snapshot(Request* r) {
-  const std::string& name = r->exchange.path.at("template");
-  CARREL_CO_TRY(const Template found, co_await find_template(r, name));
-  if (!found.snapshot)
-    co_return fail(Code::forbidden, concat(quote(name), " is no snapshot"),
-                   "an admin can use `carrel env rm` or `carrel image rm`");
-  CARREL_CO_CHECK(
-      co_await r->exchange.conversations().remove(r->who(), found.snapshot->key.id, true));
-  co_return co_await r->exchange.response.reply_empty();
-}
-
-Handled show_template(Request* r) {
-  const std::string& name = r->exchange.path.at("template");
-  CARREL_CO_CHECK(co_await find_template(r, name));
-  json::object shown;
-  shown["templateID"] = to_utf8(name);
-  shown["public"] = false;
-  co_return co_await r->exchange.response.reply(shown);
 }
 
 }  // namespace
@@ -95,14 +75,6 @@ std::vector<Route> snapshot_routes() {
        .operation = "e2bListSnapshots",
        .query = kSnapshotQuery,
        .handle = list_snapshots},
-      {.method = "DELETE",
-       .path = "/templates/{template}",
-       .operation = "e2bDeleteSnapshot",
-       .handle = delete_snapshot},
-      {.method = "GET",
-       .path = "/templates/aliases/{template}",
-       .operation = "e2bFindTemplate",
-       .handle = show_template},
   };
 }
 

@@ -1,24 +1,63 @@
 #include "frontends/e2b/templates.h"
 #include "lib/base/text.h"
+#include "services/bookings/templates.h"
+#include "services/cells/cells.h"
+#include "services/conversations/interpreter_bundle.h"
 
 namespace carrel::frontends::e2b {
 namespace {
 
 constexpr std::string_view kUsualTag = ":default";
+constexpr std::string_view kInterpreterTemplate = "code-interpreter-v1";
 
 std::optional<Booked> find_snapshot(const Request& r, std::string_view name) {
   const std::string whole = snapshot_name(*r.who(), name);
   const std::vector<Booked> found = r.sandboxes.list(*r.who(), true, [&](const Booked& each) {
-    return each.booking->template_name == whole || concat(each.key.id, kUsualTag) == whole;
+    const Booking& booking = *each.booking;
+    return booking.template_name == whole || concat(each.key.id, kUsualTag) == whole ||
+           (!booking.build_id.empty() &&
+            concat(bookings::name_part(booking.template_name), ":", booking.build_id) == whole);
   });
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
+Task<Result<Template>> interpreter_template(const Request* r) {
+  Template found{.environment = std::string(kDefaultEnvironment),
+                 .variables = {{std::string(kInterpreterVariable), "1"}}};
+  const EnvironmentChoice named = found.environment;
+  CARREL_CO_TRY(const auto chosen,
+                co_await r->services().environments.resolve(r->who(), named, ""));
+  CARREL_CO_TRY(const auto image, r->services().images.find(chosen.environment->image));
+  if (const Result<> usable = r->services().cells.check_available(*image); !usable)
+    co_return fail(Code::not_found, usable.error().message, usable.error().hint);
+  co_return found;
+}
+
 }  // namespace
 
-std::string snapshot_name(const Authority& who, std::string_view given) {
+std::string without_tenant(const Authority& who, std::string_view given) {
   if (given.starts_with(who.scope.tenant + "/")) given.remove_prefix(who.scope.tenant.size() + 1);
-  return concat(given, given.contains(':') ? "" : kUsualTag);
+  return std::string(given);
+}
+
+std::string snapshot_name(const Authority& who, std::string_view given) {
+  return concat(without_tenant(who, given), given.contains(':') ? "" : kUsualTag);
+}
+
+Result<> apply_template(const Template& found, Booking& terms) {
+  terms.image = found.image;
+  for (const NamedText& each :
+       found.snapshot ? found.snapshot->booking->variables : found.variables) {
+    if (std::ranges::count(terms.variables, each.name, &NamedText::name) == 0)
+      terms.variables.push_back(each);
+  }
+  if (!found.snapshot) return {};
+  const Booking& snapshot = *found.snapshot->booking;
+  if (is_loss_of_files(snapshot.untold_loss))
+    return fail(Code::conflict, "the snapshot has lost its files: " + snapshot.untold_loss,
+                "delete it, and take another");
+  terms.settings = snapshot.settings;
+  return {};
 }
 
 std::string snapshot_id(const Booked& snapshot) {
@@ -42,6 +81,7 @@ Task<Result<Template>> find_template(const Request* r, std::string name) {
   }
   const std::string image = new_image_name(name).value_or(name);
   if (allowed && r->services().images.find(image)) co_return Template{usual, image};
+  if (name == kInterpreterTemplate) co_return co_await interpreter_template(r);
   co_return fail(
       Code::not_found,
       concat("there is no template ", quote(name), allowed ? "" : " that this key may use"),

@@ -60,10 +60,10 @@ class Upload {
       return fail(Code::invalid_request,
                   concat("an upload cannot be ", quote(head.header("content-type"))),
                   "send multipart/form-data, or application/octet-stream");
-    CARREL_TRY(form_,
-               FormReader::for_type(head.header("content-type"),
-                                    {[this](const std::string& name) { return begin_file(name); },
-                                     [this](std::string_view bytes) { add(bytes); }}));
+    CARREL_TRY(form_, FormReader::for_type(
+                          head.header("content-type"),
+                          {[this](const std::string& name) { return begin_file(as_meant(name)); },
+                           [this](std::string_view bytes) { add(bytes); }}));
     return {};
   }
 
@@ -92,6 +92,13 @@ class Upload {
   const std::vector<std::string>& paths() const { return paths_; }
 
  private:
+  // In a form, Python's HTTP client doubles each backslash of a file's name, and Node's does not.
+  std::string as_meant(std::string name) const {
+    if (!request_.exchange.head().header("user-agent").contains("python")) return name;
+    for (size_t at = 0; (at = name.find(R"(\\)", at)) != std::string::npos; ++at) name.erase(at, 1);
+    return name;
+  }
+
   Result<> begin_file(const std::string& name) {
     const std::string given =
         request_.query.text("path").empty() ? name : request_.query.text("path");

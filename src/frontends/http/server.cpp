@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "frontends/e2b/local_tls.h"
 #include "frontends/http/dispatch.h"
 #include "lib/base/scope.h"
 #include "lib/net/tcp.h"
@@ -85,6 +86,8 @@ Task<> Server::serve(uint64_t number, const net::Tls* tls) {
     if (connections_.empty()) clock_.notify();
   });
   socket.limit_waits(std::nullopt, Clock::now() + kLongestHead);
+  if (tls == nullptr && connection.origin == Origin::remote)
+    tls = co_await e2b::local_tls_for(&services_, &socket);
   if (tls != nullptr) {
     const Result<> secured = co_await socket.accept_tls(tls);
     if (!secured) co_return;

@@ -52,7 +52,7 @@ class Server {
   PreviewHosts previews_;
   Worker parser_;
   Shared shared_;
-  e2b::Frontend e2b_{shared_.services};
+  e2b::Frontend e2b_;
   // Keyed by order of arrival.
   std::map<uint64_t, Connection> connections_;
   uint64_t arrivals_ = 0;

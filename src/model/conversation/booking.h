@@ -9,6 +9,20 @@
 
 namespace carrel {
 
+// What a template gives to each sandbox that is made from it, besides its files and variables.
+struct TemplateSettings {
+  // The user and the directory of a command that names none. An empty directory is the user's home.
+  bool is_root = false;
+  std::string directory;
+  // Together they are a service of the sandbox. Both are empty if it has none.
+  std::string start_command;
+  std::string ready_command;
+  bool operator==(const TemplateSettings&) const = default;
+};
+
+// Starts the `template_name` of a build's own sandboxes and snapshots, which the SDKs never see.
+inline constexpr std::string_view kHiddenMark = "#";
+
 // The terms of a conversation that lasts until a deadline chosen by its creator, however idle it
 // is. The E2B API creates bookings, and every frontend obeys them.
 struct Booking {
@@ -40,6 +54,9 @@ struct Booking {
   std::string source;
   std::vector<NamedText> metadata;
   std::vector<NamedText> variables;
+  TemplateSettings settings;
+  // For a snapshot that a template's build made, the id of that build.
+  std::string build_id;
   Narrowing narrowing;
   bool has_public_ports = true;
   // If not empty, the Host header that servers in the sandbox receive.
@@ -55,11 +72,13 @@ struct Booking {
   std::string request_key;
   std::string request_hash;
 
-  // The variables and the injected headers, encrypted. They are stored only in this form.
+  // The variables, the injected headers, `settings` and `build_id`, encrypted. They are stored only
+  // in this form.
   std::string sealed;
   bool is_unreadable = false;
 
   bool is_paused() const { return state == State::paused || state == State::stopped; }
+  bool is_hidden() const { return template_name.starts_with(kHiddenMark); }
   // Returns the loss that `token` has not been told of, or an empty string if there is none.
   const std::string& loss_for(const std::string& token) const;
   // Roughly how many bytes of the daemon's memory the booking takes.

@@ -5,6 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "lib/base/uuid.h"
 #include "model/environment/command.h"
 
 namespace carrel {
@@ -270,6 +271,12 @@ class Planner {
       add(step::MakeFolder{in_root(kPackageLists), 0755});
       add(step::Bind{std::string(kHostPackageLists), in_root(kPackageLists), true});
     }
+    // The host's boot id would tell sandboxes that they share a machine, and hide their own
+    // restart.
+    const std::string boot_id = in_root("/run/carrel/boot_id");
+    add(step::MakeFile{boot_id});
+    add(step::WriteSetting{boot_id, uuid_from(layout_.sandbox) + "\n"});
+    add(step::Bind{boot_id, in_root("/proc/sys/kernel/random/boot_id"), true});
     add(step::MakeFile{in_root(guest)});
     // Read-only, or a workload could reach the shared file through /proc/self/exe and change it.
     add(step::Bind{concat(image_, "/", layout::kImageGuest), in_root(guest), true});

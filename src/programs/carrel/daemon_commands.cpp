@@ -131,7 +131,11 @@ Result<Job> prepare_create_token(const Options& options) {
 
 Result<Job> prepare_e2b_variables(const Options& options) {
   CARREL_TRY(const wire::CreateTokenCall token, token_asked_for(options));
-  const wire::E2bVariablesCall call{token, environment_variable(wire::kUrlVariable).value_or("")};
+  wire::E2bVariablesCall call{token, environment_variable(wire::kUrlVariable).value_or("")};
+  for (const char* name : {"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
+    const std::string path = environment_variable(name).value_or("");
+    call.trust.push_back({name, path.empty() ? path : absolute_path(path).value_or(path)});
+  }
   if (uses_server()) return call_daemon({call, options.json});
   return [request = wire::DaemonRequest{call, options.json}]() -> Result<int> {
     CARREL_TRY(const Home home, Home::locate());
@@ -174,6 +178,7 @@ Examples:
      0, kTakesToken | kTakesJson, false, prepare_e2b_variables,
      R"help(
 The key is an ordinary token. The server must be running, with `carrel serve --listen`.
+On loopback, it also sets the variables with which Node and Python trust https:// to sandboxes' ports.
 
 Examples:
   eval "$(carrel e2b env)"

@@ -14,6 +14,8 @@
 #include "lib/base/version.h"
 #include "programs/carreld/database_setup.h"
 #include "programs/carreld/listeners.h"
+#include "services/bookings/templates.h"
+#include "services/cells/cells.h"
 
 namespace carrel {
 namespace {
@@ -62,6 +64,7 @@ class Daemon {
                         event_log_, metrics_, egress_context_,
                         membership_.is_shared() ? cluster_placement_ : single_node_,
                         settings.capacity}),
+        cells_(conversations_, settings.pool_size),
         services_{loop_,
                   conversations_,
                   environments_,
@@ -73,6 +76,7 @@ class Daemon {
                   approvals_,
                   allowances_,
                   jobs_,
+                  cells_,
                   gateway_,
                   turns_,
                   event_log_,
@@ -80,6 +84,9 @@ class Daemon {
                   membership_,
                   replicator_,
                   backups_,
+                  sandboxes_,
+                  templates_,
+                  local_certificates_,
                   home_.path(),
                   port_ ? port_->url() : "",
                   settings.domain,
@@ -203,6 +210,8 @@ class Daemon {
       gateway_.check_time();
       turns_.check_time();
       jobs_.check_time();
+      templates_.check_time();
+      cells_.check_time();
       conversations_.budgets.forget_idle();
       database_.restore_spare_room();
       // A burst of requests leaves free memory between the blocks that are still in use.
@@ -240,9 +249,11 @@ class Daemon {
     images_.close();
     bundles_.close();
     gateway_.close();
+    cells_.close();
     cluster_placement_.close();
     // Sandboxes first, so that their callers hear why their calls ended.
     co_await conversations_.close();
+    co_await templates_.close();
     co_await maintenance_.stop();
     if (outcome_ && !is_deposed_) outcome_ = co_await maintenance_.save_everything();
     ssh_hosts_.close();
@@ -298,10 +309,17 @@ class Daemon {
   Allowances allowances_{conversations_, approvals_};
   jobs::Jobs jobs_{{loop_, database_, conversations_.conversations, tokens_, conversations_.budgets,
                     home_.sandboxes()}};
+  cells::Cells cells_;
   tools::Gateway gateway_{{loop_, conversations_.conversations, conversations_.notices,
                            conversations_.signals, approvals_, tokens_, secrets_, web_, event_log_,
-                           metrics_, conversations_.budgets, jobs_}};
+                           metrics_, conversations_.budgets, jobs_, cells_}};
   turns::Turns turns_{gateway_, bundles_, database_};
+  bookings::Sandboxes sandboxes_{conversations_, membership_, [this](Who who, std::string id) {
+                                   return frontends::remove_anywhere(&services_, who, std::move(id),
+                                                                     true);
+                                 }};
+  bookings::Templates templates_{conversations_, sandboxes_, membership_, tokens_};
+  Certificates local_certificates_{loop_, secrets_, Certificates::Names::under_localhost};
   frontends::Services services_;
   frontends::CliFrontend cli_{services_};
   frontends::http::Server http_{services_, cli_};

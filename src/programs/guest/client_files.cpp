@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
+#include "model/config/trust_files.h"
 #include "model/environment/client_settings.h"
 #include "model/environment/command.h"
 #include "programs/guest/path_walk.h"
@@ -12,8 +13,7 @@ namespace carrel::guest {
 namespace {
 
 std::string trusted_by_image() {
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"}) {
+  for (const char* path : kSystemTrustFiles) {
     // A workload may have put a FIFO at this path, so the open must not block.
     const auto file = open_path(path, O_RDONLY | O_NONBLOCK);
     struct stat status{};

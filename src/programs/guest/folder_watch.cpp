@@ -130,6 +130,8 @@ class FolderWatch {
     const bool is_new = folder->second.names.insert(name).second;
     const bool was_written = is(IN_MOVED_TO) && written_moves_.erase(event.cookie) > 0;
     if (is_new || (is(IN_MOVED_TO) && !was_written)) tell(What::created, path);
+    // E2B's daemon sets a new file's owner before it writes, and its clients count on that event.
+    if (was_written && is_new) tell(What::attributes, path);
     if (was_written) tell(What::written, path);
     return call_.recursive && is(IN_ISDIR) ? add(path, is(IN_CREATE)) : Result<>();
   }

@@ -5,6 +5,7 @@
 #include "model/text/typed_word.h"
 #include "sandbox/live_changes.h"
 #include "services/conversations/disk_share.h"
+#include "services/conversations/interpreter_bundle.h"
 
 namespace carrel {
 namespace {
@@ -142,7 +143,7 @@ Task<Result<>> Lifecycle::restart_if_needed(const ConversationLock* lock,
       origin.remote != environment.remote()                ? "its provider was changed"
       : origin.disk_bytes != environment.limits.disk_bytes ? "its disk limit was changed"
       : origin.user != spec->user                          ? "its user was changed"
-      : origin.services != environment.services            ? "its services were changed"
+      : origin.services != spec->services()                ? "its services were changed"
       : !lock->entry().sandbox()->enforcer().can_adopt(environment.boundary, spec->additions)
           ? "one of its mounts was replaced"
           : "";
@@ -180,7 +181,8 @@ Task<Result<>> Lifecycle::refresh(const ConversationLock* lock, const ResolvedSp
 
 Task<Result<>> Lifecycle::note_stale_setup(const ConversationLock* lock) {
   const std::shared_ptr<LiveSandbox> guest = lock->entry().sandbox();
-  const std::shared_ptr<const ToolSettings> settings = guest->environment().tools;
+  const std::shared_ptr<const ToolSettings> settings =
+      tools_for(deps_, guest->environment(), *guest->origin().image, lock->row()->booking.get());
   const ResolvedBundles wanted = co_await deps_.bundles.resolve(settings, Bundles::Purpose::news);
   const std::vector<std::string> changes = bundle_changes(guest->origin().bundles, wanted);
   const std::vector<HostMount>& mounts = guest->environment().boundary.mounts;

@@ -38,14 +38,18 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
       bundles,
       machine_spec.remote,
       spec->user,
-      spec->chosen.environment->services};
-  CARREL_CO_TRY(std::unique_ptr<Machine> machine, co_await deps_.runtime.start(machine_spec));
+      spec->services()};
+  WarmMachine started_machine = take_warm(machine_spec, *spec).value_or(WarmMachine());
+  auto& [machine, link, hand_over] = started_machine;
+  if (!machine) {
+    CARREL_CO_TRY(machine, co_await deps_.runtime.start(machine_spec));
+    CARREL_CO_TRY(link, co_await connect_to_guest(&deps_.loop, machine));
+  }
   const BoundaryEnforcer::Parts enforcer_parts{
       deps_.egress, deps_.runtime, deps_.event_log, key,
       spec->booking ? spec->booking->narrowing : Narrowing()};
-  CARREL_CO_TRY(
-      std::unique_ptr<LiveSandbox> made,
-      co_await LiveSandbox::connect(&deps_.loop, std::move(machine), origin, enforcer_parts));
+  auto made = std::make_unique<LiveSandbox>(deps_.loop, machine, link, origin, enforcer_parts);
+  if (hand_over) hand_over(*made);
   Result<> ready = co_await made->adopt(spec->chosen.environment);
   if (ready)
     ready = co_await made->enforcer().adopt(spec->chosen.environment, spec->additions, &sources);

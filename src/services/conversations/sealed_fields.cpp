@@ -39,6 +39,10 @@ void read_format_1(std::string_view bytes, Booking& booking) {
 }
 
 void read_format_2(const json::object& fields, Booking& booking) {
+  const json::object* built = object_at(&fields, "template");
+  booking.build_id = text_at(built, "build");
+  booking.settings = {flag_at(built, "root"), text_at(built, "directory"), text_at(built, "start"),
+                      text_at(built, "ready")};
   for (const json::value& each : fields.at("variables").as_array())
     booking.variables.push_back(
         {text_at(each.if_object(), "name"), text_at(each.if_object(), "value")});
@@ -68,10 +72,19 @@ void seal_fields(Booking& booking, const std::string& key) {
                                    {"port", each.host.port},
                                    {"name", each.header},
                                    {"value", each.value}});
-  const std::string text = json_text(json::object{{"variables", variables}, {"headers", headers}});
-  booking.sealed = variables.empty() && headers.empty()
-                       ? ""
-                       : concat(kFormatPrefix, to_base64(seal(keyed_hash(key, "seal"), text, "")));
+  json::object fields{{"variables", variables}, {"headers", headers}};
+  const TemplateSettings& settings = booking.settings;
+  const bool is_built = !booking.build_id.empty() || settings != TemplateSettings();
+  if (is_built)
+    fields["template"] = {{"build", booking.build_id},
+                          {"root", settings.is_root},
+                          {"directory", settings.directory},
+                          {"start", settings.start_command},
+                          {"ready", settings.ready_command}};
+  booking.sealed =
+      variables.empty() && headers.empty() && !is_built
+          ? ""
+          : concat(kFormatPrefix, to_base64(seal(keyed_hash(key, "seal"), json_text(fields), "")));
 }
 
 void unseal_fields(Booking& booking, const std::string& key) {

@@ -3,6 +3,7 @@
 #include "lib/base/files.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/conversation/template_command.h"
 #include "model/text/last_words.h"
 
 namespace carrel {
@@ -16,6 +17,12 @@ struct ServiceStarter::Run {
   bool is_starting = true;
   // Completes "The service NAME".
   std::string failure;
+  // Set if the service is that of a booking's template.
+  std::shared_ptr<const Booking> booking;
+
+  Command prepared(Command command) const {
+    return booking ? as_template_command(std::move(command), *booking) : command;
+  }
 };
 
 namespace {
@@ -85,7 +92,7 @@ Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> 
   if (exit && exit_code(*exit) == 0) {
     if (run->is_starting || run->service.ready.empty()) co_return;
     SandboxHandle sandbox(run->guest.lock(), deps_.event_log, run->key, {}, nullptr);
-    Command test = shell_command(run->service.ready);
+    Command test = run->prepared(shell_command(run->service.ready));
     test.timeout_ms = static_cast<uint64_t>(run->service.timeout.count());
     const Result<Exit> ready = co_await follow(sandbox.start_server(test), nullptr);
     if (!is_watched() || (ready && exit_code(*ready) == 0)) co_return;
@@ -118,12 +125,13 @@ Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey
   for (const Service& service : guest->origin().services) {
     if (spec->on_progress) spec->on_progress("starting the service " + service.name);
     const auto run = runs.emplace_back(std::make_shared<Run>(service, key, guest));
-    deps_.loop.spawn(watch(run, sandbox.start_service(service_command(service))));
+    if (runs.size() > spec->chosen.environment->services.size()) run->booking = spec->booking;
+    deps_.loop.spawn(watch(run, sandbox.start_service(run->prepared(service_command(service)))));
     if (service.ready.empty()) {
       lasted_by = Clock::now() + kTimeToFail;
       continue;
     }
-    auto test = run->waiting.track(sandbox.start_server(readiness_command(service)));
+    auto test = run->waiting.track(sandbox.start_server(run->prepared(readiness_command(service))));
     Tries tries;
     const auto on_output = [&tries](wire::Frame& frame) { return gather_tries(&tries, &frame); };
     const Result<Exit> ready = co_await follow(std::move(test), on_output);

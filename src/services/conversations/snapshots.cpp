@@ -209,6 +209,8 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
           snapshot ? restored_to(*snapshot) : forked_from(has_name ? terms->template_name : id);
       if (snapshot) notice_text = co_await resolver_.mention_mounts(&made, notice_text);
       made.notices = add_notices(made.notices, notice_text, 0, random_id());
+      // Nobody has worked in a template, so a sandbox that is made from one has lost nothing.
+      if (terms && !terms->build_id.empty()) made.notices.clear();
     }
     for (Notice& notice : made.notices) {
       notice.id = concat(random_id(), "-", audience_name(notice.audience));

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "model/environment/start_point.h"
+#include "services/conversations/interpreter_bundle.h"
 #include "services/environments/devcontainer.h"
 #include "services/environments/mcp_config.h"
 
@@ -27,6 +28,14 @@ Result<> check_same_sources(const Conversation& existing, std::span<const Additi
 }
 
 }  // namespace
+
+std::vector<Service> ResolvedSpec::services() const {
+  std::vector<Service> all = chosen.environment->services;
+  if (booking && !booking->settings.start_command.empty())
+    all.push_back({"e2b-template", booking->settings.start_command, booking->settings.ready_command,
+                   std::chrono::minutes(5)});
+  return all;
+}
 
 Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
                                                  const Conversation* existing,
@@ -105,7 +114,8 @@ Task<Result<ResolvedSpec>> SpecResolver::resolve(Who who, Target target,
 }
 
 Task<Result<ResolvedBundles>> SpecResolver::bundles_for(const ResolvedSpec* spec) {
-  const std::shared_ptr<const ToolSettings> settings = spec->chosen.environment->tools;
+  const std::shared_ptr<const ToolSettings> settings =
+      tools_for(deps_, *spec->chosen.environment, *spec->image, spec->booking.get());
   const ResolvedBundles bundles = co_await deps_.bundles.resolve(settings, Bundles::Purpose::start);
   CARREL_CO_CHECK(check_declared_names(*settings, bundles));
   co_return bundles;

@@ -21,6 +21,9 @@ struct ResolvedSpec {
   std::optional<std::vector<BuildMount>> build;
   std::function<void(const std::string&)> on_progress;
   std::function<void(std::function<void()>)> when_abandoned;
+
+  // The environment's services, and then that of the booking's template if it has one.
+  std::vector<Service> services() const;
 };
 
 // Combines a call's target with its conversation and environment, and refuses what could not run.

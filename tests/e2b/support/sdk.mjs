@@ -15,7 +15,7 @@ for (const name of Object.keys(process.env).filter((each) => each.startsWith("E2
 process.env.E2B_API_URL = process.env.E2B_SANDBOX_URL = "http://127.0.0.1:1";
 
 /** A server, with the SDKs of this process led to it as a user would lead them. */
-class Rig {
+export class Rig {
   constructor(install, sdk) {
     Object.assign(this, { install, sdk, isCurrent: sdk === current });
   }
@@ -121,6 +121,9 @@ export function withCurrentSdk(title, declare) {
 
 export const output = async (sandbox, ...command) =>
   (await sandbox.commands.run(...command)).stdout;
+
+export const withoutMemory = (rig) =>
+  rig.isCurrent ? { mode: "filesystem" } : { keepMemory: false };
 
 export const headersOf = (sandbox, more) => ({
   "e2b-sandbox-id": sandbox.sandboxId,

@@ -1,14 +1,17 @@
 #pragma once
 
-#include "frontends/common/services.h"
+#include "cluster/membership.h"
+#include "services/conversations/conversation_services.h"
 
-namespace carrel::frontends::e2b {
+namespace carrel::bookings {
 
 // E2B's sandboxes and snapshots, each of which is a booked conversation.
 class Sandboxes {
  public:
-  explicit Sandboxes(const Services& services)
-      : services_(services), core_(services.conversation_services) {}
+  // Removes a conversation, whichever node has it.
+  using Remover = std::function<Task<Result<>>(Who who, std::string id)>;
+  Sandboxes(ConversationServices& core, cluster::Membership& membership, Remover remover)
+      : core_(core), membership_(membership), remover_(std::move(remover)) {}
 
   // find() and all() check no authority, because they are used to authenticate a caller's pass.
   // They see only the sandboxes that this node owns, as does list() until survey() has run.
@@ -23,13 +26,17 @@ class Sandboxes {
   // Like locate(), for an idempotency key. All requests with one key go to one node, which can
   // therefore see those in progress.
   Task<Result<>> locate_request(std::string tenant, std::string request_key);
-  // Returns the sandboxes, or the snapshots, that `who` may see, newest first.
+  // Returns the sandboxes, or the snapshots, that `who` may see, newest first. Hidden ones are left
+  // out.
   std::vector<Booked> list(const Authority& who, bool snapshots,
                            const std::function<bool(const Booked&)>& is_wanted = {}) const;
+  std::vector<Booked> hidden_snapshots(const Authority& who) const;
   // The sandbox that `who` made with this idempotency key.
   std::optional<Booked> made_with(const Authority& who, const std::string& request_key) const;
   // Unlike find(), this notices a sandbox that has died. It does not find snapshots.
   Task<Result<Booked>> examine(Who who, std::string id);
+  // Waits for a removal that is under way.
+  Task<bool> is_gone(ConversationKey key);
 
   // A pass is an E2B access token. It stands for one Carrel token in one sandbox, and stops working
   // when that token does.
@@ -47,6 +54,11 @@ class Sandboxes {
   Task<Result<Booked>> book_copy(Who who, Booked source, Booking booking);
   // A snapshot with a name replaces any other of that name.
   Task<Result<Booked>> snapshot(Who who, std::string id, std::string name);
+  // Gives the files of `source` to a new booking, and does not start it.
+  Task<Result<Booked>> copy(Who who, Booked source, Booking booking);
+  // Removes all but the newest snapshot of that name.
+  Task<> drop_replaced(Who who, std::string name);
+  Task<Result<>> remove(Who who, std::string id) { return remover_(who, std::move(id)); }
 
   // Resumes the sandbox if it is paused, and adds the caller to the booking's holders. Changes
   // nothing if the caller must first be told of a loss. `afresh` discards the processes of a paused
@@ -69,11 +81,13 @@ class Sandboxes {
                       const std::string& replaced = {}) const;
   // Checks a new booking against its environment, and makes it ready to store.
   Task<Result<>> prepare_booking(Who who, std::string environment, Booking* booking);
-  Task<Result<Booked>> copy(Who who, Booked source, Booking booking);
+  std::vector<Booked> select(const Authority& who, bool snapshots,
+                             const std::function<bool(const Booked&)>& is_wanted) const;
 
-  const Services& services_;
   ConversationServices& core_;
+  cluster::Membership& membership_;
+  Remover remover_;
   BookingIndex::ById elsewhere_;
 };
 
-}  // namespace carrel::frontends::e2b
+}  // namespace carrel::bookings

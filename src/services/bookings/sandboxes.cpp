@@ -1,11 +1,11 @@
-#include "frontends/e2b/sandboxes.h"
+#include "services/bookings/sandboxes.h"
 
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "services/conversations/sealed_fields.h"
 
-namespace carrel::frontends::e2b {
+namespace carrel::bookings {
 namespace {
 
 constexpr size_t kHeaviestTenant = size_t{64} << 20U;
@@ -31,7 +31,7 @@ Booked booked_from(const Conversation& stored) {
 }  // namespace
 
 Task<Result<>> Sandboxes::survey(std::string tenant) {
-  if (!services_.membership.is_shared()) co_return Result<>();
+  if (!membership_.is_shared()) co_return Result<>();
   std::set<std::string> own;
   for (const auto& [id, each] : all()) own.insert(id);
   CARREL_CO_TRY(auto stored, co_await core_.bookings.read_all(tenant));
@@ -45,8 +45,7 @@ Task<Result<>> Sandboxes::survey(std::string tenant) {
 }
 
 Task<Result<>> Sandboxes::locate(std::string id) {
-  if (!services_.membership.is_shared() || !is_booking_id(id) || all().contains(id))
-    co_return Result<>();
+  if (!membership_.is_shared() || !is_booking_id(id) || all().contains(id)) co_return Result<>();
   CARREL_CO_TRY(const auto stored, co_await core_.bookings.read(id));
   if (!stored) co_return Result<>();
 
@@ -56,7 +55,7 @@ Task<Result<>> Sandboxes::locate(std::string id) {
 }
 
 Task<Result<>> Sandboxes::locate_request(std::string tenant, std::string request_key) {
-  if (!services_.membership.is_shared()) co_return Result<>();
+  if (!membership_.is_shared()) co_return Result<>();
   // No conversation has a space in its id, so this claims a node and nothing more.
   const ConversationKey key{std::move(tenant), "request " + request_key};
   const Claim here{.may_make = true};
@@ -66,13 +65,23 @@ Task<Result<>> Sandboxes::locate_request(std::string tenant, std::string request
 
 std::vector<Booked> Sandboxes::list(const Authority& who, bool snapshots,
                                     const std::function<bool(const Booked&)>& is_wanted) const {
+  return select(who, snapshots, [&](const Booked& each) {
+    return !each.booking->is_hidden() && (!is_wanted || is_wanted(each));
+  });
+}
+
+std::vector<Booked> Sandboxes::hidden_snapshots(const Authority& who) const {
+  return select(who, true, [](const Booked& each) { return each.booking->is_hidden(); });
+}
+
+std::vector<Booked> Sandboxes::select(const Authority& who, bool snapshots,
+                                      const std::function<bool(const Booked&)>& is_wanted) const {
   std::vector<Booked> visible;
   for (const auto* known : {&all(), &elsewhere_}) {
     for (const auto& [id, each] : *known) {
       // A sandbox may have moved here since the last survey.
       if (known == &elsewhere_ && all().contains(id)) continue;
-      if (is_visible(who, each, snapshots) && (!is_wanted || is_wanted(each)))
-        visible.push_back(each);
+      if (is_visible(who, each, snapshots) && is_wanted(each)) visible.push_back(each);
     }
   }
   std::ranges::sort(visible, std::greater(), [](const Booked& each) {
@@ -128,6 +137,11 @@ Task<Result<Booked>> Sandboxes::examine(Who who, std::string id) {
   co_return booked_from(*lock.row());
 }
 
+Task<bool> Sandboxes::is_gone(ConversationKey key) {
+  std::ignore = co_await core_.registry.lock(key);
+  co_return !core_.bookings.of(key);
+}
+
 Task<Result<std::string>> Sandboxes::fingerprint(std::string request) {
   CARREL_CO_CHECK(co_await core_.bookings.make_key());
   co_return to_hex(keyed_hash(core_.bookings.key(), "request " + request));
@@ -150,7 +164,7 @@ Result<> Sandboxes::check_room(const std::string& tenant, const Booking& booking
 Task<Result<>> Sandboxes::prepare_booking(Who who, std::string environment, Booking* booking) {
   CARREL_CO_CHECK(require_shell(*who));
   const EnvironmentChoice named = environment;
-  CARREL_CO_TRY(const auto chosen, co_await services_.environments.resolve(who, named, ""));
+  CARREL_CO_TRY(const auto chosen, co_await core_.deps.environments.resolve(who, named, ""));
   CARREL_CO_CHECK(check_term(booking->term_ms, chosen.environment->lifetime));
   CARREL_CO_CHECK(check_narrowing(booking->narrowing, chosen.environment->boundary.network));
   CARREL_CO_CHECK(co_await core_.bookings.make_key());
@@ -207,17 +221,19 @@ Task<Result<Booked>> Sandboxes::snapshot(Who who, std::string id, std::string na
   const Booking terms{.state = Booking::State::snapshot,
                       .template_name = name,
                       .source = id,
-                      .variables = source.booking->variables};
+                      .variables = source.booking->variables,
+                      .settings = source.booking->settings};
   CARREL_CO_TRY(const Booked made, co_await copy(who, source, terms));
-  if (!name.empty()) std::ignore = co_await survey(who->scope.tenant);
-  // The list is newest first, so if two snapshots of one name are made at once, one survives.
-  bool is_newest = true;
-  for (const Booked& each : list(*who, true)) {
-    if (name.empty() || each.booking->template_name != name || std::exchange(is_newest, false))
-      continue;
-    std::ignore = co_await remove_anywhere(&services_, who, each.key.id, true);
-  }
+  if (!name.empty()) co_await drop_replaced(who, std::move(name));
   co_return made;
+}
+
+Task<> Sandboxes::drop_replaced(Who who, std::string name) {
+  std::ignore = co_await survey(who->scope.tenant);
+  const std::vector<Booked> named =
+      select(*who, true, [&](const Booked& each) { return each.booking->template_name == name; });
+  // The list is newest first, so if two snapshots of one name are made at once, one survives.
+  for (size_t i = 1; i < named.size(); ++i) std::ignore = co_await remove(who, named[i].key.id);
 }
 
 Task<Result<Booked>> Sandboxes::rejoin(Who who, std::string id, int64_t term_ms, bool afresh) {
@@ -285,10 +301,10 @@ Task<Result<>> Sandboxes::narrow(Who who, std::string id, Narrowing narrowing) {
   changed.booking = std::make_shared<Booking>(std::move(next));
   if (!narrowing.shut.empty()) changed.additions = without_hosts(changed.additions);
   CARREL_CO_CHECK(co_await core_.registry.save(&lock, std::move(changed)));
-  services_.event_log.record(lock.key(), "narrowed",
-                             asked_by(*who)
-                                 .add("denied", join(narrowing.shut, " "))
-                                 .add("allowed", join(narrowing.spared, " ")));
+  core_.deps.event_log.record(lock.key(), "narrowed",
+                              asked_by(*who)
+                                  .add("denied", join(narrowing.shut, " "))
+                                  .add("allowed", join(narrowing.spared, " ")));
   if (!lock.entry().is_alive()) co_return Result<>();
   const std::shared_ptr<BoundaryEnforcer> enforcer =
       lock.entry().sandbox()->enforcer().shared_from_this();
@@ -299,4 +315,4 @@ Task<Result<>> Sandboxes::narrow(Who who, std::string id, Narrowing narrowing) {
   co_return adopted;
 }
 
-}  // namespace carrel::frontends::e2b
+}  // namespace carrel::bookings
