@@ -218,9 +218,9 @@ class RegistrySearch {
           home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")}) {
       Settings written;
       read_settings_into(written, file(path), "=:", true);
-      // pip takes a key in any case, and with underscores for its dashes.
+      // pip takes a key in any case, with underscores for its dashes, and before a no-break space.
       for (const auto& [spelling, text] : written) {
-        std::string key = lower_case(spelling);
+        std::string key = lower_case(trim(spelling.substr(0, spelling.find("\u00A0"))));
         std::ranges::replace(key, '_', '-');
         all[key] = text;
       }

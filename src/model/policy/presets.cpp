@@ -96,9 +96,10 @@ std::optional<std::string> with_path_token(std::string_view target, std::string_
     if (!target.starts_with('/')) return std::nullopt;
     const std::string_view part = target.substr(1, target.find_first_of("/?", 1) - 1);
     const std::string given = percent_decoded(part);
-    // The mirror's own links come with their token masked.
+    // The mirror's own links come with their token masked, and micromamba masks it by itself.
     const bool stands_in = std::ranges::count(tokens, real) > 0 &&
-                           (given == kWithheldToken || given == std::string(real.size(), '*'));
+                           (given == kWithheldToken ||
+                            (!given.empty() && given.find_first_not_of('*') == std::string::npos));
     if (!stands_in && given != percent_decoded(real)) return std::nullopt;
     lacks_token = lacks_token || stands_in;
     target.remove_prefix(1 + part.size());

@@ -36,7 +36,7 @@ RpcResult<std::shared_ptr<ResumableCall>> ResumableCall::resume(ToolSession& ses
     return rpc_fail(kInvalidParams,
                     "the server's question is no longer open, or is of another request; its call "
                     "may have run in part; to start anew, call again without requestState");
-  const std::shared_ptr<ResumableCall> call = session.paused_calls().extract(found).mapped();
+  std::shared_ptr<ResumableCall> call = session.paused_calls().extract(found).mapped();
   if (const json::object* answer = object_at(object_at(&request.params, "inputResponses"),
                                              concat(kStatePrefix, call->round_))) {
     call->answer_ = *answer;
