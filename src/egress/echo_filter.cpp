@@ -136,6 +136,8 @@ std::set<std::string> encoded_forms_of(const std::string& secret) {
 // A text without its line breaks, as they are or escaped for JSON, and the indentation after them.
 struct JoinedLines {
   explicit JoinedLines(std::string_view lines) {
+    text.reserve(lines.size());
+    places.reserve(lines.size());
     for (size_t at = 0; at < lines.size(); ++at) {
       // An empty line ends a block, such as an event of a stream, so one break is kept of two.
       if (lines[at] == '\r' || lines[at] == '\n' || lines[at] == '\\')

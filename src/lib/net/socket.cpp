@@ -50,16 +50,24 @@ Socket::Attempt Socket::try_read() {
   std::array<char, kPiece> buffer;
   Attempt attempt;
   if (tls_) {
-    size_t count = 0;
-    ::ERR_clear_error();
-    const int status = ::SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &count);
-    attempt = tls_attempt(status, count);
+    // Each call gives one record, of at most 16 KiB.
+    size_t total = 0;
+    do {
+      size_t count = 0;
+      ::ERR_clear_error();
+      const int status =
+          ::SSL_read_ex(tls_.get(), buffer.data() + total, buffer.size() - total, &count);
+      attempt = tls_attempt(status, count);
+      total += attempt.count;
+    } while (attempt.next == Next::go_on && total < buffer.size() &&
+             ::SSL_has_pending(tls_.get()) == 1);
     if (attempt.next == Next::stop &&
         (::SSL_get_shutdown(tls_.get()) & SSL_RECEIVED_SHUTDOWN) == 0) {
       if (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         lacked_alert_ = true;
       if (!lacked_alert_) broken_ = true;
     }
+    if (total > 0) attempt = {total, Next::go_on};
   } else {
     const ssize_t count = ::read(fd_.get(), buffer.data(), buffer.size());
     attempt = plain_attempt(count, Next::wait_to_read);
@@ -151,6 +159,9 @@ Task<Result<>> Socket::connect_tls(const Tls* tls, std::string host,
                             static_cast<unsigned>(list.size())) != 0)
     co_return fail(Code::io_error, take_tls_error());
   ::SSL_set_connect_state(tls_.get());
+  // Otherwise each record of a download takes two system calls.
+  ::SSL_set_read_ahead(tls_.get(), 1);
+  ::SSL_set_default_read_buffer_len(tls_.get(), 2 * kPiece);
   const bool is_address =
       ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), host.c_str()) == 1;
   if (!is_address && (::SSL_set1_host(tls_.get(), host.c_str()) != 1 ||
@@ -188,90 +199,64 @@ Task<bool> Socket::write(std::string_view bytes) {
 }
 
 Task<uint64_t> Socket::pass_to(Socket* other, uint64_t most) {
-  uint64_t passed = 0;
-  while (passed < most) {
-    // Splice only a large amount of known size: a pipe costs too much to hold for every idle
-    // connection.
-    if (unread().empty() && !tls_ && !other->tls_ && most != UINT64_MAX &&
-        most - passed > kSplicedPiece) {
-      const uint64_t spliced = co_await splice_to(other, most - passed);
-      passed += spliced;
-      if (passed == most) break;
-    }
-    const bool open = co_await fill_to(1);
-    const std::string_view bytes = unread().substr(0, most - passed);
-    const bool written = co_await other->write(bytes);
-    if (!open || !written) break;
-    consume(bytes.size());
-    passed += bytes.size();
-  }
-  co_return passed;
+  uint64_t left = most;
+  co_await forward_to(other, &left);
+  co_return most - left;
 }
 
-// May stop early at any point. The caller continues with plain reads and writes, which also detect
-// whether either side has ended.
-Task<uint64_t> Socket::splice_to(Socket* other, uint64_t most) {
+Task<bool> Socket::stream_to(Socket* other) {
+  uint64_t left = UINT64_MAX;
+  const bool is_written = co_await forward_to(other, &left);
+  co_return is_written && !broken_ && !closed_;
+}
+
+Task<bool> Socket::forward_to(Socket* other, uint64_t* left) {
+  const bool is_sized = *left != UINT64_MAX;
+  while (*left > 0) {
+    const bool open = co_await fill_to(1);
+    if (!open) break;
+    const std::string_view bytes = unread().substr(0, *left);
+    bool is_written = co_await other->write(bytes);
+    if (!is_written) co_return false;
+    consume(bytes.size());
+    *left -= bytes.size();
+    // A pipe costs too much to hold for every idle connection, so only a large amount of known size
+    // keeps one while it waits.
+    const bool is_large = is_sized && *left > kSplicedPiece;
+    if (!tls_ && !other->tls_ && *left > 0 && (is_large || bytes.size() >= kPiece))
+      is_written = co_await splice_to(other, left, is_large);
+    if (!is_written) co_return false;
+  }
+  co_return true;
+}
+
+Task<bool> Socket::splice_to(Socket* other, uint64_t* left, bool waits) {
   const Result<Pipe> pipe = make_pipe();
-  if (!pipe) co_return 0;
-  ::fcntl(pipe->write.get(), F_SETPIPE_SZ, kSplicedPiece);
-  uint64_t passed = 0;
+  if (!pipe) co_return true;
+  ::fcntl(pipe->write.get(), F_SETPIPE_SZ, waits ? kSplicedPiece : kSplicedPiece / 4);
   // Give up after two empty attempts: TCP urgent data stops splice for good, although the socket is
   // readable.
-  for (int fruitless = 0; passed < most && !input_ended_ && fruitless < 2;) {
-    const Attempt taken =
-        plain_attempt(::splice(get(), nullptr, pipe->write.get(), nullptr,
-                               std::min(most - passed, kSplicedPiece), SPLICE_F_NONBLOCK),
-                      Next::wait_to_read);
-    for (size_t left = taken.count; left > 0;) {
-      const Attempt put = plain_attempt(
-          ::splice(pipe->read.get(), nullptr, other->get(), nullptr, left, SPLICE_F_NONBLOCK),
-          Next::wait_to_write);
-      left -= put.count;
-      passed += put.count;
-      bytes_received_ += put.count;
-      other->bytes_sent_ += put.count;
+  for (int fruitless = 0; *left > 0 && !input_ended_ && fruitless < 2;) {
+    const ssize_t count = ::splice(get(), nullptr, pipe->write.get(), nullptr,
+                                   std::min(*left, kSplicedPiece), SPLICE_F_NONBLOCK);
+    const Attempt taken = plain_attempt(count, Next::wait_to_read);
+    if (count < 0 && taken.next == Next::stop && !closed_) broken_ = true;
+    bytes_received_ += taken.count;
+    for (size_t in_pipe = taken.count; in_pipe > 0;) {
+      const Attempt put = other->after_writing(plain_attempt(
+          ::splice(pipe->read.get(), nullptr, other->get(), nullptr, in_pipe, SPLICE_F_NONBLOCK),
+          Next::wait_to_write));
+      in_pipe -= put.count;
+      *left -= put.count;
       const bool open = co_await other->wait_for(put.next);
-      if (!open) co_return passed;
+      if (!open) co_return false;
     }
+    if (taken.count == 0 && !waits) break;
     fruitless = taken.count == 0 ? fruitless + 1 : 0;
     const bool open = co_await wait_for(taken.next);
     if (!open) break;
   }
-  co_return passed;
-}
-
-Task<bool> Socket::stream_to(Socket* other) {
-  for (;;) {
-    const bool open = co_await fill_to(1);
-    if (!open) co_return !broken_ && !closed_;
-    const size_t size = unread().size();
-    bool passed = co_await other->write(unread());
-    consume(size);
-    if (passed && size >= kPiece && !tls_ && !other->tls_)
-      passed = co_await splice_arrived_to(other);
-    if (!passed) co_return false;
-  }
-}
-
-Task<bool> Socket::splice_arrived_to(Socket* other) {
-  const Result<Pipe> pipe = make_pipe();
-  if (!pipe) co_return true;
-  ::fcntl(pipe->write.get(), F_SETPIPE_SZ, kSplicedPiece / 4);
-  for (;;) {
-    ssize_t left =
-        ::splice(get(), nullptr, pipe->write.get(), nullptr, kSplicedPiece, SPLICE_F_NONBLOCK);
-    if (left < 0 && errno != EAGAIN) broken_ = true;
-    if (left <= 0) co_return true;
-    bytes_received_ += static_cast<uint64_t>(left);
-    while (left > 0) {
-      const Attempt put = other->after_writing(plain_attempt(
-          ::splice(pipe->read.get(), nullptr, other->get(), nullptr, left, SPLICE_F_NONBLOCK),
-          Next::wait_to_write));
-      left -= static_cast<ssize_t>(put.count);
-      const bool open = co_await other->wait_for(put.next);
-      if (!open) co_return false;
-    }
-  }
+  co_return true;
 }
 
 Task<int> Socket::connected() {

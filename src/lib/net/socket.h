@@ -102,9 +102,10 @@ class Socket {
   // Waits as `next` asks. Returns false for `stop`, or if the socket is closed.
   Task<bool> wait_for(Next next);
   Task<Result<>> shake_hands();
-  Task<uint64_t> splice_to(Socket* other, uint64_t most);
-  // Splices to `other` until no more input is waiting. Returns false if bytes were lost.
-  Task<bool> splice_arrived_to(Socket* other);
+  // These two count `left` down as they pass bytes on, and return false if a write failed.
+  Task<bool> forward_to(Socket* other, uint64_t* left);
+  // May stop early at any point.
+  Task<bool> splice_to(Socket* other, uint64_t* left, bool waits);
 
   Loop& loop_;
   WatchedFd fd_;
