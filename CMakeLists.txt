@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
-include(cmake/Harnesses.cmake)
+include(cmake/Embed.cmake)
 
 add_subdirectory(src)
 include(cmake/Package.cmake)

@@ -1,6 +1,7 @@
 // Downloads the packages that these harnesses pin into the tests' cache, unless they are there.
-// The tests themselves reach only loopback. `node` is the harnesses' Node alone, and `project` the
-// dependencies of tests/harness/project. Usage: node fetch-harnesses.mjs HARNESS|node|project...
+// The tests themselves reach only loopback. `node` is the harnesses' Node alone, `project` the
+// dependencies of tests/harness/project, and `interpreter` the code interpreter's packages.
+// Usage: node fetch-harnesses.mjs NAME...
 import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
@@ -14,7 +15,10 @@ import {
 } from "../tests/harness/support/packages.mjs";
 
 const DOWNLOADS_AT_ONCE = 4;
-const OTHER_PINS = { node: nodePackages, project: projectPackages };
+const OTHER_PINS = {
+  node: nodePackages,
+  project: projectPackages,
+};
 
 async function download(pinned) {
   const draft = `${pinned.file}.${process.pid}`;

@@ -116,7 +116,7 @@ struct Package {
   std::string url;
   // The package's hash, as ALGORITHM-BASE64, which is how npm writes it.
   std::string integrity;
-  // The folder in the bundle that the package is unpacked into.
+  // Its folder in the bundle. With the file's own name at the end, it is stored there, packed.
   std::string folder;
   // For a .conda file: globs that select the files to keep.
   std::vector<std::string> keep;

@@ -51,9 +51,7 @@ void LiveSandbox::release() {
   loop_.after(kTeardownDelay, [link = link_, machine = machine_] { link->end("it was released"); });
 }
 
-Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
-    Loop* loop, std::shared_ptr<Machine> machine, Origin origin,
-    BoundaryEnforcer::Parts enforcer_parts) {
+Task<Result<std::shared_ptr<Link>>> connect_to_guest(Loop* loop, std::shared_ptr<Machine> machine) {
   Link::Options options;
   options.when_lost = {Code::sandbox_lost, "the sandbox ended during the call",
                        "the call may have run in part; a conversation's files are kept unless it "
@@ -70,9 +68,7 @@ Task<Result<std::unique_ptr<LiveSandbox>>> LiveSandbox::connect(
   };
   const auto link = Link::start(*loop, machine->take_stream(), std::move(options));
   const Result<> greeted = co_await link->greeting(60s);
-  if (greeted)
-    co_return std::make_unique<LiveSandbox>(*loop, std::move(machine), link, std::move(origin),
-                                            enforcer_parts);
+  if (greeted) co_return link;
   if (greeted.error().code == Code::version_mismatch) {
     co_return fail(Code::version_mismatch, concat("the guest is ", greeted.error().message),
                    "install all of Carrel's programs from one release, then run `carrel stop`");

@@ -27,6 +27,9 @@ struct Principal {
   }
 };
 
+// Waits for the guest's greeting. The machine ends with the link.
+Task<Result<std::shared_ptr<Link>>> connect_to_guest(Loop* loop, std::shared_ptr<Machine> machine);
+
 // A running sandbox, on any provider. Callers reach one only through a SandboxHandle.
 class LiveSandbox {
  public:
@@ -44,10 +47,6 @@ class LiveSandbox {
     std::vector<Service> services;
   };
 
-  static Task<Result<std::unique_ptr<LiveSandbox>>> connect(Loop* loop,
-                                                            std::shared_ptr<Machine> machine,
-                                                            Origin origin,
-                                                            BoundaryEnforcer::Parts enforcer_parts);
   LiveSandbox(Loop& loop, std::shared_ptr<Machine> machine, std::shared_ptr<Link> link,
               Origin origin, const BoundaryEnforcer::Parts& enforcer_parts);
   LiveSandbox(const LiveSandbox&) = delete;
@@ -101,8 +100,8 @@ class LiveSandbox {
   // What went wrong when its services started. Empty if nothing did.
   std::string service_failure;
   size_t open_shims = 0;
-  // The attached harness bundles, keyed by their folder in the sandbox.
-  std::map<std::string, std::shared_ptr<const Bundle>> harnesses;
+  // The bundles that were attached later, such as harnesses, by their folder in the sandbox.
+  std::map<std::string, std::shared_ptr<const Bundle>> attached_bundles;
   // Set while the sandbox is paused.
   std::shared_ptr<Channel> freezer;
   Signal<> paused;

@@ -33,6 +33,8 @@ class SandboxHandle {
   std::shared_ptr<Channel> start_server(Command command);
   // The same, for one that LiveSandbox::stop_services() gives time to end.
   std::shared_ptr<Channel> start_service(Command command);
+  // The command with the sandbox's own directory and variables.
+  wire::Execute execution_of(Command command) const;
   // Keeps this handle's later calls out of the audit trail. For Carrel's own housekeeping.
   void go_unrecorded() { is_recorded_ = false; }
   std::shared_ptr<Channel> call(const wire::GuestCall& request, Fd socket = {});
@@ -62,7 +64,6 @@ class SandboxHandle {
   Mutex& edits() { return guest_->edits(); }
 
  private:
-  wire::Execute execution_of(Command command) const;
   std::shared_ptr<Channel> open(const wire::GuestCall& request, Fd socket, bool shares_denials);
 
   std::shared_ptr<LiveSandbox> guest_;

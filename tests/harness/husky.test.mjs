@@ -8,7 +8,7 @@ import { gitServer } from "../e2e/support/git_server.mjs";
 import { cannotRun, Install, ORDINARY } from "../e2e/support/install.mjs";
 import { startModel } from "../e2e/support/model.mjs";
 import { npmPackages } from "./support/packages.mjs";
-import { mirror } from "./support/rig.mjs";
+import { mirror, REMOVE_BUNDLES } from "./support/rig.mjs";
 
 const TIMEOUT_MS = 300_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
 const OBSTACLE = process.arch === "x64" ? "" : "the harnesses' Node is pinned for x86-64 only";
@@ -26,10 +26,6 @@ const FILES = {
     console.log(isRight ? "the count is right" : "the count is wrong");
     process.exitCode = isRight ? 0 : 1;\n`,
 };
-
-// Side by side, since a disk that is mounted with `discard` can wait on each of thousands of files.
-const REMOVE_BUNDLES = `cd "$CARREL_HOME/sandboxes/bundles" && chmod -R u+rwX . &&
-  find . -type f -print0 | xargs -0 -P 16 -n 200 rm -f`;
 
 /** One user's machine, with Claude Code, a model, a mirror that has husky, and a git server. */
 class Machine {

@@ -145,11 +145,9 @@ TEST(Profiles, ACommandGetsTheUsualVariablesOfItsApi) {
 
 // Those that need Node have none on some processors.
 std::vector<wire::Package> pinned_for(const Profile& profile, const Variables& variables) {
-  const auto lookup = [&](const char* name) -> std::optional<std::string> {
-    if (variables.contains(name)) return variables.at(name);
-    return std::nullopt;
-  };
-  const auto packages = packages_of(profile, lookup);
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : variables) assignments.push_back(concat(name, "=", value));
+  const auto packages = packages_of(profile, assignments);
   if (!packages && packages.error().message.contains("pins none")) return {};
   EXPECT_FALSE(must(packages).empty()) << profile.name;
   return must(packages);

@@ -40,6 +40,109 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/code": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Run a notebook cell. With `Accept: text/event-stream`, its outputs come as they are made. */
+        post: operations["runCode"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/code/contexts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the contexts of a running sandbox. */
+        get: operations["listCodeContexts"];
+        put?: never;
+        /** Start a kernel with variables and a directory of its own. */
+        post: operations["createCodeContext"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/code/contexts/{context}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** End a context. */
+        delete: operations["deleteCodeContext"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/code/contexts/{context}/restart": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a context a new kernel, without its variables. */
+        post: operations["restartCodeContext"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{id}/code/contexts/{context}/interrupt": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Interrupt the cell that a context is running. */
+        post: operations["interruptCodeContext"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/interpreter": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Download and store the code interpreter's bundle. */
+        put: operations["installInterpreter"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations": {
         parameters: {
             query?: never;
@@ -1331,6 +1434,66 @@ export interface components {
             /** @enum {string} */
             status: "ok";
         };
+        CellResult: {
+            context: string;
+            execution_count: number;
+            outputs: components["schemas"]["CellOutput"][];
+            failed: boolean;
+            timed_out: boolean;
+            kernel_lost: boolean;
+            duration_ms: number;
+            remarks: string[];
+            denials: components["schemas"]["Denial"][];
+            unlisted_denials: number;
+            notices: components["schemas"]["Notice"][];
+        };
+        CellText: {
+            /** @enum {string} */
+            type: "stdout" | "stderr";
+            text: string;
+        };
+        CellValue: {
+            /** @enum {string} */
+            type: "result";
+            main: boolean;
+            data: components["schemas"]["CellData"];
+        };
+        CellData: {
+            [key: string]: unknown;
+        };
+        CellException: {
+            /** @enum {string} */
+            type: "exception";
+            name: string;
+            value: string;
+            traceback: string;
+        };
+        CellEnd: {
+            /** @enum {string} */
+            type: "end";
+            context: string;
+            execution_count: number;
+            outputs: components["schemas"]["CellOutput"][];
+            failed: boolean;
+            timed_out: boolean;
+            kernel_lost: boolean;
+            duration_ms: number;
+            remarks: string[];
+            denials: components["schemas"]["Denial"][];
+            unlisted_denials: number;
+            notices: components["schemas"]["Notice"][];
+        };
+        CodeContext: {
+            id: string;
+            language: string;
+            cwd: string;
+        };
+        CodeContextList: {
+            contexts: components["schemas"]["CodeContext"][];
+        };
+        Interpreter: {
+            digest: string;
+        };
         Conversation: {
             id: string;
             environment: string;
@@ -2002,6 +2165,8 @@ export interface components {
             [key: string]: unknown;
         };
         CommandEvent: components["schemas"]["OutputEvent"] | components["schemas"]["ResultEvent"] | components["schemas"]["ErrorEvent"];
+        CellOutput: components["schemas"]["CellText"] | components["schemas"]["CellValue"] | components["schemas"]["CellException"];
+        CellEvent: components["schemas"]["CellText"] | components["schemas"]["CellValue"] | components["schemas"]["CellException"] | components["schemas"]["CellEnd"] | components["schemas"]["ErrorEvent"];
     };
     responses: never;
     parameters: never;
@@ -2169,6 +2334,263 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    runCode: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description The cell's code. */
+                    code: string;
+                    /** @description `python` (the default), `bash`, `javascript`, `typescript`, or a kernel of the image. */
+                    language?: string;
+                    /** @description A context's id, in place of `language`. Default: that language's own. */
+                    context?: string;
+                    /** @description Variables to set for this cell alone. */
+                    env?: {
+                        [key: string]: string;
+                    };
+                    /** @description Interrupts the cell. Default: no limit. */
+                    timeout_ms?: number;
+                };
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CellResult"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listCodeContexts: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodeContextList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    createCodeContext: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": {
+                    /** @description `python` (the default), `bash`, `javascript`, `typescript`, or a kernel of the image. */
+                    language?: string;
+                    /** @description The working directory. Default: where commands start. */
+                    cwd?: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodeContext"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    deleteCodeContext: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                context: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    restartCodeContext: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                context: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    interruptCodeContext: {
+        parameters: {
+            query?: {
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                context: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    installInterpreter: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Interpreter"];
+                };
             };
             /** @description A refusal or a failure */
             default: {

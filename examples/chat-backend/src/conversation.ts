@@ -5,6 +5,7 @@ import type { components, paths } from "./carrel-api.js";
 type Schemas = components["schemas"];
 export type Notice = Schemas["Notice"];
 export type Result = Schemas["Result"];
+export type CellResult = Schemas["CellResult"];
 export type Carrel = Client<paths>;
 
 const COMMAND_TIMEOUT_MS = 120_000;
@@ -42,6 +43,26 @@ export class Conversation {
     });
     // The route's other answer, a stream, comes only to those who ask for it.
     return unwrap(reply) as Result;
+  }
+
+  /** Variables carry over from the chat's earlier cells. Aborting interrupts the cell. */
+  async runCode(code: string, signal: AbortSignal): Promise<CellResult> {
+    const reply = await this.carrel.POST("/v1/conversations/{id}/code", {
+      params: { path: this.path },
+      body: { code, timeout_ms: COMMAND_TIMEOUT_MS },
+      signal,
+    });
+    return unwrap(reply) as CellResult;
+  }
+
+  async upload(name: string, bytes: Buffer): Promise<void> {
+    const reply = await this.carrel.PUT("/v1/conversations/{id}/files", {
+      params: { path: this.path, query: { path: name } },
+      headers: { "content-type": "application/octet-stream" },
+      body: "",
+      bodySerializer: () => bytes,
+    });
+    if (!reply.response.ok) unwrap(reply);
   }
 
   /** Reading consumes nothing: a notice comes back until it is acknowledged. */

@@ -1,21 +1,26 @@
-// The part of the Anthropic Messages API that a chat with one tool needs.
+// The part of the Anthropic Messages API that a chat with tools needs.
 
 export interface Text {
   type: "text";
   text: string;
 }
 
+export interface Picture {
+  type: "image";
+  source: { type: "base64"; media_type: "image/png"; data: string };
+}
+
 export interface ToolUse {
   type: "tool_use";
   id: string;
   name: string;
-  input: { command?: unknown };
+  input: { command?: unknown; code?: unknown };
 }
 
 export interface ToolResult {
   type: "tool_result";
   tool_use_id: string;
-  content: string;
+  content: string | (Text | Picture)[];
   is_error: boolean;
 }
 
@@ -35,7 +40,9 @@ export interface Model {
   name: string;
 }
 
-const INSTRUCTIONS = "You are a helpful assistant, with a Linux sandbox of your own for this chat.";
+const INSTRUCTIONS =
+  "You are a helpful assistant, with a Linux sandbox of your own for this chat. " +
+  "The files that the user uploads are in /workspace.";
 
 const BASH = {
   name: "bash",
@@ -45,6 +52,13 @@ const BASH = {
     properties: { command: { type: "string" } },
     required: ["command"],
   },
+};
+
+const RUN_CODE = {
+  name: "run_code",
+  description:
+    "Runs a Python notebook cell, with pandas and matplotlib. The user sees its plots too.",
+  input_schema: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
 };
 
 export async function ask(model: Model, messages: Message[], signal: AbortSignal): Promise<Reply> {
@@ -59,7 +73,7 @@ export async function ask(model: Model, messages: Message[], signal: AbortSignal
       model: model.name,
       max_tokens: 4096,
       system: INSTRUCTIONS,
-      tools: [BASH],
+      tools: [BASH, RUN_CODE],
       messages,
     }),
     signal,

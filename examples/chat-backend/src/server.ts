@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 
 import { Conversation, type Carrel } from "./conversation.js";
@@ -6,6 +7,9 @@ import { runTurn } from "./turn.js";
 
 const ROUTE = /^\/chats\/([\w-]{1,64})\/messages$/;
 const MAX_BODY_BYTES = 1 << 20;
+const UPLOAD = /^\/chats\/([\w-]{1,64})\/files\/(\w[\w.-]{0,99})$/;
+const MAX_FILE_BYTES = 32 << 20;
+const PAGE = new URL("../page.html", import.meta.url);
 
 interface Chat {
   history: Message[];
@@ -26,8 +30,20 @@ export function chatServer(carrel: Carrel, model: Model): Server {
   const chats = new Map<string, Chat>();
 
   async function handle(request: IncomingMessage, response: ServerResponse, signal: AbortSignal) {
+    if (request.method === "GET" && request.url === "/") {
+      response.writeHead(200, { "content-type": "text/html" }).end(await readFile(PAGE));
+      return;
+    }
+    const [, owner, name] = UPLOAD.exec(request.url ?? "") ?? [];
+    if (request.method === "PUT" && owner && name) {
+      const bytes = await readBody(request, MAX_FILE_BYTES);
+      await (await Conversation.open(carrel, owner)).upload(name, bytes);
+      await send(response, 200, { name });
+      return;
+    }
     const id = ROUTE.exec(request.url ?? "")?.[1];
-    if (request.method !== "POST" || !id) throw new Refusal(404, "use POST /chats/ID/messages");
+    if (request.method !== "POST" || !id)
+      throw new Refusal(404, "use POST /chats/ID/messages, or PUT /chats/ID/files/NAME");
     const prompt = await readPrompt(request);
     const chat = chats.get(id) ?? { history: [], idle: Promise.resolve() };
     chats.set(id, chat);
@@ -35,10 +51,18 @@ export function chatServer(carrel: Carrel, model: Model): Server {
     // One turn at a time, or two could each deliver the same notice.
     const turn = chat.idle.then(async () => {
       const conversation = await Conversation.open(carrel, id);
-      const text = await runTurn({ conversation, model, history: chat.history, prompt, signal });
+      const charts: string[] = [];
+      const text = await runTurn({
+        conversation,
+        model,
+        history: chat.history,
+        prompt,
+        charts,
+        signal,
+      });
       // Read last, to include what was lost during the turn.
       const notices = await conversation.pending("user");
-      const written = await send(response, 200, { text, notices });
+      const written = await send(response, 200, { text, charts, notices });
       if (written) await conversation.acknowledge(notices);
     });
     chat.idle = Promise.allSettled([turn]);
@@ -59,20 +83,25 @@ export function chatServer(carrel: Carrel, model: Model): Server {
   });
 }
 
+async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size <= limit) chunks.push(chunk);
+  }
+  if (size > limit) throw new Refusal(413, `send at most ${limit} bytes`);
+  return Buffer.concat(chunks);
+}
+
 async function readPrompt(request: IncomingMessage): Promise<string> {
   // A page from another site cannot send this type without permission.
   if (!request.headers["content-type"]?.startsWith("application/json")) {
     throw new Refusal(415, "send application/json");
   }
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size <= MAX_BODY_BYTES) chunks.push(chunk);
-  }
-  if (size > MAX_BODY_BYTES) throw new Refusal(413, `send at most ${MAX_BODY_BYTES} bytes`);
+  const body = await readBody(request, MAX_BODY_BYTES);
   try {
-    const { text } = JSON.parse(Buffer.concat(chunks).toString()) as { text?: unknown };
+    const { text } = JSON.parse(body.toString()) as { text?: unknown };
     if (typeof text === "string" && text.trim() !== "") return text;
   } catch {
     // Bad JSON gets the same advice as a wrong shape.

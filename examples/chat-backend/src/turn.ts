@@ -1,5 +1,13 @@
+import { chartsIn, textOf } from "./cells.js";
 import type { Conversation, Notice } from "./conversation.js";
-import { ask, type Message, type Model, type ToolResult, type ToolUse } from "./model.js";
+import {
+  ask,
+  type Message,
+  type Model,
+  type Picture,
+  type ToolResult,
+  type ToolUse,
+} from "./model.js";
 
 const MAX_MODEL_CALLS = 25;
 const MAX_STREAM_CHARACTERS = 16_000;
@@ -10,6 +18,8 @@ export interface Turn {
   /** Grows by this turn's messages, if the turn succeeds. */
   history: Message[];
   prompt: string;
+  /** Grows by the plots of this turn's cells. */
+  charts: string[];
   signal: AbortSignal;
 }
 
@@ -46,7 +56,7 @@ export async function runTurn(turn: Turn): Promise<string> {
     shown.push({ role: "assistant", content: reply.content });
     input = [];
     for (const block of reply.content) {
-      if (block.type === "tool_use") input.push(await runTool(conversation, block, signal));
+      if (block.type === "tool_use") input.push(await runTool(turn, block));
     }
   }
   throw new Error(`the model had no answer after ${MAX_MODEL_CALLS} calls`);
@@ -56,19 +66,31 @@ function asText({ reason, text }: Notice) {
   return { type: "text", text: `carrel: notice: ${reason}: ${text}` } as const;
 }
 
+function asPicture(data: string): Picture {
+  return { type: "image", source: { type: "base64", media_type: "image/png", data } };
+}
+
 async function runTool(
-  conversation: Conversation,
-  { id, name, input: { command } }: ToolUse,
-  signal: AbortSignal,
+  { conversation, charts, signal }: Turn,
+  { id, name, input: { command, code } }: ToolUse,
 ): Promise<ToolResult> {
-  const answer = (content: string, failed: boolean): ToolResult => ({
+  const answer = (content: ToolResult["content"], failed: boolean): ToolResult => ({
     type: "tool_result",
     tool_use_id: id,
     content,
     is_error: failed,
   });
+  if (name === "run_code" && typeof code === "string") {
+    const cell = await conversation.runCode(code, signal);
+    const plots = chartsIn(cell);
+    charts.push(...plots);
+    return answer(
+      [{ type: "text", text: clip(textOf(cell)) }, ...plots.map(asPicture)],
+      cell.failed,
+    );
+  }
   if (name !== "bash" || typeof command !== "string") {
-    return answer('The only tool is bash, which takes a string "command".', true);
+    return answer('The tools are bash, with a string "command", and run_code, with "code".', true);
   }
   const result = await conversation.run(command, signal);
   // The result's own notices are the user's, so they stay out of what the model reads.

@@ -43,6 +43,8 @@ class Machine {
   // Makes the disk outlast the machine. Without this call, the files of a machine that started
   // blank are deleted when it ends.
   virtual Task<Result<>> keep_disk() = 0;
+  // For a machine that was started without MachineSpec::owner.
+  virtual void set_owner(const std::string& /*owner*/) {}
 
   // Applies `limits` to the machine, including the processes that are already running.
   virtual Task<Result<>> enforce(Limits limits) = 0;

@@ -39,6 +39,7 @@ class LocalMachine final : public Machine {
   bool passes_descriptors() const override;
   std::string disk() const override;
   Task<Result<>> keep_disk() override;
+  void set_owner(const std::string& owner) override { subject()->sandbox.owner = owner; }
   Task<Result<>> enforce(Limits asked) override;
   Kills watchdog_kills() const override { return subject()->kills; }
   uint64_t count_oom_kills() const override;

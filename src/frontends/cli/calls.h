@@ -80,6 +80,7 @@ Reply serve(Caller* caller, wire::LoginCall call);
 Reply serve(Caller* caller, wire::TurnCall call);
 Reply serve(Caller* caller, wire::ListTurnsCall call);
 Reply serve(Caller* caller, wire::InstallHarnessCall call);
+Reply serve(Caller* caller, wire::InstallInterpreterCall call);
 
 // In operator_calls.cpp.
 Reply serve(Caller* caller, wire::ApplyEnvironmentCall call);

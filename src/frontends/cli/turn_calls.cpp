@@ -5,6 +5,7 @@
 #include "frontends/cli/turn_printer.h"
 #include "frontends/common/turn_views.h"
 #include "lib/base/text.h"
+#include "services/cells/interpreter.h"
 #include "services/turns/harness/harnesses.h"
 
 namespace carrel::frontends {
@@ -133,6 +134,16 @@ class TurnDisplay {
   bool is_over_ = false;
 };
 
+ContentJob download_job(const Caller& caller, std::span<const std::string> variables,
+                        ProgressMeter& meter) {
+  ContentJob job{.variables = download_variables(), .cancellation = caller.cancellation.get()};
+  // Of a name that is there twice, the first counts.
+  if (caller.is_local)
+    job.variables.insert(job.variables.begin(), variables.begin(), variables.end());
+  job.on_progress = [&meter](wire::Progress progress) { return meter.show(std::move(progress)); };
+  return job;
+}
+
 }  // namespace
 
 Reply serve(Caller* caller, wire::TurnCall call) {
@@ -165,13 +176,22 @@ Reply serve(Caller* caller, wire::ListTurnsCall call) {
   co_return co_await std::move(reply);
 }
 
+Reply serve(Caller* caller, wire::InstallInterpreterCall call) {
+  ProgressMeter meter(*caller->client, call.meter);
+  auto installing =
+      cells::install_interpreter(&caller->services->conversation_services, caller->who,
+                                 download_job(*caller, call.variables, meter));
+  const Result<std::string> digest = co_await std::move(installing);
+  co_await meter.finish();
+  CARREL_CO_CHECK(digest);
+  json::object installed;
+  installed["digest"] = *digest;
+  co_return co_await report_word(caller, installed, *digest);
+}
+
 Reply serve(Caller* caller, wire::InstallHarnessCall call) {
   ProgressMeter meter(*caller->client, call.meter);
-  ContentJob job{.variables = download_variables(), .cancellation = caller->cancellation.get()};
-  // Of a name that is there twice, the first counts.
-  if (caller->is_local)
-    job.variables.insert(job.variables.begin(), call.variables.begin(), call.variables.end());
-  job.on_progress = [&meter](wire::Progress progress) { return meter.show(std::move(progress)); };
+  ContentJob job = download_job(*caller, call.variables, meter);
   auto installing =
       turns::install_harness(&caller->services->bundles, caller->who, call.name, std::move(job));
   const Result<json::object> installed = co_await std::move(installing);

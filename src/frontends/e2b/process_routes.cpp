@@ -35,26 +35,20 @@ Result<TerminalSize> read_size(const json::value& terminal) {
                       static_cast<uint16_t>(size.number("cols", usual.columns))};
 }
 
-Result<Command> read_command(const Request& r, const Booking& booking) {
+Result<Command> read_command(const Request& r) {
   constexpr std::array kConfig{Parameter{"cmd", Kind::string, true},
                                Parameter{"args", Kind::string_list},
                                Parameter{"envs", Kind::string_map}, Parameter{"cwd"}};
   CARREL_TRY(const Arguments config, Arguments::check("process", kConfig, r.body.value("process")));
-  Command command{.argv = config.list("args"),
-                  .variables = {"E2B_SANDBOX=true", "E2B_SANDBOX_ID=" + r.id,
-                                "E2B_TEMPLATE_ID=" + booking.template_name},
-                  .user = r.user,
-                  .has_input = r.body.has("pty") || !r.body.has("stdin") || r.body.flag("stdin"),
-                  // The SDKs ask for /bin/bash for every command, even if the image has no bash.
-                  .in_shell = config.text("cmd") == "/bin/bash",
-                  .may_sudo = true};
+  CARREL_TRY(Command command, sandbox_command(r, config.text("cwd")));
+  command.argv = config.list("args");
+  command.has_input = r.body.has("pty") || !r.body.has("stdin") || r.body.flag("stdin");
+  // The SDKs ask for /bin/bash for every command, even if the image has no bash.
+  command.in_shell = config.text("cmd") == "/bin/bash";
   command.argv.insert(command.argv.begin(), config.text("cmd"));
-  CARREL_TRY(command.directory, r.path_of(config.text("cwd")));
   if (r.body.has("pty")) {
     CARREL_TRY(command.terminal, read_size(r.body.value("pty")));
   }
-  for (const auto& [name, value] : booking.variables)
-    command.variables.push_back(concat(name, "=", value));
   for (const auto& [name, value] : config.pairs("envs")) {
     CARREL_CHECK(check_variable(name, value));
     command.variables.push_back(concat(name, "=", value));
@@ -167,7 +161,7 @@ Handled start_process(Request* r) {
   CARREL_CO_TRY(const Pace pace, pace_of(r->exchange.head()));
   const std::optional<Booked> booked = r->sandboxes.find(r->id);
   if (!booked) co_return not_running("it was killed, or has reached its timeout");
-  CARREL_CO_TRY(Command command, read_command(*r, *booked->booking));
+  CARREL_CO_TRY(Command command, read_command(*r));
   if (pace.timeout) command.timeout_ms = static_cast<uint64_t>(pace.timeout->count());
   CARREL_CO_CHECK(co_await r->enter());
   const NoticeInbox inbox = r->inbox();

@@ -143,8 +143,8 @@ std::vector<Parameter> Route::whole_query() const {
 const std::vector<Route>& all_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all;
-    for (const auto group : {sandbox_routes, conversation_routes, terminal_routes, port_routes,
-                             mcp_routes, tool_routes, turn_routes, operation_routes,
+    for (const auto group : {sandbox_routes, code_routes, conversation_routes, terminal_routes,
+                             port_routes, mcp_routes, tool_routes, turn_routes, operation_routes,
                              environment_routes, image_routes, token_routes, service_routes,
                              inspection_routes, log_routes, console_routes, node_routes}) {
       std::ranges::copy(group(), std::back_inserter(all));

@@ -45,6 +45,7 @@ struct Route {
 // Each group of routes is defined in the file of the same name.
 std::vector<Route> conversation_routes();
 std::vector<Route> sandbox_routes();
+std::vector<Route> code_routes();
 std::vector<Route> terminal_routes();
 std::vector<Route> port_routes();
 std::vector<Route> mcp_routes();

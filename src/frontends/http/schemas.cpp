@@ -17,6 +17,18 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"Error", "error:ErrorDetail"},
     {"ErrorDetail", "code:string message:string hint:string retryable:boolean"},
     {"Health", "status:(ok)"},
+    {"CellResult",
+     "context:string execution_count:integer outputs:[CellOutput] failed:boolean timed_out:boolean "
+     "kernel_lost:boolean duration_ms:integer remarks:[string] denials:[Denial] "
+     "unlisted_denials:integer notices:[Notice]"},
+    {"CellText", "type:(stdout|stderr) text:string"},
+    {"CellValue", "type:(result) main:boolean data:CellData"},
+    {"CellData", "..."},
+    {"CellException", "type:(exception) name:string value:string traceback:string"},
+    {"CellEnd", "type:(end) +CellResult"},
+    {"CodeContext", "id:string language:string cwd:string"},
+    {"CodeContextList", "contexts:[CodeContext]"},
+    {"Interpreter", "digest:string"},
     {"Conversation",
      "id:string environment:string state:(empty|running|asleep) generation:integer image:string "
      "image_digest:string? node:string bundles:[Bundle] booking:Booking? created:string "
@@ -222,9 +234,13 @@ json::object response_schemas() {
     schema["properties"] = std::move(properties);
     schemas[shape.name] = std::move(schema);
   }
-  json::array& events = schemas["CommandEvent"].emplace_object()["oneOf"].emplace_array();
-  for (const std::string_view name : {"OutputEvent", "ResultEvent", "ErrorEvent"})
-    events.push_back(schema_reference(name));
+  for (const auto& [choice, names] :
+       {std::pair{"CommandEvent", "OutputEvent ResultEvent ErrorEvent"},
+        {"CellOutput", "CellText CellValue CellException"},
+        {"CellEvent", "CellText CellValue CellException CellEnd ErrorEvent"}}) {
+    json::array& members = schemas[choice].emplace_object()["oneOf"].emplace_array();
+    for (const std::string_view name : split(names, ' ')) members.push_back(schema_reference(name));
+  }
   return schemas;
 }
 

@@ -32,7 +32,7 @@ std::string listing(std::string_view start,
   std::string text;
   for (const Subcommand& each : commands) {
     if (each.name.starts_with(start))
-      text += concat("  ", each.name, std::string(18 - each.name.size(), ' '), each.summary, "\n");
+      text += concat("  ", each.name, std::string(21 - each.name.size(), ' '), each.summary, "\n");
   }
   return text;
 }

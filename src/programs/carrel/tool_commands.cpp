@@ -6,6 +6,7 @@
 #include "lib/base/home.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/config/daemon_settings.h"
 #include "model/environment/bundle.h"
 #include "programs/carrel/commands.h"
 #include "programs/carrel/connection.h"
@@ -133,6 +134,13 @@ Result<Job> prepare_export(const Options& options) {
   };
 }
 
+Result<Job> prepare_interpreter_install(const Options& options) {
+  return call_daemon(
+      {wire::InstallInterpreterCall{
+           uses_server() ? std::vector<std::string>() : download_variables(), meter_for(options)},
+       options.json});
+}
+
 constexpr auto kToolCommands = std::to_array<Subcommand>({
     {"tools", "List an environment's tools and those that are missing, or call one",
      "[call TOOL [ARGUMENTS] | login KEY | logout KEY]", 0, 3,
@@ -165,6 +173,15 @@ Example:
      2, 2, kTakesJson, false, prepare_export, R"(
 Example:
   carrel bundle export lint:1.2 /srv/tools    then bundle_store.url is that folder's URL
+)"},
+    {"interpreter install", "Download Python and the kernels for notebook cells", "", 0, 0,
+     kTakesQuiet | kTakesJson, false, prepare_interpreter_install, R"(
+Pinned packages from conda-forge become the read-only bundle code-interpreter: Python with ipykernel,
+numpy, pandas, matplotlib and SciPy, and kernels for bash, JavaScript and TypeScript.
+CARREL_CONDA_FORGE names a mirror. `carrel bundle rm code-interpreter` removes it.
+
+Example:
+  carrel interpreter install
 )"},
 });
 

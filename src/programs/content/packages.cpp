@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <thread>
 
+#include <filesystem>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
@@ -97,6 +98,14 @@ Result<> unpack_npm(const wire::Package& package, const Fd& file, const Fd& root
   });
 }
 
+Result<> store_packed(const wire::Package& package, const Fd& file, const Fd& root) {
+  const std::string path = path_of(root.get(), package.folder);
+  CARREL_CHECK(make_directories(parent_of(path), 0755));
+  std::error_code error;
+  std::filesystem::copy_file(path_of(file.get()), path, error);
+  return error ? fail_errno("store", package.folder, error.value()) : Result<>();
+}
+
 }  // namespace
 
 Result<> install_packages(Work& work, std::span<const wire::Package> packages, const Fd& root) {
@@ -108,8 +117,9 @@ Result<> install_packages(Work& work, std::span<const wire::Package> packages, c
         concat("package ", i + 1, " of ", packages.size(), ", ", name_of(package.url));
     work.progress(step, 0, 0);
     CARREL_CHECK(download(work, client, package, file, step));
-    CARREL_CHECK(package.url.ends_with(".conda") ? unpack_conda(package, file, root)
-                                                 : unpack_npm(package, file, root));
+    CARREL_CHECK(name_of(package.folder) == name_of(package.url) ? store_packed(package, file, root)
+                 : package.url.ends_with(".conda")               ? unpack_conda(package, file, root)
+                                                                 : unpack_npm(package, file, root));
   }
   work.progress("checking and storing the files", 0, 0);
   return {};

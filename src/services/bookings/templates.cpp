@@ -75,7 +75,7 @@ Task<Result<>> Templates::locate(std::string tenant) {
   CARREL_CO_TRY(std::vector<Node> nodes, co_await membership_.others());
   nodes.push_back(membership_.self());
   const Node chosen = std::ranges::min(
-      nodes, {}, [&](const Node& each) { return digest_of(concat(tenant, " ", each.name)); });
+      nodes, {}, [&](const Node& each) { return digest_of(concat(tenant, " ", each.id)); });
   if (chosen.id != membership_.self().id) co_return owned_by(chosen);
   co_return Result<>();
 }

@@ -39,7 +39,8 @@ Task<Result<std::shared_ptr<LiveSandbox>>> SandboxFactory::start(const ResolvedS
       machine_spec.remote,
       spec->user,
       spec->services()};
-  WarmMachine started_machine = take_warm(machine_spec, *spec).value_or(WarmMachine());
+  WarmMachine started_machine;
+  if (take_warm) started_machine = take_warm(machine_spec, *spec).value_or(WarmMachine());
   auto& [machine, link, hand_over] = started_machine;
   if (!machine) {
     CARREL_CO_TRY(machine, co_await deps_.runtime.start(machine_spec));

@@ -19,6 +19,14 @@ struct ShimConnection {
   std::shared_ptr<const Principal> principal;
 };
 
+// A machine that was started ahead of time with a program in it, and has served nobody.
+struct WarmMachine {
+  std::shared_ptr<Machine> machine;
+  std::shared_ptr<Link> link;
+  // Runs once its sandbox has been made.
+  std::function<void(LiveSandbox&)> hand_over;
+};
+
 // Starts a sandbox with its limits and its boundary in force. It stores nothing.
 class SandboxFactory {
  public:
@@ -35,8 +43,9 @@ class SandboxFactory {
   // Puts in force any revision that was stored after the call resolved its own.
   Task<Result<>> catch_up(std::shared_ptr<LiveSandbox> guest, const ResolvedSpec* spec);
 
-  // Set this before the first start.
+  // Set these before the first start.
   std::function<Task<>(ShimConnection)> shim_server;
+  std::function<std::optional<WarmMachine>(const MachineSpec&, const ResolvedSpec&)> take_warm;
 
  private:
   void answer_shims(const std::shared_ptr<LiveSandbox>& guest, ConversationKey key);

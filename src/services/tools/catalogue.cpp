@@ -84,10 +84,29 @@ class Decision {
     }
   }
 
+  // Many environments have a tool of that name, which they keep.
+  bool has_own_code_tool() const {
+    const auto is_its_key = [](const ToolSources::Server& each) {
+      return each.upstream->server().key == "run";
+    };
+    return std::ranges::count(settings_.tools, kCodeTool, &DeclaredTool::name) > 0 ||
+           settings_.bundles.contains("run") ||
+           std::ranges::any_of(catalogue_.sources.servers, is_its_key);
+  }
+
   void take_builtin(const Builtin& tool) {
     const std::string name(tool.name);
     const bool inside = has_own_shell(caller_.frontend);
     if ((caller_.only && *caller_.only != name) || (inside && !tool.serves_inside)) return;
+    const std::optional<Result<>>& kernel = catalogue_.sources.kernel;
+    if (name == kCodeTool && (!kernel || has_own_code_tool())) return;
+    if (name == kCodeTool && !*kernel) {
+      if (caller_.only)
+        catalogue_.missing.push_back({name,
+                                      concat(kernel->error().message, "; ", kernel->error().hint),
+                                      Code::unknown_tool, true});
+      return;
+    }
     if (tool.needs_review_mount &&
         !has_mount(facts_.environment.boundary.mounts, MountMode::review))
       return;

@@ -75,6 +75,8 @@ struct ToolSources {
   std::map<std::string, std::string> unusable;
   // The same for imported servers, by their keys.
   std::map<std::string, std::string> unusable_servers;
+  // Whether cells can be run. Unset if that was not looked into.
+  std::optional<Result<>> kernel;
 };
 
 struct Catalogue {

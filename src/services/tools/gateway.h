@@ -6,6 +6,10 @@
 #include "services/tokens/tokens.h"
 #include "services/tools/upstream/upstream.h"
 
+namespace carrel::cells {
+class Cells;
+}
+
 namespace carrel::tools {
 
 class ToolSession;
@@ -46,6 +50,7 @@ class Gateway {
     Metrics& metrics;
     Budgets& budgets;
     jobs::Jobs& jobs;
+    cells::Cells& cells;
   };
 
   explicit Gateway(const Parts& parts);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "services/cells/cells.h"
 #include "services/tools/imported_servers.h"
 
 namespace carrel::tools {
@@ -72,6 +73,8 @@ Task<Result<Catalogue>> survey(ToolCall* call, std::optional<std::string> only) 
   ToolSources sources;
   CARREL_CO_TRY(sources.facts, co_await facts_for(call, &caller));
   const std::shared_ptr<const ToolSettings> settings = sources.facts.environment.tools;
+  if (caller.only.value_or(std::string(kCodeTool)) == kCodeTool)
+    sources.kernel = call->tool_session->parts().cells.check_available(*sources.facts.image);
   for (const DeclaredTool& tool : settings->tools) {
     if (tool.endpoint.headers.empty() || (caller.only && tool.name != *caller.only)) continue;
     const auto headers = expand_headers(tool.endpoint, call->tool_session->parts().secrets,

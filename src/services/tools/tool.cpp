@@ -8,7 +8,7 @@ std::span<const Builtin> builtin_tools() {
   static const std::array tools{bash_tool(),           read_file_tool(),         write_file_tool(),
                                 edit_file_tool(),      workspace_status_tool(),  workspace_tool(),
                                 request_access_tool(), workspace_changes_tool(), job_output_tool(),
-                                job_stop_tool()};
+                                job_stop_tool(),       run_code_tool()};
   return tools;
 }
 

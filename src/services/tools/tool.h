@@ -100,6 +100,8 @@ struct Builtin {
 
 // In builtin/.
 Builtin bash_tool();
+inline constexpr std::string_view kCodeTool = "run_code";
+Builtin run_code_tool();
 Builtin job_output_tool();
 Builtin job_stop_tool();
 Builtin read_file_tool();

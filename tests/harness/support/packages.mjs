@@ -21,10 +21,13 @@ function describePackage(url, algorithm, hex) {
 const fits = ({ os: systems = ["linux"], cpu = [process.arch], libc = ["glibc"] }) =>
   systems.includes("linux") && cpu.includes(process.arch) && libc.includes("glibc");
 
-export const nodePackages = () =>
-  readPins("harnesses/node.json")["linux-64"].map(({ url, sha256 }) =>
-    describePackage(url, "sha256", sha256),
-  );
+const condaPackages = (pins) =>
+  pins["linux-64"].map(({ url, sha256 }) => describePackage(url, "sha256", sha256));
+
+export const nodePackages = () => condaPackages(readPins("harnesses/node.json"));
+
+export const interpreterPackages = () =>
+  Object.values(readPins("interpreter/packages.json")).flatMap(condaPackages);
 
 const lockedPackages = (folder) =>
   Object.values(readPins(`${folder}/package-lock.json`).packages)
@@ -38,7 +41,8 @@ export const npmPackages = (harness) => lockedPackages(`harnesses/${harness}`);
 
 export const projectPackages = () => lockedPackages("tests/harness/project");
 
-export const packagesOf = (harness) => [...nodePackages(), ...npmPackages(harness)];
+export const packagesOf = (name) =>
+  name === "interpreter" ? interpreterPackages() : [...nodePackages(), ...npmPackages(name)];
 
 export const hasPinnedHash = ({ algorithm, hex }, file) =>
   fs.existsSync(file) && createHash(algorithm).update(fs.readFileSync(file)).digest("hex") === hex;

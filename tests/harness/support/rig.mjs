@@ -21,7 +21,7 @@ const UPSTREAM_TOOL = {
 };
 
 // Side by side, since a disk that is mounted with `discard` can wait on each of thousands of files.
-const REMOVE_BUNDLES = `cd "$CARREL_HOME/sandboxes/bundles" && chmod -R u+rwX . &&
+export const REMOVE_BUNDLES = `cd "$CARREL_HOME/sandboxes/bundles" && chmod -R u+rwX . &&
   find . -type f -print0 | xargs -0 -P 16 -n 200 rm -f`;
 
 const API_OF = { claude: "anthropic", gemini: "gemini" };

@@ -77,15 +77,9 @@ Task<Result<json::object>> install_harness(Bundles* bundles, const Authority* wh
   const Profile* profile = find_profile(name);
   const auto sound = co_await harness_files(bundles, profile);
   if (sound) co_return harness_json(*bundles, *profile);
-  const auto lookup = [&job](const char* variable) -> std::optional<std::string> {
-    for (const std::string& each : job.variables) {
-      if (each.starts_with(concat(variable, "="))) return each.substr(each.find('=') + 1);
-    }
-    return std::nullopt;
-  };
   const BundleReference reference = profile->bundle();
   wire::AddBundle call{.name = reference.name};
-  CARREL_CO_TRY(call.packages, packages_of(*profile, lookup));
+  CARREL_CO_TRY(call.packages, packages_of(*profile, job.variables));
   job.call = std::move(call);
   auto pushing = bundles->push(who, std::move(job), reference.tag);
   CARREL_CO_CHECK(co_await std::move(pushing));

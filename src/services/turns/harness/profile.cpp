@@ -4,14 +4,10 @@
 
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "storage/pinned_packages.h"
 
 namespace carrel::turns {
 namespace {
-
-struct EmbeddedFile {
-  std::string_view name;
-  std::string_view text;
-};
 
 // NOLINTBEGIN(modernize-use-designated-initializers)
 constexpr auto kHarnessFiles = std::to_array<EmbeddedFile>({
@@ -21,18 +17,13 @@ constexpr auto kHarnessFiles = std::to_array<EmbeddedFile>({
 
 #ifdef __aarch64__
 constexpr std::string_view kNpmProcessor = "arm64";
-constexpr std::string_view kCondaPlatform = "linux-aarch64";
 #else
 constexpr std::string_view kNpmProcessor = "x64";
-constexpr std::string_view kCondaPlatform = "linux-64";
 #endif
 
 constexpr std::string_view kNpmRegistry = "https://registry.npmjs.org";
-constexpr std::string_view kCondaForge = "https://conda.anaconda.org/conda-forge";
 
-std::string_view embedded(std::string_view name) {
-  return std::ranges::find(kHarnessFiles, name, &EmbeddedFile::name)->text;
-}
+std::string_view embedded(std::string_view name) { return embedded_text(kHarnessFiles, name); }
 
 json::object embedded_json(std::string_view name) {
   return parse_json(embedded(name), name)->as_object();
@@ -61,12 +52,6 @@ bool fits_machine(const json::object* entry) {
                          : std::ranges::count(listed, ours) > 0;
   };
   return allows("os", "linux") && allows("cpu", kNpmProcessor) && allows("libc", "glibc");
-}
-
-std::string at_mirror(std::string url, std::string_view origin, std::optional<std::string> mirror) {
-  if (!mirror || !url.starts_with(origin)) return url;
-  if (mirror->ends_with('/')) mirror->pop_back();
-  return *mirror + url.substr(origin.size());
 }
 
 // Repeats each list entry that contains {up}, once for each of the `depth` parent folders and once
@@ -166,29 +151,25 @@ std::vector<std::string> pinned_versions(const Profile& profile) {
 }
 
 Result<std::vector<wire::Package>> packages_of(const Profile& profile,
-                                               const VariableLookup& lookup) {
+                                               std::span<const std::string> variables) {
   std::vector<wire::Package> packages;
   if (needs_node(profile.name)) {
     const json::object node = embedded_json("node.json");
-    const json::array* listed = array_at(&node, kCondaPlatform);
-    if (listed == nullptr)
+    packages = conda_packages(&node, variables);
+    if (packages.empty())
       return fail(Code::unknown_harness,
                   concat(profile.title, " needs Node, and Carrel pins none for ", kCondaPlatform),
                   "put the harness in an image, and name it with [harness] command");
-    for (const json::value& each : *listed) {
-      packages.push_back(
-          {at_mirror(text_at(each.if_object(), "url"), kCondaForge, lookup(kCondaMirrorVariable)),
-           "sha256-" + to_base64(from_hex(text_at(each.if_object(), "sha256")).value_or("")),
-           "node", texts_at(&node, "keep")});
+    for (wire::Package& each : packages) {
+      each.folder = "node";
+      each.keep = texts_at(&node, "keep");
     }
   }
-  const std::optional<std::string> registry = lookup(kNpmMirrorVariables[0])
-                                                  ? lookup(kNpmMirrorVariables[0])
-                                                  : lookup(kNpmMirrorVariables[1]);
   const json::object lock = embedded_json(profile.name + "/package-lock.json");
   for (const auto& [folder, entry] : lock.at("packages").as_object()) {
     if (folder.empty() || !fits_machine(entry.if_object())) continue;
-    packages.push_back({at_mirror(text_at(entry.if_object(), "resolved"), kNpmRegistry, registry),
+    packages.push_back({at_mirror(text_at(entry.if_object(), "resolved"), kNpmRegistry,
+                                  kNpmMirrorVariables, variables),
                         text_at(entry.if_object(), "integrity"), folder});
   }
   return packages;

@@ -32,7 +32,7 @@ std::vector<std::string> pinned_versions(const Profile& profile);
 // Every package that the harness needs on this machine. Environment variables can name an npm
 // mirror and a conda mirror.
 Result<std::vector<wire::Package>> packages_of(const Profile& profile,
-                                               const VariableLookup& lookup);
+                                               std::span<const std::string> variables);
 
 // What a profile's placeholders stand for.
 struct Places {

@@ -1,7 +1,7 @@
-# Puts the files of harnesses/ into the daemon, so that an install is its programs alone.
-function(carrel_embed_harnesses output)
-  set(folder ${PROJECT_SOURCE_DIR}/harnesses)
-  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.json)
+# Puts the files of a folder into the daemon, so that an install is its programs alone.
+function(carrel_embed name pattern output)
+  set(folder ${PROJECT_SOURCE_DIR}/${name})
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/${pattern})
   set(text "")
   foreach(name IN LISTS names)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${name})
