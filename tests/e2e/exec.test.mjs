@@ -189,7 +189,7 @@ asEachUser("exec", (test) => {
     assert.match((await install.run(["--version"])).stdout, /^carrel \d+\.\d+\.\d+\n$/);
     const overview = (await install.run(["help"])).stdout;
     const names = [...overview.matchAll(/^ {2}(\w+(?: \w+)?) {2}/gm)].map((m) => m[1]);
-    assert.equal(names.length, 76);
+    assert.equal(names.length, 77);
     for (const name of names) {
       const help = await install.run([...name.split(" "), "--help"]);
       assert.match(help.stdout, new RegExp(`Usage: carrel ${name} .*Example.*carrel ${name}`, "s"));

@@ -105,7 +105,7 @@ const DOORS = [
 ];
 
 // These need a job or a real harness, and then take the same way as exec.
-const DOORS_OF_OTHER_TESTS = "agent, logs";
+const DOORS_OF_OTHER_TESTS = "agent, logs, interpreter install";
 
 const COMMANDS_THAT_WAKE_NOTHING = `df, prune, backup, restore, attach, jobs, kill, harness rm,
   ls, show, notices, sleep, reset, rm, events, denials, approvals, approve, deny, gc, connections,
@@ -123,7 +123,8 @@ const OPERATIONS_THAT_WAKE_NOTHING = `
   createSnapshot, listSnapshots, restoreSnapshot, deleteSnapshot,
   listNotices, acknowledgeNotices, listEvents, listDenials, followMcpSession, endMcpSession,
   listConnections,
-  listTurns, getTurn, cancelTurn, getUsage, createPreview, listJobs, stopJob`;
+  listTurns, getTurn, cancelTurn, getUsage, listCellPictures, createPreview, listJobs, stopJob,
+  listCodeContexts, deleteCodeContext, restartCodeContext, interruptCodeContext`;
 
 testAs(
   ORDINARY,
@@ -210,6 +211,10 @@ testAs(
     const operations = Object.entries(paths)
       .filter(([path]) => path.startsWith(pathOf("{id}")))
       .flatMap(([, methods]) => Object.values(methods).map(({ operationId }) => operationId));
-    assertClassified(operations, OPERATION_DOORS, OPERATIONS_THAT_WAKE_NOTHING);
+    assertClassified(
+      operations,
+      OPERATION_DOORS,
+      `${OPERATIONS_THAT_WAKE_NOTHING}, runCode, createCodeContext`,
+    );
   },
 );

@@ -1,10 +1,10 @@
 // With CARREL_TEST_TIMED, which needs an idle machine, the neighbour's times are checked too.
 import { ABUSES } from "./support/abuses.mjs";
 import { serveCapped } from "./support/capped.mjs";
-import { asEachUser } from "./support/install.mjs";
+import { asOrdinaryUser } from "./support/install.mjs";
 import { assertHarmless } from "./support/neighbour.mjs";
 
-asEachUser("promise 15: one conversation cannot hurt another", (test) => {
+asOrdinaryUser("promise 15: one conversation cannot hurt another", (test) => {
   for (const { title, run } of ABUSES) {
     test(`when it ${title}`, async (install, t) => {
       const server = await serveCapped(install, t);

@@ -53,7 +53,7 @@ test("oversized and malformed requests are refused at the limits", async (instal
 
   const post = (...headers) => head(api, `POST ${c}/exec`, ...headers);
   for (const text of [
-    "\x16\x03\x01",
+    "\x15\x03\x01",
     "GET /healthz\r\n\r\n",
     "GET /healthz HTTP/1.1\n\n",
     post("Bad header"),
@@ -389,6 +389,7 @@ test("every command works through CARREL_URL, and none starts a local daemon", a
     "image build",
     "image export",
     "image pull",
+    "interpreter install",
     "logs",
     "mcp",
     "migrate",

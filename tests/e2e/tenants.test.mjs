@@ -23,11 +23,12 @@ const CONSOLE = "findConsole findConsoleFromRoot getConsoleFile signIn signOut p
 const ADMIN = `checkEnvironment getOverview listNodes drainNode getTree listBuilds getBuildLog
   putEnvironment deleteEnvironment listImages pullImage importImage deleteImage commitImage
   collectGarbage getDiskUsage prune listTokens createToken revokeToken listSecrets putSecret deleteSecret approve
-  listBundles pushBundle deleteBundle signBundle installHarness deleteHarness applyChanges allow`;
-const SHELL = `createPreview listFolder getUsage getLog listJobs stopJob
+  listBundles pushBundle deleteBundle signBundle installHarness deleteHarness applyChanges allow
+  installInterpreter`;
+const SHELL = `createPreview listFolder getUsage getLog listCellPictures listJobs stopJob
   exec readFile writeFile deleteFile terminal previewPort previewPortPath listEvents
   deleteConversation sleep reset fork createSnapshot restoreSnapshot deleteSnapshot listDenials
-  listConnections
+  listConnections runCode listCodeContexts createCodeContext deleteCodeContext restartCodeContext interruptCodeContext
   activateTurn listTurns getTurn cancelTurn answerCall listChanges getPatch discardChanges undoTurn`;
 const STORE = "readBundleStore";
 const ANY = `listConversations putConversation getConversation listSnapshots listNotices acknowledgeNotices
@@ -70,6 +71,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
         approval: "a",
         turn: "t",
         job: "j",
+        context: "python",
         build: "b",
         call: "c",
         tool: "workspace_status",

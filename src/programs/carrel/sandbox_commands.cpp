@@ -136,8 +136,8 @@ Example:
     {"mcp", "Serve a sandbox to an MCP client on standard input and output", "", 0, 0,
      kSandbox | kTakesProcess, false, prepare_mcp, R"(
 The tools are bash, job_output, job_stop, read_file, write_file, edit_file, workspace_status,
-workspace_tool and request_access, workspace_changes for a review mount, and those that the
-environment declares. With -c or --project, files persist. Otherwise
+workspace_tool and request_access, workspace_changes for a review mount, run_code where there is a
+kernel, and those that the environment declares. With -c or --project, files persist. Otherwise
 they are discarded with the connection. A client's own tools still run on the host, unless you
 turn them off: for Claude Code, with --restricted --tools '' --strict-mcp-config.
 
