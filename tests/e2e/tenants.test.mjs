@@ -81,7 +81,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
       };
       const path =
         pattern.replace(/{(\w+)}/g, (_, key) => values[key]) +
-        (/files$/.test(pattern) ? "?path=file" : "");
+        (/files$/.test(pattern) ? "?path=file" : /pictures$/.test(pattern) ? "?call=c" : "");
       const expect = async (clients, status, code) => {
         for (const client of clients) {
           const reply = await client.call(method.toUpperCase(), path);
@@ -103,7 +103,7 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
       if (pattern.includes("{id}") && !name.startsWith("previewPort")) {
         const claimed = await others[0].call(
           method.toUpperCase(),
-          `${path.split("?")[0]}?tenant=acme${path.includes("?") ? "&path=file" : ""}`,
+          `${path}${path.includes("?") ? "&" : "?"}tenant=acme`,
         );
         assert.deepEqual([name, claimed.status], [name, 400]);
       }

@@ -10,6 +10,7 @@ import { Badge, Status, type Tone, toneOf } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
 import { hintFor } from "../ui/hints";
 import { CallSummary, ToolCallSummary } from "./CallSummary";
+import { CellPictures } from "./CellPictures";
 import { type Entry, textOf } from "./entries";
 import { OutcomeSummary } from "./OutcomeSummary";
 import { sentenceFor } from "./sentences";
@@ -92,15 +93,20 @@ export function describe(
     }
     case "command":
       return {
-        label: first.terminal ? "Terminal" : "Command",
+        label: first.terminal ? "Terminal" : first.language ? "Cell" : "Command",
         body: (
-          <CallSummary
-            what={member("command")}
-            exit={last}
-            cut={cut}
-            who={`as ${member("user")}${who && `, ${who}`}`}
-            isCommand
-          />
+          <>
+            <CallSummary
+              what={member("command")}
+              exit={last}
+              cut={cut}
+              who={`as ${member("user")}${who && `, ${who}`}`}
+              isCommand
+            />
+            {!!last?.pictures && (
+              <CellPictures address={address} call={member("call")} count={Number(last.pictures)} />
+            )}
+          </>
         ),
       };
     case "file": {

@@ -57,6 +57,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{id}/code/pictures": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get a cell's pictures, in base64. A sandbox keeps its newest 2 MiB of them while it runs. */
+        get: operations["listCellPictures"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{id}/code/contexts": {
         parameters: {
             query?: never;
@@ -1483,6 +1500,14 @@ export interface components {
             unlisted_denials: number;
             notices: components["schemas"]["Notice"][];
         };
+        CellPicture: {
+            /** @enum {string} */
+            media_type: "image/png" | "image/jpeg";
+            data: string;
+        };
+        CellPictureList: {
+            pictures: components["schemas"]["CellPicture"][];
+        };
         CodeContext: {
             id: string;
             language: string;
@@ -2385,6 +2410,42 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["CellResult"];
                     "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listCellPictures: {
+        parameters: {
+            query: {
+                /** @description The cell's `call`, from its events. */
+                call: string;
+                /** @description For an admin: act in this tenant, and not the token's own. */
+                tenant?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CellPictureList"];
                 };
             };
             /** @description A refusal or a failure */

@@ -4,6 +4,7 @@
 #include "model/config/daemon_settings.h"
 #include "services/cells/cells.h"
 #include "services/cells/interpreter.h"
+#include "services/cells/recent_pictures.h"
 #include "services/views/views.h"
 
 namespace carrel::frontends::http {
@@ -66,6 +67,23 @@ Handled run_cell(Exchange* x) {
   json::object last = reply.get_object();
   last["type"] = "end";
   co_return co_await x->response.send_event("end", last);
+}
+
+constexpr auto kPicturesQuery = std::to_array<Parameter>(
+    {{"call", Parameter::Type::string, true, "The cell's `call`, from its events."}});
+
+Handled list_pictures(Exchange* x) {
+  CARREL_CO_TRY(const auto sandbox, co_await x->conversations().peek(x->who(), x->id()));
+  json::object listed;
+  json::array& all = listed["pictures"].emplace_array();
+  if (const auto recent =
+          sandbox ? sandbox->guest()->attachment<cells::RecentPictures>() : nullptr) {
+    for (const auto& [call, media_type, base64] : recent->pictures) {
+      if (call == x->query.text("call"))
+        all.emplace_back(json::object{{"media_type", media_type}, {"data", base64}});
+    }
+  }
+  co_return co_await x->response.reply(listed);
 }
 
 json::object context_json(const cells::ContextView& view) {
@@ -136,6 +154,15 @@ std::vector<Route> code_routes() {
        .gives = "CellResult",
        .streams = "CellEvent",
        .handle = run_cell},
+      {.method = "GET",
+       .path = "/v1/conversations/{id}/code/pictures",
+       .operation = "listCellPictures",
+       .summary = "Get a cell's pictures, in base64. A sandbox keeps its newest 2 MiB of them "
+                  "while it runs.",
+       .needs = Needs::shell,
+       .query = kPicturesQuery,
+       .gives = "CellPictureList",
+       .handle = list_pictures},
       {.method = "GET",
        .path = kContexts,
        .operation = "listCodeContexts",

@@ -26,6 +26,8 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"CellData", "..."},
     {"CellException", "type:(exception) name:string value:string traceback:string"},
     {"CellEnd", "type:(end) +CellResult"},
+    {"CellPicture", "media_type:(image/png|image/jpeg) data:string"},
+    {"CellPictureList", "pictures:[CellPicture]"},
     {"CodeContext", "id:string language:string cwd:string"},
     {"CodeContextList", "contexts:[CodeContext]"},
     {"Interpreter", "digest:string"},

@@ -3,6 +3,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "services/cells/interpreter.h"
+#include "services/cells/recent_pictures.h"
 #include "services/conversations/interpreter_bundle.h"
 
 namespace carrel::cells {
@@ -359,13 +360,19 @@ Task<Result<CellResult>> Cells::run(Sandbox sandbox, Cell cell, Cancellation* ca
   kernel->has_run_cells = true;
   kernel->request({{"code", cell.code}, {"variables", std::move(variables)}});
   if (on_start && !is_queued) co_await on_start();
-  Result<> followed = co_await follow_cell(kernel, &cell, cancellation, &sink, &result);
+  uint64_t pictures = 0;
+  const OutputSink keeping_pictures = [&](json::object output) {
+    if (RecentPictures::take(*sandbox->guest(), call, output)) ++pictures;
+    return sink(std::move(output));
+  };
+  Result<> followed = co_await follow_cell(kernel, &cell, cancellation, &keeping_pictures, &result);
   if (!sandbox->alive())
     followed =
         fail(Code::sandbox_lost, "the sandbox ended during the cell", "its variables are gone");
   result.duration_ms = static_cast<uint64_t>((Clock::now() - began) / std::chrono::milliseconds(1));
   result.denials = tracker.end(kernel->channel());
   Details ending = Details().add("call", call);
+  if (pictures > 0) ending.add("pictures", pictures);
   event_log.record(sandbox->key(), "exit",
                    !followed ? ending.add("error", followed.error().message)
                              : ending.add("exit_code", result.has_error ? 1 : 0)
