@@ -22,7 +22,9 @@ const IMPORTS = "import pandas, matplotlib.pyplot";
 // For each line "cell" or "start", prints how many milliseconds that took.
 const PEER = `
 import sys, time
+from ipykernel.kernelspec import install
 from jupyter_client.manager import start_new_kernel
+install(user=True)
 manager, client = start_new_kernel()
 for line in sys.stdin:
     began = time.perf_counter()
@@ -89,7 +91,9 @@ try {
   const answers = createInterface(peer.stdout)[Symbol.asyncIterator]();
   const onHost = async (what) => {
     peer.stdin.write(`${what}\n`);
-    return Number((await answers.next()).value);
+    const { done, value } = await answers.next();
+    assert.ok(!done, "the kernel on the host has failed");
+    return Number(value);
   };
 
   const starts = [];

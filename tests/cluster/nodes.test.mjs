@@ -272,14 +272,14 @@ describe("a cluster", { concurrency: 2 }, () => {
       await a.install.output(script, "-c", "c", "--mount", `${source}:/workspace:review`);
       const [, b] = await cluster.start(["b"]);
       const patch = async () => (await b.install.run(["diff", "c"])).stdout;
-      const before = await patch();
+      const first = await patch();
       assert.deepEqual(
-        before.match(/^diff --git \S+/gm),
+        first.match(/^diff --git \S+/gm),
         ["added", "edited", "lib/gone"].map((name) => `diff --git a/${name}`),
       );
       await b.install.json("drain", "a");
       assert.equal((await a.server.ended).status, 0);
-      assert.equal(await patch(), before);
+      assert.equal(await patch(), first);
       assert.equal(await b.install.output("cat *", "-c", "c"), "3\n2\n1\n");
       assert.equal(fs.readFileSync(`${source}/edited`, "utf8"), "1\n");
       await b.install.json("apply", "c");
