@@ -177,6 +177,17 @@ asEachUser("a project", (test) => {
       ".nvm/.npmrc",
       ".npm/_logs/last.log",
       ".local/bin/deploy",
+      ".cargo/git/checkouts/tiny-1f4b/af98544/.git/config",
+      ".cache/yarn/v6/npm-tiny-1.0.0/node_modules/tiny/.yarn-metadata.json",
+      ".cache/yarn/v6/.tmp/223a/.git/config",
+      ".cache/uv/simple-v25/index/10be/tiny.rkyv",
+      ".cache/uv/sdists-v9/index/10be/tiny/1.0/revision.http",
+      ".cache/uv/wheels-v6/index/10be/tiny/1.0-py3-none-any.http",
+      ".cache/uv/wheels-v6/url/10be/tiny/1.0-py3-none-any.http",
+      ".gradle/caches/modules-2/metadata-2.107/resource-at-url.bin",
+      "conda/pkgs/cache/20d8.info.json",
+      "conda/pkgs/tiny-1-0/info/repodata_record.json",
+      "conda/pkgs/https/app.test/main/noarch/urls.txt",
       `${NODE.slice(3)}/etc/npmrc`,
     ];
     await writeFiles(install, {
@@ -184,13 +195,24 @@ asEachUser("a project", (test) => {
       [`${NODE}/bin/node`]: "#!/bin/sh\necho own node\n",
       "me/.cargo/bin/cargo": "#!/bin/sh\necho own cargo\n",
       "me/.npm/_cacache/entry": "warm\n",
+      "me/.cargo/git/checkouts/tiny-1f4b/af98544/Cargo.toml": "kept\n",
+      "me/.cache/uv/wheels-v6/pypi/tiny/1.0-py3-none-any.http": "kept\n",
+      "me/.gradle/caches/modules-2/metadata-2.107/module-metadata.bin": "kept\n",
+      "me/conda/conda-meta/history": "",
+      "me/conda/bin/conda": "kept\n",
     });
-    const start = `export PATH=$PWD/../${NODE}/bin:~/.cargo/bin:~/.local/bin:$PATH
+    const start = `export PATH=$PWD/../${NODE}/bin:~/.cargo/bin:~/conda/bin:~/.local/bin:$PATH
       export TZ=Asia/Tokyo LANG=C.utf8 NPM_TOKEN=planted-2; ${EXEC} --`;
     const inside = (script) => inProject(install, `${start} sh -ec '${script}'`);
     assert.equal(
       await inside("node; cargo; cat ~/.npm/_cacache/entry; echo $TZ $LANG"),
       "own node\nown cargo\nwarm\nAsia/Tokyo C.utf8\n",
+    );
+    const me = install.path("me");
+    assert.equal(
+      await inside(`cat ${me}/.cargo/git/checkouts/*/*/Cargo.toml ${me}/conda/bin/conda
+        cat ~/.cache/uv/*/pypi/*/* ~/.gradle/caches/*/*/module-metadata.bin`),
+      "kept\n".repeat(4),
     );
     const everywhere = "/home /root /etc /run /tmp /var/tmp";
     assert.equal(

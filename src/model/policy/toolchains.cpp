@@ -41,20 +41,22 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
     // digest.
     {"npm's cache", Comes::as_cache, "npm_config_cache", ".npm", "_cacache", "index-v5"},
     {"Corepack's cache", Comes::as_cache, "COREPACK_HOME", ".cache/node/corepack"},
-    {"Yarn's cache", Comes::as_cache, "YARN_CACHE_FOLDER", ".cache/yarn"},
+    // Yarn 1's cache does not come: it has each package's URL whole, in a file that Yarn needs.
     {"Yarn's global cache", Comes::as_cache, nullptr, ".yarn/berry/cache"},
     // The rest of pip's cache can hold the headers of requests.
     {"pip's wheels", Comes::as_cache, "PIP_CACHE_DIR", ".cache/pip", "wheels"},
-    {"uv's cache", Comes::as_cache, "UV_CACHE_DIR", ".cache/uv"},
+    // What came from elsewhere than PyPI or git is recorded with any token in its URL's path.
+    {"uv's cache", Comes::as_cache, "UV_CACHE_DIR", ".cache/uv", "", "*/index */url"},
     {"Go's modules", Comes::as_cache, "GOMODCACHE", "go/pkg/mod", "", "cache/vcs"},
     {"Maven's repository", Comes::as_cache, nullptr, ".m2/repository"},
-    {"Gradle's modules", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "caches/modules-2"},
+    {"Gradle's modules", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "caches/modules-2",
+     "*/resource-at-url.bin"},
     {"Gradle's wrappers", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "wrapper"},
     {"Playwright's browsers", Comes::as_cache, "PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"},
 
+    // Each package in `pkgs` has its URL whole, in a file that conda needs.
     {kCondaToolchain, Comes::when_recognised, nullptr, "", "",
-     ".condarc condarc condarc.d .mambarc pip.conf etc/npmrc conda-meta/state pkgs/urls "
-     "pkgs/urls.txt "
+     ".condarc condarc condarc.d .mambarc pip.conf etc/npmrc conda-meta/state pkgs "
      "envs/*/.condarc envs/*/pip.conf envs/*/etc/npmrc envs/*/conda-meta/state"},
     {kOptToolchain, Comes::when_recognised, nullptr, "", "",
      ".env .git .condarc pip.conf etc/npmrc"},
