@@ -321,6 +321,24 @@ std::span<const std::string_view> migrations() {
         FOREIGN KEY (tenant, conversation) REFERENCES conversations ON DELETE CASCADE
       ) STRICT;
       )",
+      R"(
+      ALTER TABLE tokens ADD COLUMN label TEXT NOT NULL DEFAULT '';
+      CREATE TABLE turn_outcomes (
+        turn TEXT PRIMARY KEY,
+        time_ms INTEGER NOT NULL,
+        status TEXT NOT NULL
+      ) STRICT, WITHOUT ROWID;
+      CREATE INDEX turn_outcomes_by_time ON turn_outcomes (time_ms);
+      INSERT INTO turn_outcomes
+        SELECT turn, time_ms, json_extract(details, '$.status') FROM events AS one
+        WHERE type = 'outcome' AND turn IS NOT NULL
+          AND time_ms >= (SELECT max(time_ms) FROM events WHERE type = 'outcome') - 86400000
+          AND NOT EXISTS (SELECT 1 FROM events WHERE tenant = one.tenant
+            AND conversation = one.conversation AND turn = one.turn AND seq > one.seq
+            AND type = 'outcome')
+        ON CONFLICT DO NOTHING;
+      DROP INDEX IF EXISTS outcomes;
+      )",
   });
   return kMigrations;
 }

@@ -1,7 +1,6 @@
 #include "events/event_log.h"
 
 #include "events/masked_places.h"
-#include "lib/json/json.h"
 
 namespace carrel {
 namespace {
@@ -9,8 +8,6 @@ namespace {
 constexpr auto kBatchDelay = std::chrono::milliseconds(25);
 constexpr uint64_t kRepeatsKept = 10;
 constexpr auto kLongestFold = std::chrono::seconds(10);
-constexpr int64_t kHourMs = 3'600'000;
-constexpr int64_t kDayMs = 24 * kHourMs;
 constexpr Metric kEvents{"carrel_events_total",
                          "Commands, file calls, wakes, notices and other events, by type."};
 
@@ -64,18 +61,7 @@ void EventLog::close() {
 
 Task<Result<>> EventLog::delete_most(ConversationKey key) {
   flush();
-  const auto outcomes = co_await queries_.count_outcomes(unix_milliseconds() - kDayMs, key);
-  CARREL_CO_CHECK(co_await queries_.delete_most_events(key));
-  for (const db::OutcomeCount& each : outcomes.value_or(std::vector<db::OutcomeCount>()))
-    count_unstored(each);
-  co_return Result<>();
-}
-
-void EventLog::count_unstored(const db::OutcomeCount& outcomes) {
-  unstored_outcomes_[{outcomes.hour_ms, outcomes.status}] += outcomes.count;
-  const int64_t oldest_ms = unix_milliseconds() - kDayMs - kHourMs;
-  std::erase_if(unstored_outcomes_,
-                [&](const auto& each) { return each.first.first <= oldest_ms; });
+  return queries_.delete_most_events(std::move(key));
 }
 
 void EventLog::tap(const ConversationKey& key, Tap tap) {
@@ -86,11 +72,7 @@ void EventLog::tap(const ConversationKey& key, Tap tap) {
 void EventLog::record_of_turn(const ConversationKey& key, const std::string& turn,
                               AuditEvent event) {
   metrics_.count(kEvents, concat("type=\"", event.type, "\""));
-  if (key.id.empty() && event.type == "outcome") {
-    const json::value details = parse_json(event.details, "").value_or(json::value());
-    count_unstored({event.time_ms / kHourMs * kHourMs, text_at(details.if_object(), "status"), 1});
-  }
-  if (key.id.empty()) return;
+  if (key.id.empty() && event.type != "outcome") return;
   end_repeats(key);
   if (pending_.empty()) loop_.after(kBatchDelay, [this] { flush(); });
   event.details = with_masked_places(std::move(event.details));
@@ -121,16 +103,7 @@ Task<Result<Denials>> EventLog::denials(ConversationKey key) {
 
 Task<Result<std::vector<db::OutcomeCount>>> EventLog::count_outcomes() {
   flush();
-  const int64_t since_ms = unix_milliseconds() - kDayMs;
-  const ConversationKey everyone;
-  CARREL_CO_TRY(const auto stored, co_await queries_.count_outcomes(since_ms, everyone));
-  OutcomeCounts counts = unstored_outcomes_;
-  for (const db::OutcomeCount& each : stored) counts[{each.hour_ms, each.status}] += each.count;
-  std::vector<db::OutcomeCount> all;
-  for (const auto& [key, count] : counts) {
-    if (key.first + kHourMs > since_ms) all.push_back({key.first, key.second, count});
-  }
-  co_return all;
+  return queries_.count_outcomes();
 }
 
 std::shared_ptr<EventLog::Feed> EventLog::follow(const ConversationKey& key) {

@@ -38,8 +38,8 @@ class EventLog {
 
   Task<Result<std::vector<AuditEvent>>> read(ConversationKey key, EventRange range);
   Task<Result<Denials>> denials(ConversationKey key);
-  // Counts the last day's turns, each by its last outcome. Those of throwaways and of removed
-  // conversations are not stored, so they count only on this node, and until it stops.
+  // Counts the last day's turns on every node, each by its last outcome. Those of throwaways and of
+  // removed conversations count too.
   Task<Result<std::vector<db::OutcomeCount>>> count_outcomes();
   struct Feed {
     Event changed;
@@ -57,11 +57,7 @@ class EventLog {
     std::optional<Timer> ending;
   };
 
-  // Keyed by the hour and the status.
-  using OutcomeCounts = std::map<std::pair<int64_t, std::string>, int64_t>;
-
   void end_repeats(const ConversationKey& key);
-  void count_unstored(const db::OutcomeCount& outcomes);
 
   Loop& loop_;
   db::EventQueries queries_;
@@ -70,7 +66,6 @@ class EventLog {
   std::map<ConversationKey, Repeats> repeats_;
   std::map<ConversationKey, Tap> taps_;
   std::map<ConversationKey, std::weak_ptr<Feed>> followers_;
-  OutcomeCounts unstored_outcomes_;
 };
 
 // Who asked: the token's id, or "owner".

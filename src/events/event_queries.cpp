@@ -4,6 +4,28 @@
 #include "lib/async/log.h"
 
 namespace carrel::db {
+namespace {
+
+constexpr int64_t kOutcomesKeptMs = 24LL * 3600 * 1000;
+
+bool is_outcome(const NewEvent& event) { return event.event.type == "outcome"; }
+
+// A turn that pauses has several outcomes, and the last one counts.
+Result<> save_outcome(Database& database, const NewEvent& outcome) {
+  const json::value details = parse_json(outcome.event.details, "").value_or(json::value());
+  const std::string status = text_at(details.if_object(), "status");
+  return database.query(
+      "INSERT INTO turn_outcomes VALUES (?1, ?2, ?3) ON CONFLICT (turn) DO UPDATE SET time_ms = "
+      "?2, status = ?3",
+      {outcome.turn, outcome.event.time_ms, status});
+}
+
+Result<> delete_old_outcomes(Database& database) {
+  return database.query("DELETE FROM turn_outcomes WHERE time_ms < ?",
+                        {unix_milliseconds() - kOutcomesKeptMs});
+}
+
+}  // namespace
 
 // Selects from the conversation's row, so that an event of a removed conversation is dropped.
 Result<> EventQueries::insert_event(const NewEvent& event) {
@@ -18,7 +40,10 @@ Result<> EventQueries::insert_event(const NewEvent& event) {
 void EventQueries::append_events(std::vector<NewEvent> events) {
   worker_.post([this, events = std::move(events)] {
     const auto write = [&]() -> Result<> {
-      for (const NewEvent& each : events) CARREL_CHECK(insert_event(each));
+      for (const NewEvent& each : events) {
+        CARREL_CHECK(insert_event(each));
+        if (is_outcome(each)) CARREL_CHECK(save_outcome(database_, each));
+      }
       return {};
     };
     // Waiting for the disk here would make every wake wait behind it.
@@ -29,6 +54,10 @@ void EventQueries::append_events(std::vector<NewEvent> events) {
       const Result<> trimmed = trimmer_.count(each.conversation, each.event.details.size());
       if (!trimmed) log_error("could not trim an audit trail: " + trimmed.error().message);
     }
+    if (!written || std::ranges::none_of(events, is_outcome)) return;
+    // This has its own transaction, so that a clash with another node's deletion loses no events.
+    const Result<> deleted = write_unsynced([&] { return delete_old_outcomes(database_); });
+    if (!deleted) log_error("could not delete old outcomes: " + deleted.error().message);
   });
 }
 
@@ -99,15 +128,11 @@ Task<Result<std::vector<AuditEvent>>> EventQueries::list_events(ConversationKey 
       });
 }
 
-Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes(int64_t since_ms,
-                                                                     ConversationKey only) {
+Task<Result<std::vector<OutcomeCount>>> EventQueries::count_outcomes() {
   return select_all(
-      "SELECT time_ms / 3600000 * 3600000, json_extract(details, '$.status'), count(*) FROM "
-      "events AS one WHERE type = 'outcome' AND time_ms >= ?1 AND (?3 = '' OR (tenant = ?2 AND "
-      "conversation = ?3)) AND NOT EXISTS (SELECT 1 FROM events WHERE tenant = one.tenant AND "
-      "conversation = one.conversation AND turn = one.turn AND seq > one.seq AND type = 'outcome') "
-      "GROUP BY 1, 2",
-      {since_ms, only.tenant, only.id},
+      "SELECT time_ms / 3600000 * 3600000, status, count(*) FROM turn_outcomes WHERE time_ms >= ? "
+      "GROUP BY 1, 2 ORDER BY 1, 2",
+      {unix_milliseconds() - kOutcomesKeptMs},
       [](const Row& row) { return OutcomeCount{row.number(0), row.text(1), row.number(2)}; });
 }
 

@@ -23,12 +23,11 @@ class EventQueries : public Queries {
   using Queries::Queries;
 
   // Queues the write and returns at once. The write does not wait for the disk. It assigns the
-  // events' sequence numbers.
+  // events' sequence numbers. An outcome is counted even if it has no conversation to be stored in.
   void append_events(std::vector<NewEvent> events);
   Task<Result<std::vector<AuditEvent>>> list_events(ConversationKey key, EventRange range);
-  // Counts the turns whose last outcome came since `since_ms`, by hour and status. If `only` has no
-  // id, every conversation counts.
-  Task<Result<std::vector<OutcomeCount>>> count_outcomes(int64_t since_ms, ConversationKey only);
+  // Counts the turns whose last outcome came in the last day, by hour and status.
+  Task<Result<std::vector<OutcomeCount>>> count_outcomes();
   // Computes the denials from the conversation's newest denial and approval events.
   Task<Result<Denials>> list_denials(ConversationKey key);
   // Leaves the newest few.

@@ -223,7 +223,8 @@ struct CreateTokenCall {
   Scope scope;
   // Zero if the token never expires.
   uint64_t expires_in_ms = 0;
-  CARREL_FIELDS(scope, expires_in_ms)
+  std::string label;
+  CARREL_FIELDS(scope, expires_in_ms, label)
 };
 struct E2bVariablesCall {
   CreateTokenCall token;

@@ -1,20 +1,14 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import fs from "node:fs";
 import { describe } from "node:test";
-import { fileURLToPath } from "node:url";
 
 import { agent, connecting, steps } from "../e2e/support/agent.mjs";
 import { entriesOf, versioned } from "../e2e/support/bundles.mjs";
 import { BUSYBOX, tar } from "../e2e/support/images.mjs";
-import { ORDINARY, testAs } from "../e2e/support/install.mjs";
-import { Client, serve } from "../e2e/support/server.mjs";
+import { Client } from "../e2e/support/server.mjs";
 import { asFile, inBrowser } from "./support/console.mjs";
 import { runTurn, withAgent } from "./support/scene.mjs";
 
 const test = inBrowser();
-
-const inCheckout = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
 
 describe("the console's setup", () => {
   test("marks an environment's error at its line, and saves over no other edit", async (tab) => {
@@ -102,6 +96,7 @@ describe("the console's setup", () => {
     await tab.page.reload();
     await tab.press("New token");
     await tab.field("Tenant").fill("acme");
+    await tab.field("Label").fill("<b>Nightly</b> é");
     await tab.page.getByRole("button", { name: "Create" }).dblclick();
     await tab.press("Copy");
     const { tokens } = await tab.server.admin.ok("GET", "/v1/tokens");
@@ -110,6 +105,7 @@ describe("the console's setup", () => {
     const { id, tenant, admin, grants } = await made.ok("GET", "/v1/session");
     assert.deepEqual([tenant, admin, grants], ["acme", false, ["shell", "lint_*"]]);
     await tab.press("Hide it");
+    await tab.row("<b>Nightly</b> é").waitFor();
     await tab.press(`Revoke ${id}`);
     await tab.confirm("Revoke");
     assert.ok(!(await tab.page.content()).includes(made.token));
@@ -153,21 +149,5 @@ describe("the console's setup", () => {
     assert.deepEqual(legend, ["1 blocked", "4 completed"]);
     await tab.press("Show what takes the room");
     await tab.row("other").waitFor();
-  });
-
-  testAs(ORDINARY, "has the types that the OpenAPI document generates", async (install) => {
-    const { url } = await serve(install);
-    const output = install.path("carrel-api.d.ts");
-    const generator = inCheckout("node_modules/.bin/openapi-typescript");
-    execFileSync(process.execPath, [generator, `${url}/openapi.json`, "--output", output], {
-      env: {},
-    });
-    assert.ok(
-      fs
-        .readFileSync(output)
-        .equals(fs.readFileSync(inCheckout("console/src/api/carrel-api.d.ts"))),
-      "the console's types are out of date. Start `build/release/bin/carrel serve --listen " +
-        "127.0.0.1:8700`, and run: CARREL_URL=http://127.0.0.1:8700 npm run generate -w console",
-    );
   });
 });

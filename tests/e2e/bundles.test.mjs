@@ -209,7 +209,8 @@ asOneUser("the daemon's bundle store", (test) => {
   test("is added to a database of version 4, whose conversations go on", async (install) => {
     await install.output("echo kept >a", "-c", "c");
     await install.run(["stop"]);
-    const undo = `DROP TABLE connections; DROP TABLE jobs; DROP INDEX prompts;
+    const undo = `DROP TABLE turn_outcomes; ALTER TABLE tokens DROP COLUMN label;
+      DROP TABLE connections; DROP TABLE jobs; DROP INDEX prompts;
       DROP TABLE activations; DROP TABLE turns; DROP INDEX events_of_turns;
       ALTER TABLE events DROP COLUMN turn; DROP TABLE bundle_tags; DROP TABLE bundles;
       DROP TABLE cluster_facts; DROP TABLE nodes; DROP TABLE owners; DROP TABLE changes;

@@ -1,13 +1,12 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 import { describe } from "node:test";
 import { fileURLToPath } from "node:url";
 
-import { ORDINARY, testAs, until, watch } from "./support/install.mjs";
+import { ORDINARY, testAs, until } from "./support/install.mjs";
 import { Client, serve } from "./support/server.mjs";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -184,20 +183,5 @@ describe("the chat backend example", () => {
     ]) {
       assert.equal((await backend.call("POST", route, body, { headers })).status, status);
     }
-  });
-
-  test("has the types that the server's OpenAPI document generates", async (install) => {
-    const { url } = await serve(install);
-    const generator = path.join(ROOT, "node_modules/.bin/openapi-typescript");
-    const output = install.path("carrel-api.d.ts");
-    const argv = [process.execPath, generator, `${url}/openapi.json`, "--output", output];
-    const generated = await watch(install.spawn(argv)).ended;
-    assert.equal(generated.status, 0, generated.stderr);
-    assert.ok(
-      fs.readFileSync(output).equals(fs.readFileSync(path.join(EXAMPLE, "src/carrel-api.d.ts"))),
-      "the example's types are out of date. Start `build/release/bin/carrel serve --listen " +
-        "127.0.0.1:8700`, and run: " +
-        "CARREL_URL=http://127.0.0.1:8700 npm run generate -w examples/chat-backend",
-    );
   });
 });

@@ -127,6 +127,28 @@ test("every route, with no token, a wrong tenant, a narrowed token and a revoked
   );
 });
 
+test("a token's label is one short line of text, and is stored", async (install) => {
+  const { admin } = await serve(install);
+  const labels = ["<b>'CI'</b> $(id)", "é".repeat(100)];
+  await install.json("token", "create", "--label", labels[0]);
+  await admin.ok("POST", "/v1/tokens", { label: labels[1] });
+  for (const label of ["x".repeat(201), "two\nlines", "\x1b[2J"]) {
+    assertError(await admin.call("POST", "/v1/tokens", { label }), 400, "invalid_request");
+    assertRefused(
+      await install.run(["token", "create", "--label", label]),
+      1,
+      "invalid_request",
+      /200 bytes/,
+    );
+  }
+  await install.run(["stop"]);
+  assert.deepEqual(
+    (await install.json("token", "ls")).map(({ label }) => label),
+    [null, ...labels],
+  );
+  assert.ok((await install.run(["token", "ls"])).stdout.includes(labels[0]));
+});
+
 test("promise 9: authority comes from the server", async (install) => {
   const server = await serve(install);
   await server.admin.ok("PUT", "/v1/environments/private", 'env.KEY = "value"');

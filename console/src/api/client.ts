@@ -1,7 +1,7 @@
 import createClient from "openapi-fetch";
 
 import { parseExactly } from "../lib/exactJson";
-import type { paths } from "./carrel-api";
+import type { paths } from "../../../api/carrel-api";
 import { currentToken, setCredential } from "./credential";
 import { noteServerDate } from "./serverClock";
 import type { ErrorDetail } from "./types";

@@ -1,4 +1,4 @@
-import type { components } from "./carrel-api";
+import type { components } from "../../../api/carrel-api";
 
 type Schemas = components["schemas"];
 

@@ -36,8 +36,7 @@ export function OutcomeChart({ outcomes }: Pick<Overview, "outcomes">) {
         <>
           <small>
             The busiest hour had {counted(tallest, "turn")}. Each turn counts once, by its last
-            outcome. Those of removed conversations, or of none, count on their own node until it
-            stops.
+            outcome.
           </small>
           <div className="columns">
             {columns.map(({ at, counts, label }) => (

@@ -9,6 +9,7 @@ const DAY_MS = 86_400_000;
 function create(form: FormData) {
   const days = optionalIn(form, "days");
   const body = {
+    label: optionalIn(form, "label"),
     tenant: textIn(form, "tenant"),
     admin: form.has("admin"),
     environments: wordsIn(form, "environments"),
@@ -28,6 +29,7 @@ export function NewTokenButton({ onMade }: { onMade: (token: NewToken) => void }
       submit="Create"
       action={async (form) => onMade(await create(form))}
     >
+      <Field label="Label" name="label" help="What it is for." />
       <Field label="Tenant" name="tenant" defaultValue="default" required />
       <Field
         label="Environments"

@@ -9,6 +9,7 @@ import { useSession } from "../shell/session";
 import { Badge, Status } from "../ui/Badge";
 import { CopyButton } from "../ui/CopyButton";
 import { Empty } from "../ui/Empty";
+import { Exact } from "../ui/Exact";
 import { DialogButton } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
 import { PageHeader } from "../ui/PageHeader";
@@ -85,6 +86,7 @@ export function TokensPage() {
                   </>
                 ),
               },
+              { title: "Label", prose: true, cell: ({ label }) => label && <Exact>{label}</Exact> },
               { title: "State", cell: ({ state }) => <Status of={state} /> },
               { title: "Tenant", cell: ({ tenant }) => tenant },
               { title: "Scope", prose: true, cell: scopeOf },

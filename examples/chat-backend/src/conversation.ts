@@ -1,6 +1,6 @@
 import createClient, { type Client } from "openapi-fetch";
 
-import type { components, paths } from "./carrel-api.js";
+import type { components, paths } from "../../../api/carrel-api.js";
 
 type Schemas = components["schemas"];
 export type Notice = Schemas["Notice"];

@@ -87,7 +87,7 @@ Reply serve(Caller* caller, wire::ApplyEnvironmentCall call) {
 
 Reply serve(Caller* caller, wire::CreateTokenCall call) {
   CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
-                                         caller->who, call.scope, call.expires_in_ms));
+                                         caller->who, call.scope, call.expires_in_ms, call.label));
   json::object shown = token_json(made.stored);
   shown["token"] = made.secret;
   wire::Finish finish;
@@ -112,8 +112,9 @@ Reply serve(Caller* caller, wire::E2bVariablesCall call) {
   if (caller->is_local && e2b::offers_local_tls(*caller->services)) {
     CARREL_CO_TRY(trust, co_await e2b::trust_variables(caller->services, call.trust));
   }
-  CARREL_CO_TRY(const NewToken made, co_await caller->services->tokens.create(
-                                         caller->who, call.token.scope, call.token.expires_in_ms));
+  CARREL_CO_TRY(const NewToken made,
+                co_await caller->services->tokens.create(
+                    caller->who, call.token.scope, call.token.expires_in_ms, call.token.label));
 
   json::object variables;
   variables["E2B_API_URL"] = url;

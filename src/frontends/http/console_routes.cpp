@@ -30,7 +30,7 @@ Handled sign_in(Exchange* x) {
 }
 
 Handled show_session(Exchange* x) {
-  CARREL_CO_TRY(const Token token, x->services().tokens.own(*x->who()));
+  CARREL_CO_TRY(const LabelledToken token, x->services().tokens.own(*x->who()));
   co_return co_await x->response.reply(token_json(token));
 }
 

@@ -94,7 +94,7 @@ constexpr auto kPassFields = std::to_array<Parameter>(
     {{"port", Parameter::Type::integer, true, "On the sandbox's loopback.", 1, 65535}});
 
 Handled make_pass(Exchange* x) {
-  CARREL_CO_TRY(const Token token, x->services().tokens.own(*x->who()));
+  CARREL_CO_TRY(const LabelledToken token, x->services().tokens.own(*x->who()));
   const PreviewPass pass{token.id, x->who()->scope.tenant, x->id(),
                          static_cast<uint16_t>(x->body.number("port", 0)),
                          static_cast<uint64_t>(unix_milliseconds()) + kPassLifetimeMs};

@@ -154,7 +154,8 @@ constexpr auto kShapes = std::to_array<Shape>({
      "images:integer layers:integer bundles:integer bytes:integer tokens:integer "
      "layers_spared:boolean"},
     {"Token",
-     "id:string state:(active|expired|revoked) tenant:string admin:boolean environments:[string] "
+     "id:string label:string? state:(active|expired|revoked) tenant:string admin:boolean "
+     "environments:[string] "
      "conversation:string? grants:[string] created:string expires:string?"},
     {"NewToken", "+Token token:string"},
     {"TokenList", "tokens:[Token] next_cursor:string?"},

@@ -8,6 +8,7 @@ namespace {
 using Type = Parameter::Type;
 
 constexpr auto kTokenFields = std::to_array<Parameter>({
+    {"label", Type::string, false, "What it is for, in up to 200 bytes."},
     {"tenant", Type::string, false, "Default `default`."},
     {"admin", Type::boolean, false, "May write environments, images and tokens, of every tenant."},
     {"environments", Type::string_list, false,
@@ -31,7 +32,8 @@ Handled create_token(Exchange* x) {
                     x->body.flag("admin"), x->body.list("environments"),
                     x->body.optional_text("conversation"), x->body.list("grants")};
   CARREL_CO_TRY(const NewToken made, co_await x->services().tokens.create(
-                                         x->who(), scope, x->body.number("expires_in_ms", 0)));
+                                         x->who(), scope, x->body.number("expires_in_ms", 0),
+                                         x->body.optional_text("label").value_or("")));
   json::object shown = token_json(made.stored);
   shown["token"] = made.secret;
   co_return co_await x->response.reply(shown, 201);

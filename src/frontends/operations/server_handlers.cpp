@@ -7,15 +7,16 @@ namespace {
 
 Answered list_tokens(const Call* call) {
   CARREL_CO_TRY(auto tokens, call->services.tokens.list(*call->who));
-  std::ranges::stable_sort(tokens, {}, &Token::created_ms);
-  co_return listing(
-      each_json(tokens, token_json),
-      {"id", "state", "tenant", "admin", "environments", "conversation", "grants", "expires"});
+  std::ranges::stable_sort(tokens, {}, &LabelledToken::created_ms);
+  co_return listing(each_json(tokens, token_json),
+                    {"id", "state", "tenant", "admin", "environments", "conversation", "grants",
+                     "expires", "label"});
 }
 
 Answered revoke_token(const Call* call) {
-  CARREL_CO_TRY(const Token token, co_await call->services.tokens.revoke(
-                                       call->who, frontends::e2b::as_token(call->text("{token}"))));
+  CARREL_CO_TRY(const LabelledToken token,
+                co_await call->services.tokens.revoke(
+                    call->who, frontends::e2b::as_token(call->text("{token}"))));
   co_return shown(token_json(token));
 }
 

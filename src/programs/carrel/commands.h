@@ -54,6 +54,7 @@ struct Options {
   std::vector<std::string> environments;
   std::vector<std::string> grants;
   std::optional<std::string> expires;
+  std::optional<std::string> label;
 
   std::optional<std::string> name;
   std::optional<std::string> snapshot;

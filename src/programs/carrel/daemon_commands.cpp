@@ -117,6 +117,7 @@ Result<wire::CreateTokenCall> token_asked_for(const Options& options) {
   wire::CreateTokenCall call{{options.tenant.value_or(std::string(kDefaultTenant)), options.admin,
                               options.environments, options.conversation, options.grants}};
   CARREL_CHECK(check_scope(call.scope));
+  call.label = options.label.value_or("");
   if (options.expires) {
     CARREL_TRY(const auto lifetime, parse_duration(*options.expires));
     call.expires_in_ms = static_cast<uint64_t>(lifetime.count());
@@ -170,7 +171,7 @@ constexpr auto kDaemonCommands = std::to_array<Subcommand>({
     {"token create", "Make a token for the HTTP API, and print it once", "", 0, 0,
      kTakesToken | kTakesJson, false, prepare_create_token, R"(
 Examples:
-  carrel token create --admin
+  carrel token create --admin --label 'Deploys from CI'
   carrel token create --tenant acme --environment 'support-*' --expires 90d
   carrel token create --tenant acme --conversation chat-7 --expires 1h
 )"},

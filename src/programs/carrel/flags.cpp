@@ -84,6 +84,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesToken, "--grant", "GLOB", &Options::grants,
      "Tools that it may use; commands and files then need `shell`"},
     {kTakesToken, "--expires", "DURATION", &Options::expires, "Such as 1h or 90d (default: never)"},
+    {kTakesToken, "--label", "TEXT", &Options::label, "What it is for, as `token ls` will show"},
     {kTakesConsole, "--tenant", "NAME", &Options::tenant,
      "Sign in as this tenant, and not as an admin"},
     {kTakesConsole, "--no-open", "", &Options::no_open, "Only print the link"},

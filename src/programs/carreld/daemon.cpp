@@ -164,7 +164,7 @@ class Daemon {
                                              ? tokens_revoked_in(replaced)
                                              : std::vector<std::string>();
     for (const std::string& id : ids) {
-      const Result<Token> revoked = co_await tokens_.revoke(&owner, id);
+      const Result<LabelledToken> revoked = co_await tokens_.revoke(&owner, id);
       if (!revoked && revoked.error().code != Code::not_found)
         co_return std::unexpected(revoked.error());
     }

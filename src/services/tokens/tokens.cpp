@@ -14,8 +14,15 @@ constexpr std::string_view kCodeMark = "code:";
 constexpr uint64_t kCodeLifetimeMs = 120'000;
 constexpr uint64_t kSessionLifetimeMs = 12ULL * 3600 * 1000;
 constexpr uint64_t kLongestLifetimeMs = 3650ULL * 24 * 3600 * 1000;
+constexpr size_t kLongestLabel = 200;
 
-Result<> check_active(const Token* token) {
+Result<> check_label(std::string_view label) {
+  if (label.size() <= kLongestLabel && is_utf8(label) && !has_control_character(label)) return {};
+  return fail(Code::invalid_request, concat(quote(label), " cannot be a token's label"),
+              concat("use up to ", kLongestLabel, " bytes of UTF-8, without control characters"));
+}
+
+Result<> check_active(const LabelledToken* token) {
   const TokenState state =
       token != nullptr ? token_state(*token, unix_milliseconds()) : TokenState::revoked;
   if (state == TokenState::active) return {};
@@ -28,14 +35,14 @@ Result<> check_active(const Token* token) {
 }  // namespace
 
 Task<Result<>> Tokens::reload(std::string id) {
-  CARREL_CO_TRY(const std::vector<Token> stored, co_await queries_.load_tokens(id));
+  CARREL_CO_TRY(const std::vector<LabelledToken> stored, co_await queries_.load_tokens(id));
   id.empty() ? tokens_.clear() : void(tokens_.erase(id));
-  for (const Token& token : stored) tokens_[token.id] = token;
+  for (const LabelledToken& token : stored) tokens_[token.id] = token;
   if (when_revoked_) when_revoked_();
   co_return Result<>();
 }
 
-const Token* Tokens::find_by_secret(std::string_view secret) const {
+const LabelledToken* Tokens::find_by_secret(std::string_view secret) const {
   if (!secret.starts_with(kTokenPrefix)) return nullptr;
   const auto found = tokens_.find(std::string(secret.substr(kTokenPrefix.size(), 2 * kIdBytes)));
   // The secret is random, so a fast hash is enough. The comparison's timing can reveal only part of
@@ -45,7 +52,7 @@ const Token* Tokens::find_by_secret(std::string_view secret) const {
 }
 
 Result<Authority> Tokens::authenticate(std::string_view secret) const {
-  const Token* token = find_by_secret(secret);
+  const LabelledToken* token = find_by_secret(secret);
   CARREL_CHECK(check_active(token));
   return Authority{token->scope, token->id};
 }
@@ -55,7 +62,7 @@ Result<Authority> Tokens::authority_of(const std::string& id) const {
   return Authority{find(id)->scope, id};
 }
 
-const Token* Tokens::find(const std::string& id) const {
+const LabelledToken* Tokens::find(const std::string& id) const {
   const auto found = tokens_.find(id);
   return found != tokens_.end() ? &found->second : nullptr;
 }
@@ -64,15 +71,16 @@ Result<> Tokens::recheck(const Authority& who) const {
   return who.token.empty() ? Result<>() : check_active(find(who.token));
 }
 
-Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms,
-                                    std::string_view hash_prefix) {
+Task<Result<NewToken>> Tokens::make(Scope scope, uint64_t lifetime_ms, std::string_view hash_prefix,
+                                    std::string label) {
   NewToken made;
-  Token& token = made.stored;
+  LabelledToken& token = made.stored;
   token.id = to_hex(random_bytes(kIdBytes));
   made.secret = concat(hash_prefix.empty() ? kTokenPrefix : "", token.id, "_",
                        to_hex(random_bytes(kSecretBytes)));
   token.hash = concat(hash_prefix, digest_of(made.secret));
   token.scope = std::move(scope);
+  token.label = std::move(label);
   token.created_ms = unix_milliseconds();
   if (lifetime_ms > 0) token.expires_ms = token.created_ms + static_cast<int64_t>(lifetime_ms);
   CARREL_CO_CHECK(co_await queries_.save_token(token));
@@ -90,9 +98,9 @@ Task<Result<NewToken>> Tokens::redeem(std::string code) {
   const auto refusal =
       fail(Code::unauthenticated, "the link has been used, has expired, or is not this server's",
            "run `carrel console` for another");
-  const Token* found = find(code.substr(0, 2 * kIdBytes));
+  const LabelledToken* found = find(code.substr(0, 2 * kIdBytes));
   if (!check_active(found) || found->hash != concat(kCodeMark, digest_of(code))) co_return refusal;
-  const Token invitation = tokens_.extract(found->id).mapped();
+  const LabelledToken invitation = tokens_.extract(found->id).mapped();
   const std::vector<std::string> ids{invitation.id};
   CARREL_CO_TRY(const size_t deleted, co_await queries_.delete_tokens(ids));
   if (deleted == 0) co_return refusal;
@@ -104,8 +112,8 @@ Task<Result<NewToken>> Tokens::redeem(std::string code) {
   co_return made;
 }
 
-Result<Token> Tokens::own(const Authority& who) const {
-  if (const Token* token = find(who.token)) return *token;
+Result<LabelledToken> Tokens::own(const Authority& who) const {
+  if (const LabelledToken* token = find(who.token)) return *token;
   return fail(Code::invalid_request, "this is for a caller with a token",
               "make one with `carrel token create`");
 }
@@ -115,15 +123,17 @@ Result<std::string> Tokens::sign(const std::string& id, std::string_view bytes) 
   return keyed_hash(find(id)->hash, bytes);
 }
 
-Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_t lifetime_ms) {
+Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_t lifetime_ms,
+                                      std::string label) {
   CARREL_CO_CHECK(require_admin(*who, "make tokens"));
   CARREL_CO_CHECK(check_scope(scope));
+  CARREL_CO_CHECK(check_label(label));
   if (lifetime_ms > kLongestLifetimeMs) {
     co_return fail(Code::invalid_request, "a token cannot expire after more than 3650 days",
                    "leave the time out for one that never does");
   }
-  CARREL_CO_TRY(NewToken made, co_await make(std::move(scope), lifetime_ms, ""));
-  const Token& token = made.stored;
+  CARREL_CO_TRY(NewToken made, co_await make(std::move(scope), lifetime_ms, "", std::move(label)));
+  const LabelledToken& token = made.stored;
   log_info("made a token", Details()
                                .add("id", token.id)
                                .add("tenant", token.scope.tenant)
@@ -132,9 +142,9 @@ Task<Result<NewToken>> Tokens::create(const Authority* who, Scope scope, uint64_
   co_return made;
 }
 
-Result<std::vector<Token>> Tokens::list(const Authority& who) const {
+Result<std::vector<LabelledToken>> Tokens::list(const Authority& who) const {
   CARREL_CHECK(require_admin(who, "list tokens"));
-  std::vector<Token> all;
+  std::vector<LabelledToken> all;
   all.reserve(tokens_.size());
   for (const auto& [id, token] : tokens_) {
     if (!token.hash.starts_with(kCodeMark)) all.push_back(token);
@@ -142,15 +152,15 @@ Result<std::vector<Token>> Tokens::list(const Authority& who) const {
   return all;
 }
 
-Task<Result<Token>> Tokens::revoke(const Authority* who, std::string id) {
+Task<Result<LabelledToken>> Tokens::revoke(const Authority* who, std::string id) {
   if (id != who->token) CARREL_CO_CHECK(require_admin(*who, "revoke tokens"));
-  if (const Token* shown = find_by_secret(id)) id = shown->id;
+  if (const LabelledToken* shown = find_by_secret(id)) id = shown->id;
   const auto found = tokens_.find(id);
   // The id is not quoted, in case it is a mistyped secret.
   if (found == tokens_.end())
     co_return fail(Code::not_found, "there is no such token", "`carrel token ls` lists their ids");
   if (found->second.revoked_ms == 0) found->second.revoked_ms = unix_milliseconds();
-  const Token token = found->second;
+  const LabelledToken token = found->second;
   // The token is revoked in memory first, so that the revocation holds even on a full disk.
   if (when_revoked_) when_revoked_();
   log_info("revoked a token", Details().add("id", id).add("by", caller_name(*who)));

@@ -7,7 +7,7 @@
 namespace carrel {
 
 struct NewToken {
-  Token stored;
+  LabelledToken stored;
   // The secret is not stored, so this is the only chance to see it.
   std::string secret;
 };
@@ -34,29 +34,31 @@ class Tokens {
   void when_revoked(std::function<void()> action) { when_revoked_ = std::move(action); }
 
   // A token with a lifetime of zero never expires.
-  Task<Result<NewToken>> create(const Authority* who, Scope scope, uint64_t lifetime_ms);
+  Task<Result<NewToken>> create(const Authority* who, Scope scope, uint64_t lifetime_ms,
+                                std::string label);
   // Makes a sign-in code, which redeem() exchanges once, within minutes, for a token with `scope`.
   // The code itself is not a token.
   Task<Result<NewToken>> invite(const Authority* who, Scope scope);
   Task<Result<NewToken>> redeem(std::string code);
   // Returns the caller's own token. The owner of the local socket has none.
-  Result<Token> own(const Authority& who) const;
+  Result<LabelledToken> own(const Authority& who) const;
   // Proof that the server has vouched for `bytes` on behalf of that token.
   Result<std::string> sign(const std::string& id, std::string_view bytes) const;
   // Sorted by id.
-  Result<std::vector<Token>> list(const Authority& who) const;
+  Result<std::vector<LabelledToken>> list(const Authority& who) const;
   // Takes the id, or the token itself.
-  Task<Result<Token>> revoke(const Authority* who, std::string id);
+  Task<Result<LabelledToken>> revoke(const Authority* who, std::string id);
   // Deletes the tokens that have expired or were revoked, and returns how many.
   Task<Result<size_t>> collect();
 
  private:
-  Task<Result<NewToken>> make(Scope scope, uint64_t lifetime_ms, std::string_view hash_prefix);
-  const Token* find(const std::string& id) const;
-  const Token* find_by_secret(std::string_view secret) const;
+  Task<Result<NewToken>> make(Scope scope, uint64_t lifetime_ms, std::string_view hash_prefix,
+                              std::string label = {});
+  const LabelledToken* find(const std::string& id) const;
+  const LabelledToken* find_by_secret(std::string_view secret) const;
 
   db::TokenQueries queries_;
-  std::map<std::string, Token> tokens_;
+  std::map<std::string, LabelledToken> tokens_;
   std::function<void()> when_revoked_;
 };
 

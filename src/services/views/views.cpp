@@ -175,9 +175,10 @@ json::object image_json(const NamedImage& image) {
           {"created", time_json(image.created_ms)}};
 }
 
-json::object token_json(const Token& token) {
+json::object token_json(const LabelledToken& token) {
   const Scope& scope = token.scope;
   return {{"id", token.id},
+          {"label", text_or_null(token.label)},
           {"state", token_state_name(token_state(token, unix_milliseconds()))},
           {"tenant", scope.tenant},
           {"admin", scope.admin},

@@ -6,6 +6,7 @@
 #include "model/text/clipped_output.h"
 #include "services/conversations/approvals.h"
 #include "services/conversations/conversations.h"
+#include "services/tokens/token_queries.h"
 
 // The JSON that every frontend shows. Scripts depend on these keys: add, but never rename. They are
 // described for OpenAPI in http/schemas.cpp.
@@ -37,7 +38,7 @@ json::object trail_event_json(const AuditEvent& event);
 json::object snapshot_json(const Snapshot& snapshot);
 json::object environment_json(const EnvironmentView& view);
 json::object image_json(const NamedImage& image);
-json::object token_json(const Token& token);
+json::object token_json(const LabelledToken& token);
 json::array denials_json(const Denials& denials, bool with_remedies = false);
 json::object node_json(const Node& node);
 json::object approval_json(const Approval& approval);

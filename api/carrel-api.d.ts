@@ -2092,6 +2092,7 @@ export interface components {
         };
         Token: {
             id: string;
+            label: string | null;
             /** @enum {string} */
             state: "active" | "expired" | "revoked";
             tenant: string;
@@ -2104,6 +2105,7 @@ export interface components {
         };
         NewToken: {
             id: string;
+            label: string | null;
             /** @enum {string} */
             state: "active" | "expired" | "revoked";
             tenant: string;
@@ -5152,6 +5154,8 @@ export interface operations {
         requestBody?: {
             content: {
                 "application/json": {
+                    /** @description What it is for, in up to 200 bytes. */
+                    label?: string;
                     /** @description Default `default`. */
                     tenant?: string;
                     /** @description May write environments, images and tokens, of every tenant. */
