@@ -6,6 +6,7 @@ import fs from "node:fs";
 import { after, before, describe, it } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
 import tls from "node:tls";
+import { agent, steps } from "../e2e/support/agent.mjs";
 import { website } from "../e2e/support/boundary.mjs";
 import { environment, push, versioned } from "../e2e/support/bundles.mjs";
 import { importImage, rootOf } from "../e2e/support/images.mjs";
@@ -448,13 +449,28 @@ describe("a cluster", { concurrency: 2 }, () => {
     assert.equal((await exec(b, "ls")).stdout, "kept\n");
   });
 
+  test(
+    "the overview counts the turns of every node, also of one that is gone",
+    { bucket: false },
+    async (cluster) => {
+      const [a, b] = await cluster.start(["a", "b"]);
+      const file = a.install.write("agent.toml", agent(a.install));
+      for (const flags of [[], ["-c", "c"]])
+        await a.install.run(["run", "-e", file, ...flags, steps(["say", "Done."])]);
+      await a.api.ok("DELETE", C);
+      await a.signal("SIGTERM");
+      const { turns, outcomes } = await b.api.ok("GET", "/v1/overview");
+      assert.deepEqual([turns, outcomes[0].status], [2, "completed"]);
+    },
+  );
+
   test("one command moves an install over, whole", { bucket: false }, async (cluster) => {
     const node = cluster.add("a");
     const { install } = node;
     await importImage(install, "tiny", rootOf("1"));
     await push(install, versioned("app", "one"));
     await install.run(["secret", "set", "s"], { input: "very-secret" });
-    await install.json("token", "create");
+    await install.json("token", "create", "--label", "é");
     await install.bash(
       "touch kept; curl -s http://a.test",
       ...(await environment(install, "e", 'bundles.app = "app"')),
