@@ -31,6 +31,7 @@ Variables = dict[str, str]
 
 MOST_TEXT = 4 << 20
 MOST_OUTPUT = 16 << 20
+MOST_VALUES = 400_000
 LONGEST_ERROR = 1 << 16
 STARTUP = os.environ.pop("CARREL_KERNEL_STARTUP")
 PRELOADED = ("numpy", "pandas", "matplotlib", "matplotlib.pyplot")
@@ -102,22 +103,38 @@ def choose_kernel(language: str, bundle: str, variables: Variables) -> tuple[Ker
     refuse(f"there is no kernel for '{language}'; there is {', '.join(known)}{more}")
 
 
-def assignments(language: str, variables: dict[str, str | None]) -> str | None:
-    """Code that sets these variables, and removes those that are None."""
-    lines = []
-    for name, value in variables.items():
-        if language == "python":
-            change = f"pop({name!r}, None)" if value is None else f"update({{{name!r}: {value!r}}})"
-            lines.append(f"__import__('os').environ.{change}")
-        elif language == "bash":
-            word = shlex.quote(name if value is None else f"{name}={value}")
-            lines.append(f"{'unset' if value is None else 'export'} {word}")
-        elif language in ("javascript", "typescript"):
-            place = f"process.env[{json.dumps(name)}]"
-            lines.append(f"delete {place};" if value is None else f"{place} = {json.dumps(value)};")
-        else:
-            return None
-    return "\n".join(lines)
+def temporary_variables(language: str, variables: Variables) -> tuple[str, str] | None:
+    """Code that sets these variables, and code that gives them their earlier values again."""
+    if not variables:
+        return "", ""
+    if language == "python":
+        saved, environ = "__import__('sys').carrel_saved", "__import__('os').environ"
+        setting = f"{saved} = {{n: {environ}.get(n) for n in {list(variables)!r}}}"
+        return f"{setting}; {environ}.update({variables!r})", python_assignments(saved)
+    if language == "bash":
+        names = shlex.join(variables)
+        words = shlex.join(f"{name}={value}" for name, value in variables.items())
+        setting = f"carrel_saved=$(declare -p {names} 2>/dev/null); export {words}"
+        return setting, f'unset {names}; eval "$carrel_saved"; unset carrel_saved'
+    if language in ("javascript", "typescript"):
+        saved, given = "globalThis.carrelSaved", json.dumps(variables)
+        setting = f"{saved} = Object.keys({given}).map((n) => [n, process.env[n]])"
+        undoing = (
+            "([n, v]) => { if (v === undefined) delete process.env[n]; else process.env[n] = v }"
+        )
+        return f"{setting}; void Object.assign(process.env, {given})", f"{saved}.forEach({undoing})"
+    return None
+
+
+def python_assignments(variables: str) -> str:
+    """Code that sets the variables of that dictionary, and removes those that are None."""
+    change = "e.pop(n, None) if v is None else e.update({n: v})"
+    return f"[{change} for e in [__import__('os').environ] for n, v in {variables}.items()];"
+
+
+def count_values(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(count_values, inner))
 
 
 class Outputs:
@@ -126,6 +143,7 @@ class Outputs:
     def __init__(self) -> None:
         self.text_left = MOST_TEXT
         self.left = MOST_OUTPUT
+        self.values_left = MOST_VALUES
         self.remarks: set[str] = set()
         self.has_error = False
 
@@ -135,12 +153,13 @@ class Outputs:
             send(encoded({"type": "remark", "text": text}))
 
     def stream(self, name: str, text: str) -> None:
-        kept = text[: min(self.text_left, self.left)]
+        kept = text[: max(0, min(self.text_left, self.left))]
         while kept and len(encoded({"type": name, "text": kept})) > min(self.text_left, self.left):
             kept = kept[: len(kept) * 3 // 4]
         if kept:
             line = encoded({"type": name, "text": kept})
-            self.text_left -= len(line)
+            # Many short pieces cost the daemon more than their bytes.
+            self.text_left -= max(len(line), 160)
             self.left -= len(line)
             send(line)
         if kept != text:
@@ -152,12 +171,14 @@ class Outputs:
             line = encoded({"type": "result", "main": is_main, "data": data})
         except ValueError:
             return self.remark("a result is left out, since it has a number that JSON cannot hold")
-        if len(line) > self.left:
+        values = count_values(data) + 3
+        if len(line) > self.left or values > self.values_left:
             return self.remark(
-                f"a result is left out, since a cell can give at most {MOST_OUTPUT >> 20} MiB: "
-                "write it to a file"
+                f"a result is left out, since a cell can give at most {MOST_OUTPUT >> 20} MiB "
+                f"and {MOST_VALUES:,} values: write it to a file"
             )
         self.left -= len(line)
+        self.values_left -= values
         send(line)
 
     def error(self, content: Message) -> None:
@@ -205,6 +226,7 @@ class Requests:
 class Kernel:
     def __init__(self, language: str, bundle: str, directory: str, variables: Variables) -> None:
         self.language = language
+        self.bundle = bundle
         self.variables = variables
         spec, is_bundled = choose_kernel(language, bundle, variables)
         inside = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1", **variables}
@@ -311,15 +333,14 @@ class Kernel:
             self.run(code, lambda *_: None, is_silent=True)
 
     def run_cell(self, code: str, variables: Variables, outputs: Outputs) -> int | None:
-        setting = assignments(self.language, dict(variables))
-        if setting is None:
+        around = temporary_variables(self.language, variables)
+        if around is None:
             value = f"a cell in {self.language} cannot have variables of its own, and was not run"
             outputs.error({"ename": "UnsupportedVariables", "evalue": value})
             return None
-        self.run_quietly(setting)
+        self.run_quietly(around[0])
         count = self.run(code, outputs.take, is_silent=False)
-        earlier = {name: self.variables.get(name) for name in variables}
-        self.run_quietly(assignments(self.language, earlier) or "")
+        self.run_quietly(around[1])
         return count
 
     def move_to(self, directory: str, variables: Variables) -> bool:
@@ -340,8 +361,11 @@ class Kernel:
         ]
         if any(map(READ_AT_START.fullmatch, changed)) or any(map(Path.exists, settings)):
             return False
-        self.variables = variables
-        self.run_quietly(f"__import__('os').chdir({directory!r})\n{assignments('python', changed)}")
+        if own_python(self.bundle, variables) is not None:
+            return False
+        self.run_quietly(
+            f"__import__('os').chdir({directory!r})\n{python_assignments(repr(changed))}"
+        )
         return True
 
     def stop(self) -> None:

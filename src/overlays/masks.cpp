@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include <fnmatch.h>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
@@ -43,6 +44,15 @@ Result<> write_mask(int layer, const std::string& name, const std::string& text,
   return file.commit();
 }
 
+std::vector<std::string> names_matching(int folder, const std::string& pattern) {
+  if (!pattern.contains('*')) return {pattern};
+  std::vector<std::string> names = names_in(path_of(folder));
+  std::erase_if(names, [&](const std::string& name) {
+    return name != pattern && ::fnmatch(pattern.c_str(), name.c_str(), 0) != 0;
+  });
+  return names;
+}
+
 // No whiteout that is still wanted is ever absent, since a sandbox may be reading the layer.
 Result<> mask_level(int host, int layer, const Masks& masks, const struct stat& owner) {
   Masks here;
@@ -50,10 +60,8 @@ Result<> mask_level(int host, int layer, const Masks& masks, const struct stat& 
   for (const auto& [path, text] : masks) {
     const size_t slash = path.find('/');
     const std::string name = path.substr(0, slash);
-    if (slash == std::string::npos) here[name] = text;
-    if (slash == std::string::npos) continue;
-    for (const std::string& folder : name == "*" ? folders_in(path_of(host)) : std::set{name})
-      beneath[folder][path.substr(slash + 1)] = text;
+    for (const std::string& each : names_matching(host, name))
+      (slash == std::string::npos ? here[each] : beneath[each][path.substr(slash + 1)]) = text;
   }
   std::erase_if(beneath, [&](const auto& each) {
     return here.contains(each.first) || !look(host, each.first).is_folder();

@@ -7,8 +7,8 @@
 // its readers.
 namespace carrel::overlays {
 
-// Makes the folder `layer` hold these masks and no others. A name of a folder may be "*". A mask in
-// a folder that the source lacks is left out.
+// Makes the folder `layer` hold these masks and no others. A name with a "*" is a pattern. A mask
+// in a folder that the source lacks is left out.
 Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks);
 bool has_written_masks(const Overlay& overlay, const Masks& masks);
 // The paths of the masks that were last written.

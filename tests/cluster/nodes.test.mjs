@@ -266,9 +266,7 @@ describe("a cluster", { concurrency: 2 }, () => {
     async (cluster) => {
       const [a] = await cluster.start(["a"]);
       const source = a.install.path("project");
-      fs.mkdirSync(`${source}/lib`, { recursive: true });
-      for (const name of ["kept", "edited", "lib/gone"])
-        fs.writeFileSync(`${source}/${name}`, "1\n");
+      await a.install.host("mkdir -p project/lib; cd project; echo 1 | tee kept edited lib/gone");
       const script = "echo 2 >edited; rm -r lib; echo 3 >added";
       await a.install.output(script, "-c", "c", "--mount", `${source}:/workspace:review`);
       const [, b] = await cluster.start(["b"]);

@@ -148,6 +148,9 @@ describe("the code interpreter, as a user", () => {
       assert.equal(await printed({ OWN: "a'\"$b", ONE: "1" }), "a'\"$b 1", language);
       assert.equal(await printed(), "the sandbox's -", language);
     }
+    await shared.runCode("os.environ['ONE'] = 'earlier'");
+    await shared.runCode("pass", { envs: { ONE: "1" } });
+    assert.equal(await valueOf(shared, "os.environ.pop('ONE')"), "earlier");
   });
 
   test("bash, JavaScript and TypeScript keep their state, and report errors", async () => {
@@ -208,6 +211,21 @@ describe("the code interpreter, as a user", () => {
       /no folder '\/none'/,
     );
     assert.equal((await sandbox.listCodeContexts()).length, 1);
+  });
+
+  test("a template from the interpreter's has its libraries, and its cells have its user", async (t) => {
+    const template = sdk
+      .Template()
+      .fromTemplate("code-interpreter-v1")
+      .setUser("root")
+      .runCmd("python3 -c 'import pandas; print(7)' >/seven");
+    await sdk.Template.build(template, "own");
+    const sandbox = await sdk.Sandbox.create("own");
+    t.after(() => sandbox.kill());
+    assert.equal(
+      await valueOf(sandbox, "import os; os.getuid(), int(open('/seven').read())"),
+      "(0, 7)",
+    );
   });
 
   test("a cell needs the sandbox's access token", async () => {
@@ -378,6 +396,13 @@ plt.title("T"); plt.xlabel("Time (s)"); plt.ylabel("Height [m]"); plt.yscale("lo
       huge.logs.stderr.join(""),
       /^carrel: a result is left out, since a cell can give at most 16 MiB/,
     );
+    const many = await sandbox.runCode(
+      "for _ in range(3): display({'application/json': [0] * 150_000}, raw=True)",
+    );
+    assert.deepEqual(
+      [many.results.length, /400,000 values/.test(many.logs.stderr.join(""))],
+      [2, true],
+    );
     const long = await sandbox.runCode("print('x' * (5 << 20))");
     assert.match(long.logs.stderr.join(""), /printed over 4 MiB/);
     assert.equal(await valueOf(sandbox, "x"), "1");
@@ -446,6 +471,12 @@ plt.title("T"); plt.xlabel("Time (s)"); plt.ylabel("Height [m]"); plt.yscale("lo
       ),
     );
     assert.deepEqual((await events.next()).value.data, { type: "stdout", text: "1\n" });
+    assertError(
+      await api.call("POST", `${path}/code`, { code: "x = 2", timeout_ms: 100 }),
+      409,
+      "conflict",
+      /still running/,
+    );
     await api.ok("POST", `${path}/code/contexts/python/interrupt`);
     assert.deepEqual(
       (await collect(events)).map(({ event, data }) => [event, data.name]),

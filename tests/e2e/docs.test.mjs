@@ -103,6 +103,8 @@ const PLANS = {
     skip("kubectl apply", "it needs Kubernetes"),
   ],
 
+  "docs/code.md": [skip("carrel interpreter install", DOWNLOADS)],
+
   "docs/commands.md": [run("--detach", { prints: /running[^]*^started\ndone$/m })],
 
   "docs/console.md": [run("carrel console", { prints: /http:\/\/127\.0\.0\.1:\d+\/console\// })],

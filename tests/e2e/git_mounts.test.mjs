@@ -520,6 +520,22 @@ asOrdinaryUser("ordinary git works in an rw mount, and blocks nothing", (test) =
     }
   }
 
+  test("nor does a credential of a submodule with its own git folder, of a proxy or of a mail server", async (install) => {
+    await prepare(
+      install,
+      `repository lib; repository repo; cd repo; git clone -q ../lib sub; git -c protocol.file.allow=always submodule -q add ../lib sub
+      git -C sub config http.proxy me:planted@proxy.test:3128; git config sendemail.smtpPass planted`,
+    );
+    for (const mode of ["ro", "review", "rw"])
+      assert.equal(
+        await inside(install, "git -C sub log --format=%s; grep -r planted . || true", [
+          "--mount",
+          `repo:/workspace:${mode}`,
+        ]),
+        "a\n",
+      );
+  });
+
   test("protect_git = false shows git's settings as they are", async (install) => {
     await prepare(
       install,

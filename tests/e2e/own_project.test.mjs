@@ -186,6 +186,11 @@ asEachUser("a project", (test) => {
       ".cache/uv/wheels-v6/url/10be/tiny/1.0-py3-none-any.http",
       ".gradle/caches/modules-2/metadata-2.107/resource-at-url.bin",
       "conda/pkgs/cache/20d8.info.json",
+      "conda/conda-meta/history",
+      ".gradle/caches/modules-2/metadata-2.107/module-artifact.bin",
+      ".local/share/pnpm/store/v10/git+https+me+planted@app.test/integrity.json",
+      ".cache/node/corepack/v1/yarn/https%3A%2F%2Fme%3Aplanted%40app.test/.corepack",
+      ".m2/repository/a/b/1/b-1.pom.lastUpdated",
       "conda/pkgs/tiny-1-0/info/repodata_record.json",
       "conda/pkgs/https/app.test/main/noarch/urls.txt",
       `${NODE.slice(3)}/etc/npmrc`,
@@ -198,7 +203,7 @@ asEachUser("a project", (test) => {
       "me/.cargo/git/checkouts/tiny-1f4b/af98544/Cargo.toml": "kept\n",
       "me/.cache/uv/wheels-v6/pypi/tiny/1.0-py3-none-any.http": "kept\n",
       "me/.gradle/caches/modules-2/metadata-2.107/module-metadata.bin": "kept\n",
-      "me/conda/conda-meta/history": "",
+      "me/.m2/settings.xml": "<settings><url>https://me:planted@app.test/</url></settings>",
       "me/conda/bin/conda": "kept\n",
     });
     const start = `export PATH=$PWD/../${NODE}/bin:~/.cargo/bin:~/conda/bin:~/.local/bin:$PATH
@@ -210,7 +215,7 @@ asEachUser("a project", (test) => {
     );
     const me = install.path("me");
     assert.equal(
-      await inside(`cat ${me}/.cargo/git/checkouts/*/*/Cargo.toml ${me}/conda/bin/conda
+      await inside(`cat ${me}/.cargo/git/checkouts/*/*/Cargo.toml ${me}/conda/bin/conda; test -f ${me}/conda/conda-meta/history
         cat ~/.cache/uv/*/pypi/*/* ~/.gradle/caches/*/*/module-metadata.bin`),
       "kept\n".repeat(4),
     );

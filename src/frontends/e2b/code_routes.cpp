@@ -88,7 +88,7 @@ Task<Result<Arguments>> read_fields(Request* r, Parameters fields) {
 Result<cells::ContextSettings> settings_for(const Request& r, const Arguments& body) {
   CARREL_TRY(Command command, sandbox_command(r, body.text("cwd")));
   return cells::ContextSettings{body.text("language"), std::move(command.directory),
-                                std::move(command.variables)};
+                                std::move(command.variables), command.user};
 }
 
 Handled execute(Request* r) {
@@ -141,9 +141,9 @@ Handled create_code_context(Request* r) {
 Handled list_code_contexts(Request* r) {
   CARREL_CO_CHECK(co_await r->enter());
   CARREL_CO_TRY(const cells::ContextSettings usual, settings_for(*r, {}));
-  CARREL_CO_CHECK(cells::Cells::add_default_context(*r->sandbox, usual));
+  CARREL_CO_CHECK(cells::add_context(*r->sandbox, usual, true));
   json::array all;
-  for (const auto& each : cells::Cells::contexts(*r->sandbox)) all.push_back(context_shown(each));
+  for (const auto& each : cells::list_contexts(*r->sandbox)) all.push_back(context_shown(each));
   co_return co_await r->exchange.response.reply(all);
 }
 
@@ -156,7 +156,7 @@ Handled restart_code_context(Request* r) {
 
 Handled remove_code_context(Request* r) {
   CARREL_CO_CHECK(co_await r->enter());
-  CARREL_CO_CHECK(cells::Cells::remove_context(*r->sandbox, r->exchange.path.at("context")));
+  CARREL_CO_CHECK(cells::remove_context(*r->sandbox, r->exchange.path.at("context")));
   co_return co_await r->exchange.response.reply_empty();
 }
 

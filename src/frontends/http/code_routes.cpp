@@ -104,7 +104,7 @@ Handled list_contexts(Exchange* x) {
   json::object listed;
   json::array& all = listed["contexts"].emplace_array();
   for (const auto& each :
-       sandbox ? cells::Cells::contexts(*sandbox) : std::vector<cells::ContextView>())
+       sandbox ? cells::list_contexts(*sandbox) : std::vector<cells::ContextView>())
     all.push_back(context_json(each));
   co_return co_await x->response.reply(listed);
 }
@@ -185,7 +185,7 @@ std::vector<Route> code_routes() {
        .summary = "End a context.",
        .needs = Needs::shell,
        .statuses = "204",
-       .handle = act_on_context<cells::Cells::remove_context>},
+       .handle = act_on_context<cells::remove_context>},
       {.method = "POST",
        .path = "/v1/conversations/{id}/code/contexts/{context}/restart",
        .operation = "restartCodeContext",
@@ -199,7 +199,7 @@ std::vector<Route> code_routes() {
        .summary = "Interrupt the cell that a context is running.",
        .needs = Needs::shell,
        .statuses = "204",
-       .handle = act_on_context<cells::Cells::interrupt_context>},
+       .handle = act_on_context<cells::interrupt_context>},
       {.method = "PUT",
        .path = "/v1/interpreter",
        .operation = "installInterpreter",

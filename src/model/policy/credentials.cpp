@@ -20,6 +20,10 @@ bool has_secret_key(std::string_view line) {
       {"_auth", "token", "password", "secret", "authident", "extraheader"});
   if (trim(line).starts_with('[')) return false;
   const std::string lower = lower_case(line);
+  const std::string_view key = trim(std::string_view(lower).substr(0, lower.find('=')));
+  // A proxy's address can have a login and no scheme.
+  if (key == "pass" || key == "smtppass" || (key.ends_with("proxy") && lower.contains('@')))
+    return true;
   return std::ranges::any_of(kKeyWords, [&](std::string_view word) {
     const size_t at = lower.find(word);
     return at != std::string::npos &&
@@ -40,6 +44,8 @@ std::string without_logins(std::string line) {
   return line;
 }
 
+}  // namespace
+
 bool has_token_in_url(std::string_view line) {
   for (size_t at = 0; (at = line.find("://", at)) != std::string_view::npos;) {
     at += 3;
@@ -51,8 +57,6 @@ bool has_token_in_url(std::string_view line) {
   }
   return false;
 }
-
-}  // namespace
 
 std::vector<std::string_view> tokens_in_path(std::string_view path) {
   std::vector<std::string_view> tokens;

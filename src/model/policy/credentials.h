@@ -24,6 +24,7 @@ bool may_hold_secrets(std::string_view name);
 
 // Some registries take the token as a part of the path, conda's after /t/.
 std::vector<std::string_view> tokens_in_path(std::string_view path);
+bool has_token_in_url(std::string_view line);
 // Returns git's or a package manager's settings without their tokens and passwords.
 std::string without_credentials(std::string_view settings);
 bool has_credential(std::string_view settings);

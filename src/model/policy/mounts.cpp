@@ -102,8 +102,11 @@ void hide_what_is_not_cleaned(HostMount& mount, const std::string& source) {
 
 OverlayMount with_masks(OverlayMount overlay, const HostMount& mount) {
   for (const std::string& path :
-       overlay.target == mount.target ? mount.masks : std::vector<std::string>())
-    overlay.masks[path] = "";
+       overlay.target == mount.target ? mount.masks : std::vector<std::string>()) {
+    // A toolchain's file that must exist is shown empty.
+    const bool is_emptied = mount.mode == MountMode::toolchain && path.ends_with('=');
+    overlay.masks[path.substr(0, path.size() - (is_emptied ? 1 : 0))] = is_emptied ? "\n" : "";
+  }
   for (const auto& [file, text] : mount.cleaned_files) {
     if (is_within(file, overlay.source)) overlay.masks[path_within(file, overlay.source)] = text;
   }

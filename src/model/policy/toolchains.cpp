@@ -35,12 +35,13 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
     {"cargo's repositories", Comes::always, "CARGO_HOME", ".cargo", "git",
      "checkouts/*/*/.git/config"},
     // A project's node_modules names the store.
-    {"pnpm's store", Comes::always, "PNPM_HOME", ".local/share/pnpm", "store"},
+    {"pnpm's store", Comes::always, "PNPM_HOME", ".local/share/pnpm", "store", "*/git+*"},
 
     // Its index has each URL whole, with any password or token. A lockfile finds packages by
     // digest.
     {"npm's cache", Comes::as_cache, "npm_config_cache", ".npm", "_cacache", "index-v5"},
-    {"Corepack's cache", Comes::as_cache, "COREPACK_HOME", ".cache/node/corepack"},
+    {"Corepack's cache", Comes::as_cache, "COREPACK_HOME", ".cache/node/corepack", "",
+     "v1/*/http*"},
     // Yarn 1's cache does not come: it has each package's URL whole, in a file that Yarn needs.
     {"Yarn's global cache", Comes::as_cache, nullptr, ".yarn/berry/cache"},
     // The rest of pip's cache can hold the headers of requests.
@@ -48,15 +49,16 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
     // What came from elsewhere than PyPI or git is recorded with any token in its URL's path.
     {"uv's cache", Comes::as_cache, "UV_CACHE_DIR", ".cache/uv", "", "*/index */url"},
     {"Go's modules", Comes::as_cache, "GOMODCACHE", "go/pkg/mod", "", "cache/vcs"},
-    {"Maven's repository", Comes::as_cache, nullptr, ".m2/repository"},
+    {kMavenRepository, Comes::as_cache, nullptr, ".m2/repository"},
     {"Gradle's modules", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "caches/modules-2",
-     "*/resource-at-url.bin"},
+     "*/resource-at-url.bin */module-artifact.bin"},
     {"Gradle's wrappers", Comes::as_cache, "GRADLE_USER_HOME", ".gradle", "wrapper"},
     {"Playwright's browsers", Comes::as_cache, "PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"},
 
     // Each package in `pkgs` has its URL whole, in a file that conda needs.
     {kCondaToolchain, Comes::when_recognised, nullptr, "", "",
      ".condarc condarc condarc.d .mambarc pip.conf etc/npmrc conda-meta/state pkgs "
+     "conda-meta/history= envs/*/conda-meta/history= "
      "envs/*/.condarc envs/*/pip.conf envs/*/etc/npmrc envs/*/conda-meta/state"},
     {kOptToolchain, Comes::when_recognised, nullptr, "", "",
      ".env .git .condarc pip.conf etc/npmrc"},

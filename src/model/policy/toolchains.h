@@ -24,11 +24,13 @@ struct Toolchain {
   std::string_view usual_path;
   // If not empty, only this folder within it comes, because the rest may hold credentials.
   std::string_view part;
-  // The files within what comes that may hold credentials, with spaces between.
+  // The files within what comes that may hold credentials, with spaces between. A "=" after one
+  // empties it, in place of leaving it out.
   std::string_view masks;
 };
 
 inline constexpr std::string_view kCondaToolchain = "conda";
+inline constexpr std::string_view kMavenRepository = "Maven's repository";
 inline constexpr std::string_view kOptToolchain = "opt";
 inline constexpr std::string_view kVirtualenvToolchain = "virtualenv";
 // A single program, or a list of versions.

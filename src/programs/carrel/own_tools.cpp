@@ -54,6 +54,14 @@ std::optional<std::string> own_time_zone() {
   return name.empty() ? std::nullopt : std::optional(name);
 }
 
+// Maven writes a repository's URL beside each package that it failed to find there.
+bool has_maven_url_with_token(const std::string& folder) {
+  const std::string settings = read_file(folder + "/settings.xml", kLargestSettings).value_or("");
+  return std::ranges::any_of(split(settings, '<'), [](std::string_view element) {
+    return element.starts_with("url>") && has_token_in_url(element);
+  });
+}
+
 class ToolSearch {
  public:
   explicit ToolSearch(const std::string& top) : top_(top) {
@@ -131,6 +139,8 @@ class ToolSearch {
   }
 
   bool add(const Known& known, const std::string& path) {
+    if (known.kind->name == kMavenRepository && has_maven_url_with_token(parent_of(path)))
+      return false;
     if (!add(known.kind->name, path)) return false;
     // NVM_DIR would promise a script that does not come.
     if (known.kind->comes != Comes::as_cache && known.kind->name != "nvm")

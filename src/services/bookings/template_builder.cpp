@@ -60,9 +60,6 @@ Task<Result<>> TemplateBuilder::run() {
   Result<> outcome = co_await build();
   steps_.reset();
   while (!temporary_.empty()) co_await remove_temporary(*temporary_.begin());
-  const std::vector<Booked> cached = sandboxes_.hidden_snapshots(*who_);
-  for (size_t i = kMostCachedSteps; i < cached.size(); ++i)
-    std::ignore = co_await sandboxes_.remove(who_, cached[i].key.id);
   if (is_elsewhere(outcome))
     co_return fail(Code::build_failed,
                    concat(quote(recipe_.base), " is on another node than the tenant's builds"),
@@ -86,6 +83,9 @@ Task<Result<>> TemplateBuilder::build() {
     build_.note(concat(i < done ? "CACHED " : "", "[", i + 1, "/", recipe_.steps.size(), "] ",
                        step.title()));
     if (i < done) continue;
+    // A step that only sets variables waits for nothing else.
+    co_await core_.budgets.pace_tenant(who_->scope.tenant,
+                                       std::chrono::microseconds(200) * std::ssize(step.arguments));
     const Result<> applied = co_await steps_->apply(&step);
     if (!applied)
       co_return fail(Code::build_failed,
@@ -223,6 +223,15 @@ Task<Result<>> TemplateBuilder::cache(std::string name) {
     if (!taken) cached = std::unexpected(taken.error());
   }
   if (cached) co_await sandboxes_.drop_replaced(who_, std::move(name));
+  std::vector<Booked> steps = sandboxes_.hidden_snapshots(*who_);
+  // Another build may be trying the start command of its result.
+  const auto is_new_result = [](const Booked& each) {
+    return each.booking->template_name == concat(kHiddenMark, "result") &&
+           unix_milliseconds() - each.booking->started_ms < kLongestBuild.count();
+  };
+  std::erase_if(steps, is_new_result);
+  for (size_t i = kMostCachedSteps; i < steps.size(); ++i)
+    std::ignore = co_await sandboxes_.remove(who_, steps[i].key.id);
   if (!cached) build_.note("The step is not cached: " + cached.error().message);
   co_return co_await steps_->drop_saved_tmp();
 }

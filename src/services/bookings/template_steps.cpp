@@ -12,6 +12,7 @@ namespace carrel::bookings {
 namespace {
 
 constexpr size_t kMostVariables = 256;
+constexpr size_t kLargestVariables = size_t{128} << 10U;
 
 // Starts each script that runs as root. make_folder gives $owner only the folders that it makes.
 constexpr std::string_view kPreamble = R"sh(set -e
@@ -136,10 +137,13 @@ Result<> TemplateSteps::set_variables(const std::vector<std::string>& names_and_
     CARREL_CHECK(check_variable(name, value));
     std::erase_if(next, [&](const NamedText& each) { return each.name == name; });
     next.push_back({name, std::move(value)});
-    if (next.size() > kMostVariables)
-      return fail(Code::too_large,
-                  concat("a template can have at most ", kMostVariables, " variables"),
-                  "put the others in a file");
+    size_t size = 0;
+    for (const NamedText& each : next) size += each.name.size() + each.value.size();
+    if (std::max(next.size(), (i / 2) + 1) > kMostVariables || size > kLargestVariables)
+      return fail(
+          Code::too_large,
+          concat("a template can have at most ", kMostVariables, " variables, of 128 KiB in all"),
+          "put the others in a file");
   }
   terms_.variables = std::move(next);
   return {};
@@ -157,7 +161,7 @@ Result<std::string> TemplateSteps::expanded(std::string_view word) const {
            as_template_command(shell_command(""), terms_), sandbox_->environment(), *origin.image,
            sandbox_->enforcer().in_force(), origin.bundles.all(), origin.user))
     variables[each.substr(0, each.find('='))] = each.substr(each.find('=') + 1);
-  return builds::expand(word, variables, '\\', builds::Quotes::kept);
+  return builds::expand_cheaply(word, variables);
 }
 
 Result<std::string> TemplateSteps::absolute(std::string_view path) const {

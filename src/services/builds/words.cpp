@@ -42,8 +42,9 @@ std::string replaced(const std::string& value, const std::string& pattern, const
 
 class Expander {
  public:
-  Expander(std::string_view text, const Variables& variables, char escape, Quotes quotes)
-      : rest_(text), variables_(variables), escape_(escape), quotes_(quotes) {}
+  Expander(std::string_view text, const Variables& variables, char escape, Quotes quotes,
+           bool may_edit = true)
+      : rest_(text), variables_(variables), escape_(escape), quotes_(quotes), may_edit_(may_edit) {}
 
   // Reads up to `end`, which it consumes, or with NUL to the end of the text.
   Result<std::string> read_until(char end) {
@@ -104,6 +105,9 @@ class Expander {
     if (name.empty() && !has_braces) return "$";
     const auto found = variables_.find(name);
     std::string value = found != variables_.end() ? found->second : "";
+    copied_ += value.size();
+    if (copied_ > 4 * kLargestDockerfile)
+      return malformed("the variables in a value are too long", "put them in a file");
     if (!has_braces || (!name.empty() && take('}'))) return value;
     const bool is_unset = take(':') ? value.empty() : found == variables_.end();
     const char modifier = take_letter().c_str()[0];
@@ -120,6 +124,9 @@ class Expander {
   }
 
   Result<std::string> edit(const std::string& value, char modifier) {
+    if (!may_edit_)
+      return malformed("a template's variable cannot be edited with # % or /",
+                       "do that in a command");
     // Each part of the value is tried against the pattern.
     constexpr size_t kLongestEdited = 1024;
     if (value.size() > kLongestEdited)
@@ -136,7 +143,9 @@ class Expander {
   const Variables& variables_;
   char escape_;
   Quotes quotes_;
+  bool may_edit_;
   int depth_ = 0;
+  size_t copied_ = 0;
 };
 
 }  // namespace
@@ -171,6 +180,10 @@ std::vector<std::string> split_words(std::string_view text, char escape) {
 Result<std::string> expand(std::string_view word, const Variables& variables, char escape,
                            Quotes quotes) {
   return Expander(word, variables, escape, quotes).read_until('\0');
+}
+
+Result<std::string> expand_cheaply(std::string_view word, const Variables& variables) {
+  return Expander(word, variables, '\\', Quotes::kept, false).read_until('\0');
 }
 
 }  // namespace carrel::builds

@@ -12,6 +12,8 @@ enum class Quotes : uint8_t { removed, kept };
 // Replaces $NAME and ${NAME}, with the modifiers - + ? # % and /.
 Result<std::string> expand(std::string_view word, const Variables& variables, char escape,
                            Quotes quotes = Quotes::removed);
+// The same with the quotes kept, for a caller who may not hold up the daemon: it refuses # % and /.
+Result<std::string> expand_cheaply(std::string_view word, const Variables& variables);
 
 std::unexpected<Error> malformed(std::string message, std::string hint);
 

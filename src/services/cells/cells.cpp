@@ -10,27 +10,11 @@ namespace carrel::cells {
 namespace {
 
 constexpr size_t kLargestCell = size_t{1} << 20U;
-constexpr size_t kMostContexts = 16;
 constexpr auto kLongestKernelStart = std::chrono::seconds(60);
 // The driver keeps a file there for each default context that has run a cell.
 constexpr std::string_view kCellMarkers = "/var/tmp/carrel-cells/";
 constexpr std::string_view kInstallHint =
     "an admin can run `carrel interpreter install`, or use an image that has ipykernel";
-
-Result<std::string> language_named(std::string_view given) {
-  const std::string name = lower_case(given);
-  for (const auto& [alias, language] : {std::pair{"", "python"},
-                                        {"py", "python"},
-                                        {"python3", "python"},
-                                        {"js", "javascript"},
-                                        {"ts", "typescript"},
-                                        {"sh", "bash"}}) {
-    if (name == alias) return language;
-  }
-  if (is_plain_name(name)) return name;
-  return fail(Code::invalid_request, concat(quote(given), " is not the name of a language"),
-              "give python, bash, javascript, typescript, or the name of a kernel of the image");
-}
 
 Result<> check_cell(const Cell& cell) {
   size_t size = cell.code.size();
@@ -121,30 +105,6 @@ Task<Result<>> follow_cell(std::shared_ptr<Kernel> kernel, const Cell* cell,
 
 }  // namespace
 
-std::unexpected<Error> no_such_context(std::string_view id) {
-  return fail(Code::not_found, concat("there is no context ", quote(id)),
-              "a context ends when its sandbox sleeps or restarts, and its variables with it: make "
-              "another");
-}
-
-struct Cells::Context {
-  explicit Context(Loop& loop) : in_use(loop) {}
-
-  std::string id;
-  ContextSettings settings;
-  std::shared_ptr<Kernel> kernel;
-  // Held for a whole cell, so that cells run in the order of their arrival.
-  Mutex in_use;
-  // Its variables were lost, and its next cell has yet to say so.
-  bool owes_remark = false;
-  bool is_restarted = false;
-  bool is_removed = false;
-};
-
-struct Cells::Contexts : LiveSandbox::Attachment {
-  std::vector<std::shared_ptr<Context>> all;
-};
-
 Cells::Cells(ConversationServices& services, size_t pool_size)
     : services_(services), warm_(services.deps.loop, services.deps.runtime, pool_size) {
   services.factory.take_warm = [this](const MachineSpec& wanted, const ResolvedSpec& spec) {
@@ -158,34 +118,6 @@ Result<> Cells::check_available(const Image& image) const {
     return {};
   return fail(Code::tool_unavailable, "there is no kernel to run code in",
               std::string(kInstallHint));
-}
-
-Result<std::shared_ptr<Cells::Context>> Cells::find_context(const SandboxHandle& sandbox,
-                                                            const std::string& id) {
-  if (const auto known = sandbox.guest()->attachment<Contexts>()) {
-    const auto found = std::ranges::find(known->all, language_named(id).value_or(id), &Context::id);
-    if (found != known->all.end()) return *found;
-  }
-  return no_such_context(id);
-}
-
-Result<std::shared_ptr<Cells::Context>> Cells::add_context(const SandboxHandle& sandbox,
-                                                           ContextSettings settings,
-                                                           bool is_default) {
-  CARREL_TRY(settings.language, language_named(settings.language));
-  CARREL_CHECK(check_path(settings.directory));
-  if (auto found = find_context(sandbox, settings.language); found && is_default) return found;
-  LiveSandbox& guest = *sandbox.guest();
-  if (!guest.attachment<Contexts>()) guest.attach(std::make_shared<Contexts>());
-  std::vector<std::shared_ptr<Context>>& all = guest.attachment<Contexts>()->all;
-  if (all.size() == kMostContexts)
-    return fail(Code::too_large, concat("a sandbox can have ", kMostContexts, " contexts"),
-                "remove one");
-  const auto context = all.emplace_back(std::make_shared<Context>(sandbox.loop()));
-  context->id = is_default ? settings.language : random_id();
-  settings.directory = guest.start().resolve(settings.directory);
-  context->settings = std::move(settings);
-  return context;
 }
 
 // Returns the bundle's folder, or an empty one if it is not installed.
@@ -219,7 +151,7 @@ Task<> Cells::admit(ConversationKey key, std::shared_ptr<Budgets::Lease> room, K
   constexpr auto kWorkOfByte = std::chrono::nanoseconds(8);
   constexpr size_t kUnbudgeted = size_t{256} << 10U;
   // The outputs as lines, as values, and in the response.
-  constexpr size_t kRoomForOutputs = size_t{48} << 20U;
+  constexpr size_t kRoomForOutputs = size_t{64} << 20U;
   co_await services_.budgets.pace_tenant(key.tenant, kWorkOfByte * static_cast<int64_t>(more));
   if (total <= kUnbudgeted || !room || room->amount() > 0) co_return;
   const Budgets::Patience while_wanted = [kernel] { return !kernel->is_abandoned(); };
@@ -274,11 +206,13 @@ Task<Result<>> Cells::ensure_kernel(Sandbox sandbox, std::shared_ptr<Context> co
   const Command command = sandbox
                               ->execution_of({.directory = "/",
                                               .variables = settings.variables,
+                                              .user = settings.user,
                                               .may_sudo = !sandbox->environment().is_rented()})
                               .command;
   const auto warm = sandbox->guest()->attachment<WarmKernel>();
   std::shared_ptr<Kernel> kernel;
-  if (warm && settings.language == "python" && sandbox->enforcer().in_force().mounts.empty())
+  if (warm && settings.language == "python" && settings.user == User::user &&
+      sandbox->enforcer().in_force().mounts.empty())
     kernel = std::exchange(warm->kernel, nullptr);
   if (!kernel || kernel->ended_because())
     kernel = Kernel::start(sandbox->loop(), sandbox->guest()->link(), command, settings.language,
@@ -307,8 +241,13 @@ Task<Result<>> Cells::ensure_kernel(Sandbox sandbox, std::shared_ptr<Context> co
   while (kernel->is_busy() && !cancellation->cancelled()) co_await kernel->changed().wait();
   if (kernel->is_busy()) kernel->end("");
   if (!kernel->ended_because()) co_return Result<>();
-  if (!context->owes_remark && !is_restart) std::ignore = remove_context(*sandbox, context->id);
   CARREL_CO_CHECK(cancellation->check());
+  if (kernel->ended_because().value_or("").empty())
+    co_return fail(Code::conflict, "the context was restarted or removed while its kernel started",
+                   "nothing was run; try again");
+  // A language that has no kernel must not stay listed, nor count towards the limit.
+  if (!context->owes_remark && !is_restart && context->queue.size() == 1)
+    std::ignore = remove_context(*sandbox, context->id);
   if (const auto said = kernel->take_message(); said && text_at(&*said, "type") == "refused")
     co_return fail(Code::invalid_request, printable(excerpt(text_at(&*said, "text"), 600)),
                    "nothing was run");
@@ -327,10 +266,10 @@ Task<Result<CellResult>> Cells::run(Sandbox sandbox, Cell cell, Cancellation* ca
                                         ? add_context(*sandbox, cell.settings, true)
                                         : find_context(*sandbox, cell.context));
   // A caller that waits behind another cell must not take the wait for a server that hangs.
-  const bool is_queued =
-      !context->in_use.is_free() && context->kernel && context->kernel->has_run_cells;
+  ContextLock lock(context);
+  const bool is_queued = !lock.is_held() && context->kernel && context->kernel->has_run_cells;
   if (on_start && is_queued) co_await on_start();
-  const Mutex::Lock lock = co_await context->in_use.lock();
+  CARREL_CO_CHECK(co_await lock.wait(cancellation, cell.timeout_ms));
   CARREL_CO_CHECK(co_await ensure_kernel(sandbox, context, cancellation));
   const std::shared_ptr<Kernel> kernel = context->kernel;
   CellResult result{.context = context->id};
@@ -344,7 +283,7 @@ Task<Result<CellResult>> Cells::run(Sandbox sandbox, Cell cell, Cancellation* ca
                    Details()
                        .add("command", command_line({.argv = {"-c", cell.code}, .in_shell = true}))
                        .add("language", context->settings.language)
-                       .add("user", "user")
+                       .add("user", context->settings.user == User::root ? "root" : "user")
                        .add("terminal", false)
                        .add("call", call)
                        .append(asked_by(sandbox->principal().who)));
@@ -389,47 +328,20 @@ Task<Result<CellResult>> Cells::run(Sandbox sandbox, Cell cell, Cancellation* ca
 Task<Result<ContextView>> Cells::create_context(Sandbox sandbox, ContextSettings settings,
                                                 Cancellation* cancellation) {
   CARREL_CO_TRY(const auto context, add_context(*sandbox, std::move(settings), false));
-  const Mutex::Lock lock = co_await context->in_use.lock();
+  const ContextLock lock(context);
   const Result<> started = co_await ensure_kernel(sandbox, context, cancellation);
   if (!started) std::ignore = remove_context(*sandbox, context->id);
   CARREL_CO_CHECK(started);
   co_return ContextView{context->id, context->settings.language, context->settings.directory};
 }
 
-Result<> Cells::add_default_context(const SandboxHandle& sandbox, ContextSettings settings) {
-  CARREL_CHECK(add_context(sandbox, std::move(settings), true));
-  return {};
-}
-
-std::vector<ContextView> Cells::contexts(const SandboxHandle& sandbox) {
-  std::vector<ContextView> views;
-  if (const auto known = sandbox.guest()->attachment<Contexts>()) {
-    for (const auto& each : known->all)
-      views.push_back({each->id, each->settings.language, each->settings.directory});
-  }
-  return views;
-}
-
 Task<Result<>> Cells::restart_context(Sandbox sandbox, std::string id, Cancellation* cancellation) {
   CARREL_CO_TRY(const auto context, find_context(*sandbox, id));
   context->is_restarted = true;
   if (context->kernel) context->kernel->end("");
-  const Mutex::Lock lock = co_await context->in_use.lock();
+  ContextLock lock(context);
+  CARREL_CO_CHECK(co_await lock.wait(cancellation));
   co_return co_await ensure_kernel(sandbox, context, cancellation);
-}
-
-Result<> Cells::interrupt_context(const SandboxHandle& sandbox, const std::string& id) {
-  CARREL_TRY(const auto context, find_context(sandbox, id));
-  if (context->kernel && context->kernel->has_run_cells) context->kernel->interrupt();
-  return {};
-}
-
-Result<> Cells::remove_context(const SandboxHandle& sandbox, const std::string& id) {
-  CARREL_TRY(const auto context, find_context(sandbox, id));
-  context->is_removed = true;
-  std::erase(sandbox.guest()->attachment<Contexts>()->all, context);
-  if (context->kernel) context->kernel->end("");
-  return {};
 }
 
 }  // namespace carrel::cells

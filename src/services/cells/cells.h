@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/cells/contexts.h"
 #include "services/cells/warm_kernels.h"
 #include "services/conversations/conversation_services.h"
 
@@ -8,19 +9,6 @@ namespace carrel::cells {
 // The media types of the data behind a table and a chart.
 inline constexpr std::string_view kTableType = "application/vnd.carrel.table+json";
 inline constexpr std::string_view kChartType = "application/vnd.carrel.chart+json";
-
-// What a new kernel starts with. `variables` are NAME=VALUE, on top of the sandbox's own.
-struct ContextSettings {
-  std::string language;
-  std::string directory{kStartDirectory};
-  std::vector<std::string> variables;
-};
-
-struct ContextView {
-  std::string id;
-  std::string language;
-  std::string directory;
-};
 
 struct Cell {
   std::string code;
@@ -52,10 +40,7 @@ struct CellResult {
 // {"type": "exception", "name", "value", "traceback"}.
 using OutputSink = std::function<Task<>(json::object output)>;
 
-std::unexpected<Error> no_such_context(std::string_view id);
-
-// Runs code in Jupyter kernels inside sandboxes. A context is one kernel, with its variables and
-// its directory, and lasts no longer than its sandbox.
+// Runs code in Jupyter kernels inside sandboxes.
 class Cells {
  public:
   using Sandbox = std::shared_ptr<SandboxHandle>;
@@ -72,25 +57,12 @@ class Cells {
 
   Task<Result<ContextView>> create_context(Sandbox sandbox, ContextSettings settings,
                                            Cancellation* cancellation);
-  // Its kernel starts with its first cell.
-  static Result<> add_default_context(const SandboxHandle& sandbox, ContextSettings settings);
-  static std::vector<ContextView> contexts(const SandboxHandle& sandbox);
-  // These three also take a language, for its default context.
   Task<Result<>> restart_context(Sandbox sandbox, std::string id, Cancellation* cancellation);
-  static Result<> interrupt_context(const SandboxHandle& sandbox, const std::string& id);
-  static Result<> remove_context(const SandboxHandle& sandbox, const std::string& id);
 
   void check_time() { warm_.check_time(); }
   void close() { warm_.close(); }
 
  private:
-  struct Context;
-  struct Contexts;
-
-  static Result<std::shared_ptr<Context>> find_context(const SandboxHandle& sandbox,
-                                                       const std::string& id);
-  static Result<std::shared_ptr<Context>> add_context(const SandboxHandle& sandbox,
-                                                      ContextSettings settings, bool is_default);
   // The caller must hold the context's lock.
   Task<Result<>> ensure_kernel(Sandbox sandbox, std::shared_ptr<Context> context,
                                Cancellation* cancellation);

@@ -14,6 +14,16 @@ constexpr auto kPatienceForInterrupt = std::chrono::seconds(3);
 // The driver keeps a cell's outputs within 16 MiB, and an error and remarks come on top.
 constexpr size_t kMostFromDriver = size_t{18} << 20U;
 
+size_t count_values(const json::value& value) {
+  size_t count = 1;
+  if (const json::array* items = value.if_array()) {
+    for (const json::value& each : *items) count += count_values(each);
+  } else if (const json::object* members = value.if_object()) {
+    for (const auto& each : *members) count += count_values(each.value());
+  }
+  return count;
+}
+
 }  // namespace
 
 std::shared_ptr<Kernel> Kernel::start(Loop& loop, Link& link, Command command,
@@ -71,6 +81,9 @@ Task<> Kernel::take_output(const wire::Frame* frame) {
     } else {
       parsed = parse();
     }
+    // A value takes far more memory than its text. The driver keeps well within this limit.
+    if (parsed) values_ += count_values(*parsed);
+    if (values_ > kMostJsonValues) co_return end("it sent more than was asked for");
     if (!parsed && parsed.error().code == Code::too_large)
       parsed = json::object{{"type", "remark"},
                             {"text", parsed.error().message + ", so it is left out"}};
@@ -88,6 +101,7 @@ void Kernel::request(const json::object& message) {
   is_busy_ = true;
   is_abandoned_ = false;
   received_ = 0;
+  values_ = 0;
   messages_.clear();
   loop_.spawn(write(shared_from_this(), json_text(message) + "\n"));
 }

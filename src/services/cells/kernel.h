@@ -65,6 +65,7 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   LastWords complaints_;
   std::deque<json::object> messages_;
   size_t received_ = 0;
+  size_t values_ = 0;
   std::optional<Timer> kill_timer_;
   std::optional<std::string> ended_because_;
   bool is_busy_ = false;

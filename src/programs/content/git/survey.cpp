@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include <deque>
+#include <filesystem>
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
@@ -20,7 +22,7 @@ namespace {
 using Kind = OverlayMount::Kind;
 
 constexpr size_t kDeepestSearch = 3;
-constexpr size_t kMostSearchedFolders = 5000;
+constexpr size_t kMostSearchedEntries = 50'000;
 constexpr size_t kMostOverlays = 256;
 
 overlays::Entry entry_at(const std::string& path) {
@@ -95,10 +97,12 @@ class Surveyor {
                              : add_overlay(Kind::git, own, mount_.source);
     }
     is_stray_ = true;
-    if (!is_bare && (is_guarded() || (!top && mount_.protects_git))) search(mount_.source, 1);
+    if (!is_bare && (is_guarded() || mount_.is_project || (!top && mount_.protects_git))) search();
     if (mount_.is_project) {
-      CARREL_TRY(git_folders_, find_secret_files(mount_, survey_));
+      CARREL_TRY(const auto deeper, find_secret_files(mount_, survey_));
+      git_folders_.insert(git_folders_.end(), deeper.begin(), deeper.end());
     }
+    if (top) find_unabsorbed_submodules(mount_.source);
     if (mount_.protects_git) clean_git_settings(mount_, git_folders_, survey_);
     if (survey_.overlays.size() > kMostOverlays)
       return fail(
@@ -294,31 +298,60 @@ class Surveyor {
       add_overlay(Kind::hooks, plain_path(hooks), location.work_tree);
   }
 
-  void search(const std::string& folder, size_t depth) {
-    const Result<Fd> opened = open_path(folder, O_RDONLY | O_DIRECTORY);
-    if (!opened) return;
-    // A start with a read-only or a review mount must cost the same whatever its size.
-    if (is_guarded() || depth == 1) survey_.searched.push_back(folder);
-    if (depth > kDeepestSearch) return;
-    for (const std::string& name :
-         list_directory(opened->get()).value_or(std::vector<std::string>())) {
-      if (name == ".git" || name == "node_modules" ||
-          !overlays::look(opened->get(), name).is_folder())
+  // Such a submodule has its git folder in its own work tree, and not in its parent's git folder.
+  void find_unabsorbed_submodules(const std::string& work_tree) {
+    const std::string file = work_tree + "/.gitmodules";
+    survey_.watched.push_back(file);
+    if (!entry_at(file).is_file()) return;
+    const auto config = make<Config>("read the submodules", ::git_config_open_ondisk, file.c_str());
+    for (const Setting& each : config ? settings_of(config->get()) : std::vector<Setting>()) {
+      const std::string path = resolve_against(work_tree, each.value);
+      if (!each.key.ends_with(".path") || !is_within(path, work_tree) || path == work_tree ||
+          absolute_path(path) != path)
         continue;
-      if (++searched_ > kMostSearchedFolders) return;
-      const std::string path = concat(folder, "/", name);
-      if (has_overlay_on(path)) continue;
-      if (name.ends_with(".git") && is_git_folder(path)) {
-        git_folders_.push_back(path);
-        if (is_guarded()) add_overlay(Kind::git, path, {});
-        continue;
-      }
-      if (overlays::look(opened->get(), name + "/.git").is_folder()) {
-        git_folders_.push_back(path + "/.git");
-        if (is_guarded()) guard_repository(path);
-      }
-      search(path, depth + 1);
+      if (entry_at(path + "/.git").is_folder()) git_folders_.push_back(path + "/.git");
+      find_unabsorbed_submodules(path);
     }
+  }
+
+  // The topmost folders come first, since a large source is not searched to its end.
+  void search() {
+    size_t entries = 0;
+    for (std::deque<std::pair<std::string, size_t>> ahead{{mount_.source, 1}}; !ahead.empty();
+         ahead.pop_front()) {
+      const auto [folder, depth] = ahead.front();
+      // A start with a read-only or a review mount must cost the same whatever its size.
+      if (is_guarded() || depth == 1) survey_.searched.push_back(folder);
+      if (depth > kDeepestSearch) continue;
+      std::error_code error;
+      for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
+           each.increment(error)) {
+        if (++entries > kMostSearchedEntries) {
+          survey_.warnings.push_back(concat(quote(mount_.source),
+                                            " is too large to be searched for every repository: "
+                                            "mount each that matters by itself"));
+          return;
+        }
+        std::error_code ignored;
+        if (!each->is_symlink(ignored) && each->is_directory(ignored) && examine(each->path()))
+          ahead.emplace_back(each->path(), depth + 1);
+      }
+    }
+  }
+
+  // Returns whether the search goes on beneath the folder.
+  bool examine(const std::string& path) {
+    const std::string name = name_of(path);
+    if (name == ".git" || name == "node_modules" || has_overlay_on(path)) return false;
+    if (name.ends_with(".git") && is_git_folder(path)) {
+      git_folders_.push_back(path);
+      if (is_guarded()) add_overlay(Kind::git, path, {});
+      return false;
+    }
+    if (!entry_at(path + "/.git").is_folder()) return true;
+    git_folders_.push_back(path + "/.git");
+    if (is_guarded()) guard_repository(path);
+    return true;
   }
 
   const HostMount& mount_;
@@ -326,7 +359,6 @@ class Surveyor {
   std::set<std::string> seen_;
   std::vector<std::string> git_folders_;
   bool is_stray_ = false;
-  size_t searched_ = 0;
 };
 
 }  // namespace
