@@ -40,6 +40,25 @@ describe("the console's Changes", () => {
       .waitFor();
     await tab.link("c").click();
 
+    await tab.link("Terminal").click();
+    await tab.page.getByRole("button", { name: /open a terminal/i }).click();
+    await tab.type("echo $((6 * 7))-typed");
+    await tab.shows("42-typed", tab.page.locator(".xterm"));
+    const [{ job }] = (await admin.ok("GET", `${path}/jobs`)).jobs;
+    await tab.link("Changes").click();
+    await tab.press("Apply all");
+    await tab.press("Apply", tab.page.getByRole("dialog"));
+    await tab.shows("Hint: nothing was changed; stop its terminals");
+    await tab.shows(`The terminal ${job} is running`);
+    await tab.link("Stop it under Jobs").click();
+    await tab.press(`Stop ${job}`);
+    await tab.confirm("Stop");
+    await tab.shows("stopped", tab.row(job));
+    await admin.ok("POST", `${path}/notices/ack`, {
+      ids: (await admin.ok("GET", `${path}/notices?audience=user`)).notices.map(({ id }) => id),
+    });
+
+    await tab.link("Changes").click();
     await tab.press("Discard dropped");
     await tab.confirm("Discard");
     await tab.press("Apply as a branch");
@@ -51,6 +70,7 @@ describe("the console's Changes", () => {
     await tab.press("Apply all");
     await tab.confirm("Apply");
     await tab.shows("Applied 2 changes. Left in the sandbox: 2 files.");
+    await tab.shows(/Pending notice.*ended earlier, to discard one or more changes/);
     assert.deepEqual(["lib/l", ".envrc", "dropped", "undone"].filter(onHost), []);
     await tab.press("Apply .envrc");
     await tab.confirm("Apply");

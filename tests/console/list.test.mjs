@@ -36,6 +36,32 @@ describe("the console's list", () => {
     await lists(tab, "theirs");
   });
 
+  test("tells E2B's snapshots and paused sandboxes from those that sleep", async (tab) => {
+    const { admin } = tab.server;
+    const post = async (path, body) => {
+      const headers = { "x-api-key": admin.token, "content-type": "application/json" };
+      const response = await fetch(tab.server.url + path, {
+        method: "POST",
+        headers,
+        body: JSON.stringify(body),
+      });
+      assert.ok(response.ok, path);
+      return response;
+    };
+    const { sandboxID } = await (await post("/sandboxes", { templateID: "base" })).json();
+    await post(`/sandboxes/${sandboxID}/snapshots`, {});
+    await post(`/sandboxes/${sandboxID}/pause`, {});
+    await tab.signIn();
+    await tab.shows("paused", tab.row(sandboxID));
+    const snapshot = tab.row("snapshot");
+    await snapshot.waitFor();
+    assert.deepEqual(await snapshot.getByRole("button").allInnerTexts(), ["Fork", "Remove"]);
+    await snapshot.getByRole("link").click();
+    await tab.shows("Fork it to work in a copy.");
+    await tab.shows(/^live$/);
+    assert.equal(await tab.link("Terminal").or(tab.field("Prompt")).count(), 0);
+  });
+
   test("says that a new conversation's id exists already", async (tab) => {
     await tab.server.admin.ok("PUT", "/v1/environments/other", {});
     await tab.server.admin.conversation("same");

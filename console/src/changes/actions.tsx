@@ -6,11 +6,10 @@ import { useSession } from "../shell/session";
 import { Exact } from "../ui/Exact";
 import { Checkbox, Field } from "../ui/Field";
 import { DialogButton } from "../ui/FormDialog";
+import { EndsProcesses } from "./EndsProcesses";
 import { pathOf, refreshChanges } from "./queries";
 
 const CHANGES = "/v1/conversations/{id}/changes";
-const ENDS_PROCESSES =
-  "The sandbox's processes end. This is refused while a turn, a job, a terminal or a preview uses it.";
 
 export type OnApplied = (applied: Applied, branch?: string) => void;
 
@@ -46,10 +45,8 @@ export function ApplyButton({ address, change, onApplied }: Props) {
           Your machine could run this file without being asked. Read it first.
         </p>
       )}
-      <p>
-        {!change && "Sensitive and ignored files are left, until you apply each by itself. "}
-        {ENDS_PROCESSES}
-      </p>
+      {!change && <p>Sensitive and ignored files are left, until you apply each by itself.</p>}
+      <EndsProcesses address={address} />
       <Checkbox label="In a conflict, take the sandbox's version" name="force" />
     </DialogButton>
   );
@@ -97,10 +94,8 @@ export function DiscardButton({ address, change }: Omit<Props, "onApplied">) {
       danger
       action={discard}
     >
-      <p>
-        There is no undo. {!change && "The sandbox's commits and ignored files go too. "}
-        {ENDS_PROCESSES}
-      </p>
+      <p>There is no undo. {!change && "The sandbox's commits and ignored files go too."}</p>
+      <EndsProcesses address={address} />
     </DialogButton>
   );
 }
@@ -116,8 +111,9 @@ export function UndoButton({ address }: { address: Address }) {
     >
       <p>
         The review mounts go back to how they were before it, so{" "}
-        <strong>later changes go too</strong>. {ENDS_PROCESSES}
+        <strong>later changes go too</strong>.
       </p>
+      <EndsProcesses address={address} />
     </DialogButton>
   );
 }

@@ -1,7 +1,9 @@
 import { type Address, paramsOf } from "../api/address";
 import { api } from "../api/client";
+import { textIn } from "../lib/forms";
 import { useSession } from "../shell/session";
 import { Exact } from "../ui/Exact";
+import { Field } from "../ui/Field";
 import { DialogButton } from "../ui/FormDialog";
 
 const WORD = String.raw`(?:[\w./@+:-]|'[^']*'|\\')+`;
@@ -26,26 +28,45 @@ export function AllowButton({ address, denial }: { address: Address; denial: Rem
   const { admin } = useSession();
   const target = allowanceFor(denial);
   if (!admin || !target) return null;
+  const isNetwork = denial.kind === "network";
   return (
     <DialogButton
       label="Allow"
       subject={target}
       title={
-        <>
-          Allow <Exact>{target}</Exact>?
-        </>
+        isNetwork ? (
+          <>
+            Allow <Exact>{target}</Exact>, or another target?
+          </>
+        ) : (
+          <>
+            Allow <Exact>{target}</Exact>?
+          </>
+        )
       }
       submit="Allow"
-      action={() =>
-        api.POST("/v1/conversations/{id}/allow", { params: paramsOf(address), body: { target } })
+      action={(form) =>
+        api.POST("/v1/conversations/{id}/allow", {
+          params: paramsOf(address),
+          body: { target: isNetwork ? textIn(form, "target") : target },
+        })
       }
     >
       <p>
-        {denial.kind === "network"
+        {isNetwork
           ? "It is reached from the machine that runs Carrel, and a preset comes with that machine's logins."
           : "The agent can then read it, and change your real files there."}{" "}
         This holds for the rest of the conversation, and wakes its sandbox.
       </p>
+      {isNetwork && (
+        <Field
+          label="Target"
+          name="target"
+          defaultValue={target}
+          required
+          help="A host without a port means ports 80 and 443. For another port, write HOST:PORT."
+        />
+      )}
     </DialogButton>
   );
 }

@@ -7,6 +7,7 @@ import { conversationQuery } from "../api/queries";
 import type { ConversationDetail } from "../api/types";
 import { ChangesTab } from "../changes/ChangesTab";
 import { ConversationActions } from "../conversations/ConversationActions";
+import { isSnapshot, shownStateOf } from "../conversations/state";
 import { FilesTab } from "../files/FilesTab";
 import { JobsTab } from "../jobs/JobsTab";
 import { goTo, hrefOf, useHrefWith, useRoute } from "../lib/route";
@@ -38,7 +39,11 @@ const OTHER_TABS = {
   Hosts: HostsTab,
   Snapshots: SnapshotsTab,
 };
-const TABS = ["Timeline", ...Object.keys(OTHER_TABS)];
+
+const tabsOf = (conversation: ConversationDetail) => [
+  "Timeline",
+  ...(isSnapshot(conversation) ? [] : Object.keys(OTHER_TABS)),
+];
 
 export function ConversationPage() {
   const { id = "", tenant, tab } = useRoute().params;
@@ -58,7 +63,7 @@ export function ConversationPage() {
           key={JSON.stringify([address, conversation.created])}
           address={address}
           conversation={conversation}
-          tab={TABS.find((name) => name.toLowerCase() === tab) ?? "Timeline"}
+          tab={tabsOf(conversation).find((name) => name.toLowerCase() === tab) ?? "Timeline"}
         />
       )}
     </Loaded>
@@ -74,7 +79,7 @@ function Found(props: { address: Address; conversation: ConversationDetail; tab:
       <PageHeader
         title={
           <>
-            <Exact>{conversation.id}</Exact> <Status of={conversation.state} />
+            <Exact>{conversation.id}</Exact> <Status of={shownStateOf(conversation)} />
           </>
         }
       >
@@ -84,6 +89,11 @@ function Found(props: { address: Address; conversation: ConversationDetail; tab:
         />
       </PageHeader>
       <PendingNotices address={address} />
+      {isSnapshot(conversation) && (
+        <p className="note info">
+          This is a snapshot or template of the E2B API, and never runs. Fork it to work in a copy.
+        </p>
+      )}
       {conversation.old_mounts && (
         <p className="note warn" role="status">
           Its environment's mounts have changed. The sandbox keeps the old ones until it sleeps.
@@ -92,7 +102,7 @@ function Found(props: { address: Address; conversation: ConversationDetail; tab:
       <div className="conversation">
         <div className="workbench">
           <nav className="tabs" aria-label="Views of the conversation">
-            {TABS.map((name) => (
+            {tabsOf(conversation).map((name) => (
               <a
                 key={name}
                 href={hrefWith({ tab: name.toLowerCase() })}

@@ -6,6 +6,7 @@ import { Exact } from "../ui/Exact";
 import { Checkbox, Field } from "../ui/Field";
 import { DialogButton } from "../ui/FormDialog";
 import { fork } from "./fork";
+import { isSnapshot } from "./state";
 
 const FORCE = <Checkbox label="Also give up changes that are not applied" name="force" />;
 
@@ -43,12 +44,18 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
 
   return (
     <>
-      <DialogButton {...asking("Sleep")} action={sleep} disabled={conversation.state !== "running"}>
-        <p>
-          Its processes end, and the files in <code>/tmp</code>, <code>/run</code> and{" "}
-          <code>/dev/shm</code> go. Its other files stay.
-        </p>
-      </DialogButton>
+      {!isSnapshot(conversation) && (
+        <DialogButton
+          {...asking("Sleep")}
+          action={sleep}
+          disabled={conversation.state !== "running"}
+        >
+          <p>
+            Its processes end, and the files in <code>/tmp</code>, <code>/run</code> and{" "}
+            <code>/dev/shm</code> go. Its other files stay.
+          </p>
+        </DialogButton>
+      )}
       <DialogButton {...asking("Fork")} action={(form) => fork(address, form)}>
         <p>
           The copy gets its files as they are now, and no processes. It gets its own copy of the
@@ -56,13 +63,15 @@ export function ConversationActions({ conversation, onRemoved }: Props) {
         </p>
         <Field label="Id of the copy" name="id" required />
       </DialogButton>
-      <DialogButton {...asking("Reset")} action={reset} danger>
-        <p>
-          Its processes end and <strong>its files are deleted</strong>, with no undo. Its history,
-          its snapshots and mounted folders stay.
-        </p>
-        {FORCE}
-      </DialogButton>
+      {!isSnapshot(conversation) && (
+        <DialogButton {...asking("Reset")} action={reset} danger>
+          <p>
+            Its processes end and <strong>its files are deleted</strong>, with no undo. Its history,
+            its snapshots and mounted folders stay.
+          </p>
+          {FORCE}
+        </DialogButton>
+      )}
       <DialogButton {...asking("Remove")} action={remove} danger>
         <p>
           <strong>Its files, snapshots, turns and events are deleted</strong>, with no undo. Mounted

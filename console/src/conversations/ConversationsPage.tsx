@@ -15,6 +15,7 @@ import { Table } from "../ui/Table";
 import { ConversationActions } from "./ConversationActions";
 import { type Filter, Filters } from "./Filters";
 import { NewConversation } from "./NewConversation";
+import { shownStateOf } from "./state";
 
 const PAGE_SIZE = 50;
 const TYPING_PAUSE_MS = 200;
@@ -92,7 +93,7 @@ function ConversationTable({ rows, narrowed }: { rows: Conversation[]; narrowed:
             </a>
           ),
         },
-        { title: "State", cell: (row) => <Status of={row.state} /> },
+        { title: "State", cell: (row) => <Status of={shownStateOf(row)} /> },
         admin && { title: "Tenant", cell: (row) => row.tenant },
         { title: "Environment", cell: (row) => row.environment },
         { title: "Last active", cell: (row) => <RelativeTime of={row.last_active} /> },

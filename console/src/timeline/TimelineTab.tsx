@@ -2,6 +2,7 @@ import { useState, useSyncExternalStore } from "react";
 
 import { WaitingRequests } from "../approvals/WaitingRequests";
 import type { TabProps } from "../conversation/TabProps";
+import { isSnapshot } from "../conversations/state";
 import { useConnectionLost } from "../shell/session";
 import { TurnPanel } from "../turns/TurnPanel";
 import { Badge } from "../ui/Badge";
@@ -49,7 +50,10 @@ export function TimelineTab(props: TabProps) {
         events={events.filter(({ type }) => type === "approval")}
       />
       {events.length === 0 ? (
-        <Empty title="Nothing has happened here yet." command="carrel exec -c ID -- echo hello" />
+        <Empty
+          title="Nothing has happened here yet."
+          command={isSnapshot(props.conversation) ? undefined : "carrel exec -c ID -- echo hello"}
+        />
       ) : (
         <Timeline
           address={props.address}
@@ -60,13 +64,15 @@ export function TimelineTab(props: TabProps) {
           loadEarlier={earlierCursor ? () => trail.loadEarlier() : undefined}
         />
       )}
-      <TurnPanel
-        address={props.address}
-        events={events}
-        hasEarlier={earlierCursor !== null}
-        draftKey={`prompt ${tenant} ${id}`}
-        onSent={() => setPromptsSent((count) => count + 1)}
-      />
+      {!isSnapshot(props.conversation) && (
+        <TurnPanel
+          address={props.address}
+          events={events}
+          hasEarlier={earlierCursor !== null}
+          draftKey={`prompt ${tenant} ${id}`}
+          onSent={() => setPromptsSent((count) => count + 1)}
+        />
+      )}
     </>
   );
 }

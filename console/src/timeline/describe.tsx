@@ -6,6 +6,7 @@ import { describeCounts } from "../changes/queries";
 import { AllowButton } from "../conversation/AllowButton";
 import { UNOBSERVED } from "../conversation/DenialState";
 import { counted } from "../lib/format";
+import { noticeText } from "../lib/notices";
 import { Badge, Status, type Tone, toneOf } from "../ui/Badge";
 import { Exact } from "../ui/Exact";
 import { hintFor } from "../ui/hints";
@@ -205,7 +206,7 @@ export function describe(
         tone: "info",
         body: (
           <p className="words">
-            <code>{member("reason")}</code>: {member("text")}
+            <code>{member("reason")}</code>: {noticeText(member("text"))}
           </p>
         ),
       };

@@ -7,10 +7,14 @@ const REWORDINGS: [RegExp, string][] = [
   [/.*carrel apply --force.*/s, "discard the file, make a branch, or apply it with the box ticked"],
   [/.*carrel (diff|apply).*--force.*/s, "apply or discard them under Changes, or tick the box"],
   [/`carrel (env|image|bundle|token|secret) ls` lists them.*/s, "reload the list"],
+  [
+    /.*`carrel jobs` lists those.*/s,
+    "nothing was changed; stop its terminals and jobs under Jobs, or wait for its turn or command to end, and try again",
+  ],
   [/.*carrel token create.*/s, "an admin can make a token on the Tokens page"],
 ];
 
-const NAMES_COMMAND = /\bcarrel [a-z]|(^|\s)--[a-z]|\bcurl\b/;
+const NAMES_COMMAND = /\bcarrel [a-z]|\bcurl\b/;
 
 export function hintFor(given: string) {
   const [pattern, words] = REWORDINGS.find(([each]) => each.test(given)) ?? [];
