@@ -23,4 +23,4 @@ env/bin/python3 -B -W ignore -m compileall -qq -j 0 --invalidation-mode unchecke
 mkdir bin
 for program in python python3 pip pip3 ipython deno; do ln -s "../env/bin/$program" bin; done
 echo "name = \"$name\"" >bundle.toml
-bin/python3 -B -c 'import bash_kernel, ipykernel, jupyter_client, matplotlib, pandas'
+bin/python3 -B -c 'import ipykernel, jupyter_client, matplotlib, pandas'

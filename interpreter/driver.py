@@ -34,6 +34,10 @@ MOST_OUTPUT = 16 << 20
 MOST_VALUES = 400_000
 LONGEST_ERROR = 1 << 16
 STARTUP = os.environ.pop("CARREL_KERNEL_STARTUP")
+BASH_KERNEL = os.environ.pop("CARREL_KERNEL_BASH")
+GIVE_REQUIRE = """globalThis.require ??=
+    (await import("node:module")).createRequire(process.cwd() + "/"); undefined"""
+OF_DENO = ("javascript", "typescript")
 PRELOADED = ("numpy", "pandas", "matplotlib", "matplotlib.pyplot")
 # A kernel or one of the preloaded libraries reads these only as it starts.
 READ_AT_START = re.compile(
@@ -81,6 +85,10 @@ def choose_kernel(language: str, bundle: str, variables: Variables) -> tuple[Ker
         # IPython's history would keep every cell's text in the home folder.
         launch = ["-m", "ipykernel_launcher", *connection, "--HistoryManager.enabled=False"]
         return KernelSpec(argv=[own or sys.executable, *launch], language=language), own is None
+    if language == "bash" and shutil.which("bash", path=variables.get("PATH")):
+        options = ["-I"] if bundle else []
+        argv = [sys.executable, *options, "-c", "import os; exec(os.environ.pop('CARREL_BASH'))"]
+        return KernelSpec(argv=[*argv, *connection]), False
     specs = KernelSpecManager(ensure_native_kernel=False)
     installed = {
         name: specs.get_kernel_spec(name)
@@ -90,16 +98,11 @@ def choose_kernel(language: str, bundle: str, variables: Variables) -> tuple[Ker
     for name, spec in installed.items():
         if language in (name, spec.language.lower()):
             return spec, False
-    deno = [f"{bundle}/env/bin/deno", "jupyter", "--kernel", "--conn", "{connection_file}"]
-    bundled = {
-        "bash": KernelSpec(argv=[sys.executable, "-m", "bash_kernel", *connection]),
-        "javascript": KernelSpec(argv=deno, interrupt_mode="message"),
-        "typescript": KernelSpec(argv=deno, interrupt_mode="message"),
-    }
-    if bundle and language in bundled:
-        return bundled[language], True
-    known = sorted({"python", *installed, *(bundled if bundle else ())})
-    more = "" if bundle else "; `carrel interpreter install` adds bash, javascript and typescript"
+    if bundle and language in OF_DENO:
+        deno = [f"{bundle}/env/bin/deno", "jupyter", "--kernel", "--conn", "{connection_file}"]
+        return KernelSpec(argv=deno, interrupt_mode="message"), True
+    known = sorted({"python", "bash", *installed, *(OF_DENO if bundle else ())} - {language})
+    more = "" if bundle else "; `carrel interpreter install` adds javascript and typescript"
     refuse(f"there is no kernel for '{language}'; there is {', '.join(known)}{more}")
 
 
@@ -116,7 +119,7 @@ def temporary_variables(language: str, variables: Variables) -> tuple[str, str] 
         words = shlex.join(f"{name}={value}" for name, value in variables.items())
         setting = f"carrel_saved=$(declare -p {names} 2>/dev/null); export {words}"
         return setting, f'unset {names}; eval "$carrel_saved"; unset carrel_saved'
-    if language in ("javascript", "typescript"):
+    if language in OF_DENO:
         saved, given = "globalThis.carrelSaved", json.dumps(variables)
         setting = f"{saved} = Object.keys({given}).map((n) => [n, process.env[n]])"
         undoing = (
@@ -232,6 +235,8 @@ class Kernel:
         inside = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1", **variables}
         if is_bundled and bundle:
             inside["PATH"] = f"{bundle}/bin:{variables.get('PATH', '')}"
+        if language == "bash":
+            inside["CARREL_BASH"] = BASH_KERNEL
         specs = OneSpec()
         specs.chosen = spec
         context = zmq.Context()
@@ -239,7 +244,7 @@ class Kernel:
         context.setsockopt(zmq.RCVHWM, 0)
         self.folder = tempfile.mkdtemp(prefix="carrel-kernel-", dir="/tmp")
         # Not every kernel can listen on a Unix socket.
-        on_socket = language == "python" or "bash_kernel" in spec.argv
+        on_socket = language in ("python", "bash")
         self.manager = KernelManager(
             kernel_spec_manager=specs,
             context=context,
@@ -259,6 +264,8 @@ class Kernel:
         self.await_start()
         if language == "python":
             self.run_quietly(f"exec(compile({STARTUP!r}, 'carrel', 'exec'), {{}})")
+        elif is_bundled:
+            self.run_quietly(GIVE_REQUIRE)
 
     def check_alive(self) -> None:
         assert self.manager.provisioner is not None

@@ -15,6 +15,7 @@ from IPython.core.formatters import BaseFormatter
 from IPython.core.getipython import get_ipython
 
 Data = dict[str, Any]
+Series = tuple[str, Any]
 
 MOST_VALUES = 100_000
 
@@ -33,6 +34,9 @@ def plain(value: Any) -> Any:
 
 
 def table_of(frame: Any) -> Data | None:
+    # The index of a grouping or a summary says what each row is, and row numbers say nothing.
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index()
     names = [str(name) for name in frame.columns]
     if frame.size > MOST_VALUES or len(set(names)) < len(names):
         return None
@@ -86,9 +90,71 @@ def name_at(axis: Any, place: float) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def shade(colour: Any) -> str:
+    return str(sys.modules["matplotlib.colors"].to_hex(colour))
+
+
+def colour_of(artist: Any) -> str:
+    if is_a(artist, "Line2D"):
+        is_dots = artist.get_linestyle() == "None"
+        return shade(artist.get_markerfacecolor() if is_dots else artist.get_color())
+    colours = sys.modules["matplotlib.colors"].to_rgba_array(artist.get_facecolor())
+    return shade(colours[0]) if len(colours) > 0 else ""
+
+
+def names_by_colour(axes: Any) -> dict[str, str]:
+    """seaborn names its groups only in the legend, and not in the order in which it draws them."""
+    legend = axes.get_legend() or next(iter(axes.figure.legends), None)
+    entries = zip(getattr(legend, "legend_handles", ()), getattr(legend, "texts", ()))
+    pairs = [
+        (colour_of(handle), text.get_text())
+        for handle, text in entries
+        if is_a(handle, "Line2D") or hasattr(handle, "get_facecolor")
+    ]
+    colours = [colour for colour, _ in pairs]
+    return {colour: name for colour, name in pairs if colours.count(colour) == 1}
+
+
 def label_of(artist: Any, otherwise: str) -> str:
     label = artist.get_label()
     return otherwise if not label or label.startswith("_") else str(label)
+
+
+def series_of(axes: Any) -> tuple[list[Series], list[Series]]:
+    """Returns the lines and the groups of dots. A name is empty if the chart gives none."""
+    names = names_by_colour(axes)
+    lines: list[Series] = []
+    dots: list[Series] = []
+    for line in axes.lines:
+        points = line.get_xydata()
+        # A guide such as axhline is not in the coordinates of the data.
+        if line.get_transform() == axes.transData and len(points) > 0 and not is_error_bar(line):
+            name = label_of(line, names.get(colour_of(line), ""))
+            (dots if line.get_linestyle() == "None" else lines).append((name, points))
+    for each in axes.collections:
+        if not is_a(each, "PathCollection") or len(each.get_offsets()) == 0:
+            continue
+        points = sys.modules["numpy"].ma.filled(each.get_offsets(), math.nan)
+        colours = [shade(colour) for colour in each.get_facecolor()[: MOST_VALUES + 1]]
+        if len(colours) == len(points) > 1 and names.keys() >= set(colours):
+            for colour in filter(colours.__contains__, names):
+                dots.append((names[colour], [p for p, c in zip(points, colours) if c == colour]))
+        else:
+            name = names.get(colours[0], "") if len(set(colours)) == 1 else ""
+            dots.append((label_of(each, name), points))
+    return lines, dots
+
+
+def is_error_bar(line: Any) -> bool:
+    """Whether it is an unnamed stroke within one category."""
+    points = line.get_xydata()
+    return not label_of(line, "") and any(
+        scale_of(axis) == "categorical"
+        and line.get_linestyle() != "None"
+        and len(points) > 1
+        and not max(points[:, along]) - min(points[:, along]) >= 0.99
+        for along, axis in enumerate((line.axes.xaxis, line.axes.yaxis))
+    )
 
 
 def axis_labels(axes: Any) -> Data:
@@ -100,7 +166,7 @@ def axis_labels(axes: Any) -> Data:
     return labels
 
 
-def point_chart(axes: Any, kind: str, series: list[tuple[Any, Any]]) -> Data | None:
+def point_chart(axes: Any, kind: str, series: list[Series]) -> Data | None:
     if sum(len(points) for _, points in series) > MOST_VALUES:
         return None
     x, y = reader_for(axes.xaxis), reader_for(axes.yaxis)
@@ -112,21 +178,20 @@ def point_chart(axes: Any, kind: str, series: list[tuple[Any, Any]]) -> Data | N
     noun = "Line" if kind == "line" else "Group"
     chart["elements"] = [
         {
-            "label": label_of(artist, f"{noun} {number}"),
+            "label": label or f"{noun} {number}",
             "points": [[x(float(each[0])), y(float(each[1]))] for each in points],
         }
-        for number, (artist, points) in enumerate(series)
+        for number, (label, points) in enumerate(series)
     ]
     return chart
 
 
 def bar_chart(axes: Any, groups: list[Any]) -> Data:
     bars = []
-    # seaborn names its groups only in the legend.
-    legend = [each.get_text() for each in axes.get_legend().texts] if axes.get_legend() else []
+    names = names_by_colour(axes)
     for number, group in enumerate(groups):
         is_upright = group.orientation != "horizontal"
-        name = label_of(group, legend[number] if len(legend) == len(groups) else f"Group {number}")
+        name = label_of(group, names.get(colour_of(group[0]), f"Group {number}"))
         for bar, value in zip(group, group.datavalues):
             x, y = bar.get_x() + bar.get_width() / 2, bar.get_y() + bar.get_height() / 2
             label = name_at(axes.xaxis, x) if is_upright else name_at(axes.yaxis, y)
@@ -150,10 +215,13 @@ def box_chart(axes: Any, along: int) -> Data | None:
     """Finds boxes that lie along x (0) or y (1). matplotlib keeps only the lines that draw them."""
     across = 1 - along
     lines = [(line, line.get_xydata()) for line in axes.lines]
-    outlines = [points for _, points in lines if len(points) == 5]
-    outlines += [each.get_path().vertices[:5] for each in axes.patches if is_a(each, "PathPatch")]
+    names = names_by_colour(axes)
+    outlines = [(points, "") for _, points in lines if len(points) == 5]
+    for patch in axes.patches:
+        if is_a(patch, "PathPatch"):
+            outlines.append((patch.get_path().vertices[:5], names.get(colour_of(patch), "")))
     boxes = []
-    for outline in outlines:
+    for outline, group in outlines:
         sides, ends = sorted(set(outline[:, along])), sorted(set(outline[:, across]))
         if len(sides) != 2 or len(ends) > 2:
             continue
@@ -171,9 +239,10 @@ def box_chart(axes: Any, along: int) -> Data | None:
         low, high = min(map(min, whiskers)), max(map(max, whiskers))
         dots = [v for line, p in own if line.get_linestyle() == "None" for v in p[:, across]]
         values = (low, ends[0], medians[0], ends[-1], high)
-        names = ("min", "first_quartile", "median", "third_quartile", "max")
-        box: Data = {"label": name_at((axes.xaxis, axes.yaxis)[along], middle)}
-        box.update(zip(names, map(plain, values)))
+        keys = ("min", "first_quartile", "median", "third_quartile", "max")
+        label = name_at((axes.xaxis, axes.yaxis)[along], middle)
+        box: Data = {"label": f"{label}, {group}" if group not in ("", label) else label}
+        box.update(zip(keys, map(plain, values)))
         box["outliers"] = [plain(each) for each in dots if not low <= each <= high]
         boxes.append(box)
     return {"type": "box_and_whisker", **axis_labels(axes), "elements": boxes} if boxes else None
@@ -188,27 +257,18 @@ def chart_in(axes: Any) -> Data | None:
         return None
     wedges = [each for each in axes.patches if is_a(each, "Wedge")]
     bars = [each for each in axes.containers if is_a(each, "BarContainer") and len(each) > 0]
-    # Guides such as axhline are not in the coordinates of the data.
-    lines = [
-        (each, each.get_xydata())
-        for each in axes.lines
-        if each.get_transform() == axes.transData and len(each.get_xydata()) > 0
-    ]
-    dots = [
-        (each, sys.modules["numpy"].ma.filled(each.get_offsets(), math.nan))
-        for each in axes.collections
-        if is_a(each, "PathCollection") and len(each.get_offsets()) > 0
-    ]
     if wedges:
         return pie_chart(wedges)
     if bars:
         return bar_chart(axes, bars)
     if boxes := box_chart(axes, 0) or box_chart(axes, 1):
         return boxes
-    is_joined = not dots and any(each.get_linestyle() != "None" for each, _ in lines)
-    if lines or dots:
-        return point_chart(axes, "line" if is_joined else "scatter", dots + lines)
-    return None
+    # The lines inside a violin are no series.
+    has_shapes = any(type(each).__name__.endswith("PolyCollection") for each in axes.collections)
+    if has_shapes and "categorical" in map(scale_of, (axes.xaxis, axes.yaxis)):
+        return None
+    lines, dots = series_of(axes)
+    return point_chart(axes, "scatter" if dots else "line", dots + lines) if dots or lines else None
 
 
 def chart_of(figure: Any) -> Data | None:

@@ -5,8 +5,9 @@ import fs from "node:fs";
 
 const FILE = "interpreter/packages.json";
 const PLATFORM = process.arch === "arm64" ? "linux-aarch64" : "linux-64";
-const WANTED = `python=3.13 ipykernel numpy pandas matplotlib-base scipy seaborn-base openpyxl pillow
-  requests pip bash_kernel deno`.split(/\s+/);
+const WANTED =
+  `python=3.13 ipykernel numpy pandas matplotlib-base scipy seaborn-base openpyxl pillow
+  requests pip deno`.split(/\s+/);
 
 function solve(packages) {
   const flags = "--yes --quiet --dry-run --json --override-channels --channel conda-forge";

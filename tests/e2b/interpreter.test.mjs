@@ -166,12 +166,74 @@ describe("the code interpreter, as a user", () => {
       (await shared.runCode("null.x", { language: "javascript" })).error.name,
       "TypeError",
     );
+    assert.equal(
+      await valueOf(shared, 'require("fs").existsSync("/tmp")', { language: "js" }),
+      "true",
+    );
     assert.equal(await valueOf(shared, "const t: number = 7; t", { language: "ts" }), "7");
     await rig.refused(
       shared.runCode("1", { language: "cobol" }),
       "NotFoundError",
       /no kernel for 'cobol'; there is bash, javascript/,
     );
+  });
+
+  test("a bash cell runs as it is written, and says when it fails or its shell has gone", async () => {
+    const bash = (code, more) => shared.runCode(code, { language: "bash", ...more });
+    const { logs } = await bash(
+      "kept=1; cd /tmp; echo \"a!b\"; read x; cat <<'EOF'\n\tc\nEOF\necho d >&2",
+    );
+    assert.deepEqual([logs.stdout.join(""), logs.stderr], ["a!b\n\tc\n", ["d\n"]]);
+    assert.match((await bash('echo "oops')).logs.stderr.join(""), /unexpected EOF/);
+    for (const code of ["sleep 600; kept=2", "yes", "while :; do :; done"])
+      await rig.refused(bash(code, { timeoutMs: 300 }), "TimeoutError");
+    assert.deepEqual((await bash("echo $kept $PWD")).logs, { stdout: ["1 /tmp\n"], stderr: [] });
+    assert.match((await bash("set -e\nfalse")).error.value, /exited with status 1 .* are gone/);
+    assert.deepEqual((await bash("echo $kept $PWD")).logs.stdout, ["/home/user\n"]);
+  });
+
+  test("seaborn's groups have the legend's names, and a grouped table has its index", async () => {
+    const frame =
+      "import seaborn as sns; t = pd.DataFrame({'g': list('aaabb'), 'x': [1, 2, 3, 1, 2], 'y': [1, 2, 3, 7, 8], 'c': 'all'})\n";
+    const elementsOf = async (plot) => (await chartOf(`${frame}sns.${plot}`)).elements;
+    const counts = await elementsOf("histplot(t, x='y', hue='g', bins=1)");
+    assert.deepEqual(Object.fromEntries(counts.map(({ group, value }) => [group, value])), {
+      a: 3,
+      b: 2,
+    });
+    for (const kind of ["scatterplot", "lineplot"]) {
+      const series = await elementsOf(`${kind}(t, x='x', y='y', hue='g')`);
+      assert.deepEqual(
+        series.map(({ label, points }) => [label, points.map(([, y]) => y)]),
+        [
+          ["a", [1, 2, 3]],
+          ["b", [7, 8]],
+        ],
+        kind,
+      );
+    }
+    const boxes = await elementsOf("boxplot(t, x='c', y='y', hue='g')");
+    assert.deepEqual(
+      boxes.map(({ label, median }) => [label, median]),
+      [
+        ["all, a", 2],
+        ["all, b", 7.5],
+      ],
+    );
+    assert.deepEqual(
+      (await elementsOf("pointplot(t, x='g', y='y')")).map(({ points }) => points),
+      [
+        [
+          ["a", 2],
+          ["b", 7.5],
+        ],
+      ],
+    );
+    assert.equal((await chartOf(`${frame}sns.violinplot(t, x='g', y='y')`)).type, "unknown");
+    assert.deepEqual((await shared.runCode("t.groupby('g')[['y']].sum()")).results[0].data, {
+      g: ["a", "b"],
+      y: [6, 15],
+    });
   });
 
   test("a kernel that the sandbox has is found by its language", async (t) => {

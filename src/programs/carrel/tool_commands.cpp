@@ -177,7 +177,7 @@ Example:
     {"interpreter install", "Download Python and the kernels for notebook cells", "", 0, 0,
      kTakesQuiet | kTakesJson, false, prepare_interpreter_install, R"(
 Pinned packages from conda-forge become the read-only bundle code-interpreter: Python with ipykernel,
-numpy, pandas, matplotlib and SciPy, and kernels for bash, JavaScript and TypeScript.
+numpy, pandas, matplotlib and SciPy, and Deno for JavaScript and TypeScript.
 CARREL_CONDA_FORGE names a mirror. `carrel bundle rm code-interpreter` removes it.
 
 Example:

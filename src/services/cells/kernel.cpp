@@ -39,6 +39,7 @@ std::shared_ptr<Kernel> Kernel::start(Loop& loop, Link& link, Command command,
   }
   command.variables.push_back(concat("CARREL_KERNEL_DRIVER=", interpreter_file("driver.py")));
   command.variables.push_back(concat("CARREL_KERNEL_STARTUP=", interpreter_file("startup.py")));
+  command.variables.push_back(concat("CARREL_KERNEL_BASH=", interpreter_file("bash_kernel.py")));
   command.has_input = true;
   command.leaves_nothing = true;
   const wire::GuestCall call = wire::Execute{std::move(command)};
