@@ -110,8 +110,8 @@ class BashKernel(Kernel):
         for name, chunk in bash.run(code):
             if name in decoders and sent < MOST_TEXT:
                 sent += len(chunk)
-                text = decoders[name].decode(chunk)
-                self.send_response(self.iopub_socket, "stream", {"name": name, "text": text})
+                content = {"name": name, "text": decoders[name].decode(chunk)}
+                self.send_response(self.iopub_socket, "stream", content)  # type: ignore[no-untyped-call]
         if not chunk:
             return self.fail_with_exit(bash, "in this cell")
         if int(chunk) != 0:
