@@ -117,7 +117,8 @@ struct Launch {
   std::vector<std::string> variables;
   std::vector<char*> variable_pointers;
   std::vector<std::string> arguments;
-  std::string shell;
+  std::string path;
+  std::string program;
   std::vector<char*> argv;
 };
 
@@ -141,6 +142,23 @@ Error not_executed(const std::string& program, int number, Launch& launch) {
   return error;
 }
 
+// Each exec that fails has first built an address space, which makes a look at the file far
+// cheaper. Returns if the program is not plainly on PATH, and leaves the rest to execvp.
+void execute_from_path(Launch& launch) {
+  launch.path = environment_variable("PATH").value_or("");
+  const std::string_view name = launch.argv[0];
+  for (std::string_view rest = name.empty() || name.contains('/') ? std::string_view()
+                                                                  : launch.path;
+       rest.starts_with('/');) {
+    const std::string_view folder = rest.substr(0, rest.find(':'));
+    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+    launch.program.assign(folder).append("/").append(name);
+    if (::access(launch.program.c_str(), F_OK) != 0) continue;
+    ::execv(launch.program.c_str(), launch.argv.data());
+    return;
+  }
+}
+
 // Returns only if the program could not be started.
 Error execute(const Command& command, Launch& launch) {
   if (::chdir(command.directory.c_str()) != 0) {
@@ -159,12 +177,13 @@ Error execute(const Command& command, Launch& launch) {
   const sigset_t none{};
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::fcntl(kReportDescriptor, F_SETFD, FD_CLOEXEC);
+  execute_from_path(launch);
   ::execvp(launch.argv[0], launch.argv.data());
   // The shell must still be found if PATH omits its folder.
   for (const char* folder : {"/bin/", "/usr/bin/", "/usr/local/bin/"}) {
     if (!command.in_shell || errno != ENOENT) break;
-    launch.shell = folder + command.argv.front();
-    ::execv(launch.shell.c_str(), launch.argv.data());
+    launch.program = folder + command.argv.front();
+    ::execv(launch.program.c_str(), launch.argv.data());
   }
   return not_executed(command.argv.front(), errno, launch);
 }
