@@ -5,10 +5,9 @@
 #include <set>
 #include <utility>
 
-#include <bit>
-#include "lib/base/byte_reader.h"
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
+#include "lib/base/unicode_escapes.h"
 #include "lib/crypto/crypto.h"
 
 namespace carrel {
@@ -49,10 +48,6 @@ std::string signs_as(std::string_view text, std::string_view special, const char
 // ASCII.
 std::string unicode_escaped(std::string_view json, std::string_view special, bool has_capitals) {
   std::string form;
-  const auto add_unit = [&](uint32_t unit) {
-    const std::string digits = to_hex(big_endian(unit, 2));
-    form += "\\u" + (has_capitals ? upper_case(digits) : digits);
-  };
   for (size_t at = 0; at < json.size();) {
     // JSON has two spellings for the quotation mark and the backslash.
     if (json[at] == '\\' && at + 1 < json.size()) {
@@ -62,21 +57,12 @@ std::string unicode_escaped(std::string_view json, std::string_view special, boo
         continue;
       }
     }
-    const auto first = static_cast<uint8_t>(json[at++]);
-    const int size = std::countl_one(first);
-    uint32_t point = first & (0x7FU >> static_cast<unsigned>(size));
-    for (int i = 1; i < size && at < json.size(); ++i)
-      point = (point << 6U) | (static_cast<uint8_t>(json[at++]) & 0x3FU);
-    if (point > 0xFFFF) {
-      add_unit(0xD7C0 + (point >> 10U));
-      add_unit(0xDC00 + (point & 0x3FFU));
-    } else if (size > 0 || special.contains(static_cast<char>(first))) {
-      add_unit(point);
-    } else {
-      form += static_cast<char>(first);
-    }
+    const std::string_view sign = json.substr(at++, 1);
+    const bool is_escaped = static_cast<uint8_t>(sign[0]) < 0x80 && special.contains(sign);
+    form += is_escaped ? "\\u00" + (has_capitals ? upper_case(to_hex(sign)) : to_hex(sign))
+                       : std::string(sign);
   }
-  return form;
+  return escaped_beyond_ascii(form, has_capitals);
 }
 
 std::set<std::string> forms_of(const std::string& secret) {

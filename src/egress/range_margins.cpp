@@ -20,7 +20,7 @@ RangeMargins::RangeMargins(net::Head& request, uint64_t margin) : margin_(margin
   }
   has_range_ = !range.empty();
   // Some APIs count rows with this header, or name the place of a write.
-  if (!range.contains("bytes") || (request.method != "GET" && request.method != "HEAD")) return;
+  if (!range.contains("bytes") || request.method == "PUT" || request.method == "PATCH") return;
   request.headers = net::without(std::move(request.headers), "range");
   constexpr std::string_view kUnit = "bytes=";
   const size_t dash = range.find('-');

@@ -55,6 +55,7 @@ Result<> SecretFilter::take_head(net::Head& head, bool has_body) {
     frames_.emplace(echoes_);
   }
   if (!margins_.narrow(head)) return unreadable("another range than it was asked for");
+  has_body_ = has_body;
   if (!has_body) return {};
   if (!head.header("grpc-encoding").empty() && head.header("grpc-encoding") != "identity")
     return unreadable("compressed gRPC messages");
@@ -97,7 +98,7 @@ Result<std::string> SecretFilter::take_end(net::Headers& trailers) {
   if (decoder_ && !decoder_->is_whole()) return unreadable("a compressed body that ends too soon");
   overwrite_in(trailers);
   std::string rest = packed_ ? *packed_ : margins_.cut(body_.release());
-  if (!margins_.is_complete()) return unreadable("a range that ends too soon");
+  if (has_body_ && !margins_.is_complete()) return unreadable("a range that ends too soon");
   return rest;
 }
 

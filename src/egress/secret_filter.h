@@ -34,6 +34,7 @@ class SecretFilter final : public LoginWatch {
   std::vector<std::string> asked_codings_;
   EchoFilter body_;
   RangeMargins margins_;
+  bool has_body_ = false;
   std::unique_ptr<net::ContentDecoder> decoder_;
   std::optional<WebSocketFilter> frames_;
   // Set for a body that passes as it came, though it is unpacked to be checked: the part of it that

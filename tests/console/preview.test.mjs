@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash, createHmac } from "node:crypto";
 import { describe } from "node:test";
 
 import { until } from "../e2e/support/install.mjs";
@@ -58,6 +59,36 @@ describe("a preview", () => {
       return document.cookie;
     });
     assert.equal(cookies, "theme=dark");
+  });
+
+  test("needs the grant `shell`, and passes no token of Carrel's in", async (tab) => {
+    const { admin, as, port } = tab.server;
+    const path = await admin.conversation("c");
+    const echo = `import http.server as h
+class Echo(h.BaseHTTPRequestHandler):
+    def do_GET(self): self.send_response(200); self.end_headers(); self.wfile.write(str(self.headers).encode())
+h.HTTPServer(("127.0.0.1", 8000), Echo).serve_forever()`;
+    await admin.exec(path, `python3 -c '${echo}' &>/dev/null &`);
+    const { host } = await admin.ok("POST", `${path}/previews`, { port: 8000 });
+    await until("it serves", async () => (await statusAt(tab, host)) === 200);
+    const seenWith = async (token) => {
+      const connection = await dial(tab.install, port);
+      connection.socket.write(
+        `GET / HTTP/1.0\r\nHost: ${host}\r\nAuthorization: Bearer ${token}\r\n\r\n`,
+      );
+      return (await connection.closed).includes(token);
+    };
+    assert.deepEqual([await seenWith(admin.token), await seenWith("the-apps-own")], [false, true]);
+
+    // A token's holder knows all that goes into the name.
+    const hash = host.split("-")[1].slice(admin.id.length, admin.id.length + 16);
+    const madeBy = ({ id, token }) => {
+      const key = `sha256:${createHash("sha256").update(token).digest("hex")}`;
+      const proof = createHmac("sha256", key).update(`preview ${hash} 8000`).digest("hex");
+      return host.replace(/-\w+/, `-${id}${hash}${proof.slice(0, 24)}`);
+    };
+    assert.equal(await statusAt(tab, madeBy(await as())), 200);
+    assert.equal(await statusAt(tab, madeBy(await as("--grant", "lint_*"))), 403);
   });
 
   test("opens one port, counts as use, and ends with its token or its conversation", async (tab) => {

@@ -124,6 +124,7 @@ asOrdinaryUser("rules of the proxy", (test) => {
       ["0-1,810-815", `${whole} 200 `],
     ])
       assert.equal(await read(range), want, range);
+    assert.match(await install.output(`curl -fsSI -r 810-815 ${host}`, ...flags), /^HTTP\/1.1 206/);
     assert.equal(await read("810-815", "whole"), `${whole} 200 `);
     assert.match(await read("0-", "capped"), /^\d+ 206 /);
     assert.match(await read("810-", "capped"), /another range.* 502 $/s);

@@ -1,6 +1,7 @@
 // What E2B's code interpreter has as a server inside the sandbox, at port 49999.
 #include "frontends/e2b/request.h"
 #include "lib/base/text.h"
+#include "lib/base/unicode_escapes.h"
 #include "services/cells/cells.h"
 
 namespace carrel::frontends::e2b {
@@ -47,25 +48,7 @@ json::object result_line(json::object output) {
 // The JavaScript SDK decodes each chunk by itself, and would garble a character that two of them
 // share.
 std::string ascii_line(const json::object& message) {
-  const std::string text = json_text(message);
-  std::string line;
-  const auto add_unit = [&line](uint32_t unit) {
-    line += "\\u" + to_hex(std::string{static_cast<char>(unit >> 8U), static_cast<char>(unit)});
-  };
-  for (size_t at = 0; at < text.size();) {
-    const auto first = static_cast<uint8_t>(text[at++]);
-    const auto ones = static_cast<unsigned>(std::countl_one(first));
-    if (ones == 0) {
-      line += static_cast<char>(first);
-      continue;
-    }
-    uint32_t point = first & (0x7FU >> ones);
-    for (unsigned i = 1; i < ones && at < text.size(); ++i)
-      point = (point << 6U) | (static_cast<uint8_t>(text[at++]) & 0x3FU);
-    if (point > 0xFFFF) add_unit(0xD7C0 + (point >> 10U));
-    add_unit(point > 0xFFFF ? 0xDC00 + (point & 0x3FFU) : point);
-  }
-  return line + "\n";
+  return escaped_beyond_ascii(json_text(message)) + "\n";
 }
 
 Task<> send_line(Request* r, std::string line) {

@@ -125,4 +125,14 @@ Handled forward(Exchange* x, std::shared_ptr<SandboxHandle> sandbox, uint16_t po
   co_return Result<>();
 }
 
+net::Headers without_bearer_protocol(net::Headers headers, const net::Head& head) {
+  headers = net::without(std::move(headers), "sec-websocket-protocol");
+  std::vector<std::string_view> protocols = split(head.header("sec-websocket-protocol"), ',');
+  std::erase_if(protocols,
+                [](std::string_view each) { return trim(each).starts_with(kBearerProtocol); });
+  if (!protocols.empty())
+    headers.emplace_back("sec-websocket-protocol", trim(join(protocols, ",")));
+  return headers;
+}
+
 }  // namespace carrel::frontends::http

@@ -16,6 +16,9 @@ struct Forwarding {
   std::function<void(net::Headers&)> amend_response;
 };
 
+// Takes a token out of the WebSocket protocols that `head` offers.
+net::Headers without_bearer_protocol(net::Headers headers, const net::Head& head);
+
 // Passes the request, which may be for a WebSocket, through the proxy to `server`, and the response
 // back. Returns whether `server` can take another request. After an error, the client has either no
 // response yet, or a broken connection.

@@ -43,12 +43,7 @@ net::Headers inward_headers(const net::Head& head, const Preview& preview, uint1
   net::Headers headers = net::without(head.headers, kKeptFromSandbox);
   headers.emplace_back("host", concat("localhost:", port));
   headers.emplace_back("x-forwarded-prefix", preview.prefix);
-  std::vector<std::string_view> protocols = split(head.header("sec-websocket-protocol"), ',');
-  std::erase_if(protocols,
-                [](std::string_view each) { return trim(each).starts_with(kBearerProtocol); });
-  if (!protocols.empty())
-    headers.emplace_back("sec-websocket-protocol", trim(join(protocols, ",")));
-  return headers;
+  return without_bearer_protocol(std::move(headers), head);
 }
 
 void confine_response(net::Headers& headers, const Preview& preview) {
@@ -126,6 +121,8 @@ Handled follow_pass(Exchange* x) {
   CARREL_CO_TRY(const PreviewPass pass, check_pass(x->services().tokens, x->path.at("pass")));
   CARREL_CO_TRY(Authority who, x->services().tokens.authority_of(pass.token));
   CARREL_CO_CHECK(enter_tenant(who, pass.tenant));
+  // A token's holder can make a pass without asking for it.
+  CARREL_CO_CHECK(require_shell(who));
   x->authority = std::move(who);
   x->path["id"] = pass.conversation;
   // An open page must not wake a sleeping sandbox, whose server would not have survived the sleep

@@ -1,5 +1,6 @@
 #include "frontends/http/preview_hosts.h"
 
+#include "frontends/e2b/key_spelling.h"
 #include "frontends/http/forwarding.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
@@ -123,6 +124,8 @@ Handled PreviewHosts::admit(Exchange* x, std::string name, uint16_t port) {
   const Result<std::string> expected = preview_name(tokens, token, hash, port);
   if (!expected || !same_secret(*expected, name)) co_return preview_is_over();
   CARREL_CO_TRY(x->authority, tokens.authority_of(token));
+  // A token's holder can make such a name without asking for it.
+  CARREL_CO_CHECK(require_shell(*x->who()));
   CARREL_CO_TRY(const ConversationKey key, co_await find_conversation(x, hash));
   CARREL_CO_CHECK(enter_tenant(x->authority.value(), key.tenant));
   x->path["id"] = key.id;
@@ -145,7 +148,14 @@ Handled PreviewHosts::handle(Exchange* x) {
     co_return fail(Code::port_closed, "the sandbox is not running", "start its server again");
   // Unlike the first handle, this one keeps the sandbox awake.
   auto sandbox = x->conversations().revisit(seen->principal(), seen->key(), seen->guest());
-  Forwarding how{head.target, head.headers, std::bind_front(amend_preview_response, &head, port)};
+  Forwarding how{head.target, without_bearer_protocol(head.headers, head),
+                 std::bind_front(amend_preview_response, &head, port)};
+  // The app's own sign-in may use this header, but a token of Carrel's must not go with it.
+  std::erase_if(how.headers, [x](const auto& each) {
+    const std::string_view value = each.second;
+    return each.first == "authorization" && x->services().tokens.authenticate(e2b::as_token(
+                                                trim(value.substr(value.find(' ') + 1))));
+  });
   // Development servers take any name beneath localhost, and refuse other domains.
   if (!head.header("host").contains(".localhost"))
     how.headers = with_host(std::move(how.headers), head, concat("localhost:", port));

@@ -171,6 +171,8 @@ Task<Result<RunningJob>> find_or_start_job(const Exchange* x, const Command* com
 struct Attachment {
   RunningJob job;
   std::shared_ptr<jobs::Terminal::Viewer> viewer;
+  // For the message that is being typed, which can outlast the connection.
+  Budgets::Lease room;
   bool has_left = false;
   // The states of the task that takes the client's keys.
   bool is_reading = true;
@@ -227,7 +229,7 @@ Task<> show_job(net::WebSocket* client, Attachment* attachment) {
 }
 
 // The upgrade comes first, because a browser cannot read an HTTP error of a WebSocket.
-Handled attach_terminal(Exchange* x, const Command* command) {
+Handled attach_terminal(Exchange* x, const Command* command, Budgets::Lease room) {
   x->is_lasting = true;
   CARREL_CO_TRY(const auto client, co_await x->response.upgrade());
   const Result<RunningJob> found = co_await find_or_start_job(x, command);
@@ -239,7 +241,7 @@ Handled attach_terminal(Exchange* x, const Command* command) {
   const std::shared_ptr<LiveSandbox> guest = job->guest.lock();
   const int64_t generation = guest ? guest->origin().generation : 0;
   const auto attachment =
-      std::make_shared<Attachment>(job, job->terminal->attach(size_in(x->query)));
+      std::make_shared<Attachment>(job, job->terminal->attach(size_in(x->query)), std::move(room));
   x->cancellation.when_cancelled([attachment] { attachment->leave(); });
   json::object attached;
   attached["job"] = job->job.id;
@@ -263,9 +265,10 @@ Handled attach_terminal(Exchange* x, const Command* command) {
 Handled terminal(Exchange* x) {
   CARREL_CO_CHECK(x->response.check_upgrade());
   CARREL_CO_TRY(const Command command, command_in(x->query));
-  CARREL_CO_TRY(const Budgets::Lease room, co_await x->services().budgets.room_for_bytes(
-                                               x->request.payer(), net::kLargestWebSocketMessage));
-  if (x->query.flag("keep") || x->query.has("job")) co_return co_await attach_terminal(x, &command);
+  CARREL_CO_TRY(Budgets::Lease room, co_await x->services().budgets.room_for_bytes(
+                                         x->request.payer(), net::kLargestWebSocketMessage));
+  if (x->query.flag("keep") || x->query.has("job"))
+    co_return co_await attach_terminal(x, &command, std::move(room));
   co_return co_await run_terminal(x, &command);
 }
 
