@@ -77,6 +77,8 @@ try {
     .stored("bundles")
     .map((name) => `${install.home}/sandboxes/bundles/${name}/env/bin`)
     .find(fs.existsSync);
+  // The sandbox that made the bundle takes a moment to end.
+  await pause(REFILL_MS);
   const idle = mebibytesBeneath(server.child.pid);
   await (await sdk.Sandbox.create()).kill();
   await pause(2 * REFILL_MS);
