@@ -234,14 +234,13 @@ describe("the MCP conformance runner", () => {
     },
   );
 
-  it("has each scenario in the docs, with the reason if it does not apply", () => {
-    const page = fs.readFileSync(new URL("../../docs/mcp-conformance.md", import.meta.url), "utf8");
-    const rows = [
-      ...[...APPLICABLE, ...THROUGH_GATEWAY].map((name) => `| \`${name}\` | `),
-      ...Object.entries(INAPPLICABLE)
-        .filter(([name]) => !THROUGH_GATEWAY.includes(name))
-        .map(([name, { reason }]) => `| \`${name}\` | ${reason}`),
-    ];
+  it("is counted in the docs, which give the reason for each scenario that does not apply", () => {
+    const page = fs.readFileSync(new URL("../../docs/mcp.md", import.meta.url), "utf8");
+    const passing = APPLICABLE.length + THROUGH_GATEWAY.length;
+    assert.match(page.replace(/\s+/g, " "), new RegExp(`passes the ${passing} that apply`));
+    const rows = Object.entries(INAPPLICABLE)
+      .filter(([name]) => !THROUGH_GATEWAY.includes(name))
+      .map(([name, { reason }]) => `| \`${name}\` | ${reason}`);
     assert.deepEqual(
       rows.filter((row) => !page.includes(row)),
       [],
