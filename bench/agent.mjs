@@ -1,4 +1,4 @@
-// Claude Code until its prompt shows, and a real project's tests, each with Carrel and on the host.
+// Claude Code until its prompt shows, and a real project's install, build and tests, each with Carrel and on the host.
 // Usage: agent.mjs. CARREL_TEST_PROGRAMS names the programs' folder.
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -14,8 +14,10 @@ import { median } from "./rpc.mjs";
 const ROUNDS = 15;
 const PROJECT = "qs@6.13.0";
 const ITS_TESTS = "node_modules/.bin/tape 'test/**/*.js'";
+const WHOLE_JOB = `npm ci --offline --ignore-scripts --no-audit --no-fund &&
+  node_modules/.bin/browserify --standalone Qs lib/index.js >dist/qs.js && ${ITS_TESTS}`;
 const ITS_PACKAGES =
-  "tape@5 es-value-fixtures for-each has-override-mistake has-property-descriptors has-symbols " +
+  "browserify@16 tape@5 es-value-fixtures for-each has-override-mistake has-property-descriptors has-symbols " +
   "iconv-lite@0.5 mock-property object-inspect safer-buffer side-channel";
 
 const install = new Install(ORDINARY);
@@ -24,17 +26,17 @@ const cwd = install.path("repo");
 const quoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** Each side returns its own time. */
-async function compare(work, ours, peer) {
+async function compare(work, target, ours, peer) {
   const times = [];
   for (let round = -1; round < ROUNDS; round++) {
     const pair = [await ours(), await peer()];
     if (round >= 0) times.push(pair);
   }
   const [inside, outside] = [0, 1].map((side) => median(times.map((pair) => pair[side])));
-  const verdict = inside / outside > 1.1 ? "MISSED" : "met";
+  const verdict = inside / outside > target ? "MISSED" : "met";
   console.log(
     `${work}: ${inside.toFixed(0)} ms, on the host ${outside.toFixed(0)} ms, ` +
-      `ratio ${(inside / outside).toFixed(2)} (target 1.1: ${verdict})`,
+      `ratio ${(inside / outside).toFixed(2)} (target ${target}: ${verdict})`,
   );
 }
 
@@ -75,8 +77,8 @@ async function untilExit(argv) {
 
 try {
   const fetching = `mkdir repo; cd repo; tar -xzf "$(npm pack --silent ${PROJECT})" --strip-components=1
-    echo '{"main": "lib"}' >package.json; npm install --silent --ignore-scripts ${ITS_PACKAGES}
-    git init -q; chown -R ${install.user.uid}:${install.user.gid} .`;
+    echo '{"main": "lib"}' >package.json; npm install --cache ../me/.npm --silent --ignore-scripts ${ITS_PACKAGES}
+    git init -q; chown -R ${install.user.uid}:${install.user.gid} . ../me`;
   const fetched = await watch(install.spawn(["sh", "-ec", fetching], { env: process.env })).ended;
   assert.equal(fetched.status, 0, fetched.stderr);
   await inProject(install, "carrel exec -- true");
@@ -95,17 +97,24 @@ try {
   const key = { ANTHROPIC_API_KEY: "scripted-key", ANTHROPIC_BASE_URL: model.url };
   await compare(
     "Claude Code until its prompt shows",
+    1.1,
     async () => {
       await install.run(["sleep", cwd]);
       return untilPrompt([install.program, "agent", "claude"], key);
     },
     () => untilPrompt(bare.command, bare.env),
   );
-  await compare(
-    `the tests of ${PROJECT}`,
-    () => untilExit([install.program, "exec", "--project", ".", "--", "sh", "-c", ITS_TESTS]),
-    () => untilExit(["sh", "-c", ITS_TESTS]),
-  );
+  for (const [work, target, script] of [
+    ["the tests", 1.1, ITS_TESTS],
+    ["the install, build and tests", 1.05, WHOLE_JOB],
+  ]) {
+    await compare(
+      `${work} of ${PROJECT}`,
+      target,
+      () => untilExit([install.program, "exec", "--project", ".", "--", "sh", "-c", script]),
+      () => untilExit(["sh", "-c", script]),
+    );
+  }
 } finally {
   await model.close();
   await install.close();

@@ -190,8 +190,7 @@ void mounted(const std::string& program) {
   run(project.host(R"(for i in $(seq 20); do
     { printf '#include <%s.h>\n' math pthread stdio stdlib string
       for j in $(seq 20); do echo "int f${i}_$j(char* s) { return printf(\"%f\", sin(atof(s) + strlen(s))); }"; done
-    } >$i.c; done; echo 'int main(void) { return 0; }' >main.c
-    mkdir files; for i in $(seq 200); do mkdir files/$i; seq 10000 | split -l 100 - files/$i/; done; tar -cf files.tar files)"));
+    } >$i.c; done; echo 'int main(void) { return 0; }' >main.c)"));
   run(install.carrel({"exec", "-c", "c", project.flag(), "--", "true"}));
   const auto both = [&](const std::string& text, const std::string& clear) {
     return compare(running(install.carrel({"exec", "-c", "c", "--", "sh", "-ec", text})),
@@ -199,9 +198,6 @@ void mounted(const std::string& program) {
   };
   report("compiling 21 files in a mount", "on host",
          both("gcc -O2 -c *.c; gcc *.o -lm", "rm -f *.o a.out"), 1.05);
-  // Into a new folder each time: ext4 is slow to use an inode again that it has just freed.
-  report("unpacking 20,000 files there", "on host",
-         both("tar --no-same-owner -C $(mktemp -dp .) -xf files.tar", "sync"), 1.5);
 }
 
 }  // namespace carrel::bench

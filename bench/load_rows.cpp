@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "lib/base/files.h"
+#include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "rows.h"
 
@@ -74,7 +75,7 @@ constexpr auto kNoises = std::to_array<Noise>({
 }  // namespace
 
 void density(const std::string& program) {
-  constexpr uint64_t kMostKibibytes = uint64_t{6} << 20U;
+  constexpr uint64_t kMostKibibytes = uint64_t{12} << 20U;
   const Install crowded(program, {});
   const Install alone(program, {});
   for (const Install* each : {&crowded, &alone}) run(in_live(*each, "c0"));
@@ -84,22 +85,22 @@ void density(const std::string& program) {
   int live = 1;
   uint64_t grown = 0;
   const auto each_of = [&live](uint64_t sum) { return sum / std::max(live - 1, 1); };
-  for (const int step : {250, 500, 1000, 2000}) {
-    if (grown * 2 > cap) break;
+  for (const int step : {250, 500, 1000, 2000, 4000, 7000, 10000}) {
+    if (each_of(grown) * step > cap) break;
     const int earlier = live;
     const auto began = Clock::now();
     for (; live < step; ++live) run(in_live(crowded, concat("c", live)));
     const std::chrono::duration<double, std::milli> took = Clock::now() - began;
     grown = std::max(used_kibibytes(), before) - before;
-    std::printf("  %4d live: %6.2f ms for each new one; %4lu KiB each in all, %3lu in processes\n",
+    std::printf("  %5d live: %6.2f ms for each new one; %4lu KiB each in all, %3lu in processes\n",
                 live, took.count() / (live - earlier), each_of(grown),
                 each_of(process_kibibytes(crowded) - processes_before));
   }
   if (keyed_number(output_of(crowded.carrel({"status"})), "sandboxes") != live)
     throw std::runtime_error("not all the sandboxes are live");
   const uint64_t each = each_of(grown);
-  std::printf("%-34s %8lu KiB, the kernel's included  (target 2048: %s)\n", "idle sandbox", each,
-              each <= 2048 ? "met" : "MISSED");
+  std::printf("%-34s %8lu KiB, the kernel's included  (target 1024: %s)\n", "idle sandbox", each,
+              each <= 1024 ? "met" : "MISSED");
   report(concat("a command with ", live, " live").c_str(), "with one",
          compare(running(in_live(crowded, "c0")), running(in_live(alone, "c0")), 1000, 0ms), 1.25);
   const auto fresh_in = [](const Install& install) {
@@ -133,6 +134,80 @@ void growth(const std::string& program) {
   both("a snapshot of 20,000 files", {"snapshot", "create", "files"}, 5, 10);
   report_growth("after all that", large, small);
   both("starting the daemon on all that", {"ls", "--quiet"}, 11, 10, on_both({"stop"}));
+}
+
+void tenfold(const std::string& program) {
+  const Install large(program, {});
+  const Install small(program, {});
+  const std::string source = large.home() + "-source";
+  const AtExit remove([&] { std::ignore = remove_tree(source); });
+  run(on_host(
+      {"/bin/sh", "-ec", R"(mkdir "$0"; cd "$0"; seq 500000 | split -a 3 -l 100)", source}));
+  const auto on_both = [&](const std::function<void(const Install&, int scale)>& work) {
+    work(large, 10);
+    work(small, 1);
+  };
+  const auto both = [&](const char* work, const std::vector<std::string>& arguments, int rounds,
+                        const std::function<void()>& prepare = {}) {
+    report(work, "a tenth",
+           compare(running(large.carrel(arguments)), running(small.carrel(arguments)), rounds, 5ms,
+                   prepare),
+           10);
+  };
+
+  on_both([](const Install& install, int scale) {
+    for (int i = 0; i < 3 * scale; ++i) {
+      run(in_live(install, "layers", concat("touch ", i)));
+      run(install.carrel({"snapshot", "create", "layers"}));
+    }
+    run(in_live(install, "base"));
+    run(install.carrel({"image", "commit", "base", "layered"}));
+    install.store_environment("layered", "image = 'layered'");
+    for (int i = 1; i < 3 * scale; ++i) {
+      run(install.carrel(
+          {"exec", "-c", concat("i", i), "-e", "layered", "--", "touch", concat(i)}));
+      run(install.carrel({"image", "commit", concat("i", i), "layered"}));
+      run(install.carrel({"rm", concat("i", i)}));
+      install.store_environment("layered", "image = 'layered'");
+    }
+  });
+  both("a fresh sandbox on 30 layers", {"exec", "-e", "layered", "--", "test", "-e", "2"}, 100);
+  both("a wake after 30 snapshots", {"exec", "-c", "layers", "--json", "--", "true"}, 50, [&] {
+    on_both([](const Install& install, int) { run(install.carrel({"sleep", "layers"})); });
+  });
+
+  on_both([&](const Install& install, int scale) {
+    run(install.carrel({"exec", "-c", "changed", concat("--mount=", source, ":/workspace:review"),
+                        "--", "sh", "-ec",
+                        concat("for f in $(ls | head -", 500 * scale, "); do echo >>$f; done")}));
+  });
+  both("a command, 5,000 changed files", {"exec", "-c", "changed", "--", "true"}, 50);
+  both("their diff", {"diff", "changed"}, 11);
+
+  on_both([](const Install& install, int scale) {
+    for (int i = 0; i < 3 * scale; ++i)
+      run(install.carrel({"exec", "-c", "jobs", "--detach", "--", "sleep", "600"}));
+  });
+  both("a command beside 30 jobs", {"exec", "-c", "jobs", "--", "true"}, 200);
+
+  on_both([](const Install& install, int scale) {
+    std::vector<std::string> hosts;
+    std::vector<std::string> rules;
+    for (int i = 0; i < 25 * scale; ++i) {
+      hosts.push_back(concat("'h", i, ".test'"));
+      rules.push_back(concat("{ host = ", hosts.back(), ", methods = ['GET'], paths = ['/a/*'] }"));
+    }
+    install.store_environment("rules", concat("[network]\nallow = [", join(hosts, ", "),
+                                              "]\nrules = [", join(rules, ", "), "]"));
+  });
+  both("a fresh sandbox with 250 rules", {"exec", "-e", "rules", "--", "true"}, 100);
+
+  on_both([](const Install& install, int scale) {
+    for (int i = 0; i < 100 * scale; ++i)
+      run(install.carrel({"token", "create", "--tenant", concat("tenant-", i)}));
+  });
+  both("listing 1,000 tenants' tokens", {"token", "ls", "--json"}, 100);
+  report_growth("after all that", large, small);
 }
 
 void neighbours(const std::string& program) {

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include <future>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "rows.h"
@@ -44,7 +45,7 @@ void fresh(const std::string& program) {
   const Install install(program, {});
   report("fresh sandbox", "bubblewrap",
          compare(running(install.carrel({"exec", "--", "true"})), running(bubblewrap()), 200, 20ms),
-         0.45);
+         0.4);
 }
 
 void unpooled(const std::string& program) {
@@ -72,7 +73,7 @@ void mcp(const std::string& program) {
                     R"("exit_code":0)");
   };
   report("MCP bash call", "bash -c true",
-         compare(run_true, running(on_host({"/bin/bash", "-c", "true"})), 1000, 0ms), 1.6);
+         compare(run_true, running(on_host({"/bin/bash", "-c", "true"})), 1000, 0ms), 1.5);
 }
 
 // Returns the writer's peak memory in KiB, taken just before the end.
@@ -112,52 +113,63 @@ void stream(const std::string& program) {
   stream_with(program, "the same, in frames only", "CARREL_PASS_DESCRIPTORS=0", 0);
 }
 
-void burst(const std::string& program) {
-  constexpr int kStarts = 200;
-  const Install install(program, {});
-  const auto many = [](Program one) {
-    return [one = std::move(one)] {
-      for (int i = 0; i < kStarts; ++i) run(one);
-    };
+// The time of each start, with `callers` threads that each make theirs back to back.
+std::vector<double> start_at_once(const Program& program, int callers, int starts) {
+  const auto call = [&] {
+    std::vector<double> times(starts / callers);
+    for (double& each : times) each = milliseconds_of(running(program));
+    return times;
   };
-  const Timings timings =
-      compare(many(install.carrel({"exec", "--", "true"})), many(bubblewrap()), 5, 500ms);
-  std::printf("%-34s %8.0f /s  %-13s %8.0f /s\n", "back-to-back starts",
-              kStarts * 1000 / timings.ours_ms, "bubblewrap", kStarts * 1000 / timings.peer_ms);
+  std::vector<std::future<std::vector<double>>> threads(callers);
+  for (auto& each : threads) each = std::async(std::launch::async, call);
+  std::vector<double> all;
+  for (auto& each : threads) std::ranges::copy(each.get(), std::back_inserter(all));
+  return all;
+}
+
+void burst(const std::string& program) {
+  constexpr int kStarts = 400;
+  const Install install(program, {});
+  for (const int callers : {1, 8}) {
+    std::vector<double> ours;
+    std::vector<double> theirs;
+    const auto many = [&](Program one, std::vector<double>& times) {
+      return [&, one = std::move(one)] {
+        std::ranges::copy(start_at_once(one, callers, kStarts), std::back_inserter(times));
+      };
+    };
+    const Timings series = compare(many(install.carrel({"exec", "--", "true"}), ours),
+                                   many(bubblewrap(), theirs), 5, 500ms);
+    const double ratio = series.peer_ms / series.ours_ms;
+    std::printf("%-34s %8.0f /s  %-13s %8.0f /s  ratio %.2f  p99 %.2f and %.2f%s\n",
+                concat("starts, ", callers, " at a time").c_str(), kStarts * 1000 / series.ours_ms,
+                "bubblewrap", kStarts * 1000 / series.peer_ms, ratio, percentile(ours, 99),
+                percentile(theirs, 99),
+                callers == 1   ? ""
+                : ratio >= 1.1 ? "  (at least 1.1: met)"
+                               : "  (at least 1.1: MISSED)");
+  }
 }
 
 struct Row {
   std::string_view name;
   void (*measure)(const std::string& program);
 };
-constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},
-                                           {"unpooled", unpooled},
-                                           {"live", live},
-                                           {"mcp", mcp},
-                                           {"stream", stream},
-                                           {"density", density},
-                                           {"burst", burst},
-                                           {"http", http},
-                                           {"wake", wake},
-                                           {"image", image},
-                                           {"files", files},
-                                           {"bounded", bounded},
-                                           {"egress", egress},
-                                           {"tls", tls},
-                                           {"mounted", mounted},
-                                           {"gateway", gateway},
-                                           {"bundles", bundles},
-                                           {"listing", listing},
-                                           {"turns", turns},
-                                           {"chunks", chunks},
-                                           {"e2b", e2b},
-                                           {"ssh", ssh},
-                                           {"peers", peers},
-                                           {"growth", growth},
-                                           {"neighbours", neighbours},
-                                           {"review", review},
-                                           {"copies", copies},
-                                           {"project", project},
+constexpr auto kRows = std::to_array<Row>({{"fresh", fresh},     {"unpooled", unpooled},
+                                           {"live", live},       {"mcp", mcp},
+                                           {"stream", stream},   {"density", density},
+                                           {"burst", burst},     {"http", http},
+                                           {"wake", wake},       {"image", image},
+                                           {"files", files},     {"bounded", bounded},
+                                           {"egress", egress},   {"tls", tls},
+                                           {"mounted", mounted}, {"gateway", gateway},
+                                           {"bundles", bundles}, {"listing", listing},
+                                           {"turns", turns},     {"chunks", chunks},
+                                           {"e2b", e2b},         {"ssh", ssh},
+                                           {"peers", peers},     {"growth", growth},
+                                           {"tenfold", tenfold}, {"neighbours", neighbours},
+                                           {"review", review},   {"trees", trees},
+                                           {"copies", copies},   {"project", project},
                                            {"attach", attach}});
 
 }  // namespace

@@ -11,7 +11,6 @@
 #include "lib/base/text.h"
 
 namespace carrel::bench {
-namespace {
 
 double percentile(std::vector<double> values, size_t rank) {
   if (rank > 50 && values.size() < 100) return 0;
@@ -19,7 +18,11 @@ double percentile(std::vector<double> values, size_t rank) {
   return values[(values.size() - 1) * rank / 100];
 }
 
-}  // namespace
+double milliseconds_of(const std::function<void()>& work) {
+  const auto started = Clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(Clock::now() - started).count();
+}
 
 pid_t start(const Program& program, int input, int output) {
   static const Fd nothing = must(open_path("/dev/null", O_RDWR));
@@ -60,9 +63,7 @@ Timings compare(const std::function<void()>& ours, const std::function<void()>& 
   const auto timed = [&](const std::function<void()>& work) {
     if (prepare) prepare();
     std::this_thread::sleep_for(gap);
-    const auto started = Clock::now();
-    work();
-    return std::chrono::duration<double, std::milli>(Clock::now() - started).count();
+    return milliseconds_of(work);
   };
   std::vector<double> our_times;
   std::vector<double> peer_times;

@@ -27,6 +27,10 @@ void finish(pid_t pid);
 void run(const Program& program);
 std::string output_of(const Program& program);
 
+double milliseconds_of(const std::function<void()>& work);
+// Zero for a rank above 50 among fewer than 100 values.
+double percentile(std::vector<double> values, size_t rank);
+
 struct Timings {
   double ours_ms = 0;
   double peer_ms = 0;

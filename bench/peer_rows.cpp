@@ -65,6 +65,13 @@ void peers(const std::string& program) {
   Program library = in_work({folder + "/bench/srt_client.mjs", "settings.json", program});
   library.variables.push_back("CARREL_HOME=" + install.home());
   report("  both started from Node", "srt's library", timings_printed_by(library), 0);
+
+  report("fresh sandbox", "codex sandbox",
+         compare(ours,
+                 running(on_host({"/usr/bin/env", "--chdir", work, "HOME=" + work,
+                                  folder + "/codex", "sandbox", "--", "true"})),
+                 100, 20ms),
+         0);
 }
 
 }  // namespace carrel::bench

@@ -29,6 +29,7 @@ class LargeRepository {
     std::ignore = remove_tree(path_ + "-copies");
   }
 
+  const std::string& path() const { return path_; }
   std::string flag(std::string_view target_and_mode) const {
     return concat("--mount=", path_, ":", target_and_mode);
   }
@@ -74,6 +75,38 @@ void review(const std::string& program) {
   run(repository.host("for i in $(seq 11 20); do echo more >>d$i/aa; done"));
   report("diff of 10 changed files", "git diff",
          compare(running(diff), running(repository.host("git diff")), 21, 20ms), 1);
+}
+
+void trees(const std::string& program) {
+  const Install install(program, {});
+  const LargeRepository repository(install);
+  run(repository.host(R"(echo secret >.env; mkdir small
+    for i in $(seq 200); do mkdir small/$i; seq 10000 | split -l 100 - small/$i/; done
+    tar -cf small.tar small)"));
+  const auto in_mount = [&](const std::string& mode, const std::string& hidden) {
+    const std::string name = mode + (hidden.empty() ? "" : "-hiding");
+    install.store_environment(
+        name, concat("mounts = [{ source = '", repository.path(),
+                     "', target = '/workspace', mode = '", mode, "', hide = [", hidden, "] }]"));
+    return [&install, name](const std::string& text) {
+      return running(install.carrel({"exec", "-c", name, "-e", name, "--", "sh", "-ec", text}));
+    };
+  };
+  const std::string reading = "test $(grep -rl ' of some text' d* | wc -l) = 20000";
+  // Into a new folder each time: ext4 is slow to use an inode again that it has just freed.
+  const std::string unpacking = "tar --no-same-owner -C $(mktemp -dp .) -xf small.tar";
+  for (const std::string mode : {"review", "rw"}) {
+    const auto inside = in_mount(mode, "'.env'");
+    inside("! cat .env 2>/dev/null")();
+    report(concat("reading 20,000 files, ", mode).c_str(), "on host",
+           compare(inside(reading), running(repository.host(reading)), 21, 20ms), 1.1);
+  }
+  for (const std::string mode : {"review", "rw"}) {
+    report(concat("unpacking 20,000 files, ", mode).c_str(), "on host",
+           compare(in_mount(mode, "")(unpacking), running(repository.host(unpacking)), 7, 20ms,
+                   running(on_host({"/bin/sync"}))),
+           1.25);
+  }
 }
 
 void copies(const std::string& program) {

@@ -24,6 +24,7 @@ void mounted(const std::string& program);
 
 // In review_rows.cpp.
 void review(const std::string& program);
+void trees(const std::string& program);
 void copies(const std::string& program);
 
 // In project_rows.cpp.
@@ -48,6 +49,7 @@ void peers(const std::string& program);
 // In load_rows.cpp.
 void density(const std::string& program);
 void growth(const std::string& program);
+void tenfold(const std::string& program);
 void neighbours(const std::string& program);
 
 // In ssh_rows.cpp.

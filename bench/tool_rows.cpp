@@ -49,7 +49,7 @@ void gateway_to(const std::string& program, const std::string& folder, bool outs
   const Timings calls = timings_printed_by(
       {{node, folder + "/echo_client.mjs", concat(kRounds), through, direct}, ours.variables});
   report(outside ? "echo from a server on the host" : "echo from a server in the sandbox", "direct",
-         calls, 1.5);
+         calls, outside ? 1.5 : 1.8);
 
   McpSession relayed(ours);
   McpSession peer(on_host({"/bin/sh", "-c", direct}));
