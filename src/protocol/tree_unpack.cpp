@@ -81,7 +81,7 @@ class Unpacker {
     if (entry.type == TreeEntry::Type::folder)
       return place_folder(parent, name, path, entry, depth);
     if (entry.type == TreeEntry::Type::file) return place_file(parent, name, path, entry);
-    const std::string temporary = ".carrel-" + random_id();
+    const std::string temporary = pending_name();
     if (::symlinkat(entry.link_target.c_str(), parent, temporary.c_str()) != 0 ||
         ::renameat(parent, temporary.c_str(), parent, name.c_str()) != 0) {
       auto error = fail_errno("make the link", path);

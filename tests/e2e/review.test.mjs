@@ -139,6 +139,24 @@ asOrdinaryUser("a review mount's view", (test) => {
     );
   });
 
+  test("keeps a file hidden that the host replaces or makes while a process reads it", async (install) => {
+    await makeRepository(install);
+    await inRepo(install, "echo token >.env");
+    for (const hidden of ['".env"', '".env", "late"']) {
+      const hiding = mount("repo", "/workspace", `mode = "review"\nhide = [${hidden}]`);
+      const flags = ["-c", `c${hidden.length}`, ...environment(install, hiding)];
+      const reading = "while :; do cat .env late >>~/read; echo >>~/rounds; done &>/dev/null &";
+      await install.output(reading, ...flags);
+      await inRepo(
+        install,
+        `sed -i s/token/other/ .env; ${hidden.includes("late") ? "echo token >late" : ""}`,
+      );
+      const later =
+        "rm -f ~/rounds; until [ $(cat ~/rounds 2>&- | wc -l) -gt 2 ]; do :; done; cat ~/read";
+      assert.equal(await install.output(later, ...flags), "");
+    }
+  });
+
   test("is refused for a file, and for a folder that holds the state", async (install) => {
     install.write("file", "");
     for (const [source, code] of [

@@ -266,11 +266,13 @@ PendingFile::PendingFile(int directory, std::string name, std::string temporary,
       file_(std::move(file)) {}
 
 Result<PendingFile> PendingFile::create(int directory, const std::string& name, mode_t mode) {
-  std::string temporary = ".carrel-" + random_id();
+  std::string temporary = pending_name();
   Fd file(::openat(directory, temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file) return fail_errno("write", name);
   return PendingFile(directory, name, std::move(temporary), std::move(file));
 }
+
+std::string pending_name() { return ".carrel-" + random_id(); }
 
 bool is_pending_name(std::string_view name) {
   return name.size() == 24 && name.starts_with(".carrel-") && from_hex(name.substr(8));

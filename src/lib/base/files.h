@@ -91,7 +91,8 @@ class PendingFile {
   std::string temporary_;
   Fd file_;
 };
-// Whether `name` has the form of a PendingFile's temporary name.
+// A new name for a file that is being written, and the test for such a name.
+std::string pending_name();
 bool is_pending_name(std::string_view name);
 
 }  // namespace carrel

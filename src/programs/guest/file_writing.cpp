@@ -157,7 +157,7 @@ class StagedWrite {
 
   // A link cannot replace a file, so a rename follows it.
   Result<> commit_unnamed() {
-    const std::string temporary = ".carrel-" + random_id();
+    const std::string temporary = pending_name();
     const int folder = parent_.get();
     if (::linkat(AT_FDCWD, path_of(unnamed_.get()).c_str(), folder, temporary.c_str(),
                  AT_SYMLINK_FOLLOW) == 0 &&
@@ -171,7 +171,7 @@ class StagedWrite {
   // Stages the content in /tmp, for commit() to copy in place. Used when a rename cannot replace
   // the file, or would lose its hard links, its owner or the programs that have it open.
   Result<> spool() {
-    const std::string name = "/tmp/.carrel-" + random_id();
+    const std::string name = "/tmp/" + pending_name();
     CARREL_TRY(spool_, open_path(name, O_RDWR | O_CREAT | O_EXCL, 0600));
     ::unlink(name.c_str());
     CARREL_TRY(size_, receive_content(spool_.get(), named_));

@@ -25,6 +25,17 @@ namespace carrel::guest {
 
 using Holds = Place::Holds;
 
+namespace {
+
+// nullopt if there is nothing at the path.
+std::optional<bool> is_mount_point(const std::string& path) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) != 0) return std::nullopt;
+  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+}  // namespace
+
 void PathWatch::adopt(const std::vector<Zone>& zones) {
   zones_.clear();
   spellings_.clear();
@@ -42,6 +53,18 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
     const Zone itself = real(zone, false);
     if (itself.path != followed.path && is_within(itself.path, mount)) zones_.push_back(itself);
     if (is_within(followed.path, mount)) zones_.push_back(followed);
+  }
+  needs_ = Watching::renames;
+  bool is_in_overlay = false;
+  for (const Zone& zone : zones_) {
+    if (zone.is_mount) is_in_overlay = zone.is_overlay;
+    // The kernel drops a cover when the host replaces the file beneath it, but a cover on an
+    // overlay lies on the overlay's own entry, and lasts.
+    if (zone.access == Access::writable ||
+        (zone.access == Access::hidden && is_in_overlay && is_mount_point(zone.path) == true))
+      continue;
+    needs_ =
+        std::max(needs_, zone.access == Access::hidden ? Watching::reads_too : Watching::writes);
   }
   std::erase_if(held_, [this](const auto& held) {
     const Zone* zone = zone_at(zones_, held.first);
@@ -83,7 +106,7 @@ void PathWatch::make_for_overlay(const WaitingCall& waiting, const std::string& 
 std::string PathWatch::as_target(std::string path) const {
   // A file call first writes a temporary file next to its target, so the access it needs is to the
   // folder.
-  if (name_of(path).starts_with(".carrel-")) path = parent_of(path);
+  if (is_pending_name(name_of(path))) path = parent_of(path);
   for (const auto& [real, declared] : spellings_) {
     if (is_within(path, real)) return declared + path.substr(real.size());
   }
@@ -169,7 +192,7 @@ void PathWatch::consider(const WaitingCall& waiting) {
         .is_hidden = refusal->zone->access == Access::hidden,
         .is_folder = argument->act == Act::make_folder,
         .changes_folder = (has_second || !place->exists() || argument->act == Act::remove) &&
-                          !name_of(refusal->target).starts_with(".carrel-")};
+                          !is_pending_name(name_of(refusal->target))};
     session_.note(wire::encode(wire::GuestNote(denied)));
     check_guards();
   }
@@ -178,12 +201,9 @@ void PathWatch::consider(const WaitingCall& waiting) {
 
 void PathWatch::check_guards() {
   const auto is_bare = [this](const Zone& zone) {
-    struct statx status{};
     return (zone.access == Access::guarded || zone.access == Access::hidden) &&
            !zone.awaits_overlay && zone_at(zones_, zone.path)->path == zone.path &&
-           ::statx(AT_FDCWD, zone.path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
-           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 &&
-           zone_at(zones_, parent_of(zone.path)) != nullptr;
+           is_mount_point(zone.path) == false && zone_at(zones_, parent_of(zone.path)) != nullptr;
   };
   if (std::ranges::any_of(zones_, is_bare))
     session_.note(wire::encode(wire::GuestNote(wire::GuardMissing{})));

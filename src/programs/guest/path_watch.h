@@ -19,6 +19,8 @@ class PathWatch {
 
   void adopt(const std::vector<Zone>& zones);
   const std::vector<Zone>& zones() const { return zones_; }
+  // The calls that must be seen to enforce the zones and to report their denials.
+  Watching needs() const { return needs_; }
 
   void consider(const WaitingCall& waiting);
   // Refuses a connect or sendto that leads to a socket in a read-only mount, and returns true if
@@ -39,6 +41,7 @@ class PathWatch {
   Owner user_;
   // The zones, with symlinks in their paths resolved.
   std::vector<Zone> zones_;
+  Watching needs_ = Watching::renames;
   // For each mount whose target passes through a symlink: the declared target, keyed by the
   // resolved path.
   std::map<std::string, std::string> spellings_;

@@ -67,8 +67,7 @@ void SyscallMonitor::adopt(wire::Rules rules) {
 
 Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_root) const {
   const std::vector<Zone>& zones = paths_.zones();
-  const bool denies_paths =
-      std::ranges::count(zones, Access::writable, &Zone::access) < std::ssize(zones);
+  const bool denies_paths = paths_.needs() != Watching::renames;
   const bool has_overlay = std::ranges::any_of(
       zones, [](const Zone& zone) { return zone.is_overlay || zone.has_foreign_files; });
   const bool refuses_set_id = std::ranges::any_of(zones, &Zone::refuses_set_id);
@@ -80,16 +79,13 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_roo
                 "nothing was run; mounts and network rules need a value of 2 or less, which takes "
                 "a reboot");
   }
-  const bool hides = std::ranges::count(zones, Access::hidden, &Zone::access) > 0;
   const bool helps_root = is_root && is_command && !is_blind_;
   const bool maps_one_owner =
       !confinement_.root_namespace() && std::ranges::count(zones, false, &Zone::is_overlay) > 0;
-  const bool sees_writes = denies_paths || std::ranges::any_of(zones, &Zone::has_foreign_files) ||
+  const bool sees_writes = std::ranges::any_of(zones, &Zone::has_foreign_files) ||
                            (helps_root && (confinement_.setup().mirrors_usr || maps_one_owner));
   const Fd listener =
-      watch_own_calls(hides         ? Watching::reads_too
-                      : sees_writes ? Watching::writes
-                                    : Watching::renames,
+      watch_own_calls(std::max(paths_.needs(), sees_writes ? Watching::writes : Watching::renames),
                       is_command && refuses_set_id, helps_root && confinement_.root_namespace());
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
