@@ -62,10 +62,10 @@ class BaseRecorder {
     Base& base = note(path, parent.is_new_on_host ? Entry() : theirs);
     if (ours.has_content() || keeps_deleted(path, theirs))
       CARREL_CHECK(keep_content(path, base, theirs));
+    if (!theirs.is_folder() && !base.entry.is_folder()) return {};
     Folder folder{path, parent.upper.enter(name), open_folder(parent.host.get(), name)};
     folder.is_covering = parent.is_covering || !folder.upper || folder.upper.is_opaque();
     if (base.entry.is_folder() && folder.is_covering) CARREL_CHECK(list_hidden(folder, base));
-    if (!theirs.is_folder() && !base.entry.is_folder()) return {};
     folder.is_new_on_host = !base.entry.is_folder() || folder.is_covering;
     // Both sides have made this folder. From now on the sandbox sees the host's files in it.
     if (!base.entry.exists() && !folder.is_covering) base.entry = theirs;

@@ -1,5 +1,7 @@
 #include "overlays/stale_copies.h"
 
+#include <fcntl.h>
+#include "lib/base/files.h"
 #include "overlays/branch_records.h"
 #include "overlays/masks.h"
 
@@ -8,9 +10,14 @@ namespace carrel::overlays {
 std::vector<std::string> stale_copies(const Overlay& overlay) {
   std::vector<std::string> paths;
   if (overlay.mount().kind != OverlayMount::Kind::review) return paths;
+  // This runs before each command, and most paths share their folder with the one before.
+  std::optional<std::string> opened;
+  Fd folder;
   for (const auto& [path, base] : overlay.bases()) {
     if (!base.entry.is_file()) continue;
-    const Entry theirs = look(overlay.host(), path);
+    if (opened != folder_of(path))
+      folder = open_beneath(overlay.host(), opened.emplace(folder_of(path)), O_PATH | O_DIRECTORY);
+    const Entry theirs = look(folder.get(), name_of(path));
     if (theirs == base.entry) continue;
     const Entry ours = overlay.look_written(path);
     // A sealed copy cannot be dropped, only covered by a newer one.
