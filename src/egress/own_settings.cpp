@@ -1,31 +1,19 @@
 #include "egress/own_settings.h"
 
 #include <fnmatch.h>
-#include <sys/stat.h>
 
 #include "egress/echo_filter.h"
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
-#include "model/config/registry_settings.h"
+#include "model/config/own_user_settings.h"
 #include "model/policy/allow_entries.h"
 #include "model/policy/credentials.h"
 #include "model/policy/presets.h"
 
 namespace carrel {
 namespace {
-
-std::string read_own_file(const std::string& path) {
-  struct stat status{};
-  const bool is_file =
-      path.starts_with('/') && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-  return is_file ? read_file(path, size_t{4} << 20U).value_or("") : "";
-}
-
-std::string own_variable(const std::string& name) {
-  return environment_variable(name.c_str()).value_or("");
-}
 
 void add_login(Network& network, const OwnRegistry& registry) {
   const RegistryLogin& login = registry.login;
@@ -116,7 +104,7 @@ std::vector<KnownHost> find_known_hosts(const Network& network) {
 }  // namespace
 
 Network with_own_settings(Network network, std::span<const std::string> presets) {
-  const UserSettings settings{read_own_file, own_variable, names_in};
+  const UserSettings settings = own_user_settings();
   for (const std::string& preset : presets) {
     for (const OwnRegistry& registry : find_registries(preset, settings)) {
       add_mirror(network, registry.mirror);

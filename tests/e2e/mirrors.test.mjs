@@ -106,6 +106,23 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: [archive.write(name) for name
     );
   });
 
+  test("the daemon gets each variable that a preset reads, and no other", async (install) => {
+    Object.assign(install.env, {
+      HOME: install.folder,
+      GOPRIVATE: "corp.test/*",
+      CHANNEL: "https://conda.corp.test/main",
+      UNRELATED: "not for the daemon",
+    });
+    install.write(".mambarc", "channels: [${CHANNEL}]\n");
+    const script = "go env GOPRIVATE; grep -rho 'https://conda[^\"]*' /run/carrel/settings";
+    assert.equal(
+      await install.output(script, "--allow=@go", "--allow=@conda"),
+      "corp.test/*\nhttps://conda.corp.test/main\n",
+    );
+    const { pid } = await install.json("status");
+    assert.doesNotMatch(fs.readFileSync(`/proc/${pid}/environ`, "utf8"), /UNRELATED/);
+  });
+
   test("@conda serves micromamba from a channel with a token in its path", async (install, t) => {
     if (!fs.existsSync(MICROMAMBA)) return cannotRun(t, "it needs micromamba");
     const url = await mirror(install, { prefix: `/t/${PASSWORD}` });

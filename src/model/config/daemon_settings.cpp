@@ -156,25 +156,6 @@ std::vector<std::string> download_variables() {
   return environment_variables(names);
 }
 
-std::vector<std::string> preset_variables() {
-  const std::string home = environment_variable("HOME").value_or("");
-  std::set<std::string> names(kPresetVariables.begin(), kPresetVariables.end());
-  for (const std::string& path :
-       {environment_variable("NPM_CONFIG_USERCONFIG").value_or(home + "/.npmrc"),
-        home + "/.condarc", home + "/.m2/settings.xml"}) {
-    const std::string text = read_file(path, size_t{1} << 20U).value_or("");
-    for (size_t at = 0; (at = text.find("${", at)) != std::string::npos;) {
-      at += text.substr(at, 6) == "${env." ? 6 : 2;
-      names.insert(text.substr(at, text.find('}', at) - at));
-    }
-  }
-  std::vector<const char*> pointers;
-  for (const std::string& name : names) {
-    if (!name.starts_with("CARREL_")) pointers.push_back(name.c_str());
-  }
-  return environment_variables(pointers);
-}
-
 std::vector<std::string> provider_variables() {
   std::vector<const char*> names(kHostVariables.begin(), kHostVariables.end());
   names.insert(names.end(), kProviderVariables.begin(), kProviderVariables.end());

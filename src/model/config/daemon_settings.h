@@ -102,26 +102,6 @@ inline constexpr std::array kNetworkVariables{
     "HTTPS_PROXY", "https_proxy", "http_proxy", "HTTP_PROXY",    "all_proxy",
     "ALL_PROXY",   "NO_PROXY",    "no_proxy",   "SSL_CERT_FILE", "SSL_CERT_DIR"};
 
-// The variables with which presets find the user's registries, and git its credential helper.
-inline constexpr std::array kPresetVariables{"NPM_CONFIG_REGISTRY",
-                                             "NPM_CONFIG_USERCONFIG",
-                                             "NPM_CONFIG_GLOBALCONFIG",
-                                             "PIP_INDEX_URL",
-                                             "PIP_EXTRA_INDEX_URL",
-                                             "PIP_CONFIG_FILE",
-                                             "CARGO_HOME",
-                                             "GOPROXY",
-                                             "GOENV",
-                                             "CONDARC",
-                                             "CONDA_CHANNEL_ALIAS",
-                                             "NETRC",
-                                             "XDG_CONFIG_HOME",
-                                             "GIT_CONFIG_GLOBAL",
-                                             "DBUS_SESSION_BUS_ADDRESS"};
-// Returns NAME=VALUE for each of those that is set in this process, and for each variable that the
-// user's own settings of npm, conda and Maven name.
-std::vector<std::string> preset_variables();
-
 // The variables that point `harness install` at mirrors instead of the public package registries.
 inline constexpr std::array kNpmMirrorVariables{"NPM_CONFIG_REGISTRY", "npm_config_registry"};
 inline constexpr const char* kCondaMirrorVariable = "CARREL_CONDA_FORGE";

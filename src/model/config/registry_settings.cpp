@@ -57,8 +57,10 @@ std::string without_tokens(std::string_view path, bool has_login) {
 
 class RegistrySearch {
  public:
-  RegistrySearch(std::string_view preset, const UserSettings& user)
-      : preset_(preset), user_(user) {}
+  using IsHost = bool (*)(const std::string& name);
+
+  RegistrySearch(std::string_view preset, const UserSettings& user, IsHost is_host)
+      : preset_(preset), user_(user), is_host_(is_host) {}
 
   std::vector<OwnRegistry> run() {
     if (preset_ == "@npm") search_npm();
@@ -141,8 +143,7 @@ class RegistrySearch {
       address.erase(start, at + 1 - start);
     }
     const Result<ServerUrl> url = parse_server_url(address);
-    if (!url || !parse_host_rule(url->host) || url->host.contains('*') ||
-        address.find_first_of("?\"<>&\\") != std::string::npos)
+    if (!url || !is_host_(url->host) || address.find_first_of("?\"<>&\\") != std::string::npos)
       return;
     if (login == RegistryLogin()) login = login_in_netrc(netrc, *url);
     // An index has its files beside it.
@@ -389,6 +390,7 @@ class RegistrySearch {
 
   std::string_view preset_;
   const UserSettings& user_;
+  IsHost is_host_;
   std::string home_ = user_.variable("HOME");
   std::string config_ = variable_or("XDG_CONFIG_HOME", home_ + "/.config");
   std::string netrc_ = file(variable_or("NETRC", home_ + "/.netrc"));
@@ -398,7 +400,22 @@ class RegistrySearch {
 }  // namespace
 
 std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings) {
-  return RegistrySearch(preset, settings).run();
+  const auto is_host = [](const std::string& name) {
+    return parse_host_rule(name) && !name.contains('*');
+  };
+  return RegistrySearch(preset, settings, is_host).run();
+}
+
+std::set<std::string> variables_read_by_presets(const UserSettings& settings) {
+  std::set<std::string> names;
+  UserSettings recording = settings;
+  recording.variable = [&](const std::string& name) {
+    return settings.variable(*names.insert(name).first);
+  };
+  // The static CLI calls this, and cannot link the library that checks international names.
+  for (const char* preset : {"@npm", "@pypi", "@crates", "@go", "@apt", "@conda", "@maven"})
+    RegistrySearch(preset, recording, [](const std::string&) { return true; }).run();
+  return names;
 }
 
 }  // namespace carrel

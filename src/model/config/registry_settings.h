@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include <set>
 #include "model/policy/network.h"
 
 // Finds registries and their logins in the settings of the user's own package managers.
@@ -34,5 +35,7 @@ struct OwnRegistry {
 };
 
 std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings);
+// The names of the variables that any preset looks at, with those that the user's files name.
+std::set<std::string> variables_read_by_presets(const UserSettings& settings);
 
 }  // namespace carrel

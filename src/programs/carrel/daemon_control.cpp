@@ -13,6 +13,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
+#include "model/config/own_user_settings.h"
 #include "programs/carrel/connection.h"
 #include "programs/carrel/relay.h"
 #include "programs/carrel/terminal.h"
