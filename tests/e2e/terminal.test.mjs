@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
 
 import { environment, network } from "./support/boundary.mjs";
 import { asOrdinaryUser, until } from "./support/install.mjs";
@@ -6,6 +7,23 @@ import { connect } from "./support/mcp.mjs";
 import { openTerminal } from "./support/terminal.mjs";
 
 asOrdinaryUser("terminals", (test) => {
+  test("no command can ask the terminal for its clipboard or title, and a file gets every byte", async (install) => {
+    const terminal = openTerminal(install);
+    const record = install.path("record");
+    terminal.tmux("pipe-pane", `cat >${record}`);
+    const asking = String.raw`printf 'a\033]52;c;?\007\033[21t\033[1mb\n'`;
+    install.write("ask", `carrel exec "$@" -- sh -c "${asking}; ${asking} >&2"`);
+    terminal.type('sh ask; sh ask --tty; sh ask >kept 2>&1; echo do""ne');
+    const shown = () => (fs.existsSync(record) ? fs.readFileSync(record, "utf8") : "");
+    await until("all three have run", () => shown().includes("done"));
+    assert.equal(shown().split("a\x1b[1mb").length - 1, 4);
+    assert.ok(!shown().includes("]52;") && !shown().includes("[21t"));
+    assert.equal(
+      fs.readFileSync(install.path("kept"), "utf8"),
+      "a\x1b]52;c;?\x07\x1b[21t\x1b[1mb\n".repeat(2),
+    );
+  });
+
   test("shell has resize, Ctrl-C and job control, and restores the terminal", async (install) => {
     const terminal = openTerminal(install);
     const sleeping = () =>

@@ -11,8 +11,7 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/text/terminal_modes.h"
-#include "model/text/terminal_parser.h"
+#include "model/text/terminal_filter.h"
 #include "programs/carrel/terminal.h"
 #include "protocol/codec.h"
 
@@ -38,8 +37,11 @@ class Output {
   Result<> write(std::string_view bytes) {
     used_ = true;
     within_line_ = !bytes.ends_with('\n');
-    return write_output(fd_, bytes);
+    if (!is_terminal_) is_terminal_ = ::isatty(fd_) != 0;
+    return *is_terminal_ ? write_output(fd_, screen_.pass(bytes)) : write_output(fd_, bytes);
   }
+  // What undoes the modes that a program has left the terminal in.
+  std::string terminal_reset() const { return screen_.modes().leaving(); }
   bool used() const { return used_; }
   bool within_line() const { return within_line_; }
 
@@ -93,6 +95,9 @@ class Output {
 
   int fd_;
   Fd source_;
+  // It is found at the first write, which many commands never make.
+  std::optional<bool> is_terminal_;
+  TerminalFilter screen_;
   bool can_splice_ = false;
   bool used_ = false;
   bool within_line_ = false;
@@ -120,8 +125,7 @@ class Relay {
     }
   }
 
-  // What undoes the modes that a program has left the terminal in.
-  std::string terminal_reset() const { return modes_.leaving(); }
+  std::string terminal_reset() const { return out_.terminal_reset(); }
   bool printed() const { return out_.used(); }
   bool error_line_is_open() const { return err_.within_line(); }
 
@@ -211,10 +215,6 @@ class Relay {
       } else {
         CARREL_CHECK(output.write(std::string_view(frame->payload).substr(skips ? 1 : 0)));
       }
-      if (options_.terminal && &output == &out_)
-        parser_.feed(frame->payload, [this](TerminalParser::Piece piece, std::string_view bytes) {
-          if (piece != TerminalParser::Piece::text) modes_.take(bytes);
-        });
       if (options_.copy_of_output != nullptr && &output == &out_)
         *options_.copy_of_output += frame->payload;
       call_.consumed(*frame);
@@ -229,8 +229,6 @@ class Relay {
   Fd interruptions_;
   int silent_rounds_ = 0;
   Clock::time_point round_began_ = Clock::now();
-  TerminalParser parser_;
-  TerminalModes modes_;
   Output out_{STDOUT_FILENO};
   Output err_{STDERR_FILENO};
 };

@@ -35,13 +35,11 @@ Task<> Terminal::take_output(const wire::Frame* frame) {
   const Mutex::Lock lock = co_await drawing_.lock();
   if (output_.empty() || !is_same_size(output_.back().size, size_)) output_.push_back({size_});
   Viewer* const viewer = viewer_ && !viewer_->is_stale ? viewer_.get() : nullptr;
-  parser_.feed(frame->payload, [&](TerminalParser::Piece piece, std::string_view bytes) {
-    if (piece != TerminalParser::Piece::text && asks_for_private_text(bytes)) return;
-    if (piece != TerminalParser::Piece::text) modes_.take(bytes);
-    if (piece != TerminalParser::Piece::string) output_.back().bytes += bytes;
-    if (viewer != nullptr) viewer->unsent += bytes;
-  });
-  if (viewer != nullptr) viewer->modes = modes_;
+  const std::string passed = filter_.pass(frame->payload, &output_.back().bytes);
+  if (viewer != nullptr) {
+    viewer->unsent += passed;
+    viewer->modes = filter_.modes();
+  }
   changed.notify();
   undrawn_ += frame->payload.size() + sizeof(wire::TerminalOutput);
   if (undrawn_ > kMostUndrawn) co_await compact();
@@ -60,7 +58,7 @@ Task<wire::ScreenPicture> Terminal::compact() {
     call_->send(wire::Kind::resize, wire::Stream::in, wire::encode(smaller));
     call_->send(wire::Kind::resize, wire::Stream::in, wire::encode(size));
   }
-  output_.push_back({size, concat(drawn->history, drawn->screen, modes_.entering())});
+  output_.push_back({size, concat(drawn->history, drawn->screen, filter_.modes().entering())});
   undrawn_ = 0;
   co_return std::move(*drawn);
 }
@@ -70,8 +68,8 @@ Task<> Terminal::redraw(Viewer* viewer, bool with_history) {
   const wire::ScreenPicture picture = co_await compact();
   viewer->unsent +=
       concat(viewer->modes.leaving(), with_history ? "\r" + picture.history : "\033[H",
-             picture.screen, modes_.entering());
-  viewer->modes = modes_;
+             picture.screen, filter_.modes().entering());
+  viewer->modes = filter_.modes();
   viewer->is_stale = false;
 }
 

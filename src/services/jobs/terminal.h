@@ -1,8 +1,7 @@
 #pragma once
 
 #include "ipc/link.h"
-#include "model/text/terminal_modes.h"
-#include "model/text/terminal_parser.h"
+#include "model/text/terminal_filter.h"
 #include "protocol/content_calls.h"
 
 namespace carrel::jobs {
@@ -53,8 +52,7 @@ class Terminal {
   std::string folder_;
   std::shared_ptr<Channel> call_;
   TerminalSize size_;
-  TerminalParser parser_;
-  TerminalModes modes_;
+  TerminalFilter filter_;
   // It starts with the last picture.
   std::vector<wire::TerminalOutput> output_;
   size_t undrawn_ = 0;
