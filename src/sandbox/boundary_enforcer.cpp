@@ -90,7 +90,7 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
 
 Result<Boundary> BoundaryEnforcer::wanted_for(Boundary declared,
                                               std::span<const Addition> additions) const {
-  if (first_mounts_) declared.mounts = *first_mounts_;
+  if (first_mounts_) declared.mounts = with_new_guards(*first_mounts_, declared.mounts);
   declared.conversation = conversation_;
   declared.network = narrowed(std::move(declared.network), narrowing_);
   return widened(std::move(declared), additions);

@@ -285,6 +285,24 @@ asEachUser("mounts", (test) => {
     assert.equal(await install.output("ls /ref/x", "-c", "copy"), "/ref/x\n");
   });
 
+  test("a path that a revision hides or protects is guarded from processes that run already", async (install) => {
+    await onHost(install, REPOSITORY);
+    for (const mode of ["rw", "review"]) {
+      const revision = (guards) => [
+        "-c",
+        mode,
+        ...environment(install, mount("repo", "/workspace", `mode = "${mode}"\n${guards}`)),
+      ];
+      await install.output(
+        `mkfifo ~/go ~/done; (read <~/go; (cat .env; echo b >>a; cat a) >~/done) &>/dev/null &`,
+        ...revision(""),
+      );
+      const guarded = revision('hide = [".env"]\nprotect = ["a"]');
+      const { stdout, notices } = await install.result("echo >~/go; cat ~/done", ...guarded);
+      assert.deepEqual([stdout, notices], ["a\n", []]);
+    }
+  });
+
   test("a bad mount is refused, and leaves nothing", async (install) => {
     await onHost(install, `${REPOSITORY}; ln -s ../ref repo/out; mkfifo pipe`);
     for (const [mounts, code, pattern] of [

@@ -123,15 +123,14 @@ NoticeText setup_moved_on(std::string_view environment, bool mounts,
                           const std::vector<std::string>& bundles) {
   const std::string what = concat(mounts ? "mounts" : "", mounts && !bundles.empty() ? " and " : "",
                                   bundles.empty() ? "" : "bundles");
-  return {Reason::stale_tools,
-          concat("The environment ", quote(environment), " has other ", what, " now",
-                 bundles.empty() ? "" : concat(" (", join(bundles, "; "), ")"),
-                 ". The running sandbox keeps the earlier ones",
-                 mounts ? ", with what they protect and hide," : "",
-                 " until it sleeps (`carrel sleep`)."),
-          concat("The environment has other ", what,
-                 " now, but this sandbox keeps the earlier ones until it "
-                 "is restarted: workspace_status shows those that it has.")};
+  return {
+      Reason::stale_tools,
+      concat("The environment ", quote(environment), " has other ", what, " now",
+             bundles.empty() ? "" : concat(" (", join(bundles, "; "), ")"),
+             ". The running sandbox keeps the earlier ones", " until it sleeps (`carrel sleep`)."),
+      concat("The environment has other ", what,
+             " now, but this sandbox keeps the earlier ones until it "
+             "is restarted: workspace_status shows those that it has.")};
 }
 
 NoticeText services_failed(std::string_view what) {

@@ -31,6 +31,18 @@ bool has_mount(std::span<const HostMount> mounts, MountMode mode) {
   return std::ranges::count(mounts, mode, &HostMount::mode) > 0;
 }
 
+std::vector<HostMount> with_new_guards(std::vector<HostMount> attached,
+                                       std::span<const HostMount> declared) {
+  for (HostMount& mount : attached) {
+    const auto same = std::ranges::find(declared, mount.target, &HostMount::target);
+    if (same == declared.end() || same->source != mount.source) continue;
+    for (const Guard& kept : std::exchange(mount.guards, same->guards)) {
+      if (std::ranges::count(mount.guards, kept) == 0) mount.guards.push_back(kept);
+    }
+  }
+  return attached;
+}
+
 const HostMount* project_among(std::span<const HostMount> mounts) {
   const auto found = std::ranges::find(mounts, true, &HostMount::is_project);
   return found != mounts.end() ? &*found : nullptr;
