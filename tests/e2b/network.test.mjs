@@ -79,6 +79,8 @@ withEachSdk("the network", (test) => {
     );
     const { allowOut, denyOut } = (await sandbox.getInfo()).network;
     assert.deepEqual([allowOut, denyOut], [["app.test"], [ALL]]);
+    const forked = await rig.install.run(["fork", sandbox.sandboxId, "copy"]);
+    assert.match(forked.stderr, /^carrel: conflict: .*network rules of its own/);
 
     await sandbox.updateNetwork({ denyOut: [ALL], allowOut: ["api.test"] });
     assert.equal(await reached(sandbox), "api");
@@ -90,6 +92,7 @@ withEachSdk("the network", (test) => {
     assert.equal(await reached(sandbox), "");
     await sandbox.updateNetwork({});
     assert.equal(await reached(sandbox), "app other");
+    await rig.install.json("fork", sandbox.sandboxId, "copy");
   });
 
   test("a request cannot widen it", async (rig) => {

@@ -181,6 +181,12 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
   Result<std::shared_ptr<const Image>> image;
   {
     CARREL_CO_TRY(const ConversationLock source, co_await registry_.lock(who, id));
+    const std::shared_ptr<const Booking> terms = source.row()->booking;
+    if (!booking && terms && !terms->narrowing.shut.empty())
+      co_return fail(
+          Code::conflict,
+          concat(quote(id), " has network rules of its own, which a copy would lose"),
+          "copy it with the E2B SDK's fork(), or lift its rules first with updateNetwork()");
     // Fetch the files before the source's notices are copied, since fetching may add a notice.
     if (!snapshot) CARREL_CO_CHECK(co_await deps_.placement.fetch_files(&source));
     const EnvironmentChoice its_own;
@@ -202,7 +208,6 @@ Task<Result<ConversationView>> Snapshots::fork(Who who, std::string id, std::str
       made.disk = files.disk;
       made.image = files.image;
       made.image_digest = files.image_digest;
-      const auto& terms = source.row()->booking;
       const bool has_name =
           terms && terms->state == Booking::State::snapshot && !terms->template_name.empty();
       NoticeText notice_text =
