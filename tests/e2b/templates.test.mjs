@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 
-import { network, website } from "../e2e/support/boundary.mjs";
+import { mount, network, website } from "../e2e/support/boundary.mjs";
 import { environment } from "../e2e/support/bundles.mjs";
 import { BUSYBOX, file, layoutOf, link, tar } from "../e2e/support/images.mjs";
 import { until } from "../e2e/support/install.mjs";
@@ -156,6 +156,15 @@ withCurrentSdk("templates", (test) => {
       0,
     ]);
     assert.deepEqual(await everyItem(rig.sdk.Sandbox.listSnapshots()), []);
+  });
+
+  test("a step sees a mount's present files", async (rig) => {
+    await environment(rig.install, "mounting", mount(rig.install.write("version", ""), "/version"));
+    for (const version of ["1", "2"]) {
+      rig.install.write("version", version);
+      await build(rig, templateWith(rig).fromTemplate("mounting").runCmd("cp /version ."), "app");
+      assert.equal(await outputIn(rig, "app", "cat version"), version);
+    }
   });
 
   test("a failed build says why, leaves no template, and keeps the earlier one", async (rig) => {

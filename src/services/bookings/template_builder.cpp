@@ -75,6 +75,9 @@ Task<Result<>> TemplateBuilder::build() {
   term_ms_ = std::min(kLongestBuild, chosen.environment->lifetime.reset_after).count();
   if (!recipe_.image.empty()) CARREL_CO_CHECK(co_await choose_image());
   CARREL_CO_TRY(const std::vector<std::string> names, cache_names(*chosen.environment));
+  // A step may read or write a mount, whose files no cache name covers.
+  const bool is_cacheable = chosen.environment->boundary.mounts.empty();
+  recipe_.ignores_cache = recipe_.ignores_cache || !is_cacheable;
   CARREL_CO_TRY(const size_t done, co_await resume(&names));
 
   for (size_t i = 0; i < recipe_.steps.size(); ++i) {
@@ -91,7 +94,8 @@ Task<Result<>> TemplateBuilder::build() {
       co_return fail(Code::build_failed,
                      concat("step ", i + 1, ", ", step.title(), ": ", applied.error().message),
                      applied.error().hint);
-    if (step.kind == TemplateStep::Kind::run || step.kind == TemplateStep::Kind::copy)
+    if (is_cacheable &&
+        (step.kind == TemplateStep::Kind::run || step.kind == TemplateStep::Kind::copy))
       CARREL_CO_CHECK(co_await cache(names[i]));
   }
 
