@@ -580,7 +580,7 @@ Example:
                  .operands = "{id} name",
                  .check = check_image_name,
                  .details = R"(
-All but /tmp goes in, /workspace too. Prints the digest.
+All but /tmp and /run goes in, /workspace too. Prints the digest.
 Example:
   carrel image commit setup with-tools
 )"}},

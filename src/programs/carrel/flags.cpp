@@ -68,7 +68,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTakesServe, "--insecure", "", &Options::insecure,
      "Allow plain HTTP beyond loopback, as behind a proxy that adds TLS"},
     {kTakesServe, "--domain", "NAME[:PORT]", &Options::domain,
-     "E2B sandboxes' ports are PORT-ID.NAME (default: the host that the SDK called)"},
+     "Previews and E2B sandboxes' ports get host names beneath NAME"},
     {kTakesServe, "--grace", "DURATION", &Options::grace,
      "How long a stop waits for HTTP requests (default: 10s)"},
     {kTakesServe, "--log-format", "text|json", &Options::log_format,

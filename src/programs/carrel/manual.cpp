@@ -75,7 +75,7 @@ std::string main_page() {
     page += concat(".TP\n.BR ", roff(page_name(each)), " (1)\n", roff(each.summary), "\n");
   return page +
          ".SH SEE ALSO\nThe manual is in\n.BR share/doc/carrel ,\nwhere Carrel is installed.\n"
-         "Its page\n.B docs/commands.md\nhas every exit status, error code and setting.\n";
+         "Its page\n.B docs/commands.md\nhas the exit statuses, error codes and settings.\n";
 }
 
 }  // namespace
