@@ -27,6 +27,13 @@ json::object members_of(const Details& details) {
   return parse_json(details.json(), "")->as_object();
 }
 
+std::string masked_event_text(json::object members) {
+  json::value whole = std::move(members);
+  mask_strings(whole);
+  mask_free_text(whole.get_object());
+  return json_text(whole);
+}
+
 TurnLog::TurnLog(const Parts& parts, db::StoredTurn row)
     : parts_(parts), row_(std::move(row)), changed_(std::make_shared<Event>(parts.loop)) {}
 
@@ -64,12 +71,10 @@ bool TurnLog::is_overfull() const { return events_.size() > kMostEvents || bytes
 
 void TurnLog::add(std::string_view type, json::object details) {
   flush_words();
-  json::value whole = json::object{{"turn", row_.id}};
-  for (auto& member : details) whole.get_object()[member.key()] = std::move(member.value());
-  mask_strings(whole);
-  mask_free_text(whole.get_object());
+  json::object whole{{"turn", row_.id}};
+  for (auto& member : details) whole[member.key()] = std::move(member.value());
   const AuditEvent event{std::ssize(events_) + 1, unix_milliseconds(), std::string(type),
-                         json_text(whole)};
+                         masked_event_text(std::move(whole))};
   parts_.event_log.record_of_turn(row_.conversation, row_.id, event);
   keep(event);
 }

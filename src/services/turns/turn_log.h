@@ -76,5 +76,7 @@ class TurnLog {
 };
 
 json::object members_of(const Details& details);
+// The text in which an event's members are stored, with secrets masked.
+std::string masked_event_text(json::object members);
 
 }  // namespace carrel::turns

@@ -145,20 +145,7 @@ void ModelMeter::take_report(const ModelRequest& request, const ModelReport& rep
   turn_.changed->notify();
   if (!request.generates) return;
   const bool is_main = request.is_main;
-  json::object event{{"api", customs_of(model().api).name},
-                     {"status", report.status},
-                     {"attempts", report.attempts},
-                     {"main", is_main},
-                     {"abandoned", report.is_abandoned},
-                     {"calls_tools", report.calls_tools},
-                     {"input_tokens", report.usage.input_tokens},
-                     {"output_tokens", report.usage.output_tokens},
-                     {"estimated", report.usage.estimated},
-                     {"duration_ms", report.duration / std::chrono::milliseconds(1)}};
-  if (report.failure) event["error"] = failure_json(*report.failure);
-  if (!report.failure && report.shortfall && is_main)
-    event["error"] = failure_json(*report.shortfall);
-  turn_.log->add("model_request", std::move(event));
+  turn_.log->add("model_request", model_request_event(model().api, request, report));
   check_tokens(0);
   turn_.fail_if_flooded();
   if (is_main && report.failure && turn_.updates) turn_.updates->doubt_words(true);

@@ -21,6 +21,24 @@ std::vector<Mask> masks_for(const ModelAccess& access) {
   return masks;
 }
 
+json::object model_request_event(ModelApi api, const ModelRequest& request,
+                                 const ModelReport& report) {
+  json::object event{{"api", customs_of(api).name},
+                     {"status", report.status},
+                     {"attempts", report.attempts},
+                     {"main", request.is_main},
+                     {"abandoned", report.is_abandoned},
+                     {"calls_tools", report.calls_tools},
+                     {"input_tokens", report.usage.input_tokens},
+                     {"output_tokens", report.usage.output_tokens},
+                     {"estimated", report.usage.estimated},
+                     {"duration_ms", report.duration / std::chrono::milliseconds(1)}};
+  if (report.failure) event["error"] = failure_json(*report.failure);
+  if (!report.failure && report.shortfall && request.is_main)
+    event["error"] = failure_json(*report.shortfall);
+  return event;
+}
+
 bool ModelSupervisor::is_main(const net::Head& head, std::span<const std::string> tools) const {
   if (profile() == nullptr) return true;
   const json::object* marks = object_at(&profile()->data, "subagent");

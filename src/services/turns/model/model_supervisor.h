@@ -29,6 +29,10 @@ Result<ModelPermit> permit_for(const ModelAccess& access, const Secrets& secrets
 // The caller's own keys are masked for as long as these last.
 std::vector<Mask> masks_for(const ModelAccess& access);
 
+// The members of the `model_request` event.
+json::object model_request_event(ModelApi api, const ModelRequest& request,
+                                 const ModelReport& report);
+
 // Whoever answers for a harness's requests to its model: a turn, or an agent on a terminal.
 class ModelSupervisor {
  public:

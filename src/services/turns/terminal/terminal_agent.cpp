@@ -4,6 +4,7 @@
 #include "sandbox/live_changes.h"
 #include "services/turns/harness/briefing.h"
 #include "services/turns/harness/furnish.h"
+#include "services/turns/turn_log.h"
 
 namespace carrel::turns {
 namespace {
@@ -102,16 +103,11 @@ void TerminalAgent::take_acceptance(const ModelRequest& request) {
 void TerminalAgent::take_report(const ModelRequest& request, const ModelReport& report) {
   if (!request.generates) return;
   std::ignore = faults_.take_report(request.is_main, report, 0, Clock::now());
-  services_.event_log.record(
-      key_, "model_request",
-      Details()
-          .add("api", customs_of(model().api).name)
-          .add("status", report.status)
-          .add("main", request.is_main)
-          .add("input_tokens", report.usage.input_tokens)
-          .add("output_tokens", report.usage.output_tokens)
-          .add("estimated", report.usage.estimated)
-          .add("duration_ms", report.duration / std::chrono::milliseconds(1)));
+  services_.event_log.record_of_turn(
+      key_, "",
+      {.time_ms = unix_milliseconds(),
+       .type = "model_request",
+       .details = masked_event_text(model_request_event(model().api, request, report))});
 }
 
 }  // namespace carrel::turns
