@@ -57,7 +57,7 @@ carrel_layer(services/tools DAEMON USES cells jobs)
 carrel_layer(services/turns DAEMON USES tools)
 carrel_layer(cluster DAEMON USES conversations)
 carrel_layer(services/bookings DAEMON USES builds cluster tokens)
-carrel_layer(frontends DAEMON USES bookings turns builds cluster operations LIBRARIES ZLIB::ZLIB)
+carrel_layer(frontends DAEMON USES bookings turns builds cluster operations)
 carrel_layer(programs/carreld DAEMON USES frontends remote)
 
 configure_file(lib/base/version.h.in ${PROJECT_BINARY_DIR}/generated/lib/base/version.h)

@@ -2,10 +2,8 @@
 #include "support.h"
 #include <rapidcheck/gtest.h>
 // clang-format on
-#include <zlib.h>
 #include "frontends/e2b/connect.h"
 #include "frontends/e2b/form.h"
-#include "frontends/e2b/gunzip.h"
 #include "frontends/e2b/shapes.h"
 #include "lib/base/timestamps.h"
 #include "model/conversation/booking.h"
@@ -85,34 +83,6 @@ RC_GTEST_PROP(E2bMessages, ArriveWholeHoweverTheyAreCut,
   }
   RC_ASSERT(read == numbers);
   RC_ASSERT(reader.finish().has_value());
-}
-
-std::string as_gzip(std::string plain) {
-  z_stream stream{};
-  deflateInit2(&stream, 1, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY);
-  std::string packed(deflateBound(&stream, plain.size()) + 32, '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(plain.data());
-  stream.avail_in = static_cast<uInt>(plain.size());
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
-}
-
-RC_GTEST_PROP(E2bGzip, ExpandsEveryMemberHoweverItIsCut,
-              (const std::string& text, const std::vector<uint8_t>& cuts)) {
-  const std::string run(*rc::gen::element<size_t>(0, 128 << 10U, 300'000), 'a');
-  const std::string packed = as_gzip(run) + as_gzip(text);
-  Gunzip gunzip;
-  std::string plain;
-  for (const std::string_view piece : in_pieces(packed, cuts)) {
-    gunzip.feed(piece);
-    for (std::string_view more; !(more = must(gunzip.next())).empty();) plain += more;
-  }
-  RC_ASSERT(plain == run + text);
-  RC_ASSERT(gunzip.finish().has_value());
 }
 
 TEST(E2bTimes, AreReadInEveryZone) {

@@ -1,16 +1,18 @@
 // Downloads and uploads, in constant memory.
 #include "frontends/e2b/form.h"
-#include "frontends/e2b/gunzip.h"
 #include "frontends/e2b/shapes.h"
 #include "frontends/http/download.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "lib/net/content_decoder.h"
 
 namespace carrel::frontends::e2b {
 namespace {
 
 constexpr size_t kMostFilesAtOnce = 10'000;
 constexpr size_t kLargestLabels = 4096;
+constexpr net::ContentDecoder::GrowthLimit kUploadGrowth{.free_bytes = uint64_t{64} << 20U,
+                                                         .ratio = 200};
 
 constexpr std::array kTransferQuery{Parameter{"path"}, Parameter{"username"},
                                     Parameter{"signature"}, Parameter{"signature_expiration"}};
@@ -49,7 +51,7 @@ class Upload {
   Result<> prepare() {
     const net::Head& head = request_.exchange.head();
     const std::string encoding = lower_case(head.header("content-encoding"));
-    if (encoding == "gzip") gunzip_.emplace();
+    if (encoding == "gzip") gunzip_ = net::ContentDecoder::strict_gzip(kUploadGrowth);
     if ((!gunzip_ && !encoding.empty() && encoding != "identity") ||
         !head.header("content-range").empty())
       return fail(Code::invalid_request,
@@ -77,9 +79,12 @@ class Upload {
     for (;;) {
       CARREL_CO_TRY(const std::string_view piece, co_await request_.exchange.request.read_piece());
       if (piece.empty()) break;
-      CARREL_CO_CHECK(co_await pass(guest, piece));
+      if (gunzip_) CARREL_CO_CHECK(co_await pass_unpacked(guest, piece));
+      if (!gunzip_) CARREL_CO_CHECK(co_await pass(guest, piece));
     }
-    if (gunzip_) CARREL_CO_CHECK(gunzip_->finish());
+    if (gunzip_ && !gunzip_->is_whole())
+      co_return fail(Code::invalid_request, "the gzip of the body was cut short",
+                     "no file was changed; send it again");
     if (form_) CARREL_CO_CHECK(form_->finish());
     if (paths_.empty())
       co_return fail(Code::invalid_request, "the form has no file",
@@ -133,22 +138,32 @@ class Upload {
   }
 
   Handled pass(net::Socket* guest, std::string_view piece) {
-    if (gunzip_) gunzip_->feed(piece);
-    for (;; piece = {}) {
-      if (gunzip_) {
-        CARREL_CO_TRY(piece, gunzip_->next());
-      }
-      if (piece.empty()) co_return Result<>();
-      if (form_) CARREL_CO_CHECK(form_->feed(piece));
-      if (!form_) add(piece);
-      CARREL_CO_CHECK(co_await flush(guest));
+    if (form_) CARREL_CO_CHECK(form_->feed(piece));
+    if (!form_) add(piece);
+    co_return co_await flush(guest);
+  }
+
+  Handled pass_unpacked(net::Socket* guest, std::string_view packed) {
+    while (!packed.empty() || gunzip_->has_output()) {
+      const Result<std::string> piece = gunzip_->decode(packed);
+      if (!piece && piece.error().code == Code::too_large)
+        co_return fail(
+            Code::too_large,
+            concat("the body expands to more than ", kUploadGrowth.ratio, " times its size"),
+            "no file was changed; send it without gzip");
+      if (!piece)
+        co_return fail(Code::invalid_request, "the body is not valid gzip",
+                       "no file was changed; send it again");
+      if (piece->empty()) continue;
+      CARREL_CO_CHECK(co_await pass(guest, *piece));
       // Yield, or gzip that expands to bytes that are never sent would monopolise the event loop.
-      if (gunzip_) co_await request_.services().loop.yield();
+      co_await request_.services().loop.yield();
     }
+    co_return Result<>();
   }
 
   Request& request_;
-  std::optional<Gunzip> gunzip_;
+  std::unique_ptr<net::ContentDecoder> gunzip_;
   std::optional<FormReader> form_;
   std::vector<std::string> paths_;
   std::set<std::string> seen_;

@@ -8,13 +8,15 @@
 #include <array>
 #include <utility>
 
+#include "lib/base/text.h"
+
 namespace carrel::net {
 namespace {
 
 constexpr size_t kLargestDecodedPiece = size_t{64} << 10U;
-// Ordinary text shrinks to a tenth or so.
-constexpr uint64_t kLargestGrowth = 250;
-constexpr uint64_t kAlwaysDecoded = uint64_t{32} << 20U;
+// zlib's window size also says which headers it takes.
+constexpr int kGzipHeader = MAX_WBITS + 16;
+constexpr int kGzipOrZlibHeader = MAX_WBITS + 32;
 
 const uint8_t* start_of(std::string_view bytes) {
   return reinterpret_cast<const uint8_t*>(bytes.data());
@@ -22,9 +24,8 @@ const uint8_t* start_of(std::string_view bytes) {
 
 class ZlibDecoder final : public ContentDecoder {
  public:
-  explicit ZlibDecoder(bool may_be_raw) : may_be_raw_(may_be_raw) {
-    // Adding 32 takes gzip's header as well as zlib's.
-    if (inflateInit2(&stream_, MAX_WBITS + 32) != Z_OK) throw std::bad_alloc();
+  ZlibDecoder(int window, bool may_be_raw) : may_be_raw_(may_be_raw) {
+    if (inflateInit2(&stream_, window) != Z_OK) throw std::bad_alloc();
   }
   ~ZlibDecoder() override { ::inflateEnd(&stream_); }
 
@@ -90,10 +91,17 @@ class ZstdDecoder final : public ContentDecoder {
 
 std::unique_ptr<ContentDecoder> ContentDecoder::of(std::string_view coding) {
   if (coding == "gzip" || coding == "x-gzip" || coding == "deflate")
-    return std::make_unique<ZlibDecoder>(coding == "deflate");
+    return std::make_unique<ZlibDecoder>(kGzipOrZlibHeader, coding == "deflate");
   if (coding == "br") return std::make_unique<BrotliDecoder>();
   if (coding == "zstd") return std::make_unique<ZstdDecoder>();
   return nullptr;
+}
+
+std::unique_ptr<ContentDecoder> ContentDecoder::strict_gzip(GrowthLimit limit) {
+  std::unique_ptr<ContentDecoder> decoder = std::make_unique<ZlibDecoder>(kGzipHeader, false);
+  decoder->limit_ = limit;
+  decoder->is_whole_ = false;
+  return decoder;
 }
 
 Result<std::string> ContentDecoder::decode(std::string_view& input) {
@@ -109,8 +117,9 @@ Result<std::string> ContentDecoder::decode(std::string_view& input) {
   has_output_ = room == 0 && !is_whole_;
   packed_ += given - input.size();
   unpacked_ += buffer.size() - room;
-  if (unpacked_ > kAlwaysDecoded && unpacked_ / kLargestGrowth > packed_)
-    return fail(Code::too_large, "the host's response unpacks to over 250 times its size",
+  if (unpacked_ > limit_.free_bytes && unpacked_ / limit_.ratio > packed_)
+    return fail(Code::too_large,
+                concat("the host's response unpacks to over ", limit_.ratio, " times its size"),
                 "ask for it without Accept-Encoding");
   return std::string(buffer.data(), place);
 }

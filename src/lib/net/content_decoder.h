@@ -10,8 +10,18 @@ namespace carrel::net {
 // Unpacks a body's Content-Encoding, a bounded amount at a time.
 class ContentDecoder {
  public:
+  // Once the output is over `free_bytes`, it may be at most `ratio` times the input. Ordinary text
+  // shrinks to a tenth or so.
+  struct GrowthLimit {
+    uint64_t free_bytes;
+    uint64_t ratio;
+  };
+
   // Null unless `coding` is gzip, deflate, br or zstd, in lower case.
   static std::unique_ptr<ContentDecoder> of(std::string_view coding);
+  // Takes gzip alone, whereas of("gzip") also takes the zlib streams that some servers send.
+  // An empty body is not whole.
+  static std::unique_ptr<ContentDecoder> strict_gzip(GrowthLimit limit);
 
   ContentDecoder() = default;
   ContentDecoder(const ContentDecoder&) = delete;
@@ -19,7 +29,7 @@ class ContentDecoder {
   virtual ~ContentDecoder() = default;
 
   // Takes bytes from the front of `input`. Call it again while input is left or has_output() is
-  // true. Fails for a body that is damaged, or that grows out of all proportion.
+  // true. Fails with protocol_error for a damaged body, and with too_large over the growth limit.
   Result<std::string> decode(std::string_view& input);
   bool has_output() const { return has_output_; }
   // Whether the input so far is complete.
@@ -31,6 +41,7 @@ class ContentDecoder {
   virtual Step step(std::string_view& input, uint8_t*& place, size_t& room) = 0;
 
  private:
+  GrowthLimit limit_{.free_bytes = uint64_t{32} << 20U, .ratio = 250};
   uint64_t packed_ = 0;
   uint64_t unpacked_ = 0;
   bool has_output_ = false;

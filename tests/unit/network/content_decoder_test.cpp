@@ -78,6 +78,17 @@ TEST(ContentDecoders, RefuseWhatIsCutShortOrNotPackedOrUnknown) {
     EXPECT_EQ(ContentDecoder::of(coding), nullptr) << coding;
 }
 
+TEST(ContentDecoders, StrictGzipTakesNothingElseAndKeepsToItsLimit) {
+  const auto decoded = [](const std::string& bytes) {
+    std::string_view input = bytes;
+    return ContentDecoder::strict_gzip({.free_bytes = 1000, .ratio = 10})->decode(input);
+  };
+  EXPECT_EQ(must(decoded(packed("gzip", "text"))), "text");
+  EXPECT_THAT(outcome(decoded(packed("deflate", "text"))), HasSubstr("protocol_error"));
+  EXPECT_THAT(outcome(decoded(packed("gzip", std::string(2000, 'x')))), HasSubstr("too_large"));
+  EXPECT_FALSE(ContentDecoder::strict_gzip({.free_bytes = 1000, .ratio = 10})->is_whole());
+}
+
 TEST(ContentDecoders, StopABomb) {
   for (const char* coding : {"gzip", "br", "zstd"})
     EXPECT_THAT(outcome(unpacked(coding, packed(coding, std::string(size_t{33} << 20U, '\0')))),
