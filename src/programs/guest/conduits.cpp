@@ -1,7 +1,6 @@
 #include "programs/guest/conduits.h"
 #include <sys/socket.h>
 #include <algorithm>
-#include <array>
 #include "protocol/codec.h"
 
 namespace carrel::guest {
@@ -14,8 +13,7 @@ void Conduits::accept(uint32_t channel, const wire::CarryConnection& call) {
 bool Conduits::receive(const wire::Frame& frame) {
   const auto found = std::ranges::find(all_, frame.channel, &Conduit::channel);
   if (found == all_.end()) return false;
-  if (frame.kind == wire::Kind::data) found->unsent += frame.payload;
-  if (frame.kind == wire::Kind::eof) found->daemon_ended = true;
+  found->receive(frame);
   if (frame.kind != wire::Kind::close) return true;
   if (found->socket) {
     // Closes with a TCP reset, so that the program cannot mistake a truncated stream for a complete
@@ -31,36 +29,16 @@ bool Conduits::receive(const wire::Frame& frame) {
 void Conduits::watch(Watches& watches) const {
   for (const Conduit& each : all_) {
     if (each.channel == 0) continue;
-    const bool reads = !each.program_ended && session_.room(each.channel, wire::Stream::out) > 0;
-    const int events = (reads ? POLLIN : 0) | (each.unsent.empty() ? 0 : POLLOUT);
+    const int events = each.wanted_events(session_);
     if (events != 0) watches.add(each.socket.get(), events);
   }
 }
 
 bool Conduits::relay(Conduit& conduit, int events) {
-  const int socket = conduit.socket.get();
-  if (!conduit.unsent.empty()) {
-    const ssize_t count = ::write(socket, conduit.unsent.data(), conduit.unsent.size());
-    if (count < 0 && errno != EAGAIN) return false;
-    const auto written = static_cast<size_t>(std::max<ssize_t>(count, 0));
-    session_.consumed(conduit.channel, wire::Stream::in, written);
-    conduit.unsent.erase(0, written);
-  }
-  if (conduit.daemon_ended && conduit.unsent.empty() && !std::exchange(conduit.told_program, true))
-    ::shutdown(socket, SHUT_WR);
-  const size_t room =
-      std::min(session_.room(conduit.channel, wire::Stream::out), wire::kLargestData);
-  if ((events & ~POLLOUT) == 0 || room == 0) return true;
-  std::array<char, wire::kLargestData> buffer;
-  const ssize_t count = ::read(socket, buffer.data(), room);
-  if (count < 0) return errno == EAGAIN;
-  session_.send_data(conduit.channel, wire::Stream::out,
-                     {buffer.data(), static_cast<size_t>(count)});
-  conduit.program_ended = count == 0;
-  if (count == 0)
-    session_.send(
-        {.kind = wire::Kind::eof, .channel = conduit.channel, .stream = wire::Stream::out});
-  return true;
+  if (!conduit.write_to_program(session_)) return false;
+  if (conduit.has_delivered_all() && !std::exchange(conduit.told_program, true))
+    ::shutdown(conduit.socket.get(), SHUT_WR);
+  return (events & ~POLLOUT) == 0 || conduit.read_from_program(session_);
 }
 
 void Conduits::advance(const Watches& watches) {

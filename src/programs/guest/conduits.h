@@ -1,7 +1,7 @@
 #pragma once
 
 #include <list>
-#include <string>
+#include "programs/guest/socket_relay.h"
 #include "programs/guest/watches.h"
 #include "protocol/guest_calls.h"
 #include "protocol/session.h"
@@ -15,9 +15,7 @@ class Conduits {
   explicit Conduits(wire::Session& session) : session_(session) {}
 
   // Keeps `socket` until the daemon's CarryConnection call for `dial` arrives at accept().
-  void hold(uint32_t dial, Fd socket) {
-    all_.push_back({.socket = std::move(socket), .dial = dial});
-  }
+  void hold(uint32_t dial, Fd socket) { all_.push_back({{.socket = std::move(socket)}, dial}); }
   void accept(uint32_t channel, const wire::CarryConnection& call);
   // False if the frame's channel belongs to no conduit.
   bool receive(const wire::Frame& frame);
@@ -25,13 +23,8 @@ class Conduits {
   void advance(const Watches& watches);
 
  private:
-  struct Conduit {
-    Fd socket;
+  struct Conduit : SocketRelay {
     uint32_t dial = 0;
-    uint32_t channel = 0;
-    std::string unsent;
-    bool program_ended = false;
-    bool daemon_ended = false;
     bool told_program = false;
   };
 

@@ -114,7 +114,7 @@ void ToolSocket::take_visitor(wire::ShimKind kind) {
   socklen_t size = sizeof peer;
   if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
   const Origin origin = origin_of(open_mark(peer.pid).id);
-  visits_.push_back({.socket = std::move(socket), .id = ++last_id_});
+  visits_.push_back({{.socket = std::move(socket)}, ++last_id_});
   session_.note(
       wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));
 }
@@ -127,8 +127,7 @@ void ToolSocket::accept(uint32_t channel, const wire::AcceptShim& call) {
 bool ToolSocket::receive(const wire::Frame& frame) {
   const auto visit = std::ranges::find(visits_, frame.channel, &Visit::channel);
   if (visit == visits_.end()) return false;
-  if (frame.kind == wire::Kind::data) visit->unsent += frame.payload;
-  if (frame.kind == wire::Kind::eof) visit->daemon_ended = true;
+  visit->receive(frame);
   if (frame.kind == wire::Kind::close) visits_.erase(visit);
   return true;
 }
@@ -138,31 +137,14 @@ void ToolSocket::watch(Watches& watches) const {
     if (listener && visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
   }
   for (const Visit& visit : visits_) {
-    if (visit.channel == 0) continue;
-    const bool reads = !visit.program_ended && session_.room(visit.channel, wire::Stream::out) > 0;
-    watches.add(visit.socket.get(), (reads ? POLLIN : 0) | (visit.unsent.empty() ? 0 : POLLOUT));
+    if (visit.channel != 0) watches.add(visit.socket.get(), visit.wanted_events(session_));
   }
 }
 
 void ToolSocket::relay(Visit& visit, int events) {
-  if (!visit.unsent.empty()) {
-    const ssize_t count = ::write(visit.socket.get(), visit.unsent.data(), visit.unsent.size());
-    if (count > 0) session_.consumed(visit.channel, wire::Stream::in, static_cast<size_t>(count));
-    if (count > 0) visit.unsent.erase(0, static_cast<size_t>(count));
-  }
-  const size_t room = std::min(session_.room(visit.channel, wire::Stream::out), wire::kLargestData);
-  if ((events & POLLIN) != 0 && room > 0) {
-    std::array<char, wire::kLargestData> buffer;
-    const ssize_t count = ::read(visit.socket.get(), buffer.data(), room);
-    if (count > 0)
-      session_.send_data(visit.channel, wire::Stream::out,
-                         {buffer.data(), static_cast<size_t>(count)});
-    visit.program_ended = count == 0;
-    if (count == 0)
-      session_.send(
-          {.kind = wire::Kind::eof, .channel = visit.channel, .stream = wire::Stream::out});
-  }
-  if ((events & (POLLHUP | POLLERR)) != 0 || (visit.daemon_ended && visit.unsent.empty())) {
+  const bool is_written = visit.write_to_program(session_);
+  const bool is_read = (events & POLLIN) == 0 || visit.read_from_program(session_);
+  if (!is_written || !is_read || (events & (POLLHUP | POLLERR)) != 0 || visit.has_delivered_all()) {
     visit.socket.reset();
     session_.send({.kind = wire::Kind::result, .channel = visit.channel});
   }

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include "programs/guest/socket_relay.h"
 #include "programs/guest/watches.h"
 #include "protocol/guest_calls.h"
 #include "protocol/session.h"
@@ -52,14 +53,8 @@ class ToolSocket {
   void advance(const Watches& watches);
 
  private:
-  struct Visit {
-    Fd socket;
+  struct Visit : SocketRelay {
     uint32_t id = 0;
-    // Zero until the daemon has accepted the connection.
-    uint32_t channel = 0;
-    std::string unsent;
-    bool program_ended = false;
-    bool daemon_ended = false;
   };
 
   void take_visitor(wire::ShimKind kind);
