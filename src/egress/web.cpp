@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 #include <cstring>
-#include "ipc/time_limit.h"
 #include "lib/async/own_thread.h"
+#include "lib/async/promise.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"

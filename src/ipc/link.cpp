@@ -17,8 +17,6 @@ constexpr size_t kLargestBacklog = 2 * wire::kWindow;
 // The limit on an untrusted caller's open calls. The CLI makes only one.
 constexpr size_t kMostCallsOfOneCaller = 16;
 
-Error call_cancelled() { return {Code::io_error, "the call was cancelled", ""}; }
-
 }  // namespace
 
 Channel::Channel(std::shared_ptr<Link> link, uint32_t id)
@@ -169,28 +167,6 @@ void Channel::end(Error reason) {
   changed_.notify();
   // Posted, because the action may drop the last reference to this or another channel.
   if (when_over_) link_->loop_.post(std::exchange(when_over_, nullptr));
-}
-
-std::shared_ptr<Channel> Cancellation::track(std::shared_ptr<Channel> call) {
-  when_cancelled([weak = std::weak_ptr(call)] {
-    if (const auto open = weak.lock()) open->close();
-  });
-  return call;
-}
-
-void Cancellation::when_cancelled(Action action) {
-  if (cancelled_) return action();
-  actions_.push_back(std::move(action));
-}
-
-void Cancellation::cancel() {
-  cancelled_ = true;
-  for (Action& action : std::exchange(actions_, {})) action();
-}
-
-Result<> Cancellation::check() const {
-  if (cancelled_) return std::unexpected(call_cancelled());
-  return {};
 }
 
 Link::Link(Loop& loop, Fd socket, Options options)

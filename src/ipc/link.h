@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "lib/async/cancellation.h"
 #include "lib/async/loop.h"
 #include "protocol/codec.h"
 #include "protocol/session.h"
@@ -76,22 +77,6 @@ class Channel {
   size_t last_size_ = 0;
   // For a callee, the size of the call's request.
   size_t request_size_ = 0;
-};
-
-// Cancels one piece of work: closes every call passed to track(), before or after cancel().
-class Cancellation {
- public:
-  std::shared_ptr<Channel> track(std::shared_ptr<Channel> call);
-  // Runs `action` on cancel(), or at once if already cancelled. Actions are never unregistered, so
-  // `action` may run after the work that registered it has ended.
-  void when_cancelled(Action action);
-  void cancel();
-  Result<> check() const;
-  bool cancelled() const { return cancelled_; }
-
- private:
-  bool cancelled_ = false;
-  std::vector<Action> actions_;
 };
 
 // One connection of the wire protocol: drives a wire::Session over a socket on the event loop.

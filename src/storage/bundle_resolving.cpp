@@ -1,3 +1,5 @@
+#include "lib/async/promise.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/masking.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"

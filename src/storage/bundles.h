@@ -1,7 +1,7 @@
 #pragma once
 
 #include "egress/web.h"
-#include "ipc/time_limit.h"
+#include "lib/async/promise.h"
 #include "lib/crypto/signing.h"
 #include "storage/bundle_cache.h"
 #include "storage/bundle_queries.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ipc/time_limit.h"
+#include "lib/async/promise.h"
 #include "lib/base/system.h"
 #include "model/conversation/lifetime.h"
 #include "services/conversations/booking_terms.h"

@@ -1,5 +1,6 @@
 #include "services/tools/runners.h"
 
+#include "lib/async/time_limit.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/async/promise.h"
 #include "services/turns/turn_context.h"
 
 namespace carrel::turns {

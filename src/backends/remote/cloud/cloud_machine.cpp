@@ -2,6 +2,7 @@
 #include "backends/remote/host_setup.h"
 #include "backends/remote/remote_machine.h"
 #include "lib/async/log.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/config/daemon_settings.h"

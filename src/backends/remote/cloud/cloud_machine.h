@@ -6,7 +6,6 @@
 #include "backends/remote/cloud/vendor.h"
 #include "backends/remote/ssh/ssh_host.h"
 #include "egress/secrets.h"
-#include "ipc/time_limit.h"
 
 namespace carrel::remote {
 

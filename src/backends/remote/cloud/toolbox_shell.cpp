@@ -1,5 +1,5 @@
 #include "backends/remote/cloud/toolbox_shell.h"
-#include "ipc/time_limit.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "lib/net/websocket.h"

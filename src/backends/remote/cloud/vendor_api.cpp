@@ -1,6 +1,7 @@
 #include "backends/remote/cloud/vendor_api.h"
 #include <algorithm>
-#include "ipc/time_limit.h"
+#include "lib/async/promise.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/text.h"
 #include "model/text/last_words.h"
 

@@ -1,3 +1,4 @@
+#include "lib/async/time_limit.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"

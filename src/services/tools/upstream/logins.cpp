@@ -1,6 +1,6 @@
 #include "services/tools/upstream/logins.h"
 
-#include "ipc/time_limit.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <memory>
 
-#include "ipc/time_limit.h"
 #include "lib/async/pacer.h"
+#include "lib/async/promise.h"
 #include "lib/json/rpc.h"
 #include "lib/net/http.h"
 

@@ -1,6 +1,7 @@
 #include "services/tools/upstream/upstream.h"
 
 #include "lib/async/log.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/async/promise.h"
 #include "services/tools/upstream/listing.h"
 #include "services/tools/upstream/peers.h"
 

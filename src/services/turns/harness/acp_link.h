@@ -3,8 +3,8 @@
 #include <map>
 
 #include "ipc/link.h"
-#include "ipc/time_limit.h"
 #include "lib/async/pacer.h"
+#include "lib/async/promise.h"
 #include "lib/json/line_reader.h"
 #include "lib/json/rpc.h"
 #include "model/text/last_words.h"

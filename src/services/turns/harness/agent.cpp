@@ -1,5 +1,6 @@
 #include "services/turns/harness/agent.h"
 
+#include "lib/async/time_limit.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"

@@ -60,12 +60,6 @@ std::chrono::milliseconds time_since(Clock::time_point then) {
   return std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - then);
 }
 
-void cancel_with(Cancellation& cause, const std::shared_ptr<Cancellation>& effect) {
-  cause.when_cancelled([weak = std::weak_ptr(effect)] {
-    if (const auto same = weak.lock()) same->cancel();
-  });
-}
-
 // The state and result of one attempt at the request.
 struct Attempt {
   std::shared_ptr<Cancellation> cut = std::make_shared<Cancellation>();
@@ -116,8 +110,8 @@ class ModelExchange final : private net::ResponseFilter {
     std::ranges::copy_if(permit_.keys, std::back_inserter(unguessable), is_unguessable);
     keys_ = std::make_shared<Echoes>(permit_.keys);
     unguessable_keys_ = unguessable == permit_.keys ? keys_ : std::make_shared<Echoes>(unguessable);
-    cancel_with(*given_.gone, cut_);
-    cancel_with(supervisor_->cutoff(), cut_);
+    given_.gone->propagate_to(cut_);
+    supervisor_->cutoff().propagate_to(cut_);
     const AtExit always_report([this] { report(); });
     for (;;) {
       const bool is_reusable = co_await try_once();
@@ -212,7 +206,7 @@ class ModelExchange final : private net::ResponseFilter {
   Task<bool> try_once() {
     attempt_ = {};
     ++report_.attempts;
-    cancel_with(*cut_, attempt_.cut);
+    cut_->propagate_to(attempt_.cut);
     net::Http1Stream harness(given_.connection, net::Peer::client);
     harness.answer(given_.head, given_.body);
     const Result<> passed = co_await pass_through(&harness);

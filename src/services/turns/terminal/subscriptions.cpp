@@ -1,7 +1,7 @@
 #include "services/turns/terminal/subscriptions.h"
 
-#include "ipc/time_limit.h"
 #include "lib/async/own_thread.h"
+#include "lib/async/time_limit.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
