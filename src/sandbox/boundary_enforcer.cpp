@@ -426,7 +426,6 @@ void BoundaryEnforcer::take_host_change(std::string_view name, bool is_folder) {
 }
 
 Task<> BoundaryEnforcer::follow_host(std::shared_ptr<BoundaryEnforcer> self) {
-  Event never(self->egress_context_.loop());
   co_await self->egress_context_.loop().yield();
   while (std::exchange(self->has_host_changed_, false)) {
     Mutex::Lock lock = co_await self->changing_.lock();
@@ -444,7 +443,7 @@ Task<> BoundaryEnforcer::follow_host(std::shared_ptr<BoundaryEnforcer> self) {
     lock.reset();
     // A build that makes many folders must not have the daemon do nothing else.
     if (self->has_host_changed_)
-      co_await never.wait_until(Clock::now() + 3 * (Clock::now() - began));
+      co_await self->egress_context_.loop().sleep(3 * (Clock::now() - began));
   }
   self->is_following_host_ = false;
 }

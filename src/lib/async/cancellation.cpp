@@ -25,4 +25,15 @@ Result<> Cancellation::check() const {
   return {};
 }
 
+Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation) {
+  const Clock::time_point deadline = Clock::now() + time;
+  const auto cancelled = std::make_shared<Event>(*loop);
+  cancellation->when_cancelled([weak = std::weak_ptr(cancelled)] {
+    if (const auto event = weak.lock()) event->notify();
+  });
+  while (!cancellation->cancelled() && Clock::now() < deadline)
+    co_await cancelled->wait_until(deadline);
+  co_return !cancellation->cancelled();
+}
+
 }  // namespace carrel

@@ -34,4 +34,7 @@ class Cancellation {
   std::vector<Action> actions_;
 };
 
+// Sleeps for `time`. Returns false if the sleep was cancelled.
+Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation);
+
 }  // namespace carrel

@@ -60,6 +60,11 @@ void Loop::after(Clock::duration delay, Action action) {
 
 Task<> Loop::yield() { co_await asio::post(state_->context, asio::use_awaitable); }
 
+Task<> Loop::sleep_until(Clock::time_point time) {
+  asio::steady_timer timer(state_->context, time);
+  co_await timer.async_wait(kWithoutThrowing);
+}
+
 void Loop::on_termination_signal(std::function<void()> action) {
   if (!state_->signals) state_->signals.emplace(state_->context, SIGTERM, SIGINT, SIGHUP);
   state_->signals->async_wait([this, action = std::move(action)](error_code error, int) {

@@ -64,6 +64,8 @@ class Loop {
 
   // Lets all else that is ready run first.
   Task<> yield();
+  Task<> sleep_until(Clock::time_point time);
+  Task<> sleep(Clock::duration time) { return sleep_until(Clock::now() + time); }
 
   // Calls `action` on each SIGTERM, SIGINT or SIGHUP, until forget_signals().
   void on_termination_signal(std::function<void()> action);

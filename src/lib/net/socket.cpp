@@ -269,7 +269,6 @@ Task<int> Socket::connected() {
 }
 
 Task<bool> Socket::delivered() {
-  Event never(loop_);
   for (auto pause = 1ms; pause < 4s && !closed_; pause *= 2) {
     // A peer that has already closed answers with a reset and acknowledges nothing, so check for an
     // error as well as for an empty send queue.
@@ -279,7 +278,7 @@ Task<bool> Socket::delivered() {
     const bool broken = ::poll(&state, 1, 0) > 0 && (state.revents & POLLERR) != 0;
     if (broken) break;
     if (waiting == 0) co_return true;
-    co_await never.wait_until(Clock::now() + pause);
+    co_await loop_.sleep(pause);
   }
   co_return false;
 }

@@ -139,9 +139,8 @@ Result<Budgets::Lease> Budgets::room_for_connection(const std::string& tenant) {
 }
 
 Task<> Budgets::wait_for_share(Clock::time_point paid_until) {
-  Event never(loop_);
   while (!is_closing_ && Clock::now() < paid_until - kBurst)
-    co_await never.wait_until(std::min(paid_until - kBurst, Clock::now() + kBurst));
+    co_await loop_.sleep_until(std::min(paid_until - kBurst, Clock::now() + kBurst));
 }
 
 Task<> Budgets::pace_tenant(std::string tenant, Clock::duration work) {

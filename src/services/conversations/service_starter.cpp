@@ -146,8 +146,7 @@ Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey
                           tries.last_whole.empty() ? ", in which the test did not end"
                                                    : "; its last try gave: " + tries.last_whole);
   }
-  Event never(deps_.loop);
-  if (Clock::now() < lasted_by) co_await never.wait_until(lasted_by);
+  if (Clock::now() < lasted_by) co_await deps_.loop.sleep_until(lasted_by);
   std::vector<std::string> failures;
   for (const std::shared_ptr<Run>& run : runs) {
     run->is_starting = false;

@@ -1,6 +1,5 @@
 #include "backends/remote/cloud/vendor_api.h"
 #include <algorithm>
-#include "lib/async/promise.h"
 #include "lib/async/time_limit.h"
 #include "lib/base/text.h"
 #include "model/text/last_words.h"
@@ -113,12 +112,6 @@ Result<VendorApi> VendorApi::at(std::string base, net::Headers credentials) cons
                 "check the provider's settings");
   while (base.ends_with('/')) base.pop_back();
   return VendorApi(*loop_, *web_, std::move(base), std::move(credentials));
-}
-
-Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation) {
-  const auto never = std::make_shared<Promise<bool>>(*loop);
-  co_await never->wait(cancellation, Clock::now() + time);
-  co_return !cancellation->cancelled();
 }
 
 Result<std::string> checked_id(std::string id) {

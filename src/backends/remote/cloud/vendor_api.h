@@ -44,9 +44,6 @@ class VendorApi {
   net::Headers credentials_;
 };
 
-// Sleeps for `time`. Returns false if the sleep was cancelled.
-Task<bool> sleep_unless_cancelled(Loop* loop, Clock::duration time, Cancellation* cancellation);
-
 // Refuses an id that is not a plain name, because ids go into URLs and headers.
 Result<std::string> checked_id(std::string id);
 Result<> unless_gone(const Result<VendorApi::Answer>& answer);

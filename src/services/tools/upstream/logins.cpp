@@ -192,8 +192,7 @@ Task<Result<bool>> Logins::claim_renewal(std::string name, json::object login) {
         co_await secrets_.replace(name, secrets_.find_own(name).value_or(""), json_text(login)));
     if (is_claimed) co_return true;
   }
-  Event never(loop_);
-  co_await never.wait_until(Clock::now() + kPauseForOtherNode);
+  co_await loop_.sleep(kPauseForOtherNode);
   CARREL_CO_CHECK(co_await secrets_.open());
   co_return false;
 }

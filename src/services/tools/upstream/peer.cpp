@@ -124,8 +124,7 @@ Task<Result<>> Peer::provide_input(const json::object* asked, json::object* para
     (*params)["requestState"] = *state;
   const json::object* requests = object_at(asked, "inputRequests");
   if (requests == nullptr || requests->empty()) {
-    const auto never = std::make_shared<Promise<bool>>(loop_);
-    co_await never->wait(cancellation, Clock::now() + kPauseBeforeAskingAgain);
+    co_await sleep_unless_cancelled(&loop_, kPauseBeforeAskingAgain, cancellation);
     co_return cancellation->check();
   }
   json::object responses;
@@ -152,8 +151,7 @@ Task<Result<>> Peer::provide_input(const json::object* asked, json::object* para
 Task<> Peer::await_roots(Cancellation* cancellation) {
   const json::object nothing;
   std::ignore = co_await exchange("ping", nothing, cancellation, nullptr);
-  const auto never = std::make_shared<Promise<bool>>(loop_);
-  co_await never->wait(cancellation, Clock::now() + kTimeToTakeRoots);
+  co_await sleep_unless_cancelled(&loop_, kTimeToTakeRoots, cancellation);
 }
 
 Task<Result<json::object>> Peer::ask(std::string method, json::object params,

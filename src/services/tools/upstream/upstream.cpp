@@ -206,8 +206,7 @@ Task<Result<std::shared_ptr<const Listing>>> Upstream::listing(const ServerReque
     }
     notice_ending();
     if (round > 0 || is_starting || not_before_ - Clock::now() > kLongestSitOut) break;
-    const auto never = std::make_shared<Promise<bool>>(shared_.loop);
-    co_await never->wait(cancellation, not_before_);
+    co_await sleep_unless_cancelled(&shared_.loop, not_before_ - Clock::now(), cancellation);
     CARREL_CO_CHECK(cancellation->check());
     prepare(*request);
   }

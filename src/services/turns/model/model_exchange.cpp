@@ -116,8 +116,7 @@ class ModelExchange final : private net::ResponseFilter {
     for (;;) {
       const bool is_reusable = co_await try_once();
       if (!attempt_.retry_in) co_return is_reusable;
-      const auto never = std::make_shared<Promise<bool>>(given_.loop);
-      co_await never->wait(cut_.get(), Clock::now() + *attempt_.retry_in);
+      co_await sleep_unless_cancelled(&given_.loop, *attempt_.retry_in, cut_.get());
       if (cut_->cancelled()) co_return false;
       // A vendor charges for an answer that had begun, or was empty.
       if (attempt_.reader && (attempt_.reader->has_begun() || attempt_.reader->has_ending()))
