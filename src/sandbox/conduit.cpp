@@ -1,6 +1,7 @@
 #include "sandbox/conduit.h"
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include "lib/address/loopback.h"
 #include "lib/net/socket.h"
 #include "lib/net/tcp.h"
 
@@ -9,19 +10,17 @@ namespace {
 
 // Uses TCP, because no other kind of socket can tell a reset from a normal close.
 Result<SocketPair> make_tcp_pair() {
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-  auto* place = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  const Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const Fd listener = listen_on_loopback({});
+  if (!listener) return fail_errno("carry a connection");
+  const sockaddr_in place = local_address_of(listener);
   Fd ours(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!listener || !ours || ::bind(listener.get(), place, size) != 0 ||
-      ::listen(listener.get(), SOMAXCONN) != 0 ||
-      ::getsockname(listener.get(), place, &size) != 0 || ::connect(ours.get(), place, size) != 0 ||
-      ::getsockname(ours.get(), place, &size) != 0)
+  if (!ours || ::connect(ours.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0)
     return fail_errno("carry a connection");
+  const sockaddr_in address = local_address_of(ours);
   // Any local program could have connected first.
   for (;;) {
     sockaddr_in peer{};
+    socklen_t size = sizeof peer;
     Fd theirs(::accept4(listener.get(), reinterpret_cast<sockaddr*>(&peer), &size, SOCK_CLOEXEC));
     if (!theirs) return fail_errno("carry a connection");
     if (peer.sin_port == address.sin_port && peer.sin_addr.s_addr == address.sin_addr.s_addr)

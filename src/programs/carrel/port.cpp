@@ -12,6 +12,7 @@
 #include <deque>
 
 #include "lib/address/address.h"
+#include "lib/address/loopback.h"
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
@@ -151,21 +152,13 @@ Result<int> forward(const wire::PortCall& call, uint16_t local, bool json, bool 
 }  // namespace
 
 Result<Fd> listen_locally(uint16_t& port) {
-  Fd listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!listener) return fail_errno("make a socket");
-  const int on = 1;
-  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(listener.get(), generic, size) != 0 || ::listen(listener.get(), SOMAXCONN) != 0 ||
-      ::getsockname(listener.get(), generic, &size) != 0) {
+  Fd listener = listen_on_loopback({.port = port, .reuses_address = true, .sends_at_once = true});
+  if (!listener) {
     return fail(Code::invalid_request,
                 fail_errno(concat("listen on 127.0.0.1:", port)).error().message,
                 "choose another local port with LOCAL:PORT; 0 picks a free one");
   }
-  port = ntohs(address.sin_port);
+  port = ntohs(local_address_of(listener).sin_port);
   return listener;
 }
 

@@ -1,11 +1,11 @@
 #include "programs/guest/tool_socket.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <set>
+#include "lib/address/loopback.h"
 #include "lib/base/files.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
@@ -60,19 +60,9 @@ Result<ToolSocket::Sockets> ToolSocket::open_sockets() {
 
 Result<uint16_t> ToolSocket::open_model_port() {
   Fd& listener = sockets_.listeners.at(std::to_underlying(wire::ShimKind::model));
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-  auto* place = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  if (!listener) {
-    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    const int on = 1;
-    if (!socket || ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-        ::bind(socket.get(), place, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0)
-      return fail_errno("open the way to the model");
-    listener = std::move(socket);
-  }
-  ::getsockname(listener.get(), place, &size);
-  return ntohs(address.sin_port);
+  if (!listener) listener = listen_on_loopback({.sends_at_once = true});
+  if (!listener) return fail_errno("open the way to the model");
+  return ntohs(local_address_of(listener).sin_port);
 }
 
 void ToolSocket::open_ssh_agent_socket() {
