@@ -83,17 +83,14 @@ json::object network_json(const Booking& booking) {
 // The SDKs encode each name and value twice, and the whole once more as a part of the query.
 Result<std::vector<NamedText>> wanted_metadata(const std::string& text) {
   const auto whole = net::percent_decode(text, true);
-  if (!whole) return http::bad_escape();
+  const auto items = whole ? net::parse_query(*whole) : std::nullopt;
+  if (!items) return http::bad_escape();
   std::vector<NamedText> wanted;
-  for (const std::string_view pair : split(*whole, '&')) {
-    const size_t equals = pair.find('=');
-    if (equals == std::string_view::npos)
+  for (const auto& [name, value] : *items) {
+    if (!value)
       return fail(Code::invalid_request, "the filter on metadata is malformed",
                   "write NAME=VALUE&NAME=VALUE");
-    const auto name = net::percent_decode(pair.substr(0, equals), true);
-    const auto value = net::percent_decode(pair.substr(equals + 1), true);
-    if (!name || !value) return http::bad_escape();
-    wanted.push_back({*name, *value});
+    wanted.push_back({name, *value});
   }
   return wanted;
 }

@@ -48,19 +48,19 @@ std::unexpected<Error> bad_escape() {
 }
 
 Result<Arguments> read_query(Parameters parameters, std::string_view text) {
+  const auto items = net::parse_query(text);
+  if (!items) return bad_escape();
   json::object given;
-  for (const std::string_view pair : split(text, '&')) {
-    const size_t equals = std::min(pair.find('='), pair.size());
-    const auto name = net::percent_decode(pair.substr(0, equals), true);
-    const auto value = net::percent_decode(pair.substr(std::min(equals + 1, pair.size())), true);
-    if (!name || !value) return bad_escape();
-    if (given.contains(*name))
-      return fail(Code::invalid_request, concat("the query has ", quote(*name), " twice"),
+  for (const net::QueryItem& item : *items) {
+    const std::string& name = item.name;
+    const std::string value = item.value.value_or("");
+    if (given.contains(name))
+      return fail(Code::invalid_request, concat("the query has ", quote(name), " twice"),
                   "give it once");
-    json::value& slot = given[*name] = *value;
-    const auto parameter = std::ranges::find(parameters, *name, &Parameter::name);
+    json::value& slot = given[name] = value;
+    const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
     const auto type = parameter != parameters.end() ? parameter->type : Parameter::Type::string;
-    if (const auto number = parse_unsigned(*value); number && type == Parameter::Type::integer)
+    if (const auto number = parse_unsigned(value); number && type == Parameter::Type::integer)
       slot = *number;
     if (type == Parameter::Type::boolean && (value == "true" || value == "false"))
       slot = value == "true";

@@ -250,4 +250,18 @@ std::string percent_encode(std::string_view text) {
   return encoded;
 }
 
+std::optional<std::vector<QueryItem>> parse_query(std::string_view text) {
+  std::vector<QueryItem> items;
+  for (const std::string_view pair : split(text, '&')) {
+    const size_t equals = pair.find('=');
+    std::optional<std::string> name = percent_decode(pair.substr(0, equals), true);
+    if (!name) return std::nullopt;
+    items.push_back({.name = std::move(*name)});
+    if (equals == std::string_view::npos) continue;
+    items.back().value = percent_decode(pair.substr(equals + 1), true);
+    if (!items.back().value) return std::nullopt;
+  }
+  return items;
+}
+
 }  // namespace carrel::net

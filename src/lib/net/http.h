@@ -89,4 +89,12 @@ std::string format_chunk(std::string_view bytes);
 std::optional<std::string> percent_decode(std::string_view text, bool plus_is_space);
 std::string percent_encode(std::string_view text);
 
+struct QueryItem {
+  std::string name;
+  // Absent if no `=` follows the name.
+  std::optional<std::string> value;
+};
+// Splits and decodes NAME=VALUE&NAME=VALUE. Returns nullopt if an escape is malformed.
+std::optional<std::vector<QueryItem>> parse_query(std::string_view text);
+
 }  // namespace carrel::net

@@ -31,9 +31,9 @@ std::string form_text(std::span<const std::pair<std::string, std::string>> form)
 }
 
 std::string query_parameter(std::string_view query, std::string_view name) {
-  for (const std::string_view pair : split(query, '&')) {
-    if (pair.starts_with(concat(name, "=")))
-      return net::percent_decode(pair.substr(name.size() + 1), true).value_or("");
+  for (const net::QueryItem& item :
+       net::parse_query(query).value_or(std::vector<net::QueryItem>())) {
+    if (item.name == name && item.value) return *item.value;
   }
   return "";
 }
