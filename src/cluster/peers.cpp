@@ -1,7 +1,7 @@
 #include "cluster/peers.h"
 
-#include <sys/socket.h>
 #include "lib/async/own_thread.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "lib/net/tcp.h"
 
@@ -13,15 +13,15 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestConnecting = 2s;
 constexpr auto kLongestAnswer = 30s;
-// An idle connection is dropped well before the other node would close it.
-constexpr auto kLongestKept = 30s;
 
 Task<Result<json::value>> read_json_body(net::HttpReader* response) {
   std::string body;
   while (!response->finished()) {
     const Result<std::string_view> piece = co_await response->read_body();
     if (!piece) co_return link_to_node_broke();
-    body += *piece;
+    if (body.append(*piece).size() > kLargestJson)
+      co_return fail(Code::too_large,
+                     concat("a node's answer is over the limit of ", format_size(kLargestJson)));
   }
   co_return body.empty() ? json::value() : parse_json(body, "a node's answer");
 }
@@ -39,13 +39,7 @@ std::unexpected<Error> link_to_node_broke() {
 }
 
 Task<Result<std::shared_ptr<net::Socket>>> Peers::connect(std::string address) {
-  for (auto found = idle_.find(address); found != idle_.end(); found = idle_.find(address)) {
-    const Idle idle = idle_.extract(found).mapped();
-    char next = 0;
-    if (Clock::now() < idle.since + kLongestKept &&
-        ::recv(idle.socket->get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
-      co_return idle.socket;
-  }
+  if (std::shared_ptr<net::Socket> kept = idle_.take(address)) co_return kept;
   const auto unreachable = [&](std::string_view cause) {
     return node_unavailable(concat("the node at ", address, " cannot be reached: ", cause));
   };
@@ -73,14 +67,11 @@ Task<Result<std::shared_ptr<net::Socket>>> Peers::connect(std::string address) {
 }
 
 void Peers::keep(const std::string& address, std::shared_ptr<net::Socket> socket) {
-  if (socket->get() >= 0 && socket->unread().empty())
-    idle_.emplace(address, Idle{std::move(socket), Clock::now()});
+  if (socket->get() >= 0 && socket->unread().empty()) idle_.keep(address, std::move(socket));
 }
 
 void Peers::check(std::span<const Node> nodes) {
-  std::erase_if(idle_, [now = Clock::now()](const auto& each) {
-    return now > each.second.since + kLongestKept;
-  });
+  idle_.drop_expired();
   std::erase_if(open_, [](const auto& each) { return each.second.expired(); });
   for (const auto& [address, weak] : std::multimap(open_)) {
     const auto is_there = [&](const Node& node) { return node.is_live && node.address == address; };

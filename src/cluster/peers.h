@@ -3,6 +3,7 @@
 #include <map>
 #include "lib/json/json.h"
 #include "lib/net/http.h"
+#include "lib/net/idle_pool.h"
 #include "lib/net/socket.h"
 #include "lib/net/tls.h"
 #include "model/conversation/nodes.h"
@@ -37,14 +38,12 @@ class Peers {
                                 std::string target);
 
  private:
-  struct Idle {
-    std::shared_ptr<net::Socket> socket;
-    Clock::time_point since;
-  };
+  // An idle connection is dropped well before the other node would close it.
+  static constexpr auto kLongestKept = std::chrono::seconds(30);
 
   Loop& loop_;
   net::Tls tls_;
-  std::multimap<std::string, Idle> idle_;
+  net::IdlePool idle_{kLongestKept};
   std::multimap<std::string, std::weak_ptr<net::Socket>> open_;
 };
 

@@ -1,6 +1,5 @@
 #include "egress/web.h"
 
-#include <sys/socket.h>
 #include <cstring>
 #include "lib/async/own_thread.h"
 #include "lib/async/promise.h"
@@ -13,9 +12,6 @@ namespace carrel {
 
 namespace {
 
-// Servers close an idle connection after a few seconds. A request sent at that moment would be
-// lost, with no way to tell whether it ran.
-constexpr auto kLongestIdle = std::chrono::seconds(1);
 constexpr int kMostRedirects = 5;
 constexpr size_t kMostHosts = 256;
 
@@ -54,7 +50,7 @@ WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Sock
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 WebResponse::~WebResponse() {
   if (!cut_ && stream_ && stream_->is_reusable() && socket_->unread().empty())
-    web_.idle_.emplace(origin_, Web::Idle{socket_, Clock::now()});
+    web_.idle_.keep(origin_, socket_);
 }
 
 Task<Result<std::string_view>> WebResponse::read() {
@@ -70,23 +66,6 @@ Task<Result<std::string>> WebResponse::read_all(size_t limit) {
       co_return fail(Code::too_large,
                      concat("the response is over the limit of ", format_size(limit)));
   }
-}
-
-void Web::drop_idle() {
-  std::erase_if(idle_, [now = Clock::now()](const auto& each) {
-    return now - each.second.since > kLongestIdle;
-  });
-}
-
-std::shared_ptr<net::Socket> Web::take_idle(const std::string& origin) {
-  drop_idle();
-  for (auto found = idle_.find(origin); found != idle_.end(); found = idle_.find(origin)) {
-    std::shared_ptr<net::Socket> socket = idle_.extract(found).mapped().socket;
-    char next = 0;
-    if (::recv(socket->get(), &next, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
-      return socket;
-  }
-  return nullptr;
 }
 
 // The look-up runs in a separate task, because nothing can interrupt the system's resolver and the
@@ -143,7 +122,7 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::open(WebUrl url, bool is_untrust
                                                      Cancellation* cancellation) {
   // An untrusted request must not take over a connection that was made without its checks.
   const std::string origin = concat(origin_of(url), is_untrusted ? " untrusted" : "");
-  const auto response = std::make_shared<WebResponse>(*this, origin, take_idle(origin));
+  const auto response = std::make_shared<WebResponse>(*this, origin, idle_.take(origin));
   cancellation->when_cancelled([weak = std::weak_ptr(response)] {
     const auto open = weak.lock();
     if (open) open->cut_ = true;

@@ -3,6 +3,7 @@
 #include "egress/egress_context.h"
 #include "ipc/link.h"
 #include "lib/net/http_stream.h"
+#include "lib/net/idle_pool.h"
 
 namespace carrel {
 
@@ -74,18 +75,16 @@ class Web {
                                                   Cancellation* cancellation);
 
   // Call this at a steady interval.
-  void drop_idle();
+  void drop_idle() { idle_.drop_expired(); }
 
  private:
   friend class WebResponse;
-  struct Idle {
-    std::shared_ptr<net::Socket> socket;
-    Clock::time_point since;
-  };
+  // Servers close an idle connection after a few seconds. A request sent at that moment would be
+  // lost, with no way to tell whether it ran.
+  static constexpr auto kLongestIdle = std::chrono::seconds(1);
 
   Task<Result<std::shared_ptr<WebResponse>>> send_once(const WebRequest* request,
                                                        Cancellation* cancellation);
-  std::shared_ptr<net::Socket> take_idle(const std::string& origin);
   Task<Result<std::vector<IpAddress>>> look_up(std::string host, Cancellation* cancellation);
   Task<Result<>> connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebResponse> response,
                          Cancellation* cancellation);
@@ -94,7 +93,7 @@ class Web {
   Mutex preparing_;
   std::optional<net::Tls> tls_;
   std::map<std::string, std::shared_ptr<Lookups>> lookups_;
-  std::multimap<std::string, Idle> idle_;
+  net::IdlePool idle_{kLongestIdle};
 };
 
 }  // namespace carrel
