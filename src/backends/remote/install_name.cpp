@@ -1,12 +1,13 @@
 #include "backends/remote/install_name.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
+#include "lib/base/home.h"
 #include "lib/base/text.h"
 
 namespace carrel::remote {
 
 Result<std::string> read_install_name(const std::string& home) {
-  const std::string file = home + "/install";
+  const std::string file = concat(home, "/", kInstallFile);
   if (!exists(file)) CARREL_CHECK(replace_file(file, random_id() + "\n", 0600));
   CARREL_TRY(const std::string text, read_file(file, 64));
   if (trim(text).size() == 16 && from_hex(trim(text))) return std::string(trim(text));

@@ -1,11 +1,27 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "lib/base/fd.h"
 #include "lib/base/result.h"
+#include "lib/base/text.h"
 
 namespace carrel {
+
+inline constexpr std::string_view kFormatFile = "format";
+inline constexpr std::string_view kInstallFile = "install";
+inline constexpr std::string_view kSecretKeyFile = "secret.key";
+inline constexpr std::string_view kSigningKeyFile = "signing.pem";
+
+// The files beside the database that a backup saves and a restore replaces. A secret one is hidden
+// from carrel-content while it looks at the host's files.
+struct SavedFile {
+  std::string_view name;
+  bool is_secret = false;
+};
+inline constexpr auto kSavedFiles = std::to_array<SavedFile>(
+    {{kFormatFile}, {kInstallFile}, {kSecretKeyFile, true}, {kSigningKeyFile, true}});
 
 // The state folder. The CLI and the daemon find each other through it.
 class Home {
@@ -21,9 +37,11 @@ class Home {
   std::string socket() const { return path_ + "/daemon.sock"; }
   std::string log() const { return path_ + "/daemon.log"; }
   std::string database() const { return path_ + "/carrel.db"; }
-  std::string secret_key() const { return path_ + "/secret.key"; }
-  std::string signing_key() const { return path_ + "/signing.pem"; }
-  std::string format_file() const { return path_ + "/format"; }
+  std::string secret_key() const { return concat(path_, "/", kSecretKeyFile); }
+  std::string signing_key() const { return concat(path_, "/", kSigningKeyFile); }
+  std::string format_file() const { return concat(path_, "/", kFormatFile); }
+  // This file exists if the folder belongs to a cluster's node.
+  std::string cluster_file() const { return path_ + "/cluster"; }
   std::string sandboxes() const { return path_ + "/sandboxes"; }
   // The daemon holds this lock for its whole life. The file's content says how it was started.
   std::string daemon_lock() const { return path_ + "/daemon.lock"; }

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "lib/base/files.h"
+#include "lib/base/home.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/text/typed_word.h"
@@ -19,9 +20,12 @@ namespace carrel::cli {
 namespace {
 
 // The database goes out first and comes in last, so that a daemon refuses every mixed state.
-constexpr auto kRestoredNames = std::to_array<std::string_view>(
-    {"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes", wire::kRestoredMark, "format",
-     "install", "secret.key", "signing.pem"});
+std::vector<std::string_view> restored_names() {
+  std::vector<std::string_view> names{"carrel.db", "carrel.db-wal", "carrel.db-shm", "sandboxes",
+                                      wire::kRestoredMark};
+  for (const SavedFile& file : kSavedFiles) names.push_back(file.name);
+  return names;
+}
 
 Result<int> write_backup(const std::string& path) {
   struct stat status{};
@@ -50,7 +54,7 @@ Result<> move_entry(const std::string& from, std::string_view name, const std::s
 
 Result<int> restore_backup(const std::string& file, bool force) {
   CARREL_TRY(const Home home, Home::locate());
-  if (exists(home.path() + "/cluster"))
+  if (exists(home.cluster_file()))
     return fail(Code::invalid_request, concat(quote(home.path()), " belongs to a cluster's node"),
                 "restore into another CARREL_HOME");
   if (!force && can_ask_user()) CARREL_CHECK(ask_about_turns());
@@ -68,9 +72,9 @@ Result<int> restore_backup(const std::string& file, bool force) {
     for (const char* suffix : {"", "-wal"})
       std::ignore = ::link((home.database() + suffix).c_str(), (replaced + suffix).c_str());
   }
-  for (const std::string_view name : kRestoredNames)
-    CARREL_CHECK(move_entry(home.path(), name, earlier));
-  for (const std::string_view name : kRestoredNames | std::views::reverse)
+  const std::vector<std::string_view> names = restored_names();
+  for (const std::string_view name : names) CARREL_CHECK(move_entry(home.path(), name, earlier));
+  for (const std::string_view name : names | std::views::reverse)
     CARREL_CHECK(move_entry(unpacked, name, home.path()));
   CARREL_CHECK(remove_tree(unpacked));
   CARREL_CHECK(sync_file_system(home.path()));

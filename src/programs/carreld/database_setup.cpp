@@ -20,7 +20,6 @@ namespace carrel {
 namespace {
 
 // The file that identifies the cluster to which this state folder belongs.
-std::string cluster_file(const Home& home) { return home.path() + "/cluster"; }
 
 Task<> try_bucket(Loop* loop, std::string bucket, Result<>* outcome) {
   *outcome = co_await cluster::check_bucket(loop, std::move(bucket));
@@ -83,12 +82,12 @@ Result<> check_none_lacks_bucket(db::Database& database) {
 // Refuses to join if the folder's conversations are in SQLite or in another cluster, because they
 // would seem to be gone.
 Result<> check_folder_may_join(const Home& home, const std::string& mark) {
-  const std::string known = read_file(cluster_file(home), 4096).value_or("");
+  const std::string known = read_file(home.cluster_file(), 4096).value_or("");
   if (!trim(known).empty() && trim(known) != mark)
     return fail(Code::conflict,
                 concat("the state folder ", quote(home.path()), " belongs to another cluster"),
                 "check the database's URL, or use another CARREL_HOME");
-  if (exists(cluster_file(home)) || !exists(home.database())) return {};
+  if (exists(home.cluster_file()) || !exists(home.database())) return {};
   CARREL_TRY(db::Sqlite old, db::open_database(home.database()));
   bool has_any = false;
   CARREL_CHECK(
@@ -135,7 +134,7 @@ Result<DatabaseSetup> join_cluster(const Home& home, const DaemonSettings& setti
   };
   CARREL_CHECK(database->transaction(agree));
   if (ours.bucket.empty()) CARREL_CHECK(require_usable_bucket(facts.bucket));
-  CARREL_CHECK(replace_file(cluster_file(home), mark + "\n", 0600));
+  CARREL_CHECK(replace_file(home.cluster_file(), mark + "\n", 0600));
 
   Port port;
   CARREL_TRY(port.listener,
@@ -171,7 +170,7 @@ std::string secret_key_file(const Home& home, const DaemonSettings& settings) {
 
 Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings& settings) {
   if (!settings.database.empty()) return join_cluster(home, settings);
-  if (exists(cluster_file(home)))
+  if (exists(home.cluster_file()))
     return fail(Code::daemon_unavailable,
                 concat("the state folder ", quote(home.path()),
                        " is that of a cluster's node, which is not running"),
@@ -196,7 +195,7 @@ Result<> rehearse_joining(const DaemonSettings& settings) {
 }
 
 Result<> move_to_cluster(const Home& home, const DaemonSettings& settings) {
-  if (exists(cluster_file(home)) || !exists(home.database()))
+  if (exists(home.cluster_file()) || !exists(home.database()))
     return fail(Code::not_found,
                 concat("the state folder ", quote(home.path()), " has no database of its own"),
                 "there is nothing to move; start it with `carrel serve --database URL`");
@@ -206,7 +205,7 @@ Result<> move_to_cluster(const Home& home, const DaemonSettings& settings) {
   CARREL_TRY(node.id, remote::read_install_name(home.path()));
   CARREL_CHECK(db::copy_install(from, *to, node));
   // The SQLite database is left unchanged, so that the move can be undone right away.
-  return replace_file(cluster_file(home), "", 0600);
+  return replace_file(home.cluster_file(), "", 0600);
 }
 
 }  // namespace carrel

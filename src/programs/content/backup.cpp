@@ -5,6 +5,7 @@
 #include <set>
 
 #include "lib/base/files.h"
+#include "lib/base/home.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
 #include "overlays/entry.h"
@@ -101,7 +102,8 @@ Result<wire::StoredBundle> perform(Work& work, const wire::WriteBackup& call) {
     return fail_errno("set the mode of", database);
   for (const std::string& name : {database, std::string("sandboxes")})
     CARREL_CHECK(out.add(concat(call.staging, "/", name), name));
-  for (const std::string name : {"format", "install", "secret.key", "signing.pem"}) {
+  for (const SavedFile& file : kSavedFiles) {
+    const std::string name(file.name);
     // A key may be a link to where it is kept.
     CARREL_TRY(const std::string path, absolute_path("../" + name));
     if (exists(path)) CARREL_CHECK(out.add(path, name));

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "lib/base/files.h"
+#include "lib/base/home.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
@@ -165,8 +166,14 @@ Result<> see_host_read_only(std::span<const std::string> writable) {
   const Result<> entered = enter_mount_namespace();
   if (lacks_power_to_mount(entered)) return {};
   CARREL_CHECK(entered);
-  for (const std::string_view name : {"carrel.db", "carrel.db-wal", "secret.key", "signing.pem"})
+  const auto hide = [](std::string_view name) {
     ::mount("/dev/null", concat("../", name).c_str(), nullptr, MS_BIND, nullptr);
+  };
+  hide("carrel.db");
+  hide("carrel.db-wal");
+  for (const SavedFile& file : kSavedFiles) {
+    if (file.is_secret) hide(file.name);
+  }
   std::vector<std::string> folders{folder};
   std::ranges::copy_if(writable, std::back_inserter(folders), [](const std::string& each) {
     return static_cast<bool>(
