@@ -42,9 +42,13 @@ std::vector<BundleRecord> record_of(const ResolvedBundles& bundles) {
   return records;
 }
 
-void note_loss(Conversation& conversation, const NoticeText& notice_text) {
+void add_notice(Conversation& conversation, const NoticeText& notice_text) {
   conversation.notices =
       add_notices(conversation.notices, notice_text, conversation.generation, random_id());
+}
+
+void note_loss(Conversation& conversation, const NoticeText& notice_text) {
+  add_notice(conversation, notice_text);
   if (conversation.booking)
     conversation.booking =
         std::make_shared<Booking>(after_loss(*conversation.booking, notice_text));

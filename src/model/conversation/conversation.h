@@ -95,7 +95,9 @@ struct Conversation {
   ConversationKey key() const { return {tenant, id}; }
 };
 
-// Adds a notice for the user and one for the model, and records the loss for a booking's holders.
+// Adds a notice for the user and one for the model.
+void add_notice(Conversation& conversation, const NoticeText& notice_text);
+// Like add_notice(), and also records the loss for a booking's holders.
 void note_loss(Conversation& conversation, const NoticeText& notice_text);
 // Clears the conversation's disk, and the image digests and bundles that were recorded for it.
 void forget_files(Conversation& conversation);

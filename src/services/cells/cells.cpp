@@ -161,15 +161,11 @@ Task<> Cells::admit(ConversationKey key, std::shared_ptr<Budgets::Lease> room, K
 
 Task<> Cells::tell_of_loss(ConversationKey key, std::weak_ptr<LiveSandbox> guest,
                            std::string what) {
-  const Result<ConversationLock> lock = co_await services_.registry.lock(key);
-  if (!lock || !lock->entry().is_alive() || lock->entry().sandbox() != guest.lock()) co_return;
-  Conversation next = *lock->row();
   const NoticeText text{Reason::processes_ended, what + " Its variables are gone.",
                         what +
                             " Its variables and imports are gone, and files are kept: run again "
                             "the cells that you need."};
-  next.notices = add_notices(next.notices, text, next.generation, random_id());
-  std::ignore = co_await services_.registry.save(&*lock, std::move(next));
+  co_await services_.registry.add_notice_if_running(std::move(key), std::move(guest), text);
 }
 
 Kernel::Hooks Cells::hooks_for(const SandboxHandle& sandbox, const Context& context) {

@@ -45,7 +45,7 @@ Changes::Report Changes::perform(const Access* access, Action action) {
 
 Task<Result<>> Changes::tell_model(const Access* access, std::string what) {
   Conversation next = *access->lock.row();
-  next.notices = add_notices(next.notices, changes_reverted(what), next.generation, random_id());
+  add_notice(next, changes_reverted(what));
   drop_user_notices(next.notices, Reason::changes_reverted);
   co_return co_await registry_.save(&access->lock, std::move(next));
 }

@@ -18,9 +18,7 @@ void note_newest_image(Conversation& conversation, const std::string& newest) {
     std::erase_if(conversation.notices,
                   [](const Notice& notice) { return notice.reason == Reason::stale_image; });
   } else if (std::exchange(conversation.stale_digest, newest) != newest) {
-    conversation.notices =
-        add_notices(conversation.notices, image_moved_on(conversation.environment),
-                    conversation.generation, random_id());
+    add_notice(conversation, image_moved_on(conversation.environment));
   }
 }
 
@@ -38,8 +36,7 @@ Conversation awake_row(const std::optional<Conversation>& earlier, const Convers
            notice.reason == Reason::service_failed;
   });
   next.bundles = record_of(bundles);
-  if (const auto missing = bundles_missing(bundles))
-    next.notices = add_notices(next.notices, *missing, next.generation, random_id());
+  if (const auto missing = bundles_missing(bundles)) add_notice(next, *missing);
   next.lifetime = spec.chosen.environment->lifetime;
   next.last_active_ms = unix_milliseconds();
   note_newest_image(next, spec.newest_digest);
@@ -128,8 +125,7 @@ Task<Result<>> Lifecycle::wake(Who who, const ConversationLock* lock, const Reso
   signals_.woken.emit(lock->key(), bundles);
   if ((*started)->service_failure.empty()) co_return Result<>();
   Conversation next = *entry.row;
-  next.notices = add_notices(next.notices, services_failed((*started)->service_failure),
-                             next.generation, random_id());
+  add_notice(next, services_failed((*started)->service_failure));
   co_return co_await registry_.save(lock, std::move(next));
 }
 
@@ -194,9 +190,7 @@ Task<Result<>> Lifecycle::note_stale_setup(const ConversationLock* lock) {
   std::erase_if(next.notices,
                 [](const Notice& notice) { return notice.reason == Reason::stale_tools; });
   if (!difference.empty())
-    next.notices =
-        add_notices(next.notices, setup_moved_on(next.environment, other_mounts, changes),
-                    next.generation, random_id());
+    add_notice(next, setup_moved_on(next.environment, other_mounts, changes));
   CARREL_CO_CHECK(co_await registry_.save(lock, std::move(next)));
   guest->told_difference = difference;
   co_return Result<>();

@@ -76,8 +76,7 @@ Task<> ConversationRegistry::tell_of_kills(const ConversationLock* lock) {
   const std::shared_ptr<LiveSandbox> sandbox = lock->entry().sandbox();
   const Kills kills = sandbox->kills();
   Conversation next = *lock->row();
-  next.notices =
-      add_notices(next.notices, processes_killed(kills.cause), next.generation, random_id());
+  add_notice(next, processes_killed(kills.cause));
   const Result<> stored = co_await save(lock, std::move(next));
   if (stored) sandbox->told_kills = kills.count;
 }
@@ -157,6 +156,16 @@ Task<Result<>> ConversationRegistry::save(const ConversationLock* lock, Conversa
   row = std::move(next);
   if (!row->awake && !row->disk.empty()) deps_.placement.files_changed(row->key());
   co_return Result<>();
+}
+
+Task<> ConversationRegistry::add_notice_if_running(ConversationKey key,
+                                                   std::weak_ptr<LiveSandbox> guest,
+                                                   NoticeText text) {
+  const Result<ConversationLock> held = co_await lock(key);
+  if (!held || !held->entry().is_alive() || held->entry().sandbox() != guest.lock()) co_return;
+  Conversation next = *held->row();
+  add_notice(next, text);
+  std::ignore = co_await save(&*held, std::move(next));
 }
 
 Task<Result<>> ConversationRegistry::erase(const ConversationLock* lock) {

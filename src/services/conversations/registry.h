@@ -60,6 +60,10 @@ class ConversationRegistry {
   // Stores the row and the revision together, and records new notices in the event log.
   Task<Result<>> save(const ConversationLock* lock, Conversation next,
                       std::optional<db::NewRevision> revision = {});
+  // Takes the lock and stores a notice, unless `guest` is no longer the conversation's running
+  // sandbox.
+  Task<> add_notice_if_running(ConversationKey key, std::weak_ptr<LiveSandbox> guest,
+                               NoticeText text);
   Task<Result<>> erase(const ConversationLock* lock);
   // Ends any sandbox, and stores the notice of that. `cause` completes "because".
   Task<Result<>> put_to_sleep(const ConversationLock* lock, std::string cause);

@@ -108,12 +108,8 @@ Task<> ServiceStarter::watch(std::shared_ptr<Run> run, std::shared_ptr<Channel> 
     SandboxHandle sandbox(run->guest.lock(), deps_.event_log, run->key, {}, nullptr);
     sentence = co_await describe_failure(&sandbox, &run->service, run->failure);
   }
-  const Result<ConversationLock> lock = co_await registry_.lock(run->key);
-  if (!lock || !lock->entry().is_alive() || lock->entry().sandbox() != run->guest.lock()) co_return;
-  Conversation next = *lock->row();
   const NoticeText text = services_failed(sentence);
-  next.notices = add_notices(next.notices, text, next.generation, random_id());
-  std::ignore = co_await registry_.save(&*lock, std::move(next));
+  co_await registry_.add_notice_if_running(run->key, run->guest, text);
 }
 
 Task<> ServiceStarter::start(std::shared_ptr<LiveSandbox> guest, ConversationKey key,
