@@ -213,6 +213,12 @@ Task<Result<ConversationView>> Conversations::find(Who who, std::string id) {
   co_return parts_.registry.view_of(row);
 }
 
+Task<Result<ConversationKey>> Conversations::key_for_shell(Who who, std::string id) {
+  CARREL_CO_TRY(const ConversationView view, co_await find(who, std::move(id)));
+  CARREL_CO_CHECK(require_shell(*who));
+  co_return view.stored.key();
+}
+
 Task<Result<Limits>> Conversations::limits(Who who, std::string id) {
   CARREL_CO_TRY(const Conversation row, co_await parts_.registry.read(who, std::move(id)));
   const ConversationEntry* entry = parts_.registry.find_entry(row.key());

@@ -69,6 +69,8 @@ class Conversations {
   // Creates the conversation if it does not exist, without starting a sandbox.
   Task<Result<Made>> make(Who who, std::string id, EnvironmentChoice environment);
   Task<Result<ConversationView>> find(Who who, std::string id);
+  // The key of an existing conversation, if the caller has the grant `shell`.
+  Task<Result<ConversationKey>> key_for_shell(Who who, std::string id);
   // Those of its running sandbox, or else those that its next one gets.
   Task<Result<Limits>> limits(Who who, std::string id);
   struct Listing {

@@ -133,10 +133,7 @@ Task<Result<std::shared_ptr<Jobs::Running>>> Jobs::open_terminal(
 }
 
 Task<Result<ConversationKey>> Jobs::check_access(Who who, std::string conversation) {
-  CARREL_CO_TRY(const ConversationView view,
-                co_await parts_.conversations.find(who, std::move(conversation)));
-  CARREL_CO_CHECK(require_shell(*who));
-  co_return view.stored.key();
+  return parts_.conversations.key_for_shell(who, std::move(conversation));
 }
 
 // Whoever types into a terminal acts with the authority of its starter.

@@ -24,10 +24,7 @@ std::shared_ptr<Turn> TurnRecords::turn_at(const ConversationKey& key) const {
 
 // Needs the grant 'shell', because a turn's events quote its commands and their output.
 Task<Result<ConversationKey>> TurnRecords::check_access(Who who, std::string conversation) {
-  CARREL_CO_TRY(const ConversationView view,
-                co_await services_.conversations.find(who, std::move(conversation)));
-  CARREL_CO_CHECK(require_shell(*who));
-  co_return view.stored.key();
+  return services_.conversations.key_for_shell(who, std::move(conversation));
 }
 
 Task<Result<Budgets::Lease>> TurnRecords::room_for(db::StoredTurn row, int64_t most_events) {
