@@ -309,13 +309,18 @@ Task<Result<ConversationView>> Conversations::sleep(Who who, std::string id) {
   co_return parts_.registry.view_of(*lock.row());
 }
 
-Task<Result<ConversationView>> Conversations::reset(Who who, std::string id, bool force) {
+Task<Result<ConversationLock>> Conversations::lock_for_deletion(Who who, std::string id,
+                                                                bool force) {
   const Claim claim{.may_be_elsewhere = true, .giving_up = who};
   co_await deps_.database.make_room();
-  CARREL_CO_TRY(const ConversationLock lock,
-                co_await parts_.registry.lock(who, std::move(id), claim));
+  CARREL_CO_TRY(ConversationLock lock, co_await parts_.registry.lock(who, std::move(id), claim));
   CARREL_CO_CHECK(require_shell(*who));
   if (!force) CARREL_CO_CHECK(co_await parts_.lifecycle.check_all_is_applied(&lock));
+  co_return lock;
+}
+
+Task<Result<ConversationView>> Conversations::reset(Who who, std::string id, bool force) {
+  CARREL_CO_TRY(const ConversationLock lock, co_await lock_for_deletion(who, std::move(id), force));
   deps_.event_log.record(lock.key(), "reset", asked_by(*who));
   const std::string cause = "someone asked for a reset";
   const NoticeText notice_text = reset_because(cause);
@@ -330,12 +335,7 @@ Task<Result<>> Conversations::check_removal(Who who, std::string id) {
 }
 
 Task<Result<>> Conversations::remove(Who who, std::string id, bool force) {
-  const Claim claim{.may_be_elsewhere = true, .giving_up = who};
-  co_await deps_.database.make_room();
-  CARREL_CO_TRY(const ConversationLock lock,
-                co_await parts_.registry.lock(who, std::move(id), claim));
-  CARREL_CO_CHECK(require_shell(*who));
-  if (!force) CARREL_CO_CHECK(co_await parts_.lifecycle.check_all_is_applied(&lock));
+  CARREL_CO_TRY(const ConversationLock lock, co_await lock_for_deletion(who, std::move(id), force));
   co_return co_await parts_.lifecycle.remove(&lock, "its conversation was removed", asked_by(*who));
 }
 

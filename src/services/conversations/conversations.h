@@ -108,6 +108,8 @@ class Conversations {
   Task<Result<std::shared_ptr<SandboxHandle>>> start_throwaway(Principal principal,
                                                                const ResolvedSpec* spec,
                                                                std::string label);
+  // Without `force`, fails if a review mount has changes that are not applied.
+  Task<Result<ConversationLock>> lock_for_deletion(Who who, std::string id, bool force);
   // Puts a revision's network rules in force in every sandbox of its environment.
   Task<> apply_revision(std::shared_ptr<const Environment> revision);
 
