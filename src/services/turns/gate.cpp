@@ -297,6 +297,16 @@ std::vector<std::string> variable_names(std::span<const std::string> variables) 
   return names;
 }
 
+GateFacts gate_facts_for(const TurnRequest& request, const SandboxFacts& sandbox,
+                         const Authority& who, bool can_pause) {
+  return {.request = request,
+          .environment = sandbox.environment,
+          .is_admin = who.scope.admin,
+          .abilities = abilities_of(sandbox.environment.provider_kind()),
+          .missing = tools::decide({sandbox}, {who, tools::Frontend::turn, can_pause}).missing,
+          .directory = sandbox.directory};
+}
+
 Result<Plan> pass_gate(const GateFacts& facts) {
   if (!facts.is_on_terminal) CARREL_CHECK(check_request(facts.request));
   Plan plan{.is_on_terminal = facts.is_on_terminal};

@@ -73,7 +73,7 @@ struct GateFacts {
   bool is_admin = false;
   std::optional<Abilities> abilities;
   // The tools that the gateway finds missing for this caller.
-  std::span<const tools::MissingTool> missing;
+  std::vector<tools::MissingTool> missing;
   std::set<std::string> installed;
   // The harness of the conversation's latest turn, used when nothing else names one.
   std::string last_harness;
@@ -89,6 +89,11 @@ struct GateFacts {
   bool is_on_terminal = false;
   std::optional<Subscription> subscription;
 };
+
+// Fills in what follows from the request, the sandbox and the caller. The result refers to
+// `request` and `sandbox`.
+GateFacts gate_facts_for(const TurnRequest& request, const SandboxFacts& sandbox,
+                         const Authority& who, bool can_pause);
 
 // Validates a turn before anything is allocated. Problems that no change to the machine could fix
 // are reported first: the request, the provider, the harness, the model's API, the tools and the

@@ -66,17 +66,13 @@ Task<Result<TurnSetup>> TurnStarter::admit(Who who, const TurnRequest* request,
   if (can_pause) tool_session->turn_hooks().answer = never_called;
   CARREL_CO_TRY(const SandboxFacts facts,
                 co_await tool_session->facts(who, Conversations::Look::at_sources));
-  const tools::Catalogue declared =
-      tools::decide({facts}, {*who, tools::Frontend::turn, can_pause});
-  GateFacts gate{*request, facts.environment, who->scope.admin,
-                 abilities_of(facts.environment.provider_kind()), declared.missing};
+  GateFacts gate = gate_facts_for(*request, facts, *who, can_pause);
   if (history->row && request->harness.empty() && facts.environment.agent.harness.empty()) {
     CARREL_CO_TRY(const std::shared_ptr<TurnLog> last, co_await records_.read(*history->row));
     gate.last_harness = history->row->harness;
     if (!last->events().empty()) gate.last_model = text_at(&last->events().front(), "model");
   }
   gate.waiting = history->waiting;
-  gate.directory = facts.directory;
   if (request->resume) gate.opening = &history->latest->events().front();
   for (const Profile& profile : profiles()) {
     if (is_installed(bundles_, profile)) gate.installed.insert(profile.name);

@@ -56,11 +56,8 @@ Task<Result<Plan>> TerminalAgents::plan(Who who, const TurnRequest* request) {
   CARREL_CO_CHECK(check_harness_name(request->harness));
   tools::ToolSession tool_session(gateway_, request->target, tools::Frontend::turn);
   CARREL_CO_TRY(const SandboxFacts facts, co_await tool_session.facts(who));
-  const tools::Catalogue declared = tools::decide({facts}, {*who, tools::Frontend::turn, false});
-  GateFacts gate{*request, facts.environment, true, abilities_of(facts.environment.provider_kind()),
-                 declared.missing};
+  GateFacts gate = gate_facts_for(*request, facts, *who, false);
   gate.installed.insert(request->harness);
-  gate.directory = facts.directory;
   gate.is_on_terminal = true;
   // A login is neither read nor renewed for a caller who has a key.
   Result<Plan> passed = pass_gate(gate);
