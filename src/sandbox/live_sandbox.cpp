@@ -90,6 +90,14 @@ Task<Result<>> LiveSandbox::adopt(std::shared_ptr<const Environment> environment
   co_return Result<>();
 }
 
+Task<Result<>> LiveSandbox::attach_bundle(std::shared_ptr<const Bundle> bundle,
+                                          std::string folder) {
+  if (has_attached_bundle(folder) && attached_bundles_.at(folder) == bundle) co_return Result<>();
+  CARREL_CO_CHECK(co_await machine_->attach(bundle->digest, folder));
+  attached_bundles_[folder] = std::move(bundle);
+  co_return Result<>();
+}
+
 StartPoint LiveSandbox::start() const {
   return {origin_.user,
           start_directory(*environment_, *origin_.image, enforcer_->in_force().mounts)};

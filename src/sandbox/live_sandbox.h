@@ -55,6 +55,11 @@ class LiveSandbox {
 
   // Puts a revision's limits and variables in force. BoundaryEnforcer applies its boundary.
   Task<Result<>> adopt(std::shared_ptr<const Environment> environment);
+  // Mounts a bundle at `folder`, unless this function has already put it there.
+  Task<Result<>> attach_bundle(std::shared_ptr<const Bundle> bundle, std::string folder);
+  bool has_attached_bundle(const std::string& folder) const {
+    return attached_bundles_.contains(folder);
+  }
   // Lets the services save their state before end(). The first form does not wait for that.
   void begin_stopping_services();
   Task<> stop_services();
@@ -100,8 +105,6 @@ class LiveSandbox {
   // What went wrong when its services started. Empty if nothing did.
   std::string service_failure;
   size_t open_shims = 0;
-  // The bundles that were attached later, such as harnesses, by their folder in the sandbox.
-  std::map<std::string, std::shared_ptr<const Bundle>> attached_bundles;
   // Set while the sandbox is paused.
   std::shared_ptr<Channel> freezer;
   Signal<> paused;
@@ -136,6 +139,8 @@ class LiveSandbox {
   bool is_released_ = false;
   std::optional<SideTask> stopping_;
   Mutex edits_;
+  // The bundles that were attached later, such as harnesses, by their folder in the sandbox.
+  std::map<std::string, std::shared_ptr<const Bundle>> attached_bundles_;
   std::vector<std::shared_ptr<Principal>> principals_;
 };
 

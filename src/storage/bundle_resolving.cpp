@@ -219,4 +219,11 @@ Task<ResolvedBundles> Bundles::resolve(std::shared_ptr<const ToolSettings> setti
   co_return ResolvedBundles(states);
 }
 
+Task<BundleState> Bundles::resolve_one(std::string key, BundleReference reference) {
+  const auto settings = std::make_shared<ToolSettings>();
+  settings->bundles.emplace(std::move(key), std::move(reference));
+  const ResolvedBundles resolved = co_await resolve(settings, Purpose::start);
+  co_return resolved.all().front();
+}
+
 }  // namespace carrel

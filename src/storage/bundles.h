@@ -36,6 +36,8 @@ class Bundles {
     news,
   };
   Task<ResolvedBundles> resolve(std::shared_ptr<const ToolSettings> settings, Purpose purpose);
+  // Resolves one bundle that no environment lists, such as a harness, for a start.
+  Task<BundleState> resolve_one(std::string key, BundleReference reference);
 
   using Who = const Authority*;
   Task<Result<BundleView>> push(Who who, ContentJob job, std::string tag);

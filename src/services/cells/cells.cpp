@@ -129,20 +129,17 @@ Task<Result<std::string>> Cells::attach_bundle(SandboxHandle* sandbox) {
   };
   const Mutex::Lock lock = co_await sandbox->edits().lock();
   if (std::ranges::any_of(guest.origin().bundles.all(), is_interpreter) ||
-      guest.attached_bundles.contains(folder))
+      guest.has_attached_bundle(folder))
     co_return folder;
   if (!is_interpreter_installed(services_.deps.bundles)) co_return "";
-  const auto settings = std::make_shared<ToolSettings>();
-  settings->bundles.emplace(kInterpreterBundle, interpreter_reference());
-  const ResolvedBundles resolved =
-      co_await services_.deps.bundles.resolve(settings, Bundles::Purpose::start);
-  const BundleState& state = resolved.all().front();
+  const std::string key(kInterpreterBundle);
+  const BundleReference reference = interpreter_reference();
+  const BundleState state = co_await services_.deps.bundles.resolve_one(key, reference);
   if (!state.content)
     co_return fail(Code::tool_unavailable,
                    "the interpreter cannot be used, because " + state.reason,
                    std::string(kInstallHint));
-  CARREL_CO_CHECK(co_await guest.machine().attach(state.content->digest, folder));
-  guest.attached_bundles[folder] = state.content;
+  CARREL_CO_CHECK(co_await guest.attach_bundle(state.content, folder));
   co_return folder;
 }
 

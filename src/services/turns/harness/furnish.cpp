@@ -52,10 +52,7 @@ Task<Result<Launch>> furnish(const Furnishing* given) {
     co_return launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt,
                         places);
   places.bundle = concat(kHarnessPrograms, "/", plan.harness);
-  if (guest->attached_bundles[places.bundle] != given->files) {
-    CARREL_CO_CHECK(co_await guest->machine().attach(given->files->digest, places.bundle));
-    guest->attached_bundles[places.bundle] = given->files;
-  }
+  CARREL_CO_CHECK(co_await guest->attach_bundle(given->files, places.bundle));
   Launch launch = launch_of(*plan.profile, plan.conditions(), places);
   for (const std::string& path : launch.merged_files) {
     const std::string earlier =

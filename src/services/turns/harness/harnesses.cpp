@@ -51,10 +51,8 @@ json::array harnesses_json(const Bundles& bundles) {
 
 Task<Result<std::shared_ptr<const Bundle>>> harness_files(Bundles* bundles,
                                                           const Profile* profile) {
-  const auto settings = std::make_shared<ToolSettings>();
-  settings->bundles[profile->name] = profile->bundle();
-  const ResolvedBundles resolved = co_await bundles->resolve(settings, Bundles::Purpose::start);
-  const BundleState& state = resolved.all().front();
+  const BundleReference reference = profile->bundle();
+  const BundleState state = co_await bundles->resolve_one(profile->name, reference);
   if (state.content) co_return state.content;
   co_return fail(Code::unknown_harness,
                  concat(profile->title, " cannot be used, because ", state.reason),
