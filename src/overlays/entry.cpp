@@ -15,11 +15,6 @@
 #include "lib/base/text.h"
 
 namespace carrel::overlays {
-namespace {
-
-constexpr const char* kOpaque = "user.overlay.opaque";
-
-}  // namespace
 
 uint64_t nanoseconds_of(const timespec& time) noexcept {
   return (static_cast<uint64_t>(time.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(time.tv_nsec);
@@ -98,14 +93,18 @@ Result<> write_own_file(int folder, const std::string& name, std::string_view co
 
 bool is_opaque(const Fd& folder) {
   char value = 0;
-  return ::fgetxattr(folder.get(), kOpaque, &value, 1) == 1 && value == 'y';
+  return ::fgetxattr(folder.get(), kOpaqueAttribute, &value, 1) == 1 && value == 'y';
 }
 
 Result<> set_opaque(const Fd& folder, bool opaque) {
-  if (opaque ? ::fsetxattr(folder.get(), kOpaque, "y", 1, 0) == 0
-             : ::fremovexattr(folder.get(), kOpaque) == 0 || errno == ENODATA)
+  if (opaque ? ::fsetxattr(folder.get(), kOpaqueAttribute, "y", 1, 0) == 0
+             : ::fremovexattr(folder.get(), kOpaqueAttribute) == 0 || errno == ENODATA)
     return {};
   return fail_errno("mark a folder");
+}
+
+bool make_whiteout(int folder, const std::string& name) {
+  return ::mknodat(folder, name.c_str(), S_IFCHR, 0) == 0;
 }
 
 Result<> allow_whiteouts(const Fd& folder) {

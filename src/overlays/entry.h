@@ -51,8 +51,12 @@ Result<> copy_content(const Fd& from, const Fd& to, std::string_view path);
 Result<> write_own_file(int folder, const std::string& name, std::string_view content);
 
 // An opaque folder of an upper layer hides all that the host has beneath it.
+inline constexpr const char* kOpaqueAttribute = "user.overlay.opaque";
+// These two do not take an O_PATH descriptor.
 bool is_opaque(const Fd& folder);
 Result<> set_opaque(const Fd& folder, bool opaque);
+// On failure, returns false and sets errno.
+bool make_whiteout(int folder, const std::string& name);
 // Without this mark, overlayfs lists the whiteouts of a folder that only one layer has.
 Result<> allow_whiteouts(const Fd& folder);
 

@@ -32,9 +32,7 @@ Result<> write_mask(int layer, const std::string& name, const std::string& text,
                     const struct stat& owner) {
   if (text.empty()) {
     if (look(layer, name).is_file()) ::unlinkat(layer, name.c_str(), 0);
-    return ::mknodat(layer, name.c_str(), S_IFCHR, 0) == 0 || errno == EEXIST
-               ? Result<>()
-               : fail_errno("hide", name);
+    return make_whiteout(layer, name) || errno == EEXIST ? Result<>() : fail_errno("hide", name);
   }
   if (look(layer, name).is_file() && read_entry(layer, name, SIZE_MAX).value_or("") == text)
     return {};

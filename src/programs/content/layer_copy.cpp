@@ -12,6 +12,7 @@
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/entry.h"
 
 namespace carrel::archives {
 namespace {
@@ -21,7 +22,7 @@ using overlays::MergedFolder;
 // These attributes tie an entry to the lower layers and to one mount, so they are not copied.
 bool is_overlay_bookkeeping(std::string_view attribute) {
   return attribute == "user.overlay.origin" || attribute == "user.overlay.impure" ||
-         attribute == "user.overlay.uuid" || attribute == "user.overlay.opaque";
+         attribute == "user.overlay.uuid" || attribute == overlays::kOpaqueAttribute;
 }
 
 class Copier {
@@ -108,7 +109,7 @@ class Copier {
   Result<> hide_removed() const {
     if (copy_.delta == nullptr || !copy_.delta->removed.contains(path_)) return {};
     for (const std::string& name : copy_.delta->removed.at(path_)) {
-      if (::mknodat(to_.get(), name.c_str(), S_IFCHR, 0) != 0) return fail_errno("copy", name);
+      if (!overlays::make_whiteout(to_.get(), name)) return fail_errno("copy", name);
     }
     return {};
   }

@@ -11,6 +11,7 @@
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/entry.h"
 #include "programs/content/layer_path.h"
 #include "programs/content/reader.h"
 #include "programs/content/tar_stream.h"
@@ -224,7 +225,8 @@ class LayerWriter {
   }
 
   static Result<> make_opaque(const Fd& folder, const std::string& path) {
-    if (::setxattr(path_of(folder.get()).c_str(), kOpaqueAttribute, "y", 1, 0) == 0) return {};
+    if (::setxattr(path_of(folder.get()).c_str(), overlays::kOpaqueAttribute, "y", 1, 0) == 0)
+      return {};
     return fail_errno("set an extended attribute on", path);
   }
 
@@ -241,7 +243,7 @@ class LayerWriter {
         continue;
       }
       CARREL_TRY(const Fd folder, reach_folder(work_, stack_, parent_of(path)));
-      if (::mknodat(folder.get(), name_of(path).c_str(), S_IFCHR, 0) != 0) {
+      if (!overlays::make_whiteout(folder.get(), name_of(path))) {
         return fail_errno("make a whiteout for", path);
       }
     }

@@ -7,13 +7,15 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/plan.h"
+#include "overlays/entry.h"
 
 namespace carrel::archives {
 namespace {
 
+// Unlike overlays::is_opaque(), this takes an O_PATH descriptor.
 bool is_opaque(const Fd& folder) {
   char value = 0;
-  return ::getxattr(path_of(folder.get()).c_str(), kOpaqueAttribute, &value, 1) == 1 &&
+  return ::getxattr(path_of(folder.get()).c_str(), overlays::kOpaqueAttribute, &value, 1) == 1 &&
          value == 'y';
 }
 

@@ -12,8 +12,6 @@
 
 namespace carrel::archives {
 
-inline constexpr const char* kOpaqueAttribute = "user.overlay.opaque";
-
 // Opens a path in a tree that is not trusted. No link is followed, and the tree is never left.
 Fd open_without_links(int root, const std::string& path, int flags);
 

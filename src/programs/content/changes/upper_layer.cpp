@@ -28,7 +28,7 @@ Result<> hide_each(const Overlay& overlay, const Fd& folder, const std::string& 
     const Entry ours = look(folder.get(), name);
     if (ours.is_folder()) CARREL_CHECK(overlays::set_opaque(open_folder(folder.get(), name), true));
     if (!ours.exists() && overlay.base_of(concat(path, "/", name)).entry.exists() &&
-        ::mknodat(folder.get(), name.c_str(), S_IFCHR, 0) != 0)
+        !overlays::make_whiteout(folder.get(), name))
       return fail_errno("change", path);
   }
   return {};
