@@ -15,6 +15,36 @@
 #include "lib/base/text.h"
 
 namespace carrel::overlays {
+namespace {
+
+std::optional<uint64_t> take_stored_number(std::string_view& line) {
+  const size_t space = line.find(' ');
+  if (space == std::string_view::npos) return std::nullopt;
+  const std::optional<uint64_t> number = parse_unsigned(line.substr(0, space));
+  line.remove_prefix(space + 1);
+  return number;
+}
+
+}  // namespace
+
+std::string format_entry(const Entry& entry) {
+  return concat(entry.mode, " ", entry.inode, " ", entry.size, " ", entry.changed_ns, " ");
+}
+
+std::optional<Entry> parse_entry(std::string_view& line) {
+  std::array<uint64_t, 4> numbers{};
+  for (uint64_t& number : numbers) {
+    const std::optional<uint64_t> parsed = take_stored_number(line);
+    if (!parsed) return std::nullopt;
+    number = *parsed;
+  }
+  return Entry{static_cast<uint32_t>(numbers[0]), numbers[1], numbers[2], numbers[3]};
+}
+
+std::optional<bool> parse_flag(std::string_view& line) {
+  const std::optional<uint64_t> number = take_stored_number(line);
+  return number ? std::optional(*number != 0) : std::nullopt;
+}
 
 uint64_t nanoseconds_of(const timespec& time) noexcept {
   return (static_cast<uint64_t>(time.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(time.tv_nsec);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <optional>
 #include <string>
 
 #include "lib/base/fd.h"
@@ -29,6 +30,13 @@ struct Entry {
   // In an upper layer, this stands for a deleted path. A sandbox can make no other device.
   bool is_whiteout() const { return S_ISCHR(mode); }
 };
+
+// The stored form of an entry is its mode, inode, size and ctime, each followed by a space.
+std::string format_entry(const Entry& entry);
+// These two remove what they read from the front of `line`, and return nullopt if it is malformed.
+// A flag is a number and a space.
+std::optional<Entry> parse_entry(std::string_view& line);
+std::optional<bool> parse_flag(std::string_view& line);
 
 uint64_t nanoseconds_of(const timespec& time) noexcept;
 std::string child_path(std::string_view folder, std::string_view name);

@@ -1,7 +1,5 @@
 #include "overlays/layer_delta.h"
 
-#include <array>
-
 #include "lib/base/text.h"
 
 namespace carrel::overlays {
@@ -48,24 +46,18 @@ LayerDelta delta_between(const Listing& earlier, const Listing& later) {
 std::string format_listing(const Listing& listing) {
   std::string text;
   for (const auto& [path, listed] : listing) {
-    const Entry& entry = listed.entry;
-    text += concat(entry.mode, " ", entry.inode, " ", entry.size, " ", entry.changed_ns, " ",
-                   listed.is_opaque ? "1 " : "0 ", path) +
-            '\0';
+    text += concat(format_entry(listed.entry), listed.is_opaque, " ", path) + '\0';
   }
   return text;
 }
 
-Listing parse_listing(std::string_view text) {
+std::optional<Listing> parse_listing(std::string_view text) {
   Listing listing;
   for (std::string_view line : split(text, '\0')) {
-    std::array<uint64_t, 5> numbers{};
-    for (uint64_t& number : numbers) {
-      number = parse_unsigned(line.substr(0, line.find(' '))).value_or(0);
-      line.remove_prefix(line.find(' ') + 1);
-    }
-    const Entry entry{static_cast<uint32_t>(numbers[0]), numbers[1], numbers[2], numbers[3]};
-    listing.emplace_hint(listing.end(), line, ListedEntry{entry, numbers[4] != 0});
+    const std::optional<Entry> entry = parse_entry(line);
+    const std::optional<bool> is_opaque = parse_flag(line);
+    if (!entry || !is_opaque.has_value()) return std::nullopt;
+    listing.emplace_hint(listing.end(), line, ListedEntry{*entry, *is_opaque});
   }
   return listing;
 }

@@ -37,6 +37,7 @@ LayerDelta delta_between(const Listing& earlier, const Listing& later);
 // The stored form of each entry is its mode, inode, size, ctime, flag and path, with spaces between
 // and a NUL after.
 std::string format_listing(const Listing& listing);
-Listing parse_listing(std::string_view text);
+// Returns nullopt if the text is malformed.
+std::optional<Listing> parse_listing(std::string_view text);
 
 }  // namespace carrel::overlays

@@ -56,6 +56,7 @@ TEST(StoredOverlays, KeepAnyName) {
   const std::string name = " 1 two\n\xff";
   const overlays::Listing listing{{name, listed_folder(true)}, {"b", listed_file(7)}};
   EXPECT_EQ(overlays::parse_listing(format_listing(listing)), listing);
+  EXPECT_EQ(overlays::parse_listing("1 2 x 4 0 name"), std::nullopt);
   const overlays::Bases bases{{name, {listed_file(7).entry, false, true}}};
   const std::string text = format_bases(bases);
   EXPECT_EQ(overlays::parse_bases(text), bases);
