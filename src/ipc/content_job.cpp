@@ -22,8 +22,7 @@ struct Process : Child {
 
 Result<std::shared_ptr<Process>> start(Loop& loop, const ContentJob& job, const std::string& folder,
                                        const std::string& draft) {
-  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
-  CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+  CARREL_TRY(const HostIds ids, own_host_ids());
   const Fd request(::memfd_create("request", MFD_CLOEXEC));
   // The confined process sees the folder only under its real path, which may be another.
   const std::string relative =

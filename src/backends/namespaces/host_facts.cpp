@@ -43,8 +43,7 @@ MachineSize measure_machine() {
 
 Result<MachineFacts> gather_host_facts(const std::string& folder) {
   MachineFacts facts{.size = measure_machine()};
-  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
-  CARREL_TRY(facts.ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+  CARREL_TRY(facts.ids, own_host_ids());
 
   for (const std::string_view name : kSystemFolders) {
     struct stat status{};

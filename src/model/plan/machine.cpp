@@ -1,7 +1,10 @@
 #include "model/plan/machine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "lib/base/files.h"
 #include "lib/base/text.h"
 
 namespace carrel {
@@ -45,6 +48,11 @@ Result<HostIds> choose_host_ids(uint32_t uid, uint32_t gid, std::string_view uid
   if (!is_real_root) return HostIds{.whole_range = false, .uid = uid, .gid = gid};
   return fail(Code::unenforceable, "a sandbox would have to run with root's user or group id",
               "run Carrel as an ordinary user whose primary group is not root");
+}
+
+Result<HostIds> own_host_ids() {
+  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
+  return choose_host_ids(::geteuid(), ::getegid(), uid_map);
 }
 
 std::string_view controller_name(Controller controller) {

@@ -32,6 +32,8 @@ struct HostIds {
 // Chooses from the daemon's ids and its /proc/self/uid_map. No choice maps a sandbox's id to the
 // host's root.
 Result<HostIds> choose_host_ids(uint32_t uid, uint32_t gid, std::string_view uid_map);
+// choose_host_ids() for this process.
+Result<HostIds> own_host_ids();
 
 enum class UsrAccess : uint8_t {
   writable,

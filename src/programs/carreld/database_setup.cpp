@@ -40,8 +40,7 @@ Result<db::ClusterFacts> own_facts(const Home& home, const DaemonSettings& setti
   const std::string file = secret_key_file(home, settings);
   if (!settings.secret_key.empty()) CARREL_CHECK(read_file(file, 4096));
   CARREL_TRY(const std::string key, read_secret_key(file));
-  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
-  CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+  CARREL_TRY(const HostIds ids, own_host_ids());
   return db::ClusterFacts{random_bytes(32), key.empty() ? "" : keyed_hash(key, "check"),
                           settings.bucket, ids.whole_range};
 }

@@ -103,8 +103,7 @@ Result<wire::ContentReport> serve() {
 }
 
 Result<wire::Answered> unpack_as_owner(const std::string& file, const std::string& folder) {
-  CARREL_TRY(const std::string uid_map, read_file("/proc/self/uid_map"));
-  CARREL_TRY(const HostIds ids, choose_host_ids(::geteuid(), ::getegid(), uid_map));
+  CARREL_TRY(const HostIds ids, own_host_ids());
   CARREL_CHECK(gain_power_over_own_files(ids));
   ::umask(0);
   // An interrupted restore may still be cleaning up.
