@@ -12,6 +12,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/plan/host_etc.h"
 #include "model/plan/plan.h"
 #include "model/plan/system_folders.h"
@@ -109,7 +110,9 @@ Result<> build_sys(const TreeBuilder& tree) {
 }
 
 Result<> build_step_layer(const TreeBuilder& tree) {
-  for (const char* path : {"/dev", "/proc", "/run/carrel", "/sys"}) CARREL_CHECK(tree.folder(path));
+  for (const std::string_view path :
+       std::to_array<std::string_view>({"/dev", "/proc", kRunFolder, "/sys"}))
+    CARREL_CHECK(tree.folder(path));
   CARREL_CHECK(tree.folder("/tmp", 01777));
   CARREL_CHECK(tree.file(kLoginScriptFile, kLoginScript));
   for (const auto& [path, content] : kNetworkFiles) CARREL_CHECK(tree.file(path, content));

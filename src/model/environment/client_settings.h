@@ -1,14 +1,11 @@
 #pragma once
 
 #include "model/environment/environment.h"
+#include "model/environment/sandbox_paths.h"
 
 // What programs in a sandbox need in order to trust the daemon's authority, to find the user's
 // registries, and to use the ssh agent. None of it holds a credential.
 namespace carrel {
-
-inline constexpr std::string_view kJavaTrustFile = "/run/carrel/ca.jks";
-inline constexpr std::string_view kSshAgentSocket = "/run/carrel/ssh-agent";
-inline constexpr std::string_view kClientSettingsFolder = "/run/carrel/settings";
 
 void add_client_variables(Variables& variables, const Boundary& boundary, bool is_host_image);
 // By their names in kClientSettingsFolder.

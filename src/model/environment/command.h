@@ -7,19 +7,11 @@
 
 #include "lib/base/result.h"
 #include "model/environment/bundle.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/environment/start_point.h"
 
 namespace carrel {
 
-// The guest writes the install's certificate authority to these files: alone in the first, and
-// together with the image's trusted certificates in the second.
-inline constexpr std::string_view kAuthorityFile = "/run/carrel/ca.pem";
-inline constexpr std::string_view kTrustFile = "/run/carrel/ca-bundle.pem";
-// The folder that holds carrel-guest, for scripts that call tools.
-inline constexpr std::string_view kOwnPrograms = "/run/carrel/bin";
-// The folder that holds a link to carrel-guest named `sudo`. It comes early in the PATH of commands
-// that may use sudo.
-inline constexpr std::string_view kSudoFolder = "/run/carrel/sudo";
 // The variable that holds a copy of PATH. A login shell uses it to restore the entries that the
 // image's /etc/profile drops.
 inline constexpr std::string_view kSavedPath = "CARREL_PATH";

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/base/text.h"
+#include "model/environment/sandbox_paths.h"
+
 namespace carrel {
 namespace {
 
@@ -76,7 +79,7 @@ bool is_update_check(std::string_view program, std::string_view host) {
       program.starts_with("next-server "))
     return host == "registry.npmjs.org";
   // Codex's interface fetches announcements there, and has no setting against it.
-  if (program.starts_with("/run/carrel/harness/codex/node_modules/"))
+  if (program.starts_with(concat(kHarnessPrograms, "/codex/node_modules/")))
     return host == "raw.githubusercontent.com";
   return program.contains("/yarn") && host == "yarnpkg.com";
 }

@@ -212,7 +212,7 @@ class Planner {
   void enter_with_mounts() {
     std::vector<Step> afterwards;
     const auto stage = [&](std::string source, std::string_view name, std::string target) {
-      std::string waiting = concat("/run/carrel/.", name);
+      std::string waiting = concat(kRunFolder, "/.", name);
       add(step::MakeFolder{in_root(waiting), 0755});
       add(step::Bind{std::move(source), in_root(waiting), true});
       afterwards.emplace_back(step::MoveMount{waiting, std::move(target)});
@@ -230,14 +230,14 @@ class Planner {
       const std::string name = concat(".mount-", afterwards.size());
       stage_for_build(mount, name);
       afterwards.emplace_back(
-          step::BindInside{concat("/run/carrel/", name, mount.source), mount.target});
+          step::BindInside{concat(kRunFolder, "/", name, mount.source), mount.target});
     }
     add(step::EnterRoot{in_root("")});
     std::ranges::move(afterwards, std::back_inserter(plan_.inside));
   }
 
   void stage_for_build(const BuildMount& mount, const std::string& name) {
-    const std::string place = in_root("/run/carrel/" + name);
+    const std::string place = in_root(concat(kRunFolder, "/", name));
     add(step::MakeFolder{place, 0755});
     if (mount.kind == BuildMount::Kind::memory)
       return add(step::Mount{"tmpfs", place, kPlainFiles, "mode=1777"});
@@ -256,16 +256,15 @@ class Planner {
   }
 
   void add_guest() {
-    const std::string guest = "/run/carrel/carrel-guest";
+    const std::string guest = concat(kRunFolder, "/carrel-guest");
     // An image's own files in /run must show, so there it is a folder of the disk.
     constexpr std::string_view kSizeOfRun = ",nr_inodes=16k,size=64m";
     if (layout_.image.settings) {
-      add(step::Mount{"tmpfs", in_root("/run/carrel"), kPlainFiles,
-                      concat("mode=1777", kSizeOfRun)});
+      add(step::Mount{"tmpfs", in_root(kRunFolder), kPlainFiles, concat("mode=1777", kSizeOfRun)});
     } else {
       add(step::Mount{"tmpfs", in_root("/run"), kPlainFiles, concat("mode=755", kSizeOfRun)});
       add(step::MakeFolder{in_root("/run/lock"), 01777});
-      add(step::MakeFolder{in_root("/run/carrel"), 01777});
+      add(step::MakeFolder{in_root(kRunFolder), 01777});
     }
     if (layout_.image.on_host && machine_.has_package_lists) {
       add(step::MakeFolder{in_root(kPackageLists), 0755});
@@ -273,7 +272,7 @@ class Planner {
     }
     // The host's boot id would tell sandboxes that they share a machine, and hide their own
     // restart.
-    const std::string boot_id = in_root("/run/carrel/boot_id");
+    const std::string boot_id = in_root(concat(kRunFolder, "/boot_id"));
     add(step::MakeFile{boot_id});
     add(step::WriteSetting{boot_id, uuid_from(layout_.sandbox) + "\n"});
     add(step::Bind{boot_id, in_root("/proc/sys/kernel/random/boot_id"), true});

@@ -10,6 +10,7 @@
 #include "model/environment/accounts.h"
 #include "model/environment/bundle.h"
 #include "model/environment/environment.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/plan/machine.h"
 
 namespace carrel {
@@ -330,8 +331,6 @@ inline constexpr std::string_view kImageBuild = "build";
 inline constexpr std::array<std::string_view, 2> kPassingFolders{"tmp", "run"};
 }  // namespace layout
 
-// Where a sandbox on `host` sees the lists of the host's Debian packages.
-inline constexpr std::string_view kPackageLists = "/run/carrel/dpkg-info";
 inline constexpr std::string_view kHostPackageLists = "/var/lib/dpkg/info";
 inline constexpr std::string_view kCgroupView = "/sys/fs/cgroup";
 inline constexpr std::string_view kCpuView = "/sys/devices/system";

@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/plan/machine.h"
 #include "model/policy/credentials.h"
 
@@ -174,7 +175,8 @@ Result<std::string> parse_mount_target(std::string_view text) {
                 "write it from the sandbox's root, such as /workspace/repo");
   }
   std::string target = plain_path(text);
-  for (const std::string_view own : {"/proc", "/dev", "/sys", "/run/carrel"}) {
+  for (const std::string_view own :
+       std::to_array<std::string_view>({"/proc", "/dev", "/sys", kRunFolder})) {
     if (!is_within(target, own) && !is_within(own, target)) continue;
     return fail(
         Code::invalid_request,

@@ -5,6 +5,7 @@
 
 #include <map>
 #include "lib/base/result.h"
+#include "model/environment/sandbox_paths.h"
 
 namespace carrel {
 
@@ -83,8 +84,5 @@ struct GitSettings {
   bool operator==(const GitSettings&) const = default;
   CARREL_FIELDS(config, ignore)
 };
-
-inline constexpr std::string_view kGitConfigFile = "/run/carrel/gitconfig";
-inline constexpr std::string_view kGitIgnoreFile = "/run/carrel/gitignore";
 
 }  // namespace carrel

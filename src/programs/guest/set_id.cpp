@@ -8,6 +8,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/environment/sandbox_paths.h"
 #include "programs/guest/processes.h"
 
 namespace carrel::guest {
@@ -22,7 +23,8 @@ uint64_t mount_of(int folder, const char* path) noexcept {
 // Found when the guest starts, before any mount of the host's could be at these paths.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): only for want of memory.
 std::vector own_mounts{mount_of(AT_FDCWD, "/"), mount_of(AT_FDCWD, "/usr"),
-                       mount_of(AT_FDCWD, "/run/carrel"), mount_of(AT_FDCWD, "/dev")};
+                       mount_of(AT_FDCWD, std::string(kRunFolder).c_str()),
+                       mount_of(AT_FDCWD, "/dev")};
 
 }  // namespace
 

@@ -10,10 +10,11 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/environment/sandbox_paths.h"
 
 namespace carrel::guest {
 
-std::string new_directory_file() { return "/run/carrel/shell-" + random_id(); }
+std::string new_directory_file() { return concat(kRunFolder, "/shell-", random_id()); }
 
 void ask_for_directory(const std::string& file, std::vector<std::string>& arguments,
                        std::vector<std::string>& variables) {

@@ -4,6 +4,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/text/last_words.h"
 #include "services/builds/words.h"
 
@@ -71,7 +72,7 @@ std::vector<std::string> argv_of(const Instruction& instruction, const StageStat
   const std::string& script = instruction.documents.front().content;
   if (script.starts_with("#!"))
     return {"/bin/sh", "-c", R"(printf %s "$1" >"$0" && chmod +x "$0" && exec "$0")",
-            "/run/carrel/step", script};
+            concat(kRunFolder, "/step"), script};
   argv.push_back(script);
   return argv;
 }

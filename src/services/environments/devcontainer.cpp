@@ -3,6 +3,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/json/json.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/plan/machine.h"
 
 namespace carrel {
@@ -163,7 +164,7 @@ class Translator {
       CARREL_CHECK(read_commands(name, scripts));
       for (size_t i = 0; i < scripts.size(); ++i) {
         const std::string service = scripts.size() > 1 ? concat(name, "-", i + 1) : name;
-        const std::string mark = concat("/run/carrel/", service, ".done");
+        const std::string mark = concat(kRunFolder, "/", service, ".done");
         const bool is_awaited = name == "postStartCommand";
         toml_ += concat("[services.", service, "]\n");
         add("command", is_awaited ? concat("(", scripts[i], "\n) && : >", mark) : scripts[i]);

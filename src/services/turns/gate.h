@@ -2,15 +2,12 @@
 
 #include <set>
 
+#include "model/environment/sandbox_paths.h"
 #include "services/tools/catalogue.h"
 #include "services/turns/harness/profile.h"
 #include "services/turns/request.h"
 
 namespace carrel::turns {
-
-// These paths are inside the sandbox.
-inline constexpr std::string_view kHarnessPrograms = "/run/carrel/harness";
-inline constexpr std::string_view kHarnessState = "/home/user/.carrel/harness";
 
 // The environment's [model] settings, with defaults and the caller's values filled in.
 struct ModelAccess {

@@ -5,6 +5,7 @@
 #include "lib/json/json.h"
 #include "model/config/daemon_settings.h"
 #include "model/environment/agent_settings.h"
+#include "model/environment/sandbox_paths.h"
 #include "model/environment/tool_settings.h"
 #include "protocol/content_calls.h"
 
@@ -47,7 +48,6 @@ struct Places {
   std::string project;
 };
 
-inline constexpr std::string_view kShimProgram = "/run/carrel/bin/carrel-guest";
 inline constexpr std::string_view kShimServer = "carrel";
 
 // How to start a harness.
