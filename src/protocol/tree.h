@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "lib/base/fd.h"
 #include "lib/base/result.h"
 
 // A file or a folder as a stream, for `carrel cp`. The CLI and the guest both pack and unpack.
@@ -36,6 +37,9 @@ Result<> unpack_tree(const std::string& destination, const std::string& source_n
 Result<> pack_tree_to(const std::string& path, int stream, const PathFilter& takes = {});
 Result<> unpack_tree_from(const std::string& destination, const std::string& source_name,
                           int stream);
+// Returns a pipe into which a forked child packs the tree. A failure to pack only ends the stream
+// early.
+Result<Fd> pack_tree_in_child(const std::string& path, const PathFilter& takes = {});
 
 // The `source_name` for a source path.
 std::string tree_name(std::string_view path);

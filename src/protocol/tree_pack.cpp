@@ -4,6 +4,7 @@
 
 #include "lib/base/bulk.h"
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "protocol/codec.h"
 #include "protocol/frame.h"
@@ -159,6 +160,15 @@ Result<> pack_tree_to(const std::string& path, int stream, const PathFilter& tak
         return send_from_file(file, stream, size, name);
       },
       takes);
+}
+
+Result<Fd> pack_tree_in_child(const std::string& path, const PathFilter& takes) {
+  CARREL_TRY(Pipe pipe, make_pipe());
+  const pid_t child = ::fork();
+  if (child < 0) return fail_errno("start a process");
+  if (child > 0) return std::move(pipe.read);
+  pipe.read.reset();
+  ::_exit(pack_tree_to(path, pipe.write.get(), takes) ? 0 : 1);
 }
 
 std::string tree_name(std::string_view path) {

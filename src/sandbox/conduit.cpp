@@ -2,7 +2,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include "lib/address/loopback.h"
-#include "lib/net/socket.h"
 #include "lib/net/tcp.h"
 
 namespace carrel {
@@ -28,18 +27,7 @@ Result<SocketPair> make_tcp_pair() {
   }
 }
 
-Task<> carry_inwards(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
-  for (bool open = true; open;) {
-    open = co_await socket->fill();
-    const std::string_view bytes = socket->unread();
-    if (open) open = co_await call->write(wire::Stream::in, bytes);
-    socket->consume(bytes.size());
-  }
-  if (socket->broken()) call->close();
-  call->send(wire::Kind::eof, wire::Stream::in);
-}
-
-Task<> carry_outwards(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call,
+Task<> copy_from_call(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call,
                       Action when_done) {
   bool is_whole = false;
   for (bool open = true; open;) {
@@ -58,12 +46,23 @@ Task<> carry_outwards(std::shared_ptr<net::Socket> socket, std::shared_ptr<Chann
 
 }  // namespace
 
+Task<> copy_to_call(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
+  for (bool open = true; open;) {
+    open = co_await socket->fill();
+    const std::string_view bytes = socket->unread();
+    if (open) open = co_await call->write(wire::Stream::in, bytes);
+    socket->consume(bytes.size());
+  }
+  if (socket->broken()) call->close();
+  call->send(wire::Kind::eof, wire::Stream::in);
+}
+
 Result<Fd> open_conduit(Loop& loop, std::shared_ptr<Channel> call, Action when_done) {
   CARREL_TRY(SocketPair pair, make_tcp_pair());
   net::tune_connection(pair.ours);
   const auto socket = std::make_shared<net::Socket>(loop, std::move(pair.ours));
-  loop.spawn(carry_inwards(socket, call));
-  loop.spawn(carry_outwards(socket, std::move(call), std::move(when_done)));
+  loop.spawn(copy_to_call(socket, call));
+  loop.spawn(copy_from_call(socket, std::move(call), std::move(when_done)));
   return std::move(pair.theirs);
 }
 

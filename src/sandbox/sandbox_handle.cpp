@@ -5,6 +5,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
+#include "sandbox/conduit.h"
 
 namespace carrel {
 namespace {
@@ -113,16 +114,6 @@ Result<Exit> add_denials(Result<std::string>& reply, BoundaryEnforcer& enforcer,
 Task<> append_to(LastWords* last, const wire::Frame* frame) {
   last->append(frame->payload);
   co_return;
-}
-
-Task<> carry_input(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel> call) {
-  for (bool open = true; open;) {
-    open = co_await socket->fill();
-    const std::string_view bytes = socket->unread();
-    if (open) open = co_await call->write(wire::Stream::in, bytes);
-    socket->consume(bytes.size());
-  }
-  call->send(wire::Kind::eof, wire::Stream::in);
 }
 
 Task<> carry_output(net::Socket* socket, Channel* call, const wire::Frame* frame) {
@@ -254,7 +245,7 @@ Task<Result<>> SandboxHandle::call_through(wire::GuestCall request, Fd socket,
   const auto channel = cancellation->track(call(request));
   const auto stream = std::make_shared<net::Socket>(loop(), std::move(socket));
   const AtExit close_stream([&] { stream->close(); });
-  loop().spawn(carry_input(stream, channel));
+  loop().spawn(copy_to_call(stream, channel));
   const auto on_output = [&](wire::Frame& frame) {
     return carry_output(stream.get(), channel.get(), &frame);
   };

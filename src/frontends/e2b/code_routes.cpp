@@ -108,17 +108,13 @@ Handled execute(Request* r) {
   co_return co_await r->exchange.response.send_piece(kLinesType, last, true);
 }
 
-json::object context_shown(const cells::ContextView& view) {
-  return {{"id", view.id}, {"language", view.language}, {"cwd", to_utf8(view.directory)}};
-}
-
 Handled create_code_context(Request* r) {
   CARREL_CO_TRY(const Arguments body, co_await read_fields(r, kCodeContextFields));
   CARREL_CO_CHECK(co_await r->enter());
   CARREL_CO_TRY(const cells::ContextSettings settings, settings_for(*r, body));
   CARREL_CO_TRY(const auto made, co_await r->services().cells.create_context(
                                      r->sandbox, settings, &r->exchange.cancellation));
-  co_return co_await r->exchange.response.reply(context_shown(made));
+  co_return co_await r->exchange.response.reply(cells::context_json(made));
 }
 
 Handled list_code_contexts(Request* r) {
@@ -126,7 +122,8 @@ Handled list_code_contexts(Request* r) {
   CARREL_CO_TRY(const cells::ContextSettings usual, settings_for(*r, {}));
   CARREL_CO_CHECK(cells::add_context(*r->sandbox, usual, true));
   json::array all;
-  for (const auto& each : cells::list_contexts(*r->sandbox)) all.push_back(context_shown(each));
+  for (const auto& each : cells::list_contexts(*r->sandbox))
+    all.push_back(cells::context_json(each));
   co_return co_await r->exchange.response.reply(all);
 }
 

@@ -86,17 +86,13 @@ Handled list_pictures(Exchange* x) {
   co_return co_await x->response.reply(listed);
 }
 
-json::object context_json(const cells::ContextView& view) {
-  return {{"id", view.id}, {"language", view.language}, {"cwd", to_utf8(view.directory)}};
-}
-
 Handled create_context(Exchange* x) {
   cells::ContextSettings settings{x->body.text("language")};
   settings.directory = x->body.optional_text("cwd").value_or(settings.directory);
   CARREL_CO_TRY(const auto sandbox, co_await x->acquire_sandbox());
   CARREL_CO_TRY(const auto made,
                 co_await x->services().cells.create_context(sandbox, settings, &x->cancellation));
-  co_return co_await x->response.reply(context_json(made), 201);
+  co_return co_await x->response.reply(cells::context_json(made), 201);
 }
 
 Handled list_contexts(Exchange* x) {
@@ -105,7 +101,7 @@ Handled list_contexts(Exchange* x) {
   json::array& all = listed["contexts"].emplace_array();
   for (const auto& each :
        sandbox ? cells::list_contexts(*sandbox) : std::vector<cells::ContextView>())
-    all.push_back(context_json(each));
+    all.push_back(cells::context_json(each));
   co_return co_await x->response.reply(listed);
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "lib/base/files.h"
 #include "lib/base/masking.h"
 #include "lib/base/text.h"
 
@@ -125,6 +126,12 @@ std::string error_json(const Error& error) {
   return concat(R"({"error":{"code":")", code_name(error.code), R"(","message":)",
                 json_string(masked(error.message)), R"(,"hint":)", json_string(masked(error.hint)),
                 R"(,"retryable":)", is_retryable(error.code) ? "true" : "false", "}}");
+}
+
+int report_error(const Error& error, bool as_json, int status) {
+  if (as_json) write_fully(STDOUT_FILENO, error_json(error) + "\n");
+  write_fully(STDERR_FILENO, error_lines(error));
+  return status;
 }
 
 }  // namespace carrel

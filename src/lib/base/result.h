@@ -95,6 +95,11 @@ std::string error_lines(const Error& error);
 // The error as a JSON object. Written by hand because the CLI links no JSON library.
 std::string error_json(const Error& error);
 
+// A program's exit status for a bad command line.
+inline constexpr int kBadUsage = 2;
+// Writes the error to standard error, and with `as_json` to standard output too. Returns `status`.
+int report_error(const Error& error, bool as_json, int status);
+
 }  // namespace carrel
 
 #define CARREL_JOIN_TOKENS(a, b) a##b

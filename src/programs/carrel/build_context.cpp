@@ -94,13 +94,8 @@ Result<> BuildContext::add(const std::string& path, const DockerIgnore& ignore) 
 }
 
 Result<Fd> BuildContext::stream() const {
-  CARREL_TRY(Pipe pipe, make_pipe());
-  const pid_t child = ::fork();
-  if (child < 0) return fail_errno("start a process");
-  if (child > 0) return std::move(pipe.read);
-  pipe.read.reset();
-  const auto takes = [this](const std::string& path) { return paths_.contains(path); };
-  ::_exit(wire::pack_tree_to(folder_, pipe.write.get(), takes) ? 0 : 1);
+  return wire::pack_tree_in_child(
+      folder_, [this](const std::string& path) { return paths_.contains(path); });
 }
 
 }  // namespace carrel::cli

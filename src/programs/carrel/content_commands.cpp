@@ -41,13 +41,8 @@ Result<Fd> stream_layout(const std::string& folder) {
                 concat("the folder ", quote(folder), " is not an OCI layout"),
                 "for a root file system, use: tar -C FOLDER -c . | carrel image import - NAME");
   }
-  CARREL_TRY(Pipe pipe, make_pipe());
-  const pid_t child = ::fork();
-  if (child < 0) return fail_errno("start a process");
-  if (child > 0) return std::move(pipe.read);
-  pipe.read.reset();
   // Files that cannot be packed are not reported here. The daemon reports any that the image needs.
-  ::_exit(wire::pack_tree_to(folder, pipe.write.get()) ? 0 : 1);
+  return wire::pack_tree_in_child(folder);
 }
 
 Result<int> import_from(const std::string& path, wire::ImportImageCall call, bool json) {

@@ -16,8 +16,6 @@
 namespace carrel::cli {
 namespace {
 
-constexpr int kBadUsage = 2;
-
 // If the caller closed standard input, output or error, our socket would take that number and be
 // used in its place.
 void occupy_standard_descriptors() {
@@ -56,15 +54,9 @@ To begin, in a project's folder:
          "version.\n";
 }
 
-int report(const Error& error, bool as_json, int status) {
-  if (as_json) write_fully(STDOUT_FILENO, error_json(error) + "\n");
-  write_fully(STDERR_FILENO, error_lines(error));
-  return status;
-}
-
 int print_and_exit(const std::string& text) {
   const Result<> printed = print(text);
-  return printed ? 0 : report(printed.error(), false, 1);
+  return printed ? 0 : report_error(printed.error(), false, 1);
 }
 
 Error unknown_command(std::string_view word) {
@@ -97,10 +89,10 @@ int run_command(const Subcommand& command, std::vector<std::string> words) {
   }
   if (status) return *status;
   if (command.report != nullptr) return command.report(status.error(), parsed.json);
-  return report(status.error(), parsed.json,
-                command.runs_a_program ? kStatusRefused
-                : parsed.job           ? 1
-                                       : kBadUsage);
+  return report_error(status.error(), parsed.json,
+                      command.runs_a_program ? kStatusRefused
+                      : parsed.job           ? 1
+                                             : kBadUsage);
 }
 
 int run(std::vector<std::string> words) {
@@ -115,7 +107,7 @@ int run(std::vector<std::string> words) {
     return print_and_exit(completions({words.begin() + 1, words.end()}));
   if (words[0] == "__manual" && words.size() == 2) {
     const Result<> written = write_manual(words[1]);
-    return written ? 0 : report(written.error(), false, 1);
+    return written ? 0 : report_error(written.error(), false, 1);
   }
   if (asks_for_help(words[0])) {
     if (words.size() == 1) return print_and_exit(overview());
@@ -142,7 +134,7 @@ int run(std::vector<std::string> words) {
   }
   const auto commands = subcommands();
   const auto command = std::ranges::find(commands, words[0], &Subcommand::name);
-  if (command == commands.end()) return report(unknown_command(words[0]), false, kBadUsage);
+  if (command == commands.end()) return report_error(unknown_command(words[0]), false, kBadUsage);
   return run_command(*command, {words.begin() + 1, words.end()});
 }
 

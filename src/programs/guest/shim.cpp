@@ -13,8 +13,6 @@ namespace carrel::guest {
 
 namespace {
 
-constexpr int kBadUsage = 2;
-
 constexpr std::string_view kUsage = R"( reaches a sandbox's tools from inside it.
 
 Usage:
@@ -54,12 +52,6 @@ Result<int> run_command(const wire::ToolCommand& command) {
   if (error == EPIPE) return 128 + SIGPIPE;
   if (error != 0) return fail_errno("write to standard output", {}, error);
   return report->status;
-}
-
-int report_error(const Error& error, bool as_json, int status) {
-  if (as_json) write_fully(STDOUT_FILENO, error_json(error) + "\n");
-  write_fully(STDERR_FILENO, error_lines(error));
-  return status;
 }
 
 }  // namespace

@@ -86,6 +86,10 @@ Result<std::shared_ptr<Context>> add_context(const SandboxHandle& sandbox, Conte
   return context;
 }
 
+json::object context_json(const ContextView& view) {
+  return {{"id", view.id}, {"language", view.language}, {"cwd", to_utf8(view.directory)}};
+}
+
 std::vector<ContextView> list_contexts(const SandboxHandle& sandbox) {
   std::vector<ContextView> views;
   if (const auto known = sandbox.guest()->attachment<Contexts>()) {

@@ -53,6 +53,7 @@ struct ContextView {
   std::string language;
   std::string directory;
 };
+json::object context_json(const ContextView& view);
 
 std::unexpected<Error> no_such_context(std::string_view id);
 // Wherever an id is taken, a language stands for its default context.

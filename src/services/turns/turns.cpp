@@ -36,15 +36,22 @@ Task<Result<>> Turns::open() {
   co_return Result<>();
 }
 
-Task<Result<std::shared_ptr<TurnLog>>> Turns::find(Who who, std::string conversation,
-                                                   std::string id) {
+Task<Result<Turns::LockedTurn>> Turns::lock_turn(Who who, std::string conversation,
+                                                 std::string id) {
   CARREL_CO_TRY(const ConversationKey key,
                 co_await records_.check_access(who, std::move(conversation)));
-  const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(key);
-  const Mutex::Lock lock = co_await slot->mutex.lock();
-  CARREL_CO_TRY(std::shared_ptr<TurnLog> log, co_await records_.load(slot.get(), key, id));
-  if (!log) co_return no_such_turn(id);
-  co_return log;
+  LockedTurn locked{.slot = records_.turn_slot_of(key)};
+  locked.lock = co_await locked.slot->mutex.lock();
+  CARREL_CO_TRY(locked.log, co_await records_.load(locked.slot.get(), key, id));
+  if (!locked.log) co_return no_such_turn(id);
+  co_return locked;
+}
+
+Task<Result<std::shared_ptr<TurnLog>>> Turns::find(Who who, std::string conversation,
+                                                   std::string id) {
+  CARREL_CO_TRY(const LockedTurn locked,
+                co_await lock_turn(who, std::move(conversation), std::move(id)));
+  co_return locked.log;
 }
 
 Task<Result<std::vector<db::StoredTurn>>> Turns::list(Who who, std::string conversation) {
@@ -74,13 +81,10 @@ Task<Result<json::object>> Turns::outcome_of(Who who, db::StoredTurn row, Budget
 
 Task<Result<std::shared_ptr<TurnLog>>> Turns::cancel(Who who, std::string conversation,
                                                      std::string id) {
-  CARREL_CO_TRY(const ConversationKey key,
-                co_await records_.check_access(who, std::move(conversation)));
-  const std::shared_ptr<TurnSlot> slot = records_.turn_slot_of(key);
-  const Mutex::Lock lock = co_await slot->mutex.lock();
-  CARREL_CO_TRY(const std::shared_ptr<TurnLog> log, co_await records_.load(slot.get(), key, id));
-  if (!log) co_return no_such_turn(id);
-  if (const std::shared_ptr<Turn> turn = slot->turn; turn && turn->log() == log) {
+  CARREL_CO_TRY(const LockedTurn locked,
+                co_await lock_turn(who, std::move(conversation), std::move(id)));
+  const std::shared_ptr<TurnLog>& log = locked.log;
+  if (const std::shared_ptr<Turn> turn = locked.slot->turn; turn && turn->log() == log) {
     turn->cancel(asked_by(*who));
     co_await turn->ended();
   }

@@ -46,6 +46,13 @@ class Turns {
   Task<> close();
 
  private:
+  struct LockedTurn {
+    std::shared_ptr<TurnSlot> slot;
+    Mutex::Lock lock;
+    std::shared_ptr<TurnLog> log;
+  };
+  Task<Result<LockedTurn>> lock_turn(Who who, std::string conversation, std::string id);
+
   tools::Gateway& gateway_;
   TurnRecords records_;
   TurnStarter starter_;
