@@ -28,11 +28,6 @@ std::string ignore_hidden(std::span<const HostMount> mounts) {
   return rules;
 }
 
-Task<> mount_into(std::shared_ptr<Result<>> result, std::shared_ptr<Machine> machine,
-                  MountPlan plan) {
-  *result = co_await machine->mount(std::move(plan));
-}
-
 }  // namespace
 
 Task<Result<std::vector<MountSource>>> locate_for_use(Runtime* runtime, const Boundary* boundary,
@@ -54,6 +49,8 @@ BoundaryEnforcer::BoundaryEnforcer(const Parts& parts, std::shared_ptr<Machine> 
       overlay_sync_(std::make_shared<OverlaySync>(parts.egress_context.loop(), machine_, link_)),
       conversation_(parts.key.id),
       narrowing_(parts.narrowing),
+      mounts_(parts.egress_context.loop(), machine_,
+              [this](const std::string& cause) { end(cause); }),
       changing_(parts.egress_context.loop()) {
   egress_ = std::make_shared<Egress>(
       egress_context_, parts.key,
@@ -143,7 +140,7 @@ Task<Result<>> BoundaryEnforcer::renew_rules(std::shared_ptr<const Environment> 
   std::vector<MountSource> known;
   CARREL_CO_TRY(const Boundary wanted, wanted_for(environment->boundary, additions_));
   known.reserve(wanted.mounts.size());
-  for (const HostMount& mount : wanted.mounts) known.push_back(sources_.at(mount.target));
+  for (const HostMount& mount : wanted.mounts) known.push_back(mounts_.source_of(mount));
   co_return co_await change(std::move(environment), additions_, &known);
 }
 
@@ -205,28 +202,7 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
                       &runtime_, &wanted,
                       wanted.mounts.size() == in_force_->mounts.size() && approved == nullptr));
   }
-  std::vector<HostMount> reached = in_force_->mounts;
-  const std::map<std::string, PendingMount> pending = start_toolchains(wanted.mounts, sources);
-  for (size_t i = 0; i < sources.size(); ++i) {
-    HostMount& mount = wanted.mounts[i];
-    if (mount.mode == MountMode::toolchain) {
-      const PendingMount* started =
-          pending.contains(mount.target) ? &pending.at(mount.target) : nullptr;
-      CARREL_CO_TRY(mount, co_await attach_toolchain(mount, &sources[i], &reached, started));
-      continue;
-    }
-    // An approved path is created if it is missing.
-    if (approved != nullptr && is_within(approved->target, mount.target))
-      std::erase(sources[i].missing, path_within(approved->target, mount.target));
-    mount = located(mount, sources[i]);
-    if (wanted.git.config.empty()) wanted.git = sources[i].git.settings;
-    const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
-    // The sandbox must not keep running with part of a change that failed.
-    if (!mounted && (reached != in_force_->mounts || !pending.empty()))
-      end("only some of its mounts could be made");
-    CARREL_CO_CHECK(mounted);
-    mount = *std::ranges::find(reached, mount.target, &HostMount::target);
-  }
+  CARREL_CO_CHECK(co_await mounts_.apply(&wanted, std::move(sources), in_force_.get(), approved));
   wanted.git.ignore += ignore_hidden(wanted.mounts);
   overlay_sync_->follow(wanted.mounts);
   put_in_force(std::move(wanted));
@@ -234,82 +210,6 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   if (!first_mounts_) first_mounts_ = environment->boundary.mounts;
   environment_ = std::move(environment);
   additions_ = std::move(additions);
-  co_return Result<>();
-}
-
-BoundaryEnforcer::PendingMount BoundaryEnforcer::start_mount(const HostMount& mount,
-                                                             const MountSource& source) {
-  const auto result = std::make_shared<Result<>>();
-  return {SideTask(egress_context_.loop(),
-                   mount_into(result, machine_, plan_mount(nullptr, mount, source))),
-          result};
-}
-
-// A new sandbox's toolchains are attached side by side, since widened() lets none overlap another
-// mount.
-std::map<std::string, BoundaryEnforcer::PendingMount> BoundaryEnforcer::start_toolchains(
-    std::span<const HostMount> mounts, std::span<const MountSource> sources) {
-  std::map<std::string, PendingMount> pending;
-  for (size_t i = 0; i < sources.size() && in_force_->mounts.empty(); ++i) {
-    if (mounts[i].mode == MountMode::toolchain && !sources[i].is_absent)
-      pending.emplace(mounts[i].target, start_mount(located(mounts[i], sources[i]), sources[i]));
-  }
-  return pending;
-}
-
-// A toolchain stays as it was first attached, so that no change on the host ends the sandbox.
-Task<Result<HostMount>> BoundaryEnforcer::attach_toolchain(HostMount mount,
-                                                           const MountSource* source,
-                                                           std::vector<HostMount>* reached,
-                                                           const PendingMount* started) {
-  const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
-  if (found != reached->end() && !sources_.at(mount.target).is_absent) co_return *found;
-  if (found != reached->end()) reached->erase(found);
-  mount = located(mount, *source);
-  if (!source->is_absent) {
-    const PendingMount mounting = started != nullptr ? *started : start_mount(mount, *source);
-    co_await mounting.task.join();
-    if (!*mounting.result && (*reached != in_force_->mounts || started != nullptr))
-      end("only some of its mounts could be made");
-    CARREL_CO_CHECK(*mounting.result);
-  }
-  sources_[mount.target] = *source;
-  co_return reached->emplace_back(std::move(mount));
-}
-
-Task<Result<>> BoundaryEnforcer::bring_about(HostMount mount, const MountSource* source,
-                                             std::vector<HostMount>* reached) {
-  const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
-  HostMount* before = found != reached->end() ? &*found : nullptr;
-  const MountSource earlier = before != nullptr ? sources_.at(mount.target) : *source;
-  bool replaced = earlier.identity != source->identity;
-  if (before != nullptr && before->mode == mount.mode) {
-    const auto overlays = overlays_after(before->overlays, mount.overlays);
-    replaced = replaced || !overlays;
-    mount.overlays = overlays.value_or(mount.overlays);
-  }
-  hide_what_is_not_cleaned(mount, source->path);
-  if (before != nullptr && *before == mount && !replaced &&
-      earlier.guarded_identity == source->guarded_identity)
-    co_return Result<>();
-  // A process whose working directory is in the old folder would see that folder without its
-  // guards.
-  if (replaced && earlier.is_folder &&
-      (!earlier.guarded_identity.empty() || !mount.overlays.empty() ||
-       !earlier.git.overlays.empty())) {
-    end("the source of a mount was replaced");
-    co_return fail(Code::provider_unavailable,
-                   concat("the source of the mount at ", quote(mount.target),
-                          " was replaced, so the sandbox was ended"),
-                   "nothing was run; try again");
-  }
-  MountPlan plan = plan_mount(replaced ? nullptr : before, mount, *source);
-  plan.detach_first = replaced;
-  const Result<> mounted = co_await machine_->mount(plan);
-  if (!mounted && replaced) end("the source of a mount was replaced");
-  CARREL_CO_CHECK(mounted);
-  sources_[mount.target] = *source;
-  (before != nullptr ? *before : reached->emplace_back()) = std::move(mount);
   co_return Result<>();
 }
 
@@ -401,17 +301,11 @@ Task<> BoundaryEnforcer::renew_overlays(std::shared_ptr<BoundaryEnforcer> self) 
 }
 
 void BoundaryEnforcer::watch_sources(bool even_if_same) {
-  std::vector<std::string> folders;
-  for (const HostMount& mount : in_force_->mounts)
-    std::ranges::move(folders_to_watch(mount, sources_.at(mount.target)),
-                      std::back_inserter(folders));
-  if (folders == watched_folders_ && !even_if_same) return;
-  watched_folders_ = std::move(folders);
-  machine_->watch_folders(watched_folders_,
-                          [weak = weak_from_this()](std::string_view name, bool is_folder) {
-                            if (const auto self = weak.lock())
-                              self->take_host_change(name, is_folder);
-                          });
+  mounts_.watch_sources(in_force_->mounts, even_if_same,
+                        [weak = weak_from_this()](std::string_view name, bool is_folder) {
+                          if (const auto self = weak.lock())
+                            self->take_host_change(name, is_folder);
+                        });
 }
 
 void BoundaryEnforcer::take_host_change(std::string_view name, bool is_folder) {
@@ -467,7 +361,7 @@ Task<> BoundaryEnforcer::restore_guards(std::shared_ptr<BoundaryEnforcer> self) 
   Mutex::Lock lock = co_await self->changing_.lock();
   const std::shared_ptr<const Boundary> boundary = self->in_force_;
   for (const HostMount& mount : boundary->mounts) {
-    const MountPlan plan = plan_mount(&mount, mount, self->sources_.at(mount.target));
+    const MountPlan plan = plan_mount(&mount, mount, self->mounts_.source_of(mount));
     if (plan.guards.empty()) continue;
     const Result<> restored = co_await self->machine_->mount(plan);
     if (!restored && !self->link_->ended())

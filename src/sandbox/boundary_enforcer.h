@@ -4,6 +4,7 @@
 #include "egress/egress.h"
 #include "ipc/link.h"
 #include "sandbox/denial_tracker.h"
+#include "sandbox/mount_set.h"
 #include "sandbox/overlay_sync.h"
 
 namespace carrel {
@@ -73,18 +74,6 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
                         const Addition* approved = nullptr);
   // Covers the presets from that index on.
   Task<> add_own_settings(Network* network, size_t first_preset);
-  Task<Result<>> bring_about(HostMount mount, const MountSource* source,
-                             std::vector<HostMount>* reached);
-  struct PendingMount {
-    SideTask task;
-    std::shared_ptr<Result<>> result;
-  };
-  PendingMount start_mount(const HostMount& mount, const MountSource& source);
-  std::map<std::string, PendingMount> start_toolchains(std::span<const HostMount> mounts,
-                                                       std::span<const MountSource> sources);
-  Task<Result<HostMount>> attach_toolchain(HostMount mount, const MountSource* source,
-                                           std::vector<HostMount>* reached,
-                                           const PendingMount* started);
   void put_in_force(Boundary boundary);
   // Empty if the connection cannot be carried.
   Fd conduit_for(uint32_t dial);
@@ -112,8 +101,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Narrowing narrowing_;
   std::optional<std::vector<HostMount>> first_mounts_;
   std::function<void(const wire::ShimWaiting&)> when_called_;
-  // Keyed by the mount's target.
-  std::map<std::string, MountSource> sources_;
+  MountSet mounts_;
   std::shared_ptr<const Boundary> in_force_ = std::make_shared<Boundary>();
   Mutex changing_;
   std::optional<std::string> ended_because_;
@@ -121,7 +109,6 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   bool wants_authority_ = false;
   uint64_t usr_requests_ = 0;
   bool is_renewal_waiting_ = false;
-  std::vector<std::string> watched_folders_;
   bool has_host_changed_ = false;
   bool has_new_folder_ = false;
   bool is_following_host_ = false;
