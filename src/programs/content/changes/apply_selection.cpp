@@ -1,0 +1,123 @@
+// Decides what `carrel apply` takes to the host, as files or as a branch.
+#include "lib/base/text.h"
+#include "overlays/branch_records.h"
+#include "programs/content/changes/apply.h"
+#include "programs/content/changes/checkpoints.h"
+#include "programs/content/changes/review.h"
+#include "programs/content/changes/upper_layer.h"
+#include "programs/content/file_view.h"
+#include "programs/content/privileges.h"
+
+namespace carrel::changes {
+namespace {
+
+bool is_taken(const Review& review, const MountChanges& mount, const Difference& each) {
+  // A folder that goes only along with its files is judged by those.
+  return review.selection.covers(mount, each) &&
+         (!each.is_listed || (review.selection.names(mount, each, each.ignored_part) &&
+                              review.selection.names(mount, each, each.sensitive_part)));
+}
+
+void note_left_git_entries(Review& review, const MountChanges& mount) {
+  for (const std::string& path : mount.git_entries) {
+    const std::string folder = overlays::folder_of(path);
+    const auto is_taken_within = [&](const Difference& each) {
+      return each.is_listed && is_within(each.path, folder) && is_taken(review, mount, each);
+    };
+    if (!folder.empty() && mount.overlay.layer_of(path) >= 0 &&
+        !overlays::look(mount.overlay.host(), path).exists() &&
+        std::ranges::any_of(mount.differences, is_taken_within))
+      review.report.remarks.push_back(concat(quote(path), " is not copied, so on the host ",
+                                             quote(folder),
+                                             " is a plain folder, and no repository or submodule"));
+  }
+}
+
+}  // namespace
+
+Result<> apply_selection(Review& review) {
+  for (const MountChanges& mount : review.mounts) {
+    for (const Difference& each : mount.differences) {
+      if (each.is_listed && review.selection.covers(mount, each))
+        (is_taken(review, mount, each) ? review.report.changes : review.report.left)
+            .push_back(mount.change_of(each));
+    }
+    note_left_git_entries(review, mount);
+  }
+  if (review.report.changes.empty()) return {};
+  for (MountChanges& mount : review.mounts) {
+    if (review.call.action == Action::apply)
+      CARREL_CHECK(copy_sealed_layers_up(review.work, mount.overlay));
+  }
+  // A checkpoint from before an apply would bring back changes that the host has by now.
+  CARREL_CHECK(apply({.mounts = review.mounts,
+                      .takes = std::bind_front(is_taken, std::cref(review)),
+                      .force = review.call.force,
+                      .is_trial = review.call.action == Action::try_apply,
+                      .conversation = review.call.conversation,
+                      .journal = review.journal,
+                      .obsolete = checkpoints_of(review.call.overlays)}));
+  for (const MountChanges& mount : review.mounts) {
+    const auto repository = SandboxRepository::of(mount, review.outside);
+    note_inner_commits(review, mount, repository);
+    if (review.call.action == Action::apply)
+      std::ignore = forget_branched_files(mount.overlay, paths_of(review.report.changes, mount));
+    if (!repository || repository->new_tips().empty() || review.call.action != Action::apply)
+      continue;
+    review.report.remarks.emplace_back(
+        "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
+    std::ignore = overlays::write_own_file(mount.overlay.folder(), std::string(kAppliedMark),
+                                           repository->head());
+  }
+  return {};
+}
+
+Result<> make_branches(Review& review) {
+  std::vector<std::pair<const MountChanges*, SandboxRepository>> wanted;
+  std::vector<std::string> writable;
+  std::vector<Fd> scratches;
+  for (const MountChanges& mount : review.mounts) {
+    const auto repository = SandboxRepository::of(mount, review.outside);
+    if (hash_of_changes(mount).empty() &&
+        (!repository || (repository->new_tips().empty() && !repository->has_submodule_commits())))
+      continue;
+    if (!repository)
+      return fail(Code::invalid_request,
+                  concat(quote(mount.overlay.mount().source), " is in no git repository"),
+                  "apply the changes without --branch");
+    if (std::ranges::count(writable, repository->location().common_folder) > 0)
+      return fail(Code::invalid_request,
+                  "two of the mounts are in one repository, and would need the same branch",
+                  "apply the changes without --branch");
+    if (repository->has_submodule_commits())
+      return fail(Code::invalid_request,
+                  "the sandbox has committed in a submodule, and a branch would name a commit "
+                  "that the host lacks",
+                  "apply the changes without --branch, and commit them there");
+    CARREL_CHECK(check_branch_name(*repository, review.call.branch));
+    CARREL_TRY(scratches.emplace_back(), review.work.make_draft(concat("objects-", wanted.size())));
+    wanted.emplace_back(&mount, *repository);
+    writable.push_back(repository->location().common_folder);
+  }
+  if (wanted.empty())
+    return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
+                "`carrel diff --stat` counts the ignored files");
+  CARREL_CHECK(archives::confine_writes(writable));
+  CARREL_CHECK(archives::drop_privileges(archives::Reach::files));
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto& [mount, repository] = wanted[i];
+    CARREL_CHECK(make_branch(
+        {*mount, repository, review.call, review.work.draft(concat("objects-", i)), scratches[i]},
+        review.report));
+    const auto is_lost = [](const Change& left) {
+      return !left.is_ignored && !left.path.ends_with('/');
+    };
+    if (std::ranges::none_of(review.report.left, is_lost))
+      CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
+                                            hash_of_changes(*mount)));
+    note_inner_commits(review, *mount, repository);
+  }
+  return {};
+}
+
+}  // namespace carrel::changes
