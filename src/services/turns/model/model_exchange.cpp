@@ -10,8 +10,8 @@
 #include "services/turns/model/answer_hold.h"
 #include "services/turns/model/answer_reader.h"
 #include "services/turns/model/model_api.h"
+#include "services/turns/model/request_policy.h"
 #include "services/turns/model/retry_policy.h"
-#include "services/turns/model/server_tools.h"
 
 namespace carrel::turns {
 namespace {
@@ -19,10 +19,6 @@ namespace {
 constexpr size_t kLargestRefusal = size_t{1} << 20U;
 // An error can be followed by the event that explains it, but a server may never close the stream.
 constexpr auto kTimeAfterError = std::chrono::seconds(2);
-
-bool is_key_header(std::string_view name) {
-  return name == "authorization" || name == "x-api-key" || name == "x-goog-api-key";
-}
 
 // accept-encoding is among these so that answers arrive uncompressed, and can be parsed.
 constexpr std::string_view kUnforwarded =
@@ -126,61 +122,22 @@ class ModelExchange final : private net::ResponseFilter {
 
  private:
   Result<> check() {
-    const net::Head& head = given_.head;
     if (supervisor_ == nullptr || supervisor_->placeholder().empty())
       return fail(Code::forbidden, "no turn is under way, so the model is not served");
-    if (!has_placeholder(head, supervisor_->placeholder()))
-      return fail(Code::forbidden,
-                  "the request lacks the placeholder key that the harness was given");
-    const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
-    const std::optional<RequestKind> kind =
-        request_kind_of(supervisor_->model().api, head.method, path);
-    if (!kind)
-      return fail(Code::forbidden, concat("the model gateway does not pass on ",
-                                          quote(concat(head.method, " ", path))));
-    if (head.method != "POST") return {};
-    const Result<> read = read_body(*kind, path);
-    if (!read) supervisor_->take_refusal(read.error(), status_for(read.error()));
-    CARREL_CHECK(read);
+    CARREL_TRY(const RequestKind kind, check_model_route(given_.head, supervisor_->model().api,
+                                                         supervisor_->placeholder()));
+    if (given_.head.method != "POST") return {};
+    CheckedBody checked = check_model_body(given_.head, kind, given_.body, supervisor_->model());
+    for (const Denial& denial : checked.denials) supervisor_->deny_server_tool(denial);
+    if (!checked.parsed)
+      supervisor_->take_refusal(checked.parsed.error(), status_for(checked.parsed.error()));
+    CARREL_TRY(request_.body, std::move(checked.parsed));
+    // The body is forwarded as it was checked, because a server may choose the other of two
+    // duplicate JSON keys.
+    if (!supervisor_->model().server_tools) given_.body = json_text(request_.body);
     request_.generates = kind == RequestKind::generate;
     request_.tools = tools_offered(request_.body);
-    request_.is_main = request_.generates && supervisor_->is_main(head, request_.tools);
-    return {};
-  }
-
-  void deny_server_tool(const std::string& name, bool blocks, std::string_view reason) {
-    supervisor_->deny_server_tool(
-        {.kind = DenialKind::tool,
-         .target = data_excerpt(name, 100),
-         .quiet = !blocks,
-         .remedy = concat(reason, " add to [model]: server_tools = true")});
-  }
-
-  Result<> read_body(RequestKind kind, std::string_view path) {
-    CARREL_TRY(request_.body, parse_json(to_utf8(given_.body), "the request", {kWholeJson}));
-    // Server tools are removed from the parsed copy even if they are allowed, so that a request for
-    // a search alone does not count as a main request.
-    const ServerTools found = kind == RequestKind::search_web
-                                  ? ServerTools{{"web_search"}, true}
-                                  : remove_server_tools(supervisor_->model().api, request_.body);
-    if (supervisor_->model().server_tools) return {};
-    if (const auto model = unchosen_model(path, request_.body, supervisor_->model().name)) {
-      deny_server_tool(*model, true,
-                       "it is not the turn's model, and could search the web by itself; "
-                       "to allow it, choose it with --model, or");
-      return fail(Code::invalid_request, concat("the sandbox's boundary denies the model ",
-                                                quote(*model), "; only the user can allow it"));
-    }
-    for (const std::string& name : found.names)
-      deny_server_tool(name, found.are_needed,
-                       "the model's vendor would run it, outside the boundary; to allow it,");
-    if (found.are_needed)
-      return fail(Code::invalid_request,
-                  concat("the sandbox's boundary denies the model vendor's own tools (",
-                         join(found.names, ", "), "); only the user can allow them"));
-    // Always forward the body as it was parsed here, because a server may choose the other of two
-    // duplicate JSON keys.
-    given_.body = json_text(request_.body);
+    request_.is_main = request_.generates && supervisor_->is_main(given_.head, request_.tools);
     return {};
   }
 
@@ -423,12 +380,6 @@ class ModelExchange final : private net::ResponseFilter {
 };
 
 }  // namespace
-
-bool has_placeholder(const net::Head& head, std::string_view placeholder) {
-  return std::ranges::any_of(head.headers, [&](const auto& header) {
-    return is_key_header(header.first) && header.second.ends_with(placeholder);
-  });
-}
 
 Task<bool> exchange_with_model(HarnessRequest* request) {
   ModelExchange exchange(*request);

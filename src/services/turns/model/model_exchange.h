@@ -18,8 +18,6 @@ struct HarnessRequest {
   std::shared_ptr<Cancellation> gone;
 };
 
-bool has_placeholder(const net::Head& head, std::string_view placeholder);
-
 // Checks the request, adds the real key, and forwards the answer as it arrives. Retries after a
 // transient fault if the harness has seen none of the answer. Returns false if the connection
 // cannot be reused.

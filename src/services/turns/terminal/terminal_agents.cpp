@@ -8,6 +8,7 @@
 #include "services/turns/harness/furnish.h"
 #include "services/turns/harness/harnesses.h"
 #include "services/turns/model/model_exchange.h"
+#include "services/turns/model/request_policy.h"
 #include "services/turns/terminal/user_files.h"
 
 namespace carrel::turns {
