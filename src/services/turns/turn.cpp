@@ -17,7 +17,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kTimeToCancel = 1s;
 constexpr auto kTimeForAccount = 2min;
 // A harness can answer as soon as it has the model's last event, before the daemon sees the end of
 // the stream.
@@ -67,20 +66,6 @@ void Turn::check_pulse() {
 Task<> Turn::ended() {
   const std::shared_ptr<Turn> self = shared_from_this();
   while (slot_->turn == self) co_await turn_.changed->wait();
-}
-
-// Adds a notice for the user; the model is told in its next briefing. The end of a whole sandbox
-// has its own notice.
-void Turn::tell_of_ended_processes(Agent& agent) {
-  const std::shared_ptr<LiveSandbox> guest = agent.guest();
-  if (turn_.key().id.empty() || !guest || !guest->alive()) return;
-  const std::optional<std::string> ending = agent.take_untold_ending();
-  if (!ending) return;
-  turn_.log->add("notice", notice_json({.id = random_id(),
-                                        .reason = Reason::processes_ended,
-                                        .text = concat(*ending,
-                                                       ", so any processes that the agent had left "
-                                                       "running were ended. Files are kept.")}));
 }
 
 Task<Result<tools::Catalogue>> Turn::gather_tools() {
@@ -139,36 +124,13 @@ Task<> Turn::gather_notices(Briefing* briefing) {
 Task<Result<>> Turn::find_agent(const tools::Catalogue* catalogue, Briefing* briefing,
                                 bool goes_on) {
   const Plan& plan = turn_.setup.plan;
-  const SandboxFacts& facts = catalogue->facts();
-  const std::string setup =
-      stable_hash(concat(plan.harness, wire::encode(plan.command),
-                         plan.model ? join(plan.model->conditions(), " ") + plan.model->name : "",
-                         wire::encode(plan.directory), wire::encode(plan.variables),
-                         wire::encode(command_variables({}, facts.environment, *facts.image,
-                                                        facts.environment.boundary)),
-                         json_text(listed_json(*catalogue, true))));
-  const std::shared_ptr<Agent> earlier = slot_->agent;
-  // A resume needs a new process and session, because every harness makes up a result for a call
-  // that its process did not live to finish.
-  const bool serves =
-      !goes_on && earlier && earlier->can_serve(setup, turn_.principal(), *turn_.sandbox->guest());
-  // Discard the harness's denials from between turns. They do not belong to this turn, and they
-  // would hide repeats, which are merged within one command; the harness stays the same command.
-  if (serves)
-    std::ignore = turn_.sandbox->enforcer().denial_tracker().take(earlier->link().channel());
-  if (!serves && earlier) {
-    earlier->end("was started anew for a turn with other settings or tools, or for another caller");
-    tell_of_ended_processes(*earlier);
-  }
+  const bool is_reused = keeper_.choose(*catalogue, goes_on, *briefing);
   turn_.services.event_log.tap(turn_.key(), [this](std::string_view type, const Details& details) {
     turn_.log->add(type, members_of(details));
     turn_.fail_if_flooded();
   });
-  turn_.agent = slot_->agent =
-      serves ? earlier : std::make_shared<Agent>(setup, turn_.principal(), plan);
-  if (serves) co_return Result<>();
+  if (is_reused) co_return Result<>();
 
-  briefing->was_restarted = earlier && earlier->is_in(*turn_.sandbox->guest());
   Agent::Start start{turn_.maintenance_handle(), plan, nullptr, goes_on};
   if (plan.profile != nullptr) {
     CARREL_CO_TRY(start.files, co_await harness_files(&parts_.bundles, plan.profile));
@@ -333,28 +295,6 @@ Task<Error> Turn::with_fate_of_files(Error error) {
   co_return error;
 }
 
-Task<> Turn::dismiss_agent(bool was_cut_short) {
-  const bool was_answered = answer_ && answer_->value();
-  // Give the harness a moment to put its history in order, unless it waits for a client tool, for
-  // which it would make up a result.
-  const bool waits_for_client = turn_.is_paused || !client_calls_.empty();
-  if (answer_ && !was_answered && !waits_for_client) {
-    turn_.agent->ask_to_cancel();
-    meter_.cutoff().cancel();
-    co_await answer_->wait(nullptr, Clock::now() + kTimeToCancel);
-  }
-  const bool has_history =
-      answer_ && answer_->value() && turn_.agent->is_alive() && !waits_for_client;
-  if (has_history && !turn_.key().id.empty() && turn_.sandbox)
-    std::ignore =
-        co_await turn_.agent->leave_bookmark(turn_.maintenance_handle(), turn_.log->row().id);
-  if (turn_.agent && turn_.agent->is_alive() && turn_.sandbox)
-    std::ignore = turn_.sandbox->enforcer().denial_tracker().take(turn_.agent->link().channel());
-  const bool may_stay = was_answered && !waits_for_client && !was_cut_short &&
-                        meter_.is_delivered() && !turn_.key().id.empty();
-  if (turn_.agent && !may_stay) turn_.agent->end("was ended with its turn");
-}
-
 Task<> Turn::record_changes() {
   const std::shared_ptr<SandboxHandle> sandbox = turn_.sandbox;
   const std::vector<std::string> remarks = co_await sandbox->settle();
@@ -375,12 +315,12 @@ Task<> Turn::record_changes() {
 Task<> Turn::finish(bool was_cut_short) {
   turn_.phase = TurnContext::Phase::ending;
   time_limit_.reset();
-  const Result<> dismissed = co_await catching(dismiss_agent(was_cut_short));
+  const Result<> dismissed = co_await catching(keeper_.dismiss(answer_, was_cut_short));
   if (!dismissed && turn_.agent) turn_.agent->end("met " + dismissed.error().message);
   // A paused turn's events must end with its outcome, so ended processes are reported when it
   // resumes.
   const bool concludes = !turn_.is_let_go || client_calls_.owes_outcome();
-  if (turn_.agent && concludes) tell_of_ended_processes(*turn_.agent);
+  if (turn_.agent && concludes) keeper_.tell_of_ended_processes(*turn_.agent);
   if (answer_) turn_.agent->link().listen({});
   meter_.cutoff().cancel();
   turn_.changed->notify();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "services/turns/agent_keeper.h"
 #include "services/turns/harness/briefing.h"
 #include "services/turns/model/model_meter.h"
 #include "storage/bundles.h"
@@ -71,11 +72,9 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // Prompts the agent, and records why it stopped.
   Task<Result<>> have_agent_work(std::vector<std::string> texts);
   Task<> ask_for_account();
-  void tell_of_ended_processes(Agent& agent);
   Task<Error> with_fate_of_files(Error error);
-  // `was_cut_short` means that the turn was stopped from outside, so its commands may still run.
-  Task<> dismiss_agent(bool was_cut_short);
   Task<> record_changes();
+  // `was_cut_short` means that the turn was stopped from outside, so its commands may still run.
   Task<> finish(bool was_cut_short);
 
   Parts parts_;
@@ -83,6 +82,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   TurnContext turn_;
   ClientCalls client_calls_{turn_};
   ModelMeter meter_{turn_, client_calls_};
+  AgentKeeper keeper_{turn_, slot_->agent, client_calls_, meter_};
   std::optional<Timer> time_limit_;
   AcpLink::Answer answer_;
 };
