@@ -6,43 +6,11 @@
 #include "model/config/toml_keys.h"
 #include "model/policy/credentials.h"
 #include "model/policy/presets.h"
+#include "model/text/settings_file.h"
 #include "model/text/xml.h"
 
 namespace carrel {
 namespace {
-
-using Settings = std::map<std::string, std::string>;
-
-std::string_view without_quotes(std::string_view text) {
-  text = trim(text);
-  const bool is_quoted =
-      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
-// Adds the KEY=VALUE lines of a file, each with its section and a dot in front. With
-// `has_long_values`, an indented line, or an item of a YAML list, goes on with the value above it.
-void read_settings_into(Settings& settings, const std::string& text, std::string_view separators,
-                        bool has_long_values = false) {
-  std::string section;
-  std::string* last = nullptr;
-  for (const std::string_view whole : split(text, '\n')) {
-    const std::string_view line = trim(whole.substr(
-        0, std::min({whole.find(" #"), whole.find(" ;"), whole.find("\t#"), whole.find("\t;")})));
-    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
-    const size_t separator = line.find_first_of(separators);
-    const bool is_url = line.substr(0, line.find('/') + 1).ends_with(":/");
-    if (line[0] == '[') {
-      section = concat(line.substr(1, line.find(']') - 1), ".");
-    } else if (has_long_values && last != nullptr &&
-               (line[0] == '-' || (whole[0] != line[0] && is_url && separator >= line.find(':')))) {
-      *last += concat(" ", line);
-    } else if (separator != std::string_view::npos) {
-      last = &(settings[concat(section, without_quotes(line.substr(0, separator)))] =
-                   without_quotes(line.substr(separator + 1)));
-    }
-  }
-}
 
 // With a login, a long name in the path is more likely the id of a feed than a token.
 std::string without_tokens(std::string_view path, bool has_login) {
@@ -110,19 +78,9 @@ class RegistrySearch {
   }
 
   RegistryLogin login_in_netrc(const std::string& text, const ServerUrl& url) const {
-    const std::vector<std::string> words = words_of(text);
-    RegistryLogin login;
-    bool is_its = false;
-    for (size_t i = 0; i + 1 < words.size(); ++i) {
-      if (words[i] == "machine" || words[i] == "default") {
-        if (is_its) break;
-        is_its = words[i] == "machine" && is_machine_of(words[i + 1], url);
-      } else if (is_its && (words[i] == "login" || words[i] == "password")) {
-        (words[i] == "login" ? login.user : login.password) = without_quotes(words[i + 1]);
-        ++i;
-      }
-    }
-    return login;
+    const NetrcLogin login = find_netrc_login(
+        text, [&](std::string_view machine) { return is_machine_of(machine, url); });
+    return {.user = login.user, .password = login.password};
   }
 
   // A login in the URL comes first, then `login`, then the one in `netrc`.
@@ -173,17 +131,17 @@ class RegistrySearch {
 
   // npm sets the variables in lower case for a project's scripts, so only the others count.
   void search_npm() {
-    Settings all{{"registry", "https://registry.npmjs.org/"}};
+    FlatSettings all{{"registry", "https://registry.npmjs.org/"}};
     const std::string own =
         with_variables(file(variable_or("NPM_CONFIG_USERCONFIG", home_ + "/.npmrc")));
-    Settings own_settings;
+    FlatSettings own_settings;
     read_settings_into(own_settings, own, "=");
     for (const std::string& text :
          {with_variables(file("/etc/npmrc")),
           with_variables(file(global_npmrc(own_settings["prefix"]))), own})
       read_settings_into(all, text, "=");
     all["registry"] = variable_or("NPM_CONFIG_REGISTRY", all["registry"]);
-    for (const auto& [key, url] : Settings(all)) {
+    for (const auto& [key, url] : FlatSettings(all)) {
       if (key != "registry" && !(key.starts_with('@') && key.ends_with(":registry"))) continue;
       RegistryLogin login;
       std::string login_place;
@@ -213,11 +171,11 @@ class RegistrySearch {
   }
 
   void search_pip() {
-    Settings all;
+    FlatSettings all;
     for (const std::string& path :
          {std::string("/etc/xdg/pip/pip.conf"), std::string("/etc/pip.conf"),
           home_ + "/.pip/pip.conf", config_ + "/pip/pip.conf", user_.variable("PIP_CONFIG_FILE")}) {
-      Settings written;
+      FlatSettings written;
       read_settings_into(written, file(path), "=:", true);
       // pip takes a key in any case, with underscores for its dashes, and before a no-break space.
       for (const auto& [spelling, text] : written) {
@@ -265,7 +223,7 @@ class RegistrySearch {
   }
 
   void search_go() {
-    Settings all;
+    FlatSettings all;
     read_settings_into(all, file(variable_or("GOENV", config_ + "/go/env")), "=");
     // Without these, the names of private modules would go to the public checksum database.
     std::string lines;
@@ -308,7 +266,7 @@ class RegistrySearch {
       paths.push_back("/etc/apt/sources.list.d/" + name);
     for (const std::string& path : paths) {
       const std::string text = file(path) + "\n\n";
-      Settings entry;
+      FlatSettings entry;
       for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
            start = end + 1) {
         const std::string line(trim(std::string_view(text).substr(start, end - start)));
@@ -321,7 +279,7 @@ class RegistrySearch {
                            join(std::span(words).subspan(1), " "), &path == &paths.front(), logins);
         } else if (path.ends_with(".sources") && !line.empty()) {
           read_settings_into(entry, line, ":");
-        } else if (Settings whole = std::exchange(entry, {}); whole["Enabled"] != "no") {
+        } else if (FlatSettings whole = std::exchange(entry, {}); whole["Enabled"] != "no") {
           const std::string options = whole["Signed-By"].starts_with('/')
                                           ? concat("[signed-by=", whole["Signed-By"], "] ")
                                           : "";
@@ -335,7 +293,7 @@ class RegistrySearch {
   }
 
   void search_conda() {
-    Settings all;
+    FlatSettings all;
     for (const std::string& path :
          {std::string("/etc/conda/.condarc"), config_ + "/conda/.condarc", home_ + "/.condarc",
           home_ + "/.mambarc", user_.variable("CONDARC")})
@@ -361,20 +319,9 @@ class RegistrySearch {
   }
 
   void search_maven() {
-    std::string text = file(home_ + "/.m2/settings.xml");
-    for (size_t at = 0; (at = text.find("<!--", at)) != std::string::npos;)
-      text.erase(at, std::min(text.find("-->", at), text.size()) + 3 - at);
+    const std::string text = without_xml_comments(file(home_ + "/.m2/settings.xml"));
     const auto value = [&](const std::string& element, std::string_view name) {
-      std::string found = xml_element(element, name);
-      for (const auto& [entity, letter] : {std::pair{"&lt;", "<"},
-                                           {"&gt;", ">"},
-                                           {"&quot;", "\""},
-                                           {"&apos;", "'"},
-                                           {"&amp;", "&"}}) {
-        for (size_t at = 0; (at = found.find(entity, at)) != std::string::npos; ++at)
-          found.replace(at, std::string_view(entity).size(), letter);
-      }
-      return with_variables(found, "${env.");
+      return with_variables(xml_unescaped(xml_element(element, name)), "${env.");
     };
     for (const std::string& mirror : xml_elements(text, "mirror")) {
       RegistryLogin login;

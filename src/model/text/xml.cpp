@@ -19,4 +19,19 @@ std::string xml_element(std::string_view xml, std::string_view name) {
   return all.empty() ? "" : std::move(all.front());
 }
 
+std::string without_xml_comments(std::string xml) {
+  for (size_t at = 0; (at = xml.find("<!--", at)) != std::string::npos;)
+    xml.erase(at, std::min(xml.find("-->", at), xml.size()) + 3 - at);
+  return xml;
+}
+
+std::string xml_unescaped(std::string text) {
+  for (const auto& [entity, letter] :
+       {std::pair{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}) {
+    for (size_t at = 0; (at = text.find(entity, at)) != std::string::npos; ++at)
+      text.replace(at, std::string_view(entity).size(), letter);
+  }
+  return text;
+}
+
 }  // namespace carrel
