@@ -78,6 +78,11 @@ Entry look(int top, const std::string& path) {
           nanoseconds_of(status.st_ctim)};
 }
 
+Entry entry_at(const std::string& path) {
+  const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  return parent ? look(parent->get(), name_of(path)) : Entry();
+}
+
 Result<Fd> open_file(int top, const std::string& path) {
   Fd file = open_beneath(top, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (!file) return fail_errno("read", path);

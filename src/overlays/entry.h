@@ -8,7 +8,8 @@
 #include "lib/base/fd.h"
 #include "lib/base/result.h"
 
-// Nothing here follows a symbolic link, because a sandbox controls the trees that it reads.
+// Nothing here but entry_at() follows a symbolic link, because a sandbox controls the trees that it
+// reads.
 namespace carrel::overlays {
 
 // What is at a path. Two equal entries of one file system have the same content.
@@ -47,6 +48,8 @@ std::string folder_of(std::string_view path);
 Fd open_beneath(int top, const std::string& path, int flags);
 Fd open_folder(int top, const std::string& path);
 Entry look(int top, const std::string& path);
+// Like look(), for an absolute path of the host. Only links before the last part are followed.
+Entry entry_at(const std::string& path);
 // Fails unless a regular file is there.
 Result<Fd> open_file(int top, const std::string& path);
 // Returns a file's content, or a link's target.

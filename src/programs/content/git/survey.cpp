@@ -8,73 +8,28 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/changes/git_settings.h"
 #include "overlays/entry.h"
 #include "programs/content/calls.h"
 #include "programs/content/git/cleaned_settings.h"
+#include "programs/content/git/host_settings.h"
 #include "programs/content/git/library.h"
 #include "programs/content/git/secret_files.h"
+#include "programs/content/git/shared_settings.h"
 #include "protocol/codec.h"
 
 namespace carrel::git {
 namespace {
 
+using overlays::entry_at;
 using Kind = OverlayMount::Kind;
 
 constexpr size_t kDeepestSearch = 3;
 constexpr size_t kMostSearchedEntries = 50'000;
 constexpr size_t kMostOverlays = 256;
 
-overlays::Entry entry_at(const std::string& path) {
-  const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
-  return parent ? overlays::look(parent->get(), name_of(path)) : overlays::Entry();
-}
-
 bool is_git_folder(const std::string& path) {
   return entry_at(path + "/HEAD").is_file() && exists(path + "/objects/.") &&
          exists(path + "/refs/.");
-}
-
-std::string last_value(std::span<const Setting> settings, std::string_view key) {
-  const auto found = std::ranges::find(settings.rbegin(), settings.rend(), key, &Setting::key);
-  return found != settings.rend() ? found->value : "";
-}
-
-std::string in_home(const std::string& path) {
-  return path.starts_with("~/") ? environment_variable("HOME").value_or("") + path.substr(1) : path;
-}
-
-// The settings that hold in a repository, or with no git folder the user's own.
-Result<std::vector<Setting>> settings_in(const std::string& git_folder) {
-  constexpr std::string_view kAction = "read git's settings";
-  if (git_folder.empty()) {
-    CARREL_TRY(const auto config, make<Config>(kAction, ::git_config_open_default));
-    return settings_of(config.get());
-  }
-  CARREL_TRY(const auto repository,
-             make<Repository>(kAction, ::git_repository_open_bare, git_folder.c_str()));
-  CARREL_TRY(const auto config, make<Config>(kAction, ::git_repository_config, repository.get()));
-  const std::string own = git_folder + "/config.worktree";
-  if (entry_at(own).is_file())
-    ::git_config_add_file_ondisk(config.get(), own.c_str(), GIT_CONFIG_LEVEL_APP, nullptr, 0);
-  std::vector<Setting> settings = settings_of(config.get());
-  CARREL_CHECK(check_format(settings));
-  // The library lists its files from the strongest to the weakest.
-  for (Setting& each : settings) {
-    const auto strongest = make<Owned<git_config_entry, git_config_entry_free>>(
-        kAction, ::git_config_get_entry, config.get(), each.key.c_str());
-    if (strongest && (*strongest)->value != nullptr && !each.key.starts_with("include"))
-      each.value = (*strongest)->value;
-  }
-  return settings;
-}
-
-std::string config_line(std::string_view key, std::string_view value) {
-  std::string quoted;
-  for (const char letter : value)
-    quoted.append(letter == '"' || letter == '\\' ? 1 : 0, '\\') += letter;
-  const size_t dot = key.find('.');
-  return concat("[", key.substr(0, dot), "]\n\t", key.substr(dot + 1), " = \"", quoted, "\"\n");
 }
 
 class Surveyor {
@@ -85,7 +40,7 @@ class Surveyor {
     const std::string own = mount_.source + "/.git";
     survey_.watched.push_back(own);
     const std::optional<Location> top = repository_at(mount_.source);
-    share_settings(top ? top : repository_around(mount_.source));
+    share_settings(top ? top : repository_around(mount_.source), survey_);
     if (top && !is_within(top->common_folder, mount_.source)) bring_in(*top);
     if (top && is_within(top->common_folder, mount_.source)) link_inner_worktrees(*top);
     const bool is_bare = !entry_at(own).exists() && is_git_folder(mount_.source);
@@ -138,31 +93,6 @@ class Surveyor {
     if (!is_stray_)
       survey_.guards.push_back(
           {.path = path_within(path, mount_.source), .origin = Guard::Origin::git});
-  }
-
-  void share_settings(const std::optional<Location>& location) {
-    const std::string home = environment_variable("HOME").value_or("");
-    const std::string xdg =
-        environment_variable("XDG_CONFIG_HOME").value_or(home + "/.config") + "/git/";
-    auto settings = settings_in(location ? location->git_folder : "");
-    if (!settings) settings = settings_in("");
-    const std::vector<Setting> all = settings.value_or(std::vector<Setting>());
-    // The owner and the inode that the host's index has for a file are not what a sandbox sees, and
-    // git would read every file again because of them.
-    std::string& config = survey_.settings.config;
-    config = config_line("include.path", "/etc/gitconfig") +
-             config_line("core.checkStat", "minimal") +
-             config_line("core.excludesFile", kGitIgnoreFile);
-    for (const Setting& each : all) {
-      if (is_shared_git_setting(each.key) && !has_control_character(each.value))
-        config += config_line(each.key, each.value);
-    }
-    // A repository's own settings may be a sandbox's, and could name any file of the host.
-    const std::string named =
-        last_value(settings_in("").value_or(std::vector<Setting>()), "core.excludesfile");
-    const std::string ignore = named.empty() ? xdg + "ignore" : in_home(named);
-    survey_.settings.ignore = read_file(ignore, size_t{64} << 10U).value_or("");
-    survey_.watched.insert(survey_.watched.end(), {home + "/.gitconfig", xdg + "config", ignore});
   }
 
   // A linked worktree or a submodule has its git folder elsewhere. That folder must name the source
