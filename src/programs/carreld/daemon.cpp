@@ -14,6 +14,7 @@
 #include "lib/base/version.h"
 #include "programs/carreld/database_setup.h"
 #include "programs/carreld/listeners.h"
+#include "programs/carreld/restore.h"
 #include "services/bookings/templates.h"
 #include "services/cells/cells.h"
 
@@ -131,9 +132,11 @@ class Daemon {
         return environments_.reload(change.name);
       case db::Topic::images:
         return images_.reload();
-      default:
-        return bundles_.open();
+      case db::Topic::bundles:
+        break;
     }
+    // A topic that only a newer node knows also comes here, where it costs a harmless reload.
+    return bundles_.open();
   }
 
   cluster::Membership::Listener cluster_listener() {
@@ -154,24 +157,6 @@ class Daemon {
             .changed = [this](const db::Change& change) { return take_in(change); }};
   }
 
-  // A backup must not bring back a token that was revoked after it was made.
-  Task<Result<>> keep_revocations() {
-    const std::string replaced = resolve_against(home_.path(), wire::kReplacedDatabase);
-    if (!exists(replaced)) co_return Result<>();
-    const Authority owner = owner_authority();
-    // Without the mark, the restore was cut short, and the link may be to the database in use.
-    const std::vector<std::string> ids = exists(resolve_against(home_.path(), wire::kRestoredMark))
-                                             ? tokens_revoked_in(replaced)
-                                             : std::vector<std::string>();
-    for (const std::string& id : ids) {
-      const Result<LabelledToken> revoked = co_await tokens_.revoke(&owner, id);
-      if (!revoked && revoked.error().code != Code::not_found)
-        co_return std::unexpected(revoked.error());
-    }
-    for (const char* suffix : {"-shm", "-wal", ""}) CARREL_CO_CHECK(remove_tree(replaced + suffix));
-    co_return Result<>();
-  }
-
   Task<Result<>> open() {
     database_.restore_spare_room();
     CARREL_CO_CHECK(co_await membership_.open(cluster_listener()));
@@ -182,14 +167,11 @@ class Daemon {
     CARREL_CO_CHECK(co_await images_.open());
     CARREL_CO_CHECK(co_await bundles_.open());
     CARREL_CO_CHECK(co_await tokens_.open());
-    CARREL_CO_CHECK(co_await keep_revocations());
+    CARREL_CO_CHECK(co_await keep_revocations(&home_, &tokens_));
     CARREL_CO_CHECK(co_await secrets_.open());
     CARREL_CO_CHECK(co_await cloud_machines_.open(&disks));
     CARREL_CO_CHECK(co_await conversations_.open());
-    if (const std::string mark = resolve_against(home_.path(), wire::kRestoredMark); exists(mark)) {
-      CARREL_CO_CHECK(co_await conversations_.backups.tell_of_restore());
-      CARREL_CO_CHECK(remove_tree(mark));
-    }
+    CARREL_CO_CHECK(co_await finish_restore(&home_, &conversations_.backups));
     CARREL_CO_CHECK(co_await turns_.open());
     CARREL_CO_CHECK(co_await replicator_.open());
     maintenance_.start();
