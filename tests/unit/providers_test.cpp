@@ -84,6 +84,23 @@ TEST(Providers, OneThatIsNotInTheTableMayDoNothing) {
   EXPECT_TRUE(ability_names(Abilities(), true).empty());
 }
 
+std::string abilities_table() {
+  std::string head = "| Has |";
+  std::string rule = "|---|";
+  for (const Abilities& each : all_abilities()) {
+    head += concat(" `", each.kind, "` |");
+    rule += "---|";
+  }
+  std::string table = concat(head, "\n", rule, "\n");
+  for (const std::string_view name : ability_names(Abilities(), false)) {
+    table += concat("| ", name, " |");
+    for (const Abilities& each : all_abilities())
+      table += std::ranges::count(ability_names(each, true), name) > 0 ? " yes |" : " no |";
+    table += "\n";
+  }
+  return table;
+}
+
 TEST(Providers, HaveTheirTableInTheManual) {
   EXPECT_THAT(must(read_file(CARREL_HARNESSES "/../docs/providers.md")),
               HasSubstr(abilities_table()));

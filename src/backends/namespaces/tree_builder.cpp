@@ -35,12 +35,6 @@ Result<> TreeBuilder::link(std::string_view path, std::string_view target) const
   return errno == EEXIST ? Result<>() : fail_errno("make", full);
 }
 
-Result<> TreeBuilder::whiteout(std::string_view path) const {
-  CARREL_CHECK(folder(parent_of(path)));
-  const std::string full = concat(root_, path);
-  return ::mknod(full.c_str(), S_IFCHR, 0) == 0 ? Result<>() : fail_errno("make", full);
-}
-
 Result<> TreeBuilder::share(const std::string& path) const {
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 || (status.st_mode & S_IROTH) == 0) return {};

@@ -16,8 +16,6 @@ class TreeBuilder {
   // Of two files or links at one path, the first stays.
   Result<> file(std::string_view path, std::string_view content, mode_t mode = 0644) const;
   Result<> link(std::string_view path, std::string_view target) const;
-  // Makes a file of a lower layer invisible.
-  Result<> whiteout(std::string_view path) const;
   // Copies `path` from the host, skipping anything that is not world-readable and any file that
   // contains a private key.
   Result<> share(const std::string& path) const;

@@ -89,21 +89,7 @@ std::vector<std::string_view> ability_names(const Abilities& abilities, bool has
   return names;
 }
 
-std::string abilities_table() {
-  std::string head = "| Has |";
-  std::string rule = "|---|";
-  for (const Abilities& each : kAbilities) {
-    head += concat(" `", each.kind, "` |");
-    rule += "---|";
-  }
-  std::string table = concat(head, "\n", rule, "\n");
-  for (const AbilityRow& row : kAbilityRows) {
-    table += concat("| ", row.name, " |");
-    for (const Abilities& each : kAbilities) table += each.*row.ability ? " yes |" : " no |";
-    table += "\n";
-  }
-  return table;
-}
+std::span<const Abilities> all_abilities() { return kAbilities; }
 
 Result<> check_abilities(const Environment& environment, const Boundary& boundary,
                          bool is_host_image) {

@@ -81,8 +81,8 @@ std::optional<Abilities> abilities_of(std::string_view kind);
 // Returns the readable names of the abilities that are present if `has` is true, or else of those
 // that are missing.
 std::vector<std::string_view> ability_names(const Abilities& abilities, bool has);
-// Returns a Markdown table of each provider kind's abilities, for the manual.
-std::string abilities_table();
+// The abilities of every kind of provider.
+std::span<const Abilities> all_abilities();
 
 // Refuses settings that the environment's provider cannot enforce. `boundary` includes the
 // conversation's own additions.
