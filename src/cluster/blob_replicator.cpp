@@ -6,7 +6,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/config/daemon_settings.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 
 namespace carrel::cluster {
 

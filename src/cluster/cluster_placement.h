@@ -2,6 +2,7 @@
 
 #include "cluster/disk_backups.h"
 #include "cluster/owner_queries.h"
+#include "model/plan/layout.h"
 
 namespace carrel::cluster {
 

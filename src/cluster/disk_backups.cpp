@@ -1,7 +1,7 @@
 #include "cluster/disk_backups.h"
 
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 
 namespace carrel::cluster {
 

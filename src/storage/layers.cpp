@@ -6,7 +6,8 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/environment/image.h"
+#include "model/plan/layout.h"
 
 namespace carrel::layers {
 namespace {

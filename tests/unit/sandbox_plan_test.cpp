@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "model/plan/diagnosis.h"
+#include "model/plan/limit_plan.h"
 #include "support.h"
 
 namespace carrel {

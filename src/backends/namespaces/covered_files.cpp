@@ -4,6 +4,7 @@
 #include "backends/namespaces/disks.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/files.h"
+#include "model/plan/layout.h"
 #include "overlays/overlay.h"
 #include "protocol/codec.h"
 

@@ -6,6 +6,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/providers.h"
+#include "model/plan/layout.h"
 
 namespace carrel::local {
 

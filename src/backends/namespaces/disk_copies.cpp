@@ -9,7 +9,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 
 namespace carrel::local {
 

@@ -7,6 +7,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "model/environment/providers.h"
+#include "model/plan/layout.h"
 
 namespace carrel::local {
 

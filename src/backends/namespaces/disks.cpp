@@ -8,6 +8,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/bundle.h"
+#include "model/plan/layout.h"
 #include "model/plan/plan.h"
 
 namespace carrel::local {

@@ -14,7 +14,7 @@
 #include "model/environment/command.h"
 #include "model/environment/sandbox_paths.h"
 #include "model/plan/host_etc.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "model/plan/system_folders.h"
 
 namespace carrel::local {

@@ -9,6 +9,8 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
+#include "model/plan/layout.h"
+#include "model/plan/limit_plan.h"
 #include "protocol/codec.h"
 
 namespace carrel::local {

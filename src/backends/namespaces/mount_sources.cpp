@@ -10,8 +10,9 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/environment/providers.h"
+#include "model/plan/layout.h"
 #include "model/plan/machine.h"
-#include "model/plan/plan.h"
 #include "model/policy/credentials.h"
 #include "model/policy/toolchains.h"
 

@@ -7,6 +7,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
+#include "model/plan/limit_plan.h"
 
 namespace carrel::local {
 

@@ -4,7 +4,7 @@
 #include "lib/async/log.h"
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "overlays/overlay.h"
 
 namespace carrel::local {

@@ -1,9 +1,10 @@
+#include "model/plan/limit_plan.h"
+
 #include <algorithm>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/default_limits.h"
-#include "model/plan/plan.h"
 
 namespace carrel {
 namespace {

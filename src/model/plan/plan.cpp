@@ -7,6 +7,8 @@
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 #include "model/environment/command.h"
+#include "model/plan/layout.h"
+#include "model/plan/limit_plan.h"
 
 namespace carrel {
 namespace {

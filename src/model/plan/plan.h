@@ -11,6 +11,7 @@
 #include "model/environment/bundle.h"
 #include "model/environment/environment.h"
 #include "model/environment/sandbox_paths.h"
+#include "model/plan/layout.h"
 #include "model/plan/machine.h"
 
 namespace carrel {
@@ -275,62 +276,6 @@ struct SandboxLayout {
   std::optional<std::vector<BuildMount>> build;
 };
 
-// The folders of the local provider.
-namespace layout {
-inline constexpr std::string_view kDisks = "disks";
-// The names of disks that no conversation has: the result of an environment's set-up, and a copy of
-// one for a throwaway sandbox.
-inline constexpr std::string_view kSetupPrefix = "setup-";
-inline constexpr std::string_view kTemporaryPrefix = "temporary-";
-inline constexpr std::string_view kScratch = "scratch";
-inline constexpr std::string_view kImages = "images";
-inline constexpr std::string_view kLayers = "layers";
-inline constexpr std::string_view kBundles = "bundles";
-// The layers that disks share with their snapshots and forks.
-inline constexpr std::string_view kSealed = "sealed";
-// For each disk: what its sandbox has written to the git folders of rw mounts.
-inline constexpr std::string_view kGit = "git";
-// For each disk: the journal of a `carrel apply` that has not finished.
-inline constexpr std::string_view kApplying = "applying";
-// The folders of Dockerfiles' cache mounts.
-inline constexpr std::string_view kBuildCaches = "build-caches";
-// Vetted copies of the settings of users' tools.
-inline constexpr std::string_view kSettings = "settings";
-inline constexpr std::string_view kShiftedUsr = "usr";
-inline constexpr std::string_view kNewRoot = "root";
-// Within a disk: the writable layers.
-inline constexpr std::string_view kRootLayer = "root";
-inline constexpr std::string_view kUsrLayer = "usr";
-inline constexpr std::array kWritableLayers{kRootLayer, kUsrLayer};
-// Within a disk: the changes in review mounts, and their copies from before each turn.
-inline constexpr std::string_view kReview = "review";
-inline constexpr std::string_view kUndo = "undo";
-// Within a disk: the stacks of the last copy that was made of it while it ran.
-inline constexpr std::string_view kLastCopy = "last-copy";
-inline constexpr std::string_view kWorkSuffix = ".work";
-// Suffixes of the files beside each image layer. The first file holds the layer's size. The second
-// holds the boot id, and exists until the layer is safe from a power cut.
-inline constexpr std::string_view kSizeSuffix = ".size";
-inline constexpr std::string_view kUnsyncedSuffix = ".unsynced";
-// Within a disk that has a size limit: the file that holds a file system with the writable layers.
-inline constexpr std::string_view kVolume = "volume";
-// The file in a set-up's disk that lists the host's files beneath its own.
-inline constexpr std::string_view kCovered = "covered";
-// The file in a disk that says whose it is.
-inline constexpr std::string_view kOwner = "owner";
-// Within the generated part of `host`.
-inline constexpr std::string_view kImageRoot = "root";
-inline constexpr std::string_view kImageGuest = "guest";
-// The layer over the host's /usr; see usr_mirror.h.
-inline constexpr std::string_view kImageUsr = "usr";
-// The places to mount on under /sys.
-inline constexpr std::string_view kImageSys = "sys";
-// The least that a step of a build needs on top of its image.
-inline constexpr std::string_view kImageBuild = "build";
-// These folders of the root layer do not outlast a sandbox.
-inline constexpr std::array<std::string_view, 2> kPassingFolders{"tmp", "run"};
-}  // namespace layout
-
 inline constexpr std::string_view kHostPackageLists = "/var/lib/dpkg/info";
 inline constexpr std::string_view kCgroupView = "/sys/fs/cgroup";
 inline constexpr std::string_view kCpuView = "/sys/devices/system";
@@ -341,22 +286,5 @@ std::vector<Step> plan_shifted_usr(const HostIds& ids);
 Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
 // See ViewPlan. Empty for a disk that is mounted only inside its sandbox.
 std::vector<Step> plan_second_usr(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
-
-// Whether the machine can enforce the limits, and mount the image.
-Result<> check_machine(const Limits& limits, const Image& image, const MachineFacts& machine);
-Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups);
-// Moves the workloads to groups of their own, outside the guest's. `current` is what those have.
-Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
-                              const Limits& wanted, const CgroupFacts& cgroups);
-// These two leave out what no cgroup can enforce here.
-LimitPlan plan_default_limits(const std::string& sandbox, const MachineFacts& machine);
-// The settings of the groups that hold all sandboxes' groups.
-std::vector<step::WriteSetting> plan_total_limits(const MachineFacts& machine);
-// The defaults that a cgroup can enforce here.
-Limits cgroup_defaults(const MachineFacts& machine);
-GuestLimits guest_limits(const Limits& asked, const MachineFacts& machine);
-// The folders of a sandbox's two memory groups, either of which may be missing.
-std::vector<std::string> memory_groups(const std::string& sandbox, const CgroupPlace& place);
-std::string oom_file_of(const std::string& group, const CgroupPlace& place);
 
 }  // namespace carrel

@@ -12,6 +12,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "model/plan/layout.h"
 #include "programs/carreld/database_setup.h"
 #include "programs/carreld/listeners.h"
 #include "programs/carreld/restore.h"

@@ -12,8 +12,8 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/crypto/crypto.h"
+#include "model/plan/layout.h"
 #include "model/plan/machine.h"
-#include "model/plan/plan.h"
 
 namespace carrel {
 

@@ -6,7 +6,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "programs/content/builder.h"
 #include "programs/content/calls.h"
 #include "programs/content/layer_copy.h"

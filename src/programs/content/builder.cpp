@@ -5,7 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "programs/content/layer_writer.h"
 #include "programs/content/top_layer.h"
 

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/crypto/signing.h"
 #include "lib/json/schema.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "programs/content/bundle_tree.h"
 #include "programs/content/calls.h"
 #include "programs/content/http_client.h"

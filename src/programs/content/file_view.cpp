@@ -12,7 +12,7 @@
 #include "lib/base/home.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "protocol/content_calls.h"
 
 namespace carrel::archives {

@@ -8,7 +8,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "programs/content/calls.h"
 #include "protocol/codec.h"
 

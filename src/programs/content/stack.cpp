@@ -6,7 +6,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "overlays/entry.h"
 
 namespace carrel::archives {

@@ -5,7 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "overlays/layer_stack.h"
 #include "programs/content/bucket.h"
 #include "programs/content/calls.h"

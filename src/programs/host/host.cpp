@@ -6,6 +6,7 @@
 #include "lib/base/home.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
+#include "model/plan/layout.h"
 #include "programs/host/bare_machine.h"
 #include "protocol/launcher_calls.h"
 #include "protocol/tree.h"

@@ -15,6 +15,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
+#include "model/plan/layout.h"
 #include "model/plan/plan.h"
 #include "programs/launcher/guards.h"
 #include "programs/launcher/mount_calls.h"

@@ -12,7 +12,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "overlays/git_files.h"
 #include "overlays/masked_index.h"
 #include "overlays/masks.h"

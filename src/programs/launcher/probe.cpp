@@ -14,6 +14,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/diagnosis.h"
+#include "model/plan/layout.h"
 #include "programs/launcher/steps.h"
 
 namespace carrel::launcher {

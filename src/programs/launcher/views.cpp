@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include "model/plan/layout.h"
 #include "programs/launcher/mount_calls.h"
 #include "programs/launcher/steps.h"
 

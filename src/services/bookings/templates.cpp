@@ -10,6 +10,7 @@
 #include "lib/base/uuid.h"
 #include "lib/crypto/crypto.h"
 #include "model/conversation/nodes.h"
+#include "model/plan/layout.h"
 #include "services/bookings/template_builder.h"
 
 namespace carrel::bookings {

@@ -5,6 +5,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "model/conversation/nodes.h"
+#include "model/plan/layout.h"
 #include "services/builds/image_build.h"
 
 namespace carrel::builds {

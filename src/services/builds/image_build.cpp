@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/sandbox_paths.h"
+#include "model/plan/layout.h"
 #include "model/text/last_words.h"
 #include "services/builds/words.h"
 

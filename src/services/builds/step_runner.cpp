@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/plan/layout.h"
 #include "model/policy/presets.h"
 #include "model/text/last_words.h"
 #include "protocol/codec.h"

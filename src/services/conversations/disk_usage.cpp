@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 #include "model/conversation/nodes.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 
 namespace carrel {
 namespace {

@@ -5,8 +5,8 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/environment/command.h"
+#include "model/plan/layout.h"
 #include "model/plan/machine.h"
-#include "model/plan/plan.h"
 
 namespace carrel {
 

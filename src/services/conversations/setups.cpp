@@ -9,6 +9,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
+#include "model/plan/layout.h"
 #include "model/text/last_words.h"
 
 namespace carrel {

@@ -5,7 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "programs/content/calls.h"
 #include "programs/content/changes/carry_call.h"
 #include "programs/content/changes/checkpoints.h"

@@ -5,7 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
-#include "model/plan/plan.h"
+#include "model/plan/layout.h"
 #include "model/text/typed_word.h"
 #include "programs/content/changes/host_history.h"
 #include "programs/content/changes/patch.h"
