@@ -286,7 +286,7 @@ void Link::refuse_all(const Error& error) {
   end_with(error);
 }
 
-void Link::check_pulse() {
+void Link::check_heartbeat() {
   if (ended() || session_.open_channels() == 0) return;
   if (++unanswered_pings_ > 4) {
     end("it stopped answering");

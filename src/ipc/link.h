@@ -115,7 +115,7 @@ class Link : public std::enable_shared_from_this<Link> {
   void on_note(std::function<void(wire::Frame)> handler, Action after_last);
   // Call this at a steady interval. While calls are open it pings the peer, and ends the link after
   // four pings go unanswered.
-  void check_pulse();
+  void check_heartbeat();
 
   void end(const std::string& cause) { end_with({Code::io_error, cause, ""}); }
   // For a callee: answers every open call with `error`, and ends the link.

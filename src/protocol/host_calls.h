@@ -23,7 +23,7 @@ struct IdentifySshHost {
 
 // Takes the state folder over from any other carrel-host, and cleans up after that process. Must
 // come before any of the calls below. The reply lists the folders of the bundles stored there.
-struct TakeCharge {
+struct ClaimStateFolder {
   std::vector<std::string> disks;
   // The bundles that the host may keep.
   std::vector<std::string> bundles;
@@ -33,7 +33,7 @@ struct TakeCharge {
 
 // A call that is never answered. Heartbeats are sent only while a call is open, so this keeps them
 // going.
-struct StayInTouch {
+struct KeepAlive {
   CARREL_FIELDS()
 };
 
@@ -82,7 +82,7 @@ struct RemoveDisk {
   CARREL_FIELDS(disk)
 };
 
-using HostCall = std::variant<IdentifySshHost, TakeCharge, StayInTouch, PutBundle, StartMachine,
+using HostCall = std::variant<IdentifySshHost, ClaimStateFolder, KeepAlive, PutBundle, StartMachine,
                               KeepDisk, EnforceLimits, AttachBundle, EndMachine, RemoveDisk>;
 
 // The only programs that are copied to the other machine. They are static, and must be in one

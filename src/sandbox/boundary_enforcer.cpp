@@ -10,7 +10,7 @@
 #include "model/environment/client_settings.h"
 #include "model/environment/tool_defaults.h"
 #include "model/policy/presets.h"
-#include "sandbox/conduit.h"
+#include "sandbox/relayed_connection.h"
 
 namespace carrel {
 namespace {
@@ -241,17 +241,18 @@ void BoundaryEnforcer::take(const wire::HostDenied& denied) {
   denial_tracker_.record(denied.call, std::move(denial));
 }
 
-Fd BoundaryEnforcer::conduit_for(uint32_t dial) {
-  // Conduits need their own limit, because a guest can keep them open after the egress stops
-  // counting their connections.
-  constexpr size_t kMostConduits = 1024;
+Fd BoundaryEnforcer::relayed_socket_for(uint32_t dial) {
+  // Relayed connections need their own limit, because a guest can keep them open after the egress
+  // stops counting their connections.
+  constexpr size_t kMostRelayed = 1024;
   const wire::GuestCall request = wire::CarryConnection{dial};
   std::shared_ptr<Channel> call = link_->open(wire::encode(request));
-  if (conduits_ >= kMostConduits) return {};
-  ++conduits_;
-  Result<Fd> socket = open_conduit(egress_context_.loop(), std::move(call),
-                                   [self = shared_from_this()] { --self->conduits_; });
-  if (!socket) --conduits_;
+  if (relayed_count_ >= kMostRelayed) return {};
+  ++relayed_count_;
+  Result<Fd> socket =
+      open_relayed_connection(egress_context_.loop(), std::move(call),
+                              [self = shared_from_this()] { --self->relayed_count_; });
+  if (!socket) --relayed_count_;
   return std::move(socket).value_or(Fd());
 }
 
@@ -270,7 +271,7 @@ void BoundaryEnforcer::take_note(wire::Frame frame) {
                    [&](const wire::Dial& dial) { egress_->dial(dial); },
                    [&](const wire::LookUp& asked) { egress_->look_up(asked); },
                    [&](const wire::Joined& joined) {
-                     egress_->join(joined.id, joined.is_held ? conduit_for(joined.id)
+                     egress_->join(joined.id, joined.is_held ? relayed_socket_for(joined.id)
                                                              : std::move(frame.descriptor));
                    },
                    [&](const wire::ShimWaiting& waiting) {

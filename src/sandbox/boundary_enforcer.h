@@ -76,7 +76,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   Task<> add_own_settings(Network* network, size_t first_preset);
   void put_in_force(Boundary boundary);
   // Empty if the connection cannot be carried.
-  Fd conduit_for(uint32_t dial);
+  Fd relayed_socket_for(uint32_t dial);
   void take_note(wire::Frame frame);
   void take(const wire::HostDenied& denied);
   // Looks at the sources again, and ends the sandbox if its overlays cannot be as they must.
@@ -112,7 +112,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   bool has_host_changed_ = false;
   bool has_new_folder_ = false;
   bool is_following_host_ = false;
-  size_t conduits_ = 0;
+  size_t relayed_count_ = 0;
 };
 
 }  // namespace carrel

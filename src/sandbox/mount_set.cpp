@@ -33,7 +33,7 @@ Task<Result<>> MountSet::apply(Boundary* wanted, std::vector<MountSource> source
       std::erase(sources[i].missing, path_within(approved->target, mount.target));
     mount = located(mount, sources[i]);
     if (wanted->git.config.empty()) wanted->git = sources[i].git.settings;
-    const Result<> mounted = co_await bring_about(mount, &sources[i], &reached);
+    const Result<> mounted = co_await apply_mount(mount, &sources[i], &reached);
     // The sandbox must not keep running with part of a change that failed.
     if (!mounted && (reached != in_force->mounts || !pending.empty()))
       end_sandbox_("only some of its mounts could be made");
@@ -82,7 +82,7 @@ Task<Result<HostMount>> MountSet::attach_toolchain(HostMount mount, const MountS
   co_return reached->emplace_back(std::move(mount));
 }
 
-Task<Result<>> MountSet::bring_about(HostMount mount, const MountSource* source,
+Task<Result<>> MountSet::apply_mount(HostMount mount, const MountSource* source,
                                      std::vector<HostMount>* reached) {
   const auto found = std::ranges::find(*reached, mount.target, &HostMount::target);
   HostMount* before = found != reached->end() ? &*found : nullptr;

@@ -28,7 +28,7 @@ class MountSet {
                      const Machine::FolderListener& listener);
 
  private:
-  Task<Result<>> bring_about(HostMount mount, const MountSource* source,
+  Task<Result<>> apply_mount(HostMount mount, const MountSource* source,
                              std::vector<HostMount>* reached);
   struct PendingMount {
     SideTask task;

@@ -5,7 +5,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
-#include "sandbox/conduit.h"
+#include "sandbox/relayed_connection.h"
 
 namespace carrel {
 namespace {
@@ -111,7 +111,7 @@ Result<Exit> add_denials(Result<std::string>& reply, BoundaryEnforcer& enforcer,
   return exit;
 }
 
-Task<> append_to(LastWords* last, const wire::Frame* frame) {
+Task<> append_to(StderrTail* last, const wire::Frame* frame) {
   last->append(frame->payload);
   co_return;
 }
@@ -262,7 +262,7 @@ Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output
   }
 }
 
-OutputHandler keep_in(LastWords* last) {
+OutputHandler keep_in(StderrTail* last) {
   return [last](wire::Frame& frame) { return append_to(last, &frame); };
 }
 

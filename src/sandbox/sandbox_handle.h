@@ -4,7 +4,7 @@
 
 #include "events/event_log.h"
 #include "lib/async/shared_quota.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 #include "sandbox/live_sandbox.h"
 
 namespace carrel {
@@ -79,7 +79,7 @@ class SandboxHandle {
 using OutputHandler = std::function<Task<>(wire::Frame& frame)>;
 Task<Result<Exit>> follow(std::shared_ptr<Channel> call, OutputHandler on_output);
 // A handler that keeps the end of the output in `last`.
-OutputHandler keep_in(LastWords* last);
+OutputHandler keep_in(StderrTail* last);
 
 // The command as the audit trail has it: masked and cut short.
 std::string command_line(const Command& command);

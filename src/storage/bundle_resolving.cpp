@@ -65,7 +65,7 @@ Task<Result<std::string>> Bundles::fetch_text(const BundleStore* store, std::str
                 egress_context_.secrets().expand_header(store->token, "bundle_store.token"));
   if (!token.empty()) request.headers.emplace_back("authorization", "Bearer " + token);
   const TimeLimit limit(egress_context_.loop(), store->timeout, cancellation);
-  const auto response = co_await web_.send(request, limit.get());
+  const auto response = co_await http_client_.send(request, limit.get());
   const int status = response ? (*response)->status() : 0;
   Result<std::string> text = std::unexpected(response ? Error() : response.error());
   if (status == 200) text = co_await (*response)->read_all(kLargestStoreText);

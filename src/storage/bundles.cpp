@@ -28,11 +28,11 @@ std::vector<Signature> parse_signatures(std::string_view text) {
   return signatures;
 }
 
-Bundles::Bundles(EgressContext& egress_context, Web& web, db::Executor& database,
+Bundles::Bundles(EgressContext& egress_context, HttpClient& http_client, db::Executor& database,
                  std::string folder, BlobSharing& sharing,
                  std::function<void(const Bundle&)> forget)
     : egress_context_(egress_context),
-      web_(web),
+      http_client_(http_client),
       queries_(database),
       cache_(egress_context.loop(), std::move(folder), sharing, std::move(forget)),
       changing_(egress_context.loop()) {}

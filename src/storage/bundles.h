@@ -1,6 +1,6 @@
 #pragma once
 
-#include "egress/web.h"
+#include "egress/http_client.h"
 #include "lib/async/promise.h"
 #include "lib/crypto/signing.h"
 #include "storage/bundle_cache.h"
@@ -18,8 +18,8 @@ struct BundleView {
 // The daemon's own bundle store, and its cache of remote bundle stores.
 class Bundles {
  public:
-  Bundles(EgressContext& egress_context, Web& web, db::Executor& database, std::string folder,
-          BlobSharing& sharing, std::function<void(const Bundle&)> forget);
+  Bundles(EgressContext& egress_context, HttpClient& http_client, db::Executor& database,
+          std::string folder, BlobSharing& sharing, std::function<void(const Bundle&)> forget);
 
   // Loads the builds and tags. Call this again after another node has changed any.
   Task<Result<>> open();
@@ -92,7 +92,7 @@ class Bundles {
                 Purpose purpose);
 
   EgressContext& egress_context_;
-  Web& web_;
+  HttpClient& http_client_;
   db::BundleQueries queries_;
   BundleCache cache_;
   std::map<BuildKey, db::BundleBuild> builds_;

@@ -35,9 +35,10 @@ ResolvedBundles resolved_from(std::string text) {
   db::Executor store(loop, must(db::open_database(base / "carrel.db")));
   Secrets secrets(loop, store, base / "key");
   EgressContext egress_context(loop, store, secrets);
-  Web web(egress_context);
+  HttpClient http_client(egress_context);
   BlobSharing alone;
-  Bundles bundles(egress_context, web, store, base / "bundles", alone, [](const Bundle&) {});
+  Bundles bundles(egress_context, http_client, store, base / "bundles", alone,
+                  [](const Bundle&) {});
   std::optional<ResolvedBundles> resolved;
   loop.run(
       resolve_into(&bundles, must(parse_environment({"", std::move(text)}, "a")).tools, &resolved));

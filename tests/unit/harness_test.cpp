@@ -25,7 +25,7 @@ TEST(AgentKeys, AreAllRead) {
     retries = 0)"));
   const ModelSettings& model = agent.model.value();
   EXPECT_EQ(concat(agent.harness, ": ", join(agent.command, " ")), "command: agent --acp");
-  EXPECT_EQ(concat(customs_of(model.api.value()).name, " ", model.url, " ", model.key.value(), " ",
+  EXPECT_EQ(concat(api_info_of(model.api.value()).name, " ", model.url, " ", model.key.value(), " ",
                    model.name, " ", model.retries.value()),
             "openai http://127.0.0.1:8000/v1 ${secret:model} org/Model-1.5:8b 0");
   EXPECT_EQ(concat(agent.budget.time.count(), " ", agent.budget.tokens), "1800000 2000");
@@ -99,8 +99,8 @@ TEST(Profiles, EachLaunchesOnEachOfItsApisWithNoPlaceholderLeft) {
   for (const Profile& profile : profiles()) {
     std::set<std::string> launches;
     for (const ModelApi api : profile.apis) {
-      SCOPED_TRACE(concat(profile.name, " on ", customs_of(api).name));
-      std::vector<std::string_view> conditions{customs_of(api).name, "model"};
+      SCOPED_TRACE(concat(profile.name, " on ", api_info_of(api).name));
+      std::vector<std::string_view> conditions{api_info_of(api).name, "model"};
       if (api == ModelApi::openai) conditions.emplace_back("chat");
       const Launch launch = launch_of(profile, conditions, places());
       const std::string all = spelled_out(launch);

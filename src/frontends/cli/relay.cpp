@@ -1,7 +1,7 @@
 #include "frontends/cli/relay.h"
 
 #include <fcntl.h>
-#include "frontends/mcp/carrier.h"
+#include "frontends/mcp/transport.h"
 #include "lib/base/scope.h"
 #include "lib/crypto/crypto.h"
 #include "lib/net/websocket.h"
@@ -51,7 +51,7 @@ Task<> relay_frames(std::shared_ptr<Channel> client, std::shared_ptr<Channel> ca
   }
 }
 
-Task<> relay_attached(std::shared_ptr<mcp::Carrier> attached, std::shared_ptr<Channel> call) {
+Task<> relay_attached(std::shared_ptr<mcp::Transport> attached, std::shared_ptr<Channel> call) {
   for (bool open = true; open;) {
     const std::string_view piece = (co_await attached->read()).value_or("");
     open = !piece.empty();
@@ -61,10 +61,10 @@ Task<> relay_attached(std::shared_ptr<mcp::Carrier> attached, std::shared_ptr<Ch
 }
 
 // A descriptor cannot be passed to another machine, so its bytes are relayed in frames.
-Result<std::shared_ptr<mcp::Carrier>> carrier_for(Loop& loop, Fd attached, bool is_mcp) {
+Result<std::shared_ptr<mcp::Transport>> transport_for(Loop& loop, Fd attached, bool is_mcp) {
   if (!attached) return nullptr;
-  if (is_mcp) return mcp::direct_carrier(loop, attached);
-  return mcp::socket_carrier(loop, std::move(attached));
+  if (is_mcp) return mcp::direct_transport(loop, attached);
+  return mcp::socket_transport(loop, std::move(attached));
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ Result<std::shared_ptr<mcp::Carrier>> carrier_for(Loop& loop, Fd attached, bool 
 Reply relay_to_node(Caller* caller, std::string address, std::string request, bool is_mcp) {
   Loop& loop = caller->services->loop;
   const std::shared_ptr<Channel> client = caller->client;
-  CARREL_CO_TRY(const auto attached, carrier_for(loop, std::move(caller->attached), is_mcp));
+  CARREL_CO_TRY(const auto attached, transport_for(loop, std::move(caller->attached), is_mcp));
   CARREL_CO_TRY(const auto link, co_await link_to_node(caller, std::move(address)));
   const std::shared_ptr<Channel> call = caller->cancellation->track(link->open(request));
   const AtExit ended([&] {

@@ -75,7 +75,7 @@ Reply serve(Caller* caller, wire::ToolsCall call) {
   caller->cancellation->when_cancelled([state = request.state] { state->cancel(); });
   const Result<wire::ToolReport> outcome = co_await run_tool_command(&request, call.command);
   const NoticeInbox inbox = caller->inbox(call.target.conversation);
-  std::vector<Notice> notices = tool_session.news().take_for_user();
+  std::vector<Notice> notices = tool_session.session_notices().take_for_user();
   if (call.command.tool && inbox.conversation)
     notices = co_await pending_notices(inbox, Audience::user);
   co_await tell_notices(inbox, caller->client, notices);

@@ -3,7 +3,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/policy/denial.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "model/text/typed_word.h"
 #include "services/views/change_views.h"
 

@@ -1,8 +1,8 @@
 #include "frontends/e2b/frontend.h"
 #include <algorithm>
+#include "frontends/e2b/authentication.h"
 #include "frontends/e2b/connect.h"
 #include "frontends/e2b/errors.h"
-#include "frontends/e2b/passes.h"
 #include "frontends/http/port_hosts.h"
 #include "frontends/http/relay.h"
 #include "frontends/http/routing.h"
@@ -98,7 +98,8 @@ class RequestDispatcher {
 
   Task<> run() {
     const auto began = Clock::now();
-    // Being on the local socket proves nothing here: a sandbox's ports and passes need a token.
+    // Being on the local socket proves nothing here: a sandbox's ports and access tokens need a
+    // Carrel token.
     exchange_.authority.reset();
     Result<> outcome = co_await handle();
     if (is_elsewhere(outcome)) outcome = co_await http::relay_if_elsewhere(&exchange_, outcome);

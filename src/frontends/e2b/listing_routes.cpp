@@ -154,8 +154,8 @@ Handled show_sandbox(Request* r) {
   CARREL_CO_TRY(const auto environment, co_await environment_of(r, &booked));
   const Booking& booking = *booked.booking;
   json::object shown = listed_json(booked, r->services().runtime.limits_of(*environment));
-  const json::object passes = sandbox_json(*r, booked);
-  shown.insert(passes.begin(), passes.end());
+  const json::object with_tokens = sandbox_json(*r, booked);
+  shown.insert(with_tokens.begin(), with_tokens.end());
   if (facts) shown["allowInternetAccess"] = !facts->environment.boundary.network.allow.empty();
   shown["network"] = network_json(booking);
   json::object& lifecycle = shown["lifecycle"].emplace_object();
@@ -252,7 +252,7 @@ Handled show_health(Request* r) {
   if (!booked && booked.error().code != Code::not_found)
     co_return fail(Code::io_error, "the sandbox's state cannot be read");
   const auto holder = r->sandboxes.holder_of(r->id, r->exchange.head().header("x-access-token"),
-                                             Sandboxes::Pass::commands);
+                                             Sandboxes::AccessToken::commands);
   if (!booked || booked->booking->is_paused() ||
       !booked->booking->loss_for(holder.value_or("")).empty())
     co_return not_running("it is gone or paused, or has lost its processes",

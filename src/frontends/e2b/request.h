@@ -63,8 +63,8 @@ struct Request {
   Arguments query;
   Arguments body;
   User user = User::user;
-  // The caller has no pass of its own, only a URL that was signed with one or a public port's
-  // address.
+  // The caller has no access token of its own, only a URL that was signed with one or a public
+  // port's address.
   bool is_third_party = false;
   std::shared_ptr<SandboxHandle> sandbox;
   std::shared_ptr<Activity> activity;

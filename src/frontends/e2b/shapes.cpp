@@ -42,17 +42,18 @@ json::object pairs_json(const std::vector<NamedText>& pairs) {
 }
 
 json::object sandbox_json(const Request& r, const Booked& booked) {
-  const auto pass = [&](Sandboxes::Pass kind) {
-    return r.sandboxes.pass_for(booked.key.id, r.who()->token, kind);
+  const auto access_token = [&](Sandboxes::AccessToken kind) {
+    return r.sandboxes.access_token_for(booked.key.id, r.who()->token, kind);
   };
   json::object shown{{"sandboxID", booked.key.id},
                      {"templateID", booked.booking->template_name},
                      {"alias", booked.booking->template_name},
                      {"clientID", "carrel"},
                      {"envdVersion", kDaemonVersion},
-                     {"envdAccessToken", pass(Sandboxes::Pass::commands)},
+                     {"envdAccessToken", access_token(Sandboxes::AccessToken::commands)},
                      {"domain", to_utf8(domain_for(r))}};
-  if (!booked.booking->has_public_ports) shown["trafficAccessToken"] = pass(Sandboxes::Pass::ports);
+  if (!booked.booking->has_public_ports)
+    shown["trafficAccessToken"] = access_token(Sandboxes::AccessToken::ports);
   return shown;
 }
 

@@ -69,12 +69,12 @@ Handled request_build(Request* r) {
   co_return co_await r->exchange.response.reply(shown, 202);
 }
 
-// What an upload's pass is for, in place of a sandbox's id.
+// What an upload's access token is for, in place of a sandbox's id.
 std::string archive_subject(const Request& r) {
   return concat("archive ", r.exchange.path.at("template"), " ", r.exchange.path.at("hash"));
 }
 
-// The SDKs send no key with an upload, so its URL holds a pass.
+// The SDKs send no key with an upload, so its URL holds an access token.
 Handled offer_upload(Request* r) {
   bookings::Templates& templates = r->services().templates;
   const std::string& name = r->exchange.path.at("template");
@@ -88,17 +88,17 @@ Handled offer_upload(Request* r) {
   const net::Head& head = r->exchange.head();
   const bool has_tls =
       r->services().url.starts_with("https:") || head.lists("x-forwarded-proto", "https");
-  const std::string url = concat(
-      has_tls ? "https://" : "http://", head.header("host"), "/templates/", name, "/files/", hash,
-      "?pass=",
-      r->sandboxes.pass_for(archive_subject(*r), r->who()->token, Sandboxes::Pass::commands));
+  const std::string url = concat(has_tls ? "https://" : "http://", head.header("host"),
+                                 "/templates/", name, "/files/", hash, "?pass=",
+                                 r->sandboxes.access_token_for(archive_subject(*r), r->who()->token,
+                                                               Sandboxes::AccessToken::commands));
   const json::object shown{{"present", is_present}, {"url", to_utf8(url)}};
   co_return co_await r->exchange.response.reply(shown, 201);
 }
 
 Handled take_archive(Request* r) {
-  const auto token =
-      r->sandboxes.holder_of(archive_subject(*r), r->query.text("pass"), Sandboxes::Pass::commands);
+  const auto token = r->sandboxes.holder_of(archive_subject(*r), r->query.text("pass"),
+                                            Sandboxes::AccessToken::commands);
   if (!token) co_return fail(Code::unauthenticated, "the upload's URL was altered", "build again");
   CARREL_CO_TRY(r->exchange.authority, r->services().tokens.authority_of(*token));
   CARREL_CO_CHECK(co_await r->exchange.admit(""));

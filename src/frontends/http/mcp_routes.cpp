@@ -1,4 +1,4 @@
-// MCP's streamable HTTP transport, in both eras.
+// MCP's streamable HTTP transport, in both protocol styles.
 #include "frontends/http/mcp_sessions.h"
 #include "frontends/http/route.h"
 #include "lib/address/address.h"
@@ -30,18 +30,18 @@ std::string mirrored(const net::Head& head, std::string_view name) {
   return from_base64(value.substr(kEncodedStart.size(), value.size() - marks)).value_or("");
 }
 
-// Proxies route by the headers, so in the stateless era they must say what the body says.
-RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value& message) {
+// Proxies route by the headers, so in the stateless style they must say what the body says.
+RpcResult<mcp::ProtocolStyle> check_headers(const net::Head& head, const json::value& message) {
   const json::object* params = object_at(message.if_object(), "params");
   const std::string stated = mcp::stated_version(params);
   const std::string_view version = head.header("mcp-protocol-version");
   const std::string method = text_at(message.if_object(), "method");
   if (stated.empty() && version != mcp::kStatelessVersion) {
     if (version.empty() || method == "initialize" || mcp::is_handshake_version(version))
-      return mcp::Era::handshake;
+      return mcp::ProtocolStyle::handshake;
     return std::unexpected(mcp::unsupported_version(version));
   }
-  if (id_of(message).is_null()) return mcp::Era::stateless;
+  if (id_of(message).is_null()) return mcp::ProtocolStyle::stateless;
   const auto mismatch = [](std::string_view header) {
     return rpc_fail(kHeaderMismatch,
                     concat("the header ", header, " is missing, or differs from the body"));
@@ -51,13 +51,13 @@ RpcResult<mcp::Era> check_headers(const net::Head& head, const json::value& mess
   if (mirrored(head, "mcp-method") != method) return mismatch("Mcp-Method");
   if (method == "tools/call" && mirrored(head, "mcp-name") != text_at(params, "name"))
     return mismatch("Mcp-Name");
-  return mcp::Era::stateless;
+  return mcp::ProtocolStyle::stateless;
 }
 
-int status_of(const json::value& response, mcp::Era era) {
+int status_of(const json::value& response, mcp::ProtocolStyle style) {
   const json::object* error = object_at(response.if_object(), "error");
   const int64_t code = error != nullptr ? error->at("code").as_int64() : 0;
-  if (code == kMethodNotFound && era == mcp::Era::stateless) return 404;
+  if (code == kMethodNotFound && style == mcp::ProtocolStyle::stateless) return 404;
   return code == kInvalidRequest ? 400 : 200;
 }
 
@@ -68,10 +68,11 @@ Task<> send_progress(Exchange* x, json::value message) {
   std::ignore = co_await x->response.send_event("message", message);
 }
 
-Handled send_response(Exchange* x, const std::optional<json::value>& response, mcp::Era era) {
+Handled send_response(Exchange* x, const std::optional<json::value>& response,
+                      mcp::ProtocolStyle style) {
   if (!response) return x->response.reply_empty(202);
   return x->response.sends_events() ? x->response.send_event("message", *response)
-                                    : x->response.reply(*response, status_of(*response, era));
+                                    : x->response.reply(*response, status_of(*response, style));
 }
 
 Result<McpSessions::Session> session_of(const Exchange& x, const std::string& id) {
@@ -91,15 +92,16 @@ Handled post(Exchange* x) {
   Result<json::value> message = co_await x->request.read_json();
   if (!message && message.error().code != Code::invalid_request)
     co_return std::unexpected(message.error());
-  const auto era =
+  const auto style =
       message ? check_headers(x->head(), *message) : rpc_fail(kParseError, message.error().message);
-  if (!era) {
+  if (!style) {
     const json::value refusal =
-        error_response(message ? id_of(*message) : json::value(), era.error());
+        error_response(message ? id_of(*message) : json::value(), style.error());
     co_return co_await x->response.reply(refusal, 400);
   }
-  std::string id(*era == mcp::Era::handshake ? x->head().header("mcp-session-id") : "");
-  if (*era == mcp::Era::handshake && text_at(message->if_object(), "method") == "initialize") {
+  std::string id(*style == mcp::ProtocolStyle::handshake ? x->head().header("mcp-session-id") : "");
+  if (*style == mcp::ProtocolStyle::handshake &&
+      text_at(message->if_object(), "method") == "initialize") {
     id = x->shared().mcp.open({x->who()->scope.tenant, x->id()});
     x->response.add_header("Mcp-Session-Id", id);
   }
@@ -118,7 +120,7 @@ Handled post(Exchange* x) {
       co_await session.server->handle(std::move(*message), &sender);
   Result<> sent = x->cancellation.check();
   if (sent && (response || !x->response.sends_events()))
-    sent = co_await send_response(x, response, *era);
+    sent = co_await send_response(x, response, *style);
   if (sender.carried.notices.empty() && sender.carried.remarks.empty()) co_return sent;
 
   // A write succeeds as soon as the kernel has it, even if the client closed long before.
@@ -126,7 +128,7 @@ Handled post(Exchange* x) {
   if (arrived) arrived = co_await x->socket()->delivered();
   const NoticeInbox inbox = x->inbox();
   if (arrived) co_await acknowledge(inbox, sender.carried.notices);
-  if (!arrived) session.tool_session->news().put_back(sender.carried);
+  if (!arrived) session.tool_session->session_notices().put_back(sender.carried);
   co_return sent;
 }
 

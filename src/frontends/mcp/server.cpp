@@ -82,8 +82,8 @@ Task<std::optional<json::value>> Server::handle_one(json::value message, Sender*
     take_notification(*request);
     co_return std::nullopt;
   }
-  const RpcResult<Era> era = eras_.classify(*request);
-  if (!era) co_return error_response(id, era.error());
+  const RpcResult<ProtocolStyle> style = styles_.classify(*request);
+  if (!style) co_return error_response(id, style.error());
 
   const std::string key = json_text(id);
   const auto state = std::make_shared<CallState>(loop_);
@@ -97,14 +97,14 @@ Task<std::optional<json::value>> Server::handle_one(json::value message, Sender*
   const std::string method = request->method;
   const bool may_pause =
       (method == "tools/call" || method == "prompts/get" || method == "resources/read") &&
-      elicitation_for(request->params, *era, *sender) == Elicitation::in_result;
+      elicitation_for(request->params, *style, *sender) == Elicitation::in_result;
   auto dispatching = may_pause ? dispatch_resumable(std::move(*request), sender, state)
-                               : dispatch(std::move(*request), *era, sender, state);
+                               : dispatch(std::move(*request), *style, sender, state);
   RpcResult<> result = co_await std::move(dispatching);
   if (state->cancellation.cancelled()) co_return std::nullopt;
 
   if (!result) co_return error_response(id, result.error());
-  if (*era == Era::stateless) mark_stateless(*result, method);
+  if (*style == ProtocolStyle::stateless) mark_stateless(*result, method);
   co_return result_response(id, std::move(*result));
 }
 
@@ -131,8 +131,8 @@ Task<> Server::run_resumable(std::shared_ptr<tools::ToolSession> tool_session,
           [&call](json::value progress) { return call->report_progress(std::move(progress)); },
       .interactive = interactive,
       .resumable = call.get()};
-  RpcResult<> result =
-      co_await server.dispatch(std::move(request), Era::stateless, &sender, call->state());
+  RpcResult<> result = co_await server.dispatch(std::move(request), ProtocolStyle::stateless,
+                                                &sender, call->state());
   co_await call->finish(std::move(result), std::move(sender.carried));
 }
 
@@ -143,9 +143,9 @@ void Server::take_notification(const Request& request) {
   if (const auto found = open_.find(json_text(*id)); found != open_.end()) found->second->cancel();
 }
 
-Elicitation Server::elicitation_for(const json::object& params, Era era,
+Elicitation Server::elicitation_for(const json::object& params, ProtocolStyle style,
                                     const Sender& sender) const {
-  if (era == Era::stateless)
+  if (style == ProtocolStyle::stateless)
     return offers_forms(stated_capabilities(&params)) ? Elicitation::in_result : Elicitation::none;
   return client_elicits_ && sender.takes_requests ? Elicitation::by_request : Elicitation::none;
 }
@@ -196,12 +196,12 @@ void Server::cancel_all() {
   for (const auto& [id, state] : open_) state->cancel();
 }
 
-Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
+Task<RpcResult<>> Server::dispatch(Request request, ProtocolStyle style, Sender* sender,
                                    std::shared_ptr<CallState> state) {
   if (request.method == "tools/call")
-    co_return co_await call_tool(std::move(request.params), era, sender, state);
+    co_return co_await call_tool(std::move(request.params), style, sender, state);
   if (request.method == "tools/list") co_return co_await list_tools(sender, state);
-  if (request.method == "subscriptions/listen" && era == Era::stateless)
+  if (request.method == "subscriptions/listen" && style == ProtocolStyle::stateless)
     co_return co_await listen(std::move(request), sender, &state->cancellation);
   if (request.method == "initialize")
     client_elicits_ = offers_forms(object_at(&request.params, "capabilities"));
@@ -211,9 +211,9 @@ Task<RpcResult<>> Server::dispatch(Request request, Era era, Sender* sender,
     const bool has_content = facts && tools::may_have_content(*facts);
     if (request.method == "initialize") co_return initialize_result(request.params, has_content);
     if (request.method == "server/discover") co_return discover_result(has_content);
-    if (has_content) co_return co_await pass_on_content(std::move(request), era, sender, state);
+    if (has_content) co_return co_await pass_on_content(std::move(request), style, sender, state);
   }
-  if (request.method == "ping" && era == Era::handshake) co_return json::object();
+  if (request.method == "ping" && style == ProtocolStyle::handshake) co_return json::object();
   co_return rpc_fail(kMethodNotFound, concat("there is no method ", quote(request.method)));
 }
 
@@ -239,7 +239,7 @@ Task<> Server::announce_changes(const Sender* sender, Cancellation* until) {
   for (;;) {
     const bool changed = co_await next_change(&announced_, until);
     if (!changed) co_return;
-    if (eras_.initialized()) co_await sender->notify(message);
+    if (styles_.initialized()) co_await sender->notify(message);
   }
 }
 
@@ -271,11 +271,11 @@ tools::ToolCall Server::request_from(const Sender& sender, std::shared_ptr<CallS
           .interactive = sender.interactive};
 }
 
-tools::ToolCall Server::call_from(json::object params, Era era, const Sender* sender,
+tools::ToolCall Server::call_from(json::object params, ProtocolStyle style, const Sender* sender,
                                   std::shared_ptr<CallState> state) {
   tools::ToolCall call = request_from(*sender, std::move(state));
-  call.elicitation = elicitation_for(params, era, *sender);
-  if (era == Era::handshake || sender->resumable != nullptr) {
+  call.elicitation = elicitation_for(params, style, *sender);
+  if (style == ProtocolStyle::handshake || sender->resumable != nullptr) {
     call.elicit = [this, sender](json::object question, Cancellation* withdrawn) {
       return sender->resumable != nullptr ? sender->resumable->ask(std::move(question), withdrawn)
                                           : elicit(std::move(question), sender, withdrawn);
@@ -285,9 +285,9 @@ tools::ToolCall Server::call_from(json::object params, Era era, const Sender* se
   return call;
 }
 
-Task<RpcResult<>> Server::pass_on_content(Request request, Era era, const Sender* sender,
-                                          std::shared_ptr<CallState> state) {
-  tools::ToolCall call = call_from(std::move(request.params), era, sender, std::move(state));
+Task<RpcResult<>> Server::pass_on_content(Request request, ProtocolStyle style,
+                                          const Sender* sender, std::shared_ptr<CallState> state) {
+  tools::ToolCall call = call_from(std::move(request.params), style, sender, std::move(state));
   Result<json::object> result = co_await tools::ask_for_content(&call, request.method);
   if (result) co_return std::move(*result);
   co_return rpc_fail(result.error().code == Code::not_found ? kInvalidParams : kInternalError,
@@ -306,22 +306,22 @@ Task<RpcResult<>> Server::list_tools(const Sender* sender, std::shared_ptr<CallS
   co_return result;
 }
 
-Task<json::object> Server::with_news(tools::ToolResult result, Sender* sender,
-                                     const CallState* state) {
-  tools::News news = co_await tool_session_->take_news(sender->who);
+Task<json::object> Server::with_preamble(tools::ToolResult result, Sender* sender,
+                                         const CallState* state) {
+  tools::ResultPreamble preamble = co_await tool_session_->take_preamble(sender->who);
   if (state->cancellation.cancelled()) {
-    // A cancelled call gets no response, so the news must wait for the next one.
-    tool_session_->news().put_back(news);
+    // A cancelled call gets no response, so the preamble must wait for the next one.
+    tool_session_->session_notices().put_back(preamble);
   } else if (result.structured && result.is_foreign) {
-    news = tool_session_->news().glimpse(news);
+    preamble = tool_session_->session_notices().glimpse(preamble);
   } else {
-    std::ranges::copy(news.notices, std::back_inserter(sender->carried.notices));
-    std::ranges::copy(news.remarks, std::back_inserter(sender->carried.remarks));
+    std::ranges::copy(preamble.notices, std::back_inserter(sender->carried.notices));
+    std::ranges::copy(preamble.remarks, std::back_inserter(sender->carried.remarks));
   }
-  co_return tool_result_json(std::move(result), news);
+  co_return tool_result_json(std::move(result), preamble);
 }
 
-Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender,
+Task<RpcResult<>> Server::call_tool(json::object params, ProtocolStyle style, Sender* sender,
                                     std::shared_ptr<CallState> state) {
   if (string_at(&params, "name") == nullptr)
     co_return rpc_fail(kInvalidParams, "tools/call needs a name");
@@ -333,7 +333,7 @@ Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender
     state->reporting = true;
     loop_.spawn(report_progress(*token, sender, state));
   }
-  tools::ToolCall call = call_from(std::move(params), era, sender, state);
+  tools::ToolCall call = call_from(std::move(params), style, sender, state);
   tools::CallOutcome outcome = co_await tools::call_tool(&call, name, std::move(arguments));
   state->finished = true;
   state->changed.notify();
@@ -348,7 +348,7 @@ Task<RpcResult<>> Server::call_tool(json::object params, Era era, Sender* sender
   // A client checks even an error against the tool's schema.
   if (outcome.has_output_schema && !result.is_foreign) result.structured.reset();
   if (is_refused) co_return tool_result_json(std::move(result), {});
-  auto shaping = with_news(std::move(result), sender, state.get());
+  auto shaping = with_preamble(std::move(result), sender, state.get());
   co_return co_await std::move(shaping);
 }
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "frontends/mcp/eras.h"
+#include "frontends/mcp/protocol_style.h"
 #include "services/tools/tool.h"
 
 namespace carrel::frontends::mcp {
@@ -15,7 +15,7 @@ struct Sender {
   Cancellation* cancellation = nullptr;
   // The notices and remarks in the response. They count as delivered only once the response has
   // arrived.
-  tools::News carried;
+  tools::ResultPreamble carried;
   // Whether notify() reaches the client, and its answer can find this session.
   bool takes_requests = true;
   bool interactive = false;
@@ -36,12 +36,12 @@ class Server {
   // Call this when the client's input has ended. It abandons the open elicitations, which can no
   // longer be answered.
   void stop_asking();
-  // For the handshake era: says whenever the list of tools changes, until `until` is cancelled.
+  // For the handshake style: says whenever the list of tools changes, until `until` is cancelled.
   Task<> announce_changes(const Sender* sender, Cancellation* until);
 
  private:
   Task<std::optional<json::value>> handle_one(json::value message, Sender* sender);
-  Task<RpcResult<>> dispatch(Request request, Era era, Sender* sender,
+  Task<RpcResult<>> dispatch(Request request, ProtocolStyle style, Sender* sender,
                              std::shared_ptr<tools::CallState> state);
   // For a stateless request during which a server may have a question.
   Task<RpcResult<>> dispatch_resumable(Request request, Sender* sender,
@@ -51,22 +51,22 @@ class Server {
                               bool interactive);
   tools::ToolCall request_from(const Sender& sender, std::shared_ptr<tools::CallState> state) const;
   // The same for a request during which the client may be asked a question.
-  tools::ToolCall call_from(json::object params, Era era, const Sender* sender,
+  tools::ToolCall call_from(json::object params, ProtocolStyle style, const Sender* sender,
                             std::shared_ptr<tools::CallState> state);
-  Task<RpcResult<>> pass_on_content(Request request, Era era, const Sender* sender,
+  Task<RpcResult<>> pass_on_content(Request request, ProtocolStyle style, const Sender* sender,
                                     std::shared_ptr<tools::CallState> state);
   Task<RpcResult<>> list_tools(const Sender* sender, std::shared_ptr<tools::CallState> state);
   Task<RpcResult<>> listen(Request request, const Sender* sender, Cancellation* until);
   // Waits for the list of tools to change. Returns false if the wait ended for another reason.
   Task<bool> next_change(uint64_t* seen, Cancellation* until);
   void wake_when(Cancellation& cancellation);
-  Task<json::object> with_news(tools::ToolResult result, Sender* sender,
-                               const tools::CallState* state);
-  Task<RpcResult<>> call_tool(json::object params, Era era, Sender* sender,
+  Task<json::object> with_preamble(tools::ToolResult result, Sender* sender,
+                                   const tools::CallState* state);
+  Task<RpcResult<>> call_tool(json::object params, ProtocolStyle style, Sender* sender,
                               std::shared_ptr<tools::CallState> state);
   static Task<> report_progress(json::value token, const Sender* sender,
                                 std::shared_ptr<tools::CallState> state);
-  tools::Elicitation elicitation_for(const json::object& params, Era era,
+  tools::Elicitation elicitation_for(const json::object& params, ProtocolStyle style,
                                      const Sender& sender) const;
   Task<std::optional<json::object>> elicit(json::object question, const Sender* sender,
                                            Cancellation* withdrawn);
@@ -75,7 +75,7 @@ class Server {
 
   Loop& loop_;
   std::shared_ptr<tools::ToolSession> tool_session_;
-  EraTracker eras_;
+  StyleTracker styles_;
   bool closed_ = false;
   bool client_elicits_ = false;
   bool input_ended_ = false;

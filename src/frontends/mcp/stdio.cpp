@@ -2,8 +2,8 @@
 
 #include <boost/json/parse.hpp>
 
-#include "frontends/mcp/carrier.h"
 #include "frontends/mcp/server.h"
+#include "frontends/mcp/transport.h"
 #include "lib/async/own_thread.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
@@ -45,13 +45,13 @@ std::expected<json::value, json::value> parse_line(const Line& line) {
 class Connection {
  public:
   Connection(const Services& services, const Authority* who, std::shared_ptr<Channel> client,
-             std::unique_ptr<Carrier> carrier, std::shared_ptr<tools::ToolSession> tool_session)
+             std::unique_ptr<Transport> transport, std::shared_ptr<tools::ToolSession> tool_session)
       : loop_(services.loop),
         budgets_(services.budgets),
         payer_(tool_session->key(*who)),
         inbox_{&services.notices, who, tool_session->target().conversation},
         client_(std::move(client)),
-        carrier_(std::move(carrier)),
+        transport_(std::move(transport)),
         tool_session_(std::move(tool_session)),
         server_(loop_, tool_session_),
         writing_(loop_),
@@ -61,7 +61,7 @@ class Connection {
     self->client_->when_over([weak = std::weak_ptr(self)] {
       const auto alive = weak.lock();
       if (alive) alive->server_.cancel_all();
-      if (alive) alive->carrier_->close();
+      if (alive) alive->transport_->close();
     });
     const Sender sender = self->sender();
     Cancellation never;
@@ -69,7 +69,7 @@ class Connection {
     LineReader reader;
     bool is_there = true;
     for (bool open = true; open;) {
-      const std::optional<std::string_view> piece = co_await self->carrier_->read();
+      const std::optional<std::string_view> piece = co_await self->transport_->read();
       is_there = piece.has_value();
       if (!is_there) break;
       open = !piece->empty();
@@ -159,14 +159,14 @@ class Connection {
     if (response) co_await send(std::move(*response));
     if (!is_broken_ && !from.carried.notices.empty())
       co_await acknowledge_when_written(inbox_, client_, from.carried.notices, "");
-    const std::vector<Notice> for_user = tool_session_->news().take_for_user();
+    const std::vector<Notice> for_user = tool_session_->session_notices().take_for_user();
     if (!for_user.empty()) co_await tell_notices(inbox_, client_, for_user);
   }
 
   Task<> send(json::value message) {
     const std::string line = json_text(message) + "\n";
     const Mutex::Lock lock = co_await writing_.lock();
-    const bool written = co_await carrier_->write(line);
+    const bool written = co_await transport_->write(line);
     is_broken_ = is_broken_ || !written;
   }
 
@@ -177,7 +177,7 @@ class Connection {
   Budgets::Lease room_;
   NoticeInbox inbox_;
   std::shared_ptr<Channel> client_;
-  std::unique_ptr<Carrier> carrier_;
+  std::unique_ptr<Transport> transport_;
   std::shared_ptr<tools::ToolSession> tool_session_;
   Server server_;
   Mutex writing_;
@@ -192,10 +192,10 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
                            std::shared_ptr<Channel> client, Fd streams, Target target) {
   CARREL_CO_CHECK(
       co_await services->conversations.describe(who, target, Conversations::Look::at_sources));
-  CARREL_CO_TRY(auto carrier, streams ? direct_carrier(services->loop, streams)
-                                      : channel_carrier(client, wire::Stream::out));
+  CARREL_CO_TRY(auto transport, streams ? direct_transport(services->loop, streams)
+                                        : channel_transport(client, wire::Stream::out));
   auto connection =
-      std::make_shared<Connection>(*services, who, std::move(client), std::move(carrier),
+      std::make_shared<Connection>(*services, who, std::move(client), std::move(transport),
                                    std::make_shared<tools::ToolSession>(
                                        services->gateway, std::move(target), tools::Frontend::mcp));
   co_await Connection::run(std::move(connection));
@@ -205,9 +205,9 @@ Task<Result<>> serve_stdio(const Services* services, const Authority* who,
 Task<> serve_inside(const Services* services, const ShimConnection* shim) {
   const auto tool_session = std::make_shared<tools::ToolSession>(services->gateway, *shim);
   tool_session->turn_hooks() = services->turns.turn_hooks_for(*shim);
-  return Connection::run(
-      std::make_shared<Connection>(*services, &shim->principal->who, shim->channel,
-                                   channel_carrier(shim->channel, wire::Stream::in), tool_session));
+  return Connection::run(std::make_shared<Connection>(
+      *services, &shim->principal->who, shim->channel,
+      channel_transport(shim->channel, wire::Stream::in), tool_session));
 }
 
 }  // namespace carrel::frontends::mcp

@@ -9,7 +9,7 @@
 namespace carrel {
 
 Result<ModelApi> parse_model_api(std::string_view name) {
-  const auto* found = std::ranges::find(kModelApis, name, &ApiCustoms::name);
+  const auto* found = std::ranges::find(kModelApis, name, &ModelApiInfo::name);
   if (found != kModelApis.end()) return found->api;
   return fail(Code::invalid_environment, concat("there is no model API ", quote(name)),
               "use anthropic, openai or gemini");

@@ -14,14 +14,14 @@ namespace carrel {
 enum class ModelApi : uint8_t { anthropic, openai, gemini };
 
 // A model API's name, its default URL, and the variables that its SDKs read.
-struct ApiCustoms {
+struct ModelApiInfo {
   ModelApi api;
   std::string_view name;
   std::string_view url;
   const char* key_variable;
   const char* url_variable;
 };
-inline constexpr std::array<ApiCustoms, 3> kModelApis{{
+inline constexpr std::array<ModelApiInfo, 3> kModelApis{{
     {ModelApi::anthropic, "anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY",
      "ANTHROPIC_BASE_URL"},
     {ModelApi::openai, "openai", "https://api.openai.com", "OPENAI_API_KEY", "OPENAI_BASE_URL"},
@@ -30,7 +30,7 @@ inline constexpr std::array<ApiCustoms, 3> kModelApis{{
 }};
 // Anthropic's SDKs send this variable's value as a bearer token, whether or not an API key is set.
 inline constexpr const char* kBearerVariable = "ANTHROPIC_AUTH_TOKEN";
-inline const ApiCustoms& customs_of(ModelApi api) {
+inline const ModelApiInfo& api_info_of(ModelApi api) {
   return kModelApis.at(static_cast<size_t>(api));
 }
 Result<ModelApi> parse_model_api(std::string_view name);

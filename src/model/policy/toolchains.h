@@ -6,7 +6,7 @@ namespace carrel {
 
 // A kind of folder in which users keep their tools, or a tool its cache.
 struct Toolchain {
-  enum class Comes : uint8_t {
+  enum class Inclusion : uint8_t {
     // At its own path, if PATH or a virtualenv leads into it.
     when_used,
     // At its own path, if it exists.
@@ -18,7 +18,7 @@ struct Toolchain {
   };
   // It is stored with conversations.
   std::string_view name;
-  Comes comes = Comes::when_used;
+  Inclusion inclusion = Inclusion::when_used;
   // The variable that names its folder, and the folder's usual path from the home folder.
   const char* variable = nullptr;
   std::string_view usual_path;

@@ -17,7 +17,7 @@
 namespace carrel::cli {
 namespace {
 
-using Comes = Toolchain::Comes;
+using Inclusion = Toolchain::Inclusion;
 
 // These choose a locale or a tool's version.
 constexpr auto kChoiceVariables = std::to_array<const char*>(
@@ -66,7 +66,7 @@ class ToolSearch {
  public:
   explicit ToolSearch(const std::string& top) : top_(top) {
     for (const Toolchain& kind : toolchains()) {
-      if (kind.comes == Comes::when_recognised) continue;
+      if (kind.inclusion == Inclusion::when_recognised) continue;
       const std::string base = base_of(kind);
       const std::string path = plain_path(concat(base, "/", kind.part));
       if (base.starts_with('/') && exists(path))
@@ -89,7 +89,7 @@ class ToolSearch {
       for (const std::string& name : folders_in(place)) follow_virtualenv(concat(place, "/", name));
     }
     for (const Known& each : known_) {
-      if (each.kind->comes != Comes::when_used) add(each, each.path);
+      if (each.kind->inclusion != Inclusion::when_used) add(each, each.path);
     }
     add_default_versions();
     add_cargo_settings();
@@ -143,14 +143,14 @@ class ToolSearch {
       return false;
     if (!add(known.kind->name, path)) return false;
     // NVM_DIR would promise a script that does not come.
-    if (known.kind->comes != Comes::as_cache && known.kind->name != "nvm")
+    if (known.kind->inclusion != Inclusion::as_cache && known.kind->name != "nvm")
       variables_.emplace(known.kind->variable, known.base);
     return true;
   }
 
   bool bring_known(const std::string& path) {
     return std::ranges::any_of(known_, [&](const Known& each) {
-      return each.kind->comes != Comes::as_cache &&
+      return each.kind->inclusion != Inclusion::as_cache &&
              ((is_within(path, each.path) && add(each, each.path)) ||
               (is_within(path, each.real) && add(each, each.real)));
     });

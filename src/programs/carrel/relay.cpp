@@ -151,7 +151,7 @@ class Relay {
       return fail_errno("wait");
     }
     const auto& [socket, input, out, err, resize, reader, interruption] = watched;
-    if (options_.is_turn) CARREL_CHECK(check_pulse(socket.revents != 0));
+    if (options_.is_turn) CARREL_CHECK(check_heartbeat(socket.revents != 0));
     if (interruption.revents != 0) {
       call_.send_input(wire::kInterruption);
       stop_catching_interruptions(std::move(interruptions_));
@@ -170,7 +170,7 @@ class Relay {
 
   // Pings a silent daemon, and fails after a minute. Silence is counted in rounds of waiting and
   // not by the clock, so that time in which this process was suspended does not count.
-  Result<> check_pulse(bool was_heard) {
+  Result<> check_heartbeat(bool was_heard) {
     constexpr int kRoundsBetweenPings = 5;
     constexpr int kMostSilentRounds = 60;
     if (was_heard) silent_rounds_ = 0;

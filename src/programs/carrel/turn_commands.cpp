@@ -35,7 +35,7 @@ Result<std::string> read_input(std::string_view what) {
 // every provider although it needs one at most.
 std::vector<std::string> model_variables() {
   std::vector<const char*> names{kBearerVariable};
-  for (const ApiCustoms& each : kModelApis)
+  for (const ModelApiInfo& each : kModelApis)
     names.insert(names.end(), {each.key_variable, each.url_variable});
   return uses_server() ? std::vector<std::string>() : environment_variables(names);
 }

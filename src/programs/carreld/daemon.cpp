@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 
 // Raise this, and migrate, when the layout of the state folder changes.
 constexpr uint64_t kStateFormat = 1;
-constexpr auto kPulseInterval = 5s;
+constexpr auto kHeartbeatInterval = 5s;
 
 Result<> check_state_format(const Home& home) {
   if (!exists(home.format_file()))
@@ -184,12 +184,13 @@ class Daemon {
 
   Task<> keep_watch() {
     while (!stopping_) {
-      co_await changed_.wait_until(Clock::now() + kPulseInterval);
-      for (const LiveSandbox* sandbox : conversations_.live.all()) sandbox->link().check_pulse();
+      co_await changed_.wait_until(Clock::now() + kHeartbeatInterval);
+      for (const LiveSandbox* sandbox : conversations_.live.all())
+        sandbox->link().check_heartbeat();
       ssh_hosts_.check_time();
-      cloud_machines_.check_pulses();
+      cloud_machines_.check_heartbeats();
       egress_context_.check_time();
-      web_.drop_idle();
+      http_client_.drop_idle();
       gateway_.check_time();
       turns_.check_time();
       jobs_.check_time();
@@ -271,12 +272,12 @@ class Daemon {
   Images images_;
   Secrets secrets_;
   EgressContext egress_context_{loop_, database_, secrets_};
-  Web web_{egress_context_};
+  HttpClient http_client_{egress_context_};
   db::CloudMachineQueries cloud_machine_rows_{database_};
   remote::CloudMachines cloud_machines_{
-      {loop_, cloud_machine_rows_, secrets_, web_, bundle_folder()}, install_};
+      {loop_, cloud_machine_rows_, secrets_, http_client_, bundle_folder()}, install_};
   BackendRouter backends_{namespaces_, ssh_hosts_, cloud_machines_};
-  Bundles bundles_{egress_context_, web_,
+  Bundles bundles_{egress_context_, http_client_,
                    database_,       home_.sandboxes(),
                    replicator_,     [this](const Bundle& bundle) { namespaces_.forget(bundle); }};
   Environments environments_{loop_, database_, images_, bundles_, backends_, secrets_};
@@ -294,8 +295,8 @@ class Daemon {
                     home_.sandboxes()}};
   cells::Cells cells_;
   tools::Gateway gateway_{{loop_, conversations_.conversations, conversations_.notices,
-                           conversations_.signals, approvals_, tokens_, secrets_, web_, event_log_,
-                           metrics_, conversations_.budgets, jobs_, cells_}};
+                           conversations_.signals, approvals_, tokens_, secrets_, http_client_,
+                           event_log_, metrics_, conversations_.budgets, jobs_, cells_}};
   turns::Turns turns_{gateway_, bundles_, database_};
   bookings::Sandboxes sandboxes_{conversations_, membership_, [this](Who who, std::string id) {
                                    return frontends::remove_anywhere(&services_, who, std::move(id),
@@ -336,10 +337,10 @@ Result<Ending> run_daemon(bool on_demand, const Daemon::OnListening& on_listenin
       .run(on_listening);
 }
 
-Result<> rehearse_daemon() {
+Result<> check_daemon_can_start() {
   CARREL_TRY(const DaemonSettings settings, read_daemon_settings(environment_variable));
   CARREL_CHECK(open_port(settings));
-  return rehearse_joining(settings);
+  return check_can_join(settings);
 }
 
 Result<> move_database() {

@@ -23,6 +23,6 @@ Result<Ending> run_daemon(bool on_demand,
 Result<> move_database();
 
 // Checks that `serve` could start, while the daemon that it would replace is still running.
-Result<> rehearse_daemon();
+Result<> check_daemon_can_start();
 
 }  // namespace carrel

@@ -187,7 +187,7 @@ std::vector<std::string> tokens_revoked_in(const std::string& database) {
   return ids;
 }
 
-Result<> rehearse_joining(const DaemonSettings& settings) {
+Result<> check_can_join(const DaemonSettings& settings) {
   if (settings.database.empty()) return {};
   CARREL_CHECK(db::Postgres::open(settings.database));
   return require_usable_bucket(settings.bucket);

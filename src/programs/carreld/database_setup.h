@@ -21,7 +21,7 @@ std::string secret_key_file(const Home& home, const DaemonSettings& settings);
 // database URL.
 Result<DatabaseSetup> find_database_setup(const Home& home, const DaemonSettings& settings);
 // Checks that the cluster's database and bucket are usable, and changes nothing but the schema.
-Result<> rehearse_joining(const DaemonSettings& settings);
+Result<> check_can_join(const DaemonSettings& settings);
 // Copies everything from SQLite to the cluster's database, and marks the state folder as a node's.
 Result<> move_to_cluster(const Home& home, const DaemonSettings& settings);
 

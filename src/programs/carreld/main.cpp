@@ -92,7 +92,7 @@ int main(int argc, char** argv) {
     return run(mode == wire::kDaemonOnDemand);
   if (mode == wire::kDaemonRehearsal || mode == wire::kDaemonMove) {
     ::umask(077);
-    const Result<> outcome = mode == wire::kDaemonMove ? move_database() : rehearse_daemon();
+    const Result<> outcome = mode == wire::kDaemonMove ? move_database() : check_daemon_can_start();
     if (!outcome) write_fully(wire::kDaemonStarter, wire::encode(outcome.error()));
     return 0;
   }

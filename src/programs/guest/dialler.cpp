@@ -155,8 +155,8 @@ void Dialler::conclude(const wire::Dialled& dialled) {
   if (entry.empty()) return;
   Fd far_end = dialled.error == 0 ? far_end_for(entry.mapped().socket) : Fd();
   entry.mapped().waiting.finish(far_end ? 0 : dialled.error != 0 ? dialled.error : ECONNABORTED);
-  const bool is_held = far_end && conduits_ != nullptr;
-  if (is_held) conduits_->hold(dialled.id, std::exchange(far_end, {}));
+  const bool is_held = far_end && relayed_ != nullptr;
+  if (is_held) relayed_->hold(dialled.id, std::exchange(far_end, {}));
   session_.note(wire::encode(wire::GuestNote(wire::Joined{dialled.id, is_held})),
                 std::move(far_end));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "programs/guest/conduits.h"
+#include "programs/guest/relayed_connections.h"
 #include "programs/guest/resolver.h"
 #include "programs/guest/waiting_call.h"
 #include "programs/guest/watches.h"
@@ -17,9 +17,9 @@ class Dialler {
   // Handles an intercepted connect() or sendto().
   void consider(const WaitingCall& waiting, std::span<const HostRule> allow);
   void conclude(const wire::Dialled& dialled);
-  // After this call, the other end of each connection goes to `conduits` instead of being passed to
+  // After this call, the other end of each connection goes to `relayed` instead of being passed to
   // the daemon.
-  void carry_through(Conduits& conduits) { conduits_ = &conduits; }
+  void carry_through(RelayedConnections& relayed) { relayed_ = &relayed; }
 
   void watch(Watches& watches) const;
   void advance();
@@ -36,7 +36,7 @@ class Dialler {
 
   wire::Session& session_;
   Resolver& resolver_;
-  Conduits* conduits_ = nullptr;
+  RelayedConnections* relayed_ = nullptr;
   std::map<uint32_t, Held> held_;
   uint32_t last_id_ = 0;
 };

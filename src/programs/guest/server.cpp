@@ -44,7 +44,7 @@ class Server {
          ToolSocket::Sockets tool_socket)
       : children_(std::move(children)),
         confinement_(std::move(confinement)),
-        syscall_monitor_(session_, conduits_, confinement_, std::move(sockets)),
+        syscall_monitor_(session_, relayed_, confinement_, std::move(sockets)),
         tool_socket_(session_, std::move(tool_socket)) {}
 
   Result<> run() {
@@ -58,7 +58,7 @@ class Server {
       syscall_monitor_.watch(watches_);
       tool_socket_.watch(watches_);
       sudo_server_.watch(watches_);
-      conduits_.watch(watches_);
+      relayed_.watch(watches_);
       service_stopper_.watch(watches_);
       if (warm_at_) watches_.wake_by(*warm_at_);
       const auto waiting_since = Clock::now();
@@ -84,7 +84,7 @@ class Server {
       for (Job& job : jobs_) job.advance(watches_);
       tool_socket_.advance(watches_);
       sudo_server_.advance(watches_);
-      conduits_.advance(watches_);
+      relayed_.advance(watches_);
       service_stopper_.advance();
       if (warm_at_ && Clock::now() >= *warm_at_) {
         warm_at_.reset();
@@ -125,7 +125,7 @@ class Server {
         start(frame->channel, call, std::move(frame->descriptor));
         continue;
       }
-      if (tool_socket_.receive(*frame) || conduits_.receive(*frame)) continue;
+      if (tool_socket_.receive(*frame) || relayed_.receive(*frame)) continue;
       const auto job = std::ranges::find(jobs_, frame->channel, &Job::channel);
       if (job == jobs_.end()) continue;
       if (frame->kind != Kind::close) {
@@ -154,7 +154,7 @@ class Server {
     if (const auto* shim = std::get_if<wire::AcceptShim>(&call))
       return tool_socket_.accept(channel, *shim);
     if (const auto* carry = std::get_if<wire::CarryConnection>(&call))
-      return conduits_.accept(channel, *carry);
+      return relayed_.accept(channel, *carry);
     if (const auto* signal = std::get_if<wire::SignalCommand>(&call))
       return send_signal(channel, *signal);
     if (syscall_monitor_.lease_watchdog().has_lapsed()) {
@@ -185,9 +185,9 @@ class Server {
     if (execution != nullptr && execution->lowest_pid != 0 && !is_bare() &&
         !std::exchange(pids_moved_, true))
       std::ignore = write_setting("/proc/sys/kernel/ns_last_pid", concat(execution->lowest_pid));
-    tool_socket_.read_roll();
+    tool_socket_.read_origins();
     const auto be_watched = [&] {
-      if (execution != nullptr) tool_socket_.enrol(channel, *execution);
+      if (execution != nullptr) tool_socket_.register_origin(channel, *execution);
       return syscall_monitor_.watch_child(channel, execution != nullptr,
                                           confinement_.is_root(actor_of(call)));
     };
@@ -200,7 +200,7 @@ class Server {
   Fd children_;
   Confinement confinement_;
   wire::Session session_{wire::Role::callee};
-  Conduits conduits_{session_};
+  RelayedConnections relayed_{session_};
   SyscallMonitor syscall_monitor_;
   ToolSocket tool_socket_;
   SudoServer sudo_server_{confinement_, syscall_monitor_, tool_socket_};

@@ -35,10 +35,10 @@ Result<SyscallMonitor::Sockets> SyscallMonitor::open_sockets() {
   return Sockets{std::move(resolver), std::move(listeners)};
 }
 
-SyscallMonitor::SyscallMonitor(wire::Session& session, Conduits& conduits,
+SyscallMonitor::SyscallMonitor(wire::Session& session, RelayedConnections& relayed,
                                const Confinement& confinement, Sockets sockets)
     : session_(session),
-      conduits_(conduits),
+      relayed_(relayed),
       confinement_(confinement),
       handover_(std::move(sockets.listeners)),
       resolver_(session, std::move(sockets.resolver)) {}
@@ -58,7 +58,7 @@ Result<> SyscallMonitor::take_note(std::string_view payload) {
 
 void SyscallMonitor::adopt(wire::Rules rules) {
   allow_ = std::move(rules.allow);
-  if (rules.is_framed) dialler_.carry_through(conduits_);
+  if (rules.is_framed) dialler_.carry_through(relayed_);
   paths_.adopt(rules.zones);
   is_blind_ = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("").starts_with('3');
   client_files_.adopt(rules);

@@ -21,8 +21,8 @@ class SyscallMonitor {
   };
   static Result<Sockets> open_sockets();
 
-  SyscallMonitor(wire::Session& session, Conduits& conduits, const Confinement& confinement,
-                 Sockets sockets);
+  SyscallMonitor(wire::Session& session, RelayedConnections& relayed,
+                 const Confinement& confinement, Sockets sockets);
 
   Result<> take_note(std::string_view payload);
   const LeaseWatchdog& lease_watchdog() const { return lease_watchdog_; }
@@ -45,7 +45,7 @@ class SyscallMonitor {
   bool take_listener();
 
   wire::Session& session_;
-  Conduits& conduits_;
+  RelayedConnections& relayed_;
   const Confinement& confinement_;
   SocketPair handover_;
   std::vector<std::shared_ptr<Listener>> listeners_;

@@ -54,7 +54,7 @@ Result<ToolSocket::Sockets> ToolSocket::open_sockets() {
   Sockets sockets;
   CARREL_TRY(sockets.listeners[0], open_tool_socket(wire::ShimKind::mcp, true));
   CARREL_TRY(sockets.listeners[1], open_tool_socket(wire::ShimKind::command, true));
-  CARREL_TRY(sockets.roll, make_socket_pair(SOCK_SEQPACKET));
+  CARREL_TRY(sockets.origin_socket, make_socket_pair(SOCK_SEQPACKET));
   return sockets;
 }
 
@@ -70,18 +70,18 @@ void ToolSocket::open_ssh_agent_socket() {
   if (!listener) listener = open_guest_socket(kSshAgentSocket, true).value_or(Fd());
 }
 
-void ToolSocket::enrol(uint32_t call, const wire::Execute& execution) const {
+void ToolSocket::register_origin(uint32_t call, const wire::Execute& execution) const {
   const Origin origin{own_mark(), call, execution.caller, execution.command.may_sudo};
-  write_fully(sockets_.roll.theirs.get(), wire::encode(origin));
+  write_fully(sockets_.origin_socket.theirs.get(), wire::encode(origin));
 }
 
 ToolSocket::Origin ToolSocket::origin_of(uint64_t mark) {
-  read_roll();
+  read_origins();
   const auto found = origins_.find(mark);
   return found != origins_.end() ? found->second : Origin();
 }
 
-void ToolSocket::read_roll() {
+void ToolSocket::read_origins() {
   // The kernel reuses a mark's number once no process has it, and the new entry then replaces the
   // old one. Pruning is needed only on a machine where other programs take the freed numbers.
   if (origins_.size() >= kMostOrigins) {
@@ -90,65 +90,68 @@ void ToolSocket::read_roll() {
     std::erase_if(origins_, [&](const auto& each) { return !alive.contains(each.first); });
   }
   std::array<char, sizeof(Origin)> entry{};
-  for (ssize_t size = 0;
-       (size = ::recv(sockets_.roll.ours.get(), entry.data(), entry.size(), MSG_DONTWAIT)) > 0;) {
+  for (ssize_t size = 0; (size = ::recv(sockets_.origin_socket.ours.get(), entry.data(),
+                                        entry.size(), MSG_DONTWAIT)) > 0;) {
     const auto origin = wire::decode<Origin>({entry.data(), static_cast<size_t>(size)});
     if (origin && origin->mark != 0) origins_[origin->mark] = *origin;
   }
 }
 
-void ToolSocket::take_visitor(wire::ShimKind kind) {
+void ToolSocket::accept_connection(wire::ShimKind kind) {
   Fd socket(::accept4(sockets_.listeners.at(std::to_underlying(kind)).get(), nullptr, nullptr,
                       SOCK_CLOEXEC | SOCK_NONBLOCK));
   ucred peer{};
   socklen_t size = sizeof peer;
   if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
   const Origin origin = origin_of(open_mark(peer.pid).id);
-  visits_.push_back({{.socket = std::move(socket)}, ++last_id_});
+  connections_.push_back({{.socket = std::move(socket)}, ++last_id_});
   session_.note(
       wire::encode(wire::GuestNote(wire::ShimWaiting{last_id_, kind, origin.call, origin.caller})));
 }
 
 void ToolSocket::accept(uint32_t channel, const wire::AcceptShim& call) {
-  const auto visit = std::ranges::find(visits_, call.id, &Visit::id);
-  if (visit != visits_.end()) visit->channel = channel;
+  const auto connection = std::ranges::find(connections_, call.id, &Connection::id);
+  if (connection != connections_.end()) connection->channel = channel;
 }
 
 bool ToolSocket::receive(const wire::Frame& frame) {
-  const auto visit = std::ranges::find(visits_, frame.channel, &Visit::channel);
-  if (visit == visits_.end()) return false;
-  visit->receive(frame);
-  if (frame.kind == wire::Kind::close) visits_.erase(visit);
+  const auto connection = std::ranges::find(connections_, frame.channel, &Connection::channel);
+  if (connection == connections_.end()) return false;
+  connection->receive(frame);
+  if (frame.kind == wire::Kind::close) connections_.erase(connection);
   return true;
 }
 
 void ToolSocket::watch(Watches& watches) const {
   for (const Fd& listener : sockets_.listeners) {
-    if (listener && visits_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
+    if (listener && connections_.size() < wire::kMostShims) watches.add(listener.get(), POLLIN);
   }
-  for (const Visit& visit : visits_) {
-    if (visit.channel != 0) watches.add(visit.socket.get(), visit.wanted_events(session_));
+  for (const Connection& connection : connections_) {
+    if (connection.channel != 0)
+      watches.add(connection.socket.get(), connection.wanted_events(session_));
   }
 }
 
-void ToolSocket::relay(Visit& visit, int events) {
-  const bool is_written = visit.write_to_program(session_);
-  const bool is_read = (events & POLLIN) == 0 || visit.read_from_program(session_);
-  if (!is_written || !is_read || (events & (POLLHUP | POLLERR)) != 0 || visit.has_delivered_all()) {
-    visit.socket.reset();
-    session_.send({.kind = wire::Kind::result, .channel = visit.channel});
+void ToolSocket::relay(Connection& connection, int events) {
+  const bool is_written = connection.write_to_program(session_);
+  const bool is_read = (events & POLLIN) == 0 || connection.read_from_program(session_);
+  if (!is_written || !is_read || (events & (POLLHUP | POLLERR)) != 0 ||
+      connection.has_delivered_all()) {
+    connection.socket.reset();
+    session_.send({.kind = wire::Kind::result, .channel = connection.channel});
   }
 }
 
 void ToolSocket::advance(const Watches& watches) {
-  for (Visit& visit : visits_) {
-    if (visit.channel != 0 && visit.socket) relay(visit, watches.events(visit.socket.get()));
+  for (Connection& connection : connections_) {
+    if (connection.channel != 0 && connection.socket)
+      relay(connection, watches.events(connection.socket.get()));
   }
   for (const wire::ShimKind kind : {wire::ShimKind::mcp, wire::ShimKind::command,
                                     wire::ShimKind::model, wire::ShimKind::ssh_agent}) {
     const Fd& listener = sockets_.listeners.at(std::to_underlying(kind));
-    if (listener && visits_.size() < wire::kMostShims && watches.ready(listener.get()))
-      take_visitor(kind);
+    if (listener && connections_.size() < wire::kMostShims && watches.ready(listener.get()))
+      accept_connection(kind);
   }
 }
 

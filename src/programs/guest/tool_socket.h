@@ -17,7 +17,7 @@ class ToolSocket {
     // Indexed by wire::ShimKind.
     std::array<Fd, 4> listeners;
     // Each command's child sends its Origin to the guest through this pair.
-    SocketPair roll;
+    SocketPair origin_socket;
   };
   // Describes the command that has a given mark.
   struct Origin {
@@ -35,12 +35,12 @@ class ToolSocket {
 
   // Registers the calling process's mark. Call this in a command's child, before its system calls
   // are watched.
-  void enrol(uint32_t call, const wire::Execute& execution) const;
+  void register_origin(uint32_t call, const wire::Execute& execution) const;
   // Returns an all-zero Origin if no command has this mark.
   Origin origin_of(uint64_t mark);
-  // Reads pending registrations. Call this before each command, so that the `roll` socket's buffer
-  // never fills.
-  void read_roll();
+  // Reads pending registrations. Call this before each command, so that the buffer of
+  // `origin_socket` never fills.
+  void read_origins();
 
   Result<uint16_t> open_model_port();
   // Does nothing if it is open. After a failure, ssh says that it cannot reach its agent.
@@ -53,17 +53,17 @@ class ToolSocket {
   void advance(const Watches& watches);
 
  private:
-  struct Visit : SocketRelay {
+  struct Connection : SocketRelay {
     uint32_t id = 0;
   };
 
-  void take_visitor(wire::ShimKind kind);
-  void relay(Visit& visit, int events);
+  void accept_connection(wire::ShimKind kind);
+  void relay(Connection& connection, int events);
 
   wire::Session& session_;
   Sockets sockets_;
   std::map<uint64_t, Origin> origins_;
-  std::list<Visit> visits_;
+  std::list<Connection> connections_;
   uint32_t last_id_ = 0;
 };
 

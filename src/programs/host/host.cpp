@@ -66,8 +66,8 @@ Task<> Host::serve(Fd stream) {
 Task<> Host::answer(Call call, std::string request) {
   ++open_calls_;
   Result<std::string> reply = fail(Code::protocol_error, "the call is malformed, or out of turn");
-  // IdentifySshHost and TakeCharge, the first two alternatives, are valid only before this process
-  // has taken charge of the machine. All other calls are valid only after.
+  // IdentifySshHost and ClaimStateFolder, the first two alternatives, are valid only before this
+  // process has taken charge of the machine. All other calls are valid only after.
   const Result<wire::HostCall> decoded = wire::decode<wire::HostCall>(request);
   if (decoded && in_charge_ == (decoded->index() > 1)) {
     Reply performing = std::visit([&](const auto& each) { return perform(call, each); }, *decoded);
@@ -142,7 +142,7 @@ std::vector<std::string> Host::tidy(const std::vector<std::string>& bundles) con
   return kept;
 }
 
-Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
+Host::Reply Host::perform(Call /*call*/, wire::ClaimStateFolder request) {
   const auto claiming = [&] { return claim(); };
   CARREL_CO_CHECK(co_await on_own_thread(&loop_, claiming));
   in_charge_ = true;
@@ -157,7 +157,7 @@ Host::Reply Host::perform(Call /*call*/, wire::TakeCharge request) {
   co_return wire::encode(co_await on_own_thread(&loop_, tidying));
 }
 
-Host::Reply Host::perform(Call call, wire::StayInTouch /*request*/) {
+Host::Reply Host::perform(Call call, wire::KeepAlive /*request*/) {
   co_return co_await call->reply();
 }
 

@@ -27,8 +27,8 @@ class Host {
 
   Task<> answer(Call call, std::string request);
   Reply perform(Call call, wire::IdentifySshHost request);
-  Reply perform(Call call, wire::TakeCharge request);
-  Reply perform(Call call, wire::StayInTouch request);
+  Reply perform(Call call, wire::ClaimStateFolder request);
+  Reply perform(Call call, wire::KeepAlive request);
   Reply perform(Call call, wire::PutBundle request);
   Reply perform(Call call, wire::StartMachine request);
   Reply perform(Call call, wire::KeepDisk request);

@@ -101,16 +101,18 @@ std::optional<Booked> Sandboxes::made_with(const Authority& who,
   return std::nullopt;
 }
 
-std::string Sandboxes::pass_for(const std::string& id, const std::string& token, Pass kind) const {
-  return token + to_hex(keyed_hash(
-                     core_.bookings.key(),
-                     concat(kind == Pass::commands ? "commands " : "ports ", id, " ", token)));
+std::string Sandboxes::access_token_for(const std::string& id, const std::string& token,
+                                        AccessToken kind) const {
+  return token + to_hex(keyed_hash(core_.bookings.key(),
+                                   concat(kind == AccessToken::commands ? "commands " : "ports ",
+                                          id, " ", token)));
 }
 
-std::optional<std::string> Sandboxes::holder_of(const std::string& id, std::string_view pass,
-                                                Pass kind) const {
-  std::string token(pass.substr(0, kTokenIdDigits));
-  if (core_.bookings.key().empty() || !same_secret(pass, pass_for(id, token, kind)))
+std::optional<std::string> Sandboxes::holder_of(const std::string& id,
+                                                std::string_view access_token,
+                                                AccessToken kind) const {
+  std::string token(access_token.substr(0, kTokenIdDigits));
+  if (core_.bookings.key().empty() || !same_secret(access_token, access_token_for(id, token, kind)))
     return std::nullopt;
   return token;
 }

@@ -13,8 +13,8 @@ class Sandboxes {
   Sandboxes(ConversationServices& core, cluster::Membership& membership, Remover remover)
       : core_(core), membership_(membership), remover_(std::move(remover)) {}
 
-  // find() and all() check no authority, because they are used to authenticate a caller's pass.
-  // They see only the sandboxes that this node owns, as does list() until survey() has run.
+  // find() and all() check no authority, because they are used to authenticate a caller's access
+  // token. They see only the sandboxes that this node owns, as does list() until survey() has run.
   std::optional<Booked> find(const std::string& id) const { return core_.bookings.find(id); }
   const BookingIndex::ById& all() const { return core_.bookings.all(); }
   // Reads the tenant's sandboxes on other nodes, for list() and surveyed(). An empty tenant means
@@ -38,13 +38,14 @@ class Sandboxes {
   // Waits for a removal that is under way.
   Task<bool> is_gone(ConversationKey key);
 
-  // A pass is an E2B access token. It stands for one Carrel token in one sandbox, and stops working
+  // An E2B access token stands for one Carrel token in one sandbox, and stops working
   // when that token does.
-  enum class Pass : uint8_t { commands, ports };
-  std::string pass_for(const std::string& id, const std::string& token, Pass kind) const;
-  // Returns the token's id, if the pass is genuine.
-  std::optional<std::string> holder_of(const std::string& id, std::string_view pass,
-                                       Pass kind) const;
+  enum class AccessToken : uint8_t { commands, ports };
+  std::string access_token_for(const std::string& id, const std::string& token,
+                               AccessToken kind) const;
+  // Returns the Carrel token's id, if the access token is genuine.
+  std::optional<std::string> holder_of(const std::string& id, std::string_view access_token,
+                                       AccessToken kind) const;
   // A keyed hash to store in place of a request, which may hold secrets.
   Task<Result<std::string>> fingerprint(std::string request);
 

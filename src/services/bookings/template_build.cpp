@@ -3,6 +3,7 @@
 #include "lib/base/masking.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::bookings {
 namespace {

@@ -3,6 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/conversation/nodes.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::bookings {
 namespace {

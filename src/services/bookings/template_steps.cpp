@@ -60,7 +60,7 @@ std::string read_part(const Archive& archive, uint64_t offset, size_t most) {
 
 struct StepOutput {
   TemplateBuild* build = nullptr;
-  LastWords last;
+  StderrTail last;
   // The unfinished line of standard output, and that of standard error.
   std::array<std::string, 2> lines;
 };

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/json/json.h"
 #include "model/environment/build_request.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/builds/words.h"
 
 namespace carrel::builds {

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "model/environment/sandbox_paths.h"
 #include "model/plan/layout.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/builds/words.h"
 
 namespace carrel::builds {

@@ -7,7 +7,7 @@
 #include "lib/crypto/crypto.h"
 #include "model/plan/layout.h"
 #include "model/policy/presets.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 #include "protocol/codec.h"
 
 namespace carrel::builds {
@@ -31,7 +31,7 @@ std::string disk_folder_of(const SandboxHandle& sandbox) {
   return concat(layout::kScratch, "/", sandbox.disk());
 }
 
-Task<> pass_output(const BuildOutput* output, LastWords* last, std::string bytes) {
+Task<> pass_output(const BuildOutput* output, StderrTail* last, std::string bytes) {
   last->append(bytes);
   co_await (*output)(std::move(bytes));
 }
@@ -98,7 +98,7 @@ Task<Result<std::shared_ptr<SandboxHandle>>> StepRunner::execute(const RunStep* 
   command.user = step->user.id == 0 ? User::root : User::user;
   command.timeout_ms = parts_.request.step_timeout_ms;
   command.leaves_nothing = true;
-  LastWords last;
+  StderrTail last;
   const auto on_output = [&](wire::Frame& frame) {
     return pass_output(&parts_.output, &last, std::move(frame.payload));
   };

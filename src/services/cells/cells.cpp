@@ -2,6 +2,7 @@
 
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 #include "services/cells/interpreter.h"
 #include "services/cells/recent_pictures.h"
 #include "services/conversations/interpreter_bundle.h"

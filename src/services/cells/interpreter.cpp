@@ -45,7 +45,7 @@ Task<Result<std::string>> build_bundle(ConversationServices* services, Who who, 
   const Command build{.argv = {"sh", "-c", std::string(interpreter_file("build.sh")), "build.sh",
                                concat(kBundleRoot, "/packages"), std::string(kBuiltFolder),
                                interpreter_folder(), std::string(kInterpreterBundle)}};
-  LastWords output;
+  StderrTail output;
   CARREL_CO_TRY(
       const Exit exit,
       co_await follow(job.cancellation->track(sandbox->execute(build, false)), keep_in(&output)));

@@ -5,7 +5,7 @@
 #include "ipc/link.h"
 #include "lib/json/line_reader.h"
 #include "model/environment/command.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 
 namespace carrel::cells {
 
@@ -62,7 +62,7 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   Event changed_;
   Mutex writing_{loop_};
   LineReader lines_;
-  LastWords complaints_;
+  StderrTail complaints_;
   std::deque<json::object> messages_;
   size_t received_ = 0;
   size_t values_ = 0;

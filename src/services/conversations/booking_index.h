@@ -40,7 +40,8 @@ class BookingIndex {
   Task<Result<std::optional<Booked>>> read(std::string id);
   Task<Result<ById>> read_all(std::string tenant);
 
-  // The key that seals bookings and signs passes. It is empty until make_key() has first succeeded.
+  // The key that seals bookings and signs access tokens. It is empty until make_key() has first
+  // succeeded.
   const std::string& key() const { return key_; }
   Task<Result<>> make_key();
 

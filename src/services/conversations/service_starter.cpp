@@ -4,7 +4,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/conversation/template_command.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 
 namespace carrel {
 
@@ -48,7 +48,7 @@ Command readiness_command(const Service& service) {
 }
 
 struct Tries {
-  LastWords current;
+  StderrTail current;
   std::string last_whole;
 };
 
@@ -68,7 +68,7 @@ Task<std::string> describe_failure(SandboxHandle* sandbox, const Service* servic
   Command tail;
   tail.argv = {"tail", "-c", "2000", service->log()};
   tail.timeout_ms = 5000;
-  LastWords last;
+  StderrTail last;
   const OutputHandler on_output = keep_in(&last);
   std::ignore = co_await follow(sandbox->start_server(tail), on_output);
   const std::string words = last.text(600);

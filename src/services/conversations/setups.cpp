@@ -10,7 +10,8 @@
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "model/plan/layout.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
+#include "model/text/stderr_tail.h"
 
 namespace carrel {
 namespace {
@@ -80,7 +81,7 @@ Task<Result<>> run_setup(SandboxHandle* sandbox, const ResolvedSpec* spec,
     if (spec->on_progress) spec->on_progress("setting up: " + printable(excerpt(script, 200)));
     Command command = shell_command(script);
     command.timeout_ms = static_cast<uint64_t>(setup.timeout.count());
-    LastWords last;
+    StderrTail last;
     const OutputHandler on_output = keep_in(&last);
     const Result<Exit> ran =
         co_await follow(cancellation->track(sandbox->start_server(command)), on_output);

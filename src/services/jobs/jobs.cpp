@@ -4,6 +4,7 @@
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::jobs {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "lib/async/log.h"
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/tools/asking.h"
 #include "services/tools/result.h"
 #include "services/tools/runners.h"

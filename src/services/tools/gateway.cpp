@@ -34,7 +34,7 @@ bool Servers::is_forgettable(Clock::time_point now) const {
 }
 
 Gateway::Gateway(const Parts& parts)
-    : parts_(parts), shared_{parts.loop, parts.web, parts.secrets, logins_} {
+    : parts_(parts), shared_{parts.loop, parts.http_client, parts.secrets, logins_} {
   parts.signals.revised.subscribe([this](const Environment& revision) {
     for (const auto& [id, each] : tool_sessions_) each->list_watch().consider(revision);
   });

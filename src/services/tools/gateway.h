@@ -45,7 +45,7 @@ class Gateway {
     Approvals& approvals;
     const Tokens& tokens;
     Secrets& secrets;
-    Web& web;
+    HttpClient& http_client;
     EventLog& event_log;
     Metrics& metrics;
     Budgets& budgets;
@@ -74,7 +74,7 @@ class Gateway {
   void stop_servers_of(const ConversationKey& key, bool is_removed);
 
   Parts parts_;
-  Logins logins_{parts_.loop, parts_.web, parts_.secrets};
+  Logins logins_{parts_.loop, parts_.http_client, parts_.secrets};
   Upstream::SharedState shared_;
   ToolSessions tool_sessions_;
   // The key includes the environment's name, because callers can name different environments until

@@ -58,7 +58,7 @@ std::string plain_text(const ToolResult& result) {
   return join(pieces, "\n");
 }
 
-json::object tool_result_json(ToolResult result, const News& news) {
+json::object tool_result_json(ToolResult result, const ResultPreamble& preamble) {
   json::array content;
   json::array remarks;
   const auto add_remarks = [&](const std::vector<std::string>& sentences) {
@@ -66,9 +66,9 @@ json::object tool_result_json(ToolResult result, const News& news) {
     content.push_back(text_block("carrel: " + join(sentences, "\ncarrel: ")));
     for (const std::string& sentence : sentences) remarks.emplace_back(to_utf8(sentence));
   };
-  for (const Notice& notice : news.notices)
+  for (const Notice& notice : preamble.notices)
     content.push_back(text_block("carrel: " + notice_line(notice)));
-  add_remarks(news.remarks);
+  add_remarks(preamble.remarks);
   if (result.blocks) {
     for (json::value& block : *result.blocks) content.push_back(std::move(block));
   } else if (result.image) {
@@ -82,7 +82,7 @@ json::object tool_result_json(ToolResult result, const News& news) {
   json::object shaped{{"content", std::move(content)}, {"isError", result.is_error}};
   if (result.structured && !result.is_foreign) {
     // Some clients show the model the structured content alone.
-    if (!news.notices.empty()) (*result.structured)["notices"] = notices_json(news.notices);
+    if (!preamble.notices.empty()) (*result.structured)["notices"] = notices_json(preamble.notices);
     if (!remarks.empty()) (*result.structured)["remarks"] = std::move(remarks);
   }
   if (result.structured) shaped["structuredContent"] = std::move(*result.structured);

@@ -15,7 +15,7 @@ std::string error_text(const Error& error);
 ToolResult error_result(const Error& error);
 // The result's text blocks, with a placeholder line for each block of another kind.
 std::string plain_text(const ToolResult& result);
-// The result in the format of MCP's tools/call, with `news` first.
-json::object tool_result_json(ToolResult result, const News& news);
+// The result in the format of MCP's tools/call, with `preamble` first.
+json::object tool_result_json(ToolResult result, const ResultPreamble& preamble);
 
 }  // namespace carrel::tools

@@ -60,7 +60,7 @@ json::object ResumableCall::pause() {
 
 Task<RpcResult<>> ResumableCall::await_result(json::value progress_token, Notify notify,
                                               std::shared_ptr<CallState> request_state,
-                                              News* carried) {
+                                              ResultPreamble* carried) {
   // A connection that closes after the question has been sent must not cancel the call.
   const auto waiting = std::make_shared<ResumableCall*>(this);
   request_state->cancellation.when_cancelled([weak = std::weak_ptr(waiting)] {
@@ -111,14 +111,14 @@ Task<> ResumableCall::report_progress(json::value notification) {
   co_await session_->parts().loop.yield();
 }
 
-Task<> ResumableCall::finish(RpcResult<> result, News carried) {
+Task<> ResumableCall::finish(RpcResult<> result, ResultPreamble carried) {
   result_ = std::move(result);
   carried_ = std::move(carried);
   changed_.notify();
   const auto deadline = Clock::now() + kTimeToCollectResult;
   while (!is_collected_ && !state_->cancellation.cancelled() && Clock::now() < deadline)
     co_await changed_.wait_until(deadline);
-  session_->news().put_back(std::exchange(carried_, {}));
+  session_->session_notices().put_back(std::exchange(carried_, {}));
   session_->paused_calls().erase(id_);
 }
 

@@ -19,7 +19,7 @@ class ResumableCall : public std::enable_shared_from_this<ResumableCall> {
                                                           const Request& request);
   // Serves one request of the client: waits for the call's result, or for its next question.
   Task<RpcResult<>> await_result(json::value progress_token, Notify notify,
-                                 std::shared_ptr<CallState> request_state, News* carried);
+                                 std::shared_ptr<CallState> request_state, ResultPreamble* carried);
   void cancel();
 
   // The rest is for the call's own task.
@@ -28,7 +28,7 @@ class ResumableCall : public std::enable_shared_from_this<ResumableCall> {
   Task<std::optional<json::object>> ask(json::object question, Cancellation* withdrawn);
   Task<> report_progress(json::value notification);
   // Waits until the client has come for the result.
-  Task<> finish(RpcResult<> result, News carried);
+  Task<> finish(RpcResult<> result, ResultPreamble carried);
 
  private:
   json::object pause();
@@ -47,7 +47,7 @@ class ResumableCall : public std::enable_shared_from_this<ResumableCall> {
   std::optional<json::object> answer_;
   std::optional<json::value> progress_;
   std::optional<RpcResult<>> result_;
-  News carried_;
+  ResultPreamble carried_;
   bool is_collected_ = false;
 };
 

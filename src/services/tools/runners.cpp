@@ -199,7 +199,7 @@ Task<Result<ToolResult>> run_http_tool(ToolCall* call, const DeclaredTool* tool,
   if (!tool->endpoint.headers.contains("content-type"))
     request.headers.emplace_back("content-type", "application/json");
   const TimeLimit limit(parts.loop, tool->timeout, &call->state->cancellation);
-  const auto response = co_await parts.web.send(request, limit.get());
+  const auto response = co_await parts.http_client.send(request, limit.get());
   if (!response && is_retryable(response.error().code))
     co_return fail(
         Code::tool_unavailable,

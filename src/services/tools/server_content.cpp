@@ -1,7 +1,7 @@
 #include "services/tools/server_content.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/tools/asking.h"
 #include "services/tools/survey.h"
 

@@ -37,12 +37,12 @@ void SessionNotices::miss_servers(const std::map<std::string, std::string>& miss
   }
 }
 
-News SessionNotices::take(std::vector<Notice> pending) {
-  News news;
+ResultPreamble SessionNotices::take(std::vector<Notice> pending) {
+  ResultPreamble preamble;
   pending.insert(pending.end(), unstored_.begin(), unstored_.end());
   for (const Notice& notice : pending) {
     if (!delivered_.insert(notice.id).second) continue;
-    news.notices.push_back(notice);
+    preamble.notices.push_back(notice);
     if (notice.reason != Reason::sandbox_reset && notice.reason != Reason::sandbox_restarted)
       continue;
     const bool stands = told_ == Reason::sandbox_reset && notice.reason != Reason::sandbox_reset;
@@ -63,22 +63,22 @@ News SessionNotices::take(std::vector<Notice> pending) {
                              .for_model);
     }
   }
-  news.remarks = std::exchange(remarks_, {});
+  preamble.remarks = std::exchange(remarks_, {});
   // Every remark is about lost files, so add that mounted folders are kept.
-  for (std::string& remark : news.remarks) {
+  for (std::string& remark : preamble.remarks) {
     if (!remark.ends_with(of_mounts_)) remark += of_mounts_;
   }
-  return news;
+  return preamble;
 }
 
-void SessionNotices::put_back(const News& news) {
-  for (const Notice& notice : news.notices) delivered_.erase(notice.id);
-  remarks_.insert(remarks_.begin(), news.remarks.begin(), news.remarks.end());
+void SessionNotices::put_back(const ResultPreamble& preamble) {
+  for (const Notice& notice : preamble.notices) delivered_.erase(notice.id);
+  remarks_.insert(remarks_.begin(), preamble.remarks.begin(), preamble.remarks.end());
 }
 
-News SessionNotices::glimpse(const News& news) {
-  put_back(news);
-  News fresh = news;
+ResultPreamble SessionNotices::glimpse(const ResultPreamble& preamble) {
+  put_back(preamble);
+  ResultPreamble fresh = preamble;
   std::erase_if(fresh.notices,
                 [&](const Notice& notice) { return !glimpsed_.insert(notice.id).second; });
   std::erase_if(fresh.remarks,

@@ -9,7 +9,7 @@
 namespace carrel::tools {
 
 // Messages for the model that go at the start of a tool result.
-struct News {
+struct ResultPreamble {
   // Acknowledge these after the result has been written.
   std::vector<Notice> notices;
   // Messages that concern only this session.
@@ -36,11 +36,11 @@ class SessionNotices {
   // reported once.
   void miss_servers(const std::map<std::string, std::string>& missing);
 
-  News take(std::vector<Notice> pending);
-  void put_back(const News& news);
-  // For a result of which the client may show the model only the tool's own part. Puts `news` back,
-  // to be delivered again, and returns the items that no such result has carried yet.
-  News glimpse(const News& news);
+  ResultPreamble take(std::vector<Notice> pending);
+  void put_back(const ResultPreamble& preamble);
+  // For a result of which the client may show the model only the tool's own part. Puts `preamble`
+  // back, to be delivered again, and returns the items that no such result has carried yet.
+  ResultPreamble glimpse(const ResultPreamble& preamble);
   std::vector<Notice> take_for_user() { return std::exchange(for_user_, {}); }
 
  private:

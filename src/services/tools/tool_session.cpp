@@ -22,7 +22,7 @@ ToolSession::ToolSession(Gateway& gateway, Target target, Frontend frontend)
       list_watch_(gateway.parts().loop),
       entry_(gateway_.tool_sessions().emplace(target_.conversation.value_or(""), this)) {
   if (!target_.conversation && target_.label.empty()) target_.label = random_id();
-  if (frontend_ == Frontend::mcp && !target_.conversation) news_.start_empty();
+  if (frontend_ == Frontend::mcp && !target_.conversation) session_notices_.start_empty();
 }
 
 ToolSession::ToolSession(Gateway& gateway, const ShimConnection& connection)
@@ -61,8 +61,8 @@ Task<Result<SandboxFacts>> ToolSession::facts(const Authority* who, Conversation
     facts = co_await conversations_.describe(who, target_, look);
   }
   if (!facts) co_return facts;
-  news_.mind_mounts(facts->environment.boundary.mounts);
-  news_.mind_provider(facts->environment.is_rented());
+  session_notices_.mind_mounts(facts->environment.boundary.mounts);
+  session_notices_.mind_provider(facts->environment.is_rented());
   facts->directory = StartPoint{.directory = facts->directory}.resolve(target_.directory);
   has_trail_ = facts->exists;
   co_return facts;
@@ -114,12 +114,13 @@ void ToolSession::meet(const Authority& who, const SandboxHandle& sandbox) {
   if (disk_ == sandbox.disk() && generation_ == sandbox.generation()) return;
   ++starts_;
   if (!disk_.empty())
-    news_.meet_loss(disk_ != sandbox.disk() ? Reason::sandbox_reset : Reason::sandbox_restarted);
+    session_notices_.meet_loss(disk_ != sandbox.disk() ? Reason::sandbox_reset
+                                                       : Reason::sandbox_restarted);
   if (disk_ != sandbox.disk()) directory_ = sandbox.guest()->start().resolve(target_.directory);
   disk_ = sandbox.disk();
   generation_ = sandbox.generation();
-  news_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),
-                    unstored_notices(sandbox, Audience::user));
+  session_notices_.use_sandbox(generation_, unstored_notices(sandbox, Audience::model),
+                               unstored_notices(sandbox, Audience::user));
   list_watch_.consider(key(who), sandbox.origin().bundles);
 }
 
@@ -175,11 +176,11 @@ void ToolSession::count_approval(const Approval& approval) const {
 
 // Stored notices are meant for the model of the conversation's caller. A program inside the sandbox
 // cannot prove that it is that model, so it gets none.
-Task<News> ToolSession::take_news(const Authority* who) {
-  if (is_inside(frontend_)) co_return News();
+Task<ResultPreamble> ToolSession::take_preamble(const Authority* who) {
+  if (is_inside(frontend_)) co_return ResultPreamble();
   const NoticeInbox inbox{&parts().notices, who, target_.conversation};
   const std::vector<Notice> pending = co_await pending_notices(inbox, Audience::model);
-  co_return news_.take(pending);
+  co_return session_notices_.take(pending);
 }
 
 void ToolSession::tell_of_missing(const Catalogue& catalogue) {
@@ -193,7 +194,7 @@ void ToolSession::tell_of_missing(const Catalogue& catalogue) {
     if (each.name.ends_with("_*") && std::ranges::none_of(facts.bundles->all(), is_its))
       missing[each.name] = each.reason;
   }
-  if (frontend_ == Frontend::mcp) news_.miss_servers(missing);
+  if (frontend_ == Frontend::mcp) session_notices_.miss_servers(missing);
 }
 
 }  // namespace carrel::tools

@@ -64,8 +64,8 @@ class ToolSession {
   void count_approval(const Approval& approval) const;
 
   // Each notice or remark is returned once, unless it is put back.
-  Task<News> take_news(const Authority* who);
-  SessionNotices& news() { return news_; }
+  Task<ResultPreamble> take_preamble(const Authority* who);
+  SessionNotices& session_notices() { return session_notices_; }
 
   // tools/list cannot report missing servers, so this queues notices for the next tool result.
   void tell_of_missing(const Catalogue& catalogue);
@@ -101,7 +101,7 @@ class ToolSession {
   int64_t generation_ = 0;
   std::string directory_;
   std::shared_ptr<Servers> own_servers_;
-  SessionNotices news_;
+  SessionNotices session_notices_;
   ToolListWatch list_watch_;
   std::map<std::string, std::shared_ptr<ResumableCall>> paused_calls_;
   Gateway::ToolSessions::iterator entry_;

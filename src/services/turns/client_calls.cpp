@@ -27,7 +27,7 @@ Task<Result<tools::ToolResult>> ClientCalls::ask(std::string call, std::string t
   co_await result->wait(cancellation);
   if (result->value()) co_return std::move(*result->value());
   // The harness has given up on the call, and is about to give the model a made-up result.
-  turn_.let_go();
+  turn_.end_harness();
   co_return std::unexpected(cancellation->check().error());
 }
 

@@ -116,7 +116,7 @@ Result<std::optional<ModelApi>> choose_api(const GateFacts& facts, const Plan& p
   const std::vector<ModelApi>& spoken = plan.profile->apis;
   if (!model || !model->api) {
     const auto keyed = std::ranges::find_if(spoken, [&](ModelApi api) {
-      return !callers(facts, customs_of(api).key_variable).empty() ||
+      return !callers(facts, api_info_of(api).key_variable).empty() ||
              !callers_token(facts, api).empty();
     });
     return keyed != spoken.end() ? *keyed : spoken.front();
@@ -128,8 +128,8 @@ Result<std::optional<ModelApi>> choose_api(const GateFacts& facts, const Plan& p
   }
   return fail(Code::invalid_environment,
               concat(plan.profile->title, " cannot speak the model API ",
-                     quote(customs_of(*model->api).name)),
-              concat("set model.api to ", quote(customs_of(spoken.front()).name),
+                     quote(api_info_of(*model->api).name)),
+              concat("set model.api to ", quote(api_info_of(spoken.front()).name),
                      ", or use a harness that can: ", join(able, ", ")));
 }
 
@@ -174,7 +174,7 @@ Result<> check_room(const Boundary& boundary) {
 // environment file.
 Result<> take_callers_key(const GateFacts& facts, const Plan& plan, bool is_bearer,
                           ModelAccess& access) {
-  const ApiCustoms& customs = customs_of(access.api);
+  const ModelApiInfo& api_info = api_info_of(access.api);
   const auto take = [&](const char* variable, const std::string& key, bool as_bearer) -> Result<> {
     if (has_control_character(key))
       return fail(Code::invalid_request, concat(variable, " has a control character"),
@@ -185,7 +185,7 @@ Result<> take_callers_key(const GateFacts& facts, const Plan& plan, bool is_bear
     return {};
   };
   CARREL_CHECK(take(kBearerVariable, callers_token(facts, access.api), true));
-  CARREL_CHECK(take(customs.key_variable, callers(facts, customs.key_variable), is_bearer));
+  CARREL_CHECK(take(api_info.key_variable, callers(facts, api_info.key_variable), is_bearer));
   if (access.plain_keys.empty() && facts.subscription) {
     access.is_subscription = true;
     access.callers_headers = facts.subscription->headers;
@@ -199,18 +199,18 @@ Result<> take_callers_key(const GateFacts& facts, const Plan& plan, bool is_bear
       facts.is_on_terminal ? text_at(object_at(&plan.profile->data, "subscription"), "hint") : "";
   if (access.plain_keys.empty())
     return fail(Code::invalid_request,
-                concat("there is no key for the model API ", quote(customs.name)),
-                concat(sign_in, sign_in.empty() ? "" : "; or ", "export ", customs.key_variable,
+                concat("there is no key for the model API ", quote(api_info.name)),
+                concat(sign_in, sign_in.empty() ? "" : "; or ", "export ", api_info.key_variable,
                        access.api == ModelApi::anthropic ? concat(" or ", kBearerVariable) : "",
                        "; or, as a server needs it, store one with `carrel secret set` and name it "
                        "in [model] key"));
-  const std::string url = callers(facts, customs.url_variable);
+  const std::string url = callers(facts, api_info.url_variable);
   if (url.empty()) return {};
   if (!facts.is_admin)
     return fail(Code::forbidden, "only an admin may name the model's URL",
-                concat("unset ", customs.url_variable));
+                concat("unset ", api_info.url_variable));
   if (const Result<> sound = check_model_url(url); !sound)
-    return fail(Code::invalid_request, concat(customs.url_variable, ": ", sound.error().message),
+    return fail(Code::invalid_request, concat(api_info.url_variable, ": ", sound.error().message),
                 sound.error().hint);
   access.url = url;
   return {};
@@ -228,7 +228,7 @@ OpenAiProtocol protocol_at(std::string_view url) {
 Result<ModelAccess> access_to(ModelApi api, const GateFacts& facts, const Plan& plan) {
   const ModelSettings model = facts.environment.agent.model.value_or(ModelSettings());
   ModelAccess access{.api = api,
-                     .url = model.url.empty() ? std::string(customs_of(api).url) : model.url,
+                     .url = model.url.empty() ? std::string(api_info_of(api).url) : model.url,
                      .headers = model.headers,
                      .name = facts.request.model,
                      .server_tools = model.server_tools,
@@ -274,7 +274,7 @@ Result<> check_variables(const Plan& plan) {
 }  // namespace
 
 std::vector<std::string_view> ModelAccess::conditions() const {
-  std::vector<std::string_view> held{customs_of(api).name};
+  std::vector<std::string_view> held{api_info_of(api).name};
   if (api == ModelApi::openai)
     held.emplace_back(protocol == OpenAiProtocol::responses ? "responses" : "chat");
   if (!name.empty()) held.emplace_back("model");

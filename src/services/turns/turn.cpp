@@ -4,6 +4,7 @@
 #include "lib/async/log.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 #include "sandbox/live_changes.h"
 #include "services/conversations/notice_inbox.h"
 #include "services/tools/survey.h"
@@ -55,12 +56,12 @@ void Turn::start_budget() {
   });
 }
 
-void Turn::check_pulse() {
+void Turn::check_heartbeat() {
   if (turn_.is_paused || turn_.has_ended()) return;
   turn_.log->record_heartbeat();
   if (const Result<> valid = turn_.services.tokens.recheck(turn_.setup.who); !valid)
     turn_.fail_with(valid.error());
-  if (answer_ && !answer_->value()) turn_.agent->check_pulse();
+  if (answer_ && !answer_->value()) turn_.agent->check_heartbeat();
 }
 
 Task<> Turn::ended() {
@@ -201,7 +202,7 @@ Task<Result<std::string>> Turn::converse(std::vector<std::string> texts) {
   }
   // Anything that the harness says now rests on a tool result that nobody gave.
   if (turn_.is_paused || (!client_calls_.empty() && answer_->value() && *answer_->value()))
-    turn_.let_go();
+    turn_.end_harness();
   CARREL_CO_CHECK(turn_.stop->cancellation.check());
   co_await let_model_settle();
   const Result<json::object>& said = *answer_->value();
@@ -224,7 +225,7 @@ Task<Result<>> Turn::have_agent_work(std::vector<std::string> texts) {
   co_return Result<>();
 }
 
-Task<> Turn::ask_for_account() {
+Task<> Turn::ask_to_explain_denials() {
   turn_.phase = TurnContext::Phase::accounting;
   const std::vector<std::string> texts{account_prompt(turn_.log->outcome().denials())};
   turn_.log->add("account", {});
@@ -274,7 +275,7 @@ Task<Result<>> Turn::work(std::optional<std::string> prompt, std::string instruc
     CARREL_CO_CHECK(co_await have_agent_work(again));
   }
   if (turn_.log->outcome().is_blocked() && !turn_.log->outcome().failure_of_agent())
-    co_await ask_for_account();
+    co_await ask_to_explain_denials();
   co_return Result<>();
 }
 
@@ -319,7 +320,7 @@ Task<> Turn::finish(bool was_cut_short) {
   if (!dismissed && turn_.agent) turn_.agent->end("met " + dismissed.error().message);
   // A paused turn's events must end with its outcome, so ended processes are reported when it
   // resumes.
-  const bool concludes = !turn_.is_let_go || client_calls_.owes_outcome();
+  const bool concludes = !turn_.is_harness_ended || client_calls_.owes_outcome();
   if (turn_.agent && concludes) keeper_.tell_of_ended_processes(*turn_.agent);
   if (answer_) turn_.agent->link().listen({});
   meter_.cutoff().cancel();

@@ -48,7 +48,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   void cancel(const Details& by) { turn_.cancel(by); }
   void fail_with(const Error& error) { turn_.fail_with(error); }
   // Call this at a steady interval.
-  void check_pulse();
+  void check_heartbeat();
   Task<> ended();
 
   bool is_paused() const { return turn_.is_paused; }
@@ -57,7 +57,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   // The `resume` event must already be in the log. The turn continues with the authority of the
   // last caller to answer.
   void resume(const TurnRequest::Resume& answer, TurnSetup setup);
-  void let_go() { turn_.let_go(); }
+  void end_harness() { turn_.end_harness(); }
 
  private:
   void start_budget();
@@ -71,7 +71,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<> let_model_settle();
   // Prompts the agent, and records why it stopped.
   Task<Result<>> have_agent_work(std::vector<std::string> texts);
-  Task<> ask_for_account();
+  Task<> ask_to_explain_denials();
   Task<Error> with_fate_of_files(Error error);
   Task<> record_changes();
   // `was_cut_short` means that the turn was stopped from outside, so its commands may still run.

@@ -5,7 +5,7 @@ namespace carrel::turns {
 void TurnContext::fail_with(const Failure& failure) {
   if (is_over()) return;
   if (!is_paused) log->add_failure(failure);
-  is_let_go = is_paused;
+  is_harness_ended = is_paused;
   stop->cancel();
   changed->notify();
 }
@@ -17,9 +17,9 @@ void TurnContext::cancel(const Details& by) {
   changed->notify();
 }
 
-void TurnContext::let_go() {
+void TurnContext::end_harness() {
   if (is_over()) return;
-  is_let_go = true;
+  is_harness_ended = true;
   stop->cancel();
   changed->notify();
   // End the harness at once, before it can send anything to its model.

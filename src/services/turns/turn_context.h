@@ -43,7 +43,7 @@ struct TurnContext {
   void fail_if_flooded();
   void cancel(const Details& by);
   // Ends the harness of a turn that waits for a client tool. The turn stays paused.
-  void let_go();
+  void end_harness();
 
   const tools::Gateway::Parts& services;
   std::shared_ptr<TurnLog> log;
@@ -57,7 +57,8 @@ struct TurnContext {
   std::optional<UpdateReader> updates;
   Phase phase = Phase::working;
   bool is_paused = false;
-  bool is_let_go = false;
+  // The harness is being ended, and the turn stays paused.
+  bool is_harness_ended = false;
 };
 
 }  // namespace carrel::turns

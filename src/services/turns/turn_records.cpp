@@ -1,7 +1,7 @@
 #include "services/turns/turn_records.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::turns {
 namespace {

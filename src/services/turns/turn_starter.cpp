@@ -140,7 +140,7 @@ Task<Result<Following>> TurnStarter::resume(std::shared_ptr<TurnSlot> slot,
   const std::shared_ptr<Turn> waiting = slot->turn;
   const bool is_live = waiting && waiting->can_resume(setup->plan);
   if (waiting && !is_live) {
-    waiting->let_go();
+    waiting->end_harness();
     co_await waiting->ended();
   }
   const TurnRequest::Resume& answer = *request->resume;

@@ -140,7 +140,7 @@ void Turns::check_time() {
     return !slot.is_lent() && !slot->turn && !(guest && guest->alive());
   });
   for (const auto& [key, slot] : records_.slots()) {
-    if (slot->turn) slot->turn->check_pulse();
+    if (slot->turn) slot->turn->check_heartbeat();
   }
 }
 

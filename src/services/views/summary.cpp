@@ -100,7 +100,7 @@ Table agent_rows(const AgentSettings& agent, bool with_places) {
   if (const auto& model = agent.model) {
     rows.push_back(
         {"model", concat(model->name.empty() ? "the harness's default" : model->name,
-                         model->api ? concat(", API ", customs_of(*model->api).name) : "",
+                         model->api ? concat(", API ", api_info_of(*model->api).name) : "",
                          with_places && !model->url.empty() ? ", at " + model->url : "",
                          model->key           ? ""
                          : model->url.empty() ? ", with the caller's key"

@@ -57,10 +57,10 @@ struct World {
   EventLog event_log{loop, database, metrics};
   Secrets secrets{loop, database, folder / "key"};
   EgressContext egress{loop, database, secrets};
-  Web web{egress};
+  HttpClient http_client{egress};
   BlobSharing alone;
   Images images{loop, database, folder / "images", alone, [](const Image&) {}};
-  Bundles bundles{egress, web, database, folder / "bundles", alone, [](const Bundle&) {}};
+  Bundles bundles{egress, http_client, database, folder / "bundles", alone, [](const Bundle&) {}};
   FakeBackend backend{loop};
   Environments environments{loop, database, images, bundles, backend, secrets};
   Placement placement{"node"};

@@ -37,7 +37,7 @@ CloudMachine::CloudMachine(const CloudMachineParts& parts, db::CloudMachineRow r
 
 Result<std::unique_ptr<Vendor>> CloudMachine::vendor_with(const ProviderSettings& settings) const {
   CARREL_TRY(std::string key, parts_.secrets.expand_header(settings.api_key, "its `key`"));
-  VendorParts parts{parts_.loop, parts_.web, row_, std::move(key)};
+  VendorParts parts{parts_.loop, parts_.http_client, row_, std::move(key)};
   parts.row.settings = settings;
   if (settings.kind == kE2bProvider) return e2b_vendor(parts);
   if (settings.kind == kDaytonaProvider) return daytona_vendor(parts);
@@ -133,7 +133,7 @@ Task<Result<std::unique_ptr<Machine>>> CloudMachine::bring_up(const MachineSpec*
   CARREL_CO_CHECK(connected);
 
   const std::shared_ptr<SshHost> ssh_host = ssh_host_;
-  Result<> ready = co_await ssh_host->take_charge({}, 0);
+  Result<> ready = co_await ssh_host->claim_state_folder({}, 0);
   Result<std::unique_ptr<RemoteMachine>> started;
   if (ready) started = co_await RemoteMachine::start(&parts_.loop, ssh_host, spec);
   if (ready && !started) ready = std::unexpected(started.error());
@@ -198,8 +198,8 @@ void CloudMachine::doom() {
   if (!std::exchange(is_doomed_, true)) make_due({});
 }
 
-void CloudMachine::check_pulse() {
-  if (ssh_host_) ssh_host_->check_pulse();
+void CloudMachine::check_heartbeat() {
+  if (ssh_host_) ssh_host_->check_heartbeat();
 }
 
 void CloudMachine::interrupt() {

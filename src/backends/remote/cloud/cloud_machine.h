@@ -14,7 +14,7 @@ struct CloudMachineParts {
   Loop& loop;
   db::CloudMachineQueries& queries;
   const Secrets& secrets;
-  Web& web;
+  HttpClient& http_client;
   // The daemon's own folder of bundles.
   std::string bundles;
 };
@@ -37,7 +37,7 @@ class CloudMachine : public std::enable_shared_from_this<CloudMachine> {
   void learn_from(const ProviderSettings& settings);
   bool is_doomed() const { return is_doomed_; }
 
-  void check_pulse();
+  void check_heartbeat();
   // Fails a start that is under way, and any later one.
   void interrupt();
   // Makes tend() return after one last attempt at the pending action.

@@ -41,8 +41,9 @@ Task<Result<>> CloudMachines::open(const std::set<std::string>* disks_in_use) {
   co_return Result<>();
 }
 
-void CloudMachines::check_pulses() {
-  for (const auto& [disk, cloud_machine] : std::map(cloud_machines_)) cloud_machine->check_pulse();
+void CloudMachines::check_heartbeats() {
+  for (const auto& [disk, cloud_machine] : std::map(cloud_machines_))
+    cloud_machine->check_heartbeat();
 }
 
 void CloudMachines::interrupt() {

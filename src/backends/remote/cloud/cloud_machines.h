@@ -19,7 +19,7 @@ class CloudMachines {
   // work.
   Task<Result<>> open(const std::set<std::string>* disks_in_use);
   // Call this at a steady interval.
-  void check_pulses();
+  void check_heartbeats();
   void interrupt();
   Task<> close();
 

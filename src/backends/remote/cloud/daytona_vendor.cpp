@@ -35,7 +35,7 @@ class DaytonaVendor final : public Vendor {
   explicit DaytonaVendor(const VendorParts& parts)
       : row_(parts.row),
         credentials_{{"authorization", "Bearer " + parts.key}},
-        api_(parts.loop, parts.web, row_.settings.url, credentials_) {}
+        api_(parts.loop, parts.http_client, row_.settings.url, credentials_) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
     json::object body{{"name", machine_name(row_)},

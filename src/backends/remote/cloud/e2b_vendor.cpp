@@ -47,7 +47,7 @@ class E2bVendor final : public Vendor {
  public:
   explicit E2bVendor(const VendorParts& parts)
       : row_(parts.row),
-        api_(parts.loop, parts.web, row_.settings.url, {{"x-api-key", parts.key}}) {}
+        api_(parts.loop, parts.http_client, row_.settings.url, {{"x-api-key", parts.key}}) {}
 
   Task<Made> create(bool keeps_files, Cancellation* cancellation) override {
     json::object network{{"allowPublicTraffic", false}};

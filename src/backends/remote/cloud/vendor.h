@@ -5,7 +5,7 @@
 #include <string>
 #include "backends/remote/cloud/cloud_machine_queries.h"
 #include "backends/remote/shell.h"
-#include "egress/web.h"
+#include "egress/http_client.h"
 #include "protocol/host_options.h"
 
 namespace carrel::remote {
@@ -60,7 +60,7 @@ class Vendor {
 // What a Vendor is constructed from. The loop and the client must outlive the vendor.
 struct VendorParts {
   Loop& loop;
-  Web& web;
+  HttpClient& http_client;
   db::CloudMachineRow row;
   // The API key, with its secret expanded.
   std::string key;

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include "lib/async/time_limit.h"
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::remote {
 
@@ -60,7 +60,7 @@ Task<Result<std::shared_ptr<WebResponse>>> VendorApi::send(WebRequest request,
                                                            Cancellation* cancellation) const {
   request.url.insert(0, base_);
   request.headers.insert(request.headers.end(), credentials_.begin(), credentials_.end());
-  return web_->send(std::move(request), cancellation);
+  return http_client_->send(std::move(request), cancellation);
 }
 
 Task<Result<std::shared_ptr<WebResponse>>> VendorApi::open(WebRequest request,
@@ -111,7 +111,7 @@ Result<VendorApi> VendorApi::at(std::string base, net::Headers credentials) cons
                 concat("it names ", quote(base), " for its sandboxes, which is no URL with TLS"),
                 "check the provider's settings");
   while (base.ends_with('/')) base.pop_back();
-  return VendorApi(*loop_, *web_, std::move(base), std::move(credentials));
+  return VendorApi(*loop_, *http_client_, std::move(base), std::move(credentials));
 }
 
 Result<std::string> checked_id(std::string id) {

@@ -18,8 +18,11 @@ class VendorApi {
 
   enum class Repeat : uint8_t { safely, only_if_refused };
 
-  VendorApi(Loop& loop, Web& web, std::string base, net::Headers credentials)
-      : loop_(&loop), web_(&web), base_(std::move(base)), credentials_(std::move(credentials)) {}
+  VendorApi(Loop& loop, HttpClient& http_client, std::string base, net::Headers credentials)
+      : loop_(&loop),
+        http_client_(&http_client),
+        base_(std::move(base)),
+        credentials_(std::move(credentials)) {}
 
   // Any status but 2xx is an error. The code is io_error if the request may have taken effect, and
   // not_found only if the service itself said so. A null body is not sent.
@@ -39,7 +42,7 @@ class VendorApi {
                                                   Cancellation* cancellation) const;
 
   Loop* loop_;
-  Web* web_;
+  HttpClient* http_client_;
   std::string base_;
   net::Headers credentials_;
 };

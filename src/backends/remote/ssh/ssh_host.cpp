@@ -44,7 +44,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHost::open(Loop* loop, std::shared_ptr
   }
   ssh_host->link_ = Link::start(*loop, std::move(*stream), std::move(link_options));
   cancellation->when_cancelled([weak = std::weak_ptr(ssh_host)] {
-    if (const auto same = weak.lock(); same && !same->in_touch_)
+    if (const auto same = weak.lock(); same && !same->keep_alive_)
       same->end("the daemon is stopping");
   });
   const Result<> greeted = co_await ssh_host->link_->greeting(std::chrono::seconds(30));
@@ -85,15 +85,15 @@ Task<Result<std::string>> SshHost::ask(wire::HostCall request) {
   co_return co_await channel->reply();
 }
 
-Task<Result<>> SshHost::take_charge(std::vector<std::string> disks, size_t pool_size) {
+Task<Result<>> SshHost::claim_state_folder(std::vector<std::string> disks, size_t pool_size) {
   const auto job = [&] { return list_directory(own_bundles_); };
   CARREL_CO_TRY(std::vector<std::string> own, co_await on_own_thread(&loop_, job));
   const wire::HostCall request =
-      wire::TakeCharge{std::move(disks), std::move(own), static_cast<uint32_t>(pool_size)};
+      wire::ClaimStateFolder{std::move(disks), std::move(own), static_cast<uint32_t>(pool_size)};
   CARREL_CO_TRY(const std::string reply, co_await ask(request));
   CARREL_CO_TRY(const auto there, wire::decode<std::vector<std::string>>(reply));
   bundles_.insert(there.begin(), there.end());
-  in_touch_ = call(wire::StayInTouch{});
+  keep_alive_ = call(wire::KeepAlive{});
   co_return Result<>();
 }
 

@@ -28,7 +28,7 @@ class SshHost {
 
   const std::string& id() const { return id_; }
   bool alive() const { return !link_->ended(); }
-  Task<Result<>> take_charge(std::vector<std::string> disks, size_t pool_size);
+  Task<Result<>> claim_state_folder(std::vector<std::string> disks, size_t pool_size);
 
   std::shared_ptr<Channel> call(const wire::HostCall& request) {
     return link_->open(wire::encode(request));
@@ -37,7 +37,7 @@ class SshHost {
   // Does nothing if the host already has the bundle.
   Task<Result<>> send_bundle(std::string folder);
 
-  void check_pulse() { link_->check_pulse(); }
+  void check_heartbeat() { link_->check_heartbeat(); }
   void end(const std::string& cause) { link_->end(cause); }
   // Ends the connection, and returns once the shell's carrier has ended.
   Task<> close(std::string cause);
@@ -47,7 +47,7 @@ class SshHost {
   std::shared_ptr<Shell> shell_;
   std::string own_bundles_;
   std::shared_ptr<Link> link_;
-  std::shared_ptr<Channel> in_touch_;
+  std::shared_ptr<Channel> keep_alive_;
   std::string id_;
   std::set<std::string> bundles_;
   std::map<std::string, Mutex> sending_;

@@ -38,7 +38,7 @@ Task<Result<>> SshHosts::open(const std::set<std::string>* disks_in_use) {
 }
 
 void SshHosts::check_time() {
-  for (const auto& [id, ssh_host] : std::map(connected_)) ssh_host->check_pulse();
+  for (const auto& [id, ssh_host] : std::map(connected_)) ssh_host->check_heartbeat();
   check_sweeps();
 }
 
@@ -105,7 +105,7 @@ Task<Result<std::shared_ptr<SshHost>>> SshHosts::connect(ProviderSettings settin
       if (DiskName parts = split_disk_name(disk); parts.host_id == ssh_host->id())
         disks.push_back(std::move(parts.name));
     }
-    ready = co_await ssh_host->take_charge(std::move(disks), settings_.pool_size);
+    ready = co_await ssh_host->claim_state_folder(std::move(disks), settings_.pool_size);
   }
   if (ready) ready = stopping_.check();
   if (ready) ready = co_await delete_doomed(ssh_host);

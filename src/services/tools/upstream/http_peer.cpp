@@ -19,10 +19,11 @@ constexpr uint64_t kLongestRetryMs = 30'000;
 // all answers come on one stream.
 class HttpPeer final : public Peer {
  public:
-  HttpPeer(Loop& loop, ToolServer server, Web& web, const Secrets& secrets, Logins& logins)
+  HttpPeer(Loop& loop, ToolServer server, HttpClient& http_client, const Secrets& secrets,
+           Logins& logins)
       : Peer(loop, server.key),
         server_(std::move(server)),
-        web_(web),
+        http_client_(http_client),
         secrets_(secrets),
         logins_(logins) {}
 
@@ -118,7 +119,7 @@ class HttpPeer final : public Peer {
   // A server that answers 401 has not acted, so the request is sent again with a renewed token.
   Task<Result<std::shared_ptr<WebResponse>>> send(WebRequest request, Cancellation* cancellation) {
     if (server_.endpoint.headers.contains("authorization"))
-      co_return co_await web_.send(std::move(request), cancellation);
+      co_return co_await http_client_.send(std::move(request), cancellation);
     std::shared_ptr<WebResponse> response;
     std::string rejected;
     for (int attempt = 0; attempt < 2 && (!response || response->status() == 401); ++attempt) {
@@ -127,11 +128,11 @@ class HttpPeer final : public Peer {
         co_return fail(Code::tool_unavailable,
                        "its login could not be renewed: " + token.error().message);
       if (token->empty() && !response)
-        co_return co_await web_.send(std::move(request), cancellation);
+        co_return co_await http_client_.send(std::move(request), cancellation);
       if (*token == rejected) break;
       request.headers = net::without(std::move(request.headers), "authorization");
       request.headers.emplace_back("authorization", "Bearer " + *token);
-      CARREL_CO_TRY(response, co_await web_.send(request, cancellation));
+      CARREL_CO_TRY(response, co_await http_client_.send(request, cancellation));
       rejected = *token;
     }
     co_return response;
@@ -298,7 +299,7 @@ class HttpPeer final : public Peer {
   }
 
   ToolServer server_;
-  Web& web_;
+  HttpClient& http_client_;
   const Secrets& secrets_;
   Logins& logins_;
   std::string session_;
@@ -329,9 +330,9 @@ std::string mirrored_value(std::string_view text) {
                   : concat(mcp_words::kEncodedStart, to_base64(text), mcp_words::kEncodedEnd);
 }
 
-std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
+std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, HttpClient& http_client,
                                 const Secrets& secrets, Logins& logins) {
-  return std::make_shared<HttpPeer>(loop, server, web, secrets, logins);
+  return std::make_shared<HttpPeer>(loop, server, http_client, secrets, logins);
 }
 
 }  // namespace carrel::tools

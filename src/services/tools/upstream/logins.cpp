@@ -76,7 +76,8 @@ Task<Result<>> Logins::register_client(Pending* pending, const AuthorizationServ
                            {{"content-type", "application/json"}},
                            json_text(client),
                            server.is_imported};
-  CARREL_CO_TRY(const json::object registered, co_await fetch_object(&web_, request, cancellation));
+  CARREL_CO_TRY(const json::object registered,
+                co_await fetch_object(&http_client_, request, cancellation));
   for (const char* key : {"client_id", "client_secret"})
     pending->login[key] = text_at(&registered, key);
   if (const std::string method = text_at(&registered, "token_endpoint_auth_method");
@@ -90,7 +91,7 @@ Task<Result<std::string>> Logins::begin(const Authority* who, ToolServer server,
   CARREL_CO_CHECK(require_admin(*who, kManageLogins));
   const TimeLimit limit(loop_, kTimeForOauthRequests, nullptr);
   CARREL_CO_TRY(const AuthorizationServer authority,
-                co_await discover_authorization(&web_, &server, limit.get()));
+                co_await discover_authorization(&http_client_, &server, limit.get()));
   Pending pending{server,
                   {{"token_url", authority.token_url},
                    {"resource", authority.resource},
@@ -166,7 +167,8 @@ Task<Result<std::string>> Logins::fetch_tokens(std::string name, json::object lo
   request.body = form_text(form);
   // No caller can cancel this, since the new refresh token would be lost.
   const TimeLimit limit(loop_, kTimeForOauthRequests, nullptr);
-  CARREL_CO_TRY(const json::object tokens, co_await fetch_object(&web_, request, limit.get()));
+  CARREL_CO_TRY(const json::object tokens,
+                co_await fetch_object(&http_client_, request, limit.get()));
   const std::string token = text_at(&tokens, "access_token");
   if (token.empty() || has_control_character(token))
     co_return fail(Code::tool_unavailable, "the authorization server gave no token");

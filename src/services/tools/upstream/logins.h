@@ -8,8 +8,8 @@ namespace carrel::tools {
 // The OAuth logins to MCP servers. They are sealed like secrets, and are sent only to their server.
 class Logins {
  public:
-  Logins(Loop& loop, Web& web, Secrets& secrets)
-      : loop_(loop), web_(web), secrets_(secrets), renewing_(loop) {}
+  Logins(Loop& loop, HttpClient& http_client, Secrets& secrets)
+      : loop_(loop), http_client_(http_client), secrets_(secrets), renewing_(loop) {}
 
   // Returns the URL that the user must open. It leads back to `redirect`.
   Task<Result<std::string>> begin(const Authority* who, ToolServer server, std::string redirect);
@@ -42,7 +42,7 @@ class Logins {
   Task<Result<std::string>> fetch_tokens(std::string name, json::object login, Form form);
 
   Loop& loop_;
-  Web& web_;
+  HttpClient& http_client_;
   Secrets& secrets_;
   // A refresh token may work only once.
   KeyedMutex renewing_;

@@ -1,7 +1,7 @@
 #include "services/tools/upstream/oauth_discovery.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::tools {
 namespace {
@@ -27,17 +27,17 @@ Result<WebUrl> check_oauth_url(const std::string& text, const WebUrl& server) {
                      " for signing in, which is not an https URL on another machine"));
 }
 
-Task<json::object> first_document(Web* web, std::vector<std::string> urls, bool is_untrusted,
-                                  Cancellation* cancellation) {
+Task<json::object> first_document(HttpClient* http_client, std::vector<std::string> urls,
+                                  bool is_untrusted, Cancellation* cancellation) {
   for (const std::string& url : urls) {
     const WebRequest request{.url = url, .is_untrusted = is_untrusted};
-    Result<json::object> found = co_await fetch_object(web, request, cancellation);
+    Result<json::object> found = co_await fetch_object(http_client, request, cancellation);
     if (found) co_return std::move(*found);
   }
   co_return json::object();
 }
 
-Task<Result<std::string>> challenge_of(Web* web, const ToolServer* server,
+Task<Result<std::string>> challenge_of(HttpClient* http_client, const ToolServer* server,
                                        Cancellation* cancellation) {
   for (const char* method : {"POST", "GET"}) {
     const WebRequest request{
@@ -46,7 +46,7 @@ Task<Result<std::string>> challenge_of(Web* web, const ToolServer* server,
         {{"accept", "application/json, text/event-stream"}, {"content-type", "application/json"}},
         method[0] == 'P' ? R"({"jsonrpc":"2.0","id":0,"method":"ping"})" : "",
         server->is_imported};
-    CARREL_CO_TRY(const auto response, co_await web->send(request, cancellation));
+    CARREL_CO_TRY(const auto response, co_await http_client->send(request, cancellation));
     if (response->status() == 401)
       co_return std::string(response->head().header("www-authenticate"));
   }
@@ -65,9 +65,10 @@ std::string challenge_parameter(std::string_view challenge, std::string_view nam
                                             : value.substr(0, value.find_first_of(", ")));
 }
 
-Task<Result<json::object>> fetch_object(Web* web, WebRequest request, Cancellation* cancellation) {
+Task<Result<json::object>> fetch_object(HttpClient* http_client, WebRequest request,
+                                        Cancellation* cancellation) {
   request.headers.emplace_back("accept", "application/json");
-  CARREL_CO_TRY(const auto response, co_await web->send(request, cancellation));
+  CARREL_CO_TRY(const auto response, co_await http_client->send(request, cancellation));
   CARREL_CO_TRY(const std::string body, co_await response->read_all(kLargestMetadata));
   json::value said = parse_json(body, "").value_or(nullptr);
   const std::string error = text_at(said.if_object(), "error");
@@ -82,10 +83,12 @@ Task<Result<json::object>> fetch_object(Web* web, WebRequest request, Cancellati
                  trim(concat(error, " ", text_at(said.if_object(), "error_description"))), 300))));
 }
 
-Task<Result<AuthorizationServer>> discover_authorization(Web* web, const ToolServer* server,
+Task<Result<AuthorizationServer>> discover_authorization(HttpClient* http_client,
+                                                         const ToolServer* server,
                                                          Cancellation* cancellation) {
   CARREL_CO_TRY(const WebUrl url, parse_web_url(server->endpoint.url));
-  CARREL_CO_TRY(const std::string challenge, co_await challenge_of(web, server, cancellation));
+  CARREL_CO_TRY(const std::string challenge,
+                co_await challenge_of(http_client, server, cancellation));
   const std::string about = origin_of(url) + "/.well-known/oauth-protected-resource";
   std::vector<std::string> places{about + path_in(url), about};
   if (const std::string named = challenge_parameter(challenge, "resource_metadata");
@@ -94,7 +97,7 @@ Task<Result<AuthorizationServer>> discover_authorization(Web* web, const ToolSer
     places.insert(places.begin(), named);
   }
   const json::object resource =
-      co_await first_document(web, places, server->is_imported, cancellation);
+      co_await first_document(http_client, places, server->is_imported, cancellation);
   AuthorizationServer found{.resource = text_at(&resource, "resource"),
                             .scope = challenge_parameter(challenge, "scope")};
   if (found.resource.empty()) found.resource = origin_of(url) + path_in(url);
@@ -114,7 +117,7 @@ Task<Result<AuthorizationServer>> discover_authorization(Web* web, const ToolSer
             concat(origin, "/.well-known/openid-configuration", path_in(issuer)),
             concat(origin, path_in(issuer), "/.well-known/openid-configuration")};
   const json::object metadata =
-      co_await first_document(web, places, server->is_imported, cancellation);
+      co_await first_document(http_client, places, server->is_imported, cancellation);
   if (metadata.empty() && challenge.empty())
     co_return fail(
         Code::invalid_request,

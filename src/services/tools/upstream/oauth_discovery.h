@@ -1,6 +1,6 @@
 #pragma once
 
-#include "egress/web.h"
+#include "egress/http_client.h"
 #include "lib/json/json.h"
 #include "model/environment/tool_settings.h"
 
@@ -20,12 +20,14 @@ struct AuthorizationServer {
 };
 
 // Follows the server's challenge and its metadata, by RFC 9728 and RFC 8414.
-Task<Result<AuthorizationServer>> discover_authorization(Web* web, const ToolServer* server,
+Task<Result<AuthorizationServer>> discover_authorization(HttpClient* http_client,
+                                                         const ToolServer* server,
                                                          Cancellation* cancellation);
 
 // Sends a request, and returns the object that it is answered with. Fails with `unauthenticated`
 // if the server refuses it.
-Task<Result<json::object>> fetch_object(Web* web, WebRequest request, Cancellation* cancellation);
+Task<Result<json::object>> fetch_object(HttpClient* http_client, WebRequest request,
+                                        Cancellation* cancellation);
 
 // The value of a parameter of WWW-Authenticate, or an empty text.
 std::string challenge_parameter(std::string_view challenge, std::string_view name);

@@ -6,7 +6,7 @@
 #include "lib/base/version.h"
 #include "lib/json/line_reader.h"
 #include "lib/json/mcp.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::tools {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "egress/http_client.h"
 #include "egress/secrets.h"
-#include "egress/web.h"
 #include "sandbox/sandbox_handle.h"
 #include "services/tools/upstream/logins.h"
 #include "services/tools/upstream/peer.h"
@@ -18,7 +18,7 @@ Result<std::vector<std::string>> expand_variables(const ToolServer& server, cons
 // `channel` is set to the channel id of the server's command.
 std::shared_ptr<Peer> sandbox_peer(const ToolServer& server, SandboxHandle& sandbox,
                                    uint32_t& channel);
-std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, Web& web,
+std::shared_ptr<Peer> http_peer(Loop& loop, const ToolServer& server, HttpClient& http_client,
                                 const Secrets& secrets, Logins& logins);
 
 // In http_peer.cpp. `place` names the setting in an error.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/json/line_reader.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 #include "services/tools/upstream/peer.h"
 
 namespace carrel::tools {
@@ -27,7 +27,7 @@ class StdioPeer : public Peer {
   void hang_up() final;
 
   LineReader output_;
-  LastWords last_errors_;
+  StderrTail last_errors_;
   // Callers never wait for the pipe, so a server that does not read cannot delay a timeout.
   std::string unsent_;
   Event queued_;

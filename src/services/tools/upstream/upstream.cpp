@@ -106,7 +106,7 @@ Result<> Upstream::connect(SandboxHandle* sandbox) {
   } else if (server_.in_sandbox()) {
     peer_ = sandbox_peer(server_, *sandbox, channel_);
   } else {
-    peer_ = http_peer(shared_.loop, server_, shared_.web, shared_.secrets, shared_.logins);
+    peer_ = http_peer(shared_.loop, server_, shared_.http_client, shared_.secrets, shared_.logins);
   }
   peer_->set_roots(
       roots_of(server_, sandbox != nullptr ? sandbox->guest()->start().directory : ""));

@@ -14,7 +14,7 @@ class Upstream : public std::enable_shared_from_this<Upstream> {
   // What the servers of all conversations share.
   struct SharedState {
     Loop& loop;
-    Web& web;
+    HttpClient& http_client;
     const Secrets& secrets;
     Logins& logins;
     std::set<Upstream*> all;

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 #include "sandbox/sandbox_handle.h"
 
 namespace carrel::turns {
@@ -145,6 +146,6 @@ void AcpLink::end(std::string cause) {
   if (listener_.on_change) listener_.on_change();
 }
 
-std::string AcpLink::last_words() const { return errors_.text(kShownOfErrors); }
+std::string AcpLink::stderr_tail() const { return errors_.text(kShownOfErrors); }
 
 }  // namespace carrel::turns

@@ -7,7 +7,7 @@
 #include "lib/async/promise.h"
 #include "lib/json/line_reader.h"
 #include "lib/json/rpc.h"
-#include "model/text/last_words.h"
+#include "model/text/stderr_tail.h"
 
 namespace carrel::turns {
 
@@ -33,7 +33,7 @@ class AcpLink : public std::enable_shared_from_this<AcpLink> {
   void end(std::string cause);
 
   const std::optional<std::string>& ending() const { return ending_; }
-  std::string last_words() const;
+  std::string stderr_tail() const;
   Clock::duration silence() const { return Clock::now() - heard_; }
   uint32_t channel() const { return process_->id(); }
 
@@ -49,7 +49,7 @@ class AcpLink : public std::enable_shared_from_this<AcpLink> {
   std::shared_ptr<Channel> process_;
   Listener listener_;
   LineReader lines_;
-  LastWords errors_;
+  StderrTail errors_;
   int64_t last_id_ = 0;
   std::map<int64_t, Answer> open_;
   std::optional<std::string> ending_;

@@ -6,7 +6,7 @@
 #include "lib/base/version.h"
 #include "lib/crypto/crypto.h"
 #include "sandbox/file_calls.h"
-#include "services/turns/harness/furnish.h"
+#include "services/turns/harness/harness_setup.h"
 
 namespace carrel::turns {
 namespace {
@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr int kAcpVersion = 1;
 constexpr std::chrono::milliseconds kTimeToStart = 3min;
 constexpr auto kQuietBeforePing = 10s;
-constexpr int kMostUnansweredPulses = 12;
+constexpr int kMostUnansweredHeartbeats = 12;
 constexpr size_t kLargestBookmark = 4096;
 
 std::string bookmark_path(const std::string& state) { return state + ".session"; }
@@ -54,7 +54,7 @@ Agent::Agent(std::string setup, Principal principal, const Plan& plan)
       directory_(plan.directory) {}
 
 Error Agent::failure(const std::string& cause, Code code) const {
-  const std::string words = link_ ? link_->last_words() : "";
+  const std::string words = link_ ? link_->stderr_tail() : "";
   return {code,
           concat(title_, " ", cause, words.empty() ? "" : "; its standard error ends: ", words),
           "the files and the events so far are kept"};
@@ -159,9 +159,8 @@ Task<Result<std::string>> Agent::open_session(const Start* start, const Launch* 
 Task<Result<std::string>> Agent::start(const Start* start, Cancellation* cancellation) {
   guest_ = start->sandbox->guest();
   start->sandbox->go_unrecorded();
-  const Furnishing furnishing{start->sandbox, start->plan, start->files, placeholder_,
-                              cancellation};
-  const Result<Launch> launch = co_await furnish(&furnishing);
+  const HarnessSetup setup{start->sandbox, start->plan, start->files, placeholder_, cancellation};
+  const Result<Launch> launch = co_await set_up_harness(&setup);
   CARREL_CO_CHECK(cancellation->check());
   if (!launch) co_return std::unexpected(failure("could not be set up: " + launch.error().message));
   const Command command = harness_command(start->plan, *launch);
@@ -197,11 +196,12 @@ void Agent::ask_to_cancel() {
 
 // ACP has no ping, but the built-in harnesses reject an unknown method at once, which serves as
 // one. A custom agent may not, so only its time budget detects a hang.
-void Agent::check_pulse() {
+void Agent::check_heartbeat() {
   if (!has_profile_ || !is_alive() || link_->silence() < kQuietBeforePing)
-    return void(unanswered_pulses_ = 0);
-  if (unanswered_pulses_++ == 0) link_->request("_carrel/ping", {});
-  if (unanswered_pulses_ > kMostUnansweredPulses) end("has given no sign of life for a minute");
+    return void(unanswered_heartbeats_ = 0);
+  if (unanswered_heartbeats_++ == 0) link_->request("_carrel/ping", {});
+  if (unanswered_heartbeats_ > kMostUnansweredHeartbeats)
+    end("has given no sign of life for a minute");
 }
 
 }  // namespace carrel::turns

@@ -32,7 +32,7 @@ class Agent {
   AcpLink::Answer prompt(const std::vector<std::string>& texts);
   void ask_to_cancel();
   // Call this at a steady interval while a prompt is unanswered.
-  void check_pulse();
+  void check_heartbeat();
   // `cause` is worded to follow "the harness".
   void end(std::string cause);
   // An error for `cause` that includes the tail of the harness's standard error.
@@ -80,7 +80,7 @@ class Agent {
   std::string directory_;
   bool owes_ending_ = false;
 
-  int unanswered_pulses_ = 0;
+  int unanswered_heartbeats_ = 0;
   std::shared_ptr<Shims> shims_ = std::make_shared<Shims>();
 };
 

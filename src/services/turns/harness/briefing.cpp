@@ -1,7 +1,7 @@
 #include "services/turns/harness/briefing.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/turns/harness/profile.h"
 
 namespace carrel::turns {

@@ -34,7 +34,7 @@ std::string install_hint(std::string_view name) {
 json::object harness_json(const Bundles& bundles, const Profile& profile) {
   const Result<BundleView> stored = bundles.find(owner_authority(), profile.bundle());
   json::array apis;
-  for (const ModelApi api : profile.apis) apis.emplace_back(customs_of(api).name);
+  for (const ModelApi api : profile.apis) apis.emplace_back(api_info_of(api).name);
   return {{"name", profile.name},
           {"title", profile.title},
           {"installed", stored.has_value()},

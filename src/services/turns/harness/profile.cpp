@@ -118,7 +118,7 @@ void merge_patch(json::value& target, const json::value& patch) {
 std::string Profile::default_model(ModelApi api,
                                    std::span<const std::string_view> conditions) const {
   const json::object chosen = patched(data, conditions);
-  return text_at(object_at(&chosen, "default_model"), customs_of(api).name);
+  return text_at(object_at(&chosen, "default_model"), api_info_of(api).name);
 }
 
 std::span<const Profile> profiles() {
@@ -206,10 +206,10 @@ Launch launch_of(const std::vector<std::string>& command, std::optional<ModelApi
                  const Places& places) {
   Launch launch{.argv = command};
   if (!api) return launch;
-  const ApiCustoms& customs = customs_of(*api);
+  const ModelApiInfo& api_info = api_info_of(*api);
   launch.variables = {
-      concat(customs.url_variable, "=", places.url, api == ModelApi::openai ? "/v1" : ""),
-      concat(customs.key_variable, "=", places.key)};
+      concat(api_info.url_variable, "=", places.url, api == ModelApi::openai ? "/v1" : ""),
+      concat(api_info.key_variable, "=", places.key)};
   if (!places.model.empty()) launch.variables.push_back("CARREL_MODEL=" + places.model);
   return launch;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::turns {
 namespace {
@@ -41,7 +41,7 @@ void UpdateReader::take(const json::object& update) {
   if (kind == "tool_call" || kind == "tool_call_update") return take_call(update);
   const std::string words = text_at(object_at(&update, "content"), "text");
   const bool is_note = has_had_error_ && std::ranges::count(retry_notes_, trim(words)) > 0;
-  if (words.empty() || doubts_words_ || is_note) return;
+  if (words.empty() || drops_text_ || is_note) return;
   // Words from before a retry can arrive after the model's new answer has begun.
   const std::string id = text_at(&update, "messageId");
   if (std::exchange(message_id_, id) != id && has_had_error_) end_message();

@@ -21,9 +21,9 @@ class UpdateReader {
   void take(const json::object& update);
   // While this is set, the agent's text is dropped, because several harnesses present a model's
   // error as the model's own text.
-  void doubt_words(bool doubts) {
-    doubts_words_ = doubts;
-    has_had_error_ = has_had_error_ || doubts;
+  void drop_text(bool drops) {
+    drops_text_ = drops;
+    has_had_error_ = has_had_error_ || drops;
   }
   // What the agent says next is a new message.
   void end_message() { message_ = std::max<uint64_t>(message_ + 1, log_.events().size()); }
@@ -47,7 +47,7 @@ class UpdateReader {
   uint64_t message_;
   // The harness's own id for the message of its latest words, if it gives one.
   std::string message_id_;
-  bool doubts_words_ = false;
+  bool drops_text_ = false;
   bool has_had_error_ = false;
   std::map<std::string, Call> calls_;
 };

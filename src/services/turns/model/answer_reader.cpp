@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 
 namespace carrel::turns {
 namespace {

@@ -6,7 +6,6 @@
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
 #include "lib/net/proxy.h"
-#include "model/text/last_words.h"
 #include "services/turns/model/answer_hold.h"
 #include "services/turns/model/answer_reader.h"
 #include "services/turns/model/model_api.h"
@@ -149,7 +148,8 @@ class ModelExchange final : private net::ResponseFilter {
     for (const auto& [name, value] : permit_.headers) head.set(name, value);
     if (head.method == "POST" || !given_.body.empty()) head.content_length = given_.body.size();
     address_to(url, head);
-    CARREL_CO_TRY(const auto model, co_await given_.web.open(url, false, attempt_.cut.get()));
+    CARREL_CO_TRY(const auto model,
+                  co_await given_.http_client.open(url, false, attempt_.cut.get()));
     net::ProxyExchange exchange(given_.loop, *harness, model->stream(), std::move(head), *this);
     CARREL_CO_CHECK(co_await exchange.pass_request());
     if (const Result<> passed = co_await exchange.pass_response();

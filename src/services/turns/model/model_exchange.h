@@ -1,6 +1,6 @@
 #pragma once
 
-#include "egress/web.h"
+#include "egress/http_client.h"
 #include "services/turns/model/model_meter.h"
 
 namespace carrel::turns {
@@ -8,7 +8,7 @@ namespace carrel::turns {
 // One request from a harness to its model, and the connection for the response.
 struct HarnessRequest {
   Loop& loop;
-  Web& web;
+  HttpClient& http_client;
   net::Socket& connection;
   const net::Head& head;
   std::string body;

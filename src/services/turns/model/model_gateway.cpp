@@ -81,8 +81,8 @@ Task<> serve_model_connection(const tools::Gateway::Parts* parts, ShimConnection
       co_await refuse_harness(requests.get(), reader.head().method, body.error(), 413);
     }
     if (!body) break;
-    HarnessRequest request{*loop,      parts->web, *requests, reader.head(), std::move(*body),
-                           supervisor, gone};
+    HarnessRequest request{
+        *loop, parts->http_client, *requests, reader.head(), std::move(*body), supervisor, gone};
     goes_on = co_await exchange_with_model(&request);
   }
   requests->close();

@@ -1,7 +1,6 @@
 #include "services/turns/model/model_meter.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
 #include "services/conversations/notice_inbox.h"
 #include "services/turns/harness/briefing.h"
 #include "services/turns/model/model_api.h"
@@ -96,7 +95,7 @@ void ModelMeter::take_acceptance(const ModelRequest& request) {
   // A request for a title may quote the prompt, and tells the agent nothing.
   if (!request.is_main) return;
   if (turn_.updates) {
-    turn_.updates->doubt_words(false);
+    turn_.updates->drop_text(false);
     // The built-in harnesses append a new answer to one that broke off, or to a summary of their
     // history, so start a new message here.
     if (turn_.setup.plan.profile != nullptr && !faults_.take_continuation())
@@ -134,7 +133,7 @@ void ModelMeter::announce_retry(const Failure& fault, unsigned attempt,
 // Some harnesses end their turn after an error as if all were well.
 void ModelMeter::take_refusal(const Error& error, int status) {
   if (turn_.is_over()) return;
-  if (turn_.updates) turn_.updates->doubt_words(true);
+  if (turn_.updates) turn_.updates->drop_text(true);
   const Failure failure{
       {Code::model_error, "the request was not passed to the model: " + error.message, error.hint}};
   take_report({.generates = true}, {.status = status, .failure = failure});
@@ -148,7 +147,7 @@ void ModelMeter::take_report(const ModelRequest& request, const ModelReport& rep
   turn_.log->add("model_request", model_request_event(model().api, request, report));
   check_tokens(0);
   turn_.fail_if_flooded();
-  if (is_main && report.failure && turn_.updates) turn_.updates->doubt_words(true);
+  if (is_main && report.failure && turn_.updates) turn_.updates->drop_text(true);
   if (faults_.take_report(is_main, report, model().retries, Clock::now()))
     turn_.fail_with(*report.failure);
 }

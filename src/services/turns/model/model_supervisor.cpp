@@ -23,7 +23,7 @@ std::vector<Mask> masks_for(const ModelAccess& access) {
 
 json::object model_request_event(ModelApi api, const ModelRequest& request,
                                  const ModelReport& report) {
-  json::object event{{"api", customs_of(api).name},
+  json::object event{{"api", api_info_of(api).name},
                      {"status", report.status},
                      {"attempts", report.attempts},
                      {"main", request.is_main},

@@ -1,7 +1,7 @@
 #include "services/turns/model/request_policy.h"
 
 #include "lib/base/text.h"
-#include "model/text/last_words.h"
+#include "model/text/excerpt.h"
 #include "services/turns/model/server_tools.h"
 
 namespace carrel::turns {

@@ -34,7 +34,7 @@ std::string url_of(const json::object* login, const std::string& key, const Vari
 
 Task<Result<>> Subscriptions::renew(WebRequest request, std::string file, json::object* stored) {
   const TimeLimit limit(loop_, std::chrono::seconds(30), nullptr);
-  CARREL_CO_TRY(const auto response, co_await web_.send(std::move(request), limit.get()));
+  CARREL_CO_TRY(const auto response, co_await http_client_.send(std::move(request), limit.get()));
   CARREL_CO_TRY(const std::string body, co_await response->read_all(kLargestLogin));
   const json::value fresh = parse_json(body, "").value_or(nullptr);
   if (response->status() != 200 || text_at(fresh.if_object(), "access_token").empty())

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "egress/web.h"
+#include "egress/http_client.h"
 #include "services/turns/gate.h"
 
 namespace carrel::turns {
@@ -9,7 +9,8 @@ namespace carrel::turns {
 // would do on the host.
 class Subscriptions {
  public:
-  Subscriptions(Loop& loop, Web& web) : loop_(loop), web_(web), renewing_(loop) {}
+  Subscriptions(Loop& loop, HttpClient& http_client)
+      : loop_(loop), http_client_(http_client), renewing_(loop) {}
 
   Task<Result<std::optional<Subscription>>> find(const Profile* profile,
                                                  const Variables* variables);
@@ -18,7 +19,7 @@ class Subscriptions {
   Task<Result<>> renew(WebRequest request, std::string file, json::object* stored);
 
   Loop& loop_;
-  Web& web_;
+  HttpClient& http_client_;
   // A refresh token works only once.
   Mutex renewing_;
 };

@@ -1,9 +1,10 @@
 #include "services/turns/terminal/terminal_agent.h"
 
 #include "lib/base/text.h"
+#include "model/text/excerpt.h"
 #include "sandbox/live_changes.h"
 #include "services/turns/harness/briefing.h"
-#include "services/turns/harness/furnish.h"
+#include "services/turns/harness/harness_setup.h"
 #include "services/turns/turn_log.h"
 
 namespace carrel::turns {

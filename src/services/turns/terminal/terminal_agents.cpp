@@ -5,7 +5,7 @@
 #include "lib/crypto/crypto.h"
 #include "sandbox/file_calls.h"
 #include "services/tools/tool_session.h"
-#include "services/turns/harness/furnish.h"
+#include "services/turns/harness/harness_setup.h"
 #include "services/turns/harness/harnesses.h"
 #include "services/turns/model/model_exchange.h"
 #include "services/turns/model/request_policy.h"
@@ -23,7 +23,7 @@ Task<> run_on_files(SandboxHandle* sandbox, std::vector<std::string> argv,
 }
 
 // A list of the last copy, after a hash of it, tells what the user has deleted since.
-Task<Result<>> copy_user_files(const Furnishing* given, UserFiles files) {
+Task<Result<>> copy_user_files(const HarnessSetup* given, UserFiles files) {
   const std::string list_path = state_folder_of(given->plan) + ".user-files";
   Sha256 hash;
   std::string list;
@@ -77,7 +77,7 @@ Task<Result<TerminalAgents::Prepared>> TerminalAgents::prepare(
     Cancellation* cancellation) {
   const tools::Gateway::Parts& services = gateway_.parts();
   const auto agent = std::make_shared<TerminalAgent>(services, *sandbox, std::move(plan));
-  Furnishing given{
+  HarnessSetup given{
       services.conversations.revisit(sandbox->principal(), sandbox->key(), sandbox->guest()),
       agent->plan(), nullptr, agent->placeholder(), cancellation};
   given.sandbox->go_unrecorded();
@@ -96,7 +96,7 @@ Task<Result<TerminalAgents::Prepared>> TerminalAgents::prepare(
         quote(files.left_out.front()),
         files.left_out.size() > 1 ? concat(" and ", files.left_out.size() - 1, " more") : ""));
   CARREL_CO_CHECK(co_await copy_user_files(&given, std::move(files)));
-  CARREL_CO_TRY(const Launch launch, co_await furnish(&given));
+  CARREL_CO_TRY(const Launch launch, co_await set_up_harness(&given));
   prepared.command = harness_command(agent->plan(), launch);
   prepared.on_start = [this, agent, guest = std::weak_ptr(sandbox->guest())](uint32_t channel) {
     agents_.push_back(agent);

@@ -33,7 +33,7 @@ class TerminalAgents {
  private:
   tools::Gateway& gateway_;
   Bundles& bundles_;
-  Subscriptions subscriptions_{gateway_.parts().loop, gateway_.parts().web};
+  Subscriptions subscriptions_{gateway_.parts().loop, gateway_.parts().http_client};
   std::vector<std::shared_ptr<TerminalAgent>> agents_;
 };
 

@@ -1,17 +1,17 @@
-#include "programs/guest/conduits.h"
+#include "programs/guest/relayed_connections.h"
 #include <sys/socket.h>
 #include <algorithm>
 #include "protocol/codec.h"
 
 namespace carrel::guest {
 
-void Conduits::accept(uint32_t channel, const wire::CarryConnection& call) {
-  const auto found = std::ranges::find(all_, call.dial, &Conduit::dial);
+void RelayedConnections::accept(uint32_t channel, const wire::CarryConnection& call) {
+  const auto found = std::ranges::find(all_, call.dial, &RelayedConnection::dial);
   if (found != all_.end()) found->channel = channel;
 }
 
-bool Conduits::receive(const wire::Frame& frame) {
-  const auto found = std::ranges::find(all_, frame.channel, &Conduit::channel);
+bool RelayedConnections::receive(const wire::Frame& frame) {
+  const auto found = std::ranges::find(all_, frame.channel, &RelayedConnection::channel);
   if (found == all_.end()) return false;
   found->receive(frame);
   if (frame.kind != wire::Kind::close) return true;
@@ -26,23 +26,23 @@ bool Conduits::receive(const wire::Frame& frame) {
   return true;
 }
 
-void Conduits::watch(Watches& watches) const {
-  for (const Conduit& each : all_) {
+void RelayedConnections::watch(Watches& watches) const {
+  for (const RelayedConnection& each : all_) {
     if (each.channel == 0) continue;
     const int events = each.wanted_events(session_);
     if (events != 0) watches.add(each.socket.get(), events);
   }
 }
 
-bool Conduits::relay(Conduit& conduit, int events) {
-  if (!conduit.write_to_program(session_)) return false;
-  if (conduit.has_delivered_all() && !std::exchange(conduit.told_program, true))
-    ::shutdown(conduit.socket.get(), SHUT_WR);
-  return (events & ~POLLOUT) == 0 || conduit.read_from_program(session_);
+bool RelayedConnections::relay(RelayedConnection& connection, int events) {
+  if (!connection.write_to_program(session_)) return false;
+  if (connection.has_delivered_all() && !std::exchange(connection.told_program, true))
+    ::shutdown(connection.socket.get(), SHUT_WR);
+  return (events & ~POLLOUT) == 0 || connection.read_from_program(session_);
 }
 
-void Conduits::advance(const Watches& watches) {
-  for (Conduit& each : all_) {
+void RelayedConnections::advance(const Watches& watches) {
+  for (RelayedConnection& each : all_) {
     if (each.channel == 0 || !each.socket) continue;
     const bool is_whole = relay(each, watches.events(each.socket.get()));
     if (is_whole && !(each.program_ended && each.told_program)) continue;

@@ -1,4 +1,4 @@
-#include "services/turns/harness/furnish.h"
+#include "services/turns/harness/harness_setup.h"
 
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
@@ -36,7 +36,7 @@ Task<std::string> read_settings_file(std::shared_ptr<SandboxHandle> sandbox, std
   co_return read&& text.size() <= kLargestSettingsFile ? text : "";
 }
 
-Task<Result<Launch>> furnish(const Furnishing* given) {
+Task<Result<Launch>> set_up_harness(const HarnessSetup* given) {
   const Plan& plan = given->plan;
   const std::shared_ptr<LiveSandbox> guest = given->sandbox->guest();
   const HostMount* project = project_among(guest->enforcer().in_force().mounts);

@@ -3,11 +3,11 @@
 #include "lib/json/mcp.h"
 #include "lib/json/rpc.h"
 
-// MCP has two eras. Up to 2025-11-25 a client starts with `initialize`; from 2026-07-28 there is no
-// handshake, and every request names its version. One connection may use both.
+// MCP has two protocol styles. Up to 2025-11-25 a client starts with `initialize`; from 2026-07-28
+// there is no handshake, and every request names its version. One connection may use both.
 namespace carrel::frontends::mcp {
 
-enum class Era : uint8_t { handshake, stateless };
+enum class ProtocolStyle : uint8_t { handshake, stateless };
 
 using namespace mcp_words;
 
@@ -17,12 +17,12 @@ const json::object* stated_capabilities(const json::object* params);
 // Whether a client with these capabilities can show its user a form.
 bool offers_forms(const json::object* capabilities);
 RpcError unsupported_version(std::string_view version);
-// Checks that _meta has the version and capabilities that the stateless era requires.
-RpcResult<Era> check_stateless(const json::object* params);
+// Checks that _meta has the version and capabilities that the stateless style requires.
+RpcResult<ProtocolStyle> check_stateless(const json::object* params);
 
-class EraTracker {
+class StyleTracker {
  public:
-  RpcResult<Era> classify(const Request& request);
+  RpcResult<ProtocolStyle> classify(const Request& request);
   bool initialized() const { return initialized_; }
 
  private:
@@ -34,7 +34,7 @@ class EraTracker {
 RpcResult<> initialize_result(const json::object& params, bool has_content);
 json::object discover_result(bool has_content);
 
-// Adds what the stateless era wants in every result.
+// Adds what the stateless style wants in every result.
 void mark_stateless(json::object& result, std::string_view method);
 
 }  // namespace carrel::frontends::mcp

@@ -1,4 +1,4 @@
-#include "egress/web.h"
+#include "egress/http_client.h"
 
 #include <cstring>
 #include "lib/async/own_thread.h"
@@ -44,13 +44,14 @@ void address_to(const WebUrl& url, net::Head& request) {
   if (request.header("user-agent").empty()) request.set("user-agent", concat("carrel/", kVersion));
 }
 
-WebResponse::WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket)
-    : web_(web), origin_(std::move(origin)), socket_(std::move(socket)) {}
+WebResponse::WebResponse(HttpClient& http_client, std::string origin,
+                         std::shared_ptr<net::Socket> socket)
+    : http_client_(http_client), origin_(std::move(origin)), socket_(std::move(socket)) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory.
 WebResponse::~WebResponse() {
   if (!cut_ && stream_ && stream_->is_reusable() && socket_->unread().empty())
-    web_.idle_.keep(origin_, socket_);
+    http_client_.idle_.keep(origin_, socket_);
 }
 
 Task<Result<std::string_view>> WebResponse::read() {
@@ -70,7 +71,7 @@ Task<Result<std::string>> WebResponse::read_all(size_t limit) {
 
 // The look-up runs in a separate task, because nothing can interrupt the system's resolver and the
 // caller must be able to cancel.
-Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
+Task<Addresses> HttpClient::look_up(std::string host, Cancellation* cancellation) {
   if (lookups_.size() >= kMostHosts) lookups_.clear();
   std::shared_ptr<Lookups>& lookups = lookups_[host];
   if (!lookups) lookups = std::make_shared<Lookups>(egress_context_.loop());
@@ -81,8 +82,9 @@ Task<Addresses> Web::look_up(std::string host, Cancellation* cancellation) {
   co_return *found->value();
 }
 
-Task<Result<>> Web::connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebResponse> response,
-                            Cancellation* cancellation) {
+Task<Result<>> HttpClient::connect(WebUrl url, bool is_untrusted,
+                                   std::shared_ptr<WebResponse> response,
+                                   Cancellation* cancellation) {
   Addresses addresses = co_await look_up(url.host, cancellation);
   if (is_untrusted && addresses && url.host != "localhost" && !IpAddress::parse(url.host) &&
       !std::ranges::all_of(*addresses, &IpAddress::is_public))
@@ -118,8 +120,8 @@ Task<Result<>> Web::connect(WebUrl url, bool is_untrusted, std::shared_ptr<WebRe
   co_return co_await response->socket_->connect_tls(&*tls_, url.host);
 }
 
-Task<Result<std::shared_ptr<WebResponse>>> Web::open(WebUrl url, bool is_untrusted,
-                                                     Cancellation* cancellation) {
+Task<Result<std::shared_ptr<WebResponse>>> HttpClient::open(WebUrl url, bool is_untrusted,
+                                                            Cancellation* cancellation) {
   // An untrusted request must not take over a connection that was made without its checks.
   const std::string origin = concat(origin_of(url), is_untrusted ? " untrusted" : "");
   const auto response = std::make_shared<WebResponse>(*this, origin, idle_.take(origin));
@@ -136,8 +138,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::open(WebUrl url, bool is_untrust
   co_return response;
 }
 
-Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* request,
-                                                          Cancellation* cancellation) {
+Task<Result<std::shared_ptr<WebResponse>>> HttpClient::send_once(const WebRequest* request,
+                                                                 Cancellation* cancellation) {
   CARREL_CO_TRY(const WebUrl url, parse_web_url(request->url));
   CARREL_CO_TRY(const auto response, co_await open(url, request->is_untrusted, cancellation));
   net::Head head{.method = request->method, .headers = request->headers};
@@ -158,8 +160,8 @@ Task<Result<std::shared_ptr<WebResponse>>> Web::send_once(const WebRequest* requ
   co_return response;
 }
 
-Task<Result<std::shared_ptr<WebResponse>>> Web::send(WebRequest request,
-                                                     Cancellation* cancellation) {
+Task<Result<std::shared_ptr<WebResponse>>> HttpClient::send(WebRequest request,
+                                                            Cancellation* cancellation) {
   for (int hops = 0;; ++hops) {
     CARREL_CO_TRY(auto response, co_await send_once(&request, cancellation));
     const std::string_view location = response->head().header("location");

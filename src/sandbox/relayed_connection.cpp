@@ -1,4 +1,4 @@
-#include "sandbox/conduit.h"
+#include "sandbox/relayed_connection.h"
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include "lib/address/loopback.h"
@@ -57,7 +57,7 @@ Task<> copy_to_call(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel
   call->send(wire::Kind::eof, wire::Stream::in);
 }
 
-Result<Fd> open_conduit(Loop& loop, std::shared_ptr<Channel> call, Action when_done) {
+Result<Fd> open_relayed_connection(Loop& loop, std::shared_ptr<Channel> call, Action when_done) {
   CARREL_TRY(SocketPair pair, make_tcp_pair());
   net::tune_connection(pair.ours);
   const auto socket = std::make_shared<net::Socket>(loop, std::move(pair.ours));

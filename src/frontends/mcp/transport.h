@@ -5,12 +5,12 @@
 namespace carrel::frontends::mcp {
 
 // The transport of one MCP connection.
-class Carrier {
+class Transport {
  public:
-  Carrier() = default;
-  Carrier(const Carrier&) = delete;
-  Carrier& operator=(const Carrier&) = delete;
-  virtual ~Carrier() = default;
+  Transport() = default;
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  virtual ~Transport() = default;
 
   // Returns the next bytes, which are valid until the next call. They are empty at the end of the
   // input, and nullopt if the client has gone.
@@ -21,12 +21,12 @@ class Carrier {
 };
 
 // The CLI calls the daemon, whereas the daemon calls a guest, so `output` differs between them.
-std::unique_ptr<Carrier> channel_carrier(std::shared_ptr<Channel> channel, wire::Stream output);
+std::unique_ptr<Transport> channel_transport(std::shared_ptr<Channel> channel, wire::Stream output);
 // Uses the CLI's own standard input and output, whose descriptors are received from the socket
 // `parcel`. Messages then need not pass through the CLI.
-Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel);
+Result<std::unique_ptr<Transport>> direct_transport(Loop& loop, const Fd& parcel);
 
 // Reads from and writes to one socket.
-Result<std::unique_ptr<Carrier>> socket_carrier(Loop& loop, Fd socket);
+Result<std::unique_ptr<Transport>> socket_transport(Loop& loop, Fd socket);
 
 }  // namespace carrel::frontends::mcp

@@ -1,4 +1,4 @@
-#include "frontends/e2b/passes.h"
+#include "frontends/e2b/authentication.h"
 #include "frontends/e2b/key_spelling.h"
 #include "lib/base/text.h"
 #include "lib/crypto/crypto.h"
@@ -6,7 +6,7 @@
 namespace carrel::frontends::e2b {
 namespace {
 
-using Pass = Sandboxes::Pass;
+using AccessToken = Sandboxes::AccessToken;
 
 Result<Booked> require_booked(const Request& r) {
   auto booked = is_booking_id(r.id) ? r.sandboxes.find(r.id) : std::nullopt;
@@ -33,13 +33,13 @@ Result<> admit_by_key(Request& r) {
 }
 
 Result<> admit_by_access_token(Request& r) {
-  const std::string_view pass = r.exchange.head().header("x-access-token");
+  const std::string_view access_token = r.exchange.head().header("x-access-token");
   if (r.id.empty()) {
     return fail(Code::unauthenticated, "the request names no sandbox",
                 "send the headers E2b-Sandbox-Id and X-Access-Token, as the SDKs do");
   }
   CARREL_CHECK(require_booked(r));
-  if (const auto holder = r.sandboxes.holder_of(r.id, pass, Pass::commands))
+  if (const auto holder = r.sandboxes.holder_of(r.id, access_token, AccessToken::commands))
     return admit_as(r, *holder);
   return fail(Code::unauthenticated, "the access token is missing, or is not for this sandbox",
               "get one with Sandbox.connect");
@@ -59,7 +59,8 @@ Result<> admit_by_signature(Request& r) {
   const auto signer_in = [&](const Booked& booked) -> const std::string* {
     for (const auto& [token, loss] : booked.booking->holders) {
       Sha256 hash;
-      hash.add(concat(before, r.sandboxes.pass_for(booked.key.id, token, Pass::commands),
+      hash.add(concat(before,
+                      r.sandboxes.access_token_for(booked.key.id, token, AccessToken::commands),
                       expiry ? ":" + *expiry : ""));
       const std::string padded = to_base64(hash.bytes());
       if (same_secret(signature, "v1_" + padded.substr(0, padded.find('=')))) return &token;
@@ -96,7 +97,7 @@ Result<> admit_to_port(Request& r) {
                 "connect to it with another");
   }
   const auto holder = r.sandboxes.holder_of(
-      r.id, r.exchange.head().header("e2b-traffic-access-token"), Pass::ports);
+      r.id, r.exchange.head().header("e2b-traffic-access-token"), AccessToken::ports);
   if (holder && admit_as(r, *holder)) return {};
   return fail(Code::forbidden, "this sandbox's ports are not public",
               "send its trafficAccessToken in the header e2b-traffic-access-token");

@@ -10,7 +10,7 @@ std::string new_placeholder();
 // Where the harness keeps its settings and its history, in the sandbox.
 std::string state_folder_of(const Plan& plan);
 
-struct Furnishing {
+struct HarnessSetup {
   // A handle only for this housekeeping.
   std::shared_ptr<SandboxHandle> sandbox;
   const Plan& plan;
@@ -20,7 +20,7 @@ struct Furnishing {
   Cancellation* cancellation = nullptr;
 };
 // Gives the sandbox the harness's programs, its settings and its way to the model.
-Task<Result<Launch>> furnish(const Furnishing* given);
+Task<Result<Launch>> set_up_harness(const HarnessSetup* given);
 Command harness_command(const Plan& plan, const Launch& launch);
 
 // Empty if the file is missing, or is larger than a harness's settings are.

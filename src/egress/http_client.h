@@ -7,7 +7,7 @@
 
 namespace carrel {
 
-// An HTTP request for Web::send().
+// An HTTP request for HttpClient::send().
 struct WebRequest {
   std::string method = "GET";
   std::string url;
@@ -21,7 +21,7 @@ struct WebRequest {
 // The scheme, host and port, which say whose credentials go with a request.
 std::string origin_of(const WebUrl& url);
 
-class Web;
+class HttpClient;
 
 // Sets the target and the headers that a request for `url` needs.
 void address_to(const WebUrl& url, net::Head& request);
@@ -29,7 +29,7 @@ void address_to(const WebUrl& url, net::Head& request);
 // A response whose head has arrived. Destroying it before its end closes the connection.
 class WebResponse {
  public:
-  WebResponse(Web& web, std::string origin, std::shared_ptr<net::Socket> socket);
+  WebResponse(HttpClient& http_client, std::string origin, std::shared_ptr<net::Socket> socket);
   WebResponse(const WebResponse&) = delete;
   WebResponse& operator=(const WebResponse&) = delete;
   ~WebResponse();
@@ -39,7 +39,7 @@ class WebResponse {
   // Returns the next part of the body, which is valid until the next call. Empty at the end.
   Task<Result<std::string_view>> read();
   Task<Result<std::string>> read_all(size_t limit);
-  // For a caller of Web::open(), which sends the request and reads the response itself.
+  // For a caller of HttpClient::open(), which sends the request and reads the response itself.
   net::HttpStream& stream() { return *stream_; }
   // Hands the connection to the caller, after an upgrade.
   std::shared_ptr<net::Socket> take_socket() {
@@ -48,9 +48,9 @@ class WebResponse {
   }
 
  private:
-  friend class Web;
+  friend class HttpClient;
 
-  Web& web_;
+  HttpClient& http_client_;
   std::string origin_;
   std::shared_ptr<net::Socket> socket_;
   std::optional<net::Http1Stream> stream_;
@@ -61,9 +61,9 @@ class WebResponse {
 // The HTTP client for the daemon's own requests, to places that an operator has named. No request
 // is ever sent twice. That rules out libcurl, which repeats a request when a kept connection turns
 // out to be dead.
-class Web {
+class HttpClient {
  public:
-  explicit Web(EgressContext& egress_context)
+  explicit HttpClient(EgressContext& egress_context)
       : egress_context_(egress_context), preparing_(egress_context.loop()) {}
 
   // An error is retryable if nothing was sent. `cancellation` also ends the reading of the body.

@@ -1,4 +1,4 @@
-#include "frontends/mcp/eras.h"
+#include "frontends/mcp/protocol_style.h"
 
 #include <algorithm>
 #include <array>
@@ -26,19 +26,19 @@ json::array stateless_versions() {
 
 }  // namespace
 
-RpcResult<Era> EraTracker::classify(const Request& request) {
+RpcResult<ProtocolStyle> StyleTracker::classify(const Request& request) {
   if (request.method == "initialize") {
     initialized_ = true;
-    return Era::handshake;
+    return ProtocolStyle::handshake;
   }
   const json::object* meta = object_at(&request.params, "_meta");
   const bool stateless = request.method == "server/discover" ||
                          (meta != nullptr && meta->contains(kVersionKey)) ||
                          (spoke_stateless_ && !initialized_);
-  if (!stateless) return Era::handshake;
+  if (!stateless) return ProtocolStyle::handshake;
   CARREL_CHECK(check_stateless(&request.params));
   spoke_stateless_ = true;
-  return Era::stateless;
+  return ProtocolStyle::stateless;
 }
 
 std::string stated_version(const json::object* params) {
@@ -59,7 +59,7 @@ RpcError unsupported_version(std::string_view version) {
           json::object{{"supported", stateless_versions()}, {"requested", to_utf8(version)}}};
 }
 
-RpcResult<Era> check_stateless(const json::object* params) {
+RpcResult<ProtocolStyle> check_stateless(const json::object* params) {
   const std::string version = stated_version(params);
   if (!version.empty() && version != kStatelessVersion)
     return std::unexpected(unsupported_version(version));
@@ -67,7 +67,7 @@ RpcResult<Era> check_stateless(const json::object* params) {
     return rpc_fail(kInvalidParams,
                     concat("params._meta needs ", kVersionKey, " and ", kCapabilitiesKey));
   }
-  return Era::stateless;
+  return ProtocolStyle::stateless;
 }
 
 RpcResult<> initialize_result(const json::object& params, bool has_content) {

@@ -1,4 +1,4 @@
-#include "frontends/mcp/carrier.h"
+#include "frontends/mcp/transport.h"
 
 #include <fcntl.h>
 #include "lib/async/pipes.h"
@@ -6,9 +6,9 @@
 namespace carrel::frontends::mcp {
 namespace {
 
-class ChannelCarrier final : public Carrier {
+class ChannelTransport final : public Transport {
  public:
-  ChannelCarrier(std::shared_ptr<Channel> channel, wire::Stream output)
+  ChannelTransport(std::shared_ptr<Channel> channel, wire::Stream output)
       : channel_(std::move(channel)), output_(output) {}
 
   Task<std::optional<std::string_view>> read() override {
@@ -30,9 +30,9 @@ class ChannelCarrier final : public Carrier {
   std::string piece_;
 };
 
-class DirectCarrier final : public Carrier {
+class DirectTransport final : public Transport {
  public:
-  DirectCarrier(Loop& loop, Fd input, Fd output)
+  DirectTransport(Loop& loop, Fd input, Fd output)
       : input_(loop, std::move(input)), output_(loop, std::move(output)) {}
 
   Task<std::optional<std::string_view>> read() override {
@@ -56,11 +56,12 @@ class DirectCarrier final : public Carrier {
 
 }  // namespace
 
-std::unique_ptr<Carrier> channel_carrier(std::shared_ptr<Channel> channel, wire::Stream output) {
-  return std::make_unique<ChannelCarrier>(std::move(channel), output);
+std::unique_ptr<Transport> channel_transport(std::shared_ptr<Channel> channel,
+                                             wire::Stream output) {
+  return std::make_unique<ChannelTransport>(std::move(channel), output);
 }
 
-Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel) {
+Result<std::unique_ptr<Transport>> direct_transport(Loop& loop, const Fd& parcel) {
   std::array<char, 1> byte{};
   std::vector<Fd> streams;
   receive_with_descriptors(parcel.get(), byte, streams);
@@ -68,14 +69,14 @@ Result<std::unique_ptr<Carrier>> direct_carrier(Loop& loop, const Fd& parcel) {
     return fail(Code::io_error, "the daemon could not take the standard streams",
                 "it may have too many files open");
   for (const Fd& each : streams) set_nonblocking(each.get());
-  return std::make_unique<DirectCarrier>(loop, std::move(streams[0]), std::move(streams[1]));
+  return std::make_unique<DirectTransport>(loop, std::move(streams[0]), std::move(streams[1]));
 }
 
-Result<std::unique_ptr<Carrier>> socket_carrier(Loop& loop, Fd socket) {
+Result<std::unique_ptr<Transport>> socket_transport(Loop& loop, Fd socket) {
   set_nonblocking(socket.get());
   Fd copy(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) return fail_errno("take a socket");
-  return std::make_unique<DirectCarrier>(loop, std::move(socket), std::move(copy));
+  return std::make_unique<DirectTransport>(loop, std::move(socket), std::move(copy));
 }
 
 }  // namespace carrel::frontends::mcp

@@ -12,6 +12,6 @@ Task<> copy_to_call(std::shared_ptr<net::Socket> socket, std::shared_ptr<Channel
 
 // Returns a socket that relays a sandboxed program's connection, for a guest that cannot pass
 // descriptors. `call` is a CarryConnection, and `when_done` runs once it has ended.
-Result<Fd> open_conduit(Loop& loop, std::shared_ptr<Channel> call, Action when_done);
+Result<Fd> open_relayed_connection(Loop& loop, std::shared_ptr<Channel> call, Action when_done);
 
 }  // namespace carrel
