@@ -59,7 +59,7 @@ std::vector<std::string> quantity_seeds() {
 // The standard library's idea of a path is the judge.
 void check_layer_paths(std::string_view input) {
   const auto [name, target] = halves_of(input);
-  const Result<std::string> clean = archives::clean_layer_path(name);
+  const Result<std::string> clean = content::clean_layer_path(name);
   if (!is_accepted(clean)) return;
   const std::filesystem::path path(*clean);
   require(path.is_relative() && path.lexically_normal().native() == *clean &&
@@ -67,7 +67,7 @@ void check_layer_paths(std::string_view input) {
           "a clean path is plain, and beneath the root");
   if (target.empty() || target.starts_with('/')) return;
   const std::filesystem::path reached = (path.parent_path() / target).lexically_normal();
-  require(is_accepted(archives::check_link_target(*clean, target)) == (*reached.begin() != ".."),
+  require(is_accepted(content::check_link_target(*clean, target)) == (*reached.begin() != ".."),
           "a link is refused just if it climbs out");
 }
 

@@ -69,17 +69,17 @@ TEST(ImageReference, HasOneSpellingThatParsesToItself) {
 TEST(LayerPath, NeverLeavesTheImage) {
   for (const auto& [name, clean] : std::vector<Case>{
            {"./a//b/", "a/b"}, {"/etc/x", "etc/x"}, {"./", ""}, {"a/..b/...", "a/..b/..."}}) {
-    EXPECT_EQ(must(archives::clean_layer_path(name)), clean);
+    EXPECT_EQ(must(content::clean_layer_path(name)), clean);
   }
   for (const char* bad : {"..", "../a", "a/../b", "a/.."})
-    EXPECT_FALSE(archives::clean_layer_path(bad)) << bad;
+    EXPECT_FALSE(content::clean_layer_path(bad)) << bad;
   for (const auto& [path, target] : std::vector<Case>{
            {"var/run", "../run"}, {"a", "/etc/passwd"}, {"a/b/c", "../../d"}, {"a", "."}}) {
-    EXPECT_TRUE(archives::check_link_target(path, target)) << target;
+    EXPECT_TRUE(content::check_link_target(path, target)) << target;
   }
   for (const auto& [path, target] :
        std::vector<Case>{{"a", ".."}, {"a/b", "../../a"}, {"a", "b/../../c"}, {"a", ""}}) {
-    EXPECT_FALSE(archives::check_link_target(path, target)) << target;
+    EXPECT_FALSE(content::check_link_target(path, target)) << target;
   }
 }
 

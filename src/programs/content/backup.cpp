@@ -13,7 +13,7 @@
 #include "programs/content/calls.h"
 #include "programs/content/tree_archive.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // The content of wire::kRestoredMark: the format's version, and who owns the sandboxes' files.
@@ -128,4 +128,4 @@ Result<wire::Answered> unpack_backup(const HostIds& ids, const std::string& file
   return std::unexpected(unpacked.error());
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -10,7 +10,7 @@
 #include "model/text/xml.h"
 #include "programs/content/bucket_credentials.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 namespace {
 
@@ -171,4 +171,4 @@ Result<> delete_object(const std::string& url) {
   return {};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -3,7 +3,7 @@
 #include <string>
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Objects in an S3 store, named by their URLs. libcurl signs the requests, with
 // find_bucket_credentials(). Each request is tried up to three times.
@@ -14,4 +14,4 @@ Result<> get_object(const std::string& url, int file);
 // Succeeds if the object does not exist.
 Result<> delete_object(const std::string& url);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -9,7 +9,7 @@
 #include "lib/json/json.h"
 #include "model/text/xml.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr int kMostCredentialAttempts = 3;
@@ -137,4 +137,4 @@ std::string bucket_region() {
       .value_or(environment_variable("AWS_DEFAULT_REGION").value_or("us-east-1"));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

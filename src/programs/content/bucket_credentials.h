@@ -4,7 +4,7 @@
 
 #include "programs/content/http_client.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 struct BucketCredentials {
   std::string key_id;
@@ -23,4 +23,4 @@ std::string bucket_region();
 
 // Returns the text of the first element `name`, or an empty string.
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

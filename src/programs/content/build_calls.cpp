@@ -13,7 +13,7 @@
 #include "programs/content/top_layer.h"
 #include "protocol/tree.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // Removes what was made only to be mounted on, and the step has left as it was.
@@ -116,4 +116,4 @@ Result<Image> perform(Work& work, const wire::FinishImage& call) {
                         call.image.settings.value_or(ImageSettings()));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

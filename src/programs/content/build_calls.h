@@ -3,7 +3,7 @@
 #include "programs/content/stack.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // The name in the draft folder of the layer that a step of a build makes.
 inline constexpr std::string_view kStepLayer = "step";
@@ -13,4 +13,4 @@ inline constexpr std::string_view kStepLayer = "step";
 Result<Image> store_step(const Work& work, Image parent, const Stack& stack,
                          const std::string& content, uint64_t size);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

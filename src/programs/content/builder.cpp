@@ -9,7 +9,7 @@
 #include "programs/content/layer_writer.h"
 #include "programs/content/top_layer.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 std::string stored(std::string_view name, std::string_view suffix = {}) {
@@ -139,4 +139,4 @@ Result<Image> Builder::finish(std::string digest, std::vector<std::string> varia
   return image_;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -5,7 +5,7 @@
 #include "programs/content/stack.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Layers that wait in the draft folder until their whole image is known to be good.
 class NewLayers {
@@ -58,4 +58,4 @@ class Builder {
   NewLayers new_layers_;
 };
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -12,7 +12,7 @@
 #include "programs/content/packages.h"
 #include "protocol/tree.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 namespace {
 
@@ -181,4 +181,4 @@ Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make
   return wire::MadeSignature{made.key, made.value};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

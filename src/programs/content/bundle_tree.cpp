@@ -14,7 +14,7 @@
 #include "programs/content/reader.h"
 #include "protocol/tree_entry.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 namespace {
 
@@ -244,4 +244,4 @@ Result<> pack_bundle(const Fd& root, int archive) {
   return written(::archive_write_close(writer.get()) == ARCHIVE_OK);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -3,7 +3,7 @@
 #include "programs/content/decompress.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Hashing, unpacking and packing a bundle's folder.
 
@@ -22,4 +22,4 @@ Source source_of(int file, std::string& buffer);
 // Writes the bundle to `archive` as a gzipped tar.
 Result<> pack_bundle(const Fd& root, int archive);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -3,7 +3,7 @@
 #include "programs/content/work.h"
 
 // One function for each call in protocol/content_calls.h, tree_calls.h and change_calls.h.
-namespace carrel::archives {
+namespace carrel::content {
 
 Result<Image> perform(Work& work, const wire::PullImage& call);
 Result<Image> perform(Work& work, const wire::ImportImage& call);
@@ -38,4 +38,4 @@ Result<wire::Answered> unpack_backup(const HostIds& ids, const std::string& file
 Result<wire::MadeSignature> sign_with(const std::string& key_file, bool may_make,
                                       std::string_view message);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -12,7 +12,7 @@
 #include "programs/content/layer_writer.h"
 #include "programs/content/tar_writer.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 using overlays::MergedFolder;
@@ -194,4 +194,4 @@ Result<Image> perform(Work& work, const wire::CopyFiles& call) {
   return store_step(work, call.parent, stack, tar.digest(), unpacked.size);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

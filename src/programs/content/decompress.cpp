@@ -10,7 +10,7 @@
 #include "programs/content/reader.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr size_t kPiece = size_t{256} << 10U;
@@ -100,4 +100,4 @@ Result<Source> decompress(Source packed) {
   return whole;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

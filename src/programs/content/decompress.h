@@ -5,7 +5,7 @@
 
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Returns the next bytes, which stay valid until the next call. Returns an empty view at the end.
 using Source = std::function<Result<std::string_view>()>;
@@ -14,4 +14,4 @@ using Source = std::function<Result<std::string_view>()>;
 // unchanged. A stream that is cut short, or fails its own checksum, is an error.
 Result<Source> decompress(Source packed);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -8,7 +8,7 @@
 #include "programs/content/disk_copy.h"
 #include "programs/content/top_layer.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 Result<Image> perform(Work& work, const wire::CopyDisk& /*call*/) {
   CARREL_CHECK(draft_whole_disk(work));
@@ -45,4 +45,4 @@ Result<Image> perform(Work& work, const wire::CommitImage& call) {
   return image;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

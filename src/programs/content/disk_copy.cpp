@@ -8,7 +8,7 @@
 #include "model/plan/layout.h"
 #include "overlays/layer_stack.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 Result<> draft_review_mounts(const Work& work) {
@@ -70,4 +70,4 @@ Result<Fd> lock_review_mounts() {
   return review;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

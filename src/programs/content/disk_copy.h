@@ -3,7 +3,7 @@
 #include "programs/content/layer_copy.h"
 
 // In this header the disk is the call's input, and `upper` is one of overlays::uppers_of().
-namespace carrel::archives {
+namespace carrel::content {
 
 // /tmp and /run are not copied, because they do not survive a sandbox's sleep either.
 bool is_left_out(const std::string& upper, const std::string& path);
@@ -20,4 +20,4 @@ Result<> draft_whole_disk(const Work& work);
 // Waits until no diff or apply is at work on the disk, and keeps those out while the result lasts.
 Result<Fd> lock_review_mounts();
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

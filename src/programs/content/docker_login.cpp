@@ -10,7 +10,7 @@
 #include "lib/crypto/crypto.h"
 #include "lib/json/json.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr std::string_view kDockerHubKey = "https://index.docker.io/v1/";
@@ -99,4 +99,4 @@ Result<std::optional<wire::Login>> find_login(const std::string& registry) {
   return read_entry(entry != nullptr ? entry->if_object() : nullptr, file);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -2,7 +2,7 @@
 
 #include "protocol/content_calls.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // The user name with which Docker marks a login whose password is an OAuth refresh token.
 inline constexpr std::string_view kIdentityTokenUser = "<token>";
@@ -11,4 +11,4 @@ inline constexpr std::string_view kIdentityTokenUser = "<token>";
 // config.json itself. Returns nullopt if there is none.
 Result<std::optional<wire::Login>> find_login(const std::string& registry);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -10,7 +10,7 @@
 #include "programs/content/calls.h"
 #include "protocol/codec.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr size_t kMostHistoryLines = 1000;
@@ -176,4 +176,4 @@ Result<wire::Answered> perform(Work& /*work*/, const wire::DrawScreen& call) {
   return answer_with(wire::encode(emulator.picture()));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

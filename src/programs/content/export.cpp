@@ -7,7 +7,7 @@
 #include "programs/content/calls.h"
 #include "programs/content/tar_writer.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr std::string_view kManifestType = "application/vnd.oci.image.manifest.v1+json";
@@ -104,4 +104,4 @@ Result<wire::StoredBundle> perform(Work& work, const wire::ExportImage& call) {
   return wire::StoredBundle{digest_of(manifest), files.size};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -15,7 +15,7 @@
 #include "model/plan/layout.h"
 #include "protocol/content_calls.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr auto kSystemPaths = std::to_array<const char*>({"/usr",
@@ -190,4 +190,4 @@ Result<> see_host_read_only(std::span<const std::string> writable) {
   return enter_anew(folder, "");
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

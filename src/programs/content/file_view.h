@@ -7,7 +7,7 @@
 
 // Narrows the files that this process can reach. Its working directory is the local provider's
 // folder. Call one of these before opening anything, and drop_privileges() afterwards.
-namespace carrel::archives {
+namespace carrel::content {
 
 enum class OwnFolder : uint8_t { unseen, without_disks, whole };
 // Leaves that much of the folder, and for reading the system's libraries, certificates and resolver
@@ -23,4 +23,4 @@ Result<> see_host_read_only(std::span<const std::string> writable);
 // already stay writable.
 Result<> confine_writes(std::span<const std::string> folders);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

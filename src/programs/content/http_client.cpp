@@ -10,7 +10,7 @@
 #include "lib/base/version.h"
 #include "programs/content/manifest.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 struct Transfer {
@@ -144,4 +144,4 @@ bool is_loopback_url(const std::string& url) {
   return parsed && is_loopback(parsed->host);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

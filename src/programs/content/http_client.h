@@ -7,7 +7,7 @@
 
 #include "protocol/content_calls.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // A request for HttpClient. It is a GET unless `form` or `method` is set.
 struct HttpRequest {
@@ -69,4 +69,4 @@ inline std::string origin_of(const std::string& url) {
   return url.substr(0, url.find('/', url.find("://") + 3));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

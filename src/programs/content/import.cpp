@@ -10,7 +10,7 @@
 #include "programs/content/manifest.h"
 #include "protocol/tree.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr std::string_view kUnpacked = "unpacked";
@@ -148,4 +148,4 @@ Result<Image> perform(Work& work, const wire::ImportImage& call) {
   return builder.finish(unpacked.digest, {}, {});
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -14,7 +14,7 @@
 #include "lib/base/text.h"
 #include "overlays/entry.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 using overlays::MergedFolder;
@@ -250,4 +250,4 @@ Result<> copy_folder_status(int from, const Fd& to) {
   return Copier(plain, -1).finish_folder(from, to, "a layer");
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

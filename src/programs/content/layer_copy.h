@@ -7,7 +7,7 @@
 #include "programs/content/shared_files.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 struct LayerCopy {
   // If set, it says which paths to leave out.
@@ -28,4 +28,4 @@ Result<uint64_t> copy_to_draft(const Work& work, overlays::MergedFolder from, st
 // Gives the folder `to` the owner, mode, times and attributes of the folder `from`.
 Result<> copy_folder_status(int from, const Fd& to);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

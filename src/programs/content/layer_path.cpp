@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 Result<std::string> clean_layer_path(std::string_view name) {
   std::vector<std::string_view> parts = split(name, '/');
@@ -32,4 +32,4 @@ Result<> check_link_target(std::string_view path, std::string_view target) {
   return {};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -4,7 +4,7 @@
 
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // An entry's name as a relative path without "." or doubled slashes; empty for the root itself.
 // Refuses "..".
@@ -13,4 +13,4 @@ Result<std::string> clean_layer_path(std::string_view name);
 // Refuses a link at `path` whose relative target climbs above the root of its tree.
 Result<> check_link_target(std::string_view path, std::string_view target);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

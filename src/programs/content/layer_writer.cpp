@@ -16,7 +16,7 @@
 #include "programs/content/reader.h"
 #include "programs/content/tar_stream.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr std::string_view kWhiteoutPrefix = ".wh.";
@@ -296,4 +296,4 @@ Result<Unpacked> unpack_layer(Work& work, const Stack& stack, int input, std::st
   return unpacked;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

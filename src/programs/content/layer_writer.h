@@ -3,7 +3,7 @@
 #include "programs/content/stack.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // What unpack_layer() learned about the tar.
 struct Unpacked {
@@ -23,4 +23,4 @@ Result<Unpacked> unpack_layer(Work& work, const Stack& stack, int input, std::st
 // if there is one. Overlayfs shows the highest layer's owner and mode.
 Result<> mirror_folder(const Work& work, const Stack& stack, const std::string& path);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -21,7 +21,7 @@
 #include "programs/content/privileges.h"
 #include "protocol/codec.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // In a user namespace of its own, an ordinary user can read and write its own files whatever their
@@ -141,10 +141,10 @@ int run(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace carrel::archives
+}  // namespace carrel::content
 
 int main(int argc, char** argv) try {
-  return carrel::archives::run({argv + 1, argv + argc});
+  return carrel::content::run({argv + 1, argv + argc});
 } catch (const std::exception& exception) {
   carrel::write_fully(STDERR_FILENO, carrel::concat("carrel-content: ", exception.what(), "\n"));
   return 1;

@@ -8,7 +8,7 @@
 #include "model/environment/environment.h"
 #include "programs/content/builder.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr int kDeepestIndex = 4;
@@ -202,4 +202,4 @@ Result<Image> build_from_manifest(Work& work, Blobs& blobs, std::string document
   return damaged("the image's indexes are nested too deeply");
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

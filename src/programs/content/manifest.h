@@ -7,7 +7,7 @@
 #include "programs/content/work.h"
 
 // The documents of the OCI image format, and of Docker's, which has the same shape.
-namespace carrel::archives {
+namespace carrel::content {
 
 inline constexpr size_t kLargestDocument = size_t{8} << 20U;
 
@@ -52,4 +52,4 @@ std::unexpected<Error> ambiguous_image(const std::vector<std::string>& labels);
 Result<Image> build_from_manifest(Work& work, Blobs& blobs, std::string document,
                                   const std::string& name);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

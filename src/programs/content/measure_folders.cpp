@@ -12,7 +12,7 @@
 #include "programs/content/calls.h"
 #include "protocol/codec.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // `counted` holds the inodes of the files with several names that have been met so far.
@@ -59,4 +59,4 @@ Result<wire::Answered> perform(Work& /*work*/, const wire::MeasureFolders& call)
   return answer_with(wire::encode(sizes));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -15,7 +15,7 @@
 #include "programs/content/http_client.h"
 #include "programs/content/reader.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr int kDownloadAttempts = 4;
@@ -125,4 +125,4 @@ Result<> install_packages(Work& work, std::span<const wire::Package> packages, c
   return {};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

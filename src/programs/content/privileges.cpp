@@ -12,7 +12,7 @@
 #include "lib/base/capabilities.h"
 #include "lib/base/text.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr uint64_t kPowerOverFiles =
@@ -65,4 +65,4 @@ Result<> drop_privileges(Reach reach) {
   return error == 0 ? Result<>() : fail_errno("load a seccomp filter", {}, -error);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -2,7 +2,7 @@
 
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 enum class Reach : uint8_t { files, files_and_internet };
 
@@ -10,4 +10,4 @@ enum class Reach : uint8_t { files, files_and_internet };
 // program, touch no other process, change no mount and reach no Unix socket.
 Result<> drop_privileges(Reach reach);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

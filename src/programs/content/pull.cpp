@@ -13,7 +13,7 @@
 #include "programs/content/http_client.h"
 #include "programs/content/manifest.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 using namespace std::chrono_literals;
@@ -274,4 +274,4 @@ Result<Image> perform(Work& work, const wire::PullImage& call) {
   return build_from_manifest(work, registry, std::move(document), reference.name());
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

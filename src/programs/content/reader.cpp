@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 Reader::Reader(Source source) : source_(std::move(source)), archive_(::archive_read_new()) {}
 
@@ -62,4 +62,4 @@ Result<Reader::Block> Reader::next_block() {
   }
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

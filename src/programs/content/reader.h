@@ -7,7 +7,7 @@
 struct archive;
 struct archive_entry;
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // A libarchive reader over a Source, with its errors as values.
 class Reader {
@@ -38,4 +38,4 @@ class Reader {
   std::optional<Error> source_error_;
 };
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -12,7 +12,7 @@
 #include "programs/content/calls.h"
 #include "programs/content/disk_copy.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 using overlays::LayerNames;
@@ -172,4 +172,4 @@ Result<Image> perform(Work& work, const wire::ShareDisk& call) {
   return Image();
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -6,7 +6,7 @@
 #include "lib/base/system.h"
 #include "lib/base/text.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 std::string shared_name(const struct stat& original) {
@@ -42,4 +42,4 @@ void SharedFiles::forget_unused() const {
   }
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

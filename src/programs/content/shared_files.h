@@ -8,7 +8,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // A folder of hard links to the files of the last copy of a tree, each named after the inode and
 // the ctime of its original. The next copy links to them in place of copying what has not changed.
@@ -30,4 +30,4 @@ class SharedFiles {
   std::set<std::string> used_;
 };
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -9,7 +9,7 @@
 #include "model/plan/layout.h"
 #include "overlays/entry.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // Unlike overlays::is_opaque(), this takes an O_PATH descriptor.
@@ -101,4 +101,4 @@ std::vector<std::string> Stack::names_below() const {
   return all;
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

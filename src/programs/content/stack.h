@@ -10,7 +10,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/result.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Opens a path in a tree that is not trusted. No link is followed, and the tree is never left.
 Fd open_without_links(int root, const std::string& path, int flags);
@@ -47,4 +47,4 @@ std::vector<std::string> layer_folders(const std::vector<std::string>& layers);
 // `folders` are lowest first.
 Result<Stack> open_stack(const std::vector<std::string>& folders);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -9,7 +9,7 @@
 #include "programs/content/calls.h"
 #include "programs/content/disk_copy.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // Moves into `upper` all that shows of `lower`. The two together show the same after every step, so
@@ -96,4 +96,4 @@ Result<Image> perform(Work& /*work*/, const wire::TakeOverLayers& call) {
   return Image();
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

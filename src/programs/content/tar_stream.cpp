@@ -9,7 +9,7 @@
 #include "lib/crypto/crypto.h"
 #include "programs/content/decompress.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr size_t kTarPiece = size_t{256} << 10U;
@@ -115,4 +115,4 @@ Result<std::string> TarStream::finish() {
   }
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -8,7 +8,7 @@
 
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Reads, decompresses and hashes an archive on a thread of its own, while the caller writes files.
 class TarStream {
@@ -35,4 +35,4 @@ class TarStream {
   std::thread producer_;
 };
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

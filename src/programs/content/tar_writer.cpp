@@ -10,7 +10,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 void TarWriter::Free::operator()(archive* writer) const { ::archive_write_free(writer); }
 
@@ -107,4 +107,4 @@ overlays::MergedFolder merged_top(const Stack& stack) {
   return overlays::MergedFolder(highest_first);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -12,7 +12,7 @@
 
 struct archive;
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // Writes a tar, with numeric owners.
 class TarWriter {
@@ -54,4 +54,4 @@ class TarWriter {
 // A stack as a sandbox would see it, apart from its whiteouts.
 overlays::MergedFolder merged_top(const Stack& stack);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

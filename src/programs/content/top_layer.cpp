@@ -9,7 +9,7 @@
 #include "model/environment/command.h"
 #include "programs/content/layer_writer.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 struct NeededFolder {
@@ -118,4 +118,4 @@ Result<> write_top_layer(const Work& work, const Stack& stack, bool keeps_user) 
   return {};
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

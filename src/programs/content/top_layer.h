@@ -3,7 +3,7 @@
 #include "programs/content/stack.h"
 #include "programs/content/work.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // The top layer's name is derived from this version. Raise it when that layer's content changes.
 inline constexpr std::string_view kTopLayerVersion = "top 2";
@@ -20,4 +20,4 @@ void note_accounts(const Stack& stack, Image& image);
 // The path of bash, or else of sh.
 std::string find_shell(const Stack& stack);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -10,7 +10,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 using Handle = std::unique_ptr<archive, int (*)(archive*)>;
@@ -181,4 +181,4 @@ Result<> extract_tree(const HostIds& ids, int file, Fd top) {
   return Extractor(ids, std::move(top)).extract(file);
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

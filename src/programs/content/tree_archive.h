@@ -8,7 +8,7 @@
 
 // Archives that keep all that overlayfs needs: owners, modes, attributes, hard links and whiteouts.
 // They are pax files, compressed with zstd.
-namespace carrel::archives {
+namespace carrel::content {
 
 class TreeWriter {
  public:
@@ -25,4 +25,4 @@ class TreeWriter {
 // Changes the working directory.
 Result<> extract_tree(const HostIds& ids, int file, Fd top);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

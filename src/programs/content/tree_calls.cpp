@@ -12,7 +12,7 @@
 #include "programs/content/disk_copy.h"
 #include "programs/content/tree_archive.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 // Another node has none of a disk's sealed layers, so such a disk is first copied into one piece.
@@ -79,4 +79,4 @@ Result<wire::StoredBundle> perform(Work& /*work*/, const wire::DeleteObject& cal
   return wire::StoredBundle();
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -9,7 +9,7 @@
 #include "lib/crypto/crypto.h"
 #include "protocol/codec.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 namespace {
 
 constexpr uint64_t kMostEntries = 4'000'000;
@@ -109,4 +109,4 @@ std::unexpected<Error> damaged(std::string message) {
               "nothing was stored; fetch, export or build the image again");
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

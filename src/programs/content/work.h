@@ -7,7 +7,7 @@
 #include "lib/base/system.h"
 #include "protocol/content_calls.h"
 
-namespace carrel::archives {
+namespace carrel::content {
 
 // The state of the one call that this process performs: its draft folder, size limit and progress
 // reports. Relative paths start at the local provider's folder.
@@ -57,4 +57,4 @@ Result<wire::StoredBundle> digest_of_file(int file, uint64_t limit = UINT64_MAX)
 // The error for content that is corrupt, or is not what it claims to be.
 std::unexpected<Error> damaged(std::string message);
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

@@ -102,8 +102,8 @@ Result<> make_branches(Review& review) {
   if (wanted.empty())
     return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
                 "`carrel diff --stat` counts the ignored files");
-  CARREL_CHECK(archives::confine_writes(writable));
-  CARREL_CHECK(archives::drop_privileges(archives::Reach::files));
+  CARREL_CHECK(content::confine_writes(writable));
+  CARREL_CHECK(content::drop_privileges(content::Reach::files));
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto& [mount, repository] = wanted[i];
     CARREL_CHECK(make_branch(

@@ -76,7 +76,7 @@ Result<> link_submodule(const MountChanges& mount, std::vector<std::string>& rem
 
 }  // namespace
 
-Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::ChangesCall& call,
+Result<wire::ChangeReport> carry_all(const content::Work& work, const wire::ChangesCall& call,
                                      const std::string& journal) {
   const bool has_ended = call.action == wire::ChangesCall::Action::carry_last;
   CARREL_TRY(const Fd scratch_folder, work.make_draft("git"));
@@ -105,8 +105,8 @@ Result<wire::ChangeReport> carry_all(const archives::Work& work, const wire::Cha
       git_folders.push_back(std::move(*overlay));
     }
   }
-  if (!git_folders.empty()) CARREL_CHECK(archives::confine_writes(writable));
-  CARREL_CHECK(archives::drop_privileges(archives::Reach::files));
+  if (!git_folders.empty()) CARREL_CHECK(content::confine_writes(writable));
+  CARREL_CHECK(content::drop_privileges(content::Reach::files));
   wire::ChangeReport report;
   for (Overlay& overlay : git_folders) {
     const git::OpenFiles open = has_ended ? git::OpenFiles() : git::find_open_files(overlay);

@@ -36,13 +36,13 @@ Result<> confine_for(const wire::ChangesCall& call, const std::string& journal) 
   }
   const Journal unfinished = read_journal(journal).value_or(Journal());
   for (const SourceJournal& each : unfinished.sources) writable.push_back(each.source);
-  CARREL_CHECK(archives::see_host_read_only(writable));
+  CARREL_CHECK(content::see_host_read_only(writable));
   if (!call.is_carry()) CARREL_CHECK(prepare_scratch());
   // Calls that write git's folders narrow their view further first.
-  return writes_git ? Result<>() : archives::drop_privileges(archives::Reach::files);
+  return writes_git ? Result<>() : content::drop_privileges(content::Reach::files);
 }
 
-Result<wire::ChangeReport> renew_copies(const archives::Work& work, const std::string& folder) {
+Result<wire::ChangeReport> renew_copies(const content::Work& work, const std::string& folder) {
   CARREL_CHECK(work.make_draft("git"));
   for (const std::string& name : names_in(folder)) {
     const std::string stored = concat(folder, "/", name);
@@ -55,7 +55,7 @@ Result<wire::ChangeReport> renew_copies(const archives::Work& work, const std::s
   return wire::ChangeReport();
 }
 
-Result<wire::ChangeReport> act(const archives::Work& work, const wire::ChangesCall& call,
+Result<wire::ChangeReport> act(const content::Work& work, const wire::ChangesCall& call,
                                const std::string& journal) {
   // These take changes back, which a layer on top of the last copy could not express.
   if (call.drops_changes())
@@ -99,7 +99,7 @@ Result<wire::ChangeReport> act(const archives::Work& work, const wire::ChangesCa
 }  // namespace
 }  // namespace carrel::changes
 
-namespace carrel::archives {
+namespace carrel::content {
 
 Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call) {
   using changes::Action;
@@ -121,4 +121,4 @@ Result<wire::Answered> perform(Work& work, const wire::ChangesCall& call) {
   return answer_with(wire::encode(*report));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content

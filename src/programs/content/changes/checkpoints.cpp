@@ -25,12 +25,12 @@ std::vector<uint64_t> numbers_in(const std::string& folder) {
 }
 
 // The copy is the draft "copy".
-Result<> draft_copy(const archives::Work& work, const std::string& folder,
+Result<> draft_copy(const content::Work& work, const std::string& folder,
                     const std::string& shared_files) {
   CARREL_TRY(const Fd from, open_path(folder, O_RDONLY | O_DIRECTORY));
-  CARREL_TRY(const auto shared, archives::SharedFiles::open(shared_files));
-  CARREL_CHECK(archives::copy_to_draft(work, overlays::MergedFolder({&from, 1}), "copy",
-                                       {.shared = shared.get()}));
+  CARREL_TRY(const auto shared, content::SharedFiles::open(shared_files));
+  CARREL_CHECK(content::copy_to_draft(work, overlays::MergedFolder({&from, 1}), "copy",
+                                      {.shared = shared.get()}));
   if (shared) shared->forget_unused();
   return {};
 }
@@ -41,7 +41,7 @@ std::string checkpoints_of(const std::string& review) {
   return resolve_against(parent_of(review), layout::kUndo);
 }
 
-Result<> make_checkpoint(const archives::Work& work, const std::string& review) {
+Result<> make_checkpoint(const content::Work& work, const std::string& review) {
   const std::string folder = checkpoints_of(review);
   CARREL_CHECK(make_directories(folder, 0700));
   CARREL_CHECK(draft_copy(work, review, folder + "/shared"));
@@ -67,7 +67,7 @@ Result<std::string> last_checkpoint(const std::string& review) {
                      "discard` drops all changes"));
 }
 
-Result<> restore_checkpoint(const archives::Work& work, const std::string& review) {
+Result<> restore_checkpoint(const content::Work& work, const std::string& review) {
   CARREL_TRY(const std::string checkpoint, last_checkpoint(review));
   CARREL_CHECK(draft_copy(work, checkpoint, ""));
   CARREL_CHECK(make_directories(review, 0755));

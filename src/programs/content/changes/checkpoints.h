@@ -7,11 +7,11 @@
 namespace carrel::changes {
 
 // `review` is the path of the review folder.
-Result<> make_checkpoint(const archives::Work& work, const std::string& review);
+Result<> make_checkpoint(const content::Work& work, const std::string& review);
 // Fails if there is none.
 Result<std::string> last_checkpoint(const std::string& review);
 // Puts the last checkpoint in the place of the review folder, atomically, and removes it.
-Result<> restore_checkpoint(const archives::Work& work, const std::string& review);
+Result<> restore_checkpoint(const content::Work& work, const std::string& review);
 std::string checkpoints_of(const std::string& review);
 
 }  // namespace carrel::changes

@@ -44,7 +44,7 @@ Result<> discard_selection(Review& review) {
 }
 
 // This must work whatever state the changes are in, since it is the remedy for all of them.
-Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::ChangesCall& call) {
+Result<wire::ChangeReport> discard_all(const content::Work& work, const wire::ChangesCall& call) {
   wire::ChangesCall listing = call;
   listing.action = Action::list;
   wire::ChangeReport report =

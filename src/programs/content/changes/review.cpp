@@ -13,7 +13,7 @@
 namespace carrel::changes {
 namespace {
 
-std::string find_scratch(const archives::Work& work) {
+std::string find_scratch(const content::Work& work) {
   const std::string in_memory = concat(layout::kNewRoot, "/rules");
   return exists(in_memory) ? in_memory : work.draft("rules");
 }
@@ -55,7 +55,7 @@ Result<> prepare_scratch() {
   return make_directories(concat(layout::kNewRoot, "/rules"), 0700);
 }
 
-Result<wire::ChangeReport> run_review(const archives::Work& work, const wire::ChangesCall& call,
+Result<wire::ChangeReport> run_review(const content::Work& work, const wire::ChangesCall& call,
                                       const std::string& journal, ReviewAction* action) {
   Review review{work, call, journal};
   CARREL_CHECK(open_mounts(review));

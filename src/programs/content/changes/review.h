@@ -15,7 +15,7 @@ inline constexpr std::string_view kAppliedMark = "applied";
 
 // A disk's review mounts with their differences, and the report that an action fills in.
 struct Review {
-  const archives::Work& work;
+  const content::Work& work;
   const wire::ChangesCall& call;
   std::string journal;
   std::vector<MountChanges> mounts;
@@ -30,7 +30,7 @@ Result<> prepare_scratch();
 
 // Finds the differences, selects those that the call names, and performs one of the actions below.
 using ReviewAction = Result<>(Review& review);
-Result<wire::ChangeReport> run_review(const archives::Work& work, const wire::ChangesCall& call,
+Result<wire::ChangeReport> run_review(const content::Work& work, const wire::ChangesCall& call,
                                       const std::string& journal, ReviewAction* action);
 
 Result<> list_selection(Review& review);
@@ -38,7 +38,7 @@ Result<> apply_selection(Review& review);
 Result<> make_branches(Review& review);
 Result<> discard_selection(Review& review);
 // Discards every change, without needing to read any.
-Result<wire::ChangeReport> discard_all(const archives::Work& work, const wire::ChangesCall& call);
+Result<wire::ChangeReport> discard_all(const content::Work& work, const wire::ChangesCall& call);
 
 // Empty if only ignored files have changed.
 std::string hash_of_changes(const MountChanges& mount);

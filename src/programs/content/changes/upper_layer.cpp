@@ -75,11 +75,11 @@ void tidy_folder(const Fd& upper, const Fd& host, bool is_mounted) {
 
 }  // namespace
 
-Result<> copy_sealed_layers_up(const archives::Work& work, Overlay& overlay) {
+Result<> copy_sealed_layers_up(const content::Work& work, Overlay& overlay) {
   if (!overlay.has_sealed_layers()) return {};
   const std::string draft = "whole-" + random_id();
   const std::string upper(overlays::kUpper);
-  CARREL_CHECK(archives::copy_to_draft(work, overlay.written(""), draft, {}));
+  CARREL_CHECK(content::copy_to_draft(work, overlay.written(""), draft, {}));
   CARREL_CHECK(sync_file_system(work.draft(draft)));
   // The copy shows the same with the sealed layers beneath it as without, so a crash is harmless.
   if (::renameat2(AT_FDCWD, work.draft(draft).c_str(), overlay.folder(), upper.c_str(),

@@ -8,7 +8,7 @@
 namespace carrel::changes {
 
 // Puts all of the changes into the upper layer, since none can be dropped from a sealed one.
-Result<> copy_sealed_layers_up(const archives::Work& work, overlays::Overlay& overlay);
+Result<> copy_sealed_layers_up(const content::Work& work, overlays::Overlay& overlay);
 
 // Drops the change at `path`, and with `is_whole` all beneath it. Returns false, and drops nothing,
 // if the sandbox has put a file in the place of a folder on the way.

@@ -294,7 +294,7 @@ class Surveyor {
 }  // namespace
 }  // namespace carrel::git
 
-namespace carrel::archives {
+namespace carrel::content {
 
 Result<wire::Answered> perform(Work& /*work*/, const wire::SurveyGit& call) {
   // A sandbox may have left a pipe where git has a file.
@@ -303,4 +303,4 @@ Result<wire::Answered> perform(Work& /*work*/, const wire::SurveyGit& call) {
   return answer_with(wire::encode(survey));
 }
 
-}  // namespace carrel::archives
+}  // namespace carrel::content
