@@ -8,6 +8,8 @@ packages=$1 output=$2 place=$3 name=$4
   echo @EXPLICIT
   for file in "$packages"/conda/*; do echo "file://$file"; done
 } >/tmp/packages.txt
+# Conda packages hold absolute paths, so the environment is made for the place where it will be
+# mounted.
 "$packages/micromamba/micromamba" create --quiet --yes --offline --no-rc --no-pyc --root-prefix /tmp/mamba \
   --prefix "$output/env" --relocate-prefix "$place/env" --file /tmp/packages.txt
 

@@ -6,7 +6,8 @@
 namespace carrel {
 
 // One call for carrel-content. That program runs as a separate process, so that the daemon never
-// parses an archive or walks a sandbox's files.
+// parses an archive or walks a sandbox's files. Each job has a process of its own, so that a
+// hostile archive can neither stall nor crash the daemon.
 struct ContentJob {
   wire::ContentCall call;
   std::shared_ptr<Fd> input;

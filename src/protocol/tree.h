@@ -9,7 +9,8 @@
 // A file or a folder as a stream, for `carrel cp`. The CLI and the guest both pack and unpack.
 //
 // Unlike tar, an entry holds one name and never a path, so the stream cannot point outside the
-// destination, and the unpacker follows no link that it finds or makes there.
+// destination, and the unpacker follows no link that it finds or makes there. The format also
+// spares the static guest an archive library.
 namespace carrel::wire {
 
 using ByteSink = std::function<Result<>(std::string_view)>;

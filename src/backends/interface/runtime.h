@@ -41,7 +41,8 @@ class Machine {
   // MachineSpec::disk.
   virtual std::string disk() const = 0;
   // Makes the disk outlast the machine. Without this call, the files of a machine that started
-  // blank are deleted when it ends.
+  // blank are deleted when it ends. The disk is recorded before any command can write to it, so a
+  // broken link cannot lose track of files.
   virtual Task<Result<>> keep_disk() = 0;
   // For a machine that was started without MachineSpec::owner.
   virtual void set_owner(const std::string& /*owner*/) {}

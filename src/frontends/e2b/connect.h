@@ -9,7 +9,8 @@
 namespace carrel::frontends::e2b {
 
 // The Connect protocol's streams, with JSON. Each message follows a flag byte and a 32-bit
-// big-endian length, and a response ends with one that has the flag 2.
+// big-endian length, and a response ends with one that has the flag 2. The framing is Carrel's
+// own, because Beast has none and E2B's SDKs speak only JSON.
 
 inline constexpr std::string_view kStreamType = "application/connect+json";
 

@@ -7,7 +7,8 @@
 namespace carrel::frontends::e2b {
 
 // The E2B API: its control plane, the routes of the daemon that it has in each sandbox, and the
-// sandboxes' ports.
+// sandboxes' ports. carreld answers for E2B's in-sandbox daemon with ordinary guest calls, so an
+// image needs nothing added.
 class Frontend {
  public:
   static bool takes(const net::Head& head);

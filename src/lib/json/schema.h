@@ -8,6 +8,8 @@ namespace carrel {
 
 // A JSON Schema for a tool's arguments, in draft 7 or 2020-12. Schemas and values may both come
 // from a sandbox, so every check has a bound on its work and its depth, and patterns run on RE2.
+// The checker is Carrel's own, because Debian's valijson 1.0 uses std::regex, lacks draft 2020-12,
+// and has no bound on recursion.
 class Schema {
  public:
   // What to do about a keyword or pattern that cannot be checked here: refuse the schema, or skip

@@ -18,7 +18,9 @@ std::string websocket_accept(std::string_view key);
 Headers websocket_request_headers(const std::string& key);
 bool accepts_websocket(const Head& response, std::string_view key);
 
-// A WebSocket connection whose handshake is done. One task may receive while others send.
+// A WebSocket connection whose handshake is done. One task may receive while others send. wslay
+// does the framing, because it does no I/O and so runs on net::Socket. Beast's WebSocket would need
+// Asio's streams, and its templates are slow to compile.
 class WebSocket {
  public:
   enum class Side : uint8_t { client, server };

@@ -36,7 +36,9 @@ std::string name_for(const std::vector<Account>& accounts, uint32_t id);
 Result<Account> find_account(std::string_view wanted, std::string_view passwd,
                              std::string_view groups);
 
-// Under a daemon with one host id, this attribute holds a file's owner as UID:GID.
+// Under a daemon with one host id, this attribute holds a file's owner as UID:GID. Subordinate ids
+// are not used in its place, because what root wrote in a mount or the state folder would then
+// belong to ids whose files the user can neither edit nor delete.
 inline constexpr const char* kOwnerAttribute = "user.carrel.owner";
 
 struct Owner {

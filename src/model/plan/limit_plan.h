@@ -11,7 +11,9 @@ Result<> check_limits(const Limits& limits, const CgroupFacts& cgroups);
 // Moves the workloads to groups of their own, outside the guest's. `current` is what those have.
 Result<LimitPlan> plan_limits(const std::string& sandbox, const Limits& current,
                               const Limits& wanted, const CgroupFacts& cgroups);
-// These two leave out what no cgroup can enforce here.
+// The guest starts in the group with the default limits, and its children inherit that group,
+// because joining a cgroup takes milliseconds on v2. This function and the next leave out what no
+// cgroup can enforce here.
 LimitPlan plan_default_limits(const std::string& sandbox, const MachineFacts& machine);
 // The settings of the groups that hold all sandboxes' groups.
 std::vector<step::WriteSetting> plan_total_limits(const MachineFacts& machine);

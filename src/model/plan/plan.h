@@ -283,6 +283,9 @@ inline constexpr std::string_view kCpuView = "/sys/devices/system";
 // The steps that the launcher performs once, so that a sandbox's root can write anywhere in /usr.
 std::vector<Step> plan_shifted_usr(const HostIds& ids);
 
+// Of an environment's settings, variables travel with each command, mounts are attached to the
+// running sandbox, and limits are applied when it is claimed. So environments that agree on the
+// image, the bundles and the user can share a pool of blank sandboxes.
 Plan plan_sandbox(const SandboxLayout& sandbox_layout, const MachineFacts& machine);
 // See ViewPlan. Empty for a disk that is mounted only inside its sandbox.
 std::vector<Step> plan_second_usr(const SandboxLayout& sandbox_layout, const MachineFacts& machine);

@@ -78,7 +78,8 @@ Fd stream_for_daemon(int number, int access) {
 }
 
 // Returns a socket in which our standard input and output wait as attached descriptors, or an empty
-// Fd if they cannot be passed.
+// Fd if they cannot be passed. A local daemon then reads and writes them itself, which saves each
+// MCP call a hop through the CLI.
 Fd socket_with_streams() {
   const Fd input = stream_for_daemon(STDIN_FILENO, O_RDONLY);
   const Fd output = stream_for_daemon(STDOUT_FILENO, O_WRONLY);

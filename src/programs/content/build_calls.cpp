@@ -71,6 +71,8 @@ Result<Image> store_step(const Work& work, Image parent, const Stack& stack,
     return fail(Code::too_large,
                 concat("the image is over the limit of ", kMostLayers - 1, " layers"),
                 "join some of its steps");
+  // The digest covers the layer's content and not the step's inputs, so the steps after a COPY stay
+  // cached when other files of the context change.
   parent.digest = digest_of(concat(parent.digest, " ", content));
   parent.layers.push_back(layer_name(parent.digest));
   parent.size += size;

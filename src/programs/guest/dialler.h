@@ -9,7 +9,7 @@ namespace carrel::guest {
 
 // Routes programs' outbound connections through the daemon, since the sandbox has no route to the
 // outside. The program's socket is connected over loopback, and the daemon is handed the other end.
-// No host socket ever enters the sandbox.
+// No host socket ever enters the sandbox, so the daemon can cut any connection.
 class Dialler {
  public:
   Dialler(wire::Session& session, Resolver& resolver) : session_(session), resolver_(resolver) {}

@@ -11,7 +11,9 @@
 namespace carrel::guest {
 
 // The sandbox's name server. It answers each allowed name with a stand-in address, and asks the
-// daemon for a few other kinds of record.
+// daemon for a few other kinds of record. It runs in the guest because addresses come from the
+// allow list alone: a look-up costs no round trip, and each connection is known by its name. For
+// other records the daemon gets a name and a type, so it never parses a DNS packet from a sandbox.
 class Resolver {
  public:
   static Result<Fd> listen();

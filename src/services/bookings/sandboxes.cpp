@@ -101,6 +101,8 @@ std::optional<Booked> Sandboxes::made_with(const Authority& who,
   return std::nullopt;
 }
 
+// An access token is a Carrel token's id and an HMAC over that id and the sandbox's, so no access
+// token needs to be stored.
 std::string Sandboxes::access_token_for(const std::string& id, const std::string& token,
                                         AccessToken kind) const {
   return token + to_hex(keyed_hash(core_.bookings.key(),

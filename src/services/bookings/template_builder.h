@@ -4,7 +4,8 @@
 
 namespace carrel::bookings {
 
-// Runs one build in a hidden sandbox of the caller's, and caches its steps as hidden snapshots.
+// Runs one build in a hidden sandbox of the caller's, and caches its steps as hidden snapshots. It
+// does not use the Dockerfile builder, whose images and cache all tenants share.
 class TemplateBuilder {
  public:
   TemplateBuilder(ConversationServices& core, Sandboxes& sandboxes, Worker& disk,

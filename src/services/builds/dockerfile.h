@@ -2,7 +2,8 @@
 
 #include "model/environment/environment.h"
 
-// A Dockerfile's structure. No variable in it is expanded yet.
+// A Dockerfile's structure. No variable in it is expanded yet. The parser is Carrel's own, because
+// the maintained ones are Go programs that need namespaces or a daemon.
 namespace carrel::builds {
 
 struct HereDocument {

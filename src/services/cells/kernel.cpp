@@ -29,7 +29,8 @@ size_t count_values(const json::value& value) {
 std::shared_ptr<Kernel> Kernel::start(Loop& loop, Link& link, Command command,
                                       const std::string& language, const std::string& bundle,
                                       bool is_warm) {
-  // The sources travel as variables, which keeps them out of every list of processes.
+  // The sources travel as variables, which keeps them out of every list of processes. They are sent
+  // with each start, so that an image with ipykernel needs nothing added.
   command.argv = {"python3", "-c", "import os; exec(os.environ.pop('CARREL_KERNEL_DRIVER'))",
                   language, bundle};
   if (is_warm) command.argv.emplace_back("warm");

@@ -10,7 +10,9 @@
 namespace carrel::cells {
 
 // The call that runs interpreter/driver.py in a sandbox. The driver runs one Jupyter kernel, and is
-// no more trusted than any other program there.
+// no more trusted than any other program there. The driver speaks lines of JSON on its standard
+// streams. So the daemon needs no ZeroMQ, and a kernel's denials, limits and end are those of any
+// command.
 class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
   struct Hooks {

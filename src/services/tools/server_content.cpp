@@ -36,7 +36,8 @@ class ContentRequest {
  private:
   using Server = std::shared_ptr<Upstream>;
 
-  // Nobody can be asked to approve a read, so a server whose content would need that offers none.
+  // A read cannot wait for an approval, so KEY_resources or KEY_prompts is withheld if tools.ask
+  // matches it.
   Task<Result<>> find_servers() {
     const std::string feature = method_.substr(0, method_.find('/'));
     CARREL_CO_TRY(const Catalogue catalogue, co_await survey(&call_));

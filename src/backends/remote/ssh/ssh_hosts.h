@@ -10,7 +10,9 @@
 namespace carrel::remote {
 
 // The SSH hosts on which this install has sandboxes. Each remote disk stays recorded until it is
-// known to be deleted, so a deletion that fails is retried later.
+// known to be deleted, so a deletion that fails is retried later. A host is known by the random id
+// of this install's folder there, which each disk's name includes. That tells a machine that was
+// rebuilt from one that was only renamed.
 class SshHosts {
  public:
   struct Settings {

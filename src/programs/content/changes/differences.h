@@ -46,7 +46,8 @@ struct MountChanges {
   Change change_of(const Difference& difference) const;
 };
 
-// Records the bases, and compares.
+// Records the bases, and compares. Only the upper layer is walked, so the cost follows the changes
+// and not the size of the project.
 Result<MountChanges> find_differences(overlays::Overlay overlay,
                                       std::span<const std::string> hidden);
 // Finds which differences are ignored or sensitive. `scratch` is a folder to make.

@@ -52,6 +52,8 @@ Task<Result<Launch>> set_up_harness(const HarnessSetup* given) {
     co_return launch_of(plan.command, plan.model ? std::optional(plan.model->api) : std::nullopt,
                         places);
   places.bundle = concat(kHarnessPrograms, "/", plan.harness);
+  // The bundle is attached to the running sandbox, so that turns share the pools of all other
+  // calls.
   CARREL_CO_CHECK(co_await guest->attach_bundle(given->files, places.bundle));
   Launch launch = launch_of(*plan.profile, plan.conditions(), places);
   for (const std::string& path : launch.merged_files) {

@@ -11,7 +11,13 @@
 
 namespace carrel::turns {
 
-// A built-in harness, as described by a folder of harnesses/.
+// A built-in harness, as described by a folder of harnesses/. JSON has no comments, so the reasons
+// for the profiles' less obvious settings are here:
+// - Pi's default models are named, so that another vendor's key cannot change its choice.
+// - OpenCode's default models are named, because its own order puts a pro mode or an image model
+//   first.
+// - Codex's subagents are off, because its turn can end while they run.
+// - Gemini's `directWebFetch` keeps fetching inside the sandbox.
 struct Profile {
   std::string name;
   std::string title;

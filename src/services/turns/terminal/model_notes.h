@@ -7,9 +7,10 @@
 
 namespace carrel::turns {
 
-// Carrel's messages to a model whose harness Carrel does not drive. They are added to its requests.
-// A harness does not keep them, so each goes into every later request too, at the same place, which
-// also keeps the vendor's cache valid. Nothing here does any I/O.
+// Carrel's messages to a model whose harness Carrel does not drive. They are added to its requests,
+// because no harness accepts a message from outside while its own interface runs. A harness does
+// not keep them, so each goes into every later request too, at the same place, which also keeps the
+// vendor's cache valid. Nothing here does any I/O.
 class ModelNotes {
  public:
   // The briefing comes before the first message of the user's.
