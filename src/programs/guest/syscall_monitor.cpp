@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "lib/base/files.h"
+#include "lib/base/text.h"
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "programs/guest/allocation_guard.h"
