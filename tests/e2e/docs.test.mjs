@@ -1,5 +1,5 @@
 // Runs the examples of README.md and docs/, as the pages have them now. Each sh block needs an entry
-// in PLANS, which either runs it or says why it cannot be run.
+// in PLANS, which either runs it or says why it cannot be run. Also checks the pages' links.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
@@ -8,9 +8,19 @@ import { gzipSync } from "node:zlib";
 
 import { agent, pendingApproval, steps } from "./support/agent.mjs";
 import { website } from "./support/boundary.mjs";
-import { BASE, importImage } from "./support/images.mjs";
+import { BASE } from "./support/images.mjs";
 import { ORDINARY, testAs } from "./support/install.mjs";
-import { assertShows, blocksOf, blockWith, Help, PAGES, Reader, TOP } from "./support/manual.mjs";
+import {
+  assertShows,
+  blocksOf,
+  blockWith,
+  Help,
+  linksOf,
+  PAGES,
+  Reader,
+  resolves,
+  TOP,
+} from "./support/manual.mjs";
 import { selfSigned } from "./support/registry.mjs";
 import { httpTool, table } from "./support/upstream.mjs";
 
@@ -51,6 +61,26 @@ async function applyAsDefault(reader, environment) {
   await reader.type("carrel env apply default.toml --name default");
 }
 
+/** The scripted agent takes its steps from the prompt, so this prompt has it run `script`. */
+const promptToRun = (script) => steps(["sh", script], ["say", "Done."]);
+
+const FIX = "echo fixed >app.mjs";
+
+/** Enters a repository whose `npm test` fails until FIX has run. ~/agent.toml names an agent. */
+async function enterProject(reader) {
+  const { install } = reader;
+  install.write("agent.toml", agent(install));
+  await reader.type("git init -q project && cd project && echo broken >app.mjs");
+  install.write("project/package.json", '{"scripts": {"test": "grep fixed app.mjs"}}');
+  await reader.type("git add . && git -c user.name=Ann -c user.email=ann@localhost commit -qm One");
+}
+
+/** An `after` that compares the first command's output with the page's text block. */
+const showsText =
+  (page, words) =>
+  (_, [output]) =>
+    assertShows(output, blockWith(page, "text", words).text);
+
 /** The daemon itself calls a `url` or a provider's `host`, so these must lead to our own server. */
 const onLoopback = (environment, port) =>
   environment
@@ -63,17 +93,6 @@ const PLANS = {
     skip("./dev demo", BUILDS),
     skip("carrel harness install", DOWNLOADS),
     skip("claude --restricted", "tests/harness/profiles.test.mjs runs it"),
-    run("carrel shell", {
-      async before(reader) {
-        await reader.type("mkdir project");
-        reader.install.write("project/package.json", '{"scripts": {"test": "echo passed"}}');
-        await reader.type(
-          "carrel exec -c my-project --mount project:/workspace:rw -- touch /tmp/report.pdf",
-        );
-      },
-      prints: /^passed$[^]*^42$/m,
-      after: (reader) => reader.type("test -f report.pdf"),
-    }),
   ],
 
   "docs/agent.md": [
@@ -85,18 +104,6 @@ const PLANS = {
   ],
 
   "docs/boundary.md": [skip("npm install", DOWNLOADS)],
-
-  "docs/bundles.md": [
-    run("call lint_check", {
-      before: copyExampleBundle,
-      prints: /^sha256:[0-9a-f]{64}\na\.txt:1: trailing space\n.*"trailing space"/,
-    }),
-    run("--grant bundle_store", { prints: /^carrel_\w+\n$/ }),
-    run("bundle sign", {
-      prints: /^ed25519:[0-9a-f]{64}$/m,
-      after: (reader) => reader.type("ls store/v1/bundles/lint/{tags/1.2,sha256/*.{tar.gz,sig}}"),
-    }),
-  ],
 
   "docs/cluster.md": [
     skip("--bucket", "it needs PostgreSQL and Amazon's S3"),
@@ -117,6 +124,76 @@ const PLANS = {
     run("open.toml"),
   ],
 
+  "docs/guide-agent.md": [
+    skip("./dev install", BUILDS),
+    skip("carrel agent", "tests/harness/agent.test.mjs runs it"),
+    run("carrel allow", {
+      async before(reader) {
+        await enterProject(reader);
+        for (const script of [FIX, "echo Fixed. >NOTES.md"])
+          await reader.type(`carrel run --project . -e ~/agent.toml '${promptToRun(script)}'`);
+      },
+      prints: /^allowed: @pypi$/m,
+    }),
+    run("carrel diff", { after: showsText("docs/guide-agent.md", "NOTES.md") }),
+    run("npm test", { prints: /^fixed$/m }),
+    run("carrel undo", { after: showsText("docs/guide-agent.md", "undone") }),
+    run("carrel apply", { prints: /^applied: 1 modified\n.*\n M app\.mjs\n$/ }),
+    run("carrel rm"),
+  ],
+
+  "docs/guide-ci.md": [
+    skip("apt-get install", CHANGES_MACHINE),
+    skip("npm ci", DOWNLOADS),
+    run("--check", {
+      async before(reader) {
+        await enterProject(reader);
+        reader.replace("$(mktemp -d)", "$(mktemp -d -p ~)");
+        reader.replace("--harness claude", "-e ~/agent.toml");
+        reader.replace("Make the tests pass.", promptToRun(FIX));
+      },
+      prints: /^completed\n$/,
+    }),
+    run("fix.patch", { after: (reader) => reader.type('git apply --check "$OUT/fix.patch"') }),
+    run("git push", {
+      before: (reader) =>
+        reader.type("git init -q --bare ~/origin && git remote add origin ~/origin"),
+      prints: /^made the branch agent\/fix-tests /,
+      after: async (reader) =>
+        assert.equal(await reader.type("git -C ~/origin show agent/fix-tests:app.mjs"), "fixed\n"),
+    }),
+    run("carrel rm"),
+  ],
+
+  "docs/guide-product.md": [
+    run("carrel serve", { prints: /^listening on http:/ }),
+    skip("carrel harness install", DOWNLOADS),
+    run("carrel env apply", {
+      async before(reader) {
+        const { install } = reader;
+        const { port } = await website(install);
+        const { text } = blockWith("docs/guide-product.md", "toml", "[harness]");
+        const scripted = text
+          .replace('[harness]\nname = "claude"\n', agent(install))
+          .replace("[model]", `[model]\nurl = "http://127.0.0.1:${port}"`);
+        install.write("assistant.toml", scripted);
+        await reader.type("ANTHROPIC_API_KEY=made-up-for-tests");
+      },
+    }),
+    run("api()"),
+    run("wc -l"),
+    run("$C/turns", {
+      before(reader) {
+        const prompt = JSON.stringify(promptToRun("echo 30 >total.txt"));
+        reader.replace('"Write the total of sales.csv to total.txt."', prompt);
+      },
+      prints: /\n30\n$/,
+    }),
+    skip("$C/code", "it needs the installed interpreter"),
+    run("DELETE"),
+    run("carrel e2b env", { after: (reader) => reader.type("printenv E2B_API_KEY") }),
+  ],
+
   "docs/harnesses.md": [skip("carrel harness install", DOWNLOADS), skip("npm install", DOWNLOADS)],
 
   "docs/http.md": [
@@ -124,8 +201,7 @@ const PLANS = {
     run("api()"),
     run('"base64"'),
     run("text/event-stream", {
-      after: (_, [events]) =>
-        assertShows(events, blockWith("docs/http.md", "text", "event: stdout").text),
+      after: showsText("docs/http.md", "event: stdout"),
     }),
     run("data.csv", { prints: /a,b\n$/ }),
     run("http.server", { prints: /Directory listing[^]*data\.csv/ }),
@@ -149,24 +225,17 @@ const PLANS = {
     run("--unix-socket", { prints: /^\{"conversations":/ }),
   ],
 
-  "docs/building.md": [
-    run("image build", {
-      before: async ({ install }) => {
-        await importImage(install, "base", BASE);
-        install.write("Dockerfile", "FROM base\nRUN echo built >/file\n");
-      },
-      prints: /^sha256:[0-9a-f]{64}$/m,
-    }),
-  ],
-
-  "docs/projects.md": [skip("devcontainer.json", DOWNLOADS)],
-
   "docs/images.md": [
     run("image import", {
       before: ({ install }) => install.write("rootfs.tar.gz", gzipSync(BASE, { level: 1 })),
       prints: /^sha256:[0-9a-f]{64}\ntools\nsha256:[0-9a-f]{64}\n$/,
     }),
     skip("image pull", DOWNLOADS),
+    run("image build", {
+      before: ({ install }) => install.write("Dockerfile", "FROM base\nRUN echo built >/file\n"),
+      prints: /^sha256:[0-9a-f]{64}$/m,
+      after: (reader) => reader.type("tar -tf app.tar index.json"),
+    }),
   ],
 
   "docs/install.md": [
@@ -180,8 +249,6 @@ const PLANS = {
     run("carrel df", { prints: /^SIZE +KIND/ }),
     run("snapshot create", { after: (reader) => reader.type("carrel exec -c retry -- ls draft") }),
   ],
-
-  "docs/mcp-conformance.md": [skip("./dev test", BUILDS)],
 
   "docs/network.md": [skip("npm install", DOWNLOADS), skip("carrel secret set", PUBLIC_HOST)],
 
@@ -204,6 +271,8 @@ const PLANS = {
         assert.equal(await reader.type("git show version-2:VERSION && cat VERSION"), "2.0\n1.1\n"),
     }),
   ],
+
+  "docs/sandbox.md": [skip("devcontainer.json", DOWNLOADS)],
 
   "docs/server.md": [
     run("--tls-cert", {
@@ -253,7 +322,7 @@ const PLANS = {
       },
       prints: /tasks_delete[^]*shipped/,
     }),
-    run("carrel token create", { prints: /^carrel_\w+\n$/ }),
+    run("--grant find_order", { prints: /^carrel_\w+\n$/ }),
     run("carrel approve", {
       async waiting(reader) {
         const { text } = blockWith("docs/tools.md", "sh", "carrel approve");
@@ -262,6 +331,14 @@ const PLANS = {
       prints: /ran delete[^]*tasks_delete.*"id": ?7/,
     }),
     run("carrel-guest", { inside: "app", prints: /lint_check[^]*"status": "shipped"/ }),
+    run("call lint_check", {
+      prints: /^sha256:[0-9a-f]{64}\na\.txt:1: trailing space\n.*"trailing space"/,
+    }),
+    run("--grant bundle_store", { prints: /^carrel_\w+\n$/ }),
+    run("bundle sign", {
+      prints: /^ed25519:[0-9a-f]{64}$/m,
+      after: (reader) => reader.type("ls store/v1/bundles/lint/{tags/1.2,sha256/*.{tar.gz,sig}}"),
+    }),
   ],
 
   "docs/turns.md": [
@@ -285,7 +362,6 @@ const PLANS = {
       },
       prints: /"status":"completed"[^]*^event: outcome\n.*"status":"completed"/m,
     }),
-    skip("outcome.json", DOWNLOADS),
   ],
 };
 
@@ -306,6 +382,22 @@ describe("the manual", { concurrency: 2 }, () => {
       blocksIn("sh").map(placeOf).sort(),
       "each sh block needs one entry in PLANS",
     );
+  });
+
+  it("has no broken link", () => {
+    assert.ok(linksOf("README.md").includes("docs/agent.png"));
+    assert.ok(!resolves("README.md", "docs/absent.md"));
+    assert.ok(!resolves("README.md", "docs/agent.md#absent"));
+    const examples = fs
+      .readdirSync(path.join(TOP, "examples"))
+      .map((name) => `examples/${name}/README.md`)
+      .filter((page) => fs.existsSync(path.join(TOP, page)));
+    const broken = [...PAGES, "CHANGELOG.md", ...examples].flatMap((page) =>
+      linksOf(page)
+        .filter((link) => !resolves(page, link))
+        .map((link) => `${page}: ${link}`),
+    );
+    assert.deepEqual(broken, []);
   });
 
   for (const [page, plan] of Object.entries(PLANS)) {
@@ -352,7 +444,7 @@ describe("the manual", { concurrency: 2 }, () => {
   test("its toml blocks are accepted", async (install) => {
     const reader = new Reader(install);
     const { port } = await website(install, (_, response) => response.writeHead(404).end());
-    const manifest = blockWith("docs/bundles.md", "toml", "[[tools]]");
+    const manifest = blockWith("docs/tools.md", "toml", "[[tools]]");
     await copyExampleBundle(reader);
     install.write("examples/bundle/bundle.toml", manifest.text);
     await reader.type("carrel bundle push examples/bundle");

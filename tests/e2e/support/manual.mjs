@@ -1,4 +1,4 @@
-// Reads the fenced blocks of README.md and docs/, and types their commands into a shell.
+// Reads the fenced blocks and links of README.md and docs/, and types commands into a shell.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
@@ -17,10 +17,39 @@ export const PAGES = [
     .map((name) => `docs/${name}`),
 ];
 
+const BLOCK = /^( *)```(.*)\n([^]*?)^\1```$/gm;
+
+const textOf = (page) => fs.readFileSync(path.join(TOP, page), "utf8");
+const proseOf = (page) => textOf(page).replace(BLOCK, "");
+
+/** The anchors that GitHub gives a page's headings. */
+function anchorsOf(page) {
+  return [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+}
+
+/** The targets of a page's relative links and pictures. */
+export function linksOf(page) {
+  const targets = [...proseOf(page).matchAll(/\]\(([^)]+)\)/g)].map(([, target]) => target);
+  return targets.filter((target) => !/^\w+:/.test(target));
+}
+
+/** Whether a link on `page` leads to a file that exists, and to a heading if it has an anchor. */
+export function resolves(page, link) {
+  const [file, anchor] = link.split("#");
+  const target = file === "" ? page : path.join(path.dirname(page), file);
+  if (!fs.existsSync(path.join(TOP, target))) return false;
+  return anchor === undefined || anchorsOf(target).includes(anchor);
+}
+
 /** A page's blocks, as `{ place, language, text }`. */
 export function blocksOf(page) {
-  const whole = fs.readFileSync(path.join(TOP, page), "utf8");
-  return [...whole.matchAll(/^( *)```(.*)\n([^]*?)^\1```$/gm)].map((found) => ({
+  const whole = textOf(page);
+  return [...whole.matchAll(BLOCK)].map((found) => ({
     place: `${page}:${whole.slice(0, found.index).split("\n").length}`,
     language: found[2],
     text: found[3].replace(new RegExp(`^${found[1]}`, "gm"), ""),
