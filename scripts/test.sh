@@ -126,7 +126,7 @@ scripts/debian-mirror.sh
 need_node_modules
 # Tests and their sandboxes look for Node in /usr/bin, wherever this shell finds its own.
 [[ -x /usr/bin/npm ]] || need_packages nodejs npm
-if [[ -n $is_long${CARREL_TEST_BOTH_USERS:-} ]]; then need_toolchains; fi
+if [[ -n $is_long${CARREL_TEST_LONG:-} ]]; then need_toolchains; fi
 if [[ -n $is_long || $* == *e2b/long* ]]; then need_e2b_cli; fi
 if [[ -n $is_long || $* == *console/long* ]]; then
   need_packages firefox-esr
@@ -158,7 +158,7 @@ else
     tests/soak/{short,full_disk}.test.mjs tests/{console,e2e,e2b,package,stored}/*.test.mjs
     tests/e2e/support/model.test.mjs)
   if [[ -n $is_long ]]; then
-    export CARREL_TEST_BOTH_USERS=1
+    export CARREL_TEST_LONG=1
     tests+=(tests/harness/{codex,pi,profiles,console}.test.mjs tests/cluster/faults.test.mjs tests/soak/planted.test.mjs
       tests/{console,e2b}/long/*.test.mjs)
   else

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
-import { assertRefused } from "../e2e/support/install.mjs";
+import { assertRefused, IS_LONG } from "../e2e/support/install.mjs";
 import { AmazonStandIn, ROLE } from "./support/amazon.mjs";
 import { Cluster } from "./support/cluster.mjs";
 import { Postgres } from "./support/servers.mjs";
@@ -41,20 +41,21 @@ describe("a bucket", { concurrency: 3 }, () => {
     });
   }
 
-  test("may take longer to complete an upload than any other request may be quiet", async (node, amazon, cluster) => {
-    Object.assign(node.install.env, keysOf(amazon.newSession()));
-    const completed = new Promise((resolve) => {
-      amazon.beforeResult = () => {
-        const working = pause(28_000);
-        resolve(working);
-        return working;
-      };
+  if (IS_LONG)
+    test("may take longer to complete an upload than any other request may be quiet", async (node, amazon, cluster) => {
+      Object.assign(node.install.env, keysOf(amazon.newSession()));
+      const completed = new Promise((resolve) => {
+        amazon.beforeResult = () => {
+          const working = pause(28_000);
+          resolve(working);
+          return working;
+        };
+      });
+      await sleepWithParts(await node.start());
+      await completed;
+      await cluster.saved(1);
+      assert.equal(amazon.completions, 1);
     });
-    await sleepWithParts(await node.start());
-    await completed;
-    await cluster.saved(1);
-    assert.equal(amazon.completions, 1);
-  });
 
   test("has saved an upload whose completion's answer was lost", async (node, amazon, cluster) => {
     Object.assign(node.install.env, keysOf(amazon.newSession()));

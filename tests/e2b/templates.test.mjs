@@ -5,12 +5,12 @@ import path from "node:path";
 import { mount, network, website } from "../e2e/support/boundary.mjs";
 import { environment } from "../e2e/support/bundles.mjs";
 import { BUSYBOX, file, layoutOf, link, tar } from "../e2e/support/images.mjs";
-import { until } from "../e2e/support/install.mjs";
+import { IS_LONG, until } from "../e2e/support/install.mjs";
 import { push, startRegistry } from "../e2e/support/registry.mjs";
 import { everyItem, output, withCurrentSdk, withEachSdk, withoutMemory } from "./support/sdk.mjs";
 
 // The first write to /usr takes seconds under an ordinary user's daemon, so only the long tests do one.
-const INSTALLS_AS_ROOT = Boolean(process.env.CARREL_TEST_BOTH_USERS);
+const INSTALLS_AS_ROOT = IS_LONG;
 
 /** Returns a new template's builder, whose context holds `files`. */
 function templateWith(rig, files = {}) {

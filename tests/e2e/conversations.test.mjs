@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import os from "node:os";
 
-import { asEachUser, assertRefused, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
 
-asEachUser("conversations", (test) => {
+asOrdinaryUser("conversations", (test) => {
   test("files outlive stop, except those in /tmp, /run and /dev/shm", async (install) => {
     const places = "/workspace /home/user /etc /usr /opt /var/tmp /tmp /run /dev/shm";
     const root = ["-c", "c", "--user", "root"];
@@ -117,7 +117,7 @@ asEachUser("conversations", (test) => {
   });
 });
 
-asEachUser("cp", (test) => {
+asOrdinaryUser("cp", (test) => {
   test("a tree goes in and comes out the same", async (install) => {
     const result = await install.host(String.raw`set -e
       mkdir -p tree/empty tree/deep/er && cd tree

@@ -5,7 +5,7 @@ import net from "node:net";
 import { it } from "node:test";
 
 import {
-  asEachUser,
+  asOrdinaryUser,
   assertRefused,
   Install,
   ORDINARY,
@@ -29,7 +29,7 @@ function assertNoMountLeft(install) {
   assert.ok(!procFile("self", "mountinfo").includes(install.folder));
 }
 
-asEachUser("the daemon", (test) => {
+asOrdinaryUser("the daemon", (test) => {
   test("starts once when twenty commands race", async (install) => {
     assert.equal((await install.json("status")).running, false);
     const outputs = await Promise.all(

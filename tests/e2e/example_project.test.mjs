@@ -5,11 +5,11 @@ import fs from "node:fs";
 
 import { writeTree } from "./support/builds.mjs";
 import { HAS_DEBIAN, importDebian, startMirror } from "./support/debian.mjs";
-import { asOrdinaryUser, cannotRun } from "./support/install.mjs";
+import { asOrdinaryUser, cannotRun, IS_LONG } from "./support/install.mjs";
 
 const EXAMPLE = new URL("../../examples/project-with-database", import.meta.url);
 
-if (process.env.CARREL_TEST_BOTH_USERS)
+if (IS_LONG)
   asOrdinaryUser("the example of a project with a database", (test) => {
     test("goes from its clone to passing tests with one command", async (install, t) => {
       if (!HAS_DEBIAN) return cannotRun(t, "it needs Debian's packages");

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import fs from "node:fs";
 
-import { asEachUser, assertRefused, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
 import { daemonPid, openFiles, peakKibibytes } from "./support/processes.mjs";
 
 const digest = (bytes) => createHash("sha256").update(bytes).digest("hex");
 
-asEachUser("exec", (test) => {
+asOrdinaryUser("exec", (test) => {
   test("runs as the user, in the workspace, with what the flags say", async (install) => {
     const who = 'echo "$(id -un) $(id -u) $HOME $PWD $LANG $(umask) $A"';
     assert.equal(await install.output(who), "user 1000 /home/user /workspace C.UTF-8 0022 \n");

@@ -20,7 +20,7 @@ import {
   sh,
   tar,
 } from "./support/images.mjs";
-import { asOrdinaryUser, cannotRun, SELF } from "./support/install.mjs";
+import { asOrdinaryUser, cannotRun, IS_LONG, SELF } from "./support/install.mjs";
 
 const LIST = fileURLToPath(new URL("support/list_files.py", import.meta.url));
 
@@ -234,7 +234,7 @@ function differences(carrel, buildah) {
 }
 
 asOrdinaryUser("an official image's style gives buildah's files", (test) => {
-  const styles = { ...SHORT, ...(process.env.CARREL_TEST_BOTH_USERS && LONG) };
+  const styles = { ...SHORT, ...(IS_LONG && LONG) };
   for (const [name, { files, script, prints }] of Object.entries(styles))
     test(name, async (install, t) => {
       if (!HAS_DEBIAN) return cannotRun(t, "it needs Debian's packages");

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
-import { asEachUser, asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
+import { asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
 import { descendants } from "./support/processes.mjs";
 import { asUser, inProject, writeFiles } from "./support/project.mjs";
 import { makeRepository } from "./support/review.mjs";
@@ -20,7 +20,7 @@ function readOr(path) {
   }
 }
 
-asEachUser("a project", (test) => {
+asOrdinaryUser("a project", (test) => {
   test("is a private copy at its own path, and a folder names its conversation", async (install) => {
     await makeRepository(install);
     const first = await asUser(install, `cd src; ${EXEC} -- sh -c 'pwd; echo more >>../a'`);

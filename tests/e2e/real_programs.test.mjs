@@ -8,9 +8,8 @@ import { environment } from "./support/boundary.mjs";
 import { writeTree } from "./support/builds.mjs";
 import { delegate, serveIn } from "./support/cgroups.mjs";
 import { onHost } from "./support/images.mjs";
-import { asOrdinaryUser } from "./support/install.mjs";
+import { asOrdinaryUser, IS_LONG } from "./support/install.mjs";
 
-const IS_LONG = Boolean(process.env.CARREL_TEST_BOTH_USERS);
 const ours = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
 
 /** The newest version of a plug-in that Debian has. */

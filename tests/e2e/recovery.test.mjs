@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 
-import { asEachUser, until } from "./support/install.mjs";
+import { asOrdinaryUser, until } from "./support/install.mjs";
 import { children, daemonPid, isRunning, descendants } from "./support/processes.mjs";
 
 const KILLS = 50;
@@ -45,7 +45,7 @@ class Witness {
   }
 }
 
-asEachUser("recovery", (test) => {
+asOrdinaryUser("recovery", (test) => {
   test(`${KILLS} kills at random moments lose no finished write, tell every loss, and leak nothing`, async (install) => {
     const random = seeded(20260101);
     const limited = install.isRoot

@@ -7,7 +7,7 @@ import { activate, agent, assertEnded, steps } from "./support/agent.mjs";
 import { environment, mount } from "./support/boundary.mjs";
 import { importBase, writeTree } from "./support/builds.mjs";
 import { sh } from "./support/images.mjs";
-import { asEachUser, asOrdinaryUser, assertRefused, until } from "./support/install.mjs";
+import { asEachUser, asOrdinaryUser, assertRefused, IS_LONG, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { inRepo, makeRepository } from "./support/review.mjs";
 
@@ -315,14 +315,15 @@ asOrdinaryUser("devcontainer.json", (test) => {
     assert.equal(await sh(install, "id -un", "-e", FILE), "root\n");
   });
 
-  test("a server in postStartCommand is waited for only a while", async (install) => {
-    await importBase(install);
-    write(install, '{ "image": "base", "postStartCommand": "sleep 600" }');
-    const result = await install.run(["exec", "-e", FILE, "--", "pidof", "sleep"]);
-    assert.equal(result.status, 0, result.stderr);
-    assert.match(result.stderr, /postStartCommand is still running/);
-    assert.doesNotMatch(result.stderr, /service_failed/);
-  });
+  if (IS_LONG)
+    test("a server in postStartCommand is waited for only a while", async (install) => {
+      await importBase(install);
+      write(install, '{ "image": "base", "postStartCommand": "sleep 600" }');
+      const result = await install.run(["exec", "-e", FILE, "--", "pidof", "sleep"]);
+      assert.equal(result.status, 0, result.stderr);
+      assert.match(result.stderr, /postStartCommand is still running/);
+      assert.doesNotMatch(result.stderr, /service_failed/);
+    });
 
   test("cannot open the host, and what is not supported is refused by name", async (install) => {
     await importBase(install);

@@ -6,7 +6,7 @@ import { describe } from "node:test";
 import { mount } from "./support/boundary.mjs";
 import { environment, push, versioned } from "./support/bundles.mjs";
 import { importImage, rootOf } from "./support/images.mjs";
-import { assertRefused, Install, testAs, until } from "./support/install.mjs";
+import { assertRefused, Install, IS_LONG, testAs, until } from "./support/install.mjs";
 import { daemonPid } from "./support/processes.mjs";
 import { otherMachine, ROOT } from "./support/providers.mjs";
 
@@ -204,22 +204,28 @@ describe("the ssh provider", { concurrency: 2 }, () => {
     });
   }
 
-  test("a link that falls silent is found, and the next one takes the sandbox's files over", async (install, machine, on) => {
-    await install.output("echo kept >a; sleep 900 &", ...on, "-c", "c");
-    const [frozen, earlier] = [machine.processes(), machine.hosted()];
-    machine.signal(frozen, "SIGSTOP");
-    assertRefused(await install.bash("touch late", "-c", "c"), 125, "sandbox_lost", /may have run/);
-    const next = await until("it works again", async () => {
-      const result = await install.result("ls; pgrep -c sleep", "-c", "c");
-      return !result.error && result;
+  if (IS_LONG)
+    test("a link that falls silent is found, and the next one takes the sandbox's files over", async (install, machine, on) => {
+      await install.output("echo kept >a; sleep 900 &", ...on, "-c", "c");
+      const [frozen, earlier] = [machine.processes(), machine.hosted()];
+      machine.signal(frozen, "SIGSTOP");
+      assertRefused(
+        await install.bash("touch late", "-c", "c"),
+        125,
+        "sandbox_lost",
+        /may have run/,
+      );
+      const next = await until("it works again", async () => {
+        const result = await install.result("ls; pgrep -c sleep", "-c", "c");
+        return !result.error && result;
+      });
+      assert.deepEqual([next.stdout, reasonsOf(next)], ["a\n0\n", ["sandbox_restarted"]]);
+      await until(
+        "the earlier host has gone",
+        () => !machine.hosted().some((pid) => earlier.includes(pid)),
+      );
+      machine.signal(frozen, "SIGKILL");
     });
-    assert.deepEqual([next.stdout, reasonsOf(next)], ["a\n0\n", ["sandbox_restarted"]]);
-    await until(
-      "the earlier host has gone",
-      () => !machine.hosted().some((pid) => earlier.includes(pid)),
-    );
-    machine.signal(frozen, "SIGKILL");
-  });
 
   test("files that the machine has lost are a reset, and those of another machine are not", async (install, machine, on) => {
     for (const id of ["c", "d"]) await install.output("touch a", ...on, "-c", id);

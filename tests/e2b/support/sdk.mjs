@@ -6,7 +6,7 @@ import { describe } from "node:test";
 import * as current from "e2b";
 import * as older from "e2b-2.45";
 
-import { ORDINARY, SELF, testAs } from "../../e2e/support/install.mjs";
+import { IS_LONG, ORDINARY, SELF, testAs } from "../../e2e/support/install.mjs";
 import { serve } from "../../e2e/support/server.mjs";
 
 // Without these, an SDK would call E2B's own service.
@@ -107,7 +107,7 @@ const declareWith =
 
 /** Declares tests as `test(name, body, ...flagsOfServe)`, for each SDK and each kind of daemon. */
 export function withEachSdk(title, declare) {
-  if (process.env.CARREL_TEST_BOTH_USERS)
+  if (IS_LONG)
     describe(`${title}, SDK 2.62, as root`, () =>
       declare(declareWith(SELF.uid === 0 ? SELF : null, current)));
   describe(`${title}, SDK 2.62, as a user`, () => declare(declareWith(ORDINARY, current)));

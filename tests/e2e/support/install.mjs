@@ -15,6 +15,9 @@ if (!PROGRAMS) throw new Error("run these tests with: ./dev test [FILE]");
 
 const PATIENCE_MS = 30_000 * Number(process.env.CARREL_TEST_SLOWDOWN ?? 1);
 
+/** `./dev test-long` also runs what waits out a timeout, or takes long for another reason. */
+export const IS_LONG = Boolean(process.env.CARREL_TEST_LONG);
+
 export const SELF = { uid: process.getuid(), gid: process.getgid(), prefix: [] };
 export const ORDINARY =
   SELF.uid === 0
@@ -49,9 +52,9 @@ export function asEachUser(title, declare) {
   describe(`${title}, as a user`, () => declare((name, body) => testAs(ORDINARY, name, body)));
 }
 
-/** For a group to which ids make no difference. Only `./dev test-long` runs it as root too. */
+/** For a group to which ids make little difference. Only `./dev test-long` runs it as root too. */
 export function asOrdinaryUser(title, declare) {
-  if (process.env.CARREL_TEST_BOTH_USERS) return asEachUser(title, declare);
+  if (IS_LONG) return asEachUser(title, declare);
   describe(`${title}, as a user`, () => declare((name, body) => testAs(ORDINARY, name, body)));
 }
 

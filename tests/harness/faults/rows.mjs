@@ -50,7 +50,7 @@ const subagent = (fault, word) => [fault, write(word), { say: `The ${word} part 
 const ROWS = [
   row("no fault", [WORK, FINAL], { isControl: true }),
 
-  passing("529 for 12 s", { status: 529, forMs: 12_000 }, { ...ANTHROPIC, short: ["claude"] }),
+  passing("529 for 12 s", { status: 529, forMs: 12_000 }, ANTHROPIC),
   passing("503 for 12 s", { status: 503, forMs: 12_000 }, { apis: ["openai", "gemini"] }),
   // The gateway holds one request all this time, and the harness must not give that request up.
   passing("503 for 130 s", { status: 503, forMs: 130_000 }, { minutes: 6 }),
