@@ -106,6 +106,22 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: [archive.write(name) for name
     );
   });
 
+  test("npm, pip and go find a mirror from a process that ran before its preset was allowed", async (install) => {
+    install.env.HOME = install.folder;
+    install.write(".npmrc", "registry=https://corp.test/npm/\n");
+    install.env.PIP_INDEX_URL = "https://corp.test/simple";
+    install.env.GOPRIVATE = "corp.test";
+    const asking =
+      "npm config get registry; pip config list | grep -o 'https://corp[a-z./]*'; go env GOPRIVATE";
+    const waiting = `mkfifo go done; (read <go; (${asking}) >done) &>/dev/null &`;
+    await install.output(waiting, "-c", "c");
+    await install.json("allow", "c", "@packages");
+    assert.equal(
+      await install.output("echo >go; cat done", "-c", "c"),
+      "https://corp.test/npm/\nhttps://corp.test/simple\ncorp.test\n",
+    );
+  });
+
   test("the daemon gets each variable that a preset reads, and no other", async (install) => {
     Object.assign(install.env, {
       HOME: install.folder,

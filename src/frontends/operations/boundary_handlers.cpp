@@ -89,8 +89,8 @@ Answered allow(const Call* call) {
       shown(members, one_word(concat(removes ? "removed: " : "allowed: ", changed.target)));
   if (!removes && is_preset(changed.target))
     answer.remarks.emplace_back(
-        "a shell or an agent that is running learns of your own mirrors and ssh agent only when it "
-        "is started again");
+        "a shell or an agent that is running must be started again for the ssh agent, and for the "
+        "mirrors of apt, Corepack and Yarn 2");
   co_return answer;
 }
 

@@ -82,6 +82,9 @@ std::map<std::string, std::string> client_files(const Boundary& boundary) {
     files["apt-on-host.conf"] = concat(files["apt.conf"], "Dir::Etc::sourcelist \"",
                                        settings_path("sources.list"), "\";\n");
   for (const Mirror& each : mirrors_of(network, "@conda")) files["condarc"] += each.role;
+  for (const Mirror& each : network.mirrors) {
+    if (each.preset == "@go") files["go.env"] += each.role;
+  }
   std::string maven;
   for (const Mirror& each : mirrors_of(network, "@maven"))
     maven += concat("<mirror><id>carrel-", stable_hash(each.url + each.role), "</id><mirrorOf>",
@@ -125,9 +128,8 @@ void add_client_variables(Variables& variables, const Boundary& boundary, bool i
       variables["YARN_NPM_REGISTRY_SERVER"] = variables["COREPACK_NPM_REGISTRY"] =
           each.url.substr(0, each.url.find_last_not_of('/') + 1);
   }
-  for (const Mirror& each : network.mirrors) {
-    for (const std::string_view line :
-         split(each.preset == "@go" ? std::string_view(each.role) : "", '\n'))
+  if (const auto go = files.find("go.env"); go != files.end()) {
+    for (const std::string_view line : split(go->second, '\n'))
       variables[std::string(line.substr(0, line.find('=')))] = line.substr(line.find('=') + 1);
   }
   if (std::ranges::count(network.presets, kSshAgentPreset) > 0)
@@ -138,7 +140,14 @@ std::string link_for_client_file(std::string_view name, std::string_view home) {
   // Cargo reads the settings of each folder above a project.
   if (name == "cargo.toml") return "/.cargo/config.toml";
   if (name == "known_hosts") return "/etc/ssh/ssh_known_hosts";
-  return name == "maven.xml" ? concat(home, "/.m2/settings.xml") : "";
+  if (name == "maven.xml") return concat(home, "/.m2/settings.xml");
+  // The rest have variables too, but an agent that was started before the preset was allowed lacks
+  // those, and would take private names to the public registries.
+  if (name == "npmrc") return concat(home, "/.npmrc");
+  if (name == "go.env") return concat(home, "/.config/go/env");
+  if (name == "pip.conf") return "/etc/xdg/pip/pip.conf";
+  if (name == "uv.toml") return "/etc/uv/uv.toml";
+  return name == "condarc" ? "/etc/conda/.condarc" : "";
 }
 
 // The format is JKS. Java takes a certificate there as PEM too, and checks the final digest only if

@@ -10,8 +10,7 @@ namespace carrel {
 void add_client_variables(Variables& variables, const Boundary& boundary, bool is_host_image);
 // By their names in kClientSettingsFolder.
 std::map<std::string, std::string> client_files(const Boundary& boundary);
-// Cargo, Maven and ssh have no variable for their file, so they get a link to it. Returns
-// where it belongs, or an empty text for any other file.
+// Returns where the client looks for such a file without a variable, or else an empty text.
 std::string link_for_client_file(std::string_view name, std::string_view home);
 
 // The certificates of a PEM file, as a key store that Java opens without a password.

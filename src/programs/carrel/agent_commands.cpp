@@ -79,7 +79,7 @@ closes, and the same command returns to it. The exit status is the agent's, or 1
 
 Examples:
   carrel agent claude
-  carrel agent codex --allow registry.npmjs.org
+  carrel agent codex --allow @npm
   carrel agent claude -- --continue
 )",
      report_refusal},

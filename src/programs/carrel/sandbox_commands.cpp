@@ -143,7 +143,7 @@ they are discarded with the connection. A client's own tools still run on the ho
 turn them off: for Claude Code, with --restricted --tools '' --strict-mcp-config.
 
 Examples:
-  carrel mcp -c my-project --mount .:/workspace:review --allow registry.npmjs.org
+  carrel mcp -c my-project --mount .:/workspace:review --allow @npm
   {"mcpServers": {"carrel": {"command": "carrel", "args": ["mcp", "-c", "my-project"]}}}
 )"},
     {"cp", "Copy a file or folder into or out of a conversation", "SOURCE DESTINATION", 2, 2,

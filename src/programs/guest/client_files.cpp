@@ -7,6 +7,7 @@
 #include "model/config/trust_files.h"
 #include "model/environment/client_settings.h"
 #include "model/environment/command.h"
+#include "model/plan/machine.h"
 #include "programs/guest/path_walk.h"
 
 namespace carrel::guest {
@@ -50,8 +51,11 @@ bool ClientFiles::write_settings(const std::map<std::string, std::string>& files
     const auto place =
         link.empty() || setup_.is_build ? std::nullopt : resolve_for(::getpid(), link, false);
     if (!place || zone_at(zones, place->path) != nullptr) return true;
-    if (::mkdir(parent_of(link).c_str(), 0755) == 0 && link.starts_with(setup_.user.home + "/"))
-      std::ignore = ::lchown(parent_of(link).c_str(), user_.uid, user_.gid);
+    for (size_t end = 0; (end = link.find('/', end + 1)) != std::string::npos;) {
+      const std::string above = link.substr(0, end);
+      if (::mkdir(above.c_str(), 0755) == 0 && is_within(above, setup_.user.home))
+        std::ignore = ::lchown(above.c_str(), user_.uid, user_.gid);
+    }
     // A file of the sandbox's own stays.
     std::ignore = ::symlink(path.c_str(), link.c_str());
     return true;

@@ -27,8 +27,8 @@ using Holds = Place::Holds;
 
 namespace {
 
-// nullopt if there is nothing at the path.
-std::optional<bool> is_mount_point(const std::string& path) {
+// Whether a mount lies on the path, which may be a link. nullopt if there is nothing at the path.
+std::optional<bool> has_cover(const std::string& path) {
   struct statx status{};
   if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) != 0) return std::nullopt;
   return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
@@ -61,7 +61,7 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
     // The kernel drops a cover when the host replaces the file beneath it, but a cover on an
     // overlay lies on the overlay's own entry, and lasts.
     if (zone.access == Access::writable ||
-        (zone.access == Access::hidden && is_in_overlay && is_mount_point(zone.path) == true))
+        (zone.access == Access::hidden && is_in_overlay && has_cover(zone.path) == true))
       continue;
     needs_ =
         std::max(needs_, zone.access == Access::hidden ? Watching::reads_too : Watching::writes);
@@ -203,7 +203,7 @@ void PathWatch::check_guards() {
   const auto is_bare = [this](const Zone& zone) {
     return (zone.access == Access::guarded || zone.access == Access::hidden) &&
            !zone.awaits_overlay && zone_at(zones_, zone.path)->path == zone.path &&
-           is_mount_point(zone.path) == false && zone_at(zones_, parent_of(zone.path)) != nullptr;
+           has_cover(zone.path) == false && zone_at(zones_, parent_of(zone.path)) != nullptr;
   };
   if (std::ranges::any_of(zones_, is_bare))
     session_.note(wire::encode(wire::GuestNote(wire::GuardMissing{})));
