@@ -64,6 +64,13 @@ const terms = {
 };
 const { sandboxID } = await admin.ok("POST", "/sandboxes", terms, { headers });
 await admin.ok("POST", `/sandboxes/${sandboxID}/pause`, {}, { headers });
+
+// The source must have the same path wherever the folder is opened.
+const review = "--mount=/usr/share/common-licenses:/licences:review";
+await install.output("echo mine >/licences/MINE; echo own >own", "-c", "reviewed", review);
+await install.json("sleep", "reviewed");
+await install.json("fork", "reviewed", "forked");
+await install.json("token", "create", "--label", "For the test");
 await install.run(["stop"]);
 
 fs.writeFileSync(

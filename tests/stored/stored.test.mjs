@@ -46,6 +46,14 @@ for (const name of archives) {
     assert.equal(await install.output("cat file", "-c", "chat"), "first\n");
     assert.equal(await install.output("cat file /usr/mine", "-e", "committed"), "first\ntop\n");
 
+    if (Number(name.match(/database-(\d+)/)[1]) >= 13) {
+      assert.ok((await all("label", "token", "ls")).includes("For the test"));
+      for (const id of ["reviewed", "forked"]) {
+        assert.deepEqual(await all("change", "diff", id), ["added"]);
+        assert.equal(await install.output("cat /licences/MINE own", "-c", id), "mine\nown\n");
+      }
+    }
+
     const tenant = new Client(url, keys.tenant);
     assert.equal((await tenant.exec("/v1/conversations/chat", "cat file")).stdout, "acme\n");
     const headers = { "x-api-key": keys.admin };
