@@ -87,7 +87,7 @@ std::shared_ptr<BoundaryEnforcer> BoundaryEnforcer::start(const Parts& parts,
 
 Result<Boundary> BoundaryEnforcer::wanted_for(Boundary declared,
                                               std::span<const Addition> additions) const {
-  if (first_mounts_) declared.mounts = with_new_guards(*first_mounts_, declared.mounts);
+  if (first_mounts_) declared.mounts = *first_mounts_;
   declared.conversation = conversation_;
   declared.network = narrowed(std::move(declared.network), narrowing_);
   return widened(std::move(declared), additions);
@@ -180,6 +180,13 @@ Task<Result<>> BoundaryEnforcer::change(std::shared_ptr<const Environment> envir
   CARREL_CO_TRY(Boundary wanted, wanted_for(std::move(declared), additions));
   co_await add_own_settings(&wanted.network, environment->boundary.network.presets.size());
   if (first_mounts_) {
+    // A process that runs already could reach around a new guard, through its working directory.
+    if (adds_guards(*first_mounts_, environment->boundary.mounts)) {
+      end("its environment protects or hides more paths");
+      co_return fail(Code::provider_unavailable,
+                     "the sandbox had paths open that are now guarded, and was ended",
+                     "nothing was run; try again");
+    }
     // A machine keeps the network that it was started with.
     const Network::Enforcement asked =
         std::exchange(wanted.network.keeping, in_force_->network.keeping);

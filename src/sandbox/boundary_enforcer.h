@@ -48,7 +48,7 @@ class BoundaryEnforcer : public std::enable_shared_from_this<BoundaryEnforcer> {
   // False if `additions` would drop or conflict with a mount that the sandbox already has.
   bool can_adopt(const Boundary& declared, std::span<const Addition> additions) const;
   bool began_with(const std::vector<HostMount>& declared) const {
-    return first_mounts_ && with_new_guards(*first_mounts_, declared) == declared;
+    return first_mounts_ == declared;
   }
   void when_called(std::function<void(const wire::ShimWaiting&)> action) {
     when_called_ = std::move(action);

@@ -285,22 +285,16 @@ asEachUser("mounts", (test) => {
     assert.equal(await install.output("ls /ref/x", "-c", "copy"), "/ref/x\n");
   });
 
-  test("a path that a revision hides or protects is guarded from processes that run already", async (install) => {
+  test("a revision that hides or protects a path ends the processes that could reach it", async (install) => {
     await onHost(install, REPOSITORY);
-    for (const mode of ["rw", "review"]) {
-      const revision = (guards) => [
-        "-c",
-        mode,
-        ...environment(install, mount("repo", "/workspace", `mode = "${mode}"\n${guards}`)),
-      ];
-      await install.output(
-        `mkfifo ~/go ~/done; (read <~/go; (cat .env; echo b >>a; cat a) >~/done) &>/dev/null &`,
-        ...revision(""),
-      );
-      const guarded = revision('hide = [".env"]\nprotect = ["a"]');
-      const { stdout, notices } = await install.result("echo >~/go; cat ~/done", ...guarded);
-      assert.deepEqual([stdout, notices], ["a\n", []]);
-    }
+    const revision = (guards) =>
+      environment(install, mount("repo", "/workspace", `${RW}\n${guards}`));
+    await install.output("cd keys; sleep 900 &>/dev/null &", "-c", "c", ...revision(""));
+    const guarded = revision('hide = ["keys/k"]\nprotect = ["a"]');
+    const script = "pgrep sleep; cat keys/k; echo b >>a; cat a";
+    const { stdout, notices } = await install.result(script, "-c", "c", ...guarded);
+    assert.deepEqual([stdout, notices.map(({ reason }) => reason)], ["a\n", ["sandbox_restarted"]]);
+    assert.match(notices[0].text, /protects or hides more paths/);
   });
 
   test("a bad mount is refused, and leaves nothing", async (install) => {

@@ -32,16 +32,16 @@ bool has_mount(std::span<const HostMount> mounts, MountMode mode) {
   return std::ranges::count(mounts, mode, &HostMount::mode) > 0;
 }
 
-std::vector<HostMount> with_new_guards(std::vector<HostMount> attached,
-                                       std::span<const HostMount> declared) {
-  for (HostMount& mount : attached) {
-    const auto same = std::ranges::find(declared, mount.target, &HostMount::target);
-    if (same == declared.end() || same->source != mount.source) continue;
-    for (const Guard& kept : std::exchange(mount.guards, same->guards)) {
-      if (std::ranges::count(mount.guards, kept) == 0) mount.guards.push_back(kept);
-    }
-  }
-  return attached;
+bool adds_guards(std::span<const HostMount> attached, std::span<const HostMount> declared) {
+  return std::ranges::any_of(attached, [&](const HostMount& mount) {
+    const auto same = std::ranges::find_if(declared, [&](const HostMount& each) {
+      return each.source == mount.source && each.target == mount.target;
+    });
+    const auto is_new = [&](const Guard& guard) {
+      return std::ranges::count(mount.guards, guard) == 0;
+    };
+    return same != declared.end() && std::ranges::any_of(same->guards, is_new);
+  });
 }
 
 const HostMount* project_among(std::span<const HostMount> mounts) {

@@ -84,10 +84,8 @@ struct HostMount {
 };
 
 bool has_mount(std::span<const HostMount> mounts, MountMode mode);
-// Returns the mounts of a running sandbox whose environment now declares `declared`. It keeps what
-// it has `attached`, except that a path which is newly protected or hidden must not stay open.
-std::vector<HostMount> with_new_guards(std::vector<HostMount> attached,
-                                       std::span<const HostMount> declared);
+// Whether `declared` protects or hides a path that is open in one of the `attached` mounts.
+bool adds_guards(std::span<const HostMount> attached, std::span<const HostMount> declared);
 // Null if there is none.
 const HostMount* project_among(std::span<const HostMount> mounts);
 
