@@ -120,6 +120,10 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: [archive.write(name) for name
       await install.output("echo >go; cat done", "-c", "c"),
       "https://corp.test/npm/\nhttps://corp.test/simple\ncorp.test\n",
     );
+    await install.json("sleep", "c");
+    await install.output("test ! -L ~/.npmrc && go env -w GOFLAGS=-v", "-c", "c");
+    await install.json("sleep", "c");
+    assert.equal(await install.output("go env GOFLAGS", "-c", "c"), "-v\n");
   });
 
   test("the daemon gets each variable that a preset reads, and no other", async (install) => {

@@ -9,6 +9,7 @@
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "programs/guest/path_walk.h"
+#include "programs/guest/processes.h"
 
 namespace carrel::guest {
 namespace {
@@ -47,6 +48,9 @@ bool ClientFiles::write_settings(const std::map<std::string, std::string>& files
     if (!replace_file(path, each.second, 0644)) return false;
     // `npm config set` writes there.
     std::ignore = ::lchown(path.c_str(), user_.uid, user_.gid);
+    if (std::ranges::count(kBrieflyLinkedFiles, each.first) > 0 &&
+        (files_.contains(each.first) || !has_children()))
+      return true;
     const std::string link = link_for_client_file(each.first, setup_.user.home);
     const auto place =
         link.empty() || setup_.is_build ? std::nullopt : resolve_for(::getpid(), link, false);
@@ -60,6 +64,14 @@ bool ClientFiles::write_settings(const std::map<std::string, std::string>& files
     std::ignore = ::symlink(path.c_str(), link.c_str());
     return true;
   });
+}
+
+void ClientFiles::remove_earlier_links() const {
+  for (const char* name : kBrieflyLinkedFiles) {
+    const std::string link = link_for_client_file(name, setup_.user.home);
+    if (read_link(AT_FDCWD, link).value_or("") == resolve_against(kClientSettingsFolder, name))
+      ::unlink(link.c_str());
+  }
 }
 
 void ClientFiles::adopt(const wire::Rules& rules) {

@@ -12,6 +12,8 @@ class ClientFiles {
   ClientFiles(const GuestSetup& setup, Owner user) : setup_(setup), user_(user) {}
 
   void adopt(const wire::Rules& rules);
+  // Call this when the sandbox starts.
+  void remove_earlier_links() const;
 
  private:
   bool write_authority(const std::string& authority) const;

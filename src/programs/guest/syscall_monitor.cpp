@@ -42,7 +42,9 @@ SyscallMonitor::SyscallMonitor(wire::Session& session, RelayedConnections& relay
       relayed_(relayed),
       confinement_(confinement),
       handover_(std::move(sockets.listeners)),
-      resolver_(session, std::move(sockets.resolver)) {}
+      resolver_(session, std::move(sockets.resolver)) {
+  client_files_.remove_earlier_links();
+}
 
 Result<> SyscallMonitor::take_note(std::string_view payload) {
   CARREL_TRY(wire::DaemonNote note, wire::decode<wire::DaemonNote>(payload));
