@@ -66,7 +66,7 @@ async function untilPrompt(argv, variables) {
   return taken;
 }
 
-async function untilExit(argv) {
+async function untilExit(argv, cwd) {
   const began = performance.now();
   const options = { cwd, env: { HOME: install.path("me") }, stdio: ["ignore", "pipe", "pipe"] };
   const { stdout, stderr } = await watch(install.spawn([...install.user.prefix, ...argv], options))
@@ -105,17 +105,27 @@ try {
     },
     () => untilPrompt(bare.command, bare.env),
   );
-  for (const [work, target, script] of [
-    ["the tests", 1.1, ITS_TESTS],
-    ["the install, build and tests", 1.05, WHOLE_JOB],
-  ]) {
-    await compare(
-      `${work} of ${PROJECT}`,
-      target,
-      () => untilExit([install.program, "exec", "--project", ".", "--", "sh", "-c", script]),
-      () => untilExit(["sh", "-c", script]),
-    );
-  }
+  // In one folder, Carrel would also be timed as it catches up with the peer's changes.
+  const peer = install.path("peer");
+  assert.equal((await watch(install.spawn(["cp", "-a", cwd, peer])).ended).status, 0);
+  const inSandbox = (script) =>
+    untilExit([install.program, "exec", "--project", ".", "--", "sh", "-c", script], cwd);
+  const onHost = (script) => untilExit(["sh", "-c", script], peer);
+  await compare(
+    `the tests of ${PROJECT}`,
+    1.1,
+    () => inSandbox(ITS_TESTS),
+    () => onHost(ITS_TESTS),
+  );
+  await compare(
+    "its install, build and tests, in a new sandbox",
+    1.05,
+    async () => {
+      await install.json("reset", "--force", cwd);
+      return inSandbox(WHOLE_JOB);
+    },
+    () => onHost(WHOLE_JOB),
+  );
 } finally {
   await model.close();
   await install.close();
