@@ -66,9 +66,13 @@ async function untilPrompt(argv, variables) {
   return taken;
 }
 
-async function untilExit(argv, cwd) {
+async function untilExit(argv, folder) {
   const began = performance.now();
-  const options = { cwd, env: { HOME: install.path("me") }, stdio: ["ignore", "pipe", "pipe"] };
+  const options = {
+    cwd: folder,
+    env: { HOME: install.path("me") },
+    stdio: ["ignore", "pipe", "pipe"],
+  };
   const { stdout, stderr } = await watch(install.spawn([...install.user.prefix, ...argv], options))
     .ended;
   assert.match(stdout, /^# ok$/m, stderr);
