@@ -8,7 +8,7 @@ import { CREDENTIALS, newDatabase } from "./servers.mjs";
 
 /** These are about one daemon: its SQLite file, its starting on demand, its quota and capacity. */
 export const FOR_ONE_DAEMON =
-  /only its hash is stored|`e2b env` says what is missing|a tenant at its quota|only a paused sandbox gives up its place/;
+  /only its hash is stored|label is one short line|`e2b env` says what is missing|a tenant at its quota|only a paused sandbox gives up its place/;
 const REQUEST_LINE = /^[A-Z]+ \S+ HTTP\/1\.[01]\r\n/;
 
 /** It passes bytes on as they are, so that malformed requests stay so. */
@@ -76,6 +76,7 @@ export async function startSpread(startServer, install, flags) {
   const nodes = [];
   for (const each of [install, ...others]) {
     Object.assign(each.env, CREDENTIALS);
+    if (install.env.SSL_CERT_FILE) each.env.SSL_CERT_FILE = install.env.SSL_CERT_FILE;
     nodes.push(
       await startServer(
         each,
