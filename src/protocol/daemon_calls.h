@@ -250,7 +250,7 @@ struct DoctorCall {
 };
 // Stops a remote server. The local daemon is stopped with a signal instead.
 struct StopCall {
-  // Stops nothing, and fails with `conflict` if a turn is running.
+  // Stops nothing, and fails with `conflict` if a turn, a terminal or a job is running.
   bool is_trial = false;
   CARREL_FIELDS(is_trial)
 };

@@ -107,6 +107,16 @@ asOrdinaryUser("the daemon", (test) => {
     assert.equal((await server.ended).status, 0);
   });
 
+  test("serve ends no running job, and stop on a terminal asks first", async (install) => {
+    await install.run(["exec", "-c", "c", "--detach", "--", "sleep", "900"]);
+    const before = await daemonPid(install);
+    assertRefused(await install.run(["serve"]), 1, "conflict", /a job is running/);
+    const asked = await install.host("echo no | script -qec 'carrel stop' /dev/null");
+    assert.match(asked.stdout, /a job is running.*stop anyway\?/s);
+    assert.equal(await daemonPid(install), before);
+    assert.equal(await install.output("pgrep -c sleep", "-c", "c"), "1\n");
+  });
+
   test("stop does not wait for a child that serve inherited", async (install) => {
     const script = 'exec "$@" > >(cat)';
     // With a socket as its input, bash would read the user's .bashrc.

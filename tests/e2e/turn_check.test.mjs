@@ -56,6 +56,7 @@ describe("a turn's check", () => {
       "check_failed",
       /^red\\x1B\[2J\ncarrel: the check failed with status 7/im,
     );
+    assert.match(shown.stderr, /agent: Done\.\ncarrel: check: /);
     const asked = await activate(install, ["--check", "false"], { prompt: "[]", check: "true" });
     assertEnded(asked, 0, "completed");
   });

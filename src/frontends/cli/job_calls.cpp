@@ -56,9 +56,9 @@ Reply attach(const Caller* caller, Running job, TerminalSize size) {
   CARREL_CO_TRY(wire::Finish finish, co_await summarize_exit(sandbox.get(), &exit));
   // Most harnesses end by printing a command to resume with, which would find nothing on the host.
   if (job->job.command.starts_with(title_of_agent("")))
-    finish.remarks.insert(
-        finish.remarks.begin(),
-        concat("its session is in the sandbox; to resume: carrel ", job->job.command, " -- ARGS"));
+    finish.remarks.insert(finish.remarks.begin(),
+                          concat("its session is in the sandbox; to resume: carrel ",
+                                 job->job.command, " -- OPTION, with its own option for resuming"));
   co_return finish;
 }
 

@@ -186,11 +186,14 @@ Reply serve(Caller* caller, wire::BackupCall /*call*/) {
 Reply serve(Caller* caller, wire::StopCall call) {
   CARREL_CO_CHECK(require_admin(*caller->who, "stop the server"));
   if (call.is_trial) {
-    const size_t count = caller->services->turns.count_running();
+    const size_t turns = caller->services->turns.count_running();
+    const size_t count = turns + caller->services->jobs.count_awake();
     if (count == 0) co_return wire::Finish();
+    const std::string_view one = turns == 1 ? "a turn" : "an agent, a shell or a job";
     co_return fail(Code::conflict,
-                   count == 1 ? "a turn is running" : concat(count, " turns are running"),
-                   "nothing was stopped; wait, or give --force");
+                   count == 1 ? concat(one, " is running")
+                              : concat(count, " turns, agents, shells or jobs are running"),
+                   "nothing was stopped; wait, or end that work with `carrel stop --force`");
   }
   json::object stopped;
   stopped["stopped"] = true;

@@ -115,7 +115,8 @@ std::string TurnPrinter::tell(const json::object& event) {
   if (type == "model_retry") return retry_line(event);
   if (type == "model_request" && event.at("main") == true && event.contains("error"))
     return line("model: " + gist(text_at(object_at(&event, "error"), "message")));
-  if (type == "check_started") return line("check: " + excerpt(at("command"), kLongestLine));
+  if (type == "check_started")
+    return aside() + line("check: " + excerpt(at("command"), kLongestLine));
   if (type == "check") return check_lines(event);
   if (type == "notice") return line(concat("notice: ", at("reason"), ": ", at("text")));
   if (type == "denials_unobserved") return line(std::string(kUnobservedRemark));

@@ -87,10 +87,16 @@ Answered allow(const Call* call) {
   members["removed"] = removes;
   Answer answer =
       shown(members, one_word(concat(removes ? "removed: " : "allowed: ", changed.target)));
-  if (!removes && is_preset(changed.target))
-    answer.remarks.emplace_back(
-        "a shell or an agent that is running must be started again for the ssh agent, and for the "
-        "mirrors of apt, Corepack and Yarn 2");
+  const auto read_at_start = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{kSshAgentPreset, "the ssh agent"},
+       {"@apt", "your mirror for apt"},
+       {"@npm", "your mirror for Corepack and Yarn 2"},
+       {"@packages", "your mirrors for apt, Corepack and Yarn 2"}});
+  for (const auto& [preset, setting] : read_at_start) {
+    if (!removes && changed.target == preset)
+      answer.remarks.push_back(
+          concat("a shell or an agent that is running must be started again to get ", setting));
+  }
   co_return answer;
 }
 

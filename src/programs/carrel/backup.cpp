@@ -57,7 +57,7 @@ Result<int> restore_backup(const std::string& file, bool force) {
   if (exists(home.cluster_file()))
     return fail(Code::invalid_request, concat(quote(home.path()), " belongs to a cluster's node"),
                 "restore into another CARREL_HOME");
-  if (!force && can_ask_user()) CARREL_CHECK(ask_about_turns());
+  if (!force && can_ask_user()) CARREL_CHECK(ask_about_work());
   CARREL_CHECK(home.prepare());
   CARREL_TRY(const Fd one_at_a_time, lock_file(home.path() + "/restore.lock", 1));
   const std::string unpacked = home.path() + "/restoring";

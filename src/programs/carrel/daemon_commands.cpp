@@ -37,7 +37,7 @@ Result<Job> prepare_status(const Options& options) {
 
 Result<Job> prepare_stop(const Options& options) {
   return [json = options.json, force = options.force]() -> Result<int> {
-    if (!force && !json && can_ask_user()) CARREL_CHECK(ask_about_turns());
+    if (!force && !json && can_ask_user()) CARREL_CHECK(ask_about_work());
     if (uses_server()) return call_daemon({wire::StopCall{}, json})();
     CARREL_TRY(const Home home, Home::locate());
     CARREL_TRY(const bool stopped, stop_daemon(home));
@@ -200,13 +200,13 @@ Example:
 )"},
     {"stop", "Stop the daemon and every sandbox; conversations keep their files", "", 0, 0,
      kTakesForce | kTakesJson, false, prepare_stop, R"(
-On a terminal, it asks before it ends a turn.
+On a terminal, it asks before it ends a turn, an agent, a shell or a job.
 
 Example:
   carrel stop
 )"},
     {"serve", "Run the daemon in the foreground", "", 0, 0, kTakesServe, false, prepare_serve, R"(
-It takes over from a daemon that a command started.
+It takes over from a daemon that a command started, unless a turn, an agent, a shell or a job is running.
 
 Examples:
   carrel serve --listen 127.0.0.1:8080

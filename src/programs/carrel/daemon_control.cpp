@@ -67,17 +67,28 @@ Result<pid_t> daemon_pid(const Fd& connection) {
   return peer.pid;
 }
 
+// Fails if a stop would end somebody's work. Without a `socket`, it asks the server at CARREL_URL.
+Result<> check_idle(Fd socket) {
+  const wire::DaemonRequest request{wire::StopCall{true}};
+  Result<Call> call = socket ? Call::open(std::move(socket), request) : Call::open(request);
+  const Result<int> status = call ? relay(*call, {}) : std::unexpected(call.error());
+  // After any other error the stop must still be tried, since it is the remedy for most of them.
+  if (status || status.error().code != Code::conflict) return {};
+  return std::unexpected(status.error());
+}
+
 Result<> take_over_and_exec(const Home& home, std::vector<std::string> variables) {
   CARREL_TRY(const std::string program, sibling_program("carreld"));
   CARREL_CHECK(home.prepare());
   // The lock is held until the new daemon listens, so that no command starts another in between.
   CARREL_TRY(Fd lock, lock_file(home.start_lock(), kPatienceSeconds));
-  CARREL_TRY(const Fd running, home.connect());
+  CARREL_TRY(Fd running, home.connect());
   if (running && read_file(home.daemon_lock()) != kStartedOnDemand) {
     return fail(Code::invalid_request,
                 concat("`carrel serve` is running already for ", quote(home.path())),
                 "end it with `carrel stop`, or use another CARREL_HOME");
   }
+  if (running) CARREL_CHECK(check_idle(std::move(running)));
   for (std::string& each : daemon_variables(home)) variables.push_back(std::move(each));
   // Rehearse first, so that the running daemon is not stopped for one that cannot start, as when
   // the port is taken.
@@ -152,21 +163,16 @@ Result<Fd> stop_and_hold_off_daemon(const Home& home) {
   return lock;
 }
 
-Result<> ask_about_turns() {
-  const wire::DaemonRequest request{wire::StopCall{true}};
+Result<> ask_about_work() {
   Fd socket;
   if (!uses_server()) {
     CARREL_TRY(const Home home, Home::locate());
     CARREL_TRY(socket, home.connect());
     if (!socket) return {};
   }
-  Result<Call> call = socket ? Call::open(std::move(socket), request) : Call::open(request);
-  const Result<int> status = call ? relay(*call, {}) : std::unexpected(call.error());
-  // After any other error the stop must still be tried, since it is the remedy for most of them.
-  if (status || status.error().code != Code::conflict ||
-      user_agrees(status.error().message, "stop anyway?"))
-    return {};
-  return std::unexpected(status.error());
+  Result<> idle = check_idle(std::move(socket));
+  if (idle || user_agrees(idle.error().message, "stop anyway?")) return {};
+  return idle;
 }
 
 Error become_daemon(const Home& home, const std::vector<std::string>& settings) {

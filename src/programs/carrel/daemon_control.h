@@ -21,8 +21,8 @@ Result<bool> stop_daemon(const Home& home);
 Result<> require_local(std::string_view command);
 // No command starts another daemon while the returned lock is open.
 Result<Fd> stop_and_hold_off_daemon(const Home& home);
-// Fails if a turn is running, and the person on the terminal wants it to go on.
-Result<> ask_about_turns();
+// Fails if work is running, and the person on the terminal wants it to go on.
+Result<> ask_about_work();
 
 // Replaces this process with the daemon, and so returns only on failure. `settings` are extra
 // environment variables for the daemon.

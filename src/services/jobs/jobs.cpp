@@ -216,6 +216,11 @@ Task<Result<>> Jobs::note_read(ConversationKey key, std::string id, int64_t byte
   co_return co_await queries_.update_job(key, job);
 }
 
+size_t Jobs::count_awake() const {
+  return std::ranges::count_if(running_,
+                               [](const auto& each) { return each.second->held != nullptr; });
+}
+
 void Jobs::check_time() {
   std::erase_if(running_, [](const auto& each) {
     return each.first.id.empty() && each.second->guest.expired() &&

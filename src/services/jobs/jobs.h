@@ -67,6 +67,9 @@ class Jobs {
               Cancellation* cancellation);
   Task<Result<>> note_read(ConversationKey key, std::string id, int64_t bytes);
 
+  // The jobs and terminals that keep their sandboxes awake.
+  size_t count_awake() const;
+
   // Call this at a steady interval.
   void check_time();
 
