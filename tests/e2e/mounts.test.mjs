@@ -287,14 +287,19 @@ asEachUser("mounts", (test) => {
 
   test("a revision that hides or protects a path ends the processes that could reach it", async (install) => {
     await onHost(install, REPOSITORY);
-    const revision = (guards) =>
-      environment(install, mount("repo", "/workspace", `${RW}\n${guards}`));
-    await install.output("cd keys; sleep 900 &>/dev/null &", "-c", "c", ...revision(""));
-    const guarded = revision('hide = ["keys/k"]\nprotect = ["a"]');
-    const script = "pgrep sleep; cat keys/k; echo b >>a; cat a";
-    const { stdout, notices } = await install.result(script, "-c", "c", ...guarded);
-    assert.deepEqual([stdout, notices.map(({ reason }) => reason)], ["a\n", ["sandbox_restarted"]]);
-    assert.match(notices[0].text, /protects or hides more paths/);
+    for (const mode of ["rw", "review"]) {
+      const revision = (guards) =>
+        environment(install, mount("repo", "/workspace", `mode = "${mode}"\n${guards}`));
+      await install.output("cd keys; sleep 900 &>/dev/null &", "-c", mode, ...revision(""));
+      const guarded = revision('hide = ["keys/k"]\nprotect = ["a"]');
+      const script = "pgrep sleep; cat keys/k; echo b >>a; cat a";
+      const { stdout, notices } = await install.result(script, "-c", mode, ...guarded);
+      assert.deepEqual(
+        [stdout, notices.map(({ reason }) => reason)],
+        ["a\n", ["sandbox_restarted"]],
+      );
+      assert.match(notices[0].text, /protects or hides more paths/);
+    }
   });
 
   test("a bad mount is refused, and leaves nothing", async (install) => {

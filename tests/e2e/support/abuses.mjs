@@ -207,8 +207,14 @@ signal.pause()`);
       while (replies.length < 40)
         replies.push(await client.call("POST", `${path}/exec`, { command: "yes >>log" }));
       // If the sandbox is ended between two calls, the second gets a notice instead of an error.
-      const { error, notices } = replies[1].body;
-      assert.match(error?.message ?? notices[0].text, /filling the machine's disk.*past 1 MiB/);
+      const cause = /filling the machine's disk.*past 1 MiB/;
+      if (replies[1].status === 200) {
+        const [{ reason, text }] = replies[1].body.notices;
+        assert.equal(reason, "sandbox_restarted");
+        assert.match(text, cause);
+      } else {
+        assertError(replies[1], 502, "sandbox_lost", cause);
+      }
       assert.equal(replies.at(-1).body.exit_code, 128 + os.constants.signals.SIGXFSZ);
       assert.ok(freeBytes(disk) > 4 * MEBIBYTE, `${freeBytes(disk)} bytes are left`);
       await client.exec(path, "rm log");
