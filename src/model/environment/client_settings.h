@@ -13,8 +13,8 @@ void add_client_variables(Variables& variables, const Boundary& boundary, bool i
 std::map<std::string, std::string> client_files(const Boundary& boundary);
 // Returns where the client looks for such a file without a variable, or else an empty text.
 std::string link_for_client_file(std::string_view name, std::string_view home);
-// The clients write to these two links' places themselves, so each is linked only for processes
-// that lack its variable, and only until the sandbox ends.
+// npm and Go save their own settings where these files are linked. So the links are made only when
+// running processes lack the variables, and are removed at the sandbox's next start.
 inline constexpr std::array kBrieflyLinkedFiles{"npmrc", "go.env"};
 
 // The certificates of a PEM file, as a key store that Java opens without a password.
