@@ -14,6 +14,12 @@
 namespace carrel {
 namespace {
 
+Result<Fd> make_memory_file(const char* name) {
+  Fd file(::memfd_create(name, MFD_CLOEXEC));
+  if (!file) return fail_errno("make a file in memory");
+  return file;
+}
+
 struct Process : Child {
   Process(Loop& loop, pid_t pid, Fd socket) : Child(loop, pid), reports(loop, std::move(socket)) {}
 
@@ -23,7 +29,7 @@ struct Process : Child {
 Result<std::shared_ptr<Process>> start(Loop& loop, const ContentJob& job, const std::string& folder,
                                        const std::string& draft) {
   CARREL_TRY(const HostIds ids, own_host_ids());
-  const Fd request(::memfd_create("request", MFD_CLOEXEC));
+  CARREL_TRY(const Fd request, make_memory_file("request"));
   // The confined process sees the folder only under its real path, which may be another.
   const std::string relative =
       draft.starts_with(folder + "/") ? draft.substr(folder.size() + 1) : draft;
@@ -90,7 +96,8 @@ Task<Result<Outcome>> run_content_job(Loop* loop, ContentJob job, std::string fo
 template <class Answer>
 Task<Result<Answer>> ask_content(Loop* loop, wire::ContentCall call, std::string folder,
                                  std::string draft) {
-  const auto answer = std::make_shared<Fd>(::memfd_create("answer", MFD_CLOEXEC));
+  CARREL_CO_TRY(Fd file, make_memory_file("answer"));
+  const auto answer = std::make_shared<Fd>(std::move(file));
   // These variables lead to the user's git settings.
   constexpr std::array kNames{"HOME", "XDG_CONFIG_HOME"};
   const ContentJob job{

@@ -6,14 +6,25 @@
 
 namespace carrel {
 
-Child::Child(Loop& loop, pid_t pid)
-    : pid_(pid), handle_(loop, Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)))) {}
+Child::Child(Loop& loop, pid_t pid) : loop_(loop), pid_(pid) {
+  if (Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); handle)
+    handle_.emplace(loop, std::move(handle));
+}
 
-void Child::kill() const { ::syscall(SYS_pidfd_send_signal, handle_.get(), SIGKILL, nullptr, 0); }
+void Child::kill() const {
+  if (pid_ != 0) ::kill(pid_, SIGKILL);
+}
 
 Task<int> Child::wait() {
   int status = 0;
-  while (::waitpid(pid_, &status, WNOHANG) == 0) co_await handle_.readable();
+  while (::waitpid(pid_, &status, WNOHANG) == 0) {
+    if (handle_) {
+      co_await handle_->readable();
+    } else {
+      co_await loop_.sleep_until(Clock::now() + std::chrono::milliseconds(10));
+    }
+  }
+  pid_ = 0;
   co_return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 

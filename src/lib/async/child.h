@@ -2,11 +2,13 @@
 
 #include <sys/types.h>
 
+#include <optional>
+
 #include "lib/async/loop.h"
 
 namespace carrel {
 
-// A child process of the daemon, watched through a pidfd. The owner must reap it with wait().
+// A child process of the daemon. The owner must reap it with wait().
 class Child {
  public:
   Child(Loop& loop, pid_t pid);
@@ -16,8 +18,11 @@ class Child {
   Task<int> wait();
 
  private:
+  Loop& loop_;
+  // Zero once the child has been reaped.
   pid_t pid_;
-  WatchedFd handle_;
+  // A pidfd. Without a descriptor to spare there is none, and wait() polls.
+  std::optional<WatchedFd> handle_;
 };
 
 }  // namespace carrel

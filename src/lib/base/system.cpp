@@ -208,7 +208,11 @@ Result<pid_t> spawn_program(const std::vector<std::string>& argv,
     posix_spawnattr_destroy(&attributes);
   });
   int target = 0;
-  for (const Fd& copy : copies) posix_spawn_file_actions_adddup2(&actions, copy.get(), target++);
+  for (const Fd& copy : copies) {
+    // This refuses a descriptor that is past the limit on open files, which may have been lowered.
+    if (const int error = posix_spawn_file_actions_adddup2(&actions, copy.get(), target++))
+      return fail_errno("start", argv.front(), error == EBADF ? EMFILE : error);
+  }
   posix_spawn_file_actions_addclosefrom_np(&actions, target);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t pid = 0;

@@ -296,21 +296,20 @@ Task<Error> Turn::with_fate_of_files(Error error) {
   co_return error;
 }
 
-Task<> Turn::record_changes() {
+Task<Result<>> Turn::record_changes() {
   const std::shared_ptr<SandboxHandle> sandbox = turn_.sandbox;
   const std::vector<std::string> remarks = co_await sandbox->settle();
   for (const std::string& remark : remarks) turn_.log->add("git", {{"message", to_utf8(remark)}});
-  if (!has_review_mount(*sandbox)) co_return;
-  const Result<wire::ChangeReport> report =
-      co_await read_changes(sandbox.get(), wire::ChangesCall::Action::list);
-  if (!report)
-    co_return turn_.log->add("changes_unknown", {{"message", to_utf8(report.error().message)}});
-  json::object summary = change_summary_json(report->changes);
-  summary["commits"] = report->has_unapplied_commits;
+  if (!has_review_mount(*sandbox)) co_return Result<>();
+  CARREL_CO_TRY(const wire::ChangeReport report,
+                co_await read_changes(sandbox.get(), wire::ChangesCall::Action::list));
+  json::object summary = change_summary_json(report.changes);
+  summary["commits"] = report.has_unapplied_commits;
   summary["conversation"] = turn_.key().id;
   json::object event;
   event["changes"] = std::move(summary);
   turn_.log->add("changes", std::move(event));
+  co_return Result<>();
 }
 
 Task<> Turn::finish(bool was_cut_short) {
@@ -326,7 +325,11 @@ Task<> Turn::finish(bool was_cut_short) {
   meter_.cutoff().cancel();
   turn_.changed->notify();
   while (!meter_.is_idle()) co_await turn_.changed->wait();
-  if (turn_.sandbox && concludes) co_await record_changes();
+  if (turn_.sandbox && concludes) {
+    const Result<> recorded = co_await catching(record_changes());
+    if (!recorded)
+      turn_.log->add("changes_unknown", {{"message", to_utf8(recorded.error().message)}});
+  }
   turn_.services.event_log.tap(turn_.key(), nullptr);
   turn_.sandbox.reset();
   turn_.setup.tool_session.reset();

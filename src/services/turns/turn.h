@@ -73,7 +73,7 @@ class Turn : public std::enable_shared_from_this<Turn> {
   Task<Result<>> have_agent_work(std::vector<std::string> texts);
   Task<> ask_to_explain_denials();
   Task<Error> with_fate_of_files(Error error);
-  Task<> record_changes();
+  Task<Result<>> record_changes();
   // `was_cut_short` means that the turn was stopped from outside, so its commands may still run.
   Task<> finish(bool was_cut_short);
 
