@@ -8,6 +8,8 @@ source scripts/common.sh
 passed=0
 failed=0
 skipped=0
+# Repeated at the end, because a long log is often cut to its last lines.
+failures=
 # What starts the runner.
 around=()
 # One more than the CPUs, so that a test which waits leaves none of them idle.
@@ -41,7 +43,9 @@ run_with() {
   : >"$report"
   CARREL_TEST_PROGRAMS=$STAGE "${around[@]}" "$node" --test --test-concurrency="$concurrency" \
     --test-reporter=spec --test-reporter-destination=stdout \
-    --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null || status=$?
+    --test-reporter=tap --test-reporter-destination="$report" "$@" </dev/null |
+    tee "$report.txt" || status=$?
+  failures+=$(sed -n '/failing tests:/,$p' "$report.txt")
   tally "$status" "$(count '# pass' "$report")" \
     "$(($(count '# fail' "$report") + $(count '# cancelled' "$report")))" \
     "$(count '# skipped' "$report")"
@@ -173,6 +177,7 @@ else
   fi
 fi
 
+if [[ -n $failures ]]; then echo "$failures"; fi
 if ((skipped > 0)); then say "$skipped skipped, for the reasons given above"; fi
 echo "$passed passed, $failed failed"
 ((failed == 0))
