@@ -68,6 +68,9 @@ int run(bool on_demand) {
   // glibc would raise these as large messages are freed, and then keep their memory.
   ::mallopt(M_MMAP_THRESHOLD, 4 << 20U);
   ::mallopt(M_TRIM_THRESHOLD, 8 << 20U);
+  // malloc_trim() gives back the top of the first arena only, so each other one would keep
+  // megabytes.
+  ::mallopt(M_ARENA_MAX, 1);
 
   Fd starter(wire::kDaemonStarter);
   Result<Ending> outcome = run_daemon(on_demand, [&](const std::string& address) {
