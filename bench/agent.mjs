@@ -81,8 +81,7 @@ async function untilExit(argv, folder) {
 
 try {
   const fetching = `mkdir repo; cd repo; tar -xzf "$(npm pack --silent ${PROJECT})" --strip-components=1
-    echo '{"main": "lib"}' >package.json; npm install --cache ../me/.npm --silent --ignore-scripts \
-      --omit-lockfile-registry-resolved=false ${ITS_PACKAGES}
+    echo '{"main": "lib"}' >package.json; npm install --cache ../me/.npm --silent --ignore-scripts ${ITS_PACKAGES}
     git init -q; chown -R ${install.user.uid}:${install.user.gid} . ../me`;
   const fetched = await watch(install.spawn(["sh", "-ec", fetching], { env: process.env })).ended;
   assert.equal(fetched.status, 0, fetched.stderr);

@@ -9,6 +9,12 @@
 #include "model/plan/layout.h"
 
 namespace carrel::overlays {
+namespace {
+
+// The stack with this suffix is the one whose hard links were last copied.
+constexpr std::string_view kLinkedSuffix = ".linked";
+
+}  // namespace
 
 std::string sealed_path(std::string_view layer) { return concat(layout::kSealed, "/", layer); }
 
@@ -48,6 +54,17 @@ Result<> write_stack(int disk, const std::string& upper, const LayerNames& layer
   const std::string file = path_of(disk, concat(upper, kStackSuffix));
   if (!layers.empty()) return replace_file(file, join(layers, "\n") + "\n", 0644);
   return remove_tree(file);
+}
+
+bool has_own_hard_links(int disk, const std::string& upper) {
+  const LayerNames layers = read_stack(disk, upper).value_or(LayerNames());
+  return layers.empty() ||
+         layers == read_stack(disk, concat(upper, kLinkedSuffix)).value_or(LayerNames());
+}
+
+Result<> note_own_hard_links(int disk, const std::string& upper) {
+  CARREL_TRY(const LayerNames layers, read_stack(disk, upper));
+  return write_stack(disk, concat(upper, kLinkedSuffix), layers);
 }
 
 Result<std::vector<Fd>> open_layers(int disk, const std::string& upper) {

@@ -29,6 +29,9 @@ std::vector<std::string> uppers_of(int disk);
 
 Result<LayerNames> read_stack(int disk, const std::string& upper);
 Result<> write_stack(int disk, const std::string& upper, const LayerNames& layers);
+// Whether the folder has its own copy of each hard-linked file of its sealed layers.
+bool has_own_hard_links(int disk, const std::string& upper);
+Result<> note_own_hard_links(int disk, const std::string& upper);
 // Opens the folder and its sealed layers, highest first. The working directory must be the local
 // provider's folder.
 Result<std::vector<Fd>> open_layers(int disk, const std::string& upper);

@@ -110,6 +110,13 @@ struct TakeOverLayers {
   std::vector<std::string> layers;
   CARREL_FIELDS(layers)
 };
+// Copies the sealed files that have several names into the writable layers. Overlayfs would copy
+// only the name that is written, and so separate it from the others.
+struct UnshareHardLinks {
+  // The bytes that the copies may take.
+  uint64_t room = 0;
+  CARREL_FIELDS(room)
+};
 
 // An npm tarball, or a .conda file.
 struct Package {
@@ -163,6 +170,16 @@ struct MeasureFolders {
   CARREL_FIELDS(disks)
 };
 
+// Brings `layer`, a path from the local provider's folder, up to date with the index of `cache`,
+// which is npm's _cacache. It gets the entries for registries' packages, and no credential.
+struct CopyNpmIndex {
+  std::string cache;
+  std::string layer;
+  // The URLs of the user's registries by scope. The main one's scope is empty.
+  std::map<std::string, std::string> registries;
+  CARREL_FIELDS(cache, layer, registries)
+};
+
 // What a program wrote to its terminal while that had one size.
 struct TerminalOutput {
   TerminalSize size;
@@ -185,9 +202,10 @@ struct ScreenPicture {
 
 using ContentCall =
     std::variant<PullImage, ImportImage, CommitImage, CopyDisk, ShareDisk, TakeOverLayers,
-                 AddBundle, CheckBundle, PackBundle, ArchiveTree, RestoreTree, PutObject,
-                 DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup, UnpackContext,
-                 CopyFiles, CommitStep, FinishImage, ExportImage, DrawScreen>;
+                 UnshareHardLinks, AddBundle, CheckBundle, PackBundle, ArchiveTree, RestoreTree,
+                 PutObject, DeleteObject, ChangesCall, SurveyGit, MeasureFolders, WriteBackup,
+                 UnpackContext, CopyFiles, CommitStep, FinishImage, ExportImage, DrawScreen,
+                 CopyNpmIndex>;
 
 struct ContentRequest {
   ContentCall call;

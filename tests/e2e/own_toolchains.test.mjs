@@ -6,7 +6,7 @@ import fs from "node:fs";
 
 import { website } from "./support/boundary.mjs";
 import { onHost } from "./support/images.mjs";
-import { asOrdinaryUser, cannotRun } from "./support/install.mjs";
+import { asEachUser, asOrdinaryUser, cannotRun } from "./support/install.mjs";
 import { inProject, writeFiles } from "./support/project.mjs";
 import { makeRepository } from "./support/review.mjs";
 
@@ -103,5 +103,53 @@ class Version(unittest.TestCase):
     const fresh = await inProject(install, `${start} ${EXEC} ${again}`);
     assert.match(fresh, /ok\. 1 passed[^]*config\.toml/);
     assert.doesNotMatch(fresh, /credentials/);
+  });
+});
+
+asEachUser("npm's cache of a private registry", (test) => {
+  test("a lockfile without addresses installs offline, and no login comes", async (install) => {
+    await makeRepository(install);
+    await writeFiles(install, {
+      "package/package.json": '{"name": "@our/sum", "version": "1.0.0"}',
+      "package/index.js": "module.exports = (a, b) => a + b;",
+      "repo/package.json": '{"scripts": {"test": "node check.js"}}',
+      "repo/check.js": 'console.log(require("@our/sum")(40, 2));',
+    });
+    await onHost(install, "tar -czf sum.tgz package");
+    const archive = fs.readFileSync(install.path("sum.tgz"));
+    const integrity = `sha512-${createHash("sha512").update(archive).digest("base64")}`;
+    const site = await website(install, (request, out) => {
+      if (request.url.endsWith(".tgz")) return out.end(archive);
+      const name = decodeURIComponent(request.url.split("/").at(-1));
+      const dist = { integrity, tarball: `http://${request.headers.host}/npm/${name}/-/sum.tgz` };
+      const versions = { "1.0.0": { name, version: "1.0.0", dist } };
+      out.writeHead(200, { "content-type": "application/json", vary: "Authorization" });
+      out.end(JSON.stringify({ name, versions, "dist-tags": { latest: "1.0.0" } }));
+    });
+    const place = `//127.0.0.1:${site.port}`;
+    await writeFiles(install, {
+      "me/.npmrc": `registry=http:${place}/npm/\n${place}/:_authToken=planted\nupdate-notifier=false`,
+    });
+    await inProject(
+      install,
+      `npm install --no-audit --omit-lockfile-registry-resolved @our/sum; sed -i /resolved/d *lock.json
+       npm ci --no-audit
+       npm view --registry http:${place}/t/planted/ other name`,
+    );
+    const search = "grep -rl planted ~/.npm/_cacache | wc -l";
+    assert.equal(await inProject(install, search), "2\n");
+    const again = `sh -ec 'rm -r node_modules; npm ci --offline --no-audit >&2; npm test --silent; ${search}'`;
+    assert.equal(await inProject(install, `${EXEC} ${again}`), "42\n0\n");
+    assert.equal(
+      await inProject(install, `${EXEC.replace(/--$/, "--allow @npm --")} ${again}`),
+      "42\n0\n",
+    );
+
+    const later = `${EXEC.replace(/--$/, "-c later --")} npm view --offline later version`;
+    assert.equal(await inProject(install, `npm view later name; ${later}`), "later\n1.0.0\n");
+
+    await writeFiles(install, { "me/.npmrc": `registry=http:${place}/t/planted/` });
+    const count = `${EXEC.replace(/--$/, "-c bare --")} sh -c 'ls -A ~/.npm 2>/dev/null | wc -l'`;
+    assert.equal(await inProject(install, count), "0\n");
   });
 });

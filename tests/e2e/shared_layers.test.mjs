@@ -168,6 +168,40 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
     assert.equal(await inside(install, "d", "stat -c %i b e/a | uniq | wc -l"), "1\n");
   });
 
+  for (const [place, flags] of [
+    ["its own files", []],
+    ["a review mount", REVIEW],
+  ]) {
+    for (const state of ["asleep", "running"]) {
+      test(`hard links in ${place} hold on both sides of a fork made ${state}`, async (install) => {
+        await makeFolder(install, "mkdir old; echo host >old/host");
+        const make = `mkdir -p d/e; echo 1 >d/e/a; ln d/e/a b; ln b gone; rm gone; echo x >d/alone
+          rm -rf old; mkdir old; echo y >old/other; ln b old/c`;
+        await inside(install, "c", make, ...flags);
+        const copy = async (...command) => {
+          if (state === "asleep") await carrel(install, "sleep", "c");
+          await carrel(install, ...command);
+        };
+        await copy("snapshot", "create", "c", "first");
+        await copy("fork", "c", "d");
+        const change = (line) =>
+          `echo ${line} >>b; mv d moved; chmod 600 old/c; cat moved/e/a; stat -c '%h %a' b
+           mv moved d; echo d/* old/*`;
+        const shown = (lines) => `${lines}3 600\nd/alone d/e old/c old/other\n`;
+        assert.equal(await inside(install, "c", change("c")), shown("1\nc\n"));
+        assert.equal(await inside(install, "d", change("d")), shown("1\nd\n"));
+        await carrel(install, "sleep", "d");
+        assert.equal(await inside(install, "d", change("woken")), shown("1\nd\nwoken\n"));
+        await copy("snapshot", "create", "c", "second");
+        assert.equal(await inside(install, "c", change("again")), shown("1\nc\nagain\n"));
+        await carrel(install, "snapshot", "restore", "c", "first");
+        assert.equal(await inside(install, "c", change("restored")), shown("1\nrestored\n"));
+        for (const id of ["c", "d"]) await carrel(install, "rm", id, "--force");
+        await until("no layer is left", () => sealed(install).length === 0);
+      });
+    }
+  }
+
   test("a shared folder is whole after a sleep in the middle of its renaming", async (install) => {
     await inside(install, "c", "mkdir big; cd big; seq 5000 | xargs touch");
     await carrel(install, "sleep", "c");

@@ -7,6 +7,7 @@
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
 #include "model/environment/providers.h"
+#include "model/plan/default_limits.h"
 #include "model/plan/layout.h"
 
 namespace carrel::local {
@@ -57,6 +58,27 @@ Task<Result<std::string>> Disks::draft_copy(std::string disk, bool is_running) {
   co_return draft;
 }
 
+Task<Result<>> Disks::unshare_hard_links(std::string disk) {
+  CARREL_CO_TRY(const std::shared_ptr<Fd> files, co_await open(disk));
+  const auto plan = [&]() -> std::optional<wire::UnshareHardLinks> {
+    if (std::ranges::all_of(overlays::uppers_of(files->get()),
+                            std::bind_front(overlays::has_own_hard_links, files->get())))
+      return std::nullopt;
+    const DiskRoom room = room_on_disk(folder_);
+    // Near a full disk, a small copy may still use the reserve, so that files can be deleted.
+    return wire::UnshareHardLinks{room.free - std::min(room.free / 2, disk_reserve(room.total))};
+  };
+  const std::optional<wire::UnshareHardLinks> call = co_await quick_.run(plan);
+  if (!call) co_return Result<>();
+  const std::string draft = random_id();
+  const ContentJob job{.call = *call, .input = files};
+  const Result<Image> copied = co_await run_content_job(&loop_, job, folder_, draft_path(draft));
+  discard_draft(draft);
+  CARREL_CO_CHECK(co_await recount(disk, path(layout::kDisks, disk)));
+  CARREL_CO_CHECK(copied);
+  co_return Result<>();
+}
+
 Task<Result<>> Disks::add_sealed_layers(SandboxLayout* sandbox_layout) {
   const std::string disk = sandbox_layout->existing_disk;
   const std::string folder = path(layout::kDisks, disk);
@@ -84,7 +106,10 @@ Task<Result<>> Disks::add_sealed_layers(SandboxLayout* sandbox_layout) {
     CARREL_TRY(sandbox_layout->sealed_usr, lower_folders(layout::kUsrLayer));
     return {};
   };
-  co_return co_await quick_.run(job);
+  // This names a missing layer better than the copy would.
+  CARREL_CO_CHECK(co_await quick_.run(job));
+  if (!sealed_.has_uses(disk)) co_return Result<>();
+  co_return co_await unshare_hard_links(disk);
 }
 
 }  // namespace carrel::local

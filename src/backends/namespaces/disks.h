@@ -81,6 +81,7 @@ class Disks final : public DiskStore {
                             std::optional<uint64_t> limit);
   Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
   // Reads which sealed layers the disk in `folder` uses now.
+  Task<Result<>> unshare_hard_links(std::string disk);
   Task<Result<>> recount(std::string disk, std::string folder);
   Task<> remove_later(std::string disk);
   void sweep_sealed_layers(const std::set<std::string>& disks_in_use);

@@ -7,7 +7,11 @@
 namespace carrel::local {
 
 SourceLocator::SourceLocator(Loop& loop, const std::string& folder)
-    : loop_(loop), state_folder_(parent_of(folder)), surveys_(loop, folder), same_sources_(loop) {}
+    : loop_(loop),
+      state_folder_(parent_of(folder)),
+      surveys_(loop, folder),
+      npm_indexes_(loop, folder),
+      same_sources_(loop) {}
 
 Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
                                                                 const Boundary* boundary,
@@ -19,6 +23,10 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
   for (const HostMount& mount : boundary->mounts) taken.push_back(mount.target);
   for (size_t i = 0; i < sources.size(); ++i) {
     MountSource& source = sources[i];
+    if (source.is_folder && boundary->mounts[i].is_npm_cache) {
+      source.vetted_layer = NpmIndexes::layer_of(source.path);
+      if (!is_attached) co_await npm_indexes_.refresh(source.path, thread);
+    }
     if (!source.is_folder || source.refusal || boundary->mounts[i].mode == MountMode::toolchain)
       continue;
     HostMount mount = boundary->mounts[i];

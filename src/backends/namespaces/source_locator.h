@@ -2,6 +2,7 @@
 
 #include "backends/namespaces/foreign_scans.h"
 #include "backends/namespaces/git_surveys.h"
+#include "backends/namespaces/npm_indexes.h"
 #include "lib/async/keyed_mutex.h"
 #include "model/policy/boundary.h"
 
@@ -24,6 +25,7 @@ class SourceLocator {
   std::string state_folder_;
   GitSurveys surveys_;
   ForeignScans foreign_scans_{loop_};
+  NpmIndexes npm_indexes_;
   KeyedMutex same_sources_;
   std::vector<std::unique_ptr<Worker>> idle_threads_;
 };

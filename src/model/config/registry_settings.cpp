@@ -353,15 +353,19 @@ std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSett
   return RegistrySearch(preset, settings, is_host).run();
 }
 
+std::vector<OwnRegistry> find_unchecked_registries(std::string_view preset,
+                                                   const UserSettings& settings) {
+  return RegistrySearch(preset, settings, [](const std::string&) { return true; }).run();
+}
+
 std::set<std::string> variables_read_by_presets(const UserSettings& settings) {
   std::set<std::string> names;
   UserSettings recording = settings;
   recording.variable = [&](const std::string& name) {
     return settings.variable(*names.insert(name).first);
   };
-  // The static CLI calls this, and cannot link the library that checks international names.
   for (const char* preset : {"@npm", "@pypi", "@crates", "@go", "@apt", "@conda", "@maven"})
-    RegistrySearch(preset, recording, [](const std::string&) { return true; }).run();
+    find_unchecked_registries(preset, recording);
   return names;
 }
 

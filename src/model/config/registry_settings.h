@@ -35,6 +35,9 @@ struct OwnRegistry {
 };
 
 std::vector<OwnRegistry> find_registries(std::string_view preset, const UserSettings& settings);
+// With any host's name, for the static programs, which cannot link the library that checks those.
+std::vector<OwnRegistry> find_unchecked_registries(std::string_view preset,
+                                                   const UserSettings& settings);
 // The names of the variables that any preset looks at, with those that the user's files name.
 std::set<std::string> variables_read_by_presets(const UserSettings& settings);
 

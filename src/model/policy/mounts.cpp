@@ -85,7 +85,8 @@ HostMount located(HostMount mount, const MountSource& source) {
          .source = source.path,
          .target = mount.target,
          .inode = 1,
-         .has_masks = !mount.masks.empty()});
+         .has_masks = !mount.masks.empty(),
+         .vetted_layer = source.vetted_layer});
   for (OverlayMount& each : mount.overlays) {
     each.has_foreign_files = source.has_foreign_files;
     // The host may add a secret or a credential while the sandbox runs.

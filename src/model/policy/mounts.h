@@ -65,6 +65,8 @@ struct HostMount {
   std::vector<std::string> masks;
   // It is a tool's settings, of which the sandbox gets a vetted copy.
   bool is_tool_settings = false;
+  // It is npm's cache, whose index shows as a vetted copy.
+  bool is_npm_cache = false;
   // These are filled in by located(). See GitSurvey for the first.
   std::map<std::string, std::string> cleaned_files;
   std::vector<OverlayMount> overlays;
@@ -72,8 +74,8 @@ struct HostMount {
   bool has_mcp_config = false;
   bool operator==(const HostMount&) const = default;
   CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files,
-                is_project, shown, masks, is_tool_settings, cleaned_files, overlays, refuses_set_id,
-                has_mcp_config)
+                is_project, shown, masks, is_tool_settings, is_npm_cache, cleaned_files, overlays,
+                refuses_set_id, has_mcp_config)
 
   bool is_writable() const { return mode == MountMode::rw || mode == MountMode::review; }
   // The overlay leaves such a path out, so it needs neither a cover nor a watch.
@@ -122,6 +124,8 @@ struct MountSource {
   bool has_foreign_files = false;
   // It is a project with a .mcp.json.
   bool has_mcp_config = false;
+  // See OverlayMount.
+  std::string vetted_layer;
   std::vector<Guard> guards;
   GitSurvey git;
   // The mount's openings that do not exist in the source.

@@ -55,9 +55,12 @@ struct OverlayMount {
   // It has a layer that takes paths out. Only a plan has the `masks` themselves.
   bool has_masks = false;
   Masks masks;
+  // If not empty, a layer above the masks with vetted copies of what they take out. The path is
+  // from the local provider's folder.
+  std::string vetted_layer;
   bool operator==(const OverlayMount&) const = default;
   CARREL_FIELDS(kind, source, target, work_tree, own_folder, inode, is_stray, hidden,
-                has_foreign_files, has_masks, masks)
+                has_foreign_files, has_masks, masks, vetted_layer)
 
   bool is_reviewed() const { return kind == Kind::review || kind == Kind::review_git; }
   // Its writes are a part of the conversation's disk.

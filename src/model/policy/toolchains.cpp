@@ -38,9 +38,8 @@ constexpr auto kToolchains = std::to_array<Toolchain>({
     // A project's node_modules names the store.
     {"pnpm's store", Inclusion::always, "PNPM_HOME", ".local/share/pnpm", "store", "*/git+*"},
 
-    // Its index has each URL whole, with any password or token. A lockfile finds packages by
-    // digest.
-    {"npm's cache", Inclusion::as_cache, "npm_config_cache", ".npm", "_cacache", "index-v5"},
+    // Its index has each URL whole, with any password or token, so a vetted copy replaces it.
+    {kNpmCache, Inclusion::as_cache, "npm_config_cache", ".npm", "_cacache", "index-v5"},
     {"Corepack's cache", Inclusion::as_cache, "COREPACK_HOME", ".cache/node/corepack", "",
      "v1/*/http*"},
     // Yarn 1's cache does not come: it has each package's URL whole, in a file that Yarn needs.
@@ -76,6 +75,7 @@ std::span<const Toolchain> toolchains() { return kToolchains; }
 HostMount toolchain_mount(std::string_view name, const std::string& source) {
   HostMount mount{source, source, MountMode::toolchain};
   mount.is_tool_settings = name == kSettingsToolchain;
+  mount.is_npm_cache = name == kNpmCache;
   const auto* kind = std::ranges::find(kToolchains, name, &Toolchain::name);
   if (kind == kToolchains.end()) return mount;
   if (kind->inclusion == Inclusion::as_cache)

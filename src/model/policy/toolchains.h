@@ -31,6 +31,7 @@ struct Toolchain {
 
 inline constexpr std::string_view kCondaToolchain = "conda";
 inline constexpr std::string_view kMavenRepository = "Maven's repository";
+inline constexpr std::string_view kNpmCache = "npm's cache";
 inline constexpr std::string_view kOptToolchain = "opt";
 inline constexpr std::string_view kVirtualenvToolchain = "virtualenv";
 // A single program, or a list of versions.

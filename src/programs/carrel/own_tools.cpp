@@ -8,6 +8,7 @@
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
+#include "model/config/own_user_settings.h"
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "model/plan/system_folders.h"
@@ -60,6 +61,12 @@ bool has_maven_url_with_token(const std::string& folder) {
   return std::ranges::any_of(split(settings, '<'), [](std::string_view element) {
     return element.starts_with("url>") && has_token_in_url(element);
   });
+}
+
+// Such a registry repeats the token in packages' metadata, which npm's cache keeps.
+bool has_npm_url_with_token() {
+  return std::ranges::any_of(find_unchecked_registries("@npm", own_user_settings()),
+                             [](const OwnRegistry& each) { return !each.path_with_token.empty(); });
 }
 
 class ToolSearch {
@@ -141,6 +148,7 @@ class ToolSearch {
   bool add(const Known& known, const std::string& path) {
     if (known.kind->name == kMavenRepository && has_maven_url_with_token(parent_of(path)))
       return false;
+    if (known.kind->name == kNpmCache && has_npm_url_with_token()) return false;
     if (!add(known.kind->name, path)) return false;
     // NVM_DIR would promise a script that does not come.
     if (known.kind->inclusion != Inclusion::as_cache && known.kind->name != "nvm")

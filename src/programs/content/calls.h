@@ -14,6 +14,8 @@ Result<Image> perform(Work& work, const wire::FinishImage& call);
 Result<Image> perform(Work& work, const wire::CopyDisk& call);
 Result<Image> perform(Work& work, const wire::ShareDisk& call);
 Result<Image> perform(Work& work, const wire::TakeOverLayers& call);
+Result<Image> perform(Work& work, const wire::UnshareHardLinks& call);
+Result<Image> perform(Work& work, const wire::CopyNpmIndex& call);
 
 Result<wire::StoredBundle> perform(Work& work, const wire::UnpackContext& call);
 Result<wire::StoredBundle> perform(Work& work, const wire::ExportImage& call);

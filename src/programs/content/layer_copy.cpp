@@ -77,10 +77,12 @@ class Copier {
       const int holder = from_.holder_of(name);
       if (::fstatat(holder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
         return fail_errno("read", name);
-      note(pending_.size() - 1, name, status.st_mode, status.st_uid % kIdCount,
-           status.st_gid % kIdCount);
-      if (S_ISDIR(status.st_mode)) return enter_folder(name);
-      CARREL_CHECK(copy_entry(holder, to_, name, status));
+      if (copy_.inodes == nullptr || copy_.inodes->contains(status.st_ino)) {
+        note(pending_.size() - 1, name, status.st_mode, status.st_uid % kIdCount,
+             status.st_gid % kIdCount);
+        if (S_ISDIR(status.st_mode)) return enter_folder(name);
+        CARREL_CHECK(copy_entry(holder, to_, name, status));
+      }
     }
     shorten_path();
     return {};
@@ -95,8 +97,8 @@ class Copier {
 
   Result<> leave_folder() {
     CARREL_CHECK(hide_removed());
-    const bool is_opaque =
-        copy_.delta != nullptr ? copy_.delta->opaque.contains(path_) : from_.is_opaque();
+    const bool is_opaque = copy_.delta != nullptr ? copy_.delta->opaque.contains(path_)
+                                                  : copy_.inodes == nullptr && from_.is_opaque();
     note(is_opaque ? "opaque" : "");
     if (is_opaque) CARREL_CHECK(overlays::set_opaque(to_, true));
     CARREL_CHECK(finish_folder(from_.highest(), to_, name_of(path_)));

@@ -14,6 +14,8 @@ struct LayerCopy {
   std::function<bool(const std::string&)> skips;
   // If set, the copy holds only this.
   const overlays::LayerDelta* delta = nullptr;
+  // If set, the copy holds only the files and folders with these inodes, and hides nothing.
+  const std::set<ino_t>* inodes = nullptr;
   // If set, everything that is copied, except times, is added to this hash.
   Sha256* hash = nullptr;
   SharedFiles* shared = nullptr;

@@ -45,7 +45,7 @@ constexpr bool kIsOneOf = (std::is_same_v<Call, Kinds> || ...);
 template <class Call>
 Result<> confine_for(const Call& call) {
   using namespace wire;
-  if constexpr (kIsOneOf<Call, SurveyGit, MeasureFolders>) {
+  if constexpr (kIsOneOf<Call, SurveyGit, MeasureFolders, CopyNpmIndex>) {
     CARREL_CHECK(see_host_read_only({}));
   } else if constexpr (kIsOneOf<Call, PutObject, DeleteObject, DrawScreen>) {
     CARREL_CHECK(see_only(OwnFolder::unseen));

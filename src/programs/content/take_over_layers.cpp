@@ -1,11 +1,11 @@
-// Performs a wire::TakeOverLayers.
+#include "programs/content/take_over_layers.h"
+
 #include <fcntl.h>
 
 #include <array>
 #include <cstdio>
 
 #include "lib/base/files.h"
-#include "overlays/layer_stack.h"
 #include "programs/content/calls.h"
 #include "programs/content/disk_copy.h"
 
@@ -82,16 +82,19 @@ class LayerMover {
 
 }  // namespace
 
+Result<> take_over_top_layer(const std::string& upper, overlays::LayerNames& stack) {
+  CARREL_TRY(std::vector<Fd> layers, overlays::open_layers(wire::kContentInput, upper));
+  CARREL_CHECK(LayerMover(std::move(layers[1]), std::move(layers[0])).run());
+  stack.pop_back();
+  return overlays::write_stack(wire::kContentInput, upper, stack);
+}
+
 Result<Image> perform(Work& /*work*/, const wire::TakeOverLayers& call) {
   CARREL_TRY(const Fd lock, lock_review_mounts());
   for (const std::string& upper : overlays::uppers_of(wire::kContentInput)) {
     CARREL_TRY(overlays::LayerNames stack, overlays::read_stack(wire::kContentInput, upper));
-    while (!stack.empty() && std::ranges::count(call.layers, stack.back()) > 0) {
-      CARREL_TRY(std::vector<Fd> layers, overlays::open_layers(wire::kContentInput, upper));
-      CARREL_CHECK(LayerMover(std::move(layers[1]), std::move(layers[0])).run());
-      stack.pop_back();
-      CARREL_CHECK(overlays::write_stack(wire::kContentInput, upper, stack));
-    }
+    while (!stack.empty() && std::ranges::count(call.layers, stack.back()) > 0)
+      CARREL_CHECK(take_over_top_layer(upper, stack));
   }
   return Image();
 }

@@ -106,6 +106,7 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
     CARREL_CHECK(copy_own_folders(opened, own_folders_for(plan.folders, overlay)));
   if (overlay.has_masks)
     CARREL_CHECK(overlays::write_masks(opened, masks_for(plan.folders, overlay), overlay.masks));
+  if (!overlay.vetted_layer.empty()) CARREL_CHECK(make_directories(overlay.vetted_layer, 0755));
   CARREL_CHECK(record(opened, time_now()));
   return lower;
 }
@@ -122,6 +123,7 @@ Result<Fd> mount_overlay(const MountPlan& plan, const OverlayMount& overlay, con
   // Without these options the kernel would not allow for the host's edits to the lower layer.
   const std::string options =
       concat("lowerdir=", overlays::as_lower_folders(sealed),
+             overlay.vetted_layer.empty() ? "" : overlay.vetted_layer + ":",
              overlay.has_masks ? masks_for(plan.folders, overlay) + ":" : "",
              overlay.has_foreign_files ? own_folders_for(plan.folders, overlay) + ":" : "", spare,
              ",upperdir=", folder_for(plan.folders, overlay), "/", overlays::kUpper,
