@@ -84,7 +84,23 @@ Result<> mask_level(int host, int layer, const Masks& masks, const struct stat& 
   return {};
 }
 
+// The depth is that of `layer`, which is Carrel's own.
+void drop_outdated(int upper, int layer) {
+  for (const std::string& name : names_in(path_of(upper))) {
+    const Entry theirs = look(layer, name);
+    const Entry ours = look(upper, name);
+    if (theirs.is_folder() && ours.is_folder())
+      drop_outdated(open_folder(upper, name).get(), open_folder(layer, name).get());
+    if (theirs.is_file() && theirs.changed_ns > ours.changed_ns) ::unlinkat(upper, name.c_str(), 0);
+  }
+}
+
 }  // namespace
+
+void drop_outdated_copies(const Overlay& overlay, const std::string& layer) {
+  if (const Result<Fd> top = open_path(layer, O_RDONLY | O_DIRECTORY))
+    drop_outdated(overlay.upper(), top->get());
+}
 
 Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks) {
   CARREL_CHECK(make_directories(layer, 0755));

@@ -118,13 +118,14 @@ asEachUser("npm's cache of a private registry", (test) => {
     await onHost(install, "tar -czf sum.tgz package");
     const archive = fs.readFileSync(install.path("sum.tgz"));
     const integrity = `sha512-${createHash("sha512").update(archive).digest("base64")}`;
+    let version = "1.0.0";
     const site = await website(install, (request, out) => {
       if (request.url.endsWith(".tgz")) return out.end(archive);
       const name = decodeURIComponent(request.url.split("/").at(-1));
       const dist = { integrity, tarball: `http://${request.headers.host}/npm/${name}/-/sum.tgz` };
-      const versions = { "1.0.0": { name, version: "1.0.0", dist } };
+      const versions = { [version]: { name, version, dist } };
       out.writeHead(200, { "content-type": "application/json", vary: "Authorization" });
-      out.end(JSON.stringify({ name, versions, "dist-tags": { latest: "1.0.0" } }));
+      out.end(JSON.stringify({ name, versions, "dist-tags": { latest: version } }));
     });
     const place = `//127.0.0.1:${site.port}`;
     await writeFiles(install, {
@@ -147,6 +148,9 @@ asEachUser("npm's cache of a private registry", (test) => {
 
     const later = `${EXEC.replace(/--$/, "-c later --")} npm view --offline later version`;
     assert.equal(await inProject(install, `npm view later name; ${later}`), "later\n1.0.0\n");
+    version = "2.0.0";
+    const renewed = `npm view later name; carrel sleep later >/dev/null; ${later}`;
+    assert.equal(await inProject(install, renewed), "later\n2.0.0\n");
 
     await writeFiles(install, { "me/.npmrc": `registry=http:${place}/t/planted/` });
     const count = `${EXEC.replace(/--$/, "-c bare --")} sh -c 'ls -A ~/.npm 2>/dev/null | wc -l'`;

@@ -107,7 +107,8 @@ class IndexVetter {
  private:
   void take(std::string_view line) {
     const Result<json::value> parsed = parse_json(line.substr(line.find('\t') + 1), "an entry");
-    const json::object* entry = parsed ? parsed->if_object() : nullptr;
+    if (!parsed || !parsed->is_object()) return;
+    const json::object* entry = &parsed->get_object();
     const json::object* metadata = object_at(entry, "metadata");
     const std::string key = text_at(entry, "key");
     if (!key.starts_with(kRequestKeyPrefix) || text_at(entry, "integrity").empty() ||

@@ -106,7 +106,10 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
     CARREL_CHECK(copy_own_folders(opened, own_folders_for(plan.folders, overlay)));
   if (overlay.has_masks)
     CARREL_CHECK(overlays::write_masks(opened, masks_for(plan.folders, overlay), overlay.masks));
-  if (!overlay.vetted_layer.empty()) CARREL_CHECK(make_directories(overlay.vetted_layer, 0755));
+  if (!overlay.vetted_layer.empty()) {
+    CARREL_CHECK(make_directories(overlay.vetted_layer, 0755));
+    overlays::drop_outdated_copies(opened, overlay.vetted_layer);
+  }
   CARREL_CHECK(record(opened, time_now()));
   return lower;
 }
