@@ -172,6 +172,20 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
     ["its own files", []],
     ["a review mount", REVIEW],
   ]) {
+    test(`a new link to a shared file in ${place} is that same file`, async (install) => {
+      const make = `mkdir d e; echo data | tee d/read e/in written >moved; head -c 3M /dev/zero >large
+        git init -q r; git -C r -c user.name=a -c user.email=a@b commit -q --allow-empty -m first`;
+      await makeFolder(install, flags.length ? make : ":");
+      await inside(install, "c", flags.length ? ":" : make, ...flags);
+      await carrel(install, "fork", "c", "d");
+      const script = `set -e; exec 3>>written; mkdir new; mv moved new
+        link() { ln $1 $1.2; [[ $1 -ef $1.2 ]]; cp $1 $1.2 2>/dev/null || wc -c <$1; }
+        link d/read; link written; link new/moved; link large; mv e f; link f/in
+        echo more >&3; cat written.2; git clone -q r clone; git -C clone log --format=%s
+        cp -al r linked; find . / -maxdepth 2 -name '.carrel-move*' 2>/dev/null || :`;
+      assert.equal(await inside(install, "d", script), "5\n5\n5\n3145728\n5\ndata\nmore\nfirst\n");
+    });
+
     for (const state of ["asleep", "running"]) {
       test(`hard links in ${place} hold on both sides of a fork made ${state}`, async (install) => {
         await makeFolder(install, "mkdir old; echo host >old/host");

@@ -25,11 +25,6 @@ namespace {
 constexpr std::string_view kSparePrefix = ".carrel-move-";
 constexpr std::string_view kRecordSuffix = ".record";
 
-bool is_in_overlay(const std::string& path) {
-  struct statfs place{};
-  return ::statfs(path.c_str(), &place) == 0 && place.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
 Fd enter(int parent, const std::string& name) {
   return open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).value_or(Fd());
 }
@@ -93,26 +88,14 @@ int replace(int parent, const std::string& name, const std::string& spare,
   return error;
 }
 
-// Runs `step`, which keeps files under the name `spare` for a while, so that
-// restore_interrupted_moves() can put them back.
-template <class Step>
-int with_record(const std::string& path, const std::string& spare, const Step& step) {
-  const std::string record = concat("/", spare, kRecordSuffix);
-  if (::symlink(path.c_str(), record.c_str()) != 0) return errno;
-  const int error = step();
-  ::unlink(record.c_str());
-  return error;
-}
-
 int rebuild(int parent, const std::string& path) {
   const std::string name = name_of(path);
   struct stat status{};
   if (const int error = copy_up(parent, name, status)) return error;
   // Overlayfs gives a folder that is in several layers a link count of 1.
   if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
-  const std::string spare = concat(kSparePrefix, random_id());
   // On btrfs every folder has that count, so only the kernel's refusal is sure.
-  const int refusal = with_record(path, spare, [&] {
+  const int refusal = with_spare_name(path, [&](const std::string& spare) {
     return ::renameat(parent, name.c_str(), parent, spare.c_str()) == 0 &&
                    ::renameat(parent, spare.c_str(), parent, name.c_str()) == 0
                ? 0
@@ -124,7 +107,8 @@ int rebuild(int parent, const std::string& path) {
   for (const std::string& inner : names_of(folder)) {
     if (const int error = rebuild(folder.get(), concat(path, "/", inner))) return error;
   }
-  return with_record(path, spare, [&] { return replace(parent, name, spare, status); });
+  return with_spare_name(
+      path, [&](const std::string& spare) { return replace(parent, name, spare, status); });
 }
 
 bool is_record_of_move(std::string_view name) {
@@ -132,6 +116,11 @@ bool is_record_of_move(std::string_view name) {
 }
 
 }  // namespace
+
+bool is_in_overlay(const std::string& path) {
+  struct statfs place{};
+  return ::statfs(path.c_str(), &place) == 0 && place.f_type == OVERLAYFS_SUPER_MAGIC;
+}
 
 bool is_rename_within_overlay(pid_t thread, const std::string& from, const std::string& to) {
   const auto describe = [](const std::string& path) {
@@ -153,6 +142,15 @@ int make_movable(const std::string& path) {
   return parent ? rebuild(parent->get(), path) : ENOENT;
 }
 
+int with_spare_name(const std::string& path, const std::function<int(const std::string&)>& step) {
+  const std::string spare = concat(kSparePrefix, random_id());
+  const std::string record = concat("/", spare, kRecordSuffix);
+  if (::symlink(path.c_str(), record.c_str()) != 0) return errno;
+  const int error = step(spare);
+  ::unlink(record.c_str());
+  return error;
+}
+
 bool has_interrupted_moves() { return std::ranges::any_of(names_in("/"), is_record_of_move); }
 
 void restore_interrupted_moves() {
@@ -164,6 +162,9 @@ void restore_interrupted_moves() {
     if (is_in_overlay(path_of(parent.get())) &&
         ::renameat(parent.get(), spare.c_str(), parent.get(), name_of(path).c_str()) != 0)
       move_back(parent.get(), spare, name_of(path));
+    // A rename between two names of one file leaves both.
+    if (is_in_overlay(path_of(parent.get())) && exists(path))
+      ::unlinkat(parent.get(), spare.c_str(), 0);
     ::unlink(("/" + record).c_str());
   }
 }

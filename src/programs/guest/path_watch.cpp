@@ -162,7 +162,8 @@ bool PathWatch::answer_set_id(const WaitingCall& waiting) {
 void PathWatch::consider(const WaitingCall& waiting) {
   if (answer_set_id(waiting)) return;
   const PathCall* call = find_path_call(waiting.number());
-  if (call != nullptr && zones_.empty() &&
+  if (call != nullptr && call->first.act == Act::move_away) hard_links_.note_rename(waiting, *call);
+  if (call != nullptr && zones_.empty() && call->first.act != Act::link_to &&
       (call->first.act != Act::move_away || is_plainly_no_folder(waiting, call->first)))
     return waiting.let_through();
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
@@ -181,6 +182,8 @@ void PathWatch::consider(const WaitingCall& waiting) {
   }
   if (!refusal && argument->act == Act::move_away)
     return allow_rename(waiting, call->second, *place);
+  if (!refusal && argument->act == Act::link_to)
+    return hard_links_.allow(waiting, *place, call->second, zone_at(zones_, place->path));
   if (!refusal) return waiting.let_through();
   if (refusal->zone != nullptr && refusal->zone->awaits_overlay &&
       refusal->zone->path == place->path && argument->act == Act::make_folder)

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "model/environment/accounts.h"
+#include "programs/guest/hard_links.h"
 #include "programs/guest/waiting_call.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/notes.h"
@@ -39,6 +40,7 @@ class PathWatch {
 
   wire::Session& session_;
   Owner user_;
+  HardLinks hard_links_;
   // The zones, with symlinks in their paths resolved.
   std::vector<Zone> zones_;
   Watching needs_ = Watching::renames;

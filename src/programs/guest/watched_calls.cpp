@@ -193,7 +193,8 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
   for (const PathCall& call : kPathCalls) {
-    if (what == Watching::renames && call.first.act != Act::move_away) {
+    if (what == Watching::renames && call.first.act != Act::move_away &&
+        call.first.act != Act::link_to) {
       if (!emulates_ids) continue;
       // NewFiles needs these.
       if (call.open_flags >= 0 && call.number != SYS_openat2) {

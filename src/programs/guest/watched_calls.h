@@ -44,7 +44,7 @@ struct ModeCall {
 
 const ModeCall* find_mode_call(long number);
 
-// Each includes those before it, and the network.
+// Each includes those before it, and the network. Hard links count as renames.
 enum class Watching : uint8_t { renames, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
