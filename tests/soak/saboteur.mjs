@@ -1,5 +1,6 @@
 // Brings one fault at a time, and says which failures those excuse.
 import { ABUSES } from "../e2e/support/abuses.mjs";
+import { freeBytes, MACHINE } from "../e2e/support/capped.mjs";
 import { DAY } from "../e2e/support/clock.mjs";
 import { children, isRunning } from "../e2e/support/processes.mjs";
 import { until } from "../e2e/support/install.mjs";
@@ -52,6 +53,8 @@ export class Saboteur {
   /** Another tenant does its worst. That excuses nothing. */
   async abuse({ title, run }) {
     const { culprit: client, disk } = this.site;
+    // Room that comes back during a flood would start the guard's count afresh.
+    await until("the last abuse's files have gone", () => freeBytes(disk) > 0.75 * MACHINE.disk);
     const leaving = new AbortController();
     const path = await client.conversation("c");
     await run({ client, path, disk, signal: leaving.signal }).catch((cause) => {

@@ -14,16 +14,25 @@ namespace {
 
 // Less than this is not worth a pass over the processes.
 constexpr uint64_t kSmallestDrop = uint64_t{1} << 20U;
+// A flood takes this much in about a tenth of a second.
+constexpr uint64_t kCriticalRoom = uint64_t{256} << 20U;
 
 }  // namespace
+
+bool DiskGuard::is_critical() const { return last_free_ && *last_free_ < kCriticalRoom; }
 
 Inspection DiskGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
   const DiskRoom room = room_on_disk(folder_);
   // A flood that starts here is stopped half way, which leaves the reserve.
   const uint64_t nearly_full = 2 * disk_reserve(room.total);
+  const bool is_filling = room.free + kSmallestDrop <= last_free_.value_or(0);
+  if (room.free >= nearly_full) *this = DiskGuard(folder_);
+  if (room.total == 0) return {.headroom = UINT64_MAX};
+  last_free_ = room.free;
+  is_filling_ = is_filling;
   if (room.free >= nearly_full) {
-    *this = DiskGuard(folder_);
-    return {.headroom = room.total == 0 ? UINT64_MAX : room.free - nearly_full + (nearly_full / 8)};
+    const uint64_t calm = std::min(room.free, std::max(nearly_full, kCriticalRoom));
+    return {.headroom = room.free - calm + (nearly_full / 8)};
   }
   Inspection inspection{.headroom = stopped_.empty() ? room.free / 8 : 0};
   const std::optional<uint64_t> before = shares_.free_bytes();

@@ -18,6 +18,10 @@ class DiskGuard {
 
   // This blocks.
   Inspection inspect(const std::vector<WatchedSandbox>& sandboxes);
+  // Whether so little was left at the last look that a flood could take it between two usual looks.
+  bool is_critical() const;
+  // Whether the last look found the disk being filled.
+  bool is_filling() const { return is_filling_; }
   // Those that have been stopped twice, and still hold more than is left. Each new try would take
   // a little before it was seen, so their commands may write no large file.
   std::set<std::string> restricted_disks() const;
@@ -29,6 +33,8 @@ class DiskGuard {
                                    uint64_t free_bytes);
 
   std::string folder_;
+  std::optional<uint64_t> last_free_;
+  bool is_filling_ = false;
   DiskShares shares_;
   // By guest and process: what it had written at the last look.
   std::map<std::pair<pid_t, pid_t>, uint64_t> written_;

@@ -46,6 +46,23 @@ bool carry_out(const Intervention& intervention, pid_t guest) {
   return !dying.empty() || !asked.empty();
 }
 
+// Looks at the disk every millisecond, with no wait for the event loop, and halts a flood's writers
+// at once, since they are killed only after the loop has recorded the cause.
+void follow_disk(DiskGuard& disk, const std::vector<WatchedSandbox>& sandboxes, Inspection& found) {
+  const auto end = Clock::now() + kShortestPause;
+  while (found.interventions.empty() && disk.is_critical() &&
+         (disk.is_filling() || Clock::now() < end)) {
+    std::this_thread::sleep_for(1ms);
+    found = disk.inspect(sandboxes);
+  }
+  for (const Intervention& each : found.interventions) {
+    const SandboxProcesses processes(sandboxes[each.sandbox].guest);
+    for (const pid_t writer : each.victims.empty() ? processes.workloads() : each.victims) {
+      if (!processes.is_file_call(writer)) processes.kill(writer, SIGSTOP);
+    }
+  }
+}
+
 Clock::duration thread_time() {
   timespec spent{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
@@ -107,18 +124,24 @@ Task<Clock::duration> Watchdog::inspect() {
     sandboxes.push_back(subject->sandbox);
   }
   Clock::duration cost{};
+  bool is_critical = false;
   std::set<std::string> disks;
   std::set<std::string> tenants;
   const auto look = [&] {
     const Clock::duration began = thread_time();
     Inspection all = memory_.inspect(sandboxes);
-    for (const Inspection& more : {disk_.inspect(sandboxes), processes_.inspect(sandboxes)}) {
+    const Inspection of_processes = processes_.inspect(sandboxes);
+    Inspection of_disk = disk_.inspect(sandboxes);
+    cost = thread_time() - began;
+    if (all.interventions.empty() && of_processes.interventions.empty())
+      follow_disk(disk_, sandboxes, of_disk);
+    for (const Inspection& more : {of_disk, of_processes}) {
       all.headroom = std::min(all.headroom, more.headroom);
       std::ranges::copy(more.interventions, std::back_inserter(all.interventions));
     }
     disks = disk_.restricted_disks();
     tenants = disk_.restricted_tenants();
-    cost = thread_time() - began;
+    is_critical = disk_.is_critical();
     return all;
   };
   const Inspection found = co_await worker_.run(look);
@@ -141,6 +164,7 @@ Task<Clock::duration> Watchdog::inspect() {
                       each.cause),
                Details().add("owner", subject.sandbox.owner));
   }
+  if (is_critical) co_return std::min(4 * cost, kLongestPause);
   if (!found.interventions.empty()) co_return kShortestPause;
   const std::chrono::milliseconds to_fill(
       std::min<uint64_t>(found.headroom / kBytesInMillisecond, 1000));
