@@ -186,6 +186,24 @@ for line in sys.stdin: memory[0] = ord(line[0]); print("wrote", line, flush=True
       assert.equal(await inside(install, "d", script), "5\n5\n5\n3145728\n5\ndata\nmore\nfirst\n");
     });
 
+    test(`git clones a shared repository in ${place}, with and without --local`, async (install) => {
+      const make = `for each in plain local bare.git main linked; do
+          git init -q "$each"; git -C $each -c user.name=a -c user.email=a@b commit -q --allow-empty -m $each
+        done; git -C local gc -q; git clone -q linked twin`;
+      await makeFolder(install, flags.length ? make : ":");
+      await inside(install, "c", flags.length ? ":" : make, ...flags);
+      await carrel(install, "fork", "c", "d");
+      const script = `set -e; git -C main worktree add -qd "../work tree"
+        clone() { git clone -q "$@" copy; git -C copy fsck; git -C copy log --format=%s; rm -rf copy; }
+        clone plain; clone -l plain; clone --local "$PWD/bare"; clone -ql "work tree"
+        clone linked; clone --local twin; git -C local clone -q --local . ../copy
+        [[ $(echo local/.git/objects/pack/*.pack) -ef $(echo copy/.git/objects/pack/*.pack) ]]`;
+      assert.equal(
+        await inside(install, "d", script),
+        "plain\nplain\nbare.git\nmain\nlinked\nlinked\n",
+      );
+    });
+
     for (const state of ["asleep", "running"]) {
       test(`hard links in ${place} hold on both sides of a fork made ${state}`, async (install) => {
         await makeFolder(install, "mkdir old; echo host >old/host");

@@ -15,6 +15,7 @@
 #include "programs/guest/folder_watch.h"
 #include "programs/guest/freezer.h"
 #include "programs/guest/movable_folder.h"
+#include "programs/guest/overlay_paths.h"
 #include "programs/guest/port.h"
 #include "programs/guest/usage.h"
 #include "protocol/codec.h"

@@ -7,10 +7,11 @@
 #include <cstdio>
 
 #include "lib/base/files.h"
-#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
-#include "programs/guest/movable_folder.h"
+#include "programs/guest/local_clone.h"
+#include "programs/guest/overlay_paths.h"
+#include "programs/guest/spare_name.h"
 
 namespace carrel::guest {
 namespace {
@@ -36,16 +37,19 @@ void with_second_name(const std::string& path, const std::function<void(const ch
   });
 }
 
-bool would_link_differ(const std::string& path) {
-  bool differs = false;
+ino_t number_of(const char* path) {
+  struct stat status{};
+  return ::lstat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+// The inode number that a new link would show. This copies the file up.
+ino_t number_of_link_to(const std::string& path) {
+  ino_t number = number_of(path.c_str());
   with_second_name(path, [&](const char* second) {
-    struct stat one{};
-    struct stat other{};
-    differs = ::lstat(path.c_str(), &one) == 0 && ::lstat(second, &other) == 0 &&
-              one.st_ino != other.st_ino;
+    number = number_of(second);
     ::unlink(second);
   });
-  return differs;
+  return number;
 }
 
 // It takes two steps, because the kernel refuses to rename one name of a file over another.
@@ -58,13 +62,19 @@ void renew_name(const std::string& path) {
   });
 }
 
-void answer_link(const WaitingCall& waiting, const std::string& path) {
-  if (!would_link_differ(path)) return waiting.let_through();
-  // A local clone fails if a link's number is not the one that it saw before, but copies on EXDEV.
-  if (read_file(concat("/proc/", waiting.thread(), "/comm")).value_or("") == "git\n")
-    return void(waiting.finish(EXDEV));
-  renew_name(path);
-  waiting.let_through();
+void prepare_link(const std::string& path) {
+  const ino_t number = number_of_link_to(path);
+  if (number != number_of(path.c_str())) renew_name(path);
+}
+
+void prepare_links_in(const std::string& folder) {
+  for (const std::string& name : names_in(folder)) {
+    const std::string path = resolve_against(folder, name);
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) != 0) continue;
+    if (S_ISREG(status.st_mode)) prepare_link(path);
+    if (S_ISDIR(status.st_mode)) prepare_links_in(path);
+  }
 }
 
 }  // namespace
@@ -79,6 +89,25 @@ void HardLinks::note_rename(const WaitingCall& waiting, const PathCall& call) {
   note(call.first);
   if (call.number == SYS_renameat2 && (waiting.argument(4) & RENAME_EXCHANGE) != 0)
     note(call.second);
+}
+
+bool HardLinks::is_start_of_clone(const WaitingCall& waiting, const PathArgument& renamed) const {
+  return waiting.thread() != last_clone_ &&
+         waiting.read_path(renamed.path).value_or("").ends_with(kGitConfigLock) &&
+         is_git(waiting.thread());
+}
+
+void HardLinks::prepare_clone(const WaitingCall& waiting, const std::string& renamed) {
+  std::vector<std::string> folders = objects_of_local_clone(waiting.thread());
+  std::erase_if(folders, [&](const std::string& folder) {
+    return !is_rename_within_overlay(waiting.thread(), folder, renamed);
+  });
+  if (folders.empty()) return waiting.let_through();
+  last_clone_ = waiting.thread();
+  waiting.answer_in_child([&] {
+    for (const std::string& folder : folders) prepare_links_in(folder);
+    waiting.let_through();
+  });
 }
 
 void HardLinks::note_move(const std::string& path) {
@@ -100,21 +129,23 @@ void HardLinks::allow(const WaitingCall& waiting, const Place& source, const Pat
   // Package managers link programs that are in use, whose names must not vanish even for a moment.
   if ((zone != nullptr ? !zone->is_overlay : is_within(source.path, "/usr")) ||
       ::lstat(source.path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_nlink > 1 ||
       (!is_any_moved_ && !moved_.contains(status.st_ino) &&
        !has_lower_layer(parent_of(source.path))))
     return waiting.let_through();
+  const bool is_for_git = is_git(waiting.thread());
+  // A file with several names keeps no lower number after a copy-up.
+  if (status.st_nlink > 1 && !is_for_git) return waiting.let_through();
   const auto destination = place_of(waiting, to, {});
   if (!destination || destination->exists() ||
       !is_rename_within_overlay(waiting.thread(), source.path, destination->path))
     return waiting.let_through();
-  if (status.st_size <= kLargestQuickCopy) return answer_link(waiting, source.path);
-  // The copy may take long, and the guest must go on serving.
-  const pid_t helper = fork_with(0);
-  if (helper < 0) waiting.finish(ENOMEM);
-  if (helper != 0) return;
-  answer_link(waiting, source.path);
-  ::_exit(0);
+  const auto answer = [&] {
+    if (is_for_git && number_of_link_to(source.path) != status.st_ino)
+      return void(waiting.finish(EXDEV));
+    if (!is_for_git) prepare_link(source.path);
+    waiting.let_through();
+  };
+  status.st_size <= kLargestQuickCopy ? answer() : waiting.answer_in_child(answer);
 }
 
 }  // namespace carrel::guest

@@ -14,6 +14,10 @@ class HardLinks {
   // Call this before each rename, which can take such a file into a folder of the upper layer
   // alone.
   void note_rename(const WaitingCall& waiting, const PathCall& call);
+  // Whether a rename may be one that `git clone --local` makes before it reads inode numbers.
+  // prepare_clone() must then answer it, and takes the path that is renamed.
+  bool is_start_of_clone(const WaitingCall& waiting, const PathArgument& renamed) const;
+  void prepare_clone(const WaitingCall& waiting, const std::string& renamed);
   // Answers a call that links `source`, which lies in `zone` if that is not null.
   void allow(const WaitingCall& waiting, const Place& source, const PathArgument& to,
              const Zone* zone) const;
@@ -25,6 +29,7 @@ class HardLinks {
   std::set<ino_t> moved_;
   // Set once `moved_` no longer covers all such files.
   bool is_any_moved_ = false;
+  pid_t last_clone_ = 0;
 };
 
 }  // namespace carrel::guest

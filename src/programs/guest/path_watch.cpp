@@ -16,6 +16,7 @@
 #include "model/environment/command.h"
 #include "model/plan/machine.h"
 #include "programs/guest/movable_folder.h"
+#include "programs/guest/overlay_paths.h"
 #include "programs/guest/path_walk.h"
 #include "programs/guest/set_id.h"
 #include "programs/guest/watched_calls.h"
@@ -82,14 +83,11 @@ void PathWatch::allow_rename(const WaitingCall& waiting, const PathArgument& to,
   const auto destination = place_of(waiting, to, {});
   if (!destination || !is_rename_within_overlay(waiting.thread(), place.path, destination->path))
     return waiting.let_through();
-  // The copy may take long, and the guest must go on serving.
-  const pid_t helper = fork_with(0);
-  if (helper < 0) waiting.finish(ENOMEM);
-  if (helper != 0) return;
-  const int error = make_movable(place.path);
-  // After any other failure the kernel says EXDEV, on which programs fall back on a copy.
-  error == ENOSPC || error == EDQUOT ? void(waiting.finish(error)) : waiting.let_through();
-  ::_exit(0);
+  waiting.answer_in_child([&] {
+    const int error = make_movable(place.path);
+    // After any other failure the kernel says EXDEV, on which programs fall back on a copy.
+    error == ENOSPC || error == EDQUOT ? void(waiting.finish(error)) : waiting.let_through();
+  });
 }
 
 void PathWatch::make_for_overlay(const WaitingCall& waiting, const std::string& path) {
@@ -162,9 +160,11 @@ bool PathWatch::answer_set_id(const WaitingCall& waiting) {
 void PathWatch::consider(const WaitingCall& waiting) {
   if (answer_set_id(waiting)) return;
   const PathCall* call = find_path_call(waiting.number());
-  if (call != nullptr && call->first.act == Act::move_away) hard_links_.note_rename(waiting, *call);
-  if (call != nullptr && zones_.empty() && call->first.act != Act::link_to &&
-      (call->first.act != Act::move_away || is_plainly_no_folder(waiting, call->first)))
+  const bool is_rename = call != nullptr && call->first.act == Act::move_away;
+  if (is_rename) hard_links_.note_rename(waiting, *call);
+  const bool may_clone = is_rename && hard_links_.is_start_of_clone(waiting, call->first);
+  if (call != nullptr && zones_.empty() && call->first.act != Act::link_to && !may_clone &&
+      (!is_rename || is_plainly_no_folder(waiting, call->first)))
     return waiting.let_through();
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // The second path matters only if the first exists, so the first must be resolved without the
@@ -180,8 +180,9 @@ void PathWatch::consider(const WaitingCall& waiting) {
     if (auto there = named ? judge(zones_, call->second.act, *named) : std::nullopt)
       refusal = std::move(there);
   }
-  if (!refusal && argument->act == Act::move_away)
-    return allow_rename(waiting, call->second, *place);
+  if (!refusal && may_clone && place->holds == Holds::file)
+    return hard_links_.prepare_clone(waiting, place->path);
+  if (!refusal && is_rename) return allow_rename(waiting, call->second, *place);
   if (!refusal && argument->act == Act::link_to)
     return hard_links_.allow(waiting, *place, call->second, zone_at(zones_, place->path));
   if (!refusal) return waiting.let_through();

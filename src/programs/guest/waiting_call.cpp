@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
 
 namespace carrel::guest {
@@ -70,6 +71,14 @@ void WaitingCall::finish_with_descriptor(const Fd& file, bool closes_on_exec) co
 bool WaitingCall::answer(int error, uint32_t flags, int64_t value) const {
   seccomp_notif_resp response{.id = request_.id, .val = value, .error = -error, .flags = flags};
   return ::ioctl(listener_->fd.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+}
+
+void WaitingCall::answer_in_child(const std::function<void()>& work) const {
+  const pid_t child = fork_with(0);
+  if (child < 0) finish(ENOMEM);
+  if (child != 0) return;
+  work();
+  ::_exit(0);
 }
 
 }  // namespace carrel::guest

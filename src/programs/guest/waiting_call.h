@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -49,6 +50,9 @@ class WaitingCall {
   void finish_with(int64_t value) const { answer(0, 0, value); }
   // Gives the caller a copy of `file`, and makes the system call return its number.
   void finish_with_descriptor(const Fd& file, bool closes_on_exec) const;
+  // Runs `work`, which may take long and must answer the call, in a new process, so that the guest
+  // goes on serving.
+  void answer_in_child(const std::function<void()>& work) const;
 
  private:
   bool answer(int error, uint32_t flags, int64_t value = 0) const;
